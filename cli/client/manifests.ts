@@ -1,0 +1,41 @@
+import type { Resource } from "../../libs/api/index.js";
+import { toResource } from "../../libs/api/kinds.js";
+import { UsageError } from "../../libs/base/errors.js";
+import { readSources } from "../../libs/manifest/files.js";
+import { type Manifest, readManifest } from "../../libs/manifest/manifest.js";
+import { InvalidManifestError, type Source } from "../../libs/manifest/source.js";
+import type { ApiError } from "../../libs/rpc/errors.js";
+import { warn } from "../output/terminal.js";
+
+export type FileOptions = Readonly<{ file: string[] }>;
+
+export async function manifestFrom(sources: readonly Source[], partial: boolean): Promise<Manifest> {
+  const manifest = await readManifest(sources, { partial });
+  if (manifest.entries.length === 0)
+    throw new UsageError(`no resource is declared in ${sources.map(({ file }) => file).join(", ")}`);
+  warn(manifest.warnings);
+  return manifest;
+}
+
+export async function loadManifest({ file }: FileOptions, partial: boolean): Promise<Manifest> {
+  return manifestFrom(await readSources(file), partial);
+}
+
+/** Sends a manifest, and reports the server's objections at their places in the files. */
+export async function submit<T>(
+  manifest: Manifest,
+  call: (request: { resources: Resource[] }) => Promise<T>,
+): Promise<T> {
+  try {
+    return await call({ resources: manifest.entries.map(toResource) });
+  } catch (error) {
+    const problems = ((error as Partial<ApiError>).violations ?? []).flatMap(({ field, description }) => {
+      const [, index, path = ""] = /^resources\[(\d+)\]\.?(.*)$/s.exec(field) ?? [];
+      return index === undefined ? [] : [{ index: Number(index), path, message: description }];
+    });
+    if (problems.length === 0) throw error;
+    // An error has room for only so many, and its message begins with their number.
+    const total = Number.parseInt((error as ApiError).message, 10) || 0;
+    throw new InvalidManifestError(manifest.locate(problems), Math.max(0, total - problems.length));
+  }
+}

@@ -1,0 +1,105 @@
+import { LATEST } from "../../libs/admission/rules/cluster.js";
+import { converges, isReady } from "../../libs/api/conditions.js";
+import type { Applied } from "../../libs/api/index.js";
+import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
+import { CLUSTER_LABEL, entryOf } from "../../libs/api/labels.js";
+import { compareText, groupBy } from "../../libs/base/order.js";
+import { withDeadline } from "../../libs/base/waiting.js";
+import { formatDuration } from "../../libs/manifest/units.js";
+import { TimeoutError } from "../failure.js";
+import { qualified } from "../output/changes.js";
+import { simulatedMark, stateOf } from "../output/columns.js";
+import { Progress } from "../output/progress.js";
+import type { Api } from "./connect.js";
+import { follow } from "./follow.js";
+
+export type Patience = Readonly<{ timeoutMs: number; signal?: AbortSignal }>;
+/** What is being waited for, and which of those are not there yet. */
+export type Judge = (all: readonly Entry[]) => Readonly<{ followed: Entry[]; pending: Entry[] }>;
+type Wait = Readonly<{ project: string; kinds: readonly Kind[]; judge: Judge }>;
+
+const titleOf = ({ kind, resource }: Entry): string => `${kind.name} ${qualified(resource.metadata)}`;
+
+/** Shows progress until nothing is pending. A followed cluster's machines are shown with it. */
+export function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal: stop }: Patience): Promise<void> {
+  return withDeadline(stop ?? new AbortController().signal, timeoutMs, async (signal) => {
+    for (const { project, kinds: watched, judge } of waits) {
+      const progress = new Progress();
+      let waiting: Entry[] | undefined;
+      for await (const view of follow(api, { project, kinds: [...watched, kinds.machine] }, signal)) {
+        const all = [...view.all.values()];
+        const { followed, pending } = judge(all);
+        const clusters = new Set(
+          followed.filter((entry) => isKind(entry, kinds.cluster)).map(({ resource }) => resource.metadata.name),
+        );
+        const machines = all
+          .filter(
+            (entry) =>
+              isKind(entry, kinds.machine) && clusters.has(entry.resource.metadata.labels[CLUSTER_LABEL] ?? ""),
+          )
+          .sort((a, b) => compareText(titleOf(a), titleOf(b)));
+        progress.show(
+          new Map([...followed, ...machines].map((e) => [titleOf(e), stateOf(e.resource) + simulatedMark(e)])),
+        );
+        waiting = pending;
+        if (pending.length === 0) break;
+      }
+      stop?.throwIfAborted();
+      if (waiting?.length === 0) continue;
+      const reasons = (waiting ?? []).map((entry) => `\n  ${titleOf(entry)}: ${stateOf(entry.resource)}`);
+      throw new TimeoutError(`not done after ${formatDuration(timeoutMs)}; oakum carries on${reasons.join("")}`);
+    }
+  });
+}
+
+/** Follows what was applied, the profiles that use an applied Secret, and the clusters that follow an applied class. */
+function judgeApplied(applied: readonly Applied[]): Judge {
+  const generations = new Map(
+    applied.map(({ resource, generation }) => [`${resource?.kind}/${resource?.name}`, generation]),
+  );
+
+  /** Each applied thing that the entry depends on: the generation it has seen, and the applied one. */
+  function dependencies(entry: Entry): [seen: number, wanted: number | undefined][] {
+    const { name, generation } = entry.resource.metadata;
+    const own: [number, number | undefined] = [generation, generations.get(`${entry.kind.name}/${name}`)];
+    if (isKind(entry, kinds.cluster) && entry.resource.spec.classRevision === LATEST) {
+      return [own, [entry.resource.status.classRevision, generations.get(`ClusterClass/${entry.resource.spec.class}`)]];
+    }
+    if (!isKind(entry, kinds.hostProfile)) return [own];
+    const { secrets } = entry.resource.status;
+    const used = kinds.hostProfile.uses(entry.resource).map((secret) => secret.name);
+    return [
+      own,
+      ...used.map((secret): typeof own => [entryOf(secrets, secret) ?? 0, generations.get(`Secret/${secret}`)]),
+    ];
+  }
+
+  return (all) => {
+    const followed = all.filter(
+      (entry) => converges(entry.resource) && dependencies(entry).some(([, wanted]) => wanted),
+    );
+    const isDone = (entry: Entry): boolean =>
+      isReady(entry.resource) && dependencies(entry).every(([seen, wanted = 0]) => seen >= wanted);
+    return { followed, pending: followed.filter((entry) => !isDone(entry)) };
+  };
+}
+
+export function waitForApplied(api: Api, applied: readonly Applied[], patience: Patience): Promise<void> {
+  const byProject = [...groupBy(applied, ({ resource }) => resource?.project ?? "")].filter(
+    ([project]) => project !== "",
+  );
+  const watched = [kinds.provider, kinds.hostProfile, kinds.cluster];
+  return waitUntil(
+    api,
+    byProject.map(([project, own]) => ({ project, kinds: watched, judge: judgeApplied(own) })),
+    patience,
+  );
+}
+
+export function waitUntilGone(api: Api, kind: Kind, project: string, uid: string, patience: Patience): Promise<void> {
+  const judge: Judge = (all) => {
+    const left = all.filter(({ resource }) => resource.metadata.uid === uid);
+    return { followed: left, pending: left };
+  };
+  return waitUntil(api, [{ project, kinds: [kind], judge }], patience);
+}

@@ -1,0 +1,16 @@
+import { messageOf, UsageError } from "../libs/base/errors.js";
+import { InvalidManifestError } from "../libs/manifest/source.js";
+import { printable } from "./output/terminal.js";
+
+export class TimeoutError extends Error {}
+
+/** gRPC's INVALID_ARGUMENT, by number, so that commands with no server need not load gRPC. */
+const INVALID_ARGUMENT = 3;
+
+/** Says what went wrong, and returns the exit status. */
+export function reportFailure(error: unknown): number {
+  const message = messageOf(error).split("\n").map(printable).join("\n");
+  console.error(error instanceof InvalidManifestError ? message : `error: ${message}`);
+  if (error instanceof UsageError || (error as { code?: unknown } | undefined)?.code === INVALID_ARGUMENT) return 2;
+  return error instanceof TimeoutError ? 3 : 1;
+}

@@ -1,0 +1,72 @@
+import { conditionOf, converges, isCurrent, READY } from "../../libs/api/conditions.js";
+import { ConditionStatus } from "../../libs/api/index.js";
+import { type AnyResource, type Entry, isKind, kinds } from "../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../libs/api/labels.js";
+import { formatDuration } from "../../libs/manifest/units.js";
+
+export function age(since: Date | undefined): string {
+  const seconds = Math.max(0, Math.floor((Date.now() - (since?.getTime() ?? Date.now())) / 1000));
+  return /^\d+[a-z]+/.exec(formatDuration(seconds * 1000))?.[0] ?? "";
+}
+
+/** `Ready`, or the reason and message of what it waits for. */
+export function stateOf(resource: AnyResource): string {
+  const ready = conditionOf(resource, READY);
+  if (ready === undefined || !isCurrent(resource)) return resource.metadata.deletingSince ? "Deleting" : "Pending";
+  if (ready.status !== ConditionStatus.TRUE) return `${ready.reason}: ${ready.message}`;
+  return resource.metadata.deletingSince ? "Deleting" : "Ready";
+}
+
+export function simulatedMark(entry: Entry): string {
+  const simulated = isKind(entry, kinds.host)
+    ? entry.resource.status.facts?.simulated
+    : (entry.resource.status as { simulated?: boolean } | undefined)?.simulated;
+  return simulated ? " (simulated)" : "";
+}
+
+function ownColumns(entry: Entry): Record<string, string | number> {
+  const CLUSTER = entry.resource.metadata.labels[CLUSTER_LABEL] ?? "";
+  if (isKind(entry, kinds.cluster)) {
+    const { spec, status } = entry.resource;
+    return {
+      CLASS: spec.class,
+      REVISION: status.classRevision || "",
+      MACHINES: `${status.readyMachines}/${status.wantedMachines}`,
+    };
+  }
+  if (isKind(entry, kinds.machine)) {
+    const { spec, status } = entry.resource;
+    return { CLUSTER, PROVIDER: spec.provider, ZONE: status.zone, ADDRESS: status.addresses.join(",") };
+  }
+  if (isKind(entry, kinds.machineDeployment) || isKind(entry, kinds.machineSet)) {
+    return { CLUSTER, MACHINES: `${entry.resource.status.readyReplicas}/${entry.resource.spec.replicas}` };
+  }
+  if (isKind(entry, kinds.host)) {
+    const { facts, profiles } = entry.resource.status;
+    return { CLUSTER, PROFILES: Object.keys(profiles).sort().join(","), OS: facts?.os ?? "" };
+  }
+  if (isKind(entry, kinds.hostProfile))
+    return { HOSTS: `${entry.resource.status.readyHosts}/${entry.resource.status.hosts}` };
+  if (isKind(entry, kinds.provider))
+    return { TYPE: entry.resource.spec.type, ZONES: entry.resource.spec.zones.join(",") };
+  if (isKind(entry, kinds.clusterClass))
+    return { PROVISIONER: entry.resource.spec.provisioner, REVISION: entry.resource.metadata.generation };
+  if (isKind(entry, kinds.clusterMembership)) return { MEMBERS: entry.resource.spec.members.length };
+  return isKind(entry, kinds.secret) ? { KEYS: entry.resource.status.keys.join(",") } : {};
+}
+
+/** One row of a table, by heading. */
+export function columnsOf(entry: Entry): Record<string, string> {
+  const { resource } = entry;
+  return {
+    NAME: resource.metadata.name,
+    ...Object.fromEntries(Object.entries(ownColumns(entry)).map(([heading, value]) => [heading, String(value) || "-"])),
+    AGE: age(resource.metadata.createdAt),
+    ...(converges(resource) && { STATE: stateOf(resource) + simulatedMark(entry) }),
+  };
+}
+
+export function rowsOf(entries: readonly Entry[]): string[][] {
+  const rows = entries.map(columnsOf);
+  return rows[0] ? [Object.keys(rows[0]), ...rows.map((row) => Object.values(row))] : [];
+}

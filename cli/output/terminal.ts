@@ -1,0 +1,45 @@
+import { createInterface } from "node:readline/promises";
+
+/** Text from manifests and hosts must not be able to move the cursor or fake a line. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
+/** Results go to standard output. */
+export function print(...lines: string[]): void {
+  if (lines.length > 0) process.stdout.write(`${lines.map(printable).join("\n")}\n`);
+}
+
+/** Progress and advice go to standard error. */
+export function tell(...lines: string[]): void {
+  if (lines.length > 0) process.stderr.write(`${lines.map(printable).join("\n")}\n`);
+}
+
+export function warn(warnings: readonly string[]): void {
+  tell(...warnings.map((warning) => `warning: ${warning}`));
+}
+
+export function table(rows: readonly (readonly string[])[]): string[] {
+  const widths: number[] = [];
+  for (const row of rows)
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  return rows.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join("  ")
+      .trimEnd(),
+  );
+}
+
+export function canAsk(): boolean {
+  return process.stdin.isTTY === true && process.stderr.isTTY === true;
+}
+
+/** Anything but a yes, the end of input included, is a no. */
+export async function confirm(question: string): Promise<boolean> {
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
+  const answer = await Promise.race([terminal.question(`${question} [y/N] `).catch(() => ""), closed]);
+  terminal.close();
+  return /^y(es)?$/i.test(answer.trim());
+}

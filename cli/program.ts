@@ -1,0 +1,132 @@
+import { type Command, InvalidArgumentError, Option, program } from "commander";
+import { release } from "../libs/base/package-files.js";
+import { parseDurationMs } from "../libs/manifest/units.js";
+
+function duration(text: string): number {
+  const ms = parseDurationMs(text);
+  if (ms === undefined || ms > 2 ** 31 - 1)
+    throw new InvalidArgumentError("Write a duration of up to 24d, such as 90s or 1h30m.");
+  return ms;
+}
+
+const files = (): Option =>
+  new Option("-f, --file <path>", "a manifest, a folder of them, or - for standard input; can be repeated")
+    .argParser((path, earlier: string[] = []) => [...earlier, path])
+    .makeOptionMandatory();
+const output = (): Option => new Option("-o, --output <format>", "print for programs").choices(["json", "yaml"]);
+const project = (): Option => new Option("-p, --project <name>", "the project").default("default");
+const timeout = (): Option =>
+  new Option("--timeout <duration>", "how long --wait waits").argParser(duration).default(600_000, "10m");
+const dataDir = (): Option =>
+  new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
+const database = (): Option => new Option("--database-url <url>", "a Postgres server").env("OAKUM_DATABASE_URL");
+
+function listening(command: Command): Command {
+  return command
+    .addOption(dataDir())
+    .addOption(database())
+    .option("--listen <host:port>", "the API's address; port 0 picks a free one", "127.0.0.1:7443")
+    .option("--listen-public <host:port>", "the hub's address for enrolment and packages (default: the next port)")
+    .option("--advertise <name>", "the name or address by which others reach this process");
+}
+
+/** Each command's module is loaded only when it runs. */
+export function buildProgram(): Command {
+  program
+    .name("oakum")
+    .description("Keeps fleets of ordinary Linux machines in the state that a few YAML files declare.")
+    .version(release())
+    .exitOverride();
+
+  program
+    .command("demo")
+    .description("bring up three example hosts on this machine, and remove them afterwards")
+    .option("--once", "fetch each host's page, clean up and exit")
+    .option("--simulated", "use simulated hosts even where real ones could boot")
+    .action(async (options) => (await import("./commands/demo.js")).demo(options));
+  program
+    .command("init")
+    .description("make the master key, the CA and the admin's certificate, unless they exist")
+    .addOption(dataDir())
+    .addOption(database())
+    .option("--address <host:port>", "where clients reach the topology service", "127.0.0.1:7443")
+    .action(async (options) => (await import("./commands/init.js")).init(options));
+  listening(program.command("up"))
+    .description("run all three services in one process, on the embedded database by default")
+    .action(async (options) => (await import("./commands/up.js")).up(options));
+  listening(program.command("serve"))
+    .description("run one service on a Postgres server")
+    .argument("<service>", "topology, provisioner or node-agent")
+    .action(async (service, options) => (await import("./commands/serve.js")).serve(service, options));
+
+  program
+    .command("validate")
+    .description("check manifests, with no server")
+    .addOption(files())
+    .addOption(output())
+    .option("--partial", "allow references to resources that the files do not declare")
+    .action(async (options) => (await import("./commands/validate.js")).validate(options));
+  program
+    .command("plan")
+    .description("show what applying manifests would change, and in what order")
+    .addOption(files())
+    .addOption(output())
+    .action(async (options) => (await import("./commands/plan.js")).plan(options));
+  program
+    .command("apply")
+    .description("store all of the manifests, or none")
+    .addOption(files())
+    .addOption(output())
+    .option("--wait", "follow them until they have converged")
+    .addOption(timeout())
+    .action(async (options) => (await import("./commands/apply.js")).apply(options));
+  program
+    .command("get")
+    .description("list the resources of a kind, or show one")
+    .argument("<kind>")
+    .argument("[name]")
+    .option("-l, --selector <selector>", "only those with these labels, such as oakum/cluster=shop")
+    .option("-w, --watch", "go on showing changes")
+    .addOption(project())
+    .addOption(output())
+    .action(async (kind, name, options) => (await import("./commands/get.js")).get(kind, name, options));
+  program
+    .command("delete")
+    .description("delete a resource, after showing what goes with it")
+    .argument("<kind>")
+    .argument("<name>")
+    .option("-y, --yes", "do not ask first")
+    .option("--wait", "follow it until it is gone")
+    .addOption(timeout())
+    .addOption(project())
+    .addOption(output())
+    .action(async (kind, name, options) => (await import("./commands/delete.js")).remove(kind, name, options));
+  program
+    .command("status")
+    .description("show the fleet as a table, or one cluster as a tree")
+    .argument("[cluster]")
+    .addOption(project())
+    .addOption(output())
+    .action(async (cluster, options) => (await import("./commands/status.js")).status(cluster, options));
+  program
+    .command("events")
+    .description("show what happened, in order, and who asked for it")
+    .argument("[kind]")
+    .argument("[name]")
+    .addOption(project())
+    .addOption(output())
+    .action(async (kind, name, options) => (await import("./commands/events.js")).events(kind, name, options));
+  program
+    .command("local")
+    .description("work with the local provider's hosts, as root on the machine that runs them")
+    .command("exec")
+    .description("run a command inside one")
+    .argument("<machine>")
+    .argument("[command...]", "after --; a shell by default")
+    .addOption(dataDir())
+    .addOption(project())
+    .action(async (machine, command, options) =>
+      (await import("./commands/local-exec.js")).localExec(machine, command, options),
+    );
+  return program;
+}

@@ -1,0 +1,130 @@
+import type { Secret } from "../api/index.js";
+import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, type Whole } from "../api/kinds.js";
+import { nearest, quote, suggest } from "../base/text.js";
+import { bindCluster, checkFollowers } from "./class-revisions.js";
+import { Field, type Findings, isName, type Mention, type Problem } from "./field.js";
+import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "./limits.js";
+import { admitCluster, admitClusterClass } from "./rules/cluster.js";
+import { admitHostProfile } from "./rules/host-profile.js";
+import { admitMetadata } from "./rules/metadata.js";
+import { admitProvider } from "./rules/provider.js";
+import { admitSecret } from "./rules/secret.js";
+import { entryKey, type Stored, World } from "./world.js";
+
+export type Admission = Readonly<{
+  /** Normalised copies of the input, in its order. */
+  entries: Entry[];
+  problems: Problem[];
+  warnings: string[];
+  world: World;
+}>;
+
+/**
+ * What references may point to, besides the input: stored resources, nothing, or (for a first
+ * check of input that a server will see next) anything.
+ */
+export type Surroundings = Stored | "nothing" | "anything";
+
+function admitAlone({ kind, resource: given }: Entry, root: Field): Entry {
+  const entry = { kind, resource: kind.complete({ metadata: given.metadata, spec: given.spec }) };
+  if (!declaredKinds.includes(kind)) {
+    root.at("kind").report(`oakum makes each ${kind.name} itself; declare a Cluster or a HostProfile instead`);
+    return entry;
+  }
+  admitMetadata(entry, root.at("metadata"));
+  const spec = root.at("spec");
+  if (isKind(entry, kinds.secret)) admitSecret(entry.resource, spec);
+  if (isKind(entry, kinds.provider)) admitProvider(entry.resource, spec);
+  if (isKind(entry, kinds.hostProfile)) admitHostProfile(entry.resource, spec);
+  if (isKind(entry, kinds.clusterClass)) admitClusterClass(entry.resource, spec);
+  if (isKind(entry, kinds.cluster)) admitCluster(entry.resource, spec);
+  return entry;
+}
+
+function checkSizes(entries: readonly Entry[], rootOf: (index: number) => Field): void {
+  let total = 0;
+  for (const [index, { kind, resource }] of entries.entries()) {
+    const bytes = kind.encode(resource).length;
+    if (bytes > MAX_RESOURCE_BYTES) rootOf(index).report(RESOURCE_TOO_LARGE);
+    if (total <= MAX_APPLY_BYTES && total + bytes > MAX_APPLY_BYTES) rootOf(index).report(APPLY_TOO_LARGE);
+    total += bytes;
+  }
+}
+
+async function checkChange(entry: Entry, root: Field, world: World): Promise<void> {
+  const { project, name } = entry.resource.metadata;
+  if ((await world.stored(entry.kind, project, name))?.metadata.deletingSince) {
+    root.at("metadata", "name").report(`${entry.kind.name} ${name} is being deleted; apply this once it is gone`);
+  }
+  if (isKind(entry, kinds.provider)) {
+    const type = (await world.stored(kinds.provider, project, name))?.spec.type;
+    if (type && type !== entry.resource.spec.type) {
+      root.at("spec", "type").report(`cannot be changed from ${type}; declare another Provider and move to it`);
+    }
+  }
+  if (isKind(entry, kinds.secret)) {
+    for (const profile of await world.allStored(kinds.hostProfile, project)) {
+      if (world.given(kinds.hostProfile, project, profile.metadata.name)) continue;
+      for (const { secret } of Object.values(profile.spec.files)) {
+        if (secret?.name !== name || entry.resource.status.keys.includes(secret.key)) continue;
+        root
+          .at("spec", "data")
+          .report(`HostProfile ${profile.metadata.name} uses the entry ${quote(secret.key)}; keep it`);
+      }
+    }
+  }
+}
+
+async function checkMention(mention: Mention, project: string, world: World, mayDangle: boolean): Promise<void> {
+  const { field, kind, name, key } = mention;
+  const target = await world.find(kind, project, name);
+  if (target === undefined && !mayDangle) {
+    const guess = nearest(name, await world.names(kind, project));
+    const where = world.hasServer ? "in this apply or stored" : "in these files";
+    const remedy = world.hasServer ? "declare it" : "add it, or pass --partial if it is stored already";
+    field.report(
+      `no ${kind.name} named ${quote(name)} is ${where}; ${guess ? `did you mean ${quote(guess)}?` : remedy}`,
+    );
+  }
+  const keys = key === undefined ? undefined : (target as Whole<Secret> | undefined)?.status.keys;
+  if (key !== undefined && keys?.includes(key) === false) {
+    field.report(`Secret ${name} has no entry ${quote(key)}; ${suggest(key, keys)}`);
+  }
+}
+
+/** Fills in defaults and finds every problem of an apply. It writes nothing. */
+export async function admit(input: readonly Entry[], surroundings: Surroundings): Promise<Admission> {
+  const findings: Findings = { problems: [], mentions: [] };
+  const rootOf = (index: number): Field => new Field(findings, index);
+  const entries = input.map((entry, index) => admitAlone(entry, rootOf(index)));
+  checkSizes(entries, rootOf);
+
+  const world = new World(entries, typeof surroundings === "string" ? undefined : surroundings);
+  const warnings: string[] = [];
+  const seen = new Set<string>();
+  const reachable = ({ kind, resource }: Entry): boolean => !kind.inProject || isName(resource.metadata.project);
+  for (const [index, entry] of entries.entries()) {
+    const { kind, resource } = entry;
+    const { project, name } = resource.metadata;
+    const root = rootOf(index);
+    if (!isName(name) || !reachable(entry)) continue;
+    if (seen.has(entryKey(kind, resource.metadata))) {
+      root.at("metadata", "name").report(`${kind.name} ${name} is declared twice; remove or rename one`);
+    }
+    seen.add(entryKey(kind, resource.metadata));
+    if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
+    await checkChange(entry, root, world);
+    if (isKind(entry, kinds.clusterClass))
+      warnings.push(...(await checkFollowers(entry.resource, root.at("spec"), world)));
+    if (isKind(entry, kinds.cluster) && isName(entry.resource.spec.class)) {
+      warnings.push(...(await bindCluster(entry.resource, root.at("spec"), world)));
+    }
+  }
+  for (const mention of findings.mentions) {
+    const from = entries[mention.field.index];
+    if (from === undefined || !reachable(from)) continue;
+    const project = mention.kind.inProject ? from.resource.metadata.project : "";
+    await checkMention(mention, project, world, surroundings === "anything");
+  }
+  return { entries, world, warnings, problems: findings.problems.sort((a, b) => a.index - b.index) };
+}

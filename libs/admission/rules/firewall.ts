@@ -1,0 +1,39 @@
+import { isIP } from "node:net";
+import type { Firewall, FirewallRule } from "../../api/index.js";
+import { quote } from "../../base/text.js";
+import type { Field } from "../field.js";
+
+const PROTOCOLS = ["tcp", "udp", "sctp"];
+
+function isSource(text: string): boolean {
+  const [address = "", prefix, ...rest] = text.split("/");
+  const family = address.includes("%") ? 0 : isIP(address);
+  if (family === 0 || rest.length > 0) return false;
+  return prefix === undefined || (/^(0|[1-9]\d*)$/.test(prefix) && Number(prefix) <= (family === 4 ? 32 : 128));
+}
+
+function admitRule(rule: FirewallRule, field: Field): void {
+  rule.protocol = field.at("protocol").choose(rule.protocol || "tcp", PROTOCOLS);
+  if (rule.ports.length === 0) field.at("ports").report("needs at least one port or range, such as 80 or 8000-8080");
+  for (const [position, range] of rule.ports.entries()) {
+    range.last ||= range.first;
+    const { first, last } = range;
+    if (first < 1 || Math.max(first, last) > 65535) field.at("ports", position).report("ports run from 1 to 65535");
+    else if (first > last) field.at("ports", position).report(`the range runs backwards; write ${last}-${first}`);
+  }
+  rule.from = rule.from.map((source, position) => {
+    if (!isSource(source)) {
+      field.at("from", position).report(`${quote(source)} is not an address or network, such as 192.0.2.0/24`);
+    }
+    return source.toLowerCase();
+  });
+}
+
+export function admitFirewall(firewall: Firewall, field: Field): void {
+  for (const [name, rule] of Object.entries(firewall.allow)) {
+    if (!/^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$/.test(name)) {
+      field.at("allow", name).report("a rule's name is up to 63 letters, digits, dots, dashes and underscores");
+    }
+    admitRule(rule, field.at("allow", name));
+  }
+}

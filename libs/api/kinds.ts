@@ -1,0 +1,148 @@
+import * as api from "./index.js";
+
+/** A resource as the store hands it out: metadata, spec and status are never missing. */
+export type Whole<T> = { [K in keyof T]-?: NonNullable<T[K]> };
+export type AnyResource = { metadata: api.Metadata; spec: object; status?: object };
+export type Target = Readonly<{ kind: string; name: string }>;
+type ResourceCase = NonNullable<api.Resource["kind"]>["$case"];
+
+export interface Kind<T extends AnyResource = AnyResource> {
+  readonly name: string;
+  readonly plural: string;
+  /** Its protobuf message's full name. */
+  readonly typeName: string;
+  /** False for kinds that live outside any project. */
+  readonly inProject: boolean;
+  encode(resource: T): Uint8Array;
+  decode(bytes: Uint8Array): T;
+  /** A deep copy with every default filled in, so that equal resources compare equal. */
+  complete(resource: object): T;
+  /** The resources in its project that cannot be deleted while it exists. */
+  uses(resource: T): Target[];
+}
+
+/** A resource together with its kind, for code that handles several. */
+export type Entry<T extends AnyResource = AnyResource> = Readonly<{ kind: Kind<T>; resource: T }>;
+
+interface Codec<M> {
+  encode(message: M): { finish(): Uint8Array };
+  decode(bytes: Uint8Array): M;
+  fromPartial(partial: never): M;
+}
+
+function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
+  typeName: string,
+  codec: Codec<M>,
+  uses: (resource: Whole<M>) => Target[] = () => [],
+): Kind<Whole<M> & AnyResource> {
+  const name = typeName.slice(typeName.lastIndexOf(".") + 1);
+  const complete = (resource: object): Whole<M> & AnyResource => {
+    const { metadata = {}, spec = {}, status = {} } = resource as Partial<AnyResource>;
+    return codec.fromPartial({ metadata, spec, status } as never) as Whole<M> & AnyResource;
+  };
+  return {
+    name,
+    plural: name.endsWith("s") ? `${name}es` : `${name}s`,
+    typeName,
+    inProject: name !== "Project",
+    encode: (resource) => codec.encode(resource as M).finish(),
+    decode: (bytes) => complete(codec.decode(bytes)),
+    complete,
+    uses,
+  };
+}
+
+const named = (kind: string, names: readonly string[]): Target[] => names.map((name) => ({ kind, name }));
+
+function usedByMachine(spec: Readonly<{ provider: string; profiles: string[] }> | undefined): Target[] {
+  return spec ? [{ kind: "Provider", name: spec.provider }, ...named("HostProfile", spec.profiles)] : [];
+}
+
+export const kinds = {
+  project: defineKind("oakum.system.v1.Project", api.Project),
+  secret: defineKind("oakum.system.v1.Secret", api.Secret),
+  provider: defineKind("oakum.provisioner.v1.Provider", api.Provider),
+  hostProfile: defineKind("oakum.nodeagent.v1.HostProfile", api.HostProfile, ({ spec }) =>
+    named(
+      "Secret",
+      Object.values(spec.files).flatMap((file) => file.secret?.name ?? []),
+    ),
+  ),
+  clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, ({ spec }) =>
+    (spec.workers?.deployments ?? []).flatMap(({ machine, profiles }) =>
+      usedByMachine({ provider: machine?.provider ?? "", profiles }),
+    ),
+  ),
+  clusterClassRevision: defineKind("oakum.topology.v1.ClusterClassRevision", api.ClusterClassRevision),
+  cluster: defineKind("oakum.topology.v1.Cluster", api.Cluster, ({ spec }) => named("ClusterClass", [spec.class])),
+  machineDeployment: defineKind("oakum.topology.v1.MachineDeployment", api.MachineDeployment, ({ spec }) =>
+    usedByMachine(spec.template),
+  ),
+  machineSet: defineKind("oakum.topology.v1.MachineSet", api.MachineSet),
+  machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, ({ spec }) => usedByMachine(spec)),
+  host: defineKind("oakum.nodeagent.v1.Host", api.Host, ({ spec }) => named("HostProfile", spec.profiles)),
+  clusterMembership: defineKind("oakum.nodeagent.v1.ClusterMembership", api.ClusterMembership),
+} as const satisfies Record<ResourceCase, Kind>;
+
+/** Stored like the others, but never returned by the API. */
+export const joinTokenKind = defineKind("oakum.nodeagent.v1.JoinToken", api.JoinToken);
+
+export const publicKinds: readonly Kind[] = Object.values(kinds);
+export const storedKinds: readonly Kind[] = [...publicKinds, joinTokenKind];
+
+/** The kinds that manifests declare, each after those it can refer to. Oakum derives the rest. */
+export const declaredKinds: readonly Kind[] = [
+  kinds.project,
+  kinds.secret,
+  kinds.provider,
+  kinds.hostProfile,
+  kinds.clusterClass,
+  kinds.cluster,
+];
+
+export const DEFAULT_PROJECT = "default";
+
+/** Keeps a Cluster until its machines are gone. */
+export const CLUSTER_FINALIZER = "oakum/machines";
+
+/** Accepts the singular or the plural, in any case. */
+export function findKind(word: string): Kind | undefined {
+  const wanted = word.toLowerCase();
+  return publicKinds.find((kind) => kind.name.toLowerCase() === wanted || kind.plural.toLowerCase() === wanted);
+}
+
+export function projectFor(kind: Kind, given: string): string {
+  return kind.inProject ? given || DEFAULT_PROJECT : "";
+}
+
+export function isKind<T extends AnyResource>(entry: Entry, kind: Kind<T>): entry is Entry<T> {
+  return entry.kind.name === kind.name;
+}
+
+export function referenceTo(kind: Kind, { metadata }: AnyResource): api.Reference {
+  return { kind: kind.name, project: metadata.project, name: metadata.name, uid: metadata.uid };
+}
+
+export function specChanged({ metadata }: AnyResource, before: AnyResource | undefined): boolean {
+  return metadata.uid !== before?.metadata.uid || metadata.generation !== before.metadata.generation;
+}
+
+/** Identifies a resource among those of its kind. */
+export function keyOf({ project, name }: Readonly<{ project: string; name: string }>): string {
+  return `${project}/${name}`;
+}
+
+export function classRevisionName(className: string, revision: number | string): string {
+  return `${className}.${revision}`;
+}
+
+export function toResource({ kind, resource }: Entry): api.Resource {
+  const $case = `${kind.name.charAt(0).toLowerCase()}${kind.name.slice(1)}`;
+  return { kind: { $case, value: resource } } as api.Resource;
+}
+
+export function fromResource({ kind: wrapped }: api.Resource): Entry | undefined {
+  if (wrapped === undefined) return undefined;
+  const kind: Kind = kinds[wrapped.$case];
+  return { kind, resource: kind.complete(wrapped.value) };
+}

@@ -1,0 +1,21 @@
+import { isIPv6 } from "node:net";
+import { UsageError } from "./errors.js";
+import { quote } from "./text.js";
+
+export type Address = Readonly<{ host: string; port: number }>;
+
+export function parseAddress(text: string): Address {
+  const [, bracketed, plain, port] = /^(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]*)):(\d{1,5})$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65535) {
+    throw new UsageError(`${quote(text)} is not an address; write HOST:PORT, such as 127.0.0.1:7443`);
+  }
+  return { host: bracketed ?? (plain || "0.0.0.0"), port: Number(port) };
+}
+
+export function formatAddress({ host, port }: Address): string {
+  return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+export function isWildcard(host: string): boolean {
+  return host === "0.0.0.0" || host === "::";
+}

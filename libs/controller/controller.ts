@@ -1,0 +1,65 @@
+import { ROOT_CONTEXT } from "@opentelemetry/api";
+import { messageOf } from "../base/errors.js";
+import { type Backoff, backoffMs, withDeadline } from "../base/waiting.js";
+import { ConflictError } from "../store/writes.js";
+import type { Logger } from "../telemetry/log.js";
+import { inSpan } from "../telemetry/spans.js";
+import { KeyedQueue } from "./queue.js";
+
+/** Undefined waits for the next change. A thrown error is retried with back-off. */
+export type Requeue = Readonly<{ afterMs: number }> | undefined;
+
+export type ControllerOptions = Readonly<{
+  name: string;
+  log: Logger;
+  /** Reads the current state for a key and moves it towards the wanted one. The signal is its deadline. */
+  reconcile: (key: string, signal: AbortSignal) => Promise<Requeue>;
+  workers?: number;
+  deadlineMs?: number;
+  backoff?: Backoff;
+}>;
+
+export class Controller {
+  readonly #options: ControllerOptions;
+  readonly #queue = new KeyedQueue();
+  readonly #failures = new Map<string, number>();
+
+  constructor(options: ControllerOptions) {
+    this.#options = options;
+  }
+
+  wake(key: string): void {
+    this.#queue.add(key);
+  }
+
+  /** Works until the signal aborts, and resolves once the passes in flight have ended. */
+  async run(signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return;
+    signal.addEventListener("abort", () => this.#queue.close(), { once: true });
+    const worker = async (): Promise<void> => {
+      for (let key = await this.#queue.take(); key !== undefined; key = await this.#queue.take()) {
+        await this.#pass(key, signal);
+        this.#queue.done(key);
+      }
+    };
+    await Promise.all(Array.from({ length: this.#options.workers ?? 8 }, worker));
+  }
+
+  async #pass(key: string, stop: AbortSignal): Promise<void> {
+    const { name, log, reconcile, deadlineMs = 30_000, backoff = { firstMs: 50, longestMs: 15_000 } } = this.#options;
+    try {
+      const requeue = await withDeadline(stop, deadlineMs, (signal) =>
+        inSpan(`reconcile ${name}`, { attributes: { "oakum.key": key } }, () => reconcile(key, signal), ROOT_CONTEXT),
+      );
+      this.#failures.delete(key);
+      if (requeue) this.#queue.addAfter(key, requeue.afterMs);
+    } catch (error) {
+      if (stop.aborted) return;
+      const failures = (this.#failures.get(key) ?? 0) + 1;
+      this.#failures.set(key, failures);
+      const level = error instanceof ConflictError ? "debug" : "warn";
+      log[level]({ controller: name, key, failures, error: messageOf(error) }, "reconcile failed; it will be retried");
+      this.#queue.addAfter(key, backoffMs(backoff, failures));
+    }
+  }
+}

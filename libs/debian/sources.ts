@@ -1,0 +1,38 @@
+import { findProgram, run } from "../base/programs.js";
+import { fetchPrivateLists } from "./package-lists.js";
+
+export type DebianSource = Readonly<{ url: string; codename: string }>;
+
+const DEFAULT_CODENAME = "bookworm";
+
+/** The hub serves each source under this path and its codename. */
+export const MIRROR_PATH = "/mirror/debian/";
+
+/** Picks Debian's own archives out of `apt-get indextargets`: a release, then its updates and security fixes. */
+export function parseSources(indexTargets: string): DebianSource[] {
+  const found = new Map<string, DebianSource>();
+  for (const line of indexTargets.split("\n")) {
+    const [origin, component, url, codename] = line.split("|");
+    if (origin !== "Debian" || component !== "main" || !url || !codename || url.startsWith("cdrom:")) continue;
+    if (!found.has(codename)) found.set(codename, { url: url.replace(/\/*$/, "/"), codename });
+  }
+  const release = [...found.keys()].find((codename) => !codename.includes("-"));
+  return release ? [release, `${release}-updates`, `${release}-security`].flatMap((name) => found.get(name) ?? []) : [];
+}
+
+/** The Debian archives that this machine is set up to use, or the one that OAKUM_DEBIAN_MIRROR names. */
+export async function debianSources(signal?: AbortSignal): Promise<[DebianSource, ...DebianSource[]]> {
+  const mirror = process.env.OAKUM_DEBIAN_MIRROR;
+  if (mirror) return [{ url: mirror.replace(/\/*$/, "/"), codename: DEFAULT_CODENAME }];
+
+  if (findProgram("apt-get")) {
+    const format = "$(ORIGIN)|$(COMPONENT)|$(REPO_URI)|$(CODENAME)";
+    const read = async (options: string[]): Promise<DebianSource[]> =>
+      parseSources(await run(["apt-get", ...options, "indextargets", "--format", format, "Created-By: Packages"]));
+    const known = await read([]);
+    // A source's origin shows only once its lists have been fetched.
+    const [first, ...rest] = known.length > 0 ? known : await read(await fetchPrivateLists(signal));
+    if (first) return [first, ...rest];
+  }
+  throw new Error("this machine has no Debian package source that answers; set OAKUM_DEBIAN_MIRROR to a mirror's URL");
+}

@@ -1,0 +1,32 @@
+import { childPath } from "../admission/field.js";
+import { type AnyResource, type Kind, kinds } from "../api/kinds.js";
+import { listSome } from "../base/text.js";
+import { printResource } from "./print.js";
+
+const isBranch = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
+
+function differences(before: unknown, after: unknown, path: string): string[] {
+  if (isBranch(before) && isBranch(after)) {
+    const [was, is] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
+    return [...new Set([...was.keys(), ...is.keys()])].flatMap((key) =>
+      differences(was.get(key), is.get(key), childPath(path, Array.isArray(after) ? Number(key) : key)),
+    );
+  }
+  if (before === after) return [];
+  if (before === undefined || after === undefined) return [`${path} ${before === undefined ? "added" : "removed"}`];
+  const [was, is] = [JSON.stringify(before), JSON.stringify(after)];
+  return [was.length + is.length > 80 ? `${path} changed` : `${path} ${was} → ${is}`];
+}
+
+/** The fields that an update changes, in one line. It shows no value of a Secret. */
+export function describeDifference(kind: Kind, before: AnyResource, after: AnyResource): string {
+  const declared = (resource: AnyResource): object => {
+    const { labels, annotations } = resource.metadata;
+    return { metadata: { labels, annotations }, spec: printResource({ kind, resource }).spec };
+  };
+  const newValues = kind.name === kinds.secret.name && before.metadata.generation !== after.metadata.generation;
+  return listSome(
+    [...differences(declared(before), declared(after), ""), ...(newValues ? ["spec.data changed"] : [])],
+    8,
+  );
+}

@@ -1,0 +1,185 @@
+import { Composer, type CST, isAlias, isMap, isScalar, Lexer, LineCounter, type ParsedNode, Parser } from "yaml";
+import { childPath } from "../admission/field.js";
+import { MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "../admission/limits.js";
+import { quote } from "../base/text.js";
+import type { ManifestProblem, Position } from "./source.js";
+
+/** YAML with aliases and merge keys resolved. Every scalar is still the text that was typed. */
+export type Tree = Readonly<{ at: Position }> &
+  (
+    | Readonly<{ type: "empty" }>
+    | Readonly<{ type: "text"; text: string }>
+    | Readonly<{ type: "list"; items: Tree[] }>
+    | Readonly<{ type: "map"; entries: Map<string, TreeEntry> }>
+  );
+export type TreeEntry = Readonly<{ at: Position; value: Tree }>;
+
+const MAX_DEPTH = 64;
+const MAX_ALIASED_VALUES = 100_000;
+const TOO_DEEP = `nesting is limited to a depth of ${MAX_DEPTH}; flatten it`;
+const TOO_MANY_ALIASES =
+  "alias expansion is limited to 100,000 values and 16 MiB in a file; write them out or use fewer";
+/** Comments and indentation take room too, so only text this far past a resource's limit is refused unread. */
+const MAX_DOCUMENT_CHARACTERS = 2 * MAX_RESOURCE_BYTES;
+const LIST_OF_RESOURCES = /^(\[|-\s|\{?\s*"?items"?\s*:)/;
+const PLAIN_TAG = /^(!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge))$/;
+
+class LimitError extends Error {
+  readonly offset: number;
+
+  constructor(offset: number, message: string) {
+    super(message);
+    this.offset = offset;
+  }
+}
+
+/** Stops at the limits while the text is being read, before anything recurses over it. */
+function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    // The stack also holds the document and the scalar being read.
+    if (parser.stack.length > MAX_DEPTH + 2) throw new LimitError(parser.offset, TOO_DEEP);
+    const start = parser.stack[1]?.offset ?? parser.offset;
+    if (parser.offset - start > MAX_DOCUMENT_CHARACTERS && !LIST_OF_RESOURCES.test(text.slice(start, start + 40))) {
+      throw new LimitError(start, RESOURCE_TOO_LARGE);
+    }
+  }
+  yield* parser.end();
+}
+
+class TreeBuilder {
+  readonly anchors = new Map<string, { tree: Tree; values: number; characters: number }>();
+  readonly #locate: (offset: number) => Position;
+  readonly #problems: ManifestProblem[];
+  readonly #all = { values: 0, characters: 0 };
+  readonly #aliased = { values: 0, characters: 0 };
+
+  constructor(locate: (offset: number) => Position, problems: ManifestProblem[]) {
+    this.#locate = locate;
+    this.#problems = problems;
+  }
+
+  build(node: ParsedNode | null, fallback: Position, path: string, depth: number): Tree {
+    if (node === null) return { type: "empty", at: fallback };
+    const at = this.#locate(node.range[0]);
+    if (isAlias(node)) return this.#expand(node.source, node.range[0], path);
+    if (node.tag && !PLAIN_TAG.test(node.tag))
+      this.#report(at, path, `the tag ${quote(node.tag)} is unknown; remove it`);
+    if (!isScalar(node) && depth >= MAX_DEPTH) throw new LimitError(node.range[0], TOO_DEEP);
+
+    const before = { ...this.#all };
+    this.#all.values++;
+    let tree: Tree;
+    if (isScalar(node)) {
+      const text = node.source;
+      const untyped = node.type === "PLAIN" && !node.tag?.endsWith(":str");
+      this.#all.characters += text.length;
+      if (/\p{Cs}/u.test(text))
+        this.#report(at, path, "a \\u escape stands for half a character; complete or remove it");
+      tree = untyped && /^(|~|null|Null|NULL)$/.test(text) ? { type: "empty", at } : { type: "text", text, at };
+    } else if (isMap(node)) {
+      tree = { type: "map", at, entries: this.#entries(node.items, at, path, depth) };
+    } else {
+      const items = node.items.map((item, index) => this.build(item, at, childPath(path, index), depth + 1));
+      tree = { type: "list", at, items };
+    }
+    if (node.anchor) {
+      const { values, characters } = this.#all;
+      this.anchors.set(node.anchor, {
+        tree,
+        values: values - before.values,
+        characters: characters - before.characters,
+      });
+    }
+    return tree;
+  }
+
+  #entries(
+    pairs: readonly { key: ParsedNode | null; value: ParsedNode | null }[],
+    mapAt: Position,
+    path: string,
+    depth: number,
+  ): Map<string, TreeEntry> {
+    const entries = new Map<string, TreeEntry>();
+    const merged: Tree[] = [];
+    for (const pair of pairs) {
+      const key = this.build(pair.key, mapAt, path, depth + 1);
+      const name = key.type === "text" ? key.text : isScalar(pair.key) ? pair.key.source : "";
+      const field = childPath(path, name);
+      const value = this.build(pair.value, key.at, field, depth + 1);
+      const first = entries.get(name);
+      if (name === "")
+        this.#report(key.at, path, "a key must be a word; put a value that starts with { or [ in quotes");
+      else if (name === "<<") merged.push(...(value.type === "list" ? value.items : [value]));
+      else if (first) this.#report(key.at, field, `duplicate key, first given on line ${first.at.line}; remove one`);
+      else entries.set(name, { at: key.at, value });
+    }
+    for (const source of merged) {
+      if (source.type !== "map") this.#report(source.at, path, "<< merges only maps");
+      else for (const [name, entry] of source.entries) if (!entries.has(name)) entries.set(name, entry);
+    }
+    return entries;
+  }
+
+  /** Shares the anchored tree, and counts what a copy would have cost. */
+  #expand(name: string, offset: number, path: string): Tree {
+    const anchored = this.anchors.get(name);
+    if (anchored === undefined) {
+      this.#report(
+        this.#locate(offset),
+        path,
+        `the alias *${name} has no finished anchor &${name} above it in this document`,
+      );
+      return { type: "empty", at: this.#locate(offset) };
+    }
+    for (const tally of [this.#all, this.#aliased]) {
+      tally.values += anchored.values;
+      tally.characters += anchored.characters;
+    }
+    if (this.#aliased.values > MAX_ALIASED_VALUES || this.#aliased.characters > MAX_APPLY_BYTES) {
+      throw new LimitError(offset, TOO_MANY_ALIASES);
+    }
+    return anchored.tree;
+  }
+
+  #report(at: Position, field: string, message: string): void {
+    this.#problems.push({ at, field, message });
+  }
+}
+
+/** One tree for each document. `complete` is false if some could not be read. */
+export function parseTrees(
+  file: string,
+  text: string,
+  problems: ManifestProblem[],
+): { trees: Tree[]; complete: boolean } {
+  const lines = new LineCounter();
+  const locate = (offset: number): Position => {
+    const { line, col } = lines.linePos(offset);
+    return { file, line, column: col };
+  };
+  const builder = new TreeBuilder(locate, problems);
+  // The library's own check for duplicate keys takes quadratic time.
+  const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false });
+  const result = { trees: [] as Tree[], complete: true };
+  try {
+    for (const document of composer.compose(boundedTokens(text, lines), true, text.length)) {
+      builder.anchors.clear();
+      // Later syntax errors are mostly echoes of the first.
+      const [error] = document.errors;
+      if (error) {
+        // What follows the colon can be a piece of the file, and so of a Secret.
+        const message = `not valid YAML: ${error.message.replace(/: .*/s, "")}`;
+        problems.push({ at: locate(error.pos[0]), field: "", message });
+        result.complete = false;
+      } else result.trees.push(builder.build(document.contents, locate(0), "", 0));
+    }
+  } catch (error) {
+    if (!(error instanceof LimitError)) throw error;
+    problems.push({ at: locate(error.offset), field: "", message: error.message });
+    result.complete = false;
+  }
+  return result;
+}

@@ -1,0 +1,30 @@
+/** Who holds a certificate. It is written into the certificate as a URI name. */
+export type Identity =
+  | Readonly<{ type: "user"; name: string }>
+  | Readonly<{ type: "service"; name: string }>
+  | Readonly<{ type: "agent"; project: string; name: string; uid: string }>;
+
+/** Every service's certificate has this name, so callers can verify it whatever address they dial. */
+export const SERVER_NAME = "oakum.internal";
+export const ADMIN: Identity = { type: "user", name: "admin" };
+
+/** All PEM. */
+export type Credentials = Readonly<{ ca: string; certificate: string; key: string }>;
+
+export function identityUri(identity: Identity): string {
+  const path = identity.type === "agent" ? `${identity.project}/${identity.name}/${identity.uid}` : identity.name;
+  return `oakum://${identity.type}/${path}`;
+}
+
+/** Reads the alternative names of a verified certificate, as Node prints them. */
+export function parseIdentity(alternativeNames: string): Identity | undefined {
+  const uri = /(?:^|, )URI:oakum:\/\/([a-z0-9/-]+)(?:,|$)/.exec(alternativeNames)?.[1];
+  const [type, first, name, uid] = uri?.split("/") ?? [];
+  if (type === "agent" && first && name && uid) return { type, project: first, name, uid };
+  return (type === "user" || type === "service") && first && !name ? { type, name: first } : undefined;
+}
+
+/** How events and logs name it. */
+export function actorName(identity: Identity): string {
+  return identity.type === "user" ? identity.name : `${identity.type}:${identity.name}`;
+}

@@ -1,0 +1,103 @@
+import { Client, type ClientReadableStream, credentials, Metadata, type ServiceError } from "@grpc/grpc-js";
+import { context, propagation } from "@opentelemetry/api";
+import { type Credentials, SERVER_NAME } from "../pki/identity.js";
+import { fromGrpcError } from "./errors.js";
+import { CHANNEL_OPTIONS, type Definition, type Method, type RequestOf, type ResponseOf } from "./methods.js";
+
+export type Duplex<Request, Response> = Readonly<{ send(request: Request): void; responses: AsyncIterable<Response> }>;
+
+/** Calls fail with ApiError. A stream ends quietly when its signal aborts. */
+export type Stub<D extends Definition> = {
+  [Name in keyof D]: D[Name]["requestStream"] extends true
+    ? (signal: AbortSignal) => Duplex<RequestOf<D[Name]>, ResponseOf<D[Name]>>
+    : D[Name]["responseStream"] extends true
+      ? (request: RequestOf<D[Name]>, signal: AbortSignal) => AsyncIterable<ResponseOf<D[Name]>>
+      : (request: RequestOf<D[Name]>, signal?: AbortSignal) => Promise<ResponseOf<D[Name]>>;
+};
+
+const UNARY_DEADLINE_MS = 120_000;
+
+function tracedMetadata(): Metadata {
+  const metadata = new Metadata();
+  propagation.inject(context.active(), metadata, { set: (carrier, key, value) => carrier.set(key, value) });
+  return metadata;
+}
+
+/** Returns a function that ends the link between the signal and the call. */
+function cancelOnAbort(call: { cancel(): void }, signal: AbortSignal | undefined): () => void {
+  const cancel = (): void => call.cancel();
+  if (signal?.aborted) cancel();
+  signal?.addEventListener("abort", cancel);
+  return () => signal?.removeEventListener("abort", cancel);
+}
+
+/** A TLS channel to one address. Without a certificate and key it can only use a public listener. */
+export class Connection {
+  readonly address: string;
+  readonly #client: Client;
+
+  constructor(address: string, { ca, certificate, key }: Pick<Credentials, "ca"> & Partial<Credentials>) {
+    const pem = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
+    this.address = address;
+    this.#client = new Client(address, credentials.createSsl(pem(ca), pem(key), pem(certificate)), {
+      ...CHANNEL_OPTIONS,
+      "grpc.ssl_target_name_override": SERVER_NAME,
+      "grpc.default_authority": SERVER_NAME,
+      "grpc.enable_http_proxy": 0,
+      "grpc.service_config_disable_resolution": 1,
+      "grpc.use_local_subchannel_pool": 1,
+      "grpc.initial_reconnect_backoff_ms": 200,
+      "grpc.max_reconnect_backoff_ms": 2_000,
+    });
+  }
+
+  stub<D extends Definition>(definition: D): Stub<D> {
+    const calls = Object.entries(definition).map(([name, method]) => [name, this.#caller(method)]);
+    return Object.fromEntries(calls) as Stub<D>;
+  }
+
+  close(): void {
+    this.#client.close();
+  }
+
+  #caller(method: Method): unknown {
+    const wire = [method.path, method.requestSerialize, method.responseDeserialize] as const;
+    if (method.requestStream) {
+      return (signal: AbortSignal): Duplex<unknown, unknown> => {
+        const call = this.#client.makeBidiStreamRequest(...wire, tracedMetadata());
+        return { send: (request) => void call.write(request), responses: this.#responses(call, signal) };
+      };
+    }
+    if (method.responseStream) {
+      return (request: unknown, signal: AbortSignal) =>
+        this.#responses(this.#client.makeServerStreamRequest(...wire, request, tracedMetadata()), signal);
+    }
+    return (request: unknown, signal?: AbortSignal) =>
+      new Promise((resolve, reject) => {
+        const options = { deadline: Date.now() + UNARY_DEADLINE_MS };
+        const call = this.#client.makeUnaryRequest(...wire, request, tracedMetadata(), options, (error, response) => {
+          unlink();
+          if (error) reject(signal?.aborted ? signal.reason : fromGrpcError(error, this.address));
+          else resolve(response);
+        });
+        const unlink = cancelOnAbort(call, signal);
+      });
+  }
+
+  #responses(call: ClientReadableStream<unknown>, signal: AbortSignal): AsyncIterable<unknown> {
+    // Cancelling raises an error event after the iterator has stopped listening.
+    call.on("error", () => undefined);
+    const unlink = cancelOnAbort(call, signal);
+    const { address } = this;
+    return (async function* (): AsyncGenerator<unknown> {
+      try {
+        yield* call;
+      } catch (error) {
+        if (!signal.aborted) throw fromGrpcError(error as ServiceError, address);
+      } finally {
+        unlink();
+        call.cancel();
+      }
+    })();
+  }
+}

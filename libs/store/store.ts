@@ -1,0 +1,169 @@
+import postgres, { type Sql } from "postgres";
+import type { AnyResource, Entry, Kind } from "../api/kinds.js";
+import type { Requirement } from "../api/labels.js";
+import { codeOf, messageOf } from "../base/errors.js";
+import { backoffMs, sleep } from "../base/waiting.js";
+import { inSpan } from "../telemetry/spans.js";
+import { ChangeLog } from "./change-log.js";
+import type { Lease } from "./leases.js";
+import { migrate } from "./migrate.js";
+import { decodeEntry, decodeRow, encodeEvent, encodeWrite, type Row, useKey } from "./rows.js";
+import { ConflictError, LeaseLostError, type NewEvent, type Write } from "./writes.js";
+
+/** A Postgres URL, or the socket of the embedded server. */
+export type Database = string | Readonly<{ path: string; user: string; database: string }>;
+export type Transaction = Readonly<{
+  writes: readonly Write[];
+  events?: readonly NewEvent[];
+  /** Who the events name as their cause. */
+  actor?: string;
+  /** The transaction is refused unless this lease is still held. */
+  lease?: Lease;
+}>;
+export type PageQuery = Readonly<{ project: string; selector?: readonly Requirement[]; after?: string; limit: number }>;
+export type Page<T> = Readonly<{ items: T[]; more: boolean; revision: number }>;
+
+/** With one more resource of the largest size, a page still fits gRPC's usual 4 MiB. */
+const PAGE_BYTES = 2 * 1024 * 1024;
+const CONSISTENT_READ = "isolation level repeatable read read only";
+
+/** Versioned resources in Postgres. Its contract is store.test.ts. */
+export class Store {
+  readonly sql: Sql;
+  readonly changes: ChangeLog;
+
+  private constructor(sql: Sql, changes: ChangeLog) {
+    this.sql = sql;
+    this.changes = changes;
+  }
+
+  /** Connects and migrates. Refuses a database written by a newer release. */
+  static async open(database: Database): Promise<Store> {
+    const options = {
+      max: 8,
+      onnotice: false,
+      connect_timeout: 10,
+      backoff: 0.2,
+      // A client frozen inside a transaction must not hold its locks for ever.
+      connection: { application_name: "oakum", idle_in_transaction_session_timeout: 30_000 },
+    } as const;
+    const sql =
+      typeof database === "string" ? postgres(database, options) : postgres({ ...database, ...options, ssl: false });
+    try {
+      await sql`select 1`.catch((cause: unknown) => {
+        throw new Error(`cannot reach Postgres: ${messageOf(cause)}; check the database URL and the server`, { cause });
+      });
+      await migrate(sql);
+      return new Store(sql, await ChangeLog.open(sql));
+    } catch (error) {
+      await sql.end({ timeout: 1 });
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.changes.close();
+    await this.sql.end({ timeout: 5 });
+  }
+
+  async get<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined> {
+    const [row] = await this.sql<Row[]>`
+      select revision, body from oakum.resources where kind = ${kind.name} and project = ${project} and name = ${name}`;
+    return row && decodeRow(kind, row);
+  }
+
+  /** Resources in the order of their names, and the revision at which they were read. */
+  async page<T extends AnyResource>(kind: Kind<T>, query: PageQuery): Promise<Page<T>> {
+    const { sql } = this;
+    const matching = (query.selector ?? []).reduce((terms, { key, value, negated }) => {
+      const term =
+        value === undefined ? sql`labels ? ${key}::text` : sql`labels->>${key}::text is not distinct from ${value}`;
+      return sql`${terms} and (${term}) <> ${negated}::boolean`;
+    }, sql`true`);
+    // The join yields one row even for an empty page. Rows past the byte limit come back without a body.
+    const rows = await sql<{ head: string; revision: string | null; body: Buffer | null }[]>`
+      select head.revision as head, page.revision, case when bytes_before < ${PAGE_BYTES} then body end as body
+      from oakum.head left join (
+        select *, sum(octet_length(body)) over (order by name) - octet_length(body) as bytes_before from (
+          select name, revision, body from oakum.resources
+          where kind = ${kind.name} and project = ${query.project} and name > ${query.after ?? ""} and ${matching}
+          order by name limit ${query.limit + 1}) candidates) page on true
+      order by name`;
+    const items = rows
+      .slice(0, query.limit)
+      .flatMap(({ revision, body }) => (revision && body ? [decodeRow(kind, { revision, body })] : []));
+    return { items, more: rows.filter((row) => row.revision).length > items.length, revision: Number(rows[0]?.head) };
+  }
+
+  /** Everything of these kinds, in one project or in all, as it was at one revision. */
+  snapshot(kinds: readonly Kind[], project?: string): Promise<{ entries: Entry[]; revision: number }> {
+    return this.sql.begin(CONSISTENT_READ, async (sql) => {
+      const [head] = await sql<{ revision: string }[]>`select revision from oakum.head`;
+      const rows = await sql<Row[]>`
+        select kind, revision, body from oakum.resources
+        where kind = any(${kinds.map((kind) => kind.name)}::text[]) ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
+        order by kind, project, name`;
+      return { entries: rows.map(decodeEntry), revision: Number(head?.revision) };
+    });
+  }
+
+  async all<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]> {
+    const rows = await this.sql<Row[]>`
+      select revision, body from oakum.resources where kind = ${kind.name} and project = ${project} order by name`;
+    return rows.map((row) => decodeRow(kind, row));
+  }
+
+  /** What a resource owns, directly or not, nearest first. */
+  async dependents(uid: string): Promise<Entry[]> {
+    const rows = await this.sql<Row[]>`
+      with recursive family as (
+        select uid, 1 as depth from oakum.resources where owner_uid = ${uid}
+        union all
+        select r.uid, depth + 1 from oakum.resources r join family on r.owner_uid = family.uid)
+      select kind, revision, body from family join oakum.resources using (uid) order by depth, kind, name`;
+    return rows.map(decodeEntry);
+  }
+
+  /** The resources whose `uses` name this one. */
+  async users(kind: Kind, { metadata }: AnyResource): Promise<{ kind: string; name: string }[]> {
+    const rows = await this.sql<{ kind: string; name: string }[]>`
+      select kind, name from oakum.resources
+      where uses @> ${[useKey(kind.name, metadata.project, metadata.name)]}::text[] order by kind, name`;
+    return [...rows];
+  }
+
+  /** Applies all of it under one revision, which it returns, or none of it: ConflictError, LeaseLostError. */
+  async commit({ writes, events = [], actor = "", lease }: Transaction): Promise<number> {
+    const request = JSON.stringify({
+      writes: writes.map(encodeWrite),
+      events: events.map((event) => encodeEvent(event, actor)),
+      lease,
+    });
+    try {
+      const [row] = await inSpan(
+        "store commit",
+        { attributes: { "oakum.writes": writes.length } },
+        async () => await this.sql<{ revision: string }[]>`select oakum.commit(${request}::text::jsonb) as revision`,
+      );
+      const revision = Number(row?.revision);
+      this.changes.announce(revision);
+      return revision;
+    } catch (cause) {
+      if (codeOf(cause) === "OK001") throw new ConflictError(messageOf(cause), { cause });
+      if (codeOf(cause) === "OK002") throw new LeaseLostError(messageOf(cause), { cause });
+      throw cause;
+    }
+  }
+}
+
+/** Repeats a read-decide-write attempt for as long as it only loses races, up to a bound. */
+export async function retryConflicts<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let failures = 1; ; failures++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!(error instanceof ConflictError) || failures === 30) throw error;
+      await sleep(backoffMs({ firstMs: 2, longestMs: 200 }, failures));
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { Reference } from "../api/index.js";
+import type { AnyResource, Entry, Kind } from "../api/kinds.js";
+
+/**
+ * One part of a transaction. `resource` is what will be stored, except for its revision, which is
+ * still the one that was read: the transaction fails if the stored uid or revision differs.
+ */
+export type Write<T extends AnyResource = AnyResource> = Entry<T> &
+  Readonly<{ op: "create" | "update" | "keep" | "remove" | "rely" | "unused" }>;
+
+export type NewEvent = Readonly<{ subject: Reference; reason: string; message: string; warning?: boolean }>;
+
+/** Something was changed since it was read. Read again and decide afresh. */
+export class ConflictError extends Error {}
+export class LeaseLostError extends Error {}
+
+/** Fails if the name is taken, or if the owner is gone or being deleted. */
+export function create<T extends AnyResource>(kind: Kind<T>, draft: object): Write<T> {
+  const resource = kind.complete(draft);
+  const fresh = { uid: randomUUID(), revision: 0, generation: 1, createdAt: new Date(), deletingSince: undefined };
+  Object.assign(resource.metadata, fresh);
+  return { op: "create", kind, resource };
+}
+
+/** An update that changes nothing makes no revision. One that lifts a deleted resource's last finalizer removes it. */
+export function update<T extends AnyResource>(kind: Kind<T>, seen: T, change: Partial<T>): Write<T> {
+  const resource = kind.complete({ ...seen, ...change });
+  const { name, project, uid, revision, createdAt, owner, generation } = seen.metadata;
+  Object.assign(resource.metadata, {
+    ...{ name, project, uid, revision, createdAt, owner },
+    generation: isDeepStrictEqual(resource.spec, seen.spec) ? generation : generation + 1,
+    deletingSince: seen.metadata.deletingSince ?? resource.metadata.deletingSince,
+  });
+  if (resource.metadata.deletingSince && resource.metadata.finalizers.length === 0) {
+    return { op: "remove", kind, resource };
+  }
+  return { op: isDeepStrictEqual(resource, seen) ? "keep" : "update", kind, resource };
+}
+
+export function updateStatus<T extends AnyResource>(kind: Kind<T>, seen: T, change: Partial<T["status"]>): Write<T> {
+  return update(kind, seen, { status: { ...seen.status, ...change } } as Partial<T>);
+}
+
+/** Marks a resource that has finalizers. Removes one that has none, along with everything that it owns. */
+export function requestDeletion<T extends AnyResource>(kind: Kind<T>, seen: T, change: Partial<T> = {}): Write<T> {
+  return update(kind, seen, { ...change, metadata: { ...seen.metadata, deletingSince: new Date() } });
+}
+
+export function liftFinalizer<T extends AnyResource>(kind: Kind<T>, seen: T, finalizer: string): Write<T> {
+  const finalizers = seen.metadata.finalizers.filter((name) => name !== finalizer);
+  return update(kind, seen, { metadata: { ...seen.metadata, finalizers } } as Partial<T>);
+}
+
+/** Writes nothing. Fails if the resource's spec has changed, or it is gone or being deleted. */
+export function relyOn<T extends AnyResource>(kind: Kind<T>, resource: T): Write<T> {
+  return { op: "rely", kind, resource };
+}
+
+/** Writes nothing. Fails if any resource uses this one. */
+export function requireUnused<T extends AnyResource>(kind: Kind<T>, resource: T): Write<T> {
+  return { op: "unused", kind, resource };
+}
+
+export function changesAnything({ op }: Write): boolean {
+  return op === "create" || op === "update" || op === "remove";
+}

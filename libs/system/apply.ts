@@ -1,0 +1,117 @@
+import { isDeepStrictEqual } from "node:util";
+import { status } from "@grpc/grpc-js";
+import { admit } from "../admission/admit.js";
+import { type ApplyResponse, Outcome, type Resource } from "../api/index.js";
+import {
+  type AnyResource,
+  CLUSTER_FINALIZER,
+  classRevisionName,
+  type Entry,
+  fromResource,
+  isKind,
+  kinds,
+  referenceTo,
+} from "../api/kinds.js";
+import { count } from "../base/text.js";
+import { ApiError, invalidArgument } from "../rpc/errors.js";
+import type { MasterKey } from "../secrets/master-key.js";
+import { sealSecretData, unsealSecretData } from "../secrets/secret-data.js";
+import { retryConflicts, type Store } from "../store/store.js";
+import { changesAnything, create, relyOn, update, type Write } from "../store/writes.js";
+
+/** An admitted apply that has not been committed. */
+export type Proposal = Readonly<{
+  /** One for each resource of the request, in its order. */
+  declared: readonly (Write & { before: AnyResource | undefined })[];
+  /** Class revisions, and checks of what admission relied on. */
+  implied: readonly Write[];
+  warnings: readonly string[];
+}>;
+
+function sealed(entry: Entry, before: AnyResource | undefined, key: MasterKey): Partial<AnyResource> {
+  if (!isKind(entry, kinds.secret)) return { spec: entry.resource.spec };
+  const { metadata, spec, status } = entry.resource;
+  const stored = before && kinds.secret.complete(before).spec.sealed;
+  // Sealing is random, so equal values must keep their old bytes to count as unchanged.
+  const same = stored && isDeepStrictEqual(unsealSecretData(key, metadata, stored), spec.data);
+  return { spec: { sealed: same ? stored : sealSecretData(key, metadata, spec.data) }, status };
+}
+
+function writeFor(entry: Entry, before: AnyResource | undefined, key: MasterKey): Write {
+  const { kind, resource } = entry;
+  const content = sealed(entry, before, key);
+  if (before === undefined) {
+    const finalizers = isKind(entry, kinds.cluster) ? [CLUSTER_FINALIZER] : [];
+    return create(kind, { ...content, metadata: { ...resource.metadata, finalizers } });
+  }
+  const { labels, annotations } = resource.metadata;
+  return update(kind, before, { ...content, metadata: { ...before.metadata, labels, annotations } });
+}
+
+function newClassRevision(write: Proposal["declared"][number]): Write[] {
+  const { project, name, generation } = write.resource.metadata;
+  if (!isKind(write, kinds.clusterClass) || write.before?.metadata.generation === generation) return [];
+  const metadata = {
+    project,
+    name: classRevisionName(name, generation),
+    owner: referenceTo(write.kind, write.resource),
+  };
+  return [create(kinds.clusterClassRevision, { metadata, spec: write.resource.spec })];
+}
+
+export async function propose(store: Store, key: MasterKey, resources: readonly Resource[]): Promise<Proposal> {
+  const input = resources.map((resource, index) => {
+    const entry = fromResource(resource);
+    if (entry === undefined) throw invalidArgument(`resources[${index}]`, "is empty, or of a kind this release lacks");
+    return entry;
+  });
+  const { entries, problems, warnings, world } = await admit(input, {
+    get: (kind, project, name) => store.get(kind, project, name),
+    all: (kind, project) => store.all(kind, project),
+  });
+  const violations = problems.map(({ index, path, message }) => ({
+    field: `resources[${index}]${path && "."}${path}`,
+    description: message,
+  }));
+  const [first] = violations;
+  if (first) {
+    const summary = `${count(violations.length, "problem")}, so nothing was stored. ${first.field}: ${first.description}`;
+    throw new ApiError(status.INVALID_ARGUMENT, "INVALID_RESOURCES", summary, violations);
+  }
+
+  const declared = [];
+  for (const entry of entries) {
+    const before = await world.stored(entry.kind, entry.resource.metadata.project, entry.resource.metadata.name);
+    declared.push({ ...writeFor(entry, before, key), before });
+  }
+  const checks = [...world.relied.values()].map(({ kind, resource }) => relyOn(kind, resource));
+  return { declared, implied: [...declared.flatMap(newClassRevision), ...checks], warnings };
+}
+
+export function apply(
+  store: Store,
+  key: MasterKey,
+  resources: readonly Resource[],
+  actor: string,
+): Promise<ApplyResponse> {
+  return retryConflicts(async () => {
+    const { declared, implied, warnings } = await propose(store, key, resources);
+    const changed = declared.filter(changesAnything);
+    if (changed.length > 0) {
+      // An unchanged resource is only relied on, so that a write of its status meanwhile is no conflict.
+      const unchanged = declared.filter(({ op }) => op === "keep").map(({ kind, resource }) => relyOn(kind, resource));
+      const events = changed.map(({ op, kind, resource }) => ({
+        subject: referenceTo(kind, resource),
+        reason: op === "create" ? "Created" : "Updated",
+        message: `applied generation ${resource.metadata.generation}`,
+      }));
+      await store.commit({ writes: [...changed, ...unchanged, ...implied], events, actor });
+    }
+    const results = declared.map(({ op, kind, resource }) => ({
+      resource: referenceTo(kind, resource),
+      outcome: op === "create" ? Outcome.CREATED : op === "update" ? Outcome.UPDATED : Outcome.UNCHANGED,
+      generation: resource.metadata.generation,
+    }));
+    return { results, warnings: [...warnings] };
+  });
+}

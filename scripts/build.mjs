@@ -1,0 +1,75 @@
+// Installs and builds what is missing or out of date. Plain JavaScript, as it runs before anything is installed.
+import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+process.chdir(join(dirname(fileURLToPath(import.meta.url)), ".."));
+
+// Results belong to the command that follows the build, so everything here goes to standard error.
+const run = (program, ...args) => execFileSync(program, args, { stdio: ["ignore", 2, 2] });
+const buf = (...args) => run(process.execPath, "node_modules/@bufbuild/buf/bin/buf", ...args);
+
+function filesIn(folders, ending) {
+  return folders
+    .filter((folder) => existsSync(folder))
+    .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
+    .filter((path) => path.endsWith(ending))
+    .sort();
+}
+
+/** Runs `make` unless it has already finished for exactly these inputs. */
+async function whenChanged(stamp, inputs, make) {
+  const hash = createHash("sha256");
+  for (const path of inputs) hash.update(path).update(readFileSync(path));
+  const digest = hash.digest("hex");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === digest) return;
+  rmSync(stamp, { force: true });
+  await make();
+  writeFileSync(stamp, digest);
+}
+
+function install() {
+  // As npm's `prepare` script, this runs at the end of an install.
+  if (process.env.npm_lifecycle_event === "prepare") return;
+  console.error("Installing dependencies");
+  run("npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund");
+}
+
+function generateApi() {
+  const imports = "dist/proto-imports";
+  for (const file of ["google/rpc/status.proto", "google/rpc/error_details.proto"]) {
+    cpSync(join("node_modules/google-proto-files", file), join(imports, file));
+  }
+  cpSync("node_modules/grpc-health-check/proto/health", join(imports, "grpc/health"), { recursive: true });
+  rmSync("libs/api/generated", { recursive: true, force: true });
+  buf("generate");
+  buf("build", "--as-file-descriptor-set", "-o", "dist/descriptors.binpb");
+}
+
+async function compile(sources) {
+  const { build } = await import("esbuild");
+  for (const folder of ["cli", "libs", "services", "test"])
+    rmSync(join("dist", folder), { recursive: true, force: true });
+  const options = { platform: "node", target: "node20", logLevel: "warning" };
+  await build({ ...options, entryPoints: sources, outdir: "dist", outbase: ".", format: "esm", sourcemap: true });
+  // Hosts get the agent as one file.
+  await build({
+    ...options,
+    entryPoints: ["services/node-agent/agent/main.ts"],
+    outfile: "dist/oakum-agent.cjs",
+    bundle: true,
+    minify: true,
+    define: { OAKUM_RELEASE: JSON.stringify(JSON.parse(readFileSync("package.json", "utf8")).version) },
+  });
+  chmodSync("dist/cli/main.js", 0o755);
+}
+
+const lock = ["package-lock.json"].filter((path) => existsSync(path));
+await whenChanged("node_modules/.oakum-installed", lock, install);
+mkdirSync("dist", { recursive: true });
+if (!existsSync("libs/api/generated")) rmSync("dist/.api", { force: true });
+await whenChanged("dist/.api", [...lock, "buf.gen.yaml", ...filesIn(["proto"], ".proto")], generateApi);
+const sources = filesIn(["cli", "libs", "services", "test"], ".ts");
+await whenChanged("dist/.code", [...lock, "package.json", "scripts/build.mjs", ...sources], () => compile(sources));

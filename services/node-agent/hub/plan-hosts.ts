@@ -1,0 +1,72 @@
+import {
+  type Assignment,
+  Change,
+  type Host,
+  type PlanHostsRequest,
+  type PlanHostsResponse,
+} from "../../../libs/api/index.js";
+import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
+import { Limiter, withDeadline } from "../../../libs/base/waiting.js";
+import type { MasterKey } from "../../../libs/secrets/master-key.js";
+import type { Store } from "../../../libs/store/store.js";
+import { goalOf } from "../agent/reconciler.js";
+import { previewChanges } from "../drivers/preview.js";
+import { simulatedSystem } from "../drivers/simulated-system.js";
+import { assignmentFor, type Declarations } from "./desired-state.js";
+import type { Sessions } from "./sessions.js";
+
+const ANSWER_WITHIN_MS = 15_000;
+
+/** Asks the agent of each host whose state would change. A host that does not exist yet is taken to be blank. */
+export async function planHosts(
+  request: PlanHostsRequest,
+  { store, masterKey, sessions }: Readonly<{ store: Store; masterKey: MasterKey; sessions: Sessions | undefined }>,
+  signal: AbortSignal,
+): Promise<PlanHostsResponse> {
+  const { project } = request;
+  const byName = <T extends { metadata: { name: string } }>(all: T[]): Map<string, T> =>
+    new Map(all.map((r) => [r.metadata.name, r]));
+  const secrets = byName(await store.all(kinds.secret, project));
+  const memberships = byName(await store.all(kinds.clusterMembership, project));
+  const stored: Declarations = {
+    profiles: await store.all(kinds.hostProfile, project),
+    sealedSecret: (name) => secrets.get(name)?.spec.sealed,
+  };
+  const supposed: Declarations = {
+    profiles: request.profiles.map(kinds.hostProfile.complete),
+    sealedSecret: (name) => request.secrets.find((secret) => secret.name === name)?.sealed ?? stored.sealedSecret(name),
+  };
+
+  async function ask(host: Whole<Host>, wanted: Assignment): Promise<Change[] | undefined> {
+    if (host.metadata.uid === "") return previewChanges(await simulatedSystem(host.metadata.name), goalOf(wanted));
+    const session = sessions?.get(keyOf(host.metadata));
+    return session && withDeadline(signal, ANSWER_WITHIN_MS, (deadline) => session.preview(wanted, deadline));
+  }
+
+  const warnings: string[] = [];
+  async function changesOn(host: Whole<Host>): Promise<Change[]> {
+    const { name, labels, uid } = host.metadata;
+    const membership = memberships.get(labels[CLUSTER_LABEL] ?? "");
+    const wanted = assignmentFor(host, supposed, membership, masterKey);
+    if ("reason" in wanted) {
+      warnings.push(`Host ${name} would get no change: ${wanted.message}`);
+      return [];
+    }
+    const current = uid === "" ? undefined : assignmentFor(host, stored, membership, masterKey);
+    if (current && "stateId" in current && current.stateId === wanted.stateId) return [];
+
+    const changes = await ask(host, wanted);
+    if (changes === undefined) warnings.push(`Host ${name} does not answer, so its steps are unknown`);
+    const where = { kind: "Host", project, name, simulated: host.status.facts?.simulated ?? false };
+    const unknown = Change.fromPartial({ action: "converge", detail: "once its agent is back" });
+    return (changes ?? [unknown]).map((change) => ({ ...change, ...where }));
+  }
+
+  const leaving = new Set(request.leavingHosts);
+  const staying = (await store.all(kinds.host, project)).filter(({ metadata }) => !leaving.has(metadata.name));
+  const hosts = [...staying, ...request.newHosts.map(kinds.host.complete)];
+  const limiter = new Limiter(64);
+  const changes = await Promise.all(hosts.map((host) => limiter.run(() => changesOn(host))));
+  return { changes: changes.flat(), warnings: warnings.sort() };
+}

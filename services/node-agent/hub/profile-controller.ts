@@ -1,0 +1,52 @@
+import { conditionOf, fails, holds, isReady, READY, withConditions } from "../../../libs/api/conditions.js";
+import type { Host } from "../../../libs/api/index.js";
+import { type Kind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { entryOf } from "../../../libs/api/labels.js";
+import { sortedByName } from "../../../libs/base/order.js";
+import { count } from "../../../libs/base/text.js";
+import { Controller } from "../../../libs/controller/controller.js";
+import { byProject } from "../../../libs/controller/indexes.js";
+import type { Term } from "../../../libs/controller/leadership.js";
+import { updateStatus } from "../../../libs/store/writes.js";
+import { reaches } from "./desired-state.js";
+import { secretGenerations } from "./host-controller.js";
+
+/** Counts, for each profile, the hosts that have converged on its current generation. */
+export function profileController(term: Term): Controller {
+  const { cache, log } = term;
+  const profilesIn = cache.index(kinds.hostProfile, byProject);
+  const hostsIn = cache.index(kinds.host, byProject);
+
+  async function reconcile(key: string): Promise<undefined> {
+    const profile = cache.get(kinds.hostProfile, key);
+    if (profile === undefined) return;
+    const { name, project, generation } = profile.metadata;
+    const secrets = secretGenerations(cache, [profile]);
+    const isCurrent = ({ status }: Whole<Host>): boolean =>
+      entryOf(status.profiles, name) === generation &&
+      Object.entries(secrets).every(([secret, wanted]) => entryOf(status.secrets, secret) === wanted);
+
+    const hosts = hostsIn(project).filter((host) => reaches(profile, host));
+    const waiting = sortedByName(hosts.filter((host) => !isCurrent(host) || !isReady(host)));
+    const readyHosts = hosts.length - waiting.length;
+    const tally = `${readyHosts} of ${count(hosts.length, "host")} converged`;
+    const [first] = waiting;
+    const cause = first && isCurrent(first) ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message}` : "";
+    const verdict = first
+      ? fails("Spreading", tally + cause)
+      : holds(hosts.length > 0 ? "Converged" : "NoHosts", tally);
+
+    const conditions = withConditions(profile.status.conditions, { [READY]: verdict }, new Date());
+    const status = { conditions, secrets, readyHosts, hosts: hosts.length, observedGeneration: generation };
+    await term.commit({ writes: [updateStatus(kinds.hostProfile, profile, status)] });
+  }
+
+  const controller = new Controller({ name: "profile", log, reconcile });
+  cache.onChange(kinds.hostProfile, ({ metadata }) => controller.wake(keyOf(metadata)));
+  for (const kind of [kinds.host, kinds.secret] as Kind[]) {
+    cache.onChange(kind, ({ metadata }) => {
+      for (const profile of profilesIn(metadata.project)) controller.wake(keyOf(profile.metadata));
+    });
+  }
+  return controller;
+}

@@ -1,0 +1,79 @@
+import { isDeepStrictEqual } from "node:util";
+import { status } from "@grpc/grpc-js";
+import { isName } from "../../../libs/admission/field.js";
+import { Life, type Machine, type MachineResult, type Reference } from "../../../libs/api/index.js";
+import { DEFAULT_PROJECT, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { quote } from "../../../libs/base/text.js";
+import { ApiError, invalidArgument, toRpcStatus } from "../../../libs/rpc/errors.js";
+import { toApiError } from "../../../libs/rpc/handlers.js";
+import { retryConflicts, type Store } from "../../../libs/store/store.js";
+import { create, relyOn, requestDeletion } from "../../../libs/store/writes.js";
+
+/** Keeps a Machine until its instance is gone. */
+export const INSTANCE_FINALIZER = "oakum/instance";
+
+/** Runs the items in order, and turns each one's failure into its own result. */
+export async function itemByItem<T>(
+  items: readonly T[],
+  work: (item: T) => Promise<Machine | undefined>,
+): Promise<{ results: MachineResult[] }> {
+  const results: MachineResult[] = [];
+  for (const item of items) {
+    try {
+      results.push({ machine: await retryConflicts(() => work(item)), error: undefined });
+    } catch (error) {
+      results.push({ machine: undefined, error: toRpcStatus(toApiError(error)) });
+    }
+  }
+  return { results };
+}
+
+const atRevision = (machine: Whole<Machine>, revision: number): Machine => ({
+  ...machine,
+  metadata: { ...machine.metadata, revision },
+});
+
+export async function createMachine(store: Store, given: Machine, actor: string): Promise<Machine> {
+  const { metadata, spec } = kinds.machine.complete(given);
+  const { name, labels, owner } = metadata;
+  const project = metadata.project || DEFAULT_PROJECT;
+  if (!isName(name)) throw invalidArgument("metadata.name", `${quote(name)} is not a name`);
+
+  const existing = await store.get(kinds.machine, project, name);
+  if (existing) {
+    if (existing.metadata.owner?.uid === owner?.uid && isDeepStrictEqual(existing.spec, spec)) return existing;
+    throw new ApiError(status.ALREADY_EXISTS, "NAME_TAKEN", `another Machine is named ${name}`);
+  }
+  const provider = await store.get(kinds.provider, project, spec.provider);
+  if (provider === undefined) {
+    throw new ApiError(
+      status.FAILED_PRECONDITION,
+      "NO_PROVIDER",
+      `there is no Provider named ${spec.provider}; declare it`,
+    );
+  }
+
+  const write = create(kinds.machine, {
+    metadata: { name, project, labels, owner, finalizers: [INSTANCE_FINALIZER] },
+    spec,
+    status: { life: Life.ALIVE, simulated: provider.spec.type === "simulated" },
+  });
+  const message = owner ? `for ${owner.kind} ${owner.name}` : "";
+  const events = [{ subject: referenceTo(kinds.machine, write.resource), reason: "Created", message }];
+  return atRevision(
+    write.resource,
+    await store.commit({ writes: [relyOn(kinds.provider, provider), write], events, actor }),
+  );
+}
+
+export async function destroyMachine(store: Store, target: Reference, actor: string): Promise<Machine | undefined> {
+  if (target.uid === "") throw invalidArgument("uid", "is required, so that a later machine of the same name is safe");
+  const machine = await store.get(kinds.machine, target.project || DEFAULT_PROJECT, target.name);
+  if (machine?.metadata.uid !== target.uid) return undefined;
+  if (machine.metadata.deletingSince) return machine;
+  const write = requestDeletion(kinds.machine, machine, { status: { ...machine.status, life: Life.DYING } });
+  const events = [
+    { subject: referenceTo(kinds.machine, machine), reason: "DeletionRequested", message: "no longer wanted" },
+  ];
+  return atRevision(write.resource, await store.commit({ writes: [write], events, actor }));
+}

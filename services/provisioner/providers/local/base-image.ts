@@ -1,0 +1,76 @@
+import { existsSync } from "node:fs";
+import { copyFile, mkdir, rename, rm, symlink, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { digestOf } from "../../../../libs/base/digest.js";
+import { messageOf } from "../../../../libs/base/errors.js";
+import { withLock } from "../../../../libs/base/file-lock.js";
+import { cacheDir } from "../../../../libs/base/folders.js";
+import { findProgram, run } from "../../../../libs/base/programs.js";
+import { type DebianSource, debianSources } from "../../../../libs/debian/sources.js";
+
+export type BaseImage = Readonly<{ folder: string; codenames: readonly string[] }>;
+
+export const NODE_IN_IMAGE = "/usr/lib/oakum-agent/node";
+
+const PACKAGES = ["systemd", "systemd-sysv", "dbus", "iproute2", "nftables", "procps", "ca-certificates"];
+const MASKED_UNITS = [
+  // It would change the machine's own table of binary formats.
+  "systemd-binfmt.service",
+  "console-getty.service",
+  "apt-daily.timer",
+  "apt-daily-upgrade.timer",
+];
+
+/** mmdebstrap ignores this machine's apt settings, so its proxy has to be passed on. */
+async function proxyOptions(): Promise<string[]> {
+  const settings = findProgram("apt-config")
+    ? await run(["apt-config", "dump", "Acquire::http", "Acquire::https"])
+    : "";
+  return settings.split("\n").flatMap((line) => (/^Acquire::https?::Proxy/.test(line) ? `--aptopt=${line}` : []));
+}
+
+async function build(
+  draft: string,
+  sources: readonly [DebianSource, ...DebianSource[]],
+  signal: AbortSignal,
+): Promise<void> {
+  await rm(draft, { recursive: true, force: true });
+  // In namespaces of its own and tied to this process, so that no mount or child survives even `kill -9`.
+  const contained = ["--pdeathsig=KILL", "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
+  const options = ["--mode=root", "--variant=apt", `--include=${PACKAGES.join(",")}`, ...(await proxyOptions())];
+  await run(["setpriv", ...contained, "mmdebstrap", ...options, sources[0].codename, draft, "-"], {
+    input: sources.map(({ url, codename }) => `deb ${url} ${codename} main\n`).join(""),
+    signal,
+    killSignal: "SIGKILL",
+  });
+
+  // Nothing of this machine's identity, resolver or sources may reach a host.
+  for (const file of ["etc/machine-id", "etc/resolv.conf", "etc/hostname", "etc/apt/sources.list"]) {
+    await rm(join(draft, file), { force: true });
+    await writeFile(join(draft, file), "");
+  }
+  for (const file of ["etc/apt/apt.conf.d/99mmdebstrap", "var/lib/dbus/machine-id"])
+    await rm(join(draft, file), { force: true });
+  for (const unit of MASKED_UNITS) await symlink("/dev/null", join(draft, "etc/systemd/system", unit));
+
+  await mkdir(join(draft, NODE_IN_IMAGE, ".."), { recursive: true });
+  await copyFile(process.execPath, join(draft, NODE_IN_IMAGE));
+  await run(["chroot", draft, NODE_IN_IMAGE, "--eval", "0"]).catch((error: unknown) => {
+    throw new Error(`this Node does not run inside a host (${messageOf(error)}); use a self-contained build of Node`);
+  });
+}
+
+/** The Debian root that all hosts share read-only. It is built once, and never changes afterwards. */
+export async function ensureBaseImage(signal: AbortSignal): Promise<BaseImage> {
+  const sources = await debianSources(signal);
+  const codenames = sources.map(({ codename }) => codename);
+  const parent = join(cacheDir(), "images");
+  const folder = join(parent, `${codenames[0]}-${digestOf([PACKAGES, MASKED_UNITS, process.version]).slice(0, 8)}`);
+  await mkdir(parent, { recursive: true });
+  await withLock(join(parent, "lock"), signal, async () => {
+    if (existsSync(folder)) return;
+    await build(join(parent, "draft"), sources, signal);
+    await rename(join(parent, "draft"), folder);
+  });
+  return { folder, codenames };
+}

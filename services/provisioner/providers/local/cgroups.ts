@@ -1,0 +1,119 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { access, constants, mkdir, readdir, rmdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { readText, unlessMissing } from "../../../../libs/base/files.js";
+import { pollUntil } from "../../../../libs/base/waiting.js";
+import type { LabHost } from "./lab.js";
+
+const ROOT = "/sys/fs/cgroup";
+const MOST_PROCESSES = "4096";
+const CPU_PERIOD_US = 100_000;
+
+/** `own` is this process's cgroup in one hierarchy; hosts get theirs under `parent`. */
+type Hierarchy = Readonly<{ own: string; parent: string }>;
+
+const isUnified = (): boolean => existsSync(join(ROOT, "cgroup.controllers"));
+
+function hierarchies(): Hierarchy[] {
+  return readFileSync("/proc/self/cgroup", "utf8")
+    .trim()
+    .split("\n")
+    .flatMap((line) => {
+      const [, controllers = "", path = ""] = /^\d+:([^:]*):(.*)$/.exec(line) ?? [];
+      // Under cgroup v2 a cgroup that holds processes can set no limits for its children, so hosts go at the top.
+      if (isUnified()) return controllers === "" ? [{ own: join(ROOT, path), parent: ROOT }] : [];
+      if (!/^(|name=systemd|memory|pids|cpu|cpu,cpuacct)$/.test(controllers)) return [];
+      const own = join(ROOT, controllers.replace("name=", "") || "unified", path);
+      return existsSync(own) ? [{ own, parent: own }] : [];
+    });
+}
+
+export async function cgroupObstacle(): Promise<string | undefined> {
+  const parents = hierarchies().map(({ parent }) => parent);
+  const writable = await Promise.all(
+    parents.map((parent) =>
+      access(parent, constants.W_OK).then(
+        () => true,
+        () => false,
+      ),
+    ),
+  );
+  return writable.length > 0 && writable.every(Boolean)
+    ? undefined
+    : `real hosts need to write to ${ROOT} (is this a container?)`;
+}
+
+/** systemd-nspawn puts a host under its caller's cgroup, so each host needs one of its own in every hierarchy. */
+export function cgroupsFor(id: string): string[] {
+  return hierarchies().map(({ parent }) => join(parent, `oakum-${id}`));
+}
+
+export async function makeCgroups(cgroups: readonly string[], { cores, memoryBytes }: LabHost): Promise<void> {
+  for (const controller of isUnified() ? ["+pids", "+memory", "+cpu"] : []) {
+    // One that cannot be had shows below, if a limit needs it.
+    await writeFile(join(ROOT, "cgroup.subtree_control"), controller).catch(() => undefined);
+  }
+  for (const cgroup of cgroups) await mkdir(cgroup, { recursive: true });
+
+  /** Takes the file's name under each version of cgroups. */
+  async function limit(valueByFile: Readonly<Record<string, string>>): Promise<boolean> {
+    for (const [name, value] of Object.entries(valueByFile)) {
+      const file = cgroups.map((cgroup) => join(cgroup, name)).find(existsSync);
+      if (file) return writeFile(file, value).then(() => true);
+    }
+    return false;
+  }
+  await limit({ "pids.max": MOST_PROCESSES });
+  const [bytes, quota] = [String(memoryBytes), String(cores * CPU_PERIOD_US)];
+  const limited =
+    (!memoryBytes || (await limit({ "memory.max": bytes, "memory.limit_in_bytes": bytes }))) &&
+    (!cores || (await limit({ "cpu.max": `${quota} ${CPU_PERIOD_US}`, "cpu.cfs_quota_us": quota })));
+  if (!limited) throw new Error("this machine's cgroups cannot limit memory or cores; remove the constraints");
+}
+
+/** A child starts in its parent's cgroups, so this process steps into them for the moment of the spawn. */
+export function spawnInside<T>(cgroups: readonly string[], spawnChild: () => T): T {
+  const home = hierarchies().map(({ own }) => own);
+  const enter = (folders: readonly string[]): void => {
+    for (const folder of folders) writeFileSync(join(folder, "cgroup.procs"), "0");
+  };
+  try {
+    enter(cgroups);
+    return spawnChild();
+  } finally {
+    enter(home);
+  }
+}
+
+async function deepestFirst(cgroup: string): Promise<string[]> {
+  const entries = await unlessMissing(readdir(cgroup, { withFileTypes: true }));
+  const below = (entries ?? [])
+    .filter((entry) => entry.isDirectory())
+    .map(({ name }) => deepestFirst(join(cgroup, name)));
+  return entries ? [...(await Promise.all(below)).flat(), cgroup] : [];
+}
+
+export async function processesIn(cgroups: readonly string[]): Promise<number[]> {
+  const folders = (await Promise.all(cgroups.map(deepestFirst))).flat();
+  const lists = await Promise.all(folders.map((folder) => readText(join(folder, "cgroup.procs")).catch(() => "")));
+  // A process outside our PID namespace shows as 0.
+  return [...new Set(lists.join("\n").split("\n").map(Number))].filter((pid) => pid > 0);
+}
+
+/** Kills everything in them first. */
+export async function removeCgroups(cgroups: readonly string[]): Promise<void> {
+  const removed = async (): Promise<boolean> => {
+    for (const pid of await processesIn(cgroups)) {
+      try {
+        process.kill(pid, "SIGKILL");
+      } catch {
+        // It has just ended.
+      }
+    }
+    for (const cgroup of cgroups) {
+      for (const folder of await deepestFirst(cgroup)) await rmdir(folder).catch(() => undefined);
+    }
+    return !cgroups.some((cgroup) => existsSync(cgroup));
+  };
+  if (!(await pollUntil(removed, 30_000))) throw new Error(`processes in ${cgroups[0]} do not end`);
+}

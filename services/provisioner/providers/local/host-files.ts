@@ -1,0 +1,91 @@
+import { chmod, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { packageFile } from "../../../../libs/base/package-files.js";
+import { MIRROR_PATH } from "../../../../libs/debian/sources.js";
+import { SERVER_NAME } from "../../../../libs/pki/identity.js";
+import { type BaseImage, NODE_IN_IMAGE } from "./base-image.js";
+import { gatewayOf, type LabHost, type LabNetwork } from "./lab.js";
+import { RELAY_PORTS } from "./relay.js";
+
+export type HostSeed = Readonly<{
+  host: LabHost;
+  network: LabNetwork;
+  image: BaseImage;
+  joinToken: string;
+  ca: string;
+}>;
+
+const AGENT_IN_HOST = "/usr/lib/oakum-agent/agent.cjs";
+const CA_IN_HOST = "/etc/oakum-agent/ca.crt";
+
+function units({ address }: LabHost): Record<string, string> {
+  // A reused address keeps its hardware address, so no neighbour's cache goes stale. There is no default route.
+  const mac = ["02", "6f", ...address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"))].join(":");
+  return {
+    "oakum-network.service": `[Unit]
+Description=This host's address
+Wants=network.target
+Before=network.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=ip link set dev host0 address ${mac} up
+ExecStart=ip address replace ${address}/24 dev host0
+`,
+    "oakum-agent.service": `[Unit]
+Description=Oakum node agent
+After=network.target
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart=${NODE_IN_IMAGE} ${AGENT_IN_HOST}
+Restart=always
+RestartSec=1
+`,
+  };
+}
+
+/** Writes what makes one host differ from the base image into its overlay's upper folder. */
+export async function writeHostFiles(upper: string, { host, network, image, joinToken, ca }: HostSeed): Promise<void> {
+  async function put(path: string, content: string | Buffer, mode = 0o644): Promise<void> {
+    await mkdir(join(upper, dirname(path)), { recursive: true });
+    // These folders hide the base image's own, so their modes must not depend on our umask.
+    for (let folder = dirname(path); folder !== "/"; folder = dirname(folder)) await chmod(join(upper, folder), 0o755);
+    await writeFile(join(upper, path), content, { mode });
+    await chmod(join(upper, path), mode);
+  }
+
+  const [hub, publicHub] = [`${SERVER_NAME}:${RELAY_PORTS.hub}`, `${SERVER_NAME}:${RELAY_PORTS.publicHub}`];
+  await put("/etc/hostname", `${host.hostname}\n`);
+  await put("/etc/machine-id", `${host.machineUid.replaceAll("-", "")}\n`);
+  await put(
+    "/etc/hosts",
+    `127.0.0.1 localhost\n::1 localhost\n127.0.1.1 ${host.hostname}\n${gatewayOf(network)} ${SERVER_NAME}\n`,
+  );
+  await put(
+    "/etc/apt/sources.list",
+    image.codenames.map((codename) => `deb https://${publicHub}${MIRROR_PATH}${codename} ${codename} main\n`).join(""),
+  );
+  await put(
+    "/etc/apt/apt.conf.d/50oakum",
+    `Acquire::https::${SERVER_NAME}::CaInfo "${CA_IN_HOST}";\nAcquire::Languages "none";\nAPT::Install-Recommends "false";\n`,
+  );
+  await put(CA_IN_HOST, ca);
+  const gateway = gatewayOf(network);
+  const settings = {
+    hub: hub.replace(SERVER_NAME, gateway),
+    publicHub: publicHub.replace(SERVER_NAME, gateway),
+    joinToken,
+  };
+  await put("/etc/oakum-agent/agent.json", JSON.stringify(settings), 0o600);
+  await put(AGENT_IN_HOST, await readFile(packageFile("dist/oakum-agent.cjs")));
+
+  const wants = join(upper, "etc/systemd/system/multi-user.target.wants");
+  await mkdir(wants, { recursive: true });
+  for (const [name, content] of Object.entries(units(host))) {
+    await put(`/etc/systemd/system/${name}`, content);
+    await symlink(`../${name}`, join(wants, name));
+  }
+  await chmod(upper, 0o755);
+}

@@ -1,0 +1,180 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { mkdir, open, rename, rm, symlink, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { messageOf } from "../../../../libs/base/errors.js";
+import { readText, replaceFile } from "../../../../libs/base/files.js";
+import { lastLines, searchPath } from "../../../../libs/base/programs.js";
+import { Limiter, pollUntil, sleep } from "../../../../libs/base/waiting.js";
+import type { Installation } from "../../../../libs/system/installation.js";
+import type { Endpoint } from "../../../../libs/system/peers.js";
+import type { Logger } from "../../../../libs/telemetry/log.js";
+import { type Instance, instanceIdFor, type ProviderDriver, type StartRequest } from "../driver.js";
+import { type BaseImage, ensureBaseImage } from "./base-image.js";
+import { writeHostFiles } from "./host-files.js";
+import { gatewayOf, type Lab, type LabHost, type LabNetwork } from "./lab.js";
+import { startRelay } from "./relay.js";
+import { obstacleToLocalHosts } from "./requirements.js";
+
+const KEEPER = fileURLToPath(new URL("./keeper.js", import.meta.url));
+const PATIENCE_MS = 60_000;
+
+/** Real systemd-nspawn hosts on this machine. The lab's folder is named by the installation's id. */
+export class LocalDriver implements ProviderDriver {
+  readonly simulated = false;
+  readonly #lab: Lab;
+  readonly #installation: Installation;
+  readonly #findHub: () => Promise<Endpoint>;
+  readonly #log: Logger;
+  /** Opening the lab, closing it and handing out addresses must not interleave. */
+  readonly #turns = new Limiter(1);
+  #image: BaseImage | undefined;
+  #stopRelay: (() => void) | undefined;
+
+  constructor(lab: Lab, installation: Installation, findHub: () => Promise<Endpoint>, log: Logger) {
+    this.#lab = lab;
+    this.#installation = installation;
+    this.#findHub = findHub;
+    this.#log = log;
+  }
+
+  async prepare(signal: AbortSignal): Promise<void> {
+    await this.#baseImage(signal);
+  }
+
+  async ensureInstance(request: StartRequest, signal: AbortSignal): Promise<Instance> {
+    const lab = this.#lab;
+    const id = instanceIdFor("local", request.machine.metadata.uid);
+    const image = await this.#baseImage(signal);
+    const host = await this.#turns.run(async () => {
+      const network = await this.#open(signal);
+      return (await lab.host(id)) ?? (await this.#addHost(id, request, network, image));
+    });
+    const hasBooted = async (): Promise<boolean> => {
+      const failure = await readText(lab.hostPath(id, "failure"));
+      if (failure) throw new Error(failure);
+      return existsSync(lab.hostPath(id, "booted"));
+    };
+    if (!(await pollUntil(hasBooted, PATIENCE_MS, signal))) throw await this.#keeperError("the host did not boot");
+    return { id, addresses: [host.address] };
+  }
+
+  async destroyInstance(machineUid: string, signal: AbortSignal): Promise<void> {
+    const lab = this.#lab;
+    const id = instanceIdFor("local", machineUid);
+    if (existsSync(lab.hostPath(id))) {
+      await this.#turns.run(async () => {
+        await rm(lab.hostPath(id, "host.json"), { force: true });
+        await this.#open(signal);
+      });
+      const isGone = (): boolean => !existsSync(lab.hostPath(id));
+      if (!(await pollUntil(isGone, PATIENCE_MS, signal))) throw await this.#keeperError("the host did not go");
+    }
+    await this.#turns.run(() => this.#closeIfEmpty(signal));
+  }
+
+  /** Brings the hosts back after a reboot of the machine, and the relay after a restart of oakum. */
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      await this.#turns
+        .run(async () => ((await this.#lab.hostIds()).length > 0 ? this.#open(signal) : this.#closeIfEmpty(signal)))
+        .catch(
+          (error: unknown) => signal.aborted || this.#log.warn({ error: messageOf(error) }, "cannot run local hosts"),
+        );
+      await sleep(5_000, signal);
+    }
+    await this.#turns.run(async () => this.#closeRelay());
+  }
+
+  async #baseImage(signal: AbortSignal): Promise<BaseImage> {
+    if (this.#image && existsSync(this.#image.folder)) return this.#image;
+    const obstacle = await obstacleToLocalHosts(this.#lab.folder);
+    if (obstacle) throw new Error(obstacle);
+    this.#image = await ensureBaseImage(signal);
+    return this.#image;
+  }
+
+  async #open(signal: AbortSignal): Promise<LabNetwork> {
+    const lab = this.#lab;
+    signal.throwIfAborted();
+    await mkdir(lab.path("hosts"), { recursive: true, mode: 0o700 });
+    if (!existsSync(lab.path("wanted"))) await writeFile(lab.path("wanted"), "");
+    let keeperEnded = async (): Promise<boolean> => !(await lab.hasKeeper());
+    if (await keeperEnded()) keeperEnded = await this.#spawnKeeper();
+    await pollUntil(async () => existsSync(lab.path("up")) || keeperEnded(), PATIENCE_MS, signal);
+    const network = await lab.network();
+    if (!existsSync(lab.path("up")) || network === undefined)
+      throw await this.#keeperError("the hosts' network did not come up");
+    this.#stopRelay ??= await startRelay(gatewayOf(network), this.#findHub);
+    return network;
+  }
+
+  /** Resolves to a test of whether it has ended. */
+  async #spawnKeeper(): Promise<() => Promise<boolean>> {
+    await rm(this.#lab.path("up"), { force: true });
+    const [log, namespace] = [await open(this.#lab.path("keeper.log"), "w", 0o600), await open("/proc/self/ns/net")];
+    const isolated = ["--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
+    const keeper = spawn("unshare", [...isolated, process.execPath, KEEPER, this.#lab.folder], {
+      cwd: "/",
+      env: { PATH: searchPath() },
+      detached: true,
+      stdio: ["ignore", log.fd, log.fd, namespace.fd],
+    });
+    keeper.unref();
+    await once(keeper, "spawn").finally(() => Promise.all([log.close(), namespace.close()]));
+    return async () => keeper.exitCode !== null || keeper.signalCode !== null;
+  }
+
+  async #closeIfEmpty(signal: AbortSignal): Promise<void> {
+    const lab = this.#lab;
+    if (!existsSync(lab.path("hosts")) || (await lab.hostIds()).length > 0) return;
+    this.#closeRelay();
+    await rm(lab.path("wanted"), { force: true });
+    const hasEnded = async (): Promise<boolean> => !(await lab.hasKeeper());
+    if (!(await pollUntil(hasEnded, PATIENCE_MS, signal)))
+      throw await this.#keeperError("the hosts' network did not go");
+    for (const name of ["network.json", "drafts", "hosts"] as const)
+      await rm(lab.path(name), { recursive: true, force: true });
+  }
+
+  #closeRelay(): void {
+    this.#stopRelay?.();
+    this.#stopRelay = undefined;
+  }
+
+  /** The host's folder appears whole, by a rename, so a crash leaves either no host or a complete one. */
+  async #addHost(
+    id: string,
+    { machine, joinToken }: StartRequest,
+    network: LabNetwork,
+    image: BaseImage,
+  ): Promise<LabHost> {
+    const lab = this.#lab;
+    const others = await Promise.all((await lab.hostIds()).map((other) => lab.host(other)));
+    const address = Array.from({ length: 253 }, (_, index) => `${network.prefix}.${index + 2}`).find(
+      (candidate) => !others.some((other) => other?.address === candidate),
+    );
+    if (address === undefined) throw new Error("the local provider is limited to 253 hosts");
+    const { uid: machineUid, project, name: hostname } = machine.metadata;
+    const { cores = 0, memory: memoryBytes = 0 } = machine.spec.constraints ?? {};
+    const host: LabHost = { machineUid, project, hostname, address, cores, memoryBytes };
+
+    const draft = join(lab.path("drafts"), id);
+    await rm(lab.path("drafts"), { recursive: true, force: true });
+    for (const name of ["upper", "work", "root"]) await mkdir(join(draft, name), { recursive: true });
+    await symlink(image.folder, join(draft, "base"));
+    const ca = this.#installation.authority.certificate;
+    await writeHostFiles(join(draft, "upper"), { host, network, image, joinToken, ca });
+    await replaceFile(join(draft, "host.json"), JSON.stringify(host));
+    await rename(draft, lab.hostPath(id));
+    return host;
+  }
+
+  async #keeperError(what: string): Promise<Error> {
+    return new Error(
+      `${what}: ${lastLines((await readText(this.#lab.path("keeper.log"))) ?? "", 3) || "no cause was logged"}`,
+    );
+  }
+}

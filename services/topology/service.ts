@@ -1,0 +1,39 @@
+import { TopologyServiceService } from "../../libs/api/index.js";
+import { kinds } from "../../libs/api/kinds.js";
+import { implement } from "../../libs/rpc/handlers.js";
+import { readsOf } from "../../libs/system/reads.js";
+import type { Service, ServiceContext } from "../../libs/system/service.js";
+import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
+import { preview } from "./preview.js";
+
+export function topologyService({ store, peers }: ServiceContext): Service {
+  const reads = readsOf(store);
+  const api = implement(TopologyServiceService, {
+    getCluster: reads.get(kinds.cluster),
+    listClusters: reads.list(kinds.cluster),
+    watchClusters: reads.watch(kinds.cluster),
+    getClusterClass: reads.get(kinds.clusterClass),
+    listClusterClasses: reads.list(kinds.clusterClass),
+    watchClusterClasses: reads.watch(kinds.clusterClass),
+    getClusterClassRevision: reads.get(kinds.clusterClassRevision),
+    listClusterClassRevisions: reads.list(kinds.clusterClassRevision),
+    watchClusterClassRevisions: reads.watch(kinds.clusterClassRevision),
+    getMachineDeployment: reads.get(kinds.machineDeployment),
+    listMachineDeployments: reads.list(kinds.machineDeployment),
+    watchMachineDeployments: reads.watch(kinds.machineDeployment),
+    getMachineSet: reads.get(kinds.machineSet),
+    listMachineSets: reads.list(kinds.machineSet),
+    watchMachineSets: reads.watch(kinds.machineSet),
+  });
+  return {
+    implementations: [api],
+    planner: (proposal, signal) => preview(proposal, store, peers, signal),
+    controllers: {
+      kinds: TOPOLOGY_KINDS,
+      prepare(term) {
+        const controller = clusterController(term, peers);
+        return () => controller.run(term.signal);
+      },
+    },
+  };
+}
