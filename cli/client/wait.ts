@@ -44,6 +44,7 @@ export function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal:
         waiting = pending;
         if (pending.length === 0) break;
       }
+      progress.flush();
       stop?.throwIfAborted();
       if (waiting?.length === 0) continue;
       const reasons = (waiting ?? []).map((entry) => `\n  ${titleOf(entry)}: ${stateOf(entry.resource)}`);

@@ -1,12 +1,25 @@
 import { printable, tell } from "./terminal.js";
 
+/** States that pass quicker than this are not worth a line. */
+const PAUSE_MS = process.stderr.isTTY ? 100 : 1_000;
+
 /** A block that is redrawn on a terminal. Anywhere else, each line is printed when it changes. */
 export class Progress {
   readonly #startedAtMs = performance.now();
   #shown = new Map<string, string>();
+  #latest: ReadonlyMap<string, string> = new Map();
+  #timer: NodeJS.Timeout | undefined;
   #drawnLines = 0;
 
   show(states: ReadonlyMap<string, string>): void {
+    this.#latest = states;
+    this.#timer ??= setTimeout(() => this.flush(), PAUSE_MS);
+  }
+
+  flush(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    const states = this.#latest;
     if (process.stderr.isTTY) this.#redraw(states);
     else {
       const seconds = `${Math.round((performance.now() - this.#startedAtMs) / 1000)}s`.padStart(4);

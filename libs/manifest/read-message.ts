@@ -88,7 +88,7 @@ export class MessageReader {
         const entryPath = childPath(path, key);
         this.positions.set(entryPath, at);
         if (key === "__proto__") this.#report(at, entryPath, "this key is reserved; choose another");
-        return [key, this.#value(field, value, entryPath)];
+        return [key, this.#item(field, value, entryPath)];
       });
       return Object.fromEntries(entries);
     }
@@ -100,12 +100,17 @@ export class MessageReader {
     }
     return items.map((item, index) => {
       this.positions.set(childPath(path, index), item.at);
-      // A stand-in for an unreadable item keeps the later ones at their positions.
-      return this.#value(field, item, childPath(path, index)) ?? (field.message ? {} : "");
+      return this.#item(field, item, childPath(path, index));
     });
   }
 
+  /** A stand-in for an unreadable item keeps the others at their positions, and its list or map from looking empty. */
+  #item(field: DescField, tree: Tree, path: string): unknown {
+    return this.#value(field, tree, path) ?? (field.message ? {} : "");
+  }
+
   #value(field: DescField, tree: Tree, path: string): unknown {
+    if (tree.type === "reported") return void this.unreadable.push(path);
     const form = wordForm(field);
     if (form === undefined) return field.message && this.message(field.message, tree, path);
     if (tree.type !== "text") {
@@ -127,5 +132,11 @@ export class MessageReader {
 }
 
 function describe({ type }: Tree): string {
-  return { empty: "an empty value", text: "a single value", list: "a list", map: "keys and values" }[type];
+  return {
+    empty: "an empty value",
+    reported: "a broken alias",
+    text: "a single value",
+    list: "a list",
+    map: "keys and values",
+  }[type];
 }

@@ -1,13 +1,12 @@
 import { Composer, type CST, isAlias, isMap, isScalar, Lexer, LineCounter, type ParsedNode, Parser } from "yaml";
 import { childPath } from "../admission/field.js";
 import { MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "../admission/limits.js";
-import { quote } from "../base/text.js";
 import type { ManifestProblem, Position } from "./source.js";
 
-/** YAML with aliases and merge keys resolved. Every scalar is still the text that was typed. */
+/** YAML with aliases and merge keys resolved. Scalars are the text that was typed; `reported` stands for a fault. */
 export type Tree = Readonly<{ at: Position }> &
   (
-    | Readonly<{ type: "empty" }>
+    | Readonly<{ type: "empty" | "reported" }>
     | Readonly<{ type: "text"; text: string }>
     | Readonly<{ type: "list"; items: Tree[] }>
     | Readonly<{ type: "map"; entries: Map<string, TreeEntry> }>
@@ -49,6 +48,7 @@ function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> 
   yield* parser.end();
 }
 
+/** Its messages quote no value, as any could be a Secret's. */
 class TreeBuilder {
   readonly anchors = new Map<string, { tree: Tree; values: number; characters: number }>();
   readonly #locate: (offset: number) => Position;
@@ -66,7 +66,7 @@ class TreeBuilder {
     const at = this.#locate(node.range[0]);
     if (isAlias(node)) return this.#expand(node.source, node.range[0], path);
     if (node.tag && !PLAIN_TAG.test(node.tag))
-      this.#report(at, path, `the tag ${quote(node.tag)} is unknown; remove it`);
+      this.#report(at, path, "unknown tag; remove it, or put text that starts with ! in quotes");
     if (!isScalar(node) && depth >= MAX_DEPTH) throw new LimitError(node.range[0], TOO_DEEP);
 
     const before = { ...this.#all };
@@ -130,9 +130,9 @@ class TreeBuilder {
       this.#report(
         this.#locate(offset),
         path,
-        `the alias *${name} has no finished anchor &${name} above it in this document`,
+        "this alias has no finished anchor above it in its document; put text that starts with * in quotes",
       );
-      return { type: "empty", at: this.#locate(offset) };
+      return { type: "reported", at: this.#locate(offset) };
     }
     for (const tally of [this.#all, this.#aliased]) {
       tally.values += anchored.values;

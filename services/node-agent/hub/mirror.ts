@@ -13,6 +13,7 @@ import type { Logger } from "../../../libs/telemetry/log.js";
 
 const APT_HELPER = "/usr/lib/apt/apt-helper";
 const INDEX_STAYS_FRESH_MS = 5 * 60_000;
+const DOWNLOAD_TIMEOUT_MS = 600_000;
 const KEEP_MS = 30 * 86_400_000;
 /** No part may start with a dot, which rules out `..`. */
 const ARCHIVE_PATH = /^([a-z-]+)\/((?:dists|pool)(?:\/[A-Za-z0-9][A-Za-z0-9._+~-]*)+)$/;
@@ -21,11 +22,14 @@ const ARCHIVE_PATH = /^([a-z-]+)\/((?:dists|pool)(?:\/[A-Za-z0-9][A-Za-z0-9._+~-
 async function download(url: string, path: string): Promise<boolean> {
   if (isExecutable(APT_HELPER)) {
     // apt's own fetcher honours this machine's proxies, credentials and mirror lists.
-    const { code, stderr } = await tryRun([APT_HELPER, "-oAPT::Sandbox::User=root", "download-file", url, path]);
+    const { code, stderr } = await tryRun(
+      [APT_HELPER, "-oAPT::Sandbox::User=root", "-oAcquire::Retries=0", "download-file", url, path],
+      { timeoutMs: DOWNLOAD_TIMEOUT_MS },
+    );
     if (code !== 0 && !/ 404 |not found/i.test(stderr)) throw new Error(lastLines(stderr));
     return code === 0;
   }
-  const response = await fetch(url, { signal: AbortSignal.timeout(600_000) });
+  const response = await fetch(url, { signal: AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS) });
   if (response.status === 404) return false;
   if (!response.ok || response.body === null) throw new Error(`the archive answered ${response.status}`);
   await pipeline(response.body, (await open(path, "w")).createWriteStream());

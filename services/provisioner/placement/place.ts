@@ -1,6 +1,6 @@
 import type { Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { sortedByName } from "../../../libs/base/order.js";
+import { compareText, sortedByName } from "../../../libs/base/order.js";
 
 /** Machines with the same key are spread together. */
 export function spreadKey({ metadata, spec }: Whole<Machine>): string {
@@ -8,20 +8,28 @@ export function spreadKey({ metadata, spec }: Whole<Machine>): string {
 }
 
 /**
- * Gives each machine of one group that has no zone the one with the fewest of the group. Ties go by
- * name, for machines and for zones, so that a plan is kept.
+ * Gives a zone to each machine of one group that has none: the one with the fewest machines of the
+ * same owner, so that a group ends up balanced after a replacement too; then with the fewest of the
+ * whole group. Ties go by name, for machines and for zones, so that a plan is kept.
  */
 export function placeGroup(group: readonly Whole<Machine>[], zones: readonly string[]): Map<Whole<Machine>, string> {
+  const sizes = new Map<string, number>();
+  const ownerIn = (zone: string, { metadata }: Whole<Machine>): string => `${zone}/${metadata.owner?.uid}`;
+  const size = (key: string): number => sizes.get(key) ?? 0;
+  const countIn = (zone: string, machine: Whole<Machine>): void => {
+    for (const key of [zone, ownerIn(zone, machine)]) sizes.set(key, size(key) + 1);
+  };
   const staying = group.filter(({ metadata }) => metadata.deletingSince === undefined);
-  const tallies = [...zones]
-    .sort()
-    .map((zone) => ({ zone, size: staying.filter((m) => m.status.zone === zone).length }));
+  for (const machine of staying) countIn(machine.status.zone, machine);
+
   const placed = new Map<Whole<Machine>, string>();
-  if (tallies.length === 0) return placed;
   for (const machine of sortedByName(staying.filter(({ status }) => status.zone === "" && status.instanceId === ""))) {
-    const emptiest = tallies.reduce((best, tally) => (tally.size < best.size ? tally : best));
-    emptiest.size++;
-    placed.set(machine, emptiest.zone);
+    const [emptiest] = [...zones].sort(
+      (a, b) => size(ownerIn(a, machine)) - size(ownerIn(b, machine)) || size(a) - size(b) || compareText(a, b),
+    );
+    if (emptiest === undefined) break;
+    countIn(emptiest, machine);
+    placed.set(machine, emptiest);
   }
   return placed;
 }

@@ -11,11 +11,16 @@ const APT_OPTIONS = [
   "--yes",
   "-oDPkg::Lock::Timeout=10",
   "-oDpkg::Use-Pty=0",
+  // apt 2.6 can hang for good in its own delayed retries. The agent retries anyway.
+  "-oAcquire::Retries=0",
   // Otherwise a name that matches no package is tried as a regular expression.
   "-oAPT::Cmd::Pattern-Only=true",
   ...KEEP_CONFIG_FILES.map((option) => `-oDpkg::Options::=${option}`),
 ];
 const LISTS_STAY_FRESH_MS = 60_000;
+/** Downloads can be stopped safely, so they have a deadline. dpkg has none. */
+const UPDATE_TIMEOUT_MS = 600_000;
+const DOWNLOAD_TIMEOUT_MS = 3_600_000;
 
 export const QUERY_FORMAT = ["Package", "db:Status-Abbrev", "Version"].map((field) => `\${${field}}`).join("\t");
 
@@ -31,8 +36,8 @@ export function parseInstalled(output: string): Map<string, InstalledPackage> {
   return installed;
 }
 
-async function runUnattended(argv: Argv): Promise<void> {
-  const { code, stdout, stderr } = await tryRun(argv, { env: UNATTENDED });
+async function runUnattended(argv: Argv, timeoutMs = 0): Promise<void> {
+  const { code, stdout, stderr } = await tryRun(argv, { env: UNATTENDED, timeoutMs });
   if (code === 0) return;
   // apt prints the unmet dependencies, and dpkg the failing script's name, on standard output.
   const hints = stdout.split("\n").filter((line) => /Depends:|Conflicts:|Breaks:|^dpkg: error/.test(line));
@@ -61,7 +66,9 @@ export class Apt implements PackageManager {
     const held = requests.map(({ name }) => name).filter((name) => installed.get(name)?.held);
     for (const name of held) await this.setHold(name, false);
     try {
-      await runUnattended(["apt-get", ...APT_OPTIONS, ...flags, "install", "--", ...targets]);
+      const install = ["install", ...APT_OPTIONS, ...flags, "--", ...targets];
+      await runUnattended(["apt-get", "--download-only", ...install], DOWNLOAD_TIMEOUT_MS);
+      await runUnattended(["apt-get", ...install]);
     } finally {
       for (const name of held) await this.setHold(name, true);
     }
@@ -86,7 +93,7 @@ export class Apt implements PackageManager {
 
   async #updateLists(): Promise<void> {
     if (performance.now() - this.#updatedAtMs < LISTS_STAY_FRESH_MS) return;
-    await runUnattended(["apt-get", ...APT_OPTIONS, "--error-on=any", "update"]);
+    await runUnattended(["apt-get", ...APT_OPTIONS, "--error-on=any", "update"], UPDATE_TIMEOUT_MS);
     this.#updatedAtMs = performance.now();
   }
 }

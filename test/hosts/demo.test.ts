@@ -1,0 +1,80 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, chownSync, mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { isRoot } from "../../libs/base/folders.js";
+import { packageFile } from "../../libs/base/package-files.js";
+import { run, tryRun } from "../../libs/base/programs.js";
+import { eventually, scratch } from "../support/basics.js";
+import { containerCount, footprint, hostScratch, withRealHosts } from "../support/hosts.js";
+import { CLI } from "../support/oakum.js";
+
+const real = await withRealHosts();
+const NOBODY = 65534;
+
+test("npm start -- --once ends with each host's page and leaves nothing behind", real, async () => {
+  const [before, TMPDIR] = [await footprint(), hostScratch()];
+  const { code, stdout, stderr } = await tryRun(["npm", "start", "--silent", "--", "--once"], {
+    cwd: packageFile("."),
+    env: { TMPDIR },
+  });
+  assert.equal(code, 0, stderr);
+  assert.match(stdout, /^(shop-front-\w+ http:\/\/[\d.]+\/ Managed by oakum\n){3}$/);
+  assert.deepEqual(await footprint(), before);
+  assert.deepEqual(
+    readdirSync(TMPDIR).filter((name) => name.startsWith("oakum")),
+    [],
+  );
+});
+
+test("Ctrl-C while hosts are booting leaves nothing behind", real, async () => {
+  const [before, containers] = [await footprint(), containerCount()];
+  const demo = spawn(process.execPath, [CLI, "demo"], {
+    detached: true,
+    stdio: "ignore",
+    env: { ...process.env, TMPDIR: hostScratch() },
+  });
+  await eventually(() => assert.ok(containerCount() > containers), 300_000);
+  process.kill(-demo.pid, "SIGINT");
+  await once(demo, "exit");
+  assert.deepEqual(await footprint(), before);
+});
+
+test("a user who is not root is told why, and gets simulated hosts", async () => {
+  let command = [process.execPath, CLI];
+  const folder = scratch();
+  const home = join(folder, "home");
+  mkdirSync(home);
+  if (isRoot()) {
+    // The checkout and Node may lie where that user cannot read.
+    await run([
+      "cp",
+      "-r",
+      ...["dist", "examples", "node_modules", "package.json"].map(packageFile),
+      process.execPath,
+      folder,
+    ]);
+    await run(["chmod", "-R", "a+rX", folder]);
+    chmodSync(folder, 0o755);
+    chownSync(home, NOBODY, NOBODY);
+    command = [
+      "setpriv",
+      `--reuid=${NOBODY}`,
+      `--regid=${NOBODY}`,
+      "--clear-groups",
+      join(folder, "node"),
+      join(folder, "dist/cli/main.js"),
+    ];
+  }
+  const env = { HOME: home, TMPDIR: home, XDG_CACHE_HOME: join(home, "cache"), OAKUM_CACHE_DIR: "" };
+  const { code, stdout, stderr } = await tryRun([...command, "demo", "--once"], { cwd: home, env });
+  assert.equal(code, 0, stderr);
+  assert.match(stderr, /Using simulated hosts: real hosts need (root|Linux)/);
+  assert.match(stdout, /^(shop-front-\w+ \(simulated\): .*\n){3}$/);
+  assert.deepEqual(
+    readdirSync(home).filter((name) => name !== "cache"),
+    [],
+  );
+});

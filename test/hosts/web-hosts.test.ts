@@ -1,0 +1,236 @@
+// The example's whole life on real hosts. The tests run in order and build on each other.
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { edited, eventually, example } from "../support/basics.js";
+import { containerCount, footprint, hostScratch, pageOf, probe, realHosts, withRealHosts } from "../support/hosts.js";
+import { Oakum } from "../support/oakum.js";
+
+const PAGE = "Managed by oakum\n";
+const INDEX = "/var/www/html/index.html";
+const withReplicas = (amount) => example.replace("replicas: 3", `replicas: ${amount}`);
+
+describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
+  const oakum = new Oakum(join(hostScratch(), "data, with: odd characters"));
+  const instanceFolders = () => {
+    const [installation] = readdirSync(join(oakum.dataDir, "local"));
+    return readdirSync(join(oakum.dataDir, "local", installation, "hosts")).sort();
+  };
+  const repairedWithin30s = (check) => eventually(check, 30_000);
+  let untouched;
+  let otherContainers;
+  let hosts;
+
+  before(async () => {
+    [untouched, otherContainers] = [await footprint(), containerCount()];
+    await oakum.up();
+  });
+  after(() => oakum.server.stop());
+
+  async function assertExactly(amount) {
+    const machines = await oakum.list("machines");
+    assert.deepEqual([machines.length, containerCount() - otherContainers], [amount, amount]);
+    assert.deepEqual(machines.map(({ status }) => status.instanceId).sort(), instanceFolders());
+    hosts = await realHosts(oakum);
+    for (const host of hosts) assert.equal(await pageOf(host), PAGE);
+  }
+
+  test("after kill -9 in the middle of provisioning, a restart ends with exactly the wanted machines", async () => {
+    await oakum.ok(["apply", "-f", "-"], example);
+    await eventually(() => assert.ok(instanceFolders().length > 0), 600_000);
+    await oakum.server.stop("SIGKILL");
+    await oakum.up();
+    await eventually(async () => assert.match((await oakum.ok(["status", "shop"])).stdout, /making changes/), 120_000);
+    await oakum.server.stop("SIGKILL");
+    await oakum.up();
+    await oakum.converge(example);
+    await assertExactly(3);
+    assert.equal(await oakum.zones(), "abc");
+    assert.equal((await oakum.ok(["local", "exec", hosts[0].name, "--", "hostname"])).stdout, `${hosts[0].name}\n`);
+  });
+
+  test("hosts have no route out, and the link to them forwards nothing", async () => {
+    assert.match(await hosts[0].run(["ip", "route"]), /^[\d.]+\/24 dev host0 [^\n]*$/);
+    const [link] = (await footprint()).links.filter((name) => !untouched.links.includes(name));
+    assert.equal(readFileSync(`/proc/sys/net/ipv4/conf/${link}/forwarding`, "utf8"), "0\n");
+  });
+
+  test("a port that listens but is not listed is blocked, and 9100 answers members only", async () => {
+    const [host, member] = hosts;
+    for (const port of [8080, 9100]) {
+      await host.listenOn(port);
+      await eventually(async () => assert.ok(await host.reaches("127.0.0.1", port)));
+    }
+    assert.deepEqual(await Promise.all([80, 8080, 9100].map((port) => probe(host, port))), [
+      "open",
+      "dropped",
+      "dropped",
+    ]);
+    assert.deepEqual(await Promise.all([80, 8080, 9100].map((port) => member.reaches(host.address, port))), [
+      true,
+      false,
+      true,
+    ]);
+  });
+
+  test("a removed package, an edited file and a deleted table are each repaired within 30 s", async () => {
+    const [first, second, third] = hosts;
+    await third.sh("nft add table ip theirs; nft add chain ip theirs kept");
+    await first.sh("apt-get -oDPkg::Lock::Timeout=60 remove --yes nginx-light nginx");
+    await second.sh(`echo defaced > ${INDEX}; chmod 600 ${INDEX}; systemctl disable --now nginx`);
+    await third.sh("nft delete table inet oakum");
+    await repairedWithin30s(async () => {
+      assert.equal(await first.sh("dpkg-query --status nginx-light | grep ^Status"), "Status: install ok installed");
+      assert.equal(await pageOf(first), PAGE);
+      assert.deepEqual([await pageOf(second), await second.sh("systemctl is-enabled nginx")], [PAGE, "enabled"]);
+      assert.match(await third.sh("nft list table inet oakum"), /policy drop/);
+    });
+
+    const rules = await third.sh("nft list ruleset");
+    assert.match(rules, /chain kept/);
+    await third.sh("nft insert rule inet oakum input accept");
+    await repairedWithin30s(async () => assert.equal(await third.sh("nft list ruleset"), rules));
+    await eventually(async () => {
+      const repairs = (await oakum.json(["events", "host"])).items.filter(({ reason }) => reason === "DriftRepaired");
+      for (const what of [
+        "install package nginx-light",
+        `write file ${INDEX}`,
+        "the table is gone",
+        "the table was edited",
+      ]) {
+        assert.ok(
+          repairs.some(({ message }) => message.includes(what)),
+          what,
+        );
+      }
+    });
+  });
+
+  test("while oakum is down, hosts keep serving, repair drift and come back from a reboot", async () => {
+    const [rebooted, drifting] = hosts;
+    const [oldInit, steadyInit] = [await rebooted.init(), await drifting.init()];
+    await oakum.server.stop("SIGKILL");
+    await drifting.sh(`rm ${INDEX}`);
+    await rebooted.try(["systemctl", "reboot"]);
+    await repairedWithin30s(async () => assert.equal(await pageOf(drifting), PAGE));
+    await eventually(async () => {
+      assert.ok(![oldInit, undefined].includes(await rebooted.init()));
+      assert.equal(await pageOf(rebooted), PAGE);
+      assert.match(await rebooted.sh("nft list table inet oakum"), /policy drop/);
+    }, 120_000);
+    await oakum.up();
+    await oakum.converge(example);
+    await assertExactly(3);
+    assert.equal(await drifting.init(), steadyInit);
+  });
+
+  test("3 → 5 → 2 replicas keeps the zones balanced and the members current", async () => {
+    const [old] = hosts;
+    const known = hosts.map(({ name }) => name);
+    await old.listenOn(9100);
+    await oakum.converge(withReplicas(5));
+    await assertExactly(5);
+    assert.equal(await oakum.zones(), "aabbc");
+    assert.ok(await hosts.find(({ name }) => !known.includes(name)).reaches(old.address, 9100));
+
+    await oakum.converge(withReplicas(2));
+    await assertExactly(2);
+    assert.equal(new Set(await oakum.zones()).size, 2);
+    const set = JSON.parse(await hosts[0].sh("nft --json list set inet oakum cluster_ip")).nftables[1].set;
+    const last = (address) => Number(address.split(".")[3]);
+    const members = set.elem.flatMap((e) =>
+      e.prefix ? [last(e.prefix.addr), last(e.prefix.addr) + 1] : (e.range ?? [e]).map(last),
+    );
+    assert.deepEqual(members.sort(), hosts.map(({ address }) => last(address)).sort());
+  });
+
+  test("applying the same manifest again plans nothing and writes nothing, in the store or on a host", async () => {
+    const onHost = () =>
+      hosts[0].sh(
+        `stat -c '%i %y' ${INDEX} /var/lib/dpkg/status; systemctl show -p MainPID nginx; nft -a list ruleset`,
+      );
+    const state = async () => [await oakum.revision(), (await oakum.json(["events"])).items.length, await onHost()];
+    const earlier = await state();
+    assert.deepEqual(await oakum.plan(withReplicas(2)), []);
+    assert.match((await oakum.converge(withReplicas(2))).stdout, /^(\w+ \w+ unchanged\n){4}$/);
+    // Long enough for the agents to look at their hosts again.
+    await sleep(7_000);
+    assert.deepEqual(await state(), earlier);
+  });
+
+  test("a profile edit does on the hosts what its plan said, with users' text kept as text", async () => {
+    const [host] = hosts;
+    const odd = "/srv/-rf 'a' $(b) \"c\"";
+    const site = "server { listen 8081; return 200 'second site'; }";
+    const files = `  files:
+    ${JSON.stringify(odd)}: {content: "$(reboot)\\n", owner: www-data, mode: 0640}
+    /etc/nginx/conf.d/second.conf: {content: "${site}", restart: nginx}
+`;
+    const manifest = edited(withReplicas(2), "  files:\n", files)
+      .replace("telnet: {state: absent}", "hello: {version: 2.10}")
+      .replace(
+        "{ports: [80]}",
+        '{ports: [80, 8080-8085, 8081:8090], from: [10.0.0.0/8, 172.16.0.0/12, 10.1.0.0/16, 192.168.0.0/16, "2001:db8::/32"]}',
+      );
+    const planned = (await oakum.plan(manifest))
+      .filter(({ name }) => name === host.name)
+      .map(({ action, target }) => `${action} ${target}`);
+    assert.deepEqual(planned, ["allow http", "install hello", "write /etc/nginx/conf.d/second.conf", `write ${odd}`]);
+
+    await oakum.converge(manifest);
+    assert.equal(await (await fetch(`http://${host.address}:8081/`)).text(), "second site");
+    assert.deepEqual([await probe(host, 8090), await probe(host, 8091)], ["refused", "dropped"]);
+    assert.deepEqual(
+      [await host.run(["cat", odd]), await host.run(["stat", "-c", "%U %a", odd])],
+      ["$(reboot)", "www-data 640"],
+    );
+    assert.equal(await host.sh("apt-mark showhold"), "hello");
+
+    await oakum.converge(
+      withReplicas(2)
+        .replace("telnet", "hello")
+        .replace(/ {2}firewall:[^-]*/, ""),
+    );
+    assert.equal(
+      await host.sh("apt-mark showhold; command -v hello || true; nft list tables | grep oakum || true"),
+      "",
+    );
+    assert.equal(await host.run(["cat", odd]), "$(reboot)");
+  });
+
+  test("what cannot be done is named in the program's own words, and the rest still converges", async () => {
+    await oakum.ok(
+      ["apply", "-f", "-"],
+      edited(withReplicas(2), "telnet: {state: absent}", "no-such-package: {}").replace("Managed", "Still managed"),
+    );
+    await eventually(async () => {
+      assert.match((await oakum.ok(["status", "shop"])).stdout, /package no-such-package: .*Unable to locate package/);
+      assert.equal(await pageOf(hosts[0]), "Still managed by oakum\n");
+    }, 120_000);
+    await oakum.converge(withReplicas(2));
+  });
+
+  test("constraints limit a host, and deleting the cluster leaves no instance, process, mount, link or cgroup", async () => {
+    const limited = edited(
+      withReplicas(1),
+      "{provider: lab}",
+      "{provider: lab, constraints: {cores: 1, memory: 1GiB}}",
+    );
+    await oakum.converge(edited(limited, "class: web", "class: web\n  classRevision: latest"));
+    await assertExactly(1);
+    const cgroups = (await footprint()).cgroups.split("\n").filter((path) => path.endsWith(instanceFolders()[0]));
+    const limits = cgroups.flatMap((path) =>
+      readdirSync(path)
+        .filter((name) => /^memory\.(max|limit_in_bytes)$/.test(name))
+        .map((name) => readFileSync(join(path, name), "utf8")),
+    );
+    assert.deepEqual(limits, [`${2 ** 30}\n`]);
+
+    await oakum.deleteCluster("shop");
+    assert.deepEqual([await oakum.names("machines"), await oakum.names("hosts")], [[], []]);
+    assert.equal(await oakum.server.stop(), 0);
+    assert.deepEqual(await footprint(), untouched);
+  });
+});

@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { connect } from "node:net";
+import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
+import { isRoot } from "../../libs/base/folders.js";
+import { run, tryRun } from "../../libs/base/programs.js";
+import { findHostInit } from "../../services/provisioner/providers/local/enter.js";
+import { scratch, unless } from "./basics.js";
+
+/** A folder on a disk, for real hosts' files. */
+export const hostScratch = () => scratch(isRoot() ? "/var/tmp" : undefined);
+
+/** Installs what real hosts need, as the demo does. Resolves to test options. */
+export const withRealHosts = async () => unless(await prepareForRealHosts(hostScratch()));
+
+export async function realHosts(oakum, ...selector) {
+  return (await oakum.list("machines", ...selector)).map(({ metadata: { name }, status }) => {
+    const host = {
+      name,
+      address: status.addresses[0],
+      init: () => findHostInit(oakum.dataDir, "default", name),
+      async try(argv, input) {
+        const env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin", TMPDIR: "/tmp", DEBIAN_FRONTEND: "noninteractive" };
+        return tryRun(["nsenter", `--target=${await host.init()}`, "--all", "--", ...argv], { input, env });
+      },
+      async run(argv, input) {
+        const { code, stdout, stderr } = await host.try(argv, input);
+        assert.equal(code, 0, `${argv.join(" ")} on ${name}: ${stdout}${stderr}`);
+        return stdout.trim();
+      },
+      sh: (script) => host.run(["bash", "-euo", "pipefail", "-c", script]),
+      listenOn(port) {
+        const server = `require("net").createServer((s) => s.on("error", () => {}).end()).listen(${port})`;
+        return host.run(["systemd-run", `--unit=listen-${port}`, "/usr/lib/oakum-agent/node", "-e", server]);
+      },
+      reaches: async (address, port) =>
+        (await host.try(["timeout", "2", "bash", "-c", `</dev/tcp/${address}/${port}`])).code === 0,
+    };
+    return host;
+  });
+}
+
+/** From this machine: `open`, `refused`, or `dropped` if nothing answers. */
+export function probe(host, port) {
+  return new Promise((resolve) => {
+    const socket = connect({ host: host.address, port, timeout: 2_000 });
+    const finish = (state) => () => resolve(state) ?? socket.destroy();
+    socket.on("connect", finish("open")).on("error", finish("refused")).on("timeout", finish("dropped"));
+  });
+}
+
+export async function pageOf(host) {
+  const response = await fetch(`http://${host.address}/`, {
+    headers: { connection: "close" },
+    signal: AbortSignal.timeout(3_000),
+  });
+  return response.text();
+}
+
+function commandLines() {
+  return readdirSync("/proc")
+    .filter((name) => /^\d+$/.test(name))
+    .flatMap((pid) => {
+      try {
+        return readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
+      } catch {
+        return [];
+      }
+    });
+}
+
+export const containerCount = () => commandLines().filter((line) => line.startsWith("systemd-nspawn")).length;
+
+const GLOBAL_SETTINGS = [
+  "kernel/hostname",
+  "kernel/pid_max",
+  "kernel/panic_on_oops",
+  "vm/overcommit_memory",
+  "fs/file-max",
+  "fs/protected_regular",
+  "net/ipv4/ip_forward",
+];
+
+/** Everything on this machine that hosts could leave behind or alter. */
+export async function footprint() {
+  return {
+    processes: commandLines().filter((line) =>
+      /^(systemd-nspawn|unshare|\/usr\/lib\/systemd\/systemd |\S*\/postgres -D \/proc)|keeper\.js|agent\.cjs/.test(
+        line,
+      ),
+    ),
+    mounts: readFileSync("/proc/mounts", "utf8"),
+    links: readdirSync("/sys/class/net"),
+    cgroups: (await tryRun(["find", "/sys/fs/cgroup", "-name", "oakum-*"])).stdout,
+    settings: await run(["cat", ...GLOBAL_SETTINGS.map((name) => `/proc/sys/${name}`)]),
+  };
+}

@@ -1,0 +1,14 @@
+import { join } from "node:path";
+import { cacheDir } from "../../libs/base/folders.js";
+import { findProgram, isExecutable, run } from "../../libs/base/programs.js";
+
+/** A program from the PATH, or else from conda-forge. Resolves to `{ path }` or `{ obstacle }`. */
+export async function condaTool(name) {
+  const prefix = join(cacheDir(), "test-tools", name);
+  const path = findProgram(name) ?? join(prefix, "bin", name);
+  if (isExecutable(path)) return { path };
+  if (!findProgram("micromamba"))
+    return { obstacle: `${name} is not installed, and there is no micromamba to fetch it with` };
+  await run(["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge", name]);
+  return { path };
+}
