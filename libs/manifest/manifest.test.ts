@@ -182,6 +182,14 @@ for (const [fault, [content, want]] of Object.entries(REFUSED)) {
   });
 }
 
+test("a no-break space that breaks the syntax is pointed out", async () => {
+  const lines = await problems(change("kind: Provider", "kind:\u00a0Provider"));
+  assert.ok(
+    lines.includes("m.yaml:3:6: document: this is a no-break space; replace it with a plain one"),
+    lines.join(),
+  );
+});
+
 test("input at the limits is read", async () => {
   assert.equal((await read(bigFile("a", 1024 * 1024 - 100))).length, 1);
   assert.doesNotMatch((await problems(`${"[".repeat(64)}x${"]".repeat(64)}`)).join(), /depth/);

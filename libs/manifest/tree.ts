@@ -173,6 +173,10 @@ export function parseTrees(
         // What follows the colon can be a piece of the file, and so of a Secret.
         const message = `not valid YAML: ${error.message.replace(/: .*/s, "")}`;
         problems.push({ at: locate(error.pos[0]), field: "", message });
+        // Text pasted from a web page has these, and the parser's complaint gives no hint of them.
+        const oddSpace = text.slice(document.range[0], document.range[2]).search(/(?<=^ *|[:-])\u00a0/m);
+        const remedy = "this is a no-break space; replace it with a plain one";
+        if (oddSpace >= 0) problems.push({ at: locate(document.range[0] + oddSpace), field: "", message: remedy });
         result.complete = false;
       } else result.trees.push(builder.build(document.contents, locate(0), "", 0));
     }
