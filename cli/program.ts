@@ -1,22 +1,8 @@
-import { type Command, InvalidArgumentError, Option, program } from "commander";
+import { type Command, Option, program } from "commander";
 import { release } from "../libs/base/package-files.js";
-import { parseDurationMs } from "../libs/manifest/units.js";
+import { addHostCommands } from "./host-program.js";
+import { duration, files, output, positive, project, repeated, timeout } from "./options.js";
 
-function duration(text: string): number {
-  const ms = parseDurationMs(text);
-  if (ms === undefined || ms > 2 ** 31 - 1)
-    throw new InvalidArgumentError("Write a duration of up to 24d, such as 90s or 1h30m.");
-  return ms;
-}
-
-const files = (): Option =>
-  new Option("-f, --file <path>", "a manifest, a folder of them, or - for standard input; can be repeated")
-    .argParser((path, earlier: string[] = []) => [...earlier, path])
-    .makeOptionMandatory();
-const output = (): Option => new Option("-o, --output <format>", "print for programs").choices(["json", "yaml"]);
-const project = (): Option => new Option("-p, --project <name>", "the project").default("default");
-const timeout = (): Option =>
-  new Option("--timeout <duration>", "how long --wait waits").argParser(duration).default(600_000, "10m");
 const dataDir = (): Option =>
   new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
 const database = (): Option => new Option("--database-url <url>", "a Postgres server").env("OAKUM_DATABASE_URL");
@@ -28,6 +14,54 @@ function listening(command: Command): Command {
     .option("--listen <host:port>", "the API's address; port 0 picks a free one", "127.0.0.1:7443")
     .option("--listen-public <host:port>", "the hub's address for enrolment and packages (default: the next port)")
     .option("--advertise <name>", "the name or address by which others reach this process");
+}
+
+function addFleetCommands(): void {
+  addHostCommands(program, () => import("./commands/host/hold.js"))
+    .command("label")
+    .description("set and remove a host's labels")
+    .argument("<name>")
+    .argument("<label...>", "KEY=VALUE sets one, and KEY- removes one")
+    .addOption(project())
+    .addOption(output())
+    .action(async (name, words, options) => (await import("./commands/host/label.js")).label(name, words, options));
+  program
+    .command("logs")
+    .description("show the end of a host's journal; the request is recorded")
+    .argument("<host>")
+    .option("-u, --unit <unit>", "only this systemd unit")
+    .option("-n, --lines <count>", "at most this many, up to 5000", positive, 200)
+    .option("--since <duration>", "only lines younger than this", duration)
+    .addOption(project())
+    .addOption(output())
+    .action(async (host, options) => (await import("./commands/logs.js")).logs(host, options));
+
+  const token = program.command("token").description("enrol hosts that you already have");
+  token
+    .command("create")
+    .description("print a command that installs the agent on a host and enrols it")
+    .option("--label <key=value>", "a label for the host; can be repeated", repeated)
+    .option("--profile <name>", "a HostProfile for the host; can be repeated", repeated)
+    .option("--name <name>", "the host's name (default: its own, in lower case)")
+    .option("--uses <count>", "how many hosts it can enrol", positive, 1)
+    .addOption(new Option("--ttl <duration>", "how long it lasts").argParser(duration).default(3_600_000, "1h"))
+    .option("--hub <host:port>", "where the host reaches the hub (default: what the hub advertises)")
+    .option("--public-hub <host:port>", "likewise for the hub's public listener")
+    .addOption(project())
+    .addOption(output())
+    .action(async (options) => (await import("./commands/token.js")).createToken(options));
+  token
+    .command("revoke")
+    .description("end a token; the hosts that it has enrolled stay")
+    .argument("<id>")
+    .addOption(project())
+    .action(async (id, options) => (await import("./commands/token.js")).revokeToken(id, options));
+  program
+    .command("agent-package")
+    .description("pack the agent, with Node, for your own repository")
+    .argument("<file>", "ending in .deb or .rpm")
+    .option("--node <path>", "the Node program to pack, which sets the architecture (default: this one)")
+    .action(async (file, options) => (await import("./commands/agent-package.js")).agentPackage(file, options));
 }
 
 /** Each command's module is loaded only when it runs. */
@@ -116,6 +150,7 @@ export function buildProgram(): Command {
     .addOption(project())
     .addOption(output())
     .action(async (kind, name, options) => (await import("./commands/events.js")).events(kind, name, options));
+  addFleetCommands();
   program
     .command("local")
     .description("work with the local provider's hosts, as root on the machine that runs them")

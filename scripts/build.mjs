@@ -46,6 +46,7 @@ function generateApi() {
   rmSync("libs/api/generated", { recursive: true, force: true });
   buf("generate");
   buf("build", "--as-file-descriptor-set", "-o", "dist/descriptors.binpb");
+  buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "dist/descriptors-bare.binpb");
 }
 
 async function compile(sources) {
@@ -54,14 +55,19 @@ async function compile(sources) {
     rmSync(join("dist", folder), { recursive: true, force: true });
   const options = { platform: "node", target: "node20", logLevel: "warning" };
   await build({ ...options, entryPoints: sources, outdir: "dist", outbase: ".", format: "esm", sourcemap: true });
-  // Hosts get the agent as one file.
+  // Hosts get the agent as one file, and its launcher as another.
+  const define = {
+    OAKUM_RELEASE: JSON.stringify(JSON.parse(readFileSync("package.json", "utf8")).version),
+    OAKUM_DESCRIPTORS: JSON.stringify(readFileSync("dist/descriptors-bare.binpb", "base64")),
+    "import.meta.url": '""',
+  };
+  const bundled = { ...options, bundle: true, minify: true, define };
+  await build({ ...bundled, entryPoints: ["cli/agent-main.ts"], outfile: "dist/oakum-agent.cjs" });
   await build({
-    ...options,
-    entryPoints: ["services/node-agent/agent/main.ts"],
-    outfile: "dist/oakum-agent.cjs",
-    bundle: true,
-    minify: true,
-    define: { OAKUM_RELEASE: JSON.stringify(JSON.parse(readFileSync("package.json", "utf8")).version) },
+    ...bundled,
+    entryPoints: ["services/node-agent/agent/launch.ts"],
+    outfile: "dist/oakum-launch.cjs",
+    banner: { js: "#!/usr/lib/oakum-agent/node" },
   });
   chmodSync("dist/cli/main.js", 0o755);
 }
@@ -70,6 +76,10 @@ const lock = ["package-lock.json"].filter((path) => existsSync(path));
 await whenChanged("node_modules/.oakum-installed", lock, install);
 mkdirSync("dist", { recursive: true });
 if (!existsSync("libs/api/generated")) rmSync("dist/.api", { force: true });
-await whenChanged("dist/.api", [...lock, "buf.gen.yaml", ...filesIn(["proto"], ".proto")], generateApi);
+await whenChanged(
+  "dist/.api",
+  [...lock, "buf.gen.yaml", "scripts/build.mjs", ...filesIn(["proto"], ".proto")],
+  generateApi,
+);
 const sources = filesIn(["cli", "libs", "services", "test"], ".ts");
 await whenChanged("dist/.code", [...lock, "package.json", "scripts/build.mjs", ...sources], () => compile(sources));

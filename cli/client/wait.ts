@@ -1,5 +1,5 @@
 import { LATEST } from "../../libs/admission/rules/cluster.js";
-import { converges, isReady } from "../../libs/api/conditions.js";
+import { converges, isReady, restingReason } from "../../libs/api/conditions.js";
 import type { Applied } from "../../libs/api/index.js";
 import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../libs/api/labels.js";
@@ -80,7 +80,9 @@ function judgeApplied(applied: readonly Applied[]): Judge {
       (entry) => converges(entry.resource) && dependencies(entry).some(([, wanted]) => wanted),
     );
     const isDone = (entry: Entry): boolean =>
-      isReady(entry.resource) && dependencies(entry).every(([seen, wanted = 0]) => seen >= wanted);
+      // What is held or only observed is as far as oakum may take it.
+      (isReady(entry.resource) || restingReason(entry.resource) !== undefined) &&
+      dependencies(entry).every(([seen, wanted = 0]) => seen >= wanted);
     return { followed, pending: followed.filter((entry) => !isDone(entry)) };
   };
 }

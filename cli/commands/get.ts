@@ -9,7 +9,7 @@ import { print, table, tell } from "../output/terminal.js";
 
 type GetOptions = ProjectOptions & OutputOptions & Readonly<{ selector?: string; watch?: boolean }>;
 
-export async function showList(api: Api, kind: Kind, { project, selector, output }: GetOptions): Promise<void> {
+async function showList(api: Api, kind: Kind, { project, selector, output }: GetOptions): Promise<void> {
   const entries = (await listAll(api, kind, project, selector)).map((resource) => ({ kind, resource }));
   if (output) printData({ items: entries.map(printResource) }, output);
   else if (entries.length === 0) tell(`No ${kind.plural.toLowerCase()}${selector ? " match" : ""}.`);

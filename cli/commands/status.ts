@@ -1,11 +1,29 @@
-import { type Entry, type Kind, kinds } from "../../libs/api/kinds.js";
+import { isReady } from "../../libs/api/conditions.js";
+import type { DisruptionBudget, Host } from "../../libs/api/index.js";
+import { type Entry, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { printResource } from "../../libs/manifest/print.js";
 import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
-import { simulatedMark, stateOf } from "../output/columns.js";
+import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
-import { print, table } from "../output/terminal.js";
-import { showList } from "./get.js";
+import { print, table, tell } from "../output/terminal.js";
+
+type Parts = readonly (readonly [Kind, readonly Entry["resource"][]])[];
+
+const entriesOf = (parts: Parts): Entry[] =>
+  parts.flatMap(([kind, all]) => all.map((resource) => ({ kind, resource })));
+
+/** What a host's own state does not say: that names only the first problem. */
+function remarksOn({ status: { problems, warnings, hold } }: Whole<Host>): string[] {
+  const further = problems.slice(hold ? 0 : 1).map(({ area, target, message }) => `${area} ${target}: ${message}`);
+  return [...further, ...warnings.map((warning) => `warning: ${warning}`)];
+}
+
+function budgetLines(budgets: readonly Whole<DisruptionBudget>[]): string[] {
+  return budgets
+    .filter((budget) => !isReady(budget))
+    .map((budget) => `Permits of ${budget.metadata.name}, ${budget.status.waitingHosts} waiting. ${stateOf(budget)}`);
+}
 
 export async function showCluster(
   api: Api,
@@ -14,27 +32,26 @@ export async function showCluster(
 ): Promise<void> {
   const cluster = await getOne(api, kinds.cluster, project, name);
   const selector = `${CLUSTER_LABEL}=${name}`;
-  const [deployments, machines, hosts] = await Promise.all([
+  const [deployments, machines, hosts, budgets] = await Promise.all([
     listAll(api, kinds.machineDeployment, project, selector),
     listAll(api, kinds.machine, project, selector),
     listAll(api, kinds.host, project, selector),
+    listAll(api, kinds.disruptionBudget, project, selector),
   ]);
   if (output) {
-    const parts: [Kind, Entry["resource"][]][] = [
+    const parts: Parts = [
       [kinds.cluster, [cluster]],
       [kinds.machineDeployment, deployments],
       [kinds.machine, machines],
       [kinds.host, hosts],
+      [kinds.disruptionBudget, budgets],
     ];
-    return printData(
-      { items: parts.flatMap(([kind, all]) => all.map((resource) => printResource({ kind, resource }))) },
-      output,
-    );
+    return printData({ items: entriesOf(parts).map(printResource) }, output);
   }
 
   const state = (kind: Kind, resource: Entry["resource"]): string =>
     stateOf(resource) + simulatedMark({ kind, resource });
-  const problemsOn = new Map(hosts.map(({ metadata, status }) => [metadata.name, status.problems]));
+  const remarks = new Map(hosts.map((host) => [host.metadata.name, remarksOn(host)]));
   const rows = [
     [
       `Cluster ${name}`,
@@ -56,17 +73,34 @@ export async function showCluster(
         where,
         state(kinds.machine, machine),
       ]);
-      // The machine's own state already names the first.
-      for (const { area, target, message } of problemsOn.get(machine.metadata.name)?.slice(1) ?? []) {
-        rows.push([trunk, "", `${area} ${target}: ${message}`]);
-      }
+      for (const remark of remarks.get(machine.metadata.name) ?? []) rows.push([trunk, "", remark]);
     }
   }
-  for (const line of table(rows)) print(line);
+  for (const line of [...table(rows), ...budgetLines(budgets)]) print(line);
+}
+
+/** The clusters, the hosts that are in none, and any other host that is held or has a warning. */
+async function showFleet(api: Api, { project, output }: ProjectOptions & OutputOptions): Promise<void> {
+  const [clusters, allHosts, budgets] = await Promise.all([
+    listAll(api, kinds.cluster, project),
+    listAll(api, kinds.host, project),
+    listAll(api, kinds.disruptionBudget, project),
+  ]);
+  const hosts = allHosts.filter(
+    ({ metadata, status }) => !metadata.labels[CLUSTER_LABEL] || status.hold || status.warnings.length > 0,
+  );
+  const [ofClusters, ofHosts] = [entriesOf([[kinds.cluster, clusters]]), entriesOf([[kinds.host, hosts]])];
+  if (output) return printData({ items: [...ofClusters, ...ofHosts].map(printResource) }, output);
+  const remarks = hosts.flatMap((host) => remarksOn(host).map((remark) => `${host.metadata.name}: ${remark}`));
+  const blocks = [table(rowsOf(ofClusters)), table(rowsOf(ofHosts)), [...remarks, ...budgetLines(budgets)]].filter(
+    (lines) => lines.length > 0,
+  );
+  if (blocks.length === 0) tell("No clusters and no hosts.");
+  for (const line of blocks.flatMap((lines, index) => (index > 0 ? ["", ...lines] : lines))) print(line);
 }
 
 export function status(cluster: string | undefined, options: ProjectOptions & OutputOptions): Promise<void> {
   return withApi("status", (api) =>
-    cluster === undefined ? showList(api, kinds.cluster, options) : showCluster(api, cluster, options),
+    cluster === undefined ? showFleet(api, options) : showCluster(api, cluster, options),
   );
 }

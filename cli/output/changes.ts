@@ -1,7 +1,9 @@
 import type { Change } from "../../libs/api/index.js";
 import { groupBy } from "../../libs/base/order.js";
 import { count, listSome } from "../../libs/base/text.js";
-import { table } from "./terminal.js";
+import { printMessage } from "../../libs/manifest/print.js";
+import { type OutputOptions, printData } from "./formats.js";
+import { print, table } from "./terminal.js";
 
 const SIGNS: Readonly<Record<string, string>> = { create: "+", update: "~", delete: "-" };
 
@@ -26,10 +28,17 @@ export function describeChanges(changes: readonly Change[]): string[] {
   ].map(([name, steps]) => ({
     name,
     mark: mark(steps[0]),
-    steps: table(steps.map(({ action, area, target, detail }) => [`  ${action}`, `${area} ${target}`, detail])),
+    steps: table(steps.map((c) => [`${c.disruptive ? "!" : " "} ${c.action}`, `${c.area} ${c.target}`, c.detail])),
   }));
   for (const alike of groupBy(hosts, (host) => host.mark + host.steps.join("\n")).values()) {
     lines.push("", `On ${listSome(alike.map(({ name }) => name))}${alike[0]?.mark}:`, ...(alike[0]?.steps ?? []));
   }
-  return [...lines, "", `${count(changes.length, "change")}.`];
+  const disruptive = changes.filter((change) => change.disruptive).length;
+  const tally = `${count(changes.length, "change")}${disruptive > 0 ? `, ${disruptive} disruptive (!)` : ""}.`;
+  return [...lines.slice(lines[0] === "" ? 1 : 0), "", tally];
+}
+
+export function showChanges(changes: readonly Change[], { output }: OutputOptions): void {
+  if (output) printData({ changes: changes.map((change) => printMessage("oakum.common.v1.Change", change)) }, output);
+  else for (const line of describeChanges(changes)) print(line);
 }

@@ -1,4 +1,4 @@
-import { conditionOf, converges, isCurrent, READY } from "../../libs/api/conditions.js";
+import { conditionOf, converges, HELD, isCurrent, READY } from "../../libs/api/conditions.js";
 import { ConditionStatus } from "../../libs/api/index.js";
 import { type AnyResource, type Entry, isKind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
@@ -14,7 +14,7 @@ export function stateOf(resource: AnyResource): string {
   const ready = conditionOf(resource, READY);
   if (ready === undefined || !isCurrent(resource)) return resource.metadata.deletingSince ? "Deleting" : "Pending";
   if (ready.status !== ConditionStatus.TRUE) return `${ready.reason}: ${ready.message}`;
-  return resource.metadata.deletingSince ? "Deleting" : "Ready";
+  return resource.metadata.deletingSince ? "Deleting" : ready.reason === HELD ? `Ready, ${ready.message}` : "Ready";
 }
 
 export function simulatedMark(entry: Entry): string {
@@ -51,6 +51,13 @@ function ownColumns(entry: Entry): Record<string, string | number> {
     return { TYPE: entry.resource.spec.type, ZONES: entry.resource.spec.zones.join(",") };
   if (isKind(entry, kinds.clusterClass))
     return { PROVISIONER: entry.resource.spec.provisioner, REVISION: entry.resource.metadata.generation };
+  if (isKind(entry, kinds.disruptionBudget)) {
+    return {
+      PERMITS: Object.keys(entry.resource.spec.permits).sort().join(","),
+      WAITING: entry.resource.status.waitingHosts,
+    };
+  }
+  if (isKind(entry, kinds.operation)) return { HOST: entry.resource.spec.host };
   if (isKind(entry, kinds.clusterMembership)) return { MEMBERS: entry.resource.spec.members.length };
   return isKind(entry, kinds.secret) ? { KEYS: entry.resource.status.keys.join(",") } : {};
 }

@@ -1,5 +1,5 @@
-import type { Secret } from "../api/index.js";
-import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, type Whole } from "../api/kinds.js";
+import type { Secret, SecretKey } from "../api/index.js";
+import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, secretsOf, type Whole } from "../api/kinds.js";
 import { nearest, quote, suggest } from "../base/text.js";
 import { bindCluster, checkFollowers } from "./class-revisions.js";
 import { Field, type Findings, isName, type Mention, type Problem } from "./field.js";
@@ -7,6 +7,7 @@ import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARG
 import { admitCluster, admitClusterClass } from "./rules/cluster.js";
 import { admitHostProfile } from "./rules/host-profile.js";
 import { admitMetadata } from "./rules/metadata.js";
+import { admitProject } from "./rules/project.js";
 import { admitProvider } from "./rules/provider.js";
 import { admitSecret } from "./rules/secret.js";
 import { entryKey, type Stored, World } from "./world.js";
@@ -33,6 +34,7 @@ function admitAlone({ kind, resource: given }: Entry, root: Field): Entry {
   }
   admitMetadata(entry, root.at("metadata"));
   const spec = root.at("spec");
+  if (isKind(entry, kinds.project)) admitProject(entry.resource, spec);
   if (isKind(entry, kinds.secret)) admitSecret(entry.resource, spec);
   if (isKind(entry, kinds.provider)) admitProvider(entry.resource, spec);
   if (isKind(entry, kinds.hostProfile)) admitHostProfile(entry.resource, spec);
@@ -63,14 +65,16 @@ async function checkChange(entry: Entry, root: Field, world: World): Promise<voi
     }
   }
   if (isKind(entry, kinds.secret)) {
-    for (const profile of await world.allStored(kinds.hostProfile, project)) {
-      if (world.given(kinds.hostProfile, project, profile.metadata.name)) continue;
-      for (const { secret } of Object.values(profile.spec.files)) {
-        if (secret?.name !== name || entry.resource.status.keys.includes(secret.key)) continue;
-        root
-          .at("spec", "data")
-          .report(`HostProfile ${profile.metadata.name} uses the entry ${quote(secret.key)}; keep it`);
-      }
+    const keepEntry = (user: string, secret: SecretKey | undefined): void => {
+      if (secret?.name !== name || entry.resource.status.keys.includes(secret.key)) return;
+      root.at("spec", "data").report(`${user} uses the entry ${quote(secret.key)}; keep it`);
+    };
+    for (const { metadata, spec } of await world.allStored(kinds.hostProfile, project)) {
+      if (world.given(kinds.hostProfile, project, metadata.name)) continue;
+      for (const secret of secretsOf(spec)) keepEntry(`HostProfile ${metadata.name}`, secret);
+    }
+    if (!world.given(kinds.project, "", project)) {
+      keepEntry(`Project ${project}`, (await world.stored(kinds.project, "", project))?.spec.proxy?.password);
     }
   }
 }
@@ -123,7 +127,8 @@ export async function admit(input: readonly Entry[], surroundings: Surroundings)
   for (const mention of findings.mentions) {
     const from = entries[mention.field.index];
     if (from === undefined || !reachable(from)) continue;
-    const project = mention.kind.inProject ? from.resource.metadata.project : "";
+    // A Project refers to what is inside it.
+    const project = mention.kind.inProject ? from.resource.metadata.project || from.resource.metadata.name : "";
     await checkMention(mention, project, world, surroundings === "anything");
   }
   return { entries, world, warnings, problems: findings.problems.sort((a, b) => a.index - b.index) };

@@ -60,6 +60,14 @@ export class Field {
     return choice;
   }
 
+  /** gRPC lets any number through as an enum. Zero becomes the fallback, and is refused if there is none. */
+  enumValue<T extends number>(value: T, known: Record<string, T>, fallback?: T): T {
+    if (!Object.values(known).includes(value) || (value === 0 && fallback === undefined)) {
+      this.report(`${value} is not a known value`);
+    }
+    return value === 0 ? (fallback ?? value) : value;
+  }
+
   /** Reports each repeat in the list at this field, or in one field of its items. */
   requireDistinct(values: readonly string[], itemField?: string): void {
     const seen = new Set<string>();

@@ -2,6 +2,13 @@ import { type Condition, ConditionStatus } from "./index.js";
 import type { AnyResource } from "./kinds.js";
 
 export const READY = "Ready";
+export const CONNECTED = "Connected";
+export const AVAILABLE = "Available";
+
+/** Reasons for not being ready about which oakum may do nothing: a hold, and drift that is only observed. */
+export const HELD = "Held";
+export const DRIFTED = "Drifted";
+export const RESTING_REASONS: readonly string[] = [HELD, DRIFTED];
 
 /** A condition without its type and time. */
 export type Verdict = Readonly<Pick<Condition, "status" | "reason" | "message">>;
@@ -50,4 +57,21 @@ export function isReady(resource: AnyResource): boolean {
     isCurrent(resource) &&
     conditionOf(resource, READY)?.status === ConditionStatus.TRUE
   );
+}
+
+/** The reason, if it is not ready and will stay so until someone acts. */
+export function restingReason(resource: AnyResource): string | undefined {
+  const ready = conditionOf(resource, READY);
+  const rests =
+    isCurrent(resource) && ready?.status === ConditionStatus.FALSE && RESTING_REASONS.includes(ready.reason);
+  return rests ? ready.reason : undefined;
+}
+
+/** Orders what is not ready: failures, then work in progress, then what only waits for those, then what rests. */
+export function byUrgency(a: AnyResource, b: AnyResource): number {
+  const rank = (resource: AnyResource): number => {
+    const reason = conditionOf(resource, READY)?.reason;
+    return restingReason(resource) ? 3 : reason === "WaitingForPermit" ? 2 : Number(reason !== "Failing");
+  };
+  return rank(a) - rank(b);
 }

@@ -17,7 +17,7 @@ export interface Kind<T extends AnyResource = AnyResource> {
   decode(bytes: Uint8Array): T;
   /** A deep copy with every default filled in, so that equal resources compare equal. */
   complete(resource: object): T;
-  /** The resources in its project that cannot be deleted while it exists. */
+  /** The resources in its project, or in it if it is one, that cannot be deleted while it exists. */
   uses(resource: T): Target[];
 }
 
@@ -58,14 +58,24 @@ function usedByMachine(spec: Readonly<{ provider: string; profiles: string[] }> 
   return spec ? [{ kind: "Provider", name: spec.provider }, ...named("HostProfile", spec.profiles)] : [];
 }
 
+/** Each Secret entry that a profile names. */
+export function secretsOf({ files, software }: api.HostProfileSpec): api.SecretKey[] {
+  const slots = [software?.containerRuntime, software?.keepalived, software?.nginx];
+  return [...Object.values(files).map(({ secret }) => secret), ...slots.map((slot) => slot?.configSecret)].filter(
+    (secret) => secret !== undefined,
+  );
+}
+
 export const kinds = {
-  project: defineKind("oakum.system.v1.Project", api.Project),
+  project: defineKind("oakum.system.v1.Project", api.Project, ({ spec }) =>
+    named("Secret", spec.proxy?.password ? [spec.proxy.password.name] : []),
+  ),
   secret: defineKind("oakum.system.v1.Secret", api.Secret),
   provider: defineKind("oakum.provisioner.v1.Provider", api.Provider),
   hostProfile: defineKind("oakum.nodeagent.v1.HostProfile", api.HostProfile, ({ spec }) =>
     named(
       "Secret",
-      Object.values(spec.files).flatMap((file) => file.secret?.name ?? []),
+      secretsOf(spec).map(({ name }) => name),
     ),
   ),
   clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, ({ spec }) =>
@@ -82,6 +92,8 @@ export const kinds = {
   machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, ({ spec }) => usedByMachine(spec)),
   host: defineKind("oakum.nodeagent.v1.Host", api.Host, ({ spec }) => named("HostProfile", spec.profiles)),
   clusterMembership: defineKind("oakum.nodeagent.v1.ClusterMembership", api.ClusterMembership),
+  disruptionBudget: defineKind("oakum.nodeagent.v1.DisruptionBudget", api.DisruptionBudget),
+  operation: defineKind("oakum.nodeagent.v1.Operation", api.Operation),
 } as const satisfies Record<ResourceCase, Kind>;
 
 /** Stored like the others, but never returned by the API. */

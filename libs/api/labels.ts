@@ -3,6 +3,9 @@ export type Labels = Readonly<Record<string, string>>;
 export const RESERVED_LABEL_PREFIX = "oakum/";
 export const CLUSTER_LABEL = "oakum/cluster";
 export const GROUP_LABEL = "oakum/group";
+export const HOST_LABEL = "oakum/host";
+/** Taken from a host's facts at enrolment, and fixed from then on. */
+export const FACT_LABELS = { osFamily: "oakum/os-family", osId: "oakum/os", architecture: "oakum/arch" } as const;
 
 /** One term of a selector. With no value, it is about the key being there. */
 export type Requirement = Readonly<{ key: string; value?: string; negated: boolean }>;

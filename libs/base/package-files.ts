@@ -1,11 +1,15 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
+/** Set in the agent's bundle, which has no files beside it. */
+declare const OAKUM_RELEASE: string | undefined;
+
 /** The path of a file that ships with oakum. At run time this module is in `dist/libs/base`. */
 export function packageFile(relativePath: string): string {
   return fileURLToPath(new URL(`../../../${relativePath}`, import.meta.url));
 }
 
 export function release(): string {
+  if (typeof OAKUM_RELEASE === "string") return OAKUM_RELEASE;
   return (JSON.parse(readFileSync(packageFile("package.json"), "utf8")) as { version: string }).version;
 }

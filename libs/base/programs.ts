@@ -11,6 +11,8 @@ export type RunOptions = Readonly<{
   signal?: AbortSignal | undefined;
   timeoutMs?: number;
   killSignal?: NodeJS.Signals;
+  /** Output that comes after about this many characters is dropped. */
+  mostOutput?: number;
   /** Open files to hand over, as descriptors 3 and up. */
   descriptors?: readonly number[];
 }>;
@@ -52,7 +54,7 @@ export function tryRun([program, ...args]: Argv, options: RunOptions = {}): Prom
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
       child[name]?.setEncoding("utf8").on("data", (text: string) => {
-        output[name] += text;
+        if (output[name].length < (options.mostOutput ?? Number.POSITIVE_INFINITY)) output[name] += text;
       });
     }
     // A program may exit without reading its input; its exit code tells the story.

@@ -1,8 +1,17 @@
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
-import type { Duration, PortRange } from "../api/index.js";
+import type { Duration, PortRange, TextList } from "../api/index.js";
 import { type Entry, isKind, kinds } from "../api/kinds.js";
 import { sortedEntries } from "../base/order.js";
-import { API_VERSION, DURATION, describeMessage, isSize, PORT_RANGE, spellingOf, TIMESTAMP } from "./schema.js";
+import {
+  API_VERSION,
+  DURATION,
+  describeMessage,
+  isSize,
+  PORT_RANGE,
+  spellingOf,
+  TEXT_LIST,
+  TIMESTAMP,
+} from "./schema.js";
 import { durationMs, formatDuration, formatPortRange, formatSize } from "./units.js";
 
 type Fields = Record<string, unknown>;
@@ -19,6 +28,8 @@ function printValue(field: DescField, value: unknown, keepDefaults: boolean): un
       return (value as Date).toISOString();
     case DURATION:
       return formatDuration(durationMs(value as Duration));
+    case TEXT_LIST:
+      return (value as TextList).items;
     case PORT_RANGE: {
       const range = value as PortRange;
       return range.first === range.last ? range.first : formatPortRange(range);

@@ -1,7 +1,7 @@
 import { type DescEnum, type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
 import { childPath } from "../admission/field.js";
 import { nearest, quote, suggest } from "../base/text.js";
-import { DURATION, isOutputOnly, isSize, mustNotBeEmpty, PORT_RANGE, spellingOf } from "./schema.js";
+import { DURATION, isOutputOnly, isSize, mustNotBeEmpty, PORT_RANGE, spellingOf, TEXT_LIST } from "./schema.js";
 import type { ManifestProblem, Position } from "./source.js";
 import type { Tree, TreeEntry } from "./tree.js";
 import { parseDurationMs, parsePortRange, parseSize, toDuration } from "./units.js";
@@ -106,13 +106,19 @@ export class MessageReader {
 
   /** A stand-in for an unreadable item keeps the others at their positions, and its list or map from looking empty. */
   #item(field: DescField, tree: Tree, path: string): unknown {
-    return this.#value(field, tree, path) ?? (field.message ? {} : "");
+    return this.#value(field, tree, path) ?? (field.message ? {} : field.enum ? 0 : "");
   }
 
   #value(field: DescField, tree: Tree, path: string): unknown {
     if (tree.type === "reported") return void this.unreadable.push(path);
+    const items = field.message?.typeName === TEXT_LIST ? field.message.field.items : undefined;
+    if (items && tree.type !== "empty") return { items: this.#field(items, tree, path) };
+    if (items)
+      return void this.#report(tree.at, path, "a bare key could mean none or unmanaged; write [] or remove it");
     const form = wordForm(field);
     if (form === undefined) return field.message && this.message(field.message, tree, path);
+    // YAML reads an unquoted {} as an empty map, which is how a file's check names its draft.
+    if (field.name === "check" && tree.type === "map" && tree.entries.size === 0) return "{}";
     if (tree.type !== "text") {
       const remedy = tree.type === "empty" ? "; give one or remove the key" : "";
       this.#report(tree.at, path, `expected ${form.expected}, not ${describe(tree)}${remedy}`);

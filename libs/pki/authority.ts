@@ -2,14 +2,12 @@ import "reflect-metadata";
 import { createPrivateKey, randomBytes, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
-import { type Credentials, type Identity, identityUri, SERVER_NAME } from "./identity.js";
+import { BACKDATE_MS, type Credentials, type Identity, identityUri, SERVER_NAME } from "./identity.js";
 import { generateKey, publicKeyOf } from "./keys.js";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 86_400_000;
 const CA_LIFETIME_MS = 3_650 * DAY_MS;
-/** So that a host whose clock is behind accepts a new certificate. */
-const BACKDATE_MS = DAY_MS;
 
 type Subject = Readonly<{ name: string; publicKey: Buffer; notAfter: Date; extensions: x509.Extension[] }>;
 
@@ -55,8 +53,15 @@ export class Authority {
     return { key, certificate: await sign({ name, publicKey: publicKeyOf(key), notAfter, extensions }, name, key) };
   }
 
-  /** Only a service's certificate can serve, so no user or agent can pose as one. It lasts as long as the CA. */
-  certify(identity: Identity, publicKey: Buffer, hostNames: readonly string[] = []): Promise<string> {
+  /** Only a service's certificate can serve, so no user or agent can pose as one. None outlasts the CA. */
+  certify(
+    identity: Identity,
+    publicKey: Buffer,
+    {
+      hostNames = [],
+      lifetimeMs = CA_LIFETIME_MS,
+    }: Readonly<{ hostNames?: readonly string[]; lifetimeMs?: number }> = {},
+  ): Promise<string> {
     const ca = new x509.X509Certificate(this.certificate);
     const serves = identity.type === "service";
     const names = serves ? [...new Set([SERVER_NAME, "localhost", "127.0.0.1", "::1", ...hostNames])] : [];
@@ -70,11 +75,12 @@ export class Authority {
         ...names.map((value) => ({ type: isIP(value) ? ("ip" as const) : ("dns" as const), value })),
       ]),
     ];
-    return sign({ name: `CN=${identity.name}`, publicKey, notAfter: ca.notAfter, extensions }, ca.subject, this.#key);
+    const notAfter = new Date(Math.min(Date.now() + lifetimeMs, ca.notAfter.getTime()));
+    return sign({ name: `CN=${identity.name}`, publicKey, notAfter, extensions }, ca.subject, this.#key);
   }
 
   async issue(identity: Identity, hostNames: readonly string[] = []): Promise<Credentials> {
     const key = generateKey();
-    return { ca: this.certificate, key, certificate: await this.certify(identity, publicKeyOf(key), hostNames) };
+    return { ca: this.certificate, key, certificate: await this.certify(identity, publicKeyOf(key), { hostNames }) };
   }
 }

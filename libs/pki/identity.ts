@@ -8,6 +8,9 @@ export type Identity =
 export const SERVER_NAME = "oakum.internal";
 export const ADMIN: Identity = { type: "user", name: "admin" };
 
+/** Certificates start this early, so that a host whose clock is behind accepts a new one. */
+export const BACKDATE_MS = 86_400_000;
+
 /** All PEM. */
 export type Credentials = Readonly<{ ca: string; certificate: string; key: string }>;
 

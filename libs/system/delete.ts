@@ -19,6 +19,8 @@ import { getResource } from "./reads.js";
 function refusal(entry: Entry): string | undefined {
   const { name, owner } = entry.resource.metadata;
   if (isKind(entry, kinds.project) && name === DEFAULT_PROJECT) return "it always exists";
+  if (isKind(entry, kinds.disruptionBudget) && !owner)
+    return "it holds the permits of hosts; it goes with the last of them";
   // Deleting a machine is how to have it replaced.
   if (declaredKinds.includes(entry.kind) || isKind(entry, kinds.machine) || !owner) return undefined;
   return `it is derived from ${owner.kind} ${owner.name}; change or delete that`;

@@ -11,11 +11,15 @@ import { findKind, type Kind, kinds, publicKinds, toResource } from "../api/kind
 import { quote, suggest } from "../base/text.js";
 import { ApiError, invalidArgument } from "../rpc/errors.js";
 import { type Implementation, implement } from "../rpc/handlers.js";
-import type { MasterKey } from "../secrets/master-key.js";
+
 import { listEvents } from "../store/events.js";
 import type { Store } from "../store/store.js";
 import { apply, type Proposal, propose } from "./apply.js";
 import { deleteResource } from "./delete.js";
+import { holdHost, labelHost, unholdHost } from "./host-edits.js";
+import { readLogs } from "./host-logs.js";
+import type { Installation } from "./installation.js";
+import { createJoinToken, revokeJoinToken } from "./join-tokens.js";
 import { findEndpoint } from "./peers.js";
 import {
   checkedName,
@@ -36,7 +40,11 @@ function kindNamed(field: string, word: string): Kind {
   throw invalidArgument(field, `${quote(word)} is not a kind; ${suggest(word, names)}`);
 }
 
-export function systemService(store: Store, key: MasterKey, planner: Planner | undefined): Implementation {
+export function systemService(
+  store: Store,
+  { masterKey: key, authority }: Installation,
+  planner: Planner | undefined,
+): Implementation {
   const reads = readsOf(store);
   return implement(SystemServiceService, {
     apply: { access: "write", handle: ({ resources }, { actor }) => apply(store, key, resources, actor) },
@@ -101,6 +109,19 @@ export function systemService(store: Store, key: MasterKey, planner: Planner | u
         return { items, nextPageToken: events.length > limit ? String(items.at(-1)?.id) : "" };
       },
     },
+    createJoinToken: {
+      access: "write",
+      handle: (request, { actor }) => createJoinToken(store, authority.certificate, request, actor),
+    },
+    revokeJoinToken: {
+      access: "write",
+      handle: (request, { actor }) => revokeJoinToken(store, request, actor).then(() => ({})),
+    },
+    labelHost: { access: "write", handle: (request, { actor }) => labelHost(store, request, actor) },
+    holdHost: { access: "write", handle: (request, { actor }) => holdHost(store, request, actor) },
+    unholdHost: { access: "write", handle: (request, { actor }) => unholdHost(store, request, actor) },
+    // A journal can hold anything, so reading one takes more than reading resources does.
+    readLogs: { access: "write", handle: (request, call) => readLogs(store, key, request, call) },
     getProject: reads.get(kinds.project),
     listProjects: reads.list(kinds.project),
     watchProjects: reads.watch(kinds.project),

@@ -84,7 +84,7 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
   }
 
   try {
-    const system = systemService(store, installation.masterKey, services.find(({ planner }) => planner)?.planner);
+    const system = systemService(store, installation, services.find(({ planner }) => planner)?.planner);
     const implementations = [system, ...services.flatMap((service) => service.implementations)];
     const address = await open(
       options.listen,

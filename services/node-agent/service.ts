@@ -1,25 +1,31 @@
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
 import { EnrolmentServiceService, HubServiceService, NodeAgentServiceService } from "../../libs/api/index.js";
-import { kinds } from "../../libs/api/kinds.js";
+import { joinTokenKind, kinds } from "../../libs/api/kinds.js";
+import { messageOf } from "../../libs/base/errors.js";
 import { cacheDir } from "../../libs/base/folders.js";
 import { debianSources } from "../../libs/debian/sources.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
-import { enrolHost } from "./hub/enrolment.js";
+import { AgentDownloads } from "./hub/agent-downloads.js";
+import { standaloneBudgetController } from "./hub/budget-controller.js";
+import { Registrar } from "./hub/enrolment.js";
 import { hostController } from "./hub/host-controller.js";
 import { membershipController } from "./hub/membership-controller.js";
 import { Mirror } from "./hub/mirror.js";
+import { operationController, tokenController } from "./hub/operation-controller.js";
 import { planHosts } from "./hub/plan-hosts.js";
 import { profileController } from "./hub/profile-controller.js";
 import { Sessions } from "./hub/sessions.js";
 
 /** The hub: the half of the node-agent service that shares the store and holds the agents' streams. */
-export function nodeAgentService({ store, installation, log }: ServiceContext): Service {
+export function nodeAgentService({ store, installation, log, dataDir }: ServiceContext): Service {
   const { authority, masterKey } = installation;
   const mirror = new Mirror(join(cacheDir(), "mirror"), debianSources, log);
+  const downloads = new AgentDownloads(join(dataDir, "agent-builds"), authority.certificate);
+  const registrar = new Registrar(store, authority);
   // Only the hub that holds the lease can record what agents report, so only it takes their streams.
   let sessions: Sessions | undefined;
 
@@ -38,6 +44,12 @@ export function nodeAgentService({ store, installation, log }: ServiceContext): 
     getClusterMembership: reads.get(kinds.clusterMembership),
     listClusterMemberships: reads.list(kinds.clusterMembership),
     watchClusterMemberships: reads.watch(kinds.clusterMembership),
+    getDisruptionBudget: reads.get(kinds.disruptionBudget),
+    listDisruptionBudgets: reads.list(kinds.disruptionBudget),
+    watchDisruptionBudgets: reads.watch(kinds.disruptionBudget),
+    getOperation: reads.get(kinds.operation),
+    listOperations: reads.list(kinds.operation),
+    watchOperations: reads.watch(kinds.operation),
   });
   const hub = implement(HubServiceService, {
     attach: {
@@ -48,24 +60,50 @@ export function nodeAgentService({ store, installation, log }: ServiceContext): 
         await sessions.attach(store, requests, call, send);
       },
     },
+    confirm: { access: "agent", handle: async () => ({}) },
+    renewCertificate: {
+      access: "agent",
+      handle: async (request, { caller }) => ({ certificate: await registrar.renew(caller, request) }),
+    },
   });
   const enrolment = implement(EnrolmentServiceService, {
-    enrol: { access: "anyone", handle: (request) => enrolHost(store, authority, request) },
+    enrol: { access: "anyone", handle: (request) => registrar.enrol(request) },
   });
 
   return {
     implementations: [api, hub],
-    public: { implementations: [enrolment], onRequest: (request, response) => void mirror.serve(request, response) },
+    public: {
+      implementations: [enrolment],
+      onRequest: (request, response) =>
+        void (request.url?.startsWith("/agent/") ? downloads : mirror).serve(request, response),
+    },
     controllers: {
-      kinds: [kinds.host, kinds.hostProfile, kinds.secret, kinds.cluster, kinds.machine, kinds.clusterMembership],
+      kinds: [
+        kinds.host,
+        kinds.hostProfile,
+        kinds.secret,
+        kinds.cluster,
+        kinds.machine,
+        kinds.clusterMembership,
+        kinds.project,
+        kinds.disruptionBudget,
+        kinds.operation,
+        joinTokenKind,
+      ],
       prepare(term) {
         const own = new Sessions();
         const controllers = [
-          hostController(term, own, masterKey),
+          hostController(term, own, downloads, masterKey),
+          standaloneBudgetController(term),
+          operationController(term, own, masterKey),
+          tokenController(term),
           profileController(term),
           membershipController(term, own),
         ];
         return async () => {
+          await downloads
+            .keepOwnBuild()
+            .catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot keep the agent's build"));
           sessions = own;
           await Promise.all(controllers.map((controller) => controller.run(term.signal)));
           sessions = undefined;

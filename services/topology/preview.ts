@@ -116,6 +116,7 @@ async function previewProject(
   const hub = (await peers.connect("node-agent")).stub(NodeAgentServiceService);
   const request = {
     project,
+    proxy: (sandbox.shelf(kinds.project).get(project) ?? (await store.get(kinds.project, "", project)))?.spec.proxy,
     profiles: sandbox.all(kinds.hostProfile),
     secrets: writes.flatMap((write) =>
       isKind(write, kinds.secret) ? [{ name: write.resource.metadata.name, sealed: write.resource.spec.sealed }] : [],
@@ -141,10 +142,8 @@ export async function preview(
     return Change.fromPartial({ ...resource.metadata, action: op, kind: kind.name, detail });
   });
   const response = { changes, warnings: [...proposal.warnings] };
-  const writes = [...proposal.declared, ...proposal.implied].filter(
-    (write) => changesAnything(write) && write.kind.inProject,
-  );
-  for (const [project, own] of groupBy(writes, ({ resource }) => resource.metadata.project)) {
+  const writes = [...proposal.declared, ...proposal.implied].filter(changesAnything);
+  for (const [project, own] of groupBy(writes, ({ resource: { metadata } }) => metadata.project || metadata.name)) {
     const more = await previewProject(project, own, { store, peers, signal });
     response.changes = response.changes.concat(more.changes);
     response.warnings.push(...more.warnings);

@@ -3,6 +3,7 @@ import { kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
+import { budgetController } from "./budget-controller.js";
 import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
 import { preview } from "./preview.js";
 
@@ -29,10 +30,10 @@ export function topologyService({ store, peers }: ServiceContext): Service {
     implementations: [api],
     planner: (proposal, signal) => preview(proposal, store, peers, signal),
     controllers: {
-      kinds: TOPOLOGY_KINDS,
+      kinds: [...TOPOLOGY_KINDS, kinds.host, kinds.disruptionBudget],
       prepare(term) {
-        const controller = clusterController(term, peers);
-        return () => controller.run(term.signal);
+        const controllers = [clusterController(term, peers), budgetController(term)];
+        return async () => void (await Promise.all(controllers.map((controller) => controller.run(term.signal))));
       },
     },
   };

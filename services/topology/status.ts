@@ -1,4 +1,15 @@
-import { conditionOf, fails, holds, isReady, READY, type Verdict, withConditions } from "../../libs/api/conditions.js";
+import {
+  byUrgency,
+  conditionOf,
+  fails,
+  holds,
+  isReady,
+  READY,
+  RESTING_REASONS,
+  restingReason,
+  type Verdict,
+  withConditions,
+} from "../../libs/api/conditions.js";
 import type { ClusterMembership, Machine, MachineGroupStatus } from "../../libs/api/index.js";
 import { kinds, type Whole } from "../../libs/api/kinds.js";
 import { sortedByName } from "../../libs/base/order.js";
@@ -11,14 +22,14 @@ type Machines = readonly Whole<Machine>[];
 export const machinesOf = (group: GroupPlan): Machines => group.sets.flatMap(({ machines }) => machines);
 
 function countVerdict(replicas: number, machines: Machines, outdated = 0): Verdict {
-  const waiting = sortedByName(machines.filter((machine) => !isReady(machine)));
+  const waiting = sortedByName(machines.filter((machine) => !isReady(machine))).sort(byUrgency);
   const tally = `${machines.length - waiting.length} of ${count(replicas, "machine")} ready`;
   const [first] = waiting;
   const cause = first ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message || "just created"}` : "";
   if (outdated > 0) return fails("Replacing", `${count(outdated, "machine")} to replace${cause}`);
   if (machines.length !== replicas)
     return fails(machines.length < replicas ? "ScalingUp" : "ScalingDown", tally + cause);
-  return first ? fails("MachinesNotReady", tally + cause) : holds("MachinesReady", tally);
+  return first ? fails(restingReason(first) ?? "MachinesNotReady", tally + cause) : holds("MachinesReady", tally);
 }
 
 function groupVerdict(group: GroupPlan): Verdict {
@@ -52,10 +63,9 @@ export function clusterVerdict(
   groups: readonly GroupPlan[],
   membership: Whole<ClusterMembership> | undefined,
 ): Verdict {
-  for (const group of groups) {
-    const verdict = groupVerdict(group);
-    if (verdict.reason !== "MachinesReady") return verdict;
-  }
+  const unready = groups.map(groupVerdict).filter(({ reason }) => reason !== "MachinesReady");
+  const verdict = unready.find(({ reason }) => !RESTING_REASONS.includes(reason)) ?? unready[0];
+  if (verdict) return verdict;
   const names = sortedByName(groups.flatMap(machinesOf)).map(({ metadata }) => metadata.name);
   const listed = membership?.spec.members.map(({ name }) => name);
   if (membership === undefined || listed?.join() !== names.join() || !isReady(membership)) {

@@ -17,7 +17,8 @@ import { Store } from "../../libs/store/store.js";
 import { update } from "../../libs/store/writes.js";
 import { openInstallation } from "../../libs/system/installation.js";
 import { findEndpoint } from "../../libs/system/peers.js";
-import { enrol } from "../../services/node-agent/agent/enrol.js";
+import { enrol } from "../../services/node-agent/agent/identity.js";
+import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { joinTokenFor } from "../../services/provisioner/machines/join-tokens.js";
 import { edited, eventually, scratch, simulatedExample } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
@@ -95,7 +96,8 @@ test("every method admits exactly the callers that it should", async (t) => {
   };
   const allowed = (name) => {
     if (/^(get|list|watch)/.test(name)) return ["admin", "service"];
-    return { apply: ["admin"], plan: ["admin"], delete: ["admin"], attach: ["agent"] }[name] ?? ["service"];
+    if (/^(attach|confirm|renewCertificate)$/.test(name)) return ["agent"];
+    return /^(apply|plan|delete|\w+JoinToken|\w+Host|readLogs)$/.test(name) ? ["admin"] : ["service"];
   };
   const services = Object.entries(api).filter(
     ([name]) => name.endsWith("ServiceService") && !name.startsWith("Enrolment"),
@@ -257,9 +259,9 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
     return { machine, stored: await store.get(joinTokenKind, "default", machine.metadata.uid) };
   });
   const token = joinTokenFor(installation, machine);
-  const join = (joinToken, stateDir = scratch()) =>
+  const join = (joinToken) =>
     enrol(
-      { stateDir, joinToken, publicHub: hub.publicAddress, facts: api.HostFacts.create() },
+      { folder: new StateFolder(scratch()), joinToken, publicHub: hub.publicAddress, facts: api.HostFacts.create() },
       AbortSignal.timeout(20_000),
     );
 
@@ -286,16 +288,19 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
   });
   await assert.rejects(join(token.replace(machine.metadata.uid, "old")), { reason: "TOKEN_EXPIRED" });
 
-  const stateDir = scratch();
-  await join(token, stateDir);
-  const agent = connect(t, await join(token, stateDir));
+  const key = generateKey();
+  await enrolment.enrol({ token, publicKey: publicKeyOf(key) });
+  const { certificate } = await enrolment.enrol({ token, publicKey: publicKeyOf(key) });
+  const agent = connect(t, { ca: installation.authority.certificate, certificate, key });
   await assert.rejects(enrolment.enrol({ token, publicKey: publicKeyOf(generateKey()) }), { reason: "TOKEN_USED" });
-  assert.deepEqual((await oakum.json(["get", "host", machine.metadata.name])).metadata.labels, machine.metadata.labels);
+  assert.deepEqual((await oakum.json(["get", "host", machine.metadata.name])).metadata.labels, {
+    ...machine.metadata.labels,
+    "oakum/host": machine.metadata.name,
+  });
 
-  const stream = agent
-    .stub(api.HubServiceService)
-    .attach(AbortSignal.timeout(60_000))
-    .responses[Symbol.asyncIterator]();
+  const { send, responses } = agent.stub(api.HubServiceService).attach(AbortSignal.timeout(60_000));
+  send({ message: { $case: "hello", value: api.Hello.create() } });
+  const stream = responses[Symbol.asyncIterator]();
   assert.equal((await stream.next()).value.message.$case, "assignment");
   await oakum.deleteCluster("shop");
   while (!(await stream.next()).done);

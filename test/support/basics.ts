@@ -1,16 +1,20 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { packageFile } from "../../libs/base/package-files.js";
 
 export const example = readFileSync(packageFile("examples/web-hosts.yaml"), "utf8");
 export const simulatedExample = example.replace("type: local", "type: simulated");
 
+const folders = [];
+process.on("exit", () => folders.map((folder) => rmSync(folder, { recursive: true, force: true, maxRetries: 10 })));
+
 /** A folder that goes when the test process ends. */
 export function scratch(parent = tmpdir()) {
   const folder = mkdtempSync(join(parent, "oakum-test-"));
-  process.on("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 10 }));
+  folders.push(folder);
   return folder;
 }
 
@@ -25,6 +29,18 @@ export async function eventually(check, timeoutMs = 30_000) {
       await sleep(100);
     }
   }
+}
+
+/** As `test`, for tests that build on each other. After one has failed, the rest fail at once instead of timing out. */
+export function inOrder() {
+  let failed;
+  return (name, body) =>
+    test(name, async (t) => {
+      if (failed) throw new Error(`an earlier step failed: ${failed}`);
+      failed = name;
+      await body(t);
+      failed = undefined;
+    });
 }
 
 /** Test options for something that may be unable to run here. In CI that is a failure. */

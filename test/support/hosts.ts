@@ -5,7 +5,7 @@ import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
 import { isRoot } from "../../libs/base/folders.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { findHostInit } from "../../services/provisioner/providers/local/enter.js";
-import { scratch, unless } from "./basics.js";
+import { eventually, scratch, unless } from "./basics.js";
 
 /** A folder on a disk, for real hosts' files. */
 export const hostScratch = () => scratch(isRoot() ? "/var/tmp" : undefined);
@@ -29,6 +29,25 @@ export async function realHosts(oakum, ...selector) {
         return stdout.trim();
       },
       sh: (script) => host.run(["bash", "-euo", "pipefail", "-c", script]),
+      put: (path, content) =>
+        host
+          .run(["install", "-D", "--mode=644", "/dev/null", path])
+          .then(() => host.run(["dd", `of=${path}`, "status=none"], content)),
+      /** A path on this machine to one inside the host. */
+      outside: async (path) => `/proc/${await host.init()}/root${path}`,
+      install: (...packages) =>
+        host.sh(`apt-get update -qq; apt-get install -qqy -oDPkg::Lock::Timeout=60 ${packages.join(" ")}`),
+      versionOf: async (name) => /^.i +\S+ +(\S+)/m.exec((await host.try(["dpkg-query", "--list", name])).stdout)?.[1],
+      async reboot() {
+        const old = await host.init();
+        await host.try(["systemctl", "reboot"]);
+        await host.booted(old);
+      },
+      booted: (old) =>
+        eventually(async () => {
+          assert.ok(![old, undefined].includes(await host.init()));
+          assert.match((await host.try(["systemctl", "is-system-running"])).stdout, /^(running|degraded)/);
+        }, 120_000),
       listenOn(port) {
         const server = `require("net").createServer((s) => s.on("error", () => {}).end()).listen(${port})`;
         return host.run(["systemd-run", `--unit=listen-${port}`, "/usr/lib/oakum-agent/node", "-e", server]);
@@ -85,7 +104,7 @@ const GLOBAL_SETTINGS = [
 export async function footprint() {
   return {
     processes: commandLines().filter((line) =>
-      /^(systemd-nspawn|unshare|\/usr\/lib\/systemd\/systemd |\S*\/postgres -D \/proc)|keeper\.js|agent\.cjs/.test(
+      /^(systemd-nspawn|unshare|\/usr\/lib\/systemd\/systemd |\S*\/postgres -D \/proc)|keeper\.js|launch\.cjs/.test(
         line,
       ),
     ),

@@ -38,6 +38,7 @@ export function admitClusterClass({ spec }: Whole<ClusterClass>, field: Field): 
 
 export function admitCluster({ spec }: Whole<Cluster>, field: Field): void {
   field.at("class").refersTo(kinds.clusterClass, spec.class);
+  if (spec.disruption?.maxUnavailable === 0) field.at("disruption", "maxUnavailable").report("must be at least 1");
   spec.classRevision = spec.classRevision.toLowerCase();
   if (!/^(|latest|[1-9]\d{0,8})$/.test(spec.classRevision)) {
     field.at("classRevision").report(`${quote(spec.classRevision)} is neither a revision number nor latest`);

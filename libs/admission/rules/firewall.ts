@@ -1,9 +1,14 @@
 import { isIP } from "node:net";
 import type { Firewall, FirewallRule } from "../../api/index.js";
 import { quote } from "../../base/text.js";
+import { PROTOCOL_NUMBERS, PROTOCOLS_WITH_PORTS } from "../../profiles/protocols.js";
 import type { Field } from "../field.js";
+import { checkLabels } from "./metadata.js";
 
-const PROTOCOLS = ["tcp", "udp", "sctp"];
+function admitProtocol(given: string, field: Field): string {
+  if (!/^[1-9]\d{0,2}$/.test(given) || Number(given) > 254) return field.choose(given, [...PROTOCOL_NUMBERS.keys()]);
+  return [...PROTOCOL_NUMBERS].find(([, number]) => number === Number(given))?.[0] ?? given;
+}
 
 function isSource(text: string): boolean {
   const [address = "", prefix, ...rest] = text.split("/");
@@ -13,8 +18,13 @@ function isSource(text: string): boolean {
 }
 
 function admitRule(rule: FirewallRule, field: Field): void {
-  rule.protocol = field.at("protocol").choose(rule.protocol || "tcp", PROTOCOLS);
-  if (rule.ports.length === 0) field.at("ports").report("needs at least one port or range, such as 80 or 8000-8080");
+  rule.protocol = admitProtocol(rule.protocol || "tcp", field.at("protocol"));
+  if (PROTOCOLS_WITH_PORTS.includes(rule.protocol)) {
+    if (rule.ports.length === 0) field.at("ports").report("needs at least one port or range, such as 80 or 8000-8080");
+  } else if (rule.ports.length > 0 && (PROTOCOL_NUMBERS.has(rule.protocol) || /^\d+$/.test(rule.protocol))) {
+    field.at("ports").report(`the protocol ${rule.protocol} has no ports; remove this`);
+  }
+  checkLabels(rule.fromSelector?.matchLabels ?? {}, field.at("fromSelector", "matchLabels"));
   for (const [position, range] of rule.ports.entries()) {
     range.last ||= range.first;
     const { first, last } = range;

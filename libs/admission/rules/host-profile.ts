@@ -1,95 +1,104 @@
-import { posix } from "node:path";
-import { type File, type HostProfile, type Package, Presence, type Service, ServiceState } from "../../api/index.js";
-import { kinds, type Whole } from "../../api/kinds.js";
+import {
+  type HostProfile,
+  type HostProfileSpec,
+  Presence,
+  ProfileMode,
+  type Service,
+  ServiceState,
+  type Software,
+  Swap,
+} from "../../api/index.js";
+import type { Whole } from "../../api/kinds.js";
 import { quote } from "../../base/text.js";
+import { mergeDeclared } from "../../profiles/merge.js";
+import { PACKAGE_SLOTS, SERVICE_SLOT_NAMES } from "../../profiles/slots.js";
 import type { Field } from "../field.js";
+import { admitFile, admitSecretKey } from "./files.js";
 import { admitFirewall } from "./firewall.js";
+import { admitHostname, admitUnit, admitUnits, checkPackageName } from "./host-names.js";
 import { checkLabels } from "./metadata.js";
+import { admitRepository, admitUpdates, admitVersioned } from "./packages.js";
+import { admitUser } from "./users.js";
 
-const AGENT_UNIT = "oakum-agent";
-
-/** gRPC lets any number through as an enum. */
-function admitEnum<T extends number>(value: T, known: Record<string, T>, fallback: T, field: Field): T {
-  if (!Object.values(known).includes(value)) field.report(`${value} is not a known value`);
-  return value === 0 ? fallback : value;
-}
-
-function admitPackage(name: string, wanted: Package, field: Field): void {
-  // A dash at the end would make apt remove the package.
-  if (!/^[A-Za-z0-9][A-Za-z0-9+._-]{0,127}$/.test(name) || name.endsWith("-")) {
-    field.report(
-      `${quote(name)} is not a package name: use letters, digits and + . _ -, and put a version under version`,
-    );
-  }
-  wanted.state = admitEnum(wanted.state, Presence, Presence.PRESENT, field.at("state"));
-  wanted.version = wanted.version.replace(/^v(?=\d)/i, "");
-  if (wanted.version === "") return;
-  if (wanted.state === Presence.ABSENT) field.at("version").report("an absent package has no version; remove this");
-  else if (!/^(\d+:)?\d[A-Za-z0-9.+~^_-]{0,127}$/.test(wanted.version)) {
-    field.at("version").report(`${quote(wanted.version)} is not a version, such as 1.6.20 or 1.6.20-1`);
-  }
-}
-
-/** `nginx.service` and `nginx` are one unit, and are stored in the short form. */
-function admitUnit(name: string, field: Field): string {
-  const unit = name.replace(/\.service$/, "");
-  if (!/^[A-Za-z0-9_][A-Za-z0-9:_.@\\-]{0,200}$/.test(unit) || unit.endsWith("@")) {
-    field.report(`${quote(name)} is not a systemd unit's name`);
-  }
-  if (unit === AGENT_UNIT) field.report("the agent cannot manage its own service; remove this");
-  return unit;
-}
-
-function checkPath(path: string, field: Field): void {
-  const plain = path.startsWith("/") && posix.normalize(path) === path && !path.endsWith("/");
-  if (!plain) field.report("a file's path starts with / and has no .., . or // and no / at its end");
-  else if (/\p{Cc}/u.test(path)) field.report("a file's path has no line breaks or other control characters");
-  else if (path.length > 1024 || path.split("/").some((part) => Buffer.byteLength(part) > 255)) {
-    field.report("a file's path is limited to 1024 characters, and each part of it to 255 bytes");
-  } else if (/^\/(proc|sys|dev)\//.test(path)) field.report("/proc, /sys and /dev hold no regular files");
-}
-
-function admitFile(file: File, field: Field): void {
-  file.state = admitEnum(file.state, Presence, Presence.PRESENT, field.at("state"));
-  file.restart = [...new Set(file.restart.map((unit, position) => admitUnit(unit, field.at("restart", position))))];
-  if (file.state === Presence.ABSENT) {
-    for (const name of ["content", "secret", "mode", "owner", "group"] as const) {
-      if (file[name]) field.at(name).report(`an absent file has no ${name}; remove this`);
-    }
-    return;
-  }
-
-  if (file.content === undefined && !file.secret)
-    field.at("content").report('is required, or secret; "" makes an empty file');
-  if (file.secret) {
-    if (file.content !== undefined) field.at("secret").report("a file has content or secret, not both");
-    if (file.secret.key === "") field.at("secret", "key").report("is required");
-    field.at("secret", "name").refersTo(kinds.secret, file.secret.name, file.secret.key);
-  }
-  const digits = /^(?:0o|0)?([0-7]{3,4})$/.exec(file.mode || (file.secret ? "0600" : "0644"))?.[1];
-  if (digits) file.mode = digits.padStart(4, "0");
-  else field.at("mode").report(`${quote(file.mode)} is not an octal mode, such as 0644`);
-  for (const name of ["owner", "group"] as const) {
-    if (/^([A-Za-z_][A-Za-z0-9_.-]{0,31}\$?|\d{1,9}|)$/.test(file[name])) continue;
-    field.at(name).report(`${quote(file[name])} is neither an account's name nor its number`);
-  }
-}
-
-export function admitHostProfile({ spec }: Whole<HostProfile>, field: Field): void {
-  checkLabels(spec.selector?.matchLabels ?? {}, field.at("selector", "matchLabels"));
-  for (const [name, wanted] of Object.entries(spec.packages)) admitPackage(name, wanted, field.at("packages", name));
-  for (const [path, file] of Object.entries(spec.files)) {
-    checkPath(path, field.at("files", path));
-    admitFile(file, field.at("files", path));
-  }
-
+function admitServices(spec: HostProfileSpec, field: Field): void {
   const services = new Map<string, Service>();
   for (const [name, { state }] of Object.entries(spec.services)) {
-    const item = field.at("services", name);
+    const item = field.at(name);
     const unit = admitUnit(name, item);
     if (services.has(unit)) item.report(`${unit} and ${unit}.service are the same unit; remove one`);
-    services.set(unit, { state: admitEnum(state, ServiceState, ServiceState.RUNNING, item.at("state")) });
+    services.set(unit, { state: item.at("state").enumValue(state, ServiceState, ServiceState.RUNNING) });
   }
   spec.services = Object.fromEntries(services);
+}
+
+/** Names are stored with dots, where a slash stands for a dot inside a part, as in `net.ipv4.conf.eth0/100.rp_filter`. */
+function admitSysctls(spec: HostProfileSpec, field: Field): void {
+  const sysctls = new Map<string, string>();
+  for (const [given, value] of Object.entries(spec.sysctls)) {
+    const name = /^[^.]*\//.test(given) ? given.replace(/[./]/g, (mark) => (mark === "." ? "/" : ".")) : given;
+    if (!/^[a-z]+(\.[\w-]+(\/[\w-]+)*)+$/.test(name) || name.length > 255) {
+      field.at(given).report(`${quote(given)} is not a sysctl's name, such as net.ipv4.ip_forward`);
+    } else if (sysctls.has(name)) field.at(given).report(`${name} is given twice; remove one`);
+    if (!/^[\x20-\x7e\t]{0,1024}$/.test(value) || value.trim().endsWith("\\")) {
+      field.at(given).report("a sysctl's value is one line of plain text");
+    }
+    sysctls.set(name, value.trim().replace(/\s+/g, " "));
+  }
+  spec.sysctls = Object.fromEntries(sysctls);
+}
+
+function admitModules(spec: HostProfileSpec, field: Field): void {
+  for (const [position, name] of spec.modules.entries()) {
+    if (!/^\w[\w-]{0,54}$/.test(name)) field.at(position).report(`${quote(name)} is not a kernel module's name`);
+  }
+  // The kernel takes dashes and underscores as the same.
+  spec.modules = [...new Set(spec.modules.map((name) => name.replaceAll("-", "_")))];
+}
+
+function admitSoftware(software: Software, field: Field): void {
+  software.swap = field.at("swap").enumValue(software.swap, Swap, Swap.UNSPECIFIED);
+  software.hostname = admitHostname(software.hostname, field.at("hostname"));
+  for (const name of [...PACKAGE_SLOTS, ...SERVICE_SLOT_NAMES]) {
+    const slot = software[name];
+    if (slot) admitVersioned(slot, field.at(name));
+  }
+  for (const name of SERVICE_SLOT_NAMES) {
+    const [slot, item] = [software[name], field.at(name)];
+    if (slot === undefined) continue;
+    if (slot.package !== "") checkPackageName(slot.package, item.at("package"));
+    if (slot.configSecret) admitSecretKey(slot.configSecret, item.at("configSecret"));
+    const configs = [slot.config, slot.configSecret].filter((config) => config !== undefined).length;
+    if (configs > 1) item.at("configSecret").report("a slot has config or configSecret, not both");
+    else if (configs > 0 && slot.state === Presence.ABSENT) item.report("an absent slot has no config; remove it");
+  }
+}
+
+export function admitHostProfile({ metadata, spec }: Whole<HostProfile>, field: Field): void {
+  checkLabels(spec.selector?.matchLabels ?? {}, field.at("selector", "matchLabels"));
+  for (const [name, repository] of Object.entries(spec.repositories)) {
+    admitRepository(name, repository, field.at("repositories", name));
+  }
+  for (const [name, wanted] of Object.entries(spec.packages)) {
+    const item = field.at("packages", name);
+    checkPackageName(name, item);
+    admitVersioned(wanted, item);
+    wanted.restart = admitUnits(wanted.restart, item.at("restart"));
+  }
+  for (const [path, file] of Object.entries(spec.files)) admitFile(path, file, field.at("files", path));
+  for (const [name, user] of Object.entries(spec.users)) admitUser(name, user, field.at("users", name));
+  admitServices(spec, field.at("services"));
+  admitSysctls(spec, field.at("sysctls"));
+  admitModules(spec, field.at("modules"));
+  spec.swap = field.at("swap").enumValue(spec.swap, Swap, Swap.UNSPECIFIED);
+  spec.hostname = admitHostname(spec.hostname, field.at("hostname"));
+  spec.mode = field.at("mode").enumValue(spec.mode, ProfileMode, ProfileMode.ENFORCE);
+  if (spec.maxUnavailable === 0)
+    field.at("maxUnavailable").report("must be at least 1; to change nothing, use mode: observe");
+  if (spec.updates) admitUpdates(spec.updates, field.at("updates"));
   if (spec.firewall) admitFirewall(spec.firewall, field.at("firewall"));
+  if (spec.software === undefined) return;
+  admitSoftware(spec.software, field.at("software"));
+  for (const conflict of mergeDeclared([{ owner: metadata.name, spec }]).conflicts) {
+    field.at("software").report(`${conflict}; declare it once`);
+  }
 }

@@ -13,6 +13,13 @@ export function checkLabels(labels: Labels, field: Field): void {
   }
 }
 
+export function checkOwnLabels(labels: Labels, field: Field): void {
+  checkLabels(labels, field);
+  for (const key of Object.keys(labels).filter((key) => key.startsWith(RESERVED_LABEL_PREFIX))) {
+    field.at(key).report(`labels that start with ${RESERVED_LABEL_PREFIX} are set by oakum; choose another key`);
+  }
+}
+
 /** Keeps only what a user may set. */
 export function admitMetadata({ kind, resource }: Entry, field: Field): void {
   const { name, project, labels, annotations } = resource.metadata;
@@ -21,12 +28,7 @@ export function admitMetadata({ kind, resource }: Entry, field: Field): void {
   field.at("name").requireName(name);
   if (kind.inProject) field.at("project").requireName(resource.metadata.project);
   else if (project !== "") field.at("project").report(`a ${kind.name} is in no project; remove this`);
-  checkLabels(labels, field.at("labels"));
-  for (const key of Object.keys(labels).filter((key) => key.startsWith(RESERVED_LABEL_PREFIX))) {
-    field
-      .at("labels", key)
-      .report(`labels that start with ${RESERVED_LABEL_PREFIX} are set by oakum; choose another key`);
-  }
+  checkOwnLabels(labels, field.at("labels"));
   for (const key of Object.keys(annotations).filter((key) => !isLabelKey(key))) {
     field.at("annotations", key).report(`${quote(key)} is not an annotation key: ${LABEL_FORM}`);
   }

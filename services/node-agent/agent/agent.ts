@@ -1,114 +1,51 @@
-import { readFile } from "node:fs/promises";
-import { join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
-import {
-  Assignment,
-  type AttachRequest,
-  HubServiceService,
-  type PreviewRequest,
-  type Report,
-} from "../../../libs/api/index.js";
-import { messageOf } from "../../../libs/base/errors.js";
-import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
-import { backoffMs, sleep, withDeadline } from "../../../libs/base/waiting.js";
-import { Connection } from "../../../libs/rpc/client.js";
-import type { Endpoint } from "../../../libs/system/peers.js";
-import type { HostSystem } from "../drivers/host-system.js";
-import { previewChanges } from "../drivers/preview.js";
-import { enrol, storedCredentials } from "./enrol.js";
-import type { AgentLog } from "./log.js";
-import { goalOf, Reconciler } from "./reconciler.js";
+import { Assignment, ProfileMode } from "../../../libs/api/index.js";
+import { isSameMachine } from "../drivers/facts.js";
+import { Gate } from "./gate.js";
+import { HubLink, type LinkParts } from "./hub-link.js";
+import { Reconciler } from "./reconciler.js";
+import type { SelfUpgrade } from "./self-upgrade.js";
 
-export type AgentOptions = Readonly<{
-  stateDir: string;
-  system: HostSystem;
-  joinToken: string;
-  findHub: () => Promise<Endpoint>;
-  log: AgentLog;
-}>;
+export type AgentOptions = LinkParts &
+  Readonly<{
+    upgrade?: SelfUpgrade;
+    /** Called once, with a way to have the host looked at out of turn. */
+    onStarted?: (checkNow: () => Promise<void>) => void;
+  }>;
 
-const RECONNECT = { firstMs: 250, longestMs: 5_000 };
+const NOTHING = Assignment.fromPartial({ stateId: "none", state: { mode: ProfileMode.OBSERVE } });
 
-type Send = (request: AttachRequest) => void;
-
-const assignmentPath = (stateDir: string): string => join(stateDir, "assignment.binpb");
-
-async function sendReports(reconciler: Reconciler, system: HostSystem, send: Send, signal: AbortSignal): Promise<void> {
-  const facts = await system.facts();
-  let sent: Omit<Report, "facts"> | undefined;
-  while (!signal.aborted) {
-    const report = reconciler.takeReport();
-    if (report && !isDeepStrictEqual(report, sent)) {
-      send({ message: { $case: "report", value: { ...report, facts } } });
-      sent = { ...report, done: [] };
-    }
-    await reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
-  }
-}
-
-async function answerPreview(
-  { id, assignment = Assignment.create() }: PreviewRequest,
-  system: HostSystem,
-  send: Send,
-): Promise<void> {
-  send({ message: { $case: "preview", value: { id, changes: await previewChanges(system, goalOf(assignment)) } } });
-}
-
-/** One connection's life. It ends by throwing, unless the signal aborts. */
-async function attach(
-  options: AgentOptions,
-  reconciler: Reconciler,
-  onAttached: () => void,
-  stop: AbortSignal,
-): Promise<void> {
-  const { stateDir, system, joinToken } = options;
-  const { address, publicAddress = "" } = await options.findHub();
-  const credentials =
-    (await storedCredentials(stateDir)) ??
-    (await withDeadline(stop, 30_000, async (signal) =>
-      enrol({ stateDir, joinToken, publicHub: publicAddress, facts: await system.facts() }, signal),
-    ));
-
-  const connection = new Connection(address, credentials);
-  await withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
-    const { send, responses } = connection.stub(HubServiceService).attach(signal);
-    const logFailure = (error: unknown): void =>
-      options.log.warn({ error: messageOf(error) }, "cannot report to the hub");
-    let reporting: Promise<void> | undefined;
-    for await (const { message } of responses) {
-      if (reporting === undefined) onAttached();
-      reporting ??= sendReports(reconciler, system, send, signal).catch(logFailure);
-      if (message?.$case === "preview") answerPreview(message.value, system, send).catch(logFailure);
-      if (message?.$case === "assignment") {
-        await replaceFile(assignmentPath(stateDir), Assignment.encode(message.value).finish());
-        reconciler.assign(message.value);
-      }
-    }
-    if (!signal.aborted) throw new Error("the hub closed the stream");
-  }).finally(() => connection.close());
+/** While a host's profiles conflict, the hub sends no state. The last one stands, and holds still get through. */
+function completed(sent: Assignment, last: Assignment = NOTHING): Assignment {
+  const { hold, liftedHold, agentBuild } = sent;
+  return sent.state ? sent : { ...last, hold, liftedHold, agentBuild };
 }
 
 /** Converges on the last assignment at once, and dials the hub for newer ones, until the signal aborts. */
 export async function runAgent(options: AgentOptions, signal: AbortSignal): Promise<void> {
-  const { stateDir, system, log } = options;
-  const reconciler = new Reconciler(system, log);
-  const stored = await unlessMissing(readFile(assignmentPath(stateDir)));
-  if (stored) reconciler.assign(Assignment.decode(stored));
+  const { folder, system, log, upgrade } = options;
+  const identity = await folder.identity();
+  const link = new HubLink(options, identity);
+  const gate = new Gate(folder, system.notes, await folder.permitted());
+  const reconciler = new Reconciler({ system, folder, gate, log, probeHub: () => link.probe(signal) });
 
-  async function stayAttached(): Promise<void> {
-    let [failures, lastError] = [0, ""];
-    const onAttached = (): void => {
-      [failures, lastError] = [0, ""];
-      log.info({}, "connected to the hub");
-    };
-    while (!signal.aborted) {
-      await attach(options, reconciler, onAttached, signal).catch((error: unknown) => {
-        if (messageOf(error) !== lastError && !signal.aborted)
-          log.warn({ error: messageOf(error) }, "no hub; still trying");
-        lastError = messageOf(error);
-      });
-      await sleep(backoffMs(RECONNECT, ++failures), signal);
-    }
+  const stored = await folder.assignment();
+  if (!isSameMachine(identity?.hardware, await system.facts())) {
+    log.warn(
+      {},
+      "this agent's state was copied from another machine, so it is not applied; enrol again with --replace",
+    );
+  } else if (stored) reconciler.assign(stored);
+
+  async function assign(sent: Assignment): Promise<void> {
+    const assignment = completed(sent, reconciler.assignment);
+    await folder.keepAssignment(assignment);
+    reconciler.assign(assignment);
+    await upgrade?.confirm();
   }
-  await Promise.all([reconciler.run(signal), stayAttached()]);
+  options.onStarted?.(() => reconciler.checkNow(signal));
+  await Promise.all([
+    reconciler.run(signal),
+    link.stayAttached({ reconciler, assign, warnings: () => upgrade?.warnings ?? [] }, signal),
+    upgrade?.follow(reconciler, gate, signal),
+  ]);
 }

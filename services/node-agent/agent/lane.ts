@@ -2,21 +2,43 @@ import type { Change, HostProblem } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { backoffMs } from "../../../libs/base/waiting.js";
 import { inSpan } from "../../../libs/telemetry/spans.js";
-import type { Driver, Goal, Step } from "../drivers/driver.js";
-import { changeOf } from "../drivers/preview.js";
+import { type Driver, type DriverPlan, type Goal, type Observed, type Step, WaitError } from "../drivers/driver.js";
+import { changeOf, planOf } from "../drivers/preview.js";
 
-export type PassObserver = Readonly<{
+export type PassControl = Readonly<{
+  /** Asked just before each step, so that a hold takes effect in the middle of a pass. */
+  allows(step: Step): boolean;
   /** Called before a step that is not just another try at one that failed. */
-  starting(): void;
+  starting(step: Step): void;
   done(change: Change): void;
 }>;
 
-type Failure = Readonly<{ message: string; failures: number; retryAtMs: number }>;
+export type PassResult = {
+  /** What still differs from the goal, though the agent may act. */
+  problems: HostProblem[];
+  /** What differs and was not allowed. */
+  pending: Change[];
+  warnings: string[];
+  watched: string[];
+  observed: Observed;
+  /** Whether any step succeeded, which may have cleared the way for another. */
+  progressed: boolean;
+  /** Whether the host is going down. */
+  ending: boolean;
+};
+
+type Failure = Readonly<{ message: string; waiting: boolean; failures: number; retryAtMs: number }>;
+
+const RETRY = { firstMs: 2_000, longestMs: 60_000 };
+const RETRY_WAITING = { firstMs: 1_000, longestMs: 5_000 };
+/** More repairs of one thing than this are a fight with another program, and each may restart a service. */
+const FIGHT = { repairs: 5, withinMs: 60_000 };
 
 /** Some drivers, run in order, with a back-off for each step that fails. */
 export class Lane {
   readonly #drivers: readonly Driver[];
   #failures = new Map<string, Failure>();
+  #successes: Readonly<{ key: string; atMs: number }>[] = [];
 
   constructor(drivers: readonly Driver[]) {
     this.#drivers = drivers;
@@ -27,58 +49,114 @@ export class Lane {
     this.#failures = new Map();
   }
 
-  /** One failing step stops no other. Resolves to what still differs from the goal. */
-  async pass(goal: Goal, observer: PassObserver): Promise<HostProblem[]> {
-    const problems: HostProblem[] = [];
+  forgetRepairs(): void {
+    this.#successes = [];
+  }
+
+  get nextRetryInMs(): number {
+    return Math.min(...[...this.#failures.values()].map(({ retryAtMs }) => retryAtMs - performance.now()));
+  }
+
+  /** One failing step stops no other. */
+  async pass(goal: Goal, control: PassControl): Promise<PassResult> {
+    const lists = { problems: [], pending: [], warnings: [], watched: [] };
+    const result: PassResult = { ...lists, observed: {}, progressed: false, ending: false };
     const stillFailing = new Map<string, Failure>();
-    for (const driver of this.#drivers) {
-      const found = await this.#converge(driver, goal, observer, stillFailing).catch((error: unknown) => [
-        { target: "", message: messageOf(error) },
-      ]);
-      problems.push(...found.map((problem) => ({ area: driver.area, ...problem })));
+    // Most passes find nothing, so all drivers look at once. After a step, the later ones look again.
+    const firstLooks = await Promise.all(this.#drivers.map((driver) => planOf(driver, goal)));
+    let acted = false;
+    for (const [index, driver] of this.#drivers.entries()) {
+      let plan: DriverPlan = (!acted && firstLooks[index]) || (await planOf(driver, goal));
+      const outcomes = await this.#takeSteps(driver, plan.steps, control, result);
+      if (result.ending) return result;
+      // Only a new observation counts as success.
+      if (outcomes.size > 0) [plan, acted] = [await planOf(driver, goal), true];
+      this.#judge(driver, plan, outcomes, control, result, stillFailing);
     }
     this.#failures = stillFailing;
-    return problems;
+    return result;
   }
 
-  async #converge(
+  /** Resolves to the error, or else undefined, of each step that it tried. */
+  async #takeSteps(
     driver: Driver,
-    goal: Goal,
-    observer: PassObserver,
-    stillFailing: Map<string, Failure>,
-  ): Promise<Omit<HostProblem, "area">[]> {
-    const keyOf = ({ action, target }: Step): string => `${driver.area} ${action} ${target}`;
-    const errors = new Map<string, string>();
-    const applied: Step[] = [];
-    let plan = await driver.plan(goal);
-    for (const step of plan.steps) {
-      const earlier = this.#failures.get(keyOf(step));
-      if (earlier && earlier.retryAtMs > performance.now()) continue;
-      if (earlier === undefined) observer.starting();
+    steps: Step[],
+    control: PassControl,
+    result: PassResult,
+  ): Promise<Map<Step, unknown>> {
+    const outcomes = new Map<Step, unknown>();
+    const going = steps.filter(control.allows);
+    for (const step of going) {
+      const key = keyOf(driver, step);
+      const earlier = this.#failures.get(key);
+      if (!control.allows(step) || (earlier && earlier.retryAtMs > performance.now())) continue;
+      if (step.final && result.problems.length + result.pending.length > 0) continue;
       try {
-        await inSpan(`${step.action} ${driver.area}`, { attributes: { "oakum.target": step.target } }, step.apply);
-        applied.push(step);
+        if (this.#isFight(key)) throw new Error("another program keeps changing it back; stop that, or hold the host");
+        if (earlier === undefined) control.starting(step);
+        await inSpan(`${step.action} ${driver.area}`, { attributes: { "oakum.target": step.target } }, () =>
+          step.apply(going),
+        );
+        outcomes.set(step, undefined);
+        if (step.final) control.done(changeOf(driver, step));
+        result.ending ||= step.final === true;
       } catch (error) {
-        errors.set(keyOf(step), messageOf(error));
+        outcomes.set(step, error);
       }
     }
-    // Only a new observation counts as success.
-    if (applied.length + errors.size > 0) plan = await driver.plan(goal);
-
-    const remaining = new Set(plan.steps.map(keyOf));
-    for (const step of applied) {
-      if (remaining.has(keyOf(step))) errors.set(keyOf(step), `it still differs after the ${step.action} succeeded`);
-      else observer.done(changeOf(driver, step));
-    }
-    const unfinished = plan.steps.map((step) => {
-      const earlier = this.#failures.get(keyOf(step));
-      const message = errors.get(keyOf(step));
-      const failures = (earlier?.failures ?? 0) + 1;
-      const retryAtMs = performance.now() + backoffMs({ firstMs: 2_000, longestMs: 60_000 }, failures);
-      const failure = message === undefined ? earlier : { message, failures, retryAtMs };
-      if (failure) stillFailing.set(keyOf(step), failure);
-      return { target: step.target, message: failure?.message ?? `the ${step.action} comes in the next pass` };
-    });
-    return [...plan.blocked, ...unfinished];
+    return outcomes;
   }
+
+  #judge(
+    driver: Driver,
+    plan: DriverPlan,
+    outcomes: ReadonlyMap<Step, unknown>,
+    control: PassControl,
+    result: PassResult,
+    stillFailing: Map<string, Failure>,
+  ): void {
+    const { area } = driver;
+    const remaining = new Set(plan.steps.map((step) => keyOf(driver, step)));
+    const errors = new Map<string, unknown>();
+    for (const [step, error] of outcomes) {
+      const key = keyOf(driver, step);
+      if (error !== undefined) errors.set(key, error);
+      else if (remaining.has(key)) errors.set(key, `it still differs after the ${step.action} succeeded`);
+      else {
+        result.progressed = true;
+        this.#successes.push({ key, atMs: performance.now() });
+        if (!step.quiet) control.done(changeOf(driver, step));
+      }
+    }
+    result.problems.push(...(plan.blocked ?? []).map((blocked) => ({ area, waiting: false, ...blocked })));
+    for (const step of plan.steps) {
+      const key = keyOf(driver, step);
+      if (!control.allows(step)) {
+        if (!step.quiet) result.pending.push(changeOf(driver, step));
+        continue;
+      }
+      const failure = errors.has(key)
+        ? failureAfter(errors.get(key), this.#failures.get(key))
+        : this.#failures.get(key);
+      if (failure) stillFailing.set(key, failure);
+      const { message = `the ${step.action} comes after the other steps`, waiting = true } = failure ?? {};
+      result.problems.push({ area, target: step.target, message, waiting });
+    }
+    result.warnings.push(...(plan.warnings ?? []));
+    result.watched.push(...(plan.watched ?? []));
+    result.observed = { ...result.observed, ...plan.observed };
+  }
+
+  #isFight(key: string): boolean {
+    this.#successes = this.#successes.filter(({ atMs }) => performance.now() - atMs < FIGHT.withinMs);
+    return this.#successes.filter((success) => success.key === key).length >= FIGHT.repairs;
+  }
+}
+
+const keyOf = ({ area }: Driver, { action, target }: Step): string => `${area} ${action} ${target}`;
+
+function failureAfter(error: unknown, earlier: Failure | undefined): Failure {
+  const [waiting, failures] = [error instanceof WaitError, (earlier?.failures ?? 0) + 1];
+  const retryAtMs = performance.now() + backoffMs(waiting ? RETRY_WAITING : RETRY, failures);
+  return { message: messageOf(error), waiting, failures, retryAtMs };
 }

@@ -1,103 +1,223 @@
 import { isDeepStrictEqual } from "node:util";
-import {
-  type Assignment,
-  type DoneChange,
-  type HostProblem,
-  HostProfileSpec,
-  type Report,
-} from "../../../libs/api/index.js";
-import { Wakeup } from "../../../libs/base/waiting.js";
+import { type Assignment, type DoneChange, HostProfileSpec, Report } from "../../../libs/api/index.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { sleep, Wakeup } from "../../../libs/base/waiting.js";
 import type { Goal } from "../drivers/driver.js";
-import { type HostSystem, lanesOf } from "../drivers/host-system.js";
-import { Lane } from "./lane.js";
+import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
+import { type HostSystem, type LaneName, lanesOf } from "../drivers/host-system.js";
+import type { Gate } from "./gate.js";
+import { Lane, type PassResult } from "./lane.js";
 import type { AgentLog } from "./log.js";
+import { type SoftwareStatus, softwareStatus } from "./software-status.js";
+import type { StateFolder } from "./state-folder.js";
 
-const RECHECK_MS = 5_000;
+/** Files, packages and services are watched, so their timed pass is only a net. Nothing announces a changed rule. */
+const RECHECK_MS: Record<LaneName, number> = { firewall: 15_000, software: 60_000 };
+/** Lets an editor or dpkg finish its burst of writes. */
+const DEBOUNCE_MS = 200;
+/** A service that falls over just after its restart must still count as this host's failure. */
+const SOAK_MS = 2_000;
+const REBOOT_PATIENCE_MS = 600_000;
 const MOST_UNSENT_CHANGES = 500;
 
-/** `finished` is the assignment that the lane's last whole pass worked on. */
-type LaneState = { readonly lane: Lane; finished?: Assignment; working: boolean; problems: HostProblem[] };
+type Finished = Readonly<{ assignment: Assignment; result: PassResult; startedAtMs: number }>;
+type LaneState = { readonly name: LaneName; readonly lane: Lane; finished?: Finished; working: boolean; due: boolean };
 
-export function goalOf({ state = HostProfileSpec.create(), clusterAddresses }: Assignment): Goal {
-  return { state, clusterAddresses };
+export type ReconcilerParts = Readonly<{
+  system: HostSystem;
+  folder: StateFolder;
+  gate: Gate;
+  log: AgentLog;
+  probeHub: HubProbe;
+}>;
+
+export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment): Goal {
+  return { ...rest, state };
 }
 
 /** Keeps the host at its assignment, whether or not the hub is there. */
 export class Reconciler {
-  /** Woken whenever `report` may have changed. */
+  /** Woken whenever `takeReport` may have something new. */
   readonly news = new Wakeup();
-  readonly #lanes: Record<"firewall" | "software", LaneState>;
-  readonly #log: AgentLog;
-  readonly #assigned = new Wakeup();
+  readonly #parts: ReconcilerParts;
+  readonly #lanes: Record<LaneName, LaneState>;
+  readonly #nudged = new Wakeup();
   #assignment: Assignment | undefined;
   #done: DoneChange[] = [];
+  #software: SoftwareStatus = { packages: {}, software: {} };
+  #disruptedAtMs = performance.now();
 
-  constructor(system: HostSystem, log: AgentLog) {
-    const { firewall, software } = lanesOf(system);
-    this.#lanes = {
-      firewall: { lane: new Lane(firewall), working: false, problems: [] },
-      software: { lane: new Lane(software), working: false, problems: [] },
-    };
-    this.#log = log;
+  constructor(parts: ReconcilerParts) {
+    const drivers = lanesOf(parts.system, parts.probeHub);
+    const lane = (name: LaneName): LaneState => ({ name, lane: new Lane(drivers[name]), working: false, due: false });
+    this.#lanes = { firewall: lane("firewall"), software: lane("software") };
+    this.#parts = parts;
+  }
+
+  get assignment(): Assignment | undefined {
+    return this.#assignment;
   }
 
   assign(assignment: Assignment): void {
     if (isDeepStrictEqual(assignment, this.#assignment)) return;
     this.#assignment = assignment;
-    this.#assigned.wake();
+    this.#nudge(Object.values(this.#lanes));
+    this.news.wake();
+  }
+
+  /** Tries again at once whatever has failed, and resolves when the whole host has been looked at afresh. */
+  async checkNow(signal: AbortSignal): Promise<void> {
+    const [lanes, nowMs] = [Object.values(this.#lanes), performance.now()];
+    for (const { lane } of lanes) lane.forgetFailures();
+    this.#nudge(lanes);
+    while (!signal.aborted && lanes.some(({ finished }) => (finished?.startedAtMs ?? 0) < nowMs)) {
+      await this.news.wait(Number.POSITIVE_INFINITY, signal);
+    }
   }
 
   /** How the host stands, with the changes made since the last call. Undefined while there is nothing to tell. */
-  takeReport(): Omit<Report, "facts"> | undefined {
-    const stateId = this.#assignment?.stateId;
-    const lanes = Object.values(this.#lanes);
-    const behind = lanes.some(({ finished }) => finished?.stateId !== stateId);
+  takeReport(): Report | undefined {
+    const { system, folder, gate } = this.#parts;
+    const [assignment, lanes] = [this.#assignment, Object.values(this.#lanes)];
+    if (assignment === undefined) return undefined;
+    const { stateId } = assignment;
+    const results = lanes.flatMap(({ finished }) => (finished?.assignment.stateId === stateId ? finished.result : []));
     const working = lanes.some((lane) => lane.working);
     // Looking is not working: a restart of the agent on a settled host must not show.
-    if (stateId === undefined || (behind && !working)) return undefined;
-    const { firewall } = this.#lanes;
-    return {
-      stateId,
+    if (results.length < lanes.length && !working) return undefined;
+
+    const { firewall, software } = this.#lanes;
+    const loaded = firewall.finished?.result.problems.length === 0 ? firewall.finished.assignment : undefined;
+    const runs = software.finished?.result.observed.runs;
+    const pending = results.flatMap((result) => result.pending);
+    return Report.fromPartial({
       working,
-      membershipGeneration: firewall.problems.length === 0 ? (firewall.finished?.membershipGeneration ?? 0) : 0,
-      problems: lanes.flatMap(({ finished, problems }) => (finished?.stateId === stateId ? problems : [])),
       done: this.#done.splice(0),
-    };
+      membershipGeneration: loaded?.membershipGeneration,
+      downServices:
+        runs && gate.servicesInUse(software.finished?.assignment ?? assignment).filter((unit) => !runs.has(unit)),
+      liftedHold: folder.localHold().liftedHold,
+      status: {
+        ...this.#software,
+        stateId,
+        pending,
+        wantsPermit: pending.some(({ disruptive }) => disruptive) && !gate.isShut(assignment),
+        spentPermit: system.notes.values.spentPermit,
+        hold: folder.holdUnder(assignment),
+        problems: results.flatMap(({ problems }) => problems),
+        warnings: results.flatMap(({ warnings }) => warnings),
+        firewallRules: firewall.finished?.result.observed.firewallRules,
+      },
+    });
   }
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all(Object.values(this.#lanes).map((lane) => this.#runLane(lane, signal)));
   }
 
+  #nudge(lanes: readonly LaneState[]): void {
+    for (const lane of lanes) lane.due = true;
+    this.#nudged.wake();
+  }
+
   async #runLane(state: LaneState, signal: AbortSignal): Promise<void> {
+    const { system, folder, log } = this.#parts;
+    let noticed = false;
+    const watcher = system.watch(() => {
+      if (noticed) return;
+      noticed = true;
+      setTimeout(() => {
+        noticed = false;
+        this.#nudge([state]);
+      }, DEBOUNCE_MS);
+    });
     while (!signal.aborted) {
-      const assignment = this.#assignment;
-      if (assignment) await this.#pass(state, assignment);
-      if (assignment === this.#assignment) await this.#assigned.wait(RECHECK_MS, signal);
+      state.due = false;
+      let pauseMs = RECHECK_MS[state.name];
+      try {
+        if (this.#assignment) pauseMs = Math.min(pauseMs, await this.#pass(state, this.#assignment, signal));
+        if (await watcher.follow([folder.holdPath, ...(state.finished?.result.watched ?? [])])) pauseMs = 0;
+      } catch (error) {
+        // Such as a full disk, which the agent must outlive in order to report anything again.
+        log.warn({ error: messageOf(error) }, "cannot finish a pass");
+        [state.working, pauseMs] = [false, 5_000];
+      }
+      const untilMs = performance.now() + pauseMs;
+      while (!state.due && !signal.aborted && performance.now() < untilMs) {
+        await this.#nudged.wait(Math.ceil(untilMs - performance.now()), signal);
+      }
     }
   }
 
-  async #pass(state: LaneState, assignment: Assignment): Promise<void> {
-    const sameState = state.finished?.stateId === assignment.stateId;
-    const repair = state.finished === assignment && state.problems.length === 0;
-    // Loading new members is routine. Reported as work, it would make every host of the cluster unready for a moment.
-    const onlyMembers = sameState && state.finished !== assignment && state === this.#lanes.firewall;
+  /** Resolves to how long the next pass can wait. */
+  async #pass(state: LaneState, assignment: Assignment, signal: AbortSignal): Promise<number> {
+    const { system, folder, gate, log } = this.#parts;
+    const [before, startedAtMs] = [state.finished, performance.now()];
+    const sameState = before?.assignment.stateId === assignment.stateId;
+    const repair =
+      before?.assignment === assignment && before.result.problems.length === 0 && !before.result.progressed;
     if (!sameState) state.lane.forgetFailures();
+    if (before?.assignment !== assignment) state.lane.forgetRepairs();
+    if (state.name === "software" && assignment.permit !== "") await gate.notePermitted(assignment);
 
-    const problems = await state.lane.pass(goalOf(assignment), {
-      starting: () => {
-        state.working = !onlyMembers;
+    // Loading new members is routine. Reported as work, it would make every host of the cluster unready for a moment.
+    const isRoutine = ({ target }: Readonly<{ target: string }>): boolean =>
+      state.name === "firewall" && target === "members";
+    const isCurrent = (): boolean => !signal.aborted && this.#assignment?.stateId === assignment.stateId;
+    const result = await state.lane.pass(goalOf(assignment), {
+      allows: (step) => isCurrent() && gate.allows(step, this.#assignment ?? assignment),
+      starting: (step) => {
+        state.working ||= !isRoutine(step) && !step.quiet;
         this.news.wake();
       },
       done: (change) => {
-        const { area, action, target, detail } = change;
-        this.#log.info({ area, action, target, detail }, repair ? "repaired drift" : "changed the host");
-        if (!onlyMembers) this.#done = [...this.#done, { change, repair }].slice(-MOST_UNSENT_CHANGES);
+        const { area, action, target, detail, disruptive } = change;
+        log.info({ area, action, target, detail }, repair ? "repaired drift" : "changed the host");
+        if (disruptive) this.#disruptedAtMs = performance.now();
+        if (!isRoutine(change)) this.#done = [...this.#done, { change, repair }].slice(-MOST_UNSENT_CHANGES);
       },
     });
-    if (!isDeepStrictEqual(problems, state.problems))
-      for (const problem of problems) this.#log.warn(problem, "cannot converge");
-    Object.assign(state, { finished: assignment, working: false, problems });
+    if (result.ending) {
+      this.news.wake();
+      await sleep(REBOOT_PATIENCE_MS, signal);
+    }
+    if (result.ending || !isCurrent()) return 0;
+
+    if (!isDeepStrictEqual(result.problems, before?.result.problems)) {
+      for (const problem of result.problems) log.warn(problem, "cannot converge");
+    }
+    const unfinished = result.problems.length + result.pending.length > 0;
+    if (state.name === "software") {
+      this.#software = await softwareStatus(goalOf(assignment).state, result, system);
+      const wasFirst = gate.hasPermit(assignment) && assignment.permit === "";
+      if ((!unfinished || wasFirst) && !gate.isShut(assignment)) await gate.notePermitted(assignment);
+    }
+    // A step that succeeded may be what a failed one needed.
+    const again = result.progressed && result.problems.length > 0;
+    if (again) state.lane.forgetFailures();
+    Object.assign(state, { finished: { assignment, result, startedAtMs }, working: false });
+    const soakMs = await this.#spendPermit(assignment);
     this.news.wake();
+    const holdEndsInMs = (folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
+    return again ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, soakMs, holdEndsInMs));
+  }
+
+  /** Gives the permit back once a look at the host, some time after the last disruption, has found nothing to do. */
+  async #spendPermit(assignment: Assignment): Promise<number> {
+    const { system, gate } = this.#parts;
+    const settled = Object.values(this.#lanes).every(
+      ({ finished, working }) =>
+        !working &&
+        finished?.assignment === assignment &&
+        finished.result.problems.length + finished.result.pending.length === 0,
+    );
+    if (assignment.permit === "" || !gate.hasPermit(assignment) || !settled) return Number.POSITIVE_INFINITY;
+    if ((this.#lanes.software.finished?.startedAtMs ?? 0) < this.#disruptedAtMs + SOAK_MS) {
+      const soakMs = this.#disruptedAtMs + SOAK_MS - performance.now();
+      if (soakMs <= 0) this.#nudge([this.#lanes.software]);
+      return soakMs;
+    }
+    await system.notes.change(() => ({ spentPermit: assignment.permit }));
+    return Number.POSITIVE_INFINITY;
   }
 }

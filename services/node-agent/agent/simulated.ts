@@ -1,10 +1,19 @@
 import { simulatedSystem } from "../drivers/simulated-system.js";
-import { type AgentOptions, runAgent } from "./agent.js";
+import { runAgent } from "./agent.js";
+import type { LinkParts } from "./hub-link.js";
+import { StateFolder } from "./state-folder.js";
 
 /** The real agent, over real gRPC, on a host that exists only in its state folder. */
 export async function runSimulatedAgent(
-  options: Omit<AgentOptions, "system"> & Readonly<{ hostname: string }>,
+  {
+    hostname,
+    stateDir,
+    ...link
+  }: Omit<LinkParts, "system" | "folder"> & Readonly<{ hostname: string; stateDir: string }>,
   signal: AbortSignal,
 ): Promise<void> {
-  await runAgent({ ...options, system: await simulatedSystem(options.hostname, options.stateDir) }, signal);
+  await runAgent(
+    { ...link, folder: new StateFolder(stateDir), system: await simulatedSystem(hostname, stateDir) },
+    signal,
+  );
 }

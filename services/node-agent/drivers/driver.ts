@@ -1,18 +1,57 @@
-import type { HostProblem, HostProfileSpec } from "../../../libs/api/index.js";
+import type { Assignment, HostProblem, HostProfileSpec } from "../../../libs/api/index.js";
 
 /** What a host should be. */
-export type Goal = Readonly<{ state: HostProfileSpec; clusterAddresses: readonly string[] }>;
+export type Goal = Readonly<
+  { state: HostProfileSpec } & Pick<Assignment, "clusterAddresses" | "selectedAddresses" | "proxyEnvironment">
+>;
 
-export type Step = Readonly<{
-  action: string;
-  target: string;
-  detail: string;
-  /** Makes no decisions. There is no rollback: the next observation sees how far it got. */
-  apply(): Promise<void>;
+/**
+ * What lets a step that can interrupt service go ahead. Always a permit; and for a function, also an
+ * earlier one, if the part of the profile that it picks was the same then. `owed` finishes what was permitted.
+ */
+export type Disruption = "each-time" | "owed" | ((state: HostProfileSpec) => unknown);
+
+export type Line = Readonly<{ action: string; target: string; detail: string; disruption?: Disruption | undefined }>;
+
+export type Step = Line &
+  Readonly<{
+    /** Housekeeping that changes nothing declared, and so is in no plan and no event. */
+    quiet?: boolean;
+    /** The agent does not outlive it. It is taken only when nothing else is left to do. */
+    final?: boolean;
+    /**
+     * Makes no decisions: the next observation sees how far it got. `going` is every step of the
+     * driver that may go ahead, for those that are quicker or only valid together.
+     */
+    apply(going: readonly Step[]): Promise<void>;
+  }>;
+
+export type Blocked = Omit<HostProblem, "area" | "waiting"> & Readonly<{ waiting?: boolean }>;
+
+export type DriverPlan = Readonly<{
+  steps: Step[];
+  /** What differs but has no step that could mend it. */
+  blocked?: Blocked[];
+  /** What is likely to follow from the steps, for plans. */
+  expected?: Line[];
+  warnings?: string[];
+  /** Paths whose change can mean drift. */
+  watched?: string[];
+  observed?: Observed;
 }>;
 
-/** `blocked` holds what differs but has no step that could mend it. */
-export type DriverPlan = Readonly<{ steps: Step[]; blocked: Omit<HostProblem, "area">[] }>;
+/** What a plan saw that the host's status shows. */
+export type Observed = Readonly<
+  Partial<{
+    firewallRules: string[];
+    versions: ReadonlyMap<string, string>;
+    /** For each unit that runs, what tells this run from others. */
+    runs: ReadonlyMap<string, UnitRun>;
+    swap: string;
+    hostname: string;
+  }>
+>;
+export type UnitRun = Readonly<{ id: string; pid: number }>;
 
 /** Looks after one area of a host. The agent, and every plan, go through the same drivers. */
 export interface Driver {
@@ -21,11 +60,29 @@ export interface Driver {
   plan(goal: Goal): Promise<DriverPlan>;
 }
 
+/** Thrown by a step that did not fail, but has to wait for something, such as another program's lock. */
+export class WaitError extends Error {}
+
 /** Lets several steps share one action, which runs when the first of them is applied. */
-export function shared<T>(action: () => Promise<T>): () => Promise<T> {
-  let started: Promise<T> | undefined;
-  return () => {
-    started ??= action();
+export function shared(action: Step["apply"]): Step["apply"] {
+  let started: Promise<void> | undefined;
+  return (going) => {
+    started ??= action(going);
     return started;
   };
+}
+
+/** One run for all steps of an action is quicker. If that fails, each runs alone, so that one stops no other. */
+export function together(
+  action: string,
+  act: (targets: readonly string[]) => Promise<void>,
+): (target: string) => Step["apply"] {
+  const fellows = (going: readonly Step[]): string[] =>
+    going.filter((step) => step.action === action).map(({ target }) => target);
+  const attempt = shared((going) => act(fellows(going)));
+  return (target) => (going) =>
+    attempt(going).catch((error: unknown) => {
+      if (error instanceof WaitError || fellows(going).length === 1) throw error;
+      return act([target]);
+    });
 }

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Firewall, HostProfileSpec, Presence, ServiceState } from "../../../libs/api/index.js";
+import { Firewall, HostProfileSpec, Presence, ServiceState, Swap } from "../../../libs/api/index.js";
 import { Lane } from "../agent/lane.js";
-import { renderRuleset } from "./firewall/ruleset.js";
+import { NO_MEMBERS, renderRuleset } from "./firewall/ruleset.js";
 import { lanesOf } from "./host-system.js";
 import { parseInstalled } from "./packages/apt.js";
 import { diffPackages } from "./packages/packages.js";
@@ -61,10 +61,12 @@ for (const [name, wanted, have, ownHolds, want] of packageCases) {
 }
 
 test("a restart never starts a service, and a start makes one needless", () => {
-  assert.deepEqual(diffUnit(undefined, { active: false, enabled: true }, true), []);
-  assert.deepEqual(diffUnit(undefined, { active: true, enabled: true }, true), ["restart"]);
-  assert.deepEqual(diffUnit(ServiceState.RUNNING, { active: false, enabled: undefined }, true), ["start"]);
-  assert.deepEqual(diffUnit(ServiceState.STOPPED, { active: true, enabled: true }, true), ["stop", "disable"]);
+  const run = { id: "1", pid: 1 };
+  assert.deepEqual(diffUnit(undefined, { enabled: true }, true), []);
+  assert.deepEqual(diffUnit(undefined, { run, enabled: true }, true), ["restart"]);
+  assert.deepEqual(diffUnit(ServiceState.RUNNING, {}, true), ["start"]);
+  assert.deepEqual(diffUnit(ServiceState.ENABLED, { enabled: false }, true), ["enable"]);
+  assert.deepEqual(diffUnit(ServiceState.STOPPED, { run, enabled: true }, true), ["stop", "disable"]);
 });
 
 test("text that slipped past admission cannot become a firewall rule", () => {
@@ -74,7 +76,10 @@ test("text that slipped past admission cannot become a firewall rule", () => {
     { x: { ...rule, protocol: "tcp;" } },
     { x: { ...rule, from: ["::/0 }"] } },
   ]) {
-    assert.throws(() => renderRuleset(Firewall.fromPartial({ allow }), []), /cannot be part of a firewall rule/);
+    assert.throws(
+      () => renderRuleset(Firewall.fromPartial({ allow }), NO_MEMBERS),
+      /cannot be part of a firewall rule/,
+    );
   }
 });
 
@@ -93,9 +98,40 @@ test("a failing package stops nothing else, and is not tried again at once", asy
     files: { "/f": { content: "", mode: "0644" } },
   });
   const [lane, done] = [new Lane(lanesOf(system).software), []];
-  const pass = () =>
-    lane.pass({ state, clusterAddresses: [] }, { starting() {}, done: ({ target }) => done.push(target) });
-  const problem = { area: "package", target: "bad", message: "no such package" };
+  const control = { allows: () => true, starting() {}, done: ({ target }) => done.push(target) };
+  const pass = async () => (await lane.pass({ state, ...NO_MEMBERS, proxyEnvironment: {} }, control)).problems;
+  const problem = { area: "package", target: "bad", message: "no such package", waiting: false };
   assert.deepEqual([await pass(), done, attempts], [[problem], ["good", "/f"], 3]);
   assert.deepEqual([await pass(), attempts], [[problem], 3]);
+});
+
+test("swap is turned off only with a permit, guarded for the boot, and given back when it is no longer declared", async () => {
+  const system = await simulatedSystem("host");
+  await system.kernel.setSwap(true);
+  const lane = new Lane(lanesOf(system).software);
+  const pass = async (swap, permit) => {
+    const control = { allows: ({ disruption }) => permit || !disruption, starting() {}, done() {} };
+    const { pending } = await lane.pass({ state: HostProfileSpec.fromPartial({ swap }), ...NO_MEMBERS }, control);
+    const guard = await system.files.observe("/etc/systemd/system/swap.d/oakum.conf");
+    return [pending.length, (await system.kernel.activeSwap()).length, guard.type];
+  };
+  assert.deepEqual(await pass(Swap.UNSPECIFIED, true), [0, 1, "missing"]);
+  assert.deepEqual(await pass(Swap.DISABLED, false), [1, 1, "file"]);
+  assert.deepEqual(await pass(Swap.DISABLED, true), [0, 0, "file"]);
+  assert.deepEqual(await pass(Swap.UNSPECIFIED, true), [0, 0, "missing"]);
+  assert.deepEqual(await pass(Swap.ENABLED, true), [0, 1, "missing"]);
+});
+
+test("a package that waits for a permit is not installed along with one that needs none", async () => {
+  const system = await simulatedSystem("host");
+  await system.packages.install([{ name: "old", version: "1" }]);
+  const state = HostProfileSpec.fromPartial({ packages: { fresh: {}, old: { version: "2" } } });
+  await new Lane(lanesOf(system).software).pass(
+    { state },
+    { allows: ({ disruption }) => !disruption, starting() {}, done() {} },
+  );
+  assert.deepEqual(
+    [...(await system.packages.installed())].map(([name, { version }]) => name + version),
+    ["old1", "fresh1.0"],
+  );
 });

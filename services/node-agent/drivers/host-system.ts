@@ -1,10 +1,19 @@
-import type { HostFacts } from "../../../libs/api/index.js";
+import type { HostFacts, LogQuery } from "../../../libs/api/index.js";
 import type { Driver } from "./driver.js";
 import { type FileStore, filesDriver } from "./files/files.js";
+import type { HubProbe } from "./firewall/confirmed-rules.js";
 import { firewallDriver, type PacketFilter } from "./firewall/firewall.js";
+import { hostnameDriver } from "./kernel/hostname.js";
+import type { Kernel } from "./kernel/kernel.js";
+import { modulesDriver, sysctlsDriver } from "./kernel/settings.js";
+import { swapDriver } from "./kernel/swap.js";
 import type { Notes } from "./notes.js";
-import { type PackageManager, packagesDriver } from "./packages/packages.js";
+import type { PackageManager } from "./packages/manager.js";
+import { packagesDriver } from "./packages/packages.js";
+import { repositoriesDriver } from "./packages/repositories.js";
+import { updatesDriver } from "./packages/updates.js";
 import { type ServiceManager, servicesDriver } from "./services/services.js";
+import { type Accounts, usersDriver } from "./users/users.js";
 
 /** Everything that drivers touch, real or simulated. */
 export type HostSystem = Readonly<{
@@ -12,20 +21,33 @@ export type HostSystem = Readonly<{
   files: FileStore;
   services: ServiceManager;
   filter: PacketFilter;
+  kernel: Kernel;
+  accounts: Accounts;
   notes: Notes;
   facts(): Promise<HostFacts>;
+  readLogs(query: LogQuery): Promise<string>;
+  /** Reports changes of the paths that it was last given. `follow` resolves to whether any folder is new to it. */
+  watch(onChange: () => void): Readonly<{ follow(paths: readonly string[]): Promise<boolean> }>;
 }>;
 
-/** Drivers in one lane run in order. The firewall has its own, so that no slow install can delay it. */
-export function lanesOf({
-  packages,
-  files,
-  services,
-  filter,
-  notes,
-}: HostSystem): Record<"firewall" | "software", Driver[]> {
-  return {
-    firewall: [firewallDriver(filter, notes)],
-    software: [packagesDriver(packages, notes), filesDriver(files, notes), servicesDriver(services, notes)],
-  };
+export type LaneName = "firewall" | "software";
+
+/**
+ * Drivers in one lane run in order. The firewall has its own, so that no slow install can delay it.
+ * Without `probeHub`, new firewall rules are kept untried.
+ */
+export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneName, Driver[]> {
+  const software = [
+    hostnameDriver,
+    swapDriver,
+    repositoriesDriver,
+    packagesDriver,
+    modulesDriver,
+    sysctlsDriver,
+    usersDriver,
+    filesDriver,
+    servicesDriver,
+    updatesDriver,
+  ];
+  return { firewall: [firewallDriver(system, probeHub)], software: software.map((driver) => driver(system)) };
 }

@@ -1,14 +1,44 @@
+import type { FirewallRule } from "../../../libs/api/index.js";
 import { readJson, replaceFile } from "../../../libs/base/files.js";
 import { Limiter } from "../../../libs/base/waiting.js";
 
-/** What drivers must remember because the host itself cannot tell them. */
-export type NoteValues = {
+type Lists = {
   /** Packages that oakum holds, as against those that an administrator does. */
   heldPackages: string[];
-  /** Units that still owe a restart for a file that has changed. */
+  /** Units that still owe a restart for a file or a package that has changed. */
   pendingRestarts: string[];
-  /** The rules last loaded, and how the kernel listed them just afterwards. */
-  firewall?: { rules: Record<string, string>; script: string; listing: string } | undefined;
+  /** Files whose check has not run since a package's version changed. */
+  pendingChecks: string[];
+  /** `AREA PATH` for each file that oakum made for its own purposes, and so may remove. */
+  ownFiles: string[];
+  /** `USER:GROUP` for each membership that oakum added. */
+  memberships: string[];
+};
+
+/** The confirmed rules. */
+export type FirewallNotes = Readonly<{
+  allow: Record<string, FirewallRule>;
+  script: string;
+  /** Digests: of the script without its members, and of the kernel's listing of it. */
+  policy: string;
+  listing: string;
+  /** The policy that was undone because it cut off the hub. */
+  rejected?: string | undefined;
+}>;
+
+/** What the agent must remember because the host itself cannot tell it. */
+export type NoteValues = Lists & {
+  firewall?: FirewallNotes | undefined;
+  /** True from a change of repositories until the package lists have been fetched. */
+  staleLists?: boolean;
+  /** True while the package manager runs, and so after the agent has died in such a run. */
+  installing?: boolean;
+  updatesCheckedAtMs?: number;
+  /** The id of the boot in which an update came that needs a reboot. */
+  rebootOwedIn?: string;
+  /** The version that each unit's current run was started from. */
+  runningVersions?: Record<string, Readonly<{ run: string; version: string }>>;
+  spentPermit?: string;
 };
 
 export class Notes {
@@ -19,7 +49,8 @@ export class Notes {
   /** With no path, they last only as long as the object. */
   constructor(path?: string, stored: Partial<NoteValues> = {}) {
     this.#path = path;
-    this.#values = { heldPackages: [], pendingRestarts: [], ...stored };
+    const lists: Lists = { heldPackages: [], pendingRestarts: [], pendingChecks: [], ownFiles: [], memberships: [] };
+    this.#values = { ...lists, ...stored };
   }
 
   static async open(path: string): Promise<Notes> {
@@ -38,12 +69,23 @@ export class Notes {
     });
   }
 
-  async add(list: "heldPackages" | "pendingRestarts", names: readonly string[]): Promise<void> {
-    if (names.length > 0) await this.change((values) => ({ [list]: [...new Set([...values[list], ...names])] }));
+  async add(list: keyof Lists, names: readonly string[]): Promise<void> {
+    if (names.every((name) => this.#values[list].includes(name))) return;
+    await this.change((values) => ({ [list]: [...new Set([...values[list], ...names])] }));
   }
 
-  async remove(list: "heldPackages" | "pendingRestarts", name: string): Promise<void> {
-    if (this.#values[list].includes(name))
-      await this.change((values) => ({ [list]: values[list].filter((n) => n !== name) }));
+  async remove(list: keyof Lists, names: readonly string[]): Promise<void> {
+    if (!names.some((name) => this.#values[list].includes(name))) return;
+    await this.change((values) => ({ [list]: values[list].filter((name) => !names.includes(name)) }));
+  }
+
+  /** Notes what `work` will owe before it starts, so that a crash cannot lose it, and takes that back if it fails. */
+  async owing(list: keyof Lists, names: readonly string[], work: () => Promise<void>): Promise<void> {
+    const newlyOwed = names.filter((name) => !this.#values[list].includes(name));
+    await this.add(list, newlyOwed);
+    await work().catch(async (error: unknown) => {
+      await this.remove(list, newlyOwed);
+      throw error;
+    });
   }
 }

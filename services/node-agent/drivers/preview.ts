@@ -1,23 +1,29 @@
 import { Change } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
-import type { Driver, Goal, Step } from "./driver.js";
+import type { Driver, DriverPlan, Goal, Line } from "./driver.js";
 import { type HostSystem, lanesOf } from "./host-system.js";
 
-export function changeOf({ area }: Driver, { action, target, detail }: Omit<Step, "apply">): Change {
-  return Change.fromPartial({ area, action, target, detail });
+export function changeOf({ area }: Driver, { action, target, detail, disruption }: Line): Change {
+  return Change.fromPartial({ area, action, target, detail, disruptive: disruption !== undefined });
+}
+
+/** A driver that cannot look at the host is blocked as a whole. */
+export function planOf(driver: Driver, goal: Goal): Promise<DriverPlan> {
+  return driver
+    .plan(goal)
+    .catch((error: unknown) => ({ steps: [], blocked: [{ target: "", message: messageOf(error) }] }));
 }
 
 /** What the drivers would do now. What they could not do shows with the action `blocked`. */
-export async function previewChanges(system: HostSystem, goal: Goal): Promise<Change[]> {
-  const changes: Change[] = [];
+export async function preview(system: HostSystem, goal: Goal): Promise<{ changes: Change[]; warnings: string[] }> {
+  const [changes, warnings]: [Change[], string[]] = [[], []];
   for (const driver of Object.values(lanesOf(system)).flat()) {
-    const { steps, blocked } = await driver
-      .plan(goal)
-      .catch((error: unknown) => ({ steps: [], blocked: [{ target: "", message: messageOf(error) }] }));
-    changes.push(...steps.map((step) => changeOf(driver, step)));
+    const { steps, expected = [], blocked = [], warnings: own = [] } = await planOf(driver, goal);
+    const lines = blocked.map(({ target, message }) => ({ action: "blocked", target, detail: message }));
     changes.push(
-      ...blocked.map(({ target, message }) => changeOf(driver, { action: "blocked", target, detail: message })),
+      ...[...steps.filter(({ quiet }) => !quiet), ...expected, ...lines].map((line) => changeOf(driver, line)),
     );
+    warnings.push(...own);
   }
-  return changes;
+  return { changes, warnings };
 }

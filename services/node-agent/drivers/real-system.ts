@@ -1,26 +1,32 @@
-import { hostname } from "node:os";
 import { join } from "node:path";
-import { HostFacts } from "../../../libs/api/index.js";
-import { readText } from "../../../libs/base/files.js";
+import { readFacts, readOs } from "./facts.js";
 import { Disk } from "./files/disk.js";
+import { PathWatcher } from "./files/watcher.js";
 import { Nft } from "./firewall/nft.js";
 import type { HostSystem } from "./host-system.js";
+import { linuxKernel } from "./kernel/kernel.js";
 import { Notes } from "./notes.js";
 import { Apt } from "./packages/apt.js";
-import { Systemd } from "./services/systemd.js";
+import { Dnf } from "./packages/dnf.js";
+import { readJournal, Systemd } from "./services/systemd.js";
+import { localAccounts } from "./users/accounts.js";
 
-/** The machine that this process runs on. */
-export async function realSystem(stateDir: string, agentVersion: string): Promise<HostSystem> {
+/** The machine that this process runs on. Making it changes nothing. */
+export async function realSystem(
+  stateDir: string,
+  agentVersion: string,
+): Promise<HostSystem & Readonly<{ files: Disk }>> {
+  const services = new Systemd();
   return {
-    packages: new Apt(),
-    files: new Disk(),
-    services: new Systemd(),
-    filter: new Nft(),
+    packages: (await readOs()).osFamily === "rhel" ? new Dnf() : new Apt(),
+    files: new Disk(stateDir),
+    services,
+    filter: new Nft(services),
+    kernel: linuxKernel,
+    accounts: localAccounts,
     notes: await Notes.open(join(stateDir, "notes.json")),
-    async facts(): Promise<HostFacts> {
-      const os = /^PRETTY_NAME="?([^"\n]*)/m.exec((await readText("/etc/os-release")) ?? "")?.[1];
-      const architecture = process.arch === "x64" ? "amd64" : process.arch;
-      return HostFacts.fromPartial({ hostname: hostname(), os, architecture, agentVersion });
-    },
+    facts: () => readFacts(agentVersion),
+    readLogs: readJournal,
+    watch: (onChange) => new PathWatcher(onChange),
   };
 }

@@ -1,82 +1,157 @@
+import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { HostFacts } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { readJson, replaceFile } from "../../../libs/base/files.js";
 import { Limiter } from "../../../libs/base/waiting.js";
-import type { Aspect } from "./files/files.js";
+import type { Aspect, FileStore } from "./files/files.js";
 import { REMOVE_TABLE } from "./firewall/ruleset.js";
 import type { HostSystem } from "./host-system.js";
+import type { Kernel } from "./kernel/kernel.js";
 import { Notes } from "./notes.js";
-import type { InstalledPackage } from "./packages/packages.js";
-import type { UnitStatus } from "./services/services.js";
+import { Apt } from "./packages/apt.js";
+import type { InstalledPackage, PackageManager } from "./packages/manager.js";
+import type { ServiceManager, UnitStatus } from "./services/services.js";
+import type { Account, Accounts } from "./users/users.js";
 
 type Contents = {
   packages: Record<string, InstalledPackage>;
-  files: Record<string, Record<Aspect, string | number>>;
+  /** Only digests are kept of files, which may hold Secrets. The host name's two are read back, and so kept whole. */
+  files: Record<string, Record<Aspect, string | number> & { text?: string | undefined }>;
   units: Record<string, UnitStatus>;
+  accounts: Record<string, Account>;
+  sysctls: Record<string, string>;
+  modules: string[];
+  swap: string[];
+  hostname: string;
   table?: string | undefined;
 };
+type Change = (edit: () => unknown) => Promise<void>;
+
+const nothing = async (): Promise<void> => {};
+
+function packagesIn({ packages }: Contents, change: Change): PackageManager {
+  const { keyFolder, sourceFile } = new Apt();
+  return {
+    ...{ keyFolder, sourceFile, databasePaths: [], finish: nothing, refresh: nothing, upgrade: nothing },
+    upgrades: async () => [],
+    installed: async () => new Map(Object.entries(packages)),
+    install: (requests) =>
+      change(() => {
+        for (const { name, version } of requests)
+          packages[name] = { version: version || "1.0", held: false, broken: false };
+      }),
+    remove: (names) => change(() => names.map((name) => delete packages[name])),
+    setHold: (name, held) => change(() => Object.assign(entryOf(packages, name) ?? {}, { held })),
+  };
+}
+
+function filesIn({ files }: Contents, change: Change): FileStore {
+  return {
+    async observe(path, wanted) {
+      const have = files[path];
+      if (have === undefined) return { type: "missing" };
+      const want = wanted && { ...wanted, content: sha256(wanted.content) };
+      const aspects: Aspect[] = ["content", "mode", "owner", "group"];
+      return {
+        type: "file",
+        differs: aspects.filter((aspect) => want && want[aspect] !== "" && want[aspect] !== have[aspect]),
+      };
+    },
+    // Every file that a profile relies on, such as a repository's key, is taken to be there.
+    read: async (path) => Buffer.from(files[path]?.text ?? ""),
+    write: (path, wanted) =>
+      change(() => {
+        const text = /^\/etc\/host(s|name)$/.test(path) ? wanted.content : undefined;
+        files[path] = { ...wanted, content: sha256(wanted.content), text };
+      }),
+    remove: (path) => change(() => delete files[path]),
+    withUndo: (_, work) => work(),
+    check: nothing,
+  };
+}
+
+function servicesIn({ units }: Contents, change: Change): ServiceManager {
+  const unit = (name: string): UnitStatus => entryOf(units, name) ?? { enabled: false };
+  return {
+    available: () => true,
+    reload: nothing,
+    markerOf: (name) => name,
+    observe: async (names) => names.map(unit),
+    act: (action, name) =>
+      change(() => {
+        const run = action === "stop" ? undefined : { id: randomUUID(), pid: 0 };
+        units[name] = { ...unit(name), ...(action.endsWith("able") ? { enabled: action === "enable" } : { run }) };
+      }),
+  };
+}
+
+function kernelIn(contents: Contents, change: Change): Kernel {
+  return {
+    sysctl: async (name) => entryOf(contents.sysctls, name) ?? "0",
+    setSysctl: (name, value) => change(() => Object.assign(contents.sysctls, { [name]: value })),
+    missingModules: async (names) => names.filter((name) => !contents.modules.includes(name)),
+    loadModule: (name) => change(() => contents.modules.push(name)),
+    activeSwap: async () => contents.swap,
+    setSwap: (on) => change(() => Object.assign(contents, { swap: on ? ["/swapfile"] : [] })),
+    hostname: () => contents.hostname,
+    setHostname: (hostname) => change(() => Object.assign(contents, { hostname })),
+    bootId: async () => "simulated",
+    runsReplacedProgram: async () => false,
+    reboot: nothing,
+  };
+}
+
+function accountsIn({ accounts }: Contents, change: Change): Accounts {
+  const edit = (name: string, part: (account: Account) => Partial<Account>): Promise<void> =>
+    change(() => {
+      const account = entryOf(accounts, name);
+      if (account) accounts[name] = { ...account, ...part(account) };
+    });
+  return {
+    all: async () => new Map(Object.entries(accounts)),
+    create: (name, shell) =>
+      change(() =>
+        Object.assign(accounts, { [name]: { uid: 1000, gid: 1000, home: `/home/${name}`, shell, groups: [] } }),
+      ),
+    remove: (name) => change(() => delete accounts[name]),
+    setShell: (name, shell) => edit(name, () => ({ shell })),
+    setMember: (name, group, member) =>
+      edit(name, ({ groups }) => ({ groups: member ? [...groups, group] : groups.filter((other) => other !== group) })),
+    ensureSshFolder: nothing,
+  };
+}
 
 /** A host on which every package exists and every step succeeds. With no folder it starts blank and keeps nothing. */
 export async function simulatedSystem(hostname: string, stateDir?: string): Promise<HostSystem> {
   const path = stateDir && join(stateDir, "system.json");
-  const contents: Contents = (path && (await readJson<Contents>(path))) || { packages: {}, files: {}, units: {} };
+  const blank = { packages: {}, files: {}, units: {}, accounts: {}, sysctls: {}, modules: [], swap: [], hostname };
+  const contents: Contents = { ...blank, ...(path ? await readJson<Contents>(path) : {}) };
   const turns = new Limiter(1);
-  const change = (edit: () => void): Promise<void> =>
+  const change: Change = (edit) =>
     turns.run(async () => {
       edit();
       if (path) await replaceFile(path, JSON.stringify(contents));
     });
-  const unit = (name: string): UnitStatus => entryOf(contents.units, name) ?? { active: false, enabled: false };
+  const os = { os: "simulated", osFamily: "debian", osId: "debian", architecture: "amd64" };
 
   return {
     notes: stateDir ? await Notes.open(join(stateDir, "notes.json")) : new Notes(),
-    facts: async () => HostFacts.fromPartial({ hostname, os: "simulated", simulated: true }),
-    packages: {
-      installed: async () => new Map(Object.entries(contents.packages)),
-      install: (requests) =>
-        change(() => {
-          for (const { name, version } of requests)
-            contents.packages[name] = { version: version || "1.0", held: false, broken: false };
-        }),
-      remove: (names) =>
-        change(() => {
-          for (const name of names) delete contents.packages[name];
-        }),
-      setHold: (name, held) => change(() => Object.assign(entryOf(contents.packages, name) ?? {}, { held })),
-    },
-    files: {
-      async observe(file, wanted) {
-        const have = contents.files[file];
-        if (have === undefined) return { type: "missing" };
-        const want = wanted && { ...wanted, content: sha256(wanted.content) };
-        const aspects = Object.keys(have) as Aspect[];
-        return {
-          type: "file",
-          differs: aspects.filter((aspect) => want && want[aspect] !== "" && want[aspect] !== have[aspect]),
-        };
-      },
-      write: (file, wanted) =>
-        change(() => {
-          contents.files[file] = { ...wanted, content: sha256(wanted.content) };
-        }),
-      remove: (file) => change(() => delete contents.files[file]),
-    },
-    services: {
-      observe: async (names) => names.map(unit),
-      act: (action, name) =>
-        change(() => {
-          const effect = action.endsWith("able") ? { enabled: action === "enable" } : { active: action !== "stop" };
-          contents.units[name] = { ...unit(name), ...effect };
-        }),
-    },
+    facts: async () => HostFacts.fromPartial({ ...os, hostname: contents.hostname, simulated: true }),
+    readLogs: () => Promise.reject(new Error("a simulated host has no journal")),
+    watch: () => ({ follow: async () => false }),
+    packages: packagesIn(contents, change),
+    files: filesIn(contents, change),
+    services: servicesIn(contents, change),
+    kernel: kernelIn(contents, change),
+    accounts: accountsIn(contents, change),
     filter: {
       listing: async () => contents.table,
-      load: (script) =>
-        change(() => {
-          contents.table = script === REMOVE_TABLE ? undefined : script;
-        }),
+      load: (script) => change(() => Object.assign(contents, { table: script === REMOVE_TABLE ? undefined : script })),
+      loadLater: async () => nothing,
+      listeners: async () => [],
+      rivals: async () => [],
     },
   };
 }

@@ -1,25 +1,30 @@
-import { isDeepStrictEqual } from "node:util";
+import { isIP } from "node:net";
 import {
   Assignment,
   type ClusterMembership,
   type Host,
   type HostProfile,
-  HostProfileSpec,
+  type HostProfileSpec,
+  type Proxy as ProxySettings,
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { entryOf, hasLabels } from "../../../libs/api/labels.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
+import { fillInSecrets, mergeDeclared } from "../../../libs/profiles/merge.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
 import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../drivers/firewall/ruleset.js";
+import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 
 export type Refusal = Readonly<{ reason: string; message: string }>;
 
-/** A project's profiles and Secrets: the stored ones, or those that a plan supposes. */
+/** A project: as it is stored, or as a plan supposes it. */
 export type Declarations = Readonly<{
   profiles: readonly Whole<HostProfile>[];
+  proxy: ProxySettings | undefined;
+  hosts(): readonly Whole<Host>[];
   sealedSecret(name: string): Buffer | undefined;
 }>;
 
@@ -28,62 +33,63 @@ export function reaches({ metadata, spec }: Whole<HostProfile>, host: Whole<Host
   return spec.selector !== undefined && hasLabels(host.metadata.labels, spec.selector.matchLabels);
 }
 
-/** Two profiles may declare the same thing only in the same way. */
-export function mergeProfiles(profiles: readonly Whole<HostProfile>[]): HostProfileSpec | Refusal {
-  const conflicts: string[] = [];
-  function merge<T>(what: string, part: (spec: HostProfileSpec) => Readonly<Record<string, T>>): Record<string, T> {
-    const merged = new Map<string, { value: T; owner: string }>();
-    for (const { metadata, spec } of sortedByName(profiles)) {
-      for (const [key, value] of Object.entries(part(spec))) {
-        const first = merged.get(key);
-        if (first === undefined) merged.set(key, { value, owner: metadata.name });
-        else if (!isDeepStrictEqual(first.value, value)) {
-          conflicts.push(`the profiles ${first.owner} and ${metadata.name} disagree on the ${what} ${key}`);
-        }
-      }
-    }
-    return Object.fromEntries([...merged].map(([key, { value }]) => [key, value]));
-  }
+/** Single addresses only, so that no agent can open others' firewalls to a whole network by what it reports. */
+export function addressesOf({ status }: Whole<Host>): string[] {
+  return (status.facts?.addresses ?? []).filter((address) => isIP(address) !== 0 && !address.includes("%"));
+}
 
-  const allow = merge("firewall rule", (spec) => spec.firewall?.allow ?? {});
-  const state = HostProfileSpec.fromPartial({
-    packages: merge("package", (spec) => spec.packages),
-    files: merge("file", (spec) => spec.files),
-    services: merge("service", (spec) => spec.services),
-    firewall: profiles.some(({ spec }) => spec.firewall) ? { allow } : undefined,
+function selectedAddresses({ firewall }: HostProfileSpec, declarations: Declarations): Assignment["selectedAddresses"] {
+  const selections = Object.entries(firewall?.allow ?? {}).flatMap(([name, { fromSelector }]) => {
+    if (fromSelector === undefined) return [];
+    const hosts = declarations.hosts().filter(({ metadata }) => hasLabels(metadata.labels, fromSelector.matchLabels));
+    return [[name, { items: hosts.flatMap(addressesOf).sort() }] as const];
   });
-  return conflicts.length > 0 ? { reason: "ProfileConflict", message: `${conflicts.join("; ")}; change one` } : state;
+  return Object.fromEntries(selections);
 }
 
-function fillInSecrets(state: HostProfileSpec, project: string, declarations: Declarations, key: MasterKey): void {
-  for (const file of Object.values(state.files)) {
-    if (file.secret === undefined) continue;
-    const { name, key: entry } = file.secret;
-    const sealed = declarations.sealedSecret(name);
-    file.content = sealed && entryOf(unsealSecretData(key, { project, name }, sealed), entry);
-    if (file.content === undefined) throw new Error(`Secret ${name} has no entry ${entry}; add it`);
-  }
+function sharedHostname(profiles: readonly Whole<HostProfile>[], declarations: Declarations): Refusal | undefined {
+  const naming = profiles.filter(({ spec }) => spec.hostname || spec.software?.hostname);
+  const wide = naming.find((profile) => declarations.hosts().filter((host) => reaches(profile, host)).length > 1);
+  const message = `the profile ${wide?.metadata.name} would give several hosts one name; select one by the label oakum/host`;
+  return wide && { reason: "ProfileConflict", message };
 }
 
+/** All of an assignment that follows from declarations. Permits, holds and builds are added to it. */
 export function assignmentFor(
   host: Whole<Host>,
   declarations: Declarations,
   membership: Whole<ClusterMembership> | undefined,
   key: MasterKey,
 ): Assignment | Refusal {
-  const state = mergeProfiles(declarations.profiles.filter((profile) => reaches(profile, host)));
-  if ("reason" in state) return state;
+  const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
+  const { state, conflicts } = mergeDeclared(profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })));
+  if (conflicts.length > 0) return { reason: "ProfileConflict", message: `${conflicts.join("; ")}; change one` };
+  const refusal = sharedHostname(profiles, declarations);
+  if (refusal) return refusal;
+
+  function secretValue(name: string, entry: string): string {
+    const sealed = declarations.sealedSecret(name);
+    const value = sealed && entryOf(unsealSecretData(key, { project: host.metadata.project, name }, sealed), entry);
+    if (value === undefined) throw new Error(`Secret ${name} has no entry ${entry}; add it`);
+    return value;
+  }
   try {
-    fillInSecrets(state, host.metadata.project, declarations, key);
+    fillInSecrets(state, secretValue);
+    const { proxy } = declarations;
+    const environment = proxy ? proxyEnvironment(proxy, [host.metadata.name, ...addressesOf(host)], secretValue) : {};
+    addProxyFiles(state, environment);
+    const members = usesCluster(state.firewall) ? membership : undefined;
+    return Assignment.fromPartial({
+      state,
+      // Keyed, so that the id cannot be used to test guesses at a Secret.
+      stateId: key.derive(`host state ${digestOf([state, environment])}`),
+      proxyEnvironment: environment,
+      clusterAddresses: members?.spec.members.flatMap(({ addresses }) => addresses),
+      membershipGeneration: members?.metadata.generation,
+      selectedAddresses: selectedAddresses(state, declarations),
+      disposable: host.spec.machine !== "",
+    });
   } catch (error) {
     return { reason: "SecretUnavailable", message: messageOf(error) };
   }
-  const members = usesCluster(state.firewall) ? membership : undefined;
-  return Assignment.fromPartial({
-    state,
-    // Keyed, so that the id cannot be used to test guesses at a Secret.
-    stateId: key.derive(`host state ${digestOf(state)}`),
-    clusterAddresses: members?.spec.members.flatMap(({ addresses }) => addresses),
-    membershipGeneration: members?.metadata.generation,
-  });
 }

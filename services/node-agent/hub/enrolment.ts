@@ -1,50 +1,160 @@
 import { timingSafeEqual } from "node:crypto";
 import { status } from "@grpc/grpc-js";
-import type { EnrolRequest, EnrolResponse, Host } from "../../../libs/api/index.js";
+import { isName } from "../../../libs/admission/field.js";
+import {
+  type EnrolRequest,
+  type EnrolResponse,
+  type Host,
+  HostFacts,
+  type JoinToken,
+  type RenewCertificateRequest,
+} from "../../../libs/api/index.js";
 import { joinTokenKind, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { FACT_LABELS, HOST_LABEL, isLabelValue } from "../../../libs/api/labels.js";
 import { sha256 } from "../../../libs/base/digest.js";
+import { UsageError } from "../../../libs/base/errors.js";
+import { quote } from "../../../libs/base/text.js";
+import { parseDurationMs } from "../../../libs/manifest/units.js";
 import type { Authority } from "../../../libs/pki/authority.js";
+import type { Identity } from "../../../libs/pki/identity.js";
 import { type JoinTokenParts, parseJoinToken } from "../../../libs/pki/join-token.js";
 import { isP256PublicKey } from "../../../libs/pki/keys.js";
 import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
-import { create, updateStatus } from "../../../libs/store/writes.js";
+import { create, relyOn, updateStatus, type Write } from "../../../libs/store/writes.js";
+import { isSameMachine } from "../drivers/facts.js";
+import { bounded } from "./host-status.js";
 
 const refused = (reason: string, message: string): ApiError => new ApiError(status.UNAUTHENTICATED, reason, message);
+const unfit = (reason: string, message: string): ApiError => new ApiError(status.FAILED_PRECONDITION, reason, message);
 
-async function hostFor(store: Store, parts: JoinTokenParts, request: EnrolRequest): Promise<Whole<Host>> {
-  const token = await store.get(joinTokenKind, parts.project, parts.id);
-  if (!token || !timingSafeEqual(Buffer.from(sha256(parts.secret)), Buffer.from(token.spec.secretHash))) {
-    throw refused("TOKEN_UNKNOWN", "this installation does not know the join token");
-  }
-  const keyId = sha256(request.publicKey);
-  const enrolled = token.status.hostByKey[keyId];
-  const repeated = enrolled && (await store.get(kinds.host, parts.project, enrolled));
-  if (repeated) return repeated;
-  if (Object.keys(token.status.hostByKey).length > 0)
-    throw refused("TOKEN_USED", "the join token has already enrolled a host");
-  if ((token.spec.expiresAt?.getTime() ?? 0) < Date.now()) throw refused("TOKEN_EXPIRED", "the join token has expired");
-
-  const name = token.spec.host?.machine ?? "";
-  const machine = await store.get(kinds.machine, parts.project, name);
-  if (machine === undefined || machine.metadata.deletingSince) {
-    throw new ApiError(status.FAILED_PRECONDITION, "MACHINE_DYING", `the machine ${name} is being deleted`);
-  }
-  // The name and labels come from the token alone: an agent that chose its own could claim others' profiles.
-  const metadata = { name, project: parts.project, labels: token.spec.hostLabels, owner: token.metadata.owner };
-  const host = create(kinds.host, { metadata, spec: token.spec.host, status: { facts: request.facts } });
-  await store.commit({
-    writes: [host, updateStatus(joinTokenKind, token, { hostByKey: { [keyId]: name } })],
-    events: [{ subject: referenceTo(kinds.host, host.resource), reason: "Enrolled", message: request.facts?.os ?? "" }],
-    actor: `agent:${name}`,
-  });
-  return host.resource;
+function certificateLifetimeMs(): number {
+  const given = process.env.OAKUM_AGENT_CERTIFICATE_LIFETIME || "365d";
+  const ms = parseDurationMs(given) ?? 0;
+  if (ms >= 15_000) return ms;
+  throw new UsageError(
+    `OAKUM_AGENT_CERTIFICATE_LIFETIME is ${quote(given)}; write a duration of 15s or more, such as 90d`,
+  );
 }
 
-export async function enrolHost(store: Store, authority: Authority, request: EnrolRequest): Promise<EnrolResponse> {
-  const parts = parseJoinToken(request.token);
-  if (parts === undefined) throw invalidArgument("token", "is not a join token; copy it again, whole");
-  if (!isP256PublicKey(request.publicKey)) throw invalidArgument("public_key", "must be a P-256 key in DER");
-  const { project, name, uid } = (await retryConflicts(() => hostFor(store, parts, request))).metadata;
-  return { host: name, certificate: await authority.certify({ type: "agent", project, name, uid }, request.publicKey) };
+/** The Host that an agent's certificate names. Deleting the Host is what revokes the certificate. */
+export async function hostOfAgent(store: Store, caller: Identity | undefined): Promise<Whole<Host>> {
+  const host = caller?.type === "agent" && (await store.get(kinds.host, caller.project, caller.name));
+  if (host && host.metadata.uid === caller.uid) return host;
+  throw new ApiError(status.PERMISSION_DENIED, "HOST_GONE", "this agent's host has been deleted");
+}
+
+export function copyRefused({ metadata: { name } }: Whole<Host>): ApiError {
+  const message = `this agent is a copy of the one on ${name}; enrol this machine under a name of its own, with --replace`;
+  return new ApiError(status.PERMISSION_DENIED, "AGENT_COPIED", message);
+}
+
+/** Gives agents their identities. */
+export class Registrar {
+  readonly #store: Store;
+  readonly #authority: Authority;
+  readonly #lifetimeMs = certificateLifetimeMs();
+
+  constructor(store: Store, authority: Authority) {
+    this.#store = store;
+    this.#authority = authority;
+  }
+
+  async enrol(request: EnrolRequest): Promise<EnrolResponse> {
+    const parts = parseJoinToken(request.token);
+    if (parts === undefined) throw invalidArgument("token", "is not a join token; copy it again, whole");
+    requireKey(request.publicKey);
+    const host = await retryConflicts(() => this.#hostFor(parts, request));
+    return { host: host.metadata.name, certificate: await this.#certify(host, request.publicKey) };
+  }
+
+  async renew(
+    caller: Identity | undefined,
+    { publicKey, facts = HostFacts.create() }: RenewCertificateRequest,
+  ): Promise<string> {
+    const host = await hostOfAgent(this.#store, caller);
+    if (!isSameMachine(host.status.facts, facts)) throw copyRefused(host);
+    requireKey(publicKey);
+    return this.#certify(host, publicKey);
+  }
+
+  #certify({ metadata: { project, name, uid } }: Whole<Host>, publicKey: Buffer): Promise<string> {
+    return this.#authority.certify({ type: "agent", project, name, uid }, publicKey, { lifetimeMs: this.#lifetimeMs });
+  }
+
+  async #hostFor({ project, id, secret }: JoinTokenParts, request: EnrolRequest): Promise<Whole<Host>> {
+    const store = this.#store;
+    const token = await store.get(joinTokenKind, project, id);
+    if (!token || !timingSafeEqual(Buffer.from(sha256(secret)), Buffer.from(token.spec.secretHash))) {
+      throw refused("TOKEN_UNKNOWN", "this installation does not know the join token");
+    }
+    const { hostByKey } = token.status;
+    const [keyId, facts] = [sha256(request.publicKey), bounded(request.facts ?? HostFacts.create())];
+    const repeated = hostByKey[keyId] && (await store.get(kinds.host, project, hostByKey[keyId]));
+    // A later Host of the same name is another machine's.
+    if (repeated && repeated.metadata.annotations[KEY_NOTE] === keyId) return repeated;
+    if (Object.keys(hostByKey).length >= (token.spec.uses || 1) || hostByKey[keyId]) {
+      throw refused("TOKEN_USED", "the join token has been used up; make another with `oakum token create`");
+    }
+    if ((token.spec.expiresAt?.getTime() ?? 0) < Date.now()) {
+      throw refused("TOKEN_EXPIRED", "the join token has expired; make another with `oakum token create`");
+    }
+
+    const name = await this.#nameFor(token, facts);
+    const profiles: Write[] = [];
+    for (const wanted of token.spec.host?.profiles ?? []) {
+      const profile = await store.get(kinds.hostProfile, project, wanted);
+      if (profile === undefined)
+        throw unfit("PROFILE_GONE", `the token's HostProfile ${wanted} has been deleted; make another token`);
+      profiles.push(relyOn(kinds.hostProfile, profile));
+    }
+    // An agent that chose its own labels could claim others' profiles. Those from facts are fixed from here on.
+    const factLabels = Object.entries(FACT_LABELS).map(([fact, label]) => [
+      label,
+      facts[fact as keyof typeof FACT_LABELS],
+    ]);
+    const labels = {
+      ...Object.fromEntries(factLabels.filter(([, value]) => value && isLabelValue(value))),
+      ...token.spec.hostLabels,
+      [HOST_LABEL]: name,
+    };
+    const metadata = { name, project, labels, annotations: { [KEY_NOTE]: keyId }, owner: token.metadata.owner };
+    const host = create(kinds.host, { metadata, spec: token.spec.host, status: { facts } });
+    await store.commit({
+      writes: [host, ...profiles, updateStatus(joinTokenKind, token, { hostByKey: { ...hostByKey, [keyId]: name } })],
+      events: [{ subject: referenceTo(kinds.host, host.resource), reason: "Enrolled", message: facts.os }],
+      actor: `agent:${name}`,
+    });
+    return host.resource;
+  }
+
+  /** One lower-case name, which every later call about the host uses, whatever the host calls itself. */
+  async #nameFor({ metadata: { project }, spec }: Whole<JoinToken>, { hostname }: HostFacts): Promise<string> {
+    const own = spec.host?.machine ?? "";
+    const name = own || spec.hostName || hostname.toLowerCase().replace(/\..*/s, "");
+    const remedy = "rename this host, or make a token with --name";
+    if (!isName(name) || name === "localhost") {
+      throw unfit(
+        "NAME_INVALID",
+        `${quote(hostname)} cannot name a host, which takes letters, digits and dashes; ${remedy}`,
+      );
+    }
+    const machine = await this.#store.get(kinds.machine, project, name);
+    if (own && (machine === undefined || machine.metadata.deletingSince)) {
+      throw unfit("MACHINE_DYING", `the machine ${name} is being deleted`);
+    }
+    if ((machine && !own) || (await this.#store.get(kinds.host, project, name))) {
+      throw unfit(
+        "NAME_TAKEN",
+        `there is a host named ${name} already; ${remedy}, or delete that one if this replaces it`,
+      );
+    }
+    return name;
+  }
+}
+
+const KEY_NOTE = "oakum/enrolment-key";
+
+function requireKey(publicKey: Buffer): void {
+  if (!isP256PublicKey(publicKey)) throw invalidArgument("public_key", "must be a P-256 key in DER");
 }

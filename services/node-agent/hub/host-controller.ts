@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import {
+  AVAILABLE,
+  CONNECTED,
   conditionOf,
   fails,
   holds,
@@ -8,21 +10,30 @@ import {
   type Verdict,
   withConditions,
 } from "../../../libs/api/conditions.js";
-import type { Assignment, DoneChange, Host, HostProblem, HostProfile, Report } from "../../../libs/api/index.js";
+import { Assignment, type DoneChange, type Host, type HostProfile, type HostStatus } from "../../../libs/api/index.js";
 import { keyOf, kinds, referenceTo, specChanged, type Whole } from "../../../libs/api/kinds.js";
+import { entryOf } from "../../../libs/api/labels.js";
+import { listSome } from "../../../libs/base/text.js";
 import type { Cache } from "../../../libs/controller/cache.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { budgetKeyOf } from "../../../libs/disruption/budgets.js";
+import { describeHold, inForce } from "../../../libs/profiles/holds.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
-import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
+import { type NewEvent, update } from "../../../libs/store/writes.js";
+import type { AgentDownloads } from "./agent-downloads.js";
 import { assignmentFor, type Refusal, reaches } from "./desired-state.js";
+import { availability, bounded, readiness, reportedStatus } from "./host-status.js";
+import type { Session } from "./session.js";
 import type { Sessions } from "./sessions.js";
 
-const CONNECTED = "Connected";
-/** Bounds what one agent can make the store hold. */
-const MOST_PROBLEMS = 50;
-const LONGEST_TEXT = 2_000;
+type News = Omit<NewEvent, "subject">;
+
+const SILENT = "its agent has no connection to the hub";
+/** These are part of every rollout, or have events of their own. */
+const UNREMARKABLE = /^(Converg|WaitingForPermit|Held)/;
+const LOOK_AGAIN_MS = 30_000;
 
 export function secretGenerations(cache: Cache, profiles: readonly Whole<HostProfile>[]): Record<string, number> {
   const secrets = profiles.flatMap((profile) =>
@@ -33,100 +44,168 @@ export function secretGenerations(cache: Cache, profiles: readonly Whole<HostPro
   return Object.fromEntries(secrets.map(({ metadata }) => [metadata.name, metadata.generation]));
 }
 
-function problemsOf(report: Report): HostProblem[] {
-  const clip = (text: string): string => text.slice(0, LONGEST_TEXT);
-  return report.problems
-    .slice(0, MOST_PROBLEMS)
-    .map((p) => ({ area: clip(p.area), target: clip(p.target), message: clip(p.message) }));
-}
-
-function describeProblems([first, ...others]: readonly HostProblem[]): string {
-  return `${`${first?.area} ${first?.target}`.trim()}: ${first?.message}${others.length > 0 ? ` (and ${others.length} more)` : ""}`;
-}
-
-function verdictOf(assignment: Assignment, report: Report | undefined): Verdict {
-  if (report?.stateId !== assignment.stateId) return fails("Converging", "its agent is reading its profiles");
-  if (report.problems.length > 0) return fails("Failing", describeProblems(problemsOf(report)));
-  return report.working ? fails("Converging", "its agent is making changes") : holds("Converged");
-}
-
-function eventOf({ change, repair }: DoneChange): Omit<NewEvent, "subject"> {
+function eventOf({ change, repair }: DoneChange): News {
   const message = `${change?.action} ${change?.area} ${change?.target}${change?.detail ? ` (${change.detail})` : ""}`;
   return { reason: repair ? "DriftRepaired" : "Changed", message };
 }
 
+function newsOf(was: Whole<Host>, is: Whole<Host>): News[] {
+  const [before, ready] = [was, is].map((host) => conditionOf(host, READY));
+  const news: News[] =
+    ready && ready.reason !== before?.reason && !UNREMARKABLE.test(ready.reason) ? [{ ...ready, warning: true }] : [];
+  const [oldHold, hold] = [was.status.hold, is.status.hold];
+  if (hold && hold.id !== oldHold?.id) news.push({ reason: "Held", message: describeHold(hold) });
+  if (oldHold && !hold) news.push({ reason: "HoldEnded", message: "its agent makes changes again" });
+  const warnings = is.status.warnings.filter((warning) => !was.status.warnings.includes(warning));
+  return [...news, ...warnings.map((message) => ({ reason: "Warning", message, warning: true }))];
+}
+
+/** What every copy of a machine's disk shares, and no two hosts should. */
+function twinKeys({ metadata, status: { facts } }: Whole<Host>): string[] {
+  const ids = { "machine id": facts?.machineId, "product UUID": facts?.productUuid };
+  return Object.entries(ids).flatMap(([what, id]) => (id ? `${what}\n${metadata.project}\n${id}` : []));
+}
+
 /** Sends each agent its assignment, and turns its reports into the Host's status. */
-export function hostController(term: Term, sessions: Sessions, masterKey: MasterKey): Controller {
+export function hostController(
+  term: Term,
+  sessions: Sessions,
+  downloads: AgentDownloads,
+  masterKey: MasterKey,
+): Controller {
   const { cache, log } = term;
   const profilesIn = cache.index(kinds.hostProfile, byProject);
   const hostsIn = cache.index(kinds.host, byProject);
   const hostsOf = cache.index(kinds.host, byCluster);
+  const twinsOf = cache.index(kinds.host, twinKeys);
+  const projectOf = ({ metadata }: Whole<Host>) =>
+    cache.get(kinds.project, keyOf({ project: "", name: metadata.project }));
 
-  function assignment(host: Whole<Host>, profiles: readonly Whole<HostProfile>[]): Assignment | Refusal {
-    const sealedSecret = (name: string): Buffer | undefined =>
-      cache.get(kinds.secret, keyOf({ ...host.metadata, name }))?.spec.sealed;
-    return assignmentFor(
+  function wantedOf(host: Whole<Host>, profiles: readonly Whole<HostProfile>[]): Assignment | Refusal {
+    const { project, name } = host.metadata;
+    const declarations = {
+      profiles,
+      proxy: projectOf(host)?.spec.proxy,
+      hosts: () => hostsIn(project),
+      sealedSecret: (secret: string) => cache.get(kinds.secret, keyOf({ project, name: secret }))?.spec.sealed,
+    };
+    const wanted = assignmentFor(
       host,
-      { profiles, sealedSecret },
+      declarations,
       cache.get(kinds.clusterMembership, byCluster(host)[0] ?? ""),
       masterKey,
     );
+    const permit = entryOf(cache.get(kinds.disruptionBudget, budgetKeyOf(host))?.spec.permits ?? {}, name);
+    return "reason" in wanted || permit?.stateId !== wanted.stateId ? wanted : { ...wanted, permit: permit.id };
+  }
+
+  function twinWarnings(host: Whole<Host>): string[] {
+    return twinKeys(host).flatMap((key) => {
+      const others = twinsOf(key).flatMap(({ metadata }) => (metadata.uid === host.metadata.uid ? [] : metadata.name));
+      const message = `${host.metadata.name} has the same ${key.split("\n")[0]} as ${listSome(others.sort())}; give each its own`;
+      return others.length > 0 ? message : [];
+    });
+  }
+
+  function verdictsOn(
+    host: Whole<Host>,
+    wanted: Assignment | Refusal,
+    session: Session | undefined,
+    isNew: boolean,
+  ): Record<string, Verdict> {
+    const verdicts: Record<string, Verdict> = {};
+    const report = session?.report;
+    if (session) verdicts[CONNECTED] = holds("Connected");
+    if (report && !report.working) verdicts[AVAILABLE] = availability(report);
+    if (!session && sessions.graceLeftMs(keyOf(host.metadata)) <= 0) {
+      verdicts[CONNECTED] = fails("AgentSilent", SILENT);
+      verdicts[AVAILABLE] = verdicts[READY] = unknown("AgentSilent", SILENT);
+    } else if (!("reason" in wanted) && (report || isNew)) {
+      // With no report and nothing new to do, the last verdict stands while the agent finds its way back.
+      verdicts[READY] = readiness(wanted, report);
+    }
+    if ("reason" in wanted) verdicts[READY] = fails(wanted.reason, wanted.message);
+    return verdicts;
   }
 
   async function reconcile(key: string): Promise<Requeue> {
     const host = cache.get(kinds.host, key);
     if (host === undefined) return undefined;
+    const version = projectOf(host)?.spec.agentVersion ?? "";
+    const agentBuild = version === "" ? undefined : await downloads.build(version);
     const open = sessions.get(key);
     const session = open?.hostUid === host.metadata.uid ? open : undefined;
+    const report = session?.report;
     const profiles = profilesIn(host.metadata.project).filter((profile) => reaches(profile, host));
-    const wanted = assignment(host, profiles);
-    if (!("reason" in wanted)) session?.assign(wanted);
+    const wanted = wantedOf(host, profiles);
+    const { liftedHold } = host.spec;
+    const hold = host.spec.hold?.id === report?.liftedHold ? undefined : inForce(host.spec.hold, Date.now());
+    session?.assign({ ...("reason" in wanted ? Assignment.create() : wanted), hold, liftedHold, agentBuild });
 
     const generations = {
       profiles: Object.fromEntries(profiles.map(({ metadata }) => [metadata.name, metadata.generation])),
       secrets: secretGenerations(cache, profiles),
     };
-    const graceMs = session ? 0 : sessions.graceLeftMs(key);
-    const verdicts: Record<string, Verdict> = {};
-    if (session) verdicts[CONNECTED] = holds("Connected");
-    else if (graceMs <= 0) verdicts[CONNECTED] = fails("AgentSilent", "its agent has no connection to the hub");
-
-    const report = session?.report;
-    if ("reason" in wanted) verdicts[READY] = fails(wanted.reason, wanted.message);
-    else if (!session && graceMs <= 0)
-      verdicts[READY] = unknown("AgentSilent", "its agent has no connection to the hub");
-    else if (report || !isDeepStrictEqual({ ...host.status, ...generations }, host.status)) {
-      // With no report and nothing new to do, the last verdict stands while the agent finds its way back.
-      verdicts[READY] = verdictOf(wanted, report);
+    const verdicts = verdictsOn(
+      host,
+      wanted,
+      session,
+      !isDeepStrictEqual({ ...host.status, ...generations }, host.status),
+    );
+    const conditions = withConditions(host.status.conditions, verdicts, new Date());
+    const status: HostStatus = { ...host.status, ...(report && reportedStatus(report)), ...generations, conditions };
+    status.wantsPermit &&= "stateId" in wanted && wanted.stateId === status.stateId;
+    const missingBuild = version !== "" && agentBuild === undefined;
+    const copy = sessions.refusedCopy(key);
+    if (report) {
+      status.warnings.push(...twinWarnings(host));
+      if (missingBuild)
+        status.warnings.push(`the hub has no build of the agent ${version}; add it, or change agentVersion`);
     }
+    if (copy && !status.warnings.includes(copy)) status.warnings = [...status.warnings, bounded(copy)];
 
-    const write = updateStatus(kinds.host, host, {
-      ...generations,
-      ...(report && { facts: report.facts, problems: problemsOf(report) }),
-      conditions: withConditions(host.status.conditions, verdicts, new Date()),
-    });
+    const write = update(kinds.host, host, { spec: { ...host.spec, hold }, status });
     const done = [...(session?.unrecorded ?? [])];
-    const news = done.map(eventOf);
-    const [was, is] = [host, write.resource].map((state) => conditionOf(state, READY));
-    if (is && is.reason !== was?.reason && !/^Converg/.test(is.reason)) news.push({ ...is, warning: true });
-    const events = news.map((event) => ({ ...event, subject: referenceTo(kinds.host, host) }));
+    const subject = referenceTo(kinds.host, host);
+    const events = [...done.map(eventOf), ...newsOf(host, write.resource)].map((event) => ({ ...event, subject }));
     await term.commit({ writes: [write], events, ...(done.length > 0 && { actor: `agent:${host.metadata.name}` }) });
     session?.unrecorded.splice(0, done.length);
-    return graceMs > 0 ? { afterMs: graceMs + 10 } : undefined;
+    const graceMs = session ? 0 : sessions.graceLeftMs(key);
+    return graceMs > 0 ? { afterMs: graceMs + 10 } : copy || missingBuild ? { afterMs: LOOK_AGAIN_MS } : undefined;
   }
 
   const controller = new Controller({ name: "host", log, reconcile });
   const wakeAll = (hosts: readonly Whole<Host>[]): void => {
     for (const { metadata } of hosts) controller.wake(keyOf(metadata));
   };
+  const looksAtOtherHosts = ({ spec }: Whole<HostProfile>): boolean =>
+    Boolean(spec.hostname || spec.software?.hostname) ||
+    Object.values(spec.firewall?.allow ?? {}).some((rule) => rule.fromSelector);
+  const asOthersSeeIt = (host: Whole<Host> | undefined): unknown => [
+    host?.metadata.labels,
+    host?.status.facts?.addresses,
+  ];
+
   sessions.onChange((key) => controller.wake(key));
-  cache.onChange(kinds.host, (host, _, removed) => (removed ? sessions.expel(keyOf(host.metadata)) : wakeAll([host])));
+  cache.onChange(kinds.host, (host, before, removed) => {
+    if (removed) sessions.expel(keyOf(host.metadata));
+    else wakeAll([host]);
+    const keys = [twinKeys(host), before && !removed ? twinKeys(before) : []];
+    if (!isDeepStrictEqual(keys[0], keys[1])) wakeAll(keys.flat().flatMap(twinsOf));
+    const matters = removed || !isDeepStrictEqual(asOthersSeeIt(host), asOthersSeeIt(before));
+    if (matters && profilesIn(host.metadata.project).some(looksAtOtherHosts)) wakeAll(hostsIn(host.metadata.project));
+  });
   cache.onChange(kinds.hostProfile, (profile, before, removed) => {
     if (removed || specChanged(profile, before)) wakeAll(hostsIn(profile.metadata.project));
   });
   cache.onChange(kinds.secret, ({ metadata }) => wakeAll(hostsIn(metadata.project)));
+  cache.onChange(kinds.project, ({ metadata }) => wakeAll(hostsIn(metadata.name)));
   cache.onChange(kinds.clusterMembership, (membership, before) => {
     if (specChanged(membership, before)) wakeAll(hostsOf(keyOf(membership.metadata)));
+  });
+  cache.onChange(kinds.disruptionBudget, ({ metadata: { project }, spec }, before) => {
+    for (const name of Object.keys({ ...spec.permits, ...before?.spec.permits }))
+      controller.wake(keyOf({ project, name }));
   });
   return controller;
 }

@@ -1,17 +1,19 @@
 import {
+  type Answer,
   type Assignment,
   Change,
   type Host,
   type PlanHostsRequest,
   type PlanHostsResponse,
+  ProfileMode,
 } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
-import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
+import { CLUSTER_LABEL, FACT_LABELS } from "../../../libs/api/labels.js";
 import { Limiter, withDeadline } from "../../../libs/base/waiting.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
 import type { Store } from "../../../libs/store/store.js";
 import { goalOf } from "../agent/reconciler.js";
-import { previewChanges } from "../drivers/preview.js";
+import { preview } from "../drivers/preview.js";
 import { simulatedSystem } from "../drivers/simulated-system.js";
 import { assignmentFor, type Declarations } from "./desired-state.js";
 import type { Sessions } from "./sessions.js";
@@ -29,19 +31,29 @@ export async function planHosts(
     new Map(all.map((r) => [r.metadata.name, r]));
   const secrets = byName(await store.all(kinds.secret, project));
   const memberships = byName(await store.all(kinds.clusterMembership, project));
+  const leaving = new Set(request.leavingHosts);
+  const existing = await store.all(kinds.host, project);
+  const hosts = [
+    ...existing.filter(({ metadata }) => !leaving.has(metadata.name)),
+    ...request.newHosts.map(kinds.host.complete),
+  ];
   const stored: Declarations = {
+    proxy: (await store.get(kinds.project, "", project))?.spec.proxy,
+    hosts: () => existing,
     profiles: await store.all(kinds.hostProfile, project),
     sealedSecret: (name) => secrets.get(name)?.spec.sealed,
   };
   const supposed: Declarations = {
+    proxy: request.proxy,
+    hosts: () => hosts,
     profiles: request.profiles.map(kinds.hostProfile.complete),
     sealedSecret: (name) => request.secrets.find((secret) => secret.name === name)?.sealed ?? stored.sealedSecret(name),
   };
 
-  async function ask(host: Whole<Host>, wanted: Assignment): Promise<Change[] | undefined> {
-    if (host.metadata.uid === "") return previewChanges(await simulatedSystem(host.metadata.name), goalOf(wanted));
+  async function ask(host: Whole<Host>, wanted: Assignment): Promise<Pick<Answer, "changes" | "warnings"> | undefined> {
+    if (host.metadata.uid === "") return preview(await simulatedSystem(host.metadata.name), goalOf(wanted));
     const session = sessions?.get(keyOf(host.metadata));
-    return session && withDeadline(signal, ANSWER_WITHIN_MS, (deadline) => session.preview(wanted, deadline));
+    return session && withDeadline(signal, ANSWER_WITHIN_MS, (deadline) => session.ask({ preview: wanted }, deadline));
   }
 
   const warnings: string[] = [];
@@ -56,16 +68,23 @@ export async function planHosts(
     const current = uid === "" ? undefined : assignmentFor(host, stored, membership, masterKey);
     if (current && "stateId" in current && current.stateId === wanted.stateId) return [];
 
-    const changes = await ask(host, wanted);
+    const { changes, warnings: told = [] } = (await ask(host, wanted)) ?? {};
+    warnings.push(...told.map((warning) => `Host ${name}: ${warning}`));
+    if (host.status.hold) warnings.push(`Host ${name} is held, so its steps wait until the hold ends`);
+    else if (wanted.state?.mode === ProfileMode.OBSERVE)
+      warnings.push(`Host ${name} is only observed, so its steps are not taken`);
     if (changes === undefined) warnings.push(`Host ${name} does not answer, so its steps are unknown`);
     const where = { kind: "Host", project, name, simulated: host.status.facts?.simulated ?? false };
     const unknown = Change.fromPartial({ action: "converge", detail: "once its agent is back" });
     return (changes ?? [unknown]).map((change) => ({ ...change, ...where }));
   }
 
-  const leaving = new Set(request.leavingHosts);
-  const staying = (await store.all(kinds.host, project)).filter(({ metadata }) => !leaving.has(metadata.name));
-  const hosts = [...staying, ...request.newHosts.map(kinds.host.complete)];
+  for (const { metadata, spec } of request.newHosts.length > 0 ? supposed.profiles : []) {
+    if (!Object.values(FACT_LABELS).some((label) => spec.selector?.matchLabels[label])) continue;
+    warnings.push(
+      `HostProfile ${metadata.name} selects by facts, so it may also reach the new hosts once they have enrolled`,
+    );
+  }
   const limiter = new Limiter(64);
   const changes = await Promise.all(hosts.map((host) => limiter.run(() => changesOn(host))));
   return { changes: changes.flat(), warnings: warnings.sort() };

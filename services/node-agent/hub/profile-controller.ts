@@ -1,4 +1,13 @@
-import { conditionOf, fails, holds, isReady, READY, withConditions } from "../../../libs/api/conditions.js";
+import {
+  byUrgency,
+  conditionOf,
+  fails,
+  holds,
+  isReady,
+  READY,
+  restingReason,
+  withConditions,
+} from "../../../libs/api/conditions.js";
 import type { Host } from "../../../libs/api/index.js";
 import { type Kind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
@@ -27,13 +36,15 @@ export function profileController(term: Term): Controller {
       Object.entries(secrets).every(([secret, wanted]) => entryOf(status.secrets, secret) === wanted);
 
     const hosts = hostsIn(project).filter((host) => reaches(profile, host));
-    const waiting = sortedByName(hosts.filter((host) => !isCurrent(host) || !isReady(host)));
+    const waiting = sortedByName(hosts.filter((host) => !isCurrent(host) || !isReady(host))).sort(
+      (a, b) => Number(isCurrent(a)) - Number(isCurrent(b)) || byUrgency(a, b),
+    );
     const readyHosts = hosts.length - waiting.length;
     const tally = `${readyHosts} of ${count(hosts.length, "host")} converged`;
     const [first] = waiting;
     const cause = first && isCurrent(first) ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message}` : "";
     const verdict = first
-      ? fails("Spreading", tally + cause)
+      ? fails((isCurrent(first) && restingReason(first)) || "Spreading", tally + cause)
       : holds(hosts.length > 0 ? "Converged" : "NoHosts", tally);
 
     const conditions = withConditions(profile.status.conditions, { [READY]: verdict }, new Date());

@@ -1,5 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Assignment, AttachRequest, AttachResponse, Change, DoneChange, Report } from "../../../libs/api/index.js";
+import type {
+  Answer,
+  Assignment,
+  AttachRequest,
+  AttachResponse,
+  DoneChange,
+  Question,
+  Report,
+} from "../../../libs/api/index.js";
 import { Wakeup } from "../../../libs/base/waiting.js";
 import type { Send } from "../../../libs/rpc/handlers.js";
 
@@ -8,27 +16,34 @@ const MOST_UNRECORDED_CHANGES = 1_000;
 /** One agent's open stream. */
 export class Session {
   readonly hostUid: string;
+  readonly runId: string;
   /** Changes that the agent has made and that are not yet in the events. */
   readonly unrecorded: DoneChange[] = [];
-  /** Ends the stream from the hub's side. */
-  readonly close: () => void;
   report: Report | undefined;
-  assignment: Assignment | undefined;
+  #assignment: Assignment | undefined;
   readonly #send: Send<AttachResponse>;
+  readonly #ending: AbortController;
   readonly #answered = new Wakeup();
-  readonly #previews = new Map<number, Change[] | undefined>();
-  #nextPreviewId = 1;
+  readonly #answers = new Map<number, Answer | undefined>();
+  #nextQuestionId = 1;
 
-  constructor(hostUid: string, send: Send<AttachResponse>, close: () => void) {
+  constructor(hostUid: string, runId: string, send: Send<AttachResponse>, ending: AbortController) {
     this.hostUid = hostUid;
+    this.runId = runId;
     this.#send = send;
-    this.close = close;
+    this.#ending = ending;
+    ending.signal.addEventListener("abort", () => this.#answered.wake());
+  }
+
+  /** Ends the stream from the hub's side. */
+  close(): void {
+    this.#ending.abort();
   }
 
   /** Does not wait for delivery: an agent that has stopped reading must not hold a worker. */
   assign(assignment: Assignment): void {
-    if (isDeepStrictEqual(assignment, this.assignment)) return;
-    this.assignment = assignment;
+    if (isDeepStrictEqual(assignment, this.#assignment)) return;
+    this.#assignment = assignment;
     void this.#send({ message: { $case: "assignment", value: assignment } });
   }
 
@@ -37,21 +52,21 @@ export class Session {
       this.report = message.value;
       this.unrecorded.push(...message.value.done.slice(0, MOST_UNRECORDED_CHANGES - this.unrecorded.length));
     }
-    if (message?.$case === "preview" && this.#previews.has(message.value.id)) {
-      this.#previews.set(message.value.id, message.value.changes);
+    if (message?.$case === "answer" && this.#answers.has(message.value.id)) {
+      this.#answers.set(message.value.id, message.value);
       this.#answered.wake();
     }
   }
 
-  /** What the agent would do, or undefined if the signal aborts first. */
-  async preview(assignment: Assignment, signal: AbortSignal): Promise<Change[] | undefined> {
-    const id = this.#nextPreviewId++;
-    this.#previews.set(id, undefined);
-    void this.#send({ message: { $case: "preview", value: { id, assignment } } });
-    while (this.#previews.get(id) === undefined && !signal.aborted)
+  /** Undefined if the signal aborts, or the stream ends, first. */
+  async ask({ preview, operation }: Partial<Question>, signal: AbortSignal): Promise<Answer | undefined> {
+    const id = this.#nextQuestionId++;
+    this.#answers.set(id, undefined);
+    void this.#send({ message: { $case: "question", value: { id, preview, operation } } });
+    while (this.#answers.get(id) === undefined && !signal.aborted && !this.#ending.signal.aborted)
       await this.#answered.wait(Number.POSITIVE_INFINITY, signal);
-    const changes = this.#previews.get(id);
-    this.#previews.delete(id);
-    return changes;
+    const answer = this.#answers.get(id);
+    this.#answers.delete(id);
+    return answer;
   }
 }

@@ -1,20 +1,25 @@
-import { status } from "@grpc/grpc-js";
-import type { AttachRequest, AttachResponse } from "../../../libs/api/index.js";
-import { keyOf, kinds } from "../../../libs/api/kinds.js";
-import { stopper, untilAborted } from "../../../libs/base/waiting.js";
-import { ApiError } from "../../../libs/rpc/errors.js";
+import { type AttachRequest, type AttachResponse, type Hello, type Host, HostFacts } from "../../../libs/api/index.js";
+import { keyOf, type Whole } from "../../../libs/api/kinds.js";
+import { stopper, untilAborted, withDeadline } from "../../../libs/base/waiting.js";
+import { invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call, Send } from "../../../libs/rpc/handlers.js";
 import type { Store } from "../../../libs/store/store.js";
+import { isSameMachine } from "../drivers/facts.js";
+import { copyRefused, hostOfAgent } from "./enrolment.js";
 import { Session } from "./session.js";
 
 /** A dropped stream is usually back at once. After a start of the hub, every agent has to find it again. */
 const RECONNECT_GRACE_MS = 10_000;
 const START_GRACE_MS = 30_000;
+const ALIVE_WITHIN_MS = 5_000;
+/** A copy that still runs tries again well within this. */
+const REMEMBER_COPY_MS = 20_000;
 
 /** The streams that the hub holds during one term, by host. */
 export class Sessions {
   readonly #open = new Map<string, Session>();
   readonly #silentFromMs = new Map<string, number>();
+  readonly #copies = new Map<string, Readonly<{ warning: string; atMs: number }>>();
   readonly #listeners: ((hostKey: string) => void)[] = [];
   readonly #startedAtMs = performance.now();
 
@@ -27,6 +32,12 @@ export class Sessions {
     return (this.#silentFromMs.get(hostKey) ?? this.#startedAtMs + START_GRACE_MS) - performance.now();
   }
 
+  /** A warning, while another machine is trying to use this host's identity. */
+  refusedCopy(hostKey: string): string | undefined {
+    const copy = this.#copies.get(hostKey);
+    return copy && performance.now() - copy.atMs < REMEMBER_COPY_MS ? copy.warning : undefined;
+  }
+
   /** Called when an agent comes, goes or reports. */
   onChange(listener: (hostKey: string) => void): void {
     this.#listeners.push(listener);
@@ -37,6 +48,7 @@ export class Sessions {
     this.#open.get(hostKey)?.close();
     this.#open.delete(hostKey);
     this.#silentFromMs.delete(hostKey);
+    this.#copies.delete(hostKey);
   }
 
   closeAll(): void {
@@ -49,27 +61,25 @@ export class Sessions {
     call: Call,
     send: Send<AttachResponse>,
   ): Promise<void> {
-    const { caller } = call;
-    const host = caller?.type === "agent" && (await store.get(kinds.host, caller.project, caller.name));
-    if (!host || host.metadata.uid !== caller.uid) {
-      throw new ApiError(status.PERMISSION_DENIED, "HOST_GONE", "this agent's host has been deleted");
-    }
+    const host = await hostOfAgent(store, call.caller);
     const key = keyOf(host.metadata);
+    const messages = requests[Symbol.asyncIterator]();
+    const first = ((await messages.next()).value as AttachRequest | undefined)?.message;
+    if (first?.$case !== "hello") throw invalidArgument("hello", "must come first");
+    await this.#refuseCopy(host, first.value, call.signal);
     const ending = stopper();
     const end = (): void => ending.abort();
     if (call.signal.aborted) return;
     call.signal.addEventListener("abort", end);
 
-    const session = new Session(host.metadata.uid, send, end);
-    const announce = (): void => {
-      for (const listener of this.#listeners) listener(key);
-    };
+    const session = new Session(host.metadata.uid, first.value.runId, send, ending);
+    const announce = (): void => this.#announce(key);
     // The newer stream wins: the older one is what a crashed agent left behind.
     this.#open.get(key)?.close();
     this.#open.set(key, session);
     announce();
     const receive = async (): Promise<void> => {
-      for await (const request of requests) {
+      for await (const request of { [Symbol.asyncIterator]: () => messages }) {
         session.receive(request);
         announce();
       }
@@ -81,5 +91,27 @@ export class Sessions {
     this.#open.delete(key);
     this.#silentFromMs.set(key, performance.now() + RECONNECT_GRACE_MS);
     announce();
+  }
+
+  #announce(hostKey: string): void {
+    for (const listener of this.#listeners) listener(hostKey);
+  }
+
+  /** A copy is on other hardware, or runs while the original still answers. */
+  async #refuseCopy(
+    host: Whole<Host>,
+    { facts = HostFacts.create(), runId }: Hello,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const key = keyOf(host.metadata);
+    const open = this.#open.get(key);
+    const rival =
+      open && open.runId !== runId && (await withDeadline(signal, ALIVE_WITHIN_MS, (soon) => open.ask({}, soon)));
+    if (!rival && isSameMachine(host.status.facts, facts)) return;
+    const where = [facts.hostname, ...facts.addresses.slice(0, 1)].join(" at ");
+    const warning = `${where} runs a copy of the agent of ${host.metadata.name}, and is refused; enrol it with --replace`;
+    this.#copies.set(key, { warning, atMs: performance.now() });
+    this.#announce(key);
+    throw copyRefused(host);
   }
 }

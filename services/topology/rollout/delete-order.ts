@@ -1,11 +1,11 @@
-import { isReady } from "../../../libs/api/conditions.js";
+import { conditionOf, HELD, isReady, READY } from "../../../libs/api/conditions.js";
 import type { Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { groupBy, sortedByName } from "../../../libs/base/order.js";
 
 /**
  * Picks machines to remove from a group: those that are not ready, then from the fullest zone, then
- * by name. `group` is every machine that counts towards the zones, the candidates included.
+ * by name; held ones last, as someone is at work on them. `group` is every machine that counts towards the zones, the candidates included.
  */
 export function chooseLeaving(
   candidates: readonly Whole<Machine>[],
@@ -17,7 +17,9 @@ export function chooseLeaving(
   const size = (zone: string): number => sizes.get(zone) ?? 0;
   const leaving: Whole<Machine>[] = [];
   const inOrder = sortedByName(candidates);
-  for (const tier of [inOrder.filter((machine) => !isReady(machine)), inOrder.filter(isReady)]) {
+  const tierOf = (machine: Whole<Machine>): number =>
+    conditionOf(machine, READY)?.reason === HELD ? 2 : Number(isReady(machine));
+  for (const tier of [0, 1, 2].map((rank) => inOrder.filter((machine) => tierOf(machine) === rank))) {
     const byZone = [...groupBy(tier, zoneOf)];
     while (leaving.length < amount) {
       const [fullest] = byZone.filter(([, machines]) => machines.length > 0).sort(([a], [b]) => size(b) - size(a));

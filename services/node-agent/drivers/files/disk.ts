@@ -1,15 +1,25 @@
-import { constants } from "node:fs";
-import { lstat, mkdir, readFile, unlink } from "node:fs/promises";
-import { dirname } from "node:path";
-import { replaceFile, unlessMissing } from "../../../../libs/base/files.js";
-import { tryRun } from "../../../../libs/base/programs.js";
+import { randomBytes } from "node:crypto";
+import { constants, existsSync } from "node:fs";
+import { link, lstat, readFile, rename, rm, unlink } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { readJson, replaceFile, unlessMissing } from "../../../../libs/base/files.js";
+import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
 import type { Aspect, FileObservation, FileStore, WantedFile } from "./files.js";
+import { atSafePath } from "./folders.js";
+
+const CHECK_TIMEOUT_MS = 60_000;
+
+/** `copy` is the name of a hard link to the old file, beside it. A file that was missing has none. */
+type Undo = Readonly<{ path: string; copy?: string }>;
+
+const hasSelinux = (): boolean => existsSync("/sys/fs/selinux/enforce");
 
 async function accountId(database: "passwd" | "group", name: string): Promise<number | undefined> {
   if (name === "root") return 0;
   if (/^\d+$/.test(name)) return Number(name);
-  const { code, stdout } = await tryRun(["getent", database, "--", name]);
-  return code === 0 ? Number(stdout.split(":")[2]) : undefined;
+  const local = (await readFile(`/etc/${database}`, "utf8")).split("\n").find((line) => line.startsWith(`${name}:`));
+  const entry = local ?? (await tryRun(["getent", database, "--", name])).stdout;
+  return entry === "" ? undefined : Number(entry.split(":")[2]);
 }
 
 async function requiredId(database: "passwd" | "group", name: string, otherwise: number): Promise<number> {
@@ -19,6 +29,12 @@ async function requiredId(database: "passwd" | "group", name: string, otherwise:
 }
 
 export class Disk implements FileStore {
+  readonly #undoPath: string;
+
+  constructor(stateDir: string) {
+    this.#undoPath = join(stateDir, "undo.json");
+  }
+
   async observe(path: string, wanted?: WantedFile): Promise<FileObservation> {
     const stats = await unlessMissing(lstat(path));
     if (stats === undefined) return { type: "missing" };
@@ -35,16 +51,71 @@ export class Disk implements FileStore {
     return { type: "file", differs };
   }
 
-  async write(path: string, { content, mode, owner, group }: WantedFile): Promise<void> {
+  read(path: string): Promise<Buffer | undefined> {
+    return unlessMissing(readFile(path));
+  }
+
+  async write(path: string, wanted: WantedFile, accept?: (draftPath: string) => Promise<void>): Promise<void> {
     const stats = await unlessMissing(lstat(path));
     const before = stats?.isFile() ? stats : undefined;
-    const uid = await requiredId("passwd", owner, before?.uid ?? -1);
-    const gid = await requiredId("group", group, before?.gid ?? -1);
-    await mkdir(dirname(path), { recursive: true, mode: 0o755 });
-    await replaceFile(path, content, mode, (file) => file.chown(uid, gid));
+    const uid = await requiredId("passwd", wanted.owner, before?.uid ?? -1);
+    const gid = await requiredId("group", wanted.group, before?.gid ?? -1);
+    await atSafePath(path, (safePath) =>
+      replaceFile(safePath, wanted.content, wanted.mode, async (draft, draftPath) => {
+        // The SELinux label is one of the extended attributes.
+        const copy = ["--attributes-only", "--preserve=xattr", "--", path, "/proc/self/fd/3"];
+        if (before) await (hasSelinux() ? run : tryRun)(["cp", ...copy], { descriptors: [draft.fd] });
+        await draft.chown(uid, gid);
+        await accept?.(join(dirname(path), basename(draftPath)));
+      }),
+    );
+    // A new file has its folder's label, which need not be the one that the policy gives its name.
+    if (before === undefined && hasSelinux()) await run(["restorecon", "--", path]);
   }
 
   async remove(path: string): Promise<void> {
-    await unlessMissing(unlink(path));
+    if (await unlessMissing(lstat(path))) await atSafePath(path, (safePath) => unlink(safePath));
+  }
+
+  async withUndo(paths: readonly string[], work: () => Promise<void>): Promise<void> {
+    const undos: Undo[] = [];
+    for (const path of paths) {
+      const copy = `.oakum-${randomBytes(6).toString("hex")}`;
+      undos.push((await unlessMissing(lstat(path))) ? { path, copy } : { path });
+    }
+    await replaceFile(this.#undoPath, JSON.stringify(undos));
+    try {
+      for (const { path, copy } of undos)
+        if (copy) await atSafePath(path, (safe) => link(safe, join(dirname(safe), copy)));
+      await work();
+    } catch (error) {
+      await this.undoUnfinished();
+      throw error;
+    }
+    await rm(this.#undoPath);
+    for (const { path, copy } of undos) if (copy) await this.remove(join(dirname(path), copy));
+  }
+
+  /** Puts back the files of a check that failed or never ended. */
+  async undoUnfinished(): Promise<void> {
+    for (const { path, copy } of (await readJson<Undo[]>(this.#undoPath)) ?? []) {
+      if (copy === undefined) await this.remove(path);
+      else {
+        await atSafePath(path, async (safePath) => {
+          await unlessMissing(rename(join(dirname(safePath), copy), safePath));
+          // Renaming a link onto another link to the same file leaves both.
+          await rm(join(dirname(safePath), copy), { force: true });
+        });
+      }
+    }
+    await rm(this.#undoPath, { force: true });
+  }
+
+  async check([program = "", ...args]: readonly string[]): Promise<void> {
+    const { code, stdout, stderr } = await tryRun([program, ...args], {
+      timeoutMs: CHECK_TIMEOUT_MS,
+      killSignal: "SIGKILL",
+    });
+    if (code !== 0) throw new Error(lastLines(stderr || stdout) || `it exited with ${code}`);
   }
 }

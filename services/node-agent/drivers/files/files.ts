@@ -1,8 +1,12 @@
-import { type File, Presence } from "../../../../libs/api/index.js";
+import { type File, type HostProfileSpec, Presence } from "../../../../libs/api/index.js";
+import { entryOf } from "../../../../libs/api/labels.js";
 import { messageOf } from "../../../../libs/base/errors.js";
-import { sortedEntries } from "../../../../libs/base/order.js";
-import type { Driver, DriverPlan, Step } from "../driver.js";
+import { groupBy, sortedEntries } from "../../../../libs/base/order.js";
+import { MissingProgramError } from "../../../../libs/base/programs.js";
+import { isNodeCritical } from "../../../../libs/profiles/slots.js";
+import { type Blocked, type Driver, type DriverPlan, type Step, shared } from "../driver.js";
 import type { Notes } from "../notes.js";
+import type { ServiceManager } from "../services/services.js";
 
 /** An empty owner or group is left as it is. */
 export type WantedFile = Readonly<{ content: string; mode: number; owner: string; group: string }>;
@@ -13,57 +17,151 @@ export type FileObservation =
 export interface FileStore {
   /** A link is never followed. Without `wanted`, only the type is of interest. */
   observe(path: string, wanted?: WantedFile): Promise<FileObservation>;
-  /** Puts the whole file in place at once. */
-  write(path: string, wanted: WantedFile): Promise<void>;
+  /** Undefined if there is no such file. */
+  read(path: string): Promise<Buffer | undefined>;
+  /** Puts the whole file in place at once, unless `accept` throws when shown the draft. */
+  write(path: string, wanted: WantedFile, accept?: (draftPath: string) => Promise<void>): Promise<void>;
   remove(path: string): Promise<void>;
+  /** Puts the files back as they were if `work` throws, or if the process dies in it. */
+  withUndo(paths: readonly string[], work: () => Promise<void>): Promise<void>;
+  /** Throws the program's own words unless it succeeds. */
+  check(argv: readonly string[]): Promise<void>;
 }
 
-export function filesDriver(store: FileStore, notes: Notes): Driver {
-  async function stepFor(path: string, file: File): Promise<Step | undefined> {
-    const { content = "", owner, group } = file;
+const DRAFT = "{}";
+const CHECKS_BY_UNIT: Readonly<Record<string, string[]>> = {
+  nginx: ["nginx", "-t"],
+  ssh: ["sshd", "-t"],
+  sshd: ["sshd", "-t"],
+};
+
+export function checkOf({ check, restart }: File): string[] {
+  return check.length > 0 ? check : (restart.map((unit) => entryOf(CHECKS_BY_UNIT, unit)).find(Boolean) ?? []);
+}
+
+/** `wanted` is undefined for a file that should be absent. `restarts` is empty unless the text changes. */
+type Difference = Readonly<{
+  path: string;
+  file: File;
+  wanted?: WantedFile | undefined;
+  what: string;
+  restarts: string[];
+}>;
+
+export function filesDriver(system: Readonly<{ files: FileStore; services: ServiceManager; notes: Notes }>): Driver {
+  const { files: store, services, notes } = system;
+
+  async function differenceOf(path: string, file: File): Promise<Difference | undefined> {
+    const { content = "", owner, group, mode } = file;
     const wanted =
-      file.state === Presence.ABSENT ? undefined : { content, owner, group, mode: Number.parseInt(file.mode, 8) };
+      file.state === Presence.ABSENT ? undefined : { content, owner, group, mode: Number.parseInt(mode, 8) };
     const seen = await store.observe(path, wanted);
     if (seen.type === "other") throw new Error("it is a folder or a device, which oakum never replaces; move it away");
-    if (wanted ? seen.type === "file" && seen.differs.length === 0 : seen.type === "missing") return undefined;
+    if (wanted === undefined)
+      return seen.type === "missing" ? undefined : { path, file, what: "", restarts: file.restart };
+    if (seen.type !== "file") {
+      const what = seen.type === "link" ? "in place of a link" : `new, mode ${mode}`;
+      return { path, file, wanted, what, restarts: file.restart };
+    }
+    const restarts = seen.differs.includes("content") ? file.restart : [];
+    return seen.differs.length > 0 ? { path, file, wanted, what: seen.differs.join(", "), restarts } : undefined;
+  }
 
-    const restarts = seen.type !== "file" || !wanted || seen.differs.includes("content") ? file.restart : [];
-    const what =
-      seen.type === "file"
-        ? seen.differs.join(", ")
-        : seen.type === "link"
-          ? "in place of a link"
-          : `new, mode ${file.mode}`;
-    const details = [wanted ? what : "", restarts.length > 0 ? `then restart ${restarts.join(", ")}` : ""];
-    return {
-      action: wanted ? "write" : "remove",
-      target: path,
-      detail: details.filter(Boolean).join("; "),
-      async apply(): Promise<void> {
-        // Noted first, so that a crash after the write cannot lose the restart.
-        const newlyOwed = restarts.filter((unit) => !notes.values.pendingRestarts.includes(unit));
-        await notes.add("pendingRestarts", newlyOwed);
-        await (wanted ? store.write(path, wanted) : store.remove(path)).catch(async (error: unknown) => {
-          for (const unit of newlyOwed) await notes.remove("pendingRestarts", unit);
-          throw error;
-        });
-      },
+  async function check(files: readonly [File, ...File[]], path: string, draftPath = path): Promise<void> {
+    const argv = checkOf(files[0]);
+    try {
+      await store.check(argv.map((word) => word.split(DRAFT).join(draftPath)));
+    } catch (error) {
+      // sshd looks for this folder only once the text has passed, and its unit makes the folder when it starts.
+      const excused = error instanceof MissingProgramError || /^Missing privilege separation directory/.test(messageOf(error));
+      if (excused && files[0].check.length === 0) return;
+      // A program quotes the line that it stumbles over.
+      const isSecret = files.some(({ secret }) => secret) && !(error instanceof MissingProgramError);
+      const words = isSecret ? "its words are left out, as the text is a Secret" : messageOf(error);
+      throw new Error(`\`${argv.join(" ")}\` refuses it: ${words.split(draftPath).join(path)}`);
+    }
+  }
+
+  const checksDraft = (file: File): boolean => checkOf(file).some((word) => word.includes(DRAFT));
+
+  function put({ path, file, wanted }: Difference): Promise<void> {
+    if (wanted === undefined) return store.remove(path);
+    return store.write(path, wanted, checksDraft(file) ? (draftPath) => check([file], path, draftPath) : undefined);
+  }
+
+  /** Files that one program checks in place may depend on each other, so they go in together or not at all. */
+  function applyGroup(group: readonly Difference[]): Step["apply"] {
+    return shared(async (going) => {
+      const [first, ...others] = group.filter(({ path }) => going.some(({ target }) => target === path));
+      if (first === undefined) return;
+      const all = [first, ...others];
+      const paths = all.map(({ path }) => path);
+      const putAndCheck = async (): Promise<void> => {
+        for (const difference of all) await put(difference);
+        await check([first.file, ...others.map(({ file }) => file)], first.path);
+      };
+      const inPlace = checkOf(first.file).length > 0 && !checksDraft(first.file);
+      await notes.owing(
+        "pendingRestarts",
+        all.flatMap(({ restarts }) => restarts),
+        () => (inPlace ? store.withUndo(paths, putAndCheck) : put(first)),
+      );
+      await notes.remove("pendingChecks", paths);
+      if (paths.some((path) => path.includes("/systemd/system/"))) await services.reload();
+    });
+  }
+
+  async function changeSteps(differences: readonly Difference[]): Promise<Step[]> {
+    const units = [...new Set(differences.flatMap(({ restarts }) => restarts))];
+    const statuses = await services.observe(units);
+    const running = units.filter((_, index) => statuses[index]?.run);
+    const groups = groupBy(differences, ({ path, file }) =>
+      checkOf(file).length === 0 || checksDraft(file) ? path : JSON.stringify(checkOf(file)),
+    );
+    return [...groups.values()].flatMap((group) => {
+      const apply = applyGroup(group);
+      return group.map(({ path, wanted, what, restarts }): Step => {
+        const disturbed = restarts.filter((unit) => running.includes(unit));
+        const declaration = (state: HostProfileSpec): unknown => entryOf(state.files, path);
+        return {
+          action: wanted ? "write" : "remove",
+          target: path,
+          detail: [what, restarts.length > 0 ? `then restart ${restarts.join(", ")}` : ""].filter(Boolean).join("; "),
+          disruption: disturbed.some(isNodeCritical) ? "each-time" : disturbed.length > 0 ? declaration : undefined,
+          apply,
+        };
+      });
+    });
+  }
+
+  /** A new version of a program may refuse the text that the old one took. */
+  function recheck(path: string, file: File | undefined): Step {
+    const apply = async (): Promise<void> => {
+      if (file && checkOf(file).length > 0 && file.state !== Presence.ABSENT) await check([file], path);
+      await notes.remove("pendingChecks", [path]);
     };
+    return { action: "check", target: path, detail: "a package's version has changed", quiet: true, apply };
   }
 
   return {
     area: "file",
     async plan({ state }): Promise<DriverPlan> {
-      const plan: DriverPlan = { steps: [], blocked: [] };
-      for (const [path, file] of sortedEntries(state.files)) {
-        try {
-          const step = await stepFor(path, file);
-          if (step) plan.steps.push(step);
-        } catch (error) {
-          plan.blocked.push({ target: path, message: messageOf(error) });
-        }
-      }
-      return plan;
+      const blocked: Blocked[] = [];
+      const found = await Promise.all(
+        sortedEntries(state.files).map(([path, file]) =>
+          differenceOf(path, file).catch(
+            (error: unknown) => void blocked.push({ target: path, message: messageOf(error) }),
+          ),
+        ),
+      );
+      const steps = await changeSteps(found.filter((difference) => difference !== undefined));
+      const unchanged = notes.values.pendingChecks.filter((path) => !steps.some(({ target }) => target === path));
+      steps.push(...unchanged.map((path) => recheck(path, entryOf(state.files, path))));
+      return {
+        steps,
+        blocked: blocked.sort((a, b) => (a.target < b.target ? -1 : 1)),
+        watched: Object.keys(state.files),
+      };
     },
   };
 }

@@ -1,70 +1,141 @@
+import type { Firewall, FirewallRule } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
-import { count } from "../../../../libs/base/text.js";
-import { type Driver, type DriverPlan, type Step, shared } from "../driver.js";
-import type { Notes } from "../notes.js";
-import { describeRule, REMOVE_TABLE, renderRuleset, TABLE, usesCluster } from "./ruleset.js";
+import { type Driver, type DriverPlan, type Goal, type Line, type Step, shared } from "../driver.js";
+import { ownFileSteps } from "../files/own-files.js";
+import { bootUnit, unitFileSteps } from "../services/boot-unit.js";
+import { CONFIRMED_PATH, ConfirmedRules, type FirewallSystem, type HubProbe, REJECTED } from "./confirmed-rules.js";
+import type { Listener } from "./listeners.js";
+import { describeRule, NO_MEMBERS, renderRuleset, rulesIn, TABLE } from "./ruleset.js";
 
 export interface PacketFilter {
   /** Oakum's table as the kernel has it, or undefined if there is none. */
   listing(): Promise<string | undefined>;
   /** Applies the whole script or none of it. */
   load(script: string): Promise<void>;
+  /** Has the file loaded after the delay, even if this process is dead by then. Resolves to what calls that off. */
+  loadLater(path: string, delayMs: number): Promise<() => Promise<void>>;
+  listeners(): Promise<Listener[]>;
+  /** A warning for each other firewall that can overrule this one. */
+  rivals(): Promise<string[]>;
 }
 
-type Line = Omit<Step, "apply">;
+/** It has no stop action: rules go only when no profile declares them. */
+const BOOT_UNIT = bootUnit(
+  "oakum-firewall",
+  `[Unit]
+Description=Oakum's confirmed firewall rules
+DefaultDependencies=no
+After=local-fs.target nftables.service
+Wants=network-pre.target
+Before=network-pre.target sysinit.target
 
-function diffRules(before: Readonly<Record<string, string>>, after: Readonly<Record<string, string>>): Line[] {
-  const allowed = sortedEntries(after).filter(([name, detail]) => entryOf(before, name) !== detail);
-  const closed = sortedEntries(before).filter(([name]) => entryOf(after, name) === undefined);
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=nft --file ${CONFIRMED_PATH}
+`,
+);
+
+type Rules = Readonly<Record<string, FirewallRule>>;
+
+function diffRules(before: Rules, after: Rules): Line[] {
+  const described = (rules: Rules, name: string): string | undefined => {
+    const rule = entryOf(rules, name);
+    return rule && describeRule(rule);
+  };
+  const line =
+    (action: string) =>
+    ([target, rule]: [string, FirewallRule]): Line => ({ action, target, detail: describeRule(rule) });
   return [
-    ...allowed.map(([target, detail]) => ({ action: "allow", target, detail })),
-    ...closed.map(([target, detail]) => ({ action: "close", target, detail })),
+    ...sortedEntries(after)
+      .filter(([name, rule]) => described(before, name) !== describeRule(rule))
+      .map(line("allow")),
+    ...sortedEntries(before)
+      .filter(([name]) => described(after, name) === undefined)
+      .map(line("close")),
   ];
 }
 
-export function firewallDriver(filter: PacketFilter, notes: Notes): Driver {
+function opens(rules: Rules, { protocol, port }: Listener): boolean {
+  return Object.values(rules).some(
+    (rule) => rule.protocol === protocol && rule.ports.some(({ first, last }) => first <= port && port <= last),
+  );
+}
+
+export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | undefined): Driver {
+  const { filter, notes, services } = system;
+  const rules = new ConfirmedRules(system);
+
+  async function planChange(firewall: Firewall, goal: Goal): Promise<DriverPlan> {
+    const confirmed = notes.values.firewall;
+    const script = renderRuleset(firewall, goal);
+    const next = { allow: firewall.allow, script, policy: sha256(renderRuleset(firewall, NO_MEMBERS)) };
+    const before = confirmed?.policy ? confirmed.allow : undefined;
+    const lines = diffRules(before ?? {}, firewall.allow);
+    if (next.policy === confirmed?.policy) {
+      // Members come and go without a trial: they only decide who may connect to this host.
+      if (lines.length === 0 && script !== confirmed.script) {
+        lines.push({ action: "load", target: "members", detail: "they have changed" });
+      }
+      const apply = shared(() => rules.load(next));
+      return { steps: lines.map((line) => ({ ...line, apply })) };
+    }
+    if (next.policy === confirmed?.rejected) return { steps: [], blocked: [{ target: TABLE, message: REJECTED }] };
+
+    const closing = (await filter.listeners()).filter(
+      (listener) => (before === undefined || opens(before, listener)) && !opens(firewall.allow, listener),
+    );
+    const ssh = closing.filter(({ protocol, program }) => protocol === "tcp" && /^(sshd|dropbear)/.test(program));
+    if (ssh.length > 0 && !firewall.closeSsh) {
+      const ports = ssh.map(({ port }) => port).join(", ");
+      const message = `the rules would close port ${ports}, on which sshd listens; allow it, or set firewall.closeSsh`;
+      return { steps: [], blocked: [{ target: TABLE, message }] };
+    }
+    for (const { protocol, port, program } of closing) {
+      lines.push({ action: "close", target: `${protocol}/${port}`, detail: `${program || "a program"} listens on it` });
+    }
+    if (before === undefined) lines.push({ action: "close", target: "*", detail: "all other incoming traffic" });
+    else if (lines.length === 0)
+      lines.push({ action: "load", target: "settings", detail: `logDrops ${firewall.logDrops}` });
+    const apply = shared(() => (probeHub ? rules.tryOut(next, probeHub) : rules.load(next)));
+    return { steps: lines.map((line) => ({ ...line, apply })) };
+  }
+
+  async function bootSteps(script: string | undefined): Promise<Step[]> {
+    const steps = [
+      ...(await ownFileSteps(system, "firewall-rules", script ? [{ path: CONFIRMED_PATH, content: script }] : [])),
+      ...(await unitFileSteps(system, "firewall-unit", script ? BOOT_UNIT : [])),
+    ];
+    return steps.map((step) => ({ ...step, quiet: true }));
+  }
+
   return {
     area: "firewall",
-    async plan({ state: { firewall }, clusterAddresses }): Promise<DriverPlan> {
-      const loaded = notes.values.firewall;
+    async plan(goal): Promise<DriverPlan> {
+      const [{ firewall }, confirmed] = [goal.state, notes.values.firewall];
       if (firewall === undefined) {
-        const apply = (): Promise<void> =>
-          filter.load(REMOVE_TABLE).then(() => notes.change(() => ({ firewall: undefined })));
-        return {
-          steps: loaded ? [{ action: "remove", target: TABLE, detail: "no longer declared", apply }] : [],
-          blocked: [],
-        };
+        const remove = { action: "remove", target: TABLE, detail: "no longer declared", apply: () => rules.remove() };
+        return { steps: [...(await bootSteps(undefined)), ...(confirmed ? [remove] : [])] };
       }
 
-      const script = renderRuleset(firewall, clusterAddresses);
-      const rules = Object.fromEntries(
-        Object.entries(firewall.allow).map(([name, rule]) => [name, describeRule(rule)]),
-      );
-      // The kernel normalises what it is given, so its listing is compared with its own earlier one.
       const listing = await filter.listing();
-      const lines = diffRules(loaded?.rules ?? {}, rules);
-      if (loaded === undefined) lines.push({ action: "close", target: "*", detail: "all other incoming traffic" });
-      else if (listing === undefined || sha256(listing) !== loaded.listing) {
-        lines.push({
-          action: "load",
-          target: TABLE,
-          detail: listing === undefined ? "the table is gone" : "the table was edited",
-        });
-      } else if (lines.length === 0 && sha256(script) !== loaded.script) {
-        const detail = usesCluster(firewall) ? `the cluster has ${count(clusterAddresses.length, "member")}` : "";
-        lines.push({ action: "load", target: TABLE, detail });
+      const steps = await bootSteps(confirmed?.script);
+      // The kernel normalises what it is given, so its listing is compared with its own earlier one.
+      if (confirmed && sha256(listing ?? "") !== confirmed.listing) {
+        const detail = listing === undefined ? "the table is gone" : "the table was edited";
+        steps.push({ action: "load", target: TABLE, detail, apply: () => rules.load(confirmed) });
       }
-
-      const apply = shared(async () => {
-        // Claimed first, so that a table loaded just before a crash is still removed once it is no longer declared.
-        if (loaded === undefined) await notes.change(() => ({ firewall: { rules: {}, script: "", listing: "" } }));
-        await filter.load(script);
-        const result = { rules, script: sha256(script), listing: sha256((await filter.listing()) ?? "") };
-        await notes.change(() => ({ firewall: result }));
-      });
-      return { steps: lines.map((line) => ({ ...line, apply })), blocked: [] };
+      const change = await planChange(firewall, goal);
+      const warnings = await filter.rivals();
+      if (!services.available()) warnings.push(`without systemd, nothing loads ${CONFIRMED_PATH} at boot`);
+      return {
+        ...change,
+        steps: [...steps, ...change.steps],
+        warnings,
+        observed: { firewallRules: rulesIn(listing ?? "") },
+      };
     },
   };
 }

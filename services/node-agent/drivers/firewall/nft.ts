@@ -1,24 +1,47 @@
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { lstat, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { lastLines, MissingProgramError, run, tryRun } from "../../../../libs/base/programs.js";
+import { readText, unlessMissing } from "../../../../libs/base/files.js";
+import { findProgram, lastLines, MissingProgramError, run, tryRun } from "../../../../libs/base/programs.js";
+import type { ServiceManager } from "../services/services.js";
 import type { PacketFilter } from "./firewall.js";
+import { findListeners } from "./listeners.js";
 import { TABLE } from "./ruleset.js";
 
-function withRemedy(error: unknown): never {
-  throw error instanceof MissingProgramError
-    ? new Error("nft is not installed; add nftables to the profile's packages")
-    : error;
+const RIVALS = {
+  firewalld: "firewalld is active, and what it blocks stays blocked whatever oakum allows",
+  nftables:
+    "nftables.service is active, and a stop or reload of it flushes every table, oakum's and the CNI's included",
+};
+const UFW = "ufw is enabled, and what it blocks stays blocked whatever oakum allows";
+
+function nftProgram(): string {
+  const path = findProgram("nft");
+  if (path === undefined) throw new Error("nft is not installed; add nftables to the profile's packages");
+  return path;
 }
 
 export class Nft implements PacketFilter {
+  readonly listeners = findListeners;
+  readonly #services: ServiceManager;
+
+  constructor(services: ServiceManager) {
+    this.#services = services;
+  }
+
   async listing(): Promise<string | undefined> {
-    const { code, stdout, stderr } = await tryRun(["nft", "--stateless", "list", "table", ...TABLE.split(" ")]).catch(
-      withRemedy,
-    );
-    if (code === 0) return stdout;
-    if (stderr.includes("No such file or directory")) return undefined;
-    throw new Error(`nft cannot list the table: ${lastLines(stderr)}`);
+    try {
+      const { code, stdout, stderr } = await tryRun(["nft", "--stateless", "list", "table", ...TABLE.split(" ")]);
+      if (code === 0) return stdout;
+      if (stderr.includes("No such file or directory")) return undefined;
+      throw new Error(`nft cannot list the table: ${lastLines(stderr)}`);
+    } catch (error) {
+      if (error instanceof MissingProgramError) return undefined;
+      throw error;
+    }
   }
 
   async load(script: string): Promise<void> {
@@ -26,9 +49,32 @@ export class Nft implements PacketFilter {
     const folder = await mkdtemp(join(tmpdir(), "oakum-"));
     try {
       await writeFile(join(folder, "rules.nft"), script);
-      await run(["nft", "--file", "rules.nft"], { cwd: folder }).catch(withRemedy);
+      await run([nftProgram(), "--file", "rules.nft"], { cwd: folder });
     } finally {
       await rm(folder, { recursive: true, force: true });
     }
+  }
+
+  async loadLater(path: string, delayMs: number): Promise<() => Promise<void>> {
+    if (this.#services.available()) {
+      const unit = `oakum-firewall-revert-${randomBytes(4).toString("hex")}`;
+      const timer = [`--on-active=${delayMs}ms`, "--timer-property=AccuracySec=100ms"];
+      await run(["systemd-run", "--quiet", "--collect", `--unit=${unit}`, ...timer, nftProgram(), "--file", path]);
+      return async () => void (await tryRun(["systemctl", "stop", `${unit}.timer`]));
+    }
+    const code = `setTimeout(() => child_process.execFileSync(process.argv[1], ["--file", process.argv[2]]), ${delayMs})`;
+    const timer = spawn(process.execPath, ["--eval", code, nftProgram(), path], { detached: true, stdio: "ignore" });
+    timer.unref();
+    await once(timer, "spawn");
+    return async () => void timer.kill();
+  }
+
+  async rivals(): Promise<string[]> {
+    const warnings =
+      /^ENABLED=yes/m.test((await readText("/etc/ufw/ufw.conf")) ?? "") && findProgram("ufw") ? [UFW] : [];
+    for (const [unit, warning] of Object.entries(RIVALS)) {
+      if (await unlessMissing(lstat(this.#services.markerOf(unit)))) warnings.push(warning);
+    }
+    return warnings;
   }
 }

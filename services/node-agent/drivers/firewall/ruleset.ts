@@ -1,11 +1,18 @@
 import type { Firewall, FirewallRule } from "../../../../libs/api/index.js";
+import { entryOf } from "../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
 import { formatPortRange } from "../../../../libs/manifest/units.js";
+import { PROTOCOL_NUMBERS } from "../../../../libs/profiles/protocols.js";
+import type { Goal } from "../driver.js";
 
 export const TABLE = "inet oakum";
 
 /** nft 1.0.6 has no `destroy`, and deleting a table that is not there would fail the whole load. */
 export const REMOVE_TABLE = `add table ${TABLE}\ndelete table ${TABLE}\n`;
+
+/** The addresses that come and go. */
+export type Members = Pick<Goal, "clusterAddresses" | "selectedAddresses">;
+export const NO_MEMBERS: Members = { clusterAddresses: [], selectedAddresses: {} };
 
 /** What a host needs to stay on its network and to hear replies, the hub's included. */
 const ALWAYS = [
@@ -17,6 +24,7 @@ const ALWAYS = [
   "meta nfproto ipv4 udp sport 67 udp dport 68 accept",
   "ip6 saddr fe80::/10 udp sport 547 udp dport 546 accept",
 ];
+const LOG_DROPS = 'limit rate 10/second log prefix "oakum drop: "';
 
 const FAMILIES = [
   { match: "ip", type: "ipv4_addr", holds: (source: string): boolean => !source.includes(":") },
@@ -36,9 +44,12 @@ function namedSet(name: string, type: string, elements: readonly string[]): stri
   return `set ${name} { type ${type}; flags interval; auto-merge;${content} }`;
 }
 
-export function describeRule({ protocol, ports, from, fromCluster }: FirewallRule): string {
-  const sources = [...from, ...(fromCluster ? ["the cluster's members"] : [])];
-  return `${protocol} ${ports.map(formatPortRange).join(", ")} from ${sources.join(", ") || "anywhere"}`;
+export function describeRule({ protocol, ports, from, fromCluster, fromSelector }: FirewallRule): string {
+  const labels = sortedEntries(fromSelector?.matchLabels ?? {}).map((pair) => pair.join("="));
+  const selected = labels.length > 0 ? `hosts with ${labels.join(",")}` : "the project's hosts";
+  const sources = [...from, ...(fromCluster ? ["the cluster's members"] : []), ...(fromSelector ? [selected] : [])];
+  const what = ports.length > 0 ? `${protocol} ${ports.map(formatPortRange).join(", ")}` : `protocol ${protocol}`;
+  return `${what} from ${sources.join(", ") || "anywhere"}`;
 }
 
 export function usesCluster(firewall: Firewall | undefined): boolean {
@@ -46,22 +57,45 @@ export function usesCluster(firewall: Firewall | undefined): boolean {
 }
 
 /** A script that replaces oakum's table, and nothing else, in one transaction. */
-export function renderRuleset(firewall: Firewall, clusterAddresses: readonly string[]): string {
-  const sets = usesCluster(firewall)
-    ? FAMILIES.map(({ match, type, holds }) => namedSet(`cluster_${match}`, type, clusterAddresses.filter(holds)))
-    : [];
+export function renderRuleset(firewall: Firewall, { clusterAddresses, selectedAddresses }: Members): string {
+  const sets = new Map<string, string>();
   const rules = [...ALWAYS];
+  const use = (name: string, type: string, elements: readonly string[]): string => {
+    sets.set(name, namedSet(name, type, elements));
+    return `@${name}`;
+  };
   for (const [index, [name, rule]] of sortedEntries(firewall.allow).entries()) {
-    sets.push(namedSet(`rule${index}_ports`, "inet_service", rule.ports.map(formatPortRange)));
-    const verdict = `${word(rule.protocol)} dport @rule${index}_ports accept comment "${word(name)}"`;
-    if (rule.from.length === 0 && !rule.fromCluster) rules.push(verdict);
+    const { protocol, ports, from, fromCluster, fromSelector } = rule;
+    const traffic =
+      ports.length > 0
+        ? `${word(protocol)} dport ${use(`rule${index}_ports`, "inet_service", ports.map(formatPortRange))}`
+        : `meta l4proto ${PROTOCOL_NUMBERS.get(protocol) ?? word(protocol)}`;
+    const verdict = `${traffic} accept comment "${word(name)}"`;
+    // A selector that matches no host is an empty set, which lets nobody in.
+    if (from.length === 0 && !fromCluster && !fromSelector) rules.push(verdict);
     for (const { match, type, holds } of FAMILIES) {
-      if (rule.fromCluster) rules.push(`${match} saddr @cluster_${match} ${verdict}`);
-      if (!rule.from.some(holds)) continue;
-      sets.push(namedSet(`rule${index}_${match}`, type, rule.from.filter(holds)));
-      rules.push(`${match} saddr @rule${index}_${match} ${verdict}`);
+      const allow = (set: string, sources: readonly string[]): unknown =>
+        rules.push(`${match} saddr ${use(`${set}_${match}`, type, sources.filter(holds))} ${verdict}`);
+      if (fromCluster) allow("cluster", clusterAddresses);
+      if (fromSelector) allow(`selected${index}`, entryOf(selectedAddresses, name)?.items ?? []);
+      if (from.some(holds)) allow(`rule${index}`, from);
     }
   }
+  if (firewall.logDrops) rules.push(LOG_DROPS);
   const chain = ["chain input {", "type filter hook input priority filter; policy drop;", ...rules, "}"];
-  return `${REMOVE_TABLE}table ${TABLE} {\n${[...sets, ...chain].join("\n")}\n}\n`;
+  return `${REMOVE_TABLE}table ${TABLE} {\n${[...sets.values(), ...chain].join("\n")}\n}\n`;
+}
+
+/** The chains of a listing, line by line. Sets are written out, except for those of members, which change often. */
+export function rulesIn(listing: string): string[] {
+  const sets = new Map(
+    [...listing.matchAll(/^\tset (rule\w+) \{[^}]*elements = \{([^}]*)\}/gm)].map(([, name, elements = ""]) => [
+      `@${name}`,
+      `{ ${elements.trim().replace(/\s+/g, " ")} }`,
+    ]),
+  );
+  return [...listing.matchAll(/^\tchain [^\n]*\n(.*?)^\t\}/gms)]
+    .flatMap(([, body = ""]) => body.split("\n"))
+    .map((line) => line.trim().replace(/@rule\w+/g, (name) => sets.get(name) ?? name))
+    .filter(Boolean);
 }

@@ -1,15 +1,26 @@
+import { type Repository, UpdateScope } from "../../../../libs/api/index.js";
 import { namesIn } from "../../../../libs/base/files.js";
-import { type Argv, lastLines, run, tryRun } from "../../../../libs/base/programs.js";
-import { listSome } from "../../../../libs/base/text.js";
-import type { InstalledPackage, PackageManager, PackageRequest } from "./packages.js";
-import { satisfies } from "./versions.js";
+import { type Argv, run } from "../../../../libs/base/programs.js";
+import { WaitError } from "../driver.js";
+import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
+import {
+  DOWNLOAD_TIMEOUT_MS,
+  type Environment,
+  type InstalledPackage,
+  missingVersion,
+  type PackageManager,
+  type PackageRequest,
+  REFRESH_TIMEOUT_MS,
+  runManager,
+} from "./manager.js";
+import { compareVersions, satisfies } from "./versions.js";
 
 const UNATTENDED = { DEBIAN_FRONTEND: "noninteractive", APT_LISTCHANGES_FRONTEND: "none", NEEDRESTART_MODE: "l" };
 const KEEP_CONFIG_FILES = ["--force-confdef", "--force-confold"];
 const APT_OPTIONS = [
   "--quiet",
   "--yes",
-  "-oDPkg::Lock::Timeout=10",
+  "-oDPkg::Lock::Timeout=2",
   "-oDpkg::Use-Pty=0",
   // apt 2.6 can hang for good in its own delayed retries. The agent retries anyway.
   "-oAcquire::Retries=0",
@@ -18,9 +29,8 @@ const APT_OPTIONS = [
   ...KEEP_CONFIG_FILES.map((option) => `-oDpkg::Options::=${option}`),
 ];
 const LISTS_STAY_FRESH_MS = 60_000;
-/** Downloads can be stopped safely, so they have a deadline. dpkg has none. */
-const UPDATE_TIMEOUT_MS = 600_000;
-const DOWNLOAD_TIMEOUT_MS = 3_600_000;
+/** apt prints the unmet dependencies, and dpkg the failing script's name, on standard output. */
+const HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
 
 export const QUERY_FORMAT = ["Package", "db:Status-Abbrev", "Version"].map((field) => `\${${field}}`).join("\t");
 
@@ -36,66 +46,26 @@ export function parseInstalled(output: string): Map<string, InstalledPackage> {
   return installed;
 }
 
-async function runUnattended(argv: Argv, timeoutMs = 0): Promise<void> {
-  const { code, stdout, stderr } = await tryRun(argv, { env: UNATTENDED, timeoutMs });
-  if (code === 0) return;
-  // apt prints the unmet dependencies, and dpkg the failing script's name, on standard output.
-  const hints = stdout.split("\n").filter((line) => /Depends:|Conflicts:|Breaks:|^dpkg: error/.test(line));
-  throw new Error(`${argv[0]}: ${lastLines(`${hints.join("\n")}\n${stderr}`, 8)}`);
+/** Reads `apt list --upgradable --all-versions`. A security fix counts even when a later version has come since. */
+export function parseUpgrades(output: string, scope: UpdateScope): PackageRequest[] {
+  return output.split("\n\n").flatMap((paragraph) => {
+    const rows = [...paragraph.matchAll(/^([^/\s]+)\/(\S+) (\S+) \S+(?: \[upgradable from: (\S+)\])?/gm)];
+    const candidate = rows.findIndex(([, , , , from]) => from);
+    const from = rows[candidate]?.[4] ?? "";
+    const [, name, , version] =
+      rows.slice(candidate).find(([, , suites = ""]) => scope === UpdateScope.ALL || suites.includes("security")) ?? [];
+    return candidate >= 0 && name && version && compareVersions(version, from) > 0 ? [{ name, version }] : [];
+  });
 }
 
-export class Apt implements PackageManager {
-  #updatedAtMs = Number.NEGATIVE_INFINITY;
+async function unattended(argv: Argv, proxy: Environment = {}, timeoutMs = 0): Promise<void> {
+  await runManager(argv, { env: { ...UNATTENDED, ...proxy }, timeoutMs }, HINT);
+}
 
-  async installed(): Promise<Map<string, InstalledPackage>> {
-    return parseInstalled(await run(["dpkg-query", "--show", `--showformat=${QUERY_FORMAT}\n`]));
-  }
-
-  async install(requests: readonly PackageRequest[]): Promise<void> {
-    const installed = await this.installed();
-    await this.#finishInterrupted();
-    await this.#updateLists();
-    const targets: string[] = [];
-    for (const { name, version } of requests)
-      targets.push(version ? `${name}=${await resolveVersion(name, version)}` : name);
-    const flags = ["--no-remove"];
-    if (requests.some(({ version }) => version)) flags.push("--allow-downgrades");
-    if (requests.some(({ name }) => installed.get(name)?.broken)) flags.push("--reinstall");
-
-    // Lifting only these holds, where --allow-change-held-packages would let apt move any held package.
-    const held = requests.map(({ name }) => name).filter((name) => installed.get(name)?.held);
-    for (const name of held) await this.setHold(name, false);
-    try {
-      const install = ["install", ...APT_OPTIONS, ...flags, "--", ...targets];
-      await runUnattended(["apt-get", "--download-only", ...install], DOWNLOAD_TIMEOUT_MS);
-      await runUnattended(["apt-get", ...install]);
-    } finally {
-      for (const name of held) await this.setHold(name, true);
-    }
-  }
-
-  async remove(names: readonly string[]): Promise<void> {
-    await this.#finishInterrupted();
-    // `apt-get remove` would take along whatever depends on them.
-    await runUnattended(["dpkg", "--remove", "--", ...names]);
-  }
-
-  async setHold(name: string, held: boolean): Promise<void> {
-    await runUnattended(["apt-mark", held ? "hold" : "unhold", "--", name]);
-  }
-
-  /** apt refuses all work while dpkg's journal has entries. */
-  async #finishInterrupted(): Promise<void> {
-    if ((await namesIn("/var/lib/dpkg/updates")).length === 0) return;
-    // What this cannot configure, the install that follows unpacks again or reports.
-    await tryRun(["dpkg", ...KEEP_CONFIG_FILES, "--configure", "--pending"], { env: UNATTENDED });
-  }
-
-  async #updateLists(): Promise<void> {
-    if (performance.now() - this.#updatedAtMs < LISTS_STAY_FRESH_MS) return;
-    await runUnattended(["apt-get", ...APT_OPTIONS, "--error-on=any", "update"], UPDATE_TIMEOUT_MS);
-    this.#updatedAtMs = performance.now();
-  }
+async function aptInstall(words: readonly string[], proxy: Environment): Promise<void> {
+  const install = ["install", ...APT_OPTIONS, "--no-remove", ...words];
+  await unattended(["apt-get", "--download-only", ...install], proxy, DOWNLOAD_TIMEOUT_MS);
+  await unattended(["apt-get", ...install], proxy);
 }
 
 async function resolveVersion(name: string, wanted: string): Promise<string> {
@@ -104,6 +74,91 @@ async function resolveVersion(name: string, wanted: string): Promise<string> {
   const offered = rows.filter((row) => row.endsWith("Packages")).map((row) => row.split("|")[1]?.trim() ?? "");
   const found = offered.find((version) => satisfies(version, wanted));
   if (found) return found;
-  const choice = offered.length > 0 ? `they have ${listSome([...new Set(offered)])}` : "they have no such package";
-  throw new Error(`version ${wanted} is not in this host's repositories; ${choice}`);
+  throw missingVersion(wanted, offered);
+}
+
+/** apt refuses all work while dpkg's journal has entries. */
+async function replayJournal(): Promise<void> {
+  if ((await namesIn("/var/lib/dpkg/updates")).length === 0) return;
+  await unattended(["dpkg", ...KEEP_CONFIG_FILES, "--configure", "--pending"]).catch((error: unknown) => {
+    // What this cannot configure, the install that follows unpacks again or reports.
+    if (error instanceof WaitError) throw error;
+  });
+}
+
+export class Apt implements PackageManager {
+  readonly databasePaths = ["/var/lib/dpkg/status"];
+  readonly keyFolder = "/etc/apt/keyrings";
+  #refreshedAtMs = Number.NEGATIVE_INFINITY;
+
+  async installed(): Promise<Map<string, InstalledPackage>> {
+    return parseInstalled(await run(["dpkg-query", "--show", `--showformat=${QUERY_FORMAT}\n`]));
+  }
+
+  async install(requests: readonly PackageRequest[], proxy: Environment): Promise<void> {
+    await replayJournal();
+    const installed = await this.installed();
+    if (performance.now() - this.#refreshedAtMs > LISTS_STAY_FRESH_MS) await this.refresh(proxy);
+    const targets: string[] = [];
+    for (const { name, version } of requests)
+      targets.push(version ? `${name}=${await resolveVersion(name, version)}` : name);
+    const flags = requests.some(({ version }) => version) ? ["--allow-downgrades"] : [];
+    if (requests.some(({ name }) => installed.get(name)?.broken)) flags.push("--reinstall");
+
+    // Lifting only these holds, where --allow-change-held-packages would let apt move any held package.
+    const held = requests.map(({ name }) => name).filter((name) => installed.get(name)?.held);
+    for (const name of held) await this.setHold(name, false);
+    try {
+      await aptInstall([...flags, "--", ...targets], proxy);
+    } finally {
+      for (const name of held) await this.setHold(name, true);
+    }
+  }
+
+  async remove(names: readonly string[]): Promise<void> {
+    await replayJournal();
+    // `apt-get remove` would take along whatever depends on them.
+    await unattended(["dpkg", "--remove", "--", ...names]);
+  }
+
+  setHold(name: string, held: boolean): Promise<void> {
+    return unattended(["apt-mark", held ? "hold" : "unhold", "--", name]);
+  }
+
+  async finish(proxy: Environment): Promise<void> {
+    await replayJournal();
+    if ([...(await this.installed()).values()].some(({ broken }) => broken)) await aptInstall(["--fix-broken"], proxy);
+  }
+
+  async refresh(proxy: Environment): Promise<void> {
+    this.#refreshedAtMs = Number.NEGATIVE_INFINITY;
+    await unattended(["apt-get", ...APT_OPTIONS, "--error-on=any", "update"], proxy, REFRESH_TIMEOUT_MS);
+    this.#refreshedAtMs = performance.now();
+  }
+
+  async upgrades(scope: UpdateScope): Promise<PackageRequest[]> {
+    return parseUpgrades(await run(["apt", "list", "--upgradable", "--all-versions"]), scope);
+  }
+
+  async upgrade(
+    targets: readonly PackageRequest[],
+    kept: readonly PackageRequest[],
+    proxy: Environment,
+  ): Promise<void> {
+    await replayJournal();
+    const versions = [...targets, ...kept].map(({ name, version }) => `${name}=${version}`);
+    await aptInstall(["--only-upgrade", "--", ...versions], proxy);
+  }
+
+  sourceFile(name: string, { url, suite, components }: Repository, keyPath: string): OwnFile {
+    const fields = {
+      Types: "deb",
+      URIs: url,
+      Suites: suite || "./",
+      Components: components.join(" "),
+      "Signed-By": keyPath,
+    };
+    const lines = Object.entries(fields).flatMap(([field, value]) => (value ? `${field}: ${value}\n` : []));
+    return { path: `/etc/apt/sources.list.d/oakum-${name}.sources`, content: OWN_FILE_HEADER + lines.join("") };
+  }
 }

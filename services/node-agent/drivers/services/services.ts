@@ -1,54 +1,92 @@
-import { ServiceState } from "../../../../libs/api/index.js";
+import { type HostProfileSpec, ServiceState } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
-import type { Driver, DriverPlan, Step } from "../driver.js";
+import { isNodeCritical } from "../../../../libs/profiles/slots.js";
+import type { Blocked, Disruption, Driver, DriverPlan, Step, UnitRun } from "../driver.js";
 import type { Notes } from "../notes.js";
 
-/** `enabled` is undefined for a unit that has no say in whether it starts at boot. */
-export type UnitStatus = Readonly<{ active: boolean; enabled: boolean | undefined }>;
+/** `run` is undefined unless it is active, and `enabled` for a unit that has no say in whether it starts at boot. */
+export type UnitStatus = Readonly<{ run?: UnitRun | undefined; enabled?: boolean | undefined; masked?: boolean }>;
 export type UnitAction = "start" | "stop" | "restart" | "enable" | "disable";
 
 export interface ServiceManager {
+  /** False where systemd does not run, as in most containers. No unit is active there. */
+  available(): boolean;
   /** One for each name, in order. A unit that does not exist is inactive. */
   observe(units: readonly string[]): Promise<UnitStatus[]>;
   act(action: UnitAction, unit: string): Promise<void>;
+  /** Makes systemd read its unit files again. */
+  reload(): Promise<void>;
+  /** A path that exists while the unit is active. */
+  markerOf(unit: string): string;
 }
 
 export function diffUnit(
   wanted: ServiceState | undefined,
-  { active, enabled }: UnitStatus,
+  { run, enabled }: UnitStatus,
   owesRestart: boolean,
 ): UnitAction[] {
   if (wanted === ServiceState.STOPPED)
-    return [...(active ? ["stop" as const] : []), ...(enabled ? ["disable" as const] : [])];
-  const actions: UnitAction[] = active && owesRestart ? ["restart"] : [];
+    return [...(run ? ["stop" as const] : []), ...(enabled ? ["disable" as const] : [])];
+  const actions: UnitAction[] = run && owesRestart ? ["restart"] : [];
   if (wanted === undefined) return actions;
-  if (!active) actions.push("start");
+  if (!run && wanted === ServiceState.RUNNING) actions.push("start");
   if (enabled === false) actions.push("enable");
   return actions;
 }
 
-export function servicesDriver(manager: ServiceManager, notes: Notes): Driver {
+function disruptionOf(action: UnitAction, unit: string): Disruption | undefined {
+  if (action !== "stop") return action === "restart" ? "owed" : undefined;
+  return isNodeCritical(unit) ? "each-time" : (state) => entryOf(state.services, unit);
+}
+
+function unitsOf(state: HostProfileSpec): string[] {
+  return [...Object.keys(state.services), ...Object.values(state.packages).flatMap(({ restart }) => restart)];
+}
+
+export function servicesDriver({
+  services: manager,
+  notes,
+}: Readonly<{ services: ServiceManager; notes: Notes }>): Driver {
+  function stepsFor(unit: string, status: UnitStatus, state: HostProfileSpec): Step[] {
+    const owed = notes.values.pendingRestarts.includes(unit);
+    const actions = diffUnit(entryOf(state.services, unit)?.state, status, owed);
+    const settle = (): Promise<void> => notes.remove("pendingRestarts", [unit]);
+    if (actions.length === 0 && owed) return [{ action: "skip", target: unit, detail: "", quiet: true, apply: settle }];
+    return actions.map((action) => ({
+      action,
+      target: unit,
+      detail: action === "restart" ? "a file or package of its own has changed" : "",
+      disruption: disruptionOf(action, unit),
+      async apply(): Promise<void> {
+        const refused = notes.values.pendingChecks.find((path) => entryOf(state.files, path)?.restart.includes(unit));
+        if (action === "restart" && refused)
+          throw new Error(`it is left running, as ${refused} has not passed its check`);
+        await manager.act(action, unit);
+        if (!action.endsWith("able")) await settle();
+      },
+    }));
+  }
+
   return {
     area: "service",
     async plan({ state }): Promise<DriverPlan> {
-      const owed = notes.values.pendingRestarts;
-      const units = [...new Set([...Object.keys(state.services), ...owed])].sort();
-      const statuses = units.length > 0 ? await manager.observe(units) : [];
-      const steps = units.flatMap((unit, index): Step[] => {
-        const status = statuses[index] ?? { active: false, enabled: undefined };
-        const actions = diffUnit(entryOf(state.services, unit)?.state, status, owed.includes(unit));
-        const settle = (): Promise<void> => notes.remove("pendingRestarts", unit);
-        if (actions.length === 0 && owed.includes(unit)) {
-          return [{ action: "skip", target: unit, detail: "no restart, as it is not running", apply: settle }];
-        }
-        return actions.map((action) => ({
-          action,
-          target: unit,
-          detail: action === "restart" ? "a file of its own has changed" : "",
-          apply: () => manager.act(action, unit).then(settle),
-        }));
-      });
-      return { steps, blocked: [] };
+      const units = [...new Set([...unitsOf(state), ...notes.values.pendingRestarts])].sort();
+      const statuses = await manager.observe(units);
+      const [steps, blocked, runs]: [Step[], Blocked[], Map<string, UnitRun>] = [[], [], new Map()];
+      for (const [index, unit] of units.entries()) {
+        const status = statuses[index] ?? {};
+        const wanted = entryOf(state.services, unit)?.state ?? ServiceState.STOPPED;
+        if (status.run) runs.set(unit, status.run);
+        if (wanted !== ServiceState.STOPPED && !manager.available()) {
+          blocked.push({
+            target: unit,
+            message: "systemd does not run on this host; remove the service from the profile",
+          });
+        } else if (wanted !== ServiceState.STOPPED && status.masked) {
+          blocked.push({ target: unit, message: "an administrator has masked it; unmask it, or change the profile" });
+        } else steps.push(...stepsFor(unit, status, state));
+      }
+      return { steps, blocked, observed: { runs }, watched: units.map((unit) => manager.markerOf(unit)) };
     },
   };
 }

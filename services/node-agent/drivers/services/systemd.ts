@@ -1,8 +1,12 @@
+import { existsSync } from "node:fs";
+import type { LogQuery } from "../../../../libs/api/index.js";
 import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
+import { durationMs } from "../../../../libs/manifest/units.js";
 import type { ServiceManager, UnitAction, UnitStatus } from "./services.js";
 
-const UNIT_TYPE = /\.(socket|timer|path|mount|automount|swap|target)$/;
+const UNIT_TYPE = /\.(service|socket|timer|path|mount|automount|swap|target)$/;
 const ACTION_TIMEOUT_MS = 300_000;
+const MOST_LOG_BYTES = 256 * 1024;
 
 const fullName = (unit: string): string => (UNIT_TYPE.test(unit) ? unit : `${unit}.service`);
 
@@ -12,19 +16,50 @@ export function parseUnits(output: string): UnitStatus[] {
     .trim()
     .split("\n\n")
     .map((paragraph) => {
-      const fileState = /^UnitFileState=(.*)$/m.exec(paragraph)?.[1];
+      const property = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(paragraph)?.[1] ?? "";
+      // A unit between two failed attempts counts as activating, but is not running.
+      const active =
+        /^(active|reloading|activating)$/.test(property("ActiveState")) &&
+        !property("SubState").startsWith("auto-restart");
+      const fileState = property("UnitFileState");
       return {
-        // A unit between two failed attempts counts as activating, but is not running.
-        active:
-          /^ActiveState=(active|reloading|activating)$/m.test(paragraph) && !/^SubState=auto-restart/m.test(paragraph),
-        enabled: fileState === "enabled" ? true : fileState === "disabled" ? false : undefined,
+        run: active ? { id: property("InvocationID"), pid: Number(property("MainPID")) } : undefined,
+        enabled: fileState === "enabled" ? true : /^(disabled|enabled-runtime)$/.test(fileState) ? false : undefined,
+        masked: fileState.startsWith("masked"),
       };
     });
 }
 
+export async function readJournal({ unit, lines, since }: LogQuery): Promise<string> {
+  const args = ["--quiet", "--no-pager", "--output=short-iso", "--reverse", `--lines=${lines}`];
+  if (unit !== "") args.push(`--unit=${unit}`);
+  if (since) args.push(`--since=@${Math.max(0, Math.floor((Date.now() - durationMs(since)) / 1000))}`);
+  // Newest first, so that the bound cuts off the oldest. The further lines of an entry are indented.
+  const { code, stdout, stderr } = await tryRun(["journalctl", ...args], {
+    timeoutMs: 20_000,
+    mostOutput: MOST_LOG_BYTES,
+  });
+  if (code !== 0) throw new Error(`journalctl: ${lastLines(stderr)}`);
+  const whole = Buffer.from(stdout).subarray(0, MOST_LOG_BYTES).toString();
+  return whole
+    .slice(0, Math.max(0, whole.lastIndexOf("\n")))
+    .split(/\n(?! )/)
+    .reverse()
+    .join("\n");
+}
+
 export class Systemd implements ServiceManager {
+  available(): boolean {
+    return existsSync("/run/systemd/system");
+  }
+
+  markerOf(unit: string): string {
+    return `/run/systemd/units/invocation:${fullName(unit)}`;
+  }
+
   async observe(units: readonly string[]): Promise<UnitStatus[]> {
-    const properties = "--property=ActiveState,SubState,UnitFileState";
+    if (units.length === 0 || !this.available()) return units.map(() => ({}));
+    const properties = "--property=ActiveState,SubState,UnitFileState,InvocationID,MainPID";
     const statuses = parseUnits(
       await run(["systemctl", "show", properties, "--", ...units.map(fullName)], { timeoutMs: 60_000 }),
     );
@@ -33,13 +68,18 @@ export class Systemd implements ServiceManager {
     return statuses;
   }
 
+  async reload(): Promise<void> {
+    if (this.available()) await run(["systemctl", "daemon-reload"], { timeoutMs: ACTION_TIMEOUT_MS });
+  }
+
   async act(action: UnitAction, unit: string): Promise<void> {
     const name = fullName(unit);
     const since = `--since=@${Math.floor(Date.now() / 1000)}`;
     if (action === "start" || action === "restart") {
       // A profile may just have written the unit's file, and earlier failures count against its start limit.
       const stale = await run(["systemctl", "show", "--value", "--property=NeedDaemonReload", "--", name]);
-      if (stale.trim() === "yes") await run(["systemctl", "daemon-reload"]);
+      // systemd does not notice a new folder of drop-ins, so before a restart it is not trusted.
+      if (stale.trim() === "yes" || action === "restart") await this.reload();
       await tryRun(["systemctl", "reset-failed", "--", name]);
     }
     const { code, stderr } = await tryRun(["systemctl", "--no-ask-password", action, "--", name], {
@@ -47,14 +87,7 @@ export class Systemd implements ServiceManager {
     });
     if (code === 0) return;
     await tryRun(["journalctl", "--sync"], { timeoutMs: 5_000 });
-    const { stdout: own } = await tryRun([
-      "journalctl",
-      "--quiet",
-      "--output=cat",
-      "--lines=4",
-      since,
-      `_SYSTEMD_UNIT=${name}`,
-    ]);
-    throw new Error(`cannot ${action} it: ${lastLines(own) || lastLines(stderr)}`);
+    const own = await tryRun(["journalctl", "--quiet", "--output=cat", "--lines=4", since, `_SYSTEMD_UNIT=${name}`]);
+    throw new Error(`cannot ${action} it: ${lastLines(own.stdout) || lastLines(stderr)}`);
   }
 }

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { copyFile, mkdir, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { AGENT_PATHS } from "../../../../libs/agent-package/layout.js";
 import { digestOf } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { withLock } from "../../../../libs/base/file-lock.js";
@@ -10,7 +11,7 @@ import { type DebianSource, debianSources } from "../../../../libs/debian/source
 
 export type BaseImage = Readonly<{ folder: string; codenames: readonly string[] }>;
 
-export const NODE_IN_IMAGE = "/usr/lib/oakum-agent/node";
+const NODE_IN_IMAGE = AGENT_PATHS.node;
 
 const PACKAGES = ["systemd", "systemd-sysv", "dbus", "iproute2", "nftables", "procps", "ca-certificates"];
 const MASKED_UNITS = [

@@ -1,9 +1,10 @@
-import { chmod, mkdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { chmod, mkdir, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { packageFile } from "../../../../libs/base/package-files.js";
+import { agentFiles } from "../../../../libs/agent-package/build.js";
+import { AGENT_PATHS, AGENT_UNIT, type AgentSettings } from "../../../../libs/agent-package/layout.js";
 import { MIRROR_PATH } from "../../../../libs/debian/sources.js";
 import { SERVER_NAME } from "../../../../libs/pki/identity.js";
-import { type BaseImage, NODE_IN_IMAGE } from "./base-image.js";
+import type { BaseImage } from "./base-image.js";
 import { gatewayOf, type LabHost, type LabNetwork } from "./lab.js";
 import { RELAY_PORTS } from "./relay.js";
 
@@ -15,14 +16,13 @@ export type HostSeed = Readonly<{
   ca: string;
 }>;
 
-const AGENT_IN_HOST = "/usr/lib/oakum-agent/agent.cjs";
+const NETWORK_UNIT = "oakum-network.service";
 const CA_IN_HOST = "/etc/oakum-agent/ca.crt";
 
-function units({ address }: LabHost): Record<string, string> {
+function networkUnit({ address }: LabHost): string {
   // A reused address keeps its hardware address, so no neighbour's cache goes stale. There is no default route.
   const mac = ["02", "6f", ...address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"))].join(":");
-  return {
-    "oakum-network.service": `[Unit]
+  return `[Unit]
 Description=This host's address
 Wants=network.target
 Before=network.target
@@ -32,26 +32,18 @@ Type=oneshot
 RemainAfterExit=yes
 ExecStart=ip link set dev host0 address ${mac} up
 ExecStart=ip address replace ${address}/24 dev host0
-`,
-    "oakum-agent.service": `[Unit]
-Description=Oakum node agent
-After=network.target
-StartLimitIntervalSec=0
-
-[Service]
-ExecStart=${NODE_IN_IMAGE} ${AGENT_IN_HOST}
-Restart=always
-RestartSec=1
-`,
-  };
+`;
 }
 
 /** Writes what makes one host differ from the base image into its overlay's upper folder. */
 export async function writeHostFiles(upper: string, { host, network, image, joinToken, ca }: HostSeed): Promise<void> {
-  async function put(path: string, content: string | Buffer, mode = 0o644): Promise<void> {
+  async function makeFolderFor(path: string): Promise<void> {
     await mkdir(join(upper, dirname(path)), { recursive: true });
     // These folders hide the base image's own, so their modes must not depend on our umask.
     for (let folder = dirname(path); folder !== "/"; folder = dirname(folder)) await chmod(join(upper, folder), 0o755);
+  }
+  async function put(path: string, content: string | Buffer, mode = 0o644): Promise<void> {
+    await makeFolderFor(path);
     await writeFile(join(upper, path), content, { mode });
     await chmod(join(upper, path), mode);
   }
@@ -73,19 +65,24 @@ export async function writeHostFiles(upper: string, { host, network, image, join
   );
   await put(CA_IN_HOST, ca);
   const gateway = gatewayOf(network);
-  const settings = {
+  const settings: AgentSettings = {
     hub: hub.replace(SERVER_NAME, gateway),
     publicHub: publicHub.replace(SERVER_NAME, gateway),
     joinToken,
   };
-  await put("/etc/oakum-agent/agent.json", JSON.stringify(settings), 0o600);
-  await put(AGENT_IN_HOST, await readFile(packageFile("dist/oakum-agent.cjs")));
+  await put(AGENT_PATHS.settings, JSON.stringify(settings), 0o600);
+  for (const { path, content, mode } of await agentFiles()) await put(path, content, mode);
+  await put(`/etc/systemd/system/${NETWORK_UNIT}`, networkUnit(host));
 
-  const wants = join(upper, "etc/systemd/system/multi-user.target.wants");
-  await mkdir(wants, { recursive: true });
-  for (const [name, content] of Object.entries(units(host))) {
-    await put(`/etc/systemd/system/${name}`, content);
-    await symlink(`../${name}`, join(wants, name));
+  const wants = "/etc/systemd/system/multi-user.target.wants";
+  const links = {
+    [AGENT_PATHS.command]: AGENT_PATHS.launcher,
+    [`${wants}/${AGENT_UNIT}`]: `/usr/lib/systemd/system/${AGENT_UNIT}`,
+    [`${wants}/${NETWORK_UNIT}`]: `../${NETWORK_UNIT}`,
+  };
+  for (const [path, target] of Object.entries(links)) {
+    await makeFolderFor(path);
+    await symlink(target, join(upper, path));
   }
   await chmod(upper, 0o755);
 }

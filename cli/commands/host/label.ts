@@ -1,0 +1,35 @@
+import { kinds } from "../../../libs/api/kinds.js";
+import { UsageError } from "../../../libs/base/errors.js";
+import { sortedEntries } from "../../../libs/base/order.js";
+import { quote } from "../../../libs/base/text.js";
+import { printResource } from "../../../libs/manifest/print.js";
+import { type ProjectOptions, withApi } from "../../client/connect.js";
+import { type OutputOptions, printData } from "../../output/formats.js";
+import { print } from "../../output/terminal.js";
+
+export function parseLabels(pairs: readonly string[]): Record<string, string> {
+  const labels = new Map<string, string>();
+  for (const pair of pairs) {
+    const [, key, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+    if (key === undefined || value === undefined)
+      throw new UsageError(`${quote(pair)} is not a label; write KEY=VALUE`);
+    if (labels.has(key)) throw new UsageError(`the label ${quote(key)} is given twice; remove one`);
+    labels.set(key, value);
+  }
+  return Object.fromEntries(labels);
+}
+
+export async function label(
+  name: string,
+  words: string[],
+  { project, output }: ProjectOptions & OutputOptions,
+): Promise<void> {
+  const isRemoval = (word: string): boolean => /^[^=]+-$/.test(word);
+  const set = parseLabels(words.filter((word) => !isRemoval(word)));
+  const remove = words.filter(isRemoval).map((word) => word.slice(0, -1));
+  const resource = kinds.host.complete(
+    await withApi("host label", (api) => api.labelHost({ project, name, set, remove })),
+  );
+  if (output) printData(printResource({ kind: kinds.host, resource }), output);
+  else print(...sortedEntries(resource.metadata.labels).map((pair) => pair.join("=")));
+}

@@ -1,0 +1,13 @@
+import { toDuration } from "../../libs/manifest/units.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
+import { type OutputOptions, printData } from "../output/formats.js";
+import { print } from "../output/terminal.js";
+
+type LogsOptions = ProjectOptions & OutputOptions & Readonly<{ unit?: string; lines: number; since?: number }>;
+
+export async function logs(name: string, { project, output, unit = "", lines, since }: LogsOptions): Promise<void> {
+  const query = { unit, lines, since: since === undefined ? undefined : toDuration(since) };
+  const answer = await withApi("logs", (api) => api.readLogs({ project, name, query }));
+  if (output) printData(answer, output);
+  else print(...answer.lines.map((line) => line.replaceAll("\t", "    ")));
+}

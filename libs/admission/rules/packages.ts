@@ -1,0 +1,59 @@
+import { type PackageSlot, Presence, type Repository, UpdateScope, type Updates } from "../../api/index.js";
+import { quote } from "../../base/text.js";
+import type { Field } from "../field.js";
+import { checkPath } from "./host-names.js";
+import { admitWindow } from "./window.js";
+
+/** The part that packages and slots share. */
+export function admitVersioned(wanted: PackageSlot, field: Field): void {
+  wanted.state = field.at("state").enumValue(wanted.state, Presence, Presence.PRESENT);
+  wanted.version = wanted.version.replace(/^v(?=\d)/i, "");
+  if (wanted.version === "") return;
+  if (wanted.state === Presence.ABSENT) field.at("version").report("an absent package has no version; remove this");
+  else if (!/^(\d+:)?\d[A-Za-z0-9.+~^_-]{0,127}$/.test(wanted.version)) {
+    field.at("version").report(`${quote(wanted.version)} is not a version, such as 1.6.20 or 1.6.20-1`);
+  }
+}
+
+/** apt and dnf both split their values at spaces and commas. */
+const ONE_WORD = /^[\x21-\x7e]+$/;
+const isWord = (text: string): boolean => ONE_WORD.test(text) && !/[,#"'\\]/.test(text);
+
+export function admitRepository(name: string, repository: Repository, field: Field): void {
+  const { url, suite, components, keyFile, key } = repository;
+  if (!/^[a-z0-9][a-z0-9._-]{0,62}$/.test(name)) {
+    field.report("a repository's name is up to 63 lower-case letters, digits, dots, dashes and underscores");
+  }
+  if (/^\w+:\/\/[^/]*@/.test(url)) {
+    field
+      .at("url")
+      .report("must hold no password, as anyone on the host can read it; put that in a file from a Secret");
+  } else if (!isWord(url) || !/^(https?:\/\/[^/]|file:\/)/.test(url)) {
+    field.at("url").report(url ? `${quote(url)} is not an http, https or file URL with no spaces` : "is required");
+  }
+  if (suite !== "" && !isWord(suite)) field.at("suite").report(`${quote(suite)} is not one word`);
+  for (const [position, component] of components.entries()) {
+    if (!isWord(component)) field.at("components", position).report(`${quote(component)} is not one word`);
+  }
+  const flat = suite === "" || suite.endsWith("/");
+  if (flat && components.length > 0) field.at("components").report("a flat repository has none; give a suite");
+  if (!flat && components.length === 0) field.at("components").report("is required with a suite, such as [main]");
+
+  if ((keyFile === "") === (key === "")) {
+    field.at("keyFile").report("a repository has keyFile or key, one of the two; oakum never trusts an unsigned one");
+  } else if (keyFile !== "") {
+    checkPath(keyFile, field.at("keyFile"));
+    if (!isWord(keyFile)) field.at("keyFile").report("must have no spaces, commas or quotes");
+  } else if (!key.trimStart().startsWith("-----BEGIN PGP PUBLIC KEY BLOCK-----") || key.includes("PRIVATE KEY")) {
+    field.at("key").report("is not an armoured public key; give the output of gpg --armor --export");
+  }
+}
+
+export function admitUpdates(updates: Updates, field: Field): void {
+  updates.scope = field.at("scope").enumValue(updates.scope, UpdateScope, UpdateScope.SECURITY);
+  for (const [position, pattern] of updates.exclude.entries()) {
+    if (/^[A-Za-z0-9+._*-]{1,128}$/.test(pattern) && pattern.split("*").length <= 4) continue;
+    field.at("exclude", position).report(`${quote(pattern)} is not a package name, with * at most three times`);
+  }
+  if (updates.window) admitWindow(updates.window, field.at("window"));
+}

@@ -1,0 +1,30 @@
+import type { Project, Proxy as ProxySettings } from "../../api/index.js";
+import type { Whole } from "../../api/kinds.js";
+import { quote } from "../../base/text.js";
+import type { Field } from "../field.js";
+import { admitSecretKey } from "./files.js";
+
+export const RELEASE_FORM = /^\d+\.\d+\.\d+(-[0-9A-Za-z.]{1,40})?$/;
+
+function admitProxy({ url, password, noProxy }: ProxySettings, field: Field): void {
+  // The text is never quoted, as it may hold a password.
+  const [whole, user] = /^https?:\/\/([\w.%~-]+@)?([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?\/?$/.exec(url) ?? [];
+  if (/^\w+:\/\/[^/]*:.*@/.test(url)) field.at("url").report("must hold no password; name a Secret under password");
+  else if (whole === undefined || !URL.canParse(url)) {
+    field.at("url").report("is not a proxy's URL, such as http://proxy.example.com:3128");
+  } else if (password && user === undefined)
+    field.at("url").report("needs a user for the password: http://USER@HOST:PORT");
+  if (password) admitSecretKey(password, field.at("password"));
+  for (const [position, entry] of noProxy.entries()) {
+    if (/^[\w.:/-]{1,253}$/.test(entry)) continue;
+    field.at("noProxy", position).report(`${quote(entry)} is not one name, .domain, address or network`);
+  }
+}
+
+export function admitProject({ spec }: Whole<Project>, field: Field): void {
+  if (spec.proxy) admitProxy(spec.proxy, field.at("proxy"));
+  spec.agentVersion = spec.agentVersion.replace(/^v(?=\d)/i, "");
+  if (spec.agentVersion !== "" && !RELEASE_FORM.test(spec.agentVersion)) {
+    field.at("agentVersion").report(`${quote(spec.agentVersion)} is not a release of oakum, such as 0.1.0`);
+  }
+}

@@ -1,0 +1,34 @@
+// Where the agent lives on a host, whether a package or a provider put it there.
+export const AGENT_PATHS = {
+  node: "/usr/lib/oakum-agent/node",
+  launcher: "/usr/lib/oakum-agent/launch.cjs",
+  bundle: "/usr/lib/oakum-agent/agent.cjs",
+  command: "/usr/bin/oakum",
+  settings: "/etc/oakum-agent/agent.json",
+  state: "/var/lib/oakum-agent",
+} as const;
+
+export const AGENT_UNIT = "oakum-agent.service";
+
+/** A provider leaves the join token for the agent's first start. */
+export type AgentSettings = Readonly<{ hub: string; publicHub: string; joinToken?: string }>;
+
+export const AGENT_UNIT_TEXT = `[Unit]
+Description=Oakum node agent
+After=network.target
+ConditionPathExists=${AGENT_PATHS.settings}
+StartLimitIntervalSec=0
+
+[Service]
+# The agent mostly waits, so a small young generation and no compiler save memory at no cost.
+ExecStart=${AGENT_PATHS.node} --max-semi-space-size=1 --no-opt --no-sparkplug ${AGENT_PATHS.launcher} agent
+ExecReload=kill -HUP $MAINPID
+Restart=always
+RestartSec=1
+# A stop lets a running dpkg or rpm finish.
+KillMode=mixed
+TimeoutStopSec=5min
+
+[Install]
+WantedBy=multi-user.target
+`;

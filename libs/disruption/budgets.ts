@@ -1,0 +1,69 @@
+import { randomUUID } from "node:crypto";
+import { AVAILABLE, conditionOf, fails, holds, READY, withConditions } from "../api/conditions.js";
+import { ConditionStatus, type DisruptionBudget, type Host } from "../api/index.js";
+import { keyOf, kinds, referenceTo, type Whole } from "../api/kinds.js";
+import { CLUSTER_LABEL, entryOf } from "../api/labels.js";
+import type { Term } from "../controller/leadership.js";
+import { inForce } from "../profiles/holds.js";
+import { create, type NewEvent, update } from "../store/writes.js";
+import { type Member, planPermits } from "./plan-permits.js";
+
+/** No cluster's name has a dot. */
+export const STANDALONE_BUDGET = "standalone.hosts";
+
+export function budgetKeyOf({ metadata: { project, labels } }: Whole<Host>): string {
+  return keyOf({ project, name: labels[CLUSTER_LABEL] ?? STANDALONE_BUDGET });
+}
+
+export function memberOf(host: Whole<Host>, limits: readonly string[]): Member {
+  const { stateId, wantsPermit, spentPermit, problems, hold } = host.status;
+  const available = conditionOf(host, AVAILABLE)?.status;
+  const problem = problems.find(({ waiting }) => !waiting);
+  return {
+    ...{ name: host.metadata.name, limits, stateId, wantsPermit, spentPermit },
+    held: (hold ?? inForce(host.spec.hold, Date.now())) !== undefined,
+    availability: available === ConditionStatus.TRUE ? "up" : available === ConditionStatus.FALSE ? "down" : "unknown",
+    failure: problem && `${problem.area} ${problem.target}: ${problem.message}`,
+  };
+}
+
+/** One compare-and-swap on one record, so that no two writers can both find room for one more. */
+export async function keepBudget(
+  term: Term,
+  metadata: Readonly<{ project: string; name: string }>,
+  members: readonly Member[],
+  limits: ReadonlyMap<string, number>,
+): Promise<void> {
+  const stored: Whole<DisruptionBudget> | undefined = term.cache.get(kinds.disruptionBudget, keyOf(metadata));
+  const [before, now] = [stored?.spec.permits ?? {}, new Date()];
+  const plan = planPermits({ members, limits, permits: new Map(Object.entries(before)) }, now, randomUUID);
+  const verdict = plan.reason === "Idle" ? holds(plan.reason) : fails(plan.reason, plan.message);
+  const content = {
+    spec: { permits: Object.fromEntries(plan.permits) },
+    status: {
+      conditions: withConditions(stored?.status.conditions ?? [], { [READY]: verdict }, now),
+      waitingHosts: plan.waiting.length,
+    },
+  };
+  const write = stored
+    ? update(kinds.disruptionBudget, stored, content)
+    : create(kinds.disruptionBudget, { metadata, ...content });
+
+  const events: NewEvent[] = [...plan.permits].flatMap(([name, { id }]) => {
+    const host = term.cache.get(kinds.host, keyOf({ ...metadata, name }));
+    if (host === undefined || entryOf(before, name)?.id === id) return [];
+    const message = entryOf(before, name)
+      ? "its permit has passed to the corrected state"
+      : "it may take its disruptive steps";
+    return { subject: referenceTo(kinds.host, host), reason: "Permitted", message };
+  });
+  if (plan.reason === "Stopped" && (stored && conditionOf(stored, READY))?.reason !== plan.reason) {
+    events.push({
+      subject: referenceTo(write.kind, write.resource),
+      reason: plan.reason,
+      message: plan.message,
+      warning: true,
+    });
+  }
+  await term.commit({ writes: [write], events });
+}

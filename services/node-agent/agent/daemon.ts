@@ -1,0 +1,33 @@
+import { AGENT_PATHS, type AgentSettings } from "../../../libs/agent-package/layout.js";
+import { readJson } from "../../../libs/base/files.js";
+import { release } from "../../../libs/base/package-files.js";
+import { stopper } from "../../../libs/base/waiting.js";
+import { createLogger } from "../../../libs/telemetry/log.js";
+import { runAgent } from "./agent.js";
+import { ownFolder as folder, withOwnHost } from "./own-host.js";
+import { SelfUpgrade } from "./self-upgrade.js";
+
+/** The agent as systemd runs it. It ends when asked to, or to be started again as another build. */
+export async function runDaemon(): Promise<void> {
+  const settings = await readJson<AgentSettings>(AGENT_PATHS.settings);
+  if (settings === undefined)
+    throw new Error("this host is not enrolled; `oakum token create` prints the command for that");
+  const { hub, publicHub, joinToken = "" } = settings;
+  const [stopping, log] = [stopper(), createLogger()];
+  const stop = (): void => stopping.abort();
+  // Until there is something to look at, a reload must not end the process as it would by default.
+  process.on("SIGTERM", stop).on("SIGHUP", () => undefined);
+
+  function onStarted(checkNow: () => Promise<void>): void {
+    process.on("SIGHUP", async () => {
+      const startedAtMs = performance.now();
+      await checkNow();
+      log.info({ ms: Number((performance.now() - startedAtMs).toFixed(2)) }, "checked the whole host");
+    });
+  }
+  await withOwnHost(async (system) => {
+    const upgrade = await SelfUpgrade.open({ release: release(), publicHub, folder, restart: stop });
+    const findHub = async () => ({ address: hub, publicAddress: publicHub });
+    await runAgent({ folder, system, joinToken, findHub, log, upgrade, onStarted }, stopping.signal);
+  });
+}

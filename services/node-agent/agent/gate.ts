@@ -1,0 +1,49 @@
+import { isDeepStrictEqual } from "node:util";
+import { type Assignment, HostProfileSpec, ProfileMode, ServiceState } from "../../../libs/api/index.js";
+import { entryOf } from "../../../libs/api/labels.js";
+import type { Step } from "../drivers/driver.js";
+import type { Notes } from "../drivers/notes.js";
+import type { StateFolder } from "./state-folder.js";
+
+/** Decides which steps the agent may take. */
+export class Gate {
+  readonly #folder: StateFolder;
+  readonly #notes: Notes;
+  /** The last state that had a permit, or that the host reached without one. */
+  #permitted: HostProfileSpec | undefined;
+
+  constructor(folder: StateFolder, notes: Notes, permitted: HostProfileSpec | undefined) {
+    this.#folder = folder;
+    this.#notes = notes;
+    this.#permitted = permitted;
+  }
+
+  isShut(assignment: Assignment): boolean {
+    return assignment.state?.mode === ProfileMode.OBSERVE || this.#folder.holdUnder(assignment) !== undefined;
+  }
+
+  /** A machine that oakum has just made serves nobody until it has first converged. */
+  hasPermit({ permit, disposable }: Assignment): boolean {
+    return permit === "" ? disposable && this.#permitted === undefined : permit !== this.#notes.values.spentPermit;
+  }
+
+  allows({ disruption }: Step, assignment: Assignment): boolean {
+    if (this.isShut(assignment)) return false;
+    if (disruption === undefined || disruption === "owed" || this.hasPermit(assignment)) return true;
+    if (disruption === "each-time" || this.#permitted === undefined) return false;
+    return isDeepStrictEqual(disruption(this.#permitted), disruption(assignment.state ?? HostProfileSpec.create()));
+  }
+
+  async notePermitted({ state = HostProfileSpec.create() }: Assignment): Promise<void> {
+    if (state === this.#permitted) return;
+    if (!isDeepStrictEqual(state, this.#permitted)) await this.#folder.keepPermitted(state);
+    this.#permitted = state;
+  }
+
+  /** A service that is only now being added is not down. */
+  servicesInUse({ state }: Assignment): string[] {
+    const runs = (spec: HostProfileSpec | undefined, unit: string): boolean =>
+      entryOf(spec?.services ?? {}, unit)?.state === ServiceState.RUNNING;
+    return Object.keys(state?.services ?? {}).filter((unit) => runs(state, unit) && runs(this.#permitted, unit));
+  }
+}

@@ -1,0 +1,87 @@
+import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { connect } from "node:tls";
+import { EnrolmentServiceService, type HostFacts, type HubServiceService } from "../../../libs/api/index.js";
+import { parseAddress } from "../../../libs/base/address.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { readText, replaceFile } from "../../../libs/base/files.js";
+import { BACKDATE_MS, SERVER_NAME } from "../../../libs/pki/identity.js";
+import { parseJoinToken, pinOf } from "../../../libs/pki/join-token.js";
+import { generateKey, publicKeyOf } from "../../../libs/pki/keys.js";
+import { Connection, type Stub } from "../../../libs/rpc/client.js";
+import type { Hardware } from "../drivers/facts.js";
+import type { AgentIdentity, StateFolder } from "./state-folder.js";
+
+export type EnrolmentRequest = Readonly<{
+  folder: StateFolder;
+  publicHub: string;
+  joinToken: string;
+  facts: HostFacts;
+}>;
+
+export const hardwareOf = ({ productUuid, hardwareAddresses }: HostFacts): Hardware => ({
+  productUuid,
+  hardwareAddresses,
+});
+
+/** Nothing is sent on this unverified connection, and what it offers is believed only if it matches the pin. */
+async function fetchCa(address: string, caPin: string, signal: AbortSignal): Promise<string> {
+  const socket = connect({ ...parseAddress(address), servername: SERVER_NAME, rejectUnauthorized: false });
+  try {
+    await once(socket, "secureConnect", { signal }).catch((cause: unknown) => {
+      throw new Error(`cannot reach the hub at ${address}: ${messageOf(signal.reason ?? cause)}`, { cause });
+    });
+    const offered = socket.getPeerCertificate(true).issuerCertificate?.raw;
+    if (offered && pinOf(offered) === caPin) return new X509Certificate(offered).toString();
+    throw new Error(`the hub at ${address} is not the one that issued the join token; check the address`);
+  } finally {
+    socket.destroy();
+  }
+}
+
+export async function enrol(
+  { folder, publicHub, joinToken, facts }: EnrolmentRequest,
+  signal: AbortSignal,
+): Promise<AgentIdentity> {
+  const token = parseJoinToken(joinToken);
+  if (token === undefined) throw new Error("the join token is malformed; copy it again, whole");
+  // The key is stored before the token is spent on it, so that a lost answer can be asked for again.
+  const keyPath = join(folder.path, "agent.key");
+  const key = (await readText(keyPath)) ?? generateKey();
+  await replaceFile(keyPath, key);
+
+  const ca = await fetchCa(publicHub, token.caPin, signal);
+  const connection = new Connection(publicHub, { ca });
+  try {
+    const request = { token: joinToken, publicKey: publicKeyOf(key), facts };
+    const { certificate, host } = await connection.stub(EnrolmentServiceService).enrol(request, signal);
+    const identity = { ca, certificate, key, host, hardware: hardwareOf(facts) };
+    await folder.forgetStates();
+    await folder.keepIdentity(identity);
+    await rm(keyPath);
+    return identity;
+  } finally {
+    connection.close();
+  }
+}
+
+/** Renewing after a third of the lifetime leaves a host that is switched off the other two. */
+export function validityOf({ certificate }: AgentIdentity): Readonly<{ renewAtMs: number; expiresAt: Date }> {
+  const { validFrom, validTo } = new X509Certificate(certificate);
+  const [issuedAtMs, expiresAtMs] = [Date.parse(validFrom) + BACKDATE_MS, Date.parse(validTo)];
+  return { renewAtMs: issuedAtMs + (expiresAtMs - issuedAtMs) / 3, expiresAt: new Date(expiresAtMs) };
+}
+
+/** With a new key. The old certificate stays good until it expires, so a lost answer costs nothing. */
+export async function renew(
+  identity: AgentIdentity,
+  hub: Stub<typeof HubServiceService>,
+  facts: HostFacts,
+  signal: AbortSignal,
+): Promise<AgentIdentity> {
+  const key = generateKey();
+  const { certificate } = await hub.renewCertificate({ publicKey: publicKeyOf(key), facts }, signal);
+  return { ...identity, key, certificate };
+}

@@ -1,0 +1,56 @@
+import { existsSync } from "node:fs";
+import { hostname, networkInterfaces } from "node:os";
+import { HostFacts } from "../../../libs/api/index.js";
+import { sha256 } from "../../../libs/base/digest.js";
+import { namesIn, readText } from "../../../libs/base/files.js";
+import { inContainer } from "./kernel/kernel.js";
+
+/** Interfaces of container runtimes and pod networks. Their addresses repeat from host to host, or come and go. */
+const VIRTUAL = /^(lo$|docker|br-|veth|cni|flannel|cali|cilium|lxc|lxd|kube-|nodelocal|virbr|vnet|tunl|vxlan|podman)/;
+
+export async function readOs(): Promise<Pick<HostFacts, "os" | "osId" | "osFamily">> {
+  const text = (await readText("/etc/os-release")) ?? "";
+  const field = (name: string): string => new RegExp(`^${name}=["']?([^"'\n]*)`, "m").exec(text)?.[1] ?? "";
+  const lineage = `${field("ID")} ${field("ID_LIKE")}`;
+  const osFamily = /\b(debian|ubuntu)\b/.test(lineage)
+    ? "debian"
+    : /\b(rhel|fedora|centos)\b/.test(lineage)
+      ? "rhel"
+      : "";
+  return { os: field("PRETTY_NAME"), osId: field("ID"), osFamily };
+}
+
+/** Some of these only root can read. */
+const readLine = async (path: string): Promise<string> => (await readText(path).catch(() => ""))?.trim() ?? "";
+
+export async function readFacts(agentVersion: string): Promise<HostFacts> {
+  const addresses = Object.entries(networkInterfaces())
+    .flatMap(([name, all = []]) => (VIRTUAL.test(name) ? [] : all.map(({ address }) => address)))
+    .filter((address) => !/^(fe80:|169\.254\.)/.test(address));
+  const links = (await namesIn("/sys/class/net")).filter((name) => !VIRTUAL.test(name));
+  const physical = links.filter((name) => existsSync(`/sys/class/net/${name}/device`));
+  const hardware = await Promise.all(
+    (physical.length > 0 ? physical : links).map((name) => readLine(`/sys/class/net/${name}/address`)),
+  );
+  const machineId = await readLine("/etc/machine-id");
+  return HostFacts.fromPartial({
+    ...(await readOs()),
+    hostname: hostname(),
+    architecture: process.arch === "x64" ? "amd64" : process.arch,
+    agentVersion,
+    addresses,
+    // systemd asks that the id itself stay on the machine.
+    machineId: machineId && sha256(`oakum ${machineId}`).slice(0, 32),
+    productUuid: inContainer() ? "" : await readLine("/sys/class/dmi/id/product_uuid"),
+    hardwareAddresses: hardware.filter((address) => /^([0-9a-f]{2}:){5}/.test(address) && /[1-9a-f]/.test(address)),
+  });
+}
+
+export type Hardware = Pick<HostFacts, "productUuid" | "hardwareAddresses">;
+
+/** A cloned disk carries the agent's key and the machine id along, but not these. What is unknown counts as the same. */
+export function isSameMachine(known: Hardware | undefined, seen: Hardware): boolean {
+  if (known?.productUuid && seen.productUuid) return known.productUuid === seen.productUuid;
+  if (!known?.hardwareAddresses.length || seen.hardwareAddresses.length === 0) return true;
+  return seen.hardwareAddresses.some((address) => known.hardwareAddresses.includes(address));
+}

@@ -1,0 +1,54 @@
+import { sortedEntries } from "../../../../libs/base/order.js";
+import type { Driver, DriverPlan, Step } from "../driver.js";
+import type { FileStore } from "../files/files.js";
+import { OWN_FILE_HEADER, ownFileSteps } from "../files/own-files.js";
+import type { Notes } from "../notes.js";
+import type { Kernel } from "./kernel.js";
+
+export type KernelSystem = Readonly<{ kernel: Kernel; files: FileStore; notes: Notes }>;
+
+/** Named to sort after 99-sysctl.conf, which is /etc/sysctl.conf, as the last file wins. */
+const SYSCTL_FILE = "/etc/sysctl.d/99-zz-oakum.conf";
+const MODULES_FILE = "/etc/modules-load.d/oakum.conf";
+
+function listFileSteps(system: KernelSystem, area: string, path: string, lines: readonly string[]): Promise<Step[]> {
+  return ownFileSteps(
+    system,
+    area,
+    lines.length > 0 ? [{ path, content: `${OWN_FILE_HEADER}${lines.join("\n")}\n` }] : [],
+  );
+}
+
+export function sysctlsDriver(system: KernelSystem): Driver {
+  const { kernel } = system;
+  return {
+    area: "sysctl",
+    async plan({ state }): Promise<DriverPlan> {
+      const wanted = sortedEntries(state.sysctls);
+      const steps: Step[] = [];
+      for (const [name, value] of wanted) {
+        const have = await kernel.sysctl(name);
+        const apply = (): Promise<void> => kernel.setSysctl(name, value);
+        if (have !== value)
+          steps.push({ action: "set", target: name, detail: `${have ?? "missing"} → ${value}`, apply });
+      }
+      const lines = wanted.map(([name, value]) => `${name} = ${value}`);
+      steps.push(...(await listFileSteps(system, "sysctl", SYSCTL_FILE, lines)));
+      return { steps, watched: lines.length > 0 ? [SYSCTL_FILE] : [] };
+    },
+  };
+}
+
+export function modulesDriver(system: KernelSystem): Driver {
+  const { kernel } = system;
+  return {
+    area: "module",
+    async plan({ state: { modules } }): Promise<DriverPlan> {
+      const loads = (await kernel.missingModules(modules)).map(
+        (name): Step => ({ action: "load", target: name, detail: "", apply: () => kernel.loadModule(name) }),
+      );
+      const steps = [...loads, ...(await listFileSteps(system, "module", MODULES_FILE, modules))];
+      return { steps, watched: modules.length > 0 ? [MODULES_FILE] : [] };
+    },
+  };
+}

@@ -1,0 +1,116 @@
+import { type Repository, UpdateScope } from "../../../../libs/api/index.js";
+import { readText } from "../../../../libs/base/files.js";
+import { run } from "../../../../libs/base/programs.js";
+import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
+import {
+  DOWNLOAD_TIMEOUT_MS,
+  type Environment,
+  type InstalledPackage,
+  missingVersion,
+  type PackageManager,
+  type PackageRequest,
+  REFRESH_TIMEOUT_MS,
+  runManager,
+} from "./manager.js";
+import { compareVersions, satisfies } from "./versions.js";
+
+const LOCK_LIST = "/etc/dnf/plugins/versionlock.list";
+const DNF_OPTIONS = ["--assumeyes", "--quiet", "--setopt=exit_on_lock=True", "--setopt=skip_if_unavailable=False"];
+
+function dnf(words: readonly string[], env: Environment = {}, timeoutMs = 0): Promise<string> {
+  return runManager(["dnf", ...DNF_OPTIONS, ...words], { env, timeoutMs });
+}
+
+/** Lines of `NAME EPOCH:VERSION-RELEASE`, highest version first. An epoch of zero is left out, as users leave it out. */
+function parseVersions(output: string): PackageRequest[] {
+  return [...output.matchAll(/^(\S+) (?:0:)?(\d\S*)$/gm)]
+    .map(([, name = "", version = ""]) => ({ name, version }))
+    .sort((a, b) => compareVersions(b.version, a.version));
+}
+
+async function query(words: readonly string[], proxy: Environment = {}): Promise<PackageRequest[]> {
+  const format = "--queryformat=%{name} %{epoch}:%{version}-%{release}";
+  return parseVersions(await dnf(["repoquery", format, ...words], proxy, REFRESH_TIMEOUT_MS));
+}
+
+async function lockedNames(): Promise<Set<string>> {
+  const entries = ((await readText(LOCK_LIST)) ?? "").matchAll(/^([^#!\s]\S*)-[^-\s]+-[^-\s]+$/gm);
+  return new Set([...entries].map(([, name = ""]) => name));
+}
+
+async function download(words: readonly string[], proxy: Environment): Promise<void> {
+  await dnf(["--downloadonly", ...words], proxy, DOWNLOAD_TIMEOUT_MS);
+  await dnf(words, proxy);
+}
+
+/** dnf 4, with its versionlock plugin for holds. */
+export class Dnf implements PackageManager {
+  readonly databasePaths = [
+    "/var/lib/rpm/rpmdb.sqlite",
+    "/var/lib/rpm/Packages",
+    "/usr/lib/sysimage/rpm/rpmdb.sqlite",
+    LOCK_LIST,
+  ];
+  readonly keyFolder = "/etc/pki/rpm-gpg";
+
+  async installed(): Promise<Map<string, InstalledPackage>> {
+    const format = "--queryformat=%{NAME} %{EPOCHNUM}:%{VERSION}-%{RELEASE}\n";
+    const locked = await lockedNames();
+    // Of several kernels, the highest is entered last and so counts.
+    const all = parseVersions(await run(["rpm", "--query", "--all", "--nosignature", "--nodigest", format])).reverse();
+    return new Map(all.map(({ name, version }) => [name, { version, held: locked.has(name), broken: false }]));
+  }
+
+  async install(requests: readonly PackageRequest[], proxy: Environment): Promise<void> {
+    // A lock hides every other version.
+    const locked = await lockedNames();
+    const held = requests.map(({ name }) => name).filter((name) => locked.has(name));
+    for (const name of held) await this.setHold(name, false);
+    try {
+      const targets: string[] = [];
+      for (const { name, version: wanted } of requests) {
+        const offered = wanted ? (await query(["--refresh", name], proxy)).map(({ version }) => version) : [];
+        const found = offered.find((version) => satisfies(version, wanted));
+        if (wanted && !found) throw missingVersion(wanted, offered);
+        targets.push(found ? `${name}-${found}` : name);
+      }
+      await download(["install", ...targets], proxy);
+    } finally {
+      for (const name of held) await this.setHold(name, true);
+    }
+  }
+
+  async remove(names: readonly string[]): Promise<void> {
+    // `dnf remove` would take along whatever depends on them.
+    await runManager(["rpm", "--erase", "--", ...names], {});
+  }
+
+  async setHold(name: string, held: boolean): Promise<void> {
+    await dnf(["--disablerepo=*", "versionlock", held ? "add" : "delete", name]).catch((error: unknown) => {
+      if (!String(error).includes("No such command")) throw error;
+      throw new Error("dnf cannot hold a version without its plugin; add python3-dnf-plugin-versionlock to packages");
+    });
+  }
+
+  /** rpm has no half-installed state: what it did not finish is not listed, and is installed again. */
+  async finish(): Promise<void> {}
+
+  async refresh(proxy: Environment): Promise<void> {
+    await dnf(["--refresh", "makecache"], proxy, REFRESH_TIMEOUT_MS);
+  }
+
+  async upgrades(scope: UpdateScope): Promise<PackageRequest[]> {
+    const found = await query(["--cacheonly", "--upgrades", ...(scope === UpdateScope.ALL ? [] : ["--security"])]);
+    return [...new Map(found.reverse().map((upgrade) => [upgrade.name, upgrade])).values()];
+  }
+
+  upgrade(targets: readonly PackageRequest[], kept: readonly PackageRequest[], proxy: Environment): Promise<void> {
+    const versions = targets.map(({ name, version }) => `${name}-${version}`);
+    return download([...kept.map(({ name }) => `--exclude=${name}`), "upgrade", ...versions], proxy);
+  }
+
+  sourceFile(name: string, { url }: Repository, keyPath: string): OwnFile {
+    const lines = [`[oakum-${name}]`, `name=${name}`, `baseurl=${url}`, "gpgcheck=1", `gpgkey=file://${keyPath}`];
+    return { path: `/etc/yum.repos.d/oakum-${name}.repo`, content: `${OWN_FILE_HEADER}${lines.join("\n")}\n` };
+  }
+}

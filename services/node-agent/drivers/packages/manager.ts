@@ -1,0 +1,63 @@
+import type { Repository, UpdateScope } from "../../../../libs/api/index.js";
+import { readText } from "../../../../libs/base/files.js";
+import { type Argv, lastLines, type RunOptions, tryRun } from "../../../../libs/base/programs.js";
+import { WaitError } from "../driver.js";
+import type { OwnFile } from "../files/own-files.js";
+
+/** `broken` is one whose installation began and did not finish. */
+export type InstalledPackage = Readonly<{ version: string; held: boolean; broken: boolean }>;
+export type PackageRequest = Readonly<{ name: string; version: string }>;
+/** The variables that name the proxy. */
+export type Environment = Readonly<Record<string, string>>;
+
+export interface PackageManager {
+  /** Files that change when a package does. */
+  readonly databasePaths: readonly string[];
+  /** Where a repository's key is put. */
+  readonly keyFolder: string;
+  installed(): Promise<ReadonlyMap<string, InstalledPackage>>;
+  /** An empty version means the manager's own choice. It removes nothing to make room. */
+  install(requests: readonly PackageRequest[], proxy: Environment): Promise<void>;
+  /** Refuses if packages outside the list depend on one in it. */
+  remove(names: readonly string[]): Promise<void>;
+  setHold(name: string, held: boolean): Promise<void>;
+  /** Completes a run that was cut short. */
+  finish(proxy: Environment): Promise<void>;
+  /** Fetches the package lists, and fails if any repository does. */
+  refresh(proxy: Environment): Promise<void>;
+  /** By the lists that it has. */
+  upgrades(scope: UpdateScope): Promise<PackageRequest[]>;
+  /** Nothing in `kept` moves, even as a dependency. */
+  upgrade(targets: readonly PackageRequest[], kept: readonly PackageRequest[], proxy: Environment): Promise<void>;
+  sourceFile(name: string, repository: Repository, keyPath: string): OwnFile;
+}
+
+/** Downloads can be stopped safely, so they have a deadline. Installing has none. */
+export const REFRESH_TIMEOUT_MS = 600_000;
+export const DOWNLOAD_TIMEOUT_MS = 3_600_000;
+
+/** How apt, dpkg and dnf each say that another process has their lock. */
+const LOCKED =
+  /Could not get lock|Unable to acquire the dpkg|lock was locked by another process|already locked by|Waiting for process with pid/;
+
+/** Resolves to standard output. A lock in another program's hands is waited for, and never broken. */
+export async function runManager(argv: Argv, options: RunOptions, hint?: RegExp): Promise<string> {
+  const { code, stdout, stderr } = await tryRun(argv, options);
+  if (code === 0) return stdout;
+  if (LOCKED.test(stderr)) {
+    // While apt waits, it names the holder on standard output.
+    const pid = /(?:held by process|with pid|locked by) (\d+)/.exec(stderr + stdout)?.[1];
+    const name = pid && (await readText(`/proc/${pid}/comm`).catch(() => undefined))?.trim();
+    const holder = pid ? `process ${pid}${name ? ` (${name})` : ""}` : "another process";
+    throw new WaitError(`waiting for the package lock, which ${holder} holds`);
+  }
+  const hints = hint ? stdout.split("\n").filter((line) => hint.test(line)) : [];
+  const words = `${hints.join("\n")}\n${stderr || stdout}`.replace(/(\/\/[^/\s:@]*):[^/\s]*@/g, "$1:***@");
+  throw new Error(`${argv[0]}: ${lastLines(words, 8)}`);
+}
+
+export function missingVersion(wanted: string, offered: readonly string[]): Error {
+  const some = [...new Set(offered)].slice(0, 5);
+  const choice = some.length > 0 ? `they have ${some.join(", ")}` : "they have no such package";
+  return new Error(`version ${wanted} is not in this host's repositories; ${choice}`);
+}

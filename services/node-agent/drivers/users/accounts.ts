@@ -1,0 +1,49 @@
+import { existsSync } from "node:fs";
+import { lstat, readFile } from "node:fs/promises";
+import { unlessMissing } from "../../../../libs/base/files.js";
+import { run, tryRun } from "../../../../libs/base/programs.js";
+import { openFolder } from "../files/folders.js";
+import type { Account, Accounts } from "./users.js";
+
+async function rowsOf(path: string): Promise<string[][]> {
+  return (await readFile(path, "utf8")).split("\n").flatMap((line) => (line === "" ? [] : [line.split(":")]));
+}
+
+const hasGroup = async (group: string): Promise<boolean> =>
+  (await rowsOf("/etc/group")).some(([name]) => name === group);
+
+export const localAccounts: Accounts = {
+  async all() {
+    const groups = await rowsOf("/etc/group");
+    const entries = (await rowsOf("/etc/passwd")).map(
+      ([name = "", , uid, gid, , home = "", shell = ""]): [string, Account] => {
+        const own = groups.filter(([, , id, members = ""]) => id === gid || members.split(",").includes(name));
+        return [name, { uid: Number(uid), gid: Number(gid), home, shell, groups: own.map(([group = ""]) => group) }];
+      },
+    );
+    return new Map(entries);
+  },
+  async create(name, shell) {
+    const group = (await hasGroup(name)) ? `--gid=${name}` : "--user-group";
+    // No password matches `*`. The default, `!`, marks the account as locked, and sshd may then refuse its keys.
+    await run(["useradd", "--create-home", "--password=*", group, `--shell=${shell}`, "--", name]);
+  },
+  remove: async (name) => void (await run(["userdel", "--", name])),
+  setShell: async (name, shell) => void (await run(["usermod", `--shell=${shell}`, "--", name])),
+  async setMember(name, group, member) {
+    if (member && !(await hasGroup(group))) await run(["groupadd", "--", group]);
+    await run(["gpasswd", member ? `--add=${name}` : `--delete=${name}`, "--", group]);
+  },
+  async ensureSshFolder({ home, uid, gid }) {
+    const path = `${home}/.ssh`;
+    if (await unlessMissing(lstat(path))) return;
+    if (!existsSync(home)) throw new Error(`its home ${home} does not exist; make it, or leave sshKeys out`);
+    const folder = await openFolder(path);
+    await folder
+      .chmod(0o700)
+      .then(() => folder.chown(uid, gid))
+      .finally(() => folder.close());
+    // Without its own SELinux label, sshd may not read it.
+    if (existsSync("/sys/fs/selinux/enforce")) await tryRun(["restorecon", "--", path]);
+  },
+};

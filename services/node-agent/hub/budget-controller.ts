@@ -1,0 +1,38 @@
+import { type Kind, keyOf, kinds } from "../../../libs/api/kinds.js";
+import { Controller } from "../../../libs/controller/controller.js";
+import { byCluster, byProject } from "../../../libs/controller/indexes.js";
+import type { Term } from "../../../libs/controller/leadership.js";
+import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/disruption/budgets.js";
+import { requestDeletion } from "../../../libs/store/writes.js";
+import { reaches } from "./desired-state.js";
+
+/** Grants the permits of each project's hosts that are in no cluster. */
+export function standaloneBudgetController(term: Term): Controller {
+  const { cache, log } = term;
+  const hostsIn = cache.index(kinds.host, (host) => (byCluster(host).length === 0 ? byProject(host) : []));
+  const profilesIn = cache.index(kinds.hostProfile, byProject);
+
+  async function reconcile(project: string): Promise<undefined> {
+    const [metadata, hosts, profiles] = [{ project, name: STANDALONE_BUDGET }, hostsIn(project), profilesIn(project)];
+    if (hosts.length === 0) {
+      const budget = cache.get(kinds.disruptionBudget, keyOf(metadata));
+      if (budget) await term.commit({ writes: [requestDeletion(kinds.disruptionBudget, budget)] });
+      return;
+    }
+    const limitOf = ({ metadata }: (typeof profiles)[number]): string => `HostProfile ${metadata.name}`;
+    const members = hosts.map((host) => {
+      const own = profiles.filter((profile) => reaches(profile, host));
+      // A baseline that says nothing must not slow down a profile that does.
+      const explicit = own.filter(({ spec }) => spec.maxUnavailable !== undefined);
+      return memberOf(host, (explicit.length > 0 ? explicit : own).map(limitOf));
+    });
+    const limits = new Map(profiles.map((profile) => [limitOf(profile), profile.spec.maxUnavailable ?? 1]));
+    await keepBudget(term, metadata, members, limits);
+  }
+
+  const controller = new Controller({ name: "standalone budget", log, reconcile });
+  for (const kind of [kinds.host, kinds.hostProfile, kinds.disruptionBudget] as Kind[]) {
+    cache.onChange(kind, ({ metadata }) => controller.wake(metadata.project));
+  }
+  return controller;
+}

@@ -1,0 +1,143 @@
+// The agent beside ansible-playbook, on one real host and the same declarations.
+import assert from "node:assert/strict";
+import { appendFileSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
+import { eventually } from "../support/basics.js";
+import { hostScratch } from "../support/hosts.js";
+import { Lab } from "../support/lab.js";
+import { debianTool, Repository, Signer, serviceFiles } from "../support/repository.js";
+
+const IDLE_S = 180;
+const numbered = (amount, name) => Array.from({ length: amount }, (_, index) => name(index));
+const packages = numbered(20, (index) => `bench${index}`);
+const services = packages.slice(0, 5);
+const files = numbered(20, (index) => ({
+  path: `/etc/bench/${index}.conf`,
+  content: `setting = ${index}\n`.repeat(50),
+}));
+const ports = numbered(20, (index) => 8000 + index);
+const median = (values) => [...values].sort((a, b) => a - b)[values.length >> 1];
+const keyed = (items, entry) => Object.fromEntries(items.map(entry));
+
+/** As quick as Ansible is in plain use: a local connection, pipelining, no facts, and all packages in one task. */
+const PLAYBOOK = [
+  {
+    hosts: "localhost",
+    connection: "local",
+    gather_facts: false,
+    vars: { ansible_pipelining: true, ansible_python_interpreter: "/usr/bin/python3" },
+    tasks: [
+      { apt: { name: packages } },
+      { copy: { dest: "{{ item.path }}", content: "{{ item.content }}", mode: "0644" }, loop: files },
+      { systemd: { name: "{{ item }}", state: "started", enabled: true }, loop: services },
+      { iptables: { chain: "INPUT", protocol: "tcp", destination_port: "{{ item }}", jump: "ACCEPT" }, loop: ports },
+    ],
+  },
+];
+
+async function ansibleMs(host) {
+  await host.put("/root/play.yaml", JSON.stringify(PLAYBOOK));
+  const play = () => host.sh("LC_ALL=C.UTF-8 ansible-playbook /root/play.yaml 2>&1 </dev/null | cat");
+  await play();
+  const times = [];
+  for (let round = 0; round < 3; round++) {
+    const startedAtMs = performance.now();
+    assert.match(await play(), /ok=4 +changed=0/);
+    times.push(performance.now() - startedAtMs);
+  }
+  return median(times);
+}
+
+/** The agent times a pass that it is asked for by SIGHUP, from the signal to the end of both lanes. */
+async function passMs(host, pid) {
+  for (let round = 0; round < 31; round++) {
+    process.kill(pid, "SIGHUP");
+    await sleep(500);
+  }
+  const lines = (await host.sh("journalctl -u oakum-agent -o cat | grep 'checked the whole host'")).split("\n");
+  assert.equal(lines.length, 31);
+  return median(lines.map((line) => JSON.parse(line).ms));
+}
+
+/** From the end of the edit to the start of its repair, which is when the agent has seen it. */
+async function noticedMs(drift, repairBegan) {
+  const times = [];
+  for (let round = 0; round < 4; round++) {
+    await drift(round);
+    const driftedAtMs = performance.now();
+    while (!repairBegan(round)) await sleep(5);
+    times.push(performance.now() - driftedAtMs);
+    await sleep(5_000);
+  }
+  return Math.max(...times);
+}
+
+/** The agent's process id on this machine: the child of the host's init that runs the launcher. */
+async function agentPid(host) {
+  const init = await host.init();
+  const children = readFileSync(`/proc/${init}/task/${init}/children`, "utf8").trim().split(" ");
+  return Number(children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("launch.cjs")));
+}
+
+/** Its own time and that of the programs it has run, which the kernel counts in hundredths. */
+function cpuSeconds(pid) {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
+  return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
+}
+
+async function measure(lab, host) {
+  await host.install("ansible-core", "python3-apt", "iptables");
+  const repository = new Repository(await new Signer().make());
+  for (const name of packages) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
+  await lab.settle({
+    repositories: await repository.publish([host]),
+    packages: keyed(packages, (name) => [name, {}]),
+    files: keyed(files, ({ path, content }) => [path, { content }]),
+    services: keyed(services, (name) => [name, {}]),
+    firewall: { allow: keyed(ports, (port) => [`port${port}`, { ports: [port] }]) },
+  });
+  const peer = /core ([\d.]+)/.exec(
+    await host.sh("LC_ALL=C.UTF-8 ansible-playbook --version 2>&1 </dev/null | cat"),
+  )[1];
+  console.error("Timing Ansible, then the agent");
+  const [theirs, pid] = [await ansibleMs(host), await agentPid(host)];
+  const ours = await passMs(host, pid);
+
+  const root = await host.outside("");
+  const file = await noticedMs(
+    (round) => appendFileSync(root + files[round].path, "drift\n"),
+    (round) => readFileSync(root + files[round].path, "utf8") === files[round].content,
+  );
+  const removal = await noticedMs(
+    (round) => host.run(["dpkg", "--remove", packages[10 + round]]),
+    () => JSON.parse(readFileSync(`${root}/var/lib/oakum-agent/notes.json`, "utf8")).installing,
+  );
+  await eventually(() => lab.sees(host, /^Converged/));
+
+  console.error(`Leaving the agent idle for ${IDLE_S} s`);
+  const usedBefore = cpuSeconds(pid);
+  await sleep(IDLE_S * 1_000);
+  const rssMb = /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1024e-6;
+  return [
+    {
+      name: "agent-pass-ratio",
+      value: theirs / ours,
+      unit: "x",
+      peer: `ansible-core ${peer}: ${Math.round(theirs)} ms`,
+    },
+    { name: "agent-pass-ms", value: ours, unit: "ms", peer: "" },
+    { name: "agent-rss-mb", value: rssMb, unit: "MB", peer: "" },
+    { name: "agent-idle-cpu", value: (100 * (cpuSeconds(pid) - usedBefore)) / IDLE_S, unit: "%", peer: "" },
+    { name: "agent-file-drift-ms", value: file, unit: "ms", peer: "" },
+    { name: "agent-package-drift-ms", value: removal, unit: "ms", peer: "" },
+  ];
+}
+
+export async function agentBench() {
+  const obstacle = (await prepareForRealHosts(hostScratch())) ?? (await debianTool("gpg", "gnupg"));
+  if (obstacle) throw new Error(`this benchmark needs a real host: ${obstacle}`);
+  const lab = new Lab();
+  const [host] = await lab.start(1);
+  return measure(lab, host).finally(() => lab.stop());
+}

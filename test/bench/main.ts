@@ -1,0 +1,20 @@
+// npm run bench -- [NAME] [--json]
+import { parseArgs } from "node:util";
+import { table } from "../../cli/output/terminal.js";
+import { agentBench } from "./agent.js";
+
+const BENCHMARKS = { agent: agentBench };
+
+const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
+const unknown = positionals.filter((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown.length > 0) {
+  console.error(`error: there is no benchmark named ${unknown[0]}; known: ${Object.keys(BENCHMARKS).join(", ")}`);
+  process.exit(2);
+}
+
+const results = [];
+for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHMARKS))
+  results.push(...(await BENCHMARKS[name]()));
+for (const result of results) result.value = Number(result.value.toPrecision(3));
+const rows = results.map(({ name, value, unit, peer }) => [name, `${value} ${unit}`, peer]);
+console.log(values.json ? JSON.stringify({ results }, null, 2) : table(rows).join("\n"));

@@ -1,0 +1,188 @@
+// From the printed command to the removal of the package. The tests run in order and build on each other.
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { release } from "../../libs/base/package-files.js";
+import { edited, eventually, inOrder } from "../support/basics.js";
+import { probe, withRealHosts } from "../support/hosts.js";
+import { forgetAgent, Lab, resource } from "../support/lab.js";
+
+const LIFETIME = { OAKUM_AGENT_CERTIFICATE_LIFETIME: "90s" };
+
+describe("the life of an agent on hosts that oakum did not make", await withRealHosts(), () => {
+  const test = inOrder();
+  const lab = new Lab();
+  const [nuc, db] = [{ name: "nuc-1" }, { name: "db-1" }];
+  let hosts;
+  let firstExpiry;
+
+  async function commandFor(...args) {
+    const gateway = hosts[0].address.replace(/\d+$/, "1");
+    const addresses = ["--hub", `${gateway}:17443`, "--public-hub", `${gateway}:17444`];
+    return (await lab.ok(["token", "create", ...addresses, ...args])).stdout.trim();
+  }
+  const enrol = (host, name, command) =>     // hostname(1) would refuse some of these names, which the kernel takes.
+    host.try(["sh", "-c", `perl -e 'syscall(${process.arch === "x64" ? 170 : 161}, $n = "${name}", ${name.length})'; ${command}`]);
+  const base = (content, more = {}) => ({
+    selector: { matchLabels: { site: "zurich", "oakum/os-family": "debian" } },
+    files: { "/etc/systemd/system/app.service": { content: `[Service]\nExecStart=${content}\n`, restart: "app" } },
+    services: { app: {} },
+    firewall: { allow: { web: { ports: [80] } } },
+    ...more,
+  });
+
+  before(async () => {
+    hosts = await lab.start(3, LIFETIME);
+    for (const host of hosts) {
+      await forgetAgent(host);
+      await host.sh("rm -r /usr/lib/oakum-agent /usr/bin/oakum /usr/lib/systemd/system/oakum-agent.service");
+      await host.put("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
+    }
+    await Promise.all(hosts.map((host) => host.install("curl")));
+  });
+  after(() => lab.stop());
+
+  test("one printed command enrols a host that has no Node, under one lower-case name", async () => {
+    const command = await commandFor("--label", "site=zurich", "--uses", "2");
+    const tampered = await enrol(hosts[0], "NUC-1", edited(command, /echo "./, 'echo "0000'));
+    assert.deepEqual([tampered.code !== 0, await hosts[0].versionOf("oakum-agent")], [true, undefined]);
+
+    const { code, stdout, stderr } = await enrol(hosts[0], "NUC-1.Example.com", command);
+    assert.equal(code, 0, stdout + stderr);
+    await lab.sees(nuc, /^Converged/);
+    const { metadata, status } = await lab.record(nuc);
+    const { "oakum/arch": architecture, ...labels } = metadata.labels;
+    assert.deepEqual(labels, {
+      site: "zurich",
+      "oakum/host": "nuc-1",
+      "oakum/os": "debian",
+      "oakum/os-family": "debian",
+    });
+    assert.equal(architecture, await hosts[0].sh("dpkg --print-architecture"));
+    firstExpiry = Date.parse(status.facts.certificateExpiresAt);
+    assert.match((await enrol(hosts[0], "NUC-1", command)).stderr, /enrolled as nuc-1 already/);
+
+    assert.match(
+      (await enrol(hosts[1], "nuc-1", command)).stderr,
+      /there is a host named nuc-1 already; rename this host/,
+    );
+    assert.match((await enrol(hosts[1], "db_1", command)).stderr, /"db_1" cannot name a host/);
+    assert.equal((await enrol(hosts[1], "db-1", command)).code, 0);
+    assert.match((await enrol(hosts[2], "third", command)).stderr, /used up/);
+  });
+
+  test("two hosts with one machine id stay two hosts, and are both named", async () => {
+    await lab.warns(nuc, /nuc-1 has the same machine id as db-1/);
+    await lab.warns(db, /db-1 has the same machine id as nuc-1/);
+    await hosts[1].put("/etc/machine-id", "f123456789abcdef0123456789abcdef\n");
+    await hosts[1].sh("systemctl restart oakum-agent");
+    await lab.warns(nuc, /^$/);
+  });
+
+  test("hosts in no cluster take turns by their profile's maxUnavailable, and the first failure stops it", async () => {
+    await lab.settle(base("sleep 1000"), "base");
+    await lab.declare(base("sleep nonsense"), "base");
+    await eventually(async () => {
+      assert.match(
+        (await lab.ok(["status"])).stdout,
+        /Permits of standalone.hosts, 1 waiting. Stopped: stopped at .*: service app/,
+      );
+    });
+    const states = await Promise.all(hosts.slice(0, 2).map((host) => host.sh("systemctl is-active app || true")));
+    assert.equal(states.filter((state) => state === "active").length, 1);
+    await lab.settle(base("sleep 2000"), "base");
+
+    const seen = (await lab.json(["events", "host"])).items.length;
+    await lab.settle(base("sleep 3000", { maxUnavailable: 2 }), "base");
+    const story = (await lab.json(["events", "host"])).items.slice(seen).filter(({ reason }) => reason === "Permitted");
+    assert.ok(
+      story.length === 2 && Math.abs(Date.parse(story[1].time) - Date.parse(story[0].time)) < 2_000,
+      JSON.stringify(story),
+    );
+  });
+
+  test("a copy of an agent's state takes over neither the record nor the desired state", async () => {
+    const [original, , clone] = hosts;
+    const { metadata, status } = await lab.record(nuc);
+    const archive = await original.sh("tar -C / -c var/lib/oakum-agent etc/oakum-agent/agent.json | base64");
+    await clone.run(["sh", "-c", "base64 -d | tar -C / -x; systemctl start oakum-agent"], archive);
+    await lab.warns(nuc, new RegExp(`third at ${clone.address} runs a copy of the agent of nuc-1, and is refused`));
+
+    // Not even while the original is away.
+    await original.sh("systemctl stop oakum-agent");
+    await lab.sees(nuc, /^AgentSilent/);
+    await original.sh("systemctl start oakum-agent");
+    await lab.sees(nuc, /^Converged/);
+    const now = await lab.record(nuc);
+    assert.deepEqual([now.metadata.uid, now.status.facts.addresses], [metadata.uid, status.facts.addresses]);
+    assert.equal(await clone.sh("nft list tables; systemctl is-active app || true"), "inactive");
+
+    assert.equal((await enrol(clone, "third", `${await commandFor()} --replace`)).code, 0);
+    await lab.sees({ name: "third" }, /^Converged/);
+  });
+
+  const setVersion = (agentVersion) => lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion }));
+  const buildPath = (version) => join(lab.dataDir, "agent-builds", `${version}.cjs`);
+  const runs = (version) =>
+    eventually(async () => {
+      assert.equal((await lab.statusOf(nuc)).facts.agentVersion, version);
+      await lab.sees(nuc, /^Converged/, 0);
+    }, 60_000);
+
+  test("the agent upgrades itself to the project's version", async () => {
+    const own = readFileSync(buildPath(release()), "utf8");
+    writeFileSync(buildPath("9.0.0"), edited(own, `"${release()}"`, '"9.0.0"'));
+    await setVersion("8.0.0");
+    await lab.warns(nuc, /the hub has no build of the agent 8.0.0/);
+    await setVersion("v9.0.0");
+    await runs("9.0.0");
+    assert.equal(await hosts[0].sh("oakum --version"), "9.0.0");
+  });
+
+  test("it refuses a build with another digest, and falls back from one that crashes or never connects", async () => {
+    await lab.ok(["host", "hold", nuc.name, "--reason", "so that the build can be swapped"]);
+    writeFileSync(buildPath("9.1.0"), "process.exit(1)");
+    await setVersion("9.1.0");
+    await lab.warns(db, /the agent 9.1.0 did not reach the hub, so 9.0.0 runs again/);
+    writeFileSync(buildPath("9.1.0"), "require('fs').writeFileSync('/run/swapped', '')");
+    await hosts[0].sh("oakum host unhold");
+    await lab.warns(nuc, /agent 9.1.0/);
+    assert.match(
+      (await lab.eventsOf(nuc)).map(({ message }) => message).join("\n"),
+      /has another digest than the hub named/,
+    );
+
+    writeFileSync(buildPath("9.2.0"), "setInterval(() => {}, 1000)");
+    await setVersion("9.2.0");
+    await lab.warns(nuc, /the agent 9.2.0 did not reach the hub, so 9.0.0 runs again/);
+    await setVersion(release());
+    await runs(release());
+  });
+
+  test("certificates have renewed themselves, so agents connect after their first has expired", async () => {
+    await eventually(() => assert.ok(Date.now() > firstExpiry), 90_000);
+    await hosts[0].sh("systemctl restart oakum-agent");
+    assert.match((await lab.ok(["logs", nuc.name, "-u", "oakum-agent"])).stdout, /renewed the certificate/);
+    assert.ok(Date.parse((await lab.statusOf(nuc)).facts.certificateExpiresAt) > Date.now());
+  });
+
+  test("removing the package changes no workload, and lists what remains", async () => {
+    const [host] = hosts;
+    const workload = () =>
+      host.sh("systemctl show -p MainPID -p ActiveState app; nft -a list ruleset; cat /etc/systemd/system/app.service");
+    const earlier = await workload();
+    const said = await host.sh("dpkg --purge oakum-agent");
+    for (const line of [/file +\/etc\/systemd\/system\/app.service/, /service +app/, /firewall table +inet oakum/])
+      assert.match(said, line);
+    assert.equal(await workload(), earlier);
+    assert.equal(
+      await host.sh(
+        "ls /var/lib/oakum-agent /usr/lib/oakum-agent 2>/dev/null | grep -c 'identity\\|binpb\\|node' || true",
+      ),
+      "0",
+    );
+    await host.reboot();
+    assert.deepEqual([await probe(host, 80), await probe(host, 81)], ["refused", "dropped"]);
+  });
+});
