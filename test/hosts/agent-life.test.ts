@@ -22,8 +22,16 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     const addresses = ["--hub", `${gateway}:17443`, "--public-hub", `${gateway}:17444`];
     return (await lab.ok(["token", "create", ...addresses, ...args])).stdout.trim();
   }
-  const enrol = (host, name, command) =>     // hostname(1) would refuse some of these names, which the kernel takes.
-    host.try(["sh", "-c", `perl -e 'syscall(${process.arch === "x64" ? 170 : 161}, $n = "${name}", ${name.length})'; ${command}`]);
+  const enrol = (
+    host,
+    name,
+    command, // hostname(1) would refuse some of these names, which the kernel takes.
+  ) =>
+    host.try([
+      "sh",
+      "-c",
+      `perl -e 'syscall(${process.arch === "x64" ? 170 : 161}, $n = "${name}", ${name.length})'; ${command}`,
+    ]);
   const base = (content, more = {}) => ({
     selector: { matchLabels: { site: "zurich", "oakum/os-family": "debian" } },
     files: { "/etc/systemd/system/app.service": { content: `[Service]\nExecStart=${content}\n`, restart: "app" } },
@@ -39,6 +47,8 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
       await host.sh("rm -r /usr/lib/oakum-agent /usr/bin/oakum /usr/lib/systemd/system/oakum-agent.service");
       await host.put("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
     }
+    // The journal is filed under the machine id.
+    for (const host of hosts) await host.sh("systemctl restart systemd-journald; journalctl --flush");
     await Promise.all(hosts.map((host) => host.install("curl")));
   });
   after(() => lab.stop());

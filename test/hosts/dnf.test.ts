@@ -21,7 +21,7 @@ build() {
 }
 build tool 1.34.1 1 ''; build tool 1.34.1 2 ''; build tool 1.34.10 1 ''; build base 1 1 ''; build above 1 1 'Requires: base'
 for name in fixed featured excluded; do build $name 1 1 ''; build $name 2 1 ''; done
-rpmsign --addsign --define '_gpg_name Packager' /srv/rpms/noarch/*.rpm
+rpmsign --addsign --define '__gpg /usr/bin/gpg' --define '_gpg_name Packager' /srv/rpms/noarch/*.rpm
 build unsigned 1 1 ''
 createrepo_c --quiet /srv/rpms
 advisory() { echo "<update type='security' status='stable'><id>$1</id><pkglist><collection>

@@ -73,7 +73,8 @@ export function filesDriver(system: Readonly<{ files: FileStore; services: Servi
       await store.check(argv.map((word) => word.split(DRAFT).join(draftPath)));
     } catch (error) {
       // sshd looks for this folder only once the text has passed, and its unit makes the folder when it starts.
-      const excused = error instanceof MissingProgramError || /^Missing privilege separation directory/.test(messageOf(error));
+      const excused =
+        error instanceof MissingProgramError || /^Missing privilege separation directory/.test(messageOf(error));
       if (excused && files[0].check.length === 0) return;
       // A program quotes the line that it stumbles over.
       const isSecret = files.some(({ secret }) => secret) && !(error instanceof MissingProgramError);

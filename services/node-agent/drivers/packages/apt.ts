@@ -34,14 +34,17 @@ const HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
 
 export const QUERY_FORMAT = ["Package", "db:Status-Abbrev", "Version"].map((field) => `\${${field}}`).join("\t");
 
-export function parseInstalled(output: string): Map<string, InstalledPackage> {
-  const installed = new Map<string, InstalledPackage>();
+type DpkgPackage = InstalledPackage & Readonly<{ halfUnpacked: boolean }>;
+
+export function parseInstalled(output: string): Map<string, DpkgPackage> {
+  const installed = new Map<string, DpkgPackage>();
   for (const line of output.split("\n")) {
     const [name, status, version] = line.split("\t");
     const [selection, state, error] = status ?? "";
     // `n` is not installed, and `c` is removed with its configuration left.
     if (!name || !version || state === undefined || "nc".includes(state)) continue;
-    installed.set(name, { version, held: selection === "h", broken: state !== "i" || error === "R" });
+    const halfUnpacked = state === "H" || error === "R";
+    installed.set(name, { version, held: selection === "h", broken: state !== "i" || halfUnpacked, halfUnpacked });
   }
   return installed;
 }
@@ -91,7 +94,7 @@ export class Apt implements PackageManager {
   readonly keyFolder = "/etc/apt/keyrings";
   #refreshedAtMs = Number.NEGATIVE_INFINITY;
 
-  async installed(): Promise<Map<string, InstalledPackage>> {
+  async installed(): Promise<Map<string, DpkgPackage>> {
     return parseInstalled(await run(["dpkg-query", "--show", `--showformat=${QUERY_FORMAT}\n`]));
   }
 
@@ -103,7 +106,8 @@ export class Apt implements PackageManager {
     for (const { name, version } of requests)
       targets.push(version ? `${name}=${await resolveVersion(name, version)}` : name);
     const flags = requests.some(({ version }) => version) ? ["--allow-downgrades"] : [];
-    if (requests.some(({ name }) => installed.get(name)?.broken)) flags.push("--reinstall");
+    // Any run configures what is only unpacked, and apt fails if it is told to reinstall that.
+    if (requests.some(({ name }) => installed.get(name)?.halfUnpacked)) flags.push("--reinstall");
 
     // Lifting only these holds, where --allow-change-held-packages would let apt move any held package.
     const held = requests.map(({ name }) => name).filter((name) => installed.get(name)?.held);
