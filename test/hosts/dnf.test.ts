@@ -14,6 +14,8 @@ rm /etc/os-release; printf 'ID="rocky"\\nID_LIKE="rhel centos fedora"\\nPRETTY_N
 mkdir -p /etc/dnf/vars /etc/dnf/plugins /srv/rpms; echo 9 > /etc/dnf/vars/releasever
 printf '[main]\\nenabled=1\\nlocklist=/etc/dnf/plugins/versionlock.list\\n' > /etc/dnf/plugins/versionlock.conf
 touch /etc/dnf/plugins/versionlock.list; rpm --initdb
+# Only Debian turns this plugin on, which copies each package into a repository with no key.
+printf '[main]\\nenabled=0\\n[createrepo]\\nenabled=0\\n' > /etc/dnf/plugins/local.conf
 gpg --batch --passphrase= --quick-generate-key Packager rsa2048 sign never
 build() {
   printf 'Name: %s\\nVersion: %s\\nRelease: %s\\nSummary: t\\nLicense: none\\nBuildArch: noarch\\n%s\\n%%description\\nt\\n%%files\\n' "$@" > /tmp/t.spec

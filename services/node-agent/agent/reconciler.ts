@@ -12,7 +12,7 @@ import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
 
 /** Files, packages and services are watched, so their timed pass is only a net. Nothing announces a changed rule. */
-const RECHECK_MS: Record<LaneName, number> = { firewall: 15_000, software: 60_000 };
+const RECHECK_MS: Record<LaneName, number> = { firewall: 20_000, software: 120_000 };
 /** Lets an editor or dpkg finish its burst of writes. */
 const DEBOUNCE_MS = 200;
 /** A service that falls over just after its restart must still count as this host's failure. */
