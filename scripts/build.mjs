@@ -61,7 +61,9 @@ async function compile(sources) {
     OAKUM_DESCRIPTORS: JSON.stringify(readFileSync("dist/descriptors-bare.binpb", "base64")),
     "import.meta.url": '""',
   };
-  const bundled = { ...options, bundle: true, minify: true, define };
+  // Only classes need these, and a host reads none.
+  const external = ["ajv", "ajv-formats", "re2js", "@bufbuild/cel"];
+  const bundled = { ...options, bundle: true, minify: true, define, external };
   await build({ ...bundled, entryPoints: ["cli/agent-main.ts"], outfile: "dist/oakum-agent.cjs" });
   await build({
     ...bundled,

@@ -1,5 +1,5 @@
-import type { Resource } from "../../libs/api/index.js";
-import { toResource } from "../../libs/api/kinds.js";
+import type { ApplyRequest } from "../../libs/api/index.js";
+import { type Kind, toResource } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { readSources } from "../../libs/manifest/files.js";
 import { type Manifest, readManifest } from "../../libs/manifest/manifest.js";
@@ -9,25 +9,26 @@ import { warn } from "../output/terminal.js";
 
 export type FileOptions = Readonly<{ file: string[] }>;
 
-export async function manifestFrom(sources: readonly Source[], partial: boolean): Promise<Manifest> {
-  const manifest = await readManifest(sources, { partial });
+export async function manifestFrom(
+  sources: readonly Source[],
+  partial: boolean,
+  only?: readonly Kind[],
+): Promise<Manifest> {
+  const manifest = await readManifest(sources, { partial, only });
+  warn(manifest.warnings);
   if (manifest.entries.length === 0)
     throw new UsageError(`no resource is declared in ${sources.map(({ file }) => file).join(", ")}`);
-  warn(manifest.warnings);
   return manifest;
 }
 
-export async function loadManifest({ file }: FileOptions, partial: boolean): Promise<Manifest> {
-  return manifestFrom(await readSources(file), partial);
+export async function loadManifest({ file }: FileOptions, partial: boolean, only?: readonly Kind[]): Promise<Manifest> {
+  return manifestFrom(await readSources(file), partial, only);
 }
 
 /** Sends a manifest, and reports the server's objections at their places in the files. */
-export async function submit<T>(
-  manifest: Manifest,
-  call: (request: { resources: Resource[] }) => Promise<T>,
-): Promise<T> {
+export async function submit<T>(manifest: Manifest, call: (request: ApplyRequest) => Promise<T>): Promise<T> {
   try {
-    return await call({ resources: manifest.entries.map(toResource) });
+    return await call({ resources: manifest.entries.map(toResource), matchGenerations: false });
   } catch (error) {
     const problems = ((error as Partial<ApiError>).violations ?? []).flatMap(({ field, description }) => {
       const [, index, path = ""] = /^resources\[(\d+)\]\.?(.*)$/s.exec(field) ?? [];

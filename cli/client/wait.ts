@@ -1,10 +1,10 @@
-import { LATEST } from "../../libs/admission/rules/cluster.js";
 import { converges, isReady, restingReason } from "../../libs/api/conditions.js";
 import type { Applied } from "../../libs/api/index.js";
 import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../libs/api/labels.js";
 import { compareText, groupBy } from "../../libs/base/order.js";
 import { withDeadline } from "../../libs/base/waiting.js";
+import { LATEST } from "../../libs/blueprint/blueprint.js";
 import { formatDuration } from "../../libs/manifest/units.js";
 import { TimeoutError } from "../failure.js";
 import { qualified } from "../output/changes.js";

@@ -1,6 +1,6 @@
 import { isReady } from "../../libs/api/conditions.js";
 import type { DisruptionBudget, Host } from "../../libs/api/index.js";
-import { type Entry, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
+import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { printResource } from "../../libs/manifest/print.js";
 import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
@@ -32,8 +32,8 @@ export async function showCluster(
 ): Promise<void> {
   const cluster = await getOne(api, kinds.cluster, project, name);
   const selector = `${CLUSTER_LABEL}=${name}`;
-  const [deployments, machines, hosts, budgets] = await Promise.all([
-    listAll(api, kinds.machineDeployment, project, selector),
+  const [groups, machines, hosts, budgets] = await Promise.all([
+    Promise.all(groupKinds.map(async (kind) => [kind, await listAll(api, kind, project, selector)] as const)),
     listAll(api, kinds.machine, project, selector),
     listAll(api, kinds.host, project, selector),
     listAll(api, kinds.disruptionBudget, project, selector),
@@ -41,7 +41,7 @@ export async function showCluster(
   if (output) {
     const parts: Parts = [
       [kinds.cluster, [cluster]],
-      [kinds.machineDeployment, deployments],
+      ...groups,
       [kinds.machine, machines],
       [kinds.host, hosts],
       [kinds.disruptionBudget, budgets],
@@ -51,6 +51,8 @@ export async function showCluster(
 
   const state = (kind: Kind, resource: Entry["resource"]): string =>
     stateOf(resource) + simulatedMark({ kind, resource });
+  const waitsOf = ({ metadata }: Entry["resource"]) =>
+    cluster.status.waits.filter(({ subject }) => subject?.uid === metadata.uid);
   const remarks = new Map(hosts.map((host) => [host.metadata.name, remarksOn(host)]));
   const rows = [
     [
@@ -59,21 +61,33 @@ export async function showCluster(
       state(kinds.cluster, cluster),
     ],
   ];
+  const deployments = groups.flatMap(([, all]) => all);
   for (const deployment of deployments) {
     const group = deployment.metadata.labels[GROUP_LABEL];
     const [branch, trunk] = deployment === deployments.at(-1) ? ["└─", "  "] : ["├─", "│ "];
-    const tally = `${deployment.status.readyReplicas}/${deployment.spec.replicas} ready`;
-    rows.push([`${branch} group ${group}`, tally, stateOf(deployment).replace(/:.*/s, "")]);
+    const tally = [`${deployment.status.readyReplicas}/${deployment.spec.replicas} ready`, deployment.spec.version]
+      .filter(Boolean)
+      .join(", ");
+    const pending = waitsOf(deployment).find(({ reason }) => /Upgrade(Pending|Deferred)$/.test(reason));
+    rows.push([
+      `${branch} group ${group}`,
+      tally,
+      [stateOf(deployment).replace(/:.*/s, ""), pending?.message].filter(Boolean).join("; "),
+    ]);
     const own = machines.filter(({ metadata }) => metadata.labels[GROUP_LABEL] === group);
     for (const machine of own) {
-      const { zone, addresses } = machine.status;
-      const where = [zone && `zone ${zone}`, ...addresses].filter(Boolean).join(", ");
+      const { zone, addresses, version } = machine.status;
+      const where = [version, zone && `zone ${zone}`, ...addresses].filter(Boolean).join(", ");
       rows.push([
         `${trunk} ${machine === own.at(-1) ? "└─" : "├─"} ${machine.metadata.name}`,
         where,
         state(kinds.machine, machine),
       ]);
-      for (const remark of remarks.get(machine.metadata.name) ?? []) rows.push([trunk, "", remark]);
+      for (const remark of [
+        ...waitsOf(machine).map(({ message }) => message),
+        ...(remarks.get(machine.metadata.name) ?? []),
+      ])
+        rows.push([trunk, "", remark]);
     }
   }
   for (const line of [...table(rows), ...budgetLines(budgets)]) print(line);

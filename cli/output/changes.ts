@@ -17,7 +17,11 @@ export function describeChanges(changes: readonly Change[]): string[] {
   const mark = (change: Change | undefined): string => (change?.simulated ? " (simulated)" : "");
   const onResources = changes.filter(({ kind }) => kind !== "Host");
   const lines = table(
-    onResources.map((c) => [`${SIGNS[c.action]} ${c.action}`, `${c.kind} ${qualified(c)}`, c.detail + mark(c)]),
+    onResources.map((c) => [
+      `${SIGNS[c.action] ?? (c.disruptive ? "!" : " ")} ${c.action}`,
+      `${c.kind} ${qualified(c)}`,
+      (c.detail + mark(c)).trim(),
+    ]),
   );
 
   const hosts = [
@@ -34,7 +38,7 @@ export function describeChanges(changes: readonly Change[]): string[] {
     lines.push("", `On ${listSome(alike.map(({ name }) => name))}${alike[0]?.mark}:`, ...(alike[0]?.steps ?? []));
   }
   const disruptive = changes.filter((change) => change.disruptive).length;
-  const tally = `${count(changes.length, "change")}${disruptive > 0 ? `, ${disruptive} disruptive (!)` : ""}.`;
+  const tally = `${count(changes.length, "change")}${disruptive > 0 ? `, ${disruptive} disruptive` : ""}.`;
   return [...lines.slice(lines[0] === "" ? 1 : 0), "", tally];
 }
 

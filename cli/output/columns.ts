@@ -1,6 +1,6 @@
 import { conditionOf, converges, HELD, isCurrent, READY } from "../../libs/api/conditions.js";
 import { ConditionStatus } from "../../libs/api/index.js";
-import { type AnyResource, type Entry, isKind, kinds } from "../../libs/api/kinds.js";
+import { type AnyResource, type Entry, type Group, groupKinds, isKind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { formatDuration } from "../../libs/manifest/units.js";
 
@@ -24,6 +24,8 @@ export function simulatedMark(entry: Entry): string {
   return simulated ? " (simulated)" : "";
 }
 
+const isGroup = (entry: Entry): entry is Entry<Group> => groupKinds.some((kind) => isKind(entry, kind));
+
 function ownColumns(entry: Entry): Record<string, string | number> {
   const CLUSTER = entry.resource.metadata.labels[CLUSTER_LABEL] ?? "";
   if (isKind(entry, kinds.cluster)) {
@@ -31,15 +33,33 @@ function ownColumns(entry: Entry): Record<string, string | number> {
     return {
       CLASS: spec.class,
       REVISION: status.classRevision || "",
+      VERSION:
+        status.version === spec.version || status.version === ""
+          ? status.version
+          : `${status.version} → ${spec.version}`,
       MACHINES: `${status.readyMachines}/${status.wantedMachines}`,
     };
   }
   if (isKind(entry, kinds.machine)) {
     const { spec, status } = entry.resource;
-    return { CLUSTER, PROVIDER: spec.provider, ZONE: status.zone, ADDRESS: status.addresses.join(",") };
+    return {
+      CLUSTER,
+      PROVIDER: spec.provider,
+      ZONE: status.zone,
+      VERSION: status.version,
+      ADDRESS: status.addresses.join(","),
+    };
   }
-  if (isKind(entry, kinds.machineDeployment) || isKind(entry, kinds.machineSet)) {
-    return { CLUSTER, MACHINES: `${entry.resource.status.readyReplicas}/${entry.resource.spec.replicas}` };
+  if (isKind(entry, kinds.hook))
+    return { ADDRESS: entry.resource.spec.address, HOOKS: entry.resource.spec.hooks.join(",") };
+  if (isKind(entry, kinds.clusterInfrastructure))
+    return { PROVIDER: entry.resource.spec.provider, ENDPOINT: entry.resource.status.endpoint?.address ?? "" };
+  if (isGroup(entry) || isKind(entry, kinds.machineSet)) {
+    return {
+      CLUSTER,
+      VERSION: entry.resource.status.version,
+      MACHINES: `${entry.resource.status.readyReplicas}/${entry.resource.spec.replicas}`,
+    };
   }
   if (isKind(entry, kinds.host)) {
     const { facts, profiles } = entry.resource.status;
@@ -53,7 +73,10 @@ function ownColumns(entry: Entry): Record<string, string | number> {
     return { PROVISIONER: entry.resource.spec.provisioner, REVISION: entry.resource.metadata.generation };
   if (isKind(entry, kinds.disruptionBudget)) {
     return {
-      PERMITS: Object.keys(entry.resource.spec.permits).sort().join(","),
+      PERMITS: Object.keys(entry.resource.spec.permits)
+        .concat(Object.keys(entry.resource.spec.claims))
+        .sort()
+        .join(","),
       WAITING: entry.resource.status.waitingHosts,
     };
   }

@@ -1,10 +1,13 @@
 import type { Secret, SecretKey } from "../api/index.js";
 import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, secretsOf, type Whole } from "../api/kinds.js";
 import { nearest, quote, suggest } from "../base/text.js";
+import { loadEnginesFor } from "../blueprint/engines.js";
 import { bindCluster, checkFollowers } from "./class-revisions.js";
 import { Field, type Findings, isName, type Mention, type Problem } from "./field.js";
 import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "./limits.js";
-import { admitCluster, admitClusterClass } from "./rules/cluster.js";
+import { admitCluster } from "./rules/cluster.js";
+import { admitClusterClass } from "./rules/cluster-class.js";
+import { admitHook } from "./rules/hook.js";
 import { admitHostProfile } from "./rules/host-profile.js";
 import { admitMetadata } from "./rules/metadata.js";
 import { admitProject } from "./rules/project.js";
@@ -38,6 +41,7 @@ function admitAlone({ kind, resource: given }: Entry, root: Field): Entry {
   if (isKind(entry, kinds.secret)) admitSecret(entry.resource, spec);
   if (isKind(entry, kinds.provider)) admitProvider(entry.resource, spec);
   if (isKind(entry, kinds.hostProfile)) admitHostProfile(entry.resource, spec);
+  if (isKind(entry, kinds.hook)) admitHook(entry.resource, spec);
   if (isKind(entry, kinds.clusterClass)) admitClusterClass(entry.resource, spec);
   if (isKind(entry, kinds.cluster)) admitCluster(entry.resource, spec);
   return entry;
@@ -73,6 +77,10 @@ async function checkChange(entry: Entry, root: Field, world: World): Promise<voi
       if (world.given(kinds.hostProfile, project, metadata.name)) continue;
       for (const secret of secretsOf(spec)) keepEntry(`HostProfile ${metadata.name}`, secret);
     }
+    for (const { metadata, spec } of await world.allStored(kinds.machineSet, project)) {
+      for (const { secret } of Object.values(spec.template?.bootstrap?.files ?? {}))
+        keepEntry(`MachineSet ${metadata.name}`, secret);
+    }
     if (!world.given(kinds.project, "", project)) {
       keepEntry(`Project ${project}`, (await world.stored(kinds.project, "", project))?.spec.proxy?.password);
     }
@@ -100,11 +108,14 @@ async function checkMention(mention: Mention, project: string, world: World, may
 export async function admit(input: readonly Entry[], surroundings: Surroundings): Promise<Admission> {
   const findings: Findings = { problems: [], mentions: [] };
   const rootOf = (index: number): Field => new Field(findings, index);
+  for (const entry of input) if (isKind(entry, kinds.clusterClass)) await loadEnginesFor(entry.resource.spec);
   const entries = input.map((entry, index) => admitAlone(entry, rootOf(index)));
   checkSizes(entries, rootOf);
 
   const world = new World(entries, typeof surroundings === "string" ? undefined : surroundings);
   const warnings: string[] = [];
+  // A class and a cluster are laid over each other only if each is sound by itself.
+  const unsound = new Set<unknown>(findings.problems.map(({ index }) => entries[index]?.resource));
   const seen = new Set<string>();
   const reachable = ({ kind, resource }: Entry): boolean => !kind.inProject || isName(resource.metadata.project);
   for (const [index, entry] of entries.entries()) {
@@ -118,9 +129,13 @@ export async function admit(input: readonly Entry[], surroundings: Surroundings)
     seen.add(entryKey(kind, resource.metadata));
     if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
     await checkChange(entry, root, world);
+    if (unsound.has(resource)) continue;
     if (isKind(entry, kinds.clusterClass))
       warnings.push(...(await checkFollowers(entry.resource, root.at("spec"), world)));
-    if (isKind(entry, kinds.cluster) && isName(entry.resource.spec.class)) {
+    if (
+      isKind(entry, kinds.cluster) &&
+      !unsound.has(world.given(kinds.clusterClass, project, entry.resource.spec.class) ?? null)
+    ) {
       warnings.push(...(await bindCluster(entry.resource, root.at("spec"), world)));
     }
   }

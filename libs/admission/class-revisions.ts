@@ -1,8 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Cluster, ClusterClass } from "../api/index.js";
 import { classRevisionName, kinds, type Whole } from "../api/kinds.js";
+import { Blueprint, LATEST } from "../blueprint/blueprint.js";
+import { loadEnginesFor } from "../blueprint/engines.js";
 import type { Field } from "./field.js";
-import { groupsWithoutClass, LATEST } from "./rules/cluster.js";
+import { checkMerged } from "./merged-cluster.js";
+import { runningCluster } from "./running-cluster.js";
 import type { World } from "./world.js";
 
 /** The number that the class's newest revision will have after the apply. */
@@ -20,19 +23,30 @@ function behindWarning({ metadata, spec }: Whole<Cluster>, newest: number): stri
   ];
 }
 
-/** Fills in an unset `classRevision` and checks the cluster against that revision. Returns warnings. */
+/** Fills in what an unset field keeps, and checks the cluster against its class's revision. Returns warnings. */
 export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: World): Promise<string[]> {
   const { metadata, spec } = cluster;
   const { project } = metadata;
   const clusterClass = await world.find(kinds.clusterClass, project, spec.class);
   if (clusterClass === undefined) return [];
   const newest = await newestRevision(world, clusterClass);
+  const running = await runningCluster(cluster, world);
+  const before = running?.cluster.spec;
 
+  if (world.hasServer) spec.paused = (spec.paused ?? before?.paused) || undefined;
   if (spec.classRevision === "" && world.hasServer) {
-    const before = (await world.stored(kinds.cluster, project, metadata.name))?.spec;
     const followed = (await world.stored(kinds.clusterClass, project, spec.class))?.metadata.generation;
     if (before?.class !== spec.class) spec.classRevision = String(newest);
     else spec.classRevision = before.classRevision === LATEST ? String(followed) : before.classRevision;
+  }
+  const provisioner = before && (await world.stored(kinds.clusterClass, project, before.class))?.spec.provisioner;
+  if (provisioner && provisioner !== clusterClass.spec.provisioner && before.class !== spec.class) {
+    field
+      .at("class")
+      .report(
+        `has the provisioner ${clusterClass.spec.provisioner}, and the cluster was built with ${provisioner}; make a new cluster`,
+      );
+    return [];
   }
 
   let pattern = clusterClass.spec;
@@ -49,31 +63,41 @@ export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: 
     }
     pattern = revision.spec;
     named = `the cluster is on revision ${spec.classRevision} of ${named} (set classRevision to move it), which`;
-    // An old revision does not keep what it names from being deleted.
-    const inUse = new Set(spec.workers?.deployments.map((group) => group.class));
-    for (const { machine, profiles } of pattern.workers?.deployments.filter(({ name }) => inUse.has(name)) ?? []) {
-      field.at("classRevision").refersTo(kinds.provider, machine?.provider ?? "");
-      for (const profile of profiles) field.at("classRevision").refersTo(kinds.hostProfile, profile);
-    }
   }
-  for (const { position, message } of groupsWithoutClass(cluster, pattern)) {
-    field.at("workers", "deployments", position, "class").report(`${named} ${message}`);
-  }
-  return world.hasServer ? behindWarning(cluster, newest) : [];
+  await loadEnginesFor(pattern);
+  const warnings = await checkMerged(
+    new Blueprint(cluster, pattern),
+    running,
+    { name: named, isOld: pattern !== clusterClass.spec },
+    field,
+    world,
+  );
+  return [...warnings, ...(world.hasServer ? behindWarning(cluster, newest) : [])];
 }
 
 /** Checks an edited class against its stored clusters that are not part of the apply. Returns warnings. */
 export async function checkFollowers(clusterClass: Whole<ClusterClass>, field: Field, world: World): Promise<string[]> {
   const { project, name } = clusterClass.metadata;
+  const provisioner = (await world.stored(kinds.clusterClass, project, name))?.spec.provisioner;
+  if (provisioner && provisioner !== clusterClass.spec.provisioner) {
+    field.at("provisioner").report(`cannot be changed from ${provisioner}; declare another ClusterClass`);
+    return [];
+  }
   const newest = await newestRevision(world, clusterClass);
   const warnings: string[] = [];
   for (const cluster of await world.allStored(kinds.cluster, project)) {
     const { metadata, spec } = cluster;
     if (spec.class !== name || metadata.deletingSince || world.given(kinds.cluster, project, metadata.name)) continue;
     warnings.push(...behindWarning(cluster, newest));
-    for (const { message } of spec.classRevision === LATEST ? groupsWithoutClass(cluster, clusterClass.spec) : []) {
-      field.at("workers", "deployments").report(`Cluster ${metadata.name} follows this class, which then ${message}`);
-    }
+    if (spec.classRevision !== LATEST) continue;
+    const place = field.quoting(`Cluster ${metadata.name} follows this class, and would break at `);
+    await checkMerged(
+      new Blueprint(cluster, clusterClass.spec),
+      await runningCluster(cluster, world),
+      { name: "the class", isOld: false },
+      place,
+      world,
+    );
   }
   return warnings;
 }

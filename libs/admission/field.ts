@@ -23,19 +23,32 @@ export class Field {
   readonly index: number;
   readonly path: string;
   readonly #findings: Findings;
+  readonly #relay: Readonly<{ to: Field; prefix: string }> | undefined;
 
-  constructor(findings: Findings, index: number, path = "") {
+  constructor(findings: Findings, index: number, path = "", relay?: Readonly<{ to: Field; prefix: string }>) {
+    this.#relay = relay;
     this.#findings = findings;
     this.index = index;
     this.path = path;
   }
 
   at(...steps: (string | number)[]): Field {
-    return new Field(this.#findings, this.index, steps.reduce<string>(childPath, this.path));
+    return new Field(this.#findings, this.index, steps.reduce<string>(childPath, this.path), this.#relay);
+  }
+
+  /** The root of something that is in no file. What is found in it is reported here, with its own path in the message. */
+  quoting(prefix: string): Field {
+    return new Field(this.#findings, this.index, "", { to: this, prefix });
+  }
+
+  /** In the whole apply, so far. */
+  get problemCount(): number {
+    return this.#findings.problems.length;
   }
 
   report(message: string): void {
-    this.#findings.problems.push({ index: this.index, path: this.path, message });
+    if (this.#relay) this.#relay.to.report(`${this.#relay.prefix}${this.path}: ${message}`);
+    else this.#findings.problems.push({ index: this.index, path: this.path, message });
   }
 
   /** Reports a missing or malformed name, and returns whether it is good. */

@@ -17,6 +17,7 @@ export class World {
   readonly #stored: Stored | undefined;
   readonly #given = new Map<string, Entry>();
   readonly #read = new Map<string, Promise<AnyResource | undefined>>();
+  readonly #listed = new Map<string, Promise<AnyResource[]>>();
 
   constructor(given: readonly Entry[], stored: Stored | undefined) {
     this.#stored = stored;
@@ -38,7 +39,9 @@ export class World {
   }
 
   async allStored<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]> {
-    return (await this.#stored?.all(kind, project)) ?? [];
+    const key = `${kind.name}/${project}`;
+    if (this.#stored && !this.#listed.has(key)) this.#listed.set(key, this.#stored.all(kind, project));
+    return ((await this.#listed.get(key)) ?? []) as T[];
   }
 
   /** The resource as it will be after the apply. */

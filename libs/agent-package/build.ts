@@ -34,7 +34,7 @@ ${ifSystemd("systemctl daemon-reload", `systemctl enable --quiet ${AGENT_UNIT}`,
 const BEFORE_REMOVAL = `${ifSystemd(`systemctl disable --quiet --now ${AGENT_UNIT}`)}
 ${AGENT_PATHS.command} host leftovers || true`;
 /** The key, and the states with Secrets in them. The notes stay, as they say what is oakum's. */
-const AFTER_PURGE = `rm -rf ${AGENT_PATHS.settings} ${["identity.json", "*.binpb", "build.json", "builds"].map((name) => `${AGENT_PATHS.state}/${name}`).join(" ")}`;
+const AFTER_PURGE = `rm -rf ${AGENT_PATHS.settings} ${["identity.json", "*.binpb", "build.json", "builds", "operations"].map((name) => `${AGENT_PATHS.state}/${name}`).join(" ")}`;
 
 /** The agent's own files, by their paths on a host. Node comes beside them. */
 export async function agentFiles(): Promise<{ path: string; content: Buffer | string; mode: number }[]> {

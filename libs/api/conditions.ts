@@ -4,11 +4,12 @@ import type { AnyResource } from "./kinds.js";
 export const READY = "Ready";
 export const CONNECTED = "Connected";
 export const AVAILABLE = "Available";
+export const MEMBER = "Member";
 
-/** Reasons for not being ready about which oakum may do nothing: a hold, and drift that is only observed. */
+/** Reasons for not being ready about which oakum may do nothing: a hold, drift that is only observed, and the like. */
 export const HELD = "Held";
 export const DRIFTED = "Drifted";
-export const RESTING_REASONS: readonly string[] = [HELD, DRIFTED];
+export const RESTING_REASONS: readonly string[] = [HELD, DRIFTED, "Paused", "UpgradeDeferred", "UpgradeHeld"];
 
 /** A condition without its type and time. */
 export type Verdict = Readonly<Pick<Condition, "status" | "reason" | "message">>;
@@ -74,4 +75,13 @@ export function byUrgency(a: AnyResource, b: AnyResource): number {
     return restingReason(resource) ? 3 : reason === "WaitingForPermit" ? 2 : Number(reason !== "Failing");
   };
   return rank(a) - rank(b);
+}
+
+/** A machine is ready when its host is and its cluster agrees. What the cluster is doing to it says most. */
+export function machineReadiness(host: Verdict, told: Verdict | undefined, isNode: boolean): Verdict {
+  const member = told ?? (isNode ? fails("Joining", "it is joining the cluster") : undefined);
+  if (member === undefined || member.status === ConditionStatus.TRUE) return host;
+  const hostSaysMore =
+    host.status !== ConditionStatus.TRUE && (member.reason === "Joining" || host.reason === "Failing");
+  return hostSaysMore ? host : member;
 }

@@ -54,8 +54,21 @@ function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
 
 const named = (kind: string, names: readonly string[]): Target[] => names.map((name) => ({ kind, name }));
 
-function usedByMachine(spec: Readonly<{ provider: string; profiles: string[] }> | undefined): Target[] {
-  return spec ? [{ kind: "Provider", name: spec.provider }, ...named("HostProfile", spec.profiles)] : [];
+function usedByMachine(spec: Pick<api.MachineSpec, "provider" | "profiles" | "bootstrap"> | undefined): Target[] {
+  if (spec === undefined) return [];
+  const secrets = Object.values(spec.bootstrap?.files ?? {}).flatMap(({ secret }) => secret?.name ?? []);
+  return [
+    { kind: "Provider", name: spec.provider },
+    ...named("HostProfile", spec.profiles),
+    ...named("Secret", secrets),
+  ];
+}
+
+const usedByGroup = ({ spec }: Readonly<{ spec: api.MachineGroupSpec }>): Target[] => usedByMachine(spec.template);
+
+/** The control plane, then the kinds of deployment and of pool. */
+export function groupClassesOf({ controlPlane, workers }: api.ClusterClassSpec): api.GroupClass[] {
+  return [...(controlPlane ? [controlPlane] : []), ...(workers?.deployments ?? []), ...(workers?.pools ?? [])];
 }
 
 /** Each Secret entry that a profile names. */
@@ -79,14 +92,20 @@ export const kinds = {
     ),
   ),
   clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, ({ spec }) =>
-    (spec.workers?.deployments ?? []).flatMap(({ machine, profiles }) =>
-      usedByMachine({ provider: machine?.provider ?? "", profiles }),
+    groupClassesOf(spec).flatMap(({ machine, profiles, bootstrap }) =>
+      usedByMachine({ provider: machine?.provider ?? "", profiles, bootstrap }),
     ),
   ),
   clusterClassRevision: defineKind("oakum.topology.v1.ClusterClassRevision", api.ClusterClassRevision),
   cluster: defineKind("oakum.topology.v1.Cluster", api.Cluster, ({ spec }) => named("ClusterClass", [spec.class])),
-  machineDeployment: defineKind("oakum.topology.v1.MachineDeployment", api.MachineDeployment, ({ spec }) =>
-    usedByMachine(spec.template),
+  machineDeployment: defineKind("oakum.topology.v1.MachineDeployment", api.MachineDeployment, usedByGroup),
+  machinePool: defineKind("oakum.topology.v1.MachinePool", api.MachinePool, usedByGroup),
+  controlPlane: defineKind("oakum.topology.v1.ControlPlane", api.ControlPlane, usedByGroup),
+  hook: defineKind("oakum.topology.v1.Hook", api.Hook),
+  clusterInfrastructure: defineKind(
+    "oakum.provisioner.v1.ClusterInfrastructure",
+    api.ClusterInfrastructure,
+    ({ spec }) => named("Provider", spec.provider ? [spec.provider] : []),
   ),
   machineSet: defineKind("oakum.topology.v1.MachineSet", api.MachineSet),
   machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, ({ spec }) => usedByMachine(spec)),
@@ -108,6 +127,7 @@ export const declaredKinds: readonly Kind[] = [
   kinds.secret,
   kinds.provider,
   kinds.hostProfile,
+  kinds.hook,
   kinds.clusterClass,
   kinds.cluster,
 ];
@@ -116,6 +136,13 @@ export const DEFAULT_PROJECT = "default";
 
 /** Keeps a Cluster until its machines are gone. */
 export const CLUSTER_FINALIZER = "oakum/machines";
+
+/** Keeps a Machine's instance until topology has taken it out of its cluster. */
+export const MEMBER_FINALIZER = "oakum/member";
+
+/** The three share their spec and status. */
+export type Group = Whole<api.MachineDeployment> & AnyResource;
+export const groupKinds: readonly Kind<Group>[] = [kinds.controlPlane, kinds.machineDeployment, kinds.machinePool];
 
 /** Accepts the singular or the plural, in any case. */
 export function findKind(word: string): Kind | undefined {

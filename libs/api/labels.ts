@@ -3,6 +3,9 @@ export type Labels = Readonly<Record<string, string>>;
 export const RESERVED_LABEL_PREFIX = "oakum/";
 export const CLUSTER_LABEL = "oakum/cluster";
 export const GROUP_LABEL = "oakum/group";
+/** The control plane's group, and its machines' role. */
+export const CONTROL_PLANE = "control-plane";
+export const WORKER = "worker";
 export const HOST_LABEL = "oakum/host";
 /** Taken from a host's facts at enrolment, and fixed from then on. */
 export const FACT_LABELS = { osFamily: "oakum/os-family", osId: "oakum/os", architecture: "oakum/arch" } as const;

@@ -4,9 +4,9 @@ import { backoffMs, Limiter, withDeadline } from "../base/waiting.js";
 import { inSpan } from "../telemetry/spans.js";
 
 export type Progress<T> =
-  | Readonly<{ state: "running"; lastError: string | undefined }>
+  | Readonly<{ state: "running"; lastError: string | undefined; cause?: unknown }>
   | Readonly<{ state: "done"; value: T }>
-  | Readonly<{ state: "failed"; lastError: string; retryInMs: number }>;
+  | Readonly<{ state: "failed"; lastError: string; cause?: unknown; retryInMs: number }>;
 
 export type BackgroundOptions = Readonly<{
   name: string;
@@ -22,29 +22,30 @@ type Task<T> = {
   result?: { value: T };
   failures: number;
   lastError?: string;
+  cause?: unknown;
   retryAtMs: number;
 };
 
 /** Slow outside calls, one for each key, so that no controller's worker waits for them. */
 export class Background<T> {
   readonly #options: BackgroundOptions;
-  readonly #limiter: Limiter;
+  readonly #queues = new Map<string, { limiter: Limiter; tasks: number }>();
   readonly #tasks = new Map<string, Task<T>>();
 
   constructor(options: BackgroundOptions) {
     this.#options = options;
-    this.#limiter = new Limiter(options.width);
   }
 
-  /** Starts the work unless it is running, done or backing off, and says how it stands. */
-  advance(key: string, work: (signal: AbortSignal) => Promise<T>): Progress<T> {
+  /** Starts the work unless it is running, done or backing off, and says how it stands. The width is for each queue. */
+  advance(key: string, work: (signal: AbortSignal) => Promise<T>, queue = ""): Progress<T> {
     const task = this.#tasks.get(key) ?? { failures: 0, retryAtMs: 0 };
     this.#tasks.set(key, task);
     if (task.result) return { state: "done", value: task.result.value };
     const retryInMs = Math.ceil(task.retryAtMs - performance.now());
-    if (task.lastError !== undefined && retryInMs > 0) return { state: "failed", lastError: task.lastError, retryInMs };
-    task.running ??= this.#attempt(key, task, work);
-    return { state: "running", lastError: task.lastError };
+    if (task.lastError !== undefined && retryInMs > 0)
+      return { state: "failed", lastError: task.lastError, cause: task.cause, retryInMs };
+    task.running ??= this.#attempt(key, task, work, queue);
+    return { state: "running", lastError: task.lastError, cause: task.cause };
   }
 
   isRunning(key: string): boolean {
@@ -60,18 +61,27 @@ export class Background<T> {
     await Promise.all([...this.#tasks.values()].map((task) => task.running));
   }
 
-  async #attempt(key: string, task: Task<T>, work: (signal: AbortSignal) => Promise<T>): Promise<void> {
-    const { name, deadlineMs, signal, wake } = this.#options;
+  async #attempt(
+    key: string,
+    task: Task<T>,
+    work: (signal: AbortSignal) => Promise<T>,
+    queueName: string,
+  ): Promise<void> {
+    const { name, width, deadlineMs, signal, wake } = this.#options;
+    const queue = this.#queues.get(queueName) ?? { limiter: new Limiter(width), tasks: 0 };
+    this.#queues.set(queueName, queue);
+    queue.tasks++;
     const traced = (deadline: AbortSignal): Promise<T> => {
       deadline.throwIfAborted();
       return inSpan(name, { attributes: { "oakum.key": key } }, () => work(deadline), ROOT_CONTEXT);
     };
     try {
-      task.result = { value: await this.#limiter.run(() => withDeadline(signal, deadlineMs, traced)) };
+      task.result = { value: await queue.limiter.run(() => withDeadline(signal, deadlineMs, traced)) };
     } catch (error) {
-      task.lastError = messageOf(error);
+      [task.lastError, task.cause] = [messageOf(error), error];
       task.retryAtMs = performance.now() + backoffMs({ firstMs: 1_000, longestMs: 60_000 }, ++task.failures);
     }
+    if (--queue.tasks === 0) this.#queues.delete(queueName);
     task.running = undefined;
     wake(key);
   }

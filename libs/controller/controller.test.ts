@@ -115,7 +115,7 @@ test("background work runs once for a key, within its width, and backs off after
   assert.deepEqual(background.advance("a", work), { state: "done", value: 7 });
   assert.deepEqual(
     { ...background.advance("b", work), retryInMs: 0 },
-    { state: "failed", lastError: "no room", retryInMs: 0 },
+    { state: "failed", lastError: "no room", cause: new Error("no room"), retryInMs: 0 },
   );
 });
 

@@ -1,6 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { AVAILABLE, conditionOf, fails, holds, READY, withConditions } from "../api/conditions.js";
-import { ConditionStatus, type DisruptionBudget, type Host } from "../api/index.js";
+import {
+  type Cluster,
+  ConditionStatus,
+  type DisruptionBudget,
+  type Host,
+  type MachineGroupSpec,
+} from "../api/index.js";
 import { keyOf, kinds, referenceTo, type Whole } from "../api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../api/labels.js";
 import type { Term } from "../controller/leadership.js";
@@ -13,6 +19,10 @@ export const STANDALONE_BUDGET = "standalone.hosts";
 
 export function budgetKeyOf({ metadata: { project, labels } }: Whole<Host>): string {
   return keyOf({ project, name: labels[CLUSTER_LABEL] ?? STANDALONE_BUDGET });
+}
+
+export function clusterLimit({ spec }: Whole<Cluster>, groups: readonly MachineGroupSpec[]): number {
+  return spec.disruption?.maxUnavailable ?? Math.max(1, ...groups.map(({ maxUnavailable }) => maxUnavailable));
 }
 
 export function memberOf(host: Whole<Host>, limits: readonly string[]): Member {
@@ -39,7 +49,7 @@ export async function keepBudget(
   const plan = planPermits({ members, limits, permits: new Map(Object.entries(before)) }, now, randomUUID);
   const verdict = plan.reason === "Idle" ? holds(plan.reason) : fails(plan.reason, plan.message);
   const content = {
-    spec: { permits: Object.fromEntries(plan.permits) },
+    spec: { claims: stored?.spec.claims ?? {}, permits: Object.fromEntries(plan.permits) },
     status: {
       conditions: withConditions(stored?.status.conditions ?? [], { [READY]: verdict }, now),
       waitingHosts: plan.waiting.length,

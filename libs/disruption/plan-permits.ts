@@ -10,6 +10,8 @@ export type Member = Readonly<{
   wantsPermit: boolean;
   spentPermit: string;
   held: boolean;
+  /** Topology has taken it out of service, so it needs no more room. */
+  claimed?: boolean;
   availability: "up" | "down" | "unknown";
   /** Why it has not reached its state. */
   failure: string | undefined;
@@ -50,9 +52,12 @@ export function planPermits(state: BudgetState, now: Date, newId: () => string):
     permits.set(member.name, corrected ? { ...permit, id: newId(), stateId: member.stateId } : permit);
     if (member.failure !== undefined) failed.push(member);
   }
-  const out = members.filter(({ name, availability }) => permits.has(name) || availability !== "up");
+  const out = members.filter(
+    ({ name, availability, claimed }) => permits.has(name) || availability !== "up" || claimed,
+  );
 
   function obstacleTo(member: Member): Obstacle | undefined {
+    if (member.claimed) return undefined;
     // A host that is down takes nothing from the others. It only waits for those that are trying the same state.
     const matters = (other: Member): boolean =>
       member.availability === "up" || (permits.has(other.name) && other.stateId === member.stateId);
@@ -62,9 +67,9 @@ export function planPermits(state: BudgetState, now: Date, newId: () => string):
       if (failure) return stoppedAt(failure);
       const [most, others] = [state.limits.get(limit) ?? 1, out.filter(counts)];
       if (others.length < most) continue;
-      const causes = others.map(({ name, availability }) =>
-        permits.has(name)
-          ? `${name} has a permit`
+      const causes = others.map(({ name, availability, claimed }) =>
+        claimed || permits.has(name)
+          ? `${name} ${claimed ? "is being worked on" : "has a permit"}`
           : `${name} ${availability === "down" ? "has a service down" : "does not report"}`,
       );
       return {
@@ -88,7 +93,7 @@ export function planPermits(state: BudgetState, now: Date, newId: () => string):
       continue;
     }
     permits.set(member.name, { id: newId(), stateId: member.stateId, since: now });
-    if (member.availability === "up") out.push(member);
+    if (!out.includes(member)) out.push(member);
   }
 
   const [obstacle] = [...failed.map(stoppedAt), ...obstacles];

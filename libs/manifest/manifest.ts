@@ -70,9 +70,12 @@ function isEcho({ reader }: Declaration, path: string): boolean {
 
 /**
  * Reads and checks manifests with no server, and throws InvalidManifestError with all their problems.
- * With `partial`, they may refer to resources that they do not declare.
+ * With `partial`, they may refer to resources that they do not declare. With `only`, other kinds are left out with a warning.
  */
-export async function readManifest(sources: readonly Source[], { partial }: { partial: boolean }): Promise<Manifest> {
+export async function readManifest(
+  sources: readonly Source[],
+  { partial, only }: Readonly<{ partial: boolean; only?: readonly Kind[] | undefined }>,
+): Promise<Manifest> {
   let bytes = 0;
   for (const { file, bytes: content } of sources) {
     bytes += content.length;
@@ -82,6 +85,7 @@ export async function readManifest(sources: readonly Source[], { partial }: { pa
 
   const problems: ManifestProblem[] = [];
   const declarations: Declaration[] = [];
+  const skipped: string[] = [];
   // What an unreadable part declares is unknown, so references to it are not held against the rest.
   let whole = true;
   for (const source of sources) {
@@ -93,7 +97,11 @@ export async function readManifest(sources: readonly Source[], { partial }: { pa
     for (const tree of trees.flatMap(resourcesIn)) {
       const kind = readKind(tree, problems);
       whole &&= kind !== undefined;
-      if (kind === undefined) continue;
+      if (kind && only?.includes(kind) === false)
+        skipped.push(
+          formatProblem({ at: tree.at, field: "kind", message: `a ${kind.name} needs a server, so it is left out` }),
+        );
+      if (kind === undefined || only?.includes(kind) === false) continue;
       const reader = new MessageReader(problems);
       const resource = kind.complete(reader.message(describeMessage(kind.typeName), tree, "", ["apiVersion", "kind"]));
       whole &&= resource.metadata.name !== "";
@@ -120,5 +128,5 @@ export async function readManifest(sources: readonly Source[], { partial }: { pa
     .map(({ at, reader }) =>
       formatProblem({ at, field: reader.ignored.join(", "), message: "set by oakum, so ignored" }),
     );
-  return { entries: admission.entries, warnings, locate };
+  return { entries: admission.entries, warnings: [...skipped, ...warnings], locate };
 }

@@ -11,6 +11,7 @@ import {
   spellingOf,
   TEXT_LIST,
   TIMESTAMP,
+  VALUE,
 } from "./schema.js";
 import { durationMs, formatDuration, formatPortRange, formatSize } from "./units.js";
 
@@ -28,6 +29,8 @@ function printValue(field: DescField, value: unknown, keepDefaults: boolean): un
       return (value as Date).toISOString();
     case DURATION:
       return formatDuration(durationMs(value as Duration));
+    case VALUE:
+      return value;
     case TEXT_LIST:
       return (value as TextList).items;
     case PORT_RANGE: {
@@ -50,7 +53,8 @@ function printFields(message: DescMessage, fields: Fields, keepDefaults: boolean
     } else if (field.fieldKind === "map") {
       const entries = sortedEntries(value as Fields).map(([key, item]) => [key, print(item)]);
       if (keepDefaults || entries.length > 0) printed[field.jsonName] = Object.fromEntries(entries);
-    } else if (keepDefaults || value || field.proto.proto3Optional) printed[field.jsonName] = print(value);
+    } else if (keepDefaults || value || field.proto.proto3Optional || field.message)
+      printed[field.jsonName] = print(value);
   }
   return printed;
 }
@@ -58,6 +62,11 @@ function printFields(message: DescMessage, fields: Fields, keepDefaults: boolean
 /** Any message in the spelling of manifests, with every field, so that scripts need no test for absence. */
 export function printMessage(typeName: string, message: object): Fields {
   return printFields(describeMessage(typeName), message as Fields, true);
+}
+
+/** Any message as a manifest would write it. */
+export function printSection(typeName: string, message: object): Fields {
+  return printFields(describeMessage(typeName), message as Fields, false);
 }
 
 /** A resource as a manifest that can be read again. A Secret's values are left out. */

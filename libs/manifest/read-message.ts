@@ -1,10 +1,10 @@
 import { type DescEnum, type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
 import { childPath } from "../admission/field.js";
 import { nearest, quote, suggest } from "../base/text.js";
-import { DURATION, isOutputOnly, isSize, mustNotBeEmpty, PORT_RANGE, spellingOf, TEXT_LIST } from "./schema.js";
+import { DURATION, isOutputOnly, isSize, mustNotBeEmpty, PORT_RANGE, spellingOf, TEXT_LIST, VALUE } from "./schema.js";
 import type { ManifestProblem, Position } from "./source.js";
 import type { Tree, TreeEntry } from "./tree.js";
-import { parseDurationMs, parsePortRange, parseSize, toDuration } from "./units.js";
+import { parseDurationMs, parseNumber, parsePortRange, parseSize, toDuration } from "./units.js";
 
 /** How one word is read: `parse` gives undefined for a word that is not `expected`. */
 type WordForm = Readonly<{ expected: string; parse(text: string): unknown; hint?(text: string): string }>;
@@ -37,6 +37,7 @@ function wordForm(field: DescField): WordForm | undefined {
   if (field.scalar === ScalarType.STRING) return { expected: "text", parse: (text) => text };
   if (field.scalar === ScalarType.BOOL)
     return { expected: "true or false", parse: (text) => BOOLEANS.get(text.toLowerCase()) };
+  if (field.scalar === ScalarType.DOUBLE) return { expected: "a number", parse: parseNumber };
   if (isSize(field)) return { expected: "a size, such as 512MiB or 2GiB", parse: parseSize };
   // YAML versions disagree on whether a leading zero means octal.
   const parse = (text: string): unknown => (/^(0|[1-9]\d{0,8})$/.test(text) ? Number(text) : undefined);
@@ -106,11 +107,13 @@ export class MessageReader {
 
   /** A stand-in for an unreadable item keeps the others at their positions, and its list or map from looking empty. */
   #item(field: DescField, tree: Tree, path: string): unknown {
+    if (field.message?.typeName === VALUE) return this.#value(field, tree, path) ?? null;
     return this.#value(field, tree, path) ?? (field.message ? {} : field.enum ? 0 : "");
   }
 
   #value(field: DescField, tree: Tree, path: string): unknown {
     if (tree.type === "reported") return void this.unreadable.push(path);
+    if (field.message?.typeName === VALUE) return this.#anything(tree, path);
     const items = field.message?.typeName === TEXT_LIST ? field.message.field.items : undefined;
     if (items && tree.type !== "empty") return { items: this.#field(items, tree, path) };
     if (items)
@@ -129,6 +132,23 @@ export class MessageReader {
       this.#report(tree.at, path, `${quote(tree.text)} is not ${form.expected}${form.hint?.(tree.text) ?? ""}`);
     }
     return value;
+  }
+
+  /** A number that would lose something, such as `1.30`, stays text until a schema says otherwise. */
+  #anything(tree: Tree, path: string): unknown {
+    if (tree.type === "list") return tree.items.map((item, index) => this.#anything(item, childPath(path, index)));
+    if (tree.type === "map") {
+      const reserved = tree.entries.get("__proto__");
+      if (reserved) this.#report(reserved.at, path, "the key __proto__ is reserved; choose another");
+      for (const [key, { at }] of tree.entries) this.positions.set(childPath(path, key), at);
+      return Object.fromEntries(
+        [...tree.entries].map(([key, { value }]) => [key, this.#anything(value, childPath(path, key))]),
+      );
+    }
+    if (tree.type !== "text") return null;
+    const { text, quoted } = tree;
+    if (!quoted && /^(true|false)$/.test(text)) return text === "true";
+    return !quoted && String(parseNumber(text)) === text ? (parseNumber(text) ?? text) : text;
   }
 
   #report(at: Position, field: string, message: string): void {

@@ -15,6 +15,8 @@ export const API_VERSION = "oakum/v1";
 export const DURATION = "google.protobuf.Duration";
 export const TIMESTAMP = "google.protobuf.Timestamp";
 export const PORT_RANGE = "oakum.nodeagent.v1.PortRange";
+/** Any YAML. */
+export const VALUE = "google.protobuf.Value";
 /** Written as a plain list. */
 export const TEXT_LIST = "oakum.common.v1.TextList";
 

@@ -7,7 +7,7 @@ import type { ManifestProblem, Position } from "./source.js";
 export type Tree = Readonly<{ at: Position }> &
   (
     | Readonly<{ type: "empty" | "reported" }>
-    | Readonly<{ type: "text"; text: string }>
+    | Readonly<{ type: "text"; text: string; quoted?: boolean }>
     | Readonly<{ type: "list"; items: Tree[] }>
     | Readonly<{ type: "map"; entries: Map<string, TreeEntry> }>
   );
@@ -78,7 +78,10 @@ class TreeBuilder {
       this.#all.characters += text.length;
       if (/\p{Cs}/u.test(text))
         this.#report(at, path, "a \\u escape stands for half a character; complete or remove it");
-      tree = untyped && /^(|~|null|Null|NULL)$/.test(text) ? { type: "empty", at } : { type: "text", text, at };
+      tree =
+        untyped && /^(|~|null|Null|NULL)$/.test(text)
+          ? { type: "empty", at }
+          : { type: "text", text, at, quoted: !untyped };
     } else if (isMap(node)) {
       tree = { type: "map", at, entries: this.#entries(node.items, at, path, depth) };
     } else {

@@ -37,6 +37,10 @@ export function durationMs(duration: Duration | undefined): number {
   return (duration?.seconds ?? 0) * 1_000 + Math.round((duration?.nanos ?? 0) / 1_000_000);
 }
 
+export function parseNumber(text: string): number | undefined {
+  return /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
+}
+
 const SIZE_PREFIXES = ["", "K", "M", "G", "T", "P"];
 
 /** `2GiB` and `2Gi` count in 1024s, `2GB` and `2G` in 1000s, and a bare number is bytes. */

@@ -36,19 +36,30 @@ export class Connection {
   readonly address: string;
   readonly #client: Client;
 
-  constructor(address: string, { ca, certificate, key }: Pick<Credentials, "ca"> & Partial<Credentials>) {
+  /** `peer` is for servers that users run, whose certificates have their own names, if they have any. */
+  constructor(
+    address: string,
+    { ca, certificate, key }: Pick<Credentials, "ca"> & Partial<Credentials>,
+    peer: "oakum" | "outside" | "plaintext" = "oakum",
+  ) {
     const pem = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
     this.address = address;
-    this.#client = new Client(address, credentials.createSsl(pem(ca), pem(key), pem(certificate)), {
-      ...CHANNEL_OPTIONS,
-      "grpc.ssl_target_name_override": SERVER_NAME,
-      "grpc.default_authority": SERVER_NAME,
-      "grpc.enable_http_proxy": 0,
-      "grpc.service_config_disable_resolution": 1,
-      "grpc.use_local_subchannel_pool": 1,
-      "grpc.initial_reconnect_backoff_ms": 200,
-      "grpc.max_reconnect_backoff_ms": 2_000,
-    });
+    this.#client = new Client(
+      address,
+      peer === "plaintext" ? credentials.createInsecure() : credentials.createSsl(pem(ca), pem(key), pem(certificate)),
+      {
+        ...CHANNEL_OPTIONS,
+        ...(peer === "oakum" && {
+          "grpc.ssl_target_name_override": SERVER_NAME,
+          "grpc.default_authority": SERVER_NAME,
+        }),
+        "grpc.enable_http_proxy": 0,
+        "grpc.service_config_disable_resolution": 1,
+        "grpc.use_local_subchannel_pool": 1,
+        "grpc.initial_reconnect_backoff_ms": 200,
+        "grpc.max_reconnect_backoff_ms": 2_000,
+      },
+    );
   }
 
   stub<D extends Definition>(definition: D): Stub<D> {

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
 import { admit } from "../admission/admit.js";
-import { type ApplyResponse, Outcome, type Resource } from "../api/index.js";
+import { type ApplyRequest, type ApplyResponse, Outcome, type Resource } from "../api/index.js";
 import {
   type AnyResource,
   CLUSTER_FINALIZER,
@@ -91,11 +91,21 @@ export async function propose(store: Store, key: MasterKey, resources: readonly 
 export function apply(
   store: Store,
   key: MasterKey,
-  resources: readonly Resource[],
+  { resources, matchGenerations }: ApplyRequest,
   actor: string,
 ): Promise<ApplyResponse> {
   return retryConflicts(async () => {
     const { declared, implied, warnings } = await propose(store, key, resources);
+    const stale = declared.find(
+      ({ before }, at) =>
+        matchGenerations && (before?.metadata.generation ?? 0) !== resources[at]?.kind?.value.metadata?.generation,
+    );
+    if (stale)
+      throw new ApiError(
+        status.ABORTED,
+        "EDITED_SINCE",
+        `${stale.kind.name} ${stale.resource.metadata.name} has been edited since it was read; read it again`,
+      );
     const changed = declared.filter(changesAnything);
     if (changed.length > 0) {
       // An unchanged resource is only relied on, so that a write of its status meanwhile is no conflict.

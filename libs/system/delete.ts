@@ -21,6 +21,10 @@ function refusal(entry: Entry): string | undefined {
   if (isKind(entry, kinds.project) && name === DEFAULT_PROJECT) return "it always exists";
   if (isKind(entry, kinds.disruptionBudget) && !owner)
     return "it holds the permits of hosts; it goes with the last of them";
+  if (isKind(entry, kinds.cluster) && entry.resource.spec.deletionProtection)
+    return "it has deletionProtection; apply it without that first";
+  if (isKind(entry, kinds.cluster) && entry.resource.spec.paused)
+    return `it is paused; run \`oakum resume ${name}\` first`;
   // Deleting a machine is how to have it replaced.
   if (declaredKinds.includes(entry.kind) || isKind(entry, kinds.machine) || !owner) return undefined;
   return `it is derived from ${owner.kind} ${owner.name}; change or delete that`;

@@ -31,6 +31,8 @@ import {
   watchResources,
 } from "./reads.js";
 
+import { why } from "./why.js";
+
 export type Planner = (proposal: Proposal, signal: AbortSignal) => Promise<PlanResponse>;
 
 function kindNamed(field: string, word: string): Kind {
@@ -47,7 +49,19 @@ export function systemService(
 ): Implementation {
   const reads = readsOf(store);
   return implement(SystemServiceService, {
-    apply: { access: "write", handle: ({ resources }, { actor }) => apply(store, key, resources, actor) },
+    apply: { access: "write", handle: (request, { actor }) => apply(store, key, request, actor) },
+    why: {
+      access: "read",
+      async handle(request) {
+        const kind = kindNamed("kind", request.kind);
+        return {
+          items: await why(store, {
+            kind,
+            resource: await getResource(store, kind, request.get ?? GetRequest.create()),
+          }),
+        };
+      },
+    },
     plan: {
       // A plan compares files on hosts with the caller's text, which is more than a reader may learn.
       access: "write",

@@ -29,12 +29,12 @@ export async function findEndpoint(store: Store, service: ServiceName): Promise<
 /** Connections to the other services, which follow them when they move. */
 export class Peers {
   readonly #store: Store;
-  readonly #credentials: Credentials;
+  readonly credentials: Credentials;
   readonly #open = new Map<ServiceName, Connection>();
 
   constructor(store: Store, credentials: Credentials) {
     this.#store = store;
-    this.#credentials = credentials;
+    this.credentials = credentials;
   }
 
   async connect(service: ServiceName): Promise<Connection> {
@@ -42,7 +42,7 @@ export class Peers {
     const known = this.#open.get(service);
     if (known?.address === address) return known;
     known?.close();
-    const connection = new Connection(address, this.#credentials);
+    const connection = new Connection(address, this.credentials);
     this.#open.set(service, connection);
     return connection;
   }

@@ -15,10 +15,11 @@ import { Registrar } from "./hub/enrolment.js";
 import { hostController } from "./hub/host-controller.js";
 import { membershipController } from "./hub/membership-controller.js";
 import { Mirror } from "./hub/mirror.js";
-import { operationController, tokenController } from "./hub/operation-controller.js";
+import { editOperations, operationController } from "./hub/operation-controller.js";
 import { planHosts } from "./hub/plan-hosts.js";
 import { profileController } from "./hub/profile-controller.js";
 import { Sessions } from "./hub/sessions.js";
+import { tokenController } from "./hub/token-controller.js";
 
 /** The hub: the half of the node-agent service that shares the store and holds the agents' streams. */
 export function nodeAgentService({ store, installation, log, dataDir }: ServiceContext): Service {
@@ -34,6 +35,10 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
     planHosts: {
       access: "service",
       handle: (request, { signal }) => planHosts(request, { store, masterKey, sessions }, signal),
+    },
+    editOperations: {
+      access: "service",
+      handle: async (request, { actor }) => ({ revision: await editOperations(store, request, actor) }),
     },
     getHostProfile: reads.get(kinds.hostProfile),
     listHostProfiles: reads.list(kinds.hostProfile),

@@ -7,8 +7,9 @@ import { implement } from "../../libs/rpc/handlers.js";
 import { type Endpoint, findEndpoint } from "../../libs/system/peers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
+import { ensureInfrastructure, infrastructureController } from "./infrastructure/infrastructure.js";
 import { machineController } from "./machines/machine-controller.js";
-import { createMachine, destroyMachine, itemByItem } from "./machines/records.js";
+import { createMachine, destroyMachine, itemByItem, updateMachine } from "./machines/records.js";
 import { placeGroup, spreadKey } from "./placement/place.js";
 import { placementController } from "./placement/placement-controller.js";
 import type { ProviderDriver } from "./providers/driver.js";
@@ -46,6 +47,17 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
       access: "service",
       handle: ({ machines }, { actor }) => itemByItem(machines, (machine) => destroyMachine(store, machine, actor)),
     },
+    updateMachines: {
+      access: "service",
+      handle: ({ machines }, { actor }) => itemByItem(machines, (machine) => updateMachine(store, machine, actor)),
+    },
+    ensureInfrastructure: {
+      access: "service",
+      handle: (request, { actor }) => ensureInfrastructure(store, request, actor),
+    },
+    getClusterInfrastructure: reads.get(kinds.clusterInfrastructure),
+    listClusterInfrastructures: reads.list(kinds.clusterInfrastructure),
+    watchClusterInfrastructures: reads.watch(kinds.clusterInfrastructure),
     planMachines: { access: "service", handle: async (request) => ({ machines: planMachines(request, drivers) }) },
     getProvider: reads.get(kinds.provider),
     listProviders: reads.list(kinds.provider),
@@ -58,14 +70,14 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
   return {
     implementations: [api],
     controllers: {
-      kinds: [kinds.provider, kinds.machine, kinds.host, joinTokenKind],
+      kinds: [kinds.provider, kinds.machine, kinds.host, kinds.clusterInfrastructure, joinTokenKind],
       prepare(term) {
-        const placement = placementController(term);
+        const controllers = [placementController(term), infrastructureController(term, drivers)];
         const work = [
           ...drivers.all().map((driver) => () => driver.run(term.signal)),
           providerController(term, drivers),
           machineController(term, installation, drivers),
-          () => placement.run(term.signal),
+          ...controllers.map((controller) => () => controller.run(term.signal)),
         ];
         return () => Promise.all(work.map((run) => run()));
       },

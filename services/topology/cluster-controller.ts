@@ -1,134 +1,166 @@
-import { fails, isReady, READY, type Verdict, withConditions } from "../../libs/api/conditions.js";
-import { type Cluster, type MachineResult, ProvisionerServiceService } from "../../libs/api/index.js";
-import {
-  CLUSTER_FINALIZER,
-  classRevisionName,
-  type Kind,
-  keyOf,
-  kinds,
-  referenceTo,
-  type Whole,
-} from "../../libs/api/kinds.js";
+import { type MachineResult, NodeAgentServiceService, ProvisionerServiceService, Wait } from "../../libs/api/index.js";
+import { classRevisionName, groupKinds, type Kind, keyOf, kinds, referenceTo } from "../../libs/api/kinds.js";
 import { messageOf } from "../../libs/base/errors.js";
-import { count } from "../../libs/base/text.js";
-import { Controller } from "../../libs/controller/controller.js";
-import { byCluster } from "../../libs/controller/indexes.js";
+import { wantedRevision } from "../../libs/blueprint/blueprint.js";
+import { loadEnginesFor } from "../../libs/blueprint/engines.js";
+import { Controller, type Requeue } from "../../libs/controller/controller.js";
+import { byCluster, byProject } from "../../libs/controller/indexes.js";
 import type { Term } from "../../libs/controller/leadership.js";
-import { liftFinalizer, updateStatus } from "../../libs/store/writes.js";
 import type { Peers } from "../../libs/system/peers.js";
-import { type WantedGroup, wantedGroups, wantedRevision } from "./blueprint/blueprint.js";
-import { type ClusterPlan, planCluster } from "./plan-cluster.js";
-import { clusterVerdict, groupWrites } from "./status.js";
+import { HookCaller, handlersOf } from "./hooks/caller.js";
+import type { ClusterState } from "./observe.js";
+import type { Pass } from "./pass.js";
+import { planCluster } from "./plan-cluster.js";
+import { reportCluster } from "./status.js";
 
 const CLUSTER_PARTS: readonly Kind[] = [
-  kinds.machineDeployment,
+  ...groupKinds,
   kinds.machineSet,
   kinds.machine,
+  kinds.host,
+  kinds.operation,
+  kinds.clusterInfrastructure,
   kinds.clusterMembership,
+  kinds.disruptionBudget,
 ];
 export const TOPOLOGY_KINDS: readonly Kind[] = [
   kinds.cluster,
   kinds.clusterClass,
   kinds.clusterClassRevision,
+  kinds.hook,
   ...CLUSTER_PARTS,
 ];
 
-/** Keeps one pass well inside its deadline; the rest follows in the next. */
-const MACHINES_PER_PASS = 200;
+/** Keeps one pass short, so that a large cluster takes turns with the others. The rest follows in the next. */
+const MACHINES_PER_PASS = 50;
+const LONGEST_SLEEP_MS = 86_400_000;
 
 export function clusterController(term: Term, peers: Peers): Controller {
   const { cache } = term;
-  const deploymentsOf = cache.index(kinds.machineDeployment, byCluster);
+  const groupsOf = groupKinds.map((kind) => ({ kind, of: cache.index(kind, byCluster) }));
   const setsOf = cache.index(kinds.machineSet, byCluster);
   const machinesOf = cache.index(kinds.machine, byCluster);
-  const clustersOf = cache.index(kinds.cluster, ({ metadata, spec }) => [keyOf({ ...metadata, name: spec.class })]);
+  const hostsOf = cache.index(kinds.host, byCluster);
+  const operationsOf = cache.index(kinds.operation, byCluster);
+  const hooksIn = cache.index(kinds.hook, byProject);
+  const clustersIn = cache.index(kinds.cluster, byProject);
+  const hooks = new HookCaller(peers.credentials, term.signal, (key) => controller.wake(key));
+  /** Why another service last refused what a cluster asked of it. */
+  const refusals = new Map<string, string>();
 
-  function blueprint(cluster: Whole<Cluster>): { revision: number; groups: WantedGroup[] | { problem: string } } {
+  async function stateOf(key: string): Promise<ClusterState | undefined> {
+    const cluster = cache.get(kinds.cluster, key);
+    if (cluster === undefined) return undefined;
     const named = (name: string): string => keyOf({ project: cluster.metadata.project, name });
     const revision = wantedRevision(
       cluster,
       cache.get(kinds.clusterClass, named(cluster.spec.class))?.metadata.generation ?? 0,
     );
-    if (cluster.metadata.deletingSince) return { revision, groups: [] };
+    // A class keeps its revisions, and cannot be deleted while a cluster uses it.
     const pattern = cache.get(kinds.clusterClassRevision, named(classRevisionName(cluster.spec.class, revision)))?.spec;
-    return {
-      revision,
-      groups: pattern ? wantedGroups(cluster, pattern) : { problem: `its class has no revision ${revision}` },
+    if (pattern === undefined) throw new Error(`its class has no revision ${revision}`);
+    const state = {
+      ...{
+        cluster,
+        revision,
+        pattern,
+        sets: setsOf(key),
+        machines: machinesOf(key),
+        hosts: hostsOf(key),
+        operations: operationsOf(key),
+      },
+      infrastructure: cache.get(kinds.clusterInfrastructure, key),
+      budget: cache.get(kinds.disruptionBudget, key),
+      groups: groupsOf.flatMap(({ kind, of }) => of(key).map((resource) => ({ kind, resource }))),
+      isTaken: (kind: Kind, name: string) => cache.get(kind, named(name)) !== undefined,
     };
+    await loadEnginesFor(pattern);
+    return state;
   }
 
-  /** Resolves once the cache shows what the provisioner did, so that the next pass does not ask again. */
-  async function askProvisioner({ create, destroy }: ClusterPlan, signal: AbortSignal): Promise<void> {
+  /** Resolves once the cache shows what the others did, so that the next pass does not ask again. */
+  async function askOthers(pass: Pass, signal: AbortSignal): Promise<void> {
     const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
-    const results: MachineResult[] = [];
-    if (create.length > 0) {
+    const [create, update, destroy] = [pass.create, pass.update, pass.destroy].map((machines) =>
+      machines.slice(0, MACHINES_PER_PASS),
+    );
+    const [results, revisions]: [MachineResult[], number[]] = [[], []];
+    if (pass.infrastructure)
+      revisions.push((await provisioner.ensureInfrastructure(pass.infrastructure, signal)).metadata?.revision ?? 0);
+    if (create?.length) results.push(...(await provisioner.createMachines({ machines: create }, signal)).results);
+    if (update?.length) results.push(...(await provisioner.updateMachines({ machines: update }, signal)).results);
+    if (destroy?.length)
       results.push(
-        ...(await provisioner.createMachines({ machines: create.slice(0, MACHINES_PER_PASS) }, signal)).results,
+        ...(
+          await provisioner.destroyMachines(
+            { machines: destroy.map((machine) => referenceTo(kinds.machine, machine)) },
+            signal,
+          )
+        ).results,
       );
+    const { start, remove } = pass.operations;
+    if (start.length + remove.length > 0) {
+      const hub = (await peers.connect("node-agent")).stub(NodeAgentServiceService);
+      revisions.push((await hub.editOperations({ start, remove }, signal)).revision);
     }
-    if (destroy.length > 0) {
-      const machines = destroy.slice(0, MACHINES_PER_PASS).map((machine) => referenceTo(kinds.machine, machine));
-      results.push(...(await provisioner.destroyMachines({ machines }, signal)).results);
-    }
-    await cache.reached(Math.max(...results.map(({ machine }) => machine?.metadata?.revision ?? 0)), signal);
+    await cache.reached(
+      Math.max(...revisions, ...results.map(({ machine }) => machine?.metadata?.revision ?? 0)),
+      signal,
+    );
     const refusal = results.find(({ error }) => error)?.error;
     if (refusal) throw new Error(refusal.message);
+
+    const later = new Set(
+      [pass.create, pass.update, pass.destroy].flatMap((machines) =>
+        machines.slice(MACHINES_PER_PASS).map(({ metadata }) => metadata.name),
+      ),
+    );
+    const events = pass.steps
+      .filter(({ machine, action }) => !later.has(machine) || !["create", "restart", "delete"].includes(action))
+      .map(({ action, machine, detail }) => ({
+        subject: pass.subject,
+        reason: "Step",
+        message: `${action} ${machine}${detail && ` (${detail})`}`,
+      }));
+    await term.commit({ writes: [], events });
   }
 
-  async function reconcile(key: string, signal: AbortSignal): Promise<undefined> {
-    const cluster = cache.get(kinds.cluster, key);
-    if (cluster === undefined) return;
-    const subject = referenceTo(kinds.cluster, cluster);
-    const machines = machinesOf(key);
-    if (cluster.metadata.deletingSince && machines.length === 0) {
-      const events = [{ subject, reason: "Deleted", message: "its last machine is gone" }];
-      await term.commit({ writes: [liftFinalizer(kinds.cluster, cluster, CLUSTER_FINALIZER)], events });
-      return;
-    }
-
-    const now = new Date();
-    const { revision, groups } = blueprint(cluster);
-    const report = (verdict: Verdict, plan?: ClusterPlan): Promise<void> => {
-      const write = updateStatus(kinds.cluster, cluster, {
-        conditions: withConditions(cluster.status.conditions, { [READY]: verdict }, now),
-        observedGeneration: cluster.metadata.generation,
-        classRevision: revision,
-        wantedMachines: (plan?.groups ?? []).reduce((sum, { wanted }) => sum + (wanted?.replicas ?? 0), 0),
-        machines: machines.length,
-        readyMachines: machines.filter(isReady).length,
-        simulated: machines.some(({ status }) => status.simulated),
-      });
-      const becameReady = isReady(write.resource) && !isReady(cluster);
-      return term.commit({
-        writes: [write, ...(plan?.groups ?? []).flatMap((group) => groupWrites(group, now))],
-        events: becameReady ? [{ subject, reason: "Ready", message: verdict.message }] : [],
-      });
-    };
-    if ("problem" in groups) return void (await report(fails("InvalidConfiguration", groups.problem)));
-
-    const isTaken = (kind: Kind, name: string): boolean => !!cache.get(kind, keyOf({ ...cluster.metadata, name }));
-    const plan = planCluster(
-      { cluster, deployments: deploymentsOf(key), sets: setsOf(key), machines, isTaken },
-      groups,
+  async function reconcile(key: string, signal: AbortSignal): Promise<Requeue> {
+    const state = await stateOf(key);
+    if (state === undefined) return void refusals.delete(key);
+    const { cluster } = state;
+    const pass = planCluster(
+      state,
+      (question) =>
+        hooks.replyTo(cluster, handlersOf(hooksIn(cluster.metadata.project), cluster, question.hook), question),
+      Date.now(),
     );
-    if (plan.records.length > 0) return void (await term.commit({ writes: plan.records }));
-
+    if (!pass.asksOthers) refusals.delete(key);
+    const refusal = refusals.get(key);
+    // It comes first, since the other waits follow from it.
+    if (refusal)
+      pass.waits.unshift({ ...Wait.create(), subject: pass.subject, reason: "ServiceFailed", message: refusal });
+    reportCluster(pass, cache.get(kinds.clusterMembership, key));
+    await term.commit({ writes: pass.writes, events: pass.events });
     try {
-      if (plan.create.length + plan.destroy.length > 0) await askProvisioner(plan, signal);
+      if (pass.asksOthers) await askOthers(pass, signal);
+      refusals.delete(key);
     } catch (error) {
-      if (!term.signal.aborted) await report(fails("ProvisionerFailed", messageOf(error)), plan);
+      refusals.set(key, messageOf(error));
       throw error;
     }
-    const deleting = fails("Deleting", `${count(machines.length, "machine")} left`);
-    const membership = cache.get(kinds.clusterMembership, key);
-    await report(cluster.metadata.deletingSince ? deleting : clusterVerdict(plan.groups, membership), plan);
+    return Number.isFinite(pass.wakeAtMs)
+      ? { afterMs: Math.min(LONGEST_SLEEP_MS, pass.wakeAtMs - Date.now() + 5) }
+      : undefined;
   }
 
   const controller = new Controller({ name: "cluster", log: term.log, reconcile });
   cache.onChange(kinds.cluster, ({ metadata }) => controller.wake(keyOf(metadata)));
-  cache.onChange(kinds.clusterClass, ({ metadata }) => {
-    for (const cluster of clustersOf(keyOf(metadata))) controller.wake(keyOf(cluster.metadata));
-  });
+  for (const kind of [kinds.clusterClass, kinds.hook] as Kind[]) {
+    cache.onChange(kind, ({ metadata }) => {
+      for (const cluster of clustersIn(metadata.project)) controller.wake(keyOf(cluster.metadata));
+    });
+  }
   for (const kind of CLUSTER_PARTS) {
     cache.onChange(kind, (part) => {
       for (const key of byCluster(part)) controller.wake(key);

@@ -1,112 +1,184 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Cluster, Machine, MachineDeployment, MachineSet } from "../../libs/api/index.js";
-import { type AnyResource, type Kind, keyOf, kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
-import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
-import { digestOf } from "../../libs/base/digest.js";
-import { create, type Write } from "../../libs/store/writes.js";
-import type { WantedGroup } from "./blueprint/blueprint.js";
-import { freeNames } from "./names.js";
-import { isAlive, planGroup } from "./rollout/plan-group.js";
+import { Field, type Findings } from "../../libs/admission/field.js";
+import { admitSection } from "../../libs/admission/rules/groups.js";
+import { conditionOf, isReady, READY } from "../../libs/api/conditions.js";
+import { type InfrastructureSpec, MachineGroupSpec, type MachineSpec } from "../../libs/api/index.js";
+import { CLUSTER_FINALIZER, kinds, MEMBER_FINALIZER, referenceTo } from "../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../libs/api/labels.js";
+import { messageOf } from "../../libs/base/errors.js";
+import { count } from "../../libs/base/text.js";
+import { rollingLimits } from "../../libs/blueprint/amounts.js";
+import type { WantedGroup } from "../../libs/blueprint/blueprint.js";
+import { clusterLimit } from "../../libs/disruption/budgets.js";
+import { durationMs } from "../../libs/manifest/units.js";
+import { liftFinalizer, update } from "../../libs/store/writes.js";
+import type { ClusterState, GroupState, Member } from "./observe.js";
+import { type HookSource, Pass } from "./pass.js";
+import { planMember } from "./plan-members.js";
+import { GroupEditor } from "./rollout/group-editor.js";
+import { planControlPlane } from "./rollout/plan-control-plane.js";
+import { planWorkers } from "./rollout/plan-workers.js";
+import { groupWrites } from "./status.js";
+import { type GroupVersion, planVersions } from "./upgrade/plan-versions.js";
 
-export type ClusterState = Readonly<{
-  cluster: Whole<Cluster>;
-  deployments: readonly Whole<MachineDeployment>[];
-  sets: readonly Whole<MachineSet>[];
-  machines: readonly Whole<Machine>[];
-  /** Whether any resource of the project has this name. */
-  isTaken: (kind: Kind, name: string) => boolean;
-}>;
+/** The class and the cluster do not fit together. Admission finds that first, except for a version on the way. */
+class BlueprintError extends Error {}
 
-export type SetPlan = Readonly<{ set: Whole<MachineSet>; replicas: number; machines: Whole<Machine>[] }>;
-export type GroupPlan = Readonly<{
-  /** Undefined for a group that the cluster no longer has. */
-  wanted: WantedGroup | undefined;
-  deployment: Whole<MachineDeployment>;
-  /** The set of the wanted template comes first. */
-  sets: SetPlan[];
-  outdated: number;
-}>;
-export type ClusterPlan = Readonly<{
-  groups: GroupPlan[];
-  /** Deployments and sets to store before their machines are asked for. */
-  records: Write[];
-  create: Whole<Machine>[];
-  destroy: Whole<Machine>[];
-}>;
-
-const ownedBy = <T extends AnyResource>(all: readonly T[], owner: AnyResource): T[] =>
-  all.filter(({ metadata }) => metadata.owner?.uid === owner.metadata.uid);
-
-/** The next steps from what a cluster has towards the wanted groups. The controller and `plan` both use it. */
-export function planCluster(state: ClusterState, wantedGroups: readonly WantedGroup[]): ClusterPlan {
-  const { cluster } = state;
-  const plan: ClusterPlan = { groups: [], records: [], create: [], destroy: [] };
-  const claimed = new Set<string>();
-
-  function metadataFor(kind: Kind, group: string, seed: string, owner: AnyResource, ownerKind: Kind): () => object {
-    const isTaken = (name: string): boolean => claimed.has(`${kind.name}/${name}`) || state.isTaken(kind, name);
-    const names = freeNames(
-      `${cluster.metadata.name}-${group}`,
-      `${keyOf(cluster.metadata)}/${group}/${seed}`,
-      isTaken,
-    );
-    const labels = { [CLUSTER_LABEL]: cluster.metadata.name, [GROUP_LABEL]: group };
-    return () => {
-      const name = names.next().value;
-      claimed.add(`${kind.name}/${name}`);
-      return { name, labels, project: cluster.metadata.project, owner: referenceTo(ownerKind, owner) };
-    };
+function fromBlueprint<T>(render: () => T): T {
+  try {
+    return render();
+  } catch (cause) {
+    throw new BlueprintError(messageOf(cause), { cause });
   }
+}
 
-  function record<T extends AnyResource>(kind: Kind<T>, metadata: object, spec: object): T {
-    const write = create(kind, { metadata, spec });
-    plan.records.push(write);
-    return write.resource;
-  }
+function templateOf(
+  { blueprint }: Pass,
+  wanted: WantedGroup,
+  version: string,
+  replicas: number,
+  infrastructure: InfrastructureSpec,
+): MachineSpec {
+  const section = blueprint.sectionOf(wanted, version, replicas);
+  const findings: Findings = { problems: [], mentions: [] };
+  admitSection(section, wanted.list, new Field(findings, 0));
+  const [problem] = findings.problems;
+  if (problem) throw new Error(`${wanted.name}, ${problem.path}: ${problem.message}`);
+  return blueprint.templateOf(wanted, section, infrastructure);
+}
 
-  function planWanted(wanted: WantedGroup, existing: Whole<MachineDeployment> | undefined): void {
-    const { name, replicas, template } = wanted;
-    const deploymentMetadata = metadataFor(kinds.machineDeployment, name, "deployment", cluster, kinds.cluster);
-    const deployment = existing ?? record(kinds.machineDeployment, deploymentMetadata(), { replicas, template });
-    const sets = ownedBy(state.sets, deployment);
-    const setMetadata = metadataFor(kinds.machineSet, name, digestOf(template), deployment, kinds.machineDeployment);
-    const currentSet =
-      sets.find(({ spec }) => isDeepStrictEqual(spec.template, template)) ??
-      record(kinds.machineSet, setMetadata(), { template });
+function specOf(
+  pass: Pass,
+  group: GroupState,
+  { version, heldBy }: GroupVersion,
+  infrastructure: InfrastructureSpec,
+): MachineGroupSpec {
+  const { wanted, record, replicas, settings } = group;
+  if (wanted === undefined) return MachineGroupSpec.fromPartial({ ...record?.spec, replicas });
+  // While an upgrade is pending, other changes of the machines wait for it, so that they are replaced once.
+  const template =
+    heldBy && record
+      ? record.spec.template
+      : fromBlueprint(() => templateOf(pass, wanted, version, replicas, infrastructure));
+  const maxUnavailable = settings.strategy.maxUnavailable
+    ? rollingLimits(settings.strategy, replicas).cappedUnavailable
+    : 0;
+  return { replicas, template, version, maxUnavailable };
+}
 
-    const oldSets = sets.filter((set) => set !== currentSet);
-    const outdated = oldSets.flatMap((set) => ownedBy(state.machines, set));
-    const { add, remove } = planGroup({ replicas, current: ownedBy(state.machines, currentSet), outdated });
-    const machineMetadata = metadataFor(kinds.machine, name, currentSet.metadata.name, currentSet, kinds.machineSet);
-    for (let made = 0; made < add; made++) {
-      plan.create.push(kinds.machine.complete({ metadata: machineMetadata(), spec: template }));
-    }
-    plan.destroy.push(...remove);
-
-    const setPlans = [currentSet, ...oldSets].map((set) => {
-      const machines = ownedBy(state.machines, set);
-      const staying = machines.filter((machine) => isAlive(machine) && !remove.includes(machine)).length;
-      return { set, machines, replicas: staying + (set === currentSet ? add : 0) };
+/** Returns whether machines may be made. */
+function planInfrastructure(pass: Pass, spec: InfrastructureSpec): boolean {
+  const { infrastructure: stored, groups } = pass.state;
+  const { project, name } = pass.cluster.metadata;
+  if (stored === undefined && groups.length === 0 && !pass.ask("BeforeClusterCreate")) return false;
+  if (!isDeepStrictEqual(stored?.spec, spec)) {
+    pass.infrastructure = kinds.clusterInfrastructure.complete({
+      metadata: { project, name, labels: { [CLUSTER_LABEL]: name }, owner: pass.subject },
+      spec,
     });
-    plan.groups.push({ wanted, deployment, sets: setPlans, outdated: outdated.length });
   }
+  if (stored && isReady(stored)) return true;
+  const cause = (stored && conditionOf(stored, READY)?.message) || "it is being prepared";
+  pass.wait(pass.subject, "InfrastructureNotReady", `no machine is made before the infrastructure is ready: ${cause}`, {
+    causes: stored ? [referenceTo(kinds.clusterInfrastructure, stored)] : [],
+  });
+  return false;
+}
 
-  const groupOf = ({ metadata }: AnyResource): string | undefined => metadata.labels[GROUP_LABEL];
-  for (const wanted of wantedGroups) {
-    planWanted(
-      wanted,
-      state.deployments.find((deployment) => groupOf(deployment) === wanted.name),
+/** Returns the machines that have more steps to take. */
+function planGroup(pass: Pass, group: GroupState, spec: MachineGroupSpec, mayChange: boolean): Member[] {
+  const editor = new GroupEditor(pass, group);
+  const { record, currentSet, isControlPlane, members } = group;
+  if (mayChange && group.wanted) editor.ensureRecords(spec);
+  if (record === undefined) {
+    if (mayChange && isControlPlane) pass.status.owedHooks = ["AfterControlPlaneInitialized"];
+    return [];
+  }
+  // Machines follow what is stored, so a group whose spec changes in this pass moves in the next.
+  if (mayChange && isDeepStrictEqual(record.spec, spec) && (currentSet || !group.wanted)) {
+    (isControlPlane ? planControlPlane : planWorkers)(pass, group, editor);
+  }
+  const busy = members.filter((member) => planMember({ pass, group, editor, member }));
+  for (const { machine } of group.settings.minReady ? members : [])
+    pass.hasPassed(Number(machine.status.firstReadyAt ?? 0) + durationMs(group.settings.minReady));
+  if (
+    isControlPlane &&
+    record.status.initializedAt === undefined &&
+    members.some(({ node, leaving }) => node && !leaving)
+  ) {
+    editor.status.initializedAt = new Date(pass.nowMs);
+  }
+  pass.writes.push(...groupWrites(pass, group, spec, editor));
+  return busy;
+}
+
+function planLife(pass: Pass): void {
+  const { groups, initializedAt, view } = pass.observed;
+  const infrastructure = fromBlueprint(() => pass.blueprint.infrastructure());
+  const mayChange = planInfrastructure(pass, infrastructure);
+  const controlPlane = groups.find(({ isControlPlane }) => isControlPlane);
+  if (initializedAt) pass.settleHook("AfterControlPlaneInitialized");
+  if (initializedAt && view === undefined) {
+    const causes = controlPlane?.members.map(({ reference }) => reference) ?? [];
+    pass.wait(
+      pass.subject,
+      "ControlPlaneSilent",
+      "no agent of the control plane can see the cluster, so nothing is disrupted",
+      { causes },
     );
   }
-  for (const deployment of state.deployments) {
-    if (wantedGroups.some(({ name }) => name === groupOf(deployment))) continue;
-    const sets = ownedBy(state.sets, deployment).map((set) => ({
-      set,
-      replicas: 0,
-      machines: ownedBy(state.machines, set),
-    }));
-    plan.destroy.push(...sets.flatMap(({ machines }) => machines.filter(isAlive)));
-    plan.groups.push({ wanted: undefined, deployment, sets, outdated: 0 });
+  const workers = groups.filter((group) => group !== controlPlane);
+  const versions = controlPlane && planVersions(pass, controlPlane, workers);
+  const specs = groups.map((group) => specOf(pass, group, versions?.get(group) ?? { version: "" }, infrastructure));
+  pass.budgetLimit = clusterLimit(pass.cluster, specs);
+
+  const canSee = initializedAt === undefined || view !== undefined;
+  const busy = groups.flatMap((group, at) =>
+    planGroup(
+      pass,
+      group,
+      specs[at] ?? MachineGroupSpec.create(),
+      mayChange && canSee && !versions?.get(group)?.pendingCreate,
+    ),
+  );
+  pass.operations.removeUnused(busy);
+}
+
+/** With the whole cluster going, nothing is drained and no budget applies. */
+function planDeletion(pass: Pass): void {
+  const { cluster, status, observed } = pass;
+  if (!status.deletionAgreed) status.deletionAgreed = pass.ask("BeforeClusterDelete");
+  else if (observed.members.length === 0) {
+    pass.writes.push(liftFinalizer(kinds.cluster, cluster, CLUSTER_FINALIZER));
+    pass.events.push({ subject: pass.subject, reason: "Deleted", message: "its last machine is gone" });
+  } else
+    pass.destroy.push(...pass.state.machines.filter(({ metadata }) => metadata.finalizers.includes(MEMBER_FINALIZER)));
+  const causes = observed.members.slice(0, 3).map(({ reference }) => reference);
+  if (status.deletionAgreed)
+    pass.wait(pass.subject, "Deleting", `${count(observed.members.length, "machine")} left`, { causes });
+}
+
+/** The next steps from what a cluster has towards what it should have. The controller and `plan` both use it. */
+export function planCluster(state: ClusterState, hooks: HookSource, nowMs: number): Pass {
+  let pass = new Pass(state, hooks, nowMs);
+  const { name, deletingSince } = state.cluster.metadata;
+  try {
+    if (deletingSince) planDeletion(pass);
+    else if (state.cluster.spec.paused) {
+      pass.status.blockingHooks = state.cluster.status.blockingHooks;
+      pass.wait(pass.subject, "Paused", "the cluster is paused", { release: `oakum resume ${name}`, resting: true });
+    } else if (state.budget === undefined) pass.wait(pass.subject, "Starting", "its budget is being set up");
+    else {
+      planLife(pass);
+      pass.writes.push(
+        update(kinds.disruptionBudget, state.budget, { spec: { ...state.budget.spec, claims: pass.claims } }),
+      );
+    }
+  } catch (error) {
+    if (!(error instanceof BlueprintError)) throw error;
+    // Nothing of a pass that could not be worked out to its end is kept.
+    pass = new Pass(state, hooks, nowMs);
+    pass.wait(pass.subject, "InvalidConfiguration", error.message, { release: "correct the class or the cluster" });
   }
-  return plan;
+  return pass;
 }

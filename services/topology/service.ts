@@ -22,6 +22,15 @@ export function topologyService({ store, peers }: ServiceContext): Service {
     getMachineDeployment: reads.get(kinds.machineDeployment),
     listMachineDeployments: reads.list(kinds.machineDeployment),
     watchMachineDeployments: reads.watch(kinds.machineDeployment),
+    getControlPlane: reads.get(kinds.controlPlane),
+    listControlPlanes: reads.list(kinds.controlPlane),
+    watchControlPlanes: reads.watch(kinds.controlPlane),
+    getMachinePool: reads.get(kinds.machinePool),
+    listMachinePools: reads.list(kinds.machinePool),
+    watchMachinePools: reads.watch(kinds.machinePool),
+    getHook: reads.get(kinds.hook),
+    listHooks: reads.list(kinds.hook),
+    watchHooks: reads.watch(kinds.hook),
     getMachineSet: reads.get(kinds.machineSet),
     listMachineSets: reads.list(kinds.machineSet),
     watchMachineSets: reads.watch(kinds.machineSet),
@@ -30,7 +39,7 @@ export function topologyService({ store, peers }: ServiceContext): Service {
     implementations: [api],
     planner: (proposal, signal) => preview(proposal, store, peers, signal),
     controllers: {
-      kinds: [...TOPOLOGY_KINDS, kinds.host, kinds.disruptionBudget],
+      kinds: TOPOLOGY_KINDS,
       prepare(term) {
         const controllers = [clusterController(term, peers), budgetController(term)];
         return async () => void (await Promise.all(controllers.map((controller) => controller.run(term.signal))));

@@ -5,72 +5,207 @@ import {
   holds,
   isReady,
   READY,
-  RESTING_REASONS,
   restingReason,
   type Verdict,
   withConditions,
 } from "../../libs/api/conditions.js";
-import type { ClusterMembership, Machine, MachineGroupStatus } from "../../libs/api/index.js";
+import type { ClusterMembership, MachineGroupSpec, MachineGroupStatus, Wait } from "../../libs/api/index.js";
 import { kinds, type Whole } from "../../libs/api/kinds.js";
-import { sortedByName } from "../../libs/base/order.js";
 import { count } from "../../libs/base/text.js";
-import { requestDeletion, update, type Write } from "../../libs/store/writes.js";
-import type { GroupPlan } from "./plan-cluster.js";
+import { lowest } from "../../libs/kubernetes/versions.js";
+import { changesAnything, requestDeletion, update, updateStatus, type Write } from "../../libs/store/writes.js";
+import { mergeHooks } from "./hooks/replies.js";
+import type { GroupState, Member } from "./observe.js";
+import type { Pass } from "./pass.js";
+import type { GroupEditor } from "./rollout/group-editor.js";
 
-type Machines = readonly Whole<Machine>[];
+const MOST_WAITS = 30;
+/** In the order in which they are reported. */
+const NOT_RECONCILED = [
+  "Deleting",
+  "Paused",
+  "InvalidConfiguration",
+  "UnsupportedChange",
+  "LifecycleHookFailed",
+  "LifecycleHookBlocking",
+  "UpgradeHeld",
+  "ControlPlaneUpgradePending",
+].concat(
+  ["MachineDeployments", "MachinePools"].flatMap((list) =>
+    ["UpgradePending", "CreatePending", "UpgradeDeferred"].map((what) => list + what),
+  ),
+);
 
-export const machinesOf = (group: GroupPlan): Machines => group.sets.flatMap(({ machines }) => machines);
+const unreadyOf = (members: readonly Member[]): Member[] =>
+  members.filter(({ machine }) => !isReady(machine)).sort((a, b) => byUrgency(a.machine, b.machine));
 
-function countVerdict(replicas: number, machines: Machines, outdated = 0): Verdict {
-  const waiting = sortedByName(machines.filter((machine) => !isReady(machine))).sort(byUrgency);
-  const tally = `${machines.length - waiting.length} of ${count(replicas, "machine")} ready`;
-  const [first] = waiting;
-  const cause = first ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message || "just created"}` : "";
-  if (outdated > 0) return fails("Replacing", `${count(outdated, "machine")} to replace${cause}`);
-  if (machines.length !== replicas)
-    return fails(machines.length < replicas ? "ScalingUp" : "ScalingDown", tally + cause);
+function countVerdict(replicas: number, members: readonly Member[], behind = { replace: 0, upgrade: 0 }): Verdict {
+  const waiting = unreadyOf(members);
+  const tally = `${members.length - waiting.length} of ${count(replicas, "machine")} ready`;
+  const first = waiting[0]?.machine;
+  const stage = first?.metadata.deletingSince ? "it is being deleted" : "just created";
+  const cause = first ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message || stage}` : "";
+  if (behind.replace > 0) return fails("Replacing", `${count(behind.replace, "machine")} to replace${cause}`);
+  if (behind.upgrade > 0) return fails("Upgrading", `${count(behind.upgrade, "machine")} to upgrade${cause}`);
+  if (members.length !== replicas) return fails(members.length < replicas ? "ScalingUp" : "ScalingDown", tally + cause);
   return first ? fails(restingReason(first) ?? "MachinesNotReady", tally + cause) : holds("MachinesReady", tally);
 }
 
-function groupVerdict(group: GroupPlan): Verdict {
-  return countVerdict(group.wanted?.replicas ?? 0, machinesOf(group), group.outdated);
-}
-
-function groupStatus(before: MachineGroupStatus, verdict: Verdict, machines: Machines, now: Date): MachineGroupStatus {
+function tally(
+  pass: Pass,
+  before: MachineGroupStatus,
+  verdict: Verdict,
+  members: readonly Member[],
+): MachineGroupStatus {
   return {
-    conditions: withConditions(before.conditions, { [READY]: verdict }, now),
-    replicas: machines.length,
-    readyReplicas: machines.filter(isReady).length,
+    ...before,
+    conditions: withConditions(before.conditions, { [READY]: verdict }, new Date(pass.nowMs)),
+    replicas: members.length,
+    readyReplicas: members.filter(({ machine }) => isReady(machine)).length,
+    version: lowest(members.flatMap(({ machine }) => machine.status.version || [])) ?? "",
   };
 }
 
-/** Brings a group's deployment and sets up to date, and removes those that have emptied. */
-export function groupWrites(group: GroupPlan, now: Date): Write[] {
-  const { deployment, wanted } = group;
-  const all = machinesOf(group);
-  if (wanted === undefined && all.length === 0) return [requestDeletion(kinds.machineDeployment, deployment)];
-  const sets = group.sets.map(({ set, replicas, machines }, position) => {
-    if (position > 0 && machines.length === 0) return requestDeletion(kinds.machineSet, set);
-    const status = groupStatus(set.status, countVerdict(replicas, machines), machines, now);
+/** Brings a group and its sets up to date, and removes those that have emptied. */
+export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpec, editor: GroupEditor): Write[] {
+  const { kind, record, reference, members, wanted, settings } = group;
+  if (record === undefined || reference === undefined) return [];
+  if (wanted === undefined && members.length === 0) return [requestDeletion(kind, record)];
+  const sets = group.sets.map((set) => {
+    const own = members.filter(({ machine }) => machine.metadata.owner?.uid === set.metadata.uid);
+    if (set !== group.currentSet && own.length === 0) return requestDeletion(kinds.machineSet, set);
+    const replicas = own.filter(({ leaving }) => !leaving).length;
+    const status = {
+      ...tally(pass, set.status, countVerdict(replicas, own), own),
+      updatedReplicas: own.length,
+      retired: editor.retiredOf(set),
+    };
     return update(kinds.machineSet, set, { spec: { ...set.spec, replicas }, status });
   });
-  const spec = { replicas: wanted?.replicas ?? 0, template: wanted?.template ?? deployment.spec.template };
-  const status = groupStatus(deployment.status, groupVerdict(group), all, now);
-  return [update(kinds.machineDeployment, deployment, { spec, status }), ...sets];
+
+  const replace = members.filter(group.isOutdated).length;
+  const upgrade = members.filter(
+    (member) => !group.isOutdated(member) && (member.version !== spec.version || member.claim?.version),
+  ).length;
+  const verdict = countVerdict(spec.replicas, members, { replace, upgrade });
+  if (verdict.reason !== "MachinesReady") {
+    const own = pass.waits.filter(({ subject }) => members.some((member) => member.reference === subject));
+    const unready = unreadyOf(members);
+    const causes = [
+      ...new Set([...own.flatMap(({ subject }) => subject ?? []), ...unready.map((member) => member.reference)]),
+    ].slice(0, 3);
+    const resting =
+      causes.length > 0 && own.every((wait) => wait.resting) && unready.every(({ machine }) => restingReason(machine));
+    pass.wait(reference, verdict.reason, verdict.message, { causes, resting });
+  }
+  const status = {
+    ...tally(pass, record.status, verdict, members),
+    updatedReplicas: members.length - replace - upgrade,
+    ...editor.status,
+  };
+  const { labels, annotations } = wanted ? settings : record.metadata;
+  return [update(kind, record, { metadata: { ...record.metadata, labels, annotations }, spec, status }), ...sets];
 }
 
-export function clusterVerdict(
-  groups: readonly GroupPlan[],
-  membership: Whole<ClusterMembership> | undefined,
-): Verdict {
-  const unready = groups.map(groupVerdict).filter(({ reason }) => reason !== "MachinesReady");
-  const verdict = unready.find(({ reason }) => !RESTING_REASONS.includes(reason)) ?? unready[0];
-  if (verdict) return verdict;
-  const names = sortedByName(groups.flatMap(machinesOf)).map(({ metadata }) => metadata.name);
-  const listed = membership?.spec.members.map(({ name }) => name);
-  if (membership === undefined || listed?.join() !== names.join() || !isReady(membership)) {
-    const detail = membership && !isReady(membership) && conditionOf(membership, READY)?.message;
-    return fails("MembersSpreading", detail || "the hosts are learning who the cluster's members are");
+function noteHooks(pass: Pass): void {
+  for (const failed of [true, false]) {
+    const hooks = pass.status.blockingHooks
+      .filter((hook) => hook.failed === failed)
+      .map((hook) => ({ ...hook, retryAfterSeconds: 1 }));
+    const release = "an answer from the hook's server that lets it go on";
+    if (hooks.length > 0)
+      pass.wait(
+        pass.subject,
+        failed ? "LifecycleHookFailed" : "LifecycleHookBlocking",
+        `the hook ${mergeHooks(hooks).message}`,
+        { release },
+      );
   }
-  return holds("MachinesReady", `${count(names.length, "machine")} ready`);
+}
+
+function noteMembership(pass: Pass, membership: Whole<ClusterMembership> | undefined): void {
+  const names = pass.observed.members.map(({ name }) => name).sort();
+  if (membership && isReady(membership) && membership.spec.members.map(({ name }) => name).join() === names.join())
+    return;
+  const detail = membership && !isReady(membership) && conditionOf(membership, READY)?.message;
+  pass.wait(pass.subject, "MembersSpreading", detail || "the hosts are learning who the cluster's members are");
+}
+
+function readiness(pass: Pass, waits: readonly Wait[]): Verdict {
+  // A group's own wait sums up those of its machines.
+  const summaries = waits.filter(({ subject }) => subject?.kind !== kinds.machine.name);
+  const isTrouble = ({ reason }: Wait): boolean =>
+    /Invalid|Unsupported|Failed|Blocking|Silent|Deleting|NotReady$/.test(reason);
+  const active = summaries.filter(({ resting }) => !resting);
+  const first =
+    active.find(isTrouble) ??
+    active.find(({ reason }) => !reason.endsWith("Pending")) ??
+    active[0] ??
+    waits.find(({ resting }) => !resting);
+  if (first) return fails(first.reason, first.message);
+  if (
+    pass.asksOthers ||
+    pass.writes.some(({ op }) => op === "create") ||
+    (pass.status.owedHooks.length > 0 && waits.length === 0)
+  ) {
+    return fails("Converging", "it is taking its next step");
+  }
+  // A deferred group is as it was asked to be.
+  const stopped = summaries.find(({ reason }) => !/^Machine\w+Upgrade/.test(reason));
+  if (stopped)
+    return fails(
+      /^(Paused|Upgrade(Held|Deferred)|Drifted)$/.test(stopped.reason) ? stopped.reason : "Held",
+      stopped.message,
+    );
+  return holds(
+    "MachinesReady",
+    [`${count(pass.observed.members.length, "machine")} ready`, ...summaries.map(({ message }) => message)].join("; "),
+  );
+}
+
+/** Adds the cluster's own status to a pass's writes. */
+export function reportCluster(pass: Pass, membership: Whole<ClusterMembership> | undefined): void {
+  const { cluster, observed, state } = pass;
+  if (pass.writes.some(({ kind }) => kind === kinds.cluster)) return;
+  if (!cluster.spec.paused) noteHooks(pass);
+  if (pass.waits.every(({ resting }) => resting) && !cluster.spec.paused) noteMembership(pass, membership);
+  const now = new Date(pass.nowMs);
+  const earlier = new Map(
+    cluster.status.waits.map(({ subject, reason, since }) => [`${subject?.uid} ${reason}`, since]),
+  );
+  const isOfMachine = ({ subject }: Wait): number => Number(subject?.kind === kinds.machine.name);
+  const waits = [...pass.waits]
+    .sort((a, b) => isOfMachine(a) - isOfMachine(b))
+    .slice(0, MOST_WAITS)
+    .map((wait) => ({ ...wait, since: earlier.get(`${wait.subject?.uid} ${wait.reason}`) ?? now }));
+  const [unreconciled] = NOT_RECONCILED.flatMap((reason) => pass.waits.find((wait) => wait.reason === reason) ?? []);
+  const ready = readiness(pass, pass.waits);
+  const verdicts = {
+    [READY]: ready,
+    TopologyReconciled: unreconciled ? fails(unreconciled.reason, unreconciled.message) : holds("Reconciled"),
+  };
+  const machines = observed.members.map(({ machine }) => machine);
+
+  const write = updateStatus(kinds.cluster, cluster, {
+    ...pass.status,
+    waits,
+    conditions: withConditions(cluster.status.conditions, verdicts, now),
+    observedGeneration: cluster.metadata.generation,
+    classRevision: state.revision,
+    wantedMachines: cluster.metadata.deletingSince
+      ? 0
+      : observed.groups.reduce((sum, { replicas }) => sum + replicas, 0),
+    machines: machines.length,
+    readyMachines: machines.filter(isReady).length,
+    simulated: machines.some(({ status }) => status.simulated),
+    version:
+      lowest(
+        observed.groups.flatMap(({ isControlPlane, members }) =>
+          isControlPlane ? members.flatMap(({ machine }) => machine.status.version || []) : [],
+        ),
+      ) ?? "",
+  });
+  pass.writes.push(write);
+  if (changesAnything(write) && isReady(write.resource) && !isReady(cluster))
+    pass.events.push({ subject: pass.subject, reason: "Ready", message: ready.message });
 }

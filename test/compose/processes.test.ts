@@ -77,7 +77,7 @@ test("three processes bring up a real host", real, async () => {
 test("with the provisioner down, topology says so and goes on when it is back", async () => {
   await running.provisioner.stop("SIGKILL");
   await oakum.ok(["apply", "-f", "-"], simulatedExample);
-  await eventually(async () => assert.match((await oakum.ok(["status"])).stdout, /ProvisionerFailed: cannot reach/));
+  await eventually(async () => assert.match((await oakum.ok(["status"])).stdout, /ServiceFailed: cannot reach/));
   running.provisioner = await startServer(...launchOf("provisioner"));
   await oakum.converge(simulatedExample);
   assert.equal(await oakum.zones(), "abc");

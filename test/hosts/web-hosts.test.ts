@@ -4,6 +4,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isReady } from "../../libs/api/conditions.js";
+import { ListRequest } from "../../libs/api/index.js";
 import { edited, eventually, example } from "../support/basics.js";
 import { containerCount, footprint, hostScratch, pageOf, probe, realHosts, withRealHosts } from "../support/hosts.js";
 import { Oakum } from "../support/oakum.js";
@@ -210,6 +212,31 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
       assert.equal(await pageOf(hosts[0]), "Still managed by oakum\n");
     }, 120_000);
     await oakum.converge(withReplicas(2));
+  });
+
+  test("a new class revision rolls out while a client that fetches from the ready hosts sees no failure", async () => {
+    const old = await oakum.names("machines");
+    const resized = edited(withReplicas(2), "{provider: lab}", "{provider: lab, constraints: {cores: 2}}");
+    let rolling = true;
+    const rollout = oakum
+      .converge(edited(resized, "class: web", "class: web\n  classRevision: latest"))
+      .finally(() => (rolling = false));
+    const [served, failures] = [new Set(), []];
+    await oakum.withApi(async (api) => {
+      for (; rolling; await sleep(100)) {
+        const { items } = await api.listResources({ kind: "Machine", list: ListRequest.create() });
+        const ready = items.map(({ kind }) => kind.value).filter(isReady);
+        if (ready.length < 2) failures.push(`only ${ready.length} ready`);
+        for (const { metadata, status } of ready) {
+          const page = await pageOf({ address: status.addresses[0] }).catch(String);
+          if (page === PAGE) served.add(metadata.name);
+          else failures.push(`${metadata.name}: ${page}`);
+        }
+      }
+    });
+    await rollout;
+    await assertExactly(2);
+    assert.deepEqual([failures, served.size, hosts.filter(({ name }) => old.includes(name))], [[], 4, []]);
   });
 
   test("constraints limit a host, and deleting the cluster leaves no instance, process, mount, link or cgroup", async () => {

@@ -95,12 +95,12 @@ test("every method admits exactly the callers that it should", async (t) => {
     stranger: await authority.issue({ type: "user", name: "stranger" }),
   };
   const allowed = (name) => {
-    if (/^(get|list|watch)/.test(name)) return ["admin", "service"];
+    if (/^(get|list|watch|why)/.test(name)) return ["admin", "service"];
     if (/^(attach|confirm|renewCertificate)$/.test(name)) return ["agent"];
     return /^(apply|plan|delete|\w+JoinToken|\w+Host|readLogs)$/.test(name) ? ["admin"] : ["service"];
   };
   const services = Object.entries(api).filter(
-    ([name]) => name.endsWith("ServiceService") && !name.startsWith("Enrolment"),
+    ([name]) => name.endsWith("ServiceService") && !/^(Enrolment|LifecycleHook)/.test(name),
   );
   assert.equal(services.length, 5);
   for (const [who, credentials] of Object.entries(callers)) {
@@ -254,7 +254,7 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
   await oakum.ok(["apply", "-f", "-"], waiting);
   const { machine, stored } = await eventually(async () => {
     const machine = (await store.all(kinds.machine, "default")).find(
-      ({ status }) => status.conditions[0]?.reason === "StartFailed",
+      ({ status }) => status.conditions[0]?.reason === "CreateError",
     );
     return { machine, stored: await store.get(joinTokenKind, "default", machine.metadata.uid) };
   });

@@ -84,7 +84,10 @@ test("a plan writes nothing, reaches down to the hosts, and is kept", async () =
   assert.equal(steps.filter(({ action, target }) => `${action} ${target}` === "install nginx-light").length, 3);
   assert.ok(steps.every(({ simulated }) => simulated));
   assert.equal(await keepsItsPlan(simulatedExample), "ccc");
-  assert.match((await oakum.ok(["status", "shop"])).stdout, /group front +3\/3 ready.*\n.*zone a.*Ready \(simulated\)/);
+  assert.match(
+    (await oakum.ok(["status", "shop"])).stdout,
+    /group front +3\/3 ready.*\n.*zone [abc].*Ready \(simulated\)/,
+  );
 });
 
 test("scaling keeps the zones balanced, and rewrites no host that stays", async () => {
@@ -198,7 +201,7 @@ test("a wait that times out exits with 3 and names the cause; other clusters go 
 
 test("what is in use or derived cannot be deleted, and nothing is without a yes", async () => {
   const refusals = [
-    [["provider", "lab", "--yes"], 1, /used by ClusterClass web, Machine/],
+    [["provider", "lab", "--yes"], 1, /used by ClusterClass web, ClusterInfrastructure shop, Machine/],
     [["clusterclass", "web", "--yes"], 1, /used by Cluster shop/],
     [["project", "other", "--yes"], 1, /used by ClusterClass web/],
     [["project", "default", "--yes"], 1, /always exists/],

@@ -20,15 +20,13 @@ import { tell, warn } from "../../output/terminal.js";
 
 /** All profiles in the files, whatever they select. Together they are everything that the host should have from oakum. */
 async function goalFrom(options: FileOptions): Promise<Goal> {
-  const { entries } = await loadManifest(options, false);
+  const { entries } = await loadManifest(options, false, [kinds.project, kinds.secret, kinds.hostProfile]);
   const profiles = sortedByName(entries.flatMap((entry) => (isKind(entry, kinds.hostProfile) ? entry.resource : [])));
   const secrets = entries.flatMap((entry) => (isKind(entry, kinds.secret) ? entry.resource : []));
   if (profiles.length === 0) throw new UsageError("the files declare no HostProfile");
   if (new Set(profiles.map(({ metadata }) => metadata.project)).size > 1) {
     throw new UsageError("the profiles are in several projects, and a host is in one; give those of one project");
   }
-  const others = entries.filter((entry) => !isKind(entry, kinds.hostProfile) && !isKind(entry, kinds.secret));
-  warn(others.map(({ kind, resource }) => `${kind.name} ${resource.metadata.name} needs a server, so it is left out`));
 
   const { state, conflicts } = mergeDeclared(profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })));
   if (conflicts.length > 0) throw new UsageError(`${conflicts.join("; ")}; change one`);

@@ -1,73 +1,50 @@
-import type { Cluster, ClusterClass, ClusterClassSpec, Constraints } from "../../api/index.js";
+import type { Cluster, GroupTopology } from "../../api/index.js";
 import { kinds, type Whole } from "../../api/kinds.js";
-import { quote, suggest } from "../../base/text.js";
+import { CONTROL_PLANE } from "../../api/labels.js";
+import { quote } from "../../base/text.js";
+import { LATEST } from "../../blueprint/blueprint.js";
 import type { Field } from "../field.js";
 import { MAX_REPLICAS } from "../limits.js";
+import { admitGroupSettings, admitVersion } from "./groups.js";
 
-const CLUSTER_PROVISIONERS = ["plain"] as const;
-
-export const LATEST = "latest";
-const LEAST_MEMORY = 128 * 1024 * 1024;
-
-function admitConstraints(constraints: Constraints | undefined, field: Field): Constraints | undefined {
-  if (constraints?.memory && constraints.memory < LEAST_MEMORY) {
-    field.at("memory").report(`${constraints.memory} bytes cannot run a host; give at least 128MiB, with its unit`);
+function admitControlPlane(group: GroupTopology, field: Field): void {
+  for (const name of ["name", "class", "version", "deferUpgrade", "holdUpgradeSequence"] as const) {
+    if (group[name]) field.at(name).report("is only for worker groups; remove it");
   }
-  if (constraints && constraints.cores > 4096) field.at("cores").report("must be at most 4096");
-  // Empty and absent must be one value, or writing `constraints: {}` would replace machines.
-  return constraints?.cores || constraints?.memory ? constraints : undefined;
+  const { replicas = 1 } = group;
+  if (replicas % 2 === 0 || replicas > 9)
+    field.at("replicas").report("must be 1, 3, 5, 7 or 9: etcd needs a majority, which an even number makes no safer");
+  admitGroupSettings(group, "controlPlane", field);
 }
 
-export function admitClusterClass({ spec }: Whole<ClusterClass>, field: Field): void {
-  spec.provisioner = field.at("provisioner").choose(spec.provisioner, CLUSTER_PROVISIONERS);
-  spec.workers ??= { deployments: [] };
-  const list = field.at("workers", "deployments");
-  list.requireDistinct(
-    spec.workers.deployments.map(({ name }) => name),
-    "name",
-  );
-  for (const [position, { name, machine, profiles }] of spec.workers.deployments.entries()) {
-    const item = list.at(position);
-    item.at("name").requireName(name);
-    item.at("machine", "provider").refersTo(kinds.provider, machine?.provider ?? "");
-    if (machine) machine.constraints = admitConstraints(machine.constraints, item.at("machine", "constraints"));
-    item.at("profiles").requireDistinct(profiles);
-    for (const [at, profile] of profiles.entries()) item.at("profiles", at).refersTo(kinds.hostProfile, profile);
-  }
-}
-
+/** What can be told without the class. */
 export function admitCluster({ spec }: Whole<Cluster>, field: Field): void {
   field.at("class").refersTo(kinds.clusterClass, spec.class);
-  if (spec.disruption?.maxUnavailable === 0) field.at("disruption", "maxUnavailable").report("must be at least 1");
+  if (spec.disruption?.maxUnavailable === 0)
+    field.at("disruption", "maxUnavailable").report("must be at least 1; to stop all work, set paused");
+  if (spec.upgradeConcurrency === 0) field.at("upgradeConcurrency").report("must be at least 1");
+  spec.version = admitVersion(spec.version, field.at("version"));
   spec.classRevision = spec.classRevision.toLowerCase();
   if (!/^(|latest|[1-9]\d{0,8})$/.test(spec.classRevision)) {
     field.at("classRevision").report(`${quote(spec.classRevision)} is neither a revision number nor latest`);
     spec.classRevision = LATEST;
   }
-  spec.workers ??= { deployments: [] };
-  const list = field.at("workers", "deployments");
-  list.requireDistinct(
-    spec.workers.deployments.map(({ name }) => name),
-    "name",
-  );
-  for (const [position, group] of spec.workers.deployments.entries()) {
-    list.at(position, "name").requireName(group.name);
-    if (group.name === "control-plane") list.at(position, "name").report("control-plane is reserved; choose another");
-    list.at(position, "class").requireName(group.class);
-    group.replicas ??= 1;
-    if (group.replicas > MAX_REPLICAS) list.at(position, "replicas").report(`must be at most ${MAX_REPLICAS}`);
-  }
-}
+  if (spec.controlPlane) admitControlPlane(spec.controlPlane, field.at("controlPlane"));
 
-/** The cluster's groups that the class does not offer, each with its position and a message. */
-export function groupsWithoutClass(
-  { spec }: Whole<Cluster>,
-  pattern: ClusterClassSpec,
-): { position: number; message: string }[] {
-  const offered = (pattern.workers?.deployments ?? []).map(({ name }) => name);
-  return (spec.workers?.deployments ?? []).flatMap((group, position) =>
-    group.class === "" || offered.includes(group.class)
-      ? []
-      : [{ position, message: `has no deployment named ${quote(group.class)}; ${suggest(group.class, offered)}` }],
-  );
+  spec.workers ??= { deployments: [], pools: [] };
+  const names = new Set<string>();
+  for (const list of ["deployments", "pools"] as const) {
+    for (const [position, group] of spec.workers[list].entries()) {
+      const item = field.at("workers", list, position);
+      if (item.at("name").requireName(group.name) && names.has(group.name))
+        item.at("name").report(`${quote(group.name)} is given twice; remove or rename one`);
+      if (group.name === CONTROL_PLANE) item.at("name").report(`${CONTROL_PLANE} is reserved; choose another`);
+      names.add(group.name);
+      item.at("class").requireName(group.class);
+      group.replicas ??= 1;
+      if (group.replicas > MAX_REPLICAS) item.at("replicas").report(`must be at most ${MAX_REPLICAS}`);
+      group.version = admitVersion(group.version, item.at("version"));
+      admitGroupSettings(group, list, item);
+    }
+  }
 }

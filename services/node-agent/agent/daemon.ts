@@ -3,6 +3,7 @@ import { readJson } from "../../../libs/base/files.js";
 import { release } from "../../../libs/base/package-files.js";
 import { stopper } from "../../../libs/base/waiting.js";
 import { createLogger } from "../../../libs/telemetry/log.js";
+import { KUBEADM_PLACES, realNode } from "../kubernetes/real-node.js";
 import { runAgent } from "./agent.js";
 import { ownFolder as folder, withOwnHost } from "./own-host.js";
 import { SelfUpgrade } from "./self-upgrade.js";
@@ -28,6 +29,9 @@ export async function runDaemon(): Promise<void> {
   await withOwnHost(async (system) => {
     const upgrade = await SelfUpgrade.open({ release: release(), publicHub, folder, restart: stop });
     const findHub = async () => ({ address: hub, publicAddress: publicHub });
-    await runAgent({ folder, system, joinToken, findHub, log, upgrade, onStarted }, stopping.signal);
+    await runAgent(
+      { folder, system, kubernetes: realNode(KUBEADM_PLACES), joinToken, findHub, log, upgrade, onStarted },
+      stopping.signal,
+    );
   });
 }

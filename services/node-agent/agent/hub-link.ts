@@ -11,11 +11,14 @@ import {
 } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { backoffMs, sleep, withDeadline } from "../../../libs/base/waiting.js";
+import { durationMs } from "../../../libs/manifest/units.js";
 import { Connection, type Stub } from "../../../libs/rpc/client.js";
 import type { Endpoint } from "../../../libs/system/peers.js";
 import type { HostSystem } from "../drivers/host-system.js";
 import { preview } from "../drivers/preview.js";
+import type { KubernetesNode } from "../kubernetes/node.js";
 import { enrol, hardwareOf, renew, validityOf } from "./identity.js";
+import { Journal } from "./journal.js";
 import type { AgentLog } from "./log.js";
 import { goalOf, type Reconciler } from "./reconciler.js";
 import type { AgentIdentity, StateFolder } from "./state-folder.js";
@@ -23,6 +26,7 @@ import type { AgentIdentity, StateFolder } from "./state-folder.js";
 export type LinkParts = Readonly<{
   folder: StateFolder;
   system: HostSystem;
+  kubernetes: KubernetesNode | undefined;
   joinToken: string;
   findHub: () => Promise<Endpoint>;
   log: AgentLog;
@@ -44,11 +48,13 @@ const FACTS_STAY_FRESH_MS = 50_000;
 export class HubLink {
   readonly #parts: LinkParts;
   readonly #runId = randomUUID();
+  readonly #journal: Journal;
   #identity: AgentIdentity | undefined;
   #expiresAt: Date | undefined;
 
   constructor(parts: LinkParts, identity: AgentIdentity | undefined) {
     this.#parts = parts;
+    this.#journal = new Journal(parts.folder.path);
     this.#identity = identity;
     this.#expiresAt = identity && validityOf(identity).expiresAt;
   }
@@ -114,7 +120,10 @@ export class HubLink {
         }
         if (message?.$case === "assignment") await user.assign(message.value);
         if (message?.$case === "question") {
-          this.#answer(message.value).then((value) => send({ message: { $case: "answer", value } }), logFailure);
+          this.#answer(message.value, user, stop).then(
+            (value) => send({ message: { $case: "answer", value } }),
+            logFailure,
+          );
         }
       }
       if (!signal.aborted) throw new Error("the hub closed the stream");
@@ -122,10 +131,13 @@ export class HubLink {
   }
 
   async #sendReports({ reconciler, warnings }: LinkUser, send: Send, signal: AbortSignal): Promise<void> {
-    const { system } = this.#parts;
+    const { system, kubernetes } = this.#parts;
     let [facts, factsAtMs] = [await system.facts(), performance.now()];
     let sent: Report | undefined;
+    kubernetes?.onChange(() => reconciler.news.wake(), signal);
     while (!signal.aborted) {
+      // Begun first, so that news that comes while this report is put together is not missed.
+      const news = reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
       if (performance.now() - factsAtMs > FACTS_STAY_FRESH_MS)
         [facts, factsAtMs] = [await system.facts(), performance.now()];
       const report = reconciler.takeReport();
@@ -133,11 +145,12 @@ export class HubLink {
         const status = report.status ?? HostStatus.create();
         status.facts = { ...facts, certificateExpiresAt: this.#expiresAt };
         status.warnings.push(...warnings());
+        status.kubernetes = await kubernetes?.status();
         if (!isDeepStrictEqual(report, sent)) send({ message: { $case: "report", value: report } });
         if (report.done.some(({ change }) => change?.area === "hostname")) factsAtMs = Number.NEGATIVE_INFINITY;
         sent = { ...report, done: [] };
       }
-      if (Number.isFinite(factsAtMs)) await reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
+      if (Number.isFinite(factsAtMs)) await news;
     }
   }
 
@@ -162,8 +175,21 @@ export class HubLink {
     }
   }
 
-  async #answer({ id, preview: supposed, operation }: Question): Promise<Answer> {
-    const { system } = this.#parts;
+  async #answer(
+    { id, preview: supposed, operation, operationId, input }: Question,
+    { reconciler }: LinkUser,
+    stop: AbortSignal,
+  ): Promise<Answer> {
+    const { system, kubernetes, folder } = this.#parts;
+    if (operation?.node && kubernetes) {
+      const work = async (): Promise<string> => {
+        if (folder.holdUnder(reconciler.assignment)) throw new Error("the host is held");
+        return withDeadline(stop, durationMs(operation.timeout) || Number.POSITIVE_INFINITY, (signal) =>
+          kubernetes.run(operation, input, signal),
+        );
+      };
+      return Answer.fromPartial({ id, ...(await this.#journal.once(operationId, work, stop)) });
+    }
     try {
       if (supposed) return Answer.fromPartial({ id, ...(await preview(system, goalOf(supposed))) });
       if (operation?.logs) return Answer.fromPartial({ id, output: await system.readLogs(operation.logs) });

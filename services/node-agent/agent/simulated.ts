@@ -1,19 +1,19 @@
+import type { SimulatedSurroundings } from "../../../libs/kubernetes/shared-cluster.js";
 import { simulatedSystem } from "../drivers/simulated-system.js";
+import { simulatedNode } from "../kubernetes/simulated-node.js";
 import { runAgent } from "./agent.js";
 import type { LinkParts } from "./hub-link.js";
 import { StateFolder } from "./state-folder.js";
 
+type Options = Omit<LinkParts, "system" | "folder" | "kubernetes"> &
+  Readonly<{ hostname: string; stateDir: string; surroundings?: SimulatedSurroundings }>;
+
 /** The real agent, over real gRPC, on a host that exists only in its state folder. */
 export async function runSimulatedAgent(
-  {
-    hostname,
-    stateDir,
-    ...link
-  }: Omit<LinkParts, "system" | "folder"> & Readonly<{ hostname: string; stateDir: string }>,
+  { hostname, stateDir, surroundings, ...link }: Options,
   signal: AbortSignal,
 ): Promise<void> {
-  await runAgent(
-    { ...link, folder: new StateFolder(stateDir), system: await simulatedSystem(hostname, stateDir) },
-    signal,
-  );
+  const system = await simulatedSystem(hostname, stateDir);
+  const kubernetes = surroundings && simulatedNode(hostname, system, surroundings);
+  await runAgent({ ...link, system, kubernetes, folder: new StateFolder(stateDir) }, signal);
 }

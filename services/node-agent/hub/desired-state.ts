@@ -16,6 +16,7 @@ import { fillInSecrets, mergeDeclared } from "../../../libs/profiles/merge.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
 import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../drivers/firewall/ruleset.js";
+import { type NodeSpec, nodeProfile } from "./node-profile.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 
 export type Refusal = Readonly<{ reason: string; message: string }>;
@@ -25,6 +26,7 @@ export type Declarations = Readonly<{
   profiles: readonly Whole<HostProfile>[];
   proxy: ProxySettings | undefined;
   hosts(): readonly Whole<Host>[];
+  machineOf(host: Whole<Host>): NodeSpec | undefined;
   sealedSecret(name: string): Buffer | undefined;
 }>;
 
@@ -62,7 +64,11 @@ export function assignmentFor(
   key: MasterKey,
 ): Assignment | Refusal {
   const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
-  const { state, conflicts } = mergeDeclared(profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })));
+  const [declared, machine] = [
+    profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })),
+    declarations.machineOf(host),
+  ];
+  const { state, conflicts } = mergeDeclared([...declared, ...(machine ? nodeProfile(machine, declared) : [])]);
   if (conflicts.length > 0) return { reason: "ProfileConflict", message: `${conflicts.join("; ")}; change one` };
   const refusal = sharedHostname(profiles, declarations);
   if (refusal) return refusal;

@@ -78,6 +78,8 @@ export function hostController(
   const hostsIn = cache.index(kinds.host, byProject);
   const hostsOf = cache.index(kinds.host, byCluster);
   const twinsOf = cache.index(kinds.host, twinKeys);
+  const machineOf = ({ metadata, spec }: Whole<Host>) =>
+    cache.get(kinds.machine, keyOf({ ...metadata, name: spec.machine }));
   const projectOf = ({ metadata }: Whole<Host>) =>
     cache.get(kinds.project, keyOf({ project: "", name: metadata.project }));
 
@@ -87,6 +89,7 @@ export function hostController(
       profiles,
       proxy: projectOf(host)?.spec.proxy,
       hosts: () => hostsIn(project),
+      machineOf: () => machineOf(host)?.spec,
       sealedSecret: (secret: string) => cache.get(kinds.secret, keyOf({ project, name: secret }))?.spec.sealed,
     };
     const wanted = assignmentFor(
@@ -164,7 +167,14 @@ export function hostController(
     }
     if (copy && !status.warnings.includes(copy)) status.warnings = [...status.warnings, bounded(copy)];
 
-    const write = update(kinds.host, host, { spec: { ...host.spec, hold }, status });
+    const inherited = machineOf(host)?.metadata.labels ?? {};
+    const own = Object.entries(host.metadata.labels).filter(([label]) => !host.spec.machineLabels.includes(label));
+    const metadata = { ...host.metadata, labels: { ...Object.fromEntries(own), ...inherited } };
+    const write = update(kinds.host, host, {
+      metadata,
+      spec: { ...host.spec, hold, machineLabels: Object.keys(inherited).sort() },
+      status,
+    });
     const done = [...(session?.unrecorded ?? [])];
     const subject = referenceTo(kinds.host, host);
     const events = [...done.map(eventOf), ...newsOf(host, write.resource)].map((event) => ({ ...event, subject }));
@@ -197,6 +207,10 @@ export function hostController(
   });
   cache.onChange(kinds.hostProfile, (profile, before, removed) => {
     if (removed || specChanged(profile, before)) wakeAll(hostsIn(profile.metadata.project));
+  });
+  cache.onChange(kinds.machine, (machine, before) => {
+    if (specChanged(machine, before) || !isDeepStrictEqual(machine.metadata.labels, before?.metadata.labels))
+      controller.wake(keyOf(machine.metadata));
   });
   cache.onChange(kinds.secret, ({ metadata }) => wakeAll(hostsIn(metadata.project)));
   cache.onChange(kinds.project, ({ metadata }) => wakeAll(hostsIn(metadata.name)));

@@ -5,6 +5,8 @@ import { describeHold } from "../../../libs/profiles/holds.js";
 
 const MOST_ITEMS = 50;
 const MOST_RULES = 300;
+/** The most that Kubernetes supports. */
+const MOST_NODES = 5_000;
 const LONGEST_TEXT = 2_000;
 
 /** Bounds what one agent can make the store hold. */
@@ -20,8 +22,23 @@ export function bounded<T>(value: T, mostItems = MOST_ITEMS): T {
 export function reportedStatus({
   status = HostStatus.create(),
 }: Report): Omit<HostStatus, "conditions" | "profiles" | "secrets"> {
-  const { conditions: _conditions, profiles: _profiles, secrets: _secrets, firewallRules, ...told } = status;
-  return { ...bounded(told), firewallRules: bounded(firewallRules, MOST_RULES) };
+  const {
+    conditions: _conditions,
+    profiles: _profiles,
+    secrets: _secrets,
+    firewallRules,
+    kubernetes,
+    ...told
+  } = status;
+  const view = kubernetes?.cluster;
+  return {
+    ...bounded(told),
+    firewallRules: bounded(firewallRules, MOST_RULES),
+    kubernetes: kubernetes && {
+      ...kubernetes,
+      cluster: view && { ...bounded(view), nodes: bounded(view.nodes, MOST_NODES) },
+    },
+  };
 }
 
 const andMore = (others: readonly unknown[]): string => (others.length > 0 ? ` (and ${others.length} more)` : "");

@@ -1,51 +1,107 @@
-import { joinTokenKind, keyOf, kinds } from "../../../libs/api/kinds.js";
+import type { Answer, EditOperationsRequest, Operation } from "../../../libs/api/index.js";
+import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { stopper } from "../../../libs/base/waiting.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
-import { requestDeletion, updateStatus } from "../../../libs/store/writes.js";
+import { retryConflicts, type Store } from "../../../libs/store/store.js";
+import { create, requestDeletion, updateStatus, type Write } from "../../../libs/store/writes.js";
 import { outputName } from "../../../libs/system/host-logs.js";
+import { checkedName } from "../../../libs/system/reads.js";
 import { bounded } from "./host-status.js";
+import type { Session } from "./session.js";
 import type { Sessions } from "./sessions.js";
 
 const MOST_OUTPUT = 256 * 1024;
-const DAY_MS = 86_400_000;
 
-/** Hands each Operation to its agent, stores the answer, and removes it when it expires. */
+/** Resolves to the revision, or to zero if nothing had to change. */
+export function editOperations(store: Store, { start, remove }: EditOperationsRequest, actor: string): Promise<number> {
+  const find = ({ metadata }: Whole<Operation>) =>
+    store.get(kinds.operation, metadata.project, checkedName("name", metadata.name));
+  return retryConflicts(async () => {
+    const writes: Write[] = [];
+    for (const operation of new Map(
+      remove.map((each) => [each.metadata?.uid, kinds.operation.complete(each)]),
+    ).values()) {
+      const stored = await find(operation);
+      if (stored?.metadata.uid === operation.metadata.uid) writes.push(requestDeletion(kinds.operation, stored));
+    }
+    for (const { metadata, spec } of start.map(kinds.operation.complete)) {
+      const write = create(kinds.operation, { metadata, spec });
+      if ((await find(write.resource)) === undefined) writes.push(write);
+    }
+    return writes.length > 0 ? store.commit({ writes, actor }) : 0;
+  });
+}
+
+/** Hands each Operation to its agent and stores the answer. No worker waits for an agent, so one that hangs delays no other. */
 export function operationController(term: Term, sessions: Sessions, masterKey: MasterKey): Controller {
   const { cache, log } = term;
+  const hostKeyOf = ({ metadata, spec }: Whole<Operation>): string => keyOf({ ...metadata, name: spec.host });
+  const openOn = cache.index(kinds.operation, (operation) =>
+    operation.status.finishedAt ? [] : [hostKeyOf(operation)],
+  );
+  const asked = new Map<string, { session: Session; waiting: AbortController; answer?: Answer | undefined }>();
 
-  async function reconcile(key: string, signal: AbortSignal): Promise<Requeue> {
+  function forget(uid: string): void {
+    asked.get(uid)?.waiting.abort();
+    asked.delete(uid);
+  }
+
+  function ask(operation: Whole<Operation>, session: Session): void {
+    const { metadata, spec } = operation;
+    const source = cache.get(kinds.operation, keyOf({ ...metadata, name: spec.inputFrom }));
+    const input = source?.status.sealedOutput.length
+      ? masterKey.unseal(outputName(source), source.status.sealedOutput)
+      : "";
+    forget(metadata.uid);
+    const question: NonNullable<ReturnType<typeof asked.get>> = { session, waiting: stopper() };
+    asked.set(metadata.uid, question);
+    void session.ask({ operation: spec, operationId: metadata.uid, input }, question.waiting.signal).then((answer) => {
+      question.answer = answer;
+      if (answer) controller.wake(keyOf(metadata));
+    });
+  }
+
+  async function reconcile(key: string): Promise<Requeue> {
     const operation = cache.get(kinds.operation, key);
     if (operation === undefined) return undefined;
     const { metadata, spec, status } = operation;
-    const leftMs = (spec.expiresAt?.getTime() ?? 0) - Date.now();
+    const leftMs = (spec.expiresAt?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
     if (leftMs <= 0) return void (await term.commit({ writes: [requestDeletion(kinds.operation, operation)] }));
-    if (status.finishedAt) return { afterMs: leftMs };
+    if (status.finishedAt) return spec.expiresAt && { afterMs: leftMs };
 
-    const answer = await sessions.get(keyOf({ ...metadata, name: spec.host }))?.ask({ operation: spec }, signal);
-    if (answer === undefined) return { afterMs: 1_000 };
+    const dueInMs = spec.timeout ? Number(metadata.createdAt) + durationMs(spec.timeout) - Date.now() : leftMs;
+    const late =
+      dueInMs <= 0
+        ? { output: "", error: `${spec.host} has not answered within ${formatDuration(durationMs(spec.timeout))}` }
+        : undefined;
+    const answer = asked.get(metadata.uid)?.answer ?? late;
+    if (answer === undefined) {
+      const session = sessions.get(hostKeyOf(operation));
+      if (session && asked.get(metadata.uid)?.session !== session) ask(operation, session);
+      return Number.isFinite(dueInMs) ? { afterMs: dueInMs } : undefined;
+    }
     const sealedOutput = masterKey.seal(outputName(operation), answer.output.slice(0, MOST_OUTPUT));
-    const result = { finishedAt: new Date(), error: bounded(answer.error), sealedOutput };
-    await term.commit({ writes: [updateStatus(kinds.operation, operation, result)] });
-    return undefined;
+    await term.commit({
+      writes: [
+        updateStatus(kinds.operation, operation, {
+          finishedAt: new Date(),
+          error: bounded(answer.error),
+          sealedOutput,
+        }),
+      ],
+    });
+    return void forget(metadata.uid);
   }
 
-  const controller = new Controller({ name: "operation", log, reconcile, workers: 32 });
-  cache.onChange(kinds.operation, ({ metadata }) => controller.wake(keyOf(metadata)));
-  return controller;
-}
-
-/** Removes users' join tokens a day after they expire. Until then, a late host is told that it is late. */
-export function tokenController(term: Term): Controller {
-  async function reconcile(key: string): Promise<Requeue> {
-    const token = term.cache.get(joinTokenKind, key);
-    if (token === undefined || token.metadata.owner) return undefined;
-    const leftMs = (token.spec.expiresAt?.getTime() ?? 0) + DAY_MS - Date.now();
-    if (leftMs > 0) return { afterMs: Math.min(leftMs, DAY_MS) };
-    return void (await term.commit({ writes: [requestDeletion(joinTokenKind, token)] }));
-  }
-
-  const controller = new Controller({ name: "join token", log: term.log, reconcile, workers: 1 });
-  term.cache.onChange(joinTokenKind, ({ metadata }) => controller.wake(keyOf(metadata)));
+  const controller = new Controller({ name: "operation", log, reconcile });
+  cache.onChange(kinds.operation, ({ metadata }, _, removed) =>
+    removed ? forget(metadata.uid) : controller.wake(keyOf(metadata)),
+  );
+  sessions.onChange((hostKey) => {
+    for (const { metadata } of openOn(hostKey)) controller.wake(keyOf(metadata));
+  });
   return controller;
 }

@@ -31,21 +31,25 @@ export async function planHosts(
     new Map(all.map((r) => [r.metadata.name, r]));
   const secrets = byName(await store.all(kinds.secret, project));
   const memberships = byName(await store.all(kinds.clusterMembership, project));
+  const newHosts = request.newHosts.map(({ host = {}, ...node }) => ({ ...kinds.host.complete(host), node }));
+  const machines = byName(await store.all(kinds.machine, project));
+  const planned = byName(newHosts);
+  const machineOf: Declarations["machineOf"] = ({ metadata: { name } }) =>
+    planned.get(name)?.node ?? machines.get(name)?.spec;
   const leaving = new Set(request.leavingHosts);
   const existing = await store.all(kinds.host, project);
-  const hosts = [
-    ...existing.filter(({ metadata }) => !leaving.has(metadata.name)),
-    ...request.newHosts.map(kinds.host.complete),
-  ];
+  const hosts = [...existing.filter(({ metadata }) => !leaving.has(metadata.name)), ...newHosts];
   const stored: Declarations = {
     proxy: (await store.get(kinds.project, "", project))?.spec.proxy,
     hosts: () => existing,
+    machineOf,
     profiles: await store.all(kinds.hostProfile, project),
     sealedSecret: (name) => secrets.get(name)?.spec.sealed,
   };
   const supposed: Declarations = {
     proxy: request.proxy,
     hosts: () => hosts,
+    machineOf,
     profiles: request.profiles.map(kinds.hostProfile.complete),
     sealedSecret: (name) => request.secrets.find((secret) => secret.name === name)?.sealed ?? stored.sealedSecret(name),
   };
@@ -79,7 +83,7 @@ export async function planHosts(
     return (changes ?? [unknown]).map((change) => ({ ...change, ...where }));
   }
 
-  for (const { metadata, spec } of request.newHosts.length > 0 ? supposed.profiles : []) {
+  for (const { metadata, spec } of newHosts.length > 0 ? supposed.profiles : []) {
     if (!Object.values(FACT_LABELS).some((label) => spec.selector?.matchLabels[label])) continue;
     warnings.push(
       `HostProfile ${metadata.name} selects by facts, so it may also reach the new hosts once they have enrolled`,

@@ -1,13 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type {
-  Answer,
-  Assignment,
-  AttachRequest,
-  AttachResponse,
-  DoneChange,
-  Question,
-  Report,
-} from "../../../libs/api/index.js";
+import type { Answer, Assignment, AttachRequest, AttachResponse, DoneChange, Report } from "../../../libs/api/index.js";
+import { Question } from "../../../libs/api/index.js";
 import { Wakeup } from "../../../libs/base/waiting.js";
 import type { Send } from "../../../libs/rpc/handlers.js";
 
@@ -59,10 +52,10 @@ export class Session {
   }
 
   /** Undefined if the signal aborts, or the stream ends, first. */
-  async ask({ preview, operation }: Partial<Question>, signal: AbortSignal): Promise<Answer | undefined> {
+  async ask(question: Partial<Question>, signal: AbortSignal): Promise<Answer | undefined> {
     const id = this.#nextQuestionId++;
     this.#answers.set(id, undefined);
-    void this.#send({ message: { $case: "question", value: { id, preview, operation } } });
+    void this.#send({ message: { $case: "question", value: Question.fromPartial({ ...question, id }) } });
     while (this.#answers.get(id) === undefined && !signal.aborted && !this.#ending.signal.aborted)
       await this.#answered.wait(Number.POSITIVE_INFINITY, signal);
     const answer = this.#answers.get(id);

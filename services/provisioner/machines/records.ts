@@ -1,13 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
 import { isName } from "../../../libs/admission/field.js";
+import { conditionOf, MEMBER, withConditions } from "../../../libs/api/conditions.js";
 import { Life, type Machine, type MachineResult, type Reference } from "../../../libs/api/index.js";
-import { DEFAULT_PROJECT, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { DEFAULT_PROJECT, kinds, MEMBER_FINALIZER, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { ApiError, invalidArgument, toRpcStatus } from "../../../libs/rpc/errors.js";
 import { toApiError } from "../../../libs/rpc/handlers.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
-import { create, relyOn, requestDeletion } from "../../../libs/store/writes.js";
+import { create, relyOn, update } from "../../../libs/store/writes.js";
 
 /** Keeps a Machine until its instance is gone. */
 export const INSTANCE_FINALIZER = "oakum/instance";
@@ -35,7 +36,7 @@ const atRevision = (machine: Whole<Machine>, revision: number): Machine => ({
 
 export async function createMachine(store: Store, given: Machine, actor: string): Promise<Machine> {
   const { metadata, spec } = kinds.machine.complete(given);
-  const { name, labels, owner } = metadata;
+  const { name, labels, annotations, owner } = metadata;
   const project = metadata.project || DEFAULT_PROJECT;
   if (!isName(name)) throw invalidArgument("metadata.name", `${quote(name)} is not a name`);
 
@@ -54,7 +55,14 @@ export async function createMachine(store: Store, given: Machine, actor: string)
   }
 
   const write = create(kinds.machine, {
-    metadata: { name, project, labels, owner, finalizers: [INSTANCE_FINALIZER] },
+    metadata: {
+      name,
+      project,
+      labels,
+      annotations,
+      owner,
+      finalizers: [INSTANCE_FINALIZER, ...(owner ? [MEMBER_FINALIZER] : [])],
+    },
     spec,
     status: { life: Life.ALIVE, simulated: provider.spec.type === "simulated" },
   });
@@ -70,10 +78,30 @@ export async function destroyMachine(store: Store, target: Reference, actor: str
   if (target.uid === "") throw invalidArgument("uid", "is required, so that a later machine of the same name is safe");
   const machine = await store.get(kinds.machine, target.project || DEFAULT_PROJECT, target.name);
   if (machine?.metadata.uid !== target.uid) return undefined;
-  if (machine.metadata.deletingSince) return machine;
-  const write = requestDeletion(kinds.machine, machine, { status: { ...machine.status, life: Life.DYING } });
+  const finalizers = machine.metadata.finalizers.filter((name) => name !== MEMBER_FINALIZER);
+  const life = machine.status.life === Life.ALIVE ? Life.DYING : machine.status.life;
+  const write = update(kinds.machine, machine, {
+    metadata: { ...machine.metadata, finalizers, deletingSince: new Date() },
+    status: { ...machine.status, life },
+  });
+  if (write.op === "keep") return machine;
   const events = [
     { subject: referenceTo(kinds.machine, machine), reason: "DeletionRequested", message: "no longer wanted" },
   ];
   return atRevision(write.resource, await store.commit({ writes: [write], events, actor }));
+}
+
+export async function updateMachine(store: Store, given: Machine, actor: string): Promise<Machine | undefined> {
+  const wanted = kinds.machine.complete(given);
+  const { project, name, uid, labels, annotations } = wanted.metadata;
+  const machine = await store.get(kinds.machine, project || DEFAULT_PROJECT, name);
+  if (machine?.metadata.uid !== uid) return undefined;
+  const member = conditionOf(wanted, MEMBER);
+  const conditions = withConditions(machine.status.conditions, member ? { [MEMBER]: member } : {}, new Date());
+  const write = update(kinds.machine, machine, {
+    metadata: { ...machine.metadata, labels, annotations },
+    spec: { ...machine.spec, versions: wanted.spec.versions },
+    status: { ...machine.status, conditions, version: wanted.status.version },
+  });
+  return write.op === "keep" ? machine : atRevision(write.resource, await store.commit({ writes: [write], actor }));
 }

@@ -28,8 +28,10 @@ export function providerController(term: Term, drivers: Registry<ProviderDriver>
   async function reconcile(key: string): Promise<Requeue> {
     const provider = cache.get(kinds.provider, key);
     if (provider === undefined) preparations.forget(key);
-    if (provider === undefined || isReady(provider)) return undefined;
+    if (provider === undefined) return undefined;
     const driver = drivers.get(provider.spec.type);
+    await driver.follow?.(provider);
+    if (isReady(provider)) return undefined;
     const progress = preparations.advance(key, (deadline) => driver.prepare(deadline));
     const conditions = withConditions(provider.status.conditions, { [READY]: verdictOf(progress, driver) }, new Date());
     const observedGeneration = provider.metadata.generation;

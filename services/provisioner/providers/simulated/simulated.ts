@@ -1,38 +1,58 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { type Provider, SimulatedSettings } from "../../../../libs/api/index.js";
+import { keyOf, type Whole } from "../../../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
+import { sha256 } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { namesIn, readJson, replaceFile } from "../../../../libs/base/files.js";
 import { sleep, stopper, untilAborted } from "../../../../libs/base/waiting.js";
+import { SharedCluster, type SimulatedSurroundings } from "../../../../libs/kubernetes/shared-cluster.js";
+import type { ClusterContents } from "../../../../libs/kubernetes/simulated-cluster.js";
 import { durationMs } from "../../../../libs/manifest/units.js";
 import type { Endpoint } from "../../../../libs/system/peers.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
-import { type Instance, instanceIdFor, type ProviderDriver, type StartRequest } from "../driver.js";
+import { type Instance, instanceIdFor, type ProviderDriver, ProviderError, type StartRequest } from "../driver.js";
 
 export type SimulatedAgent = Readonly<{
   stateDir: string;
   hostname: string;
   joinToken: string;
   findHub: () => Promise<Endpoint>;
+  surroundings: SimulatedSurroundings;
   log: Logger;
 }>;
 export type RunSimulatedAgent = (agent: SimulatedAgent, signal: AbortSignal) => Promise<void>;
 
-type InstanceRecord = Readonly<{ machineUid: string; hostname: string; joinToken: string; address: string }>;
+/** `provider` and `cluster` are keys. */
+type InstanceRecord = Readonly<{
+  hostname: string;
+  joinToken: string;
+  address: string;
+  provider: string;
+  cluster: string;
+}>;
+
+const INSTANCE = /^simulated-/;
 
 /** From the IPv6 range that is reserved for documentation, so it is never a real host's. */
-function addressFor(machineUid: string): string {
-  const groups = machineUid.replaceAll("-", "").slice(0, 16).match(/.{4}/g) ?? [];
+function addressFor(uid: string): string {
+  const groups = uid.replaceAll("-", "").slice(0, 16).match(/.{4}/g) ?? [];
   return `2001:db8::${groups.join(":")}`;
 }
 
 /** Each instance is a folder, which outlives this process, and an agent that runs inside this process. */
 export class SimulatedDriver implements ProviderDriver {
   readonly simulated = true;
+  readonly supplyAddress = addressFor;
   readonly #folder: string;
   readonly #findHub: () => Promise<Endpoint>;
   readonly #runAgent: RunSimulatedAgent;
   readonly #log: Logger;
+  readonly #instances = new Map<string, InstanceRecord>();
   readonly #agents = new Map<string, () => Promise<void>>();
+  readonly #settings = new Map<string, SimulatedSettings>();
+  readonly #clusters = new Map<string, Promise<SharedCluster>>();
   #resumed: Promise<void> = Promise.resolve();
 
   constructor(folder: string, findHub: () => Promise<Endpoint>, runAgent: RunSimulatedAgent, log: Logger) {
@@ -46,27 +66,62 @@ export class SimulatedDriver implements ProviderDriver {
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
   }
 
-  async ensureInstance({ machine, provider, joinToken }: StartRequest, signal: AbortSignal): Promise<Instance> {
+  /** Also after a restart, agents start only here, once it is known which of them are set to be down. */
+  async follow({ metadata, spec }: Whole<Provider>): Promise<void> {
     await this.#resumed;
-    const { uid, name } = machine.metadata;
-    const settings = provider.spec.simulated;
-    if (settings?.failingZones.includes(machine.status.zone))
-      throw new Error(`zone ${machine.status.zone} is set to fail`);
+    this.#settings.set(keyOf(metadata), spec.simulated ?? SimulatedSettings.create());
+    for (const [id, record] of this.#instances) if (record.provider === keyOf(metadata)) await this.#power(id, record);
+  }
 
-    const id = instanceIdFor("simulated", uid);
-    const record: InstanceRecord = { machineUid: uid, hostname: name, joinToken, address: addressFor(uid) };
+  async ensureInstance(
+    { machine: { metadata, spec, status }, provider, joinToken }: StartRequest,
+    signal: AbortSignal,
+  ): Promise<Instance> {
+    await this.#resumed;
+    const { failingZones, maxCores, capacity, startDelay } = provider.spec.simulated ?? SimulatedSettings.create();
+    const id = instanceIdFor("simulated", metadata.uid);
+    const [providerKey, cluster] = [
+      keyOf(provider.metadata),
+      keyOf({ ...metadata, name: metadata.labels[CLUSTER_LABEL] ?? "" }),
+    ];
+    if (failingZones.includes(status.zone)) throw new Error(`zone ${status.zone} is set to fail`);
+    if (maxCores > 0 && (spec.constraints?.cores ?? 0) > maxCores)
+      throw new ProviderError("InvalidConfiguration", `no instance has more than ${maxCores} cores`);
+    if (
+      capacity > 0 &&
+      [...this.#instances].filter(([other, record]) => other !== id && record.provider === providerKey).length >=
+        capacity
+    ) {
+      throw new ProviderError("InsufficientResources", `all ${capacity} instances are in use`);
+    }
+
+    const record: InstanceRecord = {
+      hostname: metadata.name,
+      joinToken,
+      address: addressFor(metadata.uid),
+      provider: providerKey,
+      cluster,
+    };
+    this.#instances.set(id, record);
     await mkdir(join(this.#folder, id), { recursive: true, mode: 0o700 });
     await replaceFile(join(this.#folder, id, "instance.json"), JSON.stringify(record));
-    await sleep(durationMs(settings?.startDelay), signal);
+    await sleep(durationMs(startDelay), signal);
     signal.throwIfAborted();
-    this.#boot(id, record);
+    await this.#power(id, record);
     return { id, addresses: [record.address] };
   }
 
   async destroyInstance(machineUid: string): Promise<void> {
     await this.#resumed;
     const id = instanceIdFor("simulated", machineUid);
+    const record = this.#instances.get(id);
+    this.#instances.delete(id);
     await this.#agents.get(id)?.();
+    if (record) await this.#noteUp(record, false);
+    if (record && ![...this.#instances.values()].some(({ cluster }) => cluster === record.cluster)) {
+      this.#clusters.delete(record.cluster);
+      await rm(this.#clusterPath(record), { force: true });
+    }
     await rm(join(this.#folder, id), { recursive: true, force: true });
   }
 
@@ -74,24 +129,52 @@ export class SimulatedDriver implements ProviderDriver {
     this.#resumed = this.#resume();
     await this.#resumed;
     await untilAborted(signal);
+    this.#instances.clear();
     await Promise.all([...this.#agents.values()].map((halt) => halt()));
   }
 
   async #resume(): Promise<void> {
-    for (const id of await namesIn(this.#folder)) {
+    for (const id of (await namesIn(this.#folder)).filter((name) => INSTANCE.test(name))) {
       const record = await readJson<InstanceRecord>(join(this.#folder, id, "instance.json"));
-      if (record) this.#boot(id, record);
+      if (record) this.#instances.set(id, record);
     }
   }
 
-  #boot(id: string, { hostname, joinToken }: InstanceRecord): void {
-    if (this.#agents.has(id)) return;
+  #clusterPath({ cluster }: InstanceRecord): string {
+    return join(this.#folder, `cluster-${sha256(cluster).slice(0, 16)}.json`);
+  }
+
+  #clusterOf(record: InstanceRecord): Promise<SharedCluster> {
+    const path = this.#clusterPath(record);
+    const cluster =
+      this.#clusters.get(record.cluster) ??
+      readJson<ClusterContents>(path).then((contents) => new SharedCluster(path, contents));
+    this.#clusters.set(record.cluster, cluster);
+    return cluster;
+  }
+
+  async #noteUp(record: InstanceRecord, up: boolean): Promise<void> {
+    const cluster = await this.#clusterOf(record);
+    if (cluster.model.note(record.hostname, { up }, Date.now())) await cluster.changed();
+  }
+
+  /** Starts or stops an instance's agent, as its provider's faults say. */
+  async #power(id: string, record: InstanceRecord): Promise<void> {
+    const { hostname, joinToken } = record;
+    const faults = (): SimulatedSettings => this.#settings.get(record.provider) ?? SimulatedSettings.create();
+    const isDead = faults().deadMachines.includes(hostname);
+    if (isDead || faults().silentMachines.includes(hostname)) await this.#agents.get(id)?.();
+    await this.#noteUp(record, !isDead);
+    const surroundings = { cluster: await this.#clusterOf(record), faults };
+    if (isDead || faults().silentMachines.includes(hostname) || this.#agents.has(id) || !this.#instances.has(id))
+      return;
+
     const halting = stopper();
     const log = this.#log.child(
       { simulatedHost: hostname },
       { level: this.#log.isLevelEnabled("debug") ? "debug" : "error" },
     );
-    const agent = { stateDir: join(this.#folder, id), hostname, joinToken, findHub: this.#findHub, log };
+    const agent = { stateDir: join(this.#folder, id), hostname, joinToken, findHub: this.#findHub, surroundings, log };
     const running = this.#runAgent(agent, halting.signal).catch((error: unknown) => log.error(messageOf(error)));
     this.#agents.set(id, async () => {
       halting.abort();

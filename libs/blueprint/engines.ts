@@ -1,0 +1,16 @@
+import type { ClusterClassSpec } from "../api/index.js";
+
+export type Engines = typeof import("./schemas.js") & typeof import("./expressions.js");
+
+let loaded: Engines | undefined;
+
+/** The libraries behind variables and patches take a third of a second to load, which most commands need not spend. */
+export async function loadEnginesFor({ variables, patches }: ClusterClassSpec): Promise<void> {
+  if (variables.length + patches.length === 0) return;
+  loaded ??= { ...(await import("./schemas.js")), ...(await import("./expressions.js")) };
+}
+
+export function engines(): Engines {
+  if (loaded === undefined) throw new Error("loadEnginesFor must come before a class's variables or patches are used");
+  return loaded;
+}

@@ -1,0 +1,53 @@
+import { isDeepStrictEqual } from "node:util";
+import { type ClusterView, NodeAction, NodeOperation } from "../../../libs/api/index.js";
+import { untilAborted } from "../../../libs/base/waiting.js";
+import type { SimulatedSurroundings } from "../../../libs/kubernetes/shared-cluster.js";
+import type { HostSystem } from "../drivers/host-system.js";
+import type { KubernetesNode } from "./node.js";
+
+/** A node of a simulated cluster, whose kubeadm and kubelet are whatever packages its simulated host has. */
+export function simulatedNode(
+  name: string,
+  { packages }: HostSystem,
+  { cluster, faults }: SimulatedSurroundings,
+): KubernetesNode {
+  const { model } = cluster;
+  const versionOf = async (program: string): Promise<string> =>
+    (await packages.installed()).get(program)?.version ?? "";
+  let [joined, seen]: [boolean, ClusterView | undefined] = [false, undefined];
+
+  return {
+    async status() {
+      const kubelet = await versionOf("kubelet");
+      if (kubelet === "") return undefined;
+      if (model.note(name, { kubelet }, Date.now())) await cluster.changed();
+      const view = model.viewFrom(name);
+      if (!isDeepStrictEqual({ ...view, since: seen?.since }, { ...seen }))
+        seen = view && { ...view, since: new Date() };
+      joined ||= model.has(name);
+      return { joined, cluster: seen };
+    },
+    onChange(listener, signal) {
+      cluster.listeners.add(listener);
+      signal.addEventListener("abort", () => cluster.listeners.delete(listener));
+    },
+    async run({ node: operation = NodeOperation.create() }, input, signal) {
+      const { hungMachines, undrainableMachines, missingVersions } = faults();
+      const { action, node, version } = operation;
+      if (hungMachines.includes(name) || hungMachines.includes("*")) await untilAborted(signal);
+      signal.throwIfAborted();
+      if (action === NodeAction.CHECK && missingVersions.includes(version))
+        throw new Error(`version ${version} of kubeadm is not in this host's repositories`);
+      if (action === NodeAction.DRAIN && undrainableMachines.includes(node))
+        throw new Error("the pod default/guarded cannot be evicted: the disruption budget guarded allows none");
+      const output = model.run(
+        operation,
+        { name, kubeadm: await versionOf("kubeadm"), kubelet: await versionOf("kubelet") },
+        input,
+        Date.now(),
+      );
+      await cluster.changed();
+      return output;
+    },
+  };
+}

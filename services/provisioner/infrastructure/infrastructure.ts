@@ -1,0 +1,95 @@
+import {
+  conditionOf,
+  fails,
+  holds,
+  isReady,
+  READY,
+  type Verdict,
+  withConditions,
+} from "../../../libs/api/conditions.js";
+import type { ClusterInfrastructure } from "../../../libs/api/index.js";
+import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import type { Registry } from "../../../libs/base/registry.js";
+import { Controller } from "../../../libs/controller/controller.js";
+import { byProject } from "../../../libs/controller/indexes.js";
+import type { Term } from "../../../libs/controller/leadership.js";
+import { retryConflicts, type Store } from "../../../libs/store/store.js";
+import { create, update, updateStatus } from "../../../libs/store/writes.js";
+import { checkedName } from "../../../libs/system/reads.js";
+import type { ProviderDriver } from "../providers/driver.js";
+
+export function ensureInfrastructure(
+  store: Store,
+  given: ClusterInfrastructure,
+  actor: string,
+): Promise<ClusterInfrastructure> {
+  const { metadata, spec } = kinds.clusterInfrastructure.complete(given);
+  return retryConflicts(async () => {
+    const stored = await store.get(
+      kinds.clusterInfrastructure,
+      metadata.project,
+      checkedName("metadata.name", metadata.name),
+    );
+    const write = stored
+      ? update(kinds.clusterInfrastructure, stored, { spec })
+      : create(kinds.clusterInfrastructure, { metadata, spec });
+    if (write.op === "keep") return write.resource;
+    return {
+      ...write.resource,
+      metadata: { ...write.resource.metadata, revision: await store.commit({ writes: [write], actor }) },
+    };
+  });
+}
+
+export function infrastructureController(term: Term, drivers: Registry<ProviderDriver>): Controller {
+  const { cache, log } = term;
+  const allIn = cache.index(kinds.clusterInfrastructure, byProject);
+
+  function judge({ metadata, spec }: Whole<ClusterInfrastructure>): { verdict: Verdict; address?: string | undefined } {
+    const provider = cache.get(kinds.provider, keyOf({ ...metadata, name: spec.provider }));
+    // Once it is ready, a provider that is being prepared again holds up only its own machines.
+    if (provider && !isReady(provider) && conditionOf(provider, READY)?.reason !== "Available") {
+      return {
+        verdict: fails(
+          "ProviderNotReady",
+          `Provider ${spec.provider}: ${conditionOf(provider, READY)?.message || "not prepared yet"}`,
+        ),
+      };
+    }
+    const address =
+      spec.endpoint?.address || (provider && drivers.get(provider.spec.type).supplyAddress?.(metadata.uid));
+    if (spec.endpoint && !address)
+      return {
+        verdict: fails(
+          "InvalidConfiguration",
+          `Provider ${spec.provider} supplies no API address; set endpoint.address`,
+        ),
+      };
+    return { verdict: holds("Prepared"), address };
+  }
+
+  async function reconcile(key: string): Promise<undefined> {
+    const infrastructure = cache.get(kinds.clusterInfrastructure, key);
+    if (infrastructure === undefined || isReady(infrastructure)) return;
+    const { metadata, spec, status } = infrastructure;
+    const { verdict, address = "" } = judge(infrastructure);
+    const conditions = withConditions(status.conditions, { [READY]: verdict }, new Date());
+    const endpoint = spec.endpoint && { ...spec.endpoint, address };
+    await term.commit({
+      writes: [
+        updateStatus(kinds.clusterInfrastructure, infrastructure, {
+          conditions,
+          endpoint,
+          observedGeneration: metadata.generation,
+        }),
+      ],
+    });
+  }
+
+  const controller = new Controller({ name: "infrastructure", log, reconcile });
+  cache.onChange(kinds.clusterInfrastructure, ({ metadata }) => controller.wake(keyOf(metadata)));
+  cache.onChange(kinds.provider, ({ metadata }) => {
+    for (const infrastructure of allIn(metadata.project)) controller.wake(keyOf(infrastructure.metadata));
+  });
+  return controller;
+}

@@ -1,0 +1,233 @@
+// Reads stored resources into the facts that planners decide on.
+import { isDeepStrictEqual } from "node:util";
+import { AVAILABLE, CONNECTED, conditionOf, READY } from "../../libs/api/conditions.js";
+import {
+  type Claim,
+  type Cluster,
+  type ClusterClassSpec,
+  type ClusterInfrastructure,
+  type ClusterView,
+  ConditionStatus,
+  type DisruptionBudget,
+  type EtcdMember,
+  GroupTopology,
+  type Host,
+  type Machine,
+  type MachineSet,
+  type NodeStatus,
+  type Operation,
+  type Reference,
+  StrategyType,
+} from "../../libs/api/index.js";
+import {
+  type AnyResource,
+  type Entry,
+  type Group,
+  type Kind,
+  kinds,
+  referenceTo,
+  type Whole,
+} from "../../libs/api/kinds.js";
+import { CONTROL_PLANE, entryOf, GROUP_LABEL } from "../../libs/api/labels.js";
+import { groupBy, sortedByName } from "../../libs/base/order.js";
+import { type Blueprint, type GroupSettings, KIND_OF_LIST, type WantedGroup } from "../../libs/blueprint/blueprint.js";
+import { peerUrlOf } from "../../libs/kubernetes/quorum.js";
+import { durationMs } from "../../libs/manifest/units.js";
+import { inForce } from "../../libs/profiles/holds.js";
+import type { Candidate } from "./rollout/delete-order.js";
+
+/** One cluster and all its parts, as they are stored. */
+export type ClusterState = Readonly<{
+  cluster: Whole<Cluster>;
+  revision: number;
+  pattern: ClusterClassSpec;
+  infrastructure: Whole<ClusterInfrastructure> | undefined;
+  budget: Whole<DisruptionBudget> | undefined;
+  groups: readonly Entry<Group>[];
+  sets: readonly Whole<MachineSet>[];
+  machines: readonly Whole<Machine>[];
+  hosts: readonly Whole<Host>[];
+  operations: readonly Whole<Operation>[];
+  /** Whether any resource of the project has this name. */
+  isTaken: (kind: Kind, name: string) => boolean;
+}>;
+
+export type Member = Candidate &
+  Readonly<{
+    machine: Whole<Machine>;
+    uid: string;
+    reference: Reference;
+    group: string;
+    host: Whole<Host> | undefined;
+    node: NodeStatus | undefined;
+    nodeReady: boolean;
+    /** Empty for a worker. */
+    peerUrl: string;
+    etcd: EtcdMember | undefined;
+    claim: Claim | undefined;
+    /** What it runs, or before it has joined, what it will. */
+    version: string;
+    connected: boolean;
+    held: boolean;
+    hasPermit: boolean;
+    /** Deleted, or claimed for removal. */
+    leaving: boolean;
+    /** It serves, and can stand in for another. */
+    available: boolean;
+    /** It has served, and now counts against the budget. */
+    out: boolean;
+  }>;
+
+export type GroupState = Readonly<{
+  name: string;
+  kind: Kind<Group>;
+  isControlPlane: boolean;
+  /** Undefined for a group that the cluster no longer has. */
+  wanted: WantedGroup | undefined;
+  settings: GroupSettings;
+  replicas: number;
+  /** These three are undefined until they are stored. */
+  record: Group | undefined;
+  reference: Reference | undefined;
+  currentSet: Whole<MachineSet> | undefined;
+  sets: readonly Whole<MachineSet>[];
+  members: readonly Member[];
+  /** Whether a machine must be replaced to have the stored template and version. */
+  isOutdated(member: Member): boolean;
+}>;
+
+export type Observed = Readonly<{
+  isKubernetes: boolean;
+  infrastructure: Whole<ClusterInfrastructure> | undefined;
+  /** Undefined while no agent of the control plane can see the cluster. */
+  view: ClusterView | undefined;
+  initializedAt: Date | undefined;
+  groups: readonly GroupState[];
+  members: readonly Member[];
+}>;
+
+const groupOf = ({ metadata }: AnyResource): string => metadata.labels[GROUP_LABEL] ?? "";
+const statusOf = (host: Whole<Host> | undefined, type: string): ConditionStatus | undefined =>
+  host && conditionOf(host, type)?.status;
+
+function latestView(hosts: readonly Whole<Host>[]): ClusterView | undefined {
+  const views = hosts.flatMap(
+    (host) => (statusOf(host, CONNECTED) === ConditionStatus.TRUE && host.status.kubernetes?.cluster) || [],
+  );
+  return views.sort((a, b) => Number(b.since) - Number(a.since))[0];
+}
+
+export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number): Observed {
+  const isKubernetes = blueprint.pattern.controlPlane !== undefined;
+  const view = latestView(state.hosts);
+  const hosts = new Map(state.hosts.map((host) => [host.metadata.owner?.uid, host]));
+  const nodes = new Map(view?.nodes.map((node) => [node.name, node]));
+  const { permits = {}, claims = {} } = state.budget?.spec ?? {};
+
+  function memberOf(machine: Whole<Machine>, { minReady }: GroupSettings, marked: readonly string[]): Member {
+    const { name, uid, createdAt, deletingSince } = machine.metadata;
+    const {
+      zone,
+      addresses: [address],
+      firstReadyAt,
+      failure,
+    } = machine.status;
+    const host = hosts.get(uid);
+    const node = host?.status.kubernetes?.joined || machine.status.version ? nodes.get(name) : undefined;
+    const nodeStatus = node?.conditions.find(({ type }) => type === READY)?.status;
+    const nodeReady = nodeStatus === ConditionStatus.TRUE;
+    const peerUrl = groupOf(machine) === CONTROL_PLANE && address ? peerUrlOf(address) : "";
+    const etcd = peerUrl ? view?.members.find((member) => member.peerUrl === peerUrl) : undefined;
+    const claim = entryOf(claims, name)?.uid === uid ? entryOf(claims, name) : undefined;
+    const [held, hasPermit] = [
+      (host?.status.hold ?? inForce(host?.spec.hold, nowMs)) !== undefined,
+      Object.hasOwn(permits, name),
+    ];
+    const leaving = deletingSince !== undefined || claim?.version === "";
+    const isWell =
+      statusOf(host, AVAILABLE) === ConditionStatus.TRUE &&
+      (!isKubernetes || nodeReady) &&
+      (peerUrl === "" || etcd?.healthy === true);
+    const isBad =
+      failure?.terminal ||
+      !firstReadyAt ||
+      (isKubernetes && view && !nodeReady && nodeStatus !== ConditionStatus.UNKNOWN) ||
+      statusOf(host, AVAILABLE) === ConditionStatus.FALSE;
+    const serves = isWell && !claim && !hasPermit;
+    return {
+      ...{ machine, name, uid, zone, createdAt, host, node, nodeReady, peerUrl, etcd, claim, held, hasPermit, leaving },
+      reference: referenceTo(kinds.machine, machine),
+      group: groupOf(machine),
+      version: node?.version || machine.status.version || (machine.spec.versions?.kubelet ?? ""),
+      connected: statusOf(host, CONNECTED) === ConditionStatus.TRUE,
+      available:
+        serves &&
+        !leaving &&
+        firstReadyAt !== undefined &&
+        (minReady === undefined || nowMs >= firstReadyAt.getTime() + durationMs(minReady)),
+      out: !serves && firstReadyAt !== undefined,
+      standing: deletingSince
+        ? "deleting"
+        : marked.includes(name)
+          ? "marked"
+          : held
+            ? "held"
+            : isBad
+              ? "unhealthy"
+              : isWell
+                ? "fine"
+                : "unsure",
+    };
+  }
+
+  const machinesOf = groupBy(sortedByName(state.machines), groupOf);
+  function groupState(
+    name: string,
+    kind: Kind<Group>,
+    wanted: WantedGroup | undefined,
+    record: Group | undefined,
+  ): GroupState {
+    const topology = wanted?.topology ?? GroupTopology.create();
+    const settings = blueprint.settingsOf(
+      wanted ?? { list: "deployments", name, path: [], topology, groupClass: undefined, deferred: false },
+    );
+    const sets = state.sets.filter(({ metadata }) => record && metadata.owner?.uid === record.metadata.uid);
+    const currentSet = sets.find(({ spec }) => isDeepStrictEqual(spec.template, record?.spec.template));
+    const rolls = settings.strategy.type === StrategyType.ROLLING_UPDATE;
+    return {
+      ...{ name, kind, wanted, settings, record, sets, currentSet },
+      isControlPlane: name === CONTROL_PLANE,
+      replicas: wanted ? (topology.replicas ?? record?.spec.replicas ?? 1) : 0,
+      reference: record && referenceTo(kind, record),
+      members: (machinesOf.get(name) ?? []).map((machine) => memberOf(machine, settings, topology.deleteFirst)),
+      isOutdated: ({ machine, version, claim }) =>
+        wanted !== undefined &&
+        (machine.metadata.owner?.uid !== currentSet?.metadata.uid ||
+          (rolls && (claim?.version || version) !== record?.spec.version)),
+    };
+  }
+
+  const stored = new Map(state.groups.map((entry) => [groupOf(entry.resource), entry]));
+  const groups = [
+    ...blueprint.groups.map((wanted) =>
+      groupState(
+        wanted.name,
+        stored.get(wanted.name)?.kind ?? KIND_OF_LIST[wanted.list],
+        wanted,
+        stored.get(wanted.name)?.resource,
+      ),
+    ),
+    ...[...stored].flatMap(([name, { kind, resource }]) =>
+      blueprint.groups.some((wanted) => wanted.name === name) ? [] : groupState(name, kind, undefined, resource),
+    ),
+  ];
+  const initializedAt = stored.get(CONTROL_PLANE)?.resource.status.initializedAt;
+  return {
+    isKubernetes,
+    view,
+    initializedAt,
+    groups,
+    infrastructure: state.infrastructure,
+    members: groups.flatMap(({ members }) => members),
+  };
+}

@@ -1,0 +1,153 @@
+import { NodeAction, type NodeOperation, type Operation, type OperationSpec } from "../../libs/api/index.js";
+import { kinds, type Whole } from "../../libs/api/kinds.js";
+import { CLUSTER_LABEL, CONTROL_PLANE } from "../../libs/api/labels.js";
+import { sha256 } from "../../libs/base/digest.js";
+import { toDuration } from "../../libs/manifest/units.js";
+import type { Member } from "./observe.js";
+import type { Pass } from "./pass.js";
+
+/** Without `member` it is about the cluster. */
+export type OperationWish = Partial<NodeOperation> &
+  Readonly<{
+    action: NodeAction;
+    member?: Member;
+    input?: OperationWish;
+    volumeDetachTimeout?: OperationSpec["volumeDetachTimeout"];
+  }>;
+
+/** `shown` is its action in plans, if it is worth a line there. Those that are `own` run on the machine itself. */
+type Traits = Readonly<{ word: string; doing: string; shown?: string; own?: boolean; minutes: number }>;
+
+/** kubeadm's own waits add up to 19 minutes. */
+const TRAITS: Readonly<Record<NodeAction, Traits>> = {
+  [NodeAction.UNSPECIFIED]: { word: "", doing: "", minutes: 0 },
+  [NodeAction.CHECK]: { word: "check", doing: "looking for the packages of", minutes: 10 },
+  [NodeAction.INIT]: { word: "init", doing: "initialising the cluster on", shown: "init", own: true, minutes: 25 },
+  [NodeAction.INVITE]: { word: "invite", doing: "making a token for", minutes: 2 },
+  [NodeAction.ADD_MEMBER]: { word: "add-member", doing: "adding an etcd member for", minutes: 2 },
+  [NodeAction.JOIN]: { word: "join", doing: "joining", shown: "join", own: true, minutes: 25 },
+  [NodeAction.UPGRADE]: {
+    word: "upgrade",
+    doing: "running kubeadm's upgrade on",
+    shown: "upgrade",
+    own: true,
+    minutes: 25,
+  },
+  [NodeAction.DRAIN]: { word: "drain", doing: "draining", shown: "drain", minutes: 2 },
+  [NodeAction.UNCORDON]: { word: "uncordon", doing: "uncordoning", shown: "uncordon", minutes: 2 },
+  [NodeAction.REMOVE_MEMBER]: {
+    word: "remove-member",
+    doing: "removing the etcd member of",
+    shown: "leave",
+    minutes: 2,
+  },
+  [NodeAction.DELETE_NODE]: { word: "delete-node", doing: "deleting the Node", minutes: 2 },
+};
+const RETRY_MS = 5_000;
+
+/** The operations that one pass wants. Their names follow from what they do, so a pass that is repeated asks for the same. */
+export class Operations {
+  readonly start: Whole<Operation>[] = [];
+  readonly remove: Whole<Operation>[] = [];
+  readonly #pass: Pass;
+  readonly #stored: ReadonlyMap<string, Whole<Operation>>;
+  readonly #inUse = new Set<string>();
+
+  constructor(pass: Pass) {
+    this.#pass = pass;
+    this.#stored = new Map(pass.state.operations.map((operation) => [operation.metadata.name, operation]));
+  }
+
+  find(wish: OperationWish): Whole<Operation> | undefined {
+    const name = this.#nameOf(wish);
+    this.#inUse.add(name);
+    return this.#stored.get(name);
+  }
+
+  isRunningFor({ name }: Member, actions: readonly NodeAction[]): boolean {
+    return this.#pass.state.operations.some(
+      ({ spec: { node }, status }) => node?.node === name && actions.includes(node.action) && !status.finishedAt,
+    );
+  }
+
+  ensure(wish: OperationWish): boolean {
+    const pass = this.#pass;
+    const { member, input, volumeDetachTimeout, ...node } = wish;
+    const { doing, shown, own, minutes } = TRAITS[wish.action];
+    const [stored, subject] = [this.find(wish), member?.reference ?? pass.subject];
+    const what = `${doing} ${member?.name ?? (wish.version || wish.peerUrl)}`;
+    if (stored?.status.finishedAt) {
+      const { error, finishedAt } = stored.status;
+      if (error === "") return true;
+      const release = wish.action === NodeAction.CHECK ? "publish the packages, or set the version back" : "";
+      pass.wait(subject, "OperationFailed", `${what} failed, and is tried again: ${error}`, { release });
+      // Its input goes with it: a token may have expired meanwhile.
+      if (pass.hasPassed(finishedAt.getTime() + RETRY_MS))
+        this.remove.push(stored, ...[input && this.find(input)].filter((other) => other !== undefined));
+      return false;
+    }
+
+    const runners = own && member ? [member] : this.#controlPlaneRunners(wish);
+    const runner = runners.find(
+      ({ name, connected, held }) => connected && !held && (!stored || stored.spec.host === name),
+    );
+    if (runner === undefined && stored && !own && runners.length > 0) this.remove.push(stored);
+    if (runner === undefined) {
+      const causes = (own ? runners : pass.observed.members.filter(({ group }) => group === CONTROL_PLANE)).map(
+        ({ reference }) => reference,
+      );
+      pass.wait(
+        subject,
+        "AgentUnavailable",
+        `${what} needs ${own ? "its agent" : "an agent on the control plane"} that is connected and not held`,
+        { causes: own ? [] : causes },
+      );
+      return false;
+    }
+    pass.wait(subject, "Operating", what);
+    if (stored) return false;
+    const { project, name: cluster } = pass.cluster.metadata;
+    const metadata = { name: this.#nameOf(wish), project, labels: { [CLUSTER_LABEL]: cluster }, owner: pass.subject };
+    const spec = {
+      host: runner.name,
+      node: { ...node, node: member?.name },
+      inputFrom: input && this.#nameOf(input),
+      timeout: toDuration(minutes * 60_000),
+      volumeDetachTimeout,
+    };
+    this.start.push(kinds.operation.complete({ metadata, spec }));
+    if (shown && member)
+      pass.steps.push({ action: shown, machine: member.name, group: member.group, detail: wish.version ?? "" });
+    return false;
+  }
+
+  /** Removes those of steps that are over. A machine's stay for as long as it is being worked on. */
+  removeUnused(busy: readonly Member[]): void {
+    const prefixes = new Set(busy.map(({ uid }) => uid));
+    for (const [name, operation] of this.#stored) {
+      const { spec, status } = operation;
+      // The machine does not wait long for its Node's deletion, but the Node should still go.
+      const outlivesMachine =
+        spec.node?.action === NodeAction.DELETE_NODE &&
+        !status.finishedAt &&
+        this.#pass.observed.members.some((member) => member.name === spec.host);
+      if (!outlivesMachine && !this.#inUse.has(name) && !prefixes.has(name.slice(0, name.indexOf("."))))
+        this.remove.push(operation);
+    }
+  }
+
+  #nameOf({ action, member, version, peerUrl }: OperationWish): string {
+    return `${(member ?? this.#pass.cluster.metadata).uid}.${TRAITS[action].word}.${sha256(`${version} ${peerUrl}`).slice(0, 8)}`;
+  }
+
+  /** The machine that an operation is about comes last, as it may be about to stop. */
+  #controlPlaneRunners({ member, action }: OperationWish): Member[] {
+    const able = this.#pass.observed.members.filter(
+      (other) => other.host?.status.kubernetes?.cluster && other.connected && !other.held && other.etcd?.healthy,
+    );
+    const others = able
+      .filter((other) => other !== member)
+      .sort((a, b) => Number(Boolean(a.claim)) - Number(Boolean(b.claim)));
+    return others.length > 0 || action === NodeAction.REMOVE_MEMBER ? others : able;
+  }
+}

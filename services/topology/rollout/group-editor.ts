@@ -1,0 +1,148 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Claim, MachineGroupSpec, MachineGroupStatus, MachineSet } from "../../../libs/api/index.js";
+import { type Kind, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { CLUSTER_LABEL, GROUP_LABEL } from "../../../libs/api/labels.js";
+import { digestOf } from "../../../libs/base/digest.js";
+import { count, listSome } from "../../../libs/base/text.js";
+import { create } from "../../../libs/store/writes.js";
+import { isRetry } from "../health/remediation.js";
+import { freeNames } from "../names.js";
+import type { GroupState, Member } from "../observe.js";
+import type { Pass } from "../pass.js";
+
+/** Turns a planner's wishes for one group into machines and claims, within the cluster's budget. */
+export class GroupEditor {
+  /** Changes to the group's status that must be stored with the claims. */
+  readonly status: Partial<MachineGroupStatus> = {};
+  /** How many machines each set has given up in this pass, by its uid. */
+  readonly retired = new Map<string, number>();
+  hasClaimed = false;
+  readonly #pass: Pass;
+  readonly #group: GroupState;
+
+  constructor(pass: Pass, group: GroupState) {
+    this.#pass = pass;
+    this.#group = group;
+  }
+
+  /** Stores the group, or the set of its template, if one is missing. */
+  ensureRecords(spec: MachineGroupSpec): void {
+    const { kind, record, currentSet, settings } = this.#group;
+    const { cluster, subject, writes } = this.#pass;
+    const { project } = cluster.metadata;
+    const { labels, annotations } = settings;
+    if (record === undefined) {
+      writes.push(
+        create(kind, {
+          metadata: {
+            name: this.#names(kind, "deployment").next().value,
+            project,
+            labels,
+            annotations,
+            owner: subject,
+          },
+          spec,
+        }),
+      );
+    } else if (currentSet === undefined && isDeepStrictEqual(record.spec.template, spec.template)) {
+      const name = this.#names(kinds.machineSet, `${digestOf(spec.template)}/${record.status.retired}`).next().value;
+      const own = { [CLUSTER_LABEL]: cluster.metadata.name, [GROUP_LABEL]: this.#group.name };
+      writes.push(
+        create(kinds.machineSet, {
+          metadata: { name, project, labels: own, owner: referenceTo(kind, record) },
+          spec: { template: spec.template },
+        }),
+      );
+    }
+  }
+
+  create(amount: number): void {
+    const [pass, { currentSet: set, record, settings, name: group, isControlPlane }] = [this.#pass, this.#group];
+    if (amount <= 0 || set === undefined || record === undefined) return;
+    const names = this.#names(kinds.machine, `${set.metadata.name}/${set.status.retired}`);
+    const { version } = record.spec;
+    const versions = version
+      ? { kubelet: version, kubeadm: isControlPlane ? version : (pass.observed.view?.version ?? version) }
+      : undefined;
+    for (let made = 0; made < amount; made++) {
+      const { labels, annotations } = settings;
+      const metadata = {
+        name: names.next().value,
+        project: set.metadata.project,
+        labels,
+        annotations,
+        owner: referenceTo(kinds.machineSet, set),
+      };
+      pass.create.push(kinds.machine.complete({ metadata, spec: { ...record.spec.template, versions } }));
+      pass.steps.push({ action: "create", machine: metadata.name, group, detail: version });
+    }
+  }
+
+  /** Takes a machine out of service, if the budget has room. One that is new or already out needs none. */
+  claim(member: Member, { version, cause }: Pick<Claim, "version" | "cause">): boolean {
+    const pass = this.#pass;
+    const { name, uid, reference } = member;
+    if (member.held && !member.leaving) {
+      pass.wait(reference, "Held", `${name} is next (${cause}), but is held`, {
+        release: `oakum host unhold ${name}`,
+        resting: true,
+      });
+      return false;
+    }
+    if (version !== "" && (!member.connected || member.hasPermit)) return false;
+    const { out } = pass;
+    if (!member.out && member.machine.status.firstReadyAt && out.size >= pass.budgetLimit) {
+      const message = `${name} is next (${cause}), but the cluster lets ${count(pass.budgetLimit, "host")} be out at once, and has ${listSome(
+        [...out].map((other) => other.name),
+        3,
+      )} out`;
+      pass.wait(reference, "BudgetUsed", message, {
+        causes: [...out].slice(0, 3).map((other) => other.reference),
+        release: "raise disruption.maxUnavailable",
+      });
+      return false;
+    }
+    if (member.machine.status.firstReadyAt) out.add(member);
+    pass.claims[name] = { uid, version, cause, since: new Date(pass.nowMs) };
+    this.hasClaimed = true;
+    return true;
+  }
+
+  remove(member: Member, cause: string): boolean {
+    if (!this.claim(member, { version: "", cause })) return false;
+    const setUid = member.machine.metadata.owner?.uid ?? "";
+    this.retired.set(setUid, (this.retired.get(setUid) ?? 0) + 1);
+    this.status.retired = (this.status.retired ?? this.#group.record?.status.retired ?? 0) + 1;
+    return true;
+  }
+
+  remediate(member: Member, cause: string): void {
+    const [pass, group] = [this.#pass, this.#group];
+    if (!this.remove(member, `it is unhealthy: ${cause}`)) return;
+    const remediationRetries = isRetry(group, member, pass.nowMs)
+      ? (group.record?.status.remediationRetries ?? 0) + 1
+      : 0;
+    Object.assign(this.status, { remediatedAt: new Date(pass.nowMs), remediationRetries });
+    pass.events.push({ subject: member.reference, reason: "Remediating", message: cause, warning: true });
+  }
+
+  retiredOf(set: Whole<MachineSet>): number {
+    return set.status.retired + (this.retired.get(set.metadata.uid) ?? 0);
+  }
+
+  *#names(kind: Kind, seed: string): Generator<string, never> {
+    const { cluster, state, takenNames } = this.#pass;
+    const { name: group } = this.#group;
+    const isTaken = (name: string): boolean => takenNames.has(`${kind.name}/${name}`) || state.isTaken(kind, name);
+    const names = freeNames(
+      `${cluster.metadata.name}-${group}`,
+      `${keyOf(cluster.metadata)}/${group}/${seed}`,
+      isTaken,
+    );
+    for (;;) {
+      const name = names.next().value;
+      takenNames.add(`${kind.name}/${name}`);
+      yield name;
+    }
+  }
+}

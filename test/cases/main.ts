@@ -1,0 +1,164 @@
+// npm run cases -- FILE. Each kind of case maps its names onto a planner that the controllers use.
+import { readFileSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import { ConditionStatus, DeletePolicy, HealthCheck } from "../../libs/api/index.js";
+import { isAmount, parseRange, rollingLimits } from "../../libs/blueprint/amounts.js";
+import { chooseHealthCheck, deferrals } from "../../libs/blueprint/blueprint.js";
+import { hasQuorum } from "../../libs/kubernetes/quorum.js";
+import { controlPlaneSteps, objectionTo, workerSteps } from "../../libs/kubernetes/upgrade-path.js";
+import { withoutV } from "../../libs/kubernetes/versions.js";
+import { brake, judgeHealth } from "../../services/topology/health/verdicts.js";
+import { mergeHandlers, mergeHooks } from "../../services/topology/hooks/replies.js";
+import { grow, shrink } from "../../services/topology/rollout/arithmetic.js";
+import { chooseLeaving } from "../../services/topology/rollout/delete-order.js";
+import { trackControlPlane, trackWorker } from "../../services/topology/upgrade/trackers.js";
+
+const NOW_MS = Date.UTC(2030, 0);
+const ago = (seconds) => (seconds === null ? undefined : new Date(NOW_MS - seconds * 1_000));
+const FLAGS = ["provisioning", "upgrading", "scaling", "pendingUpgrade", "startingUpgrade", "waitingForWorkers"];
+
+/** A manifest does not tell `5` from `"5"`, but these cases do: there, text must be a percentage. */
+function amount(value) {
+  if (value === null) return "";
+  if (!isAmount(String(value)) || (typeof value === "string" && !value.endsWith("%")))
+    throw new RangeError(`${value} is no amount`);
+  return String(value);
+}
+const limitsOf = ({ maxSurge, maxUnavailable, replicas }) =>
+  rollingLimits({ maxSurge: amount(maxSurge), maxUnavailable: amount(maxUnavailable) }, replicas);
+
+const KINDS = {
+  "control-plane-version"({ target, controlPlane, plan, deploymentPlan, poolPlan, owedHooks, hookReplies, ...given }) {
+    const { specVersion, statusVersion, replicas } = controlPlane ?? {};
+    const current = controlPlane
+      ? {
+          specVersion,
+          statusVersion: statusVersion ?? undefined,
+          scaling: replicas ? replicas.wanted !== replicas.observed : false,
+        }
+      : undefined;
+    const workersUpgrading = given.upgradingDeployments.length + given.upgradingPools.length > 0;
+    const calledHooks = [];
+    const step = trackControlPlane(
+      { target, current, steps: plan, workerPlans: [deploymentPlan, poolPlan], workersUpgrading, owedHooks },
+      (hook) => calledHooks.push(hook) && !hookReplies[hook],
+    );
+    return { ...step, calledHooks, error: calledHooks.some((hook) => hookReplies[hook] === "fail") };
+  },
+  "worker-version"({ current, controlPlaneFlags, upgrading, blockingHooks, ...given }) {
+    const controlPlane = Object.fromEntries(FLAGS.map((flag) => [flag, controlPlaneFlags.includes(flag)]));
+    const gateShut = blockingHooks.some((hook) => ["AfterControlPlaneUpgrade", "BeforeWorkersUpgrade"].includes(hook));
+    const {
+      version,
+      pendingCreate = false,
+      heldBy,
+    } = trackWorker({ ...given, current: current ?? undefined, controlPlane, gateShut, upgrading: upgrading.length });
+    return { version, pendingCreate, pendingUpgrade: heldBy !== undefined };
+  },
+  "worker-deferral": ({ marks }) => ({
+    deferred: deferrals(
+      marks.map((mark) => ({ deferUpgrade: mark === "defer", holdUpgradeSequence: mark === "hold" })),
+    ),
+  }),
+  "upgrade-plan"({ classVersions, controlPlane, oldestWorker, target }) {
+    const steps = controlPlaneSteps(controlPlane, target, classVersions);
+    return steps.problem
+      ? { error: true }
+      : { controlPlane: steps, workers: oldestWorker ? workerSteps(oldestWorker, controlPlane, steps) : [] };
+  },
+  "hook-aggregate"({ replies }) {
+    const { retryAfterSeconds, message } = mergeHooks(replies.map((reply) => ({ message: "", ...reply })));
+    return { retryAfterSeconds, hooksInMessage: message.match(/\b(Before|After)\w+/g) ?? [] };
+  },
+  "handler-aggregate": ({ replies }) => mergeHandlers(replies),
+  "health-check-enabled"({ hasMachines, inClass, inTopology, enable }) {
+    const defined = (isDefined) =>
+      HealthCheck.fromPartial(isDefined ? { unhealthyConditions: [{ type: "Ready" }] } : {});
+    const own = { ...defined(inTopology), enable: enable ?? undefined };
+    // A class with no machines for its control plane has no such group at all.
+    const chosen = hasMachines ? chooseHealthCheck(inClass ? defined(true) : undefined, own) : undefined;
+    return { enabled: chosen !== undefined, definitionFrom: chosen && (chosen === own ? "topology" : "class") };
+  },
+  "machine-health"({ node, ageSeconds, infraReadySeconds, badConditionSeconds, failureReason, ...given }) {
+    const bad = { type: "Ready", status: ConditionStatus.UNKNOWN };
+    const check = HealthCheck.fromPartial({
+      unhealthyConditions: [{ ...bad, timeout: { seconds: given.conditionTimeoutSeconds } }],
+      startupTimeout: given.startupTimeoutSeconds === null ? undefined : { seconds: given.startupTimeoutSeconds },
+    });
+    const conditions = badConditionSeconds === null ? [] : [{ ...bad, since: ago(badConditionSeconds) }];
+    const facts = {
+      canTell: true,
+      node,
+      conditions,
+      failure: failureReason ?? undefined,
+      startedAt: [ageSeconds, infraReadySeconds, 3_600].map(ago),
+    };
+    const { verdict, leftMs } = judgeHealth(check, facts, NOW_MS);
+    return { verdict, secondsLeft: leftMs === undefined ? null : leftMs / 1_000 };
+  },
+  "health-check-remediation"({ maxUnhealthy, range, machines, healthy }) {
+    if (range !== null && !parseRange(range)) throw new RangeError(`${range} is no range`);
+    return brake({ maxUnhealthy: amount(maxUnhealthy), unhealthyRange: range ?? "" }, machines, healthy);
+  },
+  "rolling-update": limitsOf,
+  "rolling-step"(given) {
+    const rollout = { ...given, limits: limitsOf(given) };
+    return given.phase === "grow" ? { newWanted: grow(rollout) } : { oldWanted: shrink(rollout) };
+  },
+  "delete-order"({ policy, count, machines }) {
+    const standings = { ok: "fine", deleting: "deleting", annotated: "marked", nodeHealthUnknown: "unsure" };
+    const candidates = machines.map(({ name, ageDays, state }) => ({
+      name,
+      zone: "",
+      standing: standings[state],
+      createdAt: ago(ageDays === null ? null : ageDays * 86_400),
+    }));
+    return {
+      deleted: chooseLeaving(candidates, candidates, count, DeletePolicy[policy.toUpperCase()]).map(({ name }) => name),
+    };
+  },
+  "quorum-safety": ({ otherHealthy, otherUnhealthy }) => ({
+    safe: hasQuorum([
+      ...Array(otherHealthy).fill({ healthy: true }),
+      ...Array(otherUnhealthy).fill({ healthy: false }),
+    ]),
+  }),
+  "version-change"({ classVersions, controlPlane, ...given }) {
+    const current = controlPlane
+      ? { ...controlPlane, statusVersion: controlPlane.statusVersion ?? undefined }
+      : undefined;
+    return { allowed: objectionTo({ ...given, listed: classVersions, controlPlane: current }) === undefined };
+  },
+};
+
+function outcomeOf({ kind, given }) {
+  if (!Object.hasOwn(KINDS, kind)) return { unknownKind: kind };
+  try {
+    return { error: false, ...KINDS[kind](given) };
+  } catch (error) {
+    if (error instanceof RangeError) return { error: true };
+    throw error;
+  }
+}
+
+if (process.argv.length !== 3) {
+  console.error("usage: npm run cases -- FILE");
+  process.exit(2);
+}
+const file = JSON.parse(readFileSync(process.argv[2], "utf8"), (_, value) =>
+  typeof value === "string" ? withoutV(value) : value,
+);
+const cases = Array.isArray(file) ? file : file.cases;
+const asSet = (key, value) => (key === "owedHooks" && Array.isArray(value) ? [...value].sort() : value);
+let failed = 0;
+for (const each of cases) {
+  const outcome = outcomeOf(each);
+  const wrong = Object.entries(each.expect).filter(
+    ([key, value]) => !isDeepStrictEqual(asSet(key, outcome[key]), asSet(key, value)),
+  );
+  for (const [key, value] of wrong)
+    console.log(`FAILED ${each.id}: ${key} is ${JSON.stringify(outcome[key])}, not ${JSON.stringify(value)}`);
+  failed += Number(wrong.length > 0);
+}
+console.log(`${cases.length - failed} passed, ${failed} failed`);
+process.exitCode = failed > 0 ? 1 : 0;

@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { parseAllDocuments } from "yaml";
+import { Oakum, runCli } from "../support/oakum.js";
+
+/** The same class and cluster in both API versions. */
+function files(version) {
+  const either = (beta1, beta2) => (version === "v1beta1" ? beta1 : beta2);
+  const ref = (kind, name) => `${either("ref", "templateRef")}: {kind: ${kind}, name: ${name}}`;
+  const flags = (name, value) => either(`{${name}: "${value}"}`, `[{name: ${name}, value: "${value}"}]`);
+  const parts = `bootstrap: {${ref("KubeadmConfigTemplate", "w")}}, infrastructure: {${ref("MetalMachineTemplate", "w")}}`;
+  const check = either(
+    "machineHealthCheck: {maxUnhealthy: 40%, nodeStartupTimeout: 20m, unhealthyConditions: [{type: Ready, status: Unknown, timeout: 90s}]}",
+    "healthCheck: {remediation: {triggerIf: {unhealthyLessThanOrEqualTo: 40%}}, checks: {nodeStartupTimeoutSeconds: 1200, unhealthyNodeConditions: [{type: Ready, status: Unknown, timeoutSeconds: 90}]}}",
+  );
+  const patch = (name, operation) =>
+    `{name: ${name}, definitions: [{selector: {kind: KubeadmControlPlaneTemplate, matchResources: {controlPlane: true}}, jsonPatches: [{op: add, ${operation}}]}]}`;
+  const settings = "/spec/template/spec/kubeadmConfigSpec/clusterConfiguration";
+  return `
+apiVersion: cluster.x-k8s.io/${version}
+kind: ClusterClass
+metadata: {name: metal}
+spec:
+  controlPlane: {${ref("KubeadmControlPlaneTemplate", "cp")}}
+  workers:
+    machineDeployments: [{class: w, ${either(`template: {${parts}}`, parts)}, ${check}}]
+  variables: [{name: tag, required: true, schema: {openAPIV3Schema: {type: string, default: 3.50}}}]
+  patches:
+    - ${patch("etcd", `path: ${settings}/etcd/local/imageTag, valueFrom: {variable: tag}`)}
+    - ${patch("san", `path: ${settings}/apiServer/certSANs/-, value: api.example.com`)}
+    - ${patch("templated", `path: ${settings}/dns, valueFrom: {template: "imageTag: {{ .tag }}"}`)}
+---
+kind: KubeadmControlPlaneTemplate
+metadata: {name: cp}
+spec: {template: {spec: {kubeadmConfigSpec: {
+  clusterConfiguration: {apiServer: {extraArgs: ${flags("audit-log-maxage", 7)}}},
+  files: [{path: /etc/a.conf, content: "$\${kept}", permissions: "0640", owner: "root:adm"}],
+  preKubeadmCommands: [echo hello]}}}}
+---
+kind: KubeadmConfigTemplate
+metadata: {name: w}
+spec: {template: {spec: {joinConfiguration: {nodeRegistration: {kubeletExtraArgs: ${flags("max-pods", 50)}}}}}}
+---
+{kind: MetalMachineTemplate, metadata: {name: w}, spec: {template: {spec: {plan: large}}}}
+---
+{kind: ConfigMap, metadata: {name: cni}}
+---
+apiVersion: cluster.x-k8s.io/${version}
+kind: Cluster
+metadata: {name: "\${NAME}", namespace: team}
+spec:
+  clusterNetwork: {pods: {cidrBlocks: \${PODS:=["10.244.0.0/16"]}}}
+  topology:
+    ${either("class: metal", "classRef: {name: metal}")}
+    version: v1.33.4
+    workers:
+      machineDeployments:
+        - {class: w, name: a, replicas: 2, failureDomain: north, metadata: {annotations: {topology.cluster.x-k8s.io/defer-upgrade: ""}}}
+---
+`;
+}
+
+const importing = (input, env = { NAME: "one" }, ...args) =>
+  runCli(["import", "capi", "-f", "-", ...args], { input, env });
+
+test("both API versions give the same manifests, list the rest, and become Ready", async (t) => {
+  const [older, newer] = [await importing(files("v1beta1")), await importing(files("v1beta2"))];
+  assert.deepEqual([older.code, newer], [0, older], older.stderr);
+  assert.deepEqual(older.stderr.trim().split("\n").slice(1), [
+    "  ClusterClass metal: spec.patches[2]: the whole patch templated, as it has a Go template; write it again with a CEL expression",
+    "  KubeadmControlPlaneTemplate cp: spec.template.spec.kubeadmConfigSpec.preKubeadmCommands[0]: has no equivalent",
+    "  MetalMachineTemplate w: spec.template.spec.plan: has no equivalent",
+    "  ConfigMap cni: no class uses it, or its kind has no equivalent",
+  ]);
+  const [, , clusterClass, cluster] = parseAllDocuments(older.stdout).map((document) => document.toJS());
+  const { healthCheck, bootstrap } = clusterClass.spec.workers.deployments[0];
+  assert.deepEqual(healthCheck, {
+    maxUnhealthy: "40%",
+    startupTimeout: "20m",
+    unhealthyConditions: [{ type: "Ready", status: "Unknown", timeout: "1m30s" }],
+  });
+  assert.deepEqual(
+    [bootstrap, cluster.spec.workers.deployments[0].deferUpgrade],
+    [{ kubeletExtraArgs: { "max-pods": "50" } }, true],
+  );
+  assert.equal((await runCli(["validate", "-f", "-"], { input: older.stdout })).code, 0);
+
+  const oakum = await new Oakum().up();
+  t.after(() => oakum.server.stop());
+  await oakum.converge(older.stdout, "2m");
+  const [first, ...workers] = (await oakum.list("machines", "-p", "team")).reverse();
+  assert.deepEqual(first.spec.bootstrap, {
+    apiServer: { extraArgs: { "audit-log-maxage": "7" }, certSans: ["api.example.com"] },
+    etcd: { imageTag: "3.50" },
+    files: { "/etc/a.conf": { state: "present", content: `$\{kept}`, mode: "0640", owner: "root", group: "adm" } },
+  });
+  assert.deepEqual(
+    workers.map(({ status }) => `${status.zone} ${status.version}`),
+    ["north 1.33.4", "north 1.33.4"],
+  );
+});
+
+test("what cannot be imported is refused with its cause, and prints nothing", async () => {
+  const text = files("v1beta2");
+  for (const [result, message] of [
+    [await importing(text, {}), /the files use NAME, which the environment does not set/],
+    [
+      await importing(text.replace("kind: KubeadmConfigTemplate\n", "kind: Other\n")),
+      /KubeadmConfigTemplate w, which is not in the files/,
+    ],
+    [
+      await importing(text.replace("{name: metal}\n    version", "{name: none}\n    version")),
+      /ClusterClass none, which is not in the files/,
+    ],
+    [await importing("a: [\n"), /cannot read <stdin>/],
+    [await importing("kind: Pod\n"), /no Cluster API ClusterClass or Cluster/],
+  ]) {
+    assert.deepEqual([result.code, result.stdout, message.test(result.stderr)], [2, "", true], result.stderr);
+  }
+  assert.match(
+    (await importing(text, { NAME: "one" }, "--provider", "rack")).stdout,
+    /^(?!.*kind: Provider).*provider: rack/s,
+  );
+});

@@ -1,0 +1,269 @@
+// examples/kubernetes.yaml through the real services and agents, on simulated hosts. The tests build on each other.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { groupBy } from "../../libs/base/order.js";
+import { packageFile } from "../../libs/base/package-files.js";
+import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { documents, resource } from "../support/lab.js";
+import { Oakum, readyOf } from "../support/oakum.js";
+
+const test = inOrder();
+const oakum = new Oakum();
+const QUIET = { OAKUM_LOG_LEVEL: "warn" };
+before(() => oakum.up([], QUIET));
+after(() => oakum.server.stop());
+
+const example = readFileSync(packageFile("examples/kubernetes.yaml"), "utf8");
+const at = (version) => edited(example, "1.33.4", version);
+const faults = (simulated, name = "lab") =>
+  oakum.ok(["apply", "-f", "-"], resource("Provider", name, { type: "simulated", zones: ["a", "b", "c"], simulated }));
+const namesIn = (group) => oakum.names("machines", "-l", `oakum/group=${group}`);
+const groupOf = (machine) => /^prod-(.*)-\w+$/.exec(machine)[1];
+const stepsSoFar = async () =>
+  (await oakum.json(["events", "cluster", "prod"])).items
+    .filter(({ reason }) => reason === "Step")
+    .map(({ message }) => message.split(" "));
+const why = (pattern, ...what) =>
+  eventually(
+    async () => assert.match((await oakum.ok(["why", ...(what.length ? what : ["cluster", "prod"])])).stdout, pattern),
+    90_000,
+  );
+const settled = () => oakum.ok(["resume", "prod", "--wait", "--timeout", "2m"]);
+async function versions() {
+  const groups = groupBy(await oakum.list("machines"), ({ metadata }) => metadata.labels["oakum/group"]);
+  return Object.fromEntries(
+    [...groups].map(([group, all]) => [group, all.map(({ status }) => status.version).join(" ")]),
+  );
+}
+
+/** Applies a manifest, and checks what ran against its plan. Resolves to the command's output and those steps. */
+async function keepsItsPlan(manifest) {
+  const planned = (await oakum.plan(manifest)).filter(({ kind }) => kind === "Machine");
+  const seen = (await stepsSoFar()).length;
+  const { stdout } = await oakum.converge(manifest, "3m");
+  const ran = (await stepsSoFar()).slice(seen).map(([action, name]) => ({ action, name, group: groupOf(name) }));
+  const stories = (steps) =>
+    [...groupBy(steps, ({ name }) => name).values()]
+      .map((own) => `${own[0].group}: ${own.map(({ action }) => action)}`)
+      .sort();
+  assert.deepEqual(stories(ran), stories(planned));
+  const stages = ran.map(({ group }) => planned.find((step) => step.group === group).stage).filter(Boolean);
+  assert.deepEqual(stages, [...stages].sort());
+  return { stdout, ran };
+}
+
+test("the example becomes Ready by the steps of its plan", async () => {
+  const { ran } = await keepsItsPlan(example);
+  assert.equal(ran.filter(({ action }) => action === "init").length, 1);
+  assert.deepEqual(await versions(), {
+    "control-plane": "1.33.4 1.33.4 1.33.4",
+    db: "1.33.4 1.33.4",
+    jobs: "1.33.4 1.33.4 1.33.4 1.33.4",
+    web: "1.33.4 1.33.4 1.33.4",
+  });
+  assert.deepEqual(
+    (await oakum.list("machines", "-l", "oakum/group=web")).map(({ spec }) => spec.constraints.cores),
+    [4, 4, 4],
+  );
+  assert.match(
+    (await oakum.ok(["status", "prod"])).stdout,
+    /group control-plane +3\/3 ready, 1.33.4 +Ready\n.*1.33.4, zone [abc].*Ready \(simulated\)/,
+  );
+  const revision = await oakum.revision();
+  assert.deepEqual(
+    [await oakum.plan(example), (await oakum.ok(["why", "cluster", "prod"])).stdout],
+    [[], "Cluster prod waits for nothing.\n"],
+  );
+  await sleep(2_000);
+  assert.equal(await oakum.revision(), revision);
+});
+
+test("a version with no packages drains nothing, and can be withdrawn", async () => {
+  const seen = (await stepsSoFar()).length;
+  await faults({ missingVersions: "1.34.9" });
+  await oakum.ok(["upgrade", "prod", "v1.34.9"]);
+  await why(
+    /version 1.34.9 of kubeadm is not in this host's repositories\n +to release it: publish the packages, or set the version back/,
+  );
+  await oakum.ok(["upgrade", "prod", "1.33.4", "--wait"]);
+  assert.equal((await stepsSoFar()).length, seen);
+});
+
+test("at 1.34.3 the control plane goes first, one machine at a time, then web and jobs, and db stays", async () => {
+  const { stdout, ran } = await keepsItsPlan(at("1.34.3"));
+  const replacement = ["create", "join", "drain", "leave", "delete"].map((action) => `${action} control-plane`);
+  assert.deepEqual(
+    ran.slice(0, 15).map(({ action, group }) => `${action} ${group}`),
+    [...replacement, ...replacement, ...replacement],
+  );
+  assert.deepEqual(await versions(), {
+    "control-plane": "1.34.3 1.34.3 1.34.3",
+    db: "1.33.4 1.33.4",
+    jobs: "1.34.3 1.34.3 1.34.3 1.34.3",
+    web: "1.34.3 1.34.3 1.34.3",
+  });
+  assert.match(stdout, /Cluster prod: db stays on 1.33.4, because of deferUpgrade/);
+  await why(/db stays on 1.33.4, because of deferUpgrade on db\n +to release it: remove deferUpgrade from db/);
+  for (const args of [
+    ["apply", "-f", "-"],
+    ["upgrade", "prod", "1.33.4"],
+  ]) {
+    const { code, stderr } = await oakum.run(args, example);
+    assert.deepEqual([code, /cannot be downgraded/.test(stderr)], [2, true], stderr);
+  }
+});
+
+test("a hook server in another process blocks an upgrade across a restart, and then releases it", async (t) => {
+  const freeze = join(scratch(), "freeze");
+  writeFileSync(freeze, "holiday freeze");
+  const server = spawn(process.execPath, [packageFile("examples/hook-server.mjs"), "127.0.0.1:0", freeze]);
+  t.after(() => server.kill());
+  const address = `127.0.0.1:${/\d+/.exec((await once(server.stdout, "data"))[0])[0]}`;
+  const hook = (name, spec) => resource("Hook", name, { plaintext: true, hooks: "BeforeClusterUpgrade", ...spec });
+  // Nothing listens on the discard port.
+  await oakum.ok(
+    ["apply", "-f", "-"],
+    documents(hook("freeze", { address }), hook("broken", { address: "127.0.0.1:9" })),
+  );
+  const seen = (await stepsSoFar()).length;
+  assert.match(
+    (await oakum.ok(["upgrade", "prod", "1.34.4", "--plan"])).stderr,
+    /hooks are called, and taken to agree: BeforeClusterUpgrade/,
+  );
+  await oakum.ok(["upgrade", "prod", "1.34.4"]);
+  await why(/LifecycleHookFailed.*cannot call Hook broken/);
+  await oakum.ok(["apply", "-f", "-"], hook("broken", { address: "127.0.0.1:9", failurePolicy: "Ignore" }));
+  await why(/LifecycleHookBlocking.*BeforeClusterUpgrade: holiday freeze/);
+
+  await oakum.server.stop("SIGKILL");
+  await oakum.up([], QUIET);
+  await sleep(7_000);
+  await why(/holiday freeze/);
+  assert.equal((await stepsSoFar()).length, seen);
+  rmSync(freeze);
+  await settled();
+  assert.equal((await versions()).web, "1.34.4 1.34.4 1.34.4");
+  for (const name of ["freeze", "broken"]) await oakum.ok(["delete", "hook", name, "--yes"]);
+});
+
+const members = async () =>
+  (await oakum.statusOfHost((await namesIn("control-plane"))[0])).kubernetes.cluster.members.length;
+oakum.statusOfHost = async (name) => (await oakum.json(["get", "host", name])).status;
+
+test("the control plane scales 3 → 5 → 3, and an even size is refused", async () => {
+  for (const size of [5, 3]) {
+    await oakum.ok(["scale", "prod", "control-plane", String(size), "--wait"]);
+    assert.deepEqual([(await namesIn("control-plane")).length, await members()], [size, size]);
+  }
+  assert.equal((await oakum.run(["scale", "prod", "control-plane", "4"])).code, 2);
+});
+
+test("a drain that a disruption budget refuses is named, and the machine stays until it can go", async () => {
+  const [victim] = await namesIn("web");
+  await faults({ undrainableMachines: victim });
+  await oakum.ok(["delete", "machine", victim, "--yes"]);
+  await why(/draining .* failed, and is tried again: the pod default\/guarded cannot be evicted/, "machine", victim);
+  await faults({});
+  await settled();
+  assert.ok(!(await namesIn("web")).includes(victim));
+});
+
+test("a dead worker and a dead control-plane machine are replaced; with most hosts silent, nothing is", async () => {
+  const check =
+    "healthCheck: {unhealthyConditions: [{type: Ready, status: Unknown, timeout: 1s}, {type: Connected, status: 'False', timeout: 3s}]}";
+  const checked = edited(at("1.34.4"), "{replicas: 3}", `{replicas: 3, ${check}}`).replace(
+    "general, replicas: 3",
+    `general, replicas: 3, ${check}`,
+  );
+  await oakum.converge(checked);
+  const dead = [(await namesIn("web"))[0], (await namesIn("control-plane"))[0]];
+  await faults({ deadMachines: dead });
+  await eventually(
+    async () =>
+      assert.deepEqual(
+        (await oakum.names("machines")).filter((name) => dead.includes(name)),
+        [],
+      ),
+    90_000,
+  );
+  await settled();
+  assert.deepEqual([(await oakum.names("machines")).length, await members()], [12, 3]);
+
+  const [all, seen] = [await oakum.names("machines"), (await stepsSoFar()).length];
+  await faults({ silentMachines: all.filter((name) => groupOf(name) !== "control-plane") });
+  await why(/MostHostsSilent.*9 of the cluster's 12 hosts are silent, so nothing is replaced/);
+  await faults({});
+  await settled();
+  assert.deepEqual([await oakum.names("machines"), (await stepsSoFar()).length], [all, seen]);
+});
+
+test("provider errors are typed: a terminal one is not retried until the provider is edited, and a transient one is", async () => {
+  const failureOf = async () => (await oakum.list("machines")).map(({ status }) => status.failure).find(Boolean);
+  await faults({ maxCores: 2 });
+  await oakum.ok(["scale", "prod", "db", "3"]);
+  await eventually(async () =>
+    assert.deepEqual(await failureOf(), {
+      reason: "InvalidConfiguration",
+      message: "no instance has more than 2 cores",
+      terminal: true,
+    }),
+  );
+  await faults({ capacity: 12 });
+  await why(/InsufficientResources.*keeps trying: all 12 instances are in use/);
+  assert.equal((await failureOf()).terminal, false);
+  await faults({});
+  await settled();
+  assert.equal((await versions()).db, "1.33.4 1.33.4 1.33.4");
+});
+
+test("agents and providers that never answer hold up no other cluster, nor the rest of their own group", async () => {
+  const { spec } = await oakum.json(["get", "cluster", "prod"]);
+  await faults({ startDelay: "10m" }, "stuck");
+  const stuckClass = resource("ClusterClass", "stuck", {
+    provisioner: "plain",
+    workers: { deployments: { name: "w", machine: { provider: "stuck" } } },
+  });
+  await oakum.ok(
+    ["apply", "-f", "-"],
+    documents(
+      stuckClass,
+      resource("Cluster", "stuck", {
+        class: "stuck",
+        workers: { deployments: { name: "w", class: "w", replicas: 250 } },
+      }),
+    ),
+  );
+  await eventually(
+    async () => assert.equal((await oakum.json(["get", "cluster", "stuck"])).status.machines, 250),
+    60_000,
+  );
+
+  const planned = (await oakum.json(["scale", "prod", "jobs", "10", "--plan"])).changes.filter(
+    ({ action }) => action === "join",
+  );
+  await faults({ hungMachines: planned[0].name });
+  await oakum.ok(["scale", "prod", "jobs", "10"]);
+  await eventually(
+    async () =>
+      assert.equal(
+        (await oakum.list("machines", "-l", "oakum/group=jobs")).filter(
+          (machine) => readyOf(machine)?.status === "True",
+        ).length,
+        9,
+      ),
+    60_000,
+  );
+  await why(new RegExp(`joining ${planned[0].name}`));
+
+  await oakum.ok(["apply", "-f", "-"], resource("Cluster", "prod", { ...spec, deletionProtection: true }));
+  assert.match((await oakum.run(["delete", "cluster", "prod", "--yes"])).stderr, /it has deletionProtection/);
+  await oakum.ok(["apply", "-f", "-"], resource("Cluster", "prod", spec));
+  await oakum.deleteCluster("prod");
+  for (const kind of ["machines", "controlplanes", "machinepools", "operations", "clusterinfrastructures"])
+    assert.deepEqual(await oakum.names(kind, "-l", "oakum/cluster=prod"), [], kind);
+});

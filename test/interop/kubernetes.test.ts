@@ -1,0 +1,323 @@
+// The agent's operations against real kubeadm, etcd and kube-apiserver, as processes on loopback. No kubelet runs.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { dirname, join } from "node:path";
+import { after, before, describe } from "node:test";
+import { parse } from "yaml";
+import { NodeAction, NodeOperation, OperationSpec } from "../../libs/api/index.js";
+import { run } from "../../libs/base/programs.js";
+import { Etcd } from "../../services/node-agent/kubernetes/etcd.js";
+import { callJson } from "../../services/node-agent/kubernetes/json-client.js";
+import { prepareConfig, realNode } from "../../services/node-agent/kubernetes/real-node.js";
+import { eventually, inOrder, scratch, unless } from "../support/basics.js";
+import { condaTool } from "../support/tools.js";
+
+const tools = {
+  "1.30.3": await condaTool("kubeadm", "kubernetes-node=1.30.3"),
+  "1.34.3": await condaTool("kubeadm", "kubernetes-node=1.34.3"),
+  apiServer: await condaTool("kube-apiserver", "kubernetes-server=1.32.3"),
+  etcd: await condaTool("etcd", "etcd=3.4.16"),
+};
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+const ODD = 'a "b": {c}\\ #d';
+const settings = (version, action, roles) =>
+  NodeOperation.fromPartial({
+    ...{ version, action, roles, node: "prod-control-plane-x", address: "192.0.2.1", clusterName: "prod" },
+    endpoint: { address: "192.0.2.100", port: 6443 },
+    network: {
+      pods: ["10.244.0.0/16", "fd00:1::/56"],
+      services: ["10.96.0.0/12", "fd00:2::/108"],
+      serviceDomain: "cluster.local",
+    },
+    bootstrap: {
+      imageRepository: "registry.example.com/k8s",
+      apiServer: {
+        certSans: ["api.example.com", "127.0.0.1"],
+        extraArgs: { "oidc-username-prefix": ODD, empty: "" },
+        extraVolumes: [{ name: "a", hostPath: "/a", mountPath: "/b", readOnly: true }],
+      },
+      etcd: { imageTag: "3.5.16-0", extraArgs: { "snapshot-count": "100" } },
+      dns: { imageTag: "v1.11.1" },
+      kubeletExtraArgs: { "max-pods": "50" },
+      nodeLabels: { tier: "a" },
+      taints: [{ key: "k", effect: "NoExecute" }],
+    },
+  });
+
+describe(
+  "operations against the real programs",
+  unless(Object.values(tools).find(({ obstacle }) => obstacle)?.obstacle),
+  () => {
+    const test = inOrder();
+    const folder = scratch();
+    const signal = AbortSignal.timeout(600_000);
+    const pki = (name) => join(folder, "pki", name);
+    const children = [];
+    const members = [];
+    let node;
+    let etcd;
+    const operate = (action, fields) =>
+      node.run(OperationSpec.fromPartial({ node: { action, ...fields } }), "", signal);
+
+    function start(program, flags) {
+      const child = spawn(
+        program,
+        Object.entries(flags).map((flag) => `--${flag.join("=")}`),
+        { stdio: "ignore" },
+      );
+      children.push({ child, exited: once(child, "exit") });
+      return children.at(-1);
+    }
+    const kill = ({ child, exited }) => child.kill("SIGKILL") && exited;
+    const newMember = async (name) => ({
+      name,
+      peerUrl: `https://127.0.0.1:${await freePort()}`,
+      url: `https://127.0.0.1:${await freePort()}`,
+    });
+
+    function startMember(member, all, state) {
+      const files = {
+        "cert-file": pki("etcd/peer.crt"),
+        "key-file": pki("etcd/peer.key"),
+        "trusted-ca-file": pki("etcd/ca.crt"),
+        "client-cert-auth": true,
+      };
+      member.process = start(tools.etcd.path, {
+        ...{ name: member.name, "data-dir": join(folder, member.name), "initial-cluster-state": state },
+        ...{
+          "listen-peer-urls": member.peerUrl,
+          "initial-advertise-peer-urls": member.peerUrl,
+          "listen-client-urls": member.url,
+          "advertise-client-urls": member.url,
+        },
+        "initial-cluster": all.map(({ name, peerUrl }) => `${name}=${peerUrl}`).join(),
+        ...files,
+        ...Object.fromEntries(Object.entries(files).map(([flag, value]) => [`peer-${flag}`, value])),
+      });
+    }
+    const summary = async () =>
+      (await etcd.members(signal))
+        .map(({ name, learner, healthy }) => `${name}${learner ? " learner" : ""}${healthy ? "" : " down"}`)
+        .sort();
+    const has = (...expected) => eventually(async () => assert.deepEqual(await summary(), expected), 60_000);
+    /** etcd refuses changes for five seconds after its members have connected. */
+    const patiently = (action, fields) => eventually(() => operate(action, fields), 60_000);
+
+    before(async () => {
+      // kubeadm makes the certificates, from a configuration that oakum wrote.
+      const kubeadm = tools["1.34.3"].path;
+      const config = await prepareConfig(
+        { folder, kubeadm },
+        settings("1.34.3", NodeAction.INIT, ["control-plane"]),
+        "",
+      );
+      writeFileSync(
+        config,
+        readFileSync(config, "utf8").replace(
+          '"clusterName"',
+          `"certificatesDir": ${JSON.stringify(pki(""))}, "clusterName"`,
+        ),
+      );
+      await run([kubeadm, "init", "phase", "certs", "all", "--config", config]);
+      await run([
+        kubeadm,
+        "init",
+        "phase",
+        "kubeconfig",
+        "super-admin",
+        "--config",
+        config,
+        "--kubeconfig-dir",
+        folder,
+      ]);
+
+      for (const name of ["a", "b", "c"]) members.push(await newMember(name));
+      for (const member of members) startMember(member, members, "new");
+      const pem = (name) => readFileSync(pki(`etcd/${name}`), "utf8");
+      etcd = new Etcd(members[0].url, {
+        ca: pem("ca.crt"),
+        certificate: pem("healthcheck-client.crt"),
+        key: pem("healthcheck-client.key"),
+      });
+      node = realNode({ folder, kubeadm, etcdUrl: members[0].url });
+      await has("a", "b", "c");
+    });
+    after(() => Promise.all(children.map(kill)));
+
+    for (const version of ["1.30.3", "1.34.3"]) {
+      test(`kubeadm ${version} accepts what oakum writes, and keeps users' text as it is`, async () => {
+        const places = { folder: scratch(), kubeadm: tools[version].path };
+        const invitation = JSON.stringify({
+          token: "abcdef.0123456789abcdef",
+          caCertHash: `sha256:${"0".repeat(64)}`,
+          certificateKey: "0".repeat(64),
+        });
+        for (const roles of [["worker"], ["control-plane", "worker"]])
+          await prepareConfig(places, settings(version, NodeAction.JOIN, roles), invitation);
+        const path = await prepareConfig(places, settings(version, NodeAction.INIT, ["control-plane"]), "");
+        const read = parse(
+          (await run([places.kubeadm, "config", "migrate", "--old-config", path]))
+            .split("\n---\n")
+            .find((part) => part.includes("kind: ClusterConfiguration")),
+        );
+        const args = read.apiServer.extraArgs;
+        assert.deepEqual(
+          Array.isArray(args) ? Object.fromEntries(args.map(({ name, value }) => [name, value])) : args,
+          { empty: "", "oidc-username-prefix": ODD },
+        );
+
+        const bad = settings(version, NodeAction.INIT, []);
+        bad.network.services = ["10.0.0.0/8"];
+        await assert.rejects(prepareConfig(places, bad, ""), /serviceSubnet/);
+      });
+    }
+
+    test("a learner that never started is removed by its peer URL, and the next is accepted and joins", async () => {
+      const [failed, next] = [await newMember("failed"), await newMember("d")];
+      await patiently(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
+      await operate(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
+      await has(" learner down", "a", "b", "c");
+      await assert.rejects(operate(NodeAction.ADD_MEMBER, { peerUrl: next.peerUrl }), /too many learner/);
+      for (let repeat = 0; repeat < 2; repeat++) await operate(NodeAction.REMOVE_MEMBER, { peerUrl: failed.peerUrl });
+      await has("a", "b", "c");
+
+      await patiently(NodeAction.ADD_MEMBER, { peerUrl: next.peerUrl });
+      members.push(next);
+      startMember(next, members, "existing");
+      // As kubeadm's join does.
+      const id = BigInt((await etcd.members(signal)).find(({ learner }) => learner).id).toString(16);
+      const access = [
+        `--endpoints=${members[0].url}`,
+        `--cacert=${pki("etcd/ca.crt")}`,
+        `--cert=${pki("etcd/peer.crt")}`,
+        `--key=${pki("etcd/peer.key")}`,
+      ];
+      const etcdctl = (...args) => run([join(dirname(tools.etcd.path), "etcdctl"), ...access, ...args]);
+      await eventually(() => etcdctl("member", "promote", id));
+      await has("a", "b", "c", "d");
+
+      await etcdctl(`--endpoints=${members.map(({ url }) => url)}`, "move-leader", id);
+      await patiently(NodeAction.REMOVE_MEMBER, { peerUrl: next.peerUrl });
+      await has("a", "b", "c");
+    });
+
+    test("with one of three dead, a healthy member is not removed, and the dead one is", async () => {
+      await kill(members[2].process);
+      await has("a", "b", "c down");
+      await assert.rejects(
+        operate(NodeAction.REMOVE_MEMBER, { peerUrl: members[1].peerUrl }),
+        /1 healthy of 2 members, which is no majority/,
+      );
+      await patiently(NodeAction.REMOVE_MEMBER, { peerUrl: members[2].peerUrl });
+      await has("a", "b");
+    });
+
+    test("a drain honours a PodDisruptionBudget, touches nothing while it refuses, and leaves a DaemonSet's pod", async () => {
+      const url = `https://127.0.0.1:${await freePort()}`;
+      mkdirSync(join(folder, "api"));
+      start(tools.apiServer.path, {
+        ...{
+          "bind-address": "127.0.0.1",
+          "advertise-address": "192.0.2.1",
+          "secure-port": new URL(url).port,
+          "cert-dir": join(folder, "api"),
+        },
+        ...{
+          "etcd-servers": members[0].url,
+          "etcd-cafile": pki("etcd/ca.crt"),
+          "etcd-certfile": pki("apiserver-etcd-client.crt"),
+          "etcd-keyfile": pki("apiserver-etcd-client.key"),
+        },
+        ...{
+          "tls-cert-file": pki("apiserver.crt"),
+          "tls-private-key-file": pki("apiserver.key"),
+          "client-ca-file": pki("ca.crt"),
+        },
+        ...{
+          "service-account-key-file": pki("sa.pub"),
+          "service-account-signing-key-file": pki("sa.key"),
+          "service-account-issuer": url,
+        },
+        ...{
+          "service-cluster-ip-range": "10.96.0.0/12",
+          "disable-admission-plugins": "ServiceAccount",
+          "endpoint-reconciler-type": "none",
+        },
+      });
+      const kubeconfig = readFileSync(join(folder, "super-admin.conf"), "utf8").replace(/server: .*/, `server: ${url}`);
+      writeFileSync(join(folder, "admin.conf"), kubeconfig);
+      const [ca, certificate, key] = [...kubeconfig.matchAll(/-data: (.*)/g)].map(([, data]) => atob(data));
+      async function call(path, body, more = {}) {
+        const reply = await callJson(url + path, { ca, certificate, key }, { body, signal, ...more });
+        assert.ok(reply.ok, `${path}: ${reply.body.message}`);
+        return reply.body;
+      }
+      const setStatus = (path, status) =>
+        call(`${path}/status`, { status }, { method: "PATCH", contentType: "application/merge-patch+json" });
+      await eventually(() => call("/api/v1/namespaces/default"), 120_000);
+
+      const [pods, budgets] = [
+        "/api/v1/namespaces/default/pods",
+        "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
+      ];
+      await call("/api/v1/nodes", { metadata: { name: "n1" } });
+      const daemonSet = [{ apiVersion: "apps/v1", kind: "DaemonSet", name: "d", uid: "1" }];
+      for (const [name, nodeName, ownerReferences] of [
+        ["a-free", "n1"],
+        ["guarded", "n1"],
+        ["daemon", "n1", daemonSet],
+        ["elsewhere", "n2"],
+      ]) {
+        // With no grace period, no kubelet has to confirm that a pod has gone.
+        await call(pods, {
+          metadata: { name, labels: { name }, ownerReferences },
+          spec: { nodeName, terminationGracePeriodSeconds: 0, containers: [{ name, image: "none" }] },
+        });
+        await setStatus(`${pods}/${name}`, { phase: "Running", conditions: [{ type: "Ready", status: "True" }] });
+      }
+      await call(budgets, {
+        metadata: { name: "keep-one" },
+        spec: { minAvailable: 1, selector: { matchLabels: { name: "guarded" } } },
+      });
+      // As the controller manager would.
+      const allow = (more) =>
+        setStatus(`${budgets}/keep-one`, {
+          observedGeneration: 1,
+          disruptionsAllowed: more,
+          currentHealthy: 1 + more,
+          desiredHealthy: 1,
+          expectedPods: 1 + more,
+        });
+      const state = async () => [
+        (await call(pods)).items.map(({ metadata }) => metadata.name).join(" "),
+        (await call("/api/v1/nodes/n1")).spec.unschedulable,
+      ];
+
+      await allow(0);
+      await assert.rejects(
+        operate(NodeAction.DRAIN, { node: "n1" }),
+        /the pod default\/guarded cannot be evicted: The disruption budget keep-one needs 1 healthy/,
+      );
+      assert.deepEqual(await state(), ["a-free daemon elsewhere guarded", undefined]);
+      await allow(1);
+      await operate(NodeAction.DRAIN, { node: "n1" });
+      assert.deepEqual(await state(), ["daemon elsewhere", true]);
+      await operate(NodeAction.UNCORDON, { node: "n1" });
+      assert.deepEqual(await state(), ["daemon elsewhere", undefined]);
+      for (const action of [NodeAction.DELETE_NODE, NodeAction.DELETE_NODE, NodeAction.DRAIN])
+        await operate(action, { node: "n1" });
+      assert.deepEqual((await call("/api/v1/nodes")).items, []);
+    });
+  },
+);

@@ -1,0 +1,247 @@
+// Classes laid over clusters: variables, patches, metadata, and what is refused.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { kinds } from "../../libs/api/kinds.js";
+import { readManifest } from "../../libs/manifest/manifest.js";
+import { printResource } from "../../libs/manifest/print.js";
+import { MACHINE, Trial } from "../support/world.js";
+
+const pattern = (more = {}) => ({
+  provisioner: "kubeadm",
+  controlPlane: { machine: MACHINE },
+  workers: {
+    deployments: ["small-a", "small-b", "big"].map((name) => ({ name, machine: MACHINE })),
+    pools: { name: "p", machine: MACHINE },
+  },
+  ...more,
+});
+const topology = (more = {}, ...groups) => ({ version: "1.34.1", workers: { deployments: groups }, ...more });
+const patch = (operation, more = {}) => ({ name: "p", target: { controlPlane: true }, operations: operation, ...more });
+const variable = (schema, more = {}) => ({ variables: { name: "v", schema, ...more } });
+
+test("defaults, overrides, built-ins and ordered patches decide each group's machines", async () => {
+  const trial = new Trial();
+  const flag = (name, valueFrom) => ({ op: "add", path: `/bootstrap/kubeletExtraArgs/${name}`, valueFrom });
+  const size = {
+    type: "object",
+    default: {},
+    properties: { cores: { type: "integer", default: 2 }, tier: { type: "string", default: "low" } },
+  };
+  await trial.apply(
+    pattern({
+      variables: [
+        { name: "size", schema: size },
+        { name: "extra", schema: { type: "string" } },
+      ],
+      patches: [
+        {
+          name: "size",
+          target: { deployments: "small-*" },
+          operations: { op: "add", path: "/machine/constraints/cores", valueFrom: { expression: "size.cores * 2" } },
+        },
+        {
+          name: "flags",
+          target: { deployments: "*" },
+          operations: [
+            flag("tier", { variable: "size.tier" }),
+            flag("who", { expression: "builtin.cluster.name + '/' + builtin.machineDeployment.topologyName" }),
+          ],
+        },
+        {
+          name: "later",
+          enabledIf: "size.tier == 'high'",
+          target: { deployments: "*-b" },
+          operations: { op: "remove", path: "/bootstrap/kubeletExtraArgs/who" },
+        },
+        {
+          name: "off",
+          enabledIf: "has(variables.extra)",
+          target: { deployments: "*" },
+          operations: flag("extra", { variable: "extra" }),
+        },
+        {
+          name: "sans",
+          target: { controlPlane: true },
+          operations: ["-", "0"].map((at) => ({
+            op: "add",
+            path: `/bootstrap/apiServer/certSans/${at}`,
+            value: `san${at}x`,
+          })),
+        },
+        {
+          name: "api",
+          target: { infrastructure: true },
+          operations: {
+            op: "add",
+            path: "/endpoint/address",
+            valueFrom: { expression: "builtin.cluster.name + '.example.com'" },
+          },
+        },
+      ],
+    }),
+    topology(
+      { variables: { size: { cores: 3 } } },
+      { name: "a", class: "small-a" },
+      { name: "b", class: "small-b", variables: { size: { tier: "high" } } },
+      { name: "c", class: "big" },
+    ),
+  );
+  trial.settle();
+  const made = (group) =>
+    trial.machinesOf(group).map(({ spec }) => [spec.constraints?.cores, spec.bootstrap.kubeletExtraArgs])[0];
+  assert.deepEqual(["a", "b", "c"].map(made), [
+    [6, { tier: "low", who: "c/a" }],
+    [4, { tier: "high" }],
+    [undefined, { tier: "low", who: "c/c" }],
+  ]);
+  assert.deepEqual(trial.machinesOf("control-plane")[0].spec.bootstrap.apiServer.certSans, ["san0x", "san-x"]);
+  assert.deepEqual(trial.all(kinds.clusterInfrastructure)[0].spec.endpoint, { address: "c.example.com", port: 6443 });
+});
+
+test("labels merge key by key, the cluster's over the class's, and a change replaces no machine", async () => {
+  const trial = new Trial();
+  const labelled = (labels) => topology({ controlPlane: { metadata: { labels } } });
+  await trial.apply(
+    pattern({ controlPlane: { machine: MACHINE, metadata: { labels: { a: "class", b: "class" } } } }),
+    labelled({ b: "own", c: "own" }),
+  );
+  trial.settle();
+  await trial.apply(undefined, labelled({ b: "new" }));
+  assert.deepEqual(trial.settle(), []);
+  assert.deepEqual(trial.machinesOf("control-plane")[0].metadata.labels, {
+    a: "class",
+    b: "new",
+    "oakum/cluster": "c",
+    "oakum/group": "control-plane",
+  });
+});
+
+test("a value keeps the text that was typed, through a variable, a patch and an export", async () => {
+  const text = `{apiVersion: oakum/v1, kind: ClusterClass, metadata: {name: k}, spec: {provisioner: plain, variables: [
+    {name: tag, schema: {type: string, default: 1.30, enum: [1.30, 1.4]}}, {name: share, schema: {type: number, default: 1.50, minimum: -0.5}},
+    {name: off, schema: {type: boolean, default: false}}, {name: none, schema: {type: string, default: ""}}]}}`;
+  const read = async (source) =>
+    (await readManifest([{ file: "f", bytes: Buffer.from(source) }], { partial: true })).entries[0];
+  const entry = await read(text);
+  assert.deepEqual(
+    entry.resource.spec.variables.map(({ schema }) => schema.default),
+    ["1.30", 1.5, false, ""],
+  );
+  assert.deepEqual((await read(JSON.stringify(printResource(entry)))).resource, entry.resource);
+  assert.deepEqual(kinds.clusterClass.decode(kinds.clusterClass.encode(entry.resource)), entry.resource);
+});
+
+const set = (path, value) => pattern({ patches: patch({ op: "add", path, value }) });
+const refusals = [
+  [pattern(), { version: "1.34" }, /1.34 needs its patch number/],
+  [pattern(), topology({ version: "" }), /spec.version: is required/],
+  [pattern({ versions: ["1.32.0", "1.34.1"] }), topology(), /skips a minor after 1.32.0/],
+  [pattern({ versions: ["1.33.0"] }), topology(), /1.34.1 is not among the class's versions/],
+  [{ provisioner: "plain" }, topology(), /spec.version: is for Kubernetes/],
+  [{ provisioner: "kubadm" }, undefined, /not one of plain, kubeadm; did you mean "kubeadm"/],
+  [pattern(), topology({ controlPlane: { replicas: 2 } }), /must be 1, 3, 5/],
+  [pattern(), topology({ controlPlane: { strategy: { maxSurge: 0 } } }), /at least 3 with maxSurge 0/],
+  [pattern({ controlPlane: { machine: MACHINE, roles: "worker" } }), undefined, /must have control-plane/],
+  [
+    pattern(),
+    topology({}, { name: "a", class: "big", strategy: { maxSurge: 0, maxUnavailable: "0%" } }),
+    /cannot be 0 while maxSurge is/,
+  ],
+  [
+    pattern(),
+    topology({}, { name: "a", class: "big", healthCheck: { enable: true } }),
+    /neither the class nor this defines a check/,
+  ],
+  [pattern(), topology({}, { name: "a", class: "big", zones: "d" }), /Provider lab has no zone "d"/],
+  [pattern(), topology({ variables: { v: 1 } }), /declares no such variable/],
+  [pattern(variable({ type: "integer" }, { required: true })), topology(), /variables.v: is required by the class/],
+  [
+    pattern(variable({ type: "integer", maximum: 4, exclusiveMaximum: true })),
+    topology({ variables: { v: 4 } }),
+    /variables.v: must be < 4/,
+  ],
+  [pattern(variable({ type: "integer", minimum: 1, default: 0 })), undefined, /default: must be >= 1/],
+  [
+    pattern(variable({ type: "object", properties: { size: { type: "string" } } })),
+    topology({ variables: { v: { sise: 1 } } }),
+    /v.sise: unknown field; did you mean "size"/,
+  ],
+  [
+    pattern(variable({ type: "string", pattern: "^(a+)+$" })),
+    topology({ variables: { v: `${"a".repeat(200)}!` } }),
+    /must match pattern/,
+  ],
+  [
+    pattern(variable({ type: "string", format: "ipv4" })),
+    topology({ variables: { v: "x" } }),
+    /must match format "ipv4"/,
+  ],
+  [pattern(variable({ type: "string", minimum: 1 })), undefined, /is not for the type string/],
+  [pattern(variable({ type: "string" }, { name: "builtin" })), undefined, /cannot name a variable/],
+  [set("/strategy/maxSurge", 1), undefined, /is not a path under \/machine/],
+  [set("/bootstrap/__proto__/x", 1), undefined, /is not a path/],
+  [set("/profiles/3", "x"), undefined, /0 for the front, - for the end/],
+  [
+    set("/machine/constraints/coers", 2),
+    topology(),
+    /the patch p, machine.constraints.coers: unknown field; did you mean "cores"/,
+  ],
+  [set("/machine/constraints/cores", 1), topology(), /kubeadm needs 2 cores/],
+  [set("/machine/provider", "other"), topology(), /no Provider named "other"/],
+  [
+    pattern({ patches: patch({ op: "replace", path: "/bootstrap/imageRepository", value: "x" }) }),
+    topology(),
+    /there is nothing to replace/,
+  ],
+  [
+    pattern({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "{{ .x }}" }) }),
+    undefined,
+    /is a Go template/,
+  ],
+  [pattern({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "1 +" }) }), undefined, /is not CEL/],
+  [
+    pattern({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "'true'" }) }),
+    topology(),
+    /must give true or false/,
+  ],
+  [
+    pattern({
+      ...variable({ type: "string" }),
+      patches: patch({ op: "add", path: "/profiles/-", valueFrom: { variable: "v" } }),
+    }),
+    topology(),
+    /"v" is not set/,
+  ],
+  [
+    pattern({ infrastructure: { network: { pods: "10.0.0.0/8" } } }),
+    topology(),
+    /10.0.0.0\/8 overlaps the services' 10.96.0.0\/12/,
+  ],
+  [pattern(), topology({ network: { services: "10.0.0.0/8" } }), /must be between \/12 and/],
+  [pattern(), topology({ endpoint: { address: "10.96.0.9" } }), /is inside the cluster's own network/],
+];
+for (const [classSpec, clusterSpec, message] of refusals) {
+  test(`refused: ${message.source}`, async () =>
+    assert.match(await new Trial().tryApply(classSpec, clusterSpec), message));
+}
+
+test("what a running cluster cannot get to is refused, also through an edit of the class that it follows", async () => {
+  const trial = new Trial();
+  const group = { name: "a", class: "big" };
+  await trial.apply(pattern(), topology({}, group));
+  trial.settle();
+  for (const [classSpec, clusterSpec, message] of [
+    [undefined, topology({ network: { pods: "10.244.0.0/16" } }, group), /spec.network: cannot be changed/],
+    [undefined, topology({ version: "1.36.0" }, group), /skips a minor/],
+    [undefined, topology({ workers: { pools: { name: "a", class: "p" } } }), /is one of the cluster's deployments/],
+    [{ provisioner: "plain" }, undefined, /cannot be changed from kubeadm/],
+    [
+      pattern({ workers: {} }),
+      undefined,
+      /Cluster c follows this class, and would break at workers.deployments\[0\].class/,
+    ],
+    [pattern({ versions: ["1.33.0"] }), undefined, /would break at version/],
+  ]) {
+    assert.match(await trial.tryApply(classSpec, clusterSpec), message);
+  }
+});
