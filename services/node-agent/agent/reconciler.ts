@@ -154,8 +154,9 @@ export class Reconciler {
     const { system, folder, gate, log } = this.#parts;
     const [before, startedAtMs] = [state.finished, performance.now()];
     const sameState = before?.assignment.stateId === assignment.stateId;
-    const repair =
-      before?.assignment === assignment && before.result.problems.length === 0 && !before.result.progressed;
+    // One driver's step can leave work for an earlier one, which is no drift. The firewall has its lane to itself.
+    const followsUp = state.name === "software" && before?.result.progressed;
+    const repair = before?.assignment === assignment && before.result.problems.length === 0 && !followsUp;
     if (!sameState) state.lane.forgetFailures();
     if (before?.assignment !== assignment) state.lane.forgetRepairs();
     if (state.name === "software" && assignment.permit !== "") await gate.notePermitted(assignment);
