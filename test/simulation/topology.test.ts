@@ -197,6 +197,27 @@ test("with one of three dead, deleting a healthy one waits, and nothing is upgra
   assert.match(trial.waits(), /ControlPlaneUnsettled/);
 });
 
+test("a control-plane machine that is deleted while the control plane grows holds nothing up", async () => {
+  const trial = await running(pattern(), topology("1.33.1"));
+  const [deleted] = trial.machinesOf(CP);
+  deleted.metadata.deletingSince = new Date(trial.nowMs);
+  await trial.apply(undefined, topology("1.33.1", [{}], { controlPlane: { replicas: 5 } }));
+  const steps = trial.settle();
+  assert.deepEqual([only(steps, "create").length, only(steps, "delete"), trial.verdict()], [3, [CP], "MachinesReady"]);
+});
+
+test("hosts that fell silent with most others get time to follow them back", async () => {
+  const healthCheck = { unhealthyConditions: { type: "Connected", status: "False", timeout: "1m" } };
+  const trial = await running(pattern({}, { healthCheck }), topology("1.33.1", [{ replicas: 5 }]));
+  const [last, ...others] = trial.machinesOf("w0").map(({ metadata }) => metadata.name);
+  for (const name of [last, ...others]) trial.power(name, false);
+  assert.deepEqual(trial.settle(10 * MINUTE), []);
+  for (const name of others) trial.power(name, true);
+  assert.deepEqual(trial.settle(MINUTE), []);
+  assert.match(trial.waits(), new RegExp(`Reconnecting: ${last}`));
+  assert.deepEqual(only(trial.settle(2 * MINUTE), "delete"), ["w0"]);
+});
+
 test("a member that a failed join left behind is removed by its peer URL, so that the next can join", async () => {
   const trial = await running(pattern(), topology("1.33.1"));
   const stray = NodeOperation.fromPartial({ action: NodeAction.ADD_MEMBER, peerUrl: "https://192.0.2.9:2380" });
