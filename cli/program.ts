@@ -2,6 +2,7 @@ import { type Command, Option, program } from "commander";
 import { release } from "../libs/base/package-files.js";
 import { addHostCommands } from "./host-program.js";
 import { duration, files, output, positive, project, repeated, timeout } from "./options.js";
+import { addProvisionerCommands } from "./provisioner-program.js";
 
 const dataDir = (): Option =>
   new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
@@ -195,6 +196,7 @@ export function buildProgram(): Command {
     .action(async (kind, name, options) => (await import("./commands/events.js")).events(kind, name, options));
   addClusterCommands();
   addFleetCommands();
+  addProvisionerCommands(program);
   program
     .command("local")
     .description("work with the local provider's hosts, as root on the machine that runs them")

@@ -10,14 +10,17 @@ import { configPath, readConfig } from "./config.js";
 export type Api = Stub<typeof SystemServiceService>;
 export type ProjectOptions = Readonly<{ project: string }>;
 
-export async function withConnection<T>(path: string, work: (api: Api) => Promise<T>): Promise<T> {
+export async function withConnection<T>(
+  path: string,
+  work: (api: Api, connection: Connection) => Promise<T>,
+): Promise<T> {
   const { address, credentials } = await readConfig(path);
   const connection = new Connection(address, credentials);
-  return work(connection.stub(SystemServiceService)).finally(() => connection.close());
+  return work(connection.stub(SystemServiceService), connection).finally(() => connection.close());
 }
 
 /** Runs a command against the configured installation, as one trace. */
-export async function withApi<T>(command: string, work: (api: Api) => Promise<T>): Promise<T> {
+export async function withApi<T>(command: string, work: (api: Api, connection: Connection) => Promise<T>): Promise<T> {
   const flush = await startTracing("oakum-cli");
   return inSpan(`oakum ${command}`, {}, () => withConnection(configPath(), work)).finally(flush);
 }

@@ -26,7 +26,7 @@ export function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal:
     for (const { project, kinds: watched, judge } of waits) {
       const progress = new Progress();
       let waiting: Entry[] | undefined;
-      for await (const view of follow(api, { project, kinds: [...watched, kinds.machine] }, signal)) {
+      for await (const view of follow(api, { project, kinds: [...new Set([...watched, kinds.machine])] }, signal)) {
         const all = [...view.all.values()];
         const { followed, pending } = judge(all);
         const clusters = new Set(

@@ -2,6 +2,7 @@ import { isReady } from "../../libs/api/conditions.js";
 import type { DisruptionBudget, Host } from "../../libs/api/index.js";
 import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
+import { count } from "../../libs/base/text.js";
 import { printResource } from "../../libs/manifest/print.js";
 import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
 import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
@@ -32,11 +33,12 @@ export async function showCluster(
 ): Promise<void> {
   const cluster = await getOne(api, kinds.cluster, project, name);
   const selector = `${CLUSTER_LABEL}=${name}`;
-  const [groups, machines, hosts, budgets] = await Promise.all([
+  const [groups, machines, hosts, budgets, infrastructures] = await Promise.all([
     Promise.all(groupKinds.map(async (kind) => [kind, await listAll(api, kind, project, selector)] as const)),
     listAll(api, kinds.machine, project, selector),
     listAll(api, kinds.host, project, selector),
     listAll(api, kinds.disruptionBudget, project, selector),
+    listAll(api, kinds.clusterInfrastructure, project, selector),
   ]);
   if (output) {
     const parts: Parts = [
@@ -45,6 +47,7 @@ export async function showCluster(
       [kinds.machine, machines],
       [kinds.host, hosts],
       [kinds.disruptionBudget, budgets],
+      [kinds.clusterInfrastructure, infrastructures],
     ];
     return printData({ items: entriesOf(parts).map(printResource) }, output);
   }
@@ -90,7 +93,13 @@ export async function showCluster(
         rows.push([trunk, "", remark]);
     }
   }
-  for (const line of [...table(rows), ...budgetLines(budgets)]) print(line);
+  const ingresses = infrastructures
+    .flatMap(({ status }) => status.ingresses)
+    .map(({ name, address, holders, members, conditions: [ready] }) => {
+      const trouble = ready?.message ? `. ${ready.reason}: ${ready.message}` : "";
+      return `Ingress ${name} at ${address || "no address yet"}${holders.length > 0 ? ` on ${holders.join(", ")}` : ""}, ${count(members.length, "member")}${trouble}`;
+    });
+  for (const line of [...table(rows), ...ingresses, ...budgetLines(budgets)]) print(line);
 }
 
 /** The clusters, the hosts that are in none, and any other host that is held or has a warning. */

@@ -44,16 +44,29 @@ function ownColumns(entry: Entry): Record<string, string | number> {
     const { spec, status } = entry.resource;
     return {
       CLUSTER,
-      PROVIDER: spec.provider,
+      PROVIDER: spec.container ? `${spec.container.type} on ${spec.container.host}` : spec.provider,
       ZONE: status.zone,
       VERSION: status.version,
       ADDRESS: status.addresses.join(","),
     };
   }
+  if (isKind(entry, kinds.subnet)) {
+    const { spec, status } = entry.resource;
+    return {
+      CIDR: spec.cidr,
+      SPACE: spec.space,
+      PROVIDER: spec.provider,
+      ALLOCATED: Object.keys(status.allocations).length,
+    };
+  }
   if (isKind(entry, kinds.hook))
     return { ADDRESS: entry.resource.spec.address, HOOKS: entry.resource.spec.hooks.join(",") };
   if (isKind(entry, kinds.clusterInfrastructure))
-    return { PROVIDER: entry.resource.spec.provider, ENDPOINT: entry.resource.status.endpoint?.address ?? "" };
+    return {
+      PROVIDER: entry.resource.spec.provider,
+      ENDPOINT: entry.resource.status.endpoint?.address ?? "",
+      INGRESSES: entry.resource.status.ingresses.map(({ name, address }) => `${name}=${address}`).join(","),
+    };
   if (isGroup(entry) || isKind(entry, kinds.machineSet)) {
     return {
       CLUSTER,
@@ -68,7 +81,7 @@ function ownColumns(entry: Entry): Record<string, string | number> {
   if (isKind(entry, kinds.hostProfile))
     return { HOSTS: `${entry.resource.status.readyHosts}/${entry.resource.status.hosts}` };
   if (isKind(entry, kinds.provider))
-    return { TYPE: entry.resource.spec.type, ZONES: entry.resource.spec.zones.join(",") };
+    return { TYPE: entry.resource.spec.type, ZONES: entry.resource.status.zones.join(",") };
   if (isKind(entry, kinds.clusterClass))
     return { PROVISIONER: entry.resource.spec.provisioner, REVISION: entry.resource.metadata.generation };
   if (isKind(entry, kinds.disruptionBudget)) {

@@ -1,5 +1,14 @@
 import type { Secret, SecretKey } from "../api/index.js";
-import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, secretsOf, type Whole } from "../api/kinds.js";
+import {
+  DEFAULT_PROJECT,
+  declaredKinds,
+  type Entry,
+  isKind,
+  kinds,
+  providerSecretsOf,
+  secretsOf,
+  type Whole,
+} from "../api/kinds.js";
 import { nearest, quote, suggest } from "../base/text.js";
 import { loadEnginesFor } from "../blueprint/engines.js";
 import { bindCluster, checkFollowers } from "./class-revisions.js";
@@ -9,10 +18,12 @@ import { admitCluster } from "./rules/cluster.js";
 import { admitClusterClass } from "./rules/cluster-class.js";
 import { admitHook } from "./rules/hook.js";
 import { admitHostProfile } from "./rules/host-profile.js";
+import { admitMachine, checkMachine } from "./rules/machine.js";
 import { admitMetadata } from "./rules/metadata.js";
 import { admitProject } from "./rules/project.js";
 import { admitProvider } from "./rules/provider.js";
 import { admitSecret } from "./rules/secret.js";
+import { admitSubnet, checkSubnet } from "./rules/subnet.js";
 import { entryKey, type Stored, World } from "./world.js";
 
 export type Admission = Readonly<{
@@ -41,6 +52,8 @@ function admitAlone({ kind, resource: given }: Entry, root: Field): Entry {
   if (isKind(entry, kinds.secret)) admitSecret(entry.resource, spec);
   if (isKind(entry, kinds.provider)) admitProvider(entry.resource, spec);
   if (isKind(entry, kinds.hostProfile)) admitHostProfile(entry.resource, spec);
+  if (isKind(entry, kinds.subnet)) admitSubnet(entry.resource, spec);
+  if (isKind(entry, kinds.machine)) admitMachine(entry.resource, spec);
   if (isKind(entry, kinds.hook)) admitHook(entry.resource, spec);
   if (isKind(entry, kinds.clusterClass)) admitClusterClass(entry.resource, spec);
   if (isKind(entry, kinds.cluster)) admitCluster(entry.resource, spec);
@@ -76,6 +89,10 @@ async function checkChange(entry: Entry, root: Field, world: World): Promise<voi
     for (const { metadata, spec } of await world.allStored(kinds.hostProfile, project)) {
       if (world.given(kinds.hostProfile, project, metadata.name)) continue;
       for (const secret of secretsOf(spec)) keepEntry(`HostProfile ${metadata.name}`, secret);
+    }
+    for (const { metadata, spec } of await world.allStored(kinds.provider, project)) {
+      if (world.given(kinds.provider, project, metadata.name)) continue;
+      for (const secret of providerSecretsOf(spec)) keepEntry(`Provider ${metadata.name}`, secret);
     }
     for (const { metadata, spec } of await world.allStored(kinds.machineSet, project)) {
       for (const { secret } of Object.values(spec.template?.bootstrap?.files ?? {}))
@@ -130,6 +147,8 @@ export async function admit(input: readonly Entry[], surroundings: Surroundings)
     if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
     await checkChange(entry, root, world);
     if (unsound.has(resource)) continue;
+    if (isKind(entry, kinds.subnet)) await checkSubnet(entry.resource, root.at("spec"), world);
+    if (isKind(entry, kinds.machine)) await checkMachine(entry.resource, root, world);
     if (isKind(entry, kinds.clusterClass))
       warnings.push(...(await checkFollowers(entry.resource, root.at("spec"), world)));
     if (

@@ -1,6 +1,6 @@
 // Checks a cluster as it comes out of its class: with defaults, overrides and patches applied.
 import { isDeepStrictEqual } from "node:util";
-import type { GroupClass, InfrastructureSpec } from "../api/index.js";
+import type { GroupClass, InfrastructureSpec, MachineSpec, ProviderSpec } from "../api/index.js";
 import { kinds } from "../api/kinds.js";
 import { messageOf } from "../base/errors.js";
 import { quote, suggest } from "../base/text.js";
@@ -8,11 +8,15 @@ import type { Blueprint, WantedGroup } from "../blueprint/blueprint.js";
 import { engines } from "../blueprint/engines.js";
 import { unlisted } from "../kubernetes/upgrade-path.js";
 import { compareVersions, isWithinSkew, skewUnder } from "../kubernetes/versions.js";
+import { VIA_PROVIDER } from "../machines/ingresses.js";
+import { STATIC } from "../machines/spare-hosts.js";
 import type { Field } from "./field.js";
 import { ONLY_KUBERNETES } from "./rules/cluster-class.js";
 import { admitSection } from "./rules/groups.js";
+import { checkFit } from "./rules/machine.js";
 import { checkNetwork } from "./rules/network.js";
 import { checkVersionChange, type RunningCluster } from "./running-cluster.js";
+import { checkStaticGroup } from "./static-groups.js";
 import type { World } from "./world.js";
 
 /** Leaves out the defaults, so that a cluster goes on following those of its class. */
@@ -85,16 +89,14 @@ function checkAgainstClass(blueprint: Blueprint, className: string, field: Field
 
 async function checkPlace(
   blueprint: Blueprint,
-  place: Readonly<{ provider: string; zones: readonly string[]; before?: string | undefined }>,
+  place: MachineSpec & Readonly<{ before: string | undefined }>,
   field: Field,
   world: World,
-): Promise<void> {
+): Promise<ProviderSpec | undefined> {
   const { project } = blueprint.cluster.metadata;
   const provider = (await world.find(kinds.provider, project, place.provider))?.spec;
-  if (provider === undefined) return;
-  for (const zone of place.zones.filter((zone) => !provider.zones.includes(zone))) {
-    field.report(`Provider ${place.provider} has no zone ${quote(zone)}; ${suggest(zone, provider.zones)}`);
-  }
+  if (provider === undefined) return undefined;
+  checkFit(place, place.zones, provider, field);
   if (blueprint.pattern.controlPlane && provider.type !== "simulated") {
     field.report(
       `Provider ${place.provider} is ${provider.type}, and Kubernetes runs only on simulated providers so far`,
@@ -105,6 +107,22 @@ async function checkPlace(
     field.report(
       `cannot move from a provider of type ${before} to one of type ${provider.type}; make a new group or cluster there`,
     );
+  return provider;
+}
+
+async function checkIngresses({ cluster }: Blueprint, provider: string, field: Field, world: World): Promise<void> {
+  const { project, name } = cluster.metadata;
+  for (const [at, { via, address }] of cluster.spec.ingresses.entries()) {
+    const type = via === VIA_PROVIDER && (await world.find(kinds.provider, project, provider))?.spec.type;
+    if (type && type !== "simulated" && type !== "external")
+      field.at(at, "via").report(`Provider ${provider} is ${type}, and makes no load balancers; use via: hosts`);
+    for (const otherName of address === "" ? [] : await world.names(kinds.cluster, project)) {
+      const other =
+        world.given(kinds.cluster, project, otherName) ?? (await world.stored(kinds.cluster, project, otherName));
+      if (otherName !== name && other?.spec.ingresses.some((ingress) => ingress.address === address))
+        field.at(at, "address").report(`Cluster ${otherName} has it too; choose another`);
+    }
+  }
 }
 
 /** Returns warnings. `revision.name` is how messages speak of the class. */
@@ -141,6 +159,7 @@ export async function checkMerged(
   }
 
   checkNetwork(infrastructure, field);
+  await checkIngresses(blueprint, infrastructure.provider, field.at("ingresses"), world);
   if (
     infrastructure.provider !== blueprint.pattern.infrastructure?.provider &&
     blueprint.pattern.patches.some(({ target }) => target?.infrastructure)
@@ -157,11 +176,18 @@ export async function checkMerged(
     // What the class itself says has been checked there. But an old revision does not keep what it names from being deleted.
     if (!isDeepStrictEqual(section, group.groupClass) || revision.isOld)
       admitSection(section, group.list, item.quoting("as it comes out of the class, "));
-    const { provider, zones } = blueprint.templateOf(group, section, infrastructure);
+    const template = blueprint.templateOf(group, section, infrastructure);
     const stored = running?.groups.get(group.name);
     if (stored && stored.list !== group.list)
       item.at("name").report(`is one of the cluster's ${stored.list}; give this group another name`);
-    await checkPlace(blueprint, { provider, zones, before: stored?.record.spec.template?.provider }, item, world);
+    const provider = await checkPlace(
+      blueprint,
+      { ...template, before: stored?.record.spec.template?.provider },
+      item,
+      world,
+    );
+    if (provider?.type === STATIC)
+      await checkStaticGroup(blueprint, { group, template, provider }, running, item, world);
   }
   return running ? checkVersionChange(blueprint, running, field) : [];
 }

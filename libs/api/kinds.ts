@@ -54,11 +54,13 @@ function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
 
 const named = (kind: string, names: readonly string[]): Target[] => names.map((name) => ({ kind, name }));
 
-function usedByMachine(spec: Pick<api.MachineSpec, "provider" | "profiles" | "bootstrap"> | undefined): Target[] {
+type MachineUses = Pick<api.MachineSpec, "provider" | "profiles" | "bootstrap" | "container">;
+
+function usedByMachine(spec: MachineUses | undefined): Target[] {
   if (spec === undefined) return [];
   const secrets = Object.values(spec.bootstrap?.files ?? {}).flatMap(({ secret }) => secret?.name ?? []);
   return [
-    { kind: "Provider", name: spec.provider },
+    spec.container ? { kind: "Machine", name: spec.container.host } : { kind: "Provider", name: spec.provider },
     ...named("HostProfile", spec.profiles),
     ...named("Secret", secrets),
   ];
@@ -79,12 +81,27 @@ export function secretsOf({ files, software }: api.HostProfileSpec): api.SecretK
   );
 }
 
+/** Each Secret entry that a provider names. */
+export function providerSecretsOf(spec: api.ProviderSpec): api.SecretKey[] {
+  return [spec.static?.ssh?.key, spec.lxd?.clientKey, ...Object.values(spec.external?.secrets ?? {})].filter(
+    (secret) => secret !== undefined,
+  );
+}
+
 export const kinds = {
   project: defineKind("oakum.system.v1.Project", api.Project, ({ spec }) =>
     named("Secret", spec.proxy?.password ? [spec.proxy.password.name] : []),
   ),
   secret: defineKind("oakum.system.v1.Secret", api.Secret),
-  provider: defineKind("oakum.provisioner.v1.Provider", api.Provider),
+  provider: defineKind("oakum.provisioner.v1.Provider", api.Provider, ({ spec }) =>
+    named(
+      "Secret",
+      providerSecretsOf(spec).map(({ name }) => name),
+    ),
+  ),
+  subnet: defineKind("oakum.provisioner.v1.Subnet", api.Subnet, ({ spec }) =>
+    named("Provider", spec.provider ? [spec.provider] : []),
+  ),
   hostProfile: defineKind("oakum.nodeagent.v1.HostProfile", api.HostProfile, ({ spec }) =>
     named(
       "Secret",
@@ -93,7 +110,7 @@ export const kinds = {
   ),
   clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, ({ spec }) =>
     groupClassesOf(spec).flatMap(({ machine, profiles, bootstrap }) =>
-      usedByMachine({ provider: machine?.provider ?? "", profiles, bootstrap }),
+      usedByMachine({ provider: machine?.provider ?? "", profiles, bootstrap, container: undefined }),
     ),
   ),
   clusterClassRevision: defineKind("oakum.topology.v1.ClusterClassRevision", api.ClusterClassRevision),
@@ -108,7 +125,13 @@ export const kinds = {
     ({ spec }) => named("Provider", spec.provider ? [spec.provider] : []),
   ),
   machineSet: defineKind("oakum.topology.v1.MachineSet", api.MachineSet),
-  machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, ({ spec }) => usedByMachine(spec)),
+  machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, ({ spec, status }) => [
+    ...usedByMachine(spec),
+    ...named(
+      "Subnet",
+      status.interfaces.flatMap(({ subnet }) => subnet || []),
+    ),
+  ]),
   host: defineKind("oakum.nodeagent.v1.Host", api.Host, ({ spec }) => named("HostProfile", spec.profiles)),
   clusterMembership: defineKind("oakum.nodeagent.v1.ClusterMembership", api.ClusterMembership),
   disruptionBudget: defineKind("oakum.nodeagent.v1.DisruptionBudget", api.DisruptionBudget),
@@ -117,16 +140,20 @@ export const kinds = {
 
 /** Stored like the others, but never returned by the API. */
 export const joinTokenKind = defineKind("oakum.nodeagent.v1.JoinToken", api.JoinToken);
+export const instanceClaimKind = defineKind("oakum.provisioner.v1.InstanceClaim", api.InstanceClaim);
+export const hostLoanKind = defineKind("oakum.provisioner.v1.HostLoan", api.HostLoan);
 
 export const publicKinds: readonly Kind[] = Object.values(kinds);
-export const storedKinds: readonly Kind[] = [...publicKinds, joinTokenKind];
+export const storedKinds: readonly Kind[] = [...publicKinds, joinTokenKind, instanceClaimKind, hostLoanKind];
 
 /** The kinds that manifests declare, each after those it can refer to. Oakum derives the rest. */
 export const declaredKinds: readonly Kind[] = [
   kinds.project,
   kinds.secret,
   kinds.provider,
+  kinds.subnet,
   kinds.hostProfile,
+  kinds.machine,
   kinds.hook,
   kinds.clusterClass,
   kinds.cluster,
@@ -139,6 +166,9 @@ export const CLUSTER_FINALIZER = "oakum/machines";
 
 /** Keeps a Machine's instance until topology has taken it out of its cluster. */
 export const MEMBER_FINALIZER = "oakum/member";
+
+/** Keeps a Machine until its instance is gone. */
+export const INSTANCE_FINALIZER = "oakum/instance";
 
 /** The three share their spec and status. */
 export type Group = Whole<api.MachineDeployment> & AnyResource;

@@ -87,21 +87,50 @@ export function stopper(): AbortController {
 /** Runs at most `width` tasks at a time, in the order they were given. */
 export class Limiter {
   readonly #waiting: (() => void)[] = [];
-  #free: number;
+  #width: number;
+  #running = 0;
 
   constructor(width: number) {
-    this.#free = width;
+    this.#width = width;
+  }
+
+  /** Tasks that run already go on. */
+  resize(width: number): void {
+    this.#width = width;
+    while (this.#running < width && this.#waiting.length > 0) {
+      this.#running++;
+      this.#waiting.shift()?.();
+    }
   }
 
   async run<T>(task: () => Promise<T>): Promise<T> {
-    if (this.#free > 0) this.#free--;
+    if (this.#running < this.#width) this.#running++;
     else await new Promise<void>((resolve) => this.#waiting.push(resolve));
     try {
       return await task();
     } finally {
-      const next = this.#waiting.shift();
-      if (next) next();
-      else this.#free++;
+      this.#running--;
+      this.resize(this.#width);
+    }
+  }
+}
+
+/** A Limiter for each key, kept only while it has tasks. */
+export class KeyedLimiter {
+  readonly #queues = new Map<string, { limiter: Limiter; tasks: number }>();
+
+  resize(key: string, width: number): void {
+    this.#queues.get(key)?.limiter.resize(width);
+  }
+
+  async run<T>(key: string, width: number, task: () => Promise<T>): Promise<T> {
+    const queue = this.#queues.get(key) ?? { limiter: new Limiter(width), tasks: 0 };
+    this.#queues.set(key, queue);
+    queue.tasks++;
+    try {
+      return await queue.limiter.run(task);
+    } finally {
+      if (--queue.tasks === 0) this.#queues.delete(key);
     }
   }
 }

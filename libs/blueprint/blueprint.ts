@@ -104,14 +104,19 @@ export class Blueprint {
     this.groups = [...(pattern.controlPlane ? [{ ...first, path: ["controlPlane"] }] : []), ...others];
   }
 
-  settingsOf({ list, name, topology: own, groupClass = GroupClass.create() }: WantedGroup): GroupSettings {
+  /** A static provider's hosts cannot be thrown away, which changes two defaults. */
+  settingsOf(
+    { list, name, topology: own, groupClass = GroupClass.create() }: WantedGroup,
+    isStatic = false,
+  ): GroupSettings {
+    const check = chooseHealthCheck(groupClass.healthCheck, own.healthCheck);
     const strategy = own.strategy ?? groupClass.strategy ?? Strategy.create();
     return {
       strategy: {
         ...strategy,
-        type: strategy.type || (list === "pools" ? StrategyType.IN_PLACE : StrategyType.ROLLING_UPDATE),
+        type: strategy.type || (list === "pools" || isStatic ? StrategyType.IN_PLACE : StrategyType.ROLLING_UPDATE),
       },
-      healthCheck: chooseHealthCheck(groupClass.healthCheck, own.healthCheck),
+      healthCheck: check && isStatic ? { ...check, reportOnly: check.reportOnly ?? true } : check,
       zones: own.zones.length > 0 ? own.zones : groupClass.zones,
       minReady: own.minReady ?? groupClass.minReady,
       drainTimeout: own.drainTimeout ?? groupClass.drainTimeout,
@@ -137,7 +142,7 @@ export class Blueprint {
       patches,
       this.#scope(),
     );
-    const spec = InfrastructureSpec.fromPartial(section);
+    const spec = InfrastructureSpec.fromPartial({ ...section, ingresses: cluster.spec.ingresses });
     spec.provider ||= groupClassesOf(pattern)[0]?.machine?.provider ?? "";
     if (pattern.controlPlane === undefined) return spec;
 

@@ -1,6 +1,6 @@
 import { ROOT_CONTEXT } from "@opentelemetry/api";
 import { messageOf } from "../base/errors.js";
-import { backoffMs, Limiter, withDeadline } from "../base/waiting.js";
+import { backoffMs, KeyedLimiter, withDeadline } from "../base/waiting.js";
 import { inSpan } from "../telemetry/spans.js";
 
 export type Progress<T> =
@@ -17,6 +17,9 @@ export type BackgroundOptions = Readonly<{
   wake: (key: string) => void;
 }>;
 
+/** A task takes a turn in each of its queues, in order, before its deadline starts. */
+export type Limits = Readonly<{ queues?: readonly (readonly [name: string, width: number])[]; deadlineMs?: number }>;
+
 type Task<T> = {
   running?: Promise<void>;
   result?: { value: T };
@@ -29,27 +32,32 @@ type Task<T> = {
 /** Slow outside calls, one for each key, so that no controller's worker waits for them. */
 export class Background<T> {
   readonly #options: BackgroundOptions;
-  readonly #queues = new Map<string, { limiter: Limiter; tasks: number }>();
+  readonly #queues = new KeyedLimiter();
   readonly #tasks = new Map<string, Task<T>>();
 
   constructor(options: BackgroundOptions) {
     this.#options = options;
   }
 
-  /** Starts the work unless it is running, done or backing off, and says how it stands. The width is for each queue. */
-  advance(key: string, work: (signal: AbortSignal) => Promise<T>, queue = ""): Progress<T> {
+  /** Starts the work unless it is running, done or backing off, and says how it stands. */
+  advance(key: string, work: (signal: AbortSignal) => Promise<T>, limits: Limits = {}): Progress<T> {
+    for (const [name, width] of limits.queues ?? []) this.#queues.resize(name, width);
     const task = this.#tasks.get(key) ?? { failures: 0, retryAtMs: 0 };
     this.#tasks.set(key, task);
     if (task.result) return { state: "done", value: task.result.value };
     const retryInMs = Math.ceil(task.retryAtMs - performance.now());
     if (task.lastError !== undefined && retryInMs > 0)
       return { state: "failed", lastError: task.lastError, cause: task.cause, retryInMs };
-    task.running ??= this.#attempt(key, task, work, queue);
+    task.running ??= this.#attempt(key, task, work, limits);
     return { state: "running", lastError: task.lastError, cause: task.cause };
   }
 
   isRunning(key: string): boolean {
     return this.#tasks.get(key)?.running !== undefined;
+  }
+
+  resultOf(key: string): T | undefined {
+    return this.#tasks.get(key)?.result?.value;
   }
 
   /** Drops a key's result and back-off. */
@@ -61,27 +69,25 @@ export class Background<T> {
     await Promise.all([...this.#tasks.values()].map((task) => task.running));
   }
 
-  async #attempt(
-    key: string,
-    task: Task<T>,
-    work: (signal: AbortSignal) => Promise<T>,
-    queueName: string,
-  ): Promise<void> {
-    const { name, width, deadlineMs, signal, wake } = this.#options;
-    const queue = this.#queues.get(queueName) ?? { limiter: new Limiter(width), tasks: 0 };
-    this.#queues.set(queueName, queue);
-    queue.tasks++;
+  async #attempt(key: string, task: Task<T>, work: (signal: AbortSignal) => Promise<T>, limits: Limits): Promise<void> {
+    const { name, width, signal, wake } = this.#options;
+    const { queues = [["", width] as const], deadlineMs = this.#options.deadlineMs } = limits;
     const traced = (deadline: AbortSignal): Promise<T> => {
       deadline.throwIfAborted();
       return inSpan(name, { attributes: { "oakum.key": key } }, () => work(deadline), ROOT_CONTEXT);
     };
+    const queued = queues.reduceRight(
+      (inner, [queue, most]) =>
+        () =>
+          this.#queues.run(queue, most, inner),
+      () => withDeadline(signal, deadlineMs, traced),
+    );
     try {
-      task.result = { value: await queue.limiter.run(() => withDeadline(signal, deadlineMs, traced)) };
+      task.result = { value: await queued() };
     } catch (error) {
       [task.lastError, task.cause] = [messageOf(error), error];
       task.retryAtMs = performance.now() + backoffMs({ firstMs: 1_000, longestMs: 60_000 }, ++task.failures);
     }
-    if (--queue.tasks === 0) this.#queues.delete(queueName);
     task.running = undefined;
     wake(key);
   }

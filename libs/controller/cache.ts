@@ -53,6 +53,10 @@ export class Cache {
     }
   }
 
+  changed(signal: AbortSignal): Promise<void> {
+    return this.reached(this.#revision + 1, signal);
+  }
+
   /** Follows the store until the signal aborts, through outages and compaction. */
   async run(log: Logger, signal: AbortSignal): Promise<void> {
     const kinds = [...this.#shelves.values()].map((shelf) => shelf.kind);

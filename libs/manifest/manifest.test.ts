@@ -159,7 +159,7 @@ const REFUSED = {
   "a path that climbs": [change("/var/www", "/var/../www"), /has no \.\./],
   "a mode that is not octal": [change("0644", "0648"), /is not an octal mode/],
   "a reserved label": [change("name: shop", "name: shop\n  labels: {oakum/cluster: x}"), /are set by oakum/],
-  "a kind that oakum derives": [resource("Machine", "{}"), /oakum makes each Machine itself/],
+  "a kind that oakum derives": [resource("MachineSet", "{}"), /oakum makes each MachineSet itself/],
   "a custom tag": [change('"0644"', "!vault x"), /unknown tag|is not an octal mode/],
   "broken syntax": [change("[a, b, c]", "[a, b, c"), /^m.yaml:\d+:\d+: document: not valid YAML/],
   "another encoding": [

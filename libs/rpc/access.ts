@@ -3,11 +3,12 @@ import { ADMIN, actorName, type Identity } from "../pki/identity.js";
 import { ApiError } from "./errors.js";
 
 /** Every method names one of these; there is no default. */
-export type Access = "anyone" | "read" | "write" | "service" | "agent";
+export type Access = "anyone" | "member" | "read" | "write" | "service" | "agent";
 
 const isAdmin = (caller: Identity): boolean => caller.type === "user" && caller.name === ADMIN.name;
 
 const RULES: Record<Exclude<Access, "anyone">, { allows: (caller: Identity) => boolean; who: string }> = {
+  member: { allows: (caller) => isAdmin(caller) || caller.type !== "user", who: "the admin, services and agents" },
   read: { allows: (caller) => isAdmin(caller) || caller.type === "service", who: "the admin and oakum's services" },
   write: { allows: isAdmin, who: "the admin" },
   service: { allows: (caller) => caller.type === "service", who: "oakum's own services" },

@@ -1,8 +1,15 @@
 import { Client, type ClientReadableStream, credentials, Metadata, type ServiceError } from "@grpc/grpc-js";
 import { context, propagation } from "@opentelemetry/api";
-import { type Credentials, SERVER_NAME } from "../pki/identity.js";
+import { type Credentials, type Identity, identityUri, SERVER_NAME } from "../pki/identity.js";
 import { fromGrpcError } from "./errors.js";
-import { CHANNEL_OPTIONS, type Definition, type Method, type RequestOf, type ResponseOf } from "./methods.js";
+import {
+  CHANNEL_OPTIONS,
+  type Definition,
+  type Method,
+  ON_BEHALF_OF,
+  type RequestOf,
+  type ResponseOf,
+} from "./methods.js";
 
 export type Duplex<Request, Response> = Readonly<{ send(request: Request): void; responses: AsyncIterable<Response> }>;
 
@@ -15,10 +22,9 @@ export type Stub<D extends Definition> = {
       : (request: RequestOf<D[Name]>, signal?: AbortSignal) => Promise<ResponseOf<D[Name]>>;
 };
 
-const UNARY_DEADLINE_MS = 120_000;
-
-function tracedMetadata(): Metadata {
+function metadataFor(onBehalfOf: Identity | undefined): Metadata {
   const metadata = new Metadata();
+  if (onBehalfOf) metadata.set(ON_BEHALF_OF, identityUri(onBehalfOf));
   propagation.inject(context.active(), metadata, { set: (carrier, key, value) => carrier.set(key, value) });
   return metadata;
 }
@@ -34,6 +40,8 @@ function cancelOnAbort(call: { cancel(): void }, signal: AbortSignal | undefined
 /** A TLS channel to one address. Without a certificate and key it can only use a public listener. */
 export class Connection {
   readonly address: string;
+  /** For calls that answer once. */
+  deadlineMs = 120_000;
   readonly #client: Client;
 
   /** `peer` is for servers that users run, whose certificates have their own names, if they have any. */
@@ -62,8 +70,8 @@ export class Connection {
     );
   }
 
-  stub<D extends Definition>(definition: D): Stub<D> {
-    const calls = Object.entries(definition).map(([name, method]) => [name, this.#caller(method)]);
+  stub<D extends Definition>(definition: D, onBehalfOf?: Identity): Stub<D> {
+    const calls = Object.entries(definition).map(([name, method]) => [name, this.#caller(method, onBehalfOf)]);
     return Object.fromEntries(calls) as Stub<D>;
   }
 
@@ -71,26 +79,32 @@ export class Connection {
     this.#client.close();
   }
 
-  #caller(method: Method): unknown {
+  #caller(method: Method, onBehalfOf: Identity | undefined): unknown {
     const wire = [method.path, method.requestSerialize, method.responseDeserialize] as const;
     if (method.requestStream) {
       return (signal: AbortSignal): Duplex<unknown, unknown> => {
-        const call = this.#client.makeBidiStreamRequest(...wire, tracedMetadata());
+        const call = this.#client.makeBidiStreamRequest(...wire, metadataFor(onBehalfOf));
         return { send: (request) => void call.write(request), responses: this.#responses(call, signal) };
       };
     }
     if (method.responseStream) {
       return (request: unknown, signal: AbortSignal) =>
-        this.#responses(this.#client.makeServerStreamRequest(...wire, request, tracedMetadata()), signal);
+        this.#responses(this.#client.makeServerStreamRequest(...wire, request, metadataFor(onBehalfOf)), signal);
     }
     return (request: unknown, signal?: AbortSignal) =>
       new Promise((resolve, reject) => {
-        const options = { deadline: Date.now() + UNARY_DEADLINE_MS };
-        const call = this.#client.makeUnaryRequest(...wire, request, tracedMetadata(), options, (error, response) => {
-          unlink();
-          if (error) reject(signal?.aborted ? signal.reason : fromGrpcError(error, this.address));
-          else resolve(response);
-        });
+        const options = { deadline: Date.now() + this.deadlineMs };
+        const call = this.#client.makeUnaryRequest(
+          ...wire,
+          request,
+          metadataFor(onBehalfOf),
+          options,
+          (error, response) => {
+            unlink();
+            if (error) reject(signal?.aborted ? signal.reason : fromGrpcError(error, this.address));
+            else resolve(response);
+          },
+        );
         const unlink = cancelOnAbort(call, signal);
       });
   }

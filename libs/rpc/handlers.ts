@@ -14,7 +14,7 @@ import type { Logger } from "../telemetry/log.js";
 import { inSpan } from "../telemetry/spans.js";
 import { type Access, authorise } from "./access.js";
 import { ApiError, toGrpcStatus } from "./errors.js";
-import type { Definition, Method, RequestOf, ResponseOf } from "./methods.js";
+import { type Definition, type Method, ON_BEHALF_OF, type RequestOf, type ResponseOf } from "./methods.js";
 
 export type Call = Readonly<{
   /** Undefined on the public listener. */
@@ -93,7 +93,9 @@ function wrap(
   const attributes = { "rpc.system": "grpc", "rpc.service": service, "rpc.method": methodName };
 
   async function answer(grpcCall: GrpcCall, signal: AbortSignal): Promise<unknown> {
-    const caller = parseIdentity(grpcCall.getAuthContext()?.sslPeerCertificate?.subjectaltname ?? "");
+    const peer = parseIdentity(grpcCall.getAuthContext()?.sslPeerCertificate?.subjectaltname ?? "");
+    const [relayed] = peer?.type === "service" ? grpcCall.metadata.get(ON_BEHALF_OF) : [];
+    const caller = relayed ? parseIdentity(`URI:${relayed}`) : peer;
     const actor = caller ? actorName(caller) : "anonymous";
     try {
       authorise(handler.access, caller, methodName ?? name);

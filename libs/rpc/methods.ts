@@ -14,6 +14,9 @@ export type Method = Readonly<{
 export type RequestOf<M extends Method> = ReturnType<M["requestDeserialize"]>;
 export type ResponseOf<M extends Method> = ReturnType<M["responseDeserialize"]>;
 
+/** Names the identity for which a service passes a call on. It is believed only from a service. */
+export const ON_BEHALF_OF = "oakum-on-behalf-of";
+
 export function serviceNameOf(definition: Definition): string {
   return Object.values(definition)[0]?.path.split("/")[1] ?? "";
 }

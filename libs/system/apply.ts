@@ -13,6 +13,7 @@ import {
   referenceTo,
 } from "../api/kinds.js";
 import { count } from "../base/text.js";
+import { newMachine } from "../machines/records.js";
 import { ApiError, invalidArgument } from "../rpc/errors.js";
 import type { MasterKey } from "../secrets/master-key.js";
 import { sealSecretData, unsealSecretData } from "../secrets/secret-data.js";
@@ -41,6 +42,7 @@ function writeFor(entry: Entry, before: AnyResource | undefined, key: MasterKey)
   const { kind, resource } = entry;
   const content = sealed(entry, before, key);
   if (before === undefined) {
+    if (isKind(entry, kinds.machine)) return newMachine(resource.metadata, resource.spec);
     const finalizers = isKind(entry, kinds.cluster) ? [CLUSTER_FINALIZER] : [];
     return create(kind, { ...content, metadata: { ...resource.metadata, finalizers } });
   }

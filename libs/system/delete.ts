@@ -10,6 +10,7 @@ import {
   publicKinds,
   referenceTo,
 } from "../api/kinds.js";
+import { CLUSTER_LABEL } from "../api/labels.js";
 import { listSome } from "../base/text.js";
 import { ApiError } from "../rpc/errors.js";
 import { retryConflicts, type Store } from "../store/store.js";
@@ -25,6 +26,8 @@ function refusal(entry: Entry): string | undefined {
     return "it has deletionProtection; apply it without that first";
   if (isKind(entry, kinds.cluster) && entry.resource.spec.paused)
     return `it is paused; run \`oakum resume ${name}\` first`;
+  if (isKind(entry, kinds.host) && !owner && entry.resource.spec.machineLabels.includes(CLUSTER_LABEL))
+    return `it is in use by a cluster; run \`oakum machine remove ${name}\` first`;
   // Deleting a machine is how to have it replaced.
   if (declaredKinds.includes(entry.kind) || isKind(entry, kinds.machine) || !owner) return undefined;
   return `it is derived from ${owner.kind} ${owner.name}; change or delete that`;

@@ -26,6 +26,16 @@ export async function findEndpoint(store: Store, service: ServiceName): Promise<
   );
 }
 
+type KnownBuild = Readonly<{ version: string; size: number; sha256: string }>;
+
+export function announceAgentBuilds(store: Store, builds: readonly KnownBuild[]): Promise<void> {
+  return writeSetting(store.sql, "agent-builds", { builds });
+}
+
+export async function findAgentBuilds(store: Store): Promise<readonly KnownBuild[]> {
+  return (await readSetting<{ builds: KnownBuild[] }>(store.sql, "agent-builds"))?.builds ?? [];
+}
+
 /** Connections to the other services, which follow them when they move. */
 export class Peers {
   readonly #store: Store;

@@ -1,9 +1,11 @@
 import { hostname } from "node:os";
+import { ProvisionerServiceService } from "../api/index.js";
 import { type Address, formatAddress, isWildcard } from "../base/address.js";
 import { messageOf } from "../base/errors.js";
 import { sleep, stopper } from "../base/waiting.js";
 import { lead } from "../controller/leadership.js";
 import { type Listener, listenMutual, listenPublic } from "../rpc/listeners.js";
+import { relay } from "../rpc/relay.js";
 import { forgetEvents } from "../store/events.js";
 import type { Store } from "../store/store.js";
 import type { Logger } from "../telemetry/log.js";
@@ -86,6 +88,9 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
   try {
     const system = systemService(store, installation, services.find(({ planner }) => planner)?.planner);
     const implementations = [system, ...services.flatMap((service) => service.implementations)];
+    // Agents reach only the hub, and the command line only topology.
+    if (!options.services.has("provisioner"))
+      implementations.push(relay(ProvisionerServiceService, () => peers.connect("provisioner")));
     const address = await open(
       options.listen,
       listenMutual({ address: options.listen, credentials, implementations, log }),

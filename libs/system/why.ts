@@ -1,8 +1,19 @@
-import { byUrgency, conditionOf, converges, isCurrent, isReady, READY, restingReason } from "../api/conditions.js";
-import { type Cause, type Reference, Wait } from "../api/index.js";
-import { type Entry, findKind, isKind, kinds, referenceTo } from "../api/kinds.js";
+import {
+  byUrgency,
+  conditionOf,
+  converges,
+  isCurrent,
+  isReady,
+  READY,
+  restingReason,
+  SWEPT,
+} from "../api/conditions.js";
+import { type Cause, ConditionStatus, type Provider, type Reference, Wait } from "../api/index.js";
+import { type Entry, findKind, isKind, kinds, referenceTo, type Whole } from "../api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../api/labels.js";
+import { sortedEntries } from "../base/order.js";
 import { budgetKeyOf } from "../disruption/budgets.js";
+import { isErrorValue } from "../machines/words.js";
 import type { Store } from "../store/store.js";
 
 const MOST_CAUSES = 60;
@@ -19,6 +30,10 @@ const RELEASES: Readonly<Record<string, string>> = {
   Stopped: "correct the profile",
   InvalidConfiguration: "correct the class, the cluster or the provider",
   InsufficientResources: "free or add capacity at the provider",
+  Unreachable: "start the host or its agent; `oakum machine remove NAME --force` gives up on it",
+  DeleteError: "mend the provider; `oakum machine remove NAME --force` gives up on the instance",
+  WaitingForHost: "start its host's agent; `oakum machine remove NAME --force` gives up on the container",
+  HasContainers: "remove its containers, or `oakum machine remove NAME --force`",
 };
 
 const sameAs = (a: Reference | undefined, b: Reference): boolean => a?.kind === b.kind && a.name === b.name;
@@ -29,7 +44,13 @@ async function causesOf(store: Store, entry: Entry, reason: string): Promise<Ref
   const to = (kind: string, named: string): Reference => ({ kind, project, name: named, uid: "" });
   if (reason === "ProviderNotReady" && "provider" in entry.resource.spec)
     return [to(kinds.provider.name, String(entry.resource.spec.provider))];
-  if (isKind(entry, kinds.machine)) return [to(kinds.host.name, name)];
+  if (isKind(entry, kinds.machine)) {
+    const { container } = entry.resource.spec;
+    return [
+      to(kinds.host.name, name),
+      ...(container && /^(Starting|WaitingForHost)$/.test(reason) ? [to(kinds.machine.name, container.host)] : []),
+    ];
+  }
   if (isKind(entry, kinds.disruptionBudget))
     return Object.keys(entry.resource.spec.permits).map((holder) => to(kinds.host.name, holder));
   if (isKind(entry, kinds.host) && reason === "WaitingForPermit")
@@ -44,6 +65,28 @@ async function causesOf(store: Store, entry: Entry, reason: string): Promise<Ref
     .map((host) => referenceTo(kinds.host, host));
 }
 
+function releaseOf(entry: Entry, reason: string): string {
+  const known = entryOf(RELEASES, reason) ?? "";
+  if (!isKind(entry, kinds.machine)) return known;
+  const { instance, firstReadyAt, releasing } = entry.resource.status;
+  if (isErrorValue(instance?.value) && !firstReadyAt && !releasing)
+    return `${known || "mend the cause"}, then \`oakum machine retry NAME\``;
+  // Otherwise a machine only repeats what its host says.
+  return /^(In|Unreachable|DeleteError|WaitingForHost|HasContainers)/.test(reason) ? known : "";
+}
+
+/** What a provider that can start instances still has trouble with. */
+function providerWaits(provider: Whole<Provider>): Wait[] {
+  const [subject, swept] = [referenceTo(kinds.provider, provider), conditionOf(provider, SWEPT)];
+  return [
+    ...sortedEntries(provider.status.unenrolledHosts).map(([name, cause]) => ({
+      reason: "HostNotEnrolled",
+      message: `${name}: ${cause}`,
+    })),
+    ...(swept?.status === ConditionStatus.FALSE ? [swept] : []),
+  ].map((wait) => Wait.fromPartial({ ...wait, subject }));
+}
+
 /** What topology's planner says of it, and then what its own status does. */
 async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
   const { kind, resource } = entry;
@@ -54,6 +97,7 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
     : clusterName
       ? await store.get(kinds.cluster, subject.project, clusterName)
       : undefined;
+  if (isKind(entry, kinds.provider) && isReady(resource)) return providerWaits(entry.resource);
   const all = cluster?.status.waits ?? [];
   const planned = all.filter((wait) => sameAs(wait.subject, subject));
   if (kind === kinds.cluster && all.length > 0) return [...planned, ...all.filter((wait) => !planned.includes(wait))];
@@ -65,9 +109,7 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
     since,
   } = (isCurrent(resource) && conditionOf(resource, READY)) || {};
   const causes = await causesOf(store, entry, reason);
-  // A machine only repeats what its host says.
-  const release =
-    kind === kinds.machine && !/^I/.test(reason) ? "" : (entryOf(RELEASES, reason) ?? "").replace("NAME", subject.name);
+  const release = releaseOf(entry, reason).replaceAll("NAME", subject.name);
   const own = {
     ...Wait.create(),
     subject,

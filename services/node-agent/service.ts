@@ -1,12 +1,14 @@
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
 import { EnrolmentServiceService, HubServiceService, NodeAgentServiceService } from "../../libs/api/index.js";
-import { joinTokenKind, kinds } from "../../libs/api/kinds.js";
+import { hostLoanKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { messageOf } from "../../libs/base/errors.js";
 import { cacheDir } from "../../libs/base/folders.js";
+import { sleep } from "../../libs/base/waiting.js";
 import { debianSources } from "../../libs/debian/sources.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { implement } from "../../libs/rpc/handlers.js";
+import { announceAgentBuilds } from "../../libs/system/peers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
 import { AgentDownloads } from "./hub/agent-downloads.js";
@@ -29,6 +31,19 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
   const registrar = new Registrar(store, authority);
   // Only the hub that holds the lease can record what agents report, so only it takes their streams.
   let sessions: Sessions | undefined;
+
+  /** The provisioner answers for builds, and cannot see this process's folder. */
+  async function announceBuilds(signal: AbortSignal): Promise<void> {
+    for (let told = ""; !signal.aborted; await sleep(60_000, signal)) {
+      try {
+        const builds = await downloads.all();
+        if (JSON.stringify(builds) !== told) await announceAgentBuilds(store, builds);
+        told = JSON.stringify(builds);
+      } catch (error) {
+        log.warn({ error: messageOf(error) }, "cannot announce the agent's builds");
+      }
+    }
+  }
 
   const reads = readsOf(store);
   const api = implement(NodeAgentServiceService, {
@@ -93,7 +108,9 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
         kinds.project,
         kinds.disruptionBudget,
         kinds.operation,
+        kinds.clusterInfrastructure,
         joinTokenKind,
+        hostLoanKind,
       ],
       prepare(term) {
         const own = new Sessions();
@@ -110,7 +127,10 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
             .keepOwnBuild()
             .catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot keep the agent's build"));
           sessions = own;
-          await Promise.all(controllers.map((controller) => controller.run(term.signal)));
+          await Promise.all([
+            announceBuilds(term.signal),
+            ...controllers.map((controller) => controller.run(term.signal)),
+          ]);
           sessions = undefined;
           own.closeAll();
         };

@@ -1,82 +1,70 @@
-import { join } from "node:path";
-import { type Machine, type PlanMachinesRequest, ProvisionerServiceService } from "../../libs/api/index.js";
-import { joinTokenKind, kinds } from "../../libs/api/kinds.js";
-import { groupBy } from "../../libs/base/order.js";
-import { Registry } from "../../libs/base/registry.js";
+import { ProvisionerServiceService } from "../../libs/api/index.js";
+import { instanceClaimKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
-import { type Endpoint, findEndpoint } from "../../libs/system/peers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
-import { ensureInfrastructure, infrastructureController } from "./infrastructure/infrastructure.js";
+import { containerCalls } from "./api/container-calls.js";
+import { instanceCalls, lifeCalls, statusCalls } from "./api/machine-calls.js";
+import { projectCalls } from "./api/project-calls.js";
+import { topologyCalls } from "./api/topology-calls.js";
+import { watchCalls } from "./api/watch-calls.js";
+import { sweepController } from "./graph/sweep-controller.js";
+import { infrastructureController } from "./infrastructure/infrastructure.js";
 import { machineController } from "./machines/machine-controller.js";
-import { createMachine, destroyMachine, itemByItem, updateMachine } from "./machines/records.js";
-import { placeGroup, spreadKey } from "./placement/place.js";
 import { placementController } from "./placement/placement-controller.js";
-import type { ProviderDriver } from "./providers/driver.js";
-import { Lab } from "./providers/local/lab.js";
-import { LocalDriver } from "./providers/local/local.js";
 import { providerController } from "./providers/provider-controller.js";
-import { type RunSimulatedAgent, SimulatedDriver } from "./providers/simulated/simulated.js";
-
-function planMachines(request: PlanMachinesRequest, drivers: Registry<ProviderDriver>): Machine[] {
-  const machines = request.machines.map(kinds.machine.complete);
-  for (const group of groupBy([...machines, ...request.neighbours.map(kinds.machine.complete)], spreadKey).values()) {
-    const provider = request.providers.find(({ metadata }) => metadata?.name === group[0]?.spec.provider)?.spec;
-    if (provider === undefined) continue;
-    for (const [machine, zone] of placeGroup(group, provider.zones)) machine.status.zone = zone;
-    for (const machine of group) machine.status.simulated = drivers.get(provider.type).simulated;
-  }
-  return machines;
-}
+import { Providers } from "./providers/providers.js";
+import type { RunSimulatedAgent } from "./providers/simulated/simulated.js";
+import { enrolmentController } from "./providers/static/enrolment-controller.js";
 
 /** The agent belongs to another service, so whoever composes the two hands it in for simulated instances. */
 export function provisionerService(context: ServiceContext, runAgent: RunSimulatedAgent): Service {
-  const { store, installation, dataDir, log } = context;
-  const findHub = (): Promise<Endpoint> => findEndpoint(store, "node-agent");
-  const drivers = new Registry<ProviderDriver>("provider type")
-    .add("local", new LocalDriver(new Lab(join(dataDir, "local", installation.id)), installation, findHub, log))
-    .add("simulated", new SimulatedDriver(join(dataDir, "simulated", installation.id), findHub, runAgent, log));
-
-  const reads = readsOf(store);
+  const providers = new Providers(context, runAgent);
+  const reads = readsOf(context.store);
   const api = implement(ProvisionerServiceService, {
-    createMachines: {
-      access: "service",
-      handle: ({ machines }, { actor }) => itemByItem(machines, (machine) => createMachine(store, machine, actor)),
-    },
-    destroyMachines: {
-      access: "service",
-      handle: ({ machines }, { actor }) => itemByItem(machines, (machine) => destroyMachine(store, machine, actor)),
-    },
-    updateMachines: {
-      access: "service",
-      handle: ({ machines }, { actor }) => itemByItem(machines, (machine) => updateMachine(store, machine, actor)),
-    },
-    ensureInfrastructure: {
-      access: "service",
-      handle: (request, { actor }) => ensureInfrastructure(store, request, actor),
-    },
+    ...topologyCalls(context, providers),
+    ...lifeCalls(context),
+    ...statusCalls(context),
+    ...instanceCalls(context),
+    ...containerCalls(context),
+    ...watchCalls(context),
+    ...projectCalls(context),
     getClusterInfrastructure: reads.get(kinds.clusterInfrastructure),
     listClusterInfrastructures: reads.list(kinds.clusterInfrastructure),
     watchClusterInfrastructures: reads.watch(kinds.clusterInfrastructure),
-    planMachines: { access: "service", handle: async (request) => ({ machines: planMachines(request, drivers) }) },
     getProvider: reads.get(kinds.provider),
     listProviders: reads.list(kinds.provider),
     watchProviders: reads.watch(kinds.provider),
     getMachine: reads.get(kinds.machine),
     listMachines: reads.list(kinds.machine),
     watchMachines: reads.watch(kinds.machine),
+    getSubnet: reads.get(kinds.subnet),
+    listSubnets: reads.list(kinds.subnet),
+    watchSubnets: reads.watch(kinds.subnet),
   });
 
   return {
     implementations: [api],
     controllers: {
-      kinds: [kinds.provider, kinds.machine, kinds.host, kinds.clusterInfrastructure, joinTokenKind],
+      kinds: [
+        kinds.project,
+        kinds.provider,
+        kinds.subnet,
+        kinds.machine,
+        kinds.host,
+        kinds.clusterInfrastructure,
+        joinTokenKind,
+        instanceClaimKind,
+      ],
       prepare(term) {
-        const controllers = [placementController(term), infrastructureController(term, drivers)];
+        const offers = providerController(term, providers);
+        const controllers = [placementController(term, offers), infrastructureController(term, providers.drivers)];
         const work = [
-          ...drivers.all().map((driver) => () => driver.run(term.signal)),
-          providerController(term, drivers),
-          machineController(term, installation, drivers),
+          ...providers.drivers.all().map((driver) => async () => driver.run?.(term.signal)),
+          offers.run,
+          machineController(term, context, providers),
+          sweepController(term, providers),
+          enrolmentController(term, context, providers),
           ...controllers.map((controller) => () => controller.run(term.signal)),
         ];
         return () => Promise.all(work.map((run) => run()));

@@ -6,11 +6,13 @@ import { loadEnginesFor } from "../../libs/blueprint/engines.js";
 import { Controller, type Requeue } from "../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../libs/controller/indexes.js";
 import type { Term } from "../../libs/controller/leadership.js";
+import { isUnused, STATIC } from "../../libs/machines/spare-hosts.js";
 import type { Peers } from "../../libs/system/peers.js";
 import { HookCaller, handlersOf } from "./hooks/caller.js";
 import type { ClusterState } from "./observe.js";
 import type { Pass } from "./pass.js";
 import { planCluster } from "./plan-cluster.js";
+import { NO_SPARE_HOST } from "./rollout/spare-hosts.js";
 import { reportCluster } from "./status.js";
 
 const CLUSTER_PARTS: readonly Kind[] = [
@@ -28,6 +30,7 @@ export const TOPOLOGY_KINDS: readonly Kind[] = [
   kinds.clusterClass,
   kinds.clusterClassRevision,
   kinds.hook,
+  kinds.provider,
   ...CLUSTER_PARTS,
 ];
 
@@ -44,6 +47,10 @@ export function clusterController(term: Term, peers: Peers): Controller {
   const operationsOf = cache.index(kinds.operation, byCluster);
   const hooksIn = cache.index(kinds.hook, byProject);
   const clustersIn = cache.index(kinds.cluster, byProject);
+  const unusedIn = cache.index(kinds.host, (host) => (isUnused(host) ? byProject(host) : []));
+  const shortOfHostsIn = cache.index(kinds.cluster, (cluster) =>
+    cluster.status.waits.some(({ reason }) => reason === NO_SPARE_HOST) ? byProject(cluster) : [],
+  );
   const hooks = new HookCaller(peers.credentials, term.signal, (key) => controller.wake(key));
   /** Why another service last refused what a cluster asked of it. */
   const refusals = new Map<string, string>();
@@ -73,6 +80,8 @@ export function clusterController(term: Term, peers: Peers): Controller {
       budget: cache.get(kinds.disruptionBudget, key),
       groups: groupsOf.flatMap(({ kind, of }) => of(key).map((resource) => ({ kind, resource }))),
       isTaken: (kind: Kind, name: string) => cache.get(kind, named(name)) !== undefined,
+      isStatic: (provider: string) => cache.get(kinds.provider, named(provider))?.spec.type === STATIC,
+      unusedHosts: () => unusedIn(cluster.metadata.project),
     };
     await loadEnginesFor(pattern);
     return state;
@@ -161,6 +170,11 @@ export function clusterController(term: Term, peers: Peers): Controller {
       for (const cluster of clustersIn(metadata.project)) controller.wake(keyOf(cluster.metadata));
     });
   }
+  const wakeShortOfHosts = (project: string): void => {
+    for (const cluster of shortOfHostsIn(project)) controller.wake(keyOf(cluster.metadata));
+  };
+  cache.onChange(kinds.host, (host) => isUnused(host) && wakeShortOfHosts(host.metadata.project));
+  cache.onChange(kinds.machine, ({ metadata }, _, removed) => removed && wakeShortOfHosts(metadata.project));
   for (const kind of CLUSTER_PARTS) {
     cache.onChange(kind, (part) => {
       for (const key of byCluster(part)) controller.wake(key);

@@ -32,6 +32,8 @@ import { CONTROL_PLANE, entryOf, GROUP_LABEL } from "../../libs/api/labels.js";
 import { groupBy, sortedByName } from "../../libs/base/order.js";
 import { type Blueprint, type GroupSettings, KIND_OF_LIST, type WantedGroup } from "../../libs/blueprint/blueprint.js";
 import { peerUrlOf } from "../../libs/kubernetes/quorum.js";
+import { hasPartIn } from "../../libs/machines/ingresses.js";
+import { machineUidOf } from "../../libs/machines/records.js";
 import { durationMs } from "../../libs/manifest/units.js";
 import { inForce } from "../../libs/profiles/holds.js";
 import type { Candidate } from "./rollout/delete-order.js";
@@ -50,6 +52,9 @@ export type ClusterState = Readonly<{
   operations: readonly Whole<Operation>[];
   /** Whether any resource of the project has this name. */
   isTaken: (kind: Kind, name: string) => boolean;
+  isStatic: (provider: string) => boolean;
+  /** The project's hosts that are no machine's. */
+  unusedHosts: () => readonly Whole<Host>[];
 }>;
 
 export type Member = Candidate &
@@ -82,6 +87,8 @@ export type GroupState = Readonly<{
   name: string;
   kind: Kind<Group>;
   isControlPlane: boolean;
+  /** Whether it borrows hosts that users have. */
+  isStatic: boolean;
   /** Undefined for a group that the cluster no longer has. */
   wanted: WantedGroup | undefined;
   settings: GroupSettings;
@@ -120,7 +127,9 @@ function latestView(hosts: readonly Whole<Host>[]): ClusterView | undefined {
 export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number): Observed {
   const isKubernetes = blueprint.pattern.controlPlane !== undefined;
   const view = latestView(state.hosts);
-  const hosts = new Map(state.hosts.map((host) => [host.metadata.owner?.uid, host]));
+  const hosts = new Map(state.hosts.map((host) => [machineUidOf(host), host]));
+  const { spec: infrastructure, status: ingresses } = state.infrastructure ?? {};
+  const serving = new Set(ingresses?.serving);
   const nodes = new Map(view?.nodes.map((node) => [node.name, node]));
   const { permits = {}, claims = {} } = state.budget?.spec ?? {};
 
@@ -163,6 +172,7 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
       available:
         serves &&
         !leaving &&
+        (serving.has(name) || !hasPartIn(infrastructure?.ingresses ?? [], groupOf(machine))) &&
         firstReadyAt !== undefined &&
         (minReady === undefined || nowMs >= firstReadyAt.getTime() + durationMs(minReady)),
       out: !serves && firstReadyAt !== undefined,
@@ -188,14 +198,16 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
     record: Group | undefined,
   ): GroupState {
     const topology = wanted?.topology ?? GroupTopology.create();
+    const isStatic = state.isStatic(record?.spec.template?.provider ?? wanted?.groupClass?.machine?.provider ?? "");
     const settings = blueprint.settingsOf(
       wanted ?? { list: "deployments", name, path: [], topology, groupClass: undefined, deferred: false },
+      isStatic,
     );
     const sets = state.sets.filter(({ metadata }) => record && metadata.owner?.uid === record.metadata.uid);
     const currentSet = sets.find(({ spec }) => isDeepStrictEqual(spec.template, record?.spec.template));
     const rolls = settings.strategy.type === StrategyType.ROLLING_UPDATE;
     return {
-      ...{ name, kind, wanted, settings, record, sets, currentSet },
+      ...{ name, kind, wanted, settings, record, sets, currentSet, isStatic },
       isControlPlane: name === CONTROL_PLANE,
       replicas: wanted ? (topology.replicas ?? record?.spec.replicas ?? 1) : 0,
       reference: record && referenceTo(kind, record),

@@ -12,6 +12,7 @@ import type { WantedGroup } from "../../libs/blueprint/blueprint.js";
 import { clusterLimit } from "../../libs/disruption/budgets.js";
 import { durationMs } from "../../libs/manifest/units.js";
 import { liftFinalizer, update } from "../../libs/store/writes.js";
+import { noteIngresses } from "./ingresses.js";
 import type { ClusterState, GroupState, Member } from "./observe.js";
 import { type HookSource, Pass } from "./pass.js";
 import { planMember } from "./plan-members.js";
@@ -142,6 +143,7 @@ function planLife(pass: Pass): void {
     ),
   );
   pass.operations.removeUnused(busy);
+  noteIngresses(pass);
 }
 
 /** With the whole cluster going, nothing is drained and no budget applies. */

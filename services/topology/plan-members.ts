@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { fails, MEMBER, type Verdict, withConditions } from "../../libs/api/conditions.js";
 import { MEMBER_FINALIZER } from "../../libs/api/kinds.js";
+import { isWithdrawn } from "./ingresses.js";
 import type { Progress, Work } from "./provisioners/provisioner.js";
 import { provisioners } from "./provisioners/registry.js";
 
@@ -16,7 +17,7 @@ export function planMember(work: Work): boolean {
   // Only a claim that is stored is acted on.
   if (claim?.version === "") {
     verdict = fails("Leaving", claim.cause);
-    progress = provisioner.leave(work);
+    progress = isWithdrawn(pass, member) ? provisioner.leave(work) : { done: false };
     if (progress.done) {
       pass.destroy.push(machine);
       pass.steps.push({ action: "delete", machine: name, group: group.name, detail: claim.cause });
@@ -24,7 +25,7 @@ export function planMember(work: Work): boolean {
     }
   } else if (claim && pass.claims[name] === claim) {
     verdict = fails("Upgrading", claim.cause);
-    progress = provisioner.upgrade(work, claim.version);
+    progress = isWithdrawn(pass, member) ? provisioner.upgrade(work, claim.version) : { done: false };
     if (progress.done) delete pass.claims[name];
   } else if (!member.leaving) progress = provisioner.join(work);
 

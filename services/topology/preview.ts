@@ -1,3 +1,4 @@
+import { CONNECTED, holds, withConditions } from "../../libs/api/conditions.js";
 import {
   Change,
   type Cluster,
@@ -7,7 +8,9 @@ import {
   ProvisionerServiceService,
 } from "../../libs/api/index.js";
 import { isKind, kinds, type Whole } from "../../libs/api/kinds.js";
+import { HOST_LABEL } from "../../libs/api/labels.js";
 import { groupBy } from "../../libs/base/order.js";
+import { ingressProfiles } from "../../libs/machines/ingress-profiles.js";
 import { describeDifference } from "../../libs/manifest/difference.js";
 import type { Store } from "../../libs/store/store.js";
 import { changesAnything, type Write } from "../../libs/store/writes.js";
@@ -50,7 +53,12 @@ async function rehearseCluster(
   const { name } = cluster.metadata;
   async function place(machines: Whole<Machine>[]): Promise<Whole<Machine>[]> {
     const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
-    const request = { machines, neighbours: world.all(kinds.machine, name), providers: world.all(kinds.provider) };
+    const request = {
+      machines,
+      neighbours: world.all(kinds.machine, name),
+      providers: world.all(kinds.provider),
+      subnets: world.all(kinds.subnet),
+    };
     return (await provisioner.planMachines(request, signal)).machines.map(kinds.machine.complete);
   }
   // What is under way on the hosts is taken to end well.
@@ -71,10 +79,26 @@ async function rehearseCluster(
   return { steps, warnings: remarks.map((remark) => `Cluster ${name}: ${remark}`) };
 }
 
+/** The hosts that static providers list are taken to enrol. */
+function supposeEnrolled(world: World): void {
+  const conditions = withConditions([], { [CONNECTED]: holds("Supposed") }, new Date(world.nowMs));
+  for (const {
+    metadata: { project },
+    spec,
+  } of world.all(kinds.provider)) {
+    for (const [name, { labels }] of Object.entries(spec.static?.hosts ?? {})) {
+      const metadata = { project, name, labels: { ...labels, [HOST_LABEL]: name } };
+      if (!world.shelf(kinds.host).has(name))
+        world.put(kinds.host, kinds.host.complete({ metadata, status: { conditions } }));
+    }
+  }
+}
+
 async function previewProject(project: string, writes: readonly Write[], services: Services): Promise<PlanResponse> {
   const { store, peers, signal } = services;
-  const { entries } = await store.snapshot([...TOPOLOGY_KINDS, kinds.provider, kinds.hostProfile], project);
+  const { entries } = await store.snapshot([...TOPOLOGY_KINDS, kinds.subnet, kinds.hostProfile], project);
   const world = new World([...entries, ...writes], Date.now());
+  supposeEnrolled(world);
   const written = new Set(writes.map(({ kind, resource }) => `${kind.name}/${resource.metadata.name}`));
   const [steps, warnings]: [RehearsedStep[], string[]] = [[], []];
   for (const cluster of world.all(kinds.cluster)) {
@@ -88,24 +112,48 @@ async function previewProject(project: string, writes: readonly Write[], service
 
   const machinesTo = (action: string): Whole<Machine>[] =>
     steps.flatMap((step) => (step.action === action && step.resource) || []);
+  const declared = writes.flatMap((write) =>
+    write.op === "create" && isKind(write, kinds.machine) ? write.resource : [],
+  );
+  const infrastructures = world.all(kinds.clusterInfrastructure);
+  const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
+  const atProviders = await provisioner.planResources(
+    {
+      ...{ project, infrastructures, providers: world.all(kinds.provider), subnets: world.all(kinds.subnet) },
+      machines: world
+        .all(kinds.machine)
+        .filter(({ spec }) => Object.keys({ ...spec.volumes, ...spec.instanceProfiles }).length > 0),
+    },
+    signal,
+  );
+  const ofResources = (deletions: boolean): Change[] =>
+    atProviders.changes.filter(({ action }) => (action === "delete") === deletions);
   const hub = (await peers.connect("node-agent")).stub(NodeAgentServiceService);
   const request = {
     project,
     proxy: (world.shelf(kinds.project).get(project) ?? (await store.get(kinds.project, "", project)))?.spec.proxy,
     profiles: world.all(kinds.hostProfile),
+    ingressProfiles: infrastructures.flatMap(ingressProfiles),
     secrets: writes.flatMap((write) =>
       isKind(write, kinds.secret) ? [{ name: write.resource.metadata.name, sealed: write.resource.spec.sealed }] : [],
     ),
-    newHosts: machinesTo("create").map(({ metadata, spec: { profiles, bootstrap, versions }, status }) => ({
-      host: kinds.host.complete({ metadata, spec: { profiles }, status: { facts: { simulated: status.simulated } } }),
-      bootstrap,
-      versions,
-    })),
+    newHosts: [...declared, ...machinesTo("create")].map(
+      ({ metadata, spec: { profiles, bootstrap, versions }, status }) => ({
+        host: kinds.host.complete({ metadata, spec: { profiles }, status: { facts: { simulated: status.simulated } } }),
+        bootstrap,
+        versions,
+      }),
+    ),
     leavingHosts: machinesTo("delete").map(({ metadata }) => metadata.name),
   };
   const onHosts = await hub.planHosts(request, signal);
   return {
-    changes: [...steps.map((step) => machineChange(project, step)), ...onHosts.changes],
+    changes: [
+      ...ofResources(false),
+      ...steps.map((step) => machineChange(project, step)),
+      ...ofResources(true),
+      ...onHosts.changes,
+    ],
     warnings: [...warnings, ...onHosts.warnings],
   };
 }

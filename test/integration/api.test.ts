@@ -8,6 +8,7 @@ import { after, before, test } from "node:test";
 import { status } from "@grpc/grpc-js";
 import * as api from "../../libs/api/index.js";
 import { joinTokenKind, kinds } from "../../libs/api/kinds.js";
+import { tokenIdOf } from "../../libs/machines/records.js";
 import { Authority } from "../../libs/pki/authority.js";
 import { ADMIN } from "../../libs/pki/identity.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
@@ -86,6 +87,10 @@ const secret = (name, data, labels = {}) => ({
   kind: { $case: "secret", value: api.Secret.fromPartial({ metadata: { name, labels }, spec: { data } }) },
 });
 
+/** provisioner-api.test.ts shows which machines each of them reaches. */
+const FOR_AGENTS_TOO =
+  /^set|Container|^(getMachines|ensureDead|markForRemoval|removeMachines|listTransientErrors|getInstances|getProvisioningInfo|getDistributionGroups|findAgentBuilds|getAgentVersion|getInstallation|(get|watch)(ProjectSettings|ApiAddresses))$/;
+
 test("every method admits exactly the callers that it should", async (t) => {
   const { authority } = installation;
   const callers = {
@@ -95,12 +100,14 @@ test("every method admits exactly the callers that it should", async (t) => {
     stranger: await authority.issue({ type: "user", name: "stranger" }),
   };
   const allowed = (name) => {
+    if (FOR_AGENTS_TOO.test(name)) return ["admin", "service", "agent"];
+    if (/^(requestRemoval|retryMachines)$/.test(name)) return ["admin"];
     if (/^(get|list|watch|why)/.test(name)) return ["admin", "service"];
     if (/^(attach|confirm|renewCertificate)$/.test(name)) return ["agent"];
     return /^(apply|plan|delete|\w+JoinToken|\w+Host|readLogs)$/.test(name) ? ["admin"] : ["service"];
   };
   const services = Object.entries(api).filter(
-    ([name]) => name.endsWith("ServiceService") && !/^(Enrolment|LifecycleHook)/.test(name),
+    ([name]) => name.endsWith("ServiceService") && !/^(Enrolment|LifecycleHook|ProviderService)/.test(name),
   );
   assert.equal(services.length, 5);
   for (const [who, credentials] of Object.entries(callers)) {
@@ -202,7 +209,9 @@ test("one trace runs from the command line through the services to the store", a
     traceOf(root)
       .map(({ name }) => name.replace(/.*\//, ""))
       .sort();
-  await eventually(() => assert.deepEqual(namesIn("oakum plan"), ["Plan", "PlanHosts", "PlanMachines", "oakum plan"]));
+  await eventually(() =>
+    assert.deepEqual(namesIn("oakum plan"), ["Plan", "PlanHosts", "PlanMachines", "PlanResources", "oakum plan"]),
+  );
   await eventually(() => assert.deepEqual(namesIn("oakum apply"), ["Apply", "oakum apply", "store commit"]));
   assert.match(oakum.server.output, new RegExp(`"traceId":"${traceOf("oakum apply")[0].traceId}"`));
 });
@@ -249,14 +258,14 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
   const waiting = edited(
     simulatedExample,
     "type: simulated",
-    "type: simulated\n  simulated: {failingZones: a}",
+    "type: simulated\n  simulated: {failingZones: [a, b, c]}",
   ).replace("replicas: 3", "replicas: 4");
   await oakum.ok(["apply", "-f", "-"], waiting);
   const { machine, stored } = await eventually(async () => {
     const machine = (await store.all(kinds.machine, "default")).find(
-      ({ status }) => status.conditions[0]?.reason === "CreateError",
+      ({ status }) => status.conditions[0]?.reason === "InsufficientResources",
     );
-    return { machine, stored: await store.get(joinTokenKind, "default", machine.metadata.uid) };
+    return { machine, stored: await store.get(joinTokenKind, "default", tokenIdOf(machine)) };
   });
   const token = joinTokenFor(installation, machine);
   const join = (joinToken) =>

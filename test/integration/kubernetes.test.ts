@@ -214,7 +214,7 @@ test("provider errors are typed: a terminal one is not retried until the provide
     }),
   );
   await faults({ capacity: 12 });
-  await why(/InsufficientResources.*keeps trying: all 12 instances are in use/);
+  await why(/InsufficientResources.*all 12 instances are in use; next try at/);
   assert.equal((await failureOf()).terminal, false);
   await faults({});
   await settled();

@@ -171,7 +171,7 @@ test("a wait that times out exits with 3 and names the cause; other clusters go 
     resource(
       "ClusterClass",
       "web",
-      "{provisioner: plain, workers: {deployments: {name: w, machine: {provider: lab}}}}",
+      "{provisioner: plain, workers: {deployments: {name: w, machine: {provider: lab}, zones: [b]}}}",
       ", project: other",
     ) +
     resource(
@@ -184,7 +184,7 @@ test("a wait that times out exits with 3 and names the cause; other clusters go 
   assert.equal(code, 3);
   assert.match(stderr, /error: not done after 4s.*\n +Cluster other\/shop: /);
   await eventually(async () =>
-    assert.match((await oakum.ok(["status", "-p", "other"])).stdout, /1\/2.*zone b is set to fail/),
+    assert.match((await oakum.ok(["status", "-p", "other"])).stdout, /0\/2.*zone b is set to fail/),
   );
   await oakum.converge(change("replicas: 3", "replicas: 4"));
   await oakum.converge(stuck(""));

@@ -137,6 +137,8 @@ export function admitClusterClass({ spec }: Whole<ClusterClass>, field: Field): 
   if (isPlain && spec.versions.length > 0) field.at("versions").report(ONLY_KUBERNETES);
   for (const name of ["endpoint", "network"] as const)
     if (isPlain && spec.infrastructure?.[name]) field.at("infrastructure", name).report(ONLY_KUBERNETES);
+  if (spec.infrastructure?.ingresses.length)
+    field.at("infrastructure", "ingresses").report("lead to a cluster's groups; declare them in the Cluster");
   if (spec.infrastructure?.provider)
     field.at("infrastructure", "provider").refersTo(kinds.provider, spec.infrastructure.provider);
 

@@ -6,6 +6,7 @@ import { LATEST } from "../../blueprint/blueprint.js";
 import type { Field } from "../field.js";
 import { MAX_REPLICAS } from "../limits.js";
 import { admitGroupSettings, admitVersion } from "./groups.js";
+import { admitIngresses } from "./ingress.js";
 
 function admitControlPlane(group: GroupTopology, field: Field): void {
   for (const name of ["name", "class", "version", "deferUpgrade", "holdUpgradeSequence"] as const) {
@@ -47,4 +48,5 @@ export function admitCluster({ spec }: Whole<Cluster>, field: Field): void {
       admitGroupSettings(group, list, item);
     }
   }
+  admitIngresses(spec.ingresses, [...(spec.version ? [CONTROL_PLANE] : []), ...names], field.at("ingresses"));
 }

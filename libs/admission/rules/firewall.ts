@@ -10,7 +10,7 @@ function admitProtocol(given: string, field: Field): string {
   return [...PROTOCOL_NUMBERS].find(([, number]) => number === Number(given))?.[0] ?? given;
 }
 
-function isSource(text: string): boolean {
+export function isSource(text: string): boolean {
   const [address = "", prefix, ...rest] = text.split("/");
   const family = address.includes("%") ? 0 : isIP(address);
   if (family === 0 || rest.length > 0) return false;

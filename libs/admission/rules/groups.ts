@@ -1,7 +1,6 @@
 // What a class and a cluster can both say about a group.
 import {
   ConditionStatus,
-  type Constraints,
   DeletePolicy,
   type GroupClass,
   type GroupTopology,
@@ -18,9 +17,9 @@ import { isVersion, withoutV } from "../../kubernetes/versions.js";
 import { durationMs } from "../../manifest/units.js";
 import type { Field } from "../field.js";
 import { admitBootstrap } from "./bootstrap.js";
+import { admitMachineShape, LEAST_MEMORY } from "./machine.js";
 import { checkOwnLabels } from "./metadata.js";
 
-const LEAST_MEMORY = 128 * 1024 * 1024;
 const DURATIONS = ["minReady", "drainTimeout", "nodeDeletionTimeout", "volumeDetachTimeout"] as const;
 
 export function admitVersion(given: string, field: Field): string {
@@ -85,20 +84,15 @@ export function admitGroupSettings(group: GroupClass | GroupTopology, list: Grou
   for (const name of DURATIONS) if (durationMs(group[name]) < 0) field.at(name).report("cannot be negative");
 }
 
-function admitConstraints(constraints: Constraints | undefined, field: Field): Constraints | undefined {
-  if (constraints?.memory && constraints.memory < LEAST_MEMORY) {
-    field.at("memory").report(`${constraints.memory} bytes cannot run a host; give at least 128MiB, with its unit`);
-  }
-  if (constraints && constraints.cores > 4096) field.at("cores").report("must be at most 4096");
-  // Empty and absent must be one value, or writing `constraints: {}` would replace machines.
-  return constraints?.cores || constraints?.memory ? constraints : undefined;
-}
-
 /** The parts that patches can change, and that are therefore admitted again for each cluster. */
 export function admitSection(section: GroupClass, list: GroupList, field: Field): void {
   const { machine, profiles } = section;
   field.at("machine", "provider").refersTo(kinds.provider, machine?.provider ?? "");
-  if (machine) machine.constraints = admitConstraints(machine.constraints, field.at("machine", "constraints"));
+  if (machine) admitMachineShape(machine, field.at("machine"));
+  for (const [name, { existing }] of Object.entries(machine?.volumes ?? {})) {
+    if (existing)
+      field.at("machine", "volumes", name, "existing").report("several machines cannot share it; give a size");
+  }
   const { cores = 0, memory = 0 } = machine?.constraints ?? {};
   if (list === "controlPlane" && (cores === 1 || (memory >= LEAST_MEMORY && memory < 1700 * 1024 * 1024))) {
     field.at("machine", "constraints").report("kubeadm needs 2 cores and 1700MiB for a control plane");

@@ -1,12 +1,10 @@
-import { X509Certificate } from "node:crypto";
 import type { Hook } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
-import { parseAddress } from "../../base/address.js";
-import { messageOf } from "../../base/errors.js";
 import { quote, suggest } from "../../base/text.js";
 import { durationMs, toDuration } from "../../manifest/units.js";
 import type { Field } from "../field.js";
 import { checkLabels } from "./metadata.js";
+import { checkCertificate, checkServerAddress } from "./provider-settings.js";
 
 export const HOOK_NAMES = [
   "BeforeClusterCreate",
@@ -22,12 +20,7 @@ export const HOOK_NAMES = [
 export type HookName = (typeof HOOK_NAMES)[number];
 
 export function admitHook({ spec }: Whole<Hook>, field: Field): void {
-  try {
-    if (parseAddress(spec.address).port === 0 || spec.address.startsWith(":"))
-      field.at("address").report("needs a host and a port");
-  } catch (error) {
-    field.at("address").report(messageOf(error));
-  }
+  checkServerAddress(spec.address, field.at("address"));
   if (spec.hooks.length === 0) field.at("hooks").report(`needs at least one of ${HOOK_NAMES.join(", ")}`);
   spec.hooks = spec.hooks.map((given, at) => {
     const name = HOOK_NAMES.find((known) => known.toLowerCase() === given.toLowerCase());
@@ -43,9 +36,5 @@ export function admitHook({ spec }: Whole<Hook>, field: Field): void {
   spec.failurePolicy = field.at("failurePolicy").choose(spec.failurePolicy || "fail", ["fail", "ignore"]);
   if (spec.ca === "") return;
   if (spec.plaintext) field.at("ca").report("is of no use with plaintext; remove one");
-  try {
-    new X509Certificate(spec.ca);
-  } catch {
-    field.at("ca").report("is not a certificate in PEM");
-  }
+  checkCertificate(spec.ca, field.at("ca"));
 }

@@ -1,8 +1,15 @@
-import type { Project, Proxy as ProxySettings } from "../../api/index.js";
+import type { InstanceSettings, Project, Proxy as ProxySettings } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
+import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/text.js";
+import { readCloudConfig } from "../../instances/boot.js";
+import { CONTAINER_NETWORKING } from "../../machines/settings.js";
+import { durationMs } from "../../manifest/units.js";
 import type { Field } from "../field.js";
 import { admitSecretKey } from "./files.js";
+import { checkOwnLabels } from "./metadata.js";
+import { checkImageServer } from "./provider.js";
+import { isWholeKey } from "./users.js";
 
 export const RELEASE_FORM = /^\d+\.\d+\.\d+(-[0-9A-Za-z.]{1,40})?$/;
 
@@ -21,7 +28,26 @@ function admitProxy({ url, password, noProxy }: ProxySettings, field: Field): vo
   }
 }
 
+function admitInstances(settings: InstanceSettings, field: Field): void {
+  const { sshKeys, cloudInit, tags, packageMirror, containerNetworking, bondDelay } = settings;
+  for (const [at, key] of sshKeys.entries())
+    if (!isWholeKey(key) || /[\r\n]/.test(key)) field.at("sshKeys", at).report("is not one whole public key");
+  try {
+    readCloudConfig(cloudInit);
+  } catch (error) {
+    field.at("cloudInit").report(`is not cloud-config: ${messageOf(error).split("\n")[0]}`);
+  }
+  checkOwnLabels(tags, field.at("tags"));
+  if (!/^(https?:\/\/[!-~]+)?$/.test(packageMirror)) field.at("packageMirror").report("must be an http or https URL");
+  if (containerNetworking !== "")
+    settings.containerNetworking = field.at("containerNetworking").choose(containerNetworking, CONTAINER_NETWORKING);
+  if (durationMs(bondDelay) < 0 || durationMs(bondDelay) > 120_000)
+    field.at("bondDelay").report("must be from 0s to 2m");
+  checkImageServer(settings.imageServer, field.at("imageServer"));
+}
+
 export function admitProject({ spec }: Whole<Project>, field: Field): void {
+  if (spec.instances) admitInstances(spec.instances, field.at("instances"));
   if (spec.proxy) admitProxy(spec.proxy, field.at("proxy"));
   spec.agentVersion = spec.agentVersion.replace(/^v(?=\d)/i, "");
   if (spec.agentVersion !== "" && !RELEASE_FORM.test(spec.agentVersion)) {

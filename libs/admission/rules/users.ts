@@ -7,7 +7,7 @@ import { checkPath, isAccountName } from "./host-names.js";
 const SSH_KEY = /(?:^|\s)((?:ssh|ecdsa|sk)-[\w@.-]+) ([A-Za-z0-9+/]+=*)(?:\s|$)/;
 
 /** A key is a series of counted strings, of which the first repeats its type. That catches one that was cut short. */
-function isWholeKey(line: string): boolean {
+export function isWholeKey(line: string): boolean {
   const [, type = "", encoded = ""] = SSH_KEY.exec(line) ?? [];
   const blob = Buffer.from(encoded, "base64");
   let [at, parts] = [0, 0];

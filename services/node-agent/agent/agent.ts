@@ -1,7 +1,10 @@
 import { Assignment, ProfileMode } from "../../../libs/api/index.js";
+import { Balancer } from "../balancer/balancer.js";
+import { ContainerWorker } from "../containers/container-worker.js";
 import { isSameMachine } from "../drivers/facts.js";
 import { Gate } from "./gate.js";
 import { HubLink, type LinkParts } from "./hub-link.js";
+import { underLoan } from "./loan.js";
 import { Reconciler } from "./reconciler.js";
 import type { SelfUpgrade } from "./self-upgrade.js";
 
@@ -16,8 +19,8 @@ const NOTHING = Assignment.fromPartial({ stateId: "none", state: { mode: Profile
 
 /** While a host's profiles conflict, the hub sends no state. The last one stands, and holds still get through. */
 function completed(sent: Assignment, last: Assignment = NOTHING): Assignment {
-  const { hold, liftedHold, agentBuild } = sent;
-  return sent.state ? sent : { ...last, hold, liftedHold, agentBuild };
+  const { hold, liftedHold, agentBuild, balancers, containers } = sent;
+  return sent.state ? sent : { ...last, hold, liftedHold, agentBuild, balancers, containers };
 }
 
 /** Converges on the last assignment at once, and dials the hub for newer ones, until the signal aborts. */
@@ -37,15 +40,25 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   } else if (stored) reconciler.assign(stored);
 
   async function assign(sent: Assignment): Promise<void> {
-    const assignment = completed(sent, reconciler.assignment);
+    const assignment = completed(sent.state ? await underLoan(sent, system, folder.path) : sent, reconciler.assignment);
     await folder.keepAssignment(assignment);
     reconciler.assign(assignment);
     await upgrade?.confirm();
   }
+  const balancer = new Balancer(system.balancer, reconciler, gate);
+  const containers = new ContainerWorker({
+    machine: system.containers,
+    reconciler,
+    gate,
+    log,
+    withHub: (work) => link.withProvisioner(work, signal),
+  });
   options.onStarted?.(() => reconciler.checkNow(signal));
   await Promise.all([
     reconciler.run(signal),
-    link.stayAttached({ reconciler, assign, warnings: () => upgrade?.warnings ?? [] }, signal),
+    balancer.run(signal),
+    containers.run(signal),
+    link.stayAttached({ reconciler, balancer, assign, warnings: () => upgrade?.warnings ?? [] }, signal),
     upgrade?.follow(reconciler, gate, signal),
   ]);
 }

@@ -6,6 +6,7 @@ import {
   type AttachRequest,
   HostStatus,
   HubServiceService,
+  ProvisionerServiceService,
   type Question,
   type Report,
 } from "../../../libs/api/index.js";
@@ -14,6 +15,8 @@ import { backoffMs, sleep, withDeadline } from "../../../libs/base/waiting.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import { Connection, type Stub } from "../../../libs/rpc/client.js";
 import type { Endpoint } from "../../../libs/system/peers.js";
+import type { Balancer } from "../balancer/balancer.js";
+import type { HubCalls } from "../containers/container-start.js";
 import type { HostSystem } from "../drivers/host-system.js";
 import { preview } from "../drivers/preview.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
@@ -34,6 +37,7 @@ export type LinkParts = Readonly<{
 
 export type LinkUser = Readonly<{
   reconciler: Reconciler;
+  balancer: Balancer;
   assign(assignment: Assignment): Promise<void>;
   warnings(): string[];
 }>;
@@ -67,6 +71,20 @@ export class HubLink {
     return withDeadline(stop, PROBE_WITHIN_MS, (signal) => connection.stub(HubServiceService).confirm({}, signal))
       .then(Boolean, () => false)
       .finally(() => connection.close());
+  }
+
+  async withProvisioner<T>(work: (calls: HubCalls) => Promise<T>, stop: AbortSignal): Promise<T> {
+    const [endpoint, identity] = [await this.#parts.findHub(), this.#identity];
+    if (identity === undefined) throw new Error("this host is not enrolled");
+    const connection = new Connection(endpoint.address, identity);
+    const calls = {
+      api: connection.stub(ProvisionerServiceService),
+      host: identity.host,
+      ca: identity.ca,
+      endpoint,
+      probeHub: () => this.probe(stop),
+    };
+    return work(calls).finally(() => connection.close());
   }
 
   async stayAttached(user: LinkUser, signal: AbortSignal): Promise<void> {
@@ -130,7 +148,7 @@ export class HubLink {
     }).finally(() => connection.close());
   }
 
-  async #sendReports({ reconciler, warnings }: LinkUser, send: Send, signal: AbortSignal): Promise<void> {
+  async #sendReports({ reconciler, balancer, warnings }: LinkUser, send: Send, signal: AbortSignal): Promise<void> {
     const { system, kubernetes } = this.#parts;
     let [facts, factsAtMs] = [await system.facts(), performance.now()];
     let sent: Report | undefined;
@@ -145,6 +163,7 @@ export class HubLink {
         const status = report.status ?? HostStatus.create();
         status.facts = { ...facts, certificateExpiresAt: this.#expiresAt };
         status.warnings.push(...warnings());
+        status.balancers = balancer.reports;
         status.kubernetes = await kubernetes?.status();
         if (!isDeepStrictEqual(report, sent)) send({ message: { $case: "report", value: report } });
         if (report.done.some(({ change }) => change?.area === "hostname")) factsAtMs = Number.NEGATIVE_INFINITY;

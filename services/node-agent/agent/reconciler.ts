@@ -39,6 +39,7 @@ export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment
 export class Reconciler {
   /** Woken whenever `takeReport` may have something new. */
   readonly news = new Wakeup();
+  readonly assigned = new Wakeup();
   readonly #parts: ReconcilerParts;
   readonly #lanes: Record<LaneName, LaneState>;
   readonly #nudged = new Wakeup();
@@ -58,10 +59,18 @@ export class Reconciler {
     return this.#assignment;
   }
 
+  /** The members of its cluster that the firewall lets in. Undefined if it has no firewall. */
+  get admittedMembers(): readonly string[] | undefined {
+    const { finished } = this.#lanes.firewall;
+    if (this.#assignment?.state?.firewall === undefined) return undefined;
+    return finished?.result.problems.length === 0 ? finished.assignment.clusterAddresses : [];
+  }
+
   assign(assignment: Assignment): void {
     if (isDeepStrictEqual(assignment, this.#assignment)) return;
     this.#assignment = assignment;
     this.#nudge(Object.values(this.#lanes));
+    this.assigned.wake();
     this.news.wake();
   }
 

@@ -53,7 +53,8 @@ export class StateFolder {
 
   /** They belonged to the Host that the agent was before. */
   async forgetStates(): Promise<void> {
-    for (const name of ["assignment.binpb", "permitted.binpb"]) await rm(join(this.path, name), { force: true });
+    for (const name of ["assignment.binpb", "permitted.binpb", "loan.binpb"])
+      await rm(join(this.path, name), { force: true });
   }
 
   localHold(): LocalHold {

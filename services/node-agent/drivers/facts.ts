@@ -6,7 +6,8 @@ import { namesIn, readText } from "../../../libs/base/files.js";
 import { inContainer } from "./kernel/kernel.js";
 
 /** Interfaces of container runtimes and pod networks. Their addresses repeat from host to host, or come and go. */
-const VIRTUAL = /^(lo$|docker|br-|veth|cni|flannel|cali|cilium|lxc|lxd|kube-|nodelocal|virbr|vnet|tunl|vxlan|podman)/;
+export const VIRTUAL_DEVICE =
+  /^(lo$|docker|br-[0-9a-f]{12}$|vb-|veth|cni|flannel|cali|cilium|lxc|lxd|kube-|nodelocal|virbr|vnet|tunl|vxlan|podman)/;
 
 export async function readOs(): Promise<Pick<HostFacts, "os" | "osId" | "osFamily">> {
   const text = (await readText("/etc/os-release")) ?? "";
@@ -25,9 +26,9 @@ const readLine = async (path: string): Promise<string> => (await readText(path).
 
 export async function readFacts(agentVersion: string): Promise<HostFacts> {
   const addresses = Object.entries(networkInterfaces())
-    .flatMap(([name, all = []]) => (VIRTUAL.test(name) ? [] : all.map(({ address }) => address)))
+    .flatMap(([name, all = []]) => (VIRTUAL_DEVICE.test(name) ? [] : all.map(({ address }) => address)))
     .filter((address) => !/^(fe80:|169\.254\.)/.test(address));
-  const links = (await namesIn("/sys/class/net")).filter((name) => !VIRTUAL.test(name));
+  const links = (await namesIn("/sys/class/net")).filter((name) => !VIRTUAL_DEVICE.test(name));
   const physical = links.filter((name) => existsSync(`/sys/class/net/${name}/device`));
   const hardware = await Promise.all(
     (physical.length > 0 ? physical : links).map((name) => readLine(`/sys/class/net/${name}/address`)),

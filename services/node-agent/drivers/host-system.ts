@@ -1,4 +1,6 @@
 import type { HostFacts, LogQuery } from "../../../libs/api/index.js";
+import type { BalancerPrograms } from "../balancer/balancer.js";
+import type { ContainerHost } from "../containers/runtimes.js";
 import type { Driver } from "./driver.js";
 import { type FileStore, filesDriver } from "./files/files.js";
 import type { HubProbe } from "./firewall/confirmed-rules.js";
@@ -24,6 +26,8 @@ export type HostSystem = Readonly<{
   kernel: Kernel;
   accounts: Accounts;
   notes: Notes;
+  balancer: BalancerPrograms;
+  containers: ContainerHost;
   facts(): Promise<HostFacts>;
   readLogs(query: LogQuery): Promise<string>;
   /** Reports changes of the paths that it was last given. `follow` resolves to whether any folder is new to it. */

@@ -1,4 +1,6 @@
 import { join } from "node:path";
+import { RealBalancer } from "../balancer/real-balancer.js";
+import { realContainerHost } from "../containers/runtimes.js";
 import { readFacts, readOs } from "./facts.js";
 import { Disk } from "./files/disk.js";
 import { PathWatcher } from "./files/watcher.js";
@@ -25,6 +27,8 @@ export async function realSystem(
     kernel: linuxKernel,
     accounts: localAccounts,
     notes: await Notes.open(join(stateDir, "notes.json")),
+    balancer: new RealBalancer(services),
+    containers: realContainerHost(services),
     facts: () => readFacts(agentVersion),
     readLogs: readJournal,
     watch: (onChange) => new PathWatcher(onChange),

@@ -5,6 +5,8 @@ import { entryOf } from "../../../libs/api/labels.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { readJson, replaceFile } from "../../../libs/base/files.js";
 import { Limiter } from "../../../libs/base/waiting.js";
+import { simulatedBalancer } from "../balancer/balancer.js";
+import { noContainers } from "../containers/runtimes.js";
 import type { Aspect, FileStore } from "./files/files.js";
 import { REMOVE_TABLE } from "./firewall/ruleset.js";
 import type { HostSystem } from "./host-system.js";
@@ -61,6 +63,7 @@ function filesIn({ files }: Contents, change: Change): FileStore {
     },
     // Every file that a profile relies on, such as a repository's key, is taken to be there.
     read: async (path) => Buffer.from(files[path]?.text ?? ""),
+    original: async () => undefined,
     write: (path, wanted) =>
       change(() => {
         const text = /^\/etc\/host(s|name)$/.test(path) ? wanted.content : undefined;
@@ -140,6 +143,8 @@ export async function simulatedSystem(hostname: string, stateDir?: string): Prom
     notes: stateDir ? await Notes.open(join(stateDir, "notes.json")) : new Notes(),
     facts: async () => HostFacts.fromPartial({ ...os, hostname: contents.hostname, simulated: true }),
     readLogs: () => Promise.reject(new Error("a simulated host has no journal")),
+    balancer: simulatedBalancer,
+    containers: noContainers,
     watch: () => ({ follow: async () => false }),
     packages: packagesIn(contents, change),
     files: filesIn(contents, change),

@@ -9,7 +9,7 @@ import { INSTALL_SCRIPT_PATH, installScript } from "../../../libs/agent-package/
 import type { AgentBuild } from "../../../libs/api/index.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
-import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
+import { namesIn, replaceFile, unlessMissing } from "../../../libs/base/files.js";
 import { packageFile, release } from "../../../libs/base/package-files.js";
 import { Limiter } from "../../../libs/base/waiting.js";
 
@@ -43,6 +43,16 @@ export class AgentDownloads {
     if (digest?.changedAtMs !== changedAtMs) digest = { changedAtMs, sha256: sha256(await readFile(path)) };
     this.#digests.set(version, digest);
     return { version, sha256: digest.sha256 };
+  }
+
+  async all(): Promise<(AgentBuild & { size: number })[]> {
+    const builds = [];
+    for (const name of await namesIn(this.#folder)) {
+      const build =
+        name.endsWith(".cjs") && RELEASE_FORM.test(name.slice(0, -4)) && (await this.build(name.slice(0, -4)));
+      if (build) builds.push({ ...build, size: (await stat(join(this.#folder, name))).size });
+    }
+    return builds;
   }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {

@@ -16,6 +16,7 @@ import { fillInSecrets, mergeDeclared } from "../../../libs/profiles/merge.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
 import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../drivers/firewall/ruleset.js";
+import { yielding } from "./ingresses.js";
 import { type NodeSpec, nodeProfile } from "./node-profile.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 
@@ -24,6 +25,7 @@ export type Refusal = Readonly<{ reason: string; message: string }>;
 /** A project: as it is stored, or as a plan supposes it. */
 export type Declarations = Readonly<{
   profiles: readonly Whole<HostProfile>[];
+  ingressProfiles: readonly Whole<HostProfile>[];
   proxy: ProxySettings | undefined;
   hosts(): readonly Whole<Host>[];
   machineOf(host: Whole<Host>): NodeSpec | undefined;
@@ -31,7 +33,7 @@ export type Declarations = Readonly<{
 }>;
 
 export function reaches({ metadata, spec }: Whole<HostProfile>, host: Whole<Host>): boolean {
-  if (host.spec.profiles.includes(metadata.name)) return true;
+  if (host.spec.profiles.includes(metadata.name) || host.spec.machineProfiles.includes(metadata.name)) return true;
   return spec.selector !== undefined && hasLabels(host.metadata.labels, spec.selector.matchLabels);
 }
 
@@ -68,7 +70,12 @@ export function assignmentFor(
     profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })),
     declarations.machineOf(host),
   ];
-  const { state, conflicts } = mergeDeclared([...declared, ...(machine ? nodeProfile(machine, declared) : [])]);
+  const own = [...declared, ...(machine ? nodeProfile(machine, declared) : [])];
+  const ofIngresses = declarations.ingressProfiles.filter((profile) => reaches(profile, host));
+  const { state, conflicts } = mergeDeclared([
+    ...own,
+    ...(ofIngresses.length > 0 ? yielding(ofIngresses, mergeDeclared(own).state, host) : []),
+  ]);
   if (conflicts.length > 0) return { reason: "ProfileConflict", message: `${conflicts.join("; ")}; change one` };
   const refusal = sharedHostname(profiles, declarations);
   if (refusal) return refusal;
@@ -93,7 +100,7 @@ export function assignmentFor(
       clusterAddresses: members?.spec.members.flatMap(({ addresses }) => addresses),
       membershipGeneration: members?.metadata.generation,
       selectedAddresses: selectedAddresses(state, declarations),
-      disposable: host.spec.machine !== "",
+      disposable: host.metadata.owner !== undefined,
     });
   } catch (error) {
     return { reason: "SecretUnavailable", message: messageOf(error) };

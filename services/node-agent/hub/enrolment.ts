@@ -14,6 +14,8 @@ import { FACT_LABELS, HOST_LABEL, isLabelValue } from "../../../libs/api/labels.
 import { sha256 } from "../../../libs/base/digest.js";
 import { UsageError } from "../../../libs/base/errors.js";
 import { quote } from "../../../libs/base/text.js";
+import { tokenIdOf } from "../../../libs/machines/records.js";
+import { STATIC } from "../../../libs/machines/spare-hosts.js";
 import { parseDurationMs } from "../../../libs/manifest/units.js";
 import type { Authority } from "../../../libs/pki/authority.js";
 import type { Identity } from "../../../libs/pki/identity.js";
@@ -129,7 +131,10 @@ export class Registrar {
   }
 
   /** One lower-case name, which every later call about the host uses, whatever the host calls itself. */
-  async #nameFor({ metadata: { project }, spec }: Whole<JoinToken>, { hostname }: HostFacts): Promise<string> {
+  async #nameFor(
+    { metadata: { project, name: id }, spec }: Whole<JoinToken>,
+    { hostname }: HostFacts,
+  ): Promise<string> {
     const own = spec.host?.machine ?? "";
     const name = own || spec.hostName || hostname.toLowerCase().replace(/\..*/s, "");
     const remedy = "rename this host, or make a token with --name";
@@ -143,7 +148,13 @@ export class Registrar {
     if (own && (machine === undefined || machine.metadata.deletingSince)) {
       throw unfit("MACHINE_DYING", `the machine ${name} is being deleted`);
     }
-    if ((machine && !own) || (await this.#store.get(kinds.host, project, name))) {
+    if (own && machine && (tokenIdOf(machine) !== id || machine.status.releasing)) {
+      throw refused("TOKEN_REPLACED", `the join token is that of an earlier instance of the machine ${name}`);
+    }
+    // A machine of a static provider waits for the host of its name.
+    const isAwaited =
+      machine && (await this.#store.get(kinds.provider, project, machine.spec.provider))?.spec.type === STATIC;
+    if ((machine && !own && !isAwaited) || (await this.#store.get(kinds.host, project, name))) {
       throw unfit(
         "NAME_TAKEN",
         `there is a host named ${name} already; ${remedy}, or delete that one if this replaces it`,

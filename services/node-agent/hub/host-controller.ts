@@ -5,26 +5,38 @@ import {
   conditionOf,
   fails,
   holds,
+  isReady,
   READY,
   unknown,
   type Verdict,
   withConditions,
 } from "../../../libs/api/conditions.js";
-import { Assignment, type DoneChange, type Host, type HostProfile, type HostStatus } from "../../../libs/api/index.js";
-import { keyOf, kinds, referenceTo, specChanged, type Whole } from "../../../libs/api/kinds.js";
+import {
+  Assignment,
+  type DoneChange,
+  type Host,
+  type HostLoan,
+  type HostProfile,
+  type HostStatus,
+  type Machine,
+} from "../../../libs/api/index.js";
+import { hostLoanKind, keyOf, kinds, referenceTo, specChanged, type Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
 import type { Cache } from "../../../libs/controller/cache.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
-import { byCluster, byProject } from "../../../libs/controller/indexes.js";
+import { byCluster, byContainerHost, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { budgetKeyOf } from "../../../libs/disruption/budgets.js";
+import { bind, containerMark, machineBehind } from "../../../libs/machines/binding.js";
+import { ingressProfiles } from "../../../libs/machines/ingress-profiles.js";
 import { describeHold, inForce } from "../../../libs/profiles/holds.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
-import { type NewEvent, update } from "../../../libs/store/writes.js";
+import { type NewEvent, requestDeletion, update } from "../../../libs/store/writes.js";
 import type { AgentDownloads } from "./agent-downloads.js";
 import { assignmentFor, type Refusal, reaches } from "./desired-state.js";
 import { availability, bounded, readiness, reportedStatus } from "./host-status.js";
+import { balancersOf } from "./ingresses.js";
 import type { Session } from "./session.js";
 import type { Sessions } from "./sessions.js";
 
@@ -78,18 +90,24 @@ export function hostController(
   const hostsIn = cache.index(kinds.host, byProject);
   const hostsOf = cache.index(kinds.host, byCluster);
   const twinsOf = cache.index(kinds.host, twinKeys);
-  const machineOf = ({ metadata, spec }: Whole<Host>) =>
-    cache.get(kinds.machine, keyOf({ ...metadata, name: spec.machine }));
+  const containersOn = cache.index(kinds.machine, byContainerHost);
   const projectOf = ({ metadata }: Whole<Host>) =>
     cache.get(kinds.project, keyOf({ project: "", name: metadata.project }));
 
-  function wantedOf(host: Whole<Host>, profiles: readonly Whole<HostProfile>[]): Assignment | Refusal {
+  function wantedOf(
+    host: Whole<Host>,
+    profiles: readonly Whole<HostProfile>[],
+    machine: Whole<Machine> | undefined,
+    loan: Whole<HostLoan> | undefined,
+  ): Assignment | Refusal {
     const { project, name } = host.metadata;
+    const infrastructure = cache.get(kinds.clusterInfrastructure, byCluster(host)[0] ?? "");
     const declarations = {
       profiles,
+      ingressProfiles: infrastructure ? ingressProfiles(infrastructure) : [],
       proxy: projectOf(host)?.spec.proxy,
       hosts: () => hostsIn(project),
-      machineOf: () => machineOf(host)?.spec,
+      machineOf: () => machine?.spec,
       sealedSecret: (secret: string) => cache.get(kinds.secret, keyOf({ project, name: secret }))?.spec.sealed,
     };
     const wanted = assignmentFor(
@@ -98,8 +116,19 @@ export function hostController(
       cache.get(kinds.clusterMembership, byCluster(host)[0] ?? ""),
       masterKey,
     );
+    if ("reason" in wanted) return wanted;
+    // Its cluster has let it go, which is the permit. The agent adds what it puts back, so this is another state.
+    if (loan?.spec.returning)
+      return {
+        ...wanted,
+        stateId: `${wanted.stateId} returning`,
+        permit: `return ${loan.metadata.uid}`,
+        loan: loan.spec.machineUid,
+        returning: true,
+      };
+    wanted.loan = loan?.spec.machineUid ?? "";
     const permit = entryOf(cache.get(kinds.disruptionBudget, budgetKeyOf(host))?.spec.permits ?? {}, name);
-    return "reason" in wanted || permit?.stateId !== wanted.stateId ? wanted : { ...wanted, permit: permit.id };
+    return permit?.stateId !== wanted.stateId ? wanted : { ...wanted, permit: permit.id };
   }
 
   function twinWarnings(host: Whole<Host>): string[] {
@@ -132,18 +161,33 @@ export function hostController(
   }
 
   async function reconcile(key: string): Promise<Requeue> {
-    const host = cache.get(kinds.host, key);
-    if (host === undefined) return undefined;
+    const stored = cache.get(kinds.host, key);
+    if (stored === undefined) return undefined;
+    const loan = cache.get(hostLoanKind, key);
+    const machine = machineBehind(stored, cache.get(kinds.machine, key), loan);
+    const host = bind(stored, machine, loan);
     const version = projectOf(host)?.spec.agentVersion ?? "";
     const agentBuild = version === "" ? undefined : await downloads.build(version);
     const open = sessions.get(key);
     const session = open?.hostUid === host.metadata.uid ? open : undefined;
     const report = session?.report;
     const profiles = profilesIn(host.metadata.project).filter((profile) => reaches(profile, host));
-    const wanted = wantedOf(host, profiles);
+    const wanted = wantedOf(host, profiles, machine, loan);
     const { liftedHold } = host.spec;
     const hold = host.spec.hold?.id === report?.liftedHold ? undefined : inForce(host.spec.hold, Date.now());
-    session?.assign({ ...("reason" in wanted ? Assignment.create() : wanted), hold, liftedHold, agentBuild });
+    const balancers = balancersOf(host, cache.get(kinds.clusterInfrastructure, byCluster(host)[0] ?? ""));
+    // Until it has first been ready, its profiles may still be installing a runtime.
+    const containers = Object.fromEntries(
+      (machine?.status.firstReadyAt ? containersOn(key) : []).map((each) => [each.metadata.name, containerMark(each)]),
+    );
+    session?.assign({
+      ...("reason" in wanted ? Assignment.create() : wanted),
+      hold,
+      liftedHold,
+      agentBuild,
+      balancers,
+      containers,
+    });
 
     const generations = {
       profiles: Object.fromEntries(profiles.map(({ metadata }) => [metadata.name, metadata.generation])),
@@ -153,7 +197,8 @@ export function hostController(
       host,
       wanted,
       session,
-      !isDeepStrictEqual({ ...host.status, ...generations }, host.status),
+      !isDeepStrictEqual({ ...host.status, ...generations }, host.status) ||
+        host.spec.machineUid !== stored.spec.machineUid,
     );
     const conditions = withConditions(host.status.conditions, verdicts, new Date());
     const status: HostStatus = { ...host.status, ...(report && reportedStatus(report)), ...generations, conditions };
@@ -167,18 +212,14 @@ export function hostController(
     }
     if (copy && !status.warnings.includes(copy)) status.warnings = [...status.warnings, bounded(copy)];
 
-    const inherited = machineOf(host)?.metadata.labels ?? {};
-    const own = Object.entries(host.metadata.labels).filter(([label]) => !host.spec.machineLabels.includes(label));
-    const metadata = { ...host.metadata, labels: { ...Object.fromEntries(own), ...inherited } };
-    const write = update(kinds.host, host, {
-      metadata,
-      spec: { ...host.spec, hold, machineLabels: Object.keys(inherited).sort() },
-      status,
-    });
+    const isBack = loan?.spec.returning && report && verdicts[READY] && isReady({ ...host, status });
+    const { metadata, spec } = isBack ? bind(host, undefined, undefined) : host;
+    const write = update(kinds.host, stored, { metadata, spec: { ...spec, hold }, status });
+    const writes = isBack ? [write, requestDeletion(hostLoanKind, loan)] : [write];
     const done = [...(session?.unrecorded ?? [])];
     const subject = referenceTo(kinds.host, host);
     const events = [...done.map(eventOf), ...newsOf(host, write.resource)].map((event) => ({ ...event, subject }));
-    await term.commit({ writes: [write], events, ...(done.length > 0 && { actor: `agent:${host.metadata.name}` }) });
+    await term.commit({ writes, events, ...(done.length > 0 && { actor: `agent:${host.metadata.name}` }) });
     session?.unrecorded.splice(0, done.length);
     const graceMs = session ? 0 : sessions.graceLeftMs(key);
     return graceMs > 0 ? { afterMs: graceMs + 10 } : copy || missingBuild ? { afterMs: LOOK_AGAIN_MS } : undefined;
@@ -208,9 +249,17 @@ export function hostController(
   cache.onChange(kinds.hostProfile, (profile, before, removed) => {
     if (removed || specChanged(profile, before)) wakeAll(hostsIn(profile.metadata.project));
   });
-  cache.onChange(kinds.machine, (machine, before) => {
-    if (specChanged(machine, before) || !isDeepStrictEqual(machine.metadata.labels, before?.metadata.labels))
+  cache.onChange(kinds.machine, (machine, before, removed) => {
+    const matters = (each: Whole<Machine> | undefined): unknown => [each?.metadata.labels, each?.status.firstReadyAt];
+    if (removed || specChanged(machine, before) || !isDeepStrictEqual(matters(machine), matters(before)))
       controller.wake(keyOf(machine.metadata));
+    for (const key of byContainerHost(machine)) controller.wake(key);
+  });
+  cache.onChange(hostLoanKind, ({ metadata }) => controller.wake(keyOf(metadata)));
+  cache.onChange(kinds.clusterInfrastructure, (infrastructure, before) => {
+    const revisions = (each: typeof before): unknown => each?.status.ingresses.map(({ revision }) => revision);
+    if (specChanged(infrastructure, before) || !isDeepStrictEqual(revisions(infrastructure), revisions(before)))
+      wakeAll(hostsOf(keyOf(infrastructure.metadata)));
   });
   cache.onChange(kinds.secret, ({ metadata }) => wakeAll(hostsIn(metadata.project)));
   cache.onChange(kinds.project, ({ metadata }) => wakeAll(hostsIn(metadata.name)));

@@ -1,5 +1,6 @@
 import { DRIFTED, fails, HELD, holds, type Verdict } from "../../../libs/api/conditions.js";
 import { type Assignment, type Change, HostStatus, ProfileMode, type Report } from "../../../libs/api/index.js";
+import { isAddress } from "../../../libs/base/networks.js";
 import { count, listSome } from "../../../libs/base/text.js";
 import { describeHold } from "../../../libs/profiles/holds.js";
 
@@ -28,12 +29,16 @@ export function reportedStatus({
     secrets: _secrets,
     firewallRules,
     kubernetes,
+    balancers,
     ...told
   } = status;
   const view = kubernetes?.cluster;
   return {
     ...bounded(told),
     firewallRules: bounded(firewallRules, MOST_RULES),
+    balancers: balancers
+      .slice(0, MOST_ITEMS)
+      .map(({ healthy, ...rest }) => ({ ...bounded(rest), healthy: healthy.filter(isAddress).slice(0, MOST_NODES) })),
     kubernetes: kubernetes && {
       ...kubernetes,
       cluster: view && { ...bounded(view), nodes: bounded(view.nodes, MOST_NODES) },

@@ -10,6 +10,8 @@ import {
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, FACT_LABELS } from "../../../libs/api/labels.js";
 import { Limiter, withDeadline } from "../../../libs/base/waiting.js";
+import { bind } from "../../../libs/machines/binding.js";
+import { ingressProfiles } from "../../../libs/machines/ingress-profiles.js";
 import type { MasterKey } from "../../../libs/secrets/master-key.js";
 import type { Store } from "../../../libs/store/store.js";
 import { goalOf } from "../agent/reconciler.js";
@@ -31,18 +33,32 @@ export async function planHosts(
     new Map(all.map((r) => [r.metadata.name, r]));
   const secrets = byName(await store.all(kinds.secret, project));
   const memberships = byName(await store.all(kinds.clusterMembership, project));
-  const newHosts = request.newHosts.map(({ host = {}, ...node }) => ({ ...kinds.host.complete(host), node }));
+  const existing = await store.all(kinds.host, project);
+  const known = byName(existing);
+  const newHosts = request.newHosts.map(({ host: given = {}, ...node }) => {
+    const host = kinds.host.complete(given);
+    const lent = known.get(host.metadata.name);
+    if (lent === undefined || lent.metadata.owner) return { ...host, node };
+    return {
+      ...bind(
+        lent,
+        kinds.machine.complete({ metadata: host.metadata, spec: { profiles: host.spec.profiles } }),
+        undefined,
+      ),
+      node,
+    };
+  });
   const machines = byName(await store.all(kinds.machine, project));
   const planned = byName(newHosts);
   const machineOf: Declarations["machineOf"] = ({ metadata: { name } }) =>
     planned.get(name)?.node ?? machines.get(name)?.spec;
   const leaving = new Set(request.leavingHosts);
-  const existing = await store.all(kinds.host, project);
-  const hosts = [...existing.filter(({ metadata }) => !leaving.has(metadata.name)), ...newHosts];
+  const hosts = [...existing.filter(({ metadata: { name } }) => !leaving.has(name) && !planned.has(name)), ...newHosts];
   const stored: Declarations = {
     proxy: (await store.get(kinds.project, "", project))?.spec.proxy,
     hosts: () => existing,
-    machineOf,
+    machineOf: ({ metadata }) => machines.get(metadata.name)?.spec,
+    ingressProfiles: (await store.all(kinds.clusterInfrastructure, project)).flatMap(ingressProfiles),
     profiles: await store.all(kinds.hostProfile, project),
     sealedSecret: (name) => secrets.get(name)?.spec.sealed,
   };
@@ -51,6 +67,7 @@ export async function planHosts(
     hosts: () => hosts,
     machineOf,
     profiles: request.profiles.map(kinds.hostProfile.complete),
+    ingressProfiles: request.ingressProfiles.map(kinds.hostProfile.complete),
     sealedSecret: (name) => request.secrets.find((secret) => secret.name === name)?.sealed ?? stored.sealedSecret(name),
   };
 
@@ -69,7 +86,7 @@ export async function planHosts(
       warnings.push(`Host ${name} would get no change: ${wanted.message}`);
       return [];
     }
-    const current = uid === "" ? undefined : assignmentFor(host, stored, membership, masterKey);
+    const current = uid === "" ? undefined : assignmentFor(known.get(name) ?? host, stored, membership, masterKey);
     if (current && "stateId" in current && current.stateId === wanted.stateId) return [];
 
     const { changes, warnings: told = [] } = (await ask(host, wanted)) ?? {};

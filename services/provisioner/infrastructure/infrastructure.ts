@@ -8,15 +8,16 @@ import {
   withConditions,
 } from "../../../libs/api/conditions.js";
 import type { ClusterInfrastructure } from "../../../libs/api/index.js";
-import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { type Kind, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import type { Registry } from "../../../libs/base/registry.js";
 import { Controller } from "../../../libs/controller/controller.js";
-import { byProject } from "../../../libs/controller/indexes.js";
+import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, update, updateStatus } from "../../../libs/store/writes.js";
 import { checkedName } from "../../../libs/system/reads.js";
 import type { ProviderDriver } from "../providers/driver.js";
+import { planIngresses } from "./plan-ingresses.js";
 
 export function ensureInfrastructure(
   store: Store,
@@ -44,6 +45,7 @@ export function ensureInfrastructure(
 export function infrastructureController(term: Term, drivers: Registry<ProviderDriver>): Controller {
   const { cache, log } = term;
   const allIn = cache.index(kinds.clusterInfrastructure, byProject);
+  const machinesOf = cache.index(kinds.machine, byCluster);
 
   function judge({ metadata, spec }: Whole<ClusterInfrastructure>): { verdict: Verdict; address?: string | undefined } {
     const provider = cache.get(kinds.provider, keyOf({ ...metadata, name: spec.provider }));
@@ -70,19 +72,28 @@ export function infrastructureController(term: Term, drivers: Registry<ProviderD
 
   async function reconcile(key: string): Promise<undefined> {
     const infrastructure = cache.get(kinds.clusterInfrastructure, key);
-    if (infrastructure === undefined || isReady(infrastructure)) return;
+    if (infrastructure === undefined) return;
     const { metadata, spec, status } = infrastructure;
-    const { verdict, address = "" } = judge(infrastructure);
-    const conditions = withConditions(status.conditions, { [READY]: verdict }, new Date());
-    const endpoint = spec.endpoint && { ...spec.endpoint, address };
+    const now = new Date();
+    const { alarms, ...next } = {
+      ...status,
+      ...planIngresses(infrastructure, {
+        machines: spec.ingresses.length > 0 ? machinesOf(key) : [],
+        hostOf: (machine) => cache.get(kinds.host, keyOf(machine.metadata)),
+        provider: cache.get(kinds.provider, keyOf({ ...metadata, name: spec.provider })),
+        now,
+      }),
+    };
+    if (!isReady(infrastructure)) {
+      const { verdict, address = "" } = judge(infrastructure);
+      next.conditions = withConditions(status.conditions, { [READY]: verdict }, now);
+      next.endpoint = spec.endpoint && { ...spec.endpoint, address };
+      next.observedGeneration = metadata.generation;
+    }
+    const subject = metadata.owner ?? referenceTo(kinds.clusterInfrastructure, infrastructure);
     await term.commit({
-      writes: [
-        updateStatus(kinds.clusterInfrastructure, infrastructure, {
-          conditions,
-          endpoint,
-          observedGeneration: metadata.generation,
-        }),
-      ],
+      writes: [updateStatus(kinds.clusterInfrastructure, infrastructure, next)],
+      events: alarms.map(({ reason, message }) => ({ subject, reason, message, warning: true })),
     });
   }
 
@@ -91,5 +102,11 @@ export function infrastructureController(term: Term, drivers: Registry<ProviderD
   cache.onChange(kinds.provider, ({ metadata }) => {
     for (const infrastructure of allIn(metadata.project)) controller.wake(keyOf(infrastructure.metadata));
   });
+  for (const kind of [kinds.machine, kinds.host] as Kind[]) {
+    cache.onChange(kind, (part) => {
+      for (const key of byCluster(part))
+        if (cache.get(kinds.clusterInfrastructure, key)?.spec.ingresses.length) controller.wake(key);
+    });
+  }
   return controller;
 }

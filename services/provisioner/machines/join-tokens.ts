@@ -1,21 +1,45 @@
-import type { JoinToken, Machine } from "../../../libs/api/index.js";
+import { type JoinToken, Life, type Machine } from "../../../libs/api/index.js";
 import { joinTokenKind, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { sha256 } from "../../../libs/base/digest.js";
+import { tokenIdOf } from "../../../libs/machines/records.js";
 import { formatJoinToken, pinOf } from "../../../libs/pki/join-token.js";
+import { invalidArgument } from "../../../libs/rpc/errors.js";
 import { create, update, type Write } from "../../../libs/store/writes.js";
 import type { Installation } from "../../../libs/system/installation.js";
+import { refusal } from "./edit.js";
 
 export const TOKEN_LIFETIME_MS = 3_600_000;
 
 /** Derived, so that a start repeated after a crash hands over the same token, yet only its hash is stored. */
-function secretFor({ masterKey }: Installation, { metadata }: Whole<Machine>): string {
-  return masterKey.derive(`join token ${metadata.uid}`);
+function secretFor({ masterKey }: Installation, machine: Whole<Machine>): string {
+  return masterKey.derive(`join token ${tokenIdOf(machine)}`);
 }
 
-export function joinTokenFor(installation: Installation, machine: Whole<Machine>): string {
-  const { project, uid } = machine.metadata;
+export function joinTokenFor(
+  installation: Installation,
+  machine: Whole<Machine>,
+  secret = secretFor(installation, machine),
+): string {
   const caPin = pinOf(installation.authority.certificate);
-  return formatJoinToken({ project, id: uid, secret: secretFor(installation, machine), caPin });
+  return formatJoinToken({ project: machine.metadata.project, id: tokenIdOf(machine), secret, caPin });
+}
+
+export function setJoinSecret(machine: Whole<Machine>, stored: Whole<JoinToken> | undefined, secret: string): Write {
+  const { metadata, spec, status } = machine;
+  if (!/^[\w-]{24,100}$/.test(secret))
+    throw invalidArgument("secret", "must be from 24 to 100 letters, digits, dashes and underscores");
+  if (status.life === Life.DEAD || (metadata.deletingSince && !stored))
+    throw refusal("NOT_ALIVE", `the machine ${metadata.name} is being removed`);
+  if (stored) return update(joinTokenKind, stored, { spec: { ...stored.spec, secretHash: sha256(secret) } });
+  return create(joinTokenKind, {
+    metadata: { name: tokenIdOf(machine), project: metadata.project, owner: referenceTo(kinds.machine, machine) },
+    spec: {
+      secretHash: sha256(secret),
+      expiresAt: new Date(Date.now() + TOKEN_LIFETIME_MS),
+      hostLabels: metadata.labels,
+      host: { machine: metadata.name, profiles: spec.profiles },
+    },
+  });
 }
 
 /** Stores the machine's token, and extends it for as long as the machine is still waiting for its host. */
@@ -23,22 +47,9 @@ export function keepTokenValid(
   installation: Installation,
   machine: Whole<Machine>,
   stored: Whole<JoinToken> | undefined,
-  nowMs: number,
 ): Write[] {
-  const { metadata, spec } = machine;
-  const expiresAt = new Date(nowMs + TOKEN_LIFETIME_MS);
-  if (stored) {
-    const halfSpent = (stored.spec.expiresAt?.getTime() ?? 0) - nowMs < TOKEN_LIFETIME_MS / 2;
-    return halfSpent ? [update(joinTokenKind, stored, { spec: { ...stored.spec, expiresAt } })] : [];
-  }
-  const token = create(joinTokenKind, {
-    metadata: { name: metadata.uid, project: metadata.project, owner: referenceTo(kinds.machine, machine) },
-    spec: {
-      secretHash: sha256(secretFor(installation, machine)),
-      expiresAt,
-      hostLabels: metadata.labels,
-      host: { machine: metadata.name, profiles: spec.profiles },
-    },
-  });
-  return [token];
+  if (stored === undefined) return [setJoinSecret(machine, stored, secretFor(installation, machine))];
+  const halfSpent = (stored.spec.expiresAt?.getTime() ?? 0) - Date.now() < TOKEN_LIFETIME_MS / 2;
+  const expiresAt = new Date(Date.now() + TOKEN_LIFETIME_MS);
+  return halfSpent ? [update(joinTokenKind, stored, { spec: { ...stored.spec, expiresAt } })] : [];
 }

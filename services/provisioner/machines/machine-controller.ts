@@ -1,205 +1,173 @@
+import { isDeepStrictEqual } from "node:util";
+import { conditionOf, fails, READY } from "../../../libs/api/conditions.js";
+import { type Host, Life, type Machine, type Provider } from "../../../libs/api/index.js";
 import {
-  conditionOf,
-  fails,
-  holds,
-  isReady,
-  MEMBER,
-  machineReadiness,
-  READY,
-  type Verdict,
-  withConditions,
-} from "../../../libs/api/conditions.js";
-import { type Failure, Life, type Machine, type MachineStatus, type Provider } from "../../../libs/api/index.js";
-import {
+  instanceClaimKind,
   joinTokenKind,
   keyOf,
   kinds,
   MEMBER_FINALIZER,
-  referenceTo,
-  specChanged,
   type Whole,
 } from "../../../libs/api/kinds.js";
-import type { Registry } from "../../../libs/base/registry.js";
-import { Background, type Progress } from "../../../libs/controller/background.js";
+import { isAddress } from "../../../libs/base/networks.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
-import { byCluster } from "../../../libs/controller/indexes.js";
+import { byContainerHost, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { liftFinalizer, type NewEvent, updateStatus } from "../../../libs/store/writes.js";
-import type { Installation } from "../../../libs/system/installation.js";
-import { zonesFor } from "../placement/place.js";
-import { type Instance, type ProviderDriver, ProviderError } from "../providers/driver.js";
-import { joinTokenFor, keepTokenValid, TOKEN_LIFETIME_MS } from "./join-tokens.js";
-import { INSTANCE_FINALIZER } from "./records.js";
+import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/machines/records.js";
+import { STATIC } from "../../../libs/machines/spare-hosts.js";
+import { INSTANCE } from "../../../libs/machines/words.js";
+import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+import type { Providers } from "../providers/providers.js";
+import { andThen, editStatus, providerKeyOf } from "./edit.js";
+import { claimNameOf } from "./instance-info.js";
+import { keepTokenValid, TOKEN_LIFETIME_MS } from "./join-tokens.js";
+import { dependantOf, ensureDead, markForRemoval, removeRecord, requestRemoval } from "./life.js";
+import { reportReadiness } from "./readiness.js";
+import { isReleased, keepsInstance, noteReleased, Releaser } from "./releaser.js";
+import { type Move, Starter } from "./starter.js";
+import { hasFailed, setInstanceStatus, startOver, wantsRetry } from "./statuses.js";
 
-const PROVISIONED = "Provisioned";
+const DEFAULT_AGENT_TIMEOUT_MS = 900_000;
+const AGENT_LATE = "JoinClusterTimeoutError";
 
-type News = Omit<NewEvent, "subject">;
-
-/** Each cluster has its own turns at the providers, so one whose calls hang delays no other. */
-const queueOf = (machine: Whole<Machine>): string => byCluster(machine)[0] ?? "";
-
-function retryOf(progress: Progress<unknown>): Requeue {
-  return progress.state === "failed" ? { afterMs: progress.retryInMs } : undefined;
+/** Follows a machine that has its instance, until its agent has enrolled and from then on. */
+function watchOver(
+  machine: Whole<Machine>,
+  provider: Whole<Provider> | undefined,
+  host: Whole<Host> | undefined,
+): Move {
+  const { agent, instance, failure, addresses, instanceId } = machine.status;
+  if (host) {
+    const wasLate = failure?.reason === AGENT_LATE;
+    const change = {
+      ...((wasLate || agent?.value === "pending") && { agent: statusReport("started") }),
+      ...(wasLate && { failure: undefined, instance: statusReport(INSTANCE.running) }),
+      addresses: addresses.length > 0 ? addresses : (host.status.facts?.addresses.filter(isAddress) ?? []),
+    };
+    return { edit: editStatus(machine, change) };
+  }
+  const limitMs = durationMs(provider?.spec.agentTimeout) || DEFAULT_AGENT_TIMEOUT_MS;
+  const afterMs = (instance?.since?.getTime() ?? 0) + limitMs - Date.now();
+  if (hasFailed(machine) || afterMs > 0) return { afterMs: afterMs > 0 ? afterMs : undefined };
+  const message = `the agent on ${instanceId} has not enrolled within ${formatDuration(limitMs)}; check that it can reach the hub`;
+  // Not terminal: it may yet come, and a health check has its own limit for that.
+  const late = editStatus(machine, { failure: { reason: AGENT_LATE, message, terminal: false } });
+  return { edit: andThen(late, (next) => setInstanceStatus(next, { value: INSTANCE.failed, message })) };
 }
 
-function failureOf(
-  { lastError = "", cause }: Readonly<{ lastError: string | undefined; cause?: unknown }>,
-  otherwise: string,
-): Failure {
-  const { reason = otherwise, terminal = false } = cause instanceof ProviderError ? cause : {};
-  return { reason, terminal, message: lastError };
-}
-
-export function machineController(
-  term: Term,
-  installation: Installation,
-  drivers: Registry<ProviderDriver>,
-): () => Promise<void> {
+/** The worker. Containers go the same way, but their host's agent makes the calls that start and destroy them. */
+export function machineController(term: Term, context: ServiceContext, providers: Providers): () => Promise<void> {
   const { cache, log, signal } = term;
   const wake = (key: string): void => controller.wake(key);
-  const limits = { width: 16, deadlineMs: 600_000, signal, wake };
-  const starts = new Background<Instance>({ name: "start instance", ...limits });
-  const stops = new Background<void>({ name: "destroy instance", ...limits });
-  /** Machines whose start has failed for good. An edit of their provider gives them another try. */
-  const givenUp = new Set<string>();
-  const providerKey = ({ metadata, spec }: Whole<Machine>): string => keyOf({ ...metadata, name: spec.provider });
-  const machinesOf = cache.index(kinds.machine, (machine) => [providerKey(machine)]);
+  const [starter, releaser] = [new Starter(term, context, providers, wake), new Releaser(term, providers, wake)];
+  const machinesOf = cache.index(kinds.machine, (machine) =>
+    machine.status.firstReadyAt && !machine.metadata.deletingSince ? [] : [providerKeyOf(machine)],
+  );
+  const containersOn = cache.index(kinds.machine, byContainerHost);
+  const subnetsIn = cache.index(kinds.subnet, byProject);
 
-  function report(
+  async function whileDying(machine: Whole<Machine>, provider: Whole<Provider> | undefined): Promise<Move> {
+    const { metadata, status } = machine;
+    const { forceAt, keepInstance = false } = status.removal ?? {};
+    const containers = containersOn(keyOf(metadata));
+    // Force never skips the cluster: its drain and its quorum come first.
+    if (metadata.finalizers.includes(MEMBER_FINALIZER))
+      return { waiting: fails("Leaving", "it is being taken out of its cluster") };
+    for (const container of forceAt ? containers : [])
+      await term.commit(requestRemoval(container, [], { forceAt, keepInstance }));
+    const dependant = dependantOf(machine, containers.map((container) => container.metadata.name).sort());
+    if (dependant) return { waiting: fails("HasContainers", dependant.message) };
+
+    const waiting = fails("Deleting", "its record is being removed");
+    if (isReleased(machine)) {
+      if (status.life !== Life.DEAD || !status.removal?.marked)
+        return { waiting, edit: andThen(ensureDead(machine, []), markForRemoval) };
+      const message = keepsInstance(machine, provider) ? "its instance is kept" : "its instance is released";
+      return { edit: removeRecord(machine, subnetsIn(metadata.project), message) };
+    }
+    const forceInMs = (forceAt?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
+    const move = starter.calls.isRunning(machine)
+      ? { waiting: fails("Deleting", "waiting for the start of its instance to end") }
+      : releaser.next(machine, provider);
+    if (forceInMs > 0 || (move.edit && isReleased(move.edit.writes[0].resource)))
+      return { waiting, ...move, afterMs: Math.min(forceInMs, move.afterMs ?? forceInMs) };
+    const where = provider ? `at Provider ${provider.metadata.name}` : `on ${machine.spec.container?.host}`;
+    const message = `removed by force; ${status.instanceId ? `the instance ${status.instanceId}` : "an instance"} may be left ${where}`;
+    return { waiting, edit: noteReleased(machine, { reason: "InstanceLeft", message, warning: true }) };
+  }
+
+  function whileRetried(
     machine: Whole<Machine>,
-    verdicts: Record<string, Verdict>,
-    change: Partial<MachineStatus> = {},
-    news?: News,
-  ): Promise<void> {
-    const conditions = withConditions(machine.status.conditions, verdicts, new Date());
-    const firstReadyAt =
-      machine.status.firstReadyAt ?? (isReady({ ...machine, status: { conditions } }) ? new Date() : undefined);
-    const write = updateStatus(kinds.machine, machine, { ...change, conditions, firstReadyAt });
-    const events = news && write.op !== "keep" ? [{ subject: referenceTo(kinds.machine, machine), ...news }] : [];
-    return term.commit({ writes: [write], events });
-  }
-
-  function reportWaiting(machine: Whole<Machine>, reason: string, message: string, failure?: Failure): Promise<void> {
-    const verdict = fails(reason, message);
-    return report(
-      machine,
-      { [PROVISIONED]: verdict, [READY]: verdict },
-      { failure },
-      failure && { reason, message, warning: true },
+    provider: Whole<Provider> | undefined,
+    host: Whole<Host> | undefined,
+  ): Move {
+    const waiting = fails("Retrying", "its failed instance is released first");
+    if (starter.calls.isRunning(machine)) return { waiting };
+    if (!isReleased(machine)) return { waiting, ...releaser.next(machine, provider) };
+    releaser.calls.forget(machine);
+    const claim = cache.get(
+      instanceClaimKind,
+      keyOf({ ...machine.metadata, name: claimNameOf(machine, machine.status.instanceId) }),
     );
+    return { edit: startOver(machine, host, claim?.spec.machine === machine.metadata.name ? claim : undefined) };
   }
 
-  async function start(machine: Whole<Machine>, provider: Whole<Provider>): Promise<Requeue> {
-    if (!isReady(provider)) {
-      const cause = conditionOf(provider, READY)?.message || "not prepared yet";
-      return void (await reportWaiting(machine, "ProviderNotReady", `Provider ${provider.metadata.name}: ${cause}`));
+  async function whileAlive(
+    machine: Whole<Machine>,
+    provider: Whole<Provider> | undefined,
+    host: Whole<Host> | undefined,
+  ): Promise<Move> {
+    const { metadata, status } = machine;
+    if (status.releasing || wantsRetry(machine)) return whileRetried(machine, provider, host);
+    const simulated = provider ? providers.drivers.get(provider.spec.type).simulated : false;
+    if (simulated !== status.simulated) return { edit: editStatus(machine, { simulated }) };
+    const needsToken = host === undefined && provider?.spec.type !== STATIC;
+    if (needsToken) {
+      const token = cache.get(joinTokenKind, keyOf({ ...metadata, name: tokenIdOf(machine) }));
+      await term.commit({ writes: keepTokenValid(context.installation, machine, token) });
     }
-    if (provider.spec.zones.length > 0 && machine.status.zone === "") {
-      if (zonesFor(machine, provider.spec.zones).length > 0) return undefined;
-      return void (await reportWaiting(
-        machine,
-        "InvalidConfiguration",
-        `Provider ${provider.metadata.name} has none of its zones`,
-      ));
-    }
-    if (givenUp.has(keyOf(machine.metadata))) return undefined;
-
-    const request = { machine, provider, joinToken: joinTokenFor(installation, machine) };
-    const driver = drivers.get(provider.spec.type);
-    const start = (deadline: AbortSignal): Promise<Instance> => driver.ensureInstance(request, deadline);
-    const progress = starts.advance(keyOf(machine.metadata), start, queueOf(machine));
-    if (progress.state === "done") {
-      const { id: instanceId, addresses } = progress.value;
-      const message = `instance ${instanceId} at ${addresses.join(", ")}`;
-      const verdicts = { [PROVISIONED]: holds("InstanceStarted"), [READY]: hostVerdict(machine) };
-      await report(
-        machine,
-        verdicts,
-        { instanceId, addresses, failure: undefined },
-        { reason: "InstanceStarted", message },
-      );
-      starts.forget(keyOf(machine.metadata));
-    } else if (progress.lastError !== undefined) {
-      const failure = failureOf(progress, "CreateError");
-      await reportWaiting(
-        machine,
-        failure.reason,
-        `cannot start its instance${failure.terminal ? "" : ", and keeps trying"}: ${failure.message}`,
-        failure,
-      );
-      if (failure.terminal) givenUp.add(keyOf(machine.metadata));
-    } else await reportWaiting(machine, "Starting", "starting its instance");
-    return retryOf(progress);
-  }
-
-  function hostVerdict(machine: Whole<Machine>): Verdict {
-    const host = cache.get(kinds.host, keyOf(machine.metadata));
-    if (host?.metadata.owner?.uid !== machine.metadata.uid)
-      return fails("WaitingForAgent", "waiting for its agent to enrol");
-    const own = conditionOf(host, READY) ?? fails("WaitingForAgent", "waiting for its agent to connect");
-    return machineReadiness(own, conditionOf(machine, MEMBER), machine.spec.versions !== undefined);
-  }
-
-  async function stop(machine: Whole<Machine>, provider: Whole<Provider>): Promise<Requeue> {
-    const key = keyOf(machine.metadata);
-    // A start in flight could make the instance just after it was found missing.
-    if (starts.isRunning(key)) return undefined;
-    starts.forget(key);
-    givenUp.delete(key);
-    if (machine.status.life === Life.DEAD) {
-      stops.forget(key);
-      const events = [
-        { subject: referenceTo(kinds.machine, machine), reason: "Deleted", message: "its instance is gone" },
-      ];
-      return void (await term.commit({ writes: [liftFinalizer(kinds.machine, machine, INSTANCE_FINALIZER)], events }));
-    }
-
-    const driver = drivers.get(provider.spec.type);
-    const progress = stops.advance(
-      key,
-      (deadline) => driver.destroyInstance(machine.metadata.uid, deadline),
-      queueOf(machine),
-    );
-    const failure =
-      progress.state === "done" || progress.lastError === undefined ? undefined : failureOf(progress, "DeleteError");
-    const verdict = failure
-      ? fails(failure.reason, `cannot destroy its instance, and keeps trying: ${failure.message}`)
-      : fails("Deleting", "destroying its instance");
-    await report(machine, { [READY]: verdict }, { failure, life: progress.state === "done" ? Life.DEAD : Life.DYING });
-    return retryOf(progress);
+    const move =
+      status.instanceId !== "" ? watchOver(machine, provider, host) : provider ? starter.next(machine, provider) : {};
+    return needsToken ? { ...move, afterMs: Math.min(TOKEN_LIFETIME_MS / 4, move.afterMs ?? TOKEN_LIFETIME_MS) } : move;
   }
 
   async function reconcile(key: string): Promise<Requeue> {
     const machine = cache.get(kinds.machine, key);
     // A Provider cannot be deleted while a machine uses it.
-    const provider = machine && cache.get(kinds.provider, providerKey(machine));
-    if (machine === undefined || provider === undefined) return undefined;
-    const { deletingSince, finalizers } = machine.metadata;
-    if (deletingSince && !finalizers.includes(MEMBER_FINALIZER)) return stop(machine, provider);
-    if (deletingSince)
-      return void (await report(machine, { [READY]: fails("Leaving", "it is being taken out of its cluster") }));
-
-    const enrolled = cache.get(kinds.host, key) !== undefined;
-    if (!enrolled) {
-      const token = cache.get(joinTokenKind, keyOf({ ...machine.metadata, name: machine.metadata.uid }));
-      await term.commit({ writes: keepTokenValid(installation, machine, token, Date.now()) });
-    }
-    if (machine.status.instanceId === "") return start(machine, provider);
-    await report(machine, { [READY]: hostVerdict(machine) });
-    return enrolled ? undefined : { afterMs: TOKEN_LIFETIME_MS / 4 };
+    const provider = machine && cache.get(kinds.provider, providerKeyOf(machine));
+    if (machine === undefined || (provider === undefined && !machine.spec.container)) return undefined;
+    const named = cache.get(kinds.host, key);
+    const host = named && machineUidOf(named) === machine.metadata.uid ? named : undefined;
+    const started = provider && starter.finished(machine, provider);
+    const {
+      edit = editStatus(machine, {}),
+      waiting,
+      afterMs,
+    }: Move = started
+      ? { edit: started, afterMs: 0 }
+      : await (machine.metadata.deletingSince ? whileDying(machine, provider) : whileAlive(machine, provider, host));
+    await term.commit(
+      edit.writes[0].op === "remove" ? edit : andThen(edit, (next) => reportReadiness(next, host, waiting)),
+    );
+    if (started) starter.calls.forget(machine);
+    return afterMs !== undefined && Number.isFinite(afterMs) ? { afterMs } : undefined;
   }
 
   const controller = new Controller({ name: "machine", log, reconcile });
-  cache.onChange(kinds.machine, ({ metadata }) => wake(keyOf(metadata)));
+  cache.onChange(kinds.machine, (machine, _, removed) => {
+    wake(keyOf(machine.metadata));
+    if (removed) byContainerHost(machine).forEach(wake);
+  });
   cache.onChange(kinds.host, ({ metadata }) => wake(keyOf(metadata)));
   cache.onChange(kinds.provider, (provider, before) => {
-    for (const key of machinesOf(keyOf(provider.metadata)).map(({ metadata }) => keyOf(metadata))) {
-      if (specChanged(provider, before) && givenUp.delete(key)) starts.forget(key);
-      wake(key);
-    }
+    const matters = (each: Whole<Provider> | undefined): unknown =>
+      each && [each.spec, each.status.zones, each.status.observedGeneration, conditionOf(each, READY)];
+    if (!isDeepStrictEqual(matters(provider), matters(before)))
+      for (const { metadata } of machinesOf(keyOf(provider.metadata))) wake(keyOf(metadata));
   });
   return async () => {
     await controller.run(signal);
-    await Promise.all([starts.drained(), stops.drained()]);
+    await Promise.all([starter.calls.drained(), releaser.calls.drained()]);
   };
 }

@@ -1,42 +1,24 @@
+// What topology asks for the machines of its clusters.
 import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
 import { isName } from "../../../libs/admission/field.js";
 import { conditionOf, MEMBER, withConditions } from "../../../libs/api/conditions.js";
-import { Life, type Machine, type MachineResult, type Reference } from "../../../libs/api/index.js";
+import { Life, type Machine, type Reference } from "../../../libs/api/index.js";
 import { DEFAULT_PROJECT, kinds, MEMBER_FINALIZER, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
-import { ApiError, invalidArgument, toRpcStatus } from "../../../libs/rpc/errors.js";
-import { toApiError } from "../../../libs/rpc/handlers.js";
-import { retryConflicts, type Store } from "../../../libs/store/store.js";
-import { create, relyOn, update } from "../../../libs/store/writes.js";
+import { newMachine } from "../../../libs/machines/records.js";
+import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
+import type { Store } from "../../../libs/store/store.js";
+import { relyOn, update } from "../../../libs/store/writes.js";
 
-/** Keeps a Machine until its instance is gone. */
-export const INSTANCE_FINALIZER = "oakum/instance";
-
-/** Runs the items in order, and turns each one's failure into its own result. */
-export async function itemByItem<T>(
-  items: readonly T[],
-  work: (item: T) => Promise<Machine | undefined>,
-): Promise<{ results: MachineResult[] }> {
-  const results: MachineResult[] = [];
-  for (const item of items) {
-    try {
-      results.push({ machine: await retryConflicts(() => work(item)), error: undefined });
-    } catch (error) {
-      results.push({ machine: undefined, error: toRpcStatus(toApiError(error)) });
-    }
-  }
-  return { results };
-}
-
-const atRevision = (machine: Whole<Machine>, revision: number): Machine => ({
+export const atRevision = (machine: Whole<Machine>, revision: number): Machine => ({
   ...machine,
   metadata: { ...machine.metadata, revision },
 });
 
 export async function createMachine(store: Store, given: Machine, actor: string): Promise<Machine> {
   const { metadata, spec } = kinds.machine.complete(given);
-  const { name, labels, annotations, owner } = metadata;
+  const { name, owner } = metadata;
   const project = metadata.project || DEFAULT_PROJECT;
   if (!isName(name)) throw invalidArgument("metadata.name", `${quote(name)} is not a name`);
 
@@ -54,18 +36,7 @@ export async function createMachine(store: Store, given: Machine, actor: string)
     );
   }
 
-  const write = create(kinds.machine, {
-    metadata: {
-      name,
-      project,
-      labels,
-      annotations,
-      owner,
-      finalizers: [INSTANCE_FINALIZER, ...(owner ? [MEMBER_FINALIZER] : [])],
-    },
-    spec,
-    status: { life: Life.ALIVE, simulated: provider.spec.type === "simulated" },
-  });
+  const write = newMachine({ ...metadata, project }, spec, provider.spec.type === "simulated");
   const message = owner ? `for ${owner.kind} ${owner.name}` : "";
   const events = [{ subject: referenceTo(kinds.machine, write.resource), reason: "Created", message }];
   return atRevision(

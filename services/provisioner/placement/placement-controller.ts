@@ -1,28 +1,40 @@
+import { isReady } from "../../../libs/api/conditions.js";
 import { keyOf, kinds } from "../../../libs/api/kinds.js";
 import { Controller } from "../../../libs/controller/controller.js";
+import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { updateStatus } from "../../../libs/store/writes.js";
-import { placeGroup, spreadKey } from "./place.js";
+import { providerKeyOf } from "../machines/edit.js";
+import type { Offers } from "../providers/provider-controller.js";
+import { needsZone, placeGroup, spreadKey } from "./place.js";
 
 /** Keyed by distribution group, so that machines created together cannot all pick the same emptiest zone. */
-export function placementController(term: Term): Controller {
+export function placementController(term: Term, offers: Offers): Controller {
   const { cache, log } = term;
   const groupOf = cache.index(kinds.machine, (machine) => [spreadKey(machine)]);
+  const placedAt = cache.index(kinds.machine, (machine) => (machine.status.zone ? [providerKeyOf(machine)] : []));
+  const waitingAt = cache.index(kinds.machine, (machine) => (needsZone(machine) ? [providerKeyOf(machine)] : []));
+  const subnetsIn = cache.index(kinds.subnet, byProject);
 
   async function reconcile(key: string): Promise<undefined> {
-    const group = groupOf(key);
-    const [first] = group;
-    const provider = first && cache.get(kinds.provider, keyOf({ ...first.metadata, name: first.spec.provider }));
-    const placed = placeGroup(group, provider?.spec.zones ?? []);
+    const waiting = groupOf(key).filter(needsZone);
+    const [first] = waiting;
+    const provider = first && cache.get(kinds.provider, providerKeyOf(first));
+    if (!first || !provider || !isReady(provider) || provider.status.zones.length === 0) return;
+    if (!offers.areFresh(keyOf(provider.metadata))) return;
+    // A machine that is in no group keeps away from all others.
+    const group = first.spec.distributionGroup === "" ? [...waiting, ...placedAt(providerKeyOf(first))] : groupOf(key);
+    const placed = placeGroup(group, provider.status.zones, subnetsIn(first.metadata.project));
     await term.commit({ writes: [...placed].map(([machine, zone]) => updateStatus(kinds.machine, machine, { zone })) });
   }
 
   const controller = new Controller({ name: "placement", log, reconcile });
-  cache.onChange(kinds.machine, (machine) => {
-    if (machine.status.zone === "" && machine.status.instanceId === "") controller.wake(spreadKey(machine));
-  });
-  cache.onChange(kinds.provider, () => {
-    for (const machine of cache.all(kinds.machine)) if (machine.status.zone === "") controller.wake(spreadKey(machine));
-  });
+  const wakeAt = (providerKey: string): void => {
+    for (const machine of waitingAt(providerKey)) controller.wake(spreadKey(machine));
+  };
+  cache.onChange(kinds.machine, (machine) => needsZone(machine) && controller.wake(spreadKey(machine)));
+  cache.onChange(kinds.provider, ({ metadata }) => wakeAt(keyOf(metadata)));
+  cache.onChange(kinds.subnet, ({ metadata, spec }) => wakeAt(keyOf({ ...metadata, name: spec.provider })));
+  offers.onRead(wakeAt);
   return controller;
 }

@@ -1,46 +1,134 @@
-import { fails, holds, isReady, READY, type Verdict, withConditions } from "../../../libs/api/conditions.js";
-import { keyOf, kinds } from "../../../libs/api/kinds.js";
-import type { Registry } from "../../../libs/base/registry.js";
-import { Background, type Progress } from "../../../libs/controller/background.js";
+import { fails, holds, isCurrent, READY, type Verdict, withConditions } from "../../../libs/api/conditions.js";
+import type { DescribeResponse, Provider, ProviderStatus } from "../../../libs/api/index.js";
+import { keyOf, kinds, referenceTo, specChanged, type Whole } from "../../../libs/api/kinds.js";
+import { count, listSome } from "../../../libs/base/text.js";
+import { withDeadline } from "../../../libs/base/waiting.js";
+import { Background } from "../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { updateStatus } from "../../../libs/store/writes.js";
-import type { ProviderDriver } from "./driver.js";
+import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
+import { providerKeyOf } from "../machines/edit.js";
+import type { Providers } from "./providers.js";
 
-function verdictOf(progress: Progress<void>, driver: ProviderDriver): Verdict {
-  if (progress.state === "done") return holds("Available", driver.simulated ? "its instances are simulated" : "");
-  if (progress.lastError !== undefined) return fails("Unavailable", progress.lastError);
-  return fails("Preparing", "preparing what its instances start from; the first time can take a minute");
+const READ_EVERY_MS = 60_000;
+/** A batch of machines is placed by zones that were read at most this long ago. */
+const FRESH_FOR_MS = 2_000;
+/** The local provider builds its Debian root in this call. */
+const LOCAL_DEADLINE_MS = 1_800_000;
+
+export interface Offers {
+  /** If not, they are read again. */
+  areFresh(providerKey: string): boolean;
+  onRead(listener: (providerKey: string) => void): void;
+  run(): Promise<void>;
 }
 
-/** Prepares each Provider once for each generation. Machines wait for its Ready condition. */
-export function providerController(term: Term, drivers: Registry<ProviderDriver>): () => Promise<void> {
+type Reading = DescribeResponse & Readonly<{ generation: number }>;
+
+function statusFrom(
+  { spec }: Whole<Provider>,
+  { zones: reported, resourceKinds }: Reading,
+  simulated: boolean,
+): [Verdict, Partial<ProviderStatus>] {
+  const zones =
+    reported.length === 0
+      ? spec.zones
+      : reported.filter((zone) => spec.zones.length === 0 || spec.zones.includes(zone));
+  if (zones.length === 0 && reported.length > 0)
+    return [
+      fails("Unavailable", `it offers the zones ${listSome(reported)}, and none of its own; change zones`),
+      { zones },
+    ];
+  return [
+    holds("Available", simulated ? "its instances are simulated" : ""),
+    { zones: zones.toSorted(), resourceKinds },
+  ];
+}
+
+/** Asks each Provider what it offers: when it changes, every minute, and before machines are placed. */
+export function providerController(term: Term, providers: Providers): Offers {
   const { cache, log, signal } = term;
   const wake = (key: string): void => controller.wake(key);
-  const preparations = new Background<void>({
-    name: "prepare provider",
-    width: 8,
-    deadlineMs: 1_800_000,
+  const readings = new Background<Reading>({
+    name: "describe provider",
+    width: 1,
+    deadlineMs: LOCAL_DEADLINE_MS,
     signal,
     wake,
   });
+  const machinesOf = cache.index(kinds.machine, (machine) => [providerKeyOf(machine)]);
+  const readAtMs = new Map<string, number>();
+  const listeners: ((key: string) => void)[] = [];
+  const ageOf = (key: string): number => performance.now() - (readAtMs.get(key) ?? Number.NEGATIVE_INFINITY);
+
+  function vanished(provider: Whole<Provider>, zones: readonly string[]): NewEvent[] {
+    return provider.status.zones
+      .filter((zone) => !zones.includes(zone))
+      .flatMap((zone) => {
+        const stranded = machinesOf(keyOf(provider.metadata)).filter(({ status }) => status.zone === zone).length;
+        const message = `the zone ${zone} is gone, and holds ${count(stranded, "machine")}; nothing new is placed there`;
+        return stranded > 0
+          ? { subject: referenceTo(kinds.provider, provider), reason: "ZoneGone", message, warning: true }
+          : [];
+      });
+  }
 
   async function reconcile(key: string): Promise<Requeue> {
     const provider = cache.get(kinds.provider, key);
-    if (provider === undefined) preparations.forget(key);
     if (provider === undefined) return undefined;
-    const driver = drivers.get(provider.spec.type);
+    const [driver, { generation }] = [providers.drivers.get(provider.spec.type), provider.metadata];
     await driver.follow?.(provider);
-    if (isReady(provider)) return undefined;
-    const progress = preparations.advance(key, (deadline) => driver.prepare(deadline));
-    const conditions = withConditions(provider.status.conditions, { [READY]: verdictOf(progress, driver) }, new Date());
-    const observedGeneration = provider.metadata.generation;
-    await term.commit({ writes: [updateStatus(kinds.provider, provider, { conditions, observedGeneration })] });
-    if (progress.state === "done") preparations.forget(key);
-    return progress.state === "failed" ? { afterMs: progress.retryInMs } : undefined;
+    if (ageOf(key) < READ_EVERY_MS && isCurrent(provider)) return { afterMs: READ_EVERY_MS - ageOf(key) };
+    const read = async (outer: AbortSignal): Promise<Reading> => ({
+      ...(await withDeadline(outer, provider.spec.type === "local" ? LOCAL_DEADLINE_MS : 30_000, async (deadline) =>
+        (await providers.open(provider)).describe(deadline),
+      )),
+      generation,
+    });
+    const progress = readings.advance(key, read, { queues: [] });
+    if (progress.state === "done" && progress.value.generation !== generation) {
+      readings.forget(key);
+      return { afterMs: 0 };
+    }
+    if (progress.state === "running" && isCurrent(provider)) return undefined;
+    const [verdict, change] =
+      progress.state === "done"
+        ? statusFrom(provider, progress.value, driver.simulated)
+        : [
+            progress.lastError === undefined
+              ? fails("Preparing", "it is being asked what it offers; the first time can take a minute")
+              : fails("Unavailable", progress.lastError),
+            {},
+          ];
+    const conditions = withConditions(provider.status.conditions, { [READY]: verdict }, new Date());
+    await term.commit({
+      writes: [updateStatus(kinds.provider, provider, { ...change, conditions, observedGeneration: generation })],
+      events: vanished(provider, change.zones ?? provider.status.zones),
+    });
+    if (progress.state !== "done") return progress.state === "failed" ? { afterMs: progress.retryInMs } : undefined;
+    readings.forget(key);
+    readAtMs.set(key, performance.now());
+    for (const listener of listeners) listener(key);
+    return { afterMs: READ_EVERY_MS };
   }
 
   const controller = new Controller({ name: "provider", log, reconcile });
-  cache.onChange(kinds.provider, ({ metadata }) => wake(keyOf(metadata)));
-  return () => controller.run(signal).then(() => preparations.drained());
+  cache.onChange(kinds.provider, (provider, before, removed) => {
+    const key = keyOf(provider.metadata);
+    if (removed || specChanged(provider, before)) {
+      readAtMs.delete(key);
+      readings.forget(key);
+    }
+    wake(key);
+  });
+  return {
+    areFresh(key): boolean {
+      if (ageOf(key) < FRESH_FOR_MS) return true;
+      readAtMs.delete(key);
+      wake(key);
+      return false;
+    },
+    onRead: (listener) => void listeners.push(listener),
+    run: () => controller.run(signal).then(() => readings.drained()),
+  };
 }

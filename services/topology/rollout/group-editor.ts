@@ -9,6 +9,7 @@ import { isRetry } from "../health/remediation.js";
 import { freeNames } from "../names.js";
 import type { GroupState, Member } from "../observe.js";
 import type { Pass } from "../pass.js";
+import { chooseHosts } from "./spare-hosts.js";
 
 /** Turns a planner's wishes for one group into machines and claims, within the cluster's budget. */
 export class GroupEditor {
@@ -57,17 +58,23 @@ export class GroupEditor {
   }
 
   create(amount: number): void {
-    const [pass, { currentSet: set, record, settings, name: group, isControlPlane }] = [this.#pass, this.#group];
-    if (amount <= 0 || set === undefined || record === undefined) return;
-    const names = this.#names(kinds.machine, `${set.metadata.name}/${set.status.retired}`);
+    const [pass, { currentSet: set, record, settings, name: group, isControlPlane, isStatic }] = [
+      this.#pass,
+      this.#group,
+    ];
+    if (amount <= 0 || set === undefined || record?.spec.template === undefined) return;
+    const series = this.#names(kinds.machine, `${set.metadata.name}/${set.status.retired}`);
+    const names = isStatic
+      ? chooseHosts(pass, this.#group, record.spec.template, amount)
+      : Array.from({ length: amount }, () => series.next().value);
     const { version } = record.spec;
     const versions = version
       ? { kubelet: version, kubeadm: isControlPlane ? version : (pass.observed.view?.version ?? version) }
       : undefined;
-    for (let made = 0; made < amount; made++) {
+    for (const name of names) {
       const { labels, annotations } = settings;
       const metadata = {
-        name: names.next().value,
+        name,
         project: set.metadata.project,
         labels,
         annotations,

@@ -18,6 +18,7 @@ import {
   classRevisionName,
   type Entry,
   groupKinds,
+  hostLoanKind,
   type Kind,
   kinds,
   MEMBER_FINALIZER,
@@ -28,6 +29,8 @@ import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { wantedRevision } from "../../../libs/blueprint/blueprint.js";
 import { type ClusterContents, emptyCluster, SimulatedCluster } from "../../../libs/kubernetes/simulated-cluster.js";
+import { bind } from "../../../libs/machines/binding.js";
+import { isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
 import { update } from "../../../libs/store/writes.js";
 import type { ClusterState } from "../observe.js";
 import type { Pass } from "../pass.js";
@@ -128,8 +131,17 @@ export class World {
     const budget =
       this.shelf(kinds.disruptionBudget).get(name) ??
       kinds.disruptionBudget.complete({ metadata: { name, project: cluster.metadata.project } });
+    const stored = this.shelf(kinds.clusterInfrastructure).get(name);
+    // Ingresses are taken to follow at once.
+    const all = stored?.spec.ingresses.length ? this.all(kinds.machine, name).map(({ metadata }) => metadata.name) : [];
+    const infrastructure = stored && {
+      ...stored,
+      status: { ...stored.status, ingresses: [], serving: all, withdrawn: all },
+    };
     return {
-      ...{ cluster, revision, pattern, budget, infrastructure: this.shelf(kinds.clusterInfrastructure).get(name) },
+      ...{ cluster, revision, pattern, budget, infrastructure },
+      isStatic: (provider) => this.shelf(kinds.provider).get(provider)?.spec.type === STATIC,
+      unusedHosts: () => this.all(kinds.host).filter(isUnused),
       ...{
         sets: this.all(kinds.machineSet, name),
         machines: this.all(kinds.machine, name),
@@ -154,6 +166,7 @@ export class World {
     }
     if (pass.infrastructure) {
       const status = {
+        ...pass.infrastructure.status,
         conditions: withConditions([], { [READY]: UP }, now),
         observedGeneration: 1,
         endpoint: pass.infrastructure.spec.endpoint,
@@ -198,7 +211,9 @@ export class World {
     const now = new Date(this.nowMs);
     if (machine.metadata.deletingSince && !machine.metadata.finalizers.includes(MEMBER_FINALIZER)) {
       this.kubernetes(cluster).note(name, { up: false }, this.nowMs);
-      this.shelf(kinds.host).delete(name);
+      const host = this.shelf(kinds.host).get(name);
+      if (host && !host.metadata.owner) this.put(kinds.host, bind(host, undefined, undefined));
+      else this.shelf(kinds.host).delete(name);
       return this.shelf(kinds.machine).delete(name);
     }
     const host = this.shelf(kinds.host).get(name);
@@ -222,8 +237,10 @@ export class World {
     if (!machine?.status.instanceId) return false;
     const [now, kubernetes, isDead] = [new Date(this.nowMs), this.kubernetes(cluster), this.dead.has(name)];
     const { project, labels } = machine.metadata;
+    const known = this.shelf(kinds.host).get(name);
+    const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
     const host =
-      this.shelf(kinds.host).get(name) ??
+      (known && isUnused(known) ? bind(known, machine, loan) : known) ??
       kinds.host.complete({ metadata: { name, project, labels, owner: referenceTo(kinds.machine, machine) } });
     if (isDead) {
       const silent = unknown("AgentSilent", "its agent has no connection to the hub");

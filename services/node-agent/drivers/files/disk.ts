@@ -1,7 +1,9 @@
+import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { constants, existsSync } from "node:fs";
 import { link, lstat, readFile, rename, rm, unlink } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { MAX_RESOURCE_BYTES } from "../../../../libs/admission/limits.js";
 import { readJson, replaceFile, unlessMissing } from "../../../../libs/base/files.js";
 import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
 import type { Aspect, FileObservation, FileStore, WantedFile } from "./files.js";
@@ -53,6 +55,14 @@ export class Disk implements FileStore {
 
   read(path: string): Promise<Buffer | undefined> {
     return unlessMissing(readFile(path));
+  }
+
+  async original(path: string): Promise<WantedFile | undefined> {
+    const { size, mode, uid, gid } = await lstat(path);
+    const bytes = size <= MAX_RESOURCE_BYTES ? await readFile(path) : undefined;
+    return bytes && isUtf8(bytes)
+      ? { content: bytes.toString(), mode: mode & 0o7777, owner: String(uid), group: String(gid) }
+      : undefined;
   }
 
   async write(path: string, wanted: WantedFile, accept?: (draftPath: string) => Promise<void>): Promise<void> {

@@ -19,6 +19,8 @@ export interface FileStore {
   observe(path: string, wanted?: WantedFile): Promise<FileObservation>;
   /** Undefined if there is no such file. */
   read(path: string): Promise<Buffer | undefined>;
+  /** A regular file as it could be written again. Undefined for one that is no text, or larger than a profile's can be. */
+  original(path: string): Promise<WantedFile | undefined>;
   /** Puts the whole file in place at once, unless `accept` throws when shown the draft. */
   write(path: string, wanted: WantedFile, accept?: (draftPath: string) => Promise<void>): Promise<void>;
   remove(path: string): Promise<void>;

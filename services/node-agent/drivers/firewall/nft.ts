@@ -1,5 +1,4 @@
 import { spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { lstat, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
@@ -7,6 +6,7 @@ import { join } from "node:path";
 import { readText, unlessMissing } from "../../../../libs/base/files.js";
 import { findProgram, lastLines, MissingProgramError, run, tryRun } from "../../../../libs/base/programs.js";
 import type { ServiceManager } from "../services/services.js";
+import { runLater } from "../services/systemd.js";
 import type { PacketFilter } from "./firewall.js";
 import { findListeners } from "./listeners.js";
 import { TABLE } from "./ruleset.js";
@@ -56,12 +56,7 @@ export class Nft implements PacketFilter {
   }
 
   async loadLater(path: string, delayMs: number): Promise<() => Promise<void>> {
-    if (this.#services.available()) {
-      const unit = `oakum-firewall-revert-${randomBytes(4).toString("hex")}`;
-      const timer = [`--on-active=${delayMs}ms`, "--timer-property=AccuracySec=100ms"];
-      await run(["systemd-run", "--quiet", "--collect", `--unit=${unit}`, ...timer, nftProgram(), "--file", path]);
-      return async () => void (await tryRun(["systemctl", "stop", `${unit}.timer`]));
-    }
+    if (this.#services.available()) return runLater("oakum-firewall-revert", [nftProgram(), "--file", path], delayMs);
     const code = `setTimeout(() => child_process.execFileSync(process.argv[1], ["--file", process.argv[2]]), ${delayMs})`;
     const timer = spawn(process.execPath, ["--eval", code, nftProgram(), path], { detached: true, stdio: "ignore" });
     timer.unref();

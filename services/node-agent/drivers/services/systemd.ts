@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import type { LogQuery } from "../../../../libs/api/index.js";
 import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
@@ -46,6 +47,18 @@ export async function readJournal({ unit, lines, since }: LogQuery): Promise<str
     .split(/\n(?! )/)
     .reverse()
     .join("\n");
+}
+
+/** Has systemd run a program after the delay, even if this process is dead by then. Resolves to what calls that off. */
+export async function runLater(
+  purpose: string,
+  argv: readonly string[],
+  delayMs: number,
+): Promise<() => Promise<void>> {
+  const unit = `${purpose}-${randomBytes(4).toString("hex")}`;
+  const timer = [`--on-active=${delayMs}ms`, "--timer-property=AccuracySec=100ms"];
+  await run(["systemd-run", "--quiet", "--collect", `--unit=${unit}`, ...timer, ...argv]);
+  return async () => void (await tryRun(["systemctl", "stop", `${unit}.timer`]));
 }
 
 export class Systemd implements ServiceManager {

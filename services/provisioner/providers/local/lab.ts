@@ -3,7 +3,9 @@ import { tryLock } from "../../../../libs/base/file-lock.js";
 import { namesIn, readJson } from "../../../../libs/base/files.js";
 
 export type LabHost = Readonly<{
+  owner: string;
   machineUid: string;
+  zone: string;
   project: string;
   hostname: string;
   address: string;

@@ -4,14 +4,16 @@ import { existsSync } from "node:fs";
 import { mkdir, open, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { Instance, type InstanceSpec } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { readText, replaceFile } from "../../../../libs/base/files.js";
 import { lastLines, searchPath } from "../../../../libs/base/programs.js";
 import { Limiter, pollUntil, sleep } from "../../../../libs/base/waiting.js";
+import { type Backend, instanceIdFor } from "../../../../libs/instances/backend.js";
 import type { Installation } from "../../../../libs/system/installation.js";
 import type { Endpoint } from "../../../../libs/system/peers.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
-import { type Instance, instanceIdFor, type ProviderDriver, type StartRequest } from "../driver.js";
+import type { Account, ProviderDriver } from "../driver.js";
 import { type BaseImage, ensureBaseImage } from "./base-image.js";
 import { writeHostFiles } from "./host-files.js";
 import { gatewayOf, type Lab, type LabHost, type LabNetwork } from "./lab.js";
@@ -20,6 +22,11 @@ import { obstacleToLocalHosts } from "./requirements.js";
 
 const KEEPER = fileURLToPath(new URL("./keeper.js", import.meta.url));
 const PATIENCE_MS = 60_000;
+
+function instanceOf({ machineUid, zone, address, cores, memoryBytes: memory }: LabHost): Instance {
+  const id = instanceIdFor("local", machineUid);
+  return Instance.fromPartial({ id, machineUid, zone, addresses: [address], hardware: { cores, memory } });
+}
 
 /** Real systemd-nspawn hosts on this machine. The lab's folder is named by the installation's id. */
 export class LocalDriver implements ProviderDriver {
@@ -40,17 +47,25 @@ export class LocalDriver implements ProviderDriver {
     this.#log = log;
   }
 
-  async prepare(signal: AbortSignal): Promise<void> {
-    await this.#baseImage(signal);
+  async open({ owner }: Account): Promise<Backend> {
+    return {
+      describe: (signal) => this.#baseImage(signal).then(() => ({ zones: [], resourceKinds: [] })),
+      start: (spec, signal) => this.#start(owner, spec, signal),
+      stop: (machineUid, signal) => this.#stop(owner, machineUid, signal),
+      list: async () => {
+        const hosts = await Promise.all((await this.#lab.hostIds()).map((id) => this.#lab.host(id)));
+        return hosts.flatMap((host) => (host?.owner === owner ? instanceOf(host) : []));
+      },
+    };
   }
 
-  async ensureInstance(request: StartRequest, signal: AbortSignal): Promise<Instance> {
+  async #start(owner: string, spec: InstanceSpec, signal: AbortSignal): Promise<Instance> {
     const lab = this.#lab;
-    const id = instanceIdFor("local", request.machine.metadata.uid);
+    const id = instanceIdFor("local", spec.machineUid);
     const image = await this.#baseImage(signal);
     const host = await this.#turns.run(async () => {
       const network = await this.#open(signal);
-      return (await lab.host(id)) ?? (await this.#addHost(id, request, network, image));
+      return (await lab.host(id)) ?? (await this.#addHost(id, owner, spec, network, image));
     });
     const hasBooted = async (): Promise<boolean> => {
       const failure = await readText(lab.hostPath(id, "failure"));
@@ -58,12 +73,13 @@ export class LocalDriver implements ProviderDriver {
       return existsSync(lab.hostPath(id, "booted"));
     };
     if (!(await pollUntil(hasBooted, PATIENCE_MS, signal))) throw await this.#keeperError("the host did not boot");
-    return { id, addresses: [host.address] };
+    return instanceOf(host);
   }
 
-  async destroyInstance(machineUid: string, signal: AbortSignal): Promise<void> {
+  async #stop(owner: string, machineUid: string, signal: AbortSignal): Promise<void> {
     const lab = this.#lab;
     const id = instanceIdFor("local", machineUid);
+    if (((await lab.host(id))?.owner ?? owner) !== owner) return;
     if (existsSync(lab.hostPath(id))) {
       await this.#turns.run(async () => {
         await rm(lab.hostPath(id, "host.json"), { force: true });
@@ -147,7 +163,8 @@ export class LocalDriver implements ProviderDriver {
   /** The host's folder appears whole, by a rename, so a crash leaves either no host or a complete one. */
   async #addHost(
     id: string,
-    { machine, joinToken }: StartRequest,
+    owner: string,
+    { machineUid, project, name: hostname, zone, constraints, boot }: InstanceSpec,
     network: LabNetwork,
     image: BaseImage,
   ): Promise<LabHost> {
@@ -157,16 +174,15 @@ export class LocalDriver implements ProviderDriver {
       (candidate) => !others.some((other) => other?.address === candidate),
     );
     if (address === undefined) throw new Error("the local provider is limited to 253 hosts");
-    const { uid: machineUid, project, name: hostname } = machine.metadata;
-    const { cores = 0, memory: memoryBytes = 0 } = machine.spec.constraints ?? {};
-    const host: LabHost = { machineUid, project, hostname, address, cores, memoryBytes };
+    const { cores = 0, memory: memoryBytes = 0 } = constraints ?? {};
+    const host: LabHost = { owner, machineUid, zone, project, hostname, address, cores, memoryBytes };
 
     const draft = join(lab.path("drafts"), id);
     await rm(lab.path("drafts"), { recursive: true, force: true });
     for (const name of ["upper", "work", "root"]) await mkdir(join(draft, name), { recursive: true });
     await symlink(image.folder, join(draft, "base"));
     const ca = this.#installation.authority.certificate;
-    await writeHostFiles(join(draft, "upper"), { host, network, image, joinToken, ca });
+    await writeHostFiles(join(draft, "upper"), { host, network, image, joinToken: boot?.joinToken ?? "", ca });
     await replaceFile(join(draft, "host.json"), JSON.stringify(host));
     await rename(draft, lab.hostPath(id));
     return host;

@@ -1,18 +1,20 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { type Provider, SimulatedSettings } from "../../../../libs/api/index.js";
+import { Instance, type InstanceSpec, type Provider, SimulatedSettings } from "../../../../libs/api/index.js";
 import { keyOf, type Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { namesIn, readJson, replaceFile } from "../../../../libs/base/files.js";
 import { sleep, stopper, untilAborted } from "../../../../libs/base/waiting.js";
+import { type Backend, instanceIdFor, ProviderError, RESOURCE_KINDS } from "../../../../libs/instances/backend.js";
 import { SharedCluster, type SimulatedSurroundings } from "../../../../libs/kubernetes/shared-cluster.js";
 import type { ClusterContents } from "../../../../libs/kubernetes/simulated-cluster.js";
 import { durationMs } from "../../../../libs/manifest/units.js";
 import type { Endpoint } from "../../../../libs/system/peers.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
-import { type Instance, instanceIdFor, type ProviderDriver, ProviderError, type StartRequest } from "../driver.js";
+import type { Account, ProviderDriver } from "../driver.js";
+import { addressFor, SimulatedResources } from "./resources.js";
 
 export type SimulatedAgent = Readonly<{
   stateDir: string;
@@ -26,6 +28,9 @@ export type RunSimulatedAgent = (agent: SimulatedAgent, signal: AbortSignal) => 
 
 /** `provider` and `cluster` are keys. */
 type InstanceRecord = Readonly<{
+  owner: string;
+  machineUid: string;
+  zone: string;
   hostname: string;
   joinToken: string;
   address: string;
@@ -35,10 +40,8 @@ type InstanceRecord = Readonly<{
 
 const INSTANCE = /^simulated-/;
 
-/** From the IPv6 range that is reserved for documentation, so it is never a real host's. */
-function addressFor(uid: string): string {
-  const groups = uid.replaceAll("-", "").slice(0, 16).match(/.{4}/g) ?? [];
-  return `2001:db8::${groups.join(":")}`;
+function instanceOf({ machineUid, zone, address }: InstanceRecord): Instance {
+  return Instance.fromPartial({ id: instanceIdFor("simulated", machineUid), machineUid, zone, addresses: [address] });
 }
 
 /** Each instance is a folder, which outlives this process, and an agent that runs inside this process. */
@@ -62,8 +65,16 @@ export class SimulatedDriver implements ProviderDriver {
     this.#log = log;
   }
 
-  async prepare(): Promise<void> {
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+  async open(account: Account): Promise<Backend> {
+    await this.#resumed;
+    const { owner } = account;
+    return {
+      describe: async () => ({ zones: [], resourceKinds: [...RESOURCE_KINDS] }),
+      start: (spec, signal) => this.#start(account, spec, signal),
+      stop: (machineUid) => this.#stop(owner, machineUid),
+      list: async () => [...this.#instances.values()].filter((record) => record.owner === owner).map(instanceOf),
+      resources: new SimulatedResources(join(this.#folder, `resources-${sha256(owner).slice(0, 32)}`)),
+    };
   }
 
   /** Also after a restart, agents start only here, once it is known which of them are set to be down. */
@@ -73,18 +84,13 @@ export class SimulatedDriver implements ProviderDriver {
     for (const [id, record] of this.#instances) if (record.provider === keyOf(metadata)) await this.#power(id, record);
   }
 
-  async ensureInstance(
-    { machine: { metadata, spec, status }, provider, joinToken }: StartRequest,
-    signal: AbortSignal,
-  ): Promise<Instance> {
-    await this.#resumed;
+  async #start({ provider, owner }: Account, spec: InstanceSpec, signal: AbortSignal): Promise<Instance> {
+    const { machineUid, project, zone } = spec;
     const { failingZones, maxCores, capacity, startDelay } = provider.spec.simulated ?? SimulatedSettings.create();
-    const id = instanceIdFor("simulated", metadata.uid);
-    const [providerKey, cluster] = [
-      keyOf(provider.metadata),
-      keyOf({ ...metadata, name: metadata.labels[CLUSTER_LABEL] ?? "" }),
-    ];
-    if (failingZones.includes(status.zone)) throw new Error(`zone ${status.zone} is set to fail`);
+    const id = instanceIdFor("simulated", machineUid);
+    const [providerKey, cluster] = [keyOf(provider.metadata), keyOf({ project, name: spec.tags[CLUSTER_LABEL] ?? "" })];
+    if (failingZones.includes(zone) && !this.#instances.has(id))
+      throw new ProviderError("InsufficientResources", `zone ${zone} is set to fail`);
     if (maxCores > 0 && (spec.constraints?.cores ?? 0) > maxCores)
       throw new ProviderError("InvalidConfiguration", `no instance has more than ${maxCores} cores`);
     if (
@@ -92,13 +98,14 @@ export class SimulatedDriver implements ProviderDriver {
       [...this.#instances].filter(([other, record]) => other !== id && record.provider === providerKey).length >=
         capacity
     ) {
-      throw new ProviderError("InsufficientResources", `all ${capacity} instances are in use`);
+      throw new ProviderError("InsufficientResources", `all ${capacity} instances are in use`, false);
     }
 
-    const record: InstanceRecord = {
-      hostname: metadata.name,
-      joinToken,
-      address: addressFor(metadata.uid),
+    const record: InstanceRecord = this.#instances.get(id) ?? {
+      ...{ owner, machineUid, zone },
+      hostname: spec.name,
+      joinToken: spec.boot?.joinToken ?? "",
+      address: addressFor(machineUid),
       provider: providerKey,
       cluster,
     };
@@ -108,13 +115,13 @@ export class SimulatedDriver implements ProviderDriver {
     await sleep(durationMs(startDelay), signal);
     signal.throwIfAborted();
     await this.#power(id, record);
-    return { id, addresses: [record.address] };
+    return instanceOf(record);
   }
 
-  async destroyInstance(machineUid: string): Promise<void> {
-    await this.#resumed;
+  async #stop(owner: string, machineUid: string): Promise<void> {
     const id = instanceIdFor("simulated", machineUid);
     const record = this.#instances.get(id);
+    if (record && record.owner !== owner) return;
     this.#instances.delete(id);
     await this.#agents.get(id)?.();
     if (record) await this.#noteUp(record, false);

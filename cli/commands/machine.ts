@@ -1,0 +1,61 @@
+import { type MachinesResponse, ProvisionerServiceService } from "../../libs/api/index.js";
+import { kinds } from "../../libs/api/kinds.js";
+import { UsageError } from "../../libs/base/errors.js";
+import { listSome } from "../../libs/base/text.js";
+import { printResource } from "../../libs/manifest/print.js";
+import { toDuration } from "../../libs/manifest/units.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
+import { waitUntilGone } from "../client/wait.js";
+import { type OutputOptions, printData } from "../output/formats.js";
+import { canAsk, confirm, print } from "../output/terminal.js";
+
+type RemoveOptions = ProjectOptions &
+  OutputOptions &
+  Readonly<{
+    keepInstance?: boolean;
+    force?: boolean;
+    forceAfter?: number;
+    yes?: boolean;
+    wait?: boolean;
+    timeout: number;
+  }>;
+
+/** Shows those that were accepted, and then throws for those that were not. */
+function report({ results }: MachinesResponse, done: string, { output }: OutputOptions): void {
+  const machines = results.flatMap(({ machine }) => (machine ? kinds.machine.complete(machine) : []));
+  if (output)
+    printData({ items: machines.map((resource) => printResource({ kind: kinds.machine, resource })) }, output);
+  else for (const { metadata } of machines) print(`Machine ${metadata.name} ${done}`);
+  const refusals = results.flatMap(({ error }) => error?.message ?? []);
+  if (refusals.length > 0) throw new Error(refusals.join("\n"));
+}
+
+export async function retry(machines: string[], options: ProjectOptions & OutputOptions): Promise<void> {
+  const request = { project: options.project, machines };
+  const response = await withApi("machine retry", (_, connection) =>
+    connection.stub(ProvisionerServiceService).retryMachines(request),
+  );
+  report(response, "is started afresh", options);
+}
+
+export async function remove(machines: string[], options: RemoveOptions): Promise<void> {
+  const { project, keepInstance: keepInstances = false, force = false, forceAfter, yes, wait, timeout } = options;
+  if (forceAfter !== undefined && !force) throw new UsageError("--force-after needs --force");
+  if (!yes && !canAsk()) throw new UsageError("nothing was removed, as there is no terminal to ask on; pass --yes");
+  const question = `Remove ${listSome(machines)}${force ? ", with any containers" : ""}, and ${keepInstances ? "keep" : "release"} the instances?`;
+  if (!yes && !(await confirm(question))) throw new Error("nothing was removed");
+  await withApi("machine remove", async (api, connection) => {
+    const request = {
+      project,
+      machines,
+      keepInstances,
+      force,
+      forceAfter: forceAfter === undefined ? undefined : toDuration(forceAfter),
+    };
+    const response = await connection.stub(ProvisionerServiceService).requestRemoval(request);
+    for (const { machine } of wait ? response.results : [])
+      if (machine?.metadata)
+        await waitUntilGone(api, kinds.machine, project, machine.metadata.uid, { timeoutMs: timeout });
+    report(response, wait ? "removed" : "is being removed", options);
+  });
+}

@@ -1,0 +1,16 @@
+// Words about machines that the agent shares with the services.
+
+export const CONTAINER_TYPES = ["kvm", "lxd", "nspawn"] as const;
+export const DEFAULT_SPACE = "default";
+
+/** The values of `status.instance` that oakum acts on. */
+export const INSTANCE = {
+  pending: "pending",
+  provisioning: "provisioning",
+  running: "running",
+  failed: "provisioning error",
+  releasing: "releasing",
+  released: "released",
+} as const;
+
+export const isErrorValue = (value: string | undefined): boolean => value === INSTANCE.failed || value === "error";

@@ -1,0 +1,223 @@
+import {
+  type Instance,
+  type InstanceSpec,
+  type Machine,
+  type MachinesRequest,
+  type MachinesResponse,
+  type SetStatusesRequest,
+  StatusReport,
+} from "../../../libs/api/index.js";
+import { instanceClaimKind, joinTokenKind, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { tokenIdOf } from "../../../libs/machines/records.js";
+import { INSTANCE } from "../../../libs/machines/words.js";
+import { durationMs } from "../../../libs/manifest/units.js";
+import type { Access } from "../../../libs/rpc/access.js";
+import { invalidArgument } from "../../../libs/rpc/errors.js";
+import type { Unary } from "../../../libs/rpc/handlers.js";
+import { getResource } from "../../../libs/system/reads.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+import { bootOf } from "../machines/boot.js";
+import { type Edit, editStatus } from "../machines/edit.js";
+import { claimNameOf, instanceOf, recordInstance, recordProfiles } from "../machines/instance-info.js";
+import { planInstance } from "../machines/instance-spec.js";
+import { joinTokenFor, setJoinSecret } from "../machines/join-tokens.js";
+import { ensureDead, markForRemoval, removeRecord, requestRemoval } from "../machines/life.js";
+import {
+  requestRetry,
+  setAgentStatus,
+  setInstanceStatus,
+  setModificationStatus,
+  type Told,
+  wantsRetry,
+} from "../machines/statuses.js";
+import { ownerOf } from "../providers/driver.js";
+import type { Methods } from "./handlers.js";
+import { denied, itemByItem, machineByMachine, Reach } from "./reach.js";
+
+const DEFAULT_FORCE_AFTER_MS = 60_000;
+
+type LifeCalls = Methods<
+  "getMachines" | "requestRemoval" | "retryMachines" | "ensureDead" | "markForRemoval" | "removeMachines"
+>;
+type StatusCalls = Methods<
+  "setAgentStatuses" | "setInstanceStatuses" | "setModificationStatuses" | "listTransientErrors"
+>;
+type InstanceCalls = Methods<
+  | "setInstanceInfo"
+  | "getInstances"
+  | "setJoinSecrets"
+  | "getProvisioningInfo"
+  | "getDistributionGroups"
+  | "setInstanceProfiles"
+>;
+
+export function lifeCalls({ store }: ServiceContext): LifeCalls {
+  function each<R extends MachinesRequest>(
+    access: Access,
+    step: (machine: Whole<Machine>, reach: Reach, request: R) => Edit | Promise<Edit>,
+  ): Unary<R, MachinesResponse> {
+    return {
+      access,
+      async handle(request, call) {
+        const reach = await Reach.of(store, call, request.project);
+        return machineByMachine(request.machines, async (name) =>
+          reach.commit(await step(await reach.machine(name), reach, request)),
+        );
+      },
+    };
+  }
+  return {
+    getMachines: each("member", (machine) => editStatus(machine, {})),
+    retryMachines: each("write", requestRetry),
+    requestRemoval: each("write", async (machine, reach, { force, forceAfter, keepInstances }) => {
+      if (forceAfter && (!force || durationMs(forceAfter) < 0))
+        throw invalidArgument("force_after", "needs force, and cannot be negative");
+      const forceAt = force
+        ? new Date(Date.now() + (forceAfter ? durationMs(forceAfter) : DEFAULT_FORCE_AFTER_MS))
+        : undefined;
+      return requestRemoval(machine, await reach.containersOn(machine), { forceAt, keepInstance: keepInstances });
+    }),
+    ensureDead: each("member", async (machine, reach) => ensureDead(machine, await reach.containersOn(machine))),
+    markForRemoval: each("member", markForRemoval),
+    removeMachines: each("member", async (machine, { project }) =>
+      removeRecord(
+        machine,
+        await store.all(kinds.subnet, project),
+        "its record is removed, and no provider was called",
+      ),
+    ),
+  };
+}
+
+export function statusCalls({ store }: ServiceContext): StatusCalls {
+  const setter = (
+    set: (machine: Whole<Machine>, told: Told, reach: Reach) => Edit,
+  ): Unary<SetStatusesRequest, MachinesResponse> => ({
+    access: "member",
+    async handle({ project, items }, call) {
+      const reach = await Reach.of(store, call, project);
+      return machineByMachine(items, async ({ machine, status = StatusReport.create() }) =>
+        reach.commit(set(await reach.machine(machine), status, reach)),
+      );
+    },
+  });
+  return {
+    setAgentStatuses: setter(setAgentStatus),
+    setModificationStatuses: setter(setModificationStatus),
+    setInstanceStatuses: setter((machine, told, { own }) => {
+      // It would have its record removed while it goes on running.
+      if (told.value === INSTANCE.released && own?.metadata.uid === machine.metadata.uid)
+        throw denied("an agent cannot say that its own instance is gone");
+      return setInstanceStatus(machine, told);
+    }),
+    listTransientErrors: {
+      access: "member",
+      async handle({ project }, call) {
+        const reach = await Reach.of(store, call, project);
+        const machines = await store.all(kinds.machine, reach.project);
+        const failed = machines.filter(
+          (machine) => reach.covers(machine) && machine.status.instanceId === "" && wantsRetry(machine),
+        );
+        return { results: failed.map((machine) => ({ machine, error: undefined })) };
+      },
+    },
+  };
+}
+
+export function instanceCalls(context: ServiceContext): InstanceCalls {
+  const { store, installation } = context;
+
+  async function provisioningInfoOf(machine: Whole<Machine>): Promise<InstanceSpec> {
+    const {
+      metadata: { project: name },
+      spec: { container, provider: providerName },
+      status,
+    } = machine;
+    const project = await getResource(store, kinds.project, { project: "", name });
+    const provider = container
+      ? undefined
+      : await getResource(store, kinds.provider, { project: name, name: providerName });
+    const [owner, subnets] = [ownerOf(installation.id, provider ?? project), await store.all(kinds.subnet, name)];
+    const surroundings = { installation: installation.id, owner, project, provider, subnets };
+    const { spec } = planInstance(machine, surroundings);
+    return { ...spec, boot: status.instanceId === "" ? await bootOf(context, machine, surroundings) : undefined };
+  }
+
+  return {
+    setInstanceInfo: {
+      access: "member",
+      async handle({ project, items }, call) {
+        const reach = await Reach.of(store, call, project);
+        return machineByMachine(items, async (info) => {
+          const machine = await reach.machine(info.machine);
+          const claim = await store.get(
+            instanceClaimKind,
+            reach.project,
+            claimNameOf(machine, info.instance?.id ?? ""),
+          );
+          return reach.commit(recordInstance(machine, info, claim));
+        });
+      },
+    },
+    setInstanceProfiles: {
+      access: "member",
+      async handle({ project, items }, call) {
+        const reach = await Reach.of(store, call, project);
+        return machineByMachine(items, async ({ machine, names }) =>
+          reach.commit(recordProfiles(await reach.machine(machine), names)),
+        );
+      },
+    },
+    getInstances: {
+      access: "member",
+      async handle({ project, machines }, call) {
+        const reach = await Reach.of(store, call, project);
+        return itemByItem(machines, { instance: undefined as Instance | undefined }, async (name) => ({
+          instance: instanceOf(await reach.machine(name)),
+        }));
+      },
+    },
+    setJoinSecrets: {
+      access: "member",
+      async handle({ project, items }, call) {
+        const reach = await Reach.of(store, call, project);
+        return itemByItem(items, { joinToken: "" }, async ({ machine: name, secret }) => {
+          const machine = await reach.machine(name);
+          const write = setJoinSecret(
+            machine,
+            await store.get(joinTokenKind, reach.project, tokenIdOf(machine)),
+            secret,
+          );
+          await reach.commit(editStatus(machine, {}, undefined, [write]));
+          return { joinToken: joinTokenFor(installation, machine, secret) };
+        });
+      },
+    },
+    getProvisioningInfo: {
+      access: "member",
+      async handle({ project, machines }, call) {
+        const reach = await Reach.of(store, call, project);
+        return itemByItem(machines, { spec: undefined as InstanceSpec | undefined }, async (name) => ({
+          spec: await provisioningInfoOf(await reach.machine(name)),
+        }));
+      },
+    },
+    getDistributionGroups: {
+      access: "member",
+      async handle({ project, machines }, call) {
+        const reach = await Reach.of(store, call, project);
+        const all = await store.all(kinds.machine, reach.project);
+        return itemByItem(machines, { machines: [] as string[], instanceIds: [] as string[] }, async (name) => {
+          const { distributionGroup } = (await reach.machine(name)).spec;
+          const group = all.filter(
+            ({ spec }) => distributionGroup !== "" && spec.distributionGroup === distributionGroup,
+          );
+          return {
+            machines: group.flatMap(({ metadata }) => (metadata.name === name ? [] : metadata.name)),
+            instanceIds: [...new Set(group.flatMap(({ status }) => status.instanceId || []))].sort(),
+          };
+        });
+      },
+    },
+  };
+}

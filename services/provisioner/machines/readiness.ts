@@ -1,0 +1,42 @@
+import {
+  conditionOf,
+  fails,
+  holds,
+  isReady,
+  MEMBER,
+  machineReadiness,
+  READY,
+  type Verdict,
+  withConditions,
+} from "../../../libs/api/conditions.js";
+import type { Host, Machine } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kinds.js";
+import { type Edit, editStatus } from "./edit.js";
+import { hasFailed } from "./statuses.js";
+
+function startVerdict(machine: Whole<Machine>): Verdict {
+  const { failure, instance, agent } = machine.status;
+  if (hasFailed(machine))
+    return fails(failure?.reason ?? "ProvisioningError", instance?.message || (agent?.message ?? ""));
+  const pending = machine.spec.container
+    ? `waiting for the agent on ${machine.spec.container.host} to start it`
+    : "starting its instance";
+  return fails(failure?.reason ?? "Starting", instance?.message || pending);
+}
+
+/** `host` is the machine's own, if it has one. */
+function verdictOf(machine: Whole<Machine>, host: Whole<Host> | undefined): Verdict {
+  if (machine.status.instanceId === "" || (host === undefined && hasFailed(machine))) return startVerdict(machine);
+  if (host === undefined) return fails("WaitingForAgent", "waiting for its agent to enrol");
+  const own = conditionOf(host, READY) ?? fails("WaitingForAgent", "waiting for its agent to connect");
+  return machineReadiness(own, conditionOf(machine, MEMBER), machine.spec.versions !== undefined);
+}
+
+/** Brings the conditions in line with the rest of the status, or with what the worker waits for. */
+export function reportReadiness(machine: Whole<Machine>, host: Whole<Host> | undefined, waiting?: Verdict): Edit {
+  const [verdict, now, { status }] = [waiting ?? verdictOf(machine, host), new Date(), machine];
+  const verdicts = { Provisioned: status.instanceId === "" ? verdict : holds("InstanceStarted"), [READY]: verdict };
+  const conditions = withConditions(status.conditions, verdicts, now);
+  const firstReadyAt = status.firstReadyAt ?? (isReady({ ...machine, status: { conditions } }) ? now : undefined);
+  return editStatus(machine, { conditions, firstReadyAt });
+}

@@ -1,0 +1,82 @@
+import { join } from "node:path";
+import {
+  ExternalSettings,
+  LibvirtSettings,
+  LxdSettings,
+  type Provider,
+  type SecretKey,
+} from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { entryOf } from "../../../libs/api/labels.js";
+import { Registry } from "../../../libs/base/registry.js";
+import type { Backend } from "../../../libs/instances/backend.js";
+import { LibvirtBackend } from "../../../libs/instances/libvirt/libvirt.js";
+import { LxdBackend } from "../../../libs/instances/lxd/lxd.js";
+import { STATIC } from "../../../libs/machines/spare-hosts.js";
+import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
+import { type Endpoint, findEndpoint } from "../../../libs/system/peers.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+import { type Account, ownerOf, type ProviderDriver } from "./driver.js";
+import { ExternalBackend } from "./external/external.js";
+import { Lab } from "./local/lab.js";
+import { LocalDriver } from "./local/local.js";
+import { type RunSimulatedAgent, SimulatedDriver } from "./simulated/simulated.js";
+import { StaticBackend } from "./static/static.js";
+
+/** The types of provider, and the way from a stored Provider to its backend. */
+export class Providers {
+  readonly drivers: Registry<ProviderDriver>;
+  readonly #context: ServiceContext;
+
+  constructor(context: ServiceContext, runAgent: RunSimulatedAgent) {
+    const { store, installation, peers, dataDir, log } = context;
+    const findHub = (): Promise<Endpoint> => findEndpoint(store, "node-agent");
+    const real = (open: ProviderDriver["open"]): ProviderDriver => ({ simulated: false, open });
+    this.#context = context;
+    this.drivers = new Registry<ProviderDriver>("provider type")
+      .add("local", new LocalDriver(new Lab(join(dataDir, "local", installation.id)), installation, findHub, log))
+      .add("simulated", new SimulatedDriver(join(dataDir, "simulated", installation.id), findHub, runAgent, log))
+      .add(
+        STATIC,
+        real(async ({ provider, owner }) => new StaticBackend(store, provider.metadata.project, owner)),
+      )
+      .add(
+        "libvirt",
+        real(
+          async ({ provider, owner }) => new LibvirtBackend(provider.spec.libvirt ?? LibvirtSettings.create(), owner),
+        ),
+      )
+      .add(
+        "lxd",
+        real(async ({ provider: { spec }, owner, secret }) => {
+          const settings = spec.lxd ?? LxdSettings.create();
+          return new LxdBackend(settings, owner, settings.clientKey && (await secret(settings.clientKey)));
+        }),
+      )
+      .add(
+        "external",
+        real(async ({ provider: { spec }, owner, secret }) => {
+          const external = spec.external ?? ExternalSettings.create();
+          const settings = { ...external.settings };
+          for (const [name, key] of Object.entries(external.secrets)) settings[name] = await secret(key);
+          return new ExternalBackend(external, peers.credentials, { owner, settings });
+        }),
+      );
+  }
+
+  accountOf(provider: Whole<Provider>): Account {
+    const { store, installation } = this.#context;
+    async function secret({ name, key }: SecretKey): Promise<string> {
+      const stored = await store.get(kinds.secret, provider.metadata.project, name);
+      const value =
+        stored && entryOf(unsealSecretData(installation.masterKey, stored.metadata, stored.spec.sealed), key);
+      if (value === undefined) throw new Error(`Secret ${name} has no entry ${key}; add it`);
+      return value;
+    }
+    return { provider, secret, owner: ownerOf(installation.id, provider) };
+  }
+
+  open(provider: Whole<Provider>): Promise<Backend> {
+    return this.drivers.get(provider.spec.type).open(this.accountOf(provider));
+  }
+}

@@ -1,0 +1,140 @@
+// A container inside a real host, started by that host's agent. The tests run in order and build on each other.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { ProvisionerServiceService } from "../../libs/api/index.js";
+import { run } from "../../libs/base/programs.js";
+import { stopper } from "../../libs/base/waiting.js";
+import { Authority } from "../../libs/pki/authority.js";
+import { createLogger } from "../../libs/telemetry/log.js";
+import { ensureBaseImage } from "../../services/provisioner/providers/local/base-image.js";
+import { Lab as LocalLab } from "../../services/provisioner/providers/local/lab.js";
+import { LocalDriver } from "../../services/provisioner/providers/local/local.js";
+import { eventually, inOrder } from "../support/basics.js";
+import { hostScratch, probe, realHosts, withRealHosts } from "../support/hosts.js";
+import { documents, Lab, profile, resource } from "../support/lab.js";
+import { assertConforms } from "../support/providers.js";
+
+describe("containers on a real host", await withRealHosts(), () => {
+  const test = inOrder();
+  const lab = new Lab();
+  let host;
+  let address;
+  const container = (name, type = "nspawn") =>
+    resource("Machine", name, {
+      container: { host: "big", type, image: type === "lxd" ? "debian" : "/srv/image" },
+      profiles: ["inner"],
+    });
+  const why = (name, pattern) =>
+    eventually(async () => assert.match((await lab.ok(["why", "machine", name])).stdout, pattern), 60_000);
+  const allocations = async () => (await lab.json(["get", "subnet", "lan"])).status.allocations;
+  const network = () =>
+    host.sh(
+      "ip -4 -brief address | grep -v ^lo | awk '{print $1, $3}' | sed 's/@[^ ]*//'; ip route show 198.51.100.0/24",
+    );
+
+  before(async () => {
+    await lab.up();
+    const inner = profile(
+      { files: { "/etc/motd": { content: "inside\n" } }, firewall: { allow: { http: { ports: [80] } } } },
+      "inner",
+    );
+    const outer = profile({ packages: { "systemd-container": {} } }, "outer");
+    await lab.converge(
+      documents(
+        resource("Provider", "lab", { type: "local" }),
+        inner,
+        outer,
+        resource("Machine", "big", { provider: "lab", profiles: ["outer"] }),
+      ),
+      "10m",
+    );
+    [host] = await realHosts(lab);
+    address = (last) => host.address.replace(/\d+$/, last);
+    await run(["cp", "--archive", (await ensureBaseImage(stopper().signal)).folder, await host.outside("/srv/image")]);
+    await host.sh(`ip route add 198.51.100.0/24 via ${address(1)}`);
+    await lab.ok(
+      ["apply", "-f", "-"],
+      resource("Subnet", "lan", { cidr: `${address(0)}/24`, containerRange: `${address(200)}-${address(209)}` }),
+    );
+  });
+  after(async () => {
+    await lab.run(["machine", "remove", "big", "--force", "--force-after", "20s", "--yes", "--wait"]);
+    await lab.server.stop();
+  });
+
+  test("a type that the host cannot run fails, and says so", async () => {
+    await lab.ok(["apply", "-f", "-"], container("odd", "lxd"));
+    await why("odd", /container type lxd is unsupported on big.*\n.*oakum machine retry odd/);
+    assert.deepEqual((await lab.json(["get", "machine", "big"])).status.containerSupport.types, ["nspawn"]);
+    await lab.ok(["machine", "remove", "odd", "--yes", "--wait"]);
+  });
+
+  test("a bridge that cuts off the hub is undone, and not tried again unasked", async () => {
+    const before = await network();
+    await host.sh(
+      `nft 'add table inet fault; add chain inet fault in { type filter hook input priority -10; }; add rule inet fault in iifname "br-host0" drop'`,
+    );
+    await lab.ok(["apply", "-f", "-"], container("box"));
+    await why("box", /stopped trying: the bridge br-host0 cut this host off from the hub, so host0 is as it was/);
+    assert.equal(await network(), before);
+  });
+
+  test("a timer undoes it too, if the agent dies in the trial", async () => {
+    const before = await network();
+    await lab.ok(["machine", "retry", "box"]);
+    await eventually(() =>
+      host.sh("ip -4 address show br-host0 | grep inet; systemctl kill --signal=STOP --kill-whom=main oakum-agent"),
+    );
+    assert.notEqual(await network(), before);
+    await eventually(async () => assert.equal(await network(), before));
+    await host.sh("nft delete table inet fault; systemctl kill --signal=KILL oakum-agent");
+  });
+
+  test("a container is started, gets an address, enrols and converges", async () => {
+    await lab.converge(container("box"), "3m");
+    const { status } = await lab.json(["get", "machine", "box"]);
+    assert.deepEqual([status.addresses, await allocations()], [[address(200)], { [address(200)]: "box" }]);
+    assert.deepEqual((await lab.json(["get", "host", "box"])).status.facts.addresses, [address(200)]);
+    assert.equal(await host.sh(`cat /var/lib/machines/${status.instanceId}/etc/motd`), "inside");
+    assert.deepEqual(
+      [await probe({ address: address(200) }, 80), await probe({ address: address(200) }, 81)],
+      ["refused", "dropped"],
+    );
+    assert.match(
+      await network(),
+      new RegExp(`br-host0 ${host.address}/24\n(.*\n)*198.51.100.0/24 via ${address(1)} dev br-host0`),
+    );
+  });
+
+  test("the bridge and the container come back when the host boots", async () => {
+    await host.reboot();
+    await eventually(async () => assert.equal(await probe({ address: address(200) }, 80), "refused"), 60_000);
+    await lab.sees(host, /^Converged/);
+  });
+
+  test("its host cannot be made dead before it, and its address is released with it", async () => {
+    const { results } = await lab.withApi((_, connection) =>
+      connection.stub(ProvisionerServiceService).ensureDead({ project: "", machines: ["big"] }),
+    );
+    assert.match(results[0].error.message, /hosts the containers box/);
+    assert.match((await lab.run(["machine", "remove", "big", "--yes"])).stderr, /hosts the containers box/);
+    assert.match((await lab.run(["delete", "subnet", "lan", "--yes"])).stderr, /used by Machine box/);
+    await lab.ok(["machine", "remove", "box", "--yes", "--wait"]);
+    assert.deepEqual(
+      [await allocations(), await host.sh("ls -A /var/lib/machines"), await lab.names("hosts")],
+      [{}, "", ["big"]],
+    );
+  });
+
+  test("the local provider passes the conformance suite", async () => {
+    const installation = { authority: await Authority.generate("check") };
+    const driver = new LocalDriver(
+      new LocalLab(join(hostScratch(), "lab")),
+      installation,
+      () => Promise.reject(new Error("no hub")),
+      createLogger(),
+    );
+    await assertConforms((owner) => driver.open({ owner }), {}, 7);
+  });
+});

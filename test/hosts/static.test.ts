@@ -1,0 +1,189 @@
+// The static provider, on hosts with a real sshd that a second installation has made and then let go.
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { packageFile } from "../../libs/base/package-files.js";
+import { findProgram, run } from "../../libs/base/programs.js";
+import { Store } from "../../libs/store/store.js";
+import { StaticBackend } from "../../services/provisioner/providers/static/static.js";
+import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { pageOf, withRealHosts } from "../support/hosts.js";
+import { documents, forgetAgent, Lab, resource } from "../support/lab.js";
+import { Oakum, readyOf } from "../support/oakum.js";
+import { startPostgres } from "../support/postgres.js";
+import { assertConforms, python, startPythonProvider } from "../support/providers.js";
+
+describe("hosts that a user already has", await withRealHosts(), () => {
+  const test = inOrder();
+  const [lab, oakum] = [new Lab(), new Oakum()];
+  let hosts;
+  let postgres;
+  let store;
+  let provider;
+  let rest;
+  let hub;
+  const names = ["server-1", "server-2", "server-3"];
+  const why = (kind, name, pattern) =>
+    eventually(async () => assert.match((await oakum.ok(["why", kind, name])).stdout, pattern), 60_000);
+  const pools = async () =>
+    (await oakum.ok(["provider", "pools", "rack"])).stdout
+      .trim()
+      .split("\n")
+      .slice(1)
+      .map((line) => line.split(/ +/).join(" "));
+  const rack = (more = {}) => resource("Provider", "rack", { ...provider, static: { ...provider.static, ...more } });
+
+  before(async () => {
+    if (!findProgram("ssh")) await run(["apt-get", "install", "--yes", "--no-install-recommends", "openssh-client"]);
+    hosts = await lab.start(3);
+    await lab.converge(
+      resource("HostProfile", "web", { packages: { "openssh-server": {}, sudo: {}, curl: {} } }),
+      "10m",
+    );
+    const key = join(scratch(), "key");
+    await run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key]);
+    for (const host of hosts) {
+      await forgetAgent(host);
+      await host.sh(
+        "useradd --create-home admin; echo 'admin ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/admin; systemctl start ssh",
+      );
+      await host.put("/home/admin/.ssh/authorized_keys", readFileSync(`${key}.pub`, "utf8"));
+      host.key = await host.sh("cat /etc/ssh/ssh_host_ed25519_key.pub");
+    }
+    // The first has no agent's program at all, and a page of its own.
+    await hosts[0].sh(
+      "rm -r /usr/bin/oakum /usr/lib/oakum-agent /usr/lib/systemd/system/oakum-agent.service; systemctl daemon-reload",
+    );
+    await hosts[0].sh(
+      "mkdir -p /var/www/html; echo mine >/var/www/html/index.html; chown admin /var/www/html/index.html; chmod 664 /var/www/html/index.html",
+    );
+
+    postgres = await startPostgres();
+    const url = await postgres.newDatabase();
+    await oakum.up(["--database-url", url, "--listen", `${hosts[0].address.replace(/\d+$/, "1")}:0`]);
+    store = await Store.open(url);
+    hub = oakum.server.address;
+    const example = readFileSync(packageFile("examples/bare-metal.yaml"), "utf8");
+    const items = (await oakum.json(["validate", "-f", "-"], example)).items;
+    provider = items.find(({ kind }) => kind === "Provider").spec;
+    for (const [at, name] of names.entries())
+      Object.assign(provider.static.hosts[name], { address: hosts[at].address, hostKey: hosts[at].key });
+    rest = edited(example.split("\n---\n").slice(2).join("\n---\n"), /\n {2}ingresses:.*/s, "\n");
+    await oakum.ok(["apply", "-f", "-"], resource("Secret", "ssh", { data: { key: readFileSync(key, "utf8") } }));
+  });
+  after(async () => {
+    await store?.close();
+    await oakum.server?.stop();
+    await postgres?.stop();
+    await lab.stop();
+  });
+
+  test("a host or a bastion with another key than the pinned one is sent nothing", async () => {
+    const [one, two, three] = hosts;
+    await oakum.ok(["apply", "-f", "-"], rack({ hosts: { "server-1": { address: one.address, hostKey: two.key } } }));
+    await why("provider", "rack", new RegExp(`server-1: ${one.address}:22 shows another host key`));
+    const bastion = { address: three.address, hostKey: two.key };
+    await oakum.ok(
+      ["apply", "-f", "-"],
+      rack({ ssh: { ...provider.static.ssh, bastion }, hosts: { "server-1": provider.static.hosts["server-1"] } }),
+    );
+    await why("provider", "rack", new RegExp(`server-1: ${three.address}:22 shows another host key`));
+    assert.doesNotMatch((await oakum.ok(["events"])).stdout, /JoinToken/);
+  });
+
+  test("the example's hosts are enrolled through a bastion, with sudo, and two are taken as planned", async () => {
+    const bastion = { address: hosts[2].address, hostKey: hosts[2].key };
+    const manifest = documents(rack({ ssh: { ...provider.static.ssh, bastion } }), rest);
+    const planned = (await oakum.plan(manifest)).filter(({ kind }) => kind === "Machine").map(({ name }) => name);
+    assert.deepEqual(planned, ["server-1", "server-2"]);
+    await oakum.converge(manifest, "10m");
+    await eventually(async () => assert.equal((await oakum.names("hosts")).length, 3), 60_000);
+    const taken = await oakum.list("machines");
+    assert.equal(taken.length, 2);
+    for (const { metadata, status } of taken) {
+      const host = hosts[names.indexOf(metadata.name)];
+      assert.deepEqual([await pageOf(host), status.addresses], ["Managed by oakum\n", [host.address]]);
+      assert.equal(status.zone, provider.static.hosts[metadata.name].labels.zone);
+    }
+    assert.match(
+      await hosts[0].run(["journalctl", "--unit=ssh"]),
+      new RegExp(`Accepted publickey for admin from ${hosts[2].address}`),
+    );
+  });
+
+  test("with no spare host, growth waits and says why, and a surge is refused", async () => {
+    await oakum.ok(["scale", "site", "web", "4"]);
+    await why("cluster", "site", /web needs 1 more host with role=web, and none is spare/);
+    await oakum.ok(["scale", "site", "web", "3", "--wait"]);
+    const replacing = edited(rest.replace("replicas: 2", "replicas: 3"), "profiles: [site]", "profiles: []").replace(
+      "class: metal",
+      "class: metal\n  classRevision: latest",
+    );
+    const { code, stderr } = await oakum.run(["apply", "-f", "-"], replacing);
+    assert.deepEqual([code, /no spare host is there to surge to/.test(stderr)], [2, true], stderr);
+  });
+
+  test("releasing a host undoes what oakum did and touches no data; one that is unreachable waits for that", async () => {
+    const [one, two] = hosts;
+    await one.put("/var/www/html/upload.txt", "a customer's");
+    await two.run(["systemctl", "stop", "oakum-agent"]);
+    await eventually(async () =>
+      assert.deepEqual(await pools(), [
+        "server-1 site/web active",
+        "server-3 site/web active",
+        "server-2 site/web unreachable",
+      ]),
+    );
+    await oakum.ok(["delete", "cluster", "site", "--yes"]);
+    await why("machine", "server-2", /Unreachable.*does not answer.*\n.*--force/);
+    await eventually(async () => assert.deepEqual(await oakum.names("machines"), ["server-2"]), 90_000);
+    assert.equal(
+      await one.sh("cd /var/www/html; cat index.html upload.txt; stat -c ' %U %a' index.html"),
+      "mine\na customer's admin 664",
+    );
+    assert.equal(await one.versionOf("nginx-light"), undefined);
+    assert.equal(
+      await one.sh("nft list ruleset; systemctl is-active nginx || true; systemctl is-active ssh"),
+      "inactive\nactive",
+    );
+    assert.equal(await pageOf(two), "Managed by oakum\n");
+
+    await oakum.ok(["machine", "remove", "server-2", "--force", "--force-after", "1s", "--yes", "--wait"]);
+    assert.match((await oakum.ok(["events", "machine", "server-2"])).stdout, /InstanceLeft/);
+    await two.run(["systemctl", "start", "oakum-agent"]);
+    await eventually(
+      async () =>
+        assert.deepEqual(
+          await pools(),
+          names.map((name) => `${name} - spare`),
+        ),
+      90_000,
+    );
+    await assert.rejects(pageOf(two));
+    for (const host of await oakum.list("hosts")) assert.equal(host.metadata.labels["oakum/cluster"], undefined);
+  });
+
+  test("the conformance suite passes", () =>
+    assertConforms(async (owner) => new StaticBackend(store, "default", owner), { name: "server-3" }, 7));
+
+  test("the Python provider's boot script enrols a real host", async (t) => {
+    const host = hosts[2];
+    await oakum.ok(["apply", "-f", "-"], rack({ hosts: {} }));
+    await oakum.ok(["delete", "host", "server-3", "--yes"]);
+    await forgetAgent(host);
+    const program = join(scratch(), "cloud");
+    const enter = `nsenter --target=${await host.init()} --all env -i PATH=/usr/sbin:/usr/bin sh >&2`;
+    writeFileSync(program, `#!/bin/sh\n[ "$1" = stop ] || ${enter}\n`, { mode: 0o755 });
+    const address = await startPythonProvider(t, (await python()).path, program);
+    const external = resource("Provider", "py", { type: "external", external: { address, plaintext: true } });
+    await oakum.converge(documents(external, resource("Machine", "lone", { provider: "py" })), "2m");
+    const machine = await oakum.json(["get", "machine", "lone"]);
+    assert.deepEqual(
+      [readyOf(machine).status, machine.status.addresses, machine.status.agent.value],
+      ["True", [host.address], "started"],
+    );
+    assert.match(await host.sh("cat /etc/oakum-agent/agent.json"), new RegExp(hub));
+    await oakum.ok(["machine", "remove", "lone", "--yes", "--wait"]);
+  });
+});
