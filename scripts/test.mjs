@@ -4,9 +4,12 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 
-const wanted = process.argv.slice(2);
+// Those under test/real are slow, and run only with --real.
+const real = process.argv.includes("--real");
+const wanted = process.argv.slice(2).filter((word) => word !== "--real");
 const files = readdirSync("dist", { recursive: true })
   .filter((path) => path.endsWith(".test.js") && (wanted.length === 0 || wanted.some((part) => path.includes(part))))
+  .filter((path) => /^test.real./.test(path) === real)
   .sort()
   .map((path) => join("dist", path));
 if (files.length === 0) throw new Error(`no test file matches ${wanted.join(" or ")}`);

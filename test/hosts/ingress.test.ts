@@ -170,15 +170,15 @@ describe("an ingress on real hosts", await withRealHosts(), () => {
   });
 
   test("two holders raise an alarm, and one is left once VRRP passes again", async () => {
-    const [holder] = await holders();
-    const backup = (await group("edge")).find(({ name }) => name !== holder.name);
-    await backup.sh(
-      "nft 'add table inet fault; add chain inet fault in { type filter hook input priority -10; }; add rule inet fault in ip protocol 112 drop'",
-    );
+    const edges = await group("edge");
+    for (const host of edges)
+      await host.sh(
+        "nft 'add table inet fault; add chain inet fault in { type filter hook input priority -10; }; add rule inet fault in ip protocol 112 drop'",
+      );
     await is("SeveralHolders");
     assert.match((await lab.ok(["why", "cluster", "shop"])).stdout, /all hold .*let VRRP/);
     assert.match((await lab.ok(["events", "cluster", "shop"])).stdout, /SeveralHolders/);
-    await backup.run(["nft", "delete", "table", "inet", "fault"]);
+    for (const host of edges) await host.run(["nft", "delete", "table", "inet", "fault"]);
     await is("Serving");
     assert.equal((await holders()).length, 1);
     await eventually(() => ask("/", 500), 10_000);

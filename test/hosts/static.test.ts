@@ -23,6 +23,8 @@ describe("hosts that a user already has", await withRealHosts(), () => {
   let provider;
   let rest;
   let hub;
+  const front = () => hosts[0].address.replace(/\d+$/, "250");
+  const ownPage = (host) => host.run(["curl", "--silent", "--fail", "http://localhost/"]);
   const names = ["server-1", "server-2", "server-3"];
   const why = (kind, name, pattern) =>
     eventually(async () => assert.match((await oakum.ok(["why", kind, name])).stdout, pattern), 60_000);
@@ -69,7 +71,7 @@ describe("hosts that a user already has", await withRealHosts(), () => {
     provider = items.find(({ kind }) => kind === "Provider").spec;
     for (const [at, name] of names.entries())
       Object.assign(provider.static.hosts[name], { address: hosts[at].address, hostKey: hosts[at].key });
-    rest = edited(example.split("\n---\n").slice(2).join("\n---\n"), /\n {2}ingresses:.*/s, "\n");
+    rest = edited(example.split("\n---\n").slice(2).join("\n---\n"), "192.0.2.100", front());
     await oakum.ok(["apply", "-f", "-"], resource("Secret", "ssh", { data: { key: readFileSync(key, "utf8") } }));
   });
   after(async () => {
@@ -100,10 +102,10 @@ describe("hosts that a user already has", await withRealHosts(), () => {
     await oakum.converge(manifest, "10m");
     await eventually(async () => assert.equal((await oakum.names("hosts")).length, 3), 60_000);
     const taken = await oakum.list("machines");
-    assert.equal(taken.length, 2);
+    assert.deepEqual([taken.length, await pageOf({ address: `${front()}:8080` })], [2, "Managed by oakum\n"]);
     for (const { metadata, status } of taken) {
       const host = hosts[names.indexOf(metadata.name)];
-      assert.deepEqual([await pageOf(host), status.addresses], ["Managed by oakum\n", [host.address]]);
+      assert.deepEqual([await ownPage(host), status.addresses], ["Managed by oakum", [host.address]]);
       assert.equal(status.zone, provider.static.hosts[metadata.name].labels.zone);
     }
     assert.match(
@@ -142,12 +144,12 @@ describe("hosts that a user already has", await withRealHosts(), () => {
       await one.sh("cd /var/www/html; cat index.html upload.txt; stat -c ' %U %a' index.html"),
       "mine\na customer's admin 664",
     );
-    assert.equal(await one.versionOf("nginx-light"), undefined);
+    for (const name of ["nginx-light", "keepalived"]) assert.equal(await one.versionOf(name), undefined);
     assert.equal(
       await one.sh("nft list ruleset; systemctl is-active nginx || true; systemctl is-active ssh"),
       "inactive\nactive",
     );
-    assert.equal(await pageOf(two), "Managed by oakum\n");
+    assert.equal(await ownPage(two), "Managed by oakum");
 
     await oakum.ok(["machine", "remove", "server-2", "--force", "--force-after", "1s", "--yes", "--wait"]);
     assert.match((await oakum.ok(["events", "machine", "server-2"])).stdout, /InstanceLeft/);
@@ -160,7 +162,7 @@ describe("hosts that a user already has", await withRealHosts(), () => {
         ),
       90_000,
     );
-    await assert.rejects(pageOf(two));
+    await assert.rejects(ownPage(two));
     for (const host of await oakum.list("hosts")) assert.equal(host.metadata.labels["oakum/cluster"], undefined);
   });
 

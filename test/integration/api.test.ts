@@ -295,7 +295,7 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
       },
     ],
   });
-  await assert.rejects(join(token.replace(machine.metadata.uid, "old")), { reason: "TOKEN_EXPIRED" });
+  await assert.rejects(join(token.replace(tokenIdOf(machine), "old")), { reason: "TOKEN_EXPIRED" });
 
   const key = generateKey();
   await enrolment.enrol({ token, publicKey: publicKeyOf(key) });

@@ -1,0 +1,531 @@
+// Walks the table of calls in docs/api.md. The tests run in order and build on each other.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { after, before } from "node:test";
+import { status } from "@grpc/grpc-js";
+import { HostFacts, Life } from "../../libs/api/index.js";
+import { joinTokenKind, kinds, referenceTo } from "../../libs/api/kinds.js";
+import { packageFile, release } from "../../libs/base/package-files.js";
+import { ADMIN } from "../../libs/pki/identity.js";
+import { announceEndpoint, findEndpoint } from "../../libs/system/peers.js";
+import { enrol } from "../../services/node-agent/agent/identity.js";
+import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
+import { eventually, inOrder, scratch } from "../support/basics.js";
+import { resource } from "../support/lab.js";
+import { outcomeOf, startProvisionerApi } from "../support/provisioner-api.js";
+
+const test = inOrder();
+const [DENIED, MISSING, INVALID] = [
+  "PERMISSION_DENIED NOT_ALLOWED",
+  "NOT_FOUND NOT_FOUND",
+  "INVALID_ARGUMENT INVALID_REQUEST",
+];
+const refused = (reason) => `FAILED_PRECONDITION ${reason}`;
+const machine = (name, spec = {}) => resource("Machine", name, { provider: "lab", ...spec });
+const container = (name, host, spec = {}, type = "nspawn") =>
+  resource("Machine", name, { container: { host, type, image: type === "lxd" ? "debian" : "/image" }, ...spec });
+const outcomes = async (call) => (await call).results.map(outcomeOf);
+const first = async (call) => (await call).results[0];
+const named = (...machines) => ({ machines });
+const told = (machine, value, message, data) => ({ machine, status: { value, message, data } });
+const info = (machine, id, more = {}) => ({ machine, nonce: "n", instance: { id }, ...more });
+
+let world;
+let admin;
+let service;
+let agent;
+const statusOf = async (name) => (await world.machine(name)).status;
+function watch(t, call, request) {
+  const stopping = new AbortController();
+  t.after(() => stopping.abort());
+  const messages = call(request, stopping.signal)[Symbol.asyncIterator]();
+  return async () => (await messages.next()).value;
+}
+
+before(async () => {
+  world = await startProvisionerApi();
+  const images = [
+    { source: "second", os: "debian-12", priority: 2 },
+    { source: "first", os: "debian-12", priority: 1 },
+    { source: "arm", os: "debian-12", architecture: "arm64" },
+  ];
+  await world.apply(
+    resource("Provider", "lab", { type: "simulated", zones: ["a", "b"], images }),
+    resource("Subnet", "lan", {
+      cidr: "10.1.0.0/24",
+      space: "lan",
+      provider: "lab",
+      zones: ["a"],
+      containerRange: "10.1.0.1-10.1.0.4",
+      gateway: "10.1.0.1",
+      dns: ["10.1.0.1"],
+    }),
+    resource("Subnet", "store", { cidr: "10.2.0.0/24", space: "store" }),
+    machine("host", { distributionGroup: "g" }),
+    machine("other", { distributionGroup: "g" }),
+    machine("third", { distributionGroup: "g" }),
+    container("box", "host", { constraints: { spaces: ["lan"] } }),
+    container("foreign", "other"),
+  );
+  [admin, service, agent] = [
+    await world.as(ADMIN),
+    await world.as({ type: "service", name: "topology" }),
+    await world.agentOf("host"),
+  ];
+});
+after(() => world.stop());
+
+test("every batch checks reach before existence, item by item", async () => {
+  const names = ["host", "box", "other", "foreign", "absent", "Not a name"];
+  const byName = [
+    "getMachines",
+    "markForRemoval",
+    "removeMachines",
+    "getInstances",
+    "getProvisioningInfo",
+    "getDistributionGroups",
+    "releaseContainerAddresses",
+  ];
+  const byItem = [
+    "setAgentStatuses",
+    "setInstanceStatuses",
+    "setModificationStatuses",
+    "setInstanceInfo",
+    "setJoinSecrets",
+    "setInstanceProfiles",
+    "setSupportedContainers",
+  ];
+  const reach = (all) => all.map((outcome) => (outcome === DENIED ? "-" : outcome === MISSING ? "?" : "+")).join("");
+  for (const method of [...byName, ...byItem]) {
+    const request = { machines: names, items: names.map((machine) => ({ machine, names: ["none"] })) };
+    const seen = await Promise.all(
+      [agent, service, admin].map(async (caller) => reach(await outcomes(caller[method](request)))),
+    );
+    assert.deepEqual(seen, ["++----", "+-+-?-", "++++?-"], method);
+    assert.deepEqual(await outcomes(agent[method]({})), [], method);
+  }
+  assert.deepEqual(await outcomes(agent.ensureDead(named("other", "foreign", "absent"))), [DENIED, DENIED, DENIED]);
+  await assert.rejects(agent.getMachines({ project: "elsewhere" }), { code: status.PERMISSION_DENIED });
+  await assert.rejects(admin.getMachines(named(...Array(1_001).fill("host"))), { code: status.INVALID_ARGUMENT });
+});
+
+test("a stranger and a revoked agent get nothing, and only a service can speak for another", async () => {
+  const callers = [
+    await world.as({ type: "user", name: "stranger" }, ADMIN),
+    await world.as({ type: "agent", project: "default", name: "host", uid: "old" }, ADMIN),
+  ];
+  for (const caller of callers) {
+    for (const method of ["getMachines", "getInstallation", "getContainerConfig", "requestRemoval"])
+      await assert.rejects(caller[method](named("host")), { code: status.PERMISSION_DENIED }, method);
+  }
+  for (const method of ["requestRemoval", "retryMachines", "listPools", "createMachines"])
+    await assert.rejects(agent[method](named("host")), { code: status.PERMISSION_DENIED }, method);
+});
+
+test("the three statuses", async () => {
+  const { agent: own, instance, modification } = await statusOf("third");
+  assert.deepEqual([own.value, instance.value, modification.value], ["pending", "pending", "idle"]);
+  const items = ["started", "stopped", "error", "down", "odd", "pending"].map((value) => told("third", value));
+  assert.deepEqual(await outcomes(service.setAgentStatuses({ items })), ["ok", "ok", INVALID, INVALID, INVALID, "ok"]);
+  await service.setModificationStatuses({ items: [told("third", "anything", "at all")] });
+  await service.setInstanceStatuses({ items: [told("third", "warming up")] });
+  assert.equal((await statusOf("third")).agent.value, "pending");
+
+  const { revision } = (await world.machine("third")).metadata;
+  const failed = await first(
+    service.setInstanceStatuses({ items: [told("third", "provisioning error", "no luck", { code: 7 })] }),
+  );
+  assert.equal(failed.machine.metadata.revision, revision + 1, "both statuses change in one transaction");
+  const { value, message, data } = failed.machine.status.agent;
+  assert.deepEqual(
+    [value, message, data, failed.machine.status.modification.value],
+    ["error", "no luck", { code: 7 }, "anything"],
+  );
+  assert.deepEqual(
+    await outcomes(
+      agent.setInstanceStatuses({
+        items: [told("host", "released"), told("box", "x", "", { big: "x".repeat(20_000) })],
+      }),
+    ),
+    [DENIED, INVALID],
+  );
+});
+
+test("a retry marks a failed machine as transient, or is refused with a reason", async () => {
+  const transient = async (caller) =>
+    (await caller.listTransientErrors()).results.map(({ machine }) => machine.metadata.name);
+  await agent.setInstanceStatuses({ items: [told("box", "error", "no luck", { transient: "true" })] });
+  assert.deepEqual(await transient(admin), []);
+  assert.deepEqual(await outcomes(admin.retryMachines(named("third", "box", "other"))), [
+    "ok",
+    "ok",
+    refused("NOT_FAILED"),
+  ]);
+  assert.deepEqual(
+    [await transient(admin), await transient(service), await transient(agent)],
+    [["box", "third"], ["third"], ["box"]],
+  );
+  await agent.setInstanceStatuses({ items: [told("box", "pending")] });
+});
+
+test("provisioning info", async () => {
+  const volumes = { data: { size: "1GiB" }, old: { existing: "vol-1" } };
+  const instanceProfiles = { nest: { config: { "security.nesting": "true" } }, empty: {} };
+  await world.apply(
+    resource("Project", "default", {
+      instances: { tags: { team: "web" }, cloudInit: "runcmd: [date]\ntimezone: UTC" },
+    }),
+    machine("rich", {
+      os: "debian-12",
+      constraints: { cores: 4 },
+      bindings: { public: "lan" },
+      volumes,
+      instanceProfiles,
+    }),
+    machine("lost", { constraints: { spaces: ["nowhere"] } }),
+    machine("bare", { constraints: { spaces: ["store"] } }),
+    machine("plan9", { os: "plan9" }),
+  );
+  const { results } = await service.getProvisioningInfo(named("rich", "lost", "bare", "plan9", "other"));
+  assert.deepEqual(results.map(outcomeOf), [
+    "ok",
+    refused("UNKNOWN_SPACE"),
+    refused("NO_SUBNET"),
+    refused("NO_IMAGE"),
+    "ok",
+  ]);
+  const { spec } = results[0];
+  assert.deepEqual(
+    [spec.constraints.cores, spec.jobs, spec.bindings, spec.images.map(({ source }) => source)],
+    [4, ["host"], { public: "lan" }, ["first", "second"]],
+  );
+  assert.deepEqual(spec.tags, {
+    team: "web",
+    "oakum/installation": world.installation.id,
+    "oakum/project": "default",
+    "oakum/machine": "rich",
+  });
+  assert.deepEqual(
+    [spec.subnets.map(({ cidr, zones }) => [cidr, zones]), spec.profiles.length, results[4].spec.subnets],
+    [[["10.1.0.0/24", ["a"]]], 1, []],
+  );
+  assert.match(spec.volumes.map(({ id }) => id).join(), /^oakum-volume-[0-9a-f]{32},vol-1$/);
+  const { runcmd, timezone, hostname } = JSON.parse(spec.boot.userData.replace("#cloud-config\n", ""));
+  assert.deepEqual([runcmd, timezone, hostname], [["date", ["sh", "-c", spec.boot.script]], "UTC", "rich"]);
+  assert.deepEqual(
+    (await first(service.getProvisioningInfo(named("rich")))).spec.boot,
+    spec.boot,
+    "a repeated start has the same identity",
+  );
+  await assert.rejects(
+    world.apply(machine("torn", { constraints: { excludedSpaces: ["lan"] }, bindings: { public: "lan" } })),
+    /exclude the space lan/,
+  );
+});
+
+test("instance info is set once, wholly or not at all, and an id is one machine's", async () => {
+  assert.deepEqual(await outcomes(agent.getInstances(named("host"))), [refused("NOT_PROVISIONED")]);
+  assert.deepEqual(await outcomes(agent.setInstanceProfiles({ items: [{ machine: "host" }] })), [
+    refused("NOT_PROVISIONED"),
+  ]);
+  for (const method of ["planContainerBridges", "prepareContainerInterfaces", "getContainerProfiles"])
+    await assert.rejects(agent[method](named("box")), { reason: "NOT_PROVISIONED" });
+
+  const whole = info("rich", "i-rich", {
+    volumes: { data: "v-data", old: "vol-1" },
+    attached: ["old"],
+    profiles: ["p", "q"],
+  });
+  const items = [
+    info("host", ""),
+    info("host", "i-host", { nonce: "" }),
+    info("host", "i-host", { interfaces: [{ name: "eth0" }], volumes: { stray: "v" } }),
+    info("host", "i-host", { instance: { id: "i-host", zone: "b", hardware: { cores: 2 } } }),
+    info("other", "i-host"),
+    whole,
+    whole,
+    { ...whole, interfaces: [{ name: "eth0" }] },
+  ];
+  assert.deepEqual(await outcomes(service.setInstanceInfo({ items })), [
+    INVALID,
+    INVALID,
+    INVALID,
+    "ok",
+    "ALREADY_EXISTS INSTANCE_TAKEN",
+    "ok",
+    "ok",
+    "ALREADY_EXISTS INSTANCE_SET",
+  ]);
+  const rich = await statusOf("rich");
+  assert.deepEqual(
+    [rich.volumes.data.state, rich.volumes.old.state, rich.interfaces, (await statusOf("host")).interfaces],
+    ["attaching", "attached", [], []],
+  );
+  const { results } = await service.getInstances(named("host", "rich"));
+  assert.deepEqual(
+    results.map(({ instance }) => [instance.id, instance.zone]),
+    [
+      ["i-host", "b"],
+      ["i-rich", ""],
+    ],
+  );
+  assert.deepEqual(await outcomes(service.setAgentStatuses({ items: [told("host", "pending")] })), [INVALID]);
+  const { spec } = await first(service.getProvisioningInfo(named("rich")));
+  assert.deepEqual([spec.boot, spec.volumes.map(({ id }) => id)], [undefined, ["v-data"]]);
+  for (const names of [["p"], []]) {
+    await service.setInstanceProfiles({ items: [{ machine: "rich", names }] });
+    assert.deepEqual((await statusOf("rich")).instanceProfiles, names);
+  }
+});
+
+test("a join secret is stored as a hash, and is good only for the recorded instance", async () => {
+  const secretFor = async (machine, secret) => first(service.setJoinSecrets({ items: [{ machine, secret }] }));
+  const { publicAddress: publicHub } = await findEndpoint(world.store, "node-agent");
+  const join = ({ joinToken }) =>
+    enrol(
+      { folder: new StateFolder(scratch()), joinToken, publicHub, facts: HostFacts.create() },
+      AbortSignal.timeout(20_000),
+    );
+  assert.equal(outcomeOf(await secretFor("lost", "x".repeat(23))), INVALID);
+  const [replaced, early] = [await secretFor("lost", "a".repeat(24)), await secretFor("lost", "b".repeat(24))];
+  assert.doesNotMatch(JSON.stringify(await world.store.all(joinTokenKind, "default")), /b{24}/);
+  await assert.rejects(join(replaced), { reason: "TOKEN_UNKNOWN" });
+  await service.setInstanceInfo({ items: [info("lost", "i-lost", { nonce: "another" })] });
+  await assert.rejects(join(early), { reason: "TOKEN_REPLACED" });
+  assert.equal((await join(await secretFor("lost", "c".repeat(24)))).host, "lost");
+});
+
+test("distribution groups and pools", async () => {
+  const { results } = await admin.getDistributionGroups(named("host", "third", "rich"));
+  assert.deepEqual(
+    results.map(({ machines, instanceIds }) => [machines, instanceIds]),
+    [
+      [["other", "third"], ["i-host"]],
+      [["host", "other"], ["i-host"]],
+      [[], []],
+    ],
+  );
+  const [pool] = (await service.listPools({ provider: "lab" })).pools;
+  assert.deepEqual([pool.unreachable, pool.active, pool.inactive.includes("rich")], [["host", "lost"], [], true]);
+  await assert.rejects(service.listPools({ provider: "lap" }), /did you mean "lab"/);
+});
+
+test("container support, configuration and profiles", async () => {
+  await world.apply(container("lx", "host", { instanceProfiles: { a: { config: { k: "v" } }, none: {} } }, "lxd"));
+  assert.equal((await first(agent.getMachines(named("host")))).machine.status.containerSupport, undefined);
+  const support = (names) => first(agent.setSupportedContainers({ items: [{ machine: "host", names }] }));
+  assert.equal(outcomeOf(await support(["none"])), INVALID);
+  await agent.setInstanceStatuses({ items: [told("box", "provisioning")] });
+  assert.deepEqual((await support([])).machine.status.containerSupport, { types: [] });
+  const [lx, box] = [await statusOf("lx"), await statusOf("box")];
+  assert.deepEqual([lx.agent.value, lx.agent.data, box.instance.value], ["error", { type: "lxd" }, "provisioning"]);
+  const { revision } = (await support(["nspawn", "lxd"])).machine.metadata;
+  assert.equal((await support(["lxd", "nspawn"])).machine.metadata.revision, revision);
+
+  const { results } = await agent.getContainerProfiles(named("lx", "box", "host", "foreign"));
+  assert.deepEqual(results.map(outcomeOf), ["ok", "ok", refused("NOT_A_CONTAINER"), DENIED]);
+  assert.deepEqual(
+    results.slice(0, 2).map(({ profiles }) => profiles.map(({ name }) => name)),
+    [["a"], []],
+  );
+  await world.apply(
+    resource("Project", "default", {
+      proxy: { url: "http://proxy:3128" },
+      instances: { imageServer: "https://images.example" },
+    }),
+  );
+  const { settings, proxy } = await agent.getContainerConfig();
+  assert.deepEqual(
+    [settings.containerNetworking, settings.bondDelay.seconds, proxy],
+    ["bridge", 17, "http://proxy:3128"],
+  );
+  const keysFor = async (type) =>
+    Object.keys((await agent.getContainerManagerConfig({ type })).settings)
+      .sort()
+      .join();
+  assert.deepEqual(
+    [await keysFor("lxd"), await keysFor("odd")],
+    ["image-server,networking,owner,project-uid", "networking,owner,project-uid"],
+  );
+});
+
+test("container networking", async () => {
+  const device = (name, type, addresses, parent) => ({
+    name,
+    type,
+    addresses,
+    parent,
+    mac: "02:00:00:00:00:01",
+    mtu: 1400,
+  });
+  const observe = (...interfaces) => agent.setHostNetwork({ machine: "host", interfaces });
+  await world.apply(
+    container("box2", "host", { constraints: { spaces: ["lan"] } }),
+    container("box3", "host", { constraints: { spaces: ["lan"] } }),
+    container("wide", "host", { constraints: { spaces: ["lan", "store"] } }),
+    container("typo", "host", { constraints: { spaces: ["lna"] } }),
+  );
+  await observe(device("bond0", "bond", ["10.1.0.2/24"]));
+  const { results } = await agent.planContainerBridges(named("box", "wide", "typo", "host", "foreign"));
+  assert.deepEqual(results.map(outcomeOf), [
+    "ok",
+    refused("NO_DEVICE"),
+    refused("UNKNOWN_SPACE"),
+    refused("NOT_A_CONTAINER"),
+    DENIED,
+  ]);
+  assert.deepEqual(
+    [results[0].bridges, results[0].delay.seconds],
+    [[{ device: "bond0", name: "br-bond0", mac: "02:00:00:00:00:01" }], 17],
+  );
+  assert.deepEqual(await outcomes(agent.prepareContainerInterfaces(named("box"))), [refused("NO_BRIDGE")]);
+
+  const stored = await observe(
+    device("bond0", "bond", [], "br-bond0"),
+    device("br-bond0", "bridge", ["10.1.0.2/24"]),
+    device("eth9", "ethernet", ["10.2.0.9/24"]),
+  );
+  assert.deepEqual(
+    stored.status.interfaces.map(({ name }) => name),
+    ["br-bond0", "eth9", "bond0"],
+  );
+  assert.equal((await observe()).metadata.revision, stored.metadata.revision);
+  assert.deepEqual(
+    (await agent.setHostNetwork({ machine: "box", interfaces: [device("eth0", "ethernet", [])] })).status.interfaces,
+    [],
+  );
+  await assert.rejects(agent.setHostNetwork({ machine: "other" }), { code: status.PERMISSION_DENIED });
+  await assert.rejects(observe(device("a b; reboot", "ethernet", [])), { code: status.INVALID_ARGUMENT });
+  assert.deepEqual(await outcomes(agent.planContainerBridges(named("lx"))), [refused("SPACE_UNCLEAR")]);
+
+  const prepared = (await agent.prepareContainerInterfaces(named("box", "box", "wide", "box2", "box3"))).results;
+  assert.deepEqual(prepared.map(outcomeOf), ["ok", "ok", refused("NO_BRIDGE"), "ok", "RESOURCE_EXHAUSTED SUBNET_FULL"]);
+  const { name, parent, addresses, gateway, dns, mtu, method } = prepared[0].interfaces[0];
+  assert.deepEqual(
+    [name, parent, addresses, gateway, dns, mtu, method],
+    ["eth0", "br-bond0", ["10.1.0.3/24"], "10.1.0.1", ["10.1.0.1"], 1400, "static"],
+  );
+  assert.deepEqual(prepared[1], prepared[0]);
+  assert.deepEqual(await outcomes(agent.releaseContainerAddresses(named("box2", "box2", "host"))), [
+    "ok",
+    "ok",
+    refused("NOT_A_CONTAINER"),
+  ]);
+  assert.deepEqual((await first(agent.prepareContainerInterfaces(named("box3")))).interfaces[0].addresses, [
+    "10.1.0.4/24",
+  ]);
+});
+
+test("life only moves forward, each obstacle is named, and watchers tell of lives alone", async (t) => {
+  const provider = await world.store.get(kinds.provider, "default", "lab");
+  await service.createMachines({
+    machines: [
+      { metadata: { name: "member", owner: referenceTo(kinds.provider, provider) }, spec: { provider: "lab" } },
+    ],
+  });
+  const [top, all, lxd] = [
+    watch(t, service.watchMachineLives),
+    watch(t, agent.watchAllContainers, { machine: "host" }),
+    watch(t, agent.watchContainers, { machine: "host", type: "lxd" }),
+  ];
+  assert.deepEqual((await top()).machines, ["bare", "host", "lost", "member", "other", "plan9", "rich", "third"]);
+  assert.deepEqual(
+    [(await all()).machines, (await lxd()).machines],
+    [["box", "box2", "box3", "lx", "typo", "wide"], ["lx"]],
+  );
+  assert.deepEqual((await watch(t, agent.watchContainers, { machine: "host", type: "kvm" })()).machines, []);
+  for (const type of ["", "none"])
+    await assert.rejects(watch(t, agent.watchContainers, { machine: "host", type })(), {
+      code: status.INVALID_ARGUMENT,
+    });
+  for (const [call, request] of [
+    [agent.watchAllContainers, { machine: "other" }],
+    [agent.watchMachineLives],
+    [agent.watchRetryTicks],
+  ])
+    await assert.rejects(watch(t, call, request)(), { code: status.PERMISSION_DENIED });
+
+  assert.deepEqual(
+    await outcomes(service.ensureDead(named("host", "member", "rich"))),
+    ["HAS_CONTAINERS", "STILL_MEMBER", "HAS_VOLUMES"].map(refused),
+  );
+  assert.deepEqual(await outcomes(admin.requestRemoval(named("host"))), [refused("HAS_CONTAINERS")]);
+  for (const method of ["markForRemoval", "removeMachines"])
+    assert.deepEqual(await outcomes(agent[method](named("box"))), [refused("NOT_DEAD")]);
+  await agent.setAgentStatuses({ items: [told("lx", "started")] });
+  assert.deepEqual(await outcomes(agent.ensureDead(named("box", "box"))), ["ok", "ok"]);
+  assert.deepEqual((await all()).machines, ["box"]);
+  assert.deepEqual(await outcomes(agent.markForRemoval(named("box", "box"))), ["ok", "ok"]);
+  for (const [method, item] of [
+    ["setJoinSecrets", { secret: "s".repeat(24) }],
+    ["setSupportedContainers", { names: ["lxd"] }],
+    ["setInstanceInfo", info("box", "i")],
+  ])
+    assert.deepEqual(
+      await outcomes(agent[method]({ items: [{ machine: "box", ...item }] })),
+      [refused("NOT_ALIVE")],
+      method,
+    );
+  assert.deepEqual(await outcomes(admin.removeMachines(named("box", "box"))), ["ok", MISSING]);
+  assert.deepEqual((await world.store.get(kinds.subnet, "default", "lan")).status.allocations, { "10.1.0.4": "box3" });
+  await agent.ensureDead(named("lx"));
+  assert.deepEqual([(await all()).machines, (await lxd()).machines], [["lx"], ["lx"]]);
+
+  const kept = await admin.requestRemoval({ machines: ["lost", "bare"], keepInstances: true });
+  assert.deepEqual(
+    kept.results.map(({ machine: { status } }) => [status.life, status.removal.keepInstance]),
+    [
+      [Life.DYING, true],
+      [Life.DYING, false],
+    ],
+  );
+  assert.deepEqual(
+    await outcomes(service.setInstanceInfo({ items: [info("bare", "i-late")] })),
+    ["ok"],
+    "a dying machine still takes its instance",
+  );
+  await world.apply(machine("brief"));
+  await service.ensureDead(named("brief"));
+  await service.removeMachines(named("brief"));
+  for (const seen = new Set(); !seen.has("brief"); )
+    for (const name of (await top()).machines) seen.add(name) && assert.match(name, /^(lost|bare|brief)$/);
+});
+
+test("what every agent may read, and the signals that it has changed", async (t) => {
+  const [settings, addresses] = [watch(t, agent.watchProjectSettings), watch(t, agent.watchApiAddresses)];
+  for (const next of [settings, addresses, watch(t, service.watchRetryTicks)]) assert.deepEqual(await next(), {});
+  await assert.rejects(agent.getAgentVersion(), { reason: "NOT_SET" });
+  await world.apply(resource("Project", "default", { agentVersion: "9.9.9" }));
+  assert.deepEqual([await settings(), await agent.getAgentVersion()], [{}, { version: "9.9.9" }]);
+  assert.equal(
+    (await agent.getProjectSettings()).uid,
+    (await world.store.get(kinds.project, "", "default")).metadata.uid,
+  );
+  assert.deepEqual(await agent.getInstallation(), {
+    id: world.installation.id,
+    caCertificate: world.installation.authority.certificate,
+    release: release(),
+  });
+  const { addresses: flat, servers } = await agent.getApiAddresses();
+  assert.deepEqual(flat, [world.hub]);
+  const [build] = (
+    await eventually(() => agent.findAgentBuilds({ version: release(), osFamily: "debian", architecture: "arm64" }))
+  ).builds;
+  assert.deepEqual(
+    [build.url, build.size],
+    [
+      `https://${servers[0].publicAddress}/agent/builds/${release()}.cjs`,
+      readFileSync(packageFile("dist/oakum-agent.cjs")).length,
+    ],
+  );
+  for (const request of [{ version: "9.9.9" }, { architecture: "vax" }])
+    await assert.rejects(agent.findAgentBuilds(request), { code: status.NOT_FOUND });
+  await announceEndpoint(world.store, "node-agent", { address: "127.0.0.1:1" });
+  assert.deepEqual(await addresses(), {});
+});
+
+test("every call in the manual's table has been made", () => {
+  const table = readFileSync(packageFile("docs/api.md"), "utf8").split("| Juju")[1].split("\n\n")[0];
+  const rpcs = [...table.matchAll(/^\| `[^|]+\| `(\w+)`/gm)].map(([, rpc]) => rpc);
+  assert.deepEqual([rpcs.length, rpcs.filter((rpc) => !world.called.has(rpc))], [49, []]);
+});
