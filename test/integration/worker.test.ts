@@ -210,15 +210,18 @@ test("killing oakum before and after each provider call leaks and doubles nothin
   cloud.listLagMs = 3_600_000;
   /** Kills it in the next such call, which `trigger` leads to. */
   async function crash(moment, method, trigger) {
+    const triggered = trigger();
     const killed = new Promise((resolve) => {
       cloud[moment] = async (called) => {
         if (called !== method) return;
         cloud[moment] = async () => {};
+        // A restarted oakum can call before it has said that it is ready.
+        await triggered;
         resolve(await oakum.server.stop("SIGKILL"));
         throw { code: status.UNAVAILABLE, details: "nobody hears this" };
       };
     });
-    await Promise.all([killed, trigger().catch(() => {})]);
+    await Promise.all([killed, triggered]);
   }
   const crashes = async (methods, trigger) => {
     const moments = methods.flatMap((method) => ["before", "after"].map((moment) => [moment, method]));
@@ -230,7 +233,7 @@ test("killing oakum before and after each provider call leaks and doubles nothin
     apply(provider(), machine("x", { volumes: { data: { size: "1GiB" } } })),
   );
   assert.deepEqual([(await started(1))[0].status.instanceId, cloud.made, cloud.resources.length], ["i-1", 1, 1]);
-  await crashes(["stopInstance", "deleteResource"], () => remove("x"));
+  await crashes(["stopInstance", "deleteResource"], () => oakum.ok(["machine", "remove", `${name}-x`, "--yes"]));
   await eventually(async () => assert.deepEqual([await own(), cloud.instances, cloud.resources], [[], [], []]));
 
   // The machine is deleted before its instance was ever recorded or listed.

@@ -59,10 +59,14 @@ export async function writeHostFiles(upper: string, { host, network, image, join
     "/etc/apt/sources.list",
     image.codenames.map((codename) => `deb https://${publicHub}${MIRROR_PATH}${codename} ${codename} main\n`).join(""),
   );
-  await put(
-    "/etc/apt/apt.conf.d/50oakum",
-    `Acquire::https::${SERVER_NAME}::CaInfo "${CA_IN_HOST}";\nAcquire::Languages "none";\nAPT::Install-Recommends "false";\n`,
-  );
+  const aptSettings = [
+    `Acquire::https::${SERVER_NAME}::CaInfo "${CA_IN_HOST}";`,
+    // Over TLS, Node answers 400 to a pipelined request that arrives while an earlier answer is backed up.
+    'Acquire::http::Pipeline-Depth "0";',
+    'Acquire::Languages "none";',
+    'APT::Install-Recommends "false";',
+  ];
+  await put("/etc/apt/apt.conf.d/50oakum", `${aptSettings.join("\n")}\n`);
   await put(CA_IN_HOST, ca);
   const gateway = gatewayOf(network);
   const settings: AgentSettings = {
