@@ -24,7 +24,7 @@ case $1 in
   define)
     virt-xml-validate "$2" domain >&2
     cp "$2" "$(dirname "$0")/domain.xml"
-    sed -i -E 's/<domain type="qemu"/<domain type="test"/; s/ (arch|machine)="[^"]*"//g; s/<cpu [^>]*>//' "$2" ;;
+    sed -i -E 's/<domain type="qemu"/<domain type="test"/; s/<type [^>]*>/<type>/; s/<cpu [^>]*>//' "$2" ;;
   undefine) set -- undefine "$2" ;;
 esac
 exec ${virsh} --quiet "--connect=$uri?socket=${socket}" "$@"
