@@ -2,7 +2,7 @@ version: v2
 modules:
   - path: proto
     lint:
-      use: [STANDARD, COMMENT_SERVICE, COMMENT_RPC, COMMENT_MESSAGE, COMMENT_ENUM]
+      use: [STANDARD, COMMENTS]
       # Every kind shares the Get, List and Watch requests, and Get returns the resource itself.
       except: [RPC_REQUEST_RESPONSE_UNIQUE, RPC_REQUEST_STANDARD_NAME, RPC_RESPONSE_STANDARD_NAME]
   # Filled from npm packages by scripts/build.mjs.

@@ -3,6 +3,7 @@ import { release } from "../libs/base/package-files.js";
 import { addHostCommands } from "./host-program.js";
 import { duration, files, output, positive, project, repeated, timeout } from "./options.js";
 import { addProvisionerCommands } from "./provisioner-program.js";
+import { addToolCommands } from "./tool-program.js";
 
 const dataDir = (): Option =>
   new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
@@ -198,6 +199,11 @@ export function buildProgram(): Command {
   addFleetCommands();
   addProvisionerCommands(program);
   program
+    .command("health")
+    .description("ask one process whether it serves; for a container's or a balancer's check")
+    .argument("[address]", "HOST:PORT (default: the one in client.yaml)")
+    .action(async (address) => (await import("./commands/health.js")).health(address));
+  program
     .command("local")
     .description("work with the local provider's hosts, as root on the machine that runs them")
     .command("exec")
@@ -209,5 +215,6 @@ export function buildProgram(): Command {
     .action(async (machine, command, options) =>
       (await import("./commands/local-exec.js")).localExec(machine, command, options),
     );
+  addToolCommands(program);
   return program;
 }
