@@ -27,3 +27,6 @@ export const output = (): Option => new Option("-o, --output <format>", "print f
 export const project = (): Option => new Option("-p, --project <name>", "the project").default("default");
 export const timeout = (description = "how long --wait waits"): Option =>
   new Option("--timeout <duration>", description).argParser(timerDuration).default(600_000, "10m");
+export const dataDir = (): Option =>
+  new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
+export const database = (): Option => new Option("--database-url <url>", "a Postgres server").env("OAKUM_DATABASE_URL");

@@ -1,13 +1,10 @@
 import { type Command, Option, program } from "commander";
 import { release } from "../libs/base/package-files.js";
+import { addAdminCommands } from "./admin-program.js";
 import { addHostCommands } from "./host-program.js";
-import { duration, files, output, positive, project, repeated, timeout } from "./options.js";
+import { database, dataDir, duration, files, output, positive, project, repeated, timeout } from "./options.js";
 import { addProvisionerCommands } from "./provisioner-program.js";
 import { addToolCommands } from "./tool-program.js";
-
-const dataDir = (): Option =>
-  new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
-const database = (): Option => new Option("--database-url <url>", "a Postgres server").env("OAKUM_DATABASE_URL");
 
 function listening(command: Command): Command {
   return command
@@ -68,11 +65,11 @@ function addFleetCommands(): void {
 
 function addClusterCommands(): void {
   const edits = () => import("./commands/edit-cluster.js");
-  const editing = (name: string, description: string): Command =>
+  const editing = (name: string, description: string, argument = "<cluster>"): Command =>
     program
       .command(name)
       .description(description)
-      .argument("<cluster>")
+      .argument(argument)
       .option("--plan", "only show what it would lead to")
       .option("--wait", "follow it until nothing is left that oakum may do")
       .addOption(timeout())
@@ -88,9 +85,13 @@ function addClusterCommands(): void {
   editing("pause", "stop all work on a cluster, and new permits").action(async (cluster, options) =>
     (await edits()).setPaused(cluster, true, options),
   );
-  editing("resume", "go on with a paused cluster").action(async (cluster, options) =>
-    (await edits()).setPaused(cluster, false, options),
-  );
+  editing("resume", "go on with a paused cluster; with none, let oakum act again after a restore", "[cluster]")
+    .option("-y, --yes", "after a restore: do not ask first")
+    .action(async (cluster, options) =>
+      cluster === undefined
+        ? (await import("./commands/resume.js")).resumeAfterRestore(options)
+        : (await edits()).setPaused(cluster, false, options),
+    );
   program
     .command("why")
     .description("follow what something waits for to its roots, and say what would release it")
@@ -128,7 +129,11 @@ export function buildProgram(): Command {
     .description("make the master key, the CA and the admin's certificate, unless they exist")
     .addOption(dataDir())
     .addOption(database())
-    .option("--address <host:port>", "where clients reach the topology service", "127.0.0.1:7443")
+    .option(
+      "--address <host:port>",
+      "where clients reach the topology service; join its replicas by commas",
+      "127.0.0.1:7443",
+    )
     .action(async (options) => (await import("./commands/init.js")).init(options));
   listening(program.command("up"))
     .description("run all three services in one process, on the embedded database by default")
@@ -198,6 +203,7 @@ export function buildProgram(): Command {
   addClusterCommands();
   addFleetCommands();
   addProvisionerCommands(program);
+  addAdminCommands(program);
   program
     .command("health")
     .description("ask one process whether it serves; for a container's or a balancer's check")

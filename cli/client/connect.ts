@@ -3,8 +3,8 @@ import { type AnyResource, findKind, fromResource, type Kind, publicKinds } from
 import { UsageError } from "../../libs/base/errors.js";
 import { quote, suggest } from "../../libs/base/text.js";
 import { Connection, type Stub } from "../../libs/rpc/client.js";
+import { startTelemetry } from "../../libs/telemetry/sdk.js";
 import { inSpan } from "../../libs/telemetry/spans.js";
-import { startTracing } from "../../libs/telemetry/tracing.js";
 import { configPath, readConfig } from "./config.js";
 
 export type Api = Stub<typeof SystemServiceService>;
@@ -21,14 +21,14 @@ export async function withConnection<T>(
 
 /** Runs a command against the configured installation, as one trace. */
 export async function withApi<T>(command: string, work: (api: Api, connection: Connection) => Promise<T>): Promise<T> {
-  const flush = await startTracing("oakum-cli");
+  const flush = await startTelemetry("oakum-cli");
   return inSpan(`oakum ${command}`, {}, () => withConnection(configPath(), work)).finally(flush);
 }
 
-export function kindArgument(word: string): Kind {
-  const kind = findKind(word);
+export function kindArgument(word: string, among = publicKinds): Kind {
+  const kind = findKind(word, among);
   if (kind) return kind;
-  const known = publicKinds.map(({ plural }) => plural.toLowerCase());
+  const known = among.map(({ plural }) => plural.toLowerCase());
   throw new UsageError(`${quote(word)} is not a kind; ${suggest(word, known)}`);
 }
 

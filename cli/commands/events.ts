@@ -1,4 +1,5 @@
 import { type Event, ListEventsRequest } from "../../libs/api/index.js";
+import { eventKinds } from "../../libs/api/kinds.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
 import { type OutputOptions, printData } from "../output/formats.js";
@@ -11,7 +12,7 @@ export async function events(
 ): Promise<void> {
   const request = ListEventsRequest.fromPartial({
     project: options.project,
-    kind: word && kindArgument(word).name,
+    kind: word && kindArgument(word, eventKinds).name,
     name,
   });
   const all: Event[] = [];

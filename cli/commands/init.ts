@@ -1,11 +1,11 @@
-import { parseAddress } from "../../libs/base/address.js";
+import { parseAddresses } from "../../libs/base/address.js";
 import { configPathIn, writeConfig } from "../client/config.js";
 import { print } from "../output/terminal.js";
 import { Cleanup } from "../server/cleanup.js";
 import { openDataFolder, type StorageOptions } from "../server/data-folder.js";
 
 export async function init(options: StorageOptions & Readonly<{ address: string }>): Promise<void> {
-  parseAddress(options.address);
+  parseAddresses(options.address);
   await Cleanup.around(async (cleanup) => {
     const { dataDir, installation } = await openDataFolder(options, cleanup);
     await writeConfig(dataDir, options.address);

@@ -21,10 +21,10 @@ export async function serve(word: string, options: StorageOptions & ListenOption
   const stop = stopSignal();
 
   await Cleanup.around(async (cleanup) => {
-    const masterKey = await readMasterKey(dataDir);
+    const keyring = await readMasterKey(dataDir);
     const store = await Store.open(url);
     cleanup.add(() => store.close());
-    const installation = await openInstallation(store, masterKey);
+    const installation = await openInstallation(store, keyring);
     const address = await startServices(
       [name],
       { store, installation, dataDir, ...addresses, log: createLogger() },

@@ -7,7 +7,7 @@ import { printResource } from "../../libs/manifest/print.js";
 import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
 import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
-import { print, table, tell } from "../output/terminal.js";
+import { print, table, tell, warn } from "../output/terminal.js";
 
 type Parts = readonly (readonly [Kind, readonly Entry["resource"][]])[];
 
@@ -123,7 +123,9 @@ async function showFleet(api: Api, { project, output }: ProjectOptions & OutputO
 }
 
 export function status(cluster: string | undefined, options: ProjectOptions & OutputOptions): Promise<void> {
-  return withApi("status", (api) =>
-    cluster === undefined ? showFleet(api, options) : showCluster(api, cluster, options),
-  );
+  return withApi("status", async (api) => {
+    if ((await api.describeInstallation({})).status?.restore?.paused)
+      warn(["oakum has been restored, and this may be out of date; `oakum resume --plan` shows what differs"]);
+    await (cluster === undefined ? showFleet(api, options) : showCluster(api, cluster, options));
+  });
 }

@@ -1,21 +1,28 @@
-import { existsSync } from "node:fs";
+import { X509Certificate } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { identityKind } from "../../libs/api/kinds.js";
 import { messageOf, UsageError } from "../../libs/base/errors.js";
 import { tryLock } from "../../libs/base/file-lock.js";
 import { readText, replaceFile } from "../../libs/base/files.js";
 import { defaultDataDir } from "../../libs/base/folders.js";
-import { ADMIN } from "../../libs/pki/identity.js";
-import { MasterKey } from "../../libs/secrets/master-key.js";
+import { issuerOf } from "../../libs/pki/identity.js";
+import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
+import { Keyring } from "../../libs/secrets/keyring.js";
 import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
-import { Store } from "../../libs/store/store.js";
+import { type Database, Store } from "../../libs/store/store.js";
+import { ADMIN_NAME, Identities } from "../../libs/system/identities.js";
 import { type Installation, initialise, isInitialised, openInstallation } from "../../libs/system/installation.js";
-import { CREDENTIAL_FILES } from "../client/config.js";
+import { credentialFilesOf, writeCredentials } from "../client/config.js";
 import { tell } from "../output/terminal.js";
 import type { Cleanup } from "./cleanup.js";
 
 export type StorageOptions = Readonly<{ dataDir?: string; databaseUrl?: string }>;
 export type Opened = Readonly<{ dataDir: string; store: Store; installation: Installation }>;
+
+/** How events name a command that has the master key and the database, and so no identity. */
+export const LOCAL_ACTOR = "key-holder:cli";
 
 export function dataDirOf(options: StorageOptions): string {
   return options.dataDir === undefined ? defaultDataDir() : resolve(options.dataDir);
@@ -26,33 +33,34 @@ export function checkedDatabaseUrl(url: string): string {
   throw new UsageError("the database URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE");
 }
 
-function masterKeyPath(dataDir: string): string {
+export function masterKeyPath(dataDir: string): string {
   return process.env.OAKUM_MASTER_KEY_FILE || join(dataDir, "master.key");
 }
 
-export async function readMasterKey(dataDir: string): Promise<MasterKey> {
+export async function readMasterKey(dataDir: string): Promise<Keyring> {
   const path = masterKeyPath(dataDir);
-  const text = await readText(path);
-  if (text !== undefined) return new MasterKey(text, path);
+  if ((await readText(path)) !== undefined) return new Keyring(() => readFileSync(path, "utf8"), path);
   throw new Error(`there is no master key at ${path}; set OAKUM_MASTER_KEY_FILE to the one that \`oakum init\` made`);
 }
 
-async function ensureAdminFiles(dataDir: string, { authority }: Installation): Promise<void> {
-  const path = (part: keyof typeof CREDENTIAL_FILES): string => join(dataDir, CREDENTIAL_FILES[part]);
-  if (
-    (await readText(path("ca"))) === authority.certificate &&
-    existsSync(path("certificate")) &&
-    existsSync(path("key"))
-  )
-    return;
-  const credentials = await authority.issue(ADMIN);
-  await replaceFile(path("key"), credentials.key);
-  await replaceFile(path("certificate"), credentials.certificate, 0o644);
-  await replaceFile(path("ca"), credentials.ca, 0o644);
+/** Whoever holds the master key can always get back in this way, also after the admin has been revoked. */
+async function ensureAdminFiles({ dataDir, store, installation }: Opened): Promise<void> {
+  const files = credentialFilesOf(dataDir);
+  const [admin, own] = [await store.get(identityKind, "", ADMIN_NAME), await readText(files.certificate)];
+  const isCurrent = (pem: string): boolean =>
+    Boolean(admin && new X509Certificate(pem).subjectAltName?.endsWith(admin.metadata.uid)) &&
+    issuerOf(pem) === installation.signer.name;
+  if (own && isCurrent(own) && existsSync(files.key) && (await readText(files.ca)) === installation.trusted) return;
+  const key = generateKey();
+  const { certificate, caCertificates: ca } = await new Identities(store, installation).certifyAdmin(
+    publicKeyOf(key),
+    LOCAL_ACTOR,
+  );
+  await writeCredentials(files, { ca, certificate, key });
 }
 
-/** Takes the folder for this process alone, opens its database, and makes whatever the installation still lacks. */
-export async function openDataFolder(options: StorageOptions, cleanup: Cleanup): Promise<Opened> {
+/** Takes the folder for this process alone, and starts its database unless another is named. */
+export async function takeDataFolder(options: StorageOptions, cleanup: Cleanup): Promise<Database> {
   const dataDir = dataDirOf(options);
   const url = options.databaseUrl && checkedDatabaseUrl(options.databaseUrl);
   const lock = await mkdir(dataDir, { recursive: true, mode: 0o700 })
@@ -65,19 +73,24 @@ export async function openDataFolder(options: StorageOptions, cleanup: Cleanup):
   if (lock === undefined)
     throw new Error(`another oakum is already running on ${dataDir}; stop it, or choose another --data-dir`);
   cleanup.add(() => lock.close());
+  if (url) return url;
+  const embedded = await startEmbeddedPostgres(join(dataDir, "postgres"), tell);
+  cleanup.add(() => embedded.stop());
+  return embedded.database;
+}
 
-  const embedded = url ? undefined : await startEmbeddedPostgres(join(dataDir, "postgres"), tell);
-  cleanup.add(async () => embedded?.stop());
-  const store = await Store.open(embedded?.database ?? url ?? "");
+/** Opens the folder's database, and makes whatever the installation still lacks. */
+export async function openDataFolder(options: StorageOptions, cleanup: Cleanup): Promise<Opened> {
+  const [dataDir, store] = [dataDirOf(options), await Store.open(await takeDataFolder(options, cleanup))];
   cleanup.add(() => store.close());
 
   // A new key could never open an existing installation, so none is made for one.
   if (!existsSync(masterKeyPath(dataDir)) && !(await isInitialised(store))) {
-    await replaceFile(masterKeyPath(dataDir), MasterKey.generate());
+    await replaceFile(masterKeyPath(dataDir), Keyring.generate());
   }
-  const masterKey = await readMasterKey(dataDir);
-  await initialise(store, masterKey);
-  const installation = await openInstallation(store, masterKey);
-  await ensureAdminFiles(dataDir, installation);
-  return { dataDir, store, installation };
+  const keyring = await readMasterKey(dataDir);
+  await initialise(store, keyring);
+  const opened = { dataDir, store, installation: await openInstallation(store, keyring) };
+  await ensureAdminFiles(opened);
+  return opened;
 }

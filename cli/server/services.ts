@@ -6,7 +6,7 @@ import type { ServiceName } from "../../libs/system/peers.js";
 import { startProcess } from "../../libs/system/process.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
 import type { Logger } from "../../libs/telemetry/log.js";
-import { startTracing } from "../../libs/telemetry/tracing.js";
+import { startTelemetry } from "../../libs/telemetry/sdk.js";
 import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
 import { nodeAgentService } from "../../services/node-agent/service.js";
 import { provisionerService } from "../../services/provisioner/service.js";
@@ -39,7 +39,12 @@ export async function startServices(
   cleanup: Cleanup,
 ): Promise<string> {
   const alone = names.length === 1;
-  cleanup.add(await startTracing(alone ? `oakum-${names[0]}` : "oakum"));
+  cleanup.add(
+    await startTelemetry(alone ? `oakum-${names[0]}` : "oakum", {
+      log: options.log,
+      isHub: names.includes("node-agent"),
+    }),
+  );
   // No two live processes share a port or a locked folder, so a restart can tell its own lease from another's.
   const { host, port } = options.listen;
   const holder = `${hostname()} ${alone ? `${host}:${port || process.pid}` : options.dataDir}`;

@@ -5,6 +5,8 @@ export const AGENT_PATHS = {
   bundle: "/usr/lib/oakum-agent/agent.cjs",
   command: "/usr/bin/oakum",
   settings: "/etc/oakum-agent/agent.json",
+  /** Only where apt uses the hub's mirror. */
+  mirrorCa: "/etc/oakum-agent/ca.crt",
   state: "/var/lib/oakum-agent",
 } as const;
 

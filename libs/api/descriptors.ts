@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
-import { fromBinary } from "@bufbuild/protobuf";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type FileDescriptorSet, FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
+import { sha256 } from "../base/digest.js";
 import { packageFile } from "../base/package-files.js";
 
 /** In base64. Set in the agent's bundle, which has no files beside it. */
@@ -13,4 +14,16 @@ export function readDescriptors(): FileDescriptorSet {
       ? Buffer.from(OAKUM_DESCRIPTORS, "base64")
       : readFileSync(packageFile("dist/descriptors.binpb"));
   return fromBinary(FileDescriptorSetSchema, bytes);
+}
+
+let digest: string | undefined;
+
+/** Equal for two releases whose messages have the same fields. */
+export function modelDigest(): string {
+  digest ??= sha256(toBinary(FileDescriptorSetSchema, withoutComments(readDescriptors()))).slice(0, 16);
+  return digest;
+}
+
+function withoutComments(descriptors: FileDescriptorSet): FileDescriptorSet {
+  return { ...descriptors, file: descriptors.file.map(({ sourceCodeInfo: _, ...file }) => file) };
 }

@@ -42,9 +42,9 @@ function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
   };
   return {
     name,
-    plural: name.endsWith("s") ? `${name}es` : `${name}s`,
+    plural: `${name.replace(/s$/, "se").replace(/y$/, "ie")}s`,
     typeName,
-    inProject: name !== "Project",
+    inProject: !["Project", "Identity", "Installation"].includes(name),
     encode: (resource) => codec.encode(resource as M).finish(),
     decode: (bytes) => complete(codec.decode(bytes)),
     complete,
@@ -142,9 +142,23 @@ export const kinds = {
 export const joinTokenKind = defineKind("oakum.nodeagent.v1.JoinToken", api.JoinToken);
 export const instanceClaimKind = defineKind("oakum.provisioner.v1.InstanceClaim", api.InstanceClaim);
 export const hostLoanKind = defineKind("oakum.provisioner.v1.HostLoan", api.HostLoan);
+export const installationKind = defineKind("oakum.system.v1.Installation", api.Installation);
+/** It has methods of its own. */
+export const identityKind = defineKind("oakum.system.v1.Identity", api.Identity, ({ spec }) =>
+  named("Project", Object.keys(spec.roles)),
+);
 
 export const publicKinds: readonly Kind[] = Object.values(kinds);
-export const storedKinds: readonly Kind[] = [...publicKinds, joinTokenKind, instanceClaimKind, hostLoanKind];
+export const storedKinds: readonly Kind[] = [
+  ...publicKinds,
+  joinTokenKind,
+  instanceClaimKind,
+  hostLoanKind,
+  installationKind,
+  identityKind,
+];
+/** The kinds that events are about. */
+export const eventKinds: readonly Kind[] = [...publicKinds, joinTokenKind, installationKind, identityKind];
 
 /** The kinds that manifests declare, each after those it can refer to. Oakum derives the rest. */
 export const declaredKinds: readonly Kind[] = [
@@ -175,9 +189,9 @@ export type Group = Whole<api.MachineDeployment> & AnyResource;
 export const groupKinds: readonly Kind<Group>[] = [kinds.controlPlane, kinds.machineDeployment, kinds.machinePool];
 
 /** Accepts the singular or the plural, in any case. */
-export function findKind(word: string): Kind | undefined {
+export function findKind(word: string, among = publicKinds): Kind | undefined {
   const wanted = word.toLowerCase();
-  return publicKinds.find((kind) => kind.name.toLowerCase() === wanted || kind.plural.toLowerCase() === wanted);
+  return among.find((kind) => kind.name.toLowerCase() === wanted || kind.plural.toLowerCase() === wanted);
 }
 
 export function projectFor(kind: Kind, given: string): string {

@@ -12,6 +12,15 @@ export function parseAddress(text: string): Address {
   return { host: bracketed ?? (plain || "0.0.0.0"), port: Number(port) };
 }
 
+/** One or more, joined by commas. */
+export function parseAddresses(text: string): Address[] {
+  return text.split(",").map(parseAddress);
+}
+
+export function isLoopback(address: string): boolean {
+  return /^(127\.|localhost:|\[::1\])/.test(address);
+}
+
 export function formatAddress({ host, port }: Address): string {
   return isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
 }

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { accessSync, constants } from "node:fs";
 import { basename, join } from "node:path";
+import { recorded } from "../telemetry/recorder.js";
 import { codeOf } from "./errors.js";
 
 export type Argv = readonly [program: string, ...args: string[]];
@@ -41,7 +42,16 @@ export function findProgram(name: string): string | undefined {
 }
 
 /** Runs a program with no shell, in the C locale so that its output can be parsed. Any exit code resolves. */
-export function tryRun([program, ...args]: Argv, options: RunOptions = {}): Promise<Finished> {
+export function tryRun(argv: Argv, options: RunOptions = {}): Promise<Finished> {
+  const attributes: Record<string, string> = {};
+  return recorded(basename(argv[0]), attributes, async () => {
+    const finished = await spawnAndWait(argv, options);
+    attributes["process.exit.code"] = String(finished.code);
+    return finished;
+  });
+}
+
+function spawnAndWait([program, ...args]: Argv, options: RunOptions): Promise<Finished> {
   return new Promise((resolve, reject) => {
     const child = spawn(program, args, {
       cwd: options.cwd,

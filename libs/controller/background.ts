@@ -1,7 +1,6 @@
-import { ROOT_CONTEXT } from "@opentelemetry/api";
 import { messageOf } from "../base/errors.js";
 import { backoffMs, KeyedLimiter, withDeadline } from "../base/waiting.js";
-import { inSpan } from "../telemetry/spans.js";
+import { inChildSpan } from "../telemetry/spans.js";
 
 export type Progress<T> =
   | Readonly<{ state: "running"; lastError: string | undefined; cause?: unknown }>
@@ -74,7 +73,7 @@ export class Background<T> {
     const { queues = [["", width] as const], deadlineMs = this.#options.deadlineMs } = limits;
     const traced = (deadline: AbortSignal): Promise<T> => {
       deadline.throwIfAborted();
-      return inSpan(name, { attributes: { "oakum.key": key } }, () => work(deadline), ROOT_CONTEXT);
+      return inChildSpan(name, { "oakum.key": key }, () => work(deadline));
     };
     const queued = queues.reduceRight(
       (inner, [queue, most]) =>

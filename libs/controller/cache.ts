@@ -4,6 +4,7 @@ import { sleep, Wakeup } from "../base/waiting.js";
 import { CompactedError } from "../store/change-log.js";
 import type { Store } from "../store/store.js";
 import type { Logger } from "../telemetry/log.js";
+import { inTrace } from "../telemetry/spans.js";
 
 /** `resource` is the new state, or the last one if it was removed. */
 export type Listener<T> = (resource: T, before: T | undefined, removed: boolean) => void;
@@ -66,7 +67,7 @@ export class Cache {
         if (mustLoad) await this.#load(kinds);
         mustLoad = false;
         for await (const batch of this.#store.changes.watch({ kinds, after: this.#revision, signal })) {
-          this.#apply(batch.changes, batch.revision);
+          inTrace(batch.trace ?? "", () => this.#apply(batch.changes, batch.revision));
         }
         return;
       } catch (error) {

@@ -1,9 +1,9 @@
-import { ROOT_CONTEXT } from "@opentelemetry/api";
 import { messageOf } from "../base/errors.js";
 import { type Backoff, backoffMs, withDeadline } from "../base/waiting.js";
 import { ConflictError } from "../store/writes.js";
 import type { Logger } from "../telemetry/log.js";
-import { inSpan } from "../telemetry/spans.js";
+import { observe, recordTimeSince } from "../telemetry/metrics.js";
+import { currentTrace, inChildSpan, inTrace } from "../telemetry/spans.js";
 import { KeyedQueue } from "./queue.js";
 
 /** Undefined waits for the next change. A thrown error is retried with back-off. */
@@ -23,12 +23,16 @@ export class Controller {
   readonly #options: ControllerOptions;
   readonly #queue = new KeyedQueue();
   readonly #failures = new Map<string, number>();
+  /** The trace in which each waiting key was last woken. Its pass goes on with it. */
+  readonly #traces = new Map<string, string>();
 
   constructor(options: ControllerOptions) {
     this.#options = options;
   }
 
   wake(key: string): void {
+    const trace = currentTrace();
+    if (trace !== "") this.#traces.set(key, trace);
     this.#queue.add(key);
   }
 
@@ -36,9 +40,12 @@ export class Controller {
   async run(signal: AbortSignal): Promise<void> {
     if (signal.aborted) return;
     signal.addEventListener("abort", () => this.#queue.close(), { once: true });
+    observe("queue_depth", signal, () => [[this.#queue.depth, { controller: this.#options.name }]]);
     const worker = async (): Promise<void> => {
       for (let key = await this.#queue.take(); key !== undefined; key = await this.#queue.take()) {
-        await this.#pass(key, signal);
+        const [taken, trace = ""] = [key, this.#traces.get(key)];
+        this.#traces.delete(key);
+        await inTrace(trace, () => this.#pass(taken, signal));
         this.#queue.done(key);
       }
     };
@@ -47,10 +54,14 @@ export class Controller {
 
   async #pass(key: string, stop: AbortSignal): Promise<void> {
     const { name, log, reconcile, deadlineMs = 30_000, backoff = { firstMs: 50, longestMs: 15_000 } } = this.#options;
+    const startedAtMs = performance.now();
+    const record = (outcome: string): void =>
+      recordTimeSince("reconcile_duration_seconds", startedAtMs, { controller: name, outcome });
     try {
       const requeue = await withDeadline(stop, deadlineMs, (signal) =>
-        inSpan(`reconcile ${name}`, { attributes: { "oakum.key": key } }, () => reconcile(key, signal), ROOT_CONTEXT),
+        inChildSpan(`reconcile ${name}`, { "oakum.key": key }, () => reconcile(key, signal)),
       );
+      record("done");
       this.#failures.delete(key);
       if (requeue) this.#queue.addAfter(key, requeue.afterMs);
     } catch (error) {
@@ -58,6 +69,9 @@ export class Controller {
       const failures = (this.#failures.get(key) ?? 0) + 1;
       this.#failures.set(key, failures);
       const level = error instanceof ConflictError ? "debug" : "warn";
+      record(error instanceof ConflictError ? "conflict" : "error");
+      // A lost race is part of the same work. Lasting errors must not add to a trace without end.
+      if (error instanceof ConflictError && currentTrace() !== "") this.#traces.set(key, currentTrace());
       log[level]({ controller: name, key, failures, error: messageOf(error) }, "reconcile failed; it will be retried");
       this.#queue.addAfter(key, backoffMs(backoff, failures));
     }

@@ -1,10 +1,12 @@
 import type { Kind } from "../api/kinds.js";
 import { messageOf } from "../base/errors.js";
 import { sleep, stopper } from "../base/waiting.js";
+import type { Transaction } from "../store/commit.js";
 import { acquireLease, type Lease, releaseLease, renewLease } from "../store/leases.js";
-import type { Store, Transaction } from "../store/store.js";
+import type { Store } from "../store/store.js";
 import { changesAnything } from "../store/writes.js";
 import type { Logger } from "../telemetry/log.js";
+import { observe } from "../telemetry/metrics.js";
 import { Cache } from "./cache.js";
 
 /** What controllers work with for as long as their process holds the lease. */
@@ -33,13 +35,17 @@ export type Candidate = Readonly<{
 /** Runs a service's controllers whenever this process holds its lease, until the signal aborts. */
 export async function lead(candidate: Candidate, signal: AbortSignal): Promise<void> {
   const { store, log, service, holder, ttlMs = 15_000 } = candidate;
+  let isLeading = false;
+  observe("leader", signal, () => [[Number(isLeading), { service }]]);
   while (!signal.aborted) {
     try {
       const lease = await acquireLease(store.sql, service, holder, ttlMs);
+      isLeading = lease !== undefined;
       if (lease) await serveTerm(candidate, lease, ttlMs, signal);
     } catch (error) {
       if (!signal.aborted) log.warn({ error: messageOf(error) }, "the controllers have stopped; starting them again");
     }
+    isLeading = false;
     await sleep(ttlMs / 15, signal);
   }
 }

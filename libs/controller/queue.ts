@@ -10,6 +10,10 @@ export class KeyedQueue {
   readonly #idleWorkers: (() => void)[] = [];
   #closed = false;
 
+  get depth(): number {
+    return this.#ready.size + this.#again.size;
+  }
+
   add(key: string): void {
     if (this.#closed) return;
     (this.#active.has(key) ? this.#again : this.#ready).add(key);

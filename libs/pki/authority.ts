@@ -2,7 +2,7 @@ import "reflect-metadata";
 import { createPrivateKey, randomBytes, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
-import { BACKDATE_MS, type Credentials, type Identity, identityUri, SERVER_NAME } from "./identity.js";
+import { BACKDATE_MS, type Credentials, type Identity, identityUri, issuerOf, SERVER_NAME } from "./identity.js";
 import { generateKey, publicKeyOf } from "./keys.js";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
@@ -35,16 +35,20 @@ async function sign(subject: Subject, issuer: string, issuerKey: string): Promis
 /** An installation's certificate authority. */
 export class Authority {
   readonly certificate: string;
+  readonly name: string;
+  readonly expiresAt: Date;
   readonly #key: string;
 
   constructor(certificate: string, key: string) {
     this.certificate = certificate;
+    this.name = issuerOf(certificate);
+    this.expiresAt = new x509.X509Certificate(certificate).notAfter;
     this.#key = key;
   }
 
   static async generate(installationId: string): Promise<{ certificate: string; key: string }> {
     const key = generateKey();
-    const name = `CN=oakum ${installationId}`;
+    const name = `CN=oakum ${installationId} ${randomBytes(4).toString("hex")}`;
     const extensions = [
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),

@@ -11,6 +11,8 @@ import {
   type ResponseOf,
 } from "./methods.js";
 
+import { targetOf } from "./several-addresses.js";
+
 export type Duplex<Request, Response> = Readonly<{ send(request: Request): void; responses: AsyncIterable<Response> }>;
 
 /** Calls fail with ApiError. A stream ends quietly when its signal aborts. */
@@ -37,7 +39,7 @@ function cancelOnAbort(call: { cancel(): void }, signal: AbortSignal | undefined
   return () => signal?.removeEventListener("abort", cancel);
 }
 
-/** A TLS channel to one address. Without a certificate and key it can only use a public listener. */
+/** A TLS channel to one address, or to any of several joined by commas. Without a certificate and key it can only use a public listener. */
 export class Connection {
   readonly address: string;
   /** For calls that answer once. */
@@ -53,7 +55,7 @@ export class Connection {
     const pem = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
     this.address = address;
     this.#client = new Client(
-      address,
+      targetOf(address),
       peer === "plaintext" ? credentials.createInsecure() : credentials.createSsl(pem(ca), pem(key), pem(certificate)),
       {
         ...CHANNEL_OPTIONS,

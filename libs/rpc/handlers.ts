@@ -5,35 +5,42 @@ import {
   type sendUnaryData,
   status,
 } from "@grpc/grpc-js";
-import { propagation, ROOT_CONTEXT, SpanKind } from "@opentelemetry/api";
+import { context, propagation, ROOT_CONTEXT, SpanKind, trace } from "@opentelemetry/api";
 import { codeOf, messageOf } from "../base/errors.js";
 import { stopper } from "../base/waiting.js";
 import { actorName, type Identity, parseIdentity } from "../pki/identity.js";
 import { ConflictError, LeaseLostError } from "../store/writes.js";
 import type { Logger } from "../telemetry/log.js";
+import { countOne, recordTimeSince } from "../telemetry/metrics.js";
 import { inSpan } from "../telemetry/spans.js";
-import { type Access, authorise } from "./access.js";
+import { type Access, type Gatekeeper, type Proof, Rights, type Scope } from "./access.js";
 import { ApiError, toGrpcStatus } from "./errors.js";
 import { type Definition, type Method, ON_BEHALF_OF, type RequestOf, type ResponseOf } from "./methods.js";
 
 export type Call = Readonly<{
+  method: string;
   /** Undefined on the public listener. */
   caller: Identity | undefined;
+  rights: Rights;
   actor: string;
+  /** The caller's address, with no port. */
+  from: string;
   /** Aborts when the call ends, for whatever reason. */
   signal: AbortSignal;
 }>;
+
 /** Resolves once the message is on its way, so a client that stops reading holds up only its own handler. */
 export type Send<Response> = (response: Response) => Promise<void>;
 
-export type Unary<Request, Response> = Readonly<{
-  access: Access;
-  handle(request: Request, call: Call): Promise<Response>;
-}>;
-export type Streaming<Request, Response> = Readonly<{
-  access: Access;
-  handle(request: Request, call: Call, send: Send<Response>): Promise<void>;
-}>;
+/** `scope` gives the project that the access rule is about, where that is not the request's `project`. */
+type Guard<Request> = Readonly<{ access: Access; scope?(request: Request): Scope }>;
+
+export type Unary<Request, Response> = Guard<Request> &
+  Readonly<{ handle(request: Request, call: Call): Promise<Response> }>;
+
+export type Streaming<Request, Response> = Guard<Request> &
+  Readonly<{ handle(request: Request, call: Call, send: Send<Response>): Promise<void> }>;
+
 export type Handlers<D extends Definition> = {
   [Name in keyof D]: D[Name]["requestStream"] extends true
     ? Streaming<AsyncIterable<RequestOf<D[Name]>>, ResponseOf<D[Name]>>
@@ -42,12 +49,11 @@ export type Handlers<D extends Definition> = {
       : Unary<RequestOf<D[Name]>, ResponseOf<D[Name]>>;
 };
 
-type AnyHandler = Readonly<{
-  access: Access;
-  handle(request: unknown, call: Call, send: Send<unknown>): Promise<unknown>;
-}>;
+type AnyHandler = Guard<unknown> &
+  Readonly<{ handle(request: unknown, call: Call, send: Send<unknown>): Promise<unknown> }>;
 export type Implementation = Readonly<{ definition: Definition; handlers: Readonly<Record<string, AnyHandler>> }>;
-type GrpcCall = ServerDuplexStream<unknown, unknown> & { request?: unknown };
+export type Surroundings = Readonly<{ log: Logger; gatekeeper: Gatekeeper }>;
+type GrpcCall = ServerDuplexStream<unknown, unknown> & { request?: { project?: string } };
 
 export function implement<D extends Definition>(definition: D, handlers: Handlers<D>): Implementation {
   return { definition, handlers: handlers as Implementation["handlers"] };
@@ -82,25 +88,35 @@ function sender(grpcCall: GrpcCall, signal: AbortSignal): Send<unknown> {
     });
 }
 
-/** Puts the access rule, a span, a log line and error details around one method. */
+function proofOf(grpcCall: GrpcCall): Proof | undefined {
+  const certificate = grpcCall.getAuthContext()?.sslPeerCertificate;
+  const peer = parseIdentity(certificate?.subjectaltname ?? "");
+  const [relayed] = peer?.type === "service" ? grpcCall.metadata.get(ON_BEHALF_OF) : [];
+  const caller = relayed ? parseIdentity(`URI:${relayed}`) : peer;
+  return caller && { caller, issuer: String(certificate?.issuer.CN) };
+}
+
+/** Puts the access rule, a span, metrics, a log line and error details around one method. */
 function wrap(
   method: Method,
   handler: AnyHandler,
-  log: Logger,
+  { log, gatekeeper }: Surroundings,
 ): (call: GrpcCall, reply?: sendUnaryData<unknown>) => void {
   const name = method.path.slice(1);
-  const [service, methodName] = name.split("/");
+  const [service, methodName = name] = name.split("/");
   const attributes = { "rpc.system": "grpc", "rpc.service": service, "rpc.method": methodName };
 
-  async function answer(grpcCall: GrpcCall, signal: AbortSignal): Promise<unknown> {
-    const peer = parseIdentity(grpcCall.getAuthContext()?.sslPeerCertificate?.subjectaltname ?? "");
-    const [relayed] = peer?.type === "service" ? grpcCall.metadata.get(ON_BEHALF_OF) : [];
-    const caller = relayed ? parseIdentity(`URI:${relayed}`) : peer;
+  async function answer(grpcCall: GrpcCall, proof: Proof | undefined, ended: AbortController): Promise<unknown> {
+    const [caller, { signal }] = [proof?.caller, ended];
     const actor = caller ? actorName(caller) : "anonymous";
     try {
-      authorise(handler.access, caller, methodName ?? name);
+      const rights = proof ? await gatekeeper.admit(proof) : new Rights(undefined);
+      rights.authorise(handler.access, methodName, handler.scope?.(grpcCall.request) ?? grpcCall.request?.project);
+      if (proof && method.responseStream) gatekeeper.watch(proof, signal, (why) => ended.abort(why));
       const request = method.requestStream ? grpcCall.iterator({ destroyOnReturn: false }) : grpcCall.request;
-      const response = await handler.handle(request, { caller, actor, signal }, sender(grpcCall, signal));
+      const call = { method: methodName, caller, rights, actor, from: grpcCall.getPeer().replace(/:\d+$/, ""), signal };
+      const response = await handler.handle(request, call, sender(grpcCall, signal));
+      if (signal.reason instanceof ApiError) throw signal.reason;
       log.debug({ method: name, actor }, "call answered");
       return response;
     } catch (cause) {
@@ -112,17 +128,30 @@ function wrap(
   }
 
   return (grpcCall, reply) => {
-    const ended = stopper();
+    const [ended, proof, startedAtMs] = [stopper(), proofOf(grpcCall), performance.now()];
     grpcCall.on("cancelled", () => ended.abort());
+    function finish(code: status): void {
+      countOne("rpc_calls", {
+        method: name,
+        code: ended.signal.aborted && code === status.INTERNAL ? "CANCELLED" : status[code],
+      });
+      if (reply) recordTimeSince("rpc_duration_seconds", startedAtMs, { method: name });
+      ended.abort();
+    }
     const parent = propagation.extract(ROOT_CONTEXT, grpcCall.metadata.getMap());
-    inSpan(name, { kind: SpanKind.SERVER, attributes }, () => answer(grpcCall, ended.signal), parent).then(
+    const work = (): Promise<unknown> => answer(grpcCall, proof, ended);
+    const isTraced = proof?.caller.type === "user" || (proof && trace.getSpanContext(parent));
+    (isTraced
+      ? inSpan(name, { kind: SpanKind.SERVER, attributes }, work, parent)
+      : context.with(ROOT_CONTEXT, work)
+    ).then(
       (response) => {
-        ended.abort();
+        finish(status.OK);
         if (reply) reply(null, response);
         else grpcCall.end();
       },
       (error: ApiError) => {
-        ended.abort();
+        finish(error.code);
         if (reply) reply(toGrpcStatus(error));
         else grpcCall.emit("error", toGrpcStatus(error));
       },
@@ -130,11 +159,15 @@ function wrap(
   };
 }
 
-export function addImplementation(server: Server, { definition, handlers }: Implementation, log: Logger): void {
+export function addImplementation(
+  server: Server,
+  { definition, handlers }: Implementation,
+  surroundings: Surroundings,
+): void {
   const wrapped = Object.entries(definition).map(([name, method]) => {
     const handler = handlers[name];
     if (handler?.access === undefined) throw new Error(`${method.path} has no handler with an access rule`);
-    return [name, wrap(method, handler, log)];
+    return [name, wrap(method, handler, surroundings)];
   });
   server.addService(definition as ServiceDefinition, Object.fromEntries(wrapped));
 }

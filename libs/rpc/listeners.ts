@@ -1,40 +1,48 @@
 import { once } from "node:events";
 import { createServer as createHttpServer, type RequestListener } from "node:http";
 import { type AddressInfo, createServer, type Server as NetServer, type Socket } from "node:net";
-import { createServer as createTlsServer } from "node:tls";
-import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { createServer as createTlsServer, type SecureContextOptions } from "node:tls";
+import { type ConnectionInjector, Server, ServerCredentials } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import { type Address, formatAddress } from "../base/address.js";
 import { codeOf, messageOf } from "../base/errors.js";
-import type { Credentials } from "../pki/identity.js";
-import type { Logger } from "../telemetry/log.js";
-import { addImplementation, type Implementation } from "./handlers.js";
+import { type Credentials, firstCertificate } from "../pki/identity.js";
+
+import { addImplementation, type Implementation, type Surroundings } from "./handlers.js";
 import { CHANNEL_OPTIONS, serviceNameOf } from "./methods.js";
 import { addReflection } from "./reflection.js";
 
-export type ListenerOptions = Readonly<{
-  address: Address;
-  credentials: Credentials;
-  implementations: readonly Implementation[];
-  log: Logger;
-}>;
+export type ListenerOptions = Surroundings &
+  Readonly<{
+    address: Address;
+    credentials: Credentials;
+    implementations: readonly Implementation[];
+  }>;
 
 export interface Listener {
   readonly port: number;
   setServing(serving: boolean): void;
+  /** For the connections that come from now on. */
+  use(credentials: Credentials): void;
   close(): Promise<void>;
 }
 
 /** Streams never finish by themselves, so a stop waits only this long for calls in flight. */
 const GRACE_MS = 500;
 
-function grpcServer({ implementations, log }: ListenerOptions, overrides: object = {}): [Server, string[]] {
+function grpcServer({ implementations, ...surroundings }: ListenerOptions, overrides: object = {}): [Server, string[]] {
   const server = new Server({ ...CHANNEL_OPTIONS, ...overrides });
-  for (const implementation of implementations) addImplementation(server, implementation, log);
+  for (const implementation of implementations) addImplementation(server, implementation, surroundings);
   return [server, implementations.map(({ definition }) => serviceNameOf(definition))];
 }
 
-async function listen(front: NetServer, address: Address, grpc: Server, served: string[]): Promise<Listener> {
+async function listen(
+  front: NetServer,
+  address: Address,
+  grpc: Server,
+  served: string[],
+  use: Listener["use"],
+): Promise<Listener> {
   const health = new HealthImplementation(Object.fromEntries(["", ...served].map((name) => [name, "SERVING"])));
   health.addToServer(grpc);
   const sockets = new Set<Socket>();
@@ -47,6 +55,7 @@ async function listen(front: NetServer, address: Address, grpc: Server, served: 
   });
   return {
     port: (front.address() as AddressInfo).port,
+    use,
     setServing(serving): void {
       for (const name of ["", ...served]) health.setStatus(name, serving ? "SERVING" : "NOT_SERVING");
     },
@@ -64,25 +73,33 @@ async function listen(front: NetServer, address: Address, grpc: Server, served: 
 
 /** The API. The TLS handshake itself refuses a caller with no certificate from the installation's CA. */
 export function listenMutual(options: ListenerOptions): Promise<Listener> {
-  const { ca, certificate, key } = options.credentials;
   const [grpc, served] = grpcServer(options);
   addReflection(grpc, [...served, "grpc.health.v1.Health"]);
-  const pair = { cert_chain: Buffer.from(certificate), private_key: Buffer.from(key) };
-  const injector = grpc.createConnectionInjector(ServerCredentials.createSsl(Buffer.from(ca), [pair], true));
+  function injectorFor({ ca, certificate, key }: Credentials): ConnectionInjector {
+    const pair = { cert_chain: Buffer.from(certificate), private_key: Buffer.from(key) };
+    return grpc.createConnectionInjector(ServerCredentials.createSsl(Buffer.from(ca), [pair], true));
+  }
+  let injector = injectorFor(options.credentials);
   const front = createServer((socket) => injector.injectConnection(socket));
-  return listen(front, options.address, grpc, served);
+  return listen(front, options.address, grpc, served, (credentials) => {
+    injector = injectorFor(credentials);
+  });
 }
 
 /** What a host needs before it has an identity: gRPC and HTTPS on one port, with no client certificate. */
 export function listenPublic(options: ListenerOptions, onRequest: RequestListener): Promise<Listener> {
-  const { ca, certificate, key } = options.credentials;
+  // The CA is sent for agents to check their pin. It is the first of those that are trusted.
+  const secure = ({ ca, certificate, key }: Credentials): SecureContextOptions => ({
+    cert: certificate + firstCertificate(ca),
+    key,
+  });
   const [grpc, served] = grpcServer(options, { "grpc.max_receive_message_length": 64 * 1024 });
   const injector = grpc.createConnectionInjector(ServerCredentials.createInsecure());
   const http = createHttpServer(onRequest);
-  // gRPC clients offer only h2, and all others also offer HTTP/1.1. The CA is sent for agents to check their pin.
-  const front = createTlsServer({ cert: certificate + ca, key, ALPNProtocols: ["http/1.1", "h2"] }, (socket) => {
+  // gRPC clients offer only h2, and all others also offer HTTP/1.1.
+  const front = createTlsServer({ ...secure(options.credentials), ALPNProtocols: ["http/1.1", "h2"] }, (socket) => {
     if (socket.alpnProtocol === "h2") injector.injectConnection(socket);
     else http.emit("connection", socket);
   });
-  return listen(front, options.address, grpc, served);
+  return listen(front, options.address, grpc, served, (credentials) => front.setSecureContext(secure(credentials)));
 }

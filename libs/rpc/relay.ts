@@ -16,7 +16,7 @@ export function relay(definition: Definition, connect: () => Promise<Connection>
       for await (const response of answer) await send(response);
       return undefined;
     }
-    return [name, { access: "member", handle }] as const;
+    return [name, { access: "known", handle }] as const;
   });
   return { definition, handlers: Object.fromEntries(handlers) };
 }

@@ -7,7 +7,7 @@ import { decodeEntry, type Row } from "./rows.js";
 
 export type StoredChange = Entry & Readonly<{ removed: boolean; previousLabels: Labels | undefined }>;
 /** One transaction. With no changes, it only says that nothing of interest happened up to `revision`. */
-export type Batch = Readonly<{ revision: number; changes: StoredChange[] }>;
+export type Batch = Readonly<{ revision: number; changes: StoredChange[]; trace?: string }>;
 export type WatchQuery = Readonly<{ kinds: readonly Kind[]; project?: string; after: number; signal: AbortSignal }>;
 
 /** The changes after a resume point are no longer all there. List again. */
@@ -17,7 +17,13 @@ export class CompactedError extends Error {}
 const POLL_MS = 2_000;
 const REVISIONS_PER_READ = 200;
 
-type ChangeRow = Row & { head: string; compacted: string; removed: boolean; previous_labels: Labels | null };
+type ChangeRow = Row & {
+  head: string;
+  compacted: string;
+  removed: boolean;
+  previous_labels: Labels | null;
+  trace: string | null;
+};
 
 export class ChangeLog {
   /** Changes when the database is replaced, so that an old resume point cannot be mistaken for a current one. */
@@ -45,6 +51,13 @@ export class ChangeLog {
     this.#wakeup.wake();
   }
 
+  /** The newest revision. Watches then read up to it at once. */
+  async head(): Promise<number> {
+    const [head] = await this.#sql<{ revision: string }[]>`select revision from oakum.head`;
+    this.announce(Number(head?.revision));
+    return Number(head?.revision);
+  }
+
   close(): void {
     this.#closed = true;
     this.#wakeup.wake();
@@ -58,7 +71,7 @@ export class ChangeLog {
       const announced = this.#announced;
       // One statement, so the head, the compaction mark and the changes come from one snapshot.
       const rows = await sql<ChangeRow[]>`
-        select head.revision as head, compacted, changes.revision, kind, removed, previous_labels, body
+        select head.revision as head, compacted, changes.revision, kind, removed, previous_labels, body, trace
         from oakum.head left join oakum.changes
           on changes.revision > ${cursor} and changes.revision <= ${cursor + REVISIONS_PER_READ}
           and kind = any(${kinds.map((kind) => kind.name)}::text[])
@@ -77,7 +90,7 @@ export class ChangeLog {
           removed: row.removed,
           previousLabels: row.previous_labels ?? undefined,
         }));
-        yield { revision: cursor, changes };
+        yield { revision: cursor, changes, ...(group[0]?.trace && { trace: group[0].trace }) };
       }
       if (cursor < end) yield { revision: end, changes: [] };
       cursor = end;

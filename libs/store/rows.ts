@@ -26,7 +26,9 @@ export function encodeWrite({ op, kind, resource }: Write): object {
   if (op === "unused") return { ...identity, useKey: useKey(kind.name, project, name) };
   if (op !== "create" && op !== "update") return identity;
 
-  const uses = kind.uses(resource).map((target) => useKey(target.kind, project || name, target.name));
+  const uses = kind
+    .uses(resource)
+    .map((target) => useKey(target.kind, target.kind === "Project" ? "" : project || name, target.name));
   if (kind.inProject) uses.push(useKey("Project", "", project));
   return {
     ...identity,

@@ -1,6 +1,6 @@
 import type { Sql } from "postgres";
 
-/** Facts about the installation that are no resource, such as its CA and where its services listen. */
+/** Facts about the installation that are no resource, such as the agent's builds. */
 export async function readSetting<T>(sql: Sql, name: string): Promise<T | undefined> {
   const [row] = await sql<{ value: T }[]>`select value from oakum.settings where name = ${name}`;
   return row?.value;
@@ -10,9 +10,4 @@ export async function writeSetting(sql: Sql, name: string, value: object): Promi
   await sql`
     insert into oakum.settings values (${name}, ${JSON.stringify(value)}::text::jsonb)
     on conflict (name) do update set value = excluded.value`;
-}
-
-/** The first writer wins. */
-export async function writeSettingOnce(sql: Sql, name: string, value: object): Promise<void> {
-  await sql`insert into oakum.settings values (${name}, ${JSON.stringify(value)}::text::jsonb) on conflict do nothing`;
 }

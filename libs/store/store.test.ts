@@ -2,10 +2,12 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { eventually } from "../../test/support/basics.js";
 import { startPostgres } from "../../test/support/postgres.js";
 import { kinds, referenceTo } from "../api/kinds.js";
 import { parseSelector } from "../api/labels.js";
+import { describeMessage } from "../manifest/schema.js";
 import { CompactedError } from "./change-log.js";
 import { forgetEvents, listEvents } from "./events.js";
 import { acquireLease, releaseLease, renewLease } from "./leases.js";
@@ -313,7 +315,7 @@ test("a lease has one holder, and a write under a lost one is refused", async (t
   assert.ok(await acquireLease(sql, "work", "ann", 60_000));
 });
 
-test("a migration keeps data and applies wholly or not at all, and an older release then refuses the database", async (t) => {
+test("a migration keeps data and applies wholly or not at all, and an older release runs on unless it is shut out", async (t) => {
   const url = await server.newDatabase();
   const { store, add, get } = await open(t, url);
   await add("a");
@@ -324,5 +326,62 @@ test("a migration keeps data and applies wholly or not at all, and an older rele
   await open(t, url);
   await migrate(store.sql, [...migrations, "create table oakum.later ()"]);
   assert.ok(await get("a"));
-  await assert.rejects(Store.open(url), /written by a newer release.*upgrade oakum/);
+  await (await open(t, url)).add("b");
+  await store.sql`insert into oakum.settings values ('oldest-schema', ${String(migrations.length + 1)}::text::jsonb)`;
+  await assert.rejects(Store.open(url), /needs a newer release.*upgrade oakum/);
+});
+
+test("migrations only add, and run once however many processes start", async (t) => {
+  for (const statements of migrations.slice(1)) {
+    const outsideFunctions = statements.replace(/\$\$.*?\$\$|--[^\n]*/gs, "");
+    for (const statement of outsideFunctions.split(";").filter((text) => text.trim()))
+      assert.match(
+        statement.trim(),
+        /^(create (table|index|function)|alter table \S+ add column (?!.*not null(?! default)))/s,
+      );
+  }
+  const url = await server.newDatabase();
+  const [{ store }] = await Promise.all([1, 2, 3, 4].map(() => open(t, url)));
+  assert.equal((await store.sql`select from oakum.migrations`).length, migrations.length);
+});
+
+test("a writer keeps the fields that it does not know, at any depth", async (t) => {
+  const { store, commit } = await open(t);
+  const [type, kind] = [describeMessage(kinds.cluster.typeName), kinds.cluster];
+  const groups = (...names) => ({ deployments: names.map((name) => ({ name })) });
+  const spec = { version: "1", workers: groups("a", "b"), ingresses: [{ name: "gone" }] };
+  await commit(create(kind, { metadata: { name: "c", project: "p" }, spec }));
+  const stored = async () => fromBinary(type, (await store.sql`select body from oakum.resources`)[0].body);
+  const holdersIn = (cluster) => [
+    cluster,
+    cluster.spec,
+    cluster.spec.workers.deployments.find(({ name }) => name === "b"),
+  ];
+  const mark = (at) => [{ no: 900 + at, wireType: 0, data: Uint8Array.of(at) }];
+
+  // As a newer release would write it.
+  const newer = await stored();
+  for (const [at, holder] of [...holdersIn(newer), newer.spec.ingresses[0]].entries()) holder.$unknown = mark(at);
+  const write = encodeWrite(update(kind, await store.get(kind, "p", "c"), { status: { version: "x" } }));
+  const request = {
+    writes: [{ ...write, op: "update", body: Buffer.from(toBinary(type, newer)).toString("base64") }],
+    events: [],
+    model: "newer",
+    trace: "",
+    compared: true,
+  };
+  await store.sql`select oakum.commit_as(${JSON.stringify(request)}::text::jsonb)`;
+
+  for (const version of ["2", "3"]) {
+    await commit(update(kind, await store.get(kind, "p", "c"), { spec: { version, workers: groups("new", "b") } }));
+    const cluster = await stored();
+    assert.deepEqual(
+      [cluster.spec.version, cluster.spec.ingresses, cluster.spec.workers.deployments[0].$unknown?.length ?? 0],
+      [version, [], 0],
+    );
+    assert.deepEqual(
+      holdersIn(cluster).map(({ $unknown }) => $unknown.map(({ no, data }) => [no, data[0]])),
+      [[[900, 0]], [[901, 1]], [[902, 2]]],
+    );
+  }
 });

@@ -1,31 +1,47 @@
 import postgres, { type Sql } from "postgres";
 import type { AnyResource, Entry, Kind } from "../api/kinds.js";
+import { storedKinds } from "../api/kinds.js";
 import type { Requirement } from "../api/labels.js";
-import { codeOf, messageOf } from "../base/errors.js";
+import { messageOf } from "../base/errors.js";
 import { backoffMs, sleep } from "../base/waiting.js";
-import { inSpan } from "../telemetry/spans.js";
 import { ChangeLog } from "./change-log.js";
-import type { Lease } from "./leases.js";
+import { commit, type Transaction } from "./commit.js";
 import { migrate } from "./migrate.js";
-import { decodeEntry, decodeRow, encodeEvent, encodeWrite, type Row, useKey } from "./rows.js";
-import { ConflictError, LeaseLostError, type NewEvent, type Write } from "./writes.js";
+import { decodeEntry, decodeRow, type Row, useKey } from "./rows.js";
+import { ConflictError } from "./writes.js";
 
 /** A Postgres URL, or the socket of the embedded server. */
 export type Database = string | Readonly<{ path: string; user: string; database: string }>;
-export type Transaction = Readonly<{
-  writes: readonly Write[];
-  events?: readonly NewEvent[];
-  /** Who the events name as their cause. */
-  actor?: string;
-  /** The transaction is refused unless this lease is still held. */
-  lease?: Lease;
+export type PageQuery = Readonly<{
+  project: string;
+  selector?: readonly Requirement[];
+  names?: readonly string[] | undefined;
+  after?: string;
+  limit: number;
 }>;
-export type PageQuery = Readonly<{ project: string; selector?: readonly Requirement[]; after?: string; limit: number }>;
 export type Page<T> = Readonly<{ items: T[]; more: boolean; revision: number }>;
 
 /** With one more resource of the largest size, a page still fits gRPC's usual 4 MiB. */
 const PAGE_BYTES = 2 * 1024 * 1024;
 const CONSISTENT_READ = "isolation level repeatable read read only";
+
+export async function connectTo(database: Database): Promise<Sql> {
+  const options = {
+    max: 8,
+    onnotice: false,
+    connect_timeout: 10,
+    backoff: 0.2,
+    // A client frozen inside a transaction must not hold its locks for ever.
+    connection: { application_name: "oakum", idle_in_transaction_session_timeout: 30_000 },
+  } as const;
+  const sql =
+    typeof database === "string" ? postgres(database, options) : postgres({ ...database, ...options, ssl: false });
+  await sql`select 1`.catch(async (cause: unknown) => {
+    await sql.end({ timeout: 1 });
+    throw new Error(`cannot reach Postgres: ${messageOf(cause)}; check the database URL and the server`, { cause });
+  });
+  return sql;
+}
 
 /** Versioned resources in Postgres. Its contract is store.test.ts. */
 export class Store {
@@ -37,22 +53,10 @@ export class Store {
     this.changes = changes;
   }
 
-  /** Connects and migrates. Refuses a database written by a newer release. */
+  /** Connects and migrates. */
   static async open(database: Database): Promise<Store> {
-    const options = {
-      max: 8,
-      onnotice: false,
-      connect_timeout: 10,
-      backoff: 0.2,
-      // A client frozen inside a transaction must not hold its locks for ever.
-      connection: { application_name: "oakum", idle_in_transaction_session_timeout: 30_000 },
-    } as const;
-    const sql =
-      typeof database === "string" ? postgres(database, options) : postgres({ ...database, ...options, ssl: false });
+    const sql = await connectTo(database);
     try {
-      await sql`select 1`.catch((cause: unknown) => {
-        throw new Error(`cannot reach Postgres: ${messageOf(cause)}; check the database URL and the server`, { cause });
-      });
       await migrate(sql);
       return new Store(sql, await ChangeLog.open(sql));
     } catch (error) {
@@ -75,11 +79,14 @@ export class Store {
   /** Resources in the order of their names, and the revision at which they were read. */
   async page<T extends AnyResource>(kind: Kind<T>, query: PageQuery): Promise<Page<T>> {
     const { sql } = this;
-    const matching = (query.selector ?? []).reduce((terms, { key, value, negated }) => {
-      const term =
-        value === undefined ? sql`labels ? ${key}::text` : sql`labels->>${key}::text is not distinct from ${value}`;
-      return sql`${terms} and (${term}) <> ${negated}::boolean`;
-    }, sql`true`);
+    const matching = (query.selector ?? []).reduce(
+      (terms, { key, value, negated }) => {
+        const term =
+          value === undefined ? sql`labels ? ${key}::text` : sql`labels->>${key}::text is not distinct from ${value}`;
+        return sql`${terms} and (${term}) <> ${negated}::boolean`;
+      },
+      query.names ? sql`name = any(${[...query.names]}::text[])` : sql`true`,
+    );
     // The join yields one row even for an empty page. Rows past the byte limit come back without a body.
     const rows = await sql<{ head: string; revision: string | null; body: Buffer | null }[]>`
       select head.revision as head, page.revision, case when bytes_before < ${PAGE_BYTES} then body end as body
@@ -120,7 +127,8 @@ export class Store {
         select uid, 1 as depth from oakum.resources where owner_uid = ${uid}
         union all
         select r.uid, depth + 1 from oakum.resources r join family on r.owner_uid = family.uid)
-      select kind, revision, body from family join oakum.resources using (uid) order by depth, kind, name`;
+      select kind, revision, body from family join oakum.resources using (uid)
+      where kind = any(${storedKinds.map(({ name }) => name)}::text[]) order by depth, kind, name`;
     return rows.map(decodeEntry);
   }
 
@@ -133,26 +141,10 @@ export class Store {
   }
 
   /** Applies all of it under one revision, which it returns, or none of it: ConflictError, LeaseLostError. */
-  async commit({ writes, events = [], actor = "", lease }: Transaction): Promise<number> {
-    const request = JSON.stringify({
-      writes: writes.map(encodeWrite),
-      events: events.map((event) => encodeEvent(event, actor)),
-      lease,
-    });
-    try {
-      const [row] = await inSpan(
-        "store commit",
-        { attributes: { "oakum.writes": writes.length } },
-        async () => await this.sql<{ revision: string }[]>`select oakum.commit(${request}::text::jsonb) as revision`,
-      );
-      const revision = Number(row?.revision);
-      this.changes.announce(revision);
-      return revision;
-    } catch (cause) {
-      if (codeOf(cause) === "OK001") throw new ConflictError(messageOf(cause), { cause });
-      if (codeOf(cause) === "OK002") throw new LeaseLostError(messageOf(cause), { cause });
-      throw cause;
-    }
+  async commit(transaction: Transaction): Promise<number> {
+    const revision = await commit(this.sql, transaction);
+    this.changes.announce(revision);
+    return revision;
   }
 }
 

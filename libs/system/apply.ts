@@ -14,11 +14,14 @@ import {
 } from "../api/kinds.js";
 import { count } from "../base/text.js";
 import { newMachine } from "../machines/records.js";
+import type { Rights } from "../rpc/access.js";
 import { ApiError, invalidArgument } from "../rpc/errors.js";
-import type { MasterKey } from "../secrets/master-key.js";
+import type { Call } from "../rpc/handlers.js";
+import type { Keyring } from "../secrets/keyring.js";
 import { sealSecretData, unsealSecretData } from "../secrets/secret-data.js";
 import { retryConflicts, type Store } from "../store/store.js";
 import { changesAnything, create, relyOn, update, type Write } from "../store/writes.js";
+import { requireMayChange, requireMayPropose } from "./write-rights.js";
 
 /** An admitted apply that has not been committed. */
 export type Proposal = Readonly<{
@@ -29,7 +32,7 @@ export type Proposal = Readonly<{
   warnings: readonly string[];
 }>;
 
-function sealed(entry: Entry, before: AnyResource | undefined, key: MasterKey): Partial<AnyResource> {
+function sealed(entry: Entry, before: AnyResource | undefined, key: Keyring): Partial<AnyResource> {
   if (!isKind(entry, kinds.secret)) return { spec: entry.resource.spec };
   const { metadata, spec, status } = entry.resource;
   const stored = before && kinds.secret.complete(before).spec.sealed;
@@ -38,7 +41,7 @@ function sealed(entry: Entry, before: AnyResource | undefined, key: MasterKey): 
   return { spec: { sealed: same ? stored : sealSecretData(key, metadata, spec.data) }, status };
 }
 
-function writeFor(entry: Entry, before: AnyResource | undefined, key: MasterKey): Write {
+function writeFor(entry: Entry, before: AnyResource | undefined, key: Keyring): Write {
   const { kind, resource } = entry;
   const content = sealed(entry, before, key);
   if (before === undefined) {
@@ -61,10 +64,16 @@ function newClassRevision(write: Proposal["declared"][number]): Write[] {
   return [create(kinds.clusterClassRevision, { metadata, spec: write.resource.spec })];
 }
 
-export async function propose(store: Store, key: MasterKey, resources: readonly Resource[]): Promise<Proposal> {
+export async function propose(
+  store: Store,
+  key: Keyring,
+  resources: readonly Resource[],
+  rights: Rights,
+): Promise<Proposal> {
   const input = resources.map((resource, index) => {
     const entry = fromResource(resource);
     if (entry === undefined) throw invalidArgument(`resources[${index}]`, "is empty, or of a kind this release lacks");
+    requireMayPropose(rights, entry);
     return entry;
   });
   const { entries, problems, warnings, world } = await admit(input, {
@@ -92,12 +101,12 @@ export async function propose(store: Store, key: MasterKey, resources: readonly 
 
 export function apply(
   store: Store,
-  key: MasterKey,
+  key: Keyring,
   { resources, matchGenerations }: ApplyRequest,
-  actor: string,
+  { actor, rights }: Call,
 ): Promise<ApplyResponse> {
   return retryConflicts(async () => {
-    const { declared, implied, warnings } = await propose(store, key, resources);
+    const { declared, implied, warnings } = await propose(store, key, resources, rights);
     const stale = declared.find(
       ({ before }, at) =>
         matchGenerations && (before?.metadata.generation ?? 0) !== resources[at]?.kind?.value.metadata?.generation,
@@ -109,6 +118,8 @@ export function apply(
         `${stale.kind.name} ${stale.resource.metadata.name} has been edited since it was read; read it again`,
       );
     const changed = declared.filter(changesAnything);
+    for (const { op, kind, resource } of changed)
+      requireMayChange(rights, kind, resource.metadata, op === "create" ? "creating" : "changing");
     if (changed.length > 0) {
       // An unchanged resource is only relied on, so that a write of its status meanwhile is no conflict.
       const unchanged = declared.filter(({ op }) => op === "keep").map(({ kind, resource }) => relyOn(kind, resource));

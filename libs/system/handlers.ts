@@ -1,21 +1,24 @@
 import { status } from "@grpc/grpc-js";
 import {
   GetRequest,
+  type GetResourceRequest,
   ListRequest,
   type PlanResponse,
   Reference,
   SystemServiceService,
+  Wait,
   WatchRequest,
 } from "../api/index.js";
-import { findKind, type Kind, kinds, publicKinds, toResource } from "../api/kinds.js";
+import { eventKinds, findKind, type Kind, kinds, publicKinds, referenceTo, toResource } from "../api/kinds.js";
 import { quote, suggest } from "../base/text.js";
 import { ApiError, invalidArgument } from "../rpc/errors.js";
 import { type Implementation, implement } from "../rpc/handlers.js";
-
 import { listEvents } from "../store/events.js";
 import type { Store } from "../store/store.js";
+import { adminCalls } from "./admin-calls.js";
 import { apply, type Proposal, propose } from "./apply.js";
 import { deleteResource } from "./delete.js";
+import type { StoreGatekeeper } from "./gatekeeper.js";
 import { holdHost, labelHost, unholdHost } from "./host-edits.js";
 import { readLogs } from "./host-logs.js";
 import type { Installation } from "./installation.js";
@@ -28,45 +31,62 @@ import {
   listResources,
   pageSize,
   readsOf,
+  scopeOf,
   watchResources,
 } from "./reads.js";
-
+import { PAUSED_AFTER_RESTORE } from "./restore.js";
 import { why } from "./why.js";
+import { homeOf, requireMayChange } from "./write-rights.js";
 
 export type Planner = (proposal: Proposal, signal: AbortSignal) => Promise<PlanResponse>;
 
-function kindNamed(field: string, word: string): Kind {
-  const kind = findKind(word);
+function kindNamed(field: string, word: string, among = publicKinds): Kind {
+  const kind = findKind(word, among);
   if (kind) return kind;
-  const names = publicKinds.map(({ name }) => name);
+  const names = among.map(({ name }) => name);
   throw invalidArgument(field, `${quote(word)} is not a kind; ${suggest(word, names)}`);
 }
 
 export function systemService(
   store: Store,
-  { masterKey: key, authority }: Installation,
+  installation: Installation,
+  gatekeeper: StoreGatekeeper,
   planner: Planner | undefined,
 ): Implementation {
-  const reads = readsOf(store);
+  const [reads, key] = [readsOf(store), installation.keyring];
+  const homeOfNamed = ({ kind, get = GetRequest.create() }: GetResourceRequest): string =>
+    homeOf(kindNamed("kind", kind), get);
   return implement(SystemServiceService, {
-    apply: { access: "write", handle: (request, { actor }) => apply(store, key, request, actor) },
+    ...adminCalls(store, installation, gatekeeper),
+    // Apply, Plan and Delete check each resource's own project and kind.
+    apply: {
+      access: "user",
+      async handle(request, call) {
+        const response = await apply(store, key, request, call);
+        if (installation.isPaused) response.warnings.push(PAUSED_AFTER_RESTORE);
+        return response;
+      },
+    },
     why: {
+      scope: homeOfNamed,
       access: "read",
       async handle(request) {
         const kind = kindNamed("kind", request.kind);
-        return {
-          items: await why(store, {
-            kind,
-            resource: await getResource(store, kind, request.get ?? GetRequest.create()),
-          }),
-        };
+        const resource = await getResource(store, kind, request.get ?? GetRequest.create());
+        const items = await why(store, { kind, resource });
+        if (!installation.isPaused) return { items };
+        const wait = Wait.fromPartial({
+          ...{ subject: referenceTo(kind, resource), reason: "Restored", message: PAUSED_AFTER_RESTORE },
+          ...{ since: installation.record.status.restore?.restoredAt, release: "oakum resume", resting: true },
+        });
+        return { items: [{ depth: 0, wait }, ...items] };
       },
     },
     plan: {
-      // A plan compares files on hosts with the caller's text, which is more than a reader may learn.
-      access: "write",
-      async handle({ resources }, { signal }) {
-        if (planner) return planner(await propose(store, key, resources), signal);
+      // A plan compares files on hosts with the caller's text, which is more than a viewer may learn.
+      access: "user",
+      async handle({ resources }, { signal, rights }) {
+        if (planner) return planner(await propose(store, key, resources, rights), signal);
         const { address } = await findEndpoint(store, "topology");
         throw new ApiError(
           status.FAILED_PRECONDITION,
@@ -76,11 +96,15 @@ export function systemService(
       },
     },
     delete: {
-      access: "write",
-      handle: async ({ resource = Reference.create(), dryRun }, { actor }) =>
-        deleteResource(store, kindNamed("resource.kind", resource.kind), resource, { dryRun, actor }),
+      access: "user",
+      async handle({ resource = Reference.create(), dryRun }, { actor, rights }) {
+        const kind = kindNamed("resource.kind", resource.kind);
+        requireMayChange(rights, kind, resource, "deleting");
+        return deleteResource(store, kind, resource, { dryRun, actor });
+      },
     },
     getResource: {
+      scope: homeOfNamed,
       access: "read",
       async handle(request) {
         const kind = kindNamed("kind", request.kind);
@@ -89,32 +113,39 @@ export function systemService(
     },
     listResources: {
       access: "read",
-      async handle(request) {
+      scope: ({ kind, list }) => scopeOf([kindNamed("kind", kind)], list?.project ?? ""),
+      async handle(request, { rights }) {
         const kind = kindNamed("kind", request.kind);
-        const page = await listResources(store, kind, request.list ?? ListRequest.create());
+        const page = await listResources(store, kind, request.list ?? ListRequest.create(), rights);
         return { ...page, items: page.items.map((resource) => toResource({ kind, resource })) };
       },
     },
     watchResources: {
       access: "read",
-      async handle(request, { signal }, send) {
+      scope: ({ kinds: words, watch }) =>
+        scopeOf(
+          words.map((word) => kindNamed("kinds", word)),
+          watch?.project ?? "",
+        ),
+      async handle(request, call, send) {
         if (request.kinds.length === 0) throw invalidArgument("kinds", "needs at least one kind");
         const watched = request.kinds.map((word) => kindNamed("kinds", word));
         await watchResources(store, watched, request.watch ?? WatchRequest.create(), {
           wrap: toResource,
           send,
-          signal,
+          call,
         });
       },
     },
     listEvents: {
       access: "read",
-      async handle(request) {
+      async handle(request, { rights }) {
         if (!/^\d{0,15}$/.test(request.pageToken)) throw invalidArgument("page_token", "is not a token from oakum");
         const limit = pageSize(request.pageSize);
         const events = await listEvents(store.sql, {
           project: await existingProject(store, request.project),
-          kind: request.kind && kindNamed("kind", request.kind).name,
+          ofInstallation: rights.isInstallationAdmin,
+          kind: request.kind && kindNamed("kind", request.kind, eventKinds).name,
           name: request.name && checkedName("name", request.name),
           afterId: Number(request.pageToken),
           limit: limit + 1,
@@ -125,7 +156,7 @@ export function systemService(
     },
     createJoinToken: {
       access: "write",
-      handle: (request, { actor }) => createJoinToken(store, authority.certificate, request, actor),
+      handle: (request, { actor }) => createJoinToken(store, installation.authority.certificate, request, actor),
     },
     revokeJoinToken: {
       access: "write",

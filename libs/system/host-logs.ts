@@ -9,7 +9,7 @@ import { pollUntil } from "../base/waiting.js";
 import { durationMs } from "../manifest/units.js";
 import { ApiError, invalidArgument } from "../rpc/errors.js";
 import type { Call } from "../rpc/handlers.js";
-import type { MasterKey } from "../secrets/master-key.js";
+import type { Keyring } from "../secrets/keyring.js";
 import type { Store } from "../store/store.js";
 import { create } from "../store/writes.js";
 import { getResource } from "./reads.js";
@@ -22,7 +22,7 @@ export const outputName = ({ metadata }: AnyResource): string => `the output of 
 /** Stores an Operation, which whichever hub holds the host's stream carries out, and waits for its result. */
 export async function readLogs(
   store: Store,
-  key: MasterKey,
+  key: Keyring,
   request: ReadLogsRequest,
   { actor, signal }: Call,
 ): Promise<ReadLogsResponse> {

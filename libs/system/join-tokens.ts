@@ -4,7 +4,7 @@ import { checkOwnLabels } from "../admission/rules/metadata.js";
 import { enrolCommand } from "../agent-package/install-script.js";
 import type { CreateJoinTokenRequest, CreateJoinTokenResponse, GetRequest } from "../api/index.js";
 import { joinTokenKind, kinds, referenceTo } from "../api/kinds.js";
-import { formatAddress, parseAddress } from "../base/address.js";
+import { formatAddress, isLoopback, parseAddress } from "../base/address.js";
 import { sha256 } from "../base/digest.js";
 import { messageOf } from "../base/errors.js";
 import { count } from "../base/text.js";
@@ -65,7 +65,7 @@ export async function createJoinToken(
   });
 
   const token = formatJoinToken({ project, id, secret, caPin: pinOf(ca) });
-  const warnings = /^(127\.|localhost:|\[::1\])/.test(hub)
+  const warnings = isLoopback(hub)
     ? [`no other machine can reach ${hub}; start oakum with --listen 0.0.0.0:7443 --advertise NAME`]
     : [];
   return { id, token, expiresAt, warnings, command: enrolCommand(ca, token, hub, publicHub) };

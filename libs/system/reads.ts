@@ -1,12 +1,14 @@
 import { status } from "@grpc/grpc-js";
 import type { GetRequest, ListRequest, WatchRequest } from "../api/index.js";
-import { type AnyResource, DEFAULT_PROJECT, type Entry, isKind, type Kind, kinds, projectFor } from "../api/kinds.js";
+import { type AnyResource, DEFAULT_PROJECT, type Entry, isKind, type Kind, kinds } from "../api/kinds.js";
 import { matchesSelector, parseSelector, type Requirement } from "../api/labels.js";
 import { nearest, quote } from "../base/text.js";
+import { ANY_PROJECT, type Rights, type Scope } from "../rpc/access.js";
 import { ApiError, invalidArgument } from "../rpc/errors.js";
-import type { Send, Streaming, Unary } from "../rpc/handlers.js";
+import type { Call, Send, Streaming, Unary } from "../rpc/handlers.js";
 import { CompactedError } from "../store/change-log.js";
 import type { Store } from "../store/store.js";
+import { homeOf } from "./write-rights.js";
 
 export type Listed<T> = { items: T[]; nextPageToken: string; resumeToken: string };
 export type Watched<T> = { changed: T[]; removed: T[]; resumeToken: string };
@@ -76,10 +78,13 @@ export async function listResources<T extends AnyResource>(
   store: Store,
   kind: Kind<T>,
   request: ListRequest,
+  rights: Rights,
 ): Promise<Listed<T>> {
   const from = request.pageToken ? readToken(store, "page_token", request.pageToken) : undefined;
   const page = await store.page(kind, {
-    project: projectFor(kind, await existingProject(store, request.project)),
+    ...(kind.inProject
+      ? { project: await existingProject(store, request.project) }
+      : { project: "", names: rights.projects }),
     selector: selectorOf(request.labelSelector),
     after: from?.after ?? "",
     limit: pageSize(request.pageSize),
@@ -96,17 +101,22 @@ export async function watchResources<T>(
   store: Store,
   watched: readonly Kind[],
   request: WatchRequest,
-  output: Readonly<{ wrap: (entry: Entry) => T; send: Send<Watched<T>>; signal: AbortSignal }>,
+  output: Readonly<{ wrap: (entry: Entry) => T; send: Send<Watched<T>>; call: Call }>,
 ): Promise<void> {
-  const { send, signal } = output;
+  const { send, call } = output;
+  const [{ signal }, { projects }] = [call, call.rights];
+  const isVisible = ({ kind, resource }: Entry): boolean =>
+    kind.inProject || (projects?.includes(resource.metadata.name) ?? true);
   const wrap = ({ kind, resource }: Entry): T => output.wrap({ kind, resource: withoutSecrets(kind, resource) });
-  const project = await existingProject(store, request.project);
+  const project = watched.some(({ inProject }) => inProject) ? await existingProject(store, request.project) : "";
   const selector = selectorOf(request.labelSelector);
 
   async function sendCurrent(): Promise<number> {
     const { entries, revision } = await store.snapshot(watched, project);
     let [changed, bytes]: [T[], number] = [[], 0];
-    for (const entry of entries.filter(({ resource }) => matchesSelector(resource.metadata.labels, selector))) {
+    for (const entry of entries
+      .filter(isVisible)
+      .filter(({ resource }) => matchesSelector(resource.metadata.labels, selector))) {
       if (bytes > MESSAGE_BYTES) {
         await send({ changed, removed: [], resumeToken: "" });
         [changed, bytes] = [[], 0];
@@ -125,7 +135,7 @@ export async function watchResources<T>(
   try {
     for await (const { revision, changes } of store.changes.watch({ kinds: watched, project, after, signal })) {
       const message: Watched<T> = { changed: [], removed: [], resumeToken: resumeToken(store, revision) };
-      for (const change of changes) {
+      for (const change of changes.filter(isVisible)) {
         if (!change.removed && matchesSelector(change.resource.metadata.labels, selector))
           message.changed.push(wrap(change));
         else if (change.previousLabels && matchesSelector(change.previousLabels, selector))
@@ -148,14 +158,28 @@ export interface Reads {
   watch<T extends AnyResource>(kind: Kind<T>): Streaming<WatchRequest, Watched<T>>;
 }
 
+/** Lists and watches of Projects are narrowed to the caller's own. */
+export function scopeOf(read: readonly Kind[], project: string): Scope {
+  return read.length > 0 && read.every(({ inProject }) => !inProject) ? ANY_PROJECT : project;
+}
+
 export function readsOf(store: Store): Reads {
   return {
-    get: (kind) => ({ access: "read", handle: (request) => getResource(store, kind, request) }),
-    list: (kind) => ({ access: "read", handle: (request) => listResources(store, kind, request) }),
+    get: (kind) => ({
+      access: "read",
+      scope: (request) => homeOf(kind, request),
+      handle: (request) => getResource(store, kind, request),
+    }),
+    list: (kind) => ({
+      access: "read",
+      scope: ({ project }) => scopeOf([kind], project),
+      handle: (request, { rights }) => listResources(store, kind, request, rights),
+    }),
     watch: <T extends AnyResource>(kind: Kind<T>): Streaming<WatchRequest, Watched<T>> => ({
       access: "read",
-      handle: (request, { signal }, send) =>
-        watchResources(store, [kind], request, { wrap: ({ resource }) => resource as T, send, signal }),
+      scope: ({ project }) => scopeOf([kind], project),
+      handle: (request, call, send) =>
+        watchResources(store, [kind], request, { wrap: ({ resource }) => resource as T, send, call }),
     }),
   };
 }

@@ -23,4 +23,6 @@ export type Service = Readonly<{
   /** Served to callers with no client certificate, on a listener of its own. */
   public?: Readonly<{ implementations: readonly Implementation[]; onRequest: RequestListener }>;
   planner?: Planner;
+  /** Work for as long as the process runs, whether or not it leads. */
+  run?(signal: AbortSignal): Promise<void>;
 }>;

@@ -3,6 +3,8 @@ import { type Logger, levels, pino } from "pino";
 import { UsageError } from "../base/errors.js";
 import { suggest } from "../base/text.js";
 
+import { recordedTraceId } from "./recorder.js";
+
 export type { Logger };
 
 /** JSON lines on standard error, with the id of the current trace. Callers log names, never whole resources. */
@@ -18,7 +20,7 @@ export function createLogger(defaultLevel = "info"): Logger {
       formatters: { level: (label) => ({ level: label }) },
       mixin: () => {
         const span = trace.getActiveSpan()?.spanContext();
-        return span ? { traceId: span.traceId, spanId: span.spanId } : {};
+        return span ? { traceId: span.traceId, spanId: span.spanId } : { traceId: recordedTraceId() };
       },
     },
     process.stderr,

@@ -12,23 +12,31 @@ import { announceAgentBuilds } from "../../libs/system/peers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
 import { AgentDownloads } from "./hub/agent-downloads.js";
+import { Attempts } from "./hub/attempts.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";
-import { Registrar } from "./hub/enrolment.js";
+import { hostOfAgent, Registrar } from "./hub/enrolment.js";
 import { hostController } from "./hub/host-controller.js";
 import { membershipController } from "./hub/membership-controller.js";
+import { observeHosts } from "./hub/metrics.js";
 import { Mirror } from "./hub/mirror.js";
 import { editOperations, operationController } from "./hub/operation-controller.js";
 import { planHosts } from "./hub/plan-hosts.js";
 import { profileController } from "./hub/profile-controller.js";
 import { Sessions } from "./hub/sessions.js";
+import { surveyAgents } from "./hub/survey.js";
 import { tokenController } from "./hub/token-controller.js";
+import { Welcomes } from "./hub/welcomes.js";
+
+const notLeading = (): ApiError =>
+  new ApiError(status.UNAVAILABLE, "NOT_LEADING", "this hub is not the one that takes agents");
 
 /** The hub: the half of the node-agent service that shares the store and holds the agents' streams. */
 export function nodeAgentService({ store, installation, log, dataDir }: ServiceContext): Service {
-  const { authority, masterKey } = installation;
+  const { keyring } = installation;
   const mirror = new Mirror(join(cacheDir(), "mirror"), debianSources, log);
-  const downloads = new AgentDownloads(join(dataDir, "agent-builds"), authority.certificate);
-  const registrar = new Registrar(store, authority);
+  const downloads = new AgentDownloads(join(dataDir, "agent-builds"), () => installation.authority.certificate);
+  const [welcomes, attempts] = [new Welcomes(store, installation), new Attempts()];
+  const registrar = new Registrar(store, installation);
   // Only the hub that holds the lease can record what agents report, so only it takes their streams.
   let sessions: Sessions | undefined;
 
@@ -49,7 +57,14 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
   const api = implement(NodeAgentServiceService, {
     planHosts: {
       access: "service",
-      handle: (request, { signal }) => planHosts(request, { store, masterKey, sessions }, signal),
+      handle: (request, { signal }) => planHosts(request, { store, keyring, sessions }, signal),
+    },
+    surveyAgents: {
+      access: "service",
+      async handle(_, { signal }) {
+        if (sessions === undefined) throw notLeading();
+        return surveyAgents(store, sessions, installation.record.status.restore?.backupAt ?? new Date(), signal);
+      },
     },
     editOperations: {
       access: "service",
@@ -75,9 +90,11 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
     attach: {
       access: "agent",
       async handle(requests, call, send) {
-        if (sessions === undefined)
-          throw new ApiError(status.UNAVAILABLE, "NOT_LEADING", "this hub is not taking agents yet");
-        await sessions.attach(store, requests, call, send);
+        if (sessions) return sessions.attach(store, requests, call, send, () => welcomes.current(true));
+        // An agent that knows only this hub learns of the others.
+        await hostOfAgent(store, call.caller);
+        await send({ message: { $case: "welcome", value: welcomes.current(false) }, traceparent: "" });
+        throw notLeading();
       },
     },
     confirm: { access: "agent", handle: async () => ({}) },
@@ -87,11 +104,12 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
     },
   });
   const enrolment = implement(EnrolmentServiceService, {
-    enrol: { access: "anyone", handle: (request) => registrar.enrol(request) },
+    enrol: { access: "anyone", handle: (request, { from }) => attempts.limit(from, () => registrar.enrol(request)) },
   });
 
   return {
     implementations: [api, hub],
+    run: (signal) => welcomes.follow(signal, (welcome) => sessions?.welcomeAll(welcome)),
     public: {
       implementations: [enrolment],
       onRequest: (request, response) =>
@@ -114,14 +132,13 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
       ],
       prepare(term) {
         const own = new Sessions();
-        const controllers = [
-          hostController(term, own, downloads, masterKey),
-          standaloneBudgetController(term),
-          operationController(term, own, masterKey),
-          tokenController(term),
+        const observing = [
+          hostController(term, own, downloads, installation),
+          operationController(term, own, installation),
           profileController(term),
-          membershipController(term, own),
         ];
+        const acting = [standaloneBudgetController(term), tokenController(term), membershipController(term, own)];
+        observeHosts(term, own);
         return async () => {
           await downloads
             .keepOwnBuild()
@@ -129,7 +146,8 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
           sessions = own;
           await Promise.all([
             announceBuilds(term.signal),
-            ...controllers.map((controller) => controller.run(term.signal)),
+            ...observing.map((controller) => controller.run(term.signal)),
+            ...acting.map((controller) => installation.whenResumed(term.signal, () => controller.run(term.signal))),
           ]);
           sessions = undefined;
           own.closeAll();

@@ -59,15 +59,21 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
       prepare(term) {
         const offers = providerController(term, providers);
         const controllers = [placementController(term, offers), infrastructureController(term, providers.drivers)];
-        const work = [
+        const observing = [
           ...providers.drivers.all().map((driver) => async () => driver.run?.(term.signal)),
           offers.run,
+          sweepController(term, providers, context.installation),
+        ];
+        const acting = [
           machineController(term, context, providers),
-          sweepController(term, providers),
           enrolmentController(term, context, providers),
           ...controllers.map((controller) => () => controller.run(term.signal)),
         ];
-        return () => Promise.all(work.map((run) => run()));
+        return () =>
+          Promise.all([
+            ...observing.map((run) => run()),
+            ...acting.map((run) => context.installation.whenResumed(term.signal, run)),
+          ]);
       },
     },
   };

@@ -51,7 +51,7 @@ export function clusterController(term: Term, peers: Peers): Controller {
   const shortOfHostsIn = cache.index(kinds.cluster, (cluster) =>
     cluster.status.waits.some(({ reason }) => reason === NO_SPARE_HOST) ? byProject(cluster) : [],
   );
-  const hooks = new HookCaller(peers.credentials, term.signal, (key) => controller.wake(key));
+  const hooks = new HookCaller(peers, term.signal, (key) => controller.wake(key));
   /** Why another service last refused what a cluster asked of it. */
   const refusals = new Map<string, string>();
 

@@ -1,15 +1,23 @@
+import { isReady } from "../../libs/api/conditions.js";
 import { TopologyServiceService } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
+import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { budgetController } from "./budget-controller.js";
 import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
 import { preview } from "./preview.js";
+import { resumeAfterRestore } from "./resume.js";
 
-export function topologyService({ store, peers }: ServiceContext): Service {
+export function topologyService(context: ServiceContext): Service {
+  const { store, peers, installation } = context;
   const reads = readsOf(store);
   const api = implement(TopologyServiceService, {
+    resumeAfterRestore: {
+      access: "installation",
+      handle: ({ dryRun }, call) => resumeAfterRestore(context, dryRun, call),
+    },
     getCluster: reads.get(kinds.cluster),
     listClusters: reads.list(kinds.cluster),
     watchClusters: reads.watch(kinds.cluster),
@@ -42,7 +50,17 @@ export function topologyService({ store, peers }: ServiceContext): Service {
       kinds: TOPOLOGY_KINDS,
       prepare(term) {
         const controllers = [clusterController(term, peers), budgetController(term)];
-        return async () => void (await Promise.all(controllers.map((controller) => controller.run(term.signal))));
+        observe("clusters", term.signal, () =>
+          tally(term.cache.all(kinds.cluster), ["ready", "paused", "not_ready"], (cluster) =>
+            cluster.spec.paused ? "paused" : isReady(cluster) ? "ready" : "not_ready",
+          ),
+        );
+        return () =>
+          installation.whenResumed(term.signal, async () => {
+            // The end of a restore pauses clusters in the same transaction, and the cache must show that first.
+            await term.cache.reached(installation.record.metadata.revision, term.signal);
+            await Promise.all(controllers.map((controller) => controller.run(term.signal)));
+          });
       },
     },
   };

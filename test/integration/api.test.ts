@@ -1,19 +1,16 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { join } from "node:path";
-import { json } from "node:stream/consumers";
 import { after, before, test } from "node:test";
+import { gunzipSync } from "node:zlib";
 import { status } from "@grpc/grpc-js";
 import * as api from "../../libs/api/index.js";
 import { joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { tokenIdOf } from "../../libs/machines/records.js";
 import { Authority } from "../../libs/pki/authority.js";
-import { ADMIN } from "../../libs/pki/identity.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { MasterKey } from "../../libs/secrets/master-key.js";
+import { Keyring } from "../../libs/secrets/keyring.js";
 import { Store } from "../../libs/store/store.js";
 import { update } from "../../libs/store/writes.js";
 import { openInstallation } from "../../libs/system/installation.js";
@@ -22,34 +19,28 @@ import { enrol } from "../../services/node-agent/agent/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { joinTokenFor } from "../../services/provisioner/machines/join-tokens.js";
 import { edited, eventually, scratch, simulatedExample } from "../support/basics.js";
+import { outcomeOfCall as codeOf } from "../support/calls.js";
+import { startCollector } from "../support/collector.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 
 const oakum = new Oakum();
-const spans = [];
-const collector = createServer(async (request, response) => {
-  spans.push(...(await json(request)).resourceSpans.flatMap((r) => r.scopeSpans.flatMap((s) => s.spans)));
-  response.end("{}");
-}).listen(0, "127.0.0.1");
-await once(collector, "listening");
-const tracing = {
-  OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${collector.address().port}`,
-  OTEL_EXPORTER_OTLP_PROTOCOL: "http/json",
-  OTEL_BSP_SCHEDULE_DELAY: "100",
-};
+const collector = await startCollector();
+const { spans, env: tracing } = collector;
 
 let server;
+let url;
 let store;
 let installation;
 let hub;
 before(async () => {
   server = await startPostgres();
-  const url = await server.newDatabase();
+  url = await server.newDatabase();
   await oakum.up(["--database-url", url], tracing);
   store = await Store.open(url);
   installation = await openInstallation(
     store,
-    new MasterKey(readFileSync(join(oakum.dataDir, "master.key"), "utf8"), ""),
+    new Keyring(() => readFileSync(join(oakum.dataDir, "master.key"), "utf8"), ""),
   );
   hub = await findEndpoint(store, "node-agent");
 });
@@ -66,71 +57,17 @@ function connect(t, credentials, address = hub.address) {
   return connection;
 }
 
-/** Calls a method with an empty request, and resolves to its status code. */
-async function codeOf(connection, definition, name) {
-  const { requestStream, responseStream, requestDeserialize } = definition[name];
-  const [call, request, { signal }] = [
-    connection.stub(definition)[name],
-    requestDeserialize(Buffer.alloc(0)),
-    new AbortController(),
-  ];
-  try {
-    if (!responseStream) await call(request);
-    else for await (const _ of requestStream ? call(signal).responses : call(request, signal)) break;
-    return { code: status.OK };
-  } catch (error) {
-    return error;
-  }
-}
-
 const secret = (name, data, labels = {}) => ({
   kind: { $case: "secret", value: api.Secret.fromPartial({ metadata: { name, labels }, spec: { data } }) },
-});
-
-/** provisioner-api.test.ts shows which machines each of them reaches. */
-const FOR_AGENTS_TOO =
-  /^set|Container|^(getMachines|ensureDead|markForRemoval|removeMachines|listTransientErrors|getInstances|getProvisioningInfo|getDistributionGroups|findAgentBuilds|getAgentVersion|getInstallation|(get|watch)(ProjectSettings|ApiAddresses))$/;
-
-test("every method admits exactly the callers that it should", async (t) => {
-  const { authority } = installation;
-  const callers = {
-    admin: await authority.issue(ADMIN),
-    service: await authority.issue({ type: "service", name: "topology" }),
-    agent: await authority.issue({ type: "agent", project: "default", name: "h", uid: "1" }),
-    stranger: await authority.issue({ type: "user", name: "stranger" }),
-  };
-  const allowed = (name) => {
-    if (FOR_AGENTS_TOO.test(name)) return ["admin", "service", "agent"];
-    if (/^(requestRemoval|retryMachines)$/.test(name)) return ["admin"];
-    if (/^(get|list|watch|why)/.test(name)) return ["admin", "service"];
-    if (/^(attach|confirm|renewCertificate)$/.test(name)) return ["agent"];
-    return /^(apply|plan|delete|\w+JoinToken|\w+Host|readLogs)$/.test(name) ? ["admin"] : ["service"];
-  };
-  const services = Object.entries(api).filter(
-    ([name]) => name.endsWith("ServiceService") && !/^(Enrolment|LifecycleHook|ProviderService)/.test(name),
-  );
-  assert.equal(services.length, 5);
-  for (const [who, credentials] of Object.entries(callers)) {
-    const connection = connect(t, credentials);
-    for (const [, definition] of services) {
-      for (const name of Object.keys(definition)) {
-        const { code, reason } = await codeOf(connection, definition, name);
-        // With no machine named, these refuse whoever asks.
-        if (/^watch(All)?Containers$/.test(name)) continue;
-        assert.equal(reason !== "NOT_ALLOWED", allowed(name).includes(who), `${who} calling ${name}`);
-        assert.ok(
-          ![status.INTERNAL, status.UNIMPLEMENTED, status.UNAVAILABLE].includes(code),
-          `${name}: ${status[code]}`,
-        );
-      }
-    }
-  }
 });
 
 test("a caller with no certificate, or one from another CA, gets no further than TLS", async (t) => {
   const ca = installation.authority.certificate;
   const other = await Authority.generate(installation.id);
-  for (const credentials of [{ ca }, { ...(await new Authority(other.certificate, other.key).issue(ADMIN)), ca }]) {
+  for (const credentials of [
+    { ca },
+    { ...(await new Authority(other.certificate, other.key).issue({ type: "service", name: "topology" })), ca },
+  ]) {
     assert.equal(
       (await codeOf(connect(t, credentials), api.SystemServiceService, "listProjects")).code,
       status.UNAVAILABLE,
@@ -203,7 +140,7 @@ test("lists page, and watches filter, resume and expire", async () => {
   });
 });
 
-test("one trace runs from the command line through the services to the store", async () => {
+test("one trace runs from the command line through the services and the store to the agents", async () => {
   for (const command of ["plan", "apply"])
     assert.equal((await oakum.run([command, "-f", "-"], simulatedExample, tracing)).code, 0);
   const traceOf = (root) => spans.filter((span) => span.traceId === spans.find(({ name }) => name === root)?.traceId);
@@ -214,7 +151,33 @@ test("one trace runs from the command line through the services to the store", a
   await eventually(() =>
     assert.deepEqual(namesIn("oakum plan"), ["Plan", "PlanHosts", "PlanMachines", "PlanResources", "oakum plan"]),
   );
-  await eventually(() => assert.deepEqual(namesIn("oakum apply"), ["Apply", "oakum apply", "store commit"]));
+  const steps = [
+    "Apply",
+    "store commit",
+    "reconcile cluster",
+    "CreateMachines",
+    "start instance",
+    "reconcile host",
+    "install package",
+    "allow firewall",
+  ];
+  await eventually(() =>
+    assert.deepEqual(
+      steps.filter((step) => !namesIn("oakum apply").includes(step)),
+      [],
+    ),
+  );
+  assert.deepEqual([...new Set(traceOf("oakum apply").map(({ service }) => service))].sort(), [
+    "oakum",
+    "oakum-agent",
+    "oakum-cli",
+  ]);
+  const roots = spans.filter(({ parentSpanId }) => !parentSpanId).map(({ name }) => name);
+  assert.deepEqual(
+    roots.filter((name) => !/^oakum[ .]/.test(name)),
+    [],
+    "routine work starts no trace",
+  );
   assert.match(oakum.server.output, new RegExp(`"traceId":"${traceOf("oakum apply")[0].traceId}"`));
 });
 
@@ -230,7 +193,7 @@ test("a Secret reaches its hosts and shows nowhere else", async () => {
     plan.map(({ action }) => action),
     ["update", "write", "write", "write"],
   );
-  await oakum.converge(secretOnly("planted-two"));
+  assert.equal((await oakum.run(["apply", "-f", "-", "--wait"], secretOnly("planted-two"), tracing)).code, 0);
   assert.deepEqual(
     (await oakum.list("hosts")).map((host) => host.status.secrets.page),
     [2, 2, 2],
@@ -240,20 +203,27 @@ test("a Secret reaches its hosts and shows nowhere else", async () => {
     /HostProfile web uses the entry "text"/,
   );
 
-  const rows = await store.sql`select body from oakum.resources union all select body from oakum.changes`;
+  const refusals = [
+    await oakum.run(["apply", "-f", "-"], secretOnly("planted-three").replace("text", "'bad key!'")),
+    await oakum.run(["apply", "-f", "-"], secretOnly("[planted-four]")),
+    await oakum.run(["validate", "-f", "-"], secretOnly('"planted-five')),
+  ];
+  assert.deepEqual(
+    refusals.map(({ code }) => code),
+    [2, 2, 2],
+  );
+  const backup = join(scratch(), "backup");
+  await oakum.ok(["backup", backup]);
+  // Bodies are dumped in hex.
+  const dumps = [await server.dump(url), gunzipSync(readFileSync(backup)).toString()].map((dump) =>
+    dump.replace(/\\x([0-9a-f]+)/g, (_, hex) => Buffer.from(hex, "hex").toString("latin1")),
+  );
+  for (const dump of dumps) assert.match(dump, /\/var\/www\/html/);
+  await eventually(() => assert.ok(spans.some(({ name }) => name === "write file")));
   const overApi = await oakum.withApi((system) => system.getSecret({ project: "", name: "page" }));
   assert.deepEqual([overApi.spec.data, overApi.spec.sealed.length, overApi.status.keys], [{}, 0, ["text"]]);
-  const everywhere = [
-    plan,
-    spans,
-    await oakum.list("hosts"),
-    await oakum.json(["events"]),
-    await store.sql`select * from oakum.settings`,
-  ];
-  assert.doesNotMatch(
-    JSON.stringify(everywhere) + oakum.server.output + rows.map(({ body }) => body).join(),
-    /planted|PRIVATE KEY/,
-  );
+  const everywhere = [plan, spans, await oakum.list("hosts"), await oakum.json(["events"]), refusals, dumps];
+  assert.doesNotMatch(JSON.stringify(everywhere) + oakum.server.output, /planted|PRIVATE KEY/);
 });
 
 test("a join token pins the CA, expires, enrols one key, and dies with its machine", async (t) => {
@@ -312,9 +282,30 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
   const { send, responses } = agent.stub(api.HubServiceService).attach(AbortSignal.timeout(60_000));
   send({ message: { $case: "hello", value: api.Hello.create() } });
   const stream = responses[Symbol.asyncIterator]();
-  assert.equal((await stream.next()).value.message.$case, "assignment");
+  for (const expected of ["welcome", "assignment"]) assert.equal((await stream.next()).value.message.$case, expected);
   await oakum.deleteCluster("shop");
   while (!(await stream.next()).done);
   assert.equal((await codeOf(agent, api.HubServiceService, "attach")).reason, "HOST_GONE");
   await assert.rejects(join(token), { reason: "TOKEN_UNKNOWN" });
+});
+
+test("failed enrolments from one address are bounded, as are messages", async (t) => {
+  const enrolment = connect(t, { ca: installation.authority.certificate }, hub.publicAddress).stub(
+    api.EnrolmentServiceService,
+  );
+  const { token } = await oakum.json(["token", "create", "--name", "late"]);
+  const attempt = (joinToken) =>
+    enrolment.enrol({ token: joinToken, publicKey: publicKeyOf(generateKey()) }).then(
+      () => "ok",
+      ({ code, reason }) => reason || status[code],
+    );
+  assert.equal(await attempt("x".repeat(100_000)), "RESOURCE_EXHAUSTED");
+  const guess = token.replace(/\.[\w-]{32}\./, `.${"A".repeat(32)}.`);
+  const outcomes = await Promise.all(Array.from({ length: 200 }, () => attempt(guess)));
+  assert.deepEqual([...new Set(outcomes)], ["TOKEN_UNKNOWN", "TOO_MANY_ATTEMPTS"]);
+  await eventually(async () => assert.equal(await attempt(token), "ok"));
+  await assert.rejects(
+    oakum.withApi((system) => system.getSecret({ project: "", name: "x".repeat(33 * 1024 * 1024) })),
+    { code: status.RESOURCE_EXHAUSTED },
+  );
 });

@@ -6,7 +6,6 @@ import { status } from "@grpc/grpc-js";
 import { HostFacts, Life } from "../../libs/api/index.js";
 import { joinTokenKind, kinds, referenceTo } from "../../libs/api/kinds.js";
 import { packageFile, release } from "../../libs/base/package-files.js";
-import { ADMIN } from "../../libs/pki/identity.js";
 import { announceEndpoint, findEndpoint } from "../../libs/system/peers.js";
 import { enrol } from "../../services/node-agent/agent/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
@@ -68,7 +67,7 @@ before(async () => {
     container("foreign", "other"),
   );
   [admin, service, agent] = [
-    await world.as(ADMIN),
+    await world.as(world.admin),
     await world.as({ type: "service", name: "topology" }),
     await world.agentOf("host"),
   ];
@@ -111,12 +110,12 @@ test("every batch checks reach before existence, item by item", async () => {
 
 test("a stranger and a revoked agent get nothing, and only a service can speak for another", async () => {
   const callers = [
-    await world.as({ type: "user", name: "stranger" }, ADMIN),
-    await world.as({ type: "agent", project: "default", name: "host", uid: "old" }, ADMIN),
+    await world.as({ type: "user", name: "stranger", uid: "1" }, world.admin),
+    await world.as({ type: "agent", project: "default", name: "host", uid: "old" }, world.admin),
   ];
-  for (const caller of callers) {
+  for (const [at, code] of [status.UNAUTHENTICATED, status.PERMISSION_DENIED].entries()) {
     for (const method of ["getMachines", "getInstallation", "getContainerConfig", "requestRemoval"])
-      await assert.rejects(caller[method](named("host")), { code: status.PERMISSION_DENIED }, method);
+      await assert.rejects(callers[at][method](named("host")), { code }, method);
   }
   for (const method of ["requestRemoval", "retryMachines", "listPools", "createMachines"])
     await assert.rejects(agent[method](named("host")), { code: status.PERMISSION_DENIED }, method);

@@ -3,7 +3,7 @@ import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from
 import { join } from "node:path";
 import { test } from "node:test";
 import { findProgram, run } from "../../libs/base/programs.js";
-import { MasterKey } from "../../libs/secrets/master-key.js";
+import { Keyring } from "../../libs/secrets/keyring.js";
 import { unpackDebianPostgres } from "../../libs/store/embedded/programs.js";
 import { edited, eventually, scratch, simulatedExample, unless } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
@@ -85,7 +85,7 @@ test("a missing or wrong master key is refused, and never replaced", async () =>
   const first = await init();
   renameSync(key, `${key}.kept`);
   assert.match((await init()).stderr, /there is no master key/);
-  writeFileSync(key, MasterKey.generate());
+  writeFileSync(key, Keyring.generate());
   assert.match((await init()).stderr, /sealed under another master key/);
   renameSync(`${key}.kept`, key);
   assert.deepEqual(await init(), { ...first, stderr: "", code: 0 });

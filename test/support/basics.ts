@@ -5,6 +5,8 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { packageFile } from "../../libs/base/package-files.js";
 
+import { Keyring } from "../../libs/secrets/keyring.js";
+
 export const example = readFileSync(packageFile("examples/web-hosts.yaml"), "utf8");
 export const simulatedExample = example.replace("type: local", "type: simulated");
 
@@ -54,3 +56,8 @@ export const edited = (text, from, to) => {
   if (result === text) throw new Error(`the test's edit of ${from} changed nothing`);
   return result;
 };
+
+export function freshKeyring() {
+  const text = Keyring.generate();
+  return new Keyring(() => text, "test");
+}

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import postgres from "postgres";
+import { run } from "../../libs/base/programs.js";
 import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
 import { scratch } from "./basics.js";
 
@@ -31,6 +32,10 @@ export async function startPostgres() {
     async newDatabase(name = `test_${++made}`) {
       await admin`create database ${admin(name)}`;
       return `postgres://oakum@127.0.0.1:${port}/${name}`;
+    },
+    async dump(url) {
+      const [{ setting }] = await admin`select setting from pg_config where name = 'BINDIR'`;
+      return run([join(setting, "pg_dump"), url]);
     },
     async stop() {
       front.close();

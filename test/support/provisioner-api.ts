@@ -7,17 +7,17 @@ import { ProvisionerServiceService, SystemServiceService } from "../../libs/api/
 import { kinds, referenceTo, toResource } from "../../libs/api/kinds.js";
 import { readManifest } from "../../libs/manifest/manifest.js";
 import { describeMessage } from "../../libs/manifest/schema.js";
-import { ADMIN } from "../../libs/pki/identity.js";
+import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { MasterKey } from "../../libs/secrets/master-key.js";
 import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
+import { Identities } from "../../libs/system/identities.js";
 import { initialise, openInstallation } from "../../libs/system/installation.js";
 import { startProcess } from "../../libs/system/process.js";
 import { createLogger } from "../../libs/telemetry/log.js";
 import { nodeAgentService } from "../../services/node-agent/service.js";
 import { provisionerService } from "../../services/provisioner/service.js";
-import { scratch } from "./basics.js";
+import { freshKeyring, scratch } from "./basics.js";
 import { documents } from "./lab.js";
 import { startPostgres } from "./postgres.js";
 
@@ -32,9 +32,11 @@ const service = describeMessage("oakum.provisioner.v1.CreateMachinesRequest").fi
 export async function startProvisionerApi() {
   const postgres = await startPostgres();
   const store = await Store.open(await postgres.newDatabase());
-  const masterKey = new MasterKey(MasterKey.generate(), "test");
-  await initialise(store, masterKey);
-  const installation = await openInstallation(store, masterKey);
+  const keyring = freshKeyring();
+  await initialise(store, keyring);
+  const installation = await openInstallation(store, keyring);
+  const { identity } = await new Identities(store, installation).certifyAdmin(publicKeyOf(generateKey()), "test");
+  const admin = { type: "user", name: "admin", uid: identity.metadata.uid };
   const anyPort = { host: "127.0.0.1", port: 0 };
   const start = (name, make) =>
     startProcess({
@@ -71,10 +73,10 @@ export async function startProvisionerApi() {
     ]);
     return Object.fromEntries(methods);
   }
-  const system = (await connect(ADMIN)).stub(SystemServiceService);
+  const system = (await connect(admin)).stub(SystemServiceService);
 
   return {
-    ...{ store, installation, called, as, hub: processes[1].address },
+    ...{ store, installation, called, as, admin, hub: processes[1].address },
     machine: (name) => store.get(kinds.machine, "default", name),
     async apply(...manifests) {
       const { entries } = await readManifest([{ file: "test", bytes: Buffer.from(documents(...manifests)) }], {

@@ -39,10 +39,10 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     );
   } else if (stored) reconciler.assign(stored);
 
-  async function assign(sent: Assignment): Promise<void> {
+  async function assign(sent: Assignment, traceparent: string): Promise<void> {
     const assignment = completed(sent.state ? await underLoan(sent, system, folder.path) : sent, reconciler.assignment);
     await folder.keepAssignment(assignment);
-    reconciler.assign(assignment);
+    reconciler.assign(assignment, traceparent);
     await upgrade?.confirm();
   }
   const balancer = new Balancer(system.balancer, reconciler, gate);
@@ -59,6 +59,6 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     balancer.run(signal),
     containers.run(signal),
     link.stayAttached({ reconciler, balancer, assign, warnings: () => upgrade?.warnings ?? [] }, signal),
-    upgrade?.follow(reconciler, gate, signal),
+    upgrade?.follow(reconciler, gate, async () => (await link.endpoint()).publicAddress ?? "", signal),
   ]);
 }

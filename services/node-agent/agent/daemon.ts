@@ -1,5 +1,5 @@
 import { AGENT_PATHS, type AgentSettings } from "../../../libs/agent-package/layout.js";
-import { readJson } from "../../../libs/base/files.js";
+import { readJson, readText, replaceFile } from "../../../libs/base/files.js";
 import { release } from "../../../libs/base/package-files.js";
 import { stopper } from "../../../libs/base/waiting.js";
 import { createLogger } from "../../../libs/telemetry/log.js";
@@ -7,6 +7,11 @@ import { KUBEADM_PLACES, realNode } from "../kubernetes/real-node.js";
 import { runAgent } from "./agent.js";
 import { ownFolder as folder, withOwnHost } from "./own-host.js";
 import { SelfUpgrade } from "./self-upgrade.js";
+
+async function onTrust(ca: string): Promise<void> {
+  const own = await readText(AGENT_PATHS.mirrorCa);
+  if (own !== undefined && own !== ca) await replaceFile(AGENT_PATHS.mirrorCa, ca, 0o644);
+}
 
 /** The agent as systemd runs it. It ends when asked to, or to be started again as another build. */
 export async function runDaemon(): Promise<void> {
@@ -27,10 +32,10 @@ export async function runDaemon(): Promise<void> {
     });
   }
   await withOwnHost(async (system) => {
-    const upgrade = await SelfUpgrade.open({ release: release(), publicHub, folder, restart: stop });
+    const upgrade = await SelfUpgrade.open({ release: release(), folder, restart: stop });
     const findHub = async () => ({ address: hub, publicAddress: publicHub });
     await runAgent(
-      { folder, system, kubernetes: realNode(KUBEADM_PLACES), joinToken, findHub, log, upgrade, onStarted },
+      { folder, system, kubernetes: realNode(KUBEADM_PLACES), joinToken, findHub, log, upgrade, onStarted, onTrust },
       stopping.signal,
     );
   });

@@ -1,29 +1,29 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import {
-  Answer,
   type Assignment,
   type AttachRequest,
   HostStatus,
   HubServiceService,
   ProvisionerServiceService,
-  type Question,
   type Report,
+  type Welcome,
 } from "../../../libs/api/index.js";
+import { isLoopback } from "../../../libs/base/address.js";
 import { messageOf } from "../../../libs/base/errors.js";
-import { backoffMs, sleep, withDeadline } from "../../../libs/base/waiting.js";
-import { durationMs } from "../../../libs/manifest/units.js";
+import { backoffMs, Limiter, sleep, stopper, untilAborted, Wakeup, withDeadline } from "../../../libs/base/waiting.js";
+import { firstCertificate, issuerOf } from "../../../libs/pki/identity.js";
 import { Connection, type Stub } from "../../../libs/rpc/client.js";
 import type { Endpoint } from "../../../libs/system/peers.js";
 import type { Balancer } from "../balancer/balancer.js";
 import type { HubCalls } from "../containers/container-start.js";
 import type { HostSystem } from "../drivers/host-system.js";
-import { preview } from "../drivers/preview.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
+import { answer } from "./answers.js";
 import { enrol, hardwareOf, renew, validityOf } from "./identity.js";
 import { Journal } from "./journal.js";
 import type { AgentLog } from "./log.js";
-import { goalOf, type Reconciler } from "./reconciler.js";
+import type { Reconciler } from "./reconciler.js";
 import type { AgentIdentity, StateFolder } from "./state-folder.js";
 
 export type LinkParts = Readonly<{
@@ -32,13 +32,15 @@ export type LinkParts = Readonly<{
   kubernetes: KubernetesNode | undefined;
   joinToken: string;
   findHub: () => Promise<Endpoint>;
+  /** Called with the CAs that the hub says to trust. */
+  onTrust?: (ca: string) => Promise<void>;
   log: AgentLog;
 }>;
 
 export type LinkUser = Readonly<{
   reconciler: Reconciler;
   balancer: Balancer;
-  assign(assignment: Assignment): Promise<void>;
+  assign(assignment: Assignment, traceparent: string): Promise<void>;
   warnings(): string[];
 }>;
 
@@ -46,6 +48,8 @@ type Send = (request: AttachRequest) => void;
 
 const RECONNECT = { firstMs: 250, longestMs: 5_000 };
 const PROBE_WITHIN_MS = 5_000;
+/** With another hub to try, one that has not answered by then is given up. */
+const WELCOME_WITHIN_MS = 15_000;
 const FACTS_STAY_FRESH_MS = 50_000;
 
 /** The agent's side of its connection to the hub. */
@@ -55,6 +59,12 @@ export class HubLink {
   readonly #journal: Journal;
   #identity: AgentIdentity | undefined;
   #expiresAt: Date | undefined;
+  #issuer = "";
+  #attachedTo: Endpoint | undefined;
+  #signer = "";
+  /** A renewal and a welcome can come at once, and each changes a part of the identity. */
+  readonly #keeping = new Limiter(1);
+  readonly #welcomed = new Wakeup();
 
   constructor(parts: LinkParts, identity: AgentIdentity | undefined) {
     this.#parts = parts;
@@ -63,9 +73,14 @@ export class HubLink {
     this.#expiresAt = identity && validityOf(identity).expiresAt;
   }
 
+  /** The hub that it is attached to, or else the one that it was given. */
+  async endpoint(): Promise<Endpoint> {
+    return this.#attachedTo ?? this.#parts.findHub();
+  }
+
   /** Whether a new connection succeeds. */
   async probe(stop: AbortSignal): Promise<boolean> {
-    const endpoint = await this.#parts.findHub().catch(() => undefined);
+    const endpoint = await this.endpoint().catch(() => undefined);
     if (endpoint === undefined || this.#identity === undefined) return false;
     const connection = new Connection(endpoint.address, this.#identity);
     return withDeadline(stop, PROBE_WITHIN_MS, (signal) => connection.stub(HubServiceService).confirm({}, signal))
@@ -74,13 +89,13 @@ export class HubLink {
   }
 
   async withProvisioner<T>(work: (calls: HubCalls) => Promise<T>, stop: AbortSignal): Promise<T> {
-    const [endpoint, identity] = [await this.#parts.findHub(), this.#identity];
+    const [endpoint, identity] = [await this.endpoint(), this.#identity];
     if (identity === undefined) throw new Error("this host is not enrolled");
     const connection = new Connection(endpoint.address, identity);
     const calls = {
       api: connection.stub(ProvisionerServiceService),
       host: identity.host,
-      ca: identity.ca,
+      ca: firstCertificate(identity.ca),
       endpoint,
       probeHub: () => this.probe(stop),
     };
@@ -89,63 +104,112 @@ export class HubLink {
 
   async stayAttached(user: LinkUser, signal: AbortSignal): Promise<void> {
     const { log } = this.#parts;
-    let [failures, lastError] = [0, ""];
+    const logged = new Set<string>();
+    let [failures, turn] = [0, 0];
     const onAttached = (): void => {
-      [failures, lastError] = [0, ""];
-      log.info({}, "connected to the hub");
+      failures = 0;
+      logged.clear();
+      log.info({ hub: this.#attachedTo?.address }, "connected to the hub");
     };
     while (!signal.aborted) {
-      await this.#attach(user, onAttached, signal).catch((error: unknown) => {
+      let amount = 1;
+      const attempt = async (): Promise<void> => {
+        const hubs = await this.#hubs();
+        amount = hubs.length;
+        await this.#attach(hubs[turn % amount] ?? hubs[0], amount > 1, user, onAttached, signal);
+      };
+      await attempt().catch((error: unknown) => {
         const expired = this.#expiresAt && this.#expiresAt.getTime() < Date.now();
         const message = expired
           ? "its certificate has expired; delete the Host, and enrol it again with --replace"
           : messageOf(error);
-        if (message !== lastError && !signal.aborted) log.warn({ error: message }, "no hub; still trying");
-        lastError = message;
+        if (!logged.has(message) && !signal.aborted) log.warn({ error: message }, "no hub; still trying");
+        if (logged.size > 20) logged.clear();
+        logged.add(message);
       });
-      await sleep(backoffMs(RECONNECT, ++failures), signal);
+      this.#attachedTo = undefined;
+      // Every hub gets one try between two pauses.
+      if (++turn % amount === 0) await sleep(backoffMs(RECONNECT, ++failures), signal);
     }
   }
 
-  async #keep(identity: AgentIdentity): Promise<void> {
-    if (!isDeepStrictEqual(identity, this.#identity)) await this.#parts.folder.keepIdentity(identity);
-    [this.#identity, this.#expiresAt] = [identity, validityOf(identity).expiresAt];
+  /** The one that it was given comes first. Another machine's loopback address would only lead to this host. */
+  async #hubs(): Promise<[Endpoint, ...Endpoint[]]> {
+    const given = await this.#parts.findHub();
+    const others = (this.#identity?.hubs ?? []).filter(
+      ({ address }) => address !== given.address && (!isLoopback(address) || isLoopback(given.address)),
+    );
+    return [given, ...others];
+  }
+
+  async #heed({ hubs, caCertificates: ca, signer }: Welcome): Promise<void> {
+    await this.#keep({ hubs, ca });
+    await this.#parts.onTrust?.(ca);
+    this.#signer = signer;
+    this.#welcomed.wake();
+  }
+
+  #keep(change: Partial<AgentIdentity>): Promise<void> {
+    return this.#keeping.run(async () => {
+      const identity = this.#identity && { ...this.#identity, ...change };
+      if (identity === undefined) return;
+      if (!isDeepStrictEqual(identity, this.#identity)) await this.#parts.folder.keepIdentity(identity);
+      [this.#identity, this.#expiresAt, this.#issuer] = [
+        identity,
+        validityOf(identity).expiresAt,
+        issuerOf(identity.certificate),
+      ];
+    });
   }
 
   /** One connection's life. It ends by throwing, unless the signal aborts. */
-  async #attach(user: LinkUser, onAttached: () => void, stop: AbortSignal): Promise<void> {
-    const { folder, system, joinToken, findHub, log } = this.#parts;
-    const [{ address, publicAddress: publicHub = "" }, facts] = [await findHub(), await system.facts()];
+  async #attach(
+    endpoint: Endpoint,
+    hasOthers: boolean,
+    user: LinkUser,
+    onAttached: () => void,
+    stop: AbortSignal,
+  ): Promise<void> {
+    const { folder, system, joinToken, log } = this.#parts;
+    const [{ address, publicAddress: publicHub = "" }, facts] = [endpoint, await system.facts()];
     this.#identity ??= await withDeadline(stop, 30_000, (signal) =>
       enrol({ folder, joinToken, publicHub, facts }, signal),
     );
-    const identity = this.#identity;
 
-    const connection = new Connection(address, identity);
+    const connection = new Connection(address, this.#identity);
+    const stream = stopper();
+    const giveUp = hasOthers ? setTimeout(() => stream.abort(), WELCOME_WITHIN_MS) : undefined;
     await withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
       const hub = connection.stub(HubServiceService);
-      const { send, responses } = hub.attach(signal);
+      void untilAborted(signal).then(() => stream.abort());
+      const { send, responses } = hub.attach(stream.signal);
       send({ message: { $case: "hello", value: { facts, runId: this.#runId } } });
       const logFailure = (error: unknown): void => log.warn({ error: messageOf(error) }, "cannot report to the hub");
-      let attached = false;
-      for await (const { message } of responses) {
-        if (!attached) {
-          attached = true;
+      for await (const { message, traceparent } of responses) {
+        if (message?.$case === "welcome") await this.#heed(message.value);
+        if (message?.$case === "welcome" && !message.value.leading) continue;
+        if (this.#attachedTo === undefined) {
+          this.#attachedTo = endpoint;
+          clearTimeout(giveUp);
           onAttached();
-          await this.#keep({ ...identity, hardware: hardwareOf(facts) });
+          await this.#keep({ hardware: hardwareOf(facts) });
           this.#sendReports(user, send, signal).catch(logFailure);
           this.#keepRenewing(hub, user, signal).catch(logFailure);
         }
-        if (message?.$case === "assignment") await user.assign(message.value);
+        if (message?.$case === "assignment") await user.assign(message.value, traceparent);
         if (message?.$case === "question") {
-          this.#answer(message.value, user, stop).then(
+          answer(message.value, { ...this.#parts, journal: this.#journal, reconciler: user.reconciler }, stop).then(
             (value) => send({ message: { $case: "answer", value } }),
             logFailure,
           );
         }
       }
-      if (!signal.aborted) throw new Error("the hub closed the stream");
-    }).finally(() => connection.close());
+      if (!signal.aborted)
+        throw new Error(stream.signal.aborted ? `the hub at ${address} does not answer` : "the hub closed the stream");
+    }).finally(() => {
+      clearTimeout(giveUp);
+      connection.close();
+    });
   }
 
   async #sendReports({ reconciler, balancer, warnings }: LinkUser, send: Send, signal: AbortSignal): Promise<void> {
@@ -161,13 +225,13 @@ export class HubLink {
       const report = reconciler.takeReport();
       if (report) {
         const status = report.status ?? HostStatus.create();
-        status.facts = { ...facts, certificateExpiresAt: this.#expiresAt };
+        status.facts = { ...facts, certificateExpiresAt: this.#expiresAt, certificateIssuer: this.#issuer };
         status.warnings.push(...warnings());
         status.balancers = balancer.reports;
         status.kubernetes = await kubernetes?.status();
         if (!isDeepStrictEqual(report, sent)) send({ message: { $case: "report", value: report } });
         if (report.done.some(({ change }) => change?.area === "hostname")) factsAtMs = Number.NEGATIVE_INFINITY;
-        sent = { ...report, done: [] };
+        sent = { ...report, done: [], spans: [] };
       }
       if (Number.isFinite(factsAtMs)) await news;
     }
@@ -179,42 +243,18 @@ export class HubLink {
     signal: AbortSignal,
   ): Promise<void> {
     const { system, log } = this.#parts;
-    for (let pauseMs = 0; this.#identity && !signal.aborted; await sleep(pauseMs, signal)) {
+    for (let pauseMs = 0; this.#identity && !signal.aborted; await this.#welcomed.wait(pauseMs, signal)) {
       // In steps of an hour at most, as the host may sleep or its clock be set.
       pauseMs = Math.min(3_600_000, validityOf(this.#identity).renewAtMs - Date.now());
-      if (pauseMs > 0) continue;
+      if (pauseMs > 0 && (this.#signer === "" || this.#signer === this.#issuer)) continue;
       pauseMs = 10_000;
       try {
-        await this.#keep(await renew(this.#identity, hub, await system.facts(), signal));
+        await this.#keep(await renew(hub, await system.facts(), signal));
         log.info({}, "renewed the certificate");
         reconciler.news.wake();
       } catch (error) {
         if (!signal.aborted) log.warn({ error: messageOf(error) }, "cannot renew the certificate");
       }
-    }
-  }
-
-  async #answer(
-    { id, preview: supposed, operation, operationId, input }: Question,
-    { reconciler }: LinkUser,
-    stop: AbortSignal,
-  ): Promise<Answer> {
-    const { system, kubernetes, folder } = this.#parts;
-    if (operation?.node && kubernetes) {
-      const work = async (): Promise<string> => {
-        if (folder.holdUnder(reconciler.assignment)) throw new Error("the host is held");
-        return withDeadline(stop, durationMs(operation.timeout) || Number.POSITIVE_INFINITY, (signal) =>
-          kubernetes.run(operation, input, signal),
-        );
-      };
-      return Answer.fromPartial({ id, ...(await this.#journal.once(operationId, work, stop)) });
-    }
-    try {
-      if (supposed) return Answer.fromPartial({ id, ...(await preview(system, goalOf(supposed))) });
-      if (operation?.logs) return Answer.fromPartial({ id, output: await system.readLogs(operation.logs) });
-      return Answer.fromPartial({ id, error: operation ? "this agent is too old for the operation; upgrade it" : "" });
-    } catch (error) {
-      return Answer.fromPartial({ id, error: messageOf(error) });
     }
   }
 }

@@ -76,12 +76,11 @@ export function validityOf({ certificate }: AgentIdentity): Readonly<{ renewAtMs
 
 /** With a new key. The old certificate stays good until it expires, so a lost answer costs nothing. */
 export async function renew(
-  identity: AgentIdentity,
   hub: Stub<typeof HubServiceService>,
   facts: HostFacts,
   signal: AbortSignal,
-): Promise<AgentIdentity> {
+): Promise<Pick<AgentIdentity, "key" | "certificate">> {
   const key = generateKey();
   const { certificate } = await hub.renewCertificate({ publicKey: publicKeyOf(key), facts }, signal);
-  return { ...identity, key, certificate };
+  return { key, certificate };
 }

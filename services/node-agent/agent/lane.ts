@@ -1,7 +1,7 @@
 import type { Change, HostProblem } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { backoffMs } from "../../../libs/base/waiting.js";
-import { inSpan } from "../../../libs/telemetry/spans.js";
+import { recorded } from "../../../libs/telemetry/recorder.js";
 import { type Driver, type DriverPlan, type Goal, type Observed, type Step, WaitError } from "../drivers/driver.js";
 import { changeOf, planOf } from "../drivers/preview.js";
 
@@ -21,6 +21,8 @@ export type PassResult = {
   warnings: string[];
   watched: string[];
   observed: Observed;
+  /** Whether any step was tried. */
+  acted: boolean;
   /** Whether any step succeeded, which may have cleared the way for another. */
   progressed: boolean;
   /** Whether the host is going down. */
@@ -60,17 +62,17 @@ export class Lane {
   /** One failing step stops no other. */
   async pass(goal: Goal, control: PassControl): Promise<PassResult> {
     const lists = { problems: [], pending: [], warnings: [], watched: [] };
-    const result: PassResult = { ...lists, observed: {}, progressed: false, ending: false };
+    const result: PassResult = { ...lists, observed: {}, acted: false, progressed: false, ending: false };
     const stillFailing = new Map<string, Failure>();
     // Most passes find nothing, so all drivers look at once. After a step, the later ones look again.
     const firstLooks = await Promise.all(this.#drivers.map((driver) => planOf(driver, goal)));
-    let acted = false;
+
     for (const [index, driver] of this.#drivers.entries()) {
-      let plan: DriverPlan = (!acted && firstLooks[index]) || (await planOf(driver, goal));
+      let plan: DriverPlan = (!result.acted && firstLooks[index]) || (await planOf(driver, goal));
       const outcomes = await this.#takeSteps(driver, plan.steps, control, result);
       if (result.ending) return result;
       // Only a new observation counts as success.
-      if (outcomes.size > 0) [plan, acted] = [await planOf(driver, goal), true];
+      if (outcomes.size > 0) [plan, result.acted] = [await planOf(driver, goal), true];
       this.#judge(driver, plan, outcomes, control, result, stillFailing);
     }
     this.#failures = stillFailing;
@@ -94,9 +96,7 @@ export class Lane {
       try {
         if (this.#isFight(key)) throw new Error("another program keeps changing it back; stop that, or hold the host");
         if (earlier === undefined) control.starting(step);
-        await inSpan(`${step.action} ${driver.area}`, { attributes: { "oakum.target": step.target } }, () =>
-          step.apply(going),
-        );
+        await recorded(`${step.action} ${driver.area}`, { "oakum.target": step.target }, () => step.apply(going));
         outcomes.set(step, undefined);
         if (step.final) control.done(changeOf(driver, step));
         result.ending ||= step.final === true;

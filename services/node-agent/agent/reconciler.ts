@@ -6,10 +6,12 @@ import type { Goal } from "../drivers/driver.js";
 import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
 import { type HostSystem, type LaneName, lanesOf } from "../drivers/host-system.js";
 import type { Gate } from "./gate.js";
+import type { PassControl } from "./lane.js";
 import { Lane, type PassResult } from "./lane.js";
 import type { AgentLog } from "./log.js";
 import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
+import { Traces } from "./traces.js";
 
 /** Files, packages and services are watched, so their timed pass is only a net. Nothing announces a changed rule. */
 const RECHECK_MS: Record<LaneName, number> = { firewall: 20_000, software: 120_000 };
@@ -43,6 +45,7 @@ export class Reconciler {
   readonly #parts: ReconcilerParts;
   readonly #lanes: Record<LaneName, LaneState>;
   readonly #nudged = new Wakeup();
+  readonly #traces = new Traces();
   #assignment: Assignment | undefined;
   #done: DoneChange[] = [];
   #software: SoftwareStatus = { packages: {}, software: {} };
@@ -66,8 +69,9 @@ export class Reconciler {
     return finished?.result.problems.length === 0 ? finished.assignment.clusterAddresses : [];
   }
 
-  assign(assignment: Assignment): void {
+  assign(assignment: Assignment, traceparent = ""): void {
     if (isDeepStrictEqual(assignment, this.#assignment)) return;
+    this.#traces.begin(traceparent, assignment.stateId === this.#assignment?.stateId);
     this.#assignment = assignment;
     this.#nudge(Object.values(this.#lanes));
     this.assigned.wake();
@@ -99,7 +103,14 @@ export class Reconciler {
     const loaded = firewall.finished?.result.problems.length === 0 ? firewall.finished.assignment : undefined;
     const runs = software.finished?.result.observed.runs;
     const pending = results.flatMap((result) => result.pending);
+    const isReached =
+      !working &&
+      !(assignment.permit !== "" && gate.hasPermit(assignment)) &&
+      lanes.every(
+        ({ finished }) => finished?.assignment === assignment && finished.result.problems.length + pending.length === 0,
+      );
     return Report.fromPartial({
+      ...this.#traces.take(isReached),
       working,
       done: this.#done.splice(0),
       membershipGeneration: loaded?.membershipGeneration,
@@ -174,7 +185,7 @@ export class Reconciler {
     const isRoutine = ({ target }: Readonly<{ target: string }>): boolean =>
       state.name === "firewall" && target === "members";
     const isCurrent = (): boolean => !signal.aborted && this.#assignment?.stateId === assignment.stateId;
-    const result = await state.lane.pass(goalOf(assignment), {
+    const control: PassControl = {
       allows: (step) => isCurrent() && gate.allows(step, this.#assignment ?? assignment),
       starting: (step) => {
         state.working ||= !isRoutine(step) && !step.quiet;
@@ -186,7 +197,10 @@ export class Reconciler {
         if (disruptive) this.#disruptedAtMs = performance.now();
         if (!isRoutine(change)) this.#done = [...this.#done, { change, repair }].slice(-MOST_UNSENT_CHANGES);
       },
-    });
+    };
+    const result = await this.#traces.record(`converge ${state.name}`, () =>
+      state.lane.pass(goalOf(assignment), control),
+    );
     if (result.ending) {
       this.news.wake();
       await sleep(REBOOT_PATIENCE_MS, signal);

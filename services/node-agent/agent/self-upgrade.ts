@@ -20,7 +20,7 @@ import type { StateFolder } from "./state-folder.js";
 const RETRY_TRIAL_MS = 3_600_000;
 const RETRY_DOWNLOAD_MS = 60_000;
 
-type Parts = Readonly<{ release: string; publicHub: string; folder: StateFolder; restart(): void }>;
+type Parts = Readonly<{ release: string; folder: StateFolder; restart(): void }>;
 
 /** Moves the agent to the build that the hub names. The launcher does the falling back. */
 export class SelfUpgrade {
@@ -46,7 +46,12 @@ export class SelfUpgrade {
       if (name !== basename(pathOf(trial))) await rm(join(BUILDS_FOLDER, name));
   }
 
-  async follow(reconciler: Reconciler, gate: Gate, signal: AbortSignal): Promise<void> {
+  async follow(
+    reconciler: Reconciler,
+    gate: Gate,
+    publicHub: () => Promise<string>,
+    signal: AbortSignal,
+  ): Promise<void> {
     let refused: Readonly<{ sha256: string; untilMs: number; warning: string }> | undefined;
     const { failed } = this.#builds;
     if (failed) {
@@ -61,7 +66,7 @@ export class SelfUpgrade {
       const isRefused = refused?.sha256 === build?.sha256 && (refused?.untilMs ?? 0) > Date.now();
       if (wanted && !isRefused && !gate.isShut(assignment)) {
         try {
-          await withDeadline(signal, 120_000, (deadline) => this.#fetch(build, deadline));
+          await withDeadline(signal, 120_000, async (deadline) => this.#fetch(build, await publicHub(), deadline));
           await this.#keep({ current, trial: build });
           return this.#parts.restart();
         } catch (error) {
@@ -78,8 +83,8 @@ export class SelfUpgrade {
     }
   }
 
-  async #fetch(build: AgentBuild, signal: AbortSignal): Promise<void> {
-    const { publicHub, folder } = this.#parts;
+  async #fetch(build: AgentBuild, publicHub: string, signal: AbortSignal): Promise<void> {
+    const { folder } = this.#parts;
     const path = `/agent/builds/${encodeURIComponent(build.version)}.cjs`;
     const request = get({
       ...parseAddress(publicHub),

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
+import type { HubAddress } from "../../../libs/api/index.js";
 import { Assignment, type Hold, HostProfileSpec, HostSpec } from "../../../libs/api/index.js";
 import { codeOf } from "../../../libs/base/errors.js";
 import { readJson, replaceFile, unlessMissing } from "../../../libs/base/files.js";
@@ -8,8 +9,8 @@ import type { Credentials } from "../../../libs/pki/identity.js";
 import { inForce } from "../../../libs/profiles/holds.js";
 import type { Hardware } from "../drivers/facts.js";
 
-/** `hardware` is that of the machine on which the hub last accepted it. */
-export type AgentIdentity = Credentials & Readonly<{ host: string; hardware: Hardware }>;
+/** `hardware` is that of the machine on which the hub last accepted it, and `hubs` are those that it was last told of. */
+export type AgentIdentity = Credentials & Readonly<{ host: string; hardware: Hardware; hubs?: readonly HubAddress[] }>;
 
 /** A hold placed on the host itself, and the id of one from the hub that was lifted there. */
 export type LocalHold = Pick<HostSpec, "hold" | "liftedHold">;

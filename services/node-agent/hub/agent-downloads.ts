@@ -16,11 +16,11 @@ import { Limiter } from "../../../libs/base/waiting.js";
 /** What hosts fetch in order to get an agent, or a newer one. Administrators can add other builds to its folder. */
 export class AgentDownloads {
   readonly #folder: string;
-  readonly #ca: string;
+  readonly #ca: () => string;
   readonly #digests = new Map<string, Readonly<{ changedAtMs: number; sha256: string }>>();
   readonly #packing = new Limiter(1);
 
-  constructor(folder: string, ca: string) {
+  constructor(folder: string, ca: () => string) {
     this.#folder = folder;
     this.#ca = ca;
   }
@@ -59,7 +59,7 @@ export class AgentDownloads {
     const say = (code: number, text: string): void =>
       void response.writeHead(code, { "content-type": "text/plain" }).end(text);
     if (request.method !== "GET") return say(405, "only GET is served here\n");
-    if (request.url === INSTALL_SCRIPT_PATH) return say(200, installScript(this.#ca));
+    if (request.url === INSTALL_SCRIPT_PATH) return say(200, installScript(this.#ca()));
     try {
       const path = await this.#pathOf(request.url ?? "");
       const file = path && (await unlessMissing(open(path)));

@@ -13,7 +13,7 @@ import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { fillInSecrets, mergeDeclared } from "../../../libs/profiles/merge.js";
-import type { MasterKey } from "../../../libs/secrets/master-key.js";
+import type { Keyring } from "../../../libs/secrets/keyring.js";
 import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../drivers/firewall/ruleset.js";
 import { yielding } from "./ingresses.js";
@@ -63,7 +63,7 @@ export function assignmentFor(
   host: Whole<Host>,
   declarations: Declarations,
   membership: Whole<ClusterMembership> | undefined,
-  key: MasterKey,
+  key: Keyring,
 ): Assignment | Refusal {
   const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
   const [declared, machine] = [

@@ -17,13 +17,14 @@ import { quote } from "../../../libs/base/text.js";
 import { tokenIdOf } from "../../../libs/machines/records.js";
 import { STATIC } from "../../../libs/machines/spare-hosts.js";
 import { parseDurationMs } from "../../../libs/manifest/units.js";
-import type { Authority } from "../../../libs/pki/authority.js";
 import type { Identity } from "../../../libs/pki/identity.js";
 import { type JoinTokenParts, parseJoinToken } from "../../../libs/pki/join-token.js";
-import { isP256PublicKey } from "../../../libs/pki/keys.js";
 import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, relyOn, updateStatus, type Write } from "../../../libs/store/writes.js";
+import { requirePublicKey } from "../../../libs/system/identities.js";
+import type { Installation } from "../../../libs/system/installation.js";
+import { inTrace } from "../../../libs/telemetry/spans.js";
 import { isSameMachine } from "../drivers/facts.js";
 import { bounded } from "./host-status.js";
 
@@ -54,18 +55,21 @@ export function copyRefused({ metadata: { name } }: Whole<Host>): ApiError {
 /** Gives agents their identities. */
 export class Registrar {
   readonly #store: Store;
-  readonly #authority: Authority;
+  readonly #installation: Installation;
   readonly #lifetimeMs = certificateLifetimeMs();
 
-  constructor(store: Store, authority: Authority) {
+  constructor(store: Store, installation: Installation) {
     this.#store = store;
-    this.#authority = authority;
+    this.#installation = installation;
   }
 
   async enrol(request: EnrolRequest): Promise<EnrolResponse> {
     const parts = parseJoinToken(request.token);
     if (parts === undefined) throw invalidArgument("token", "is not a join token; copy it again, whole");
-    requireKey(request.publicKey);
+    requirePublicKey(request.publicKey);
+    // The token may have been used up or revoked since the backup.
+    if (this.#installation.isPaused)
+      throw unfit("PAUSED", "oakum has been restored, and enrols no host until `oakum resume`");
     const host = await retryConflicts(() => this.#hostFor(parts, request));
     return { host: host.metadata.name, certificate: await this.#certify(host, request.publicKey) };
   }
@@ -76,12 +80,14 @@ export class Registrar {
   ): Promise<string> {
     const host = await hostOfAgent(this.#store, caller);
     if (!isSameMachine(host.status.facts, facts)) throw copyRefused(host);
-    requireKey(publicKey);
+    requirePublicKey(publicKey);
     return this.#certify(host, publicKey);
   }
 
   #certify({ metadata: { project, name, uid } }: Whole<Host>, publicKey: Buffer): Promise<string> {
-    return this.#authority.certify({ type: "agent", project, name, uid }, publicKey, { lifetimeMs: this.#lifetimeMs });
+    return this.#installation.signer.certify({ type: "agent", project, name, uid }, publicKey, {
+      lifetimeMs: this.#lifetimeMs,
+    });
   }
 
   async #hostFor({ project, id, secret }: JoinTokenParts, request: EnrolRequest): Promise<Whole<Host>> {
@@ -122,11 +128,13 @@ export class Registrar {
     };
     const metadata = { name, project, labels, annotations: { [KEY_NOTE]: keyId }, owner: token.metadata.owner };
     const host = create(kinds.host, { metadata, spec: token.spec.host, status: { facts } });
-    await store.commit({
-      writes: [host, ...profiles, updateStatus(joinTokenKind, token, { hostByKey: { ...hostByKey, [keyId]: name } })],
-      events: [{ subject: referenceTo(kinds.host, host.resource), reason: "Enrolled", message: facts.os }],
-      actor: `agent:${name}`,
-    });
+    await inTrace(token.spec.traceparent, () =>
+      store.commit({
+        writes: [host, ...profiles, updateStatus(joinTokenKind, token, { hostByKey: { ...hostByKey, [keyId]: name } })],
+        events: [{ subject: referenceTo(kinds.host, host.resource), reason: "Enrolled", message: facts.os }],
+        actor: `agent:${name}`,
+      }),
+    );
     return host.resource;
   }
 
@@ -165,7 +173,3 @@ export class Registrar {
 }
 
 const KEY_NOTE = "oakum/enrolment-key";
-
-function requireKey(publicKey: Buffer): void {
-  if (!isP256PublicKey(publicKey)) throw invalidArgument("public_key", "must be a P-256 key in DER");
-}

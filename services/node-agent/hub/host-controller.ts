@@ -31,8 +31,10 @@ import { budgetKeyOf } from "../../../libs/disruption/budgets.js";
 import { bind, containerMark, machineBehind } from "../../../libs/machines/binding.js";
 import { ingressProfiles } from "../../../libs/machines/ingress-profiles.js";
 import { describeHold, inForce } from "../../../libs/profiles/holds.js";
-import type { MasterKey } from "../../../libs/secrets/master-key.js";
 import { type NewEvent, requestDeletion, update } from "../../../libs/store/writes.js";
+import type { Installation } from "../../../libs/system/installation.js";
+import { countOne } from "../../../libs/telemetry/metrics.js";
+import { currentTrace } from "../../../libs/telemetry/spans.js";
 import type { AgentDownloads } from "./agent-downloads.js";
 import { assignmentFor, type Refusal, reaches } from "./desired-state.js";
 import { availability, bounded, readiness, reportedStatus } from "./host-status.js";
@@ -83,8 +85,11 @@ export function hostController(
   term: Term,
   sessions: Sessions,
   downloads: AgentDownloads,
-  masterKey: MasterKey,
+  installation: Installation,
 ): Controller {
+  const { keyring } = installation;
+  /** The trace of each change that has not been sent, as the host's agent is not there yet. */
+  const unsentTraces = new Map<string, string>();
   const { cache, log } = term;
   const profilesIn = cache.index(kinds.hostProfile, byProject);
   const hostsIn = cache.index(kinds.host, byProject);
@@ -114,7 +119,7 @@ export function hostController(
       host,
       declarations,
       cache.get(kinds.clusterMembership, byCluster(host)[0] ?? ""),
-      masterKey,
+      keyring,
     );
     if ("reason" in wanted) return wanted;
     // Its cluster has let it go, which is the permit. The agent adds what it puts back, so this is another state.
@@ -162,7 +167,7 @@ export function hostController(
 
   async function reconcile(key: string): Promise<Requeue> {
     const stored = cache.get(kinds.host, key);
-    if (stored === undefined) return undefined;
+    if (stored === undefined) return void unsentTraces.delete(key);
     const loan = cache.get(hostLoanKind, key);
     const machine = machineBehind(stored, cache.get(kinds.machine, key), loan);
     const host = bind(stored, machine, loan);
@@ -180,14 +185,19 @@ export function hostController(
     const containers = Object.fromEntries(
       (machine?.status.firstReadyAt ? containersOn(key) : []).map((each) => [each.metadata.name, containerMark(each)]),
     );
-    session?.assign({
+    const assignment = {
       ...("reason" in wanted ? Assignment.create() : wanted),
       hold,
       liftedHold,
       agentBuild,
       balancers,
       containers,
-    });
+    };
+    const trace = currentTrace() || (unsentTraces.get(key) ?? "");
+    if (session) unsentTraces.delete(key);
+    else if (trace !== "") unsentTraces.set(key, trace);
+    if (session && installation.isPaused) session.withheld = assignment;
+    else session?.assign(assignment, trace);
 
     const generations = {
       profiles: Object.fromEntries(profiles.map(({ metadata }) => [metadata.name, metadata.generation])),
@@ -221,6 +231,7 @@ export function hostController(
     const events = [...done.map(eventOf), ...newsOf(host, write.resource)].map((event) => ({ ...event, subject }));
     await term.commit({ writes, events, ...(done.length > 0 && { actor: `agent:${host.metadata.name}` }) });
     session?.unrecorded.splice(0, done.length);
+    for (const { repair } of done) if (repair) countOne("drift_repairs", { project: host.metadata.project });
     const graceMs = session ? 0 : sessions.graceLeftMs(key);
     return graceMs > 0 ? { afterMs: graceMs + 10 } : copy || missingBuild ? { afterMs: LOOK_AGAIN_MS } : undefined;
   }
@@ -237,6 +248,7 @@ export function hostController(
     host?.status.facts?.addresses,
   ];
 
+  if (installation.isPaused) void installation.whenResumed(term.signal, () => wakeAll(cache.all(kinds.host)));
   sessions.onChange((key) => controller.wake(key));
   cache.onChange(kinds.host, (host, before, removed) => {
     if (removed) sessions.expel(keyOf(host.metadata));

@@ -4,10 +4,10 @@ import { stopper } from "../../../libs/base/waiting.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
-import type { MasterKey } from "../../../libs/secrets/master-key.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, requestDeletion, updateStatus, type Write } from "../../../libs/store/writes.js";
 import { outputName } from "../../../libs/system/host-logs.js";
+import type { Installation } from "../../../libs/system/installation.js";
 import { checkedName } from "../../../libs/system/reads.js";
 import { bounded } from "./host-status.js";
 import type { Session } from "./session.js";
@@ -36,7 +36,8 @@ export function editOperations(store: Store, { start, remove }: EditOperationsRe
 }
 
 /** Hands each Operation to its agent and stores the answer. No worker waits for an agent, so one that hangs delays no other. */
-export function operationController(term: Term, sessions: Sessions, masterKey: MasterKey): Controller {
+export function operationController(term: Term, sessions: Sessions, installation: Installation): Controller {
+  const { keyring } = installation;
   const { cache, log } = term;
   const hostKeyOf = ({ metadata, spec }: Whole<Operation>): string => keyOf({ ...metadata, name: spec.host });
   const openOn = cache.index(kinds.operation, (operation) =>
@@ -53,7 +54,7 @@ export function operationController(term: Term, sessions: Sessions, masterKey: M
     const { metadata, spec } = operation;
     const source = cache.get(kinds.operation, keyOf({ ...metadata, name: spec.inputFrom }));
     const input = source?.status.sealedOutput.length
-      ? masterKey.unseal(outputName(source), source.status.sealedOutput)
+      ? keyring.unseal(outputName(source), source.status.sealedOutput)
       : "";
     forget(metadata.uid);
     const question: NonNullable<ReturnType<typeof asked.get>> = { session, waiting: stopper() };
@@ -66,7 +67,7 @@ export function operationController(term: Term, sessions: Sessions, masterKey: M
 
   async function reconcile(key: string): Promise<Requeue> {
     const operation = cache.get(kinds.operation, key);
-    if (operation === undefined) return undefined;
+    if (operation === undefined || (installation.isPaused && !operation.spec.logs)) return undefined;
     const { metadata, spec, status } = operation;
     const leftMs = (spec.expiresAt?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
     if (leftMs <= 0) return void (await term.commit({ writes: [requestDeletion(kinds.operation, operation)] }));
@@ -83,7 +84,7 @@ export function operationController(term: Term, sessions: Sessions, masterKey: M
       if (session && asked.get(metadata.uid)?.session !== session) ask(operation, session);
       return Number.isFinite(dueInMs) ? { afterMs: dueInMs } : undefined;
     }
-    const sealedOutput = masterKey.seal(outputName(operation), answer.output.slice(0, MOST_OUTPUT));
+    const sealedOutput = keyring.seal(outputName(operation), answer.output.slice(0, MOST_OUTPUT));
     await term.commit({
       writes: [
         updateStatus(kinds.operation, operation, {
@@ -100,6 +101,11 @@ export function operationController(term: Term, sessions: Sessions, masterKey: M
   cache.onChange(kinds.operation, ({ metadata }, _, removed) =>
     removed ? forget(metadata.uid) : controller.wake(keyOf(metadata)),
   );
+  if (installation.isPaused) {
+    void installation.whenResumed(term.signal, () => {
+      for (const { metadata } of cache.all(kinds.operation)) controller.wake(keyOf(metadata));
+    });
+  }
   sessions.onChange((hostKey) => {
     for (const { metadata } of openOn(hostKey)) controller.wake(keyOf(metadata));
   });

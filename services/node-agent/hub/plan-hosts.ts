@@ -12,7 +12,7 @@ import { CLUSTER_LABEL, FACT_LABELS } from "../../../libs/api/labels.js";
 import { Limiter, withDeadline } from "../../../libs/base/waiting.js";
 import { bind } from "../../../libs/machines/binding.js";
 import { ingressProfiles } from "../../../libs/machines/ingress-profiles.js";
-import type { MasterKey } from "../../../libs/secrets/master-key.js";
+import type { Keyring } from "../../../libs/secrets/keyring.js";
 import type { Store } from "../../../libs/store/store.js";
 import { goalOf } from "../agent/reconciler.js";
 import { preview } from "../drivers/preview.js";
@@ -25,7 +25,7 @@ const ANSWER_WITHIN_MS = 15_000;
 /** Asks the agent of each host whose state would change. A host that does not exist yet is taken to be blank. */
 export async function planHosts(
   request: PlanHostsRequest,
-  { store, masterKey, sessions }: Readonly<{ store: Store; masterKey: MasterKey; sessions: Sessions | undefined }>,
+  { store, keyring, sessions }: Readonly<{ store: Store; keyring: Keyring; sessions: Sessions | undefined }>,
   signal: AbortSignal,
 ): Promise<PlanHostsResponse> {
   const { project } = request;
@@ -81,12 +81,12 @@ export async function planHosts(
   async function changesOn(host: Whole<Host>): Promise<Change[]> {
     const { name, labels, uid } = host.metadata;
     const membership = memberships.get(labels[CLUSTER_LABEL] ?? "");
-    const wanted = assignmentFor(host, supposed, membership, masterKey);
+    const wanted = assignmentFor(host, supposed, membership, keyring);
     if ("reason" in wanted) {
       warnings.push(`Host ${name} would get no change: ${wanted.message}`);
       return [];
     }
-    const current = uid === "" ? undefined : assignmentFor(known.get(name) ?? host, stored, membership, masterKey);
+    const current = uid === "" ? undefined : assignmentFor(known.get(name) ?? host, stored, membership, keyring);
     if (current && "stateId" in current && current.stateId === wanted.stateId) return [];
 
     const { changes, warnings: told = [] } = (await ask(host, wanted)) ?? {};

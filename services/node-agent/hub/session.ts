@@ -1,5 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Answer, Assignment, AttachRequest, AttachResponse, DoneChange, Report } from "../../../libs/api/index.js";
+import type {
+  Answer,
+  Assignment,
+  AttachRequest,
+  AttachResponse,
+  DoneChange,
+  Report,
+  Welcome,
+} from "../../../libs/api/index.js";
 import { Question } from "../../../libs/api/index.js";
 import { Wakeup } from "../../../libs/base/waiting.js";
 import type { Send } from "../../../libs/rpc/handlers.js";
@@ -13,6 +21,8 @@ export class Session {
   /** Changes that the agent has made and that are not yet in the events. */
   readonly unrecorded: DoneChange[] = [];
   report: Report | undefined;
+  /** What it would be assigned, while oakum is paused after a restore. */
+  withheld: Assignment | undefined;
   #assignment: Assignment | undefined;
   readonly #send: Send<AttachResponse>;
   readonly #ending: AbortController;
@@ -34,15 +44,19 @@ export class Session {
   }
 
   /** Does not wait for delivery: an agent that has stopped reading must not hold a worker. */
-  assign(assignment: Assignment): void {
+  assign(assignment: Assignment, traceparent: string): void {
     if (isDeepStrictEqual(assignment, this.#assignment)) return;
     this.#assignment = assignment;
-    void this.#send({ message: { $case: "assignment", value: assignment } });
+    void this.#send({ message: { $case: "assignment", value: assignment }, traceparent });
+  }
+
+  welcome(value: Welcome): void {
+    void this.#send({ message: { $case: "welcome", value }, traceparent: "" });
   }
 
   receive({ message }: AttachRequest): void {
     if (message?.$case === "report") {
-      this.report = message.value;
+      this.report = { ...message.value, spans: [] };
       this.unrecorded.push(...message.value.done.slice(0, MOST_UNRECORDED_CHANGES - this.unrecorded.length));
     }
     if (message?.$case === "answer" && this.#answers.has(message.value.id)) {
@@ -55,7 +69,10 @@ export class Session {
   async ask(question: Partial<Question>, signal: AbortSignal): Promise<Answer | undefined> {
     const id = this.#nextQuestionId++;
     this.#answers.set(id, undefined);
-    void this.#send({ message: { $case: "question", value: Question.fromPartial({ ...question, id }) } });
+    void this.#send({
+      message: { $case: "question", value: Question.fromPartial({ ...question, id }) },
+      traceparent: "",
+    });
     while (this.#answers.get(id) === undefined && !signal.aborted && !this.#ending.signal.aborted)
       await this.#answered.wait(Number.POSITIVE_INFINITY, signal);
     const answer = this.#answers.get(id);

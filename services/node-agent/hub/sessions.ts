@@ -1,9 +1,13 @@
+import type { Reference, Welcome } from "../../../libs/api/index.js";
 import { type AttachRequest, type AttachResponse, type Hello, type Host, HostFacts } from "../../../libs/api/index.js";
 import { keyOf, type Whole } from "../../../libs/api/kinds.js";
+import { compareText } from "../../../libs/base/order.js";
 import { stopper, untilAborted, withDeadline } from "../../../libs/base/waiting.js";
-import { invalidArgument } from "../../../libs/rpc/errors.js";
+import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call, Send } from "../../../libs/rpc/handlers.js";
 import type { Store } from "../../../libs/store/store.js";
+import { exportAgentSpans } from "../../../libs/telemetry/agent-spans.js";
+import { inTrace } from "../../../libs/telemetry/spans.js";
 import { isSameMachine } from "../drivers/facts.js";
 import { copyRefused, hostOfAgent } from "./enrolment.js";
 import { Session } from "./session.js";
@@ -12,16 +16,36 @@ import { Session } from "./session.js";
 const RECONNECT_GRACE_MS = 10_000;
 const START_GRACE_MS = 30_000;
 const ALIVE_WITHIN_MS = 5_000;
-/** A copy that still runs tries again well within this. */
-const REMEMBER_COPY_MS = 20_000;
+/** A refused agent that still runs tries again well within this. */
+const REMEMBER_REFUSED_MS = 20_000;
 
 /** The streams that the hub holds during one term, by host. */
 export class Sessions {
   readonly #open = new Map<string, Session>();
   readonly #silentFromMs = new Map<string, number>();
   readonly #copies = new Map<string, Readonly<{ warning: string; atMs: number }>>();
+  /** By uid, the one that called longest ago first. */
+  readonly #strangers = new Map<string, Readonly<{ host: Reference; atMs: number }>>();
   readonly #listeners: ((hostKey: string) => void)[] = [];
   readonly #startedAtMs = performance.now();
+
+  get size(): number {
+    return this.#open.size;
+  }
+
+  get ageMs(): number {
+    return performance.now() - this.#startedAtMs;
+  }
+
+  /** The agents that call, and have no Host. */
+  strangers(): Reference[] {
+    this.#forgetStrangers();
+    return [...this.#strangers.values()].map(({ host }) => host).sort((a, b) => compareText(keyOf(a), keyOf(b)));
+  }
+
+  welcomeAll(welcome: Welcome): void {
+    for (const session of this.#open.values()) session.welcome(welcome);
+  }
 
   get(hostKey: string): Session | undefined {
     return this.#open.get(hostKey);
@@ -35,7 +59,7 @@ export class Sessions {
   /** A warning, while another machine is trying to use this host's identity. */
   refusedCopy(hostKey: string): string | undefined {
     const copy = this.#copies.get(hostKey);
-    return copy && performance.now() - copy.atMs < REMEMBER_COPY_MS ? copy.warning : undefined;
+    return copy && performance.now() - copy.atMs < REMEMBER_REFUSED_MS ? copy.warning : undefined;
   }
 
   /** Called when an agent comes, goes or reports. */
@@ -60,8 +84,12 @@ export class Sessions {
     requests: AsyncIterable<AttachRequest>,
     call: Call,
     send: Send<AttachResponse>,
+    welcome: () => Welcome,
   ): Promise<void> {
-    const host = await hostOfAgent(store, call.caller);
+    const host = await hostOfAgent(store, call.caller).catch((error: unknown) => {
+      if (error instanceof ApiError) this.#noteStranger(call);
+      throw error;
+    });
     const key = keyOf(host.metadata);
     const messages = requests[Symbol.asyncIterator]();
     const first = ((await messages.next()).value as AttachRequest | undefined)?.message;
@@ -77,11 +105,14 @@ export class Sessions {
     // The newer stream wins: the older one is what a crashed agent left behind.
     this.#open.get(key)?.close();
     this.#open.set(key, session);
+    session.welcome(welcome());
     announce();
     const receive = async (): Promise<void> => {
       for await (const request of { [Symbol.asyncIterator]: () => messages }) {
+        const report = request.message?.$case === "report" ? request.message.value : undefined;
+        exportAgentSpans(host.metadata.name, report?.spans ?? []);
         session.receive(request);
-        announce();
+        inTrace(report?.traceparent ?? "", announce);
       }
     };
     receive().then(end, end);
@@ -91,6 +122,21 @@ export class Sessions {
     this.#open.delete(key);
     this.#silentFromMs.set(key, performance.now() + RECONNECT_GRACE_MS);
     announce();
+  }
+
+  #noteStranger({ caller }: Call): void {
+    if (caller?.type !== "agent") return;
+    const { project, name, uid } = caller;
+    this.#strangers.delete(uid);
+    this.#strangers.set(uid, { host: { kind: "Host", project, name, uid }, atMs: performance.now() });
+    this.#forgetStrangers();
+  }
+
+  #forgetStrangers(): void {
+    for (const [uid, { atMs }] of this.#strangers) {
+      if (performance.now() - atMs < REMEMBER_REFUSED_MS) return;
+      this.#strangers.delete(uid);
+    }
   }
 
   #announce(hostKey: string): void {

@@ -67,7 +67,7 @@ export function lifeCalls({ store }: ServiceContext): LifeCalls {
     };
   }
   return {
-    getMachines: each("member", (machine) => editStatus(machine, {})),
+    getMachines: each("member-read", (machine) => editStatus(machine, {})),
     retryMachines: each("write", requestRetry),
     requestRemoval: each("write", async (machine, reach, { force, forceAfter, keepInstances }) => {
       if (forceAfter && (!force || durationMs(forceAfter) < 0))
@@ -111,7 +111,7 @@ export function statusCalls({ store }: ServiceContext): StatusCalls {
       return setInstanceStatus(machine, told);
     }),
     listTransientErrors: {
-      access: "member",
+      access: "member-read",
       async handle({ project }, call) {
         const reach = await Reach.of(store, call, project);
         const machines = await store.all(kinds.machine, reach.project);
@@ -169,7 +169,7 @@ export function instanceCalls(context: ServiceContext): InstanceCalls {
       },
     },
     getInstances: {
-      access: "member",
+      access: "member-read",
       async handle({ project, machines }, call) {
         const reach = await Reach.of(store, call, project);
         return itemByItem(machines, { instance: undefined as Instance | undefined }, async (name) => ({
@@ -203,7 +203,7 @@ export function instanceCalls(context: ServiceContext): InstanceCalls {
       },
     },
     getDistributionGroups: {
-      access: "member",
+      access: "member-read",
       async handle({ project, machines }, call) {
         const reach = await Reach.of(store, call, project);
         const all = await store.all(kinds.machine, reach.project);

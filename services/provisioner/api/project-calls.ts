@@ -10,7 +10,7 @@ import { instanceSettingsOf } from "../../../libs/machines/settings.js";
 import { isConnected, isSpare, isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
-import { findAgentBuilds, findEndpoint } from "../../../libs/system/peers.js";
+import { findAgentBuilds, findEndpoint, findHubs } from "../../../libs/system/peers.js";
 import { getResource } from "../../../libs/system/reads.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
 import { refusal } from "../machines/edit.js";
@@ -55,7 +55,7 @@ export function projectCalls({ store, installation }: ServiceContext): ProjectCa
 
   return {
     getProjectSettings: {
-      access: "member",
+      access: "member-read",
       async handle({ project }, call) {
         const { metadata, spec } = await projectOf(call, project);
         return {
@@ -67,7 +67,7 @@ export function projectCalls({ store, installation }: ServiceContext): ProjectCa
       },
     },
     getAgentVersion: {
-      access: "member",
+      access: "member-read",
       async handle({ project }, call) {
         const { metadata, spec } = await projectOf(call, project);
         if (spec.agentVersion === "") throw refusal("NOT_SET", `Project ${metadata.name} sets no agentVersion`);
@@ -75,22 +75,22 @@ export function projectCalls({ store, installation }: ServiceContext): ProjectCa
       },
     },
     getInstallation: {
-      access: "member",
+      access: "known",
       async handle(_, call) {
         await Reach.of(store, call);
-        return { id: installation.id, caCertificate: installation.authority.certificate, release: release() };
+        return { id: installation.id, caCertificate: installation.trusted, release: release() };
       },
     },
     getApiAddresses: {
-      access: "member",
+      access: "known",
       async handle(_, call) {
         await Reach.of(store, call);
-        const { address, publicAddress = "" } = await findEndpoint(store, "node-agent");
-        return { addresses: [address], servers: [{ address, publicAddress }] };
+        const servers = await findHubs(store);
+        return { addresses: servers.map(({ address }) => address), servers };
       },
     },
     findAgentBuilds: {
-      access: "member",
+      access: "known",
       async handle({ version, osFamily, architecture }, call) {
         await Reach.of(store, call);
         const { publicAddress } = await findEndpoint(store, "node-agent");

@@ -1,7 +1,7 @@
 import { status } from "@grpc/grpc-js";
 import { isName } from "../../../libs/admission/field.js";
 import type { Machine, MachineResult, Status } from "../../../libs/api/index.js";
-import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { machineUidOf } from "../../../libs/machines/records.js";
 import { ApiError, invalidArgument, toRpcStatus } from "../../../libs/rpc/errors.js";
@@ -105,7 +105,11 @@ export class Reach {
       ...writes.slice(1).filter((write) => write.op === "unused"),
       ...writes.filter((write) => write.op !== "unused"),
     ];
-    const revision = await this.#store.commit({ writes: ordered, events, actor: this.#call.actor });
+    const { caller, actor, method } = this.#call;
+    // Whatever a user writes is on record. Agents and services report too often for that.
+    const edited = { subject: referenceTo(kinds.machine, resource), reason: "Edited", message: `by ${method}` };
+    const told = events.length === 0 && caller?.type === "user" ? [edited] : events;
+    const revision = await this.#store.commit({ writes: ordered, events: told, actor });
     return op === "remove" ? undefined : op === "keep" ? resource : atRevision(resource, revision);
   }
 }

@@ -8,15 +8,15 @@ import {
 import { isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { sleep, Wakeup, withDeadline } from "../../../libs/base/waiting.js";
 import type { Call, Send } from "../../../libs/rpc/handlers.js";
-import { readSetting } from "../../../libs/store/settings.js";
 import type { Store } from "../../../libs/store/store.js";
+import { findHubs } from "../../../libs/system/peers.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
 import { checkContainerType } from "../containers/support.js";
 import type { Methods } from "./handlers.js";
 import { Reach } from "./reach.js";
 
 const TICK_MS = 60_000;
-/** The hub's address is a setting, and those have no change log. */
+/** The hubs' addresses have no change log. */
 const ADDRESS_POLL_MS = 2_000;
 
 type WatchCalls = Methods<
@@ -114,11 +114,11 @@ export function watchCalls({ store }: ServiceContext): WatchCalls {
 
   return {
     watchContainers: {
-      access: "member",
+      access: "member-read",
       handle: (request, call, send) => watchContainers(request, request.type, call, send),
     },
     watchAllContainers: {
-      access: "member",
+      access: "member-read",
       handle: (request, call, send) => watchContainers(request, undefined, call, send),
     },
     watchMachineLives: {
@@ -136,7 +136,7 @@ export function watchCalls({ store }: ServiceContext): WatchCalls {
       },
     },
     watchProjectSettings: {
-      access: "member",
+      access: "member-read",
       async handle(request, call, send) {
         const { project } = await Reach.of(store, call, request.project);
         const { entries, revision } = await store.snapshot([kinds.project], project);
@@ -153,10 +153,10 @@ export function watchCalls({ store }: ServiceContext): WatchCalls {
       },
     },
     watchApiAddresses: {
-      access: "member",
+      access: "known",
       async handle(_, call, send) {
         await Reach.of(store, call);
-        await signalChanges(() => readSetting(store.sql, "endpoint/node-agent"), ADDRESS_POLL_MS, {
+        await signalChanges(() => findHubs(store), ADDRESS_POLL_MS, {
           send,
           signal: call.signal,
         });

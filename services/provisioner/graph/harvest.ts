@@ -22,11 +22,12 @@ export function planHarvest(
   nowMs: number,
 ): HarvestPlan {
   const kept = new Set(status.keptInstances.map(({ machineUid }) => machineUid));
+  const spared = new Set(status.sparedInstances);
   const unknown = listed.filter(({ machineUid }) => !isClaimed(machineUid) && !kept.has(machineUid));
   const since = new Map(unknown.map(({ machineUid }) => [machineUid, earlier.get(machineUid) ?? nowMs]));
   const ripe =
     spec.harvest === Harvest.UNKNOWN || spec.harvest === Harvest.ALL
-      ? unknown.filter(({ machineUid }) => machineUid)
+      ? unknown.filter(({ machineUid }) => machineUid && !spared.has(machineUid))
       : [];
   const leftMs = ({ machineUid }: Instance): number =>
     (since.get(machineUid) ?? nowMs) + (durationMs(spec.harvestAfter) || DEFAULT_GRACE_MS) - nowMs;

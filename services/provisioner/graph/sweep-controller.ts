@@ -1,4 +1,5 @@
 import { conditionOf, fails, holds, isCurrent, READY, SWEPT, withConditions } from "../../../libs/api/conditions.js";
+import type { ProviderStatus } from "../../../libs/api/index.js";
 import { ConditionStatus, type EnsuredResource, type Provider } from "../../../libs/api/index.js";
 import { keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { digestOf } from "../../../libs/base/digest.js";
@@ -10,6 +11,7 @@ import { Background } from "../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { liftFinalizer, type NewEvent, update, updateStatus } from "../../../libs/store/writes.js";
+import type { Installation } from "../../../libs/system/installation.js";
 import { providerKeyOf } from "../machines/edit.js";
 import { callTimeoutOf } from "../machines/provider-calls.js";
 import type { Providers } from "../providers/providers.js";
@@ -30,13 +32,14 @@ type Swept = Readonly<{
   ensured: EnsuredResource[];
   unknown: string[];
   harvested: string[];
+  survey?: Pick<ProviderStatus, "sparedInstances" | "surveyedRestore">;
   error: string;
   nextInMs: number;
 }>;
 type Memory = { digest: string; dueAtMs: number; failures: number; unknownSince: ReadonlyMap<string, number> };
 
 /** Compares what each provider has with what it should have: its resources, and instances that no machine claims. */
-export function sweepController(term: Term, providers: Providers): () => Promise<void> {
+export function sweepController(term: Term, providers: Providers, installation: Installation): () => Promise<void> {
   const { cache, log, signal } = term;
   const wake = (key: string): void => controller.wake(key);
   const sweeps = new Background<Swept>({ name: "sweep provider", width: 1, deadlineMs: 0, signal, wake });
@@ -71,11 +74,11 @@ export function sweepController(term: Term, providers: Providers): () => Promise
     memory: Memory,
     deadline: AbortSignal,
   ): Promise<Swept> {
-    const swept = {
+    const swept: { -readonly [K in keyof Swept]: Swept[K] } = {
       digest,
-      ensured: [] as EnsuredResource[],
+      ensured: [],
       unknown: [...provider.status.unknownInstances],
-      harvested: [] as string[],
+      harvested: [],
       error: "",
       nextInMs: SWEEP_EVERY_MS,
     };
@@ -90,6 +93,20 @@ export function sweepController(term: Term, providers: Providers): () => Promise
         memory.unknownSince,
         performance.now(),
       );
+      const {
+        isPaused,
+        record: {
+          status: { restore },
+        },
+      } = installation;
+      // What a restored store does not know was most likely made after the backup, and is in use.
+      if (restore && (isPaused || Number(provider.status.surveyedRestore) !== Number(restore.restoredAt))) {
+        swept.survey = {
+          surveyedRestore: restore.restoredAt,
+          sparedInstances: plan.unknown.map((each) => each.machineUid).sort(),
+        };
+        return { ...swept, ensured: provider.status.resources, unknown: plan.unknown.map(({ id }) => id).sort() };
+      }
       [memory.unknownSince, swept.nextInMs] = [plan.since, Math.min(SWEEP_EVERY_MS, plan.nextInMs)];
       for (const { id, machineUid } of plan.doomed)
         await backend.stop(machineUid, deadline).then(() => swept.harvested.push(id));
@@ -125,7 +142,7 @@ export function sweepController(term: Term, providers: Providers): () => Promise
 
   async function record(
     provider: Whole<Provider>,
-    { ensured, unknown, harvested, error }: Swept,
+    { ensured, unknown, harvested, error, survey }: Swept,
     isLatest: boolean,
   ): Promise<void> {
     const { metadata, status } = provider;
@@ -146,7 +163,7 @@ export function sweepController(term: Term, providers: Providers): () => Promise
       : unknown.length > 0
         ? fails("UnknownInstances", told)
         : holds("Swept");
-    if (metadata.deletingSince && isLatest && !error) {
+    if (metadata.deletingSince && isLatest && !error && !survey) {
       if (unknown.length > 0) events.push(event("ResourcesLeft", told));
       return term.commit({ writes: [liftFinalizer(kinds.provider, provider, RESOURCES_FINALIZER)], events });
     }
@@ -158,7 +175,12 @@ export function sweepController(term: Term, providers: Providers): () => Promise
     const conditions = withConditions(status.conditions, hasNews ? { [SWEPT]: verdict } : {}, new Date());
     await term.commit({
       writes: [
-        updateStatus(kinds.provider, provider, { conditions, resources, unknownInstances: unknown.slice(0, 100) }),
+        updateStatus(kinds.provider, provider, {
+          ...survey,
+          conditions,
+          resources,
+          unknownInstances: unknown.slice(0, 100),
+        }),
       ],
       events,
     });
@@ -172,7 +194,8 @@ export function sweepController(term: Term, providers: Providers): () => Promise
     }
     const { metadata } = provider;
     const roots = rootsOf(provider);
-    const giveUpInMs = (metadata.deletingSince?.getTime() ?? Number.POSITIVE_INFINITY) + GIVE_UP_AFTER_MS - Date.now();
+    const deletingSince = installation.isPaused ? undefined : metadata.deletingSince;
+    const giveUpInMs = (deletingSince?.getTime() ?? Number.POSITIVE_INFINITY) + GIVE_UP_AFTER_MS - Date.now();
     if (giveUpInMs <= 0) {
       const message = `its resources may be left: ${conditionOf(provider, SWEPT)?.message || "it does not answer"}`;
       const events = [
@@ -197,6 +220,8 @@ export function sweepController(term: Term, providers: Providers): () => Promise
       metadata.uid,
       metadata.generation,
       Boolean(metadata.deletingSince),
+      installation.isPaused,
+      provider.status.surveyedRestore,
       roots.map(({ id, description }) => [id, description]),
     ]);
     const swept = sweeps.resultOf(key);
@@ -226,5 +251,9 @@ export function sweepController(term: Term, providers: Providers): () => Promise
   cache.onChange(kinds.clusterInfrastructure, (infrastructure, before) =>
     [infrastructure, before ?? infrastructure].flatMap(naming).forEach(wake),
   );
-  return () => controller.run(signal).then(() => sweeps.drained());
+  const wakeAll = (): void => {
+    for (const { metadata } of cache.all(kinds.provider)) wake(keyOf(metadata));
+  };
+  return () =>
+    Promise.all([controller.run(signal), installation.whenResumed(signal, wakeAll)]).then(() => sweeps.drained());
 }

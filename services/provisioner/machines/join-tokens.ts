@@ -6,13 +6,14 @@ import { formatJoinToken, pinOf } from "../../../libs/pki/join-token.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
 import { create, update, type Write } from "../../../libs/store/writes.js";
 import type { Installation } from "../../../libs/system/installation.js";
+import { currentTrace } from "../../../libs/telemetry/spans.js";
 import { refusal } from "./edit.js";
 
 export const TOKEN_LIFETIME_MS = 3_600_000;
 
 /** Derived, so that a start repeated after a crash hands over the same token, yet only its hash is stored. */
-function secretFor({ masterKey }: Installation, machine: Whole<Machine>): string {
-  return masterKey.derive(`join token ${tokenIdOf(machine)}`);
+function secretFor({ keyring }: Installation, machine: Whole<Machine>): string {
+  return keyring.derive(`join token ${tokenIdOf(machine)}`);
 }
 
 export function joinTokenFor(
@@ -37,6 +38,7 @@ export function setJoinSecret(machine: Whole<Machine>, stored: Whole<JoinToken> 
       secretHash: sha256(secret),
       expiresAt: new Date(Date.now() + TOKEN_LIFETIME_MS),
       hostLabels: metadata.labels,
+      traceparent: currentTrace(),
       host: { machine: metadata.name, profiles: spec.profiles },
     },
   });

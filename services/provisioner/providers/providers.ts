@@ -68,8 +68,7 @@ export class Providers {
     const { store, installation } = this.#context;
     async function secret({ name, key }: SecretKey): Promise<string> {
       const stored = await store.get(kinds.secret, provider.metadata.project, name);
-      const value =
-        stored && entryOf(unsealSecretData(installation.masterKey, stored.metadata, stored.spec.sealed), key);
+      const value = stored && entryOf(unsealSecretData(installation.keyring, stored.metadata, stored.spec.sealed), key);
       if (value === undefined) throw new Error(`Secret ${name} has no entry ${key}; add it`);
       return value;
     }

@@ -26,13 +26,13 @@ export function handlersOf(hooks: readonly Whole<Hook>[], { metadata }: Whole<Cl
 
 /** Calls hook servers in the background, so that a slow one holds no worker and no other cluster. */
 export class HookCaller {
-  readonly #credentials: Credentials;
+  readonly #own: Readonly<{ credentials: Credentials }>;
   readonly #signal: AbortSignal;
   readonly #wake: (clusterKey: string) => void;
   readonly #calls = new Map<string, { reply?: HookReply }>();
 
-  constructor(credentials: Credentials, signal: AbortSignal, wake: (clusterKey: string) => void) {
-    this.#credentials = credentials;
+  constructor(own: Readonly<{ credentials: Credentials }>, signal: AbortSignal, wake: (clusterKey: string) => void) {
+    this.#own = own;
     this.#signal = signal;
     this.#wake = wake;
   }
@@ -64,7 +64,7 @@ export class HookCaller {
   async #call({ metadata, spec }: Whole<Hook>, hook: HookName, request: HookRequest): Promise<HookReply> {
     let connection: Connection | undefined;
     try {
-      const trust = { ...this.#credentials, ca: spec.ca || rootCertificates.join("\n") };
+      const trust = { ...this.#own.credentials, ca: spec.ca || rootCertificates.join("\n") };
       connection = new Connection(spec.address, trust, spec.plaintext ? "plaintext" : "outside");
       const method =
         connection.stub(LifecycleHookServiceService)[

@@ -17,7 +17,6 @@ export type HostSeed = Readonly<{
 }>;
 
 const NETWORK_UNIT = "oakum-network.service";
-const CA_IN_HOST = "/etc/oakum-agent/ca.crt";
 
 function networkUnit({ address }: LabHost): string {
   // A reused address keeps its hardware address, so no neighbour's cache goes stale. There is no default route.
@@ -60,14 +59,14 @@ export async function writeHostFiles(upper: string, { host, network, image, join
     image.codenames.map((codename) => `deb https://${publicHub}${MIRROR_PATH}${codename} ${codename} main\n`).join(""),
   );
   const aptSettings = [
-    `Acquire::https::${SERVER_NAME}::CaInfo "${CA_IN_HOST}";`,
+    `Acquire::https::${SERVER_NAME}::CaInfo "${AGENT_PATHS.mirrorCa}";`,
     // Over TLS, Node answers 400 to a pipelined request that arrives while an earlier answer is backed up.
     'Acquire::http::Pipeline-Depth "0";',
     'Acquire::Languages "none";',
     'APT::Install-Recommends "false";',
   ];
   await put("/etc/apt/apt.conf.d/50oakum", `${aptSettings.join("\n")}\n`);
-  await put(CA_IN_HOST, ca);
+  await put(AGENT_PATHS.mirrorCa, ca);
   const gateway = gatewayOf(network);
   const settings: AgentSettings = {
     hub: hub.replace(SERVER_NAME, gateway),

@@ -181,7 +181,7 @@ export class LocalDriver implements ProviderDriver {
     await rm(lab.path("drafts"), { recursive: true, force: true });
     for (const name of ["upper", "work", "root"]) await mkdir(join(draft, name), { recursive: true });
     await symlink(image.folder, join(draft, "base"));
-    const ca = this.#installation.authority.certificate;
+    const ca = this.#installation.trusted;
     await writeHostFiles(join(draft, "upper"), { host, network, image, joinToken: boot?.joinToken ?? "", ca });
     await replaceFile(join(draft, "host.json"), JSON.stringify(host));
     await rename(draft, lab.hostPath(id));

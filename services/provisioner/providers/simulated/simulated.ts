@@ -13,6 +13,7 @@ import type { ClusterContents } from "../../../../libs/kubernetes/simulated-clus
 import { durationMs } from "../../../../libs/manifest/units.js";
 import type { Endpoint } from "../../../../libs/system/peers.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
+import { inTrace } from "../../../../libs/telemetry/spans.js";
 import type { Account, ProviderDriver } from "../driver.js";
 import { addressFor, SimulatedResources } from "./resources.js";
 
@@ -182,7 +183,10 @@ export class SimulatedDriver implements ProviderDriver {
       { level: this.#log.isLevelEnabled("debug") ? "debug" : "error" },
     );
     const agent = { stateDir: join(this.#folder, id), hostname, joinToken, findHub: this.#findHub, surroundings, log };
-    const running = this.#runAgent(agent, halting.signal).catch((error: unknown) => log.error(messageOf(error)));
+    // It outlasts the call that starts it, and must not stay in that call's trace.
+    const running = inTrace("", () => this.#runAgent(agent, halting.signal)).catch((error: unknown) =>
+      log.error(messageOf(error)),
+    );
     this.#agents.set(id, async () => {
       halting.abort();
       await running;

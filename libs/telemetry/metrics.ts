@@ -1,0 +1,71 @@
+import { type Attributes, type Counter, type Histogram, metrics, type ObservableResult } from "@opentelemetry/api";
+
+/** Every metric, by its name in Prometheus without `oakum_`. */
+const HELP = {
+  rpc_calls: "Calls that have ended, by method and status code.",
+  rpc_duration_seconds: "Time to answer the calls that answer once, by method.",
+  reconcile_duration_seconds: "Time of a controller's pass over one key, by controller and outcome.",
+  queue_depth: "Keys that wait for a controller's worker.",
+  leader: "1 while this process runs a service's controllers.",
+  agents_connected: "Agents that have a stream to this hub.",
+  hosts: "Hosts by project and state.",
+  clusters: "Clusters by project and state.",
+  drift_repairs: "Changes by which agents have undone drift, by project.",
+  certificate_expiry_timestamp_seconds: "When the first certificate of each kind of holder ends.",
+  last_backup_timestamp_seconds: "When the last backup was taken, or zero.",
+  paused_after_restore: "1 while oakum only observes, after a restore.",
+} as const;
+
+type Name = keyof typeof HELP;
+export type Reading = readonly [value: number, attributes?: Attributes];
+
+const BUCKETS = { explicitBucketBoundaries: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 30] };
+
+// Instruments are made on first use: one from before the SDK's start would record nothing for good.
+const counters: Partial<Record<Name, Counter>> = {};
+const histograms: Partial<Record<Name, Histogram>> = {};
+
+export function countOne(name: Name, attributes: Attributes): void {
+  counters[name] ??= metrics.getMeter("oakum").createCounter(`oakum_${name}`, { description: HELP[name] });
+  counters[name].add(1, attributes);
+}
+
+export function recordTimeSince(name: Name, startedAtMs: number, attributes: Attributes): void {
+  const options = { description: HELP[name], advice: BUCKETS };
+  histograms[name] ??= metrics.getMeter("oakum").createHistogram(`oakum_${name}`, options);
+  histograms[name].record((performance.now() - startedAtMs) / 1_000, attributes);
+}
+
+/** Calls `read` at each scrape, until the signal aborts. */
+export function observe(name: Name, signal: AbortSignal, read: () => readonly Reading[]): void {
+  if (signal.aborted) return;
+  const gauge = metrics.getMeter("oakum").createObservableGauge(`oakum_${name}`, { description: HELP[name] });
+  const callback = (result: ObservableResult): void => {
+    for (const [value, attributes] of read()) result.observe(value, attributes);
+  };
+  gauge.addCallback(callback);
+  signal.addEventListener("abort", () => gauge.removeCallback(callback), { once: true });
+}
+
+/** One reading for each project and state, zeros included. */
+export function tally<T extends { metadata: { project: string } }>(
+  all: readonly T[],
+  states: readonly string[],
+  stateOf: (resource: T) => string,
+): Reading[] {
+  const byProject = new Map<string, Map<string, number>>();
+  for (const resource of all) {
+    const amounts = byProject.get(resource.metadata.project) ?? new Map(states.map((state) => [state, 0]));
+    const state = stateOf(resource);
+    byProject.set(resource.metadata.project, amounts.set(state, (amounts.get(state) ?? 0) + 1));
+  }
+  return [...byProject].flatMap(([project, amounts]) =>
+    [...amounts].map(([state, amount]): Reading => [amount, { project, state }]),
+  );
+}
+
+/** No reading if there is no date. */
+export function firstExpiry(holder: string, dates: readonly (Date | undefined)[]): Reading[] {
+  const firstMs = dates.reduce((least, date) => Math.min(least, date?.getTime() ?? least), Number.POSITIVE_INFINITY);
+  return Number.isFinite(firstMs) ? [[firstMs / 1_000, { holder }]] : [];
+}

@@ -1,0 +1,48 @@
+import { Answer, NodeAction, type Question } from "../../../libs/api/index.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { withDeadline } from "../../../libs/base/waiting.js";
+import { durationMs } from "../../../libs/manifest/units.js";
+import type { HostSystem } from "../drivers/host-system.js";
+import { preview } from "../drivers/preview.js";
+import type { KubernetesNode } from "../kubernetes/node.js";
+import type { Journal } from "./journal.js";
+import { goalOf, type Reconciler } from "./reconciler.js";
+import type { StateFolder } from "./state-folder.js";
+
+type Parts = Readonly<{
+  system: HostSystem;
+  kubernetes: KubernetesNode | undefined;
+  folder: StateFolder;
+  journal: Journal;
+  reconciler: Reconciler;
+}>;
+
+/** The closed set of things that the hub can ask of an agent. */
+export async function answer(
+  { id, preview: supposed, operation, operationId, input, journalSince }: Question,
+  { system, kubernetes, folder, journal, reconciler }: Parts,
+  stop: AbortSignal,
+): Promise<Answer> {
+  if (operation?.node && kubernetes) {
+    const work = async (): Promise<string> => {
+      if (folder.holdUnder(reconciler.assignment)) throw new Error("the host is held");
+      return withDeadline(stop, durationMs(operation.timeout) || Number.POSITIVE_INFINITY, (signal) =>
+        kubernetes.run(operation, input, signal),
+      );
+    };
+    const { action, node, version } = operation.node;
+    const word = Object.entries(NodeAction)
+      .find(([, value]) => value === action)?.[0]
+      .toLowerCase();
+    const description = [word, node, version].filter(Boolean).join(" ");
+    return Answer.fromPartial({ id, ...(await journal.once(operationId, description, work, stop)) });
+  }
+  try {
+    if (journalSince) return Answer.fromPartial({ id, journal: await journal.since(journalSince) });
+    if (supposed) return Answer.fromPartial({ id, ...(await preview(system, goalOf(supposed))) });
+    if (operation?.logs) return Answer.fromPartial({ id, output: await system.readLogs(operation.logs) });
+    return Answer.fromPartial({ id, error: operation ? "this agent is too old for the operation; upgrade it" : "" });
+  } catch (error) {
+    return Answer.fromPartial({ id, error: messageOf(error) });
+  }
+}

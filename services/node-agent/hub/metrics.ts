@@ -1,0 +1,28 @@
+import { CONNECTED, conditionOf, DRIFTED, isReady, READY } from "../../../libs/api/conditions.js";
+import { ConditionStatus, type Host } from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import type { Term } from "../../../libs/controller/leadership.js";
+import { firstExpiry, observe, tally } from "../../../libs/telemetry/metrics.js";
+import type { Sessions } from "./sessions.js";
+
+const STATES = ["ready", "silent", "held", "drifted", "failing", "converging"] as const;
+
+function stateOf(host: Whole<Host>): (typeof STATES)[number] {
+  const reason = conditionOf(host, READY)?.reason ?? "";
+  if (conditionOf(host, CONNECTED)?.status === ConditionStatus.FALSE) return "silent";
+  if (host.status.hold) return "held";
+  if (isReady(host)) return "ready";
+  if (reason === DRIFTED) return "drifted";
+  return /^(Failing|ProfileConflict|SecretUnavailable)$/.test(reason) ? "failing" : "converging";
+}
+
+export function observeHosts({ cache, signal }: Term, sessions: Sessions): void {
+  observe("agents_connected", signal, () => [[sessions.size]]);
+  observe("hosts", signal, () => tally(cache.all(kinds.host), STATES, stateOf));
+  observe("certificate_expiry_timestamp_seconds", signal, () =>
+    firstExpiry(
+      "agent",
+      cache.all(kinds.host).map(({ status }) => status.facts?.certificateExpiresAt),
+    ),
+  );
+}

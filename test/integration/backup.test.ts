@@ -1,0 +1,163 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { gunzipSync, gzipSync } from "node:zlib";
+import { packageFile } from "../../libs/base/package-files.js";
+import { Keyring } from "../../libs/secrets/keyring.js";
+import { edited, eventually, inOrder, scratch, simulatedExample } from "../support/basics.js";
+import { documents, resource } from "../support/lab.js";
+import { Oakum, readyOf } from "../support/oakum.js";
+import { startPostgres } from "../support/postgres.js";
+
+const test = inOrder();
+const [oakum, ann] = [new Oakum(), new Oakum(join(scratch(), "ann"))];
+const file = join(scratch(), "oakum.backup");
+const shop = edited(simulatedExample, "type: simulated", "type: simulated\n  harvest: all\n  harvestAfter: 100ms");
+const prod = readFileSync(packageFile("examples/kubernetes.yaml"), "utf8")
+  .replace(/^.*?\n---\n/s, "")
+  .replace(/ {6}- \{name: db.*/s, "")
+  .replaceAll("replicas: 3", "replicas: 1");
+const later = resource("Cluster", "later", {
+  class: "web",
+  workers: { deployments: [{ name: "front", class: "front", replicas: 2 }] },
+});
+const instances = () =>
+  readdirSync(join(oakum.dataDir, "simulated"), { recursive: true })
+    .filter((path) => path.endsWith("instance.json"))
+    .sort();
+const restore = (path, env) =>
+  oakum.run(["restore", path, "--data-dir", oakum.dataDir, "--database-url", url], undefined, env);
+const uids = async () => (await oakum.list("machines")).map(({ metadata }) => metadata.uid);
+let postgres;
+let url;
+let backedUp;
+let running;
+
+before(async () => {
+  postgres = await startPostgres();
+  url = await postgres.newDatabase();
+  await oakum.up();
+});
+after(() => oakum.server.stop().then(() => postgres.stop()));
+
+test("a backup is taken while oakum runs, and life goes on after it", async () => {
+  await oakum.converge(documents(shop, prod, resource("Secret", "s", { data: { a: "b" } })));
+  await oakum.ok(["identity", "create", "ann", "--role", "viewer", "--dir", ann.dataDir]);
+  assert.match((await oakum.ok(["doctor"])).stdout, /^warning +backup +there is none/m);
+  assert.match((await oakum.run(["backup", join(file, "no", "such")])).stderr, /cannot write .*choose another file/);
+  await oakum.ok(["backup", file]);
+  assert.equal(statSync(file).mode & 0o777, 0o600);
+  assert.match((await oakum.ok(["doctor"])).stdout, /^ok +backup/m);
+  backedUp = {
+    uids: await uids(),
+    token: await oakum.withApi(
+      async (system) =>
+        (await system.listSecrets({ project: "", labelSelector: "", pageSize: 0, pageToken: "" })).resumeToken,
+    ),
+  };
+
+  await oakum.ok(["identity", "revoke", "ann"]);
+  const kind = /name: front, class: (\w+)/.exec(shop)[1];
+  await oakum.converge(
+    documents(
+      later.replace('"class":"front"', `"class":"${kind}"`),
+      edited(shop, "Managed by oakum", "Edited later"),
+      edited(prod, "class: general, replicas: 1", "class: general, replicas: 2"),
+    ),
+  );
+  running = instances();
+  assert.equal(running.length, 8);
+  await oakum.server.stop();
+  rmSync(join(oakum.dataDir, "postgres"), { recursive: true });
+});
+
+test("a damaged backup, a newer one and a wrong key are refused, and leave the database empty", async () => {
+  const [bytes, other] = [readFileSync(file), join(scratch(), "other")];
+  const text = gunzipSync(bytes).toString();
+  const cases = [
+    [bytes.subarray(0, -20), /not a whole backup/],
+    [
+      Buffer.from(bytes.map((byte, at) => (at === bytes.length >> 1 ? byte ^ 1 : byte))),
+      /not a whole backup|damaged|cut short/,
+    ],
+    [gzipSync(text.replace(/^events .*\n/m, "")), /cut short/],
+    [gzipSync("hello\n"), /not a backup of oakum/],
+    [gzipSync(text.replace(/"schema":\d+/, '"schema":999')), /from the newer release/],
+  ];
+  for (const [content, pattern] of cases) {
+    writeFileSync(other, content);
+    const { code, stderr } = await restore(other);
+    assert.deepEqual([code, pattern.test(stderr)], [2, true], stderr);
+  }
+  writeFileSync(other, Keyring.generate());
+  assert.match((await restore(file, { OAKUM_MASTER_KEY_FILE: other })).stderr, /sealed under another master key/);
+  assert.doesNotMatch(await postgres.dump(url), /CREATE TABLE/);
+});
+
+test("restored from the embedded database to a server, oakum only observes and says what differs", async () => {
+  const { code, stderr } = await restore(file);
+  assert.deepEqual([code, /revocations since .* are lost/.test(stderr)], [0, true], stderr);
+  assert.match((await restore(file)).stderr, /holds an installation, and was not touched/);
+  await oakum.up(["--database-url", url]);
+
+  const { differences, pausedClusters } = await oakum.json(["resume", "--plan"]);
+  assert.deepEqual(
+    differences.map(({ subject, reason }) => `${reason} ${subject.name.replace(/-\w{5}$/, "")}`).sort(),
+    [
+      "LaterOperations prod-control-plane",
+      ...Array(3).fill("OtherState shop-front"),
+      ...["later-front", "later-front", "prod-web"].map((name) => `UnknownAgent ${name}`),
+      "UnknownInstances lab",
+    ],
+  );
+  assert.match(
+    JSON.stringify(differences),
+    /it has run: invite prod-web-.*would write file \/var\/www\/html\/index.html/,
+  );
+  assert.deepEqual(
+    pausedClusters.map(({ name }) => name),
+    ["prod"],
+  );
+
+  assert.match((await oakum.ok(["scale", "shop", "front", "4"])).stderr, /only observes until `oakum resume`/);
+  assert.match((await oakum.ok(["why", "cluster", "shop"])).stdout, /Restored.*\n.*to release it: oakum resume/);
+  assert.match((await oakum.ok(["status"])).stderr, /has been restored/);
+  assert.equal((await oakum.run(["doctor"])).code, 1);
+  await oakum.withApi(async (system) => {
+    const watch = system.watchSecrets(
+      { project: "", labelSelector: "", resumeToken: backedUp.token },
+      AbortSignal.timeout(20_000),
+    );
+    await assert.rejects(watch[Symbol.asyncIterator]().next(), { reason: "RESUME_TOKEN_EXPIRED" });
+  });
+  assert.deepEqual([await uids(), instances()], [backedUp.uids, running]);
+  const reasons = (await oakum.json(["events"])).items.map(({ reason }) => reason);
+  assert.deepEqual(
+    reasons.slice(reasons.indexOf("Restored")).filter((reason) => /Changed|Created|Step/.test(reason)),
+    [],
+  );
+  assert.ok((await oakum.json(["identity", "list"])).items.some(({ metadata }) => metadata.name === "ann"));
+});
+
+test("once resumed, no machine is replaced, and the later cluster is left alone", async () => {
+  assert.match((await oakum.ok(["resume"])).stdout, /Cluster prod stays paused.*\noakum acts again/);
+  await oakum.converge(edited(shop, "replicas: 3", "replicas: 4"));
+  assert.equal(readyOf(await oakum.json(["get", "cluster", "prod"])).reason, "Paused");
+  // Two more sweeps, each later than harvestAfter.
+  for (const harvestAfter of ["101ms", "102ms"]) {
+    await sleep(300);
+    await oakum.converge(edited(shop, "100ms", harvestAfter).split("\n---\n")[0]);
+  }
+  await eventually(async () =>
+    assert.match((await oakum.ok(["why", "provider", "lab"])).stdout, /3 unknown instances/),
+  );
+  const [now, machines] = [instances(), await uids()];
+  assert.deepEqual([running.filter((path) => !now.includes(path)), now.length], [[], 9]);
+  assert.deepEqual(
+    backedUp.uids.filter((uid) => !machines.includes(uid)),
+    [],
+  );
+  assert.match((await oakum.run(["resume"])).stderr, /not paused by a restore/);
+});

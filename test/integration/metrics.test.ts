@@ -1,0 +1,115 @@
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { parse } from "yaml";
+import { packageFile } from "../../libs/base/package-files.js";
+import { tryRun } from "../../libs/base/programs.js";
+import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
+import { eventually, scratch, simulatedExample, unless } from "../support/basics.js";
+import { profile } from "../support/lab.js";
+import { Oakum } from "../support/oakum.js";
+import { freePort } from "../support/ports.js";
+import { condaTool } from "../support/tools.js";
+
+const promtool = await condaTool("promtool", "prometheus");
+const alerts = packageFile("examples/alerts.yaml");
+async function accepts(args, input) {
+  const { code, stdout, stderr } = await tryRun([promtool.path, ...args], { input });
+  assert.equal(code, 0, stdout + stderr);
+}
+
+test(
+  "promtool accepts the metrics, which follow the fleet and are all that the alerts need",
+  unless(promtool.obstacle),
+  async (t) => {
+    const port = await freePort();
+    const env = {
+      OTEL_METRICS_EXPORTER: "prometheus",
+      OTEL_EXPORTER_PROMETHEUS_PORT: String(port),
+      OTEL_EXPORTER_PROMETHEUS_HOST: "127.0.0.1",
+    };
+    const oakum = await new Oakum().up([], env);
+    t.after(() => oakum.server.stop());
+    const scrape = async () => (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+    const shows = (...patterns) =>
+      eventually(async () => {
+        const text = (await scrape()).replace(/,?otel_scope_\w+="[^"]*"/g, "").replaceAll("{}", "");
+        for (const pattern of patterns) assert.match(text, new RegExp(`^oakum_${pattern}$`, "m"));
+        return text;
+      });
+    assert.equal(
+      (await oakum.run(["apply", "-f", "-", "--wait"], simulatedExample, env)).stderr.includes("warning"),
+      false,
+    );
+    await oakum.run(["get", "cluster", "none"]);
+    await shows(
+      "agents_connected 3",
+      'hosts{project="default",state="ready"} 3',
+      'clusters{project="default",state="ready"} 1',
+      'leader{service="topology"} 1',
+      'queue_depth{controller="cluster"} 0',
+      'rpc_calls_total{method="oakum.system.v1.SystemService/GetResource",code="NOT_FOUND"} 1',
+      'reconcile_duration_seconds_count{controller="machine",outcome="done"} \\d+',
+      'certificate_expiry_timestamp_seconds{holder="agent"} 1\\d{9}',
+      'certificate_expiry_timestamp_seconds{holder="ca"} 2\\d{9}',
+    );
+
+    await oakum.deleteCluster("shop");
+    await oakum.ok(["apply", "-f", "-"], profile({ selector: {}, mode: "observe", packages: { vim: {} } }, "watch"));
+    const { token, command } = await oakum.json(["token", "create"]);
+    const [, address, publicAddress] = /'(\S+)' '(\S+)'$/.exec(command);
+    const stopping = new AbortController();
+    const parts = { hostname: "own", stateDir: scratch(), log: { info() {}, warn() {} }, joinToken: token };
+    const agent = runSimulatedAgent({ ...parts, findHub: async () => ({ address, publicAddress }) }, stopping.signal);
+    t.after(() => stopping.abort() ?? agent);
+    const text = await shows('hosts{project="default",state="drifted"} 1', 'hosts{project="default",state="ready"} 0');
+    assert.doesNotMatch(text, /^oakum_clusters.* 1$/m, "what is gone is no longer reported");
+
+    await accepts(["check", "metrics"], await scrape());
+    const used = new Set(readFileSync(alerts, "utf8").match(/oakum_\w+/g));
+    // No drift has been repaired here.
+    assert.deepEqual(
+      [...used].filter((name) => !text.includes(`\n${name}`)),
+      ["oakum_drift_repairs_total"],
+    );
+  },
+);
+
+test(
+  "promtool accepts the alerts, and each fires on its trouble and not before",
+  unless(promtool.obstacle),
+  async () => {
+    await accepts(["check", "rules", alerts]);
+    const troubles = {
+      OakumServiceHasNoLeader: ['oakum_leader{service="topology"}', "1x30 0x60"],
+      OakumPausedAfterRestore: ["oakum_paused_after_restore", "0x30 1x60"],
+      OakumCallsFail: ['oakum_rpc_calls_total{code="INTERNAL"}', "0x30 0+60x60"],
+      OakumReconcilesFail: ['oakum_reconcile_duration_seconds_count{outcome="error",controller="c"}', "0x30 0+6x60"],
+      OakumQueueBacklog: ['oakum_queue_depth{controller="c"}', "0x30 500x60"],
+      OakumHostsSilent: ['oakum_hosts{project="p",state="silent"}', "0x30 1x60"],
+      OakumHostsNotConverging: ['oakum_hosts{project="p",state="failing"}', "0x30 1x60"],
+      OakumDriftKeepsComing: ['oakum_drift_repairs_total{project="p"}', "0x30 0+2x60"],
+      OakumClusterNotReady: ['oakum_clusters{project="p",state="not_ready"}', "0x20 1x70"],
+      OakumCertificateEndsSoon: ['oakum_certificate_expiry_timestamp_seconds{holder="ca"}', "99999999x30 100000x60"],
+      OakumBackupIsOld: ["oakum_last_backup_timestamp_seconds", "0x30 -999999x60"],
+    };
+    const rules = parse(readFileSync(alerts, "utf8")).groups.flatMap((group) => group.rules);
+    assert.deepEqual(
+      rules.map(({ alert }) => alert),
+      Object.keys(troubles),
+    );
+    const tests = Object.entries(troubles).map(([alert, [series, values]]) => ({
+      input_series: [{ series, values }],
+      interval: "1m",
+      promql_expr_test: Object.entries({ "15m": [], "90m": [{ labels: "{}", value: 1 }] }).map(([time, samples]) => ({
+        expr: `count(ALERTS{alertname="${alert}",alertstate="firing"})`,
+        eval_time: time,
+        exp_samples: samples,
+      })),
+    }));
+    const file = join(scratch(), "alerts.test.yaml");
+    writeFileSync(file, JSON.stringify({ rule_files: [alerts], tests }));
+    await accepts(["test", "rules", file]);
+  },
+);
