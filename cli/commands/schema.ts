@@ -1,0 +1,6 @@
+import { manifestSchema } from "../../libs/manifest/json-schema.js";
+import { printData } from "../output/formats.js";
+
+export function schema(): void {
+  printData(manifestSchema(), "json");
+}
