@@ -101,6 +101,10 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
     "Open a shell in a host": "sudo oakum local exec shop-front-4pn89",
     "Run one command": "sudo oakum local exec shop-front-4pn89 -- systemctl status nginx",
   },
+  dashboard: {
+    "Print an address to open in a browser": "oakum dashboard",
+    "Show another project, on a port that ssh forwards": "oakum dashboard -p shop --listen 127.0.0.1:7480",
+  },
   schema: { "Save it for yaml-language-server": "oakum schema > oakum.schema.json" },
   completion: {
     "In ~/.bashrc": 'eval "$(oakum completion bash)"',

@@ -1,9 +1,16 @@
 import { Argument, type Command } from "commander";
 import { addExamples } from "./help-examples.js";
+import { project } from "./options.js";
 
 /** Comes after all other commands. */
 export function addToolCommands(program: Command): void {
   program.showSuggestionAfterError();
+  program
+    .command("dashboard")
+    .description("serve a live, read-only page of the fleet to this machine's browser")
+    .option("--listen <host:port>", "a loopback address; port 0 picks a free one", "127.0.0.1:0")
+    .addOption(project())
+    .action(async (options) => (await import("./commands/dashboard.js")).dashboard(options));
   program
     .command("schema")
     .description("print a JSON Schema of the manifests, for editors")

@@ -1,0 +1,72 @@
+import type { Cause, Cluster, Event, Host, Machine } from "../../libs/api/index.js";
+import {
+  type AnyResource,
+  type Entry,
+  type Group,
+  groupKinds,
+  isKind,
+  type Kind,
+  kinds,
+  type Whole,
+} from "../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../libs/api/labels.js";
+import { compareText, groupBy, sortedByName } from "../../libs/base/order.js";
+
+export const WATCHED_KINDS: readonly Kind[] = [kinds.cluster, ...groupKinds, kinds.machine, kinds.host];
+
+/** A machine and its host share a name. Either can exist without the other. */
+export type Member = Readonly<{
+  name: string;
+  /** The one of the two whose state and labels are shown. */
+  entry: Entry;
+  machine: Whole<Machine> | undefined;
+  host: Whole<Host> | undefined;
+}>;
+
+export type Fleet = Readonly<{
+  clusters: readonly Whole<Cluster>[];
+  members: readonly Member[];
+  /** By the cluster's name. Members of none are under the empty name. */
+  membersOf: ReadonlyMap<string, readonly Member[]>;
+  groupsOf: ReadonlyMap<string, readonly Group[]>;
+}>;
+
+export const clusterOf = ({ metadata }: AnyResource): string => metadata.labels[CLUSTER_LABEL] ?? "";
+
+export function indexFleet(all: Iterable<Entry>): Fleet {
+  const entries = [...all];
+  const ofKind = <T extends AnyResource>(kind: Kind<T>): T[] =>
+    entries.filter((entry): entry is Entry<T> => isKind(entry, kind)).map(({ resource }) => resource);
+  const byName = new Map<string, Member>();
+  for (const host of ofKind(kinds.host)) {
+    const { name } = host.metadata;
+    byName.set(name, { name, entry: { kind: kinds.host, resource: host }, machine: undefined, host });
+  }
+  for (const machine of ofKind(kinds.machine)) {
+    const { name } = machine.metadata;
+    byName.set(name, {
+      name,
+      entry: { kind: kinds.machine, resource: machine },
+      machine,
+      host: byName.get(name)?.host,
+    });
+  }
+  const members = [...byName.values()].sort((a, b) => compareText(a.name, b.name));
+  return {
+    clusters: sortedByName(ofKind(kinds.cluster)),
+    members,
+    membersOf: groupBy(members, ({ entry }) => clusterOf(entry.resource)),
+    groupsOf: groupBy(
+      groupKinds.flatMap((kind) => sortedByName(ofKind(kind))),
+      clusterOf,
+    ),
+  };
+}
+
+/** What pages are made from. */
+export interface FleetSource {
+  readonly fleet: Fleet;
+  /** Newest first. */
+  readonly repairs: readonly Event[];
+  causesOf(entry: Entry): Promise<readonly Cause[]>;
+}

@@ -1,0 +1,18 @@
+import { type Child, link, tag } from "./elements.js";
+import type { Route } from "./route.js";
+
+export type Paged<T> = Readonly<{ shown: readonly T[]; pager: Child }>;
+
+/** One page of a list, so that what the browser gets does not grow with the fleet. */
+export function paged<T>(route: Route, list: string, items: readonly T[], size: number): Paged<T> {
+  const [key, last] = [`page.${list}`, Math.ceil(items.length / size)];
+  if (last <= 1) return { shown: items, pager: undefined };
+  const page = Math.min(last, Math.max(1, Math.trunc(Number(route.get(key))) || 1));
+  const shown = items.slice((page - 1) * size, page * size);
+  const step = (to: number, label: string): Child => {
+    const href = `#${new URLSearchParams({ ...Object.fromEntries(route), [key]: String(to) })}`;
+    return to >= 1 && to <= last ? link(href, label) : tag("span", label);
+  };
+  const range = `${(page - 1) * size + 1}–${(page - 1) * size + shown.length} of ${items.length}`;
+  return { shown, pager: tag("p.pager", tag("span", range), step(page - 1, "Previous"), step(page + 1, "Next")) };
+}
