@@ -53,7 +53,26 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
     "Upgrade, and follow it": "oakum upgrade prod 1.34.3 --wait --timeout 2h",
   },
   pause: { "Stop a rollout where it is": "oakum pause prod" },
-  resume: { "Go on, and follow it to the end": "oakum resume prod --wait" },
+  resume: {
+    "Go on, and follow it to the end": "oakum resume prod --wait",
+    "After a restore, see what differs": "oakum resume --plan",
+  },
+  "identity create": {
+    "Let Ann change one project, and read another": "oakum identity create ann --role shop=operator --role default=viewer",
+    "For a pipeline, for a month": "oakum identity create deploy --role operator --ttl 30d --dir deploy-keys",
+  },
+  "identity list": { "See who may call": "oakum identity list" },
+  "identity renew": { "Move to a new CA": "oakum identity renew" },
+  "identity revoke": { "End Ann's access at once": "oakum identity revoke ann" },
+  "master-key add": { "On the machine with the key file": "oakum master-key add" },
+  "master-key rotate": { "Once every service has the new file": "oakum master-key rotate" },
+  "ca rotate": { "Begin the move to a new CA": "oakum ca rotate" },
+  "ca retire": { "End it": "oakum ca retire" },
+  backup: { "Take one while oakum runs": "oakum backup oakum.backup" },
+  restore: {
+    "Move from the embedded database to a server": "oakum restore oakum.backup --database-url postgres://oakum@db.example.com/oakum",
+  },
+  doctor: { "Find out what is wrong": "oakum doctor" },
   why: {
     "Find out what holds a cluster up": "oakum why cluster prod",
     "Find out why a host has not taken a change": "oakum why host web-1",

@@ -10,9 +10,9 @@ import { eventually, scratch, simulatedExample, unless } from "../support/basics
 import { profile } from "../support/lab.js";
 import { Oakum } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
-import { condaTool } from "../support/tools.js";
+import { debianTool } from "../support/tools.js";
 
-const promtool = await condaTool("promtool", "prometheus");
+const promtool = await debianTool("promtool", "prometheus");
 const alerts = packageFile("examples/alerts.yaml");
 async function accepts(args, input) {
   const { code, stdout, stderr } = await tryRun([promtool.path, ...args], { input });

@@ -1,3 +1,5 @@
+import { mkdirSync, readdirSync } from "node:fs";
+import { scratch } from "./basics.js";
 import { join } from "node:path";
 import { cacheDir } from "../../libs/base/folders.js";
 import { findProgram, isExecutable, run } from "../../libs/base/programs.js";
@@ -20,5 +22,21 @@ export async function condaTool(name, pinned) {
     "conda-forge",
     pinned ?? name,
   ]);
+  return { path };
+}
+
+/** A program from the PATH, or else unpacked from Debian's package, so that its service is never installed. */
+export async function debianTool(name, from) {
+  const folder = join(cacheDir(), "test-tools", `debian-${from}`);
+  const path = findProgram(name) ?? join(folder, "usr/bin", name);
+  if (isExecutable(path)) return { path };
+  if (!findProgram("apt-get")) return { obstacle: `${name} is not installed, and there is no apt to fetch it with` };
+  const cwd = scratch();
+  await run(["apt-get", "download", from], { cwd }).catch(async () => {
+    await run(["apt-get", "update"]);
+    await run(["apt-get", "download", from], { cwd });
+  });
+  mkdirSync(folder, { recursive: true });
+  await run(["dpkg", "--extract", readdirSync(cwd)[0], folder], { cwd });
   return { path };
 }
