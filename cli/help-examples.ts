@@ -58,7 +58,8 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
     "After a restore, see what differs": "oakum resume --plan",
   },
   "identity create": {
-    "Let Ann change one project, and read another": "oakum identity create ann --role shop=operator --role default=viewer",
+    "Let Ann change one project, and read another":
+      "oakum identity create ann --role shop=operator --role default=viewer",
     "For a pipeline, for a month": "oakum identity create deploy --role operator --ttl 30d --dir deploy-keys",
   },
   "identity list": { "See who may call": "oakum identity list" },
@@ -70,7 +71,8 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
   "ca retire": { "End it": "oakum ca retire" },
   backup: { "Take one while oakum runs": "oakum backup oakum.backup" },
   restore: {
-    "Move from the embedded database to a server": "oakum restore oakum.backup --database-url postgres://oakum@db.example.com/oakum",
+    "Move from the embedded database to a server":
+      "oakum restore oakum.backup --database-url postgres://oakum@db.example.com/oakum",
   },
   doctor: { "Find out what is wrong": "oakum doctor" },
   why: {

@@ -4,6 +4,7 @@ import { addAdminCommands } from "./admin-program.js";
 import { addHostCommands } from "./host-program.js";
 import { database, dataDir, duration, files, output, positive, project, repeated, timeout } from "./options.js";
 import { addProvisionerCommands } from "./provisioner-program.js";
+import { addRolloutCommands } from "./rollout-program.js";
 import { addToolCommands } from "./tool-program.js";
 
 function listening(command: Command): Command {
@@ -203,6 +204,7 @@ export function buildProgram(): Command {
   addClusterCommands();
   addFleetCommands();
   addProvisionerCommands(program);
+  addRolloutCommands(program);
   addAdminCommands(program);
   program
     .command("health")

@@ -22,6 +22,7 @@ import { admitMachine, checkMachine } from "./rules/machine.js";
 import { admitMetadata } from "./rules/metadata.js";
 import { admitProject } from "./rules/project.js";
 import { admitProvider } from "./rules/provider.js";
+import { admitRollout, checkRollout } from "./rules/rollout.js";
 import { admitSecret } from "./rules/secret.js";
 import { admitSubnet, checkSubnet } from "./rules/subnet.js";
 import { entryKey, type Stored, World } from "./world.js";
@@ -57,6 +58,7 @@ function admitAlone({ kind, resource: given }: Entry, root: Field): Entry {
   if (isKind(entry, kinds.hook)) admitHook(entry.resource, spec);
   if (isKind(entry, kinds.clusterClass)) admitClusterClass(entry.resource, spec);
   if (isKind(entry, kinds.cluster)) admitCluster(entry.resource, spec);
+  if (isKind(entry, kinds.rollout)) admitRollout(entry.resource, spec);
   return entry;
 }
 
@@ -147,6 +149,7 @@ export async function admit(input: readonly Entry[], surroundings: Surroundings)
     if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
     await checkChange(entry, root, world);
     if (unsound.has(resource)) continue;
+    if (isKind(entry, kinds.rollout)) warnings.push(...(await checkRollout(entry.resource, root.at("spec"), world)));
     if (isKind(entry, kinds.subnet)) await checkSubnet(entry.resource, root.at("spec"), world);
     if (isKind(entry, kinds.machine)) await checkMachine(entry.resource, root, world);
     if (isKind(entry, kinds.clusterClass))

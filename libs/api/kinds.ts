@@ -135,6 +135,8 @@ export const kinds = {
   host: defineKind("oakum.nodeagent.v1.Host", api.Host, ({ spec }) => named("HostProfile", spec.profiles)),
   clusterMembership: defineKind("oakum.nodeagent.v1.ClusterMembership", api.ClusterMembership),
   disruptionBudget: defineKind("oakum.nodeagent.v1.DisruptionBudget", api.DisruptionBudget),
+  gitSource: defineKind("oakum.topology.v1.GitSource", api.GitSource),
+  rollout: defineKind("oakum.topology.v1.Rollout", api.Rollout),
   operation: defineKind("oakum.nodeagent.v1.Operation", api.Operation),
 } as const satisfies Record<ResourceCase, Kind>;
 
@@ -171,6 +173,8 @@ export const declaredKinds: readonly Kind[] = [
   kinds.hook,
   kinds.clusterClass,
   kinds.cluster,
+  kinds.rollout,
+  kinds.gitSource,
 ];
 
 export const DEFAULT_PROJECT = "default";

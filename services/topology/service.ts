@@ -7,17 +7,27 @@ import type { Service, ServiceContext } from "../../libs/system/service.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { budgetController } from "./budget-controller.js";
 import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
+import { fleetPart } from "./fleet/part.js";
+import { gitPart } from "./git/part.js";
 import { preview } from "./preview.js";
 import { resumeAfterRestore } from "./resume.js";
 
 export function topologyService(context: ServiceContext): Service {
   const { store, peers, installation } = context;
-  const reads = readsOf(store);
+  const [reads, git, fleet] = [readsOf(store), gitPart(context), fleetPart(context)];
   const api = implement(TopologyServiceService, {
     resumeAfterRestore: {
       access: "installation",
       handle: ({ dryRun }, call) => resumeAfterRestore(context, dryRun, call),
     },
+    ...git.calls,
+    ...fleet.calls,
+    getGitSource: reads.get(kinds.gitSource),
+    listGitSources: reads.list(kinds.gitSource),
+    watchGitSources: reads.watch(kinds.gitSource),
+    getRollout: reads.get(kinds.rollout),
+    listRollouts: reads.list(kinds.rollout),
+    watchRollouts: reads.watch(kinds.rollout),
     getCluster: reads.get(kinds.cluster),
     listClusters: reads.list(kinds.cluster),
     watchClusters: reads.watch(kinds.cluster),
@@ -47,9 +57,14 @@ export function topologyService(context: ServiceContext): Service {
     implementations: [api],
     planner: (proposal, signal) => preview(proposal, store, peers, signal),
     controllers: {
-      kinds: TOPOLOGY_KINDS,
+      kinds: [...new Set([...TOPOLOGY_KINDS, ...git.kinds, ...fleet.kinds])],
       prepare(term) {
         const controllers = [clusterController(term, peers), budgetController(term)];
+        const work = [
+          git.prepare(term),
+          fleet.prepare(term),
+          ...controllers.map((controller) => () => controller.run(term.signal)),
+        ];
         observe("clusters", term.signal, () =>
           tally(term.cache.all(kinds.cluster), ["ready", "paused", "not_ready"], (cluster) =>
             cluster.spec.paused ? "paused" : isReady(cluster) ? "ready" : "not_ready",
@@ -59,7 +74,7 @@ export function topologyService(context: ServiceContext): Service {
           installation.whenResumed(term.signal, async () => {
             // The end of a restore pauses clusters in the same transaction, and the cache must show that first.
             await term.cache.reached(installation.record.metadata.revision, term.signal);
-            await Promise.all(controllers.map((controller) => controller.run(term.signal)));
+            await Promise.all(work.map((run) => run()));
           });
       },
     },

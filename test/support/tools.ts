@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync } from "node:fs";
-import { scratch } from "./basics.js";
 import { join } from "node:path";
 import { cacheDir } from "../../libs/base/folders.js";
 import { findProgram, isExecutable, run } from "../../libs/base/programs.js";
+import { scratch } from "./basics.js";
 
 /** A program from conda-forge, or from the PATH unless a package and version are named. Resolves to `{ path }` or `{ obstacle }`. */
 export async function condaTool(name, pinned) {
