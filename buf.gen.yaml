@@ -5,6 +5,7 @@ plugins:
     strategy: all
     opt:
       - outputServices=grpc-js
+      - outputServices=generic-definitions
       - env=node
       - esModuleInterop=true
       - importSuffix=.js

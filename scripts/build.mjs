@@ -7,6 +7,9 @@ import { fileURLToPath } from "node:url";
 
 process.chdir(join(dirname(fileURLToPath(import.meta.url)), ".."));
 
+const preparing = process.env.npm_lifecycle_event === "prepare";
+const lock = ["package-lock.json"].filter((path) => existsSync(path));
+
 // Results belong to the command that follows the build, so everything here goes to standard error.
 const run = (program, ...args) => execFileSync(program, args, { stdio: ["ignore", 2, 2] });
 const buf = (...args) => run(process.execPath, "node_modules/@bufbuild/buf/bin/buf", ...args);
@@ -31,10 +34,13 @@ async function whenChanged(stamp, inputs, make) {
 }
 
 function install() {
-  // As npm's `prepare` script, this runs at the end of an install.
-  if (process.env.npm_lifecycle_event === "prepare") return;
+  // `prepare` mostly follows an install, but `npm pack` also runs it in a fresh clone.
+  if (preparing && existsSync("node_modules/esbuild")) return;
   console.error("Installing dependencies");
-  run("npm", "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund");
+  const verb = lock.length > 0 ? ["ci"] : ["install", "--no-package-lock"];
+  // The npm that runs this script hands down its own options.
+  const here = ["--global=false", "--dry-run=false", "--prefix=."];
+  run("npm", ...verb, ...here, "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund");
 }
 
 function generateApi() {
@@ -47,6 +53,12 @@ function generateApi() {
   buf("generate");
   buf("build", "--as-file-descriptor-set", "-o", "dist/descriptors.binpb");
   buf("build", "--as-file-descriptor-set", "--exclude-source-info", "-o", "dist/descriptors-bare.binpb");
+  run(process.execPath, "scripts/public-messages.mjs");
+}
+
+function declareTypes() {
+  rmSync("dist/types", { recursive: true, force: true });
+  run(process.execPath, "node_modules/typescript/bin/tsc", "--project", "scripts/tsconfig.types.json");
 }
 
 async function compile(sources) {
@@ -74,14 +86,16 @@ async function compile(sources) {
   chmodSync("dist/cli/main.js", 0o755);
 }
 
-const lock = ["package-lock.json"].filter((path) => existsSync(path));
-await whenChanged("node_modules/.oakum-installed", lock, install);
+await whenChanged("node_modules/.oakum-installed", lock.length > 0 ? lock : ["package.json"], install);
 mkdirSync("dist", { recursive: true });
 if (!existsSync("libs/api/generated")) rmSync("dist/.api", { force: true });
 await whenChanged(
   "dist/.api",
-  [...lock, "buf.gen.yaml", "scripts/build.mjs", ...filesIn(["proto"], ".proto")],
+  [...lock, "buf.gen.yaml", "scripts/build.mjs", "scripts/public-messages.mjs", ...filesIn(["proto"], ".proto")],
   generateApi,
 );
 const sources = filesIn(["cli", "libs", "services", "test"], ".ts");
 await whenChanged("dist/.code", [...lock, "package.json", "scripts/build.mjs", ...sources], () => compile(sources));
+// Only the package's users read declarations, and they take longer than all the rest.
+if (preparing)
+  await whenChanged("dist/.types", ["dist/.code", "tsconfig.json", "scripts/tsconfig.types.json"], declareTypes);
