@@ -1,0 +1,60 @@
+// The demo on real hosts, from a package that was built in a fresh copy of the sources and installed elsewhere.
+import assert from "node:assert/strict";
+import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { packageFile } from "../../libs/base/package-files.js";
+import { run, tryRun } from "../../libs/base/programs.js";
+import { scratch, unless } from "../support/basics.js";
+import { hostScratch, withRealHosts } from "../support/hosts.js";
+
+const real = await withRealHosts();
+const inGit = unless(existsSync(packageFile(".git")) ? undefined : "the sources are not in a git checkout");
+
+/** A repository of the files as they are now, committed or not, with nothing installed or built. */
+async function freshRepository(without = []) {
+  const cwd = scratch();
+  const listed = await run(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
+    cwd: packageFile("."),
+  });
+  for (const path of listed.split("\0")) {
+    if (path && !without.includes(path) && existsSync(packageFile(path))) cpSync(packageFile(path), join(cwd, path));
+  }
+  const git = (...args) => run(["git", "-c", "user.name=test", "-c", "user.email=test@example.org", ...args], { cwd });
+  await git("init");
+  await git("add", "--all");
+  await git("commit", "--no-gpg-sign", "--message=Copy the sources");
+  return cwd;
+}
+
+async function assertWorksFrom(source) {
+  const cwd = scratch();
+  writeFileSync(join(cwd, "package.json"), "{}");
+  await run(["npm", "install", "--no-audit", "--no-fund", source], { cwd });
+  assert.ok(existsSync(join(cwd, "node_modules/oakum/dist/types/cli/sdk/index.d.ts")));
+  await run([process.execPath, "--input-type=module", "--eval", 'import { connect } from "oakum"'], { cwd });
+  const { code, stdout, stderr } = await tryRun([join(cwd, "node_modules/.bin/oakum"), "demo", "--once"], {
+    cwd,
+    env: { TMPDIR: hostScratch() },
+  });
+  assert.equal(code, 0, stderr);
+  assert.match(stdout, /^(shop-front-\w+ http:\/\/[\d.]+\/ Managed by oakum\n){3}$/);
+}
+
+describe("outside the checkout", inGit, () => {
+  test("oakum demo --once passes when installed from npm pack", real, async () => {
+    const folder = scratch();
+    await run(["npm", "pack", "--pack-destination", folder], { cwd: await freshRepository() });
+    await assertWorksFrom(join(folder, readdirSync(folder)[0]));
+  });
+
+  test("oakum demo --once passes when installed from a git URL", real, async () => {
+    await assertWorksFrom(`git+file://${await freshRepository()}`);
+  });
+
+  test("npm start needs neither a lock file nor node_modules", async () => {
+    const cwd = await freshRepository(["package-lock.json"]);
+    const stdout = await run(["npm", "start", "--silent", "--", "--once", "--simulated"], { cwd });
+    assert.match(stdout, /^(shop-front-\w+ \(simulated\): .*\n){3}$/);
+  });
+});
