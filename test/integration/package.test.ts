@@ -18,6 +18,8 @@ const inProject = { cwd: project, env: { OAKUM_CONFIG: oakum.config }, timeoutMs
 const STRICTEST = {
   module: "NodeNext",
   target: "ES2022",
+  lib: ["ES2022"],
+  skipDefaultLibCheck: true,
   types: ["node"],
   strict: true,
   exactOptionalPropertyTypes: true,
