@@ -1,6 +1,7 @@
 import { type Command, Option, program } from "commander";
 import { release } from "../libs/base/package-files.js";
 import { addAdminCommands } from "./admin-program.js";
+import { addGitCommands } from "./git-program.js";
 import { addHostCommands } from "./host-program.js";
 import { database, dataDir, duration, files, output, positive, project, repeated, timeout } from "./options.js";
 import { addProvisionerCommands } from "./provisioner-program.js";
@@ -154,8 +155,16 @@ export function buildProgram(): Command {
   program
     .command("plan")
     .description("show what applying manifests would change, and in what order")
-    .addOption(files())
-    .addOption(output())
+    .addOption(files().makeOptionMandatory(false))
+    .addOption(
+      new Option("--source <name>", "in place of files: what this GitSource would do, pruning included").conflicts(
+        "file",
+      ),
+    )
+    .option("--branch <name>", "with --source: if its branch were like this one")
+    .option("--exit-code", "exit with 4 if there are changes")
+    .addOption(project().conflicts("file"))
+    .addOption(output().choices(["json", "yaml", "markdown"]))
     .action(async (options) => (await import("./commands/plan.js")).plan(options));
   program
     .command("apply")
@@ -205,6 +214,7 @@ export function buildProgram(): Command {
   addFleetCommands();
   addProvisionerCommands(program);
   addRolloutCommands(program);
+  addGitCommands(program);
   addAdminCommands(program);
   program
     .command("health")

@@ -3,7 +3,7 @@ import { type Kind, toResource } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { readSources } from "../../libs/manifest/files.js";
 import { type Manifest, readManifest } from "../../libs/manifest/manifest.js";
-import { InvalidManifestError, type Source } from "../../libs/manifest/source.js";
+import { InvalidManifestError, problemsFrom, type Source } from "../../libs/manifest/source.js";
 import type { ApiError } from "../../libs/rpc/errors.js";
 import { warn } from "../output/terminal.js";
 
@@ -30,10 +30,7 @@ export async function submit<T>(manifest: Manifest, call: (request: ApplyRequest
   try {
     return await call({ resources: manifest.entries.map(toResource), matchGenerations: false });
   } catch (error) {
-    const problems = ((error as Partial<ApiError>).violations ?? []).flatMap(({ field, description }) => {
-      const [, index, path = ""] = /^resources\[(\d+)\]\.?(.*)$/s.exec(field) ?? [];
-      return index === undefined ? [] : [{ index: Number(index), path, message: description }];
-    });
+    const problems = problemsFrom((error as Partial<ApiError>).violations ?? []);
     if (problems.length === 0) throw error;
     // An error has room for only so many, and its message begins with their number.
     const total = Number.parseInt((error as ApiError).message, 10) || 0;

@@ -14,7 +14,7 @@ function linesOf({ differences, pausedClusters }: ResumeAfterRestoreResponse): s
   );
   const paused = pausedClusters.map(
     (cluster) =>
-      `Cluster ${qualified(cluster)} stays paused, as it may have moved on. Apply what it is now, without spec.paused.`,
+      `Cluster ${qualified(cluster)} stays paused, as it may have moved on. Apply what it is now, and then resume it by name.`,
   );
   return [...(rows.length > 0 ? table(rows) : ["Nothing differs from the backup."]), ...paused];
 }

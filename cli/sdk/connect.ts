@@ -38,7 +38,7 @@ export interface Client {
   close(): void;
 }
 
-async function settingsFrom({ config, address, credentials }: ConnectOptions): Promise<ClientConfig> {
+async function settingsFrom({ config, address, credentials }: ConnectOptions): Promise<Omit<ClientConfig, "files">> {
   if (address && credentials) return { address, credentials };
   const file = await readConfig(config ?? configPath());
   return { address: address ?? file.address, credentials: credentials ?? file.credentials };

@@ -1,9 +1,12 @@
 import type { Secret, SecretKey } from "../api/index.js";
 import {
+  type AnyResource,
   DEFAULT_PROJECT,
   declaredKinds,
   type Entry,
+  gitSecretsOf,
   isKind,
+  type Kind,
   kinds,
   providerSecretsOf,
   secretsOf,
@@ -16,6 +19,7 @@ import { Field, type Findings, isName, type Mention, type Problem } from "./fiel
 import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "./limits.js";
 import { admitCluster } from "./rules/cluster.js";
 import { admitClusterClass } from "./rules/cluster-class.js";
+import { admitGitSource } from "./rules/git-source.js";
 import { admitHook } from "./rules/hook.js";
 import { admitHostProfile } from "./rules/host-profile.js";
 import { admitMachine, checkMachine } from "./rules/machine.js";
@@ -59,6 +63,7 @@ function admitAlone({ kind, resource: given }: Entry, root: Field): Entry {
   if (isKind(entry, kinds.clusterClass)) admitClusterClass(entry.resource, spec);
   if (isKind(entry, kinds.cluster)) admitCluster(entry.resource, spec);
   if (isKind(entry, kinds.rollout)) admitRollout(entry.resource, spec);
+  if (isKind(entry, kinds.gitSource)) admitGitSource(entry.resource, spec);
   return entry;
 }
 
@@ -83,19 +88,28 @@ async function checkChange(entry: Entry, root: Field, world: World): Promise<voi
       root.at("spec", "type").report(`cannot be changed from ${type}; declare another Provider and move to it`);
     }
   }
+  if (isKind(entry, kinds.gitSource) && world.hasServer) {
+    const { spec } = entry.resource;
+    spec.paused = (spec.paused ?? (await world.stored(kinds.gitSource, project, name))?.spec.paused) || undefined;
+  }
   if (isKind(entry, kinds.secret)) {
     const keepEntry = (user: string, secret: SecretKey | undefined): void => {
       if (secret?.name !== name || entry.resource.status.keys.includes(secret.key)) return;
       root.at("spec", "data").report(`${user} uses the entry ${quote(secret.key)}; keep it`);
     };
-    for (const { metadata, spec } of await world.allStored(kinds.hostProfile, project)) {
-      if (world.given(kinds.hostProfile, project, metadata.name)) continue;
-      for (const secret of secretsOf(spec)) keepEntry(`HostProfile ${metadata.name}`, secret);
+    async function keepEntriesOf<T extends AnyResource>(
+      kind: Kind<T>,
+      usedBy: (user: T) => (SecretKey | undefined)[],
+    ): Promise<void> {
+      for (const user of await world.allStored(kind, project)) {
+        if (world.given(kind, project, user.metadata.name)) continue;
+        for (const secret of usedBy(user)) keepEntry(`${kind.name} ${user.metadata.name}`, secret);
+      }
     }
-    for (const { metadata, spec } of await world.allStored(kinds.provider, project)) {
-      if (world.given(kinds.provider, project, metadata.name)) continue;
-      for (const secret of providerSecretsOf(spec)) keepEntry(`Provider ${metadata.name}`, secret);
-    }
+    await keepEntriesOf(kinds.hostProfile, ({ spec }) => secretsOf(spec));
+    await keepEntriesOf(kinds.provider, ({ spec }) => providerSecretsOf(spec));
+    await keepEntriesOf(kinds.hook, ({ spec }) => [spec.token]);
+    await keepEntriesOf(kinds.gitSource, gitSecretsOf);
     for (const { metadata, spec } of await world.allStored(kinds.machineSet, project)) {
       for (const { secret } of Object.values(spec.template?.bootstrap?.files ?? {}))
         keepEntry(`MachineSet ${metadata.name}`, secret);

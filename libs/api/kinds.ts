@@ -88,6 +88,19 @@ export function providerSecretsOf(spec: api.ProviderSpec): api.SecretKey[] {
   );
 }
 
+/** Where a source's age identities are, whether or not oakum has made them. */
+export function ageKeyOf({ metadata, spec }: Whole<api.GitSource>): api.SecretKey {
+  return spec.ageKey ?? { name: `git-${metadata.name.slice(0, 55)}-age`, key: "identity" };
+}
+
+/** Each Secret entry that a source itself needs. */
+export function gitSecretsOf(source: Whole<api.GitSource>): api.SecretKey[] {
+  const { ssh, https, webhookSecret, secrets, ageKey } = source.spec;
+  return [ssh?.key, https?.token, webhookSecret, secrets ? ageKeyOf(source) : ageKey].filter(
+    (key) => key !== undefined,
+  );
+}
+
 export const kinds = {
   project: defineKind("oakum.system.v1.Project", api.Project, ({ spec }) =>
     named("Secret", spec.proxy?.password ? [spec.proxy.password.name] : []),
@@ -118,7 +131,9 @@ export const kinds = {
   machineDeployment: defineKind("oakum.topology.v1.MachineDeployment", api.MachineDeployment, usedByGroup),
   machinePool: defineKind("oakum.topology.v1.MachinePool", api.MachinePool, usedByGroup),
   controlPlane: defineKind("oakum.topology.v1.ControlPlane", api.ControlPlane, usedByGroup),
-  hook: defineKind("oakum.topology.v1.Hook", api.Hook),
+  hook: defineKind("oakum.topology.v1.Hook", api.Hook, ({ spec }) =>
+    named("Secret", spec.token ? [spec.token.name] : []),
+  ),
   clusterInfrastructure: defineKind(
     "oakum.provisioner.v1.ClusterInfrastructure",
     api.ClusterInfrastructure,
@@ -135,7 +150,12 @@ export const kinds = {
   host: defineKind("oakum.nodeagent.v1.Host", api.Host, ({ spec }) => named("HostProfile", spec.profiles)),
   clusterMembership: defineKind("oakum.nodeagent.v1.ClusterMembership", api.ClusterMembership),
   disruptionBudget: defineKind("oakum.nodeagent.v1.DisruptionBudget", api.DisruptionBudget),
-  gitSource: defineKind("oakum.topology.v1.GitSource", api.GitSource),
+  gitSource: defineKind("oakum.topology.v1.GitSource", api.GitSource, (source) =>
+    named(
+      "Secret",
+      gitSecretsOf(source).map(({ name }) => name),
+    ),
+  ),
   rollout: defineKind("oakum.topology.v1.Rollout", api.Rollout),
   operation: defineKind("oakum.nodeagent.v1.Operation", api.Operation),
 } as const satisfies Record<ResourceCase, Kind>;

@@ -11,6 +11,8 @@ export type RunOptions = Readonly<{
   env?: Readonly<Record<string, string>>;
   signal?: AbortSignal | undefined;
   timeoutMs?: number;
+  /** Of its output. `latin1` keeps every byte. */
+  encoding?: BufferEncoding;
   killSignal?: NodeJS.Signals;
   /** Output that comes after about this many characters is dropped. */
   mostOutput?: number;
@@ -63,7 +65,7 @@ function spawnAndWait([program, ...args]: Argv, options: RunOptions): Promise<Fi
     });
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
-      child[name]?.setEncoding("utf8").on("data", (text: string) => {
+      child[name]?.setEncoding(options.encoding ?? "utf8").on("data", (text: string) => {
         if (output[name].length < (options.mostOutput ?? Number.POSITIVE_INFINITY)) output[name] += text;
       });
     }

@@ -17,13 +17,13 @@ export function untried(): Pick<Whole<Machine>["status"], "agent" | "instance" |
 }
 
 export function newMachine(
-  { name, project, labels, annotations, owner }: Metadata,
+  { name, project, labels, annotations, owner, source }: Metadata,
   spec: object | undefined,
   simulated = false,
 ): Write<Whole<Machine>> {
   const finalizers = [INSTANCE_FINALIZER, ...(owner ? [MEMBER_FINALIZER] : [])];
   return create(kinds.machine, {
-    metadata: { name, project, labels, annotations, owner, finalizers },
+    metadata: { name, project, labels, annotations, owner, source, finalizers },
     spec,
     status: { life: Life.ALIVE, simulated, ...untried() },
   });

@@ -6,13 +6,15 @@ import { MAX_APPLY_BYTES } from "../admission/limits.js";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import type { Source } from "./source.js";
 
+export const isManifestFile = (name: string): boolean => /\.(ya?ml|json)$/i.test(name);
+
 /** Links to files are followed; links to folders are not, as they can form a loop. */
 async function manifestsUnder(folder: string): Promise<string[]> {
   const found: string[] = [];
   for (const entry of await readdir(folder, { withFileTypes: true })) {
     if (entry.name.startsWith(".")) continue;
     if (entry.isDirectory()) found.push(...(await manifestsUnder(join(folder, entry.name))));
-    else if (/\.(ya?ml|json)$/i.test(entry.name)) found.push(join(folder, entry.name));
+    else if (isManifestFile(entry.name)) found.push(join(folder, entry.name));
   }
   return found.sort();
 }
@@ -24,7 +26,8 @@ async function filesAt(path: string): Promise<string[]> {
   return files;
 }
 
-async function readAtMost(stream: Readable, bytes: number): Promise<Buffer> {
+/** It stops soon after passing that many bytes. */
+export async function readAtMost(stream: Readable, bytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let total = 0;
   for await (const chunk of stream as AsyncIterable<Buffer>) {

@@ -71,10 +71,11 @@ function isEcho({ reader }: Declaration, path: string): boolean {
 /**
  * Reads and checks manifests with no server, and throws InvalidManifestError with all their problems.
  * With `partial`, they may refer to resources that they do not declare. With `only`, other kinds are left out with a warning.
+ * `project` is for resources that name none.
  */
 export async function readManifest(
   sources: readonly Source[],
-  { partial, only }: Readonly<{ partial: boolean; only?: readonly Kind[] | undefined }>,
+  { partial, only, project = "" }: Readonly<{ partial: boolean; project?: string; only?: readonly Kind[] | undefined }>,
 ): Promise<Manifest> {
   let bytes = 0;
   for (const { file, bytes: content } of sources) {
@@ -105,6 +106,7 @@ export async function readManifest(
       const reader = new MessageReader(problems);
       const resource = kind.complete(reader.message(describeMessage(kind.typeName), tree, "", ["apiVersion", "kind"]));
       whole &&= resource.metadata.name !== "";
+      if (kind.inProject) resource.metadata.project ||= project;
       declarations.push({ entry: { kind, resource }, at: tree.at, reader });
     }
   }

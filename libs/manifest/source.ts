@@ -1,3 +1,4 @@
+import type { Problem } from "../admission/field.js";
 import { UsageError } from "../base/errors.js";
 import { compareText } from "../base/order.js";
 
@@ -8,6 +9,14 @@ export type Source = Readonly<{ file: string; bytes: Uint8Array }>;
 
 export function formatProblem({ at, field, message }: ManifestProblem): string {
   return `${at.file}:${at.line}:${at.column}: ${field || "document"}: ${message}`;
+}
+
+/** Reads the server's objections to an apply. */
+export function problemsFrom(violations: readonly Readonly<{ field: string; description: string }>[]): Problem[] {
+  return violations.flatMap(({ field, description }) => {
+    const [, index, path = ""] = /^resources\[(\d+)\]\.?(.*)$/s.exec(field) ?? [];
+    return index === undefined ? [] : [{ index: Number(index), path, message: description }];
+  });
 }
 
 const MOST_PROBLEMS_SHOWN = 200;

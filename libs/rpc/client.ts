@@ -44,6 +44,8 @@ export class Connection {
   readonly address: string;
   /** For calls that answer once. */
   deadlineMs = 120_000;
+  /** For a server that a user runs. */
+  bearerToken: string | undefined;
   readonly #client: Client;
 
   /** `peer` is for servers that users run, whose certificates have their own names, if they have any. */
@@ -95,18 +97,13 @@ export class Connection {
     }
     return (request: unknown, signal?: AbortSignal) =>
       new Promise((resolve, reject) => {
-        const options = { deadline: Date.now() + this.deadlineMs };
-        const call = this.#client.makeUnaryRequest(
-          ...wire,
-          request,
-          metadataFor(onBehalfOf),
-          options,
-          (error, response) => {
-            unlink();
-            if (error) reject(signal?.aborted ? signal.reason : fromGrpcError(error, this.address));
-            else resolve(response);
-          },
-        );
+        const [options, metadata] = [{ deadline: Date.now() + this.deadlineMs }, metadataFor(onBehalfOf)];
+        if (this.bearerToken) metadata.set("authorization", `Bearer ${this.bearerToken}`);
+        const call = this.#client.makeUnaryRequest(...wire, request, metadata, options, (error, response) => {
+          unlink();
+          if (error) reject(signal?.aborted ? signal.reason : fromGrpcError(error, this.address));
+          else resolve(response);
+        });
         const unlink = cancelOnAbort(call, signal);
       });
   }

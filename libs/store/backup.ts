@@ -1,5 +1,3 @@
-// A backup is gzipped lines: a JSON header, then `TABLE ROW` with each row as JSON, then `end COUNT`.
-import { createInterface } from "node:readline";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip, createGzip } from "node:zlib";
 import type { Sql, TransactionSql } from "postgres";
@@ -58,6 +56,15 @@ function headerOf(line: string): BackupHeader {
   return header;
 }
 
+async function* linesOf(file: Readable): AsyncGenerator<string> {
+  let rest = "";
+  for await (const text of pipeline(file, createGunzip(), () => undefined).setEncoding("utf8")) {
+    const lines = (rest + text).split("\n");
+    rest = lines.pop() ?? "";
+    yield* lines;
+  }
+}
+
 /** Reads a whole backup, and refuses one that is cut short or damaged. */
 export async function readBackup(
   file: Readable,
@@ -66,7 +73,7 @@ export async function readBackup(
   let header: BackupHeader | undefined;
   let [table, rows, size, total, counted]: [string, string[], number, number, number] = ["", [], 0, 0, -1];
   try {
-    for await (const line of createInterface({ input: pipeline(file, createGunzip(), () => undefined) })) {
+    for await (const line of linesOf(file)) {
       if (header === undefined) {
         header = headerOf(line);
         await sink?.begin(header);
@@ -79,7 +86,10 @@ export async function readBackup(
       }
       if (word === "end") counted = Number(rest);
       else if (!TABLES.includes(word)) throw new UsageError("this backup is damaged; use another");
-      else [size, total] = [size + rest.length, total + Math.sign(rows.push(rest))];
+      else {
+        rows.push(rest);
+        [size, total] = [size + rest.length, total + 1];
+      }
     }
   } catch (cause) {
     if (!codeOf(cause)?.startsWith("Z_")) throw cause;

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
 import { admit } from "../admission/admit.js";
+import type { Reference } from "../api/index.js";
 import { type ApplyRequest, type ApplyResponse, Outcome, type Resource } from "../api/index.js";
 import {
   type AnyResource,
@@ -16,11 +17,12 @@ import { count } from "../base/text.js";
 import { newMachine } from "../machines/records.js";
 import type { Rights } from "../rpc/access.js";
 import { ApiError, invalidArgument } from "../rpc/errors.js";
-import type { Call } from "../rpc/handlers.js";
 import type { Keyring } from "../secrets/keyring.js";
 import { sealSecretData, unsealSecretData } from "../secrets/secret-data.js";
+import type { Transaction } from "../store/commit.js";
 import { retryConflicts, type Store } from "../store/store.js";
 import { changesAnything, create, relyOn, update, type Write } from "../store/writes.js";
+import { onlyPauses, requireNotOwned, sourceOf } from "./ownership.js";
 import { requireMayChange, requireMayPropose } from "./write-rights.js";
 
 /** An admitted apply that has not been committed. */
@@ -30,6 +32,18 @@ export type Proposal = Readonly<{
   /** Class revisions, and checks of what admission relied on. */
   implied: readonly Write[];
   warnings: readonly string[];
+}>;
+
+/** A user, or a GitSource. */
+export type Writer = Readonly<{
+  actor: string;
+  rights: Rights;
+  /** Marks what it declares as that source's. */
+  source?: Reference;
+  /** Added to its events. */
+  note?: string;
+  /** In place of the store's own. */
+  commit?(transaction: Transaction): Promise<unknown>;
 }>;
 
 function sealed(entry: Entry, before: AnyResource | undefined, key: Keyring): Partial<AnyResource> {
@@ -49,8 +63,8 @@ function writeFor(entry: Entry, before: AnyResource | undefined, key: Keyring): 
     const finalizers = isKind(entry, kinds.cluster) ? [CLUSTER_FINALIZER] : [];
     return create(kind, { ...content, metadata: { ...resource.metadata, finalizers } });
   }
-  const { labels, annotations } = resource.metadata;
-  return update(kind, before, { ...content, metadata: { ...before.metadata, labels, annotations } });
+  const { labels, annotations, source } = resource.metadata;
+  return update(kind, before, { ...content, metadata: { ...before.metadata, labels, annotations, source } });
 }
 
 function newClassRevision(write: Proposal["declared"][number]): Write[] {
@@ -68,7 +82,7 @@ export async function propose(
   store: Store,
   key: Keyring,
   resources: readonly Resource[],
-  rights: Rights,
+  { rights, source }: Writer,
 ): Promise<Proposal> {
   const input = resources.map((resource, index) => {
     const entry = fromResource(resource);
@@ -93,20 +107,38 @@ export async function propose(
   const declared = [];
   for (const entry of entries) {
     const before = await world.stored(entry.kind, entry.resource.metadata.project, entry.resource.metadata.name);
+    // Whoever applies what its source no longer declares takes it over, and it is not pruned.
+    entry.resource.metadata.source = source ?? (before && (await sourceOf(store, before)) && before.metadata.source);
     declared.push({ ...writeFor(entry, before, key), before });
   }
   const checks = [...world.relied.values()].map(({ kind, resource }) => relyOn(kind, resource));
   return { declared, implied: [...declared.flatMap(newClassRevision), ...checks], warnings };
 }
 
+/** What a plan leaves out, as it changes nothing. */
+export async function requireMayCommit(
+  store: Store,
+  { declared }: Proposal,
+  { rights, source }: Writer,
+): Promise<void> {
+  for (const { op, kind, resource, before } of declared.filter(changesAnything)) {
+    const isPause = before !== undefined && source === undefined && onlyPauses(before, resource);
+    // Stopping a source is part of handling an incident, and reaches nothing.
+    if (!(isPause && kind === kinds.gitSource))
+      requireMayChange(rights, kind, resource.metadata, op === "create" ? "creating" : "changing");
+    if (before && !isPause) await requireNotOwned(store, { kind, resource: before }, source);
+  }
+}
+
 export function apply(
   store: Store,
   key: Keyring,
   { resources, matchGenerations }: ApplyRequest,
-  { actor, rights }: Call,
+  writer: Writer,
 ): Promise<ApplyResponse> {
   return retryConflicts(async () => {
-    const { declared, implied, warnings } = await propose(store, key, resources, rights);
+    const proposal = await propose(store, key, resources, writer);
+    const [{ declared, implied, warnings }, { actor, note = "" }] = [proposal, writer];
     const stale = declared.find(
       ({ before }, at) =>
         matchGenerations && (before?.metadata.generation ?? 0) !== resources[at]?.kind?.value.metadata?.generation,
@@ -118,17 +150,17 @@ export function apply(
         `${stale.kind.name} ${stale.resource.metadata.name} has been edited since it was read; read it again`,
       );
     const changed = declared.filter(changesAnything);
-    for (const { op, kind, resource } of changed)
-      requireMayChange(rights, kind, resource.metadata, op === "create" ? "creating" : "changing");
+    await requireMayCommit(store, proposal, writer);
     if (changed.length > 0) {
       // An unchanged resource is only relied on, so that a write of its status meanwhile is no conflict.
       const unchanged = declared.filter(({ op }) => op === "keep").map(({ kind, resource }) => relyOn(kind, resource));
       const events = changed.map(({ op, kind, resource }) => ({
         subject: referenceTo(kind, resource),
         reason: op === "create" ? "Created" : "Updated",
-        message: `applied generation ${resource.metadata.generation}`,
+        message: `applied generation ${resource.metadata.generation}${note}`,
       }));
-      await store.commit({ writes: [...changed, ...unchanged, ...implied], events, actor });
+      const transaction = { writes: [...changed, ...unchanged, ...implied], events, actor };
+      await (writer.commit?.(transaction) ?? store.commit(transaction));
     }
     const results = declared.map(({ op, kind, resource }) => ({
       resource: referenceTo(kind, resource),

@@ -15,6 +15,8 @@ import { listSome } from "../base/text.js";
 import { ApiError } from "../rpc/errors.js";
 import { retryConflicts, type Store } from "../store/store.js";
 import { changesAnything, requestDeletion, requireUnused } from "../store/writes.js";
+import type { Writer } from "./apply.js";
+import { requireNotOwned } from "./ownership.js";
 import { getResource } from "./reads.js";
 
 function refusal(entry: Entry): string | undefined {
@@ -37,7 +39,8 @@ export function deleteResource(
   store: Store,
   kind: Kind,
   target: Reference,
-  { dryRun, actor }: Readonly<{ dryRun: boolean; actor: string }>,
+  dryRun: boolean,
+  writer: Writer,
 ): Promise<DeleteResponse> {
   const refuse = (reason: string, why: string): ApiError =>
     new ApiError(status.FAILED_PRECONDITION, reason, `cannot delete ${kind.name} ${target.name}: ${why}`);
@@ -50,6 +53,7 @@ export function deleteResource(
     const entry = { kind, resource };
     const why = refusal(entry);
     if (why) throw refuse("NOT_DELETABLE", why);
+    await requireNotOwned(store, entry, writer.source);
     const users = (await store.users(kind, resource)).map((user) => `${user.kind} ${user.name}`);
     if (users.length > 0) throw refuse("IN_USE", `it is used by ${listSome(users)}; change or delete those first`);
 
@@ -62,7 +66,8 @@ export function deleteResource(
         reason: write.op === "remove" ? "Deleted" : "DeletionRequested",
         message: write.op === "remove" ? "deleted" : "it goes once what it owns is gone",
       };
-      await store.commit({ writes: [requireUnused(kind, resource), write], events: [event], actor });
+      const transaction = { writes: [requireUnused(kind, resource), write], events: [event], actor: writer.actor };
+      await (writer.commit?.(transaction) ?? store.commit(transaction));
     }
     return { deleted: [entry, ...dependents].map((gone) => referenceTo(gone.kind, gone.resource)) };
   });

@@ -85,8 +85,8 @@ export function systemService(
     plan: {
       // A plan compares files on hosts with the caller's text, which is more than a viewer may learn.
       access: "user",
-      async handle({ resources }, { signal, rights }) {
-        if (planner) return planner(await propose(store, key, resources, rights), signal);
+      async handle({ resources }, call) {
+        if (planner) return planner(await propose(store, key, resources, call), call.signal);
         const { address } = await findEndpoint(store, "topology");
         throw new ApiError(
           status.FAILED_PRECONDITION,
@@ -97,10 +97,10 @@ export function systemService(
     },
     delete: {
       access: "user",
-      async handle({ resource = Reference.create(), dryRun }, { actor, rights }) {
+      async handle({ resource = Reference.create(), dryRun }, call) {
         const kind = kindNamed("resource.kind", resource.kind);
-        requireMayChange(rights, kind, resource, "deleting");
-        return deleteResource(store, kind, resource, { dryRun, actor });
+        requireMayChange(call.rights, kind, resource, "deleting");
+        return deleteResource(store, kind, resource, dryRun, call);
       },
     },
     getResource: {

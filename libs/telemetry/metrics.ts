@@ -1,4 +1,4 @@
-import { type Attributes, type Counter, type Histogram, metrics, type ObservableResult } from "@opentelemetry/api";
+import { type Attributes, type Counter, type Histogram, metrics } from "@opentelemetry/api";
 
 /** Every metric, by its name in Prometheus without `oakum_`. */
 const HELP = {
@@ -36,15 +36,30 @@ export function recordTimeSince(name: Name, startedAtMs: number, attributes: Att
   histograms[name].record((performance.now() - startedAtMs) / 1_000, attributes);
 }
 
-/** Calls `read` at each scrape, until the signal aborts. */
-export function observe(name: Name, signal: AbortSignal, read: () => readonly Reading[]): void {
-  if (signal.aborted) return;
+type Reader = () => readonly Reading[];
+const gauges: Partial<Record<Name, Set<Reader>>> = {};
+
+/** The SDK repeats a series' last value for ever, so one that is no longer read is reported as nothing. */
+function newGauge(name: Name): Set<Reader> {
+  const [readers, seen] = [new Set<Reader>(), new Map<string, Attributes>()];
+  const nothing = name.endsWith("timestamp_seconds") ? Number.NaN : 0;
   const gauge = metrics.getMeter("oakum").createObservableGauge(`oakum_${name}`, { description: HELP[name] });
-  const callback = (result: ObservableResult): void => {
-    for (const [value, attributes] of read()) result.observe(value, attributes);
-  };
-  gauge.addCallback(callback);
-  signal.addEventListener("abort", () => gauge.removeCallback(callback), { once: true });
+  gauge.addCallback((result) => {
+    for (const attributes of seen.values()) result.observe(nothing, attributes);
+    for (const [value, attributes = {}] of [...readers].flatMap((read) => read())) {
+      seen.set(JSON.stringify(attributes), attributes);
+      result.observe(value, attributes);
+    }
+  });
+  return readers;
+}
+
+/** Calls `read` at each scrape, until the signal aborts. */
+export function observe(name: Name, signal: AbortSignal, read: Reader): void {
+  if (signal.aborted) return;
+  gauges[name] ??= newGauge(name);
+  gauges[name].add(read);
+  signal.addEventListener("abort", () => gauges[name]?.delete(read), { once: true });
 }
 
 /** One reading for each project and state, zeros included. */

@@ -8,6 +8,7 @@ import { sleep } from "../../libs/base/waiting.js";
 import { debianSources } from "../../libs/debian/sources.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { implement } from "../../libs/rpc/handlers.js";
+import { serveWebhook, WEBHOOK_PATH } from "../../libs/system/git-requests.js";
 import { announceAgentBuilds } from "../../libs/system/peers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
@@ -31,7 +32,8 @@ const notLeading = (): ApiError =>
   new ApiError(status.UNAVAILABLE, "NOT_LEADING", "this hub is not the one that takes agents");
 
 /** The hub: the half of the node-agent service that shares the store and holds the agents' streams. */
-export function nodeAgentService({ store, installation, log, dataDir }: ServiceContext): Service {
+export function nodeAgentService(context: ServiceContext): Service {
+  const { store, installation, log, dataDir } = context;
   const { keyring } = installation;
   const mirror = new Mirror(join(cacheDir(), "mirror"), debianSources, log);
   const downloads = new AgentDownloads(join(dataDir, "agent-builds"), () => installation.authority.certificate);
@@ -112,8 +114,10 @@ export function nodeAgentService({ store, installation, log, dataDir }: ServiceC
     run: (signal) => welcomes.follow(signal, (welcome) => sessions?.welcomeAll(welcome)),
     public: {
       implementations: [enrolment],
-      onRequest: (request, response) =>
-        void (request.url?.startsWith("/agent/") ? downloads : mirror).serve(request, response),
+      onRequest(request, response): void {
+        if (request.url?.startsWith(WEBHOOK_PATH)) void serveWebhook(context, request, response);
+        else void (request.url?.startsWith("/agent/") ? downloads : mirror).serve(request, response);
+      },
     },
     controllers: {
       kinds: [

@@ -7,7 +7,7 @@ import { Controller, type Requeue } from "../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../libs/controller/indexes.js";
 import type { Term } from "../../libs/controller/leadership.js";
 import { isUnused, STATIC } from "../../libs/machines/spare-hosts.js";
-import type { Peers } from "../../libs/system/peers.js";
+import type { ServiceContext } from "../../libs/system/service.js";
 import { HookCaller, handlersOf } from "./hooks/caller.js";
 import type { ClusterState } from "./observe.js";
 import type { Pass } from "./pass.js";
@@ -38,8 +38,8 @@ export const TOPOLOGY_KINDS: readonly Kind[] = [
 const MACHINES_PER_PASS = 50;
 const LONGEST_SLEEP_MS = 86_400_000;
 
-export function clusterController(term: Term, peers: Peers): Controller {
-  const { cache } = term;
+export function clusterController(term: Term, context: ServiceContext): Controller {
+  const [{ cache }, { peers }] = [term, context];
   const groupsOf = groupKinds.map((kind) => ({ kind, of: cache.index(kind, byCluster) }));
   const setsOf = cache.index(kinds.machineSet, byCluster);
   const machinesOf = cache.index(kinds.machine, byCluster);
@@ -51,7 +51,7 @@ export function clusterController(term: Term, peers: Peers): Controller {
   const shortOfHostsIn = cache.index(kinds.cluster, (cluster) =>
     cluster.status.waits.some(({ reason }) => reason === NO_SPARE_HOST) ? byProject(cluster) : [],
   );
-  const hooks = new HookCaller(peers, term.signal, (key) => controller.wake(key));
+  const hooks = new HookCaller(context, term.signal, (key) => controller.wake(key));
   /** Why another service last refused what a cluster asked of it. */
   const refusals = new Map<string, string>();
 

@@ -59,7 +59,7 @@ export function topologyService(context: ServiceContext): Service {
     controllers: {
       kinds: [...new Set([...TOPOLOGY_KINDS, ...git.kinds, ...fleet.kinds])],
       prepare(term) {
-        const controllers = [clusterController(term, peers), budgetController(term)];
+        const controllers = [clusterController(term, context), budgetController(term)];
         const work = [
           git.prepare(term),
           fleet.prepare(term),

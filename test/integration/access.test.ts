@@ -81,7 +81,7 @@ const RULES = [
     "viewer operator owner root service",
     `GetResource ListResources WatchResources Why ListEvents GetProject ListPools WatchMachineLives WatchRetryTicks
     ${`Secret Provider Subnet Machine ClusterInfrastructure HostProfile Host ClusterMembership DisruptionBudget Operation Cluster
-      ClusterClass ClusterClassRevision ControlPlane MachineDeployment MachinePool MachineSet Hook`
+      ClusterClass ClusterClassRevision ControlPlane MachineDeployment MachinePool MachineSet Hook GitSource Rollout`
       .split(/\s+/)
       .map(
         (kind) =>
@@ -91,7 +91,7 @@ const RULES = [
   ],
   [
     "operator owner root",
-    "Apply Plan Delete CreateJoinToken RevokeJoinToken LabelHost HoldHost UnholdHost ReadLogs RequestRemoval RetryMachines",
+    "Apply Plan Delete CreateJoinToken RevokeJoinToken LabelHost HoldHost UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets",
   ],
   [
     "owner root service agent",
@@ -314,5 +314,5 @@ test("nobody hands out more than they have, or removes the last admin", async ()
   );
   await oakum.ok(["identity", "revoke", "ann"]);
   await refuses(oakum, ["identity", "revoke", "admin"], /admin is the last admin/);
-  await refuses(oakum, ["delete", "project", "other", "--yes"], /it is used by Identity outsider/);
+  await refuses(oakum, ["delete", "project", "other", "--yes"], /it is used by .*Identity outsider/);
 });

@@ -3,10 +3,11 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before } from "node:test";
 import { status } from "@grpc/grpc-js";
-import { HostFacts, Life } from "../../libs/api/index.js";
+import { HostFacts, Life, Replica } from "../../libs/api/index.js";
 import { joinTokenKind, kinds, referenceTo } from "../../libs/api/kinds.js";
 import { packageFile, release } from "../../libs/base/package-files.js";
-import { announceEndpoint, findEndpoint } from "../../libs/system/peers.js";
+import { announceReplica } from "../../libs/store/replicas.js";
+import { findEndpoint } from "../../libs/system/peers.js";
 import { enrol } from "../../services/node-agent/agent/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { eventually, inOrder, scratch } from "../support/basics.js";
@@ -519,7 +520,12 @@ test("what every agent may read, and the signals that it has changed", async (t)
   );
   for (const request of [{ version: "9.9.9" }, { architecture: "vax" }])
     await assert.rejects(agent.findAgentBuilds(request), { code: status.NOT_FOUND });
-  await announceEndpoint(world.store, "node-agent", { address: "127.0.0.1:1" });
+  await announceReplica(
+    world.store.sql,
+    "second",
+    Replica.fromPartial({ service: "node-agent", address: "127.0.0.1:1" }),
+    0,
+  );
   assert.deepEqual(await addresses(), {});
 });
 

@@ -3,6 +3,7 @@ import type { Whole } from "../../api/kinds.js";
 import { quote, suggest } from "../../base/text.js";
 import { durationMs, toDuration } from "../../manifest/units.js";
 import type { Field } from "../field.js";
+import { admitSecretKey } from "./files.js";
 import { checkLabels } from "./metadata.js";
 import { checkCertificate, checkServerAddress } from "./provider-settings.js";
 
@@ -34,6 +35,7 @@ export function admitHook({ spec }: Whole<Hook>, field: Field): void {
   if (durationMs(spec.timeout) <= 0 || durationMs(spec.timeout) > 30_000)
     field.at("timeout").report("must be more than 0s and at most 30s");
   spec.failurePolicy = field.at("failurePolicy").choose(spec.failurePolicy || "fail", ["fail", "ignore"]);
+  if (spec.token) admitSecretKey(spec.token, field.at("token"));
   if (spec.ca === "") return;
   if (spec.plaintext) field.at("ca").report("is of no use with plaintext; remove one");
   checkCertificate(spec.ca, field.at("ca"));

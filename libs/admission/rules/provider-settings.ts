@@ -46,10 +46,14 @@ function admitSshServer(server: { address: string; hostKey: string }, field: Fie
         : `${address}:22`;
     checkServerAddress(server.address, field.at("address"));
   }
-  // The comment goes, and so does the host's name that ssh-keyscan prints first.
-  server.hostKey = /(?:^|\s)((?:ssh|ecdsa)-[\w-]+ [A-Za-z0-9+/]+=*)(?:\s|$)/.exec(hostKey)?.[1] ?? "";
-  if (!isWholeKey(server.hostKey))
-    field.at("hostKey").report("must be the host's public key, as in its /etc/ssh/ssh_host_ed25519_key.pub");
+  server.hostKey = admitHostKey(hostKey, field.at("hostKey"));
+}
+
+/** The comment goes, and so does the host's name that ssh-keyscan prints first. */
+export function admitHostKey(given: string, field: Field): string {
+  const key = /(?:^|\s)((?:ssh|ecdsa)-[\w-]+ [A-Za-z0-9+/]+=*)(?:\s|$)/.exec(given)?.[1] ?? "";
+  if (!isWholeKey(key)) field.report("must be the host's public key, as in its /etc/ssh/ssh_host_ed25519_key.pub");
+  return key;
 }
 
 export function admitStatic({ ssh, hosts }: StaticSettings, field: Field): void {

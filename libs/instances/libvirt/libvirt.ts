@@ -8,12 +8,13 @@ import {
   type NetworkInterface,
   type ProviderResource,
 } from "../../api/index.js";
+import { withScratch } from "../../base/files.js";
 import { findProgram, run } from "../../base/programs.js";
 import { type Backend, instanceIdFor, notOurs, ProviderError, type Resources } from "../backend.js";
 import { networkConfigFor } from "../boot.js";
 import { type Disk, domainXml, networkXml, readDefinition } from "./definitions.js";
 import { OwnPool } from "./storage.js";
-import { Virsh, withScratch } from "./virsh.js";
+import { Virsh } from "./virsh.js";
 
 const DEFAULT_ROOT_DISK = 10 * 1024 ** 3;
 

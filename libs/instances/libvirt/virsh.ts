@@ -1,13 +1,8 @@
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { withScratch } from "../../base/files.js";
 import { findProgram, lastLines, tryRun } from "../../base/programs.js";
 import { ProviderError } from "../backend.js";
-
-export async function withScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), "oakum-"));
-  return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
-}
 
 /** One daemon, for as long as one signal lasts. */
 export class Virsh {

@@ -6,15 +6,14 @@ import {
   type Provider,
   type SecretKey,
 } from "../../../libs/api/index.js";
-import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { entryOf } from "../../../libs/api/labels.js";
+import type { Whole } from "../../../libs/api/kinds.js";
 import { Registry } from "../../../libs/base/registry.js";
 import type { Backend } from "../../../libs/instances/backend.js";
 import { LibvirtBackend } from "../../../libs/instances/libvirt/libvirt.js";
 import { LxdBackend } from "../../../libs/instances/lxd/lxd.js";
 import { STATIC } from "../../../libs/machines/spare-hosts.js";
-import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { type Endpoint, findEndpoint } from "../../../libs/system/peers.js";
+import { readSecretEntry } from "../../../libs/system/secret-entries.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
 import { type Account, ownerOf, type ProviderDriver } from "./driver.js";
 import { ExternalBackend } from "./external/external.js";
@@ -65,14 +64,8 @@ export class Providers {
   }
 
   accountOf(provider: Whole<Provider>): Account {
-    const { store, installation } = this.#context;
-    async function secret({ name, key }: SecretKey): Promise<string> {
-      const stored = await store.get(kinds.secret, provider.metadata.project, name);
-      const value = stored && entryOf(unsealSecretData(installation.keyring, stored.metadata, stored.spec.sealed), key);
-      if (value === undefined) throw new Error(`Secret ${name} has no entry ${key}; add it`);
-      return value;
-    }
-    return { provider, secret, owner: ownerOf(installation.id, provider) };
+    const secret = (key: SecretKey): Promise<string> => readSecretEntry(this.#context, provider.metadata.project, key);
+    return { provider, secret, owner: ownerOf(this.#context.installation.id, provider) };
   }
 
   open(provider: Whole<Provider>): Promise<Backend> {

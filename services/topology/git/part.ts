@@ -1,14 +1,83 @@
-import { kinds } from "../../../libs/api/kinds.js";
+import { status } from "@grpc/grpc-js";
+import type { GetRequest, GitSource, SyncGitSourceRequest } from "../../../libs/api/index.js";
+import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { UsageError } from "../../../libs/base/errors.js";
+import { pollUntil } from "../../../libs/base/waiting.js";
+import { ApiError } from "../../../libs/rpc/errors.js";
+import type { Call, Unary } from "../../../libs/rpc/handlers.js";
+import { requestRun } from "../../../libs/system/git-requests.js";
+import { getResource } from "../../../libs/system/reads.js";
+import { PAUSED_AFTER_RESTORE } from "../../../libs/system/restore.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
 import type { Part } from "../part.js";
+import { FOLLOWED_KINDS, gitController } from "./controller.js";
+import { planBranch } from "./plan.js";
+import { GitError } from "./repository.js";
+import { editSecrets, readSecrets } from "./secret-calls.js";
+
+/** Less than a client's usual deadline. */
+const SYNC_WITHIN_MS = 110_000;
 
 export function gitPart(
-  _: ServiceContext,
+  context: ServiceContext,
 ): Part<"syncGitSource" | "planGitSource" | "readGitSecrets" | "editGitSecrets"> {
-  const call = { access: "write", handle: () => Promise.reject(new Error("not built")) } as const;
+  const { store, installation } = context;
+
+  function onSource<R extends GetRequest, T>(
+    work: (source: Whole<GitSource>, request: R, call: Call) => Promise<T>,
+  ): Unary<R, T> {
+    return {
+      access: "write",
+      handle: async (request, call) =>
+        work(await getResource(store, kinds.gitSource, request), request, call).catch((error: unknown) => {
+          if (error instanceof GitError) throw new ApiError(status.FAILED_PRECONDITION, "GIT_FAILED", error.message);
+          throw error instanceof UsageError
+            ? new ApiError(status.INVALID_ARGUMENT, "INVALID_REQUEST", error.message)
+            : error;
+        }),
+    };
+  }
+
+  async function sync(
+    source: Whole<GitSource>,
+    request: SyncGitSourceRequest,
+    { actor, signal }: Call,
+  ): Promise<GitSource> {
+    if (installation.isPaused) throw new ApiError(status.FAILED_PRECONDITION, "PAUSED", PAUSED_AFTER_RESTORE);
+    const number = await requestRun(store, request, ({ status: { rewrittenTo } }) => {
+      if (!request.acceptRewrite) return {};
+      if (rewrittenTo === "")
+        throw new ApiError(
+          status.FAILED_PRECONDITION,
+          "NOT_REWRITTEN",
+          "no force-push is held back; sync without accepting one",
+        );
+      const events = [
+        { subject: referenceTo(kinds.gitSource, source), reason: "RewriteAccepted", message: `commit ${rewrittenTo}` },
+      ];
+      return { accepted: rewrittenTo, events, actor };
+    });
+    const read = (): Promise<Whole<GitSource>> => getResource(store, kinds.gitSource, request);
+    if (await pollUntil(async () => (await read()).status.answered >= number, SYNC_WITHIN_MS, signal)) return read();
+    throw new ApiError(
+      status.DEADLINE_EXCEEDED,
+      "STILL_RUNNING",
+      "the run has not ended yet; `oakum get gitsources` shows when it has",
+    );
+  }
+
   return {
-    calls: { syncGitSource: call, planGitSource: call, readGitSecrets: call, editGitSecrets: call },
-    kinds: [kinds.gitSource],
-    prepare: () => async () => undefined,
+    calls: {
+      syncGitSource: onSource(sync),
+      planGitSource: onSource((source, { branch }, { signal }) =>
+        planBranch(context, source, branch || source.spec.branch, signal),
+      ),
+      readGitSecrets: onSource((source, _, { signal }) => readSecrets(context, source, signal)),
+      editGitSecrets: onSource(async (source, { edit }, call) => ({
+        commit: await editSecrets(context, source, edit, call),
+      })),
+    },
+    kinds: [kinds.gitSource, ...FOLLOWED_KINDS],
+    prepare: (term) => gitController(context, term),
   };
 }

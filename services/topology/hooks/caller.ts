@@ -7,8 +7,9 @@ import { messageOf } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
 import { durationMs } from "../../../libs/manifest/units.js";
-import type { Credentials } from "../../../libs/pki/identity.js";
 import { Connection } from "../../../libs/rpc/client.js";
+import { readSecretEntry } from "../../../libs/system/secret-entries.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
 import { type HookReply, mergeHandlers } from "./replies.js";
 
 export type HookQuestion = Readonly<{ hook: HookName; fromVersion: string; toVersion: string }>;
@@ -26,13 +27,13 @@ export function handlersOf(hooks: readonly Whole<Hook>[], { metadata }: Whole<Cl
 
 /** Calls hook servers in the background, so that a slow one holds no worker and no other cluster. */
 export class HookCaller {
-  readonly #own: Readonly<{ credentials: Credentials }>;
+  readonly #context: ServiceContext;
   readonly #signal: AbortSignal;
   readonly #wake: (clusterKey: string) => void;
   readonly #calls = new Map<string, { reply?: HookReply }>();
 
-  constructor(own: Readonly<{ credentials: Credentials }>, signal: AbortSignal, wake: (clusterKey: string) => void) {
-    this.#own = own;
+  constructor(context: ServiceContext, signal: AbortSignal, wake: (clusterKey: string) => void) {
+    this.#context = context;
     this.#signal = signal;
     this.#wake = wake;
   }
@@ -64,8 +65,12 @@ export class HookCaller {
   async #call({ metadata, spec }: Whole<Hook>, hook: HookName, request: HookRequest): Promise<HookReply> {
     let connection: Connection | undefined;
     try {
-      const trust = { ...this.#own.credentials, ca: spec.ca || rootCertificates.join("\n") };
+      const trust = { ...this.#context.peers.credentials, ca: spec.ca || rootCertificates.join("\n") };
       connection = new Connection(spec.address, trust, spec.plaintext ? "plaintext" : "outside");
+      const token = spec.token && (await readSecretEntry(this.#context, metadata.project, spec.token)).trim();
+      // gRPC's own refusal would quote it.
+      if (token && !/^[ -~]+$/.test(token)) throw new Error("its token is not one line of ASCII; set it again");
+      connection.bearerToken = token;
       const method =
         connection.stub(LifecycleHookServiceService)[
           `${hook.charAt(0).toLowerCase()}${hook.slice(1)}` as Uncapitalize<HookName>

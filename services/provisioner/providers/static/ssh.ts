@@ -5,20 +5,7 @@ import type { SshLogin, StaticHost } from "../../../../libs/api/index.js";
 import { parseAddress } from "../../../../libs/base/address.js";
 import { findProgram, lastLines, tryRun } from "../../../../libs/base/programs.js";
 
-/** Nothing of the provisioner's own SSH set-up counts: no agent, no other keys, no other known hosts. */
-const COMMON = `Host *
-  BatchMode yes
-  ConnectTimeout 10
-  ServerAliveInterval 15
-  IdentityFile key
-  IdentitiesOnly yes
-  IdentityAgent none
-  StrictHostKeyChecking yes
-  UserKnownHostsFile known_hosts
-  GlobalKnownHostsFile none
-  UpdateHostKeys no
-  LogLevel ERROR
-`;
+import { PINNED_SSH_CONFIG, refusedHostIn } from "../../../../libs/base/ssh.js";
 
 /** Admission has checked that the address and the user hold nothing that ssh's config would read. */
 function section(alias: string, address: string, user: string): string {
@@ -37,7 +24,7 @@ export async function runOverSsh(
   if (!findProgram("ssh")) throw new Error("ssh is not installed on the provisioner's machine; install openssh-client");
   const jump = bastion ? `  ProxyJump bastion\n${section("bastion", bastion.address, bastion.user)}` : "";
   const files = {
-    config: section("target", host.address, user) + jump + COMMON,
+    config: section("target", host.address, user) + jump + PINNED_SSH_CONFIG,
     known_hosts: `target ${host.hostKey}\n${bastion ? `bastion ${bastion.hostKey}\n` : ""}`,
     key: `${privateKey.trim()}\n`,
   };
@@ -54,7 +41,7 @@ export async function runOverSsh(
       mostOutput: 65_536,
     });
     if (code === 0) return;
-    const changed = /[Hh]ost key (?:is known )?for (target|bastion)/.exec(stderr)?.[1];
+    const changed = refusedHostIn(stderr);
     if (changed === undefined) throw new Error(lastLines(stderr, 3) || `ssh exited with ${code}`);
     const address = changed === "bastion" ? bastion?.address : host.address;
     throw new Error(

@@ -1,0 +1,113 @@
+import { status } from "@grpc/grpc-js";
+import type { GitSource, Reference } from "../../libs/api/index.js";
+import { declaredKinds, type Entry, isKind, kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
+import { UsageError } from "../../libs/base/errors.js";
+import { groupBy } from "../../libs/base/order.js";
+import { count, listSome } from "../../libs/base/text.js";
+import { ApiError } from "../../libs/rpc/errors.js";
+import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
+import { findSource, pauseSource } from "../client/git-sources.js";
+import { loadManifest } from "../client/manifests.js";
+import { waitUntilGone } from "../client/wait.js";
+import { qualified } from "../output/changes.js";
+import { canAsk, confirm, print, table, tell } from "../output/terminal.js";
+
+type Options = ProjectOptions & Readonly<{ source?: string; file?: string[]; yes?: boolean; timeout: number }>;
+
+/** Sources first, which would bring things back, and then each kind before those that it can refer to. Projects stay. */
+const ORDER = declaredKinds.filter(({ inProject }) => inProject).reverse();
+
+const isGone = (error: unknown): boolean => error instanceof ApiError && error.code === status.NOT_FOUND;
+const referenceOf = ({ kind, resource }: Entry): Reference => referenceTo(kind, resource);
+
+async function storedOf(api: Api, declared: readonly Entry[]): Promise<Entry[]> {
+  const stored: Entry[] = [];
+  for (const {
+    kind,
+    resource: { metadata },
+  } of declared.filter(({ kind }) => kind.inProject)) {
+    const resource = await getOne(api, kind, metadata.project, metadata.name).catch((error: unknown) =>
+      isGone(error) ? undefined : Promise.reject(error),
+    );
+    if (resource) stored.push({ kind, resource });
+  }
+  return stored;
+}
+
+async function ownedBy(api: Api, { metadata }: Whole<GitSource>): Promise<Entry[]> {
+  const lists = await Promise.all(
+    ORDER.map(async (kind) => (await listAll(api, kind, metadata.project)).map((resource) => ({ kind, resource }))),
+  );
+  return lists.flat().filter(({ resource }) => resource.metadata.source?.uid === metadata.uid);
+}
+
+/** Found before anything goes, so that one protected cluster does not leave the others destroyed. */
+async function requireDeletable(api: Api, doomed: readonly Entry[], isSource: boolean): Promise<void> {
+  for (const entry of doomed) {
+    await api.delete({ resource: referenceOf(entry), dryRun: true }).catch((error: unknown) => {
+      const reason = error instanceof ApiError ? error.reason : "";
+      if (reason !== "IN_USE" && !(isSource && reason === "OWNED_BY_GIT")) throw error;
+    });
+  }
+}
+
+async function deleteAll(api: Api, entries: readonly Entry[], timeoutMs: number): Promise<void> {
+  for (const entry of entries)
+    await api
+      .delete({ resource: referenceOf(entry), dryRun: false })
+      .catch((error: unknown) => isGone(error) || Promise.reject(error));
+  for (const {
+    kind,
+    resource: { metadata },
+  } of entries) {
+    if (metadata.finalizers.length > 0) await waitUntilGone(api, kind, metadata.project, metadata.uid, { timeoutMs });
+    print(`${kind.name} ${qualified(metadata)} deleted`);
+  }
+}
+
+/** It can be run again after a failure: a source stays, paused, until all that it declared has gone. */
+export async function destroy({ project, source: name, file, yes, timeout }: Options): Promise<void> {
+  if (name === undefined && file === undefined)
+    throw new UsageError("say what to destroy, with --source NAME or -f PATH");
+  const manifest = file && (await loadManifest({ file }, true));
+  await withApi("destroy", async (api) => {
+    const source = manifest ? undefined : await findSource(api, project, name);
+    const doomed = source ? await ownedBy(api, source) : await storedOf(api, manifest?.entries ?? []);
+    const own = source ? [{ kind: kinds.gitSource, resource: source }] : [];
+    const all = [...doomed, ...own];
+    if (all.length === 0) return print("Nothing is left to destroy.");
+    await requireDeletable(api, all, source !== undefined);
+    const machines = all.reduce(
+      (total, entry) => total + (isKind(entry, kinds.cluster) ? entry.resource.status.machines : 0),
+      0,
+    );
+    const rows = [...groupBy(all, ({ kind }) => kind.name)].map(([kind, some]) => [
+      `  ${kind}`,
+      listSome(
+        some.map(({ resource }) => qualified(resource.metadata)),
+        20,
+      ),
+    ]);
+    tell(`These go, with the clusters' ${count(machines, "machine")}:`, ...table(rows));
+    if (!yes && !canAsk()) throw new UsageError("nothing was destroyed, as there is no terminal to ask on; pass --yes");
+    if (!yes && !(await confirm("Destroy them?"))) throw new Error("nothing was destroyed");
+
+    if (source) await pauseSource(api, source, true);
+    const isContainer = (entry: Entry): boolean =>
+      isKind(entry, kinds.machine) && entry.resource.spec.container !== undefined;
+    await deleteAll(
+      api,
+      doomed.filter(({ kind }) => kind === kinds.gitSource),
+      timeout,
+    );
+    // A container can be on a cluster's machine, and has to go before it.
+    await deleteAll(api, doomed.filter(isContainer), timeout);
+    for (const kind of ORDER.filter((each) => each !== kinds.gitSource))
+      await deleteAll(
+        api,
+        doomed.filter((entry) => entry.kind === kind && !isContainer(entry)),
+        timeout,
+      );
+    await deleteAll(api, own, timeout);
+  });
+}

@@ -1,0 +1,66 @@
+import { createHmac, timingSafeEqual } from "node:crypto";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { GetRequest, GitSource } from "../api/index.js";
+import { kinds, type Whole } from "../api/kinds.js";
+import { messageOf } from "../base/errors.js";
+import { retryConflicts, type Store } from "../store/store.js";
+import { type NewEvent, updateStatus } from "../store/writes.js";
+import { getResource } from "./reads.js";
+import { readSecretEntry } from "./secret-entries.js";
+import type { ServiceContext } from "./service.js";
+
+export const WEBHOOK_PATH = "/git/";
+/** As much as GitHub sends. */
+const MOST_BODY_BYTES = 25 * 1024 * 1024;
+
+type Extra = Readonly<{ accepted?: string; events?: readonly NewEvent[]; actor?: string }>;
+
+/** It goes through the store, so that whichever replica leads sees it. Resolves to the request's number. */
+export function requestRun(
+  store: Store,
+  target: GetRequest,
+  extra: (source: Whole<GitSource>) => Extra = () => ({}),
+): Promise<number> {
+  return retryConflicts(async () => {
+    const source = await getResource(store, kinds.gitSource, target);
+    const [{ accepted = source.status.accepted, ...told }, requests] = [extra(source), source.status.requests + 1];
+    await store.commit({ ...told, writes: [updateStatus(kinds.gitSource, source, { requests, accepted })] });
+    return requests;
+  });
+}
+
+async function answer(context: ServiceContext, request: IncomingMessage): Promise<[code: number, text: string]> {
+  if (request.method !== "POST") return [405, "only POST is served here"];
+  const [, project, name] = /^\/git\/([a-z0-9-]{1,63})\/([a-z0-9-]{1,63})$/.exec(request.url ?? "") ?? [];
+  const signature = /^sha256=([0-9a-f]{64})$/.exec(String(request.headers["x-hub-signature-256"]))?.[1];
+  // One answer for all of these, so that it does not tell which sources exist.
+  const refusal: [number, string] = [
+    403,
+    "POST to /git/PROJECT/SOURCE, with X-Hub-Signature-256 made from that source's webhookSecret",
+  ];
+  if (!project || !name || !signature) return refusal;
+  const key = (await context.store.get(kinds.gitSource, project, name))?.spec.webhookSecret;
+  if (key === undefined) return refusal;
+  const [hmac, body] = [createHmac("sha256", (await readSecretEntry(context, project, key)).trim()), { bytes: 0 }];
+  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    body.bytes += chunk.length;
+    if (body.bytes > MOST_BODY_BYTES) return refusal;
+    hmac.update(chunk);
+  }
+  if (!timingSafeEqual(hmac.digest(), Buffer.from(signature, "hex"))) return refusal;
+  await requestRun(context.store, { project, name });
+  return [202, "it runs now"];
+}
+
+/** The body is only checked. What is applied always comes from a fetch, so a replayed call can do no harm. */
+export async function serveWebhook(
+  context: ServiceContext,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  const [code, text] = await answer(context, request).catch((error: unknown) => {
+    context.log.warn({ error: messageOf(error) }, "cannot take a webhook");
+    return [503, "oakum cannot take this now; its log says why"] as const;
+  });
+  response.writeHead(code, { "content-type": "text/plain", connection: "close" }).end(`${text}\n`);
+}

@@ -1,0 +1,29 @@
+import type { GitSource } from "../../../libs/api/index.js";
+import { ageKeyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { sealSecretData } from "../../../libs/secrets/secret-data.js";
+import { retryConflicts } from "../../../libs/store/store.js";
+import { create } from "../../../libs/store/writes.js";
+import { readSecretEntry } from "../../../libs/system/secret-entries.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+
+/** Most installations have no secrets file, so the library is loaded on first use. */
+export const loadSecretsFile = (): Promise<typeof import("../../../libs/git-secrets/secrets-file.js")> =>
+  import("../../../libs/git-secrets/secrets-file.js");
+
+/** The key that oakum makes is an ordinary Secret. It outlasts its source, so one of the same name can read the file again. */
+export async function ageIdentitiesOf(context: ServiceContext, source: Whole<GitSource>): Promise<string[]> {
+  const [{ store, installation }, { project }, key] = [context, source.metadata, ageKeyOf(source)];
+  await retryConflicts(async () => {
+    if (source.spec.ageKey || (await store.get(kinds.secret, project, key.name))) return;
+    const [metadata, { generateX25519Identity }] = [{ project, name: key.name }, await import("age-encryption")];
+    const sealed = sealSecretData(installation.keyring, metadata, { [key.key]: await generateX25519Identity() });
+    const write = create(kinds.secret, { metadata, spec: { sealed }, status: { keys: [key.key] } });
+    const message = `the age key of GitSource ${source.metadata.name}`;
+    await store.commit({
+      writes: [write],
+      events: [{ subject: referenceTo(kinds.secret, write.resource), reason: "Created", message }],
+      actor: "service:topology",
+    });
+  });
+  return (await loadSecretsFile()).identitiesIn(await readSecretEntry(context, project, key), `Secret ${key.name}`);
+}

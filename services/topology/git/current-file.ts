@@ -1,0 +1,54 @@
+import { stringify } from "yaml";
+import { conditionOf, converges, isCurrent, isReady, READY } from "../../../libs/api/conditions.js";
+import type { GitSourceStatus, Machine } from "../../../libs/api/index.js";
+import { type AnyResource, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
+import { groupBy } from "../../../libs/base/order.js";
+
+type Told = Pick<GitSourceStatus, "commit" | "appliedCommit" | "problems" | "leftovers">;
+
+/** A time in the file would make a commit of every retry. */
+const timeless = (text: string): string => text.replace(/\d{4}-\d\d-\d\dT\d\d:\d\d[\d:.]*Z/g, "…");
+
+function stateOf(resource: AnyResource): object {
+  if (resource.metadata.deletingSince) return { ready: false, reason: "Deleting" };
+  if (!converges(resource)) return {};
+  if (isReady(resource)) return { ready: true };
+  const { reason = "Pending", message = "" } = (isCurrent(resource) && conditionOf(resource, READY)) || {};
+  return { ready: false, reason, message: timeless(message) || undefined };
+}
+
+function machineOf({ metadata, status }: Whole<Machine>, ready: boolean): object {
+  const { zone, version, addresses, simulated } = status;
+  return {
+    name: metadata.name,
+    ready,
+    zone: zone || undefined,
+    version: version || undefined,
+    addresses,
+    simulated: simulated || undefined,
+  };
+}
+
+/** Equal for equal states. `owned` and `machines` come sorted. Of a Secret it has only the name. */
+export function renderCurrent(
+  name: string,
+  told: Told,
+  owned: readonly Entry[],
+  machines: readonly Whole<Machine>[],
+): string {
+  const machinesIn = groupBy(machines, ({ metadata }) => metadata.labels[CLUSTER_LABEL] ?? "");
+  const resources = owned.map((entry) => {
+    const { uid, name } = entry.resource.metadata;
+    const cluster = isKind(entry, kinds.cluster) && {
+      classRevision: entry.resource.status.classRevision || undefined,
+      version: entry.resource.status.version || undefined,
+      machines: (machinesIn.get(name) ?? []).map((machine) => machineOf(machine, isReady(machine))),
+    };
+    const leftover = told.leftovers.find(({ resource }) => resource?.uid === uid)?.reason;
+    return { kind: entry.kind.name, name, ...stateOf(entry.resource), leftover, ...cluster };
+  });
+  const { commit, appliedCommit, problems } = told;
+  const content = { commit, appliedCommit, errors: problems.map(timeless), resources };
+  return `# Written by oakum's GitSource ${name}. Edits here are overwritten.\n${stringify(content, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false })}`;
+}

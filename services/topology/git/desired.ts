@@ -1,0 +1,131 @@
+import type { Problem } from "../../../libs/admission/field.js";
+import { APPLY_TOO_LARGE, MAX_APPLY_BYTES } from "../../../libs/admission/limits.js";
+import type { GitSource } from "../../../libs/api/index.js";
+import { type Entry, gitSecretsOf, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { groupBy } from "../../../libs/base/order.js";
+import { isManifestFile } from "../../../libs/manifest/files.js";
+import { type Manifest, readManifest } from "../../../libs/manifest/manifest.js";
+import { InvalidManifestError, type ManifestProblem } from "../../../libs/manifest/source.js";
+import { homeOf } from "../../../libs/system/write-rights.js";
+import { loadSecretsFile } from "./age-key.js";
+import type { Repository, TreeEntry } from "./repository.js";
+
+export type Desired = Pick<Manifest, "entries" | "locate">;
+
+const problemIn = (file: string, message: string): ManifestProblem => ({
+  at: { file, line: 1, column: 1 },
+  field: "",
+  message,
+});
+
+export function lastChangeOf(repository: Repository, { spec }: Whole<GitSource>, tip: string): Promise<string> {
+  return repository.lastChange(tip, [spec.desired, spec.secrets].filter(Boolean), spec.current);
+}
+
+async function manifestFilesOf(
+  repository: Repository,
+  { spec }: Whole<GitSource>,
+  commit: string,
+): Promise<TreeEntry[]> {
+  const all = (await repository.list(commit, spec.desired)).filter(({ path }) => {
+    const inside = spec.desired === "." ? path : path.slice(spec.desired.length);
+    return path !== spec.current && path !== spec.secrets && !/(^|\/)\./.test(inside);
+  });
+  const problems = all
+    .filter(({ type }) => type !== "file")
+    .map(({ path, type }) =>
+      problemIn(path, `this is a ${type}, which oakum never follows; put the files themselves here`),
+    );
+  const files = all.filter(({ path }) => path === spec.desired || isManifestFile(path));
+  if (files.reduce((total, { size }) => total + size, 0) > MAX_APPLY_BYTES)
+    problems.push(problemIn(spec.desired, APPLY_TOO_LARGE));
+  if (problems.length > 0) throw new InvalidManifestError(problems);
+  return files;
+}
+
+/** What a manifest may say anywhere but in git. */
+function objectionTo(entry: Entry, source: Whole<GitSource>): [path: string, message: string] | undefined {
+  const { project } = source.metadata;
+  if (isKind(entry, kinds.gitSource)) return ["kind", "a GitSource cannot come from git; apply it yourself"];
+  if (isKind(entry, kinds.secret))
+    return ["kind", "a Secret here is in the clear; write it with `oakum secret set`, and change its values"];
+  if (homeOf(entry.kind, entry.resource.metadata) !== project)
+    return [
+      entry.kind.inProject ? "metadata.project" : "metadata.name",
+      `this source keeps only the project ${project}`,
+    ];
+  if (isKind(entry, kinds.cluster) && entry.resource.spec.paused === false)
+    return ["spec.paused", "git would undo every `oakum pause`; remove this, and use `oakum resume`"];
+  return undefined;
+}
+
+async function secretsOf(
+  repository: Repository,
+  source: Whole<GitSource>,
+  commit: string,
+  identities: readonly string[],
+): Promise<Desired> {
+  const { spec, status, metadata } = source;
+  const text = await repository.readText(commit, spec.secrets, MAX_APPLY_BYTES);
+  if (text === undefined && status.resources.some(({ kind }) => kind === kinds.secret.name))
+    throw new InvalidManifestError([
+      problemIn(spec.secrets, "it is gone; to delete its secrets, leave it there empty"),
+    ]);
+  const file = new (await loadSecretsFile()).SecretsFile(spec.secrets, text ?? "");
+  const values = await file.decryptAll(identities);
+  const secrets = [...groupBy([...file.entries], ([, { secret }]) => secret)];
+  // A bad value there could lock the source out of its own repository.
+  const own = [...file.entries].filter(([, { secret }]) => gitSecretsOf(source).some(({ name }) => name === secret));
+  if (own.length > 0)
+    throw new InvalidManifestError(
+      own.map(([field, { at }]) => ({ at, field, message: "the source itself needs this Secret; apply it yourself" })),
+    );
+  return {
+    entries: secrets.map(([name, entries]) => ({
+      kind: kinds.secret,
+      resource: kinds.secret.complete({
+        metadata: { project: metadata.project, name },
+        spec: { data: Object.fromEntries(entries.map(([full, { key }]) => [key, values.get(full)])) },
+      }),
+    })),
+    locate: (problems) =>
+      problems.flatMap(({ index, message }) => {
+        const [name, [first] = []] = secrets[index] ?? [];
+        return name && first ? { at: first[1].at, field: name, message } : [];
+      }),
+  };
+}
+
+/** All that a commit declares. Throws InvalidManifestError for what can be told without the store. */
+export async function readDesired(
+  repository: Repository,
+  source: Whole<GitSource>,
+  commit: string,
+  identities: readonly string[],
+): Promise<Desired> {
+  const files = await manifestFilesOf(repository, source, commit);
+  const contents = await repository.read(files);
+  const manifest = await readManifest(
+    files.map(({ path }, at) => ({ file: path, bytes: contents[at] ?? Buffer.alloc(0) })),
+    { partial: true, project: source.metadata.project },
+  );
+  if (manifest.entries.length === 0)
+    throw new InvalidManifestError([
+      problemIn(source.spec.desired, "it is missing or declares nothing; to delete everything, run `oakum destroy`"),
+    ]);
+  const objections = manifest.entries.flatMap((entry, index): Problem[] => {
+    const [path, message] = objectionTo(entry, source) ?? [];
+    return path && message ? [{ index, path, message }] : [];
+  });
+  if (objections.length > 0) throw new InvalidManifestError(manifest.locate(objections));
+  if (source.spec.secrets === "") return manifest;
+
+  const [secrets, first] = [await secretsOf(repository, source, commit, identities), manifest.entries.length];
+  return {
+    entries: [...manifest.entries, ...secrets.entries],
+    locate: (problems) => [
+      ...manifest.locate(problems),
+      ...secrets.locate(problems.map((each) => ({ ...each, index: each.index - first }))),
+    ],
+  };
+}

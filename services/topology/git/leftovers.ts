@@ -1,0 +1,30 @@
+import { entryKey } from "../../../libs/admission/world.js";
+import type { GitSource } from "../../../libs/api/index.js";
+import { declaredKinds, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { compareText } from "../../../libs/base/order.js";
+import type { Store } from "../../../libs/store/store.js";
+
+/** By kind, each after those that it can refer to, and then by name. */
+export async function ownedBy(store: Store, { metadata }: Whole<GitSource>): Promise<Entry[]> {
+  const { entries } = await store.snapshot(declaredKinds, metadata.project);
+  const rank = ({ kind }: Entry): number => declaredKinds.indexOf(kind);
+  return entries
+    .filter(({ resource }) => resource.metadata.source?.uid === metadata.uid)
+    .sort((a, b) => rank(a) - rank(b) || compareText(a.resource.metadata.name, b.resource.metadata.name));
+}
+
+/** In the order in which they can be deleted. */
+export function leftoversAmong(owned: readonly Entry[], declared: readonly Entry[]): Entry[] {
+  const keyOf = ({ kind, resource }: Entry): string => entryKey(kind, resource.metadata);
+  const wanted = new Set(declared.map(keyOf));
+  return owned.filter((entry) => !wanted.has(keyOf(entry))).reverse();
+}
+
+/** Undefined if it is to be deleted. */
+export function whyKept(entry: Entry, { spec }: Whole<GitSource>): string | undefined {
+  if (isKind(entry, kinds.project)) return "a source never deletes its own project";
+  if (!spec.prune) return "the source does not prune; delete it yourself, or set prune";
+  if (isKind(entry, kinds.cluster) && !entry.resource.spec.allowPrune)
+    return "it does not have allowPrune; delete it yourself";
+  return undefined;
+}

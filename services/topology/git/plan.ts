@@ -1,0 +1,58 @@
+import { isBranchName } from "../../../libs/admission/rules/git-source.js";
+import { Change, type GitSource, PlanGitSourceResponse } from "../../../libs/api/index.js";
+import { isKind, kinds, toResource, type Whole } from "../../../libs/api/kinds.js";
+import { quote } from "../../../libs/base/text.js";
+import { invalidArgument } from "../../../libs/rpc/errors.js";
+import { propose, requireMayCommit } from "../../../libs/system/apply.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+import { preview } from "../preview.js";
+import { ageIdentitiesOf } from "./age-key.js";
+import { type Desired, lastChangeOf, readDesired } from "./desired.js";
+import { leftoversAmong, ownedBy, whyKept } from "./leftovers.js";
+import { Repository } from "./repository.js";
+import { problemsOf, writerFor } from "./writer.js";
+
+/** What a run would do if the source's branch held what this one does. */
+export async function planBranch(
+  context: ServiceContext,
+  source: Whole<GitSource>,
+  branch: string,
+  signal: AbortSignal,
+): Promise<PlanGitSourceResponse> {
+  const { store, peers, installation } = context;
+  if (!isBranchName(branch)) throw invalidArgument("branch", `${quote(branch)} is not a branch's name`);
+  const identities = source.spec.secrets ? await ageIdentitiesOf(context, source) : [];
+  let [commit, desired]: [string, Desired | undefined] = ["", undefined];
+  try {
+    desired = await Repository.use(context, source, signal, async (repository) => {
+      const tip = await repository.fetch(branch, "other");
+      commit = await lastChangeOf(repository, source, tip);
+      return readDesired(repository, source, tip, identities);
+    });
+    const writer = writerFor(source);
+    const proposal = await propose(store, installation.keyring, desired.entries.map(toResource), writer);
+    await requireMayCommit(store, proposal, writer);
+    const { changes, warnings } = await preview(proposal, store, peers, signal);
+    for (const entry of leftoversAmong(await ownedBy(store, source), desired.entries)) {
+      const [{ metadata }, kept] = [entry.resource, whyKept(entry, source)];
+      if (kept) warnings.push(`${entry.kind.name} ${metadata.name} is no longer declared, and stays: ${kept}`);
+      if (kept || metadata.deletingSince) continue;
+      const machines = isKind(entry, kinds.cluster) ? ", with all its machines" : "";
+      const disruptive = machines !== "" || isKind(entry, kinds.machine);
+      changes.push(
+        Change.fromPartial({
+          ...metadata,
+          action: "delete",
+          kind: entry.kind.name,
+          detail: `pruned${machines}`,
+          disruptive,
+        }),
+      );
+    }
+    return { commit, changes, warnings, problems: [] };
+  } catch (error) {
+    const problems = problemsOf(error, desired);
+    if (problems === undefined) throw error;
+    return PlanGitSourceResponse.fromPartial({ commit, problems });
+  }
+}

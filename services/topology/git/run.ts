@@ -1,0 +1,168 @@
+import { MAX_APPLY_BYTES } from "../../../libs/admission/limits.js";
+import { conditionOf, fails, holds, READY, type Verdict, withConditions } from "../../../libs/api/conditions.js";
+import type { GitSource, GitSourceStatus, Leftover } from "../../../libs/api/index.js";
+import { kinds, referenceTo, toResource, type Whole } from "../../../libs/api/kinds.js";
+import { digestOf } from "../../../libs/base/digest.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { count } from "../../../libs/base/text.js";
+import type { Term } from "../../../libs/controller/leadership.js";
+import { ApiError } from "../../../libs/rpc/errors.js";
+import type { Transaction } from "../../../libs/store/commit.js";
+import { retryConflicts } from "../../../libs/store/store.js";
+import { type NewEvent, relyOn, updateStatus } from "../../../libs/store/writes.js";
+import { apply, type Writer } from "../../../libs/system/apply.js";
+import { deleteResource } from "../../../libs/system/delete.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+import { ageIdentitiesOf, loadSecretsFile } from "./age-key.js";
+import { renderCurrent } from "./current-file.js";
+import { type Desired, lastChangeOf, readDesired } from "./desired.js";
+import { leftoversAmong, ownedBy, whyKept } from "./leftovers.js";
+import { GitError, Repository } from "./repository.js";
+import { problemsOf, writerFor } from "./writer.js";
+
+const MOST_PROBLEMS = 50;
+
+export const shortId = (commit: string): string => commit.slice(0, 8);
+
+/** One run of one source: fetch, apply, prune, write back, and then say how that went. */
+export class Run {
+  readonly #context: ServiceContext;
+  readonly #term: Term;
+  readonly #source: Whole<GitSource>;
+  /** Others raise `requests` and set `accepted` meanwhile, so those two are not written from here. */
+  readonly #status: Omit<GitSourceStatus, "requests" | "accepted" | "conditions">;
+  readonly #events: Omit<NewEvent, "subject">[] = [];
+
+  constructor(context: ServiceContext, term: Term, source: Whole<GitSource>) {
+    const { requests, accepted: _accepted, conditions: _conditions, ...status } = source.status;
+    const origin = digestOf([source.spec.url, source.spec.branch]).slice(0, 16);
+    this.#context = context;
+    this.#term = term;
+    this.#source = source;
+    this.#status = { ...status, origin, answered: requests, observedGeneration: source.metadata.generation };
+    // Another repository or branch has a history of its own.
+    if (origin !== status.origin)
+      Object.assign(this.#status, { commit: "", appliedCommit: "", rewrittenTo: "", problems: [] });
+  }
+
+  async carryOut(signal: AbortSignal): Promise<void> {
+    const { name } = this.#source.metadata;
+    const verdict = this.#source.spec.paused
+      ? fails("Paused", `it is paused; run \`oakum git resume ${name}\``)
+      : await this.#sync(signal).catch((error: unknown) => {
+          this.#term.signal.throwIfAborted();
+          return fails(error instanceof GitError ? error.reason : "Failed", messageOf(error).slice(0, 2_000));
+        });
+    await retryConflicts(() => this.#record(verdict));
+  }
+
+  async #sync(signal: AbortSignal): Promise<Verdict> {
+    const [context, source] = [this.#context, this.#source];
+    const identities = source.spec.secrets ? await ageIdentitiesOf(context, source) : [];
+    this.#status.recipient = identities.length > 0 ? await (await loadSecretsFile()).recipientOf(identities) : "";
+    return Repository.use(context, source, signal, async (repository) => {
+      const tip = await repository.fetch(source.spec.branch);
+      this.#status.commit = await lastChangeOf(repository, source, tip);
+      const verdict = (await this.#heldBack(repository, tip)) ?? (await this.#apply(repository, tip, identities));
+      // A push that fails says less than a commit that is not applied.
+      await this.#writeBack(repository, tip).catch((error: unknown) => {
+        if (this.#status.problems.length === 0) throw error;
+      });
+      return verdict;
+    });
+  }
+
+  /** A force-push can go back in time by accident, and applying that could delete what was added since. */
+  async #heldBack(repository: Repository, tip: string): Promise<Verdict | undefined> {
+    const [status, { name }] = [this.#status, this.#source.metadata];
+    const { commit, appliedCommit, rewrittenTo } = status;
+    const hasMovedOn =
+      rewrittenTo !== "" && commit !== rewrittenTo && (await repository.descendsFrom(tip, rewrittenTo));
+    if (hasMovedOn || appliedCommit === "" || this.#source.status.accepted === commit) return undefined;
+    if (await repository.descendsFrom(tip, appliedCommit)) return undefined;
+    const message = `a force-push has dropped the applied commit ${shortId(appliedCommit)}, so ${shortId(commit)} is held back; push a change on top of it, or run \`oakum git sync ${name} --accept-rewrite\``;
+    Object.assign(status, { rewrittenTo: commit, problems: [message] });
+    return fails("HistoryRewritten", message);
+  }
+
+  async #apply(repository: Repository, tip: string, identities: readonly string[]): Promise<Verdict> {
+    const [{ store, installation }, source, status] = [this.#context, this.#source, this.#status];
+    // Under the lease, and only while the source is as this run found it.
+    const commit = (transaction: Transaction): Promise<void> =>
+      this.#term.commit({ ...transaction, writes: [relyOn(kinds.gitSource, source), ...transaction.writes] });
+    const writer = { ...writerFor(source), commit, note: ` from commit ${shortId(status.commit)}` };
+    let desired: Desired | undefined;
+    try {
+      desired = await readDesired(repository, source, tip, identities);
+      const request = { resources: desired.entries.map(toResource), matchGenerations: false };
+      const { results } = await apply(store, installation.keyring, request, writer);
+      status.resources = results.flatMap(({ resource }) => resource ?? []);
+    } catch (error) {
+      const problems = problemsOf(error, desired);
+      if (problems === undefined) throw error;
+      status.problems = problems.slice(0, MOST_PROBLEMS).map((line) => line.slice(0, 1_000));
+      const more = problems.length > 1 ? ` (and ${count(problems.length - 1, "more problem")})` : "";
+      return fails("InvalidCommit", `commit ${shortId(status.commit)} changes nothing: ${status.problems[0]}${more}`);
+    }
+    if (status.appliedCommit !== status.commit)
+      this.#events.push({ reason: "Applied", message: `commit ${status.commit}` });
+    Object.assign(status, { appliedCommit: status.commit, rewrittenTo: "", problems: [] });
+    status.leftovers = await this.#prune(desired, writer);
+    return holds("Applied", `commit ${shortId(status.commit)}`);
+  }
+
+  async #prune(desired: Desired, writer: Writer): Promise<Leftover[]> {
+    const { store } = this.#context;
+    const leftovers: Leftover[] = [];
+    for (const entry of leftoversAmong(await ownedBy(store, this.#source), desired.entries)) {
+      const resource = referenceTo(entry.kind, entry.resource);
+      const remove = (): Promise<string> =>
+        deleteResource(store, entry.kind, resource, false, writer).then(
+          () => "",
+          (error: unknown) => (error instanceof ApiError ? error.message : Promise.reject(error)),
+        );
+      const reason = entry.resource.metadata.deletingSince ? "" : (whyKept(entry, this.#source) ?? (await remove()));
+      if (reason === "") continue;
+      leftovers.push({ resource, reason });
+      if (!this.#status.leftovers.some((known) => known.resource?.uid === resource.uid))
+        this.#events.push({
+          reason: "Leftover",
+          message: `${resource.kind} ${resource.name} stays: ${reason}`,
+          warning: true,
+        });
+    }
+    return leftovers;
+  }
+
+  async #writeBack(repository: Repository, tip: string): Promise<void> {
+    const [{ store }, { metadata, spec }] = [this.#context, this.#source];
+    if (spec.current === "") return;
+    const [owned, machines] = [await ownedBy(store, this.#source), await store.all(kinds.machine, metadata.project)];
+    const message = `Report the state of ${metadata.name} [skip ci]`;
+    const text = renderCurrent(metadata.name, this.#status, owned, machines);
+    await repository.push(
+      { branch: spec.branch, tip, path: spec.current, message, mostBytes: 4 * MAX_APPLY_BYTES },
+      () => text,
+    );
+  }
+
+  async #record(verdict: Verdict): Promise<void> {
+    const { project, name, uid, generation } = this.#source.metadata;
+    const source = await this.#context.store.get(kinds.gitSource, project, name);
+    if (source?.metadata.uid !== uid) return;
+    const isNews = verdict.reason !== "Applied" && verdict.message !== conditionOf(source, READY)?.message;
+    // An edit of the source has cut this run short, and the next one says how things stand.
+    const told = source.metadata.generation === generation ? { [READY]: verdict } : undefined;
+    const conditions = withConditions(source.status.conditions, told ?? {}, new Date());
+    const isSpent = source.status.accepted === this.#status.appliedCommit;
+    await this.#term.commit({
+      writes: [
+        updateStatus(kinds.gitSource, source, { ...this.#status, conditions, ...(isSpent && { accepted: "" }) }),
+      ],
+      events: [...this.#events, ...(told && isNews ? [{ ...verdict, warning: true }] : [])].map((event) => ({
+        ...event,
+        subject: referenceTo(kinds.gitSource, source),
+      })),
+    });
+  }
+}

@@ -1,0 +1,33 @@
+import { type GitSource, Role } from "../../../libs/api/index.js";
+import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { InvalidManifestError, problemsFrom } from "../../../libs/manifest/source.js";
+import { Rights } from "../../../libs/rpc/access.js";
+import { ApiError } from "../../../libs/rpc/errors.js";
+import type { Writer } from "../../../libs/system/apply.js";
+import type { Desired } from "./desired.js";
+import { GitError } from "./repository.js";
+
+export function writerFor(source: Whole<GitSource>): Writer {
+  const { project, name, uid } = source.metadata;
+  const actor = `git:${name}`;
+  const grants = {
+    installationAdmin: !source.spec.restricted,
+    roles: { [project]: Role.OPERATOR },
+    expiresAt: undefined,
+  };
+  return {
+    actor,
+    rights: new Rights({ type: "user", name: actor, uid }, grants),
+    source: referenceTo(kinds.gitSource, source),
+  };
+}
+
+/** What is wrong with the commit, one line for each problem. Undefined if the error is not the commit's fault. */
+export function problemsOf(error: unknown, desired: Desired | undefined): string[] | undefined {
+  if (error instanceof InvalidManifestError) return error.message.split("\n");
+  if (error instanceof GitError && error.reason === "InvalidCommit") return [error.message];
+  if (!(error instanceof ApiError) || desired === undefined) return undefined;
+  const located = desired.locate(problemsFrom(error.violations));
+  if (located.length > 0) return problemsOf(new InvalidManifestError(located), desired);
+  return /^(INVALID_RESOURCES|NOT_ALLOWED|OWNED_BY_GIT)$/.test(error.reason) ? [error.message] : undefined;
+}

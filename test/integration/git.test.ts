@@ -1,0 +1,485 @@
+// A real bare repository, by path. The tests run in order and build on each other.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { createHmac } from "node:crypto";
+import { once } from "node:events";
+import { readFileSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer, request } from "node:https";
+import { dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { after, before, describe } from "node:test";
+import { promisify } from "node:util";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { parse } from "yaml";
+import { HookResponse, LifecycleHookServiceService, TopologyServiceService } from "../../libs/api/index.js";
+import { packageFile } from "../../libs/base/package-files.js";
+import { run } from "../../libs/base/programs.js";
+import { Authority } from "../../libs/pki/authority.js";
+import { edited, eventually, inOrder, scratch, simulatedExample, unless } from "../support/basics.js";
+import { newRepository } from "../support/git.js";
+import { documents, profile, resource } from "../support/lab.js";
+import { Oakum, runCli } from "../support/oakum.js";
+import { debianTool } from "../support/tools.js";
+
+const age = await debianTool("age", "age");
+
+describe("a GitSource", unless(age.obstacle), () => {
+  const test = inOrder();
+  const oakum = new Oakum();
+  const keyFile = join(scratch(), "ann.key");
+  const shop = edited(simulatedExample, "replicas: 3", "replicas: 1");
+  const FLEET = { project: "", name: "fleet" };
+  let repository;
+
+  const example = (more = "") =>
+    `${readFileSync(packageFile("examples/git-source.yaml"), "utf8").replace("/srv/git/fleet.git", repository.bare).replace("30s", "1h")}${more}`;
+  const topology = (work) => oakum.withApi((_, connection) => work(connection.stub(TopologyServiceService)));
+  const sync = (more) =>
+    topology(async (api) => (await api.syncGitSource({ ...FLEET, acceptRewrite: false, ...more })).status);
+  const says = async (pattern, more) => {
+    const {
+      conditions: [{ reason, message }],
+      ...status
+    } = await sync(more);
+    assert.match(`${reason}: ${message}`, pattern);
+    return status;
+  };
+  const current = async () => parse(await repository.show("current.yaml"));
+  const stored = () =>
+    oakum.withApi(async (system) => {
+      const lists = ["Cluster", "ClusterClass", "HostProfile", "Provider", "Secret"].map((kind) =>
+        system.listResources({ kind }),
+      );
+      return (await Promise.all(lists)).flatMap(({ items }) =>
+        items.map(({ kind: { $case, value } }) => `${$case} ${value.metadata.name} ${value.metadata.generation}`),
+      );
+    });
+  let serial = 0;
+  async function recovers(files = {}) {
+    const commit = await repository.push({
+      "desired/notes.yaml": profile({ sysctls: { "net.ipv4.tcp_syn_retries": String(++serial) } }, "notes"),
+      ...files,
+    });
+    assert.equal((await says(/^Applied/)).appliedCommit, commit);
+    assert.deepEqual([(await current()).appliedCommit, (await current()).errors], [commit, []]);
+  }
+
+  before(async () => {
+    repository = await newRepository();
+    await oakum.up();
+  });
+  after(() => oakum.server.stop());
+
+  test("a push creates a cluster, and the current file comes back", async () => {
+    await oakum.ok(["apply", "-f", "-"], example());
+    assert.match((await oakum.run(["git", "run", "--once"])).stderr, /has no branch main; push one/);
+    const commit = await repository.push({
+      "desired/shop.yaml": Buffer.from(`\uFEFF${shop}`, "utf16le"),
+      "desired/README.md": "not: [a manifest",
+    });
+    assert.match(
+      (await oakum.ok(["git", "run", "--until-ready"])).stdout,
+      new RegExp(`at commit ${commit}, with 4 resources`),
+    );
+    const { resources, ...head } = await current();
+    assert.deepEqual(head, { commit, appliedCommit: commit, errors: [] });
+    assert.deepEqual(
+      resources.map(({ kind, ready, machines }) => [kind, ready, machines?.length]),
+      [
+        ["Provider", true, undefined],
+        ["HostProfile", true, undefined],
+        ["ClusterClass", undefined, undefined],
+        ["Cluster", true, 1],
+      ],
+    );
+    assert.equal((await repository.authors())[0], "oakum");
+    assert.match(
+      (await oakum.ok(["events", "cluster", "shop"])).stdout,
+      new RegExp(`Created +git:fleet .*from commit ${commit.slice(0, 8)}`),
+    );
+  });
+
+  test("ten idle runs make no commit and change no resource, and signals during a run merge into one more", async () => {
+    const [tip, resources] = [await repository.tip(), await stored()];
+    for (let runs = 0; runs < 10; runs++) await says(/^Applied/);
+    assert.deepEqual([await repository.tip(), await stored()], [tip, resources]);
+
+    // The run waits inside its push, while eight more requests come.
+    const gate = join(scratch(), "gate");
+    repository.hook(
+      "pre-receive",
+      `[ "$GIT_AUTHOR_NAME" = Ann ] || { touch ${gate}.in; until [ -e ${gate} ]; do sleep 0.05; done; }`,
+    );
+    await repository.push({ "desired/empty.yaml": "# nothing\n" });
+    const first = sync();
+    await eventually(() => readFileSync(`${gate}.in`));
+    const read = () => topology(async (api) => (await api.getGitSource(FLEET)).status);
+    const { requests } = await read();
+    const later = Array.from({ length: 8 }, () => sync());
+    await eventually(async () => assert.equal((await read()).requests, requests + 8));
+    const answered = new Set();
+    await oakum.withApi(async (_, connection) => {
+      for await (const { changed } of connection
+        .stub(TopologyServiceService)
+        .watchGitSources({ project: "", labelSelector: "", resumeToken: "" }, AbortSignal.timeout(30_000))) {
+        writeFileSync(gate, "");
+        if (answered.add(changed[0].status.answered).has(requests + 8)) break;
+      }
+    });
+    await Promise.all([first, ...later]);
+    assert.deepEqual([...answered], [requests - 1, requests, requests + 8]);
+    repository.hook("pre-receive");
+  });
+
+  test("its resources refuse other writers, but pauses and holds work", async () => {
+    for (const args of [
+      ["scale", "shop", "front", "2"],
+      ["delete", "cluster", "shop", "--yes"],
+    ])
+      assert.match(
+        (await oakum.run(args)).stderr,
+        /Cluster shop comes from GitSource fleet \(desired on main of .*fleet\.git\)/,
+      );
+    await oakum.ok(["apply", "-f", "-"], shop);
+    await oakum.ok(["pause", "shop"]);
+    await oakum.ok(["host", "hold", (await oakum.names("hosts"))[0], "--reason", "test", "--for", "1s"]);
+    await says(/^Applied/);
+    assert.equal((await oakum.json(["get", "cluster", "shop"])).spec.paused, true);
+    await oakum.ok(["resume", "shop"]);
+
+    await oakum.ok(["git", "pause"]);
+    await oakum.ok(["apply", "-f", "-"], edited(shop, "Managed by oakum", "An incident"));
+    await says(/^Paused/);
+    await oakum.ok(["git", "resume"]);
+    await says(/^Applied/);
+    assert.deepEqual(await oakum.plan(shop), []);
+  });
+
+  test("a bad commit changes nothing, and is reported with its commit, file and line", async () => {
+    const good = { "desired/more.yaml": profile({}, "more") };
+    const cases = [
+      [
+        {
+          "desired/bad.yaml": "apiVersion: oakum/v1\nkind: HostProfile\nmetadata: {name: bad}\nspec:\n  pakages: {}\n",
+        },
+        /desired\/bad\.yaml:5:3: spec\.pakages: unknown field/,
+      ],
+      [
+        { "desired/bad.yaml": `\n${resource("Cluster", "bad", { class: "wbe" })}` },
+        /desired\/bad\.yaml:2:\d+: spec\.class: no ClusterClass named "wbe"/,
+      ],
+      [{ "desired/bad.yaml": resource("Secret", "s", { data: { a: "planted" } }) }, /a Secret here is in the clear/],
+      [
+        { "desired/bad.yaml": profile({}, "bad").replace('"bad"', '"bad","project":"other"') },
+        /keeps only the project default/,
+      ],
+      [
+        { "desired/bad.yaml": (path) => symlinkSync(join(oakum.dataDir, "master.key"), path) },
+        /desired\/bad\.yaml:1:1: document: this is a link, which oakum never follows/,
+      ],
+      [
+        { "desired/bad.yaml": null, "secrets.yaml": (path) => symlinkSync("/etc/passwd", path) },
+        /secrets\.yaml is a link/,
+      ],
+      [{ "secrets.yaml": null, desired: null }, /desired:1:1: document: it is missing or declares nothing/],
+      [{ desired: (path) => symlinkSync("/etc", path) }, /desired:1:1: document: this is a link/],
+    ];
+    const resources = await stored();
+    for (const [files, pattern] of cases) {
+      const commit = await repository.push({ ...(!("desired" in files) && good), ...files });
+      await says(new RegExp(`^InvalidCommit: commit ${commit.slice(0, 8)} changes nothing`));
+      const { errors, ...file } = await current();
+      assert.match(errors.join("\n"), pattern);
+      assert.deepEqual([file.commit, file.appliedCommit === commit, await stored()], [commit, false, resources]);
+    }
+    const { code, stderr } = await oakum.run(["git", "run", "--once"]);
+    assert.deepEqual([code, /changes nothing:\ndesired:1:1/.test(stderr)], [2, true], stderr);
+    await recovers({ desired: null, "desired/shop.yaml": shop, "desired/notes.yaml": null });
+  });
+
+  test("a force-push is held back until a commit follows it, or it is accepted", async () => {
+    await recovers();
+    for (const accept of [false, true]) {
+      const base = await repository.tip();
+      await recovers({ "desired/late.yaml": profile({}, `late-${accept}`) });
+      const resources = await stored();
+      await repository.git("push", "--quiet", "--force", repository.bare, `${base}:main`).catch(async () => {
+        await repository.git("fetch", "--quiet", repository.bare, "main");
+        await repository.git("push", "--quiet", "--force", repository.bare, `${base}:main`);
+      });
+      for (const _ of [1, 2]) await says(/^HistoryRewritten: a force-push has dropped the applied commit/);
+      assert.match((await current()).errors[0], /force-push/);
+      assert.deepEqual(await stored(), resources);
+      if (accept) await says(/^Applied/, { acceptRewrite: true });
+      await recovers({ "desired/late.yaml": null });
+    }
+  });
+
+  test("a push that races ours is kept, a refused one is reported, and so is a remote that is gone", async () => {
+    const racer = join(scratch(), "race");
+    const race = `env -u GIT_QUARANTINE_PATH -u GIT_OBJECT_DIRECTORY -u GIT_ALTERNATE_OBJECT_DIRECTORIES sh -c 'git update-ref refs/heads/main $(git commit-tree -m race -p main main^{tree})'`;
+    repository.hook(
+      "pre-receive",
+      `[ "$GIT_AUTHOR_NAME" = Ann ] || [ -e ${racer} ] || { touch ${racer}; GIT_AUTHOR_NAME=Racer ${race}; }`,
+    );
+    await recovers();
+    assert.deepEqual((await repository.authors()).slice(0, 3), ["oakum", "Racer", "Ann"]);
+
+    repository.hook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || { echo "main is protected"; exit 1; }`);
+    const commit = await repository.push({ "desired/more.yaml": profile({}, "more") });
+    assert.equal((await says(/^PushRefused: .*main is protected/)).appliedCommit, commit);
+    repository.hook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || ${race}`);
+    await says(/^BranchBusy: main has moved during each of 5 pushes/);
+    repository.hook("pre-receive");
+
+    const resources = await stored();
+    renameSync(repository.bare, `${repository.bare}.away`);
+    await says(/^Unreachable: cannot fetch .*fleet\.git/);
+    assert.match((await oakum.ok(["why", "gitsource", "fleet"])).stdout, /Unreachable/);
+    renameSync(`${repository.bare}.away`, repository.bare);
+    assert.deepEqual(await stored(), resources);
+    await recovers();
+  });
+
+  test("secrets open with age, two writers both keep theirs, and a moved or changed one is refused", async () => {
+    await run([join(dirname(age.path), "age-keygen"), "-o", keyFile]);
+    const recipient = /age1\w+/.exec(readFileSync(keyFile, "utf8"))[0];
+    await oakum.ok(["secret", "set", "db/password"], "planted-one\n");
+    assert.match(
+      (await oakum.run(["secret", "get", "db/password", "-i", keyFile])).stderr,
+      /not encrypted to this key/,
+    );
+    await oakum.ok(["secret", "rekey", "--add", recipient]);
+    const text = await repository.show("secrets.yaml");
+    const opened = await run([age.path, "--decrypt", "--identity", keyFile], {
+      input: parse(text).secrets["db/password"],
+    });
+    assert.equal(opened, "oakum-secret db/password\nplanted-one\n");
+
+    // Ann's push of her own entry lands while oakum pushes another.
+    await repository.push({});
+    assert.equal(
+      (await runCli(["secret", "set", "db/ann", "-f", join(repository.cwd, "secrets.yaml")], { input: "planted-ann" }))
+        .code,
+      0,
+    );
+    await repository.commit({});
+    await repository.git("push", "--quiet", repository.bare, "HEAD:ann");
+    repository.hook("pre-receive", "env -u GIT_QUARANTINE_PATH git update-ref refs/heads/main ann; rm $0");
+    await Promise.all(["db/a", "db/b"].map((name) => oakum.ok(["secret", "set", name], `planted-${name}`)));
+    await says(/^Applied/);
+    assert.deepEqual((await oakum.json(["get", "secret", "db"])).status.keys, ["a", "ann", "b", "password"]);
+    assert.equal((await oakum.ok(["secret", "get", "db/b", "-i", keyFile])).stdout, "planted-db/b");
+    await oakum.ok(["secret", "delete", "db/b"]);
+    assert.equal((await oakum.ok(["secret", "list"])).stdout, "db/a\ndb/ann\ndb/password\n");
+
+    await says(/^Applied/);
+    const [good, resources] = [`${await repository.show("secrets.yaml")}\n`, await stored()];
+    for (const [bad, pattern] of [
+      [good.replace("db/ann:", "web/ann:"), /secrets\.yaml:\d+:3: web\/ann: it was encrypted under another name/],
+      [
+        good.replace(/(\w)(\w{8}=*\n +-----END)/, (_, letter, rest) => (letter === "A" ? "B" : "A") + rest),
+        /db\/a: it has been damaged/,
+      ],
+      [null, /secrets\.yaml:1:1: document: it is gone/],
+    ]) {
+      await repository.push({ "secrets.yaml": bad });
+      await says(pattern);
+      assert.deepEqual(await stored(), resources);
+    }
+    await recovers({ "secrets.yaml": good });
+    assert.doesNotMatch(
+      (await repository.git(`--git-dir=${repository.bare}`, "log", "--patch", "--", "secrets.yaml", "current.yaml")) +
+        oakum.server.output,
+      /planted|AGE-SECRET/,
+    );
+  });
+
+  test("a plan of a branch is a review comment, and pruning spares a cluster unless it allows it", async (t) => {
+    const tokens = [];
+    const hooks = new Server();
+    hooks.addService(LifecycleHookServiceService, {
+      beforeClusterDelete: ({ metadata }, reply) =>
+        reply(null, HookResponse.create(), void tokens.push(...metadata.get("authorization"))),
+    });
+    const port = await promisify(hooks.bindAsync.bind(hooks))("127.0.0.1:0", ServerCredentials.createInsecure());
+    t.after(() => hooks.forceShutdown());
+    const hook = resource("Hook", "h", {
+      address: `127.0.0.1:${port}`,
+      plaintext: true,
+      hooks: ["BeforeClusterDelete"],
+      token: { name: "db", key: "password" },
+    });
+    const cluster = (name, allowPrune) => resource("Cluster", name, { class: "web", allowPrune });
+    await recovers({
+      "desired/extra.yaml": documents(cluster("guarded", false), cluster("free", true)),
+      "desired/hook.yaml": hook,
+    });
+    assert.deepEqual((await sync()).leftovers.map(({ resource }) => resource.name).sort(), ["late-false", "late-true"]);
+    await oakum.ok(["apply", "-f", "-"], profile({}, "late-true"));
+    await oakum.ok(["apply", "-f", "-"], example("  prune: true\n"));
+    await says(/^Applied/);
+    assert.deepEqual(await oakum.names("hostprofiles"), ["late-true", "more", "notes", "web"]);
+
+    const plan = (...args) => oakum.run(["plan", "--source", "fleet", "-o", "markdown", "--exit-code", ...args]);
+    assert.deepEqual(await plan(), { code: 0, stdout: "### oakum plan: No changes.\n", stderr: "" });
+    const change = {
+      "desired/extra.yaml": null,
+      "desired/more.yaml": resource("HostProfile", "more", { files: { "/srv/```": { content: "x" } } }),
+    };
+    await repository.commit(change);
+    await repository.git("push", "--quiet", repository.bare, "HEAD:review");
+    const { code, stdout } = await plan("--branch", "review");
+    assert.equal(code, 4);
+    assert.match(
+      stdout,
+      /^### oakum plan: 2 changes, 1 disruptive\.\n\n````diff\n~ update +HostProfile more .*\n- delete +Cluster free +pruned.*\n````\n\nWarnings:.*Cluster guarded .*allowPrune/s,
+    );
+
+    await recovers(change);
+    await eventually(async () => assert.deepEqual(await oakum.names("clusters"), ["guarded", "shop"]));
+    assert.deepEqual([...new Set(tokens)], ["Bearer planted-one"]);
+    await recovers({ "desired/hook.yaml": null });
+    await oakum.ok(["delete", "cluster", "guarded", "--yes", "--wait"]);
+  });
+
+  test("a signed webhook starts a run over HTTPS with a token, and a restricted source changes no Provider", async (t) => {
+    const { certificate, key } = await Authority.generate("test");
+    const tls = await new Authority(certificate, key).issue({ type: "service", name: "git" });
+    const server = createServer({ cert: tls.certificate, key: tls.key }, async (incoming, response) => {
+      if (incoming.headers.authorization !== `Basic ${btoa("oakum:planted-token")}`)
+        return response.writeHead(401, { "www-authenticate": "Basic" }).end();
+      const [path, query] = incoming.url.split("?");
+      const env = {
+        PATH: process.env.PATH,
+        GIT_PROJECT_ROOT: dirname(repository.bare),
+        GIT_HTTP_EXPORT_ALL: "1",
+        REMOTE_USER: "oakum",
+        PATH_INFO: path,
+        QUERY_STRING: query,
+      };
+      const backend = spawn("git", ["http-backend"], {
+        env: {
+          ...env,
+          REQUEST_METHOD: incoming.method,
+          CONTENT_TYPE: incoming.headers["content-type"],
+          HTTP_CONTENT_ENCODING: incoming.headers["content-encoding"],
+        },
+      });
+      incoming.pipe(backend.stdin.on("error", () => {}));
+      const answer = await buffer(backend.stdout);
+      response
+        .writeHead(200, { "content-type": /Content-Type: (.*)\r/.exec(answer.toString("latin1"))[1] })
+        .end(answer.subarray(answer.indexOf("\r\n\r\n") + 4));
+    }).listen(0, "127.0.0.1");
+    await once(server, "listening");
+    t.after(() => server.close());
+    const over = (token) =>
+      documents(
+        resource("Secret", "forge", { data: { token, hook: "shared" } }),
+        resource("GitSource", "fleet", {
+          ...{
+            url: `https://127.0.0.1:${server.address().port}/fleet.git`,
+            current: "current.yaml",
+            secrets: "secrets.yaml",
+            interval: "1h",
+            restricted: true,
+          },
+          ...{
+            https: { ca: certificate, token: { name: "forge", key: "token" } },
+            webhookSecret: { name: "forge", key: "hook" },
+          },
+        }),
+      );
+    await oakum.ok(["apply", "-f", "-"], over("planted-wrong"));
+    await says(/^Unreachable: .*it wants another token/);
+    await oakum.ok(["apply", "-f", "-"], over("planted-token"));
+    await recovers();
+
+    const { publicAddress } = (await oakum.withApi((system) => system.describeInstallation({}))).replicas.find(
+      (each) => each.publicAddress,
+    );
+    async function post(path, secret) {
+      const headers = { "x-hub-signature-256": `sha256=${createHmac("sha256", secret).update("{}").digest("hex")}` };
+      const call = request(`https://${publicAddress}${path}`, {
+        method: "POST",
+        headers,
+        ca: readFileSync(join(oakum.dataDir, "ca.crt")),
+      });
+      return (await once(call.end("{}"), "response"))[0].resume().statusCode;
+    }
+    await repository.push({ "desired/lab2.yaml": resource("Provider", "lab2", { type: "simulated" }) });
+    assert.deepEqual(
+      [
+        await post("/git/default/fleet", "guess"),
+        await post("/git/default/none", "shared"),
+        await post("/git/default/fleet", "shared"),
+      ],
+      [403, 403, 202],
+    );
+    await eventually(async () =>
+      assert.match((await current()).errors.join(), /creating Provider lab2 needs an admin of the installation/),
+    );
+    await recovers({ "desired/lab2.yaml": null });
+    assert.doesNotMatch(
+      JSON.stringify(await oakum.json(["events"])) + oakum.server.output,
+      new RegExp(`planted|${btoa("oakum:planted").slice(0, 16)}`),
+    );
+  });
+
+  test("the interval alone finds a commit, and destroy removes all that the source declared or nothing", async () => {
+    await oakum.ok(["apply", "-f", "-"], example().replace("1h", "1s"));
+    await says(/^Applied/);
+    const commit = await repository.push({
+      "desired/kept.yaml": resource("Cluster", "kept", { class: "web", deletionProtection: true }),
+    });
+    await eventually(async () => assert.equal((await current()).appliedCommit, commit));
+    assert.match(
+      (await oakum.run(["destroy", "--source", "fleet", "--yes"])).stderr,
+      /cannot delete Cluster kept: it has deletionProtection/,
+    );
+    assert.deepEqual(await oakum.names("clusters"), ["kept", "shop"]);
+    await repository.push({ "desired/kept.yaml": resource("Cluster", "kept", { class: "web" }) });
+    await says(/^Applied/);
+    await oakum.ok(["destroy", "--source", "fleet", "--yes"]);
+    assert.deepEqual(await stored(), ["hostProfile late-true 1", "secret forge 2", "secret git-fleet-age 1"]);
+    await oakum.ok(["destroy", "-f", "-", "--yes"], documents(profile({}, "late-true"), profile({}, "never")));
+    assert.deepEqual(
+      [await oakum.names("hostprofiles"), await oakum.names("gitsources"), await oakum.names("machines")],
+      [[], [], []],
+    );
+  });
+
+  test("a URL, path or branch that git could misread is refused, and a password is not repeated", async () => {
+    const specs = [
+      ...[
+        "ext::sh -c id",
+        "-oProxyCommand=x:y",
+        "host:-x",
+        "http://example.com/x",
+        "relative/path",
+        "https://ann:planted@example.com/x",
+        "ssh://-oX/y",
+      ].map((url) => ({ url })),
+      ...[
+        { desired: "../x" },
+        { current: ".git/config" },
+        { current: "desired" },
+        { branch: "--upload-pack=x" },
+        { branch: "a..b" },
+      ].map((more) => ({ url: "/x", ...more })),
+    ];
+    const { stderr } = await oakum.run(
+      ["validate", "-f", "-"],
+      documents(...specs.map((spec, at) => resource("GitSource", `s${at}`, spec))),
+    );
+    assert.deepEqual(
+      stderr
+        .trim()
+        .split("\n")
+        .map((line) => /spec\.(\w+)/.exec(line)[1]),
+      specs.map((spec) => Object.keys(spec).at(-1)),
+    );
+    assert.doesNotMatch(stderr, /planted/);
+  });
+});
