@@ -1,0 +1,34 @@
+// `npm run test:compose`: the stack's tests on a container engine, or on plain processes where none answers.
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { packageFile } from "../../libs/base/package-files.js";
+import { findEngine } from "./compose-command.js";
+import { freePorts } from "./compose-file.js";
+import { EngineStack } from "./engine-stack.js";
+
+async function passes(file, env = {}) {
+  const args = ["--enable-source-maps", "--test", "--test-reporter=spec", packageFile(`dist/test/compose/${file}`)];
+  const runner = spawn(process.execPath, args, { stdio: "inherit", env: { ...process.env, ...env } });
+  // An interruption ends the tests, but not the clean-up after them.
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => runner.kill(signal));
+  return (await once(runner, "exit"))[0] === 0;
+}
+
+async function passesOnEngine(compose) {
+  const settings = { compose, project: `oakum-test-${randomBytes(4).toString("hex")}`, ports: await freePorts() };
+  const stack = new EngineStack(settings);
+  console.error(`Building and starting the Compose project ${settings.project}`);
+  try {
+    const passed = await passes("engine.js", { OAKUM_TEST_STACK: JSON.stringify(settings) });
+    if (!passed) console.error(await stack.logs());
+    return passed;
+  } finally {
+    await stack.remove();
+  }
+}
+
+const { argv, obstacle } = await findEngine();
+if (obstacle)
+  console.error(`No container engine answers (${obstacle}).\nThe same tests run on plain processes instead.`);
+process.exitCode = (await (obstacle ? passes("processes.test.js") : passesOnEngine(argv))) ? 0 : 1;

@@ -1,0 +1,100 @@
+import { readFileSync } from "node:fs";
+import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
+import { hostScratch } from "../support/hosts.js";
+import { Oakum } from "../support/oakum.js";
+import { freePorts, HOSTS, publishedAddress, readServices } from "./compose-file.js";
+import { startGuardedPostgres } from "./guarded-postgres.js";
+import { LabContainers } from "./lab-containers.js";
+import { LocalContainers } from "./local-containers.js";
+import { startSpanReceiver } from "./span-receiver.js";
+import type { Stack } from "./stack.js";
+
+/** The stack with no engine: the Compose file's own commands, environment and health checks, in its own order. */
+export class ProcessStack implements Stack {
+  oakum;
+  hostObstacle;
+  #services;
+  #local;
+  #lab;
+  #postgres;
+  #receiver;
+
+  static async create() {
+    const folder = hostScratch();
+    return new ProcessStack(folder, readServices(await freePorts()), await prepareForRealHosts(folder));
+  }
+
+  constructor(folder, services, hostObstacle) {
+    this.#services = services;
+    this.#local = new LocalContainers(folder, services);
+    this.#lab = hostObstacle ? undefined : new LabContainers(services, this.#local.volume);
+    this.oakum = new Oakum(this.#local.volume("client"));
+    this.hostObstacle = hostObstacle;
+  }
+
+  /** For the services whose images are not oakum's. These run until the stack is removed. */
+  #standIns = {
+    postgres: async () => {
+      const file = this.#local.pathIn("postgres", this.#services.postgres.environment.POSTGRES_PASSWORD_FILE);
+      this.#postgres ??= await startGuardedPostgres(readFileSync(file, "utf8").trim());
+      this.#local.standIns["postgres:5432"] = `127.0.0.1:${this.#postgres.port}`;
+    },
+    collector: async () => {
+      const [host, port, inside] = this.#services.collector.ports[0].split(":");
+      this.#receiver ??= await startSpanReceiver(Number(port));
+      this.#local.standIns[`collector:${inside}`] = `${host}:${port}`;
+      this.#local.extraEnv = this.#receiver.settings;
+    },
+    jaeger: async () => {},
+  };
+
+  #runnerOf(name) {
+    if (this.#standIns[name]) throw new Error(`${name} has only a stand-in here, which cannot be stopped`);
+    return HOSTS.includes(name) ? this.#lab : this.#local;
+  }
+
+  async up() {
+    const starts = {};
+    const start = (name) =>
+      (starts[name] ??= Promise.all(Object.keys(this.#services[name].depends_on ?? {}).map(start)).then(() =>
+        this.start(name),
+      ));
+    // All have ended before a failure is thrown, so that none starts something after the clean-up.
+    const results = await Promise.allSettled([this.#lab?.boot(), ...Object.keys(this.#services).map(start)]);
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+
+  async down() {
+    await this.#lab?.down();
+    await this.#local.down();
+  }
+
+  async remove() {
+    try {
+      await Promise.all([this.#local.down(), this.#lab?.remove()]);
+    } finally {
+      this.#receiver?.stop();
+      await this.#postgres?.stop();
+    }
+  }
+
+  start = async (name) => (this.#standIns[name] ? this.#standIns[name]() : this.#runnerOf(name)?.start(name));
+  stop = (name) => this.#runnerOf(name).stop(name);
+
+  async kill(name) {
+    await this.#runnerOf(name).stop(name, "SIGKILL");
+  }
+
+  async restart(name) {
+    await this.stop(name);
+    await this.start(name);
+  }
+
+  addressOf = (service) => publishedAddress(this.#services[service]);
+  inHost = (host, argv) => this.#lab.run(host, argv);
+  tracing = () => ({
+    OTEL_EXPORTER_OTLP_ENDPOINT: `http://${this.addressOf("collector")}`,
+    ...this.#receiver.settings,
+  });
+  spans = async () => [...this.#receiver.spans];
+}

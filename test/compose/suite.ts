@@ -1,0 +1,174 @@
+// The tests that run alike on an engine and on plain processes. They build on each other.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { listAll } from "../../cli/client/connect.js";
+import { isReady } from "../../libs/api/conditions.js";
+import { kinds } from "../../libs/api/kinds.js";
+import { packageFile } from "../../libs/base/package-files.js";
+import { edited, eventually, inOrder, simulatedExample, unless } from "../support/basics.js";
+import { readyOf } from "../support/oakum.js";
+import { HOSTS, SERVICES } from "./compose-file.js";
+import { testReflection } from "./reflection.js";
+import type { Stack } from "./stack.js";
+
+const PATIENCE_MS = 120_000;
+
+const profile = readFileSync(packageFile("services/compose/profile.yaml"), "utf8");
+/** Debian's own package lists take each host many seconds to read. */
+const OFFER_ONLY_HELLO = `
+umask 022; mkdir -p /srv/apt/root/DEBIAN; cd /srv/apt
+printf '%s\\n' 'Package: hello' 'Version: 1' 'Architecture: all' 'Maintainer: oakum' 'Description: for tests' >Packages
+cp Packages root/DEBIAN/control
+echo 'echo Hello' | install -D /dev/stdin root/usr/bin/hello
+dpkg-deb --build root hello.deb
+printf '%s\\n' 'Filename: ./hello.deb' "Size: $(wc -c <hello.deb)" "SHA256: $(sha256sum hello.deb | head -c 64)" >>Packages
+rm -f /etc/apt/sources.list.d/*
+echo 'deb [trusted=yes] file:/srv/apt ./' >/etc/apt/sources.list`;
+
+export function testStack(stack: Stack) {
+  const { oakum } = stack;
+  const withHosts = unless(stack.hostObstacle);
+  const step = inOrder();
+  const hostStep = (name, body) => (withHosts.skip ? test(name, withHosts, body) : step(name, body));
+  const [first, second] = HOSTS;
+  // Polling by the command line would start a Node each time.
+  const list = (kind, selector) => oakum.withApi((api) => listAll(api, kind, "default", selector));
+  const composeHosts = () => list(kinds.host, "stack=compose");
+  const machines = () => list(kinds.machine);
+  const readyZones = async () =>
+    (await machines())
+      .filter(isReady)
+      .map(({ status }) => status.zone)
+      .sort()
+      .join("");
+
+  async function outputOn(host, ...argv) {
+    const { code, stdout, stderr } = await stack.inHost(host, argv);
+    assert.equal(code, 0, `${argv.join(" ")} on ${host}: ${stdout}${stderr}`);
+    return stdout;
+  }
+
+  const readyHosts = () =>
+    eventually(async () => {
+      const hosts = await composeHosts();
+      assert.deepEqual(
+        hosts.map((host) => `${host.metadata.name} ${isReady(host)}`),
+        HOSTS.map((name) => `${name} true`),
+        JSON.stringify(hosts.map(readyOf)),
+      );
+      return hosts;
+    }, PATIENCE_MS);
+
+  /** Nothing listens, so the kernel refuses what the firewall lets through. */
+  async function knock(port) {
+    const [address] = (await composeHosts())[0].status.facts.addresses;
+    const { code, stderr } = await stack.inHost(second, ["timeout", "1", "bash", "-c", `</dev/tcp/${address}/${port}`]);
+    return code === 124 ? "dropped" : /refused/.test(stderr) ? "refused" : `${code} ${stderr}`;
+  }
+
+  hostStep("the hosts enrol by themselves, and of the stack's files they have only their join tokens", async () => {
+    await readyHosts();
+    const files = await outputOn(first, "find", "/var/lib/oakum", "-type", "f", "-printf", "%P\\n");
+    assert.deepEqual(
+      files.trim().split("\n").sort(),
+      HOSTS.map((name) => `invitations/${name}`),
+    );
+  });
+
+  hostStep("a profile's package, file and firewall converge on the hosts, with no systemd", async () => {
+    await eventually(async () => assert.equal(await knock(81), "refused"));
+    await Promise.all(HOSTS.map((host) => outputOn(host, "sh", "-ec", OFFER_ONLY_HELLO)));
+    await oakum.converge(profile, "2m");
+    for (const host of HOSTS)
+      assert.equal(await outputOn(host, "sh", "-c", "hello; cat /etc/motd"), "Hello\nManaged by oakum\n");
+    await eventually(async () => assert.equal(await knock(80), "refused"));
+    assert.equal(await knock(81), "dropped");
+    assert.match((await composeHosts())[0].status.warnings.join(), /without systemd/);
+  });
+
+  hostStep("hosts that are restarted or killed while the hub is down get their firewall back", async () => {
+    assert.equal(await stack.stop("node-agent"), 0);
+    await Promise.all([stack.restart(first), stack.kill(second).then(() => stack.start(second))]);
+    for (const host of HOSTS)
+      await eventually(
+        async () => assert.match(await outputOn(host, "nft", "list", "ruleset"), /comment "http"/),
+        PATIENCE_MS,
+      );
+    await stack.start("node-agent");
+  });
+
+  step("with the provisioner down, topology says so and goes on when it is back", async () => {
+    await stack.kill("provisioner");
+    await oakum.ok(["apply", "-f", "-"], simulatedExample);
+    await eventually(
+      async () => assert.match((await oakum.ok(["status"])).stdout, /ServiceFailed: cannot reach/),
+      PATIENCE_MS,
+    );
+    await stack.start("provisioner");
+    await oakum.converge(simulatedExample);
+    assert.equal(await readyZones(), "abc");
+  });
+
+  step("`oakum machine` reaches the provisioner through topology", async () => {
+    const [
+      {
+        metadata: { name },
+      },
+    ] = await machines();
+    assert.equal((await oakum.ok(["machine", "remove", name, "--yes", "--wait"])).stdout, `Machine ${name} removed\n`);
+    await eventually(async () => assert.equal(await readyZones(), "abc"), PATIENCE_MS);
+    assert.ok((await machines()).every(({ metadata }) => metadata.name !== name));
+  });
+
+  testReflection(stack);
+
+  step("a trace of `oakum apply` has spans from the command line and from topology", async () => {
+    const { code, stderr } = await oakum.run(["apply", "-f", "-"], simulatedExample, stack.tracing());
+    assert.equal(code, 0, stderr);
+    await eventually(async () => {
+      const spans = await stack.spans();
+      const root = spans.find(({ service, name }) => service === "oakum-cli" && name === "oakum apply");
+      assert.ok(root, "the command line's span has not arrived");
+      const served = spans.filter(({ traceId, service }) => traceId === root.traceId && service === "oakum-topology");
+      assert.match(served.map(({ name }) => name).join("\n"), /SystemService\/Apply$/m);
+      for (const name of SERVICES)
+        assert.ok(
+          spans.some(({ service }) => service === `oakum-${name}`),
+          name,
+        );
+    }, PATIENCE_MS);
+  });
+
+  step("the services stop cleanly, and the next `up` keeps everything and enrols a deleted host anew", async (t) => {
+    const uidsOf = (resources) => resources.map(({ metadata }) => metadata.uid);
+    const adminKey = () => readFileSync(join(oakum.dataDir, "admin.key"), "utf8");
+    const [key, kept, hosts] = [adminKey(), await machines(), await composeHosts()];
+    // A new container would fetch them from Debian.
+    const withoutPackages = edited(profile, "  packages:\n    hello: {}\n", "");
+    if (!stack.hostObstacle) {
+      await oakum.ok(["apply", "-f", "-"], withoutPackages);
+      await oakum.ok(["delete", "host", second, "--yes", "--wait"]);
+    }
+
+    assert.deepEqual(await Promise.all(SERVICES.map((name) => stack.stop(name))), [0, 0, 0]);
+    await stack.down();
+    await stack.up();
+
+    await oakum.converge(simulatedExample);
+    assert.deepEqual(uidsOf(await machines()), uidsOf(kept));
+    assert.ok(adminKey() === key, "the admin has a new key");
+    await t.test("the hosts", withHosts, async () => {
+      const now = uidsOf(await readyHosts());
+      assert.deepEqual(
+        uidsOf(hosts).map((uid) => now.includes(uid)),
+        HOSTS.map((name) => name !== second),
+      );
+      assert.equal(await outputOn(first, "ls", "/var/lib/oakum/invitations"), `${second}\n`);
+      // The status may be from before the stop, so only a new change shows that the agents are attached.
+      await oakum.converge(edited(withoutPackages, "Managed", "Still managed"), "2m");
+      for (const host of HOSTS) assert.equal(await outputOn(host, "cat", "/etc/motd"), "Still managed by oakum\n");
+    });
+  });
+}
