@@ -33,10 +33,10 @@ COPY --from=build /opt/oakum-agent.deb /tmp/
 RUN dpkg --install /tmp/oakum-agent.deb && rm /tmp/oakum-agent.deb && install -d -m 0700 /var/lib/oakum-agent
 COPY services/compose/run-host.sh /opt/oakum/services/compose/
 
-# The command line and the three services. The static provider needs ssh, and the hub packs the agent with rpm.
+# The command line and the three services. A GitSource needs git, the static provider ssh, and the hub packs the agent with rpm.
 FROM ${NODE_IMAGE} AS oakum
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends ca-certificates openssh-client rpm \
+ && apt-get install --yes --no-install-recommends ca-certificates git openssh-client rpm \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/oakum /opt/oakum
 # A new volume takes the owner and the mode of the folder that it is mounted on.

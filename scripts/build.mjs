@@ -83,6 +83,18 @@ async function compile(sources) {
     outfile: "dist/oakum-launch.cjs",
     banner: { js: "#!/usr/lib/oakum-agent/node" },
   });
+  // Loading hundreds of small modules took most of a command's time. The chunks lie as deep as `packageFile` expects.
+  const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
+  const inEveryCommand = ["@bufbuild/protobuf", "@grpc/grpc-js", "@opentelemetry/api", "commander", "yaml"];
+  await build({
+    ...options,
+    ...{ entryPoints: ["cli/main.ts"], outdir: "dist/cli/bundled", format: "esm", bundle: true, splitting: true },
+    external: Object.keys(dependencies).filter((name) => !inEveryCommand.includes(name)),
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
+  });
+  writeFileSync("dist/cli/main.js", '#!/usr/bin/env node\nimport "./bundled/main.js";\n');
   chmodSync("dist/cli/main.js", 0o755);
 }
 

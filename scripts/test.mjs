@@ -14,24 +14,35 @@ const files = readdirSync("dist", { recursive: true })
   .map((path) => join("dist", path));
 if (files.length === 0) throw new Error(`no test file matches ${wanted.join(" or ")}`);
 
-/** Runs files one at a time, and resolves to whether they passed. A lane in the background prints when it ends. */
-async function runLane(lane, { background = false } = {}) {
-  if (lane.length === 0) return true;
-  const flags = ["--enable-source-maps", "--test", "--test-concurrency=1", "--test-reporter=spec"];
-  const runner = spawn(process.execPath, [...flags, ...lane], {
-    stdio: ["ignore", background ? "pipe" : "inherit", "inherit"],
+const failed = [];
+
+/** With `aloud`, it prints as it goes, and otherwise when it ends. */
+async function runFile(path, aloud) {
+  const startedAtMs = performance.now();
+  const runner = spawn(process.execPath, ["--enable-source-maps", "--test", "--test-reporter=spec", path], {
+    stdio: ["ignore", aloud ? "inherit" : "pipe", "inherit"],
   });
   const [output, [code]] = await Promise.all([runner.stdout?.toArray() ?? [], once(runner, "close")]);
   process.stdout.write(Buffer.concat(output));
-  return code === 0;
+  console.log(`${path} ${code === 0 ? "passed" : "FAILED"} in ${Math.round((performance.now() - startedAtMs) / 1000)} s\n`);
+  if (code !== 0) failed.push(path);
+}
+
+async function runAll(paths, width) {
+  const queue = [...paths];
+  const worker = async () => {
+    while (queue.length > 0) await runFile(queue.shift(), width === 1 || paths.length === 1);
+  };
+  await Promise.all(Array.from({ length: width }, worker));
 }
 
 // The demo and web-hosts compare this machine's links and processes before and after, so nothing runs beside them.
-const onRealHosts = files.filter((path) => /test.hosts.(?!demo|web-hosts)/.test(path));
-const besideThem = files.filter((path) => /test.(integration|interop|simulation)/.test(path));
-const alone = files.filter((path) => !onRealHosts.includes(path) && !besideThem.includes(path));
-const passed = [
-  await runLane(alone),
-  ...(await Promise.all([runLane(onRealHosts), runLane(besideThem, { background: onRealHosts.length > 0 })])),
-];
-process.exitCode = passed.every(Boolean) ? 0 : 1;
+const alone = files.filter((path) => /test.(hosts.(demo|web-hosts)|real)/.test(path));
+const onRealHosts = files.filter((path) => /test.(hosts|compose)/.test(path) && !alone.includes(path));
+const underTest = files.filter((path) => /^dist.test/.test(path) && ![...alone, ...onRealHosts].includes(path));
+await runAll(alone, 1);
+// Tests wait for much of their time, so three keep two cores busy. Two kinds are mixed, and the quick unit tests come last.
+const mixed = Array.from({ length: files.length }, (_, at) => [onRealHosts[at], underTest[at]]).flat();
+await runAll([...mixed.filter(Boolean), ...files.filter((path) => !/^dist.test/.test(path))], 3);
+console.log(`${files.length - failed.length} of ${files.length} test files passed${failed.map((path) => `\nFAILED ${path}`).join("")}`);
+process.exitCode = failed.length === 0 ? 0 : 1;

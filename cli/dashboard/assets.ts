@@ -1,4 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
+import { pathToFileURL } from "node:url";
+import { packageFile } from "../../libs/base/package-files.js";
 import { STYLE } from "./style.js";
 
 export type Asset = Readonly<{ type: string; body: string }>;
@@ -34,7 +36,7 @@ export async function loadAssets(): Promise<ReadonlyMap<string, Asset>> {
     ["style.css", { type: "text/css", body: STYLE }],
     ["icon.svg", { type: "image/svg+xml", body: ICON }],
   ]);
-  const scripts = new URL("browser/", import.meta.url);
+  const scripts = pathToFileURL(packageFile("dist/cli/dashboard/browser/"));
   for (const name of (await readdir(scripts)).filter((each) => each.endsWith(".js")))
     assets.set(name, { type: "text/javascript", body: await readFile(new URL(name, scripts), "utf8") });
   return assets;

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 /** Set in the agent's bundle, which has no files beside it. */
 declare const OAKUM_RELEASE: string | undefined;
 
-/** The path of a file that ships with oakum. At run time this module is in `dist/libs/base`. */
+/** The path of a file that ships with oakum. At run time this module is in `dist/libs/base` or `dist/cli/bundled`. */
 export function packageFile(relativePath: string): string {
   return fileURLToPath(new URL(`../../../${relativePath}`, import.meta.url));
 }

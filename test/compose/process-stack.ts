@@ -1,12 +1,12 @@
 import { readFileSync } from "node:fs";
 import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
+import { startCollector } from "../support/collector.js";
 import { hostScratch } from "../support/hosts.js";
 import { Oakum } from "../support/oakum.js";
 import { freePorts, HOSTS, publishedAddress, readServices } from "./compose-file.js";
 import { startGuardedPostgres } from "./guarded-postgres.js";
 import { LabContainers } from "./lab-containers.js";
 import { LocalContainers } from "./local-containers.js";
-import { startSpanReceiver } from "./span-receiver.js";
 import type { Stack } from "./stack.js";
 
 /** The stack with no engine: the Compose file's own commands, environment and health checks, in its own order. */
@@ -41,7 +41,7 @@ export class ProcessStack implements Stack {
     },
     collector: async () => {
       const [host, port, inside] = this.#services.collector.ports[0].split(":");
-      this.#receiver ??= await startSpanReceiver(Number(port));
+      this.#receiver ??= await startCollector(Number(port));
       this.#local.standIns[`collector:${inside}`] = `${host}:${port}`;
       this.#local.extraEnv = this.#receiver.settings;
     },
@@ -73,7 +73,7 @@ export class ProcessStack implements Stack {
     try {
       await Promise.all([this.#local.down(), this.#lab?.remove()]);
     } finally {
-      this.#receiver?.stop();
+      this.#receiver?.close();
       await this.#postgres?.stop();
     }
   }

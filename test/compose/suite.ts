@@ -8,6 +8,7 @@ import { isReady } from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { edited, eventually, inOrder, simulatedExample, unless } from "../support/basics.js";
+import { documents } from "../support/lab.js";
 import { readyOf } from "../support/oakum.js";
 import { HOSTS, SERVICES } from "./compose-file.js";
 import { testReflection } from "./reflection.js";
@@ -16,6 +17,7 @@ import type { Stack } from "./stack.js";
 const PATIENCE_MS = 120_000;
 
 const profile = readFileSync(packageFile("services/compose/profile.yaml"), "utf8");
+const tracedCluster = edited(simulatedExample, "replicas: 3", "replicas: 1");
 /** Debian's own package lists take each host many seconds to read. */
 const OFFER_ONLY_HELLO = `
 umask 022; mkdir -p /srv/apt/root/DEBIAN; cd /srv/apt
@@ -80,12 +82,40 @@ export function testStack(stack: Stack) {
   hostStep("a profile's package, file and firewall converge on the hosts, with no systemd", async () => {
     await eventually(async () => assert.equal(await knock(81), "refused"));
     await Promise.all(HOSTS.map((host) => outputOn(host, "sh", "-ec", OFFER_ONLY_HELLO)));
-    await oakum.converge(profile, "2m");
+    const { code, stderr } = await oakum.run(
+      ["apply", "-f", "-", "--wait", "--timeout", "2m"],
+      documents(profile, tracedCluster),
+      stack.tracing(),
+    );
+    assert.equal(code, 0, stderr);
     for (const host of HOSTS)
       assert.equal(await outputOn(host, "sh", "-c", "hello; cat /etc/motd"), "Hello\nManaged by oakum\n");
     await eventually(async () => assert.equal(await knock(80), "refused"));
     assert.equal(await knock(81), "dropped");
     assert.match((await composeHosts())[0].status.warnings.join(), /without systemd/);
+  });
+
+  hostStep("that apply is one trace, through the three services to the agents' apt-get and nft", async () => {
+    const wanted = [
+      "oakum-topology store commit",
+      "oakum-topology reconcile cluster",
+      "oakum-provisioner start instance",
+      "oakum-node-agent reconcile host",
+      "oakum-agent apt-get",
+      "oakum-agent nft",
+    ];
+    await eventually(async () => {
+      const spans = await stack.spans();
+      const root = spans.find(({ service, name }) => service === "oakum-cli" && name === "oakum apply");
+      const seen = spans
+        .filter(({ traceId }) => traceId === root?.traceId)
+        .map(({ service, name }) => `${service} ${name}`);
+      assert.deepEqual(
+        wanted.filter((span) => !seen.includes(span)),
+        [],
+      );
+    }, PATIENCE_MS);
+    await oakum.ok(["destroy", "-f", "-", "--yes"], tracedCluster);
   });
 
   hostStep("hosts that are restarted or killed while the hub is down get their firewall back", async () => {
@@ -123,23 +153,6 @@ export function testStack(stack: Stack) {
   });
 
   testReflection(stack);
-
-  step("a trace of `oakum apply` has spans from the command line and from topology", async () => {
-    const { code, stderr } = await oakum.run(["apply", "-f", "-"], simulatedExample, stack.tracing());
-    assert.equal(code, 0, stderr);
-    await eventually(async () => {
-      const spans = await stack.spans();
-      const root = spans.find(({ service, name }) => service === "oakum-cli" && name === "oakum apply");
-      assert.ok(root, "the command line's span has not arrived");
-      const served = spans.filter(({ traceId, service }) => traceId === root.traceId && service === "oakum-topology");
-      assert.match(served.map(({ name }) => name).join("\n"), /SystemService\/Apply$/m);
-      for (const name of SERVICES)
-        assert.ok(
-          spans.some(({ service }) => service === `oakum-${name}`),
-          name,
-        );
-    }, PATIENCE_MS);
-  });
 
   step("the services stop cleanly, and the next `up` keeps everything and enrols a deleted host anew", async (t) => {
     const uidsOf = (resources) => resources.map(({ metadata }) => metadata.uid);

@@ -2,21 +2,21 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 
-/** Receives OTLP over HTTP. `env` points a process at it. */
-export async function startCollector() {
+/** Receives OTLP over HTTP as JSON only, which `settings` make a sender use. `env` also points it here. */
+export async function startCollector(port = 0) {
   const spans = [];
   const server = createServer(async (request, response) => {
-    for (const { resource, scopeSpans } of (await json(request)).resourceSpans) {
+    if (request.url !== "/v1/traces") return response.writeHead(404).end();
+    // A sender that is killed leaves half a request.
+    const body = await json(request).catch(() => undefined);
+    for (const { resource, scopeSpans } of body?.resourceSpans ?? []) {
       const service = resource.attributes.find(({ key }) => key === "service.name").value.stringValue;
       spans.push(...scopeSpans.flatMap((scope) => scope.spans.map((span) => ({ ...span, service, resource }))));
     }
-    response.end("{}");
-  }).listen(0, "127.0.0.1");
+    response.writeHead(body ? 200 : 400).end("{}");
+  }).listen(port, "127.0.0.1");
   await once(server, "listening");
-  const env = {
-    OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}`,
-    OTEL_EXPORTER_OTLP_PROTOCOL: "http/json",
-    OTEL_BSP_SCHEDULE_DELAY: "100",
-  };
-  return { spans, env, close: () => server.close() };
+  const settings = { OTEL_EXPORTER_OTLP_PROTOCOL: "http/json", OTEL_BSP_SCHEDULE_DELAY: "200" };
+  const env = { ...settings, OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}` };
+  return { spans, settings, env, close: () => server.close().closeAllConnections() };
 }

@@ -52,8 +52,9 @@ export class Oakum {
     return this;
   }
 
+  /** A client trusts only oakum's CA, and reading a machine's extra ones takes a fifth of its start. */
   run(args, input, env = {}) {
-    return runCli(args, { input, env: { OAKUM_CONFIG: this.config, ...env } });
+    return runCli(args, { input, env: { OAKUM_CONFIG: this.config, NODE_EXTRA_CA_CERTS: "", ...env } });
   }
 
   async ok(args, input) {

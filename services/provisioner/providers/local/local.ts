@@ -3,10 +3,10 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { mkdir, open, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { Instance, type InstanceSpec } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { readText, replaceFile } from "../../../../libs/base/files.js";
+import { packageFile } from "../../../../libs/base/package-files.js";
 import { lastLines, searchPath } from "../../../../libs/base/programs.js";
 import { Limiter, pollUntil, sleep } from "../../../../libs/base/waiting.js";
 import { type Backend, instanceIdFor } from "../../../../libs/instances/backend.js";
@@ -20,7 +20,7 @@ import { gatewayOf, type Lab, type LabHost, type LabNetwork } from "./lab.js";
 import { startRelay } from "./relay.js";
 import { obstacleToLocalHosts } from "./requirements.js";
 
-const KEEPER = fileURLToPath(new URL("./keeper.js", import.meta.url));
+const KEEPER = packageFile("dist/services/provisioner/providers/local/keeper.js");
 const PATIENCE_MS = 60_000;
 
 function instanceOf({ machineUid, zone, address, cores, memoryBytes: memory }: LabHost): Instance {
