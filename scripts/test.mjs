@@ -24,7 +24,9 @@ async function runFile(path, aloud) {
   });
   const [output, [code]] = await Promise.all([runner.stdout?.toArray() ?? [], once(runner, "close")]);
   process.stdout.write(Buffer.concat(output));
-  console.log(`${path} ${code === 0 ? "passed" : "FAILED"} in ${Math.round((performance.now() - startedAtMs) / 1000)} s\n`);
+  console.log(
+    `${path} ${code === 0 ? "passed" : "FAILED"} in ${Math.round((performance.now() - startedAtMs) / 1000)} s\n`,
+  );
   if (code !== 0) failed.push(path);
 }
 
@@ -44,5 +46,7 @@ await runAll(alone, 1);
 // Tests wait for much of their time, so three keep two cores busy. Two kinds are mixed, and the quick unit tests come last.
 const mixed = Array.from({ length: files.length }, (_, at) => [onRealHosts[at], underTest[at]]).flat();
 await runAll([...mixed.filter(Boolean), ...files.filter((path) => !/^dist.test/.test(path))], 3);
-console.log(`${files.length - failed.length} of ${files.length} test files passed${failed.map((path) => `\nFAILED ${path}`).join("")}`);
+console.log(
+  `${files.length - failed.length} of ${files.length} test files passed${failed.map((path) => `\nFAILED ${path}`).join("")}`,
+);
 process.exitCode = failed.length === 0 ? 0 : 1;

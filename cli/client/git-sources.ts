@@ -1,5 +1,5 @@
 import type { GitSource } from "../../libs/api/index.js";
-import { kinds, toResource, type Whole } from "../../libs/api/kinds.js";
+import { declaredKinds, type Entry, kinds, toResource, type Whole } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { listSome } from "../../libs/base/text.js";
 import { type Api, getOne, listAll } from "./connect.js";
@@ -16,4 +16,14 @@ export async function findSource(api: Api, project: string, name: string | undef
 export async function pauseSource(api: Api, source: Whole<GitSource>, paused: boolean): Promise<void> {
   const resource = { ...source, spec: { ...source.spec, paused } };
   await api.apply({ resources: [toResource({ kind: kinds.gitSource, resource })], matchGenerations: true });
+}
+
+/** Without its Project. */
+export async function ownedBy(api: Api, { metadata }: Whole<GitSource>): Promise<Entry[]> {
+  const lists = await Promise.all(
+    declaredKinds
+      .filter(({ inProject }) => inProject)
+      .map(async (kind) => (await listAll(api, kind, metadata.project)).map((resource) => ({ kind, resource }))),
+  );
+  return lists.flat().filter(({ resource }) => resource.metadata.source?.uid === metadata.uid);
 }

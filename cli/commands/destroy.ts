@@ -1,12 +1,12 @@
 import { status } from "@grpc/grpc-js";
-import type { GitSource, Reference } from "../../libs/api/index.js";
-import { declaredKinds, type Entry, isKind, kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
+import type { Reference } from "../../libs/api/index.js";
+import { declaredKinds, type Entry, isKind, kinds, referenceTo } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { groupBy } from "../../libs/base/order.js";
 import { count, listSome } from "../../libs/base/text.js";
 import { ApiError } from "../../libs/rpc/errors.js";
-import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
-import { findSource, pauseSource } from "../client/git-sources.js";
+import { type Api, getOne, type ProjectOptions, withApi } from "../client/connect.js";
+import { findSource, ownedBy, pauseSource } from "../client/git-sources.js";
 import { loadManifest } from "../client/manifests.js";
 import { waitUntilGone } from "../client/wait.js";
 import { qualified } from "../output/changes.js";
@@ -32,13 +32,6 @@ async function storedOf(api: Api, declared: readonly Entry[]): Promise<Entry[]> 
     if (resource) stored.push({ kind, resource });
   }
   return stored;
-}
-
-async function ownedBy(api: Api, { metadata }: Whole<GitSource>): Promise<Entry[]> {
-  const lists = await Promise.all(
-    ORDER.map(async (kind) => (await listAll(api, kind, metadata.project)).map((resource) => ({ kind, resource }))),
-  );
-  return lists.flat().filter(({ resource }) => resource.metadata.source?.uid === metadata.uid);
 }
 
 /** Found before anything goes, so that one protected cluster does not leave the others destroyed. */

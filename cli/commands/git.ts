@@ -1,12 +1,12 @@
 import { conditionOf, isReady, READY } from "../../libs/api/conditions.js";
 import { Applied, type GitSource, TopologyServiceService } from "../../libs/api/index.js";
-import { kinds, type Whole } from "../../libs/api/kinds.js";
+import { kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { count } from "../../libs/base/text.js";
 import { printResource } from "../../libs/manifest/print.js";
 import type { Connection } from "../../libs/rpc/client.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
-import { findSource, pauseSource } from "../client/git-sources.js";
+import { findSource, ownedBy, pauseSource } from "../client/git-sources.js";
 import { waitForApplied } from "../client/wait.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, warn } from "../output/terminal.js";
@@ -63,7 +63,12 @@ export function run(
     // A commit that lands meanwhile is waited for too.
     for (let awaited = ""; options.untilReady && isReady(source) && source.status.appliedCommit !== awaited; ) {
       awaited = source.status.appliedCommit;
-      const applied = source.status.resources.map((resource) => Applied.fromPartial({ resource, generation: 1 }));
+      const declared = new Set(source.status.resources.map(({ uid }) => uid));
+      const applied = (await ownedBy(api, source))
+        .filter(({ resource }) => declared.has(resource.metadata.uid))
+        .map(({ kind, resource }) =>
+          Applied.fromPartial({ resource: referenceTo(kind, resource), generation: resource.metadata.generation }),
+        );
       await waitForApplied(api, applied, {
         timeoutMs: Math.max(1, Math.round((deadlineMs - performance.now()) / 1_000)) * 1_000,
       });

@@ -30,6 +30,20 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     [host, peer] = await lab.start(2);
     await load(OTHERS);
     others = await listOthers();
+    const node = ["/usr/lib/oakum-agent/node", "-e"];
+    const server = `net.createServer((s) => fs.watch("/srv", () => s.end("late"))).listen(9000)`;
+    const client = `net.connect(9000, "${peer.address}", () => fs.writeFileSync("/run/got", "")).on("data", (text) => fs.writeFileSync("/run/got", text))`;
+    await peer.run(["systemd-run", "--unit=slow", ...node, server]);
+    await host.run([
+      "systemd-run",
+      "--unit=waiting",
+      "--property=Restart=on-failure",
+      "--property=RestartSec=1",
+      "--property=StartLimitBurst=100",
+      ...node,
+      client,
+    ]);
+    await eventually(() => host.run(["cat", "/run/got"]));
   });
   after(() => lab.stop());
 
@@ -99,6 +113,12 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
       const { code, stderr } = await lab.run(["apply", "-f", "-"], profile(allow({ bad: { ports: [ports] } })));
       assert.deepEqual([code, /spec.firewall.allow.bad.ports\[0\]: /.test(stderr)], [2, true], stderr);
     }
+  });
+
+  test("a connection that was waiting for an answer before the first rules still gets it", async () => {
+    assert.match(await table(), /policy drop/);
+    await peer.run(["mkdir", "/srv/answer"]);
+    await eventually(async () => assert.equal(await host.run(["cat", "/run/got"]), "late"));
   });
 
   test("IPv6 sources count, and a selector follows labels and lets nobody in while it matches none", async () => {

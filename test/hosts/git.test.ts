@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { parse } from "yaml";
 import { run } from "../../libs/base/programs.js";
-import { eventually, inOrder, scratch } from "../support/basics.js";
+import { inOrder, scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { documents, Lab, profile, resource } from "../support/lab.js";
 
@@ -77,7 +77,8 @@ describe("git over SSH", await withRealHosts(), () => {
     await lab.ok(["git", "run", "--until-ready"]);
     assert.equal(await host.sh("cat /etc/db.password"), "first");
     await lab.ok(["secret", "set", "db/password"], "second");
-    await eventually(async () => assert.equal(await host.sh("cat /etc/db.password"), "second"));
+    await lab.ok(["git", "run", "--until-ready"]);
+    assert.equal(await host.sh("cat /etc/db.password"), "second");
   });
 
   test("a changed host key is refused and loses nothing, until it is pinned", async () => {

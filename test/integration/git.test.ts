@@ -203,10 +203,7 @@ describe("a GitSource", unless(age.obstacle), () => {
       const base = await repository.tip();
       await recovers({ "desired/late.yaml": profile({}, `late-${accept}`) });
       const resources = await stored();
-      await repository.git("push", "--quiet", "--force", repository.bare, `${base}:main`).catch(async () => {
-        await repository.git("fetch", "--quiet", repository.bare, "main");
-        await repository.git("push", "--quiet", "--force", repository.bare, `${base}:main`);
-      });
+      await eventually(() => repository.git("push", "--quiet", "--force", repository.bare, `${base}:main`));
       for (const _ of [1, 2]) await says(/^HistoryRewritten: a force-push has dropped the applied commit/);
       assert.match((await current()).errors[0], /force-push/);
       assert.deepEqual(await stored(), resources);
@@ -325,7 +322,10 @@ describe("a GitSource", unless(age.obstacle), () => {
     assert.deepEqual(await plan(), { code: 0, stdout: "### oakum plan: No changes.\n", stderr: "" });
     const change = {
       "desired/extra.yaml": null,
-      "desired/more.yaml": resource("HostProfile", "more", { files: { "/srv/```": { content: "x" } } }),
+      "desired/more.yaml": profile(
+        { files: { "/srv/```": { content: "x" } }, selector: { matchLabels: { "oakum/cluster": "shop" } } },
+        "more",
+      ),
     };
     await repository.commit(change);
     await repository.git("push", "--quiet", repository.bare, "HEAD:review");
@@ -333,7 +333,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     assert.equal(code, 4);
     assert.match(
       stdout,
-      /^### oakum plan: 2 changes, 1 disruptive\.\n\n````diff\n~ update +HostProfile more .*\n- delete +Cluster free +pruned.*\n````\n\nWarnings:.*Cluster guarded .*allowPrune/s,
+      /^### oakum plan: 3 changes, 1 disruptive\.\n\n````diff\n~ update +HostProfile more .*\n- delete +Cluster free +pruned.*write +file \/srv\/``` .*\n````\n\nWarnings:.*Cluster guarded .*allowPrune/s,
     );
 
     await recovers(change);

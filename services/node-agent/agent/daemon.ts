@@ -2,15 +2,17 @@ import { AGENT_PATHS, type AgentSettings } from "../../../libs/agent-package/lay
 import { readJson, readText, replaceFile } from "../../../libs/base/files.js";
 import { release } from "../../../libs/base/package-files.js";
 import { stopper } from "../../../libs/base/waiting.js";
+import { firstCertificate } from "../../../libs/pki/identity.js";
 import { createLogger } from "../../../libs/telemetry/log.js";
 import { KUBEADM_PLACES, realNode } from "../kubernetes/real-node.js";
 import { runAgent } from "./agent.js";
 import { ownFolder as folder, withOwnHost } from "./own-host.js";
 import { SelfUpgrade } from "./self-upgrade.js";
 
+/** The mirror is another installation's if its file lacks the CA that this hub serves under. */
 async function onTrust(ca: string): Promise<void> {
   const own = await readText(AGENT_PATHS.mirrorCa);
-  if (own !== undefined && own !== ca) await replaceFile(AGENT_PATHS.mirrorCa, ca, 0o644);
+  if (own !== ca && own?.includes(firstCertificate(ca))) await replaceFile(AGENT_PATHS.mirrorCa, ca, 0o644);
 }
 
 /** The agent as systemd runs it. It ends when asked to, or to be started again as another build. */

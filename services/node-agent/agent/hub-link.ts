@@ -48,8 +48,8 @@ type Send = (request: AttachRequest) => void;
 
 const RECONNECT = { firstMs: 250, longestMs: 5_000 };
 const PROBE_WITHIN_MS = 5_000;
-/** With another hub to try, one that has not answered by then is given up. */
-const WELCOME_WITHIN_MS = 15_000;
+/** A handshake has no limit of its own, and there may be another hub to try. */
+const WELCOME_WITHIN_MS = 30_000;
 const FACTS_STAY_FRESH_MS = 50_000;
 
 /** The agent's side of its connection to the hub. */
@@ -116,7 +116,7 @@ export class HubLink {
       const attempt = async (): Promise<void> => {
         const hubs = await this.#hubs();
         amount = hubs.length;
-        await this.#attach(hubs[turn % amount] ?? hubs[0], amount > 1, user, onAttached, signal);
+        await this.#attach(hubs[turn % amount] ?? hubs[0], user, onAttached, signal);
       };
       await attempt().catch((error: unknown) => {
         const expired = this.#expiresAt && this.#expiresAt.getTime() < Date.now();
@@ -165,7 +165,7 @@ export class HubLink {
   /** One connection's life. It ends by throwing, unless the signal aborts. */
   async #attach(
     endpoint: Endpoint,
-    hasOthers: boolean,
+
     user: LinkUser,
     onAttached: () => void,
     stop: AbortSignal,
@@ -178,7 +178,7 @@ export class HubLink {
 
     const connection = new Connection(address, this.#identity);
     const stream = stopper();
-    const giveUp = hasOthers ? setTimeout(() => stream.abort(), WELCOME_WITHIN_MS) : undefined;
+    const giveUp = setTimeout(() => stream.abort(), WELCOME_WITHIN_MS);
     await withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
       const hub = connection.stub(HubServiceService);
       void untilAborted(signal).then(() => stream.abort());

@@ -176,7 +176,7 @@ export class Reconciler {
     const sameState = before?.assignment.stateId === assignment.stateId;
     // One driver's step can leave work for an earlier one, which is no drift. The firewall has its lane to itself.
     const followsUp = state.name === "software" && before?.result.progressed;
-    const repair = before?.assignment === assignment && before.result.problems.length === 0 && !followsUp;
+    const wasSettled = before?.assignment === assignment && before.result.problems.length === 0 && !followsUp;
     if (!sameState) state.lane.forgetFailures();
     if (before?.assignment !== assignment) state.lane.forgetRepairs();
     if (state.name === "software" && assignment.permit !== "") await gate.notePermitted(assignment);
@@ -193,6 +193,9 @@ export class Reconciler {
       },
       done: (change) => {
         const { area, action, target, detail, disruptive } = change;
+        // What had to wait, such as for the end of a hold, may well have been asked for.
+        const repair =
+          wasSettled && !before.result.pending.some((step) => step.area === area && step.target === target);
         log.info({ area, action, target, detail }, repair ? "repaired drift" : "changed the host");
         if (disruptive) this.#disruptedAtMs = performance.now();
         if (!isRoutine(change)) this.#done = [...this.#done, { change, repair }].slice(-MOST_UNSENT_CHANGES);

@@ -164,7 +164,16 @@ export class Repository {
         ["commit-tree", "--no-gpg-sign", "-p", base, await this.#git(["write-tree"])],
         `${message}\n`,
       );
-      const { code, stderr } = await this.#try(["push", "--quiet", "--", this.#url, `${commit}:refs/heads/${branch}`]);
+      // A plain push would also succeed on a branch that was just set back, and undo that. This one is still a fast-forward.
+      const lease = `--force-with-lease=refs/heads/${branch}:${base}`;
+      const { code, stderr } = await this.#try([
+        "push",
+        "--quiet",
+        lease,
+        "--",
+        this.#url,
+        `${commit}:refs/heads/${branch}`,
+      ]);
       if (code === 0) return commit;
       // Only the branch itself tells a lost race from a refusal, whatever words the server uses.
       await sleep(backoffMs({ firstMs: 100, longestMs: 2_000 }, tries), this.#options.signal);

@@ -17,6 +17,8 @@ export const NO_MEMBERS: Members = { clusterAddresses: [], selectedAddresses: {}
 /** What a host needs to stay on its network and to hear replies, the hub's included. */
 const ALWAYS = [
   "ct state established,related accept",
+  // Tracking starts with the first rules, so a download that was open by then looks new. This cannot open a connection.
+  "ct state new tcp dport >= 1024 tcp flags & (syn | rst | ack) == ack accept",
   'iifname "lo" accept',
   "icmp type { echo-request, destination-unreachable, time-exceeded, parameter-problem } accept",
   "icmpv6 type { echo-request, destination-unreachable, packet-too-big, time-exceeded, parameter-problem, " +
