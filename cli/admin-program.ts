@@ -66,7 +66,7 @@ export function addAdminCommands(program: Command): void {
   program
     .command("backup")
     .description("copy oakum's own state into a file; the master key is not in it")
-    .argument("<file>")
+    .argument("<file>", "or - for standard output")
     .action(async (file) => (await import("./commands/backup.js")).backup(file));
   program
     .command("restore")

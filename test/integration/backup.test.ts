@@ -8,7 +8,7 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { edited, eventually, inOrder, scratch, simulatedExample } from "../support/basics.js";
 import { documents, resource } from "../support/lab.js";
-import { Oakum, readyOf } from "../support/oakum.js";
+import { Oakum, readyOf, runCli } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 
 const test = inOrder();
@@ -47,6 +47,9 @@ test("a backup is taken while oakum runs, and life goes on after it", async () =
   await oakum.ok(["identity", "create", "ann", "--role", "viewer", "--dir", ann.dataDir]);
   assert.match((await oakum.ok(["doctor"])).stdout, /^warning +backup +there is none/m);
   assert.match((await oakum.run(["backup", join(file, "no", "such")])).stderr, /cannot write .*choose another file/);
+  assert.match((await oakum.run(["backup", scratch()])).stderr, /is not a plain file/);
+  const piped = await runCli(["backup", "-"], { env: { OAKUM_CONFIG: oakum.config }, encoding: "latin1" });
+  assert.match(gunzipSync(Buffer.from(piped.stdout, "latin1")).toString(), /\nend \d+\n$/);
   await oakum.ok(["backup", file]);
   assert.equal(statSync(file).mode & 0o777, 0o600);
   assert.match((await oakum.ok(["doctor"])).stdout, /^ok +backup/m);
