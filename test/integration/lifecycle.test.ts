@@ -90,6 +90,14 @@ test("a plan writes nothing, reaches down to the hosts, and is kept", async () =
   );
 });
 
+test("get prints for programs what the other tests read through the API", async () => {
+  for (const args of [
+    ["get", "machines", "-l", "oakum/cluster=shop"],
+    ["get", "Cluster", "shop"],
+  ])
+    assert.deepEqual(JSON.parse((await oakum.ok([...args, "-o", "json"])).stdout), await oakum.json(args));
+});
+
 test("scaling keeps the zones balanced, and rewrites no host that stays", async () => {
   const revisions = async () =>
     new Map((await oakum.list("hosts")).map(({ metadata }) => [metadata.name, metadata.revision]));

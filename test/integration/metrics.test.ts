@@ -13,7 +13,7 @@ import { freePort } from "../support/ports.js";
 import { debianTool } from "../support/tools.js";
 
 const promtool = await debianTool("promtool", "prometheus");
-const alerts = packageFile("examples/alerts.yaml");
+const alerts = packageFile("examples/prometheus/alerts.yaml");
 async function accepts(args, input) {
   const { code, stdout, stderr } = await tryRun([promtool.path, ...args], { input });
   assert.equal(code, 0, stdout + stderr);

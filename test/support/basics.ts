@@ -24,11 +24,13 @@ export function scratch(parent = tmpdir()) {
 export async function eventually(check, timeoutMs = 30_000) {
   const deadline = performance.now() + timeoutMs;
   for (;;) {
+    const startedAtMs = performance.now();
     try {
       return await check();
     } catch (error) {
       if (performance.now() > deadline) throw error;
-      await sleep(100);
+      // A check that starts a program must not take the processor from what it waits for.
+      await sleep(Math.min(1_000, Math.max(100, performance.now() - startedAtMs)));
     }
   }
 }

@@ -2,10 +2,13 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 import { readConfig } from "../../cli/client/config.js";
+import { getOne, kindArgument, listAll } from "../../cli/client/connect.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
+import { printResource } from "../../libs/manifest/print.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { eventually, scratch } from "./basics.js";
 
@@ -63,7 +66,24 @@ export class Oakum {
     return result;
   }
 
+  /** What the command prints with `-o json`. Tests poll with `get`, so that is answered here, without starting a Node. */
   async json(args, input) {
+    const {
+      positionals: [command, word, name],
+      values: { p: project = "default", l: selector, ...others },
+    } = parseArgs({
+      ...{ args, strict: false },
+      options: { p: { type: "string" }, l: { type: "string" } },
+    });
+    if (command === "get" && Object.keys(others).length === 0) {
+      const kind = kindArgument(word);
+      const printed = (resource) => JSON.parse(JSON.stringify(printResource({ kind, resource })));
+      return this.withApi(async (api) =>
+        name
+          ? printed(await getOne(api, kind, project, name))
+          : { items: (await listAll(api, kind, project, selector)).map(printed) },
+      );
+    }
     return JSON.parse((await this.ok([...args, "-o", "json"], input)).stdout);
   }
 
