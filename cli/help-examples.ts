@@ -52,7 +52,14 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
     "See the steps, in their order": "oakum upgrade prod 1.34.3 --plan",
     "Upgrade, and follow it": "oakum upgrade prod 1.34.3 --wait --timeout 2h",
   },
-  pause: { "Stop a rollout where it is": "oakum pause prod" },
+  "rollout status": { "Show each cluster's wave, and how far it is": "oakum rollout status autumn" },
+  "rollout pause": { "Let the current wave finish, and start no other": "oakum rollout pause autumn" },
+  "rollout resume": {
+    "After mending what failed, follow it to the end": "oakum rollout resume autumn --wait --timeout 4h",
+  },
+  "rollout abort": { "End it, and leave the clusters as they are": "oakum rollout abort autumn" },
+  "rollout undo": { "Put the earlier class revisions back": "oakum rollout undo autumn --wait" },
+  pause: { "Stop one cluster where it is": "oakum pause prod" },
   resume: {
     "Go on, and follow it to the end": "oakum resume prod --wait",
     "After a restore, see what differs": "oakum resume --plan",

@@ -1,5 +1,5 @@
-import { converges, isReady, restingReason } from "../../libs/api/conditions.js";
-import type { Applied } from "../../libs/api/index.js";
+import { converges, isCurrent, isReady, restingReason } from "../../libs/api/conditions.js";
+import { type Applied, RolloutPhase } from "../../libs/api/index.js";
 import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../libs/api/labels.js";
 import { compareText, groupBy } from "../../libs/base/order.js";
@@ -10,25 +10,35 @@ import { TimeoutError } from "../failure.js";
 import { qualified } from "../output/changes.js";
 import { simulatedMark, stateOf } from "../output/columns.js";
 import { Progress } from "../output/progress.js";
+import { tell } from "../output/terminal.js";
 import type { Api } from "./connect.js";
 import { follow } from "./follow.js";
 
 export type Patience = Readonly<{ timeoutMs: number; signal?: AbortSignal }>;
-/** What is being waited for, and which of those are not there yet. */
-export type Judge = (all: readonly Entry[]) => Readonly<{ followed: Entry[]; pending: Entry[] }>;
+/** What is being waited for, which of those are not there yet, and which will not get there. */
+export type Judge = (all: readonly Entry[]) => Readonly<{ followed: Entry[]; pending: Entry[]; failed?: Entry[] }>;
 type Wait = Readonly<{ project: string; kinds: readonly Kind[]; judge: Judge }>;
 
 const titleOf = ({ kind, resource }: Entry): string => `${kind.name} ${qualified(resource.metadata)}`;
+
+/** What would let a Rollout that has stopped go on. */
+function waysOn(entry: Entry): string[] {
+  const waits = isKind(entry, kinds.rollout) ? entry.resource.status.waits : [];
+  return waits.flatMap(({ message, release }) =>
+    release ? `${titleOf(entry)}: ${message}; to go on: ${release}` : [],
+  );
+}
 
 /** Shows progress until nothing is pending. A followed cluster's machines are shown with it. */
 export function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal: stop }: Patience): Promise<void> {
   return withDeadline(stop ?? new AbortController().signal, timeoutMs, async (signal) => {
     for (const { project, kinds: watched, judge } of waits) {
       const progress = new Progress();
-      let waiting: Entry[] | undefined;
+      let last: ReturnType<Judge> | undefined;
       for await (const view of follow(api, { project, kinds: [...new Set([...watched, kinds.machine])] }, signal)) {
         const all = [...view.all.values()];
-        const { followed, pending } = judge(all);
+        last = judge(all);
+        const { followed, pending, failed = [] } = last;
         const clusters = new Set(
           followed.filter((entry) => isKind(entry, kinds.cluster)).map(({ resource }) => resource.metadata.name),
         );
@@ -41,13 +51,16 @@ export function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal:
         progress.show(
           new Map([...followed, ...machines].map((e) => [titleOf(e), stateOf(e.resource) + simulatedMark(e)])),
         );
-        waiting = pending;
-        if (pending.length === 0) break;
+        if (pending.length === 0 || failed.length > 0) break;
       }
       progress.flush();
       stop?.throwIfAborted();
-      if (waiting?.length === 0) continue;
-      const reasons = (waiting ?? []).map((entry) => `\n  ${titleOf(entry)}: ${stateOf(entry.resource)}`);
+      if (last?.failed?.length) throw new Error(last.failed.flatMap(waysOn).join("\n"));
+      if (last?.pending.length === 0) {
+        tell(...last.followed.flatMap(waysOn));
+        continue;
+      }
+      const reasons = (last?.pending ?? []).map((entry) => `\n  ${titleOf(entry)}: ${stateOf(entry.resource)}`);
       throw new TimeoutError(`not done after ${formatDuration(timeoutMs)}; oakum carries on${reasons.join("")}`);
     }
   });
@@ -79,11 +92,16 @@ function judgeApplied(applied: readonly Applied[]): Judge {
     const followed = all.filter(
       (entry) => converges(entry.resource) && dependencies(entry).some(([, wanted]) => wanted),
     );
+    const isSeen = (entry: Entry): boolean => dependencies(entry).every(([seen, wanted = 0]) => seen >= wanted);
     const isDone = (entry: Entry): boolean =>
       // What is held or only observed is as far as oakum may take it.
-      (isReady(entry.resource) || restingReason(entry.resource) !== undefined) &&
-      dependencies(entry).every(([seen, wanted = 0]) => seen >= wanted);
-    return { followed, pending: followed.filter((entry) => !isDone(entry)) };
+      (isReady(entry.resource) || restingReason(entry.resource) !== undefined) && isSeen(entry);
+    const hasFailed = (entry: Entry): boolean =>
+      isKind(entry, kinds.rollout) &&
+      entry.resource.status.phase === RolloutPhase.FAILED &&
+      isCurrent(entry.resource) &&
+      isSeen(entry);
+    return { followed, pending: followed.filter((entry) => !isDone(entry)), failed: followed.filter(hasFailed) };
   };
 }
 
@@ -91,7 +109,7 @@ export function waitForApplied(api: Api, applied: readonly Applied[], patience: 
   const byProject = [...groupBy(applied, ({ resource }) => resource?.project ?? "")].filter(
     ([project]) => project !== "",
   );
-  const watched = [kinds.provider, kinds.hostProfile, kinds.cluster];
+  const watched = [kinds.provider, kinds.hostProfile, kinds.cluster, kinds.rollout, kinds.gitSource];
   return waitUntil(
     api,
     byProject.map(([project, own]) => ({ project, kinds: watched, judge: judgeApplied(own) })),

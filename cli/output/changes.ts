@@ -16,13 +16,21 @@ export function describeChanges(changes: readonly Change[]): string[] {
   if (changes.length === 0) return ["No changes."];
   const mark = (change: Change | undefined): string => (change?.simulated ? " (simulated)" : "");
   const onResources = changes.filter(({ kind }) => kind !== "Host");
-  const lines = table(
+  const rows = table(
     onResources.map((c) => [
       `${SIGNS[c.action] ?? (c.disruptive ? "!" : " ")} ${c.action}`,
       `${c.kind} ${qualified(c)}`,
       (c.detail + mark(c)).trim(),
     ]),
   );
+  let wave = 0;
+  const lines = rows.flatMap((row, at) => {
+    // A Rollout's edit of a cluster has its wave as its stage.
+    const { kind, stage = 0 } = onResources[at] ?? {};
+    if (kind !== "Cluster" || stage === 0 || stage === wave) return [row];
+    wave = stage;
+    return ["", `Wave ${wave}:`, row];
+  });
 
   const hosts = [
     ...groupBy(

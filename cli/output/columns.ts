@@ -2,6 +2,8 @@ import { conditionOf, converges, HELD, isCurrent, READY } from "../../libs/api/c
 import { ConditionStatus } from "../../libs/api/index.js";
 import { type AnyResource, type Entry, type Group, groupKinds, isKind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
+import { progressOf } from "../../libs/fleet/phases.js";
+import { describeTarget } from "../../libs/fleet/targets.js";
 import { formatDuration } from "../../libs/manifest/units.js";
 
 export function age(since: Date | undefined): string {
@@ -58,6 +60,19 @@ function ownColumns(entry: Entry): Record<string, string | number> {
       PROVIDER: spec.provider,
       ALLOCATED: Object.keys(status.allocations).length,
     };
+  }
+  if (isKind(entry, kinds.rollout)) {
+    const { spec, status } = entry.resource;
+    const { arrived, total, waves } = progressOf(status);
+    return {
+      TARGET: describeTarget(spec),
+      WAVE: waves > 0 ? `${status.wave}/${waves}` : "",
+      CLUSTERS: `${arrived}/${total}`,
+    };
+  }
+  if (isKind(entry, kinds.gitSource)) {
+    const { spec, status } = entry.resource;
+    return { URL: spec.url, BRANCH: spec.branch, COMMIT: status.appliedCommit.slice(0, 8) };
   }
   if (isKind(entry, kinds.hook))
     return { ADDRESS: entry.resource.spec.address, HOOKS: entry.resource.spec.hooks.join(",") };

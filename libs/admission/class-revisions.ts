@@ -3,20 +3,37 @@ import type { Cluster, ClusterClass } from "../api/index.js";
 import { classRevisionName, kinds, type Whole } from "../api/kinds.js";
 import { Blueprint, LATEST } from "../blueprint/blueprint.js";
 import { loadEnginesFor } from "../blueprint/engines.js";
+import { isAdvancing } from "../fleet/phases.js";
+import { selects } from "../fleet/targets.js";
 import type { Field } from "./field.js";
 import { checkMerged } from "./merged-cluster.js";
+import { keepRolloutValues } from "./rollout-values.js";
 import { runningCluster } from "./running-cluster.js";
 import type { World } from "./world.js";
 
 /** The number that the class's newest revision will have after the apply. */
-async function newestRevision(world: World, { metadata, spec }: Whole<ClusterClass>): Promise<number> {
+export async function newestRevision(world: World, { metadata, spec }: Whole<ClusterClass>): Promise<number> {
   const stored = await world.stored(kinds.clusterClass, metadata.project, metadata.name);
   if (stored === undefined) return 1;
   return stored.metadata.generation + (isDeepStrictEqual(stored.spec, spec) ? 0 : 1);
 }
 
-function behindWarning({ metadata, spec }: Whole<Cluster>, newest: number): string[] {
+/** Whether a Rollout will take the cluster to this revision, so that nobody need be told to. */
+async function isOnItsWay(cluster: Whole<Cluster>, revision: number, world: World): Promise<boolean> {
+  const { project } = cluster.metadata;
+  const stored = await world.allStored(kinds.rollout, project);
+  return (await world.names(kinds.rollout, project)).some((name) => {
+    const rollout =
+      world.given(kinds.rollout, project, name) ??
+      stored.find((each) => each.metadata.name === name && isAdvancing(each.status));
+    return rollout?.spec.classRevision === String(revision) && selects(rollout.spec, cluster);
+  });
+}
+
+async function behindWarning(cluster: Whole<Cluster>, newest: number, world: World): Promise<string[]> {
+  const { metadata, spec } = cluster;
   if (spec.classRevision === LATEST || Number(spec.classRevision) >= newest) return [];
+  if (await isOnItsWay(cluster, newest, world)) return [];
   return [
     `Cluster ${metadata.name} stays on revision ${spec.classRevision} of ClusterClass ${spec.class}; ` +
       `to move it, set its classRevision to ${newest} or latest`,
@@ -33,6 +50,7 @@ export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: 
   const running = await runningCluster(cluster, world);
   const before = running?.cluster.spec;
 
+  const kept = keepRolloutValues(cluster, before);
   if (world.hasServer) spec.paused = (spec.paused ?? before?.paused) || undefined;
   if (spec.classRevision === "" && world.hasServer) {
     const followed = (await world.stored(kinds.clusterClass, project, spec.class))?.metadata.generation;
@@ -72,7 +90,7 @@ export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: 
     field,
     world,
   );
-  return [...warnings, ...(world.hasServer ? behindWarning(cluster, newest) : [])];
+  return [...kept, ...warnings, ...(world.hasServer ? await behindWarning(cluster, newest, world) : [])];
 }
 
 /** Checks an edited class against its stored clusters that are not part of the apply. Returns warnings. */
@@ -88,7 +106,7 @@ export async function checkFollowers(clusterClass: Whole<ClusterClass>, field: F
   for (const cluster of await world.allStored(kinds.cluster, project)) {
     const { metadata, spec } = cluster;
     if (spec.class !== name || metadata.deletingSince || world.given(kinds.cluster, project, metadata.name)) continue;
-    warnings.push(...behindWarning(cluster, newest));
+    warnings.push(...(await behindWarning(cluster, newest, world)));
     if (spec.classRevision !== LATEST) continue;
     const place = field.quoting(`Cluster ${metadata.name} follows this class, and would break at `);
     await checkMerged(

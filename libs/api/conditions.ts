@@ -10,7 +10,16 @@ export const SWEPT = "Swept";
 /** Reasons for not being ready about which oakum may do nothing: a hold, drift that is only observed, and the like. */
 export const HELD = "Held";
 export const DRIFTED = "Drifted";
-export const RESTING_REASONS: readonly string[] = [HELD, DRIFTED, "Paused", "UpgradeDeferred", "UpgradeHeld"];
+export const RESTING_REASONS: readonly string[] = [
+  HELD,
+  DRIFTED,
+  "Paused",
+  "UpgradeDeferred",
+  "UpgradeHeld",
+  "Aborted",
+  "Undone",
+  "ClustersHeld",
+];
 
 /** A condition without its type and time. */
 export type Verdict = Readonly<Pick<Condition, "status" | "reason" | "message">>;

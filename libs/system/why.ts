@@ -98,6 +98,7 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
       ? await store.get(kinds.cluster, subject.project, clusterName)
       : undefined;
   if (isKind(entry, kinds.provider) && isReady(resource)) return providerWaits(entry.resource);
+  if (isKind(entry, kinds.rollout) && isCurrent(resource)) return entry.resource.status.waits;
   const all = cluster?.status.waits ?? [];
   const planned = all.filter((wait) => sameAs(wait.subject, subject));
   if (kind === kinds.cluster && all.length > 0) return [...planned, ...all.filter((wait) => !planned.includes(wait))];

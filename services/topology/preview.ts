@@ -17,6 +17,8 @@ import { changesAnything, type Write } from "../../libs/store/writes.js";
 import type { Proposal } from "../../libs/system/apply.js";
 import type { Peers } from "../../libs/system/peers.js";
 import { TOPOLOGY_KINDS } from "./cluster-controller.js";
+import { byPrecedence } from "./fleet/obstacles.js";
+import { previewRollout } from "./fleet/preview-rollout.js";
 import { handlersOf } from "./hooks/caller.js";
 import { type RehearsedStep, rehearse } from "./simulation/rehearse.js";
 import { World } from "./simulation/world.js";
@@ -96,18 +98,38 @@ function supposeEnrolled(world: World): void {
 
 async function previewProject(project: string, writes: readonly Write[], services: Services): Promise<PlanResponse> {
   const { store, peers, signal } = services;
-  const { entries } = await store.snapshot([...TOPOLOGY_KINDS, kinds.subnet, kinds.hostProfile], project);
+  const { entries } = await store.snapshot(
+    [...TOPOLOGY_KINDS, kinds.subnet, kinds.hostProfile, kinds.rollout],
+    project,
+  );
   const world = new World([...entries, ...writes], Date.now());
   supposeEnrolled(world);
   const written = new Set(writes.map(({ kind, resource }) => `${kind.name}/${resource.metadata.name}`));
-  const [steps, warnings]: [RehearsedStep[], string[]] = [[], []];
-  for (const cluster of world.all(kinds.cluster)) {
+  const [steps, inOrder, warnings]: [RehearsedStep[], Change[], string[]] = [[], [], []];
+  async function follow(cluster: Whole<Cluster>): Promise<void> {
+    const rehearsed = await rehearseCluster(world, cluster, services);
+    for (const step of rehearsed.steps) {
+      steps.push(step);
+      inOrder.push(machineChange(project, step));
+    }
+    warnings.push(...rehearsed.warnings);
+  }
+  // Waves go by how the clusters really stand, which a rehearsal overwrites.
+  const standing = world.all(kinds.cluster);
+  for (const cluster of standing) {
     const touched =
       written.has(`Cluster/${cluster.metadata.name}`) || written.has(`ClusterClass/${cluster.spec.class}`);
-    if (!touched || cluster.metadata.deletingSince) continue;
-    const rehearsed = await rehearseCluster(world, cluster, services);
-    for (const step of rehearsed.steps) steps.push(step);
-    warnings.push(...rehearsed.warnings);
+    if (touched && !cluster.metadata.deletingSince) await follow(cluster);
+  }
+  for (const rollout of world.all(kinds.rollout).sort(byPrecedence)) {
+    if (!written.has(`Rollout/${rollout.metadata.name}`)) continue;
+    for await (const foreseen of previewRollout(rollout, standing, world, store)) {
+      if ("warning" in foreseen) warnings.push(foreseen.warning);
+      else {
+        inOrder.push(foreseen.change);
+        await follow(foreseen.cluster);
+      }
+    }
   }
 
   const machinesTo = (action: string): Whole<Machine>[] =>
@@ -148,12 +170,7 @@ async function previewProject(project: string, writes: readonly Write[], service
   };
   const onHosts = await hub.planHosts(request, signal);
   return {
-    changes: [
-      ...ofResources(false),
-      ...steps.map((step) => machineChange(project, step)),
-      ...ofResources(true),
-      ...onHosts.changes,
-    ],
+    changes: [...ofResources(false), ...inOrder, ...ofResources(true), ...onHosts.changes],
     warnings: [...warnings, ...onHosts.warnings],
   };
 }

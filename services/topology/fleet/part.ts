@@ -1,12 +1,15 @@
 import { kinds } from "../../../libs/api/kinds.js";
-import { getResource } from "../../../libs/system/reads.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
 import type { Part } from "../part.js";
+import { rolloutController } from "./rollout-controller.js";
+import { steerRollout } from "./steer.js";
 
 export function fleetPart({ store }: ServiceContext): Part<"steerRollout"> {
   return {
-    calls: { steerRollout: { access: "write", handle: (request) => getResource(store, kinds.rollout, request) } },
-    kinds: [kinds.rollout],
-    prepare: () => async () => undefined,
+    calls: {
+      steerRollout: { access: "write", handle: async (request, { actor }) => steerRollout(store, request, actor) },
+    },
+    kinds: [kinds.rollout, kinds.cluster, kinds.machine],
+    prepare: (term) => rolloutController(term, store),
   };
 }

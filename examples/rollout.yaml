@@ -1,0 +1,52 @@
+# Three small simulated clusters, and a rollout that upgrades one of them and then the other two.
+apiVersion: oakum/v1
+kind: Provider
+metadata:
+  name: lab
+spec:
+  type: simulated
+  zones: [a, b, c]
+---
+apiVersion: oakum/v1
+kind: ClusterClass
+metadata:
+  name: edge
+spec:
+  provisioner: kubeadm
+  controlPlane:
+    machine: {provider: lab}
+---
+apiVersion: oakum/v1
+kind: Cluster
+metadata:
+  name: basel
+  labels: {fleet: edge}
+spec: {class: edge, version: 1.33.4}
+---
+apiVersion: oakum/v1
+kind: Cluster
+metadata:
+  name: bern
+  labels: {fleet: edge}
+spec: {class: edge, version: 1.33.4}
+---
+apiVersion: oakum/v1
+kind: Cluster
+metadata:
+  name: chur
+  labels: {fleet: edge}
+spec: {class: edge, version: 1.33.4}
+---
+apiVersion: oakum/v1
+kind: Rollout
+metadata:
+  name: autumn
+spec:
+  selector:
+    matchLabels: {fleet: edge}
+  version: 1.34.3
+  width: [1, 50%]
+  soak: 10s
+  deadline: 30m
+  # To start waves only on some nights:
+  # window: {days: [tuesday, wednesday], start: "02:00", duration: 3h, timeZone: Europe/Zurich}

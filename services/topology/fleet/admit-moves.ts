@@ -1,0 +1,36 @@
+import { admit } from "../../../libs/admission/admit.js";
+import { withRolloutValues } from "../../../libs/admission/rollout-values.js";
+import type { Stored } from "../../../libs/admission/world.js";
+import type { Cluster, Rollout } from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { relyOn, update, type Write } from "../../../libs/store/writes.js";
+import type { Turn } from "./line-up.js";
+import type { Refusals } from "./plan-rollout.js";
+
+/** `edits` has one write for each move. `checks` are of what admission relied on. */
+export type AdmittedMoves = Readonly<{ edits: Write<Whole<Cluster>>[]; checks: Write[]; refusals: Refusals }>;
+
+/** Passes a wave's edits through the admission of an apply. It writes nothing. */
+export async function admitMoves(
+  { metadata, status }: Whole<Rollout>,
+  moves: readonly Pick<Turn, "cluster" | "values">[],
+  stored: Stored,
+): Promise<AdmittedMoves> {
+  const edits = moves.map(({ cluster, values }) =>
+    update(kinds.cluster, cluster, { spec: withRolloutValues(cluster.spec, values, metadata.name) }),
+  );
+  const entries = edits.map(({ kind, resource }, at) => {
+    // The cluster's own marks tell admission that this is an edit, and not a stale file.
+    const spec = { ...resource.spec, setByRollout: moves[at]?.cluster.spec.setByRollout };
+    // An undo is never a downgrade, whatever the cluster would let a person do.
+    if (status.undoing && moves[at]?.values.version) spec.unsafeSkipVersionChecks = false;
+    return { kind, resource: { ...resource, spec } };
+  });
+  const { problems, world } = await admit(entries, stored);
+  const refusals = new Map<string, string>();
+  for (const { index, path, message } of problems) {
+    const name = edits[index]?.resource.metadata.name ?? "";
+    if (!refusals.has(name)) refusals.set(name, `${path}: ${message}`);
+  }
+  return { edits, refusals, checks: [...world.relied.values()].map(({ kind, resource }) => relyOn(kind, resource)) };
+}
