@@ -1,5 +1,5 @@
 import { isReady } from "../../libs/api/conditions.js";
-import type { DisruptionBudget, Host } from "../../libs/api/index.js";
+import type { DescribeInstallationResponse, DisruptionBudget, Host } from "../../libs/api/index.js";
 import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { count } from "../../libs/base/text.js";
@@ -8,6 +8,8 @@ import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../clie
 import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, table, tell, warn } from "../output/terminal.js";
+import { describeSummary } from "../status/describe-summary.js";
+import { summarise } from "../status/summary.js";
 
 type Parts = readonly (readonly [Kind, readonly Entry["resource"][]])[];
 
@@ -102,30 +104,43 @@ export async function showCluster(
   for (const line of [...table(rows), ...ingresses, ...budgetLines(budgets)]) print(line);
 }
 
-/** The clusters, the hosts that are in none, and any other host that is held or has a warning. */
-async function showFleet(api: Api, { project, output }: ProjectOptions & OutputOptions): Promise<void> {
-  const [clusters, allHosts, budgets] = await Promise.all([
+/** The clusters, the hosts that are in none, any other host that is held or has a warning, and then a summary. */
+async function showFleet(
+  api: Api,
+  installation: DescribeInstallationResponse,
+  { project, output }: ProjectOptions & OutputOptions,
+): Promise<void> {
+  const [clusters, allHosts, budgets, classes, rollouts, gitSources, { items: identities }] = await Promise.all([
     listAll(api, kinds.cluster, project),
     listAll(api, kinds.host, project),
     listAll(api, kinds.disruptionBudget, project),
+    listAll(api, kinds.clusterClass, project),
+    listAll(api, kinds.rollout, project),
+    listAll(api, kinds.gitSource, project),
+    api.listIdentities({}),
   ]);
+  const summary = summarise({ clusters, hosts: allHosts, classes, rollouts, gitSources, identities, installation });
   const hosts = allHosts.filter(
     ({ metadata, status }) => !metadata.labels[CLUSTER_LABEL] || status.hold || status.warnings.length > 0,
   );
   const [ofClusters, ofHosts] = [entriesOf([[kinds.cluster, clusters]]), entriesOf([[kinds.host, hosts]])];
-  if (output) return printData({ items: [...ofClusters, ...ofHosts].map(printResource) }, output);
+  if (output) return printData({ items: [...ofClusters, ...ofHosts].map(printResource), summary }, output);
   const remarks = hosts.flatMap((host) => remarksOn(host).map((remark) => `${host.metadata.name}: ${remark}`));
-  const blocks = [table(rowsOf(ofClusters)), table(rowsOf(ofHosts)), [...remarks, ...budgetLines(budgets)]].filter(
-    (lines) => lines.length > 0,
-  );
-  if (blocks.length === 0) tell("No clusters and no hosts.");
+  const blocks = [
+    table(rowsOf(ofClusters)),
+    table(rowsOf(ofHosts)),
+    [...remarks, ...budgetLines(budgets)],
+    describeSummary(summary),
+  ].filter((lines) => lines.length > 0);
+  if (clusters.length + hosts.length === 0) tell("No clusters and no hosts.");
   for (const line of blocks.flatMap((lines, index) => (index > 0 ? ["", ...lines] : lines))) print(line);
 }
 
 export function status(cluster: string | undefined, options: ProjectOptions & OutputOptions): Promise<void> {
   return withApi("status", async (api) => {
-    if ((await api.describeInstallation({})).status?.restore?.paused)
+    const installation = await api.describeInstallation({});
+    if (installation.status?.restore?.paused)
       warn(["oakum has been restored, and this may be out of date; `oakum resume --plan` shows what differs"]);
-    await (cluster === undefined ? showFleet(api, options) : showCluster(api, cluster, options));
+    await (cluster === undefined ? showFleet(api, installation, options) : showCluster(api, cluster, options));
   });
 }

@@ -1,0 +1,89 @@
+// What `oakum status` says of the fleet as a whole. This is also its JSON.
+import { conditionOf, DRIFTED, isCurrent, isReady, READY } from "../../libs/api/conditions.js";
+import type {
+  Cluster,
+  ClusterClass,
+  DescribeInstallationResponse,
+  GitSource,
+  Host,
+  Identity,
+  Rollout,
+} from "../../libs/api/index.js";
+import type { Whole } from "../../libs/api/kinds.js";
+import { groupBy } from "../../libs/base/order.js";
+import { isUnfinished } from "../../libs/fleet/phases.js";
+import { describeTarget } from "../../libs/fleet/targets.js";
+import { compareVersions } from "../../libs/kubernetes/versions.js";
+import { stateOf } from "../output/columns.js";
+import { type Expiry, expiriesOf } from "./expiries.js";
+
+export type Observed = Readonly<{
+  clusters: readonly Whole<Cluster>[];
+  classes: readonly Whole<ClusterClass>[];
+  hosts: readonly Whole<Host>[];
+  rollouts: readonly Whole<Rollout>[];
+  gitSources: readonly Whole<GitSource>[];
+  identities: readonly Identity[];
+  installation: DescribeInstallationResponse;
+}>;
+
+type Behind = Readonly<{ class: string; revision: number; newest: number; clusters: string[] }>;
+type Drift = Readonly<{ host: string; differences: string[]; cause: string }>;
+
+export type Summary = Readonly<{
+  versions: Readonly<{ version: string; clusters: string[] }>[];
+  behind: Behind[];
+  drift: Drift[];
+  rollouts: Readonly<{ name: string; target: string; state: string }>[];
+  gitSources: Readonly<{ name: string; state: string }>[];
+  expiring: Expiry[];
+}>;
+
+const namesOf = (clusters: readonly Whole<Cluster>[]): string[] => clusters.map(({ metadata }) => metadata.name);
+
+function behindOf({ clusters, classes }: Observed): Behind[] {
+  return classes.flatMap(({ metadata: { name, generation: newest } }) => {
+    const own = clusters.filter(
+      ({ spec, status }) => spec.class === name && status.classRevision > 0 && status.classRevision < newest,
+    );
+    return [...groupBy(own, ({ status }) => String(status.classRevision))]
+      .map(([revision, some]) => ({ class: name, revision: Number(revision), newest, clusters: namesOf(some) }))
+      .sort((a, b) => a.revision - b.revision);
+  });
+}
+
+function causeOfDrift(host: Whole<Host>): string {
+  const { hold, problems, wantsPermit } = host.status;
+  if (hold) return "held";
+  if (conditionOf(host, READY)?.reason === DRIFTED) return "only observed";
+  if (problems.some(({ waiting }) => !waiting)) return "failing";
+  return wantsPermit ? "waiting for a permit" : "pending";
+}
+
+function driftOf(host: Whole<Host>): Drift[] {
+  const { pending, problems } = host.status;
+  const differences = [...new Set([...problems, ...pending].map(({ area, target }) => `${area} ${target}`.trim()))];
+  return differences.length > 0 ? [{ host: host.metadata.name, differences, cause: causeOfDrift(host) }] : [];
+}
+
+export function summarise(observed: Observed): Summary {
+  const { clusters, hosts, rollouts, gitSources, identities, installation } = observed;
+  return {
+    versions: [...groupBy(clusters, ({ status }) => status.version)]
+      .flatMap(([version, some]) => (version ? { version, clusters: namesOf(some) } : []))
+      .sort((a, b) => compareVersions(a.version, b.version)),
+    behind: behindOf(observed),
+    drift: hosts.flatMap(driftOf),
+    rollouts: rollouts
+      .filter((rollout) => isUnfinished(rollout.status) || !isCurrent(rollout))
+      .map((rollout) => ({
+        name: rollout.metadata.name,
+        target: describeTarget(rollout.spec),
+        state: stateOf(rollout),
+      })),
+    gitSources: gitSources
+      .filter((source) => !isReady(source))
+      .map((source) => ({ name: source.metadata.name, state: stateOf(source) })),
+    expiring: expiriesOf(installation, identities, hosts),
+  };
+}
