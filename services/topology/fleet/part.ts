@@ -1,7 +1,6 @@
-import { kinds } from "../../../libs/api/kinds.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
 import type { Part } from "../part.js";
-import { rolloutController } from "./rollout-controller.js";
+import { FLEET_KINDS, rolloutController } from "./rollout-controller.js";
 import { steerRollout } from "./steer.js";
 
 export function fleetPart({ store }: ServiceContext): Part<"steerRollout"> {
@@ -9,7 +8,7 @@ export function fleetPart({ store }: ServiceContext): Part<"steerRollout"> {
     calls: {
       steerRollout: { access: "write", handle: async (request, { actor }) => steerRollout(store, request, actor) },
     },
-    kinds: [kinds.rollout, kinds.cluster, kinds.machine],
+    kinds: FLEET_KINDS,
     prepare: (term) => rolloutController(term, store),
   };
 }
