@@ -1,0 +1,40 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { fails, holds } from "../../libs/api/conditions.js";
+import { kinds } from "../../libs/api/kinds.js";
+import { describeSummary } from "./describe-summary.js";
+import { summarise } from "./summary.js";
+
+const day = (number) => new Date(Date.UTC(2030, 0, number));
+const named = (kind, name, status) => kind.complete({ metadata: { name }, status });
+const identity = (name, expiresAt) => ({ metadata: { name, uid: name }, spec: { expiresAt } });
+
+test("the summary names what ends soon, what differs and which sources are stuck, and nothing else", () => {
+  const summary = summarise({
+    ...{ clusters: [], classes: [], rollouts: [] },
+    installation: { time: day(2), caller: identity("me"), authorities: [{ name: "root", expiresAt: day(25) }] },
+    identities: [identity("me", day(20)), identity("gone", day(1)), identity("later", day(40)), identity("admin")],
+    hosts: [
+      named(kinds.host, "a", {
+        facts: { certificateExpiresAt: day(4) },
+        problems: [{ area: "package", target: "vim" }],
+      }),
+      named(kinds.host, "b", { hold: { until: day(3) }, pending: [{ area: "file", target: "/x" }] }),
+      named(kinds.host, "c", { facts: { certificateExpiresAt: day(20) }, hold: {} }),
+    ],
+    gitSources: [
+      named(kinds.gitSource, "fine", { conditions: [{ type: "Ready", ...holds("Applied") }] }),
+      named(kinds.gitSource, "stuck", { conditions: [{ type: "Ready", ...fails("Invalid", "line 3") }] }),
+    ],
+  });
+  assert.deepEqual(describeSummary(summary), [
+    "Drift     a: package vim (failing)",
+    "          b: file /x (held)",
+    "Git       stuck: Invalid: line 3",
+    "Expiring  the identity gone ended at 2030-01-01T00:00:00Z: revoke it, and create it again",
+    "          the hold on b ends at 2030-01-03T00:00:00Z: the agent then undoes what differs; hold it again to keep it",
+    "          the agent's certificate on a ends at 2030-01-04T00:00:00Z: the agent has not renewed it; see `oakum logs HOST`",
+    "          the identity me ends at 2030-01-20T00:00:00Z: it is yours; ask an admin for a new one",
+    "          the CA root ends at 2030-01-25T00:00:00Z: an admin runs `oakum ca rotate`",
+  ]);
+});
