@@ -9,6 +9,7 @@ import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, table, tell, warn } from "../output/terminal.js";
 import { describeSummary } from "../status/describe-summary.js";
+import { observeFleet } from "../status/observe-fleet.js";
 import { summarise } from "../status/summary.js";
 
 type Parts = readonly (readonly [Kind, readonly Entry["resource"][]])[];
@@ -110,16 +111,12 @@ async function showFleet(
   installation: DescribeInstallationResponse,
   { project, output }: ProjectOptions & OutputOptions,
 ): Promise<void> {
-  const [clusters, allHosts, budgets, classes, rollouts, gitSources, { items: identities }] = await Promise.all([
+  const [clusters, allHosts, budgets] = await Promise.all([
     listAll(api, kinds.cluster, project),
     listAll(api, kinds.host, project),
     listAll(api, kinds.disruptionBudget, project),
-    listAll(api, kinds.clusterClass, project),
-    listAll(api, kinds.rollout, project),
-    listAll(api, kinds.gitSource, project),
-    api.listIdentities({}),
   ]);
-  const summary = summarise({ clusters, hosts: allHosts, classes, rollouts, gitSources, identities, installation });
+  const summary = summarise(await observeFleet(api, project, { clusters, hosts: allHosts, installation }));
   const hosts = allHosts.filter(
     ({ metadata, status }) => !metadata.labels[CLUSTER_LABEL] || status.hold || status.warnings.length > 0,
   );

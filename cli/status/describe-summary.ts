@@ -26,7 +26,7 @@ function expiryLines(expiring: readonly Expiry[]): string[] {
 export function describeSummary({ versions, behind, drift, rollouts, gitSources, expiring }: Summary): string[] {
   const drifts = groupBy(drift, ({ differences, cause }) => `${listSome(differences, 3)} (${cause})`);
   const sections: Record<string, string[]> = {
-    Versions: versions.map(({ version, clusters }) => `${version} on ${listSome(clusters)}`),
+    Versions: versions.map(({ version, clusters, groups }) => `${version} on ${listSome([...clusters, ...groups])}`),
     Behind: behind.map(
       (each) => `class ${each.class}, revision ${each.revision} of ${each.newest}: ${listSome(each.clusters)}`,
     ),

@@ -7,11 +7,18 @@ import { summarise } from "./summary.js";
 
 const day = (number) => new Date(Date.UTC(2030, 0, number));
 const named = (kind, name, status) => kind.complete({ metadata: { name }, status });
+const group = (name, version) =>
+  kinds.machinePool.complete({
+    metadata: { labels: { "oakum/cluster": "prod", "oakum/group": name } },
+    status: { version },
+  });
 const identity = (name, expiresAt) => ({ metadata: { name, uid: name }, spec: { expiresAt } });
 
-test("the summary names what ends soon, what differs and which sources are stuck, and nothing else", () => {
+test("the summary names versions, what ends soon, what differs and which sources are stuck, and nothing else", () => {
   const summary = summarise({
-    ...{ clusters: [], classes: [], rollouts: [] },
+    ...{ classes: [], rollouts: [] },
+    clusters: [named(kinds.cluster, "prod", { version: "1.34.3" }), named(kinds.cluster, "plain", {})],
+    workerGroups: [group("web", "1.34.3"), group("db", "1.9.4")],
     installation: { time: day(2), caller: identity("me"), authorities: [{ name: "root", expiresAt: day(25) }] },
     identities: [identity("me", day(20)), identity("gone", day(1)), identity("later", day(40)), identity("admin")],
     hosts: [
@@ -28,6 +35,8 @@ test("the summary names what ends soon, what differs and which sources are stuck
     ],
   });
   assert.deepEqual(describeSummary(summary), [
+    "Versions  1.9.4 on prod/db",
+    "          1.34.3 on prod",
     "Drift     a: package vim (failing)",
     "          b: file /x (held)",
     "Git       stuck: Invalid: line 3",

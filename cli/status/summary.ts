@@ -9,7 +9,8 @@ import type {
   Identity,
   Rollout,
 } from "../../libs/api/index.js";
-import type { Whole } from "../../libs/api/kinds.js";
+import type { Group, Whole } from "../../libs/api/kinds.js";
+import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { groupBy } from "../../libs/base/order.js";
 import { isUnfinished } from "../../libs/fleet/phases.js";
 import { describeTarget } from "../../libs/fleet/targets.js";
@@ -19,6 +20,7 @@ import { type Expiry, expiriesOf } from "./expiries.js";
 
 export type Observed = Readonly<{
   clusters: readonly Whole<Cluster>[];
+  workerGroups: readonly Group[];
   classes: readonly Whole<ClusterClass>[];
   hosts: readonly Whole<Host>[];
   rollouts: readonly Whole<Rollout>[];
@@ -27,11 +29,13 @@ export type Observed = Readonly<{
   installation: DescribeInstallationResponse;
 }>;
 
+/** `groups` are those, as CLUSTER/GROUP, whose control plane is on another version. */
+type VersionUse = Readonly<{ version: string; clusters: string[]; groups: string[] }>;
 type Behind = Readonly<{ class: string; revision: number; newest: number; clusters: string[] }>;
 type Drift = Readonly<{ host: string; differences: string[]; cause: string }>;
 
 export type Summary = Readonly<{
-  versions: Readonly<{ version: string; clusters: string[] }>[];
+  versions: VersionUse[];
   behind: Behind[];
   drift: Drift[];
   rollouts: Readonly<{ name: string; target: string; state: string }>[];
@@ -40,6 +44,21 @@ export type Summary = Readonly<{
 }>;
 
 const namesOf = (clusters: readonly Whole<Cluster>[]): string[] => clusters.map(({ metadata }) => metadata.name);
+
+function versionsOf({ clusters, workerGroups }: Observed): VersionUse[] {
+  const ofCluster = new Map(clusters.map(({ metadata, status }) => [metadata.name, status.version]));
+  const apart = workerGroups.filter(
+    ({ metadata, status }) => status.version !== ofCluster.get(metadata.labels[CLUSTER_LABEL] ?? ""),
+  );
+  const inUse = new Set([...clusters, ...apart].flatMap(({ status }) => status.version || []));
+  return [...inUse].sort(compareVersions).map((version) => ({
+    version,
+    clusters: namesOf(clusters.filter(({ status }) => status.version === version)),
+    groups: apart
+      .filter(({ status }) => status.version === version)
+      .map(({ metadata: { labels } }) => `${labels[CLUSTER_LABEL]}/${labels[GROUP_LABEL]}`),
+  }));
+}
 
 function behindOf({ clusters, classes }: Observed): Behind[] {
   return classes.flatMap(({ metadata: { name, generation: newest } }) => {
@@ -67,11 +86,9 @@ function driftOf(host: Whole<Host>): Drift[] {
 }
 
 export function summarise(observed: Observed): Summary {
-  const { clusters, hosts, rollouts, gitSources, identities, installation } = observed;
+  const { hosts, rollouts, gitSources, identities, installation } = observed;
   return {
-    versions: [...groupBy(clusters, ({ status }) => status.version)]
-      .flatMap(([version, some]) => (version ? { version, clusters: namesOf(some) } : []))
-      .sort((a, b) => compareVersions(a.version, b.version)),
+    versions: versionsOf(observed),
     behind: behindOf(observed),
     drift: hosts.flatMap(driftOf),
     rollouts: rollouts
