@@ -47,7 +47,7 @@ step("a bad Rollout is refused with every cause", async () => {
 step("the example upgrades its clusters, and its file then changes nothing", async () => {
   await oakum.converge(edge);
   assert.deepEqual((await oakum.json(["status"])).summary.versions, [
-    { version: "1.34.3", clusters: ["basel", "bern", "chur"] },
+    { version: "1.34.3", clusters: ["basel", "bern", "chur"], groups: [] },
   ]);
   const again = await apply(edge);
   assert.equal(again.stdout.match(/ unchanged$/gm).length, 6);
@@ -89,27 +89,32 @@ step("a version that no machine has taken can be undone", async () => {
 const NAMES = Array.from({ length: 40 }, (_, at) => `c${at + 10}`);
 const [WAVES, PLANTED] = [[NAMES.slice(0, 2), NAMES.slice(2, 10), NAMES.slice(10)], "c15"];
 const provider = (maxCores) => resource("Provider", "small", { type: "simulated", simulated: { maxCores } });
-const tiny = (cores, more = {}) =>
+const tiny = (group = {}, more = {}) =>
   resource("ClusterClass", "tiny", {
     provisioner: "plain",
     workers: {
-      deployments: [{ name: "one", drainTimeout: "0s", machine: { provider: "small", constraints: { cores } } }],
+      deployments: [
+        { name: "one", drainTimeout: "0s", machine: { provider: "small", constraints: { cores: 1 } }, ...group },
+      ],
     },
     ...more,
   });
 const cluster = (name, classRevision = 1) =>
   resource("Cluster", name, { class: "tiny", classRevision, workers: { deployments: [{ name: "w", class: "one" }] } });
-// Revision 2 asks, in one cluster, for a machine that the provider cannot make.
-const flawed = tiny(2, {
-  patches: [
-    {
-      name: "huge",
-      enabledIf: `builtin.cluster.name == "${PLANTED}"`,
-      target: { deployments: ["one"] },
-      operations: [{ op: "replace", path: "/machine/constraints/cores", value: 64 }],
-    },
-  ],
+const withCores = (name, enabledIf, value) => ({
+  ...{ name, enabledIf, target: { deployments: ["one"] } },
+  operations: [{ op: "replace", path: "/machine/constraints/cores", value }],
 });
+// Revision 2 labels every machine and replaces those of two waves. The provider cannot make one of them.
+const flawed = tiny(
+  { metadata: { labels: { round: "two" } } },
+  {
+    patches: [
+      withCores("big", 'builtin.cluster.name < "c20"', 2),
+      withCores("huge", `builtin.cluster.name == "${PLANTED}"`, 64),
+    ],
+  },
+);
 const change = documents(
   flawed,
   resource("Rollout", "big", { selector: {}, class: "tiny", classRevision: 2, width: [2, "20%", "100%"] }),
@@ -118,12 +123,14 @@ const ofThirdWave = async () => [
   (await stored(kinds.cluster))
     .filter(({ metadata }) => WAVES[2].includes(metadata.name))
     .map(({ metadata, spec }) => [metadata.generation, spec]),
-  (await machineNames()).filter((name) => WAVES[2].includes(name.slice(0, 3))),
+  (await stored(kinds.machine))
+    .filter(({ metadata }) => WAVES[2].includes(metadata.name.slice(0, 3)))
+    .map(({ metadata }) => metadata.labels),
 ];
 let planned;
 
 step("plan shows 40 clusters by wave, down to their machines", async () => {
-  await oakum.converge(documents(provider(4), tiny(1), ...NAMES.map((name) => cluster(name))));
+  await oakum.converge(documents(provider(4), tiny(), ...NAMES.map((name) => cluster(name))));
   const { stdout, stderr } = await oakum.ok(["plan", "-f", "-"], change);
   const waves = stdout.split(/^Wave \d:$/m).slice(1);
   assert.deepEqual(
@@ -131,8 +138,8 @@ step("plan shows 40 clusters by wave, down to their machines", async () => {
     WAVES,
   );
   assert.deepEqual(
-    waves.map((text) => text.match(/- delete +Machine/g).length),
-    [2, 8, 30],
+    waves.map((text) => text.match(/- delete +Machine/g)?.length ?? 0),
+    [2, 8, 0],
   );
   assert.equal(stderr, "");
   planned = stdout.match(/(?<=create +Machine )\S+/g);
@@ -177,8 +184,9 @@ step("it finishes once it is resumed, with the machines that the plan named", as
   );
   await oakum.ok(["rollout", "resume", "big", "--wait"]);
   assert.equal(readyOf(await named(kinds.rollout, "big")).message, "40 clusters moved");
+  assert.equal((await stored(kinds.machine)).filter(({ metadata }) => metadata.labels.round === "two").length, 40);
   assert.deepEqual(
-    (await machineNames()).filter((name) => /^c\d/.test(name)),
+    (await machineNames()).filter((name) => /^c1/.test(name)),
     planned,
   );
   assert.deepEqual(
