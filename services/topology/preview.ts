@@ -171,7 +171,7 @@ async function previewProject(project: string, writes: readonly Write[], service
   const onHosts = await hub.planHosts(request, signal);
   return {
     changes: [...ofResources(false), ...inOrder, ...ofResources(true), ...onHosts.changes],
-    warnings: [...warnings, ...onHosts.warnings],
+    warnings: [...new Set(warnings), ...onHosts.warnings],
   };
 }
 

@@ -318,6 +318,7 @@ test("a cluster that comes to match joins a later wave, but not once the rollout
   bench.report("b");
   assert.equal(bench.run(), "a c");
   bench.add("d");
+  bench.declare("r", { width: ["2"] });
   assert.equal(bench.run(), "");
   bench.declare("r", { selector: {} });
   assert.equal(bench.run(), "d");

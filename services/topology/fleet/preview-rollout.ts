@@ -44,8 +44,7 @@ export async function* previewRollout(
 ): AsyncGenerator<Foreseen> {
   const rollout = { ...declared, status: takeEdit(declared) };
   const remark = (text: string): Foreseen => ({ warning: `Rollout ${rollout.metadata.name}: ${text}` });
-  if (!isAdvancing(rollout.status))
-    return yield remark("it was aborted or undone, so only a new target starts it again");
+  if (!isAdvancing(rollout.status)) return yield remark("it has ended, and this edit does not start it again");
   const inWorld = (cluster: Whole<Cluster>): Whole<Cluster> =>
     world.shelf(kinds.cluster).get(cluster.metadata.name) ?? cluster;
   const stored: Stored = {

@@ -54,16 +54,20 @@ function ofStop(rollout: Whole<Rollout>): Words[] {
     const message = `paused by ${status.steeredBy}, with ${arrived} of ${count(total, "cluster")} ${status.undoing ? "back" : "moved"}`;
     return [{ reason: "Paused", message, release: resume, resting: true }];
   }
-  const again = { release: "change its target, or declare a new Rollout", resting: true };
   if (status.phase === RolloutPhase.ABORTED) {
     const moved = status.clusters.filter(({ earlier }) => earlier).length;
     return [
-      { reason: "Aborted", message: `aborted by ${status.steeredBy}, with ${count(moved, "cluster")} moved`, ...again },
+      {
+        reason: "Aborted",
+        message: `aborted by ${status.steeredBy}, with ${count(moved, "cluster")} moved`,
+        release: "change its target, or declare a new Rollout",
+        resting: true,
+      },
     ];
   }
   if (status.phase === RolloutPhase.RUNNING)
     return [{ reason: status.undoing ? "Undoing" : "Moving", message: "it is taking its next step" }];
-  return status.undoing ? [{ reason: "Undone", message: `${count(arrived, "cluster")} put back`, ...again }] : [];
+  return status.undoing ? [{ reason: "Undone", message: `${count(arrived, "cluster")} put back`, resting: true }] : [];
 }
 
 function ofWave(rollout: Whole<Rollout>): Words[] {

@@ -12,10 +12,13 @@ import type { Whole } from "../../../libs/api/kinds.js";
 export function takeEdit({ metadata, spec, status }: Whole<Rollout>): RolloutStatus {
   if (status.observedGeneration >= metadata.generation) return status;
   const target = RolloutTarget.fromPartial(spec);
-  const seen = { ...status, observedGeneration: metadata.generation, target };
+  const seen = { ...status, observedGeneration: metadata.generation, target, selector: spec.selector };
   const wasDone = status.phase === RolloutPhase.DONE;
-  if (isDeepStrictEqual(target, status.target))
-    return wasDone && !status.undoing ? { ...seen, phase: RolloutPhase.RUNNING } : seen;
+  if (isDeepStrictEqual(target, status.target)) {
+    // A mere edit of its soak must not take clusters back to a target that later rollouts have left behind.
+    const reopens = wasDone && !status.undoing && !isDeepStrictEqual(spec.selector, status.selector);
+    return reopens ? { ...seen, phase: RolloutPhase.RUNNING } : seen;
+  }
 
   // An undo must lead back to what was there before the unfinished attempt, not to the target that was given up.
   const clusters = status.clusters
