@@ -64,6 +64,19 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
     "Go on, and follow it to the end": "oakum resume prod --wait",
     "After a restore, see what differs": "oakum resume --plan",
   },
+  "git sync": { "Apply the newest commit now": "oakum git sync" },
+  "git run": { "In a pipeline, until everything has converged": "oakum git run --until-ready --timeout 30m" },
+  "git pause": { "Allow edits by hand during an incident": "oakum git pause fleet" },
+  "git resume": { "Hand the resources back to git": "oakum git resume fleet" },
+  "secret set": { "Store standard input as one entry": "oakum secret set db/password" },
+  "secret get": { "Read an entry with your own key": "oakum secret get db/password -i age.key" },
+  "secret delete": { "Remove an entry": "oakum secret delete db/password" },
+  "secret list": { "See the entries, and who can read them": "oakum secret list" },
+  "secret rekey": { "Let a colleague read them": "oakum secret rekey --add AGE_RECIPIENT" },
+  destroy: {
+    "Delete what some manifests declare": "oakum destroy -f fleet/",
+    "Delete a GitSource, and all that it declares": "oakum destroy --source fleet",
+  },
   "identity create": {
     "Let Ann change one project, and read another":
       "oakum identity create ann --role shop=operator --role default=viewer",
