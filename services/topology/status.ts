@@ -143,8 +143,15 @@ function readiness(pass: Pass, waits: readonly Wait[]): Verdict {
     active[0] ??
     waits.find(({ resting }) => !resting);
   if (first) return fails(first.reason, first.message);
+  // Machines follow a group's new spec only in the next pass, so this one has found nothing to wait for.
+  const givesNewSpec = pass.state.groups.some(({ resource: { metadata } }) =>
+    pass.writes.some(
+      ({ resource }) => resource.metadata.uid === metadata.uid && resource.metadata.generation > metadata.generation,
+    ),
+  );
   if (
     pass.asksOthers ||
+    givesNewSpec ||
     pass.writes.some(({ op }) => op === "create") ||
     (pass.status.owedHooks.length > 0 && waits.length === 0)
   ) {

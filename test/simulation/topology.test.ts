@@ -281,3 +281,17 @@ test("the simulated cluster refuses a second init, skew, and a lost quorum", asy
   const healthy = cluster.contents.members.find(({ name }) => name === nameIn(trial, CP, 2));
   assert.throws(run(NodeAction.REMOVE_MEMBER, { peerUrl: healthy.peerUrl }), /unhealthy cluster/);
 });
+
+test("a cluster is never Ready for an edit before its machines have followed it", async () => {
+  const trial = await running(pattern(), topology("1.33.1", [{}], { controlPlane: { replicas: 1 } }));
+  const larger = pattern({}, { machine: { ...MACHINE, constraints: { cores: 8 } } });
+  for (const [classSpec, version] of [
+    [larger, "1.33.1"],
+    [undefined, "1.33.4"],
+  ]) {
+    const old = nameIn(trial, "w0");
+    await trial.apply(classSpec, topology(version, [{}], { controlPlane: { replicas: 1 } }));
+    trial.settle(10_000, () => assert.ok(trial.verdict() !== "MachinesReady" || nameIn(trial, "w0") !== old, version));
+    assert.equal(trial.verdict(), "MachinesReady");
+  }
+});

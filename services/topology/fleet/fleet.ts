@@ -1,25 +1,16 @@
-import type { Cluster, Machine, MachineSet, Rollout, RolloutCluster } from "../../../libs/api/index.js";
-import type { Group, Whole } from "../../../libs/api/kinds.js";
-
-export type ClusterParts = Readonly<{
-  groups: readonly Group[];
-  sets: readonly Whole<MachineSet>[];
-  machines: readonly Whole<Machine>[];
-}>;
+import type { Cluster, Machine, Rollout, RolloutCluster } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kinds.js";
 
 /** One project as a rollout's planner sees it. */
 export type Fleet = Readonly<{
   /** By name. */
   clusters: ReadonlyMap<string, Whole<Cluster>>;
   rollouts: readonly Whole<Rollout>[];
-  partsOf(cluster: string): ClusterParts;
+  machinesOf(cluster: string): readonly Whole<Machine>[];
   nowMs: number;
   /** When the controllers started. Before that, nothing moved and nothing was seen. */
   watchedSinceMs: number;
 }>;
-
-/** As much as decides which cluster goes when. */
-export type Roster = Pick<Fleet, "clusters" | "rollouts" | "nowMs">;
 
 const CATCH_UP_MS = 60_000;
 

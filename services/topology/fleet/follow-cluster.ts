@@ -1,5 +1,4 @@
 // Judges a cluster of the current wave.
-import { isDeepStrictEqual } from "node:util";
 import { conditionOf, isCurrent, isReady, READY, restingReason } from "../../../libs/api/conditions.js";
 import {
   type Cluster,
@@ -10,7 +9,7 @@ import {
 import type { Whole } from "../../../libs/api/kinds.js";
 import { fieldsIn, selects } from "../../../libs/fleet/targets.js";
 import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
-import { type ClusterParts, clusterOf, endOf, type Fleet } from "./fleet.js";
+import { clusterOf, endOf, type Fleet } from "./fleet.js";
 
 /** Waiting does not mend these. */
 const HOPELESS = ["InvalidConfiguration", "UnsupportedChange"];
@@ -25,22 +24,13 @@ function troubleOf(cluster: Whole<Cluster>): string {
   return (isCurrent(cluster) && conditionOf(cluster, READY)?.message) || "its status does not show the edit yet";
 }
 
-/** A cluster can show Ready in the very pass that hands its groups a new template or version. */
-function haveMachinesFollowed({ groups, sets }: ClusterParts): boolean {
-  return groups.every(({ metadata, spec, status }) => {
-    const used = sets.filter((set) => set.metadata.owner?.uid === metadata.uid && set.status.replicas > 0);
-    const hasVersion = status.version === "" || status.version === spec.version;
-    return hasVersion && used.every((set) => isDeepStrictEqual(set.spec.template, spec.template));
-  });
-}
-
 function lastingFault(cluster: Whole<Cluster>, { movedAt }: RolloutCluster, fleet: Fleet): string | undefined {
   if (!isCurrent(cluster)) return undefined;
   const hopeless = cluster.status.waits.find(({ reason }) => HOPELESS.includes(reason));
   // A machine from before the edit may be the very one that the edit replaces.
   const failed = fleet
-    .partsOf(cluster.metadata.name)
-    .machines.find(
+    .machinesOf(cluster.metadata.name)
+    .find(
       ({ metadata, status }) =>
         status.failure?.terminal && !metadata.deletingSince && Number(metadata.createdAt) >= Number(movedAt),
     );
@@ -70,7 +60,7 @@ export function followCluster(record: RolloutCluster, rollout: Whole<Rollout>, f
     const hasFlapped = Number(conditionOf(cluster, READY)?.since) > Number(record.since);
     return hasFlapped ? end(State.FAILED, "it did not stay Ready, though it is Ready again") : record;
   }
-  if (isReady(cluster) && haveMachinesFollowed(fleet.partsOf(record.name))) {
+  if (isReady(cluster)) {
     if (rollout.status.undoing) return end(State.UNDONE, record.message);
     const since = new Date(Math.max(fleet.nowMs, Number(conditionOf(cluster, READY)?.since ?? 0)));
     return { ...record, state: State.SOAKING, since, readyGeneration: generation };

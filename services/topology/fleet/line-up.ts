@@ -11,7 +11,7 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { resolveAmount } from "../../../libs/blueprint/amounts.js";
 import { describeMove, fieldsIn, reasonsToSkip, selects, valuesToSet } from "../../../libs/fleet/targets.js";
-import type { Roster } from "./fleet.js";
+import type { Fleet } from "./fleet.js";
 import { describeObstacle, type Obstacle, obstacleTo } from "./obstacles.js";
 
 /** A cluster, and what its wave will set on it. */
@@ -31,7 +31,7 @@ const isOpen = ({ state }: RolloutCluster): boolean => state === State.PENDING |
 /** A corrected target goes first to the clusters that the earlier one broke, then to the others that it reached. */
 const rankOf = ({ record, cluster }: Turn): number => (record.earlier ? Number(isReady(cluster)) : 2);
 
-export function lineUp(rollout: Whole<Rollout>, fleet: Roster): LineUp {
+export function lineUp(rollout: Whole<Rollout>, fleet: Fleet): LineUp {
   const { spec, status } = rollout;
   const fixed = status.clusters.filter((record) => !isOpen(record));
   const taken = new Set(fixed.map(({ uid }) => uid));

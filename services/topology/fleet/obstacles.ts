@@ -5,7 +5,7 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import { compareText } from "../../../libs/base/order.js";
 import { isAdvancing, isUnfinished } from "../../../libs/fleet/phases.js";
 import { fieldsIn, selects, valuesToSet } from "../../../libs/fleet/targets.js";
-import type { Roster } from "./fleet.js";
+import type { Fleet } from "./fleet.js";
 import { takeEdit } from "./take-edit.js";
 
 /** A wave waits for a cluster that is `settling`, and goes without the others. */
@@ -26,7 +26,7 @@ export function byPrecedence({ metadata: a }: Whole<Rollout>, { metadata: b }: W
 export function claimOn(
   cluster: Whole<Cluster>,
   rollout: Whole<Rollout>,
-  { rollouts }: Pick<Roster, "rollouts">,
+  { rollouts }: Pick<Fleet, "rollouts">,
 ): Obstacle | undefined {
   const by = rollouts.find((other) => {
     const status = takeEdit(other);
@@ -43,7 +43,7 @@ export function claimOn(
 export function obstacleTo(
   cluster: Whole<Cluster>,
   rollout: Whole<Rollout>,
-  fleet: Roster,
+  fleet: Fleet,
   isRepair: boolean,
 ): Obstacle | undefined {
   const claim = claimOn(cluster, rollout, fleet);

@@ -1,6 +1,7 @@
+import { kinds } from "../../../libs/api/kinds.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
 import type { Part } from "../part.js";
-import { FLEET_KINDS, rolloutController } from "./rollout-controller.js";
+import { rolloutController } from "./rollout-controller.js";
 import { steerRollout } from "./steer.js";
 
 export function fleetPart({ store }: ServiceContext): Part<"steerRollout"> {
@@ -8,7 +9,7 @@ export function fleetPart({ store }: ServiceContext): Part<"steerRollout"> {
     calls: {
       steerRollout: { access: "write", handle: async (request, { actor }) => steerRollout(store, request, actor) },
     },
-    kinds: FLEET_KINDS,
+    kinds: [kinds.rollout, kinds.cluster, kinds.machine],
     prepare: (term) => rolloutController(term, store),
   };
 }

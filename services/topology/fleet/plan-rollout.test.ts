@@ -24,7 +24,7 @@ class Bench {
   watchedSinceMs = 0;
   clusters = new Map();
   rollouts = new Map();
-  parts = { groups: [], sets: [], machines: [] };
+  machines = [];
   events = [];
 
   constructor(names, spec = {}) {
@@ -76,7 +76,7 @@ class Bench {
       nowMs,
       watchedSinceMs,
       rollouts: [...this.rollouts.values()],
-      partsOf: () => this.parts,
+      machinesOf: () => this.machines,
     };
     this.plan = planRollout(rollout, fleet, refusals);
     this.events.push(...eventsOf(rollout, this.plan).map(({ reason }) => reason));
@@ -138,23 +138,6 @@ test("a Ready from before the edit does not count, and a pass that sees nothing 
   bench.report("a");
   assert.equal(bench.run(), "b");
   assert.deepEqual(bench.events, ["WaveStarted", "Moved", "WaveDone", "WaveStarted", "Moved", "WaveDone", "Done"]);
-});
-
-test("nor does a Ready while machines still have an earlier template or version than their group", () => {
-  const bench = new Bench("ab");
-  bench.step();
-  bench.report("a");
-  const spec = { version: "1.34.3", template: { provider: "new" } };
-  for (const [provider, version, want] of [
-    ["old", "1.34.3", ""],
-    ["new", "1.33.4", ""],
-    ["new", "1.34.3", "b"],
-  ]) {
-    const set = { metadata: { owner: { uid: "g" } }, spec: { template: { provider } }, status: { replicas: 1 } };
-    bench.parts.groups = [kinds.machineDeployment.complete({ metadata: { uid: "g" }, spec, status: { version } })];
-    bench.parts.sets = [kinds.machineSet.complete(set)];
-    assert.equal(bench.step(), want);
-  }
 });
 
 test("the soak runs from the last cluster's Ready, also in the last wave", () => {
@@ -237,7 +220,7 @@ test("only a machine made since the edit fails a cluster at once", () => {
     [0, /^Failed: .*its machine m cannot start: no room/],
   ]) {
     const metadata = { name: "m", createdAt: new Date(bench.nowMs - ageMs) };
-    bench.parts.machines = [
+    bench.machines = [
       kinds.machine.complete({ metadata, status: { failure: { terminal: true, message: "no room" } } }),
     ];
     bench.step();

@@ -57,7 +57,9 @@ export async function* previewRollout(
   const lined = lineUp(rollout, {
     clusters,
     rollouts: world.all(kinds.rollout),
+    machinesOf: () => [],
     nowMs,
+    watchedSinceMs: 0,
   });
   yield* remarksOn(rollout, lined, nowMs).map(remark);
 

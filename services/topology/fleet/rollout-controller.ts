@@ -1,5 +1,5 @@
 import { isCurrent } from "../../../libs/api/conditions.js";
-import { type AnyResource, groupKinds, type Kind, keyOf, kinds } from "../../../libs/api/kinds.js";
+import { type AnyResource, keyOf, kinds } from "../../../libs/api/kinds.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
@@ -8,12 +8,9 @@ import type { Store } from "../../../libs/store/store.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
 import { admitMoves } from "./admit-moves.js";
 import { eventsOf } from "./events.js";
-import { byName, type ClusterParts, type Fleet } from "./fleet.js";
+import { byName, type Fleet } from "./fleet.js";
 import { planRollout } from "./plan-rollout.js";
 import { reportRollout } from "./report.js";
-
-const FOLLOWED_KINDS: readonly Kind[] = [kinds.rollout, kinds.cluster, ...groupKinds, kinds.machineSet];
-export const FLEET_KINDS: readonly Kind[] = [...FOLLOWED_KINDS, kinds.machine];
 
 /** Windows go by the wall clock, which timers do not follow when it is set. */
 const LONGEST_SLEEP_MS = 60_000;
@@ -24,13 +21,6 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
   const clustersIn = cache.index(kinds.cluster, byProject);
   const rolloutsIn = cache.index(kinds.rollout, byProject);
   const machinesOf = cache.index(kinds.machine, byCluster);
-  const setsOf = cache.index(kinds.machineSet, byCluster);
-  const groupsOf = groupKinds.map((kind) => cache.index(kind, byCluster));
-  const partsOf = (key: string): ClusterParts => ({
-    groups: groupsOf.flatMap((of) => of(key)),
-    sets: setsOf(key),
-    machines: machinesOf(key),
-  });
   let watchedSinceMs = 0;
 
   async function reconcile(key: string): Promise<Requeue> {
@@ -40,7 +30,7 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
     const fleet: Fleet = {
       clusters: byName(clustersIn(project)),
       rollouts: rolloutsIn(project),
-      partsOf: (name) => partsOf(keyOf({ project, name })),
+      machinesOf: (name) => machinesOf(keyOf({ project, name })),
       nowMs: Date.now(),
       watchedSinceMs,
     };
@@ -64,7 +54,8 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
     for (const rollout of rolloutsIn(metadata.project))
       if (isUnfinished(rollout.status) || !isCurrent(rollout)) controller.wake(keyOf(rollout.metadata));
   };
-  for (const kind of FOLLOWED_KINDS) cache.onChange(kind, wakeProject);
+  cache.onChange(kinds.rollout, wakeProject);
+  cache.onChange(kinds.cluster, wakeProject);
   cache.onChange(kinds.machine, (machine) => machine.status.failure?.terminal && wakeProject(machine));
   return () => {
     watchedSinceMs = Date.now();
