@@ -30,22 +30,26 @@ async function runFile(path, aloud) {
   if (code !== 0) failed.push(path);
 }
 
-async function runAll(paths, width) {
-  const queue = [...paths];
-  const worker = async () => {
-    while (queue.length > 0) await runFile(queue.shift(), width === 1 || paths.length === 1);
-  };
-  await Promise.all(Array.from({ length: width }, worker));
+// Tests wait for much of their time, so three keep two cores busy.
+const width = real ? 1 : Math.min(3, files.length);
+// The demo and web-hosts compare this machine's links and containers before and after, so they run first and in turn.
+const isJealous = (path) => /test.hosts.(demo|web-hosts)/.test(path);
+const hasHosts = (path) => /test.(hosts|compose)/.test(path);
+const rank = (path) => [isJealous(path), hasHosts(path), /^dist.test/.test(path), true].indexOf(true);
+const waiting = files.toSorted((a, b) => rank(a) - rank(b));
+const running = new Map();
+while (waiting.length + running.size > 0) {
+  const at =
+    running.size < width ? waiting.findIndex((path) => !hasHosts(path) || ![...running.keys()].some(isJealous)) : -1;
+  if (at < 0) running.delete(await Promise.race(running.values()));
+  else {
+    const [path] = waiting.splice(at, 1);
+    running.set(
+      path,
+      runFile(path, width === 1).then(() => path),
+    );
+  }
 }
-
-// The demo and web-hosts compare this machine's links and processes before and after, so nothing runs beside them.
-const alone = files.filter((path) => /test.(hosts.(demo|web-hosts)|real)/.test(path));
-const onRealHosts = files.filter((path) => /test.(hosts|compose)/.test(path) && !alone.includes(path));
-const underTest = files.filter((path) => /^dist.test/.test(path) && ![...alone, ...onRealHosts].includes(path));
-await runAll(alone, 1);
-// Tests wait for much of their time, so three keep two cores busy. Two kinds are mixed, and the quick unit tests come last.
-const mixed = Array.from({ length: files.length }, (_, at) => [onRealHosts[at], underTest[at]]).flat();
-await runAll([...mixed.filter(Boolean), ...files.filter((path) => !/^dist.test/.test(path))], 3);
 console.log(
   `${files.length - failed.length} of ${files.length} test files passed${failed.map((path) => `\nFAILED ${path}`).join("")}`,
 );

@@ -155,8 +155,15 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     writeFileSync(buildPath("9.1.0"), "process.exit(1)");
     await setVersion("9.1.0");
     await lab.warns(db, /the agent 9.1.0 did not reach the hub, so 9.0.0 runs again/);
-    writeFileSync(buildPath("9.1.0"), "require('fs').writeFileSync('/run/swapped', '')");
-    await hosts[0].sh("oakum host unhold");
+    // The hub stands still until the download has begun, or it could name the new digest first.
+    process.kill(lab.server.pid, "SIGSTOP");
+    try {
+      writeFileSync(buildPath("9.1.0"), "require('fs').writeFileSync('/run/swapped', '')");
+      await hosts[0].sh("oakum host unhold");
+      await eventually(async () => assert.match(await hosts[0].sh("ss -Htn state established"), /:17444/));
+    } finally {
+      process.kill(lab.server.pid, "SIGCONT");
+    }
     await lab.warns(nuc, /agent 9.1.0/);
     assert.match(
       (await lab.eventsOf(nuc)).map(({ message }) => message).join("\n"),

@@ -72,7 +72,9 @@ describe("packages on real hosts", options.skip ? options : unless(await debianT
         first,
         new RegExp(`^Waiting: package ${name}: waiting for the package lock, which process ${pid} \\(perl\\) holds`),
       );
-      assert.match(await first.sh("nft list table inet oakum"), new RegExp(`comment "${name}"`));
+      await eventually(async () =>
+        assert.match(await first.sh("nft list table inet oakum"), new RegExp(`comment "${name}"`)),
+      );
       await sleep(3_000);
       assert.equal(await first.sh(`test -e ${lock}; systemctl is-active holder`), "active");
       await first.sh("systemctl stop holder");

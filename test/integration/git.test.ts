@@ -343,6 +343,25 @@ describe("a GitSource", unless(age.obstacle), () => {
     await oakum.ok(["delete", "cluster", "guarded", "--yes", "--wait"]);
   });
 
+  test("a Rollout from git moves a cluster from git, and later runs do not move it back", async () => {
+    const files = (cores, ...more) => ({
+      "desired/moved.yaml": documents(
+        resource("ClusterClass", "k", {
+          provisioner: "plain",
+          workers: { deployments: { name: "d", machine: { provider: "lab", constraints: { cores } } } },
+        }),
+        resource("Cluster", "moved", { class: "k", classRevision: 1 }),
+        ...more,
+      ),
+    });
+    await recovers(files(1));
+    await recovers(files(2, resource("Rollout", "up", { selector: {}, class: "k", classRevision: 2 })));
+    await oakum.ok(["git", "run", "--until-ready"]);
+    await recovers();
+    const { metadata, spec } = await oakum.json(["get", "cluster", "moved"]);
+    assert.deepEqual([spec.classRevision, metadata.generation, metadata.source.name], ["2", 2, "fleet"]);
+  });
+
   test("a signed webhook starts a run over HTTPS with a token, and a restricted source changes no Provider", async (t) => {
     const { certificate, key } = await Authority.generate("test");
     const tls = await new Authority(certificate, key).issue({ type: "service", name: "git" });
@@ -438,7 +457,7 @@ describe("a GitSource", unless(age.obstacle), () => {
       (await oakum.run(["destroy", "--source", "fleet", "--yes"])).stderr,
       /cannot delete Cluster kept: it has deletionProtection/,
     );
-    assert.deepEqual(await oakum.names("clusters"), ["kept", "shop"]);
+    assert.deepEqual(await oakum.names("clusters"), ["kept", "moved", "shop"]);
     await repository.push({ "desired/kept.yaml": resource("Cluster", "kept", { class: "web" }) });
     await says(/^Applied/);
     await oakum.ok(["destroy", "--source", "fleet", "--yes"]);

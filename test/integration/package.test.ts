@@ -13,7 +13,7 @@ const interpreter = await python();
 const [oakum, project] = [new Oakum(), scratch()];
 const examples = join(project, "node_modules/oakum/examples/clients");
 const expectedOutput = readFileSync(packageFile("examples/clients/output.txt"), "utf8");
-const inProject = { cwd: project, env: { OAKUM_CONFIG: oakum.config }, timeoutMs: 600_000 };
+const inProject = { cwd: project, env: { OAKUM_CONFIG: oakum.config, TMPDIR: scratch() }, timeoutMs: 600_000 };
 
 const STRICTEST = {
   module: "NodeNext",

@@ -20,6 +20,8 @@ export function scratch(parent = tmpdir()) {
   return folder;
 }
 
+export const isAnotherTests = (path) => path.includes("/oakum-test-") && !folders.some((own) => path.startsWith(own));
+
 /** Repeats `check` until it stops throwing, and throws its last error at the deadline. */
 export async function eventually(check, timeoutMs = 30_000) {
   const deadline = performance.now() + timeoutMs;

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { connect } from "node:net";
 import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
 import { isRoot } from "../../libs/base/folders.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { findHostInit } from "../../services/provisioner/providers/local/enter.js";
-import { eventually, scratch, unless } from "./basics.js";
+import { eventually, isAnotherTests, scratch, unless } from "./basics.js";
 
 /** A folder on a disk, for real hosts' files. */
 export const hostScratch = () => scratch(isRoot() ? "/var/tmp" : undefined);
@@ -76,12 +76,15 @@ export async function pageOf(host) {
   return response.text();
 }
 
+/** Without the databases of the tests that run beside this one. Each is in `/` until it has read its arguments. */
 function commandLines() {
   return readdirSync("/proc")
     .filter((name) => /^\d+$/.test(name))
     .flatMap((pid) => {
       try {
-        return readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
+        const line = readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
+        const cwd = /^\S*\/postgres /.test(line) ? readlinkSync(`/proc/${pid}/cwd`) : "";
+        return cwd === "/" || isAnotherTests(cwd) ? [] : line;
       } catch {
         return [];
       }
