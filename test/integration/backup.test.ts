@@ -21,7 +21,7 @@ const prod = readFileSync(packageFile("examples/kubernetes.yaml"), "utf8")
   .replaceAll("replicas: 3", "replicas: 1");
 const later = resource("Cluster", "later", {
   class: "web",
-  workers: { deployments: [{ name: "front", class: "front", replicas: 2 }] },
+  workers: { deployments: [{ name: "front", class: "server", replicas: 2 }] },
 });
 const instances = () =>
   readdirSync(join(oakum.dataDir, "simulated"), { recursive: true })
@@ -62,10 +62,9 @@ test("a backup is taken while oakum runs, and life goes on after it", async () =
   };
 
   await oakum.ok(["identity", "revoke", "ann"]);
-  const kind = /name: front, class: (\w+)/.exec(shop)[1];
   await oakum.converge(
     documents(
-      later.replace('"class":"front"', `"class":"${kind}"`),
+      later,
       edited(shop, "Managed by oakum", "Edited later"),
       edited(prod, "class: general, replicas: 1", "class: general, replicas: 2"),
     ),

@@ -15,9 +15,7 @@ const test = inOrder();
 const oakum = new Oakum();
 const SERVICES = ["topology", "provisioner", "node-agent"];
 const stopping = new AbortController();
-const cluster = readFileSync(packageFile("examples/kubernetes.yaml"), "utf8")
-  .replace(/ {6}- \{name: db.*/s, "")
-  .replace("replicas: 3}\n$", "replicas: 2}");
+const cluster = readFileSync(packageFile("examples/kubernetes.yaml"), "utf8").replace(/ {6}- \{name: db.*/s, "");
 let postgres;
 let sets;
 let agent;
@@ -83,10 +81,16 @@ test("an agent that is given only the standby hub finds the other", async () => 
 test("killing either replica of each service during an upgrade lets it finish", async () => {
   const upgraded = async () =>
     (await oakum.list("machines")).filter(({ status }) => status.version === "1.34.3").length;
+  // The last worker's drain is refused until the second kill, so the upgrade cannot end before it.
+  const guard = (undrainableMachines) =>
+    oakum.ok(
+      ["apply", "-f", "-"],
+      resource("Provider", "lab", { type: "simulated", zones: ["a", "b", "c"], simulated: { undrainableMachines } }),
+    );
+  await guard((await oakum.names("machines")).slice(-1));
   const upgrade = oakum.run(["upgrade", "prod", "1.34.3", "--wait", "--timeout", "4m"]);
   for (const [at, set] of sets.entries()) {
-    const soFar = await upgraded();
-    await eventually(async () => assert.ok((await upgraded()) > soFar), 120_000);
+    await eventually(async () => assert.ok((await upgraded()) > at), 120_000);
     const leaders = (await described()).replicas.filter(({ leading }) => leading).map(({ address }) => address);
     assert.deepEqual(leaders.sort(), set.addresses.slice(0, 3).sort());
     await set.stop("SIGKILL");
@@ -101,6 +105,7 @@ test("killing either replica of each service during an upgrade lets it finish", 
     }, 60_000);
     await set.start();
   }
+  await guard([]);
   const { code, stderr } = await upgrade;
   assert.equal(code, 0, stderr);
   assert.deepEqual([await upgraded(), (await oakum.list("machines")).length], [6, 6]);

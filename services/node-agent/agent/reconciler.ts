@@ -23,7 +23,15 @@ const REBOOT_PATIENCE_MS = 600_000;
 const MOST_UNSENT_CHANGES = 500;
 
 type Finished = Readonly<{ assignment: Assignment; result: PassResult; startedAtMs: number }>;
-type LaneState = { readonly name: LaneName; readonly lane: Lane; finished?: Finished; working: boolean; due: boolean };
+type LaneState = {
+  readonly name: LaneName;
+  readonly lane: Lane;
+  finished?: Finished;
+  /** The last pass that left nothing to do. What is done after it undoes drift, even if it first has to wait for a lock. */
+  settled?: Finished;
+  working: boolean;
+  due: boolean;
+};
 
 export type ReconcilerParts = Readonly<{
   system: HostSystem;
@@ -174,9 +182,7 @@ export class Reconciler {
     const { system, folder, gate, log } = this.#parts;
     const [before, startedAtMs] = [state.finished, performance.now()];
     const sameState = before?.assignment.stateId === assignment.stateId;
-    // One driver's step can leave work for an earlier one, which is no drift. The firewall has its lane to itself.
-    const followsUp = state.name === "software" && before?.result.progressed;
-    const wasSettled = before?.assignment === assignment && before.result.problems.length === 0 && !followsUp;
+    const settled = state.settled?.assignment === assignment ? state.settled.result : undefined;
     if (!sameState) state.lane.forgetFailures();
     if (before?.assignment !== assignment) state.lane.forgetRepairs();
     if (state.name === "software" && assignment.permit !== "") await gate.notePermitted(assignment);
@@ -195,7 +201,7 @@ export class Reconciler {
         const { area, action, target, detail, disruptive } = change;
         // What had to wait, such as for the end of a hold, may well have been asked for.
         const repair =
-          wasSettled && !before.result.pending.some((step) => step.area === area && step.target === target);
+          settled !== undefined && !settled.pending.some((step) => step.area === area && step.target === target);
         log.info({ area, action, target, detail }, repair ? "repaired drift" : "changed the host");
         if (disruptive) this.#disruptedAtMs = performance.now();
         if (!isRoutine(change)) this.#done = [...this.#done, { change, repair }].slice(-MOST_UNSENT_CHANGES);
@@ -223,6 +229,9 @@ export class Reconciler {
     const again = result.progressed && result.problems.length > 0;
     if (again) state.lane.forgetFailures();
     Object.assign(state, { finished: { assignment, result, startedAtMs }, working: false });
+    // One driver's step can leave work for an earlier one, which is no drift. The firewall has its lane to itself.
+    if (result.problems.length === 0 && !(state.name === "software" && result.progressed))
+      state.settled = state.finished;
     const soakMs = await this.#spendPermit(assignment);
     this.news.wake();
     const holdEndsInMs = (folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
