@@ -1,8 +1,10 @@
 import { type Command, Option, program } from "commander";
 import { release } from "../libs/base/package-files.js";
 import { addAdminCommands } from "./admin-program.js";
+import { addClusterBackupCommands } from "./backup-program.js";
 import { addGitCommands } from "./git-program.js";
 import { addHostCommands } from "./host-program.js";
+import { addKubeconfigCommand } from "./kubeconfig-program.js";
 import { database, dataDir, duration, files, output, positive, project, repeated, timeout } from "./options.js";
 import { addProvisionerCommands } from "./provisioner-program.js";
 import { addRolloutCommands } from "./rollout-program.js";
@@ -213,6 +215,8 @@ export function buildProgram(): Command {
   addClusterCommands();
   addFleetCommands();
   addProvisionerCommands(program);
+  addKubeconfigCommand(program);
+  addClusterBackupCommands(program);
   addRolloutCommands(program);
   addGitCommands(program);
   addAdminCommands(program);

@@ -97,11 +97,7 @@ async function checkPlace(
   const provider = (await world.find(kinds.provider, project, place.provider))?.spec;
   if (provider === undefined) return undefined;
   checkFit(place, place.zones, provider, field);
-  if (blueprint.pattern.controlPlane && provider.type !== "simulated") {
-    field.report(
-      `Provider ${place.provider} is ${provider.type}, and Kubernetes runs only on simulated providers so far`,
-    );
-  }
+
   const before = place.before && (await world.stored(kinds.provider, project, place.before))?.spec.type;
   if (before && before !== provider.type)
     field.report(

@@ -148,11 +148,18 @@ export class Blueprint {
 
     const [own, inherited] = [cluster.spec.network ?? ClusterNetwork.create(), spec.network ?? ClusterNetwork.create()];
     const either = (...lists: string[][]): string[] => lists.find((list) => list.length > 0) ?? [];
-    const { address = "", port = 0 } = cluster.spec.endpoint ?? {};
-    spec.endpoint = { address: address || (spec.endpoint?.address ?? ""), port: port || spec.endpoint?.port || 6443 };
+    const { address = "", port = 0, via = "" } = cluster.spec.endpoint ?? {};
+    spec.endpoint = {
+      address: address || (spec.endpoint?.address ?? ""),
+      port: port || spec.endpoint?.port || 6443,
+      via: via || (spec.endpoint?.via ?? ""),
+    };
     spec.network = {
       pods: either(own.pods, inherited.pods),
       services: either(own.services, inherited.services, ["10.96.0.0/12"]),
+      nodes: either(own.nodes, inherited.nodes),
+      podNetwork: own.podNetwork || inherited.podNetwork,
+      kubeProxy: own.kubeProxy ?? inherited.kubeProxy,
       serviceDomain: own.serviceDomain || inherited.serviceDomain || "cluster.local",
     };
     return spec;

@@ -14,6 +14,8 @@ export type ClusterContents = { version: string; nodes: Record<string, Node>; me
 /** The host that carries out an operation, and the packages that it has. */
 export type Runner = Readonly<{ name: string; kubeadm: string; kubelet: string }>;
 
+const OF_THE_HOST_ALONE: NodeAction[] = [NodeAction.CHECK, NodeAction.RECONFIGURE, NodeAction.RENEW, NodeAction.RESET];
+
 export const emptyCluster = (): ClusterContents => ({ version: "", nodes: {}, members: [], invited: [] });
 
 function require(condition: unknown, refusal: string): asserts condition {
@@ -42,6 +44,7 @@ export class SimulatedCluster {
     if (!this.#serves(name)) return undefined;
     return {
       version,
+      unavailableAddons: [],
       members: members.map((member) => ({ ...member, healthy: this.#isHealthy(member) })),
       nodes: sortedEntries(nodes).map(([name, { kubelet, apiServer, up, sinceMs }]) => {
         // A control-plane kubelet talks to the API server beside it.
@@ -50,6 +53,8 @@ export class SimulatedCluster {
         return {
           name,
           version: kubelet,
+          addresses: [],
+          podNetworks: [],
           conditions: [{ type: "Ready", status, reason: "", message: "", since: new Date(sinceMs) }],
         };
       }),
@@ -70,7 +75,7 @@ export class SimulatedCluster {
     const { action, node: name, version, peerUrl, roles } = operation;
     const { contents } = this;
     const fresh: Node = { kubelet: runner.kubelet, cordoned: false, up: true, sinceMs: nowMs };
-    if (action === NodeAction.CHECK) return "";
+    if (OF_THE_HOST_ALONE.includes(action)) return "";
     if (action === NodeAction.INIT) {
       if (this.has(name)) return "";
       require(contents.version === "", "the cluster has been initialised already");

@@ -18,13 +18,14 @@ export function holdProblem(
   return fits ? undefined : ["duration", "must be between 1s and 365d; leave it out to hold until further notice"];
 }
 
-export function newHold(reason: string, by: string, durationMs: number | undefined): Hold {
+export function newHold(reason: string, by: string, durationMs: number | undefined, drain = false): Hold {
   const since = new Date();
   return {
     id: randomUUID(),
     reason,
     by,
     since,
+    drain,
     until: durationMs ? new Date(since.getTime() + durationMs) : undefined,
   };
 }

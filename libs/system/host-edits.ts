@@ -56,7 +56,7 @@ export async function holdHost(store: Store, request: HoldHostRequest, actor: st
   const lengthMs = request.duration && durationMs(request.duration);
   const problem = holdProblem(request.reason, lengthMs);
   if (problem) throw invalidArgument(...problem);
-  const hold = newHold(request.reason, actor, lengthMs);
+  const hold = newHold(request.reason, actor, lengthMs, request.drain);
   return editHost(store, request, actor, {
     reason: "HoldRequested",
     message: describeHold(hold),

@@ -31,6 +31,7 @@ export const TOPOLOGY_KINDS: readonly Kind[] = [
   kinds.clusterClassRevision,
   kinds.hook,
   kinds.provider,
+  kinds.secret,
   ...CLUSTER_PARTS,
 ];
 
@@ -81,6 +82,7 @@ export function clusterController(term: Term, context: ServiceContext): Controll
       groups: groupsOf.flatMap(({ kind, of }) => of(key).map((resource) => ({ kind, resource }))),
       isTaken: (kind: Kind, name: string) => cache.get(kind, named(name)) !== undefined,
       isStatic: (provider: string) => cache.get(kinds.provider, named(provider))?.spec.type === STATIC,
+      secretGeneration: (name: string) => cache.get(kinds.secret, named(name))?.metadata.generation ?? 0,
       unusedHosts: () => unusedIn(cluster.metadata.project),
     };
     await loadEnginesFor(pattern);
@@ -165,7 +167,7 @@ export function clusterController(term: Term, context: ServiceContext): Controll
 
   const controller = new Controller({ name: "cluster", log: term.log, reconcile });
   cache.onChange(kinds.cluster, ({ metadata }) => controller.wake(keyOf(metadata)));
-  for (const kind of [kinds.clusterClass, kinds.hook] as Kind[]) {
+  for (const kind of [kinds.clusterClass, kinds.hook, kinds.secret] as Kind[]) {
     cache.onChange(kind, ({ metadata }) => {
       for (const cluster of clustersIn(metadata.project)) controller.wake(keyOf(cluster.metadata));
     });

@@ -31,6 +31,7 @@ import {
 import { CONTROL_PLANE, entryOf, GROUP_LABEL } from "../../libs/api/labels.js";
 import { groupBy, sortedByName } from "../../libs/base/order.js";
 import { type Blueprint, type GroupSettings, KIND_OF_LIST, type WantedGroup } from "../../libs/blueprint/blueprint.js";
+import { nodeAddressOf } from "../../libs/kubernetes/node-address.js";
 import { peerUrlOf } from "../../libs/kubernetes/quorum.js";
 import { hasPartIn } from "../../libs/machines/ingresses.js";
 import { machineUidOf } from "../../libs/machines/records.js";
@@ -53,6 +54,8 @@ export type ClusterState = Readonly<{
   /** Whether any resource of the project has this name. */
   isTaken: (kind: Kind, name: string) => boolean;
   isStatic: (provider: string) => boolean;
+  /** Zero for a Secret that is missing. */
+  secretGeneration: (name: string) => number;
   /** The project's hosts that are no machine's. */
   unusedHosts: () => readonly Whole<Host>[];
 }>;
@@ -66,6 +69,8 @@ export type Member = Candidate &
     host: Whole<Host> | undefined;
     node: NodeStatus | undefined;
     nodeReady: boolean;
+    /** As a node. Empty while it has none. */
+    address: string;
     /** Empty for a worker. */
     peerUrl: string;
     etcd: EtcdMember | undefined;
@@ -135,13 +140,9 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
 
   function memberOf(machine: Whole<Machine>, { minReady }: GroupSettings, marked: readonly string[]): Member {
     const { name, uid, createdAt, deletingSince } = machine.metadata;
-    const {
-      zone,
-      addresses: [address],
-      firstReadyAt,
-      failure,
-    } = machine.status;
+    const { zone, firstReadyAt, failure } = machine.status;
     const host = hosts.get(uid);
+    const address = nodeAddressOf(machine, host, infrastructure) ?? "";
     const node = host?.status.kubernetes?.joined || machine.status.version ? nodes.get(name) : undefined;
     const nodeStatus = node?.conditions.find(({ type }) => type === READY)?.status;
     const nodeReady = nodeStatus === ConditionStatus.TRUE;
@@ -165,6 +166,7 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
     const serves = isWell && !claim && !hasPermit;
     return {
       ...{ machine, name, uid, zone, createdAt, host, node, nodeReady, peerUrl, etcd, claim, held, hasPermit, leaving },
+      address,
       reference: referenceTo(kinds.machine, machine),
       group: groupOf(machine),
       version: node?.version || machine.status.version || (machine.spec.versions?.kubelet ?? ""),

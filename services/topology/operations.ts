@@ -12,6 +12,8 @@ export type OperationWish = Partial<NodeOperation> &
     action: NodeAction;
     member?: Member;
     input?: OperationWish;
+    /** Tells it from others of its action, version and peer URL. */
+    key?: string;
     volumeDetachTimeout?: OperationSpec["volumeDetachTimeout"];
   }>;
 
@@ -42,6 +44,15 @@ const TRAITS: Readonly<Record<NodeAction, Traits>> = {
     minutes: 2,
   },
   [NodeAction.DELETE_NODE]: { word: "delete-node", doing: "deleting the Node", minutes: 2 },
+  [NodeAction.SETTLE]: { word: "settle", doing: "labelling and revoking the token of", minutes: 2 },
+  [NodeAction.RECONFIGURE]: { word: "configure", doing: "reconfiguring", shown: "reconfigure", own: true, minutes: 25 },
+  [NodeAction.RENEW]: { word: "renew", doing: "renewing the certificates of", shown: "renew", own: true, minutes: 25 },
+  [NodeAction.RESET]: { word: "reset", doing: "resetting", shown: "reset", own: true, minutes: 10 },
+  [NodeAction.APPLY_ADDONS]: { word: "addons", doing: "applying the add-ons of", minutes: 10 },
+  [NodeAction.ISSUE_KUBECONFIG]: { word: "kubeconfig", doing: "making a kubeconfig for", minutes: 2 },
+  [NodeAction.SNAPSHOT]: { word: "snapshot", doing: "backing up etcd of", minutes: 30 },
+  [NodeAction.RESTORE]: { word: "restore", doing: "restoring etcd on", own: true, minutes: 30 },
+  [NodeAction.DESCRIBE]: { word: "describe", doing: "reading", minutes: 2 },
 };
 const RETRY_MS = 5_000;
 
@@ -72,10 +83,10 @@ export class Operations {
 
   ensure(wish: OperationWish): boolean {
     const pass = this.#pass;
-    const { member, input, volumeDetachTimeout, ...node } = wish;
+    const { member, input, volumeDetachTimeout, key: _, ...node } = wish;
     const { doing, shown, own, minutes } = TRAITS[wish.action];
     const [stored, subject] = [this.find(wish), member?.reference ?? pass.subject];
-    const what = `${doing} ${member?.name ?? (wish.version || wish.peerUrl)}`;
+    const what = `${doing} ${member?.name ?? (wish.version || wish.peerUrl || pass.cluster.metadata.name)}`;
     if (stored?.status.finishedAt) {
       const { error, finishedAt } = stored.status;
       if (error === "") return true;
@@ -136,8 +147,8 @@ export class Operations {
     }
   }
 
-  #nameOf({ action, member, version, peerUrl }: OperationWish): string {
-    return `${(member ?? this.#pass.cluster.metadata).uid}.${TRAITS[action].word}.${sha256(`${version} ${peerUrl}`).slice(0, 8)}`;
+  #nameOf({ action, member, version, peerUrl, key = "" }: OperationWish): string {
+    return `${(member ?? this.#pass.cluster.metadata).uid}.${TRAITS[action].word}.${sha256(`${version} ${peerUrl}${key}`).slice(0, 8)}`;
   }
 
   /** The machine that an operation is about comes last, as it may be about to stop. */

@@ -12,6 +12,8 @@ import type { WantedGroup } from "../../libs/blueprint/blueprint.js";
 import { clusterLimit } from "../../libs/disruption/budgets.js";
 import { durationMs } from "../../libs/manifest/units.js";
 import { liftFinalizer, update } from "../../libs/store/writes.js";
+import { planAddons } from "./addons.js";
+import { planBackups, planRestore } from "./backups/plan.js";
 import { noteIngresses } from "./ingresses.js";
 import type { ClusterState, GroupState, Member } from "./observe.js";
 import { type HookSource, Pass } from "./pass.js";
@@ -117,6 +119,7 @@ function planLife(pass: Pass): void {
   const { groups, initializedAt, view } = pass.observed;
   const infrastructure = fromBlueprint(() => pass.blueprint.infrastructure());
   const mayChange = planInfrastructure(pass, infrastructure);
+  if (planRestore(pass)) return;
   const controlPlane = groups.find(({ isControlPlane }) => isControlPlane);
   if (initializedAt) pass.settleHook("AfterControlPlaneInitialized");
   if (initializedAt && view === undefined) {
@@ -142,6 +145,8 @@ function planLife(pass: Pass): void {
       mayChange && canSee && !versions?.get(group)?.pendingCreate,
     ),
   );
+  planAddons(pass);
+  planBackups(pass);
   pass.operations.removeUnused(busy);
   noteIngresses(pass);
 }

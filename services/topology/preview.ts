@@ -160,10 +160,11 @@ async function previewProject(project: string, writes: readonly Write[], service
       isKind(write, kinds.secret) ? [{ name: write.resource.metadata.name, sealed: write.resource.spec.sealed }] : [],
     ),
     newHosts: [...declared, ...machinesTo("create")].map(
-      ({ metadata, spec: { profiles, bootstrap, versions }, status }) => ({
+      ({ metadata, spec: { profiles, bootstrap, versions, roles }, status }) => ({
         host: kinds.host.complete({ metadata, spec: { profiles }, status: { facts: { simulated: status.simulated } } }),
         bootstrap,
         versions,
+        roles,
       }),
     ),
     leavingHosts: machinesTo("delete").map(({ metadata }) => metadata.name),

@@ -9,6 +9,8 @@ import { budgetController } from "./budget-controller.js";
 import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
 import { fleetPart } from "./fleet/part.js";
 import { gitPart } from "./git/part.js";
+import { kubeconfigCalls } from "./kubeconfig.js";
+import { nodeCalls } from "./node-calls.js";
 import { preview } from "./preview.js";
 import { resumeAfterRestore } from "./resume.js";
 
@@ -22,6 +24,8 @@ export function topologyService(context: ServiceContext): Service {
     },
     ...git.calls,
     ...fleet.calls,
+    ...kubeconfigCalls(context),
+    ...nodeCalls(context),
     getGitSource: reads.get(kinds.gitSource),
     listGitSources: reads.list(kinds.gitSource),
     watchGitSources: reads.watch(kinds.gitSource),

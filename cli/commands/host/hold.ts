@@ -30,6 +30,7 @@ export async function hold(name: string | undefined, options: local.HoldOptions)
       project,
       name,
       reason,
+      drain: false,
       duration: options.for ? toDuration(options.for) : undefined,
     });
     let host = await getOne(api, kinds.host, project, name);

@@ -36,11 +36,11 @@ export class ApiServer {
 
   async setCordon(node: string, cordoned: boolean, signal: AbortSignal): Promise<void> {
     const body = { spec: { unschedulable: cordoned || null } };
-    await this.#require(nodePath(node), { method: "PATCH", contentType: "application/merge-patch+json", body, signal });
+    await this.require(nodePath(node), { method: "PATCH", contentType: "application/merge-patch+json", body, signal });
   }
 
   async deleteNode(node: string, signal: AbortSignal): Promise<void> {
-    await this.#require(nodePath(node), { method: "DELETE", signal });
+    await this.require(nodePath(node), { method: "DELETE", signal });
   }
 
   /** Throws at once when a disruption budget refuses, and if it does so from the start, nothing has been touched. */
@@ -53,7 +53,7 @@ export class ApiServer {
       const pods = await this.#podsOn(node, signal);
       for (const pod of pods) await this.#evict(pod, false, signal);
       const { conditions = [], volumesAttached = [] } =
-        (await this.#require<Node>(nodePath(node), { signal })).status ?? {};
+        (await this.require<Node>(nodePath(node), { signal })).status ?? {};
       // No kubelet is there to finish them off.
       if (conditions.some(({ type, status }) => type === "Ready" && status === "Unknown")) return;
       if (pods.length > 0) continue;
@@ -63,7 +63,7 @@ export class ApiServer {
   }
 
   async #podsOn(node: string, signal: AbortSignal): Promise<Pod[]> {
-    const { items } = await this.#require<{ items: Pod[] }>(
+    const { items } = await this.require<{ items: Pod[] }>(
       `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${node}`)}`,
       { signal },
     );
@@ -90,7 +90,7 @@ export class ApiServer {
     );
   }
 
-  async #require<T>(path: string, call: JsonCall): Promise<JsonReply<T>["body"]> {
+  async require<T>(path: string, call: JsonCall): Promise<JsonReply<T>["body"]> {
     const { ok, status, body } = await callJson<T>(this.#url + path, this.#credentials, call);
     if (ok) return body;
     if (status === 404 && path.startsWith("/api/v1/nodes/")) return {} as JsonReply<T>["body"];

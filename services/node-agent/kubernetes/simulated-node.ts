@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type ClusterView, NodeAction, NodeOperation } from "../../../libs/api/index.js";
+import { type ClusterView, KubernetesStatus, NodeAction, NodeOperation } from "../../../libs/api/index.js";
 import { untilAborted } from "../../../libs/base/waiting.js";
 import type { SimulatedSurroundings } from "../../../libs/kubernetes/shared-cluster.js";
 import type { HostSystem } from "../drivers/host-system.js";
@@ -25,7 +25,7 @@ export function simulatedNode(
       if (!isDeepStrictEqual({ ...view, since: seen?.since }, { ...seen }))
         seen = view && { ...view, since: new Date() };
       joined ||= model.has(name);
-      return { joined, cluster: seen };
+      return KubernetesStatus.fromPartial({ joined, cluster: seen });
     },
     onChange(listener, signal) {
       cluster.listeners.add(listener);

@@ -86,7 +86,10 @@ export class GroupEditor {
   }
 
   /** Takes a machine out of service, if the budget has room. One that is new or already out needs none. */
-  claim(member: Member, { version, cause }: Pick<Claim, "version" | "cause">): boolean {
+  claim(
+    member: Member,
+    { version, cause, task = "" }: Pick<Claim, "version" | "cause"> & Readonly<{ task?: string }>,
+  ): boolean {
     const pass = this.#pass;
     const { name, uid, reference } = member;
     if (member.held && !member.leaving) {
@@ -110,7 +113,7 @@ export class GroupEditor {
       return false;
     }
     if (member.machine.status.firstReadyAt) out.add(member);
-    pass.claims[name] = { uid, version, cause, since: new Date(pass.nowMs) };
+    pass.claims[name] = { uid, version, cause, task, drained: false, forcedBy: "", since: new Date(pass.nowMs) };
     this.hasClaimed = true;
     return true;
   }

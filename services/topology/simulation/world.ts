@@ -12,7 +12,7 @@ import {
   unknown,
   withConditions,
 } from "../../../libs/api/conditions.js";
-import { ConditionStatus, type Host, type Machine, type Operation } from "../../../libs/api/index.js";
+import { ConditionStatus, type Host, KubernetesStatus, type Machine, type Operation } from "../../../libs/api/index.js";
 import {
   type AnyResource,
   classRevisionName,
@@ -26,6 +26,7 @@ import {
   type Whole,
 } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
+import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { wantedRevision } from "../../../libs/blueprint/blueprint.js";
 import { type ClusterContents, emptyCluster, SimulatedCluster } from "../../../libs/kubernetes/simulated-cluster.js";
@@ -141,6 +142,7 @@ export class World {
     return {
       ...{ cluster, revision, pattern, budget, infrastructure },
       isStatic: (provider) => this.shelf(kinds.provider).get(provider)?.spec.type === STATIC,
+      secretGeneration: (secret) => this.shelf(kinds.secret).get(secret)?.metadata.generation ?? 0,
       unusedHosts: () => this.all(kinds.host).filter(isUnused),
       ...{
         sets: this.all(kinds.machineSet, name),
@@ -260,13 +262,9 @@ export class World {
     if (versions) {
       news = kubernetes.note(name, { kubelet: versions.kubelet }, this.nowMs);
       const [view, before] = [kubernetes.viewFrom(name), host.status.kubernetes?.cluster];
-      const isSame =
-        JSON.stringify({ ...view, since: 0 }) ===
-        JSON.stringify({
-          ...(before && { version: before.version, members: before.members, nodes: before.nodes }),
-          since: 0,
-        });
+      const isSame = digestOf({ ...view, since: 0 }) === digestOf({ ...before, since: 0 });
       status.kubernetes = {
+        ...(host.status.kubernetes ?? KubernetesStatus.create()),
         joined: kubernetes.has(name) || (host.status.kubernetes?.joined ?? false),
         cluster: isSame ? before : view && { ...view, since: new Date(++this.nowMs) },
       };

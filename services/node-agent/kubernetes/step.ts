@@ -1,0 +1,17 @@
+import type { NodeOperation } from "../../../libs/api/index.js";
+import type { NodePlaces } from "./places.js";
+
+export type StepContext = Readonly<{
+  places: NodePlaces;
+  operation: NodeOperation;
+  /** The output of the operation that this one follows. */
+  input: string;
+  /** The proxy variables of the host's assignment. */
+  proxyEnvironment: Readonly<Record<string, string>>;
+  /** How long a drain waits for volumes to detach. */
+  volumesWithinMs: number;
+  signal: AbortSignal;
+}>;
+
+/** Carries out one NodeAction, and resolves to its output if it has one. It may be cut short at any point, and run again. */
+export type Step = (context: StepContext) => Promise<unknown>;
