@@ -33,3 +33,9 @@ export function isInNetwork(cidr: string, address: string): boolean {
   if (network === undefined || !isAddress(address) || (isIP(address) === 4) !== (network.bytes === 4)) return false;
   return network.first <= numberOf(address) && numberOf(address) <= network.last;
 }
+
+/** The one spelling of the network that `ADDRESS/LENGTH` is in. */
+export function normalNetwork(text: string): string | undefined {
+  const network = parseNetwork(text);
+  return network && `${addressIn(network, network.first)}/${network.prefix}`;
+}

@@ -38,3 +38,12 @@ export function noteIngresses(pass: Pass): void {
     troubled.push(`${listSome(late)} must still take part in the ingresses`);
   for (const message of troubled) pass.wait(pass.subject, "IngressPending", message);
 }
+
+/** Whether a machine may run kubeadm's init or join, or be added to etcd. If not, it says what it waits for. */
+export function mayJoin(pass: Pass, { name, reference, address, machine }: Member): boolean {
+  if (machine.status.simulated || address !== "") return true;
+  const networks = pass.observed.infrastructure?.spec.network?.nodes ?? [];
+  const where = networks.length > 0 ? ` in ${networks.join(" or ")}; give its host one` : " yet";
+  pass.wait(reference, "NoNodeAddress", `${name} has no address${where}`);
+  return false;
+}

@@ -2,9 +2,11 @@ import { CONNECTED, holds, withConditions } from "../../libs/api/conditions.js";
 import {
   Change,
   type Cluster,
+  ClusterInfrastructure,
   type Machine,
   NodeAgentServiceService,
   type PlanResponse,
+  ProjectSpec,
   ProvisionerServiceService,
 } from "../../libs/api/index.js";
 import { isKind, kinds, type Whole } from "../../libs/api/kinds.js";
@@ -151,9 +153,13 @@ async function previewProject(project: string, writes: readonly Write[], service
   const ofResources = (deletions: boolean): Change[] =>
     atProviders.changes.filter(({ action }) => (action === "delete") === deletions);
   const hub = (await peers.connect("node-agent")).stub(NodeAgentServiceService);
+  const { spec = ProjectSpec.create() } =
+    world.shelf(kinds.project).get(project) ?? (await store.get(kinds.project, "", project)) ?? {};
   const request = {
     project,
-    proxy: (world.shelf(kinds.project).get(project) ?? (await store.get(kinds.project, "", project)))?.spec.proxy,
+    proxy: spec.proxy,
+    projectSpec: Buffer.from(ProjectSpec.encode(spec).finish()),
+    infrastructures: infrastructures.map((each) => Buffer.from(ClusterInfrastructure.encode(each).finish())),
     profiles: world.all(kinds.hostProfile),
     ingressProfiles: infrastructures.flatMap(ingressProfiles),
     secrets: writes.flatMap((write) =>

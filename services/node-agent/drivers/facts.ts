@@ -3,6 +3,7 @@ import { hostname, networkInterfaces } from "node:os";
 import { HostFacts } from "../../../libs/api/index.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { namesIn, readText } from "../../../libs/base/files.js";
+import { normalNetwork } from "../../../libs/base/networks.js";
 import { inContainer } from "./kernel/kernel.js";
 
 /** Interfaces of container runtimes and pod networks. Their addresses repeat from host to host, or come and go. */
@@ -25,9 +26,11 @@ export async function readOs(): Promise<Pick<HostFacts, "os" | "osId" | "osFamil
 const readLine = async (path: string): Promise<string> => (await readText(path).catch(() => ""))?.trim() ?? "";
 
 export async function readFacts(agentVersion: string): Promise<HostFacts> {
-  const addresses = Object.entries(networkInterfaces())
-    .flatMap(([name, all = []]) => (VIRTUAL_DEVICE.test(name) ? [] : all.map(({ address }) => address)))
-    .filter((address) => !/^(fe80:|169\.254\.)/.test(address));
+  const own = Object.entries(networkInterfaces())
+    .flatMap(([name, all = []]) => (VIRTUAL_DEVICE.test(name) ? [] : all))
+    .filter(({ address }) => !/^(fe80:|169\.254\.)/.test(address));
+  // A floating address is a network by itself, and comes and goes.
+  const networks = own.flatMap(({ cidr }) => (cidr && !/\..*\/32$|\/128$/.test(cidr) && normalNetwork(cidr)) || []);
   const links = (await namesIn("/sys/class/net")).filter((name) => !VIRTUAL_DEVICE.test(name));
   const physical = links.filter((name) => existsSync(`/sys/class/net/${name}/device`));
   const hardware = await Promise.all(
@@ -39,7 +42,8 @@ export async function readFacts(agentVersion: string): Promise<HostFacts> {
     hostname: hostname(),
     architecture: process.arch === "x64" ? "amd64" : process.arch,
     agentVersion,
-    addresses,
+    addresses: own.map(({ address }) => address),
+    networks: [...new Set(networks)],
     // systemd asks that the id itself stay on the machine.
     machineId: machineId && sha256(`oakum ${machineId}`).slice(0, 32),
     productUuid: inContainer() ? "" : await readLine("/sys/class/dmi/id/product_uuid"),

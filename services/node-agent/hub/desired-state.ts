@@ -1,23 +1,27 @@
 import { isIP } from "node:net";
 import {
   Assignment,
+  type ClusterInfrastructure,
   type ClusterMembership,
   type Host,
   type HostProfile,
   type HostProfileSpec,
-  type Proxy as ProxySettings,
+  type Machine,
+  type ProjectSpec,
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { entryOf, hasLabels } from "../../../libs/api/labels.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
+import { nodeAddressOf } from "../../../libs/kubernetes/node-address.js";
 import { fillInSecrets, mergeDeclared } from "../../../libs/profiles/merge.js";
 import type { Keyring } from "../../../libs/secrets/keyring.js";
 import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../drivers/firewall/ruleset.js";
 import { yielding } from "./ingresses.js";
-import { type NodeSpec, nodeProfile } from "./node-profile.js";
+import { nodeExclusions } from "./node-exclusions.js";
+import { type NodeFacts, nodeProfile } from "./node-profile.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 
 export type Refusal = Readonly<{ reason: string; message: string }>;
@@ -26,9 +30,10 @@ export type Refusal = Readonly<{ reason: string; message: string }>;
 export type Declarations = Readonly<{
   profiles: readonly Whole<HostProfile>[];
   ingressProfiles: readonly Whole<HostProfile>[];
-  proxy: ProxySettings | undefined;
+  project: ProjectSpec | undefined;
   hosts(): readonly Whole<Host>[];
-  machineOf(host: Whole<Host>): NodeSpec | undefined;
+  machineOf(host: Whole<Host>): Whole<Machine> | undefined;
+  infrastructureOf(host: Whole<Host>): Whole<ClusterInfrastructure> | undefined;
   sealedSecret(name: string): Buffer | undefined;
 }>;
 
@@ -58,6 +63,23 @@ function sharedHostname(profiles: readonly Whole<HostProfile>[], declarations: D
   return wide && { reason: "ProfileConflict", message };
 }
 
+function nodeFactsOf(host: Whole<Host>, declarations: Declarations): NodeFacts | undefined {
+  const machine = declarations.machineOf(host);
+  if (machine === undefined) return undefined;
+  const { spec, status } = declarations.infrastructureOf(host) ?? {};
+  // A provider may have supplied the API's address.
+  const infrastructure = spec && {
+    ...spec,
+    endpoint: spec.endpoint && {
+      ...spec.endpoint,
+      address: spec.endpoint.address || (status?.endpoint?.address ?? ""),
+    },
+  };
+  const { versions, roles } = machine.spec;
+  const address = nodeAddressOf(machine, host, infrastructure) ?? "";
+  return { versions, roles, host, address, infrastructure, project: declarations.project };
+}
+
 /** All of an assignment that follows from declarations. Permits, holds and builds are added to it. */
 export function assignmentFor(
   host: Whole<Host>,
@@ -66,11 +88,11 @@ export function assignmentFor(
   key: Keyring,
 ): Assignment | Refusal {
   const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
-  const [declared, machine] = [
+  const [declared, node] = [
     profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })),
-    declarations.machineOf(host),
+    nodeFactsOf(host, declarations),
   ];
-  const own = [...declared, ...(machine ? nodeProfile(machine, declared) : [])];
+  const own = [...declared, ...(node ? nodeProfile(node, declared) : [])];
   const ofIngresses = declarations.ingressProfiles.filter((profile) => reaches(profile, host));
   const { state, conflicts } = mergeDeclared([
     ...own,
@@ -88,7 +110,8 @@ export function assignmentFor(
   }
   try {
     fillInSecrets(state, secretValue);
-    const { proxy } = declarations;
+    const given = declarations.project?.proxy;
+    const proxy = given && { ...given, noProxy: [...given.noProxy, ...(node ? nodeExclusions(node) : [])] };
     const environment = proxy ? proxyEnvironment(proxy, [host.metadata.name, ...addressesOf(host)], secretValue) : {};
     addProxyFiles(state, environment);
     const members = usesCluster(state.firewall) ? membership : undefined;

@@ -110,9 +110,10 @@ export function hostController(
     const declarations = {
       profiles,
       ingressProfiles: infrastructure ? ingressProfiles(infrastructure) : [],
-      proxy: projectOf(host)?.spec.proxy,
+      project: projectOf(host)?.spec,
       hosts: () => hostsIn(project),
-      machineOf: () => machine?.spec,
+      machineOf: () => machine,
+      infrastructureOf: () => infrastructure,
       sealedSecret: (secret: string) => cache.get(kinds.secret, keyOf({ project, name: secret }))?.spec.sealed,
     };
     const wanted = assignmentFor(
@@ -262,15 +263,22 @@ export function hostController(
     if (removed || specChanged(profile, before)) wakeAll(hostsIn(profile.metadata.project));
   });
   cache.onChange(kinds.machine, (machine, before, removed) => {
-    const matters = (each: Whole<Machine> | undefined): unknown => [each?.metadata.labels, each?.status.firstReadyAt];
+    const matters = (each: Whole<Machine> | undefined): unknown => [
+      each?.metadata.labels,
+      each?.status.firstReadyAt,
+      each?.status.addresses,
+    ];
     if (removed || specChanged(machine, before) || !isDeepStrictEqual(matters(machine), matters(before)))
       controller.wake(keyOf(machine.metadata));
     for (const key of byContainerHost(machine)) controller.wake(key);
   });
   cache.onChange(hostLoanKind, ({ metadata }) => controller.wake(keyOf(metadata)));
   cache.onChange(kinds.clusterInfrastructure, (infrastructure, before) => {
-    const revisions = (each: typeof before): unknown => each?.status.ingresses.map(({ revision }) => revision);
-    if (specChanged(infrastructure, before) || !isDeepStrictEqual(revisions(infrastructure), revisions(before)))
+    const matters = (each: typeof before): unknown => [
+      each?.status.endpoint,
+      each?.status.ingresses.map(({ revision }) => revision),
+    ];
+    if (specChanged(infrastructure, before) || !isDeepStrictEqual(matters(infrastructure), matters(before)))
       wakeAll(hostsOf(keyOf(infrastructure.metadata)));
   });
   cache.onChange(kinds.secret, ({ metadata }) => wakeAll(hostsIn(metadata.project)));

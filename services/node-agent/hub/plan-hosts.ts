@@ -2,10 +2,12 @@ import {
   type Answer,
   type Assignment,
   Change,
+  ClusterInfrastructure,
   type Host,
   type PlanHostsRequest,
   type PlanHostsResponse,
   ProfileMode,
+  ProjectSpec,
 } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, FACT_LABELS } from "../../../libs/api/labels.js";
@@ -35,8 +37,13 @@ export async function planHosts(
   const memberships = byName(await store.all(kinds.clusterMembership, project));
   const existing = await store.all(kinds.host, project);
   const known = byName(existing);
-  const newHosts = request.newHosts.map(({ host: given = {}, ...node }) => {
+  const newHosts = request.newHosts.map(({ host: given = {}, ...spec }) => {
     const host = kinds.host.complete(given);
+    const node = kinds.machine.complete({
+      metadata: host.metadata,
+      spec,
+      status: { simulated: host.status.facts?.simulated ?? false },
+    });
     const lent = known.get(host.metadata.name);
     if (lent === undefined || lent.metadata.owner) return { ...host, node };
     return {
@@ -51,19 +58,28 @@ export async function planHosts(
   const machines = byName(await store.all(kinds.machine, project));
   const planned = byName(newHosts);
   const machineOf: Declarations["machineOf"] = ({ metadata: { name } }) =>
-    planned.get(name)?.node ?? machines.get(name)?.spec;
+    planned.get(name)?.node ?? machines.get(name);
   const leaving = new Set(request.leavingHosts);
   const hosts = [...existing.filter(({ metadata: { name } }) => !leaving.has(name) && !planned.has(name)), ...newHosts];
+  const infrastructures = await store.all(kinds.clusterInfrastructure, project);
+  function among(all: Whole<ClusterInfrastructure>[]): Declarations["infrastructureOf"] {
+    const named = byName(all);
+    return ({ metadata }) => named.get(metadata.labels[CLUSTER_LABEL] ?? "");
+  }
   const stored: Declarations = {
-    proxy: (await store.get(kinds.project, "", project))?.spec.proxy,
+    project: (await store.get(kinds.project, "", project))?.spec,
+    infrastructureOf: among(infrastructures),
     hosts: () => existing,
-    machineOf: ({ metadata }) => machines.get(metadata.name)?.spec,
-    ingressProfiles: (await store.all(kinds.clusterInfrastructure, project)).flatMap(ingressProfiles),
+    machineOf: ({ metadata }) => machines.get(metadata.name),
+    ingressProfiles: infrastructures.flatMap(ingressProfiles),
     profiles: await store.all(kinds.hostProfile, project),
     sealedSecret: (name) => secrets.get(name)?.spec.sealed,
   };
   const supposed: Declarations = {
-    proxy: request.proxy,
+    project: { ...ProjectSpec.decode(request.projectSpec), proxy: request.proxy },
+    infrastructureOf: among(
+      request.infrastructures.map((bytes) => kinds.clusterInfrastructure.complete(ClusterInfrastructure.decode(bytes))),
+    ),
     hosts: () => hosts,
     machineOf,
     profiles: request.profiles.map(kinds.hostProfile.complete),
