@@ -22,6 +22,7 @@ export * from "./generated/oakum/nodeagent/v1/operation.js";
 export * from "./generated/oakum/nodeagent/v1/proxy.js";
 export * from "./generated/oakum/nodeagent/v1/service.js";
 export * from "./generated/oakum/nodeagent/v1/snapshot.js";
+export * from "./generated/oakum/nodeagent/v1/software_sources.js";
 export * from "./generated/oakum/nodeagent/v1/survey.js";
 export * from "./generated/oakum/nodeagent/v1/updates.js";
 export * from "./generated/oakum/provider/v1/instance.js";

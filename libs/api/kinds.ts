@@ -66,6 +66,12 @@ function usedByMachine(spec: MachineUses | undefined): Target[] {
   ];
 }
 
+const usedByAddons = (spec: api.InfrastructureSpec | undefined): Target[] =>
+  named(
+    "Secret",
+    Object.values(spec?.addons ?? {}).flatMap(({ secret }) => secret?.name ?? []),
+  );
+
 const usedByGroup = ({ spec }: Readonly<{ spec: api.MachineGroupSpec }>): Target[] => usedByMachine(spec.template);
 
 /** The control plane, then the kinds of deployment and of pool. */
@@ -103,7 +109,10 @@ export function gitSecretsOf(source: Whole<api.GitSource>): api.SecretKey[] {
 
 export const kinds = {
   project: defineKind("oakum.system.v1.Project", api.Project, ({ spec }) =>
-    named("Secret", spec.proxy?.password ? [spec.proxy.password.name] : []),
+    named(
+      "Secret",
+      [spec.proxy, ...Object.values(spec.kubernetes?.registries ?? {})].flatMap((login) => login?.password?.name ?? []),
+    ),
   ),
   secret: defineKind("oakum.system.v1.Secret", api.Secret),
   provider: defineKind("oakum.provisioner.v1.Provider", api.Provider, ({ spec }) =>
@@ -121,11 +130,12 @@ export const kinds = {
       secretsOf(spec).map(({ name }) => name),
     ),
   ),
-  clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, ({ spec }) =>
-    groupClassesOf(spec).flatMap(({ machine, profiles, bootstrap }) =>
+  clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, ({ spec }) => [
+    ...groupClassesOf(spec).flatMap(({ machine, profiles, bootstrap }) =>
       usedByMachine({ provider: machine?.provider ?? "", profiles, bootstrap, container: undefined }),
     ),
-  ),
+    ...usedByAddons(spec.infrastructure),
+  ]),
   clusterClassRevision: defineKind("oakum.topology.v1.ClusterClassRevision", api.ClusterClassRevision),
   cluster: defineKind("oakum.topology.v1.Cluster", api.Cluster, ({ spec }) => named("ClusterClass", [spec.class])),
   machineDeployment: defineKind("oakum.topology.v1.MachineDeployment", api.MachineDeployment, usedByGroup),
@@ -137,7 +147,7 @@ export const kinds = {
   clusterInfrastructure: defineKind(
     "oakum.provisioner.v1.ClusterInfrastructure",
     api.ClusterInfrastructure,
-    ({ spec }) => named("Provider", spec.provider ? [spec.provider] : []),
+    ({ spec }) => [...named("Provider", spec.provider ? [spec.provider] : []), ...usedByAddons(spec)],
   ),
   machineSet: defineKind("oakum.topology.v1.MachineSet", api.MachineSet),
   machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, ({ spec, status }) => [

@@ -162,7 +162,19 @@ export class Blueprint {
       kubeProxy: own.kubeProxy ?? inherited.kubeProxy,
       serviceDomain: own.serviceDomain || inherited.serviceDomain || "cluster.local",
     };
+    spec.imageRepository = this.#imageRepository();
     return spec;
+  }
+
+  /** A patch that fails is reported for the control plane itself. */
+  #imageRepository(): string {
+    const [group] = this.groups;
+    try {
+      const section = group && this.sectionOf(group, this.cluster.spec.version, group.topology.replicas ?? 1);
+      return section?.bootstrap?.imageRepository ?? "";
+    } catch {
+      return "";
+    }
   }
 
   /** A group's section after the patches. Throws if one fails. */

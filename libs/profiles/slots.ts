@@ -34,10 +34,11 @@ export function compileSlots(software: Software | undefined): Map<string, HostPr
   if (software === undefined) return slots;
   const put = (name: string, entries: Parameters<typeof HostProfileSpec.fromPartial>[0]): unknown =>
     slots.set(name, HostProfileSpec.fromPartial(entries));
-  const packageOf = ({ state, version, allowDowngrade }: PackageSlot): PackageSlot => ({
+  const packageOf = ({ state, version, allowDowngrade, overrideHold }: Partial<PackageSlot>) => ({
     state,
     version,
     allowDowngrade,
+    overrideHold,
   });
 
   if (software.swap !== Swap.UNSPECIFIED) put("swap", { swap: software.swap });

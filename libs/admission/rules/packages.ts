@@ -5,7 +5,7 @@ import { checkPath } from "./host-names.js";
 import { admitWindow } from "./window.js";
 
 /** The part that packages and slots share. */
-export function admitVersioned(wanted: PackageSlot, field: Field): void {
+export function admitVersioned(wanted: Pick<PackageSlot, "state" | "version">, field: Field): void {
   wanted.state = field.at("state").enumValue(wanted.state, Presence, Presence.PRESENT);
   wanted.version = wanted.version.replace(/^v(?=\d)/i, "");
   if (wanted.version === "") return;
@@ -19,18 +19,37 @@ export function admitVersioned(wanted: PackageSlot, field: Field): void {
 const ONE_WORD = /^[\x21-\x7e]+$/;
 const isWord = (text: string): boolean => ONE_WORD.test(text) && !/[,#"'\\]/.test(text);
 
+export function checkRepositoryUrl(url: string, field: Field): void {
+  if (/^\w+:\/\/[^/]*@/.test(url)) {
+    field.report("must hold no password, as anyone on the host can read it; put that in a file from a Secret");
+  } else if (!isWord(url) || !/^(https?:\/\/[^/]|file:\/)/.test(url)) {
+    field.report(url ? `${quote(url)} is not an http, https or file URL with no spaces` : "is required");
+  }
+}
+
+export function checkSigningKey(key: string, field: Field): void {
+  if (!key.trimStart().startsWith("-----BEGIN PGP PUBLIC KEY BLOCK-----") || key.includes("PRIVATE KEY"))
+    field.report("is not an armoured public key; give the output of gpg --armor --export");
+}
+
+function admitKeyUrl(repository: Repository, field: Field): void {
+  const { keyUrl } = repository;
+  const fingerprint = repository.keyFingerprint.replaceAll(" ", "").toUpperCase();
+  repository.keyFingerprint = fingerprint;
+  if (keyUrl !== "") checkRepositoryUrl(keyUrl, field.at("keyUrl"));
+  if (fingerprint === "") {
+    if (keyUrl.startsWith("http:")) field.at("keyFingerprint").report("is required for a key that comes over http");
+  } else if (keyUrl === "") field.at("keyFingerprint").report("is only for keyUrl; remove this");
+  else if (!/^[0-9A-F]{40}$/.test(fingerprint))
+    field.at("keyFingerprint").report("is not 40 hexadecimal digits, as gpg --show-keys prints them");
+}
+
 export function admitRepository(name: string, repository: Repository, field: Field): void {
-  const { url, suite, components, keyFile, key } = repository;
+  const { url, suite, components, keyFile, key, keyUrl } = repository;
   if (!/^[a-z0-9][a-z0-9._-]{0,62}$/.test(name)) {
     field.report("a repository's name is up to 63 lower-case letters, digits, dots, dashes and underscores");
   }
-  if (/^\w+:\/\/[^/]*@/.test(url)) {
-    field
-      .at("url")
-      .report("must hold no password, as anyone on the host can read it; put that in a file from a Secret");
-  } else if (!isWord(url) || !/^(https?:\/\/[^/]|file:\/)/.test(url)) {
-    field.at("url").report(url ? `${quote(url)} is not an http, https or file URL with no spaces` : "is required");
-  }
+  checkRepositoryUrl(url, field.at("url"));
   if (suite !== "" && !isWord(suite)) field.at("suite").report(`${quote(suite)} is not one word`);
   for (const [position, component] of components.entries()) {
     if (!isWord(component)) field.at("components", position).report(`${quote(component)} is not one word`);
@@ -39,14 +58,15 @@ export function admitRepository(name: string, repository: Repository, field: Fie
   if (flat && components.length > 0) field.at("components").report("a flat repository has none; give a suite");
   if (!flat && components.length === 0) field.at("components").report("is required with a suite, such as [main]");
 
-  if ((keyFile === "") === (key === "")) {
-    field.at("keyFile").report("a repository has keyFile or key, one of the two; oakum never trusts an unsigned one");
+  admitKeyUrl(repository, field);
+  if ([keyFile, key, keyUrl].filter(Boolean).length !== 1) {
+    field
+      .at("keyFile")
+      .report("a repository has keyFile or key or keyUrl, one of the three; oakum never trusts an unsigned one");
   } else if (keyFile !== "") {
     checkPath(keyFile, field.at("keyFile"));
     if (!isWord(keyFile)) field.at("keyFile").report("must have no spaces, commas or quotes");
-  } else if (!key.trimStart().startsWith("-----BEGIN PGP PUBLIC KEY BLOCK-----") || key.includes("PRIVATE KEY")) {
-    field.at("key").report("is not an armoured public key; give the output of gpg --armor --export");
-  }
+  } else if (key !== "") checkSigningKey(key, field.at("key"));
 }
 
 export function admitUpdates(updates: Updates, field: Field): void {

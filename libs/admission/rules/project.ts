@@ -1,4 +1,11 @@
-import type { InstanceSettings, Project, Proxy as ProxySettings } from "../../api/index.js";
+import { X509Certificate } from "node:crypto";
+import type {
+  InstanceSettings,
+  KubernetesSources,
+  Project,
+  Proxy as ProxySettings,
+  Registry,
+} from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
 import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/text.js";
@@ -8,6 +15,7 @@ import { durationMs } from "../../manifest/units.js";
 import type { Field } from "../field.js";
 import { admitSecretKey } from "./files.js";
 import { checkOwnLabels } from "./metadata.js";
+import { checkRepositoryUrl, checkSigningKey } from "./packages.js";
 import { checkImageServer } from "./provider.js";
 import { isWholeKey } from "./users.js";
 
@@ -46,9 +54,49 @@ function admitInstances(settings: InstanceSettings, field: Field): void {
   checkImageServer(settings.imageServer, field.at("imageServer"));
 }
 
+const REGISTRY_NAME = /^[a-z0-9]([a-z0-9.-]{0,200}[a-z0-9])?(:\d{1,5})?$/;
+const MIRROR_URL = /^https?:\/\/([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?(\/[\w.~-]+)*$/;
+
+function isCertificate(pem: string): boolean {
+  try {
+    return new X509Certificate(pem).raw.length > 0 && !pem.includes("PRIVATE KEY");
+  } catch {
+    return false;
+  }
+}
+
+function admitRegistry(name: string, registry: Registry, field: Field): void {
+  if (!REGISTRY_NAME.test(name))
+    field.report("a registry's name is as images spell it, such as docker.io or registry.example.com:5000");
+  registry.mirror = registry.mirror.replace(/\/$/, "");
+  const { mirror, ca, username, password } = registry;
+  // The text is never quoted, as it may hold a password.
+  if (mirror.includes("@")) field.at("mirror").report("must hold no user or password; use username and password");
+  else if (mirror !== "" && !(MIRROR_URL.test(mirror) && URL.canParse(mirror)))
+    field.at("mirror").report("is not a registry's URL, such as https://mirror.example.com:5000");
+  if (ca !== "" && !isCertificate(ca)) field.at("ca").report("is not PEM certificates, with no private key");
+  if (password) admitSecretKey(password, field.at("password"));
+  if (password && username === "") field.at("username").report("is required with password");
+  if (!password && username !== "") field.at("password").report("is required with username; name a Secret's entry");
+  if (/[:\p{Cc}]/u.test(username)) field.at("username").report("must have no colon and no control characters");
+  if (!(mirror || ca || username || password)) field.report("needs a mirror, a ca or a username and password");
+}
+
+function admitSources({ packages, registries }: KubernetesSources, field: Field): void {
+  if (packages?.url) {
+    checkRepositoryUrl(packages.url, field.at("packages", "url"));
+    if (/\/core:|\?/.test(packages.url))
+      field.at("packages", "url").report("must end before /core:/stable:, which oakum adds, and have no query");
+  }
+  if (packages?.key) checkSigningKey(packages.key, field.at("packages", "key"));
+  for (const [name, registry] of Object.entries(registries))
+    admitRegistry(name, registry, field.at("registries", name));
+}
+
 export function admitProject({ spec }: Whole<Project>, field: Field): void {
   if (spec.instances) admitInstances(spec.instances, field.at("instances"));
   if (spec.proxy) admitProxy(spec.proxy, field.at("proxy"));
+  if (spec.kubernetes) admitSources(spec.kubernetes, field.at("kubernetes"));
   spec.agentVersion = spec.agentVersion.replace(/^v(?=\d)/i, "");
   if (spec.agentVersion !== "" && !RELEASE_FORM.test(spec.agentVersion)) {
     field.at("agentVersion").report(`${quote(spec.agentVersion)} is not a release of oakum, such as 0.1.0`);

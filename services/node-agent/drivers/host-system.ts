@@ -12,6 +12,7 @@ import { swapDriver } from "./kernel/swap.js";
 import type { Notes } from "./notes.js";
 import type { PackageManager } from "./packages/manager.js";
 import { packagesDriver } from "./packages/packages.js";
+import { registriesDriver } from "./packages/registries.js";
 import { repositoriesDriver } from "./packages/repositories.js";
 import { updatesDriver } from "./packages/updates.js";
 import { type ServiceManager, servicesDriver } from "./services/services.js";
@@ -49,6 +50,7 @@ export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneNam
     modulesDriver,
     sysctlsDriver,
     usersDriver,
+    registriesDriver,
     filesDriver,
     servicesDriver,
     updatesDriver,

@@ -23,6 +23,7 @@ import { yielding } from "./ingresses.js";
 import { nodeExclusions } from "./node-exclusions.js";
 import { type NodeFacts, nodeProfile } from "./node-profile.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
+import { addRegistryFiles } from "./registries.js";
 
 export type Refusal = Readonly<{ reason: string; message: string }>;
 
@@ -110,6 +111,7 @@ export function assignmentFor(
   }
   try {
     fillInSecrets(state, secretValue);
+    if (node) addRegistryFiles(state, node, secretValue);
     const given = declarations.project?.proxy;
     const proxy = given && { ...given, noProxy: [...given.noProxy, ...(node ? nodeExclusions(node) : [])] };
     const environment = proxy ? proxyEnvironment(proxy, [host.metadata.name, ...addressesOf(host)], secretValue) : {};

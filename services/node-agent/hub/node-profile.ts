@@ -1,7 +1,19 @@
-import type { Host, InfrastructureSpec, ProjectSpec } from "../../../libs/api/index.js";
+import type {
+  File,
+  Host,
+  InfrastructureSpec,
+  NodeVersions,
+  PackageSlot,
+  ProjectSpec,
+  Repository,
+  ServiceSlot,
+} from "../../../libs/api/index.js";
 import { HostProfileSpec, type MachineSpec, Presence, Swap } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import type { Declared } from "../../../libs/profiles/merge.js";
+import { kubernetesRepository, minorName, repositoryName } from "../../../libs/kubernetes/package-sources.js";
+import { type Declared, mergeDeclared } from "../../../libs/profiles/merge.js";
+import { SERVICE_SLOTS } from "../../../libs/profiles/slots.js";
+import { containerdConfig, sandboxImage } from "./containerd-config.js";
 
 export type NodeSpec = Pick<MachineSpec, "versions" | "roles">;
 
@@ -14,22 +26,67 @@ export type NodeFacts = NodeSpec &
     project: ProjectSpec | undefined;
   }>;
 
-/** What a machine of a Kubernetes cluster needs, as one more profile. The runtime and swap are left to a profile that has them. */
-export function nodeProfile({ versions }: NodeSpec, others: readonly Declared[]): Declared[] {
+/** kubeadm is ahead of the kubelet in the middle of an upgrade, and on a worker that joins a newer control plane. */
+function repositoriesOf(
+  { host, project, infrastructure }: NodeFacts,
+  versions: NodeVersions,
+  others: readonly Declared[],
+): Record<string, Repository> {
+  if (infrastructure?.unmanaged.includes("repository")) return {};
+  const format = host.status.facts?.osFamily === "rhel" ? "rpm" : "deb";
+  const declared = others.flatMap(({ spec }) => Object.entries(spec.repositories));
+  const entries = [versions.kubeadm, versions.kubelet].flatMap((version) => {
+    const own = repositoryName(version);
+    if (declared.some(([name, { url }]) => name === own || url.includes(`/v${minorName(version)}/${format}`)))
+      return [];
+    return [[own, kubernetesRepository(project?.kubernetes?.packages ?? {}, version, format)] as const];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** What a profile says of the runtime stands. oakum adds the package and the configuration where none does. */
+function runtimeOf(
+  { infrastructure }: NodeFacts,
+  versions: NodeVersions,
+  others: readonly Declared[],
+): Readonly<{ slot?: Partial<ServiceSlot>; files?: Record<string, Partial<File>> }> {
+  if (infrastructure?.unmanaged.includes("containerRuntime")) return {};
+  const { path, check, mode, unit } = SERVICE_SLOTS.containerRuntime;
+  const { packages, files, software } = mergeDeclared(others).state;
+  const declared = software?.containerRuntime ?? packages["containerd.io"] ?? packages.containerd;
+  const slot = declared ? {} : { slot: { state: Presence.PRESENT } };
+  if (declared?.state === Presence.ABSENT || files[path]) return slot;
+  // It follows the kubelet and not kubeadm, so that an upgrade restarts containerd while the node is drained.
+  const content = containerdConfig(sandboxImage(infrastructure?.imageRepository ?? "", versions.kubelet));
+  return { ...slot, files: { [path]: { state: Presence.PRESENT, content, mode, check: [...check], restart: [unit] } } };
+}
+
+/** What a machine of a Kubernetes cluster needs, as one more profile. Swap is left to a profile that has it. */
+export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Declared[] {
+  const { versions, infrastructure, host } = node;
   if (versions === undefined) return [];
-  const slot = (version = "") => ({ state: Presence.PRESENT, version });
-  const isDeclared = (part: (spec: HostProfileSpec) => unknown): boolean => others.some(({ spec }) => part(spec));
+  // kubeadm's instructions have administrators hold these three, so an adopted node comes with such holds.
+  const pinned = (version: string): Partial<PackageSlot> => ({ state: Presence.PRESENT, version, overrideHold: true });
+  const { slot, files } = runtimeOf(node, versions, others);
+  const hasIPv6Pods = infrastructure?.network?.pods.some((range) => range.includes(":"));
+  const leaves = (part: string): boolean => infrastructure?.unmanaged.includes(part) ?? false;
+  const ownsBridge = infrastructure?.network?.podNetwork !== "own";
+  // A kubelet that someone else has set up may be running with swap.
+  const leavesSwap =
+    others.some(({ spec }) => spec.swap || spec.software?.swap) ||
+    (leaves("containerRuntime") && host.status.kubernetes?.joined);
   const spec = HostProfileSpec.fromPartial({
-    sysctls: { "net.ipv4.ip_forward": "1" },
+    repositories: repositoriesOf(node, versions, others),
+    files,
+    modules: leaves("containerRuntime") ? (ownsBridge ? ["br_netfilter"] : []) : ["br_netfilter", "overlay"],
+    sysctls: { "net.ipv4.ip_forward": "1", ...(hasIPv6Pods && { "net.ipv6.conf.all.forwarding": "1" }) },
     software: {
       // Until it has joined, a node's kubeadm follows the control plane, also back down.
-      kubeadm: { ...slot(versions.kubeadm), allowDowngrade: true },
-      kubelet: slot(versions.kubelet),
-      kubectl: slot(versions.kubelet),
-      containerRuntime: isDeclared(({ software, packages }) => software?.containerRuntime ?? packages.containerd)
-        ? undefined
-        : slot(),
-      swap: isDeclared(({ swap, software }) => swap || software?.swap) ? Swap.UNSPECIFIED : Swap.DISABLED,
+      kubeadm: { ...pinned(versions.kubeadm), allowDowngrade: true },
+      kubelet: pinned(versions.kubelet),
+      kubectl: leaves("repository") ? undefined : pinned(versions.kubelet),
+      containerRuntime: slot,
+      swap: leavesSwap ? Swap.UNSPECIFIED : Swap.DISABLED,
     },
   });
   return [{ owner: "of its cluster", spec }];

@@ -33,6 +33,16 @@ function requireOwnKernel(what: string): void {
   if (inContainer()) throw new Error(`a container shares its machine's ${what}; declare that for the machine`);
 }
 
+/** Every Kubernetes node declares these, also one in a container, which can neither load them nor always see them. */
+const NODE_MODULES = ["br_netfilter", "overlay"];
+
+/** One that is built in may have no folder in /sys, on a host that has no list of them either. */
+async function isAtWork(module: string): Promise<boolean> {
+  if (existsSync(`/sys/module/${module}`) || (NODE_MODULES.includes(module) && inContainer())) return true;
+  if (module === "br_netfilter") return existsSync("/proc/sys/net/bridge/bridge-nf-call-iptables");
+  return module === "overlay" && /\toverlay$/m.test((await readText("/proc/filesystems")) ?? "");
+}
+
 const sysctlPath = (name: string): string => `/proc/sys/${name.replace(/[./]/g, (mark) => (mark === "." ? "/" : "."))}`;
 
 export const linuxKernel: Kernel = {
@@ -48,7 +58,8 @@ export const linuxKernel: Kernel = {
     });
   },
   async missingModules(names) {
-    const unseen = names.filter((name) => !existsSync(`/sys/module/${name}`));
+    const unseen: string[] = [];
+    for (const name of names) if (!(await isAtWork(name))) unseen.push(name);
     if (unseen.length === 0) return [];
     const builtIn = ((await readText(`/lib/modules/${release()}/modules.builtin`)) ?? "").replaceAll("-", "_");
     return unseen.filter((name) => !builtIn.includes(`/${name}.ko`));

@@ -1,5 +1,7 @@
+import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { type Repository, UpdateScope } from "../../../../libs/api/index.js";
-import { namesIn } from "../../../../libs/base/files.js";
+import { namesIn, readText, withScratch } from "../../../../libs/base/files.js";
 import { type Argv, run } from "../../../../libs/base/programs.js";
 import { WaitError } from "../driver.js";
 import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
@@ -7,10 +9,12 @@ import {
   DOWNLOAD_TIMEOUT_MS,
   type Environment,
   type InstalledPackage,
+  KEY_TIMEOUT_MS,
   missingVersion,
   type PackageManager,
   type PackageRequest,
   REFRESH_TIMEOUT_MS,
+  type Remote,
   runManager,
 } from "./manager.js";
 import { compareVersions, satisfies } from "./versions.js";
@@ -28,6 +32,7 @@ const APT_OPTIONS = [
   "-oAPT::Cmd::Pattern-Only=true",
   ...KEEP_CONFIG_FILES.map((option) => `-oDpkg::Options::=${option}`),
 ];
+const SOURCES = "/etc/apt/sources.list.d";
 const LISTS_STAY_FRESH_MS = 60_000;
 /** apt prints the unmet dependencies, and dpkg the failing script's name, on standard output. */
 const HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
@@ -71,10 +76,16 @@ async function aptInstall(words: readonly string[], proxy: Environment): Promise
   await unattended(["apt-get", ...install], proxy);
 }
 
+/** Highest first, in dpkg's order. */
+async function versionsOf(name: string, options: readonly string[] = []): Promise<string[]> {
+  const rows = (await run(["apt-cache", "-oAPT::Cmd::Pattern-Only=true", ...options, "madison", "--", name])).split(
+    "\n",
+  );
+  return rows.filter((row) => row.endsWith("Packages")).map((row) => row.split("|")[1]?.trim() ?? "");
+}
+
 async function resolveVersion(name: string, wanted: string): Promise<string> {
-  // Highest first, in dpkg's order.
-  const rows = (await run(["apt-cache", "-oAPT::Cmd::Pattern-Only=true", "madison", "--", name])).split("\n");
-  const offered = rows.filter((row) => row.endsWith("Packages")).map((row) => row.split("|")[1]?.trim() ?? "");
+  const offered = await versionsOf(name);
   const found = offered.find((version) => satisfies(version, wanted));
   if (found) return found;
   throw missingVersion(wanted, offered);
@@ -89,7 +100,59 @@ async function replayJournal(): Promise<void> {
   });
 }
 
+function sourceFile(name: string, { url, suite, components }: Repository, keyPath: string): OwnFile {
+  const fields = {
+    Types: "deb",
+    URIs: url,
+    Suites: suite || "./",
+    Components: components.join(" "),
+    "Signed-By": keyPath,
+  };
+  const lines = Object.entries(fields).flatMap(([field, value]) => (value ? `${field}: ${value}\n` : []));
+  return { path: `${SOURCES}/oakum-${name}.sources`, content: OWN_FILE_HEADER + lines.join("") };
+}
+
+const remote: Remote = {
+  format: "deb",
+  download: (url, proxy) =>
+    withScratch(async (folder) => {
+      const [path, options] = [join(folder, "file"), ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"]];
+      await unattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, KEY_TIMEOUT_MS);
+      return readFile(path);
+    }),
+  offers: (names, source, proxy) =>
+    withScratch(async (folder) => {
+      // apt fetches and verifies as a user of its own.
+      await chmod(folder, 0o755);
+      await mkdir(join(folder, "lists/partial"), { recursive: true });
+      const options = [`-oDir::State::Lists=${folder}/lists`, "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
+      if (source) {
+        await writeFile(
+          join(folder, "only.sources"),
+          sourceFile(source.name, source.repository, source.keyPath).content,
+        );
+        options.push("-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`);
+      }
+      await unattended(["apt-get", ...APT_OPTIONS, ...options, "--error-on=any", "update"], proxy, REFRESH_TIMEOUT_MS);
+      const offers = new Map<string, string[]>();
+      for (const name of names) offers.set(name, await versionsOf(name, options));
+      return offers;
+    }),
+  async isListed(url) {
+    const theirs = (await namesIn(SOURCES)).filter((name) => /^(?!oakum-).*\.(list|sources)$/.test(name));
+    const bare = (word: string): string => word.replace(/\/$/, "");
+    for (const path of ["/etc/apt/sources.list", ...theirs.map((name) => join(SOURCES, name))]) {
+      const entries = ((await readText(path)) ?? "").replace(/#.*/g, "").split("\n\n");
+      const words = entries.flatMap((entry) => (/^Enabled: *no/im.test(entry) ? [] : entry.split(/\s+/)));
+      if (words.map(bare).includes(bare(url))) return true;
+    }
+    return false;
+  },
+};
+
 export class Apt implements PackageManager {
+  readonly sourceFile = sourceFile;
+  readonly remote = remote;
   readonly databasePaths = ["/var/lib/dpkg/status"];
   readonly keyFolder = "/etc/apt/keyrings";
   #refreshedAtMs = Number.NEGATIVE_INFINITY;
@@ -152,17 +215,5 @@ export class Apt implements PackageManager {
     await replayJournal();
     const versions = [...targets, ...kept].map(({ name, version }) => `${name}=${version}`);
     await aptInstall(["--only-upgrade", "--", ...versions], proxy);
-  }
-
-  sourceFile(name: string, { url, suite, components }: Repository, keyPath: string): OwnFile {
-    const fields = {
-      Types: "deb",
-      URIs: url,
-      Suites: suite || "./",
-      Components: components.join(" "),
-      "Signed-By": keyPath,
-    };
-    const lines = Object.entries(fields).flatMap(([field, value]) => (value ? `${field}: ${value}\n` : []));
-    return { path: `/etc/apt/sources.list.d/oakum-${name}.sources`, content: OWN_FILE_HEADER + lines.join("") };
   }
 }

@@ -1,15 +1,19 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { type Repository, UpdateScope } from "../../../../libs/api/index.js";
-import { readText } from "../../../../libs/base/files.js";
+import { readText, withScratch } from "../../../../libs/base/files.js";
 import { run } from "../../../../libs/base/programs.js";
 import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
 import {
   DOWNLOAD_TIMEOUT_MS,
   type Environment,
   type InstalledPackage,
+  KEY_TIMEOUT_MS,
   missingVersion,
   type PackageManager,
   type PackageRequest,
   REFRESH_TIMEOUT_MS,
+  type Remote,
   runManager,
 } from "./manager.js";
 import { compareVersions, satisfies } from "./versions.js";
@@ -43,8 +47,40 @@ async function download(words: readonly string[], proxy: Environment): Promise<v
   await dnf(words, proxy);
 }
 
+function sourceFile(name: string, { url }: Repository, keyPath: string): OwnFile {
+  const lines = [`[oakum-${name}]`, `name=${name}`, `baseurl=${url}`, "gpgcheck=1", `gpgkey=file://${keyPath}`];
+  return { path: `/etc/yum.repos.d/oakum-${name}.repo`, content: `${OWN_FILE_HEADER}${lines.join("\n")}\n` };
+}
+
+/** Upstream's own repository file hides the Kubernetes packages from every command that does not ask for them. */
+const WITH_KUBERNETES = "--disableexcludes=kubernetes";
+
+const remote: Remote = {
+  format: "rpm",
+  download: (url, env) =>
+    withScratch(async (folder) => {
+      const path = join(folder, "file");
+      const options = ["--silent", "--show-error", "--fail", "--globoff", "--location", "--proto-redir", "=https"];
+      await runManager(["curl", ...options, "--output", path, "--url", url], { env, timeoutMs: KEY_TIMEOUT_MS });
+      return readFile(path);
+    }),
+  offers: (names, source, proxy) =>
+    withScratch(async (folder) => {
+      const options = [`--setopt=cachedir=${folder}/cache`, WITH_KUBERNETES];
+      if (source) {
+        await writeFile(join(folder, "only.repo"), sourceFile(source.name, source.repository, source.keyPath).content);
+        options.push(`--setopt=reposdir=${folder}`);
+      }
+      const found = await query([...options, ...names], proxy);
+      return new Map(names.map((name) => [name, found.flatMap((each) => (each.name === name ? each.version : []))]));
+    }),
+  isListed: async () => false,
+};
+
 /** dnf 4, with its versionlock plugin for holds. */
 export class Dnf implements PackageManager {
+  readonly sourceFile = sourceFile;
+  readonly remote = remote;
   readonly databasePaths = [
     "/var/lib/rpm/rpmdb.sqlite",
     "/var/lib/rpm/Packages",
@@ -69,12 +105,14 @@ export class Dnf implements PackageManager {
     try {
       const targets: string[] = [];
       for (const { name, version: wanted } of requests) {
-        const offered = wanted ? (await query(["--refresh", name], proxy)).map(({ version }) => version) : [];
+        const offered = wanted
+          ? (await query(["--refresh", WITH_KUBERNETES, name], proxy)).map(({ version }) => version)
+          : [];
         const found = offered.find((version) => satisfies(version, wanted));
         if (wanted && !found) throw missingVersion(wanted, offered);
         targets.push(found ? `${name}-${found}` : name);
       }
-      await download(["install", ...targets], proxy);
+      await download([WITH_KUBERNETES, "install", ...targets], proxy);
     } finally {
       for (const name of held) await this.setHold(name, true);
     }
@@ -107,10 +145,5 @@ export class Dnf implements PackageManager {
   upgrade(targets: readonly PackageRequest[], kept: readonly PackageRequest[], proxy: Environment): Promise<void> {
     const versions = targets.map(({ name, version }) => `${name}-${version}`);
     return download([...kept.map(({ name }) => `--exclude=${name}`), "upgrade", ...versions], proxy);
-  }
-
-  sourceFile(name: string, { url }: Repository, keyPath: string): OwnFile {
-    const lines = [`[oakum-${name}]`, `name=${name}`, `baseurl=${url}`, "gpgcheck=1", `gpgkey=file://${keyPath}`];
-    return { path: `/etc/yum.repos.d/oakum-${name}.repo`, content: `${OWN_FILE_HEADER}${lines.join("\n")}\n` };
   }
 }

@@ -30,10 +30,25 @@ export interface PackageManager {
   /** Nothing in `kept` moves, even as a dependency. */
   upgrade(targets: readonly PackageRequest[], kept: readonly PackageRequest[], proxy: Environment): Promise<void>;
   sourceFile(name: string, repository: Repository, keyPath: string): OwnFile;
+  /** Absent on a simulated host, which has nothing outside it. */
+  readonly remote?: Remote;
+}
+
+export type Source = Readonly<{ name: string; repository: Repository; keyPath: string }>;
+
+/** Reads repositories as the package manager would, and changes nothing on the host. */
+export interface Remote {
+  readonly format: "deb" | "rpm";
+  download(url: string, proxy: Environment): Promise<Buffer>;
+  /** The versions of each package that `source` has at this moment, or else the host's own repositories. */
+  offers(names: readonly string[], source: Source | undefined, proxy: Environment): Promise<Map<string, string[]>>;
+  /** Whether a file that is not oakum's lists this URL, and a second entry would be refused. */
+  isListed(url: string): Promise<boolean>;
 }
 
 /** Downloads can be stopped safely, so they have a deadline. Installing has none. */
 export const REFRESH_TIMEOUT_MS = 600_000;
+export const KEY_TIMEOUT_MS = 60_000;
 export const DOWNLOAD_TIMEOUT_MS = 3_600_000;
 
 /** How apt, dpkg and dnf each say that another process has their lock. */

@@ -20,14 +20,14 @@ export type PackageChange = Readonly<{
 
 function diffPackage(
   name: string,
-  { state, version, allowDowngrade = !isNodeCritical(name) }: Package,
+  { state, version, allowDowngrade = !isNodeCritical(name), overrideHold }: Package,
   have: InstalledPackage | undefined,
   isOwnHold: boolean,
 ): Omit<PackageChange, "name"> | undefined {
   const absent = state === Presence.ABSENT;
   if (have === undefined) return absent ? undefined : { action: "install", detail: version };
   const fits = version === "" || satisfies(have.version, version);
-  if (have.held && !isOwnHold && (absent || !fits)) {
+  if (have.held && !isOwnHold && (absent || !(fits || overrideHold))) {
     const detail = `an administrator holds it at ${have.version}; lift that hold on the host, or change the profile`;
     return { action: "blocked", detail };
   }

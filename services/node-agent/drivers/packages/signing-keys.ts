@@ -7,7 +7,7 @@ type Packet = Readonly<{ tag: number; body: Buffer }>;
 /** `signedAt` is the time of the newest self-signature, which alone sets the lifetime and the usage. */
 type Part = { createdAt: number; lifetime: number; signs: boolean; signedAt: number };
 
-const TAG = { signature: 2, key: 6, subkey: 14 };
+const TAG = { signature: 2, key: 6, userId: 13, subkey: 14 };
 const SUBPACKET = { createdAt: 2, keyLifetime: 9, issuer: 16, usage: 27, issuerFingerprint: 33 };
 /** Certifications of a user id, the binding of a subkey, and a signature directly on the key. */
 const SELF_SIGNATURES = [0x10, 0x11, 0x12, 0x13, 0x18, 0x1f];
@@ -95,4 +95,27 @@ export function readSigningKeys(file: Buffer): SigningKey[] {
       expiresAtMs: Math.min(endOf(parts[0]), signing.length > 0 ? Math.max(...signing) : endOf(undefined)),
     };
   });
+}
+
+function crc24(bytes: Buffer): Buffer {
+  let crc = 0xb704ce;
+  for (const byte of bytes) {
+    crc ^= byte << 16;
+    for (let bit = 0; bit < 8; bit++) crc = crc & 0x800000 ? (crc << 1) ^ 0x1864cfb : crc << 1;
+  }
+  return Buffer.of(crc >> 16, crc >> 8, crc);
+}
+
+/** Only what `readSigningKeys` has seen of a file, armoured afresh, so that no other reader can find a further key in it. */
+export function rearmour(file: Buffer): string {
+  const packets = [...packetsIn(dearmour(file))].filter(({ tag }) => Object.values(TAG).includes(tag));
+  const bytes = Buffer.concat(
+    packets.flatMap(({ tag, body }) => {
+      const header = Buffer.of(0x81 | (tag << 2), 0, 0);
+      header.writeUInt16BE(body.length, 1);
+      return [header, body];
+    }),
+  );
+  const lines = [...(bytes.toString("base64").match(/.{1,64}/g) ?? []), `=${crc24(bytes).toString("base64")}`];
+  return `-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n${lines.join("\n")}\n-----END PGP PUBLIC KEY BLOCK-----\n`;
 }
