@@ -14,7 +14,7 @@ import type { Field } from "./field.js";
 import { ONLY_KUBERNETES } from "./rules/cluster-class.js";
 import { admitSection } from "./rules/groups.js";
 import { checkFit } from "./rules/machine.js";
-import { checkNetwork } from "./rules/network.js";
+import { checkNetwork, checkNetworkChange } from "./rules/network.js";
 import { checkVersionChange, type RunningCluster } from "./running-cluster.js";
 import { checkStaticGroup } from "./static-groups.js";
 import type { World } from "./world.js";
@@ -163,10 +163,8 @@ export async function checkMerged(
     field.at("class").refersTo(kinds.provider, infrastructure.provider);
   }
   const before = running?.infrastructure?.spec;
-  for (const name of ["endpoint", "network"] as const) {
-    if (before && !isDeepStrictEqual(before[name], infrastructure[name]))
-      field.at(name).report(`cannot be changed from ${JSON.stringify(before[name])}; make a new cluster`);
-  }
+  const hasNodes = running?.machines.some(({ status }) => status.version !== "") ?? false;
+  if (before) checkNetworkChange(before, infrastructure, hasNodes, field);
   for (const [group, section] of sections) {
     const item = field.at(...group.path);
     // What the class itself says has been checked there. But an old revision does not keep what it names from being deleted.

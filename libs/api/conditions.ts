@@ -5,6 +5,7 @@ export const READY = "Ready";
 export const CONNECTED = "Connected";
 export const AVAILABLE = "Available";
 export const MEMBER = "Member";
+export const API_ADDRESS_HELD = "ApiAddressHeld";
 export const SWEPT = "Swept";
 
 /** Reasons for not being ready about which oakum may do nothing: a hold, drift that is only observed, and the like. */

@@ -18,6 +18,7 @@ export * from "./generated/oakum/nodeagent/v1/host_profile.js";
 export * from "./generated/oakum/nodeagent/v1/join_token.js";
 export * from "./generated/oakum/nodeagent/v1/kubeconfig.js";
 export * from "./generated/oakum/nodeagent/v1/kubernetes.js";
+export * from "./generated/oakum/nodeagent/v1/node_network.js";
 export * from "./generated/oakum/nodeagent/v1/operation.js";
 export * from "./generated/oakum/nodeagent/v1/proxy.js";
 export * from "./generated/oakum/nodeagent/v1/service.js";

@@ -5,6 +5,8 @@ export type Network = Readonly<{ first: bigint; last: bigint; prefix: number; by
 
 export const isAddress = (text: string): boolean => isIP(text) !== 0 && !text.includes("%");
 
+export const isSameFamily = (one: string, other: string): boolean => one.includes(":") === other.includes(":");
+
 /** The one spelling of an address, so that equal ones compare equal. */
 export const normalAddress = (address: string): string => ipaddr.parse(address).toString();
 

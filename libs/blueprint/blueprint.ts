@@ -14,6 +14,7 @@ import {
 } from "../api/index.js";
 import { type Group, groupClassesOf, type Kind, kinds, type Whole } from "../api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, entryOf, GROUP_LABEL, WORKER } from "../api/labels.js";
+import { OWN } from "../kubernetes/pod-network.js";
 import { engines } from "./engines.js";
 import { matchesName, patchSection, type Scope } from "./patches.js";
 
@@ -154,9 +155,11 @@ export class Blueprint {
       port: port || spec.endpoint?.port || 6443,
       via: via || (spec.endpoint?.via ?? ""),
     };
+    const services = either(own.services, inherited.services, ["10.96.0.0/12"]);
+    const needsPods = (own.podNetwork || inherited.podNetwork) !== OWN && !services.join().includes(":");
     spec.network = {
-      pods: either(own.pods, inherited.pods),
-      services: either(own.services, inherited.services, ["10.96.0.0/12"]),
+      pods: either(own.pods, inherited.pods, needsPods ? ["10.244.0.0/16"] : []),
+      services,
       nodes: either(own.nodes, inherited.nodes),
       podNetwork: own.podNetwork || inherited.podNetwork,
       kubeProxy: own.kubeProxy ?? inherited.kubeProxy,

@@ -131,6 +131,7 @@ export function nodeAgentService(context: ServiceContext): Service {
         kinds.disruptionBudget,
         kinds.operation,
         kinds.clusterInfrastructure,
+        kinds.controlPlane,
         joinTokenKind,
         hostLoanKind,
       ],

@@ -78,6 +78,7 @@ export function clusterController(term: Term, context: ServiceContext): Controll
         operations: operationsOf(key),
       },
       infrastructure: cache.get(kinds.clusterInfrastructure, key),
+      membership: cache.get(kinds.clusterMembership, key) ?? kinds.clusterMembership.complete({}),
       budget: cache.get(kinds.disruptionBudget, key),
       groups: groupsOf.flatMap(({ kind, of }) => of(key).map((resource) => ({ kind, resource }))),
       isTaken: (kind: Kind, name: string) => cache.get(kind, named(name)) !== undefined,

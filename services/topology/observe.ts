@@ -6,6 +6,7 @@ import {
   type Cluster,
   type ClusterClassSpec,
   type ClusterInfrastructure,
+  type ClusterMembership,
   type ClusterView,
   ConditionStatus,
   type DisruptionBudget,
@@ -45,6 +46,8 @@ export type ClusterState = Readonly<{
   revision: number;
   pattern: ClusterClassSpec;
   infrastructure: Whole<ClusterInfrastructure> | undefined;
+  /** Unset in a rehearsal, where the hosts' network is taken to follow at once. */
+  membership?: Whole<ClusterMembership>;
   budget: Whole<DisruptionBudget> | undefined;
   groups: readonly Entry<Group>[];
   sets: readonly Whole<MachineSet>[];
@@ -142,7 +145,7 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
     const { name, uid, createdAt, deletingSince } = machine.metadata;
     const { zone, firstReadyAt, failure } = machine.status;
     const host = hosts.get(uid);
-    const address = nodeAddressOf(machine, host, infrastructure) ?? "";
+    const address = nodeAddressOf(machine, host, infrastructure, state.membership) ?? "";
     const node = host?.status.kubernetes?.joined || machine.status.version ? nodes.get(name) : undefined;
     const nodeStatus = node?.conditions.find(({ type }) => type === READY)?.status;
     const nodeReady = nodeStatus === ConditionStatus.TRUE;

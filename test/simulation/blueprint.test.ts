@@ -95,7 +95,11 @@ test("defaults, overrides, built-ins and ordered patches decide each group's mac
     [undefined, { tier: "low", who: "c/c" }],
   ]);
   assert.deepEqual(trial.machinesOf("control-plane")[0].spec.bootstrap.apiServer.certSans, ["san0x", "san-x"]);
-  assert.deepEqual(trial.all(kinds.clusterInfrastructure)[0].spec.endpoint, { address: "c.example.com", port: 6443 });
+  assert.deepEqual(trial.all(kinds.clusterInfrastructure)[0].spec.endpoint, {
+    address: "c.example.com",
+    port: 6443,
+    via: "",
+  });
 });
 
 test("labels merge key by key, the cluster's over the class's, and a change replaces no machine", async () => {

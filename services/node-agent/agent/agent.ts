@@ -1,4 +1,5 @@
 import { Assignment, ProfileMode } from "../../../libs/api/index.js";
+import { ApiAddressHolder } from "../balancer/api-address.js";
 import { Balancer } from "../balancer/balancer.js";
 import { ContainerWorker } from "../containers/container-worker.js";
 import { isSameMachine } from "../drivers/facts.js";
@@ -19,8 +20,8 @@ const NOTHING = Assignment.fromPartial({ stateId: "none", state: { mode: Profile
 
 /** While a host's profiles conflict, the hub sends no state. The last one stands, and holds still get through. */
 function completed(sent: Assignment, last: Assignment = NOTHING): Assignment {
-  const { hold, liftedHold, agentBuild, balancers, containers } = sent;
-  return sent.state ? sent : { ...last, hold, liftedHold, agentBuild, balancers, containers };
+  const { hold, liftedHold, agentBuild, balancers, containers, nodeNetwork } = sent;
+  return sent.state ? sent : { ...last, hold, liftedHold, agentBuild, balancers, containers, nodeNetwork };
 }
 
 /** Converges on the last assignment at once, and dials the hub for newer ones, until the signal aborts. */
@@ -46,6 +47,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     await upgrade?.confirm();
   }
   const balancer = new Balancer(system.balancer, reconciler, gate);
+  const apiAddress = new ApiAddressHolder(system, reconciler, gate);
   const containers = new ContainerWorker({
     machine: system.containers,
     reconciler,
@@ -57,8 +59,9 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   await Promise.all([
     reconciler.run(signal),
     balancer.run(signal),
+    apiAddress.run(signal),
     containers.run(signal),
-    link.stayAttached({ reconciler, balancer, assign, warnings: () => upgrade?.warnings ?? [] }, signal),
+    link.stayAttached({ reconciler, balancer, apiAddress, assign, warnings: () => upgrade?.warnings ?? [] }, signal),
     upgrade?.follow(reconciler, gate, async () => (await link.endpoint()).publicAddress ?? "", signal),
   ]);
 }

@@ -15,6 +15,7 @@ import { backoffMs, Limiter, sleep, stopper, untilAborted, Wakeup, withDeadline 
 import { firstCertificate, issuerOf } from "../../../libs/pki/identity.js";
 import { Connection, type Stub } from "../../../libs/rpc/client.js";
 import type { Endpoint } from "../../../libs/system/peers.js";
+import type { ApiAddressHolder } from "../balancer/api-address.js";
 import type { Balancer } from "../balancer/balancer.js";
 import type { HubCalls } from "../containers/container-start.js";
 import type { HostSystem } from "../drivers/host-system.js";
@@ -40,6 +41,7 @@ export type LinkParts = Readonly<{
 export type LinkUser = Readonly<{
   reconciler: Reconciler;
   balancer: Balancer;
+  apiAddress: ApiAddressHolder;
   assign(assignment: Assignment, traceparent: string): Promise<void>;
   warnings(): string[];
 }>;
@@ -212,22 +214,28 @@ export class HubLink {
     });
   }
 
-  async #sendReports({ reconciler, balancer, warnings }: LinkUser, send: Send, signal: AbortSignal): Promise<void> {
+  async #sendReports(
+    { reconciler, balancer, apiAddress, warnings }: LinkUser,
+    send: Send,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { system, kubernetes } = this.#parts;
     let [facts, factsAtMs] = [await system.facts(), performance.now()];
+    let { ownAddresses } = apiAddress;
     let sent: Report | undefined;
     kubernetes?.onChange(() => reconciler.news.wake(), signal);
     while (!signal.aborted) {
       // Begun first, so that news that comes while this report is put together is not missed.
       const news = reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
-      if (performance.now() - factsAtMs > FACTS_STAY_FRESH_MS)
-        [facts, factsAtMs] = [await system.facts(), performance.now()];
+      if (performance.now() - factsAtMs > FACTS_STAY_FRESH_MS || ownAddresses !== apiAddress.ownAddresses)
+        [ownAddresses, facts, factsAtMs] = [apiAddress.ownAddresses, await system.facts(), performance.now()];
       const report = reconciler.takeReport();
       if (report) {
         const status = report.status ?? HostStatus.create();
         status.facts = { ...facts, certificateExpiresAt: this.#expiresAt, certificateIssuer: this.#issuer };
         status.warnings.push(...warnings());
         status.balancers = balancer.reports;
+        status.apiAddress = apiAddress.report;
         status.kubernetes = await kubernetes?.status();
         if (!isDeepStrictEqual(report, sent)) send({ message: { $case: "report", value: report } });
         if (report.done.some(({ change }) => change?.area === "hostname")) factsAtMs = Number.NEGATIVE_INFINITY;

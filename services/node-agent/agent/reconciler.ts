@@ -74,7 +74,8 @@ export class Reconciler {
   get admittedMembers(): readonly string[] | undefined {
     const { finished } = this.#lanes.firewall;
     if (this.#assignment?.state?.firewall === undefined) return undefined;
-    return finished?.result.problems.length === 0 ? finished.assignment.clusterAddresses : [];
+    const isLoaded = finished?.result.problems.every(({ area }) => area !== "firewall");
+    return finished && isLoaded ? finished.assignment.clusterAddresses : [];
   }
 
   assign(assignment: Assignment, traceparent = ""): void {
@@ -224,6 +225,12 @@ export class Reconciler {
       this.#software = await softwareStatus(goalOf(assignment).state, result, system);
       const wasFirst = gate.hasPermit(assignment) && assignment.permit === "";
       if ((!unfinished || wasFirst) && !gate.isShut(assignment)) await gate.notePermitted(assignment);
+    }
+    // The firewall may have been waiting for a package.
+    const { firewall } = this.#lanes;
+    if (state !== firewall && result.progressed && firewall.finished?.result.problems.length) {
+      firewall.lane.forgetFailures();
+      this.#nudge([firewall]);
     }
     // A step that succeeded may be what a failed one needed.
     const again = result.progressed && result.problems.length > 0;

@@ -8,19 +8,26 @@ import { OWN_FILE_HEADER } from "../drivers/files/own-files.js";
 /** `healthy` are the members that pass their check. */
 export type Balancing = BalancerAssignment & Readonly<{ healthy: readonly string[] }>;
 
+/** The hosts that agree on which of them holds an address. */
+type Election = Pick<BalancerAssignment, "address" | "ownAddress" | "peers">;
+
 export const FOLDER = "/etc/oakum-agent/ingress";
 export const NGINX = {
   unit: "oakum-ingress.service",
   config: `${FOLDER}/nginx.conf`,
   pid: "/run/oakum-ingress.pid",
 } as const;
-export const VRRP = { unit: "oakum-ingress-address.service", config: `${FOLDER}/keepalived.conf` } as const;
+export const VRRP = {
+  unit: "oakum-ingress-address.service",
+  config: `${FOLDER}/keepalived.conf`,
+  pid: "/run/oakum-keepalived.pid",
+} as const;
 
 /** How long a connection to a member that has been taken out may go on. */
 const DRAIN_SECONDS = 30;
 
 /** The agent runs as root, so it checks again what the hub has checked. */
-export function checkAssignment({ address, ownAddress, members, peers }: BalancerAssignment): void {
+export function checkAssignment({ address, ownAddress, members = [], peers }: Election & { members?: string[] }): void {
   const stray = [address, ownAddress, ...members, ...peers].find((each) => !isAddress(each));
   if (stray !== undefined) throw new Error(`${JSON.stringify(stray)} is not an IP address`);
 }
@@ -48,6 +55,26 @@ ${servers.join("")}}
 `;
 }
 
+export const KEEPALIVED_SETTINGS = "  vrrp_version 3\n  vrrp_garp_master_refresh 5\n  vrrp_garp_lower_prio_delay 1\n";
+
+/** `device` is the one that peers are heard on, and `addressDevice` the one that gets the address. */
+export function vrrpInstance(
+  { address, ownAddress, peers }: Election,
+  settings: readonly string[],
+  device: string,
+  addressDevice = device,
+): string {
+  return `vrrp_instance at_${address.replace(/\W/g, "_")} {
+${settings.map((line) => `  ${line}\n`).join("")}  interface ${device}
+  virtual_router_id ${(numberOf(address) % 255n) + 1n}
+  advert_int 0.5
+  unicast_src_ip ${ownAddress}
+${peers.length > 0 ? `  unicast_peer {\n${peers.map((peer) => `    ${peer}\n`).join("")}  }\n` : ""}  virtual_ipaddress {
+    ${address}${addressDevice === device ? "" : ` dev ${addressDevice}`}
+  }
+}\n`;
+}
+
 /** Undefined if this host may hold no address. With `nopreempt`, one that comes back takes nothing from the holder. */
 export function keepalivedConfig(
   ingresses: readonly Balancing[],
@@ -59,23 +86,10 @@ export function keepalivedConfig(
       ({ address }) => address,
     ).values(),
   ];
-  const instances = byAddress.flatMap(([ingress]) => {
-    if (ingress === undefined) return [];
-    const { address, ownAddress, peers } = ingress;
-    return `vrrp_instance at_${address.replace(/\W/g, "_")} {
-  state BACKUP
-  nopreempt
-  interface ${deviceFor(ingress)}
-  virtual_router_id ${(numberOf(address) % 255n) + 1n}
-  priority 100
-  advert_int 0.5
-  unicast_src_ip ${ownAddress}
-${peers.length > 0 ? `  unicast_peer {\n${peers.map((peer) => `    ${peer}\n`).join("")}  }\n` : ""}  virtual_ipaddress {
-    ${address}
-  }
-}\n`;
-  });
-  const common = "global_defs {\n  vrrp_version 3\n  vrrp_garp_master_refresh 5\n  vrrp_garp_lower_prio_delay 1\n}\n";
+  const instances = byAddress.flatMap(([ingress]) =>
+    ingress ? vrrpInstance(ingress, ["state BACKUP", "nopreempt", "priority 100"], deviceFor(ingress)) : [],
+  );
+  const common = `global_defs {\n${KEEPALIVED_SETTINGS}}\n`;
   return instances.length > 0 ? OWN_FILE_HEADER + common + instances.join("") : undefined;
 }
 
@@ -107,7 +121,7 @@ After=${NGINX.unit} network-online.target
 StartLimitIntervalSec=0
 
 [Service]
-ExecStart=${program} --dont-fork --vrrp --use-file ${VRRP.config} --pid /run/oakum-keepalived.pid --vrrp_pid /run/oakum-vrrp.pid
+ExecStart=${program} --dont-fork --vrrp --use-file ${VRRP.config} --pid ${VRRP.pid} --vrrp_pid /run/oakum-vrrp.pid
 ExecReload=kill -HUP $MAINPID
 Restart=always
 RestartSec=1

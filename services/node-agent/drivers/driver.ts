@@ -2,7 +2,8 @@ import type { Assignment, HostProblem, HostProfileSpec } from "../../../libs/api
 
 /** What a host should be. */
 export type Goal = Readonly<
-  { state: HostProfileSpec } & Pick<Assignment, "clusterAddresses" | "selectedAddresses" | "proxyEnvironment">
+  { state: HostProfileSpec } & Pick<Assignment, "clusterAddresses" | "selectedAddresses" | "proxyEnvironment"> &
+    Partial<Pick<Assignment, "nodeNetwork" | "returning">>
 >;
 
 /**

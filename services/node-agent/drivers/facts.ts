@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { hostname, networkInterfaces } from "node:os";
+import { hostname, type NetworkInterfaceInfo, networkInterfaces } from "node:os";
 import { HostFacts } from "../../../libs/api/index.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { namesIn, readText } from "../../../libs/base/files.js";
@@ -25,12 +25,16 @@ export async function readOs(): Promise<Pick<HostFacts, "os" | "osId" | "osFamil
 /** Some of these only root can read. */
 const readLine = async (path: string): Promise<string> => (await readText(path).catch(() => ""))?.trim() ?? "";
 
-export async function readFacts(agentVersion: string): Promise<HostFacts> {
-  const own = Object.entries(networkInterfaces())
+export function ownInterfaces(): NetworkInterfaceInfo[] {
+  return Object.entries(networkInterfaces())
     .flatMap(([name, all = []]) => (VIRTUAL_DEVICE.test(name) ? [] : all))
     .filter(({ address }) => !/^(fe80:|169\.254\.)/.test(address));
-  // A floating address is a network by itself, and comes and goes.
-  const networks = own.flatMap(({ cidr }) => (cidr && !/\..*\/32$|\/128$/.test(cidr) && normalNetwork(cidr)) || []);
+}
+
+export async function readFacts(agentVersion: string): Promise<HostFacts> {
+  const own = ownInterfaces();
+  const singles = own.filter(({ cidr }) => /\..*\/32$|\/128$/.test(cidr ?? ""));
+  const networks = own.flatMap((each) => (!singles.includes(each) && normalNetwork(each.cidr ?? "")) || []);
   const links = (await namesIn("/sys/class/net")).filter((name) => !VIRTUAL_DEVICE.test(name));
   const physical = links.filter((name) => existsSync(`/sys/class/net/${name}/device`));
   const hardware = await Promise.all(
@@ -43,6 +47,7 @@ export async function readFacts(agentVersion: string): Promise<HostFacts> {
     architecture: process.arch === "x64" ? "amd64" : process.arch,
     agentVersion,
     addresses: own.map(({ address }) => address),
+    singleAddresses: singles.map(({ address }) => address),
     networks: [...new Set(networks)],
     // systemd asks that the id itself stay on the machine.
     machineId: machineId && sha256(`oakum ${machineId}`).slice(0, 32),

@@ -1,4 +1,5 @@
 import type { HostFacts, LogQuery } from "../../../libs/api/index.js";
+import type { AddressKeeper } from "../balancer/api-address.js";
 import type { BalancerPrograms } from "../balancer/balancer.js";
 import type { ContainerHost } from "../containers/runtimes.js";
 import type { Driver } from "./driver.js";
@@ -15,6 +16,8 @@ import { packagesDriver } from "./packages/packages.js";
 import { registriesDriver } from "./packages/registries.js";
 import { repositoriesDriver } from "./packages/repositories.js";
 import { updatesDriver } from "./packages/updates.js";
+import { podNetworkDriver } from "./pod-network/pod-network.js";
+import type { Routing } from "./pod-network/routing.js";
 import { type ServiceManager, servicesDriver } from "./services/services.js";
 import { type Accounts, usersDriver } from "./users/users.js";
 
@@ -29,6 +32,9 @@ export type HostSystem = Readonly<{
   notes: Notes;
   balancer: BalancerPrograms;
   containers: ContainerHost;
+  /** A simulated host has neither. */
+  routing?: Routing;
+  addressKeeper?: AddressKeeper;
   facts(): Promise<HostFacts>;
   readLogs(query: LogQuery): Promise<string>;
   /** Reports changes of the paths that it was last given. `follow` resolves to whether any folder is new to it. */
@@ -38,7 +44,7 @@ export type HostSystem = Readonly<{
 export type LaneName = "firewall" | "software";
 
 /**
- * Drivers in one lane run in order. The firewall has its own, so that no slow install can delay it.
+ * Drivers in one lane run in order. The firewall and the pod network have their own, so that no slow install can delay them.
  * Without `probeHub`, new firewall rules are kept untried.
  */
 export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneName, Driver[]> {
@@ -55,5 +61,6 @@ export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneNam
     servicesDriver,
     updatesDriver,
   ];
-  return { firewall: [firewallDriver(system, probeHub)], software: software.map((driver) => driver(system)) };
+  const firewall = [firewallDriver(system, probeHub), podNetworkDriver(system)];
+  return { firewall, software: software.map((driver) => driver(system)) };
 }

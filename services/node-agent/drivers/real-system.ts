@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { RealAddressKeeper } from "../balancer/real-address-keeper.js";
 import { RealBalancer } from "../balancer/real-balancer.js";
 import { realContainerHost } from "../containers/runtimes.js";
 import { readFacts, readOs } from "./facts.js";
@@ -10,6 +11,7 @@ import { linuxKernel } from "./kernel/kernel.js";
 import { Notes } from "./notes.js";
 import { Apt } from "./packages/apt.js";
 import { Dnf } from "./packages/dnf.js";
+import { linuxRouting } from "./pod-network/routing.js";
 import { readJournal, Systemd } from "./services/systemd.js";
 import { localAccounts } from "./users/accounts.js";
 
@@ -28,6 +30,8 @@ export async function realSystem(
     accounts: localAccounts,
     notes: await Notes.open(join(stateDir, "notes.json")),
     balancer: new RealBalancer(services),
+    routing: linuxRouting,
+    addressKeeper: new RealAddressKeeper(services),
     containers: realContainerHost(services),
     facts: () => readFacts(agentVersion),
     readLogs: readJournal,

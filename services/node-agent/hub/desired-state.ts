@@ -21,6 +21,7 @@ import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../drivers/firewall/ruleset.js";
 import { yielding } from "./ingresses.js";
 import { nodeExclusions } from "./node-exclusions.js";
+import { ETCD_RULE, networkProfile } from "./node-network-profile.js";
 import { type NodeFacts, nodeProfile } from "./node-profile.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 import { addRegistryFiles } from "./registries.js";
@@ -64,7 +65,11 @@ function sharedHostname(profiles: readonly Whole<HostProfile>[], declarations: D
   return wide && { reason: "ProfileConflict", message };
 }
 
-function nodeFactsOf(host: Whole<Host>, declarations: Declarations): NodeFacts | undefined {
+function nodeFactsOf(
+  host: Whole<Host>,
+  declarations: Declarations,
+  membership: Whole<ClusterMembership> | undefined,
+): NodeFacts | undefined {
   const machine = declarations.machineOf(host);
   if (machine === undefined) return undefined;
   const { spec, status } = declarations.infrastructureOf(host) ?? {};
@@ -77,7 +82,7 @@ function nodeFactsOf(host: Whole<Host>, declarations: Declarations): NodeFacts |
     },
   };
   const { versions, roles } = machine.spec;
-  const address = nodeAddressOf(machine, host, infrastructure) ?? "";
+  const address = nodeAddressOf(machine, host, infrastructure, membership) ?? "";
   return { versions, roles, host, address, infrastructure, project: declarations.project };
 }
 
@@ -91,9 +96,10 @@ export function assignmentFor(
   const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
   const [declared, node] = [
     profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })),
-    nodeFactsOf(host, declarations),
+    nodeFactsOf(host, declarations, membership),
   ];
   const own = [...declared, ...(node ? nodeProfile(node, declared) : [])];
+  if (node) own.push(...networkProfile(node, own, membership));
   const ofIngresses = declarations.ingressProfiles.filter((profile) => reaches(profile, host));
   const { state, conflicts } = mergeDeclared([
     ...own,
@@ -116,7 +122,14 @@ export function assignmentFor(
     const proxy = given && { ...given, noProxy: [...given.noProxy, ...(node ? nodeExclusions(node) : [])] };
     const environment = proxy ? proxyEnvironment(proxy, [host.metadata.name, ...addressesOf(host)], secretValue) : {};
     addProxyFiles(state, environment);
-    const members = usesCluster(state.firewall) ? membership : undefined;
+    const isNode = node?.versions !== undefined && !host.status.facts?.simulated;
+    const members = isNode || usesCluster(state.firewall) ? membership : undefined;
+    const selected = selectedAddresses(state, declarations);
+    // From the same list as keepalived's peers, and so confirmed with it.
+    if (isNode && Object.hasOwn(selected, ETCD_RULE))
+      selected[ETCD_RULE] = {
+        items: members?.spec.members.flatMap((each) => (each.node?.controlPlane ? each.addresses : [])) ?? [],
+      };
     return Assignment.fromPartial({
       state,
       // Keyed, so that the id cannot be used to test guesses at a Secret.
@@ -124,7 +137,7 @@ export function assignmentFor(
       proxyEnvironment: environment,
       clusterAddresses: members?.spec.members.flatMap(({ addresses }) => addresses),
       membershipGeneration: members?.metadata.generation,
-      selectedAddresses: selectedAddresses(state, declarations),
+      selectedAddresses: selected,
       disposable: host.metadata.owner !== undefined,
     });
   } catch (error) {

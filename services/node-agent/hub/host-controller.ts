@@ -39,6 +39,7 @@ import type { AgentDownloads } from "./agent-downloads.js";
 import { assignmentFor, type Refusal, reaches } from "./desired-state.js";
 import { availability, bounded, readiness, reportedStatus } from "./host-status.js";
 import { balancersOf } from "./ingresses.js";
+import { nodeNetworkOf } from "./node-network.js";
 import type { Session } from "./session.js";
 import type { Sessions } from "./sessions.js";
 
@@ -181,7 +182,10 @@ export function hostController(
     const wanted = wantedOf(host, profiles, machine, loan);
     const { liftedHold } = host.spec;
     const hold = host.spec.hold?.id === report?.liftedHold ? undefined : inForce(host.spec.hold, Date.now());
-    const balancers = balancersOf(host, cache.get(kinds.clusterInfrastructure, byCluster(host)[0] ?? ""));
+    const [cluster = ""] = byCluster(host);
+    const infrastructure = cache.get(kinds.clusterInfrastructure, cluster);
+    const balancers = balancersOf(host, infrastructure);
+    const nodeNetwork = nodeNetworkOf(machine, infrastructure?.spec, cache.get(kinds.clusterMembership, cluster)?.spec);
     // Until it has first been ready, its profiles may still be installing a runtime.
     const containers = Object.fromEntries(
       (machine?.status.firstReadyAt ? containersOn(key) : []).map((each) => [each.metadata.name, containerMark(each)]),
@@ -193,6 +197,7 @@ export function hostController(
       agentBuild,
       balancers,
       containers,
+      nodeNetwork,
     };
     const trace = currentTrace() || (unsentTraces.get(key) ?? "");
     if (session) unsentTraces.delete(key);

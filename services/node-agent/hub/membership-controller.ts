@@ -1,9 +1,18 @@
 import { isDeepStrictEqual } from "node:util";
-import { fails, holds, isReady, READY, withConditions } from "../../../libs/api/conditions.js";
-import type { Host } from "../../../libs/api/index.js";
+import {
+  API_ADDRESS_HELD,
+  conditionOf,
+  fails,
+  holds,
+  isCurrent,
+  isReady,
+  READY,
+  type Verdict,
+  withConditions,
+} from "../../../libs/api/conditions.js";
+import type { ClusterMembership, Host } from "../../../libs/api/index.js";
 import { type AnyResource, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
-import { sortedByName } from "../../../libs/base/order.js";
 import { listSome } from "../../../libs/base/text.js";
 import { Controller } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
@@ -11,6 +20,9 @@ import type { Term } from "../../../libs/controller/leadership.js";
 import { create, update, updateStatus } from "../../../libs/store/writes.js";
 import { usesCluster } from "../drivers/firewall/ruleset.js";
 import { reaches } from "./desired-state.js";
+import { ALARMS, judgeApiAddress } from "./plan-api-address.js";
+import { type MembershipFacts, planMembers } from "./plan-members.js";
+import { planNewcomers } from "./plan-newcomers.js";
 import type { Sessions } from "./sessions.js";
 
 /**
@@ -20,20 +32,23 @@ import type { Sessions } from "./sessions.js";
 export function membershipController(term: Term, sessions: Sessions): Controller {
   const { cache, log } = term;
   const machinesOf = cache.index(kinds.machine, byCluster);
+  const controlPlaneOf = cache.index(kinds.controlPlane, byCluster);
   const profilesIn = cache.index(kinds.hostProfile, byProject);
 
   async function reconcile(key: string): Promise<undefined> {
     const cluster = cache.get(kinds.cluster, key);
     if (cluster === undefined || cluster.metadata.deletingSince) return;
     const { name, project } = cluster.metadata;
-    const machines = sortedByName(
-      machinesOf(key).filter(({ metadata, status }) => status.instanceId && !metadata.deletingSince),
-    );
-    const spec = {
-      members: machines.map(({ metadata, status }) => ({ name: metadata.name, addresses: status.addresses })),
-    };
-
     const membership = cache.get(kinds.clusterMembership, key);
+    const facts: MembershipFacts = {
+      machines: machinesOf(key),
+      hostOf: ({ metadata }) => cache.get(kinds.host, keyOf(metadata)),
+      infrastructure: cache.get(kinds.clusterInfrastructure, key)?.spec,
+      firstMachine: controlPlaneOf(key)[0]?.status.firstMachine ?? "",
+      before: membership?.spec,
+    };
+    const { spec, members } = planMembers(facts);
+
     if (membership === undefined) {
       const metadata = { name, project, labels: { [CLUSTER_LABEL]: name }, owner: referenceTo(kinds.cluster, cluster) };
       return void (await term.commit({ writes: [create(kinds.clusterMembership, { metadata, spec })] }));
@@ -41,24 +56,45 @@ export function membershipController(term: Term, sessions: Sessions): Controller
     if (!isDeepStrictEqual(membership.spec, spec)) {
       return void (await term.commit({ writes: [update(kinds.clusterMembership, membership, { spec })] }));
     }
-    // Once confirmed, a generation stays so. A host that needs it later is not ready until it has loaded it.
-    if (isReady(membership)) return;
 
     const { generation } = membership.metadata;
     const sharing = profilesIn(project).filter((profile) => usesCluster(profile.spec.firewall));
-    const isBehind = (host: Whole<Host>): boolean =>
-      sharing.some((profile) => reaches(profile, host)) &&
-      sessions.get(keyOf(host.metadata))?.report?.membershipGeneration !== generation;
-    const behind = machines.flatMap(({ metadata }) => cache.get(kinds.host, keyOf(metadata)) ?? []).filter(isBehind);
-    const names = listSome(behind.map(({ metadata }) => metadata.name));
-    const verdict =
-      behind.length > 0 ? fails("Spreading", `${names} must still load the new list of members`) : holds("Loaded");
-    // Only the status's turn is written, not each confirmation on the way.
-    if (behind.length > 0 && membership.status.observedGeneration === generation && behind.some(isConnected)) return;
-    const conditions = withConditions(membership.status.conditions, { [READY]: verdict }, new Date());
+    const hasLoaded = (host: Whole<Host>): boolean =>
+      sessions.get(keyOf(host.metadata))?.report?.membershipGeneration === generation;
+    const behind = (): Whole<Host>[] =>
+      members.flatMap(({ host, entry }) =>
+        host && !hasLoaded(host) && (entry.node || sharing.some((profile) => reaches(profile, host))) ? host : [],
+      );
+    const spread = judgeSpread(membership, behind);
+    const { verdict: held, holders } = judgeApiAddress(members, spec, facts.infrastructure);
+    const verdicts = { ...(spread && { [READY]: spread }), ...(held && { [API_ADDRESS_HELD]: held }) };
+    const standing = membership.status.conditions.filter(({ type }) => held || type !== API_ADDRESS_HELD);
+    const status = {
+      conditions: withConditions(standing, verdicts, new Date()),
+      observedGeneration: generation,
+      apiAddressHolders: holders,
+      newcomers: planNewcomers(members, spec, facts.infrastructure, membership.status.newcomers, hasLoaded),
+    };
+    if (isDeepStrictEqual(status, membership.status)) return;
+    const before = conditionOf(membership, API_ADDRESS_HELD);
+    const isAlarm = held && held.reason !== before?.reason && ALARMS.includes(held.reason);
+    const subject = referenceTo(kinds.cluster, cluster);
     await term.commit({
-      writes: [updateStatus(kinds.clusterMembership, membership, { conditions, observedGeneration: generation })],
+      writes: [updateStatus(kinds.clusterMembership, membership, status)],
+      events: isAlarm ? [{ subject, reason: held.reason, message: held.message, warning: true }] : [],
     });
+  }
+
+  /** Undefined if the last verdict stands. */
+  function judgeSpread(membership: Whole<ClusterMembership>, findBehind: () => Whole<Host>[]): Verdict | undefined {
+    // Once confirmed, a generation stays so. A host that needs it later is not ready until it has loaded it.
+    if (isReady(membership)) return undefined;
+    const behind = findBehind();
+    if (behind.length === 0) return holds("Loaded");
+    // Only the status's turn is written, not each confirmation on the way.
+    if (isCurrent(membership) && behind.some(isConnected)) return undefined;
+    const names = listSome(behind.map(({ metadata }) => metadata.name));
+    return fails("Spreading", `${names} must still load the new list of members`);
   }
 
   const isConnected = (host: Whole<Host>): boolean => sessions.get(keyOf(host.metadata)) !== undefined;
@@ -68,6 +104,8 @@ export function membershipController(term: Term, sessions: Sessions): Controller
   };
   cache.onChange(kinds.cluster, ({ metadata }) => controller.wake(keyOf(metadata)));
   cache.onChange(kinds.clusterMembership, wakeClusterOf);
+  cache.onChange(kinds.clusterInfrastructure, wakeClusterOf);
+  cache.onChange(kinds.controlPlane, wakeClusterOf);
   cache.onChange(kinds.machine, wakeClusterOf);
   cache.onChange(kinds.host, wakeClusterOf);
   sessions.onChange((hostKey) => wakeClusterOf(cache.get(kinds.host, hostKey)));

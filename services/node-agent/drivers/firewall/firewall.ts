@@ -7,11 +7,12 @@ import { ownFileSteps } from "../files/own-files.js";
 import { bootUnit, unitFileSteps } from "../services/boot-unit.js";
 import { CONFIRMED_PATH, ConfirmedRules, type FirewallSystem, type HubProbe, REJECTED } from "./confirmed-rules.js";
 import type { Listener } from "./listeners.js";
+import { isSshd, opens, type Rules, withSshPorts } from "./open-ports.js";
 import { describeRule, NO_MEMBERS, renderRuleset, rulesIn, TABLE } from "./ruleset.js";
 
 export interface PacketFilter {
-  /** Oakum's table as the kernel has it, or undefined if there is none. */
-  listing(): Promise<string | undefined>;
+  /** A table, by default the firewall's, as the kernel has it. Undefined if there is none. */
+  listing(table?: string): Promise<string | undefined>;
   /** Applies the whole script or none of it. */
   load(script: string): Promise<void>;
   /** Has the file loaded after the delay, even if this process is dead by then. Resolves to what calls that off. */
@@ -38,8 +39,6 @@ ExecStart=nft --file ${CONFIRMED_PATH}
 `,
 );
 
-type Rules = Readonly<Record<string, FirewallRule>>;
-
 function diffRules(before: Rules, after: Rules): Line[] {
   const described = (rules: Rules, name: string): string | undefined => {
     const rule = entryOf(rules, name);
@@ -58,20 +57,21 @@ function diffRules(before: Rules, after: Rules): Line[] {
   ];
 }
 
-function opens(rules: Rules, { protocol, port }: Listener): boolean {
-  return Object.values(rules).some(
-    (rule) => rule.protocol === protocol && rule.ports.some(({ first, last }) => first <= port && port <= last),
-  );
-}
+const policyOf = (firewall: Firewall): string => sha256(renderRuleset(firewall, NO_MEMBERS));
 
 export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | undefined): Driver {
   const { filter, notes, services } = system;
   const rules = new ConfirmedRules(system);
 
-  async function planChange(firewall: Firewall, goal: Goal): Promise<DriverPlan> {
+  async function planChange(declared: Firewall, goal: Goal): Promise<DriverPlan> {
     const confirmed = notes.values.firewall;
+    // Finding listeners reads all of /proc, so it is done only for new rules.
+    const known = withSshPorts(declared, confirmed?.allow, []);
+    const isSame = policyOf(known) === confirmed?.policy;
+    const listeners = isSame ? [] : await filter.listeners();
+    const firewall = withSshPorts(declared, confirmed?.allow, listeners);
     const script = renderRuleset(firewall, goal);
-    const next = { allow: firewall.allow, script, policy: sha256(renderRuleset(firewall, NO_MEMBERS)) };
+    const next = { allow: firewall.allow, script, policy: policyOf(firewall) };
     const before = confirmed?.policy ? confirmed.allow : undefined;
     const lines = diffRules(before ?? {}, firewall.allow);
     if (next.policy === confirmed?.policy) {
@@ -84,10 +84,10 @@ export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | unde
     }
     if (next.policy === confirmed?.rejected) return { steps: [], blocked: [{ target: TABLE, message: REJECTED }] };
 
-    const closing = (await filter.listeners()).filter(
+    const closing = listeners.filter(
       (listener) => (before === undefined || opens(before, listener)) && !opens(firewall.allow, listener),
     );
-    const ssh = closing.filter(({ protocol, program }) => protocol === "tcp" && /^(sshd|dropbear)/.test(program));
+    const ssh = closing.filter(isSshd);
     if (ssh.length > 0 && !firewall.closeSsh) {
       const ports = ssh.map(({ port }) => port).join(", ");
       const message = `the rules would close port ${ports}, on which sshd listens; allow it, or set firewall.closeSsh`;

@@ -32,9 +32,9 @@ export class Nft implements PacketFilter {
     this.#services = services;
   }
 
-  async listing(): Promise<string | undefined> {
+  async listing(table = TABLE): Promise<string | undefined> {
     try {
-      const { code, stdout, stderr } = await tryRun(["nft", "--stateless", "list", "table", ...TABLE.split(" ")]);
+      const { code, stdout, stderr } = await tryRun(["nft", "--stateless", "list", "table", ...table.split(" ")]);
       if (code === 0) return stdout;
       if (stderr.includes("No such file or directory")) return undefined;
       throw new Error(`nft cannot list the table: ${lastLines(stderr)}`);

@@ -8,7 +8,8 @@ import type { Goal } from "../driver.js";
 export const TABLE = "inet oakum";
 
 /** nft 1.0.6 has no `destroy`, and deleting a table that is not there would fail the whole load. */
-export const REMOVE_TABLE = `add table ${TABLE}\ndelete table ${TABLE}\n`;
+export const removalOf = (table: string): string => `add table ${table}\ndelete table ${table}\n`;
+export const REMOVE_TABLE = removalOf(TABLE);
 
 /** The addresses that come and go. */
 export type Members = Pick<Goal, "clusterAddresses" | "selectedAddresses">;
@@ -28,20 +29,20 @@ const ALWAYS = [
 ];
 const LOG_DROPS = 'limit rate 10/second log prefix "oakum drop: "';
 
-const FAMILIES = [
+export const FAMILIES = [
   { match: "ip", type: "ipv4_addr", holds: (source: string): boolean => !source.includes(":") },
   { match: "ip6", type: "ipv6_addr", holds: (source: string): boolean => source.includes(":") },
 ];
 
 /** Admission has checked all of these. The agent runs as root, so it checks again before they become nft's syntax. */
-function word(text: string): string {
+export function word(text: string): string {
   if (!/^[A-Za-z0-9:][A-Za-z0-9._:/-]*$/.test(text))
     throw new Error(`${JSON.stringify(text)} cannot be part of a firewall rule`);
   return text;
 }
 
 /** `auto-merge` lets ranges overlap, which would otherwise fail the load. */
-function namedSet(name: string, type: string, elements: readonly string[]): string {
+export function namedSet(name: string, type: string, elements: readonly string[]): string {
   const content = elements.length > 0 ? ` elements = { ${[...new Set(elements)].map(word).join(", ")} };` : "";
   return `set ${name} { type ${type}; flags interval; auto-merge;${content} }`;
 }

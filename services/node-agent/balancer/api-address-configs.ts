@@ -1,0 +1,61 @@
+// Everything here is an address, a number or a name that has been checked, so nothing needs quoting.
+import type { ApiAddress } from "../../../libs/api/index.js";
+import { formatAddress } from "../../../libs/base/address.js";
+import { OWN_FILE_HEADER } from "../drivers/files/own-files.js";
+import { KEEPALIVED_SETTINGS, vrrpInstance } from "./configs.js";
+
+export const API_FOLDER = "/etc/oakum-agent/api-address";
+export const CHECK_PATH = `${API_FOLDER}/check`;
+export const API_VRRP = {
+  unit: "oakum-api-address.service",
+  config: `${API_FOLDER}/keepalived.conf`,
+  pid: "/run/oakum-api-address.pid",
+} as const;
+
+/** Any certificate of the cluster may read /readyz, also where anonymous requests are refused. */
+const CLIENT = "/etc/kubernetes/pki/apiserver-kubelet-client";
+
+/** The script changes and keepalived's use of it does not, since a reload that adds a check can drop the address. */
+export function checkScript({ alone, ownAddress, port }: ApiAddress, curl: string): string {
+  const ask = `exec ${curl} --disable --silent --fail --globoff --noproxy '*' --max-time 3 --output /dev/null \\
+  --insecure --cert ${CLIENT}.crt --key ${CLIENT}.key \\
+  https://${formatAddress({ host: ownAddress, port })}/readyz`;
+  return `#!/bin/sh\n${OWN_FILE_HEADER}${alone ? "# No other host could take the address over.\nexit 0" : ask}\n`;
+}
+
+/** Hosts of equal priority take nothing from each other, so the address moves only from one that fails or yields. */
+export function apiKeepalivedConfig(wanted: ApiAddress, device: string, addressDevice: string): string {
+  const settings = [
+    `state ${wanted.alone ? "MASTER" : "BACKUP"}`,
+    `priority ${wanted.yielding ? 50 : 100}`,
+    "track_script {\n    api_server\n  }",
+  ];
+  return `${OWN_FILE_HEADER}global_defs {
+${KEEPALIVED_SETTINGS}  script_user root
+  enable_script_security
+}
+vrrp_script api_server {
+  script ${CHECK_PATH}
+  interval 1
+  timeout 4
+  fall 2
+  rise 1
+}
+${vrrpInstance(wanted, settings, device, addressDevice)}`;
+}
+
+export const apiKeepalivedUnit = (program: string): string => `${OWN_FILE_HEADER}[Unit]
+Description=The address of the Kubernetes API
+Wants=network-online.target
+After=network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart=${program} --dont-fork --vrrp --use-file ${API_VRRP.config} --pid ${API_VRRP.pid} --vrrp_pid /run/oakum-api-vrrp.pid
+ExecReload=kill -HUP $MAINPID
+Restart=always
+RestartSec=1
+
+[Install]
+WantedBy=multi-user.target
+`;
