@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { connect } from "node:net";
 import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
 import { isRoot } from "../../libs/base/folders.js";
@@ -101,7 +101,17 @@ const GLOBAL_SETTINGS = [
   "fs/file-max",
   "fs/protected_regular",
   "net/ipv4/ip_forward",
+  "kernel/panic",
+  "vm/panic_on_oom",
+  "kernel/keys/root_maxkeys",
+  "net/netfilter/nf_conntrack_max",
+  "net/netfilter/nf_conntrack_buckets",
 ];
+
+export function globalSettings() {
+  const paths = GLOBAL_SETTINGS.map((name) => `/proc/sys/${name}`);
+  return run(["grep", "", ...paths.filter((path) => existsSync(path))]);
+}
 
 /** Everything on this machine that hosts could leave behind or alter. */
 export async function footprint() {
@@ -114,6 +124,6 @@ export async function footprint() {
     mounts: readFileSync("/proc/mounts", "utf8"),
     links: readdirSync("/sys/class/net"),
     cgroups: (await tryRun(["find", "/sys/fs/cgroup", "-name", "oakum-*"])).stdout,
-    settings: await run(["cat", ...GLOBAL_SETTINGS.map((name) => `/proc/sys/${name}`)]),
+    settings: await globalSettings(),
   };
 }

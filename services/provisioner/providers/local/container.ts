@@ -1,6 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { open, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { readJson, readText, replaceFile } from "../../../../libs/base/files.js";
 import { lastLines, run, searchPath, tryRun } from "../../../../libs/base/programs.js";
@@ -23,7 +25,10 @@ export async function clearContainer(lab: Lab, id: string): Promise<void> {
 async function boot(lab: Lab, id: string, host: LabHost, signal: AbortSignal): Promise<number | undefined> {
   const cwd = lab.hostPath(id);
   // Relative paths, because a comma or a colon in the data folder's own would split the options.
-  await run(["mount", "-t", "overlay", "-o", "lowerdir=base,upperdir=upper,workdir=work", "overlay", "root"], { cwd });
+  const lower = host.hasLayer ? "layer:base" : "base";
+  if (host.hasLayer && !existsSync(join(cwd, "layer"))) throw new Error("the host's layer is gone; put it back");
+  const folders = `lowerdir=${lower},upperdir=upper,workdir=work`;
+  await run(["mount", "-t", "overlay", "-o", folders, "overlay", "root"], { cwd });
   const cgroups = cgroupsFor(id);
   await replaceFile(lab.hostPath(id, "cgroups.json"), JSON.stringify(cgroups));
   await makeCgroups(cgroups, host);

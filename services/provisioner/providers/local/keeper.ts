@@ -46,7 +46,7 @@ if (locked) {
   try {
     await mkdir("/run/systemd", { recursive: true });
     await run(["mount", "-t", "tmpfs", "tmpfs", "/run/systemd"]);
-    await connectLab(lab);
+    await connectLab(lab, process.argv[3] || undefined);
     await writeFile(lab.path("up"), "");
     while (existsSync(lab.path("wanted")) && !stopping.signal.aborted) {
       const report = (error: unknown): void => console.error(messageOf(error));

@@ -11,6 +11,7 @@ export type LabHost = Readonly<{
   address: string;
   cores: number;
   memoryBytes: number;
+  hasLayer?: boolean;
 }>;
 
 /** A /24 whose first address is the machine's end of the link. `prefix` is its first three numbers. */

@@ -19,6 +19,7 @@ import { writeHostFiles } from "./host-files.js";
 import { gatewayOf, type Lab, type LabHost, type LabNetwork } from "./lab.js";
 import { startRelay } from "./relay.js";
 import { obstacleToLocalHosts } from "./requirements.js";
+import { localSettings } from "./settings.js";
 
 const KEEPER = packageFile("dist/services/provisioner/providers/local/keeper.js");
 const PATIENCE_MS = 60_000;
@@ -106,6 +107,7 @@ export class LocalDriver implements ProviderDriver {
 
   async #baseImage(signal: AbortSignal): Promise<BaseImage> {
     if (this.#image && existsSync(this.#image.folder)) return this.#image;
+    localSettings();
     const obstacle = await obstacleToLocalHosts(this.#lab.folder);
     if (obstacle) throw new Error(obstacle);
     this.#image = await ensureBaseImage(signal);
@@ -129,10 +131,11 @@ export class LocalDriver implements ProviderDriver {
 
   /** Resolves to a test of whether it has ended. */
   async #spawnKeeper(): Promise<() => Promise<boolean>> {
+    const { prefix = "" } = localSettings();
     await rm(this.#lab.path("up"), { force: true });
     const [log, namespace] = [await open(this.#lab.path("keeper.log"), "w", 0o600), await open("/proc/self/ns/net")];
     const isolated = ["--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
-    const keeper = spawn("unshare", [...isolated, process.execPath, KEEPER, this.#lab.folder], {
+    const keeper = spawn("unshare", [...isolated, process.execPath, KEEPER, this.#lab.folder, prefix], {
       cwd: "/",
       env: { PATH: searchPath() },
       detached: true,
@@ -175,12 +178,15 @@ export class LocalDriver implements ProviderDriver {
     );
     if (address === undefined) throw new Error("the local provider is limited to 253 hosts");
     const { cores = 0, memory: memoryBytes = 0 } = constraints ?? {};
-    const host: LabHost = { owner, machineUid, zone, project, hostname, address, cores, memoryBytes };
+    const { layer } = localSettings();
+    const hasLayer = layer !== undefined;
+    const host: LabHost = { owner, machineUid, zone, project, hostname, address, cores, memoryBytes, hasLayer };
 
     const draft = join(lab.path("drafts"), id);
     await rm(lab.path("drafts"), { recursive: true, force: true });
     for (const name of ["upper", "work", "root"]) await mkdir(join(draft, name), { recursive: true });
     await symlink(image.folder, join(draft, "base"));
+    if (hasLayer) await symlink(layer, join(draft, "layer"));
     const ca = this.#installation.trusted;
     await writeHostFiles(join(draft, "upper"), { host, network, image, joinToken: boot?.joinToken ?? "", ca });
     await replaceFile(join(draft, "host.json"), JSON.stringify(host));

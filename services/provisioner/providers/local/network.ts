@@ -26,11 +26,17 @@ export function overlaps(destination: string, prefix: string): boolean {
   return Math.floor(toNumber(address) / block) === Math.floor(toNumber(`${prefix}.0`) / block);
 }
 
-async function freeNetworks(): Promise<LabNetwork[]> {
-  const routes = JSON.parse(await onMachine("ip", "-json", "-4", "route", "show", "table", "all")) as { dst: string }[];
+function usualPrefixes(): string[] {
   const start = randomInt(256);
-  return ["10.213", "172.29", "192.168"]
-    .flatMap((range) => Array.from({ length: 256 }, (_, step) => `${range}.${(start + step) % 256}`))
+  return ["10.213", "172.29", "192.168"].flatMap((range) =>
+    Array.from({ length: 256 }, (_, step) => `${range}.${(start + step) % 256}`),
+  );
+}
+
+/** Those of the prefixes that no route covers. `ask` runs a program in the machine's network namespace. */
+export async function freeNetworks(ask: typeof onMachine, prefixes = usualPrefixes()): Promise<LabNetwork[]> {
+  const routes = JSON.parse(await ask("ip", "-json", "-4", "route", "show", "table", "all")) as { dst: string }[];
+  return prefixes
     .filter((prefix) => !routes.some(({ dst }) => overlaps(dst, prefix)))
     .map((prefix) => ({ prefix, link: `oakum${prefix.replace(/^\d+\./, "").replace(".", "-")}` }));
 }
@@ -43,25 +49,26 @@ async function claim({ link }: LabNetwork): Promise<boolean> {
   return code === 0;
 }
 
-async function claimNetwork(lab: Lab): Promise<LabNetwork> {
+async function claimNetwork(lab: Lab, prefix: string | undefined): Promise<LabNetwork> {
   const recorded = await lab.network();
   if (recorded) {
     // The kernel takes a moment to remove the link of a keeper that was killed.
     if (await pollUntil(() => claim(recorded), 10_000)) return recorded;
     throw new Error(`the hosts' link ${recorded.link} now belongs to something else; remove that`);
   }
-  for (const network of await freeNetworks()) {
+  for (const network of await freeNetworks(onMachine, prefix ? [prefix] : undefined)) {
     if (!(await claim(network))) continue;
     await replaceFile(lab.path("network.json"), JSON.stringify(network));
     return network;
   }
+  if (prefix) throw new Error(`this machine already uses ${prefix}.0/24; choose another OAKUM_LOCAL_NETWORK`);
   throw new Error("this machine's routes cover every private network that the hosts could use");
 }
 
 /** Makes the bridge in the keeper's own namespace, and joins it to the machine by one link that forwards nothing. */
-export async function connectLab(lab: Lab): Promise<void> {
+export async function connectLab(lab: Lab, prefix: string | undefined): Promise<void> {
   await run(["ip", "link", "add", BRIDGE, "up", "type", "bridge"]);
-  const network = await claimNetwork(lab);
+  const network = await claimNetwork(lab, prefix);
   await run(["ip", "link", "set", UPLINK, "master", BRIDGE, "up"]);
   const setOnLink = (family: string, name: string, input: string): Promise<unknown> =>
     tryRun(["nsenter", `--net=${MACHINE_NAMESPACE}`, "tee", `/proc/sys/net/${family}/conf/${network.link}/${name}`], {

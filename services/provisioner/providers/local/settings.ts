@@ -1,0 +1,20 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { isInNetwork } from "../../../../libs/base/networks.js";
+import { quote } from "../../../../libs/base/text.js";
+
+/** `prefix` is as in LabNetwork. */
+export type LocalSettings = Readonly<{ prefix: string | undefined; layer: string | undefined }>;
+
+const PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
+
+/** These are the machine's to choose and no Provider's, as all local Providers share one network. */
+export function localSettings(env: NodeJS.ProcessEnv = process.env): LocalSettings {
+  const { OAKUM_LOCAL_NETWORK: network, OAKUM_LOCAL_LAYER: layer } = env;
+  const prefix = /^(.*)\.0\/24$/.exec(network ?? "")?.[1];
+  if (network && !PRIVATE_NETWORKS.some((range) => isInNetwork(range, `${prefix}.0`)))
+    throw new Error(`OAKUM_LOCAL_NETWORK is ${quote(network)}; give a private /24, such as 10.213.7.0/24`);
+  if (layer && !statSync(layer, { throwIfNoEntry: false })?.isDirectory())
+    throw new Error(`OAKUM_LOCAL_LAYER is ${quote(layer)}, which is no folder; make it, or unset the variable`);
+  return { prefix, layer: layer ? resolve(layer) : undefined };
+}

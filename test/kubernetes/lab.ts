@@ -1,0 +1,163 @@
+// The lab for tests of Kubernetes. docs/kubernetes-lab.md says what in it is real.
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { namesIn } from "../../libs/base/files.js";
+import { findProgram, run } from "../../libs/base/programs.js";
+import { Lab as LocalLab } from "../../services/provisioner/providers/local/lab.js";
+import { freeNetworks } from "../../services/provisioner/providers/local/network.js";
+import { eventually, scratch, unless } from "../support/basics.js";
+import { globalSettings, hostScratch, realHosts, withRealHosts } from "../support/hosts.js";
+import { documents, forgetAgent, resource } from "../support/lab.js";
+import { Oakum } from "../support/oakum.js";
+import { debianTool } from "../support/repository.js";
+import { ClusterAccess } from "./access.js";
+import { ensureLayer, KEY_PATH, SECOND_PREFIX } from "./layer.js";
+import { clusterManifest } from "./manifests.js";
+import { PACKAGES } from "./stand-ins/places.js";
+
+export { clusterManifest, POD_NETWORK, WEB_SERVICE_ADDRESS, webManifest } from "./manifests.js";
+export { plainCluster, upgradePlainCluster } from "./plain-cluster.js";
+export { ClusterAccess };
+
+/** For `network.nodes`. This machine has no route to it. */
+export const SECOND_NETWORK = `${SECOND_PREFIX}.0/24`;
+
+/** Resolves to test options. */
+export async function withKubernetesLab() {
+  const options = await withRealHosts();
+  if (options.skip) return options;
+  return unless(findProgram("micromamba") ? await debianTool("gpg", "gnupg") : "the lab needs micromamba");
+}
+
+/** An installation whose `local` Provider `lab` makes hosts that can be nodes. */
+export class KubernetesLab extends Oakum {
+  #guests = [];
+
+  constructor(dataDir = join(hostScratch(), "data")) {
+    super(dataDir);
+  }
+
+  /** Chooses the network and builds the packages, unless the data folder has that from before. It starts nothing. */
+  async prepare() {
+    const record = `${this.dataDir}.lab.json`;
+    if (!existsSync(record)) {
+      const [layer, [{ prefix }]] = [await ensureLayer(), await freeNetworks((...argv) => run(argv))];
+      mkdirSync(join(record, ".."), { recursive: true });
+      writeFileSync(record, JSON.stringify({ layer, prefix, settingsBefore: await globalSettings() }));
+    }
+    Object.assign(this, JSON.parse(readFileSync(record, "utf8")));
+    this.env = { OAKUM_LOCAL_LAYER: this.layer, OAKUM_LOCAL_NETWORK: `${this.prefix}.0/24` };
+    /** This machine's address, once there is a host. */
+    this.gateway = `${this.prefix}.1`;
+    this.apiAddress = `${this.prefix}.250`;
+    this.packages = { url: `file:${PACKAGES}`, key: readFileSync(this.layer + KEY_PATH, "utf8") };
+    return this;
+  }
+
+  up = (args = [], env = {}) => super.up(args, { ...this.env, ...env });
+
+  /** The Project `default`, pointed at the lab's packages. */
+  project = (spec = {}) =>
+    resource("Project", "default", { ...spec, kubernetes: { packages: this.packages, ...spec.kubernetes } });
+  provider = () => resource("Provider", "lab", { type: "local" });
+
+  async start(env = {}) {
+    await this.prepare();
+    await this.up([], env);
+    await this.converge(documents(this.project(), this.provider()), "15m");
+    return this;
+  }
+
+  /** Takes the options of `clusterManifest`. */
+  manifest = (options = {}) => clusterManifest({ address: this.apiAddress, ...options });
+
+  /** The hosts of all machines that have one, or of those with `-l SELECTOR`. */
+  async hosts(...selector) {
+    const hosts = (await realHosts(this, ...selector)).filter(({ address }) => address);
+    return hosts.map((host) =>
+      Object.assign(host, { secondAddress: host.address.replace(this.prefix, SECOND_PREFIX) }),
+    );
+  }
+
+  /** With kubeadm's own admin.conf, from any host that has one for that address. */
+  async access(address = this.apiAddress) {
+    for (const host of await this.hosts()) {
+      const { stdout } = await host.try(["cat", "/etc/kubernetes/admin.conf"]);
+      if (stdout.includes(`//${address}:`)) return new ClusterAccess(stdout, () => this.hosts());
+    }
+    throw new Error(`no host has an admin.conf for ${address}`);
+  }
+
+  kubectl = async (args, input) => (await this.access()).kubectl(args, input);
+
+  /** Booted hosts on which no agent runs. */
+  async bareHosts(replicas, name = "bare") {
+    const kind = { provisioner: "plain", workers: { deployments: [{ name: "host", machine: { provider: "lab" } }] } };
+    const spec = { class: name, workers: { deployments: [{ name: "host", class: "host", replicas }] } };
+    await this.converge(documents(resource("ClusterClass", name, kind), resource("Cluster", name, spec)), "10m");
+    const hosts = (await this.hosts()).filter((host) => host.name.startsWith(`${name}-host-`));
+    await Promise.all(hosts.map(forgetAgent));
+    return hosts;
+  }
+
+  /**
+   * Starts another installation, which has hosts from `bareHosts` enrolled by SSH under their own names, in its static
+   * Provider `rack`. Each has the label `rack: lab`.
+   */
+  async secondInstallation(hosts) {
+    await debianTool("ssh", "openssh-client");
+    const key = join(scratch(), "key");
+    await run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key]);
+    const entries = hosts.map(async (host) => {
+      await host.install("openssh-server");
+      await host.put("/root/.ssh/authorized_keys", readFileSync(`${key}.pub`, "utf8"));
+      const hostKey = await host.sh("systemctl start ssh; cat /etc/ssh/ssh_host_ed25519_key.pub");
+      return [host.name, { address: host.address, hostKey, labels: { rack: "lab" } }];
+    });
+    const settings = {
+      ssh: { user: "root", key: { name: "ssh", key: "key" } },
+      hosts: Object.fromEntries(await Promise.all(entries)),
+    };
+    const oakum = await new Oakum().up(["--listen", `${this.gateway}:0`]);
+    this.#guests.push(oakum);
+    const secret = resource("Secret", "ssh", { data: { key: readFileSync(key, "utf8") } });
+    await oakum.converge(
+      documents(this.project(), secret, resource("Provider", "rack", { type: "static", static: settings })),
+    );
+    await eventually(async () => assert.equal((await oakum.names("hosts")).length, hosts.length), 120_000);
+    return oakum;
+  }
+
+  async #localLabs() {
+    const parent = join(this.dataDir, "local");
+    return (await namesIn(parent)).map((installation) => new LocalLab(join(parent, installation)));
+  }
+
+  /** As a power cut. The provider still lists the host, and cannot boot it until the function that results is called. */
+  async cutPower(host) {
+    for (const lab of await this.#localLabs()) {
+      for (const id of await lab.hostIds()) {
+        if ((await lab.host(id))?.hostname !== host.name) continue;
+        const [base, init] = [join(lab.hostPath(id), "base"), await host.init()];
+        renameSync(base, `${base}.away`);
+        process.kill(init, "SIGKILL");
+        return () => {
+          renameSync(`${base}.away`, base);
+          return host.booted(init);
+        };
+      }
+    }
+    throw new Error(`there is no host ${host.name}`);
+  }
+
+  /** Ends every host at once, whatever its cluster is in the middle of. Fails if the machine's settings have changed. */
+  async stop() {
+    for (const { server } of [...this.#guests, this]) await server?.stop();
+    for (const lab of await this.#localLabs()) {
+      rmSync(lab.path("wanted"), { force: true });
+      await eventually(async () => assert.ok(!(await lab.hasKeeper()), "the hosts do not end"), 120_000);
+    }
+    if (this.settingsBefore) assert.equal(await globalSettings(), this.settingsBefore);
+  }
+}

@@ -1,0 +1,133 @@
+// A cluster as an administrator builds it: shell commands on each host, and no oakum.
+import { documents } from "../support/lab.js";
+import { ClusterAccess } from "./access.js";
+import { IGNORED_CHECKS, KUBE_PROXY, merged, POD_NETWORK } from "./manifests.js";
+import { PACKAGES } from "./stand-ins/places.js";
+
+const KUBECTL = "kubectl --kubeconfig=/etc/kubernetes/admin.conf";
+const IGNORING = `--ignore-preflight-errors=${IGNORED_CHECKS}`;
+const writing = (path, text) => `mkdir -p "$(dirname ${path})"; cat >${path} <<'END'\n${text}\nEND`;
+
+function useRepository(version) {
+  const url = `${PACKAGES}/core:/stable:/v${version.replace(/\.\d+$/, "")}/deb/`;
+  return `cp ${url}Release.key /etc/apt/keyrings/kubernetes.asc
+echo 'deb [signed-by=/etc/apt/keyrings/kubernetes.asc] file:${url} /' >/etc/apt/sources.list.d/kubernetes.list
+apt-get update -qq`;
+}
+
+const installing = (version, names, ...others) =>
+  `apt-get install -qqy --allow-change-held-packages ${[...names.map((name) => `'${name}=${version}-*'`), ...others].join(" ")}
+apt-mark hold ${names.join(" ")}`;
+
+const CONTAINERD_CONFIG = `version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "registry.k8s.io/pause:3.10"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+SystemdCgroup = true`;
+
+function prepare(version, ...others) {
+  return `${useRepository(version)}
+${installing(version, ["kubeadm", "kubelet", "kubectl"], "containerd", ...others)}
+${writing("/etc/containerd/config.toml", CONTAINERD_CONFIG)}
+systemctl restart containerd
+echo net.ipv4.ip_forward=1 >/etc/sysctl.d/kubernetes.conf; sysctl -q -p /etc/sysctl.d/kubernetes.conf`;
+}
+
+function holdAddress(address, host, controlPlanes) {
+  const peers = controlPlanes.filter((other) => other !== host).map((other) => other.address);
+  const config = `vrrp_instance api {
+  interface host0
+  state ${host === controlPlanes[0] ? "MASTER" : "BACKUP"}
+  priority ${200 - controlPlanes.indexOf(host)}
+  virtual_router_id ${address.split(".").at(-1)}
+  ${peers.length > 0 ? `unicast_peer {\n${peers.join("\n")}\n}` : ""}
+  virtual_ipaddress {
+    ${address}/32
+  }
+}`;
+  return `${writing("/etc/keepalived/keepalived.conf", config)}\nsystemctl restart keepalived`;
+}
+
+function init(host, { version, address, clusterConfiguration }) {
+  const apiVersion = "kubeadm.k8s.io/v1beta4";
+  const cluster = {
+    ...{ apiVersion, kind: "ClusterConfiguration", kubernetesVersion: `v${version}` },
+    ...{ controlPlaneEndpoint: `${address ?? host.address}:6443`, networking: { podSubnet: POD_NETWORK } },
+  };
+  const config = [
+    { apiVersion, kind: "InitConfiguration", localAPIEndpoint: { advertiseAddress: host.address } },
+    merged(cluster, clusterConfiguration),
+    { apiVersion: "kubeproxy.config.k8s.io/v1alpha1", kind: "KubeProxyConfiguration", ...KUBE_PROXY },
+  ];
+  return `${writing("/root/kubeadm.yaml", documents(...config.map((part) => JSON.stringify(part))))}
+kubeadm init --config=/root/kubeadm.yaml --upload-certs ${IGNORING}`;
+}
+
+/** A bridge on each node, and a route to every other. */
+function connectPods(host, hosts, rangeOf) {
+  const ipam = { type: "host-local", ranges: [[{ subnet: rangeOf(host) }]], routes: [{ dst: "0.0.0.0/0" }] };
+  const plugins = [{ type: "bridge", bridge: "cni0", isGateway: true, hairpinMode: true, ipam }];
+  const routes = hosts
+    .filter((other) => other !== host)
+    .map((other) => `ip route replace ${rangeOf(other)} via ${other.address}`);
+  const config = JSON.stringify({ cniVersion: "1.0.0", name: "pods", plugins });
+  return [...routes, writing("/etc/cni/net.d/10-pods.conflist", config)].join("\n");
+}
+
+/**
+ * Builds it on hosts from `bareHosts`, of which the first `controlPlanes` run the control plane. With `address`,
+ * keepalived holds that for the API. Resolves to its ClusterAccess, once its nodes, DNS and kube-proxy are ready.
+ */
+export async function plainCluster(
+  hosts,
+  { controlPlanes = 1, version = "1.32.3", address, clusterConfiguration } = {},
+) {
+  const [[first], members] = [hosts, hosts.slice(0, controlPlanes)];
+  const prepared = hosts.map((host) =>
+    host.sh(
+      address && members.includes(host)
+        ? `${prepare(version, "keepalived")}\n${holdAddress(address, host, members)}`
+        : prepare(version),
+    ),
+  );
+  const [printed] = await Promise.all([
+    prepared[0].then(() => first.sh(init(first, { version, address, clusterConfiguration }))),
+    ...prepared,
+  ]);
+  const joinCommand = /kubeadm join .*?sha256:\w+/s.exec(printed)[0];
+  const key = /--certificate-key (\w+)/.exec(printed)[1];
+  async function joinMembers() {
+    for (const host of members.slice(1))
+      await host.sh(
+        `${joinCommand} ${IGNORING} --control-plane --certificate-key=${key} --apiserver-advertise-address=${host.address}`,
+      );
+  }
+  await Promise.all([
+    joinMembers(),
+    ...hosts.slice(controlPlanes).map((host) => host.sh(`${joinCommand} ${IGNORING}`)),
+  ]);
+
+  await first.sh(`${KUBECTL} wait nodes --all --for=jsonpath={.spec.podCIDR} --timeout=300s`);
+  const { items } = JSON.parse(await first.sh(`${KUBECTL} get nodes -o json`));
+  const rangeOf = ({ name }) => items.find(({ metadata }) => metadata.name === name).spec.podCIDR;
+  await Promise.all(hosts.map((host) => host.sh(connectPods(host, hosts, rangeOf))));
+  await first.sh(`${KUBECTL} wait nodes --all --for=condition=Ready --timeout=300s
+for each in deployment/coredns daemonset/kube-proxy; do ${KUBECTL} -n kube-system rollout status $each --timeout=300s; done`);
+  return new ClusterAccess(await first.sh("cat /etc/kubernetes/admin.conf"), async () => hosts);
+}
+
+/** One host at a time, in the order of `plainCluster`. */
+export async function upgradePlainCluster(hosts, version) {
+  const [first] = hosts;
+  for (const host of hosts) {
+    const verb = host === first ? `apply --yes v${version}` : "node";
+    await host.sh(
+      `${useRepository(version)}\n${installing(version, ["kubeadm"])}\nkubeadm upgrade ${verb} ${IGNORING}`,
+    );
+    await first.sh(`${KUBECTL} drain ${host.name} --ignore-daemonsets --timeout=120s`);
+    await host.sh(`${installing(version, ["kubelet", "kubectl"])}\nsystemctl restart kubelet`);
+    await first.sh(`${KUBECTL} uncordon ${host.name}`);
+  }
+}
