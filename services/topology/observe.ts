@@ -145,7 +145,9 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
     const { name, uid, createdAt, deletingSince } = machine.metadata;
     const { zone, firstReadyAt, failure } = machine.status;
     const host = hosts.get(uid);
-    const address = nodeAddressOf(machine, host, infrastructure, state.membership) ?? "";
+    // A rehearsal makes addresses up, in no network of the cluster's.
+    const madeUp = state.membership ? undefined : machine.status.addresses[0];
+    const address = nodeAddressOf(machine, host, infrastructure, state.membership) ?? madeUp ?? "";
     const node = host?.status.kubernetes?.joined || machine.status.version ? nodes.get(name) : undefined;
     const nodeStatus = node?.conditions.find(({ type }) => type === READY)?.status;
     const nodeReady = nodeStatus === ConditionStatus.TRUE;

@@ -235,7 +235,7 @@ test("what a running cluster cannot get to is refused, also through an edit of t
   await trial.apply(pattern(), topology({}, group));
   trial.settle();
   for (const [classSpec, clusterSpec, message] of [
-    [undefined, topology({ network: { pods: "10.244.0.0/16" } }, group), /spec.network: cannot be changed/],
+    [undefined, topology({ network: { pods: "10.245.0.0/16" } }, group), /spec.network: cannot be changed/],
     [undefined, topology({ version: "1.36.0" }, group), /skips a minor/],
     [undefined, topology({ workers: { pools: { name: "a", class: "p" } } }), /is one of the cluster's deployments/],
     [{ provisioner: "plain" }, undefined, /cannot be changed from kubeadm/],
