@@ -102,6 +102,10 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
   "import capi": {
     "Convert a cluster and its class, for the Provider lab": "oakum import capi -f capi/ --provider lab > cluster.yaml",
   },
+  kubeconfig: {
+    "Use kubectl for an hour": "oakum kubeconfig prod -f prod.kubeconfig",
+    "Print one for a short job": "oakum kubeconfig prod --for 10m",
+  },
   "host plan": { "See how this machine differs from a profile": "sudo oakum host plan -f profile.yaml" },
   "host apply": { "Bring this machine to a profile's state": "sudo oakum host apply -f profile.yaml" },
   "host hold": {

@@ -110,12 +110,17 @@ async function checkChange(entry: Entry, root: Field, world: World): Promise<voi
     await keepEntriesOf(kinds.provider, ({ spec }) => providerSecretsOf(spec));
     await keepEntriesOf(kinds.hook, ({ spec }) => [spec.token]);
     await keepEntriesOf(kinds.gitSource, gitSecretsOf);
+    for (const kept of await world.allStored(kinds.clusterInfrastructure, project)) {
+      for (const { secret } of Object.values(kept.spec.addons)) keepEntry(`Cluster ${kept.metadata.name}`, secret);
+    }
     for (const { metadata, spec } of await world.allStored(kinds.machineSet, project)) {
       for (const { secret } of Object.values(spec.template?.bootstrap?.files ?? {}))
         keepEntry(`MachineSet ${metadata.name}`, secret);
     }
     if (!world.given(kinds.project, "", project)) {
-      keepEntry(`Project ${project}`, (await world.stored(kinds.project, "", project))?.spec.proxy?.password);
+      const { proxy, kubernetes } = (await world.stored(kinds.project, "", project))?.spec ?? {};
+      for (const login of [proxy, ...Object.values(kubernetes?.registries ?? {})])
+        keepEntry(`Project ${project}`, login?.password);
     }
   }
 }

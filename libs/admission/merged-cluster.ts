@@ -11,6 +11,7 @@ import { compareVersions, isWithinSkew, skewUnder } from "../kubernetes/versions
 import { VIA_PROVIDER } from "../machines/ingresses.js";
 import { STATIC } from "../machines/spare-hosts.js";
 import type { Field } from "./field.js";
+import { checkNodeSoftware } from "./rules/addons.js";
 import { ONLY_KUBERNETES } from "./rules/cluster-class.js";
 import { admitSection } from "./rules/groups.js";
 import { checkFit } from "./rules/machine.js";
@@ -155,6 +156,8 @@ export async function checkMerged(
   }
 
   checkNetwork(infrastructure, field);
+  const fromClass = field.at("class").quoting("as it comes out of the class, ").at("infrastructure");
+  checkNodeSoftware(infrastructure, fromClass, blueprint.pattern.infrastructure);
   await checkIngresses(blueprint, infrastructure.provider, field.at("ingresses"), world);
   if (
     infrastructure.provider !== blueprint.pattern.infrastructure?.provider &&

@@ -12,6 +12,12 @@ set -eu
 hub=$1 public=$2
 shift 2
 fail() { echo "error: $1" >&2; exit 1; }
+blame_clock() {
+  told=$(curl -skgI --max-time 5 --noproxy '*' "https://$public${INSTALL_SCRIPT_PATH}" | sed -n 's/^[Dd]ate: //p' | tr -d '\\r')
+  [ -n "$told" ] || return 0
+  off=$(($(date +%s) - $(date -d "$told" +%s)))
+  [ "\${off#-}" -le 300 ] || fail "this host's clock is \${off#-} s off the hub's; set both by NTP"
+}
 [ "$(id -u)" = 0 ] || fail "run this as root"
 case $(uname -m) in x86_64) arch=amd64 ;; aarch64) arch=arm64 ;; *) fail "there is no agent for $(uname -m)" ;; esac
 case $(. /etc/os-release && echo "$ID \${ID_LIKE:-}") in
@@ -27,7 +33,7 @@ ${ca.trim()}
 END
   package=$folder/oakum-agent.$format
   code=$(curl -sS --noproxy '*' --cacert "$folder/ca.crt" --connect-to "::$public" -o "$package" -w '%{http_code}' \\
-    "https://${SERVER_NAME}/agent/oakum-agent-$arch.$format")
+    "https://${SERVER_NAME}/agent/oakum-agent-$arch.$format") || { blame_clock; exit 1; }
   [ "$code" = 200 ] || fail "$(head -c 500 "$package")"
   if [ $format = deb ]; then dpkg --install "$package"; else rpm --upgrade "$package"; fi
 fi

@@ -99,7 +99,7 @@ export function nodeAgentService(context: ServiceContext): Service {
         throw notLeading();
       },
     },
-    confirm: { access: "agent", handle: async () => ({}) },
+    confirm: { access: "agent", handle: async () => ({ now: new Date() }) },
     renewCertificate: {
       access: "agent",
       handle: async (request, { caller }) => ({ certificate: await registrar.renew(caller, request) }),

@@ -129,10 +129,10 @@ export function clusterController(term: Term, context: ServiceContext): Controll
     );
     const events = pass.steps
       .filter(({ machine, action }) => !later.has(machine) || !["create", "restart", "delete"].includes(action))
-      .map(({ action, machine, detail }) => ({
+      .map(({ kind, action, machine, detail }) => ({
         subject: pass.subject,
         reason: "Step",
-        message: `${action} ${machine}${detail && ` (${detail})`}`,
+        message: `${action} ${kind ? `${kind} ` : ""}${machine}${detail && ` (${detail})`}`,
       }));
     await term.commit({ writes: [], events });
   }

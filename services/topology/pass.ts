@@ -20,8 +20,8 @@ import { Operations, type OperationWish } from "./operations.js";
 /** Undefined while the hook has not answered. */
 export type HookSource = (question: HookQuestion) => HookReply | undefined;
 
-/** Something done to a machine, as plans and events show it. */
-export type Step = Readonly<{ action: string; machine: string; group: string; detail: string }>;
+/** Something done to a machine, as plans and events show it. With `kind`, `machine` names something else. */
+export type Step = Readonly<{ kind?: string; action: string; machine: string; group: string; detail: string }>;
 
 const RETRY_FAILED_HOOK_MS = 10_000;
 

@@ -31,14 +31,14 @@ const DISRUPTIVE = ["drain", "upgrade", "restart", "leave", "delete"];
 
 function machineChange(
   project: string,
-  { action, machine: name, group, stage, detail, resource }: RehearsedStep,
+  { kind = "Machine", action, machine: name, group, stage, detail, resource }: RehearsedStep,
 ): Change {
   const { spec, status } = resource ?? kinds.machine.complete({});
   const place = action === "create" ? [`provider ${spec.provider}`, status.zone && `zone ${status.zone}`] : [];
   const details = [...place, detail].filter(Boolean).join(", ");
   return Change.fromPartial({
     action,
-    kind: "Machine",
+    kind,
     project,
     name,
     group,
@@ -119,8 +119,11 @@ async function previewProject(project: string, writes: readonly Write[], service
   // Waves go by how the clusters really stand, which a rehearsal overwrites.
   const standing = world.all(kinds.cluster);
   for (const cluster of standing) {
+    const { addons = {} } = world.shelf(kinds.clusterInfrastructure).get(cluster.metadata.name)?.spec ?? {};
     const touched =
-      written.has(`Cluster/${cluster.metadata.name}`) || written.has(`ClusterClass/${cluster.spec.class}`);
+      Object.values(addons).some(({ secret }) => written.has(`Secret/${secret?.name}`)) ||
+      written.has(`Cluster/${cluster.metadata.name}`) ||
+      written.has(`ClusterClass/${cluster.spec.class}`);
     if (touched && !cluster.metadata.deletingSince) await follow(cluster);
   }
   for (const rollout of world.all(kinds.rollout).sort(byPrecedence)) {

@@ -91,7 +91,7 @@ const RULES = [
   ],
   [
     "operator owner root",
-    "Apply Plan Delete CreateJoinToken RevokeJoinToken LabelHost HoldHost UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets",
+    "Apply Plan Delete IssueKubeconfig CreateJoinToken RevokeJoinToken LabelHost HoldHost UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets",
   ],
   [
     "owner root service agent",

@@ -16,6 +16,7 @@ import { update } from "../../libs/store/writes.js";
 import { openInstallation } from "../../libs/system/installation.js";
 import { findEndpoint } from "../../libs/system/peers.js";
 import { enrol } from "../../services/node-agent/agent/identity.js";
+import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { joinTokenFor } from "../../services/provisioner/machines/join-tokens.js";
 import { edited, eventually, scratch, simulatedExample } from "../support/basics.js";
@@ -287,6 +288,29 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
   while (!(await stream.next()).done);
   assert.equal((await codeOf(agent, api.HubServiceService, "attach")).reason, "HOST_GONE");
   await assert.rejects(join(token), { reason: "TOKEN_UNKNOWN" });
+});
+
+test("a clock that is far off is named with its offset, at enrolment and afterwards", async (t) => {
+  const { token: joinToken } = await oakum.json(["token", "create"]);
+  const [logged, stop] = [[], new AbortController()];
+  let offsetMs = -3_600_000;
+  const agent = runSimulatedAgent(
+    {
+      ...{ hostname: "NUC-1", stateDir: scratch(), joinToken, findHub: async () => hub },
+      nowMs: () => Date.now() + offsetMs,
+      log: { info() {}, warn: ({ error }) => logged.push(error) },
+    },
+    stop.signal,
+  );
+  t.after(() => stop.abort() ?? agent);
+  await eventually(() => assert.match(logged.join(), /this host's clock is (1h|1h\ds|59m5\ds) behind the hub's/));
+  assert.equal(await store.get(kinds.host, "default", "nuc-1"), undefined);
+
+  offsetMs = 120_000;
+  await eventually(async () => {
+    const { warnings } = (await store.get(kinds.host, "default", "nuc-1")).status;
+    assert.match(warnings.join(), /this host's clock is (2m|2m\ds|1m5\ds) ahead of the hub's; set both by NTP/);
+  });
 });
 
 test("failed enrolments from one address are bounded, as are messages", async (t) => {

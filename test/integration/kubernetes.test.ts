@@ -83,6 +83,11 @@ test("the example becomes Ready by the steps of its plan", async () => {
   assert.equal(await oakum.revision(), revision);
 });
 
+test("a simulated cluster has no kubeconfig to give", async () => {
+  assert.match((await oakum.run(["kubeconfig", "prod"])).stderr, /prod is simulated, and has no API server/);
+  assert.match((await oakum.run(["kubeconfig", "prod", "--for", "25h"])).stderr, /between 10s and 24h/);
+});
+
 test("a version with no packages drains nothing, and can be withdrawn", async () => {
   const seen = (await stepsSoFar()).length;
   await faults({ missingVersions: "1.34.9" });

@@ -7,6 +7,7 @@ import { engines } from "../../blueprint/engines.js";
 import { matchesName, stepsOf } from "../../blueprint/patches.js";
 import { isBehind, isVersion, minorOf } from "../../kubernetes/versions.js";
 import type { Field } from "../field.js";
+import { checkNodeSoftware } from "./addons.js";
 import { admitGroupSettings, admitSection, admitVersion } from "./groups.js";
 
 /** Topology must have a provisioner for each. */
@@ -123,7 +124,9 @@ function admitPatch({ name, enabledIf, target, operations }: Patch, spec: Cluste
   if (aimsAtGroups === Boolean(target?.infrastructure))
     field.at("target").report("needs either infrastructure, or some of controlPlane, deployments and pools");
   if (operations.length === 0) field.at("operations").report("needs at least one");
-  const roots = aimsAtGroups ? ["machine", "profiles", "bootstrap"] : ["provider", "endpoint", "network", "zones"];
+  const roots = aimsAtGroups
+    ? ["machine", "profiles", "bootstrap"]
+    : ["provider", "endpoint", "network", "zones", "addons", "unmanaged"];
   for (const [at, operation] of operations.entries())
     admitOperation(operation, roots, spec, field.at("operations", at));
 }
@@ -137,6 +140,13 @@ export function admitClusterClass({ spec }: Whole<ClusterClass>, field: Field): 
   if (isPlain && spec.versions.length > 0) field.at("versions").report(ONLY_KUBERNETES);
   for (const name of ["endpoint", "network"] as const)
     if (isPlain && spec.infrastructure?.[name]) field.at("infrastructure", name).report(ONLY_KUBERNETES);
+  for (const name of ["addons", "unmanaged"] as const) {
+    if (isPlain && Object.keys(spec.infrastructure?.[name] ?? {}).length > 0)
+      field.at("infrastructure", name).report(ONLY_KUBERNETES);
+  }
+  if (spec.infrastructure) checkNodeSoftware(spec.infrastructure, field.at("infrastructure"));
+  if (spec.infrastructure?.imageRepository)
+    field.at("infrastructure", "imageRepository").report("follows controlPlane.bootstrap.imageRepository; set that");
   if (spec.infrastructure?.ingresses.length)
     field.at("infrastructure", "ingresses").report("lead to a cluster's groups; declare them in the Cluster");
   if (spec.infrastructure?.provider)

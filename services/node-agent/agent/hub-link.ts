@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import {
+  type Answer,
   type Assignment,
   type AttachRequest,
   HostStatus,
@@ -21,6 +22,7 @@ import type { HubCalls } from "../containers/container-start.js";
 import type { HostSystem } from "../drivers/host-system.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
 import { answer } from "./answers.js";
+import { type Clock, grossClockFault, HubClock } from "./hub-clock.js";
 import { enrol, hardwareOf, renew, validityOf } from "./identity.js";
 import { Journal } from "./journal.js";
 import type { AgentLog } from "./log.js";
@@ -36,6 +38,8 @@ export type LinkParts = Readonly<{
   /** Called with the CAs that the hub says to trust. */
   onTrust?: (ca: string) => Promise<void>;
   log: AgentLog;
+  /** This host's clock, as it is compared with the hub's. */
+  nowMs?: Clock;
 }>;
 
 export type LinkUser = Readonly<{
@@ -59,6 +63,7 @@ export class HubLink {
   readonly #parts: LinkParts;
   readonly #runId = randomUUID();
   readonly #journal: Journal;
+  readonly #clock: HubClock;
   #identity: AgentIdentity | undefined;
   #expiresAt: Date | undefined;
   #issuer = "";
@@ -71,6 +76,7 @@ export class HubLink {
   constructor(parts: LinkParts, identity: AgentIdentity | undefined) {
     this.#parts = parts;
     this.#journal = new Journal(parts.folder.path);
+    this.#clock = new HubClock(parts.nowMs ?? Date.now);
     this.#identity = identity;
     this.#expiresAt = identity && validityOf(identity).expiresAt;
   }
@@ -120,11 +126,8 @@ export class HubLink {
         amount = hubs.length;
         await this.#attach(hubs[turn % amount] ?? hubs[0], user, onAttached, signal);
       };
-      await attempt().catch((error: unknown) => {
-        const expired = this.#expiresAt && this.#expiresAt.getTime() < Date.now();
-        const message = expired
-          ? "its certificate has expired; delete the Host, and enrol it again with --replace"
-          : messageOf(error);
+      await attempt().catch(async (error: unknown) => {
+        const message = await this.#explain(error, signal);
         if (!logged.has(message) && !signal.aborted) log.warn({ error: message }, "no hub; still trying");
         if (logged.size > 20) logged.clear();
         logged.add(message);
@@ -133,6 +136,18 @@ export class HubLink {
       // Every hub gets one try between two pauses.
       if (++turn % amount === 0) await sleep(backoffMs(RECONNECT, ++failures), signal);
     }
+  }
+
+  async #explain(error: unknown, signal: AbortSignal): Promise<string> {
+    const { nowMs = Date.now } = this.#parts;
+    const expired = this.#expiresAt && this.#expiresAt.getTime() < nowMs();
+    if (!expired && !/certificate (has expired|is not yet valid)/.test(messageOf(error))) return messageOf(error);
+    const publicHub = (await this.endpoint().catch(() => undefined))?.publicAddress;
+    const clockFault = publicHub && (await grossClockFault(publicHub, nowMs, signal));
+    if (clockFault) return clockFault;
+    return expired
+      ? "its certificate has expired; delete the Host, and enrol it again with --replace"
+      : messageOf(error);
   }
 
   /** The one that it was given comes first. Another machine's loopback address would only lead to this host. */
@@ -172,10 +187,10 @@ export class HubLink {
     onAttached: () => void,
     stop: AbortSignal,
   ): Promise<void> {
-    const { folder, system, joinToken, log } = this.#parts;
+    const { folder, system, joinToken, log, nowMs } = this.#parts;
     const [{ address, publicAddress: publicHub = "" }, facts] = [endpoint, await system.facts()];
     this.#identity ??= await withDeadline(stop, 30_000, (signal) =>
-      enrol({ folder, joinToken, publicHub, facts }, signal),
+      enrol({ folder, joinToken, publicHub, facts, nowMs }, signal),
     );
 
     const connection = new Connection(address, this.#identity);
@@ -197,11 +212,13 @@ export class HubLink {
           await this.#keep({ hardware: hardwareOf(facts) });
           this.#sendReports(user, send, signal).catch(logFailure);
           this.#keepRenewing(hub, user, signal).catch(logFailure);
+          const askTime = async (): Promise<Date | undefined> => (await hub.confirm({}, signal)).now;
+          void this.#clock.follow(askTime, () => user.reconciler.news.wake(), signal);
         }
         if (message?.$case === "assignment") await user.assign(message.value, traceparent);
         if (message?.$case === "question") {
           answer(message.value, { ...this.#parts, journal: this.#journal, reconciler: user.reconciler }, stop).then(
-            (value) => send({ message: { $case: "answer", value } }),
+            (value) => send({ message: { $case: "answer", value: this.#blamingClock(value) } }),
             logFailure,
           );
         }
@@ -212,6 +229,12 @@ export class HubLink {
       clearTimeout(giveUp);
       connection.close();
     });
+  }
+
+  /** Tokens and certificates fail in words that do not point at the clock. */
+  #blamingClock(answer: Answer): Answer {
+    const { fault } = this.#clock;
+    return answer.error && fault ? { ...answer, error: `${fault}. That may be why: ${answer.error}` } : answer;
   }
 
   async #sendReports(
@@ -233,7 +256,7 @@ export class HubLink {
       if (report) {
         const status = report.status ?? HostStatus.create();
         status.facts = { ...facts, certificateExpiresAt: this.#expiresAt, certificateIssuer: this.#issuer };
-        status.warnings.push(...warnings());
+        status.warnings.push(...warnings(), ...[this.#clock.fault].filter((fault) => fault !== undefined));
         status.balancers = balancer.reports;
         status.apiAddress = apiAddress.report;
         status.kubernetes = await kubernetes?.status();

@@ -12,6 +12,7 @@ import { parseJoinToken, pinOf } from "../../../libs/pki/join-token.js";
 import { generateKey, publicKeyOf } from "../../../libs/pki/keys.js";
 import { Connection, type Stub } from "../../../libs/rpc/client.js";
 import type { Hardware } from "../drivers/facts.js";
+import { type Clock, grossClockFault } from "./hub-clock.js";
 import type { AgentIdentity, StateFolder } from "./state-folder.js";
 
 export type EnrolmentRequest = Readonly<{
@@ -19,6 +20,7 @@ export type EnrolmentRequest = Readonly<{
   publicHub: string;
   joinToken: string;
   facts: HostFacts;
+  nowMs?: Clock | undefined;
 }>;
 
 export const hardwareOf = ({ productUuid, hardwareAddresses }: HostFacts): Hardware => ({
@@ -42,7 +44,7 @@ async function fetchCa(address: string, caPin: string, signal: AbortSignal): Pro
 }
 
 export async function enrol(
-  { folder, publicHub, joinToken, facts }: EnrolmentRequest,
+  { folder, publicHub, joinToken, facts, nowMs = Date.now }: EnrolmentRequest,
   signal: AbortSignal,
 ): Promise<AgentIdentity> {
   const token = parseJoinToken(joinToken);
@@ -53,6 +55,8 @@ export async function enrol(
   await replaceFile(keyPath, key);
 
   const ca = await fetchCa(publicHub, token.caPin, signal);
+  const clockFault = await grossClockFault(publicHub, nowMs, signal);
+  if (clockFault) throw new Error(clockFault);
   const connection = new Connection(publicHub, { ca });
   try {
     const request = { token: joinToken, publicKey: publicKeyOf(key), facts };

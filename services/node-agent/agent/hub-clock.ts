@@ -1,0 +1,75 @@
+import { once } from "node:events";
+import type { IncomingMessage } from "node:http";
+import { request } from "node:https";
+import { parseAddress } from "../../../libs/base/address.js";
+import { sleep } from "../../../libs/base/waiting.js";
+import { formatDuration } from "../../../libs/manifest/units.js";
+import { SERVER_NAME } from "../../../libs/pki/identity.js";
+
+export type Clock = () => number;
+
+/** kubeadm starts its certificates this much early, so a host that is further off cannot be a node. */
+const MOST_AT_ENROLMENT_MS = 300_000;
+const MOST_UNREMARKED_MS = 30_000;
+const LOOK_EVERY_MS = 10_000;
+const ASK_AT_LEAST_EVERY_MS = 3_600_000;
+
+function describeOffset(offsetMs: number): string {
+  const amount = formatDuration(Math.round(Math.abs(offsetMs) / 1_000) * 1_000);
+  return `this host's clock is ${amount} ${offsetMs > 0 ? "ahead of" : "behind"} the hub's; set both by NTP`;
+}
+
+/**
+ * Why the clock forbids enrolling, if it does. It goes by the public listener's Date header and checks no certificate,
+ * since that check is what a wrong clock breaks. Nothing is sent, and the answer only ever leads to an error.
+ */
+export async function grossClockFault(
+  publicHub: string,
+  nowMs: Clock,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const options = { method: "HEAD", servername: SERVER_NAME, rejectUnauthorized: false, agent: false, signal };
+  const sent = request({ ...parseAddress(publicHub), ...options, timeout: 5_000 });
+  sent.on("timeout", () => sent.destroy(new Error("no answer"))).on("error", () => undefined);
+  const [response] = (await once(sent.end(), "response").catch(() => [])) as IncomingMessage[];
+  sent.destroy();
+  // The header leaves out the fraction of its second.
+  const offsetMs = nowMs() - (Date.parse(response?.headers.date ?? "") + 500);
+  return Math.abs(offsetMs) > MOST_AT_ENROLMENT_MS ? describeOffset(offsetMs) : undefined;
+}
+
+/** Compares this host's clock with the hub's, for as long as one connection lasts. */
+export class HubClock {
+  readonly #nowMs: Clock;
+  #offsetMs = 0;
+
+  constructor(nowMs: Clock) {
+    this.#nowMs = nowMs;
+  }
+
+  get fault(): string | undefined {
+    return this.#offsetMs === 0 ? undefined : describeOffset(this.#offsetMs);
+  }
+
+  /** The hub is asked again only if this host's clock is wrong or has been set, or after an hour. */
+  async follow(askHub: () => Promise<Date | undefined>, onChange: () => void, signal: AbortSignal): Promise<void> {
+    let asked: Readonly<{ atMs: number; byClockMs: number }> | undefined;
+    for (; !signal.aborted; await sleep(LOOK_EVERY_MS, signal)) {
+      const startedAtMs = performance.now();
+      const passedMs = startedAtMs - (asked?.atMs ?? Number.NEGATIVE_INFINITY);
+      const wasSet = Math.abs(this.#nowMs() - (asked?.byClockMs ?? 0) - passedMs) > 1_000;
+      if (!wasSet && this.#offsetMs === 0 && passedMs < ASK_AT_LEAST_EVERY_MS) continue;
+      const hubTime = await askHub().catch(() => undefined);
+      const [atMs, byClockMs] = [performance.now(), this.#nowMs()];
+      // A slow answer says little about when it was given.
+      if (atMs - startedAtMs > LOOK_EVERY_MS) continue;
+      asked = { atMs, byClockMs };
+      const measuredMs = hubTime ? byClockMs - (atMs - startedAtMs) / 2 - hubTime.getTime() : this.#offsetMs;
+      const offsetMs = Math.abs(measuredMs) > MOST_UNREMARKED_MS ? measuredMs : 0;
+      // Each new wording is an event.
+      if (Math.abs(offsetMs - this.#offsetMs) < LOOK_EVERY_MS) continue;
+      this.#offsetMs = offsetMs;
+      onChange();
+    }
+  }
+}
