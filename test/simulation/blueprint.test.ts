@@ -223,6 +223,17 @@ const refusals = [
   ],
   [pattern(), topology({ network: { services: "10.0.0.0/8" } }), /must be between \/12 and/],
   [pattern(), topology({ endpoint: { address: "10.96.0.9" } }), /is inside the cluster's own network/],
+  [pattern(), topology({ endpoint: { via: "host" } }), /did you mean "hosts"/],
+  [pattern(), topology({ endpoint: { address: "k.example", via: "hosts" } }), /can hold only an IP address/],
+  [pattern(), topology({ endpoint: { address: "2001:db8::1" } }), /must be of the family of 10.96/],
+  [pattern(), topology({ endpoint: { address: "224.0.0.18" } }), /is not one that a host can hold/],
+  [pattern(), topology({ endpoint: { address: "192.0.2.9", port: 2379 } }), /needs for something else/],
+  [pattern(), topology({ network: { nodes: "192.0.2.1" } }), /nodes\[0\]: "192.0.2.1" is not a network/],
+  [pattern(), topology({ network: { nodes: "10.0.0.0/8" } }), /overlaps the cluster's own network/],
+  [pattern(), topology({ network: { nodes: "2001:db8::/64" } }), /neither pods nor services use/],
+  [pattern(), topology({ network: { podNetwork: "Own" } }), /must be in lower case/],
+  [pattern(), topology({ network: { kubeProxy: false } }), /has no Services without it/],
+  [pattern(), topology({ network: { services: "fd00::/112" } }), /needs a network of the family/],
 ];
 for (const [classSpec, clusterSpec, message] of refusals) {
   test(`refused: ${message.source}`, async () =>
@@ -236,6 +247,9 @@ test("what a running cluster cannot get to is refused, also through an edit of t
   trial.settle();
   for (const [classSpec, clusterSpec, message] of [
     [undefined, topology({ network: { pods: "10.245.0.0/16" } }, group), /spec.network: cannot be changed/],
+    [undefined, topology({ network: { podNetwork: "own" } }, group), /spec.network: cannot be changed/],
+    [undefined, topology({ network: { nodes: "192.0.2.0/24" } }, group), /nodes have taken their addresses/],
+    [undefined, topology({ network: { podNetwork: "routed", kubeProxy: true } }, group), /^$/],
     [undefined, topology({ version: "1.36.0" }, group), /skips a minor/],
     [undefined, topology({ workers: { pools: { name: "a", class: "p" } } }), /is one of the cluster's deployments/],
     [{ provisioner: "plain" }, undefined, /cannot be changed from kubeadm/],

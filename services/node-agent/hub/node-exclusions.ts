@@ -7,7 +7,12 @@ export function nodeExclusions({ versions, host, address, infrastructure }: Node
   if (versions === undefined || network === undefined) return [];
   const own = (host.status.facts?.networks ?? []).filter((each) => isInNetwork(each, address));
   const nodes = network.nodes.length > 0 ? network.nodes : own;
-  return [endpoint?.address ?? "", ...nodes, ...network.pods, ...network.services, `.${network.serviceDomain}`].filter(
-    Boolean,
-  );
+  return [
+    endpoint?.address ?? "",
+    address,
+    ...nodes,
+    ...network.pods,
+    ...network.services,
+    `.${network.serviceDomain}`,
+  ].filter(Boolean);
 }
