@@ -57,7 +57,6 @@ test("a mirror is the only registry asked, and its login is for root's eyes", ()
 
 test("an adopted node keeps its runtime, sources, modules and swap", () => {
   const { repositories, files, modules, swap, packages, services } = stateOf({
-    status: { kubernetes: { joined: true } },
     infrastructure: { unmanaged: ["containerRuntime", "repository"], network: { podNetwork: "own" } },
     kubernetes: { registries: { "docker.io": { mirror: "https://m.example.com" } } },
   });

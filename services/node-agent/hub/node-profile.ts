@@ -63,7 +63,7 @@ function runtimeOf(
 
 /** What a machine of a Kubernetes cluster needs, as one more profile. Swap is left to a profile that has it. */
 export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Declared[] {
-  const { versions, infrastructure, host } = node;
+  const { versions, infrastructure } = node;
   if (versions === undefined) return [];
   // kubeadm's instructions have administrators hold these three, so an adopted node comes with such holds.
   const pinned = (version: string): Partial<PackageSlot> => ({ state: Presence.PRESENT, version, overrideHold: true });
@@ -71,10 +71,8 @@ export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Decla
   const hasIPv6Pods = infrastructure?.network?.pods.some((range) => range.includes(":"));
   const leaves = (part: string): boolean => infrastructure?.unmanaged.includes(part) ?? false;
   const ownsBridge = infrastructure?.network?.podNetwork !== "own";
-  // A kubelet that someone else has set up may be running with swap.
-  const leavesSwap =
-    others.some(({ spec }) => spec.swap || spec.software?.swap) ||
-    (leaves("containerRuntime") && host.status.kubernetes?.joined);
+  // A node that someone else has prepared may be running with swap.
+  const leavesSwap = leaves("containerRuntime") || others.some(({ spec }) => spec.swap || spec.software?.swap);
   const spec = HostProfileSpec.fromPartial({
     repositories: repositoriesOf(node, versions, others),
     files,

@@ -1,5 +1,5 @@
 // What a released node needs in order to go on as if it had been set up by kubeadm's own instructions.
-import type { Repository } from "../../../libs/api/index.js";
+import { type Repository, Swap } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { kubernetesRepository, repositoryName } from "../../../libs/kubernetes/package-sources.js";
 import { PACKAGE_SLOTS } from "../../../libs/profiles/slots.js";
@@ -11,23 +11,24 @@ import { ownRepository, type SoftwareContext } from "./check-packages.js";
 const APT_SOURCE = "/etc/apt/sources.list.d/kubernetes.list";
 const APT_KEY = "/etc/apt/keyrings/kubernetes-apt-keyring.asc";
 const DNF_SOURCE = "/etc/yum.repos.d/kubernetes.repo";
+const NO_SWAP = "/etc/systemd/system/swap.d/kubernetes-node.conf";
 
 function put({ system }: SoftwareContext, path: string, lines: readonly string[]): Promise<void> {
   return system.files.write(path, { content: `${lines.join("\n")}\n`, mode: 0o644, owner: "root", group: "root" });
 }
 
-/** The agent removes its own lists of these when the node's profile goes, and the next boot would miss them. */
+/** The agent removes its own files for these when the node's profile goes, and the next boot would miss them. */
 async function keepKernelSettings(context: SoftwareContext): Promise<void> {
-  const { state, system } = context;
-  const forwarding = Object.entries(state.sysctls).filter(([name]) => /^net\.ipv[46]\..*forward/.test(name));
-  if (forwarding.length === 0) return;
-  await put(
-    context,
-    "/etc/sysctl.d/kubernetes-node.conf",
-    forwarding.map(([name, value]) => `${name} = ${value}`),
+  const { sysctls, modules, swap } = context.state;
+  const forwarding = Object.entries(sysctls).flatMap(([name, value]) =>
+    /^net\.ipv[46]\..*forward/.test(name) ? `${name} = ${value}` : [],
   );
-  await put(context, "/etc/modules-load.d/kubernetes-node.conf", state.modules);
-  await system.notes.remove("heldPackages", PACKAGE_SLOTS);
+  if (forwarding.length > 0) await put(context, "/etc/sysctl.d/kubernetes-node.conf", forwarding);
+  if (modules.length > 0) await put(context, "/etc/modules-load.d/kubernetes-node.conf", modules);
+  if (swap === Swap.DISABLED) {
+    const note = "# The kubelet does not start with swap. Remove this file to have swap again.";
+    await put(context, NO_SWAP, [note, "[Unit]", `ConditionPathExists=!${NO_SWAP}`]);
+  }
 }
 
 async function restoreApt(
@@ -66,6 +67,8 @@ async function restoreApt(
 export async function restoreUpstreamSources(context: SoftwareContext): Promise<string> {
   const [{ remote }, own] = [context.system.packages, ownRepository(context.state)];
   await keepKernelSettings(context);
+  // From here on, the holds count as an administrator's.
+  await context.system.notes.remove("heldPackages", PACKAGE_SLOTS);
   if (remote === undefined || own === undefined) return "";
   const upstream = kubernetesRepository({}, context.state.packages.kubelet?.version ?? "", remote.format);
   if (remote.format === "deb") return restoreApt(context, remote, own, upstream);

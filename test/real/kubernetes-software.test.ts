@@ -1,0 +1,196 @@
+// Packages, registries, add-ons and kubeconfigs on one lab node. The tests build on each other.
+import assert from "node:assert/strict";
+import { X509Certificate } from "node:crypto";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { parse } from "yaml";
+import { Authority } from "../../libs/pki/authority.js";
+import { ClusterAccess, KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
+import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { documents, resource } from "../support/lab.js";
+import { readyOf } from "../support/oakum.js";
+import { startPostgres } from "../support/postgres.js";
+
+const [PASSWORD, TOKEN] = ["registry-s3cret", "addon-s3cret"];
+const REGISTRY = "/etc/containerd/certs.d/registry.example.com:5000";
+
+/** The object comes before its definition and its namespace. */
+const WIDGETS = `
+apiVersion: example.com/v1
+kind: Widget
+metadata: {name: first, namespace: widgets}
+spec: {mode: 0644}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: widgets}
+`;
+const configMap = (name, more) => JSON.stringify({ apiVersion: "v1", kind: "ConfigMap", metadata: { name }, ...more });
+const secretAddon = (manifests) => resource("Secret", "addon", { data: { manifests } });
+const ADDONS = {
+  widgets: { content: WIDGETS },
+  web: { content: webManifest(1) },
+  hidden: { secret: { name: "addon", key: "manifests" } },
+};
+
+describe("a cluster's software and access", await withKubernetesLab(), () => {
+  const test = inOrder();
+  const lab = new KubernetesLab();
+  let postgres;
+  let url;
+  let host;
+  let cluster;
+  const manifest = (addons = ADDONS, more = {}) =>
+    lab.manifest({
+      controlPlane: { strategy: { type: "InPlace" }, bootstrap: { imageRepository: "registry.example.com:5000/k8s" } },
+      classSpec: { infrastructure: { addons } },
+      spec: { network: { podNetwork: "own" } },
+      ...more,
+    });
+  const declare = (text) => lab.ok(["apply", "-f", "-"], text);
+  const why = (pattern) =>
+    eventually(async () => {
+      const { stdout } = await lab.ok(["why", "cluster", "prod"]);
+      assert.match(stdout, pattern);
+      return stdout;
+    }, 120_000);
+  const settled = () => lab.ok(["resume", "prod", "--wait", "--timeout", "5m"]);
+  const kubeconfig = async (...flags) => (await lab.ok(["kubeconfig", "prod", ...flags])).stdout;
+  const planned = async (text) =>
+    (await lab.plan(text)).flatMap(({ kind, action, name }) => (kind === "Addon" ? `${action} ${name}` : []));
+  const valueAt = (path, ...object) => cluster.kubectl(["get", ...object, `-o=jsonpath={${path}}`]);
+
+  before(async () => {
+    postgres = await startPostgres();
+    url = await postgres.newDatabase();
+    await lab.start({ OAKUM_DATABASE_URL: url });
+  });
+  after(() => lab.stop().finally(() => postgres.stop()));
+
+  test("with no pod network, add-ons are applied and a kubeconfig works before the cluster is Ready", async () => {
+    const registry = {
+      mirror: "https://mirror.example.com",
+      ca: (await Authority.generate("mirror")).certificate,
+      ...{ username: "nodes", password: { name: "registry", key: "password" } },
+    };
+    const all = documents(
+      lab.project({ kubernetes: { registries: { "registry.example.com:5000": registry } } }),
+      resource("Secret", "registry", { data: { password: PASSWORD } }),
+      secretAddon(configMap("hidden", { data: { token: TOKEN } })),
+      manifest(),
+    );
+    assert.deepEqual(await planned(all), ["apply hidden", "apply web", "apply widgets"]);
+    await declare(all);
+    assert.match((await lab.run(["kubeconfig", "prod"])).stderr, /no host of prod has an API server that answers/);
+    cluster = new ClusterAccess(await eventually(kubeconfig, 600_000), () => lab.hosts());
+    [host] = await lab.hosts();
+
+    await why(/not available yet: default\/web, kube-system\/coredns/);
+    assert.equal(await valueAt(".spec.mode", "widget", "first", "--namespace=widgets"), "420");
+    assert.equal(await valueAt(".data.token", "configmap", "hidden"), TOKEN);
+    assert.notEqual(readyOf(await lab.json(["get", "cluster", "prod"])).status, "True");
+  });
+
+  test("it becomes Ready with the user's own pod network, and its plan is empty", async () => {
+    const ipam = { type: "host-local", subnet: await valueAt(".spec.podCIDR", "node", host.name) };
+    const plugins = [{ type: "bridge", bridge: "cni0", isGateway: true, ipam }];
+    await host.put("/etc/cni/net.d/10-own.conflist", JSON.stringify({ cniVersion: "1.0.0", name: "own", plugins }));
+    await settled();
+    assert.equal(await valueAt(".status.availableReplicas", "deployment", "web"), "1");
+    assert.deepEqual(await lab.plan(manifest()), []);
+  });
+
+  test("a kubeconfig is in the caller's name, is recorded, leaves no key behind, and ends", async () => {
+    const file = join(scratch(), "kubeconfig");
+    await kubeconfig("-f", file);
+    await kubeconfig("-f", file, "--for", "15s");
+    assert.equal(statSync(file).mode & 0o777, 0o600);
+    const text = readFileSync(file, "utf8");
+    const [brief, { users, clusters }] = [new ClusterAccess(text), parse(text)];
+    const { username, groups } = JSON.parse(await brief.kubectl(["auth", "whoami", "-o", "json"])).status.userInfo;
+    assert.deepEqual(
+      [username, groups, clusters[0].cluster.server],
+      ["oakum:admin", ["oakum:admins", "system:authenticated"], `https://${lab.apiAddress}:6443`],
+    );
+    await eventually(async () => assert.match((await brief.try(["get", "nodes"])).stderr, /must be logged in/), 60_000);
+
+    const { serialNumber } = new X509Certificate(atob(users[0].user["client-certificate-data"]));
+    const events = (await lab.ok(["events", "cluster", "prod"])).stdout;
+    assert.ok(events.includes(`for oakum:admin, for 15s, with the serial number ${serialNumber}`), events);
+    const key = users[0].user["client-key-data"];
+    const traces = [await postgres.dump(url), lab.server.output, await host.sh("journalctl -u oakum-agent")].join();
+    for (const secret of [key.slice(100, 160), atob(key).split("\n")[2], PASSWORD, btoa(`nodes:${PASSWORD}`), TOKEN])
+      assert.ok(![secret, Buffer.from(secret).toString("hex")].some((form) => traces.includes(form)), secret);
+
+    writeFileSync(file, "my own");
+    assert.match(
+      (await lab.run(["kubeconfig", "prod", "-f", file])).stderr,
+      /not a kubeconfig that this command wrote/,
+    );
+  });
+
+  test("containerd has the registry's files, and loses them with no restart", async () => {
+    assert.match(await host.sh("cat /etc/containerd/config.toml"), /"registry.example.com:5000\/k8s\/pause:3.10"/);
+    assert.equal(await host.sh(`cd ${REGISTRY}; stat -c '%a %n' *`), "600 hosts.toml\n644 oakum-ca.crt");
+    await host.run(["openssl", "x509", "-noout", "-in", `${REGISTRY}/oakum-ca.crt`]);
+    assert.ok((await host.sh(`cat ${REGISTRY}/hosts.toml`)).includes(`Basic ${btoa(`nodes:${PASSWORD}`)}`));
+    const started = () => host.sh("systemctl show -P InvocationID containerd");
+    const earlier = await started();
+    await declare(lab.project());
+    await eventually(async () => assert.equal(await host.sh("find /etc/containerd/certs.d -type f"), ""));
+    assert.equal(await started(), earlier);
+  });
+
+  test("an invalid object in a Secret is named without its values, and holds back its whole add-on", async () => {
+    const sound = configMap("hidden", { data: { token: "second" } });
+    const broken = secretAddon(documents(sound, configMap("bad", { immutable: TOKEN })));
+    assert.deepEqual(await planned(broken), ["apply hidden"]);
+    await declare(broken);
+    assert.ok(!(await why(/hidden: ConfigMap bad: Invalid at immutable/)).includes(TOKEN));
+    assert.equal(await valueAt(".data.token", "configmap", "hidden"), TOKEN);
+    await declare(secretAddon(sound));
+    await eventually(async () => assert.equal(await valueAt(".data.token", "configmap", "hidden"), "second"));
+    await settled();
+  });
+
+  test("an unknown kind and a change that never starts are named; a removed add-on stays, and is not waited for", async () => {
+    const web = { content: edited(webManifest(1), "web:1", "web:missing") };
+    await declare(manifest({ ...ADDONS, web, odd: { content: edited(configMap("x"), "ConfigMap", "Gadget") } }));
+    await why(/odd: Gadget x: the cluster serves no Gadget in v1/);
+    await declare(manifest({ ...ADDONS, web }));
+    await why(/not available yet: default\/web/);
+    assert.deepEqual(await planned(manifest({})), ["forget hidden", "forget web", "forget widgets"]);
+    await lab.converge(manifest({}));
+    assert.equal((await cluster.items("deployments,services", "-l", "oakum/addon=web")).length, 2);
+  });
+
+  const sources = () => host.sh("grep -rho 'core:/stable:/v[0-9.]*' /etc/apt/sources.list.d");
+
+  test("a version with no packages is refused before the host changes", async () => {
+    const footprint = () =>
+      host.sh("find /etc/apt /var/lib/apt/lists /var/lib/dpkg/status -type f -printf '%p %T@\\n'");
+    const earlier = await footprint();
+    await declare(manifest({}, { version: "1.33.9" }));
+    await why(/kubelet: version 1.33.9 is not in this host's repositories; they have 1.33.4-1.1/);
+    assert.equal(await footprint(), earlier);
+    await lab.converge(manifest({}));
+  });
+
+  test("a minor upgrade switches the repository", async () => {
+    assert.equal(await sources(), "core:/stable:/v1.32");
+    await lab.converge(manifest({}, { version: "1.33.4" }), "15m");
+    assert.equal(await sources(), "core:/stable:/v1.33");
+    assert.equal(await host.sh("apt-mark showhold"), "kubeadm\nkubectl\nkubelet");
+  });
+});
