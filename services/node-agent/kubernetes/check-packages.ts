@@ -1,4 +1,4 @@
-import { writeFile } from "node:fs/promises";
+import { chmod, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { HostProfileSpec, Repository } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
@@ -22,6 +22,8 @@ export function ownRepository({ repositories, packages }: HostProfileSpec): Repo
 
 function offersOf(remote: Remote, repository: Repository, proxy: Environment): Promise<Map<string, string[]>> {
   return withScratch(async (folder) => {
+    // apt reads the key as a user of its own.
+    await chmod(folder, 0o755);
     const keyPath = join(folder, "key.asc");
     await writeFile(keyPath, repository.key || (await fetchKey(remote, repository, proxy)));
     return remote.offers(PACKAGE_SLOTS, { name: "check", repository, keyPath }, proxy).catch((error: unknown) => {

@@ -1,16 +1,15 @@
 // What a released node needs in order to go on as if it had been set up by kubeadm's own instructions.
 import { type Repository, Swap } from "../../../libs/api/index.js";
-import { messageOf } from "../../../libs/base/errors.js";
 import { kubernetesRepository, repositoryName } from "../../../libs/kubernetes/package-sources.js";
 import { PACKAGE_SLOTS } from "../../../libs/profiles/slots.js";
-import type { Remote } from "../drivers/packages/manager.js";
-import { fetchKey, keyPathOf } from "../drivers/packages/repositories.js";
+import { keyPathOf } from "../drivers/packages/repositories.js";
 import { readSigningKeys } from "../drivers/packages/signing-keys.js";
 import { ownRepository, type SoftwareContext } from "./check-packages.js";
 
 const APT_SOURCE = "/etc/apt/sources.list.d/kubernetes.list";
 const APT_KEY = "/etc/apt/keyrings/kubernetes-apt-keyring.asc";
 const DNF_SOURCE = "/etc/yum.repos.d/kubernetes.repo";
+const DNF_KEY = "/etc/pki/rpm-gpg/kubernetes.asc";
 const NO_SWAP = "/etc/systemd/system/swap.d/kubernetes-node.conf";
 
 function put({ system }: SoftwareContext, path: string, lines: readonly string[]): Promise<void> {
@@ -31,49 +30,54 @@ async function keepKernelSettings(context: SoftwareContext): Promise<void> {
   }
 }
 
-async function restoreApt(
+async function writeAptSource(
   context: SoftwareContext,
-  remote: Remote,
-  own: Repository,
-  upstream: Repository,
-): Promise<string> {
-  const { system, state, proxyEnvironment } = context;
-  if (await remote.isListed(upstream.url)) return "";
-  const name = repositoryName(state.packages.kubelet?.version ?? "");
-  const entry = `deb [signed-by=${APT_KEY}] ${upstream.url} /`;
-  const atHand = await system.files.read(keyPathOf(system.packages, name, own));
-  const isUpstreams =
-    atHand &&
-    readSigningKeys(atHand)
-      .map((key) => key.fingerprint)
-      .join() === upstream.keyFingerprint;
-  try {
-    await put(context, APT_KEY, [isUpstreams ? String(atHand) : await fetchKey(remote, upstream, proxyEnvironment)]);
-  } catch (error) {
-    // With no key, the entry would fail every `apt update`.
-    await put(context, APT_SOURCE, [`# Save ${upstream.keyUrl} as ${APT_KEY}, then enable this:`, `# ${entry}`]);
-    return `${APT_SOURCE} is commented out, and says how to enable it: ${messageOf(error)}`;
-  }
-  await put(context, APT_SOURCE, [entry]);
-  // apt refuses two entries of one repository.
-  if (own.url === upstream.url) await system.files.remove(system.packages.sourceFile(name, own, "").path);
-  return "";
+  { url }: Repository,
+  key: string,
+  notes: string[],
+): Promise<void> {
+  await put(context, APT_KEY, [key.trimEnd()]);
+  await put(context, APT_SOURCE, [...notes, `deb [signed-by=${APT_KEY}] ${url} /`]);
+}
+
+async function writeDnfSource(
+  context: SoftwareContext,
+  { url }: Repository,
+  key: string,
+  notes: string[],
+): Promise<void> {
+  const excluded = [...PACKAGE_SLOTS, "cri-tools", "kubernetes-cni"].join(" ");
+  const settings = [`baseurl=${url}`, "enabled=1", "gpgcheck=1", `gpgkey=file://${DNF_KEY}`, `exclude=${excluded}`];
+  await put(context, DNF_KEY, [key.trimEnd()]);
+  await put(context, DNF_SOURCE, [...notes, "[kubernetes]", "name=Kubernetes", ...settings]);
 }
 
 /**
- * Leaves upstream's source for the node's minor, its holds and its kernel settings, in a form that the agent does
- * not take back. Resolves to what is left for the administrator to do, if anything.
+ * Leaves a source for the node's minor, its holds and its kernel settings, in a form that the agent does not take
+ * back. It downloads nothing. Resolves to what is left for the administrator to do, if anything.
  */
 export async function restoreUpstreamSources(context: SoftwareContext): Promise<string> {
-  const [{ remote }, own] = [context.system.packages, ownRepository(context.state)];
+  const { system, state } = context;
+  const [{ remote }, own, version = ""] = [system.packages, ownRepository(state), state.packages.kubelet?.version];
   await keepKernelSettings(context);
   // From here on, the holds count as an administrator's.
-  await context.system.notes.remove("heldPackages", PACKAGE_SLOTS);
+  await system.notes.remove("heldPackages", PACKAGE_SLOTS);
   if (remote === undefined || own === undefined) return "";
-  const upstream = kubernetesRepository({}, context.state.packages.kubelet?.version ?? "", remote.format);
-  if (remote.format === "deb") return restoreApt(context, remote, own, upstream);
-  const excluded = [...PACKAGE_SLOTS, "cri-tools", "kubernetes-cni"].join(" ");
-  const settings = [`baseurl=${upstream.url}`, "enabled=1", "gpgcheck=1", `gpgkey=${upstream.keyUrl}`];
-  await put(context, DNF_SOURCE, ["[kubernetes]", "name=Kubernetes", ...settings, `exclude=${excluded}`]);
-  return "";
+
+  const [name, upstream] = [repositoryName(version), kubernetesRepository({}, version, remote.format)];
+  const [path, keyPath] = remote.format === "deb" ? [APT_SOURCE, APT_KEY] : [DNF_SOURCE, DNF_KEY];
+  const key = own.key ? Buffer.from(own.key) : await system.files.read(keyPathOf(system.packages, name, own));
+  if (key === undefined || (await remote.isListed(upstream.url))) return "";
+  const isUpstreams = readSigningKeys(key).some(({ fingerprint }) => fingerprint === upstream.keyFingerprint);
+  const source = isUpstreams ? upstream : own;
+  const advice = `For upstream's packages, use ${upstream.url} here, and save ${upstream.keyUrl} as ${keyPath}`;
+  if (!(await remote.isListed(source.url))) {
+    const write = remote.format === "deb" ? writeAptSource : writeDnfSource;
+    await write(context, source, key.toString(), isUpstreams ? [] : [`# ${advice}`]);
+  }
+  // apt refuses two entries of one repository.
+  if (source.url === own.url) await system.files.remove(system.packages.sourceFile(name, own, "").path);
+  return isUpstreams
+    ? ""
+    : `the mirror stays in use, as the host lacks upstream's key; ${path} says how to change that`;
 }
