@@ -37,8 +37,9 @@ export async function runDaemon(): Promise<void> {
   await withOwnHost(async (system) => {
     const upgrade = await SelfUpgrade.open({ release: release(), folder, restart: stop });
     const findHub = async () => ({ address: hub, publicAddress: publicHub });
+    const kubernetes = realNode(KUBEADM_PLACES, system, folder);
     await runAgent(
-      { folder, system, kubernetes: realNode(KUBEADM_PLACES), joinToken, findHub, log, upgrade, onStarted, onTrust },
+      { folder, system, kubernetes, joinToken, findHub, log, upgrade, onStarted, onTrust },
       stopping.signal,
     );
   });

@@ -4,7 +4,8 @@ import type { Driver, DriverPlan, Goal, Line } from "./driver.js";
 import { type HostSystem, lanesOf } from "./host-system.js";
 
 export function changeOf({ area }: Driver, { action, target, detail, disruption }: Line): Change {
-  return Change.fromPartial({ area, action, target, detail, disruptive: disruption !== undefined });
+  const [disruptive, needsDrain] = [disruption !== undefined, disruption === "each-time"];
+  return Change.fromPartial({ area, action, target, detail, disruptive, needsDrain });
 }
 
 /** A driver that cannot look at the host is blocked as a whole. */

@@ -40,7 +40,7 @@ export function reportedStatus({
       .slice(0, MOST_ITEMS)
       .map(({ healthy, ...rest }) => ({ ...bounded(rest), healthy: healthy.filter(isAddress).slice(0, MOST_NODES) })),
     kubernetes: kubernetes && {
-      ...kubernetes,
+      ...bounded(kubernetes),
       cluster: view && { ...bounded(view), nodes: bounded(view.nodes, MOST_NODES) },
     },
   };

@@ -56,6 +56,12 @@ export async function apiServerAt(places: NodePlaces): Promise<ApiServer> {
   return new ApiServer(await ownServerUrl(places), (await readKubeconfig(places, "admin.conf")).credentials);
 }
 
+/** The cluster's API, as the node's kubelet may use it. */
+export async function kubeletApi(places: NodePlaces): Promise<ApiServer> {
+  const { server, credentials } = await readKubeconfig(places, "kubelet.conf");
+  return new ApiServer(server, credentials);
+}
+
 export async function etcdCredentials({ folder }: NodePlaces): Promise<Credentials> {
   const pem = (name: string): Promise<string> => readFile(join(folder, "pki/etcd", name), "utf8");
   return {

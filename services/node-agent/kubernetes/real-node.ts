@@ -1,38 +1,81 @@
-import { NodeAction, NodeOperation } from "../../../libs/api/index.js";
+import { HostProfileSpec, NodeAction, NodeOperation } from "../../../libs/api/index.js";
+import { Limiter } from "../../../libs/base/waiting.js";
+import { minorOf } from "../../../libs/kubernetes/versions.js";
 import { durationMs } from "../../../libs/manifest/units.js";
+import type { StateFolder } from "../agent/state-folder.js";
+import type { HostSystem } from "../drivers/host-system.js";
 import { applyAddons } from "./addons.js";
 import { restore, snapshot } from "./backups/steps.js";
+import { init, joinCluster } from "./bring-up.js";
+import { renew } from "./certificates.js";
+import { checkPackages } from "./check-packages.js";
+import { refreshAddons } from "./cluster-config.js";
+import { drain, uncordon } from "./drain.js";
+import { deleteNode, invite, settle } from "./invitation.js";
 import { issueKubeconfig } from "./kubeconfig.js";
+import { handOver, release, reset } from "./leave.js";
 import type { KubernetesNode } from "./node.js";
-import { apiServerAt, etcdAt, type NodePlaces } from "./places.js";
+import { NodeObserver } from "./node-status.js";
+import { etcdAt, type NodePlaces } from "./places.js";
+import { reconfigure } from "./reconfigure.js";
 import type { Step } from "./step.js";
+import { upgrade } from "./upgrade.js";
+
+/** Before 1.29, kubeadm's join promotes no learner, and adds the member itself. */
+const addMember: Step = async ({ places, operation: { peerUrl, version }, signal }) =>
+  minorOf(version) < minorOf("1.29.0") || (await etcdAt(places)).addLearner(peerUrl, signal);
+
+/** These run kubeadm or change the node's files, and so take turns. */
+const CHANGES: Partial<Record<NodeAction, Step>> = {
+  [NodeAction.INIT]: init,
+  [NodeAction.JOIN]: joinCluster,
+  [NodeAction.UPGRADE]: upgrade,
+  [NodeAction.RECONFIGURE]: reconfigure,
+  [NodeAction.RENEW]: renew,
+  [NodeAction.REFRESH_ADDONS]: refreshAddons,
+  [NodeAction.RESET]: reset,
+  [NodeAction.RELEASE]: release,
+};
 
 const STEPS: Partial<Record<NodeAction, Step>> = {
-  [NodeAction.DRAIN]: async ({ places, operation, volumesWithinMs, signal }) =>
-    (await apiServerAt(places)).drain(operation.node, volumesWithinMs, signal),
-  [NodeAction.UNCORDON]: async ({ places, operation, signal }) =>
-    (await apiServerAt(places)).setCordon(operation.node, false, signal),
-  [NodeAction.DELETE_NODE]: async ({ places, operation, signal }) =>
-    (await apiServerAt(places)).deleteNode(operation.node, signal),
-  [NodeAction.ADD_MEMBER]: async ({ places, operation, signal }) =>
-    (await etcdAt(places)).addLearner(operation.peerUrl, signal),
+  ...CHANGES,
+  [NodeAction.CHECK]: checkPackages,
+  [NodeAction.INVITE]: invite,
+  [NodeAction.SETTLE]: settle,
+  [NodeAction.DRAIN]: drain,
+  [NodeAction.UNCORDON]: uncordon,
+  [NodeAction.DELETE_NODE]: deleteNode,
+  [NodeAction.ADD_MEMBER]: addMember,
   [NodeAction.REMOVE_MEMBER]: async ({ places, operation, signal }) =>
     (await etcdAt(places)).remove(operation.peerUrl, signal),
+  [NodeAction.HAND_OVER]: handOver,
   [NodeAction.APPLY_ADDONS]: applyAddons,
   [NodeAction.ISSUE_KUBECONFIG]: issueKubeconfig,
   [NodeAction.SNAPSHOT]: snapshot,
   [NodeAction.RESTORE]: restore,
 };
 
-export function realNode(places: NodePlaces): KubernetesNode {
+export function realNode(places: NodePlaces, system: HostSystem, folder: StateFolder): KubernetesNode {
+  const [observer, turns] = [new NodeObserver(places, system, folder), new Limiter(1)];
+  async function inTurn(change: () => Promise<unknown>): Promise<unknown> {
+    observer.isChanging = true;
+    return change().finally(() => {
+      observer.isChanging = false;
+    });
+  }
   return {
-    status: async () => undefined,
-    onChange: () => undefined,
+    status: () => observer.status(),
+    onChange: (listener, signal) => void observer.follow(listener, signal),
     async run({ node: operation = NodeOperation.create(), volumeDetachTimeout }, input, signal) {
       const step = STEPS[operation.action];
       if (step === undefined) throw new Error("this agent is too old for the operation; upgrade it");
       const volumesWithinMs = durationMs(volumeDetachTimeout) || Number.POSITIVE_INFINITY;
-      const output = await step({ places, operation, input, proxyEnvironment: {}, volumesWithinMs, signal });
+      const { state = HostProfileSpec.create(), proxyEnvironment = {} } = (await folder.assignment()) ?? {};
+      const take = (): Promise<unknown> =>
+        step({ places, system, folder, state, operation, input, proxyEnvironment, volumesWithinMs, signal });
+      const output = await (operation.action in CHANGES ? turns.run(() => inTurn(take)) : take());
+      // So that the planner does not decide its next step on what was before this one.
+      await observer.lookAfresh();
       return typeof output === "string" ? output : "";
     },
   };

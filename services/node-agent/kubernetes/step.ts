@@ -1,8 +1,14 @@
-import type { NodeOperation } from "../../../libs/api/index.js";
+import type { HostProfileSpec, NodeOperation } from "../../../libs/api/index.js";
+import type { StateFolder } from "../agent/state-folder.js";
+import type { HostSystem } from "../drivers/host-system.js";
 import type { NodePlaces } from "./places.js";
 
 export type StepContext = Readonly<{
   places: NodePlaces;
+  system: HostSystem;
+  folder: StateFolder;
+  /** What the host's profiles declare. */
+  state: HostProfileSpec;
   operation: NodeOperation;
   /** The output of the operation that this one follows. */
   input: string;

@@ -1,0 +1,23 @@
+import { sleep } from "../../../libs/base/waiting.js";
+import { durationMs } from "../../../libs/manifest/units.js";
+import type { StepContext } from "./step.js";
+
+/** As kubeadm's own. */
+const DEFAULT_MS = 240_000;
+/** A program that refuses its settings may well answer once before it ends. */
+const STEADY_FOR_MS = 2_000;
+
+/** Resolves to whether `holds` came true, and stayed so, within that timeout of the class. */
+export async function untilSteady(
+  { operation, signal }: StepContext,
+  timeout: "kubeletHealthCheck" | "controlPlaneComponentHealthCheck",
+  holds: () => Promise<boolean>,
+): Promise<boolean> {
+  const untilMs = performance.now() + (durationMs(operation.bootstrap?.timeouts[timeout]) || DEFAULT_MS);
+  for (let sinceMs: number | undefined; ; await sleep(500, signal)) {
+    signal.throwIfAborted();
+    sinceMs = (await holds()) ? (sinceMs ?? performance.now()) : undefined;
+    if (sinceMs === undefined && performance.now() > untilMs) return false;
+    if (sinceMs !== undefined && performance.now() - sinceMs >= STEADY_FOR_MS) return true;
+  }
+}
