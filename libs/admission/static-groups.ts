@@ -3,6 +3,7 @@ import { type MachineSpec, type ProviderSpec, StrategyType } from "../api/index.
 import { kinds } from "../api/kinds.js";
 import { rollingLimits } from "../blueprint/amounts.js";
 import type { Blueprint, WantedGroup } from "../blueprint/blueprint.js";
+import { fixedPartOf, reconfiguresInPlace } from "../kubernetes/reconfiguring.js";
 import { isUnused, suits } from "../machines/spare-hosts.js";
 import type { Field } from "./field.js";
 import type { RunningCluster } from "./running-cluster.js";
@@ -28,7 +29,10 @@ export async function checkStaticGroup(
   const replicas = group.topology.replicas ?? record.spec.replicas;
   const { surge, unavailable } = rollingLimits(strategy, replicas);
   const needsSpare = surge > 0 && unavailable === 0 && replicas >= record.status.replicas;
-  if (!needsSpare || (!rolls && isDeepStrictEqual(template, record.spec.template))) return;
+  const [wanted, stored] = [template, record.spec.template].map((each) =>
+    reconfiguresInPlace(group.name, { strategy }) ? fixedPartOf(each) : each,
+  );
+  if (!needsSpare || (!rolls && isDeepStrictEqual(wanted, stored))) return;
 
   const hosts = await world.allStored(kinds.host, blueprint.cluster.metadata.project);
   const coming = Object.entries(provider.static?.hosts ?? {}).flatMap(([name, { labels }]) =>

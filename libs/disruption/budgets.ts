@@ -25,6 +25,11 @@ export function clusterLimit({ spec }: Whole<Cluster>, groups: readonly MachineG
   return spec.disruption?.maxUnavailable ?? Math.max(1, ...groups.map(({ maxUnavailable }) => maxUnavailable));
 }
 
+/** Whether a step that it waits to take would stop the pods of a Kubernetes node. */
+export function wantsDrain({ status: { wantsPermit, pending, kubernetes } }: Whole<Host>): boolean {
+  return wantsPermit && kubernetes?.joined === true && pending.some(({ needsDrain }) => needsDrain);
+}
+
 export function memberOf(host: Whole<Host>, limits: readonly string[]): Member {
   const { stateId, wantsPermit, spentPermit, problems, hold } = host.status;
   const available = conditionOf(host, AVAILABLE)?.status;

@@ -14,7 +14,13 @@ export type ClusterContents = { version: string; nodes: Record<string, Node>; me
 /** The host that carries out an operation, and the packages that it has. */
 export type Runner = Readonly<{ name: string; kubeadm: string; kubelet: string }>;
 
-const OF_THE_HOST_ALONE: NodeAction[] = [NodeAction.CHECK, NodeAction.RECONFIGURE, NodeAction.RENEW, NodeAction.RESET, NodeAction.RELEASE];
+const OF_THE_HOST_ALONE: NodeAction[] = [
+  NodeAction.CHECK,
+  NodeAction.RECONFIGURE,
+  NodeAction.RENEW,
+  NodeAction.RESET,
+  NodeAction.RELEASE,
+];
 
 export const emptyCluster = (): ClusterContents => ({ version: "", nodes: {}, members: [], invited: [] });
 

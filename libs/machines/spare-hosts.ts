@@ -17,5 +17,6 @@ export function suits({ hostSelector, zones }: Pick<MachineSpec, "hostSelector" 
   return hasLabels(labels, hostSelector?.matchLabels ?? {}) && (zones.length === 0 || zones.includes(zoneIn(labels)));
 }
 
-/** One that does not answer is neither spare nor gone. */
-export const isSpare = (host: Whole<Host>): boolean => isUnused(host) && isConnected(host) && !host.status.hold;
+/** One that does not answer is neither spare nor gone, and neither is a node of some Kubernetes cluster. */
+export const isSpare = (host: Whole<Host>): boolean =>
+  isUnused(host) && isConnected(host) && !host.status.hold && !host.status.kubernetes?.joined;

@@ -4,6 +4,9 @@ import type { Hold } from "../api/index.js";
 /** Starts the id of a hold that was placed on the host itself. */
 export const LOCAL_HOLD_PREFIX = "local-";
 
+/** Who holds a node whose cluster has been released. No identity has such a name. */
+export const RELEASER = "oakum release";
+
 export function inForce(hold: Hold | undefined, nowMs: number): Hold | undefined {
   return hold?.until === undefined || hold.until.getTime() > nowMs ? hold : undefined;
 }

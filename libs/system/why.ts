@@ -121,7 +121,7 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
     release,
     resting: restingReason(resource) !== undefined,
   };
-  return planned.length > 0 && ["Upgrading", "Leaving", "Joining"].includes(reason)
+  return planned.length > 0 && ["Upgrading", "Maintenance", "Leaving", "Joining"].includes(reason)
     ? planned.map((wait) => ({ ...wait, causes: [...wait.causes, ...causes] }))
     : [...planned, own];
 }

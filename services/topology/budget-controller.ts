@@ -1,12 +1,15 @@
 import { conditionOf, MEMBER } from "../../libs/api/conditions.js";
 import { ConditionStatus, type Host } from "../../libs/api/index.js";
 import { groupKinds, type Kind, keyOf, kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
-import { CLUSTER_LABEL, CONTROL_PLANE, GROUP_LABEL } from "../../libs/api/labels.js";
+import { CLUSTER_LABEL, CONTROL_PLANE, entryOf, GROUP_LABEL } from "../../libs/api/labels.js";
 import { Controller } from "../../libs/controller/controller.js";
 import { byCluster } from "../../libs/controller/indexes.js";
 import type { Term } from "../../libs/controller/leadership.js";
-import { clusterLimit, keepBudget, memberOf } from "../../libs/disruption/budgets.js";
+import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../libs/disruption/budgets.js";
 import type { Member } from "../../libs/disruption/plan-permits.js";
+
+/** Such a node cannot be drained, and what its host waits to do may be what mends it. */
+const BROKEN = ["NodeNotReady", "NodeGone", "ControlPlaneSilent"];
 
 /** Grants the permits of each cluster's hosts, from the record on which the cluster's planner makes its claims. */
 export function budgetController(term: Term): Controller {
@@ -40,10 +43,13 @@ export function budgetController(term: Term): Controller {
         limits.has(limit),
       );
       const [member, machine] = [memberOf(host, own), cache.get(kinds.machine, keyOf(host.metadata))];
-      const wantsPermit = member.wantsPermit && !cluster?.spec.paused;
+      const claim = entryOf(claims, member.name);
+      const isBroken = BROKEN.includes((machine && conditionOf(machine, MEMBER))?.reason ?? "");
+      const awaitsDrain = machine?.spec.versions && wantsDrain(host) && (claim ? !claim.drained : !isBroken);
+      const wantsPermit = member.wantsPermit && !cluster?.spec.paused && !awaitsDrain;
       // A new machine takes nothing from the others, and one that topology has taken out is out already.
       if (!machine?.status.firstReadyAt) return [{ ...member, wantsPermit, limits: [] }];
-      if (Object.hasOwn(claims, member.name)) return [{ ...member, wantsPermit, claimed: true }];
+      if (claim) return [{ ...member, wantsPermit, claimed: true }];
       const node = member.availability === "up" ? conditionOf(machine, MEMBER)?.status : undefined;
       const availability =
         node === ConditionStatus.FALSE ? "down" : node === ConditionStatus.UNKNOWN ? "unknown" : member.availability;

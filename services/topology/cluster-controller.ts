@@ -105,7 +105,10 @@ export function clusterController(term: Term, context: ServiceContext): Controll
       results.push(
         ...(
           await provisioner.destroyMachines(
-            { machines: destroy.map((machine) => referenceTo(kinds.machine, machine)) },
+            {
+              machines: destroy.map((machine) => referenceTo(kinds.machine, machine)),
+              keepInstances: pass.status.releasing,
+            },
             signal,
           )
         ).results,

@@ -34,6 +34,7 @@ import { groupBy, sortedByName } from "../../libs/base/order.js";
 import { type Blueprint, type GroupSettings, KIND_OF_LIST, type WantedGroup } from "../../libs/blueprint/blueprint.js";
 import { nodeAddressOf } from "../../libs/kubernetes/node-address.js";
 import { peerUrlOf } from "../../libs/kubernetes/quorum.js";
+import { fixedPartOf, reconfiguresInPlace } from "../../libs/kubernetes/reconfiguring.js";
 import { hasPartIn } from "../../libs/machines/ingresses.js";
 import { machineUidOf } from "../../libs/machines/records.js";
 import { durationMs } from "../../libs/manifest/units.js";
@@ -120,6 +121,8 @@ export type Observed = Readonly<{
   groups: readonly GroupState[];
   members: readonly Member[];
 }>;
+
+export const isBeingUpgraded = ({ claim }: Member): boolean => Boolean(claim?.version) && claim?.task === "";
 
 const groupOf = ({ metadata }: AnyResource): string => metadata.labels[GROUP_LABEL] ?? "";
 const statusOf = (host: Whole<Host> | undefined, type: string): ConditionStatus | undefined =>
@@ -211,8 +214,11 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
       isStatic,
     );
     const sets = state.sets.filter(({ metadata }) => record && metadata.owner?.uid === record.metadata.uid);
-    const currentSet = sets.find(({ spec }) => isDeepStrictEqual(spec.template, record?.spec.template));
     const rolls = settings.strategy.type === StrategyType.ROLLING_UPDATE;
+    const setWith = (likeness: typeof fixedPartOf): Whole<MachineSet> | undefined =>
+      sets.find(({ spec }) => isDeepStrictEqual(likeness(spec.template), likeness(record?.spec.template)));
+    const currentSet =
+      setWith((template) => template) ?? (reconfiguresInPlace(name, settings) ? setWith(fixedPartOf) : undefined);
     return {
       ...{ name, kind, wanted, settings, record, sets, currentSet, isStatic },
       isControlPlane: name === CONTROL_PLANE,

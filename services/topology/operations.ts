@@ -2,7 +2,7 @@ import { NodeAction, type NodeOperation, type Operation, type OperationSpec } fr
 import { kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE } from "../../libs/api/labels.js";
 import { sha256 } from "../../libs/base/digest.js";
-import { toDuration } from "../../libs/manifest/units.js";
+import { durationMs, toDuration } from "../../libs/manifest/units.js";
 import type { Member } from "./observe.js";
 import type { Pass } from "./pass.js";
 
@@ -14,6 +14,8 @@ export type OperationWish = Partial<NodeOperation> &
     input?: OperationWish;
     /** Tells it from others of its action, version and peer URL. */
     key?: string;
+    /** What people can do if it keeps failing. */
+    release?: string;
     volumeDetachTimeout?: OperationSpec["volumeDetachTimeout"];
   }>;
 
@@ -53,6 +55,9 @@ const TRAITS: Readonly<Record<NodeAction, Traits>> = {
   [NodeAction.SNAPSHOT]: { word: "snapshot", doing: "backing up etcd of", minutes: 30 },
   [NodeAction.RESTORE]: { word: "restore", doing: "restoring etcd on", own: true, minutes: 30 },
   [NodeAction.DESCRIBE]: { word: "describe", doing: "reading", minutes: 2 },
+  [NodeAction.REFRESH_ADDONS]: { word: "refresh", doing: "upgrading kube-proxy and CoreDNS after", minutes: 10 },
+  [NodeAction.RELEASE]: { word: "release", doing: "releasing", own: true, minutes: 10 },
+  [NodeAction.HAND_OVER]: { word: "hand-over", doing: "reading the kubeconfig of", minutes: 2 },
 };
 const RETRY_MS = 5_000;
 
@@ -83,17 +88,19 @@ export class Operations {
 
   ensure(wish: OperationWish): boolean {
     const pass = this.#pass;
-    const { member, input, volumeDetachTimeout, key: _, ...node } = wish;
+    const { member, input, volumeDetachTimeout, key: _, release = "", ...node } = wish;
     const { doing, shown, own, minutes } = TRAITS[wish.action];
     const [stored, subject] = [this.find(wish), member?.reference ?? pass.subject];
     const what = `${doing} ${member?.name ?? (wish.version || wish.peerUrl || pass.cluster.metadata.name)}`;
+    const failing = `${what} failed, and is tried again: `;
     if (stored?.status.finishedAt) {
       const { error, finishedAt } = stored.status;
       if (error === "") return true;
-      const release = wish.action === NodeAction.CHECK ? "publish the packages, or set the version back" : "";
-      pass.wait(subject, "OperationFailed", `${what} failed, and is tried again: ${error}`, { release });
+      pass.wait(subject, "OperationFailed", failing + error, { release });
+      // One that stops an API server for as long as it runs leaves it as long to serve.
+      const tookMs = own && member?.node ? Number(finishedAt) - Number(stored.metadata.createdAt) : 0;
       // Its input goes with it: a token may have expired meanwhile.
-      if (pass.hasPassed(finishedAt.getTime() + RETRY_MS))
+      if (pass.hasPassed(finishedAt.getTime() + Math.max(RETRY_MS, tookMs)))
         this.remove.push(stored, ...[input && this.find(input)].filter((other) => other !== undefined));
       return false;
     }
@@ -115,19 +122,24 @@ export class Operations {
       );
       return false;
     }
-    pass.wait(subject, "Operating", what);
+    // The last failure stays in sight while it is tried again.
+    const failure = pass.cluster.status.waits.find(
+      (wait) => wait.subject?.uid === subject.uid && wait.message.startsWith(failing),
+    );
+    pass.wait(subject, failure?.reason ?? "Operating", failure?.message ?? what, failure && { release });
     if (stored) return false;
     const { project, name: cluster } = pass.cluster.metadata;
     const metadata = { name: this.#nameOf(wish), project, labels: { [CLUSTER_LABEL]: cluster }, owner: pass.subject };
+    const allowances = [volumeDetachTimeout, ...Object.values((own && wish.bootstrap?.timeouts) || {})];
     const spec = {
       host: runner.name,
       node: { ...node, node: member?.name },
       inputFrom: input && this.#nameOf(input),
-      timeout: toDuration(minutes * 60_000),
+      timeout: toDuration(minutes * 60_000 + allowances.reduce((sum, duration) => sum + durationMs(duration), 0)),
       volumeDetachTimeout,
     };
     this.start.push(kinds.operation.complete({ metadata, spec }));
-    if (shown && member)
+    if (shown && member && !failure)
       pass.steps.push({ action: shown, machine: member.name, group: member.group, detail: wish.version ?? "" });
     return false;
   }

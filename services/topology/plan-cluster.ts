@@ -15,9 +15,11 @@ import { liftFinalizer, update } from "../../libs/store/writes.js";
 import { planAddons } from "./addons.js";
 import { planBackups, planRestore } from "./backups/plan.js";
 import { noteIngresses } from "./ingresses.js";
+import { planTasks } from "./nodes/plan-tasks.js";
 import type { ClusterState, GroupState, Member } from "./observe.js";
 import { type HookSource, Pass } from "./pass.js";
 import { planMember } from "./plan-members.js";
+import { provisioners } from "./provisioners/registry.js";
 import { GroupEditor } from "./rollout/group-editor.js";
 import { planControlPlane } from "./rollout/plan-control-plane.js";
 import { planWorkers } from "./rollout/plan-workers.js";
@@ -98,9 +100,9 @@ function planGroup(pass: Pass, group: GroupState, spec: MachineGroupSpec, mayCha
     return [];
   }
   // Machines follow what is stored, so a group whose spec changes in this pass moves in the next.
-  if (mayChange && isDeepStrictEqual(record.spec, spec) && (currentSet || !group.wanted)) {
-    (isControlPlane ? planControlPlane : planWorkers)(pass, group, editor);
-  }
+  const mayMove = mayChange && isDeepStrictEqual(record.spec, spec) && (currentSet !== undefined || !group.wanted);
+  if (mayMove) (isControlPlane ? planControlPlane : planWorkers)(pass, group, editor);
+  if (pass.observed.isKubernetes) planTasks(pass, group, editor, mayMove);
   const busy = members.filter((member) => planMember({ pass, group, editor, member }));
   for (const { machine } of group.settings.minReady ? members : [])
     pass.hasPassed(Number(machine.status.firstReadyAt ?? 0) + durationMs(group.settings.minReady));
@@ -157,9 +159,21 @@ function planDeletion(pass: Pass): void {
   if (!status.deletionAgreed) status.deletionAgreed = pass.ask("BeforeClusterDelete");
   else if (observed.members.length === 0) {
     pass.writes.push(liftFinalizer(kinds.cluster, cluster, CLUSTER_FINALIZER));
-    pass.events.push({ subject: pass.subject, reason: "Deleted", message: "its last machine is gone" });
-  } else
-    pass.destroy.push(...pass.state.machines.filter(({ metadata }) => metadata.finalizers.includes(MEMBER_FINALIZER)));
+    pass.events.push({
+      subject: pass.subject,
+      reason: "Deleted",
+      message: status.releasing ? "it has been released" : "its last machine is gone",
+    });
+  } else {
+    const provisioner = provisioners.get(pass.blueprint.pattern.provisioner);
+    const left = observed.groups
+      .flatMap((group) => group.members.map((member) => ({ pass, group, member })))
+      .filter(({ member }) => member.machine.metadata.finalizers.includes(MEMBER_FINALIZER));
+    const ready = left.filter((work) => provisioner.disband(work).done);
+    // A node that is not yet released would shut out those that are no longer members.
+    if (!status.releasing || ready.length === left.length)
+      pass.destroy.push(...ready.map(({ member }) => member.machine));
+  }
   const causes = observed.members.slice(0, 3).map(({ reference }) => reference);
   if (status.deletionAgreed)
     pass.wait(pass.subject, "Deleting", `${count(observed.members.length, "machine")} left`, { causes });

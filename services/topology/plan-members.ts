@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { fails, MEMBER, type Verdict, withConditions } from "../../libs/api/conditions.js";
+import { fails, HELD, MEMBER, type Verdict, withConditions } from "../../libs/api/conditions.js";
 import { MEMBER_FINALIZER } from "../../libs/api/kinds.js";
 import { isWithdrawn } from "./ingresses.js";
+import { carryOutTask } from "./nodes/tasks.js";
 import type { Progress, Work } from "./provisioners/provisioner.js";
 import { provisioners } from "./provisioners/registry.js";
 
@@ -24,16 +25,21 @@ export function planMember(work: Work): boolean {
       return true;
     }
   } else if (claim && pass.claims[name] === claim) {
-    verdict = fails("Upgrading", claim.cause);
-    progress = isWithdrawn(pass, member) ? provisioner.upgrade(work, claim.version) : { done: false };
+    const isResting = claim.drained && member.held && claim.task !== "";
+    verdict = fails(claim.task === "" ? "Upgrading" : isResting ? HELD : "Maintenance", claim.cause);
+    if (!isResting && !isWithdrawn(pass, member)) progress = { done: false };
+    else progress = claim.task === "" ? provisioner.upgrade(work, claim.version) : carryOutTask(work, claim.task);
     if (progress.done) delete pass.claims[name];
-  } else if (!member.leaving) progress = provisioner.join(work);
+  } else if (!member.leaving) {
+    progress = provisioner.join(work);
+    if (!progress.done && member.node) verdict = fails("Joining", "it is joining the cluster");
+  }
 
   verdict ??= provisioner.membership(work);
   const { labels, annotations } = group.wanted ? group.settings : machine.metadata;
   const next = {
     metadata: { ...machine.metadata, labels, annotations },
-    spec: { ...machine.spec, versions: progress.versions ?? machine.spec.versions },
+    spec: { ...machine.spec, ...progress.settings, versions: progress.versions ?? machine.spec.versions },
     status: {
       ...machine.status,
       version: member.node?.version ?? machine.status.version,

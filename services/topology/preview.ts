@@ -27,7 +27,7 @@ import { World } from "./simulation/world.js";
 
 type Services = Readonly<{ store: Store; peers: Peers; signal: AbortSignal }>;
 
-const DISRUPTIVE = ["drain", "upgrade", "restart", "leave", "delete"];
+const DISRUPTIVE = ["drain", "upgrade", "restart", "reconfigure", "renew", "reset", "leave", "delete"];
 
 function machineChange(
   project: string,

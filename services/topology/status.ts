@@ -15,7 +15,7 @@ import { count } from "../../libs/base/text.js";
 import { lowest } from "../../libs/kubernetes/versions.js";
 import { changesAnything, requestDeletion, update, updateStatus, type Write } from "../../libs/store/writes.js";
 import { mergeHooks } from "./hooks/replies.js";
-import type { GroupState, Member } from "./observe.js";
+import { type GroupState, isBeingUpgraded, type Member } from "./observe.js";
 import type { Pass } from "./pass.js";
 import type { GroupEditor } from "./rollout/group-editor.js";
 
@@ -80,12 +80,14 @@ export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpe
       updatedReplicas: own.length,
       retired: editor.retiredOf(set),
     };
-    return update(kinds.machineSet, set, { spec: { ...set.spec, replicas }, status });
+    // Where machines take a new bootstrap in place, so does their set.
+    const { template } = set === group.currentSet ? record.spec : set.spec;
+    return update(kinds.machineSet, set, { spec: { ...set.spec, replicas, template }, status });
   });
 
   const replace = members.filter(group.isOutdated).length;
   const upgrade = members.filter(
-    (member) => !group.isOutdated(member) && (member.version !== spec.version || member.claim?.version),
+    (member) => !group.isOutdated(member) && (member.version !== spec.version || isBeingUpgraded(member)),
   ).length;
   const verdict = countVerdict(spec.replicas, members, { replace, upgrade });
   if (verdict.reason !== "MachinesReady") {

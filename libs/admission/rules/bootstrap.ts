@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { Bootstrap, Component } from "../../api/index.js";
 import { isLabelKey, isLabelValue } from "../../api/labels.js";
 import { quote, suggest } from "../../base/text.js";
+import { durationMs } from "../../manifest/units.js";
 import type { Field } from "../field.js";
 import { admitFile } from "./files.js";
 import { checkPath } from "./host-names.js";
@@ -16,7 +17,21 @@ const COMPONENTS = {
   etcd: ["extraArgs", ...IMAGE],
   dns: IMAGE,
 } satisfies Partial<Record<keyof Bootstrap, (keyof Component)[]>>;
-const FOR_WORKERS = ["kubeletExtraArgs", "nodeLabels", "taints", "files"];
+const FOR_WORKERS = [
+  "kubeletExtraArgs",
+  "nodeLabels",
+  "taints",
+  "files",
+  "kubelet",
+  "timeouts",
+  "ignorePreflightErrors",
+];
+const TIMEOUTS = [
+  ...["controlPlaneComponentHealthCheck", "kubeletHealthCheck", "kubernetesAPICall", "etcdAPICall"],
+  ...["tlsBootstrap", "discovery", "upgradeManifests"],
+];
+/** A renewal restarts the control plane, and comes at two thirds. The CA lasts ten years. */
+const VALIDITY_MS = { least: 2 * 60_000, most: 3_650 * 86_400_000 };
 
 function checkArguments(args: Readonly<Record<string, string>>, field: Field): void {
   for (const [name, value] of Object.entries(args)) {
@@ -60,6 +75,27 @@ function admitComponent(component: Component, allowed: readonly string[], field:
   }
 }
 
+function checkKubeadmSettings(bootstrap: Bootstrap, field: Field): void {
+  for (const part of ["kubelet", "kubeProxy"] as const) {
+    for (const name of Object.keys(bootstrap[part])) {
+      if (name === "apiVersion" || name === "kind") field.at(part, name).report("is set by oakum; remove it");
+      else if (!/^[a-z][A-Za-z0-9]*$/.test(name))
+        field.at(part, name).report("is not the name of a field, such as maxPods; a flag goes under kubeletExtraArgs");
+    }
+  }
+  for (const [name, duration] of Object.entries(bootstrap.timeouts)) {
+    if (!TIMEOUTS.includes(name))
+      field.at("timeouts", name).report(`is not one of kubeadm's; ${suggest(name, TIMEOUTS)}`);
+    if (durationMs(duration) < 1_000 || durationMs(duration) > 3_600_000)
+      field.at("timeouts", name).report("must be between 1s and 1h");
+  }
+  for (const [at, name] of bootstrap.ignorePreflightErrors.entries())
+    checkWord(name, "the name of a check, such as NumCPU", field.at("ignorePreflightErrors", at));
+  const validityMs = bootstrap.certificateValidity && durationMs(bootstrap.certificateValidity);
+  if (validityMs !== undefined && (validityMs < VALIDITY_MS.least || validityMs > VALIDITY_MS.most))
+    field.at("certificateValidity").report("must be between 2m and 3650d");
+}
+
 /** Empty and absent are made one value, or writing `bootstrap: {}` would replace machines. */
 export function admitBootstrap(
   bootstrap: Bootstrap | undefined,
@@ -79,6 +115,7 @@ export function admitBootstrap(
   for (const name of Object.keys(bootstrap.featureGates))
     checkWord(name, "a feature gate", field.at("featureGates", name));
   checkArguments(bootstrap.kubeletExtraArgs, field.at("kubeletExtraArgs"));
+  checkKubeadmSettings(bootstrap, field);
   checkLabels(bootstrap.nodeLabels, field.at("nodeLabels"));
   for (const [at, taint] of bootstrap.taints.entries()) {
     if (!isLabelKey(taint.key) || !isLabelValue(taint.value))

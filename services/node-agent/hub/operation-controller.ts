@@ -1,9 +1,12 @@
-import type { Answer, EditOperationsRequest, Operation } from "../../../libs/api/index.js";
+import { Answer, type EditOperationsRequest, type Operation, type OperationSpec } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { entryOf } from "../../../libs/api/labels.js";
+import { messageOf } from "../../../libs/base/errors.js";
 import { stopper } from "../../../libs/base/waiting.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
+import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, requestDeletion, updateStatus, type Write } from "../../../libs/store/writes.js";
 import { outputName } from "../../../libs/system/host-logs.js";
@@ -50,6 +53,20 @@ export function operationController(term: Term, sessions: Sessions, installation
     asked.delete(uid);
   }
 
+  /** The text of Secrets goes to the agent that needs it, and into no stored Operation. */
+  function withSecrets({ metadata: { project }, spec }: Whole<Operation>): OperationSpec {
+    const filled = structuredClone(spec);
+    const { node, bootstrap, addons } = filled.node ?? {};
+    for (const entry of Object.values({ ...addons?.apply, ...(node === spec.host && bootstrap?.files) })) {
+      if (entry.secret === undefined) continue;
+      const { name, key } = entry.secret;
+      const sealed = cache.get(kinds.secret, keyOf({ project, name }))?.spec.sealed;
+      entry.content = sealed && entryOf(unsealSecretData(keyring, { project, name }, sealed), key);
+      if (entry.content === undefined) throw new Error(`Secret ${name} has no entry ${key}; add it`);
+    }
+    return filled;
+  }
+
   function ask(operation: Whole<Operation>, session: Session): void {
     const { metadata, spec } = operation;
     const source = cache.get(kinds.operation, keyOf({ ...metadata, name: spec.inputFrom }));
@@ -59,10 +76,15 @@ export function operationController(term: Term, sessions: Sessions, installation
     forget(metadata.uid);
     const question: NonNullable<ReturnType<typeof asked.get>> = { session, waiting: stopper() };
     asked.set(metadata.uid, question);
-    void session.ask({ operation: spec, operationId: metadata.uid, input }, question.waiting.signal).then((answer) => {
-      question.answer = answer;
-      if (answer) controller.wake(keyOf(metadata));
-    });
+    const put = async (): Promise<Answer | undefined> =>
+      session.ask({ operation: withSecrets(operation), operationId: metadata.uid, input }, question.waiting.signal);
+    const refusal = (error: unknown): Answer => Answer.fromPartial({ error: messageOf(error) });
+    void put()
+      .catch(refusal)
+      .then((answer) => {
+        question.answer = answer;
+        if (answer) controller.wake(keyOf(metadata));
+      });
   }
 
   async function reconcile(key: string): Promise<Requeue> {

@@ -1,4 +1,4 @@
-import { conditionOf, MEMBER } from "../../../libs/api/conditions.js";
+import { conditionOf, HELD, MEMBER } from "../../../libs/api/conditions.js";
 import type {
   ClusterMember,
   ClusterMembershipSpec,
@@ -75,7 +75,7 @@ export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMem
       controlPlane,
       podNetworks: podNetworks?.filter(isForPods) ?? [],
       mayHoldApiAddress: was?.mayHoldApiAddress ?? false,
-      yielding: controlPlane && (leaving || reasonOf(machine) === "Upgrading"),
+      yielding: controlPlane && (leaving || ["Upgrading", "Maintenance", HELD].includes(reasonOf(machine) ?? "")),
     };
   }
 

@@ -64,7 +64,9 @@ async function checkReach(server: string, signal: AbortSignal): Promise<void> {
   const offsetMs = Date.now() - Date.parse(headers.date ?? "");
   if (Math.abs(offsetMs) <= MOST_CLOCK_OFFSET_MS || Number.isNaN(offsetMs)) return;
   const offset = formatDuration(Math.round(Math.abs(offsetMs) / 1_000) * 1_000);
-  throw new Error(`this host's clock is ${offset} ${offsetMs > 0 ? "ahead of" : "behind"} the API server's; set it right`);
+  throw new Error(
+    `this host's clock is ${offset} ${offsetMs > 0 ? "ahead of" : "behind"} the API server's; set it right`,
+  );
 }
 
 /** kubeadm refuses to start a kubelet whose Node is Ready, so the rest of that phase is done here. */

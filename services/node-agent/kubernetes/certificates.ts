@@ -16,7 +16,9 @@ import type { Step, StepContext } from "./step.js";
 const AUTHORITIES = ["ca", "front-proxy-ca", "etcd/ca"].map((name) => `pki/${name}.crt`);
 /** Those that kubeadm renews. */
 const LEAVES = [
-  ...["apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"].map((name) => `pki/${name}.crt`),
+  ...["apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"].map(
+    (name) => `pki/${name}.crt`,
+  ),
   ...["server", "peer", "healthcheck-client"].map((name) => `pki/etcd/${name}.crt`),
   ...["admin", "super-admin", "controller-manager", "scheduler"].map((name) => `${name}.conf`),
 ];
@@ -32,7 +34,9 @@ async function hasStaleKubelet({ folder }: NodePlaces): Promise<boolean> {
 
 async function describe(places: NodePlaces, name: string, isRenewable: boolean): Promise<NodeCertificate> {
   const path = join(places.folder, name);
-  const pem = name.endsWith(".conf") ? (await readKubeconfig(places, name)).credentials.certificate : await readFile(path);
+  const pem = name.endsWith(".conf")
+    ? (await readKubeconfig(places, name)).credentials.certificate
+    : await readFile(path);
   const expiresAt = new Date(new X509Certificate(pem).validTo);
   // kubeadm starts a certificate when its CA starts, so only the file says when it was made.
   const lifeMs = Math.max(0, expiresAt.getTime() - (await stat(path)).mtimeMs);
@@ -48,17 +52,24 @@ export async function readCertificates(places: NodePlaces): Promise<NodeCertific
     hasStaleKubelet(places).then((isStale) => describe(places, KUBELET, isStale)),
   ]);
   const dueMs = ({ renewAt }: NodeCertificate): number => renewAt?.getTime() ?? Number.MAX_SAFE_INTEGER;
-  return described.flatMap((each) => (each.status === "fulfilled" ? each.value : [])).sort((a, b) => dueMs(a) - dueMs(b));
+  return described
+    .flatMap((each) => (each.status === "fulfilled" ? each.value : []))
+    .sort((a, b) => dueMs(a) - dueMs(b));
 }
 
 export async function caHashOf(places: NodePlaces): Promise<string> {
   const { publicKey } = new X509Certificate((await readKubeconfig(places, KUBELET)).credentials.ca);
-  return `sha256:${createHash("sha256").update(publicKey.export({ type: "spki", format: "der" })).digest("hex")}`;
+  return `sha256:${createHash("sha256")
+    .update(publicKey.export({ type: "spki", format: "der" }))
+    .digest("hex")}`;
 }
 
 async function checkServed({ places, signal }: StepContext): Promise<void> {
   const own = new X509Certificate(await readFile(join(places.folder, "pki/apiserver.crt")));
-  const socket = connect({ ...parseAddress((await ownServerUrl(places)).replace("https://", "")), rejectUnauthorized: false });
+  const socket = connect({
+    ...parseAddress((await ownServerUrl(places)).replace("https://", "")),
+    rejectUnauthorized: false,
+  });
   try {
     await once(socket, "secureConnect", { signal });
     if (socket.getPeerX509Certificate()?.fingerprint256 !== own.fingerprint256)

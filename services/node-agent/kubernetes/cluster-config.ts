@@ -84,7 +84,10 @@ export async function refreshKubeProxy(context: StepContext, api: ApiServer, clu
 /** What kubeadm's own upgrade does last, for a control plane that was upgraded by replacing its machines. */
 export const refreshAddons: Step = async (given) => {
   const api = await apiServerAt(given.places);
-  const context = { ...given, operation: { ...given.operation, address: new URL(api.url).hostname.replace(/[[\]]/g, "") } };
+  const context = {
+    ...given,
+    operation: { ...given.operation, address: new URL(api.url).hostname.replace(/[[\]]/g, "") },
+  };
   const cluster = await readClusterConfig(api, given.signal);
   await refreshCoreDns(context, api, cluster);
   await refreshKubeProxy(context, api, cluster);

@@ -74,7 +74,8 @@ export const drain: Step = async ({ places, operation: { node, force }, volumesW
     signal.throwIfAborted();
     const pods = await podsOn(api, node, signal);
     for (const pod of pods) await evict(api, pod, force ? "force" : "ask", signal);
-    const { conditions = [], volumesAttached = [] } = (await api.ifThere<Node>(nodePath(node), { signal }))?.status ?? {};
+    const { conditions = [], volumesAttached = [] } =
+      (await api.ifThere<Node>(nodePath(node), { signal }))?.status ?? {};
     // No kubelet is there to finish them off.
     if (conditions.some(({ type, status }) => type === "Ready" && status === "Unknown")) return;
     if (pods.length === 0) {

@@ -29,11 +29,14 @@ export function endpointOf({ endpoint }: NodeOperation): string {
   return formatAddress({ host: endpoint?.address ?? "", port: endpoint?.port || 6443 });
 }
 
-export function kubeletFlags(address: string, { kubeletExtraArgs, nodeLabels }: Bootstrap): Record<string, string> {
+export function kubeletFlags(
+  { address, addresses }: NodeOperation,
+  { kubeletExtraArgs, nodeLabels }: Bootstrap,
+): Record<string, string> {
   // A kubelet refuses to start with most of Kubernetes' own labels. The control plane sets those.
   const allowed = sortedEntries(nodeLabels).filter(([key]) => !/(^|\.)(kubernetes|k8s)\.io\//.test(key));
   const labels = [kubeletExtraArgs["node-labels"], ...allowed.map((pair) => pair.join("="))].filter(Boolean).join(",");
-  return { "node-ip": address, ...kubeletExtraArgs, ...(labels && { "node-labels": labels }) };
+  return { "node-ip": addresses.join(",") || address, ...kubeletExtraArgs, ...(labels && { "node-labels": labels }) };
 }
 
 /** Writes in the API version that the kubeadm of an operation reads. */
@@ -148,12 +151,12 @@ export class KubeadmConfig {
   }
 
   #ofNode(excused: readonly string[]): Document {
-    const { node, address, roles } = this.#operation;
+    const { node, roles } = this.#operation;
     const { taints, ignorePreflightErrors: ignored } = this.#bootstrap;
     const nodeRegistration = {
       name: node,
       criSocket: CRI_SOCKET,
-      kubeletExtraArgs: this.#flags(kubeletFlags(address, this.#bootstrap)),
+      kubeletExtraArgs: this.#flags(kubeletFlags(this.#operation, this.#bootstrap)),
       // An empty list is what keeps kubeadm from adding its own taint.
       taints: [...(roles.includes(WORKER) ? [] : [CONTROL_PLANE_TAINT]), ...taints],
       // kubeadm refuses `all` beside another name.

@@ -38,7 +38,9 @@ export async function runKubeadm(
   if (program === undefined) throw new Error("kubeadm is not installed");
   const inState = (name: string): string => join(places.stateDir, name);
   const [log, variables, configPath] = [inState("kubeadm.log"), inState("kubeadm.env"), inState("kubeadm.yaml")];
-  const lines = Object.entries(proxyEnvironment).map(([name, value]) => `${name}="${value.replace(/["\\$`]/g, "\\$&")}"`);
+  const lines = Object.entries(proxyEnvironment).map(
+    ([name, value]) => `${name}="${value.replace(/["\\$`]/g, "\\$&")}"`,
+  );
   await untilKubeadmEnds(signal);
   await writeNote(places, log, "");
   await writeNote(places, variables, `${lines.join("\n")}\n`);

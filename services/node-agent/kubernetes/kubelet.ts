@@ -14,16 +14,17 @@ export const KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env";
 /** The flags that kubeadm has chosen stay, and those of `before` give way to those of `after`. */
 export function withFlags(file: string, before: readonly string[], after: Readonly<Record<string, string>>): string {
   const [, line = ""] = /^KUBELET_KUBEADM_ARGS="(.*)"$/m.exec(file) ?? [];
-  const isReplaced = (flag: string): boolean => [...before, ...Object.keys(after)].includes(flag.slice(2).split("=")[0] ?? "");
+  const isReplaced = (flag: string): boolean =>
+    [...before, ...Object.keys(after)].includes(flag.slice(2).split("=")[0] ?? "");
   const kept = line.split(/ +(?=--)/).filter((flag) => flag !== "" && !isReplaced(flag));
   const added = sortedEntries(after).map(([name, value]) => `--${name}=${value.replace(/["\\$`]/g, "\\$&")}`);
   return `KUBELET_KUBEADM_ARGS="${[...kept, ...added].sort().join(" ")}"\n`;
 }
 
 export async function writeKubeletFlags({ operation }: StepContext, previous: Bootstrap): Promise<void> {
-  const { address, bootstrap = Bootstrap.create() } = operation;
-  const before = Object.keys(kubeletFlags(address, previous));
-  const text = withFlags((await readText(KUBELET_FLAGS)) ?? "", before, kubeletFlags(address, bootstrap));
+  const { bootstrap = Bootstrap.create() } = operation;
+  const before = Object.keys(kubeletFlags(operation, previous));
+  const text = withFlags((await readText(KUBELET_FLAGS)) ?? "", before, kubeletFlags(operation, bootstrap));
   await replaceFile(KUBELET_FLAGS, text, 0o644);
 }
 

@@ -2,7 +2,7 @@
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { namesIn, unlessMissing } from "../../../libs/base/files.js";
-import { LOCAL_HOLD_PREFIX, newHold } from "../../../libs/profiles/holds.js";
+import { LOCAL_HOLD_PREFIX, newHold, RELEASER } from "../../../libs/profiles/holds.js";
 import { runKubeadm } from "./kubeadm.js";
 import { PATCHES } from "./kubeadm-config.js";
 import { begunFor, hasKubeletIdentity, readApplied } from "./node-notes.js";
@@ -18,7 +18,12 @@ export const reset: Step = async (context) => {
   const etcd = isControlPlane(places) ? await unlessMissing(readManifest(places, "etcd")) : undefined;
   const data = etcd?.spec.volumes?.find(({ name }) => name === "etcd-data")?.hostPath?.path;
   // With no kubeconfig, kubeadm does not wait for an API server that may be gone.
-  const args = ["reset", "--force", "--skip-phases=remove-etcd-member", `--kubeconfig=${join(places.stateDir, "none")}`];
+  const args = [
+    "reset",
+    "--force",
+    "--skip-phases=remove-etcd-member",
+    `--kubeconfig=${join(places.stateDir, "none")}`,
+  ];
   await runKubeadm(context, { args });
   if (data) for (const name of await namesIn(data)) await rm(join(data, name), { recursive: true, force: true });
   for (const [path, { secret }] of Object.entries((await readApplied(places))?.operation.bootstrap?.files ?? {}))
@@ -32,7 +37,7 @@ export const release: Step = async (context) => {
   const advice = await restoreUpstreamSources(context);
   await rm(places.stateDir, { recursive: true, force: true });
   const reason = [`its cluster ${operation.clusterName} has been released`, advice].filter(Boolean).join("; ");
-  const hold = newHold(reason, "oakum", undefined);
+  const hold = newHold(reason, RELEASER, undefined);
   await folder.keepLocalHold({ ...folder.localHold(), hold: { ...hold, id: LOCAL_HOLD_PREFIX + hold.id } });
 };
 

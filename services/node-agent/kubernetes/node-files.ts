@@ -13,7 +13,12 @@ export const KUBELET_PATCH = join(PATCHES, "kubeletconfiguration+merge.json");
 
 export async function planFiles(system: HostSystem, bootstrap: Bootstrap | undefined): Promise<DriverPlan> {
   const state = HostProfileSpec.fromPartial({ files: bootstrap?.files });
-  const plan = await filesDriver(system).plan({ state, clusterAddresses: [], selectedAddresses: {}, proxyEnvironment: {} });
+  const plan = await filesDriver(system).plan({
+    state,
+    clusterAddresses: [],
+    selectedAddresses: {},
+    proxyEnvironment: {},
+  });
   return { ...plan, steps: plan.steps.filter(({ quiet }) => !quiet) };
 }
 

@@ -1,6 +1,8 @@
 import { X509Certificate } from "node:crypto";
+import { statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { ConditionStatus, KubernetesStatus } from "../../../libs/api/index.js";
+import { ConditionStatus, KubernetesStatus, type NodeVersions } from "../../../libs/api/index.js";
+import { findProgram } from "../../../libs/base/programs.js";
 import { Limiter, sleep, Wakeup } from "../../../libs/base/waiting.js";
 import type { StateFolder } from "../agent/state-folder.js";
 import type { HostSystem } from "../drivers/host-system.js";
@@ -20,9 +22,13 @@ function pauseAfter(status: KubernetesStatus | undefined): number {
   if (!status?.controlPlane) return PAUSE_MS.other;
   const { members = [], nodes = [], unavailableAddons = [] } = status.cluster ?? {};
   const isStarting = nodes.some(({ conditions }) =>
-    conditions.some(({ type, status, since }) => type === "Ready" && status === ConditionStatus.TRUE && Date.now() - Number(since) < 60_000),
+    conditions.some(
+      ({ type, status, since }) =>
+        type === "Ready" && status === ConditionStatus.TRUE && Date.now() - Number(since) < 60_000,
+    ),
   );
-  const isSettled = members.length > 0 && members.every(({ healthy }) => healthy) && !(isStarting && unavailableAddons.length > 0);
+  const isSettled =
+    members.length > 0 && members.every(({ healthy }) => healthy) && !(isStarting && unavailableAddons.length > 0);
   return isSettled ? PAUSE_MS.controlPlane : PAUSE_MS.unsettled;
 }
 
@@ -41,6 +47,7 @@ export class NodeObserver {
   #firstLook: Promise<void> | undefined;
   #status: KubernetesStatus | undefined;
   #ownFactsAtMs = Number.NEGATIVE_INFINITY;
+  #versions: Readonly<{ stamp: string; value: NodeVersions | undefined }> | undefined;
   #isDue = false;
   /** While an operation changes the node, what differs is no drift. */
   isChanging = false;
@@ -88,7 +95,10 @@ export class NodeObserver {
     const [places, last] = [this.#places, this.#status];
     if (!hasJoined(places)) return undefined;
     const isFresh = !afresh && performance.now() - this.#ownFactsAtMs < OWN_FACTS_LAST_MS;
-    const own = last && (isFresh || this.isChanging) ? last : await this.#readOwnFacts().catch(() => last ?? KubernetesStatus.fromPartial({ joined: true }));
+    const own =
+      last && (isFresh || this.isChanging)
+        ? last
+        : await this.#readOwnFacts().catch(() => last ?? KubernetesStatus.fromPartial({ joined: true }));
     const view = own.controlPlane ? await readView(places, this.#watch, signal).catch(() => undefined) : undefined;
     const isSame = isDeepStrictEqual(view, last?.cluster && { ...last.cluster, since: undefined });
     return { ...own, cluster: isSame ? last?.cluster : view && { ...view, since: new Date() } };
@@ -104,9 +114,23 @@ export class NodeObserver {
       caHash: await caHashOf(places),
       certificates: await readCertificates(places),
       drift: await this.#readDrift(),
+      versions: await this.#readVersions(),
     };
     this.#ownFactsAtMs = performance.now();
     return KubernetesStatus.fromPartial(facts);
+  }
+
+  /** The package manager is asked only when one of the programs has changed. */
+  async #readVersions(): Promise<NodeVersions | undefined> {
+    const stamp = ["kubeadm", "kubelet"].map((name) => statSync(findProgram(name) ?? "/").ctimeMs).join();
+    if (this.#versions?.stamp !== stamp) {
+      const installed = await this.#system.packages.installed().catch(() => undefined);
+      const versionOf = (name: string): string | undefined =>
+        /\d+\.\d+\.\d+/.exec(installed?.get(name)?.version ?? "")?.[0];
+      const [kubeadm, kubelet] = [versionOf("kubeadm"), versionOf("kubelet")];
+      this.#versions = { stamp, value: kubeadm && kubelet ? { kubeadm, kubelet } : undefined };
+    }
+    return this.#versions.value;
   }
 
   async #readDrift(): Promise<string[]> {

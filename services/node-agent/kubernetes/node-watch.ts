@@ -15,9 +15,16 @@ type Node = Readonly<{
 }>;
 
 const NODES = "/api/v1/nodes";
-const STATUSES: Readonly<Record<string, ConditionStatus>> = { True: ConditionStatus.TRUE, False: ConditionStatus.FALSE };
+const STATUSES: Readonly<Record<string, ConditionStatus>> = {
+  True: ConditionStatus.TRUE,
+  False: ConditionStatus.FALSE,
+};
 
-function statusOf({ metadata: { name }, spec, status: { nodeInfo, addresses = [], conditions = [] } = {} }: Node): NodeStatus {
+function statusOf({
+  metadata: { name },
+  spec,
+  status: { nodeInfo, addresses = [], conditions = [] } = {},
+}: Node): NodeStatus {
   return {
     name,
     version: withoutV(nodeInfo?.kubeletVersion ?? ""),
@@ -52,7 +59,9 @@ export class NodeWatch {
   }
 
   async #start(api: ApiServer, signal: AbortSignal): Promise<Map<string, NodeStatus>> {
-    const { items, metadata } = await api.require<{ items: Node[]; metadata: { resourceVersion: string } }>(NODES, { signal });
+    const { items, metadata } = await api.require<{ items: Node[]; metadata: { resourceVersion: string } }>(NODES, {
+      signal,
+    });
     const nodes = new Map(items.map((node) => [node.metadata.name, statusOf(node)]));
     const follow = async (): Promise<void> => {
       for await (const { type, object } of api.watch<Node>(NODES, metadata.resourceVersion, signal)) {

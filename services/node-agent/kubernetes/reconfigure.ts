@@ -39,7 +39,7 @@ const servingFiles = ({ places }: StepContext): string[] =>
   ["apiserver.crt", "apiserver.key"].map((name) => join(places.folder, "pki", name));
 
 /** Every file that a change of settings can touch. */
-export function settingsFiles(context: StepContext): string[] {
+function settingsFiles(context: StepContext): string[] {
   const manifests = COMPONENTS.map((name) => manifestPath(context.places, name));
   const own = Object.keys(context.operation.bootstrap?.files ?? {});
   return [...own, ...servingFiles(context), KUBELET_PATCH, KUBELET_CONFIG, KUBELET_FLAGS, ...manifests];
@@ -69,7 +69,12 @@ async function undo(context: StepContext): Promise<void> {
   await dropKeptFiles(context.places);
 }
 
-async function writeManifests(context: StepContext, previous: Bootstrap, differs: Differs, cluster: Document): Promise<void> {
+async function writeManifests(
+  context: StepContext,
+  previous: Bootstrap,
+  differs: Differs,
+  cluster: Document,
+): Promise<void> {
   const config = asFile(new KubeadmConfig(context.operation).init(), cluster);
   if (!isDeepStrictEqual(previous.apiServer?.certSans ?? [], context.operation.bootstrap?.apiServer?.certSans ?? [])) {
     for (const path of servingFiles(context)) await rm(path, { force: true });
@@ -82,11 +87,14 @@ async function writeManifests(context: StepContext, previous: Bootstrap, differs
   }
 }
 
-export const reconfigure: Step = async (context) => {
-  const { places, operation, proxyEnvironment, signal } = context;
-  await undo(context);
-  const { bootstrap = Bootstrap.create(), previousBootstrap: previous = Bootstrap.create() } = operation;
+export const reconfigure: Step = async (given) => {
+  const { places, proxyEnvironment, signal } = given;
+  await undo(given);
+  // The node may have taken settings that the planner never heard the end of.
   const applied = await readApplied(places);
+  const previous = (applied ? applied.operation.bootstrap : given.operation.previousBootstrap) ?? Bootstrap.create();
+  const operation = { ...given.operation, previousBootstrap: previous };
+  const [context, { bootstrap = Bootstrap.create() }] = [{ ...given, operation }, operation];
   const differs: Differs = (...parts) =>
     parts.some((part) =>
       part === "proxy"

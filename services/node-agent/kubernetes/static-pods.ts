@@ -33,7 +33,9 @@ export const readManifest = (places: NodePlaces, name: ComponentName): Promise<M
 export const isControlPlane = ({ folder }: NodePlaces): boolean => existsSync(join(folder, "pki/apiserver.crt"));
 
 export async function mounts(places: NodePlaces, name: ComponentName, paths: readonly string[]): Promise<boolean> {
-  const folders = ((await readManifest(places, name)).spec.volumes ?? []).flatMap(({ hostPath }) => hostPath?.path ?? []);
+  const folders = ((await readManifest(places, name)).spec.volumes ?? []).flatMap(
+    ({ hostPath }) => hostPath?.path ?? [],
+  );
   return paths.some((path) => folders.some((folder) => `${path}/`.startsWith(folder.replace(/\/?$/, "/"))));
 }
 
@@ -74,7 +76,12 @@ async function lastWords(name: ComponentName, node: string): Promise<string> {
       lines.push(((await readText(join(POD_LOGS, pod, name, file))) ?? "").trimEnd().split("\n").at(-1) ?? "");
   }
   // Each line starts with its time, its stream and a flag.
-  return lastLines(lines.sort().at(-1)?.replace(/^\S+ std\w+ \w /, "") ?? "");
+  return lastLines(
+    lines
+      .sort()
+      .at(-1)
+      ?.replace(/^\S+ std\w+ \w /, "") ?? "",
+  );
 }
 
 /** Waits until each of these runs as another process than in `before`, and passes the probe of its manifest. */

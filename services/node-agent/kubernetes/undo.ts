@@ -32,7 +32,10 @@ export async function putFilesBack(places: NodePlaces): Promise<string[]> {
   const changed = await differing(places);
   for (const { path, was } of changed) {
     if (was === undefined) await rm(path, { force: true });
-    else await replaceFile(path, Buffer.from(was.content, "base64"), was.mode, (_, draft) => chown(draft, was.uid, was.gid));
+    else
+      await replaceFile(path, Buffer.from(was.content, "base64"), was.mode, (_, draft) =>
+        chown(draft, was.uid, was.gid),
+      );
   }
   return changed.map(({ path }) => path);
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { Bootstrap } from "../../../libs/api/index.js";
 import { publishClusterConfig, readClusterConfig, versionIn } from "./cluster-config.js";
 import { runKubeadm, untilKubeadmEnds } from "./kubeadm.js";
@@ -22,13 +23,23 @@ export const upgrade: Step = async (context) => {
   if (isControlPlane(places)) {
     const api = await apiServerAt(places);
     await publishClusterConfig(api, operation, signal);
-    if (versionIn(await readClusterConfig(api, signal)) !== version) args = ["upgrade", "apply", `v${version}`, "--yes"];
+    if (versionIn(await readClusterConfig(api, signal)) !== version)
+      args = ["upgrade", "apply", `v${version}`, "--yes"];
   }
   const writer = new KubeadmConfig(operation);
-  const flags = [`--patches=${PATCHES}`, ...bootstrap.ignorePreflightErrors.map((name) => `--ignore-preflight-errors=${name}`)];
-  await runKubeadm(context, writer.isBeta4 ? { args, config: asFile(writer.upgrade()) } : { args: [...args, ...flags] });
-  if (JSON.stringify(previous.kubeletExtraArgs) !== JSON.stringify(bootstrap.kubeletExtraArgs))
+  const flags = [
+    `--patches=${PATCHES}`,
+    ...bootstrap.ignorePreflightErrors.map((name) => `--ignore-preflight-errors=${name}`),
+  ];
+  await runKubeadm(
+    context,
+    writer.isBeta4 ? { args, config: asFile(writer.upgrade()) } : { args: [...args, ...flags] },
+  );
+  // The new kubelet may refuse an old flag.
+  if (!isDeepStrictEqual(previous.kubeletExtraArgs, bootstrap.kubeletExtraArgs))
     await writeKubeletFlags(context, previous);
-  // A changed proxy has not reached kube-proxy by this, and so stays to be seen as drift.
-  await noteApplied({ ...context, proxyEnvironment: (await readApplied(places))?.proxyEnvironment ?? context.proxyEnvironment });
+  // Names in the certificate and kube-proxy are as they were, so the rest is left for a reconfiguration to finish.
+  const { proxyEnvironment = context.proxyEnvironment } = (await readApplied(places)) ?? {};
+  const reached = { ...operation, bootstrap: { ...previous, files: bootstrap.files } };
+  await noteApplied({ ...context, operation: reached, proxyEnvironment });
 };

@@ -51,8 +51,8 @@ export function topologyCalls({ store, installation }: ServiceContext, { drivers
     },
     destroyMachines: {
       access: "service",
-      handle: ({ machines }, { actor }) =>
-        machineByMachine(machines, (machine) => destroyMachine(store, machine, actor)),
+      handle: ({ machines, keepInstances }, { actor }) =>
+        machineByMachine(machines, (machine) => destroyMachine(store, machine, actor, keepInstances)),
     },
     updateMachines: {
       access: "service",

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
 import { isName } from "../../../libs/admission/field.js";
 import { conditionOf, MEMBER, withConditions } from "../../../libs/api/conditions.js";
-import { Life, type Machine, type Reference } from "../../../libs/api/index.js";
+import { Life, type Machine, type Reference, Removal } from "../../../libs/api/index.js";
 import { DEFAULT_PROJECT, kinds, MEMBER_FINALIZER, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { newMachine } from "../../../libs/machines/records.js";
@@ -45,19 +45,32 @@ export async function createMachine(store: Store, given: Machine, actor: string)
   );
 }
 
-export async function destroyMachine(store: Store, target: Reference, actor: string): Promise<Machine | undefined> {
+export async function destroyMachine(
+  store: Store,
+  target: Reference,
+  actor: string,
+  keepInstance = false,
+): Promise<Machine | undefined> {
   if (target.uid === "") throw invalidArgument("uid", "is required, so that a later machine of the same name is safe");
   const machine = await store.get(kinds.machine, target.project || DEFAULT_PROJECT, target.name);
   if (machine?.metadata.uid !== target.uid) return undefined;
   const finalizers = machine.metadata.finalizers.filter((name) => name !== MEMBER_FINALIZER);
   const life = machine.status.life === Life.ALIVE ? Life.DYING : machine.status.life;
+  const removal =
+    keepInstance && machine.status.instanceId !== ""
+      ? Removal.fromPartial({ ...machine.status.removal, keepInstance })
+      : machine.status.removal;
   const write = update(kinds.machine, machine, {
     metadata: { ...machine.metadata, finalizers, deletingSince: new Date() },
-    status: { ...machine.status, life },
+    status: { ...machine.status, life, removal },
   });
   if (write.op === "keep") return machine;
   const events = [
-    { subject: referenceTo(kinds.machine, machine), reason: "DeletionRequested", message: "no longer wanted" },
+    {
+      subject: referenceTo(kinds.machine, machine),
+      reason: "DeletionRequested",
+      message: keepInstance ? "its instance is kept" : "no longer wanted",
+    },
   ];
   return atRevision(write.resource, await store.commit({ writes: [write], events, actor }));
 }
@@ -69,9 +82,10 @@ export async function updateMachine(store: Store, given: Machine, actor: string)
   if (machine?.metadata.uid !== uid) return undefined;
   const member = conditionOf(wanted, MEMBER);
   const conditions = withConditions(machine.status.conditions, member ? { [MEMBER]: member } : {}, new Date());
+  const { versions, bootstrap, bootstrapSecrets } = wanted.spec;
   const write = update(kinds.machine, machine, {
     metadata: { ...machine.metadata, labels, annotations },
-    spec: { ...machine.spec, versions: wanted.spec.versions },
+    spec: { ...machine.spec, versions, bootstrap, bootstrapSecrets },
     status: { ...machine.status, conditions, version: wanted.status.version },
   });
   return write.op === "keep" ? machine : atRevision(write.resource, await store.commit({ writes: [write], actor }));

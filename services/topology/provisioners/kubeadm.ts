@@ -1,8 +1,12 @@
 import { fails, holds, isReady, unknown } from "../../../libs/api/conditions.js";
 import { NodeAction, type NodeVersions } from "../../../libs/api/index.js";
+import { wantsDrain } from "../../../libs/disruption/budgets.js";
 import { durationMs } from "../../../libs/manifest/units.js";
+import { RELEASER } from "../../../libs/profiles/holds.js";
+import { mayJoin } from "../ingresses.js";
+import { drain, uncordon } from "../nodes/drain.js";
+import { configured, wantedSettings } from "../nodes/settings.js";
 import type { Member } from "../observe.js";
-import type { OperationWish } from "../operations.js";
 import { mayLoseMember } from "../rollout/quorum.js";
 import type { ClusterProvisioner, Progress, Work } from "./provisioner.js";
 
@@ -31,78 +35,87 @@ function install({ pass, member }: Work, versions: NodeVersions): Progress {
   return { done, versions };
 }
 
-function joining({ pass, member }: Work, action: NodeAction, version: string): OperationWish {
-  const { roles, bootstrap } = member.machine.spec;
-  const { spec, status } = pass.observed.infrastructure ?? {};
-  const place = {
-    address: member.machine.status.addresses[0] ?? "",
-    peerUrl: member.peerUrl,
-    endpoint: status?.endpoint,
-    network: spec?.network,
-  };
-  return { action, member, version, roles, bootstrap, clusterName: pass.cluster.metadata.name, ...place };
-}
-
 /** Only one machine is ever allowed to try, and that is stored first: silence must never lead to a second cluster. */
-function initialise(work: Work, version: string): void {
-  const { pass, group, editor, member } = work;
-  if (group.record?.status.firstMachine !== member.uid) editor.status.firstMachine = member.uid;
-  else pass.operate(joining(work, NodeAction.INIT, version));
+function mayInitialise({ pass, group, editor, member }: Work): boolean {
+  if (!group.isControlPlane || pass.cluster.spec.adopt !== "") return false;
+  if (group.record?.status.firstMachine === member.uid) return mayJoin(pass, member);
+  editor.status.firstMachine = member.uid;
+  return false;
 }
 
-function drain({ pass, group: { settings }, member }: Work): boolean {
-  const wish = { action: NodeAction.DRAIN, member, volumeDetachTimeout: settings.volumeDetachTimeout };
-  const limitMs = durationMs(settings.drainTimeout);
-  const gaveUp = limitMs > 0 && pass.hasPassed((member.claim?.since?.getTime() ?? 0) + limitMs);
-  return gaveUp || pass.operate(wish);
+/** Runs init or join. The machine has the settings that were wanted when that began. */
+function bringUp(work: Work, version: string): Progress {
+  const { pass, group, member } = work;
+  const invitation = configured(work, NodeAction.INVITE, version);
+  const isFirst = pass.observed.initializedAt === undefined;
+  const wish = isFirst
+    ? configured(work, NodeAction.INIT, version)
+    : { ...configured(work, NodeAction.JOIN, version), input: invitation };
+  const hasBegun = pass.operations.find(wish) !== undefined;
+  const addition = { action: NodeAction.ADD_MEMBER, member, version, peerUrl: member.peerUrl };
+  const mayBegin = (): boolean =>
+    isFirst
+      ? mayInitialise(work)
+      : mayJoin(pass, member) && pass.operate(invitation) && (!group.isControlPlane || pass.operate(addition));
+  if (!hasBegun && !mayBegin()) return NOT_YET;
+  pass.operate(wish);
+  return { done: false, settings: hasBegun ? undefined : wantedSettings(work) };
+}
+
+/** A host that goes back to its owner must not stay a node. One that cannot be reached is left as it is. */
+function isClean({ pass, group, member }: Omit<Work, "editor">): boolean {
+  if (!group.isStatic || !member.connected) return true;
+  const force = member.machine.status.version !== "";
+  return pass.operate({ action: NodeAction.RESET, member, force, clusterUid: pass.cluster.metadata.uid });
+}
+
+/** kubeadm's own upgrade ends with the add-ons. Where machines are replaced instead, the last old one sees to them. */
+function hasCurrentAddons(work: Work): boolean {
+  const { pass, group, member } = work;
+  const { version = "", template } = group.record?.spec ?? {};
+  const isLast = group.members.every((other) => (other.version === version) !== (other === member));
+  if (!group.isControlPlane || !isLast || member.machine.status.version === "") return true;
+  return pass.operate({ ...configured(work, NodeAction.REFRESH_ADDONS, version), bootstrap: template?.bootstrap });
 }
 
 export const kubeadm: ClusterProvisioner = {
   join(work) {
     const { pass, group, member } = work;
-    const { view, initializedAt } = pass.observed;
-    const { versions } = member.machine.spec;
-    if (member.node || member.machine.status.version !== "" || versions === undefined) return DONE;
+    const { spec, status } = member.machine;
+    const { versions, bootstrap } = spec;
+    if (member.node && !status.firstReadyAt)
+      return { done: pass.operate({ action: NodeAction.SETTLE, member, bootstrap }) };
+    if (status.version !== "" || versions === undefined) return DONE;
     if (member.host?.status.kubernetes?.joined) return NOT_YET;
     // A worker joins with the kubeadm that last set up the control plane, whatever its own version.
-    const wanted = group.isControlPlane ? versions : { ...versions, kubeadm: view?.version ?? versions.kubeadm };
-    if (member.host === undefined || !isReady(member.host) || !install(work, wanted).done)
-      return { done: false, versions: wanted };
-
-    const invitation = { action: NodeAction.INVITE, member, version: wanted.kubeadm, roles: member.machine.spec.roles };
-    if (initializedAt === undefined) {
-      if (group.isControlPlane) initialise(work, versions.kubelet);
-    } else if (
-      pass.operate(invitation) &&
-      (!group.isControlPlane || pass.operate({ action: NodeAction.ADD_MEMBER, member, peerUrl: member.peerUrl }))
-    ) {
-      pass.operate({ ...joining(work, NodeAction.JOIN, wanted.kubeadm), input: invitation });
-    }
-    return NOT_YET;
+    const wanted = group.isControlPlane
+      ? versions
+      : { ...versions, kubeadm: pass.observed.view?.version ?? versions.kubeadm };
+    if (member.host === undefined) return NOT_YET;
+    if (!isReady(member.host) || !install(work, wanted).done) return { done: false, versions: wanted };
+    return bringUp(work, wanted.kubeadm);
   },
 
   upgrade(work, version) {
     const { pass, member } = work;
     const { kubelet = "" } = member.machine.spec.versions ?? {};
+    // Its host may have other steps waiting, and takes them all under one permit.
+    if (member.host && wantsDrain(member.host) && !drain(work)) return NOT_YET;
     if (kubelet !== version) {
       // kubeadm comes first, so a missing package or a refused upgrade is found before anything is drained.
       const raised = install(work, { kubeadm: version, kubelet });
-      if (!raised.done || !pass.operate({ action: NodeAction.UPGRADE, member, version }) || !drain(work))
+      if (!raised.done || !pass.operate(configured(work, NodeAction.UPGRADE, version)) || !drain(work))
         return { ...raised, done: false };
       pass.steps.push({ action: "restart", machine: member.name, group: member.group, detail: `kubelet ${version}` });
     }
     const restarted = install(work, { kubeadm: version, kubelet: version });
-    if (!restarted.done) return restarted;
-    if (member.node?.version === version && member.nodeReady)
-      return { done: pass.operate({ action: NodeAction.UNCORDON, member }) };
-    pass.wait(member.reference, "NodeNotBack", `the Node ${member.name} is not yet Ready on ${version}`);
-    return NOT_YET;
+    return restarted.done ? { done: uncordon(work, version) } : restarted;
   },
 
   leave(work) {
     const { pass, group, member } = work;
     const { view, initializedAt } = pass.observed;
-    if (initializedAt === undefined) return DONE;
+    if (initializedAt === undefined) return { done: isClean(work) };
     if (view === undefined) return NOT_YET;
     // A join that finished after the clean-up would leave a Node behind.
     if (member.connected && pass.operations.isRunningFor(member, [NodeAction.JOIN, NodeAction.ADD_MEMBER]))
@@ -118,11 +131,19 @@ export const kubeadm: ClusterProvisioner = {
       !((asked || mayLoseMember(pass, member.peerUrl, member.reference)) && pass.operate(removal))
     )
       return NOT_YET;
+    if (!hasCurrentAddons(work) || !isClean(work)) return NOT_YET;
     if (member.machine.status.instanceId === "" || pass.operate(deletion)) return DONE;
     const { nodeDeletionTimeout } = group.settings;
     const limitMs = nodeDeletionTimeout ? durationMs(nodeDeletionTimeout) : DEFAULT_NODE_DELETION_MS;
     const askedAt = pass.operations.find(deletion)?.metadata.createdAt;
     return { done: limitMs > 0 && askedAt !== undefined && pass.hasPassed(askedAt.getTime() + limitMs) };
+  },
+
+  disband(work) {
+    const { pass, member } = work;
+    if (!pass.status.releasing) return { done: isClean(work) };
+    const wish = { action: NodeAction.RELEASE, member, clusterName: pass.cluster.metadata.name };
+    return { done: member.host === undefined || member.host.status.hold?.by === RELEASER || pass.operate(wish) };
   },
 
   membership({ pass: { observed }, member: { machine, node, nodeReady, peerUrl, etcd } }) {

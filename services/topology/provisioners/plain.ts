@@ -8,6 +8,7 @@ const DEFAULT_DRAIN_MS = 3_000;
 export const plain: ClusterProvisioner = {
   join: () => ({ done: true }),
   upgrade: () => ({ done: true }),
+  disband: () => ({ done: true }),
   membership: () => undefined,
 
   /** Whoever sends requests to ready machines needs a moment to see that this one no longer is. */

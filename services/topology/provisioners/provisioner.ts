@@ -1,13 +1,18 @@
 import type { Verdict } from "../../../libs/api/conditions.js";
 import type { NodeVersions } from "../../../libs/api/index.js";
+import type { Settings } from "../nodes/settings.js";
 import type { GroupState, Member } from "../observe.js";
 import type { Pass } from "../pass.js";
 import type { GroupEditor } from "../rollout/group-editor.js";
 
 export type Work = Readonly<{ pass: Pass; group: GroupState; editor: GroupEditor; member: Member }>;
 
-/** `versions` are the packages that the machine's host should have now, if they change. */
-export type Progress = Readonly<{ done: boolean; versions?: NodeVersions | undefined }>;
+/** `versions` are the packages that the machine's host should have now, and `settings` what it has been given, if they change. */
+export type Progress = Readonly<{
+  done: boolean;
+  versions?: NodeVersions | undefined;
+  settings?: Settings | undefined;
+}>;
 
 /** What it means for a machine to be part of a cluster. Each method takes the next step, and is called until it is done. */
 export interface ClusterProvisioner {
@@ -15,6 +20,8 @@ export interface ClusterProvisioner {
   upgrade(work: Work, version: string): Progress;
   /** Once it is done, the machine is destroyed. */
   leave(work: Work): Progress;
+  /** As `leave`, when the whole cluster goes. */
+  disband(work: Omit<Work, "editor">): Progress;
   /** Of a machine that is not being worked on. Undefined if its host's word is enough. */
   membership(work: Work): Verdict | undefined;
 }

@@ -7,6 +7,7 @@ import { count, listSome } from "../../../libs/base/text.js";
 import { create } from "../../../libs/store/writes.js";
 import { isRetry } from "../health/remediation.js";
 import { freeNames } from "../names.js";
+import { nodesToAdopt } from "../nodes/adoption.js";
 import type { GroupState, Member } from "../observe.js";
 import type { Pass } from "../pass.js";
 import { chooseHosts } from "./spare-hosts.js";
@@ -64,8 +65,11 @@ export class GroupEditor {
     ];
     if (amount <= 0 || set === undefined || record?.spec.template === undefined) return;
     const series = this.#names(kinds.machine, `${set.metadata.name}/${set.status.retired}`);
+    const nodes = nodesToAdopt(pass, this.#group, record.spec.template).slice(0, amount);
+    const adopted = new Map(nodes.map(({ metadata, status }) => [metadata.name, status.kubernetes?.versions]));
+    for (const name of adopted.keys()) pass.takenNames.add(`${kinds.machine.name}/${name}`);
     const names = isStatic
-      ? chooseHosts(pass, this.#group, record.spec.template, amount)
+      ? [...adopted.keys(), ...chooseHosts(pass, this.#group, record.spec.template, amount - adopted.size)]
       : Array.from({ length: amount }, () => series.next().value);
     const { version } = record.spec;
     const versions = version
@@ -80,8 +84,10 @@ export class GroupEditor {
         annotations,
         owner: referenceTo(kinds.machineSet, set),
       };
-      pass.create.push(kinds.machine.complete({ metadata, spec: { ...record.spec.template, versions } }));
-      pass.steps.push({ action: "create", machine: metadata.name, group, detail: version });
+      const spec = { ...record.spec.template, versions: adopted.get(name) ?? versions };
+      pass.create.push(kinds.machine.complete({ metadata, spec }));
+      const detail = adopted.has(name) ? `adopted on ${spec.versions?.kubelet}` : version;
+      pass.steps.push({ action: "create", machine: metadata.name, group, detail });
     }
   }
 
@@ -89,17 +95,18 @@ export class GroupEditor {
   claim(
     member: Member,
     { version, cause, task = "" }: Pick<Claim, "version" | "cause"> & Readonly<{ task?: string }>,
+    isForHold = false,
   ): boolean {
     const pass = this.#pass;
     const { name, uid, reference } = member;
-    if (member.held && !member.leaving) {
+    if (member.held && !member.leaving && !isForHold) {
       pass.wait(reference, "Held", `${name} is next (${cause}), but is held`, {
         release: `oakum host unhold ${name}`,
         resting: true,
       });
       return false;
     }
-    if (version !== "" && (!member.connected || member.hasPermit)) return false;
+    if (version !== "" && !isForHold && (!member.connected || member.hasPermit)) return false;
     const { out } = pass;
     if (!member.out && member.machine.status.firstReadyAt && out.size >= pass.budgetLimit) {
       const message = `${name} is next (${cause}), but the cluster lets ${count(pass.budgetLimit, "host")} be out at once, and has ${listSome(

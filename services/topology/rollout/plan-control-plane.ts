@@ -1,12 +1,15 @@
-import { DeletePolicy, NodeAction, StrategyType } from "../../../libs/api/index.js";
+import { READY } from "../../../libs/api/conditions.js";
+import { ConditionStatus, DeletePolicy, NodeAction, StrategyType } from "../../../libs/api/index.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { listSome } from "../../../libs/base/text.js";
 import { findFailed } from "../health/remediation.js";
+import { nodesToAdopt } from "../nodes/adoption.js";
 import type { GroupState, Member } from "../observe.js";
 import type { Pass } from "../pass.js";
 import { chooseLeaving } from "./delete-order.js";
 import type { GroupEditor } from "./group-editor.js";
 import { mayLoseMember } from "./quorum.js";
+import { NO_SPARE_HOST } from "./spare-hosts.js";
 
 /** Its node, etcd member and components are all known to be well. */
 const isSound = ({ nodeReady, etcd }: Member): boolean => nodeReady && etcd?.healthy === true && !etcd.learner;
@@ -28,7 +31,8 @@ function chooseOne(group: GroupState): Member | undefined {
     ({ held }) => !held,
   ];
   const tier = tiers.map((belongs) => members.filter(belongs)).find((some) => some.length > 0) ?? members;
-  const zoneSize = ({ zone }: Member): number => groupBy(members, (member) => member.zone).get(zone)?.length ?? 0;
+  const zones = groupBy(members, ({ zone }) => zone);
+  const zoneSize = ({ zone }: Member): number => zones.get(zone)?.length ?? 0;
   const fullest = tier.filter((member) => tier.every((other) => zoneSize(other) <= zoneSize(member)));
   const [oldest] = chooseLeaving(
     fullest.map((member) => ({ ...member, standing: "fine" as const })),
@@ -44,7 +48,12 @@ function removeStrays(pass: Pass, group: GroupState): boolean {
   const stray = pass.observed.view?.members.find(
     ({ peerUrl }) => !group.members.some((member) => member.peerUrl === peerUrl),
   );
-  if (stray && mayLoseMember(pass, stray.peerUrl, group.reference))
+  const node = pass.observed.view?.nodes.find(({ name }) => name === stray?.name);
+  if (node?.conditions.some(({ type, status }) => type === READY && status === ConditionStatus.TRUE)) {
+    const message = `${node.name} is a working member of etcd at ${stray?.peerUrl}, which is no machine's address`;
+    const release = "adopt its host, or run `kubeadm reset` there";
+    pass.wait(group.reference ?? pass.subject, "UnknownMember", message, { release });
+  } else if (stray && mayLoseMember(pass, stray.peerUrl, group.reference))
     pass.operate({ action: NodeAction.REMOVE_MEMBER, peerUrl: stray.peerUrl });
   return stray !== undefined;
 }
@@ -58,10 +67,23 @@ function beforeFirstStart(pass: Pass, group: GroupState, editor: GroupEditor): v
   else for (const [member, cause] of findFailed(pass, group)) editor.remediate(member, cause);
 }
 
+/** The nodes are taken all at once, as each is a member of etcd already. Returns whether that is still under way. */
+function adopt(pass: Pass, group: GroupState, editor: GroupEditor): boolean {
+  const { members, replicas, record } = group;
+  const amount = Math.min(replicas - members.length, nodesToAdopt(pass, group, record?.spec.template).length);
+  if (amount > 0) editor.create(amount);
+  if (amount > 0 || pass.observed.initializedAt) return amount > 0;
+  const message = `no enrolled host that hostSelector chooses is on the control plane of ${pass.cluster.spec.adopt}`;
+  if (members.length === 0)
+    pass.wait(pass.subject, NO_SPARE_HOST, message, { release: "enrol them, or remove `adopt` to make a new cluster" });
+  return true;
+}
+
 /** Changes one machine at a time, and only while the others can carry the cluster. */
 export function planControlPlane(pass: Pass, group: GroupState, editor: GroupEditor): void {
   const { members, replicas, settings, isOutdated, reference } = group;
   const { view, initializedAt } = pass.observed;
+  if (pass.cluster.spec.adopt !== "" && adopt(pass, group, editor)) return;
   if (initializedAt === undefined) return void beforeFirstStart(pass, group, editor);
   if (view === undefined || members.some(({ claim }) => claim?.version === "") || removeStrays(pass, group)) return;
 

@@ -38,7 +38,7 @@ export function chooseHosts(pass: Pass, group: GroupState, template: MachineSpec
   pass.wait(
     pass.subject,
     NO_SPARE_HOST,
-    silent.length > 0 ? `${message}; unreachable or held: ${listSome(silent.sort())}` : message,
+    silent.length > 0 ? `${message}; unreachable, held or a node already: ${listSome(silent.sort())}` : message,
     {
       release: group.members.some(group.isOutdated)
         ? "enrol one, or set strategy.maxSurge to 0"

@@ -112,10 +112,17 @@ export class World {
 
   kubernetes(name: string): SimulatedCluster {
     const known = this.#clusters.get(name);
+    const { adopt } = this.shelf(kinds.cluster).get(name)?.spec ?? {};
+    const isNode = ({ metadata, status }: Whole<Host>): boolean =>
+      metadata.labels[CLUSTER_LABEL] === name || (Boolean(adopt) && status.kubernetes?.caHash === adopt);
     const cluster =
       known ??
       new SimulatedCluster(
-        contentsFrom(this.all(kinds.host, name), this.all(kinds.machine, name), this.all(kinds.operation, name)),
+        contentsFrom(
+          this.all(kinds.host).filter(isNode),
+          this.all(kinds.machine, name),
+          this.all(kinds.operation, name),
+        ),
       );
     this.#clusters.set(name, cluster);
     return cluster;
@@ -214,7 +221,11 @@ export class World {
     if (machine.metadata.deletingSince && !machine.metadata.finalizers.includes(MEMBER_FINALIZER)) {
       this.kubernetes(cluster).note(name, { up: false }, this.nowMs);
       const host = this.shelf(kinds.host).get(name);
-      if (host && !host.metadata.owner) this.put(kinds.host, bind(host, undefined, undefined));
+      if (host && !host.metadata.owner)
+        this.put(
+          kinds.host,
+          bind({ ...host, status: { ...host.status, kubernetes: undefined } }, undefined, undefined),
+        );
       else this.shelf(kinds.host).delete(name);
       return this.shelf(kinds.machine).delete(name);
     }
@@ -228,8 +239,10 @@ export class World {
       ...machine.status,
       conditions: withConditions(machine.status.conditions, { [READY]: ready }, now),
     };
-    if (status.instanceId === "")
-      Object.assign(status, { instanceId: name, addresses: [`2001:db8:1::${(++this.#addresses).toString(16)}`] });
+    if (status.instanceId === "") {
+      const addresses = host?.status.facts?.addresses ?? [`2001:db8:1::${(++this.#addresses).toString(16)}`];
+      Object.assign(status, { instanceId: name, addresses });
+    }
     if (isReady({ ...machine, status })) status.firstReadyAt ??= now;
     return this.#change(kinds.machine, machine, { status });
   }
@@ -255,6 +268,7 @@ export class World {
     }
     const status = {
       ...host.status,
+      wantsPermit: false,
       conditions: withConditions(host.status.conditions, { [CONNECTED]: UP, [AVAILABLE]: UP, [READY]: UP }, now),
     };
     const { versions } = machine.spec;
@@ -265,6 +279,9 @@ export class World {
       const isSame = digestOf({ ...view, since: 0 }) === digestOf({ ...before, since: 0 });
       status.kubernetes = {
         ...(host.status.kubernetes ?? KubernetesStatus.create()),
+        // What is under way is taken to end well.
+        certificates: [],
+        drift: [],
         joined: kubernetes.has(name) || (host.status.kubernetes?.joined ?? false),
         cluster: isSame ? before : view && { ...view, since: new Date(++this.nowMs) },
       };

@@ -2,7 +2,7 @@ import { NodeAction } from "../../../libs/api/index.js";
 import { count, listSome } from "../../../libs/base/text.js";
 import { controlPlaneSteps, workerStops } from "../../../libs/kubernetes/upgrade-path.js";
 import { compareVersions, highest, isBehind, lowest } from "../../../libs/kubernetes/versions.js";
-import type { GroupState } from "../observe.js";
+import { type GroupState, isBeingUpgraded } from "../observe.js";
 import type { Pass } from "../pass.js";
 import { type ControlPlaneStep, isStable, trackControlPlane, trackWorker, type WorkerStep } from "./trackers.js";
 
@@ -28,7 +28,7 @@ function standingVersion(group: GroupState, target: string): string | undefined 
 
 /** A group that is being removed counts too: it takes no more steps, so its kubelets could fall out of the skew. */
 function isUpgrading({ record, members, wanted }: GroupState): boolean {
-  return members.some(({ version, claim }) => !wanted || claim?.version || version !== record?.spec.version);
+  return members.some((member) => !wanted || isBeingUpgraded(member) || member.version !== record?.spec.version);
 }
 
 function isScaling({ record, members, replicas, isOutdated }: GroupState): boolean {
@@ -152,7 +152,11 @@ export function planVersions(
       return false;
     }
     // Every step's packages, so that none is found missing when half of the cluster has been drained.
-    return steps.slice(steps.indexOf(next)).every((version) => pass.operate({ action: NodeAction.CHECK, version }));
+    return steps
+      .slice(steps.indexOf(next))
+      .every((version) =>
+        pass.operate({ action: NodeAction.CHECK, version, release: "publish the packages, or set the version back" }),
+      );
   }
   const plans = workerPlans(pass, workers, specVersion ?? spec.version, steps);
   const statusVersion =
