@@ -9,9 +9,11 @@ import { after, before, describe } from "node:test";
 import { parse } from "yaml";
 import { NodeAction, NodeOperation, OperationSpec } from "../../libs/api/index.js";
 import { run } from "../../libs/base/programs.js";
+import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { Etcd } from "../../services/node-agent/kubernetes/etcd.js";
 import { callJson } from "../../services/node-agent/kubernetes/json-client.js";
-import { prepareConfig, realNode } from "../../services/node-agent/kubernetes/real-node.js";
+import { asFile, KubeadmConfig } from "../../services/node-agent/kubernetes/kubeadm-config.js";
+import { realNode } from "../../services/node-agent/kubernetes/real-node.js";
 import { eventually, inOrder, scratch, unless } from "../support/basics.js";
 import { condaTool } from "../support/tools.js";
 
@@ -52,8 +54,25 @@ const settings = (version, action, roles) =>
       kubeletExtraArgs: { "max-pods": "50" },
       nodeLabels: { tier: "a" },
       taints: [{ key: "k", effect: "NoExecute" }],
+      timeouts: { controlPlaneComponentHealthCheck: { seconds: 600 }, discovery: { seconds: 60 } },
+      ignorePreflightErrors: ["NumCPU"],
+      kubeProxy: { mode: "nftables" },
+      certificateValidity: { seconds: 86_400 },
     },
   });
+
+/** Resolves to the path of a file that kubeadm has accepted. */
+async function validated(kubeadm, ...documents) {
+  const path = join(scratch(), "kubeadm.yaml");
+  writeFileSync(path, asFile(...documents));
+  await run([kubeadm, "config", "validate", "--config", path]);
+  return path;
+}
+
+function validatedInit(kubeadm, operation, stored) {
+  const config = new KubeadmConfig(operation);
+  return validated(kubeadm, config.init(), config.cluster(stored), config.kubeProxy());
+}
 
 describe(
   "operations against the real programs",
@@ -117,18 +136,8 @@ describe(
     before(async () => {
       // kubeadm makes the certificates, from a configuration that oakum wrote.
       const kubeadm = tools["1.34.3"].path;
-      const config = await prepareConfig(
-        { folder, kubeadm },
-        settings("1.34.3", NodeAction.INIT, ["control-plane"]),
-        "",
-      );
-      writeFileSync(
-        config,
-        readFileSync(config, "utf8").replace(
-          '"clusterName"',
-          `"certificatesDir": ${JSON.stringify(pki(""))}, "clusterName"`,
-        ),
-      );
+      const operation = settings("1.34.3", NodeAction.INIT, ["control-plane"]);
+      const config = await validatedInit(kubeadm, operation, { certificatesDir: pki("") });
       await run([kubeadm, "init", "phase", "certs", "all", "--config", config]);
       await run([
         kubeadm,
@@ -150,24 +159,21 @@ describe(
         certificate: pem("healthcheck-client.crt"),
         key: pem("healthcheck-client.key"),
       });
-      node = realNode({ folder, kubeadm, etcdUrl: members[0].url });
+      node = realNode({ folder, kubeadm, etcdUrl: members[0].url }, undefined, new StateFolder(folder));
       await has("a", "b", "c");
     });
     after(() => Promise.all(children.map(kill)));
 
     for (const version of ["1.30.3", "1.34.3"]) {
       test(`kubeadm ${version} accepts what oakum writes, and keeps users' text as it is`, async () => {
-        const places = { folder: scratch(), kubeadm: tools[version].path };
-        const invitation = JSON.stringify({
-          token: "abcdef.0123456789abcdef",
-          caCertHash: `sha256:${"0".repeat(64)}`,
-          certificateKey: "0".repeat(64),
-        });
-        for (const roles of [["worker"], ["control-plane", "worker"]])
-          await prepareConfig(places, settings(version, NodeAction.JOIN, roles), invitation);
-        const path = await prepareConfig(places, settings(version, NodeAction.INIT, ["control-plane"]), "");
+        const kubeadm = tools[version].path;
+        for (const roles of [["worker"], ["control-plane", "worker"]]) {
+          const config = new KubeadmConfig(settings(version, NodeAction.JOIN, roles));
+          await validated(kubeadm, config.join(join(folder, "super-admin.conf"), "abcdef.0123456789abcdef"));
+        }
+        const path = await validatedInit(kubeadm, settings(version, NodeAction.INIT, ["control-plane"]));
         const read = parse(
-          (await run([places.kubeadm, "config", "migrate", "--old-config", path]))
+          (await run([kubeadm, "config", "migrate", "--old-config", path]))
             .split("\n---\n")
             .find((part) => part.includes("kind: ClusterConfiguration")),
         );
@@ -179,7 +185,7 @@ describe(
 
         const bad = settings(version, NodeAction.INIT, []);
         bad.network.services = ["10.0.0.0/8"];
-        await assert.rejects(prepareConfig(places, bad, ""), /serviceSubnet/);
+        await assert.rejects(validatedInit(kubeadm, bad), /serviceSubnet/);
       });
     }
 
@@ -257,6 +263,9 @@ describe(
       });
       const kubeconfig = readFileSync(join(folder, "super-admin.conf"), "utf8").replace(/server: .*/, `server: ${url}`);
       writeFileSync(join(folder, "admin.conf"), kubeconfig);
+      mkdirSync(join(folder, "manifests"));
+      const annotation = `kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: ${new URL(url).host}\n`;
+      writeFileSync(join(folder, "manifests/kube-apiserver.yaml"), annotation);
       const [ca, certificate, key] = [...kubeconfig.matchAll(/-data: (.*)/g)].map(([, data]) => atob(data));
       async function call(path, body, more = {}) {
         const reply = await callJson(url + path, { ca, certificate, key }, { body, signal, ...more });
@@ -315,6 +324,17 @@ describe(
       assert.deepEqual(await state(), ["daemon elsewhere", true]);
       await operate(NodeAction.UNCORDON, { node: "n1" });
       assert.deepEqual(await state(), ["daemon elsewhere", undefined]);
+
+      const byHand = { method: "PATCH", contentType: "application/merge-patch+json" };
+      await call("/api/v1/nodes/n1", { spec: { unschedulable: true } }, byHand);
+      const spec = { nodeName: "n1", terminationGracePeriodSeconds: 0, containers: [{ name: "a", image: "none" }] };
+      await call(pods, { metadata: { name: "stubborn", labels: { name: "guarded" } }, spec });
+      await setStatus(`${pods}/stubborn`, { phase: "Running", conditions: [{ type: "Ready", status: "True" }] });
+      await allow(0);
+      await assert.rejects(operate(NodeAction.DRAIN, { node: "n1" }), /default\/stubborn cannot be evicted/);
+      await operate(NodeAction.DRAIN, { node: "n1", force: true });
+      await operate(NodeAction.UNCORDON, { node: "n1" });
+      assert.deepEqual(await state(), ["daemon elsewhere", true], "someone else's cordon stays");
       for (const action of [NodeAction.DELETE_NODE, NodeAction.DELETE_NODE, NodeAction.DRAIN])
         await operate(action, { node: "n1" });
       assert.deepEqual((await call("/api/v1/nodes")).items, []);
