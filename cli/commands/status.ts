@@ -1,4 +1,4 @@
-import { isReady } from "../../libs/api/conditions.js";
+import { API_ADDRESS_HELD, conditionOf, isReady } from "../../libs/api/conditions.js";
 import type { DescribeInstallationResponse, DisruptionBudget, Host } from "../../libs/api/index.js";
 import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
@@ -36,12 +36,13 @@ export async function showCluster(
 ): Promise<void> {
   const cluster = await getOne(api, kinds.cluster, project, name);
   const selector = `${CLUSTER_LABEL}=${name}`;
-  const [groups, machines, hosts, budgets, infrastructures] = await Promise.all([
+  const [groups, machines, hosts, budgets, infrastructures, memberships] = await Promise.all([
     Promise.all(groupKinds.map(async (kind) => [kind, await listAll(api, kind, project, selector)] as const)),
     listAll(api, kinds.machine, project, selector),
     listAll(api, kinds.host, project, selector),
     listAll(api, kinds.disruptionBudget, project, selector),
     listAll(api, kinds.clusterInfrastructure, project, selector),
+    listAll(api, kinds.clusterMembership, project, selector),
   ]);
   if (output) {
     const parts: Parts = [
@@ -102,7 +103,10 @@ export async function showCluster(
       const trouble = ready?.message ? `. ${ready.reason}: ${ready.message}` : "";
       return `Ingress ${name} at ${address || "no address yet"}${holders.length > 0 ? ` on ${holders.join(", ")}` : ""}, ${count(members.length, "member")}${trouble}`;
     });
-  for (const line of [...table(rows), ...ingresses, ...budgetLines(budgets)]) print(line);
+  const apiAddress = memberships
+    .flatMap((membership) => conditionOf(membership, API_ADDRESS_HELD) ?? [])
+    .map(({ message }) => `API address: ${message}`);
+  for (const line of [...table(rows), ...apiAddress, ...ingresses, ...budgetLines(budgets)]) print(line);
 }
 
 /** The clusters, the hosts that are in none, any other host that is held or has a warning, and then a summary. */

@@ -34,7 +34,15 @@ export class Nft implements PacketFilter {
 
   async listing(table = TABLE): Promise<string | undefined> {
     try {
-      const { code, stdout, stderr } = await tryRun(["nft", "--stateless", "list", "table", ...table.split(" ")]);
+      // Protocols' names come from a file that any package may bring along, which would look like an edit.
+      const { code, stdout, stderr } = await tryRun([
+        "nft",
+        "--stateless",
+        "--numeric-protocol",
+        "list",
+        "table",
+        ...table.split(" "),
+      ]);
       if (code === 0) return stdout;
       if (stderr.includes("No such file or directory")) return undefined;
       throw new Error(`nft cannot list the table: ${lastLines(stderr)}`);

@@ -11,7 +11,7 @@ export const SSH_RULE = `${NODE_RULE_PREFIX}ssh`;
 export const isSshd = ({ protocol, program }: Listener): boolean =>
   protocol === "tcp" && /^(sshd|dropbear)/.test(program);
 
-export function opens(rules: Rules, { protocol, port }: Pick<Listener, "protocol" | "port">): boolean {
+export function opens(rules: Rules, { protocol, port }: Listener): boolean {
   return Object.values(rules).some(
     (rule) => rule.protocol === protocol && rule.ports.some(({ first, last }) => first <= port && port <= last),
   );
@@ -24,10 +24,13 @@ export function opens(rules: Rules, { protocol, port }: Pick<Listener, "protocol
 export function withSshPorts(firewall: Firewall, confirmed: Rules = {}, listeners: readonly Listener[]): Firewall {
   const { [SSH_RULE]: rule, ...allow } = firewall.allow;
   if (rule === undefined) return firewall;
-  const ofUsers = Object.fromEntries(Object.entries(allow).filter(([name]) => !name.startsWith(NODE_RULE_PREFIX)));
+  // A range that only happens to hold the port says nothing about who may log in.
+  const named = Object.values(allow).flatMap(({ protocol, ports }) =>
+    ports.flatMap(({ first, last }) => (protocol === "tcp" && first === last ? first : [])),
+  );
   const known = [...rule.ports, ...(entryOf(confirmed, SSH_RULE)?.ports ?? [])].map(({ first }) => first);
   const ports = [...new Set([...known, ...listeners.filter(isSshd).map(({ port }) => port)])]
-    .filter((port) => !firewall.closeSsh && !opens(ofUsers, { protocol: "tcp", port }))
+    .filter((port) => !firewall.closeSsh && !named.includes(port))
     .sort((a, b) => a - b)
     .map((port) => ({ first: port, last: port }));
   return { ...firewall, allow: ports.length > 0 ? { ...allow, [SSH_RULE]: { ...rule, ports } } : allow };
