@@ -110,7 +110,7 @@ export class KubernetesLab extends Oakum {
     const key = join(scratch(), "key");
     await run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key]);
     const entries = hosts.map(async (host) => {
-      await host.install("openssh-server");
+      await host.install("openssh-server", "curl");
       await host.put("/root/.ssh/authorized_keys", readFileSync(`${key}.pub`, "utf8"));
       const hostKey = await host.sh("systemctl start ssh; cat /etc/ssh/ssh_host_ed25519_key.pub");
       return [host.name, { address: host.address, hostKey, labels: { rack: "lab" } }];
@@ -125,7 +125,10 @@ export class KubernetesLab extends Oakum {
     await oakum.converge(
       documents(this.project(), secret, resource("Provider", "rack", { type: "static", static: settings })),
     );
-    await eventually(async () => assert.equal((await oakum.names("hosts")).length, hosts.length), 120_000);
+    await eventually(async () => {
+      const { status } = await oakum.json(["get", "provider", "rack"]);
+      assert.equal((await oakum.names("hosts")).length, hosts.length, JSON.stringify(status.unenrolledHosts));
+    }, 120_000);
     return oakum;
   }
 

@@ -99,11 +99,8 @@ export class PodRunner {
     for (const { name, value, valueFrom } of container.env ?? [])
       env[name] = value ?? fields[valueFrom?.fieldRef?.fieldPath] ?? "";
     const argv = commandOf(container).map((arg) => arg.replace(/\$\((\w+)\)/g, (all, name) => env[name] ?? all));
-    // The others log to the journal, which costs less.
-    const logPath =
-      (spec.restartPolicy ?? "Always") !== "Always" &&
-      `/var/log/pods/${metadata.namespace}_${metadata.name}_${metadata.uid}/${container.name}/0.log`;
-    const process = { argv, env, mounts, logPath, workingDir: container.workingDir };
+    const logFolder = `/var/log/pods/${metadata.namespace}_${metadata.name}_${metadata.uid}/${container.name}`;
+    const process = { argv, env, mounts, logFolder, workingDir: container.workingDir };
     await startContainer(this.sandbox, container.name, process, spec.terminationGracePeriodSeconds);
   }
 

@@ -11,7 +11,6 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { dirname } from "node:path";
 import { run, tryRun } from "../../../libs/base/programs.js";
 import { callPlugins, podNetwork } from "./cni.js";
 import { LAB_FOLDER } from "./places.js";
@@ -77,7 +76,7 @@ export async function removeSandbox(sandbox) {
 }
 
 /** Of the host's files it sees the programs and its volumes. /proc is bound, so what is read-only there stays so. */
-function startScript(root, { argv, env, mounts, workingDir = "/", logPath }) {
+function startScript(root, { argv, env, mounts, workingDir = "/" }, logPath) {
   const system = ["/usr", "/proc", "/sys", "/dev", "/etc/alternatives", "/etc/hosts", LAB_FOLDER];
   const binds = [...system.map((path) => ({ from: path, to: path })), ...mounts].flatMap(({ from, to, readOnly }) => {
     const [source, target] = [quoted(from), quoted(root + to)];
@@ -88,20 +87,23 @@ function startScript(root, { argv, env, mounts, workingDir = "/", logPath }) {
   });
   const variables = Object.entries({ PATH: "/usr/sbin:/usr/bin", ...env }).map((pair) => pair.join("="));
   const command = ["env", "-i", ...variables, "/usr/bin/unshare", `--root=${root}`, `--wd=${workingDir}`, ...argv];
-  const toLog = `while IFS= read -r line; do echo "$(date -u +%FT%T.%NZ) stdout F $line"; done >${quoted(logPath)}`;
+  const log = `printf '%(%FT%T)T.000000000Z stdout F %s\\n' -1 "$line" >&3; printf '%s\\n' "$line"`;
   return [
     `set -e -o pipefail; mkdir -p ${root}/tmp; for name in bin sbin lib lib64; do ln -sfn usr/$name ${root}/$name; done`,
     ...binds,
-    `exec ${command.map(quoted).join(" ")}${logPath ? ` 2>&1 | ${toLog}` : ""}\n`,
+    // A program that the image lacks leaves an empty log.
+    `exec 3>${quoted(logPath)}; [ -x ${quoted(argv[0])} ] || exit 128; trap : TERM`,
+    `${command.map(quoted).join(" ")} 2>&1 3>&- | { trap '' TERM; while IFS= read -r line; do ${log}; done; }\n`,
   ].join("\n");
 }
 
 export async function startContainer(sandbox, name, process, graceS = 30) {
   const [script, unit] = [`${folderOf(sandbox)}/${name}.sh`, `pod-${sandbox.name}-${name}-${sandbox.id}.service`];
-  writeFileSync(script, startScript(`${folderOf(sandbox)}/${name}.root`, process));
   const exit = `${folderOf(sandbox)}/${name}.exit`;
-  if (process.logPath) mkdirSync(dirname(process.logPath), { recursive: true });
+  mkdirSync(process.logFolder, { recursive: true });
   const restarts = (sandbox.containers[name]?.restarts ?? -1) + 1;
+  const logPath = `${process.logFolder}/${restarts}.log`;
+  writeFileSync(script, startScript(`${folderOf(sandbox)}/${name}.root`, process, logPath));
   const earlier = sandbox.containers[name];
   if (earlier && !earlier.isStarted) await tryRun(["systemctl", "stop", unit]);
   rmSync(exit, { force: true });
