@@ -132,6 +132,14 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
   },
   "token revoke": { "With the id that `oakum token create` printed": "oakum token revoke TOKEN_ID" },
   "agent-package": { "Make a Debian package": "oakum agent-package oakum-agent.deb" },
+  "cluster backup": { "Before a risky change": "oakum cluster backup prod" },
+  "cluster backups": { "See what a restore can go back to": "oakum cluster backups prod" },
+  "cluster export-backup": { "Write the newest as a plain snapshot": "oakum cluster export-backup prod prod.db" },
+  "cluster restore": {
+    "Go back to the newest backup, after a question": "oakum cluster restore prod",
+    "Go back to an earlier one": "oakum cluster restore prod --from 20300131-020000-4f1a --yes",
+    "Give up a restore that is stuck": "oakum cluster restore prod --abandon",
+  },
   "machine retry": { "Try two failed machines again": "oakum machine retry shop-front-4pn89 shop-front-gncgr" },
   "machine remove": {
     "Have a cluster replace one of its machines": "oakum machine remove shop-front-4pn89 --wait",

@@ -5,6 +5,7 @@ import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { count } from "../../libs/base/text.js";
 import { printResource } from "../../libs/manifest/print.js";
 import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
+import { backupLines } from "../output/backups.js";
 import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, table, tell, warn } from "../output/terminal.js";
@@ -106,7 +107,14 @@ export async function showCluster(
   const apiAddress = memberships
     .flatMap((membership) => conditionOf(membership, API_ADDRESS_HELD) ?? [])
     .map(({ message }) => `API address: ${message}`);
-  for (const line of [...table(rows), ...apiAddress, ...ingresses, ...budgetLines(budgets)]) print(line);
+  for (const line of [
+    ...table(rows),
+    ...apiAddress,
+    ...ingresses,
+    ...backupLines(cluster.status.backup),
+    ...budgetLines(budgets),
+  ])
+    print(line);
 }
 
 /** The clusters, the hosts that are in none, any other host that is held or has a warning, and then a summary. */

@@ -74,7 +74,7 @@ function checkAgainstClass(blueprint: Blueprint, className: string, field: Field
   const { pattern, cluster } = blueprint;
   const { spec } = cluster;
   if (pattern.controlPlane === undefined) {
-    for (const name of ["version", "controlPlane", "endpoint", "network", "holdUpgrade"] as const)
+    for (const name of ["version", "controlPlane", "endpoint", "network", "holdUpgrade", "backup"] as const)
       if (spec[name]) field.at(name).report(ONLY_KUBERNETES);
   } else {
     const problem = spec.version === "" ? "is required, such as 1.34.3" : unlisted(spec.version, pattern.versions);

@@ -1,4 +1,11 @@
-import { type ClusterView, ConditionStatus, NodeAction, type NodeOperation } from "../api/index.js";
+import {
+  type ClusterView,
+  ConditionStatus,
+  NodeAction,
+  type NodeOperation,
+  RestorePhase,
+  type SnapshotTask,
+} from "../api/index.js";
 import { CONTROL_PLANE, entryOf } from "../api/labels.js";
 import { sortedEntries } from "../base/order.js";
 import { hasQuorum } from "./quorum.js";
@@ -82,6 +89,7 @@ export class SimulatedCluster {
     const { contents } = this;
     const fresh: Node = { kubelet: runner.kubelet, cordoned: false, up: true, sinceMs: nowMs };
     if (OF_THE_HOST_ALONE.includes(action)) return "";
+    if (action === NodeAction.RESTORE) return this.#restore(operation.snapshot);
     if (action === NodeAction.INIT) {
       if (this.has(name)) return "";
       require(contents.version === "", "the cluster has been initialised already");
@@ -109,6 +117,13 @@ export class SimulatedCluster {
       if (action === NodeAction.DELETE_NODE) delete contents.nodes[name];
     }
     return action === NodeAction.INVITE ? `token for ${name}` : "";
+  }
+
+  /** Of what a restore changes, only etcd's members are simulated. */
+  #restore(task: SnapshotTask | undefined): string {
+    if (task?.phase === RestorePhase.START)
+      this.contents.members = sortedEntries(task.members).map(([name, peerUrl]) => ({ name, peerUrl, learner: false }));
+    return "";
   }
 
   #isHealthy({ name }: Member): boolean {

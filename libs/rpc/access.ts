@@ -16,6 +16,7 @@ const RULES = {
   read: { users: Role.VIEWER, services: true },
   "member-read": { users: Role.VIEWER, services: true, agents: true },
   write: { users: Role.OPERATOR },
+  admin: { users: Role.ADMIN },
   member: { users: Role.ADMIN, services: true, agents: true },
   installation: { users: "installation" },
   service: { services: true },

@@ -62,14 +62,18 @@ export class Keyring {
   }
 
   /** The value opens only under the same `name`, so sealed values cannot be swapped. */
-  seal(name: string, value: string, keyId = this.#current): Buffer {
+  seal(name: string, value: string | Buffer, keyId = this.#current): Buffer {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv("aes-256-gcm", this.#keyFor(name, keyId), nonce).setAAD(Buffer.from(name));
-    const ciphertext = [cipher.update(value, "utf8"), cipher.final()];
+    const ciphertext = [cipher.update(typeof value === "string" ? Buffer.from(value) : value), cipher.final()];
     return Buffer.concat([Buffer.of(FORMAT), Buffer.from(keyId, "hex"), nonce, ...ciphertext, cipher.getAuthTag()]);
   }
 
   unseal(name: string, sealed: Buffer): string {
+    return this.unsealBytes(name, sealed).toString("utf8");
+  }
+
+  unsealBytes(name: string, sealed: Buffer): Buffer {
     const key = this.#keyFor(name, keyIdOf(sealed));
     try {
       if (sealed[0] !== FORMAT) throw new Error("its format is unknown");
@@ -77,7 +81,7 @@ export class Keyring {
       const decipher = createDecipheriv("aes-256-gcm", key, nonce, { authTagLength: TAG_BYTES });
       decipher.setAAD(Buffer.from(name)).setAuthTag(sealed.subarray(-TAG_BYTES));
       const ciphertext = sealed.subarray(HEADER_BYTES + NONCE_BYTES, -TAG_BYTES);
-      return Buffer.concat([decipher.update(ciphertext), decipher.final()]).toString("utf8");
+      return Buffer.concat([decipher.update(ciphertext), decipher.final()]);
     } catch (cause) {
       throw new Error(`the stored form of ${name} is damaged; write it again`, { cause });
     }

@@ -15,7 +15,7 @@ export type BackupHeader = Readonly<{
 
 const FORMAT = 1;
 /** Changes, leases and replicas describe a running installation, and start afresh. */
-const TABLES = ["resources", "events", "settings"];
+const TABLES = ["resources", "events", "settings", "etcd_backups", "etcd_backup_pieces"];
 const BATCH_CHARACTERS = 4_000_000;
 
 /** Hands a consistent copy to `write`, piece by piece. Commits go on meanwhile. */
@@ -34,7 +34,7 @@ export async function writeBackup(sql: Sql, write: (data: Buffer) => Promise<voi
       let total = 0;
       for (const table of TABLES) {
         const query = snapshot<{ json: string }[]>`select to_jsonb(r)::text as json from oakum.${snapshot(table)} r`;
-        for await (const rows of query.cursor(100)) {
+        for await (const rows of query.cursor(table === "etcd_backup_pieces" ? 4 : 100)) {
           total += rows.length;
           yield rows.map(({ json }) => `${table} ${json}\n`).join("");
         }
@@ -59,7 +59,9 @@ function headerOf(line: string): BackupHeader {
 async function* linesOf(file: Readable): AsyncGenerator<string> {
   let rest = "";
   for await (const text of pipeline(file, createGunzip(), () => undefined).setEncoding("utf8")) {
-    const lines = (rest + text).split("\n");
+    // Only the new text is searched, as one line can be a megabyte long.
+    const lines = text.split("\n");
+    lines[0] = rest + lines[0];
     rest = lines.pop() ?? "";
     yield* lines;
   }

@@ -5,6 +5,7 @@ import type { Keyring } from "../secrets/keyring.js";
 import { unsealSecretData } from "../secrets/secret-data.js";
 import { type BackupHeader, loadBackup } from "../store/backup.js";
 import { commitComparing } from "../store/commit.js";
+import { EtcdBackups } from "../store/etcd-backups.js";
 import { decodeRow, type Row } from "../store/rows.js";
 import { update, updateStatus } from "../store/writes.js";
 import { Installation } from "./installation.js";
@@ -23,6 +24,7 @@ export function restoreInstallation(sql: Sql, file: Readable, keyring: Keyring, 
     const { record } = new Installation(decodeRow(installationKind, row), keyring);
     for (const { metadata, spec } of (await rowsOf(kinds.secret.name)).map((each) => decodeRow(kinds.secret, each)))
       unsealSecretData(keyring, metadata, spec.sealed);
+    await new EtcdBackups(transaction, keyring).requireKeys();
 
     // They were granted for how the hosts stood then.
     const permitsEnded = (await rowsOf(kinds.disruptionBudget.name))

@@ -4,6 +4,7 @@ import { type Entry, isKind, kinds } from "../api/kinds.js";
 import { ApiError } from "../rpc/errors.js";
 import { type Keyring, keyIdOf } from "../secrets/keyring.js";
 import { sealSecretData, unsealSecretData } from "../secrets/secret-data.js";
+import { EtcdBackups } from "../store/etcd-backups.js";
 import { retryConflicts, type Store } from "../store/store.js";
 import { update, updateStatus, type Write } from "../store/writes.js";
 import { outputName } from "./host-logs.js";
@@ -39,7 +40,7 @@ async function resealAll(store: Store, keyring: Keyring): Promise<number> {
     return writes.length > 0;
   };
   while (await retryConflicts(pass));
-  return total;
+  return total + (await new EtcdBackups(store.sql, keyring).resealKeys());
 }
 
 /** Each step leaves everything readable with the key file, so one that is cut off is finished by running it again. */

@@ -24,6 +24,7 @@ import { editOperations, operationController } from "./hub/operation-controller.
 import { planHosts } from "./hub/plan-hosts.js";
 import { profileController } from "./hub/profile-controller.js";
 import { Sessions } from "./hub/sessions.js";
+import { backupSweeper, snapshotCalls } from "./hub/snapshots.js";
 import { surveyAgents } from "./hub/survey.js";
 import { tokenController } from "./hub/token-controller.js";
 import { Welcomes } from "./hub/welcomes.js";
@@ -99,6 +100,7 @@ export function nodeAgentService(context: ServiceContext): Service {
         throw notLeading();
       },
     },
+    ...snapshotCalls(context),
     confirm: { access: "agent", handle: async () => ({ now: new Date() }) },
     renewCertificate: {
       access: "agent",
@@ -142,7 +144,12 @@ export function nodeAgentService(context: ServiceContext): Service {
           operationController(term, own, installation),
           profileController(term),
         ];
-        const acting = [standaloneBudgetController(term), tokenController(term), membershipController(term, own)];
+        const acting = [
+          standaloneBudgetController(term),
+          tokenController(term),
+          membershipController(term, own),
+          backupSweeper(term, context),
+        ];
         observeHosts(term, own);
         return async () => {
           await downloads

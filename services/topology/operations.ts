@@ -91,7 +91,7 @@ export class Operations {
     const { member, input, volumeDetachTimeout, key: _, release = "", ...node } = wish;
     const { doing, shown, own, minutes } = TRAITS[wish.action];
     const [stored, subject] = [this.find(wish), member?.reference ?? pass.subject];
-    const what = `${doing} ${member?.name ?? (wish.version || wish.peerUrl || pass.cluster.metadata.name)}`;
+    const what = `${doing} ${member?.name ?? (wish.node || wish.version || wish.peerUrl || pass.cluster.metadata.name)}`;
     const failing = `${what} failed, and is tried again: `;
     if (stored?.status.finishedAt) {
       const { error, finishedAt } = stored.status;
@@ -133,7 +133,7 @@ export class Operations {
     const allowances = [volumeDetachTimeout, ...Object.values((own && wish.bootstrap?.timeouts) || {})];
     const spec = {
       host: runner.name,
-      node: { ...node, node: member?.name },
+      node: { ...node, node: member?.name ?? node.node },
       inputFrom: input && this.#nameOf(input),
       timeout: toDuration(minutes * 60_000 + allowances.reduce((sum, duration) => sum + durationMs(duration), 0)),
       volumeDetachTimeout,

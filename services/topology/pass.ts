@@ -5,6 +5,7 @@ import {
   type ClusterInfrastructure,
   type ClusterStatus,
   type Machine,
+  NodeAction,
   type Operation,
   type Reference,
   Wait,
@@ -73,12 +74,17 @@ export class Pass {
   }
 
   get asksOthers(): boolean {
+    return this.asksForChange || this.operations.start.length + this.operations.remove.length > 0;
+  }
+
+  /** A backup changes nothing, and so leaves a cluster Ready. */
+  get asksForChange(): boolean {
+    const { start, remove } = this.operations;
     const lists: readonly (readonly (Machine | Operation)[])[] = [
       this.create,
       this.update,
       this.destroy,
-      this.operations.start,
-      this.operations.remove,
+      [...start, ...remove].filter(({ spec }) => spec.node?.action !== NodeAction.SNAPSHOT),
     ];
     return this.infrastructure !== undefined || lists.some((list) => list.length > 0);
   }

@@ -5,6 +5,7 @@ import { implement } from "../../libs/rpc/handlers.js";
 import { readsOf } from "../../libs/system/reads.js";
 import type { Service, ServiceContext } from "../../libs/system/service.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
+import { backupCalls } from "./backups/calls.js";
 import { budgetController } from "./budget-controller.js";
 import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
 import { fleetPart } from "./fleet/part.js";
@@ -22,6 +23,7 @@ export function topologyService(context: ServiceContext): Service {
       access: "installation",
       handle: ({ dryRun }, call) => resumeAfterRestore(context, dryRun, call),
     },
+    ...backupCalls(context),
     ...git.calls,
     ...fleet.calls,
     ...kubeconfigCalls(context),

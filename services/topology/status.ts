@@ -152,7 +152,7 @@ function readiness(pass: Pass, waits: readonly Wait[]): Verdict {
     ),
   );
   if (
-    pass.asksOthers ||
+    pass.asksForChange ||
     givesNewSpec ||
     pass.writes.some(({ op }) => op === "create") ||
     (pass.status.owedHooks.length > 0 && waits.length === 0)

@@ -79,7 +79,7 @@ const RULES = [
   ],
   [
     "viewer operator owner root service",
-    `GetResource ListResources WatchResources Why ListEvents GetProject ListPools WatchMachineLives WatchRetryTicks
+    `GetResource ListResources WatchResources Why ListEvents ListEtcdBackups GetProject ListPools WatchMachineLives WatchRetryTicks
     ${`Secret Provider Subnet Machine ClusterInfrastructure HostProfile Host ClusterMembership DisruptionBudget Operation Cluster
       ClusterClass ClusterClassRevision ControlPlane MachineDeployment MachinePool MachineSet Hook GitSource Rollout`
       .split(/\s+/)
@@ -99,13 +99,14 @@ const RULES = [
     SetInstanceProfiles SetJoinSecrets GetProvisioningInfo SetSupportedContainers GetContainerConfig GetContainerManagerConfig
     GetContainerProfiles PlanContainerBridges PrepareContainerInterfaces SetHostNetwork ReleaseContainerAddresses`,
   ],
-  ["owner root", "CreateIdentity RevokeIdentity"],
+  ["operator owner root", "BackUpCluster"],
+  ["owner root", "ReadEtcdBackup RestoreCluster AbandonRestore CreateIdentity RevokeIdentity"],
   ["root", "Backup RotateMasterKey FinishCaRotation StartCaRotation ResumeAfterRestore"],
   [
     "service",
     "CreateMachines UpdateMachines DestroyMachines EnsureInfrastructure PlanMachines PlanResources PlanHosts EditOperations SurveyAgents",
   ],
-  ["agent foreignAgent", "Attach Confirm RenewCertificate"],
+  ["agent foreignAgent", "Attach Confirm RenewCertificate SendSnapshot FetchSnapshot"],
   // Only the public listener has it.
   ["", "Enrol"],
 ];

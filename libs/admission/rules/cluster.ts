@@ -5,6 +5,7 @@ import { quote } from "../../base/text.js";
 import { LATEST } from "../../blueprint/blueprint.js";
 import type { Field } from "../field.js";
 import { MAX_REPLICAS } from "../limits.js";
+import { admitBackupPolicy } from "./backup.js";
 import { admitGroupSettings, admitVersion } from "./groups.js";
 import { admitIngresses } from "./ingress.js";
 
@@ -30,6 +31,7 @@ export function admitCluster({ spec }: Whole<Cluster>, field: Field): void {
     field.at("classRevision").report(`${quote(spec.classRevision)} is neither a revision number nor latest`);
     spec.classRevision = LATEST;
   }
+  if (spec.backup) admitBackupPolicy(spec.backup, field.at("backup"));
   if (spec.controlPlane) admitControlPlane(spec.controlPlane, field.at("controlPlane"));
 
   spec.workers ??= { deployments: [], pools: [] };

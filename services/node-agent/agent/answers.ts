@@ -4,6 +4,7 @@ import { withDeadline } from "../../../libs/base/waiting.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { HostSystem } from "../drivers/host-system.js";
 import { preview } from "../drivers/preview.js";
+import type { WithHub } from "../kubernetes/backups/transfer.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
 import type { Journal } from "./journal.js";
 import { goalOf, type Reconciler } from "./reconciler.js";
@@ -15,19 +16,20 @@ type Parts = Readonly<{
   folder: StateFolder;
   journal: Journal;
   reconciler: Reconciler;
+  withHub: WithHub;
 }>;
 
 /** The closed set of things that the hub can ask of an agent. */
 export async function answer(
   { id, preview: supposed, operation, operationId, input, journalSince }: Question,
-  { system, kubernetes, folder, journal, reconciler }: Parts,
+  { system, kubernetes, folder, journal, reconciler, withHub }: Parts,
   stop: AbortSignal,
 ): Promise<Answer> {
   if (operation?.node && kubernetes) {
     const work = async (): Promise<string> => {
       if (folder.holdUnder(reconciler.assignment)) throw new Error("the host is held");
       return withDeadline(stop, durationMs(operation.timeout) || Number.POSITIVE_INFINITY, (signal) =>
-        kubernetes.run(operation, input, signal),
+        kubernetes.run(operation, input, signal, withHub),
       );
     };
     const { action, node, version } = operation.node;

@@ -20,6 +20,7 @@ import type { ApiAddressHolder } from "../balancer/api-address.js";
 import type { Balancer } from "../balancer/balancer.js";
 import type { HubCalls } from "../containers/container-start.js";
 import type { HostSystem } from "../drivers/host-system.js";
+import type { WithHub } from "../kubernetes/backups/transfer.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
 import { answer } from "./answers.js";
 import { type Clock, grossClockFault, HubClock } from "./hub-clock.js";
@@ -95,6 +96,13 @@ export class HubLink {
       .then(Boolean, () => false)
       .finally(() => connection.close());
   }
+
+  /** On a connection of its own, so that a long transfer neither delays reports nor ends with their stream. */
+  readonly #withHub: WithHub = async (work) => {
+    if (this.#identity === undefined) throw new Error("this host is not enrolled");
+    const connection = new Connection((await this.endpoint()).address, this.#identity);
+    return work(connection.stub(HubServiceService)).finally(() => connection.close());
+  };
 
   async withProvisioner<T>(work: (calls: HubCalls) => Promise<T>, stop: AbortSignal): Promise<T> {
     const [endpoint, identity] = [await this.endpoint(), this.#identity];
@@ -217,7 +225,8 @@ export class HubLink {
         }
         if (message?.$case === "assignment") await user.assign(message.value, traceparent);
         if (message?.$case === "question") {
-          answer(message.value, { ...this.#parts, journal: this.#journal, reconciler: user.reconciler }, stop).then(
+          const parts = { ...this.#parts, journal: this.#journal, reconciler: user.reconciler, withHub: this.#withHub };
+          answer(message.value, parts, stop).then(
             (value) => send({ message: { $case: "answer", value: this.#blamingClock(value) } }),
             logFailure,
           );

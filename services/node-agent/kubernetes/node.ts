@@ -1,4 +1,5 @@
 import type { KubernetesStatus, OperationSpec } from "../../../libs/api/index.js";
+import type { WithHub } from "./backups/transfer.js";
 
 /** A host's part in a Kubernetes cluster. */
 export interface KubernetesNode {
@@ -7,5 +8,5 @@ export interface KubernetesNode {
   /** Calls the listener when the status may have changed, until the signal aborts. */
   onChange(listener: () => void, signal: AbortSignal): void;
   /** Resolves to the operation's output. `input` is that of the operation that it follows. */
-  run(operation: OperationSpec, input: string, signal: AbortSignal): Promise<string>;
+  run(operation: OperationSpec, input: string, signal: AbortSignal, withHub: WithHub): Promise<string>;
 }

@@ -66,13 +66,13 @@ export function realNode(places: NodePlaces, system: HostSystem, folder: StateFo
   return {
     status: () => observer.status(),
     onChange: (listener, signal) => void observer.follow(listener, signal),
-    async run({ node: operation = NodeOperation.create(), volumeDetachTimeout }, input, signal) {
+    async run({ node: operation = NodeOperation.create(), volumeDetachTimeout }, input, signal, withHub) {
       const step = STEPS[operation.action];
       if (step === undefined) throw new Error("this agent is too old for the operation; upgrade it");
       const volumesWithinMs = durationMs(volumeDetachTimeout) || Number.POSITIVE_INFINITY;
       const { state = HostProfileSpec.create(), proxyEnvironment = {} } = (await folder.assignment()) ?? {};
       const take = (): Promise<unknown> =>
-        step({ places, system, folder, state, operation, input, proxyEnvironment, volumesWithinMs, signal });
+        step({ places, system, folder, state, operation, input, proxyEnvironment, volumesWithinMs, signal, withHub });
       const output = await (operation.action in CHANGES ? turns.run(() => inTurn(take)) : take());
       // So that the planner does not decide its next step on what was before this one.
       await observer.lookAfresh();

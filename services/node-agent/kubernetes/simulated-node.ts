@@ -3,6 +3,7 @@ import { type ClusterView, KubernetesStatus, NodeAction, NodeOperation } from ".
 import { untilAborted } from "../../../libs/base/waiting.js";
 import type { SimulatedSurroundings } from "../../../libs/kubernetes/shared-cluster.js";
 import type { HostSystem } from "../drivers/host-system.js";
+import { transferSimulated } from "./backups/simulated.js";
 import type { KubernetesNode } from "./node.js";
 
 /** A node of a simulated cluster, whose kubeadm and kubelet are whatever packages its simulated host has. */
@@ -31,7 +32,7 @@ export function simulatedNode(
       cluster.listeners.add(listener);
       signal.addEventListener("abort", () => cluster.listeners.delete(listener));
     },
-    async run({ node: operation = NodeOperation.create() }, input, signal) {
+    async run({ node: operation = NodeOperation.create() }, input, signal, withHub) {
       const { hungMachines, undrainableMachines, missingVersions } = faults();
       const { action, node, version } = operation;
       if (hungMachines.includes(name) || hungMachines.includes("*")) await untilAborted(signal);
@@ -40,6 +41,7 @@ export function simulatedNode(
         throw new Error(`version ${version} of kubeadm is not in this host's repositories`);
       if (action === NodeAction.DRAIN && undrainableMachines.includes(node))
         throw new Error("the pod default/guarded cannot be evicted: the disruption budget guarded allows none");
+      await transferSimulated(operation, model.contents, withHub, signal);
       const output = model.run(
         operation,
         { name, kubeadm: await versionOf("kubeadm"), kubelet: await versionOf("kubelet") },

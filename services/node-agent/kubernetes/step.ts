@@ -1,6 +1,7 @@
 import type { HostProfileSpec, NodeOperation } from "../../../libs/api/index.js";
 import type { StateFolder } from "../agent/state-folder.js";
 import type { HostSystem } from "../drivers/host-system.js";
+import type { WithHub } from "./backups/transfer.js";
 import type { NodePlaces } from "./places.js";
 
 export type StepContext = Readonly<{
@@ -17,6 +18,7 @@ export type StepContext = Readonly<{
   /** How long a drain waits for volumes to detach. */
   volumesWithinMs: number;
   signal: AbortSignal;
+  withHub: WithHub;
 }>;
 
 /** Carries out one NodeAction, and resolves to its output if it has one. It may be cut short at any point, and run again. */

@@ -243,6 +243,7 @@ export class World {
       const addresses = host?.status.facts?.addresses ?? [`2001:db8:1::${(++this.#addresses).toString(16)}`];
       Object.assign(status, { instanceId: name, addresses });
     }
+    status.simulated ||= this.shelf(kinds.provider).get(machine.spec.provider)?.spec.type === "simulated";
     if (isReady({ ...machine, status })) status.firstReadyAt ??= now;
     return this.#change(kinds.machine, machine, { status });
   }

@@ -2,6 +2,7 @@ import { NodeAction } from "../../../libs/api/index.js";
 import { count, listSome } from "../../../libs/base/text.js";
 import { controlPlaneSteps, workerStops } from "../../../libs/kubernetes/upgrade-path.js";
 import { compareVersions, highest, isBehind, lowest } from "../../../libs/kubernetes/versions.js";
+import { isBackedUpFor } from "../backups/plan.js";
 import { type GroupState, isBeingUpgraded } from "../observe.js";
 import type { Pass } from "../pass.js";
 import { type ControlPlaneStep, isStable, trackControlPlane, trackWorker, type WorkerStep } from "./trackers.js";
@@ -174,6 +175,7 @@ export function planVersions(
     workersUpgrading: workers.some(isUpgrading),
     owedHooks: pass.status.owedHooks,
     mayStart,
+    isBackedUp: (version: string) => isBackedUpFor(pass, version),
   };
   const step = trackControlPlane(input, (hook, version) =>
     pass.ask(hook, version, hook.startsWith("BeforeC") ? specVersion : undefined),

@@ -16,6 +16,8 @@ export type ControlPlaneInput = Readonly<{
   owedHooks: readonly string[];
   /** Has the last word on whether an upgrade, and a step of it, may start. It is asked before the hooks are. */
   mayStart?: (step: string, isFirst: boolean) => boolean;
+  /** Asked last, so that the backup is not old when a hook has held the step for long. */
+  isBackedUp?: (step: string) => boolean;
 }>;
 
 export type ControlPlaneFlags = Record<
@@ -36,7 +38,7 @@ export function isStable({
 }
 
 export function trackControlPlane(input: ControlPlaneInput, ask: AskHook): ControlPlaneStep {
-  const { target, current, steps, workerPlans, mayStart = () => true } = input;
+  const { target, current, steps, workerPlans, mayStart = () => true, isBackedUp = () => true } = input;
   const version = current?.specVersion ?? target;
   const step: ControlPlaneStep = {
     version,
@@ -66,7 +68,8 @@ export function trackControlPlane(input: ControlPlaneInput, ask: AskHook): Contr
   if (
     !mayStart(next, isFirst) ||
     (isFirst && !ask("BeforeClusterUpgrade", target)) ||
-    !ask("BeforeControlPlaneUpgrade", next)
+    !ask("BeforeControlPlaneUpgrade", next) ||
+    !isBackedUp(next)
   )
     return step;
   const forWorkers = workerPlans.some((plan) => plan.includes(next))

@@ -1,0 +1,139 @@
+import { randomBytes } from "node:crypto";
+import { status as grpc } from "@grpc/grpc-js";
+import { BackupCause, type BackupStanding, type Cluster, type EtcdBackup } from "../../../libs/api/index.js";
+import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { quote } from "../../../libs/base/text.js";
+import { Blueprint } from "../../../libs/blueprint/blueprint.js";
+import { ApiError } from "../../../libs/rpc/errors.js";
+import { DamagedBackupError, EtcdBackups } from "../../../libs/store/etcd-backups.js";
+import { retryConflicts } from "../../../libs/store/store.js";
+import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
+import { getResource } from "../../../libs/system/reads.js";
+import { PAUSED_AFTER_RESTORE } from "../../../libs/system/restore.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+import { TOPOLOGY_KINDS } from "../cluster-controller.js";
+import { type Member, observe } from "../observe.js";
+import type { Part } from "../part.js";
+import { World } from "../simulation/world.js";
+import { abandoned, proposeRestore } from "./propose-restore.js";
+import { changed, newAttempt } from "./standing.js";
+
+type Names = "backUpCluster" | "listEtcdBackups" | "readEtcdBackup" | "restoreCluster" | "abandonRestore";
+type Named = Readonly<{ project: string; name: string }>;
+
+const refused = (reason: string, message: string): ApiError => new ApiError(grpc.FAILED_PRECONDITION, reason, message);
+
+export function backupCalls({ store, installation }: ServiceContext): Part<Names>["calls"] {
+  const backups = new EtcdBackups(store.sql, installation.keyring);
+
+  async function clusterOf(request: Named): Promise<Whole<Cluster>> {
+    const cluster = await getResource(store, kinds.cluster, request);
+    if (cluster.spec.version === "")
+      throw refused("NOT_KUBERNETES", `${request.name} is not a Kubernetes cluster, so it has no etcd`);
+    return cluster;
+  }
+
+  /** One whose controller would take up a backup or a restore now. */
+  async function freeCluster(request: Named): Promise<Whole<Cluster>> {
+    const [cluster, { name }] = [await clusterOf(request), request];
+    if (installation.isPaused) throw refused("PAUSED", PAUSED_AFTER_RESTORE);
+    if (cluster.metadata.deletingSince) throw refused("DELETING", `${name} is being deleted`);
+    if (cluster.spec.paused) throw refused("PAUSED", `${name} is paused; run \`oakum resume ${name}\` first`);
+    if (cluster.status.backup?.restore)
+      throw refused(
+        "RESTORING",
+        `${name} is being restored; wait for that, or give it up with \`oakum cluster restore ${name} --abandon\``,
+      );
+    return cluster;
+  }
+
+  async function backupOf({ metadata: { uid, name } }: Whole<Cluster>, wanted: string): Promise<EtcdBackup> {
+    const backup = (await backups.list(uid)).find((each) => wanted === "" || each.name === wanted);
+    if (backup) return backup;
+    const message = wanted
+      ? `${name} has no backup ${quote(wanted)}, and another cluster's would not fit its keys; \`oakum cluster backups ${name}\` lists its own`
+      : `${name} has no backup; \`oakum cluster backup ${name}\` takes one`;
+    throw new ApiError(grpc.NOT_FOUND, "NOT_FOUND", message);
+  }
+
+  async function machinesOf({ metadata: { project, name } }: Whole<Cluster>): Promise<readonly Member[]> {
+    const state = new World((await store.snapshot(TOPOLOGY_KINDS, project)).entries, Date.now()).stateOf(name);
+    return state ? observe(state, new Blueprint(state.cluster, state.pattern), Date.now()).members : [];
+  }
+
+  async function record(
+    cluster: Whole<Cluster>,
+    change: Partial<BackupStanding> | undefined,
+    event: Omit<NewEvent, "subject">,
+    actor: string,
+  ): Promise<void> {
+    const writes = change
+      ? [updateStatus(kinds.cluster, cluster, { backup: changed(cluster.status.backup, change) })]
+      : [];
+    await store.commit({ writes, events: [{ ...event, subject: referenceTo(kinds.cluster, cluster) }], actor });
+  }
+
+  return {
+    backUpCluster: {
+      access: "write",
+      handle: (request, { actor }) =>
+        retryConflicts(async () => {
+          const cluster = await freeCluster(request);
+          if (cluster.status.version === "")
+            throw refused("NOT_INITIALISED", `${request.name} has no etcd yet; wait until its control plane is up`);
+          // One that is under way may have begun before what the caller wants to keep.
+          if (cluster.status.backup?.pending)
+            throw refused("BACKING_UP", `a backup of ${request.name} is being taken; ask again when it has ended`);
+          const pending = newAttempt(cluster, BackupCause.REQUEST, Date.now());
+          await record(cluster, { pending }, { reason: "BackupRequested", message: pending.name }, actor);
+          return { backup: pending.name };
+        }),
+    },
+    listEtcdBackups: {
+      access: "read",
+      handle: async (request) => ({ items: await backups.list((await clusterOf(request)).metadata.uid) }),
+    },
+    readEtcdBackup: {
+      access: "admin",
+      async handle(request, { actor, signal }, send) {
+        const cluster = await clusterOf(request);
+        const { name } = await backupOf(cluster, request.backup);
+        await record(cluster, undefined, { reason: "BackupRead", message: `${name}, as a plain snapshot` }, actor);
+        try {
+          for await (const data of backups.read(cluster.metadata.uid, name)) {
+            signal.throwIfAborted();
+            await send({ data });
+          }
+        } catch (error) {
+          throw error instanceof DamagedBackupError ? new ApiError(grpc.DATA_LOSS, "DAMAGED", error.message) : error;
+        }
+      },
+    },
+    restoreCluster: {
+      access: "admin",
+      handle: (request, { actor }) =>
+        retryConflicts(async () => {
+          const cluster = await freeCluster(request);
+          const [backup, id] = [await backupOf(cluster, request.backup), randomBytes(4).toString("hex")];
+          const proposal = proposeRestore(cluster, await machinesOf(cluster), backup, id, Date.now());
+          if ("refusal" in proposal) throw refused("CANNOT_RESTORE", proposal.refusal);
+          const event = { reason: "RestoreRequested", message: `to the backup ${backup.name}`, warning: true };
+          if (!request.dryRun) await record(cluster, { restore: proposal.restore }, event, actor);
+          return { ...proposal, backup };
+        }),
+    },
+    abandonRestore: {
+      access: "admin",
+      handle: (request, { actor }) =>
+        retryConflicts(async () => {
+          const cluster = await clusterOf(request);
+          const running = cluster.status.backup?.restore;
+          if (running === undefined) throw refused("NOT_RESTORING", `${request.name} is not being restored`);
+          const restore = abandoned(running, Date.now());
+          const event = { reason: "RestoreAbandoned", message: `to the backup ${restore.backup}`, warning: true };
+          if (restore !== running) await record(cluster, { restore }, event, actor);
+          return { restore };
+        }),
+    },
+  };
+}

@@ -1,0 +1,77 @@
+// Decides whether a restore can work, and what it consists of.
+import { type Cluster, type EtcdBackup, EtcdRestore, RestorePhase } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kinds.js";
+import { CONTROL_PLANE } from "../../../libs/api/labels.js";
+import { listSome } from "../../../libs/base/text.js";
+import { canRollBack, restoresSoFar } from "../../../libs/kubernetes/restores.js";
+import { minorOf } from "../../../libs/kubernetes/versions.js";
+import type { Member } from "../observe.js";
+import { hasJoined, isGivenUp } from "./plan-restore.js";
+
+export type Proposal = Readonly<{ restore: EtcdRestore; warnings: string[] }> | Readonly<{ refusal: string }>;
+
+/** More writes than a cluster takes between two restores. */
+const REVISIONS_PER_RESTORE = 1_000_000_000;
+
+const namesOf = (members: readonly Member[]): string[] => members.map(({ name }) => name);
+
+function obstacleOn({ name, connected, held, peerUrl, version, claim }: Member, backup: EtcdBackup): string {
+  if (!connected)
+    return `${name} of the control plane is silent; start it, or give it up for good with \`oakum delete machine ${name}\`, and restore again`;
+  if (held) return `${name} of the control plane is held; lift that with \`oakum host unhold ${name}\``;
+  if (peerUrl === "") return `${name} has no address in network.nodes; give it back the one that it had`;
+  // An API server reads what the minor before it has written, and is promised nothing else.
+  const unfit = [version, claim?.version || version].find(
+    (runs) => ![0, 1].includes(minorOf(runs) - minorOf(backup.version)),
+  );
+  return unfit
+    ? `the backup ${backup.name} is of Kubernetes ${backup.version}, which ${name} on ${unfit} cannot run; use one of its own minor version or the one before`
+    : "";
+}
+
+export function proposeRestore(
+  cluster: Whole<Cluster>,
+  machines: readonly Member[],
+  backup: EtcdBackup,
+  id: string,
+  nowMs: number,
+): Proposal {
+  const nodes = machines.filter(hasJoined);
+  const controlPlane = nodes.filter(({ group }) => group === CONTROL_PLANE);
+  const hosts = controlPlane.filter((member) => !isGivenUp(member));
+  if (hosts.length === 0)
+    return { refusal: "no host of the control plane is left, and only they have the cluster's keys; bring one back" };
+  const refusal = hosts.map((member) => obstacleOn(member, backup)).find(Boolean);
+  if (refusal) return { refusal };
+
+  const [now, then, number] = [
+    new Set(namesOf(machines)),
+    new Set(backup.nodes),
+    restoresSoFar(cluster.status.backup) + 1,
+  ];
+  const restore = EtcdRestore.fromPartial({
+    ...{ id, number, backup: backup.name, phase: RestorePhase.PREPARE, since: new Date(nowMs) },
+    members: Object.fromEntries(hosts.map(({ name, peerUrl }) => [name, peerUrl])),
+    revisionBump: Math.max(1, number - backup.restoresBefore) * REVISIONS_PER_RESTORE,
+    joinedNodes: namesOf(nodes).filter((name) => !then.has(name)),
+    departedNodes: backup.nodes.filter((name) => !now.has(name)),
+    cordonedNodes: backup.cordonedNodes,
+  });
+  const unreachable = nodes.filter((member) => member.group !== CONTROL_PLANE && (!member.connected || member.held));
+  const remarks: [names: string[], remark: string][] = [
+    [restore.joinedNodes, "joined after the backup, and will register again with none of today's pods"],
+    [restore.departedNodes, "left after the backup, and will be deleted from the restored cluster"],
+    [namesOf(controlPlane.filter(isGivenUp)), "will be left out of etcd; keep that switched off"],
+    [namesOf(unreachable), "cannot be reached; restart the kubelet there yourself afterwards"],
+  ];
+  const warnings = remarks.flatMap(([names, remark]) => (names.length > 0 ? `${listSome(names)} ${remark}` : []));
+  return { restore, warnings };
+}
+
+/** Giving up twice changes nothing. */
+export function abandoned(restore: EtcdRestore, nowMs: number): EtcdRestore {
+  const { phase, abandonedIn } = restore;
+  if (abandonedIn !== RestorePhase.UNSPECIFIED) return restore;
+  const next = canRollBack(phase) ? RestorePhase.ROLL_BACK : phase;
+  return { ...restore, abandonedIn: phase, phase: next, since: new Date(nowMs) };
+}

@@ -1,0 +1,173 @@
+// Backups of a simulated cluster, through the real services, agents and database. The tests build on each other.
+import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { createReadStream, existsSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { Readable } from "node:stream";
+import { after, before } from "node:test";
+import { inflateRawSync } from "node:zlib";
+import { EtcdBackup, HubServiceService, NodeAction } from "../../libs/api/index.js";
+import { kinds, referenceTo } from "../../libs/api/kinds.js";
+import { sha256 } from "../../libs/base/digest.js";
+import { Connection } from "../../libs/rpc/client.js";
+import { Keyring } from "../../libs/secrets/keyring.js";
+import { EtcdBackups } from "../../libs/store/etcd-backups.js";
+import { connectTo, Store } from "../../libs/store/store.js";
+import { create } from "../../libs/store/writes.js";
+import { openInstallation } from "../../libs/system/installation.js";
+import { restoreInstallation } from "../../libs/system/restore.js";
+import { asSnapshot } from "../../services/node-agent/kubernetes/backups/simulated.js";
+import { fetchSnapshot, sendSnapshot } from "../../services/node-agent/kubernetes/backups/transfer.js";
+import { eventually, inOrder, scratch } from "../support/basics.js";
+import { documents, resource } from "../support/lab.js";
+import { Oakum } from "../support/oakum.js";
+import { startPostgres } from "../support/postgres.js";
+
+const test = inOrder();
+const [oakum, folder, signal] = [new Oakum(), scratch(), AbortSignal.timeout(600_000)];
+const SECRET = "the-database-password";
+const LARGE = asSnapshot(SECRET + randomBytes(1_500_000).toString("hex"));
+const keyFile = () => readFileSync(join(oakum.dataDir, "master.key"), "utf8");
+const cluster = (name, address) =>
+  resource("Cluster", name, { class: "k", version: "1.33.4", endpoint: { address }, backup: { every: "0s", keep: 2 } });
+const whole = async (pieces) => Buffer.concat(await Readable.from(pieces).toArray());
+const rows = async () => (await store.sql`select name from oakum.etcd_backups order by name`).map(({ name }) => name);
+let postgres;
+let store;
+let backups;
+let prod;
+
+/** The agent of a host that answers no operation itself, so that the test can. */
+async function strayAgent(name, clusterName) {
+  const host = create(kinds.host, { metadata: { project: "default", name, labels: { "oakum/cluster": clusterName } } });
+  await store.commit({ writes: [host] });
+  const { authority } = await openInstallation(store, new Keyring(keyFile, ""));
+  const credentials = await authority.issue({ type: "agent", ...host.resource.metadata });
+  return async (work) => {
+    const connection = new Connection(oakum.server.address, credentials);
+    return work(connection.stub(HubServiceService)).finally(() => connection.close());
+  };
+}
+
+function openOperation(host, name) {
+  const metadata = { project: "default", name: `${host}.${name}`, owner: referenceTo(kinds.cluster, prod) };
+  const node = { action: NodeAction.SNAPSHOT, snapshot: { backup: { name }, keep: 9 } };
+  return store.commit({ writes: [create(kinds.operation, { metadata, spec: { host, node } })] });
+}
+
+before(async () => {
+  postgres = await startPostgres();
+  const url = await postgres.newDatabase();
+  await oakum.up(["--database-url", url]);
+  store = await Store.open(url);
+  await oakum.converge(
+    documents(
+      resource("Provider", "lab", { type: "simulated" }),
+      resource("ClusterClass", "k", { provisioner: "kubeadm", controlPlane: { machine: { provider: "lab" } } }),
+      cluster("prod", "192.0.2.1"),
+      cluster("test", "192.0.2.2"),
+    ),
+  );
+  prod = await store.get(kinds.cluster, "default", "prod");
+  backups = new EtcdBackups(store.sql, new Keyring(keyFile, ""));
+});
+after(async () => {
+  await oakum.server.stop();
+  await store.close();
+  await postgres.stop();
+});
+
+test("backups are taken, pruned, listed, exported and restored", async () => {
+  const taken = await Promise.all([1, 2, 3].map(() => oakum.ok(["cluster", "backup", "prod"])));
+  assert.equal(new Set(taken.map(({ stdout }) => stdout)).size, 3);
+  const { items } = await oakum.json(["cluster", "backups", "prod"]);
+  assert.equal(items.length, 2);
+  const path = join(folder, "plain.db");
+  await oakum.ok(["cluster", "export-backup", "prod", path]);
+  assert.deepEqual([sha256(readFileSync(path)), statSync(path).mode & 0o777], [items[0].sha256, 0o600]);
+
+  const [foreign, unasked] = await Promise.all([
+    oakum.run(["cluster", "restore", "test", "--from", items[0].name, "--yes"]),
+    oakum.run(["cluster", "restore", "prod"]),
+  ]);
+  assert.match(foreign.stderr, /test has no backup .* another cluster's would not fit its keys/);
+  assert.match(unasked.stderr, /nothing was restored.*pass --yes/);
+  const { stdout } = await oakum.ok(["cluster", "restore", "prod", "--from", items[1].name, "--yes"]);
+  assert.equal(stdout, `prod is restored to the backup ${items[1].name}\n`);
+  const events = await store.sql`select distinct reason from oakum.events where reason ~ '^(Back|Restor)' order by 1`;
+  assert.equal(
+    events.map(({ reason }) => reason).join(),
+    "BackedUp,BackupRead,BackupRequested,RestoreRequested,Restored",
+  );
+});
+
+test("an agent reaches a backup only for its own operation, and half of one leaves nothing", async () => {
+  const [own, foreign, before] = [await strayAgent("own", "prod"), await strayAgent("foreign", "test"), await rows()];
+  await openOperation("own", "large");
+  await openOperation("foreign", "large");
+  const refusal = { reason: "NO_OPERATION" };
+  await assert.rejects(sendSnapshot(foreign, "large", [LARGE], signal), refusal);
+  await assert.rejects(sendSnapshot(own, "another", [LARGE], signal), refusal);
+  await assert.rejects(fetchSnapshot(own, before[0], assert.fail, signal), refusal);
+
+  await assert.rejects(sendSnapshot(own, "large", [LARGE.subarray(0, -512)], signal), /cut short or damaged/);
+  await eventually(async () => assert.deepEqual(await rows(), before));
+  const damaged = Buffer.from(LARGE).fill(0, 100, 101);
+  const draft = EtcdBackup.fromPartial({ name: "damaged" });
+  await assert.rejects(backups.write(prod.metadata.uid, draft, [damaged]), /cut short or damaged/);
+  assert.deepEqual(await rows(), before);
+
+  for (let repeat = 0; repeat < 2; repeat++) await sendSnapshot(own, "large", [LARGE], signal);
+  assert.ok(LARGE.equals(await whole(backups.read(prod.metadata.uid, "large"))));
+  await assert.rejects(fetchSnapshot(own, "large", assert.fail, signal), refusal);
+});
+
+test("they open with the new master key alone after a rotation, also in a restored installation", async () => {
+  await oakum.ok(["master-key", "add", "--data-dir", oakum.dataDir]);
+  await eventually(() => oakum.ok(["master-key", "rotate"]));
+  const path = join(folder, "oakum.backup");
+  await oakum.ok(["backup", path]);
+  const newKey = keyFile().trim().split("\n").at(-1);
+  const [sql, keyring] = [await connectTo(await postgres.newDatabase()), new Keyring(() => newKey, "")];
+  try {
+    await restoreInstallation(sql, createReadStream(path), keyring, "test");
+    assert.ok(LARGE.equals(await whole(new EtcdBackups(sql, keyring).read(prod.metadata.uid, "large"))));
+  } finally {
+    await sql.end();
+  }
+});
+
+test("a stored backup shows nothing, and any change of it is found", async () => {
+  const { sql } = store;
+  const [{ id }] = await sql`select id from oakum.etcd_backups where name = 'large'`;
+  const pieces = await sql`select sealed from oakum.etcd_backup_pieces where backup_id = ${id} order by position`;
+  assert.equal(pieces.length, 6);
+  assert.throws(() => inflateRawSync(pieces[0].sealed));
+  assert.ok(!pieces[0].sealed.includes(SECRET));
+  const changes = {
+    "its piece 1 does not open":
+      "update oakum.etcd_backup_pieces set sealed = set_bit(sealed, 900, 1 - get_bit(sealed, 900)) where position = 1",
+    "its piece 2 does not open":
+      "update oakum.etcd_backup_pieces p set sealed = (select sealed from oakum.etcd_backup_pieces where position = 3) where position = 2",
+    "a piece is missing": "delete from oakum.etcd_backup_pieces where position = 5",
+    "its key does not open": "update oakum.etcd_backups set cluster_uid = 'other' where name = 'large'",
+  };
+  for (const [finding, statement] of Object.entries(changes)) {
+    const attempt = sql.begin(async (transaction) => {
+      await transaction.unsafe(statement);
+      const uid = statement.includes("other") ? "other" : prod.metadata.uid;
+      await whole(new EtcdBackups(transaction, new Keyring(keyFile, "")).read(uid, "large"));
+    });
+    await assert.rejects(attempt, { message: `the backup large is damaged: ${finding}; use another` });
+  }
+  await sql.unsafe(changes["a piece is missing"]);
+  const path = join(folder, "damaged.db");
+  assert.match((await oakum.run(["cluster", "export-backup", "prod", path])).stderr, /large is damaged/);
+  assert.ok(!existsSync(path));
+});
+
+test("a cluster's backups go with it", async () => {
+  await oakum.ok(["delete", "cluster", "prod", "--yes"]);
+  await eventually(async () => assert.deepEqual(await rows(), []));
+  assert.equal((await store.sql`select from oakum.etcd_backup_pieces`).length, 0);
+});
