@@ -29,7 +29,7 @@ withOwnHost((system) => (version ? checkPackages : restoreUpstreamSources)({ ...
   .then((output) => console.log(output ?? "found"), ({ message }) => console.log(message));`;
 
 const AS_ROCKY = `
-mkdir -p /etc/rpm /etc/dnf/vars /etc/dnf/plugins; echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros; rpm --initdb
+mkdir -p /etc/yum.repos.d /etc/rpm /etc/dnf/vars /etc/dnf/plugins; echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros; rpm --initdb
 rm /etc/os-release /var/lib/oakum-agent/*.json; printf 'ID="rocky"\\nID_LIKE="rhel"\\n' > /etc/os-release
 echo 9 > /etc/dnf/vars/releasever; touch /etc/dnf/plugins/versionlock.list
 printf '[main]\\nenabled=1\\nlocklist=/etc/dnf/plugins/versionlock.list\\n' > /etc/dnf/plugins/versionlock.conf
