@@ -106,10 +106,19 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
     "Use kubectl for an hour": "oakum kubeconfig prod -f prod.kubeconfig",
     "Print one for a short job": "oakum kubeconfig prod --for 10m",
   },
+  adopt: {
+    "Enrol the hosts that a Provider lists, and take their cluster over": "oakum adopt prod -f rack.yaml",
+    "Only print what would be applied": "oakum adopt prod -l site=berlin --dry-run",
+  },
+  release: { "Hand a cluster back": "oakum release prod --to prod-release" },
+  "machine force-drain": {
+    "Delete the pods that hold up a drain": 'oakum machine force-drain prod-web-4pn89 --reason "its owners agreed"',
+  },
   "host plan": { "See how this machine differs from a profile": "sudo oakum host plan -f profile.yaml" },
   "host apply": { "Bring this machine to a profile's state": "sudo oakum host apply -f profile.yaml" },
   "host hold": {
     "Keep oakum off a host for two hours": 'oakum host hold web-1 --reason "debugging nginx" --for 2h',
+    "Move a node's pods away first": 'oakum host hold prod-web-4pn89 --reason "new firmware" --drain',
     "On the host itself": 'sudo oakum host hold --reason "replacing a disk"',
   },
   "host unhold": {

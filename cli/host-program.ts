@@ -24,6 +24,8 @@ export function addHostCommands(program: Command, holds: () => Promise<HoldComma
     .argument("[name]", "may be left out on the host itself")
     .requiredOption("--reason <text>", "why, for the next person")
     .option("--for <duration>", "end by itself after this long", duration)
+    .option("--drain", "on a Kubernetes node: wait until its pods have left; this needs the server")
+    .addOption(timeout("how long --drain waits"))
     .addOption(project())
     .addOption(output())
     .action(async (name, options) => (await holds()).hold(name, options));

@@ -19,10 +19,8 @@ export function positive(text: string): number {
 
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-export const files = (): Option =>
-  new Option("-f, --file <path>", "a manifest, a folder of them, or - for standard input; can be repeated")
-    .argParser(repeated)
-    .makeOptionMandatory();
+export const files = (description = "a manifest, a folder of them, or - for standard input; can be repeated"): Option =>
+  new Option("-f, --file <path>", description).argParser(repeated).makeOptionMandatory();
 export const output = (): Option => new Option("-o, --output <format>", "print for programs").choices(["json", "yaml"]);
 export const project = (): Option => new Option("-p, --project <name>", "the project").default("default");
 export const timeout = (description = "how long --wait waits"): Option =>

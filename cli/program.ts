@@ -1,6 +1,7 @@
 import { type Command, Option, program } from "commander";
 import { release } from "../libs/base/package-files.js";
 import { addAdminCommands } from "./admin-program.js";
+import { addAdoptionCommands } from "./adoption-program.js";
 import { addClusterBackupCommands } from "./backup-program.js";
 import { addGitCommands } from "./git-program.js";
 import { addHostCommands } from "./host-program.js";
@@ -216,6 +217,7 @@ export function buildProgram(): Command {
   addFleetCommands();
   addProvisionerCommands(program);
   addKubeconfigCommand(program);
+  addAdoptionCommands(program);
   addClusterBackupCommands(program);
   addRolloutCommands(program);
   addGitCommands(program);

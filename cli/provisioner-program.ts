@@ -23,6 +23,13 @@ export function addProvisionerCommands(program: Command): void {
     .addOption(project())
     .addOption(output())
     .action(async (names, options) => (await import("./commands/machine.js")).remove(names, options));
+  machine
+    .command("force-drain")
+    .description("let a drain that is stuck delete the pods that cannot be evicted")
+    .argument("<name>")
+    .requiredOption("--reason <text>", "why, for the record")
+    .addOption(project())
+    .action(async (name, options) => (await import("./commands/machine.js")).forceDrain(name, options));
 
   const provider = program.command("provider").description("work with providers");
   provider

@@ -1,4 +1,4 @@
-import { type MachinesResponse, ProvisionerServiceService } from "../../libs/api/index.js";
+import { type MachinesResponse, ProvisionerServiceService, TopologyServiceService } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { listSome } from "../../libs/base/text.js";
@@ -58,4 +58,14 @@ export async function remove(machines: string[], options: RemoveOptions): Promis
         await waitUntilGone(api, kinds.machine, project, machine.metadata.uid, { timeoutMs: timeout });
     report(response, wait ? "removed" : "is being removed", options);
   });
+}
+
+export async function forceDrain(
+  name: string,
+  { project, reason }: ProjectOptions & Readonly<{ reason: string }>,
+): Promise<void> {
+  await withApi("machine force-drain", (_, connection) =>
+    connection.stub(TopologyServiceService).forceDrain({ project, name, reason }),
+  );
+  print(`Machine ${name} is drained by force`);
 }

@@ -3,7 +3,7 @@ import type { Whole } from "../../libs/api/kinds.js";
 import { compareText } from "../../libs/base/order.js";
 
 export type Expiry = Readonly<{
-  what: "ca" | "identity" | "agent-certificate" | "hold";
+  what: "ca" | "identity" | "agent-certificate" | "node-certificate" | "hold";
   name: string;
   /** In ISO 8601. */
   expiresAt: string;
@@ -17,8 +17,15 @@ const SOON_MS: Readonly<Record<Expiry["what"], number>> = {
   ca: 30 * DAY_MS,
   identity: 30 * DAY_MS,
   "agent-certificate": 7 * DAY_MS,
+  "node-certificate": 30 * DAY_MS,
   hold: 7 * DAY_MS,
 };
+
+function renewal(renewAt: Date, nowMs: number): string {
+  return renewAt.getTime() > nowMs
+    ? `oakum renews it at ${renewAt.toISOString()}`
+    : "its renewal is due; see `oakum why cluster`, and that `unmanaged` does not list certificates";
+}
 
 /** What ends soon by the server's clock, earliest first. `identities` includes the caller's. */
 export function expiriesOf(
@@ -39,7 +46,15 @@ export function expiriesOf(
       const remedy = isOwn ? "it is yours; ask an admin for a new one" : "revoke it, and create it again";
       return ifSoon("identity", metadata?.name ?? "", spec?.expiresAt, remedy);
     }),
-    ...hosts.flatMap(({ metadata: { name }, status: { facts, hold } }) => [
+    ...hosts.flatMap(({ metadata: { name }, status: { facts, hold, kubernetes } }) => [
+      ...(kubernetes?.certificates ?? []).flatMap(({ name: file, expiresAt, renewAt }) =>
+        ifSoon(
+          "node-certificate",
+          `${name}:${file}`,
+          expiresAt,
+          renewAt ? renewal(renewAt, nowMs) : "oakum does not renew this one",
+        ),
+      ),
       ...ifSoon(
         "agent-certificate",
         name,

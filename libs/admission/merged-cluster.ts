@@ -74,7 +74,7 @@ function checkAgainstClass(blueprint: Blueprint, className: string, field: Field
   const { pattern, cluster } = blueprint;
   const { spec } = cluster;
   if (pattern.controlPlane === undefined) {
-    for (const name of ["version", "controlPlane", "endpoint", "network", "holdUpgrade", "backup"] as const)
+    for (const name of ["version", "controlPlane", "endpoint", "network", "holdUpgrade", "backup", "adopt"] as const)
       if (spec[name]) field.at(name).report(ONLY_KUBERNETES);
   } else {
     const problem = spec.version === "" ? "is required, such as 1.34.3" : unlisted(spec.version, pattern.versions);
@@ -165,6 +165,9 @@ export async function checkMerged(
   ) {
     field.at("class").refersTo(kinds.provider, infrastructure.provider);
   }
+  const { adopt } = blueprint.cluster.spec;
+  if (adopt !== "" && running?.machines.length && adopt !== running.cluster.spec.adopt)
+    field.at("adopt").report("cannot be set on a cluster that has machines; adopt it under another name");
   const before = running?.infrastructure?.spec;
   const hasNodes = running?.machines.some(({ status }) => status.version !== "") ?? false;
   if (before) checkNetworkChange(before, infrastructure, hasNodes, field);
@@ -183,6 +186,8 @@ export async function checkMerged(
       item,
       world,
     );
+    if (adopt !== "" && group.list === "controlPlane" && provider && provider.type !== STATIC)
+      field.at("adopt").report(`needs a static provider, and ${template.provider} is ${provider.type}`);
     if (provider?.type === STATIC)
       await checkStaticGroup(blueprint, { group, template, provider }, running, item, world);
   }

@@ -29,6 +29,10 @@ export function invalidArgument(field: string, description: string): ApiError {
   return new ApiError(status.INVALID_ARGUMENT, "INVALID_REQUEST", `${field}: ${description}`, [{ field, description }]);
 }
 
+export function failedPrecondition(reason: string, message: string): ApiError {
+  return new ApiError(status.FAILED_PRECONDITION, reason, message);
+}
+
 export function toRpcStatus({ code, reason, message, violations }: ApiError): Status {
   const info = ErrorInfo.fromPartial({ reason, domain: "oakum" });
   const details = [{ typeUrl: ERROR_INFO, value: Buffer.from(ErrorInfo.encode(info).finish()) }];

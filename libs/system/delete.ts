@@ -41,6 +41,7 @@ export function deleteResource(
   target: Reference,
   dryRun: boolean,
   writer: Writer,
+  statusChange: object = {},
 ): Promise<DeleteResponse> {
   const refuse = (reason: string, why: string): ApiError =>
     new ApiError(status.FAILED_PRECONDITION, reason, `cannot delete ${kind.name} ${target.name}: ${why}`);
@@ -59,7 +60,9 @@ export function deleteResource(
 
     const dependents = (await store.dependents(resource.metadata.uid)).filter((d) => publicKinds.includes(d.kind));
     const dying = isKind(entry, kinds.machine) && entry.resource.status.life === Life.ALIVE;
-    const write = requestDeletion(kind, resource, dying ? { status: { ...resource.status, life: Life.DYING } } : {});
+    const write = requestDeletion(kind, resource, {
+      status: { ...resource.status, ...statusChange, ...(dying && { life: Life.DYING }) },
+    });
     if (!dryRun && changesAnything(write)) {
       const event = {
         subject: referenceTo(kind, resource),

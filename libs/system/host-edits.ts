@@ -2,6 +2,7 @@ import { Field, type Findings } from "../admission/field.js";
 import { checkOwnLabels } from "../admission/rules/metadata.js";
 import type { GetRequest, HoldHostRequest, Host, LabelHostRequest } from "../api/index.js";
 import { kinds, referenceTo, type Whole } from "../api/kinds.js";
+import { CLUSTER_LABEL } from "../api/labels.js";
 import { durationMs } from "../manifest/units.js";
 import { describeHold, holdProblem, LOCAL_HOLD_PREFIX, newHold } from "../profiles/holds.js";
 import { invalidArgument } from "../rpc/errors.js";
@@ -60,7 +61,14 @@ export async function holdHost(store: Store, request: HoldHostRequest, actor: st
   return editHost(store, request, actor, {
     reason: "HoldRequested",
     message: describeHold(hold),
-    change: ({ spec }) => ({ spec: { ...spec, hold } }),
+    change({ metadata, spec, status }) {
+      if (hold.drain && !(status.kubernetes?.joined && metadata.labels[CLUSTER_LABEL]))
+        throw invalidArgument(
+          "drain",
+          `${metadata.name} is no node of a Kubernetes cluster of oakum's; hold it without`,
+        );
+      return { spec: { ...spec, hold } };
+    },
   });
 }
 

@@ -11,7 +11,7 @@ import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
 import { fleetPart } from "./fleet/part.js";
 import { gitPart } from "./git/part.js";
 import { kubeconfigCalls } from "./kubeconfig.js";
-import { nodeCalls } from "./node-calls.js";
+import { nodeCalls } from "./nodes/calls.js";
 import { preview } from "./preview.js";
 import { resumeAfterRestore } from "./resume.js";
 

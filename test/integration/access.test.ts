@@ -91,7 +91,7 @@ const RULES = [
   ],
   [
     "operator owner root",
-    "Apply Plan Delete IssueKubeconfig CreateJoinToken RevokeJoinToken LabelHost HoldHost UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets",
+    "Apply Plan Delete IssueKubeconfig ForceDrain DraftAdoption CreateJoinToken RevokeJoinToken LabelHost HoldHost UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets",
   ],
   [
     "owner root service agent",
@@ -100,7 +100,7 @@ const RULES = [
     GetContainerProfiles PlanContainerBridges PrepareContainerInterfaces SetHostNetwork ReleaseContainerAddresses`,
   ],
   ["operator owner root", "BackUpCluster"],
-  ["owner root", "ReadEtcdBackup RestoreCluster AbandonRestore CreateIdentity RevokeIdentity"],
+  ["owner root", "ReleaseCluster ReadEtcdBackup RestoreCluster AbandonRestore CreateIdentity RevokeIdentity"],
   ["root", "Backup RotateMasterKey FinishCaRotation StartCaRotation ResumeAfterRestore"],
   [
     "service",

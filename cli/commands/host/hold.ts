@@ -2,11 +2,12 @@ import { X509Certificate } from "node:crypto";
 import { CONNECTED, conditionOf } from "../../../libs/api/conditions.js";
 import { ConditionStatus, type Host } from "../../../libs/api/index.js";
 import { DEFAULT_PROJECT, kinds, type Whole } from "../../../libs/api/kinds.js";
-import { pollUntil } from "../../../libs/base/waiting.js";
+import { CLUSTER_LABEL, entryOf } from "../../../libs/api/labels.js";
+import { pollUntil, sleep } from "../../../libs/base/waiting.js";
 import { toDuration } from "../../../libs/manifest/units.js";
 import { parseIdentity } from "../../../libs/pki/identity.js";
 import { ownFolder } from "../../../services/node-agent/agent/own-host.js";
-import { getOne, withApi } from "../../client/connect.js";
+import { type Api, getOne, withApi } from "../../client/connect.js";
 import { TimeoutError } from "../../failure.js";
 import { tell, warn } from "../../output/terminal.js";
 import * as local from "./local-hold.js";
@@ -21,16 +22,36 @@ async function isThisMachine(name: string, project: string): Promise<boolean> {
 
 const isSilent = (host: Whole<Host>): boolean => conditionOf(host, CONNECTED)?.status !== ConditionStatus.TRUE;
 
+async function untilDrained(
+  api: Api,
+  { metadata: { project, name, labels } }: Whole<Host>,
+  timeoutMs: number,
+): Promise<void> {
+  const [cluster, untilMs] = [labels[CLUSTER_LABEL] ?? "", performance.now() + timeoutMs];
+  for (let told = ""; ; await sleep(500)) {
+    const claim = entryOf((await getOne(api, kinds.disruptionBudget, project, cluster)).spec.claims, name);
+    if (claim?.drained) return;
+    const { waits } = (await getOne(api, kinds.cluster, project, cluster)).status;
+    const { message = told } = waits.find(({ subject, reason }) => subject?.name === name || reason === "Paused") ?? {};
+    if (message !== told) tell(message);
+    told = message;
+    if (performance.now() > untilMs)
+      throw new TimeoutError(
+        `${name} is held, but not yet drained; oakum carries on, see \`oakum why machine ${name}\``,
+      );
+  }
+}
+
 export async function hold(name: string | undefined, options: local.HoldOptions): Promise<void> {
-  const { project, reason } = options;
-  if (name === undefined || (await isThisMachine(name, project))) return local.hold(name, options);
+  const { project, reason, drain = false } = options;
+  if (name === undefined || (!drain && (await isThisMachine(name, project)))) return local.hold(name, options);
   local.checkHold(options);
   await withApi("host hold", async (api) => {
     const { spec } = await api.holdHost({
       project,
       name,
       reason,
-      drain: false,
+      drain,
       duration: options.for ? toDuration(options.for) : undefined,
     });
     let host = await getOne(api, kinds.host, project, name);
@@ -44,6 +65,7 @@ export async function hold(name: string | undefined, options: local.HoldOptions)
         `the hold is stored, but the agent on ${name} has not heard of it and goes on repairing; run this command there too`,
       );
     }
+    if (drain) await untilDrained(api, host, options.timeout);
     local.showHold(name, spec?.hold ?? host.status.hold, options);
   });
 }

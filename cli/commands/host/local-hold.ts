@@ -12,7 +12,8 @@ import { showChanges } from "../../output/changes.js";
 import { type OutputOptions, printData } from "../../output/formats.js";
 import { canAsk, confirm, print, tell } from "../../output/terminal.js";
 
-export type HoldOptions = OutputOptions & Readonly<{ project: string; reason: string; for?: number }>;
+export type HoldOptions = OutputOptions &
+  Readonly<{ project: string; reason: string; for?: number; drain?: boolean; timeout: number }>;
 export type UnholdOptions = OutputOptions & Readonly<{ project: string; yes?: boolean; dryRun?: boolean }>;
 export type HoldCommands = Readonly<{
   hold(name: string | undefined, options: HoldOptions): Promise<void>;
@@ -61,6 +62,10 @@ async function ownName(given: string | undefined): Promise<string> {
 
 export async function hold(given: string | undefined, options: HoldOptions): Promise<void> {
   checkHold(options);
+  if (options.drain)
+    throw new UsageError(
+      "--drain goes through the cluster's budget; run this where the server can be reached, with the host's name",
+    );
   const name = await ownName(given);
   const made = newHold(options.reason, `${process.env.SUDO_USER || userInfo().username} on the host`, options.for);
   const placed = { ...made, id: LOCAL_HOLD_PREFIX + made.id };

@@ -5,7 +5,7 @@ import { parseAddon } from "../../kubernetes/addon-objects.js";
 import type { Field } from "../field.js";
 import { admitSecretKey } from "./files.js";
 
-const UNMANAGED = ["firewall", "containerRuntime", "repository"];
+const UNMANAGED = ["firewall", "containerRuntime", "repository", "certificates"];
 
 /** `checked` is what has been found sound before. Its texts, which can be long, are not read again. */
 export function checkNodeSoftware(

@@ -26,6 +26,9 @@ export function admitCluster({ spec }: Whole<Cluster>, field: Field): void {
     field.at("disruption", "maxUnavailable").report("must be at least 1; to stop all work, set paused");
   if (spec.upgradeConcurrency === 0) field.at("upgradeConcurrency").report("must be at least 1");
   spec.version = admitVersion(spec.version, field.at("version"));
+  spec.adopt = spec.adopt.toLowerCase();
+  if (!/^(|sha256:[0-9a-f]{64})$/.test(spec.adopt))
+    field.at("adopt").report(`${quote(spec.adopt)} is not the hash of a CA; \`oakum adopt --dry-run\` prints it`);
   spec.classRevision = spec.classRevision.toLowerCase();
   if (!/^(|latest|[1-9]\d{0,8})$/.test(spec.classRevision)) {
     field.at("classRevision").report(`${quote(spec.classRevision)} is neither a revision number nor latest`);

@@ -19,10 +19,18 @@ function stateOf(host: Whole<Host>): (typeof STATES)[number] {
 export function observeHosts({ cache, signal }: Term, sessions: Sessions): void {
   observe("agents_connected", signal, () => [[sessions.size]]);
   observe("hosts", signal, () => tally(cache.all(kinds.host), STATES, stateOf));
-  observe("certificate_expiry_timestamp_seconds", signal, () =>
-    firstExpiry(
-      "agent",
-      cache.all(kinds.host).map(({ status }) => status.facts?.certificateExpiresAt),
-    ),
-  );
+  observe("certificate_expiry_timestamp_seconds", signal, () => {
+    const statuses = cache.all(kinds.host).map(({ status }) => status);
+    const ofNodes = statuses.flatMap(({ kubernetes }) => kubernetes?.certificates ?? []);
+    return [
+      ...firstExpiry(
+        "agent",
+        statuses.map(({ facts }) => facts?.certificateExpiresAt),
+      ),
+      ...firstExpiry(
+        "node",
+        ofNodes.map(({ expiresAt }) => expiresAt),
+      ),
+    ];
+  });
 }

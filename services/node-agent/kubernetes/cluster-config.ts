@@ -1,6 +1,7 @@
 // The configuration that kubeadm keeps in the cluster, and from which every join and upgrade works.
 import { isDeepStrictEqual } from "node:util";
 import type { NodeOperation } from "../../../libs/api/index.js";
+import type { ClusterDescription } from "../../../libs/kubernetes/description.js";
 import { withoutV } from "../../../libs/kubernetes/versions.js";
 import { type ApiServer, SYSTEM_OBJECTS } from "./api-server.js";
 import { runKubeadm } from "./kubeadm.js";
@@ -9,6 +10,7 @@ import { apiServerAt } from "./places.js";
 import type { Step, StepContext } from "./step.js";
 
 const KUBEADM_CONFIG = `${SYSTEM_OBJECTS}/configmaps/kubeadm-config`;
+const KUBE_PROXY = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
 
 /** One entry of a ConfigMap in kube-system, read as YAML. */
 export async function readSetting(
@@ -41,6 +43,13 @@ export async function publishClusterConfig(
   const text = (await import("yaml")).stringify(wanted, { version: "1.1" });
   await api.patch(KUBEADM_CONFIG, { data: { ClusterConfiguration: text } }, signal);
 }
+
+export const describe: Step = async ({ places, signal }) => {
+  const api = await apiServerAt(places);
+  const hasKubeProxy = (await api.ifThere(KUBE_PROXY, { signal })) !== undefined;
+  const config = await readClusterConfig(api, signal);
+  return JSON.stringify({ ownServer: api.url, hasKubeProxy, config } satisfies ClusterDescription);
+};
 
 /** `base` with what `before` had set taken out, and with `after` laid over it. */
 export function withSettings(base: Document, before: Document, after: Document): Document {
@@ -78,7 +87,7 @@ export async function refreshKubeProxy(context: StepContext, api: ApiServer, clu
   // Its pods read their settings only when they start.
   const annotations = { "kubectl.kubernetes.io/restartedAt": new Date().toISOString() };
   const template = { metadata: { annotations } };
-  await api.patch("/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy", { spec: { template } }, signal);
+  await api.patch(KUBE_PROXY, { spec: { template } }, signal);
 }
 
 /** What kubeadm's own upgrade does last, for a control plane that was upgraded by replacing its machines. */

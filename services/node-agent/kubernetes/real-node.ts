@@ -9,7 +9,7 @@ import { restore, snapshot } from "./backups/steps.js";
 import { init, joinCluster } from "./bring-up.js";
 import { renew } from "./certificates.js";
 import { checkPackages } from "./check-packages.js";
-import { refreshAddons } from "./cluster-config.js";
+import { describe, refreshAddons } from "./cluster-config.js";
 import { drain, uncordon } from "./drain.js";
 import { deleteNode, invite, settle } from "./invitation.js";
 import { issueKubeconfig } from "./kubeconfig.js";
@@ -48,6 +48,7 @@ const STEPS: Partial<Record<NodeAction, Step>> = {
   [NodeAction.ADD_MEMBER]: addMember,
   [NodeAction.REMOVE_MEMBER]: async ({ places, operation, signal }) =>
     (await etcdAt(places)).remove(operation.peerUrl, signal),
+  [NodeAction.DESCRIBE]: describe,
   [NodeAction.HAND_OVER]: handOver,
   [NodeAction.APPLY_ADDONS]: applyAddons,
   [NodeAction.ISSUE_KUBECONFIG]: issueKubeconfig,

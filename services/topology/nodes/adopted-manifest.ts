@@ -1,0 +1,112 @@
+// Writes a running cluster as a class and a cluster.
+import { isDeepStrictEqual } from "node:util";
+import { stringify } from "yaml";
+import { Bootstrap, type ClusterView, Component, type Host, type MachineTemplate } from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { parseAddress } from "../../../libs/base/address.js";
+import { isInNetwork } from "../../../libs/base/networks.js";
+import { groupBy } from "../../../libs/base/order.js";
+import type { ClusterDescription, StoredComponent } from "../../../libs/kubernetes/description.js";
+import { DEFAULT_API_PORT, VIA_EXTERNAL } from "../../../libs/kubernetes/endpoint.js";
+import { printResource } from "../../../libs/manifest/print.js";
+import { parseDurationMs, toDuration } from "../../../libs/manifest/units.js";
+
+export type FoundCluster = ClusterDescription & Readonly<{ view: ClusterView; hosts: readonly Whole<Host>[] }>;
+
+const A_YEAR_MS = 365 * 86_400_000;
+
+function componentOf(
+  { extraArgs = [], certSANs, ...rest }: StoredComponent = {},
+  warnings: string[],
+): Component | undefined {
+  const pairs = Array.isArray(extraArgs)
+    ? extraArgs.map(({ name, value }) => [name, value])
+    : Object.entries(extraArgs);
+  for (const [name, all] of groupBy(pairs, ([name]) => name ?? ""))
+    if (all.length > 1)
+      warnings.push(`--${name} is given ${all.length} times, and the next upgrade keeps only the last`);
+  const component = Component.fromPartial({ ...rest, extraArgs: Object.fromEntries(pairs), certSans: certSANs });
+  return isDeepStrictEqual(component, Component.create()) ? undefined : component;
+}
+
+function bootstrapOf({ config }: FoundCluster, warnings: string[]): Bootstrap | undefined {
+  const validityMs = parseDurationMs(config.certificateValidityPeriod ?? "") ?? A_YEAR_MS;
+  const bootstrap = Bootstrap.fromPartial({
+    imageRepository: config.imageRepository === "registry.k8s.io" ? "" : config.imageRepository,
+    featureGates: config.featureGates,
+    certificateValidity: validityMs === A_YEAR_MS ? undefined : toDuration(validityMs),
+    apiServer: componentOf(config.apiServer, warnings),
+    controllerManager: componentOf(config.controllerManager, warnings),
+    scheduler: componentOf(config.scheduler, warnings),
+    etcd: componentOf(config.etcd?.local, warnings),
+    dns: componentOf(config.dns, warnings),
+  });
+  return isDeepStrictEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
+}
+
+/** Networks from which each host gets the address that it goes by now. For etcd, that is the one in its peer URL. */
+function nodeNetworks({ view, hosts }: FoundCluster): string[] {
+  const nodes = hosts.map(({ metadata: { name }, status: { facts } }) => {
+    const peerUrl = view.members.find((member) => member.name === name)?.peerUrl;
+    const address = peerUrl
+      ? parseAddress(peerUrl.replace("https://", "")).host
+      : (view.nodes.find((node) => node.name === name)?.addresses[0] ?? "");
+    const network = facts?.networks.find((each) => isInNetwork(each, address));
+    return { address, network, own: facts?.addresses ?? [] };
+  });
+  const networks = [...new Set(nodes.flatMap(({ network }) => network ?? []))];
+  const fits = nodes.every(
+    ({ address, own }) => networks.flatMap((range) => own.filter((each) => isInNetwork(range, each)))[0] === address,
+  );
+  return fits ? networks : nodes.map(({ address }) => `${address}/${address.includes(":") ? 128 : 32}`);
+}
+
+/** Everything that could restart a pod or shut a port starts out as `unmanaged`. */
+export function adoptedManifest(
+  { project, name }: Readonly<{ project: string; name: string }>,
+  machine: Partial<MachineTemplate>,
+  found: FoundCluster,
+  warnings: string[],
+): string {
+  const { config, view, hosts, ownServer, hasKubeProxy } = found;
+  const nodes = hosts.flatMap(({ status }) => status.kubernetes ?? []);
+  const workers = groupBy(
+    nodes.filter(({ controlPlane }) => !controlPlane),
+    ({ versions }) => versions?.kubelet ?? "",
+  );
+  const deployments = [...workers].map(([version, { length: replicas }]) => ({
+    ...(version === view.version ? { name: "workers" } : { name: `workers-${version.replaceAll(".", "-")}`, version }),
+    class: "worker",
+    replicas,
+  }));
+  const given = config.controlPlaneEndpoint || ownServer.replace("https://", "");
+  const { host: address, port } = parseAddress(/:\d+$/.test(given) ? given : `${given}:${DEFAULT_API_PORT}`);
+  const list = (text = ""): string[] => text.split(",").filter(Boolean);
+  const metadata = { name, project: project === "default" ? "" : project };
+  const pattern = {
+    provisioner: "kubeadm",
+    infrastructure: { unmanaged: ["certificates", "containerRuntime", "firewall", "repository"] },
+    controlPlane: { machine, bootstrap: bootstrapOf(found, warnings) },
+    workers: { deployments: [{ name: "worker", machine }] },
+  };
+  const spec = {
+    ...{ class: name, classRevision: "latest", version: view.version, adopt: nodes[0]?.caHash },
+    endpoint: { address, port, via: VIA_EXTERNAL },
+    network: {
+      pods: list(config.networking?.podSubnet),
+      services: list(config.networking?.serviceSubnet),
+      serviceDomain: config.networking?.dnsDomain,
+      nodes: nodeNetworks(found),
+      podNetwork: "own",
+      kubeProxy: hasKubeProxy ? undefined : false,
+    },
+    controlPlane: { replicas: view.members.length },
+    workers: deployments.length > 0 ? { deployments } : undefined,
+  };
+  const printed = [
+    printResource({ kind: kinds.clusterClass, resource: kinds.clusterClass.complete({ metadata, spec: pattern }) }),
+    printResource({ kind: kinds.cluster, resource: kinds.cluster.complete({ metadata, spec }) }),
+  ];
+  const options = { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false } as const;
+  return printed.map(({ status: _, ...declared }) => stringify(declared, options)).join("---\n");
+}

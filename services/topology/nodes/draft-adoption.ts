@@ -1,0 +1,115 @@
+import {
+  type DraftAdoptionRequest,
+  type DraftAdoptionResponse,
+  type Host,
+  NodeAction,
+} from "../../../libs/api/index.js";
+import { DEFAULT_PROJECT, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { hasLabels } from "../../../libs/api/labels.js";
+import { groupBy } from "../../../libs/base/order.js";
+import { listSome } from "../../../libs/base/text.js";
+import type { ClusterDescription } from "../../../libs/kubernetes/description.js";
+import { DEFAULT_API_PORT } from "../../../libs/kubernetes/endpoint.js";
+import { isConnected, isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
+import { failedPrecondition } from "../../../libs/rpc/errors.js";
+import type { Store } from "../../../libs/store/store.js";
+import { checkedName } from "../../../libs/system/reads.js";
+import type { ServiceContext } from "../../../libs/system/service.js";
+import { askAgent } from "../ask-agent.js";
+import { adoptedManifest, type FoundCluster } from "./adopted-manifest.js";
+
+const namesOf = (hosts: readonly Whole<Host>[]): string => listSome(hosts.map(({ metadata }) => metadata.name));
+/** Hosts that have only just enrolled may still mend this by themselves. */
+const notSeen = (message: string): Error => failedPrecondition("NODES_NOT_SEEN", message);
+const unfit = (message: string): Error => failedPrecondition("NOT_ADOPTABLE", message);
+
+async function chooseProvider(store: Store, project: string, given: string): Promise<string> {
+  const all = (await store.all(kinds.provider, project)).filter(({ spec }) => spec.type === STATIC);
+  const names = all.map(({ metadata }) => metadata.name);
+  const [only, other] = names.filter((name) => given === "" || name === given);
+  if (only && !other) return only;
+  const remedy = names.length > 0 ? `name one of ${listSome(names)}` : "declare one that lists the hosts";
+  throw unfit(`a cluster is adopted through a Provider of type static; ${remedy}`);
+}
+
+/** The hosts of the one cluster that is among these, and what its control plane sees. */
+function findNodes(candidates: readonly Whole<Host>[]): Pick<FoundCluster, "hosts" | "view"> & { server: string } {
+  const joined = candidates.filter(({ status }) => status.kubernetes?.caHash);
+  const [hosts = [], ...others] = groupBy(joined, ({ status }) => status.kubernetes?.caHash ?? "").values();
+  if (others[0])
+    throw unfit(`${namesOf(hosts)} and ${namesOf(others[0])} are of different clusters; narrow the selector`);
+  const misnamed = hosts.find(({ metadata, status }) => metadata.name !== status.kubernetes?.node);
+  if (misnamed)
+    throw unfit(`${misnamed.metadata.name} is the Node ${misnamed.status.kubernetes?.node}; enrol it under that name`);
+  const held = hosts.filter(({ status }) => status.hold);
+  if (held.length > 0) throw unfit(`${namesOf(held)} must not be held; see \`oakum host unhold --dry-run\``);
+  const server = hosts.find((host) => isConnected(host) && host.status.kubernetes?.cluster);
+  const view = server?.status.kubernetes?.cluster;
+  if (view === undefined)
+    throw notSeen(
+      "no such host runs a kubeadm control plane that answers, with its etcd beside it; enrol the cluster's hosts",
+    );
+  const present = hosts.filter(
+    (host) => isConnected(host) && view.nodes.some(({ name }) => name === host.metadata.name),
+  );
+  const missing = view.nodes.filter(({ name }) => !present.some(({ metadata }) => metadata.name === name));
+  if (missing.length > 0)
+    throw notSeen(
+      `no connected host matches ${listSome(missing.map(({ name }) => name))}; enrol every Node under its name`,
+    );
+  return { hosts: present, view, server: server?.metadata.name ?? "" };
+}
+
+function checkFit({ hosts, view, ownServer }: FoundCluster): void {
+  const unpackaged = hosts.filter(({ status }) => status.kubernetes?.versions === undefined);
+  if (unpackaged.length > 0) throw unfit(`install kubeadm and the kubelet as packages on ${namesOf(unpackaged)} first`);
+  const servers = hosts.filter(({ status }) => status.kubernetes?.controlPlane);
+  const behind = servers.filter(({ status }) => status.kubernetes?.versions?.kubelet !== view.version);
+  if (behind.length > 0)
+    throw unfit(`the kubelet of ${namesOf(behind)} is not on the cluster's ${view.version}; finish that upgrade first`);
+  const isSound = ({ name, healthy, learner }: FoundCluster["view"]["members"][number]): boolean =>
+    healthy && !learner && servers.some(({ metadata }) => metadata.name === name);
+  if (servers.length !== view.members.length || !view.members.every(isSound))
+    throw notSeen(
+      `each of ${namesOf(servers)} must be a healthy member of etcd, and there must be no other; mend that first`,
+    );
+  if (servers.length % 2 === 0)
+    throw unfit(`its control plane has ${servers.length} nodes; make that an odd number first`);
+  if (!ownServer.endsWith(`:${DEFAULT_API_PORT}`))
+    throw unfit(
+      `its API server listens at ${ownServer}, and behind an address of your own it must use ${DEFAULT_API_PORT}`,
+    );
+}
+
+/** Only reads. */
+export async function draftAdoption(
+  context: ServiceContext,
+  request: DraftAdoptionRequest,
+  signal: AbortSignal,
+): Promise<DraftAdoptionResponse> {
+  const [{ store }, project, name] = [context, request.project || DEFAULT_PROJECT, checkedName("name", request.name)];
+  if ((await store.get(kinds.cluster, project, name)) ?? (await store.get(kinds.clusterClass, project, name)))
+    throw failedPrecondition("NAME_TAKEN", `a Cluster or a ClusterClass is named ${name} already; choose another name`);
+  const [provider, { matchLabels = {} } = {}] = [
+    await chooseProvider(store, project, request.provider),
+    request.selector,
+  ];
+  const { server, ...nodes } = findNodes(
+    (await store.all(kinds.host, project)).filter(
+      (host) => isUnused(host) && hasLabels(host.metadata.labels, matchLabels),
+    ),
+  );
+  const told = await askAgent(context, { project, host: server }, { action: NodeAction.DESCRIBE }, signal);
+  const found = { ...(JSON.parse(told) as ClusterDescription), ...nodes };
+  checkFit(found);
+
+  const warnings: string[] = [];
+  if ((await store.get(kinds.project, "", project))?.spec.proxy)
+    warnings.push("the project has a proxy, so each node is drained in turn, and its kubelet restarted with that");
+  if (!found.config.controlPlaneEndpoint)
+    warnings.push(`its API has no address but ${found.ownServer}, so the control plane must stay on that one host`);
+  return {
+    manifest: adoptedManifest({ project, name }, { provider, hostSelector: { matchLabels } }, found, warnings),
+    warnings,
+  };
+}
