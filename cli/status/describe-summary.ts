@@ -8,6 +8,7 @@ const THINGS: Readonly<Record<Expiry["what"], string>> = {
   ca: "the CA",
   identity: "the identity",
   "agent-certificate": "the agent's certificate on",
+  "node-certificate": "the certificate",
   hold: "the hold on",
 };
 

@@ -1,0 +1,83 @@
+// A cluster that plain kubeadm has built comes to oakum, and leaves again.
+import assert from "node:assert/strict";
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { parseAllDocuments } from "yaml";
+import { ClusterAccess, KubernetesLab, plainCluster, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
+import { podRuns } from "../kubernetes/watching.js";
+import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+
+describe("adopting and releasing", await withKubernetesLab(), () => {
+  const test = inOrder();
+  const lab = new KubernetesLab();
+  let [hosts, cluster, oakum, manifest] = [];
+  const apiServer = { extraArgs: [{ name: "event-ttl", value: "2h" }], certSANs: ["api.example.com"] };
+
+  before(async () => {
+    hosts = await (await lab.start()).bareHosts(2);
+    cluster = await plainCluster(hosts, { address: lab.apiAddress, clusterConfiguration: { apiServer } });
+    await cluster.apply(webManifest(2, { podSpec: { terminationGracePeriodSeconds: 2 } }));
+    await cluster.webPods();
+    oakum = await lab.secondInstallation(hosts);
+  });
+  after(() => lab.stop());
+
+  test("a new cluster does not take the nodes of another for spare hosts", async () => {
+    await eventually(() => oakum.ok(["adopt", "old", "--dry-run"]), 60_000);
+    const machine = { provider: "rack", hostSelector: { matchLabels: { rack: "lab" } } };
+    await oakum.ok(["apply", "-f", "-"], lab.manifest({ controlPlane: { machine }, worker: { machine } }));
+    await eventually(async () => assert.match((await oakum.ok(["why", "cluster", "prod"])).stdout, /a node already/));
+    await oakum.deleteCluster("prod");
+  });
+
+  test("adopting restarts no pod, changes no host, and prints a manifest whose plan is empty", async (t) => {
+    const runs = await podRuns(hosts);
+    assert.match(runs[0], /kube-apiserver/);
+    assert.match((await oakum.run(["adopt", "old", "-l", "rack=other"])).stderr, /no such host runs a kubeadm control plane/);
+    manifest = (await oakum.ok(["adopt", "old", "-l", "rack=lab"])).stdout;
+    t.diagnostic(manifest);
+    const [pattern] = parseAllDocuments(manifest).map((document) => document.toJS());
+    assert.deepEqual(pattern.spec.controlPlane.bootstrap, { apiServer: { extraArgs: { "event-ttl": "2h" }, certSans: ["api.example.com"] } });
+    assert.deepEqual(await oakum.plan(manifest), []);
+    assert.deepEqual(await oakum.names("machines"), hosts.map(({ name }) => name));
+    assert.deepEqual(await podRuns(hosts), runs);
+    const { items } = await oakum.json(["events", "host"]);
+    assert.deepEqual(items.filter(({ reason }) => /Changed|Repaired|Permitted/.test(reason)), []);
+  });
+
+  test("it is upgraded in place, and keeps its own settings", async () => {
+    await oakum.converge(edited(edited(manifest, "version: 1.32.3", "version: 1.33.4"), /\s+- repository/, "").replace(/bootstrap:\n( +)/, "$&ignorePreflightErrors: [SystemVerification]\n$1"), "20m");
+    const nodes = await cluster.items("nodes");
+    assert.deepEqual(nodes.map(({ status }) => status.nodeInfo.kubeletVersion), ["v1.33.4", "v1.33.4"]);
+    assert.match(await hosts[0].sh("cat /etc/kubernetes/manifests/kube-apiserver.yaml"), /--event-ttl=2h[\s\S]*:v1\.33\.4/);
+    await cluster.kubectl(["rollout", "status", "-n", "kube-system", "daemonset/kube-proxy"]);
+    await cluster.fetchFrom((await cluster.webPods())[0]);
+  });
+
+  test("releasing restarts no pod, and hands over a kubeconfig, a snapshot and the package sources", async () => {
+    const [runs, folder] = [await podRuns(hosts), join(scratch(), "out")];
+    assert.equal((await oakum.run(["release", "old", "--to", folder])).code, 2);
+    await oakum.ok(["release", "old", "--to", folder, "--yes"]);
+    assert.deepEqual([await oakum.names("clusters"), await oakum.names("machines")], [[], []]);
+    const own = new ClusterAccess(readFileSync(join(folder, "admin.conf"), "utf8"), async () => hosts);
+    await own.fetchFrom((await own.webPods())[0]);
+    assert.equal(statSync(join(folder, "admin.conf")).mode & 0o777, 0o600);
+    assert.ok(readFileSync(join(folder, "etcd.db")).includes("/registry/deployments/default/web"));
+    for (const host of hosts) {
+      assert.match(await host.sh("cat /etc/apt/sources.list.d/*"), /\/core:\/stable:\/v1\.33\/deb\//);
+      assert.equal(await host.sh("apt-get update -qq; apt-mark showhold | xargs"), "kubeadm kubectl kubelet");
+      assert.match((await oakum.json(["get", "host", host.name])).status.hold.reason, /its cluster old has been released/);
+    }
+    assert.deepEqual(await podRuns(hosts), runs);
+  });
+
+  test("it can be adopted again, and deleting it then resets its hosts", async () => {
+    for (const { name } of hosts) await oakum.ok(["host", "unhold", name]);
+    await eventually(() => oakum.ok(["adopt", "again", "--dry-run"]), 60_000);
+    await oakum.ok(["adopt", "again"]);
+    await oakum.deleteCluster("again");
+    for (const host of hosts)
+      assert.equal(await host.sh("find /etc/kubernetes /var/lib -path '/etc/kubernetes/*.conf' -o -path '/var/lib/etcd/*'; pgrep kube-apiserver || true"), "");
+  });
+});
