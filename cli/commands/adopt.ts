@@ -50,7 +50,10 @@ export async function adopt(name: string, options: Options): Promise<void> {
     process.stdout.write(manifest);
     warn(warnings);
     if (dryRun) return;
-    const { results } = await submit(await manifestFrom([{ file: "the manifest", bytes: Buffer.from(manifest) }], true), api.apply);
+    const { results } = await submit(
+      await manifestFrom([{ file: "the manifest", bytes: Buffer.from(manifest) }], true),
+      api.apply,
+    );
     await waitForApplied(api, results, { timeoutMs });
     tell(`${name} is adopted. Keep the manifest; oakum leaves alone what it lists under unmanaged.`);
   });

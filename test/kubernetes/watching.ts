@@ -53,13 +53,20 @@ export async function kubeadmRuns(host) {
 
 /** What tells each run of a pod's program from the next. */
 export const podRuns = (hosts) =>
-  Promise.all(hosts.map((host) => host.sh("systemctl show --property=Id,InvocationID --value 'pod-*' kubelet containerd | xargs -n2 | sort")));
+  Promise.all(
+    hosts.map((host) =>
+      host.sh("systemctl show --property=Id,InvocationID --value 'pod-*' kubelet containerd | xargs -n2 | sort"),
+    ),
+  );
 
 export const why = async (lab, ...what) => (await lab.ok(["why", ...what])).stdout;
 export const isSettled = (lab, name = "prod") =>
   eventually(async () => {
     const { metadata, status } = await lab.json(["get", "cluster", name]);
-    assert.deepEqual([status.waits, status.observedGeneration, status.conditions[0].status], [[], metadata.generation, "True"]);
+    assert.deepEqual(
+      [status.waits, status.observedGeneration, status.conditions[0].status],
+      [[], metadata.generation, "True"],
+    );
   }, LONG_MS);
 
 export const budgetManifest = (minAvailable) =>

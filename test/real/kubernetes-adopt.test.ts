@@ -34,23 +34,46 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
   test("adopting restarts no pod, changes no host, and prints a manifest whose plan is empty", async (t) => {
     const runs = await podRuns(hosts);
     assert.match(runs[0], /kube-apiserver/);
-    assert.match((await oakum.run(["adopt", "old", "-l", "rack=other"])).stderr, /no such host runs a kubeadm control plane/);
+    assert.match(
+      (await oakum.run(["adopt", "old", "-l", "rack=other"])).stderr,
+      /no such host runs a kubeadm control plane/,
+    );
     manifest = (await oakum.ok(["adopt", "old", "-l", "rack=lab"])).stdout;
     t.diagnostic(manifest);
     const [pattern] = parseAllDocuments(manifest).map((document) => document.toJS());
-    assert.deepEqual(pattern.spec.controlPlane.bootstrap, { apiServer: { extraArgs: { "event-ttl": "2h" }, certSans: ["api.example.com"] } });
+    assert.deepEqual(pattern.spec.controlPlane.bootstrap, {
+      apiServer: { extraArgs: { "event-ttl": "2h" }, certSans: ["api.example.com"] },
+    });
     assert.deepEqual(await oakum.plan(manifest), []);
-    assert.deepEqual(await oakum.names("machines"), hosts.map(({ name }) => name));
+    assert.deepEqual(
+      await oakum.names("machines"),
+      hosts.map(({ name }) => name),
+    );
     assert.deepEqual(await podRuns(hosts), runs);
     const { items } = await oakum.json(["events", "host"]);
-    assert.deepEqual(items.filter(({ reason }) => /Changed|Repaired|Permitted/.test(reason)), []);
+    assert.deepEqual(
+      items.filter(({ reason }) => /Changed|Repaired|Permitted/.test(reason)),
+      [],
+    );
   });
 
   test("it is upgraded in place, and keeps its own settings", async () => {
-    await oakum.converge(edited(edited(manifest, "version: 1.32.3", "version: 1.33.4"), /\s+- repository/, "").replace(/bootstrap:\n( +)/, "$&ignorePreflightErrors: [SystemVerification]\n$1"), "20m");
+    await oakum.converge(
+      edited(edited(manifest, "version: 1.32.3", "version: 1.33.4"), /\s+- repository/, "").replace(
+        /bootstrap:\n( +)/,
+        "$&ignorePreflightErrors: [SystemVerification]\n$1",
+      ),
+      "20m",
+    );
     const nodes = await cluster.items("nodes");
-    assert.deepEqual(nodes.map(({ status }) => status.nodeInfo.kubeletVersion), ["v1.33.4", "v1.33.4"]);
-    assert.match(await hosts[0].sh("cat /etc/kubernetes/manifests/kube-apiserver.yaml"), /--event-ttl=2h[\s\S]*:v1\.33\.4/);
+    assert.deepEqual(
+      nodes.map(({ status }) => status.nodeInfo.kubeletVersion),
+      ["v1.33.4", "v1.33.4"],
+    );
+    assert.match(
+      await hosts[0].sh("cat /etc/kubernetes/manifests/kube-apiserver.yaml"),
+      /--event-ttl=2h[\s\S]*:v1\.33\.4/,
+    );
     await cluster.kubectl(["rollout", "status", "-n", "kube-system", "daemonset/kube-proxy"]);
     await cluster.fetchFrom((await cluster.webPods())[0]);
   });
@@ -67,7 +90,10 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
     for (const host of hosts) {
       assert.match(await host.sh("cat /etc/apt/sources.list.d/*"), /\/core:\/stable:\/v1\.33\/deb\//);
       assert.equal(await host.sh("apt-get update -qq; apt-mark showhold | xargs"), "kubeadm kubectl kubelet");
-      assert.match((await oakum.json(["get", "host", host.name])).status.hold.reason, /its cluster old has been released/);
+      assert.match(
+        (await oakum.json(["get", "host", host.name])).status.hold.reason,
+        /its cluster old has been released/,
+      );
     }
     assert.deepEqual(await podRuns(hosts), runs);
   });
@@ -78,6 +104,11 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
     await oakum.ok(["adopt", "again"]);
     await oakum.deleteCluster("again");
     for (const host of hosts)
-      assert.equal(await host.sh("find /etc/kubernetes /var/lib -path '/etc/kubernetes/*.conf' -o -path '/var/lib/etcd/*'; pgrep kube-apiserver || true"), "");
+      assert.equal(
+        await host.sh(
+          "find /etc/kubernetes /var/lib -path '/etc/kubernetes/*.conf' -o -path '/var/lib/etcd/*'; pgrep kube-apiserver || true",
+        ),
+        "",
+      );
   });
 });

@@ -2,7 +2,16 @@
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { ClusterAccess, KubernetesLab, SECOND_NETWORK, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { apiCertificate, budgetManifest, isSettled, keepTrying, kubeadmRuns, LONG_MS, whereKubeadmRuns, why } from "../kubernetes/watching.js";
+import {
+  apiCertificate,
+  budgetManifest,
+  isSettled,
+  keepTrying,
+  kubeadmRuns,
+  LONG_MS,
+  whereKubeadmRuns,
+  why,
+} from "../kubernetes/watching.js";
 import { eventually, inOrder } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
 
@@ -64,7 +73,11 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
 
   test("a minor upgrade respects a disruption budget, survives a crash, and the workload keeps answering", async (t) => {
     const [worker] = await lab.hosts("-l", "oakum/group=work");
-    const page = () => fetch(`http://${worker.address}:30080/`, { headers: { connection: "close" }, signal: AbortSignal.timeout(2_000) });
+    const page = () =>
+      fetch(`http://${worker.address}:30080/`, {
+        headers: { connection: "close" },
+        signal: AbortSignal.timeout(2_000),
+      });
     const stopAsking = keepTrying(async () => (await page()).ok);
     t.after(stopAsking);
     await cluster.apply(budgetManifest(4));
@@ -75,7 +88,10 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
     const blocked = /the pod default\/web-\S+ cannot be evicted: The disruption budget keep-web needs 4 healthy pods/;
     await eventually(async () => assert.match(await why(lab, "cluster", "prod"), blocked), LONG_MS);
     t.diagnostic(await why(lab, "cluster", "prod"));
-    assert.deepEqual((await cluster.webPods()).map(({ metadata }) => metadata.uid), pods);
+    assert.deepEqual(
+      (await cluster.webPods()).map(({ metadata }) => metadata.uid),
+      pods,
+    );
 
     await cluster.apply(budgetManifest(3));
     await isSettled(lab);
@@ -83,7 +99,10 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
     t.diagnostic(`requests during the upgrade: ${JSON.stringify(asked)}`);
     assert.ok(asked.good > 100 && asked.bad < asked.good / 50, JSON.stringify(asked));
     const nodes = await cluster.items("nodes");
-    assert.deepEqual(nodes.map(({ spec, status }) => [status.nodeInfo.kubeletVersion, spec.unschedulable]), nodes.map(() => ["v1.33.4", undefined]));
+    assert.deepEqual(
+      nodes.map(({ spec, status }) => [status.nodeInfo.kubeletVersion, spec.unschedulable]),
+      nodes.map(() => ["v1.33.4", undefined]),
+    );
     const images = await cluster.kubectl(["get", "pods", "-n", "kube-system", "-o", "jsonpath={..image}"]);
     assert.deepEqual([...new Set(images.match(/(?<=kube-[a-z-]+:)\S+/g))], ["v1.33.4"]);
     assert.equal((await kubeadmRuns(first)).filter((run) => run === "upgrade apply").length, 1);
@@ -91,7 +110,8 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
 
   test("the API answers within 10 s of killing its host, which is replaced and leaves no member behind", async (t) => {
     const hosts = await controlPlane();
-    const holds = async (host) => assert.match(await host.sh("ip -o address"), new RegExp(` ${lab.apiAddress}/`)) ?? host;
+    const holds = async (host) =>
+      assert.match(await host.sh("ip -o address"), new RegExp(` ${lab.apiAddress}/`)) ?? host;
     const victim = await Promise.any(hosts.map(holds));
     const stopAsking = keepTrying(() => apiCertificate(lab.apiAddress));
     t.after(stopAsking);
@@ -109,6 +129,9 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
       view.members.map(({ name, healthy }) => [name, healthy]).sort(),
       (await controlPlane()).map(({ name }) => [name, true]),
     );
-    assert.deepEqual(view.nodes.map(({ name }) => name), await lab.names("machines"));
+    assert.deepEqual(
+      view.nodes.map(({ name }) => name),
+      await lab.names("machines"),
+    );
   });
 });

@@ -4,14 +4,24 @@ import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { merged } from "../kubernetes/manifests.js";
-import { apiCertificate, budgetManifest, isSettled, kubeadmRuns, LONG_MS, whereKubeadmRuns, why } from "../kubernetes/watching.js";
+import {
+  apiCertificate,
+  budgetManifest,
+  isSettled,
+  kubeadmRuns,
+  LONG_MS,
+  whereKubeadmRuns,
+  why,
+} from "../kubernetes/watching.js";
 import { eventually, inOrder } from "../support/basics.js";
 import { documents, resource } from "../support/lab.js";
 
 const POLICY = "/etc/kubernetes/audit/policy.yaml";
 const policy = (level) =>
   resource("Secret", "audit", {
-    data: { policy: `# planted\n{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: ${level}, resources: [{resources: [limitranges]}]}]}` },
+    data: {
+      policy: `# planted\n{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: ${level}, resources: [{resources: [limitranges]}]}]}`,
+    },
   });
 const AUDITED = {
   timeouts: { controlPlaneComponentHealthCheck: "60s" },
@@ -30,10 +40,14 @@ describe("day two", await withKubernetesLab(), () => {
   const test = inOrder();
   const lab = new KubernetesLab();
   let [cluster, server, worker] = [];
-  const manifest = (options) => lab.manifest(merged({ workers: 1, worker: { strategy: { type: "InPlace" } } }, options));
+  const manifest = (options) =>
+    lab.manifest(merged({ workers: 1, worker: { strategy: { type: "InPlace" } } }, options));
   const audited = (more, options) => manifest({ controlPlane: { bootstrap: merged(AUDITED, more) }, ...options });
   const node = async ({ name }) => JSON.parse(await cluster.kubectl(["get", "node", name, "-o", "json"]));
-  const steps = async () => (await lab.json(["events", "cluster", "prod"])).items.filter(({ reason }) => reason === "Step").map(({ message }) => message);
+  const steps = async () =>
+    (await lab.json(["events", "cluster", "prod"])).items
+      .filter(({ reason }) => reason === "Step")
+      .map(({ message }) => message);
   const auditsAt = (level) =>
     eventually(async () => {
       await cluster.kubectl(["get", "limitranges"]);
@@ -61,30 +75,44 @@ describe("day two", await withKubernetesLab(), () => {
   test("flags, a name and a file from a Secret reach the API server in place, and so does a change of the Secret", async () => {
     const change = documents(policy("Metadata"), audited());
     const planned = (await lab.plan(change)).filter(({ kind }) => kind === "Machine");
-    assert.deepEqual(planned.map(({ action, name }) => [action, name]), [["reconfigure", server.name]]);
+    assert.deepEqual(
+      planned.map(({ action, name }) => [action, name]),
+      [["reconfigure", server.name]],
+    );
     await lab.converge(change, "10m");
     await auditsAt("Metadata");
     assert.match((await apiCertificate(lab.apiAddress)).subjectAltName, /DNS:api\.example\.com/);
     await lab.ok(["apply", "-f", "-"], policy("Request"));
     await auditsAt("Request");
     await isSettled(lab);
-    assert.doesNotMatch(JSON.stringify([await lab.list("hosts"), await lab.list("machines"), await lab.json(["events"])]), /planted/);
+    assert.doesNotMatch(
+      JSON.stringify([await lab.list("hosts"), await lab.list("machines"), await lab.json(["events"])]),
+      /planted/,
+    );
   });
 
   test("a flag that the API server refuses is undone, and is not tried again", async (t) => {
     await lab.ok(["apply", "-f", "-"], audited({ apiServer: { extraArgs: { "no-such-flag": "1" } } }));
-    const failure = /ReconfigurationFailed.*it was undone, as kube-apiserver did not come up: .*unknown flag: --no-such-flag/;
+    const failure =
+      /ReconfigurationFailed.*it was undone, as kube-apiserver did not come up: .*unknown flag: --no-such-flag/;
     await eventually(async () => assert.match(await why(lab, "cluster", "prod"), failure), LONG_MS);
     t.diagnostic(await why(lab, "cluster", "prod"));
     const runs = await kubeadmRuns(server);
     await sleep(10_000);
     assert.deepEqual(await kubeadmRuns(server), runs);
-    assert.doesNotMatch(await cluster.kubectl(["get", "configmap", "-n", "kube-system", "kubeadm-config", "-o", "yaml"]), /no-such-flag/);
+    assert.doesNotMatch(
+      await cluster.kubectl(["get", "configmap", "-n", "kube-system", "kubeadm-config", "-o", "yaml"]),
+      /no-such-flag/,
+    );
     await lab.converge(audited(), "10m");
   });
 
   test("a worker takes labels, taints and kubelet settings in place, and gives them up again", async () => {
-    const bootstrap = { kubelet: { maxPods: 50 }, nodeLabels: { "node-role.kubernetes.io/web": "" }, taints: [{ key: "a", effect: "PreferNoSchedule" }] };
+    const bootstrap = {
+      kubelet: { maxPods: 50 },
+      nodeLabels: { "node-role.kubernetes.io/web": "" },
+      taints: [{ key: "a", effect: "PreferNoSchedule" }],
+    };
     const seen = async () => {
       const { metadata, spec, status } = await node(worker);
       return [status.capacity.pods, metadata.labels["node-role.kubernetes.io/web"], spec.taints];
@@ -96,7 +124,9 @@ describe("day two", await withKubernetesLab(), () => {
   });
 
   test("hold --drain waits for a disruption budget until the drain is forced, and unhold uncordons", async () => {
-    await cluster.apply(documents(webManifest(2, { podSpec: { terminationGracePeriodSeconds: 2 } }), budgetManifest(2)));
+    await cluster.apply(
+      documents(webManifest(2, { podSpec: { terminationGracePeriodSeconds: 2 } }), budgetManifest(2)),
+    );
     await cluster.webPods();
     const early = await lab.run(["machine", "force-drain", worker.name, "--reason", "early"]);
     assert.match(early.stderr, /is not waiting to be drained/);
@@ -108,9 +138,17 @@ describe("day two", await withKubernetesLab(), () => {
 
     await lab.ok(["machine", "force-drain", worker.name, "--reason", "its owners agreed"]);
     await lab.ok(hold);
-    assert.deepEqual((await cluster.webPods()).map(({ spec }) => spec.nodeName), [server.name, server.name]);
-    const forced = (await lab.json(["events", "machine", worker.name])).items.find(({ reason }) => reason === "DrainForced");
-    assert.deepEqual([forced.actor, forced.message, (await node(worker)).spec.unschedulable], ["admin", "its owners agreed", true]);
+    assert.deepEqual(
+      (await cluster.webPods()).map(({ spec }) => spec.nodeName),
+      [server.name, server.name],
+    );
+    const forced = (await lab.json(["events", "machine", worker.name])).items.find(
+      ({ reason }) => reason === "DrainForced",
+    );
+    assert.deepEqual(
+      [forced.actor, forced.message, (await node(worker)).spec.unschedulable],
+      ["admin", "its owners agreed", true],
+    );
     await lab.ok(["host", "unhold", worker.name]);
     await isSettled(lab);
     assert.equal((await node(worker)).spec.unschedulable, undefined);
@@ -121,7 +159,10 @@ describe("day two", await withKubernetesLab(), () => {
     const [before, init] = [(await steps()).length, await worker.init()];
     await worker.sh("touch /run/reboot-required");
     const updates = { scope: "security", exclude: ["*"], reboot: true };
-    await lab.ok(["apply", "-f", "-"], resource("HostProfile", "updates", { selector: { matchLabels: { "oakum/group": "work" } }, updates }));
+    await lab.ok(
+      ["apply", "-f", "-"],
+      resource("HostProfile", "updates", { selector: { matchLabels: { "oakum/group": "work" } }, updates }),
+    );
     await worker.booted(init);
     assert.deepEqual((await steps()).slice(before, before + 1), [`drain ${worker.name}`]);
     await isSettled(lab);
@@ -135,7 +176,10 @@ describe("day two", await withKubernetesLab(), () => {
     const rotated = "/var/lib/kubelet/pki/kubelet-client-current.pem";
     await worker.sh(`data=$(base64 -w0 ${rotated}); sed -i -E "s#(client-(certificate|key)): .*#\\1-data: $data#" /etc/kubernetes/kubelet.conf
       touch --date='3 years ago' /etc/kubernetes/kubelet.conf`);
-    await eventually(async () => assert.equal((await steps()).filter((step) => step.startsWith("renew ")).length, 2), LONG_MS);
+    await eventually(
+      async () => assert.equal((await steps()).filter((step) => step.startsWith("renew ")).length, 2),
+      LONG_MS,
+    );
     await isSettled(lab);
     const served = await apiCertificate(lab.apiAddress);
     assert.ok(Date.parse(served.validTo) > Date.parse(old.validTo));
@@ -147,11 +191,20 @@ describe("day two", await withKubernetesLab(), () => {
     await cluster.kubectl(["create", "configmap", "kept"]);
     await lab.converge(audited({}, { version: "1.33.4", worker: { strategy: { type: "RollingUpdate" } } }), "20m");
     const nodes = await cluster.items("nodes");
-    assert.deepEqual(nodes.map(({ status }) => status.nodeInfo.kubeletVersion), ["v1.33.4", "v1.33.4"]);
+    assert.deepEqual(
+      nodes.map(({ status }) => status.nodeInfo.kubeletVersion),
+      ["v1.33.4", "v1.33.4"],
+    );
     assert.ok(nodes.every(({ metadata }) => ![server.name, worker.name].includes(metadata.name)));
     await cluster.kubectl(["get", "configmap", "kept"]);
-    assert.match(await cluster.kubectl(["get", "daemonset", "-n", "kube-system", "kube-proxy", "-o", "wide"]), /kube-proxy:v1\.33\.4/);
-    assert.match(await cluster.kubectl(["get", "configmap", "-n", "kube-system", "kube-proxy", "-o", "yaml"]), /maxPerCore: 0/);
+    assert.match(
+      await cluster.kubectl(["get", "daemonset", "-n", "kube-system", "kube-proxy", "-o", "wide"]),
+      /kube-proxy:v1\.33\.4/,
+    );
+    assert.match(
+      await cluster.kubectl(["get", "configmap", "-n", "kube-system", "kube-proxy", "-o", "yaml"]),
+      /maxPerCore: 0/,
+    );
     [server] = await lab.hosts("-l", "oakum/group=control-plane");
     await auditsAt("Request");
   });

@@ -1,7 +1,7 @@
 // Writes a running cluster as a class and a cluster.
 import { isDeepStrictEqual } from "node:util";
 import { stringify } from "yaml";
-import { Bootstrap, type ClusterView, Component, type Host, type MachineSpec } from "../../../libs/api/index.js";
+import { Bootstrap, type ClusterView, Component, type Host, type MachineClass } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { parseAddress } from "../../../libs/base/address.js";
 import { isInNetwork } from "../../../libs/base/networks.js";
@@ -64,7 +64,7 @@ function nodeNetworks({ view, hosts }: FoundCluster): string[] {
 /** Everything that could restart a pod or shut a port starts out as `unmanaged`. */
 export function adoptedManifest(
   { project, name }: Readonly<{ project: string; name: string }>,
-  machine: Partial<MachineSpec>,
+  machine: Partial<MachineClass>,
   found: FoundCluster,
   warnings: string[],
 ): string {
