@@ -14,7 +14,7 @@ const files = readdirSync("dist", { recursive: true })
   .map((path) => join("dist", path));
 if (files.length === 0) throw new Error(`no test file matches ${wanted.join(" or ")}`);
 
-const failed = [];
+const [failed, firstFailures] = [[], []];
 
 /** With `aloud`, it prints as it goes, and otherwise when it ends. */
 async function runFile(path, aloud) {
@@ -27,7 +27,18 @@ async function runFile(path, aloud) {
   console.log(
     `${path} ${code === 0 ? "passed" : "FAILED"} in ${Math.round((performance.now() - startedAtMs) / 1000)} s\n`,
   );
-  if (code !== 0) failed.push(path);
+  if (code === 0) return;
+  failed.push(path);
+  // Those after the first often fail only because of it.
+  const [, details = ""] = String(Buffer.concat(output)).split("failing tests:");
+  firstFailures.push(
+    `${path}:\n${details
+      .trim()
+      .split(/\n(?=test at )/)[0]
+      .split("\n")
+      .slice(0, 40)
+      .join("\n")}\n`,
+  );
 }
 
 // Tests wait for much of their time, so three keep two cores busy.
@@ -50,6 +61,7 @@ while (waiting.length + running.size > 0) {
     );
   }
 }
+for (const details of firstFailures) console.log(details);
 console.log(
   `${files.length - failed.length} of ${files.length} test files passed${failed.map((path) => `\nFAILED ${path}`).join("")}`,
 );

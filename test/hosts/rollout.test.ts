@@ -44,8 +44,10 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     const first = await stopped();
     await sleep(5_000);
     assert.deepEqual(await pages(), everywhere("one"));
-    for (const each of hosts)
-      assert.equal(await each.sh(`cat ${CONFIG}; ls -A /etc/nginx | grep oakum || true`), serving("one").trim());
+    const onDisk = (each) => each.sh(`cat ${CONFIG}; ls -A /etc/nginx | grep oakum || true`);
+    for (const each of hosts.filter((each) => each !== first)) assert.equal(await onDisk(each), serving("one").trim());
+    // The first host tries again now and then, and has the broken file in place for as long as nginx reads it.
+    await eventually(async () => assert.equal(await onDisk(first), serving("one").trim()));
     assert.deepEqual(Object.keys((await budget()).spec.permits), [first.name]);
     const { stdout } = await lab.ok(["status", "shop"]);
     assert.match(

@@ -272,3 +272,41 @@ test("agents and providers that never answer hold up no other cluster, nor the r
   for (const kind of ["machines", "controlplanes", "machinepools", "operations", "clusterinfrastructures"])
     assert.deepEqual(await oakum.names(kind, "-l", "oakum/cluster=prod"), [], kind);
 });
+
+test("a hold with --drain waits for a pod until its drain is forced, and so does an update of the runtime", async () => {
+  const document = (kind, spec) => resource(kind, "small", spec);
+  const machine = { provider: "small" };
+  const pattern = { provisioner: "kubeadm", controlPlane: { machine } };
+  const spec = { class: "small", version: "1.33.4", endpoint: { address: "192.0.2.101" } };
+  await faults({}, "small");
+  await oakum.converge(documents(document("ClusterClass", pattern), document("Cluster", spec)));
+  const [name] = await oakum.names("machines", "-l", "oakum/cluster=small");
+  const force = () => oakum.run(["machine", "force-drain", name, "--reason", "agreed"]);
+  const blocked = () =>
+    why(/the pod default\/guarded cannot be evicted[\s\S]*oakum machine force-drain/, "cluster", "small");
+  const ready = () => oakum.ok(["resume", "small", "--wait", "--timeout", "2m"]);
+  const story = async (...subject) => (await oakum.json(["events", ...subject])).items;
+  assert.match((await force()).stderr, /is not waiting to be drained/);
+
+  await faults({ undrainableMachines: [name] }, "small");
+  const holding = oakum.ok(["host", "hold", name, "--reason", "firmware", "--drain"]);
+  await blocked();
+  assert.equal((await force()).code, 0);
+  await holding;
+  await oakum.ok(["host", "unhold", name]);
+  await eventually(async () => assert.match((await story("cluster", "small")).at(-1).message, /1 machine ready/));
+
+  const files = { "/etc/containerd/more.toml": { content: "", restart: "containerd" } };
+  await oakum.ok(
+    ["apply", "-f", "-"],
+    document("HostProfile", { selector: { matchLabels: { "oakum/cluster": "small" } }, files }),
+  );
+  await blocked();
+  assert.deepEqual((await oakum.json(["get", "disruptionbudget", "small"])).spec.permits, {});
+  assert.equal((await force()).code, 0);
+  await eventually(async () => assert.deepEqual((await oakum.json(["get", "host", name])).status.pending, []));
+  await ready();
+  const steps = (await story("cluster", "small")).filter(({ message }) => message.startsWith("uncordon"));
+  const forced = (await story("machine", name)).filter(({ reason }) => reason === "DrainForced");
+  assert.deepEqual([steps.length, forced.map(({ actor }) => actor)], [2, ["admin", "admin"]]);
+});

@@ -39,7 +39,7 @@ export function simulatedNode(
       signal.throwIfAborted();
       if (action === NodeAction.CHECK && missingVersions.includes(version))
         throw new Error(`version ${version} of kubeadm is not in this host's repositories`);
-      if (action === NodeAction.DRAIN && undrainableMachines.includes(node))
+      if (action === NodeAction.DRAIN && undrainableMachines.includes(node) && !operation.force)
         throw new Error("the pod default/guarded cannot be evicted: the disruption budget guarded allows none");
       await transferSimulated(operation, model.contents, withHub, signal);
       const output = model.run(
