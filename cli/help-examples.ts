@@ -4,6 +4,7 @@ import type { Command } from "commander";
 export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>> = {
   demo: {
     "Bring up three hosts, and keep them until Ctrl-C": "oakum demo",
+    "Make a Kubernetes cluster on virtual machines": "oakum demo --kubernetes",
     "Run it once, with no need for root": "oakum demo --once --simulated",
   },
   init: {

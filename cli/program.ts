@@ -125,8 +125,12 @@ export function buildProgram(): Command {
 
   program
     .command("demo")
-    .description("bring up three example hosts on this machine, and remove them afterwards")
-    .option("--once", "fetch each host's page, clean up and exit")
+    .description("bring up three example hosts or a Kubernetes cluster on this machine, and remove them afterwards")
+    .option("--kubernetes", "make the cluster `demo`, on two virtual machines of libvirt")
+    .option("--no-acceleration", "emulate their processors, where there is no KVM")
+    .option("--with <path>", "manifests that replace the cluster's by kind and name, or add to them", repeated)
+    .option("--data-dir <dir>", "a new or empty folder to work in")
+    .option("--once", "clean up and exit as soon as all is ready")
     .option("--simulated", "use simulated hosts even where real ones could boot")
     .action(async (options) => (await import("./commands/demo.js")).demo(options));
   program

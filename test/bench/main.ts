@@ -2,8 +2,9 @@
 import { parseArgs } from "node:util";
 import { table } from "../../cli/output/terminal.js";
 import { agentBench } from "./agent.js";
+import { kubernetesBench } from "./kubernetes.js";
 
-const BENCHMARKS = { agent: agentBench };
+const BENCHMARKS = { agent: agentBench, kubernetes: kubernetesBench };
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
 const unknown = positionals.filter((name) => !Object.hasOwn(BENCHMARKS, name));

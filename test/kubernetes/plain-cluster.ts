@@ -88,7 +88,7 @@ export async function plainCluster(
   const prepared = hosts.map((host) =>
     host.sh(
       address && members.includes(host)
-        ? `${prepare(version, "keepalived")}\n${holdAddress(address, host, members)}`
+        ? `${prepare(version, "keepalived", "curl")}\n${holdAddress(address, host, members)}`
         : prepare(version),
     ),
   );

@@ -1,0 +1,64 @@
+// Oakum against shell commands that build the same cluster on the same kind of hosts.
+import assert from "node:assert/strict";
+import { loadavg } from "node:os";
+import { KubernetesLab, plainCluster, withKubernetesLab } from "../kubernetes/lab.js";
+import { eventually } from "../support/basics.js";
+
+const [CONTROL_PLANES, WORKERS, VERSION] = [3, 1, "1.33.4"];
+const ROUNDS = 3;
+
+async function secondsFor(work) {
+  const startedAtMs = performance.now();
+  await work();
+  return (performance.now() - startedAtMs) / 1_000;
+}
+
+function withOakum(lab) {
+  const manifest = lab.manifest({ controlPlanes: CONTROL_PLANES, workers: WORKERS, version: VERSION });
+  return secondsFor(() => lab.converge(manifest, "15m"));
+}
+
+/** Oakum's time includes booting the hosts, so this does too. It does not include their agents' enrolment. */
+async function withScript(lab) {
+  const count = CONTROL_PLANES + WORKERS;
+  async function booted() {
+    const hosts = await lab.hosts();
+    assert.equal(hosts.length, count);
+    await Promise.all(hosts.map((host) => host.booted()));
+  }
+  const [bootS, hosts] = await Promise.all([secondsFor(() => eventually(booted, 120_000)), lab.bareHosts(count)]);
+  const options = { controlPlanes: CONTROL_PLANES, version: VERSION, address: lab.apiAddress };
+  return bootS + (await secondsFor(() => plainCluster(hosts, options)));
+}
+
+async function inFreshLab(build) {
+  const lab = new KubernetesLab();
+  try {
+    const seconds = await build(await lab.start());
+    console.error(`${build.name}: ${seconds.toFixed(1)} s, with a load of ${loadavg()[0].toFixed(1)}`);
+    return seconds;
+  } finally {
+    await lab.stop();
+  }
+}
+
+/** So that neither side pays for filling the hub's mirror. */
+async function warmUp(lab) {
+  const [host] = await lab.bareHosts(1);
+  return secondsFor(() => host.install("keepalived", "curl", "iptables"));
+}
+
+const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
+
+export async function kubernetesBench() {
+  const { skip } = await withKubernetesLab();
+  if (skip) throw new Error(`this benchmark needs the Kubernetes lab: ${skip}`);
+  await inFreshLab(warmUp);
+  const rounds = [];
+  while (rounds.length < ROUNDS) rounds.push([await inFreshLab(withOakum), await inFreshLab(withScript)]);
+  const [ours, theirs] = [0, 1].map((side) => median(rounds.map((round) => round[side])));
+  return [
+    { name: "kubernetes-ratio", value: ours / theirs, unit: "x", peer: `a plain script: ${theirs.toFixed(1)} s` },
+    { name: "kubernetes-ready-s", value: ours, unit: "s", peer: "" },
+  ];
+}
