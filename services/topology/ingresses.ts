@@ -9,7 +9,7 @@ import type { Member } from "./observe.js";
 import type { Pass } from "./pass.js";
 
 /** With nobody fit to take the API's address over, there is nothing to wait for. */
-function hasHandedOver(pass: Pass, { name, reference }: Member): boolean {
+function hasHandedOver(pass: Pass, { name, reference, held }: Member): boolean {
   const { spec, status } = pass.state.membership ?? {};
   const isFloating = spec?.members.some((each) => each.name === name && each.node?.mayHoldApiAddress);
   const heirs = pass.observed.members.filter(
@@ -21,7 +21,8 @@ function hasHandedOver(pass: Pass, { name, reference }: Member): boolean {
       !other.claim &&
       conditionOf(other.machine, MEMBER)?.status === ConditionStatus.TRUE,
   );
-  if (!isFloating || !status?.apiAddressHolders.includes(name) || heirs.length === 0) return true;
+  // A held host changes nothing. It gives the address up by itself if its API server stops.
+  if (held || !isFloating || !status?.apiAddressHolders.includes(name) || heirs.length === 0) return true;
   const names = listSome(heirs.map((heir) => heir.name));
   pass.wait(reference, "HandingOver", `${name} is handing the API's address over to one of ${names}`);
   return false;

@@ -173,6 +173,8 @@ describe("a cluster's network", await withKubernetesLab(), () => {
       assert.doesNotMatch(await log(), /Entering MASTER STATE/);
     }
     assert.deepEqual((await standing()).apiAddressHolders, [first.name]);
+    const ownLog = await first.run(["journalctl", "--boot", "--unit=oakum-api-address"]);
+    assert.equal(ownLog.match(/Entering MASTER STATE/g).length, 1, ownLog);
   });
 
   async function timeOutage(t, what) {

@@ -16,20 +16,20 @@ export const API_VRRP = {
 const CLIENT = "/etc/kubernetes/pki/apiserver-kubelet-client";
 
 /** The script changes and keepalived's use of it does not, since a reload that adds a check can drop the address. */
-export function checkScript({ alone, ownAddress, port }: ApiAddress, curl: string): string {
-  const ask = `exec ${curl} --disable --silent --fail --globoff --noproxy '*' --max-time 3 --output /dev/null \\
-  --insecure --cert ${CLIENT}.crt --key ${CLIENT}.key \\
-  https://${formatAddress({ host: ownAddress, port })}/readyz`;
-  return `#!/bin/sh\n${OWN_FILE_HEADER}${alone ? "# No other host could take the address over.\nexit 0" : ask}\n`;
+export function checkScript({ alone, ownAddress, heirs, port }: ApiAddress, curl: string): string {
+  const head = `#!/bin/sh\n${OWN_FILE_HEADER}`;
+  if (alone) return `${head}# No other host could take the address over.\nexit 0\n`;
+  const ask = (host: string, seconds: number): string => `is_ready '${formatAddress({ host, port })}' ${seconds}`;
+  return `${head}is_ready() {
+  ${curl} --disable --silent --fail --globoff --noproxy '*' --max-time "$2" --output /dev/null \\
+    --insecure --cert ${CLIENT}.crt --key ${CLIENT}.key "https://$1/readyz"
+}
+${heirs.map((heir) => `${ask(heir, 1)} && exit 1\n`).join("")}${ask(ownAddress, 3)}
+`;
 }
 
-/** Hosts of equal priority take nothing from each other, so the address moves only from one that fails or yields. */
+/** With `nopreempt`, the address moves only from a host that is gone or fails its check. */
 export function apiKeepalivedConfig(wanted: ApiAddress, device: string, addressDevice: string): string {
-  const settings = [
-    `state ${wanted.alone ? "MASTER" : "BACKUP"}`,
-    `priority ${wanted.yielding ? 50 : 100}`,
-    "track_script {\n    api_server\n  }",
-  ];
   return `${OWN_FILE_HEADER}global_defs {
 ${KEEPALIVED_SETTINGS}  script_user root
   enable_script_security
@@ -37,11 +37,11 @@ ${KEEPALIVED_SETTINGS}  script_user root
 vrrp_script api_server {
   script ${CHECK_PATH}
   interval 1
-  timeout 4
+  timeout 10
   fall 2
   rise 1
 }
-${vrrpInstance(wanted, settings, device, addressDevice)}`;
+${vrrpInstance(wanted, ["track_script {\n    api_server\n  }"], device, addressDevice)}`;
 }
 
 export const apiKeepalivedUnit = (program: string): string => `${OWN_FILE_HEADER}[Unit]

@@ -58,7 +58,7 @@ export class ApiAddressHolder {
     let [peers, problem] = [this.report?.peers ?? [], ""];
     try {
       if (!this.#gate.isShut(assignment) && !(await keepsItsNetwork(this.#system, assignment))) {
-        if (wanted) checkAssignment(wanted);
+        if (wanted) checkAssignment({ ...wanted, members: wanted.heirs });
         await (wanted ? keeper.load(wanted) : keeper.remove());
         const admitted = this.#reconciler.admittedMembers;
         peers = wanted?.peers.filter((peer) => admitted?.includes(peer) ?? true) ?? [];

@@ -64,12 +64,19 @@ export function vrrpInstance(
   device: string,
   addressDevice = device,
 ): string {
+  // With no peer, keepalived would turn to multicast, and drop the address at the reload that brings the first.
+  const listeners = peers.length > 0 ? peers : [address.includes(":") ? "ff02::12" : "224.0.0.18"];
   return `vrrp_instance at_${address.replace(/\W/g, "_")} {
+  state BACKUP
+  nopreempt
+  priority 100
 ${settings.map((line) => `  ${line}\n`).join("")}  interface ${device}
   virtual_router_id ${(numberOf(address) % 255n) + 1n}
   advert_int 0.5
   unicast_src_ip ${ownAddress}
-${peers.length > 0 ? `  unicast_peer {\n${peers.map((peer) => `    ${peer}\n`).join("")}  }\n` : ""}  virtual_ipaddress {
+  unicast_peer {
+${listeners.map((peer) => `    ${peer}\n`).join("")}  }
+  virtual_ipaddress {
     ${address}${addressDevice === device ? "" : ` dev ${addressDevice}`}
   }
 }\n`;
@@ -86,9 +93,7 @@ export function keepalivedConfig(
       ({ address }) => address,
     ).values(),
   ];
-  const instances = byAddress.flatMap(([ingress]) =>
-    ingress ? vrrpInstance(ingress, ["state BACKUP", "nopreempt", "priority 100"], deviceFor(ingress)) : [],
-  );
+  const instances = byAddress.flatMap(([ingress]) => (ingress ? vrrpInstance(ingress, [], deviceFor(ingress)) : []));
   const common = `global_defs {\n${KEEPALIVED_SETTINGS}}\n`;
   return instances.length > 0 ? OWN_FILE_HEADER + common + instances.join("") : undefined;
 }

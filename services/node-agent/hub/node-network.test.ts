@@ -110,7 +110,7 @@ test("another host may hold it only once it has joined and every holder has it a
   assert.deepEqual(site.active(), ["c1", "c2"]);
   site.machines.get("c1").metadata.deletingSince = new Date();
   assert.deepEqual(site.active(), ["c1", "c2", "c3"]);
-  assert.equal(site.networkOf("c1").apiAddress.yielding, true);
+  assert.deepEqual(site.networkOf("c1").apiAddress.heirs, ["192.0.2.2", "192.0.2.3"]);
 });
 
 test("the holders are counted, and a silent host is not taken for one without the address", () => {

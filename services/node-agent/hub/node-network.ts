@@ -26,7 +26,9 @@ function apiAddressFor(
     peers: others.flatMap(({ controlPlane, addresses }) => (controlPlane && addresses[0]) || []),
     active: own.mayHoldApiAddress,
     alone: !others.some(({ mayHoldApiAddress }) => mayHoldApiAddress),
-    yielding: own.yielding,
+    heirs: others.flatMap(
+      (other) => (own.yielding && other.mayHoldApiAddress && !other.yielding && other.addresses[0]) || [],
+    ),
   };
 }
 
