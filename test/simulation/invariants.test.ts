@@ -4,6 +4,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { kinds } from "../../libs/api/kinds.js";
 import { isWithinSkew, minorOf } from "../../libs/kubernetes/versions.js";
+import { newHold } from "../../libs/profiles/holds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";
@@ -30,12 +31,13 @@ const shapes = fc.record({
   groups: fc.array(groups, { maxLength: 3 }),
 });
 const moves = fc.record({
-  what: fc.constantFrom("upgrade", "upgrade", "scale", "controlPlane", "resize", "defer", "kill", "delete", "drop"),
+  what: fc.constantFrom("upgrade", "upgrade", "scale", "controlPlane", "resize", "defer", "kill", "delete", "drop", "settings", "hold"),
   amount: fc.nat(1_000),
   ticks: fc.nat(400),
 });
 
-function manifestsOf({ isPlain, controlPlane, type, budget, concurrency, groups, cores, version }) {
+function manifestsOf({ isPlain, controlPlane, type, budget, concurrency, groups, cores, version, maxPods }) {
+  const bootstrap = isPlain ? undefined : { kubelet: { maxPods } };
   const machine = { ...MACHINE, constraints: { cores } };
   const listed = (isPool) =>
     groups.flatMap(({ name, replicas, type, limits: [maxSurge, maxUnavailable], deferUpgrade, ...group }) =>
@@ -49,7 +51,7 @@ function manifestsOf({ isPlain, controlPlane, type, budget, concurrency, groups,
           }
         : [],
     );
-  const workers = { deployments: { name: "w", machine, healthCheck: CHECK }, pools: { name: "w", machine } };
+  const workers = { deployments: { name: "w", machine, bootstrap, healthCheck: CHECK }, pools: { name: "w", machine, bootstrap } };
   const common = {
     disruption: { maxUnavailable: budget },
     workers: { deployments: listed(false), pools: listed(true) },
@@ -60,7 +62,7 @@ function manifestsOf({ isPlain, controlPlane, type, budget, concurrency, groups,
       provisioner: "kubeadm",
       versions: VERSIONS,
       workers,
-      controlPlane: { machine, healthCheck: CHECK, strategy: { type } },
+      controlPlane: { machine, bootstrap, healthCheck: CHECK, strategy: { type } },
     },
     {
       ...common,
@@ -77,6 +79,7 @@ function edited(shape, { what, amount }) {
   if (what === "upgrade") next.version = Math.min(VERSIONS.length - 1, next.version + 1 + (amount % 5));
   if (what === "controlPlane") next.controlPlane = [1, 3, 5][amount % 3];
   if (what === "resize") next.cores++;
+  if (what === "settings") next.maxPods = 100 + (amount % 3);
   if (what === "scale" && group) group.replicas = amount % 5;
   if (what === "defer" && group) group.deferUpgrade = !group.deferUpgrade;
   if (what === "drop") next.groups = next.groups.filter((other) => other !== group);
@@ -133,6 +136,8 @@ function harm(trial, { what, amount }) {
   if (machine === undefined || (machine.spec.versions && !trial.all(kinds.controlPlane)[0].status.initializedAt))
     return;
   if (what === "delete") machine.metadata.deletingSince ??= new Date(trial.nowMs);
+  const host = trial.shelf(kinds.host).get(machine.metadata.name);
+  if (what === "hold" && host) host.spec.hold = host.spec.hold ? undefined : newHold("a test", "me", undefined, true);
   // No planner can keep a quorum that the failures alone take away.
   const spare =
     trial.kubernetes("c").contents.members.filter(({ learner }) => !learner).length >= 3 &&
@@ -146,6 +151,7 @@ async function play(drawn, script, seed) {
   let shape = {
     ...drawn,
     cores: 2,
+    maxPods: 100,
     version: 0,
     groups: drawn.groups.map((group, at) => ({ ...group, name: `g${at}` })),
   };
@@ -169,14 +175,15 @@ async function play(drawn, script, seed) {
 
   // The faults stop.
   for (const name of [...trial.dead]) trial.power(name, true);
+  for (const { spec } of trial.all(kinds.host)) spec.hold = undefined;
   shape.groups = shape.groups.map((group) => ({ ...group, deferUpgrade: false }));
   await trial.apply(...manifestsOf(shape));
   trial.settle(3_600_000, () => checkCluster(trial));
   assert.equal(trial.verdict(), "MachinesReady", trial.waits());
   const wanted = [...(shape.isPlain ? [] : [{ name: CP, replicas: shape.controlPlane }]), ...shape.groups];
   const describe = ({ metadata, spec, status }) =>
-    `${metadata.labels["oakum/group"]} ${spec.constraints.cores} ${status.version}`;
-  const version = shape.isPlain ? "" : VERSIONS[shape.version];
+    `${metadata.labels["oakum/group"]} ${spec.constraints.cores} ${status.version} ${spec.bootstrap?.kubelet.maxPods ?? ""}`;
+  const version = shape.isPlain ? " " : `${VERSIONS[shape.version]} ${shape.maxPods}`;
   assert.deepEqual(
     trial.all(kinds.machine).map(describe).sort(),
     wanted.flatMap(({ name, replicas }) => Array(replicas).fill(`${name} ${shape.cores} ${version}`)).sort(),
