@@ -1,28 +1,17 @@
 import { type DraftAdoptionResponse, TopologyServiceService } from "../../libs/api/index.js";
-import { UsageError } from "../../libs/base/errors.js";
-import { quote } from "../../libs/base/text.js";
 import { sleep } from "../../libs/base/waiting.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { loadManifest, manifestFrom, submit } from "../client/manifests.js";
 import { waitForApplied } from "../client/wait.js";
 import { tell, warn } from "../output/terminal.js";
+import { parseLabels } from "./host/label.js";
 
 type Options = ProjectOptions &
   Readonly<{ file?: string[]; provider?: string; selector?: string; dryRun?: boolean; timeout: number }>;
 
 /** For hosts that have only just enrolled to say what they are. */
 const REPORTS_COME_WITHIN_MS = 60_000;
-
-function parseLabels(text = ""): Record<string, string> {
-  const pairs = text
-    .split(",")
-    .filter(Boolean)
-    .map((pair) => pair.split("="));
-  if (pairs.some((pair) => pair.length !== 2 || pair[0]?.endsWith("!")))
-    throw new UsageError(`${quote(text)} is not of the form KEY=VALUE,KEY=VALUE`);
-  return Object.fromEntries(pairs);
-}
 
 async function patiently(
   draft: () => Promise<DraftAdoptionResponse>,
@@ -39,7 +28,12 @@ async function patiently(
 
 export async function adopt(name: string, options: Options): Promise<void> {
   const { project, file, provider = "", dryRun, timeout: timeoutMs } = options;
-  const request = { project, name, provider, selector: { matchLabels: parseLabels(options.selector) } };
+  const request = {
+    project,
+    name,
+    provider,
+    selector: { matchLabels: parseLabels(options.selector?.split(",") ?? []) },
+  };
   const given = file && (await loadManifest({ file }, true));
   await withApi("adopt", async (api, connection) => {
     if (given) await waitForApplied(api, (await submit(given, api.apply)).results, { timeoutMs });

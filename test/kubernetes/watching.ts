@@ -26,9 +26,9 @@ export function keepTrying(attempt, pauseMs = 100) {
 }
 
 /** Resolves to the certificate that the API serves, if it is ready. */
-export function apiCertificate(address) {
+export function apiCertificate(address, withinMs = 30_000) {
   return new Promise((resolve, reject) => {
-    const options = { agent: false, rejectUnauthorized: false, signal: AbortSignal.timeout(1_000) };
+    const options = { agent: false, rejectUnauthorized: false, signal: AbortSignal.timeout(withinMs) };
     get(`https://${address}:6443/readyz`, options, (response) => {
       resolve(response.statusCode === 200 && response.socket.getPeerX509Certificate());
       response.resume();

@@ -113,7 +113,7 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
     const holds = async (host) =>
       assert.match(await host.sh("ip -o address"), new RegExp(` ${lab.apiAddress}/`)) ?? host;
     const victim = await Promise.any(hosts.map(holds));
-    const stopAsking = keepTrying(() => apiCertificate(lab.apiAddress));
+    const stopAsking = keepTrying(() => apiCertificate(lab.apiAddress, 1_000));
     t.after(stopAsking);
     await lab.cutPower(victim);
     await eventually(() => Promise.any(hosts.filter((host) => host !== victim).map(holds)), 60_000);

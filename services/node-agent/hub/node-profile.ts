@@ -69,6 +69,7 @@ export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Decla
   const pinned = (version: string): Partial<PackageSlot> => ({ state: Presence.PRESENT, version, overrideHold: true });
   const { slot, files } = runtimeOf(node, versions, others);
   const hasIPv6Pods = infrastructure?.network?.pods.some((range) => range.includes(":"));
+  const forwarding = { "net.ipv4.ip_forward": "1", ...(hasIPv6Pods && { "net.ipv6.conf.all.forwarding": "1" }) };
   const leaves = (part: string): boolean => infrastructure?.unmanaged.includes(part) ?? false;
   const ownsBridge = infrastructure?.network?.podNetwork !== "own";
   // A node that someone else has prepared may be running with swap.
@@ -77,7 +78,7 @@ export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Decla
     repositories: repositoriesOf(node, versions, others),
     files,
     modules: leaves("containerRuntime") ? (ownsBridge ? ["br_netfilter"] : []) : ["br_netfilter", "overlay"],
-    sysctls: { "net.ipv4.ip_forward": "1", ...(hasIPv6Pods && { "net.ipv6.conf.all.forwarding": "1" }) },
+    sysctls: leaves("containerRuntime") && !ownsBridge ? {} : forwarding,
     software: {
       // Until it has joined, a node's kubeadm follows the control plane, also back down.
       kubeadm: { ...pinned(versions.kubeadm), allowDowngrade: true },

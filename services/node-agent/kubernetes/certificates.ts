@@ -1,4 +1,4 @@
-import { createHash, X509Certificate } from "node:crypto";
+import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
@@ -7,6 +7,7 @@ import { connect } from "node:tls";
 import type { NodeCertificate } from "../../../libs/api/index.js";
 import { parseAddress } from "../../../libs/base/address.js";
 import { readText, replaceFile } from "../../../libs/base/files.js";
+import { pinOf } from "../../../libs/pki/join-token.js";
 import { runKubeadm } from "./kubeadm.js";
 import { restartKubelet } from "./kubelet.js";
 import { type NodePlaces, ownServerUrl, readKubeconfig } from "./places.js";
@@ -58,10 +59,7 @@ export async function readCertificates(places: NodePlaces): Promise<NodeCertific
 }
 
 export async function caHashOf(places: NodePlaces): Promise<string> {
-  const { publicKey } = new X509Certificate((await readKubeconfig(places, KUBELET)).credentials.ca);
-  return `sha256:${createHash("sha256")
-    .update(publicKey.export({ type: "spki", format: "der" }))
-    .digest("hex")}`;
+  return `sha256:${pinOf((await readKubeconfig(places, KUBELET)).credentials.ca)}`;
 }
 
 async function checkServed({ places, signal }: StepContext): Promise<void> {
