@@ -19,7 +19,7 @@ function compareIdentifiers(a: string, b: string, wordsCount: boolean): number |
     const y = right[at];
     if (y === undefined) break;
     const [xIsNumber, yIsNumber] = [/^\d+$/.test(x), /^\d+$/.test(y)];
-    if (x === y) continue;
+    if (x === y || (xIsNumber && yIsNumber && Number(x) === Number(y))) continue;
     if (xIsNumber && yIsNumber) return Math.sign(Number(x) - Number(y));
     if (!wordsCount) return undefined;
     return xIsNumber === yIsNumber ? compareText(x, y) : xIsNumber ? -1 : 1;

@@ -31,7 +31,19 @@ const shapes = fc.record({
   groups: fc.array(groups, { maxLength: 3 }),
 });
 const moves = fc.record({
-  what: fc.constantFrom("upgrade", "upgrade", "scale", "controlPlane", "resize", "defer", "kill", "delete", "drop", "settings", "hold"),
+  what: fc.constantFrom(
+    "upgrade",
+    "upgrade",
+    "scale",
+    "controlPlane",
+    "resize",
+    "defer",
+    "kill",
+    "delete",
+    "drop",
+    "settings",
+    "hold",
+  ),
   amount: fc.nat(1_000),
   ticks: fc.nat(400),
 });
@@ -51,7 +63,10 @@ function manifestsOf({ isPlain, controlPlane, type, budget, concurrency, groups,
           }
         : [],
     );
-  const workers = { deployments: { name: "w", machine, bootstrap, healthCheck: CHECK }, pools: { name: "w", machine, bootstrap } };
+  const workers = {
+    deployments: { name: "w", machine, bootstrap, healthCheck: CHECK },
+    pools: { name: "w", machine, bootstrap },
+  };
   const common = {
     disruption: { maxUnavailable: budget },
     workers: { deployments: listed(false), pools: listed(true) },
