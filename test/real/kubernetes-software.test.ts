@@ -93,8 +93,11 @@ describe("a cluster's software and access", await withKubernetesLab(), () => {
     assert.deepEqual(await planned(all), ["apply hidden", "apply web", "apply widgets"]);
     await declare(all);
     assert.match((await lab.run(["kubeconfig", "prod"])).stderr, /no host of prod has an API server that answers/);
-    cluster = new ClusterAccess(await eventually(kubeconfig, 600_000), () => lab.hosts());
+    await eventually(async () => assert.equal((await lab.names("hosts")).length, 1), 300_000);
     [host] = await lab.hosts();
+    // The node goes by its Host's name throughout, whatever the machine calls itself.
+    await host.run(["hostname", "NUC-1"]);
+    cluster = new ClusterAccess(await eventually(kubeconfig, 600_000), () => lab.hosts());
 
     await why(/not available yet: default\/web, kube-system\/coredns/);
     assert.equal(await valueAt(".spec.mode", "widget", "first", "--namespace=widgets"), "420");
@@ -130,6 +133,7 @@ describe("a cluster's software and access", await withKubernetesLab(), () => {
     assert.ok(events.includes(`for oakum:admin, for 15s, with the serial number ${serialNumber}`), events);
     const key = users[0].user["client-key-data"];
     const traces = [await postgres.dump(url), lab.server.output, await host.sh("journalctl -u oakum-agent")].join();
+    assert.ok(traces.includes("COPY ") && traces.includes("KubeconfigIssued"));
     for (const secret of [key.slice(100, 160), atob(key).split("\n")[2], PASSWORD, btoa(`nodes:${PASSWORD}`), TOKEN])
       assert.ok(![secret, Buffer.from(secret).toString("hex")].some((form) => traces.includes(form)), secret);
 
@@ -192,5 +196,9 @@ describe("a cluster's software and access", await withKubernetesLab(), () => {
     await lab.converge(manifest({}, { version: "1.33.4" }), "15m");
     assert.equal(await sources(), "core:/stable:/v1.33");
     assert.equal(await host.sh("apt-mark showhold"), "kubeadm\nkubectl\nkubelet");
+    assert.deepEqual(
+      [await host.run(["hostname"]), await valueAt(".items[*].metadata.name", "nodes")],
+      ["NUC-1", host.name],
+    );
   });
 });

@@ -75,8 +75,7 @@ export async function restoreUpstreamSources(context: SoftwareContext): Promise<
     const write = remote.format === "deb" ? writeAptSource : writeDnfSource;
     await write(context, source, key.toString(), isUpstreams ? [] : [`# ${advice}`]);
   }
-  // apt refuses two entries of one repository.
-  if (source.url === own.url) await system.files.remove(system.packages.sourceFile(name, own, "").path);
+  await system.files.remove(system.packages.sourceFile(name, own, "").path);
   return isUpstreams
     ? ""
     : `the mirror stays in use, as the host lacks upstream's key; ${path} says how to change that`;
