@@ -1,10 +1,7 @@
 import { X509Certificate } from "node:crypto";
-import { status as grpc } from "@grpc/grpc-js";
 import { stringify } from "yaml";
-import { CONNECTED, conditionOf } from "../../libs/api/conditions.js";
 import {
   type Cluster,
-  ConditionStatus,
   type IssueKubeconfigRequest,
   type IssueKubeconfigResponse,
   NodeAction,
@@ -13,10 +10,11 @@ import { kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { formatAddress } from "../../libs/base/address.js";
 import { KUBECONFIG_LIFETIME_MS, type SignedAccess } from "../../libs/kubernetes/kubeconfig.js";
+import { viewFrom } from "../../libs/kubernetes/view.js";
 import { durationMs, formatDuration, toDuration } from "../../libs/manifest/units.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { inForce } from "../../libs/profiles/holds.js";
-import { ApiError, invalidArgument } from "../../libs/rpc/errors.js";
+import { failedPrecondition, invalidArgument } from "../../libs/rpc/errors.js";
 import type { Call } from "../../libs/rpc/handlers.js";
 import type { Store } from "../../libs/store/store.js";
 import { getResource } from "../../libs/system/reads.js";
@@ -24,18 +22,15 @@ import type { ServiceContext } from "../../libs/system/service.js";
 import { askAgent } from "./ask-agent.js";
 import type { Part } from "./part.js";
 
-const unfit = (reason: string, message: string): ApiError => new ApiError(grpc.FAILED_PRECONDITION, reason, message);
-
 async function signingHostOf(store: Store, { metadata: { project, name } }: Whole<Cluster>): Promise<string> {
   const host = (await store.all(kinds.host, project)).find(
     (each) =>
       each.metadata.labels[CLUSTER_LABEL] === name &&
-      each.status.kubernetes?.cluster &&
-      conditionOf(each, CONNECTED)?.status === ConditionStatus.TRUE &&
+      viewFrom(each) &&
       !(each.status.hold ?? inForce(each.spec.hold, Date.now())),
   );
   if (host) return host.metadata.name;
-  throw unfit(
+  throw failedPrecondition(
     "CONTROL_PLANE_SILENT",
     `no host of ${name} has an API server that answers and an agent that is connected and not held; see oakum why cluster ${name}`,
   );
@@ -66,10 +61,12 @@ async function issue(
     throw invalidArgument("lifetime", "must be between 10s and 24h, as a kubeconfig cannot be revoked");
   const cluster = await getResource(store, kinds.cluster, request);
   const { project, name } = cluster.metadata;
-  if (cluster.spec.version === "") throw unfit("NOT_KUBERNETES", `${name} is a plain cluster, and has no Kubernetes`);
+  if (cluster.spec.version === "")
+    throw failedPrecondition("NOT_KUBERNETES", `${name} is a plain cluster, and has no Kubernetes`);
   if (cluster.status.simulated)
-    throw unfit("SIMULATED", `${name} is simulated, and has no API server; use a provider of real hosts`);
-  if (installation.isPaused) throw unfit("PAUSED", "oakum has been restored, and asks no agent until `oakum resume`");
+    throw failedPrecondition("SIMULATED", `${name} is simulated, and has no API server; use a provider of real hosts`);
+  if (installation.isPaused)
+    throw failedPrecondition("PAUSED", "oakum has been restored, and asks no agent until `oakum resume`");
 
   const [host, key, user] = [await signingHostOf(store, cluster), generateKey(), `oakum:${actor}`];
   const kubeconfig = { user, lifetime: toDuration(lifetimeMs), publicKey: publicKeyOf(key) };

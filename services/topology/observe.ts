@@ -1,4 +1,5 @@
 // Reads stored resources into the facts that planners decide on.
+
 import { isDeepStrictEqual } from "node:util";
 import { AVAILABLE, CONNECTED, conditionOf, READY } from "../../libs/api/conditions.js";
 import {
@@ -35,6 +36,7 @@ import { type Blueprint, type GroupSettings, KIND_OF_LIST, type WantedGroup } fr
 import { nodeAddressOf } from "../../libs/kubernetes/node-address.js";
 import { peerUrlOf } from "../../libs/kubernetes/quorum.js";
 import { fixedPartOf, reconfiguresInPlace } from "../../libs/kubernetes/reconfiguring.js";
+import { latestView } from "../../libs/kubernetes/view.js";
 import { hasPartIn } from "../../libs/machines/ingresses.js";
 import { machineUidOf } from "../../libs/machines/records.js";
 import { durationMs } from "../../libs/manifest/units.js";
@@ -127,13 +129,6 @@ export const isBeingUpgraded = ({ claim }: Member): boolean => Boolean(claim?.ve
 const groupOf = ({ metadata }: AnyResource): string => metadata.labels[GROUP_LABEL] ?? "";
 const statusOf = (host: Whole<Host> | undefined, type: string): ConditionStatus | undefined =>
   host && conditionOf(host, type)?.status;
-
-function latestView(hosts: readonly Whole<Host>[]): ClusterView | undefined {
-  const views = hosts.flatMap(
-    (host) => (statusOf(host, CONNECTED) === ConditionStatus.TRUE && host.status.kubernetes?.cluster) || [],
-  );
-  return views.sort((a, b) => Number(b.since) - Number(a.since))[0];
-}
 
 export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number): Observed {
   const isKubernetes = blueprint.pattern.controlPlane !== undefined;

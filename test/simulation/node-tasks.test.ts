@@ -1,7 +1,7 @@
 // What the planner does to nodes that keep their version, and how it takes over and lets go of a cluster.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { KubernetesStatus, NodeAction } from "../../libs/api/index.js";
+import { ClusterView, KubernetesStatus, NodeAction } from "../../libs/api/index.js";
 import { CLUSTER_FINALIZER, kinds } from "../../libs/api/kinds.js";
 import { UNDONE } from "../../libs/kubernetes/reconfiguring.js";
 import { newHold } from "../../libs/profiles/holds.js";
@@ -177,3 +177,10 @@ for (const [bootstrap, more, problem] of [
     assert.match(await new Trial().tryApply(pattern(bootstrap), { ...SPEC, ...more }), problem);
   });
 }
+
+test("what a worker says of the cluster is not believed", async () => {
+  const trial = await running();
+  const { kubernetes } = trial.shelf(kinds.host).get(trial.machinesOf("web")[0].metadata.name).status;
+  kubernetes.cluster = ClusterView.fromPartial({ since: new Date(trial.nowMs + 60_000), version: "1.33.1" });
+  assert.deepEqual([trial.look(), trial.verdict()], [false, "MachinesReady"]);
+});

@@ -2,7 +2,6 @@ import { conditionOf, HELD, MEMBER } from "../../../libs/api/conditions.js";
 import type {
   ClusterMember,
   ClusterMembershipSpec,
-  ClusterView,
   Host,
   InfrastructureSpec,
   Machine,
@@ -14,6 +13,7 @@ import { isInNetwork, normalNetwork, withoutPrefix } from "../../../libs/base/ne
 import { sortedByName } from "../../../libs/base/order.js";
 import { chooseNodeAddresses, hasJoined } from "../../../libs/kubernetes/node-address.js";
 import { isRouted } from "../../../libs/kubernetes/pod-network.js";
+import { latestView } from "../../../libs/kubernetes/view.js";
 import { isConnected } from "../../../libs/machines/spare-hosts.js";
 import { apiAddressOwner, electable } from "./plan-api-address.js";
 
@@ -46,17 +46,12 @@ function isMember(machine: Whole<Machine>): boolean {
   );
 }
 
-function latestView(hosts: readonly (Whole<Host> | undefined)[]): ClusterView | undefined {
-  const views = hosts.flatMap((host) => (host && isConnected(host) && host.status.kubernetes?.cluster) || []);
-  return views.sort((a, b) => Number(b.since) - Number(a.since))[0];
-}
-
 /** Who a cluster's members are. Firewalls, keepalived's peers and the routes to pods all follow from this one list. */
 export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMembershipSpec; members: Member[] }> {
   const { infrastructure, hostOf, before } = facts;
   const machines = sortedByName(facts.machines.filter(isMember));
   const isControlPlane = ({ metadata }: Whole<Machine>): boolean => metadata.labels[GROUP_LABEL] === CONTROL_PLANE;
-  const view = latestView(machines.filter(isControlPlane).map(hostOf));
+  const view = latestView(machines.map(hostOf));
   const podsOf = new Map(view?.nodes.map(({ name, podNetworks }) => [name, podNetworks]));
   const earlier = new Map(before?.members.map(({ node }) => [node?.machineUid, node]));
   const ranges = (isRouted(infrastructure?.network) && infrastructure?.network?.pods) || [];

@@ -8,6 +8,7 @@ import {
 import { kinds, referenceTo } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
+import { viewFrom } from "../../../libs/kubernetes/view.js";
 import { isConnected } from "../../../libs/machines/spare-hosts.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
@@ -68,7 +69,7 @@ async function releaseCluster(
   const { claims = {}, permits = {} } = (await store.get(kinds.disruptionBudget, project, name))?.spec ?? {};
   const busy = Object.keys({ ...claims, ...permits });
   if (busy.length > 0) throw refusal(`oakum is in the middle of work on ${listSome(busy)}; wait for it`);
-  const host = hosts.find(({ status }) => status.kubernetes?.cluster)?.metadata.name;
+  const host = hosts.find(viewFrom)?.metadata.name;
   if (host === undefined) throw refusal(`none of its API servers answers; see \`oakum why cluster ${name}\``);
 
   const names = hosts.map(({ metadata }) => metadata.name);

@@ -24,7 +24,9 @@ export function parseUnits(output: string): UnitStatus[] {
         !property("SubState").startsWith("auto-restart");
       const fileState = property("UnitFileState");
       return {
-        run: active ? { id: property("InvocationID"), pid: Number(/^\d{1,9}$/.exec(property("MainPID"))?.[0] ?? 0) } : undefined,
+        run: active
+          ? { id: property("InvocationID"), pid: Number(/^\d{1,9}$/.exec(property("MainPID"))?.[0] ?? 0) }
+          : undefined,
         enabled: fileState === "enabled" ? true : /^(disabled|enabled-runtime)$/.test(fileState) ? false : undefined,
         masked: fileState.startsWith("masked"),
       };
