@@ -128,8 +128,10 @@ export class Operations {
     );
     pass.wait(subject, failure?.reason ?? "Operating", failure?.message ?? what, failure && { release });
     if (stored) return false;
-    const { project, name: cluster } = pass.cluster.metadata;
-    const metadata = { name: this.#nameOf(wish), project, labels: { [CLUSTER_LABEL]: cluster }, owner: pass.subject };
+    const { project, name: cluster, deletingSince } = pass.cluster.metadata;
+    // What is being deleted can own nothing new. The planner removes these itself, before the cluster goes.
+    const owner = deletingSince ? undefined : pass.subject;
+    const metadata = { name: this.#nameOf(wish), project, labels: { [CLUSTER_LABEL]: cluster }, owner };
     const allowances = [volumeDetachTimeout, ...Object.values((own && wish.bootstrap?.timeouts) || {})];
     const spec = {
       host: runner.name,

@@ -156,7 +156,9 @@ function planLife(pass: Pass): void {
 /** With the whole cluster going, nothing is drained and no budget applies. */
 function planDeletion(pass: Pass): void {
   const { cluster, status, observed } = pass;
+  const unowned = pass.state.operations.filter(({ metadata }) => metadata.owner === undefined);
   if (!status.deletionAgreed) status.deletionAgreed = pass.ask("BeforeClusterDelete");
+  else if (observed.members.length === 0 && unowned.length > 0) pass.operations.remove.push(...unowned);
   else if (observed.members.length === 0) {
     pass.writes.push(liftFinalizer(kinds.cluster, cluster, CLUSTER_FINALIZER));
     pass.events.push({

@@ -1,11 +1,14 @@
 import { sleep } from "../../../libs/base/waiting.js";
 import { durationMs } from "../../../libs/manifest/units.js";
+import type { ApiServer } from "./api-server.js";
+import { apiServerAt } from "./places.js";
 import type { StepContext } from "./step.js";
 
 /** As kubeadm's own. */
 const DEFAULT_MS = 240_000;
 /** A program that refuses its settings may well answer once before it ends. */
 const STEADY_FOR_MS = 2_000;
+const API_STARTS_WITHIN_MS = 60_000;
 
 /** Resolves to whether `holds` came true, and stayed so, within that timeout of the class. */
 export async function untilSteady(
@@ -20,4 +23,14 @@ export async function untilSteady(
     if (sinceMs === undefined && performance.now() > untilMs) return false;
     if (sinceMs !== undefined && performance.now() - sinceMs >= STEADY_FOR_MS) return true;
   }
+}
+
+/** One that has just started refuses even its admin, until it has read who may do what. */
+export async function readyApiServer({ places, signal }: StepContext): Promise<ApiServer> {
+  const api = await apiServerAt(places);
+  for (const untilMs = performance.now() + API_STARTS_WITHIN_MS; !(await api.isReady(signal)); await sleep(500, signal)) {
+    signal.throwIfAborted();
+    if (performance.now() > untilMs) throw new Error(`the API server at ${api.url} is not ready`);
+  }
+  return api;
 }

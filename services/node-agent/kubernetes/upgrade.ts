@@ -6,7 +6,7 @@ import { asFile, KubeadmConfig, PATCHES } from "./kubeadm-config.js";
 import { writeKubeletFlags } from "./kubelet.js";
 import { putFiles } from "./node-files.js";
 import { noteApplied, readApplied } from "./node-notes.js";
-import { apiServerAt } from "./places.js";
+import { readyApiServer } from "./patience.js";
 import { isControlPlane } from "./static-pods.js";
 import type { Step } from "./step.js";
 
@@ -21,7 +21,7 @@ export const upgrade: Step = async (context) => {
   await putFiles(context);
   let args = ["upgrade", "node"];
   if (isControlPlane(places)) {
-    const api = await apiServerAt(places);
+    const api = await readyApiServer(context);
     await publishClusterConfig(api, operation, signal);
     if (versionIn(await readClusterConfig(api, signal)) !== version)
       args = ["upgrade", "apply", `v${version}`, "--yes"];
