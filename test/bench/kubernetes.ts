@@ -5,7 +5,7 @@ import { KubernetesLab, plainCluster, withKubernetesLab } from "../kubernetes/la
 import { eventually } from "../support/basics.js";
 
 const [CONTROL_PLANES, WORKERS, VERSION] = [3, 1, "1.33.4"];
-const ROUNDS = 3;
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 
 async function secondsFor(work) {
   const startedAtMs = performance.now();
@@ -19,7 +19,7 @@ function withOakum(lab) {
 }
 
 /** Oakum's time includes booting the hosts, so this does too. It does not include their agents' enrolment. */
-async function withScript(lab) {
+async function withScript(lab, inTurn = false) {
   const count = CONTROL_PLANES + WORKERS;
   async function booted() {
     const hosts = await lab.hosts();
@@ -27,9 +27,11 @@ async function withScript(lab) {
     await Promise.all(hosts.map((host) => host.booted()));
   }
   const [bootS, hosts] = await Promise.all([secondsFor(() => eventually(booted, 120_000)), lab.bareHosts(count)]);
-  const options = { controlPlanes: CONTROL_PLANES, version: VERSION, address: lab.apiAddress };
+  const options = { controlPlanes: CONTROL_PLANES, version: VERSION, address: lab.apiAddress, inTurn };
   return bootS + (await secondsFor(() => plainCluster(hosts, options)));
 }
+
+const withScriptInTurn = (lab) => withScript(lab, true);
 
 async function inFreshLab(build) {
   const lab = new KubernetesLab();
@@ -54,11 +56,13 @@ export async function kubernetesBench() {
   const { skip } = await withKubernetesLab();
   if (skip) throw new Error(`this benchmark needs the Kubernetes lab: ${skip}`);
   await inFreshLab(warmUp);
-  const rounds = [];
-  while (rounds.length < ROUNDS) rounds.push([await inFreshLab(withOakum), await inFreshLab(withScript)]);
-  const [ours, theirs] = [0, 1].map((side) => median(rounds.map((round) => round[side])));
+  const sides = [withOakum, withScript, withScriptInTurn].map((build) => ({ build, times: [] }));
+  for (let round = 0; round < ROUNDS; round++)
+    for (const { build, times } of sides) times.push(await inFreshLab(build));
+  const [ours, theirs, inTurn] = sides.map(({ times }) => median(times));
   return [
     { name: "kubernetes-ratio", value: ours / theirs, unit: "x", peer: `a plain script: ${theirs.toFixed(1)} s` },
+    { name: "kubernetes-in-turn-ratio", value: ours / inTurn, unit: "x", peer: `host by host: ${inTurn.toFixed(1)} s` },
     { name: "kubernetes-ready-s", value: ours, unit: "s", peer: "" },
   ];
 }

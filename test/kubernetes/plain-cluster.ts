@@ -78,36 +78,32 @@ function connectPods(host, hosts, rangeOf) {
 
 /**
  * Builds it on hosts from `bareHosts`, of which the first `controlPlanes` run the control plane. With `address`,
- * keepalived holds that for the API. Resolves to its ClusterAccess, once its nodes, DNS and kube-proxy are ready.
+ * keepalived holds that for the API. All hosts install at once, or with `inTurn` each when the one before has joined.
+ * Resolves to its ClusterAccess, once its nodes, DNS and kube-proxy are ready.
  */
-export async function plainCluster(
-  hosts,
-  { controlPlanes = 1, version = "1.32.3", address, clusterConfiguration } = {},
-) {
-  const [[first], members] = [hosts, hosts.slice(0, controlPlanes)];
-  const prepared = hosts.map((host) =>
+export async function plainCluster(hosts, options = {}) {
+  const { controlPlanes = 1, version = "1.32.3", address, clusterConfiguration, inTurn = false } = options;
+  const [[first], members, workers] = [hosts, hosts.slice(0, controlPlanes), hosts.slice(controlPlanes)];
+  const install = (host) =>
     host.sh(
       address && members.includes(host)
         ? `${prepare(version, "keepalived", "curl")}\n${holdAddress(address, host, members)}`
         : prepare(version),
-    ),
-  );
+    );
   const [printed] = await Promise.all([
-    prepared[0].then(() => first.sh(init(first, { version, address, clusterConfiguration }))),
-    ...prepared,
+    install(first).then(() => first.sh(init(first, { version, address, clusterConfiguration }))),
+    ...(inTurn ? [] : hosts.slice(1).map(install)),
   ]);
-  const joinCommand = /kubeadm join .*?sha256:\w+/s.exec(printed)[0];
-  const key = /--certificate-key (\w+)/.exec(printed)[1];
-  async function joinMembers() {
-    for (const host of members.slice(1))
-      await host.sh(
-        `${joinCommand} ${IGNORING} --control-plane --certificate-key=${key} --apiserver-advertise-address=${host.address}`,
-      );
+  const joinCommand = `${/kubeadm join .*?sha256:\w+/s.exec(printed)[0]} ${IGNORING}`;
+  const asMember = `--control-plane ${/--certificate-key \w+/.exec(printed)[0]} --apiserver-advertise-address`;
+  async function joinInTurn(some) {
+    for (const host of some) {
+      if (inTurn) await install(host);
+      await host.sh(members.includes(host) ? `${joinCommand} ${asMember} ${host.address}` : joinCommand);
+    }
   }
-  await Promise.all([
-    joinMembers(),
-    ...hosts.slice(controlPlanes).map((host) => host.sh(`${joinCommand} ${IGNORING}`)),
-  ]);
+  const lines = inTurn ? [hosts.slice(1)] : [members.slice(1), ...workers.map((host) => [host])];
+  await Promise.all(lines.map(joinInTurn));
 
   await first.sh(`${KUBECTL} wait nodes --all --for=jsonpath={.spec.podCIDR} --timeout=300s`);
   const { items } = JSON.parse(await first.sh(`${KUBECTL} get nodes -o json`));
