@@ -15,7 +15,8 @@ async function secondsFor(work) {
 
 function withOakum(lab) {
   const manifest = lab.manifest({ controlPlanes: CONTROL_PLANES, workers: WORKERS, version: VERSION });
-  return secondsFor(() => lab.converge(manifest, "15m"));
+  // Its progress says where the time goes.
+  return secondsFor(async () => process.stderr.write((await lab.converge(manifest, "15m")).stderr));
 }
 
 /** Oakum's time includes booting the hosts, so this does too. It does not include their agents' enrolment. */
