@@ -3,6 +3,7 @@ import { CONTROL_PLANE, WORKER } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
 import { canRollBack, DOING, isRolledBack } from "../../../libs/kubernetes/restores.js";
 import { isBehind } from "../../../libs/kubernetes/versions.js";
+import { configured } from "../nodes/settings.js";
 import type { Member } from "../observe.js";
 import type { OperationWish } from "../operations.js";
 import type { Pass } from "../pass.js";
@@ -72,6 +73,19 @@ function rejoining(restore: EtcdRestore, member: Member): OperationWish[] {
   return Object.hasOwn(restore.members, member.name) ? [settling, phaseOn(restore, member)] : [settling];
 }
 
+/** A backup from before an upgrade has kubeadm's old configuration and add-ons. An upgrade under way mends those itself. */
+function hasCurrentConfig(pass: Pass, { id: key }: EtcdRestore, configVersion: string): boolean {
+  const group = pass.observed.groups.find(({ isControlPlane }) => isControlPlane);
+  const hosts = group?.members.filter((member) => hasJoined(member) && !isGivenUp(member)) ?? [];
+  const versions = new Set(hosts.map(({ machine }) => machine.spec.versions?.kubelet ?? ""));
+  const [member, [version = ""]] = [hosts.find(isReachable), versions];
+  if (group === undefined || member === undefined || versions.size > 1) return true;
+  // With the settings that the machine has: others are for a claim in the budget to bring.
+  const wish = configured({ pass, group, member }, NodeAction.UPGRADE, version);
+  const upgrade = { ...wish, bootstrap: wish.previousBootstrap, key };
+  return !(isBehind(configVersion, version) || pass.operations.find(upgrade)) || pass.operate(upgrade);
+}
+
 function catchUp(pass: Pass, restore: EtcdRestore): boolean {
   const [{ view, members }, key] = [pass.observed, restore.id];
   if (view === undefined) {
@@ -92,13 +106,7 @@ function catchUp(pass: Pass, restore: EtcdRestore): boolean {
     pass.wait(pass.subject, "NodeNotBack", `not yet Ready: ${listSome(away.map(({ name }) => name))}`);
     return false;
   }
-  // A backup from before an upgrade has the old kubeadm configuration and add-ons. An upgrade under way mends those itself.
-  const controlPlane = members.filter((member) => member.group === CONTROL_PLANE && hasJoined(member));
-  const versions = new Set(controlPlane.map(({ machine }) => machine.spec.versions?.kubelet ?? ""));
-  const [member, [version = ""]] = [controlPlane.find(isReachable), versions];
-  if (!isMended || member === undefined || versions.size > 1) return isMended;
-  const upgrade = { action: NodeAction.UPGRADE, member, version, key };
-  return !(isBehind(view.version, version) || pass.operations.find(upgrade)) || pass.operate(upgrade);
+  return isMended && hasCurrentConfig(pass, restore, view.version);
 }
 
 function end(pass: Pass, restore: EtcdRestore): void {

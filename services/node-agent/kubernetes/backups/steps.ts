@@ -2,8 +2,11 @@ import { join } from "node:path";
 import { RestorePhase, SnapshotTask } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { replaceFile } from "../../../../libs/base/files.js";
-import { findProgram, run, tryRun } from "../../../../libs/base/programs.js";
+import { findProgram, tryRun } from "../../../../libs/base/programs.js";
 import { Limiter, sleep, stopper } from "../../../../libs/base/waiting.js";
+import { nodePath } from "../api-server.js";
+import { CRI_SOCKET } from "../kubeadm-config.js";
+import { restartKubelet } from "../kubelet.js";
 import { apiServerAt, etcdCredentials } from "../places.js";
 import type { Step, StepContext } from "../step.js";
 import { arePodsStopped, containerOf, flagOf, startPods, stopPods } from "./control-plane-pods.js";
@@ -21,8 +24,6 @@ export const snapshot: Step = async ({ places, operation, withHub, signal }) => 
   const pieces = readSnapshot(places.etcdUrl, await etcdCredentials(places), signal);
   await sendSnapshot(withHub, operation.snapshot?.backup?.name ?? "", pieces, signal);
 };
-
-const restartKubelet = (signal: AbortSignal): Promise<string> => run(["systemctl", "restart", "kubelet"], { signal });
 
 function prepare({ places, operation, withHub, task, data, image, signal }: Work): Promise<void> {
   return data.prepare(async (folder) => {
@@ -52,11 +53,12 @@ async function swap(work: Work): Promise<void> {
   await work.data.swap();
 }
 
-async function start({ places, data, signal }: Work): Promise<void> {
+async function start(work: Work): Promise<void> {
+  const { places, data, signal } = work;
   if (!data.isSwapped) throw new Error(`${data.side} does not show that the data was swapped`);
   await startPods(places);
   // A kubelet can miss a static pod that comes back unchanged while it is still clearing away the old one.
-  await restartKubelet(signal);
+  await restartKubelet(work);
   const api = await apiServerAt(places);
   for (const untilMs = performance.now() + ANSWER_WITHIN_MS; ; await sleep(500, signal)) {
     try {
@@ -70,13 +72,14 @@ async function start({ places, data, signal }: Work): Promise<void> {
 }
 
 /** It waits for no answer: the cluster may well have been broken before. */
-async function rollBack({ places, data, signal }: Work): Promise<void> {
+async function rollBack(work: Work): Promise<void> {
+  const { places, data, signal } = work;
   await removeOneShot(places);
   if (data.hasMovedOld) await stopPods(places, signal);
   await data.swapBack();
   if (arePodsStopped(places)) {
     await startPods(places);
-    await restartKubelet(signal);
+    await restartKubelet(work);
   }
   await data.clearAway();
 }
@@ -87,11 +90,8 @@ async function markControlPlane({ places, operation, signal }: Work): Promise<vo
     "node-role.kubernetes.io/control-plane": "",
     "node.kubernetes.io/exclude-from-external-load-balancers": "",
   };
-  const annotations = { "kubeadm.alpha.kubernetes.io/cri-socket": "unix:///run/containerd/containerd.sock" };
-  await (await apiServerAt(places)).require(`/api/v1/nodes/${encodeURIComponent(operation.node)}`, {
-    ...{ method: "PATCH", contentType: "application/merge-patch+json", signal },
-    body: { metadata: { labels, annotations } },
-  });
+  const annotations = { "kubeadm.alpha.kubernetes.io/cri-socket": CRI_SOCKET };
+  await (await apiServerAt(places)).patch(nodePath(operation.node), { metadata: { labels, annotations } }, signal);
 }
 
 const PHASES: Partial<Record<RestorePhase, (work: Work) => Promise<void>>> = {
@@ -116,7 +116,7 @@ async function takePhase(context: StepContext): Promise<void> {
     else if (task.phase !== RestorePhase.ROLL_BACK)
       throw new Error("only an etcd that kubeadm runs on this host, with all of its data in one folder, is restored");
   }
-  if (task.phase === RestorePhase.RESTART_KUBELETS) await restartKubelet(context.signal);
+  if (task.phase === RestorePhase.RESTART_KUBELETS) await restartKubelet(context);
 }
 
 const turns = new Limiter(1);

@@ -1,0 +1,132 @@
+// Backups and restores of a real etcd under a real control plane, on the lab. The tests build on each other.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { TopologyServiceService } from "../../libs/api/index.js";
+import { run } from "../../libs/base/programs.js";
+import { etcdPrograms } from "../kubernetes/binaries.js";
+import { KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
+import { eventually, inOrder, scratch } from "../support/basics.js";
+
+const IN_PLACE = { strategy: { type: "InPlace" } };
+
+describe("etcd backups", await withKubernetesLab(), () => {
+  const test = inOrder();
+  const lab = new KubernetesLab();
+  const manifest = (more) => lab.manifest({ workers: 1, controlPlane: IN_PLACE, worker: IN_PLACE, ...more });
+  const standing = async () => (await lab.json(["get", "cluster", "prod"])).status.backup;
+  const backups = async () => (await lab.json(["cluster", "backups", "prod"])).items;
+  const controlPlane = () => lab.hosts("-l", "oakum/group=control-plane");
+  const restore = (...args) => lab.ok(["cluster", "restore", "prod", "--yes", ...args]);
+  const ready = () => lab.ok(["resume", "prod", "--wait", "--timeout", "15m"]);
+  const namesOf = async (...args) => (await cluster.items(...args)).map(({ metadata }) => metadata.name).sort();
+  const notes = () => namesOf("configmaps", "--field-selector=metadata.name!=kube-root-ca.crt");
+  const call = (method, more) =>
+    lab.withApi((_, connection) =>
+      connection.stub(TopologyServiceService)[method]({ project: "", name: "prod", ...more }),
+    );
+  const reaches = (phase) => eventually(async () => assert.equal((await standing()).restore?.phase, phase), 300_000);
+  let cluster;
+  let kept;
+
+  before(() => lab.start());
+  after(() => lab.stop());
+
+  test("a new cluster is backed up unasked, and etcdutl reads an exported backup", async (t) => {
+    await lab.converge(manifest(), "15m");
+    await eventually(async () => assert.equal((await backups())[0]?.cause, "schedule"), 60_000);
+    cluster = await lab.access();
+    await cluster.apply(webManifest(1));
+    await cluster.webPods();
+    await cluster.kubectl(["create", "configmap", "precious", "--from-literal=a=b"]);
+    const startedAtMs = performance.now();
+    kept = await lab.json(["cluster", "backup", "prod"]);
+    t.diagnostic(`a backup of ${kept.size}: ${Math.round(performance.now() - startedAtMs)} ms`);
+    assert.match((await lab.ok(["status", "prod"])).stdout, new RegExp(`Backups of etcd: the last is ${kept.name}, `));
+
+    const [path, etcdutl] = [join(scratch(), "prod.db"), join(await etcdPrograms(), "etcdutl")];
+    await lab.ok(["cluster", "export-backup", "prod", path]);
+    await run([etcdutl, "snapshot", "restore", path, `--data-dir=${path}.restored`]);
+  });
+
+  test("a deleted object is back on three members, though machines changed and processes were killed", async (t) => {
+    await cluster.kubectl(["delete", "configmap", "precious"]);
+    await cluster.kubectl(["create", "configmap", "later"]);
+    await lab.ok(["delete", "machine", ...(await lab.names("machines", "-l", "oakum/group=work")), "--yes"]);
+    await lab.converge(manifest({ controlPlanes: 3 }), "20m");
+    const [hosts, machines] = [await controlPlane(), await lab.names("machines")];
+
+    const { warnings } = await call("restoreCluster", { backup: kept.name, dryRun: false });
+    assert.match(warnings.join("\n"), /joined after the backup.*\nprod-work-\w+ left after the backup/);
+    for (const [at, phase] of ["prepare", "stop", "start"].entries()) {
+      await reaches(phase);
+      await hosts[at].sh("systemctl kill --signal=KILL oakum-agent");
+      await lab.server.stop("SIGKILL");
+      await lab.up();
+      t.diagnostic(`killed in ${phase}, and back in ${(await standing()).restore?.phase}`);
+    }
+    await ready();
+
+    assert.deepEqual(await notes(), ["precious"]);
+    assert.deepEqual([await namesOf("nodes"), await lab.names("machines")], [machines, machines]);
+    const marked = await cluster.items("nodes", "-l", "node-role.kubernetes.io/control-plane");
+    assert.deepEqual(
+      marked.map(({ spec }) => spec.taints.map(({ key }) => key).join()),
+      Array(3).fill("node-role.kubernetes.io/control-plane"),
+    );
+    assert.ok(marked.every(({ metadata }) => Number(metadata.resourceVersion) > 1e9));
+    for (const host of hosts) {
+      const { members } = (await lab.json(["get", "host", host.name])).status.kubernetes.cluster;
+      assert.equal(members.filter(({ healthy }) => healthy).length, 3);
+      assert.equal((await host.sh("ls /var/lib/etcd | xargs")).trim(), "member member.before-restore");
+    }
+    await eventually(async () => {
+      const [pod] = await cluster.webPods();
+      assert.equal(await cluster.fetchFrom(pod), pod.metadata.name);
+    }, 300_000);
+  });
+
+  test("a restore that is abandoned after the swap leaves the data as it was", async () => {
+    await cluster.kubectl(["create", "configmap", "later"]);
+    await call("restoreCluster", { backup: kept.name, dryRun: false });
+    await reaches("start");
+    await call("abandonRestore");
+    await ready();
+    assert.equal((await standing()).lastRestore.abandonedIn, "start");
+    await eventually(async () => assert.deepEqual(await notes(), ["later", "precious"]), 120_000);
+  });
+
+  test("with two of three hosts lost for good, the last one is restored", async (t) => {
+    await lab.ok(["cluster", "backup", "prod"]);
+    await cluster.kubectl(["delete", "configmap", "precious"]);
+    const [left, ...lost] = await controlPlane();
+    for (const host of lost) await lab.cutPower(host);
+    for (const { name } of lost) {
+      await eventually(async () => {
+        const { stderr } = await lab.run(["cluster", "restore", "prod"]);
+        assert.match(stderr, new RegExp(`${name} of the control plane is silent; .*oakum delete machine ${name}`));
+      }, 180_000);
+      await lab.ok(["delete", "machine", name, "--yes"]);
+    }
+    await lab.ok(["scale", "prod", "control-plane", "1"]);
+    const startedAtMs = performance.now();
+    await restore();
+    t.diagnostic(`a restore: ${Math.round((performance.now() - startedAtMs) / 1_000)} s`);
+    await ready();
+    assert.deepEqual(await notes(), ["later", "precious"]);
+    assert.deepEqual(await namesOf("nodes", "-l", "node-role.kubernetes.io/control-plane"), [left.name]);
+  });
+
+  test("the backup from before an upgrade is restored under the new version", async () => {
+    await lab.converge(manifest({ version: "1.33.4" }), "20m");
+    const { name, version } = (await backups()).find(({ cause }) => cause === "upgrade");
+    assert.equal(version, "1.32.3");
+    await cluster.kubectl(["delete", "configmap", "precious"]);
+    await restore("--from", name);
+    await ready();
+    assert.deepEqual(await notes(), ["later", "precious"]);
+    const read = (what) => cluster.kubectl(["get", "-n", "kube-system", what, "-o", "yaml"]);
+    assert.match(await read("configmap/kubeadm-config"), /kubernetesVersion: v1.33.4/);
+    assert.match(await read("daemonset/kube-proxy"), /kube-proxy:v1.33.4/);
+  });
+});
