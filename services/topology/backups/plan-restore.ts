@@ -1,6 +1,7 @@
 import { Bootstrap, type EtcdRestore, NodeAction, RestorePhase, SnapshotTask } from "../../../libs/api/index.js";
-import { CONTROL_PLANE, WORKER } from "../../../libs/api/labels.js";
+import { WORKER } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
+import { hasJoined } from "../../../libs/kubernetes/node-address.js";
 import { canRollBack, DOING, isRolledBack } from "../../../libs/kubernetes/restores.js";
 import { isBehind } from "../../../libs/kubernetes/versions.js";
 import { configured } from "../nodes/settings.js";
@@ -14,8 +15,7 @@ import { note } from "./standing.js";
 const NODES_WITHIN_MS = 120_000;
 const CONTROL_PLANE_TAINT = { key: "node-role.kubernetes.io/control-plane", value: "", effect: "NoSchedule" };
 
-export const hasJoined = ({ machine, host }: Member): boolean =>
-  machine.status.version !== "" || host?.status.kubernetes?.joined === true;
+export const isNode = ({ machine, host }: Member): boolean => hasJoined(machine, host);
 
 /** Deleting a silent machine is how a user says that it will not come back. */
 export const isGivenUp = ({ machine, connected }: Member): boolean =>
@@ -30,7 +30,7 @@ const operateAll = (pass: Pass, wishes: readonly OperationWish[]): boolean =>
 function hostsFor(pass: Pass, { phase, members, abandonedIn }: EtcdRestore): Member[] {
   const all = pass.observed.members;
   const own = all.filter((member) => Object.hasOwn(members, member.name) && !isGivenUp(member));
-  if (phase === RestorePhase.RESTART_KUBELETS) return all.filter((member) => hasJoined(member) && isReachable(member));
+  if (phase === RestorePhase.RESTART_KUBELETS) return all.filter((member) => isNode(member) && isReachable(member));
   // A host that has only prepared runs as it did, and the next restore clears its side folder away.
   return abandonedIn === RestorePhase.PREPARE ? own.filter(isReachable) : own;
 }
@@ -76,7 +76,7 @@ function rejoining(restore: EtcdRestore, member: Member): OperationWish[] {
 /** A backup from before an upgrade has kubeadm's old configuration and add-ons. An upgrade under way mends those itself. */
 function hasCurrentConfig(pass: Pass, { id: key }: EtcdRestore, configVersion: string): boolean {
   const group = pass.observed.groups.find(({ isControlPlane }) => isControlPlane);
-  const hosts = group?.members.filter((member) => hasJoined(member) && !isGivenUp(member)) ?? [];
+  const hosts = group?.members.filter((member) => isNode(member) && !isGivenUp(member)) ?? [];
   const versions = new Set(hosts.map(({ machine }) => machine.spec.versions?.kubelet ?? ""));
   const [member, [version = ""]] = [hosts.find(isReachable), versions];
   if (group === undefined || member === undefined || versions.size > 1) return true;
@@ -101,7 +101,7 @@ function catchUp(pass: Pass, restore: EtcdRestore): boolean {
       .map((member) => ({ action: NodeAction.UNCORDON, member, key })),
     ...named(restore.joinedNodes).flatMap((member) => rejoining(restore, member)),
   ]);
-  const away = members.filter((member) => hasJoined(member) && isReachable(member) && !member.nodeReady);
+  const away = members.filter((member) => isNode(member) && isReachable(member) && !member.nodeReady);
   if (away.length > 0 && !pass.hasPassed(Number(restore.since) + NODES_WITHIN_MS)) {
     pass.wait(pass.subject, "NodeNotBack", `not yet Ready: ${listSome(away.map(({ name }) => name))}`);
     return false;

@@ -6,7 +6,7 @@ import { listSome } from "../../../libs/base/text.js";
 import { canRollBack, restoresSoFar } from "../../../libs/kubernetes/restores.js";
 import { minorOf } from "../../../libs/kubernetes/versions.js";
 import type { Member } from "../observe.js";
-import { hasJoined, isGivenUp } from "./plan-restore.js";
+import { isNode, isGivenUp } from "./plan-restore.js";
 
 export type Proposal = Readonly<{ restore: EtcdRestore; warnings: string[] }> | Readonly<{ refusal: string }>;
 
@@ -36,7 +36,7 @@ export function proposeRestore(
   id: string,
   nowMs: number,
 ): Proposal {
-  const nodes = machines.filter(hasJoined);
+  const nodes = machines.filter(isNode);
   const controlPlane = nodes.filter(({ group }) => group === CONTROL_PLANE);
   const hosts = controlPlane.filter((member) => !isGivenUp(member));
   if (hosts.length === 0)

@@ -69,7 +69,9 @@ export async function stopPods(places: NodePlaces, signal: AbortSignal): Promise
 export const arePodsStopped = (places: NodePlaces): boolean => existsSync(stoppedIn(places));
 
 export async function startPods(places: NodePlaces): Promise<void> {
-  for (const pod of (Object.keys(PODS) as Pod[]).reverse())
-    await moveIfThere(stopped(places, pod), running(places, pod));
+  for (const pod of (Object.keys(PODS) as Pod[]).reverse()) {
+    // One that is there was written later, as when the host has joined another cluster since.
+    if (!existsSync(running(places, pod))) await moveIfThere(stopped(places, pod), running(places, pod));
+  }
   await rm(stoppedIn(places), { recursive: true, force: true });
 }

@@ -1,0 +1,95 @@
+// A snapshot from a real etcd on loopback, and back into it. This etcd is too old for etcdutl, and for raising the revision.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { SnapshotTask } from "../../libs/api/index.js";
+import { run, tryRun } from "../../libs/base/programs.js";
+import { SnapshotCheck } from "../../libs/kubernetes/snapshot-check.js";
+import { readSnapshot } from "../../services/node-agent/kubernetes/backups/etcd-snapshot.js";
+import { MemberData } from "../../services/node-agent/kubernetes/backups/member-data.js";
+import { restoreWith } from "../../services/node-agent/kubernetes/backups/restore-tool.js";
+import { callJson } from "../../services/node-agent/kubernetes/json-client.js";
+import { eventually, scratch, unless } from "../support/basics.js";
+import { freePort } from "../support/ports.js";
+import { condaTool } from "../support/tools.js";
+
+const etcd = await condaTool("etcd", "etcd=3.4.16");
+
+test("a snapshot is read, restored beside the data, swapped in and swapped back", unless(etcd.obstacle), async (t) => {
+  const [folder, signal] = [scratch(), AbortSignal.timeout(300_000)];
+  const [dataDir, keyFile, certFile] = ["data", "key", "crt"].map((name) => join(folder, name));
+  await run([
+    ..."openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=etcd".split(" "),
+    ...["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", keyFile, "-out", certFile],
+  ]);
+  const [key, certificate] = [keyFile, certFile].map((path) => readFileSync(path, "utf8"));
+  const credentials = { key, certificate, ca: certificate };
+  const [url, peerUrl] = [`https://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
+  async function kv(method, body) {
+    const reply = await callJson(`${url}/v3/kv/${method}`, credentials, { body: { key: btoa("k"), ...body }, signal });
+    assert.ok(reply.ok, reply.body.message);
+    return reply.body;
+  }
+  const value = async () => atob((await kv("range")).kvs[0].value);
+  async function withEtcd(work) {
+    const child = spawn(
+      etcd.path,
+      [
+        ...["--name=a", `--data-dir=${dataDir}`, "--heartbeat-interval=10", "--election-timeout=100"],
+        ...[`--listen-client-urls=${url}`, `--advertise-client-urls=${url}`, `--listen-peer-urls=${peerUrl}`],
+        ...[`--cert-file=${certFile}`, `--key-file=${keyFile}`, `--trusted-ca-file=${certFile}`, "--client-cert-auth"],
+      ],
+      { stdio: "ignore" },
+    );
+    const exited = once(child, "exit");
+    try {
+      await eventually(() => kv("range"), 60_000);
+      return await work();
+    } finally {
+      child.kill("SIGKILL");
+      await exited;
+    }
+  }
+
+  const [pieces, before] = [[], "x".repeat(700_000)];
+  await withEtcd(async () => {
+    await kv("put", { value: btoa(before) });
+    for await (const piece of readSnapshot(url, credentials, signal)) pieces.push(piece);
+    await kv("put", { value: btoa("after") });
+  });
+  const check = new SnapshotCheck();
+  for (const piece of pieces) check.add(piece);
+  assert.equal(check.finish().size, Buffer.concat(pieces).length);
+
+  const lacking = t.mock.fn(async () => ({ ok: false, output: "" }));
+  const etcdctl = t.mock.fn(async (args) => {
+    const { code, stderr } = await tryRun([join(dirname(etcd.path), "etcdctl"), ...args]);
+    return { ok: code === 0, output: stderr };
+  });
+  const task = SnapshotTask.fromPartial({ restoreId: "ab", members: { a: peerUrl }, revisionBump: 1_000 });
+  const data = new MemberData(dataDir, task.restoreId);
+  const prepare = (content, tools) =>
+    data.prepare(async (side) => {
+      await writeFile(join(side, "snapshot"), content);
+      return restoreWith(tools, join(side, "snapshot"), side, "a", task);
+    });
+  await assert.rejects(prepare(pieces, [lacking]), /has no tool that restores a snapshot; install etcdutl/);
+  await assert.rejects(prepare(pieces.slice(0, -1), [etcdctl]), /cannot restore the snapshot: .*missing hash/);
+  assert.deepEqual(readdirSync(data.side), []);
+  etcdctl.mock.resetCalls();
+  for (let repeat = 0; repeat < 2; repeat++) await prepare(pieces, [lacking, etcdctl]);
+  assert.deepEqual(
+    etcdctl.mock.calls.map((call) => call.arguments[0].includes("--bump-revision=1000")),
+    [true, false],
+  );
+
+  for (let repeat = 0; repeat < 2; repeat++) await data.swap();
+  assert.ok((await withEtcd(value)) === before);
+  for (let repeat = 0; repeat < 2; repeat++) await data.swapBack();
+  await data.clearAway();
+  assert.deepEqual([await withEtcd(value), readdirSync(dataDir)], ["after", ["member"]]);
+});
