@@ -183,6 +183,20 @@ test("only a backup of the control plane's minor version, or of the one before, 
   assert.match(refusals[0], /is of Kubernetes 1.31.9, which c-control-plane-\w+ on 1.33.1 cannot run/);
 });
 
+test("a backup from before an upgrade is brought up to the hosts' version", async () => {
+  const trial = await Backups.running({ backup: {} });
+  await trial.apply(undefined, spec({ version: "1.34.0", backup: {} }));
+  trial.settle();
+  trial.begin(trial.propose().restore);
+  trial.kubernetes("c").contents.version = "1.33.1";
+  trial.settle();
+  assert.deepEqual(
+    trial.asked.slice(-2).map(({ action, version }) => `${nameOf(NodeAction, action)} ${version}`),
+    ["UPGRADE 1.34.0", "REFRESH_ADDONS 1.34.0"],
+  );
+  assert.deepEqual([trial.verdict(), trial.refusals], ["MachinesReady", []]);
+});
+
 for (const [stuck, after] of [
   ["PREPARE", ["ROLL_BACK"]],
   ["START", ["ROLL_BACK", "RESTART_KUBELETS"]],

@@ -3,6 +3,7 @@ import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { namesIn, unlessMissing } from "../../../libs/base/files.js";
 import { LOCAL_HOLD_PREFIX, newHold, RELEASER } from "../../../libs/profiles/holds.js";
+import { startPods } from "./backups/control-plane-pods.js";
 import { runKubeadm } from "./kubeadm.js";
 import { PATCHES } from "./kubeadm-config.js";
 import { begunFor, hasKubeletIdentity, readApplied } from "./node-notes.js";
@@ -15,6 +16,8 @@ export const reset: Step = async (context) => {
   const { places, operation, system } = context;
   const isOurs = (await begunFor(places)) === operation.clusterUid || (operation.force && hasKubeletIdentity(places));
   if (!isOurs) return;
+  // A restore may have set the manifests aside.
+  await startPods(places);
   const etcd = isControlPlane(places) ? await unlessMissing(readManifest(places, "etcd")) : undefined;
   const data = etcd?.spec.volumes?.find(({ name }) => name === "etcd-data")?.hostPath?.path;
   // With no kubeconfig, kubeadm does not wait for an API server that may be gone.

@@ -30,7 +30,7 @@ const operateAll = (pass: Pass, wishes: readonly OperationWish[]): boolean =>
 function hostsFor(pass: Pass, { phase, members, abandonedIn }: EtcdRestore): Member[] {
   const all = pass.observed.members;
   const own = all.filter((member) => Object.hasOwn(members, member.name) && !isGivenUp(member));
-  if (phase === RestorePhase.RESTART_KUBELETS) return all.filter((member) => isNode(member) && isReachable(member));
+  if (phase === RestorePhase.RESTART_KUBELETS) return all.filter((member) => own.includes(member) || (isNode(member) && isReachable(member)));
   // A host that has only prepared runs as it did, and the next restore clears its side folder away.
   return abandonedIn === RestorePhase.PREPARE ? own.filter(isReachable) : own;
 }
@@ -83,7 +83,9 @@ function hasCurrentConfig(pass: Pass, { id: key }: EtcdRestore, configVersion: s
   // With the settings that the machine has: others are for a claim in the budget to bring.
   const wish = configured({ pass, group, member }, NodeAction.UPGRADE, version);
   const upgrade = { ...wish, bootstrap: wish.previousBootstrap, key };
-  return !(isBehind(configVersion, version) || pass.operations.find(upgrade)) || pass.operate(upgrade);
+  if (!isBehind(configVersion, version) && pass.operations.find(upgrade) === undefined) return true;
+  // kubeadm leaves the add-ons out while the restored cluster still lists an API server of the old version.
+  return pass.operate(upgrade) && pass.operate({ ...upgrade, action: NodeAction.REFRESH_ADDONS });
 }
 
 function catchUp(pass: Pass, restore: EtcdRestore): boolean {
