@@ -30,7 +30,8 @@ const operateAll = (pass: Pass, wishes: readonly OperationWish[]): boolean =>
 function hostsFor(pass: Pass, { phase, members, abandonedIn }: EtcdRestore): Member[] {
   const all = pass.observed.members;
   const own = all.filter((member) => Object.hasOwn(members, member.name) && !isGivenUp(member));
-  if (phase === RestorePhase.RESTART_KUBELETS) return all.filter((member) => own.includes(member) || (isNode(member) && isReachable(member)));
+  if (phase === RestorePhase.RESTART_KUBELETS)
+    return all.filter((member) => own.includes(member) || (isNode(member) && isReachable(member)));
   // A host that has only prepared runs as it did, and the next restore clears its side folder away.
   return abandonedIn === RestorePhase.PREPARE ? own.filter(isReachable) : own;
 }

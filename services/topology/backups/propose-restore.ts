@@ -6,7 +6,7 @@ import { listSome } from "../../../libs/base/text.js";
 import { canRollBack, restoresSoFar } from "../../../libs/kubernetes/restores.js";
 import { minorOf } from "../../../libs/kubernetes/versions.js";
 import type { Member } from "../observe.js";
-import { isNode, isGivenUp } from "./plan-restore.js";
+import { isGivenUp, isNode } from "./plan-restore.js";
 
 export type Proposal = Readonly<{ restore: EtcdRestore; warnings: string[] }> | Readonly<{ refusal: string }>;
 
