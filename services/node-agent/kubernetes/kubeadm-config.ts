@@ -1,20 +1,16 @@
 // The documents that kubeadm reads. JSON is YAML, and keeps users' text as text.
-import { Bootstrap, Component, type NodeOperation, type Taint } from "../../../libs/api/index.js";
-import { CONTROL_PLANE, WORKER } from "../../../libs/api/labels.js";
+import { Bootstrap, Component, type NodeOperation } from "../../../libs/api/index.js";
+import { CONTROL_PLANE } from "../../../libs/api/labels.js";
 import { formatAddress } from "../../../libs/base/address.js";
 import { sortedEntries } from "../../../libs/base/order.js";
 import { apiPortOf } from "../../../libs/kubernetes/endpoint.js";
+import { taintsOf } from "../../../libs/kubernetes/taints.js";
 import { minorOf } from "../../../libs/kubernetes/versions.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 
 export type Document = Record<string, unknown>;
 
 export const CRI_SOCKET = "unix:///run/containerd/containerd.sock";
-export const CONTROL_PLANE_TAINT: Taint = {
-  key: "node-role.kubernetes.io/control-plane",
-  value: "",
-  effect: "NoSchedule",
-};
 /** kubeadm has the kubelet's own settings changed by the patches in this folder. */
 export const PATCHES = "/etc/kubernetes/oakum-patches";
 
@@ -158,7 +154,7 @@ export class KubeadmConfig {
       criSocket: CRI_SOCKET,
       kubeletExtraArgs: this.#flags(kubeletFlags(this.#operation, this.#bootstrap)),
       // An empty list is what keeps kubeadm from adding its own taint.
-      taints: [...(roles.includes(WORKER) ? [] : [CONTROL_PLANE_TAINT]), ...taints],
+      taints: taintsOf(roles, taints),
       // kubeadm refuses `all` beside another name.
       ignorePreflightErrors: ignored.includes("all") ? ["all"] : [...ignored, ...excused],
     };

@@ -4,7 +4,7 @@ import { BackupCause, type BackupStanding, type Cluster, type EtcdBackup } from 
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { Blueprint } from "../../../libs/blueprint/blueprint.js";
-import { ApiError } from "../../../libs/rpc/errors.js";
+import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import { DamagedBackupError, EtcdBackups } from "../../../libs/store/etcd-backups.js";
 import { retryConflicts } from "../../../libs/store/store.js";
 import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
@@ -21,26 +21,25 @@ import { changed, newAttempt } from "./standing.js";
 type Names = "backUpCluster" | "listEtcdBackups" | "readEtcdBackup" | "restoreCluster" | "abandonRestore";
 type Named = Readonly<{ project: string; name: string }>;
 
-const refused = (reason: string, message: string): ApiError => new ApiError(grpc.FAILED_PRECONDITION, reason, message);
-
 export function backupCalls({ store, installation }: ServiceContext): Part<Names>["calls"] {
   const backups = new EtcdBackups(store.sql, installation.keyring);
 
   async function clusterOf(request: Named): Promise<Whole<Cluster>> {
     const cluster = await getResource(store, kinds.cluster, request);
     if (cluster.spec.version === "")
-      throw refused("NOT_KUBERNETES", `${request.name} is not a Kubernetes cluster, so it has no etcd`);
+      throw failedPrecondition("NOT_KUBERNETES", `${request.name} is not a Kubernetes cluster, so it has no etcd`);
     return cluster;
   }
 
   /** One whose controller would take up a backup or a restore now. */
   async function freeCluster(request: Named): Promise<Whole<Cluster>> {
     const [cluster, { name }] = [await clusterOf(request), request];
-    if (installation.isPaused) throw refused("PAUSED", PAUSED_AFTER_RESTORE);
-    if (cluster.metadata.deletingSince) throw refused("DELETING", `${name} is being deleted`);
-    if (cluster.spec.paused) throw refused("PAUSED", `${name} is paused; run \`oakum resume ${name}\` first`);
+    if (installation.isPaused) throw failedPrecondition("PAUSED", PAUSED_AFTER_RESTORE);
+    if (cluster.metadata.deletingSince) throw failedPrecondition("DELETING", `${name} is being deleted`);
+    if (cluster.spec.paused)
+      throw failedPrecondition("PAUSED", `${name} is paused; run \`oakum resume ${name}\` first`);
     if (cluster.status.backup?.restore)
-      throw refused(
+      throw failedPrecondition(
         "RESTORING",
         `${name} is being restored; wait for that, or give it up with \`oakum cluster restore ${name} --abandon\``,
       );
@@ -80,10 +79,16 @@ export function backupCalls({ store, installation }: ServiceContext): Part<Names
         retryConflicts(async () => {
           const cluster = await freeCluster(request);
           if (cluster.status.version === "")
-            throw refused("NOT_INITIALISED", `${request.name} has no etcd yet; wait until its control plane is up`);
+            throw failedPrecondition(
+              "NOT_INITIALISED",
+              `${request.name} has no etcd yet; wait until its control plane is up`,
+            );
           // One that is under way may have begun before what the caller wants to keep.
           if (cluster.status.backup?.pending)
-            throw refused("BACKING_UP", `a backup of ${request.name} is being taken; ask again when it has ended`);
+            throw failedPrecondition(
+              "BACKING_UP",
+              `a backup of ${request.name} is being taken; ask again when it has ended`,
+            );
           const pending = newAttempt(cluster, BackupCause.REQUEST, Date.now());
           await record(cluster, { pending }, { reason: "BackupRequested", message: pending.name }, actor);
           return { backup: pending.name };
@@ -116,7 +121,7 @@ export function backupCalls({ store, installation }: ServiceContext): Part<Names
           const cluster = await freeCluster(request);
           const [backup, id] = [await backupOf(cluster, request.backup), randomBytes(4).toString("hex")];
           const proposal = proposeRestore(cluster, await machinesOf(cluster), backup, id, Date.now());
-          if ("refusal" in proposal) throw refused("CANNOT_RESTORE", proposal.refusal);
+          if ("refusal" in proposal) throw failedPrecondition("CANNOT_RESTORE", proposal.refusal);
           const event = { reason: "RestoreRequested", message: `to the backup ${backup.name}`, warning: true };
           if (!request.dryRun) await record(cluster, { restore: proposal.restore }, event, actor);
           return { ...proposal, backup };
@@ -128,7 +133,7 @@ export function backupCalls({ store, installation }: ServiceContext): Part<Names
         retryConflicts(async () => {
           const cluster = await clusterOf(request);
           const running = cluster.status.backup?.restore;
-          if (running === undefined) throw refused("NOT_RESTORING", `${request.name} is not being restored`);
+          if (running === undefined) throw failedPrecondition("NOT_RESTORING", `${request.name} is not being restored`);
           const restore = abandoned(running, Date.now());
           const event = { reason: "RestoreAbandoned", message: `to the backup ${restore.backup}`, warning: true };
           if (restore !== running) await record(cluster, { restore }, event, actor);

@@ -1,8 +1,8 @@
 import { Bootstrap, type EtcdRestore, NodeAction, RestorePhase, SnapshotTask } from "../../../libs/api/index.js";
-import { WORKER } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
 import { hasJoined } from "../../../libs/kubernetes/node-address.js";
 import { canRollBack, DOING, isRolledBack } from "../../../libs/kubernetes/restores.js";
+import { taintsOf } from "../../../libs/kubernetes/taints.js";
 import { isBehind } from "../../../libs/kubernetes/versions.js";
 import { configured } from "../nodes/settings.js";
 import type { Member } from "../observe.js";
@@ -13,7 +13,6 @@ import { note } from "./standing.js";
 
 /** After that, health checks judge the Nodes that have not come back. */
 const NODES_WITHIN_MS = 120_000;
-const CONTROL_PLANE_TAINT = { key: "node-role.kubernetes.io/control-plane", value: "", effect: "NoSchedule" };
 
 export const isNode = ({ machine, host }: Member): boolean => hasJoined(machine, host);
 
@@ -69,7 +68,7 @@ function isControlPlaneQuiet(pass: Pass, { members }: EtcdRestore): boolean {
 /** Gives a Node that has registered again what its join had given it. */
 function rejoining(restore: EtcdRestore, member: Member): OperationWish[] {
   const { roles, bootstrap = Bootstrap.create() } = member.machine.spec;
-  const taints = [...(roles.includes(WORKER) ? [] : [CONTROL_PLANE_TAINT]), ...bootstrap.taints];
+  const taints = taintsOf(roles, bootstrap.taints);
   const settling = { action: NodeAction.SETTLE, member, bootstrap: { ...bootstrap, taints }, key: restore.id };
   return Object.hasOwn(restore.members, member.name) ? [settling, phaseOn(restore, member)] : [settling];
 }
