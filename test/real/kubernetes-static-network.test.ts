@@ -1,0 +1,81 @@
+// The network of a cluster on static hosts: SSH, the proxy, and what a release leaves. The tests run in order.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
+import { eventually, inOrder, scratch } from "../support/basics.js";
+import { probe } from "../support/hosts.js";
+
+describe("a cluster's network on static hosts", await withKubernetesLab(), () => {
+  const test = inOrder();
+  const lab = new KubernetesLab();
+  const asked = [];
+  const proxy = createServer((socket) =>
+    socket.on("error", () => {}).once("data", (data) => asked.push(String(data).split("\r")[0]) && socket.destroy()),
+  );
+  let [hosts, oakum, cluster] = [];
+
+  const machine = { provider: "rack", hostSelector: { matchLabels: { rack: "lab" } } };
+  const manifest = () => lab.manifest({ workers: 1, controlPlane: { machine }, worker: { machine } });
+  const assertPodsMeet = () =>
+    eventually(async () => {
+      const [from, to] = await cluster.webPods();
+      assert.notEqual(from.spec.nodeName, to.spec.nodeName);
+      assert.equal(await cluster.fetchFrom(from, `http://${to.status.podIP}:8080/`), to.metadata.name);
+    }, 180_000);
+
+  before(async () => {
+    await lab.start();
+    hosts = await lab.bareHosts(2);
+    oakum = await lab.secondInstallation(hosts);
+    await once(proxy.listen(0, lab.gateway), "listening");
+  });
+  after(() => {
+    proxy.close();
+    return lab.stop();
+  });
+
+  test("the firewall leaves open whichever ports sshd listens on", async () => {
+    await hosts[0].sh("printf 'Port 22\\nPort 2222\\n' >/etc/ssh/sshd_config.d/ports.conf; systemctl restart ssh");
+    await oakum.converge(manifest(), "15m");
+    const ports = [22, 2222, 2379].map((port) => probe(hosts[0], port));
+    assert.deepEqual(await Promise.all(ports), ["open", "open", "dropped"]);
+    cluster = await lab.access();
+  });
+
+  test("a proxy and each change of its exclusions reach all that copies them, and nothing of the cluster's uses it", async () => {
+    const url = `http://${lab.gateway}:${proxy.address().port}`;
+    for (const exclusion of [".first.example", ".second.example"]) {
+      await oakum.ok(["apply", "-f", "-"], lab.project({ proxy: { url, noProxy: [exclusion] } }));
+      await eventually(async () => {
+        const pods = await cluster.items("pods", "-n", "kube-system");
+        const ofPods = pods
+          .filter(({ metadata }) => /^kube-/.test(metadata.name))
+          .map(({ spec }) => spec.containers[0].env?.find(({ name }) => name === "NO_PROXY")?.value);
+        const ofUnits = hosts.flatMap((host) =>
+          ["containerd", "kubelet"].map((unit) =>
+            host.sh(`grep -z ^no_proxy= /proc/$(systemctl show --value -p MainPID ${unit})/environ`),
+          ),
+        );
+        const lists = [...ofPods, ...(await Promise.all(ofUnits))];
+        assert.equal(lists.length, 9);
+        for (const direct of [exclusion, lab.apiAddress, `${lab.prefix}.0/24`, "10.244.0.0/16", "10.96.0.0/12", ".svc"])
+          for (const list of lists) assert.ok(list?.includes(direct), `${direct} in each of\n${lists.join("\n")}`);
+      }, 420_000);
+      await oakum.converge(manifest(), "10m");
+    }
+    assert.deepEqual(asked, []);
+  });
+
+  test("a released cluster keeps its address and its pod network, also with the holds lifted and after a boot", async () => {
+    await cluster.apply(webManifest(2));
+    await assertPodsMeet();
+    await oakum.ok(["release", "prod", "--to", join(scratch(), "out"), "--yes"]);
+    for (const host of hosts) await oakum.ok(["host", "unhold", host.name]);
+    await eventually(async () => assert.equal(await probe(hosts[0], 9), "refused"), 60_000);
+    await Promise.all(hosts.map((host) => host.reboot()));
+    await assertPodsMeet();
+  });
+});
