@@ -163,9 +163,9 @@ describe("a cluster's network", await withKubernetesLab(), () => {
   test("new hosts of the control plane never take the address, and a node that has left has no route", async () => {
     await cluster.kubectl(["delete", "deployment", "web"]);
     const [first] = await controlPlane();
-    await lab.converge(manifest(1, 0), "10m");
+    await lab.converge(manifest(1, 0), "5m");
     await eventually(async () => assert.equal(await first.sh("ip route show proto 111"), ""));
-    await lab.converge(manifest(3, 0), "15m");
+    await lab.converge(manifest(3, 0), "9m");
     for (const host of (await controlPlane()).filter(({ name }) => name !== first.name)) {
       const log = () => host.run(["journalctl", "--unit=oakum-api-address"]);
       await eventually(async () => assert.match(await log(), /Entering BACKUP STATE/));
@@ -216,7 +216,10 @@ describe("a cluster's network", await withKubernetesLab(), () => {
       add chain inet fault out { type filter hook output priority -10; }; add rule inet fault out ip protocol 112 drop'`);
     await is("SeveralHolders");
     await eventually(async () => assert.match(await why(), /all hold the API's address .*let VRRP/));
-    assert.match((await lab.ok(["events", "cluster", "prod"])).stdout, /SeveralHolders/);
+    await eventually(
+      async () => assert.match((await lab.ok(["events", "cluster", "prod"])).stdout, /SeveralHolders/),
+      60_000,
+    );
     await deaf.run(["nft", "delete", "table", "inet", "fault"]);
     await is("Held");
     const [left, ...others] = await holders();

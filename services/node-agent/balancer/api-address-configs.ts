@@ -16,15 +16,20 @@ export const API_VRRP = {
 const CLIENT = "/etc/kubernetes/pki/apiserver-kubelet-client";
 
 /** The script changes and keepalived's use of it does not, since a reload that adds a check can drop the address. */
-export function checkScript({ alone, ownAddress, heirs, port }: ApiAddress, curl: string): string {
+export function checkScript({ address, alone, ownAddress, peers, heirs, port }: ApiAddress, curl: string): string {
   const head = `#!/bin/sh\n${OWN_FILE_HEADER}`;
   if (alone) return `${head}# No other host could take the address over.\nexit 0\n`;
   const ask = (host: string, seconds: number): string => `is_ready '${formatAddress({ host, port })}' ${seconds}`;
+  const giveWayTo = (hosts: readonly string[], seconds: number): string =>
+    hosts.map((host) => `${ask(host, seconds)} && exit 1\n`).join("");
   return `${head}is_ready() {
   ${curl} --disable --silent --fail --globoff --noproxy '*' --max-time "$2" --output /dev/null \\
     --insecure --cert ${CLIENT}.crt --key ${CLIENT}.key "https://$1/readyz"
 }
-${heirs.map((heir) => `${ask(heir, 1)} && exit 1\n`).join("")}${ask(ownAddress, 3)}
+${giveWayTo(heirs, 1)}${ask(ownAddress, 3)} && exit 0
+# A slow API is better than none, so the holder keeps the address until another is ready.
+[ -n "$(ip -oneline address show to ${address})" ] || exit 1
+${giveWayTo(peers, 3)}exit 0
 `;
 }
 
@@ -37,7 +42,7 @@ ${KEEPALIVED_SETTINGS}  script_user root
 vrrp_script api_server {
   script ${CHECK_PATH}
   interval 1
-  timeout 10
+  timeout 30
   fall 2
   rise 1
 }

@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import {
   API_ADDRESS_HELD,
-  conditionOf,
   fails,
   holds,
   isCurrent,
@@ -14,7 +13,7 @@ import type { ClusterMembership, Host } from "../../../libs/api/index.js";
 import { type AnyResource, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
-import { Controller } from "../../../libs/controller/controller.js";
+import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { create, update, updateStatus } from "../../../libs/store/writes.js";
@@ -25,6 +24,11 @@ import { type MembershipFacts, planMembers } from "./plan-members.js";
 import { planNewcomers } from "./plan-newcomers.js";
 import type { Sessions } from "./sessions.js";
 
+type Trouble = { readonly reason: string; readonly sinceMs: number; told: boolean };
+
+/** Reports cross in a hand-over, and a holder that has crashed counts until its silence is noticed. */
+const ALARM_AFTER_MS = 15_000;
+
 /**
  * Keeps one list of members for each cluster. Hosts get it over their streams and confirm it there,
  * so a new member costs a few writes, however large the cluster is.
@@ -33,11 +37,12 @@ export function membershipController(term: Term, sessions: Sessions): Controller
   const { cache, log } = term;
   const machinesOf = cache.index(kinds.machine, byCluster);
   const controlPlaneOf = cache.index(kinds.controlPlane, byCluster);
+  const troubles = new Map<string, Trouble>();
   const profilesIn = cache.index(kinds.hostProfile, byProject);
 
-  async function reconcile(key: string): Promise<undefined> {
+  async function reconcile(key: string): Promise<Requeue> {
     const cluster = cache.get(kinds.cluster, key);
-    if (cluster === undefined || cluster.metadata.deletingSince) return;
+    if (cluster === undefined || cluster.metadata.deletingSince) return void troubles.delete(key);
     const { name, project } = cluster.metadata;
     const membership = cache.get(kinds.clusterMembership, key);
     const facts: MembershipFacts = {
@@ -75,14 +80,24 @@ export function membershipController(term: Term, sessions: Sessions): Controller
       apiAddressHolders: holders,
       newcomers: planNewcomers(members, spec, facts.infrastructure, membership.status.newcomers, hasLoaded),
     };
-    if (isDeepStrictEqual(status, membership.status)) return;
-    const before = conditionOf(membership, API_ADDRESS_HELD);
-    const isAlarm = held && held.reason !== before?.reason && ALARMS.includes(held.reason);
+    const trouble = troubleOf(key, held);
+    const leftMs = trouble && !trouble.told ? trouble.sinceMs + ALARM_AFTER_MS - Date.now() : undefined;
+    const alarm = leftMs !== undefined && leftMs <= 0 ? held : undefined;
     const subject = referenceTo(kinds.cluster, cluster);
-    await term.commit({
-      writes: [updateStatus(kinds.clusterMembership, membership, status)],
-      events: isAlarm ? [{ subject, reason: held.reason, message: held.message, warning: true }] : [],
-    });
+    if (alarm || !isDeepStrictEqual(status, membership.status))
+      await term.commit({
+        writes: [updateStatus(kinds.clusterMembership, membership, status)],
+        events: alarm ? [{ subject, reason: alarm.reason, message: alarm.message, warning: true }] : [],
+      });
+    if (alarm && trouble) trouble.told = true;
+    return leftMs !== undefined && leftMs > 0 ? { afterMs: leftMs + 10 } : undefined;
+  }
+
+  function troubleOf(key: string, held: Verdict | undefined): Trouble | undefined {
+    if (held === undefined || !ALARMS.includes(held.reason)) troubles.delete(key);
+    else if (troubles.get(key)?.reason !== held.reason)
+      troubles.set(key, { reason: held.reason, sinceMs: Date.now(), told: false });
+    return troubles.get(key);
   }
 
   /** Undefined if the last verdict stands. */

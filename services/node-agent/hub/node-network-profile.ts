@@ -74,7 +74,7 @@ export function networkProfile(
   const isRhel = host.status.facts?.osFamily === "rhel";
   const packages = [
     ...(filters || routes ? ["nftables"] : []),
-    ...(routes ? [isRhel ? "iproute" : "iproute2"] : []),
+    ...(routes || floats ? [isRhel ? "iproute" : "iproute2"] : []),
     ...(floats ? ["keepalived", ...(isRhel ? [] : ["curl"])] : []),
   ].filter((name) => !others.some(({ spec }) => Object.hasOwn(spec.packages, name)));
   const rules = {

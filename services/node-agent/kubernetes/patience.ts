@@ -28,7 +28,11 @@ export async function untilSteady(
 /** One that has just started refuses even its admin, until it has read who may do what. */
 export async function readyApiServer({ places, signal }: StepContext): Promise<ApiServer> {
   const api = await apiServerAt(places);
-  for (const untilMs = performance.now() + API_STARTS_WITHIN_MS; !(await api.isReady(signal)); await sleep(500, signal)) {
+  for (
+    const untilMs = performance.now() + API_STARTS_WITHIN_MS;
+    !(await api.isReady(signal));
+    await sleep(500, signal)
+  ) {
     signal.throwIfAborted();
     if (performance.now() > untilMs) throw new Error(`the API server at ${api.url} is not ready`);
   }
