@@ -2,6 +2,7 @@ import { NodeAction, type NodeOperation, type Operation, type OperationSpec } fr
 import { kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE } from "../../libs/api/labels.js";
 import { sha256 } from "../../libs/base/digest.js";
+import { runsOnHeldHost } from "../../libs/kubernetes/held-hosts.js";
 import { durationMs, toDuration } from "../../libs/manifest/units.js";
 import type { Member } from "./observe.js";
 import type { Pass } from "./pass.js";
@@ -107,7 +108,7 @@ export class Operations {
 
     const runners = own && member ? [member] : this.#controlPlaneRunners(wish);
     const runner = runners.find(
-      ({ name, connected, held }) => connected && !held && (!stored || stored.spec.host === name),
+      ({ name, connected, held }) => connected && (!held || runsOnHeldHost(wish.action)) && (!stored || stored.spec.host === name),
     );
     if (runner === undefined && stored && !own && runners.length > 0) this.remove.push(stored);
     if (runner === undefined) {
@@ -168,11 +169,11 @@ export class Operations {
   /** The machine that an operation is about comes last, as it may be about to stop. */
   #controlPlaneRunners({ member, action }: OperationWish): Member[] {
     const able = this.#pass.observed.members.filter(
-      (other) => other.host?.status.kubernetes?.cluster && other.connected && !other.held && other.etcd?.healthy,
+      (other) => other.host?.status.kubernetes?.cluster && other.connected && (!other.held || runsOnHeldHost(action)) && other.etcd?.healthy,
     );
     const others = able
       .filter((other) => other !== member)
-      .sort((a, b) => Number(Boolean(a.claim)) - Number(Boolean(b.claim)));
+      .sort((a, b) => Number(Boolean(a.claim) || a.held) - Number(Boolean(b.claim) || b.held));
     return others.length > 0 || action === NodeAction.REMOVE_MEMBER ? others : able;
   }
 }

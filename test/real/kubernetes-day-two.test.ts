@@ -187,6 +187,21 @@ describe("day two", await withKubernetesLab(), () => {
     assert.match(await worker.sh("cat /etc/kubernetes/kubelet.conf"), new RegExp(`client-key: ${rotated}`));
   });
 
+  test("a proxy and its exclusions reach all that copies them, and go again", async () => {
+    const copies = async () => [
+      await server.sh("cat /etc/kubernetes/manifests/kube-apiserver.yaml"),
+      await cluster.kubectl(["get", "daemonset", "-n", "kube-system", "kube-proxy", "-o", "yaml"]),
+      await worker.sh("systemctl show --property=Environment containerd"),
+    ];
+    const having = (expected) =>
+      eventually(async () => assert.deepEqual((await copies()).map((text) => text.includes("direct.example")), Array(3).fill(expected)), LONG_MS);
+    await lab.ok(["apply", "-f", "-"], lab.project({ proxy: { url: "http://127.0.0.1:3128", noProxy: ["direct.example"] } }));
+    await having(true);
+    await lab.ok(["apply", "-f", "-"], lab.project());
+    await having(false);
+    await isSettled(lab);
+  });
+
   test("an upgrade by replacement keeps the data and the settings, and moves kube-proxy too", async () => {
     await cluster.kubectl(["create", "configmap", "kept"]);
     await lab.converge(audited({}, { version: "1.33.4", worker: { strategy: { type: "RollingUpdate" } } }), "20m");

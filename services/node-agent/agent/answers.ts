@@ -1,6 +1,7 @@
 import { Answer, NodeAction, type Question } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
+import { runsOnHeldHost } from "../../../libs/kubernetes/held-hosts.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { HostSystem } from "../drivers/host-system.js";
 import { preview } from "../drivers/preview.js";
@@ -26,13 +27,13 @@ export async function answer(
   stop: AbortSignal,
 ): Promise<Answer> {
   if (operation?.node && kubernetes) {
+    const { action, node, version } = operation.node;
     const work = async (): Promise<string> => {
-      if (folder.holdUnder(reconciler.assignment)) throw new Error("the host is held");
+      if (folder.holdUnder(reconciler.assignment) && !runsOnHeldHost(action)) throw new Error("the host is held");
       return withDeadline(stop, durationMs(operation.timeout) || Number.POSITIVE_INFINITY, (signal) =>
         kubernetes.run(operation, input, signal, withHub),
       );
     };
-    const { action, node, version } = operation.node;
     const word = Object.entries(NodeAction)
       .find(([, value]) => value === action)?.[0]
       .toLowerCase();

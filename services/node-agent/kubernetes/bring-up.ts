@@ -57,7 +57,7 @@ export const init: Step = async (context) => {
 };
 
 /** kubeadm would wait for five minutes, and then blame the token or a certificate. */
-async function checkReach(server: string, signal: AbortSignal): Promise<void> {
+export async function checkReach(server: string, signal: AbortSignal): Promise<void> {
   const { headers } = await probe(`${server}/livez`, signal).catch((error: unknown) => {
     throw new Error(`the cluster's API at ${server} cannot be reached from this host: ${messageOf(error)}`);
   });

@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { test } from "node:test";
+import { checkReach } from "./bring-up.js";
 import { withSettings } from "./cluster-config.js";
 import { causeIn } from "./kubeadm.js";
 import { withFlags } from "./kubelet.js";
@@ -33,4 +36,18 @@ test("of kubeadm's output, the cause is kept and a token is not", () => {
     causeIn(`[join] begun\nerror: abcdef.0123456789abcdef is unknown\n${advice}`),
     "error: (token) is unknown",
   );
+});
+
+test("a join names the offset from the API server's clock, and goes on once that is right", async (t) => {
+  let offsetMs;
+  const server = createServer((_, response) => response.setHeader("date", new Date(Date.now() + offsetMs).toUTCString()).end());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close());
+  const check = (ms) => {
+    offsetMs = ms;
+    return checkReach(`http://127.0.0.1:${server.address().port}`, t.signal);
+  };
+  await assert.rejects(check(-3_600_000), /this host's clock is 1h\w* ahead of the API server's/);
+  await assert.rejects(check(3_660_000), /this host's clock is 1h\w* behind/);
+  await check(0);
 });
