@@ -108,7 +108,8 @@ export class Operations {
 
     const runners = own && member ? [member] : this.#controlPlaneRunners(wish);
     const runner = runners.find(
-      ({ name, connected, held }) => connected && (!held || runsOnHeldHost(wish.action)) && (!stored || stored.spec.host === name),
+      ({ name, connected, held }) =>
+        connected && (!held || runsOnHeldHost(wish.action)) && (!stored || stored.spec.host === name),
     );
     if (runner === undefined && stored && !own && runners.length > 0) this.remove.push(stored);
     if (runner === undefined) {
@@ -169,7 +170,11 @@ export class Operations {
   /** The machine that an operation is about comes last, as it may be about to stop. */
   #controlPlaneRunners({ member, action }: OperationWish): Member[] {
     const able = this.#pass.observed.members.filter(
-      (other) => other.host?.status.kubernetes?.cluster && other.connected && (!other.held || runsOnHeldHost(action)) && other.etcd?.healthy,
+      (other) =>
+        other.host?.status.kubernetes?.cluster &&
+        other.connected &&
+        (!other.held || runsOnHeldHost(action)) &&
+        other.etcd?.healthy,
     );
     const others = able
       .filter((other) => other !== member)

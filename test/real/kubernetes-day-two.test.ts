@@ -194,8 +194,18 @@ describe("day two", await withKubernetesLab(), () => {
       await worker.sh("systemctl show --property=Environment containerd"),
     ];
     const having = (expected) =>
-      eventually(async () => assert.deepEqual((await copies()).map((text) => text.includes("direct.example")), Array(3).fill(expected)), LONG_MS);
-    await lab.ok(["apply", "-f", "-"], lab.project({ proxy: { url: "http://127.0.0.1:3128", noProxy: ["direct.example"] } }));
+      eventually(
+        async () =>
+          assert.deepEqual(
+            (await copies()).map((text) => text.includes("direct.example")),
+            Array(3).fill(expected),
+          ),
+        LONG_MS,
+      );
+    await lab.ok(
+      ["apply", "-f", "-"],
+      lab.project({ proxy: { url: "http://127.0.0.1:3128", noProxy: ["direct.example"] } }),
+    );
     await having(true);
     await lab.ok(["apply", "-f", "-"], lab.project());
     await having(false);

@@ -40,7 +40,9 @@ test("of kubeadm's output, the cause is kept and a token is not", () => {
 
 test("a join names the offset from the API server's clock, and goes on once that is right", async (t) => {
   let offsetMs;
-  const server = createServer((_, response) => response.setHeader("date", new Date(Date.now() + offsetMs).toUTCString()).end());
+  const server = createServer((_, response) =>
+    response.setHeader("date", new Date(Date.now() + offsetMs).toUTCString()).end(),
+  );
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close());
   const check = (ms) => {
