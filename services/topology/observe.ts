@@ -51,6 +51,7 @@ export type ClusterState = Readonly<{
   infrastructure: Whole<ClusterInfrastructure> | undefined;
   /** Unset in a rehearsal, where the hosts' network is taken to follow at once. */
   membership?: Whole<ClusterMembership>;
+  withoutBackups?: boolean;
   budget: Whole<DisruptionBudget> | undefined;
   groups: readonly Entry<Group>[];
   sets: readonly Whole<MachineSet>[];

@@ -71,7 +71,7 @@ async function rehearseCluster(
   for (const { metadata, status } of world.all(kinds.operation, name))
     if (status.error) world.shelf(kinds.operation).delete(metadata.name);
 
-  const { steps, hooks, waits, cutShort } = await rehearse(world, name, place);
+  const { steps, hooks, waits, cutShort } = await rehearse(world, name, place, signal);
   const asked = new Set(
     hooks.filter(({ hook }) => handlersOf(world.all(kinds.hook), cluster, hook).length > 0).map(({ hook }) => hook),
   );

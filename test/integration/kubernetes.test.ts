@@ -302,9 +302,11 @@ test("a hold with --drain waits for a pod until its drain is forced, and so does
     document("HostProfile", { selector: { matchLabels: { "oakum/cluster": "small" } }, files }),
   );
   await blocked();
-  assert.deepEqual((await oakum.json(["get", "disruptionbudget", "small"])).spec.permits, {});
+  const pending = async () => (await oakum.statusOfHost(name)).pending ?? [];
+  const { claims, permits = {} } = (await oakum.json(["get", "disruptionbudget", "small"])).spec;
+  assert.deepEqual([Object.keys(claims), permits, (await pending()).length > 0], [[name], {}, true]);
   assert.equal((await force()).code, 0);
-  await eventually(async () => assert.deepEqual((await oakum.json(["get", "host", name])).status.pending, []));
+  await eventually(async () => assert.deepEqual(await pending(), []));
   await ready();
   const steps = (await story("cluster", "small")).filter(({ message }) => message.startsWith("uncordon"));
   const forced = (await story("machine", name)).filter(({ reason }) => reason === "DrainForced");

@@ -10,15 +10,17 @@ import { newAttempt, note } from "./standing.js";
 type Policy = Readonly<{ everyMs: number; keep: number; beforeUpgrade: boolean }>;
 
 const DEFAULTS: Policy = { everyMs: 6 * 3_600_000, keep: 12, beforeUpgrade: true };
+const ON_REQUEST_ONLY: Policy = { ...DEFAULTS, everyMs: 0, beforeUpgrade: false };
 const RETRY_SCHEDULED_MS = 300_000;
 const RETRY_FOR_UPGRADE_MS = 30_000;
 const FRESH_FOR_UPGRADE_MS = 600_000;
 const RUNNER_WITHIN_MS = 60_000;
 
-function policyOf({ cluster: { spec }, observed }: Pass): Policy {
+function policyOf({ cluster: { spec }, observed, state }: Pass): Policy {
+  if (state.withoutBackups) return ON_REQUEST_ONLY;
   if (spec.backup === undefined) {
     const isSimulated = observed.members.some(({ machine }) => machine.status.simulated);
-    return isSimulated ? { ...DEFAULTS, everyMs: 0, beforeUpgrade: false } : DEFAULTS;
+    return isSimulated ? ON_REQUEST_ONLY : DEFAULTS;
   }
   const { every, keep = DEFAULTS.keep, beforeUpgrade = DEFAULTS.beforeUpgrade } = spec.backup;
   return { everyMs: every ? durationMs(every) : DEFAULTS.everyMs, keep, beforeUpgrade };

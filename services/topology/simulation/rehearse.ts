@@ -2,7 +2,7 @@ import type { Machine, Wait } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CONTROL_PLANE } from "../../../libs/api/labels.js";
 import { loadEnginesFor } from "../../../libs/blueprint/engines.js";
-import { durationMs, toDuration } from "../../../libs/manifest/units.js";
+import { durationMs } from "../../../libs/manifest/units.js";
 import type { HookQuestion } from "../hooks/caller.js";
 import { mergeHandlers } from "../hooks/replies.js";
 import type { Pass, Step } from "../pass.js";
@@ -27,7 +27,7 @@ function timersOf({ observed }: Pass): number {
 }
 
 /** Runs the controller's own planner to the end, supposing that every step succeeds and every hook agrees. */
-export async function rehearse(world: World, name: string, place: Placer): Promise<Rehearsal> {
+export async function rehearse(world: World, name: string, place: Placer, signal: AbortSignal): Promise<Rehearsal> {
   const [steps, hooks, stages]: [RehearsedStep[], Map<string, HookQuestion>, string[]] = [[], new Map(), []];
   const startedAtMs = performance.now();
   let [waits, stored]: [Wait[], Map<string, string | undefined> | undefined] = [[], undefined];
@@ -39,11 +39,11 @@ export async function rehearse(world: World, name: string, place: Placer): Promi
     await loadEnginesFor(state.pattern);
     // Others that plan or serve meanwhile must get their turn.
     await new Promise(setImmediate);
+    signal.throwIfAborted();
     const agree = (question: HookQuestion) => hooks.set(JSON.stringify(question), question) && mergeHandlers([]);
+    const cluster = { ...state.cluster, status: { ...state.cluster.status, blockingHooks: [] } };
     // Backups are no steps of a plan, and their schedule has no end.
-    const spec = { ...state.cluster.spec, backup: { every: toDuration(0), beforeUpgrade: false } };
-    const cluster = { ...state.cluster, spec, status: { ...state.cluster.status, blockingHooks: [] } };
-    const pass = planCluster({ ...state, cluster }, agree, world.nowMs);
+    const pass = planCluster({ ...state, cluster, withoutBackups: true }, agree, world.nowMs);
     waits = [...pass.waits];
     reportCluster(pass, undefined);
     const versions = new Map(pass.observed.groups.map(({ name, record }) => [name, record?.spec.version]));
