@@ -85,7 +85,14 @@ async function compile(sources) {
   });
   // Loading hundreds of small modules took most of a command's time. The chunks lie as deep as `packageFile` expects.
   const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
-  const inEveryCommand = ["@bufbuild/protobuf", "@grpc/grpc-js", "@opentelemetry/api", "commander", "yaml"];
+  const inEveryCommand = [
+    "@bufbuild/protobuf",
+    "@grpc/grpc-js",
+    "@opentelemetry/api",
+    "commander",
+    "fast-equals",
+    "yaml",
+  ];
   await build({
     ...options,
     ...{ entryPoints: ["cli/main.ts"], outdir: "dist/cli/bundled", format: "esm", bundle: true, splitting: true },

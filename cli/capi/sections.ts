@@ -1,5 +1,5 @@
 // The parts of Cluster API's objects that map onto one section of a class or a cluster.
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { Part } from "./documents.js";
 
 export type Fields = Record<string, unknown>;
@@ -67,7 +67,7 @@ function registrationOf(spec: Part, isControlPlane: boolean): Fields {
     return compact({ kubeletExtraArgs: flags(part.at("kubeletExtraArgs")), taints: part.at("taints").take() }) ?? {};
   };
   const [first, later] = [isControlPlane ? read(init) : {}, read(join)];
-  if (!isEmpty(first) && !isEmpty(later) && !isDeepStrictEqual(first, later))
+  if (!isEmpty(first) && !isEmpty(later) && !deepEqual(first, later))
     init.leave("differs from joinConfiguration, which is used for every node");
   return isEmpty(later) ? first : later;
 }

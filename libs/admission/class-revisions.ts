@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { Cluster, ClusterClass } from "../api/index.js";
 import { classRevisionName, kinds, type Whole } from "../api/kinds.js";
 import { Blueprint, LATEST } from "../blueprint/blueprint.js";
@@ -15,7 +15,7 @@ import type { World } from "./world.js";
 export async function newestRevision(world: World, { metadata, spec }: Whole<ClusterClass>): Promise<number> {
   const stored = await world.stored(kinds.clusterClass, metadata.project, metadata.name);
   if (stored === undefined) return 1;
-  return stored.metadata.generation + (isDeepStrictEqual(stored.spec, spec) ? 0 : 1);
+  return stored.metadata.generation + (deepEqual(stored.spec, spec) ? 0 : 1);
 }
 
 /** Whether a Rollout will take the cluster to this revision, so that nobody need be told to. */

@@ -1,5 +1,5 @@
 // Checks a cluster as it comes out of its class: with defaults, overrides and patches applied.
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { GroupClass, InfrastructureSpec, MachineSpec, ProviderSpec } from "../api/index.js";
 import { kinds } from "../api/kinds.js";
 import { messageOf } from "../base/errors.js";
@@ -174,7 +174,7 @@ export async function checkMerged(
   for (const [group, section] of sections) {
     const item = field.at(...group.path);
     // What the class itself says has been checked there. But an old revision does not keep what it names from being deleted.
-    if (!isDeepStrictEqual(section, group.groupClass) || revision.isOld)
+    if (!deepEqual(section, group.groupClass) || revision.isOld)
       admitSection(section, group.list, item.quoting("as it comes out of the class, "));
     const template = blueprint.templateOf(group, section, infrastructure);
     const stored = running?.groups.get(group.name);

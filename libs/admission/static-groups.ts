@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { type MachineSpec, type ProviderSpec, StrategyType } from "../api/index.js";
 import { kinds } from "../api/kinds.js";
 import { rollingLimits } from "../blueprint/amounts.js";
@@ -32,7 +32,7 @@ export async function checkStaticGroup(
   const [wanted, stored] = [template, record.spec.template].map((each) =>
     reconfiguresInPlace(group.name, { strategy }) ? fixedPartOf(each) : each,
   );
-  if (!needsSpare || (!rolls && isDeepStrictEqual(wanted, stored))) return;
+  if (!needsSpare || (!rolls && deepEqual(wanted, stored))) return;
 
   const hosts = await world.allStored(kinds.host, blueprint.cluster.metadata.project);
   const coming = Object.entries(provider.static?.hosts ?? {}).flatMap(([name, { labels }]) =>

@@ -46,7 +46,10 @@ function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
     typeName,
     inProject: !["Project", "Identity", "Installation"].includes(name),
     encode: (resource) => codec.encode(resource as M).finish(),
-    decode: (bytes) => complete(codec.decode(bytes)),
+    decode(bytes): Whole<M> & AnyResource {
+      const resource = codec.decode(bytes) as Whole<M> & AnyResource;
+      return resource.metadata && resource.spec && resource.status ? resource : complete(resource);
+    },
     complete,
     uses,
   };

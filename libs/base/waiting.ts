@@ -55,6 +55,9 @@ export function backoffMs({ firstMs, longestMs }: Backoff, failures: number): nu
   return Math.min(longestMs, firstMs * 2 ** Math.min(failures - 1, 30)) * (0.75 + Math.random() / 4);
 }
 
+/** The reason for a routine abort. Without one, Node makes an exception each time, and its stack is costly. */
+export const ENDED = new DOMException("This operation was aborted", "AbortError");
+
 /** Runs `work` with a signal that aborts with `parent`, at the deadline, and when the work ends. */
 export async function withDeadline<T>(
   parent: AbortSignal,
@@ -73,7 +76,7 @@ export async function withDeadline<T>(
   } finally {
     clearTimeout(timer);
     parent.removeEventListener("abort", follow);
-    child.abort();
+    child.abort(ENDED);
   }
 }
 

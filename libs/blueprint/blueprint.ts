@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import {
   type Cluster,
   type ClusterClassSpec,
@@ -60,7 +60,7 @@ export function deferrals(groups: readonly Pick<GroupTopology, "deferUpgrade" | 
 }
 
 export function definesCheck(check: HealthCheck | undefined): check is HealthCheck {
-  return check !== undefined && !isDeepStrictEqual({ ...check, enable: undefined }, HealthCheck.create());
+  return check !== undefined && !deepEqual({ ...check, enable: undefined }, HealthCheck.create());
 }
 
 export function chooseHealthCheck(

@@ -94,6 +94,7 @@ function toTree(value: unknown): Tree {
 
 /** Runs patches on a section as a manifest would write it, and reads the result as a manifest is read. Throws what is wrong. */
 export function patchSection(typeName: string, message: object, patches: readonly Patch[], scope: Scope): object {
+  if (patches.length === 0) return message;
   const section = structuredClone(printSection(typeName, message));
   let result = message;
   for (const { name, enabledIf, operations } of patches) {

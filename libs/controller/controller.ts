@@ -1,5 +1,5 @@
 import { messageOf } from "../base/errors.js";
-import { type Backoff, backoffMs, withDeadline } from "../base/waiting.js";
+import { type Backoff, backoffMs, sleep, withDeadline } from "../base/waiting.js";
 import { ConflictError } from "../store/writes.js";
 import type { Logger } from "../telemetry/log.js";
 import { observe, recordTimeSince } from "../telemetry/metrics.js";
@@ -17,7 +17,12 @@ export type ControllerOptions = Readonly<{
   workers?: number;
   deadlineMs?: number;
   backoff?: Backoff;
+  /** For a pass that sums up a whole project, and is woken by each part: it then rests far longer than it took. */
+  paced?: boolean;
 }>;
+
+const REST_FACTOR = 20;
+const LONGEST_REST_MS = 1_000;
 
 export class Controller {
   readonly #options: ControllerOptions;
@@ -45,8 +50,11 @@ export class Controller {
       for (let key = await this.#queue.take(); key !== undefined; key = await this.#queue.take()) {
         const [taken, trace = ""] = [key, this.#traces.get(key)];
         this.#traces.delete(key);
+        const startedAtMs = performance.now();
         await inTrace(trace, () => this.#pass(taken, signal));
-        this.#queue.done(key);
+        const restMs = Math.min(LONGEST_REST_MS, (performance.now() - startedAtMs) * REST_FACTOR);
+        if (this.#options.paced) void sleep(restMs, signal).then(() => this.#queue.done(taken));
+        else this.#queue.done(key);
       }
     };
     await Promise.all(Array.from({ length: this.#options.workers ?? 8 }, worker));

@@ -50,6 +50,19 @@ export async function lead(candidate: Candidate, signal: AbortSignal): Promise<v
   }
 }
 
+export function termOn({ store, log, service }: Candidate, cache: Cache, lease: Lease, signal: AbortSignal): Term {
+  return {
+    cache,
+    log,
+    signal,
+    async commit(transaction): Promise<void> {
+      if (!transaction.writes.some(changesAnything) && !transaction.events?.length) return;
+      const revision = await store.commit({ actor: `service:${service}`, ...transaction, lease });
+      await cache.reached(revision, signal);
+    },
+  };
+}
+
 async function serveTerm(candidate: Candidate, lease: Lease, ttlMs: number, stop: AbortSignal): Promise<void> {
   const { store, log } = candidate;
   const ending = stopper();
@@ -59,16 +72,7 @@ async function serveTerm(candidate: Candidate, lease: Lease, ttlMs: number, stop
   if (stop.aborted) end();
 
   const cache = new Cache(store, candidate.kinds);
-  const work = candidate.prepare({
-    cache,
-    log,
-    signal,
-    async commit(transaction): Promise<void> {
-      if (!transaction.writes.some(changesAnything) && !transaction.events?.length) return;
-      const revision = await store.commit({ actor: `service:${candidate.service}`, ...transaction, lease });
-      await cache.reached(revision, signal);
-    },
-  });
+  const work = candidate.prepare(termOn(candidate, cache, lease, signal));
 
   const renew = async (): Promise<void> => {
     // Only the store's check keeps writes safe. This timer also ends outside effects when the database is out of reach.

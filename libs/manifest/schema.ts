@@ -27,7 +27,17 @@ function registry(): FileRegistry {
   return loaded;
 }
 
+/** Reading one decodes it each time. */
+const options = new Map<DescField | DescEnumValue, Record<string, unknown>>();
+
 function option(holder: DescField | DescEnumValue, name: string): unknown {
+  const known = options.get(holder) ?? {};
+  options.set(holder, known);
+  known[name] ??= readOption(holder, name);
+  return known[name];
+}
+
+function readOption(holder: DescField | DescEnumValue, name: string): unknown {
   const extension = registry().getExtension(`oakum.common.v1.${name}`);
   if (extension === undefined) throw new Error(`the option ${name} is not in the descriptors; run npm run build`);
   return getOption(holder, extension);

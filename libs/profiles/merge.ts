@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { HostProfileSpec, ProfileMode } from "../api/index.js";
 import { compileSlots } from "./slots.js";
 
@@ -22,7 +22,7 @@ export function mergeDeclared(profiles: readonly Declared[]): Merged {
       for (const [key, value] of Object.entries(part(spec))) {
         const first = merged.get(key);
         if (first === undefined) merged.set(key, { value, owner });
-        else if (!isDeepStrictEqual(first.value, value)) {
+        else if (!deepEqual(first.value, value)) {
           conflicts.push(`the profiles ${first.owner} and ${owner} disagree on the ${what} ${key}`);
         }
       }

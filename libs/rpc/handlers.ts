@@ -7,7 +7,7 @@ import {
 } from "@grpc/grpc-js";
 import { context, propagation, ROOT_CONTEXT, SpanKind, trace } from "@opentelemetry/api";
 import { codeOf, messageOf } from "../base/errors.js";
-import { stopper } from "../base/waiting.js";
+import { ENDED, stopper } from "../base/waiting.js";
 import { actorName, type Identity, parseIdentity } from "../pki/identity.js";
 import { ConflictError, LeaseLostError } from "../store/writes.js";
 import type { Logger } from "../telemetry/log.js";
@@ -129,14 +129,14 @@ function wrap(
 
   return (grpcCall, reply) => {
     const [ended, proof, startedAtMs] = [stopper(), proofOf(grpcCall), performance.now()];
-    grpcCall.on("cancelled", () => ended.abort());
+    grpcCall.on("cancelled", () => ended.abort(ENDED));
     function finish(code: status): void {
       countOne("rpc_calls", {
         method: name,
         code: ended.signal.aborted && code === status.INTERNAL ? "CANCELLED" : status[code],
       });
       if (reply) recordTimeSince("rpc_duration_seconds", startedAtMs, { method: name });
-      ended.abort();
+      ended.abort(ENDED);
     }
     const parent = propagation.extract(ROOT_CONTEXT, grpcCall.metadata.getMap());
     const work = (): Promise<unknown> => answer(grpcCall, proof, ended);

@@ -6,7 +6,7 @@ import { Wakeup } from "../base/waiting.js";
 import { decodeEntry, type Row } from "./rows.js";
 
 export type StoredChange = Entry & Readonly<{ removed: boolean; previousLabels: Labels | undefined }>;
-/** One transaction. With no changes, it only says that nothing of interest happened up to `revision`. */
+/** One transaction, which watches share and must not modify. An empty one says that nothing matched up to `revision`. */
 export type Batch = Readonly<{ revision: number; changes: StoredChange[]; trace?: string }>;
 export type WatchQuery = Readonly<{ kinds: readonly Kind[]; project?: string; after: number; signal: AbortSignal }>;
 
@@ -16,20 +16,40 @@ export class CompactedError extends Error {}
 /** NOTIFY is only a hint: one that is lost costs this long at most. */
 const POLL_MS = 2_000;
 const REVISIONS_PER_READ = 200;
+const SPANS_KEPT = 4;
 
 type ChangeRow = Row & {
   head: string;
   compacted: string;
   removed: boolean;
   previous_labels: Labels | null;
+  project: string;
   trace: string | null;
+  decoded?: StoredChange;
 };
+type Filter = Readonly<{ kinds?: string[]; project?: string | undefined }>;
+
+/** One read. `announced` is the newest revision that had been heard of when it began. */
+type Span = Readonly<{
+  after: number;
+  end: number;
+  endsAtHead: boolean;
+  announced: number;
+  transactions: ReadonlyMap<string, ChangeRow[]>;
+}>;
+
+function changeOf(row: ChangeRow): StoredChange {
+  row.decoded ??= { ...decodeEntry(row), removed: row.removed, previousLabels: row.previous_labels ?? undefined };
+  return row.decoded;
+}
 
 export class ChangeLog {
   /** Changes when the database is replaced, so that an old resume point cannot be mistaken for a current one. */
   readonly epoch: string;
   readonly #sql: Sql;
   readonly #wakeup = new Wakeup();
+  readonly #reading = new Map<number, Promise<Span>>();
+  #recent: Span[] = [];
   #announced = 0;
   #closed = false;
 
@@ -65,37 +85,59 @@ export class ChangeLog {
 
   /** Every transaction after a revision, whole and in commit order. It reads only as fast as its consumer. */
   async *watch({ kinds, project, after, signal }: WatchQuery): AsyncGenerator<Batch> {
-    const sql = this.#sql;
-    let cursor = after;
+    const filter = { kinds: kinds.map((kind) => kind.name), project };
+    const isWanted = (row: ChangeRow): boolean =>
+      filter.kinds.includes(row.kind) && (project === undefined || row.project === project || row.project === "");
+    let [cursor, isAtHead] = [after, false];
     while (!signal.aborted && !this.#closed) {
-      const announced = this.#announced;
-      // One statement, so the head, the compaction mark and the changes come from one snapshot.
-      const rows = await sql<ChangeRow[]>`
-        select head.revision as head, compacted, changes.revision, kind, removed, previous_labels, body, trace
-        from oakum.head left join oakum.changes
-          on changes.revision > ${cursor} and changes.revision <= ${cursor + REVISIONS_PER_READ}
-          and kind = any(${kinds.map((kind) => kind.name)}::text[])
-          ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
-        order by changes.revision, position`;
-      const head = Number(rows[0]?.head);
-      if (cursor < Number(rows[0]?.compacted) || cursor > head) {
-        throw new CompactedError(`the changes after revision ${cursor} are not available`);
+      const span: Span = await (isAtHead ? this.#readShared(cursor) : this.#read(cursor, filter));
+      for (const rows of span.transactions.values()) {
+        const revision = Number(rows[0]?.revision);
+        const changes = revision > cursor ? rows.filter(isWanted).map(changeOf) : [];
+        if (changes.length === 0) continue;
+        cursor = revision;
+        yield { revision, changes, ...(rows[0]?.trace && { trace: rows[0].trace }) };
       }
-      const end = Math.min(head, cursor + REVISIONS_PER_READ);
-      const changed = rows.filter((row) => row.revision !== null);
-      for (const [revision, group] of groupBy(changed, (row) => row.revision)) {
-        cursor = Number(revision);
-        const changes = group.map((row) => ({
-          ...decodeEntry(row),
-          removed: row.removed,
-          previousLabels: row.previous_labels ?? undefined,
-        }));
-        yield { revision: cursor, changes, ...(group[0]?.trace && { trace: group[0].trace }) };
-      }
-      if (cursor < end) yield { revision: end, changes: [] };
-      cursor = end;
-      if (cursor === head && announced === this.#announced && !this.#closed) await this.#wakeup.wait(POLL_MS, signal);
+      if (cursor < span.end) yield { revision: span.end, changes: [] };
+      [cursor, isAtHead] = [span.end, span.endsAtHead];
+      if (isAtHead && span.announced === this.#announced && !this.#closed) await this.#wakeup.wait(POLL_MS, signal);
     }
+  }
+
+  /** Watches that keep up share their reads, so that a commit costs a process one query however many it has. */
+  async #readShared(after: number): Promise<Span> {
+    const known = this.#recent.find((span) => span.after <= after && after < span.end) ?? this.#reading.get(after);
+    if (known) return known;
+    const reading = this.#read(after).finally(() => this.#reading.delete(after));
+    this.#reading.set(after, reading);
+    const span = await reading;
+    // An empty one means that the writing has paused, and lets the others go.
+    this.#recent = span.end > after ? [span, ...this.#recent.slice(0, SPANS_KEPT - 1)] : [];
+    return span;
+  }
+
+  async #read(after: number, { kinds, project }: Filter = {}): Promise<Span> {
+    const [sql, announced] = [this.#sql, this.#announced];
+    // One statement, so the head, the compaction mark and the changes come from one snapshot.
+    const rows = await sql<ChangeRow[]>`
+      select head.revision as head, compacted, changes.revision, kind, project, removed, previous_labels, body, trace
+      from oakum.head left join oakum.changes
+        on changes.revision > ${after} and changes.revision <= ${after + REVISIONS_PER_READ}
+        ${kinds === undefined ? sql`` : sql`and kind = any(${kinds}::text[])`}
+        ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
+      order by changes.revision, position`;
+    const head = Number(rows[0]?.head);
+    if (after < Number(rows[0]?.compacted) || after > head)
+      throw new CompactedError(`the changes after revision ${after} are not available`);
+    const end = Math.min(head, after + REVISIONS_PER_READ);
+    const changed = rows.filter((row) => row.revision !== null);
+    return {
+      after,
+      end,
+      endsAtHead: end === head,
+      announced,
+      transactions: groupBy(changed, (row) => row.revision),
+    };
   }
 
   /** Forgets changes older than this, by the database's clock. Resources are not affected. */

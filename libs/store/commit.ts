@@ -1,8 +1,8 @@
 import type { Sql, TransactionSql } from "postgres";
 import { modelDigest } from "../api/descriptors.js";
-import { codeOf, messageOf } from "../base/errors.js";
 import { describeMessage } from "../manifest/schema.js";
 import { currentTrace, inChildSpan } from "../telemetry/spans.js";
+import { Batcher } from "./batcher.js";
 import type { Lease } from "./leases.js";
 import { encodeEvent, encodeWrite } from "./rows.js";
 import { withUnknownFields } from "./unknown-fields.js";
@@ -18,6 +18,12 @@ export type Transaction = Readonly<{
 }>;
 
 type Client = Sql | TransactionSql;
+type Request = Readonly<{ json: string; leaseName: string | undefined }>;
+type Outcome = Readonly<{ committed: string; code: string | null; message: string }>;
+
+/** Each is a subtransaction, and past 64 of those Postgres slows down for every reader. */
+const BATCH_TRANSACTIONS = 60;
+const BATCH_BYTES = 1024 * 1024;
 
 /** If a body changes between this read and the commit, the commit's check of its revision fails. */
 async function keepingUnknownFields(sql: Client, writes: readonly Write[]): Promise<object[]> {
@@ -33,34 +39,45 @@ async function keepingUnknownFields(sql: Client, writes: readonly Write[]): Prom
   });
 }
 
-async function send(sql: Client, { events = [], actor = "", lease }: Transaction, writes: object): Promise<number> {
-  const request = JSON.stringify({
-    ...writes,
-    events: events.map((event) => encodeEvent(event, actor)),
-    lease,
-    model: modelDigest(),
-    trace: currentTrace(),
-  });
-  try {
-    const [row] = await sql<{ revision: string }[]>`select oakum.commit_as(${request}::text::jsonb) as revision`;
-    return Number(row?.revision);
-  } catch (cause) {
-    if (codeOf(cause) === "OK001") throw new ConflictError(messageOf(cause), { cause });
-    if (codeOf(cause) === "OK002") throw new LeaseLostError(messageOf(cause), { cause });
-    throw cause;
-  }
+function encode({ events = [], actor = "", lease }: Transaction, writes: object): Request {
+  const rest = { events: events.map((event) => encodeEvent(event, actor)), lease, trace: currentTrace() };
+  return { json: JSON.stringify({ ...writes, ...rest }), leaseName: lease?.name };
+}
+
+async function encodeComparing(sql: Client, transaction: Transaction): Promise<Request> {
+  return encode(transaction, { writes: await keepingUnknownFields(sql, transaction.writes), compared: true });
+}
+
+function send(sql: Client, requests: readonly Request[]): Promise<Outcome[]> {
+  const leaseNames = [...new Set(requests.flatMap(({ leaseName }) => leaseName ?? []))];
+  const lines = requests.map(({ json }) => json).join("\n");
+  return sql<Outcome[]>`select * from oakum.commit_all(${lines}, ${leaseNames}::text[], ${modelDigest()})`;
+}
+
+function revisionOf(outcome: Outcome | undefined): number {
+  const { committed, code, message = "" } = outcome ?? {};
+  if (code === null) return Number(committed);
+  if (code === "OK001") throw new ConflictError(message);
+  if (code === "OK002") throw new LeaseLostError(message);
+  throw Object.assign(new Error(message), { code });
 }
 
 /** The slow way, which is safe whichever release wrote the resources last. */
-export async function commitComparing(sql: Client, transaction: Transaction): Promise<number> {
-  return send(sql, transaction, { writes: await keepingUnknownFields(sql, transaction.writes), compared: true });
+export async function commitComparing(sql: TransactionSql, transaction: Transaction): Promise<number> {
+  return revisionOf((await send(sql, [await encodeComparing(sql, transaction)]))[0]);
 }
 
-export function commit(sql: Sql, transaction: Transaction): Promise<number> {
-  return inChildSpan("store commit", { "oakum.writes": transaction.writes.length }, () =>
-    send(sql, transaction, { writes: transaction.writes.map(encodeWrite) }).catch((error: unknown) => {
-      if (codeOf(error) === "OK004") return commitComparing(sql, transaction);
-      throw error;
-    }),
-  );
+/** Commits are serial in any case, so those that come at once share one round trip, one lock and one flush. */
+export function groupCommitter(sql: Sql): (transaction: Transaction) => Promise<number> {
+  const batcher = new Batcher<Request, Outcome>({
+    send: (requests) => send(sql, requests),
+    weigh: ({ json }) => Math.max(1 / BATCH_TRANSACTIONS, json.length / BATCH_BYTES),
+  });
+  return (transaction) =>
+    inChildSpan("store commit", { "oakum.writes": transaction.writes.length }, async () => {
+      const outcome = await batcher.add(encode(transaction, { writes: transaction.writes.map(encodeWrite) }));
+      return revisionOf(
+        outcome.code === "OK004" ? await batcher.add(await encodeComparing(sql, transaction)) : outcome,
+      );
+    });
 }

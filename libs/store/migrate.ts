@@ -2,12 +2,13 @@ import type { Sql, TransactionSql } from "postgres";
 import { resources } from "./migrations/001-resources.js";
 import { replicas } from "./migrations/002-replicas.js";
 import { etcdBackups } from "./migrations/003-etcd-backups.js";
+import { groupCommit } from "./migrations/004-group-commit.js";
 
 /**
  * Migration N is at index N - 1. One that has been released is never edited. They only add, so that the release before
  * can run beside this one. One that cannot keep to that must raise the setting `oldest-schema`, which shuts those out.
  */
-export const migrations: readonly string[] = [resources, replicas, etcdBackups];
+export const migrations: readonly string[] = [resources, replicas, etcdBackups, groupCommit];
 
 const MIGRATION_LOCK = 0x6f616b75;
 

@@ -128,6 +128,32 @@ test("a transaction stores all of its writes and events, or none", async (t) => 
   assert.deepEqual(await listed(), []);
 });
 
+test("transactions that share a commit each get a revision of their own, or fail alone", async (t) => {
+  const { store, add, get, commit } = await open(t);
+  const taken = await add("taken");
+  const watch = record(t, store, 1);
+  const outcomes = await Promise.allSettled([
+    commit(draft("first")),
+    commit(draft("half"), draft("taken")),
+    commit(resized(taken, 2)),
+    commit(resized(taken, 3)),
+    commit(draft("unstorable", { labels: { a: "\0" } })),
+    store.commit({ writes: [draft("unled")], lease: { name: "none", term: 1 } }),
+    commit(draft("two-lines", { labels: { a: "b\nc" } })),
+  ]);
+  assert.deepEqual(
+    outcomes.map(({ value, reason }) => value ?? reason.code ?? reason.constructor),
+    [2, ConflictError, 3, ConflictError, "22P05", LeaseLostError, 4],
+  );
+  await watch.reached(4);
+  assert.deepEqual(watch.names(), ["first", "taken", "two-lines"]);
+  const read = await Promise.all(["first", "half", "\0", "taken", "first"].map(get));
+  assert.deepEqual(
+    read.map((found) => found?.spec.replicas),
+    [1, undefined, undefined, 2, 1],
+  );
+});
+
 test("what was relied on may change its status, but not its spec", async (t) => {
   const { add, commit, get } = await open(t);
   const base = await add("base");

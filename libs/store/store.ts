@@ -4,8 +4,9 @@ import { storedKinds } from "../api/kinds.js";
 import type { Requirement } from "../api/labels.js";
 import { messageOf } from "../base/errors.js";
 import { backoffMs, sleep } from "../base/waiting.js";
+import { Batcher } from "./batcher.js";
 import { ChangeLog } from "./change-log.js";
-import { commit, type Transaction } from "./commit.js";
+import { groupCommitter, type Transaction } from "./commit.js";
 import { migrate } from "./migrate.js";
 import { decodeEntry, decodeRow, type Row, useKey } from "./rows.js";
 import { ConflictError } from "./writes.js";
@@ -19,10 +20,12 @@ export type PageQuery = Readonly<{
   after?: string;
   limit: number;
 }>;
+type Place = Readonly<{ kind: string; project: string; name: string }>;
 export type Page<T> = Readonly<{ items: T[]; more: boolean; revision: number }>;
 
 /** With one more resource of the largest size, a page still fits gRPC's usual 4 MiB. */
 const PAGE_BYTES = 2 * 1024 * 1024;
+const GETS_PER_READ = 100;
 const CONSISTENT_READ = "isolation level repeatable read read only";
 
 export async function connectTo(database: Database): Promise<Sql> {
@@ -43,14 +46,34 @@ export async function connectTo(database: Database): Promise<Sql> {
   return sql;
 }
 
+async function readRows(sql: Sql, places: readonly Place[]): Promise<(Row | undefined)[]> {
+  const column = (part: keyof Place): string[] => places.map((place) => place[part]);
+  // The limit keeps the planner to one index look-up for each.
+  const rows = await sql<Row[]>`
+    select revision, body
+    from unnest(${column("kind")}::text[], ${column("project")}::text[], ${column("name")}::text[])
+      with ordinality as wanted (kind, project, name, place)
+    left join lateral (
+      select revision, body from oakum.resources r
+      where (r.kind, r.project, r.name) = (wanted.kind, wanted.project, wanted.name) limit 1) found on true
+    order by place`;
+  return rows.map((row) => (row.revision === null ? undefined : row));
+}
+
 /** Versioned resources in Postgres. Its contract is store.test.ts. */
 export class Store {
   readonly sql: Sql;
   readonly changes: ChangeLog;
+  readonly #commit: (transaction: Transaction) => Promise<number>;
+  readonly #gets = new Batcher<Place, Row | undefined>({
+    send: (places) => readRows(this.sql, places),
+    weigh: () => 1 / GETS_PER_READ,
+  });
 
   private constructor(sql: Sql, changes: ChangeLog) {
     this.sql = sql;
     this.changes = changes;
+    this.#commit = groupCommitter(sql);
   }
 
   /** Connects and migrates. */
@@ -71,8 +94,9 @@ export class Store {
   }
 
   async get<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined> {
-    const [row] = await this.sql<Row[]>`
-      select revision, body from oakum.resources where kind = ${kind.name} and project = ${project} and name = ${name}`;
+    // Nothing has such a name, and Postgres would refuse the whole batch for it.
+    if (project.includes("\0") || name.includes("\0")) return undefined;
+    const row = await this.#gets.add({ kind: kind.name, project, name });
     return row && decodeRow(kind, row);
   }
 
@@ -142,7 +166,7 @@ export class Store {
 
   /** Applies all of it under one revision, which it returns, or none of it: ConflictError, LeaseLostError. */
   async commit(transaction: Transaction): Promise<number> {
-    const revision = await commit(this.sql, transaction);
+    const revision = await this.#commit(transaction);
     this.changes.announce(revision);
     return revision;
   }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { Reference } from "../api/index.js";
 import type { AnyResource, Entry, Kind } from "../api/kinds.js";
 
@@ -30,13 +30,13 @@ export function update<T extends AnyResource>(kind: Kind<T>, seen: T, change: Pa
   const { name, project, uid, revision, createdAt, owner, generation } = seen.metadata;
   Object.assign(resource.metadata, {
     ...{ name, project, uid, revision, createdAt, owner },
-    generation: isDeepStrictEqual(resource.spec, seen.spec) ? generation : generation + 1,
+    generation: deepEqual(resource.spec, seen.spec) ? generation : generation + 1,
     deletingSince: seen.metadata.deletingSince ?? resource.metadata.deletingSince,
   });
   if (resource.metadata.deletingSince && resource.metadata.finalizers.length === 0) {
     return { op: "remove", kind, resource };
   }
-  return { op: isDeepStrictEqual(resource, seen) ? "keep" : "update", kind, resource };
+  return { op: deepEqual(resource, seen) ? "keep" : "update", kind, resource };
 }
 
 export function updateStatus<T extends AnyResource>(kind: Kind<T>, seen: T, change: Partial<T["status"]>): Write<T> {

@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
+import { deepEqual } from "fast-equals";
 import { admit } from "../admission/admit.js";
 import type { Reference } from "../api/index.js";
 import { type ApplyRequest, type ApplyResponse, Outcome, type Resource } from "../api/index.js";
@@ -51,7 +51,7 @@ function sealed(entry: Entry, before: AnyResource | undefined, key: Keyring): Pa
   const { metadata, spec, status } = entry.resource;
   const stored = before && kinds.secret.complete(before).spec.sealed;
   // Sealing is random, so equal values must keep their old bytes to count as unchanged.
-  const same = stored && isDeepStrictEqual(unsealSecretData(key, metadata, stored), spec.data);
+  const same = stored && deepEqual(unsealSecretData(key, metadata, stored), spec.data);
   return { spec: { sealed: same ? stored : sealSecretData(key, metadata, spec.data) }, status };
 }
 

@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
+import { deepEqual } from "fast-equals";
 import type { GitSource, Reference } from "../api/index.js";
 import { type AnyResource, type Entry, kinds, type Whole } from "../api/kinds.js";
 import { ApiError } from "../rpc/errors.js";
@@ -18,7 +18,7 @@ export function onlyPauses(before: AnyResource, after: AnyResource): boolean {
     annotations,
     { ...spec, paused: undefined },
   ];
-  return isDeepStrictEqual(declared(before), declared(after));
+  return deepEqual(declared(before), declared(after));
 }
 
 /** A paused source lets people write, for an incident. It never lets another source take over. */

@@ -1,6 +1,6 @@
 // Reads stored resources into the facts that planners decide on.
 
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { AVAILABLE, CONNECTED, conditionOf, READY } from "../../libs/api/conditions.js";
 import {
   type Claim,
@@ -212,7 +212,7 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
     const sets = state.sets.filter(({ metadata }) => record && metadata.owner?.uid === record.metadata.uid);
     const rolls = settings.strategy.type === StrategyType.ROLLING_UPDATE;
     const setWith = (likeness: typeof fixedPartOf): Whole<MachineSet> | undefined =>
-      sets.find(({ spec }) => isDeepStrictEqual(likeness(spec.template), likeness(record?.spec.template)));
+      sets.find(({ spec }) => deepEqual(likeness(spec.template), likeness(record?.spec.template)));
     const currentSet =
       setWith((template) => template) ?? (reconfiguresInPlace(name, settings) ? setWith(fixedPartOf) : undefined);
     return {

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { Field, type Findings } from "../../libs/admission/field.js";
 import { admitSection } from "../../libs/admission/rules/groups.js";
 import { conditionOf, isReady, READY } from "../../libs/api/conditions.js";
@@ -76,7 +76,7 @@ function planInfrastructure(pass: Pass, spec: InfrastructureSpec): boolean {
   const { infrastructure: stored, groups } = pass.state;
   const { project, name } = pass.cluster.metadata;
   if (stored === undefined && groups.length === 0 && !pass.ask("BeforeClusterCreate")) return false;
-  if (!isDeepStrictEqual(stored?.spec, spec)) {
+  if (!deepEqual(stored?.spec, spec)) {
     pass.infrastructure = kinds.clusterInfrastructure.complete({
       metadata: { project, name, labels: { [CLUSTER_LABEL]: name }, owner: pass.subject },
       spec,
@@ -100,7 +100,7 @@ function planGroup(pass: Pass, group: GroupState, spec: MachineGroupSpec, mayCha
     return [];
   }
   // Machines follow what is stored, so a group whose spec changes in this pass moves in the next.
-  const mayMove = mayChange && isDeepStrictEqual(record.spec, spec) && (currentSet !== undefined || !group.wanted);
+  const mayMove = mayChange && deepEqual(record.spec, spec) && (currentSet !== undefined || !group.wanted);
   if (mayMove) (isControlPlane ? planControlPlane : planWorkers)(pass, group, editor);
   if (pass.observed.isKubernetes) planTasks(pass, group, editor, mayMove);
   const busy = members.filter((member) => planMember({ pass, group, editor, member }));

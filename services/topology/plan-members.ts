@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { fails, HELD, MEMBER, type Verdict, withConditions } from "../../libs/api/conditions.js";
 import { MEMBER_FINALIZER } from "../../libs/api/kinds.js";
 import { isWithdrawn } from "./ingresses.js";
@@ -46,6 +46,6 @@ export function planMember(work: Work): boolean {
       conditions: withConditions(machine.status.conditions, verdict ? { [MEMBER]: verdict } : {}, new Date(pass.nowMs)),
     },
   };
-  if (!isDeepStrictEqual(next, machine)) pass.update.push(next);
+  if (!deepEqual(next, machine)) pass.update.push(next);
   return !progress.done;
 }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { Bootstrap, Component } from "../../api/index.js";
 import { isLabelKey, isLabelValue } from "../../api/labels.js";
 import { quote, suggest } from "../../base/text.js";
@@ -53,7 +53,7 @@ function exactly(given: string, known: readonly string[], field: Field): string 
 
 function admitComponent(component: Component, allowed: readonly string[], field: Field): void {
   for (const [name, blank] of Object.entries(Component.create())) {
-    if (!allowed.includes(name) && !isDeepStrictEqual(component[name as keyof Component], blank))
+    if (!allowed.includes(name) && !deepEqual(component[name as keyof Component], blank))
       field.at(name).report("is not for this component; remove it");
   }
   checkArguments(component.extraArgs, field.at("extraArgs"));
@@ -104,11 +104,11 @@ export function admitBootstrap(
 ): Bootstrap | undefined {
   if (bootstrap === undefined) return undefined;
   for (const [name, allowed] of Object.entries(COMPONENTS) as [keyof typeof COMPONENTS, string[]][]) {
-    if (isDeepStrictEqual(bootstrap[name], Component.create())) bootstrap[name] = undefined;
+    if (deepEqual(bootstrap[name], Component.create())) bootstrap[name] = undefined;
     if (bootstrap[name]) admitComponent(bootstrap[name], allowed, field.at(name));
   }
   for (const [name, blank] of isControlPlane ? [] : Object.entries(Bootstrap.create())) {
-    if (!FOR_WORKERS.includes(name) && !isDeepStrictEqual(bootstrap[name as keyof Bootstrap], blank))
+    if (!FOR_WORKERS.includes(name) && !deepEqual(bootstrap[name as keyof Bootstrap], blank))
       field.at(name).report("is only for the control plane; move it there");
   }
   if (bootstrap.imageRepository) checkWord(bootstrap.imageRepository, "a registry", field.at("imageRepository"));
@@ -127,5 +127,5 @@ export function admitBootstrap(
     );
   }
   for (const [path, file] of Object.entries(bootstrap.files)) admitFile(path, file, field.at("files", path));
-  return isDeepStrictEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
+  return deepEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
 }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { Constraints, type Machine, type MachineClass, type ProviderSpec } from "../../api/index.js";
 import { kinds, type Whole } from "../../api/kinds.js";
 import { isLabelValue } from "../../api/labels.js";
@@ -38,7 +38,7 @@ function admitConstraints(constraints: Constraints | undefined, field: Field): C
   for (const space of spaces.filter((space) => excludedSpaces.includes(space)))
     field.at("excludedSpaces").report(`${quote(space)} is also among the spaces; remove one`);
   // Empty and absent must be one value, or writing `constraints: {}` would replace machines.
-  return isDeepStrictEqual(constraints, Constraints.create()) ? undefined : constraints;
+  return deepEqual(constraints, Constraints.create()) ? undefined : constraints;
 }
 
 /** What a Machine and a class's `machine` have in common, but for the provider. */
@@ -152,7 +152,7 @@ export async function checkMachine({ metadata, spec }: Whole<Machine>, root: Fie
     const hasFailed = stored.status.instanceId === "" && isErrorValue(stored.status.instance?.value);
     const fixed = (each: typeof spec): object =>
       hasFailed ? { provider: each.provider, container: { ...each.container, image: "" } } : { ...each, profiles: [] };
-    if (!isDeepStrictEqual(fixed(spec), fixed(stored.spec)))
+    if (!deepEqual(fixed(spec), fixed(stored.spec)))
       field.report(`only profiles can be changed on a machine that is started; \`oakum machine remove ${name}\` first`);
   } else if (provider?.type !== STATIC && (await world.stored(kinds.host, project, name))) {
     root.at("metadata", "name").report(`there is a host named ${name}; choose another name, or a static provider`);

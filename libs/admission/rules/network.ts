@@ -1,5 +1,5 @@
 import { BlockList, isIP } from "node:net";
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { ClusterNetwork, InfrastructureSpec } from "../../api/index.js";
 import {
   isAddress,
@@ -144,16 +144,16 @@ export function checkNetworkChange(
   });
   const [was, is] = [fixed(before), fixed(after)];
   for (const name of ["endpoint", "network"] as const) {
-    if (!isDeepStrictEqual(was[name], is[name]))
+    if (!deepEqual(was[name], is[name]))
       field.at(name).report(`cannot be changed from ${JSON.stringify(was[name])}; make a new cluster`);
   }
   if (!hasNodes) return;
-  if (isDeepStrictEqual(was.endpoint, is.endpoint) && apiPortOf(before.endpoint) !== apiPortOf(after.endpoint))
+  if (deepEqual(was.endpoint, is.endpoint) && apiPortOf(before.endpoint) !== apiPortOf(after.endpoint))
     field
       .at("endpoint", "via")
       .report(`would move the API servers from port ${apiPortOf(before.endpoint)}; make a new cluster`);
   const [had = [], has = []] = [before.network?.nodes, after.network?.nodes];
-  if (!isDeepStrictEqual(had, had.length > 0 ? has.slice(0, had.length) : has)) {
+  if (!deepEqual(had, had.length > 0 ? has.slice(0, had.length) : has)) {
     const remedy = had.length > 0 ? `keep ${had.join(", ")} and add others after that` : "remove this";
     field.at("network", "nodes").report(`nodes have taken their addresses; ${remedy}, or make a new cluster`);
   }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { InstanceProfile, LxdSettings, ProviderResource, VolumeDescription } from "../../api/index.js";
 import { sha256 } from "../../base/digest.js";
 import { notOurs, type Resources } from "../backend.js";
@@ -95,7 +95,7 @@ export class LxdResources implements Resources {
     };
     const have = await this.#findOwn(["profiles", name], signal);
     if (have === undefined) await this.#client.call("POST", ["profiles"], signal, { name, ...wanted });
-    else if (!isDeepStrictEqual({ description: have.description, config: have.config, devices: have.devices }, wanted))
+    else if (!deepEqual({ description: have.description, config: have.config, devices: have.devices }, wanted))
       await this.#client.call("PUT", ["profiles", name], signal, wanted);
   }
 

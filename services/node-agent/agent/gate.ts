@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { type Assignment, HostProfileSpec, ProfileMode, ServiceState } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import type { Step } from "../drivers/driver.js";
@@ -31,12 +31,12 @@ export class Gate {
     if (this.isShut(assignment)) return false;
     if (disruption === undefined || disruption === "owed" || this.hasPermit(assignment)) return true;
     if (disruption === "each-time" || this.#permitted === undefined) return false;
-    return isDeepStrictEqual(disruption(this.#permitted), disruption(assignment.state ?? HostProfileSpec.create()));
+    return deepEqual(disruption(this.#permitted), disruption(assignment.state ?? HostProfileSpec.create()));
   }
 
   async notePermitted({ state = HostProfileSpec.create() }: Assignment): Promise<void> {
     if (state === this.#permitted) return;
-    if (!isDeepStrictEqual(state, this.#permitted)) await this.#folder.keepPermitted(state);
+    if (!deepEqual(state, this.#permitted)) await this.#folder.keepPermitted(state);
     this.#permitted = state;
   }
 

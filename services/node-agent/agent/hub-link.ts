@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import {
   type Answer,
   type Assignment,
@@ -178,7 +178,7 @@ export class HubLink {
     return this.#keeping.run(async () => {
       const identity = this.#identity && { ...this.#identity, ...change };
       if (identity === undefined) return;
-      if (!isDeepStrictEqual(identity, this.#identity)) await this.#parts.folder.keepIdentity(identity);
+      if (!deepEqual(identity, this.#identity)) await this.#parts.folder.keepIdentity(identity);
       [this.#identity, this.#expiresAt, this.#issuer] = [
         identity,
         validityOf(identity).expiresAt,
@@ -269,7 +269,7 @@ export class HubLink {
         status.balancers = balancer.reports;
         status.apiAddress = apiAddress.report;
         status.kubernetes = await kubernetes?.status();
-        if (!isDeepStrictEqual(report, sent)) send({ message: { $case: "report", value: report } });
+        if (!deepEqual(report, sent)) send({ message: { $case: "report", value: report } });
         if (report.done.some(({ change }) => change?.area === "hostname")) factsAtMs = Number.NEGATIVE_INFINITY;
         sent = { ...report, done: [], spans: [] };
       }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { type Assignment, type DoneChange, HostProfileSpec, Report } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, Wakeup } from "../../../libs/base/waiting.js";
@@ -79,7 +79,7 @@ export class Reconciler {
   }
 
   assign(assignment: Assignment, traceparent = ""): void {
-    if (isDeepStrictEqual(assignment, this.#assignment)) return;
+    if (deepEqual(assignment, this.#assignment)) return;
     this.#traces.begin(traceparent, assignment.stateId === this.#assignment?.stateId);
     this.#assignment = assignment;
     this.#nudge(Object.values(this.#lanes));
@@ -217,7 +217,7 @@ export class Reconciler {
     }
     if (result.ending || !isCurrent()) return 0;
 
-    if (!isDeepStrictEqual(result.problems, before?.result.problems)) {
+    if (!deepEqual(result.problems, before?.result.problems)) {
       for (const problem of result.problems) log.warn(problem, "cannot converge");
     }
     const unfinished = result.problems.length + result.pending.length > 0;

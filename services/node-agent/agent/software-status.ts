@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { type HostProfileSpec, type HostStatus, Presence, type SlotStatus, Swap } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { compileSlots } from "../../../libs/profiles/slots.js";
@@ -25,7 +25,7 @@ async function runningVersions(
       current[name] = { run: run.id, version };
     }
   }
-  if (runs && !isDeepStrictEqual(current, known)) await notes.change(() => ({ runningVersions: current }));
+  if (runs && !deepEqual(current, known)) await notes.change(() => ({ runningVersions: current }));
   return new Map(Object.entries(current).map(([name, { version }]) => [name, version]));
 }
 

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { type ApiAddress, type Assignment, BalancerReport } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import type { Gate } from "../agent/gate.js";
@@ -41,7 +41,7 @@ export class ApiAddressHolder {
       const { assignment } = reconciler;
       const report = assignment && (await this.#pass(keeper, assignment));
       const ownAddresses = assignment?.nodeNetwork ? keeper.addresses().join() : "";
-      if (!isDeepStrictEqual(report, this.report) || ownAddresses !== this.ownAddresses) {
+      if (!deepEqual(report, this.report) || ownAddresses !== this.ownAddresses) {
         [this.report, this.ownAddresses] = [report, ownAddresses];
         reconciler.news.wake();
       }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { BalancerAssignment, BalancerReport } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import type { Gate } from "../agent/gate.js";
@@ -49,7 +49,7 @@ export class Balancer {
       const { assignment } = reconciler;
       const hasWork = assignment !== undefined && (assignment.balancers.length > 0 || this.#programs.isSetUp());
       const reports = hasWork ? await this.#pass(assignment.balancers, this.#gate.isShut(assignment)) : [];
-      if (!isDeepStrictEqual(reports, this.reports)) {
+      if (!deepEqual(reports, this.reports)) {
         this.reports = reports;
         reconciler.news.wake();
       }

@@ -30,7 +30,7 @@ export function standaloneBudgetController(term: Term): Controller {
     await keepBudget(term, metadata, members, limits);
   }
 
-  const controller = new Controller({ name: "standalone budget", log, reconcile });
+  const controller = new Controller({ name: "standalone budget", log, reconcile, paced: true });
   for (const kind of [kinds.host, kinds.hostProfile, kinds.disruptionBudget] as Kind[]) {
     cache.onChange(kind, ({ metadata }) => controller.wake(metadata.project));
   }

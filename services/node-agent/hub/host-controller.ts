@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import {
   AVAILABLE,
   CONNECTED,
@@ -213,8 +213,7 @@ export function hostController(
       host,
       wanted,
       session,
-      !isDeepStrictEqual({ ...host.status, ...generations }, host.status) ||
-        host.spec.machineUid !== stored.spec.machineUid,
+      !deepEqual({ ...host.status, ...generations }, host.status) || host.spec.machineUid !== stored.spec.machineUid,
     );
     const conditions = withConditions(host.status.conditions, verdicts, new Date());
     const status: HostStatus = { ...host.status, ...(report && reportedStatus(report)), ...generations, conditions };
@@ -260,8 +259,8 @@ export function hostController(
     if (removed) sessions.expel(keyOf(host.metadata));
     else wakeAll([host]);
     const keys = [twinKeys(host), before && !removed ? twinKeys(before) : []];
-    if (!isDeepStrictEqual(keys[0], keys[1])) wakeAll(keys.flat().flatMap(twinsOf));
-    const matters = removed || !isDeepStrictEqual(asOthersSeeIt(host), asOthersSeeIt(before));
+    if (!deepEqual(keys[0], keys[1])) wakeAll(keys.flat().flatMap(twinsOf));
+    const matters = removed || !deepEqual(asOthersSeeIt(host), asOthersSeeIt(before));
     if (matters && profilesIn(host.metadata.project).some(looksAtOtherHosts)) wakeAll(hostsIn(host.metadata.project));
   });
   cache.onChange(kinds.hostProfile, (profile, before, removed) => {
@@ -273,7 +272,7 @@ export function hostController(
       each?.status.firstReadyAt,
       each?.status.addresses,
     ];
-    if (removed || specChanged(machine, before) || !isDeepStrictEqual(matters(machine), matters(before)))
+    if (removed || specChanged(machine, before) || !deepEqual(matters(machine), matters(before)))
       controller.wake(keyOf(machine.metadata));
     for (const key of byContainerHost(machine)) controller.wake(key);
   });
@@ -283,7 +282,7 @@ export function hostController(
       each?.status.endpoint,
       each?.status.ingresses.map(({ revision }) => revision),
     ];
-    if (specChanged(infrastructure, before) || !isDeepStrictEqual(matters(infrastructure), matters(before)))
+    if (specChanged(infrastructure, before) || !deepEqual(matters(infrastructure), matters(before)))
       wakeAll(hostsOf(keyOf(infrastructure.metadata)));
   });
   cache.onChange(kinds.secret, ({ metadata }) => wakeAll(hostsIn(metadata.project)));

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import {
   API_ADDRESS_HELD,
   fails,
@@ -58,7 +58,7 @@ export function membershipController(term: Term, sessions: Sessions): Controller
       const metadata = { name, project, labels: { [CLUSTER_LABEL]: name }, owner: referenceTo(kinds.cluster, cluster) };
       return void (await term.commit({ writes: [create(kinds.clusterMembership, { metadata, spec })] }));
     }
-    if (!isDeepStrictEqual(membership.spec, spec)) {
+    if (!deepEqual(membership.spec, spec)) {
       return void (await term.commit({ writes: [update(kinds.clusterMembership, membership, { spec })] }));
     }
 
@@ -84,7 +84,7 @@ export function membershipController(term: Term, sessions: Sessions): Controller
     const leftMs = trouble && !trouble.told ? trouble.sinceMs + ALARM_AFTER_MS - Date.now() : undefined;
     const alarm = leftMs !== undefined && leftMs <= 0 ? held : undefined;
     const subject = referenceTo(kinds.cluster, cluster);
-    if (alarm || !isDeepStrictEqual(status, membership.status))
+    if (alarm || !deepEqual(status, membership.status))
       await term.commit({
         writes: [updateStatus(kinds.clusterMembership, membership, status)],
         events: alarm ? [{ subject, reason: alarm.reason, message: alarm.message, warning: true }] : [],

@@ -52,7 +52,7 @@ export function profileController(term: Term): Controller {
     await term.commit({ writes: [updateStatus(kinds.hostProfile, profile, status)] });
   }
 
-  const controller = new Controller({ name: "profile", log, reconcile });
+  const controller = new Controller({ name: "profile", log, reconcile, paced: true });
   cache.onChange(kinds.hostProfile, ({ metadata }) => controller.wake(keyOf(metadata)));
   for (const kind of [kinds.host, kinds.secret] as Kind[]) {
     cache.onChange(kind, ({ metadata }) => {

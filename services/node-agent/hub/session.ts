@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type {
   Answer,
   Assignment,
@@ -45,7 +45,7 @@ export class Session {
 
   /** Does not wait for delivery: an agent that has stopped reading must not hold a worker. */
   assign(assignment: Assignment, traceparent: string): void {
-    if (isDeepStrictEqual(assignment, this.#assignment)) return;
+    if (deepEqual(assignment, this.#assignment)) return;
     this.#assignment = assignment;
     void this.#send({ message: { $case: "assignment", value: assignment }, traceparent });
   }

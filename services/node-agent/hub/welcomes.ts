@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { HubAddress, Welcome } from "../../../libs/api/index.js";
 import type { Store } from "../../../libs/store/store.js";
 import type { Installation } from "../../../libs/system/installation.js";
@@ -26,7 +26,7 @@ export class Welcomes {
     for (let told: Welcome | undefined; !signal.aborted; await this.#installation.changed.wait(HEARTBEAT_MS, signal)) {
       this.#hubs = await findHubs(this.#store).catch(() => this.#hubs);
       const welcome = this.current(true);
-      if (!isDeepStrictEqual(welcome, told)) changed(welcome);
+      if (!deepEqual(welcome, told)) changed(welcome);
       told = welcome;
     }
   }

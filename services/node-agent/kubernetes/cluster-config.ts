@@ -1,5 +1,5 @@
 // The configuration that kubeadm keeps in the cluster, and from which every join and upgrade works.
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { NodeOperation } from "../../../libs/api/index.js";
 import type { ClusterDescription } from "../../../libs/kubernetes/description.js";
 import { withoutV } from "../../../libs/kubernetes/versions.js";
@@ -83,7 +83,7 @@ export async function refreshKubeProxy(context: StepContext, api: ApiServer, clu
     args: ["init", "phase", "addon", "kube-proxy"],
     config: asFile(writer.init(), cluster, wanted),
   });
-  if (isDeepStrictEqual(await read(), stored)) return;
+  if (deepEqual(await read(), stored)) return;
   // Its pods read their settings only when they start.
   const annotations = { "kubectl.kubernetes.io/restartedAt": new Date().toISOString() };
   const template = { metadata: { annotations } };

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { statSync } from "node:fs";
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { ConditionStatus, KubernetesStatus, type NodeVersions } from "../../../libs/api/index.js";
 import { findProgram } from "../../../libs/base/programs.js";
 import { Limiter, sleep, Wakeup } from "../../../libs/base/waiting.js";
@@ -85,7 +85,7 @@ export class NodeObserver {
       this.#isDue = false;
       // A file that is being written is read the next time.
       const status = await this.#read(afresh, signal).catch(() => this.#status);
-      if (signal.aborted || isDeepStrictEqual(status, this.#status)) return;
+      if (signal.aborted || deepEqual(status, this.#status)) return;
       this.#status = status;
       listener?.();
     });
@@ -100,7 +100,7 @@ export class NodeObserver {
         ? last
         : await this.#readOwnFacts().catch(() => last ?? KubernetesStatus.fromPartial({ joined: true }));
     const view = own.controlPlane ? await readView(places, this.#watch, signal).catch(() => undefined) : undefined;
-    const isSame = isDeepStrictEqual(view, last?.cluster && { ...last.cluster, since: undefined });
+    const isSame = deepEqual(view, last?.cluster && { ...last.cluster, since: undefined });
     return { ...own, cluster: isSame ? last?.cluster : view && { ...view, since: new Date() } };
   }
 
@@ -138,7 +138,7 @@ export class NodeObserver {
     if (applied === undefined) return [];
     const { steps } = await planFiles(this.#system, applied.operation.bootstrap);
     const proxy = (await this.#folder.assignment())?.proxyEnvironment ?? {};
-    const hasOldProxy = isControlPlane(this.#places) && !isDeepStrictEqual(proxy, applied.proxyEnvironment);
+    const hasOldProxy = isControlPlane(this.#places) && !deepEqual(proxy, applied.proxyEnvironment);
     return [...steps.map(({ target }) => `${target} has changed`), ...(hasOldProxy ? ["the proxy has changed"] : [])];
   }
 }

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { ConditionStatus, type NodeStatus } from "../../../libs/api/index.js";
 import { compareText } from "../../../libs/base/order.js";
 import { withoutV } from "../../../libs/kubernetes/versions.js";
@@ -67,7 +67,7 @@ export class NodeWatch {
       for await (const { type, object } of api.watch<Node>(NODES, metadata.resourceVersion, signal)) {
         if (type === "ERROR") return;
         const [{ name }, status] = [object.metadata, type === "DELETED" ? undefined : statusOf(object)];
-        if (isDeepStrictEqual(status, nodes.get(name))) continue;
+        if (deepEqual(status, nodes.get(name))) continue;
         if (status) nodes.set(name, status);
         else nodes.delete(name);
         this.#onChange();

@@ -1,7 +1,7 @@
 // Moves a running node to other settings, and back if it does not come up with them.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { Bootstrap } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { UNDONE } from "../../../libs/kubernetes/reconfiguring.js";
@@ -76,7 +76,7 @@ async function writeManifests(
   cluster: Document,
 ): Promise<void> {
   const config = asFile(new KubeadmConfig(context.operation).init(), cluster);
-  if (!isDeepStrictEqual(previous.apiServer?.certSans ?? [], context.operation.bootstrap?.apiServer?.certSans ?? [])) {
+  if (!deepEqual(previous.apiServer?.certSans ?? [], context.operation.bootstrap?.apiServer?.certSans ?? [])) {
     for (const path of servingFiles(context)) await rm(path, { force: true });
     await runKubeadm(context, { args: ["init", "phase", "certs", "apiserver"], config });
   }
@@ -98,8 +98,8 @@ export const reconfigure: Step = async (given) => {
   const differs: Differs = (...parts) =>
     parts.some((part) =>
       part === "proxy"
-        ? applied !== undefined && !isDeepStrictEqual(applied.proxyEnvironment, proxyEnvironment)
-        : !isDeepStrictEqual(previous[part], bootstrap[part]),
+        ? applied !== undefined && !deepEqual(applied.proxyEnvironment, proxyEnvironment)
+        : !deepEqual(previous[part], bootstrap[part]),
     );
   const api = isControlPlane(places) ? await apiServerAt(places) : undefined;
   const cluster = api && new KubeadmConfig(operation).cluster(await readClusterConfig(api, signal));

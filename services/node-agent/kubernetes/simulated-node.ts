@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { type ClusterView, KubernetesStatus, NodeAction, NodeOperation } from "../../../libs/api/index.js";
 import { untilAborted } from "../../../libs/base/waiting.js";
 import type { SimulatedSurroundings } from "../../../libs/kubernetes/shared-cluster.js";
@@ -23,8 +23,7 @@ export function simulatedNode(
       if (kubelet === "") return undefined;
       if (model.note(name, { kubelet }, Date.now())) await cluster.changed();
       const view = model.viewFrom(name);
-      if (!isDeepStrictEqual({ ...view, since: seen?.since }, { ...seen }))
-        seen = view && { ...view, since: new Date() };
+      if (!deepEqual({ ...view, since: seen?.since }, { ...seen })) seen = view && { ...view, since: new Date() };
       joined ||= model.has(name);
       return KubernetesStatus.fromPartial({ joined, cluster: seen });
     },

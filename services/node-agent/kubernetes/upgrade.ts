@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { Bootstrap } from "../../../libs/api/index.js";
 import { publishClusterConfig, readClusterConfig, versionIn } from "./cluster-config.js";
 import { runKubeadm, untilKubeadmEnds } from "./kubeadm.js";
@@ -36,8 +36,7 @@ export const upgrade: Step = async (context) => {
     writer.isBeta4 ? { args, config: asFile(writer.upgrade()) } : { args: [...args, ...flags] },
   );
   // The new kubelet may refuse an old flag.
-  if (!isDeepStrictEqual(previous.kubeletExtraArgs, bootstrap.kubeletExtraArgs))
-    await writeKubeletFlags(context, previous);
+  if (!deepEqual(previous.kubeletExtraArgs, bootstrap.kubeletExtraArgs)) await writeKubeletFlags(context, previous);
   // Names in the certificate and kube-proxy are as they were, so the rest is left for a reconfiguration to finish.
   const { proxyEnvironment = context.proxyEnvironment } = (await readApplied(places)) ?? {};
   const reached = { ...operation, bootstrap: { ...previous, files: bootstrap.files } };

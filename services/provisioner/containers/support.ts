@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { Life, type Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
@@ -20,7 +20,7 @@ export function recordSupport(
   for (const type of given) checkContainerType("names", type);
   const { name } = host.metadata;
   const containerSupport = { types: [...new Set(given)].sort() };
-  if (host.status.life === Life.DEAD && !isDeepStrictEqual(containerSupport, host.status.containerSupport))
+  if (host.status.life === Life.DEAD && !deepEqual(containerSupport, host.status.containerSupport))
     throw refusal("NOT_ALIVE", `the machine ${name} is dead`);
   const failures = containers.flatMap((container) => {
     const type = container.spec.container?.type ?? "";

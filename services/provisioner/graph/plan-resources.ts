@@ -1,5 +1,5 @@
 // Which resources a provider should have. Starts, sweeps and `plan` all ask here.
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import {
   Change,
   type ClusterInfrastructure,
@@ -126,9 +126,7 @@ export function diffResources(before: readonly ResourceNode[], after: readonly R
   });
   const changes = [...has].flatMap(([id, [node]]) => {
     const old = had.get(id)?.[0];
-    return node && !(old && isDeepStrictEqual(settled(old), settled(node)))
-      ? line(old ? "update" : "create", node)
-      : [];
+    return node && !(old && deepEqual(settled(old), settled(node))) ? line(old ? "update" : "create", node) : [];
   });
   const gone = [...had].flatMap(([id, [node]]) => (node && !has.has(id) ? node : []));
   return [

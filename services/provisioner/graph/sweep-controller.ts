@@ -241,7 +241,7 @@ export function sweepController(term: Term, providers: Providers, installation: 
     return again(SWEEP_EVERY_MS);
   }
 
-  const controller = new Controller({ name: "sweep", log, reconcile });
+  const controller = new Controller({ name: "sweep", log, reconcile, paced: true });
   cache.onChange(kinds.provider, ({ metadata }) => wake(keyOf(metadata)));
   cache.onChange(
     kinds.machine,

@@ -1,5 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import { status } from "@grpc/grpc-js";
+import { deepEqual } from "fast-equals";
 import { Instance, type InstanceClaim, type InstanceInfo, Life, type Machine } from "../../../libs/api/index.js";
 import { instanceClaimKind, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { sha256 } from "../../../libs/base/digest.js";
@@ -64,7 +64,7 @@ export function recordInstance(
     volumes: Object.fromEntries(volumes),
   };
   if (had.instanceId !== "") {
-    if (isDeepStrictEqual({ ...had, ...told }, had)) return editStatus(machine, {});
+    if (deepEqual({ ...had, ...told }, had)) return editStatus(machine, {});
     throw new ApiError(
       status.ALREADY_EXISTS,
       "INSTANCE_SET",

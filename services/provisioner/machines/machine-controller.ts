@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { conditionOf, fails, READY } from "../../../libs/api/conditions.js";
 import { type Host, Life, type Machine, type Provider } from "../../../libs/api/index.js";
 import {
@@ -163,7 +163,7 @@ export function machineController(term: Term, context: ServiceContext, providers
   cache.onChange(kinds.provider, (provider, before) => {
     const matters = (each: Whole<Provider> | undefined): unknown =>
       each && [each.spec, each.status.zones, each.status.observedGeneration, conditionOf(each, READY)];
-    if (!isDeepStrictEqual(matters(provider), matters(before)))
+    if (!deepEqual(matters(provider), matters(before)))
       for (const { metadata } of machinesOf(keyOf(provider.metadata))) wake(keyOf(metadata));
   });
   return async () => {

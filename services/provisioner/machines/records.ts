@@ -1,6 +1,7 @@
 // What topology asks for the machines of its clusters.
-import { isDeepStrictEqual } from "node:util";
+
 import { status } from "@grpc/grpc-js";
+import { deepEqual } from "fast-equals";
 import { isName } from "../../../libs/admission/field.js";
 import { conditionOf, MEMBER, withConditions } from "../../../libs/api/conditions.js";
 import { Life, type Machine, type Reference, Removal } from "../../../libs/api/index.js";
@@ -24,7 +25,7 @@ export async function createMachine(store: Store, given: Machine, actor: string)
 
   const existing = await store.get(kinds.machine, project, name);
   if (existing) {
-    if (existing.metadata.owner?.uid === owner?.uid && isDeepStrictEqual(existing.spec, spec)) return existing;
+    if (existing.metadata.owner?.uid === owner?.uid && deepEqual(existing.spec, spec)) return existing;
     throw new ApiError(status.ALREADY_EXISTS, "NAME_TAKEN", `another Machine is named ${name}`);
   }
   const provider = await store.get(kinds.provider, project, spec.provider);

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { type Host, type InstanceClaim, Life, type Machine, StatusReport } from "../../../libs/api/index.js";
 import { instanceClaimKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
@@ -19,7 +19,7 @@ function stamped(before: StatusReport | undefined, { value, message = "", data =
   if (value === "" || value.length > 63)
     throw invalidArgument("status.value", "is required, and has up to 63 characters");
   if (JSON.stringify(data).length > MOST_DATA_BYTES) throw invalidArgument("status.data", "is limited to 16 KiB");
-  return before && isDeepStrictEqual({ ...before, since: next.since }, next) ? before : next;
+  return before && deepEqual({ ...before, since: next.since }, next) ? before : next;
 }
 
 export function setAgentStatus(machine: Whole<Machine>, told: Told): Edit {

@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import {
   type Rollout,
   RolloutClusterState,
@@ -14,9 +14,9 @@ export function takeEdit({ metadata, spec, status }: Whole<Rollout>): RolloutSta
   const target = RolloutTarget.fromPartial(spec);
   const seen = { ...status, observedGeneration: metadata.generation, target, selector: spec.selector };
   const wasDone = status.phase === RolloutPhase.DONE;
-  if (isDeepStrictEqual(target, status.target)) {
+  if (deepEqual(target, status.target)) {
     // A mere edit of its soak must not take clusters back to a target that later rollouts have left behind.
-    const reopens = wasDone && !status.undoing && !isDeepStrictEqual(spec.selector, status.selector);
+    const reopens = wasDone && !status.undoing && !deepEqual(spec.selector, status.selector);
     return reopens ? { ...seen, phase: RolloutPhase.RUNNING } : seen;
   }
 

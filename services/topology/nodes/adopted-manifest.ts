@@ -1,5 +1,5 @@
 // Writes a running cluster as a class and a cluster.
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import { stringify } from "yaml";
 import { Bootstrap, type ClusterView, Component, type Host, type MachineClass } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
@@ -26,7 +26,7 @@ function componentOf(
     if (all.length > 1)
       warnings.push(`--${name} is given ${all.length} times, and the next upgrade keeps only the last`);
   const component = Component.fromPartial({ ...rest, extraArgs: Object.fromEntries(pairs), certSans: certSANs });
-  return isDeepStrictEqual(component, Component.create()) ? undefined : component;
+  return deepEqual(component, Component.create()) ? undefined : component;
 }
 
 function bootstrapOf({ config }: FoundCluster, warnings: string[]): Bootstrap | undefined {
@@ -41,7 +41,7 @@ function bootstrapOf({ config }: FoundCluster, warnings: string[]): Bootstrap | 
     etcd: componentOf(config.etcd?.local, warnings),
     dns: componentOf(config.dns, warnings),
   });
-  return isDeepStrictEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
+  return deepEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
 }
 
 /** Networks from which each host gets the address that it goes by now. For etcd, that is the one in its peer URL. */

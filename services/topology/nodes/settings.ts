@@ -1,5 +1,5 @@
 // The kubeadm settings that a machine has, and those that it should have.
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { MachineSpec, NodeAction } from "../../../libs/api/index.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { nodeAddressesOf } from "../../../libs/kubernetes/node-address.js";
@@ -23,7 +23,7 @@ export const settingsDigest = (subject: Subject): string => digestOf(wantedSetti
 
 export function hasSettings(subject: Subject): boolean {
   const { bootstrap, bootstrapSecrets } = subject.member.machine.spec;
-  return isDeepStrictEqual({ bootstrap, bootstrapSecrets }, wantedSettings(subject));
+  return deepEqual({ bootstrap, bootstrapSecrets }, wantedSettings(subject));
 }
 
 /** An operation with all that kubeadm's configuration is written from. */

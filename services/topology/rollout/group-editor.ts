@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from "node:util";
+import { deepEqual } from "fast-equals";
 import type { Claim, MachineGroupSpec, MachineGroupStatus, MachineSet } from "../../../libs/api/index.js";
 import { type Kind, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../../libs/api/labels.js";
@@ -46,7 +46,7 @@ export class GroupEditor {
           spec,
         }),
       );
-    } else if (currentSet === undefined && isDeepStrictEqual(record.spec.template, spec.template)) {
+    } else if (currentSet === undefined && deepEqual(record.spec.template, spec.template)) {
       const name = this.#names(kinds.machineSet, `${digestOf(spec.template)}/${record.status.retired}`).next().value;
       const own = { [CLUSTER_LABEL]: cluster.metadata.name, [GROUP_LABEL]: this.#group.name };
       writes.push(
