@@ -5,7 +5,8 @@ import { connect, createServer } from "node:net";
 import { packageFile } from "../../libs/base/package-files.js";
 import { eventually } from "../support/basics.js";
 import { realHosts } from "../support/hosts.js";
-import { documents, forgetAgent, Lab, resource } from "../support/lab.js";
+import { forgetAgent, Lab } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { HOSTS, mountsOf } from "./compose-file.js";
 
 const UNIT = "container.service";

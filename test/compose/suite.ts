@@ -8,7 +8,7 @@ import { isReady } from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { edited, eventually, inOrder, simulatedExample, unless } from "../support/basics.js";
-import { documents } from "../support/lab.js";
+import { documents } from "../support/manifests.js";
 import { readyOf } from "../support/oakum.js";
 import { HOSTS, SERVICES } from "./compose-file.js";
 import { testReflection } from "./reflection.js";

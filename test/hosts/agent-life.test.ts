@@ -6,7 +6,8 @@ import { after, before, describe } from "node:test";
 import { release } from "../../libs/base/package-files.js";
 import { edited, eventually, inOrder } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
-import { forgetAgent, Lab, resource } from "../support/lab.js";
+import { forgetAgent, Lab } from "../support/lab.js";
+import { resource } from "../support/manifests.js";
 
 const LIFETIME = { OAKUM_AGENT_CERTIFICATE_LIFETIME: "90s" };
 

@@ -12,7 +12,8 @@ import { Lab as LocalLab } from "../../services/provisioner/providers/local/lab.
 import { LocalDriver } from "../../services/provisioner/providers/local/local.js";
 import { eventually, inOrder } from "../support/basics.js";
 import { hostScratch, probe, realHosts, withRealHosts } from "../support/hosts.js";
-import { documents, Lab, profile, resource } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 import { assertConforms } from "../support/providers.js";
 
 describe("containers on a real host", await withRealHosts(), () => {

@@ -5,7 +5,8 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { eventually, inOrder, scratch, unless } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
-import { forgetAgent, Lab, localCommands, profile } from "../support/lab.js";
+import { forgetAgent, Lab, localCommands } from "../support/lab.js";
+import { profile } from "../support/manifests.js";
 import { debianTool } from "../support/repository.js";
 
 const SETUP = `

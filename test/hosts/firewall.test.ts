@@ -4,7 +4,8 @@ import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, inOrder } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
-import { Lab, profile } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
+import { profile } from "../support/manifests.js";
 
 const OTHERS = `table ip nat { chain CNI-HOSTPORT-DNAT { tcp dport 8443 counter; }; }
 table ip kube-proxy { chain services { ip daddr 10.96.0.1 accept; }; }`;

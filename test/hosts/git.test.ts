@@ -7,7 +7,8 @@ import { parse } from "yaml";
 import { run } from "../../libs/base/programs.js";
 import { inOrder, scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
-import { documents, Lab, profile, resource } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 
 describe("git over SSH", await withRealHosts(), () => {
   const test = inOrder();

@@ -6,7 +6,8 @@ import fc from "fast-check";
 import { packageFile } from "../../libs/base/package-files.js";
 import { inOrder, unless } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
-import { documents, forgetAgent, Lab, localCommands, profile, resource } from "../support/lab.js";
+import { forgetAgent, Lab, localCommands } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 import { debianTool, Repository, Signer, serviceFiles } from "../support/repository.js";
 
 const options = await withRealHosts();

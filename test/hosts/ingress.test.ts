@@ -5,7 +5,8 @@ import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, inOrder } from "../support/basics.js";
 import { probe, realHosts, withRealHosts } from "../support/hosts.js";
-import { documents, Lab, profile, resource } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 
 /** Answers with its host's name, some requests slowly, so that one is in flight whenever a member goes. */
 const SERVER = `require("http").createServer((q, r) => {

@@ -8,7 +8,8 @@ import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, inOrder, unless } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
-import { documents, Lab, profile, resource } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 import { debianTool, Repository, Signer, serviceFiles } from "../support/repository.js";
 
 const options = await withRealHosts();

@@ -4,7 +4,8 @@ import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually, inOrder } from "../support/basics.js";
 import { pageOf, withRealHosts } from "../support/hosts.js";
-import { documents, Lab, profile, resource } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 
 const CONFIG = "/etc/nginx/nginx.conf";
 const serving = (page, more = "") =>

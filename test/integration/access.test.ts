@@ -14,7 +14,7 @@ import { Store } from "../../libs/store/store.js";
 import { openInstallation } from "../../libs/system/installation.js";
 import { eventually, scratch } from "../support/basics.js";
 import { outcomeOfCall } from "../support/calls.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 

@@ -7,7 +7,7 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { packageFile } from "../../libs/base/package-files.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { edited, eventually, inOrder, scratch, simulatedExample } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf, runCli } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 

@@ -17,7 +17,7 @@ import { manifestSchema } from "../../libs/manifest/json-schema.js";
 import { readManifest } from "../../libs/manifest/manifest.js";
 import { printResource } from "../../libs/manifest/print.js";
 import { edited, eventually, example, scratch, simulatedExample, unless } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { CLI, Oakum, runCli } from "../support/oakum.js";
 
 const program = buildProgram();

@@ -11,7 +11,7 @@ import { kinds } from "../../libs/api/kinds.js";
 import { findProgram } from "../../libs/base/programs.js";
 import { Store } from "../../libs/store/store.js";
 import { eventually, inOrder, unless } from "../support/basics.js";
-import { documents, profile, resource } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 import { CLI, Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 import { debianTool } from "../support/repository.js";

@@ -19,7 +19,7 @@ import { restoreInstallation } from "../../libs/system/restore.js";
 import { asSnapshot } from "../../services/node-agent/kubernetes/backups/simulated.js";
 import { fetchSnapshot, sendSnapshot } from "../../services/node-agent/kubernetes/backups/transfer.js";
 import { eventually, inOrder, scratch } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 

@@ -8,7 +8,7 @@ import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { progressOf } from "../../libs/fleet/phases.js";
 import { edited, eventually, inOrder, scratch } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 
 const [oakum, step] = [new Oakum(), inOrder()];

@@ -18,7 +18,7 @@ import { run } from "../../libs/base/programs.js";
 import { Authority } from "../../libs/pki/authority.js";
 import { edited, eventually, inOrder, scratch, simulatedExample, unless } from "../support/basics.js";
 import { newRepository } from "../support/git.js";
-import { documents, profile, resource } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum, runCli } from "../support/oakum.js";
 import { debianTool } from "../support/tools.js";
 

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { packageFile } from "../../libs/base/package-files.js";
 import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
 import { eventually, scratch } from "../support/basics.js";
-import { profile } from "../support/lab.js";
+import { profile } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 
 const oakum = new Oakum();

@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { groupBy } from "../../libs/base/order.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { edited, eventually, inOrder, scratch } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 
 const test = inOrder();

@@ -7,7 +7,7 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
 import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
 import { eventually, scratch, simulatedExample, unless } from "../support/basics.js";
-import { profile } from "../support/lab.js";
+import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
 import { debianTool } from "../support/tools.js";

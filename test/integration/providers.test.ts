@@ -7,7 +7,7 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { createLogger } from "../../libs/telemetry/log.js";
 import { SimulatedDriver } from "../../services/provisioner/providers/simulated/simulated.js";
 import { edited, scratch, unless } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { Oakum, runCli } from "../support/oakum.js";
 import { assertConforms, fakeCloud, python, startPythonProvider } from "../support/providers.js";
 

@@ -11,7 +11,7 @@ import { findEndpoint } from "../../libs/system/peers.js";
 import { enrol } from "../../services/node-agent/agent/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { eventually, inOrder, scratch } from "../support/basics.js";
-import { resource } from "../support/lab.js";
+import { resource } from "../support/manifests.js";
 import { outcomeOf, startProvisionerApi } from "../support/provisioner-api.js";
 
 const test = inOrder();

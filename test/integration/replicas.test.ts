@@ -6,7 +6,7 @@ import { after, before } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
 import { eventually, inOrder, scratch } from "../support/basics.js";
-import { documents, profile, resource } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum, readyOf, startServer } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
 import { startPostgres } from "../support/postgres.js";

@@ -8,7 +8,8 @@ import { Lab as LocalLab } from "../../services/provisioner/providers/local/lab.
 import { freeNetworks } from "../../services/provisioner/providers/local/network.js";
 import { eventually, scratch, unless } from "../support/basics.js";
 import { globalSettings, hostScratch, realHosts, withRealHosts } from "../support/hosts.js";
-import { documents, forgetAgent, resource } from "../support/lab.js";
+import { forgetAgent } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { debianTool } from "../support/repository.js";
 import { ClusterAccess } from "./access.js";

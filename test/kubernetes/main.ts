@@ -4,7 +4,7 @@ import { existsSync, openSync, readFileSync, rmSync, writeFileSync } from "node:
 import { join, resolve } from "node:path";
 import { stringify } from "yaml";
 import { eventually } from "../support/basics.js";
-import { documents } from "../support/lab.js";
+import { documents } from "../support/manifests.js";
 import { CLI } from "../support/oakum.js";
 import { kubernetesPrograms, VERSIONS } from "./binaries.js";
 import { KubernetesLab } from "./lab.js";

@@ -1,4 +1,4 @@
-import { documents } from "../support/lab.js";
+import { documents } from "../support/manifests.js";
 
 export const POD_NETWORK = "10.244.0.0/16";
 export const WEB_SERVICE_ADDRESS = "10.96.0.80";

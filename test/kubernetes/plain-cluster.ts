@@ -1,5 +1,5 @@
 // A cluster as an administrator builds it: shell commands on each host, and no oakum.
-import { documents } from "../support/lab.js";
+import { documents } from "../support/manifests.js";
 import { ClusterAccess } from "./access.js";
 import { IGNORED_CHECKS, KUBE_PROXY, merged, POD_NETWORK } from "./manifests.js";
 import { PACKAGES } from "./stand-ins/places.js";

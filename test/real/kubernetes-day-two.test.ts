@@ -14,7 +14,7 @@ import {
   why,
 } from "../kubernetes/watching.js";
 import { eventually, inOrder } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 
 const POLICY = "/etc/kubernetes/audit/policy.yaml";
 const policy = (level) =>

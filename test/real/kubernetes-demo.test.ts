@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { ClusterAccess, KubernetesLab, withKubernetesLab } from "../kubernetes/lab.js";
 import { eventually, scratch } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { CLI, runCli } from "../support/oakum.js";
 
 test("the demo makes a cluster that kubectl reaches, and Ctrl-C removes it", await withKubernetesLab(), async (t) => {

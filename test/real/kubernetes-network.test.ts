@@ -7,7 +7,7 @@ import { run } from "../../libs/base/programs.js";
 import { KubernetesLab, POD_NETWORK, SECOND_NETWORK, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { eventually, inOrder } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
-import { profile } from "../support/lab.js";
+import { profile } from "../support/manifests.js";
 
 const NODE_PORT = 30080;
 const SIXTH = `#!/bin/sh -e

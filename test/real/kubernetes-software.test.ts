@@ -8,7 +8,7 @@ import { parse } from "yaml";
 import { Authority } from "../../libs/pki/authority.js";
 import { ClusterAccess, KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { edited, eventually, inOrder, scratch } from "../support/basics.js";
-import { documents, resource } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { readyOf } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 

@@ -8,7 +8,8 @@ import { findProgram, run } from "../../libs/base/programs.js";
 import { LibvirtBackend } from "../../libs/instances/libvirt/libvirt.js";
 import { eventually, scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
-import { documents, Lab, resource } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
+import { documents, resource } from "../support/manifests.js";
 import { assertConforms } from "../support/providers.js";
 
 /** Sends each command to its driver. The test driver has no q35 machine and no NVRAM. */

@@ -9,7 +9,8 @@ import { kubernetesRepository } from "../../libs/kubernetes/package-sources.js";
 import { buildRepository } from "../kubernetes/packages.js";
 import { inOrder, scratch, unless } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
-import { forgetAgent, Lab, localCommands, profile } from "../support/lab.js";
+import { forgetAgent, Lab, localCommands } from "../support/lab.js";
+import { profile } from "../support/manifests.js";
 import { debianTool, Signer } from "../support/repository.js";
 
 const [NAMES, VERSIONS] = [

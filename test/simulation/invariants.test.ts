@@ -1,15 +1,12 @@
-// Random topologies, edits, failures and crashes, with the others' events in any order.
+// The planner alone, on larger clusters than system/ has: random edits, failures and crashes, with the others' events in any order.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { kinds } from "../../libs/api/kinds.js";
-import { isWithinSkew, minorOf } from "../../libs/kubernetes/versions.js";
 import { newHold } from "../../libs/profiles/holds.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { Trial } from "../support/world.js";
+import { CP, checkOutcome, checkQuorumAndSkew, edited, manifestsOf } from "./shapes.js";
 
-const CP = "control-plane";
-const VERSIONS = ["1.30.0", "1.31.0", "1.32.0", "1.33.0", "1.34.0", "1.34.1", "1.35.0"];
-const CHECK = { unhealthyConditions: [{ type: "Connected", status: "False", timeout: "5m" }] };
 /** Longer runs: OAKUM_TEST_RUNS=2000. */
 const RUNS = Number(process.env.OAKUM_TEST_RUNS ?? 60);
 
@@ -48,70 +45,9 @@ const moves = fc.record({
   ticks: fc.nat(400),
 });
 
-function manifestsOf({ isPlain, controlPlane, type, budget, concurrency, groups, cores, version, maxPods }) {
-  const bootstrap = isPlain ? undefined : { kubelet: { maxPods } };
-  const machine = { ...MACHINE, constraints: { cores } };
-  const listed = (isPool) =>
-    groups.flatMap(({ name, replicas, type, limits: [maxSurge, maxUnavailable], deferUpgrade, ...group }) =>
-      group.isPool === isPool
-        ? {
-            name,
-            class: "w",
-            replicas,
-            strategy: { type, maxSurge, maxUnavailable },
-            deferUpgrade: deferUpgrade && !isPlain,
-          }
-        : [],
-    );
-  const workers = {
-    deployments: { name: "w", machine, bootstrap, healthCheck: CHECK },
-    pools: { name: "w", machine, bootstrap },
-  };
-  const common = {
-    disruption: { maxUnavailable: budget },
-    workers: { deployments: listed(false), pools: listed(true) },
-  };
-  if (isPlain) return [{ provisioner: "plain", workers }, common];
-  return [
-    {
-      provisioner: "kubeadm",
-      versions: VERSIONS,
-      workers,
-      controlPlane: { machine, bootstrap, healthCheck: CHECK, strategy: { type } },
-    },
-    {
-      ...common,
-      version: VERSIONS[version],
-      upgradeConcurrency: concurrency,
-      controlPlane: { replicas: controlPlane },
-    },
-  ];
-}
-
-function edited(shape, { what, amount }) {
-  const next = structuredClone(shape);
-  const group = next.groups[amount % next.groups.length];
-  if (what === "upgrade") next.version = Math.min(VERSIONS.length - 1, next.version + 1 + (amount % 5));
-  if (what === "controlPlane") next.controlPlane = [1, 3, 5][amount % 3];
-  if (what === "resize") next.cores++;
-  if (what === "settings") next.maxPods = 100 + (amount % 3);
-  if (what === "scale" && group) group.replicas = amount % 5;
-  if (what === "defer" && group) group.deferUpgrade = !group.deferUpgrade;
-  if (what === "drop") next.groups = next.groups.filter((other) => other !== group);
-  return next;
-}
-
 function checkCluster(trial) {
-  const kubernetes = trial.kubernetes("c");
-  const { nodes, members, version } = kubernetes.contents;
-  const servers = members.flatMap(({ name }) => nodes[name]?.apiServer ?? []);
-  assert.ok(version === "" || kubernetes.hasQuorum, "quorum");
-  assert.ok(
-    servers.every((a) => servers.every((b) => Math.abs(minorOf(a) - minorOf(b)) <= 1)),
-    "skew of API servers",
-  );
-  for (const { kubelet, apiServer } of Object.values(nodes))
-    assert.ok(apiServer || servers.every((server) => isWithinSkew(kubelet, server)), "skew of a kubelet");
+  checkQuorumAndSkew(trial.kubernetes("c"));
+  const { nodes } = trial.kubernetes("c").contents;
   const claims = trial.all(kinds.disruptionBudget)[0]?.spec.claims ?? {};
   for (const [name, { cordoned }] of Object.entries(nodes))
     assert.ok(!cordoned || name in claims || !trial.shelf(kinds.machine).has(name), "a drain with no claim");
@@ -195,20 +131,7 @@ async function play(drawn, script, seed) {
   await trial.apply(...manifestsOf(shape));
   trial.settle(3_600_000, () => checkCluster(trial));
   assert.equal(trial.verdict(), "MachinesReady", trial.waits());
-  const wanted = [...(shape.isPlain ? [] : [{ name: CP, replicas: shape.controlPlane }]), ...shape.groups];
-  const describe = ({ metadata, spec, status }) =>
-    `${metadata.labels["oakum/group"]} ${spec.constraints.cores} ${status.version} ${spec.bootstrap?.kubelet.maxPods ?? ""}`;
-  const version = shape.isPlain ? " " : `${VERSIONS[shape.version]} ${shape.maxPods}`;
-  assert.deepEqual(
-    trial.all(kinds.machine).map(describe).sort(),
-    wanted.flatMap(({ name, replicas }) => Array(replicas).fill(`${name} ${shape.cores} ${version}`)).sort(),
-  );
-  const { nodes, members } = trial.kubernetes("c").contents;
-  if (!shape.isPlain)
-    assert.deepEqual(
-      [Object.keys(nodes).sort(), members.length],
-      [[...trial.shelf(kinds.machine).keys()].sort(), shape.controlPlane],
-    );
+  checkOutcome(shape, trial.all(kinds.machine), trial.kubernetes("c"));
   trial.nowMs += 86_400_000;
   assert.deepEqual([trial.look(), trial.all(kinds.operation), trial.cluster.status.owedHooks], [false, [], []]);
 }

@@ -2,12 +2,8 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { eventually, example } from "./basics.js";
 import { hostScratch, realHosts } from "./hosts.js";
+import { documents, profile } from "./manifests.js";
 import { Oakum, readyOf } from "./oakum.js";
-
-export const resource = (kind, name, spec) =>
-  JSON.stringify({ apiVersion: "oakum/v1", kind, metadata: { name }, spec });
-export const profile = (spec, name = "web") => resource("HostProfile", name, spec);
-export const documents = (...parts) => parts.join("\n---\n");
 
 /** Real hosts in the cluster `shop`, whose profile `web` starts out empty. */
 export class Lab extends Oakum {

@@ -18,7 +18,7 @@ import { createLogger } from "../../libs/telemetry/log.js";
 import { nodeAgentService } from "../../services/node-agent/service.js";
 import { provisionerService } from "../../services/provisioner/service.js";
 import { freshKeyring, scratch } from "./basics.js";
-import { documents } from "./lab.js";
+import { documents } from "./manifests.js";
 import { startPostgres } from "./postgres.js";
 
 /** `ok`, or the code and reason of a failed item. */

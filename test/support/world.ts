@@ -9,7 +9,7 @@ import { mergeHandlers } from "../../services/topology/hooks/replies.js";
 import { planCluster } from "../../services/topology/plan-cluster.js";
 import { World } from "../../services/topology/simulation/world.js";
 import { reportCluster } from "../../services/topology/status.js";
-import { documents, resource } from "./lab.js";
+import { documents, resource } from "./manifests.js";
 
 export const ZONES = ["a", "b", "c"];
 export const MACHINE = { provider: "lab" };

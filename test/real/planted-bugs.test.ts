@@ -1,0 +1,52 @@
+// Shows that the simulation can fail: each bug is built into a copy of the product, and must break its invariant.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { build } from "esbuild";
+import { packageFile } from "../../libs/base/package-files.js";
+import { MAIN, simulate } from "../simulation/system/run.js";
+
+const BUGS = {
+  "no idempotency key for a start": {
+    file: "services/provisioner/machines/instance-spec.js",
+    change: ["machineUid: metadata.uid", "machineUid: String(Math.random())"],
+    breaks: "instances",
+  },
+  "a machine's record goes without its instance": {
+    file: "services/provisioner/machines/releaser.js",
+    change: ['status.instanceId === "" && status.instance?.value', 'status.instanceId === "" || "pending"'],
+    breaks: "instances",
+  },
+  "a control-plane machine goes before its etcd member": {
+    file: "services/topology/provisioners/kubeadm.js",
+    change: ["(asked || member.etcd) &&", "false &&"],
+    breaks: "quorum",
+  },
+  "permits are granted past the limit": {
+    file: "libs/disruption/plan-permits.js",
+    change: ["others.length < most", "others.length <= most"],
+    breaks: "budget",
+  },
+  "the agent restarts a service with no permit": {
+    file: "services/node-agent/agent/gate.js",
+    change: ['disruption === "owed" || this.hasPermit(assignment)', "true"],
+    breaks: "permit",
+  },
+};
+
+for (const [name, { file, change, breaks }] of Object.entries(BUGS)) {
+  test(`it catches this: ${name}`, async () => {
+    const [path, outfile] = [packageFile(`dist/${file}`), packageFile("dist/test/simulation/planted.js")];
+    const source = readFileSync(path, "utf8");
+    assert.equal(source.split(change[0]).length, 2, `${file} has changed; plant the bug anew`);
+    const plant = (bundler) =>
+      bundler.onLoad({ filter: /\.js$/ }, (loading) =>
+        loading.path === path ? { contents: source.replace(...change) } : undefined,
+      );
+    await build({
+      ...{ entryPoints: [MAIN], outfile, bundle: true, packages: "external", format: "esm", platform: "node" },
+      plugins: [{ name: "plant", setup: plant }],
+    });
+    assert.match(await simulate(["1", "100", "--failures", "3"], outfile), new RegExp(`^FAILED \\d+: ${breaks}`, "m"));
+  });
+}

@@ -1,0 +1,56 @@
+// A provider that keeps its contract, and has bad days.
+import { Instance } from "../../../libs/api/index.js";
+import { ProviderError } from "../../../libs/instances/backend.js";
+import { Host } from "./host.js";
+import { Process } from "./scheduler.js";
+
+export class Cloud {
+  /** By the uid that each was asked for with. */
+  hosts = new Map();
+  #process = new Process("the provider");
+  #made = 0;
+  #world;
+
+  constructor(world) {
+    this.#world = world;
+    const { network, scheduler } = world;
+    // A call takes effect when it is made, whenever its answer comes: the contract has no way to call back a late start.
+    const call = (work) => async (request) => {
+      if (network.isCutOff(scheduler.current) || network.oneIn(10)) throw new Error("the provider has a bad day");
+      if (network.oneIn(20)) throw new ProviderError("InsufficientResources", "the zone is full");
+      const result = work(request);
+      return network.call(this.#process, async () => result);
+    };
+    this.backend = {
+      describe: call(() => ({ zones: ["a", "b", "c"], resourceKinds: [] })),
+      start: call((spec) => this.#start(spec)),
+      stop: call((machineUid) => this.#stop(machineUid)),
+    };
+  }
+
+  kubernetesChanged() {
+    this.#world.invariants.kubernetesChanged();
+    for (const host of this.hosts.values()) host.kubernetesChanged();
+  }
+
+  #start({ machineUid, name, zone, boot }) {
+    if (!this.hosts.has(machineUid)) {
+      this.#world.invariants.starting(name);
+      const number = ++this.#made;
+      const instance = Instance.fromPartial({
+        id: `i-${number}`,
+        machineUid,
+        zone,
+        addresses: [`2001:db8::${number}`],
+      });
+      this.hosts.set(machineUid, Object.assign(new Host(this.#world, name, boot.joinToken), { instance }));
+    }
+    return this.hosts.get(machineUid).instance;
+  }
+
+  #stop(machineUid) {
+    const host = this.hosts.get(machineUid);
+    this.hosts.delete(machineUid);
+    host?.power(false);
+  }
+}

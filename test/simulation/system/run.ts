@@ -1,0 +1,10 @@
+import { spawn } from "node:child_process";
+import { text } from "node:stream/consumers";
+import { packageFile } from "../../../libs/base/package-files.js";
+
+export const MAIN = packageFile("dist/test/simulation/system/main.js");
+
+/** Resolves to what it prints. */
+export function simulate(args, main = MAIN) {
+  return text(spawn(process.execPath, [main, ...args], { stdio: ["ignore", "pipe", "inherit"] }).stdout);
+}

@@ -1,0 +1,106 @@
+// The three services: their own controllers and handlers, around a made-up store, network and provider.
+import { installationKind, storedKinds } from "../../../libs/api/kinds.js";
+import { stopper } from "../../../libs/base/waiting.js";
+import { Cache } from "../../../libs/controller/cache.js";
+import { termOn } from "../../../libs/controller/leadership.js";
+import { Keyring } from "../../../libs/secrets/keyring.js";
+import { Installation, newAuthority, SEED } from "../../../libs/system/installation.js";
+import { Registrar } from "../../../services/node-agent/hub/enrolment.js";
+import { hostController } from "../../../services/node-agent/hub/host-controller.js";
+import { membershipController } from "../../../services/node-agent/hub/membership-controller.js";
+import { editOperations, operationController } from "../../../services/node-agent/hub/operation-controller.js";
+import { Sessions } from "../../../services/node-agent/hub/sessions.js";
+import { topologyCalls } from "../../../services/provisioner/api/topology-calls.js";
+import { infrastructureController } from "../../../services/provisioner/infrastructure/infrastructure.js";
+import { machineController } from "../../../services/provisioner/machines/machine-controller.js";
+import { placementController } from "../../../services/provisioner/placement/placement-controller.js";
+import { providerController } from "../../../services/provisioner/providers/provider-controller.js";
+import { budgetController } from "../../../services/topology/budget-controller.js";
+import { clusterController } from "../../../services/topology/cluster-controller.js";
+import { Process } from "./scheduler.js";
+
+const keyring = new Keyring(() => Buffer.alloc(32).toString("base64"), "the simulation's key");
+const spec = {
+  ...{ id: "simulated", masterKeyId: keyring.currentId, sealedSeed: keyring.seal(SEED, "a seed") },
+  authorities: [await newAuthority("simulated", keyring)],
+};
+export const installation = new Installation(installationKind.complete({ spec }), keyring);
+// Signing ends on another thread, at a time that no seed decides.
+installation.signer.certify = async () => "a certificate";
+
+/** Each returns its calls and what it runs. */
+const SERVICES = {
+  topology(term, context) {
+    return { calls: {}, work: [clusterController(term, context), budgetController(term)] };
+  },
+  provisioner(term, context, backend) {
+    const driver = { simulated: true, supplyAddress: () => "2001:db8::ffff" };
+    const providers = { drivers: { get: () => driver }, accountOf: () => ({ owner: "us" }), open: async () => backend };
+    const offers = providerController(term, providers);
+    const handlers = Object.entries(topologyCalls(context, providers));
+    return {
+      calls: Object.fromEntries(handlers.map(([name, { handle }]) => [name, (request) => handle(request, {})])),
+      work: [
+        ...[offers, placementController(term, offers), infrastructureController(term, providers.drivers)],
+        { run: machineController(term, context, providers) },
+      ],
+    };
+  },
+  "node-agent"(term, { store }) {
+    const [sessions, registrar] = [new Sessions(), new Registrar(store, installation)];
+    return {
+      calls: {
+        editOperations: async (request) => ({ revision: await editOperations(store, request, "") }),
+        enrol: (request) => registrar.enrol(request),
+        attach: (requests, call, send) => sessions.attach(store, requests, call, send, () => ({ leading: true })),
+      },
+      work: [
+        hostController(term, sessions, undefined, installation),
+        operationController(term, sessions, installation),
+        membershipController(term, sessions),
+      ],
+    };
+  },
+};
+
+export class Services {
+  processes = {};
+  #world;
+
+  constructor(world) {
+    this.#world = world;
+    for (const name of Object.keys(SERVICES)) this.#start(name, 0);
+  }
+
+  crash(name) {
+    this.processes[name].kill();
+    this.#start(name, this.#world.dice.below(5_000));
+  }
+
+  call(service, method, request) {
+    const process = this.processes[service];
+    const answer = async () => {
+      if (process.calls === undefined) throw new Error(`${service} is starting`);
+      return process.calls[method](request);
+    };
+    return this.#world.network.call(process, answer, { mayRepeat: true });
+  }
+
+  #start(name, delayMs) {
+    const { scheduler, database, cloud, log } = this.#world;
+    const process = Object.assign(new Process(name), { skewMs: this.processes[name]?.skewMs ?? 0 });
+    this.processes[name] = process;
+    const stubOf = (service) => new Proxy({}, { get: (_, method) => (request) => this.call(service, method, request) });
+    const peers = { connect: async (service) => ({ stub: () => stubOf(service) }) };
+    scheduler.after(delayMs, process, async () => {
+      const [store, { signal }] = [database.connect(), stopper()];
+      const cache = new Cache(store, storedKinds);
+      const term = termOn({ store, log, service: name }, cache, undefined, signal);
+      const { calls, work } = SERVICES[name](term, { store, installation, peers, log }, cloud.backend);
+      void cache.run(log, signal);
+      await cache.reached(0, signal);
+      process.calls = calls;
+      for (const each of work) void each.run(signal);
+    });
+  }
+}

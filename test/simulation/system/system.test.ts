@@ -1,0 +1,19 @@
+// A sample of `npm run simulate`. It runs in a process of its own, as it takes over the clock.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { simulate } from "./run.js";
+
+test("through random faults and edits every invariant holds; then it converges, and is quiet", async () => {
+  assert.equal(await simulate(["1", "40"]), "40 passed, 0 failed\n");
+});
+
+test("a crash right after a write changes nothing about the outcome", async () => {
+  assert.match(await simulate(["--crashes", "--every", "29"]), /^\d\d+ passed, 0 failed\n$/);
+});
+
+test("a seed replays to the same story, whatever ran before it", async () => {
+  const [alone, second] = [await simulate(["3", "--story"]), await simulate(["2", "3", "--story"])];
+  const story = alone.replace(/1 passed.*\n$/, "");
+  assert.match(story, /the faults stop/);
+  assert.ok(second.includes(story));
+});
