@@ -1,3 +1,4 @@
+import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import * as api from "./index.js";
 
 /** A resource as the store hands it out: metadata, spec and status are never missing. */
@@ -25,9 +26,20 @@ export interface Kind<T extends AnyResource = AnyResource> {
 export type Entry<T extends AnyResource = AnyResource> = Readonly<{ kind: Kind<T>; resource: T }>;
 
 interface Codec<M> {
-  encode(message: M): { finish(): Uint8Array };
+  encode(message: M, writer: BinaryWriter): BinaryWriter;
   decode(bytes: Uint8Array): M;
   fromPartial(partial: never): M;
+}
+
+/** A new writer grows its buffer several times over. One that an error has left half full is not put back. */
+let spareWriter: BinaryWriter | undefined;
+
+function encodeWith<M>(codec: Codec<M>, message: M): Uint8Array {
+  const writer = spareWriter ?? new BinaryWriter();
+  spareWriter = undefined;
+  const bytes = codec.encode(message, writer).finish();
+  spareWriter = writer;
+  return bytes;
 }
 
 function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
@@ -45,7 +57,7 @@ function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
     plural: `${name.replace(/s$/, "se").replace(/y$/, "ie")}s`,
     typeName,
     inProject: !["Project", "Identity", "Installation"].includes(name),
-    encode: (resource) => codec.encode(resource as M).finish(),
+    encode: (resource) => encodeWith(codec, resource as M),
     decode(bytes): Whole<M> & AnyResource {
       const resource = codec.decode(bytes) as Whole<M> & AnyResource;
       return resource.metadata && resource.spec && resource.status ? resource : complete(resource);

@@ -17,12 +17,17 @@ export type ControllerOptions = Readonly<{
   workers?: number;
   deadlineMs?: number;
   backoff?: Backoff;
-  /** For a pass that sums up a whole project, and is woken by each part: it then rests far longer than it took. */
-  paced?: boolean;
+  /** For a pass that sums up many parts and is woken by each. A key rests after it, and its wake-ups meanwhile merge. */
+  pace?: Pace;
 }>;
 
-const REST_FACTOR = 20;
-const LONGEST_REST_MS = 1_000;
+/** How long a key rests, from how long its pass took and how many others are in a pass or resting. */
+export type Pace = (tookMs: number, others: number) => number;
+
+/** For few keys with long passes, which then take a twentieth of the time. */
+export const BY_DURATION: Pace = (tookMs) => Math.min(1_000, tookMs * 20);
+/** For many keys. One alone does not wait, and however many are busy, they repeat about 100 passes a second. */
+export const BY_CROWD: Pace = (_, others) => Math.min(5_000, others * 10);
 
 export class Controller {
   readonly #options: ControllerOptions;
@@ -52,8 +57,8 @@ export class Controller {
         this.#traces.delete(key);
         const startedAtMs = performance.now();
         await inTrace(trace, () => this.#pass(taken, signal));
-        const restMs = Math.min(LONGEST_REST_MS, (performance.now() - startedAtMs) * REST_FACTOR);
-        if (this.#options.paced) void sleep(restMs, signal).then(() => this.#queue.done(taken));
+        const restMs = this.#options.pace?.(performance.now() - startedAtMs, this.#queue.taken - 1) ?? 0;
+        if (restMs > 0) void sleep(restMs, signal).then(() => this.#queue.done(taken));
         else this.#queue.done(key);
       }
     };

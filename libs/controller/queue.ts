@@ -14,6 +14,11 @@ export class KeyedQueue {
     return this.#ready.size + this.#again.size;
   }
 
+  /** How many keys have been taken and are not done. */
+  get taken(): number {
+    return this.#active.size;
+  }
+
   add(key: string): void {
     if (this.#closed) return;
     (this.#active.has(key) ? this.#again : this.#ready).add(key);

@@ -5,8 +5,9 @@ import { sha256 } from "../base/digest.js";
 export type JoinTokenParts = Readonly<{ project: string; id: string; secret: string; caPin: string }>;
 
 /** SHA-256 of the certificate's public key. */
-export function pinOf(certificate: string | Buffer): string {
-  return sha256(new X509Certificate(certificate).publicKey.export({ type: "spki", format: "der" }));
+export function pinOf(certificate: string | X509Certificate): string {
+  const { publicKey } = typeof certificate === "string" ? new X509Certificate(certificate) : certificate;
+  return sha256(publicKey.export({ type: "spki", format: "der" }));
 }
 
 export function formatJoinToken({ project, id, secret, caPin }: JoinTokenParts): string {

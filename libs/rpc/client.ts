@@ -1,4 +1,11 @@
-import { Client, type ClientReadableStream, credentials, Metadata, type ServiceError } from "@grpc/grpc-js";
+import {
+  type ChannelCredentials,
+  Client,
+  type ClientReadableStream,
+  credentials,
+  Metadata,
+  type ServiceError,
+} from "@grpc/grpc-js";
 import { context, propagation } from "@opentelemetry/api";
 import { type Credentials, type Identity, identityUri, SERVER_NAME } from "../pki/identity.js";
 import { fromGrpcError } from "./errors.js";
@@ -39,6 +46,18 @@ function cancelOnAbort(call: { cancel(): void }, signal: AbortSignal | undefined
   return () => signal?.removeEventListener("abort", cancel);
 }
 
+type Trust = Pick<Credentials, "ca"> & Partial<Credentials>;
+
+/** Reading the keys takes longer than a handshake, so it is done once for all connections that use them. */
+const prepared = new WeakMap<Trust, ChannelCredentials>();
+
+function channelCredentialsOf(trust: Trust): ChannelCredentials {
+  const pem = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
+  const made = prepared.get(trust) ?? credentials.createSsl(pem(trust.ca), pem(trust.key), pem(trust.certificate));
+  prepared.set(trust, made);
+  return made;
+}
+
 /** A TLS channel to one address, or to any of several joined by commas. Without a certificate and key it can only use a public listener. */
 export class Connection {
   readonly address: string;
@@ -49,16 +68,11 @@ export class Connection {
   readonly #client: Client;
 
   /** `peer` is for servers that users run, whose certificates have their own names, if they have any. */
-  constructor(
-    address: string,
-    { ca, certificate, key }: Pick<Credentials, "ca"> & Partial<Credentials>,
-    peer: "oakum" | "outside" | "plaintext" = "oakum",
-  ) {
-    const pem = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
+  constructor(address: string, trust: Trust, peer: "oakum" | "outside" | "plaintext" = "oakum") {
     this.address = address;
     this.#client = new Client(
       targetOf(address),
-      peer === "plaintext" ? credentials.createInsecure() : credentials.createSsl(pem(ca), pem(key), pem(certificate)),
+      peer === "plaintext" ? credentials.createInsecure() : channelCredentialsOf(trust),
       {
         ...CHANNEL_OPTIONS,
         ...(peer === "oakum" && {

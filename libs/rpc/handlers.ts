@@ -75,9 +75,27 @@ export function toApiError(error: unknown): ApiError {
   return new ApiError(status.INTERNAL, "INTERNAL", messageOf(error));
 }
 
-function sender(grpcCall: GrpcCall, signal: AbortSignal): Send<unknown> {
+/** An AbortController that is made only once its signal is asked for. Most short calls never ask, and one is costly. */
+class Ending {
+  reason: Error | undefined;
+  #controller: AbortController | undefined;
+
+  get signal(): AbortSignal {
+    this.#controller ??= stopper();
+    if (this.reason) this.#controller.abort(this.reason);
+    return this.#controller.signal;
+  }
+
+  abort(reason: Error = ENDED): void {
+    this.reason ??= reason;
+    this.#controller?.abort(reason);
+  }
+}
+
+function sender(grpcCall: GrpcCall, ended: Ending): Send<unknown> {
   return (response) =>
     new Promise((resolve) => {
+      const { signal } = ended;
       if (signal.aborted) return resolve();
       const finish = (): void => {
         signal.removeEventListener("abort", finish);
@@ -106,37 +124,48 @@ function wrap(
   const [service, methodName = name] = name.split("/");
   const attributes = { "rpc.system": "grpc", "rpc.service": service, "rpc.method": methodName };
 
-  async function answer(grpcCall: GrpcCall, proof: Proof | undefined, ended: AbortController): Promise<unknown> {
-    const [caller, { signal }] = [proof?.caller, ended];
+  async function answer(grpcCall: GrpcCall, proof: Proof | undefined, ended: Ending): Promise<unknown> {
+    const caller = proof?.caller;
     const actor = caller ? actorName(caller) : "anonymous";
     try {
       const rights = proof ? await gatekeeper.admit(proof) : new Rights(undefined);
       rights.authorise(handler.access, methodName, handler.scope?.(grpcCall.request) ?? grpcCall.request?.project);
-      if (proof && method.responseStream) gatekeeper.watch(proof, signal, (why) => ended.abort(why));
+      if (proof && method.responseStream) gatekeeper.watch(proof, ended.signal, (why) => ended.abort(why));
       const request = method.requestStream ? grpcCall.iterator({ destroyOnReturn: false }) : grpcCall.request;
-      const call = { method: methodName, caller, rights, actor, from: grpcCall.getPeer().replace(/:\d+$/, ""), signal };
-      const response = await handler.handle(request, call, sender(grpcCall, signal));
-      if (signal.reason instanceof ApiError) throw signal.reason;
+      const call = {
+        method: methodName,
+        caller,
+        rights,
+        actor,
+        get from(): string {
+          return grpcCall.getPeer().replace(/:\d+$/, "");
+        },
+        get signal(): AbortSignal {
+          return ended.signal;
+        },
+      };
+      const response = await handler.handle(request, call, sender(grpcCall, ended));
+      if (ended.reason instanceof ApiError) throw ended.reason;
       log.debug({ method: name, actor }, "call answered");
       return response;
     } catch (cause) {
       const error = toApiError(cause);
-      const level = error.code === status.INTERNAL && !signal.aborted ? "error" : "debug";
+      const level = error.code === status.INTERNAL && !ended.reason ? "error" : "debug";
       log[level]({ method: name, actor, code: status[error.code], error: messageOf(cause) }, "call failed");
       throw error;
     }
   }
 
   return (grpcCall, reply) => {
-    const [ended, proof, startedAtMs] = [stopper(), proofOf(grpcCall), performance.now()];
-    grpcCall.on("cancelled", () => ended.abort(ENDED));
+    const [ended, proof, startedAtMs] = [new Ending(), proofOf(grpcCall), performance.now()];
+    grpcCall.on("cancelled", () => ended.abort());
     function finish(code: status): void {
       countOne("rpc_calls", {
         method: name,
-        code: ended.signal.aborted && code === status.INTERNAL ? "CANCELLED" : status[code],
+        code: ended.reason && code === status.INTERNAL ? "CANCELLED" : status[code],
       });
       if (reply) recordTimeSince("rpc_duration_seconds", startedAtMs, { method: name });
-      ended.abort(ENDED);
+      ended.abort();
     }
     const parent = propagation.extract(ROOT_CONTEXT, grpcCall.metadata.getMap());
     const work = (): Promise<unknown> => answer(grpcCall, proof, ended);

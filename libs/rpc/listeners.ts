@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer as createHttpServer, type RequestListener } from "node:http";
-import { type AddressInfo, createServer, type Server as NetServer, type Socket } from "node:net";
-import { createServer as createTlsServer, type SecureContextOptions } from "node:tls";
-import { type ConnectionInjector, Server, ServerCredentials } from "@grpc/grpc-js";
+import type { AddressInfo, Server as NetServer, Socket } from "node:net";
+import { createServer as createTlsServer, type SecureContextOptions, type TLSSocket } from "node:tls";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import { type Address, formatAddress } from "../base/address.js";
 import { codeOf, messageOf } from "../base/errors.js";
@@ -30,6 +30,9 @@ export interface Listener {
 /** Streams never finish by themselves, so a stop waits only this long for calls in flight. */
 const GRACE_MS = 500;
 
+/** Those in a longer queue would give up before their turn, and all handshakes would be wasted. TCP retries the rest. */
+const BACKLOG = 512;
+
 function grpcServer({ implementations, ...surroundings }: ListenerOptions, overrides: object = {}): [Server, string[]] {
   const server = new Server({ ...CHANNEL_OPTIONS, ...overrides });
   for (const implementation of implementations) addImplementation(server, implementation, surroundings);
@@ -49,7 +52,7 @@ async function listen(
   front.on("connection", (socket: Socket) => {
     sockets.add(socket.setNoDelay().on("close", () => sockets.delete(socket)));
   });
-  await once(front.listen({ ...address, backlog: 4096 }), "listening").catch((cause: unknown) => {
+  await once(front.listen({ ...address, backlog: BACKLOG }), "listening").catch((cause: unknown) => {
     const why = codeOf(cause) === "EADDRINUSE" ? "the port is in use" : messageOf(cause);
     throw new Error(`cannot listen on ${formatAddress(address)}: ${why}; choose another with --listen`, { cause });
   });
@@ -71,19 +74,24 @@ async function listen(
   };
 }
 
+/** grpc-js asks for the peer's certificate in every call, and reading it anew costs as much as the rest of a write. */
+function rememberingPeer(socket: TLSSocket): TLSSocket {
+  socket.disableRenegotiation();
+  const { raw, issuer, subjectaltname } = socket.getPeerCertificate();
+  return Object.assign(socket, { getPeerCertificate: () => ({ raw, issuer, subjectaltname }) });
+}
+
 /** The API. The TLS handshake itself refuses a caller with no certificate from the installation's CA. */
 export function listenMutual(options: ListenerOptions): Promise<Listener> {
   const [grpc, served] = grpcServer(options);
   addReflection(grpc, [...served, "grpc.health.v1.Health"]);
-  function injectorFor({ ca, certificate, key }: Credentials): ConnectionInjector {
-    const pair = { cert_chain: Buffer.from(certificate), private_key: Buffer.from(key) };
-    return grpc.createConnectionInjector(ServerCredentials.createSsl(Buffer.from(ca), [pair], true));
-  }
-  let injector = injectorFor(options.credentials);
-  const front = createServer((socket) => injector.injectConnection(socket));
-  return listen(front, options.address, grpc, served, (credentials) => {
-    injector = injectorFor(credentials);
-  });
+  const secure = ({ ca, certificate: cert, key }: Credentials): SecureContextOptions => ({ ca, cert, key });
+  const injector = grpc.createConnectionInjector(ServerCredentials.createInsecure());
+  const demands = { requestCert: true, rejectUnauthorized: true, ALPNProtocols: ["h2"] };
+  const front = createTlsServer({ ...secure(options.credentials), ...demands }, (socket) =>
+    injector.injectConnection(rememberingPeer(socket)),
+  );
+  return listen(front, options.address, grpc, served, (credentials) => front.setSecureContext(secure(credentials)));
 }
 
 /** What a host needs before it has an identity: gRPC and HTTPS on one port, with no client certificate. */

@@ -27,10 +27,11 @@ type ChangeRow = Row & {
   trace: string | null;
   decoded?: StoredChange;
 };
-type Filter = Readonly<{ kinds?: string[]; project?: string | undefined }>;
+type Filter = Readonly<{ kinds: string[]; project?: string | undefined }>;
 
 /** One read. `announced` is the newest revision that had been heard of when it began. */
 type Span = Readonly<{
+  kinds: readonly string[];
   after: number;
   end: number;
   endsAtHead: boolean;
@@ -49,6 +50,8 @@ export class ChangeLog {
   readonly #sql: Sql;
   readonly #wakeup = new Wakeup();
   readonly #reading = new Map<number, Promise<Span>>();
+  /** Every kind that a watch has asked for. */
+  readonly #watched = new Set<string>();
   #recent: Span[] = [];
   #announced = 0;
   #closed = false;
@@ -88,9 +91,12 @@ export class ChangeLog {
     const filter = { kinds: kinds.map((kind) => kind.name), project };
     const isWanted = (row: ChangeRow): boolean =>
       filter.kinds.includes(row.kind) && (project === undefined || row.project === project || row.project === "");
+    for (const name of filter.kinds) this.#watched.add(name);
+    const covers = (span: Span): boolean => filter.kinds.every((name) => span.kinds.includes(name));
     let [cursor, isAtHead] = [after, false];
     while (!signal.aborted && !this.#closed) {
-      const span: Span = await (isAtHead ? this.#readShared(cursor) : this.#read(cursor, filter));
+      const shared: Span | false = isAtHead && (await this.#readShared(cursor));
+      const span: Span = shared && covers(shared) ? shared : await this.#read(cursor, filter);
       for (const rows of span.transactions.values()) {
         const revision = Number(rows[0]?.revision);
         const changes = revision > cursor ? rows.filter(isWanted).map(changeOf) : [];
@@ -108,7 +114,7 @@ export class ChangeLog {
   async #readShared(after: number): Promise<Span> {
     const known = this.#recent.find((span) => span.after <= after && after < span.end) ?? this.#reading.get(after);
     if (known) return known;
-    const reading = this.#read(after).finally(() => this.#reading.delete(after));
+    const reading = this.#read(after, { kinds: [...this.#watched] }).finally(() => this.#reading.delete(after));
     this.#reading.set(after, reading);
     const span = await reading;
     // An empty one means that the writing has paused, and lets the others go.
@@ -116,14 +122,14 @@ export class ChangeLog {
     return span;
   }
 
-  async #read(after: number, { kinds, project }: Filter = {}): Promise<Span> {
+  async #read(after: number, { kinds, project }: Filter): Promise<Span> {
     const [sql, announced] = [this.#sql, this.#announced];
     // One statement, so the head, the compaction mark and the changes come from one snapshot.
     const rows = await sql<ChangeRow[]>`
       select head.revision as head, compacted, changes.revision, kind, project, removed, previous_labels, body, trace
       from oakum.head left join oakum.changes
         on changes.revision > ${after} and changes.revision <= ${after + REVISIONS_PER_READ}
-        ${kinds === undefined ? sql`` : sql`and kind = any(${kinds}::text[])`}
+        and kind = any(${kinds}::text[])
         ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
       order by changes.revision, position`;
     const head = Number(rows[0]?.head);
@@ -132,6 +138,7 @@ export class ChangeLog {
     const end = Math.min(head, after + REVISIONS_PER_READ);
     const changed = rows.filter((row) => row.revision !== null);
     return {
+      kinds,
       after,
       end,
       endsAtHead: end === head,

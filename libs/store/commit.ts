@@ -4,7 +4,7 @@ import { describeMessage } from "../manifest/schema.js";
 import { currentTrace, inChildSpan } from "../telemetry/spans.js";
 import { Batcher } from "./batcher.js";
 import type { Lease } from "./leases.js";
-import { encodeEvent, encodeWrite } from "./rows.js";
+import { base64Of, encodeEvent, encodeWrite } from "./rows.js";
 import { withUnknownFields } from "./unknown-fields.js";
 import { ConflictError, LeaseLostError, type NewEvent, type Write } from "./writes.js";
 
@@ -21,8 +21,8 @@ type Client = Sql | TransactionSql;
 type Request = Readonly<{ json: string; leaseName: string | undefined }>;
 type Outcome = Readonly<{ committed: string; code: string | null; message: string }>;
 
-/** Each is a subtransaction, and past 64 of those Postgres slows down for every reader. */
-const BATCH_TRANSACTIONS = 60;
+/** Larger batches save little, and leave this process idle while Postgres works on them. */
+const BATCH_TRANSACTIONS = 20;
 const BATCH_BYTES = 1024 * 1024;
 
 /** If a body changes between this read and the commit, the commit's check of its revision fails. */
@@ -35,7 +35,7 @@ async function keepingUnknownFields(sql: Client, writes: readonly Write[]): Prom
     const { op, kind, resource } = write;
     const old = op === "update" ? bodies.get(resource.metadata.uid) : undefined;
     const body = old && withUnknownFields(describeMessage(kind.typeName), old, kind.encode(resource));
-    return { ...encodeWrite(write), ...(body && { body: Buffer.from(body).toString("base64"), mixed: true }) };
+    return { ...encodeWrite(write), ...(body && { body: base64Of(body), mixed: true }) };
   });
 }
 

@@ -20,6 +20,10 @@ export function useKey(kind: string, project: string, name: string): string {
   return `${kind}/${project}/${name}`;
 }
 
+export function base64Of({ buffer, byteOffset, length }: Uint8Array): string {
+  return Buffer.from(buffer, byteOffset, length).toString("base64");
+}
+
 export function encodeWrite({ op, kind, resource }: Write): object {
   const { project, name, uid, revision, generation, labels, owner, finalizers, deletingSince } = resource.metadata;
   const identity = { op, kind: kind.name, project, name, uid, revision, generation };
@@ -37,7 +41,7 @@ export function encodeWrite({ op, kind, resource }: Write): object {
     uses: [...new Set(uses)],
     hasFinalizers: finalizers.length > 0,
     deleting: deletingSince !== undefined,
-    body: Buffer.from(kind.encode(resource)).toString("base64"),
+    body: base64Of(kind.encode(resource)),
   };
 }
 

@@ -144,7 +144,7 @@ export class Identities {
     const { resource: identity } = write;
     const { name, uid } = identity.metadata;
     const lifetimeMs = identity.spec.expiresAt && identity.spec.expiresAt.getTime() - Date.now();
-    const certificate = await signer.certify({ type: "user", name, uid }, publicKey, { lifetimeMs });
+    const certificate = signer.certify({ type: "user", name, uid }, publicKey, { lifetimeMs });
     const event = {
       subject: referenceTo(identityKind, identity),
       reason: write.op === "create" ? "Created" : "Renewed",

@@ -81,8 +81,8 @@ export class Installation {
   }
 }
 
-export async function newAuthority(installationId: string, keyring: Keyring): Promise<StoredAuthority> {
-  const { certificate, key } = await Authority.generate(installationId);
+export function newAuthority(installationId: string, keyring: Keyring): StoredAuthority {
+  const { certificate, key } = Authority.generate(installationId);
   return { certificate, sealedKey: keyring.seal(CA_KEY, key) };
 }
 
@@ -97,7 +97,7 @@ export function initialise(store: Store, keyring: Keyring): Promise<void> {
     const id = randomBytes(8).toString("hex");
     const spec = {
       id,
-      authorities: [await newAuthority(id, keyring)],
+      authorities: [newAuthority(id, keyring)],
       masterKeyId: keyring.currentId,
       sealedSeed: keyring.seal(SEED, randomBytes(32).toString("base64")),
     };

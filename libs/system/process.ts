@@ -77,13 +77,13 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
   const hostNames = [options.listen, options.listenPublic]
     .flatMap((address) => [address.host, reachedAs(address)])
     .filter((host) => !isWildcard(host));
-  async function issue(): Promise<Credentials> {
+  function issue(): Credentials {
     const { authority, trusted } = installation;
-    return { ...(await authority.issue({ type: "service", name }, hostNames)), ca: trusted };
+    return { ...authority.issue({ type: "service", name }, hostNames), ca: trusted };
   }
   const stopping = stopper();
   const { signal } = stopping;
-  const peers = new Peers(store, await issue());
+  const peers = new Peers(store, issue());
   const gatekeeper = new StoreGatekeeper(store, installation, log, signal);
   const heartbeat = new Heartbeat(options);
   const services = [...options.services].map(([name, make]) => {
@@ -108,7 +108,7 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
   async function report(): Promise<number> {
     const { revision } = installation.record.metadata;
     if (installation.trusted !== peers.credentials.ca) {
-      peers.use(await issue());
+      peers.use(issue());
       for (const listener of listeners) listener.use(peers.credentials);
     }
     // Health follows the database, without which no call can be answered.

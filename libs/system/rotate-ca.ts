@@ -20,7 +20,7 @@ export async function startCaRotation(
 ): Promise<StartCaRotationResponse> {
   const trusting = await editInstallation(store, actor, async ({ spec }) => {
     if (spec.authorities.length > 1) return undefined;
-    const authorities = [...spec.authorities, await newAuthority(spec.id, installation.keyring)];
+    const authorities = [...spec.authorities, newAuthority(spec.id, installation.keyring)];
     return { change: { spec: { ...spec, authorities } }, reason: "CaAdded", message: "a new CA is trusted too" };
   });
   await spread(store, installation, trusting);

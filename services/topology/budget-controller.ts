@@ -2,7 +2,7 @@ import { conditionOf, MEMBER } from "../../libs/api/conditions.js";
 import { ConditionStatus, type Host } from "../../libs/api/index.js";
 import { groupKinds, type Kind, keyOf, kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, entryOf, GROUP_LABEL } from "../../libs/api/labels.js";
-import { Controller } from "../../libs/controller/controller.js";
+import { BY_CROWD, Controller } from "../../libs/controller/controller.js";
 import { byCluster } from "../../libs/controller/indexes.js";
 import type { Term } from "../../libs/controller/leadership.js";
 import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../libs/disruption/budgets.js";
@@ -59,7 +59,7 @@ export function budgetController(term: Term): Controller {
     await keepBudget(term, metadata, hostsOf(key).flatMap(asMember), limits);
   }
 
-  const controller = new Controller({ name: "budget", log, reconcile });
+  const controller = new Controller({ name: "budget", log, reconcile, pace: BY_CROWD });
   cache.onChange(kinds.cluster, ({ metadata }) => controller.wake(keyOf(metadata)));
   for (const kind of [kinds.host, kinds.machine, kinds.disruptionBudget, ...groupKinds] as Kind[]) {
     cache.onChange(kind, (part) => {

@@ -3,7 +3,7 @@ import { classRevisionName, groupKinds, type Kind, keyOf, kinds, referenceTo } f
 import { messageOf } from "../../libs/base/errors.js";
 import { wantedRevision } from "../../libs/blueprint/blueprint.js";
 import { loadEnginesFor } from "../../libs/blueprint/engines.js";
-import { Controller, type Requeue } from "../../libs/controller/controller.js";
+import { BY_CROWD, Controller, type Requeue } from "../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../libs/controller/indexes.js";
 import type { Term } from "../../libs/controller/leadership.js";
 import { isUnused, STATIC } from "../../libs/machines/spare-hosts.js";
@@ -169,7 +169,7 @@ export function clusterController(term: Term, context: ServiceContext): Controll
       : undefined;
   }
 
-  const controller = new Controller({ name: "cluster", log: term.log, reconcile });
+  const controller = new Controller({ name: "cluster", log: term.log, reconcile, pace: BY_CROWD });
   cache.onChange(kinds.cluster, ({ metadata }) => controller.wake(keyOf(metadata)));
   for (const kind of [kinds.clusterClass, kinds.hook, kinds.secret] as Kind[]) {
     cache.onChange(kind, ({ metadata }) => {

@@ -129,7 +129,7 @@ describe("containers on a real host", await withRealHosts(), () => {
   });
 
   test("the local provider passes the conformance suite", async () => {
-    const installation = { trusted: (await Authority.generate("check")).certificate };
+    const installation = { trusted: Authority.generate("check").certificate };
     const driver = new LocalDriver(
       new LocalLab(join(hostScratch(), "lab")),
       installation,

@@ -125,7 +125,7 @@ test("every RPC admits exactly its callers, among each role, an agent and anothe
   const callers = Object.entries({
     foreignAgent: await agentIn("other"),
     agent: await agentIn("shop"),
-    service: await installation.authority.issue({ type: "service", name: "topology" }),
+    service: installation.authority.issue({ type: "service", name: "topology" }),
     outsider: await credentialsOf(users.outsider),
     viewer: await credentialsOf(users.viewer),
     operator: await credentialsOf(users.operator),

@@ -64,10 +64,10 @@ const secret = (name, data, labels = {}) => ({
 
 test("a caller with no certificate, or one from another CA, gets no further than TLS", async (t) => {
   const ca = installation.authority.certificate;
-  const other = await Authority.generate(installation.id);
+  const other = Authority.generate(installation.id);
   for (const credentials of [
     { ca },
-    { ...(await new Authority(other.certificate, other.key).issue({ type: "service", name: "topology" })), ca },
+    { ...new Authority(other.certificate, other.key).issue({ type: "service", name: "topology" }), ca },
   ]) {
     assert.equal(
       (await codeOf(connect(t, credentials), api.SystemServiceService, "listProjects")).code,

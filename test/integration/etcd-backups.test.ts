@@ -42,7 +42,7 @@ async function strayAgent(name, clusterName) {
   const host = create(kinds.host, { metadata: { project: "default", name, labels: { "oakum/cluster": clusterName } } });
   await store.commit({ writes: [host] });
   const { authority } = await openInstallation(store, new Keyring(keyFile, ""));
-  const credentials = await authority.issue({ type: "agent", ...host.resource.metadata });
+  const credentials = authority.issue({ type: "agent", ...host.resource.metadata });
   return async (work) => {
     const connection = new Connection(oakum.server.address, credentials);
     return work(connection.stub(HubServiceService)).finally(() => connection.close());

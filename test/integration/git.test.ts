@@ -367,8 +367,8 @@ describe("a GitSource", unless(age.obstacle), () => {
   });
 
   test("a signed webhook starts a run over HTTPS with a token, and a restricted source changes no Provider", async (t) => {
-    const { certificate, key } = await Authority.generate("test");
-    const tls = await new Authority(certificate, key).issue({ type: "service", name: "git" });
+    const { certificate, key } = Authority.generate("test");
+    const tls = new Authority(certificate, key).issue({ type: "service", name: "git" });
     const server = createServer({ cert: tls.certificate, key: tls.key }, async (incoming, response) => {
       if (incoming.headers.authorization !== `Basic ${btoa("oakum:planted-token")}`)
         return response.writeHead(401, { "www-authenticate": "Basic" }).end();

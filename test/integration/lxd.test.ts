@@ -113,7 +113,7 @@ test("the conformance suite passes, and leaves nothing", async () => {
 test("members that are online are the zones, and a server with another certificate is refused", async () => {
   assert.deepEqual((await open("o").describe(signal)).zones, ["one", "two"]);
   await assert.rejects(
-    open("o", { serverCertificate: (await Authority.generate("x")).certificate }).describe(signal),
+    open("o", { serverCertificate: Authority.generate("x").certificate }).describe(signal),
     /cannot reach LXD/,
   );
 });

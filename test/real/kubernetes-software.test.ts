@@ -81,7 +81,7 @@ describe("a cluster's software and access", await withKubernetesLab(), () => {
   test("with no pod network, add-ons are applied and a kubeconfig works before the cluster is Ready", async () => {
     const registry = {
       mirror: "https://mirror.example.com",
-      ca: (await Authority.generate("mirror")).certificate,
+      ca: Authority.generate("mirror").certificate,
       ...{ username: "nodes", password: { name: "registry", key: "password" } },
     };
     const all = documents(

@@ -59,7 +59,7 @@ export async function startProvisionerApi() {
   async function connect(identity) {
     const connection = new Connection(
       processes[identity.type === "agent" ? 1 : 0].address,
-      await installation.authority.issue(identity),
+      installation.authority.issue(identity),
     );
     connections.push(connection);
     return connection;

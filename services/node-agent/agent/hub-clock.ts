@@ -1,10 +1,5 @@
-import { once } from "node:events";
-import type { IncomingMessage } from "node:http";
-import { request } from "node:https";
-import { parseAddress } from "../../../libs/base/address.js";
 import { sleep } from "../../../libs/base/waiting.js";
 import { formatDuration } from "../../../libs/manifest/units.js";
-import { SERVER_NAME } from "../../../libs/pki/identity.js";
 
 export type Clock = () => number;
 
@@ -19,22 +14,8 @@ function describeOffset(offsetMs: number): string {
   return `this host's clock is ${amount} ${offsetMs > 0 ? "ahead of" : "behind"} the hub's; set both by NTP`;
 }
 
-/**
- * Why the clock forbids enrolling, if it does. It goes by the public listener's Date header and checks no certificate,
- * since that check is what a wrong clock breaks. Nothing is sent, and the answer only ever leads to an error.
- */
-export async function grossClockFault(
-  publicHub: string,
-  nowMs: Clock,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const options = { method: "HEAD", servername: SERVER_NAME, rejectUnauthorized: false, agent: false, signal };
-  const sent = request({ ...parseAddress(publicHub), ...options, timeout: 5_000 });
-  sent.on("timeout", () => sent.destroy(new Error("no answer"))).on("error", () => undefined);
-  const [response] = (await once(sent.end(), "response").catch(() => [])) as IncomingMessage[];
-  sent.destroy();
-  // The header leaves out the fraction of its second.
-  const offsetMs = nowMs() - (Date.parse(response?.headers.date ?? "") + 500);
+/** Why the clock forbids enrolling, if it does. */
+export function grossClockFault(offsetMs: number): string | undefined {
   return Math.abs(offsetMs) > MOST_AT_ENROLMENT_MS ? describeOffset(offsetMs) : undefined;
 }
 

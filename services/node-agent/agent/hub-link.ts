@@ -23,6 +23,7 @@ import type { HostSystem } from "../drivers/host-system.js";
 import type { WithHub } from "../kubernetes/backups/transfer.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
 import { answer } from "./answers.js";
+import { firstContact } from "./first-contact.js";
 import { type Clock, grossClockFault, HubClock } from "./hub-clock.js";
 import { enrol, hardwareOf, renew, validityOf } from "./identity.js";
 import { Journal } from "./journal.js";
@@ -150,8 +151,9 @@ export class HubLink {
     const { nowMs = Date.now } = this.#parts;
     const expired = this.#expiresAt && this.#expiresAt.getTime() < nowMs();
     if (!expired && !/certificate (has expired|is not yet valid)/.test(messageOf(error))) return messageOf(error);
-    const publicHub = (await this.endpoint().catch(() => undefined))?.publicAddress;
-    const clockFault = publicHub && (await grossClockFault(publicHub, nowMs, signal));
+    const publicHub = (await this.endpoint().catch(() => undefined))?.publicAddress ?? "";
+    const ask = async (soon: AbortSignal): Promise<number> => (await firstContact(publicHub, nowMs, soon)).offsetMs;
+    const clockFault = grossClockFault(await withDeadline(signal, PROBE_WITHIN_MS, ask).catch(() => 0));
     if (clockFault) return clockFault;
     return expired
       ? "its certificate has expired; delete the Host, and enrol it again with --replace"
@@ -179,6 +181,7 @@ export class HubLink {
       const identity = this.#identity && { ...this.#identity, ...change };
       if (identity === undefined) return;
       if (!deepEqual(identity, this.#identity)) await this.#parts.folder.keepIdentity(identity);
+      else if (this.#issuer !== "") return;
       [this.#identity, this.#expiresAt, this.#issuer] = [
         identity,
         validityOf(identity).expiresAt,

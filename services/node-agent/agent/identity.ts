@@ -1,17 +1,14 @@
 import { X509Certificate } from "node:crypto";
-import { once } from "node:events";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { connect } from "node:tls";
 import { EnrolmentServiceService, type HostFacts, type HubServiceService } from "../../../libs/api/index.js";
-import { parseAddress } from "../../../libs/base/address.js";
-import { messageOf } from "../../../libs/base/errors.js";
 import { readText, replaceFile } from "../../../libs/base/files.js";
-import { BACKDATE_MS, SERVER_NAME } from "../../../libs/pki/identity.js";
+import { BACKDATE_MS } from "../../../libs/pki/identity.js";
 import { parseJoinToken, pinOf } from "../../../libs/pki/join-token.js";
 import { generateKey, publicKeyOf } from "../../../libs/pki/keys.js";
 import { Connection, type Stub } from "../../../libs/rpc/client.js";
 import type { Hardware } from "../drivers/facts.js";
+import { firstContact } from "./first-contact.js";
 import { type Clock, grossClockFault } from "./hub-clock.js";
 import type { AgentIdentity, StateFolder } from "./state-folder.js";
 
@@ -28,21 +25,6 @@ export const hardwareOf = ({ productUuid, hardwareAddresses }: HostFacts): Hardw
   hardwareAddresses,
 });
 
-/** Nothing is sent on this unverified connection, and what it offers is believed only if it matches the pin. */
-async function fetchCa(address: string, caPin: string, signal: AbortSignal): Promise<string> {
-  const socket = connect({ ...parseAddress(address), servername: SERVER_NAME, rejectUnauthorized: false });
-  try {
-    await once(socket, "secureConnect", { signal }).catch((cause: unknown) => {
-      throw new Error(`cannot reach the hub at ${address}: ${messageOf(signal.reason ?? cause)}`, { cause });
-    });
-    const offered = socket.getPeerCertificate(true).issuerCertificate?.raw;
-    if (offered && pinOf(offered) === caPin) return new X509Certificate(offered).toString();
-    throw new Error(`the hub at ${address} is not the one that issued the join token; check the address`);
-  } finally {
-    socket.destroy();
-  }
-}
-
 export async function enrol(
   { folder, publicHub, joinToken, facts, nowMs = Date.now }: EnrolmentRequest,
   signal: AbortSignal,
@@ -54,8 +36,10 @@ export async function enrol(
   const key = (await readText(keyPath)) ?? generateKey();
   await replaceFile(keyPath, key);
 
-  const ca = await fetchCa(publicHub, token.caPin, signal);
-  const clockFault = await grossClockFault(publicHub, nowMs, signal);
+  const offered = await firstContact(publicHub, nowMs, signal);
+  if (offered.ca === undefined || pinOf(offered.ca) !== token.caPin)
+    throw new Error(`the hub at ${publicHub} is not the one that issued the join token; check the address`);
+  const [ca, clockFault] = [offered.ca.toString(), grossClockFault(offered.offsetMs)];
   if (clockFault) throw new Error(clockFault);
   const connection = new Connection(publicHub, { ca });
   try {

@@ -1,5 +1,5 @@
 import { type Kind, keyOf, kinds } from "../../../libs/api/kinds.js";
-import { Controller } from "../../../libs/controller/controller.js";
+import { BY_DURATION, Controller } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/disruption/budgets.js";
@@ -30,7 +30,7 @@ export function standaloneBudgetController(term: Term): Controller {
     await keepBudget(term, metadata, members, limits);
   }
 
-  const controller = new Controller({ name: "standalone budget", log, reconcile, paced: true });
+  const controller = new Controller({ name: "standalone budget", log, reconcile, pace: BY_DURATION });
   for (const kind of [kinds.host, kinds.hostProfile, kinds.disruptionBudget] as Kind[]) {
     cache.onChange(kind, ({ metadata }) => controller.wake(metadata.project));
   }

@@ -71,7 +71,7 @@ export class Registrar {
     if (this.#installation.isPaused)
       throw unfit("PAUSED", "oakum has been restored, and enrols no host until `oakum resume`");
     const host = await retryConflicts(() => this.#hostFor(parts, request));
-    return { host: host.metadata.name, certificate: await this.#certify(host, request.publicKey) };
+    return { host: host.metadata.name, certificate: this.#certify(host, request.publicKey) };
   }
 
   async renew(
@@ -84,7 +84,7 @@ export class Registrar {
     return this.#certify(host, publicKey);
   }
 
-  #certify({ metadata: { project, name, uid } }: Whole<Host>, publicKey: Buffer): Promise<string> {
+  #certify({ metadata: { project, name, uid } }: Whole<Host>, publicKey: Buffer): string {
     return this.#installation.signer.certify({ type: "agent", project, name, uid }, publicKey, {
       lifetimeMs: this.#lifetimeMs,
     });

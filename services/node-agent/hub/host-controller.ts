@@ -156,7 +156,7 @@ export function hostController(
     const report = session?.report;
     if (session) verdicts[CONNECTED] = holds("Connected");
     if (report && !report.working) verdicts[AVAILABLE] = availability(report);
-    if (!session && sessions.graceLeftMs(keyOf(host.metadata)) <= 0) {
+    if (!session && sessions.graceLeftMs(host) <= 0) {
       verdicts[CONNECTED] = fails("AgentSilent", SILENT);
       verdicts[AVAILABLE] = verdicts[READY] = unknown("AgentSilent", SILENT);
     } else if (!("reason" in wanted) && (report || isNew)) {
@@ -237,7 +237,7 @@ export function hostController(
     await term.commit({ writes, events, ...(done.length > 0 && { actor: `agent:${host.metadata.name}` }) });
     session?.unrecorded.splice(0, done.length);
     for (const { repair } of done) if (repair) countOne("drift_repairs", { project: host.metadata.project });
-    const graceMs = session ? 0 : sessions.graceLeftMs(key);
+    const graceMs = session ? 0 : sessions.graceLeftMs(host);
     return graceMs > 0 ? { afterMs: graceMs + 10 } : copy || missingBuild ? { afterMs: LOOK_AGAIN_MS } : undefined;
   }
 

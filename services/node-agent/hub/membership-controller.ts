@@ -13,7 +13,7 @@ import type { ClusterMembership, Host } from "../../../libs/api/index.js";
 import { type AnyResource, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
-import { Controller, type Requeue } from "../../../libs/controller/controller.js";
+import { BY_CROWD, Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { create, update, updateStatus } from "../../../libs/store/writes.js";
@@ -113,7 +113,7 @@ export function membershipController(term: Term, sessions: Sessions): Controller
   }
 
   const isConnected = (host: Whole<Host>): boolean => sessions.get(keyOf(host.metadata)) !== undefined;
-  const controller = new Controller({ name: "membership", log, reconcile });
+  const controller = new Controller({ name: "membership", log, reconcile, pace: BY_CROWD });
   const wakeClusterOf = (part: AnyResource | undefined): void => {
     for (const key of part ? byCluster(part) : []) controller.wake(key);
   };

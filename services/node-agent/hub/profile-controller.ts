@@ -13,7 +13,7 @@ import { type Kind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js"
 import { entryOf } from "../../../libs/api/labels.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { count } from "../../../libs/base/text.js";
-import { Controller } from "../../../libs/controller/controller.js";
+import { BY_DURATION, Controller } from "../../../libs/controller/controller.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { updateStatus } from "../../../libs/store/writes.js";
@@ -52,7 +52,7 @@ export function profileController(term: Term): Controller {
     await term.commit({ writes: [updateStatus(kinds.hostProfile, profile, status)] });
   }
 
-  const controller = new Controller({ name: "profile", log, reconcile, paced: true });
+  const controller = new Controller({ name: "profile", log, reconcile, pace: BY_DURATION });
   cache.onChange(kinds.hostProfile, ({ metadata }) => controller.wake(keyOf(metadata)));
   for (const kind of [kinds.host, kinds.secret] as Kind[]) {
     cache.onChange(kind, ({ metadata }) => {

@@ -15,6 +15,8 @@ import { Session } from "./session.js";
 /** A dropped stream is usually back at once. After a start of the hub, every agent has to find it again. */
 const RECONNECT_GRACE_MS = 10_000;
 const START_GRACE_MS = 30_000;
+const AFTER_ARRIVAL_MS = 25_000;
+const LONGEST_START_GRACE_MS = 600_000;
 const ALIVE_WITHIN_MS = 5_000;
 /** A refused agent that still runs tries again well within this. */
 const REMEMBER_REFUSED_MS = 20_000;
@@ -28,6 +30,7 @@ export class Sessions {
   readonly #strangers = new Map<string, Readonly<{ host: Reference; atMs: number }>>();
   readonly #listeners: ((hostKey: string) => void)[] = [];
   readonly #startedAtMs = performance.now();
+  #graceEndsAtMs = this.#startedAtMs + START_GRACE_MS;
 
   get size(): number {
     return this.#open.size;
@@ -52,8 +55,21 @@ export class Sessions {
   }
 
   /** For how much longer the absence of a host's agent means nothing. */
-  graceLeftMs(hostKey: string): number {
-    return (this.#silentFromMs.get(hostKey) ?? this.#startedAtMs + START_GRACE_MS) - performance.now();
+  graceLeftMs({ metadata }: Whole<Host>): number {
+    const silentFromMs = this.#silentFromMs.get(keyOf(metadata));
+    if (silentFromMs !== undefined) return silentFromMs - performance.now();
+    // One that has just enrolled has yet to dial.
+    const ageMs = Math.max(0, Date.now() - Number(metadata.createdAt));
+    return Math.max(this.#graceEndsAtMs - performance.now(), START_GRACE_MS - ageMs);
+  }
+
+  /** A large fleet takes minutes to come back, so the grace lasts for as long as hosts from before the start still arrive. */
+  #noteArrival({ metadata }: Whole<Host>): void {
+    const nowMs = performance.now();
+    const isFirst = !this.#open.has(keyOf(metadata)) && !this.#silentFromMs.has(keyOf(metadata));
+    if (!isFirst || nowMs > this.#graceEndsAtMs || Date.now() - Number(metadata.createdAt) < this.ageMs) return;
+    const longestMs = this.#startedAtMs + LONGEST_START_GRACE_MS;
+    this.#graceEndsAtMs = Math.min(longestMs, Math.max(this.#graceEndsAtMs, nowMs + AFTER_ARRIVAL_MS));
   }
 
   /** A warning, while another machine is trying to use this host's identity. */
@@ -102,6 +118,7 @@ export class Sessions {
 
     const session = new Session(host.metadata.uid, first.value.runId, send, ending);
     const announce = (): void => this.#announce(key);
+    this.#noteArrival(host);
     // The newer stream wins: the older one is what a crashed agent left behind.
     this.#open.get(key)?.close();
     this.#open.set(key, session);

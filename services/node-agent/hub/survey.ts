@@ -18,12 +18,9 @@ export async function surveyAgents(
 ): Promise<SurveyAgentsResponse> {
   const { entries } = await store.snapshot([kinds.host]);
   const hosts = entries.flatMap((entry) => (isKind(entry, kinds.host) ? entry.resource : []));
-  const isSettled = (key: string): boolean => sessions.get(key)?.report !== undefined || sessions.graceLeftMs(key) <= 0;
-  await pollUntil(
-    () => sessions.ageMs > ALL_HAVE_CALLED_MS && hosts.every(({ metadata }) => isSettled(keyOf(metadata))),
-    30_000,
-    signal,
-  );
+  const isSettled = (host: Whole<Host>): boolean =>
+    sessions.get(keyOf(host.metadata))?.report !== undefined || sessions.graceLeftMs(host) <= 0;
+  await pollUntil(() => sessions.ageMs > ALL_HAVE_CALLED_MS && hosts.every(isSettled), 30_000, signal);
 
   async function survey(host: Whole<Host>, deadline: AbortSignal): Promise<SurveyedAgent> {
     const session = sessions.get(keyOf(host.metadata));

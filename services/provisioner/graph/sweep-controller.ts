@@ -8,7 +8,7 @@ import { compareText } from "../../../libs/base/order.js";
 import { count, listSome } from "../../../libs/base/text.js";
 import { backoffMs } from "../../../libs/base/waiting.js";
 import { Background } from "../../../libs/controller/background.js";
-import { Controller, type Requeue } from "../../../libs/controller/controller.js";
+import { BY_DURATION, Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { liftFinalizer, type NewEvent, update, updateStatus } from "../../../libs/store/writes.js";
 import type { Installation } from "../../../libs/system/installation.js";
@@ -241,7 +241,7 @@ export function sweepController(term: Term, providers: Providers, installation: 
     return again(SWEEP_EVERY_MS);
   }
 
-  const controller = new Controller({ name: "sweep", log, reconcile, paced: true });
+  const controller = new Controller({ name: "sweep", log, reconcile, pace: BY_DURATION });
   cache.onChange(kinds.provider, ({ metadata }) => wake(keyOf(metadata)));
   cache.onChange(
     kinds.machine,

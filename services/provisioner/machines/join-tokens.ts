@@ -2,7 +2,7 @@ import { type JoinToken, Life, type Machine } from "../../../libs/api/index.js";
 import { joinTokenKind, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { tokenIdOf } from "../../../libs/machines/records.js";
-import { formatJoinToken, pinOf } from "../../../libs/pki/join-token.js";
+import { formatJoinToken } from "../../../libs/pki/join-token.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
 import { create, update, type Write } from "../../../libs/store/writes.js";
 import type { Installation } from "../../../libs/system/installation.js";
@@ -21,7 +21,7 @@ export function joinTokenFor(
   machine: Whole<Machine>,
   secret = secretFor(installation, machine),
 ): string {
-  const caPin = pinOf(installation.authority.certificate);
+  const caPin = installation.authority.pin;
   return formatJoinToken({ project: machine.metadata.project, id: tokenIdOf(machine), secret, caPin });
 }
 

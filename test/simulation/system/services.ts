@@ -22,11 +22,11 @@ import { Process } from "./scheduler.js";
 const keyring = new Keyring(() => Buffer.alloc(32).toString("base64"), "the simulation's key");
 const spec = {
   ...{ id: "simulated", masterKeyId: keyring.currentId, sealedSeed: keyring.seal(SEED, "a seed") },
-  authorities: [await newAuthority("simulated", keyring)],
+  authorities: [newAuthority("simulated", keyring)],
 };
 export const installation = new Installation(installationKind.complete({ spec }), keyring);
-// Signing ends on another thread, at a time that no seed decides.
-installation.signer.certify = async () => "a certificate";
+// No connection here checks one.
+installation.signer.certify = () => "a certificate";
 
 /** Each returns its calls and what it runs. */
 const SERVICES = {
