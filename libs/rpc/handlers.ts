@@ -61,11 +61,17 @@ export function implement<D extends Definition>(definition: D, handlers: Handler
 
 /** Connection failures of the driver and the system, and Postgres's classes for shutdown and lost connections. */
 const DATABASE_OUTAGE = /^(CONNECT|ECONN|EPIPE|ETIMEDOUT|57P0|08)/;
+/** Postgres's class for a lack of disk, memory or connections. */
+const OUT_OF_ROOM = /^53\d{3}$/;
 
 export function toApiError(error: unknown): ApiError {
   if (error instanceof ApiError) return error;
   if (error instanceof ConflictError) return new ApiError(status.ABORTED, "CONFLICT", `${error.message}; try again`);
   if (error instanceof LeaseLostError) return new ApiError(status.UNAVAILABLE, "NOT_LEADING", error.message);
+  if (OUT_OF_ROOM.test(codeOf(error) ?? "")) {
+    const message = `oakum's database is out of room (${messageOf(error)}); make some, and try again`;
+    return new ApiError(status.UNAVAILABLE, "DATABASE_FULL", message);
+  }
   if (
     DATABASE_OUTAGE.test(codeOf(error) ?? "") ||
     (error as NodeJS.ErrnoException | undefined)?.syscall === "connect"

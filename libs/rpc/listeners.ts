@@ -6,11 +6,12 @@ import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import { type Address, formatAddress } from "../base/address.js";
 import { codeOf, messageOf } from "../base/errors.js";
-import { type Credentials, firstCertificate } from "../pki/identity.js";
+import { type Credentials, firstCertificate, parseIdentity } from "../pki/identity.js";
 
 import { addImplementation, type Implementation, type Surroundings } from "./handlers.js";
 import { CHANNEL_OPTIONS, serviceNameOf } from "./methods.js";
 import { addReflection } from "./reflection.js";
+import { SilenceWatch } from "./silence.js";
 
 export type ListenerOptions = Surroundings &
   Readonly<{
@@ -32,6 +33,8 @@ const GRACE_MS = 500;
 
 /** Those in a longer queue would give up before their turn, and all handshakes would be wasted. TCP retries the rest. */
 const BACKLOG = 512;
+/** For those that do not ping, and have gone without a word. An agent's silence is noticed sooner. */
+const PING_CALLERS_EVERY_MS = 300_000;
 
 function grpcServer({ implementations, ...surroundings }: ListenerOptions, overrides: object = {}): [Server, string[]] {
   const server = new Server({ ...CHANNEL_OPTIONS, ...overrides });
@@ -83,14 +86,17 @@ function rememberingPeer(socket: TLSSocket): TLSSocket {
 
 /** The API. The TLS handshake itself refuses a caller with no certificate from the installation's CA. */
 export function listenMutual(options: ListenerOptions): Promise<Listener> {
-  const [grpc, served] = grpcServer(options);
+  const [grpc, served] = grpcServer(options, { "grpc.keepalive_time_ms": PING_CALLERS_EVERY_MS });
+  const silence = new SilenceWatch();
   addReflection(grpc, [...served, "grpc.health.v1.Health"]);
   const secure = ({ ca, certificate: cert, key }: Credentials): SecureContextOptions => ({ ca, cert, key });
   const injector = grpc.createConnectionInjector(ServerCredentials.createInsecure());
   const demands = { requestCert: true, rejectUnauthorized: true, ALPNProtocols: ["h2"] };
-  const front = createTlsServer({ ...secure(options.credentials), ...demands }, (socket) =>
-    injector.injectConnection(rememberingPeer(socket)),
-  );
+  const front = createTlsServer({ ...secure(options.credentials), ...demands }, (socket) => {
+    const { subjectaltname = "" } = rememberingPeer(socket).getPeerCertificate();
+    if (parseIdentity(subjectaltname)?.type === "agent") silence.add(socket);
+    injector.injectConnection(socket);
+  });
   return listen(front, options.address, grpc, served, (credentials) => front.setSecureContext(secure(credentials)));
 }
 

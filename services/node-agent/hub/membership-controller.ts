@@ -9,7 +9,7 @@ import {
   type Verdict,
   withConditions,
 } from "../../../libs/api/conditions.js";
-import type { ClusterMembership, Host } from "../../../libs/api/index.js";
+import type { ClusterMembership, ClusterMembershipSpec, Host } from "../../../libs/api/index.js";
 import { type AnyResource, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
@@ -28,6 +28,16 @@ type Trouble = { readonly reason: string; readonly sinceMs: number; told: boolea
 
 /** Reports cross in a hand-over, and a holder that has crashed counts until its silence is noticed. */
 const ALARM_AFTER_MS = 15_000;
+/** Every member loads each new list, so one is held back this long while more machines are about to come. */
+const GATHER_MS = 5_000;
+
+/** A removal must not wait, and a node cannot join until it is on the list. */
+function onlyAddsPlainHosts(before: ClusterMembershipSpec, { members }: ClusterMembershipSpec): boolean {
+  const byName = new Map(members.map((member) => [member.name, member]));
+  return (
+    members.every(({ node }) => !node) && before.members.every((member) => deepEqual(member, byName.get(member.name)))
+  );
+}
 
 /**
  * Keeps one list of members for each cluster. Hosts get it over their streams and confirm it there,
@@ -38,11 +48,15 @@ export function membershipController(term: Term, sessions: Sessions): Controller
   const machinesOf = cache.index(kinds.machine, byCluster);
   const controlPlaneOf = cache.index(kinds.controlPlane, byCluster);
   const troubles = new Map<string, Trouble>();
+  const gatheringSinceMs = new Map<string, number>();
   const profilesIn = cache.index(kinds.hostProfile, byProject);
 
   async function reconcile(key: string): Promise<Requeue> {
     const cluster = cache.get(kinds.cluster, key);
-    if (cluster === undefined || cluster.metadata.deletingSince) return void troubles.delete(key);
+    if (cluster === undefined || cluster.metadata.deletingSince) {
+      gatheringSinceMs.delete(key);
+      return void troubles.delete(key);
+    }
     const { name, project } = cluster.metadata;
     const membership = cache.get(kinds.clusterMembership, key);
     const facts: MembershipFacts = {
@@ -59,6 +73,14 @@ export function membershipController(term: Term, sessions: Sessions): Controller
       return void (await term.commit({ writes: [create(kinds.clusterMembership, { metadata, spec })] }));
     }
     if (!deepEqual(membership.spec, spec)) {
+      const isGrowing = facts.machines.some((machine) => !machine.status.failure && !facts.hostOf(machine));
+      const sinceMs = gatheringSinceMs.get(key) ?? performance.now();
+      const afterMs = sinceMs + GATHER_MS - performance.now();
+      if (isGrowing && afterMs > 0 && onlyAddsPlainHosts(membership.spec, spec)) {
+        gatheringSinceMs.set(key, sinceMs);
+        return { afterMs };
+      }
+      gatheringSinceMs.delete(key);
       return void (await term.commit({ writes: [update(kinds.clusterMembership, membership, { spec })] }));
     }
 
