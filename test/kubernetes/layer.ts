@@ -39,6 +39,8 @@ last=$(ip -brief -4 address show host0 | sed -E 's,.*[.]([0-9]+)/.*,\\1,')
 echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
 echo 2 >/proc/sys/net/ipv4/conf/all/arp_announce
 ip link add host1 link host0 address "$(printf 02:6f:00:00:01:%02x "$last")" up type macvlan mode bridge
+# keepalived announces a macvlan's address with its parent's MAC, after which peers' VRRP would miss this interface.
+echo 1 >/proc/sys/net/ipv4/conf/host1/drop_gratuitous_arp
 ip address add "${SECOND_PREFIX}.$last/24" dev host1
 `,
 };

@@ -124,7 +124,8 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
 
     await eventually(async () => assert.ok(!(await lab.names("machines")).includes(victim.name)), LONG_MS);
     await isSettled(lab);
-    const [{ cluster: view }] = (await statuses()).filter(({ controlPlane }) => controlPlane);
+    const views = (await statuses()).flatMap(({ cluster }) => cluster ?? []);
+    const [view] = views.sort((a, b) => Date.parse(b.since) - Date.parse(a.since));
     assert.deepEqual(
       view.members.map(({ name, healthy }) => [name, healthy]).sort(),
       (await controlPlane()).map(({ name }) => [name, true]),
