@@ -7,6 +7,7 @@ import { eventually } from "../support/basics.js";
 import { hostScratch } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { debianTool, Repository, Signer, serviceFiles } from "../support/repository.js";
+import { median } from "./measures.js";
 
 const IDLE_S = 180;
 const numbered = (amount, name) => Array.from({ length: amount }, (_, index) => name(index));
@@ -17,7 +18,6 @@ const files = numbered(20, (index) => ({
   content: `setting = ${index}\n`.repeat(50),
 }));
 const ports = numbered(20, (index) => 8000 + index);
-const median = (values) => [...values].sort((a, b) => a - b)[values.length >> 1];
 const keyed = (items, entry) => Object.fromEntries(items.map(entry));
 
 /** As quick as Ansible is in plain use: a local connection, pipelining, no facts, and all packages in one task. */

@@ -3,15 +3,10 @@ import assert from "node:assert/strict";
 import { loadavg } from "node:os";
 import { KubernetesLab, plainCluster, withKubernetesLab } from "../kubernetes/lab.js";
 import { eventually } from "../support/basics.js";
+import { median, secondsFor } from "./measures.js";
 
 const [CONTROL_PLANES, WORKERS, VERSION] = [3, 1, "1.33.4"];
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
-
-async function secondsFor(work) {
-  const startedAtMs = performance.now();
-  await work();
-  return (performance.now() - startedAtMs) / 1_000;
-}
 
 function withOakum(lab) {
   const manifest = lab.manifest({ controlPlanes: CONTROL_PLANES, workers: WORKERS, version: VERSION });
@@ -50,8 +45,6 @@ async function warmUp(lab) {
   const [host] = await lab.bareHosts(1);
   return secondsFor(() => host.install("keepalived", "curl", "iptables"));
 }
-
-const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 
 export async function kubernetesBench() {
   const { skip } = await withKubernetesLab();

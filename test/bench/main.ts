@@ -2,9 +2,11 @@
 import { parseArgs } from "node:util";
 import { table } from "../../cli/output/terminal.js";
 import { agentBench } from "./agent.js";
+import { fleetBench } from "./fleet.js";
 import { kubernetesBench } from "./kubernetes.js";
+import { writesBench } from "./writes.js";
 
-const BENCHMARKS = { agent: agentBench, kubernetes: kubernetesBench };
+const BENCHMARKS = { writes: writesBench, fleet: fleetBench, agent: agentBench, kubernetes: kubernetesBench };
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
 const unknown = positionals.filter((name) => !Object.hasOwn(BENCHMARKS, name));

@@ -1,0 +1,146 @@
+// A fleet from apply to Ready, at rest, and through a restart of its hub. BENCH_MACHINES sets its size.
+import assert from "node:assert/strict";
+import { isReady } from "../../libs/api/conditions.js";
+import { publicKinds } from "../../libs/api/kinds.js";
+import { sleep, stopper } from "../../libs/base/waiting.js";
+import { Cloud, clusterOf } from "../support/cloud.js";
+import { documents, resourcesOf } from "../support/manifests.js";
+import { freePort } from "../support/ports.js";
+import { SERVICES, ThreeServices } from "../support/three-services.js";
+import { ApiServer } from "./api-server.js";
+import { secondsForHandshakes } from "./handshakes.js";
+import { cpuSeconds, residentKb, secondsFor, spread } from "./measures.js";
+
+const MACHINES = Number(process.env.BENCH_MACHINES ?? 10_000);
+const PER_CLUSTER = 10;
+const IDLE_S = 60;
+
+export class Fleet {
+  oakum = new ThreeServices();
+  cloud = Object.assign(new Cloud(), { awaitsBoot: true });
+
+  async start() {
+    await Promise.all([this.oakum.start(), this.cloud.start()]);
+    await this.oakum.converge(this.cloud.manifest());
+  }
+
+  stop = () => this.oakum.stop().finally(() => this.cloud.stop());
+
+  /** The processor's time so far, by who spent it. */
+  spent() {
+    const { servers, postgresPid } = this.oakum;
+    const pids = SERVICES.map((name) => [name, servers[name].pid]);
+    return [...pids, ["Postgres", postgresPid], ["agents", process.pid]].map(([name, pid]) => [name, cpuSeconds(pid)]);
+  }
+
+  /** Resolves to the seconds that passed, the cores that the services and Postgres used, and the revisions made. */
+  async measure(what, work) {
+    const [before, revision] = [this.spent(), await this.oakum.revision()];
+    const seconds = await secondsFor(work);
+    const spent = this.spent().map(([name, now], at) => [name, now - before[at][1]]);
+    const revisions = (await this.oakum.revision()) - revision;
+    const shares = spent.map(([name, cpu]) => `${name} ${cpu.toFixed(1)} s`).join(", ");
+    console.error(`${what}: ${seconds.toFixed(1)} s, ${revisions} revisions; processor: ${shares}`);
+    return { seconds, revisions, cores: spent.slice(0, -1).reduce((sum, [, cpu]) => sum + cpu, 0) / seconds };
+  }
+
+  async bringUp(machines) {
+    const names = Array.from({ length: machines / PER_CLUSTER }, (_, at) => `c${at}`);
+    const resources = await resourcesOf(documents(...names.map((name) => clusterOf(name, PER_CLUSTER))));
+    const [{ api }, ready, watching] = [this.oakum, new Set(), stopper()];
+    const request = { kinds: ["Cluster"], watch: { project: "", labelSelector: "", resumeToken: "" } };
+    const { seconds } = await this.measure(`${machines} machines to Ready`, async () => {
+      await api.apply({ resources, matchGenerations: false });
+      for await (const { changed } of api.watchResources(request, watching.signal)) {
+        for (const { kind } of changed) ready[isReady(kind.value) ? "add" : "delete"](kind.value.metadata.name);
+        if (ready.size === names.length) break;
+      }
+    });
+    assert.equal(this.cloud.instances.size, machines);
+    return seconds;
+  }
+
+  async publicObjects() {
+    const { sql } = this.oakum;
+    const names = publicKinds.map(({ name }) => name);
+    return Number((await sql`select count(*) from oakum.resources where kind = any(${names}::text[])`)[0].count);
+  }
+
+  /** Counted by the hub itself, as a Host's status does not show a short absence. */
+  async restartHub(machines) {
+    const [{ oakum }, port] = [this, await freePort()];
+    const connected = async () => {
+      const page = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
+      return Number(/^oakum_agents_connected\S* (\d+)/m.exec(page)?.[1] ?? 0);
+    };
+    await oakum.servers["node-agent"].stop("SIGKILL");
+    Object.assign(oakum.env, {
+      OTEL_METRICS_EXPORTER: "prometheus",
+      OTEL_EXPORTER_PROMETHEUS_HOST: "127.0.0.1",
+      OTEL_EXPORTER_PROMETHEUS_PORT: port,
+    });
+    await oakum.serve("node-agent");
+    const { seconds } = await this.measure("reconnecting", async () => {
+      while ((await connected()) < machines) await sleep(1_000);
+    });
+    const [{ count }] = await oakum.sql`select count(*) from oakum.events where reason = 'AgentSilent'`;
+    return { seconds, judgedSilent: Number(count) };
+  }
+}
+
+async function withFleet(work) {
+  const fleet = new Fleet();
+  try {
+    await fleet.start();
+    return await work(fleet);
+  } finally {
+    await fleet.stop();
+  }
+}
+
+async function peerSecondsFor(objects) {
+  const peer = new ApiServer();
+  try {
+    await peer.start();
+    return await secondsFor(() =>
+      spread(objects, 64, async (at) => {
+        for (let write = 0; write <= 5; write++) await peer.put(`t${at}`, String(write).padEnd(1_000, " "));
+      }),
+    );
+  } finally {
+    await peer.stop();
+  }
+}
+
+export async function fleetBench() {
+  const smallSeconds = await withFleet((fleet) => fleet.bringUp(MACHINES / 10));
+  const large = await withFleet(async (fleet) => {
+    const hubKb = () => residentKb(fleet.oakum.servers["node-agent"].pid);
+    const emptyKb = hubKb();
+    const seconds = await fleet.bringUp(MACHINES);
+    await sleep(IDLE_S * 500);
+    const idle = await fleet.measure("at rest", () => sleep(IDLE_S * 1_000));
+    const kbPerAgent = (hubKb() - emptyKb) / MACHINES;
+    const [objects, { credentials }] = [await fleet.publicObjects(), fleet.oakum];
+    return { seconds, idle, kbPerAgent, objects, credentials, restart: await fleet.restartHub(MACHINES) };
+  });
+  const { seconds, idle, restart, objects } = large;
+  const bareSeconds = await secondsForHandshakes(MACHINES, large.credentials);
+  const peerSeconds = await peerSecondsFor(objects);
+  const result = (name, value, unit, peer = "") => ({ name, value, unit, peer });
+  return [
+    result(
+      "fleet-ratio",
+      seconds / peerSeconds,
+      "x",
+      `kube-apiserver, ${objects} objects: ${peerSeconds.toFixed(1)} s`,
+    ),
+    result("fleet-ready-s", seconds, "s"),
+    result("growth", seconds / 10 / smallSeconds, "x", `a tenth of the fleet: ${smallSeconds.toFixed(1)} s`),
+    result("hub-kb-per-agent", large.kbPerAgent, "kB"),
+    result("idle-writes", (idle.revisions * 60) / IDLE_S, "/min"),
+    result("idle-cpu", idle.cores, "cores"),
+    result("reconnect-ratio", restart.seconds / bareSeconds, "x", `bare handshakes: ${bareSeconds.toFixed(1)} s`),
+    result("reconnect-judged-silent", restart.judgedSilent, "hosts"),
+  ];
+}

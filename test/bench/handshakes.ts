@@ -1,0 +1,39 @@
+// The floor under a reconnect: mutual-TLS handshakes with oakum's own certificates, and nothing else.
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { connect, createSecureContext, createServer } from "node:tls";
+import { fileURLToPath } from "node:url";
+import { SERVER_NAME } from "../../libs/pki/identity.js";
+import { secondsFor, spread } from "./measures.js";
+
+const SELF = fileURLToPath(import.meta.url);
+
+/** The server is a process of its own, as the hub is. Each connection stays open. */
+export async function secondsForHandshakes(count, { ca, certificate: cert, key }) {
+  const server = fork(SELF);
+  server.send({ ca, cert, key });
+  const [[port], sockets] = [await once(server, "message"), []];
+  const secureContext = createSecureContext({ ca, cert, key });
+  // A user's certificate names no host.
+  const options = { port, host: "127.0.0.1", secureContext, servername: SERVER_NAME, checkServerIdentity() {} };
+  try {
+    return await secondsFor(() =>
+      spread(count, 100, () => {
+        sockets.push(connect(options));
+        return once(sockets.at(-1), "data");
+      }),
+    );
+  } finally {
+    for (const socket of sockets) socket.destroy();
+    server.kill("SIGKILL");
+  }
+}
+
+if (process.argv[1] === SELF) {
+  const [credentials] = await once(process, "message");
+  const server = createServer({ ...credentials, requestCert: true }, (socket) =>
+    socket.on("error", () => {}).write("."),
+  );
+  server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }, () => process.send(server.address().port));
+  process.on("disconnect", () => process.exit());
+}

@@ -1,0 +1,118 @@
+import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { Server, ServerCredentials, status } from "@grpc/grpc-js";
+import { Instance, ProviderServiceService } from "../../libs/api/index.js";
+import { stopper } from "../../libs/base/waiting.js";
+import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
+import { scratch } from "./basics.js";
+import { documents, profile, resource } from "./manifests.js";
+
+/** A plain cluster of the class that `Cloud.manifest` declares. */
+export const clusterOf = (name, replicas) =>
+  resource("Cluster", name, { class: "web", workers: { deployments: [{ name: "web", class: "server", replicas }] } });
+
+/**
+ * An external provider whose instances are real agents on simulated hosts, all in this process. So they outlive any of
+ * oakum's processes, cost those nothing, and are counted by someone else.
+ */
+export class Cloud {
+  /** By the machine's uid. */
+  instances = new Map();
+  /** Called before and after each start and stop. A call fails if this returns true. */
+  fails = () => false;
+  /** Whether a start is answered only once its agent is connected. So a Provider's `maxParallel` bounds the boots. */
+  awaitsBoot = false;
+  made = 0;
+  #server = new Server();
+  // Real hosts do not share one disk.
+  #folder = scratch(existsSync("/dev/shm") ? "/dev/shm" : undefined);
+
+  async start() {
+    const answer =
+      (work) =>
+      async ({ request }, reply) =>
+        reply(null, await work(request));
+    const unreliably =
+      (work) =>
+      async ({ request }, reply) => {
+        const response = this.fails() ? undefined : await work(request);
+        if (response && !this.fails()) reply(null, response);
+        else reply({ code: status.UNAVAILABLE, details: "the cloud is having a bad day" });
+      };
+    this.#server.addService(ProviderServiceService, {
+      describe: answer(() => ({ zones: ["a", "b", "c"], resourceKinds: [] })),
+      listInstances: answer(() => ({ instances: [...this.instances.values()].map(({ told }) => told) })),
+      startInstance: unreliably(({ spec }) => this.#startInstance(spec)),
+      stopInstance: unreliably(({ machineUid }) => this.#stopInstance(machineUid)),
+    });
+    this.port = await new Promise((resolve, reject) =>
+      this.#server.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (error, port) =>
+        error ? reject(error) : resolve(port),
+      ),
+    );
+    return this;
+  }
+
+  /** The Provider, and the class `web` with a profile like the example's. */
+  manifest(provider = {}) {
+    const external = { address: `127.0.0.1:${this.port}`, plaintext: true };
+    const server = { name: "server", machine: { provider: "cloud" }, profiles: ["web"] };
+    return documents(
+      resource("Provider", "cloud", { type: "external", external, ...provider }),
+      profile({
+        packages: { "nginx-light": {} },
+        files: { "/var/www/html/index.html": { content: "Managed by oakum\n" } },
+        services: { nginx: { state: "running" } },
+        firewall: { allow: { http: { ports: [80] }, metrics: { ports: [9100], fromCluster: true } } },
+      }),
+      resource("ClusterClass", "web", { provisioner: "plain", workers: { deployments: [server] } }),
+    );
+  }
+
+  async #startInstance({ machineUid, name, zone, boot }) {
+    if (!this.instances.has(machineUid)) {
+      const id = `i-${++this.made}`;
+      const addresses = [`2001:db8::${(this.made >> 16).toString(16)}:${(this.made & 0xffff).toString(16)}`];
+      const instance = { name, boot, told: Instance.fromPartial({ id, machineUid, zone, addresses }) };
+      instance.stateDir = join(this.#folder, id);
+      mkdirSync(instance.stateDir);
+      this.instances.set(machineUid, instance);
+      this.#boot(instance);
+    }
+    const { told, connected } = this.instances.get(machineUid);
+    if (this.awaitsBoot) await connected;
+    return told;
+  }
+
+  #boot(instance) {
+    const [{ name, boot, stateDir }, halting] = [instance, stopper()];
+    const findHub = async () => ({ address: boot.hub, publicAddress: boot.publicHub });
+    const log = { warn() {} };
+    instance.connected = new Promise((resolve) => (log.info = ({ hub }) => hub && resolve()));
+    const agent = { hostname: name, stateDir, joinToken: boot.joinToken, findHub, log };
+    const running = runSimulatedAgent(agent, halting.signal);
+    instance.halt = () => {
+      halting.abort();
+      return running;
+    };
+  }
+
+  async #stopInstance(machineUid) {
+    const instance = this.instances.get(machineUid);
+    this.instances.delete(machineUid);
+    await instance?.halt();
+    if (instance) rmSync(instance.stateDir, { recursive: true, force: true, maxRetries: 3 });
+    return {};
+  }
+
+  async restartAgents() {
+    const instances = [...this.instances];
+    await Promise.all(instances.map(([, { halt }]) => halt()));
+    for (const [uid, instance] of instances) if (this.instances.has(uid)) this.#boot(instance);
+  }
+
+  async stop() {
+    this.#server.forceShutdown();
+    await Promise.all([...this.instances.keys()].map((uid) => this.#stopInstance(uid)));
+  }
+}

@@ -1,0 +1,66 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { readConfig } from "../../cli/client/config.js";
+import { SystemServiceService } from "../../libs/api/index.js";
+import { Connection } from "../../libs/rpc/client.js";
+import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
+import { connectTo } from "../../libs/store/store.js";
+import { scratch } from "./basics.js";
+import { resourcesOf } from "./manifests.js";
+import { Oakum, startServer } from "./oakum.js";
+import { freePort } from "./ports.js";
+
+export const SERVICES = ["topology", "provisioner", "node-agent"];
+
+/** Each service as a process of its own, on a Postgres that comes back when it ends. */
+export class ThreeServices extends Oakum {
+  servers = {};
+  addresses = {};
+  #connections = [];
+
+  constructor(postgresDir = join(scratch(), "postgres")) {
+    super();
+    this.postgresDir = postgresDir;
+  }
+
+  async start(services = SERVICES) {
+    this.postgres = await startEmbeddedPostgres(this.postgresDir, () => {});
+    const { path, user, database } = this.postgres.database;
+    this.env = {
+      ...{ OAKUM_DATABASE_URL: `postgres:///${database}`, PGHOST: dirname(path), PGUSER: user },
+      ...{ OAKUM_DATA_DIR: this.dataDir, OAKUM_LOG_LEVEL: "warn", NODE_EXTRA_CA_CERTS: "" },
+    };
+    for (const name of [...SERVICES, "public"]) this.addresses[name] = `127.0.0.1:${await freePort()}`;
+    const { code, stderr } = await this.run(["init", "--address", this.addresses.topology], undefined, this.env);
+    assert.equal(code, 0, stderr);
+    await Promise.all(services.map((service) => this.serve(service)));
+    this.credentials = (await readConfig(this.config)).credentials;
+    this.api = this.connect();
+    this.sql = await connectTo(this.postgres.database);
+    return this;
+  }
+
+  async serve(service) {
+    const listen = ["--listen", this.addresses[service], "--listen-public", this.addresses.public];
+    this.servers[service] = await startServer(["serve", service, ...listen], this.env);
+  }
+
+  /** The system API, on a connection of its own. */
+  connect(service = "topology") {
+    this.#connections.push(new Connection(this.addresses[service], this.credentials));
+    return this.#connections.at(-1).stub(SystemServiceService);
+  }
+
+  apply = async (text) => this.api.apply({ resources: await resourcesOf(text), matchGenerations: false });
+
+  get postgresPid() {
+    return Number.parseInt(readFileSync(join(this.postgresDir, "data/postmaster.pid"), "utf8"), 10);
+  }
+
+  async stop() {
+    for (const connection of this.#connections) connection.close();
+    await Promise.all([...Object.values(this.servers).map((server) => server.stop()), this.sql?.end({ timeout: 1 })]);
+    await this.postgres?.stop();
+  }
+}
