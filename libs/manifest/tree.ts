@@ -20,7 +20,10 @@ const TOO_MANY_ALIASES =
   "alias expansion is limited to 100,000 values and 16 MiB in a file; write them out or use fewer";
 /** Comments and indentation take room too, so only text this far past a resource's limit is refused unread. */
 const MAX_DOCUMENT_CHARACTERS = 2 * MAX_RESOURCE_BYTES;
-const LIST_OF_RESOURCES = /^(\[|-\s|\{?\s*"?items"?\s*:)/;
+/** Reading costs time and memory by the piece, and text can have one for each character. */
+const MAX_PIECES = 400_000;
+const TOO_MANY_PIECES = "one resource is limited to 400,000 words, signs and spaces; split it into several";
+const LIST_OF_RESOURCES = /^(?:(\[|-\s)|\{?\s*"?items"?\s*:)/;
 const PLAIN_TAG = /^(!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge))$/;
 
 class LimitError extends Error {
@@ -32,18 +35,30 @@ class LimitError extends Error {
   }
 }
 
+/** Where in the parser's stack a document's resources are: it is one, a list of them, or has them under `items`. */
+function depthOfResources(text: string, contents: CST.Token | undefined): number {
+  const list = contents && LIST_OF_RESOURCES.exec(text.slice(contents.offset, contents.offset + 40));
+  return list ? (list[1] ? 2 : 3) : 1;
+}
+
 /** Stops at the limits while the text is being read, before anything recurses over it. */
 function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
+  let contents: CST.Token | undefined;
+  let resource: CST.Token | undefined;
+  let [depth, pieces] = [1, 0];
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
     // The stack also holds the document and the scalar being read.
     if (parser.stack.length > MAX_DEPTH + 2) throw new LimitError(parser.offset, TOO_DEEP);
-    const start = parser.stack[1]?.offset ?? parser.offset;
-    if (parser.offset - start > MAX_DOCUMENT_CHARACTERS && !LIST_OF_RESOURCES.test(text.slice(start, start + 40))) {
-      throw new LimitError(start, RESOURCE_TOO_LARGE);
-    }
+    if (parser.stack[1] !== contents) [contents, depth] = [parser.stack[1], depthOfResources(text, parser.stack[1])];
+    const current = parser.stack[depth];
+    if (current === undefined) continue;
+    [resource, pieces] = [current, current === resource ? pieces + 1 : 0];
+    if (parser.offset - current.offset > MAX_DOCUMENT_CHARACTERS)
+      throw new LimitError(current.offset, RESOURCE_TOO_LARGE);
+    if (pieces > MAX_PIECES) throw new LimitError(current.offset, TOO_MANY_PIECES);
   }
   yield* parser.end();
 }

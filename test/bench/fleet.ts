@@ -9,7 +9,7 @@ import { freePort } from "../support/ports.js";
 import { SERVICES, ThreeServices } from "../support/three-services.js";
 import { ApiServer } from "./api-server.js";
 import { secondsForHandshakes } from "./handshakes.js";
-import { cpuSeconds, residentKb, secondsFor, spread } from "./measures.js";
+import { cpuSeconds, residentKb, result, secondsFor, spread } from "./measures.js";
 
 const MACHINES = Number(process.env.BENCH_MACHINES ?? 10_000);
 const PER_CLUSTER = 10;
@@ -127,7 +127,6 @@ export async function fleetBench() {
   const { seconds, idle, restart, objects } = large;
   const bareSeconds = await secondsForHandshakes(MACHINES, large.credentials);
   const peerSeconds = await peerSecondsFor(objects);
-  const result = (name, value, unit, peer = "") => ({ name, value, unit, peer });
   return [
     result(
       "fleet-ratio",

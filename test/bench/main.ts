@@ -2,11 +2,14 @@
 import { parseArgs } from "node:util";
 import { table } from "../../cli/output/terminal.js";
 import { agentBench } from "./agent.js";
+import { churnBench } from "./churn.js";
 import { fleetBench } from "./fleet.js";
 import { kubernetesBench } from "./kubernetes.js";
+import { limitsBench } from "./limits.js";
 import { writesBench } from "./writes.js";
 
-const BENCHMARKS = { writes: writesBench, fleet: fleetBench, agent: agentBench, kubernetes: kubernetesBench };
+const USUAL = { writes: writesBench, fleet: fleetBench, limits: limitsBench, agent: agentBench };
+const BENCHMARKS = { ...USUAL, churn: churnBench, kubernetes: kubernetesBench };
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
 const unknown = positionals.filter((name) => !Object.hasOwn(BENCHMARKS, name));
@@ -16,7 +19,7 @@ if (unknown.length > 0) {
 }
 
 const results = [];
-for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHMARKS))
+for (const name of positionals.length > 0 ? positionals : Object.keys(USUAL))
   results.push(...(await BENCHMARKS[name]()));
 for (const result of results) result.value = Number(result.value.toPrecision(3));
 const rows = results.map(({ name, value, unit, peer }) => [name, `${value} ${unit}`, peer]);

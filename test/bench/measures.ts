@@ -30,3 +30,5 @@ export function cpuSeconds(pid) {
   const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g) ?? [];
   return pid === process.pid ? own : children.reduce((sum, child) => sum + cpuSeconds(child), own);
 }
+
+export const result = (name, value, unit, peer = "") => ({ name, value, unit, peer });
