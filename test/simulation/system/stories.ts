@@ -16,8 +16,8 @@ function drawShape(dice) {
     ]),
   });
   return {
-    ...{ ...FIRST, isPlain: dice.oneIn(3), controlPlane: dice.pick([1, 3]), type: dice.pick(STRATEGIES) },
-    ...{ budget: dice.pick([1, 1, 2]), groups: Array.from({ length: dice.pick([1, 1, 2]) }, (_, at) => group(at)) },
+    ...{ ...FIRST, isPlain: dice.below(5) < 2, controlPlane: dice.pick([1, 3]), type: dice.pick(STRATEGIES) },
+    ...{ budget: dice.pick([1, 1, 2]), groups: Array.from({ length: dice.oneIn(5) ? 2 : 1 }, (_, at) => group(at)) },
   };
 }
 
@@ -63,10 +63,10 @@ export async function trouble(world) {
   await world.apply(shape);
   if (!dice.oneIn(3)) await world.settle(shape);
   network.hasTrouble = true;
-  for (let edits = 1 + dice.below(3); edits > 0; edits--) {
+  for (let edits = dice.pick([1, 1, 1, 2, 2, 3]); edits > 0; edits--) {
     const what = dice.pick(EDITS);
     // Amounts that make a small change: one minor or two, and no control plane of five.
-    const next = edited(shape, { what, amount: dice.pick([0, 1, 10, 15]) });
+    const next = edited(shape, { what, amount: dice.pick([0, 10, 15, 25, 40, 1]) });
     if (what === "profile") next.edition++;
     if (await world.apply(next)) shape = next;
     await suffer(world, dice.oneIn(10) ? 420_000 : dice.below(60_000));
