@@ -9,8 +9,8 @@ async function main(): Promise<void> {
   }
   const program = new (await import("commander")).Command("oakum");
   program.description("The commands of oakum that run on a host.").version(release()).exitOverride();
-  (await import("./host-program.js")).addHostCommands(program, () => import("./commands/host/local-hold.js"));
-  await (await import("./run-program.js")).runProgram(program);
+  (await import("./program/host.js")).addHostCommands(program, () => import("./commands/host/local-hold.js"));
+  await (await import("./program/run.js")).runProgram(program);
 }
 
 main().catch((error: unknown) => {

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { buildProgram } from "./program.js";
-import { runProgram } from "./run-program.js";
+import { buildProgram } from "./program/build.js";
+import { runProgram } from "./program/run.js";
 
 await runProgram(buildProgram());

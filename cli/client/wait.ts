@@ -30,7 +30,7 @@ function waysOn(entry: Entry): string[] {
 }
 
 /** Shows progress until nothing is pending. A followed cluster's machines are shown with it. */
-export function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal: stop }: Patience): Promise<void> {
+function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal: stop }: Patience): Promise<void> {
   return withDeadline(stop ?? new AbortController().signal, timeoutMs, async (signal) => {
     for (const { project, kinds: watched, judge } of waits) {
       const progress = new Progress();

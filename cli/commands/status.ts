@@ -30,11 +30,7 @@ function budgetLines(budgets: readonly Whole<DisruptionBudget>[]): string[] {
     .map((budget) => `Permits of ${budget.metadata.name}, ${budget.status.waitingHosts} waiting. ${stateOf(budget)}`);
 }
 
-export async function showCluster(
-  api: Api,
-  name: string,
-  { project, output }: ProjectOptions & OutputOptions,
-): Promise<void> {
+async function showCluster(api: Api, name: string, { project, output }: ProjectOptions & OutputOptions): Promise<void> {
   const cluster = await getOne(api, kinds.cluster, project, name);
   const selector = `${CLUSTER_LABEL}=${name}`;
   const [groups, machines, hosts, budgets, infrastructures, memberships] = await Promise.all([

@@ -11,7 +11,7 @@ export const SWEPT = "Swept";
 /** Reasons for not being ready about which oakum may do nothing: a hold, drift that is only observed, and the like. */
 export const HELD = "Held";
 export const DRIFTED = "Drifted";
-export const RESTING_REASONS: readonly string[] = [
+const RESTING_REASONS: readonly string[] = [
   HELD,
   DRIFTED,
   "Paused",

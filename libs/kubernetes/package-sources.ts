@@ -1,7 +1,7 @@
 import { type KubernetesPackages, Repository } from "../api/index.js";
 
-export const UPSTREAM_URL = "https://pkgs.k8s.io";
-export const UPSTREAM_FINGERPRINT = "DE15B14486CD377B9E876E1A234654DA9A296436";
+const UPSTREAM_URL = "https://pkgs.k8s.io";
+const UPSTREAM_FINGERPRINT = "DE15B14486CD377B9E876E1A234654DA9A296436";
 
 export type PackageFormat = "deb" | "rpm";
 

@@ -9,7 +9,7 @@ import { create, update } from "../store/writes.js";
 
 export type InstallationRecord = Whole<InstallationMessage>;
 
-export const INSTALLATION_NAME = "oakum";
+const INSTALLATION_NAME = "oakum";
 /** The names that these are sealed under. */
 export const CA_KEY = "the CA's key";
 export const SEED = "the seed";

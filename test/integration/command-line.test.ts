@@ -8,8 +8,8 @@ import { Command, Option } from "commander";
 import { parse, parseAllDocuments } from "yaml";
 import { complete } from "../../cli/completion/candidates.js";
 import { splitWords } from "../../cli/completion/words.js";
-import { EXAMPLES, leavesOf } from "../../cli/help-examples.js";
-import { buildProgram } from "../../cli/program.js";
+import { buildProgram } from "../../cli/program/build.js";
+import { EXAMPLES, leavesOf } from "../../cli/program/examples.js";
 import { findKind } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { findProgram, tryRun } from "../../libs/base/programs.js";
@@ -25,7 +25,7 @@ const leaves = new Map(leavesOf(program));
 
 test("every command has examples in its help, and every row of examples has a command", () => {
   assert.ok(leaves.has("machine retry") && !leaves.has("machine") && !leaves.has("__complete"));
-  assert.deepEqual(Object.keys(EXAMPLES).sort(), [...leaves.keys()].sort(), "edit the rows of cli/help-examples.ts");
+  assert.deepEqual(Object.keys(EXAMPLES).sort(), [...leaves.keys()].sort(), "edit the rows of cli/program/examples.ts");
   for (const [path, command] of leaves) {
     let help = "";
     command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();

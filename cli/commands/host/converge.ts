@@ -42,7 +42,7 @@ async function goalFrom(options: FileOptions): Promise<Goal> {
   return { state, clusterAddresses: [], selectedAddresses: {}, proxyEnvironment: {} };
 }
 
-export function onThisHost(changes: readonly Change[]): Change[] {
+function onThisHost(changes: readonly Change[]): Change[] {
   return changes.map((change) => ({ ...change, kind: "Host", name: hostname() }));
 }
 

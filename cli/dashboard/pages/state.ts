@@ -28,7 +28,7 @@ export function stateBadge(resource: AnyResource): Child {
 
 const stateMessage = (resource: AnyResource): string => stateOf(resource).replace(/^\w*[:,]? ?/, "");
 
-export const simulatedBadge = (entry: Entry): Child => simulatedMark(entry) && badge("simulated", "simulated");
+const simulatedBadge = (entry: Entry): Child => simulatedMark(entry) && badge("simulated", "simulated");
 
 export function stateCell(entry: Entry): Child {
   return spaced(stateBadge(entry.resource), simulatedBadge(entry), quiet(stateMessage(entry.resource)));

@@ -11,7 +11,7 @@ import { checkNodeSoftware } from "./addons.js";
 import { admitGroupSettings, admitSection, admitVersion } from "./groups.js";
 
 /** Topology must have a provisioner for each. */
-export const CLUSTER_PROVISIONERS = ["plain", "kubeadm"] as const;
+const CLUSTER_PROVISIONERS = ["plain", "kubeadm"] as const;
 export const ONLY_KUBERNETES = "is for Kubernetes, and the provisioner plain has none; remove it";
 
 function admitGroupClass(group: GroupClass, list: GroupList, isPlain: boolean, field: Field): void {

@@ -7,7 +7,7 @@ import { admitSecretKey } from "./files.js";
 import { checkLabels } from "./metadata.js";
 import { checkCertificate, checkServerAddress } from "./provider-settings.js";
 
-export const HOOK_NAMES = [
+const HOOK_NAMES = [
   "BeforeClusterCreate",
   "AfterControlPlaneInitialized",
   "BeforeClusterUpgrade",

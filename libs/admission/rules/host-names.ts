@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { quote } from "../../base/text.js";
 import type { Field } from "../field.js";
 
-export const AGENT_NAME = "oakum-agent";
+const AGENT_NAME = "oakum-agent";
 
 export function checkPackageName(name: string, field: Field): void {
   // A dash at the end would make apt remove the package.

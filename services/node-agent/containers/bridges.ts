@@ -44,7 +44,7 @@ function routeOn(device: string, { dst, gateway, metric, prefsrc, table, flags }
 }
 
 /** Scripts for `ip -batch`. The second undoes any part of the first. */
-export function bridgeScripts(
+function bridgeScripts(
   { name, device, mac }: NewBridge,
   link: Link,
   all: readonly KernelRoute[],

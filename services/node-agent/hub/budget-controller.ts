@@ -4,7 +4,7 @@ import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/disruption/budgets.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
-import { reaches } from "./desired-state.js";
+import { reaches } from "./assignment/desired-state.js";
 
 /** Grants the permits of each project's hosts that are in no cluster. */
 export function standaloneBudgetController(term: Term): Controller {

@@ -12,7 +12,7 @@ import { create, requestDeletion, updateStatus, type Write } from "../../../libs
 import { outputName } from "../../../libs/system/host-logs.js";
 import type { Installation } from "../../../libs/system/installation.js";
 import { checkedName } from "../../../libs/system/reads.js";
-import { bounded } from "./host-status.js";
+import { bounded } from "./hosts/host-status.js";
 import type { Session } from "./session.js";
 import type { Sessions } from "./sessions.js";
 

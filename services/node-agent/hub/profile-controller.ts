@@ -17,8 +17,8 @@ import { BY_DURATION, Controller } from "../../../libs/controller/controller.js"
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { updateStatus } from "../../../libs/store/writes.js";
-import { reaches } from "./desired-state.js";
-import { secretGenerations } from "./host-controller.js";
+import { reaches } from "./assignment/desired-state.js";
+import { secretGenerations } from "./hosts/host-controller.js";
 
 /** Counts, for each profile, the hosts that have converged on its current generation. */
 export function profileController(term: Term): Controller {

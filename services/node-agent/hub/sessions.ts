@@ -9,7 +9,7 @@ import type { Store } from "../../../libs/store/store.js";
 import { exportAgentSpans } from "../../../libs/telemetry/agent-spans.js";
 import { inTrace } from "../../../libs/telemetry/spans.js";
 import { isSameMachine } from "../drivers/facts.js";
-import { copyRefused, hostOfAgent } from "./enrolment.js";
+import { copyRefused, hostOfAgent } from "./public/enrolment.js";
 import { Session } from "./session.js";
 
 /** A dropped stream is usually back at once. After a start of the hub, every agent has to find it again. */

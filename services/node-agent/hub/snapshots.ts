@@ -20,7 +20,7 @@ import type { Call, Handlers, Send } from "../../../libs/rpc/handlers.js";
 import { EtcdBackups } from "../../../libs/store/etcd-backups.js";
 import type { Store } from "../../../libs/store/store.js";
 import type { ServiceContext } from "../../../libs/system/service.js";
-import { hostOfAgent } from "./enrolment.js";
+import { hostOfAgent } from "./public/enrolment.js";
 
 /** `restoring` is the backup that the cluster is being put back to. */
 type Grant = Readonly<{ clusterUid: string; backup: EtcdBackup; keep: number; restoring: string | undefined }>;

@@ -52,7 +52,7 @@ export function wantedSpaces({ container, host, subnets, settings }: ContainerPl
   );
 }
 
-export function bridgesIn(space: string, { container, host, subnets, settings }: ContainerPlace): NetworkInterface[] {
+function bridgesIn(space: string, { container, host, subnets, settings }: ContainerPlace): NetworkInterface[] {
   const bridges = host.status.interfaces.filter(({ type }) => type === "bridge");
   if (settings.containerNetworking === "local" && space === DEFAULT_SPACE)
     return bridges.filter(({ name }) => name === PRIVATE_BRIDGES[container.spec.container?.type ?? ""]);

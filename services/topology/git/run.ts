@@ -22,7 +22,7 @@ import { problemsOf, writerFor } from "./writer.js";
 
 const MOST_PROBLEMS = 50;
 
-export const shortId = (commit: string): string => commit.slice(0, 8);
+const shortId = (commit: string): string => commit.slice(0, 8);
 
 /** One run of one source: fetch, apply, prune, write back, and then say how that went. */
 export class Run {

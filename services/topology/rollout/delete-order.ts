@@ -2,7 +2,7 @@ import { DeletePolicy } from "../../../libs/api/index.js";
 import { compareText, groupBy } from "../../../libs/base/order.js";
 
 /** `unsure` is unavailable with nothing known to be wrong. */
-export const STANDINGS = ["deleting", "marked", "unhealthy", "unsure", "fine", "held"] as const;
+const STANDINGS = ["deleting", "marked", "unhealthy", "unsure", "fine", "held"] as const;
 
 export type Candidate = Readonly<{
   name: string;

@@ -5,7 +5,7 @@ const [HOSTNAME_FILE, HOSTS_FILE] = ["/etc/hostname", "/etc/hosts"];
 const MARK = "# oakum";
 
 /** Only the marked line is oakum's. It comes last, so that an administrator's own entry for the name wins. */
-export function withHostsLine(hosts: string, name: string): string {
+function withHostsLine(hosts: string, name: string): string {
   const names = new Set([name, name.replace(/\..*/, "")]);
   const line = `127.0.1.1 ${[...names].join(" ")} ${MARK}`;
   const lines = hosts === "" ? [] : hosts.replace(/\n$/, "").split("\n");

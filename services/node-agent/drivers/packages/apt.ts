@@ -37,7 +37,7 @@ const LISTS_STAY_FRESH_MS = 60_000;
 /** apt prints the unmet dependencies, and dpkg the failing script's name, on standard output. */
 const HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
 
-export const QUERY_FORMAT = ["Package", "db:Status-Abbrev", "Version"].map((field) => `\${${field}}`).join("\t");
+const QUERY_FORMAT = ["Package", "db:Status-Abbrev", "Version"].map((field) => `\${${field}}`).join("\t");
 
 type DpkgPackage = InstalledPackage & Readonly<{ halfUnpacked: boolean }>;
 

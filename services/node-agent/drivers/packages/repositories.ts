@@ -12,7 +12,7 @@ import { readSigningKeys, rearmour } from "./signing-keys.js";
 const WARN_AHEAD_MS = 30 * 86_400_000;
 
 /** Judged by the key that lasts longest, as a file may hold a repository's old key beside its new one. */
-export function judgeKey(file: Buffer, nowMs: number): Readonly<{ expired: boolean; message: string }> | undefined {
+function judgeKey(file: Buffer, nowMs: number): Readonly<{ expired: boolean; message: string }> | undefined {
   const keys = readSigningKeys(file);
   const key = keys.find(({ expiresAtMs }) => keys.every((other) => other.expiresAtMs <= expiresAtMs));
   if (key === undefined || key.expiresAtMs - nowMs > WARN_AHEAD_MS) return undefined;

@@ -14,7 +14,7 @@ const REBOOT_MARKER = "/run/reboot-required";
 const NEEDS_REBOOT =
   /^(linux-image-.*|kernel(-core)?|libc6|glibc|systemd|dbus|.*-microcode|microcode_ctl|linux-firmware)$/;
 
-export function isExcluded(name: string, patterns: readonly string[]): boolean {
+function isExcluded(name: string, patterns: readonly string[]): boolean {
   const asRegExp = (pattern: string): RegExp =>
     new RegExp(`^${pattern.replace(/[.+]/g, "\\$&").replaceAll("*", ".*")}$`);
   return patterns.some((pattern) => asRegExp(pattern).test(name));

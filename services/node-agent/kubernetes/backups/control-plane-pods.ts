@@ -44,7 +44,7 @@ async function runsWith(argument: string): Promise<boolean> {
   return false;
 }
 
-export async function untilEnded(what: string, argument: string, stop: AbortSignal): Promise<void> {
+async function untilEnded(what: string, argument: string, stop: AbortSignal): Promise<void> {
   await withDeadline(stop, STOP_WITHIN_MS, async (signal) => {
     for (; await runsWith(argument); await sleep(250, signal)) {
       stop.throwIfAborted();

@@ -1,0 +1,54 @@
+import type {
+  BalancerAssignment,
+  ClusterInfrastructure,
+  Host,
+  HostProfile,
+  HostProfileSpec,
+} from "../../../../libs/api/index.js";
+import type { Whole } from "../../../../libs/api/kinds.js";
+import { STREAM_PACKAGE } from "../../../../libs/machines/ingress-profiles.js";
+import type { Declared } from "../../../../libs/profiles/merge.js";
+
+/** An ingress's needs give way to what users declare, and bring no firewall to a host that has none. */
+export function yielding(
+  derived: readonly Whole<HostProfile>[],
+  declared: HostProfileSpec,
+  host: Whole<Host>,
+): Declared[] {
+  const stream = host.status.facts?.osFamily === "rhel" ? "nginx-mod-stream" : STREAM_PACKAGE;
+  const hasNginx = Object.keys({ ...declared.packages, ...declared.services }).some((name) => /^nginx(-|$)/.test(name));
+  return derived.map(({ metadata, spec }) => {
+    const packages = Object.entries(spec.packages).map(
+      ([name, entry]) => [name === STREAM_PACKAGE ? stream : name, entry] as const,
+    );
+    return {
+      owner: metadata.name,
+      spec: {
+        ...spec,
+        packages: Object.fromEntries(packages.filter(([name]) => !Object.hasOwn(declared.packages, name))),
+        services: hasNginx ? {} : spec.services,
+        firewall: declared.firewall && spec.firewall,
+      },
+    };
+  });
+}
+
+export function balancersOf(
+  { metadata }: Whole<Host>,
+  infrastructure: Whole<ClusterInfrastructure> | undefined,
+): BalancerAssignment[] {
+  return (infrastructure?.status.ingresses ?? []).flatMap(({ name, revision, members, balancers }) => {
+    const ingress = infrastructure?.spec.ingresses.find((each) => each.name === name);
+    const own = balancers.find((balancer) => balancer.name === metadata.name);
+    if (ingress === undefined || own === undefined) return [];
+    const { address, port, targetPort, healthCheckPath, healthCheckTls } = ingress;
+    return {
+      ...{ name, revision, address, port, targetPort, healthCheckPath, healthCheckTls },
+      members: members.map((member) => member.address),
+      ownAddress: own.address,
+      peers: balancers.filter((other) => other !== own).map((other) => other.address),
+      active: own.active,
+      first: balancers.find(({ active }) => active) === own,
+    };
+  });
+}

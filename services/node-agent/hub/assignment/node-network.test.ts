@@ -1,0 +1,220 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { InfrastructureSpec, ProjectSpec } from "../../../../libs/api/index.js";
+import { kinds, MEMBER_FINALIZER } from "../../../../libs/api/kinds.js";
+import { withSshPorts } from "../../drivers/firewall/open-ports.js";
+import { describeRule } from "../../drivers/firewall/ruleset.js";
+import { judgeApiAddress } from "../membership/plan-api-address.js";
+import { planMembers } from "../membership/plan-members.js";
+import { planNewcomers } from "../preview/plan-newcomers.js";
+import { assignmentFor } from "./desired-state.js";
+import { nodeNetworkOf } from "./node-network.js";
+
+const API = "192.0.2.250";
+
+/** A cluster whose machine `cN` is of the control plane and `wN` a worker, each at 192.0.2.N and 198.51.100.N. */
+class Site {
+  machines = new Map();
+  hosts = new Map();
+  firstMachine = "";
+  behind = [];
+  membership = kinds.clusterMembership.complete({});
+
+  constructor(names, { network, ...more } = {}) {
+    this.infrastructure = InfrastructureSpec.fromPartial({
+      endpoint: { address: API, port: 6443 },
+      network: { pods: ["10.244.0.0/16"], services: ["10.96.0.0/12"], serviceDomain: "k.example", ...network },
+      ...more,
+    });
+    for (const name of names) this.add(name);
+  }
+
+  add(name) {
+    const labels = { "oakum/cluster": "k", "oakum/group": name[0] === "c" ? "control-plane" : "work" };
+    const [metadata, last] = [{ name, uid: name, labels, finalizers: [MEMBER_FINALIZER] }, name.slice(1)];
+    const status = { instanceId: name, addresses: [`192.0.2.${last}`] };
+    const versions = { kubeadm: "1.33.4", kubelet: "1.33.4" };
+    this.machines.set(name, kinds.machine.complete({ metadata, spec: { versions }, status }));
+    const facts = {
+      addresses: [`192.0.2.${last}`, `198.51.100.${last}`],
+      networks: ["192.0.2.0/24", "198.51.100.0/24"],
+    };
+    const reported = { facts, conditions: [{ type: "Connected", status: 1 }], kubernetes: {}, apiAddress: {} };
+    this.hosts.set(name, kinds.host.complete({ metadata, status: reported }));
+  }
+
+  of = (name) => this.hosts.get(name).status;
+  join = (...names) => names.map((name) => (this.of(name).kubernetes.joined = true));
+  silence = (name) => (this.of(name).conditions = []);
+  networkOf = (name) => nodeNetworkOf(this.machines.get(name), this.infrastructure, this.look().spec);
+  loadPeers = (...names) =>
+    names.map((name) => (this.of(name).apiAddress.peers = this.networkOf(name).apiAddress.peers));
+  active = () => this.look().spec.members.flatMap(({ name, node }) => (node.mayHoldApiAddress ? name : []));
+  waitOf = (name) => this.look().status.newcomers.find(({ machineUid }) => machineUid === name).message;
+
+  look() {
+    const { infrastructure, firstMachine, membership } = this;
+    const hostOf = ({ metadata }) => this.hosts.get(metadata.name);
+    const facts = {
+      machines: [...this.machines.values()],
+      hostOf,
+      infrastructure,
+      firstMachine,
+      before: membership.spec,
+    };
+    const { spec, members } = planMembers(facts);
+    const hasLoaded = ({ metadata }) => !this.behind.includes(metadata.name);
+    const newcomers = planNewcomers(members, spec, infrastructure, membership.status.newcomers, hasLoaded);
+    this.verdict = judgeApiAddress(members, spec, infrastructure).verdict;
+    this.membership = kinds.clusterMembership.complete({ spec, status: { newcomers } });
+    return this.membership;
+  }
+
+  assignmentOf(name, project = {}) {
+    const declarations = {
+      ...{ profiles: [], ingressProfiles: [], project: ProjectSpec.fromPartial(project), hosts: () => [] },
+      machineOf: () => this.machines.get(name),
+      infrastructureOf: () => kinds.clusterInfrastructure.complete({ spec: this.infrastructure }),
+    };
+    return assignmentFor(this.hosts.get(name), declarations, this.look(), { derive: (text) => text });
+  }
+}
+
+test("before the cluster exists, only the machine that was chosen to be first may hold the address", () => {
+  const site = new Site(["c1", "c2", "c3"]);
+  assert.deepEqual(site.active(), []);
+  site.firstMachine = "c2";
+  assert.deepEqual(site.active(), ["c2"]);
+  assert.equal(site.networkOf("c2").apiAddress.alone, true);
+  site.firstMachine = "c3";
+  assert.deepEqual(site.active(), ["c3"]);
+});
+
+test("another host may hold it only once it has joined and every holder has it as a peer, silent ones too", () => {
+  const site = new Site(["c1"]);
+  site.join("c1");
+  assert.deepEqual(site.active(), ["c1"]);
+  site.add("c2");
+  site.loadPeers("c2");
+  site.join("c2");
+  assert.deepEqual(site.active(), ["c1"]);
+  site.loadPeers("c1");
+  assert.deepEqual(site.active(), ["c1", "c2"]);
+  assert.equal(site.networkOf("c1").apiAddress.alone, false);
+
+  site.silence("c1");
+  site.add("c3");
+  site.loadPeers("c2", "c3");
+  assert.equal(site.waitOf("c3"), "");
+  site.join("c3");
+  assert.deepEqual(site.active(), ["c1", "c2"]);
+  site.machines.get("c1").metadata.deletingSince = new Date();
+  assert.deepEqual(site.active(), ["c1", "c2", "c3"]);
+  assert.deepEqual(site.networkOf("c1").apiAddress.heirs, ["192.0.2.2", "192.0.2.3"]);
+});
+
+test("the holders are counted, and a silent host is not taken for one without the address", () => {
+  const site = new Site(["c1", "c2"]);
+  site.loadPeers("c1", "c2");
+  site.join("c1", "c2");
+  const reason = () => site.look() && site.verdict.reason;
+  assert.equal(reason(), "NoHolder");
+  site.of("c1").apiAddress.holdsAddress = true;
+  assert.equal(reason(), "Held");
+  site.of("c2").apiAddress.holdsAddress = true;
+  assert.equal(reason(), "SeveralHolders");
+  site.of("c2").apiAddress.holdsAddress = false;
+  site.silence("c1");
+  assert.equal(reason(), "HolderSilent");
+});
+
+test("a host's own address needs no keepalived and keeps the control plane there; a floating one is not its own", () => {
+  const site = new Site(["c1", "w3"], { endpoint: { address: "198.51.100.1" } });
+  assert.equal(site.networkOf("c1").apiAddress, undefined);
+  assert.equal(site.assignmentOf("c1").state.packages.keepalived, undefined);
+  site.add("c2");
+  assert.deepEqual([site.waitOf("c1"), site.waitOf("w3")], ["", ""]);
+  assert.match(site.waitOf("c2"), /is c1's own/);
+
+  const floating = new Site(["c1"]);
+  Object.assign(floating.of("c1").facts, { addresses: ["192.0.2.1", API], singleAddresses: [API] });
+  assert.equal(floating.networkOf("c1").apiAddress.active, true);
+  assert.equal(new Site(["c1"], { endpoint: { address: API, via: "external" } }).networkOf("c1").apiAddress, undefined);
+});
+
+test("a newcomer waits for an address in network.nodes, and then to be let in; a node keeps its address", () => {
+  const site = new Site(["c1", "w2"], { network: { nodes: ["198.51.100.0/24"] } });
+  site.join("c1");
+  site.behind = ["c1"];
+  site.of("w2").facts.addresses.pop();
+  assert.equal(site.waitOf("w2"), "w2 has no address in 198.51.100.0/24 (it has 192.0.2.2); give its host one");
+  site.of("w2").facts.addresses.push("198.51.100.2");
+  assert.equal(site.waitOf("w2"), "c1 must still let w2 in");
+  site.behind = [];
+  assert.equal(site.waitOf("w2"), "");
+  site.behind = ["c1"];
+  assert.equal(site.waitOf("w2"), "");
+  site.of("c1").facts.addresses.pop();
+  assert.equal(site.networkOf("c1").apiAddress.ownAddress, "198.51.100.1");
+  site.add("w3");
+  site.of("w3").facts.networks = ["198.51.100.2/31"];
+  assert.match(site.waitOf("w3"), /not on the network of the node at 198.51.100.1/);
+});
+
+test("routes follow the Nodes in both families, stay while the cluster is unseen, and lead only to pods", () => {
+  const site = new Site(["c1", "w2"], { network: { pods: ["10.244.0.0/16", "fd00:244::/56"] } });
+  assert.match(site.waitOf("w2"), /no IPv6 address/);
+  site.of("c1").facts.addresses.push("2001:db8::1");
+  site.of("w2").facts.addresses.push("2001:db8::2");
+  const podNetworks = ["10.244.1.0/24", "fd00:244:0:1::/64", "192.0.2.0/25", "10.0.0.0/8", "10.244.2.0/24; x"];
+  site.of("c1").kubernetes.cluster = { nodes: [{ name: "w2", podNetworks }] };
+  const routes = { "10.244.1.0/24": "192.0.2.2", "fd00:244:0:1::/64": "2001:db8::2" };
+  assert.deepEqual(site.networkOf("c1").pods.routes, routes);
+  site.silence("c1");
+  assert.deepEqual(site.networkOf("w2").pods.ownNetworks, Object.keys(routes));
+  assert.equal(new Site(["w2"], { network: { podNetwork: "own" } }).networkOf("w2").pods, undefined);
+});
+
+test("the firewall follows roles and the pod network, and etcd is for the control plane alone", () => {
+  const site = new Site(["c1", "c2", "w3"]);
+  const namesOf = ({ state }) => Object.keys(state.firewall.allow).map((name) => name.replace("kubernetes.", ""));
+  const [first, worker] = ["c1", "w3"].map((name) => site.assignmentOf(name));
+  assert.deepEqual(
+    namesOf(first).filter((name) => !namesOf(worker).includes(name)),
+    ["api", "etcd", "vrrp"],
+  );
+  assert.deepEqual(first.selectedAddresses["kubernetes.etcd"].items, ["192.0.2.1", "192.0.2.2"]);
+  assert.ok(!namesOf(worker).includes("members.udp"));
+  const own = new Site(["c1"], { network: { podNetwork: "own" } }).assignmentOf("c1").state.firewall.allow;
+  assert.equal(describeRule(own["kubernetes.members.tcp"]), "tcp 1-21, 23-2378, 2381-65535 from the cluster's members");
+  assert.equal(new Site(["c1"], { unmanaged: ["firewall"] }).assignmentOf("c1").state.firewall, undefined);
+});
+
+test("SSH stays open wherever sshd has listened, unless users have a rule for that port or close it", () => {
+  const { firewall } = new Site(["w1"]).assignmentOf("w1").state;
+  const portsOf = ({ allow }) => allow["kubernetes.ssh"]?.ports.map(({ first }) => first);
+  const first = withSshPorts(firewall, undefined, [{ protocol: "tcp", port: 2222, program: "sshd" }]);
+  assert.deepEqual(portsOf(withSshPorts(firewall, first.allow, [])), [22, 2222]);
+  const narrow = { protocol: "tcp", ports: [{ first: 2222, last: 2222 }], from: ["192.0.2.9"] };
+  assert.deepEqual(portsOf(withSshPorts({ ...firewall, allow: { ...firewall.allow, narrow } }, first.allow, [])), [22]);
+  assert.equal(portsOf(withSshPorts({ ...firewall, closeSsh: true }, first.allow, [])), undefined);
+});
+
+test("the proxy is not used inside the cluster, and its settings do not change when a node joins", () => {
+  const site = new Site(["c1"]);
+  const project = { proxy: { url: "http://proxy.example:3128", noProxy: [".example.com"] } };
+  const { proxyEnvironment, state, stateId } = site.assignmentOf("c1", project);
+  const direct = ["127.0.0.1", "::1", "localhost", "c1", API, "192.0.2.0/24", "10.244.0.0/16", "10.96.0.0/12"];
+  for (const each of [...direct, ".svc", ".k.example", ".example.com"])
+    assert.ok(proxyEnvironment.no_proxy.split(",").includes(each), each);
+  assert.equal(proxyEnvironment.NO_PROXY, proxyEnvironment.no_proxy);
+  for (const unit of ["containerd", "kubelet"]) {
+    const { content } = state.files[`/etc/systemd/system/${unit}.service.d/oakum-proxy.conf`];
+    assert.ok(content.includes(`"NO_PROXY=${proxyEnvironment.no_proxy}"`), content);
+  }
+  site.add("c2");
+  site.add("w3");
+  site.of("c1").facts.addresses.push(API);
+  site.of("c1").facts.singleAddresses.push(API);
+  assert.equal(site.assignmentOf("c1", project).stateId, stateId);
+});

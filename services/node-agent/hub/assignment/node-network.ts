@@ -1,0 +1,67 @@
+import {
+  type ApiAddress,
+  type ClusterMembershipSpec,
+  type InfrastructureSpec,
+  type Machine,
+  type MemberNode,
+  NodeNetwork,
+  type PodNetwork,
+} from "../../../../libs/api/index.js";
+import type { Whole } from "../../../../libs/api/kinds.js";
+import { isSameFamily } from "../../../../libs/base/networks.js";
+import { apiPortOf } from "../../../../libs/kubernetes/endpoint.js";
+import { isRouted } from "../../../../libs/kubernetes/pod-network.js";
+import { heldAddressOf } from "../membership/plan-api-address.js";
+import { managesFirewall } from "./node-network-profile.js";
+
+function apiAddressFor(
+  own: MemberNode,
+  others: readonly MemberNode[],
+  spec: InfrastructureSpec,
+): ApiAddress | undefined {
+  const [address, [ownAddress]] = [heldAddressOf(spec), own.addresses];
+  if (address === "" || ownAddress === undefined || !own.controlPlane) return undefined;
+  return {
+    ...{ address, ownAddress, port: apiPortOf(spec.endpoint) },
+    peers: others.flatMap(({ controlPlane, addresses }) => (controlPlane && addresses[0]) || []),
+    active: own.mayHoldApiAddress,
+    alone: !others.some(({ mayHoldApiAddress }) => mayHoldApiAddress),
+    heirs: others.flatMap(
+      (other) => (own.yielding && other.mayHoldApiAddress && !other.yielding && other.addresses[0]) || [],
+    ),
+  };
+}
+
+function podsFor(own: MemberNode, others: readonly MemberNode[], spec: InfrastructureSpec): PodNetwork | undefined {
+  const [ownAddress] = own.addresses;
+  if (!isRouted(spec.network) || ownAddress === undefined) return undefined;
+  const routes = others.flatMap(({ podNetworks, addresses }) =>
+    podNetworks.flatMap((network) =>
+      addresses.filter((via) => isSameFamily(via, network)).map((via) => [network, via]),
+    ),
+  );
+  return {
+    clusterNetworks: spec.network?.pods ?? [],
+    ownNetworks: own.podNetworks,
+    ownAddress,
+    routes: Object.fromEntries(routes),
+    nodeAddresses: [own, ...others].flatMap(({ addresses }) => addresses),
+    guarded: managesFirewall(spec),
+  };
+}
+
+/** Undefined for a host that is no member. If it is a node all the same, such as a released one, it keeps what it has. */
+export function nodeNetworkOf(
+  machine: Whole<Machine> | undefined,
+  infrastructure: InfrastructureSpec | undefined,
+  membership: ClusterMembershipSpec | undefined,
+): NodeNetwork | undefined {
+  const nodes = membership?.members.flatMap(({ node }) => node ?? []) ?? [];
+  const own = nodes.find(({ machineUid }) => machineUid === machine?.metadata.uid);
+  if (own === undefined || infrastructure === undefined) return undefined;
+  const others = nodes.filter((node) => node !== own);
+  return NodeNetwork.fromPartial({
+    apiAddress: membership?.apiAddressOwner ? undefined : apiAddressFor(own, others, infrastructure),
+    pods: podsFor(own, others, infrastructure),
+  });
+}

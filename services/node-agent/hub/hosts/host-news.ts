@@ -1,0 +1,27 @@
+// The events that a host's reports lead to.
+import { conditionOf, READY } from "../../../../libs/api/conditions.js";
+import type { DoneChange, Host } from "../../../../libs/api/index.js";
+import type { Whole } from "../../../../libs/api/kinds.js";
+import { describeHold } from "../../../../libs/profiles/holds.js";
+import type { NewEvent } from "../../../../libs/store/writes.js";
+
+type News = Omit<NewEvent, "subject">;
+
+/** These are part of every rollout, or have events of their own. */
+const UNREMARKABLE = /^(Converg|WaitingForPermit|Held)/;
+
+export function eventOf({ change, repair }: DoneChange): News {
+  const message = `${change?.action} ${change?.area} ${change?.target}${change?.detail ? ` (${change.detail})` : ""}`;
+  return { reason: repair ? "DriftRepaired" : "Changed", message };
+}
+
+export function newsOf(was: Whole<Host>, is: Whole<Host>): News[] {
+  const [before, ready] = [was, is].map((host) => conditionOf(host, READY));
+  const news: News[] =
+    ready && ready.reason !== before?.reason && !UNREMARKABLE.test(ready.reason) ? [{ ...ready, warning: true }] : [];
+  const [oldHold, hold] = [was.status.hold, is.status.hold];
+  if (hold && hold.id !== oldHold?.id) news.push({ reason: "Held", message: describeHold(hold) });
+  if (oldHold && !hold) news.push({ reason: "HoldEnded", message: "its agent makes changes again" });
+  const warnings = is.status.warnings.filter((warning) => !was.status.warnings.includes(warning));
+  return [...news, ...warnings.map((message) => ({ reason: "Warning", message, warning: true }))];
+}

@@ -1,0 +1,79 @@
+import { DRIFTED, fails, HELD, holds, type Verdict } from "../../../../libs/api/conditions.js";
+import { type Assignment, type Change, HostStatus, ProfileMode, type Report } from "../../../../libs/api/index.js";
+import { isAddress } from "../../../../libs/base/networks.js";
+import { count, listSome } from "../../../../libs/base/text.js";
+import { describeHold } from "../../../../libs/profiles/holds.js";
+
+const MOST_ITEMS = 50;
+const MOST_RULES = 300;
+/** The most that Kubernetes supports. */
+const MOST_NODES = 5_000;
+const LONGEST_TEXT = 2_000;
+
+/** Bounds what one agent can make the store hold. */
+export function bounded<T>(value: T, mostItems = MOST_ITEMS): T {
+  if (typeof value === "string") return value.slice(0, LONGEST_TEXT) as T;
+  if (Array.isArray(value)) return value.slice(0, mostItems).map((item: unknown) => bounded(item)) as T;
+  if (typeof value !== "object" || value === null || value instanceof Date) return value;
+  const entries = Object.entries(value).slice(0, mostItems);
+  return Object.fromEntries(entries.map(([key, item]) => [key.slice(0, 200), bounded(item)])) as T;
+}
+
+/** The part of a Host's status that is the agent's to tell. */
+export function reportedStatus({
+  status = HostStatus.create(),
+}: Report): Omit<HostStatus, "conditions" | "profiles" | "secrets"> {
+  const {
+    conditions: _conditions,
+    profiles: _profiles,
+    secrets: _secrets,
+    firewallRules,
+    kubernetes,
+    balancers,
+    ...told
+  } = status;
+  const view = kubernetes?.cluster;
+  return {
+    ...bounded(told),
+    firewallRules: bounded(firewallRules, MOST_RULES),
+    balancers: balancers
+      .slice(0, MOST_ITEMS)
+      .map(({ healthy, ...rest }) => ({ ...bounded(rest), healthy: healthy.filter(isAddress).slice(0, MOST_NODES) })),
+    kubernetes: kubernetes && {
+      ...bounded(kubernetes),
+      cluster: view && { ...bounded(view), nodes: bounded(view.nodes, MOST_NODES) },
+    },
+  };
+}
+
+const andMore = (others: readonly unknown[]): string => (others.length > 0 ? ` (and ${others.length} more)` : "");
+
+function describePending([first, ...others]: readonly Change[]): string {
+  return `${first?.action} ${first?.area} ${first?.target}${andMore(others)}`;
+}
+
+export function readiness(assignment: Assignment, report: Report | undefined): Verdict {
+  if (report?.status?.stateId !== assignment.stateId) return fails("Converging", "its agent is reading its profiles");
+  const { problems, pending, hold } = reportedStatus(report);
+  const differences = count(report.status.problems.length + report.status.pending.length, "difference");
+  const differs = problems.length + pending.length > 0;
+  if (hold) return differs ? fails(HELD, `${describeHold(hold)} (${differences})`) : holds(HELD, describeHold(hold));
+  const [problem, ...others] = [...problems].sort((a, b) => Number(a.waiting) - Number(b.waiting));
+  const described = problem && `${`${problem.area} ${problem.target}`.trim()}: ${problem.message}${andMore(others)}`;
+  if (differs && assignment.state?.mode === ProfileMode.OBSERVE) {
+    return fails(DRIFTED, `${differences}, only observed: ${described ?? describePending(pending)}`);
+  }
+  if (described) return fails(problem.waiting ? "Waiting" : "Failing", described);
+  if (report.working || (assignment.permit !== "" && assignment.permit !== report.status.spentPermit)) {
+    return fails("Converging", "its agent is making changes");
+  }
+  return pending.length > 0
+    ? fails("WaitingForPermit", `${describePending(pending)} needs a permit`)
+    : holds("Converged");
+}
+
+export function availability({ downServices }: Report): Verdict {
+  return downServices.length > 0
+    ? fails("ServiceDown", `${listSome(bounded(downServices))} does not run`)
+    : holds("Serving");
+}

@@ -1,0 +1,83 @@
+import { fails, holds, unknown, type Verdict } from "../../../../libs/api/conditions.js";
+import type { ClusterMembershipSpec, InfrastructureSpec } from "../../../../libs/api/index.js";
+import { isAddress, normalAddress } from "../../../../libs/base/networks.js";
+import { listSome } from "../../../../libs/base/text.js";
+import { isHeldByHosts } from "../../../../libs/kubernetes/endpoint.js";
+import { steadyAddressesOf } from "../../../../libs/kubernetes/node-address.js";
+import type { Member, MembershipFacts } from "./plan-members.js";
+
+const [SEVERAL_HOLDERS, NO_HOLDER] = ["SeveralHolders", "NoHolder"];
+export const ALARMS: readonly string[] = [SEVERAL_HOLDERS, NO_HOLDER];
+
+/** Empty unless hosts hold it. */
+export function heldAddressOf(infrastructure: InfrastructureSpec | undefined): string {
+  const { address = "" } = infrastructure?.endpoint ?? {};
+  return isHeldByHosts(infrastructure?.endpoint) && isAddress(address) ? normalAddress(address) : "";
+}
+
+const addressOf = ({ entry }: Member): string => entry.node?.addresses[0] ?? "";
+const mayHold = ({ entry }: Member): boolean => entry.node?.mayHoldApiAddress === true;
+const namesOf = (members: readonly Member[]): string[] => members.map(({ entry }) => entry.name);
+
+/** The name of the member that has the API's address as one of its own, if any has. */
+export function apiAddressOwner(members: readonly Member[], infrastructure: InfrastructureSpec | undefined): string {
+  const address = heldAddressOf(infrastructure);
+  const owns = ({ entry, machine, host }: Member): boolean =>
+    entry.node !== undefined &&
+    [...entry.node.addresses, ...steadyAddressesOf(machine, host, infrastructure)].includes(address);
+  return (address !== "" && members.find(owns)?.entry.name) || "";
+}
+
+/** The members on which keepalived runs. Their entries say on which it has run so far. */
+export function electable(members: readonly Member[], { infrastructure, firstMachine }: MembershipFacts): Member[] {
+  if (heldAddressOf(infrastructure) === "") return [];
+  const all = members.filter((member) => member.entry.node?.controlPlane && addressOf(member) !== "");
+  const joined = all.filter((member) => member.joined);
+  if (joined.length === 0) {
+    // A machine that is the only one will be the first, and need not wait to be told.
+    const first = all.filter(({ machine }) => firstMachine === "" || machine.metadata.uid === firstMachine);
+    return first.length === 1 && !first[0]?.leaving ? first : [];
+  }
+  const hears = (one: Member, other: Member): boolean =>
+    one.host?.status.apiAddress?.peers.includes(addressOf(other)) === true;
+  // A silent host may well hold the address. Only one that is being removed is taken to be dead.
+  const rivals = joined.filter((member) => member.connected || (mayHold(member) && !member.leaving));
+  // One that the others send nothing to, or whose firewall drops what they send, would take the address too.
+  const isKnown = (one: Member): boolean =>
+    one.connected && rivals.every((other) => other === one || (hears(one, other) && hears(other, one)));
+  return joined.filter((member) => mayHold(member) || isKnown(member));
+}
+
+/** There is no verdict where no host should have the address. */
+export function judgeApiAddress(
+  members: readonly Member[],
+  { apiAddressOwner: owner }: ClusterMembershipSpec,
+  infrastructure: InfrastructureSpec | undefined,
+): Readonly<{ verdict?: Verdict; holders: string[] }> {
+  const [address, all] = [heldAddressOf(infrastructure), members.filter(({ entry }) => entry.node?.controlPlane)];
+  if (address === "" || all.length === 0) return { holders: [] };
+  if (owner !== "") return { verdict: holds("OwnAddress", `${address} is ${owner}'s own`), holders: [owner] };
+  const reporting = all.filter(({ connected }) => connected);
+  const holders = namesOf(reporting.filter(({ host }) => host?.status.apiAddress?.holdsAddress));
+  const troubled = reporting.find(({ host }) => host?.status.apiAddress?.problem);
+  const silent = namesOf(all.filter((member) => mayHold(member) && !member.connected));
+
+  function judge(): Verdict {
+    if (holders.length > 1)
+      return fails(
+        SEVERAL_HOLDERS,
+        `${listSome(holders)} all hold the API's address ${address}; let VRRP (IP protocol 112) pass between them`,
+      );
+    if (troubled)
+      return fails(
+        "KeepalivedFailed",
+        `${troubled.entry.name} cannot hold the API's address: ${troubled.host?.status.apiAddress?.problem}`,
+      );
+    if (holders.length === 1) return holds("Held", `${address} is on ${holders[0]}`);
+    if (!all.some(({ joined }) => joined)) return fails("Starting", "keepalived is starting");
+    if (silent.length > 0)
+      return unknown("HolderSilent", `${address} may be on ${listSome(silent)}, with no agent to say so`);
+    return fails(NO_HOLDER, `no host holds the API's address ${address}; a host takes it once its API server is ready`);
+  }
+  return { verdict: judge(), holders };
+}

@@ -1,0 +1,89 @@
+import { conditionOf, HELD, MEMBER } from "../../../../libs/api/conditions.js";
+import type {
+  ClusterMember,
+  ClusterMembershipSpec,
+  Host,
+  InfrastructureSpec,
+  Machine,
+  MemberNode,
+} from "../../../../libs/api/index.js";
+import { MEMBER_FINALIZER, type Whole } from "../../../../libs/api/kinds.js";
+import { CONTROL_PLANE, GROUP_LABEL } from "../../../../libs/api/labels.js";
+import { isInNetwork, normalNetwork, withoutPrefix } from "../../../../libs/base/networks.js";
+import { sortedByName } from "../../../../libs/base/order.js";
+import { chooseNodeAddresses, hasJoined } from "../../../../libs/kubernetes/node-address.js";
+import { isRouted } from "../../../../libs/kubernetes/pod-network.js";
+import { latestView } from "../../../../libs/kubernetes/view.js";
+import { isConnected } from "../../../../libs/machines/spare-hosts.js";
+import { apiAddressOwner, electable } from "./plan-api-address.js";
+
+export type MembershipFacts = Readonly<{
+  machines: readonly Whole<Machine>[];
+  hostOf(machine: Whole<Machine>): Whole<Host> | undefined;
+  infrastructure: InfrastructureSpec | undefined;
+  /** The uid of the machine that may run `kubeadm init`. */
+  firstMachine: string;
+  before: ClusterMembershipSpec | undefined;
+}>;
+
+export type Member = Readonly<{
+  entry: ClusterMember;
+  machine: Whole<Machine>;
+  host: Whole<Host> | undefined;
+  connected: boolean;
+  joined: boolean;
+  leaving: boolean;
+}>;
+
+const isNode = ({ spec, status }: Whole<Machine>): boolean => spec.versions !== undefined && !status.simulated;
+const reasonOf = (machine: Whole<Machine>): string => conditionOf(machine, MEMBER)?.reason ?? "";
+
+/** A deleted node needs the others until it has been drained and has left etcd. */
+function isMember(machine: Whole<Machine>): boolean {
+  const { deletingSince, finalizers } = machine.metadata;
+  return (
+    machine.status.instanceId !== "" && (!deletingSince || (isNode(machine) && finalizers.includes(MEMBER_FINALIZER)))
+  );
+}
+
+/** Who a cluster's members are. Firewalls, keepalived's peers and the routes to pods all follow from this one list. */
+export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMembershipSpec; members: Member[] }> {
+  const { infrastructure, hostOf, before } = facts;
+  const machines = sortedByName(facts.machines.filter(isMember));
+  const isControlPlane = ({ metadata }: Whole<Machine>): boolean => metadata.labels[GROUP_LABEL] === CONTROL_PLANE;
+  const view = latestView(machines.map(hostOf));
+  const podsOf = new Map(view?.nodes.map(({ name, podNetworks }) => [name, podNetworks]));
+  const earlier = new Map(before?.members.map(({ node }) => [node?.machineUid, node]));
+  const ranges = (isRouted(infrastructure?.network) && infrastructure?.network?.pods) || [];
+  // Nothing that a Node says may draw traffic from outside the pods' networks to it.
+  const isForPods = (network: string): boolean =>
+    normalNetwork(network) === network && ranges.some((range) => isInNetwork(range, withoutPrefix(network)));
+
+  function nodeOf(machine: Whole<Machine>, host: Whole<Host> | undefined, leaving: boolean): MemberNode {
+    const { name, uid } = machine.metadata;
+    const [was, controlPlane] = [earlier.get(uid), isControlPlane(machine)];
+    const isSettled = was?.addresses.length && hasJoined(machine, host);
+    const podNetworks = view ? podsOf.get(host?.status.kubernetes?.node || name) : was?.podNetworks;
+    return {
+      machineUid: uid,
+      addresses: isSettled ? was.addresses : chooseNodeAddresses(machine, host, infrastructure),
+      controlPlane,
+      podNetworks: podNetworks?.filter(isForPods) ?? [],
+      mayHoldApiAddress: was?.mayHoldApiAddress ?? false,
+      yielding: controlPlane && (leaving || ["Upgrading", "Maintenance", HELD].includes(reasonOf(machine) ?? "")),
+    };
+  }
+
+  const members = machines.map((machine): Member => {
+    const { metadata, status } = machine;
+    const [host, leaving] = [hostOf(machine), metadata.deletingSince !== undefined || reasonOf(machine) === "Leaving"];
+    const node = isNode(machine) ? nodeOf(machine, host, leaving) : undefined;
+    const addresses = node ? [...new Set([...status.addresses, ...node.addresses])] : status.addresses;
+    const [connected, joined] = [host !== undefined && isConnected(host), hasJoined(machine, host)];
+    return { entry: { name: metadata.name, addresses, node }, machine, host, connected, joined, leaving };
+  });
+  const owner = apiAddressOwner(members, infrastructure);
+  const chosen = owner ? [] : electable(members, facts);
+  for (const member of members) if (member.entry.node) member.entry.node.mayHoldApiAddress = chosen.includes(member);
+  return { spec: { members: members.map(({ entry }) => entry), apiAddressOwner: owner }, members };
+}

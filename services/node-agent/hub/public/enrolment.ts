@@ -1,0 +1,175 @@
+import { timingSafeEqual } from "node:crypto";
+import { status } from "@grpc/grpc-js";
+import { isName } from "../../../../libs/admission/field.js";
+import {
+  type EnrolRequest,
+  type EnrolResponse,
+  type Host,
+  HostFacts,
+  type JoinToken,
+  type RenewCertificateRequest,
+} from "../../../../libs/api/index.js";
+import { joinTokenKind, kinds, referenceTo, type Whole } from "../../../../libs/api/kinds.js";
+import { FACT_LABELS, HOST_LABEL, isLabelValue } from "../../../../libs/api/labels.js";
+import { sha256 } from "../../../../libs/base/digest.js";
+import { UsageError } from "../../../../libs/base/errors.js";
+import { quote } from "../../../../libs/base/text.js";
+import { tokenIdOf } from "../../../../libs/machines/records.js";
+import { STATIC } from "../../../../libs/machines/spare-hosts.js";
+import { parseDurationMs } from "../../../../libs/manifest/units.js";
+import type { Identity } from "../../../../libs/pki/identity.js";
+import { type JoinTokenParts, parseJoinToken } from "../../../../libs/pki/join-token.js";
+import { ApiError, invalidArgument } from "../../../../libs/rpc/errors.js";
+import { retryConflicts, type Store } from "../../../../libs/store/store.js";
+import { create, relyOn, updateStatus, type Write } from "../../../../libs/store/writes.js";
+import { requirePublicKey } from "../../../../libs/system/identities.js";
+import type { Installation } from "../../../../libs/system/installation.js";
+import { inTrace } from "../../../../libs/telemetry/spans.js";
+import { isSameMachine } from "../../drivers/facts.js";
+import { bounded } from "../hosts/host-status.js";
+
+const refused = (reason: string, message: string): ApiError => new ApiError(status.UNAUTHENTICATED, reason, message);
+const unfit = (reason: string, message: string): ApiError => new ApiError(status.FAILED_PRECONDITION, reason, message);
+
+function certificateLifetimeMs(): number {
+  const given = process.env.OAKUM_AGENT_CERTIFICATE_LIFETIME || "365d";
+  const ms = parseDurationMs(given) ?? 0;
+  if (ms >= 15_000) return ms;
+  throw new UsageError(
+    `OAKUM_AGENT_CERTIFICATE_LIFETIME is ${quote(given)}; write a duration of 15s or more, such as 90d`,
+  );
+}
+
+/** The Host that an agent's certificate names. Deleting the Host is what revokes the certificate. */
+export async function hostOfAgent(store: Store, caller: Identity | undefined): Promise<Whole<Host>> {
+  const host = caller?.type === "agent" && (await store.get(kinds.host, caller.project, caller.name));
+  if (host && host.metadata.uid === caller.uid) return host;
+  throw new ApiError(status.PERMISSION_DENIED, "HOST_GONE", "this agent's host has been deleted");
+}
+
+export function copyRefused({ metadata: { name } }: Whole<Host>): ApiError {
+  const message = `this agent is a copy of the one on ${name}; enrol this machine under a name of its own, with --replace`;
+  return new ApiError(status.PERMISSION_DENIED, "AGENT_COPIED", message);
+}
+
+/** Gives agents their identities. */
+export class Registrar {
+  readonly #store: Store;
+  readonly #installation: Installation;
+  readonly #lifetimeMs = certificateLifetimeMs();
+
+  constructor(store: Store, installation: Installation) {
+    this.#store = store;
+    this.#installation = installation;
+  }
+
+  async enrol(request: EnrolRequest): Promise<EnrolResponse> {
+    const parts = parseJoinToken(request.token);
+    if (parts === undefined) throw invalidArgument("token", "is not a join token; copy it again, whole");
+    requirePublicKey(request.publicKey);
+    // The token may have been used up or revoked since the backup.
+    if (this.#installation.isPaused)
+      throw unfit("PAUSED", "oakum has been restored, and enrols no host until `oakum resume`");
+    const host = await retryConflicts(() => this.#hostFor(parts, request));
+    return { host: host.metadata.name, certificate: this.#certify(host, request.publicKey) };
+  }
+
+  async renew(
+    caller: Identity | undefined,
+    { publicKey, facts = HostFacts.create() }: RenewCertificateRequest,
+  ): Promise<string> {
+    const host = await hostOfAgent(this.#store, caller);
+    if (!isSameMachine(host.status.facts, facts)) throw copyRefused(host);
+    requirePublicKey(publicKey);
+    return this.#certify(host, publicKey);
+  }
+
+  #certify({ metadata: { project, name, uid } }: Whole<Host>, publicKey: Buffer): string {
+    return this.#installation.signer.certify({ type: "agent", project, name, uid }, publicKey, {
+      lifetimeMs: this.#lifetimeMs,
+    });
+  }
+
+  async #hostFor({ project, id, secret }: JoinTokenParts, request: EnrolRequest): Promise<Whole<Host>> {
+    const store = this.#store;
+    const token = await store.get(joinTokenKind, project, id);
+    if (!token || !timingSafeEqual(Buffer.from(sha256(secret)), Buffer.from(token.spec.secretHash))) {
+      throw refused("TOKEN_UNKNOWN", "this installation does not know the join token");
+    }
+    const { hostByKey } = token.status;
+    const [keyId, facts] = [sha256(request.publicKey), bounded(request.facts ?? HostFacts.create())];
+    const repeated = hostByKey[keyId] && (await store.get(kinds.host, project, hostByKey[keyId]));
+    // A later Host of the same name is another machine's.
+    if (repeated && repeated.metadata.annotations[KEY_NOTE] === keyId) return repeated;
+    if (Object.keys(hostByKey).length >= (token.spec.uses || 1) || hostByKey[keyId]) {
+      throw refused("TOKEN_USED", "the join token has been used up; make another with `oakum token create`");
+    }
+    if ((token.spec.expiresAt?.getTime() ?? 0) < Date.now()) {
+      throw refused("TOKEN_EXPIRED", "the join token has expired; make another with `oakum token create`");
+    }
+
+    const name = await this.#nameFor(token, facts);
+    const profiles: Write[] = [];
+    for (const wanted of token.spec.host?.profiles ?? []) {
+      const profile = await store.get(kinds.hostProfile, project, wanted);
+      if (profile === undefined)
+        throw unfit("PROFILE_GONE", `the token's HostProfile ${wanted} has been deleted; make another token`);
+      profiles.push(relyOn(kinds.hostProfile, profile));
+    }
+    // An agent that chose its own labels could claim others' profiles. Those from facts are fixed from here on.
+    const factLabels = Object.entries(FACT_LABELS).map(([fact, label]) => [
+      label,
+      facts[fact as keyof typeof FACT_LABELS],
+    ]);
+    const labels = {
+      ...Object.fromEntries(factLabels.filter(([, value]) => value && isLabelValue(value))),
+      ...token.spec.hostLabels,
+      [HOST_LABEL]: name,
+    };
+    const metadata = { name, project, labels, annotations: { [KEY_NOTE]: keyId }, owner: token.metadata.owner };
+    const host = create(kinds.host, { metadata, spec: token.spec.host, status: { facts } });
+    await inTrace(token.spec.traceparent, () =>
+      store.commit({
+        writes: [host, ...profiles, updateStatus(joinTokenKind, token, { hostByKey: { ...hostByKey, [keyId]: name } })],
+        events: [{ subject: referenceTo(kinds.host, host.resource), reason: "Enrolled", message: facts.os }],
+        actor: `agent:${name}`,
+      }),
+    );
+    return host.resource;
+  }
+
+  /** One lower-case name, which every later call about the host uses, whatever the host calls itself. */
+  async #nameFor(
+    { metadata: { project, name: id }, spec }: Whole<JoinToken>,
+    { hostname }: HostFacts,
+  ): Promise<string> {
+    const own = spec.host?.machine ?? "";
+    const name = own || spec.hostName || hostname.toLowerCase().replace(/\..*/s, "");
+    const remedy = "rename this host, or make a token with --name";
+    if (!isName(name) || name === "localhost") {
+      throw unfit(
+        "NAME_INVALID",
+        `${quote(hostname)} cannot name a host, which takes letters, digits and dashes; ${remedy}`,
+      );
+    }
+    const machine = await this.#store.get(kinds.machine, project, name);
+    if (own && (machine === undefined || machine.metadata.deletingSince)) {
+      throw unfit("MACHINE_DYING", `the machine ${name} is being deleted`);
+    }
+    if (own && machine && (tokenIdOf(machine) !== id || machine.status.releasing)) {
+      throw refused("TOKEN_REPLACED", `the join token is that of an earlier instance of the machine ${name}`);
+    }
+    // A machine of a static provider waits for the host of its name.
+    const isAwaited =
+      machine && (await this.#store.get(kinds.provider, project, machine.spec.provider))?.spec.type === STATIC;
+    if ((machine && !own && !isAwaited) || (await this.#store.get(kinds.host, project, name))) {
+      throw unfit(
+        "NAME_TAKEN",
+        `there is a host named ${name} already; ${remedy}, or delete that one if this replaces it`,
+      );
+    }
+    return name;
+  }
+}
+
+const KEY_NOTE = "oakum/enrolment-key";
