@@ -295,3 +295,18 @@ test("a cluster is never Ready for an edit before its machines have followed it"
     assert.equal(trial.verdict(), "MachinesReady");
   }
 });
+
+test("a host that enrols before its provider's answer is stored does not join, as it has no address yet", async () => {
+  const trial = await running(pattern(), topology("1.30.0", [], { controlPlane: { replicas: 1 } }));
+  await trial.apply(undefined, topology("1.30.0", []));
+  const newcomer = () => trial.machinesOf(CP)[1];
+  while (!newcomer()) trial.look();
+  for (const happen of [...trial.events("c"), ...trial.events("c")]) happen();
+  const { instanceId, addresses } = newcomer().status;
+  Object.assign(newcomer().status, { instanceId: "", addresses: [] });
+  trial.look();
+  assert.deepEqual(trial.all(kinds.operation), []);
+  Object.assign(newcomer().status, { instanceId, addresses });
+  trial.look();
+  assert.equal(trial.all(kinds.operation)[0]?.spec.node.action, NodeAction.INVITE);
+});

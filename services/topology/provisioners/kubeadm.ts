@@ -91,7 +91,8 @@ export const kubeadm: ClusterProvisioner = {
     const wanted = group.isControlPlane
       ? versions
       : { ...versions, kubeadm: pass.observed.view?.version ?? versions.kubeadm };
-    if (member.host === undefined) return NOT_YET;
+    // Its agent can enrol before its provider's answer, with its address, has been stored.
+    if (member.host === undefined || status.instanceId === "") return NOT_YET;
     if (!isReady(member.host) || !install(work, wanted).done) return { done: false, versions: wanted };
     return bringUp(work, wanted.kubeadm);
   },

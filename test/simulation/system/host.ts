@@ -39,6 +39,7 @@ export class Host {
 
   power(up) {
     this.isUp = up;
+    if (!up) this.#world.invariants.switchedOff(this.name);
     this.restartAgent();
     if (this.#world.kubernetes.note(this.name, { up }, Date.now())) this.#world.cloud.kubernetesChanged();
   }

@@ -33,6 +33,10 @@ export class Invariants {
     this.#check(() => assert.ok(isOut || !this.#serves(name), `permit: ${name} has none, and ${what}`));
   }
 
+  switchedOff(name) {
+    this.#excused.add(name);
+  }
+
   starting(name) {
     const isDoubled = [...this.#world.cloud.hosts.values()].some((host) => host.name === name);
     this.#check(() => assert.ok(!isDoubled, `instances: ${name} gets a second one`));
