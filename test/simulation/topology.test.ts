@@ -310,3 +310,13 @@ test("a host that enrols before its provider's answer is stored does not join, a
   trial.look();
   assert.equal(trial.all(kinds.operation)[0]?.spec.node.action, NodeAction.INVITE);
 });
+
+test("a machine that has not joined when its group moves on joins first, and is then upgraded in place", async () => {
+  const inPlace = (version, replicas) => topology(version, [{ replicas, strategy: { type: "InPlace" } }]);
+  const trial = await running(pattern(), inPlace("1.30.1", 1));
+  await trial.apply(undefined, inPlace("1.30.1", 2));
+  while (trial.machinesOf("w0").length < 2) trial.look();
+  trial.machinesOf("w0")[1].spec.versions.kubelet = "1.30.0";
+  trial.settle(MINUTE);
+  assert.deepEqual([trial.verdict(), trial.versionsOf("w0"), trial.refusals], ["MachinesReady", "1.30.1", []]);
+});

@@ -107,6 +107,8 @@ export class GroupEditor {
       return false;
     }
     if (version !== "" && !isForHold && (!member.connected || member.hasPermit)) return false;
+    // A claim stops a machine from joining, and only a node can be upgraded.
+    if (version !== "" && task === "" && member.node === undefined) return false;
     const { out } = pass;
     if (!member.out && member.machine.status.firstReadyAt && out.size >= pass.budgetLimit) {
       const message = `${name} is next (${cause}), but the cluster lets ${count(pass.budgetLimit, "host")} be out at once, and has ${listSome(
