@@ -61,6 +61,7 @@ const TRAITS: Readonly<Record<NodeAction, Traits>> = {
   [NodeAction.HAND_OVER]: { word: "hand-over", doing: "reading the kubeconfig of", minutes: 2 },
 };
 const RETRY_MS = 5_000;
+const RETRY_NODE_DELETION_MS = 30_000;
 
 /** The operations that one pass wants. Their names follow from what they do, so a pass that is repeated asks for the same. */
 export class Operations {
@@ -84,6 +85,13 @@ export class Operations {
   isRunningFor({ name }: Member, actions: readonly NodeAction[]): boolean {
     return this.#pass.state.operations.some(
       ({ spec: { node }, status }) => node?.node === name && actions.includes(node.action) && !status.finishedAt,
+    );
+  }
+
+  hasEndedFor({ uid }: Member, action: NodeAction): boolean {
+    return this.#pass.state.operations.some(
+      ({ metadata, spec, status }) =>
+        metadata.name.startsWith(uid) && spec.node?.action === action && status.finishedAt,
     );
   }
 
@@ -152,15 +160,22 @@ export class Operations {
   removeUnused(busy: readonly Member[]): void {
     const prefixes = new Set(busy.map(({ uid }) => uid));
     for (const [name, operation] of this.#stored) {
-      const { spec, status } = operation;
-      // The machine does not wait long for its Node's deletion, but the Node should still go.
-      const outlivesMachine =
-        spec.node?.action === NodeAction.DELETE_NODE &&
-        !status.finishedAt &&
-        this.#pass.observed.members.some((member) => member.name === spec.host);
-      if (!outlivesMachine && !this.#inUse.has(name) && !prefixes.has(name.slice(0, name.indexOf("."))))
+      if (this.#inUse.has(name) || prefixes.has(name.slice(0, name.indexOf(".")))) continue;
+      if (operation.spec.node?.action !== NodeAction.DELETE_NODE || !this.#stillDeletes(operation))
         this.remove.push(operation);
     }
+  }
+
+  /** A machine does not wait long for its Node's deletion. The operation outlives it, until the Node is gone or another has taken over. */
+  #stillDeletes({ metadata, spec, status: { finishedAt, error } }: Whole<Operation>): boolean {
+    const [{ members, view }, node] = [this.#pass.observed, spec.node?.node];
+    const isMember = (name: string | undefined): boolean => members.some((member) => member.name === name);
+    if (!finishedAt && isMember(spec.host)) return true;
+    if ((finishedAt && error === "") || isMember(node) || view?.nodes.every(({ name }) => name !== node)) return false;
+    if (finishedAt && !this.#pass.hasPassed(finishedAt.getTime() + RETRY_NODE_DELETION_MS)) return true;
+    const started = this.start.length;
+    this.ensure({ action: NodeAction.DELETE_NODE, node: node ?? "", key: metadata.uid });
+    return this.start.length === started;
   }
 
   #nameOf({ action, member, version, peerUrl, key = "" }: OperationWish): string {

@@ -320,3 +320,22 @@ test("a machine that has not joined when its group moves on joins first, and is 
   trial.settle(MINUTE);
   assert.deepEqual([trial.verdict(), trial.versionsOf("w0"), trial.refusals], ["MachinesReady", "1.30.1", []]);
 });
+
+test("a Node whose deletion fails after its machine has gone is still deleted", async () => {
+  const trial = await running(pattern(), topology("1.30.0"));
+  const [name, kubernetes] = [nameIn(trial, "w0"), trial.kubernetes("c")];
+  const run = kubernetes.run.bind(kubernetes);
+  kubernetes.run = (operation, ...rest) => {
+    if (operation.action === NodeAction.DELETE_NODE) throw new Error("the API server is away");
+    return run(operation, ...rest);
+  };
+  await trial.apply(undefined, topology("1.30.0", [{ replicas: 0 }]));
+  while (!trial.all(kinds.operation).some(({ spec }) => spec.node.action === NodeAction.DELETE_NODE))
+    for (const happen of [...trial.events("c"), () => trial.look()]) happen();
+  trial.nowMs += 11_000;
+  trial.settle(2 * MINUTE);
+  assert.deepEqual([trial.machinesOf("w0"), kubernetes.has(name)], [[], true]);
+  kubernetes.run = run;
+  trial.settle(MINUTE);
+  assert.deepEqual([kubernetes.has(name), trial.all(kinds.operation), trial.verdict()], [false, [], "MachinesReady"]);
+});

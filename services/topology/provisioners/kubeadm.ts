@@ -121,7 +121,9 @@ export const kubeadm: ClusterProvisioner = {
     // A join that finished after the clean-up would leave a Node behind.
     if (member.connected && pass.operations.isRunningFor(member, [NodeAction.JOIN, NodeAction.ADD_MEMBER]))
       return NOT_YET;
-    const deletion = { action: NodeAction.DELETE_NODE, member };
+    // One that has come back and joined since has its Node deleted again.
+    const key = pass.operations.hasEndedFor(member, NodeAction.JOIN) ? "after joining" : "";
+    const deletion = { action: NodeAction.DELETE_NODE, member, key };
     if (pass.operations.find(deletion) === undefined && member.node && !drain(work)) return NOT_YET;
 
     const removal = { action: NodeAction.REMOVE_MEMBER, member, peerUrl: member.peerUrl };
