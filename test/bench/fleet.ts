@@ -79,9 +79,10 @@ export class Fleet {
       OTEL_EXPORTER_PROMETHEUS_HOST: "127.0.0.1",
       OTEL_EXPORTER_PROMETHEUS_PORT: port,
     });
-    await oakum.serve("node-agent");
-    const { seconds } = await this.measure("reconnecting", async () => {
-      while ((await connected()) < machines) await sleep(1_000);
+    // With the hub's own start, as agents begin to arrive before this process hears that it is ready.
+    const seconds = await secondsFor(async () => {
+      await oakum.serve("node-agent");
+      while ((await connected().catch(() => 0)) < machines) await sleep(1_000);
     });
     const [{ count }] = await oakum.sql`select count(*) from oakum.events where reason = 'AgentSilent'`;
     return { seconds, judgedSilent: Number(count) };
@@ -121,11 +122,11 @@ export async function fleetBench() {
     await sleep(IDLE_S * 500);
     const idle = await fleet.measure("at rest", () => sleep(IDLE_S * 1_000));
     const kbPerAgent = (hubKb() - emptyKb) / MACHINES;
-    const [objects, { credentials }] = [await fleet.publicObjects(), fleet.oakum];
-    return { seconds, idle, kbPerAgent, objects, credentials, restart: await fleet.restartHub(MACHINES) };
+    const objects = await fleet.publicObjects();
+    return { seconds, idle, kbPerAgent, objects, restart: await fleet.restartHub(MACHINES) };
   });
   const { seconds, idle, restart, objects } = large;
-  const bareSeconds = await secondsForHandshakes(MACHINES, large.credentials);
+  const bareSeconds = await secondsForHandshakes(MACHINES);
   const peerSeconds = await peerSecondsFor(objects);
   return [
     result(

@@ -3,19 +3,24 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { connect, createSecureContext, createServer } from "node:tls";
 import { fileURLToPath } from "node:url";
+import { Authority } from "../../libs/pki/authority.js";
 import { SERVER_NAME } from "../../libs/pki/identity.js";
 import { secondsFor, spread } from "./measures.js";
 
 const SELF = fileURLToPath(import.meta.url);
 
 /** The server is a process of its own, as the hub is. Each connection stays open. */
-export async function secondsForHandshakes(count, { ca, certificate: cert, key }) {
+export async function secondsForHandshakes(count) {
+  const made = Authority.generate("bench");
+  function issue(identity) {
+    const { ca, certificate: cert, key } = new Authority(made.certificate, made.key).issue(identity);
+    return { ca, cert, key };
+  }
   const server = fork(SELF);
-  server.send({ ca, cert, key });
+  server.send(issue({ type: "service", name: "node-agent" }));
   const [[port], sockets] = [await once(server, "message"), []];
-  const secureContext = createSecureContext({ ca, cert, key });
-  // A user's certificate names no host.
-  const options = { port, host: "127.0.0.1", secureContext, servername: SERVER_NAME, checkServerIdentity() {} };
+  const secureContext = createSecureContext(issue({ type: "agent", project: "p", name: "n", uid: "u" }));
+  const options = { port, host: "127.0.0.1", secureContext, servername: SERVER_NAME };
   try {
     return await secondsFor(() =>
       spread(count, 100, () => {
