@@ -46,7 +46,7 @@ function cancelOnAbort(call: { cancel(): void }, signal: AbortSignal | undefined
   return () => signal?.removeEventListener("abort", cancel);
 }
 
-type Trust = Pick<Credentials, "ca"> & Partial<Credentials>;
+export type Trust = Pick<Credentials, "ca"> & Partial<Credentials>;
 
 /** Reading the keys takes longer than a handshake, so it is done once for all connections that use them. */
 const prepared = new WeakMap<Trust, ChannelCredentials>();

@@ -9,7 +9,7 @@ import {
 } from "../../../../libs/api/index.js";
 import { type Backend, ProviderError, type Resources } from "../../../../libs/instances/backend.js";
 import type { Credentials } from "../../../../libs/pki/identity.js";
-import { Connection, type Stub } from "../../../../libs/rpc/client.js";
+import { Connection, type Stub, type Trust } from "../../../../libs/rpc/client.js";
 import { ApiError } from "../../../../libs/rpc/errors.js";
 
 type Server = Pick<ExternalSettings, "address" | "ca" | "plaintext">;
@@ -37,7 +37,7 @@ export class ExternalBackend implements Backend {
       void (await this.#call((api, account) => api.deleteResource({ account, kind, id }, signal))),
   };
   readonly #server: Server;
-  readonly #credentials: Pick<Credentials, "ca"> & Partial<Credentials>;
+  readonly #credentials: Trust;
   readonly #account: ProviderAccount;
 
   constructor(server: Server, credentials: Credentials | undefined, account: ProviderAccount) {
