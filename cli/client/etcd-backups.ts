@@ -1,4 +1,3 @@
-import { stat } from "node:fs/promises";
 import {
   type BackupStanding,
   type Cluster,
@@ -6,14 +5,13 @@ import {
   TopologyServiceService,
 } from "../../libs/api/index.js";
 import { isKind, kinds, type Whole } from "../../libs/api/kinds.js";
-import { UsageError } from "../../libs/base/errors.js";
-import { replaceFile } from "../../libs/base/files.js";
 import { stopper, withDeadline } from "../../libs/base/waiting.js";
 import { SnapshotCheck } from "../../libs/kubernetes/snapshot-check.js";
 import { formatDuration } from "../../libs/manifest/units.js";
 import type { Connection } from "../../libs/rpc/client.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { TimeoutError } from "../failure.js";
+import { requirePlainFile, saveFile } from "../output/save-file.js";
 import { follow } from "./follow.js";
 
 export type ClusterName = Readonly<{ project: string; cluster: string }>;
@@ -57,13 +55,7 @@ export async function takeBackup(connection: Connection, where: ClusterName, tim
   throw new Error(`the backup failed: ${failed?.error ?? `see \`oakum events cluster ${where.cluster}\``}`);
 }
 
-/** A device would be replaced, and not written to. */
-async function requirePlainFile(path: string): Promise<void> {
-  if ((await stat(path).catch(() => undefined))?.isFile() === false)
-    throw new UsageError(`${path} is not a plain file; name one`);
-}
-
-/** An empty `backup` is the newest. An earlier file of that name stays until the new one is whole and verified. */
+/** An empty `backup` is the newest. */
 export async function saveSnapshot(
   connection: Connection,
   { project, cluster: name }: ClusterName,
@@ -71,17 +63,13 @@ export async function saveSnapshot(
   path: string,
 ): Promise<void> {
   await requirePlainFile(path);
-  await replaceFile(path, "", 0o600, async (file) => {
+  await saveFile(path, async (file) => {
     const [topology, check] = [connection.stub(TopologyServiceService), new SnapshotCheck()];
     for await (const { data } of topology.readEtcdBackup({ project, name, backup }, stopper().signal)) {
       check.add(data);
       await file.writeFile(data);
     }
     check.finish();
-  }).catch((error: NodeJS.ErrnoException) => {
-    throw error.syscall
-      ? new Error(`cannot write ${path}: ${error.message.split(",")[0]}; choose another file`)
-      : error;
   });
 }
 

@@ -2,10 +2,10 @@ import { type DraftAdoptionResponse, TopologyServiceService } from "../../libs/a
 import { sleep } from "../../libs/base/waiting.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
+import { parseLabels } from "../client/labels.js";
 import { loadManifest, manifestFrom, submit } from "../client/manifests.js";
 import { waitForApplied } from "../client/wait.js";
 import { tell, warn } from "../output/terminal.js";
-import { parseLabels } from "./host/label.js";
 
 type Options = ProjectOptions &
   Readonly<{ file?: string[]; provider?: string; selector?: string; dryRun?: boolean; timeout: number }>;

@@ -1,11 +1,10 @@
 import { type EtcdRestore, TopologyServiceService } from "../../libs/api/index.js";
-import { UsageError } from "../../libs/base/errors.js";
 import { isRolledBack } from "../../libs/kubernetes/restores.js";
 import type { Connection } from "../../libs/rpc/client.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { followBackups } from "../client/etcd-backups.js";
 import { age } from "../output/columns.js";
-import { canAsk, confirm, print, tell, warn } from "../output/terminal.js";
+import { print, requireConsent, tell, warn } from "../output/terminal.js";
 
 type Options = ProjectOptions & Readonly<{ from?: string; yes?: boolean; abandon?: boolean; timeout: number }>;
 
@@ -17,10 +16,7 @@ async function start(connection: Connection, name: string, options: Options): Pr
     "All that was written to its API since then is lost, and the API is down meanwhile.",
   );
   warn(warnings);
-  if (!yes) {
-    if (!canAsk()) throw new UsageError("nothing was restored, as there is no terminal to ask on; pass --yes");
-    if (!(await confirm(`Restore ${name}?`))) throw new Error("nothing was restored");
-  }
+  if (!yes) await requireConsent(`Restore ${name}?`, "restored");
   // By name, so that what is restored is what was shown.
   return (await topology.restoreCluster({ project, name, backup: backup?.name ?? from, dryRun: false })).restore;
 }

@@ -1,12 +1,11 @@
 import { Reference } from "../../libs/api/index.js";
-import { UsageError } from "../../libs/base/errors.js";
 import { groupBy } from "../../libs/base/order.js";
 import { listSome } from "../../libs/base/text.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
 import { waitUntilGone } from "../client/wait.js";
 import { type OutputOptions, printData } from "../output/formats.js";
-import { canAsk, confirm, print, table, tell } from "../output/terminal.js";
+import { print, requireConsent, table, tell } from "../output/terminal.js";
 
 type DeleteOptions = ProjectOptions & OutputOptions & Readonly<{ yes?: boolean; wait?: boolean; timeout: number }>;
 
@@ -25,10 +24,7 @@ export async function remove(word: string, name: string, options: DeleteOptions)
       ]);
       tell(`With ${kind.name} ${name} go:`, ...table(rows));
     }
-    if (!options.yes) {
-      if (!canAsk()) throw new UsageError("nothing was deleted, as there is no terminal to ask on; pass --yes");
-      if (!(await confirm(`Delete ${kind.name} ${name}?`))) throw new Error("nothing was deleted");
-    }
+    if (!options.yes) await requireConsent(`Delete ${kind.name} ${name}?`, "deleted");
 
     // By uid, so that what goes is what was shown.
     const { deleted } = await api.delete({ resource, dryRun: false });

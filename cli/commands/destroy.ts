@@ -10,7 +10,7 @@ import { findSource, ownedBy, pauseSource } from "../client/git-sources.js";
 import { loadManifest } from "../client/manifests.js";
 import { waitUntilGone } from "../client/wait.js";
 import { qualified } from "../output/changes.js";
-import { canAsk, confirm, print, table, tell } from "../output/terminal.js";
+import { print, requireConsent, table, tell } from "../output/terminal.js";
 
 type Options = ProjectOptions & Readonly<{ source?: string; file?: string[]; yes?: boolean; timeout: number }>;
 
@@ -82,8 +82,7 @@ export async function destroy({ project, source: name, file, yes, timeout }: Opt
       ),
     ]);
     tell(`These go, with the clusters' ${count(machines, "machine")}:`, ...table(rows));
-    if (!yes && !canAsk()) throw new UsageError("nothing was destroyed, as there is no terminal to ask on; pass --yes");
-    if (!yes && !(await confirm("Destroy them?"))) throw new Error("nothing was destroyed");
+    if (!yes) await requireConsent("Destroy them?", "destroyed");
 
     if (source) await pauseSource(api, source, true);
     const isContainer = (entry: Entry): boolean =>

@@ -1,5 +1,6 @@
 import { type Event, ListEventsRequest } from "../../libs/api/index.js";
 import { eventKinds } from "../../libs/api/kinds.js";
+import { formatTime } from "../../libs/base/text.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
 import { type OutputOptions, printData } from "../output/formats.js";
@@ -28,7 +29,7 @@ export async function events(
     return printData({ items: all.map((event) => printMessage("oakum.system.v1.Event", event)) }, options.output);
   if (all.length === 0) return tell("No events.");
   const rows = all.map(({ time, subject, reason, actor, message }) => [
-    time?.toISOString().replace(/\.\d+/, "") ?? "",
+    time ? formatTime(time) : "",
     `${subject?.kind} ${subject?.name}`,
     reason,
     actor,

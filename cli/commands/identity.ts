@@ -2,12 +2,12 @@ import { mkdir, rmdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { type Identity, Role } from "../../libs/api/index.js";
 import { codeOf, messageOf, UsageError } from "../../libs/base/errors.js";
-import { quote, suggest } from "../../libs/base/text.js";
+import { formatTime, quote, suggest } from "../../libs/base/text.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { toDuration } from "../../libs/manifest/units.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { roleName } from "../../libs/rpc/access.js";
-import { describeGrants } from "../../libs/system/identities.js";
+import { describeGrants } from "../../libs/system/installation/identities.js";
 import {
   configPath,
   configPathIn,
@@ -74,7 +74,7 @@ export async function listIdentities({ output }: OutputOptions): Promise<void> {
   const rows = items.map(({ metadata, spec }) => [
     metadata?.name ?? "",
     spec ? describeGrants(spec) : "",
-    spec?.expiresAt?.toISOString().replace(/\.\d+/, "") ?? "with the CA",
+    spec?.expiresAt ? formatTime(spec.expiresAt) : "with the CA",
   ]);
   print(...table([["NAME", "MAY BE", "ENDS"], ...rows]));
 }

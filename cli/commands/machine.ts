@@ -7,7 +7,7 @@ import { toDuration } from "../../libs/manifest/units.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { waitUntilGone } from "../client/wait.js";
 import { type OutputOptions, printData } from "../output/formats.js";
-import { canAsk, confirm, print } from "../output/terminal.js";
+import { print, requireConsent } from "../output/terminal.js";
 
 type RemoveOptions = ProjectOptions &
   OutputOptions &
@@ -41,9 +41,8 @@ export async function retry(machines: string[], options: ProjectOptions & Output
 export async function remove(machines: string[], options: RemoveOptions): Promise<void> {
   const { project, keepInstance: keepInstances = false, force = false, forceAfter, yes, wait, timeout } = options;
   if (forceAfter !== undefined && !force) throw new UsageError("--force-after needs --force");
-  if (!yes && !canAsk()) throw new UsageError("nothing was removed, as there is no terminal to ask on; pass --yes");
   const question = `Remove ${listSome(machines)}${force ? ", with any containers" : ""}, and ${keepInstances ? "keep" : "release"} the instances?`;
-  if (!yes && !(await confirm(question))) throw new Error("nothing was removed");
+  if (!yes) await requireConsent(question, "removed");
   await withApi("machine remove", async (api, connection) => {
     const request = {
       project,

@@ -7,9 +7,9 @@ import { type CheckResult, checkConformance } from "../../services/provisioner/p
 import { ExternalBackend } from "../../services/provisioner/providers/external/external.js";
 import { configPath, readConfig } from "../client/config.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
+import { parseLabels } from "../client/labels.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, table } from "../output/terminal.js";
-import { parseLabels } from "./host/label.js";
 
 type CheckOptions = OutputOptions &
   Readonly<{ plaintext?: boolean; ca?: string; setting?: string[]; image?: string; timeout: number }>;

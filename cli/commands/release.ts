@@ -8,7 +8,7 @@ import { listSome } from "../../libs/base/text.js";
 import { getOne, type ProjectOptions, withApi } from "../client/connect.js";
 import { saveFreshSnapshot } from "../client/etcd-backups.js";
 import { waitUntilGone } from "../client/wait.js";
-import { canAsk, confirm, print, tell } from "../output/terminal.js";
+import { print, requireConsent, tell } from "../output/terminal.js";
 
 type Options = ProjectOptions & Readonly<{ to?: string; yes?: boolean; timeout: number }>;
 
@@ -29,8 +29,7 @@ export async function release(
     const { hosts } = await topology.releaseCluster({ project, name, dryRun: true });
     const { uid } = (await getOne(api, kinds.cluster, project, name)).metadata;
     tell(`${listSome(hosts, 10)} go on running, with no upgrades, renewals, repairs or backups by oakum.`);
-    if (!yes && !canAsk()) throw new UsageError("nothing was released, as there is no terminal to ask on; pass --yes");
-    if (!yes && !(await confirm(`Release ${name}?`))) throw new Error("nothing was released");
+    if (!yes) await requireConsent(`Release ${name}?`, "released");
 
     await prepareFolder(to, "admin.conf");
     await saveFreshSnapshot(connection, { project, cluster: name }, join(to, "etcd.db"), timeoutMs);

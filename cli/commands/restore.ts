@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { UsageError } from "../../libs/base/errors.js";
 import { readBackup } from "../../libs/store/backup.js";
 import { connectTo } from "../../libs/store/store.js";
-import { restoreInstallation } from "../../libs/system/restore.js";
+import { restoreInstallation } from "../../libs/system/installation/restore.js";
 import { print, warn } from "../output/terminal.js";
 import { Cleanup } from "../server/cleanup.js";
 import { dataDirOf, LOCAL_ACTOR, readMasterKey, type StorageOptions, takeDataFolder } from "../server/data-folder.js";

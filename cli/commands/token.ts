@@ -2,9 +2,9 @@ import { CreateJoinTokenRequest } from "../../libs/api/index.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { toDuration } from "../../libs/manifest/units.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
+import { parseLabels } from "../client/labels.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, tell, warn } from "../output/terminal.js";
-import { parseLabels } from "./host/label.js";
 
 type TokenOptions = ProjectOptions &
   OutputOptions &

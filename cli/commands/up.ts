@@ -1,5 +1,5 @@
 import { untilAborted } from "../../libs/base/waiting.js";
-import { SERVICE_NAMES } from "../../libs/system/peers.js";
+import { SERVICE_NAMES } from "../../libs/system/process/peers.js";
 import { createLogger, type Logger } from "../../libs/telemetry/log.js";
 import { writeConfig } from "../client/config.js";
 import { print } from "../output/terminal.js";

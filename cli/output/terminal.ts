@@ -1,4 +1,5 @@
 import { createInterface } from "node:readline/promises";
+import { UsageError } from "../../libs/base/errors.js";
 
 /** Text from manifests and hosts must not be able to move the cursor or fake a line. */
 export function printable(text: string): string {
@@ -42,4 +43,10 @@ export async function confirm(question: string): Promise<boolean> {
   const answer = await Promise.race([terminal.question(`${question} [y/N] `).catch(() => ""), closed]);
   terminal.close();
   return /^y(es)?$/i.test(answer.trim());
+}
+
+/** Throws unless the user agrees. `done` ends the sentence "nothing was …". */
+export async function requireConsent(question: string, done: string): Promise<void> {
+  if (!canAsk()) throw new UsageError(`nothing was ${done}, as there is no terminal to ask on; pass --yes`);
+  if (!(await confirm(question))) throw new Error(`nothing was ${done}`);
 }

@@ -3,10 +3,11 @@ import { release } from "../../libs/base/package-files.js";
 import { addAdminCommands } from "./admin.js";
 import { addAdoptionCommands } from "./adoption.js";
 import { addClusterBackupCommands } from "./backup.js";
+import { addClusterCommands } from "./cluster.js";
+import { addFleetCommands } from "./fleet.js";
 import { addGitCommands } from "./git.js";
-import { addHostCommands } from "./host.js";
 import { addKubeconfigCommand } from "./kubeconfig.js";
-import { database, dataDir, duration, files, output, positive, project, repeated, timeout } from "./options.js";
+import { database, dataDir, files, output, project, repeated, timeout } from "./options.js";
 import { addProvisionerCommands } from "./provisioner.js";
 import { addRolloutCommands } from "./rollout.js";
 import { addToolCommands } from "./tools.js";
@@ -18,101 +19,6 @@ function listening(command: Command): Command {
     .option("--listen <host:port>", "the API's address; port 0 picks a free one", "127.0.0.1:7443")
     .option("--listen-public <host:port>", "the hub's address for enrolment and packages (default: the next port)")
     .option("--advertise <name>", "the name or address by which others reach this process");
-}
-
-function addFleetCommands(): void {
-  addHostCommands(program, () => import("../commands/host/hold.js"))
-    .command("label")
-    .description("set and remove a host's labels")
-    .argument("<name>")
-    .argument("<label...>", "KEY=VALUE sets one, and KEY- removes one")
-    .addOption(project())
-    .addOption(output())
-    .action(async (name, words, options) => (await import("../commands/host/label.js")).label(name, words, options));
-  program
-    .command("logs")
-    .description("show the end of a host's journal; the request is recorded")
-    .argument("<host>")
-    .option("-u, --unit <unit>", "only this systemd unit")
-    .option("-n, --lines <count>", "at most this many, up to 5000", positive, 200)
-    .option("--since <duration>", "only lines younger than this", duration)
-    .addOption(project())
-    .addOption(output())
-    .action(async (host, options) => (await import("../commands/logs.js")).logs(host, options));
-
-  const token = program.command("token").description("enrol hosts that you already have");
-  token
-    .command("create")
-    .description("print a command that installs the agent on a host and enrols it")
-    .option("--label <key=value>", "a label for the host; can be repeated", repeated)
-    .option("--profile <name>", "a HostProfile for the host; can be repeated", repeated)
-    .option("--name <name>", "the host's name (default: its own, in lower case)")
-    .option("--uses <count>", "how many hosts it can enrol", positive, 1)
-    .addOption(new Option("--ttl <duration>", "how long it lasts").argParser(duration).default(3_600_000, "1h"))
-    .option("--hub <host:port>", "where the host reaches the hub (default: what the hub advertises)")
-    .option("--public-hub <host:port>", "likewise for the hub's public listener")
-    .addOption(project())
-    .addOption(output())
-    .action(async (options) => (await import("../commands/token.js")).createToken(options));
-  token
-    .command("revoke")
-    .description("end a token; the hosts that it has enrolled stay")
-    .argument("<id>")
-    .addOption(project())
-    .action(async (id, options) => (await import("../commands/token.js")).revokeToken(id, options));
-  program
-    .command("agent-package")
-    .description("pack the agent, with Node, for your own repository")
-    .argument("<file>", "ending in .deb or .rpm")
-    .option("--node <path>", "the Node program to pack, which sets the architecture (default: this one)")
-    .action(async (file, options) => (await import("../commands/agent-package.js")).agentPackage(file, options));
-}
-
-function addClusterCommands(): void {
-  const edits = () => import("../commands/edit-cluster.js");
-  const editing = (name: string, description: string, argument = "<cluster>"): Command =>
-    program
-      .command(name)
-      .description(description)
-      .argument(argument)
-      .option("--plan", "only show what it would lead to")
-      .option("--wait", "follow it until nothing is left that oakum may do")
-      .addOption(timeout())
-      .addOption(project())
-      .addOption(output());
-  editing("scale", "set how many machines a group has")
-    .argument("<group>", "a worker group's name, or control-plane")
-    .argument("<replicas>")
-    .action(async (cluster, group, replicas, options) => (await edits()).scale(cluster, group, replicas, options));
-  editing("upgrade", "set a cluster's Kubernetes version")
-    .argument("<version>")
-    .action(async (cluster, version, options) => (await edits()).upgrade(cluster, version, options));
-  editing("pause", "stop all work on a cluster, and new permits").action(async (cluster, options) =>
-    (await edits()).setPaused(cluster, true, options),
-  );
-  editing("resume", "go on with a paused cluster; with none, let oakum act again after a restore", "[cluster]")
-    .option("-y, --yes", "after a restore: do not ask first")
-    .action(async (cluster, options) =>
-      cluster === undefined
-        ? (await import("../commands/resume.js")).resumeAfterRestore(options)
-        : (await edits()).setPaused(cluster, false, options),
-    );
-  program
-    .command("why")
-    .description("follow what something waits for to its roots, and say what would release it")
-    .argument("<kind>")
-    .argument("<name>")
-    .addOption(project())
-    .addOption(output())
-    .action(async (kind, name, options) => (await import("../commands/why.js")).why(kind, name, options));
-  program
-    .command("import")
-    .description("turn another tool's files into manifests")
-    .command("capi")
-    .description("from Cluster API's v1beta1 or v1beta2; what has no equivalent is listed on standard error")
-    .addOption(new Option("-f, --file <path...>", "files, folders, or - for standard input").makeOptionMandatory())
-    .option("--provider <name>", "the Provider of the machines (default: a simulated one, which is printed too)")
-    .action(async (options) => (await import("../commands/import-capi.js")).importCapi(options));
 }
 
 /** Each command's module is loaded only when it runs. */
@@ -217,8 +123,8 @@ export function buildProgram(): Command {
     .addOption(project())
     .addOption(output())
     .action(async (kind, name, options) => (await import("../commands/events.js")).events(kind, name, options));
-  addClusterCommands();
-  addFleetCommands();
+  addClusterCommands(program);
+  addFleetCommands(program);
   addProvisionerCommands(program);
   addKubeconfigCommand(program);
   addAdoptionCommands(program);

@@ -12,8 +12,13 @@ import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
 import { type Database, Store } from "../../libs/store/store.js";
-import { ADMIN_NAME, Identities } from "../../libs/system/identities.js";
-import { type Installation, initialise, isInitialised, openInstallation } from "../../libs/system/installation.js";
+import { ADMIN_NAME, Identities } from "../../libs/system/installation/identities.js";
+import {
+  type Installation,
+  initialise,
+  isInitialised,
+  openInstallation,
+} from "../../libs/system/installation/installation.js";
 import { credentialFilesOf, writeCredentials } from "../client/config.js";
 import { tell } from "../output/terminal.js";
 import type { Cleanup } from "./cleanup.js";

@@ -1,17 +1,5 @@
-import type { Secret, SecretKey } from "../api/index.js";
-import {
-  type AnyResource,
-  DEFAULT_PROJECT,
-  declaredKinds,
-  type Entry,
-  gitSecretsOf,
-  isKind,
-  type Kind,
-  kinds,
-  providerSecretsOf,
-  secretsOf,
-  type Whole,
-} from "../api/kinds.js";
+import type { Secret } from "../api/index.js";
+import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, type Whole } from "../api/kinds.js";
 import { nearest, quote, suggest } from "../base/text.js";
 import { loadEnginesFor } from "../blueprint/engines.js";
 import { bindCluster, checkFollowers } from "./class-revisions.js";
@@ -29,6 +17,7 @@ import { admitProvider } from "./rules/provider.js";
 import { admitRollout, checkRollout } from "./rules/rollout.js";
 import { admitSecret } from "./rules/secret.js";
 import { admitSubnet, checkSubnet } from "./rules/subnet.js";
+import { checkChange } from "./stored-change.js";
 import { entryKey, type Stored, World } from "./world.js";
 
 export type Admission = Readonly<{
@@ -74,54 +63,6 @@ function checkSizes(entries: readonly Entry[], rootOf: (index: number) => Field)
     if (bytes > MAX_RESOURCE_BYTES) rootOf(index).report(RESOURCE_TOO_LARGE);
     if (total <= MAX_APPLY_BYTES && total + bytes > MAX_APPLY_BYTES) rootOf(index).report(APPLY_TOO_LARGE);
     total += bytes;
-  }
-}
-
-async function checkChange(entry: Entry, root: Field, world: World): Promise<void> {
-  const { project, name } = entry.resource.metadata;
-  if ((await world.stored(entry.kind, project, name))?.metadata.deletingSince) {
-    root.at("metadata", "name").report(`${entry.kind.name} ${name} is being deleted; apply this once it is gone`);
-  }
-  if (isKind(entry, kinds.provider)) {
-    const type = (await world.stored(kinds.provider, project, name))?.spec.type;
-    if (type && type !== entry.resource.spec.type) {
-      root.at("spec", "type").report(`cannot be changed from ${type}; declare another Provider and move to it`);
-    }
-  }
-  if (isKind(entry, kinds.gitSource) && world.hasServer) {
-    const { spec } = entry.resource;
-    spec.paused = (spec.paused ?? (await world.stored(kinds.gitSource, project, name))?.spec.paused) || undefined;
-  }
-  if (isKind(entry, kinds.secret)) {
-    const keepEntry = (user: string, secret: SecretKey | undefined): void => {
-      if (secret?.name !== name || entry.resource.status.keys.includes(secret.key)) return;
-      root.at("spec", "data").report(`${user} uses the entry ${quote(secret.key)}; keep it`);
-    };
-    async function keepEntriesOf<T extends AnyResource>(
-      kind: Kind<T>,
-      usedBy: (user: T) => (SecretKey | undefined)[],
-    ): Promise<void> {
-      for (const user of await world.allStored(kind, project)) {
-        if (world.given(kind, project, user.metadata.name)) continue;
-        for (const secret of usedBy(user)) keepEntry(`${kind.name} ${user.metadata.name}`, secret);
-      }
-    }
-    await keepEntriesOf(kinds.hostProfile, ({ spec }) => secretsOf(spec));
-    await keepEntriesOf(kinds.provider, ({ spec }) => providerSecretsOf(spec));
-    await keepEntriesOf(kinds.hook, ({ spec }) => [spec.token]);
-    await keepEntriesOf(kinds.gitSource, gitSecretsOf);
-    for (const kept of await world.allStored(kinds.clusterInfrastructure, project)) {
-      for (const { secret } of Object.values(kept.spec.addons)) keepEntry(`Cluster ${kept.metadata.name}`, secret);
-    }
-    for (const { metadata, spec } of await world.allStored(kinds.machineSet, project)) {
-      for (const { secret } of Object.values(spec.template?.bootstrap?.files ?? {}))
-        keepEntry(`MachineSet ${metadata.name}`, secret);
-    }
-    if (!world.given(kinds.project, "", project)) {
-      const { proxy, kubernetes } = (await world.stored(kinds.project, "", project))?.spec ?? {};
-      for (const login of [proxy, ...Object.values(kubernetes?.registries ?? {})])
-        keepEntry(`Project ${project}`, login?.password);
-    }
   }
 }
 

@@ -1,7 +1,7 @@
 // How a Rollout and the files that declare a cluster share its class revision and version.
 import type { Cluster, ClusterSpec, MovedField, RolloutValues } from "../api/index.js";
 import type { Whole } from "../api/kinds.js";
-import { fieldsIn, MOVED_FIELDS } from "../fleet/targets.js";
+import { fieldsIn, MOVED_FIELDS } from "../rollouts/targets.js";
 
 /** The spec with a rollout's values. What was declared is remembered through any number of rollouts. */
 export function withRolloutValues(spec: ClusterSpec, values: RolloutValues, rollout: string): ClusterSpec {

@@ -1,126 +1,19 @@
-import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import * as api from "./index.js";
+import { type AnyResource, defineKind, type Entry, type Kind, type Target, type Whole } from "./kind.js";
+import {
+  gitSecretsOf,
+  groupClassesOf,
+  named,
+  providerSecretsOf,
+  secretsOf,
+  usedByAddons,
+  usedByGroup,
+  usedByMachine,
+} from "./uses.js";
 
-/** A resource as the store hands it out: metadata, spec and status are never missing. */
-export type Whole<T> = { [K in keyof T]-?: NonNullable<T[K]> };
-export type AnyResource = { metadata: api.Metadata; spec: object; status?: object };
-export type Target = Readonly<{ kind: string; name: string }>;
+export type { AnyResource, Entry, Kind, Target, Whole };
+
 type ResourceCase = NonNullable<api.Resource["kind"]>["$case"];
-
-export interface Kind<T extends AnyResource = AnyResource> {
-  readonly name: string;
-  readonly plural: string;
-  /** Its protobuf message's full name. */
-  readonly typeName: string;
-  /** False for kinds that live outside any project. */
-  readonly inProject: boolean;
-  encode(resource: T): Uint8Array;
-  decode(bytes: Uint8Array): T;
-  /** A deep copy with every default filled in, so that equal resources compare equal. */
-  complete(resource: object): T;
-  /** The resources in its project, or in it if it is one, that cannot be deleted while it exists. */
-  uses(resource: T): Target[];
-}
-
-/** A resource together with its kind, for code that handles several. */
-export type Entry<T extends AnyResource = AnyResource> = Readonly<{ kind: Kind<T>; resource: T }>;
-
-interface Codec<M> {
-  encode(message: M, writer: BinaryWriter): BinaryWriter;
-  decode(bytes: Uint8Array): M;
-  fromPartial(partial: never): M;
-}
-
-/** A new writer grows its buffer several times over. One that an error has left half full is not put back. */
-let spareWriter: BinaryWriter | undefined;
-
-function encodeWith<M>(codec: Codec<M>, message: M): Uint8Array {
-  const writer = spareWriter ?? new BinaryWriter();
-  spareWriter = undefined;
-  const bytes = codec.encode(message, writer).finish();
-  spareWriter = writer;
-  return bytes;
-}
-
-function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
-  typeName: string,
-  codec: Codec<M>,
-  uses: (resource: Whole<M>) => Target[] = () => [],
-): Kind<Whole<M> & AnyResource> {
-  const name = typeName.slice(typeName.lastIndexOf(".") + 1);
-  const complete = (resource: object): Whole<M> & AnyResource => {
-    const { metadata = {}, spec = {}, status = {} } = resource as Partial<AnyResource>;
-    return codec.fromPartial({ metadata, spec, status } as never) as Whole<M> & AnyResource;
-  };
-  return {
-    name,
-    plural: `${name.replace(/s$/, "se").replace(/y$/, "ie")}s`,
-    typeName,
-    inProject: !["Project", "Identity", "Installation"].includes(name),
-    encode: (resource) => encodeWith(codec, resource as M),
-    decode(bytes): Whole<M> & AnyResource {
-      const resource = codec.decode(bytes) as Whole<M> & AnyResource;
-      return resource.metadata && resource.spec && resource.status ? resource : complete(resource);
-    },
-    complete,
-    uses,
-  };
-}
-
-const named = (kind: string, names: readonly string[]): Target[] => names.map((name) => ({ kind, name }));
-
-type MachineUses = Pick<api.MachineSpec, "provider" | "profiles" | "bootstrap" | "container">;
-
-function usedByMachine(spec: MachineUses | undefined): Target[] {
-  if (spec === undefined) return [];
-  const secrets = Object.values(spec.bootstrap?.files ?? {}).flatMap(({ secret }) => secret?.name ?? []);
-  return [
-    spec.container ? { kind: "Machine", name: spec.container.host } : { kind: "Provider", name: spec.provider },
-    ...named("HostProfile", spec.profiles),
-    ...named("Secret", secrets),
-  ];
-}
-
-const usedByAddons = (spec: api.InfrastructureSpec | undefined): Target[] =>
-  named(
-    "Secret",
-    Object.values(spec?.addons ?? {}).flatMap(({ secret }) => secret?.name ?? []),
-  );
-
-const usedByGroup = ({ spec }: Readonly<{ spec: api.MachineGroupSpec }>): Target[] => usedByMachine(spec.template);
-
-/** The control plane, then the kinds of deployment and of pool. */
-export function groupClassesOf({ controlPlane, workers }: api.ClusterClassSpec): api.GroupClass[] {
-  return [...(controlPlane ? [controlPlane] : []), ...(workers?.deployments ?? []), ...(workers?.pools ?? [])];
-}
-
-/** Each Secret entry that a profile names. */
-export function secretsOf({ files, software }: api.HostProfileSpec): api.SecretKey[] {
-  const slots = [software?.containerRuntime, software?.keepalived, software?.nginx];
-  return [...Object.values(files).map(({ secret }) => secret), ...slots.map((slot) => slot?.configSecret)].filter(
-    (secret) => secret !== undefined,
-  );
-}
-
-/** Each Secret entry that a provider names. */
-export function providerSecretsOf(spec: api.ProviderSpec): api.SecretKey[] {
-  return [spec.static?.ssh?.key, spec.lxd?.clientKey, ...Object.values(spec.external?.secrets ?? {})].filter(
-    (secret) => secret !== undefined,
-  );
-}
-
-/** Where a source's age identities are, whether or not oakum has made them. */
-export function ageKeyOf({ metadata, spec }: Whole<api.GitSource>): api.SecretKey {
-  return spec.ageKey ?? { name: `git-${metadata.name.slice(0, 55)}-age`, key: "identity" };
-}
-
-/** Each Secret entry that a source itself needs. */
-export function gitSecretsOf(source: Whole<api.GitSource>): api.SecretKey[] {
-  const { ssh, https, webhookSecret, secrets, ageKey } = source.spec;
-  return [ssh?.key, https?.token, webhookSecret, secrets ? ageKeyOf(source) : ageKey].filter(
-    (key) => key !== undefined,
-  );
-}
 
 export const kinds = {
   project: defineKind("oakum.system.v1.Project", api.Project, ({ spec }) =>

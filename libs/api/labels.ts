@@ -56,3 +56,7 @@ export function matchesSelector(labels: Labels, selector: readonly Requirement[]
 export function hasLabels(labels: Labels, wanted: Labels): boolean {
   return Object.entries(wanted).every(([key, value]) => entryOf(labels, key) === value);
 }
+
+/** The name of the group in its cluster that a resource belongs to, or empty. */
+export const groupOf = ({ metadata }: Readonly<{ metadata: Readonly<{ labels: Labels }> }>): string =>
+  metadata.labels[GROUP_LABEL] ?? "";

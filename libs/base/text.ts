@@ -45,3 +45,8 @@ export function suggest(word: string, known: readonly string[]): string {
   if (guess !== undefined) return `did you mean ${quote(guess)}?`;
   return known.length > 0 ? `known: ${listSome(known, 16)}` : "there are none";
 }
+
+/** In ISO 8601, to the second. */
+export function formatTime(time: Date | number): string {
+  return new Date(time).toISOString().replace(/\.\d+/, "");
+}

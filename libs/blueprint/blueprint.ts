@@ -12,8 +12,9 @@ import {
   Strategy,
   StrategyType,
 } from "../api/index.js";
-import { type Group, groupClassesOf, type Kind, kinds, type Whole } from "../api/kinds.js";
+import { type Group, type Kind, kinds, type Whole } from "../api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, entryOf, GROUP_LABEL, WORKER } from "../api/labels.js";
+import { groupClassesOf } from "../api/uses.js";
 import { OWN } from "../kubernetes/pod-network.js";
 import { engines } from "./engines.js";
 import { matchesName, patchSection, type Scope } from "./patches.js";

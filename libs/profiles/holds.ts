@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Hold } from "../api/index.js";
+import { formatTime } from "../base/text.js";
 
 /** Starts the id of a hold that was placed on the host itself. */
 export const LOCAL_HOLD_PREFIX = "local-";
@@ -34,5 +35,5 @@ export function newHold(reason: string, by: string, durationMs: number | undefin
 }
 
 export function describeHold({ reason, by, until }: Hold): string {
-  return `held by ${by}${until ? ` until ${until.toISOString().replace(/\.\d+/, "")}` : ""}: ${reason}`;
+  return `held by ${by}${until ? ` until ${formatTime(until)}` : ""}: ${reason}`;
 }

@@ -95,6 +95,8 @@ export class Connection {
 
   close(): void {
     this.#client.close();
+    // grpc-js revives a channel that is closed while its address is being resolved, and then dials for ever.
+    setImmediate(() => this.#client.close());
   }
 
   #caller(method: Method, onBehalfOf: Identity | undefined): unknown {

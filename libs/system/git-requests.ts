@@ -5,9 +5,9 @@ import { kinds, type Whole } from "../api/kinds.js";
 import { messageOf } from "../base/errors.js";
 import { retryConflicts, type Store } from "../store/store.js";
 import { type NewEvent, updateStatus } from "../store/writes.js";
-import { getResource } from "./reads.js";
+import type { ServiceContext } from "./process/service.js";
+import { getResource } from "./resources/reads.js";
 import { readSecretEntry } from "./secret-entries.js";
-import type { ServiceContext } from "./service.js";
 
 export const WEBHOOK_PATH = "/git/";
 /** As much as GitHub sends. */

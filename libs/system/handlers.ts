@@ -1,4 +1,3 @@
-import { status } from "@grpc/grpc-js";
 import {
   GetRequest,
   type GetResourceRequest,
@@ -11,19 +10,20 @@ import {
 } from "../api/index.js";
 import { eventKinds, findKind, type Kind, kinds, publicKinds, referenceTo, toResource } from "../api/kinds.js";
 import { quote, suggest } from "../base/text.js";
-import { ApiError, invalidArgument } from "../rpc/errors.js";
+import { failedPrecondition, invalidArgument } from "../rpc/errors.js";
 import { type Implementation, implement } from "../rpc/handlers.js";
 import { listEvents } from "../store/events.js";
 import type { Store } from "../store/store.js";
-import { adminCalls } from "./admin-calls.js";
-import { apply, type Proposal, propose } from "./apply.js";
-import { deleteResource } from "./delete.js";
-import type { StoreGatekeeper } from "./gatekeeper.js";
-import { holdHost, labelHost, unholdHost } from "./host-edits.js";
-import { readLogs } from "./host-logs.js";
-import type { Installation } from "./installation.js";
-import { createJoinToken, revokeJoinToken } from "./join-tokens.js";
-import { findEndpoint } from "./peers.js";
+import { holdHost, labelHost, unholdHost } from "./hosts/host-edits.js";
+import { readLogs } from "./hosts/host-logs.js";
+import { createJoinToken, revokeJoinToken } from "./hosts/join-tokens.js";
+import { adminCalls } from "./installation/admin-calls.js";
+import type { StoreGatekeeper } from "./installation/gatekeeper.js";
+import type { Installation } from "./installation/installation.js";
+import { PAUSED_AFTER_RESTORE } from "./installation/restore.js";
+import { findEndpoint } from "./process/peers.js";
+import { apply, type Proposal, propose } from "./resources/apply.js";
+import { deleteResource } from "./resources/delete.js";
 import {
   checkedName,
   existingProject,
@@ -33,10 +33,9 @@ import {
   readsOf,
   scopeOf,
   watchResources,
-} from "./reads.js";
-import { PAUSED_AFTER_RESTORE } from "./restore.js";
-import { why } from "./why.js";
-import { homeOf, requireMayChange } from "./write-rights.js";
+} from "./resources/reads.js";
+import { why } from "./resources/why.js";
+import { homeOf, requireMayChange } from "./resources/write-rights.js";
 
 export type Planner = (proposal: Proposal, signal: AbortSignal) => Promise<PlanResponse>;
 
@@ -88,11 +87,7 @@ export function systemService(
       async handle({ resources }, call) {
         if (planner) return planner(await propose(store, key, resources, call), call.signal);
         const { address } = await findEndpoint(store, "topology");
-        throw new ApiError(
-          status.FAILED_PRECONDITION,
-          "WRONG_SERVICE",
-          `only the topology service plans; call ${address}`,
-        );
+        throw failedPrecondition("WRONG_SERVICE", `only the topology service plans; call ${address}`);
       },
     },
     delete: {

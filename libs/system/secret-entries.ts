@@ -2,7 +2,7 @@ import type { SecretKey } from "../api/index.js";
 import { kinds } from "../api/kinds.js";
 import { entryOf } from "../api/labels.js";
 import { unsealSecretData } from "../secrets/secret-data.js";
-import type { ServiceContext } from "./service.js";
+import type { ServiceContext } from "./process/service.js";
 
 export async function readSecretEntry(
   { store, installation }: Pick<ServiceContext, "store" | "installation">,

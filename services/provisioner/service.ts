@@ -1,8 +1,8 @@
 import { ProvisionerServiceService } from "../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
-import { readsOf } from "../../libs/system/reads.js";
-import type { Service, ServiceContext } from "../../libs/system/service.js";
+import type { Service, ServiceContext } from "../../libs/system/process/service.js";
+import { readsOf } from "../../libs/system/resources/reads.js";
 import { containerCalls } from "./api/container-calls.js";
 import { instanceCalls, lifeCalls, statusCalls } from "./api/machine-calls.js";
 import { projectCalls } from "./api/project-calls.js";

@@ -1,4 +1,3 @@
-import { status } from "@grpc/grpc-js";
 import { conditionOf, isReady, READY, SWEPT } from "../../libs/api/conditions.js";
 import {
   type Difference,
@@ -21,12 +20,12 @@ import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { count, listSome } from "../../libs/base/text.js";
 import { pollUntil } from "../../libs/base/waiting.js";
 import { LOCAL_HOLD_PREFIX } from "../../libs/profiles/holds.js";
-import { ApiError } from "../../libs/rpc/errors.js";
+import { failedPrecondition } from "../../libs/rpc/errors.js";
 import type { Call } from "../../libs/rpc/handlers.js";
 import { retryConflicts } from "../../libs/store/store.js";
 import { update, updateStatus } from "../../libs/store/writes.js";
-import { readInstallation } from "../../libs/system/installation.js";
-import type { ServiceContext } from "../../libs/system/service.js";
+import { readInstallation } from "../../libs/system/installation/installation.js";
+import type { ServiceContext } from "../../libs/system/process/service.js";
 
 const PROVIDERS_WITHIN_MS = 15_000;
 
@@ -67,11 +66,7 @@ export async function resumeAfterRestore(
 ): Promise<ResumeAfterRestoreResponse> {
   const { restore } = (await readInstallation(store)).status;
   if (!restore?.paused)
-    throw new ApiError(
-      status.FAILED_PRECONDITION,
-      "NOT_PAUSED",
-      "oakum is not paused by a restore; to resume a cluster, name it",
-    );
+    throw failedPrecondition("NOT_PAUSED", "oakum is not paused by a restore; to resume a cluster, name it");
   const everywhere = async <T extends AnyResource>(kind: Kind<T>): Promise<T[]> =>
     (await store.snapshot([kind])).entries.map(({ resource }) => resource as T);
   const isSurveyed = (provider: Whole<Provider>): boolean =>

@@ -2,18 +2,18 @@ import { isReady } from "../../libs/api/conditions.js";
 import { TopologyServiceService } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
-import { readsOf } from "../../libs/system/reads.js";
-import type { Service, ServiceContext } from "../../libs/system/service.js";
+import type { Service, ServiceContext } from "../../libs/system/process/service.js";
+import { readsOf } from "../../libs/system/resources/reads.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { backupCalls } from "./backups/calls.js";
-import { budgetController } from "./budget-controller.js";
-import { clusterController, TOPOLOGY_KINDS } from "./cluster-controller.js";
-import { fleetPart } from "./fleet/part.js";
+import { budgetController } from "./cluster/budget-controller.js";
+import { clusterController, TOPOLOGY_KINDS } from "./cluster/cluster-controller.js";
 import { gitPart } from "./git/part.js";
-import { kubeconfigCalls } from "./kubeconfig.js";
 import { nodeCalls } from "./nodes/calls.js";
-import { preview } from "./preview.js";
+import { kubeconfigCalls } from "./nodes/kubeconfig.js";
+import { preview } from "./plan/preview.js";
 import { resumeAfterRestore } from "./resume.js";
+import { fleetPart } from "./rollouts/part.js";
 
 export function topologyService(context: ServiceContext): Service {
   const { store, peers, installation } = context;

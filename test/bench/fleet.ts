@@ -14,10 +14,13 @@ import { cpuSeconds, residentKb, result, secondsFor, spread } from "./measures.j
 const MACHINES = Number(process.env.BENCH_MACHINES ?? 10_000);
 const PER_CLUSTER = 10;
 const IDLE_S = 60;
+/** Once a process has gone quiet, V8 spends a minute or so on shrinking its heap. */
+const SETTLE_S = 120;
 
 export class Fleet {
   oakum = new ThreeServices();
-  cloud = Object.assign(new Cloud(), { awaitsBoot: true });
+  // Looking for drift costs a real host's core and never reaches the hub. Here it would take a quarter of the machine.
+  cloud = Object.assign(new Cloud(), { awaitsBoot: true, recheckMs: 3_600_000 });
 
   async start() {
     await Promise.all([this.oakum.start(), this.cloud.start()]);
@@ -80,11 +83,14 @@ export class Fleet {
       OTEL_EXPORTER_PROMETHEUS_PORT: port,
     });
     // With the hub's own start, as agents begin to arrive before this process hears that it is ready.
+    const revision = await oakum.revision();
     const seconds = await secondsFor(async () => {
       await oakum.serve("node-agent");
       while ((await connected().catch(() => 0)) < machines) await sleep(1_000);
     });
     const [{ count }] = await oakum.sql`select count(*) from oakum.events where reason = 'AgentSilent'`;
+    const hub = `the hub's processor: ${cpuSeconds(oakum.servers["node-agent"].pid).toFixed(1)} s`;
+    console.error(`all back: ${seconds.toFixed(1)} s, ${(await oakum.revision()) - revision} revisions; ${hub}`);
     return { seconds, judgedSilent: Number(count) };
   }
 }
@@ -114,20 +120,26 @@ async function peerSecondsFor(objects) {
 }
 
 export async function fleetBench() {
-  const smallSeconds = await withFleet((fleet) => fleet.bringUp(MACHINES / 10));
+  const [smallSeconds, objects] = await withFleet(async (fleet) => {
+    const before = await fleet.publicObjects();
+    return [await fleet.bringUp(MACHINES / 10), before + ((await fleet.publicObjects()) - before) * 10];
+  });
+  // The peers go first, as the large fleet's agents leave this process with a heap that would slow its writers.
+  const bareSeconds = await secondsForHandshakes(MACHINES);
+  const peerSeconds = await peerSecondsFor(objects);
+  console.error(`bare handshakes: ${bareSeconds.toFixed(1)} s; the peer: ${peerSeconds.toFixed(1)} s`);
   const large = await withFleet(async (fleet) => {
     const hubKb = () => residentKb(fleet.oakum.servers["node-agent"].pid);
     const emptyKb = hubKb();
     const seconds = await fleet.bringUp(MACHINES);
-    await sleep(IDLE_S * 500);
+    await sleep(SETTLE_S * 1_000);
     const idle = await fleet.measure("at rest", () => sleep(IDLE_S * 1_000));
     const kbPerAgent = (hubKb() - emptyKb) / MACHINES;
-    const objects = await fleet.publicObjects();
-    return { seconds, idle, kbPerAgent, objects, restart: await fleet.restartHub(MACHINES) };
+    assert.equal(await fleet.publicObjects(), objects);
+    console.error(`the hub has grown by ${kbPerAgent.toFixed(0)} kB for each agent`);
+    return { seconds, idle, kbPerAgent, restart: await fleet.restartHub(MACHINES) };
   });
-  const { seconds, idle, restart, objects } = large;
-  const bareSeconds = await secondsForHandshakes(MACHINES);
-  const peerSeconds = await peerSecondsFor(objects);
+  const { seconds, idle, restart } = large;
   return [
     result(
       "fleet-ratio",

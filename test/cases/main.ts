@@ -7,10 +7,10 @@ import { chooseHealthCheck, deferrals } from "../../libs/blueprint/blueprint.js"
 import { hasQuorum } from "../../libs/kubernetes/quorum.js";
 import { controlPlaneSteps, objectionTo, workerSteps } from "../../libs/kubernetes/upgrade-path.js";
 import { withoutV } from "../../libs/kubernetes/versions.js";
+import { grow, shrink } from "../../services/topology/groups/arithmetic.js";
+import { chooseLeaving } from "../../services/topology/groups/delete-order.js";
 import { brake, judgeHealth } from "../../services/topology/health/verdicts.js";
 import { mergeHandlers, mergeHooks } from "../../services/topology/hooks/replies.js";
-import { grow, shrink } from "../../services/topology/rollout/arithmetic.js";
-import { chooseLeaving } from "../../services/topology/rollout/delete-order.js";
 import { trackControlPlane, trackWorker } from "../../services/topology/upgrade/trackers.js";
 
 const NOW_MS = Date.UTC(2030, 0);

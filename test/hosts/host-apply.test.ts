@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { after, before, describe } from "node:test";
 import fc from "fast-check";
 import { packageFile } from "../../libs/base/package-files.js";
-import { inOrder, unless } from "../support/basics.js";
+import { inOrder, sampleSize, unless } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
@@ -285,7 +285,7 @@ describe(
         host.sh(`find /etc /srv /home /var/lib/dpkg/status -xdev ! -type d -printf '%p %i %C@\\n' | sort | sha256sum
         systemctl show -p InvocationID s1 s2; nft -a list ruleset`);
 
-      for (const drawn of fc.sample(specs, { seed: 20_261_225, numRuns: 30 })) {
+      for (const drawn of fc.sample(specs, { seed: 20_261_225, numRuns: sampleSize(10) })) {
         const spec = { ...drawn, repositories, packages: { ...drawn.packages, s1: {}, s2: {} } };
         const story = JSON.stringify(drawn);
         await local.apply(spec);

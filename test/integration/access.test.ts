@@ -11,7 +11,7 @@ import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { Store } from "../../libs/store/store.js";
-import { openInstallation } from "../../libs/system/installation.js";
+import { openInstallation } from "../../libs/system/installation/installation.js";
 import { eventually, scratch } from "../support/basics.js";
 import { outcomeOfCall } from "../support/calls.js";
 import { documents, resource } from "../support/manifests.js";

@@ -10,7 +10,7 @@ test("the linter refuses imports across the design's boundaries", async () => {
   const imports = {
     "libs/store/a.ts": ["../../services/topology/service.js", false],
     "services/topology/a.ts": ["../provisioner/service.js", false],
-    "services/topology/rollout/a.ts": ["../../node-agent/hub/session.js", false],
+    "services/topology/groups/a.ts": ["../../node-agent/hub/session.js", false],
     "services/provisioner/a.ts": ["../topology/service.js", false],
     "services/node-agent/hub/a.ts": ["../../provisioner/service.js", false],
     "services/node-agent/agent/a.ts": ["../../../libs/store/store.js", false],

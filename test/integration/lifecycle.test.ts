@@ -90,6 +90,15 @@ test("a plan writes nothing, reaches down to the hosts, and is kept", async () =
   );
 });
 
+test("hosts that come up without a hitch raise no warning", async () => {
+  const { items } = await oakum.json(["events", "host"]);
+  assert.ok(items.some(({ message }) => message.startsWith("allow firewall http")));
+  assert.deepEqual(
+    items.filter(({ warning }) => warning).map(({ message }) => message),
+    [],
+  );
+});
+
 test("get prints for programs what the other tests read through the API", async () => {
   for (const args of [
     ["get", "machines", "-l", "oakum/cluster=shop"],

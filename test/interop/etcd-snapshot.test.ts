@@ -12,7 +12,7 @@ import { SnapshotCheck } from "../../libs/kubernetes/snapshot-check.js";
 import { readSnapshot } from "../../services/node-agent/kubernetes/backups/etcd-snapshot.js";
 import { MemberData } from "../../services/node-agent/kubernetes/backups/member-data.js";
 import { restoreWith } from "../../services/node-agent/kubernetes/backups/restore-tool.js";
-import { callJson } from "../../services/node-agent/kubernetes/json-client.js";
+import { callJson } from "../../services/node-agent/kubernetes/clients/json-client.js";
 import { eventually, scratch, unless } from "../support/basics.js";
 import { freePort } from "../support/ports.js";
 import { condaTool } from "../support/tools.js";

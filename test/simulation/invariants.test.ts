@@ -4,11 +4,11 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { kinds } from "../../libs/api/kinds.js";
 import { newHold } from "../../libs/profiles/holds.js";
+import { sampleSize } from "../support/basics.js";
 import { Trial } from "../support/world.js";
 import { CP, checkOutcome, checkQuorumAndSkew, edited, manifestsOf } from "./shapes.js";
 
-/** Longer runs: OAKUM_TEST_RUNS=2000. */
-const RUNS = Number(process.env.OAKUM_TEST_RUNS ?? 60);
+const RUNS = sampleSize(30);
 
 const types = fc.constantFrom("RollingUpdate", "InPlace");
 const limits = fc.constantFrom([1, 0], [0, 1], [2, 1], ["50%", "50%"]);

@@ -15,10 +15,10 @@ import { parseInstalled, parseUpgrades } from "../../services/node-agent/drivers
 import { readSigningKeys } from "../../services/node-agent/drivers/packages/signing-keys.js";
 import * as packages from "../../services/node-agent/drivers/packages/versions.js";
 import { parseUnits } from "../../services/node-agent/drivers/services/systemd.js";
-import { causeIn } from "../../services/node-agent/kubernetes/kubeadm.js";
+import { causeIn } from "../../services/node-agent/kubernetes/kubeadm/kubeadm.js";
+import { sampleSize } from "../support/basics.js";
 
-/** Longer runs: OAKUM_TEST_RUNS=100000. */
-const RUNS = { seed: 7, numRuns: Number(process.env.OAKUM_TEST_RUNS ?? 500) };
+const RUNS = { seed: 7, numRuns: sampleSize(500) };
 const PIECES = [..."0019.-+:,=!/~[]% \t\n|amsdBi", "", "", "00", "9".repeat(17), "e9", "٣", "\0", "__proto__"];
 
 /** One of the samples, with a few parts cut out or put in. */

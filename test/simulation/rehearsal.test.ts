@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { rehearse } from "../../services/topology/simulation/rehearse.js";
+import { rehearse } from "../../services/topology/plan/rehearse.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const place = async (machines) => machines;

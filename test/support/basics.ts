@@ -65,3 +65,6 @@ export function freshKeyring() {
   const text = Keyring.generate();
   return new Keyring(() => text, "test");
 }
+
+/** How many cases a property test draws. Set OAKUM_TEST_RUNS for a longer run. */
+export const sampleSize = (usual) => Number(process.env.OAKUM_TEST_RUNS ?? usual);

@@ -3,7 +3,9 @@ import { join } from "node:path";
 import { Server, ServerCredentials, status } from "@grpc/grpc-js";
 import { Instance, ProviderServiceService } from "../../libs/api/index.js";
 import { stopper } from "../../libs/base/waiting.js";
-import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
+import { runAgent } from "../../services/node-agent/agent/agent.js";
+import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
+import { simulatedSystem } from "../../services/node-agent/drivers/simulated-system.js";
 import { scratch } from "./basics.js";
 import { documents, profile, resource } from "./manifests.js";
 
@@ -22,8 +24,11 @@ export class Cloud {
   fails = () => false;
   /** Whether a start is answered only once its agent is connected. So a Provider's `maxParallel` bounds the boots. */
   awaitsBoot = false;
+  /** How often the agents look for drift unasked, if not as usual. */
+  recheckMs;
   made = 0;
   #server = new Server();
+  #lastTurn = Promise.resolve();
   // Real hosts do not share one disk.
   #folder = scratch(existsSync("/dev/shm") ? "/dev/shm" : undefined);
 
@@ -86,15 +91,24 @@ export class Cloud {
 
   #boot(instance) {
     const [{ name, boot, stateDir }, halting] = [instance, stopper()];
-    const findHub = async () => ({ address: boot.hub, publicAddress: boot.publicHub });
+    const findHub = () => this.#turnToDial().then(() => ({ address: boot.hub, publicAddress: boot.publicHub }));
     const log = { warn() {} };
     instance.connected = new Promise((resolve) => (log.info = ({ hub }) => hub && resolve()));
-    const agent = { hostname: name, stateDir, joinToken: boot.joinToken, findHub, log };
-    const running = runSimulatedAgent(agent, halting.signal);
+    const agent = { folder: new StateFolder(stateDir), joinToken: boot.joinToken, findHub, log };
+    instance.system ??= simulatedSystem(name);
+    const running = instance.system.then((system) =>
+      runAgent({ ...agent, system, recheckMs: this.recheckMs }, halting.signal),
+    );
     instance.halt = () => {
       halting.abort();
       return running;
     };
+  }
+
+  /** Real hosts have a core each. These share a thread, where thousands that dial at once would starve those that are in. */
+  #turnToDial() {
+    this.#lastTurn = this.#lastTurn.then(() => new Promise(setImmediate));
+    return this.#lastTurn;
   }
 
   async #stopInstance(machineUid) {

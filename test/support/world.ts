@@ -5,10 +5,10 @@ import { classRevisionName, kinds } from "../../libs/api/kinds.js";
 import { readManifest } from "../../libs/manifest/manifest.js";
 import { create, update } from "../../libs/store/writes.js";
 import { placeGroup, spreadKey } from "../../services/provisioner/placement/place.js";
+import { reportCluster } from "../../services/topology/cluster/cluster-status.js";
+import { planCluster } from "../../services/topology/cluster/plan-cluster.js";
 import { mergeHandlers } from "../../services/topology/hooks/replies.js";
-import { planCluster } from "../../services/topology/plan-cluster.js";
-import { World } from "../../services/topology/simulation/world.js";
-import { reportCluster } from "../../services/topology/status.js";
+import { World } from "../../services/topology/plan/world.js";
 import { documents, resource } from "./manifests.js";
 
 export const ZONES = ["a", "b", "c"];

@@ -8,7 +8,7 @@ import { replaceFile } from "../../../libs/base/files.js";
 import { release } from "../../../libs/base/package-files.js";
 import { run, tryRun } from "../../../libs/base/programs.js";
 import { parseJoinToken } from "../../../libs/pki/join-token.js";
-import { enrol } from "../../../services/node-agent/agent/identity.js";
+import { enrol } from "../../../services/node-agent/agent/link/identity.js";
 import { ownFolder as folder, prepareOwnFolder } from "../../../services/node-agent/agent/own-host.js";
 import { readFacts } from "../../../services/node-agent/drivers/facts.js";
 import { Systemd } from "../../../services/node-agent/drivers/services/systemd.js";

@@ -1,23 +1,10 @@
 import { kinds } from "../../../libs/api/kinds.js";
-import { UsageError } from "../../../libs/base/errors.js";
 import { sortedEntries } from "../../../libs/base/order.js";
-import { quote } from "../../../libs/base/text.js";
 import { printResource } from "../../../libs/manifest/print.js";
 import { type ProjectOptions, withApi } from "../../client/connect.js";
+import { parseLabels } from "../../client/labels.js";
 import { type OutputOptions, printData } from "../../output/formats.js";
 import { print } from "../../output/terminal.js";
-
-export function parseLabels(pairs: readonly string[]): Record<string, string> {
-  const labels = new Map<string, string>();
-  for (const pair of pairs) {
-    const [, key, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
-    if (key === undefined || value === undefined)
-      throw new UsageError(`${quote(pair)} is not a label; write KEY=VALUE`);
-    if (labels.has(key)) throw new UsageError(`the label ${quote(key)} is given twice; remove one`);
-    labels.set(key, value);
-  }
-  return Object.fromEntries(labels);
-}
 
 export async function label(
   name: string,

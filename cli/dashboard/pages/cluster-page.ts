@@ -1,6 +1,6 @@
 import type { Cluster } from "../../../libs/api/index.js";
 import { type Group, kinds, type Whole } from "../../../libs/api/kinds.js";
-import { GROUP_LABEL } from "../../../libs/api/labels.js";
+import { groupOf } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
 import type { FleetSource, Member } from "../fleet.js";
 import { driftSections } from "./drift.js";
@@ -15,24 +15,22 @@ import { waitsSection } from "./waits.js";
 const HEADINGS = ["Group or machine", "Version", "Zone", "Address", "State"];
 const GROUPS_PER_PAGE = 20;
 
-const groupName = ({ metadata }: Pick<Group, "metadata">): string => metadata.labels[GROUP_LABEL] ?? "";
-
 function branch(route: Route, group: Group, members: readonly Member[]): Child {
   const tally = quiet(`${group.status.readyReplicas}/${group.spec.replicas} ready`);
-  const { shown, pager } = paged(route, `group.${groupName(group)}`, members, MEMBERS_PER_PAGE);
+  const { shown, pager } = paged(route, `group.${groupOf(group)}`, members, MEMBERS_PER_PAGE);
   return [
-    row("tr.group", groupName(group), group.spec.version, "", "", spaced(stateBadge(group), tally)),
+    row("tr.group", groupOf(group), group.spec.version, "", "", spaced(stateBadge(group), tally)),
     shown.map((member) => memberRow("tr.member", member, member.machine?.status.version, member.machine?.status.zone)),
     wideRow(HEADINGS.length, pager),
   ];
 }
 
 function tree(route: Route, groups: readonly Group[], members: readonly Member[]): Child {
-  const membersOf = groupBy(members, ({ entry }) => groupName(entry.resource));
-  const matching = route.has("filter") ? groups.filter((group) => membersOf.has(groupName(group))) : groups;
+  const membersOf = groupBy(members, ({ entry }) => groupOf(entry.resource));
+  const matching = route.has("filter") ? groups.filter((group) => membersOf.has(groupOf(group))) : groups;
   if (matching.length === 0) return tag("p.empty", groups.length > 0 ? "No machine matches the filter." : "No groups.");
   const { shown, pager } = paged(route, "groups", matching, GROUPS_PER_PAGE);
-  const rows = shown.map((group) => branch(route, group, membersOf.get(groupName(group)) ?? []));
+  const rows = shown.map((group) => branch(route, group, membersOf.get(groupOf(group)) ?? []));
   return [table(HEADINGS, rows), pager];
 }
 

@@ -1,17 +1,19 @@
+import { deepEqual } from "fast-equals";
 import { Assignment, ProfileMode } from "../../../libs/api/index.js";
 import { ApiAddressHolder } from "../balancer/api-address.js";
 import { Balancer } from "../balancer/balancer.js";
 import { ContainerWorker } from "../containers/container-worker.js";
 import { isSameMachine } from "../drivers/facts.js";
 import { Gate } from "./gate.js";
-import { HubLink, type LinkParts } from "./hub-link.js";
+import { HubLink, type LinkParts } from "./link/hub-link.js";
 import { underLoan } from "./loan.js";
-import { Reconciler } from "./reconciler.js";
+import { Reconciler, type ReconcilerParts } from "./reconciler.js";
 import type { SelfUpgrade } from "./self-upgrade.js";
 
 export type AgentOptions = LinkParts &
   Readonly<{
     upgrade?: SelfUpgrade;
+    recheckMs?: ReconcilerParts["recheckMs"];
     /** Called once, with a way to have the host looked at out of turn. */
     onStarted?: (checkNow: () => Promise<void>) => void;
   }>;
@@ -26,11 +28,11 @@ function completed(sent: Assignment, last: Assignment = NOTHING): Assignment {
 
 /** Converges on the last assignment at once, and dials the hub for newer ones, until the signal aborts. */
 export async function runAgent(options: AgentOptions, signal: AbortSignal): Promise<void> {
-  const { folder, system, log, upgrade } = options;
+  const { folder, system, log, upgrade, recheckMs } = options;
   const identity = await folder.identity();
   const link = new HubLink(options, identity);
   const gate = new Gate(folder, system.notes, await folder.permitted());
-  const reconciler = new Reconciler({ system, folder, gate, log, probeHub: () => link.probe(signal) });
+  const reconciler = new Reconciler({ system, folder, gate, log, recheckMs, probeHub: link.probe(signal) });
 
   const stored = await folder.assignment();
   if (!isSameMachine(identity?.hardware, await system.facts())) {
@@ -42,7 +44,8 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
 
   async function assign(sent: Assignment, traceparent: string): Promise<void> {
     const assignment = completed(sent.state ? await underLoan(sent, system, folder.path) : sent, reconciler.assignment);
-    await folder.keepAssignment(assignment);
+    // Each new connection begins with the assignment, which is mostly the one that is kept already.
+    if (!deepEqual(assignment, reconciler.assignment)) await folder.keepAssignment(assignment);
     reconciler.assign(assignment, traceparent);
     await upgrade?.confirm();
   }

@@ -16,6 +16,8 @@ export type PassControl = Readonly<{
 export type PassResult = {
   /** What still differs from the goal, though the agent may act. */
   problems: HostProblem[];
+  /** How many of those are steps that have not had their turn. */
+  untried: number;
   /** What differs and was not allowed. */
   pending: Change[];
   warnings: string[];
@@ -62,7 +64,7 @@ export class Lane {
   /** One failing step stops no other. */
   async pass(goal: Goal, control: PassControl): Promise<PassResult> {
     const lists = { problems: [], pending: [], warnings: [], watched: [] };
-    const result: PassResult = { ...lists, observed: {}, acted: false, progressed: false, ending: false };
+    const result: PassResult = { ...lists, untried: 0, observed: {}, acted: false, progressed: false, ending: false };
     const stillFailing = new Map<string, Failure>();
     // Most passes find nothing, so all drivers look at once. After a step, the later ones look again.
     const firstLooks = await Promise.all(this.#drivers.map((driver) => planOf(driver, goal)));
@@ -139,6 +141,7 @@ export class Lane {
         ? failureAfter(errors.get(key), this.#failures.get(key))
         : this.#failures.get(key);
       if (failure) stillFailing.set(key, failure);
+      else result.untried++;
       const { message = `the ${step.action} comes after the other steps`, waiting = true } = failure ?? {};
       result.problems.push({ area, target: step.target, message, waiting });
     }

@@ -39,6 +39,8 @@ export type ReconcilerParts = Readonly<{
   gate: Gate;
   log: AgentLog;
   probeHub: HubProbe;
+  /** The time between two passes that nothing has asked for, in place of each lane's own. */
+  recheckMs?: number | undefined;
 }>;
 
 export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment): Goal {
@@ -162,7 +164,7 @@ export class Reconciler {
     });
     while (!signal.aborted) {
       state.due = false;
-      let pauseMs = RECHECK_MS[state.name];
+      let pauseMs = this.#parts.recheckMs ?? RECHECK_MS[state.name];
       try {
         if (this.#assignment) pauseMs = Math.min(pauseMs, await this.#pass(state, this.#assignment, signal));
         if (await watcher.follow([folder.holdPath, ...(state.finished?.result.watched ?? [])])) pauseMs = 0;
@@ -215,7 +217,9 @@ export class Reconciler {
       this.news.wake();
       await sleep(REBOOT_PATIENCE_MS, signal);
     }
-    if (result.ending || !isCurrent()) return 0;
+    // Steps that only follow from those just taken are no problem to report: the next pass takes them at once.
+    const isMidway = result.progressed && result.untried > 0 && result.untried === result.problems.length;
+    if (result.ending || isMidway || !isCurrent()) return 0;
 
     if (!deepEqual(result.problems, before?.result.problems)) {
       for (const problem of result.problems) log.warn(problem, "cannot converge");

@@ -2,7 +2,7 @@ import type { SimulatedSurroundings } from "../../../libs/kubernetes/shared-clus
 import { simulatedSystem } from "../drivers/simulated-system.js";
 import { simulatedNode } from "../kubernetes/simulated-node.js";
 import { runAgent } from "./agent.js";
-import type { LinkParts } from "./hub-link.js";
+import type { LinkParts } from "./link/hub-link.js";
 import { StateFolder } from "./state-folder.js";
 
 type Options = Omit<LinkParts, "system" | "folder" | "kubernetes"> &

@@ -22,7 +22,7 @@ export type KernelRoute = Readonly<{
 
 const FOLDER = "/etc/oakum-agent/bridges";
 const UNDO_PATH = "/run/oakum-bridges.undo";
-/** Longer than a probe can take. */
+/** Longer than both probes can take. */
 const REVERT_AFTER_MS = 15_000;
 
 /** Its cause will not go by itself, and each further try would cut the host off again. */
@@ -110,17 +110,20 @@ export async function buildBridge(bridge: NewBridge, delayMs: number, probeHub: 
   }
   if (existsSync(`/sys/class/net/${bridge.name}`))
     throw new BridgeRefused(`a device named ${bridge.name} is in the way; remove it`);
-  if (!(await probeHub())) throw new Error("a new bridge is kept only once the hub answers, and it cannot be reached");
+  if (!(await probeHub.answers()))
+    throw new Error("a new bridge is kept only once the hub answers, and it cannot be reached");
   const { build, undo } = bridgeScripts(bridge, link, await routesOf(bridge.device));
   await replaceFile(UNDO_PATH, undo);
   const callOff = await runLater("oakum-bridge-revert", [ip, "-force", "-batch", UNDO_PATH], REVERT_AFTER_MS + delayMs);
   const built = await tryRun([ip, "-batch", "-"], { input: build });
   if (built.code === 0) await sleep(delayMs);
-  const reached = built.code === 0 && (await probeHub());
+  const reached = built.code === 0 && (await probeHub.answers());
+  const isHubBusy = built.code === 0 && !reached && (await probeHub.accepts());
   if (!reached) await tryRun([ip, "-force", "-batch", UNDO_PATH]);
   await callOff();
   await rm(UNDO_PATH);
   if (reached) return keepForBoot(bridge.name, build, ip);
+  if (isHubBusy) throw new Error("a new bridge is kept only once the hub answers, and it is too busy to");
   const cause = built.code === 0 ? "cut this host off from the hub" : `could not be built (${built.stderr.trim()})`;
   throw new BridgeRefused(`the bridge ${bridge.name} ${cause}, so ${bridge.device} is as it was`);
 }

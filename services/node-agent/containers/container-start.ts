@@ -4,7 +4,7 @@ import type { Limiter } from "../../../libs/base/waiting.js";
 import { bootFor } from "../../../libs/instances/boot.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { Stub } from "../../../libs/rpc/client.js";
-import type { Endpoint } from "../../../libs/system/peers.js";
+import type { Endpoint } from "../../../libs/system/process/peers.js";
 import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
 import type { ContainerHost, Runtime } from "./runtimes.js";
 

@@ -3,7 +3,7 @@ import { ConditionStatus, type Host } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { firstExpiry, observe, tally } from "../../../libs/telemetry/metrics.js";
-import type { Sessions } from "./sessions.js";
+import type { Sessions } from "./streams/sessions.js";
 
 const STATES = ["ready", "silent", "held", "drifted", "failing", "converging"] as const;
 

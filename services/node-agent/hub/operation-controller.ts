@@ -9,12 +9,12 @@ import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
 import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, requestDeletion, updateStatus, type Write } from "../../../libs/store/writes.js";
-import { outputName } from "../../../libs/system/host-logs.js";
-import type { Installation } from "../../../libs/system/installation.js";
-import { checkedName } from "../../../libs/system/reads.js";
+import { outputName } from "../../../libs/system/hosts/host-logs.js";
+import type { Installation } from "../../../libs/system/installation/installation.js";
+import { checkedName } from "../../../libs/system/resources/reads.js";
 import { bounded } from "./hosts/host-status.js";
-import type { Session } from "./session.js";
-import type { Sessions } from "./sessions.js";
+import type { Session } from "./streams/session.js";
+import type { Sessions } from "./streams/sessions.js";
 
 const MOST_OUTPUT = 256 * 1024;
 

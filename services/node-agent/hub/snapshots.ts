@@ -19,7 +19,7 @@ import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call, Handlers, Send } from "../../../libs/rpc/handlers.js";
 import { EtcdBackups } from "../../../libs/store/etcd-backups.js";
 import type { Store } from "../../../libs/store/store.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { hostOfAgent } from "./public/enrolment.js";
 
 /** `restoring` is the backup that the cluster is being put back to. */

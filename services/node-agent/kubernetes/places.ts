@@ -3,8 +3,8 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { AGENT_PATHS } from "../../../libs/agent-package/layout.js";
 import type { Credentials } from "../../../libs/pki/identity.js";
-import { ApiServer } from "./api-server.js";
-import { Etcd } from "./etcd.js";
+import { ApiServer } from "./clients/api-server.js";
+import { Etcd } from "./clients/etcd.js";
 
 /** `folder` is kubeadm's, and `stateDir` the agent's own notes on the node. */
 export type NodePlaces = Readonly<{ folder: string; stateDir: string; etcdUrl: string; kubeadm: string }>;

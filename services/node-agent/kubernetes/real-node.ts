@@ -4,22 +4,22 @@ import { minorOf } from "../../../libs/kubernetes/versions.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { StateFolder } from "../agent/state-folder.js";
 import type { HostSystem } from "../drivers/host-system.js";
-import { applyAddons } from "./addons.js";
 import { restore, snapshot } from "./backups/steps.js";
-import { init, joinCluster } from "./bring-up.js";
-import { renew } from "./certificates.js";
-import { checkPackages } from "./check-packages.js";
-import { describe, refreshAddons } from "./cluster-config.js";
-import { drain, uncordon } from "./drain.js";
-import { deleteNode, invite, settle } from "./invitation.js";
-import { issueKubeconfig } from "./kubeconfig.js";
-import { handOver, release, reset } from "./leave.js";
+import { describe, refreshAddons } from "./kubeadm/cluster-config.js";
 import type { KubernetesNode } from "./node.js";
-import { NodeObserver } from "./node-status.js";
 import { etcdAt, type NodePlaces } from "./places.js";
-import { reconfigure } from "./reconfigure.js";
+import { NodeObserver } from "./status/node-status.js";
 import type { Step } from "./step.js";
-import { upgrade } from "./upgrade.js";
+import { applyAddons } from "./steps/addons.js";
+import { init, joinCluster } from "./steps/bring-up.js";
+import { renew } from "./steps/certificates.js";
+import { checkPackages } from "./steps/check-packages.js";
+import { drain, uncordon } from "./steps/drain.js";
+import { deleteNode, invite, settle } from "./steps/invitation.js";
+import { issueKubeconfig } from "./steps/kubeconfig.js";
+import { handOver, release, reset } from "./steps/leave.js";
+import { reconfigure } from "./steps/reconfigure.js";
+import { upgrade } from "./steps/upgrade.js";
 
 /** Before 1.29, kubeadm's join promotes no learner, and adds the member itself. */
 const addMember: Step = async ({ places, operation: { peerUrl, version }, signal }) =>

@@ -9,17 +9,18 @@ import type {
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { instanceSettingsOf } from "../../../libs/machines/settings.js";
 import { toDuration } from "../../../libs/manifest/units.js";
+import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
 import { retryConflicts } from "../../../libs/store/store.js";
-import { getResource } from "../../../libs/system/reads.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { getResource } from "../../../libs/system/resources/reads.js";
 import { prepareInterfaces, releaseAddresses } from "../containers/addresses.js";
 import { type ContainerPlace, planBridges } from "../containers/bridges.js";
 import { recordHostNetwork } from "../containers/host-network.js";
 import { recordSupport } from "../containers/support.js";
 import { profileNodes } from "../graph/plan-resources.js";
 import { firstBootConfigOf } from "../machines/boot.js";
-import { refusal, requireInstance } from "../machines/edit.js";
+import { requireInstance } from "../machines/edit.js";
 import { ownerOf } from "../providers/driver.js";
 import type { Methods } from "./handlers.js";
 import { itemByItem, machineByMachine, Reach } from "./reach.js";
@@ -37,7 +38,8 @@ type ContainerCalls = Methods<
 
 async function containerNamed(reach: Reach, name: string): Promise<Whole<Machine>> {
   const machine = await reach.machine(name);
-  if (machine.spec.container === undefined) throw refusal("NOT_A_CONTAINER", `the machine ${name} is not a container`);
+  if (machine.spec.container === undefined)
+    throw failedPrecondition("NOT_A_CONTAINER", `the machine ${name} is not a container`);
   return machine;
 }
 

@@ -8,12 +8,11 @@ import { release } from "../../../libs/base/package-files.js";
 import { machineUidOf } from "../../../libs/machines/records.js";
 import { instanceSettingsOf } from "../../../libs/machines/settings.js";
 import { isConnected, isSpare, isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
-import { ApiError } from "../../../libs/rpc/errors.js";
+import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
-import { findAgentBuilds, findEndpoint, findHubs } from "../../../libs/system/peers.js";
-import { getResource } from "../../../libs/system/reads.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
-import { refusal } from "../machines/edit.js";
+import { findAgentBuilds, findEndpoint, findHubs } from "../../../libs/system/process/peers.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { getResource } from "../../../libs/system/resources/reads.js";
 import type { Methods } from "./handlers.js";
 import { Reach } from "./reach.js";
 
@@ -70,7 +69,8 @@ export function projectCalls({ store, installation }: ServiceContext): ProjectCa
       access: "member-read",
       async handle({ project }, call) {
         const { metadata, spec } = await projectOf(call, project);
-        if (spec.agentVersion === "") throw refusal("NOT_SET", `Project ${metadata.name} sets no agentVersion`);
+        if (spec.agentVersion === "")
+          throw failedPrecondition("NOT_SET", `Project ${metadata.name} sets no agentVersion`);
         return { version: spec.agentVersion };
       },
     },

@@ -8,7 +8,7 @@ import { ApiError, invalidArgument, toRpcStatus } from "../../../libs/rpc/errors
 import { type Call, toApiError } from "../../../libs/rpc/handlers.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { changesAnything } from "../../../libs/store/writes.js";
-import { existingProject } from "../../../libs/system/reads.js";
+import { existingProject } from "../../../libs/system/resources/reads.js";
 import type { Edit } from "../machines/edit.js";
 import { atRevision } from "../machines/records.js";
 

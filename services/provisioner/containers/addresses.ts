@@ -3,9 +3,9 @@ import { Life, type Machine, NetworkInterface, type Subnet } from "../../../libs
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { addressIn, numberOf, parseNetwork, withoutPrefix } from "../../../libs/base/networks.js";
-import { ApiError } from "../../../libs/rpc/errors.js";
+import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
-import { type Edit, editStatus, refusal } from "../machines/edit.js";
+import { type Edit, editStatus } from "../machines/edit.js";
 import { allBridgesOf, type ContainerPlace, subnetsOn, wantedSpaces } from "./bridges.js";
 
 /** The same for a repeated start, and marked as locally administered. */
@@ -36,7 +36,7 @@ function allocate(
 export function prepareInterfaces(place: ContainerPlace, inUse: ReadonlySet<string>): Edit {
   const { container } = place;
   const { name, uid } = container.metadata;
-  if (container.status.life === Life.DEAD) throw refusal("NOT_ALIVE", `the container ${name} is dead`);
+  if (container.status.life === Life.DEAD) throw failedPrecondition("NOT_ALIVE", `the container ${name} is dead`);
   const writes = new Map<string, Write>();
   const interfaces = allBridgesOf(place).map((bridge, index) => {
     const link = {

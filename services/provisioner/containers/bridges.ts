@@ -1,11 +1,12 @@
 // Which bridges a container needs on its host.
+
 import { crc32 } from "node:zlib";
 import type { InstanceSettings, Machine, NetworkInterface, NewBridge, Subnet } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { isInNetwork, withoutPrefix } from "../../../libs/base/networks.js";
 import { DEFAULT_SPACE } from "../../../libs/machines/words.js";
 import { durationMs } from "../../../libs/manifest/units.js";
-import { refusal } from "../machines/edit.js";
+import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { requireKnownSpaces, spacesOf } from "../machines/instance-spec.js";
 
 export type ContainerPlace = Readonly<{
@@ -46,7 +47,7 @@ export function wantedSpaces({ container, host, subnets, settings }: ContainerPl
   );
   if (settings.containerNetworking === "local" || ofHost.size === 0) return [DEFAULT_SPACE];
   if (ofHost.size === 1) return [...ofHost];
-  throw refusal(
+  throw failedPrecondition(
     "SPACE_UNCLEAR",
     `its host is in the spaces ${[...ofHost].sort().join(", ")}; choose some with constraints.spaces`,
   );
@@ -65,7 +66,7 @@ export function allBridgesOf(place: ContainerPlace): NetworkInterface[] {
   const bridges = wantedSpaces(place).flatMap((space) => {
     const own = bridgesIn(space, place);
     if (own.length === 0)
-      throw refusal("NO_BRIDGE", `the host ${place.host.metadata.name} has no bridge in the space ${space}`);
+      throw failedPrecondition("NO_BRIDGE", `the host ${place.host.metadata.name} has no bridge in the space ${space}`);
     return own;
   });
   return inNaturalOrder([...new Set(bridges)]);
@@ -82,13 +83,13 @@ export function planBridges(place: ContainerPlace): Readonly<{ bridges: NewBridg
   const devices = wantedSpaces(place).flatMap((space) => {
     if (bridgesIn(space, place).length > 0) return [];
     if (settings.containerNetworking === "local" && space === DEFAULT_SPACE)
-      throw refusal(
+      throw failedPrecondition(
         "NO_BRIDGE",
         `the host ${host.metadata.name} has no private bridge for this type of container; set containerNetworking to bridge`,
       );
     const eligible = inNaturalOrder(interfaces.filter((device) => isEligible(device) && isIn(device, space, subnets)));
     if (eligible.length === 0)
-      throw refusal(
+      throw failedPrecondition(
         "NO_DEVICE",
         `the host ${host.metadata.name} has no device in the space ${space} that can be bridged`,
       );

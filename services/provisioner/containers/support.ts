@@ -3,8 +3,8 @@ import { Life, type Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { CONTAINER_TYPES, INSTANCE } from "../../../libs/machines/words.js";
-import { invalidArgument } from "../../../libs/rpc/errors.js";
-import { type Edit, editStatus, refusal } from "../machines/edit.js";
+import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
+import { type Edit, editStatus } from "../machines/edit.js";
 import { setInstanceStatus } from "../machines/statuses.js";
 
 export function checkContainerType(field: string, type: string): void {
@@ -21,7 +21,7 @@ export function recordSupport(
   const { name } = host.metadata;
   const containerSupport = { types: [...new Set(given)].sort() };
   if (host.status.life === Life.DEAD && !deepEqual(containerSupport, host.status.containerSupport))
-    throw refusal("NOT_ALIVE", `the machine ${name} is dead`);
+    throw failedPrecondition("NOT_ALIVE", `the machine ${name} is dead`);
   const failures = containers.flatMap((container) => {
     const type = container.spec.container?.type ?? "";
     if (given.includes(type) || container.status.instance?.value !== INSTANCE.pending) return [];

@@ -11,7 +11,7 @@ import { Background } from "../../../libs/controller/background.js";
 import { BY_DURATION, Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { liftFinalizer, type NewEvent, update, updateStatus } from "../../../libs/store/writes.js";
-import type { Installation } from "../../../libs/system/installation.js";
+import type { Installation } from "../../../libs/system/installation/installation.js";
 import { providerKeyOf } from "../machines/edit.js";
 import { callTimeoutOf } from "../machines/provider-calls.js";
 import type { Providers } from "../providers/providers.js";

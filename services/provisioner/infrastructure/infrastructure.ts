@@ -15,7 +15,7 @@ import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, update, updateStatus } from "../../../libs/store/writes.js";
-import { checkedName } from "../../../libs/system/reads.js";
+import { checkedName } from "../../../libs/system/resources/reads.js";
 import type { ProviderDriver } from "../providers/driver.js";
 import { planIngresses } from "./plan-ingresses.js";
 

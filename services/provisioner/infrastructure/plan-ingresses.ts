@@ -20,7 +20,7 @@ import type {
   Provider,
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { GROUP_LABEL } from "../../../libs/api/labels.js";
+import { groupOf } from "../../../libs/api/labels.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { listSome } from "../../../libs/base/text.js";
@@ -45,7 +45,6 @@ type Standing = Pick<IngressStatus, "address" | "balancers" | "holders" | "revis
   }>;
 
 const SEVERAL_HOLDERS = "SeveralHolders";
-const groupOf = ({ metadata }: Whole<Machine>): string => metadata.labels[GROUP_LABEL] ?? "";
 const namesOf = (machines: readonly IngressMachine[]): string[] => machines.map(({ name }) => name);
 
 function isLeaving(machine: Whole<Machine>): boolean {

@@ -2,8 +2,8 @@ import type { Boot, ContainerConfig, Machine, Project } from "../../../libs/api/
 import type { Whole } from "../../../libs/api/kinds.js";
 import { bootFor } from "../../../libs/instances/boot.js";
 import { instanceSettingsOf } from "../../../libs/machines/settings.js";
-import { findEndpoint } from "../../../libs/system/peers.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import { findEndpoint } from "../../../libs/system/process/peers.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import type { Surroundings } from "./instance-spec.js";
 import { joinTokenFor } from "./join-tokens.js";
 

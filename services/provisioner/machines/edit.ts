@@ -1,7 +1,6 @@
-import { status } from "@grpc/grpc-js";
 import type { Machine, MachineStatus } from "../../../libs/api/index.js";
 import { keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
-import { ApiError } from "../../../libs/rpc/errors.js";
+import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { type NewEvent, updateStatus, type Write } from "../../../libs/store/writes.js";
 
 /** One transaction about one machine. The RPCs and the worker commit the same ones. */
@@ -32,11 +31,9 @@ export function andThen({ writes: [first, ...others], events }: Edit, step: (mac
   return { writes: [second.op === "keep" ? first : second, ...others, ...more], events: [...events, ...later] };
 }
 
-export const refusal = (reason: string, message: string): ApiError =>
-  new ApiError(status.FAILED_PRECONDITION, reason, message);
-
 export function requireInstance({ metadata, status: { instanceId } }: Whole<Machine>): void {
-  if (instanceId === "") throw refusal("NOT_PROVISIONED", `the machine ${metadata.name} has no instance yet`);
+  if (instanceId === "")
+    throw failedPrecondition("NOT_PROVISIONED", `the machine ${metadata.name} has no instance yet`);
 }
 
 export const providerKeyOf = ({ metadata, spec }: Whole<Machine>): string =>

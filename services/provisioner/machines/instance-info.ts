@@ -7,10 +7,10 @@ import { isAddress } from "../../../libs/base/networks.js";
 import { quote } from "../../../libs/base/text.js";
 import { statusReport } from "../../../libs/machines/records.js";
 import { INSTANCE } from "../../../libs/machines/words.js";
-import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
+import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import { create } from "../../../libs/store/writes.js";
 import { checkedInterfaces } from "../containers/host-network.js";
-import { type Edit, editStatus, refusal, requireInstance } from "./edit.js";
+import { type Edit, editStatus, requireInstance } from "./edit.js";
 
 const MOST_INFO_BYTES = 128 * 1024;
 
@@ -72,7 +72,7 @@ export function recordInstance(
     );
   }
   if (had.life === Life.DEAD || had.releasing)
-    throw refusal("NOT_ALIVE", `the machine ${metadata.name} takes no instance any more`);
+    throw failedPrecondition("NOT_ALIVE", `the machine ${metadata.name} takes no instance any more`);
   if (claim)
     throw new ApiError(
       status.ALREADY_EXISTS,

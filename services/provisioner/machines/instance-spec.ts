@@ -12,8 +12,8 @@ import { entryOf } from "../../../libs/api/labels.js";
 import { sortedByName, sortedEntries } from "../../../libs/base/order.js";
 import { quote, suggest } from "../../../libs/base/text.js";
 import { DEFAULT_SPACE } from "../../../libs/machines/words.js";
+import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { networkNode, profileNodes, type ResourceNode, volumeNodes } from "../graph/plan-resources.js";
-import { refusal } from "./edit.js";
 
 export type Surroundings = Readonly<{
   installation: string;
@@ -32,7 +32,10 @@ export function requireKnownSpaces(spaces: readonly string[], subnets: readonly 
   const known = [...new Set([DEFAULT_SPACE, ...subnets.map(({ spec }) => spec.space)])];
   const unknown = spaces.find((space) => !known.includes(space));
   if (unknown)
-    throw refusal("UNKNOWN_SPACE", `no Subnet is in the space ${quote(unknown)}; ${suggest(unknown, known)}`);
+    throw failedPrecondition(
+      "UNKNOWN_SPACE",
+      `no Subnet is in the space ${quote(unknown)}; ${suggest(unknown, known)}`,
+    );
 }
 
 function subnetsOf({ spec }: Whole<Machine>, subnets: readonly Whole<Subnet>[]): Whole<Subnet>[] {
@@ -40,7 +43,10 @@ function subnetsOf({ spec }: Whole<Machine>, subnets: readonly Whole<Subnet>[]):
   return (spec.container ? [] : spacesOf(spec)).flatMap((space) => {
     const own = subnets.filter((subnet) => subnet.spec.space === space && subnet.spec.provider === spec.provider);
     if (own.length === 0)
-      throw refusal("NO_SUBNET", `the space ${space} has no Subnet at Provider ${spec.provider}; declare one`);
+      throw failedPrecondition(
+        "NO_SUBNET",
+        `the space ${space} has no Subnet at Provider ${spec.provider}; declare one`,
+      );
     return sortedByName(own);
   });
 }
@@ -52,7 +58,7 @@ function imagesOf({ spec }: Whole<Machine>, { provider, project }: Surroundings)
     (image) => image.architecture === architecture && (spec.os === "" || image.os === spec.os),
   );
   if (all.length > 0 && fitting.length === 0)
-    throw refusal(
+    throw failedPrecondition(
       "NO_IMAGE",
       `Provider ${spec.provider} has no image of ${spec.os || "any system"} for ${architecture}; add one`,
     );

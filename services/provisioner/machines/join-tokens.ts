@@ -3,11 +3,10 @@ import { joinTokenKind, kinds, referenceTo, type Whole } from "../../../libs/api
 import { sha256 } from "../../../libs/base/digest.js";
 import { tokenIdOf } from "../../../libs/machines/records.js";
 import { formatJoinToken } from "../../../libs/pki/join-token.js";
-import { invalidArgument } from "../../../libs/rpc/errors.js";
+import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import { create, update, type Write } from "../../../libs/store/writes.js";
-import type { Installation } from "../../../libs/system/installation.js";
+import type { Installation } from "../../../libs/system/installation/installation.js";
 import { currentTrace } from "../../../libs/telemetry/spans.js";
-import { refusal } from "./edit.js";
 
 export const TOKEN_LIFETIME_MS = 3_600_000;
 
@@ -30,7 +29,7 @@ export function setJoinSecret(machine: Whole<Machine>, stored: Whole<JoinToken> 
   if (!/^[\w-]{24,100}$/.test(secret))
     throw invalidArgument("secret", "must be from 24 to 100 letters, digits, dashes and underscores");
   if (status.life === Life.DEAD || (metadata.deletingSince && !stored))
-    throw refusal("NOT_ALIVE", `the machine ${metadata.name} is being removed`);
+    throw failedPrecondition("NOT_ALIVE", `the machine ${metadata.name} is being removed`);
   if (stored) return update(joinTokenKind, stored, { spec: { ...stored.spec, secretHash: sha256(secret) } });
   return create(joinTokenKind, {
     metadata: { name: tokenIdOf(machine), project: metadata.project, owner: referenceTo(kinds.machine, machine) },

@@ -3,9 +3,10 @@ import { kinds, MEMBER_FINALIZER, type Whole } from "../../../libs/api/kinds.js"
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
 import type { ApiError } from "../../../libs/rpc/errors.js";
+import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { requestDeletion, requireUnused, update } from "../../../libs/store/writes.js";
 import { releaseWrites } from "../containers/addresses.js";
-import { type Edit, editOf, editStatus, refusal } from "./edit.js";
+import { type Edit, editOf, editStatus } from "./edit.js";
 
 function hasContainers(
   { metadata }: Whole<Machine>,
@@ -13,7 +14,7 @@ function hasContainers(
   remedy: string,
 ): ApiError | undefined {
   const message = `the machine ${metadata.name} hosts the containers ${listSome(containers)}; ${remedy}`;
-  return containers.length > 0 ? refusal("HAS_CONTAINERS", message) : undefined;
+  return containers.length > 0 ? failedPrecondition("HAS_CONTAINERS", message) : undefined;
 }
 
 /** What must end before its instance may go. */
@@ -22,7 +23,7 @@ export function dependantOf(machine: Whole<Machine>, containers: readonly string
   const message = `the machine ${name} is still a member of Cluster ${labels[CLUSTER_LABEL]}; remove it, and the cluster lets it go`;
   return (
     hasContainers(machine, containers, "remove those first") ??
-    (finalizers.includes(MEMBER_FINALIZER) ? refusal("STILL_MEMBER", message) : undefined)
+    (finalizers.includes(MEMBER_FINALIZER) ? failedPrecondition("STILL_MEMBER", message) : undefined)
   );
 }
 
@@ -36,7 +37,7 @@ export function requestRemoval(
   const obstacle = !wish.forceAt && hasContainers(machine, containers, "remove those first, or force it");
   if (obstacle) throw obstacle;
   if (wish.keepInstance && !removal.keepInstance && releasing)
-    throw refusal("TOO_LATE", `the instance of ${machine.metadata.name} is being destroyed already`);
+    throw failedPrecondition("TOO_LATE", `the instance of ${machine.metadata.name} is being destroyed already`);
   const next = {
     ...removal,
     keepInstance: removal.keepInstance || (wish.keepInstance && instanceId !== ""),
@@ -59,7 +60,7 @@ export function ensureDead(machine: Whole<Machine>, containers: readonly string[
     (name) => spec.volumes[name]?.existing && status.volumes[name]?.state !== "detached",
   );
   if (attached.length > 0)
-    throw refusal(
+    throw failedPrecondition(
       "HAS_VOLUMES",
       `the machine ${metadata.name} has the existing volumes ${listSome(attached)} attached; remove it, which detaches them`,
     );
@@ -69,7 +70,7 @@ export function ensureDead(machine: Whole<Machine>, containers: readonly string[
 
 function requireDead({ metadata, status }: Whole<Machine>): void {
   if (status.life !== Life.DEAD)
-    throw refusal("NOT_DEAD", `the machine ${metadata.name} is not dead; call EnsureDead first`);
+    throw failedPrecondition("NOT_DEAD", `the machine ${metadata.name} is not dead; call EnsureDead first`);
 }
 
 export function markForRemoval(machine: Whole<Machine>): Edit {

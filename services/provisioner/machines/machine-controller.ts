@@ -17,7 +17,7 @@ import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/machines/re
 import { STATIC } from "../../../libs/machines/spare-hosts.js";
 import { INSTANCE } from "../../../libs/machines/words.js";
 import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import type { Providers } from "../providers/providers.js";
 import { andThen, editStatus, providerKeyOf } from "./edit.js";
 import { claimNameOf } from "./instance-info.js";

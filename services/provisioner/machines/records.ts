@@ -8,7 +8,7 @@ import { Life, type Machine, type Reference, Removal } from "../../../libs/api/i
 import { DEFAULT_PROJECT, kinds, MEMBER_FINALIZER, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { newMachine } from "../../../libs/machines/records.js";
-import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
+import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Store } from "../../../libs/store/store.js";
 import { relyOn, update } from "../../../libs/store/writes.js";
 
@@ -30,11 +30,7 @@ export async function createMachine(store: Store, given: Machine, actor: string)
   }
   const provider = await store.get(kinds.provider, project, spec.provider);
   if (provider === undefined) {
-    throw new ApiError(
-      status.FAILED_PRECONDITION,
-      "NO_PROVIDER",
-      `there is no Provider named ${spec.provider}; declare it`,
-    );
+    throw failedPrecondition("NO_PROVIDER", `there is no Provider named ${spec.provider}; declare it`);
   }
 
   const write = newMachine({ ...metadata, project }, spec, provider.spec.type === "simulated");

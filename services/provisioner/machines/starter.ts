@@ -6,7 +6,7 @@ import type { Term } from "../../../libs/controller/leadership.js";
 import { ProviderError } from "../../../libs/instances/backend.js";
 import { INSTANCE } from "../../../libs/machines/words.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { executorFor } from "../graph/provider-executor.js";
 import { RESOURCES_FINALIZER } from "../graph/sweep-controller.js";
 import { zonesFor } from "../placement/place.js";

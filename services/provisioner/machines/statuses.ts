@@ -4,9 +4,9 @@ import { instanceClaimKind, kinds, type Whole } from "../../../libs/api/kinds.js
 import { quote } from "../../../libs/base/text.js";
 import { machineUidOf, statusReport, untried } from "../../../libs/machines/records.js";
 import { INSTANCE, isErrorValue } from "../../../libs/machines/words.js";
-import { invalidArgument } from "../../../libs/rpc/errors.js";
+import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
-import { type Edit, editStatus, refusal } from "./edit.js";
+import { type Edit, editStatus } from "./edit.js";
 
 export type Told = Pick<StatusReport, "value"> & Partial<StatusReport>;
 
@@ -63,15 +63,15 @@ export function requestRetry(machine: Whole<Machine>): Edit {
     metadata: { name },
     status,
   } = machine;
-  if (status.life !== Life.ALIVE) throw refusal("NOT_ALIVE", `the machine ${name} is being removed`);
+  if (status.life !== Life.ALIVE) throw failedPrecondition("NOT_ALIVE", `the machine ${name} is being removed`);
   if (status.firstReadyAt)
-    throw refusal(
+    throw failedPrecondition(
       "HAS_SERVED",
       `the machine ${name} has been in service, and a retry would wipe it; remove it instead`,
     );
   if (status.releasing) return editStatus(machine, {});
   if (!hasFailed(machine) && !status.attempts)
-    throw refusal(
+    throw failedPrecondition(
       "NOT_FAILED",
       `the machine ${name} has not failed; \`oakum why machine ${name}\` says what it waits for`,
     );

@@ -4,7 +4,7 @@ import { CONTROL_PLANE } from "../../../libs/api/labels.js";
 import { restoresSoFar } from "../../../libs/kubernetes/restores.js";
 import { lowest } from "../../../libs/kubernetes/versions.js";
 import { durationMs } from "../../../libs/manifest/units.js";
-import type { Pass } from "../pass.js";
+import type { Pass } from "../cluster/pass.js";
 import { newAttempt, note } from "./standing.js";
 
 type Policy = Readonly<{ everyMs: number; keep: number; beforeUpgrade: boolean }>;

@@ -4,10 +4,10 @@ import { hasJoined } from "../../../libs/kubernetes/node-address.js";
 import { canRollBack, DOING, isRolledBack } from "../../../libs/kubernetes/restores.js";
 import { taintsOf } from "../../../libs/kubernetes/taints.js";
 import { isBehind } from "../../../libs/kubernetes/versions.js";
+import type { Member } from "../cluster/observe.js";
+import type { OperationWish } from "../cluster/operations.js";
+import type { Pass } from "../cluster/pass.js";
 import { configured } from "../nodes/settings.js";
-import type { Member } from "../observe.js";
-import type { OperationWish } from "../operations.js";
-import type { Pass } from "../pass.js";
 import { endBackup } from "./plan-backups.js";
 import { note } from "./standing.js";
 

@@ -5,7 +5,7 @@ import { CONTROL_PLANE } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
 import { canRollBack, restoresSoFar } from "../../../libs/kubernetes/restores.js";
 import { minorOf } from "../../../libs/kubernetes/versions.js";
-import type { Member } from "../observe.js";
+import type { Member } from "../cluster/observe.js";
 import { isGivenUp, isNode } from "./plan-restore.js";
 
 export type Proposal = Readonly<{ restore: EtcdRestore; warnings: string[] }> | Readonly<{ refusal: string }>;

@@ -1,7 +1,7 @@
 import { type BackupAttempt, type BackupCause, BackupStanding, type Cluster } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { sha256 } from "../../../libs/base/digest.js";
-import type { Pass } from "../pass.js";
+import type { Pass } from "../cluster/pass.js";
 
 export function changed(standing: BackupStanding | undefined, change: Partial<BackupStanding>): BackupStanding {
   return { ...(standing ?? BackupStanding.create()), ...change };

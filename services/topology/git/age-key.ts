@@ -1,10 +1,11 @@
 import type { GitSource } from "../../../libs/api/index.js";
-import { ageKeyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { ageKeyOf } from "../../../libs/api/uses.js";
 import { sealSecretData } from "../../../libs/secrets/secret-data.js";
 import { retryConflicts } from "../../../libs/store/store.js";
 import { create } from "../../../libs/store/writes.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { readSecretEntry } from "../../../libs/system/secret-entries.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
 
 /** Most installations have no secrets file, so the library is loaded on first use. */
 export const loadSecretsFile = (): Promise<typeof import("../../../libs/git-secrets/secrets-file.js")> =>

@@ -7,7 +7,7 @@ import { Background } from "../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { durationMs } from "../../../libs/manifest/units.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { clonesFolder } from "./repository.js";
 import { Run } from "./run.js";
 

@@ -3,12 +3,12 @@ import type { GetRequest, GitSource, SyncGitSourceRequest } from "../../../libs/
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { UsageError } from "../../../libs/base/errors.js";
 import { pollUntil } from "../../../libs/base/waiting.js";
-import { ApiError } from "../../../libs/rpc/errors.js";
+import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call, Unary } from "../../../libs/rpc/handlers.js";
 import { requestRun } from "../../../libs/system/git-requests.js";
-import { getResource } from "../../../libs/system/reads.js";
-import { PAUSED_AFTER_RESTORE } from "../../../libs/system/restore.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import { PAUSED_AFTER_RESTORE } from "../../../libs/system/installation/restore.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { getResource } from "../../../libs/system/resources/reads.js";
 import type { Part } from "../part.js";
 import { FOLLOWED_KINDS, gitController } from "./controller.js";
 import { planBranch } from "./plan.js";
@@ -30,7 +30,7 @@ export function gitPart(
       access: "write",
       handle: async (request, call) =>
         work(await getResource(store, kinds.gitSource, request), request, call).catch((error: unknown) => {
-          if (error instanceof GitError) throw new ApiError(status.FAILED_PRECONDITION, "GIT_FAILED", error.message);
+          if (error instanceof GitError) throw failedPrecondition("GIT_FAILED", error.message);
           throw error instanceof UsageError
             ? new ApiError(status.INVALID_ARGUMENT, "INVALID_REQUEST", error.message)
             : error;
@@ -43,15 +43,11 @@ export function gitPart(
     request: SyncGitSourceRequest,
     { actor, signal }: Call,
   ): Promise<GitSource> {
-    if (installation.isPaused) throw new ApiError(status.FAILED_PRECONDITION, "PAUSED", PAUSED_AFTER_RESTORE);
+    if (installation.isPaused) throw failedPrecondition("PAUSED", PAUSED_AFTER_RESTORE);
     const number = await requestRun(store, request, ({ status: { rewrittenTo } }) => {
       if (!request.acceptRewrite) return {};
       if (rewrittenTo === "")
-        throw new ApiError(
-          status.FAILED_PRECONDITION,
-          "NOT_REWRITTEN",
-          "no force-push is held back; sync without accepting one",
-        );
+        throw failedPrecondition("NOT_REWRITTEN", "no force-push is held back; sync without accepting one");
       const events = [
         { subject: referenceTo(kinds.gitSource, source), reason: "RewriteAccepted", message: `commit ${rewrittenTo}` },
       ];

@@ -3,9 +3,9 @@ import { Change, type GitSource, PlanGitSourceResponse } from "../../../libs/api
 import { isKind, kinds, toResource, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
-import { propose, requireMayCommit } from "../../../libs/system/apply.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
-import { preview } from "../preview.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { propose, requireMayCommit } from "../../../libs/system/resources/apply.js";
+import { preview } from "../plan/preview.js";
 import { ageIdentitiesOf } from "./age-key.js";
 import { type Desired, lastChangeOf, readDesired } from "./desired.js";
 import { leftoversAmong, ownedBy, whyKept } from "./leftovers.js";

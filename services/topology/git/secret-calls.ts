@@ -1,21 +1,17 @@
-import { status } from "@grpc/grpc-js";
 import { MAX_APPLY_BYTES } from "../../../libs/admission/limits.js";
 import { type EditGitSecretsRequest, type GitSecrets, type GitSource, Role } from "../../../libs/api/index.js";
-import { gitSecretsOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
-import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
+import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { gitSecretsOf } from "../../../libs/api/uses.js";
+import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
 import { requestRun } from "../../../libs/system/git-requests.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { ageIdentitiesOf, loadSecretsFile } from "./age-key.js";
 import { Repository } from "./repository.js";
 
 function requireFile({ metadata, spec }: Whole<GitSource>): void {
   if (spec.secrets === "")
-    throw new ApiError(
-      status.FAILED_PRECONDITION,
-      "NO_SECRETS_FILE",
-      `GitSource ${metadata.name} has no secrets file; set its spec.secrets`,
-    );
+    throw failedPrecondition("NO_SECRETS_FILE", `GitSource ${metadata.name} has no secrets file; set its spec.secrets`);
 }
 
 export async function readSecrets(

@@ -3,7 +3,7 @@ import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { InvalidManifestError, problemsFrom } from "../../../libs/manifest/source.js";
 import { Rights } from "../../../libs/rpc/access.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
-import type { Writer } from "../../../libs/system/apply.js";
+import type { Writer } from "../../../libs/system/resources/apply.js";
 import type { Desired } from "./desired.js";
 import { GitError } from "./repository.js";
 

@@ -2,8 +2,8 @@ import { CONNECTED, conditionOf } from "../../../libs/api/conditions.js";
 import type { HealthCheck } from "../../../libs/api/index.js";
 import { count } from "../../../libs/base/text.js";
 import { durationMs } from "../../../libs/manifest/units.js";
-import type { GroupState, Member } from "../observe.js";
-import type { Pass } from "../pass.js";
+import type { GroupState, Member } from "../cluster/observe.js";
+import type { Pass } from "../cluster/pass.js";
 import { brake, type Health, judgeHealth } from "./verdicts.js";
 
 const DEFAULT_HEALTHY_PERIOD_MS = 3_600_000;

@@ -8,8 +8,8 @@ import { sortedByName } from "../../../libs/base/order.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import { Connection } from "../../../libs/rpc/client.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { readSecretEntry } from "../../../libs/system/secret-entries.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
 import { type HookReply, mergeHandlers } from "./replies.js";
 
 export type HookQuestion = Readonly<{ hook: HookName; fromVersion: string; toVersion: string }>;

@@ -2,8 +2,8 @@ import type { Host, MachineSpec } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { suits } from "../../../libs/machines/spare-hosts.js";
-import type { GroupState } from "../observe.js";
-import type { Pass } from "../pass.js";
+import type { GroupState } from "../cluster/observe.js";
+import type { Pass } from "../cluster/pass.js";
 
 /** The nodes of the cluster in `spec.adopt` that could be a group's, and are not yet. Those of its version come first. */
 export function nodesToAdopt(pass: Pass, group: GroupState, template: MachineSpec | undefined): Whole<Host>[] {

@@ -14,11 +14,11 @@ import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js
 import type { Call } from "../../../libs/rpc/handlers.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { update } from "../../../libs/store/writes.js";
-import { deleteResource } from "../../../libs/system/delete.js";
-import { getResource } from "../../../libs/system/reads.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
-import { askAgent } from "../ask-agent.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { deleteResource } from "../../../libs/system/resources/delete.js";
+import { getResource } from "../../../libs/system/resources/reads.js";
 import type { Part } from "../part.js";
+import { askAgent } from "./ask-agent.js";
 import { draftAdoption } from "./draft-adoption.js";
 
 async function forceDrain(store: Store, request: ForceDrainRequest, actor: string): Promise<void> {

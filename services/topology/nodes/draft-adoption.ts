@@ -13,10 +13,10 @@ import { DEFAULT_API_PORT } from "../../../libs/kubernetes/endpoint.js";
 import { isConnected, isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Store } from "../../../libs/store/store.js";
-import { checkedName } from "../../../libs/system/reads.js";
-import type { ServiceContext } from "../../../libs/system/service.js";
-import { askAgent } from "../ask-agent.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { checkedName } from "../../../libs/system/resources/reads.js";
 import { adoptedManifest, type FoundCluster } from "./adopted-manifest.js";
+import { askAgent } from "./ask-agent.js";
 
 const namesOf = (hosts: readonly Whole<Host>[]): string => listSome(hosts.map(({ metadata }) => metadata.name));
 /** Hosts that have only just enrolled may still mend this by themselves. */

@@ -1,9 +1,9 @@
 import { listSome } from "../../../libs/base/text.js";
 import { rollingLimits } from "../../../libs/blueprint/amounts.js";
-import type { GroupState, Member } from "../observe.js";
-import type { Pass } from "../pass.js";
+import type { GroupState, Member } from "../cluster/observe.js";
+import type { Pass } from "../cluster/pass.js";
+import type { GroupEditor } from "../groups/group-editor.js";
 import type { Work } from "../provisioners/provisioner.js";
-import type { GroupEditor } from "../rollout/group-editor.js";
 import { settingsDigest } from "./settings.js";
 import { drainingHold, dueTask, type Task } from "./tasks.js";
 

@@ -3,7 +3,7 @@ import { deepEqual } from "fast-equals";
 import type { MachineSpec, NodeAction } from "../../../libs/api/index.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { nodeAddressesOf } from "../../../libs/kubernetes/node-address.js";
-import type { OperationWish } from "../operations.js";
+import type { OperationWish } from "../cluster/operations.js";
 import type { Work } from "../provisioners/provisioner.js";
 
 export type Settings = Pick<MachineSpec, "bootstrap" | "bootstrapSecrets">;

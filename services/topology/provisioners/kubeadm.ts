@@ -3,11 +3,11 @@ import { NodeAction, type NodeVersions } from "../../../libs/api/index.js";
 import { wantsDrain } from "../../../libs/disruption/budgets.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import { RELEASER } from "../../../libs/profiles/holds.js";
-import { mayJoin } from "../ingresses.js";
+import { mayJoin } from "../cluster/ingresses.js";
+import type { Member } from "../cluster/observe.js";
+import { mayLoseMember } from "../groups/quorum.js";
 import { drain, uncordon } from "../nodes/drain.js";
 import { configured, wantedSettings } from "../nodes/settings.js";
-import type { Member } from "../observe.js";
-import { mayLoseMember } from "../rollout/quorum.js";
 import type { ClusterProvisioner, Progress, Work } from "./provisioner.js";
 
 const [DONE, NOT_YET] = [{ done: true }, { done: false }];

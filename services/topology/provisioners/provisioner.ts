@@ -1,9 +1,9 @@
 import type { Verdict } from "../../../libs/api/conditions.js";
 import type { NodeVersions } from "../../../libs/api/index.js";
+import type { GroupState, Member } from "../cluster/observe.js";
+import type { Pass } from "../cluster/pass.js";
+import type { GroupEditor } from "../groups/group-editor.js";
 import type { Settings } from "../nodes/settings.js";
-import type { GroupState, Member } from "../observe.js";
-import type { Pass } from "../pass.js";
-import type { GroupEditor } from "../rollout/group-editor.js";
 
 export type Work = Readonly<{ pass: Pass; group: GroupState; editor: GroupEditor; member: Member }>;
 

@@ -2,9 +2,9 @@ import { NodeAction } from "../../../libs/api/index.js";
 import { count, listSome } from "../../../libs/base/text.js";
 import { controlPlaneSteps, workerStops } from "../../../libs/kubernetes/upgrade-path.js";
 import { compareVersions, highest, isBehind, lowest } from "../../../libs/kubernetes/versions.js";
-import { isBackedUpFor } from "../backups/plan.js";
-import { type GroupState, isBeingUpgraded } from "../observe.js";
-import type { Pass } from "../pass.js";
+import { isBackedUpFor } from "../backups/plan-backups.js";
+import { type GroupState, isBeingUpgraded } from "../cluster/observe.js";
+import type { Pass } from "../cluster/pass.js";
 import { type ControlPlaneStep, isStable, trackControlPlane, trackWorker, type WorkerStep } from "./trackers.js";
 
 export type GroupVersion = WorkerStep;

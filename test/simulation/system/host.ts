@@ -107,7 +107,8 @@ export class Host {
     this.#system ??= await this.#openSystem();
     const [system, folder, { signal }] = [this.#system, this.#folder, stopper()];
     const gate = new Gate(folder, system.notes, folder.lastPermitted);
-    const reconciler = new Reconciler({ system, folder, gate, log, probeHub: async () => true });
+    const probeHub = { accepts: async () => true, answers: async () => true };
+    const reconciler = new Reconciler({ system, folder, gate, log, probeHub });
     const parts = {
       system,
       folder,

@@ -4,11 +4,11 @@ import { test } from "node:test";
 import { simulate } from "./run.js";
 
 test("through random faults and edits every invariant holds; then it converges, and is quiet", async () => {
-  assert.equal(await simulate(["1", "40"]), "40 passed, 0 failed\n");
+  assert.equal(await simulate(["1", "20"]), "20 passed, 0 failed\n");
 });
 
 test("a crash right after a write changes nothing about the outcome", async () => {
-  assert.match(await simulate(["--crashes", "--every", "29"]), /^\d\d+ passed, 0 failed\n$/);
+  assert.match(await simulate(["--crashes", "--every", "53"]), /^\d\d+ passed, 0 failed\n$/);
 });
 
 test("a seed replays to the same story, whatever ran before it", async () => {

@@ -6,7 +6,7 @@ import { kinds } from "../../../libs/api/kinds.js";
 import { SimulatedCluster } from "../../../libs/kubernetes/simulated-cluster.js";
 import { Rights } from "../../../libs/rpc/access.js";
 import { create, requestDeletion } from "../../../libs/store/writes.js";
-import { apply } from "../../../libs/system/apply.js";
+import { apply } from "../../../libs/system/resources/apply.js";
 import { Dice } from "../../support/dice.js";
 import { documents, profile, resource, resourcesOf } from "../../support/manifests.js";
 import { checkOutcome, manifestsOf } from "../shapes.js";

@@ -13,14 +13,18 @@ export type FirewallSystem = Readonly<{
   notes: Notes;
 }>;
 
-/** Whether a new connection to the hub succeeds. One that is already open would prove nothing. */
-export type HubProbe = () => Promise<boolean>;
+/** Each makes a new connection to the hub. One that is already open would prove nothing. */
+export type HubProbe = Readonly<{
+  /** Whether packets get through, which they also do to a hub that is too busy to answer. */
+  accepts(): Promise<boolean>;
+  answers(): Promise<boolean>;
+}>;
 
 /** What a boot and the revert timer load. It only ever holds confirmed rules. */
 export const CONFIRMED_PATH = "/etc/oakum-agent/firewall.nft";
 export const REJECTED = "the new rules cut this host off from the hub, so the old ones are back; change them";
 
-/** Longer than a probe can take. */
+/** Longer than both probes can take. */
 const REVERT_AFTER_MS = 15_000;
 
 type Ruleset = Omit<FirewallNotes, "listing">;
@@ -44,20 +48,21 @@ export class ConfirmedRules {
   async tryOut(ruleset: Ruleset, probeHub: HubProbe): Promise<void> {
     const { filter, notes } = this.#system;
     const waiting = new WaitError("new rules are kept only once the hub answers, and it cannot be reached");
-    if (!(await probeHub())) throw waiting;
+    if (!(await probeHub.answers())) throw waiting;
     const old = await this.#claim();
     await this.#keep(old.script);
     const callOff = await filter.loadLater(CONFIRMED_PATH, REVERT_AFTER_MS);
     await filter.load(ruleset.script);
     const listing = await this.#listing();
-    const reached = await probeHub();
+    const reached = await probeHub.answers();
+    const isBlocked = !reached && !(await probeHub.accepts());
     // The timer of an earlier trial may have put the old rules back, and then it is those that were tried.
     const intact = listing === (await this.#listing());
     await (reached && intact ? this.#confirm(ruleset, listing) : this.load(old));
     await callOff();
     if (reached && intact) return;
-    // Only if the old rules do better is it the new ones' fault. Then they are never tried again.
-    if (reached || !(await probeHub())) throw waiting;
+    // Only if they block what the old rules let through is it the new ones' fault. Then they are never tried again.
+    if (!isBlocked || !intact || !(await probeHub.answers())) throw waiting;
     await notes.change(({ firewall }) => ({ firewall: firewall && { ...firewall, rejected: ruleset.policy } }));
     throw new Error(REJECTED);
   }

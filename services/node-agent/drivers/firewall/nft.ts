@@ -1,9 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { lstat, mkdtemp, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { lstat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { readText, unlessMissing } from "../../../../libs/base/files.js";
+import { readText, unlessMissing, withScratch } from "../../../../libs/base/files.js";
 import { findProgram, lastLines, MissingProgramError, run, tryRun } from "../../../../libs/base/programs.js";
 import type { ServiceManager } from "../services/services.js";
 import { runLater } from "../services/systemd.js";
@@ -54,13 +53,10 @@ export class Nft implements PacketFilter {
 
   async load(script: string): Promise<void> {
     // Older nft opens /dev/stdin for `-`, which fails on the socket that Node gives a child.
-    const folder = await mkdtemp(join(tmpdir(), "oakum-"));
-    try {
+    await withScratch(async (folder) => {
       await writeFile(join(folder, "rules.nft"), script);
       await run([nftProgram(), "--file", "rules.nft"], { cwd: folder });
-    } finally {
-      await rm(folder, { recursive: true, force: true });
-    }
+    });
   }
 
   async loadLater(path: string, delayMs: number): Promise<() => Promise<void>> {

@@ -6,7 +6,7 @@ import { withSshPorts } from "../../drivers/firewall/open-ports.js";
 import { describeRule } from "../../drivers/firewall/ruleset.js";
 import { judgeApiAddress } from "../membership/plan-api-address.js";
 import { planMembers } from "../membership/plan-members.js";
-import { planNewcomers } from "../preview/plan-newcomers.js";
+import { planNewcomers } from "../membership/plan-newcomers.js";
 import { assignmentFor } from "./desired-state.js";
 import { nodeNetworkOf } from "./node-network.js";
 

@@ -29,15 +29,15 @@ import { bind, containerMark, machineBehind } from "../../../../libs/machines/bi
 import { ingressProfiles } from "../../../../libs/machines/ingress-profiles.js";
 import { inForce } from "../../../../libs/profiles/holds.js";
 import { requestDeletion, update } from "../../../../libs/store/writes.js";
-import type { Installation } from "../../../../libs/system/installation.js";
+import type { Installation } from "../../../../libs/system/installation/installation.js";
 import { countOne } from "../../../../libs/telemetry/metrics.js";
 import { currentTrace } from "../../../../libs/telemetry/spans.js";
 import { assignmentFor, type Refusal, reaches } from "../assignment/desired-state.js";
 import { balancersOf } from "../assignment/ingresses.js";
 import { nodeNetworkOf } from "../assignment/node-network.js";
 import type { AgentDownloads } from "../public/agent-downloads.js";
-import type { Session } from "../session.js";
-import type { Sessions } from "../sessions.js";
+import type { Session } from "../streams/session.js";
+import type { Sessions } from "../streams/sessions.js";
 import { eventOf, newsOf } from "./host-news.js";
 import { availability, bounded, readiness, reportedStatus } from "./host-status.js";
 import { twinKeys, twinWarnings } from "./twins.js";

@@ -19,10 +19,10 @@ import type { Term } from "../../../../libs/controller/leadership.js";
 import { create, update, updateStatus } from "../../../../libs/store/writes.js";
 import { usesCluster } from "../../drivers/firewall/ruleset.js";
 import { reaches } from "../assignment/desired-state.js";
-import { planNewcomers } from "../preview/plan-newcomers.js";
-import type { Sessions } from "../sessions.js";
+import type { Sessions } from "../streams/sessions.js";
 import { ALARMS, judgeApiAddress } from "./plan-api-address.js";
 import { type MembershipFacts, planMembers } from "./plan-members.js";
+import { planNewcomers } from "./plan-newcomers.js";
 
 type Trouble = { readonly reason: string; readonly sinceMs: number; told: boolean };
 

@@ -19,17 +19,16 @@ import { STATIC } from "../../../../libs/machines/spare-hosts.js";
 import { parseDurationMs } from "../../../../libs/manifest/units.js";
 import type { Identity } from "../../../../libs/pki/identity.js";
 import { type JoinTokenParts, parseJoinToken } from "../../../../libs/pki/join-token.js";
-import { ApiError, invalidArgument } from "../../../../libs/rpc/errors.js";
+import { ApiError, failedPrecondition, invalidArgument } from "../../../../libs/rpc/errors.js";
 import { retryConflicts, type Store } from "../../../../libs/store/store.js";
 import { create, relyOn, updateStatus, type Write } from "../../../../libs/store/writes.js";
-import { requirePublicKey } from "../../../../libs/system/identities.js";
-import type { Installation } from "../../../../libs/system/installation.js";
+import { requirePublicKey } from "../../../../libs/system/installation/identities.js";
+import type { Installation } from "../../../../libs/system/installation/installation.js";
 import { inTrace } from "../../../../libs/telemetry/spans.js";
 import { isSameMachine } from "../../drivers/facts.js";
 import { bounded } from "../hosts/host-status.js";
 
 const refused = (reason: string, message: string): ApiError => new ApiError(status.UNAUTHENTICATED, reason, message);
-const unfit = (reason: string, message: string): ApiError => new ApiError(status.FAILED_PRECONDITION, reason, message);
 
 function certificateLifetimeMs(): number {
   const given = process.env.OAKUM_AGENT_CERTIFICATE_LIFETIME || "365d";
@@ -69,7 +68,7 @@ export class Registrar {
     requirePublicKey(request.publicKey);
     // The token may have been used up or revoked since the backup.
     if (this.#installation.isPaused)
-      throw unfit("PAUSED", "oakum has been restored, and enrols no host until `oakum resume`");
+      throw failedPrecondition("PAUSED", "oakum has been restored, and enrols no host until `oakum resume`");
     const host = await retryConflicts(() => this.#hostFor(parts, request));
     return { host: host.metadata.name, certificate: this.#certify(host, request.publicKey) };
   }
@@ -113,7 +112,10 @@ export class Registrar {
     for (const wanted of token.spec.host?.profiles ?? []) {
       const profile = await store.get(kinds.hostProfile, project, wanted);
       if (profile === undefined)
-        throw unfit("PROFILE_GONE", `the token's HostProfile ${wanted} has been deleted; make another token`);
+        throw failedPrecondition(
+          "PROFILE_GONE",
+          `the token's HostProfile ${wanted} has been deleted; make another token`,
+        );
       profiles.push(relyOn(kinds.hostProfile, profile));
     }
     // An agent that chose its own labels could claim others' profiles. Those from facts are fixed from here on.
@@ -147,14 +149,14 @@ export class Registrar {
     const name = own || spec.hostName || hostname.toLowerCase().replace(/\..*/s, "");
     const remedy = "rename this host, or make a token with --name";
     if (!isName(name) || name === "localhost") {
-      throw unfit(
+      throw failedPrecondition(
         "NAME_INVALID",
         `${quote(hostname)} cannot name a host, which takes letters, digits and dashes; ${remedy}`,
       );
     }
     const machine = await this.#store.get(kinds.machine, project, name);
     if (own && (machine === undefined || machine.metadata.deletingSince)) {
-      throw unfit("MACHINE_DYING", `the machine ${name} is being deleted`);
+      throw failedPrecondition("MACHINE_DYING", `the machine ${name} is being deleted`);
     }
     if (own && machine && (tokenIdOf(machine) !== id || machine.status.releasing)) {
       throw refused("TOKEN_REPLACED", `the join token is that of an earlier instance of the machine ${name}`);
@@ -163,7 +165,7 @@ export class Registrar {
     const isAwaited =
       machine && (await this.#store.get(kinds.provider, project, machine.spec.provider))?.spec.type === STATIC;
     if ((machine && !own && !isAwaited) || (await this.#store.get(kinds.host, project, name))) {
-      throw unfit(
+      throw failedPrecondition(
         "NAME_TAKEN",
         `there is a host named ${name} already; ${remedy}, or delete that one if this replaces it`,
       );

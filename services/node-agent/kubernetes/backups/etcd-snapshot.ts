@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { request } from "node:https";
 import type { Credentials } from "../../../../libs/pki/identity.js";
-import { callJson } from "../json-client.js";
+import { callJson } from "../clients/json-client.js";
 
 /** One line of the answer of etcd's JSON gateway. */
 type Line = Readonly<{ result?: { blob?: string }; error?: string | { message?: string }; message?: string }>;

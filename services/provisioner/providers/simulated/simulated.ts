@@ -11,7 +11,7 @@ import { type Backend, instanceIdFor, ProviderError, RESOURCE_KINDS } from "../.
 import { SharedCluster, type SimulatedSurroundings } from "../../../../libs/kubernetes/shared-cluster.js";
 import type { ClusterContents } from "../../../../libs/kubernetes/simulated-cluster.js";
 import { durationMs } from "../../../../libs/manifest/units.js";
-import type { Endpoint } from "../../../../libs/system/peers.js";
+import type { Endpoint } from "../../../../libs/system/process/peers.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 import { inTrace } from "../../../../libs/telemetry/spans.js";
 import type { Account, ProviderDriver } from "../driver.js";

@@ -5,8 +5,8 @@ import { Controller, type Requeue } from "../../../../libs/controller/controller
 import type { Term } from "../../../../libs/controller/leadership.js";
 import { toDuration } from "../../../../libs/manifest/units.js";
 import { updateStatus } from "../../../../libs/store/writes.js";
-import { createJoinToken, revokeJoinToken } from "../../../../libs/system/join-tokens.js";
-import type { ServiceContext } from "../../../../libs/system/service.js";
+import { createJoinToken, revokeJoinToken } from "../../../../libs/system/hosts/join-tokens.js";
+import type { ServiceContext } from "../../../../libs/system/process/service.js";
 import type { Providers } from "../providers.js";
 import { runOverSsh } from "./ssh.js";
 

@@ -1,10 +1,9 @@
-import { mkdtemp, rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { SshLogin, StaticHost } from "../../../../libs/api/index.js";
 import { parseAddress } from "../../../../libs/base/address.js";
+import { withScratch } from "../../../../libs/base/files.js";
 import { findProgram, lastLines, tryRun } from "../../../../libs/base/programs.js";
-
 import { PINNED_SSH_CONFIG, refusedHostIn } from "../../../../libs/base/ssh.js";
 
 /** Admission has checked that the address and the user hold nothing that ssh's config would read. */
@@ -28,8 +27,7 @@ export async function runOverSsh(
     known_hosts: `target ${host.hostKey}\n${bastion ? `bastion ${bastion.hostKey}\n` : ""}`,
     key: `${privateKey.trim()}\n`,
   };
-  const cwd = await mkdtemp(join(tmpdir(), "oakum-"));
-  try {
+  await withScratch(async (cwd) => {
     for (const [name, text] of Object.entries(files)) await writeFile(join(cwd, name), text, { mode: 0o600 });
     const shell = [...(sudo ? ["sudo", "-n"] : []), "sh", "-s"];
     // The braces make sh read all of it first, so that no program in it takes the rest as its own input.
@@ -47,7 +45,5 @@ export async function runOverSsh(
     throw new Error(
       `${address} shows another host key than its hostKey, so nothing was sent; if it was reinstalled, pin the new one`,
     );
-  } finally {
-    await rm(cwd, { recursive: true, force: true });
-  }
+  });
 }

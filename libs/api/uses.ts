@@ -1,0 +1,58 @@
+import type * as api from "./index.js";
+import type { Target, Whole } from "./kind.js";
+
+export const named = (kind: string, names: readonly string[]): Target[] => names.map((name) => ({ kind, name }));
+
+type MachineUses = Pick<api.MachineSpec, "provider" | "profiles" | "bootstrap" | "container">;
+
+export function usedByMachine(spec: MachineUses | undefined): Target[] {
+  if (spec === undefined) return [];
+  const secrets = Object.values(spec.bootstrap?.files ?? {}).flatMap(({ secret }) => secret?.name ?? []);
+  return [
+    spec.container ? { kind: "Machine", name: spec.container.host } : { kind: "Provider", name: spec.provider },
+    ...named("HostProfile", spec.profiles),
+    ...named("Secret", secrets),
+  ];
+}
+
+export const usedByAddons = (spec: api.InfrastructureSpec | undefined): Target[] =>
+  named(
+    "Secret",
+    Object.values(spec?.addons ?? {}).flatMap(({ secret }) => secret?.name ?? []),
+  );
+
+export const usedByGroup = ({ spec }: Readonly<{ spec: api.MachineGroupSpec }>): Target[] =>
+  usedByMachine(spec.template);
+
+/** The control plane, then the kinds of deployment and of pool. */
+export function groupClassesOf({ controlPlane, workers }: api.ClusterClassSpec): api.GroupClass[] {
+  return [...(controlPlane ? [controlPlane] : []), ...(workers?.deployments ?? []), ...(workers?.pools ?? [])];
+}
+
+/** Each Secret entry that a profile names. */
+export function secretsOf({ files, software }: api.HostProfileSpec): api.SecretKey[] {
+  const slots = [software?.containerRuntime, software?.keepalived, software?.nginx];
+  return [...Object.values(files).map(({ secret }) => secret), ...slots.map((slot) => slot?.configSecret)].filter(
+    (secret) => secret !== undefined,
+  );
+}
+
+/** Each Secret entry that a provider names. */
+export function providerSecretsOf(spec: api.ProviderSpec): api.SecretKey[] {
+  return [spec.static?.ssh?.key, spec.lxd?.clientKey, ...Object.values(spec.external?.secrets ?? {})].filter(
+    (secret) => secret !== undefined,
+  );
+}
+
+/** Where a source's age identities are, whether or not oakum has made them. */
+export function ageKeyOf({ metadata, spec }: Whole<api.GitSource>): api.SecretKey {
+  return spec.ageKey ?? { name: `git-${metadata.name.slice(0, 55)}-age`, key: "identity" };
+}
+
+/** Each Secret entry that a source itself needs. */
+export function gitSecretsOf(source: Whole<api.GitSource>): api.SecretKey[] {
+  const { ssh, https, webhookSecret, secrets, ageKey } = source.spec;
+  return [ssh?.key, https?.token, webhookSecret, secrets ? ageKeyOf(source) : ageKey].filter(
+    (key) => key !== undefined,
+  );
+}

@@ -1,0 +1,103 @@
+import { status } from "@grpc/grpc-js";
+import type { Identity } from "../../api/index.js";
+import { identityKind, installationKind, keyOf, type Whole } from "../../api/kinds.js";
+import { messageOf } from "../../base/errors.js";
+import { sleep, withDeadline } from "../../base/waiting.js";
+import { Cache } from "../../controller/cache.js";
+import { type Gatekeeper, type Proof, Rights } from "../../rpc/access.js";
+import { ApiError } from "../../rpc/errors.js";
+import type { Store } from "../../store/store.js";
+import type { Logger } from "../../telemetry/log.js";
+import type { Installation } from "./installation.js";
+
+const CATCH_UP_WITHIN_MS = 10_000;
+/** An expiry makes no change that could be watched. */
+const RECHECK_MS = 10_000;
+
+/** Follows the identities and the installation's keys, so that no call has to read them. */
+export class StoreGatekeeper implements Gatekeeper {
+  readonly #store: Store;
+  readonly #installation: Installation;
+  readonly #log: Logger;
+  readonly #signal: AbortSignal;
+  readonly #cache: Cache;
+  readonly #streams = new Set<() => void>();
+
+  constructor(store: Store, installation: Installation, log: Logger, signal: AbortSignal) {
+    this.#store = store;
+    this.#installation = installation;
+    this.#log = log;
+    this.#signal = signal;
+    this.#cache = new Cache(store, [identityKind, installationKind]);
+    this.#cache.onChange(identityKind, (_, __, removed) => removed && this.#recheck());
+    this.#cache.onChange(installationKind, (record) => {
+      try {
+        installation.follow(record);
+      } catch (error) {
+        log.error({ error: messageOf(error) }, "cannot take up the installation's new keys");
+      }
+      this.#recheck();
+    });
+  }
+
+  get identities(): Whole<Identity>[] {
+    return this.#cache.all(identityKind);
+  }
+
+  async run(): Promise<void> {
+    const expire = async (): Promise<void> => {
+      for (; !this.#signal.aborted; await sleep(RECHECK_MS, this.#signal)) this.#recheck();
+    };
+    await Promise.all([this.#cache.run(this.#log, this.#signal), expire()]);
+  }
+
+  /** Resolves once all that has been committed counts here. */
+  async catchUp(): Promise<void> {
+    const revision = await this.#store.changes.head();
+    await withDeadline(this.#signal, CATCH_UP_WITHIN_MS, (signal) => this.#cache.reached(revision, signal));
+  }
+
+  async admit(proof: Proof): Promise<Rights> {
+    // Another process may have made it a moment ago.
+    if (this.#refusalOf(proof)) await this.catchUp();
+    const refusal = this.#refusalOf(proof);
+    if (refusal) throw refusal;
+    return new Rights(proof.caller, this.#recordOf(proof)?.spec);
+  }
+
+  watch(proof: Proof, signal: AbortSignal, end: (why: ApiError) => void): void {
+    const recheck = (): void => {
+      const refusal = this.#refusalOf(proof);
+      if (refusal) end(refusal);
+    };
+    if (signal.aborted) return;
+    this.#streams.add(recheck);
+    signal.addEventListener("abort", () => this.#streams.delete(recheck), { once: true });
+    recheck();
+  }
+
+  #recheck(): void {
+    for (const recheck of this.#streams) recheck();
+  }
+
+  #recordOf({ caller }: Proof): Whole<Identity> | undefined {
+    if (caller.type !== "user") return undefined;
+    const record = this.#cache.get(identityKind, keyOf({ project: "", name: caller.name }));
+    return record?.metadata.uid === caller.uid ? record : undefined;
+  }
+
+  #refusalOf(proof: Proof): ApiError | undefined {
+    const { caller, issuer } = proof;
+    const refuse = (reason: string, what: string): ApiError =>
+      new ApiError(status.UNAUTHENTICATED, reason, `${what}; an admin can make another with \`oakum identity create\``);
+    if (!this.#installation.authorities.some(({ name }) => name === issuer))
+      return new ApiError(status.UNAUTHENTICATED, "CA_RETIRED", "this connection's certificate is from a retired CA");
+    if (caller.type !== "user") return undefined;
+    const record = this.#recordOf(proof);
+    if (record === undefined) return refuse("REVOKED", `the identity ${caller.name} has been revoked`);
+    const { expiresAt } = record.spec;
+    return expiresAt && expiresAt.getTime() < Date.now()
+      ? refuse("EXPIRED", `the identity ${caller.name} has expired`)
+      : undefined;
+  }
+}

@@ -1,0 +1,54 @@
+import { deepEqual } from "fast-equals";
+import { HostStatus, type Report } from "../../../../libs/api/index.js";
+import type { ApiAddressHolder } from "../../balancer/api-address.js";
+import type { Balancer } from "../../balancer/balancer.js";
+import type { HostSystem } from "../../drivers/host-system.js";
+import type { KubernetesNode } from "../../kubernetes/node.js";
+import type { Reconciler } from "../reconciler.js";
+import type { HubClock } from "./hub-clock.js";
+import type { KeptIdentity } from "./kept-identity.js";
+
+export type ReportSources = Readonly<{
+  system: HostSystem;
+  kubernetes: KubernetesNode | undefined;
+  reconciler: Reconciler;
+  balancer: Balancer;
+  apiAddress: ApiAddressHolder;
+  identity: KeptIdentity;
+  clock: HubClock;
+  warnings(): string[];
+}>;
+
+const FACTS_STAY_FRESH_MS = 50_000;
+
+/** Sends how the host stands, and again whenever that changes, for as long as one connection lasts. */
+export async function keepReporting(
+  { system, kubernetes, reconciler, balancer, apiAddress, identity, clock, warnings }: ReportSources,
+  send: (report: Report) => void,
+  signal: AbortSignal,
+): Promise<void> {
+  let [facts, factsAtMs] = [await system.facts(), performance.now()];
+  let { ownAddresses } = apiAddress;
+  let sent: Report | undefined;
+  kubernetes?.onChange(() => reconciler.news.wake(), signal);
+  while (!signal.aborted) {
+    // Begun first, so that news that comes while this report is put together is not missed.
+    const news = reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
+    if (performance.now() - factsAtMs > FACTS_STAY_FRESH_MS || ownAddresses !== apiAddress.ownAddresses)
+      [ownAddresses, facts, factsAtMs] = [apiAddress.ownAddresses, await system.facts(), performance.now()];
+    const report = reconciler.takeReport();
+    if (report) {
+      const status = report.status ?? HostStatus.create();
+      const { expiresAt, issuer } = identity.certificate;
+      status.facts = { ...facts, certificateExpiresAt: expiresAt, certificateIssuer: issuer };
+      status.warnings.push(...warnings(), ...[clock.fault].filter((fault) => fault !== undefined));
+      status.balancers = balancer.reports;
+      status.apiAddress = apiAddress.report;
+      status.kubernetes = await kubernetes?.status();
+      if (!deepEqual(report, sent)) send(report);
+      if (report.done.some(({ change }) => change?.area === "hostname")) factsAtMs = Number.NEGATIVE_INFINITY;
+      sent = { ...report, done: [], spans: [] };
+    }
+    if (Number.isFinite(factsAtMs)) await news;
+  }
+}

@@ -1,0 +1,82 @@
+import { deepEqual } from "fast-equals";
+import type {
+  Answer,
+  Assignment,
+  AttachRequest,
+  AttachResponse,
+  DoneChange,
+  Report,
+  Welcome,
+} from "../../../../libs/api/index.js";
+import { Question } from "../../../../libs/api/index.js";
+import { Wakeup } from "../../../../libs/base/waiting.js";
+import type { Send } from "../../../../libs/rpc/handlers.js";
+
+const MOST_UNRECORDED_CHANGES = 1_000;
+
+/** One agent's open stream. */
+export class Session {
+  readonly hostUid: string;
+  readonly runId: string;
+  /** Changes that the agent has made and that are not yet in the events. */
+  readonly unrecorded: DoneChange[] = [];
+  report: Report | undefined;
+  /** What it would be assigned, while oakum is paused after a restore. */
+  withheld: Assignment | undefined;
+  #assignment: Assignment | undefined;
+  readonly #send: Send<AttachResponse>;
+  readonly #ending: AbortController;
+  readonly #answered = new Wakeup();
+  readonly #answers = new Map<number, Answer | undefined>();
+  #nextQuestionId = 1;
+
+  constructor(hostUid: string, runId: string, send: Send<AttachResponse>, ending: AbortController) {
+    this.hostUid = hostUid;
+    this.runId = runId;
+    this.#send = send;
+    this.#ending = ending;
+    ending.signal.addEventListener("abort", () => this.#answered.wake());
+  }
+
+  /** Ends the stream from the hub's side. */
+  close(): void {
+    this.#ending.abort();
+  }
+
+  /** Does not wait for delivery: an agent that has stopped reading must not hold a worker. */
+  assign(assignment: Assignment, traceparent: string): void {
+    if (deepEqual(assignment, this.#assignment)) return;
+    this.#assignment = assignment;
+    void this.#send({ message: { $case: "assignment", value: assignment }, traceparent });
+  }
+
+  welcome(value: Welcome): void {
+    void this.#send({ message: { $case: "welcome", value }, traceparent: "" });
+  }
+
+  receive({ message }: AttachRequest): void {
+    if (message?.$case === "report") {
+      this.report = { ...message.value, spans: [] };
+      this.unrecorded.push(...message.value.done.slice(0, MOST_UNRECORDED_CHANGES - this.unrecorded.length));
+    }
+    if (message?.$case === "answer" && this.#answers.has(message.value.id)) {
+      this.#answers.set(message.value.id, message.value);
+      this.#answered.wake();
+    }
+  }
+
+  /** Undefined if the signal aborts, or the stream ends, first. */
+  async ask(question: Partial<Question>, signal: AbortSignal): Promise<Answer | undefined> {
+    const id = this.#nextQuestionId++;
+    this.#answers.set(id, undefined);
+    void this.#send({
+      message: { $case: "question", value: Question.fromPartial({ ...question, id }) },
+      traceparent: "",
+    });
+    while (this.#answers.get(id) === undefined && !signal.aborted && !this.#ending.signal.aborted)
+      await this.#answered.wait(Number.POSITIVE_INFINITY, signal);
+    const answer = this.#answers.get(id);
+    this.#answers.delete(id);
+    return answer;
+  }
+}

@@ -1,0 +1,41 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
+import { kinds } from "../../../../libs/api/kinds.js";
+import { stopper, untilAborted } from "../../../../libs/base/waiting.js";
+import { Sessions } from "./sessions.js";
+
+const hostOf = (name) => kinds.host.complete({ metadata: { project: "p", name, uid: name, createdAt: new Date(0) } });
+
+/** Resolves to a function that drops the stream. */
+async function attach(sessions, name) {
+  const [host, call] = [hostOf(name), stopper()];
+  async function* requests() {
+    yield { message: { $case: "hello", value: { runId: name } } };
+    await untilAborted(call.signal);
+  }
+  const caller = { type: "agent", ...host.metadata };
+  const [store, send, welcome] = [{ get: async () => host }, async () => {}, () => ({})];
+  const attached = sessions.attach(store, requests(), { caller, signal: call.signal }, send, welcome);
+  await setImmediate();
+  return () => {
+    call.abort();
+    return attached;
+  };
+}
+
+test("a host that drops is given 10 s, or for as long as the fleet is still coming back", async ({ mock }) => {
+  let nowMs = 0;
+  mock.method(performance, "now", () => nowMs);
+  const sessions = new Sessions();
+  await (await attach(sessions, "a"))();
+  assert.equal(sessions.graceLeftMs(hostOf("a")), 10_000);
+
+  for (nowMs = 20_000; nowMs <= 100_000; nowMs += 20_000) await attach(sessions, `late-${nowMs}`);
+  assert.equal(sessions.graceLeftMs(hostOf("a")), 5_000);
+  assert.equal(sessions.graceLeftMs(hostOf("never-back")), 5_000);
+
+  nowMs = 200_000;
+  await (await attach(sessions, "b"))();
+  assert.equal(sessions.graceLeftMs(hostOf("b")), 10_000);
+});

@@ -1,0 +1,188 @@
+import type { Reference, Welcome } from "../../../../libs/api/index.js";
+import {
+  type AttachRequest,
+  type AttachResponse,
+  type Hello,
+  type Host,
+  HostFacts,
+} from "../../../../libs/api/index.js";
+import { keyOf, type Whole } from "../../../../libs/api/kinds.js";
+import { compareText } from "../../../../libs/base/order.js";
+import { stopper, untilAborted, withDeadline } from "../../../../libs/base/waiting.js";
+import { ApiError, invalidArgument } from "../../../../libs/rpc/errors.js";
+import type { Call, Send } from "../../../../libs/rpc/handlers.js";
+import type { Store } from "../../../../libs/store/store.js";
+import { exportAgentSpans } from "../../../../libs/telemetry/agent-spans.js";
+import { inTrace } from "../../../../libs/telemetry/spans.js";
+import { isSameMachine } from "../../drivers/facts.js";
+import { copyRefused, hostOfAgent } from "../public/enrolment.js";
+import { Session } from "./session.js";
+
+/** A dropped stream is usually back at once. After a start of the hub, every agent has to find it again. */
+const RECONNECT_GRACE_MS = 10_000;
+const START_GRACE_MS = 30_000;
+const AFTER_ARRIVAL_MS = 25_000;
+const LONGEST_START_GRACE_MS = 600_000;
+const ALIVE_WITHIN_MS = 5_000;
+/** A refused agent that still runs tries again well within this. */
+const REMEMBER_REFUSED_MS = 20_000;
+
+/** The streams that the hub holds during one term, by host. */
+export class Sessions {
+  readonly #open = new Map<string, Session>();
+  readonly #silentFromMs = new Map<string, number>();
+  readonly #copies = new Map<string, Readonly<{ warning: string; atMs: number }>>();
+  /** By uid, the one that called longest ago first. */
+  readonly #strangers = new Map<string, Readonly<{ host: Reference; atMs: number }>>();
+  readonly #listeners: ((hostKey: string) => void)[] = [];
+  readonly #startedAtMs = performance.now();
+  #graceEndsAtMs = this.#startedAtMs + START_GRACE_MS;
+
+  get size(): number {
+    return this.#open.size;
+  }
+
+  get ageMs(): number {
+    return performance.now() - this.#startedAtMs;
+  }
+
+  /** The agents that call, and have no Host. */
+  strangers(): Reference[] {
+    this.#forgetStrangers();
+    return [...this.#strangers.values()].map(({ host }) => host).sort((a, b) => compareText(keyOf(a), keyOf(b)));
+  }
+
+  welcomeAll(welcome: Welcome): void {
+    for (const session of this.#open.values()) session.welcome(welcome);
+  }
+
+  get(hostKey: string): Session | undefined {
+    return this.#open.get(hostKey);
+  }
+
+  /** For how much longer the absence of a host's agent means nothing. */
+  graceLeftMs({ metadata }: Whole<Host>): number {
+    const silentFromMs = this.#silentFromMs.get(keyOf(metadata));
+    // While a large fleet is still coming back, one that drops has to queue behind it again.
+    const queueEndsAtMs = this.#graceEndsAtMs > this.#startedAtMs + START_GRACE_MS ? this.#graceEndsAtMs : 0;
+    if (silentFromMs !== undefined) return Math.max(silentFromMs, queueEndsAtMs) - performance.now();
+    // One that has just enrolled has yet to dial.
+    const ageMs = Math.max(0, Date.now() - Number(metadata.createdAt));
+    return Math.max(this.#graceEndsAtMs - performance.now(), START_GRACE_MS - ageMs);
+  }
+
+  /** A large fleet takes minutes to come back, so the grace lasts for as long as hosts from before the start still arrive. */
+  #noteArrival({ metadata }: Whole<Host>): void {
+    const nowMs = performance.now();
+    const isFirst = !this.#open.has(keyOf(metadata)) && !this.#silentFromMs.has(keyOf(metadata));
+    if (!isFirst || nowMs > this.#graceEndsAtMs || Date.now() - Number(metadata.createdAt) < this.ageMs) return;
+    const longestMs = this.#startedAtMs + LONGEST_START_GRACE_MS;
+    this.#graceEndsAtMs = Math.min(longestMs, Math.max(this.#graceEndsAtMs, nowMs + AFTER_ARRIVAL_MS));
+  }
+
+  /** A warning, while another machine is trying to use this host's identity. */
+  refusedCopy(hostKey: string): string | undefined {
+    const copy = this.#copies.get(hostKey);
+    return copy && performance.now() - copy.atMs < REMEMBER_REFUSED_MS ? copy.warning : undefined;
+  }
+
+  /** Called when an agent comes, goes or reports. */
+  onChange(listener: (hostKey: string) => void): void {
+    this.#listeners.push(listener);
+  }
+
+  /** The host has been deleted, which also revokes its certificate. */
+  expel(hostKey: string): void {
+    this.#open.get(hostKey)?.close();
+    this.#open.delete(hostKey);
+    this.#silentFromMs.delete(hostKey);
+    this.#copies.delete(hostKey);
+  }
+
+  closeAll(): void {
+    for (const session of this.#open.values()) session.close();
+  }
+
+  async attach(
+    store: Store,
+    requests: AsyncIterable<AttachRequest>,
+    call: Call,
+    send: Send<AttachResponse>,
+    welcome: () => Welcome,
+  ): Promise<void> {
+    const host = await hostOfAgent(store, call.caller).catch((error: unknown) => {
+      if (error instanceof ApiError) this.#noteStranger(call);
+      throw error;
+    });
+    const key = keyOf(host.metadata);
+    const messages = requests[Symbol.asyncIterator]();
+    const first = ((await messages.next()).value as AttachRequest | undefined)?.message;
+    if (first?.$case !== "hello") throw invalidArgument("hello", "must come first");
+    await this.#refuseCopy(host, first.value, call.signal);
+    const ending = stopper();
+    const end = (): void => ending.abort();
+    if (call.signal.aborted) return;
+    call.signal.addEventListener("abort", end);
+
+    const session = new Session(host.metadata.uid, first.value.runId, send, ending);
+    const announce = (): void => this.#announce(key);
+    this.#noteArrival(host);
+    // The newer stream wins: the older one is what a crashed agent left behind.
+    this.#open.get(key)?.close();
+    this.#open.set(key, session);
+    session.welcome(welcome());
+    announce();
+    const receive = async (): Promise<void> => {
+      for await (const request of { [Symbol.asyncIterator]: () => messages }) {
+        const report = request.message?.$case === "report" ? request.message.value : undefined;
+        exportAgentSpans(host.metadata.name, report?.spans ?? []);
+        session.receive(request);
+        inTrace(report?.traceparent ?? "", announce);
+      }
+    };
+    receive().then(end, end);
+    await untilAborted(ending.signal);
+
+    if (this.#open.get(key) !== session) return;
+    this.#open.delete(key);
+    this.#silentFromMs.set(key, performance.now() + RECONNECT_GRACE_MS);
+    announce();
+  }
+
+  #noteStranger({ caller }: Call): void {
+    if (caller?.type !== "agent") return;
+    const { project, name, uid } = caller;
+    this.#strangers.delete(uid);
+    this.#strangers.set(uid, { host: { kind: "Host", project, name, uid }, atMs: performance.now() });
+    this.#forgetStrangers();
+  }
+
+  #forgetStrangers(): void {
+    for (const [uid, { atMs }] of this.#strangers) {
+      if (performance.now() - atMs < REMEMBER_REFUSED_MS) return;
+      this.#strangers.delete(uid);
+    }
+  }
+
+  #announce(hostKey: string): void {
+    for (const listener of this.#listeners) listener(hostKey);
+  }
+
+  /** A copy is on other hardware, or runs while the original still answers. */
+  async #refuseCopy(
+    host: Whole<Host>,
+    { facts = HostFacts.create(), runId }: Hello,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const key = keyOf(host.metadata);
+    const open = this.#open.get(key);
+    const rival =
+      open && open.runId !== runId && (await withDeadline(signal, ALIVE_WITHIN_MS, (soon) => open.ask({}, soon)));
+    if (!rival && isSameMachine(host.status.facts, facts)) return;
+    const where = [facts.hostname, ...facts.addresses.slice(0, 1)].join(" at ");
+    const warning = `${where} runs a copy of the agent of ${host.metadata.name}, and is refused; enrol it with --replace`;
+    this.#copies.set(key, { warning, atMs: performance.now() });
+    this.#announce(key);
+    throw copyRefused(host);
+  }
+}

@@ -1,0 +1,33 @@
+import { deepEqual } from "fast-equals";
+import type { HubAddress, Welcome } from "../../../../libs/api/index.js";
+import type { Store } from "../../../../libs/store/store.js";
+import type { Installation } from "../../../../libs/system/installation/installation.js";
+import { findHubs } from "../../../../libs/system/process/peers.js";
+import { HEARTBEAT_MS } from "../../../../libs/system/process/replicas.js";
+
+/** What every agent is told about the hubs and the CAs. */
+export class Welcomes {
+  readonly #store: Store;
+  readonly #installation: Installation;
+  #hubs: HubAddress[] = [];
+
+  constructor(store: Store, installation: Installation) {
+    this.#store = store;
+    this.#installation = installation;
+  }
+
+  current(leading: boolean): Welcome {
+    const { trusted, signer } = this.#installation;
+    return { leading, hubs: this.#hubs, caCertificates: trusted, signer: signer.name };
+  }
+
+  /** Calls `changed` whenever agents have to be told again. */
+  async follow(signal: AbortSignal, changed: (welcome: Welcome) => void): Promise<void> {
+    for (let told: Welcome | undefined; !signal.aborted; await this.#installation.changed.wait(HEARTBEAT_MS, signal)) {
+      this.#hubs = await findHubs(this.#store).catch(() => this.#hubs);
+      const welcome = this.current(true);
+      if (!deepEqual(welcome, told)) changed(welcome);
+      told = welcome;
+    }
+  }
+}

@@ -1,2 +1,0 @@
-export { isBackedUpFor, planBackups } from "./plan-backups.js";
-export { planRestore } from "./plan-restore.js";

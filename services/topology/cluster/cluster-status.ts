@@ -1,0 +1,143 @@
+import {
+  conditionOf,
+  fails,
+  holds,
+  isReady,
+  READY,
+  type Verdict,
+  withConditions,
+} from "../../../libs/api/conditions.js";
+import type { ClusterMembership, Wait } from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { count } from "../../../libs/base/text.js";
+import { lowest } from "../../../libs/kubernetes/versions.js";
+import { changesAnything, updateStatus } from "../../../libs/store/writes.js";
+import { mergeHooks } from "../hooks/replies.js";
+import type { Pass } from "./pass.js";
+
+const MOST_WAITS = 30;
+/** In the order in which they are reported. */
+const NOT_RECONCILED = [
+  "Deleting",
+  "Paused",
+  "InvalidConfiguration",
+  "UnsupportedChange",
+  "LifecycleHookFailed",
+  "LifecycleHookBlocking",
+  "UpgradeHeld",
+  "ControlPlaneUpgradePending",
+].concat(
+  ["MachineDeployments", "MachinePools"].flatMap((list) =>
+    ["UpgradePending", "CreatePending", "UpgradeDeferred"].map((what) => list + what),
+  ),
+);
+
+function noteHooks(pass: Pass): void {
+  for (const failed of [true, false]) {
+    const hooks = pass.status.blockingHooks
+      .filter((hook) => hook.failed === failed)
+      .map((hook) => ({ ...hook, retryAfterSeconds: 1 }));
+    const release = "an answer from the hook's server that lets it go on";
+    if (hooks.length > 0)
+      pass.wait(
+        pass.subject,
+        failed ? "LifecycleHookFailed" : "LifecycleHookBlocking",
+        `the hook ${mergeHooks(hooks).message}`,
+        { release },
+      );
+  }
+}
+
+function noteMembership(pass: Pass, membership: Whole<ClusterMembership> | undefined): void {
+  const names = pass.observed.members.map(({ name }) => name).sort();
+  if (membership && isReady(membership) && membership.spec.members.map(({ name }) => name).join() === names.join())
+    return;
+  const detail = membership && !isReady(membership) && conditionOf(membership, READY)?.message;
+  pass.wait(pass.subject, "MembersSpreading", detail || "the hosts are learning who the cluster's members are");
+}
+
+function readiness(pass: Pass, waits: readonly Wait[]): Verdict {
+  // A group's own wait sums up those of its machines.
+  const summaries = waits.filter(({ subject }) => subject?.kind !== kinds.machine.name);
+  const isTrouble = ({ reason }: Wait): boolean =>
+    /Invalid|Unsupported|NoSpare|Failed|Blocking|Silent|Deleting|NotReady$/.test(reason);
+  const active = summaries.filter(({ resting }) => !resting);
+  const first =
+    active.find(isTrouble) ??
+    active.find(({ reason }) => !reason.endsWith("Pending")) ??
+    active[0] ??
+    waits.find(({ resting }) => !resting);
+  if (first) return fails(first.reason, first.message);
+  // Machines follow a group's new spec only in the next pass, so this one has found nothing to wait for.
+  const givesNewSpec = pass.state.groups.some(({ resource: { metadata } }) =>
+    pass.writes.some(
+      ({ resource }) => resource.metadata.uid === metadata.uid && resource.metadata.generation > metadata.generation,
+    ),
+  );
+  if (
+    pass.asksForChange ||
+    givesNewSpec ||
+    pass.writes.some(({ op }) => op === "create") ||
+    (pass.status.owedHooks.length > 0 && waits.length === 0)
+  ) {
+    return fails("Converging", "it is taking its next step");
+  }
+  // A deferred group is as it was asked to be.
+  const stopped = summaries.find(({ reason }) => !/^Machine\w+Upgrade/.test(reason));
+  if (stopped)
+    return fails(
+      /^(Paused|Upgrade(Held|Deferred)|Drifted)$/.test(stopped.reason) ? stopped.reason : "Held",
+      stopped.message,
+    );
+  return holds(
+    "MachinesReady",
+    [`${count(pass.observed.members.length, "machine")} ready`, ...summaries.map(({ message }) => message)].join("; "),
+  );
+}
+
+/** Adds the cluster's own status to a pass's writes. */
+export function reportCluster(pass: Pass, membership: Whole<ClusterMembership> | undefined): void {
+  const { cluster, observed, state } = pass;
+  if (pass.writes.some(({ kind }) => kind === kinds.cluster)) return;
+  if (!cluster.spec.paused) noteHooks(pass);
+  if (pass.waits.every(({ resting }) => resting) && !cluster.spec.paused) noteMembership(pass, membership);
+  const now = new Date(pass.nowMs);
+  const earlier = new Map(
+    cluster.status.waits.map(({ subject, reason, since }) => [`${subject?.uid} ${reason}`, since]),
+  );
+  const isOfMachine = ({ subject }: Wait): number => Number(subject?.kind === kinds.machine.name);
+  const waits = [...pass.waits]
+    .sort((a, b) => isOfMachine(a) - isOfMachine(b))
+    .slice(0, MOST_WAITS)
+    .map((wait) => ({ ...wait, since: earlier.get(`${wait.subject?.uid} ${wait.reason}`) ?? now }));
+  const [unreconciled] = NOT_RECONCILED.flatMap((reason) => pass.waits.find((wait) => wait.reason === reason) ?? []);
+  const ready = readiness(pass, pass.waits);
+  const verdicts = {
+    [READY]: ready,
+    TopologyReconciled: unreconciled ? fails(unreconciled.reason, unreconciled.message) : holds("Reconciled"),
+  };
+  const machines = observed.members.map(({ machine }) => machine);
+
+  const write = updateStatus(kinds.cluster, cluster, {
+    ...pass.status,
+    waits,
+    conditions: withConditions(cluster.status.conditions, verdicts, now),
+    observedGeneration: cluster.metadata.generation,
+    classRevision: state.revision,
+    wantedMachines: cluster.metadata.deletingSince
+      ? 0
+      : observed.groups.reduce((sum, { replicas }) => sum + replicas, 0),
+    machines: machines.length,
+    readyMachines: machines.filter(isReady).length,
+    simulated: machines.some(({ status }) => status.simulated),
+    version:
+      lowest(
+        observed.groups.flatMap(({ isControlPlane, members }) =>
+          isControlPlane ? members.flatMap(({ machine }) => machine.status.version || []) : [],
+        ),
+      ) ?? "",
+  });
+  pass.writes.push(write);
+  if (changesAnything(write) && isReady(write.resource) && !isReady(cluster))
+    pass.events.push({ subject: pass.subject, reason: "Ready", message: ready.message });
+}

@@ -1,0 +1,92 @@
+import {
+  byUrgency,
+  conditionOf,
+  fails,
+  holds,
+  isReady,
+  READY,
+  restingReason,
+  type Verdict,
+  withConditions,
+} from "../../../libs/api/conditions.js";
+import type { MachineGroupSpec, MachineGroupStatus } from "../../../libs/api/index.js";
+import { kinds } from "../../../libs/api/kinds.js";
+import { count } from "../../../libs/base/text.js";
+import { lowest } from "../../../libs/kubernetes/versions.js";
+import { requestDeletion, update, type Write } from "../../../libs/store/writes.js";
+import type { GroupEditor } from "../groups/group-editor.js";
+import { type GroupState, isBeingUpgraded, type Member } from "./observe.js";
+import type { Pass } from "./pass.js";
+
+const unreadyOf = (members: readonly Member[]): Member[] =>
+  members.filter(({ machine }) => !isReady(machine)).sort((a, b) => byUrgency(a.machine, b.machine));
+
+function countVerdict(replicas: number, members: readonly Member[], behind = { replace: 0, upgrade: 0 }): Verdict {
+  const waiting = unreadyOf(members);
+  const tally = `${members.length - waiting.length} of ${count(replicas, "machine")} ready`;
+  const first = waiting[0]?.machine;
+  const stage = first?.metadata.deletingSince ? "it is being deleted" : "just created";
+  const cause = first ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message || stage}` : "";
+  if (behind.replace > 0) return fails("Replacing", `${count(behind.replace, "machine")} to replace${cause}`);
+  if (behind.upgrade > 0) return fails("Upgrading", `${count(behind.upgrade, "machine")} to upgrade${cause}`);
+  if (members.length !== replicas) return fails(members.length < replicas ? "ScalingUp" : "ScalingDown", tally + cause);
+  return first ? fails(restingReason(first) ?? "MachinesNotReady", tally + cause) : holds("MachinesReady", tally);
+}
+
+function tally(
+  pass: Pass,
+  before: MachineGroupStatus,
+  verdict: Verdict,
+  members: readonly Member[],
+): MachineGroupStatus {
+  return {
+    ...before,
+    conditions: withConditions(before.conditions, { [READY]: verdict }, new Date(pass.nowMs)),
+    replicas: members.length,
+    readyReplicas: members.filter(({ machine }) => isReady(machine)).length,
+    version: lowest(members.flatMap(({ machine }) => machine.status.version || [])) ?? "",
+  };
+}
+
+/** Brings a group and its sets up to date, and removes those that have emptied. */
+export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpec, editor: GroupEditor): Write[] {
+  const { kind, record, reference, members, wanted, settings } = group;
+  if (record === undefined || reference === undefined) return [];
+  if (wanted === undefined && members.length === 0) return [requestDeletion(kind, record)];
+  const sets = group.sets.map((set) => {
+    const own = members.filter(({ machine }) => machine.metadata.owner?.uid === set.metadata.uid);
+    if (set !== group.currentSet && own.length === 0) return requestDeletion(kinds.machineSet, set);
+    const replicas = own.filter(({ leaving }) => !leaving).length;
+    const status = {
+      ...tally(pass, set.status, countVerdict(replicas, own), own),
+      updatedReplicas: own.length,
+      retired: editor.retiredOf(set),
+    };
+    // Where machines take a new bootstrap in place, so does their set.
+    const { template } = set === group.currentSet ? record.spec : set.spec;
+    return update(kinds.machineSet, set, { spec: { ...set.spec, replicas, template }, status });
+  });
+
+  const replace = members.filter(group.isOutdated).length;
+  const upgrade = members.filter(
+    (member) => !group.isOutdated(member) && (member.version !== spec.version || isBeingUpgraded(member)),
+  ).length;
+  const verdict = countVerdict(spec.replicas, members, { replace, upgrade });
+  if (verdict.reason !== "MachinesReady") {
+    const own = pass.waits.filter(({ subject }) => members.some((member) => member.reference === subject));
+    const unready = unreadyOf(members);
+    const causes = [
+      ...new Set([...own.flatMap(({ subject }) => subject ?? []), ...unready.map((member) => member.reference)]),
+    ].slice(0, 3);
+    const resting =
+      causes.length > 0 && own.every((wait) => wait.resting) && unready.every(({ machine }) => restingReason(machine));
+    pass.wait(reference, verdict.reason, verdict.message, { causes, resting });
+  }
+  const status = {
+    ...tally(pass, record.status, verdict, members),
+    updatedReplicas: members.length - replace - upgrade,
+    ...editor.status,
+  };
+  const { labels, annotations } = wanted ? settings : record.metadata;
+  return [update(kind, record, { metadata: { ...record.metadata, labels, annotations }, spec, status }), ...sets];
+}

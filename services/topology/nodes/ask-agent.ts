@@ -1,0 +1,37 @@
+import { randomUUID } from "node:crypto";
+import { status as grpc } from "@grpc/grpc-js";
+import { NodeAgentServiceService, type NodeOperation } from "../../../libs/api/index.js";
+import { kinds } from "../../../libs/api/kinds.js";
+import { sleep } from "../../../libs/base/waiting.js";
+import { toDuration } from "../../../libs/manifest/units.js";
+import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
+import { outputName } from "../../../libs/system/hosts/host-logs.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+
+const WITHIN_MS = 90_000;
+
+/** Has one agent take one step for a caller who waits, and resolves to its output. The Operation is gone afterwards. */
+export async function askAgent(
+  { store, peers, installation }: ServiceContext,
+  { project, host }: Readonly<{ project: string; host: string }>,
+  node: Partial<NodeOperation>,
+  signal: AbortSignal,
+): Promise<string> {
+  const [hub, name] = [(await peers.connect("node-agent")).stub(NodeAgentServiceService), `asked.${randomUUID()}`];
+  const spec = { host, node, timeout: toDuration(WITHIN_MS), expiresAt: new Date(Date.now() + WITHIN_MS + 10_000) };
+  await hub.editOperations(
+    { start: [kinds.operation.complete({ metadata: { project, name }, spec })], remove: [] },
+    signal,
+  );
+  for (; ; await sleep(100, signal)) {
+    signal.throwIfAborted();
+    const operation = await store.get(kinds.operation, project, name);
+    if (operation === undefined)
+      throw new ApiError(grpc.UNAVAILABLE, "AGENT_SILENT", `${host} has not answered; try again`);
+    const { finishedAt, error, sealedOutput } = operation.status;
+    if (finishedAt === undefined) continue;
+    await hub.editOperations({ start: [], remove: [operation] }, signal);
+    if (error !== "") throw failedPrecondition("OPERATION_FAILED", `on ${host}: ${error}`);
+    return installation.keyring.unseal(outputName(operation), sealedOutput);
+  }
+}

@@ -1,0 +1,169 @@
+import {
+  AVAILABLE,
+  CONNECTED,
+  conditionOf,
+  fails,
+  holds,
+  isReady,
+  MEMBER,
+  machineReadiness,
+  READY,
+  unknown,
+  withConditions,
+} from "../../../libs/api/conditions.js";
+import { KubernetesStatus } from "../../../libs/api/index.js";
+import {
+  type AnyResource,
+  hostLoanKind,
+  type Kind,
+  kinds,
+  MEMBER_FINALIZER,
+  referenceTo,
+} from "../../../libs/api/kinds.js";
+import { digestOf } from "../../../libs/base/digest.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { bind } from "../../../libs/machines/binding.js";
+import { isUnused } from "../../../libs/machines/spare-hosts.js";
+import { update } from "../../../libs/store/writes.js";
+
+import type { World } from "./world.js";
+
+export const UP = holds("Supposed");
+
+/** What the provisioner, the hub and the agents would do in a World. */
+export class StandIns {
+  readonly #world: World;
+  #addresses = 0;
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  /** Everything that the others could do next for a cluster. Each returns whether it changed anything. */
+  events(cluster: string): (() => boolean)[] {
+    const operations = this.#world.all(kinds.operation, cluster).filter(({ status }) => !status.finishedAt);
+    return [
+      ...operations.map(
+        ({ metadata }) =>
+          () =>
+            this.#run(metadata.name, cluster),
+      ),
+      ...this.#world
+        .all(kinds.machine, cluster)
+        .flatMap(({ metadata: { name } }) => [() => this.#report(name, cluster), () => this.#provision(name, cluster)]),
+    ];
+  }
+
+  #change<T extends AnyResource>(kind: Kind<T>, resource: T, change: Partial<T>): boolean {
+    const write = update(kind, resource, change);
+    this.#world.put(kind, write.resource);
+    return write.op !== "keep";
+  }
+
+  #provision(name: string, cluster: string): boolean {
+    const machine = this.#world.shelf(kinds.machine).get(name);
+    if (machine === undefined) return false;
+    const now = new Date(this.#world.nowMs);
+    if (machine.metadata.deletingSince && !machine.metadata.finalizers.includes(MEMBER_FINALIZER)) {
+      this.#world.kubernetes(cluster).note(name, { up: false }, this.#world.nowMs);
+      const host = this.#world.shelf(kinds.host).get(name);
+      if (host && !host.metadata.owner)
+        this.#world.put(
+          kinds.host,
+          bind({ ...host, status: { ...host.status, kubernetes: undefined } }, undefined, undefined),
+        );
+      else this.#world.shelf(kinds.host).delete(name);
+      return this.#world.shelf(kinds.machine).delete(name);
+    }
+    const host = this.#world.shelf(kinds.host).get(name);
+    const ready = machineReadiness(
+      (host && conditionOf(host, READY)) ?? fails("Starting", ""),
+      conditionOf(machine, MEMBER),
+      machine.spec.versions !== undefined,
+    );
+    const status = {
+      ...machine.status,
+      conditions: withConditions(machine.status.conditions, { [READY]: ready }, now),
+    };
+    if (status.instanceId === "") {
+      const addresses = host?.status.facts?.addresses ?? [`2001:db8:1::${(++this.#addresses).toString(16)}`];
+      Object.assign(status, { instanceId: name, addresses });
+    }
+    status.simulated ||= this.#world.shelf(kinds.provider).get(machine.spec.provider)?.spec.type === "simulated";
+    if (isReady({ ...machine, status })) status.firstReadyAt ??= now;
+    return this.#change(kinds.machine, machine, { status });
+  }
+
+  #report(name: string, cluster: string): boolean {
+    const machine = this.#world.shelf(kinds.machine).get(name);
+    if (!machine?.status.instanceId) return false;
+    const [now, kubernetes, isDead] = [
+      new Date(this.#world.nowMs),
+      this.#world.kubernetes(cluster),
+      this.#world.dead.has(name),
+    ];
+    const { project, labels } = machine.metadata;
+    const known = this.#world.shelf(kinds.host).get(name);
+    const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
+    const host =
+      (known && isUnused(known) ? bind(known, machine, loan) : known) ??
+      kinds.host.complete({ metadata: { name, project, labels, owner: referenceTo(kinds.machine, machine) } });
+    if (isDead) {
+      const silent = unknown("AgentSilent", "its agent has no connection to the hub");
+      const conditions = withConditions(
+        host.status.conditions,
+        { [CONNECTED]: fails(silent.reason, silent.message), [AVAILABLE]: silent, [READY]: silent },
+        now,
+      );
+      return this.#change(kinds.host, host, { status: { ...host.status, conditions } });
+    }
+    const status = {
+      ...host.status,
+      wantsPermit: false,
+      conditions: withConditions(host.status.conditions, { [CONNECTED]: UP, [AVAILABLE]: UP, [READY]: UP }, now),
+    };
+    const { versions } = machine.spec;
+    let news = false;
+    if (versions) {
+      news = kubernetes.note(name, { kubelet: versions.kubelet }, this.#world.nowMs);
+      const [view, before] = [kubernetes.viewFrom(name), host.status.kubernetes?.cluster];
+      const isSame = digestOf({ ...view, since: 0 }) === digestOf({ ...before, since: 0 });
+      status.kubernetes = {
+        ...(host.status.kubernetes ?? KubernetesStatus.create()),
+        // What is under way is taken to end well.
+        certificates: [],
+        drift: [],
+        joined: kubernetes.has(name) || (host.status.kubernetes?.joined ?? false),
+        cluster: isSame ? before : view && { ...view, since: new Date(++this.#world.nowMs) },
+      };
+      status.packages = Object.fromEntries(
+        Object.entries(versions).map(([slot, wanted]) => [slot, { wanted, installed: wanted, running: "" }]),
+      );
+      status.software = Object.fromEntries(
+        Object.entries(versions).map(([slot, desired]) => [slot, { desired, observed: desired, matches: true }]),
+      );
+    }
+    return this.#change(kinds.host, host, { status }) || news;
+  }
+
+  #run(name: string, cluster: string): boolean {
+    const operation = this.#world.shelf(kinds.operation).get(name);
+    const host = operation && this.#world.shelf(kinds.host).get(operation.spec.host);
+    if (!operation?.spec.node || operation.status.finishedAt || !host || this.#world.dead.has(host.metadata.name))
+      return false;
+    const { kubeadm, kubelet } = host.status.packages;
+    const runner = { name: host.metadata.name, kubeadm: kubeadm?.wanted ?? "", kubelet: kubelet?.wanted ?? "" };
+    let error = "";
+    try {
+      this.#world
+        .kubernetes(cluster)
+        .run(operation.spec.node, runner, `token for ${operation.spec.node.node}`, this.#world.nowMs);
+    } catch (refusal) {
+      error = messageOf(refusal);
+      this.#world.refusals.push(error);
+    }
+    return this.#change(kinds.operation, operation, {
+      status: { ...operation.status, finishedAt: new Date(this.#world.nowMs), error },
+    });
+  }
+}
