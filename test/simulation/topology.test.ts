@@ -339,3 +339,20 @@ test("a Node whose deletion fails after its machine has gone is still deleted", 
   trial.settle(MINUTE);
   assert.deepEqual([kubernetes.has(name), trial.all(kinds.operation), trial.verdict()], [false, [], "MachinesReady"]);
 });
+
+test("a leaving machine that comes back and finishes its join has its Node deleted once more", async () => {
+  const trial = await running(pattern(), topology("1.30.0", [{ replicas: 0 }]));
+  const find = (action) => trial.all(kinds.operation).find(({ spec }) => spec.node.action === action);
+  const othersAct = () => trial.events("c").map((happen) => happen());
+  await trial.apply(undefined, topology("1.30.0"));
+  for (trial.look(); !find(NodeAction.JOIN); trial.look()) othersAct();
+  const name = nameIn(trial, "w0");
+  trial.power(name, false);
+  await trial.apply(undefined, topology("1.30.0", [{ replicas: 0 }]));
+  for (othersAct(); !find(NodeAction.DELETE_NODE)?.status.finishedAt; othersAct()) trial.look();
+  trial.power(name, true);
+  othersAct();
+  assert.equal(trial.kubernetes("c").has(name), true);
+  trial.settle(MINUTE);
+  assert.deepEqual([trial.machinesOf("w0"), trial.kubernetes("c").has(name)], [[], false]);
+});
