@@ -89,7 +89,17 @@ describe("containers on a real host", await withRealHosts(), () => {
     );
     assert.notEqual(await network(), before);
     await eventually(async () => assert.equal(await network(), before));
-    await host.sh("nft delete table inet fault; systemctl kill --signal=KILL oakum-agent");
+  });
+
+  test("a bridge is undone but not given up on, if the hub only fails to answer in time", async () => {
+    const before = await network();
+    // As with a busy hub, a connection is accepted, and nothing more comes.
+    await host.sh(
+      `nft 'flush chain inet fault in; add rule inet fault in iifname "br-host0" tcp flags & syn == 0 drop'; systemctl kill --signal=KILL oakum-agent`,
+    );
+    await why("box", /a new bridge is kept only once the hub answers, and it is too busy to/);
+    await eventually(async () => assert.equal(await network(), before));
+    await host.sh("nft delete table inet fault");
   });
 
   test("a container is started, gets an address, enrols and converges", async () => {
