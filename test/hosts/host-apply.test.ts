@@ -8,12 +8,13 @@ import { inOrder, sampleSize, unless } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
-import { debianTool, Repository, Signer, serviceFiles } from "../support/repository.js";
+import { Repository, Signer, serviceFiles } from "../support/repository.js";
+import { installProgram } from "../support/tools.js";
 
 const options = await withRealHosts();
 describe(
   "profiles applied on the host itself",
-  options.skip ? options : unless(await debianTool("gpg", "gnupg")),
+  options.skip ? options : unless(await installProgram("gpg", "gnupg")),
   () => {
     const test = inOrder();
     const lab = new Lab();

@@ -10,10 +10,11 @@ import { eventually, inOrder, unless } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
-import { debianTool, Repository, Signer, serviceFiles } from "../support/repository.js";
+import { Repository, Signer, serviceFiles } from "../support/repository.js";
+import { installProgram } from "../support/tools.js";
 
 const options = await withRealHosts();
-describe("packages on real hosts", options.skip ? options : unless(await debianTool("gpg", "gnupg")), () => {
+describe("packages on real hosts", options.skip ? options : unless(await installProgram("gpg", "gnupg")), () => {
   const test = inOrder();
   const lab = new Lab();
   let repository;

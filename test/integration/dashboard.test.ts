@@ -14,7 +14,7 @@ import { eventually, inOrder, unless } from "../support/basics.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { CLI, Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
-import { debianTool } from "../support/repository.js";
+import { installProgram } from "../support/tools.js";
 
 const PATIENCE_MS = 90_000;
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp; </script>';
@@ -45,7 +45,7 @@ const cluster = (version, jobs = {}) =>
     },
   });
 
-describe("the dashboard", unless(await debianTool("chromium", "chromium")), () => {
+describe("the dashboard", unless(await installProgram("chromium", "chromium")), () => {
   const test = inOrder();
   const oakum = new Oakum();
   const [complaints, fetched] = [[], []];

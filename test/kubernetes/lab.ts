@@ -11,7 +11,7 @@ import { globalSettings, hostScratch, realHosts, withRealHosts } from "../suppor
 import { forgetAgent } from "../support/lab.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
-import { debianTool } from "../support/repository.js";
+import { installProgram } from "../support/tools.js";
 import { ClusterAccess } from "./access.js";
 import { ensureLayer, KEY_PATH, SECOND_PREFIX } from "./layer.js";
 import { clusterManifest } from "./manifests.js";
@@ -28,7 +28,7 @@ export const SECOND_NETWORK = `${SECOND_PREFIX}.0/24`;
 export async function withKubernetesLab() {
   const options = await withRealHosts();
   if (options.skip) return options;
-  return unless(findProgram("micromamba") ? await debianTool("gpg", "gnupg") : "the lab needs micromamba");
+  return unless(findProgram("micromamba") ? await installProgram("gpg", "gnupg") : "the lab needs micromamba");
 }
 
 /** An installation whose `local` Provider `lab` makes hosts that can be nodes. */
@@ -107,7 +107,7 @@ export class KubernetesLab extends Oakum {
    * Provider `rack`. Each has the label `rack: lab`.
    */
   async secondInstallation(hosts) {
-    await debianTool("ssh", "openssh-client");
+    await installProgram("ssh", "openssh-client");
     const key = join(scratch(), "key");
     await run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key]);
     const entries = hosts.map(async (host) => {

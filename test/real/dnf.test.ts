@@ -7,7 +7,7 @@ import { eventually, inOrder, scratch, unless } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
-import { debianTool } from "../support/repository.js";
+import { installProgram } from "../support/tools.js";
 
 const SETUP = `
 mkdir -p /etc/rpm; echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros
@@ -33,7 +33,7 @@ echo "<updates>$(advisory fixed)$(advisory excluded)</updates>" > /tmp/updateinf
 modifyrepo_c /tmp/updateinfo.xml /srv/rpms/repodata`;
 
 const options = await withRealHosts();
-describe("dnf on a real host", options.skip ? options : unless(await debianTool("rpmbuild", "rpm")), () => {
+describe("dnf on a real host", options.skip ? options : unless(await installProgram("rpmbuild", "rpm")), () => {
   const test = inOrder();
   const lab = new Lab();
   let host;

@@ -1,17 +1,8 @@
 import { createHash } from "node:crypto";
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { findProgram, run } from "../../libs/base/programs.js";
+import { run } from "../../libs/base/programs.js";
 import { scratch } from "./basics.js";
-
-/** Installs a program that only tests need. Resolves to why it cannot, if it cannot. */
-export async function debianTool(program, debianPackage) {
-  if (findProgram(program)) return undefined;
-  if (process.getuid() !== 0 || !findProgram("apt-get")) return `${program} is not installed; install ${debianPackage}`;
-  const options = ["--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=120"];
-  await run(["apt-get", "update"]).catch(() => {});
-  await run(["apt-get", "install", ...options, debianPackage], { env: { DEBIAN_FRONTEND: "noninteractive" } });
-}
 
 const DAY_S = 86_400;
 

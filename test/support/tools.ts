@@ -40,3 +40,12 @@ export async function debianTool(name, from) {
   await run(["dpkg", "--extract", readdirSync(cwd)[0], folder], { cwd });
   return { path };
 }
+
+/** Installs a program that only tests need. Resolves to why it cannot, if it cannot. */
+export async function installProgram(program, debianPackage) {
+  if (findProgram(program)) return undefined;
+  if (process.getuid() !== 0 || !findProgram("apt-get")) return `${program} is not installed; install ${debianPackage}`;
+  const options = ["--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=120"];
+  await run(["apt-get", "update"]).catch(() => {});
+  await run(["apt-get", "install", ...options, debianPackage], { env: { DEBIAN_FRONTEND: "noninteractive" } });
+}

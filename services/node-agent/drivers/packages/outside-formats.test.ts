@@ -4,7 +4,8 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { findProgram, tryRun } from "../../../../libs/base/programs.js";
 import { unless } from "../../../../test/support/basics.js";
-import { debianTool, Signer } from "../../../../test/support/repository.js";
+import { Signer } from "../../../../test/support/repository.js";
+import { installProgram } from "../../../../test/support/tools.js";
 import { readSigningKeys } from "./signing-keys.js";
 import { compareVersions } from "./versions.js";
 
@@ -20,7 +21,7 @@ test(
   },
 );
 
-test("a key's fingerprint and end are those that gpg shows", unless(await debianTool("gpg", "gnupg")), async () => {
+test("a key's fingerprint and end are those that gpg shows", unless(await installProgram("gpg", "gnupg")), async () => {
   const check = async (signer, record) => {
     const ends = new RegExp(`^${record}:(?:[^:]*:){5}(\\d*)`, "m").exec(
       await signer.gpg(["--with-colons", "--list-keys"]),
