@@ -23,8 +23,8 @@ const [NAMES, VERSIONS] = [
 const STEP = `
 import { HostProfileSpec } from "./libs/api/index.js";
 import { withOwnHost } from "./services/node-agent/agent/own-host.js";
-import { checkPackages } from "./services/node-agent/kubernetes/check-packages.js";
-import { restoreUpstreamSources } from "./services/node-agent/kubernetes/upstream-sources.js";
+import { checkPackages } from "./services/node-agent/kubernetes/steps/check-packages.js";
+import { restoreUpstreamSources } from "./services/node-agent/kubernetes/steps/upstream-sources.js";
 const [spec, version] = process.argv.slice(2);
 const context = { state: HostProfileSpec.fromPartial(JSON.parse(spec)), operation: { version }, proxyEnvironment: {} };
 withOwnHost((system) => (version ? checkPackages : restoreUpstreamSources)({ ...context, system }))
