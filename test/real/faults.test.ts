@@ -74,6 +74,8 @@ describe(`${COUNT} faults under load, with the seed ${SEED}`, unless(obstacle), 
         60_000,
       );
       await sleep(dice.below(1_500));
+      for (const [service, { isRunning, output }] of Object.entries(oakum.servers))
+        assert.ok(isRunning(), `${service} has ended by itself after ${name}:\n${output.slice(-3_000)}`);
     }
     t.diagnostic(JSON.stringify(made));
     resizing.abort();

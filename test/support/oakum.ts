@@ -29,6 +29,7 @@ export async function startServer(args, env = {}) {
     pid: child.pid,
     address: "",
     output: "",
+    isRunning: () => children.has(child),
     async stop(signal = "SIGTERM") {
       child.kill(signal);
       return (await exited)[0];
