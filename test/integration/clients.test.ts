@@ -9,11 +9,14 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { run, searchPath, tryRun } from "../../libs/base/programs.js";
 import { edited, scratch, unless } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
+import { freePort } from "../support/ports.js";
 import { condaTool } from "../support/tools.js";
 
 const [grpcurl, jq] = [await condaTool("grpcurl"), await condaTool("jq")];
 const oakum = new Oakum();
-before(() => oakum.up());
+// It is restarted on the same address.
+const listen = ["--listen", `127.0.0.1:${await freePort()}`, "--listen-public", "127.0.0.1:0"];
+before(() => oakum.up(listen));
 after(() => oakum.server.stop());
 
 const patience = () => AbortSignal.timeout(120_000);
@@ -109,9 +112,8 @@ describe("the TypeScript client", () => {
     assert.deepEqual([first.snapshot, names(first.changed)], [true, ["before"]]);
 
     const pending = Promise.all([typed(), untyped()]);
-    const { address } = oakum.server;
     await oakum.server.stop();
-    await oakum.up(["--listen", address]);
+    await oakum.up(listen);
     const secret = { apiVersion: "oakum/v1", kind: "Secret", spec: { data: { key: "text" } } };
     const metadata = { name: "after", labels: { set: "restart" } };
     await oakum.ok(["apply", "-f", "-"], JSON.stringify({ ...secret, metadata }));
