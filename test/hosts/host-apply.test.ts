@@ -4,316 +4,301 @@ import { readFileSync } from "node:fs";
 import { after, before, describe } from "node:test";
 import fc from "fast-check";
 import { packageFile } from "../../libs/base/package-files.js";
-import { inOrder, sampleSize, unless } from "../support/basics.js";
+import { inOrder, sampleSize } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Repository, Signer, serviceFiles } from "../support/repository.js";
-import { installProgram } from "../support/tools.js";
 
-const options = await withRealHosts();
-describe(
-  "profiles applied on the host itself",
-  options.skip ? options : unless(await installProgram("gpg", "gnupg")),
-  () => {
-    const test = inOrder();
-    const lab = new Lab();
-    let host;
-    let local;
-    const failure = async (spec, code = 1) => {
-      const result = await local.run("apply", typeof spec === "string" ? spec : profile(spec));
-      assert.equal(result.code, code, result.stderr);
-      return result.stderr;
+describe("profiles applied on the host itself", await withRealHosts("gpg", "gnupg"), () => {
+  const test = inOrder();
+  const lab = new Lab();
+  let host;
+  let local;
+  const failure = async (spec, code = 1) => {
+    const result = await local.run("apply", typeof spec === "string" ? spec : profile(spec));
+    assert.equal(result.code, code, result.stderr);
+    return result.stderr;
+  };
+
+  before(async () => {
+    [host] = await lab.start(1);
+    local = localCommands(host);
+    await host.install("openssh-server", "sudo", "attr");
+  });
+  after(() => lab.stop());
+
+  test("an enrolled host refuses it, as its agent would undo it", async () => {
+    assert.match(await failure({}, 2), new RegExp(`enrolled as ${host.name}`));
+    await forgetAgent(host);
+    assert.deepEqual(await local.apply({}), []);
+  });
+
+  test("the example's plan names every part, and changes nothing", async () => {
+    const planned = await local.plan(readFileSync(packageFile("examples/host-profile.yaml"), "utf8"));
+    for (const step of [
+      "allow firewall node-ports",
+      "blocked repository internal",
+      "install package containerd",
+      "write module /etc/modules-load.d/oakum.conf",
+      "write sysctl /etc/sysctl.d/99-zz-oakum.conf",
+      "write swap /etc/systemd/system/swap.d/oakum.conf",
+      "write file /etc/chrony/conf.d/site.conf",
+      "start service chrony",
+    ]) {
+      assert.ok(planned.includes(step), `${step} in ${planned.join(", ")}`);
+    }
+    assert.equal(await host.sh("nft list tables; ls /etc/sysctl.d | grep oakum || true"), "");
+  });
+
+  test("users get their groups, sudo and exactly their keys, and keep their homes", async () => {
+    await host.sh("for k in old new; do ssh-keygen -q -t ed25519 -N '' -f /root/$k; done");
+    const [old, fresh] = await Promise.all(["old", "new"].map((name) => host.sh(`cat /root/${name}.pub`)));
+    const login = (key, command) =>
+      host.try([
+        "ssh",
+        "-oStrictHostKeyChecking=no",
+        "-oBatchMode=yes",
+        "-i",
+        `/root/${key}`,
+        "A.da@127.0.0.1",
+        command,
+      ]);
+    const ada = (user) => ({ users: { "A.da": user } });
+    await local.apply(ada({ groups: ["adm", "deploy"], sudo: true, sshKeys: [old] }));
+    assert.equal((await login("old", "id -Gn; sudo whoami; echo $SHELL")).stdout, "A.da adm deploy\nroot\n/bin/bash\n");
+
+    await host.sh(`usermod -aG video A.da; echo '${old}' >> ~A.da/.ssh/authorized_keys; touch ~A.da/thesis`);
+    await local.apply(ada({ groups: ["adm"], shell: "/bin/sh", sshKeys: fresh }));
+    assert.equal((await login("old", "true")).code, 255);
+    assert.equal((await login("new", "id -Gn; sudo -n whoami; echo $SHELL")).stdout, "A.da adm video\n/bin/sh\n");
+    await local.apply(ada({}));
+    assert.equal((await login("new", "id -Gn")).stdout, "A.da video\n");
+    await local.apply(ada({ sshKeys: [] }));
+    assert.equal((await login("new", "true")).code, 255);
+
+    await host.sh("mkdir -p /root/.ssh; mv ~A.da/.ssh ~A.da/.was; su A.da -c 'ln -s /root/.ssh ~/.ssh'");
+    assert.match(await failure(ada({ sshKeys: [old] })), /\/home\/A.da\/.ssh is a link that a user controls/);
+    assert.equal(await host.sh("ls /root/.ssh | grep authorized || true"), "");
+
+    await host.sh("loginctl terminate-user A.da || true; while pgrep -u A.da; do sleep 0.1; done");
+    await local.apply(ada({ state: "absent" }));
+    assert.equal(await host.sh("getent passwd A.da || ls /home/A.da"), "thesis");
+  });
+
+  test("a replaced file keeps its SELinux label, and a refused one is never put in place", async () => {
+    const label = "system_u:object_r:httpd_config_t:s0";
+    await host.sh(`echo old > /srv/labelled; setfattr -n security.selinux -v ${label} /srv/labelled`);
+    await local.apply({ files: { "/srv/labelled": { content: "new" } } });
+    assert.equal(
+      await host.sh("cat /srv/labelled; getfattr --only-values -n security.selinux /srv/labelled"),
+      `new${label}`,
+    );
+
+    const sudoers = profile({
+      files: { "/etc/sudoers.d/x": { content: "nonsense here\n", check: ["visudo", "-cf", "DRAFT"] } },
+    });
+    assert.match(await failure(sudoers.replace('"DRAFT"', "{}")), /\/etc\/sudoers.d\/x:1:\d+: syntax error/);
+    assert.equal(await host.sh("ls -A /etc/sudoers.d"), "README");
+  });
+
+  test("files that are checked in place go in together, and are put back even if oakum dies in the check", async () => {
+    const pair = (a, b, check = ["cmp", "/srv/a", "/srv/b"]) => ({
+      files: { "/srv/a": { content: a, check }, "/srv/b": { content: b, check } },
+    });
+    await local.apply(pair("1", "1"));
+    await local.apply(pair("2", "2"));
+    assert.match(await failure(pair("3", "4")), /differ/);
+    assert.equal(await host.sh("cat /srv/a /srv/b"), "22");
+    await local.run("apply", profile(pair("5", "5", ["sh", "-c", "kill -9 $PPID"]))).catch(() => {});
+    assert.equal(await host.sh("cat /srv/a /srv/b"), "55");
+    await local.apply({});
+    assert.equal(await host.sh("cat /srv/a /srv/b; ls -A /srv | grep oakum || true"), "22");
+  });
+
+  test("quotes, newlines, a leading dash and .. stay text or are refused", async () => {
+    const content = "'\"`touch /run/planted`\n$(touch /run/planted)\n\\0-";
+    const path = "/srv/-x/-- 'a' \"b\" $(touch planted);*";
+    const secret = resource("Secret", "s", { data: { k: content } });
+    const files = {
+      [path]: { content, check: ["test", "-s", "{}"] },
+      "/srv/{} $&": { secret: { name: "s", key: "k" } },
     };
+    await local.apply(documents(secret, profile({ files })));
+    assert.deepEqual([await host.run(["cat", path]), await host.run(["cat", "/srv/{} $&"])], [content, content]);
+    assert.equal(await host.sh("find / -xdev -name planted; ls /run | grep planted || true"), "");
 
-    before(async () => {
-      [host] = await lab.start(1);
-      local = localCommands(host);
-      await host.install("openssh-server", "sudo", "attr");
+    const key = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
+    const places = [
+      (text) => ({ packages: { [text]: {} } }),
+      (text) => ({ packages: { a: { version: text } } }),
+      (text) => ({ services: { [text]: {} } }),
+      (text) => ({ files: { [text]: { content: "" } } }),
+      (text) => ({ files: { "/a": { content: "", owner: text } } }),
+      (text) => ({ users: { [text]: {} } }),
+      (text) => ({ users: { a: { groups: [text] } } }),
+      (text) => ({ users: { a: { shell: text } } }),
+      (text) => ({ users: { a: { sshKeys: [text] } } }),
+      (text) => ({ sysctls: { [text]: "1" } }),
+      (text) => ({ modules: [text] }),
+      (text) => ({ hostname: text }),
+      (text) => ({ repositories: { [text]: { url: "file:/a", key } } }),
+      (text) => ({ repositories: { a: { url: text, key } } }),
+      (text) => ({ firewall: { allow: { [text]: { ports: [1] } } } }),
+    ];
+    const specs = places.flatMap((place) => ["-rf", 'a"b', "a\nb", "../a", "/a/../b", "net.a/../b"].map(place));
+    specs.push(
+      { sysctls: { "net.a": "1\nkernel.b = 2" } },
+      { repositories: { a: { url: "file:/a", key, suite: "a/\nTrusted: yes" } } },
+    );
+    for (let start = 0; start < specs.length; start += 10) {
+      const some = specs.slice(start, start + 10);
+      const problems = await failure(some.map((spec, index) => profile(spec, `p${index}`)).join("\n---\n"), 2);
+      for (const index of some.keys())
+        assert.match(problems, new RegExp(`^<stdin>:${2 * index + 1}:`, "m"), JSON.stringify(some[index]));
+    }
+  });
+
+  const lasting = {
+    hostname: "Web-1.example.com",
+    sysctls: { "net.ipv4.ip_unprivileged_port_start": "80", "net/ipv4/ip_local_port_range": "20000  30000" },
+    swap: "disabled",
+    firewall: { allow: { ssh: { ports: [22] } } },
+  };
+
+  test("sysctls, the host name, the guard against swap and the rules survive a reboot, and fstab is not touched", async () => {
+    const fstab = "/swapfile none swap sw 0 0\ntmpfs /srv/swapdata tmpfs defaults 0 0";
+    await host.put("/etc/fstab", `${fstab}\n`);
+    await host.put("/etc/systemd/system/extra.swap", "[Swap]\nWhat=/extra\n[Install]\nWantedBy=swap.target\n");
+    await host.sh("echo '192.0.2.1 web-1-db # theirs' >> /etc/hosts; systemctl enable extra.swap");
+    const hosts = await host.sh("cat /etc/hosts");
+    assert.match(await failure({ firewall: {} }), /would close port 22, on which sshd listens/);
+    await local.apply(lasting);
+    await host.reboot();
+    assert.deepEqual(await local.plan(lasting), []);
+    assert.equal(await host.sh("hostname; sysctl -n net.ipv4.ip_local_port_range"), "web-1.example.com\n20000\t30000");
+    assert.equal(await host.sh("cat /etc/hosts"), `${hosts}\n127.0.1.1 web-1.example.com web-1 # oakum`);
+    assert.deepEqual([await probe(host, 22), await probe(host, 23)], ["open", "dropped"]);
+    assert.equal(await host.sh("cat /etc/fstab; findmnt -no TARGET /srv/swapdata"), `${fstab}\n/srv/swapdata`);
+    // A container has no swap, so this shows only that systemd has the guard on the unit and that the guard says no.
+    assert.equal(
+      await host.sh("systemctl show --value -p DropInPaths extra.swap"),
+      "/etc/systemd/system/swap.d/oakum.conf",
+    );
+    assert.match((await host.try(["systemd-analyze", "condition", "--unit=extra.swap"])).stderr, /oakum.conf failed/);
+    assert.match(await host.sh("systemctl show --value -p Wants sysinit.target"), /oakum-swapoff/);
+  });
+
+  test("what a container cannot do is said, and what is no longer declared is released", async () => {
+    const problems = await failure({
+      ...lasting,
+      swap: "enabled",
+      modules: ["no-such"],
+      sysctls: { "net.ipv4.nonsense": "1" },
     });
-    after(() => lab.stop());
+    for (const cause of [
+      /swap \*: a container shares/,
+      /module no_such: a container shares/,
+      /this kernel has no such setting/,
+    ]) {
+      assert.match(problems, cause);
+    }
+    await local.apply({});
+    assert.equal(
+      await host.sh("find /etc -name '*oakum*' -type f | grep -v 'oakum-network\\|50oakum' || true; nft list tables"),
+      "",
+    );
+    assert.equal(await host.sh("hostname; sysctl -n net.ipv4.ip_unprivileged_port_start"), "web-1.example.com\n80");
+  });
 
-    test("an enrolled host refuses it, as its agent would undo it", async () => {
-      assert.match(await failure({}, 2), new RegExp(`enrolled as ${host.name}`));
-      await forgetAgent(host);
-      assert.deepEqual(await local.apply({}), []);
-    });
-
-    test("the example's plan names every part, and changes nothing", async () => {
-      const planned = await local.plan(readFileSync(packageFile("examples/host-profile.yaml"), "utf8"));
-      for (const step of [
-        "allow firewall node-ports",
-        "blocked repository internal",
-        "install package containerd",
-        "write module /etc/modules-load.d/oakum.conf",
-        "write sysctl /etc/sysctl.d/99-zz-oakum.conf",
-        "write swap /etc/systemd/system/swap.d/oakum.conf",
-        "write file /etc/chrony/conf.d/site.conf",
-        "start service chrony",
-      ]) {
-        assert.ok(planned.includes(step), `${step} in ${planned.join(", ")}`);
-      }
-      assert.equal(await host.sh("nft list tables; ls /etc/sysctl.d | grep oakum || true"), "");
-    });
-
-    test("users get their groups, sudo and exactly their keys, and keep their homes", async () => {
-      await host.sh("for k in old new; do ssh-keygen -q -t ed25519 -N '' -f /root/$k; done");
-      const [old, fresh] = await Promise.all(["old", "new"].map((name) => host.sh(`cat /root/${name}.pub`)));
-      const login = (key, command) =>
-        host.try([
-          "ssh",
-          "-oStrictHostKeyChecking=no",
-          "-oBatchMode=yes",
-          "-i",
-          `/root/${key}`,
-          "A.da@127.0.0.1",
-          command,
-        ]);
-      const ada = (user) => ({ users: { "A.da": user } });
-      await local.apply(ada({ groups: ["adm", "deploy"], sudo: true, sshKeys: [old] }));
-      assert.equal(
-        (await login("old", "id -Gn; sudo whoami; echo $SHELL")).stdout,
-        "A.da adm deploy\nroot\n/bin/bash\n",
-      );
-
-      await host.sh(`usermod -aG video A.da; echo '${old}' >> ~A.da/.ssh/authorized_keys; touch ~A.da/thesis`);
-      await local.apply(ada({ groups: ["adm"], shell: "/bin/sh", sshKeys: fresh }));
-      assert.equal((await login("old", "true")).code, 255);
-      assert.equal((await login("new", "id -Gn; sudo -n whoami; echo $SHELL")).stdout, "A.da adm video\n/bin/sh\n");
-      await local.apply(ada({}));
-      assert.equal((await login("new", "id -Gn")).stdout, "A.da video\n");
-      await local.apply(ada({ sshKeys: [] }));
-      assert.equal((await login("new", "true")).code, 255);
-
-      await host.sh("mkdir -p /root/.ssh; mv ~A.da/.ssh ~A.da/.was; su A.da -c 'ln -s /root/.ssh ~/.ssh'");
-      assert.match(await failure(ada({ sshKeys: [old] })), /\/home\/A.da\/.ssh is a link that a user controls/);
-      assert.equal(await host.sh("ls /root/.ssh | grep authorized || true"), "");
-
-      await host.sh("loginctl terminate-user A.da || true; while pgrep -u A.da; do sleep 0.1; done");
-      await local.apply(ada({ state: "absent" }));
-      assert.equal(await host.sh("getent passwd A.da || ls /home/A.da"), "thesis");
-    });
-
-    test("a replaced file keeps its SELinux label, and a refused one is never put in place", async () => {
-      const label = "system_u:object_r:httpd_config_t:s0";
-      await host.sh(`echo old > /srv/labelled; setfattr -n security.selinux -v ${label} /srv/labelled`);
-      await local.apply({ files: { "/srv/labelled": { content: "new" } } });
-      assert.equal(
-        await host.sh("cat /srv/labelled; getfattr --only-values -n security.selinux /srv/labelled"),
-        `new${label}`,
-      );
-
-      const sudoers = profile({
-        files: { "/etc/sudoers.d/x": { content: "nonsense here\n", check: ["visudo", "-cf", "DRAFT"] } },
-      });
-      assert.match(await failure(sudoers.replace('"DRAFT"', "{}")), /\/etc\/sudoers.d\/x:1:\d+: syntax error/);
-      assert.equal(await host.sh("ls -A /etc/sudoers.d"), "README");
-    });
-
-    test("files that are checked in place go in together, and are put back even if oakum dies in the check", async () => {
-      const pair = (a, b, check = ["cmp", "/srv/a", "/srv/b"]) => ({
-        files: { "/srv/a": { content: a, check }, "/srv/b": { content: b, check } },
-      });
-      await local.apply(pair("1", "1"));
-      await local.apply(pair("2", "2"));
-      assert.match(await failure(pair("3", "4")), /differ/);
-      assert.equal(await host.sh("cat /srv/a /srv/b"), "22");
-      await local.run("apply", profile(pair("5", "5", ["sh", "-c", "kill -9 $PPID"]))).catch(() => {});
-      assert.equal(await host.sh("cat /srv/a /srv/b"), "55");
-      await local.apply({});
-      assert.equal(await host.sh("cat /srv/a /srv/b; ls -A /srv | grep oakum || true"), "22");
-    });
-
-    test("quotes, newlines, a leading dash and .. stay text or are refused", async () => {
-      const content = "'\"`touch /run/planted`\n$(touch /run/planted)\n\\0-";
-      const path = "/srv/-x/-- 'a' \"b\" $(touch planted);*";
-      const secret = resource("Secret", "s", { data: { k: content } });
-      const files = {
-        [path]: { content, check: ["test", "-s", "{}"] },
-        "/srv/{} $&": { secret: { name: "s", key: "k" } },
-      };
-      await local.apply(documents(secret, profile({ files })));
-      assert.deepEqual([await host.run(["cat", path]), await host.run(["cat", "/srv/{} $&"])], [content, content]);
-      assert.equal(await host.sh("find / -xdev -name planted; ls /run | grep planted || true"), "");
-
-      const key = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
-      const places = [
-        (text) => ({ packages: { [text]: {} } }),
-        (text) => ({ packages: { a: { version: text } } }),
-        (text) => ({ services: { [text]: {} } }),
-        (text) => ({ files: { [text]: { content: "" } } }),
-        (text) => ({ files: { "/a": { content: "", owner: text } } }),
-        (text) => ({ users: { [text]: {} } }),
-        (text) => ({ users: { a: { groups: [text] } } }),
-        (text) => ({ users: { a: { shell: text } } }),
-        (text) => ({ users: { a: { sshKeys: [text] } } }),
-        (text) => ({ sysctls: { [text]: "1" } }),
-        (text) => ({ modules: [text] }),
-        (text) => ({ hostname: text }),
-        (text) => ({ repositories: { [text]: { url: "file:/a", key } } }),
-        (text) => ({ repositories: { a: { url: text, key } } }),
-        (text) => ({ firewall: { allow: { [text]: { ports: [1] } } } }),
-      ];
-      const specs = places.flatMap((place) => ["-rf", 'a"b', "a\nb", "../a", "/a/../b", "net.a/../b"].map(place));
-      specs.push(
-        { sysctls: { "net.a": "1\nkernel.b = 2" } },
-        { repositories: { a: { url: "file:/a", key, suite: "a/\nTrusted: yes" } } },
-      );
-      for (let start = 0; start < specs.length; start += 10) {
-        const some = specs.slice(start, start + 10);
-        const problems = await failure(some.map((spec, index) => profile(spec, `p${index}`)).join("\n---\n"), 2);
-        for (const index of some.keys())
-          assert.match(problems, new RegExp(`^<stdin>:${2 * index + 1}:`, "m"), JSON.stringify(some[index]));
-      }
-    });
-
-    const lasting = {
-      hostname: "Web-1.example.com",
-      sysctls: { "net.ipv4.ip_unprivileged_port_start": "80", "net/ipv4/ip_local_port_range": "20000  30000" },
-      swap: "disabled",
-      firewall: { allow: { ssh: { ports: [22] } } },
+  test("it works without systemd, as long as the profile needs none", async () => {
+    const without = (spec) =>
+      host.try(["unshare", "--mount", "sh", "-c", "mount -t tmpfs none /run && oakum host apply -f -"], profile(spec));
+    const spec = {
+      ...lasting,
+      packages: { hello: {} },
+      files: { "/srv/plain": { content: "x", restart: "ssh" } },
+      users: { bob: {} },
     };
+    const { code, stderr } = await without(spec);
+    assert.equal(code, 0, stderr);
+    assert.match(stderr, /without systemd, nothing loads/);
+    assert.equal((await without(spec)).stdout, "No changes.\n");
+    assert.match((await without({ services: { ssh: {} } })).stderr, /service ssh: systemd does not run on this host/);
+    assert.equal(await host.sh("hello; cat /srv/plain"), "Hello, world!\nx");
+  });
 
-    test("sysctls, the host name, the guard against swap and the rules survive a reboot, and fstab is not touched", async () => {
-      const fstab = "/swapfile none swap sw 0 0\ntmpfs /srv/swapdata tmpfs defaults 0 0";
-      await host.put("/etc/fstab", `${fstab}\n`);
-      await host.put("/etc/systemd/system/extra.swap", "[Swap]\nWhat=/extra\n[Install]\nWantedBy=swap.target\n");
-      await host.sh("echo '192.0.2.1 web-1-db # theirs' >> /etc/hosts; systemctl enable extra.swap");
-      const hosts = await host.sh("cat /etc/hosts");
-      assert.match(await failure({ firewall: {} }), /would close port 22, on which sshd listens/);
-      await local.apply(lasting);
-      await host.reboot();
-      assert.deepEqual(await local.plan(lasting), []);
-      assert.equal(
-        await host.sh("hostname; sysctl -n net.ipv4.ip_local_port_range"),
-        "web-1.example.com\n20000\t30000",
-      );
-      assert.equal(await host.sh("cat /etc/hosts"), `${hosts}\n127.0.1.1 web-1.example.com web-1 # oakum`);
-      assert.deepEqual([await probe(host, 22), await probe(host, 23)], ["open", "dropped"]);
-      assert.equal(await host.sh("cat /etc/fstab; findmnt -no TARGET /srv/swapdata"), `${fstab}\n/srv/swapdata`);
-      // A container has no swap, so this shows only that systemd has the guard on the unit and that the guard says no.
-      assert.equal(
-        await host.sh("systemctl show --value -p DropInPaths extra.swap"),
-        "/etc/systemd/system/swap.d/oakum.conf",
-      );
-      assert.match((await host.try(["systemd-analyze", "condition", "--unit=extra.swap"])).stderr, /oakum.conf failed/);
-      assert.match(await host.sh("systemctl show --value -p Wants sysinit.target"), /oakum-swapoff/);
+  test("random chains of profiles each converge, and a second pass changes nothing", async () => {
+    const repository = new Repository(await new Signer().make());
+    for (const name of ["p1", "p2", "p3"])
+      for (const version of ["1.0-1", "2.0-1"]) await repository.add(name, version);
+    for (const name of ["s1", "s2"]) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
+    const repositories = await repository.publish([host]);
+    await host.sh(": > /etc/apt/sources.list");
+    const key = await host.sh("cat /root/new.pub");
+
+    const some = (keys, value) =>
+      fc.record(Object.fromEntries(keys.map((name) => [name, value])), { requiredKeys: [] });
+    const absent = fc.constant({ state: "absent" });
+    const maybe = (fields) => fc.record(fields, { requiredKeys: [] });
+    const file = fc.record({
+      content: fc.string({ unit: "grapheme" }),
+      mode: fc.constantFrom("0644", "0600", "4755"),
+      owner: fc.constantFrom("root", "www-data"),
+      restart: fc.subarray(["s1", "s2"]),
     });
-
-    test("what a container cannot do is said, and what is no longer declared is released", async () => {
-      const problems = await failure({
-        ...lasting,
-        swap: "enabled",
-        modules: ["no-such"],
-        sysctls: { "net.ipv4.nonsense": "1" },
-      });
-      for (const cause of [
-        /swap \*: a container shares/,
-        /module no_such: a container shares/,
-        /this kernel has no such setting/,
-      ]) {
-        assert.match(problems, cause);
-      }
-      await local.apply({});
-      assert.equal(
-        await host.sh("find /etc -name '*oakum*' -type f | grep -v 'oakum-network\\|50oakum' || true; nft list tables"),
-        "",
-      );
-      assert.equal(await host.sh("hostname; sysctl -n net.ipv4.ip_unprivileged_port_start"), "web-1.example.com\n80");
+    const rule = fc.record({
+      ports: fc.subarray(["80", "80-90", "85:443"], { minLength: 1 }),
+      from: fc.subarray(["10.0.0.0/8", "10.1.2.3", "fd00::/8"], { minLength: 1 }),
+      protocol: fc.constantFrom("tcp", "udp"),
     });
-
-    test("it works without systemd, as long as the profile needs none", async () => {
-      const without = (spec) =>
-        host.try(
-          ["unshare", "--mount", "sh", "-c", "mount -t tmpfs none /run && oakum host apply -f -"],
-          profile(spec),
-        );
-      const spec = {
-        ...lasting,
-        packages: { hello: {} },
-        files: { "/srv/plain": { content: "x", restart: "ssh" } },
-        users: { bob: {} },
-      };
-      const { code, stderr } = await without(spec);
-      assert.equal(code, 0, stderr);
-      assert.match(stderr, /without systemd, nothing loads/);
-      assert.equal((await without(spec)).stdout, "No changes.\n");
-      assert.match((await without({ services: { ssh: {} } })).stderr, /service ssh: systemd does not run on this host/);
-      assert.equal(await host.sh("hello; cat /srv/plain"), "Hello, world!\nx");
-    });
-
-    test("random chains of profiles each converge, and a second pass changes nothing", async () => {
-      const repository = new Repository(await new Signer().make());
-      for (const name of ["p1", "p2", "p3"])
-        for (const version of ["1.0-1", "2.0-1"]) await repository.add(name, version);
-      for (const name of ["s1", "s2"]) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
-      const repositories = await repository.publish([host]);
-      await host.sh(": > /etc/apt/sources.list");
-      const key = await host.sh("cat /root/new.pub");
-
-      const some = (keys, value) =>
-        fc.record(Object.fromEntries(keys.map((name) => [name, value])), { requiredKeys: [] });
-      const absent = fc.constant({ state: "absent" });
-      const maybe = (fields) => fc.record(fields, { requiredKeys: [] });
-      const file = fc.record({
-        content: fc.string({ unit: "grapheme" }),
-        mode: fc.constantFrom("0644", "0600", "4755"),
-        owner: fc.constantFrom("root", "www-data"),
-        restart: fc.subarray(["s1", "s2"]),
-      });
-      const rule = fc.record({
-        ports: fc.subarray(["80", "80-90", "85:443"], { minLength: 1 }),
-        from: fc.subarray(["10.0.0.0/8", "10.1.2.3", "fd00::/8"], { minLength: 1 }),
-        protocol: fc.constantFrom("tcp", "udp"),
-      });
-      const specs = maybe({
-        packages: some(["p1", "p2", "p3"], fc.oneof(absent, maybe({ version: fc.constantFrom("1.0", "2.0") }))),
-        files: some(["/srv/r/a", "/srv/r/deep/er/b", "/srv/r/c d"], fc.oneof(absent, file, file)),
-        services: some(["s1", "s2"], fc.record({ state: fc.constantFrom("running", "stopped", "enabled") })),
-        users: some(
-          ["u1", "u2"],
-          fc.oneof(
-            absent,
-            maybe({ groups: fc.subarray(["adm", "g1"]), sudo: fc.boolean(), sshKeys: fc.subarray([key]) }),
-          ),
+    const specs = maybe({
+      packages: some(["p1", "p2", "p3"], fc.oneof(absent, maybe({ version: fc.constantFrom("1.0", "2.0") }))),
+      files: some(["/srv/r/a", "/srv/r/deep/er/b", "/srv/r/c d"], fc.oneof(absent, file, file)),
+      services: some(["s1", "s2"], fc.record({ state: fc.constantFrom("running", "stopped", "enabled") })),
+      users: some(
+        ["u1", "u2"],
+        fc.oneof(
+          absent,
+          maybe({ groups: fc.subarray(["adm", "g1"]), sudo: fc.boolean(), sshKeys: fc.subarray([key]) }),
         ),
-        sysctls: some(["net.ipv4.tcp_fin_timeout", "net.ipv4.ip_default_ttl"], fc.constantFrom("30", "64")),
-        hostname: fc.constantFrom("a", "b.example.com"),
-        swap: fc.constant("disabled"),
-        firewall: fc.record({ allow: some(["a", "b"], rule), closeSsh: fc.constant(true), logDrops: fc.boolean() }),
-      });
-      const snapshot = () =>
-        host.sh(`find /etc /srv /home /var/lib/dpkg/status -xdev ! -type d -printf '%p %i %C@\\n' | sort | sha256sum
+      ),
+      sysctls: some(["net.ipv4.tcp_fin_timeout", "net.ipv4.ip_default_ttl"], fc.constantFrom("30", "64")),
+      hostname: fc.constantFrom("a", "b.example.com"),
+      swap: fc.constant("disabled"),
+      firewall: fc.record({ allow: some(["a", "b"], rule), closeSsh: fc.constant(true), logDrops: fc.boolean() }),
+    });
+    const snapshot = () =>
+      host.sh(`find /etc /srv /home /var/lib/dpkg/status -xdev ! -type d -printf '%p %i %C@\\n' | sort | sha256sum
         systemctl show -p InvocationID s1 s2; nft -a list ruleset`);
 
-      for (const drawn of fc.sample(specs, { seed: 20_261_225, numRuns: sampleSize(10) })) {
-        const spec = { ...drawn, repositories, packages: { ...drawn.packages, s1: {}, s2: {} } };
-        const story = JSON.stringify(drawn);
-        await local.apply(spec);
-        // Seen through the host's own tools, not the drivers'.
-        for (const [name, { state, version }] of Object.entries(spec.packages)) {
-          assert.match((await host.versionOf(name)) ?? "absent", new RegExp(`^${state ?? version ?? "\\d"}`), story);
-        }
-        for (const [path, { state, content, mode, owner }] of Object.entries(spec.files ?? {})) {
-          const seen = await host.try(["sh", "-c", 'stat --printf="%04a %U " "$0" && cat "$0"', path]);
-          assert.equal(seen.stdout, state ? "" : `${mode} ${owner} ${content}`, story);
-        }
-        for (const [unit, { state }] of Object.entries(spec.services ?? {})) {
-          const expected = { running: /^active\nenabled/, stopped: /^inactive\ndisabled/, enabled: /\nenabled/ }[state];
-          assert.match(
-            await host.sh(`systemctl is-active ${unit} || true; systemctl is-enabled ${unit} || true`),
-            expected,
-            story,
-          );
-        }
-        for (const [name, { state, groups = [] }] of Object.entries(spec.users ?? {})) {
-          const seen = (await host.try(["id", "-Gn", name])).stdout.split(/\s/).filter(Boolean).sort();
-          assert.deepEqual(seen, state ? [] : [...groups, name], story);
-        }
-        assert.equal(await host.sh("nft list tables"), spec.firewall ? "table inet oakum" : "", story);
-        const settled = await snapshot();
-        assert.deepEqual([await local.apply(spec), await snapshot()], [[], settled], story);
+    for (const drawn of fc.sample(specs, { seed: 20_261_225, numRuns: sampleSize(10) })) {
+      const spec = { ...drawn, repositories, packages: { ...drawn.packages, s1: {}, s2: {} } };
+      const story = JSON.stringify(drawn);
+      await local.apply(spec);
+      // Seen through the host's own tools, not the drivers'.
+      for (const [name, { state, version }] of Object.entries(spec.packages)) {
+        assert.match((await host.versionOf(name)) ?? "absent", new RegExp(`^${state ?? version ?? "\\d"}`), story);
       }
-    });
-  },
-);
+      for (const [path, { state, content, mode, owner }] of Object.entries(spec.files ?? {})) {
+        const seen = await host.try(["sh", "-c", 'stat --printf="%04a %U " "$0" && cat "$0"', path]);
+        assert.equal(seen.stdout, state ? "" : `${mode} ${owner} ${content}`, story);
+      }
+      for (const [unit, { state }] of Object.entries(spec.services ?? {})) {
+        const expected = { running: /^active\nenabled/, stopped: /^inactive\ndisabled/, enabled: /\nenabled/ }[state];
+        assert.match(
+          await host.sh(`systemctl is-active ${unit} || true; systemctl is-enabled ${unit} || true`),
+          expected,
+          story,
+        );
+      }
+      for (const [name, { state, groups = [] }] of Object.entries(spec.users ?? {})) {
+        const seen = (await host.try(["id", "-Gn", name])).stdout.split(/\s/).filter(Boolean).sort();
+        assert.deepEqual(seen, state ? [] : [...groups, name], story);
+      }
+      assert.equal(await host.sh("nft list tables"), spec.firewall ? "table inet oakum" : "", story);
+      const settled = await snapshot();
+      assert.deepEqual([await local.apply(spec), await snapshot()], [[], settled], story);
+    }
+  });
+});

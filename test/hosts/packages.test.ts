@@ -6,15 +6,13 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, inOrder, unless } from "../support/basics.js";
+import { eventually, inOrder } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Repository, Signer, serviceFiles } from "../support/repository.js";
-import { installProgram } from "../support/tools.js";
 
-const options = await withRealHosts();
-describe("packages on real hosts", options.skip ? options : unless(await installProgram("gpg", "gnupg")), () => {
+describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
   const test = inOrder();
   const lab = new Lab();
   let repository;

@@ -3,11 +3,10 @@ import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
-import { eventually, inOrder, scratch, unless } from "../support/basics.js";
+import { eventually, inOrder, scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
-import { installProgram } from "../support/tools.js";
 
 const SETUP = `
 mkdir -p /etc/rpm; echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros
@@ -32,8 +31,7 @@ advisory() { echo "<update type='security' status='stable'><id>$1</id><pkglist><
 echo "<updates>$(advisory fixed)$(advisory excluded)</updates>" > /tmp/updateinfo.xml
 modifyrepo_c /tmp/updateinfo.xml /srv/rpms/repodata`;
 
-const options = await withRealHosts();
-describe("dnf on a real host", options.skip ? options : unless(await installProgram("rpmbuild", "rpm")), () => {
+describe("dnf on a real host", await withRealHosts("rpmbuild", "rpm"), () => {
   const test = inOrder();
   const lab = new Lab();
   let host;

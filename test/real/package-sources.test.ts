@@ -7,12 +7,11 @@ import { build } from "esbuild";
 import { packageFile } from "../../libs/base/package-files.js";
 import { kubernetesRepository } from "../../libs/kubernetes/package-sources.js";
 import { buildRepository } from "../kubernetes/packages.js";
-import { inOrder, scratch, unless } from "../support/basics.js";
+import { inOrder, scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 import { Signer } from "../support/repository.js";
-import { installProgram } from "../support/tools.js";
 
 const [NAMES, VERSIONS] = [
   ["kubeadm", "kubectl", "kubelet"],
@@ -47,83 +46,77 @@ for version in ${VERSIONS.join(" ")}; do
   createrepo_c --quiet $folder; gpg --armor --export > $folder/repodata/repomd.xml.key
 done`;
 
-const options = await withRealHosts();
-describe(
-  "the repositories of Kubernetes",
-  options.skip ? options : unless(await installProgram("gpg", "gnupg")),
-  () => {
-    const test = inOrder();
-    const lab = new Lab();
-    let host;
-    let local;
+describe("the repositories of Kubernetes", await withRealHosts("gpg", "gnupg"), () => {
+  const test = inOrder();
+  const lab = new Lab();
+  let host;
+  let local;
 
-    before(async () => {
-      [host] = await lab.start(1);
-      local = localCommands(host);
-      await forgetAgent(host);
-      const [signer, folder] = [await new Signer().make(), scratch()];
-      for (const version of VERSIONS) {
-        const packages = NAMES.map((name) => ({ name, version: `${version}-1.1` }));
-        await buildRepository(join(folder, `core:/stable:/v${version.slice(0, 4)}/deb`), packages, signer);
-      }
-      await build({
-        ...{ bundle: true, platform: "node", outfile: join(folder, "step.cjs") },
-        stdin: { contents: STEP, resolveDir: packageFile("dist") },
-        define: { OAKUM_RELEASE: '"0.0.0"', "import.meta.url": '""' },
-      });
-      cpSync(folder, await host.outside("/srv/k"), { recursive: true });
-      await host.sh("chmod -R a+rX /srv/k");
-    });
-    after(() => lab.stop());
-
-    for (const [format, folder, holds] of [
-      ["deb", "/etc/apt/sources.list.d", "apt-mark showhold"],
-      ["rpm", "/etc/yum.repos.d", "grep ^kube /etc/dnf/plugins/versionlock.list"],
-    ]) {
-      function stateAt(version, more) {
-        const { url, suite, keyUrl } = kubernetesRepository({ url: "file:///srv/k" }, version, format);
-        return {
-          repositories: { [`kubernetes-${version.slice(0, 4)}`]: { url, suite, keyUrl, ...more } },
-          packages: Object.fromEntries(NAMES.map((name) => [name, { version }])),
-        };
-      }
-      const step = (state, ...version) =>
-        host.run(["/usr/lib/oakum-agent/node", "/srv/k/step.cjs", JSON.stringify(state), ...version]);
-      const sources = () => host.sh(`cd ${folder}; ls *kubernetes* || true`);
-
-      test(`${format}: the key is fetched from beside the repository, and refused if it is not the one named`, async () => {
-        if (format === "rpm") {
-          await host.install("dnf", "dnf-plugins-core", "rpm", "createrepo-c", "gnupg", "curl");
-          await host.sh(AS_ROCKY);
-        }
-        const { stderr } = await local.run("apply", profile(stateAt("1.32.3", { keyFingerprint: "A".repeat(40) })));
-        assert.match(stderr, /is refused: it is the key \w{40}, not A{40}/);
-        assert.equal(await sources(), "");
-        await local.apply(stateAt("1.32.3"));
-        assert.deepEqual(await local.plan(stateAt("1.32.3")), []);
-      });
-
-      test(`${format}: a check finds the next minor, or says what is missing, and adds no source`, async () => {
-        const state = stateAt("1.32.3");
-        assert.equal(await step(state, "1.33.4"), "found");
-        assert.match(await step(state, "1.33.9"), /version 1.33.9 is not in .* they have 1.33.4-/);
-        assert.match(await step(state, "1.34.0"), /cannot fetch file:.*v1.34/);
-        assert.match(await sources(), /^oakum-kubernetes-1.32.\w+$/);
-        await local.apply(stateAt("1.33.4"));
-        assert.match(await sources(), /^oakum-kubernetes-1.33.\w+$/);
-      });
-
-      test(`${format}: a released node keeps a source that works, and its holds`, async () => {
-        for (let repeat = 0; repeat < 2; repeat++)
-          assert.match(await step(stateAt("1.33.4")), /the mirror stays in use/);
-        await local.apply(stateAt("1.33.4"));
-        await local.apply({});
-        assert.match(await sources(), /^kubernetes.(list|repo)$/);
-        assert.equal(await host.sh(`${holds} | wc -l`), "3");
-        const query = "dnf -q repoquery --disableexcludes=kubernetes kubeadm";
-        const offered = format === "deb" ? "apt-get update -qq --error-on=any; apt-cache madison kubeadm" : query;
-        assert.match(await host.sh(offered), /1\.33\.4/);
-      });
+  before(async () => {
+    [host] = await lab.start(1);
+    local = localCommands(host);
+    await forgetAgent(host);
+    const [signer, folder] = [await new Signer().make(), scratch()];
+    for (const version of VERSIONS) {
+      const packages = NAMES.map((name) => ({ name, version: `${version}-1.1` }));
+      await buildRepository(join(folder, `core:/stable:/v${version.slice(0, 4)}/deb`), packages, signer);
     }
-  },
-);
+    await build({
+      ...{ bundle: true, platform: "node", outfile: join(folder, "step.cjs") },
+      stdin: { contents: STEP, resolveDir: packageFile("dist") },
+      define: { OAKUM_RELEASE: '"0.0.0"', "import.meta.url": '""' },
+    });
+    cpSync(folder, await host.outside("/srv/k"), { recursive: true });
+    await host.sh("chmod -R a+rX /srv/k");
+  });
+  after(() => lab.stop());
+
+  for (const [format, folder, holds] of [
+    ["deb", "/etc/apt/sources.list.d", "apt-mark showhold"],
+    ["rpm", "/etc/yum.repos.d", "grep ^kube /etc/dnf/plugins/versionlock.list"],
+  ]) {
+    function stateAt(version, more) {
+      const { url, suite, keyUrl } = kubernetesRepository({ url: "file:///srv/k" }, version, format);
+      return {
+        repositories: { [`kubernetes-${version.slice(0, 4)}`]: { url, suite, keyUrl, ...more } },
+        packages: Object.fromEntries(NAMES.map((name) => [name, { version }])),
+      };
+    }
+    const step = (state, ...version) =>
+      host.run(["/usr/lib/oakum-agent/node", "/srv/k/step.cjs", JSON.stringify(state), ...version]);
+    const sources = () => host.sh(`cd ${folder}; ls *kubernetes* || true`);
+
+    test(`${format}: the key is fetched from beside the repository, and refused if it is not the one named`, async () => {
+      if (format === "rpm") {
+        await host.install("dnf", "dnf-plugins-core", "rpm", "createrepo-c", "gnupg", "curl");
+        await host.sh(AS_ROCKY);
+      }
+      const { stderr } = await local.run("apply", profile(stateAt("1.32.3", { keyFingerprint: "A".repeat(40) })));
+      assert.match(stderr, /is refused: it is the key \w{40}, not A{40}/);
+      assert.equal(await sources(), "");
+      await local.apply(stateAt("1.32.3"));
+      assert.deepEqual(await local.plan(stateAt("1.32.3")), []);
+    });
+
+    test(`${format}: a check finds the next minor, or says what is missing, and adds no source`, async () => {
+      const state = stateAt("1.32.3");
+      assert.equal(await step(state, "1.33.4"), "found");
+      assert.match(await step(state, "1.33.9"), /version 1.33.9 is not in .* they have 1.33.4-/);
+      assert.match(await step(state, "1.34.0"), /cannot fetch file:.*v1.34/);
+      assert.match(await sources(), /^oakum-kubernetes-1.32.\w+$/);
+      await local.apply(stateAt("1.33.4"));
+      assert.match(await sources(), /^oakum-kubernetes-1.33.\w+$/);
+    });
+
+    test(`${format}: a released node keeps a source that works, and its holds`, async () => {
+      for (let repeat = 0; repeat < 2; repeat++) assert.match(await step(stateAt("1.33.4")), /the mirror stays in use/);
+      await local.apply(stateAt("1.33.4"));
+      await local.apply({});
+      assert.match(await sources(), /^kubernetes.(list|repo)$/);
+      assert.equal(await host.sh(`${holds} | wc -l`), "3");
+      const query = "dnf -q repoquery --disableexcludes=kubernetes kubeadm";
+      const offered = format === "deb" ? "apt-get update -qq --error-on=any; apt-cache madison kubeadm" : query;
+      assert.match(await host.sh(offered), /1\.33\.4/);
+    });
+  }
+});

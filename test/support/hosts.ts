@@ -6,12 +6,17 @@ import { isRoot } from "../../libs/base/folders.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { findHostInit } from "../../services/provisioner/providers/local/enter.js";
 import { eventually, isAnotherTests, scratch, unless } from "./basics.js";
+import { installProgram } from "./tools.js";
 
 /** A folder on a disk, for real hosts' files. */
 export const hostScratch = () => scratch(isRoot() ? "/var/tmp" : undefined);
 
-/** Installs what real hosts need, as the demo does. Resolves to test options. */
-export const withRealHosts = async () => unless(await prepareForRealHosts(hostScratch()));
+/** Installs what real hosts need, as the demo does, and a program for the test if one is named. Resolves to test options. */
+export async function withRealHosts(program, debianPackage) {
+  return unless(
+    (await prepareForRealHosts(hostScratch())) ?? (program && (await installProgram(program, debianPackage))),
+  );
+}
 
 export async function realHosts(oakum, ...selector) {
   return (await oakum.list("machines", ...selector)).map(({ metadata: { name }, status }) => {
