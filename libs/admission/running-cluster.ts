@@ -1,6 +1,6 @@
 import type { Cluster, ClusterInfrastructure, Machine } from "../api/index.js";
 import { type Group, kinds, type Whole } from "../api/kinds.js";
-import { CLUSTER_LABEL, CONTROL_PLANE, GROUP_LABEL } from "../api/labels.js";
+import { CLUSTER_LABEL, CONTROL_PLANE, GROUP_LABEL, groupOf } from "../api/labels.js";
 import { Blueprint, type GroupList, KIND_OF_LIST } from "../blueprint/blueprint.js";
 import { objectionTo } from "../kubernetes/upgrade-path.js";
 import { compareVersions, highest } from "../kubernetes/versions.js";
@@ -25,7 +25,7 @@ export async function runningCluster(
   const groups = new Map<string, { list: GroupList; record: Group }>();
   for (const list of ["controlPlane", "deployments", "pools"] as const) {
     for (const record of (await world.allStored(KIND_OF_LIST[list], project)).filter(isOwn))
-      groups.set(record.metadata.labels[GROUP_LABEL] ?? "", { list, record });
+      groups.set(groupOf(record), { list, record });
   }
   const machines = cluster.spec.version === "" ? [] : (await world.allStored(kinds.machine, project)).filter(isOwn);
   return { cluster, groups, machines, infrastructure: await world.stored(kinds.clusterInfrastructure, project, name) };

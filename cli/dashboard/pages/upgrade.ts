@@ -1,6 +1,6 @@
 import type { Cluster } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { GROUP_LABEL } from "../../../libs/api/labels.js";
+import { groupOf } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
 import type { Fleet } from "../fleet.js";
 import { type Child, progress, quiet, row, section, type Tone, table } from "./elements.js";
@@ -18,22 +18,20 @@ type Step = Readonly<{
 /** How far each group is from the version that it is meant to reach. Empty if no machine is behind. */
 function stepsOf(fleet: Fleet, { metadata, spec, status }: Whole<Cluster>): Step[] {
   const machines = (fleet.membersOf.get(metadata.name) ?? []).flatMap(({ machine }) => machine ?? []);
-  const machinesOf = groupBy(machines, (machine) => machine.metadata.labels[GROUP_LABEL] ?? "");
+  const machinesOf = groupBy(machines, groupOf);
   const declared = [...(spec.workers?.deployments ?? []), ...(spec.workers?.pools ?? [])];
-  const steps = (fleet.groupsOf.get(metadata.name) ?? []).map(
-    ({ metadata: { labels, uid }, spec: { replicas } }): Step => {
-      const group = labels[GROUP_LABEL] ?? "";
-      const to = declared.find(({ name }) => name === group)?.version || spec.version;
-      const versions = (machinesOf.get(group) ?? []).flatMap((machine) => machine.status.version || []);
-      const behind = versions.filter((version) => version !== to);
-      const done = versions.length - behind.length;
-      const wait = status.waits.find(({ subject }) => subject?.uid === uid);
-      // While old and new machines overlap, there are more than `replicas`, and the group is not done.
-      const total = Math.max(replicas, behind.length > 0 ? done + 1 : done);
-      const tone = done === total ? "ready" : wait?.resting ? "resting" : "working";
-      return { group, from: [...new Set(behind)].sort(), to, done, total, note: wait?.message ?? "", tone };
-    },
-  );
+  const steps = (fleet.groupsOf.get(metadata.name) ?? []).map(({ metadata: own, spec: { replicas } }): Step => {
+    const group = groupOf({ metadata: own });
+    const to = declared.find(({ name }) => name === group)?.version || spec.version;
+    const versions = (machinesOf.get(group) ?? []).flatMap((machine) => machine.status.version || []);
+    const behind = versions.filter((version) => version !== to);
+    const done = versions.length - behind.length;
+    const wait = status.waits.find(({ subject }) => subject?.uid === own.uid);
+    // While old and new machines overlap, there are more than `replicas`, and the group is not done.
+    const total = Math.max(replicas, behind.length > 0 ? done + 1 : done);
+    const tone = done === total ? "ready" : wait?.resting ? "resting" : "working";
+    return { group, from: [...new Set(behind)].sort(), to, done, total, note: wait?.message ?? "", tone };
+  });
   return steps.some(({ from }) => from.length > 0) ? steps : [];
 }
 

@@ -2,7 +2,7 @@ import { status } from "@grpc/grpc-js";
 import { ARCHITECTURES } from "../../../libs/admission/rules/machine.js";
 import type { Host, Machine, Pool, Project } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { CLUSTER_LABEL, GROUP_LABEL } from "../../../libs/api/labels.js";
+import { CLUSTER_LABEL, groupOf } from "../../../libs/api/labels.js";
 import { compareText, groupBy } from "../../../libs/base/order.js";
 import { release } from "../../../libs/base/package-files.js";
 import { machineUidOf } from "../../../libs/machines/records.js";
@@ -27,10 +27,7 @@ function poolsOf(machines: readonly Whole<Machine>[], hosts: readonly Whole<Host
     if (host ? !isConnected(host) : failure?.reason === "Unreachable") return "unreachable";
     return firstReadyAt && !metadata.deletingSince ? "active" : "inactive";
   };
-  const groups = groupBy(
-    machines,
-    ({ metadata: { labels } }) => `${labels[CLUSTER_LABEL] ?? ""} ${labels[GROUP_LABEL] ?? ""}`,
-  );
+  const groups = groupBy(machines, (machine) => `${machine.metadata.labels[CLUSTER_LABEL] ?? ""} ${groupOf(machine)}`);
   return [...groups]
     .sort(([a], [b]) => compareText(a, b))
     .map(([key, members]) => {
