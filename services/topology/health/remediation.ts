@@ -1,5 +1,5 @@
 import { CONNECTED, conditionOf, READY } from "../../../libs/api/conditions.js";
-import { type HealthCheck, NodeAction } from "../../../libs/api/index.js";
+import { type HealthCheck, type MachineGroupStatus, NodeAction } from "../../../libs/api/index.js";
 import { count } from "../../../libs/base/text.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { GroupState, Member } from "../cluster/observe.js";
@@ -124,4 +124,16 @@ export function findFailed(pass: Pass, group: GroupState): Map<Member, string> {
       });
   }
   return failed;
+}
+
+/** What a group's status must remember of a repair. `pending` is what this pass has already changed of that status. */
+export function statusAfterRepair(
+  pass: Pass,
+  group: GroupState,
+  _pending: Partial<MachineGroupStatus>,
+  member: Member,
+  _cause: string,
+): Partial<MachineGroupStatus> {
+  const retries = isRetry(group, member, pass.nowMs) ? (group.record?.status.remediationRetries ?? 0) + 1 : 0;
+  return { remediatedAt: new Date(pass.nowMs), remediationRetries: retries };
 }
