@@ -1,7 +1,7 @@
 import { deepEqual } from "fast-equals";
 import { type Assignment, HostProfileSpec, ProfileMode, ServiceState } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
-import type { Step } from "../drivers/driver.js";
+import type { Declaration, Step } from "../drivers/driver.js";
 import type { Notes } from "../drivers/notes.js";
 import type { StateFolder } from "./state-folder.js";
 
@@ -27,11 +27,16 @@ export class Gate {
     return permit === "" ? disposable && this.#permitted === undefined : permit !== this.#notes.values.spentPermit;
   }
 
-  allows({ disruption }: Step, assignment: Assignment): boolean {
+  allows({ disruption, waves }: Step, assignment: Assignment): boolean {
     if (this.isShut(assignment)) return false;
-    if (disruption === undefined || disruption === "owed" || this.hasPermit(assignment)) return true;
-    if (disruption === "each-time" || this.#permitted === undefined) return false;
-    return deepEqual(disruption(this.#permitted), disruption(assignment.state ?? HostProfileSpec.create()));
+    if (this.hasPermit(assignment)) return true;
+    if (disruption === "each-time") return false;
+    const declarations = [disruption, waves].filter((part) => typeof part === "function");
+    return declarations.every((declaration) => this.#wasPermitted(declaration, assignment));
+  }
+
+  #wasPermitted(declaration: Declaration, { state = HostProfileSpec.create() }: Assignment): boolean {
+    return this.#permitted !== undefined && deepEqual(declaration(this.#permitted), declaration(state));
   }
 
   async notePermitted({ state = HostProfileSpec.create() }: Assignment): Promise<void> {

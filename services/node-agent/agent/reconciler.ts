@@ -136,7 +136,7 @@ export class Reconciler {
         ...this.#software,
         stateId,
         pending,
-        wantsPermit: pending.some(({ disruptive }) => disruptive) && !gate.isShut(assignment),
+        wantsPermit: pending.some(({ disruptive, inWaves }) => disruptive || inWaves) && !gate.isShut(assignment),
         spentPermit: system.notes.values.spentPermit,
         hold: folder.holdUnder(assignment),
         problems: results.flatMap(({ problems }) => problems),
@@ -192,7 +192,7 @@ export class Reconciler {
     const settled = state.settled?.assignment === assignment ? state.settled.result : undefined;
     if (!sameState) state.lane.forgetFailures();
     if (before?.assignment !== assignment) state.lane.forgetRepairs();
-    if (state.name === "software" && assignment.permit !== "") await gate.notePermitted(assignment);
+    if (assignment.permit !== "") await gate.notePermitted(assignment);
 
     // Loading new members is routine. Reported as work, it would make every host of the cluster unready for a moment.
     const isRoutine = ({ target }: Readonly<{ target: string }>): boolean =>
@@ -205,12 +205,12 @@ export class Reconciler {
         this.news.wake();
       },
       done: (change) => {
-        const { area, action, target, detail, disruptive } = change;
+        const { area, action, target, detail, disruptive, inWaves } = change;
         // What had to wait, such as for the end of a hold, may well have been asked for.
         const repair =
           settled !== undefined && !settled.pending.some((step) => step.area === area && step.target === target);
         log.info({ area, action, target, detail }, repair ? "repaired drift" : "changed the host");
-        if (disruptive) this.#disruptedAtMs = performance.now();
+        if (disruptive || inWaves) this.#disruptedAtMs = performance.now();
         if (!isRoutine(change)) this.#done = [...this.#done, { change, repair }].slice(-MOST_UNSENT_CHANGES);
       },
       announce: async (change) => {
@@ -234,11 +234,10 @@ export class Reconciler {
     if (!deepEqual(result.problems, before?.result.problems)) {
       for (const problem of result.problems) log.warn(problem, "cannot converge");
     }
-    const unfinished = result.problems.length + result.pending.length > 0;
     if (state.name === "software") {
       this.#software = await softwareStatus(goalOf(assignment).state, result, system);
       const wasFirst = gate.hasPermit(assignment) && assignment.permit === "";
-      if ((!unfinished || wasFirst) && !gate.isShut(assignment)) await gate.notePermitted(assignment);
+      if (wasFirst && !gate.isShut(assignment)) await gate.notePermitted(assignment);
     }
     // The firewall may have been waiting for a package.
     const { firewall } = this.#lanes;
@@ -253,21 +252,27 @@ export class Reconciler {
     // One driver's step can leave work for an earlier one, which is no drift. The firewall has its lane to itself.
     if (result.problems.length === 0 && !(state.name === "software" && result.progressed))
       state.settled = state.finished;
+    // Both lanes count: a step that waits in one would pass for a repair once the state was noted.
+    if (this.#isSettled(assignment) && !gate.isShut(assignment)) await gate.notePermitted(assignment);
     const soakMs = await this.#spendPermit(assignment);
     this.news.wake();
     const holdEndsInMs = (folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
     return again ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, soakMs, holdEndsInMs));
   }
 
-  /** Gives the permit back once a look at the host, some time after the last disruption, has found nothing to do. */
-  async #spendPermit(assignment: Assignment): Promise<number> {
-    const { system, gate } = this.#parts;
-    const settled = Object.values(this.#lanes).every(
+  #isSettled(assignment: Assignment): boolean {
+    return Object.values(this.#lanes).every(
       ({ finished, working }) =>
         !working &&
         finished?.assignment === assignment &&
         finished.result.problems.length + finished.result.pending.length === 0,
     );
+  }
+
+  /** Gives the permit back once a look at the host, some time after the last disruption, has found nothing to do. */
+  async #spendPermit(assignment: Assignment): Promise<number> {
+    const { system, gate } = this.#parts;
+    const settled = this.#isSettled(assignment);
     if (assignment.permit === "" || !gate.hasPermit(assignment) || !settled) return Number.POSITIVE_INFINITY;
     if ((this.#lanes.software.finished?.startedAtMs ?? 0) < this.#disruptedAtMs + SOAK_MS) {
       const soakMs = this.#disruptedAtMs + SOAK_MS - performance.now();

@@ -10,9 +10,22 @@ export type Goal = Readonly<
  * What lets a step that can interrupt service go ahead. Always a permit; and for a function, also an
  * earlier one, if the part of the profile that it picks was the same then. `owed` finishes what was permitted.
  */
-export type Disruption = "each-time" | "owed" | ((state: HostProfileSpec) => unknown);
+export type Disruption = "each-time" | "owed" | Declaration;
 
-export type Line = Readonly<{ action: string; target: string; detail: string; disruption?: Disruption | undefined }>;
+/** Picks the part of a profile that a step carries out. While that part is as last permitted, the step only undoes drift. */
+export type Declaration = (state: HostProfileSpec) => unknown;
+
+export type Line = Readonly<{
+  action: string;
+  target: string;
+  detail: string;
+  disruption?: Disruption | undefined;
+  /**
+   * Set on a step that interrupts nothing if it is right, but does harm if it is wrong. It needs a permit unless it
+   * undoes drift, and such permits go to one host first and then in growing waves, however small the budget is.
+   */
+  waves?: Declaration | undefined;
+}>;
 
 export type Step = Line &
   Readonly<{

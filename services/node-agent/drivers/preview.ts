@@ -3,9 +3,9 @@ import { messageOf } from "../../../libs/base/errors.js";
 import type { Driver, DriverPlan, Goal, Line } from "./driver.js";
 import { type HostSystem, lanesOf } from "./host-system.js";
 
-export function changeOf({ area }: Driver, { action, target, detail, disruption }: Line): Change {
+export function changeOf({ area }: Driver, { action, target, detail, disruption, waves }: Line): Change {
   const [disruptive, needsDrain] = [disruption !== undefined, disruption === "each-time"];
-  return Change.fromPartial({ area, action, target, detail, disruptive, needsDrain });
+  return Change.fromPartial({ area, action, target, detail, disruptive, needsDrain, inWaves: waves !== undefined });
 }
 
 /** A driver that cannot look at the host is blocked as a whole. */
