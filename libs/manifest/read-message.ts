@@ -11,6 +11,13 @@ type WordForm = Readonly<{ expected: string; parse(text: string): unknown; hint?
 
 const BOOLEANS = new Map(Object.entries({ true: true, yes: true, on: true, false: false, no: false, off: false }));
 
+const LABEL_SELECTOR = "oakum.common.v1.LabelSelector";
+
+/** A selector whose labels were left out or commented out. Only a written `{}` means all. */
+function isBlankSelector(tree: Tree): boolean {
+  return tree.type === "empty" || (tree.type === "map" && tree.entries.get("matchLabels")?.value.type === "empty");
+}
+
 function enumForm({ values }: DescEnum): WordForm {
   const named = values.filter(({ number }) => number !== 0);
   const spellings = named.map(spellingOf);
@@ -122,6 +129,10 @@ export class MessageReader {
     if (items && tree.type !== "empty") return { items: this.#field(items, tree, path) };
     if (items)
       return void this.#report(tree.at, path, "a bare key could mean none or unmanaged; write [] or remove it");
+    if (field.message?.typeName === LABEL_SELECTOR && isBlankSelector(tree)) {
+      const message = "a blank selector could mean none or all; give labels, write {} for all, or remove it";
+      return void this.#report(tree.at, path, message);
+    }
     const form = wordForm(field);
     if (form === undefined) return field.message && this.message(field.message, tree, path);
     // YAML reads an unquoted {} as an empty map, which is how a file's check names its draft.
