@@ -1,5 +1,6 @@
 // The program that runs on hosts: the agent, and the commands that need no server. scripts/build.mjs makes it one file.
 import { messageOf } from "../libs/base/errors.js";
+import { printableLines } from "../libs/base/escape.js";
 import { release } from "../libs/base/package-files.js";
 
 async function main(): Promise<void> {
@@ -14,6 +15,6 @@ async function main(): Promise<void> {
 }
 
 main().catch((error: unknown) => {
-  console.error(`oakum-agent: ${messageOf(error)}`);
+  console.error(`oakum-agent: ${printableLines(messageOf(error))}`);
   process.exit(1);
 });

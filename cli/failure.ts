@@ -1,6 +1,6 @@
 import { messageOf, UsageError } from "../libs/base/errors.js";
+import { printableLines } from "../libs/base/escape.js";
 import { InvalidManifestError } from "../libs/manifest/source.js";
-import { printable } from "./output/terminal.js";
 
 export class TimeoutError extends Error {}
 
@@ -9,7 +9,7 @@ const INVALID_ARGUMENT = 3;
 
 /** Says what went wrong, and returns the exit status. */
 export function reportFailure(error: unknown): number {
-  const message = messageOf(error).split("\n").map(printable).join("\n");
+  const message = printableLines(messageOf(error));
   console.error(error instanceof InvalidManifestError ? message : `error: ${message}`);
   if (error instanceof UsageError || (error as { code?: unknown } | undefined)?.code === INVALID_ARGUMENT) return 2;
   return error instanceof TimeoutError ? 3 : 1;

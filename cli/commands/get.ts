@@ -5,6 +5,7 @@ import { type Api, getOne, kindArgument, listAll, type ProjectOptions, withApi }
 import { follow } from "../client/follow.js";
 import { columnsOf, rowsOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
+import { outputEnded } from "../output/standard-streams.js";
 import { print, table, tell } from "../output/terminal.js";
 
 type GetOptions = ProjectOptions & OutputOptions & Readonly<{ selector?: string; watch?: boolean }>;
@@ -20,7 +21,7 @@ async function watch(api: Api, kind: Kind, name: string | undefined, options: Ge
   const query = { kinds: [kind], project: options.project, labelSelector: options.selector ?? "" };
   const isWanted = ({ resource }: Entry): boolean => name === undefined || resource.metadata.name === name;
   let headings: string[] | undefined;
-  for await (const view of follow(api, query, new AbortController().signal)) {
+  for await (const view of follow(api, query, outputEnded)) {
     const [changed, removed] = [view.changed.filter(isWanted), view.removed.filter(isWanted)];
     if (options.output) {
       for (const entry of changed) printData(printResource(entry), options.output, { stream: true });

@@ -5,6 +5,7 @@ import { type EditGitSecretsRequest, type GitSecrets, TopologyServiceService } f
 import { entryOf } from "../../libs/api/labels.js";
 import { sha256 } from "../../libs/base/digest.js";
 import { messageOf, UsageError } from "../../libs/base/errors.js";
+import { printableLines } from "../../libs/base/escape.js";
 import { withLock } from "../../libs/base/file-lock.js";
 import { readText, replaceFile, unlessMissing } from "../../libs/base/files.js";
 import { suggest } from "../../libs/base/text.js";
@@ -93,7 +94,8 @@ export async function get(name: string, options: Options): Promise<void> {
   const value = await decryptEntry(name, armored, identities).catch((cause: unknown) => {
     throw new Error(`${name}: ${messageOf(cause)}`, { cause });
   });
-  process.stdout.write(value);
+  // A program or a file must get the very value.
+  process.stdout.write(process.stdout.isTTY ? printableLines(value) : value);
 }
 
 export function remove(name: string, options: Options): Promise<void> {

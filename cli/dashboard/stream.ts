@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import type { ServerResponse } from "node:http";
+import { printableLines } from "../../libs/base/escape.js";
 import { sleep, stopper } from "../../libs/base/waiting.js";
 import type { Frame } from "./browser/protocol.js";
 import type { LiveFleet } from "./live-fleet.js";
@@ -19,7 +20,9 @@ export async function streamPage(live: LiveFleet, route: Route, response: Server
   while (!open.signal.aborted) {
     const changed = live.changes.wait(LONGEST_GAP_MS, open.signal);
     const frame: Frame = { ...(await renderPage(live, route)), project: live.project, lost: live.lost };
-    const text = JSON.stringify(frame);
+    const text = JSON.stringify(frame, (_, value: unknown) =>
+      typeof value === "string" ? printableLines(value) : value,
+    );
     // A slow reader skips pages instead of queueing them.
     if (text !== sent && !response.write(`data: ${text}\n\n`))
       await once(response, "drain", { signal: open.signal }).catch(() => undefined);

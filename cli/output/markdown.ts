@@ -1,7 +1,7 @@
 import type { Change } from "../../libs/api/index.js";
+import { printable } from "../../libs/base/escape.js";
 import { count } from "../../libs/base/text.js";
 import { describeChanges } from "./changes.js";
-import { printable } from "./terminal.js";
 
 /** GitHub refuses a comment of more than 65,536 characters. */
 const MOST_CHARACTERS = 28_000;

@@ -1,4 +1,5 @@
-import { printable, tell } from "./terminal.js";
+import { printable } from "../../libs/base/escape.js";
+import { tell } from "./terminal.js";
 
 /** States that pass quicker than this are not worth a line. */
 const PAUSE_MS = process.stderr.isTTY ? 100 : 1_000;

@@ -1,10 +1,6 @@
 import { createInterface } from "node:readline/promises";
 import { UsageError } from "../../libs/base/errors.js";
-
-/** Text from manifests and hosts must not be able to move the cursor or fake a line. */
-export function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
-}
+import { printable } from "../../libs/base/escape.js";
 
 /** Results go to standard output. */
 export function print(...lines: string[]): void {
@@ -20,7 +16,9 @@ export function warn(warnings: readonly string[]): void {
   tell(...warnings.map((warning) => `warning: ${warning}`));
 }
 
-export function table(rows: readonly (readonly string[])[]): string[] {
+export function table(cells: readonly (readonly string[])[]): string[] {
+  // An escape is wider than its character, so the columns are measured afterwards.
+  const rows = cells.map((row) => row.map(printable));
   const widths: number[] = [];
   for (const row of rows)
     for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
@@ -40,7 +38,7 @@ export function canAsk(): boolean {
 export async function confirm(question: string): Promise<boolean> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });
   const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
-  const answer = await Promise.race([terminal.question(`${question} [y/N] `).catch(() => ""), closed]);
+  const answer = await Promise.race([terminal.question(`${printable(question)} [y/N] `).catch(() => ""), closed]);
   terminal.close();
   return /^y(es)?$/i.test(answer.trim());
 }

@@ -1,10 +1,17 @@
 import { type Command, CommanderError } from "commander";
+import { printableLines } from "../../libs/base/escape.js";
 import { reportFailure } from "../failure.js";
+import { guardStandardStreams } from "../output/standard-streams.js";
+
+/** Commander's own errors repeat the arguments that it does not understand. */
+function escapeErrors(command: Command): void {
+  command.configureOutput({ outputError: (text, write) => write(printableLines(text)) });
+  for (const subcommand of command.commands) escapeErrors(subcommand);
+}
 
 export async function runProgram(program: Command): Promise<void> {
-  // A reader such as `head` may stop early, which is no failure.
-  process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
-  process.stderr.on("error", () => undefined);
+  guardStandardStreams();
+  escapeErrors(program);
   try {
     await program.parseAsync();
   } catch (error) {

@@ -1,6 +1,7 @@
 import { trace } from "@opentelemetry/api";
 import { type Logger, levels, pino } from "pino";
 import { UsageError } from "../base/errors.js";
+import { escapeInQuotes } from "../base/escape.js";
 import { suggest } from "../base/text.js";
 
 import { recordedTraceId } from "./recorder.js";
@@ -23,6 +24,6 @@ export function createLogger(defaultLevel = "info"): Logger {
         return span ? { traceId: span.traceId, spanId: span.spanId } : { traceId: recordedTraceId() };
       },
     },
-    process.stderr,
+    { write: (line) => void process.stderr.write(escapeInQuotes(line)) },
   );
 }

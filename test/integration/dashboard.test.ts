@@ -35,7 +35,7 @@ const cluster = (version, jobs = {}) =>
   JSON.stringify({
     apiVersion: "oakum/v1",
     kind: "Cluster",
-    metadata: { name: "prod", labels: { stage: "live" }, annotations: { note: MARKUP } },
+    metadata: { name: "prod", labels: { stage: "live" }, annotations: { note: `${MARKUP}\u202e\u009b` } },
     spec: {
       class: "small",
       version,
@@ -130,7 +130,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       /control-plane\s.*1\/1 ready\s+prod-control-plane-.*jobs\s.*2\/2 ready(\s+prod-jobs-[^\n]*){2}/s,
     );
     assert.match(await section("Labels").innerText(), /stage\s+live/);
-    assert.equal(await section("Annotations").locator("dd").innerText(), MARKUP);
+    assert.equal(await section("Annotations").locator("dd").innerText(), `${MARKUP}\\u202e\\x9b`);
     await page.getByLabel("Filter").fill("JOBS zone=b");
     await shows(section("Machines"), /State\s+jobs\s[^\n]*\s+prod-jobs-\w+\s+1\.33\.4\s+b\s[^\n]*\s*$/);
     await page.getByLabel("Filter").fill("");
