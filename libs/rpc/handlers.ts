@@ -59,8 +59,11 @@ export function implement<D extends Definition>(definition: D, handlers: Handler
   return { definition, handlers: handlers as Implementation["handlers"] };
 }
 
-/** Connection failures of the driver and the system, and Postgres's classes for shutdown and lost connections. */
-const DATABASE_OUTAGE = /^(CONNECT|ECONN|EPIPE|ETIMEDOUT|57P0|08)/;
+/**
+ * Connection failures of the driver and the system, Postgres's classes for shutdown and lost connections, a write to a
+ * standby, and a database that went back in time.
+ */
+const DATABASE_OUTAGE = /^(CONNECT|ECONN|EPIPE|ETIMEDOUT|QUERY_TIMEOUT|CANCEL_UNANSWERED|57P0|08|25006|OK005)/;
 /** Postgres's class for a lack of disk, memory or connections. */
 const OUT_OF_ROOM = /^53\d{3}$/;
 

@@ -6,13 +6,14 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { after, before } from "node:test";
 import { inflateRawSync } from "node:zlib";
+import connect from "postgres";
 import { EtcdBackup, HubServiceService, NodeAction } from "../../libs/api/index.js";
 import { kinds, referenceTo } from "../../libs/api/kinds.js";
 import { sha256 } from "../../libs/base/digest.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { EtcdBackups } from "../../libs/store/etcd-backups.js";
-import { connectTo, Store } from "../../libs/store/store.js";
+import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
 import { openInstallation } from "../../libs/system/installation/installation.js";
 import { restoreInstallation } from "../../libs/system/installation/restore.js";
@@ -128,7 +129,7 @@ test("they open with the new master key alone after a rotation, also in a restor
   const path = join(folder, "oakum.backup");
   await oakum.ok(["backup", path]);
   const newKey = keyFile().trim().split("\n").at(-1);
-  const [sql, keyring] = [await connectTo(await postgres.newDatabase()), new Keyring(() => newKey, "")];
+  const [sql, keyring] = [connect(await postgres.newDatabase()), new Keyring(() => newKey, "")];
   try {
     await restoreInstallation(sql, createReadStream(path), keyring, "test");
     assert.ok(LARGE.equals(await whole(new EtcdBackups(sql, keyring).read(prod.metadata.uid, "large"))));
