@@ -1,7 +1,7 @@
 import { createReadStream } from "node:fs";
 import { UsageError } from "../../libs/base/errors.js";
 import { readBackup } from "../../libs/store/backup.js";
-import { connectTo } from "../../libs/store/store.js";
+import { Connections } from "../../libs/store/connections.js";
 import { restoreInstallation } from "../../libs/system/installation/restore.js";
 import { print, warn } from "../output/terminal.js";
 import { Cleanup } from "../server/cleanup.js";
@@ -13,9 +13,9 @@ export async function restore(path: string, options: StorageOptions): Promise<vo
   });
   const keyring = await readMasterKey(dataDirOf(options));
   const { takenAt } = await Cleanup.around(async (cleanup) => {
-    const sql = await connectTo(await takeDataFolder(options, cleanup));
-    cleanup.add(() => sql.end());
-    return restoreInstallation(sql, createReadStream(path), keyring, LOCAL_ACTOR);
+    const connections = await Connections.open(await takeDataFolder(options, cleanup));
+    cleanup.add(() => connections.close(1));
+    return restoreInstallation(connections.bulkSql, createReadStream(path), keyring, LOCAL_ACTOR);
   });
   warn([
     `revocations since ${takenAt} are lost: identities, join tokens and hosts that were revoked or deleted after that count again; revoke them again`,

@@ -22,7 +22,7 @@ export async function serve(word: string, options: StorageOptions & ListenOption
 
   await Cleanup.around(async (cleanup) => {
     const keyring = await readMasterKey(dataDir);
-    const store = await Store.open(url);
+    const store = await Store.open(url, stop);
     cleanup.add(() => store.close());
     const installation = await openInstallation(store, keyring);
     const address = await startServices(

@@ -12,9 +12,10 @@ export async function startAll(
   options: StorageOptions & ListenOptions,
   log: Logger,
   cleanup: Cleanup,
+  stop?: AbortSignal,
 ): Promise<string> {
   const addresses = addressesOf(options);
-  const opened = await openDataFolder(options, cleanup);
+  const opened = await openDataFolder(options, cleanup, stop);
   const address = await startServices(SERVICE_NAMES, { ...opened, ...addresses, log }, cleanup);
   await writeConfig(opened.dataDir, address);
   return address;
@@ -23,7 +24,7 @@ export async function startAll(
 export async function up(options: StorageOptions & ListenOptions): Promise<void> {
   const stop = stopSignal();
   await Cleanup.around(async (cleanup) => {
-    print(`oakum is ready on ${await startAll(options, createLogger(), cleanup)}`);
+    print(`oakum is ready on ${await startAll(options, createLogger(), cleanup, stop)}`);
     await untilAborted(stop);
   });
 }

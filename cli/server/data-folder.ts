@@ -10,8 +10,9 @@ import { defaultDataDir } from "../../libs/base/folders.js";
 import { issuerOf } from "../../libs/pki/identity.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
+import type { Database } from "../../libs/store/connections.js";
 import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
-import { type Database, Store } from "../../libs/store/store.js";
+import { Store } from "../../libs/store/store.js";
 import { ADMIN_NAME, Identities } from "../../libs/system/installation/identities.js";
 import {
   type Installation,
@@ -85,8 +86,9 @@ export async function takeDataFolder(options: StorageOptions, cleanup: Cleanup):
 }
 
 /** Opens the folder's database, and makes whatever the installation still lacks. */
-export async function openDataFolder(options: StorageOptions, cleanup: Cleanup): Promise<Opened> {
-  const [dataDir, store] = [dataDirOf(options), await Store.open(await takeDataFolder(options, cleanup))];
+export async function openDataFolder(options: StorageOptions, cleanup: Cleanup, stop?: AbortSignal): Promise<Opened> {
+  const dataDir = dataDirOf(options);
+  const store = await Store.open(await takeDataFolder(options, cleanup), stop);
   cleanup.add(() => store.close());
 
   // A new key could never open an existing installation, so none is made for one.

@@ -3,7 +3,8 @@ import { createGunzip, createGzip } from "node:zlib";
 import type { Sql, TransactionSql } from "postgres";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import { release } from "../base/package-files.js";
-import { lockSchema, migrateWithin, migrations, schemaVersion } from "./migrate.js";
+import { limitIdleTime } from "./connections.js";
+import { emptySchema, lockSchema, migrateWithin, migrations, schemaVersion } from "./migrate.js";
 
 export type BackupHeader = Readonly<{
   oakumBackup: number;
@@ -17,10 +18,13 @@ const FORMAT = 1;
 /** Changes, leases and replicas describe a running installation, and start afresh. */
 const TABLES = ["resources", "events", "settings", "etcd_backups", "etcd_backup_pieces"];
 const BATCH_CHARACTERS = 4_000_000;
+/** An open snapshot blocks no commit, but Postgres cannot vacuum past it. */
+const STALLED_READER_MS = 3_600_000;
 
 /** Hands a consistent copy to `write`, piece by piece. Commits go on meanwhile. */
 export async function writeBackup(sql: Sql, write: (data: Buffer) => Promise<void>): Promise<BackupHeader> {
   return sql.begin("isolation level repeatable read read only", async (snapshot) => {
+    await limitIdleTime(snapshot, STALLED_READER_MS);
     const schema = await schemaVersion(snapshot);
     if (schema > migrations.length)
       throw new Error(
@@ -107,7 +111,7 @@ export async function loadBackup(transaction: TransactionSql, file: Readable): P
   const [found] = await transaction<{ name: string | null }[]>`select to_regclass('oakum.resources') as name`;
   if (found?.name && (await transaction`select from oakum.resources limit 1`).length > 0)
     throw new UsageError("this database holds an installation, and was not touched; restore into an empty one");
-  await transaction`drop schema if exists oakum cascade`;
+  await emptySchema(transaction);
   const header = await readBackup(file, {
     begin: ({ schema }) => migrateWithin(transaction, migrations.slice(0, schema)),
     async insert(name, rows): Promise<void> {

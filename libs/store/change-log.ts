@@ -2,7 +2,8 @@ import type { Sql } from "postgres";
 import type { Entry, Kind } from "../api/kinds.js";
 import type { Labels } from "../api/labels.js";
 import { groupBy } from "../base/order.js";
-import { Wakeup } from "../base/waiting.js";
+import { sleep, Wakeup } from "../base/waiting.js";
+import type { Connections } from "./connections.js";
 import { decodeEntry, type Row } from "./rows.js";
 
 export type StoredChange = Entry & Readonly<{ removed: boolean; previousLabels: Labels | undefined }>;
@@ -15,6 +16,8 @@ export class CompactedError extends Error {}
 
 /** NOTIFY is only a hint: one that is lost costs this long at most. */
 const POLL_MS = 2_000;
+/** Behind a pooler there is no NOTIFY, and other processes' commits are seen this much later at most. */
+const POOLED_POLL_MS = 100;
 const REVISIONS_PER_READ = 200;
 const SPANS_KEPT = 4;
 
@@ -48,6 +51,7 @@ export class ChangeLog {
   /** Changes when the database is replaced, so that an old resume point cannot be mistaken for a current one. */
   readonly epoch: string;
   readonly #sql: Sql;
+  readonly #bulkSql: Sql;
   readonly #wakeup = new Wakeup();
   readonly #reading = new Map<number, Promise<Span>>();
   /** Every kind that a watch has asked for. */
@@ -56,16 +60,28 @@ export class ChangeLog {
   #announced = 0;
   #closed = false;
 
-  private constructor(sql: Sql, epoch: string) {
+  private constructor({ sql, bulkSql }: Connections, epoch: string) {
     this.#sql = sql;
+    this.#bulkSql = bulkSql;
     this.epoch = epoch;
   }
 
-  static async open(sql: Sql): Promise<ChangeLog> {
+  static async open(connections: Connections): Promise<ChangeLog> {
+    const { sql } = connections;
     const [head] = await sql<{ epoch: string }[]>`select epoch from oakum.head`;
-    const log = new ChangeLog(sql, head?.epoch ?? "");
-    await sql.listen("oakum", (revision) => log.announce(Number(revision)));
+    const log = new ChangeLog(connections, head?.epoch ?? "");
+    // LISTEN needs a session of its own, which a pooler in transaction mode does not give.
+    if (connections.isPooled) void log.#pollHead();
+    else await sql.listen("oakum", (revision) => log.announce(Number(revision)));
     return log;
+  }
+
+  async #pollHead(): Promise<void> {
+    while (!this.#closed) {
+      // The watches' own reads report a database that is away.
+      await this.head().catch(() => undefined);
+      await sleep(POOLED_POLL_MS);
+    }
   }
 
   announce(revision: number): void {
@@ -149,12 +165,12 @@ export class ChangeLog {
 
   /** Forgets changes older than this, by the database's clock. Resources are not affected. */
   async compact(olderThanMs: number): Promise<void> {
-    const [newest] = await this.#sql<{ revision: string | null }[]>`
+    const [newest] = await this.#bulkSql<{ revision: string | null }[]>`
       select max(revision) as revision from oakum.changes
       where at < clock_timestamp() - ${olderThanMs}::float8 * interval '1 millisecond'`;
     if (!newest?.revision) return;
     // The mark moves first, so no watcher reads past a hole, and commits do not wait for the delete.
     await this.#sql`update oakum.head set compacted = greatest(compacted, ${newest.revision}::bigint)`;
-    await this.#sql`delete from oakum.changes where revision <= ${newest.revision}`;
+    await this.#bulkSql`delete from oakum.changes where revision <= ${newest.revision}`;
   }
 }

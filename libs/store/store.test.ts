@@ -363,7 +363,7 @@ test("migrations only add, and run once however many processes start", async (t)
     for (const statement of outsideFunctions.split(";").filter((text) => text.trim()))
       assert.match(
         statement.trim(),
-        /^(create (table|index|function)|alter table \S+ add column (?!.*not null(?! default)))/s,
+        /^(create (table|index|function|trigger)|alter table \S+\s+add column (?!.*not null(?! default)))/s,
       );
   }
   const url = await server.newDatabase();

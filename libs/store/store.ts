@@ -1,18 +1,16 @@
-import postgres, { type Sql } from "postgres";
+import type { Sql } from "postgres";
 import type { AnyResource, Entry, Kind } from "../api/kinds.js";
 import { storedKinds } from "../api/kinds.js";
 import type { Requirement } from "../api/labels.js";
-import { messageOf } from "../base/errors.js";
 import { backoffMs, sleep } from "../base/waiting.js";
 import { Batcher } from "./batcher.js";
 import { ChangeLog } from "./change-log.js";
 import { groupCommitter, type Transaction } from "./commit.js";
+import { Connections, type Database } from "./connections.js";
 import { migrate } from "./migrate.js";
 import { decodeEntry, decodeRow, type Row, useKey } from "./rows.js";
 import { ConflictError } from "./writes.js";
 
-/** A Postgres URL, or the socket of the embedded server. */
-export type Database = string | Readonly<{ path: string; user: string; database: string }>;
 export type PageQuery = Readonly<{
   project: string;
   selector?: readonly Requirement[];
@@ -26,25 +24,6 @@ export type Page<T> = Readonly<{ items: T[]; more: boolean; revision: number }>;
 /** With one more resource of the largest size, a page still fits gRPC's usual 4 MiB. */
 const PAGE_BYTES = 2 * 1024 * 1024;
 const GETS_PER_READ = 100;
-const CONSISTENT_READ = "isolation level repeatable read read only";
-
-export async function connectTo(database: Database): Promise<Sql> {
-  const options = {
-    max: 8,
-    onnotice: false,
-    connect_timeout: 10,
-    backoff: 0.2,
-    // A client frozen inside a transaction must not hold its locks for ever.
-    connection: { application_name: "oakum", idle_in_transaction_session_timeout: 30_000 },
-  } as const;
-  const sql =
-    typeof database === "string" ? postgres(database, options) : postgres({ ...database, ...options, ssl: false });
-  await sql`select 1`.catch(async (cause: unknown) => {
-    await sql.end({ timeout: 1 });
-    throw new Error(`cannot reach Postgres: ${messageOf(cause)}; check the database URL and the server`, { cause });
-  });
-  return sql;
-}
 
 async function readRows(sql: Sql, places: readonly Place[]): Promise<(Row | undefined)[]> {
   const column = (part: keyof Place): string[] => places.map((place) => place[part]);
@@ -62,7 +41,10 @@ async function readRows(sql: Sql, places: readonly Place[]): Promise<(Row | unde
 
 /** Versioned resources in Postgres. Its contract is store.test.ts. */
 export class Store {
+  readonly connections: Connections;
   readonly sql: Sql;
+  /** For statements that may take longer than the 15 s that `sql` allows. */
+  readonly bulkSql: Sql;
   readonly changes: ChangeLog;
   readonly #commit: (transaction: Transaction) => Promise<number>;
   readonly #gets = new Batcher<Place, Row | undefined>({
@@ -70,27 +52,35 @@ export class Store {
     weigh: () => 1 / GETS_PER_READ,
   });
 
-  private constructor(sql: Sql, changes: ChangeLog) {
-    this.sql = sql;
+  private constructor(connections: Connections, changes: ChangeLog) {
+    this.connections = connections;
+    this.sql = connections.sql;
+    this.bulkSql = connections.bulkSql;
     this.changes = changes;
-    this.#commit = groupCommitter(sql);
+    this.#commit = groupCommitter(this.sql);
   }
 
-  /** Connects and migrates. */
-  static async open(database: Database): Promise<Store> {
-    const sql = await connectTo(database);
+  /** Connects and migrates. The signal ends the wait for a database that does not answer. */
+  static async open(database: Database, signal?: AbortSignal): Promise<Store> {
+    const connections = await Connections.open(database);
+    const giveUp = (): void => void connections.close(0);
+    signal?.addEventListener("abort", giveUp);
     try {
-      await migrate(sql);
-      return new Store(sql, await ChangeLog.open(sql));
+      signal?.throwIfAborted();
+      await migrate(connections.bulkSql);
+      return new Store(connections, await ChangeLog.open(connections));
     } catch (error) {
-      await sql.end({ timeout: 1 });
-      throw error;
+      await connections.close(0);
+      throw signal?.aborted ? signal.reason : error;
+    } finally {
+      signal?.removeEventListener("abort", giveUp);
     }
   }
 
-  async close(): Promise<void> {
+  /** Queries that are not done within the timeout fail. */
+  async close(timeoutS = 2): Promise<void> {
     this.changes.close();
-    await this.sql.end({ timeout: 5 });
+    await this.connections.close(timeoutS);
   }
 
   async get<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined> {
@@ -127,15 +117,16 @@ export class Store {
   }
 
   /** Everything of these kinds, in one project or in all, as it was at one revision. */
-  snapshot(kinds: readonly Kind[], project?: string): Promise<{ entries: Entry[]; revision: number }> {
-    return this.sql.begin(CONSISTENT_READ, async (sql) => {
-      const [head] = await sql<{ revision: string }[]>`select revision from oakum.head`;
-      const rows = await sql<Row[]>`
-        select kind, revision, body from oakum.resources
-        where kind = any(${kinds.map((kind) => kind.name)}::text[]) ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
-        order by kind, project, name`;
-      return { entries: rows.map(decodeEntry), revision: Number(head?.revision) };
-    });
+  async snapshot(kinds: readonly Kind[], project?: string): Promise<{ entries: Entry[]; revision: number }> {
+    const sql = project === undefined ? this.bulkSql : this.sql;
+    // One statement, so the head and the resources come from one snapshot. The join yields a row even if there are none.
+    const rows = await sql<(Row & { head: string })[]>`
+      select head.revision as head, kind, resources.revision, body
+      from oakum.head left join oakum.resources
+        on kind = any(${kinds.map((kind) => kind.name)}::text[])
+        ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
+      order by kind, project, name`;
+    return { entries: rows.filter((row) => row.kind !== null).map(decodeEntry), revision: Number(rows[0]?.head) };
   }
 
   async all<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]> {

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import postgres from "postgres";
 import { readConfig } from "../../cli/client/config.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
-import { connectTo } from "../../libs/store/store.js";
 import { scratch } from "./basics.js";
 import { resourcesOf } from "./manifests.js";
 import { Oakum, startServer } from "./oakum.js";
@@ -37,7 +37,7 @@ export class ThreeServices extends Oakum {
     await Promise.all(services.map((service) => this.serve(service)));
     this.credentials = (await readConfig(this.config)).credentials;
     this.api = this.connect();
-    this.sql = await connectTo(this.postgres.database);
+    this.sql = postgres({ ...this.postgres.database, onnotice: false, backoff: 0.2 });
     return this;
   }
 

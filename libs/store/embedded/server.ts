@@ -7,7 +7,7 @@ import { readText } from "../../base/files.js";
 import { isRoot } from "../../base/folders.js";
 import { type Argv, lastLines, run, searchPath, tryRun } from "../../base/programs.js";
 import { pollUntil, sleep, stopper } from "../../base/waiting.js";
-import type { Database } from "../store.js";
+import type { Database } from "../connections.js";
 import { findPostgres, type PostgresPrograms } from "./programs.js";
 
 export interface EmbeddedPostgres {

@@ -62,7 +62,7 @@ export function adminCalls(store: Store, installation: Installation, gatekeeper:
     backup: {
       access: "installation",
       async handle(_, { actor, signal }, send) {
-        const { takenAt, revision } = await writeBackup(store.sql, async (data) => {
+        const { takenAt, revision } = await writeBackup(store.bulkSql, async (data) => {
           await send({ data });
           signal.throwIfAborted();
         });

@@ -15,6 +15,7 @@ import { firstExpiry, observe } from "../../telemetry/metrics.js";
 import { systemService } from "../handlers.js";
 import { StoreGatekeeper } from "../installation/gatekeeper.js";
 import type { Installation } from "../installation/installation.js";
+import { DatabaseHealth, withoutWaitingForDatabase } from "./database-health.js";
 import { Peers, type ServiceName } from "./peers.js";
 import { HEARTBEAT_MS, Heartbeat } from "./replicas.js";
 import type { Service, ServiceContext } from "./service.js";
@@ -43,12 +44,12 @@ const KEEP_CHANGES_MS = 15 * 60_000;
 const KEEP_EVENTS_MS = 90 * 86_400_000;
 const KEEP_REPLICAS_MS = 86_400_000;
 
-async function trimHistory({ changes, sql }: Store, log: Logger, signal: AbortSignal): Promise<void> {
+async function trimHistory({ changes, bulkSql }: Store, log: Logger, signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     await Promise.all([
       changes.compact(KEEP_CHANGES_MS),
-      forgetEvents(sql, KEEP_EVENTS_MS),
-      forgetReplicas(sql, KEEP_REPLICAS_MS),
+      forgetEvents(bulkSql, KEEP_EVENTS_MS),
+      forgetReplicas(bulkSql, KEEP_REPLICAS_MS),
     ]).catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot trim old changes and events"));
     await sleep(KEEP_CHANGES_MS / 3, signal);
   }
@@ -92,11 +93,17 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
   });
 
   const listeners: Listener[] = [];
+  const health = new DatabaseHealth(store, log, (isServing) => {
+    for (const listener of listeners) listener.setServing(isServing);
+  });
   const tasks: Promise<void>[] = [gatekeeper.run()];
   async function stop(): Promise<void> {
     stopping.abort();
-    await Promise.all([...tasks, ...listeners.map((listener) => listener.close())]);
-    await heartbeat.beat(0, 0).catch(() => undefined);
+    const ended = Promise.all([...tasks, ...listeners.map((listener) => listener.close())]);
+    await withoutWaitingForDatabase(
+      store,
+      ended.then(() => heartbeat.beat(0, 0).catch(() => undefined)),
+    );
     peers.close();
   }
   async function open(address: Address, listening: Promise<Listener>): Promise<string> {
@@ -112,11 +119,7 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
       for (const listener of listeners) listener.use(peers.credentials);
     }
     // Health follows the database, without which no call can be answered.
-    const isServing = await heartbeat.beat(revision).then(
-      () => true,
-      () => false,
-    );
-    for (const listener of listeners) listener.setServing(isServing);
+    await health.judgeBy(heartbeat.beat(revision));
     return revision;
   }
   async function keepReporting(): Promise<void> {

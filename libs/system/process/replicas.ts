@@ -27,7 +27,12 @@ export class Heartbeat {
     const { store, holder } = this.#parts;
     const own = { release: release(), masterKeyIds: this.#keyIds(), keysRevision };
     for (const [service, { address, publicAddress = "" }] of this.endpoints)
-      await announceReplica(store.sql, holder, { ...own, service, address, publicAddress }, aliveForMs);
+      await announceReplica(
+        store.connections.heartbeatSql,
+        holder,
+        { ...own, service, address, publicAddress },
+        aliveForMs,
+      );
   }
 
   #keyIds(): string[] {
