@@ -1,4 +1,4 @@
-import type { ApplyRequest } from "../../libs/api/index.js";
+import type { ApplyRequest, PlanRequest } from "../../libs/api/index.js";
 import { type Kind, toResource } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { readSources } from "../../libs/manifest/files.js";
@@ -26,9 +26,12 @@ export async function loadManifest({ file }: FileOptions, partial: boolean, only
 }
 
 /** Sends a manifest, and reports the server's objections at their places in the files. */
-export async function submit<T>(manifest: Manifest, call: (request: ApplyRequest) => Promise<T>): Promise<T> {
+export async function submit<T>(
+  manifest: Manifest,
+  call: (request: ApplyRequest & PlanRequest) => Promise<T>,
+): Promise<T> {
   try {
-    return await call({ resources: manifest.entries.map(toResource), matchGenerations: false });
+    return await call({ resources: manifest.entries.map(toResource), matchGenerations: false, deletions: undefined });
   } catch (error) {
     const problems = problemsFrom((error as Partial<ApiError>).violations ?? []);
     if (problems.length === 0) throw error;

@@ -3,6 +3,7 @@ import { groupBy } from "../../libs/base/order.js";
 import { listSome } from "../../libs/base/text.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
+import { showEffectOnHosts } from "../client/profile-deletion.js";
 import { waitUntilGone } from "../client/wait.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, requireConsent, table, tell } from "../output/terminal.js";
@@ -24,6 +25,7 @@ export async function remove(word: string, name: string, options: DeleteOptions)
       ]);
       tell(`With ${kind.name} ${name} go:`, ...table(rows));
     }
+    await showEffectOnHosts(api, [resource]);
     if (!options.yes) await requireConsent(`Delete ${kind.name} ${name}?`, "deleted");
 
     // By uid, so that what goes is what was shown.

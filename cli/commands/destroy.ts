@@ -8,6 +8,7 @@ import { ApiError } from "../../libs/rpc/errors.js";
 import { type Api, getOne, type ProjectOptions, withApi } from "../client/connect.js";
 import { findSource, ownedBy, pauseSource } from "../client/git-sources.js";
 import { loadManifest } from "../client/manifests.js";
+import { showEffectOnHosts } from "../client/profile-deletion.js";
 import { waitUntilGone } from "../client/wait.js";
 import { qualified } from "../output/changes.js";
 import { print, requireConsent, table, tell } from "../output/terminal.js";
@@ -82,6 +83,10 @@ export async function destroy({ project, source: name, file, yes, timeout }: Opt
       ),
     ]);
     tell(`These go, with the clusters' ${count(machines, "machine")}:`, ...table(rows));
+    // A profile that a cluster lists goes only after that cluster's machines.
+    const hasSelector = (entry: Entry): boolean =>
+      isKind(entry, kinds.hostProfile) && entry.resource.spec.selector !== undefined;
+    await showEffectOnHosts(api, doomed.filter(hasSelector).map(referenceOf));
     if (!yes) await requireConsent("Destroy them?", "destroyed");
 
     if (source) await pauseSource(api, source, true);

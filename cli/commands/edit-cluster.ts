@@ -28,7 +28,7 @@ function editCluster(
       const request = { resources: [toResource({ kind: kinds.cluster, resource })], matchGenerations: true };
       try {
         if (!options.plan) return await finishApply(api, await api.apply(request), options);
-        const { changes, warnings } = await api.plan(request);
+        const { changes, warnings } = await api.plan({ ...request, deletions: undefined });
         warn(warnings);
         return showChanges(changes, options);
       } catch (error) {

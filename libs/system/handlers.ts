@@ -24,6 +24,7 @@ import { PAUSED_AFTER_RESTORE } from "./installation/restore.js";
 import { findEndpoint } from "./process/peers.js";
 import { apply, type Proposal, propose } from "./resources/apply.js";
 import { deleteResource } from "./resources/delete.js";
+import { proposeDeletions } from "./resources/plan-deletion.js";
 import {
   checkedName,
   existingProject,
@@ -84,8 +85,12 @@ export function systemService(
     plan: {
       // A plan compares files on hosts with the caller's text, which is more than a viewer may learn.
       access: "user",
-      async handle({ resources }, call) {
-        if (planner) return planner(await propose(store, key, resources, call), call.signal);
+      async handle({ resources, deletions }, call) {
+        if (planner) {
+          const proposal = await propose(store, key, resources, call);
+          const removals = await proposeDeletions(store, deletions?.hostProfiles ?? [], call.rights);
+          return planner({ ...proposal, implied: [...proposal.implied, ...removals] }, call.signal);
+        }
         const { address } = await findEndpoint(store, "topology");
         throw failedPrecondition("WRONG_SERVICE", `only the topology service plans; call ${address}`);
       },

@@ -3,6 +3,7 @@ import { Change, type GitSource, PlanGitSourceResponse } from "../../../libs/api
 import { isKind, kinds, toResource, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
+import { requestDeletion } from "../../../libs/store/writes.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { propose, requireMayCommit } from "../../../libs/system/resources/apply.js";
 import { preview } from "../plan/preview.js";
@@ -32,8 +33,13 @@ export async function planBranch(
     const writer = writerFor(source);
     const proposal = await propose(store, installation.keyring, desired.entries.map(toResource), writer);
     await requireMayCommit(store, proposal, writer);
-    const { changes, warnings } = await preview(proposal, store, peers, signal);
-    for (const entry of leftoversAmong(await ownedBy(store, source), desired.entries)) {
+    const leftovers = leftoversAmong(await ownedBy(store, source), desired.entries);
+    const prunedProfiles = leftovers
+      .filter((entry) => isKind(entry, kinds.hostProfile) && !whyKept(entry, source))
+      .map(({ kind, resource }) => requestDeletion(kind, resource));
+    const implied = [...proposal.implied, ...prunedProfiles];
+    const { changes, warnings } = await preview({ ...proposal, implied }, store, peers, signal);
+    for (const entry of leftovers) {
       const [{ metadata }, kept] = [entry.resource, whyKept(entry, source)];
       if (kept) warnings.push(`${entry.kind.name} ${metadata.name} is no longer declared, and stays: ${kept}`);
       if (kept || metadata.deletingSince) continue;

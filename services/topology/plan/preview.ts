@@ -105,6 +105,7 @@ async function previewProject(project: string, writes: readonly Write[], service
     project,
   );
   const world = new World([...entries, ...writes], Date.now());
+  for (const { op, kind, resource } of writes) if (op === "remove") world.shelf(kind).delete(resource.metadata.name);
   supposeEnrolled(world);
   const written = new Set(writes.map(({ kind, resource }) => `${kind.name}/${resource.metadata.name}`));
   const [steps, inOrder, warnings]: [RehearsedStep[], Change[], string[]] = [[], [], []];
