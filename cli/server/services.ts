@@ -39,6 +39,9 @@ export async function startServices(
   cleanup: Cleanup,
 ): Promise<string> {
   const alone = names.length === 1;
+  // An agent on this host finds the server's ports by this name, and keeps its firewall from closing them. The title
+  // also takes the place of the arguments, which every local user can read and which may hold a database's password.
+  process.title = `oakum ${alone ? names[0] : "server"} ${options.dataDir}`;
   cleanup.add(
     await startTelemetry(alone ? `oakum-${names[0]}` : "oakum", {
       log: options.log,

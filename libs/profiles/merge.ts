@@ -1,5 +1,5 @@
 import { deepEqual } from "fast-equals";
-import { HostProfileSpec, ProfileMode } from "../api/index.js";
+import { FirewallState, HostProfileSpec, ProfileMode } from "../api/index.js";
 import { compileSlots } from "./slots.js";
 
 export type Declared = Readonly<{ owner: string; spec: HostProfileSpec }>;
@@ -33,7 +33,11 @@ export function mergeDeclared(profiles: readonly Declared[]): Merged {
     merge("setting", (spec) => (spec[name] ? { [name]: spec[name] } : {}))[name];
 
   const firewalls = parts.flatMap(({ spec }) => spec.firewall ?? []);
+  const isAbsent = merge<boolean>("setting", ({ firewall }) =>
+    Object.fromEntries(firewall ? [["firewall.state", firewall.state === FirewallState.ABSENT]] : []),
+  )["firewall.state"];
   const firewall = {
+    state: isAbsent ? FirewallState.ABSENT : FirewallState.UNSPECIFIED,
     allow: merge("firewall rule", (spec) => spec.firewall?.allow ?? {}),
     closeSsh: firewalls.some(({ closeSsh }) => closeSsh),
     logDrops: firewalls.some(({ logDrops }) => logDrops),

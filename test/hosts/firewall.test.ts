@@ -180,7 +180,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
 
   test("other tables are as they were after all that, and after the rules are removed", async () => {
     assert.equal(await listOthers(), others);
-    await lab.settle({});
+    await lab.settle({ firewall: { state: "absent" } });
     assert.deepEqual([await table(), await listOthers()], ["", others]);
     assert.equal(await host.sh("find /etc/systemd /etc/oakum-agent -name '*firewall*'"), "");
   });

@@ -72,7 +72,7 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
     await local.apply(ada({ groups: ["adm"], shell: "/bin/sh", sshKeys: fresh }));
     assert.equal((await login("old", "true")).code, 255);
     assert.equal((await login("new", "id -Gn; sudo -n whoami; echo $SHELL")).stdout, "A.da adm video\n/bin/sh\n");
-    await local.apply(ada({}));
+    await local.apply(ada({ sshKeys: fresh }));
     assert.equal((await login("new", "id -Gn")).stdout, "A.da video\n");
     await local.apply(ada({ sshKeys: [] }));
     assert.equal((await login("new", "true")).code, 255);
@@ -203,7 +203,7 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
     ]) {
       assert.match(problems, cause);
     }
-    await local.apply({});
+    await local.apply({ firewall: { state: "absent" } });
     assert.equal(
       await host.sh("find /etc -name '*oakum*' -type f | grep -v 'oakum-network\\|50oakum' || true; nft list tables"),
       "",
@@ -253,7 +253,10 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
       protocol: fc.constantFrom("tcp", "udp"),
     });
     const specs = maybe({
-      packages: some(["p1", "p2", "p3"], fc.oneof(absent, maybe({ version: fc.constantFrom("1.0", "2.0") }))),
+      packages: some(
+        ["p1", "p2", "p3"],
+        fc.oneof(absent, fc.record({ allowDowngrade: fc.constant(true), version: fc.constantFrom("", "1.0", "2.0") })),
+      ),
       files: some(["/srv/r/a", "/srv/r/deep/er/b", "/srv/r/c d"], fc.oneof(absent, file, file)),
       services: some(["s1", "s2"], fc.record({ state: fc.constantFrom("running", "stopped", "enabled") })),
       users: some(
@@ -273,12 +276,17 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
         systemctl show -p InvocationID s1 s2; nft -a list ruleset`);
 
     for (const drawn of fc.sample(specs, { seed: 20_261_225, numRuns: sampleSize(10) })) {
-      const spec = { ...drawn, repositories, packages: { ...drawn.packages, s1: {}, s2: {} } };
+      const spec = {
+        firewall: { state: "absent" },
+        ...drawn,
+        repositories,
+        packages: { ...drawn.packages, s1: {}, s2: {} },
+      };
       const story = JSON.stringify(drawn);
       await local.apply(spec);
       // Seen through the host's own tools, not the drivers'.
       for (const [name, { state, version }] of Object.entries(spec.packages)) {
-        assert.match((await host.versionOf(name)) ?? "absent", new RegExp(`^${state ?? version ?? "\\d"}`), story);
+        assert.match((await host.versionOf(name)) ?? "absent", new RegExp(`^${state ?? (version || "\\d")}`), story);
       }
       for (const [path, { state, content, mode, owner }] of Object.entries(spec.files ?? {})) {
         const seen = await host.try(["sh", "-c", 'stat --printf="%04a %U " "$0" && cat "$0"', path]);
@@ -296,7 +304,7 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
         const seen = (await host.try(["id", "-Gn", name])).stdout.split(/\s/).filter(Boolean).sort();
         assert.deepEqual(seen, state ? [] : [...groups, name], story);
       }
-      assert.equal(await host.sh("nft list tables"), spec.firewall ? "table inet oakum" : "", story);
+      assert.equal(await host.sh("nft list tables"), drawn.firewall ? "table inet oakum" : "", story);
       const settled = await snapshot();
       assert.deepEqual([await local.apply(spec), await snapshot()], [[], settled], story);
     }

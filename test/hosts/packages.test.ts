@@ -290,6 +290,23 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
         }
       });
     }
+    const asNobody = "setpriv --reuid=65534 --clear-groups";
+    const seenByAnyUser = await first.sh(`${asNobody} systemctl show containerd
+      ${asNobody} sh -c 'cat /etc/systemd/system/containerd.service.d/* 2>&1 || true'`);
+    assert.match(seenByAnyUser, /^ExecStart=/m);
+    assert.doesNotMatch(seenByAnyUser, /planted/);
+
+    // Release 0.1 wrote the values into the drop-in. They move out of it with no restart.
+    const run = () => first.sh("systemctl show --value -p InvocationID containerd");
+    const earlierRun = await run();
+    await first.sh(`systemctl stop oakum-agent; cd /etc/systemd/system/containerd.service.d
+      { echo '[Service]'; sed -n 's/%/%%/g; s/^\\([A-Za-z_]*\\)="/Environment="\\1=/p' oakum-proxy.env; } > oakum-proxy.conf
+      rm oakum-proxy.env; systemctl daemon-reload; systemctl show containerd | grep -c planted
+      systemctl start oakum-agent`);
+    await eventually(async () => assert.doesNotMatch(await first.sh("systemctl show containerd"), /planted/));
+    await lab.converge(project([".example.com"]));
+    assert.deepEqual([await run(), (await lab.statusOf(first)).pending], [earlierRun, []]);
+
     assert.match((await lab.run(["delete", "secret", "proxy", "--yes"])).stderr, /it is used by Project default/);
     const shown = [await lab.list("hosts"), await lab.list("projects"), await lab.json(["events"]), lab.server.output];
     assert.doesNotMatch(JSON.stringify(shown) + (await first.sh("journalctl -u oakum-agent")), /planted/);

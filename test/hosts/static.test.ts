@@ -35,6 +35,9 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
       .split("\n")
       .slice(1)
       .map((line) => line.split(/ +/).join(" "));
+  let ownLogin;
+  const adminsLogin = (host) =>
+    host.sh("getent passwd admin; cd ~admin/.ssh; stat -c '%n %U %a' *; cat authorized_keys");
   const rack = (more = {}) => resource("Provider", "rack", { ...provider, static: { ...provider.static, ...more } });
 
   before(async () => {
@@ -72,6 +75,13 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     for (const [at, name] of names.entries())
       Object.assign(provider.static.hosts[name], { address: hosts[at].address, hostKey: hosts[at].key });
     rest = edited(example.split("\n---\n").slice(2).join("\n---\n"), "192.0.2.100", front());
+    await run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", `${key}2`]);
+    const admin = {
+      shell: "/bin/bash",
+      sshKeys: [`${key}.pub`, `${key}2.pub`].map((path) => readFileSync(path, "utf8")),
+    };
+    rest = edited(rest, "  firewall:\n", `  users: ${JSON.stringify({ admin })}\n  firewall:\n`);
+    ownLogin = await adminsLogin(hosts[0]);
     await oakum.ok(["apply", "-f", "-"], resource("Secret", "ssh", { data: { key: readFileSync(key, "utf8") } }));
   });
   after(async () => {
@@ -129,6 +139,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
   test("releasing a host undoes what oakum did and touches no data; one that is unreachable waits for that", async () => {
     const [one, two] = hosts;
     await one.put("/var/www/html/upload.txt", "a customer's");
+    assert.notEqual(await adminsLogin(one), ownLogin);
     await two.run(["systemctl", "stop", "oakum-agent"]);
     await eventually(async () =>
       assert.deepEqual(await pools(), [
@@ -144,6 +155,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
       await one.sh("cd /var/www/html; cat index.html upload.txt; stat -c ' %U %a' index.html"),
       "mine\na customer's admin 664",
     );
+    assert.equal(await adminsLogin(one), ownLogin);
     for (const name of ["nginx-light", "keepalived"]) assert.equal(await one.versionOf(name), undefined);
     assert.equal(
       await one.sh("nft list ruleset; systemctl is-active nginx || true; systemctl is-active ssh"),

@@ -201,7 +201,7 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     await oakum.converge(
       withReplicas(2)
         .replace("telnet", "hello")
-        .replace(/ {2}firewall:[^-]*/, ""),
+        .replace(/ {2}firewall:[^-]*/, "  firewall: {state: absent}\n"),
     );
     assert.equal(
       await host.sh("apt-mark showhold; command -v hello || true; nft list tables | grep oakum || true"),

@@ -22,6 +22,7 @@ build() {
   rpmbuild -bb --quiet --define '_rpmdir /srv/rpms' /tmp/t.spec
 }
 build tool 1.34.1 1 ''; build tool 1.34.1 2 ''; build tool 1.34.10 1 ''; build base 1 1 ''; build above 1 1 'Requires: base'
+build library 1 1 ''; build library 2 1 ''; build client 1 1 'Requires: library >= 2'
 for name in fixed featured excluded; do build $name 1 1 ''; build $name 2 1 ''; done
 rpmsign --addsign --define '__gpg /usr/bin/gpg' --define '_gpg_name Packager' /srv/rpms/noarch/*.rpm
 build unsigned 1 1 ''
@@ -91,6 +92,18 @@ describe("dnf on a real host", await withRealHosts("rpmbuild", "rpm"), () => {
     await eventually(async () => assert.match(await said(), /for the package lock, which process \d+ \(sleep\) holds/));
     await host.sh("systemctl stop holder");
     assert.deepEqual([(await applying).code, await installed("base")], [0, "base 1-1"], await said());
+  });
+
+  test("an install that upgrades another package says so in its plan", async () => {
+    await host.sh("dnf -qy install library-1");
+    const { stdout } = await local.run(
+      "plan",
+      profile({ repositories, packages: { client: {}, fixed: { version: "1" } } }),
+    );
+    const details = JSON.parse(stdout).changes.map(({ target, detail }) => `${target}: ${detail}`);
+    assert.deepEqual(details, ["client: it also upgrades library", "fixed: 1"]);
+    await apply({ packages: { client: {} } });
+    assert.equal(await installed("client", "library"), "client 1-1\nlibrary 2-1");
   });
 
   test("updates take security fixes or all, and leave exclusions and locks", async () => {

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import type { Firewall, FirewallRule } from "../../api/index.js";
+import { type Firewall, type FirewallRule, FirewallState } from "../../api/index.js";
 import { quote } from "../../base/text.js";
 import { PROTOCOL_NUMBERS, PROTOCOLS_WITH_PORTS } from "../../profiles/protocols.js";
 import type { Field } from "../field.js";
@@ -40,6 +40,12 @@ function admitRule(rule: FirewallRule, field: Field): void {
 }
 
 export function admitFirewall(firewall: Firewall, field: Field): void {
+  // The default is not written in, so that a profile from before this field is unchanged when it is applied again.
+  const state = field.at("state").enumValue(firewall.state, FirewallState, FirewallState.PRESENT);
+  const hasSettings = Object.keys(firewall.allow).length > 0 || firewall.closeSsh || firewall.logDrops;
+  if (state === FirewallState.ABSENT && hasSettings) {
+    field.report("an absent firewall has no allow, closeSsh or logDrops; remove them");
+  }
   for (const [name, rule] of Object.entries(firewall.allow)) {
     if (!/^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$/.test(name)) {
       field.at("allow", name).report("a rule's name is up to 63 letters, digits, dots, dashes and underscores");

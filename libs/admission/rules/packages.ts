@@ -75,5 +75,13 @@ export function admitUpdates(updates: Updates, field: Field): void {
     if (/^[A-Za-z0-9+._*-]{1,128}$/.test(pattern) && pattern.split("*").length <= 4) continue;
     field.at("exclude", position).report(`${quote(pattern)} is not a package name, with * at most three times`);
   }
+  updates.neverRestart = updates.neverRestart.map((pattern, position) => {
+    if (!/^[A-Za-z0-9:@._*-]{1,128}$/.test(pattern) || pattern.split("*").length > 4) {
+      field
+        .at("neverRestart", position)
+        .report(`${quote(pattern)} is not a service's name, with * at most three times`);
+    }
+    return pattern.replace(/\.service$/, "");
+  });
   if (updates.window) admitWindow(updates.window, field.at("window"));
 }

@@ -12,6 +12,7 @@ import {
 } from "../../../libs/api/index.js";
 import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
 import type { HostSystem } from "../drivers/host-system.js";
+import type { Account } from "../drivers/users/users.js";
 
 const ABSENT = { state: Presence.ABSENT };
 
@@ -50,8 +51,11 @@ async function observeNew(
         : ServiceState.STOPPED;
     found.services[units[at] ?? ""] = { state: before };
   }
-  const users = fresh("users").length > 0 ? await accounts.all() : new Map();
-  for (const name of fresh("users")) found.users[name] = User.fromPartial(users.has(name) ? {} : ABSENT);
+  const users = fresh("users").length > 0 ? await accounts.all() : new Map<string, Account>();
+  for (const name of fresh("users")) {
+    const account = users.get(name);
+    found.users[name] = User.fromPartial(account ? { shell: account.shell } : ABSENT);
+  }
   for (const name of fresh("sysctls")) found.sysctls[name] = (await kernel.sysctl(name)) ?? "";
   if (state.hostname) found.hostname ||= kernel.hostname();
   if (state.swap) found.swap ||= (await kernel.activeSwap()).length > 0 ? Swap.ENABLED : Swap.DISABLED;
@@ -59,7 +63,11 @@ async function observeNew(
 }
 
 /** What is still declared wins. Packages are removed and not purged, and homes are kept, so no data goes. */
-function undoing(state: HostProfileSpec, found: HostProfileSpec): HostProfileSpec {
+function undoing(
+  state: HostProfileSpec,
+  found: HostProfileSpec,
+  accounts: ReadonlyMap<string, Account>,
+): HostProfileSpec {
   const known = <T extends { state: number }>(entries: Record<string, T>): Record<string, T> =>
     Object.fromEntries(Object.entries(entries).filter(([, entry]) => entry.state !== 0));
   const stopped = (unit: string): boolean => found.services[unit]?.state === ServiceState.STOPPED;
@@ -68,12 +76,16 @@ function undoing(state: HostProfileSpec, found: HostProfileSpec): HostProfileSpe
     path,
     { ...file, restart: file.restart.filter((unit) => !stopped(unit)) },
   ]);
+  // An account that was there before gets its shell back. If it has been removed since, it is not made again.
+  const users = Object.entries(found.users).filter(
+    ([name, user]) => user.state === Presence.ABSENT || accounts.has(name),
+  );
   return {
     ...state,
     packages: { ...found.packages, ...state.packages },
     files: { ...Object.fromEntries(files), ...state.files },
     services: { ...known(found.services), ...state.services },
-    users: { ...known(found.users), ...state.users },
+    users: { ...Object.fromEntries(users), ...state.users },
     sysctls: {
       ...Object.fromEntries(Object.entries(found.sysctls).filter(([, value]) => value !== "")),
       ...state.sysctls,
@@ -94,7 +106,7 @@ export async function underLoan(assignment: Assignment, system: HostSystem, stat
   if (loan === "") return bytes ? rm(path).then(() => assignment) : assignment;
   const stored = bytes && Assignment.decode(bytes);
   const known = (stored?.loan === loan && stored.state) || HostProfileSpec.create();
-  if (returning) return { ...assignment, state: undoing(state, known) };
+  if (returning) return { ...assignment, state: undoing(state, known, await system.accounts.all()) };
   const encoded = Assignment.encode(
     Assignment.fromPartial({ loan, state: await observeNew(system, state, known) }),
   ).finish();

@@ -3,7 +3,7 @@ import type { Assignment, HostProblem, HostProfileSpec } from "../../../libs/api
 /** What a host should be. */
 export type Goal = Readonly<
   { state: HostProfileSpec } & Pick<Assignment, "clusterAddresses" | "selectedAddresses" | "proxyEnvironment"> &
-    Partial<Pick<Assignment, "nodeNetwork" | "returning">>
+    Partial<Pick<Assignment, "nodeNetwork" | "loan" | "returning">>
 >;
 
 /**

@@ -45,15 +45,20 @@ const packageCases = [
   ["any version will do", { version: "" }, at("9"), [], ""],
   ["a half-installed package is finished", { version: "" }, at("9", { broken: true }), [], "install"],
   ["a pinned package is held", { version: "9" }, at("9-1"), [], "hold"],
-  ["oakum's own hold moves", { version: "8" }, at("9-1", { held: true }), ["p"], "install"],
+  ["oakum's own hold moves", { version: "10" }, at("9-1", { held: true }), ["p"], "install"],
+  ["a pin goes back from what an earlier pin installed", { version: "8" }, at("9-1"), [], "install", { p: "9" }],
+  ["a pin does not go below what another has installed", { version: "8" }, at("9-1"), [], "blocked"],
+  ["nor below what another has upgraded to", { version: "8" }, at("9-1"), [], "blocked", { p: "8" }],
+  ["unless it is allowed to", { version: "8", allowDowngrade: true }, at("9-1"), [], "install"],
+  ["and never if that is forbidden", { version: "8", allowDowngrade: false }, at("9-1"), [], "blocked", { p: "9" }],
   ["an administrator's hold stands", { version: "8" }, at("9-1", { held: true }), [], "blocked"],
   ["oakum's hold ends with the pin", { version: "" }, at("9-1", { held: true }), ["p"], "unhold"],
   ["an absent package is removed", { version: "", state: Presence.ABSENT }, at("9"), [], "remove"],
 ];
-for (const [name, wanted, have, ownHolds, want] of packageCases) {
+for (const [name, wanted, have, heldPackages, want, installedPins] of packageCases) {
   test(name, () =>
     assert.equal(
-      diffPackages({ p: wanted }, new Map(have && [["p", have]]), ownHolds)
+      diffPackages({ p: wanted }, new Map(have && [["p", have]]), { heldPackages, installedPins })
         .map(({ action }) => action)
         .join(),
       want,

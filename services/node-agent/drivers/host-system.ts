@@ -4,6 +4,7 @@ import type { BalancerPrograms } from "../balancer/balancer.js";
 import type { ContainerHost } from "../containers/runtimes.js";
 import type { Driver } from "./driver.js";
 import { type FileStore, filesDriver } from "./files/files.js";
+import { proxyMigrationDriver } from "./files/proxy-migration.js";
 import { type PauseTagSource, withSandboxImage } from "./files/sandbox-image.js";
 import type { HubProbe } from "./firewall/confirmed-rules.js";
 import { firewallDriver, type PacketFilter } from "./firewall/firewall.js";
@@ -17,6 +18,7 @@ import { awaitingPrograms } from "./packages/needed-programs.js";
 import { packagesDriver } from "./packages/packages.js";
 import { registriesDriver } from "./packages/registries.js";
 import { repositoriesDriver } from "./packages/repositories.js";
+import { type StaleServiceFinder, staleServicesDriver } from "./packages/stale-services.js";
 import { updatesDriver } from "./packages/updates.js";
 import { podNetworkDriver } from "./pod-network/pod-network.js";
 import type { Routing } from "./pod-network/routing.js";
@@ -36,6 +38,7 @@ export type HostSystem = Readonly<{
   containers: ContainerHost;
   /** A simulated host has none of these. */
   pauseTag?: PauseTagSource;
+  findStaleServices?: StaleServiceFinder;
   routing?: Routing;
   addressKeeper?: AddressKeeper;
   facts(): Promise<HostFacts>;
@@ -65,9 +68,11 @@ export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneNam
     sysctlsDriver,
     usersDriver,
     registriesDriver,
+    proxyMigrationDriver,
     profileFilesDriver,
     servicesDriver,
     updatesDriver,
+    staleServicesDriver,
   ];
   const firewall = [firewallDriver(system, probeHub), podNetworkDriver(system)];
   return {

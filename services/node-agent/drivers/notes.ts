@@ -1,6 +1,8 @@
 import type { FirewallRule } from "../../../libs/api/index.js";
 import { readJson, replaceFile } from "../../../libs/base/files.js";
 import { Limiter } from "../../../libs/base/waiting.js";
+import type { Members } from "./firewall/ruleset.js";
+import type { StaleService } from "./packages/stale-services.js";
 
 type Lists = {
   /** Packages that oakum holds, as against those that an administrator does. */
@@ -22,6 +24,8 @@ export type FirewallNotes = Readonly<{
   /** Digests: of the script without its members, and of the kernel's listing of it. */
   policy: string;
   listing: string;
+  /** The addresses in the script. The notes of release 0.1 lack them. */
+  members?: Members | undefined;
   /** The policy that was undone because it cut off the hub. */
   rejected?: string | undefined;
 }>;
@@ -33,6 +37,15 @@ export type NoteValues = Lists & {
   staleLists?: boolean;
   /** True while the package manager runs, and so after the agent has died in such a run. */
   installing?: boolean;
+  /** By package: the pinned version that oakum itself last installed. */
+  installedPins?: Record<string, string>;
+  /** Set from a change of packages until the services that use their old files have been looked for. */
+  replacedFiles?: "libraries" | "programs" | undefined;
+  staleServices?: StaleService[];
+  /** The accounts whose `authorized_keys` oakum has written. `inherited` has the lines whose keys were there before. */
+  authorisedKeys?: Record<string, Readonly<{ inherited: string[] }>>;
+  /** By account: the name of the copy of `authorized_keys` that comes back when the host's loan ends. */
+  keysBeforeLoan?: Record<string, Readonly<{ loan: string; copy: string }>>;
   updatesCheckedAtMs?: number;
   /** When extended copies were last looked for, of the fetched keys that end soon. */
   keysCheckedAtMs?: number;

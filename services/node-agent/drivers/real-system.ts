@@ -12,6 +12,7 @@ import { linuxKernel } from "./kernel/kernel.js";
 import { Notes } from "./notes.js";
 import { Apt } from "./packages/apt.js";
 import { Dnf } from "./packages/dnf.js";
+import { findStaleServices } from "./packages/replaced-files.js";
 import { linuxRouting } from "./pod-network/routing.js";
 import { readJournal, Systemd } from "./services/systemd.js";
 import { localAccounts } from "./users/accounts.js";
@@ -32,6 +33,7 @@ export async function realSystem(
     notes: await Notes.open(join(stateDir, "notes.json")),
     balancer: new RealBalancer(services),
     pauseTag: kubeadmPauseTag(),
+    findStaleServices,
     routing: linuxRouting,
     addressKeeper: new RealAddressKeeper(services),
     containers: realContainerHost(services),

@@ -38,6 +38,7 @@ function packagesIn({ packages }: Contents, change: Change): PackageManager {
   return {
     ...{ keyFolder, sourceFile, databasePaths: [], finish: nothing, refresh: nothing, upgrade: nothing },
     upgrades: async () => [],
+    simulateInstall: async () => [],
     installed: async () => new Map(Object.entries(packages)),
     install: (requests) =>
       change(() => {
@@ -123,6 +124,9 @@ function accountsIn({ accounts }: Contents, change: Change): Accounts {
     setMember: (name, group, member) =>
       edit(name, ({ groups }) => ({ groups: member ? [...groups, group] : groups.filter((other) => other !== group) })),
     ensureSshFolder: nothing,
+    readKeys: async () => undefined,
+    copyKeys: async () => "",
+    restoreKeys: nothing,
   };
 }
 
@@ -156,6 +160,7 @@ export async function simulatedSystem(hostname: string, stateDir?: string): Prom
       load: (script) => change(() => Object.assign(contents, { table: script === REMOVE_TABLE ? undefined : script })),
       loadLater: async () => nothing,
       listeners: async () => [],
+      publishedPorts: async () => [],
       rivals: async () => [],
     },
   };

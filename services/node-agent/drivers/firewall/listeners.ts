@@ -38,7 +38,9 @@ export async function findListeners(): Promise<Listener[]> {
       const [address = "", hexPort = ""] = columns[1]?.split(":") ?? [];
       if (columns[3] !== listening || LOOPBACK.test(address)) continue;
       const [port, owner = ""] = [Number.parseInt(hexPort, 16), programs.get(`socket:[${columns[9]}]`)];
-      const program = owner === "systemd" && protocol === "tcp" && sshPorts.includes(port) ? "sshd" : owner;
+      const isSshSocket = owner === "systemd" && protocol === "tcp" && sshPorts.includes(port);
+      // Oakum's server has its role after its name.
+      const program = isSshSocket ? "sshd" : owner.replace(/^oakum .*/, "oakum");
       found.set(`${protocol}/${port}`, { protocol, port, program });
     }
   }

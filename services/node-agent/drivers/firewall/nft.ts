@@ -8,6 +8,7 @@ import type { ServiceManager } from "../services/services.js";
 import { runLater } from "../services/systemd.js";
 import type { PacketFilter } from "./firewall.js";
 import { findListeners } from "./listeners.js";
+import { findPublishedPorts } from "./published-ports.js";
 import { TABLE } from "./ruleset.js";
 
 const RIVALS = {
@@ -25,6 +26,7 @@ function nftProgram(): string {
 
 export class Nft implements PacketFilter {
   readonly listeners = findListeners;
+  readonly publishedPorts = findPublishedPorts;
   readonly #services: ServiceManager;
 
   constructor(services: ServiceManager) {

@@ -58,6 +58,12 @@ export function describeRule(rule: FirewallRule): string {
   return `${what} from ${sources.join(", ") || "anywhere"}`;
 }
 
+export function isFromAnywhere({ from, fromCluster, fromSelector, fromPodInterfaces }: FirewallRule): boolean {
+  return from.length === 0 && !fromCluster && !fromSelector && !fromPodInterfaces;
+}
+
+export const logsDrops = (script: string): boolean => script.includes(LOG_DROPS);
+
 export function usesCluster(firewall: Firewall | undefined): boolean {
   return Object.values(firewall?.allow ?? {}).some((rule) => rule.fromCluster);
 }
@@ -78,7 +84,7 @@ export function renderRuleset(firewall: Firewall, { clusterAddresses, selectedAd
         : `meta l4proto ${PROTOCOL_NUMBERS.get(protocol) ?? word(protocol)}`;
     const verdict = `${traffic} accept comment "${word(name)}"`;
     // A selector that matches no host is an empty set, which lets nobody in.
-    if (from.length === 0 && !fromCluster && !fromSelector && !fromPodInterfaces) rules.push(verdict);
+    if (isFromAnywhere(rule)) rules.push(verdict);
     if (fromPodInterfaces) rules.push(...POD_INTERFACE_MATCHES.map((match) => `${match} ${verdict}`));
     for (const { match, type, holds } of FAMILIES) {
       const allow = (set: string, sources: readonly string[]): unknown =>

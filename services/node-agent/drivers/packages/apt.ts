@@ -8,6 +8,7 @@ import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
 import {
   DOWNLOAD_TIMEOUT_MS,
   type Environment,
+  type InstallApproval,
   type InstalledPackage,
   KEY_TIMEOUT_MS,
   missingVersion,
@@ -66,6 +67,11 @@ export function parseUpgrades(output: string, scope: UpdateScope): PackageReques
   });
 }
 
+/** Reads `apt-get --simulate`, which gives the present version in square brackets for a package that has one. */
+export function parseReplaced(output: string): string[] {
+  return [...output.matchAll(/^Inst ([^\s:]+)\S* \[/gm)].map(([, name = ""]) => name);
+}
+
 async function unattended(argv: Argv, proxy: Environment = {}, timeoutMs = 0): Promise<void> {
   await runManager(argv, { env: { ...UNATTENDED, ...proxy }, timeoutMs }, HINT);
 }
@@ -89,6 +95,23 @@ async function resolveVersion(name: string, wanted: string): Promise<string> {
   const found = offered.find((version) => satisfies(version, wanted));
   if (found) return found;
   throw missingVersion(wanted, offered);
+}
+
+async function targetsOf(requests: readonly PackageRequest[]): Promise<string[]> {
+  const targets: string[] = [];
+  for (const { name, version } of requests) {
+    targets.push(version ? `${name}=${await resolveVersion(name, version)}` : name);
+  }
+  return targets;
+}
+
+async function othersReplacedBy(words: readonly string[], requests: readonly PackageRequest[]): Promise<string[]> {
+  const output = await runManager(
+    ["apt-get", "--simulate", "install", ...APT_OPTIONS, "--no-remove", ...words],
+    {},
+    HINT,
+  );
+  return parseReplaced(output).filter((name) => !requests.some((request) => request.name === name));
 }
 
 /** apt refuses all work while dpkg's journal has entries. */
@@ -161,13 +184,11 @@ export class Apt implements PackageManager {
     return parseInstalled(await run(["dpkg-query", "--show", `--showformat=${QUERY_FORMAT}\n`]));
   }
 
-  async install(requests: readonly PackageRequest[], proxy: Environment): Promise<void> {
+  async install(requests: readonly PackageRequest[], proxy: Environment, approve?: InstallApproval): Promise<void> {
     await replayJournal();
     const installed = await this.installed();
     if (performance.now() - this.#refreshedAtMs > LISTS_STAY_FRESH_MS) await this.refresh(proxy);
-    const targets: string[] = [];
-    for (const { name, version } of requests)
-      targets.push(version ? `${name}=${await resolveVersion(name, version)}` : name);
+    const targets = await targetsOf(requests);
     const flags = requests.some(({ version }) => version) ? ["--allow-downgrades"] : [];
     // Any run configures what is only unpacked, and apt fails if it is told to reinstall that.
     if (requests.some(({ name }) => installed.get(name)?.halfUnpacked)) flags.push("--reinstall");
@@ -176,10 +197,16 @@ export class Apt implements PackageManager {
     const held = requests.map(({ name }) => name).filter((name) => installed.get(name)?.held);
     for (const name of held) await this.setHold(name, false);
     try {
-      await aptInstall([...flags, "--", ...targets], proxy);
+      const words = [...flags, "--", ...targets];
+      if (approve) approve(await othersReplacedBy(words, requests));
+      await aptInstall(words, proxy);
     } finally {
       for (const name of held) await this.setHold(name, true);
     }
+  }
+
+  async simulateInstall(requests: readonly PackageRequest[]): Promise<string[]> {
+    return othersReplacedBy(["--", ...(await targetsOf(requests))], requests);
   }
 
   async remove(names: readonly string[]): Promise<void> {

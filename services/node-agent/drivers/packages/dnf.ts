@@ -3,13 +3,15 @@ import { release } from "node:os";
 import { join } from "node:path";
 import { type Repository, UpdateScope } from "../../../../libs/api/index.js";
 import { readText, withScratch } from "../../../../libs/base/files.js";
-import { run } from "../../../../libs/base/programs.js";
+import { run, tryRun } from "../../../../libs/base/programs.js";
 import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
 import {
   DOWNLOAD_TIMEOUT_MS,
   type Environment,
+  type InstallApproval,
   type InstalledPackage,
   KEY_TIMEOUT_MS,
+  managerError,
   missingVersion,
   type PackageManager,
   type PackageRequest,
@@ -21,7 +23,8 @@ import { replaceImportedKey } from "./rpm-keys.js";
 import { compareVersions, satisfies } from "./versions.js";
 
 const LOCK_LIST = "/etc/dnf/plugins/versionlock.list";
-const DNF_OPTIONS = ["--assumeyes", "--quiet", "--setopt=exit_on_lock=True", "--setopt=skip_if_unavailable=False"];
+const SETTINGS = ["--setopt=exit_on_lock=True", "--setopt=skip_if_unavailable=False"];
+const DNF_OPTIONS = ["--assumeyes", "--quiet", ...SETTINGS];
 
 function dnf(words: readonly string[], env: Environment = {}, timeoutMs = 0): Promise<string> {
   return runManager(["dnf", ...DNF_OPTIONS, ...words], { env, timeoutMs });
@@ -56,6 +59,25 @@ function sourceFile(name: string, { url }: Repository, keyPath: string): OwnFile
 
 /** Upstream's own repository file hides the Kubernetes packages from every command that does not ask for them. */
 const WITH_KUBERNETES = "--disableexcludes=kubernetes";
+
+/** Reads the table of a transaction. Each package has a line that starts with one space, under its section's heading. */
+export function parseReplaced(output: string): string[] {
+  const sections = [...output.matchAll(/^(?:Upgrading|Downgrading)[^:\n]*:\n((?: .*\n)+)/gm)];
+  return sections.flatMap(([, rows = ""]) => [...rows.matchAll(/^ (\S+)/gm)].map(([, name = ""]) => name));
+}
+
+async function othersReplacedBy(
+  targets: readonly string[],
+  requests: readonly PackageRequest[],
+  options: readonly string[],
+  proxy: Environment = {},
+): Promise<string[]> {
+  // dnf prints the transaction, takes the answer no, and exits with 1.
+  const words = ["--assumeno", ...SETTINGS, ...options, WITH_KUBERNETES, "install", ...targets];
+  const { code, stdout, stderr } = await tryRun(["dnf", ...words], { env: proxy, timeoutMs: REFRESH_TIMEOUT_MS });
+  if (code !== 0 && !stdout.includes("Transaction Summary")) throw await managerError("dnf", { stdout, stderr });
+  return parseReplaced(stdout).filter((name) => !requests.some((request) => request.name === name));
+}
 
 const remote: Remote = {
   format: "rpm",
@@ -101,7 +123,7 @@ export class Dnf implements PackageManager {
     return new Map(all.map(({ name, version }) => [name, { version, held: locked.has(name), broken: false }]));
   }
 
-  async install(requests: readonly PackageRequest[], proxy: Environment): Promise<void> {
+  async install(requests: readonly PackageRequest[], proxy: Environment, approve?: InstallApproval): Promise<void> {
     // A lock hides every other version.
     const locked = await lockedNames();
     const held = requests.map(({ name }) => name).filter((name) => locked.has(name));
@@ -116,10 +138,16 @@ export class Dnf implements PackageManager {
         if (wanted && !found) throw missingVersion(wanted, offered);
         targets.push(found ? `${name}-${found}` : name);
       }
+      if (approve) approve(await othersReplacedBy(targets, requests, [], proxy));
       await download([WITH_KUBERNETES, "install", ...targets], proxy);
     } finally {
       for (const name of held) await this.setHold(name, true);
     }
+  }
+
+  simulateInstall(requests: readonly PackageRequest[]): Promise<string[]> {
+    const targets = requests.map(({ name, version }) => (version ? `${name}-${version}` : name));
+    return othersReplacedBy(targets, requests, ["--cacheonly"]);
   }
 
   async remove(names: readonly string[]): Promise<void> {

@@ -1,6 +1,6 @@
 import type { Repository, UpdateScope } from "../../../../libs/api/index.js";
 import { readText } from "../../../../libs/base/files.js";
-import { type Argv, lastLines, type RunOptions, tryRun } from "../../../../libs/base/programs.js";
+import { type Argv, type Finished, lastLines, type RunOptions, tryRun } from "../../../../libs/base/programs.js";
 import { WaitError } from "../driver.js";
 import type { OwnFile } from "../files/own-files.js";
 
@@ -10,6 +10,9 @@ export type PackageRequest = Readonly<{ name: string; version: string }>;
 /** The variables that name the proxy. */
 export type Environment = Readonly<Record<string, string>>;
 
+/** Is told which other installed packages an install is about to change, and stops it by throwing. */
+export type InstallApproval = (upgraded: readonly string[]) => void;
+
 export interface PackageManager {
   /** Files that change when a package does. */
   readonly databasePaths: readonly string[];
@@ -17,7 +20,9 @@ export interface PackageManager {
   readonly keyFolder: string;
   installed(): Promise<ReadonlyMap<string, InstalledPackage>>;
   /** An empty version means the manager's own choice. It removes nothing to make room. */
-  install(requests: readonly PackageRequest[], proxy: Environment): Promise<void>;
+  install(requests: readonly PackageRequest[], proxy: Environment, approve?: InstallApproval): Promise<void>;
+  /** The other installed packages whose versions `install` would change, by the lists that it has. It only reads. */
+  simulateInstall(requests: readonly PackageRequest[]): Promise<string[]>;
   /** Refuses if packages outside the list depend on one in it. */
   remove(names: readonly string[]): Promise<void>;
   setHold(name: string, held: boolean): Promise<void>;
@@ -63,16 +68,25 @@ const LOCKED =
 export async function runManager(argv: Argv, options: RunOptions, hint?: RegExp): Promise<string> {
   const { code, stdout, stderr } = await tryRun(argv, options);
   if (code === 0) return stdout;
+  throw await managerError(argv[0], { stdout, stderr }, hint);
+}
+
+/** Says why a package manager has failed. `hint` matches the lines of its standard output that explain that. */
+export async function managerError(
+  program: string,
+  { stdout, stderr }: Omit<Finished, "code">,
+  hint?: RegExp,
+): Promise<Error> {
   if (LOCKED.test(stderr)) {
     // While apt waits, it names the holder on standard output.
     const pid = /(?:held by process|with pid|locked by) (\d+)/.exec(stderr + stdout)?.[1];
     const name = pid && (await readText(`/proc/${pid}/comm`).catch(() => undefined))?.trim();
     const holder = pid ? `process ${pid}${name ? ` (${name})` : ""}` : "another process";
-    throw new WaitError(`waiting for the package lock, which ${holder} holds`);
+    return new WaitError(`waiting for the package lock, which ${holder} holds`);
   }
   const hints = hint ? stdout.split("\n").filter((line) => hint.test(line)) : [];
   const words = `${hints.join("\n")}\n${stderr || stdout}`.replace(/(\/\/[^/\s:@]*):[^/\s]*@/g, "$1:***@");
-  throw new Error(`${argv[0]}: ${lastLines(words, 8)}`);
+  return new Error(`${program}: ${lastLines(words, 8)}`);
 }
 
 export function missingVersion(wanted: string, offered: readonly string[]): Error {

@@ -1,11 +1,13 @@
 import { type HostProfileSpec, type Package, Presence } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
+import { listSome } from "../../../../libs/base/text.js";
 import { isNodeCritical } from "../../../../libs/profiles/slots.js";
-import { type Driver, type DriverPlan, type Goal, type Step, together, WaitError } from "../driver.js";
+import { type Driver, type DriverPlan, type Goal, type Line, type Step, together, WaitError } from "../driver.js";
 import { checkOf } from "../files/files.js";
-import type { Notes } from "../notes.js";
-import type { InstalledPackage, PackageManager } from "./manager.js";
+import type { Notes, NoteValues } from "../notes.js";
+import type { InstallApproval, InstalledPackage, PackageManager } from "./manager.js";
+import { requirePlanned, type SideEffects, sideEffectsOf } from "./side-effects.js";
 import { isNewer, satisfies } from "./versions.js";
 
 export type PackageSystem = Readonly<{ packages: PackageManager; notes: Notes }>;
@@ -18,21 +20,33 @@ export type PackageChange = Readonly<{
   replaces?: boolean;
 }>;
 
+/** What oakum has done to a host's packages. */
+export type OwnPackages = Pick<NoteValues, "heldPackages" | "installedPins">;
+
+/**
+ * An older program may not read what a newer one has stored. So by default a pin only goes back from a version that
+ * an earlier pin installed, which is how a mistake is undone. The data of a node's pods is not risked even then.
+ */
+function mayDowngrade(name: string, have: InstalledPackage, { installedPins = {} }: OwnPackages): boolean {
+  const pin = entryOf(installedPins, name);
+  return pin !== undefined && satisfies(have.version, pin) && !isNodeCritical(name);
+}
+
 function diffPackage(
   name: string,
-  { state, version, allowDowngrade = !isNodeCritical(name), overrideHold }: Package,
+  { state, version, allowDowngrade, overrideHold }: Package,
   have: InstalledPackage | undefined,
-  isOwnHold: boolean,
+  own: OwnPackages,
 ): Omit<PackageChange, "name"> | undefined {
   const absent = state === Presence.ABSENT;
   if (have === undefined) return absent ? undefined : { action: "install", detail: version };
   const fits = version === "" || satisfies(have.version, version);
-  if (have.held && !isOwnHold && (absent || !(fits || overrideHold))) {
+  if (have.held && !own.heldPackages.includes(name) && (absent || !(fits || overrideHold))) {
     const detail = `an administrator holds it at ${have.version}; lift that hold on the host, or change the profile`;
     return { action: "blocked", detail };
   }
   if (absent) return { action: "remove", detail: have.version, replaces: true };
-  if (!fits && !allowDowngrade && isNewer(have.version, version)) {
+  if (!fits && isNewer(have.version, version) && !(allowDowngrade ?? mayDowngrade(name, have, own))) {
     return {
       action: "blocked",
       detail: `${have.version} is newer than ${version}; set allowDowngrade, or pin the newer one`,
@@ -46,13 +60,13 @@ function diffPackage(
 export function diffPackages(
   wanted: Readonly<Record<string, Package>>,
   installed: ReadonlyMap<string, InstalledPackage>,
-  ownHolds: readonly string[],
+  own: OwnPackages,
 ): PackageChange[] {
-  const changes: PackageChange[] = ownHolds
+  const changes: PackageChange[] = own.heldPackages
     .filter((name) => !entryOf(wanted, name)?.version)
     .map((name) => ({ action: "unhold", name, detail: "no longer pinned" }));
   for (const [name, declared] of sortedEntries(wanted)) {
-    const change = diffPackage(name, declared, installed.get(name), ownHolds.includes(name));
+    const change = diffPackage(name, declared, installed.get(name), own);
     if (change) changes.push({ ...change, name });
   }
   return changes;
@@ -69,10 +83,27 @@ export function changeVersions(
   const checked = Object.entries(state.files).flatMap(([path, file]) => (checkOf(file).length > 0 ? path : []));
   return notes.owing("pendingChecks", replaced.length > 0 ? checked : [], () =>
     notes.owing("pendingRestarts", restarts, async () => {
-      await notes.change(() => ({ installing: true }));
+      await notes.change(({ replacedFiles }) => ({
+        installing: true,
+        replacedFiles: replacedFiles ?? (replaced.length > 0 ? "libraries" : undefined),
+      }));
       await work().finally(() => notes.change(() => ({ installing: false })));
     }),
   );
+}
+
+function lineOf({ action, name, detail, replaces }: PackageChange, sideEffects: SideEffects): Line {
+  const declaration = (state: HostProfileSpec): unknown => entryOf(state.packages, name);
+  const line = { action, target: name, detail };
+  if (replaces) return { ...line, disruption: isNodeCritical(name) ? "each-time" : declaration };
+
+  const upgraded = action === "install" ? sideEffects.get(name) : undefined;
+  if (upgraded === undefined) return line;
+  return {
+    ...line,
+    detail: [detail, `it also upgrades ${listSome(upgraded)}`].filter(Boolean).join("; "),
+    ...(upgraded.some(isNodeCritical) ? { disruption: "each-time" } : { waves: declaration }),
+  };
 }
 
 export function packagesDriver({ packages: manager, notes }: PackageSystem): Driver {
@@ -95,14 +126,21 @@ export function packagesDriver({ packages: manager, notes }: PackageSystem): Dri
   function stepsFor(
     changes: readonly PackageChange[],
     installed: ReadonlyMap<string, InstalledPackage>,
+    sideEffects: SideEffects,
     goal: Goal,
   ): Step[] {
     const { state, proxyEnvironment } = goal;
     const versionOf = (name: string): string => entryOf(state.packages, name)?.version ?? "";
     const install = together("install", (names) => {
       const replaced = changes.flatMap(({ name, replaces }) => (replaces && names.includes(name) ? name : []));
+      const planned = names.flatMap((name) => sideEffects.get(name) ?? []);
       const requests = names.map((name) => ({ name, version: versionOf(name) }));
-      return changeVersions(notes, state, replaced, () => manager.install(requests, proxyEnvironment));
+      // The permit for a change of version covers whatever comes with it.
+      const approve: InstallApproval | undefined =
+        replaced.length > 0 ? undefined : (upgraded) => requirePlanned(upgraded, planned);
+      return changeVersions(notes, state, [...replaced, ...planned], () =>
+        manager.install(requests, proxyEnvironment, approve),
+      );
     });
     const actions: Record<Exclude<PackageChange["action"], "blocked">, (name: string) => Step["apply"]> = {
       unhold: (name) => async () => {
@@ -113,18 +151,16 @@ export function packagesDriver({ packages: manager, notes }: PackageSystem): Dri
       remove: together("remove", (names) => changeVersions(notes, state, [], () => manager.remove(names))),
       install: (name) => async (going) => {
         await install(name)(going);
-        if (versionOf(name) !== "") await hold(name);
+        if (versionOf(name) === "") return;
+        await notes.change(({ installedPins }) => ({ installedPins: { ...installedPins, [name]: versionOf(name) } }));
+        await hold(name);
       },
       hold: (name) => () => hold(name),
     };
     return Object.entries(actions).flatMap(([action, act]) =>
       changes
         .filter((change) => change.action === action)
-        .map(({ name, detail, replaces }): Step => {
-          const declaration = (of: HostProfileSpec): unknown => entryOf(of.packages, name);
-          const disruption = !replaces ? undefined : isNodeCritical(name) ? "each-time" : declaration;
-          return { action, target: name, detail, disruption, apply: act(name) };
-        }),
+        .map((change): Step => ({ ...lineOf(change, sideEffects), apply: act(change.name) })),
     );
   }
 
@@ -136,9 +172,13 @@ export function packagesDriver({ packages: manager, notes }: PackageSystem): Dri
       const steps = installing ? [finishStep(goal)] : [];
       if (Object.keys(packages).length + heldPackages.length === 0) return { steps };
       const installed = await manager.installed();
-      const changes = diffPackages(packages, installed, heldPackages);
+      const changes = diffPackages(packages, installed, notes.values);
+      const additions = changes
+        .filter(({ action, replaces }) => action === "install" && !replaces)
+        .map(({ name }) => ({ name, version: entryOf(packages, name)?.version ?? "" }));
+      const sideEffects = await sideEffectsOf(manager, additions);
       return {
-        steps: [...steps, ...stepsFor(changes, installed, goal)],
+        steps: [...steps, ...stepsFor(changes, installed, sideEffects, goal)],
         blocked: changes.flatMap(({ action, name, detail }) =>
           action === "blocked" ? { target: name, message: detail } : [],
         ),

@@ -1,9 +1,14 @@
-import { existsSync } from "node:fs";
-import { lstat, readFile } from "node:fs/promises";
+import { constants, existsSync } from "node:fs";
+import { link, lstat, open, readFile, rename, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { unlessMissing } from "../../../../libs/base/files.js";
 import { run, tryRun } from "../../../../libs/base/programs.js";
-import { openFolder } from "../files/folders.js";
+import { atSafePath, openFolder } from "../files/folders.js";
+import { OWN_FILE_HEADER } from "../files/own-files.js";
+import { keysPath } from "./ssh-keys.js";
 import type { Account, Accounts } from "./users.js";
+
+const MAX_KEYS_BYTES = 4 * 1024 * 1024;
 
 async function rowsOf(path: string): Promise<string[][]> {
   return (await readFile(path, "utf8")).split("\n").flatMap((line) => (line === "" ? [] : [line.split(":")]));
@@ -45,5 +50,30 @@ export const localAccounts: Accounts = {
       .finally(() => folder.close());
     // Without its own SELinux label, sshd may not read it.
     if (existsSync("/sys/fs/selinux/enforce")) await tryRun(["restorecon", "--", path]);
+  },
+  async readKeys(account) {
+    // The account's user controls this path, and may have put a pipe or a device there.
+    const file = await unlessMissing(open(keysPath(account), constants.O_RDONLY | constants.O_NONBLOCK));
+    if (file === undefined) return undefined;
+    try {
+      const stats = await file.stat();
+      return stats.isFile() && stats.size <= MAX_KEYS_BYTES ? await file.readFile("utf8") : "";
+    } finally {
+      await file.close();
+    }
+  },
+  async copyKeys(account) {
+    const copy = `authorized_keys.before-oakum.${Date.now()}`;
+    // A hard link keeps the owner, the mode and the label, and keeps a symbolic link as a link.
+    await atSafePath(keysPath(account), (path) => link(path, join(dirname(path), copy)));
+    return copy;
+  },
+  async restoreKeys(account, copy) {
+    await atSafePath(keysPath(account), async (path) => {
+      const copyPath = join(dirname(path), copy);
+      // Without the copy, which its owner may have deleted, oakum's keys must go all the same.
+      if (await unlessMissing(lstat(copyPath))) await rename(copyPath, path);
+      else if ((await this.readKeys(account))?.startsWith(OWN_FILE_HEADER)) await rm(path);
+    });
   },
 };

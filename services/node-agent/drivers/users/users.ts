@@ -1,11 +1,9 @@
 import { Presence, type User } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
-import { count } from "../../../../libs/base/text.js";
 import type { Blocked, Driver, DriverPlan, Step } from "../driver.js";
-import type { FileStore } from "../files/files.js";
 import { OWN_FILE_HEADER, ownFileSteps } from "../files/own-files.js";
-import type { Notes } from "../notes.js";
+import { keysPath, SshKeys, type UserSystem } from "./ssh-keys.js";
 
 export type Account = Readonly<{ uid: number; gid: number; home: string; shell: string; groups: readonly string[] }>;
 
@@ -20,43 +18,41 @@ export interface Accounts {
   setMember(name: string, group: string, member: boolean): Promise<void>;
   /** Makes ~/.ssh as sshd wants it, unless it exists. */
   ensureSshFolder(account: Account): Promise<void>;
+  /** The text of its `authorized_keys`. Undefined if there is none. */
+  readKeys(account: Account): Promise<string | undefined>;
+  /** Keeps `authorized_keys` as it is under a new name in the same folder, and resolves to that name. */
+  copyKeys(account: Account): Promise<string>;
+  restoreKeys(account: Account, copy: string): Promise<void>;
 }
 
 /** One file for all, because sudo skips a file with a dot in its name, which an account's may have. */
 const SUDO_FILE = "/etc/sudoers.d/oakum";
-const keysPath = ({ home }: Account): string => `${home}/.ssh/authorized_keys`;
 
-export function usersDriver(system: Readonly<{ accounts: Accounts; files: FileStore; notes: Notes }>): Driver {
+function sudoersOf(users: Readonly<Record<string, User>>): string[] {
+  return sortedEntries(users).flatMap(([name, { sudo }]) => (sudo ? name : []));
+}
+
+export function usersDriver(system: UserSystem): Driver {
   const { accounts, files, notes } = system;
+  const sshKeys = new SshKeys(system);
 
-  async function keySteps(name: string, keys: readonly string[], account: Account | undefined): Promise<Step[]> {
-    const content = OWN_FILE_HEADER + keys.map((key) => `${key}\n`).join("");
-    const wanted = ({ uid, gid }: Account) => ({ content, mode: 0o600, owner: String(uid), group: String(gid) });
-    const seen = account && (await files.observe(keysPath(account), wanted(account)));
-    if (seen?.type === "file" && seen.differs.length === 0) return [];
-    async function apply(): Promise<void> {
-      const current = (await accounts.all()).get(name);
-      if (current === undefined) throw new Error("the account does not exist yet");
-      await accounts.ensureSshFolder(current);
-      await files.write(keysPath(current), wanted(current));
-    }
-    return [{ action: "authorise", target: name, detail: `${count(keys.length, "SSH key")}, and no other`, apply }];
-  }
-
-  async function stepsFor(name: string, user: User, account: Account | undefined): Promise<Step[]> {
+  function accountSteps(name: string, user: User, account: Account | undefined): Step[] {
     const step = (action: string, detail: string, apply: Step["apply"]): Step => ({
       action,
       target: name,
       detail,
       apply,
     });
+    // What can lock a person out goes to one host first.
+    const waves: Step["waves"] = (state) => entryOf(state.users, name);
     if (user.state === Presence.ABSENT) {
-      return account ? [step("remove", `${account.home} is kept`, () => accounts.remove(name))] : [];
+      return account ? [{ ...step("remove", `${account.home} is kept`, () => accounts.remove(name)), waves }] : [];
     }
     const steps: Step[] = [];
     if (account === undefined) steps.push(step("create", "", () => accounts.create(name, user.shell || "/bin/bash")));
     else if (user.shell !== "" && user.shell !== account.shell) {
-      steps.push(step("change", `shell ${account.shell} → ${user.shell}`, () => accounts.setShell(name, user.shell)));
+      const detail = `shell ${account.shell} → ${user.shell}`;
+      steps.push({ ...step("change", detail, () => accounts.setShell(name, user.shell)), waves });
     }
     const groups = user.groups.filter((group) => !account?.groups.includes(group));
     async function join(): Promise<void> {
@@ -65,7 +61,7 @@ export function usersDriver(system: Readonly<{ accounts: Accounts; files: FileSt
       }
     }
     if (groups.length > 0) steps.push(step("join", groups.join(", "), join));
-    return user.sshKeys ? [...steps, ...(await keySteps(name, user.sshKeys.items, account))] : steps;
+    return steps;
   }
 
   function leave(membership: string, all: ReadonlyMap<string, Account>): Step {
@@ -76,19 +72,35 @@ export function usersDriver(system: Readonly<{ accounts: Accounts; files: FileSt
       await notes.remove("memberships", [membership]);
     }
     const quiet = !all.get(name)?.groups.includes(group);
-    return { action: "leave", target: membership, detail: "no longer declared", quiet, apply };
+    const waves: Step["waves"] = (state) => entryOf(state.users, name)?.groups;
+    return {
+      action: "leave",
+      target: membership,
+      detail: "no longer declared",
+      apply,
+      ...(quiet ? { quiet } : { waves }),
+    };
   }
 
   return {
     area: "user",
-    async plan({ state: { users } }): Promise<DriverPlan> {
+    async plan(goal): Promise<DriverPlan> {
+      const { users } = goal.state;
       const { memberships } = notes.values;
-      const all =
-        Object.keys(users).length + memberships.length > 0 ? await accounts.all() : new Map<string, Account>();
-      const [steps, blocked, watched]: [Step[], Blocked[], string[]] = [[], [], []];
+      const concernsAccounts = Object.keys(users).length + memberships.length + sshKeys.notedAccounts.length > 0;
+      const all = concernsAccounts ? await accounts.all() : new Map<string, Account>();
+      const steps: Step[] = [];
+      const blocked: Blocked[] = [];
+      const watched: string[] = [];
+
+      // Keys go before accounts do, because userdel refuses an account for as long as it has a process.
+      for (const name of sshKeys.notedAccounts) {
+        if (entryOf(users, name)?.sshKeys === undefined) steps.push(...sshKeys.release(name, all.get(name), goal));
+      }
       for (const [name, user] of sortedEntries(users)) {
         const account = all.get(name);
-        steps.push(...(await stepsFor(name, user, account)));
+        steps.push(...accountSteps(name, user, account));
+        if (user.sshKeys) steps.push(...(await sshKeys.authorise(name, user.sshKeys.items, account, goal)));
         if (account === undefined || user.sshKeys === undefined) continue;
         const second = `${keysPath(account)}2`;
         watched.push(keysPath(account), second);
@@ -101,12 +113,12 @@ export function usersDriver(system: Readonly<{ accounts: Accounts; files: FileSt
       }
 
       // Quoted, because sudoers reads a name in capitals as an alias.
-      const grants = sortedEntries(users).flatMap(([name, { sudo }]) =>
-        sudo ? `"${name}" ALL=(ALL:ALL) NOPASSWD: ALL\n` : [],
-      );
+      const grants = sudoersOf(users).map((name) => `"${name}" ALL=(ALL:ALL) NOPASSWD: ALL\n`);
       const sudoers =
         grants.length > 0 ? [{ path: SUDO_FILE, content: OWN_FILE_HEADER + grants.join(""), mode: 0o440 }] : [];
-      steps.push(...(await ownFileSteps(system, "user", sudoers)));
+      const waves: Step["waves"] = (state) => sudoersOf(state.users);
+      for (const step of await ownFileSteps(system, "user", sudoers))
+        steps.push(step.quiet ? step : { ...step, waves });
       if (all.size > 0) watched.push("/etc/passwd", "/etc/group", SUDO_FILE);
       const lacksSudo = grants.length > 0 && (await files.observe("/etc/sudoers")).type === "missing";
       return { steps, blocked, watched, warnings: lacksSudo ? ["sudo is not installed; add it to packages"] : [] };

@@ -3,6 +3,7 @@ import {
   Assignment,
   type ClusterInfrastructure,
   type ClusterMembership,
+  FirewallState,
   type Host,
   type HostProfile,
   type HostProfileSpec,
@@ -25,7 +26,7 @@ import { yielding } from "./ingresses.js";
 import { nodeExclusions } from "./node-exclusions.js";
 import { ETCD_RULE, networkProfile } from "./node-network-profile.js";
 import { type NodeFacts, nodeProfile } from "./node-profile.js";
-import { beyondAgent } from "./old-agents.js";
+import { beyondAgent, isAgentTooOld } from "./old-agents.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 import { addRegistryFiles } from "./registries.js";
 
@@ -120,7 +121,10 @@ export function assignmentFor(
     const given = declarations.project?.proxy;
     const proxy = given && { ...given, noProxy: [...given.noProxy, ...(node ? nodeExclusions(node) : [])] };
     const environment = proxy ? proxyEnvironment(proxy, [host.metadata.name, ...addressesOf(host)], secretValue) : {};
-    addProxyFiles(state, environment);
+    const isOld = isAgentTooOld(host.status.facts);
+    addProxyFiles(state, environment, isOld);
+    // It would take this for a firewall that allows nothing, and it removes one that is not declared.
+    if (isOld && state.firewall?.state === FirewallState.ABSENT) state.firewall = undefined;
     const isNode = node?.versions !== undefined && !host.status.facts?.simulated;
     const members = isNode || usesCluster(state.firewall) ? membership : undefined;
     const selected = selectedAddresses(state, declarations);

@@ -1,9 +1,10 @@
-import type {
-  BalancerAssignment,
-  ClusterInfrastructure,
-  Host,
-  HostProfile,
-  HostProfileSpec,
+import {
+  type BalancerAssignment,
+  type ClusterInfrastructure,
+  FirewallState,
+  type Host,
+  type HostProfile,
+  type HostProfileSpec,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { STREAM_PACKAGE } from "../../../../libs/machines/ingress-profiles.js";
@@ -17,6 +18,7 @@ export function yielding(
 ): Declared[] {
   const stream = host.status.facts?.osFamily === "rhel" ? "nginx-mod-stream" : STREAM_PACKAGE;
   const hasNginx = Object.keys({ ...declared.packages, ...declared.services }).some((name) => /^nginx(-|$)/.test(name));
+  const hasFirewall = declared.firewall !== undefined && declared.firewall.state !== FirewallState.ABSENT;
   return derived.map(({ metadata, spec }) => {
     const packages = Object.entries(spec.packages).map(
       ([name, entry]) => [name === STREAM_PACKAGE ? stream : name, entry] as const,
@@ -27,7 +29,7 @@ export function yielding(
         ...spec,
         packages: Object.fromEntries(packages.filter(([name]) => !Object.hasOwn(declared.packages, name))),
         services: hasNginx ? {} : spec.services,
-        firewall: declared.firewall && spec.firewall,
+        firewall: hasFirewall ? spec.firewall : undefined,
       },
     };
   });

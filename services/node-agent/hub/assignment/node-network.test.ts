@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { InfrastructureSpec, ProjectSpec } from "../../../../libs/api/index.js";
 import { kinds, MEMBER_FINALIZER } from "../../../../libs/api/kinds.js";
-import { withSshPorts } from "../../drivers/firewall/open-ports.js";
+import { withSeenPorts } from "../../drivers/firewall/open-ports.js";
 import { describeRule } from "../../drivers/firewall/ruleset.js";
 import { judgeApiAddress } from "../membership/plan-api-address.js";
 import { planMembers } from "../membership/plan-members.js";
@@ -200,11 +200,33 @@ test("the firewall follows roles and the pod network, and etcd is for the contro
 test("SSH stays open wherever sshd has listened, unless users have a rule for that port or close it", () => {
   const { firewall } = new Site(["w1"]).assignmentOf("w1").state;
   const portsOf = ({ allow }) => allow["kubernetes.ssh"]?.ports.map(({ first }) => first);
-  const first = withSshPorts(firewall, undefined, [{ protocol: "tcp", port: 2222, program: "sshd" }]);
-  assert.deepEqual(portsOf(withSshPorts(firewall, first.allow, [])), [22, 2222]);
+  const first = withSeenPorts(firewall, undefined, [{ protocol: "tcp", port: 2222, program: "sshd" }]);
+  assert.deepEqual(portsOf(withSeenPorts(firewall, first.allow, [])), [22, 2222]);
   const narrow = { protocol: "tcp", ports: [{ first: 2222, last: 2222 }], from: ["192.0.2.9"] };
-  assert.deepEqual(portsOf(withSshPorts({ ...firewall, allow: { ...firewall.allow, narrow } }, first.allow, [])), [22]);
-  assert.equal(portsOf(withSshPorts({ ...firewall, closeSsh: true }, first.allow, [])), undefined);
+  assert.deepEqual(
+    portsOf(withSeenPorts({ ...firewall, allow: { ...firewall.allow, narrow } }, first.allow, [])),
+    [22],
+  );
+  assert.equal(portsOf(withSeenPorts({ ...firewall, closeSsh: true }, first.allow, [])), undefined);
+});
+
+test("a node that runs oakum's server keeps its ports open, unless users have a rule for them", () => {
+  const { firewall } = new Site(["w1"]).assignmentOf("w1").state;
+  const listeners = [7443, 7444].map((port) => ({ protocol: "tcp", port, program: "oakum" }));
+  const narrow = { protocol: "tcp", ports: [{ first: 7444, last: 7444 }], from: ["192.0.2.9"] };
+  const { allow } = withSeenPorts({ ...firewall, allow: { ...firewall.allow, narrow } }, undefined, listeners);
+  assert.equal(describeRule(allow["kubernetes.oakum"]), "tcp 7443 from anywhere");
+  assert.equal(withSeenPorts(firewall, undefined, []).allow["kubernetes.oakum"], undefined);
+});
+
+test("an agent of release 0.1 is sent the proxy's drop-in that it already has", () => {
+  const site = new Site(["c1"]);
+  site.join("c1");
+  site.of("c1").facts = { ...site.of("c1").facts, agentVersion: "0.1.0", cgroupVersion: 0 };
+  const { files } = site.assignmentOf("c1", { proxy: { url: "http://proxy.example:3128" } }).state;
+  const paths = Object.keys(files).filter((path) => path.includes("kubelet.service.d/oakum-proxy"));
+  assert.deepEqual(paths, ["/etc/systemd/system/kubelet.service.d/oakum-proxy.conf"]);
+  assert.match(files[paths[0]].content, /^# .*\n\[Service\]\nEnvironment="http_proxy=http:\/\/proxy.example:3128"\n/);
 });
 
 test("the proxy is not used inside the cluster, and its settings do not change when a node joins", () => {
@@ -216,8 +238,8 @@ test("the proxy is not used inside the cluster, and its settings do not change w
     assert.ok(proxyEnvironment.no_proxy.split(",").includes(each), each);
   assert.equal(proxyEnvironment.NO_PROXY, proxyEnvironment.no_proxy);
   for (const unit of ["containerd", "kubelet"]) {
-    const { content } = state.files[`/etc/systemd/system/${unit}.service.d/oakum-proxy.conf`];
-    assert.ok(content.includes(`"NO_PROXY=${proxyEnvironment.no_proxy}"`), content);
+    const { content } = state.files[`/etc/systemd/system/${unit}.service.d/oakum-proxy.env`];
+    assert.ok(content.includes(`NO_PROXY="${proxyEnvironment.no_proxy}"`), content);
   }
   site.add("c2");
   site.add("w3");

@@ -101,7 +101,7 @@ export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Decla
       // Until it has joined, a node's kubeadm follows the control plane, also back down.
       kubeadm: { ...pinned(versions.kubeadm), allowDowngrade: true },
       kubelet: pinned(versions.kubelet),
-      kubectl: leaves("repository") ? undefined : pinned(versions.kubelet),
+      kubectl: leaves("repository") ? undefined : { ...pinned(versions.kubelet), allowDowngrade: true },
       containerRuntime: runtime.slot,
       swap: leavesSwap ? Swap.UNSPECIFIED : Swap.DISABLED,
     },

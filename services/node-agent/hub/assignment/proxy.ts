@@ -1,6 +1,15 @@
 import { isIPv4, isIPv6 } from "node:net";
 import { File, type HostProfileSpec, Presence, type Proxy as ProxySettings } from "../../../../libs/api/index.js";
 import { SERVER_NAME } from "../../../../libs/pki/identity.js";
+import {
+  environmentFile,
+  inlineProxyDropIn,
+  PROXIED_UNITS,
+  type ProxyVariables,
+  proxyDropIn,
+  proxyDropInPath,
+  proxyVariablesPath,
+} from "../../../../libs/profiles/proxy-files.js";
 import { OWN_FILE_HEADER } from "../../drivers/files/own-files.js";
 
 const DIRECT = ["localhost", "127.0.0.1", "::1", SERVER_NAME, ".svc", ".cluster.local"];
@@ -32,19 +41,26 @@ export function proxyEnvironment(
   );
 }
 
-/** Services copy the proxy when they start, so a change restarts them, and with no proxy the file goes again. */
-export function addProxyFiles(state: HostProfileSpec, environment: Readonly<Record<string, string>>): void {
+/** Services copy the proxy when they start, so a change restarts them, and with no proxy the files go again. */
+export function addProxyFiles(state: HostProfileSpec, variables: ProxyVariables, isAgentTooOld: boolean): void {
   const slots = { containerd: state.software?.containerRuntime, kubelet: state.software?.kubelet };
-  const lines = Object.entries(environment).map(
-    ([name, value]) => `Environment="${name}=${value.replaceAll("%", "%%")}"\n`,
-  );
-  for (const [unit, slot] of Object.entries(slots)) {
+  for (const unit of PROXIED_UNITS) {
+    const slot = slots[unit];
     if (slot === undefined) continue;
-    const content = `${OWN_FILE_HEADER}[Service]\n${lines.join("")}`;
-    const wanted = lines.length > 0 && slot.state === Presence.PRESENT;
-    state.files[`/etc/systemd/system/${unit}.service.d/oakum-proxy.conf`] = File.fromPartial({
-      restart: [unit],
-      ...(wanted ? { state: Presence.PRESENT, content, mode: "0600" } : { state: Presence.ABSENT }),
-    });
+    const isWanted = Object.keys(variables).length > 0 && slot.state === Presence.PRESENT;
+    const fileWith = (text: string): File =>
+      File.fromPartial({
+        restart: [unit],
+        ...(isWanted
+          ? { state: Presence.PRESENT, content: OWN_FILE_HEADER + text, mode: "0600" }
+          : { state: Presence.ABSENT }),
+      });
+
+    // An agent of release 0.1 would restart the services for the new files, where a later one converts them.
+    if (isAgentTooOld) state.files[proxyDropInPath(unit)] = fileWith(inlineProxyDropIn(variables));
+    else {
+      state.files[proxyDropInPath(unit)] = fileWith(proxyDropIn(unit));
+      state.files[proxyVariablesPath(unit)] = fileWith(environmentFile(variables));
+    }
   }
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { readText } from "../../../../libs/base/files.js";
 import { findProgram, lastLines, tryRun } from "../../../../libs/base/programs.js";
 import { sleep } from "../../../../libs/base/waiting.js";
+import { environmentFile } from "../../../../libs/profiles/proxy-files.js";
 import type { NodePlaces } from "../places.js";
 import type { StepContext } from "../step.js";
 import { writeNote } from "./node-notes.js";
@@ -45,12 +46,9 @@ export async function runKubeadm(
   if (program === undefined) throw new Error("kubeadm is not installed");
   const inState = (name: string): string => join(places.stateDir, name);
   const [log, variables, configPath] = [kubeadmLogPath(places), inState("kubeadm.env"), inState("kubeadm.yaml")];
-  const lines = Object.entries(proxyEnvironment).map(
-    ([name, value]) => `${name}="${value.replace(/["\\$`]/g, "\\$&")}"`,
-  );
   await untilKubeadmEnds(signal);
   await writeNote(places, log, "");
-  await writeNote(places, variables, `${lines.join("\n")}\n`);
+  await writeNote(places, variables, environmentFile(proxyEnvironment));
   if (config) await writeNote(places, configPath, config);
   const properties = [
     ...["Type=oneshot", "TimeoutStartSec=2h", `EnvironmentFile=${variables}`, `StandardOutput=append:${log}`],

@@ -1,0 +1,34 @@
+// The files through which the container runtime and the kubelet get the project's proxy.
+
+export type ProxyVariables = Readonly<Record<string, string>>;
+
+export const PROXIED_UNITS = ["containerd", "kubelet"] as const;
+
+export const proxyDropInPath = (unit: string): string => `/etc/systemd/system/${unit}.service.d/oakum-proxy.conf`;
+/** Beside the drop-in. systemd reads only the files there that end in `.conf`. */
+export const proxyVariablesPath = (unit: string): string => `/etc/systemd/system/${unit}.service.d/oakum-proxy.env`;
+
+/** systemd shows a unit's `Environment=` to every local user, and of an `EnvironmentFile=` only the name. */
+export function proxyDropIn(unit: string): string {
+  return `[Service]\nEnvironmentFile=${proxyVariablesPath(unit)}\n`;
+}
+
+/** In the form that `EnvironmentFile=` reads. */
+export function environmentFile(variables: ProxyVariables): string {
+  return Object.entries(variables)
+    .map(([name, value]) => `${name}="${value.replace(/["\\$`]/g, "\\$&")}"\n`)
+    .join("");
+}
+
+/** The drop-in of release 0.1, which holds the values itself. */
+export function inlineProxyDropIn(variables: ProxyVariables): string {
+  const lines = Object.entries(variables).map(
+    ([name, value]) => `Environment="${name}=${value.replaceAll("%", "%%")}"\n`,
+  );
+  return `[Service]\n${lines.join("")}`;
+}
+
+export function parseInlineProxyDropIn(text: string): ProxyVariables {
+  const lines = [...text.matchAll(/^Environment="(\w+)=(.*)"$/gm)];
+  return Object.fromEntries(lines.map(([, name = "", value = ""]) => [name, value.replaceAll("%%", "%")]));
+}
