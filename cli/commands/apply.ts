@@ -1,5 +1,6 @@
 import { type ApplyResponse, Reference } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
+import { describeDestruction } from "../../libs/destruction/describe.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { type Api, getOne, withApi } from "../client/connect.js";
 import { type FileOptions, loadManifest, submit } from "../client/manifests.js";
@@ -9,15 +10,21 @@ import { type OutputOptions, printData } from "../output/formats.js";
 import { print, tell, warn } from "../output/terminal.js";
 
 export type WaitOptions = OutputOptions & Readonly<{ wait?: boolean; timeout: number }>;
+export type DestroyOptions = Readonly<{ allowDestroy?: boolean }>;
 
-/** Shows what was stored, follows it if asked to, and then says what was left undone on purpose. */
-export async function finishApply(api: Api, { results, warnings }: ApplyResponse, options: WaitOptions): Promise<void> {
+/** Shows what was stored and what that destroys, follows it if asked to, and then says what was left undone on purpose. */
+export async function finishApply(api: Api, response: ApplyResponse, options: WaitOptions): Promise<void> {
+  const { results, warnings, destructions } = response;
   const items = results.map((result) => printMessage("oakum.system.v1.Applied", result));
   const references = results.map(({ resource = Reference.create() }) => resource);
-  if (options.output) printData({ items }, options.output);
-  else
+  if (options.output) {
+    const destroyed = destructions.map((each) => printMessage("oakum.common.v1.Destruction", each));
+    printData(destroyed.length > 0 ? { items, destructions: destroyed } : { items }, options.output);
+  } else {
     for (const [index, resource] of references.entries())
       print(`${resource.kind} ${qualified(resource)} ${items[index]?.outcome}`);
+    print(...destructions.map((each) => describeDestruction(each)));
+  }
   warn(warnings);
   if (!options.wait) return;
   await waitForApplied(api, results, { timeoutMs: options.timeout });
@@ -29,7 +36,10 @@ export async function finishApply(api: Api, { results, warnings }: ApplyResponse
   }
 }
 
-export async function apply(options: FileOptions & WaitOptions): Promise<void> {
+export async function apply(options: FileOptions & WaitOptions & DestroyOptions): Promise<void> {
   const manifest = await loadManifest(options, true);
-  await withApi("apply", async (api) => finishApply(api, await submit(manifest, api.apply), options));
+  await withApi("apply", async (api) => {
+    const response = await submit(manifest, (request) => api.apply({ ...request, allowDestroy: options.allowDestroy }));
+    await finishApply(api, response, options);
+  });
 }

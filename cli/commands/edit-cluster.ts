@@ -9,9 +9,9 @@ import { ApiError } from "../../libs/rpc/errors.js";
 import { getOne, type ProjectOptions, withApi } from "../client/connect.js";
 import { showChanges } from "../output/changes.js";
 import { warn } from "../output/terminal.js";
-import { finishApply, type WaitOptions } from "./apply.js";
+import { type DestroyOptions, finishApply, type WaitOptions } from "./apply.js";
 
-type EditOptions = ProjectOptions & WaitOptions & Readonly<{ plan?: boolean }>;
+type EditOptions = ProjectOptions & WaitOptions & DestroyOptions & Readonly<{ plan?: boolean }>;
 
 const MOST_TRIES = 5;
 
@@ -27,7 +27,8 @@ function editCluster(
       edit(resource.spec);
       const request = { resources: [toResource({ kind: kinds.cluster, resource })], matchGenerations: true };
       try {
-        if (!options.plan) return await finishApply(api, await api.apply(request), options);
+        if (!options.plan)
+          return await finishApply(api, await api.apply({ ...request, allowDestroy: options.allowDestroy }), options);
         const { changes, warnings } = await api.plan({ ...request, deletions: undefined });
         warn(warnings);
         return showChanges(changes, options);

@@ -14,9 +14,9 @@ import { qualified } from "../output/changes.js";
 import { stateOf } from "../output/columns.js";
 import { printData } from "../output/formats.js";
 import { print, table } from "../output/terminal.js";
-import type { WaitOptions } from "./apply.js";
+import type { DestroyOptions, WaitOptions } from "./apply.js";
 
-type Options = ProjectOptions & WaitOptions;
+type Options = ProjectOptions & WaitOptions & DestroyOptions;
 
 const ACTIONS = {
   pause: RolloutAction.PAUSE,
@@ -39,7 +39,7 @@ async function followToEnd(api: Api, rollout: Whole<Rollout>, { timeout }: Optio
 
 export function steer(verb: keyof typeof ACTIONS, name: string, options: Options): Promise<void> {
   return withApi(`rollout ${verb}`, async (api, connection) => {
-    const request = { project: options.project, name, action: ACTIONS[verb] };
+    const request = { project: options.project, name, action: ACTIONS[verb], allowDestroy: options.allowDestroy };
     const steered = kinds.rollout.complete(await connection.stub(TopologyServiceService).steerRollout(request));
     const resource = options.wait ? await followToEnd(api, steered, options) : steered;
     if (options.output) printData(printResource({ kind: kinds.rollout, resource }), options.output);

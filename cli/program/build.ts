@@ -7,7 +7,7 @@ import { addClusterCommands } from "./cluster.js";
 import { addFleetCommands } from "./fleet.js";
 import { addGitCommands } from "./git.js";
 import { addKubeconfigCommand } from "./kubeconfig.js";
-import { database, dataDir, files, output, project, repeated, timeout } from "./options.js";
+import { allowDestroy, database, dataDir, files, output, project, repeated, timeout } from "./options.js";
 import { addProvisionerCommands } from "./provisioner.js";
 import { addRolloutCommands } from "./rollout.js";
 import { addToolCommands } from "./tools.js";
@@ -86,6 +86,7 @@ export function buildProgram(): Command {
     .description("store all of the manifests, or none")
     .addOption(files())
     .addOption(output())
+    .addOption(allowDestroy())
     .option("--wait", "follow them until they have converged")
     .addOption(timeout())
     .action(async (options) => (await import("../commands/apply.js")).apply(options));

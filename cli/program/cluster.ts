@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { output, project, timeout } from "./options.js";
+import { allowDestroy, output, project, timeout } from "./options.js";
 
 export function addClusterCommands(program: Command): void {
   const edits = () => import("../commands/edit-cluster.js");
@@ -16,9 +16,11 @@ export function addClusterCommands(program: Command): void {
   editing("scale", "set how many machines a group has")
     .argument("<group>", "a worker group's name, or control-plane")
     .argument("<replicas>")
+    .addOption(allowDestroy())
     .action(async (cluster, group, replicas, options) => (await edits()).scale(cluster, group, replicas, options));
   editing("upgrade", "set a cluster's Kubernetes version")
     .argument("<version>")
+    .addOption(allowDestroy())
     .action(async (cluster, version, options) => (await edits()).upgrade(cluster, version, options));
   editing("pause", "stop all work on a cluster, and new permits").action(async (cluster, options) =>
     (await edits()).setPaused(cluster, true, options),

@@ -28,3 +28,5 @@ export const timeout = (description = "how long --wait waits"): Option =>
 export const dataDir = (): Option =>
   new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
 export const database = (): Option => new Option("--database-url <url>", "a Postgres server").env("OAKUM_DATABASE_URL");
+export const allowDestroy = (): Option =>
+  new Option("--allow-destroy", "confirm removing a group, or replacing machines that have volumes or are InPlace");

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { output, project, timeout } from "./options.js";
+import { allowDestroy, output, project, timeout } from "./options.js";
 
 export function addRolloutCommands(program: Command): void {
   const commands = () => import("../commands/rollout.js");
@@ -16,7 +16,12 @@ export function addRolloutCommands(program: Command): void {
     ["pause", named("pause", "start no more waves; the current one carries on")],
     ["resume", followed("resume", "go on after a pause or a failure")],
     ["abort", named("abort", "end it; clusters keep what they have")],
-    ["undo", followed("undo", "put the clusters back, last wave first, unless Kubernetes has been upgraded")],
+    [
+      "undo",
+      followed("undo", "put the clusters back, last wave first, unless Kubernetes has been upgraded").addOption(
+        allowDestroy(),
+      ),
+    ],
   ] as const)
     command.action(async (name, options) => (await commands()).steer(verb, name, options));
 }

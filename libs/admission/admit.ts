@@ -5,6 +5,7 @@ import { loadEnginesFor } from "../blueprint/engines.js";
 import { bindCluster, checkFollowers } from "./class-revisions.js";
 import { Field, type Findings, isName, type Mention, type Problem } from "./field.js";
 import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "./limits.js";
+import { keepPresentSizes } from "./present-sizes.js";
 import { admitCluster } from "./rules/cluster.js";
 import { admitClusterClass } from "./rules/cluster-class.js";
 import { admitGitSource } from "./rules/git-source.js";
@@ -109,6 +110,7 @@ export async function admit(input: readonly Entry[], surroundings: Surroundings)
     if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
     await checkChange(entry, root, world);
     if (unsound.has(resource)) continue;
+    if (isKind(entry, kinds.cluster)) await keepPresentSizes(entry.resource, world);
     if (isKind(entry, kinds.rollout)) warnings.push(...(await checkRollout(entry.resource, root.at("spec"), world)));
     if (isKind(entry, kinds.subnet)) await checkSubnet(entry.resource, root.at("spec"), world);
     if (isKind(entry, kinds.machine)) await checkMachine(entry.resource, root, world);

@@ -1,9 +1,10 @@
 import { deepEqual } from "fast-equals";
 import { type MachineSpec, type ProviderSpec, StrategyType } from "../api/index.js";
 import { kinds } from "../api/kinds.js";
+import { CLUSTER_LABEL, groupOf } from "../api/labels.js";
 import { rollingLimits } from "../blueprint/amounts.js";
 import type { Blueprint, WantedGroup } from "../blueprint/blueprint.js";
-import { fixedPartOf, reconfiguresInPlace } from "../kubernetes/reconfiguring.js";
+import { fieldsNeedingReplacement } from "../machines/in-place.js";
 import { isUnused, suits } from "../machines/spare-hosts.js";
 import type { Field } from "./field.js";
 import type { RunningCluster } from "./running-cluster.js";
@@ -29,12 +30,19 @@ export async function checkStaticGroup(
   const replicas = group.topology.replicas ?? record.spec.replicas;
   const { surge, unavailable } = rollingLimits(strategy, replicas);
   const needsSpare = surge > 0 && unavailable === 0 && replicas >= record.status.replicas;
-  const [wanted, stored] = [template, record.spec.template].map((each) =>
-    reconfiguresInPlace(group.name, { strategy }) ? fixedPartOf(each) : each,
-  );
-  if (!needsSpare || (!rolls && deepEqual(wanted, stored))) return;
+  if (!needsSpare || (!rolls && deepEqual(template, record.spec.template))) return;
 
-  const hosts = await world.allStored(kinds.host, blueprint.cluster.metadata.project);
+  const { project, name: cluster } = blueprint.cluster.metadata;
+  const hosts = await world.allStored(kinds.host, project);
+  const hostsByName = new Map(hosts.map((host) => [host.metadata.name, host]));
+  const replacesAny = (await world.allStored(kinds.machine, project)).some(
+    (machine) =>
+      machine.metadata.labels[CLUSTER_LABEL] === cluster &&
+      groupOf(machine) === group.name &&
+      fieldsNeedingReplacement(machine, hostsByName.get(machine.metadata.name), template).length > 0,
+  );
+  if (!rolls && !replacesAny) return;
+
   const coming = Object.entries(provider.static?.hosts ?? {}).flatMap(([name, { labels }]) =>
     hosts.some(({ metadata }) => metadata.name === name) ? [] : [labels],
   );

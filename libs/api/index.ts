@@ -2,6 +2,7 @@
 export * from "./generated/google/protobuf/duration.js";
 export * from "./generated/google/rpc/status.js";
 export * from "./generated/oakum/common/v1/change.js";
+export * from "./generated/oakum/common/v1/destruction.js";
 export * from "./generated/oakum/common/v1/metadata.js";
 export * from "./generated/oakum/common/v1/options.js";
 export * from "./generated/oakum/common/v1/requests.js";

@@ -203,7 +203,7 @@ export class Blueprint {
     return GroupClass.fromPartial(patchSection("oakum.topology.v1.GroupClass", groupClass, patches, scope));
   }
 
-  /** What a group's machines are made from. A change of it replaces them. */
+  /** What a group's machines are made from. */
   templateOf(
     group: WantedGroup,
     { machine, profiles, bootstrap, roles }: GroupClass,

@@ -10,6 +10,7 @@ import {
 } from "../api/index.js";
 import { eventKinds, findKind, type Kind, kinds, publicKinds, referenceTo, toResource } from "../api/kinds.js";
 import { quote, suggest } from "../base/text.js";
+import { warningsOf } from "../destruction/consent.js";
 import { failedPrecondition, invalidArgument } from "../rpc/errors.js";
 import { type Implementation, implement } from "../rpc/handlers.js";
 import { listEvents } from "../store/events.js";
@@ -38,7 +39,12 @@ import {
 import { why } from "./resources/why.js";
 import { homeOf, requireMayChange } from "./resources/write-rights.js";
 
-export type Planner = (proposal: Proposal, signal: AbortSignal) => Promise<PlanResponse>;
+/** What only the topology service can work out. */
+export interface Planner {
+  preview(proposal: Proposal, signal: AbortSignal): Promise<PlanResponse>;
+  /** Names the machines that go from the groups that shrink. */
+  forecastShrinking(proposal: Proposal): Promise<void>;
+}
 
 function kindNamed(field: string, word: string, among = publicKinds): Kind {
   const kind = findKind(word, among);
@@ -62,7 +68,7 @@ export function systemService(
     apply: {
       access: "user",
       async handle(request, call) {
-        const response = await apply(store, key, request, call);
+        const response = await apply(store, key, request, call, planner?.forecastShrinking);
         if (installation.isPaused) response.warnings.push(PAUSED_AFTER_RESTORE);
         return response;
       },
@@ -86,13 +92,18 @@ export function systemService(
       // A plan compares files on hosts with the caller's text, which is more than a viewer may learn.
       access: "user",
       async handle({ resources, deletions }, call) {
-        if (planner) {
-          const proposal = await propose(store, key, resources, call);
-          const removals = await proposeDeletions(store, deletions?.hostProfiles ?? [], call.rights);
-          return planner({ ...proposal, implied: [...proposal.implied, ...removals] }, call.signal);
+        if (planner === undefined) {
+          const { address } = await findEndpoint(store, "topology");
+          throw failedPrecondition("WRONG_SERVICE", `only the topology service plans; call ${address}`);
         }
-        const { address } = await findEndpoint(store, "topology");
-        throw failedPrecondition("WRONG_SERVICE", `only the topology service plans; call ${address}`);
+        const proposal = await propose(store, key, resources, call);
+        const removals = await proposeDeletions(store, deletions?.hostProfiles ?? [], call.rights);
+        const response = await planner.preview(
+          { ...proposal, implied: [...proposal.implied, ...removals] },
+          call.signal,
+        );
+        response.warnings.push(...warningsOf(proposal.losses));
+        return response;
       },
     },
     delete: {

@@ -11,6 +11,7 @@ import { clusterController, TOPOLOGY_KINDS } from "./cluster/cluster-controller.
 import { gitPart } from "./git/part.js";
 import { nodeCalls } from "./nodes/calls.js";
 import { kubeconfigCalls } from "./nodes/kubeconfig.js";
+import { forecastShrinking } from "./plan/forecast-shrinking.js";
 import { preview } from "./plan/preview.js";
 import { resumeAfterRestore } from "./resume.js";
 import { fleetPart } from "./rollouts/part.js";
@@ -61,7 +62,10 @@ export function topologyService(context: ServiceContext): Service {
   });
   return {
     implementations: [api],
-    planner: (proposal, signal) => preview(proposal, store, peers, signal),
+    planner: {
+      preview: (proposal, signal) => preview(proposal, store, peers, signal),
+      forecastShrinking: (proposal) => forecastShrinking(proposal, store),
+    },
     controllers: {
       kinds: [...new Set([...TOPOLOGY_KINDS, ...git.kinds, ...fleet.kinds])],
       prepare(term) {

@@ -39,14 +39,14 @@ function failWith(trial, action, error) {
   for (const { status } of open(trial, action)) Object.assign(status, { finishedAt: new Date(trial.nowMs), error });
 }
 
-test("new settings go to the control plane and a pool in place, one machine at a time, and replace a deployment's", async () => {
+test("new settings go to every kind of group in place, one machine at a time", async () => {
   const trial = await running();
   await trial.apply(pattern(withFlag("2h"), { kubelet: { maxPods: 50 } }));
   const steps = trial.settle(10_000, oneAtATime(trial));
   const count = (step) => steps.filter((other) => other.startsWith(step)).length;
   assert.deepEqual(
     [`reconfigure ${CP}`, "reconfigure jobs", "reconfigure web", "delete web", `drain ${CP}`].map(count),
-    [3, 2, 0, 1, 0],
+    [3, 2, 1, 0, 0],
   );
   assert.ok(trial.machinesOf(CP).every(({ spec }) => spec.bootstrap.apiServer.extraArgs["event-ttl"] === "2h"));
   assert.deepEqual(

@@ -347,7 +347,7 @@ test("a leaving machine that comes back and finishes its join has its Node delet
   const trial = await running(pattern(), topology("1.30.0", [{ replicas: 0 }]));
   const find = (action) => trial.all(kinds.operation).find(({ spec }) => spec.node.action === action);
   const othersAct = () => trial.events("c").map((happen) => happen());
-  await trial.apply(undefined, topology("1.30.0"));
+  await trial.apply(undefined, topology("1.30.0", [{ replicas: 1 }]));
   for (trial.look(); !find(NodeAction.JOIN); trial.look()) othersAct();
   const name = nameIn(trial, "w0");
   trial.power(name, false);

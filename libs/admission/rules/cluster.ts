@@ -4,7 +4,6 @@ import { CONTROL_PLANE } from "../../api/labels.js";
 import { quote } from "../../base/text.js";
 import { LATEST } from "../../blueprint/blueprint.js";
 import type { Field } from "../field.js";
-import { MAX_REPLICAS } from "../limits.js";
 import { admitBackupPolicy } from "./backup.js";
 import { admitGroupSettings, admitVersion } from "./groups.js";
 import { admitIngresses } from "./ingress.js";
@@ -47,8 +46,6 @@ export function admitCluster({ spec }: Whole<Cluster>, field: Field): void {
       if (group.name === CONTROL_PLANE) item.at("name").report(`${CONTROL_PLANE} is reserved; choose another`);
       names.add(group.name);
       item.at("class").requireName(group.class);
-      group.replicas ??= 1;
-      if (group.replicas > MAX_REPLICAS) item.at("replicas").report(`must be at most ${MAX_REPLICAS}`);
       group.version = admitVersion(group.version, item.at("version"));
       admitGroupSettings(group, list, item);
     }

@@ -14,6 +14,10 @@ import {
   referenceTo,
 } from "../../api/kinds.js";
 import { count } from "../../base/text.js";
+import { type Consent, refusalOf } from "../../destruction/consent.js";
+import { describeDestruction } from "../../destruction/describe.js";
+import { findLosses, type Losses } from "../../destruction/find-destructions.js";
+import { confirmRollout } from "../../destruction/rollout-consent.js";
 import { newMachine } from "../../machines/records.js";
 import type { Rights } from "../../rpc/access.js";
 import { ApiError, invalidArgument } from "../../rpc/errors.js";
@@ -21,7 +25,7 @@ import type { Keyring } from "../../secrets/keyring.js";
 import { sealSecretData, unsealSecretData } from "../../secrets/secret-data.js";
 import type { Transaction } from "../../store/commit.js";
 import { retryConflicts, type Store } from "../../store/store.js";
-import { changesAnything, create, relyOn, update, type Write } from "../../store/writes.js";
+import { changesAnything, create, type NewEvent, relyOn, update, type Write } from "../../store/writes.js";
 import { onlyPauses, requireNotOwned, sourceOf } from "./ownership.js";
 import { requireMayChange, requireMayPropose } from "./write-rights.js";
 
@@ -32,6 +36,8 @@ export type Proposal = Readonly<{
   /** Class revisions, and checks of what admission relied on. */
   implied: readonly Write[];
   warnings: readonly string[];
+  /** The machines that it destroys, by cluster. */
+  losses: readonly Losses[];
 }>;
 
 /** A user, or a GitSource. */
@@ -78,12 +84,23 @@ function newClassRevision(write: Proposal["declared"][number]): Write[] {
   return [create(kinds.clusterClassRevision, { metadata, spec: write.resource.spec })];
 }
 
+function eventsOf({ cluster, destructions }: Losses): NewEvent[] {
+  const subject = referenceTo(kinds.cluster, cluster);
+  return destructions.map((each) => ({ subject, reason: "DestructionRequested", message: describeDestruction(each) }));
+}
+
+function consentOf({ source }: Writer, allowDestroy: boolean): Consent {
+  return source ? { from: "git" } : { from: "request", allowDestroy };
+}
+
 export async function propose(
   store: Store,
   key: Keyring,
   resources: readonly Resource[],
-  { rights, source }: Writer,
+  writer: Writer,
+  allowDestroy = false,
 ): Promise<Proposal> {
+  const { rights, source } = writer;
   const input = resources.map((resource, index) => {
     const entry = fromResource(resource);
     if (entry === undefined) throw invalidArgument(`resources[${index}]`, "is empty, or of a kind this release lacks");
@@ -104,6 +121,12 @@ export async function propose(
     throw new ApiError(status.INVALID_ARGUMENT, "INVALID_RESOURCES", summary, violations);
   }
 
+  const losses = await findLosses(entries, world);
+  for (const entry of entries) {
+    if (isKind(entry, kinds.rollout))
+      losses.push(...(await confirmRollout(entry.resource, world, consentOf(writer, allowDestroy))));
+  }
+
   const declared = [];
   for (const entry of entries) {
     const before = await world.stored(entry.kind, entry.resource.metadata.project, entry.resource.metadata.name);
@@ -112,15 +135,17 @@ export async function propose(
     declared.push({ ...writeFor(entry, before, key), before });
   }
   const checks = [...world.relied.values()].map(({ kind, resource }) => relyOn(kind, resource));
-  return { declared, implied: [...declared.flatMap(newClassRevision), ...checks], warnings };
+  return { declared, implied: [...declared.flatMap(newClassRevision), ...checks], warnings, losses };
 }
 
 /** What a plan leaves out, as it changes nothing. */
 export async function requireMayCommit(
   store: Store,
-  { declared }: Proposal,
-  { rights, source }: Writer,
+  { declared, losses }: Proposal,
+  writer: Writer,
+  allowDestroy = false,
 ): Promise<void> {
+  const { rights, source } = writer;
   for (const { op, kind, resource, before } of declared.filter(changesAnything)) {
     const isPause = before !== undefined && source === undefined && onlyPauses(before, resource);
     // Stopping a source is part of handling an incident, and reaches nothing.
@@ -128,16 +153,20 @@ export async function requireMayCommit(
       requireMayChange(rights, kind, resource.metadata, op === "create" ? "creating" : "changing");
     if (before && !isPause) await requireNotOwned(store, { kind, resource: before }, source);
   }
+  const refusal = refusalOf(losses, consentOf(writer, allowDestroy));
+  if (refusal) throw refusal;
 }
 
+/** `forecast` names the machines of the groups that shrink. */
 export function apply(
   store: Store,
   key: Keyring,
-  { resources, matchGenerations }: ApplyRequest,
+  { resources, matchGenerations, allowDestroy }: ApplyRequest,
   writer: Writer,
+  forecast?: (proposal: Proposal) => Promise<void>,
 ): Promise<ApplyResponse> {
   return retryConflicts(async () => {
-    const proposal = await propose(store, key, resources, writer);
+    const proposal = await propose(store, key, resources, writer, allowDestroy);
     const [{ declared, implied, warnings }, { actor, note = "" }] = [proposal, writer];
     const stale = declared.find(
       ({ before }, at) =>
@@ -150,7 +179,8 @@ export function apply(
         `${stale.kind.name} ${stale.resource.metadata.name} has been edited since it was read; read it again`,
       );
     const changed = declared.filter(changesAnything);
-    await requireMayCommit(store, proposal, writer);
+    await requireMayCommit(store, proposal, writer, allowDestroy);
+    await forecast?.(proposal);
     if (changed.length > 0) {
       // An unchanged resource is only relied on, so that a write of its status meanwhile is no conflict.
       const unchanged = declared.filter(({ op }) => op === "keep").map(({ kind, resource }) => relyOn(kind, resource));
@@ -159,7 +189,11 @@ export function apply(
         reason: op === "create" ? "Created" : "Updated",
         message: `applied generation ${resource.metadata.generation}${note}`,
       }));
-      const transaction = { writes: [...changed, ...unchanged, ...implied], events, actor };
+      const transaction = {
+        writes: [...changed, ...unchanged, ...implied],
+        events: [...events, ...proposal.losses.flatMap(eventsOf)],
+        actor,
+      };
       await (writer.commit?.(transaction) ?? store.commit(transaction));
     }
     const results = declared.map(({ op, kind, resource }) => ({
@@ -167,6 +201,10 @@ export function apply(
       outcome: op === "create" ? Outcome.CREATED : op === "update" ? Outcome.UPDATED : Outcome.UNCHANGED,
       generation: resource.metadata.generation,
     }));
-    return { results, warnings: [...warnings] };
+    return {
+      results,
+      warnings: [...warnings],
+      destructions: proposal.losses.flatMap(({ destructions }) => destructions),
+    };
   });
 }

@@ -4,7 +4,7 @@ import { sha256 } from "../../../libs/base/digest.js";
 import { tokenIdOf } from "../../../libs/machines/records.js";
 import { formatJoinToken } from "../../../libs/pki/join-token.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
-import { create, update, type Write } from "../../../libs/store/writes.js";
+import { changesAnything, create, update, type Write } from "../../../libs/store/writes.js";
 import type { Installation } from "../../../libs/system/installation/installation.js";
 import { currentTrace } from "../../../libs/telemetry/spans.js";
 
@@ -51,6 +51,8 @@ export function keepTokenValid(
 ): Write[] {
   if (stored === undefined) return [setJoinSecret(machine, stored, secretFor(installation, machine))];
   const halfSpent = (stored.spec.expiresAt?.getTime() ?? 0) - Date.now() < TOKEN_LIFETIME_MS / 2;
-  const expiresAt = new Date(Date.now() + TOKEN_LIFETIME_MS);
-  return halfSpent ? [update(joinTokenKind, stored, { spec: { ...stored.spec, expiresAt } })] : [];
+  const expiresAt = halfSpent ? new Date(Date.now() + TOKEN_LIFETIME_MS) : stored.spec.expiresAt;
+  // Profiles can change while it waits, and the hub refuses a token that names one which has been deleted.
+  const host = stored.spec.host && { ...stored.spec.host, profiles: machine.spec.profiles };
+  return [update(joinTokenKind, stored, { spec: { ...stored.spec, expiresAt, host } })].filter(changesAnything);
 }

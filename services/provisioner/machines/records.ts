@@ -7,6 +7,7 @@ import { conditionOf, MEMBER, withConditions } from "../../../libs/api/condition
 import { Life, type Machine, type Reference, Removal } from "../../../libs/api/index.js";
 import { DEFAULT_PROJECT, kinds, MEMBER_FINALIZER, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
+import { inPlacePartOf } from "../../../libs/machines/in-place.js";
 import { newMachine } from "../../../libs/machines/records.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Store } from "../../../libs/store/store.js";
@@ -79,10 +80,10 @@ export async function updateMachine(store: Store, given: Machine, actor: string)
   if (machine?.metadata.uid !== uid) return undefined;
   const member = conditionOf(wanted, MEMBER);
   const conditions = withConditions(machine.status.conditions, member ? { [MEMBER]: member } : {}, new Date());
-  const { versions, bootstrap, bootstrapSecrets } = wanted.spec;
+  const { versions, roles, bootstrap, bootstrapSecrets } = wanted.spec;
   const write = update(kinds.machine, machine, {
     metadata: { ...machine.metadata, labels, annotations },
-    spec: { ...machine.spec, versions, bootstrap, bootstrapSecrets },
+    spec: { ...machine.spec, ...inPlacePartOf(wanted.spec), versions, roles, bootstrap, bootstrapSecrets },
     status: { ...machine.status, conditions, version: wanted.status.version },
   });
   return write.op === "keep" ? machine : atRevision(write.resource, await store.commit({ writes: [write], actor }));

@@ -11,8 +11,9 @@ import {
 } from "../../../libs/api/conditions.js";
 import type { MachineGroupSpec, MachineGroupStatus } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
-import { count } from "../../../libs/base/text.js";
+import { count, listSome } from "../../../libs/base/text.js";
 import { lowest } from "../../../libs/kubernetes/versions.js";
+import { hasProfilesOf } from "../../../libs/machines/in-place.js";
 import { requestDeletion, update, type Write } from "../../../libs/store/writes.js";
 import type { GroupEditor } from "../groups/group-editor.js";
 import { TURN_PENDING } from "../groups/turns.js";
@@ -32,6 +33,11 @@ function unreadyOf(pass: Pass, members: readonly Member[]): Member[] {
 function isJoining(pass: Pass, { machine }: Member): boolean {
   const { firstReadyAt, failure } = machine.status;
   return pass.observed.isKubernetes && !firstReadyAt && !failure && conditionOf(machine, READY)?.reason !== "Failing";
+}
+
+/** A machine's Ready is copied from its host's, so for a moment after a change of profiles it speaks of the old ones. */
+function lagsBehindProfiles({ machine, host }: Member): boolean {
+  return host !== undefined && !(hasProfilesOf(host, machine) && isReady(host));
 }
 
 function countVerdict(
@@ -82,7 +88,7 @@ export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpe
       updatedReplicas: own.length,
       retired: editor.retiredOf(set),
     };
-    // Where machines take a new bootstrap in place, so does their set.
+    // Where machines take a change in place, so does their set.
     const { template } = set === group.currentSet ? record.spec : set.spec;
     return update(kinds.machineSet, set, { spec: { ...set.spec, replicas, template }, status });
   });
@@ -91,7 +97,12 @@ export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpe
   const upgrade = members.filter(
     (member) => !group.isOutdated(member) && (member.version !== spec.version || isBeingUpgraded(member)),
   ).length;
-  const verdict = countVerdict(pass, spec.replicas, members, { replace, upgrade });
+  const counted = countVerdict(pass, spec.replicas, members, { replace, upgrade });
+  const lagging = counted.reason === "MachinesReady" ? members.filter(lagsBehindProfiles) : [];
+  const verdict =
+    lagging.length > 0
+      ? fails("Converging", `waiting for ${listSome(lagging.map(({ name }) => name))} to converge`)
+      : counted;
   if (verdict.reason !== "MachinesReady") {
     const own = pass.waits.filter(({ subject }) => members.some((member) => member.reference === subject));
     const unready = unreadyOf(pass, members);

@@ -33,8 +33,8 @@ import {
 import { effectiveSpec } from "../../../libs/kubernetes/endpoint.js";
 import { nodeAddressOf } from "../../../libs/kubernetes/node-address.js";
 import { peerUrlOf } from "../../../libs/kubernetes/quorum.js";
-import { fixedPartOf, reconfiguresInPlace } from "../../../libs/kubernetes/reconfiguring.js";
 import { latestView } from "../../../libs/kubernetes/view.js";
+import { fieldsNeedingReplacement, fixedPartOf } from "../../../libs/machines/in-place.js";
 import { hasPartIn } from "../../../libs/machines/ingresses.js";
 import { machineUidOf } from "../../../libs/machines/records.js";
 import { durationMs } from "../../../libs/manifest/units.js";
@@ -212,20 +212,23 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
     );
     const sets = state.sets.filter(({ metadata }) => record && metadata.owner?.uid === record.metadata.uid);
     const rolls = settings.strategy.type === StrategyType.ROLLING_UPDATE;
-    const setWith = (likeness: typeof fixedPartOf): Whole<MachineSet> | undefined =>
-      sets.find(({ spec }) => deepEqual(likeness(spec.template), likeness(record?.spec.template)));
+    const template = record?.spec.template;
     const currentSet =
-      setWith((template) => template) ?? (reconfiguresInPlace(name, settings) ? setWith(fixedPartOf) : undefined);
+      sets.find(({ spec }) => deepEqual(spec.template, template)) ??
+      sets.find(({ spec }) => deepEqual(fixedPartOf(spec.template), fixedPartOf(template)));
+    const members = (machinesOf.get(name) ?? []).map((machine) => memberOf(machine, settings, topology.deleteFirst));
+    const needsReplacing = ({ machine, host, version, claim }: Member): boolean =>
+      template === undefined ||
+      fieldsNeedingReplacement(machine, host, template).length > 0 ||
+      (rolls && (claim?.version || version) !== record?.spec.version);
+    const outdated = new Set(wanted ? members.filter(needsReplacing).map(({ uid }) => uid) : []);
     return {
       ...{ name, kind, wanted, settings, record, sets, currentSet, isStatic },
       isControlPlane: name === CONTROL_PLANE,
       replicas: wanted ? (topology.replicas ?? record?.spec.replicas ?? 1) : 0,
       reference: record && referenceTo(kind, record),
-      members: (machinesOf.get(name) ?? []).map((machine) => memberOf(machine, settings, topology.deleteFirst)),
-      isOutdated: ({ machine, version, claim }) =>
-        wanted !== undefined &&
-        (machine.metadata.owner?.uid !== currentSet?.metadata.uid ||
-          (rolls && (claim?.version || version) !== record?.spec.version)),
+      members,
+      isOutdated: ({ uid }) => outdated.has(uid),
     };
   }
 

@@ -1,6 +1,5 @@
 import { deepEqual } from "fast-equals";
-import { Field, type Findings } from "../../../libs/admission/field.js";
-import { admitSection } from "../../../libs/admission/rules/groups.js";
+import { renderTemplate } from "../../../libs/admission/group-template.js";
 import { conditionOf, isReady, READY } from "../../../libs/api/conditions.js";
 import { type InfrastructureSpec, MachineGroupSpec, type MachineSpec } from "../../../libs/api/index.js";
 import { CLUSTER_FINALIZER, kinds, MEMBER_FINALIZER, referenceTo } from "../../../libs/api/kinds.js";
@@ -8,7 +7,6 @@ import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { count } from "../../../libs/base/text.js";
 import { rollingLimits } from "../../../libs/blueprint/amounts.js";
-import type { WantedGroup } from "../../../libs/blueprint/blueprint.js";
 import { clusterLimit } from "../../../libs/disruption/budgets.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import { liftFinalizer, update } from "../../../libs/store/writes.js";
@@ -42,19 +40,15 @@ function fromBlueprint<T>(render: () => T): T {
   }
 }
 
-function templateOf(
-  { blueprint }: Pass,
-  wanted: WantedGroup,
-  version: string,
-  replicas: number,
-  infrastructure: InfrastructureSpec,
-): MachineSpec {
-  const section = blueprint.sectionOf(wanted, version, replicas);
-  const findings: Findings = { problems: [], mentions: [] };
-  admitSection(section, wanted.list, new Field(findings, 0));
-  const [problem] = findings.problems;
-  if (problem) throw new Error(`${wanted.name}, ${problem.path}: ${problem.message}`);
-  return blueprint.templateOf(wanted, section, infrastructure);
+/** A group that waits for its upgrade keeps its template, so that it is replaced once. Its profiles need not wait. */
+function heldTemplate(stored: MachineSpec | undefined, render: () => MachineSpec): MachineSpec | undefined {
+  try {
+    return stored && { ...stored, profiles: render().profiles };
+  } catch (error) {
+    // The class may fit only the version that is still to come.
+    if (error instanceof BlueprintError) return stored;
+    throw error;
+  }
 }
 
 function specOf(
@@ -65,9 +59,9 @@ function specOf(
 ): MachineGroupSpec {
   const { wanted, record, replicas, settings } = group;
   if (wanted === undefined) return MachineGroupSpec.fromPartial({ ...record?.spec, replicas });
-  const render = (): MachineSpec => fromBlueprint(() => templateOf(pass, wanted, version, replicas, infrastructure));
-  // While an upgrade is pending, other changes of the machines wait for it, so that they are replaced once.
-  let template = heldBy && record ? record.spec.template : render();
+  const render = (): MachineSpec =>
+    fromBlueprint(() => renderTemplate(pass.blueprint, wanted, version, replicas, infrastructure));
+  let template = heldBy && record ? heldTemplate(record.spec.template, render) : render();
   // But an upgrade that waits for fitter nodes may need such a change. Only kubeadm's settings go with the version.
   if (heldBy && heldBy !== "deferral" && record && waitsForNodes(pass))
     template = { ...render(), bootstrap: template?.bootstrap };

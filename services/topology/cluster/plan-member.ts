@@ -1,6 +1,7 @@
 import { deepEqual } from "fast-equals";
 import { fails, HELD, MEMBER, type Verdict, withConditions } from "../../../libs/api/conditions.js";
 import { MEMBER_FINALIZER } from "../../../libs/api/kinds.js";
+import { inPlacePartOf } from "../../../libs/machines/in-place.js";
 import { carryOutTask } from "../nodes/tasks.js";
 import type { Progress, Work } from "../provisioners/provisioner.js";
 import { provisioners } from "../provisioners/registry.js";
@@ -37,9 +38,15 @@ export function planMember(work: Work): boolean {
 
   verdict ??= provisioner.membership(work);
   const { labels, annotations } = group.wanted ? group.settings : machine.metadata;
+  const template = group.wanted && !member.leaving && !group.isOutdated(member) && group.record?.spec.template;
   const next = {
     metadata: { ...machine.metadata, labels, annotations },
-    spec: { ...machine.spec, ...progress.settings, versions: progress.versions ?? machine.spec.versions },
+    spec: {
+      ...machine.spec,
+      ...(template && inPlacePartOf(template)),
+      ...progress.settings,
+      versions: progress.versions ?? machine.spec.versions,
+    },
     status: {
       ...machine.status,
       version: member.node?.version ?? machine.status.version,

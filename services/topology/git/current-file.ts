@@ -1,9 +1,9 @@
-import { stringify } from "yaml";
 import { conditionOf, converges, isCurrent, isReady, READY } from "../../../libs/api/conditions.js";
 import type { GitSourceStatus, Machine } from "../../../libs/api/index.js";
 import { type AnyResource, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
+import { yamlText } from "../../../libs/manifest/yaml-text.js";
 
 type Told = Pick<GitSourceStatus, "commit" | "appliedCommit" | "problems" | "leftovers">;
 
@@ -50,5 +50,5 @@ export function renderCurrent(
   });
   const { commit, appliedCommit, problems } = told;
   const content = { commit, appliedCommit, errors: problems.map(timeless), resources };
-  return `# Written by oakum's GitSource ${name}. Edits here are overwritten.\n${stringify(content, { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false })}`;
+  return `# Written by oakum's GitSource ${name}. Edits here are overwritten.\n${yamlText(content)}`;
 }

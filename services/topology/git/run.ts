@@ -13,6 +13,7 @@ import { type NewEvent, relyOn, updateStatus } from "../../../libs/store/writes.
 import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { apply, type Writer } from "../../../libs/system/resources/apply.js";
 import { deleteResource } from "../../../libs/system/resources/delete.js";
+import { forecastShrinking } from "../plan/forecast-shrinking.js";
 import { ageIdentitiesOf, loadSecretsFile } from "./age-key.js";
 import { renderCurrent } from "./current-file.js";
 import { type Desired, lastChangeOf, readDesired } from "./desired.js";
@@ -95,7 +96,9 @@ export class Run {
     try {
       desired = await readDesired(repository, source, tip, identities);
       const request = { resources: desired.entries.map(toResource), matchGenerations: false };
-      const { results } = await apply(store, installation.keyring, request, writer);
+      const { results } = await apply(store, installation.keyring, request, writer, (proposal) =>
+        forecastShrinking(proposal, store),
+      );
       status.resources = results.flatMap(({ resource }) => resource ?? []);
     } catch (error) {
       const problems = problemsOf(error, desired);

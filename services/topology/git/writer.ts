@@ -1,5 +1,6 @@
 import { type GitSource, Role } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { NOT_CONFIRMED, PROTECTED } from "../../../libs/destruction/consent.js";
 import { InvalidManifestError, problemsFrom } from "../../../libs/manifest/source.js";
 import { Rights } from "../../../libs/rpc/access.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
@@ -29,5 +30,7 @@ export function problemsOf(error: unknown, desired: Desired | undefined): string
   if (!(error instanceof ApiError) || desired === undefined) return undefined;
   const located = desired.locate(problemsFrom(error.violations));
   if (located.length > 0) return problemsOf(new InvalidManifestError(located), desired);
+  if (error.reason === NOT_CONFIRMED || error.reason === PROTECTED)
+    return [error.message.replace(/:\n +/, ": ").replaceAll(/\n +/g, ". ")];
   return /^(INVALID_RESOURCES|NOT_ALLOWED|OWNED_BY_GIT)$/.test(error.reason) ? [error.message] : undefined;
 }

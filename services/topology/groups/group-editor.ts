@@ -8,7 +8,7 @@ import { create } from "../../../libs/store/writes.js";
 import { freeNames } from "../cluster/names.js";
 import type { GroupState, Member } from "../cluster/observe.js";
 import type { Pass } from "../cluster/pass.js";
-import { isRetry } from "../health/remediation.js";
+import { statusAfterRepair } from "../health/remediation.js";
 import { nodesToAdopt } from "../nodes/adoption.js";
 import { chooseHosts } from "./spare-hosts.js";
 
@@ -138,10 +138,7 @@ export class GroupEditor {
   remediate(member: Member, cause: string): void {
     const [pass, group] = [this.#pass, this.#group];
     if (!this.remove(member, `it is unhealthy: ${cause}`)) return;
-    const remediationRetries = isRetry(group, member, pass.nowMs)
-      ? (group.record?.status.remediationRetries ?? 0) + 1
-      : 0;
-    Object.assign(this.status, { remediatedAt: new Date(pass.nowMs), remediationRetries });
+    Object.assign(this.status, statusAfterRepair(pass, group, this.status, member, cause));
     pass.events.push({ subject: member.reference, reason: "Remediating", message: cause, warning: true });
   }
 

@@ -17,7 +17,7 @@ const isSound = ({ nodeReady, etcd }: Member): boolean => nodeReady && etcd?.hea
 const hasJoined = ({ machine, node }: Member): boolean => node !== undefined || machine.status.version !== "";
 
 /** The oldest in the fullest zone, among those that have most reason to go. */
-function chooseOne(group: GroupState): Member | undefined {
+export function chooseOne(group: GroupState): Member | undefined {
   const { members, isOutdated } = group;
   const isMarked = ({ standing }: Member): boolean => standing === "marked" || standing === "deleting";
   const tiers: ((member: Member) => boolean)[] = [

@@ -1,6 +1,5 @@
 // Writes a running cluster as a class and a cluster.
 import { deepEqual } from "fast-equals";
-import { stringify } from "yaml";
 import { Bootstrap, type ClusterView, Component, type Host, type MachineClass } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { parseAddress } from "../../../libs/base/address.js";
@@ -10,6 +9,7 @@ import type { ClusterDescription, StoredComponent } from "../../../libs/kubernet
 import { DEFAULT_API_PORT, VIA_EXTERNAL } from "../../../libs/kubernetes/endpoint.js";
 import { printResource } from "../../../libs/manifest/print.js";
 import { parseDurationMs, toDuration } from "../../../libs/manifest/units.js";
+import { yamlText } from "../../../libs/manifest/yaml-text.js";
 
 export type FoundCluster = ClusterDescription & Readonly<{ view: ClusterView; hosts: readonly Whole<Host>[] }>;
 
@@ -108,6 +108,5 @@ export function adoptedManifest(
     printResource({ kind: kinds.clusterClass, resource: kinds.clusterClass.complete({ metadata, spec: pattern }) }),
     printResource({ kind: kinds.cluster, resource: kinds.cluster.complete({ metadata, spec }) }),
   ];
-  const options = { version: "1.1", lineWidth: 0, aliasDuplicateObjects: false } as const;
-  return printed.map(({ status: _, ...declared }) => stringify(declared, options)).join("---\n");
+  return printed.map(({ status: _, ...declared }) => yamlText(declared)).join("---\n");
 }

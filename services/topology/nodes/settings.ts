@@ -21,6 +21,10 @@ export function wantedSettings({ pass, group, member }: Subject): Settings {
   };
 }
 
+export function wantedRoles({ group, member }: Subject): string[] {
+  return ((!group.isOutdated(member) && group.record?.spec.template) || member.machine.spec).roles;
+}
+
 export const settingsDigest = (subject: Subject): string => digestOf(wantedSettings(subject));
 
 export function hasSettings(subject: Subject): boolean {

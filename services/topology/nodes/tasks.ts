@@ -1,11 +1,13 @@
 // Work on a node that keeps its version: new settings, new certificates, and pauses without pods.
-import { type Claim, NodeAction } from "../../../libs/api/index.js";
+import { deepEqual } from "fast-equals";
+import { Bootstrap, type Claim, NodeAction } from "../../../libs/api/index.js";
 import { wantsDrain } from "../../../libs/disruption/budgets.js";
 import { UNDONE } from "../../../libs/kubernetes/reconfiguring.js";
+import { taintsOf } from "../../../libs/kubernetes/taints.js";
 import { describeHold, inForce } from "../../../libs/profiles/holds.js";
 import type { Progress, Work } from "../provisioners/provisioner.js";
 import { claimKey, drain, noteDrained, uncordon } from "./drain.js";
-import { configured, hasSettings, settingsDigest, wantedSettings } from "./settings.js";
+import { configured, hasSettings, settingsDigest, wantedRoles, wantedSettings } from "./settings.js";
 
 export type Task = Pick<Claim, "task" | "cause">;
 
@@ -33,6 +35,8 @@ export function dueTask(work: Work): Task | undefined {
   const certificate = dueCertificate(work);
   if (certificate) return { task: "renew", cause: `renewing ${certificate} and the other certificates` };
   if (group.isOutdated(member) || version !== group.record?.spec.version || !group.wanted) return undefined;
+  if (!deepEqual(member.machine.spec.roles, wantedRoles(work)))
+    return { task: "roles", cause: `taking the roles ${wantedRoles(work).join(" and ")}` };
   const [difference] = hasSettings(work) ? (host?.status.kubernetes?.drift ?? []) : ["its settings have changed"];
   return difference ? { task: "reconfigure", cause: `reconfiguring, as ${difference}` } : undefined;
 }
@@ -86,6 +90,25 @@ function renew(work: Work): Progress {
   return { done: certificate === undefined };
 }
 
+/** A role shows only in the node's taints, so nothing is restarted. */
+function changeRoles(work: Work): Progress {
+  const { pass, member } = work;
+  const { roles: present, bootstrap } = member.machine.spec;
+  const roles = wantedRoles(work);
+  if (deepEqual(present, roles)) return { done: true };
+  const taintsFor = (some: readonly string[]): Bootstrap =>
+    Bootstrap.fromPartial({ taints: taintsOf(some, bootstrap?.taints ?? []) });
+  const isDone = pass.operate({
+    action: NodeAction.SETTLE,
+    member,
+    bootstrap: taintsFor(roles),
+    previousBootstrap: taintsFor(present),
+    key: `${claimKey(work)} ${present.join()} ${roles.join()}`,
+  });
+  return { done: false, settings: isDone ? { roles } : undefined };
+}
+
 export function carryOutTask(work: Work, task: string): Progress {
+  if (task === "roles") return changeRoles(work);
   return task === "reconfigure" ? reconfigure(work) : task === "renew" ? renew(work) : maintain(work);
 }

@@ -22,6 +22,7 @@ import { TOPOLOGY_KINDS } from "../cluster/cluster-controller.js";
 import { handlersOf } from "../hooks/caller.js";
 import { byPrecedence } from "../rollouts/obstacles.js";
 import { previewRollout } from "../rollouts/preview-rollout.js";
+import { reboundHosts } from "./rebound-hosts.js";
 import { type RehearsedStep, rehearse } from "./rehearse.js";
 import { World } from "./world.js";
 
@@ -177,6 +178,7 @@ async function previewProject(project: string, writes: readonly Write[], service
         roles,
       }),
     ),
+    changedHosts: reboundHosts(entries, world),
     leavingHosts: machinesTo("delete").map(({ metadata }) => metadata.name),
   };
   const onHosts = await hub.planHosts(request, signal);

@@ -24,6 +24,7 @@ import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { emptyCluster } from "../../../libs/kubernetes/simulated-cluster.js";
 import { bind } from "../../../libs/machines/binding.js";
+import { hasProfilesOf } from "../../../libs/machines/in-place.js";
 import { isUnused } from "../../../libs/machines/spare-hosts.js";
 import { update } from "../../../libs/store/writes.js";
 
@@ -110,8 +111,8 @@ export class StandIns {
     const known = this.#world.shelf(kinds.host).get(name);
     const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
     const host =
-      (known && isUnused(known) ? bind(known, machine, loan) : known) ??
-      kinds.host.complete({ metadata: { name, project, labels, owner: referenceTo(kinds.machine, machine) } });
+      known ?? kinds.host.complete({ metadata: { name, project, labels, owner: referenceTo(kinds.machine, machine) } });
+    const { metadata, spec } = isUnused(host) || !hasProfilesOf(host, machine) ? bind(host, machine, loan) : host;
     if (isDead) {
       const silent = unknown("AgentSilent", "its agent has no connection to the hub");
       const conditions = withConditions(
@@ -119,7 +120,7 @@ export class StandIns {
         { [CONNECTED]: fails(silent.reason, silent.message), [AVAILABLE]: silent, [READY]: silent },
         now,
       );
-      return this.#change(kinds.host, host, { status: { ...host.status, conditions } });
+      return this.#change(kinds.host, host, { metadata, spec, status: { ...host.status, conditions } });
     }
     const status = {
       ...host.status,
@@ -148,7 +149,7 @@ export class StandIns {
         Object.entries(versions).map(([slot, desired]) => [slot, { desired, observed: desired, matches: true }]),
       );
     }
-    return this.#change(kinds.host, host, { status }) || news;
+    return this.#change(kinds.host, host, { metadata, spec, status }) || news;
   }
 
   #run(name: string, cluster: string): boolean {

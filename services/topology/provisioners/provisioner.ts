@@ -1,5 +1,5 @@
 import type { Verdict } from "../../../libs/api/conditions.js";
-import type { NodeVersions } from "../../../libs/api/index.js";
+import type { MachineSpec, NodeVersions } from "../../../libs/api/index.js";
 import type { GroupState, Member } from "../cluster/observe.js";
 import type { Pass } from "../cluster/pass.js";
 import type { GroupEditor } from "../groups/group-editor.js";
@@ -11,7 +11,7 @@ export type Work = Readonly<{ pass: Pass; group: GroupState; editor: GroupEditor
 export type Progress = Readonly<{
   done: boolean;
   versions?: NodeVersions | undefined;
-  settings?: Settings | undefined;
+  settings?: Settings | Pick<MachineSpec, "roles"> | undefined;
 }>;
 
 export const DONE: Progress = { done: true };

@@ -1,0 +1,47 @@
+// Names the machines that a smaller `replicas` costs, by the planner's own choice and without a whole rehearsal.
+import { type Destruction, DestructionCause } from "../../../libs/api/index.js";
+import { groupBy } from "../../../libs/base/order.js";
+import { Blueprint } from "../../../libs/blueprint/blueprint.js";
+import type { Store } from "../../../libs/store/store.js";
+import { changesAnything } from "../../../libs/store/writes.js";
+import type { Proposal } from "../../../libs/system/resources/apply.js";
+import { TOPOLOGY_KINDS } from "../cluster/cluster-controller.js";
+import { type GroupState, type Member, observe } from "../cluster/observe.js";
+import { chooseLeaving } from "../groups/delete-order.js";
+import { chooseOne } from "../groups/plan-control-plane.js";
+import { World } from "./world.js";
+
+function chooseSurplus(group: GroupState): Member[] {
+  const staying = group.members.filter(({ leaving }) => !leaving);
+  const current = staying.filter((member) => !group.isOutdated(member));
+  const amount = current.length - group.replicas;
+  if (!group.isControlPlane) return chooseLeaving(current, staying, amount, group.settings.strategy.deletePolicy);
+  const chosen: Member[] = [];
+  while (chosen.length < amount) {
+    const next = chooseOne({ ...group, members: current.filter((member) => !chosen.includes(member)) });
+    if (next === undefined) break;
+    chosen.push(next);
+  }
+  return chosen;
+}
+
+/** Fills in `machines` of each destruction that has only a count. */
+export async function forecastShrinking(proposal: Proposal, store: Store): Promise<void> {
+  const unnamed = proposal.losses
+    .flatMap(({ destructions }) => destructions)
+    .filter(({ cause, machines }) => cause === DestructionCause.SCALED_DOWN && machines.length === 0);
+  for (const [project, destructions] of groupBy(unnamed, (each: Destruction) => each.project)) {
+    const { entries } = await store.snapshot(TOPOLOGY_KINDS, project);
+    const writes = [...proposal.declared, ...proposal.implied].filter(
+      (write) => changesAnything(write) && write.resource.metadata.project === project,
+    );
+    const world = new World([...entries, ...writes], Date.now());
+    for (const destruction of destructions) {
+      const state = world.stateOf(destruction.cluster);
+      const groups = state ? observe(state, new Blueprint(state.cluster, state.pattern), world.nowMs).groups : [];
+      const group = groups.find(({ name }) => name === destruction.group);
+      const names = (group ? chooseSurplus(group) : []).map(({ name }) => name);
+      if (names.length > 0) Object.assign(destruction, { machines: names.sort(), count: names.length });
+    }
+  }
+}

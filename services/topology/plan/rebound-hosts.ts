@@ -1,0 +1,19 @@
+import { deepEqual } from "fast-equals";
+import type { Host } from "../../../libs/api/index.js";
+import { type Entry, hostLoanKind, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { bind } from "../../../libs/machines/binding.js";
+import { machineUidOf } from "../../../libs/machines/records.js";
+import type { World } from "./world.js";
+
+/** The stored hosts whose machines end a rehearsal with other profiles or labels, as the hub would then bind them. */
+export function reboundHosts(stored: readonly Entry[], world: World): Whole<Host>[] {
+  return stored.flatMap((entry) => {
+    if (!isKind(entry, kinds.host)) return [];
+    const host = entry.resource;
+    const machine = world.shelf(kinds.machine).get(host.metadata.name);
+    if (machine === undefined || machine.metadata.uid !== machineUidOf(host)) return [];
+    const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
+    const bound = bind(host, machine, loan);
+    return deepEqual(bound, host) ? [] : [bound];
+  });
+}
