@@ -32,6 +32,9 @@ esac
 exec ${virsh} --quiet "--connect=$uri?socket=${socket}" "$@"
 `;
 
+/** The test driver's domains never boot, so the addresses need lead nowhere. */
+const UNUSED_HUB = { hub: "127.0.0.1:7443", publicHub: "127.0.0.1:7444" };
+
 describe("libvirt", await withRealHosts(), () => {
   const [lab, folder] = [new Lab(), scratch()];
   const settings = { uri: "qemu:///system", acceleration: false, folder: "/srv/disks", network: "default" };
@@ -69,7 +72,7 @@ describe("libvirt", await withRealHosts(), () => {
   test("a machine gets its size, disks, network and seed, and they go with it", async () => {
     const constraints = { cores: 3, memory: "1GiB", rootDisk: "2GiB", spaces: ["lan"] };
     const manifest = documents(
-      resource("Provider", "virt", { type: "libvirt", libvirt: settings, images }),
+      resource("Provider", "virt", { type: "libvirt", libvirt: settings, images, ...UNUSED_HUB }),
       resource("Subnet", "lan", { cidr: "10.77.0.0/24", space: "lan", provider: "virt" }),
       resource("Machine", "vm", { provider: "virt", constraints, volumes: { data: { size: "100MiB" } } }),
     );

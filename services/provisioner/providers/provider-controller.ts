@@ -23,11 +23,11 @@ export interface Offers {
   run(): Promise<void>;
 }
 
-type Reading = DescribeResponse & Readonly<{ generation: number }>;
+type Reading = DescribeResponse & Readonly<{ generation: number; hubObstacle: string | undefined }>;
 
 function statusFrom(
   { spec }: Whole<Provider>,
-  { zones: reported, resourceKinds }: Reading,
+  { zones: reported, resourceKinds, hubObstacle }: Reading,
   simulated: boolean,
 ): [Verdict, Partial<ProviderStatus>] {
   const zones =
@@ -39,10 +39,10 @@ function statusFrom(
       fails("Unavailable", `it offers the zones ${listSome(reported)}, and none of its own; change zones`),
       { zones },
     ];
-  return [
-    holds("Available", simulated ? "its instances are simulated" : ""),
-    { zones: zones.toSorted(), resourceKinds },
-  ];
+  const verdict = hubObstacle
+    ? fails("HubUnreachable", hubObstacle)
+    : holds("Available", simulated ? "its instances are simulated" : "");
+  return [verdict, { zones: zones.toSorted(), resourceKinds }];
 }
 
 /** Asks each Provider what it offers: when it changes, every minute, and before machines are placed. */
@@ -84,6 +84,7 @@ export function providerController(term: Term, providers: Providers): Offers {
         (await providers.open(provider)).describe(deadline),
       )),
       generation,
+      hubObstacle: await providers.whyHubIsUnreachable(provider),
     });
     const progress = readings.advance(key, read, { queues: [] });
     if (progress.state === "done" && progress.value.generation !== generation) {

@@ -17,6 +17,7 @@ import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { readSecretEntry } from "../../../libs/system/secret-entries.js";
 import { type Account, ownerOf, type ProviderDriver } from "./driver.js";
 import { ExternalBackend } from "./external/external.js";
+import { findObstacle, hasRemoteHosts } from "./hub-reach.js";
 import { Lab } from "./local/lab.js";
 import { LocalDriver } from "./local/local.js";
 import { type RunSimulatedAgent, SimulatedDriver } from "./simulated/simulated.js";
@@ -66,6 +67,12 @@ export class Providers {
   accountOf(provider: Whole<Provider>): Account {
     const secret = (key: SecretKey): Promise<string> => readSecretEntry(this.#context, provider.metadata.project, key);
     return { provider, secret, owner: ownerOf(this.#context.installation.id, provider) };
+  }
+
+  /** Resolves to the cause and its remedy, or to undefined if nothing is known to keep its hosts from enrolling. */
+  async whyHubIsUnreachable({ spec }: Whole<Provider>): Promise<string | undefined> {
+    if (!hasRemoteHosts(spec)) return undefined;
+    return findObstacle(await findEndpoint(this.#context.store, "node-agent"), spec);
   }
 
   open(provider: Whole<Provider>): Promise<Backend> {
