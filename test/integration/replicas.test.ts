@@ -66,7 +66,7 @@ after(async () => {
 });
 
 test("an agent that is given only the standby hub finds the other", async () => {
-  const { token } = await oakum.json(["token", "create"]);
+  const { token } = await oakum.json(["token", "create", "--name", "own"]);
   const findHub = async () => ({ address: sets[1].addresses[2], publicAddress: sets[1].addresses[3] });
   const log = { info() {}, warn() {} };
   agent = runSimulatedAgent({ hostname: "own", stateDir: scratch(), log, findHub, joinToken: token }, stopping.signal);

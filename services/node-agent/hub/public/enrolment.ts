@@ -27,6 +27,7 @@ import type { Installation } from "../../../../libs/system/installation/installa
 import { inTrace } from "../../../../libs/telemetry/spans.js";
 import { isSameMachine } from "../../drivers/facts.js";
 import { bounded } from "../hosts/host-status.js";
+import { findClaimOn } from "./claimed-names.js";
 
 const refused = (reason: string, message: string): ApiError => new ApiError(status.UNAUTHENTICATED, reason, message);
 
@@ -170,7 +171,18 @@ export class Registrar {
         `there is a host named ${name} already; ${remedy}, or delete that one if this replaces it`,
       );
     }
+    const choseItself = !own && !spec.hostName;
+    if (choseItself) await this.#requireUnclaimed(project, name);
     return name;
+  }
+
+  async #requireUnclaimed(project: string, name: string): Promise<void> {
+    const claimant = await findClaimOn(this.#store, project, name);
+    if (claimant === undefined) return;
+    throw failedPrecondition(
+      "NAME_CLAIMED",
+      `${claimant} waits for a host named ${name}, and this token names no host; if this is that host, use a token from \`oakum token create --name ${name}\`, and otherwise rename it`,
+    );
   }
 }
 
