@@ -14,7 +14,7 @@ import { TimeoutError } from "../failure.js";
 import { requirePlainFile, saveFile } from "../output/save-file.js";
 import { follow } from "./follow.js";
 
-export type ClusterName = Readonly<{ project: string; cluster: string }>;
+export type ClusterName = Readonly<{ project: string; cluster: string; deleted?: boolean }>;
 
 /** Follows a cluster until `isOver` holds for it. It outlasts restarts of the server. */
 export function followBackups(
@@ -51,21 +51,22 @@ export async function takeBackup(connection: Connection, where: ClusterName, tim
     return takeBackup(connection, where, timeoutMs);
   }
   const { failed } = await followBackups(connection, where, timeoutMs, ({ pending }) => pending?.name !== asked.backup);
-  if ((await topology.listEtcdBackups(request)).items.some(({ name }) => name === asked.backup)) return asked.backup;
+  if ((await topology.listEtcdBackups({ ...request, deleted: false })).items.some(({ name }) => name === asked.backup))
+    return asked.backup;
   throw new Error(`the backup failed: ${failed?.error ?? `see \`oakum events cluster ${where.cluster}\``}`);
 }
 
 /** An empty `backup` is the newest. */
 export async function saveSnapshot(
   connection: Connection,
-  { project, cluster: name }: ClusterName,
+  { project, cluster: name, deleted = false }: ClusterName,
   backup: string,
   path: string,
 ): Promise<void> {
   await requirePlainFile(path);
   await saveFile(path, async (file) => {
     const [topology, check] = [connection.stub(TopologyServiceService), new SnapshotCheck()];
-    for await (const { data } of topology.readEtcdBackup({ project, name, backup }, stopper().signal)) {
+    for await (const { data } of topology.readEtcdBackup({ project, name, backup, deleted }, stopper().signal)) {
       check.add(data);
       await file.writeFile(data);
     }

@@ -1,4 +1,5 @@
 import { BackupCause, type BackupStanding, type EtcdBackup } from "../../libs/api/index.js";
+import { formatTime } from "../../libs/base/text.js";
 import { age } from "./columns.js";
 
 const CAUSES: Partial<Record<BackupCause, string>> = {
@@ -8,12 +9,17 @@ const CAUSES: Partial<Record<BackupCause, string>> = {
 };
 
 export function backupRows(backups: readonly EtcdBackup[]): string[][] {
-  const rows = backups.map(({ name, cause, version, size, takenAt }) => [
-    ...[name, CAUSES[cause] ?? "", version],
+  const rows = backups.map(({ name, cause, version, size, takenAt, cluster, clusterUid, expiresAt }) => [
+    name,
+    CAUSES[cause] ?? "",
+    version,
     `${(size / 1024 ** 2).toFixed(1)} MiB`,
     age(takenAt),
+    // Several deleted clusters may have had one name.
+    ...(expiresAt ? [`${cluster} (${clusterUid.slice(0, 8)})`, formatTime(expiresAt)] : []),
   ]);
-  return [["NAME", "CAUSE", "VERSION", "SIZE", "AGE"], ...rows];
+  const ofDeleted = backups.some(({ expiresAt }) => expiresAt) ? ["DELETED CLUSTER", "KEPT UNTIL"] : [];
+  return [["NAME", "CAUSE", "VERSION", "SIZE", "AGE", ...ofDeleted], ...rows];
 }
 
 /** For `oakum status`. */

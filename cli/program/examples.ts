@@ -144,7 +144,13 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
   "token revoke": { "With the id that `oakum token create` printed": "oakum token revoke TOKEN_ID" },
   "agent-package": { "Make a Debian package": "oakum agent-package oakum-agent.deb" },
   "cluster backup": { "Before a risky change": "oakum cluster backup prod" },
-  "cluster backups": { "See what a restore can go back to": "oakum cluster backups prod" },
+  "cluster backups": {
+    "See what a restore can go back to": "oakum cluster backups prod",
+    "See what deleted clusters have left": "oakum cluster backups --deleted",
+  },
+  "cluster delete-backup": {
+    "Delete all that a deleted cluster has left": "oakum cluster delete-backup prod --deleted --all",
+  },
   "cluster export-backup": { "Write the newest as a plain snapshot": "oakum cluster export-backup prod prod.db" },
   "cluster restore": {
     "Go back to the newest backup, after a question": "oakum cluster restore prod",

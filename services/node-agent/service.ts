@@ -3,30 +3,26 @@ import { status } from "@grpc/grpc-js";
 import { EnrolmentServiceService, HubServiceService, NodeAgentServiceService } from "../../libs/api/index.js";
 import { hostLoanKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { messageOf } from "../../libs/base/errors.js";
-import { cacheDir } from "../../libs/base/folders.js";
 import { sleep } from "../../libs/base/waiting.js";
-import { debianSources } from "../../libs/debian/sources.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import { serveWebhook, WEBHOOK_PATH } from "../../libs/system/git-requests.js";
 import { announceAgentBuilds } from "../../libs/system/process/peers.js";
 import type { Service, ServiceContext } from "../../libs/system/process/service.js";
 import { readsOf } from "../../libs/system/resources/reads.js";
-import { readSecretEntry } from "../../libs/system/secret-entries.js";
+import { backupSweeper } from "./hub/backup-sweeper.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";
 import { hostController } from "./hub/hosts/host-controller.js";
 import { planHosts } from "./hub/hosts/plan-hosts.js";
 import { membershipController } from "./hub/membership/membership-controller.js";
 import { observeHosts } from "./hub/metrics.js";
-import { DebianMirror } from "./hub/mirror/debian.js";
-import { KubernetesMirror, type Projects } from "./hub/mirror/kubernetes.js";
-import { imagesPassword } from "./hub/mirror/paths.js";
+import { hubMirrors } from "./hub/mirror/mirrors.js";
 import { editOperations, operationController } from "./hub/operation-controller.js";
 import { profileController } from "./hub/profile-controller.js";
 import { AgentDownloads } from "./hub/public/agent-downloads.js";
 import { Attempts } from "./hub/public/attempts.js";
 import { hostOfAgent, Registrar } from "./hub/public/enrolment.js";
-import { backupSweeper, snapshotCalls } from "./hub/snapshots.js";
+import { snapshotCalls } from "./hub/snapshots.js";
 import { Sessions } from "./hub/streams/sessions.js";
 import { surveyAgents } from "./hub/streams/survey.js";
 import { Welcomes } from "./hub/streams/welcomes.js";
@@ -35,26 +31,11 @@ import { tokenController } from "./hub/token-controller.js";
 const notLeading = (): ApiError =>
   new ApiError(status.UNAVAILABLE, "NOT_LEADING", "this hub is not the one that takes agents");
 
-/** Its files stay in the data folder, as they may be images that only one project may see. */
-function kubernetesMirrorOf(context: ServiceContext): KubernetesMirror {
-  const { store, installation, dataDir, log } = context;
-  const projects: Projects = {
-    async sourcesOf(name) {
-      const project = await store.get(kinds.project, "", name);
-      return project && (project.spec.kubernetes ?? {});
-    },
-    secretEntry: (project, key) => readSecretEntry(context, project, key),
-    imagesPassword: (project) => imagesPassword(installation.keyring, project),
-  };
-  return new KubernetesMirror(join(dataDir, "mirror"), projects, log);
-}
-
 /** The hub: the half of the node-agent service that shares the store and holds the agents' streams. */
 export function nodeAgentService(context: ServiceContext): Service {
   const { store, installation, log, dataDir } = context;
   const { keyring } = installation;
-  const debianMirror = new DebianMirror(join(cacheDir(), "mirror"), debianSources, log);
-  const kubernetesMirror = kubernetesMirrorOf(context);
+  const mirrors = hubMirrors(context);
   const downloads = new AgentDownloads(join(dataDir, "agent-builds"), () => installation.authority.certificate);
   const [welcomes, attempts] = [new Welcomes(store, installation), new Attempts()];
   const registrar = new Registrar(store, installation);
@@ -131,15 +112,19 @@ export function nodeAgentService(context: ServiceContext): Service {
 
   return {
     implementations: [api, hub],
-    run: (signal) => welcomes.follow(signal, (welcome) => sessions?.welcomeAll(welcome)),
+    async run(signal): Promise<void> {
+      await Promise.all([
+        welcomes.follow(signal, (welcome) => sessions?.welcomeAll(welcome)),
+        mirrors.keepPruned(signal),
+      ]);
+    },
     public: {
       implementations: [enrolment],
       onRequest(request, response): void {
         const { url = "" } = request;
         if (url.startsWith(WEBHOOK_PATH)) void serveWebhook(context, request, response);
         else if (url.startsWith("/agent/")) void downloads.serve(request, response);
-        else if (KubernetesMirror.serves(url)) void kubernetesMirror.serve(request, response);
-        else void debianMirror.serve(request, response);
+        else void mirrors.serve(request, response);
       },
     },
     controllers: {

@@ -100,7 +100,10 @@ const RULES = [
     GetContainerProfiles PlanContainerBridges PrepareContainerInterfaces SetHostNetwork ReleaseContainerAddresses`,
   ],
   ["operator owner root", "BackUpCluster"],
-  ["owner root", "ReleaseCluster ReadEtcdBackup RestoreCluster AbandonRestore CreateIdentity RevokeIdentity"],
+  [
+    "owner root",
+    "ReleaseCluster ReadEtcdBackup ReadEtcdBackupKeys DeleteEtcdBackups RestoreCluster AbandonRestore CreateIdentity RevokeIdentity",
+  ],
   ["root", "Backup RotateMasterKey FinishCaRotation StartCaRotation ResumeAfterRestore"],
   [
     "service",

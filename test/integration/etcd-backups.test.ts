@@ -1,7 +1,7 @@
 // Backups of a simulated cluster, through the real services, agents and database. The tests build on each other.
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { createReadStream, existsSync, readFileSync, statSync } from "node:fs";
+import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { after, before } from "node:test";
@@ -28,9 +28,18 @@ const test = inOrder();
 const [oakum, folder, signal] = [new Oakum(), scratch(), AbortSignal.timeout(600_000)];
 const SECRET = "the-database-password";
 const LARGE = asSnapshot(SECRET + randomBytes(1_500_000).toString("hex"));
+const CA_KEY = Buffer.from("the-key-of-the-ca");
+const SENT_FILES = { "pki/ca.key": CA_KEY, "../elsewhere": Buffer.from("x") };
 const keyFile = () => readFileSync(join(oakum.dataDir, "master.key"), "utf8");
-const cluster = (name, address) =>
-  resource("Cluster", name, { class: "k", version: "1.33.4", endpoint: { address }, backup: { every: "0s", keep: 2 } });
+const PROVIDER = resource("Provider", "lab", { type: "simulated" });
+const CLASS = resource("ClusterClass", "k", { provisioner: "kubeadm", controlPlane: { machine: { provider: "lab" } } });
+const cluster = (name, address, policy = {}) =>
+  resource("Cluster", name, {
+    class: "k",
+    version: "1.33.4",
+    endpoint: { address },
+    backup: { every: "0s", keep: 2, ...policy },
+  });
 const whole = async (pieces) => Buffer.concat(await Readable.from(pieces).toArray());
 const rows = async () => (await store.sql`select name from oakum.etcd_backups order by name`).map(({ name }) => name);
 let postgres;
@@ -61,14 +70,7 @@ before(async () => {
   const url = await postgres.newDatabase();
   await oakum.up(["--database-url", url]);
   store = await Store.open(url);
-  await oakum.converge(
-    documents(
-      resource("Provider", "lab", { type: "simulated" }),
-      resource("ClusterClass", "k", { provisioner: "kubeadm", controlPlane: { machine: { provider: "lab" } } }),
-      cluster("prod", "192.0.2.1"),
-      cluster("test", "192.0.2.2"),
-    ),
-  );
+  await oakum.converge(documents(PROVIDER, CLASS, cluster("prod", "192.0.2.1"), cluster("test", "192.0.2.2")));
   prod = await store.get(kinds.cluster, "default", "prod");
   backups = new EtcdBackups(store.sql, new Keyring(keyFile, ""));
 });
@@ -118,7 +120,7 @@ test("an agent reaches a backup only for its own operation, and half of one leav
   await assert.rejects(backups.write(prod.metadata.uid, draft, [damaged]), /cut short or damaged/);
   assert.deepEqual(await rows(), before);
 
-  for (let repeat = 0; repeat < 2; repeat++) await sendSnapshot(own, "large", [LARGE], signal);
+  for (let repeat = 0; repeat < 2; repeat++) await sendSnapshot(own, "large", [LARGE], signal, SENT_FILES);
   assert.ok(LARGE.equals(await whole(backups.read(prod.metadata.uid, "large"))));
   await assert.rejects(fetchSnapshot(own, "large", assert.fail, signal), refusal);
 });
@@ -129,13 +131,27 @@ test("they open with the new master key alone after a rotation, also in a restor
   const path = join(folder, "oakum.backup");
   await oakum.ok(["backup", path]);
   const newKey = keyFile().trim().split("\n").at(-1);
-  const [sql, keyring] = [connect(await postgres.newDatabase()), new Keyring(() => newKey, "")];
+  const [sql, keyring] = [connect(await postgres.newDatabase(), { onnotice: false }), new Keyring(() => newKey, "")];
   try {
     await restoreInstallation(sql, createReadStream(path), keyring, "test");
     assert.ok(LARGE.equals(await whole(new EtcdBackups(sql, keyring).read(prod.metadata.uid, "large"))));
+    const keyFiles = await new EtcdBackups(sql, keyring).readKeyFiles(prod.metadata.uid, "large");
+    assert.deepEqual(keyFiles, { "pki/ca.key": CA_KEY });
   } finally {
     await sql.end();
   }
+});
+
+test("the cluster's keys are sealed with a backup, and exported with it", async () => {
+  const [{ sealed_files: sealed }] = await store.sql`select sealed_files from oakum.etcd_backups where name = 'large'`;
+  assert.ok(!sealed.includes(CA_KEY));
+  const keys = join(folder, "keys");
+  const args = ["cluster", "export-backup", "prod", join(folder, "large.db"), "--keys", keys];
+  await oakum.ok(args);
+  assert.deepEqual(readdirSync(keys, { recursive: true }), ["pki", "pki/ca.key"]);
+  assert.deepEqual(readFileSync(join(keys, "pki/ca.key")), CA_KEY);
+  assert.equal(statSync(join(keys, "pki/ca.key")).mode & 0o777, 0o600);
+  assert.match((await oakum.run(args)).stderr, /is not empty, and might hold another cluster's keys/);
 });
 
 test("a stored backup shows nothing, and any change of it is found", async () => {
@@ -167,8 +183,75 @@ test("a stored backup shows nothing, and any change of it is found", async () =>
   assert.ok(!existsSync(path));
 });
 
-test("a cluster's backups go with it", async () => {
-  await oakum.ok(["delete", "cluster", "prod", "--yes"]);
-  await eventually(async () => assert.deepEqual(await rows(), []));
+const listed = async (...args) => (await oakum.json(["cluster", "backups", ...args])).items;
+const namesOf = (items) => items.map(({ name }) => name);
+
+test("a deleted cluster's backups are kept for 30 days, and can be listed and exported", async () => {
+  const before = await listed("prod");
+  await oakum.deleteCluster("prod");
+  await backups.sweep(3_600_000);
+  const after = await listed("prod");
+  assert.deepEqual(namesOf(after), namesOf(before));
+  assert.equal(Math.round((Date.parse(after[0].expiresAt) - Date.now()) / 86_400_000), 30);
+  assert.match((await oakum.ok(["cluster", "backups", "--deleted"])).stdout, /KEPT UNTIL\nlarge .* prod \(\w{8}\)/);
+
+  const path = join(folder, "deleted.db");
+  await oakum.ok(["cluster", "export-backup", "prod", path, "--from", after[1].name]);
+  assert.equal(sha256(readFileSync(path)), after[1].sha256);
+});
+
+test("a new cluster of the same name does not take them for its own", async () => {
+  const old = namesOf(await listed("prod"));
+  await oakum.converge(cluster("prod", "192.0.2.1"));
+  const own = await oakum.ok(["cluster", "backups", "prod"]);
+  assert.equal(own.stdout, "");
+  assert.match(own.stderr, /deleted cluster of that name has left 3 backups; --deleted/);
+  for (const [args, refusal] of [
+    [["restore", "prod", "--from", old[1], "--yes"], /would not fit its keys/],
+    [["export-backup", "prod", join(folder, "none.db")], /prod has no backup; a deleted cluster .* --deleted/],
+    [["delete-backup", "prod", old[1], "--yes"], /a deleted cluster .* --deleted/],
+  ])
+    assert.match((await oakum.run(["cluster", ...args])).stderr, refusal);
+  await oakum.ok(["cluster", "backup", "prod"]);
+  assert.deepEqual(namesOf(await listed("prod", "--deleted")), old);
+});
+
+test("they are deleted on request, after a question, or when their time is up", async () => {
+  const [own, old] = [namesOf(await listed("prod")), namesOf(await listed("prod", "--deleted"))];
+  const remove = (...args) => oakum.run(["cluster", "delete-backup", "prod", "--deleted", ...args]);
+  assert.match((await remove("--all")).stderr, /nothing was deleted.*pass --yes/);
+  assert.match((await remove("large", "typo", "--yes")).stderr, /has no backup "typo"/);
+  assert.equal((await remove("large", "--yes")).stdout, "1 backup of prod deleted\n");
+  assert.deepEqual(namesOf(await listed("prod", "--deleted")), old.slice(1));
+
+  await store.sql`update oakum.etcd_backups set orphaned_at = orphaned_at - interval '30 days'`;
+  await oakum.ok(["apply", "-f", "-"], cluster("prod", "192.0.2.1", { keepAfterDeletion: "0s" }));
+  await eventually(async () => assert.deepEqual(await rows(), own));
+  await oakum.deleteCluster("prod");
+  await eventually(async () => {
+    const events = await store.sql`select reason from oakum.events where reason ~ '^Backup(Del|Exp)' order by id`;
+    assert.equal(events.map(({ reason }) => reason).join(), "BackupDeleted,BackupExpired,BackupExpired,BackupExpired");
+  });
   assert.equal((await store.sql`select from oakum.etcd_backup_pieces`).length, 0);
+});
+
+test("a later Project of the same name does not reach an earlier one's backups", async () => {
+  const shop = resource("Project", "shop", {});
+  const inShop = (text) =>
+    JSON.stringify({ ...JSON.parse(text), metadata: { ...JSON.parse(text).metadata, project: "shop" } });
+  const contents = documents(...[PROVIDER, CLASS, cluster("prod", "192.0.2.3")].map(inShop));
+  await oakum.converge(documents(shop, contents));
+  const theirs = await oakum.json(["cluster", "backup", "prod", "-p", "shop"]);
+  await oakum.ok(["destroy", "-f", "-", "--yes"], contents);
+
+  const config = join(folder, "owner");
+  const namesFor = async (OAKUM_CONFIG) => {
+    const args = ["cluster", "backups", "--deleted", "-p", "shop", "-o", "json"];
+    return namesOf(JSON.parse((await oakum.run(args, undefined, { OAKUM_CONFIG })).stdout).items);
+  };
+  await oakum.ok(["delete", "project", "shop", "--yes"]);
+  assert.deepEqual(await namesFor(oakum.config), [theirs.name]);
+  await oakum.ok(["apply", "-f", "-"], shop);
+  await oakum.ok(["identity", "create", "owner", "--role", "shop=admin", "--dir", config]);
+  assert.deepEqual(await namesFor(join(config, "client.yaml")), []);
 });

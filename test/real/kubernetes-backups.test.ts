@@ -1,5 +1,7 @@
 // Backups and restores of a real etcd under a real control plane, on the lab. The tests build on each other.
 import assert from "node:assert/strict";
+import { createPrivateKey, X509Certificate } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { TopologyServiceService } from "../../libs/api/index.js";
@@ -45,7 +47,10 @@ describe("etcd backups", await withKubernetesLab(), () => {
     assert.match((await lab.ok(["status", "prod"])).stdout, new RegExp(`Backups of etcd: the last is ${kept.name}, `));
 
     const [path, etcdutl] = [join(scratch(), "prod.db"), join(await etcdPrograms(), "etcdutl")];
-    await lab.ok(["cluster", "export-backup", "prod", path]);
+    await lab.ok(["cluster", "export-backup", "prod", path, "--keys", `${path}.keys`]);
+    assert.equal(kept.keyFiles.length, 8);
+    const keyFile = (name) => readFileSync(join(`${path}.keys`, "pki", name));
+    assert.ok(new X509Certificate(keyFile("ca.crt")).checkPrivateKey(createPrivateKey(keyFile("ca.key"))));
     await run([etcdutl, "snapshot", "restore", path, `--data-dir=${path}.restored`]);
   });
 

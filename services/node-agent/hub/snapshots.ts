@@ -12,24 +12,36 @@ import {
 import { kinds } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { quote } from "../../../libs/base/text.js";
-import { Controller } from "../../../libs/controller/controller.js";
-import type { Term } from "../../../libs/controller/leadership.js";
+import { KEY_FILES, type KeyFiles } from "../../../libs/kubernetes/key-files.js";
 import { PIECE_BYTES } from "../../../libs/kubernetes/snapshot-check.js";
 import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call, Handlers, Send } from "../../../libs/rpc/handlers.js";
 import { EtcdBackups } from "../../../libs/store/etcd-backups.js";
 import type { Store } from "../../../libs/store/store.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { keepAfterDeletionMs } from "./backup-sweeper.js";
 import { hostOfAgent } from "./public/enrolment.js";
 
 /** `restoring` is the backup that the cluster is being put back to. */
-type Grant = Readonly<{ clusterUid: string; backup: EtcdBackup; keep: number; restoring: string | undefined }>;
+type Grant = Readonly<{
+  clusterUid: string;
+  backup: EtcdBackup;
+  keep: number;
+  keepAfterDeletionMs: number;
+  restoring: string | undefined;
+}>;
 
-/** Longer than any operation that takes a snapshot may last. */
-const UNFINISHED_FOR_MS = 3_600_000;
-const SWEEP_EVERY_MS = 600_000;
 /** Twice the most that etcd advises for its database. */
 const MOST_BYTES = 16 * 1024 ** 3;
+const MAX_KEY_FILE_BYTES = 256 * 1024;
+
+/** A file that only a newer agent knows is left out, so that its backups are still kept. */
+function knownKeyFiles(sent: KeyFiles): KeyFiles {
+  const known = Object.entries(sent).filter(([name]) => KEY_FILES.includes(name));
+  if (known.some(([, content]) => content.length > MAX_KEY_FILE_BYTES))
+    throw invalidArgument("key_files", "a file has up to 256 KiB");
+  return Object.fromEntries(known);
+}
 
 /** An agent reaches a backup only through an open Operation that its own cluster has given it. */
 async function grantOf(store: Store, { caller }: Call, action: NodeAction, name: string): Promise<Grant> {
@@ -42,7 +54,13 @@ async function grantOf(store: Store, { caller }: Call, action: NodeAction, name:
     if (!task?.backup || !isNeeded(task) || status.finishedAt) continue;
     if (cluster === undefined || metadata.owner?.uid !== cluster.metadata.uid) continue;
     const restoring = cluster.status.backup?.restore?.backup;
-    return { clusterUid: cluster.metadata.uid, backup: task.backup, keep: task.keep, restoring };
+    return {
+      clusterUid: cluster.metadata.uid,
+      backup: task.backup,
+      keep: task.keep,
+      keepAfterDeletionMs: keepAfterDeletionMs(cluster),
+      restoring,
+    };
   }
   const message = `${host.name} has no open operation for the backup ${quote(name)}`;
   throw new ApiError(status.PERMISSION_DENIED, "NO_OPERATION", message);
@@ -52,7 +70,7 @@ export function snapshotCalls({
   store,
   installation,
 }: ServiceContext): Pick<Handlers<typeof HubServiceService>, "sendSnapshot" | "fetchSnapshot"> {
-  const backups = new EtcdBackups(store.sql, installation.keyring);
+  const backups = new EtcdBackups(store.bulkSql, installation.keyring);
 
   async function receive(
     requests: AsyncIterable<SendSnapshotRequest>,
@@ -78,9 +96,12 @@ export function snapshotCalls({
       // The operation may have been withdrawn meanwhile.
       await grant();
     }
-    const { clusterUid, backup } = await grant();
+    const { clusterUid, backup, keepAfterDeletionMs } = await grant();
     if (!(await backups.list(clusterUid)).some(({ name }) => name === backup.name))
-      await backups.write(clusterUid, backup, pieces());
+      await backups.write(clusterUid, backup, pieces(), {
+        keyFiles: knownKeyFiles(first.keyFiles),
+        keepAfterDeletionMs,
+      });
 
     const { keep, restoring } = await grant();
     const alike = (await backups.list(clusterUid)).filter(({ cause }) => cause === backup.cause);
@@ -105,14 +126,4 @@ export function snapshotCalls({
       },
     },
   };
-}
-
-/** A cluster's backups go with it. */
-export function backupSweeper({ cache, log }: Term, { store, installation }: ServiceContext): Controller {
-  const backups = new EtcdBackups(store.sql, installation.keyring);
-  const reconcile = () => backups.sweep(UNFINISHED_FOR_MS).then(() => ({ afterMs: SWEEP_EVERY_MS }));
-  const controller = new Controller({ name: "etcd-backup", log, reconcile, workers: 1 });
-  cache.onChange(kinds.cluster, (_, __, removed) => removed && controller.wake("all"));
-  controller.wake("all");
-  return controller;
 }

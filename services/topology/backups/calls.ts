@@ -5,7 +5,7 @@ import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { Blueprint } from "../../../libs/blueprint/blueprint.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
-import { DamagedBackupError, EtcdBackups } from "../../../libs/store/etcd-backups.js";
+import { EtcdBackups } from "../../../libs/store/etcd-backups.js";
 import { retryConflicts } from "../../../libs/store/store.js";
 import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
 import { PAUSED_AFTER_RESTORE } from "../../../libs/system/installation/restore.js";
@@ -15,20 +15,19 @@ import { TOPOLOGY_KINDS } from "../cluster/cluster-controller.js";
 import { type Member, observe } from "../cluster/observe.js";
 import type { Part } from "../part.js";
 import { World } from "../plan/world.js";
+import { type KeptBackupCall, keptBackupCalls, requireKubernetes } from "./kept-calls.js";
 import { abandoned, proposeRestore } from "./propose-restore.js";
 import { changed, newAttempt } from "./standing.js";
 
-type Names = "backUpCluster" | "listEtcdBackups" | "readEtcdBackup" | "restoreCluster" | "abandonRestore";
+type Names = "backUpCluster" | "restoreCluster" | "abandonRestore" | KeptBackupCall;
 type Named = Readonly<{ project: string; name: string }>;
 
-export function backupCalls({ store, installation }: ServiceContext): Part<Names>["calls"] {
+export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
+  const { store, installation } = context;
   const backups = new EtcdBackups(store.sql, installation.keyring);
 
   async function clusterOf(request: Named): Promise<Whole<Cluster>> {
-    const cluster = await getResource(store, kinds.cluster, request);
-    if (cluster.spec.version === "")
-      throw failedPrecondition("NOT_KUBERNETES", `${request.name} is not a Kubernetes cluster, so it has no etcd`);
-    return cluster;
+    return requireKubernetes(await getResource(store, kinds.cluster, request));
   }
 
   /** One whose controller would take up a backup or a restore now. */
@@ -73,6 +72,7 @@ export function backupCalls({ store, installation }: ServiceContext): Part<Names
   }
 
   return {
+    ...keptBackupCalls(context),
     backUpCluster: {
       access: "write",
       handle: (request, { actor }) =>
@@ -93,26 +93,6 @@ export function backupCalls({ store, installation }: ServiceContext): Part<Names
           await record(cluster, { pending }, { reason: "BackupRequested", message: pending.name }, actor);
           return { backup: pending.name };
         }),
-    },
-    listEtcdBackups: {
-      access: "read",
-      handle: async (request) => ({ items: await backups.list((await clusterOf(request)).metadata.uid) }),
-    },
-    readEtcdBackup: {
-      access: "admin",
-      async handle(request, { actor, signal }, send) {
-        const cluster = await clusterOf(request);
-        const { name } = await backupOf(cluster, request.backup);
-        await record(cluster, undefined, { reason: "BackupRead", message: `${name}, as a plain snapshot` }, actor);
-        try {
-          for await (const data of backups.read(cluster.metadata.uid, name)) {
-            signal.throwIfAborted();
-            await send({ data });
-          }
-        } catch (error) {
-          throw error instanceof DamagedBackupError ? new ApiError(grpc.DATA_LOSS, "DAMAGED", error.message) : error;
-        }
-      },
     },
     restoreCluster: {
       access: "admin",

@@ -13,6 +13,7 @@ import { arePodsStopped, containerOf, flagOf, startPods, stopPods } from "./cont
 import { readSnapshot } from "./etcd-snapshot.js";
 import { MemberData } from "./member-data.js";
 import { removeOneShot, runOneShot } from "./one-shot-pod.js";
+import { readKeyFiles } from "./read-key-files.js";
 import { restoreWith, type Tool } from "./restore-tool.js";
 import { fetchSnapshot, sendSnapshot } from "./transfer.js";
 
@@ -22,7 +23,7 @@ const ANSWER_WITHIN_MS = 240_000;
 
 export const snapshot: Step = async ({ places, operation, withHub, signal }) => {
   const pieces = readSnapshot(places.etcdUrl, await etcdCredentials(places), signal);
-  await sendSnapshot(withHub, operation.snapshot?.backup?.name ?? "", pieces, signal);
+  await sendSnapshot(withHub, operation.snapshot?.backup?.name ?? "", pieces, signal, await readKeyFiles(places));
 };
 
 function prepare({ places, operation, withHub, task, data, image, signal }: Work): Promise<void> {

@@ -1,6 +1,7 @@
 // Moves snapshots between an agent and the hub.
 import type { HubServiceService } from "../../../../libs/api/index.js";
 import { withDeadline } from "../../../../libs/base/waiting.js";
+import type { KeyFiles } from "../../../../libs/kubernetes/key-files.js";
 import { PIECE_BYTES, SnapshotCheck } from "../../../../libs/kubernetes/snapshot-check.js";
 import type { Stub } from "../../../../libs/rpc/client.js";
 
@@ -34,6 +35,7 @@ export function sendSnapshot(
   backup: string,
   snapshot: AsyncIterable<Buffer> | Iterable<Buffer>,
   stop: AbortSignal,
+  keyFiles: KeyFiles = {},
 ): Promise<void> {
   return withHub((hub) =>
     withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
@@ -47,7 +49,7 @@ export function sendSnapshot(
       }
       let sent = 0;
       for await (const data of piecesOf(snapshot)) {
-        send({ backup, data });
+        send({ backup, data, keyFiles: sent === 0 ? keyFiles : {} });
         if (++sent >= WINDOW && (await isKept())) return;
       }
       while (!(await isKept()));

@@ -7,6 +7,7 @@ import { replaceFile } from "../../../../libs/base/files.js";
 import { run } from "../../../../libs/base/programs.js";
 import { sleep } from "../../../../libs/base/waiting.js";
 import { apiPortOf } from "../../../../libs/kubernetes/endpoint.js";
+import { SHARED_PKI } from "../../../../libs/kubernetes/key-files.js";
 import { minorOf } from "../../../../libs/kubernetes/versions.js";
 import { formatDuration } from "../../../../libs/manifest/units.js";
 import { probe } from "../clients/probe.js";
@@ -20,7 +21,7 @@ import { ensureSocketAnnotation } from "../kubeadm/socket-annotation.js";
 import { COMPONENTS, isControlPlane } from "../kubeadm/static-pods.js";
 import { etcdAt } from "../places.js";
 import type { Step, StepContext } from "../step.js";
-import { type Invitation, SHARED_PKI } from "./invitation.js";
+import type { Invitation } from "./invitation.js";
 
 /** kubeadm's certificates are valid from five minutes before they are made. */
 const MOST_CLOCK_OFFSET_MS = 120_000;

@@ -7,6 +7,7 @@ import type { NodeOperation, Taint } from "../../../../libs/api/index.js";
 import { CONTROL_PLANE } from "../../../../libs/api/labels.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { formatTime } from "../../../../libs/base/text.js";
+import { SHARED_PKI } from "../../../../libs/kubernetes/key-files.js";
 import { compareVersions } from "../../../../libs/kubernetes/versions.js";
 import { type ApiServer, nodePath, SYSTEM_OBJECTS } from "../clients/api-server.js";
 import { publishClusterConfig, readClusterConfig, versionIn } from "../kubeadm/cluster-config.js";
@@ -20,10 +21,6 @@ export type Invitation = Readonly<{ token: string; pki: Readonly<Record<string, 
 
 type Node = Readonly<{ metadata: Readonly<{ resourceVersion: string }>; spec: Readonly<{ taints?: Taint[] }> }>;
 
-/** They travel sealed with the invitation. kubeadm's own way is a Secret in the cluster, which can expire meanwhile. */
-export const SHARED_PKI = ["ca.crt", "ca.key", "sa.key", "sa.pub"].concat(
-  ["front-proxy-ca", "etcd/ca"].flatMap((name) => [`${name}.crt`, `${name}.key`]),
-);
 /** Images are pulled before the token is last used. */
 const TOKEN_LASTS_MS = 30 * 60_000;
 
@@ -36,6 +33,7 @@ export const invite: Step = async ({ places, operation, signal }) => {
   const { node, roles, version } = operation;
   const [api, isControlPlane] = [await apiServerAt(places), roles.includes(CONTROL_PLANE)];
   const pki: Record<string, string> = {};
+  // They travel sealed with the invitation. kubeadm's own way is a Secret in the cluster, which can expire meanwhile.
   for (const name of isControlPlane ? SHARED_PKI : ["ca.crt"])
     pki[name] = await readFile(join(places.folder, "pki", name), "utf8");
   if (isControlPlane) {

@@ -1,0 +1,46 @@
+import type { Cluster } from "../../../libs/api/index.js";
+import { kinds, specChanged, type Whole } from "../../../libs/api/kinds.js";
+import { Controller, type Requeue } from "../../../libs/controller/controller.js";
+import type { Term } from "../../../libs/controller/leadership.js";
+import { durationMs } from "../../../libs/manifest/units.js";
+import { EtcdBackups, KEEP_AFTER_DELETION_MS } from "../../../libs/store/etcd-backups.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+
+/** Longer than any operation that takes a snapshot may last. */
+const UNFINISHED_FOR_MS = 3_600_000;
+const SWEEP_EVERY_MS = 600_000;
+
+export function keepAfterDeletionMs({ spec }: Whole<Cluster>): number {
+  const declared = spec.backup?.keepAfterDeletion;
+  return declared ? durationMs(declared) : KEEP_AFTER_DELETION_MS;
+}
+
+/** Removes a deleted cluster's etcd backups once their time is up. */
+export function backupSweeper(term: Term, { store, installation }: ServiceContext): Controller {
+  const { cache, log } = term;
+  const backups = new EtcdBackups(store.bulkSql, installation.keyring);
+  /** Clusters as they were last seen, as one may be edited and deleted between two passes. */
+  const departed = new Set<Whole<Cluster>>();
+
+  async function reconcile(): Promise<Requeue> {
+    const clusters = [...cache.all(kinds.cluster), ...departed];
+    await backups.keepFor(new Map(clusters.map((cluster) => [cluster.metadata.uid, keepAfterDeletionMs(cluster)])));
+    for (const cluster of clusters) departed.delete(cluster);
+
+    const events = (await backups.sweep(UNFINISHED_FOR_MS)).map(({ cluster, backup }) => ({
+      subject: { kind: kinds.cluster.name, ...cluster },
+      reason: "BackupExpired",
+      message: backup,
+    }));
+    if (events.length > 0) await term.commit({ writes: [], events });
+    return { afterMs: SWEEP_EVERY_MS };
+  }
+
+  const controller = new Controller({ name: "etcd-backup", log, reconcile, workers: 1 });
+  cache.onChange(kinds.cluster, (cluster, before, removed) => {
+    if (removed) departed.add(cluster);
+    if (removed || specChanged(cluster, before)) controller.wake("all");
+  });
+  controller.wake("all");
+  return controller;
+}

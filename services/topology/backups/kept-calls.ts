@@ -1,0 +1,124 @@
+// Lists, reads and deletes etcd backups, which also works once their cluster is gone.
+import { status as grpc } from "@grpc/grpc-js";
+import type { Cluster, EtcdBackup } from "../../../libs/api/index.js";
+import { DEFAULT_PROJECT, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { quote } from "../../../libs/base/text.js";
+import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
+import type { Call } from "../../../libs/rpc/handlers.js";
+import { DamagedBackupError, EtcdBackups } from "../../../libs/store/etcd-backups.js";
+import type { NewEvent } from "../../../libs/store/writes.js";
+import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { checkedName, existingProject, getResource } from "../../../libs/system/resources/reads.js";
+import type { Part } from "../part.js";
+
+export type KeptBackupCall = "listEtcdBackups" | "readEtcdBackup" | "readEtcdBackupKeys" | "deleteEtcdBackups";
+type Query = Readonly<{ project: string; name: string; deleted: boolean }>;
+
+/** `cluster` is undefined if the items are those of deleted clusters. `earlier` are those, where it is not. */
+type Found = Readonly<{ items: EtcdBackup[]; cluster?: Whole<Cluster>; earlier: EtcdBackup[] }>;
+
+export function requireKubernetes(cluster: Whole<Cluster>): Whole<Cluster> {
+  if (cluster.spec.version !== "") return cluster;
+  throw failedPrecondition("NOT_KUBERNETES", `${cluster.metadata.name} is not a Kubernetes cluster, so it has no etcd`);
+}
+
+/** An empty `wanted` is the newest. */
+function choose({ items, cluster, earlier }: Found, { name }: Query, wanted: string): EtcdBackup {
+  const backup = items.find((each) => wanted === "" || each.name === wanted);
+  if (backup) return backup;
+  const lack = wanted ? `${name} has no backup ${quote(wanted)}` : `${name} has no backup`;
+  const isEarlier = earlier.some((each) => wanted === "" || each.name === wanted);
+  const remedy = isEarlier
+    ? "a deleted cluster of that name has, and --deleted chooses its backups"
+    : `\`oakum cluster backups ${name}${cluster ? "" : " --deleted"}\` lists them`;
+  throw new ApiError(grpc.NOT_FOUND, "NOT_FOUND", `${lack}; ${remedy}`);
+}
+
+function eventAbout(query: Query, backup: EtcdBackup, reason: string, message: string): NewEvent {
+  const project = query.project || DEFAULT_PROJECT;
+  return {
+    subject: { kind: kinds.cluster.name, project, name: backup.cluster, uid: backup.clusterUid },
+    reason,
+    message,
+  };
+}
+
+function throwAsDataLoss(error: unknown): never {
+  throw error instanceof DamagedBackupError ? new ApiError(grpc.DATA_LOSS, "DAMAGED", error.message) : error;
+}
+
+export function keptBackupCalls({ store, installation }: ServiceContext): Part<KeptBackupCall>["calls"] {
+  const backups = new EtcdBackups(store.bulkSql, installation.keyring);
+
+  async function find(query: Query, { rights }: Call): Promise<Found> {
+    const project = checkedName("project", query.project || DEFAULT_PROJECT);
+    const name = query.deleted && query.name === "" ? "" : checkedName("name", query.name);
+    // A later Project of the same name may be somebody else's.
+    const orphans = await backups.listOrphans({ project, name, ofEarlierProjects: rights.isInstallationAdmin });
+    const exists = name !== "" && (await store.get(kinds.cluster, project, name)) !== undefined;
+    if (orphans.length > 0 && (query.deleted || !exists)) return { items: orphans, earlier: [] };
+    if (query.deleted) {
+      await existingProject(store, project);
+      return { items: [], earlier: [] };
+    }
+    const cluster = requireKubernetes(await getResource(store, kinds.cluster, query));
+    return { items: await backups.list(cluster.metadata.uid), cluster, earlier: orphans };
+  }
+
+  async function chooseToRead(query: Query & { backup: string }, call: Call, what: string): Promise<EtcdBackup> {
+    checkedName("name", query.name);
+    const backup = choose(await find(query, call), query, query.backup);
+    const event = eventAbout(query, backup, "BackupRead", `${backup.name}, ${what}`);
+    await store.commit({ writes: [], events: [event], actor: call.actor });
+    return backup;
+  }
+
+  return {
+    listEtcdBackups: {
+      access: "read",
+      async handle(request, call) {
+        const { items, earlier } = await find(request, call);
+        return { items, ofDeletedClusters: earlier.length };
+      },
+    },
+    readEtcdBackup: {
+      access: "admin",
+      async handle(request, call, send) {
+        const { clusterUid, name } = await chooseToRead(request, call, "as a plain snapshot");
+        try {
+          for await (const data of backups.read(clusterUid, name)) {
+            call.signal.throwIfAborted();
+            await send({ data });
+          }
+        } catch (error) {
+          throwAsDataLoss(error);
+        }
+      },
+    },
+    readEtcdBackupKeys: {
+      access: "admin",
+      async handle(request, call) {
+        const { clusterUid, name } = await chooseToRead(request, call, "for the cluster's keys");
+        return { files: await backups.readKeyFiles(clusterUid, name).catch(throwAsDataLoss) };
+      },
+    },
+    deleteEtcdBackups: {
+      access: "admin",
+      async handle(request, call) {
+        checkedName("name", request.name);
+        if (request.backups.length === 0 || request.backups.includes(""))
+          throw invalidArgument("backups", "must name each backup to delete");
+        const found = await find(request, call);
+        const doomed = [...new Set(request.backups)].map((wanted) => choose(found, request, wanted));
+        const restoring = found.cluster?.status.backup?.restore?.backup;
+        if (doomed.some(({ name }) => name === restoring))
+          throw failedPrecondition("RESTORING", `${request.name} is being restored to ${restoring}; wait for its end`);
+
+        const events = doomed.map((backup) => eventAbout(request, backup, "BackupDeleted", backup.name));
+        await store.commit({ writes: [], events, actor: call.actor });
+        for (const { clusterUid, name } of doomed) await backups.remove(clusterUid, [name]);
+        return {};
+      },
+    },
+  };
+}
