@@ -30,6 +30,7 @@ test("the mirror caches the configured archive and reaches nothing else", async 
     folder,
     async () => [{ codename: "sid", url: `http://127.0.0.1:${upstream}/debian/` }],
     pino({ level: "silent" }),
+    async () => true,
   );
   const port = await serving(t, (request, response) => mirror.serve(request, response));
   const ask = async (path) => {
@@ -65,6 +66,33 @@ test("the mirror caches the configured archive and reaches nothing else", async 
     assert.equal(await ask(path), 404, path);
   }
   assert.deepEqual(asked, []);
+});
+
+test("the mirror stays within its size, and drops the oldest files first", async (t) => {
+  process.env.OAKUM_MIRROR_MAX_SIZE = "1MiB";
+  t.after(() => delete process.env.OAKUM_MIRROR_MAX_SIZE);
+  const asked = [];
+  const body = "x".repeat(300_000);
+  const upstream = await serving(t, (request, response) => {
+    asked.push(request.url);
+    response.writeHead(200, { "content-length": body.length }).end(body);
+  });
+  const folder = scratch();
+  const sources = async () => [{ codename: "sid", url: `http://127.0.0.1:${upstream}/` }];
+  const mirror = new DebianMirror(folder, sources, pino({ level: "silent" }), async () => true);
+  const port = await serving(t, (request, response) => mirror.serve(request, response));
+  const ask = async (name) => (await fetch(`http://127.0.0.1:${port}/mirror/debian/sid/pool/${name}`)).text();
+
+  for (const name of "abcdef") assert.equal(await ask(name), body);
+  assert.equal(readdirSync(folder).length, 3);
+  asked.length = 0;
+  for (const name of "fa") assert.equal(await ask(name), body);
+  assert.deepEqual(asked, ["/pool/a"]);
+
+  await mirror.prune(Date.now() + 29 * 86_400_000);
+  assert.equal(readdirSync(folder).length, 3);
+  await mirror.prune(Date.now() + 31 * 86_400_000);
+  assert.deepEqual(readdirSync(folder), []);
 });
 
 test("only Debian's own release, updates and security archives count as sources", () => {

@@ -1,20 +1,20 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, open, rename, rm, stat, utimes } from "node:fs/promises";
+import { type FileHandle, mkdir, open, rename, rm, stat, utimes } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
-import { namesIn, unlessMissing } from "../../../../libs/base/files.js";
+import { unlessMissing } from "../../../../libs/base/files.js";
 import { isExecutable, lastLines, tryRun } from "../../../../libs/base/programs.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
 import { type DebianSource, MIRROR_PATH } from "../../../../libs/debian/sources.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
+import { CacheFolder } from "./cache-folder.js";
 
 const APT_HELPER = "/usr/lib/apt/apt-helper";
 const INDEX_STAYS_FRESH_MS = 5 * 60_000;
 const DOWNLOAD_TIMEOUT_MS = 600_000;
-const KEEP_MS = 30 * 86_400_000;
 /** No part may start with a dot, which rules out `..`. */
 const ARCHIVE_PATH = /^([a-z-]+)\/((?:dists|pool)(?:\/[A-Za-z0-9][A-Za-z0-9._+~-]*)+)$/;
 
@@ -41,14 +41,27 @@ export class DebianMirror {
   readonly #folder: string;
   readonly #findSources: () => Promise<readonly DebianSource[]>;
   readonly #log: Logger;
+  readonly #isOn: () => Promise<boolean>;
+  readonly #limits: CacheFolder;
   readonly #downloads = new Map<string, Promise<boolean>>();
   readonly #limiter = new Limiter(8);
   #sources: Promise<readonly DebianSource[]> | undefined;
 
-  constructor(folder: string, findSources: () => Promise<readonly DebianSource[]>, log: Logger) {
+  constructor(
+    folder: string,
+    findSources: () => Promise<readonly DebianSource[]>,
+    log: Logger,
+    isOn: () => Promise<boolean>,
+  ) {
     this.#folder = folder;
     this.#findSources = findSources;
     this.#log = log;
+    this.#isOn = isOn;
+    this.#limits = new CacheFolder(folder);
+  }
+
+  prune(nowMs: number): Promise<void> {
+    return this.#limits.prune(nowMs);
   }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -56,9 +69,11 @@ export class DebianMirror {
       void response.writeHead(code, { "content-type": "text/plain" }).end(`${text}\n`);
     if (request.method !== "GET") return refuse(405, "only GET is served here");
     try {
-      const path = await this.#cached(request.url ?? "");
-      if (path === undefined) return refuse(404, "not found");
-      const file = await open(path);
+      const url = request.url ?? "";
+      if (url.startsWith(MIRROR_PATH) && !(await this.#isOn()))
+        return refuse(404, "the mirror is off, as there is no Provider of the type local");
+      const file = await this.#openCached(url);
+      if (file === undefined) return refuse(404, "not found");
       response.writeHead(200, { "content-length": (await file.stat()).size });
       await pipeline(file.createReadStream(), response);
     } catch (error) {
@@ -70,6 +85,16 @@ export class DebianMirror {
       );
       refuse(502, "the hub cannot fetch this; its log says why");
     }
+  }
+
+  async #openCached(url: string): Promise<FileHandle | undefined> {
+    const path = await this.#cached(url);
+    if (path === undefined) return undefined;
+    const file = await unlessMissing(open(path));
+    if (file) return file;
+    // It was pruned just now.
+    await this.#cached(url);
+    return open(path);
   }
 
   async #cached(url: string): Promise<string | undefined> {
@@ -100,6 +125,7 @@ export class DebianMirror {
         if (!(await download(upstream, draft))) return false;
         await utimes(draft, new Date(), new Date());
         await rename(draft, path);
+        await this.#limits.added(path);
         return true;
       } finally {
         await rm(draft, { force: true });
@@ -107,14 +133,10 @@ export class DebianMirror {
     });
   }
 
-  /** On first use: drops old files, and finds the sources. */
+  /** Finds the sources on first use. */
   #open(): Promise<readonly DebianSource[]> {
     this.#sources ??= (async () => {
       await mkdir(this.#folder, { recursive: true });
-      for (const path of (await namesIn(this.#folder)).map((name) => join(this.#folder, name))) {
-        const stats = await unlessMissing(stat(path));
-        if (stats && Date.now() - stats.ctimeMs > KEEP_MS) await rm(path, { force: true });
-      }
       return this.#findSources();
     })().catch((error: unknown) => {
       this.#sources = undefined;

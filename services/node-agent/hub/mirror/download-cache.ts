@@ -2,8 +2,9 @@ import { createHash, randomUUID } from "node:crypto";
 import { type FileHandle, mkdir, open, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { sha256 } from "../../../../libs/base/digest.js";
-import { namesIn, unlessMissing } from "../../../../libs/base/files.js";
+import { unlessMissing } from "../../../../libs/base/files.js";
 import { Wakeup } from "../../../../libs/base/waiting.js";
+import { CacheFolder } from "./cache-folder.js";
 
 /** `length` is undefined if the upstream does not say. */
 export type Content = Readonly<{ chunks: AsyncIterable<Buffer>; length: number | undefined }>;
@@ -19,8 +20,6 @@ export type Wanted = Readonly<{
   fetch(): Promise<Content | undefined>;
 }>;
 
-const KEEP_MS = 30 * 86_400_000;
-const PRUNE_EVERY_MS = 86_400_000;
 const CHUNK_BYTES = 256 * 1024;
 
 /** One file on its way into the cache. Any number of readers can follow it as it grows. */
@@ -105,18 +104,25 @@ async function contentOf(path: string): Promise<Content> {
 export class DownloadCache {
   readonly #folder: string;
   readonly #downloads = new Map<string, Promise<Download | undefined>>();
-  #prunedAtMs = Number.NEGATIVE_INFINITY;
+  readonly #limits: CacheFolder;
 
   constructor(folder: string) {
     this.#folder = folder;
+    this.#limits = new CacheFolder(folder);
+  }
+
+  prune(nowMs: number): Promise<void> {
+    return this.#limits.prune(nowMs);
   }
 
   /** Resolves to undefined if the upstream has no such thing. */
   async get(wanted: Wanted): Promise<Content | undefined> {
-    await this.#prune();
     const path = join(this.#folder, sha256(wanted.key));
     const stats = await unlessMissing(stat(path));
-    if (stats && Date.now() - stats.mtimeMs < wanted.freshForMs) return contentOf(path);
+    const isFresh = stats !== undefined && Date.now() - stats.mtimeMs < wanted.freshForMs;
+    // It may be pruned before it is opened.
+    const cached = isFresh && (await unlessMissing(contentOf(path)));
+    if (cached) return cached;
     try {
       return (await (this.#downloads.get(path) ?? this.#download(path, wanted)))?.follow();
     } catch (error) {
@@ -134,18 +140,9 @@ export class DownloadCache {
     // A failure reaches those who have asked, through their own promises.
     void starting
       .then((download) => download?.finished)
-      .catch(() => undefined)
-      .finally(() => this.#downloads.delete(path));
+      .finally(() => this.#downloads.delete(path))
+      .then(() => this.#limits.added(path))
+      .catch(() => undefined);
     return starting;
-  }
-
-  async #prune(): Promise<void> {
-    if (Date.now() - this.#prunedAtMs < PRUNE_EVERY_MS) return;
-    this.#prunedAtMs = Date.now();
-    for (const name of await namesIn(this.#folder)) {
-      const path = join(this.#folder, name);
-      const stats = await unlessMissing(stat(path));
-      if (stats && Date.now() - stats.mtimeMs > KEEP_MS) await rm(path, { force: true });
-    }
   }
 }

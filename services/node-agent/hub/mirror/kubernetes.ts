@@ -13,7 +13,7 @@ import { RegistryClient, type UpstreamRegistry } from "./registry-client.js";
 import { ask, basicLogin, contentIn, RefusedError } from "./upstream.js";
 
 export type Projects = Readonly<{
-  /** Undefined if there is no such project. */
+  /** Undefined if there is no such project, or it has no use for the mirror. */
   sourcesOf(project: string): Promise<Partial<KubernetesSources> | undefined>;
   secretEntry(project: string, key: SecretKey): Promise<string>;
   imagesPassword(project: string): string;
@@ -53,6 +53,10 @@ export class KubernetesMirror {
     this.#cache = new DownloadCache(folder);
     this.#projects = projects;
     this.#log = log;
+  }
+
+  prune(nowMs: number): Promise<void> {
+    return this.#cache.prune(nowMs);
   }
 
   static serves(url: string): boolean {
