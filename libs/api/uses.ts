@@ -37,6 +37,12 @@ export function secretsOf({ files, software }: api.HostProfileSpec): api.SecretK
   );
 }
 
+/** Each Secret entry that a project names. */
+export function projectSecretsOf({ proxy, kubernetes, instances }: api.ProjectSpec): api.SecretKey[] {
+  const logins = [proxy, ...Object.values(kubernetes?.registries ?? {})];
+  return [...logins.map((login) => login?.password), instances?.cloudInitSecret].filter((key) => key !== undefined);
+}
+
 /** Each Secret entry that a provider names. */
 export function providerSecretsOf(spec: api.ProviderSpec): api.SecretKey[] {
   return [spec.static?.ssh?.key, spec.lxd?.clientKey, ...Object.values(spec.external?.secrets ?? {})].filter(
