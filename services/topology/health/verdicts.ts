@@ -43,13 +43,18 @@ export function judgeHealth(
   return first ? timed(first.cause, first.leftMs) : { verdict: "healthy", cause: "" };
 }
 
+/** When more than half of a group fails together, the cause is seldom in the machines. A lone one can still be replaced. */
+function maxUnhealthyOf(setting: string, machines: number): number {
+  return setting === "" ? Math.max(1, Math.floor(machines / 2)) : resolveAmount(setting, machines, Math.floor);
+}
+
 /** Machines that are undecided count too. */
 export function brake(
   { maxUnhealthy, unhealthyRange }: Pick<HealthCheck, "maxUnhealthy" | "unhealthyRange">,
   machines: number,
   healthy: number,
 ): Readonly<{ allowed: boolean; remaining: number }> {
-  const [least, most] = parseRange(unhealthyRange) ?? [0, resolveAmount(maxUnhealthy || "100%", machines, Math.floor)];
+  const [least, most] = parseRange(unhealthyRange) ?? [0, maxUnhealthyOf(maxUnhealthy, machines)];
   const allowed = least <= machines - healthy && machines - healthy <= most;
   return { allowed, remaining: allowed ? most - (machines - healthy) : 0 };
 }
