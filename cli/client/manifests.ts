@@ -2,23 +2,23 @@ import type { ApplyRequest, PlanRequest } from "../../libs/api/index.js";
 import { type Kind, toResource } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { readSources } from "../../libs/manifest/files.js";
-import { type Manifest, readManifest } from "../../libs/manifest/manifest.js";
+import { type Manifest, type ReadOptions, readManifest } from "../../libs/manifest/manifest.js";
 import { InvalidManifestError, problemsFrom, type Source } from "../../libs/manifest/source.js";
 import type { ApiError } from "../../libs/rpc/errors.js";
 import { warn } from "../output/terminal.js";
 
 export type FileOptions = Readonly<{ file: string[] }>;
 
-export async function manifestFrom(
-  sources: readonly Source[],
-  partial: boolean,
-  only?: readonly Kind[],
-): Promise<Manifest> {
-  const manifest = await readManifest(sources, { partial, only });
+export async function manifestWith(sources: readonly Source[], options: ReadOptions): Promise<Manifest> {
+  const manifest = await readManifest(sources, options);
   warn(manifest.warnings);
   if (manifest.entries.length === 0)
     throw new UsageError(`no resource is declared in ${sources.map(({ file }) => file).join(", ")}`);
   return manifest;
+}
+
+export function manifestFrom(sources: readonly Source[], partial: boolean, only?: readonly Kind[]): Promise<Manifest> {
+  return manifestWith(sources, { partial, only });
 }
 
 export async function loadManifest({ file }: FileOptions, partial: boolean, only?: readonly Kind[]): Promise<Manifest> {

@@ -2,9 +2,11 @@ import { deepEqual } from "fast-equals";
 import type { Cluster, ClusterClass } from "../api/index.js";
 import { classRevisionName, kinds, type Whole } from "../api/kinds.js";
 import { Blueprint, LATEST } from "../blueprint/blueprint.js";
+import { Pacer } from "../blueprint/cost.js";
 import { loadEnginesFor } from "../blueprint/engines.js";
 import { isAdvancing } from "../rollouts/phases.js";
 import { selects } from "../rollouts/targets.js";
+import { checkCost } from "./cluster-cost.js";
 import type { Field } from "./field.js";
 import { checkMerged } from "./merged-cluster.js";
 import { keepRolloutValues } from "./rollout-values.js";
@@ -83,8 +85,10 @@ export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: 
     named = `the cluster is on revision ${spec.classRevision} of ${named} (set classRevision to move it), which`;
   }
   await loadEnginesFor(pattern);
+  const blueprint = new Blueprint(cluster, pattern);
+  if (!(await checkCost(blueprint, running, field, world))) return [];
   const warnings = await checkMerged(
-    new Blueprint(cluster, pattern),
+    blueprint,
     running,
     { name: named, isOld: pattern !== clusterClass.spec },
     field,
@@ -103,19 +107,18 @@ export async function checkFollowers(clusterClass: Whole<ClusterClass>, field: F
   }
   const newest = await newestRevision(world, clusterClass);
   const warnings: string[] = [];
+  const pacer = new Pacer();
   for (const cluster of await world.allStored(kinds.cluster, project)) {
     const { metadata, spec } = cluster;
     if (spec.class !== name || metadata.deletingSince || world.given(kinds.cluster, project, metadata.name)) continue;
     warnings.push(...(await behindWarning(cluster, newest, world)));
     if (spec.classRevision !== LATEST) continue;
     const place = field.quoting(`Cluster ${metadata.name} follows this class, and would break at `);
-    await checkMerged(
-      new Blueprint(cluster, clusterClass.spec),
-      await runningCluster(cluster, world),
-      { name: "the class", isOld: false },
-      place,
-      world,
-    );
+    const blueprint = new Blueprint(cluster, clusterClass.spec);
+    const running = await runningCluster(cluster, world);
+    if (await checkCost(blueprint, running, place, world))
+      await checkMerged(blueprint, running, { name: "the class", isOld: false }, place, world);
+    await pacer.giveWay();
   }
   return warnings;
 }

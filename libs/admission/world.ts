@@ -14,12 +14,19 @@ export function entryKey(kind: Kind, place: Readonly<{ project: string; name: st
 export class World {
   /** Stored resources that the verdict depends on. The transaction rechecks them. */
   readonly relied = new Map<string, Entry>();
+  /** Whether a server will check the same input next. It knows what is stored, and so which limits apply. */
+  readonly isFirstLook: boolean;
+  /** Set once a cluster has been found too costly to check. */
+  hasCostlyCluster = false;
+  /** By how much the clusters checked so far make their machines' settings grow, counted once for each machine. */
+  addedMachineBytes = 0;
   readonly #stored: Stored | undefined;
   readonly #given = new Map<string, Entry>();
   readonly #read = new Map<string, Promise<AnyResource | undefined>>();
   readonly #listed = new Map<string, Promise<AnyResource[]>>();
 
-  constructor(given: readonly Entry[], stored: Stored | undefined) {
+  constructor(given: readonly Entry[], stored: Stored | undefined, isFirstLook = false) {
+    this.isFirstLook = isFirstLook;
     this.#stored = stored;
     for (const entry of given) this.#given.set(entryKey(entry.kind, entry.resource.metadata), entry);
   }

@@ -1,3 +1,4 @@
+import type { CelInput } from "@bufbuild/cel";
 import type { Patch, PatchOperation, Variable } from "../api/index.js";
 import { entryOf } from "../api/labels.js";
 import { messageOf } from "../base/errors.js";
@@ -7,6 +8,7 @@ import { MessageReader } from "../manifest/read-message.js";
 import { describeMessage } from "../manifest/schema.js";
 import type { ManifestProblem } from "../manifest/source.js";
 import type { Tree } from "../manifest/tree.js";
+import { charge, chargeData } from "./cost.js";
 import { engines } from "./engines.js";
 
 /** What patches can read: the variables' values, and `builtin`. */
@@ -29,18 +31,35 @@ export function matchesName(pattern: string, name: string): boolean {
   return pattern.startsWith("*") ? name.endsWith(pattern.slice(1)) : pattern === name;
 }
 
-function evaluate(expression: string, { values, builtin, declared }: Scope): unknown {
-  const { toCel, evaluate } = engines();
+/** A patch that has run has the whole section read again, which costs this many steps for each value in it. */
+const STEPS_TO_READ_VALUE = 10;
+
+/** All the expressions of a section see the same variables, which can be large. */
+const celScopes = new WeakMap<Scope, Record<string, CelInput>>();
+
+function toCelScope({ values, builtin, declared }: Scope): Record<string, CelInput> {
+  const { toCel } = engines();
   const variables = new Map(
     declared.flatMap(({ name, schema }) =>
       Object.hasOwn(values, name) ? [[name, toCel(values[name], schema)] as const] : [],
     ),
   );
-  return evaluate(expression, { ...Object.fromEntries(variables), variables, builtin: toCel(builtin) });
+  return { ...Object.fromEntries(variables), variables, builtin: toCel(builtin) };
+}
+
+function evaluate(expression: string, scope: Scope): unknown {
+  const celScope = celScopes.get(scope) ?? toCelScope(scope);
+  celScopes.set(scope, celScope);
+  return engines().evaluate(expression, celScope);
+}
+
+function copy(value: unknown): unknown {
+  chargeData(value, STEPS_TO_READ_VALUE);
+  return structuredClone(value);
 }
 
 function valueFor({ value, valueFrom }: PatchOperation, scope: Scope): unknown {
-  if (valueFrom === undefined) return structuredClone(value);
+  if (valueFrom === undefined) return copy(value);
   if (valueFrom.expression !== "") return evaluate(valueFrom.expression, scope);
   const found = valueFrom.variable
     .split(/[.[\]]+/)
@@ -51,12 +70,13 @@ function valueFor({ value, valueFrom }: PatchOperation, scope: Scope): unknown {
     });
   if (found === undefined)
     throw new Error(`${quote(valueFrom.variable)} is not set; set it, give it a default, or add enabledIf`);
-  return structuredClone(found);
+  return copy(found);
 }
 
 function applyOperation(section: Branch, operation: PatchOperation, scope: Scope): void {
   const { op } = operation;
   const steps = stepsOf(operation.path);
+  charge(steps.length);
   let parent = section;
   for (const [at, step] of steps.entries()) {
     const [existing, next] = [entryOf(parent, step), steps[at + 1]];
@@ -107,6 +127,7 @@ export function patchSection(typeName: string, message: object, patches: readonl
         place = `${operation.op} ${operation.path}`;
         applyOperation(section, operation, scope);
       }
+      chargeData(section, STEPS_TO_READ_VALUE);
       const problems: ManifestProblem[] = [];
       result = new MessageReader(problems).message(describeMessage(typeName), toTree(section), "");
       place = problems[0]?.field ?? "";

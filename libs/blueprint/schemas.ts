@@ -7,6 +7,7 @@ import { entryOf } from "../api/labels.js";
 import { messageOf } from "../base/errors.js";
 import { quote, suggest } from "../base/text.js";
 import { parseNumber } from "../manifest/units.js";
+import { charge, chargeData, isMetered, patternSize, stepsForText } from "./cost.js";
 
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
@@ -60,9 +61,32 @@ function toJsonSchema(schema: Schema): object {
   };
 }
 
+/** Ajv writes and compiles a program for each schema, which is slow. */
+const STEPS_TO_COMPILE_PART = 200;
+const STEPS_PER_VALUE = 4;
+
+/** Charges for reading one value and for validating it, which Ajv does with no way to stop it. */
+function chargeCheck(schema: Schema, value: unknown): void {
+  if (!isMetered()) return;
+  charge(STEPS_PER_VALUE + Object.keys(schema.properties).length + schema.required.length);
+  if (schema.enum.length > 0) chargeData(schema.enum);
+  if (typeof value === "string") charge(stepsForText(value.length * (1 + patternSize(schema.pattern))));
+  // Lists and maps are compared in pairs, where single values are looked up.
+  if (schema.uniqueItems && Array.isArray(value) && ["object", "array"].includes(schema.items?.type ?? ""))
+    chargeData(value, stepsForText(value.length));
+  if (schema.preserveUnknownFields) chargeData(value);
+}
+
+/** The parts that Ajv compiles for a schema. */
+function partsIn({ properties, items, additionalProperties }: Schema): number {
+  const inner = [...Object.values(properties), items, additionalProperties];
+  return inner.reduce((sum, part) => sum + (part ? partsIn(part) : 0), 1);
+}
+
 /** Reads a value as its schema's type, as manifests are read, and fills in the defaults of objects that are present. */
 export function conform(schema: Schema, value: unknown): unknown {
   const { type, items, properties, additionalProperties } = schema;
+  chargeCheck(schema, value);
   if (type === "string") return typeof value === "number" || typeof value === "boolean" ? String(value) : value;
   if (type === "number" || type === "integer")
     return (typeof value === "string" ? parseNumber(value) : undefined) ?? value;
@@ -115,6 +139,7 @@ const isSet = (value: unknown): boolean =>
 
 /** Returns whether the schema can be used. */
 export function admitSchema(schema: Schema, field: Field): boolean {
+  charge(STEPS_TO_COMPILE_PART + 4 * patternSize(schema.pattern));
   const problemsBefore = field.problemCount;
   schema.type = field.at("type").choose(schema.type, Object.keys(KEYWORDS));
   const own = entryOf(KEYWORDS, schema.type);
@@ -138,6 +163,9 @@ export function admitSchema(schema: Schema, field: Field): boolean {
     if (schema[name]) admitSchema(schema[name], field.at(name));
   if (field.problemCount > problemsBefore) return false;
   schema.enum = schema.enum.map((value) => conform(schema, value));
-  if (schema.default !== undefined) schema.default = admitValue(schema, schema.default, field.at("default"));
+  if (schema.default === undefined) return true;
+  // Checking a default compiles its part of the schema once more.
+  charge(STEPS_TO_COMPILE_PART * partsIn(schema));
+  schema.default = admitValue(schema, schema.default, field.at("default"));
   return true;
 }

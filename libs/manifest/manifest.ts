@@ -3,6 +3,7 @@ import type { Problem } from "../admission/field.js";
 import { APPLY_TOO_LARGE, MAX_APPLY_BYTES } from "../admission/limits.js";
 import { declaredKinds, type Entry, findKind, type Kind } from "../api/kinds.js";
 import { quote, suggest } from "../base/text.js";
+import { Pacer } from "../blueprint/cost.js";
 import { MessageReader } from "./read-message.js";
 import { API_VERSION, describeMessage } from "./schema.js";
 import {
@@ -16,6 +17,13 @@ import {
 import { parseTrees, type Tree } from "./tree.js";
 
 type Declaration = Readonly<{ entry: Entry; at: Position; reader: MessageReader }>;
+
+export type ReadOptions = Readonly<{
+  partial: boolean;
+  project?: string;
+  only?: readonly Kind[] | undefined;
+  isFirstLook?: boolean;
+}>;
 
 export interface Manifest {
   /** Normalised, in the order of the files. */
@@ -71,11 +79,12 @@ function isEcho({ reader }: Declaration, path: string): boolean {
 /**
  * Reads and checks manifests with no server, and throws InvalidManifestError with all their problems.
  * With `partial`, they may refer to resources that they do not declare. With `only`, other kinds are left out with a warning.
- * `project` is for resources that name none.
+ * `project` is for resources that name none. With `isFirstLook`, the limits that depend on what is stored are left to the
+ * server that gets the result.
  */
 export async function readManifest(
   sources: readonly Source[],
-  { partial, only, project = "" }: Readonly<{ partial: boolean; project?: string; only?: readonly Kind[] | undefined }>,
+  { partial, only, project = "" }: ReadOptions,
 ): Promise<Manifest> {
   let bytes = 0;
   for (const { file, bytes: content } of sources) {
@@ -89,13 +98,15 @@ export async function readManifest(
   const skipped: string[] = [];
   // What an unreadable part declares is unknown, so references to it are not held against the rest.
   let whole = true;
+  const pacer = new Pacer();
   for (const source of sources) {
     const text = decodeSource(source);
     if (typeof text !== "string") problems.push(text);
     const { trees, complete } =
-      typeof text === "string" ? parseTrees(source.file, text, problems) : { trees: [], complete: false };
+      typeof text === "string" ? await parseTrees(source.file, text, problems) : { trees: [], complete: false };
     whole &&= complete;
     for (const tree of trees.flatMap(resourcesIn)) {
+      await pacer.giveWay();
       const kind = readKind(tree, problems);
       whole &&= kind !== undefined;
       if (kind && only?.includes(kind) === false)

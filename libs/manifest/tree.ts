@@ -1,4 +1,16 @@
-import { Composer, type CST, isAlias, isMap, isScalar, Lexer, LineCounter, type ParsedNode, Parser } from "yaml";
+import { setImmediate } from "node:timers/promises";
+import {
+  Composer,
+  type CST,
+  type Document,
+  isAlias,
+  isMap,
+  isScalar,
+  Lexer,
+  LineCounter,
+  type ParsedNode,
+  Parser,
+} from "yaml";
 import { childPath } from "../admission/field.js";
 import { MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "../admission/limits.js";
 import type { ManifestProblem, Position } from "./source.js";
@@ -23,6 +35,7 @@ const MAX_DOCUMENT_CHARACTERS = 2 * MAX_RESOURCE_BYTES;
 /** Reading costs time and memory by the piece, and text can have one for each character. */
 const MAX_PIECES = 400_000;
 const TOO_MANY_PIECES = "one resource is limited to 400,000 words, signs and spaces; split it into several";
+const LEXEMES_BETWEEN_PAUSES = 50_000;
 const LIST_OF_RESOURCES = /^(?:(\[|-\s)|\{?\s*"?items"?\s*:)/;
 const PLAIN_TAG = /^(!|tag:yaml\.org,2002:(str|int|float|bool|null|map|seq|merge))$/;
 
@@ -41,14 +54,16 @@ function depthOfResources(text: string, contents: CST.Token | undefined): number
   return list ? (list[1] ? 2 : 3) : 1;
 }
 
-/** Stops at the limits while the text is being read, before anything recurses over it. */
-function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> {
+/** Stops at the limits while the text is being read, before anything recurses over it. Undefined asks for a pause. */
+function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token | undefined> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   let contents: CST.Token | undefined;
   let resource: CST.Token | undefined;
   let [depth, pieces] = [1, 0];
+  let lexemes = 0;
   for (const lexeme of new Lexer().lex(text)) {
+    if (++lexemes % LEXEMES_BETWEEN_PAUSES === 0) yield undefined;
     yield* parser.next(lexeme);
     // The stack also holds the document and the scalar being read.
     if (parser.stack.length > MAX_DEPTH + 2) throw new LimitError(parser.offset, TOO_DEEP);
@@ -63,13 +78,26 @@ function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> 
   yield* parser.end();
 }
 
+/** A server reads the files of a GitSource, and must answer others while it does. */
+async function* documentsIn(text: string, lines: LineCounter): AsyncGenerator<Document.Parsed> {
+  // The library's own check for duplicate keys takes quadratic time.
+  const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false });
+  for (const token of boundedTokens(text, lines)) {
+    if (token === undefined) await setImmediate();
+    else yield* composer.next(token);
+  }
+  yield* composer.end(true, text.length);
+}
+
 /** Its messages quote no value, as any could be a Secret's. */
 class TreeBuilder {
-  readonly anchors = new Map<string, { tree: Tree; values: number; characters: number }>();
+  readonly anchors = new Map<string, { tree: Tree; values: number; characters: number; height: number }>();
   readonly #locate: (offset: number) => Position;
   readonly #problems: ManifestProblem[];
   readonly #all = { values: 0, characters: 0 };
   readonly #aliased = { values: 0, characters: 0 };
+  /** The greatest depth that has been reached within the node that is being built. */
+  #deepest = 0;
 
   constructor(locate: (offset: number) => Position, problems: ManifestProblem[]) {
     this.#locate = locate;
@@ -79,12 +107,14 @@ class TreeBuilder {
   build(node: ParsedNode | null, fallback: Position, path: string, depth: number): Tree {
     if (node === null) return { type: "empty", at: fallback };
     const at = this.#locate(node.range[0]);
-    if (isAlias(node)) return this.#expand(node.source, node.range[0], path);
+    if (isAlias(node)) return this.#expand(node.source, node.range[0], path, depth);
     if (node.tag && !PLAIN_TAG.test(node.tag))
       this.#report(at, path, "unknown tag; remove it, or put text that starts with ! in quotes");
     if (!isScalar(node) && depth >= MAX_DEPTH) throw new LimitError(node.range[0], TOO_DEEP);
 
     const before = { ...this.#all };
+    const deepestAround = this.#deepest;
+    this.#deepest = isScalar(node) ? depth : depth + 1;
     this.#all.values++;
     let tree: Tree;
     if (isScalar(node)) {
@@ -109,8 +139,10 @@ class TreeBuilder {
         tree,
         values: values - before.values,
         characters: characters - before.characters,
+        height: this.#deepest - depth,
       });
     }
+    this.#deepest = Math.max(this.#deepest, deepestAround);
     return tree;
   }
 
@@ -142,7 +174,7 @@ class TreeBuilder {
   }
 
   /** Shares the anchored tree, and counts what a copy would have cost. */
-  #expand(name: string, offset: number, path: string): Tree {
+  #expand(name: string, offset: number, path: string, depth: number): Tree {
     const anchored = this.anchors.get(name);
     if (anchored === undefined) {
       this.#report(
@@ -152,6 +184,8 @@ class TreeBuilder {
       );
       return { type: "reported", at: this.#locate(offset) };
     }
+    if (depth + anchored.height > MAX_DEPTH) throw new LimitError(offset, TOO_DEEP);
+    this.#deepest = Math.max(this.#deepest, depth + anchored.height);
     for (const tally of [this.#all, this.#aliased]) {
       tally.values += anchored.values;
       tally.characters += anchored.characters;
@@ -168,22 +202,20 @@ class TreeBuilder {
 }
 
 /** One tree for each document. `complete` is false if some could not be read. */
-export function parseTrees(
+export async function parseTrees(
   file: string,
   text: string,
   problems: ManifestProblem[],
-): { trees: Tree[]; complete: boolean } {
+): Promise<{ trees: Tree[]; complete: boolean }> {
   const lines = new LineCounter();
   const locate = (offset: number): Position => {
     const { line, col } = lines.linePos(offset);
     return { file, line, column: col };
   };
   const builder = new TreeBuilder(locate, problems);
-  // The library's own check for duplicate keys takes quadratic time.
-  const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false });
   const result = { trees: [] as Tree[], complete: true };
   try {
-    for (const document of composer.compose(boundedTokens(text, lines), true, text.length)) {
+    for await (const document of documentsIn(text, lines)) {
       builder.anchors.clear();
       // Later syntax errors are mostly echoes of the first.
       const [error] = document.errors;

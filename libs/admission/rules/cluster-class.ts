@@ -3,10 +3,12 @@ import { kinds, type Whole } from "../../api/kinds.js";
 import { CONTROL_PLANE, WORKER } from "../../api/labels.js";
 import { quote, suggest } from "../../base/text.js";
 import { definesCheck, type GroupList } from "../../blueprint/blueprint.js";
+import { fitsCost } from "../../blueprint/cost.js";
 import { engines } from "../../blueprint/engines.js";
 import { matchesName, stepsOf } from "../../blueprint/patches.js";
 import { isBehind, isVersion, minorOf } from "../../kubernetes/versions.js";
 import type { Field } from "../field.js";
+import { MAX_COST_STEPS, TOO_COSTLY } from "../limits.js";
 import { checkNodeSoftware } from "./addons.js";
 import { admitGroupSettings, admitSection, admitVersion } from "./groups.js";
 
@@ -163,10 +165,13 @@ export function admitClusterClass({ spec }: Whole<ClusterClass>, field: Field): 
     for (const [at, group] of spec.workers[list].entries()) admitGroupClass(group, list, isPlain, items.at(at));
   }
   admitVersions(spec, field.at("versions"));
-  admitVariables(spec, field.at("variables"));
   field.at("patches").requireDistinct(
     spec.patches.map(({ name }) => name),
     "name",
   );
-  for (const [at, patch] of spec.patches.entries()) admitPatch(patch, spec, field.at("patches", at));
+  const fits = fitsCost(MAX_COST_STEPS, () => {
+    admitVariables(spec, field.at("variables"));
+    for (const [at, patch] of spec.patches.entries()) admitPatch(patch, spec, field.at("patches", at));
+  });
+  if (!fits) field.report(TOO_COSTLY);
 }

@@ -1,0 +1,42 @@
+// A plan is whole or it is refused, since whoever reads one takes it to show all that will happen.
+import { status } from "@grpc/grpc-js";
+import { MAX_PLAN_MACHINES, withCommas } from "../../../libs/admission/limits.js";
+import { wantedMachines } from "../../../libs/admission/machine-counts.js";
+import type { Cluster } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kinds.js";
+import { count } from "../../../libs/base/text.js";
+import { ApiError } from "../../../libs/rpc/errors.js";
+import type { Step } from "../cluster/pass.js";
+
+const MAX_PLAN_SECONDS = 60;
+const MAX_STEPS_NAMED = 8;
+
+/** What one plan has used, over all its projects and clusters. */
+export class PlanLimits {
+  /** By `performance.now()`. */
+  readonly endsAtMs = performance.now() + MAX_PLAN_SECONDS * 1_000;
+  #machines = 0;
+
+  /** To be called before their steps are worked out. A cluster that shrinks counts with the machines that it has. */
+  admitClusters(clusters: readonly Whole<Cluster>[]): void {
+    for (const cluster of clusters) {
+      const wanted = wantedMachines(cluster, () => undefined);
+      this.#machines += Math.max(wanted, cluster.status.machines);
+    }
+    if (this.#machines <= MAX_PLAN_MACHINES) return;
+    const message =
+      `one plan is limited to ${withCommas(MAX_PLAN_MACHINES)} machines, and the clusters that this would change have ` +
+      `${withCommas(this.#machines)}; plan fewer clusters at once`;
+    throw new ApiError(status.RESOURCE_EXHAUSTED, "PLAN_TOO_LARGE", message);
+  }
+}
+
+/** `steps` are those of the cluster that had been worked out when the time was up. */
+export function incompletePlan(cluster: string, steps: readonly Step[]): ApiError {
+  const first = steps.slice(0, MAX_STEPS_NAMED).map(({ action, machine }) => `${action} ${machine}`);
+  const beginning = first.length > 0 ? ` (beginning with ${first.join(", ")})` : "";
+  const message =
+    `the plan is incomplete: it was given up after ${MAX_PLAN_SECONDS} s, ${count(steps.length, "step")} into ` +
+    `Cluster ${cluster}${beginning}; plan fewer clusters, or defer some groups and plan the rest`;
+  return new ApiError(status.RESOURCE_EXHAUSTED, "PLAN_TOO_LONG", message);
+}
