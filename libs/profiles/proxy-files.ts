@@ -13,6 +13,11 @@ export function proxyDropIn(unit: string): string {
   return `[Service]\nEnvironmentFile=${proxyVariablesPath(unit)}\n`;
 }
 
+export function withoutLogin(variables: ProxyVariables): ProxyVariables {
+  const entries = Object.entries(variables).map(([name, value]) => [name, value.replace(/^(\w+:\/\/)[^/]*@/, "$1")]);
+  return Object.fromEntries(entries);
+}
+
 /** In the form that `EnvironmentFile=` reads. */
 export function environmentFile(variables: ProxyVariables): string {
   return Object.entries(variables)

@@ -166,7 +166,7 @@ describe("day two", await withKubernetesLab(), () => {
     const copies = async () => [
       await server.sh("cat /etc/kubernetes/manifests/kube-apiserver.yaml"),
       await cluster.kubectl(["get", "daemonset", "-n", "kube-system", "kube-proxy", "-o", "yaml"]),
-      await worker.sh("systemctl show --property=Environment containerd"),
+      await worker.sh("cat /proc/$(systemctl show --value --property=MainPID containerd)/environ"),
     ];
     const having = (expected) =>
       eventually(
@@ -177,11 +177,19 @@ describe("day two", await withKubernetesLab(), () => {
           ),
         LONG_MS,
       );
-    await lab.ok(
-      ["apply", "-f", "-"],
-      lab.project({ proxy: { url: "http://127.0.0.1:3128", noProxy: ["direct.example"] } }),
-    );
+    const proxy = {
+      url: "http://me@127.0.0.1:3128",
+      password: { name: "proxy", key: "k" },
+      noProxy: ["direct.example"],
+    };
+    await lab.ok(["apply", "-f", "-"], resource("Secret", "proxy", { data: { k: "planted" } }));
+    await lab.ok(["apply", "-f", "-"], lab.project({ proxy }));
     await having(true);
+    // Pods are readable by the cluster's viewers.
+    assert.deepEqual(
+      (await copies()).map((text) => text.includes("planted")),
+      [false, false, true],
+    );
     await lab.ok(["apply", "-f", "-"], lab.project());
     await having(false);
     await isSettled(lab);

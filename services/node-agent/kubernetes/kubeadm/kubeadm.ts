@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { readText } from "../../../../libs/base/files.js";
 import { findProgram, lastLines, tryRun } from "../../../../libs/base/programs.js";
 import { sleep } from "../../../../libs/base/waiting.js";
-import { environmentFile } from "../../../../libs/profiles/proxy-files.js";
+import { environmentFile, withoutLogin } from "../../../../libs/profiles/proxy-files.js";
 import type { NodePlaces } from "../places.js";
 import type { StepContext } from "../step.js";
 import { writeNote } from "./node-notes.js";
@@ -48,7 +48,8 @@ export async function runKubeadm(
   const [log, variables, configPath] = [kubeadmLogPath(places), inState("kubeadm.env"), inState("kubeadm.yaml")];
   await untilKubeadmEnds(signal);
   await writeNote(places, log, "");
-  await writeNote(places, variables, environmentFile(proxyEnvironment));
+  // kubeadm copies these into its pods, which every viewer of the cluster can read.
+  await writeNote(places, variables, environmentFile(withoutLogin(proxyEnvironment)));
   if (config) await writeNote(places, configPath, config);
   const properties = [
     ...["Type=oneshot", "TimeoutStartSec=2h", `EnvironmentFile=${variables}`, `StandardOutput=append:${log}`],
