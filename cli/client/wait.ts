@@ -12,11 +12,14 @@ import { simulatedMark, stateOf } from "../output/columns.js";
 import { Progress } from "../output/progress.js";
 import { tell } from "../output/terminal.js";
 import type { Api } from "./connect.js";
+import { type FailingHost, FailureWatch, failingHosts } from "./failing-hosts.js";
 import { follow } from "./follow.js";
 
 export type Patience = Readonly<{ timeoutMs: number; signal?: AbortSignal }>;
 /** What is being waited for, which of those are not there yet, and which will not get there. */
-export type Judge = (all: readonly Entry[]) => Readonly<{ followed: Entry[]; pending: Entry[]; failed?: Entry[] }>;
+export type Judge = (
+  all: readonly Entry[],
+) => Readonly<{ followed: Entry[]; pending: Entry[]; failed?: Entry[]; failingHosts?: FailingHost[] }>;
 type Wait = Readonly<{ project: string; kinds: readonly Kind[]; judge: Judge }>;
 
 const titleOf = ({ kind, resource }: Entry): string => `${kind.name} ${qualified(resource.metadata)}`;
@@ -43,7 +46,9 @@ function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal: stop }
     for (const { project, kinds: watched, judge } of waits) {
       const progress = new Progress();
       let last: ReturnType<Judge> | undefined;
-      for await (const view of follow(api, { project, kinds: [...new Set([...watched, kinds.machine])] }, signal)) {
+      const failures = new FailureWatch(signal);
+      const query = { project, kinds: [...new Set([...watched, kinds.machine])] };
+      for await (const view of follow(api, query, failures.signal)) {
         const all = [...view.all.values()];
         last = judge(all);
         const { followed, pending, failed = [] } = last;
@@ -58,10 +63,13 @@ function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal: stop }
           .sort((a, b) => compareText(titleOf(a), titleOf(b)));
         const steps = followed.flatMap((entry) => (isKind(entry, kinds.cluster) ? entry.resource.status.waits : []));
         progress.show(new Map([...followed, ...machines].map((entry) => [titleOf(entry), progressOf(entry, steps)])));
+        failures.note(last.failingHosts ?? []);
         if (pending.length === 0 || failed.length > 0) break;
       }
+      failures.close();
       progress.flush();
       stop?.throwIfAborted();
+      if (failures.verdict) throw new Error(failures.verdict);
       if (last?.failed?.length) throw new Error(last.failed.flatMap(waysOn).join("\n"));
       if (last?.pending.length === 0) {
         tell(...last.followed.flatMap(waysOn));
@@ -108,7 +116,13 @@ function judgeApplied(applied: readonly Applied[]): Judge {
       entry.resource.status.phase === RolloutPhase.FAILED &&
       isCurrent(entry.resource) &&
       isSeen(entry);
-    return { followed, pending: followed.filter((entry) => !isDone(entry)), failed: followed.filter(hasFailed) };
+    const pending = followed.filter((entry) => !isDone(entry));
+    return {
+      followed,
+      pending,
+      failed: followed.filter(hasFailed),
+      failingHosts: failingHosts(all, pending, generations),
+    };
   };
 }
 
@@ -116,7 +130,7 @@ export function waitForApplied(api: Api, applied: readonly Applied[], patience: 
   const byProject = [...groupBy(applied, ({ resource }) => resource?.project ?? "")].filter(
     ([project]) => project !== "",
   );
-  const watched = [kinds.provider, kinds.hostProfile, kinds.cluster, kinds.rollout, kinds.gitSource];
+  const watched = [kinds.provider, kinds.hostProfile, kinds.host, kinds.cluster, kinds.rollout, kinds.gitSource];
   return waitUntil(
     api,
     byProject.map(([project, own]) => ({ project, kinds: watched, judge: judgeApplied(own) })),

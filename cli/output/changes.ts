@@ -11,6 +11,11 @@ export function qualified({ project, name }: Readonly<{ project: string; name: s
   return project === "" || project === "default" ? name : `${project}/${name}`;
 }
 
+function signOfStep({ disruptive, inWaves }: Change): string {
+  if (disruptive) return "!";
+  return inWaves ? ">" : " ";
+}
+
 /** Resources and machines in order; then the hosts, with those that take the same steps shown together. */
 export function describeChanges(changes: readonly Change[]): string[] {
   if (changes.length === 0) return ["No changes."];
@@ -40,7 +45,7 @@ export function describeChanges(changes: readonly Change[]): string[] {
   ].map(([name, steps]) => ({
     name,
     mark: mark(steps[0]),
-    steps: table(steps.map((c) => [`${c.disruptive ? "!" : " "} ${c.action}`, `${c.area} ${c.target}`, c.detail])),
+    steps: table(steps.map((c) => [`${signOfStep(c)} ${c.action}`, `${c.area} ${c.target}`, c.detail])),
   }));
   for (const alike of groupBy(hosts, (host) => host.mark + host.steps.join("\n")).values()) {
     lines.push("", `On ${listSome(alike.map(({ name }) => name))}${alike[0]?.mark}:`, ...(alike[0]?.steps ?? []));

@@ -12,10 +12,12 @@ import { CLUSTER_LABEL, entryOf } from "../api/labels.js";
 import type { Term } from "../controller/leadership.js";
 import { inForce } from "../profiles/holds.js";
 import { create, type NewEvent, update } from "../store/writes.js";
-import { type Member, planPermits } from "./plan-permits.js";
+import { type Member, type Needs, planPermits } from "./plan-permits.js";
 
 /** No cluster's name has a dot. */
 export const STANDALONE_BUDGET = "standalone.hosts";
+/** Says whose turn it is to upgrade its agent, among all hosts of a project. */
+export const AGENT_BUDGET = "agent.upgrades";
 
 export function budgetKeyOf({ metadata: { project, labels } }: Whole<Host>): string {
   return keyOf({ project, name: labels[CLUSTER_LABEL] ?? STANDALONE_BUDGET });
@@ -30,12 +32,24 @@ export function wantsDrain({ status: { wantsPermit, pending, kubernetes } }: Who
   return wantsPermit && kubernetes?.joined === true && pending.some(({ needsDrain }) => needsDrain);
 }
 
+function needsOf({ status: { pending } }: Whole<Host>): Needs {
+  if (!pending.some(({ inWaves }) => inWaves)) return "room";
+  return pending.some(({ disruptive }) => disruptive) ? "both" : "wave";
+}
+
 export function memberOf(host: Whole<Host>, limits: readonly string[]): Member {
-  const { stateId, wantsPermit, spentPermit, problems, hold } = host.status;
+  const { stateId, wantsPermit, spentPermit, spentWithoutProof, problems, hold, failedChange } = host.status;
   const available = conditionOf(host, AVAILABLE)?.status;
-  const problem = problems.find(({ waiting }) => !waiting);
+  const problem = problems.find(({ waiting, predatesChange }) => !waiting && !predatesChange);
   return {
-    ...{ name: host.metadata.name, limits, stateId, wantsPermit, spentPermit },
+    name: host.metadata.name,
+    limits,
+    stateId,
+    wantsPermit,
+    needs: needsOf(host),
+    spentPermit,
+    spentWithoutProof,
+    hasFailedChange: failedChange !== undefined,
     held: (hold ?? inForce(host.spec.hold, Date.now())) !== undefined,
     availability: available === ConditionStatus.TRUE ? "up" : available === ConditionStatus.FALSE ? "down" : "unknown",
     failure: problem && `${problem.area} ${problem.target}: ${problem.message}`,
@@ -51,25 +65,28 @@ export async function keepBudget(
 ): Promise<void> {
   const stored: Whole<DisruptionBudget> | undefined = term.cache.get(kinds.disruptionBudget, keyOf(metadata));
   const [before, now] = [stored?.spec.permits ?? {}, new Date()];
-  const plan = planPermits({ members, limits, permits: new Map(Object.entries(before)) }, now, randomUUID);
+  const permits = new Map(Object.entries(before));
+  const plan = planPermits({ members, limits, permits, waves: stored?.status.waves }, now, randomUUID);
   const verdict = plan.reason === "Idle" ? holds(plan.reason) : fails(plan.reason, plan.message);
   const content = {
     spec: { claims: stored?.spec.claims ?? {}, permits: Object.fromEntries(plan.permits) },
     status: {
       conditions: withConditions(stored?.status.conditions ?? [], { [READY]: verdict }, now),
       waitingHosts: plan.waiting.length,
+      waves: plan.waves,
     },
   };
   const write = stored
     ? update(kinds.disruptionBudget, stored, content)
     : create(kinds.disruptionBudget, { metadata, ...content });
 
-  const events: NewEvent[] = [...plan.permits].flatMap(([name, { id }]) => {
+  const events: NewEvent[] = [...plan.permits].flatMap(([name, { id, stateId, wavesOnly }]) => {
     const host = term.cache.get(kinds.host, keyOf({ ...metadata, name }));
     if (host === undefined || entryOf(before, name)?.id === id) return [];
-    const message = entryOf(before, name)
-      ? "its permit has passed to the corrected state"
-      : "it may take its disruptive steps";
+    const isPassedOn = entryOf(before, name) !== undefined && entryOf(before, name)?.stateId !== stateId;
+    const steps = wavesOnly ? "it is its turn in a wave" : "it may take its disruptive steps";
+    const forSteps = isPassedOn ? "its permit has passed to the corrected state" : steps;
+    const message = metadata.name === AGENT_BUDGET ? `it may upgrade its agent to ${stateId}` : forSteps;
     return { subject: referenceTo(kinds.host, host), reason: "Permitted", message };
   });
   if (plan.reason === "Stopped" && (stored && conditionOf(stored, READY))?.reason !== plan.reason) {

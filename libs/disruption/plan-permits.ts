@@ -1,6 +1,10 @@
-import type { Permit } from "../api/index.js";
+import type { Permit, Waves } from "../api/index.js";
 import { compareText } from "../base/order.js";
 import { count, listSome } from "../base/text.js";
+import { countProofs, waveAheadOf } from "./waves.js";
+
+/** What a host's steps wait for: room within its limits, its turn in a wave, or both. */
+export type Needs = "room" | "wave" | "both";
 
 /** A host, as far as permits go. `limits` names each limit that it counts against. */
 export type Member = Readonly<{
@@ -8,13 +12,26 @@ export type Member = Readonly<{
   limits: readonly string[];
   stateId: string;
   wantsPermit: boolean;
+  /** Defaults to room. */
+  needs?: Needs;
+  /** Names the hosts that are so alike that what works on one is likely to work on the others. */
+  cohort?: string;
+  largestWave?: number;
+  /** What its permit is to say besides. */
+  terms?: Partial<Pick<Permit, "minReady" | "wasFailing">>;
   spentPermit: string;
+  spentWithoutProof?: boolean | undefined;
   held: boolean;
   /** Topology has taken it out of service, so it needs no more room. */
   claimed?: boolean;
   availability: "up" | "down" | "unknown";
   /** Why it has not reached its state. */
   failure: string | undefined;
+  /** What ends a stop at this host, if it is not the usual. */
+  remedy?: string;
+  hasFailedChange?: boolean;
+  /** It has no permit, but its `failure` stops the change from reaching more of its cohort. */
+  warnsCohort?: boolean;
 }>;
 
 export type BudgetState = Readonly<{
@@ -22,68 +39,99 @@ export type BudgetState = Readonly<{
   /** How many hosts may be out at once, by the limit's name. */
   limits: ReadonlyMap<string, number>;
   permits: ReadonlyMap<string, Permit>;
+  waves?: Waves | undefined;
 }>;
 
 export type PermitPlan = Readonly<{
   permits: Map<string, Permit>;
   waiting: string[];
-  reason: "Idle" | "Disrupting" | "BudgetUsed" | "Stopped";
+  waves: Waves | undefined;
+  reason: "Idle" | "Disrupting" | "BudgetUsed" | "InWaves" | "Stopped";
   message: string;
 }>;
 
 type Obstacle = Pick<PermitPlan, "reason" | "message">;
 
-function stoppedAt({ name, failure }: Member): Obstacle {
-  return {
-    reason: "Stopped",
-    message: `stopped at ${name}, until it has converged or its profile is corrected: ${failure}`,
-  };
+function stoppedAt({ name, failure, remedy = "it has converged or its profile is corrected" }: Member): Obstacle {
+  return { reason: "Stopped", message: `stopped at ${name}, until ${remedy}: ${failure}` };
 }
 
-/** Ends the permits that are spent, moves the others to corrected states, and grants what the limits leave room for. */
+function sharesLimit(a: Member, b: Member): boolean {
+  return a.limits.some((limit) => b.limits.includes(limit));
+}
+
+/** Ends the permits that are spent, and passes the others on to corrected states. */
+function standingPermits(members: readonly Member[], state: BudgetState, newId: () => string): Map<string, Permit> {
+  const permits = new Map<string, Permit>();
+  let isWavePassedOn = false;
+  for (const { name, stateId, spentPermit, terms } of members) {
+    const permit = state.permits.get(name);
+    if (permit === undefined || permit.id === spentPermit) continue;
+    if (stateId === permit.stateId) {
+      permits.set(name, permit);
+      continue;
+    }
+    // The corrected state has proved nothing yet, so of a whole wave only one host keeps its turn.
+    if (permit.wavesOnly && isWavePassedOn) continue;
+    isWavePassedOn ||= permit.wavesOnly ?? false;
+    permits.set(name, { ...permit, minReady: terms?.minReady, id: newId(), stateId });
+  }
+  return permits;
+}
+
+/** Grants what the limits leave room for, and what the waves have grown to. */
 export function planPermits(state: BudgetState, now: Date, newId: () => string): PermitPlan {
   const members = [...state.members].sort((a, b) => compareText(a.name, b.name));
-  const permits = new Map<string, Permit>();
-  const failed: Member[] = [];
-  for (const member of members) {
-    const permit = state.permits.get(member.name);
-    if (permit === undefined || permit.id === member.spentPermit) continue;
-    const corrected = member.stateId !== permit.stateId;
-    permits.set(member.name, corrected ? { ...permit, id: newId(), stateId: member.stateId } : permit);
-    if (member.failure !== undefined) failed.push(member);
-  }
+  const permits = standingPermits(members, state, newId);
+  const waves = countProofs(members, state.permits, state.waves);
+  const holders = members.filter(({ name }) => permits.has(name));
+  // A restore ends all permits, and must not set a change going again that has failed.
+  const failed = members.filter(
+    ({ name, failure, hasFailedChange }) => failure !== undefined && (permits.has(name) || hasFailedChange),
+  );
+  const warners = members.filter(({ warnsCohort }) => warnsCohort);
   const out = members.filter(
     ({ name, availability, claimed }) => permits.has(name) || availability !== "up" || claimed,
   );
 
-  function obstacleTo(member: Member): Obstacle | undefined {
-    if (member.claimed) return undefined;
-    // A host that is down takes nothing from the others. It only waits for those that are trying the same state.
-    const matters = (other: Member): boolean =>
-      member.availability === "up" || (permits.has(other.name) && other.stateId === member.stateId);
+  /** A host that is down takes nothing from the others. It only waits for those that are trying the same state. */
+  function matters(other: Member, member: Member): boolean {
+    return member.availability === "up" || (permits.has(other.name) && other.stateId === member.stateId);
+  }
+
+  function lackOfRoom(member: Member): string | undefined {
     for (const limit of member.limits) {
-      const counts = (other: Member): boolean => other.limits.includes(limit) && matters(other);
-      const failure = failed.find(counts);
-      if (failure) return stoppedAt(failure);
-      const [most, others] = [state.limits.get(limit) ?? 1, out.filter(counts)];
+      const most = state.limits.get(limit) ?? 1;
+      const others = out.filter((other) => other.limits.includes(limit) && matters(other, member));
       if (others.length < most) continue;
       const causes = others.map(({ name, availability, claimed }) =>
         claimed || permits.has(name)
           ? `${name} ${claimed ? "is being worked on" : "has a permit"}`
           : `${name} ${availability === "down" ? "has a service down" : "does not report"}`,
       );
-      return {
-        reason: "BudgetUsed",
-        message: `${limit} lets ${count(most, "host")} be out at once, and ${listSome(causes, 3)}`,
-      };
+      return `${limit} lets ${count(most, "host")} be out at once, and ${listSome(causes, 3)}`;
     }
     return undefined;
+  }
+
+  function obstacleTo(member: Member): Obstacle | undefined {
+    if (member.claimed || member.limits.length === 0) return undefined;
+    const isPeer = (other: Member): boolean => sharesLimit(member, other) && matters(other, member);
+    const warnsIt = (other: Member): boolean => other.cohort === member.cohort && member.availability === "up";
+    const failure = failed.find(isPeer) ?? warners.find(warnsIt);
+    if (failure) return stoppedAt(failure);
+    const { needs = "room" } = member;
+    const lack = needs === "wave" ? undefined : lackOfRoom(member);
+    if (lack) return { reason: "BudgetUsed", message: lack };
+    const ahead = needs === "room" ? undefined : waveAheadOf(member, holders.filter(isPeer), waves);
+    return ahead === undefined ? undefined : { reason: "InWaves", message: ahead };
   }
 
   const wanting = members.filter(
     (m) => m.wantsPermit && !m.held && m.availability !== "unknown" && !permits.has(m.name),
   );
-  const [waiting, obstacles]: [string[], Obstacle[]] = [[], []];
+  const waiting: string[] = [];
+  const obstacles: Obstacle[] = [];
   // Those that are down come first: mending them is what makes room.
   for (const member of ["down", "up"].flatMap((turn) => wanting.filter(({ availability }) => availability === turn))) {
     const obstacle = obstacleTo(member);
@@ -92,12 +140,20 @@ export function planPermits(state: BudgetState, now: Date, newId: () => string):
       obstacles.push(obstacle);
       continue;
     }
-    permits.set(member.name, { id: newId(), stateId: member.stateId, since: now });
+    const permit = { id: newId(), stateId: member.stateId, since: now, minReady: undefined, ...member.terms };
+    permits.set(member.name, member.needs === "wave" ? { ...permit, wavesOnly: true } : permit);
+    holders.push(member);
     if (!out.includes(member)) out.push(member);
   }
 
   const [obstacle] = [...failed.map(stoppedAt), ...obstacles];
-  if (obstacle) return { permits, waiting, ...obstacle };
-  if (permits.size === 0) return { permits, waiting, reason: "Idle", message: "" };
-  return { permits, waiting, reason: "Disrupting", message: `permits are with ${listSome([...permits.keys()])}` };
+  if (obstacle) return { permits, waiting, waves, ...obstacle };
+  if (permits.size === 0) return { permits, waiting, waves: undefined, reason: "Idle", message: "" };
+  return {
+    permits,
+    waiting,
+    waves,
+    reason: "Disrupting",
+    message: `permits are with ${listSome([...permits.keys()])}`,
+  };
 }

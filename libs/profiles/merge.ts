@@ -1,9 +1,25 @@
 import { deepEqual } from "fast-equals";
-import { FirewallState, HostProfileSpec, ProfileMode } from "../api/index.js";
+import { type File, FirewallState, HostProfileSpec, ProfileMode } from "../api/index.js";
 import { compileSlots } from "./slots.js";
 
 export type Declared = Readonly<{ owner: string; spec: HostProfileSpec }>;
 export type Merged = Readonly<{ state: HostProfileSpec; conflicts: string[] }>;
+
+export const NEW_FILE_MODE = "0644";
+
+/**
+ * A file with no mode yields to the same file with one. Release 0.1 stored the default mode, so without this,
+ * applying one of two profiles again would set it against the other.
+ */
+function agreedFile(a: File, b: File): File | undefined {
+  const mode = a.mode || b.mode;
+  const merged = { ...a, mode };
+  return deepEqual(merged, { ...b, mode: b.mode || mode }) ? merged : undefined;
+}
+
+function agreedIfEqual<T>(a: T, b: T): T | undefined {
+  return deepEqual(a, b) ? a : undefined;
+}
 
 /** Merges profiles and the entries that their slots compile to. Two owners may declare one thing only in the same way. */
 export function mergeDeclared(profiles: readonly Declared[]): Merged {
@@ -16,15 +32,18 @@ export function mergeDeclared(profiles: readonly Declared[]): Merged {
   ]);
   const conflicts: string[] = [];
 
-  function merge<T>(what: string, part: (spec: HostProfileSpec) => Readonly<Record<string, T>>): Record<string, T> {
+  function merge<T>(
+    what: string,
+    part: (spec: HostProfileSpec) => Readonly<Record<string, T>>,
+    agreed: (a: T, b: T) => T | undefined = agreedIfEqual,
+  ): Record<string, T> {
     const merged = new Map<string, { value: T; owner: string }>();
     for (const { owner, spec } of parts) {
       for (const [key, value] of Object.entries(part(spec))) {
         const first = merged.get(key);
-        if (first === undefined) merged.set(key, { value, owner });
-        else if (!deepEqual(first.value, value)) {
-          conflicts.push(`the profiles ${first.owner} and ${owner} disagree on the ${what} ${key}`);
-        }
+        const both = first ? agreed(first.value, value) : value;
+        if (both !== undefined) merged.set(key, { value: both, owner: first?.owner ?? owner });
+        else conflicts.push(`the profiles ${first?.owner} and ${owner} disagree on the ${what} ${key}`);
       }
     }
     return Object.fromEntries([...merged].map(([key, { value }]) => [key, value]));
@@ -48,8 +67,9 @@ export function mergeDeclared(profiles: readonly Declared[]): Merged {
     firewall: firewalls.length > 0 ? firewall : undefined,
     repositories: merge("repository", (spec) => spec.repositories),
     packages: merge("package", (spec) => spec.packages),
-    files: merge("file", (spec) => spec.files),
+    files: merge("file", (spec) => spec.files, agreedFile),
     services: merge("service", (spec) => spec.services),
+    probes: merge("probe", (spec) => spec.probes),
     sysctls: merge("sysctl", (spec) => spec.sysctls),
     users: merge("user", (spec) => spec.users),
     modules: [...new Set(parts.flatMap(({ spec }) => spec.modules))].sort(),

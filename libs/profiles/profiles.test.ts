@@ -42,7 +42,7 @@ test("the example and every new field read back as they are printed", async () =
   const more =
     await read(`{users: {a: {sshKeys: []}, b: {}}, mode: Observe, maxUnavailable: 2, software: {nginx: , swap: disabled},
     packages: {x: {allowDowngrade: false}}, files: {/a: {content: "", check: [c, {}]}},
-    updates: {window: {days: saturday, start: "2:00", duration: 90m, timeZone: UTC}}, firewall: {allow: {a: {ports: 1, fromSelector: }}}}`);
+    updates: {window: {days: saturday, start: "2:00", duration: 90m, timeZone: UTC}}, firewall: {allow: {a: {ports: 1, fromSelector: {}}}}}`);
   for (const entry of [example, more]) assert.deepEqual(await readText(JSON.stringify(printResource(entry))), [entry]);
   const { users, files } = more.resource.spec;
   assert.deepEqual([users.a.sshKeys, users.b.sshKeys, files["/a"].check], [{ items: [] }, undefined, ["c", "{}"]]);

@@ -7,7 +7,7 @@ export const SERVICE_SLOTS = {
     unit: "containerd",
     path: "/etc/containerd/config.toml",
     check: ["containerd", "--config", "{}", "config", "dump"],
-    mode: "0644",
+    mode: "",
     sysctls: {},
   },
   keepalived: {
@@ -18,7 +18,7 @@ export const SERVICE_SLOTS = {
     mode: "0600",
     sysctls: { "net.ipv4.ip_forward": "1", "net.ipv4.ip_nonlocal_bind": "1" },
   },
-  nginx: { unit: "nginx", path: "/etc/nginx/nginx.conf", check: ["nginx", "-t"], mode: "0644", sysctls: {} },
+  nginx: { unit: "nginx", path: "/etc/nginx/nginx.conf", check: ["nginx", "-t"], mode: "", sysctls: {} },
 } as const;
 
 export const SERVICE_SLOT_NAMES = Object.keys(SERVICE_SLOTS) as (keyof typeof SERVICE_SLOTS)[];

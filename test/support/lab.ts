@@ -11,6 +11,11 @@ export class Lab extends Oakum {
     super(join(hostScratch(), "data"));
   }
 
+  /** Each change waits for its trial on every host, so trials are short unless a test asks for more. */
+  up(args = [], env = {}) {
+    return super.up(args, { OAKUM_MIN_READY: "1s", ...env });
+  }
+
   async start(replicas, env = {}) {
     await this.up([], env);
     const [provider, , ...cluster] = example.replace("replicas: 3", `replicas: ${replicas}`).split("\n---\n");

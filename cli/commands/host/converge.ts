@@ -1,5 +1,5 @@
 import { hostname } from "node:os";
-import type { Change } from "../../../libs/api/index.js";
+import { Assignment, type Change } from "../../../libs/api/index.js";
 import { isKind, kinds } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { codeOf, UsageError } from "../../../libs/base/errors.js";
@@ -7,9 +7,10 @@ import { sortedByName } from "../../../libs/base/order.js";
 import { release } from "../../../libs/base/package-files.js";
 import { count } from "../../../libs/base/text.js";
 import { fillInSecrets, mergeDeclared } from "../../../libs/profiles/merge.js";
+import { defaultTrialTimes, longestTrialTimes } from "../../../libs/profiles/trial-times.js";
 import { convergeOnce } from "../../../services/node-agent/agent/one-run.js";
 import { ownFolder, prepareOwnFolder, withOwnHost } from "../../../services/node-agent/agent/own-host.js";
-import type { Goal } from "../../../services/node-agent/drivers/driver.js";
+import { goalOf } from "../../../services/node-agent/drivers/driver.js";
 import { preview } from "../../../services/node-agent/drivers/preview.js";
 import { realSystem } from "../../../services/node-agent/drivers/real-system.js";
 import { type FileOptions, loadManifest } from "../../client/manifests.js";
@@ -19,7 +20,7 @@ import type { OutputOptions } from "../../output/formats.js";
 import { tell, warn } from "../../output/terminal.js";
 
 /** All profiles in the files, whatever they select. Together they are everything that the host should have from oakum. */
-async function goalFrom(options: FileOptions): Promise<Goal> {
+async function assignmentFrom(options: FileOptions): Promise<Assignment> {
   const { entries } = await loadManifest(options, false, [kinds.project, kinds.secret, kinds.hostProfile]);
   const profiles = sortedByName(entries.flatMap((entry) => (isKind(entry, kinds.hostProfile) ? entry.resource : [])));
   const secrets = entries.flatMap((entry) => (isKind(entry, kinds.secret) ? entry.resource : []));
@@ -39,7 +40,11 @@ async function goalFrom(options: FileOptions): Promise<Goal> {
     if (fromCluster || fromSelector)
       warn([`with no server no other host is known, so the rule ${name} lets none of them in`]);
   }
-  return { state, clusterAddresses: [], selectedAddresses: {}, proxyEnvironment: {} };
+  const times = longestTrialTimes(
+    profiles.map(({ spec }) => spec),
+    defaultTrialTimes(),
+  );
+  return Assignment.fromPartial({ state, stateId: "local", ...times });
 }
 
 function onThisHost(changes: readonly Change[]): Change[] {
@@ -47,7 +52,7 @@ function onThisHost(changes: readonly Change[]): Change[] {
 }
 
 export async function hostPlan(options: FileOptions & OutputOptions): Promise<void> {
-  const goal = await goalFrom(options);
+  const goal = goalOf(await assignmentFrom(options));
   if (process.platform !== "linux")
     throw new Error("only a Linux machine can be a host; `oakum validate` checks the files");
   const system = await realSystem(ownFolder.path, release()).catch((cause: unknown) => {
@@ -61,7 +66,7 @@ export async function hostPlan(options: FileOptions & OutputOptions): Promise<vo
 }
 
 export async function hostApply(options: FileOptions & OutputOptions & Readonly<{ timeout: number }>): Promise<void> {
-  const goal = await goalFrom(options);
+  const assignment = await assignmentFrom(options);
   await prepareOwnFolder();
   const identity = await ownFolder.identity();
   if (identity) {
@@ -78,9 +83,14 @@ export async function hostApply(options: FileOptions & OutputOptions & Readonly<
     },
   };
   const deadline = AbortSignal.timeout(options.timeout);
-  const { changes, pending, problems, warnings } = await withOwnHost((system) =>
-    convergeOnce(system, goal, observer, deadline),
-  );
+  const { changes, pending, problems, warnings } = await withOwnHost(async (system) => {
+    const earlier = await ownFolder.permitted();
+    const before = earlier && Assignment.fromPartial({ state: earlier });
+    const result = await convergeOnce(system, { assignment, before }, observer, deadline);
+    const isReached = result.problems.length + result.pending.length === 0;
+    if (isReached) await ownFolder.keepPermitted(goalOf(assignment).state);
+    return result;
+  });
   warn([
     ...warnings,
     ...pending.map(({ action, area, target }) => `only observed, so not done: ${action} ${area} ${target}`),

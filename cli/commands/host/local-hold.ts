@@ -5,7 +5,7 @@ import { release } from "../../../libs/base/package-files.js";
 import { printMessage } from "../../../libs/manifest/print.js";
 import { describeHold, holdProblem, LOCAL_HOLD_PREFIX, newHold } from "../../../libs/profiles/holds.js";
 import { ownFolder, prepareOwnFolder } from "../../../services/node-agent/agent/own-host.js";
-import { goalOf } from "../../../services/node-agent/agent/reconciler.js";
+import { goalOf } from "../../../services/node-agent/drivers/driver.js";
 import { preview } from "../../../services/node-agent/drivers/preview.js";
 import { realSystem } from "../../../services/node-agent/drivers/real-system.js";
 import { showChanges } from "../../output/changes.js";

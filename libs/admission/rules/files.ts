@@ -11,7 +11,7 @@ export function admitSecretKey({ name, key }: SecretKey, field: Field): void {
   field.at("name").refersTo(kinds.secret, name, key);
 }
 
-function checkCommand(argv: readonly string[], field: Field): void {
+export function checkCommand(argv: readonly string[], field: Field): void {
   const [program] = argv;
   if (program !== undefined && !/^[\w/][^\s]*$/.test(program)) {
     field.at(0).report(`${quote(program)} is not a program; no shell is used, so write a list such as [nginx, -t]`);
@@ -41,9 +41,11 @@ export function admitFile(path: string, file: File, field: Field): void {
     if (file.content !== undefined) field.at("secret").report("a file has content or secret, not both");
     admitSecretKey(file.secret, field.at("secret"));
   }
-  const digits = /^(?:0o|0)?([0-7]{3,4})$/.exec(file.mode || (file.secret ? "0600" : "0644"))?.[1];
+  // A Secret's text must not take on the mode of a file that everybody could read.
+  if (file.secret) file.mode ||= "0600";
+  const digits = /^(?:0o|0)?([0-7]{3,4})$/.exec(file.mode)?.[1];
   if (digits) file.mode = digits.padStart(4, "0");
-  else field.at("mode").report(`${quote(file.mode)} is not an octal mode, such as 0644`);
+  else if (file.mode !== "") field.at("mode").report(`${quote(file.mode)} is not an octal mode, such as 0644`);
   for (const name of ["owner", "group"] as const) {
     if (/^\d{0,9}$/.test(file[name]) || isAccountName(file[name])) continue;
     field.at(name).report(`${quote(file[name])} is neither an account's name nor its number`);

@@ -18,6 +18,7 @@ import { admitFirewall } from "./firewall.js";
 import { admitHostname, admitUnit, admitUnits, checkPackageName } from "./host-names.js";
 import { checkLabels } from "./metadata.js";
 import { admitRepository, admitUpdates, admitVersioned } from "./packages.js";
+import { admitProbe, checkTrialTimes } from "./probes.js";
 import { admitUser } from "./users.js";
 
 function admitServices(spec: HostProfileSpec, field: Field): void {
@@ -86,6 +87,8 @@ export function admitHostProfile({ metadata, spec }: Whole<HostProfile>, field: 
   }
   for (const [path, file] of Object.entries(spec.files)) admitFile(path, file, field.at("files", path));
   for (const [name, user] of Object.entries(spec.users)) admitUser(name, user, field.at("users", name));
+  for (const [name, probe] of Object.entries(spec.probes)) admitProbe(name, probe, field.at("probes", name));
+  checkTrialTimes(spec, field);
   admitServices(spec, field.at("services"));
   admitSysctls(spec, field.at("sysctls"));
   admitModules(spec, field.at("modules"));

@@ -27,7 +27,7 @@ const RELEASES: Readonly<Record<string, string>> = {
   ProfileConflict: "change one of the profiles",
   SecretUnavailable: "add the entry to the Secret",
   BudgetUsed: "bring those hosts back, or raise maxUnavailable",
-  Stopped: "correct the profile",
+  Stopped: "correct the profile, or take the change back",
   InvalidConfiguration: "correct the class, the cluster or the provider",
   InsufficientResources: "free or add capacity at the provider",
   Unreachable: "start the host or its agent; `oakum machine remove NAME --force` gives up on it",

@@ -41,6 +41,8 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
       "this agent's state was copied from another machine, so it is not applied; enrol again with --replace",
     );
   } else if (stored) reconciler.assign(stored);
+  // It was the trial of the Host that the agent was before, or of `oakum host apply`.
+  if (stored === undefined) await reconciler.trial.abandon();
 
   async function assign(sent: Assignment, traceparent: string): Promise<void> {
     const assignment = completed(sent.state ? await underLoan(sent, system, folder.path) : sent, reconciler.assignment);

@@ -3,12 +3,13 @@ import { messageOf } from "../../../libs/base/errors.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
 import { runsOnHeldHost } from "../../../libs/kubernetes/held-hosts.js";
 import { durationMs } from "../../../libs/manifest/units.js";
+import { goalOf } from "../drivers/driver.js";
 import type { HostSystem } from "../drivers/host-system.js";
 import { preview } from "../drivers/preview.js";
 import type { WithHub } from "../kubernetes/backups/transfer.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
 import type { Journal } from "./journal.js";
-import { goalOf, type Reconciler } from "./reconciler.js";
+import type { Reconciler } from "./reconciler.js";
 import type { StateFolder } from "./state-folder.js";
 
 type Parts = Readonly<{

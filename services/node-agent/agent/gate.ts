@@ -1,5 +1,5 @@
 import { deepEqual } from "fast-equals";
-import { type Assignment, HostProfileSpec, ProfileMode, ServiceState } from "../../../libs/api/index.js";
+import { Assignment, HostProfileSpec, ProfileMode, ServiceState } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import type { Declaration, Step } from "../drivers/driver.js";
 import type { Notes } from "../drivers/notes.js";
@@ -29,8 +29,9 @@ export class Gate {
 
   allows({ disruption, waves }: Step, assignment: Assignment): boolean {
     if (this.isShut(assignment)) return false;
+    if (disruption === "each-time" || disruption === "permit")
+      return this.hasPermit(assignment) && !assignment.wavesOnly;
     if (this.hasPermit(assignment)) return true;
-    if (disruption === "each-time") return false;
     const declarations = [disruption, waves].filter((part) => typeof part === "function");
     return declarations.every((declaration) => this.#wasPermitted(declaration, assignment));
   }
@@ -39,7 +40,16 @@ export class Gate {
     return this.#permitted !== undefined && deepEqual(declaration(this.#permitted), declaration(state));
   }
 
-  async notePermitted({ state = HostProfileSpec.create() }: Assignment): Promise<void> {
+  /** The last permitted state, with the addresses that its firewall rules stood for. */
+  get permitted(): Assignment {
+    return Assignment.fromPartial({ ...this.#notes.values.permittedAddresses, state: this.#permitted ?? {} });
+  }
+
+  async notePermitted(assignment: Assignment): Promise<void> {
+    const { state = HostProfileSpec.create(), clusterAddresses, selectedAddresses } = assignment;
+    const permittedAddresses = { clusterAddresses, selectedAddresses };
+    if (state.firewall && !deepEqual(permittedAddresses, this.#notes.values.permittedAddresses))
+      await this.#notes.change(() => ({ permittedAddresses }));
     if (state === this.#permitted) return;
     if (!deepEqual(state, this.#permitted)) await this.#folder.keepPermitted(state);
     this.#permitted = state;

@@ -8,6 +8,8 @@ import { changeOf, planOf } from "../drivers/preview.js";
 export type PassControl = Readonly<{
   /** Asked just before each step, so that a hold takes effect in the middle of a pass. */
   allows(step: Step): boolean;
+  /** Called for each of a driver's allowed steps before any is taken. If it throws, that step has failed. */
+  prepare?(area: string, step: Step): Promise<void>;
   /** Called before a step that is not just another try at one that failed. */
   starting(step: Step): void;
   done(change: Change): void;
@@ -91,7 +93,15 @@ export class Lane {
     result: PassResult,
   ): Promise<Map<Step, unknown>> {
     const outcomes = new Map<Step, unknown>();
-    const going = steps.filter(control.allows);
+    const going: Step[] = [];
+    for (const step of steps.filter(control.allows)) {
+      try {
+        await control.prepare?.(driver.area, step);
+        going.push(step);
+      } catch (error) {
+        outcomes.set(step, error);
+      }
+    }
     for (const step of going) {
       const key = keyOf(driver, step);
       const earlier = this.#failures.get(key);

@@ -1,41 +1,114 @@
-import { type Change, type HostProblem, ProfileMode } from "../../../libs/api/index.js";
+import { type Assignment, type Change, type HostProblem, ProfileMode } from "../../../libs/api/index.js";
 import { sleep } from "../../../libs/base/waiting.js";
-import type { Goal } from "../drivers/driver.js";
+import { toDuration } from "../../../libs/manifest/units.js";
+import { type Driver, type Goal, goalOf } from "../drivers/driver.js";
 import { type HostSystem, lanesOf } from "../drivers/host-system.js";
-import { Lane } from "./lane.js";
+import { Lane, type PassControl, type PassResult } from "./lane.js";
+import { LOOK_CLOSELY_MS } from "./trial/health-watch.js";
+import { Trial } from "./trial/trial.js";
 
 export type RunResult = Readonly<{ changes: Change[]; pending: Change[]; problems: HostProblem[]; warnings: string[] }>;
-export type RunObserver = Readonly<{ done(change: Change): void; waiting(problem: HostProblem): void }>;
+export type RunObserver = Readonly<{
+  done(change: Change): void;
+  waiting(problem: Pick<HostProblem, "message">): void;
+}>;
 
-/** Converges once, with no hub. Running it is the permit. It waits for others' locks until the signal aborts. */
-export async function convergeOnce(
-  system: HostSystem,
+/** `before` is what the last run that succeeded was given, if that is known. */
+export type Run = Readonly<{ assignment: Assignment; before: Assignment | undefined }>;
+
+/** Takes steps until none is left that succeeds. It waits for others' locks until the signal aborts. */
+async function converge(
+  lane: Lane,
   goal: Goal,
+  control: PassControl,
   observer: RunObserver,
   signal: AbortSignal,
-): Promise<RunResult> {
-  const { firewall, software } = lanesOf(system);
-  const lane = new Lane([...firewall, ...software]);
-  const changes: Change[] = [];
-  const control = {
-    allows: (): boolean => goal.state.mode !== ProfileMode.OBSERVE,
-    starting: (): void => {},
-    announce: async (): Promise<void> => {},
-    done(change: Change): void {
-      changes.push(change);
-      observer.done(change);
-    },
-  };
+): Promise<PassResult> {
   for (;;) {
-    const { problems, pending, warnings, progressed, ending } = await lane.pass(goal, control);
+    const result = await lane.pass(goal, control);
+    const { problems, progressed, ending } = result;
     if (ending) control.done(ending);
     const waiting = problems.find(({ waiting }) => waiting);
     const waits = waiting && lane.nextRetryInMs < Number.POSITIVE_INFINITY && problems.every(({ waiting }) => waiting);
-    if (ending || signal.aborted || !(progressed || waits)) return { changes, pending, problems, warnings };
+    if (ending || signal.aborted || !(progressed || waits)) return result;
     if (waits && !progressed) {
       observer.waiting(waiting);
       await sleep(1_000, signal);
     }
     lane.forgetFailures();
   }
+}
+
+/** Converges once, with no hub. Running it is the permit, and what it changes has to pass the same trial. */
+export async function convergeOnce(
+  system: HostSystem,
+  { assignment, before }: Run,
+  observer: RunObserver,
+  signal: AbortSignal,
+): Promise<RunResult> {
+  const { firewall, software } = lanesOf(system);
+  const drivers = [...firewall, ...software];
+  const lane = new Lane(drivers);
+  const trial = new Trial(system);
+  const goal = goalOf(assignment);
+  const isObserved = goal.state.mode === ProfileMode.OBSERVE;
+  const changes: Change[] = [];
+  const control: PassControl = {
+    allows: () => !isObserved,
+    prepare: (area, step) => trial.prepare(area, step, assignment),
+    starting: () => {},
+    announce: async () => {},
+    done(change) {
+      changes.push(change);
+      trial.interrupt();
+      observer.done(change);
+    },
+  };
+
+  async function goBack(): Promise<HostProblem[]> {
+    await trial.goBack(control.done);
+    // Without the earlier declaration, a whole pass would release what an earlier run has set up.
+    const isOwed = ({ area }: Driver): boolean => before !== undefined || area === "service";
+    const fallback = goalOf(trial.inForce(assignment));
+    const { problems } = await converge(new Lane(drivers.filter(isOwed)), fallback, control, observer, signal);
+    const { problem } = trial.report(assignment, true);
+    await trial.abandon();
+    return problem ? [problem, ...problems] : problems;
+  }
+
+  if (!isObserved) {
+    // An earlier run may have been interrupted while it was going back.
+    await trial.goBack(control.done);
+    await trial.reopen();
+    await trial.open(before ?? { ...assignment, state: undefined }, assignment, []);
+  }
+  let result = await converge(lane, goal, control, observer, signal);
+  const ended = (problems: HostProblem[]): RunResult => ({ ...result, changes, problems });
+  if (isObserved) return ended(result.problems);
+
+  while (!result.ending && !signal.aborted) {
+    const checks = await trial.check(assignment);
+    const failing = checks.flatMap(({ area, target, failure: message }) =>
+      message === undefined ? [] : { area, target, message, waiting: false },
+    );
+    // Nothing here tries a failed step for long, and it has done no harm.
+    if (result.problems.length > 0 && failing.length === 0) break;
+    const onTrial = checks.length > 0 ? assignment : { ...assignment, minReady: toDuration(0) };
+    const outcome = await trial.judge(onTrial, checks, result.problems);
+    if (outcome === "going-back") return ended(await goBack());
+    if (outcome === "passed") return ended(failing);
+    if (outcome === "stalled") {
+      const { problem } = trial.report(assignment, false);
+      await trial.abandon();
+      return ended(problem ? [problem] : result.problems);
+    }
+    observer.waiting({ message: `on trial: ${trial.report(assignment, false).trial}` });
+    await sleep(LOOK_CLOSELY_MS, signal);
+    if (result.problems.length + failing.length > 0) result = await converge(lane, goal, control, observer, signal);
+  }
+  // A trial that was cut short stays open, so that the next run can still go back.
+  const unproved = { area: "trial", target: "", message: "the change has not proved itself yet", waiting: true };
+  if (signal.aborted) return ended(result.problems.length > 0 ? result.problems : [unproved]);
+  await trial.abandon();
+  return ended(result.problems);
 }

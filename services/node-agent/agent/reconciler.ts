@@ -1,8 +1,8 @@
 import { deepEqual } from "fast-equals";
-import { type Assignment, type DoneChange, HostProfileSpec, Report } from "../../../libs/api/index.js";
+import { type Assignment, type DoneChange, type HostProblem, Report } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, Wakeup } from "../../../libs/base/waiting.js";
-import type { Goal } from "../drivers/driver.js";
+import { goalOf } from "../drivers/driver.js";
 import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
 import { type HostSystem, type LaneName, lanesOf } from "../drivers/host-system.js";
 import type { Gate } from "./gate.js";
@@ -12,19 +12,20 @@ import type { AgentLog } from "./log.js";
 import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
 import { Traces } from "./traces.js";
+import { HealthWatch } from "./trial/health-watch.js";
+import { Trial } from "./trial/trial.js";
 
 /** Files, packages and services are watched, so their timed pass is only a net. Nothing announces a changed rule. */
 const RECHECK_MS: Record<LaneName, number> = { firewall: 20_000, software: 120_000 };
 /** Lets an editor or dpkg finish its burst of writes. */
 const DEBOUNCE_MS = 200;
-/** A service that falls over just after its restart must still count as this host's failure. */
-const SOAK_MS = 2_000;
 const REBOOT_PATIENCE_MS = 600_000;
 /** A hub that is away must not hold up a reboot that it has permitted. */
 const ANNOUNCE_WITHIN_MS = 10_000;
 const MOST_UNSENT_CHANGES = 500;
 
-type Finished = Readonly<{ assignment: Assignment; result: PassResult; startedAtMs: number }>;
+/** `isFallback` if the pass kept the host at what it has gone back to from that assignment. */
+type Finished = Readonly<{ assignment: Assignment; isFallback: boolean; result: PassResult; startedAtMs: number }>;
 type LaneState = {
   readonly name: LaneName;
   readonly lane: Lane;
@@ -45,10 +46,6 @@ export type ReconcilerParts = Readonly<{
   recheckMs?: number | undefined;
 }>;
 
-export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment): Goal {
-  return { ...rest, state };
-}
-
 /** Keeps the host at its assignment, whether or not the hub is there. */
 export class Reconciler {
   /** Woken whenever `takeReport` may have something new. */
@@ -56,20 +53,37 @@ export class Reconciler {
   readonly assigned = new Wakeup();
   /** To be woken once the hub has received a report that announces a reboot. */
   readonly rebootAnnounced = new Wakeup();
+  readonly trial: Trial;
   readonly #parts: ReconcilerParts;
+  readonly #health: HealthWatch;
   readonly #lanes: Record<LaneName, LaneState>;
   readonly #nudged = new Wakeup();
   readonly #traces = new Traces();
   #assignment: Assignment | undefined;
   #done: DoneChange[] = [];
   #software: SoftwareStatus = { packages: {}, software: {} };
-  #disruptedAtMs = performance.now();
+  /** What was wrong under the state before this one. */
+  #earlierProblems: HostProblem[] = [];
+  #wasHeld = false;
 
   constructor(parts: ReconcilerParts) {
     const drivers = lanesOf(parts.system, parts.probeHub);
     const lane = (name: LaneName): LaneState => ({ name, lane: new Lane(drivers[name]), working: false, due: false });
     this.#lanes = { firewall: lane("firewall"), software: lane("software") };
     this.#parts = parts;
+    this.trial = new Trial(parts.system);
+    this.#health = new HealthWatch({
+      system: parts.system,
+      log: parts.log,
+      trial: this.trial,
+      assignment: () => this.#assignment,
+      isShut: (assignment) => parts.gate.isShut(assignment),
+      problemsAtRest: (assignment) => this.#problemsAtRest(assignment),
+      looked: (outcome) => {
+        if (outcome === "going-back") this.#nudge(Object.values(this.#lanes));
+        this.news.wake();
+      },
+    });
   }
 
   get assignment(): Assignment | undefined {
@@ -87,6 +101,8 @@ export class Reconciler {
   assign(assignment: Assignment, traceparent = ""): void {
     if (deepEqual(assignment, this.#assignment)) return;
     this.#traces.begin(traceparent, assignment.stateId === this.#assignment?.stateId);
+    if (assignment.stateId !== this.#assignment?.stateId)
+      this.#earlierProblems = Object.values(this.#lanes).flatMap(({ finished }) => finished?.result.problems ?? []);
     this.#assignment = assignment;
     this.#nudge(Object.values(this.#lanes));
     this.assigned.wake();
@@ -97,6 +113,7 @@ export class Reconciler {
   async checkNow(signal: AbortSignal): Promise<void> {
     const [lanes, nowMs] = [Object.values(this.#lanes), performance.now()];
     for (const { lane } of lanes) lane.forgetFailures();
+    await this.trial.reopen();
     this.#nudge(lanes);
     while (!signal.aborted && lanes.some(({ finished }) => (finished?.startedAtMs ?? 0) < nowMs)) {
       await this.news.wait(Number.POSITIVE_INFINITY, signal);
@@ -112,34 +129,41 @@ export class Reconciler {
     const results = lanes.flatMap(({ finished }) => (finished?.assignment.stateId === stateId ? finished.result : []));
     const working = lanes.some((lane) => lane.working);
     // Looking is not working: a restart of the agent on a settled host must not show.
-    if (results.length < lanes.length && !working) return undefined;
+    if (!working && (results.length < lanes.length || !this.#health.hasProbed(assignment))) return undefined;
 
     const { firewall, software } = this.#lanes;
     const loaded = firewall.finished?.result.problems.length === 0 ? firewall.finished.assignment : undefined;
-    const runs = software.finished?.result.observed.runs;
+    const { runs, oneTimeUnits: oneTime } = software.finished?.result.observed ?? {};
     const pending = results.flatMap((result) => result.pending);
-    const isReached =
-      !working &&
-      !(assignment.permit !== "" && gate.hasPermit(assignment)) &&
-      lanes.every(
-        ({ finished }) => finished?.assignment === assignment && finished.result.problems.length + pending.length === 0,
-      );
+    const isReached = this.#isSettled(assignment) && !(assignment.permit !== "" && gate.hasPermit(assignment));
+    const isBack = !working && lanes.every(({ finished }) => finished?.isFallback);
+    const { problem: ofTrial, ...trial } = this.trial.report(assignment, isBack);
+    const others = [
+      ...results
+        .flatMap(({ problems }) => problems)
+        .map((problem) => (this.trial.isExcused(problem) ? { ...problem, predatesChange: true } : problem)),
+      ...this.#probeProblems(assignment),
+    ].filter(({ area, target }) => area !== ofTrial?.area || target !== ofTrial.target);
+    const mayAsk = !gate.isShut(assignment) && !this.trial.hasFailed(assignment);
+    const inForce = this.trial.inForce(software.finished?.assignment ?? assignment);
     return Report.fromPartial({
       ...this.#traces.take(isReached),
       working,
       done: this.#done.splice(0),
       membershipGeneration: loaded?.membershipGeneration,
-      downServices:
-        runs && gate.servicesInUse(software.finished?.assignment ?? assignment).filter((unit) => !runs.has(unit)),
+      downServices: runs && gate.servicesInUse(inForce).filter((unit) => !runs.has(unit) && !oneTime?.has(unit)),
+      failingProbes: this.#health.failingProbes.map(({ check }) => check.target),
       liftedHold: folder.localHold().liftedHold,
       status: {
         ...this.#software,
         stateId,
         pending,
-        wantsPermit: pending.some(({ disruptive, inWaves }) => disruptive || inWaves) && !gate.isShut(assignment),
+        wantsPermit: pending.some(({ disruptive, inWaves }) => disruptive || inWaves) && mayAsk,
         spentPermit: system.notes.values.spentPermit,
+        spentWithoutProof: system.notes.values.spentWithoutProof,
+        ...trial,
         hold: folder.holdUnder(assignment),
-        problems: results.flatMap(({ problems }) => problems),
+        problems: ofTrial ? [ofTrial, ...others] : others,
         warnings: results.flatMap(({ warnings }) => warnings),
         firewallRules: firewall.finished?.result.observed.firewallRules,
       },
@@ -147,7 +171,8 @@ export class Reconciler {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all(Object.values(this.#lanes).map((lane) => this.#runLane(lane, signal)));
+    const lanes = Object.values(this.#lanes).map((lane) => this.#runLane(lane, signal));
+    await Promise.all([...lanes, this.#health.run(signal)]);
   }
 
   #nudge(lanes: readonly LaneState[]): void {
@@ -184,34 +209,69 @@ export class Reconciler {
     }
   }
 
+  /** Brings the trial up to date with the assignment. Resolves to what the lanes are to converge on. */
+  async #enter(state: LaneState, assignment: Assignment): Promise<Assignment> {
+    const { folder, gate } = this.#parts;
+    const { trial } = this;
+    if (assignment.returning) await trial.abandon();
+    const isHeld = folder.holdUnder(assignment) !== undefined;
+    // Whoever has held the host may have mended what made the change fail.
+    if (this.#wasHeld && !isHeld) await trial.reopen();
+    this.#wasHeld = isHeld;
+
+    if (state.name === "software" && trial.owesUndo && !gate.isShut(assignment)) {
+      await trial.goBack((change) => this.#noteDone({ change, repair: false }));
+    }
+    if (!trial.hasFailed(assignment)) await trial.reopen();
+    const isPermitted = assignment.permit !== "" && gate.hasPermit(assignment);
+    if (isPermitted && !assignment.returning) await trial.open(gate.permitted, assignment, this.#earlierProblems);
+    const inForce = trial.inForce(assignment);
+    if (isPermitted || inForce !== assignment) await gate.notePermitted(inForce);
+    return inForce;
+  }
+
+  #noteDone(done: DoneChange): void {
+    const { area, action, target, detail } = done.change ?? {};
+    this.#parts.log.info({ area, action, target, detail }, done.repair ? "repaired drift" : "changed the host");
+    this.#done = [...this.#done, done].slice(-MOST_UNSENT_CHANGES);
+  }
+
   /** Resolves to how long the next pass can wait. */
   async #pass(state: LaneState, assignment: Assignment, signal: AbortSignal): Promise<number> {
     const { system, folder, gate, log } = this.#parts;
+    const { trial } = this;
     const [before, startedAtMs] = [state.finished, performance.now()];
-    const sameState = before?.assignment.stateId === assignment.stateId;
-    const settled = state.settled?.assignment === assignment ? state.settled.result : undefined;
+    const inForce = await this.#enter(state, assignment);
+    const isFallback = inForce !== assignment;
+    const sameState = before?.assignment.stateId === assignment.stateId && before.isFallback === isFallback;
+    const settled = sameState && state.settled?.assignment === assignment ? state.settled.result : undefined;
     if (!sameState) state.lane.forgetFailures();
-    if (before?.assignment !== assignment) state.lane.forgetRepairs();
-    if (assignment.permit !== "") await gate.notePermitted(assignment);
+    if (!sameState || before.assignment !== assignment) state.lane.forgetRepairs();
 
     // Loading new members is routine. Reported as work, it would make every host of the cluster unready for a moment.
     const isRoutine = ({ target }: Readonly<{ target: string }>): boolean =>
       state.name === "firewall" && target === "members";
-    const isCurrent = (): boolean => !signal.aborted && this.#assignment?.stateId === assignment.stateId;
+    const isCurrent = (): boolean =>
+      !signal.aborted && this.#assignment?.stateId === assignment.stateId && trial.hasFailed(assignment) === isFallback;
     const control: PassControl = {
-      allows: (step) => isCurrent() && gate.allows(step, this.#assignment ?? assignment),
+      // A hold counts at once. A permit counts from the next pass, which opens its trial.
+      allows: (step) =>
+        isCurrent() && gate.allows(step, inForce) && gate.allows(step, trial.inForce(this.#assignment ?? assignment)),
+      prepare: async (area, step) => {
+        if (!isRoutine(step)) await trial.prepare(area, step, assignment);
+      },
       starting: (step) => {
         state.working ||= !isRoutine(step) && !step.quiet;
         this.news.wake();
       },
       done: (change) => {
-        const { area, action, target, detail, disruptive, inWaves } = change;
+        const { area, target } = change;
+        if (isRoutine(change)) return log.info({ area, target }, "loaded the members");
         // What had to wait, such as for the end of a hold, may well have been asked for.
         const repair =
           settled !== undefined && !settled.pending.some((step) => step.area === area && step.target === target);
-        log.info({ area, action, target, detail }, repair ? "repaired drift" : "changed the host");
-        if (disruptive || inWaves) this.#disruptedAtMs = performance.now();
-        if (!isRoutine(change)) this.#done = [...this.#done, { change, repair }].slice(-MOST_UNSENT_CHANGES);
+        trial.interrupt();
+        this.#noteDone({ change, repair });
       },
       announce: async (change) => {
         const announced = this.rebootAnnounced.wait(ANNOUNCE_WITHIN_MS, signal);
@@ -220,9 +280,7 @@ export class Reconciler {
         await announced;
       },
     };
-    const result = await this.#traces.record(`converge ${state.name}`, () =>
-      state.lane.pass(goalOf(assignment), control),
-    );
+    const result = await this.#traces.record(`converge ${state.name}`, () => state.lane.pass(goalOf(inForce), control));
     if (result.ending) {
       this.news.wake();
       await sleep(REBOOT_PATIENCE_MS, signal);
@@ -235,9 +293,9 @@ export class Reconciler {
       for (const problem of result.problems) log.warn(problem, "cannot converge");
     }
     if (state.name === "software") {
-      this.#software = await softwareStatus(goalOf(assignment).state, result, system);
-      const wasFirst = gate.hasPermit(assignment) && assignment.permit === "";
-      if (wasFirst && !gate.isShut(assignment)) await gate.notePermitted(assignment);
+      this.#software = await softwareStatus(goalOf(inForce).state, result, system);
+      const wasFirst = gate.hasPermit(inForce) && inForce.permit === "";
+      if (wasFirst && !gate.isShut(assignment)) await gate.notePermitted(inForce);
     }
     // The firewall may have been waiting for a package.
     const { firewall } = this.#lanes;
@@ -248,16 +306,21 @@ export class Reconciler {
     // A step that succeeded may be what a failed one needed.
     const again = result.progressed && result.problems.length > 0;
     if (again) state.lane.forgetFailures();
-    Object.assign(state, { finished: { assignment, result, startedAtMs }, working: false });
+    Object.assign(state, { finished: { assignment, isFallback, result, startedAtMs }, working: false });
     // One driver's step can leave work for an earlier one, which is no drift. The firewall has its lane to itself.
     if (result.problems.length === 0 && !(state.name === "software" && result.progressed))
       state.settled = state.finished;
     // Both lanes count: a step that waits in one would pass for a repair once the state was noted.
-    if (this.#isSettled(assignment) && !gate.isShut(assignment)) await gate.notePermitted(assignment);
-    const soakMs = await this.#spendPermit(assignment);
+    if (this.#isSettled(assignment) && !gate.isShut(assignment)) {
+      await gate.notePermitted(assignment);
+      // A host that is given back has no trial, as it has nothing to go back to.
+      if (assignment.returning && gate.hasPermit(assignment))
+        await system.notes.change(() => ({ spentPermit: assignment.permit }));
+    }
+    if (trial.isOpen || result.acted || !sameState) this.#health.nudge();
     this.news.wake();
     const holdEndsInMs = (folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
-    return again ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, soakMs, holdEndsInMs));
+    return again ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, holdEndsInMs));
   }
 
   #isSettled(assignment: Assignment): boolean {
@@ -265,21 +328,35 @@ export class Reconciler {
       ({ finished, working }) =>
         !working &&
         finished?.assignment === assignment &&
+        !finished.isFallback &&
         finished.result.problems.length + finished.result.pending.length === 0,
     );
   }
 
-  /** Gives the permit back once a look at the host, some time after the last disruption, has found nothing to do. */
-  async #spendPermit(assignment: Assignment): Promise<number> {
-    const { system, gate } = this.#parts;
-    const settled = this.#isSettled(assignment);
-    if (assignment.permit === "" || !gate.hasPermit(assignment) || !settled) return Number.POSITIVE_INFINITY;
-    if ((this.#lanes.software.finished?.startedAtMs ?? 0) < this.#disruptedAtMs + SOAK_MS) {
-      const soakMs = this.#disruptedAtMs + SOAK_MS - performance.now();
-      if (soakMs <= 0) this.#nudge([this.#lanes.software]);
-      return soakMs;
+  /** The steps that have failed, once the lanes have done what they can under this state and permit. */
+  #problemsAtRest({ stateId, permit, wavesOnly }: Assignment): HostProblem[] | undefined {
+    const problems: HostProblem[] = [];
+    for (const { finished, working } of Object.values(this.#lanes)) {
+      if (working || finished === undefined || finished.isFallback) return undefined;
+      if (finished.assignment.stateId !== stateId || finished.assignment.permit !== permit) return undefined;
+      // What a wave's permit does not cover gets a permit and a trial of its own afterwards.
+      if (finished.result.pending.length > 0 && !wavesOnly) return undefined;
+      problems.push(...finished.result.problems);
     }
-    await system.notes.change(() => ({ spentPermit: assignment.permit }));
-    return Number.POSITIVE_INFINITY;
+    return problems.some(({ waiting }) => waiting) ? undefined : problems;
+  }
+
+  /** During a trial, its verdict speaks for the probes that count in it. */
+  #probeProblems(assignment: Assignment): HostProblem[] {
+    const isOnTrial = this.trial.isOpen && !this.trial.hasFailed(assignment);
+    return this.#health.failingProbes
+      .filter(({ check }) => !isOnTrial || this.trial.excusesCheck(check))
+      .map(({ check: { area, target }, message, isStarting }) => ({
+        area,
+        target,
+        message,
+        waiting: isStarting,
+        ...(isOnTrial && { predatesChange: true }),
+      }));
   }
 }

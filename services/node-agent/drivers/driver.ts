@@ -1,16 +1,21 @@
-import type { Assignment, HostProblem, HostProfileSpec } from "../../../libs/api/index.js";
+import { type Assignment, type HostProblem, HostProfileSpec } from "../../../libs/api/index.js";
 
 /** What a host should be. */
 export type Goal = Readonly<
   { state: HostProfileSpec } & Pick<Assignment, "clusterAddresses" | "selectedAddresses" | "proxyEnvironment"> &
-    Partial<Pick<Assignment, "nodeNetwork" | "loan" | "returning">>
+    Partial<Pick<Assignment, "nodeNetwork" | "loan" | "returning" | "ingressChecks">>
 >;
+
+export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment): Goal {
+  return { ...rest, state };
+}
 
 /**
  * What lets a step that can interrupt service go ahead. Always a permit; and for a function, also an
  * earlier one, if the part of the profile that it picks was the same then. `owed` finishes what was permitted.
+ * `permit` and `each-time` need a permit that is within the budget, even to undo drift, and `each-time` a drain too.
  */
-export type Disruption = "each-time" | "owed" | Declaration;
+export type Disruption = "each-time" | "permit" | "owed" | Declaration;
 
 /** Picks the part of a profile that a step carries out. While that part is as last permitted, the step only undoes drift. */
 export type Declaration = (state: HostProfileSpec) => unknown;
@@ -61,6 +66,8 @@ export type Observed = Readonly<
     versions: ReadonlyMap<string, string>;
     /** For each unit that runs, what tells this run from others. */
     runs: ReadonlyMap<string, UnitRun>;
+    /** The units that do their work and end, and so are never down. */
+    oneTimeUnits: ReadonlySet<string>;
     swap: string;
     hostname: string;
   }>

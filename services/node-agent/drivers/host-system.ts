@@ -4,6 +4,7 @@ import type { BalancerPrograms } from "../balancer/balancer.js";
 import type { ContainerHost } from "../containers/runtimes.js";
 import type { Driver } from "./driver.js";
 import { type FileStore, filesDriver } from "./files/files.js";
+import type { KeptFiles } from "./files/kept-files.js";
 import { proxyMigrationDriver } from "./files/proxy-migration.js";
 import { type PauseTagSource, withSandboxImage } from "./files/sandbox-image.js";
 import type { HubProbe } from "./firewall/confirmed-rules.js";
@@ -22,6 +23,7 @@ import { type StaleServiceFinder, staleServicesDriver } from "./packages/stale-s
 import { updatesDriver } from "./packages/updates.js";
 import { podNetworkDriver } from "./pod-network/pod-network.js";
 import type { Routing } from "./pod-network/routing.js";
+import { type ProbeRunner, probesDriver } from "./probes/probes.js";
 import { type ServiceManager, servicesDriver } from "./services/services.js";
 import { type Accounts, usersDriver } from "./users/users.js";
 
@@ -29,7 +31,9 @@ import { type Accounts, usersDriver } from "./users/users.js";
 export type HostSystem = Readonly<{
   packages: PackageManager;
   files: FileStore;
+  keptFiles: KeptFiles;
   services: ServiceManager;
+  probes: ProbeRunner;
   filter: PacketFilter;
   kernel: Kernel;
   accounts: Accounts;
@@ -71,6 +75,7 @@ export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneNam
     proxyMigrationDriver,
     profileFilesDriver,
     servicesDriver,
+    probesDriver,
     updatesDriver,
     staleServicesDriver,
   ];

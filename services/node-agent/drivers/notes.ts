@@ -1,4 +1,4 @@
-import type { FirewallRule } from "../../../libs/api/index.js";
+import type { Assignment, FirewallRule } from "../../../libs/api/index.js";
 import { readJson, replaceFile } from "../../../libs/base/files.js";
 import { Limiter } from "../../../libs/base/waiting.js";
 import type { Members } from "./firewall/ruleset.js";
@@ -30,6 +30,29 @@ export type FirewallNotes = Readonly<{
   rejected?: string | undefined;
 }>;
 
+/** How the host was before a change, for each thing that the change has touched. Files' copies are in `KeptFiles`. */
+export type UndoNotes = Readonly<{
+  /** By path: the units to restart if the file has to be put back. */
+  files: Record<string, string[]>;
+  units: Record<string, Readonly<{ ran: boolean; enabled?: boolean | undefined }>>;
+  sysctls: Record<string, string>;
+}>;
+
+/** A change that has not proved itself yet. */
+export type TrialNotes = Readonly<{
+  /** The state before it, as an encoded Assignment in base64. It holds Secrets. */
+  before: string;
+  /** The ids of the checks that passed before it. */
+  passed: string[];
+  /** The ids of the checks and problems that failed before it, and so say nothing about it. */
+  excused: string[];
+  /** Whether any step has been tried. */
+  hasActed: boolean;
+  undo: UndoNotes;
+  /** Set once the host has to go back. That state is not tried again. */
+  failure?: Readonly<{ stateId: string; area: string; target: string; message: string; isUndone: boolean }> | undefined;
+}>;
+
 /** What the agent must remember because the host itself cannot tell it. */
 export type NoteValues = Lists & {
   firewall?: FirewallNotes | undefined;
@@ -54,6 +77,14 @@ export type NoteValues = Lists & {
   /** The version that each unit's current run was started from. */
   runningVersions?: Record<string, Readonly<{ run: string; version: string }>>;
   spentPermit?: string;
+  spentWithoutProof?: boolean;
+  trial?: TrialNotes | undefined;
+  /** Whom the firewall rules of the last permitted state let in, in case the host goes back to them. */
+  permittedAddresses?: Pick<Assignment, "clusterAddresses" | "selectedAddresses">;
+  /** The digest of each probe that the host has taken on, by name. */
+  probes?: Record<string, string>;
+  /** The id of the boot in which each one-time unit was last run. */
+  ranOnceIn?: Record<string, string>;
 };
 
 export class Notes {

@@ -4,6 +4,7 @@ import { RealBalancer } from "../balancer/real-balancer.js";
 import { realContainerHost } from "../containers/runtimes.js";
 import { readFacts, readOs } from "./facts.js";
 import { Disk } from "./files/disk.js";
+import { KeptOnDisk } from "./files/kept-files.js";
 import { kubeadmPauseTag } from "./files/sandbox-image.js";
 import { PathWatcher } from "./files/watcher.js";
 import { Nft } from "./firewall/nft.js";
@@ -14,6 +15,7 @@ import { Apt } from "./packages/apt.js";
 import { Dnf } from "./packages/dnf.js";
 import { findStaleServices } from "./packages/replaced-files.js";
 import { linuxRouting } from "./pod-network/routing.js";
+import { realProbes } from "./probes/real-probes.js";
 import { readJournal, Systemd } from "./services/systemd.js";
 import { localAccounts } from "./users/accounts.js";
 
@@ -23,10 +25,13 @@ export async function realSystem(
   agentVersion: string,
 ): Promise<HostSystem & Readonly<{ files: Disk }>> {
   const services = new Systemd();
+  const files = new Disk(stateDir);
   return {
     packages: (await readOs()).osFamily === "rhel" ? new Dnf() : new Apt(),
-    files: new Disk(stateDir),
+    files,
+    keptFiles: new KeptOnDisk(stateDir, files),
     services,
+    probes: realProbes,
     filter: new Nft(services),
     kernel: linuxKernel,
     accounts: localAccounts,

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
+import { deepEqual } from "fast-equals";
 import { HostFacts } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { sha256 } from "../../../libs/base/digest.js";
@@ -8,6 +9,7 @@ import { Limiter } from "../../../libs/base/waiting.js";
 import { simulatedBalancer } from "../balancer/balancer.js";
 import { noContainers } from "../containers/runtimes.js";
 import type { Aspect, FileStore } from "./files/files.js";
+import type { KeptFiles } from "./files/kept-files.js";
 import { REMOVE_TABLE } from "./firewall/ruleset.js";
 import type { HostSystem } from "./host-system.js";
 import type { Kernel } from "./kernel/kernel.js";
@@ -15,12 +17,17 @@ import { Notes } from "./notes.js";
 import { Apt } from "./packages/apt.js";
 import type { InstalledPackage, PackageManager } from "./packages/manager.js";
 import type { ServiceManager, UnitStatus } from "./services/services.js";
+import { CRASH_FAULT, faultsIn, isMissingPackage, PROBE_FAULT } from "./simulated-faults.js";
 import type { Account, Accounts } from "./users/users.js";
+
+type SimulatedFile = Record<Aspect, string | number> & { text?: string | undefined; faults?: string[] };
 
 type Contents = {
   packages: Record<string, InstalledPackage>;
   /** Only digests are kept of files, which may hold Secrets. The host name's two are read back, and so kept whole. */
-  files: Record<string, Record<Aspect, string | number> & { text?: string | undefined }>;
+  files: Record<string, SimulatedFile>;
+  /** Null for a file that was missing. */
+  kept: Record<string, SimulatedFile | null>;
   units: Record<string, UnitStatus>;
   accounts: Record<string, Account>;
   sysctls: Record<string, string>;
@@ -42,6 +49,8 @@ function packagesIn({ packages }: Contents, change: Change): PackageManager {
     installed: async () => new Map(Object.entries(packages)),
     install: (requests) =>
       change(() => {
+        const missing = requests.find(({ name }) => isMissingPackage(name));
+        if (missing) throw new Error(`no repository has the package ${missing.name} (simulated)`);
         for (const { name, version } of requests)
           packages[name] = { version: version || "1.0", held: false, broken: false };
       }),
@@ -55,7 +64,7 @@ function filesIn({ files }: Contents, change: Change): FileStore {
     async observe(path, wanted) {
       const have = files[path];
       if (have === undefined) return { type: "missing" };
-      const want = wanted && { ...wanted, content: sha256(wanted.content) };
+      const want = wanted && { ...wanted, content: sha256(wanted.content), ...(wanted.keepsMode && { mode: "" }) };
       const aspects: Aspect[] = ["content", "mode", "owner", "group"];
       return {
         type: "file",
@@ -68,7 +77,9 @@ function filesIn({ files }: Contents, change: Change): FileStore {
     write: (path, wanted) =>
       change(() => {
         const text = /^\/etc\/host(s|name)$/.test(path) ? wanted.content : undefined;
-        files[path] = { ...wanted, content: sha256(wanted.content), text };
+        const { owner, group, content } = wanted;
+        const mode = (wanted.keepsMode ? files[path]?.mode : undefined) ?? wanted.mode;
+        files[path] = { owner, group, mode, content: sha256(content), text, faults: faultsIn(content) };
       }),
     remove: (path) => change(() => delete files[path]),
     withUndo: (_, work) => work(),
@@ -76,7 +87,27 @@ function filesIn({ files }: Contents, change: Change): FileStore {
   };
 }
 
-function servicesIn({ units }: Contents, change: Change): ServiceManager {
+function keptFilesIn(contents: Contents, change: Change): KeptFiles {
+  const { files } = contents;
+  return {
+    keep: (path) => change(() => Object.assign(contents.kept, { [path]: files[path] ?? null })),
+    hasChanged: async (path) => !deepEqual(files[path] ?? null, contents.kept[path]),
+    restore: (path) =>
+      change(() => {
+        const copy = contents.kept[path];
+        if (copy) files[path] = copy;
+        else delete files[path];
+      }),
+    discard: () => change(() => Object.assign(contents, { kept: {} })),
+  };
+}
+
+function hasFault({ files }: Contents, fault: string): boolean {
+  return Object.values(files).some(({ faults }) => faults?.includes(fault));
+}
+
+function servicesIn(contents: Contents, change: Change): ServiceManager {
+  const { units } = contents;
   const unit = (name: string): UnitStatus => entryOf(units, name) ?? { enabled: false };
   return {
     available: () => true,
@@ -85,7 +116,8 @@ function servicesIn({ units }: Contents, change: Change): ServiceManager {
     observe: async (names) => names.map(unit),
     act: (action, name) =>
       change(() => {
-        const run = action === "stop" ? undefined : { id: randomUUID(), pid: 0 };
+        const run =
+          action === "stop" || hasFault(contents, `${CRASH_FAULT} ${name}`) ? undefined : { id: randomUUID(), pid: 0 };
         units[name] = { ...unit(name), ...(action.endsWith("able") ? { enabled: action === "enable" } : { run }) };
       }),
   };
@@ -130,10 +162,20 @@ function accountsIn({ accounts }: Contents, change: Change): Accounts {
   };
 }
 
-/** A host on which every package exists and every step succeeds. With no folder it starts blank and keeps nothing. */
+/** A host on which every step succeeds, but for the faults that a profile asks for. With no folder it starts blank and keeps nothing. */
 export async function simulatedSystem(hostname: string, stateDir?: string): Promise<HostSystem> {
   const path = stateDir && join(stateDir, "system.json");
-  const blank = { packages: {}, files: {}, units: {}, accounts: {}, sysctls: {}, modules: [], swap: [], hostname };
+  const blank = {
+    packages: {},
+    files: {},
+    kept: {},
+    units: {},
+    accounts: {},
+    sysctls: {},
+    modules: [],
+    swap: [],
+    hostname,
+  };
   const contents: Contents = { ...blank, ...(path ? await readJson<Contents>(path) : {}) };
   const turns = new Limiter(1);
   const change: Change = (edit) =>
@@ -152,7 +194,13 @@ export async function simulatedSystem(hostname: string, stateDir?: string): Prom
     watch: () => ({ follow: async () => false }),
     packages: packagesIn(contents, change),
     files: filesIn(contents, change),
+    keptFiles: keptFilesIn(contents, change),
     services: servicesIn(contents, change),
+    probes: {
+      async run() {
+        if (hasFault(contents, PROBE_FAULT)) throw new Error("a file says that it fails (simulated)");
+      },
+    },
     kernel: kernelIn(contents, change),
     accounts: accountsIn(contents, change),
     filter: {

@@ -14,6 +14,8 @@ const CHECK_TIMEOUT_MS = 60_000;
 /** `copy` is the name of a hard link to the old file, beside it. A file that was missing has none. */
 type Undo = Readonly<{ path: string; copy?: string }>;
 
+type WantedBytes = Omit<WantedFile, "content"> & Readonly<{ content: string | Uint8Array }>;
+
 const hasSelinux = (): boolean => existsSync("/sys/fs/selinux/enforce");
 
 async function accountId(database: "passwd" | "group", name: string): Promise<number | undefined> {
@@ -47,7 +49,7 @@ export class Disk implements FileStore {
     const flag = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
     const differs: Aspect[] = [];
     if (stats.size !== content.length || !content.equals(await readFile(path, { flag }))) differs.push("content");
-    if ((stats.mode & 0o7777) !== wanted.mode) differs.push("mode");
+    if (!wanted.keepsMode && (stats.mode & 0o7777) !== wanted.mode) differs.push("mode");
     if (wanted.owner && stats.uid !== (await accountId("passwd", wanted.owner))) differs.push("owner");
     if (wanted.group && stats.gid !== (await accountId("group", wanted.group))) differs.push("group");
     return { type: "file", differs };
@@ -65,13 +67,16 @@ export class Disk implements FileStore {
       : undefined;
   }
 
-  async write(path: string, wanted: WantedFile, accept?: (draftPath: string) => Promise<void>): Promise<void> {
+  async write(path: string, wanted: WantedBytes, accept?: (draftPath: string) => Promise<void>): Promise<void> {
     const stats = await unlessMissing(lstat(path));
     const before = stats?.isFile() ? stats : undefined;
     const uid = await requiredId("passwd", wanted.owner, before?.uid ?? -1);
     const gid = await requiredId("group", wanted.group, before?.gid ?? -1);
+    // As with chown, the set-id bits do not pass to another owner.
+    const keptBits = before?.uid === uid && before.gid === gid ? 0o7777 : 0o777;
+    const mode = wanted.keepsMode && before ? before.mode & keptBits : wanted.mode;
     await atSafePath(path, (safePath) =>
-      replaceFile(safePath, wanted.content, wanted.mode, async (draft, draftPath) => {
+      replaceFile(safePath, wanted.content, mode, async (draft, draftPath) => {
         // The SELinux label is one of the extended attributes.
         const copy = ["--attributes-only", "--preserve=xattr", "--", path, "/proc/self/fd/3"];
         if (before) await (hasSelinux() ? run : tryRun)(["cp", ...copy], { descriptors: [draft.fd] });

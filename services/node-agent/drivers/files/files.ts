@@ -3,13 +3,17 @@ import { entryOf } from "../../../../libs/api/labels.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { groupBy, sortedEntries } from "../../../../libs/base/order.js";
 import { MissingProgramError } from "../../../../libs/base/programs.js";
+import { NEW_FILE_MODE } from "../../../../libs/profiles/merge.js";
 import { isNodeCritical } from "../../../../libs/profiles/slots.js";
-import { type Blocked, type Driver, type DriverPlan, type Step, shared } from "../driver.js";
+import { type Blocked, type Driver, type DriverPlan, type Goal, type Step, shared } from "../driver.js";
 import type { Notes } from "../notes.js";
+import type { PackageManager } from "../packages/manager.js";
+import { hasChecks } from "../probes/probes.js";
 import type { ServiceManager } from "../services/services.js";
+import { unknownRestarts } from "../services/unknown-units.js";
 
-/** An empty owner or group is left as it is. */
-export type WantedFile = Readonly<{ content: string; mode: number; owner: string; group: string }>;
+/** An empty owner or group is left as it is. With `keepsMode`, `mode` is only for a file that is new. */
+export type WantedFile = Readonly<{ content: string; mode: number; owner: string; group: string; keepsMode?: boolean }>;
 export type Aspect = "content" | "mode" | "owner" | "group";
 export type FileObservation =
   Readonly<{ type: "missing" | "link" | "other" }> | Readonly<{ type: "file"; differs: readonly Aspect[] }>;
@@ -50,13 +54,16 @@ type Difference = Readonly<{
   restarts: string[];
 }>;
 
-export function filesDriver(system: Readonly<{ files: FileStore; services: ServiceManager; notes: Notes }>): Driver {
+type FileSystem = Readonly<{ files: FileStore; services: ServiceManager; packages: PackageManager; notes: Notes }>;
+
+export function filesDriver(system: FileSystem): Driver {
   const { files: store, services, notes } = system;
 
   async function differenceOf(path: string, file: File): Promise<Difference | undefined> {
-    const { content = "", owner, group, mode } = file;
-    const wanted =
-      file.state === Presence.ABSENT ? undefined : { content, owner, group, mode: Number.parseInt(mode, 8) };
+    const { content = "", owner, group } = file;
+    const mode = file.mode || NEW_FILE_MODE;
+    const present = { content, owner, group, mode: Number.parseInt(mode, 8), keepsMode: file.mode === "" };
+    const wanted = file.state === Presence.ABSENT ? undefined : present;
     const seen = await store.observe(path, wanted);
     if (seen.type === "other") throw new Error("it is a folder or a device, which oakum never replaces; move it away");
     if (wanted === undefined)
@@ -114,7 +121,7 @@ export function filesDriver(system: Readonly<{ files: FileStore; services: Servi
     });
   }
 
-  async function changeSteps(differences: readonly Difference[]): Promise<Step[]> {
+  async function changeSteps(differences: readonly Difference[], goal: Goal): Promise<Step[]> {
     const units = [...new Set(differences.flatMap(({ restarts }) => restarts))];
     const statuses = await services.observe(units);
     const running = units.filter((_, index) => statuses[index]?.run);
@@ -126,11 +133,18 @@ export function filesDriver(system: Readonly<{ files: FileStore; services: Servi
       return group.map(({ path, wanted, what, restarts }): Step => {
         const disturbed = restarts.filter((unit) => running.includes(unit));
         const declaration = (state: HostProfileSpec): unknown => entryOf(state.files, path);
+        const disruption = disturbed.some(isNodeCritical)
+          ? "each-time"
+          : disturbed.length > 0
+            ? declaration
+            : undefined;
         return {
           action: wanted ? "write" : "remove",
           target: path,
           detail: [what, restarts.length > 0 ? `then restart ${restarts.join(", ")}` : ""].filter(Boolean).join("; "),
-          disruption: disturbed.some(isNodeCritical) ? "each-time" : disturbed.length > 0 ? declaration : undefined,
+          disruption,
+          // A program may read the file without being restarted, so it is tried out wherever harm could be seen.
+          waves: disruption === undefined && hasChecks(goal) ? declaration : undefined,
           apply,
         };
       });
@@ -148,7 +162,8 @@ export function filesDriver(system: Readonly<{ files: FileStore; services: Servi
 
   return {
     area: "file",
-    async plan({ state }): Promise<DriverPlan> {
+    async plan(goal): Promise<DriverPlan> {
+      const { state } = goal;
       const blocked: Blocked[] = [];
       const found = await Promise.all(
         sortedEntries(state.files).map(([path, file]) =>
@@ -157,7 +172,17 @@ export function filesDriver(system: Readonly<{ files: FileStore; services: Servi
           ),
         ),
       );
-      const steps = await changeSteps(found.filter((difference) => difference !== undefined));
+      const differences = found.filter((difference) => difference !== undefined);
+      // Once written, the file would not differ, and correcting the unit's name would restart nothing.
+      const written = differences.filter(({ wanted }) => wanted !== undefined);
+      const unknown = await unknownRestarts(
+        system,
+        goal,
+        new Map(written.map(({ path, restarts }) => [path, restarts])),
+      );
+      blocked.push(...unknown);
+      const possible = differences.filter(({ path }) => !unknown.some(({ target }) => target === path));
+      const steps = await changeSteps(possible, goal);
       const unchanged = notes.values.pendingChecks.filter((path) => !steps.some(({ target }) => target === path));
       steps.push(...unchanged.map((path) => recheck(path, entryOf(state.files, path))));
       return {

@@ -1,3 +1,5 @@
+import type { HostProfileSpec } from "../../../../libs/api/index.js";
+import { entryOf } from "../../../../libs/api/labels.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
 import type { Driver, DriverPlan, Step } from "../driver.js";
@@ -31,11 +33,14 @@ export function sysctlsDriver(system: KernelSystem): Driver {
       for (const [name, value] of wanted) {
         const have = await kernel.sysctl(name);
         const apply = (): Promise<void> => kernel.setSysctl(name, value);
+        const waves = (of: HostProfileSpec): unknown => entryOf(of.sysctls, name);
         if (have !== value)
-          steps.push({ action: "set", target: name, detail: `${have ?? "missing"} → ${value}`, apply });
+          steps.push({ action: "set", target: name, detail: `${have ?? "missing"} → ${value}`, waves, apply });
       }
       const lines = wanted.map(([name, value]) => `${name} = ${value}`);
-      steps.push(...(await listFileSteps(system, "sysctl", SYSCTL_FILE, lines)));
+      // The file waits too, or a reboot would bring a host a value that has not had its trial.
+      const fileSteps = await listFileSteps(system, "sysctl", SYSCTL_FILE, lines);
+      steps.push(...fileSteps.map((step): Step => (step.quiet ? step : { ...step, waves: (of) => of.sysctls })));
       return { steps, watched: lines.length > 0 ? [SYSCTL_FILE] : [] };
     },
   };

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Assignment } from "../../../../libs/api/index.js";
 import { Lane } from "../../agent/lane.js";
-import { goalOf } from "../../agent/reconciler.js";
+import { goalOf } from "../driver.js";
 import { simulatedSystem } from "../simulated-system.js";
 import { CNI_PATH, PODS_TABLE, ROUTES_PATH } from "./configs.js";
 import { podNetworkDriver } from "./pod-network.js";

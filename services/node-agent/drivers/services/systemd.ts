@@ -9,6 +9,22 @@ const UNIT_TYPE = /\.(service|socket|timer|path|mount|automount|swap|target)$/;
 const ACTION_TIMEOUT_MS = 300_000;
 const MOST_LOG_BYTES = 256 * 1024;
 
+const PROPERTIES = [
+  "LoadState",
+  "ActiveState",
+  "SubState",
+  "UnitFileState",
+  "InvocationID",
+  "MainPID",
+  "Type",
+  "RemainAfterExit",
+  "Result",
+  "ConditionResult",
+  "ConditionTimestampMonotonic",
+  "ExecMainStatus",
+  "ExecMainExitTimestampMonotonic",
+];
+
 const fullName = (unit: string): string => (UNIT_TYPE.test(unit) ? unit : `${unit}.service`);
 
 /** Reads `systemctl show`, which prints one paragraph for each unit. */
@@ -23,7 +39,16 @@ export function parseUnits(output: string): UnitStatus[] {
         /^(active|reloading|activating)$/.test(property("ActiveState")) &&
         !property("SubState").startsWith("auto-restart");
       const fileState = property("UnitFileState");
+      const isIdle = property("ActiveState") === "inactive" && property("Result") === "success";
+      const isSkipped =
+        isIdle && property("ConditionResult") === "no" && property("ConditionTimestampMonotonic") !== "0";
+      const hasSucceeded = property("ExecMainExitTimestampMonotonic") !== "0" && property("ExecMainStatus") === "0";
+      // One that remains after its exit is inactive only because somebody has stopped it.
+      const hasRun = isSkipped || (isIdle && hasSucceeded && property("RemainAfterExit") === "no");
       return {
+        ...(property("LoadState") === "not-found" && { missing: true }),
+        ...(isSkipped && { skipped: true }),
+        ...(property("Type") === "oneshot" && { oneTime: { isIdle, hasRun } }),
         run: active
           ? { id: property("InvocationID"), pid: Number(/^\d{1,9}$/.exec(property("MainPID"))?.[0] ?? 0) }
           : undefined,
@@ -74,7 +99,7 @@ export class Systemd implements ServiceManager {
 
   async observe(units: readonly string[]): Promise<UnitStatus[]> {
     if (units.length === 0 || !this.available()) return units.map(() => ({}));
-    const properties = "--property=ActiveState,SubState,UnitFileState,InvocationID,MainPID";
+    const properties = `--property=${PROPERTIES.join(",")}`;
     const statuses = parseUnits(
       await run(["systemctl", "show", properties, "--", ...units.map(fullName)], { timeoutMs: 60_000 }),
     );

@@ -22,11 +22,11 @@ import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import { unsealSecretData } from "../../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../../drivers/firewall/ruleset.js";
 import { imagesPassword } from "../mirror/paths.js";
-import { yielding } from "./ingresses.js";
+import { ingressChecksOf, yielding } from "./ingresses.js";
 import { nodeExclusions } from "./node-exclusions.js";
 import { ETCD_RULE, networkProfile } from "./node-network-profile.js";
 import { type NodeFacts, nodeProfile } from "./node-profile.js";
-import { beyondAgent, isAgentTooOld } from "./old-agents.js";
+import { beyondAgent, fillInModes, isAgentTooOld } from "./old-agents.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 import { addRegistryFiles } from "./registries.js";
 
@@ -82,6 +82,12 @@ function nodeFactsOf(
   return { versions, roles, host, address, infrastructure, project: declarations.project };
 }
 
+/** A state with no probes keeps the id that it had before there were any. */
+function digestOfState(state: HostProfileSpec, environment: Record<string, string>): string {
+  const probes = Object.keys(state.probes).length > 0 ? state.probes : undefined;
+  return digestOf([{ ...state, probes }, environment]);
+}
+
 /** All of an assignment that follows from declarations. Permits, holds and builds are added to it. */
 export function assignmentFor(
   host: Whole<Host>,
@@ -107,6 +113,7 @@ export function assignmentFor(
   const needsRuntime = node?.versions !== undefined && !node.infrastructure?.unmanaged.includes("containerRuntime");
   const tooNew = beyondAgent(host, state, needsRuntime);
   if (tooNew) return { reason: "AgentTooOld", message: tooNew };
+  fillInModes(host, state);
 
   function secretValue(name: string, entry: string): string {
     const sealed = declarations.sealedSecret(name);
@@ -136,11 +143,12 @@ export function assignmentFor(
     return Assignment.fromPartial({
       state,
       // Keyed, so that the id cannot be used to test guesses at a Secret.
-      stateId: key.derive(`host state ${digestOf([state, environment])}`),
+      stateId: key.derive(`host state ${digestOfState(state, environment)}`),
       proxyEnvironment: environment,
       clusterAddresses: members?.spec.members.flatMap(({ addresses }) => addresses),
       membershipGeneration: members?.metadata.generation,
       selectedAddresses: selected,
+      ingressChecks: ingressChecksOf(host, declarations.infrastructureOf(host)),
       disposable: host.metadata.owner !== undefined,
     });
   } catch (error) {

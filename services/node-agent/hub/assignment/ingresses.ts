@@ -5,6 +5,7 @@ import {
   type Host,
   type HostProfile,
   type HostProfileSpec,
+  Probe,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { STREAM_PACKAGE } from "../../../../libs/machines/ingress-profiles.js";
@@ -33,6 +34,22 @@ export function yielding(
       },
     };
   });
+}
+
+/** What the balancers ask of a member, for its agent to ask of its own host after a change. */
+export function ingressChecksOf(
+  { metadata }: Whole<Host>,
+  infrastructure: Whole<ClusterInfrastructure> | undefined,
+): Record<string, Probe> {
+  const checks = (infrastructure?.status.ingresses ?? []).flatMap(({ name, members }) => {
+    const ingress = infrastructure?.spec.ingresses.find((each) => each.name === name);
+    const address = members.find((member) => member.name === metadata.name)?.address;
+    if (ingress === undefined || address === undefined) return [];
+    const { targetPort: port, healthCheckPath: path, healthCheckTls: tls } = ingress;
+    const probe = path === "" ? { tcp: { address, port } } : { http: { address, port, path, tls } };
+    return [[name, Probe.fromPartial(probe)] as const];
+  });
+  return Object.fromEntries(checks);
 }
 
 export function balancersOf(

@@ -24,11 +24,12 @@ import type { Cache } from "../../../../libs/controller/cache.js";
 import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import { byCluster, byContainerHost, byProject } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
-import { budgetKeyOf } from "../../../../libs/disruption/budgets.js";
+import { AGENT_BUDGET, budgetKeyOf } from "../../../../libs/disruption/budgets.js";
 import { effectiveSpec } from "../../../../libs/kubernetes/endpoint.js";
 import { bind, containerMark, machineBehind } from "../../../../libs/machines/binding.js";
 import { ingressProfiles } from "../../../../libs/machines/ingress-profiles.js";
 import { inForce } from "../../../../libs/profiles/holds.js";
+import { defaultTrialTimes, longestTrialTimes, SIMULATED_TIMES } from "../../../../libs/profiles/trial-times.js";
 import { requestDeletion, update } from "../../../../libs/store/writes.js";
 import type { Installation } from "../../../../libs/system/installation/installation.js";
 import { countOne } from "../../../../libs/telemetry/metrics.js";
@@ -63,6 +64,7 @@ export function hostController(
   installation: Installation,
 ): Controller {
   const { keyring } = installation;
+  const defaultTimes = defaultTrialTimes();
   /** The trace of each change that has not been sent, as the host's agent is not there yet. */
   const unsentTraces = new Map<string, string>();
   const { cache, log } = term;
@@ -108,8 +110,23 @@ export function hostController(
         returning: true,
       };
     wanted.loan = loan?.spec.machineUid ?? "";
-    const permit = entryOf(cache.get(kinds.disruptionBudget, budgetKeyOf(host))?.spec.permits ?? {}, name);
-    return permit?.stateId !== wanted.stateId ? wanted : { ...wanted, permit: permit.id };
+    const { permits = {}, claims = {} } = cache.get(kinds.disruptionBudget, budgetKeyOf(host))?.spec ?? {};
+    const permit = entryOf(permits, name);
+    const declaredTimes = [...profiles.map(({ spec }) => spec), { minReady: permit?.minReady }];
+    const times = longestTrialTimes(declaredTimes, host.status.facts?.simulated ? SIMULATED_TIMES : defaultTimes);
+    const isPermitted = permit?.stateId === wanted.stateId;
+    return {
+      ...wanted,
+      ...times,
+      ...(isPermitted && { permit: permit.id, wavesOnly: permit.wavesOnly ?? false }),
+      // What answers on a node is its pods, which have left while it is being worked on.
+      ...(machine?.spec.versions && Object.hasOwn(claims, name) && { ingressChecks: {} }),
+    };
+  }
+
+  function isAgentsTurn({ metadata: { project, name } }: Whole<Host>, version: string): boolean {
+    const permits = cache.get(kinds.disruptionBudget, keyOf({ project, name: AGENT_BUDGET }))?.spec.permits ?? {};
+    return entryOf(permits, name)?.stateId === version;
   }
 
   function verdictsOn(
@@ -164,7 +181,8 @@ export function hostController(
       ...("reason" in wanted ? Assignment.create() : wanted),
       hold,
       liftedHold,
-      agentBuild,
+      // An agent of any release upgrades itself as soon as it is named a build.
+      agentBuild: isAgentsTurn(host, version) ? agentBuild : undefined,
       balancers,
       containers,
       nodeNetwork,
@@ -187,7 +205,9 @@ export function hostController(
     );
     const conditions = withConditions(host.status.conditions, verdicts, new Date());
     const status: HostStatus = { ...host.status, ...(report && reportedStatus(report)), ...generations, conditions };
-    status.wantsPermit &&= "stateId" in wanted && wanted.stateId === status.stateId;
+    const isOfWanted = "stateId" in wanted && wanted.stateId === status.stateId;
+    status.wantsPermit &&= isOfWanted;
+    if ("stateId" in wanted && !isOfWanted) status.failedChange = undefined;
     const missingBuild = version !== "" && agentBuild === undefined;
     const copy = sessions.refusedCopy(key);
     if (report) {

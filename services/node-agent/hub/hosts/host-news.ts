@@ -19,6 +19,11 @@ export function newsOf(was: Whole<Host>, is: Whole<Host>): News[] {
   const [before, ready] = [was, is].map((host) => conditionOf(host, READY));
   const news: News[] =
     ready && ready.reason !== before?.reason && !UNREMARKABLE.test(ready.reason) ? [{ ...ready, warning: true }] : [];
+  const { failedChange } = is.status;
+  if (failedChange && failedChange.wentBack !== was.status.failedChange?.wentBack) {
+    const reason = failedChange.wentBack ? "WentBack" : "ChangeFailed";
+    news.push({ reason, message: `the change goes no further: ${failedChange.cause}`, warning: true });
+  }
   const [oldHold, hold] = [was.status.hold, is.status.hold];
   if (hold && hold.id !== oldHold?.id) news.push({ reason: "Held", message: describeHold(hold) });
   if (oldHold && !hold) news.push({ reason: "HoldEnded", message: "its agent makes changes again" });

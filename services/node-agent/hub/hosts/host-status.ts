@@ -19,6 +19,12 @@ export function bounded<T>(value: T, mostItems = MOST_ITEMS): T {
   return Object.fromEntries(entries.map(([key, item]) => [key.slice(0, 200), bounded(item)])) as T;
 }
 
+/** A list that is cut short must still show what kind of permit it needs, so one step of each kind comes first. */
+function weightiestFirst(pending: readonly Change[]): Change[] {
+  const kinds = ["needsDrain", "disruptive", "inWaves"] as const;
+  return [...new Set([...kinds.flatMap((kind) => pending.find((change) => change[kind]) ?? []), ...pending])];
+}
+
 /** The part of a Host's status that is the agent's to tell. */
 export function reportedStatus({
   status = HostStatus.create(),
@@ -30,11 +36,13 @@ export function reportedStatus({
     firewallRules,
     kubernetes,
     balancers,
+    pending,
     ...told
   } = status;
   const view = kubernetes?.cluster;
   return {
     ...bounded(told),
+    pending: bounded(pending.length > MOST_ITEMS ? weightiestFirst(pending) : pending),
     firewallRules: bounded(firewallRules, MOST_RULES),
     balancers: balancers
       .slice(0, MOST_ITEMS)
@@ -58,7 +66,7 @@ function describePending([first, ...others]: readonly Change[]): string {
 
 export function readiness(assignment: Assignment, report: Report | undefined): Verdict {
   if (report?.status?.stateId !== assignment.stateId) return fails("Converging", "its agent is reading its profiles");
-  const { problems, pending, hold } = reportedStatus(report);
+  const { problems, pending, hold, trial } = reportedStatus(report);
   const differences = count(report.status.problems.length + report.status.pending.length, "difference");
   const differs = problems.length + pending.length > 0;
   if (hold) return differs ? fails(HELD, `${describeHold(hold)} (${differences})`) : holds(HELD, describeHold(hold));
@@ -69,15 +77,14 @@ export function readiness(assignment: Assignment, report: Report | undefined): V
   }
   if (described) return fails(problem.waiting ? "Waiting" : "Failing", described);
   if (report.working || (assignment.permit !== "" && assignment.permit !== report.status.spentPermit)) {
-    return fails("Converging", "its agent is making changes");
+    return fails("Converging", trial && !report.working ? `on trial: ${trial}` : "its agent is making changes");
   }
-  return pending.length > 0
-    ? fails("WaitingForPermit", `${describePending(pending)} needs a permit`)
-    : holds("Converged");
+  if (pending.length > 0) return fails("WaitingForPermit", `${describePending(pending)} needs a permit`);
+  return trial ? fails("Converging", `on trial: ${trial}`) : holds("Converged");
 }
 
-export function availability({ downServices }: Report): Verdict {
-  return downServices.length > 0
-    ? fails("ServiceDown", `${listSome(bounded(downServices))} does not run`)
-    : holds("Serving");
+export function availability({ downServices, failingProbes }: Report): Verdict {
+  if (downServices.length > 0) return fails("ServiceDown", `${listSome(bounded(downServices))} does not run`);
+  if (failingProbes.length > 0) return fails("ProbeFails", `the probe ${listSome(bounded(failingProbes))} fails`);
+  return holds("Serving");
 }

@@ -16,7 +16,7 @@ import { bind } from "../../../../libs/machines/binding.js";
 import { ingressProfiles } from "../../../../libs/machines/ingress-profiles.js";
 import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import type { Store } from "../../../../libs/store/store.js";
-import { goalOf } from "../../agent/reconciler.js";
+import { goalOf } from "../../drivers/driver.js";
 import { preview } from "../../drivers/preview.js";
 import { simulatedSystem } from "../../drivers/simulated-system.js";
 import { assignmentFor, type Declarations } from "../assignment/desired-state.js";
@@ -60,7 +60,9 @@ export async function planHosts(
   const machineOf: Declarations["machineOf"] = ({ metadata: { name } }) =>
     planned.get(name)?.node ?? machines.get(name);
   const leaving = new Set(request.leavingHosts);
-  const hosts = [...existing.filter(({ metadata: { name } }) => !leaving.has(name) && !planned.has(name)), ...newHosts];
+  const changed = byName(request.changedHosts.map(kinds.host.complete));
+  const staying = existing.filter(({ metadata: { name } }) => !leaving.has(name) && !planned.has(name));
+  const hosts = [...staying.map((host) => changed.get(host.metadata.name) ?? host), ...newHosts];
   const infrastructures = await store.all(kinds.clusterInfrastructure, project);
   function among(all: Whole<ClusterInfrastructure>[]): Declarations["infrastructureOf"] {
     const named = byName(all);

@@ -1,0 +1,118 @@
+// Agents upgrade in waves. The hub judges each upgrade itself, as an agent of an earlier release knows nothing of that.
+import { CONNECTED, conditionOf, READY } from "../../../libs/api/conditions.js";
+import { ConditionStatus, type Host, type Permit, ProfileMode } from "../../../libs/api/index.js";
+import { type Kind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { entryOf } from "../../../libs/api/labels.js";
+import { BY_DURATION, Controller, type Requeue } from "../../../libs/controller/controller.js";
+import { byProject } from "../../../libs/controller/indexes.js";
+import type { Term } from "../../../libs/controller/leadership.js";
+import { AGENT_BUDGET, keepBudget } from "../../../libs/disruption/budgets.js";
+import type { Member } from "../../../libs/disruption/plan-permits.js";
+import { inForce } from "../../../libs/profiles/holds.js";
+import { defaultTrialTimes } from "../../../libs/profiles/trial-times.js";
+import { requestDeletion } from "../../../libs/store/writes.js";
+import { reaches } from "./assignment/desired-state.js";
+import type { AgentDownloads } from "./public/agent-downloads.js";
+import type { Sessions } from "./streams/sessions.js";
+
+const LOOK_AT_HOLDERS_MS = 1_000;
+const LOOK_FOR_BUILD_MS = 30_000;
+const LIMIT = "the agents";
+
+/** One process of the new agent, and since when it has been in order. */
+type Run = Readonly<{ runId: string; sinceMs: number }>;
+
+function failureOf(host: Whole<Host>): string | undefined {
+  const ready = conditionOf(host, READY);
+  return ready?.reason === "Failing" ? ready.message : undefined;
+}
+
+/** An agent that could not move to the build says so in a warning. */
+function refusalOf({ status }: Whole<Host>, version: string): string | undefined {
+  const beginnings = [`the agent ${version} did not reach the hub`, `cannot fetch the agent ${version}:`];
+  return status.warnings.find((warning) => beginnings.some((beginning) => warning.startsWith(beginning)));
+}
+
+/** Says whose turn it is to move to the Project's `agentVersion`. */
+export function agentUpgradeController(term: Term, sessions: Sessions, downloads: AgentDownloads): Controller {
+  const { cache, log } = term;
+  const hostsIn = cache.index(kinds.host, byProject);
+  const profilesIn = cache.index(kinds.hostProfile, byProject);
+  const { minReadyMs } = defaultTrialTimes();
+  /** By project, and then by permit. A new leader starts each wait anew. */
+  const runs = new Map<string, Map<string, Run>>();
+
+  /** Such an agent changes nothing, itself included. */
+  function isShut(host: Whole<Host>): boolean {
+    if (host.status.hold ?? inForce(host.spec.hold, Date.now())) return true;
+    const observing = profilesIn(host.metadata.project).filter(({ spec }) => spec.mode === ProfileMode.OBSERVE);
+    return observing.some((profile) => reaches(profile, host));
+  }
+
+  /** Notes in `seen` the run of a holder that is in order, and says whether it has been so for long enough. */
+  function hasProved(host: Whole<Host>, permit: Permit, seen: Map<string, Run>): boolean {
+    const session = sessions.get(keyOf(host.metadata));
+    const report = session?.report;
+    if (session === undefined || report?.status?.facts?.agentVersion !== permit.stateId || report.working) return false;
+    const before = runs.get(host.metadata.project)?.get(permit.id);
+    const run = before?.runId === session.runId ? before : { runId: session.runId, sinceMs: performance.now() };
+    seen.set(permit.id, run);
+    return performance.now() - run.sinceMs >= minReadyMs;
+  }
+
+  function memberOf(host: Whole<Host>, version: string, held: Permit | undefined, seen: Map<string, Run>): Member {
+    const { facts } = host.status;
+    const permit = held?.stateId === version ? held : undefined;
+    const isBehind = facts?.agentVersion !== version;
+    const harm = permit?.wasFailing ? undefined : failureOf(host);
+    const failure = permit && (isBehind ? refusalOf(host, version) : harm);
+    const isSkipped = isBehind && isShut(host);
+    const isDone = permit && (isSkipped || (failure === undefined && hasProved(host, permit, seen)));
+    return {
+      name: host.metadata.name,
+      limits: [LIMIT],
+      cohort: `${facts?.osFamily} ${facts?.architecture}`,
+      stateId: version,
+      needs: "wave",
+      wantsPermit: isBehind,
+      held: isSkipped,
+      terms: { wasFailing: failureOf(host) !== undefined },
+      spentPermit: isDone ? permit.id : "",
+      spentWithoutProof: isSkipped,
+      availability: conditionOf(host, CONNECTED)?.status === ConditionStatus.TRUE ? "up" : "unknown",
+      failure,
+      remedy: "its new agent works or agentVersion is changed",
+    };
+  }
+
+  async function reconcile(project: string): Promise<Requeue> {
+    const metadata = { project, name: AGENT_BUDGET };
+    const version = cache.get(kinds.project, keyOf({ project: "", name: project }))?.spec.agentVersion ?? "";
+    const hasBuild = version !== "" && (await downloads.build(version)) !== undefined;
+    const budget = cache.get(kinds.disruptionBudget, keyOf(metadata));
+    const permits = budget?.spec.permits ?? {};
+    const hosts = hasBuild ? hostsIn(project).filter(({ status }) => status.facts && !status.facts.simulated) : [];
+    const seen = new Map<string, Run>();
+    const members = hosts.map((host) => memberOf(host, version, entryOf(permits, host.metadata.name), seen));
+    runs.set(project, seen);
+
+    const isUnderWay = members.some(
+      ({ name, wantsPermit, held, availability }) =>
+        Object.hasOwn(permits, name) || (wantsPermit && !held && availability === "up"),
+    );
+    if (isUnderWay) {
+      await keepBudget(term, metadata, members, new Map());
+      return { afterMs: LOOK_AT_HOLDERS_MS };
+    }
+    runs.delete(project);
+    if (budget) await term.commit({ writes: [requestDeletion(kinds.disruptionBudget, budget)] });
+    return version !== "" && !hasBuild ? { afterMs: LOOK_FOR_BUILD_MS } : undefined;
+  }
+
+  const controller = new Controller({ name: "agent upgrades", log, reconcile, pace: BY_DURATION });
+  cache.onChange(kinds.project, ({ metadata }) => controller.wake(metadata.name));
+  for (const kind of [kinds.host, kinds.hostProfile, kinds.disruptionBudget] as Kind[]) {
+    cache.onChange(kind, ({ metadata }) => controller.wake(metadata.project));
+  }
+  return controller;
+}
