@@ -1,6 +1,7 @@
 import { type Probe, ServiceState } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
+import { isPrivate } from "../../drivers/discretion.js";
 import type { Goal } from "../../drivers/driver.js";
 import type { HostSystem } from "../../drivers/host-system.js";
 import { activeProbes, digestOfProbe } from "../../drivers/probes/probes.js";
@@ -32,7 +33,7 @@ export function idOfProbe(area: string, name: string, probe: Probe): string {
 
 function runProbes(system: HostSystem, goal: Goal, area: string, probes: [string, Probe][]): Promise<Check[]> {
   // A program may quote a file that it has read.
-  const discreet = Object.values(goal.state.files).some(({ secret }) => secret);
+  const discreet = Object.values(goal.state.files).some(isPrivate);
   return Promise.all(
     probes.map(async ([target, probe]) => ({
       id: idOfProbe(area, target, probe),

@@ -5,6 +5,7 @@ import { groupBy, sortedEntries } from "../../../../libs/base/order.js";
 import { MissingProgramError } from "../../../../libs/base/programs.js";
 import { NEW_FILE_MODE } from "../../../../libs/profiles/merge.js";
 import { isNodeCritical } from "../../../../libs/profiles/slots.js";
+import { describeCommand, isPrivate } from "../discretion.js";
 import { type Blocked, type Driver, type DriverPlan, type Goal, type Step, shared } from "../driver.js";
 import type { Notes } from "../notes.js";
 import type { PackageManager } from "../packages/manager.js";
@@ -86,9 +87,10 @@ export function filesDriver(system: FileSystem): Driver {
         error instanceof MissingProgramError || /^Missing privilege separation directory/.test(messageOf(error));
       if (excused && files[0].check.length === 0) return;
       // A program quotes the line that it stumbles over.
-      const isSecret = files.some(({ secret }) => secret) && !(error instanceof MissingProgramError);
-      const words = isSecret ? "its words are left out, as the text is a Secret" : messageOf(error);
-      throw new Error(`\`${argv.join(" ")}\` refuses it: ${words.split(draftPath).join(path)}`);
+      const isWithheld = files.some(isPrivate) && !(error instanceof MissingProgramError);
+      const nature = files.some(({ secret }) => secret) ? "a Secret" : "private";
+      const words = isWithheld ? `its words are left out, as the text is ${nature}` : messageOf(error);
+      throw new Error(`\`${describeCommand(argv)}\` refuses it: ${words.split(draftPath).join(path)}`);
     }
   }
 

@@ -2,6 +2,7 @@ import { type HostProfileSpec, Probe, ServiceState } from "../../../../libs/api/
 import { entryOf } from "../../../../libs/api/labels.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
+import { describeCommand } from "../discretion.js";
 import type { Driver, DriverPlan, Goal, Step } from "../driver.js";
 import type { Notes } from "../notes.js";
 
@@ -29,7 +30,7 @@ export function activeProbes(notes: Notes, { probes }: HostProfileSpec): [name: 
 
 function describeProbe({ http, tcp, run }: Probe): string {
   if (http) return `GET ${http.path} on port ${http.port}`;
-  return tcp ? `TCP port ${tcp.port}` : run.join(" ");
+  return tcp ? `TCP port ${tcp.port}` : describeCommand(run);
 }
 
 /** A probe is a change like any other: a wrong one must fail on one host, and not make all of them unavailable. */
