@@ -1,3 +1,6 @@
+import { setImmediate } from "node:timers/promises";
+import { status } from "@grpc/grpc-js";
+import { MAX_PLAN_HOST_STEPS, TOO_MANY_HOST_STEPS } from "../../../../libs/admission/limits.js";
 import {
   type Answer,
   type Assignment,
@@ -14,6 +17,7 @@ import { CLUSTER_LABEL, FACT_LABELS } from "../../../../libs/api/labels.js";
 import { Limiter, withDeadline } from "../../../../libs/base/waiting.js";
 import { bind } from "../../../../libs/machines/binding.js";
 import { ingressProfiles } from "../../../../libs/machines/ingress-profiles.js";
+import { ApiError } from "../../../../libs/rpc/errors.js";
 import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import type { Store } from "../../../../libs/store/store.js";
 import { goalOf } from "../../drivers/driver.js";
@@ -125,6 +129,17 @@ export async function planHosts(
     );
   }
   const limiter = new Limiter(64);
-  const changes = await Promise.all(hosts.map((host) => limiter.run(() => changesOn(host))));
+  let steps = 0;
+  async function countedChangesOn(host: Whole<Host>): Promise<Change[]> {
+    // The steps of a new host are worked out here with nothing to wait for, and others must be answered meanwhile.
+    await setImmediate();
+    signal.throwIfAborted();
+    const own = steps > MAX_PLAN_HOST_STEPS ? [] : await changesOn(host);
+    steps += own.length;
+    if (steps > MAX_PLAN_HOST_STEPS)
+      throw new ApiError(status.RESOURCE_EXHAUSTED, "PLAN_TOO_LARGE", TOO_MANY_HOST_STEPS);
+    return own;
+  }
+  const changes = await Promise.all(hosts.map((host) => limiter.run(() => countedChangesOn(host))));
   return { changes: changes.flat(), warnings: warnings.sort() };
 }
