@@ -2,7 +2,7 @@ import { type HostProfileSpec, Probe, ServiceState } from "../../../../libs/api/
 import { entryOf } from "../../../../libs/api/labels.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
-import { describeCommand } from "../discretion.js";
+import { describeCommand, describeRequest } from "../discretion.js";
 import type { Driver, DriverPlan, Goal, Step } from "../driver.js";
 import type { Notes } from "../notes.js";
 
@@ -29,7 +29,7 @@ export function activeProbes(notes: Notes, { probes }: HostProfileSpec): [name: 
 }
 
 function describeProbe({ http, tcp, run }: Probe): string {
-  if (http) return `GET ${http.path} on port ${http.port}`;
+  if (http) return describeRequest(http);
   return tcp ? `TCP port ${tcp.port}` : describeCommand(run);
 }
 

@@ -6,6 +6,7 @@ import type { HttpProbe, TcpProbe } from "../../../../libs/api/index.js";
 import { codeOf, messageOf } from "../../../../libs/base/errors.js";
 import { lastLines, tryRun } from "../../../../libs/base/programs.js";
 import { durationMs, formatDuration } from "../../../../libs/manifest/units.js";
+import { describeRequest } from "../discretion.js";
 import type { ProbeRunner } from "./probes.js";
 
 const DEFAULT_TIMEOUT_MS = 5_000;
@@ -30,7 +31,8 @@ async function probeTcp({ address, port }: TcpProbe, timeoutMs: number): Promise
   }
 }
 
-async function probeHttp({ address, port, path, host, tls, status }: HttpProbe, timeoutMs: number): Promise<void> {
+async function probeHttp(http: HttpProbe, timeoutMs: number): Promise<void> {
+  const { address, port, path, host, tls, status } = http;
   const request = (tls ? httpsGet : httpGet)({
     host: address || LOOPBACK,
     port,
@@ -51,7 +53,7 @@ async function probeHttp({ address, port, path, host, tls, status }: HttpProbe, 
     request.destroy();
   }
   const passes = status === 0 ? code >= 200 && code < 400 : code === status;
-  if (!passes) throw new Error(`GET ${path} on port ${port} answers ${code}`);
+  if (!passes) throw new Error(`${describeRequest(http)} answers ${code}`);
 }
 
 async function probeProgram([program = "", ...args]: string[], timeoutMs: number, discreet: boolean): Promise<void> {
