@@ -1,8 +1,9 @@
 import type { SecretKey } from "../api/index.js";
 import { type AnyResource, type Entry, isKind, type Kind, kinds } from "../api/kinds.js";
-import { gitSecretsOf, providerSecretsOf, secretsOf } from "../api/uses.js";
+import { gitSecretsOf, projectSecretsOf, providerSecretsOf, secretsOf } from "../api/uses.js";
 import { quote } from "../base/text.js";
 import type { Field } from "./field.js";
+import { checkPrivateText } from "./private-text.js";
 import type { World } from "./world.js";
 
 export async function checkChange(entry: Entry, root: Field, world: World): Promise<void> {
@@ -10,6 +11,7 @@ export async function checkChange(entry: Entry, root: Field, world: World): Prom
   if ((await world.stored(entry.kind, project, name))?.metadata.deletingSince) {
     root.at("metadata", "name").report(`${entry.kind.name} ${name} is being deleted; apply this once it is gone`);
   }
+  await checkPrivateText(entry, root, world);
   if (isKind(entry, kinds.provider)) {
     const type = (await world.stored(kinds.provider, project, name))?.spec.type;
     if (type && type !== entry.resource.spec.type) {
@@ -46,9 +48,8 @@ export async function checkChange(entry: Entry, root: Field, world: World): Prom
         keepEntry(`MachineSet ${metadata.name}`, secret);
     }
     if (!world.given(kinds.project, "", project)) {
-      const { proxy, kubernetes } = (await world.stored(kinds.project, "", project))?.spec ?? {};
-      for (const login of [proxy, ...Object.values(kubernetes?.registries ?? {})])
-        keepEntry(`Project ${project}`, login?.password);
+      const stored = await world.stored(kinds.project, "", project);
+      for (const secret of stored ? projectSecretsOf(stored.spec) : []) keepEntry(`Project ${project}`, secret);
     }
   }
 }

@@ -1,4 +1,4 @@
-import { parse } from "yaml";
+import { parse, YAMLError } from "yaml";
 import { enrolCommand } from "../agent-package/install-script.js";
 import { AGENT_PATHS } from "../agent-package/layout.js";
 import type { Boot, ContainerConfig, NetworkInterface } from "../api/index.js";
@@ -8,14 +8,28 @@ export type BootParts = Pick<Boot, "joinToken" | "hub" | "publicHub"> &
 
 const asList = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
+class CloudConfigError extends Error {}
+
 /** Throws unless it is cloud-config that oakum can add to. */
 export function readCloudConfig(text: string): Record<string, unknown> {
   const config: unknown = parse(text, { version: "1.1", logLevel: "error" }) ?? {};
-  if (typeof config !== "object" || Array.isArray(config)) throw new Error("it must be keys and values");
+  if (typeof config !== "object" || Array.isArray(config)) throw new CloudConfigError("it must be keys and values");
   const fields: Record<string, unknown> = { ...config };
   for (const key of ["runcmd", "ssh_authorized_keys"])
-    if (key in fields && !Array.isArray(fields[key])) throw new Error(`${key} must be a list`);
+    if (key in fields && !Array.isArray(fields[key])) throw new CloudConfigError(`${key} must be a list`);
   return fields;
+}
+
+/** Says what is wrong without quoting any of the text, as the parser's own messages do. */
+export function cloudConfigProblem(text: string): string | undefined {
+  try {
+    readCloudConfig(text);
+    return undefined;
+  } catch (error) {
+    if (error instanceof CloudConfigError) return error.message;
+    const line = error instanceof YAMLError ? error.linePos?.[0].line : undefined;
+    return line === undefined ? "it is not YAML" : `it is not YAML at its line ${line}`;
+  }
 }
 
 /** cloud-init reads YAML, of which JSON is a part, so no value needs escaping of its own. */

@@ -16,6 +16,7 @@ import { inSpan } from "../telemetry/spans.js";
 import { type Access, type Gatekeeper, type Proof, Rights, type Scope } from "./access.js";
 import { ApiError, toGrpcStatus } from "./errors.js";
 import { type Definition, type Method, ON_BEHALF_OF, type RequestOf, type ResponseOf } from "./methods.js";
+import { redactResponse } from "./redact-response.js";
 
 export type Call = Readonly<{
   method: string;
@@ -138,7 +139,8 @@ function wrap(
     const actor = caller ? actorName(caller) : "anonymous";
     try {
       const rights = proof ? await gatekeeper.admit(proof) : new Rights(undefined);
-      rights.authorise(handler.access, methodName, handler.scope?.(grpcCall.request) ?? grpcCall.request?.project);
+      const scope = handler.scope?.(grpcCall.request) ?? grpcCall.request?.project;
+      rights.authorise(handler.access, methodName, scope);
       if (proof && method.responseStream) gatekeeper.watch(proof, ended.signal, (why) => ended.abort(why));
       const request = method.requestStream ? grpcCall.iterator({ destroyOnReturn: false }) : grpcCall.request;
       const call = {
@@ -153,7 +155,9 @@ function wrap(
           return ended.signal;
         },
       };
-      const response = await handler.handle(request, call, sender(grpcCall, ended));
+      const redact = (message: unknown): unknown => redactResponse(method.path, message, rights, scope);
+      const send = sender(grpcCall, ended);
+      const response = redact(await handler.handle(request, call, (message) => send(redact(message))));
       if (ended.reason instanceof ApiError) throw ended.reason;
       log.debug({ method: name, actor }, "call answered");
       return response;

@@ -349,6 +349,28 @@ test("container support, configuration and profiles", async () => {
   );
 });
 
+test("a project's cloud-init goes only to a host that is starting an LXD container", async () => {
+  const instances = { cloudInitSecret: { name: "boot", key: "config" } };
+  await world.apply(
+    resource("Secret", "boot", { data: { config: "password: hunter2" } }),
+    resource("Project", "default", { instances }),
+  );
+  const plain = await world.agentOf("plan9");
+  assert.equal((await agent.getContainerConfig()).settings.cloudInit, "password: hunter2");
+  const seenBy = async (caller) =>
+    JSON.stringify([
+      await caller.getContainerConfig(),
+      await caller.getProjectSettings(),
+      await caller.getContainerManagerConfig({ type: "lxd" }),
+    ]);
+  for (const caller of [plain, await world.as(world.admin)]) assert.doesNotMatch(await seenBy(caller), /hunter2/);
+
+  const inline = { cloudInit: "password: hunter2", imageServer: "https://ann:hunter2@images.example" };
+  await world.apply(resource("Project", "default", { instances: inline }));
+  assert.doesNotMatch(await seenBy(plain), /hunter2/);
+  await world.apply(resource("Project", "default", {}));
+});
+
 test("container networking", async () => {
   const device = (name, type, addresses, parent) => ({
     name,

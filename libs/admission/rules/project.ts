@@ -7,9 +7,8 @@ import type {
   Registry,
 } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
-import { messageOf } from "../../base/errors.js";
 import { quote } from "../../base/text.js";
-import { readCloudConfig } from "../../instances/boot.js";
+import { cloudConfigProblem } from "../../instances/boot.js";
 import { CONTAINER_NETWORKING } from "../../machines/settings.js";
 import { durationMs } from "../../manifest/units.js";
 import type { Field } from "../field.js";
@@ -37,16 +36,21 @@ function admitProxy({ url, password, noProxy }: ProxySettings, field: Field): vo
 }
 
 function admitInstances(settings: InstanceSettings, field: Field): void {
-  const { sshKeys, cloudInit, tags, packageMirror, containerNetworking, bondDelay } = settings;
+  const { sshKeys, cloudInit, cloudInitSecret, tags, packageMirror, containerNetworking, bondDelay } = settings;
   for (const [at, key] of sshKeys.entries())
     if (!isWholeKey(key) || /[\r\n]/.test(key)) field.at("sshKeys", at).report("is not one whole public key");
-  try {
-    readCloudConfig(cloudInit);
-  } catch (error) {
-    field.at("cloudInit").report(`is not cloud-config: ${messageOf(error).split("\n")[0]}`);
+  const problem = cloudConfigProblem(cloudInit);
+  if (problem) field.at("cloudInit").report(`is not cloud-config: ${problem}`);
+  if (cloudInitSecret) {
+    if (cloudInit !== "") field.at("cloudInitSecret").report("give cloudInit or cloudInitSecret, not both");
+    admitSecretKey(cloudInitSecret, field.at("cloudInitSecret"));
   }
   checkOwnLabels(tags, field.at("tags"));
-  if (!/^(https?:\/\/[!-~]+)?$/.test(packageMirror)) field.at("packageMirror").report("must be an http or https URL");
+  if (/^\w+:\/\/[^/]*@/.test(packageMirror)) {
+    const remedy = "have cloudInitSecret write it to /etc/apt/auth.conf.d";
+    field.at("packageMirror").report(`must hold no password, as anyone on the host can read it; ${remedy}`);
+  } else if (!/^(https?:\/\/[!-~]+)?$/.test(packageMirror))
+    field.at("packageMirror").report("must be an http or https URL");
   if (containerNetworking !== "")
     settings.containerNetworking = field.at("containerNetworking").choose(containerNetworking, CONTAINER_NETWORKING);
   if (durationMs(bondDelay) < 0 || durationMs(bondDelay) > 120_000)

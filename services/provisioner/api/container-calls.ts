@@ -9,6 +9,7 @@ import type {
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { instanceSettingsOf } from "../../../libs/machines/settings.js";
 import { toDuration } from "../../../libs/manifest/units.js";
+import { hideInUrls } from "../../../libs/redaction/hide.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
 import { retryConflicts } from "../../../libs/store/store.js";
@@ -19,7 +20,7 @@ import { type ContainerPlace, planBridges } from "../containers/bridges.js";
 import { recordHostNetwork } from "../containers/host-network.js";
 import { recordSupport } from "../containers/support.js";
 import { profileNodes } from "../graph/plan-resources.js";
-import { firstBootConfigOf } from "../machines/boot.js";
+import { firstBootConfigOf, publicBootConfigOf, unsealedBootConfigOf } from "../machines/boot.js";
 import { requireInstance } from "../machines/edit.js";
 import { ownerOf } from "../providers/driver.js";
 import type { Methods } from "./handlers.js";
@@ -43,7 +44,8 @@ async function containerNamed(reach: Reach, name: string): Promise<Whole<Machine
   return machine;
 }
 
-export function containerCalls({ store, installation }: ServiceContext): ContainerCalls {
+export function containerCalls(context: ServiceContext): ContainerCalls {
+  const { store, installation } = context;
   const projectOf = ({ project: name }: Reach): Promise<Whole<Project>> =>
     getResource(store, kinds.project, { project: "", name });
 
@@ -51,6 +53,13 @@ export function containerCalls({ store, installation }: ServiceContext): Contain
     const reach = await Reach.of(store, call, project);
     if (reach.own) requireInstance(reach.own);
     return reach;
+  }
+
+  /** The agent's containers that boot from a cloud image, by cloud-init. One of nspawn's does not. */
+  async function cloudContainersOf(reach: Reach): Promise<Whole<Machine>[]> {
+    const names = reach.own ? await reach.containersOn(reach.own) : [];
+    const containers = await Promise.all(names.map((name) => store.get(kinds.machine, reach.project, name)));
+    return containers.flatMap((machine) => (machine && machine.spec.container?.type !== "nspawn" ? machine : []));
   }
 
   async function placeOf(reach: Reach, name: string): Promise<ContainerPlace> {
@@ -87,13 +96,22 @@ export function containerCalls({ store, installation }: ServiceContext): Contain
     },
     getContainerConfig: {
       access: "member",
-      handle: async ({ project }, call) => firstBootConfigOf(await projectOf(await Reach.of(store, call, project))),
+      async handle({ project: name }, call) {
+        const reach = await Reach.of(store, call, name);
+        const project = await projectOf(reach);
+        if (call.caller?.type !== "agent") return firstBootConfigOf(project);
+        const isStartingOne = (await cloudContainersOf(reach)).some(({ status }) => status.instanceId === "");
+        return isStartingOne ? unsealedBootConfigOf(context, project) : publicBootConfigOf(project);
+      },
     },
     getContainerManagerConfig: {
       access: "member",
       async handle({ project: name, type }, call) {
-        const project = await projectOf(await Reach.of(store, call, name));
-        const { containerNetworking: networking, imageServer } = instanceSettingsOf(project.spec);
+        const reach = await Reach.of(store, call, name);
+        const project = await projectOf(reach);
+        const mayHaveLogin = call.caller?.type !== "agent" || (await cloudContainersOf(reach)).length > 0;
+        const { containerNetworking: networking, imageServer: url } = instanceSettingsOf(project.spec);
+        const imageServer = mayHaveLogin ? url : hideInUrls(url);
         const common = { "project-uid": project.metadata.uid, owner: ownerOf(installation.id, project), networking };
         return { settings: { ...common, ...(type === "lxd" && imageServer && { "image-server": imageServer }) } };
       },

@@ -8,6 +8,7 @@ import { release } from "../../../libs/base/package-files.js";
 import { machineUidOf } from "../../../libs/machines/records.js";
 import { instanceSettingsOf } from "../../../libs/machines/settings.js";
 import { isConnected, isSpare, isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
+import { redactResource } from "../../../libs/redaction/redact.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
 import { findAgentBuilds, findEndpoint, findHubs } from "../../../libs/system/process/peers.js";
@@ -53,7 +54,8 @@ export function projectCalls({ store, installation }: ServiceContext): ProjectCa
     getProjectSettings: {
       access: "member-read",
       async handle({ project }, call) {
-        const { metadata, spec } = await projectOf(call, project);
+        const stored = await projectOf(call, project);
+        const { metadata, spec } = call.caller?.type === "agent" ? redactResource(kinds.project, stored) : stored;
         return {
           name: metadata.name,
           uid: metadata.uid,

@@ -1,9 +1,11 @@
 import type { Boot, ContainerConfig, Machine, Project } from "../../../libs/api/index.js";
-import type { Whole } from "../../../libs/api/kinds.js";
-import { bootFor } from "../../../libs/instances/boot.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { bootFor, cloudConfigProblem } from "../../../libs/instances/boot.js";
 import { instanceSettingsOf } from "../../../libs/machines/settings.js";
+import { redactResource } from "../../../libs/redaction/redact.js";
 import { findEndpoint } from "../../../libs/system/process/peers.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { readSecretEntry } from "../../../libs/system/secret-entries.js";
 import type { Surroundings } from "./instance-spec.js";
 import { joinTokenFor } from "./join-tokens.js";
 
@@ -13,16 +15,35 @@ export function firstBootConfigOf({ spec }: Whole<Project>): ContainerConfig {
   return { settings: instanceSettingsOf(spec), proxy: url, noProxy };
 }
 
+/** With the cloud-config of the project's Secret filled in. It is only for whoever starts an instance. */
+export async function unsealedBootConfigOf(context: ServiceContext, project: Whole<Project>): Promise<ContainerConfig> {
+  const config = firstBootConfigOf(project);
+  const secret = config.settings?.cloudInitSecret;
+  if (config.settings === undefined || secret === undefined) return config;
+  const cloudInit = await readSecretEntry(context, project.metadata.name, secret);
+  const problem = cloudConfigProblem(cloudInit);
+  if (problem) throw new Error(`the entry ${secret.key} of Secret ${secret.name} is not cloud-config: ${problem}`);
+  return { ...config, settings: { ...config.settings, cloudInit } };
+}
+
+/** For an agent that starts no instance from it. */
+export function publicBootConfigOf(project: Whole<Project>): ContainerConfig {
+  const config = firstBootConfigOf(redactResource(kinds.project, project));
+  return { ...config, settings: config.settings && { ...config.settings, cloudInit: "" } };
+}
+
 export async function bootOf(
-  { store, installation }: ServiceContext,
+  context: ServiceContext,
   machine: Whole<Machine>,
   { provider, project }: Surroundings,
+  config?: ContainerConfig,
 ): Promise<Boot> {
+  const { store, installation } = context;
   const { address, publicAddress = "" } = await findEndpoint(store, "node-agent");
   return bootFor({
     ca: installation.authority.certificate,
     hostname: machine.metadata.name,
-    config: firstBootConfigOf(project),
+    config: config ?? (await unsealedBootConfigOf(context, project)),
     joinToken: joinTokenFor(installation, machine),
     hub: provider?.spec.hub || address,
     publicHub: provider?.spec.publicHub || publicAddress,

@@ -1,0 +1,37 @@
+import { hideAllText, hideByName, hideInUrls } from "./hide.js";
+
+/** Returns what is shown of a field. `message` is the one that holds it. */
+export type FieldRule = (value: unknown, message: Readonly<Record<string, unknown>>) => unknown;
+
+const READABLE_BY_OTHERS = 0o004;
+
+/** A file that declares no mode keeps the one that it has on the host, which may well be private. */
+const hideUnlessPublic: FieldRule = (content, { mode }) => {
+  const isPublic = (Number.parseInt(String(mode), 8) & READABLE_BY_OTHERS) !== 0;
+  return isPublic ? hideInUrls(String(content)) : hideAllText(content);
+};
+
+const hideArguments: FieldRule = (argv) => (argv as string[]).map((word, at) => (at === 0 ? word : hideAllText(word)));
+
+/** The fields in which users write passwords, by their full names. In every other field only URLs are looked at. */
+export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
+  "oakum.nodeagent.v1.File.content": hideUnlessPublic,
+  "oakum.nodeagent.v1.File.check": hideArguments,
+  "oakum.nodeagent.v1.ServiceSlot.config": hideAllText,
+  "oakum.nodeagent.v1.Addon.content": hideAllText,
+  "oakum.nodeagent.v1.Component.extra_args": hideByName,
+  "oakum.nodeagent.v1.Bootstrap.kubelet_extra_args": hideByName,
+  "oakum.nodeagent.v1.Bootstrap.kubelet": hideByName,
+  "oakum.nodeagent.v1.Bootstrap.kube_proxy": hideByName,
+  "oakum.provisioner.v1.InstanceSettings.cloud_init": hideAllText,
+  "oakum.provisioner.v1.ExternalSettings.settings": hideAllText,
+  // LXD's profiles carry cloud-init and environment variables.
+  "oakum.provider.v1.InstanceProfile.config": hideAllText,
+  "oakum.provider.v1.ProfileDevice.config": hideByName,
+  // A patch can put any of these into a private file.
+  "oakum.topology.v1.ClusterSpec.variables": hideAllText,
+  "oakum.topology.v1.GroupTopology.variables": hideAllText,
+  "oakum.topology.v1.Schema.default": hideAllText,
+  "oakum.topology.v1.PatchOperation.value": hideAllText,
+  "oakum.topology.v1.ValueSource.expression": hideAllText,
+};
