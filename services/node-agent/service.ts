@@ -10,6 +10,7 @@ import { serveWebhook, WEBHOOK_PATH } from "../../libs/system/git-requests.js";
 import { announceAgentBuilds } from "../../libs/system/process/peers.js";
 import type { Service, ServiceContext } from "../../libs/system/process/service.js";
 import { readsOf } from "../../libs/system/resources/reads.js";
+import { agentUpgradeController } from "./hub/agent-upgrades.js";
 import { backupSweeper } from "./hub/backup-sweeper.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";
 import { hostController } from "./hub/hosts/host-controller.js";
@@ -152,6 +153,7 @@ export function nodeAgentService(context: ServiceContext): Service {
         ];
         const acting = [
           standaloneBudgetController(term),
+          agentUpgradeController(term, own, downloads),
           tokenController(term),
           membershipController(term, own),
           backupSweeper(term, context),
