@@ -219,10 +219,13 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     await eventually(() => onAll((host) => host.sh("test -e /run/slow-began")));
     const spec = { packages, firewall: { allow: { late: { ports: [82] } } } };
     await declare(spec);
-    await eventually(async () =>
-      assert.deepEqual([await probe(first, 83), await probe(first, 82)], ["dropped", "refused"]),
-    );
-    assert.match((await lab.ok(["logs", first.name, "--unit", "oakum-agent"])).stdout, /"area":"firewall"/);
+    // The rule goes to one host first, and no further until that host has finished.
+    const hasRule = async (host) => {
+      assert.deepEqual([await probe(host, 83), await probe(host, 82)], ["dropped", "refused"]);
+      return host;
+    };
+    const ahead = await eventually(() => Promise.any(hosts.map(hasRule)));
+    assert.match((await lab.ok(["logs", ahead.name, "--unit", "oakum-agent"])).stdout, /"area":"firewall"/);
 
     await first.sh("systemctl kill --signal=KILL oakum-agent");
     assert.match(await first.sh("dpkg-query --list slow"), /^iF/m);

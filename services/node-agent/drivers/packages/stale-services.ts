@@ -81,7 +81,7 @@ export function staleServicesDriver(system: StaleServiceSystem): Driver {
       action: "restart",
       target: unit,
       detail: `it still uses the old ${file}`,
-      disruption: isNodeCritical(unit) ? "each-time" : "owed",
+      disruption: isNodeCritical(unit) ? "each-time" : "permit",
       apply: () => services.act("restart", unit),
     };
   }
