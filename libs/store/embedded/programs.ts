@@ -32,14 +32,18 @@ async function installedPrograms(): Promise<PostgresPrograms[]> {
   return binDirs.map((binDir) => ({ binDir, env: {} }));
 }
 
+export async function majorOf({ binDir, env }: PostgresPrograms): Promise<string> {
+  return /\) (\d+)/.exec(await run([join(binDir, "postgres"), "--version"], { env }))?.[1] ?? "";
+}
+
 async function firstUsable(
   candidates: readonly PostgresPrograms[],
   major: string | undefined,
 ): Promise<PostgresPrograms | undefined> {
   for (const candidate of candidates) {
-    const server = join(candidate.binDir, "postgres");
-    if (!isExecutable(server)) continue;
-    const found = /\) (\d+)/.exec(await run([server, "--version"], { env: candidate.env }))?.[1];
+    if (!isExecutable(join(candidate.binDir, "postgres"))) continue;
+    // An upgrade of the system can leave a server behind whose libraries are gone.
+    const found = await majorOf(candidate).catch(() => "");
     if (major === undefined ? Number(found) >= OLDEST_MAJOR : found === major) return candidate;
   }
   return undefined;
@@ -68,9 +72,14 @@ export async function unpackDebianPostgres(root: string, major: string | undefin
   return unpackedPrograms(root);
 }
 
+/** Of the given major version, or else the newest. */
+export async function findInstalledPostgres(major: string | undefined): Promise<PostgresPrograms | undefined> {
+  return firstUsable(await installedPrograms(), major);
+}
+
 /** Finds Postgres, of the given major version if the data already has one, and fetches Debian's if there is none. */
 export async function findPostgres(major: string | undefined, say: (news: string) => void): Promise<PostgresPrograms> {
-  const installed = await firstUsable(await installedPrograms(), major);
+  const installed = await findInstalledPostgres(major);
   if (installed) return installed;
 
   const wanted = major ? `Postgres ${major}, which wrote this data folder,` : `Postgres ${OLDEST_MAJOR} or later`;

@@ -1,17 +1,17 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chown, type FileHandle, mkdir, open, readlink, realpath, rename, rm, stat } from "node:fs/promises";
+import { type FileHandle, mkdir, open, readlink, realpath, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../base/errors.js";
 import { readText } from "../../base/files.js";
-import { isRoot } from "../../base/folders.js";
 import { type Argv, lastLines, run, searchPath, tryRun } from "../../base/programs.js";
 import { pollUntil, sleep, stopper } from "../../base/waiting.js";
 import type { Database } from "../connections.js";
+import { type Account, secureFolder } from "./account.js";
 import { findPostgres, type PostgresPrograms } from "./programs.js";
 
 export interface EmbeddedPostgres {
-  readonly database: Database;
+  readonly database: Exclude<Database, string>;
   stop(): Promise<void>;
 }
 
@@ -19,25 +19,12 @@ const LINUX = process.platform === "linux";
 const USER = "oakum";
 const SOCKET = ".s.PGSQL.5432";
 
-type Account = Readonly<{ uid: number; gid: number }>;
 type Launch = Readonly<{
   folder: string;
   handle: FileHandle;
   programs: PostgresPrograms;
   account: Account | undefined;
 }>;
-
-/** Postgres refuses to run as root. */
-async function unprivilegedAccount(folder: string): Promise<Account | undefined> {
-  if (!isRoot()) return undefined;
-  if (!LINUX) throw new Error("the embedded database cannot run as root here; run oakum as an ordinary user");
-  const { uid, gid } = await stat(folder);
-  if (uid !== 0) return { uid, gid };
-  const { stdout } = await tryRun(["getent", "passwd", "postgres", "nobody"]);
-  const [, , user = "65534", group = "65534"] = stdout.split(":");
-  await chown(folder, Number(user), Number(group));
-  return { uid: Number(user), gid: Number(group) };
-}
 
 /**
  * On Linux, Postgres reaches its folder through an inherited descriptor. That works below a folder
@@ -50,9 +37,11 @@ function folderAsSeenBy(pid: number | "self", descriptor: number, folder: string
 function command({ programs, account }: Launch, program: string, args: string[]): Argv {
   const path = join(programs.binDir, program);
   if (!LINUX) return [path, ...args];
+  // The server's libraries are for it alone, and not for setpriv.
+  const variables = Object.entries(programs.env).map(([name, value]) => `${name}=${value}`);
   const switchUser = account ? [`--reuid=${account.uid}`, `--regid=${account.gid}`, "--clear-groups"] : [];
   // With the parent-death signal, even `kill -9` of oakum shuts Postgres down cleanly.
-  return ["setpriv", ...switchUser, "--pdeathsig=INT", "--", path, ...args];
+  return ["setpriv", ...switchUser, "--pdeathsig=INT", "--", "env", ...variables, path, ...args];
 }
 
 async function initialise(launch: Launch): Promise<void> {
@@ -62,7 +51,6 @@ async function initialise(launch: Launch): Promise<void> {
   const args = ["-D", join(folderAsSeenBy("self", 3, launch.folder), draft), "-U", USER, "-E", "UTF8", "--locale=C"];
   await run(command(launch, "initdb", [...args, "--auth-local=trust", "--auth-host=reject", "--data-checksums"]), {
     cwd: "/",
-    env: launch.programs.env,
     descriptors: [launch.handle.fd],
   });
   await rename(join(launch.folder, draft), join(launch.folder, "data"));
@@ -97,6 +85,8 @@ async function startServer(launch: Launch): Promise<ChildProcess> {
   await clearPreviousServer(launch.folder);
   const inside = folderAsSeenBy("self", 3, launch.folder);
   const settings = ["listen_addresses=", "port=5432", `unix_socket_directories="${inside}"`, "jit=off"];
+  // Connections need no password, so the socket is for the server's own account and for root.
+  settings.push("unix_socket_permissions=0700");
   // A failed statement's parameters would put resources into the log, and conflicts are routine.
   settings.push("log_min_messages=log", "log_min_error_statement=panic", "log_checkpoints=off");
   const [program, ...args] = command(launch, "postgres", ["-D", join(inside, "data")]);
@@ -104,7 +94,7 @@ async function startServer(launch: Launch): Promise<ChildProcess> {
   const log = await open(logPath, "w", 0o600);
   const child = spawn(program, [...args, ...settings.flatMap((setting) => ["-c", setting])], {
     cwd: "/",
-    env: { PATH: searchPath(), LC_ALL: "C", ...launch.programs.env },
+    env: { PATH: searchPath(), LC_ALL: "C" },
     // In a session of its own, so that Ctrl-C stops the services first.
     detached: true,
     stdio: ["ignore", log.fd, log.fd, launch.handle.fd],
@@ -120,12 +110,22 @@ async function startServer(launch: Launch): Promise<ChildProcess> {
   return child;
 }
 
+/** The major version of Postgres that wrote the folder, if any has. */
+export async function majorOfData(folder: string): Promise<string | undefined> {
+  return (await readText(join(folder, "data/PG_VERSION")))?.trim();
+}
+
 /** Runs a private Postgres in `folder`, with no TCP port, and starts it again if it dies. The caller locks the folder. */
-export async function startEmbeddedPostgres(folder: string, say: (news: string) => void): Promise<EmbeddedPostgres> {
+export async function startEmbeddedPostgres(
+  folder: string,
+  say: (news: string) => void,
+  chosen?: PostgresPrograms,
+): Promise<EmbeddedPostgres> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
-  const major = (await readText(join(folder, "data/PG_VERSION")))?.trim();
-  const programs = await findPostgres(major, say);
-  const account = await unprivilegedAccount(folder);
+  const major = await majorOfData(folder);
+  const programs = chosen ?? (await findPostgres(major, say));
+  if (major !== undefined) await clearPreviousServer(folder);
+  const account = await secureFolder(folder);
   const launch: Launch = { folder, programs, account, handle: await open(folder, "r") };
   let server: ChildProcess;
   try {
