@@ -107,6 +107,7 @@ services:
       - password:/var/lib/oakum/password:ro
       - master-key:/var/lib/oakum/master-key:ro
       - client:/var/lib/oakum/client:ro
+      - topology:/var/lib/oakum/data
     healthcheck:
       <<: *check
       test: [CMD, oakum, health, "127.0.0.1:${OAKUM_TOPOLOGY_PORT:-7443}"]
@@ -221,6 +222,7 @@ volumes:
   client:
   invitations:
   postgres:
+  topology:
   provisioner:
   node-agent:
   host-1:

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { UsageError } from "../../libs/base/errors.js";
 import { stopper } from "../../libs/base/waiting.js";
-import { readBackup } from "../../libs/store/backup.js";
+import { checkSealedFile } from "../../libs/store/sealed-file.js";
 import { type Api, withApi } from "../client/connect.js";
 import { requirePlainFile, saveFile } from "../output/save-file.js";
 import { print } from "../output/terminal.js";
@@ -13,10 +13,13 @@ async function* piecesFrom(api: Api): AsyncGenerator<Buffer> {
 
 async function writeTo(path: string, api: Api): Promise<void> {
   await requirePlainFile(path, "name one, or - for standard output");
+  let isSealed = false;
   await saveFile(path, async (file, draftPath) => {
     for await (const data of piecesFrom(api)) await file.writeFile(data);
-    await readBackup(createReadStream(draftPath));
+    isSealed = await checkSealedFile(createReadStream(draftPath));
   });
+  // A backup just before an upgrade is taken by the server of the release before.
+  if (!isSealed) return print(`${path} is written. This server does not seal backups, so keep the file secret.`);
   print(`${path} is written. It opens only with the master key, which is not in it.`);
 }
 

@@ -4,7 +4,7 @@ import { createLogger, type Logger } from "../../libs/telemetry/log.js";
 import { writeConfig } from "../client/config.js";
 import { print } from "../output/terminal.js";
 import { Cleanup, stopSignal } from "../server/cleanup.js";
-import { openDataFolder, type StorageOptions } from "../server/data-folder.js";
+import { ensureAdminFiles, openDataFolder, type StorageOptions } from "../server/data-folder.js";
 import { addressesOf, type ListenOptions, startServices } from "../server/services.js";
 
 /** Resolves to the API's address once client.yaml names it. */
@@ -16,7 +16,8 @@ export async function startAll(
 ): Promise<string> {
   const addresses = addressesOf(options);
   const opened = await openDataFolder(options, cleanup, stop);
-  const address = await startServices(SERVICE_NAMES, { ...opened, ...addresses, log }, cleanup);
+  const afterPause = (): Promise<void> => ensureAdminFiles(opened);
+  const address = await startServices(SERVICE_NAMES, { ...opened, ...addresses, log, afterPause }, cleanup);
   await writeConfig(opened.dataDir, address);
   return address;
 }

@@ -78,7 +78,7 @@ export function ofInstallation(told: DescribeInstallationResponse, ownRelease: s
       failed: restore?.paused && "oakum has been restored, and only observes; see `oakum resume --plan`",
       warning:
         nowMs - Number(lastBackupAt ?? 0) > OLD_BACKUP_MS &&
-        "there is none from the last week; run `oakum backup FILE`",
+        "there is none from the last week; run `oakum backup FILE`, or see topology's log for the scheduled ones",
     }),
   ];
 }

@@ -11,7 +11,7 @@ import { issuerOf } from "../../libs/pki/identity.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import type { Database } from "../../libs/store/connections.js";
-import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
+import { startDataFolderServer } from "../../libs/store/embedded/data-folder-server.js";
 import { Store } from "../../libs/store/store.js";
 import { ADMIN_NAME, Identities } from "../../libs/system/installation/identities.js";
 import {
@@ -50,12 +50,13 @@ export async function readMasterKey(dataDir: string): Promise<Keyring> {
 }
 
 /** Whoever holds the master key can always get back in this way, also after the admin has been revoked. */
-async function ensureAdminFiles({ dataDir, store, installation }: Opened): Promise<void> {
+export async function ensureAdminFiles({ dataDir, store, installation }: Opened): Promise<void> {
   const files = credentialFilesOf(dataDir);
   const [admin, own] = [await store.get(identityKind, "", ADMIN_NAME), await readText(files.certificate)];
   const isCurrent = (pem: string): boolean =>
-    Boolean(admin && new X509Certificate(pem).subjectAltName?.endsWith(admin.metadata.uid)) &&
-    issuerOf(pem) === installation.signer.name;
+    Boolean(
+      admin && !admin.status.suspended && new X509Certificate(pem).subjectAltName?.endsWith(admin.metadata.uid),
+    ) && issuerOf(pem) === installation.signer.name;
   if (own && isCurrent(own) && existsSync(files.key) && (await readText(files.ca)) === installation.trusted) return;
   const key = generateKey();
   const { certificate, caCertificates: ca } = await new Identities(store, installation).certifyAdmin(
@@ -80,7 +81,7 @@ export async function takeDataFolder(options: StorageOptions, cleanup: Cleanup):
     throw new Error(`another oakum is already running on ${dataDir}; stop it, or choose another --data-dir`);
   cleanup.add(() => lock.close());
   if (url) return url;
-  const embedded = await startEmbeddedPostgres(join(dataDir, "postgres"), tell);
+  const embedded = await startDataFolderServer(dataDir, tell);
   cleanup.add(() => embedded.stop());
   return embedded.database;
 }

@@ -2,10 +2,10 @@ import { hostname } from "node:os";
 import { type Address, parseAddress } from "../../libs/base/address.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { quote } from "../../libs/base/text.js";
+import { backupScheduleFrom } from "../../libs/system/installation/scheduled-backups.js";
 import type { ServiceName } from "../../libs/system/process/peers.js";
-import { startProcess } from "../../libs/system/process/process.js";
+import { type ProcessOptions, startProcess } from "../../libs/system/process/process.js";
 import type { Service, ServiceContext } from "../../libs/system/process/service.js";
-import type { Logger } from "../../libs/telemetry/log.js";
 import { startTelemetry } from "../../libs/telemetry/sdk.js";
 import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
 import { nodeAgentService } from "../../services/node-agent/service.js";
@@ -35,7 +35,7 @@ export function addressesOf({ advertise, ...options }: ListenOptions): Addresses
 /** The one place that knows all three services. Resolves to the address at which clients reach them. */
 export async function startServices(
   names: readonly ServiceName[],
-  options: Opened & Addresses & Readonly<{ log: Logger }>,
+  options: Opened & Addresses & Pick<ProcessOptions, "log" | "afterPause">,
   cleanup: Cleanup,
 ): Promise<string> {
   const alone = names.length === 1;
@@ -54,6 +54,7 @@ export async function startServices(
   const running = await startProcess({
     ...options,
     holder,
+    backups: names.includes("topology") ? backupScheduleFrom(process.env, options.dataDir) : undefined,
     services: new Map(names.map((name) => [name, SERVICES[name]])),
   });
   cleanup.add(() => running.stop());

@@ -3,8 +3,10 @@ import { createGunzip, createGzip } from "node:zlib";
 import type { Sql, TransactionSql } from "postgres";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import { release } from "../base/package-files.js";
+import type { Keyring } from "../secrets/keyring.js";
 import { limitIdleTime } from "./connections.js";
 import { emptySchema, lockSchema, migrateWithin, migrations, schemaVersion } from "./migrate.js";
+import { seal, unseal } from "./sealed-file.js";
 
 export type BackupHeader = Readonly<{
   oakumBackup: number;
@@ -21,8 +23,12 @@ const BATCH_CHARACTERS = 4_000_000;
 /** An open snapshot blocks no commit, but Postgres cannot vacuum past it. */
 const STALLED_READER_MS = 3_600_000;
 
-/** Hands a consistent copy to `write`, piece by piece. Commits go on meanwhile. */
-export async function writeBackup(sql: Sql, write: (data: Buffer) => Promise<void>): Promise<BackupHeader> {
+/** Hands a consistent copy, compressed and sealed, to `write`, piece by piece. Commits go on meanwhile. */
+export async function writeBackup(
+  sql: Sql,
+  keyring: Keyring,
+  write: (data: Buffer) => Promise<void>,
+): Promise<BackupHeader> {
   return sql.begin("isolation level repeatable read read only", async (snapshot) => {
     await limitIdleTime(snapshot, STALLED_READER_MS);
     const schema = await schemaVersion(snapshot);
@@ -47,7 +53,7 @@ export async function writeBackup(sql: Sql, write: (data: Buffer) => Promise<voi
     }
     // A failure of any stage ends the last one with that error.
     const gzipped = pipeline(Readable.from(lines()), createGzip({ chunkSize: 256 * 1024 }), () => undefined);
-    for await (const data of gzipped) await write(data);
+    for await (const data of seal(gzipped, keyring)) await write(data);
     return header;
   });
 }
@@ -60,9 +66,11 @@ function headerOf(line: string): BackupHeader {
   return header;
 }
 
-async function* linesOf(file: Readable): AsyncGenerator<string> {
+async function* linesOf(file: Readable, keyring: Keyring): AsyncGenerator<string> {
   let rest = "";
-  for await (const text of pipeline(file, createGunzip(), () => undefined).setEncoding("utf8")) {
+  for await (const text of pipeline(Readable.from(unseal(file, keyring)), createGunzip(), () => undefined).setEncoding(
+    "utf8",
+  )) {
     // Only the new text is searched, as one line can be a megabyte long.
     const lines = text.split("\n");
     lines[0] = rest + lines[0];
@@ -74,12 +82,13 @@ async function* linesOf(file: Readable): AsyncGenerator<string> {
 /** Reads a whole backup, and refuses one that is cut short or damaged. */
 export async function readBackup(
   file: Readable,
+  keyring: Keyring,
   sink?: Readonly<{ begin(header: BackupHeader): Promise<void>; insert(table: string, rows: string[]): Promise<void> }>,
 ): Promise<BackupHeader> {
   let header: BackupHeader | undefined;
   let [table, rows, size, total, counted]: [string, string[], number, number, number] = ["", [], 0, 0, -1];
   try {
-    for await (const line of linesOf(file)) {
+    for await (const line of linesOf(file, keyring)) {
       if (header === undefined) {
         header = headerOf(line);
         await sink?.begin(header);
@@ -106,13 +115,13 @@ export async function readBackup(
 }
 
 /** Fills a database that holds no resources. It is built at the backup's schema and then migrated, under a new epoch. */
-export async function loadBackup(transaction: TransactionSql, file: Readable): Promise<BackupHeader> {
+export async function loadBackup(transaction: TransactionSql, file: Readable, keyring: Keyring): Promise<BackupHeader> {
   await lockSchema(transaction);
   const [found] = await transaction<{ name: string | null }[]>`select to_regclass('oakum.resources') as name`;
   if (found?.name && (await transaction`select from oakum.resources limit 1`).length > 0)
     throw new UsageError("this database holds an installation, and was not touched; restore into an empty one");
   await emptySchema(transaction);
-  const header = await readBackup(file, {
+  const header = await readBackup(file, keyring, {
     begin: ({ schema }) => migrateWithin(transaction, migrations.slice(0, schema)),
     async insert(name, rows): Promise<void> {
       const table = transaction`oakum.${transaction(name)}`;

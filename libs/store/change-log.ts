@@ -4,6 +4,7 @@ import type { Labels } from "../api/labels.js";
 import { groupBy } from "../base/order.js";
 import { sleep, Wakeup } from "../base/waiting.js";
 import type { Connections } from "./connections.js";
+import type { History } from "./history.js";
 import { decodeEntry, type Row } from "./rows.js";
 
 export type StoredChange = Entry & Readonly<{ removed: boolean; previousLabels: Labels | undefined }>;
@@ -23,6 +24,7 @@ const SPANS_KEPT = 4;
 
 type ChangeRow = Row & {
   head: string;
+  era: string;
   compacted: string;
   removed: boolean;
   previous_labels: Labels | null;
@@ -52,6 +54,7 @@ export class ChangeLog {
   readonly epoch: string;
   readonly #sql: Sql;
   readonly #bulkSql: Sql;
+  readonly #history: History;
   readonly #wakeup = new Wakeup();
   readonly #reading = new Map<number, Promise<Span>>();
   /** Every kind that a watch has asked for. */
@@ -60,16 +63,17 @@ export class ChangeLog {
   #announced = 0;
   #closed = false;
 
-  private constructor({ sql, bulkSql }: Connections, epoch: string) {
+  private constructor({ sql, bulkSql }: Connections, history: History, epoch: string) {
+    this.#history = history;
     this.#sql = sql;
     this.#bulkSql = bulkSql;
     this.epoch = epoch;
   }
 
-  static async open(connections: Connections): Promise<ChangeLog> {
+  static async open(connections: Connections, history: History): Promise<ChangeLog> {
     const { sql } = connections;
     const [head] = await sql<{ epoch: string }[]>`select epoch from oakum.head`;
-    const log = new ChangeLog(connections, head?.epoch ?? "");
+    const log = new ChangeLog(connections, history, head?.epoch ?? "");
     // LISTEN needs a session of its own, which a pooler in transaction mode does not give.
     if (connections.isPooled) void log.#pollHead();
     else await sql.listen("oakum", (revision) => log.announce(Number(revision)));
@@ -141,13 +145,15 @@ export class ChangeLog {
   async #read(after: number, { kinds, project }: Filter): Promise<Span> {
     const [sql, announced] = [this.#sql, this.#announced];
     // One statement, so the head, the compaction mark and the changes come from one snapshot.
-    const rows = await sql<ChangeRow[]>`
-      select head.revision as head, compacted, changes.revision, kind, project, removed, previous_labels, body, trace
+    const rows = await this.#history.checking(sql<ChangeRow[]>`
+      select head.revision as head, era, compacted, changes.revision, kind, project, removed, previous_labels, body, trace
       from oakum.head left join oakum.changes
         on changes.revision > ${after} and changes.revision <= ${after + REVISIONS_PER_READ}
         and kind = any(${kinds}::text[])
         ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
-      order by changes.revision, position`;
+      where ${this.#history.isIntact}
+      order by changes.revision, position`);
+    if (rows[0]) this.#history.advance({ era: rows[0].era, revision: rows[0].head });
     const head = Number(rows[0]?.head);
     if (after < Number(rows[0]?.compacted) || after > head)
       throw new CompactedError(`the changes after revision ${after} are not available`);

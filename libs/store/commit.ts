@@ -1,8 +1,9 @@
-import type { Sql, TransactionSql } from "postgres";
+import type { PendingQuery, Row, Sql, TransactionSql } from "postgres";
 import { modelDigest } from "../api/descriptors.js";
 import { describeMessage } from "../manifest/schema.js";
 import { currentTrace, inChildSpan } from "../telemetry/spans.js";
 import { Batcher } from "./batcher.js";
+import type { History } from "./history.js";
 import type { Lease } from "./leases.js";
 import { base64Of, encodeEvent, encodeWrite } from "./rows.js";
 import { withUnknownFields } from "./unknown-fields.js";
@@ -48,10 +49,19 @@ async function encodeComparing(sql: Client, transaction: Transaction): Promise<R
   return encode(transaction, { writes: await keepingUnknownFields(sql, transaction.writes), compared: true });
 }
 
-function send(sql: Client, requests: readonly Request[]): Promise<Outcome[]> {
+/** The last three arguments of `oakum.commit_all` and `oakum.commit_onto`. */
+function batchArguments(sql: Client, requests: readonly Request[]): PendingQuery<Row[]> {
   const leaseNames = [...new Set(requests.flatMap(({ leaseName }) => leaseName ?? []))];
   const lines = requests.map(({ json }) => json).join("\n");
-  return sql<Outcome[]>`select * from oakum.commit_all(${lines}, ${leaseNames}::text[], ${modelDigest()})`;
+  return sql`${lines}, ${leaseNames}::text[], ${modelDigest()}`;
+}
+
+async function send(sql: Sql, history: History, requests: readonly Request[]): Promise<Outcome[]> {
+  const rows = await history.checking(sql<(Outcome & { era: string })[]>`
+    select * from oakum.commit_onto(${history.sqlArguments}, ${batchArguments(sql, requests)})`);
+  const head = rows.at(-1);
+  if (head) history.advance({ era: head.era, revision: head.committed });
+  return rows.slice(0, -1);
 }
 
 function revisionOf(outcome: Outcome | undefined): number {
@@ -64,13 +74,15 @@ function revisionOf(outcome: Outcome | undefined): number {
 
 /** The slow way, which is safe whichever release wrote the resources last. */
 export async function commitComparing(sql: TransactionSql, transaction: Transaction): Promise<number> {
-  return revisionOf((await send(sql, [await encodeComparing(sql, transaction)]))[0]);
+  const request = await encodeComparing(sql, transaction);
+  const [outcome] = await sql<Outcome[]>`select * from oakum.commit_all(${batchArguments(sql, [request])})`;
+  return revisionOf(outcome);
 }
 
 /** Commits are serial in any case, so those that come at once share one round trip, one lock and one flush. */
-export function groupCommitter(sql: Sql): (transaction: Transaction) => Promise<number> {
+export function groupCommitter(sql: Sql, history: History): (transaction: Transaction) => Promise<number> {
   const batcher = new Batcher<Request, Outcome>({
-    send: (requests) => send(sql, requests),
+    send: (requests) => send(sql, history, requests),
     weigh: ({ json }) => Math.max(1 / BATCH_TRANSACTIONS, json.length / BATCH_BYTES),
   });
   return (transaction) =>

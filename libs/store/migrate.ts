@@ -5,12 +5,13 @@ import { replicas } from "./migrations/002-replicas.js";
 import { etcdBackups } from "./migrations/003-etcd-backups.js";
 import { groupCommit } from "./migrations/004-group-commit.js";
 import { etcdBackupOwners } from "./migrations/005-etcd-backup-owners.js";
+import { history } from "./migrations/006-history.js";
 
 /**
  * Migration N is at index N - 1. One that has been released is never edited. They only add, so that the release before
  * can run beside this one. One that cannot keep to that must raise the setting `oldest-schema`, which shuts those out.
  */
-export const migrations: readonly string[] = [resources, replicas, etcdBackups, groupCommit, etcdBackupOwners];
+export const migrations: readonly string[] = [resources, replicas, etcdBackups, groupCommit, etcdBackupOwners, history];
 
 const MIGRATION_LOCK = 0x6f616b75;
 

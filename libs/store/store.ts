@@ -7,6 +7,7 @@ import { Batcher } from "./batcher.js";
 import { ChangeLog } from "./change-log.js";
 import { groupCommitter, type Transaction } from "./commit.js";
 import { Connections, type Database } from "./connections.js";
+import { History } from "./history.js";
 import { migrate } from "./migrate.js";
 import { decodeEntry, decodeRow, type Row, useKey } from "./rows.js";
 import { ConflictError } from "./writes.js";
@@ -25,17 +26,18 @@ export type Page<T> = Readonly<{ items: T[]; more: boolean; revision: number }>;
 const PAGE_BYTES = 2 * 1024 * 1024;
 const GETS_PER_READ = 100;
 
-async function readRows(sql: Sql, places: readonly Place[]): Promise<(Row | undefined)[]> {
+async function readRows(sql: Sql, history: History, places: readonly Place[]): Promise<(Row | undefined)[]> {
   const column = (part: keyof Place): string[] => places.map((place) => place[part]);
   // The limit keeps the planner to one index look-up for each.
-  const rows = await sql<Row[]>`
+  const rows = await history.checking(sql<Row[]>`
     select revision, body
     from unnest(${column("kind")}::text[], ${column("project")}::text[], ${column("name")}::text[])
       with ordinality as wanted (kind, project, name, place)
     left join lateral (
       select revision, body from oakum.resources r
       where (r.kind, r.project, r.name) = (wanted.kind, wanted.project, wanted.name) limit 1) found on true
-    order by place`;
+    where ${history.isIntact}
+    order by place`);
   return rows.map((row) => (row.revision === null ? undefined : row));
 }
 
@@ -45,19 +47,21 @@ export class Store {
   readonly sql: Sql;
   /** For statements that may take longer than the 15 s that `sql` allows. */
   readonly bulkSql: Sql;
+  readonly history: History;
   readonly changes: ChangeLog;
   readonly #commit: (transaction: Transaction) => Promise<number>;
   readonly #gets = new Batcher<Place, Row | undefined>({
-    send: (places) => readRows(this.sql, places),
+    send: (places) => readRows(this.sql, this.history, places),
     weigh: () => 1 / GETS_PER_READ,
   });
 
-  private constructor(connections: Connections, changes: ChangeLog) {
+  private constructor(connections: Connections, history: History, changes: ChangeLog) {
+    this.history = history;
     this.connections = connections;
     this.sql = connections.sql;
     this.bulkSql = connections.bulkSql;
     this.changes = changes;
-    this.#commit = groupCommitter(this.sql);
+    this.#commit = groupCommitter(this.sql, history);
   }
 
   /** Connects and migrates. The signal ends the wait for a database that does not answer. */
@@ -68,7 +72,8 @@ export class Store {
     try {
       signal?.throwIfAborted();
       await migrate(connections.bulkSql);
-      return new Store(connections, await ChangeLog.open(connections));
+      const history = await History.open(connections.sql);
+      return new Store(connections, history, await ChangeLog.open(connections, history));
     } catch (error) {
       await connections.close(0);
       throw signal?.aborted ? signal.reason : error;
@@ -102,14 +107,15 @@ export class Store {
       query.names ? sql`name = any(${[...query.names]}::text[])` : sql`true`,
     );
     // The join yields one row even for an empty page. Rows past the byte limit come back without a body.
-    const rows = await sql<{ head: string; revision: string | null; body: Buffer | null }[]>`
+    const rows = await this.history.checking(sql<{ head: string; revision: string | null; body: Buffer | null }[]>`
       select head.revision as head, page.revision, case when bytes_before < ${PAGE_BYTES} then body end as body
       from oakum.head left join (
         select *, sum(octet_length(body)) over (order by name) - octet_length(body) as bytes_before from (
           select name, revision, body from oakum.resources
           where kind = ${kind.name} and project = ${query.project} and name > ${query.after ?? ""} and ${matching}
           order by name limit ${query.limit + 1}) candidates) page on true
-      order by name`;
+      where ${this.history.isIntact}
+      order by name`);
     const items = rows
       .slice(0, query.limit)
       .flatMap(({ revision, body }) => (revision && body ? [decodeRow(kind, { revision, body })] : []));
@@ -120,18 +126,21 @@ export class Store {
   async snapshot(kinds: readonly Kind[], project?: string): Promise<{ entries: Entry[]; revision: number }> {
     const sql = project === undefined ? this.bulkSql : this.sql;
     // One statement, so the head and the resources come from one snapshot. The join yields a row even if there are none.
-    const rows = await sql<(Row & { head: string })[]>`
-      select head.revision as head, kind, resources.revision, body
+    const rows = await this.history.checking(sql<(Row & { head: string; era: string })[]>`
+      select head.revision as head, era, kind, resources.revision, body
       from oakum.head left join oakum.resources
         on kind = any(${kinds.map((kind) => kind.name)}::text[])
         ${project === undefined ? sql`` : sql`and project in (${project}, '')`}
-      order by kind, project, name`;
+      where ${this.history.isIntact}
+      order by kind, project, name`);
+    if (rows[0]) this.history.advance({ era: rows[0].era, revision: rows[0].head });
     return { entries: rows.filter((row) => row.kind !== null).map(decodeEntry), revision: Number(rows[0]?.head) };
   }
 
   async all<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]> {
-    const rows = await this.sql<Row[]>`
-      select revision, body from oakum.resources where kind = ${kind.name} and project = ${project} order by name`;
+    const rows = await this.history.checking(this.sql<Row[]>`
+      select revision, body from oakum.resources
+      where kind = ${kind.name} and project = ${project} and ${this.history.isIntact} order by name`);
     return rows.map((row) => decodeRow(kind, row));
   }
 

@@ -1,4 +1,5 @@
 import { conditionOf, isReady, READY, SWEPT } from "../../libs/api/conditions.js";
+import type { Identity } from "../../libs/api/index.js";
 import {
   type Difference,
   type Host,
@@ -9,6 +10,7 @@ import {
 } from "../../libs/api/index.js";
 import {
   type AnyResource,
+  identityKind,
   installationKind,
   type Kind,
   keyOf,
@@ -59,6 +61,12 @@ function ofProvider(provider: Whole<Provider>, isSurveyed: boolean): Difference[
   return sparedInstances.length > 0 ? [{ subject, reason: "UnknownInstances", message }] : [];
 }
 
+function ofIdentity(identity: Whole<Identity>): Difference[] {
+  if (!identity.status.suspended) return [];
+  const message = `it may have been revoked since; if not, run \`oakum identity confirm ${identity.metadata.name}\``;
+  return [{ subject: referenceTo(identityKind, identity), reason: "Suspended", message }];
+}
+
 export async function resumeAfterRestore(
   { store, peers, installation }: ServiceContext,
   dryRun: boolean,
@@ -79,6 +87,7 @@ export async function resumeAfterRestore(
   const differences = [
     ...(await everywhere(kinds.provider)).flatMap((provider) => ofProvider(provider, isSurveyed(provider))),
     ...agents.flatMap((agent) => ofAgent(agent, hosts.get(agent.host?.uid ?? ""))),
+    ...(await store.all(identityKind, "")).flatMap(ofIdentity),
   ];
   // Acting on an outdated picture of these could replace a live machine, or take a node back a version.
   const doubtful = new Set(

@@ -1,18 +1,22 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { after, before } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { packageFile } from "../../libs/base/package-files.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
+import { checkSealedFile } from "../../libs/store/sealed-file.js";
 import { edited, eventually, inOrder, scratch, simulatedExample } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf, runCli } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { query } from "../support/tcp-postgres.js";
 
 const test = inOrder();
 const [oakum, ann] = [new Oakum(), new Oakum(join(scratch(), "ann"))];
+const [bob, formerAdmin] = [new Oakum(join(scratch(), "bob")), new Oakum()];
 const file = join(scratch(), "oakum.backup");
 const shop = edited(simulatedExample, "type: simulated", "type: simulated\n  harvest: all\n  harvestAfter: 100ms");
 const prod = readFileSync(packageFile("examples/kubernetes.yaml"), "utf8")
@@ -45,11 +49,14 @@ after(() => oakum.server.stop().then(() => postgres.stop()));
 test("a backup is taken while oakum runs, and life goes on after it", async () => {
   await oakum.converge(documents(shop, prod, resource("Secret", "s", { data: { a: "b" } })));
   await oakum.ok(["identity", "create", "ann", "--role", "viewer", "--dir", ann.dataDir]);
+  await oakum.ok(["identity", "create", "bob", "--role", "viewer", "--dir", bob.dataDir]);
+  await oakum.ok(["token", "create", "--name", "invited"]);
+  cpSync(oakum.dataDir, formerAdmin.dataDir, { recursive: true, filter: (path) => !/postgres|simulated/.test(path) });
   assert.match((await oakum.ok(["doctor"])).stdout, /^warning +backup +there is none/m);
   assert.match((await oakum.run(["backup", join(file, "no", "such")])).stderr, /cannot write .*choose another file/);
   assert.match((await oakum.run(["backup", scratch()])).stderr, /is not a plain file/);
   const piped = await runCli(["backup", "-"], { env: { OAKUM_CONFIG: oakum.config }, encoding: "latin1" });
-  assert.match(gunzipSync(Buffer.from(piped.stdout, "latin1")).toString(), /\nend \d+\n$/);
+  assert.equal(await checkSealedFile(Readable.from([Buffer.from(piped.stdout, "latin1")])), true);
   await oakum.ok(["backup", file]);
   assert.equal(statSync(file).mode & 0o777, 0o600);
   assert.match((await oakum.ok(["doctor"])).stdout, /^ok +backup/m);
@@ -75,15 +82,24 @@ test("a backup is taken while oakum runs, and life goes on after it", async () =
   rmSync(join(oakum.dataDir, "postgres"), { recursive: true });
 });
 
+test("nothing of a backup can be read without the master key", () => {
+  const bytes = readFileSync(file);
+  assert.throws(() => gunzipSync(bytes));
+  // Nor does any later part of it begin a gzip stream that holds the rows.
+  for (let at = bytes.indexOf("1f8b08", 0, "hex"); at >= 0; at = bytes.indexOf("1f8b08", at + 1, "hex"))
+    assert.throws(() => gunzipSync(bytes.subarray(at)));
+  assert.doesNotMatch(bytes.toString("latin1"), /Managed by oakum|resources|HostProfile/);
+});
+
 test("a damaged backup, a newer one and a wrong key are refused, and leave the database empty", async () => {
   const [bytes, other] = [readFileSync(file), join(scratch(), "other")];
-  const text = gunzipSync(bytes).toString();
+  const unsealed = readFileSync(packageFile("test/fixtures/0.1.0/oakum.backup"));
+  const text = gunzipSync(unsealed).toString();
   const cases = [
-    [bytes.subarray(0, -20), /not a whole backup/],
-    [
-      Buffer.from(bytes.map((byte, at) => (at === bytes.length >> 1 ? byte ^ 1 : byte))),
-      /not a whole backup|damaged|cut short/,
-    ],
+    [bytes.subarray(0, -20), /cut short/],
+    [Buffer.from(bytes.toString("latin1").replace("format 2", "format 3"), "latin1"), /from a newer release/],
+    [unsealed.subarray(0, -20), /not a whole backup/],
+    [Buffer.from(bytes.map((byte, at) => (at === bytes.length >> 1 ? byte ^ 1 : byte))), /damaged|cut short/],
     [gzipSync(text.replace(/^events .*\n/m, "")), /cut short/],
     [gzipSync("hello\n"), /not a backup of oakum/],
     [gzipSync(text.replace(/"schema":\d+/, '"schema":999')), /from the newer release/],
@@ -99,8 +115,8 @@ test("a damaged backup, a newer one and a wrong key are refused, and leave the d
 });
 
 test("restored from the embedded database to a server, oakum only observes and says what differs", async () => {
-  const { code, stderr } = await restore(file);
-  assert.deepEqual([code, /revocations since .* are lost/.test(stderr)], [0, true], stderr);
+  const { code, stdout, stderr } = await restore(file);
+  assert.deepEqual([code, /Other identities are suspended/.test(stdout)], [0, true], stderr);
   assert.match((await restore(file)).stderr, /holds an installation, and was not touched/);
   await oakum.up(["--database-url", url]);
 
@@ -110,6 +126,8 @@ test("restored from the embedded database to a server, oakum only observes and s
     [
       "LaterOperations prod-control-plane",
       ...Array(3).fill("OtherState shop-front"),
+      "Suspended ann",
+      "Suspended bob",
       ...["later-front", "later-front", "prod-web"].map((name) => `UnknownAgent ${name}`),
       "UnknownInstances lab",
     ],
@@ -135,12 +153,34 @@ test("restored from the embedded database to a server, oakum only observes and s
     await assert.rejects(watch[Symbol.asyncIterator]().next(), { reason: "RESUME_TOKEN_EXPIRED" });
   });
   assert.deepEqual([await uids(), instances()], [backedUp.uids, running]);
-  const reasons = (await oakum.json(["events"])).items.map(({ reason }) => reason);
+  const events = (await oakum.json(["events"])).items.filter(({ subject }) => subject.kind !== "Identity");
+  const reasons = events.map(({ reason }) => reason);
   assert.deepEqual(
     reasons.slice(reasons.indexOf("Restored")).filter((reason) => /Changed|Created|Step/.test(reason)),
     [],
   );
-  assert.ok((await oakum.json(["identity", "list"])).items.some(({ metadata }) => metadata.name === "ann"));
+});
+
+test("the restore brings no revoked identity or join token back, and an admin confirms the others", async () => {
+  const { address } = oakum.server;
+  for (const { config } of [ann, bob, formerAdmin])
+    writeFileSync(config, readFileSync(config, "utf8").replace(/address: .*/, `address: ${address}`));
+  const answerTo = async (user) => (await user.run(["get", "clusters"])).stderr;
+  assert.match(await answerTo(ann), /ann is suspended.*oakum identity confirm ann/);
+  assert.match(await answerTo(bob), /bob is suspended/);
+  assert.match(await answerTo(formerAdmin), /admin has been revoked/);
+  assert.match((await oakum.ok(["identity", "list"])).stdout, /^ann .*\(suspended\)/m);
+
+  assert.match((await oakum.run(["identity", "confirm", "ann", "bib"])).stderr, /no identity named "bib".*bob/);
+  await oakum.ok(["identity", "confirm", "bob"]);
+  await bob.ok(["get", "clusters"]);
+  assert.match(await answerTo(ann), /ann is suspended/);
+  assert.deepEqual(
+    await query(url, "select from oakum.resources where kind = 'JoinToken' and owner_uid is null").then(
+      (rows) => rows.length,
+    ),
+    0,
+  );
 });
 
 test("once resumed, no machine is replaced, and the later cluster is left alone", async () => {
@@ -162,4 +202,5 @@ test("once resumed, no machine is replaced, and the later cluster is left alone"
     [],
   );
   assert.match((await oakum.run(["resume"])).stderr, /not paused by a restore/);
+  assert.match((await ann.run(["get", "clusters"])).stderr, /ann is suspended/);
 });

@@ -6,7 +6,7 @@ import { sleep } from "../../libs/base/waiting.js";
 import { writeBackup } from "../../libs/store/backup.js";
 import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
-import { eventually, scratch, simulatedExample } from "../support/basics.js";
+import { eventually, freshKeyring, scratch, simulatedExample } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
 import { query, startPgBouncer, TcpPostgres } from "../support/tcp-postgres.js";
 
@@ -107,7 +107,7 @@ test("a backup outlasts a reader that stalls for longer than the limit on idle t
   const url = `${urlOf(await newDatabase())}?idle_in_transaction_session_timeout=500`;
   await withStore(url, async (store) => {
     await addProject(store, "kept");
-    const { revision } = await writeBackup(store.bulkSql ?? store.sql, () => sleep(1_000));
+    const { revision } = await writeBackup(store.bulkSql, freshKeyring(), () => sleep(700));
     assert.equal(revision, 1);
   });
 });

@@ -95,7 +95,10 @@ const WAYS_IN = {
     await oakum.ok(["restore", backup, "--data-dir", oakum.dataDir]);
     await oakum.up();
     const { differences = [] } = await oakum.json(["resume", "--yes"]);
-    assert.deepEqual(differences, []);
+    assert.deepEqual(
+      differences.map(({ reason, subject }) => `${reason} ${subject.name}`),
+      ["Suspended ann"],
+    );
   },
 };
 

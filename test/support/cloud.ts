@@ -13,6 +13,11 @@ import { documents, profile, resource } from "./manifests.js";
 export const clusterOf = (name, replicas) =>
   resource("Cluster", name, { class: "web", workers: { deployments: [{ name: "web", class: "server", replicas }] } });
 
+const asReal = (system) => ({
+  ...system,
+  facts: async () => ({ ...(await system.facts()), simulated: false, cgroupVersion: 2 }),
+});
+
 /**
  * An external provider whose instances are real agents on simulated hosts, all in this process. So they outlive any of
  * oakum's processes, cost those nothing, and are counted by someone else.
@@ -26,6 +31,8 @@ export class Cloud {
   awaitsBoot = false;
   /** How often the agents look for drift unasked, if not as usual. */
   recheckMs;
+  /** Whether its hosts keep from oakum that they are simulated. */
+  passesForReal = false;
   made = 0;
   #server = new Server();
   #lastTurn = Promise.resolve();
@@ -95,7 +102,7 @@ export class Cloud {
     const log = { warn() {} };
     instance.connected = new Promise((resolve) => (log.info = ({ hub }) => hub && resolve()));
     const agent = { folder: new StateFolder(stateDir), joinToken: boot.joinToken, findHub, log };
-    instance.system ??= simulatedSystem(name);
+    instance.system ??= simulatedSystem(name).then((system) => (this.passesForReal ? asReal(system) : system));
     const running = instance.system.then((system) =>
       runAgent({ ...agent, system, recheckMs: this.recheckMs }, halting.signal),
     );

@@ -3,9 +3,10 @@ import type { Handlers } from "../../rpc/handlers.js";
 import { writeBackup } from "../../store/backup.js";
 import { listReplicas } from "../../store/replicas.js";
 import type { Store } from "../../store/store.js";
+import { recordBackup } from "./backups.js";
 import type { StoreGatekeeper } from "./gatekeeper.js";
 import { Identities } from "./identities.js";
-import { editInstallation, type Installation } from "./installation.js";
+import type { Installation } from "./installation.js";
 import { finishCaRotation, startCaRotation } from "./rotate-ca.js";
 import { rotateMasterKey } from "./rotate-master-key.js";
 
@@ -20,7 +21,7 @@ type AdminCalls = Pick<
   | "startCaRotation"
   | "finishCaRotation"
   | "backup"
->;
+> & { confirmIdentity: Handlers<typeof SystemServiceService>["revokeIdentity"] };
 
 /** The calls about the installation itself. */
 export function adminCalls(store: Store, installation: Installation, gatekeeper: StoreGatekeeper): AdminCalls {
@@ -33,6 +34,13 @@ export function adminCalls(store: Store, installation: Installation, gatekeeper:
       async handle({ name }, call) {
         await identities.revoke(name, call);
         await gatekeeper.catchUp();
+        return {};
+      },
+    },
+    confirmIdentity: {
+      access: "installation",
+      async handle({ name }, { actor }) {
+        await identities.confirm(name, actor);
         return {};
       },
     },
@@ -62,15 +70,11 @@ export function adminCalls(store: Store, installation: Installation, gatekeeper:
     backup: {
       access: "installation",
       async handle(_, { actor, signal }, send) {
-        const { takenAt, revision } = await writeBackup(store.bulkSql, async (data) => {
+        const header = await writeBackup(store.bulkSql, installation.keyring, async (data) => {
           await send({ data });
           signal.throwIfAborted();
         });
-        await editInstallation(store, actor, ({ status }) => ({
-          change: { status: { ...status, lastBackupAt: new Date(takenAt) } },
-          reason: "BackedUp",
-          message: `at revision ${revision}`,
-        }));
+        await recordBackup(store, actor, header);
       },
     },
   };

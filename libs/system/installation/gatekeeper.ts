@@ -8,11 +8,21 @@ import { type Gatekeeper, type Proof, Rights } from "../../rpc/access.js";
 import { ApiError } from "../../rpc/errors.js";
 import type { Store } from "../../store/store.js";
 import type { Logger } from "../../telemetry/log.js";
+import { ADMIN_NAME } from "./identities.js";
 import type { Installation } from "./installation.js";
 
 const CATCH_UP_WITHIN_MS = 10_000;
 /** An expiry makes no change that could be watched. */
 const RECHECK_MS = 10_000;
+
+function suspended(name: string): ApiError {
+  const remedy =
+    name === ADMIN_NAME
+      ? "run `oakum init` where the master key is, and use the files that it writes"
+      : `an admin can run \`oakum identity confirm ${name}\``;
+  const message = `the identity ${name} is suspended, as oakum has been restored and it may have been revoked; ${remedy}`;
+  return new ApiError(status.UNAUTHENTICATED, "SUSPENDED", message);
+}
 
 /** Follows the identities and the installation's keys, so that no call has to read them. */
 export class StoreGatekeeper implements Gatekeeper {
@@ -95,6 +105,7 @@ export class StoreGatekeeper implements Gatekeeper {
     if (caller.type !== "user") return undefined;
     const record = this.#recordOf(proof);
     if (record === undefined) return refuse("REVOKED", `the identity ${caller.name} has been revoked`);
+    if (record.status.suspended) return suspended(caller.name);
     const { expiresAt } = record.spec;
     return expiresAt && expiresAt.getTime() < Date.now()
       ? refuse("EXPIRED", `the identity ${caller.name} has expired`)

@@ -82,11 +82,12 @@ export class Identities {
     });
   }
 
-  /** For whoever holds the master key. It makes the admin again if that has been revoked. */
+  /** For whoever holds the master key. It makes the admin again if that has been revoked, or may have been. */
   async certifyAdmin(publicKey: Buffer, actor: string): Promise<CertifiedIdentity> {
     return retryConflicts(async () => {
       const stored = await this.#store.get(identityKind, "", ADMIN_NAME);
-      if (stored?.spec.installationAdmin && !stored.spec.expiresAt) return this.renew(ADMIN_NAME, publicKey, actor);
+      if (stored?.spec.installationAdmin && !stored.spec.expiresAt && !stored.status.suspended)
+        return this.renew(ADMIN_NAME, publicKey, actor);
       if (stored) await this.#store.commit({ writes: [requestDeletion(identityKind, stored)] });
       return this.#certify(this.#draft(ADMIN_NAME, { installationAdmin: true }), publicKey, actor);
     });
@@ -101,7 +102,10 @@ export class Identities {
       const doomed = identity ?? (await this.get(name));
       const heir = all.find(
         (other) =>
-          other !== doomed && other.spec.installationAdmin && Number(other.spec.expiresAt ?? Date.now()) >= Date.now(),
+          other !== doomed &&
+          other.spec.installationAdmin &&
+          !other.status.suspended &&
+          Number(other.spec.expiresAt ?? Date.now()) >= Date.now(),
       );
       if (doomed.spec.installationAdmin && !heir)
         throw failedPrecondition("LAST_ADMIN", `${name} is the last admin; make another first`);
@@ -109,6 +113,21 @@ export class Identities {
         writes: [requestDeletion(identityKind, doomed), ...(heir ? [relyOn(identityKind, heir)] : [])],
         events: [
           { subject: referenceTo(identityKind, doomed), reason: "Revoked", message: describeGrants(doomed.spec) },
+        ],
+        actor,
+      });
+    });
+  }
+
+  /** Ends a suspension. A project's admin cannot, as only those who run oakum know what a restore has lost. */
+  confirm(name: string, actor: string): Promise<void> {
+    return retryConflicts(async () => {
+      const identity = await this.get(name);
+      if (!identity.status.suspended) return;
+      await this.#store.commit({
+        writes: [updateStatus(identityKind, identity, { suspended: false })],
+        events: [
+          { subject: referenceTo(identityKind, identity), reason: "Confirmed", message: describeGrants(identity.spec) },
         ],
         actor,
       });

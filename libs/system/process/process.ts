@@ -1,38 +1,17 @@
-import { hostname } from "node:os";
-import { ProvisionerServiceService } from "../../api/index.js";
-import { type Address, formatAddress, isWildcard } from "../../base/address.js";
 import { messageOf } from "../../base/errors.js";
-import { sleep, stopper } from "../../base/waiting.js";
-import { lead } from "../../controller/leadership.js";
-import type { Credentials } from "../../pki/identity.js";
-import { type Listener, listenMutual, listenPublic } from "../../rpc/listeners.js";
-import { relay } from "../../rpc/relay.js";
-import { forgetEvents } from "../../store/events.js";
-import { forgetReplicas } from "../../store/replicas.js";
-import type { Store } from "../../store/store.js";
-import type { Logger } from "../../telemetry/log.js";
-import { firstExpiry, observe } from "../../telemetry/metrics.js";
-import { systemService } from "../handlers.js";
-import { StoreGatekeeper } from "../installation/gatekeeper.js";
-import type { Installation } from "../installation/installation.js";
-import { DatabaseHealth, withoutWaitingForDatabase } from "./database-health.js";
-import { Peers, type ServiceName } from "./peers.js";
-import { HEARTBEAT_MS, Heartbeat } from "./replicas.js";
-import type { Service, ServiceContext } from "./service.js";
+import { sleep, stopper, untilAborted, withDeadline } from "../../base/waiting.js";
+import type { Mark } from "../../store/history.js";
+import { readInstallation } from "../installation/installation.js";
+import { pauseIfHistoryIsLost } from "../installation/pause.js";
+import { withoutWaitingForDatabase } from "./database-health.js";
+import { keepMark, readKeptMarks } from "./history-file.js";
+import { processName, type Serving, type ServingOptions, startServing } from "./serving.js";
 
-export type ProcessOptions = Readonly<{
-  store: Store;
-  installation: Installation;
-  log: Logger;
-  dataDir: string;
-  services: ReadonlyMap<ServiceName, (context: ServiceContext) => Service>;
-  listen: Address;
-  listenPublic: Address;
-  /** The name that others reach this process by, if it is not the one it listens on. */
-  advertise: string | undefined;
-  /** The same after a restart, and different for every other process. */
-  holder: string;
-}>;
+export type ProcessOptions = ServingOptions &
+  Readonly<{
+    /** Called when the process has found oakum paused by a database that went back in time, before it serves again. */
+    afterPause?: () => Promise<void>;
+  }>;
 
 export interface RunningProcess {
   /** Where clients reach it. */
@@ -40,121 +19,63 @@ export interface RunningProcess {
   stop(): Promise<void>;
 }
 
-const KEEP_CHANGES_MS = 15 * 60_000;
-const KEEP_EVENTS_MS = 90 * 86_400_000;
-const KEEP_REPLICAS_MS = 86_400_000;
+const RETRY_MS = 1_000;
 
-async function trimHistory({ changes, bulkSql }: Store, log: Logger, signal: AbortSignal): Promise<void> {
-  while (!signal.aborted) {
-    await Promise.all([
-      changes.compact(KEEP_CHANGES_MS),
-      forgetEvents(bulkSql, KEEP_EVENTS_MS),
-      forgetReplicas(bulkSql, KEEP_REPLICAS_MS),
-    ]).catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot trim old changes and events"));
-    await sleep(KEEP_CHANGES_MS / 3, signal);
-  }
-}
-
-function observeInstallation(installation: Installation, gatekeeper: StoreGatekeeper, signal: AbortSignal): void {
-  observe("paused_after_restore", signal, () => [[Number(installation.isPaused)]]);
-  observe("last_backup_timestamp_seconds", signal, () => [
-    [Number(installation.record.status.lastBackupAt ?? 0) / 1_000],
-  ]);
-  observe("certificate_expiry_timestamp_seconds", signal, () => [
-    ...firstExpiry("ca", [installation.authority.expiresAt]),
-    // One that has ended needs no more warning.
-    ...firstExpiry(
-      "identity",
-      gatekeeper.identities.map(({ spec }) => spec.expiresAt).filter((end) => Number(end) > Date.now()),
-    ),
-  ]);
-}
-
-/** Serves one or more services on one port, and runs their controllers. */
+/**
+ * Runs services until it is stopped. If the database goes back in time, it stops them, pauses oakum as a restore does,
+ * and starts them again. That leaves nothing in memory from the history that was lost.
+ */
 export async function startProcess(options: ProcessOptions): Promise<RunningProcess> {
-  const { store, installation, log, dataDir, holder } = options;
-  const reachedAs = ({ host }: Address): string => options.advertise ?? (isWildcard(host) ? hostname() : host);
-  const name = options.services.size === 1 ? [...options.services.keys()].join() : "oakum";
-  const hostNames = [options.listen, options.listenPublic]
-    .flatMap((address) => [address.host, reachedAs(address)])
-    .filter((host) => !isWildcard(host));
-  function issue(): Credentials {
-    const { authority, trusted } = installation;
-    return { ...authority.issue({ type: "service", name }, hostNames), ca: trusted };
-  }
+  const { store, installation, log, dataDir } = options;
+  const place = { dataDir, installationId: installation.id, log };
   const stopping = stopper();
-  const { signal } = stopping;
-  const peers = new Peers(store, issue());
-  const gatekeeper = new StoreGatekeeper(store, installation, log, signal);
-  const heartbeat = new Heartbeat(options);
-  const services = [...options.services].map(([name, make]) => {
-    const context = { store, installation, peers, dataDir, log: log.child({ service: name }) };
-    return { name, log: context.log, ...make(context) };
-  });
 
-  const listeners: Listener[] = [];
-  const health = new DatabaseHealth(store, log, (isServing) => {
-    for (const listener of listeners) listener.setServing(isServing);
-  });
-  const tasks: Promise<void>[] = [gatekeeper.run()];
-  async function stop(): Promise<void> {
-    stopping.abort();
-    const ended = Promise.all([...tasks, ...listeners.map((listener) => listener.close())]);
-    await withoutWaitingForDatabase(
-      store,
-      ended.then(() => heartbeat.beat(0, 0).catch(() => undefined)),
-    );
-    peers.close();
-  }
-  async function open(address: Address, listening: Promise<Listener>): Promise<string> {
-    const listener = await listening;
-    listeners.push(listener);
-    return formatAddress({ host: reachedAs(address), port: listener.port });
-  }
-  /** Takes up new CAs, and then says so. Resolves to the revision that it has reached. */
-  async function report(): Promise<number> {
-    const { revision } = installation.record.metadata;
-    if (installation.trusted !== peers.credentials.ca) {
-      peers.use(issue());
-      for (const listener of listeners) listener.use(peers.credentials);
-    }
-    // Health follows the database, without which no call can be answered.
-    await health.judgeBy(heartbeat.beat(revision));
-    return revision;
-  }
-  async function keepReporting(): Promise<void> {
-    while (!signal.aborted)
-      if ((await report()) === installation.record.metadata.revision)
-        await installation.changed.wait(HEARTBEAT_MS, signal);
+  async function takeDatabaseAsItIs(marks: readonly Mark[], stillValid?: ReadonlySet<string>): Promise<void> {
+    const stateAt = await pauseIfHistoryIsLost(store.sql, marks, stillValid);
+    if (stateAt) log.error({ stateAt }, "the database went back in time; oakum only observes until `oakum resume`");
+    await store.history.startAfresh();
+    installation.follow(await readInstallation(store));
+    if (installation.isPaused) await options.afterPause?.();
   }
 
-  try {
-    const system = systemService(store, installation, gatekeeper, services.find(({ planner }) => planner)?.planner);
-    const implementations = [system, ...services.flatMap((service) => service.implementations)];
-    // Agents reach only the hub, and the command line only topology.
-    if (!options.services.has("provisioner"))
-      implementations.push(relay(ProvisionerServiceService, () => peers.connect("provisioner")));
-    const common = { credentials: peers.credentials, log, gatekeeper };
-    const address = await open(options.listen, listenMutual({ ...common, address: options.listen, implementations }));
-    for (const { name, public: front } of services) {
-      const settings = { ...common, address: options.listenPublic };
-      const publicAddress =
-        front && (await open(options.listenPublic, listenPublic({ ...settings, ...front }, front.onRequest)));
-      heartbeat.endpoints.set(name, { address, ...(publicAddress && { publicAddress }) });
+  async function startAgain(stopped: Serving): Promise<Serving | undefined> {
+    const { seen, loss } = store.history;
+    // If the proof came from an agent, this process has itself known only the old state, and cannot vouch for anyone.
+    const stillValid = loss?.witnessed ? undefined : stopped.validIdentities();
+    while (!stopping.signal.aborted) {
+      try {
+        await takeDatabaseAsItIs([loss?.witnessed ?? seen], stillValid);
+        return await startServing({ ...options, ...stopped.boundAddresses });
+      } catch (error) {
+        log.error({ error: messageOf(error) }, "cannot serve again after the database went back in time; retrying");
+        await sleep(RETRY_MS, stopping.signal);
+      }
     }
-    await report();
-    observeInstallation(installation, gatekeeper, signal);
-    tasks.push(
-      ...services.map(({ name, log, controllers }) =>
-        lead({ store, log, holder, service: name, ...controllers }, signal),
-      ),
-      ...services.flatMap((service) => service.run?.(signal) ?? []),
-      keepReporting(),
-      trimHistory(store, log, signal),
-    );
-    return { address, stop };
-  } catch (error) {
-    await stop();
-    throw error;
+    return undefined;
   }
+
+  async function supervise(first: Serving): Promise<void> {
+    for (let serving: Serving | undefined = first; serving; serving = await startAgain(serving)) {
+      const { lost } = store.history;
+      await withDeadline(stopping.signal, Number.POSITIVE_INFINITY, (signal) =>
+        Promise.race([untilAborted(signal), untilAborted(lost)]),
+      );
+      await serving.stop();
+    }
+  }
+
+  await takeDatabaseAsItIs(await readKeptMarks(place));
+  const first = await startServing(options);
+  const stopped = stopper();
+  const ended = Promise.all([
+    supervise(first).finally(() => stopped.abort()),
+    keepMark(store.history, processName(options), place, stopped.signal),
+  ]);
+  return {
+    address: first.address,
+    async stop(): Promise<void> {
+      stopping.abort();
+      await withoutWaitingForDatabase(store, ended);
+    },
+  };
 }

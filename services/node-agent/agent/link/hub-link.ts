@@ -26,6 +26,7 @@ import { type Clock, grossClockFault, HubClock } from "./hub-clock.js";
 import { hubProbe } from "./hub-probe.js";
 import { enrol, hardwareOf, renew } from "./identity.js";
 import { KeptIdentity } from "./kept-identity.js";
+import { KeptMark } from "./kept-mark.js";
 import { keepReporting, type ReportSources } from "./reports.js";
 
 export type LinkParts = Readonly<{
@@ -55,6 +56,7 @@ export class HubLink {
   readonly #runId = randomUUID();
   readonly #journal: Journal;
   readonly #clock: HubClock;
+  readonly #mark: KeptMark;
   #identity: KeptIdentity | undefined;
   #attachedTo: Endpoint | undefined;
   #signer = "";
@@ -63,6 +65,7 @@ export class HubLink {
   constructor(parts: LinkParts, identity: AgentIdentity | undefined) {
     this.#parts = parts;
     this.#journal = new Journal(parts.folder.path);
+    this.#mark = new KeptMark(parts.folder.path);
     this.#clock = new HubClock(parts.nowMs ?? Date.now);
     this.#identity = identity && new KeptIdentity(parts.folder, identity);
   }
@@ -168,6 +171,7 @@ export class HubLink {
     );
 
     const identity = this.#identity;
+    const hello = { facts, runId: this.#runId, historyMark: await this.#mark.read() };
     const connection = new Connection(address, identity.trust);
     const stream = stopper();
     const giveUp = setTimeout(() => stream.abort(), WELCOME_WITHIN_MS);
@@ -175,9 +179,9 @@ export class HubLink {
       const hub = connection.stub(HubServiceService);
       void untilAborted(signal).then(() => stream.abort());
       const { send, responses } = hub.attach(stream.signal);
-      send({ message: { $case: "hello", value: { facts, runId: this.#runId } } });
+      send({ message: { $case: "hello", value: hello } });
       const logFailure = (error: unknown): void => log.warn({ error: messageOf(error) }, "cannot report to the hub");
-      for await (const { message, traceparent } of responses) {
+      for await (const { message, traceparent, historyMark } of responses) {
         if (message?.$case === "welcome") await this.#heed(message.value);
         if (message?.$case === "welcome" && !message.value.leading) continue;
         if (this.#attachedTo === undefined) {
@@ -193,6 +197,11 @@ export class HubLink {
           const askTime = async (): Promise<Date | undefined> => (await hub.confirm({}, signal)).now;
           void this.#clock.follow(askTime, () => user.reconciler.news.wake(), signal);
         }
+        // Before the agent acts, so that it never has a state that it could not testify to. A full disk must not stop it.
+        if (historyMark)
+          await this.#mark
+            .keep(historyMark)
+            .catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot keep the hub's mark"));
         if (message?.$case === "assignment") await user.assign(message.value, traceparent);
         if (message?.$case === "question") {
           const parts = { ...this.#parts, journal: this.#journal, reconciler: user.reconciler, withHub: this.#withHub };

@@ -17,6 +17,7 @@ import { inTrace } from "../../../../libs/telemetry/spans.js";
 import { isSameMachine } from "../../drivers/facts.js";
 import { copyRefused, hostOfAgent } from "../public/enrolment.js";
 import { Session } from "./session.js";
+import type { Witnesses } from "./witnesses.js";
 
 /** A dropped stream is usually back at once. After a start of the hub, every agent has to find it again. */
 const RECONNECT_GRACE_MS = 10_000;
@@ -27,6 +28,9 @@ const ALIVE_WITHIN_MS = 5_000;
 /** A refused agent that still runs tries again well within this. */
 const REMEMBER_REFUSED_MS = 20_000;
 const MAX_UNRECORDED_CHANGES = 1_000;
+
+const isOperation = ({ message }: AttachResponse): boolean =>
+  message?.$case === "question" && message.value.operation !== undefined;
 
 /** The streams that the hub holds during one term, by host. */
 export class Sessions {
@@ -40,6 +44,12 @@ export class Sessions {
   readonly #listeners: ((hostKey: string) => void)[] = [];
   readonly #startedAtMs = performance.now();
   #graceEndsAtMs = this.#startedAtMs + START_GRACE_MS;
+
+  readonly #witnesses: Witnesses | undefined;
+
+  constructor(witnesses?: Witnesses) {
+    this.#witnesses = witnesses;
+  }
 
   get size(): number {
     return this.#open.size;
@@ -131,13 +141,15 @@ export class Sessions {
     send: Send<AttachResponse>,
     welcome: () => Welcome,
   ): Promise<void> {
+    const messages = requests[Symbol.asyncIterator]();
+    const first = ((await messages.next()).value as AttachRequest | undefined)?.message;
+    // Also of an agent that has no Host, as that may be just what the database has lost.
+    if (first?.$case === "hello") await this.#witnesses?.hear(first.value.historyMark);
     const host = await hostOfAgent(store, call.caller).catch((error: unknown) => {
       if (error instanceof ApiError) this.#noteStranger(call);
       throw error;
     });
     const key = keyOf(host.metadata);
-    const messages = requests[Symbol.asyncIterator]();
-    const first = ((await messages.next()).value as AttachRequest | undefined)?.message;
     if (first?.$case !== "hello") throw invalidArgument("hello", "must come first");
     await this.#refuseCopy(host, first.value, call.signal);
     const ending = stopper();
@@ -145,7 +157,11 @@ export class Sessions {
     if (call.signal.aborted) return;
     call.signal.addEventListener("abort", end);
 
-    const session = new Session(host.metadata.uid, first.value.runId, send, ending);
+    const sendMarked: Send<AttachResponse> = (response) => {
+      const changesHost = response.message?.$case === "assignment" || isOperation(response);
+      return send(changesHost ? { ...response, historyMark: this.#witnesses?.currentMark() } : response);
+    };
+    const session = new Session(host.metadata.uid, first.value.runId, sendMarked, ending);
     const announce = (): void => this.#announce(key);
     this.#noteArrival(host);
     // The newer stream wins: the older one is what a crashed agent left behind.

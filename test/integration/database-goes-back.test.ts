@@ -1,0 +1,127 @@
+// A copy of Postgres's folder is put back, as by a point-in-time restore, or a failover to a standby that was behind.
+import assert from "node:assert/strict";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { sleep } from "../../libs/base/waiting.js";
+import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { Cloud, clusterOf } from "../support/cloud.js";
+import { documents } from "../support/manifests.js";
+import { Oakum } from "../support/oakum.js";
+import { freePort } from "../support/ports.js";
+import { query, TcpPostgres } from "../support/tcp-postgres.js";
+
+const VERSIONS = ["v1", "v2", "v3"];
+
+const markPaths = (cloud) => [...cloud.instances.values()].map(({ stateDir }) => join(stateDir, "history-mark"));
+
+/** Which version of the page each host has. */
+function pagesOf(cloud) {
+  async function pageOf(instance) {
+    const { files } = await instance.system;
+    for (const version of VERSIONS) {
+      const wanted = { content: `${version}\n`, mode: "", owner: "", group: "" };
+      if ((await files.observe("/var/www/html/index.html", wanted)).differs?.length === 0) return version;
+    }
+  }
+  return Promise.all([...cloud.instances.values()].map(pageOf));
+}
+
+/** Each puts the old copy back, and leaves oakum running. */
+const WAYS = {
+  async "while oakum runs"({ putBack }) {
+    await putBack();
+  },
+  async "while oakum is stopped, and no agent can tell"({ oakum, cloud, putBack, start }) {
+    await oakum.server.stop();
+    await putBack();
+    for (const path of markPaths(cloud)) rmSync(path, { force: true });
+    await cloud.restartAgents();
+    await start();
+  },
+  async "with oakum's data folder, so that only the agents can tell"({ oakum, cloud, putBack, start }) {
+    await oakum.server.stop();
+    await putBack();
+    rmSync(join(oakum.dataDir, "history"), { recursive: true, force: true });
+    // The agents call only when the provisioner could long have harvested the instance that it does not know.
+    await Promise.all([...cloud.instances.values()].map(({ halt }) => halt()));
+    await start();
+    await sleep(1_500);
+    await cloud.restartAgents();
+  },
+};
+
+function describeWay([way, goBack]) {
+  describe(way, { concurrency: 1 }, () => {
+    const [oakum, cloud] = [new Oakum(), new Cloud()];
+    const [ann, bob] = ["ann", "bob"].map((name) => new Oakum(join(scratch(), name)));
+    const test = inOrder(async () => oakum.server.output.replace(/^.*"level":"debug".*\n/gm, ""));
+    const manifestOf = (page, replicas) =>
+      documents(
+        edited(cloud.manifest({ harvest: "all", harvestAfter: "100ms" }), "Managed by oakum", page),
+        clusterOf("shop", replicas),
+      );
+    const isPaused = async () =>
+      oakum.withApi(async (api) => (await api.describeInstallation({})).status.restore?.paused === true);
+    let server;
+    let start;
+
+    before(async () => {
+      cloud.passesForReal = true;
+      [server] = await Promise.all([TcpPostgres.create(), cloud.start()]);
+      const listen = `127.0.0.1:${await freePort()}`;
+      start = () => oakum.up(["--database-url", server.url, "--listen", listen, "--listen-public", "127.0.0.1:0"]);
+      await start();
+    });
+    after(async () => {
+      await Promise.all([oakum.server.stop(), cloud.stop()]);
+      await server.stop();
+    });
+
+    test("it is noticed before anything old reaches a host or a provider", async () => {
+      await oakum.converge(manifestOf("v1", 1));
+      for (const [name, { dataDir }] of Object.entries({ ann, bob }))
+        await oakum.ok(["identity", "create", name, "--role", "viewer", "--dir", dataDir]);
+      const putBack = await server.keepCopy();
+      // The restart that the copy takes has lost nothing, and must not pause.
+      await eventually(() => oakum.converge(manifestOf("v2", 2), "1m"));
+      await oakum.ok(["identity", "revoke", "ann"]);
+
+      await goBack({ oakum, cloud, putBack, start });
+      await eventually(async () => assert.equal(await isPaused(), true));
+      await eventually(async () => {
+        const { differences } = await oakum.json(["resume", "--plan"]);
+        const reasons = differences.map(({ reason }) => reason).filter((reason) => reason !== "Suspended");
+        assert.deepEqual(reasons.sort(), ["OtherState", "UnknownAgent", "UnknownInstances"]);
+      });
+      assert.deepEqual(await pagesOf(cloud), ["v2", "v2"]);
+      assert.equal(cloud.made, 2);
+      assert.match(oakum.server.output, /the database went back in time; oakum only observes/);
+    });
+
+    test("an identity that was revoked meanwhile stays refused", async () => {
+      assert.match((await ann.run(["get", "clusters"])).stderr, /ann is suspended/);
+      // A process that ran through it knows who was not revoked.
+      assert.equal((await bob.run(["get", "clusters"])).code, way === "while oakum runs" ? 0 : 1);
+    });
+
+    test("once resumed, oakum acts, and neither an old mark nor a made-up one pauses it again", async () => {
+      await oakum.ok(["apply", "-f", "-"], manifestOf("v3", 1));
+      await oakum.ok(["resume", "--yes"]);
+      await eventually(async () => assert.deepEqual(await pagesOf(cloud), ["v3", "v2"]));
+
+      const [{ era }] = await query(server.url, "select era from oakum.head");
+      const [known] = markPaths(cloud);
+      await Promise.all([...cloud.instances.values()].map(({ halt }) => halt()));
+      const forged = `${era}.999999999.${readFileSync(known, "utf8").split(".")[2]}`;
+      writeFileSync(known, forged);
+      await cloud.restartAgents();
+      await eventually(() => assert.notEqual(readFileSync(known, "utf8"), forged));
+      assert.equal(await isPaused(), false);
+    });
+  });
+}
+
+describe("the database goes back in time", { concurrency: true }, () => {
+  Object.entries(WAYS).forEach(describeWay);
+});
