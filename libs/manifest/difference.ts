@@ -1,11 +1,14 @@
 import { childPath } from "../admission/field.js";
 import { type AnyResource, type Kind, kinds } from "../api/kinds.js";
 import { listSome } from "../base/text.js";
+import { redactResource } from "../redaction/redact.js";
 import { printResource } from "./print.js";
+
+type Difference = Readonly<{ path: string; what: string }>;
 
 const isBranch = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
 
-function differences(before: unknown, after: unknown, path: string): string[] {
+function differences(before: unknown, after: unknown, path: string): Difference[] {
   if (isBranch(before) && isBranch(after)) {
     const [was, is] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
     return [...new Set([...was.keys(), ...is.keys()])].flatMap((key) =>
@@ -13,9 +16,9 @@ function differences(before: unknown, after: unknown, path: string): string[] {
     );
   }
   if (before === after) return [];
-  if (before === undefined || after === undefined) return [`${path} ${before === undefined ? "added" : "removed"}`];
+  if (before === undefined || after === undefined) return [{ path, what: before === undefined ? "added" : "removed" }];
   const [was, is] = [JSON.stringify(before), JSON.stringify(after)];
-  return [was.length + is.length > 80 ? `${path} changed` : `${path} ${was} → ${is}`];
+  return [{ path, what: was.length + is.length > 80 ? "changed" : `${was} → ${is}` }];
 }
 
 /** The fields that an update changes, in one line. It shows no value of a Secret. */
@@ -25,8 +28,11 @@ export function describeDifference(kind: Kind, before: AnyResource, after: AnyRe
     return { metadata: { labels, annotations }, spec: printResource({ kind, resource }).spec };
   };
   const newValues = kind.name === kinds.secret.name && before.metadata.generation !== after.metadata.generation;
-  return listSome(
-    [...differences(declared(before), declared(after), ""), ...(newValues ? ["spec.data changed"] : [])],
-    8,
+  // A plan ends up in logs and reviews, so it shows no value that a viewer would not see.
+  const redacted = differences(declared(redactResource(kind, before)), declared(redactResource(kind, after)), "");
+  const shown = new Map(redacted.map(({ path, what }) => [path, what]));
+  const lines = differences(declared(before), declared(after), "").map(
+    ({ path }) => `${path} ${shown.get(path) ?? "changed"}`,
   );
+  return listSome([...lines, ...(newValues ? ["spec.data changed"] : [])], 8);
 }
