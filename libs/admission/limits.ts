@@ -1,9 +1,11 @@
 const MIB = 1024 * 1024;
 
 export const MAX_APPLY_BYTES = 16 * MIB;
+export const MAX_APPLY_RESOURCES = 20_000;
 export const MAX_RESOURCE_BYTES = MIB;
 
 export const APPLY_TOO_LARGE = "one apply is limited to 16 MiB; split it into several";
+export const TOO_MANY_RESOURCES = "one apply is limited to 20,000 resources; split it into several";
 export const RESOURCE_TOO_LARGE = "one resource is limited to 1 MiB; split it into several";
 
 /** The nesting of a resource's protobuf messages. Decoders stop at 100, and the calls that carry a resource add some. */
