@@ -21,6 +21,8 @@ function app({ command = "/bin/sleep infinity", ...more } = {}) {
   return {
     files: { "/etc/systemd/system/app.service": { content: unit, restart: ["app"] } },
     services: { app: {} },
+    minReady: "1s",
+    startupTimeout: "5s",
     ...more,
   };
 }
@@ -69,6 +71,13 @@ describe("a health check on real hosts", await withRealHosts(), () => {
     await assertNoneReplaced();
   });
 
+  test("nor does a probe that fails", async () => {
+    await lab.declare(app({ probes: { port: { tcp: { port: 9 } } } }));
+    await kept(1, /same profiles: .*probe port/);
+    await lab.settle(app());
+    await assertNoneReplaced();
+  });
+
   test("a misspelt package fails the profile, the hosts stay, and `why` says what to do", async () => {
     await lab.declare(MISSPELT);
     await kept(1, /hotp-no-such/);
@@ -79,7 +88,8 @@ describe("a health check on real hosts", await withRealHosts(), () => {
 
   test("a host that dies meanwhile is replaced, and its replacement is kept until the profile is corrected", async () => {
     const [dead, survivor] = lab.hosts;
-    await dead.try(["systemctl", "poweroff"]);
+    // The provider would boot a host again that was powered off.
+    await dead.sh("systemctl disable --now app oakum-agent");
     await eventually(async () => assert.ok(!(await lab.names("machines")).includes(dead.name)), 120_000);
     await kept(1, /has not come up within 30s.*hotp-no-such/);
     const withReplacement = await lab.names("machines");
