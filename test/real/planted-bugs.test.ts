@@ -32,6 +32,26 @@ const BUGS = {
     change: ['disruption === "owed" || this.hasPermit(assignment)', "true"],
     breaks: "permit",
   },
+  "a health check holds a failing profile against its machine": {
+    file: "services/topology/health/remediation.js",
+    change: ["return { member, ...health }", "return { member, ...asReported }"],
+    breaks: "destruction",
+  },
+  "a misspelt group is removed with no confirmation": {
+    file: "libs/destruction/consent.js",
+    change: ["refused.length === 0", "true"],
+    breaks: "destruction",
+  },
+  "a change need not work for any time before it spreads": {
+    file: "services/node-agent/agent/trial/soak.js",
+    change: [">= times.minReadyMs", ">= 0"],
+    breaks: "spread",
+  },
+  "a change spreads though its checks fail": {
+    file: "services/node-agent/agent/trial/soak.js",
+    change: ["const failing = checks.find(isFailing)", "const failing = undefined"],
+    breaks: "spread",
+  },
 };
 
 for (const [name, { file, change, breaks }] of Object.entries(BUGS)) {

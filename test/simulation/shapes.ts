@@ -4,7 +4,7 @@ import { isWithinSkew, minorOf } from "../../libs/kubernetes/versions.js";
 import { MACHINE } from "../support/world.js";
 
 export const CP = "control-plane";
-const VERSIONS = ["1.30.0", "1.31.0", "1.32.0", "1.33.0", "1.34.0", "1.34.1", "1.35.0"];
+export const VERSIONS = ["1.30.0", "1.31.0", "1.32.0", "1.33.0", "1.34.0", "1.34.1", "1.35.0"];
 const CHECK = { unhealthyConditions: [{ type: "Connected", status: "False", timeout: "5m" }] };
 
 export function manifestsOf({

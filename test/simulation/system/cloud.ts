@@ -1,14 +1,17 @@
 // A provider that keeps its contract, and has bad days.
 import { Instance } from "../../../libs/api/index.js";
+import { groupOf } from "../../../libs/api/labels.js";
 import { ProviderError } from "../../../libs/instances/backend.js";
 import { Host } from "./host.js";
 import { Process } from "./scheduler.js";
+import { WebService } from "./web-service.js";
 
 export class Cloud {
   /** By the uid that each was asked for with. */
   hosts = new Map();
   #process = new Process("the provider");
   #made = 0;
+  #origins = new Map();
   #world;
 
   constructor(world) {
@@ -28,8 +31,15 @@ export class Cloud {
     };
   }
 
+  /** Notes what a new machine is made as. Its record may be gone by the time that a late call starts its instance. */
+  ordered({ metadata, spec }) {
+    const origin = { group: groupOf({ metadata }), cores: spec.constraints.cores, version: spec.versions?.kubelet };
+    this.#origins.set(metadata.name, origin);
+  }
+
   kubernetesChanged() {
     this.#world.invariants.kubernetesChanged();
+    this.#world.safety.kubernetesChanged();
     for (const host of this.hosts.values()) host.kubernetesChanged();
   }
 
@@ -43,13 +53,21 @@ export class Cloud {
         zone,
         addresses: [`2001:db8::${number}`],
       });
-      this.hosts.set(machineUid, Object.assign(new Host(this.#world, name, boot.joinToken), { instance }));
+      const web = new WebService(this.#world, number % 2 === 1);
+      const host = Object.assign(new Host(this.#world, name, boot.joinToken), {
+        instance,
+        web,
+        origin: this.#origins.get(name),
+      });
+      this.hosts.set(machineUid, host);
+      this.#world.safety.started(host);
     }
     return this.hosts.get(machineUid).instance;
   }
 
   #stop(machineUid) {
     const host = this.hosts.get(machineUid);
+    if (host) this.#world.safety.destroying(host);
     this.hosts.delete(machineUid);
     host?.power(false);
   }

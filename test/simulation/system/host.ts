@@ -39,7 +39,10 @@ export class Host {
 
   power(up) {
     this.isUp = up;
-    if (!up) this.#world.invariants.switchedOff(this.name);
+    if (!up) {
+      this.#world.invariants.switchedOff(this.name);
+      this.#world.safety.forfeit(this.name);
+    }
     this.restartAgent();
     if (this.#world.kubernetes.note(this.name, { up }, Date.now())) this.#world.cloud.kubernetesChanged();
   }
@@ -64,10 +67,12 @@ export class Host {
 
   async #openSystem() {
     const system = await simulatedSystem(this.name);
+    this.web.runOn(system);
     const { act } = system.services;
     system.services.act = async (action, unit) => {
       if (action === "restart") this.#world.invariants.restarting(this.name, unit);
       await sleep(this.#world.dice.below(2_000));
+      this.#world.safety.restarting(this);
       await act(action, unit);
     };
     return system;

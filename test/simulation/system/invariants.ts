@@ -16,21 +16,13 @@ export class Invariants {
     this.#world = world;
   }
 
-  #check(check) {
-    try {
-      if (!this.#world.isDisbanding) check();
-    } catch (error) {
-      this.#world.scheduler.failure ??= error;
-    }
-  }
-
   #serves(name) {
     return Boolean(this.#world.database.get(kinds.machine, name)?.status.firstReadyAt);
   }
 
   #requireOut(name, what) {
     const isOut = outOf(this.#world.database.get(kinds.disruptionBudget, "c")).includes(name);
-    this.#check(() => assert.ok(isOut || !this.#serves(name), `permit: ${name} has none, and ${what}`));
+    this.#world.check(() => assert.ok(isOut || !this.#serves(name), `permit: ${name} has none, and ${what}`));
   }
 
   switchedOff(name) {
@@ -39,7 +31,7 @@ export class Invariants {
 
   starting(name) {
     const isDoubled = [...this.#world.cloud.hosts.values()].some((host) => host.name === name);
-    this.#check(() => assert.ok(!isDoubled, `instances: ${name} gets a second one`));
+    this.#world.check(() => assert.ok(!isDoubled, `instances: ${name} gets a second one`));
   }
 
   restarting(name, unit) {
@@ -52,7 +44,7 @@ export class Invariants {
   }
 
   kubernetesChanged() {
-    this.#check(() => checkQuorumAndSkew(this.#world.kubernetes));
+    this.#world.check(() => checkQuorumAndSkew(this.#world.kubernetes));
   }
 
   committed(changes) {
@@ -67,7 +59,7 @@ export class Invariants {
       const out = outOf(resource).filter((each) => this.#serves(each) && !this.#excused.has(each));
       const most = this.#world.database.get(kinds.cluster, "c").spec.disruption.maxUnavailable;
       const tookOne = out.some((each) => !outOf(before).includes(each));
-      this.#check(() => assert.ok(!tookOne || out.length <= most, `budget: ${out} are out, and ${most} may be`));
+      this.#world.check(() => assert.ok(!tookOne || out.length <= most, `budget: ${out} are out, and ${most} may be`));
     }
   }
 }

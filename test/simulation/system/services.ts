@@ -39,6 +39,7 @@ const SERVICES = {
       drivers: { get: () => driver, all: () => [driver] },
       accountOf: () => ({ owner: "us" }),
       open: async () => backend,
+      whyHubIsUnreachable: async () => undefined,
     };
     const offers = providerController(term, providers);
     const handlers = Object.entries(topologyCalls(context, providers));

@@ -1,14 +1,15 @@
 // What a run does to its world.
+import assert from "node:assert/strict";
 import { kinds } from "../../../libs/api/kinds.js";
-import { CP, edited } from "../shapes.js";
+import { CP } from "../shapes.js";
+import { corrected, drawEdit, EDITS, isFailing } from "./edits.js";
 
-const EDITS = ["upgrade", "upgrade", "profile", "profile", "scale", "controlPlane", "resize", "settings", "drop"];
 const STRATEGIES = ["RollingUpdate", "InPlace"];
 const FIRST = { cores: 2, maxPods: 100, version: 0, edition: 0, concurrency: 1 };
 
 function drawShape(dice) {
   const group = (at) => ({
-    ...{ name: `g${at}`, replicas: 1 + dice.below(2), type: dice.pick(STRATEGIES), isPool: dice.oneIn(4) },
+    ...{ name: `g${at}`, replicas: dice.pick([1, 2, 2, 3]), type: dice.pick(STRATEGIES), isPool: dice.oneIn(4) },
     limits: dice.pick([
       [1, 0],
       [0, 1],
@@ -64,16 +65,23 @@ export async function trouble(world) {
   if (!dice.oneIn(3)) await world.settle(shape);
   network.hasTrouble = true;
   for (let edits = dice.pick([1, 1, 1, 2, 2, 3]); edits > 0; edits--) {
-    const what = dice.pick(EDITS);
-    // Amounts that make a small change: one minor or two, and no control plane of five.
-    const next = edited(shape, { what, amount: dice.pick([0, 10, 15, 25, 40, 1]) });
-    if (what === "profile") next.edition++;
-    if (await world.apply(next)) shape = next;
-    await suffer(world, dice.oneIn(10) ? 420_000 : dice.below(60_000));
+    const what = drawEdit(dice);
+    world.tell(`the edit is: ${what}`);
+    const { shape: next, ...manner } = EDITS[what](shape, dice);
+    if (await world.apply(next, manner)) shape = next;
+    // A mistake often stands for longer than a health check waits.
+    const isLong = dice.oneIn(isFailing(shape) ? 3 : 10);
+    await suffer(world, isLong ? 420_000 : dice.below(60_000));
   }
   network.hasTrouble = false;
   world.tell("the faults stop");
   for (const host of cloud.hosts.values()) if (!host.isUp) host.power(true);
+  if (isFailing(shape)) {
+    // With nothing else in its way, the mistake gets the time to do all the harm that it can.
+    await world.scheduler.run(dice.pick([1, 12]) * 60_000);
+    shape = corrected(shape);
+    assert.ok(await world.apply(shape), "convergence: the correction is refused");
+  }
   await world.settle(shape);
   await world.stayQuiet();
   network.hasTrouble = dice.oneIn(2);

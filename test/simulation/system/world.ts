@@ -8,12 +8,14 @@ import { Rights } from "../../../libs/rpc/access.js";
 import { create, requestDeletion } from "../../../libs/store/writes.js";
 import { apply } from "../../../libs/system/resources/apply.js";
 import { Dice } from "../../support/dice.js";
-import { documents, profile, resource, resourcesOf } from "../../support/manifests.js";
-import { checkOutcome, manifestsOf } from "../shapes.js";
+import { resourcesOf } from "../../support/manifests.js";
+import { checkOutcome } from "../shapes.js";
 import { Cloud } from "./cloud.js";
 import { Database } from "./database.js";
 import { Invariants } from "./invariants.js";
+import { configOf, manifestOf } from "./manifest.js";
 import { Network } from "./network.js";
+import { Safety } from "./safety.js";
 import { Process, Scheduler } from "./scheduler.js";
 import { installation, Services } from "./services.js";
 
@@ -22,23 +24,13 @@ const ADMIN = { actor: "user:admin", rights: new Rights({ type: "user" }, { inst
 /** A controller would retry these for ever, or be saved by luck. */
 const SLIP = /Cannot read properties|is not a function|is not iterable/;
 
-function manifestOf(shape) {
-  const [pattern, cluster] = manifestsOf({ ...shape, profiles: ["web"] });
-  return documents(
-    resource("Provider", "lab", { type: "simulated", zones: ["a", "b", "c"] }),
-    profile({
-      files: { "/etc/web.conf": { content: `edition ${shape.edition}`, restart: ["web"] } },
-      services: { web: { state: "running" } },
-    }),
-    resource("ClusterClass", "k", pattern),
-    resource("Cluster", "c", { class: "k", classRevision: "latest", ...cluster }),
-  );
-}
-
 export class World {
   kubernetes = new SimulatedCluster();
   isDisbanding = false;
   outside = new Process("a user");
+  /** Every config that has been declared, by its content. */
+  configs = new Map();
+  #onEditStored = () => {};
 
   /** `tell` hears of all that happens. */
   constructor(seed, tell = () => {}) {
@@ -53,11 +45,15 @@ export class World {
     this.network = new Network(this.scheduler, this.dice);
     this.database = new Database(this.network);
     this.invariants = new Invariants(this);
+    this.safety = new Safety(this);
     this.cloud = new Cloud(this);
     this.services = new Services(this);
     this.database.commit({ writes: [create(kinds.project, { metadata: { name: "default" } })] });
     this.database.onCommit = (changes, sender) => {
       this.tell(`${sender?.name} wrote ${changes.map(describeChange).join(", ")}`);
+      if (sender === this.outside) this.#onEditStored();
+      for (const { kind, resource, before, removed } of changes)
+        if (kind === kinds.machine && !before && !removed) this.cloud.ordered(resource);
       this.invariants.committed(changes);
       if (this.services.processes[sender?.name] !== sender || !sender || !this.crashesAfterWrite()) return;
       this.tell(`${sender.name} crashes`);
@@ -67,27 +63,44 @@ export class World {
 
   crashesAfterWrite = () => this.network.oneIn(60);
 
-  /** Resolves to whether it was admitted. */
-  async apply(shape) {
-    const request = { resources: await resourcesOf(manifestOf(shape)), matchGenerations: false };
-    for (;;) {
+  /** Ends the run if an invariant throws. None holds while the whole cluster is being deleted. */
+  check(invariant) {
+    try {
+      if (!this.isDisbanding) invariant();
+    } catch (error) {
+      this.scheduler.failure ??= error;
+    }
+  }
+
+  /** Resolves to whether it was admitted. With `wouldConfirm`, an edit that needs confirmation is sent again with it. */
+  async apply(shape, { wouldConfirm = false, slip } = {}) {
+    const config = configOf(shape);
+    if (!this.configs.has(config.content)) this.configs.set(config.content, config);
+    const request = { resources: await resourcesOf(manifestOf(shape, slip)), matchGenerations: false };
+    for (let allowDestroy = false; ; ) {
+      const guarded = allowDestroy ? [] : this.safety.serving();
+      this.#onEditStored = () => this.safety.edited(shape, guarded);
       let outcome;
       this.scheduler.after(0, this.outside, () =>
-        apply(this.database.connect(), installation.keyring, request, ADMIN).then(
+        apply(this.database.connect(), installation.keyring, { ...request, allowDestroy }, ADMIN).then(
           () => (outcome = { admitted: true }),
           (error) => (outcome = { error }),
         ),
       );
       await this.scheduler.run(60 * MINUTE_MS, () => outcome);
-      this.tell(`applied ${JSON.stringify(shape)}: ${outcome.error?.message ?? "admitted"}`);
-      if (outcome.admitted || outcome.error.code === status.INVALID_ARGUMENT) return Boolean(outcome.admitted);
-      if (outcome.error.code !== status.UNAVAILABLE) throw outcome.error;
+      const { admitted, error } = outcome;
+      this.tell(`applied ${JSON.stringify(shape)}: ${error?.message ?? "admitted"}`);
+      if (admitted) return true;
+      if (error.reason === "DESTROY_NOT_CONFIRMED" && wouldConfirm) allowDestroy = true;
+      else if (error.reason === "DESTROY_NOT_CONFIRMED" || error.code === status.INVALID_ARGUMENT) return false;
+      else if (error.code !== status.UNAVAILABLE) throw error;
       await this.scheduler.run(1_000);
     }
   }
 
   delete(kind, name) {
     this.tell(`deletes ${name}`);
+    if (kind === kinds.machine) this.safety.forfeit(name);
     this.database.commit({ writes: [requestDeletion(kind, this.database.get(kind, name))] });
   }
 
@@ -110,6 +123,9 @@ export class World {
     assert.ok(have === want, `instances: the provider has ${have}, and the machines are ${want}`);
     const cordoned = Object.entries(this.kubernetes.contents.nodes).filter(([, node]) => node.cordoned);
     assert.ok(cordoned.length === 0, `convergence: ${cordoned.map(([name]) => name)} stays cordoned`);
+    const broken = [...cloud.hosts.values()].filter(({ web }) => web.brokenBy || !web.hasServed);
+    assert.ok(broken.length === 0, `convergence: it is Ready, but ${broken.map(({ name }) => name)} does not serve`);
+    this.safety.settled();
   }
 
   async stayQuiet() {
