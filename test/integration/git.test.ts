@@ -33,7 +33,7 @@ describe("a GitSource", unless(age.obstacle), () => {
   let repository;
 
   const example = (more = "") =>
-    `${readFileSync(packageFile("examples/git-source.yaml"), "utf8").replace("/srv/git/fleet.git", repository.bare).replace("30s", "1h")}${more}`;
+    `${readFileSync(packageFile("examples/git-source.yaml"), "utf8").replace("/srv/git/fleet.git", repository.bare).replace("30s", "1h")}  installationAdmin: true\n${more}`;
   const topology = (work) => oakum.withApi((_, connection) => work(connection.stub(TopologyServiceService)));
   const sync = (more) =>
     topology(async (api) => (await api.syncGitSource({ ...FLEET, acceptRewrite: false, ...more })).status);
@@ -366,7 +366,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     assert.deepEqual([spec.classRevision, metadata.generation, metadata.source.name], ["2", 2, "fleet"]);
   });
 
-  test("a signed webhook starts a run over HTTPS with a token, and a restricted source changes no Provider", async (t) => {
+  test("a signed webhook starts a run over HTTPS with a token, and by default a source changes no Provider", async (t) => {
     const { certificate, key } = Authority.generate("test");
     const tls = new Authority(certificate, key).issue({ type: "service", name: "git" });
     const server = createServer({ cert: tls.certificate, key: tls.key }, async (incoming, response) => {
@@ -406,7 +406,6 @@ describe("a GitSource", unless(age.obstacle), () => {
             current: "current.yaml",
             secrets: "secrets.yaml",
             interval: "1h",
-            restricted: true,
           },
           ...{
             https: { ca: certificate, token: { name: "forge", key: "token" } },

@@ -51,6 +51,8 @@ function admitRemote({ url, ssh, https }: GitSourceSpec, field: Field): void {
 
 export function admitGitSource({ spec }: Whole<GitSource>, field: Field): void {
   admitRemote(spec, field);
+  if (spec.restricted && spec.installationAdmin)
+    field.at("restricted").report("contradicts installationAdmin; remove one");
   spec.branch ||= "main";
   if (!isBranchName(spec.branch)) field.at("branch").report(`${quote(spec.branch)} is not a branch's name`);
   spec.desired = admitPath(spec.desired || "desired", field.at("desired"));

@@ -3,7 +3,7 @@ import { type Entry, type Kind, kinds } from "../../api/kinds.js";
 import type { Rights } from "../../rpc/access.js";
 
 /** These make the server itself run programs or call addresses. */
-const REACH_THE_SERVER: readonly Kind[] = [kinds.provider, kinds.hook, kinds.gitSource];
+export const REACH_THE_SERVER: readonly Kind[] = [kinds.provider, kinds.hook, kinds.gitSource];
 
 type Named = Readonly<{ project: string; name: string }>;
 

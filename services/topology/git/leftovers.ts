@@ -3,6 +3,7 @@ import type { GitSource } from "../../../libs/api/index.js";
 import { declaredKinds, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { compareText } from "../../../libs/base/order.js";
 import type { Store } from "../../../libs/store/store.js";
+import { REACH_THE_SERVER } from "../../../libs/system/resources/write-rights.js";
 
 /** By kind, each after those that it can refer to, and then by name. */
 export async function ownedBy(store: Store, { metadata }: Whole<GitSource>): Promise<Entry[]> {
@@ -24,6 +25,8 @@ export function leftoversAmong(owned: readonly Entry[], declared: readonly Entry
 export function whyKept(entry: Entry, { spec }: Whole<GitSource>): string | undefined {
   if (isKind(entry, kinds.project)) return "a source never deletes its own project";
   if (!spec.prune) return "the source does not prune; delete it yourself, or set prune";
+  if (REACH_THE_SERVER.includes(entry.kind) && !spec.installationAdmin)
+    return "the source does not have installationAdmin; delete it yourself";
   if (isKind(entry, kinds.cluster) && !entry.resource.spec.allowPrune)
     return "it does not have allowPrune; delete it yourself";
   return undefined;

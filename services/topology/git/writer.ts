@@ -12,7 +12,7 @@ export function writerFor(source: Whole<GitSource>): Writer {
   const { project, name, uid } = source.metadata;
   const actor = `git:${name}`;
   const grants = {
-    installationAdmin: !source.spec.restricted,
+    installationAdmin: source.spec.installationAdmin,
     roles: { [project]: Role.OPERATOR },
     expiresAt: undefined,
   };
@@ -32,5 +32,9 @@ export function problemsOf(error: unknown, desired: Desired | undefined): string
   if (located.length > 0) return problemsOf(new InvalidManifestError(located), desired);
   if (error.reason === NOT_CONFIRMED || error.reason === PROTECTED)
     return [error.message.replace(/:\n +/, ": ").replaceAll(/\n +/g, ". ")];
-  return /^(INVALID_RESOURCES|NOT_ALLOWED|OWNED_BY_GIT)$/.test(error.reason) ? [error.message] : undefined;
+  if (error.reason === "NOT_ALLOWED")
+    return [
+      `${error.message.replace(/; ask its admin$/, "")}; apply it yourself, or set installationAdmin on the GitSource`,
+    ];
+  return /^(INVALID_RESOURCES|OWNED_BY_GIT)$/.test(error.reason) ? [error.message] : undefined;
 }
