@@ -1,6 +1,6 @@
 import { status } from "@grpc/grpc-js";
-import type { Reference } from "../../libs/api/index.js";
-import { declaredKinds, type Entry, isKind, kinds, referenceTo } from "../../libs/api/kinds.js";
+import type { Reference, StorageVolume } from "../../libs/api/index.js";
+import { declaredKinds, type Entry, isKind, kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { groupBy } from "../../libs/base/order.js";
 import { count, listSome } from "../../libs/base/text.js";
@@ -9,11 +9,13 @@ import { type Api, getOne, type ProjectOptions, withApi } from "../client/connec
 import { findSource, ownedBy, pauseSource } from "../client/git-sources.js";
 import { loadManifest } from "../client/manifests.js";
 import { showEffectOnHosts } from "../client/profile-deletion.js";
+import { namesOf, volumesBehind } from "../client/volumes.js";
 import { waitUntilGone } from "../client/wait.js";
 import { qualified } from "../output/changes.js";
 import { print, requireConsent, table, tell } from "../output/terminal.js";
 
-type Options = ProjectOptions & Readonly<{ source?: string; file?: string[]; yes?: boolean; timeout: number }>;
+type Options = ProjectOptions &
+  Readonly<{ source?: string; file?: string[]; deleteVolumes?: boolean; yes?: boolean; timeout: number }>;
 
 /** Sources first, which would bring things back, and then each kind before those that it can refer to. Projects stay. */
 const ORDER = declaredKinds.filter(({ inProject }) => inProject).reverse();
@@ -59,17 +61,46 @@ async function deleteAll(api: Api, entries: readonly Entry[], timeoutMs: number)
   }
 }
 
+/** Kept volumes need their Providers, and those their Secrets. */
+function neededBy(volumes: readonly Whole<StorageVolume>[], declared: readonly Entry[]): Entry[] {
+  const usedBy = (users: readonly Entry[]): Entry[] =>
+    declared.filter(({ kind, resource: { metadata } }) =>
+      users.some(
+        (user) =>
+          user.resource.metadata.project === metadata.project &&
+          user.kind.uses(user.resource).some((used) => used.kind === kind.name && used.name === metadata.name),
+      ),
+    );
+  const providers = usedBy(volumes.map((resource) => ({ kind: kinds.volume, resource })));
+  return [...providers, ...usedBy(providers)];
+}
+
+function describeStaying(volumes: readonly Whole<StorageVolume>[], needed: readonly Entry[]): string[] {
+  if (volumes.length === 0) return [];
+  const others = needed.map(({ kind, resource }) => `${kind.name} ${qualified(resource.metadata)}`);
+  const withThem = others.length > 0 ? [`With them stay: ${listSome(others)}`] : [];
+  return [`These volumes are kept, unless you pass --delete-volumes: ${namesOf(volumes)}`, ...withThem];
+}
+
 /** It can be run again after a failure: a source stays, paused, until all that it declared has gone. */
-export async function destroy({ project, source: name, file, yes, timeout }: Options): Promise<void> {
+export async function destroy(options: Options): Promise<void> {
+  const { project, source: name, file, deleteVolumes, yes, timeout } = options;
   if (name === undefined && file === undefined)
     throw new UsageError("say what to destroy, with --source NAME or -f PATH");
   const manifest = file && (await loadManifest({ file }, true));
   await withApi("destroy", async (api) => {
     const source = manifest ? undefined : await findSource(api, project, name);
-    const doomed = source ? await ownedBy(api, source) : await storedOf(api, manifest?.entries ?? []);
+    const declared = source ? await ownedBy(api, source) : await storedOf(api, manifest?.entries ?? []);
+    const volumes = await volumesBehind(api, declared);
+    const kept = deleteVolumes ? [] : volumes.filter((volume) => volume.status.used);
+    const staying = neededBy(kept, declared);
+    const doomed = declared.filter((entry) => !staying.includes(entry));
     const own = source ? [{ kind: kinds.gitSource, resource: source }] : [];
     const all = [...doomed, ...own];
-    if (all.length === 0) return print("Nothing is left to destroy.");
+    if (all.length === 0) {
+      tell(...describeStaying(kept, staying));
+      return print("Nothing is left to destroy.");
+    }
     await requireDeletable(api, all, source !== undefined);
     const machines = all.reduce(
       (total, entry) => total + (isKind(entry, kinds.cluster) ? entry.resource.status.machines : 0),
@@ -83,6 +114,9 @@ export async function destroy({ project, source: name, file, yes, timeout }: Opt
       ),
     ]);
     tell(`These go, with the clusters' ${count(machines, "machine")}:`, ...table(rows));
+    tell(...describeStaying(kept, staying));
+    if (deleteVolumes && volumes.length > 0)
+      tell(`These volumes are deleted, with all their data: ${namesOf(volumes)}`);
     // A profile that a cluster lists goes only after that cluster's machines.
     const hasSelector = (entry: Entry): boolean =>
       isKind(entry, kinds.hostProfile) && entry.resource.spec.selector !== undefined;
@@ -99,12 +133,20 @@ export async function destroy({ project, source: name, file, yes, timeout }: Opt
     );
     // A container can be on a cluster's machine, and has to go before it.
     await deleteAll(api, doomed.filter(isContainer), timeout);
-    for (const kind of ORDER.filter((each) => each !== kinds.gitSource))
+    for (const kind of ORDER.filter((each) => each !== kinds.gitSource)) {
+      // By now their machines are gone.
+      if (kind === kinds.provider && deleteVolumes)
+        await deleteAll(
+          api,
+          volumes.map((resource) => ({ kind: kinds.volume, resource })),
+          timeout,
+        );
       await deleteAll(
         api,
         doomed.filter((entry) => entry.kind === kind && !isContainer(entry)),
         timeout,
       );
+    }
     await deleteAll(api, own, timeout);
   });
 }

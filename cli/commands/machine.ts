@@ -5,14 +5,16 @@ import { listSome } from "../../libs/base/text.js";
 import { printResource } from "../../libs/manifest/print.js";
 import { toDuration } from "../../libs/manifest/units.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
+import { describeKept, namesOf, volumesOf } from "../client/volumes.js";
 import { waitUntilGone } from "../client/wait.js";
 import { type OutputOptions, printData } from "../output/formats.js";
-import { print, requireConsent } from "../output/terminal.js";
+import { print, requireConsent, tell } from "../output/terminal.js";
 
 type RemoveOptions = ProjectOptions &
   OutputOptions &
   Readonly<{
     keepInstance?: boolean;
+    deleteVolumes?: boolean;
     force?: boolean;
     forceAfter?: number;
     yes?: boolean;
@@ -42,12 +44,18 @@ export async function remove(machines: string[], options: RemoveOptions): Promis
   const { project, keepInstance: keepInstances = false, force = false, forceAfter, yes, wait, timeout } = options;
   if (forceAfter !== undefined && !force) throw new UsageError("--force-after needs --force");
   const question = `Remove ${listSome(machines)}${force ? ", with any containers" : ""}, and ${keepInstances ? "keep" : "release"} the instances?`;
-  if (!yes) await requireConsent(question, "removed");
   await withApi("machine remove", async (api, connection) => {
+    const { deleteVolumes } = options;
+    const references = machines.map((name) => ({ kind: kinds.machine.name, project, name }));
+    const volumes = keepInstances ? [] : await volumesOf(api, references);
+    if (!deleteVolumes) tell(...describeKept(volumes));
+    else if (volumes.length > 0) tell(`These volumes are deleted, with all their data: ${namesOf(volumes)}`);
+    if (!yes) await requireConsent(question, "removed");
     const request = {
       project,
       machines,
       keepInstances,
+      deleteVolumes,
       force,
       forceAfter: forceAfter === undefined ? undefined : toDuration(forceAfter),
     };

@@ -2,7 +2,7 @@ import { conditionOf, converges, HELD, isCurrent, READY } from "../../libs/api/c
 import { ConditionStatus } from "../../libs/api/index.js";
 import { type AnyResource, type Entry, type Group, groupKinds, isKind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
-import { formatDuration } from "../../libs/manifest/units.js";
+import { formatDuration, formatSize } from "../../libs/manifest/units.js";
 import { progressOf } from "../../libs/rollouts/phases.js";
 import { describeTarget } from "../../libs/rollouts/targets.js";
 
@@ -59,6 +59,17 @@ function ownColumns(entry: Entry): Record<string, string | number> {
       SPACE: spec.space,
       PROVIDER: spec.provider,
       ALLOCATED: Object.keys(status.allocations).length,
+    };
+  }
+  if (isKind(entry, kinds.volume)) {
+    const { metadata, spec, status } = entry.resource;
+    const kept = `Kept for ${age(status.keptSince)}${status.lastMachine && `, from ${status.lastMachine}`}`;
+    return {
+      PROVIDER: spec.provider,
+      ZONE: spec.zone,
+      SIZE: spec.size > 0 ? formatSize(spec.size) : "",
+      MACHINE: status.machine,
+      USE: metadata.deletingSince ? "Deleting" : status.machine ? "In use" : kept,
     };
   }
   if (isKind(entry, kinds.rollout)) {

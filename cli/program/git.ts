@@ -74,6 +74,7 @@ export function addGitCommands(program: Command): void {
     .description("delete all that a GitSource or some manifests declare, clusters and their machines first")
     .addOption(new Option("--source <name>", "a GitSource, which is deleted last").conflicts("file"))
     .addOption(files().makeOptionMandatory(false))
+    .option("--delete-volumes", "delete their volumes too; otherwise these stay, and so do their Providers")
     .option("-y, --yes", "do not ask first")
     .addOption(timeout("how long each kind may take to go"))
     .addOption(project())

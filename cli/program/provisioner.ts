@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { duration, output, project, repeated, timeout } from "./options.js";
 
 export function addProvisionerCommands(program: Command): void {
@@ -15,6 +15,9 @@ export function addProvisionerCommands(program: Command): void {
     .description("remove machines; a cluster drains its own first, and replaces them")
     .argument("<name...>")
     .option("--keep-instance", "leave their instances as they are")
+    .addOption(
+      new Option("--delete-volumes", "delete their volumes, which are otherwise kept").conflicts("keepInstance"),
+    )
     .option("--force", "remove their containers too, and give up on an instance that does not go")
     .option("--force-after <duration>", "when to give up (default: 1m)", duration)
     .option("-y, --yes", "do not ask first")

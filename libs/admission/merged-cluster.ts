@@ -2,6 +2,7 @@
 import { deepEqual } from "fast-equals";
 import type { GroupClass, InfrastructureSpec, MachineSpec, ProviderSpec } from "../api/index.js";
 import { kinds } from "../api/kinds.js";
+import { entryOf } from "../api/labels.js";
 import { messageOf } from "../base/errors.js";
 import { quote, suggest } from "../base/text.js";
 import type { Blueprint, WantedGroup } from "../blueprint/blueprint.js";
@@ -108,6 +109,21 @@ async function checkPlace(
   return provider;
 }
 
+function warnOfVolumeSizes(
+  { cluster }: Blueprint,
+  group: WantedGroup,
+  template: MachineSpec,
+  stored: MachineSpec | undefined,
+): string[] {
+  return Object.entries(template.volumes)
+    .filter(([name, { size }]) => (entryOf(stored?.volumes ?? {}, name)?.size ?? size) !== size)
+    .map(
+      ([name]) =>
+        `Cluster ${cluster.metadata.name}: only new volumes get the new size of ${name} in the group ${group.name}; ` +
+        "grow those that exist at the provider",
+    );
+}
+
 async function checkIngresses({ cluster }: Blueprint, provider: string, field: Field, world: World): Promise<void> {
   const { project, name } = cluster.metadata;
   for (const [at, { via, address }] of cluster.spec.ingresses.entries()) {
@@ -172,6 +188,7 @@ export async function checkMerged(
   const before = running?.infrastructure?.spec;
   const hasNodes = running?.machines.some(({ status }) => status.version !== "") ?? false;
   if (before) checkNetworkChange(before, infrastructure, hasNodes, field);
+  const warnings = warnOfVersion(blueprint, running);
   for (const [group, section] of sections) {
     const item = field.at(...group.path);
     // What the class itself says has been checked there. But an old revision does not keep what it names from being deleted.
@@ -181,6 +198,7 @@ export async function checkMerged(
     const stored = running?.groups.get(group.name);
     if (stored && stored.list !== group.list)
       item.at("name").report(`is one of the cluster's ${stored.list}; give this group another name`);
+    warnings.push(...warnOfVolumeSizes(blueprint, group, template, stored?.record.spec.template));
     const provider = await checkPlace(
       blueprint,
       { ...template, before: stored?.record.spec.template?.provider },
@@ -192,5 +210,5 @@ export async function checkMerged(
     if (provider?.type === STATIC)
       await checkStaticGroup(blueprint, { group, template, provider }, running, item, world);
   }
-  return [...warnOfVersion(blueprint, running), ...(running ? checkVersionChange(blueprint, running, field) : [])];
+  return [...warnings, ...(running ? checkVersionChange(blueprint, running, field) : [])];
 }

@@ -45,6 +45,7 @@ export * from "./generated/oakum/provisioner/v1/provider.js";
 export * from "./generated/oakum/provisioner/v1/provider_settings.js";
 export * from "./generated/oakum/provisioner/v1/service.js";
 export * from "./generated/oakum/provisioner/v1/subnet.js";
+export * from "./generated/oakum/provisioner/v1/volume.js";
 export * from "./generated/oakum/system/v1/hosts.js";
 export * from "./generated/oakum/system/v1/identity.js";
 export * from "./generated/oakum/system/v1/installation.js";

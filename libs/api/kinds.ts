@@ -4,6 +4,7 @@ import {
   gitSecretsOf,
   groupClassesOf,
   named,
+  projectSecretsOf,
   providerSecretsOf,
   secretsOf,
   usedByAddons,
@@ -19,7 +20,7 @@ export const kinds = {
   project: defineKind("oakum.system.v1.Project", api.Project, ({ spec }) =>
     named(
       "Secret",
-      [spec.proxy, ...Object.values(spec.kubernetes?.registries ?? {})].flatMap((login) => login?.password?.name ?? []),
+      projectSecretsOf(spec).map(({ name }) => name),
     ),
   ),
   secret: defineKind("oakum.system.v1.Secret", api.Secret),
@@ -32,6 +33,15 @@ export const kinds = {
   subnet: defineKind("oakum.provisioner.v1.Subnet", api.Subnet, ({ spec }) =>
     named("Provider", spec.provider ? [spec.provider] : []),
   ),
+  volume: {
+    ...defineKind("oakum.provisioner.v1.StorageVolume", api.StorageVolume, ({ metadata, spec }) =>
+      // A Provider that no longer answers could never go if it had to wait for its deleted volumes.
+      named("Provider", metadata.deletingSince ? [] : [spec.provider]),
+    ),
+    // The message `Volume` is a mount of a control-plane component.
+    name: "Volume",
+    plural: "Volumes",
+  },
   hostProfile: defineKind("oakum.nodeagent.v1.HostProfile", api.HostProfile, ({ spec }) =>
     named(
       "Secret",
@@ -125,6 +135,9 @@ export const MEMBER_FINALIZER = "oakum/member";
 
 /** Keeps a Machine until its instance is gone. */
 export const INSTANCE_FINALIZER = "oakum/instance";
+
+/** Keeps a Volume until its disk is gone. */
+export const VOLUME_FINALIZER = "oakum/disk";
 
 /** The three share their spec and status. */
 export type Group = Whole<api.MachineDeployment> & AnyResource;

@@ -41,6 +41,9 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
     getSubnet: reads.get(kinds.subnet),
     listSubnets: reads.list(kinds.subnet),
     watchSubnets: reads.watch(kinds.subnet),
+    getVolume: reads.get(kinds.volume),
+    listVolumes: reads.list(kinds.volume),
+    watchVolumes: reads.watch(kinds.volume),
   });
 
   return {
@@ -51,6 +54,7 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
         kinds.provider,
         kinds.subnet,
         kinds.machine,
+        kinds.volume,
         kinds.host,
         kinds.clusterInfrastructure,
         joinTokenKind,

@@ -194,10 +194,10 @@ test("resources are planned, made once before their instances, repaired, and del
   assert.deepEqual(await oakum.plan(documents(...manifest)), []);
 
   cloud.resources = cloud.resources.filter(({ kind }) => kind !== "network");
-  await remove(1);
+  await remove(1, "--delete-volumes");
   await eventually(() => assert.equal(kinds(), "network,profile,volume"));
   cloud.before = failing("deleteResource", status.UNAVAILABLE, "it is busy", ({ kind }) => kind === "volume");
-  await remove(2);
+  await remove(2, "--delete-volumes");
   await oakum.ok(["delete", "subnet", "lan", "--yes"]);
   await why("provider", name, /cannot delete the volume.*it is busy/);
   assert.equal(kinds(), "network,volume");
@@ -233,7 +233,9 @@ test("killing oakum before and after each provider call leaks and doubles nothin
     apply(provider(), machine("x", { volumes: { data: { size: "1GiB" } } })),
   );
   assert.deepEqual([(await started(1))[0].status.instanceId, cloud.made, cloud.resources.length], ["i-1", 1, 1]);
-  await crashes(["stopInstance", "deleteResource"], () => oakum.ok(["machine", "remove", `${name}-x`, "--yes"]));
+  await crashes(["stopInstance", "deleteResource"], () =>
+    oakum.ok(["machine", "remove", `${name}-x`, "--yes", "--delete-volumes"]),
+  );
   await eventually(async () => assert.deepEqual([await own(), cloud.instances, cloud.resources], [[], [], []]));
 
   // The machine is deleted before its instance was ever recorded or listed.
@@ -257,7 +259,7 @@ test("two installations on one provider, prod and prod2, never touch each other'
   const idOf = (each) =>
     eventually(async () => (await each.json(["get", "machine", "web"])).status.instanceId || assert.fail());
   const [, kept] = [await idOf(oakum), await idOf(second)];
-  await oakum.ok(["machine", "remove", "web", "--yes", "--wait"]);
+  await oakum.ok(["machine", "remove", "web", "--yes", "--wait", "--delete-volumes"]);
   await oakum.ok(["delete", "provider", "prod", "--yes", "--wait"]);
   assert.deepEqual([ids(), cloud.resources.length], [[kept], 1]);
   assert.equal(readyOf(await second.json(["get", "machine", "web"])).reason, "WaitingForAgent");

@@ -29,6 +29,10 @@ function refusal(entry: Entry): string | undefined {
     return `it is paused; run \`oakum resume ${name}\` first`;
   if (isKind(entry, kinds.host) && !owner && entry.resource.spec.machineLabels.includes(CLUSTER_LABEL))
     return `it is in use by a cluster; run \`oakum machine remove ${name}\` first`;
+  if (isKind(entry, kinds.volume) && entry.resource.status.machine !== "") {
+    const { machine } = entry.resource.status;
+    return `Machine ${machine} has it; \`oakum machine remove ${machine} --delete-volumes\` removes both`;
+  }
   // Deleting a machine is how to have it replaced.
   if (declaredKinds.includes(entry.kind) || isKind(entry, kinds.machine) || !owner) return undefined;
   return `it is derived from ${owner.kind} ${owner.name}; change or delete that`;

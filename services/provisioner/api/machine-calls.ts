@@ -9,6 +9,7 @@ import {
 } from "../../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { tokenIdOf } from "../../../libs/machines/records.js";
+import type { VolumeRecord } from "../../../libs/machines/volume-records.js";
 import { INSTANCE } from "../../../libs/machines/words.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { Access } from "../../../libs/rpc/access.js";
@@ -22,6 +23,7 @@ import { claimNameOf, instanceOf, recordInstance, recordProfiles } from "../mach
 import { planInstance } from "../machines/instance-spec.js";
 import { joinTokenFor, setJoinSecret } from "../machines/join-tokens.js";
 import { ensureDead, markForRemoval, removeRecord, requestRemoval } from "../machines/life.js";
+import { keepsInstance } from "../machines/releaser.js";
 import {
   requestRetry,
   setAgentStatus,
@@ -31,6 +33,7 @@ import {
   wantsRetry,
 } from "../machines/statuses.js";
 import { ownerOf } from "../providers/driver.js";
+import { discardVolumes, releaseVolumes, withVolumeChanges } from "../volumes/plan-volumes.js";
 import type { Methods } from "./handlers.js";
 import { denied, itemByItem, machineByMachine, Reach } from "./reach.js";
 
@@ -66,26 +69,34 @@ export function lifeCalls({ store }: ServiceContext): LifeCalls {
       },
     };
   }
+  async function volumesOf({ metadata }: Whole<Machine>): Promise<VolumeRecord[]> {
+    return (await store.all(kinds.volume, metadata.project)).filter(({ status }) => status.machine === metadata.name);
+  }
   return {
     getMachines: each("member-read", (machine) => editStatus(machine, {})),
     retryMachines: each("write", requestRetry),
-    requestRemoval: each("write", async (machine, reach, { force, forceAfter, keepInstances }) => {
+    requestRemoval: each("write", async (machine, reach, { force, forceAfter, keepInstances, deleteVolumes }) => {
+      if (keepInstances && deleteVolumes)
+        throw invalidArgument("delete_volumes", "an instance that is kept needs its volumes; choose one of the two");
       if (forceAfter && (!force || durationMs(forceAfter) < 0))
         throw invalidArgument("force_after", "needs force, and cannot be negative");
       const forceAt = force
         ? new Date(Date.now() + (forceAfter ? durationMs(forceAfter) : DEFAULT_FORCE_AFTER_MS))
         : undefined;
-      return requestRemoval(machine, await reach.containersOn(machine), { forceAt, keepInstance: keepInstances });
+      const removal = requestRemoval(machine, await reach.containersOn(machine), {
+        forceAt,
+        keepInstance: keepInstances,
+      });
+      return deleteVolumes ? withVolumeChanges(removal, discardVolumes(await volumesOf(machine))) : removal;
     }),
     ensureDead: each("member", async (machine, reach) => ensureDead(machine, await reach.containersOn(machine))),
     markForRemoval: each("member", markForRemoval),
-    removeMachines: each("member", async (machine, { project }) =>
-      removeRecord(
-        machine,
-        await store.all(kinds.subnet, project),
-        "its record is removed, and no provider was called",
-      ),
-    ),
+    removeMachines: each("member", async (machine, { project }) => {
+      const subnets = await store.all(kinds.subnet, project);
+      const removal = removeRecord(machine, subnets, "its record is removed, and no provider was called");
+      const keeps = keepsInstance(machine, await store.get(kinds.provider, project, machine.spec.provider));
+      return withVolumeChanges(removal, releaseVolumes(machine, await volumesOf(machine), keeps, new Date()));
+    }),
   };
 }
 

@@ -75,8 +75,13 @@ export function topologyCalls({ store, installation }: ServiceContext, { drivers
           machines: await store.all(kinds.machine, project),
           infrastructures: await store.all(kinds.clusterInfrastructure, project),
         };
+        const volumes = await store.all(kinds.volume, project);
         const changes = supposed.providers.map(kinds.provider.complete).flatMap(({ metadata: { name }, spec }) =>
-          diffResources(rootsIn(stored, name), rootsIn(supposed, name)).map((change) => ({
+          diffResources(
+            rootsIn(stored, name),
+            rootsIn(supposed, name),
+            volumes.filter((volume) => volume.spec.provider === name),
+          ).map((change) => ({
             ...change,
             project,
             detail: [`${change.area} at provider ${name}`, change.detail].filter(Boolean).join(", "),

@@ -93,14 +93,14 @@ export class Executor<D> {
    * Ensures, and then deletes tier by tier what is owned and not planned. A failure ends it after its own
    * tier. `isWanted` is asked just before each deletion, since the plan may have aged by then.
    */
-  async run(roots: readonly Node<D>[], isWanted: (id: string) => boolean = () => false): Promise<void> {
+  async run(roots: readonly Node<D>[], isWanted: (id: string, kind: string) => boolean = () => false): Promise<void> {
     await this.ensure(roots);
     const planned = flatten(roots);
     for (const tier of this.#tiers) {
       const listed = await Promise.all(
         tier.map(async (kind) => (await this.#service.list(kind)).map((id) => ({ kind, id }))),
       );
-      const unwanted = listed.flat().filter(({ id }) => !planned.has(id) && !isWanted(id));
+      const unwanted = listed.flat().filter(({ id, kind }) => !planned.has(id) && !isWanted(id, kind));
       throwAll(await Promise.allSettled(unwanted.map(({ kind, id }) => this.#service.delete(kind, id))));
     }
   }

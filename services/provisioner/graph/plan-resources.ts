@@ -12,6 +12,7 @@ import { entryOf } from "../../../libs/api/labels.js";
 import { isInNetwork } from "../../../libs/base/networks.js";
 import { sortedByName, sortedEntries } from "../../../libs/base/order.js";
 import { VIA_PROVIDER } from "../../../libs/machines/ingresses.js";
+import type { VolumeRecord } from "../../../libs/machines/volume-records.js";
 import { formatSize } from "../../../libs/manifest/units.js";
 import { flatten, idFor, type Node } from "./graph.js";
 
@@ -108,29 +109,39 @@ function detailOf({ dependencies, description: { network, volume, balancer } }: 
     .join(", ");
 }
 
-/** In the order in which the executor would work. Members come and go with machines, which have lines of their own. */
-export function diffResources(before: readonly ResourceNode[], after: readonly ResourceNode[]): Change[] {
-  const [had, has] = [flatten(before), flatten(after)];
-  const line = (action: string, node: ResourceNode): Change =>
-    Change.fromPartial({
-      action,
-      kind: "ProviderResource",
-      name: node.description.name,
-      area: node.kind,
-      target: node.id,
-      detail: detailOf(node),
-    });
+function lineOf(action: string, node: ResourceNode, detail = detailOf(node)): Change {
+  const { kind: area, id: target, description } = node;
+  return Change.fromPartial({ action, kind: "ProviderResource", name: description.name, area, target, detail });
+}
+
+/** A balancer's members come and go with machines, which have lines of their own. */
+function isAlike(a: ResourceNode, b: ResourceNode): boolean {
   const settled = ({ description }: ResourceNode): object => ({
     ...description,
     balancer: { ...description.balancer, members: [] },
   });
+  return deepEqual(settled(a), settled(b));
+}
+
+/** In the order in which the executor would work. `volumes` are the provider's, of which those that hold data stay. */
+export function diffResources(
+  before: readonly ResourceNode[],
+  after: readonly ResourceNode[],
+  volumes: readonly VolumeRecord[] = [],
+): Change[] {
+  const [had, has] = [flatten(before), flatten(after)];
+  const used = new Map(volumes.filter(({ status }) => status.used).map((volume) => [volume.spec.id, volume]));
+  function line(action: string, actionOnData: string, node: ResourceNode): Change {
+    const volume = used.get(node.id);
+    return volume
+      ? lineOf(actionOnData, node, `Volume ${volume.metadata.name}, ${formatSize(volume.spec.size)}`)
+      : lineOf(action, node);
+  }
   const changes = [...has].flatMap(([id, [node]]) => {
     const old = had.get(id)?.[0];
-    return node && !(old && deepEqual(settled(old), settled(node))) ? line(old ? "update" : "create", node) : [];
+    return node && !(old && isAlike(old, node)) ? line(old ? "update" : "create", "attach", node) : [];
   });
   const gone = [...had].flatMap(([id, [node]]) => (node && !has.has(id) ? node : []));
-  return [
-    ...changes,
-    ...TIERS.flat().flatMap((kind) => gone.filter((node) => node.kind === kind).map((node) => line("delete", node))),
-  ];
+  const deletions = TIERS.flat().flatMap((kind) => gone.filter((node) => node.kind === kind));
+  return [...changes, ...deletions.map((node) => line("delete", "keep", node))];
 }

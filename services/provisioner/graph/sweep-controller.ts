@@ -10,11 +10,14 @@ import { backoffMs } from "../../../libs/base/waiting.js";
 import { Background } from "../../../libs/controller/background.js";
 import { BY_DURATION, Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { liftFinalizer, type NewEvent, update, updateStatus } from "../../../libs/store/writes.js";
+import type { VolumeRecord } from "../../../libs/machines/volume-records.js";
+import { liftFinalizer, type NewEvent, relyOn, update, updateStatus } from "../../../libs/store/writes.js";
 import type { Installation } from "../../../libs/system/installation/installation.js";
 import { providerKeyOf } from "../machines/edit.js";
 import { callTimeoutOf } from "../machines/provider-calls.js";
 import type { Providers } from "../providers/providers.js";
+import { forgetVolumes, recordFoundVolumes } from "../volumes/swept-volumes.js";
+import { VolumeIndex } from "../volumes/volume-index.js";
 import { flatten } from "./graph.js";
 import { planHarvest } from "./harvest.js";
 import { hasResources, planResources, type ResourceNode } from "./plan-resources.js";
@@ -24,7 +27,8 @@ import { executorFor } from "./provider-executor.js";
 export const RESOURCES_FINALIZER = "oakum/resources";
 
 const SWEEP_EVERY_MS = 120_000;
-/** How long a deleted Provider waits for a clean-up that fails. */
+/** A deleted Provider goes without its clean-up only once that has failed this often, and for this long. */
+const GIVE_UP_AFTER_FAILURES = 3;
 const GIVE_UP_AFTER_MS = 60_000;
 
 type Swept = Readonly<{
@@ -32,11 +36,33 @@ type Swept = Readonly<{
   ensured: EnsuredResource[];
   unknown: string[];
   harvested: string[];
+  /** The volumes that the provider has afterwards, and the Volumes that were to be deleted. Unset if none could be. */
+  volumes?: Readonly<{ listed: readonly string[]; doomed: readonly VolumeRecord[] }>;
   survey?: Pick<ProviderStatus, "sparedInstances" | "surveyedRestore">;
   error: string;
   nextInMs: number;
 }>;
-type Memory = { digest: string; dueAtMs: number; failures: number; unknownSince: ReadonlyMap<string, number> };
+type Memory = {
+  digest: string;
+  dueAtMs: number;
+  failures: number;
+  unknownSince: ReadonlyMap<string, number>;
+  /** When each failed clean-up of the deleted Provider ended. After a restart they are counted anew. */
+  failedCleanUpsAtMs: number[];
+};
+
+/** Asked when one more clean-up has just failed. */
+function hasFailedEnough({ failedCleanUpsAtMs: earlier }: Memory, nowMs: number): boolean {
+  return earlier.length + 1 >= GIVE_UP_AFTER_FAILURES && nowMs - (earlier[0] ?? nowMs) >= GIVE_UP_AFTER_MS;
+}
+
+/** The last attempt is made as soon as the time is up. */
+function pauseAfterFailure({ failures, failedCleanUpsAtMs: [firstMs] }: Memory): number {
+  const pauseMs = backoffMs({ firstMs: 1_000, longestMs: 60_000 }, failures);
+  return firstMs === undefined
+    ? pauseMs
+    : Math.min(pauseMs, Math.max(0, firstMs + GIVE_UP_AFTER_MS - performance.now()));
+}
 
 /** Compares what each provider has with what it should have: its resources, and instances that no machine claims. */
 export function sweepController(term: Term, providers: Providers, installation: Installation): () => Promise<void> {
@@ -55,6 +81,7 @@ export function sweepController(term: Term, providers: Providers, installation: 
     cache.index(kinds.subnet, naming),
     cache.index(kinds.clusterInfrastructure, naming),
   ];
+  const volumes = new VolumeIndex(cache);
   const memories = new Map<string, Memory>();
 
   function rootsOf(provider: Whole<Provider>): ResourceNode[] {
@@ -65,6 +92,44 @@ export function sweepController(term: Term, providers: Providers, installation: 
       subnets: subnetsOf(key),
       infrastructures: infrastructuresOf(key),
     });
+  }
+
+  /** The ids that something at the provider needs. A machine can also name a kept volume as an existing one. */
+  function neededAt(provider: Whole<Provider>): Set<string> {
+    const key = keyOf(provider.metadata);
+    const { keptInstances } = (cache.get(kinds.provider, key) ?? provider).status;
+    return new Set([
+      ...flatten(rootsOf(provider)).keys(),
+      ...keptInstances.flatMap(({ resources }) => resources),
+      ...machinesOf(key).flatMap(({ spec }) => Object.values(spec.volumes).map(({ existing }) => existing)),
+    ]);
+  }
+
+  function doomedAt(provider: Whole<Provider>): VolumeRecord[] {
+    const deleted = volumes.at(keyOf(provider.metadata)).filter(({ metadata }) => metadata.deletingSince);
+    const needed = deleted.length > 0 ? neededAt(provider) : new Set<string>();
+    return deleted.filter(({ spec }) => !needed.has(spec.id));
+  }
+
+  /** Forgets the Volumes whose disks have gone, and records the disks that have no Volume. Returns those that get none. */
+  async function recordVolumes(provider: Whole<Provider>, swept: Swept["volumes"]): Promise<string[]> {
+    if (swept === undefined) return [];
+    const key = keyOf(provider.metadata);
+    const deleted = new Set(
+      swept.doomed.flatMap(({ metadata, spec }) => (swept.listed.includes(spec.id) ? [] : metadata.uid)),
+    );
+    await term.commit(
+      forgetVolumes(
+        volumes.at(key).filter(({ metadata }) => deleted.has(metadata.uid)),
+        "its disk is deleted",
+      ),
+    );
+    const needed = neededAt(provider);
+    const found = swept.listed.filter((id) => !volumes.isKnown(key, id) && !needed.has(id));
+    if (provider.metadata.deletingSince || found.length === 0) return found;
+    const { writes, events } = recordFoundVolumes(provider, found);
+    await term.commit({ writes: [relyOn(kinds.provider, provider), ...writes], events });
+    return [];
   }
 
   async function sweep(
@@ -127,13 +192,20 @@ export function sweepController(term: Term, providers: Providers, installation: 
         };
       });
       const executor = executorFor(backend, provider.status.resourceKinds, deadline);
-      const planned = flatten(roots);
-      const isWanted = (id: string): boolean =>
-        planned.has(id) ||
-        flatten(rootsOf(provider)).has(id) ||
-        current().status.keptInstances.some(({ resources }) => resources.includes(id));
       // What an unknown instance uses is unknown too.
-      await (swept.unknown.length > 0 ? executor.ensure(noting) : executor.run(noting, isWanted));
+      if (swept.unknown.length > 0) {
+        await executor.ensure(noting);
+        return swept;
+      }
+      const planned = flatten(roots);
+      const doomed = doomedAt(provider).filter(({ spec }) => !planned.has(spec.id));
+      const doomedIds = new Set(doomed.map(({ spec }) => spec.id));
+      // A volume goes only when its Volume is deleted, and never merely because nothing uses it.
+      const isWanted = (id: string, kind: string): boolean =>
+        (kind === "volume" && !doomedIds.has(id)) || planned.has(id) || neededAt(provider).has(id);
+      await executor.run(noting, isWanted);
+      const hasVolumes = provider.status.resourceKinds.includes("volume");
+      swept.volumes = { doomed, listed: (hasVolumes && (await backend.resources?.list("volume", deadline))) || [] };
     } catch (error) {
       swept.error = messageOf(error).slice(0, 1_500);
     }
@@ -142,9 +214,10 @@ export function sweepController(term: Term, providers: Providers, installation: 
 
   async function record(
     provider: Whole<Provider>,
-    { ensured, unknown, harvested, error, survey }: Swept,
+    { ensured, unknown, harvested, volumes: sweptVolumes, error, survey }: Swept,
     isLatest: boolean,
   ): Promise<void> {
+    const volumesLeft = await recordVolumes(provider, sweptVolumes);
     const { metadata, status } = provider;
     const event = (reason: string, message: string): NewEvent => ({
       subject: referenceTo(kinds.provider, provider),
@@ -165,6 +238,7 @@ export function sweepController(term: Term, providers: Providers, installation: 
         : holds("Swept");
     if (metadata.deletingSince && isLatest && !error && !survey) {
       if (unknown.length > 0) events.push(event("ResourcesLeft", told));
+      if (volumesLeft.length > 0) events.push(event("ResourcesLeft", `it keeps the volumes ${listSome(volumesLeft)}`));
       return term.commit({ writes: [liftFinalizer(kinds.provider, provider, RESOURCES_FINALIZER)], events });
     }
     const earlier = error ? status.resources.filter(({ id }) => !ensured.some((other) => other.id === id)) : [];
@@ -186,35 +260,42 @@ export function sweepController(term: Term, providers: Providers, installation: 
     });
   }
 
+  async function giveUp(provider: Whole<Provider>, error: string): Promise<undefined> {
+    const subject = referenceTo(kinds.provider, provider);
+    await term.commit({
+      writes: [liftFinalizer(kinds.provider, provider, RESOURCES_FINALIZER)],
+      events: [{ subject, reason: "ResourcesLeft", message: `its resources may be left: ${error}`, warning: true }],
+    });
+    return undefined;
+  }
+
   async function reconcile(key: string): Promise<Requeue> {
     const provider = cache.get(kinds.provider, key);
     if (provider === undefined) {
       sweeps.forget(key);
-      return void memories.delete(key);
+      memories.delete(key);
+      const stranded = volumes.at(key).filter(({ metadata }) => metadata.deletingSince);
+      await term.commit(forgetVolumes(stranded, "its Provider is gone, and its disk may be left"));
+      return undefined;
     }
     const { metadata } = provider;
     const roots = rootsOf(provider);
-    const deletingSince = installation.isPaused ? undefined : metadata.deletingSince;
-    const giveUpInMs = (deletingSince?.getTime() ?? Number.POSITIVE_INFINITY) + GIVE_UP_AFTER_MS - Date.now();
-    if (giveUpInMs <= 0) {
-      const message = `its resources may be left: ${conditionOf(provider, SWEPT)?.message || "it does not answer"}`;
-      const events = [
-        { subject: referenceTo(kinds.provider, provider), reason: "ResourcesLeft", message, warning: true },
-      ];
-      return void (await term.commit({
-        writes: [liftFinalizer(kinds.provider, provider, RESOURCES_FINALIZER)],
-        events,
-      }));
-    }
     if (roots.length > 0 && !metadata.finalizers.includes(RESOURCES_FINALIZER))
       return void (await term.commit({
         writes: [update(kinds.provider, provider, { metadata: { ...metadata, finalizers: [RESOURCES_FINALIZER] } })],
       }));
-    const again = (afterMs: number): Requeue => ({ afterMs: Math.min(afterMs, giveUpInMs) });
-    if (!isCurrent(provider) || conditionOf(provider, READY)?.status !== ConditionStatus.TRUE)
-      return again(SWEEP_EVERY_MS);
+    // A deleted Provider is asked whatever its status says, as only attempts that fail can end its clean-up.
+    const isCleaningUp = metadata.deletingSince !== undefined && !installation.isPaused;
+    if (!isCleaningUp && (!isCurrent(provider) || conditionOf(provider, READY)?.status !== ConditionStatus.TRUE))
+      return { afterMs: SWEEP_EVERY_MS };
 
-    const memory = memories.get(key) ?? { digest: "", dueAtMs: 0, failures: 0, unknownSince: new Map() };
+    const memory: Memory = memories.get(key) ?? {
+      digest: "",
+      dueAtMs: 0,
+      failures: 0,
+      unknownSince: new Map(),
+      failedCleanUpsAtMs: [],
+    };
     memories.set(key, memory);
     const digest = digestOf([
       metadata.uid,
@@ -223,22 +304,30 @@ export function sweepController(term: Term, providers: Providers, installation: 
       installation.isPaused,
       provider.status.surveyedRestore,
       roots.map(({ id, description }) => [id, description]),
+      doomedAt(provider)
+        .map(({ spec }) => spec.id)
+        .sort(),
     ]);
     const swept = sweeps.resultOf(key);
     if (swept) {
+      const isFailedCleanUp = isCleaningUp && swept.error !== "" && swept.digest === digest;
+      if (isFailedCleanUp && hasFailedEnough(memory, performance.now())) return giveUp(provider, swept.error);
       await record(provider, swept, swept.digest === digest);
       sweeps.forget(key);
+      if (isFailedCleanUp) memory.failedCleanUpsAtMs.push(performance.now());
       memory.failures = swept.error ? memory.failures + 1 : 0;
-      const pauseMs = swept.error ? backoffMs({ firstMs: 1_000, longestMs: 60_000 }, memory.failures) : swept.nextInMs;
-      [memory.digest, memory.dueAtMs] = [swept.digest, performance.now() + pauseMs];
+      memory.digest = swept.digest;
+      memory.dueAtMs = performance.now() + (swept.error ? pauseAfterFailure(memory) : swept.nextInMs);
+      // Recording may have changed the Provider or its Volumes, so the next step starts from a fresh look.
+      return { afterMs: 0 };
     }
     if (digest === memory.digest && memory.dueAtMs > performance.now())
-      return again(memory.dueAtMs - performance.now() + 1);
+      return { afterMs: memory.dueAtMs - performance.now() + 1 };
     sweeps.advance(key, (deadline) => sweep(provider, roots, digest, memory, deadline), {
       queues: [],
       deadlineMs: callTimeoutOf(provider),
     });
-    return again(SWEEP_EVERY_MS);
+    return { afterMs: SWEEP_EVERY_MS };
   }
 
   const controller = new Controller({ name: "sweep", log, reconcile, pace: BY_DURATION });
@@ -247,6 +336,7 @@ export function sweepController(term: Term, providers: Providers, installation: 
     kinds.machine,
     (machine, before) => (hasResources(machine) || (before && hasResources(before))) && wake(providerKeyOf(machine)),
   );
+  cache.onChange(kinds.volume, (volume) => volume.metadata.deletingSince && naming(volume).forEach(wake));
   cache.onChange(kinds.subnet, (subnet, before) => [subnet, before ?? subnet].flatMap(naming).forEach(wake));
   cache.onChange(kinds.clusterInfrastructure, (infrastructure, before) =>
     [infrastructure, before ?? infrastructure].flatMap(naming).forEach(wake),

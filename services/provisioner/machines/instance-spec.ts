@@ -78,8 +78,10 @@ export function planInstance(
   }));
   const [profiles, volumes] = [profileNodes(owner, machine), volumeNodes(owner, machine)];
   const own = { "oakum/installation": installation, "oakum/project": metadata.project, "oakum/machine": metadata.name };
+  // One that it has taken over is never made again, as it would come back empty.
+  const newVolumes = [...volumes].flatMap(([name, node]) => (entryOf(status.volumes, name) ? [] : [node]));
   return {
-    needs: [...subnets.flatMap(({ node }) => node ?? []), ...profiles, ...volumes.values()],
+    needs: [...subnets.flatMap(({ node }) => node ?? []), ...profiles, ...newVolumes],
     spec: InstanceSpec.fromPartial({
       ...{ installation, machineUid: metadata.uid, name: metadata.name, project: metadata.project, zone: status.zone },
       ...{ constraints: spec.constraints, os: spec.os, placement: spec.placement, bindings: spec.bindings },

@@ -1,5 +1,5 @@
 import { deepEqual } from "fast-equals";
-import { conditionOf, fails, READY } from "../../../libs/api/conditions.js";
+import { conditionOf, fails, isReady, READY } from "../../../libs/api/conditions.js";
 import { type Host, Life, type Machine, type Provider } from "../../../libs/api/index.js";
 import {
   instanceClaimKind,
@@ -15,11 +15,14 @@ import { byContainerHost, byProject } from "../../../libs/controller/indexes.js"
 import type { Term } from "../../../libs/controller/leadership.js";
 import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/machines/records.js";
 import { STATIC } from "../../../libs/machines/spare-hosts.js";
+import { ownVolumesOf } from "../../../libs/machines/volumes.js";
 import { INSTANCE } from "../../../libs/machines/words.js";
 import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
 import type { Providers } from "../providers/providers.js";
-import { andThen, editStatus, providerKeyOf } from "./edit.js";
+import { planVolumes, releaseVolumes, withVolumeChanges } from "../volumes/plan-volumes.js";
+import { VolumeIndex } from "../volumes/volume-index.js";
+import { andThen, type Edit, editStatus, providerKeyOf } from "./edit.js";
 import { claimNameOf } from "./instance-info.js";
 import { keepTokenValid, TOKEN_LIFETIME_MS } from "./join-tokens.js";
 import { dependantOf, ensureDead, markForRemoval, removeRecord, requestRemoval } from "./life.js";
@@ -60,12 +63,27 @@ function watchOver(
 export function machineController(term: Term, context: ServiceContext, providers: Providers): () => Promise<void> {
   const { cache, log, signal } = term;
   const wake = (key: string): void => controller.wake(key);
-  const [starter, releaser] = [new Starter(term, context, providers, wake), new Releaser(term, providers, wake)];
+  const volumes = new VolumeIndex(cache);
+  const starter = new Starter(term, context, providers, volumes, wake);
+  const releaser = new Releaser(term, providers, wake);
   const machinesOf = cache.index(kinds.machine, (machine) =>
     machine.status.firstReadyAt && !machine.metadata.deletingSince ? [] : [providerKeyOf(machine)],
   );
   const containersOn = cache.index(kinds.machine, byContainerHost);
   const subnetsIn = cache.index(kinds.subnet, byProject);
+
+  function volumeEdit(machine: Whole<Machine>, provider: Whole<Provider>): Edit | undefined {
+    const held = volumes.heldBy(machine);
+    if (held.length === 0 && ownVolumesOf(machine).length === 0) return undefined;
+    const facts = {
+      owner: providers.accountOf(provider).owner,
+      isPlaced: isReady(provider) && (machine.status.zone !== "" || provider.status.zones.length === 0),
+      held,
+      inheritance: volumes.inheritanceOf(machine),
+      hasRecord: (id: string) => volumes.isKnown(providerKeyOf(machine), id),
+    };
+    return planVolumes(machine, facts, new Date());
+  }
 
   async function whileDying(machine: Whole<Machine>, provider: Whole<Provider> | undefined): Promise<Move> {
     const { metadata, status } = machine;
@@ -83,10 +101,15 @@ export function machineController(term: Term, context: ServiceContext, providers
     if (isReleased(machine)) {
       if (status.life !== Life.DEAD || !status.removal?.marked)
         return { waiting, edit: andThen(ensureDead(machine, []), markForRemoval) };
-      const message = keepsInstance(machine, provider) ? "its instance is kept" : "its instance is released";
-      return { edit: removeRecord(machine, subnetsIn(metadata.project), message) };
+      const keeps = keepsInstance(machine, provider);
+      const removal = removeRecord(
+        machine,
+        subnetsIn(metadata.project),
+        `its instance is ${keeps ? "kept" : "released"}`,
+      );
+      return { edit: withVolumeChanges(removal, releaseVolumes(machine, volumes.heldBy(machine), keeps, new Date())) };
     }
-    const forceInMs = (forceAt?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
+    const forceInMs = releaser.givesUpAtMs(machine) - Date.now();
     const move = starter.calls.isRunning(machine)
       ? { waiting: fails("Deleting", "waiting for the start of its instance to end") }
       : releaser.next(machine, provider);
@@ -136,7 +159,13 @@ export function machineController(term: Term, context: ServiceContext, providers
     const machine = cache.get(kinds.machine, key);
     // A Provider cannot be deleted while a machine uses it.
     const provider = machine && cache.get(kinds.provider, providerKeyOf(machine));
+    if (machine === undefined) releaser.forget(key);
     if (machine === undefined || (provider === undefined && !machine.spec.container)) return undefined;
+    const ofVolumes = provider && volumeEdit(machine, provider);
+    if (ofVolumes) {
+      await term.commit(ofVolumes);
+      return { afterMs: 0 };
+    }
     const named = cache.get(kinds.host, key);
     const host = named && machineUidOf(named) === machine.metadata.uid ? named : undefined;
     const started = provider && starter.finished(machine, provider);
@@ -158,6 +187,9 @@ export function machineController(term: Term, context: ServiceContext, providers
   cache.onChange(kinds.machine, (machine, _, removed) => {
     wake(keyOf(machine.metadata));
     if (removed) byContainerHost(machine).forEach(wake);
+  });
+  cache.onChange(kinds.volume, (volume) => {
+    for (const { metadata } of volumes.heirsTo(volume)) wake(keyOf(metadata));
   });
   cache.onChange(kinds.host, ({ metadata }) => wake(keyOf(metadata)));
   cache.onChange(kinds.provider, (provider, before) => {

@@ -1,6 +1,6 @@
 import { fails } from "../../../libs/api/conditions.js";
 import { Harvest, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
-import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { statusReport } from "../../../libs/machines/records.js";
@@ -13,6 +13,8 @@ import { type Edit, editStatus, type News } from "./edit.js";
 import { spacesOf } from "./instance-spec.js";
 import { failureOf, ProviderCalls } from "./provider-calls.js";
 import type { Move } from "./starter.js";
+
+const MAX_FORCE_GRACE_MS = 60_000;
 
 export const isReleased = ({ status }: Whole<Machine>): boolean =>
   status.releasing && status.instance?.value === INSTANCE.released;
@@ -42,12 +44,30 @@ export function noteReleased(machine: Whole<Machine>, news?: News, others: reado
 export class Releaser {
   readonly calls: ProviderCalls<void>;
   readonly #providers: Providers;
+  /** When this process began to release each dying machine, by its key. */
+  readonly #firstTries = new Map<string, Readonly<{ uid: string; atMs: number }>>();
   readonly #subnetsIn: (project: string) => Whole<Subnet>[];
 
   constructor(term: Term, providers: Providers, wake: (key: string) => void) {
     this.calls = new ProviderCalls("destroy instance", term, wake);
     this.#providers = providers;
     this.#subnetsIn = term.cache.index(kinds.subnet, byProject);
+  }
+
+  /** When a forced removal gives up. Time in which oakum was down, or the machine was being drained, does not count. */
+  givesUpAtMs({ metadata, status }: Whole<Machine>): number {
+    const key = keyOf(metadata);
+    const earlier = this.#firstTries.get(key);
+    const firstTry = earlier?.uid === metadata.uid ? earlier : { uid: metadata.uid, atMs: Date.now() };
+    this.#firstTries.set(key, firstTry);
+    const forceAtMs = status.removal?.forceAt?.getTime();
+    if (forceAtMs === undefined) return Number.POSITIVE_INFINITY;
+    const graceMs = Math.min(MAX_FORCE_GRACE_MS, forceAtMs - Number(metadata.deletingSince));
+    return Math.max(forceAtMs, firstTry.atMs + graceMs);
+  }
+
+  forget(key: string): void {
+    this.#firstTries.delete(key);
   }
 
   /** No start may be in flight: it could make the instance just after it was found missing. */

@@ -11,6 +11,8 @@ import { executorFor } from "../graph/provider-executor.js";
 import { RESOURCES_FINALIZER } from "../graph/sweep-controller.js";
 import { zonesFor } from "../placement/place.js";
 import type { Providers } from "../providers/providers.js";
+import { requireDetached } from "../volumes/require-detached.js";
+import type { VolumeIndex } from "../volumes/volume-index.js";
 import { bootOf } from "./boot.js";
 import { andThen, type Edit, editStatus } from "./edit.js";
 import { claimNameOf, recordInstance } from "./instance-info.js";
@@ -33,13 +35,23 @@ export class Starter {
   readonly #term: Term;
   readonly #context: ServiceContext;
   readonly #providers: Providers;
+  readonly #volumes: VolumeIndex;
+  readonly #withUid: (uid: string) => Whole<Machine>[];
   readonly #subnetsIn: (project: string) => Whole<Subnet>[];
 
-  constructor(term: Term, context: ServiceContext, providers: Providers, wake: (key: string) => void) {
+  constructor(
+    term: Term,
+    context: ServiceContext,
+    providers: Providers,
+    volumes: VolumeIndex,
+    wake: (key: string) => void,
+  ) {
     this.calls = new ProviderCalls("start instance", term, wake);
     this.#term = term;
     this.#context = context;
     this.#providers = providers;
+    this.#volumes = volumes;
+    this.#withUid = term.cache.index(kinds.machine, ({ metadata }) => [metadata.uid]);
     this.#subnetsIn = term.cache.index(kinds.subnet, byProject);
   }
 
@@ -114,7 +126,8 @@ export class Starter {
   }
 
   #eligibleZones(machine: Whole<Machine>, provider: Whole<Provider>): string[] {
-    return zonesFor(machine, provider.status.zones, this.#subnetsIn(machine.metadata.project));
+    const tied = this.#volumes.zoneOf(machine);
+    return tied ? [tied] : zonesFor(machine, provider.status.zones, this.#subnetsIn(machine.metadata.project));
   }
 
   /** Someone has recorded an instance through the API meanwhile. Ours, if it is another, goes when the machine does. */
@@ -158,7 +171,7 @@ export class Starter {
     const failure = { ...cause, terminal: attempts.nextAt === undefined };
     const edit = editStatus(
       machine,
-      { attempts, failure, zone: nextZone },
+      { attempts, failure, zone: this.#volumes.zoneOf(machine) ?? nextZone },
       isNews ? { reason: cause.reason, message: told.message, warning: true } : undefined,
     );
     return andThen(edit, (next) => setInstanceStatus(next, told));
@@ -186,6 +199,8 @@ export class Starter {
     )
       await cache.changed(signal);
     const backend = await this.#providers.open(provider);
+    const used = this.#volumes.heldBy(machine).filter(({ status }) => status.used);
+    await requireDetached(machine, used, provider, backend, (uid) => this.#withUid(uid).length > 0, signal);
     await executorFor(backend, provider.status.resourceKinds, signal).ensure(needs);
     const instance = await backend.start({ ...spec, boot: await bootOf(this.#context, machine, surroundings) }, signal);
     const volumes = Object.fromEntries(spec.volumes.map(({ name, id }) => [name, id]));

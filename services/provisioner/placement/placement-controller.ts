@@ -4,8 +4,10 @@ import { Controller } from "../../../libs/controller/controller.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { updateStatus } from "../../../libs/store/writes.js";
+import { hasResources } from "../graph/plan-resources.js";
 import { providerKeyOf } from "../machines/edit.js";
 import type { Offers } from "../providers/provider-controller.js";
+import { VolumeIndex } from "../volumes/volume-index.js";
 import { needsZone, placeGroup, spreadKey } from "./place.js";
 
 /** Keyed by distribution group, so that machines created together cannot all pick the same emptiest zone. */
@@ -15,6 +17,7 @@ export function placementController(term: Term, offers: Offers): Controller {
   const placedAt = cache.index(kinds.machine, (machine) => (machine.status.zone ? [providerKeyOf(machine)] : []));
   const waitingAt = cache.index(kinds.machine, (machine) => (needsZone(machine) ? [providerKeyOf(machine)] : []));
   const subnetsIn = cache.index(kinds.subnet, byProject);
+  const volumes = new VolumeIndex(cache);
 
   async function reconcile(key: string): Promise<undefined> {
     const waiting = groupOf(key).filter(needsZone);
@@ -22,6 +25,8 @@ export function placementController(term: Term, offers: Offers): Controller {
     const provider = first && cache.get(kinds.provider, providerKeyOf(first));
     if (!first || !provider || !isReady(provider) || provider.status.zones.length === 0) return;
     if (!offers.areFresh(keyOf(provider.metadata))) return;
+    // Those that take over volumes go where these are, and the rest are spread around them afterwards.
+    if (waiting.some((machine) => volumes.zoneOf(machine) || volumes.inheritanceOf(machine).length > 0)) return;
     // A machine that is in no group keeps away from all others.
     const group = first.spec.distributionGroup === "" ? [...waiting, ...placedAt(providerKeyOf(first))] : groupOf(key);
     const placed = placeGroup(group, provider.status.zones, subnetsIn(first.metadata.project));
@@ -32,7 +37,13 @@ export function placementController(term: Term, offers: Offers): Controller {
   const wakeAt = (providerKey: string): void => {
     for (const machine of waitingAt(providerKey)) controller.wake(spreadKey(machine));
   };
-  cache.onChange(kinds.machine, (machine) => needsZone(machine) && controller.wake(spreadKey(machine)));
+  cache.onChange(kinds.machine, (machine, before) => {
+    if (needsZone(machine) || (before && needsZone(before) && hasResources(machine)))
+      controller.wake(spreadKey(machine));
+  });
+  cache.onChange(kinds.volume, (volume) => {
+    for (const machine of volumes.heirsTo(volume)) controller.wake(spreadKey(machine));
+  });
   cache.onChange(kinds.provider, ({ metadata }) => wakeAt(keyOf(metadata)));
   cache.onChange(kinds.subnet, ({ metadata, spec }) => wakeAt(keyOf({ ...metadata, name: spec.provider })));
   offers.onRead(wakeAt);

@@ -37,6 +37,7 @@ import { latestView } from "../../../libs/kubernetes/view.js";
 import { fieldsNeedingReplacement, fixedPartOf } from "../../../libs/machines/in-place.js";
 import { hasPartIn } from "../../../libs/machines/ingresses.js";
 import { machineUidOf } from "../../../libs/machines/records.js";
+import { canStopFirst, canTake, ownVolumesOf } from "../../../libs/machines/volumes.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import { inForce } from "../../../libs/profiles/holds.js";
 import type { Candidate } from "../groups/delete-order.js";
@@ -111,6 +112,8 @@ export type GroupState = Readonly<{
   currentSet: Whole<MachineSet> | undefined;
   sets: readonly Whole<MachineSet>[];
   members: readonly Member[];
+  /** The machines that go or are to be replaced, and whose volumes their successors take over. */
+  handingOver: readonly Member[];
   /** Whether a machine must be replaced to have the stored template and version. */
   isOutdated(member: Member): boolean;
 }>;
@@ -222,10 +225,24 @@ export function observe(state: ClusterState, blueprint: Blueprint, nowMs: number
       fieldsNeedingReplacement(machine, host, template).length > 0 ||
       (rolls && (claim?.version || version) !== record?.spec.version);
     const outdated = new Set(wanted ? members.filter(needsReplacing).map(({ uid }) => uid) : []);
+    const isControlPlane = name === CONTROL_PLANE;
+    const replicas = wanted ? (topology.replicas ?? record?.spec.replicas ?? 1) : 0;
+    const hasVolumesToPass = ({ machine, uid, leaving }: Member): boolean =>
+      (leaving || outdated.has(uid)) && ownVolumesOf(machine).some((volume) => template && canTake(template, volume));
+    const handingOver = canStopFirst(isControlPlane, replicas) ? members.filter(hasVolumesToPass) : [];
     return {
-      ...{ name, kind, wanted, settings, record, sets, currentSet, isStatic },
-      isControlPlane: name === CONTROL_PLANE,
-      replicas: wanted ? (topology.replicas ?? record?.spec.replicas ?? 1) : 0,
+      name,
+      kind,
+      wanted,
+      record,
+      sets,
+      currentSet,
+      isStatic,
+      isControlPlane,
+      replicas,
+      handingOver,
+      // A successor can have a machine's volumes only once that is gone, so none is made ahead.
+      settings: handingOver.length > 0 ? { ...settings, strategy: { ...settings.strategy, maxSurge: "0" } } : settings,
       reference: record && referenceTo(kind, record),
       members,
       isOutdated: ({ uid }) => outdated.has(uid),

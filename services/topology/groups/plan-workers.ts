@@ -66,7 +66,9 @@ export function planWorkers(pass: Pass, group: GroupState, editor: GroupEditor):
     newSet: sizeOf(fresh),
     oldSets: oldSets.map(sizeOf),
   };
-  editor.create((oldSets.length > 0 ? grow(rollout) : replicas) - rollout.newSet.wanted);
+  // Growing counts the machines that are on their way out, and so waits until their volumes are free.
+  const isLimited = oldSets.length > 0 || group.handingOver.length > 0;
+  editor.create((isLimited ? grow(rollout) : replicas) - rollout.newSet.wanted);
 
   let staying = members.filter(isStaying);
   function retire(from: readonly Member[], amount: number, cause: string): void {

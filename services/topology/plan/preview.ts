@@ -24,10 +24,13 @@ import { byPrecedence } from "../rollouts/obstacles.js";
 import { previewRollout } from "../rollouts/preview-rollout.js";
 import { reboundHosts } from "./rebound-hosts.js";
 import { type RehearsedStep, rehearse } from "./rehearse.js";
+import { supposeInherited } from "./supposed-volumes.js";
 import { World } from "./world.js";
 
 type Services = Readonly<{ store: Store; peers: Peers; signal: AbortSignal }>;
 
+/** What happens to a provider's resources only once the machines that had them are gone. */
+const AFTER_MACHINES = ["attach", "keep", "delete"];
 const DISRUPTIVE = ["drain", "upgrade", "restart", "reconfigure", "renew", "reset", "leave", "delete"];
 
 function machineChange(
@@ -102,7 +105,7 @@ function supposeEnrolled(world: World): void {
 async function previewProject(project: string, writes: readonly Write[], services: Services): Promise<PlanResponse> {
   const { store, peers, signal } = services;
   const { entries } = await store.snapshot(
-    [...TOPOLOGY_KINDS, kinds.subnet, kinds.hostProfile, kinds.rollout],
+    [...TOPOLOGY_KINDS, kinds.subnet, kinds.volume, kinds.hostProfile, kinds.rollout],
     project,
   );
   const world = new World([...entries, ...writes], Date.now());
@@ -144,6 +147,7 @@ async function previewProject(project: string, writes: readonly Write[], service
   const declared = writes.flatMap((write) =>
     write.op === "create" && isKind(write, kinds.machine) ? write.resource : [],
   );
+  supposeInherited(world, declared);
   const infrastructures = world.all(kinds.clusterInfrastructure);
   const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
   const atProviders = await provisioner.planResources(
@@ -155,8 +159,8 @@ async function previewProject(project: string, writes: readonly Write[], service
     },
     signal,
   );
-  const ofResources = (deletions: boolean): Change[] =>
-    atProviders.changes.filter(({ action }) => (action === "delete") === deletions);
+  const ofResources = (afterMachines: boolean): Change[] =>
+    atProviders.changes.filter(({ action }) => AFTER_MACHINES.includes(action) === afterMachines);
   const hub = (await peers.connect("node-agent")).stub(NodeAgentServiceService);
   const { spec = ProjectSpec.create() } =
     world.shelf(kinds.project).get(project) ?? (await store.get(kinds.project, "", project)) ?? {};

@@ -8,6 +8,7 @@ import type { Pass, Step } from "../cluster/pass.js";
 import { planCluster } from "../cluster/plan-cluster.js";
 import type { HookQuestion } from "../hooks/caller.js";
 import { mergeHandlers } from "../hooks/replies.js";
+import { supposeInherited } from "./supposed-volumes.js";
 import type { World } from "./world.js";
 
 export type RehearsedStep = Step & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
@@ -49,6 +50,7 @@ export async function rehearse(world: World, name: string, place: Placer, signal
     const versions = new Map(pass.observed.groups.map(({ name, record }) => [name, record?.spec.version]));
     stored ??= versions;
 
+    supposeInherited(world, pass.create);
     const placed = pass.create.length > 0 ? await place(pass.create) : [];
     const machines = new Map([...state.machines, ...placed].map((machine) => [machine.metadata.name, machine]));
     for (const step of pass.steps) {

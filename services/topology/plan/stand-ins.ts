@@ -28,6 +28,7 @@ import { hasProfilesOf } from "../../../libs/machines/in-place.js";
 import { isUnused } from "../../../libs/machines/spare-hosts.js";
 import { update } from "../../../libs/store/writes.js";
 
+import { supposeKept } from "./supposed-volumes.js";
 import type { World } from "./world.js";
 
 export const UP = holds("Supposed");
@@ -78,6 +79,7 @@ export class StandIns {
           bind({ ...host, status: { ...host.status, kubernetes: undefined } }, undefined, undefined),
         );
       else this.#world.shelf(kinds.host).delete(name);
+      supposeKept(this.#world, machine);
       return this.#world.shelf(kinds.machine).delete(name);
     }
     const host = this.#world.shelf(kinds.host).get(name);

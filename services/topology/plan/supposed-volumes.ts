@@ -1,0 +1,36 @@
+// What the provisioner would do with volumes in a World.
+import type { Machine } from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import {
+  attaching,
+  giveVolume,
+  keepVolume,
+  newVolume,
+  planInheritance,
+} from "../../../libs/machines/volume-records.js";
+import { ownVolumesOf } from "../../../libs/machines/volumes.js";
+import type { World } from "./world.js";
+
+/** Gives kept volumes to new machines, and with them their zones. */
+export function supposeInherited(world: World, machines: readonly Whole<Machine>[]): void {
+  const shares = planInheritance(machines, world.all(kinds.volume));
+  for (const machine of machines) {
+    const volumes = shares.get(machine.metadata.name) ?? [];
+    if (volumes.length === 0) continue;
+    machine.status.volumes = attaching(volumes);
+    machine.status.zone = volumes[0]?.spec.zone ?? "";
+    for (const volume of volumes) world.put(kinds.volume, giveVolume(volume, machine).resource);
+  }
+}
+
+/** Frees the volumes of a machine that goes. One that was only made in this World has no record yet. */
+export function supposeKept(world: World, machine: Whole<Machine>): void {
+  const own = ownVolumesOf(machine);
+  if (own.length === 0) return;
+  const held = world.all(kinds.volume).filter(({ status }) => status.machine === machine.metadata.name);
+  const unrecorded = own
+    .filter(({ name }) => !held.some(({ spec }) => spec.name === name))
+    .map(({ name }) => newVolume(machine, name, `${machine.metadata.uid}/${name}`, held).resource);
+  for (const volume of [...held, ...unrecorded])
+    world.put(kinds.volume, keepVolume(volume, new Date(++world.nowMs)).resource);
+}
