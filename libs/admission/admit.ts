@@ -1,10 +1,11 @@
 import type { Secret } from "../api/index.js";
 import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, type Whole } from "../api/kinds.js";
 import { nearest, quote, suggest } from "../base/text.js";
+import { Pacer } from "../blueprint/cost.js";
 import { loadEnginesFor } from "../blueprint/engines.js";
 import { bindCluster, checkFollowers } from "./class-revisions.js";
 import { Field, type Findings, isName, type Mention, type Problem } from "./field.js";
-import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_RESOURCE_BYTES, RESOURCE_TOO_LARGE } from "./limits.js";
+import { checkMachineCounts } from "./machine-counts.js";
 import { keepPresentSizes } from "./present-sizes.js";
 import { admitCluster } from "./rules/cluster.js";
 import { admitClusterClass } from "./rules/cluster-class.js";
@@ -18,6 +19,7 @@ import { admitProvider } from "./rules/provider.js";
 import { admitRollout, checkRollout } from "./rules/rollout.js";
 import { admitSecret } from "./rules/secret.js";
 import { admitSubnet, checkSubnet } from "./rules/subnet.js";
+import { checkSizes } from "./sizes.js";
 import { checkChange } from "./stored-change.js";
 import { entryKey, type Stored, World } from "./world.js";
 
@@ -57,16 +59,6 @@ function admitAlone({ kind, resource: given }: Entry, root: Field): Entry {
   return entry;
 }
 
-function checkSizes(entries: readonly Entry[], rootOf: (index: number) => Field): void {
-  let total = 0;
-  for (const [index, { kind, resource }] of entries.entries()) {
-    const bytes = kind.encode(resource).length;
-    if (bytes > MAX_RESOURCE_BYTES) rootOf(index).report(RESOURCE_TOO_LARGE);
-    if (total <= MAX_APPLY_BYTES && total + bytes > MAX_APPLY_BYTES) rootOf(index).report(APPLY_TOO_LARGE);
-    total += bytes;
-  }
-}
-
 async function checkMention(mention: Mention, project: string, world: World, mayDangle: boolean): Promise<void> {
   const { field, kind, name, key } = mention;
   const target = await world.find(kind, project, name);
@@ -85,14 +77,24 @@ async function checkMention(mention: Mention, project: string, world: World, may
 }
 
 /** Fills in defaults and finds every problem of an apply. It writes nothing. */
-export async function admit(input: readonly Entry[], surroundings: Surroundings): Promise<Admission> {
+export async function admit(
+  input: readonly Entry[],
+  surroundings: Surroundings,
+  isFirstLook = false,
+): Promise<Admission> {
   const findings: Findings = { problems: [], mentions: [] };
   const rootOf = (index: number): Field => new Field(findings, index);
   for (const entry of input) if (isKind(entry, kinds.clusterClass)) await loadEnginesFor(entry.resource.spec);
-  const entries = input.map((entry, index) => admitAlone(entry, rootOf(index)));
+  const pacer = new Pacer();
+  const entries: Entry[] = [];
+  for (const [index, entry] of input.entries()) {
+    entries.push(admitAlone(entry, rootOf(index)));
+    await pacer.giveWay();
+  }
   checkSizes(entries, rootOf);
 
-  const world = new World(entries, typeof surroundings === "string" ? undefined : surroundings);
+  const world = new World(entries, typeof surroundings === "string" ? undefined : surroundings, isFirstLook);
+  await checkMachineCounts(entries, rootOf, world);
   const warnings: string[] = [];
   // A class and a cluster are laid over each other only if each is sound by itself.
   const unsound = new Set<unknown>(findings.problems.map(({ index }) => entries[index]?.resource));
@@ -102,6 +104,7 @@ export async function admit(input: readonly Entry[], surroundings: Surroundings)
     const { kind, resource } = entry;
     const { project, name } = resource.metadata;
     const root = rootOf(index);
+    await pacer.giveWay();
     if (!isName(name) || !reachable(entry)) continue;
     if (seen.has(entryKey(kind, resource.metadata))) {
       root.at("metadata", "name").report(`${kind.name} ${name} is declared twice; remove or rename one`);
@@ -129,6 +132,7 @@ export async function admit(input: readonly Entry[], surroundings: Surroundings)
     // A Project refers to what is inside it.
     const project = mention.kind.inProject ? from.resource.metadata.project || from.resource.metadata.name : "";
     await checkMention(mention, project, world, surroundings === "anything");
+    await pacer.giveWay();
   }
   return { entries, world, warnings, problems: findings.problems.sort((a, b) => a.index - b.index) };
 }

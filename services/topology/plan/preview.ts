@@ -12,8 +12,10 @@ import {
 import { isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { HOST_LABEL } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
+import { LATEST } from "../../../libs/blueprint/blueprint.js";
 import { ingressProfiles } from "../../../libs/machines/ingress-profiles.js";
 import { describeDifference } from "../../../libs/manifest/difference.js";
+import { selects } from "../../../libs/rollouts/targets.js";
 import type { Store } from "../../../libs/store/store.js";
 import { changesAnything, type Write } from "../../../libs/store/writes.js";
 import type { Peers } from "../../../libs/system/process/peers.js";
@@ -22,12 +24,13 @@ import { TOPOLOGY_KINDS } from "../cluster/cluster-controller.js";
 import { handlersOf } from "../hooks/caller.js";
 import { byPrecedence } from "../rollouts/obstacles.js";
 import { previewRollout } from "../rollouts/preview-rollout.js";
+import { incompletePlan, PlanLimits } from "./limits.js";
 import { reboundHosts } from "./rebound-hosts.js";
 import { type RehearsedStep, rehearse } from "./rehearse.js";
 import { supposeInherited } from "./supposed-volumes.js";
 import { World } from "./world.js";
 
-type Services = Readonly<{ store: Store; peers: Peers; signal: AbortSignal }>;
+type Services = Readonly<{ store: Store; peers: Peers; signal: AbortSignal; limits: PlanLimits }>;
 
 /** What happens to a provider's resources only once the machines that had them are gone. */
 const AFTER_MACHINES = ["attach", "keep", "delete"];
@@ -56,7 +59,7 @@ function machineChange(
 async function rehearseCluster(
   world: World,
   cluster: Whole<Cluster>,
-  { peers, signal }: Services,
+  { peers, signal, limits }: Services,
 ): Promise<{ steps: RehearsedStep[]; warnings: string[] }> {
   const { name } = cluster.metadata;
   async function place(machines: Whole<Machine>[]): Promise<Whole<Machine>[]> {
@@ -75,14 +78,14 @@ async function rehearseCluster(
   for (const { metadata, status } of world.all(kinds.operation, name))
     if (status.error) world.shelf(kinds.operation).delete(metadata.name);
 
-  const { steps, hooks, waits, cutShort } = await rehearse(world, name, place, signal);
+  const { steps, hooks, waits, cutShort } = await rehearse(world, name, place, signal, limits.endsAtMs);
+  if (cutShort) throw incompletePlan(name, steps);
   const asked = new Set(
     hooks.filter(({ hook }) => handlersOf(world.all(kinds.hook), cluster, hook).length > 0).map(({ hook }) => hook),
   );
   const remarks = [
     ...(asked.size > 0 ? [`these hooks are called, and taken to agree: ${[...asked].join(", ")}`] : []),
     ...waits.slice(0, 10).map(({ message }) => message),
-    ...(cutShort ? ["the plan is too long to work out in full; these are its first steps"] : []),
   ];
   return { steps, warnings: remarks.map((remark) => `Cluster ${name}: ${remark}`) };
 }
@@ -123,16 +126,20 @@ async function previewProject(project: string, writes: readonly Write[], service
   }
   // Waves go by how the clusters really stand, which a rehearsal overwrites.
   const standing = world.all(kinds.cluster);
-  for (const cluster of standing) {
+  const touched = standing.filter((cluster) => {
     const { addons = {} } = world.shelf(kinds.clusterInfrastructure).get(cluster.metadata.name)?.spec ?? {};
-    const touched =
+    const isTouched =
       Object.values(addons).some(({ secret }) => written.has(`Secret/${secret?.name}`)) ||
       written.has(`Cluster/${cluster.metadata.name}`) ||
-      written.has(`ClusterClass/${cluster.spec.class}`);
-    if (touched && !cluster.metadata.deletingSince) await follow(cluster);
-  }
-  for (const rollout of world.all(kinds.rollout).sort(byPrecedence)) {
-    if (!written.has(`Rollout/${rollout.metadata.name}`)) continue;
+      (written.has(`ClusterClass/${cluster.spec.class}`) && cluster.spec.classRevision === LATEST);
+    return isTouched && !cluster.metadata.deletingSince;
+  });
+  const rollouts = world.all(kinds.rollout).filter(({ metadata }) => written.has(`Rollout/${metadata.name}`));
+  const selected = standing.filter((cluster) => rollouts.some(({ spec }) => selects(spec, cluster)));
+  services.limits.admitClusters([...new Set([...touched, ...selected])]);
+
+  for (const cluster of touched) await follow(cluster);
+  for (const rollout of rollouts.sort(byPrecedence)) {
     for await (const foreseen of previewRollout(rollout, standing, world, store)) {
       if ("warning" in foreseen) warnings.push(foreseen.warning);
       else {
@@ -203,10 +210,11 @@ export async function preview(
     const detail = before ? describeDifference(kind, before, resource) : "";
     return Change.fromPartial({ ...resource.metadata, action: op, kind: kind.name, detail });
   });
+  const limits = new PlanLimits();
   const response = { changes, warnings: [...proposal.warnings] };
   const writes = [...proposal.declared, ...proposal.implied].filter(changesAnything);
   for (const [project, own] of groupBy(writes, ({ resource: { metadata } }) => metadata.project || metadata.name)) {
-    const more = await previewProject(project, own, { store, peers, signal });
+    const more = await previewProject(project, own, { store, peers, signal, limits });
     response.changes = response.changes.concat(more.changes);
     response.warnings.push(...more.warnings);
   }

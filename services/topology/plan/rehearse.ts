@@ -17,8 +17,6 @@ export type Rehearsal = Readonly<{ steps: RehearsedStep[]; hooks: HookQuestion[]
 
 export type Placer = (machines: Whole<Machine>[]) => Promise<Whole<Machine>[]>;
 
-const LONGEST_MS = 30_000;
-
 /** How far the clock must move for what waits only on it. Timeouts of health checks are not waited for. */
 function timersOf({ observed }: Pass): number {
   const own = observed.groups.map(({ settings }) =>
@@ -28,15 +26,19 @@ function timersOf({ observed }: Pass): number {
 }
 
 /** Runs the controller's own planner to the end, supposing that every step succeeds and every hook agrees. */
-export async function rehearse(world: World, name: string, place: Placer, signal: AbortSignal): Promise<Rehearsal> {
+export async function rehearse(
+  world: World,
+  name: string,
+  place: Placer,
+  signal: AbortSignal,
+  endsAtMs = Number.POSITIVE_INFINITY,
+): Promise<Rehearsal> {
   const [steps, hooks, stages]: [RehearsedStep[], Map<string, HookQuestion>, string[]] = [[], new Map(), []];
-  const startedAtMs = performance.now();
   let [waits, stored]: [Wait[], Map<string, string | undefined> | undefined] = [[], undefined];
   for (let idle = 0; idle < 2; ) {
     const state = world.stateOf(name);
     if (state === undefined) break;
-    if (performance.now() - startedAtMs > LONGEST_MS)
-      return { steps, hooks: [...hooks.values()], waits: [], cutShort: true };
+    if (performance.now() > endsAtMs) return { steps, hooks: [...hooks.values()], waits: [], cutShort: true };
     await loadEnginesFor(state.pattern);
     // Others that plan or serve meanwhile must get their turn.
     await new Promise(setImmediate);
