@@ -24,6 +24,7 @@ describe("git over SSH", await withRealHosts(), () => {
           current: "current.yaml",
           secrets: "secrets.yaml",
           interval: "1h",
+          installationAdmin: true,
         },
         ssh: {
           key: { name: "deploy", key: "key" },

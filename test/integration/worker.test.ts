@@ -264,3 +264,34 @@ test("two installations on one provider, prod and prod2, never touch each other'
   assert.deepEqual([ids(), cloud.resources.length], [[kept], 1]);
   assert.equal(readyOf(await second.json(["get", "machine", "web"])).reason, "WaitingForAgent");
 });
+
+test("a successor keeps to its volume's zone through failed starts, and waits while the old instance may have the volume", async () => {
+  cloud.zones = ["a", "b"];
+  const db = machine("db", { volumes: { data: { size: "1GiB" } } });
+  cloud.before = failing("startInstance", status.RESOURCE_EXHAUSTED, "a is full", ({ spec }) => spec.zone === "a");
+  await apply(provider({ retryRounds: 2 }), db);
+  const { id } = (await started(1))[0].status.volumes.data;
+  // The empty volume of the start that failed in zone a is not kept.
+  await eventually(() =>
+    assert.deepEqual(
+      cloud.resources.map((each) => each.id),
+      [id],
+    ),
+  );
+
+  cloud.before = failing("stopInstance", status.UNAVAILABLE, "no answer");
+  await remove("db", "--force", "--force-after", "1s");
+  await apply(db);
+  await why("machine", `${name}-db`, /may still be attached to the unknown instance i-1/);
+  assert.deepEqual(ids(), ["i-1"]);
+
+  cloud.before = failing("startInstance", status.RESOURCE_EXHAUSTED, "b is full");
+  cloud.calls.length = 0;
+  cloud.instances = [];
+  await why("machine", `${name}-db`, /stopped trying: b is full/);
+  cloud.before = async () => {};
+  await oakum.ok(["machine", "retry", `${name}-db`]);
+  await started(1);
+  const asked = callsOf("startInstance").map(({ spec }) => `${spec.zone} ${spec.volumes[0].id}`);
+  assert.deepEqual([new Set(asked), callsOf("ensureResource")], [new Set([`b ${id}`]), []]);
+});
