@@ -14,10 +14,10 @@ import { INSTANCE } from "../../../libs/machines/words.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { Access } from "../../../libs/rpc/access.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
-import type { Unary } from "../../../libs/rpc/handlers.js";
+import type { Call, Unary } from "../../../libs/rpc/handlers.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { getResource } from "../../../libs/system/resources/reads.js";
-import { bootOf } from "../machines/boot.js";
+import { bootOf, firstBootConfigOf, publicBootConfigOf } from "../machines/boot.js";
 import { type Edit, editStatus } from "../machines/edit.js";
 import { claimNameOf, instanceOf, recordInstance, recordProfiles } from "../machines/instance-info.js";
 import { planInstance } from "../machines/instance-spec.js";
@@ -138,7 +138,7 @@ export function statusCalls({ store }: ServiceContext): StatusCalls {
 export function instanceCalls(context: ServiceContext): InstanceCalls {
   const { store, installation } = context;
 
-  async function provisioningInfoOf(machine: Whole<Machine>): Promise<InstanceSpec> {
+  async function provisioningInfoOf(machine: Whole<Machine>, { caller }: Call): Promise<InstanceSpec> {
     const {
       metadata: { project: name },
       spec: { container, provider: providerName },
@@ -151,7 +151,12 @@ export function instanceCalls(context: ServiceContext): InstanceCalls {
     const [owner, subnets] = [ownerOf(installation.id, provider ?? project), await store.all(kinds.subnet, name)];
     const surroundings = { installation: installation.id, owner, project, provider, subnets };
     const { spec } = planInstance(machine, surroundings);
-    return { ...spec, boot: status.instanceId === "" ? await bootOf(context, machine, surroundings) : undefined };
+    // No user is given a Secret's value, and an agent asks for the cloud-config when it starts a container.
+    const config = caller?.type === "agent" ? publicBootConfigOf(project) : firstBootConfigOf(project);
+    return {
+      ...spec,
+      boot: status.instanceId === "" ? await bootOf(context, machine, surroundings, config) : undefined,
+    };
   }
 
   return {
@@ -209,7 +214,7 @@ export function instanceCalls(context: ServiceContext): InstanceCalls {
       async handle({ project, machines }, call) {
         const reach = await Reach.of(store, call, project);
         return itemByItem(machines, { spec: undefined as InstanceSpec | undefined }, async (name) => ({
-          spec: await provisioningInfoOf(await reach.machine(name)),
+          spec: await provisioningInfoOf(await reach.machine(name), call),
         }));
       },
     },
