@@ -1,34 +1,12 @@
-// Each fault is made on real processes, lasts a while, and is then taken away.
-import { readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
+// Each fault is made on real processes, lasts a while, and is then taken away. Those of Postgres are in databases.ts.
+import { rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { sleep } from "../../libs/base/waiting.js";
-import { eventually } from "../support/basics.js";
 import { SERVICES } from "../support/three-services.js";
 
 const PAST_THE_LEASE_MS = 17_000;
 
 const briefly = (dice) => sleep(200 + dice.below(1_500));
-const childrenOf = (pid) => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g).map(Number);
-
-/** One of Postgres's processes may end by itself at any time. */
-function signalAll(pids, signal) {
-  for (const pid of pids) {
-    try {
-      process.kill(pid, signal);
-    } catch (error) {
-      if (error.code !== "ESRCH") throw error;
-    }
-  }
-}
-
-async function endPostgres(oakum, end) {
-  const pid = oakum.postgresPid;
-  end(pid);
-  await eventually(async () => {
-    if (oakum.postgresPid === pid) throw new Error("Postgres has not been started again");
-    await oakum.sql`select 1`;
-  }, 60_000);
-}
 
 const ofService = (service) => ({
   async [`kill -9 of ${service}`]({ oakum, dice }) {
@@ -46,10 +24,7 @@ const ofService = (service) => ({
 export const FAULTS = {
   ...Object.assign({}, ...SERVICES.map(ofService)),
 
-  "Postgres restarted": ({ oakum }) => endPostgres(oakum, (pid) => signalAll([pid], "SIGINT")),
-  "Postgres killed": ({ oakum }) => endPostgres(oakum, (pid) => signalAll([pid, ...childrenOf(pid)], "SIGKILL")),
-
-  async "a full disk"({ oakum, dice, disk }) {
+  async "a full disk"({ database, dice, disk }) {
     const ballast = join(disk, "ballast");
     try {
       const { bfree, bsize } = statfsSync(disk);
@@ -60,7 +35,7 @@ export const FAULTS = {
     await sleep(1_000);
     await briefly(dice);
     rmSync(ballast);
-    await eventually(() => oakum.sql`select 1`, 60_000);
+    await database.recover();
   },
 
   // It stays so through the faults that follow.

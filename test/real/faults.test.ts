@@ -1,10 +1,11 @@
-// OAKUM_TEST_FAULTS sets how many faults are made, and OAKUM_TEST_SEED which.
+// OAKUM_TEST_FAULTS sets how many faults are made with each database, and OAKUM_TEST_SEED which.
+// OAKUM_TEST_DATABASE names one of those in test/faults/databases.ts.
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { run } from "../../libs/base/programs.js";
 import { sleep, stopper } from "../../libs/base/waiting.js";
 import { Clients } from "../faults/clients.js";
+import { DATABASES } from "../faults/databases.js";
 import { FAULTS } from "../faults/faults.js";
 import { brokenPromises } from "../faults/history.js";
 import { eventually, inOrder, scratch, unless } from "../support/basics.js";
@@ -13,15 +14,17 @@ import { Dice } from "../support/dice.js";
 import { documents } from "../support/manifests.js";
 import { SERVICES, ThreeServices } from "../support/three-services.js";
 
-const COUNT = Number(process.env.OAKUM_TEST_FAULTS ?? 200);
+const COUNT = Number(process.env.OAKUM_TEST_FAULTS ?? 60);
 const SEED = Number(process.env.OAKUM_TEST_SEED ?? 1);
 const CLUSTERS = ["one", "two", "three"];
 
 const obstacle = process.getuid?.() === 0 ? undefined : "only root can mount the small disk that is filled";
-describe(`${COUNT} faults under load, with the seed ${SEED}`, unless(obstacle), () => {
+
+function faultRun(startDatabase) {
   const test = inOrder();
   const [disk, cloud, clients, resizing] = [scratch(), new Cloud(), new Clients(), stopper()];
-  const oakum = new ThreeServices(join(disk, "postgres"));
+  const oakum = new ThreeServices();
+  let database;
   let resized;
 
   async function keepResizing(dice) {
@@ -31,13 +34,15 @@ describe(`${COUNT} faults under load, with the seed ${SEED}`, unless(obstacle), 
 
   before(async () => {
     await run(["mount", "-t", "tmpfs", "-o", "size=1500m", "oakum-test", disk]);
-    await Promise.all([oakum.start(), cloud.start()]);
+    database = await startDatabase(disk);
+    await Promise.all([oakum.start(SERVICES, database.url), cloud.start()]);
     await oakum.converge(documents(cloud.manifest(), ...CLUSTERS.map((name) => clusterOf(name, 5))));
   });
   after(async () => {
     resizing.abort();
     await Promise.all([clients.stop(), resized]);
     await Promise.all([oakum.stop(), cloud.stop()]);
+    await database?.stop();
     await run(["umount", "--lazy", disk]);
   });
 
@@ -60,9 +65,13 @@ describe(`${COUNT} faults under load, with the seed ${SEED}`, unless(obstacle), 
     cloud.fails = () => cloudDice.oneIn(20);
     resized = keepResizing(new Dice(SEED + 2));
 
+    const faults = { ...FAULTS, ...database.faults };
+    const longestPauseMs = {};
     for (let count = 0; count < COUNT; count++) {
-      const name = dice.pick(Object.keys(FAULTS));
-      await FAULTS[name]({ oakum, cloud, clients, dice, disk });
+      // The database's own come first, so that even a short run has each of them.
+      const name = Object.keys(database.faults)[count] ?? dice.pick(Object.keys(faults));
+      await faults[name]({ oakum, database, cloud, clients, dice, disk });
+      const endedAtMs = performance.now();
       made[name] = (made[name] ?? 0) + 1;
       const from = clients.writes.length;
       await eventually(
@@ -73,11 +82,13 @@ describe(`${COUNT} faults under load, with the seed ${SEED}`, unless(obstacle), 
           ),
         60_000,
       );
+      longestPauseMs[name] = Math.max(longestPauseMs[name] ?? 0, Math.round(performance.now() - endedAtMs));
       await sleep(dice.below(1_500));
       for (const [service, { isRunning, output }] of Object.entries(oakum.servers))
         assert.ok(isRunning(), `${service} has ended by itself after ${name}:\n${output.slice(-3_000)}`);
     }
-    t.diagnostic(JSON.stringify(made));
+    for (const [name, times] of Object.entries(made))
+      t.diagnostic(`${name}: ${times} times; a write was acknowledged after ${longestPauseMs[name]} ms at most`);
     resizing.abort();
     cloud.fails = () => false;
     clients.stalled.clear();
@@ -89,6 +100,10 @@ describe(`${COUNT} faults under load, with the seed ${SEED}`, unless(obstacle), 
     const acknowledged = clients.writes.filter(({ generation }) => generation).length;
     t.diagnostic(`${acknowledged} of ${clients.writes.length} writes were acknowledged`);
     assert.ok(acknowledged > COUNT);
+  });
+
+  test("none of them is taken for a database that went back in time", async () => {
+    assert.equal((await eventually(() => oakum.api.describeInstallation({}))).status.restore, undefined);
   });
 
   test("every failed call said to try again", () => {
@@ -109,4 +124,12 @@ describe(`${COUNT} faults under load, with the seed ${SEED}`, unless(obstacle), 
     assert.equal(cloud.instances.size, 0);
     t.diagnostic(`${cloud.made} instances were started in all`);
   });
-});
+}
+
+for (const name of process.env.OAKUM_TEST_DATABASE?.split(",") ?? Object.keys(DATABASES)) {
+  const startDatabase = DATABASES[name];
+  if (startDatabase === undefined) throw new Error(`${name} is not one of ${Object.keys(DATABASES).join(", ")}`);
+  describe(`${COUNT} faults under load (${name}), with the seed ${SEED}`, unless(obstacle), () =>
+    faultRun(startDatabase),
+  );
+}

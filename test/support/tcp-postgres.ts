@@ -37,11 +37,11 @@ export class TcpPostgres {
   #programs;
   #child;
 
-  static async #allocate(folder) {
+  static async #allocate(folder, port = undefined) {
     const server = new TcpPostgres();
     server.folder = unprivilegedFolder(folder);
     server.data = join(server.folder, "data");
-    server.port = await freePort();
+    server.port = port ?? (await freePort());
     server.#programs = await findPostgres(undefined, console.error);
     return server;
   }
@@ -98,8 +98,8 @@ export class TcpPostgres {
   }
 
   /** Starts a streaming standby of this server. */
-  async addStandby(folder = undefined) {
-    const standby = await TcpPostgres.#allocate(folder);
+  async addStandby(folder = undefined, port = undefined) {
+    const standby = await TcpPostgres.#allocate(folder, port);
     const options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"];
     await this.#run("pg_basebackup", "-d", this.url, "-D", standby.data, ...options);
     return standby.start();
@@ -145,25 +145,22 @@ export async function startPgBouncer(serverPort, mode) {
   const libraries = readdirSync(join(folder, "usr/lib")).map((name) => join(folder, "usr/lib", name));
   const port = await freePort();
   const settings = join(folder, "pgbouncer.ini");
-  function configure(target) {
-    const lines = [
-      "[databases]",
-      `* = host=127.0.0.1 port=${target}`,
-      "[pgbouncer]",
-      "listen_addr = 127.0.0.1",
-      `listen_port = ${port}`,
-      "unix_socket_dir =",
-      "auth_type = trust",
-      `auth_file = ${join(folder, "users")}`,
-      `pool_mode = ${mode}`,
-      // Each of a process's connections takes one of the server's in session mode.
-      `default_pool_size = ${mode === "session" ? 80 : 5}`,
-      "server_login_retry = 1",
-    ];
-    writeFileSync(settings, `${lines.join("\n")}\n`, { mode: 0o644 });
-  }
+  const lines = [
+    "[databases]",
+    `* = host=127.0.0.1 port=${serverPort}`,
+    "[pgbouncer]",
+    "listen_addr = 127.0.0.1",
+    `listen_port = ${port}`,
+    "unix_socket_dir =",
+    "auth_type = trust",
+    `auth_file = ${join(folder, "users")}`,
+    `pool_mode = ${mode}`,
+    // Each of a process's connections takes one of the server's in session mode.
+    `default_pool_size = ${mode === "session" ? 80 : 5}`,
+    "server_login_retry = 1",
+  ];
+  writeFileSync(settings, `${lines.join("\n")}\n`, { mode: 0o644 });
   writeFileSync(join(folder, "users"), '"oakum" ""\n', { mode: 0o644 });
-  configure(serverPort);
   const [program, ...args] = unprivileged([join(folder, "usr/sbin/pgbouncer"), settings]);
   const env = { ...process.env, LD_LIBRARY_PATH: libraries.join(":") };
   const url = `postgres://oakum@127.0.0.1:${port}/postgres`;
@@ -177,10 +174,6 @@ export async function startPgBouncer(serverPort, mode) {
       child.stderr.on("data", (text) => (bouncer.log += text));
       await eventually(() => query(url, "select 1"));
       return bouncer;
-    },
-    pointAt(target) {
-      configure(target);
-      child.kill("SIGHUP");
     },
     async stop() {
       if (child.kill("SIGKILL")) await once(child, "exit");

@@ -24,12 +24,13 @@ export class ThreeServices extends Oakum {
     this.postgresDir = postgresDir;
   }
 
-  async start(services = SERVICES) {
-    this.postgres = await startEmbeddedPostgres(this.postgresDir, () => {});
-    const { path, user, database } = this.postgres.database;
+  /** With a `databaseUrl`, it starts no Postgres of its own. */
+  async start(services = SERVICES, databaseUrl = undefined) {
     this.env = {
-      ...{ OAKUM_DATABASE_URL: `postgres:///${database}`, PGHOST: dirname(path), PGUSER: user },
-      ...{ OAKUM_DATA_DIR: this.dataDir, OAKUM_LOG_LEVEL: "warn", NODE_EXTRA_CA_CERTS: "" },
+      ...(databaseUrl ? { OAKUM_DATABASE_URL: databaseUrl } : await this.#startPostgres()),
+      OAKUM_DATA_DIR: this.dataDir,
+      OAKUM_LOG_LEVEL: "warn",
+      NODE_EXTRA_CA_CERTS: "",
     };
     for (const name of [...SERVICES, "public"]) this.addresses[name] = `127.0.0.1:${await freePort()}`;
     const { code, stderr } = await this.run(["init", "--address", this.addresses.topology], undefined, this.env);
@@ -37,8 +38,14 @@ export class ThreeServices extends Oakum {
     await Promise.all(services.map((service) => this.serve(service)));
     this.credentials = (await readConfig(this.config)).credentials;
     this.api = this.connect();
-    this.sql = postgres({ ...this.postgres.database, onnotice: false, backoff: 0.2 });
     return this;
+  }
+
+  async #startPostgres() {
+    this.postgres = await startEmbeddedPostgres(this.postgresDir, () => {});
+    this.sql = postgres({ ...this.postgres.database, onnotice: false, backoff: 0.2 });
+    const { path, user, database } = this.postgres.database;
+    return { OAKUM_DATABASE_URL: `postgres:///${database}`, PGHOST: dirname(path), PGUSER: user };
   }
 
   async serve(service) {
