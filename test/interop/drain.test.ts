@@ -45,7 +45,12 @@ class Site {
   /** Its label `app` is its name without a number at the end. */
   async addPod(name, spec) {
     const labels = { app: name.replace(/-\d+$/, "") };
-    await plane.create(this.pods, { metadata: { name, labels }, spec: this.podSpec({ nodeName: this.name, ...spec }) });
+    // A drain would wait for a pod with no owner. No garbage collector runs here, so the owner need not exist.
+    const ownerReferences = [{ apiVersion: "v1", kind: "ConfigMap", name: "owner", uid: "owner" }];
+    await plane.create(this.pods, {
+      metadata: { name, labels, ownerReferences },
+      spec: this.podSpec({ nodeName: this.name, ...spec }),
+    });
     const status = { phase: "Running", conditions: [{ type: "Ready", status: "True" }] };
     await plane.patch(`${this.pods}/${name}/status`, { status });
   }

@@ -23,7 +23,10 @@ function describeObstacles(evictions: readonly Eviction[]): string[] {
 }
 
 /** It is empty if no pod is waited for. */
-export function describeRound({ ending, completing, later }: Round, evictions: readonly Eviction[]): string {
+export function describeRound(
+  { ending, completing, irreplaceable, later }: Round,
+  evictions: readonly Eviction[],
+): string {
   const evicted = evictions.filter(({ outcome }) => outcome === "accepted").map(({ pod }) => pod);
   const clause = (label: string, pods: readonly Pod[]): string[] =>
     pods.length > 0 ? [`${label}: ${namesOf(pods)}`] : [];
@@ -31,6 +34,7 @@ export function describeRound({ ending, completing, later }: Round, evictions: r
     ...describeObstacles(evictions),
     ...clause("evicted, and not ended yet", [...ending, ...evicted]),
     ...clause("not completed yet", completing),
+    ...clause("no controller would make these again, so delete them or give them a drain rule", irreplaceable),
     ...clause("later in the order", later),
   ].join("; ");
 }

@@ -8,12 +8,20 @@ const AFTER = "2030-01-01T00:00:02Z";
 const record = { drainId: "d", cordonedAtMs: Date.parse(BEFORE) + 1_000, podUids: ["a", "b"] };
 
 function pod(name, metadata = {}, spec = {}) {
-  const usual = { name, uid: name, namespace: "n", labels: { app: name }, creationTimestamp: BEFORE };
+  const usual = {
+    name,
+    uid: name,
+    namespace: "n",
+    labels: { app: name },
+    creationTimestamp: BEFORE,
+    ownerReferences: [{ kind: "ReplicaSet" }],
+  };
   return { metadata: { ...usual, ...metadata }, spec };
 }
 const rule = (app, more) => DrainRule.fromPartial({ selector: { matchLabels: { app } }, ...more });
 const tolerating = (toleration) => pod("new", {}, { tolerations: [toleration] });
 const LETS_A_COMPLETE = [rule("a", { behavior: DrainBehavior.WAIT_COMPLETED }), rule("b", { order: 1 })];
+const BARE = pod("a", { ownerReferences: undefined });
 
 const cases = [
   ["a static pod stays", { pods: [pod("a", { annotations: { "kubernetes.io/config.mirror": "x" } })] }, "staying a"],
@@ -37,6 +45,12 @@ const cases = [
   ["force lets none complete, and keeps the order", { rules: LETS_A_COMPLETE, isForced: true }, "evict a, later b"],
   ["none completes on an unreachable node", { rules: LETS_A_COMPLETE, isUnreachable: true }, "evict a, later b"],
   ["none is put off once the time is up", { rules: LETS_A_COMPLETE, isOverdue: true }, "evict a, evict b"],
+  ["a pod that nothing would make again is waited for", { pods: [BARE, pod("b")] }, "evict b, irreplaceable a"],
+  ["a rule lets such a pod go", { pods: [BARE], rules: [rule("a")] }, "evict a"],
+  ["so does its having completed", { pods: [{ ...BARE, status: { phase: "Succeeded" } }] }, "evict a"],
+  ["so does force", { pods: [BARE], isForced: true }, "evict a"],
+  ["so does the timeout", { pods: [BARE], isOverdue: true }, "evict a"],
+  ["such a pod does not hold up an unreachable node", { pods: [BARE], isUnreachable: true }, "evict a"],
 ];
 for (const [name, facts, wanted] of cases) {
   test(name, () => {

@@ -2,7 +2,7 @@
 import { DrainBehavior, DrainRule } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import type { DrainRecord } from "./cordon.js";
-import { belongsToNode, hasCompleted, isEnding, type Pod, toleratesCordon } from "./pods.js";
+import { belongsToNode, hasCompleted, hasNoOwner, isEnding, type Pod, toleratesCordon } from "./pods.js";
 
 export type RoundFacts = Readonly<{
   pods: readonly Pod[];
@@ -21,6 +21,8 @@ export type Round = Readonly<{
   ending: Pod[];
   /** A rule lets them run until they have completed. */
   completing: Pod[];
+  /** An eviction would lose them for good, and no rule allows that. */
+  irreplaceable: Pod[];
   /** They wait for pods of a lower order. */
   later: Pod[];
   /** The drain does not wait for these. */
@@ -44,7 +46,7 @@ function wasThereAtCordon(pod: Pod, { podUids, cordonedAtMs }: DrainRecord): boo
 }
 
 export function planRound({ pods, record, rules, isUnreachable, isForced, isOverdue }: RoundFacts): Round {
-  const round: Round = { evict: [], ending: [], completing: [], later: [], staying: [] };
+  const round: Round = { evict: [], ending: [], completing: [], irreplaceable: [], later: [], staying: [] };
   const awaited: Readonly<{ pod: Pod; rule: DrainRule }>[] = [];
   for (const pod of pods) {
     const rule = rules.find((each) => matches(each, pod)) ?? DEFAULT_RULE;
@@ -61,6 +63,8 @@ export function planRound({ pods, record, rules, isUnreachable, isForced, isOver
     if (isEnding(pod)) round.ending.push(pod);
     else if (rule.order > currentOrder && !isOverdue) round.later.push(pod);
     else if (rule.behavior === DrainBehavior.WAIT_COMPLETED && mayComplete) round.completing.push(pod);
+    else if (rule === DEFAULT_RULE && hasNoOwner(pod) && !hasCompleted(pod) && mayComplete)
+      round.irreplaceable.push(pod);
     else round.evict.push(pod);
   }
   return round;

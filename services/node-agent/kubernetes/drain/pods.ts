@@ -39,6 +39,9 @@ export function belongsToNode({ metadata: { annotations = {}, ownerReferences = 
   return "kubernetes.io/config.mirror" in annotations || ownerReferences.some(({ kind }) => kind === "DaemonSet");
 }
 
+/** Such a pod was made by hand, and nothing would make it again. */
+export const hasNoOwner = ({ metadata: { ownerReferences = [] } }: Pod): boolean => ownerReferences.length === 0;
+
 /** A toleration with no key is for every taint, and one with no effect is for every effect. */
 export function toleratesCordon({ spec: { tolerations = [] } }: Pod): boolean {
   return tolerations.some(
