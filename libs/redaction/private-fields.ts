@@ -1,4 +1,4 @@
-import { hideAllText, hideByName, hideInUrls } from "./hide.js";
+import { HIDDEN, hideAllText, hideByName, hideInUrls } from "./hide.js";
 
 /** Returns what is shown of a field. `message` is the one that holds it. */
 export type FieldRule = (value: unknown, message: Readonly<Record<string, unknown>>) => unknown;
@@ -13,10 +13,14 @@ const hideUnlessPublic: FieldRule = (content, { mode }) => {
 
 const hideArguments: FieldRule = (argv) => (argv as string[]).map((word, at) => (at === 0 ? word : hideAllText(word)));
 
+const hideQuery: FieldRule = (path) => String(path).replace(/\?.+/s, `?${HIDDEN}`);
+
 /** The fields in which users write passwords, by their full names. In every other field only URLs are looked at. */
 export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
   "oakum.nodeagent.v1.File.content": hideUnlessPublic,
   "oakum.nodeagent.v1.File.check": hideArguments,
+  "oakum.nodeagent.v1.Probe.run": hideArguments,
+  "oakum.nodeagent.v1.HttpProbe.path": hideQuery,
   "oakum.nodeagent.v1.ServiceSlot.config": hideAllText,
   "oakum.nodeagent.v1.Addon.content": hideAllText,
   "oakum.nodeagent.v1.Component.extra_args": hideByName,
@@ -25,6 +29,7 @@ export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
   "oakum.nodeagent.v1.Bootstrap.kube_proxy": hideByName,
   "oakum.provisioner.v1.InstanceSettings.cloud_init": hideAllText,
   "oakum.provisioner.v1.ExternalSettings.settings": hideAllText,
+  "oakum.provisioner.v1.Ingress.health_check_path": hideQuery,
   // LXD's profiles carry cloud-init and environment variables.
   "oakum.provider.v1.InstanceProfile.config": hideAllText,
   "oakum.provider.v1.ProfileDevice.config": hideByName,

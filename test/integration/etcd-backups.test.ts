@@ -13,6 +13,7 @@ import { sha256 } from "../../libs/base/digest.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { EtcdBackups } from "../../libs/store/etcd-backups.js";
+import { migrate, migrations } from "../../libs/store/migrate.js";
 import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
 import { openInstallation } from "../../libs/system/installation/installation.js";
@@ -254,4 +255,23 @@ test("a later Project of the same name does not reach an earlier one's backups",
   await oakum.ok(["apply", "-f", "-"], shop);
   await oakum.ok(["identity", "create", "owner", "--role", "shop=admin", "--dir", config]);
   assert.deepEqual(await namesFor(join(config, "client.yaml")), []);
+});
+
+test("a backup from before backups named their cluster outlives that cluster too", async (t) => {
+  const sql = connect(await postgres.newDatabase(), { onnotice: false });
+  t.after(() => sql.end());
+  await migrate(sql, migrations.slice(0, 4));
+  await sql`
+    insert into oakum.resources (kind, project, name, uid, revision, generation, labels, uses, has_finalizers, deleting, body)
+    values ('Project', '', 'shop', 'p', 1, 1, '{}', '{}', false, false, ''),
+      ('Cluster', 'shop', 'prod', 'c', 2, 1, '{}', '{}', false, false, '')`;
+  const record = Buffer.from(EtcdBackup.encode(EtcdBackup.fromPartial({ name: "old" })).finish());
+  await sql`insert into oakum.etcd_backups (id, cluster_uid, name, sealed_key, record) values ('b', 'c', 'old', '', ${record})`;
+  await migrate(sql);
+  await sql`delete from oakum.resources where uid = 'c'`;
+
+  const migrated = new EtcdBackups(sql, new Keyring(keyFile, ""));
+  assert.deepEqual(await migrated.sweep(0), []);
+  const orphans = await migrated.listOrphans({ project: "shop", name: "prod", ofEarlierProjects: false });
+  assert.deepEqual([namesOf(orphans), await migrated.readKeyFiles("c", "old")], [["old"], {}]);
 });

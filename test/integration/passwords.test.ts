@@ -36,7 +36,16 @@ const manifest = () =>
         "/etc/public": { content: `hello postgres://app:${planted("url")}@db/app`, mode: "0644" },
       },
     }),
-    profile({ software: { keepalived: { config: `auth_pass ${planted("slot")}` } } }, "vrrp"),
+    profile(
+      {
+        software: { keepalived: { config: `auth_pass ${planted("slot")}` } },
+        probes: {
+          command: { run: ["login", planted("run")] },
+          page: { http: { port: 80, path: `/?u=${planted("query")}` } },
+        },
+      },
+      "vrrp",
+    ),
     resource("Machine", "boxed", {
       provider: "cloud",
       instanceProfiles: { a: { config: { "user.a": planted("lxd") } } },
