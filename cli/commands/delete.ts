@@ -1,9 +1,11 @@
 import { Reference } from "../../libs/api/index.js";
+import { kinds } from "../../libs/api/kinds.js";
 import { groupBy } from "../../libs/base/order.js";
 import { listSome } from "../../libs/base/text.js";
 import { printMessage } from "../../libs/manifest/print.js";
 import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
 import { showEffectOnHosts } from "../client/profile-deletion.js";
+import { describeKept, volumesOf } from "../client/volumes.js";
 import { waitUntilGone } from "../client/wait.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, requireConsent, table, tell } from "../output/terminal.js";
@@ -25,8 +27,13 @@ export async function remove(word: string, name: string, options: DeleteOptions)
       ]);
       tell(`With ${kind.name} ${name} go:`, ...table(rows));
     }
+    tell(...describeKept(await volumesOf(api, [resource, ...dependents])));
     await showEffectOnHosts(api, [resource]);
-    if (!options.yes) await requireConsent(`Delete ${kind.name} ${name}?`, "deleted");
+    if (!options.yes)
+      await requireConsent(
+        `Delete ${kind.name} ${name}${kind === kinds.volume ? ", with all its data" : ""}?`,
+        "deleted",
+      );
 
     // By uid, so that what goes is what was shown.
     const { deleted } = await api.delete({ resource, dryRun: false });

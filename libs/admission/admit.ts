@@ -5,6 +5,7 @@ import { Pacer } from "../blueprint/cost.js";
 import { loadEnginesFor } from "../blueprint/engines.js";
 import { bindCluster, checkFollowers } from "./class-revisions.js";
 import { Field, type Findings, isName, type Mention, type Problem } from "./field.js";
+import { MAX_APPLY_RESOURCES, TOO_MANY_RESOURCES } from "./limits.js";
 import { checkMachineCounts } from "./machine-counts.js";
 import { keepPresentSizes } from "./present-sizes.js";
 import { admitCluster } from "./rules/cluster.js";
@@ -82,6 +83,10 @@ export async function admit(
   surroundings: Surroundings,
   isFirstLook = false,
 ): Promise<Admission> {
+  if (input.length > MAX_APPLY_RESOURCES) {
+    const problems = [{ index: MAX_APPLY_RESOURCES, path: "", message: TOO_MANY_RESOURCES }];
+    return { entries: [], problems, warnings: [], world: new World([], undefined) };
+  }
   const findings: Findings = { problems: [], mentions: [] };
   const rootOf = (index: number): Field => new Field(findings, index);
   for (const entry of input) if (isKind(entry, kinds.clusterClass)) await loadEnginesFor(entry.resource.spec);

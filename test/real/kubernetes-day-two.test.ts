@@ -100,6 +100,14 @@ describe("day two", await withKubernetesLab(), () => {
     await eventually(async () => assert.deepEqual(await seen(), ["110", undefined, undefined]));
   });
 
+  test("the control plane takes the role worker in place, and gives it up again", async () => {
+    const taints = async () => ((await node(server)).spec.taints ?? []).map(({ key }) => key);
+    await lab.converge(manifest({ controlPlane: { bootstrap: AUDITED, roles: ["control-plane", "worker"] } }), "10m");
+    assert.deepEqual(await taints(), []);
+    await lab.converge(audited(), "10m");
+    assert.deepEqual(await taints(), ["node-role.kubernetes.io/control-plane"]);
+  });
+
   test("hold --drain waits for a disruption budget until the drain is forced, and unhold uncordons", async () => {
     await cluster.apply(documents(webManifest(2), budgetManifest(2)));
     await cluster.webPods();
