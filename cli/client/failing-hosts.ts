@@ -11,8 +11,15 @@ const EARLIER_FAILURE_MS = 15_000;
 /** Longer than an agent waits between two tries of a step, so that a passing fault ends no wait. */
 const RETRIED_FAILURE_MS = 90_000;
 
-/** `isFinal` if the host will not get there by trying again. `key` changes with the state that it fails on. */
-export type FailingHost = Readonly<{ key: string; isFinal: boolean; message: string }>;
+export type FailingHost = Readonly<{
+  /** It changes with the state that the host fails on. */
+  key: string;
+  /** The host will not get there by trying again. */
+  isFinal: boolean;
+  /** It has seen what was applied, and keeps something that is awaited from being ready. */
+  counts: boolean;
+  message: string;
+}>;
 
 function describe(host: Whole<Host>): string {
   const { failedChange } = host.status;
@@ -25,7 +32,7 @@ function describe(host: Whole<Host>): string {
   ].join("\n");
 }
 
-/** The hosts that keep the pending profiles and clusters from being ready. `applied` has generations by `KIND/NAME`. */
+/** `pending` is what is still awaited, and `applied` has generations by `KIND/NAME`. */
 export function failingHosts(
   all: readonly Entry[],
   pending: readonly Entry[],
@@ -38,15 +45,13 @@ export function failingHosts(
   return all.flatMap((entry) => {
     if (!isKind(entry, kinds.host) || conditionOf(entry.resource, READY)?.reason !== "Failing") return [];
     const { metadata, status } = entry.resource;
-    if (!hasSeen(kinds.hostProfile.name, status.profiles) || !hasSeen(kinds.secret.name, status.secrets)) return [];
+    const isCurrent = hasSeen(kinds.hostProfile.name, status.profiles) && hasSeen(kinds.secret.name, status.secrets);
     const isFinal = status.failedChange !== undefined || status.problems.some(({ needsCorrection }) => needsCorrection);
     const inProfile = Object.keys(status.profiles).some((name) => awaited.has(`${kinds.hostProfile.name}/${name}`));
     const inCluster = awaited.has(`${kinds.cluster.name}/${metadata.labels[CLUSTER_LABEL]}`);
     // A cluster may be replacing a machine that fails, and a step that waits for a permit may be what mends one.
-    const counts = isFinal ? inProfile || inCluster : inProfile && !status.wantsPermit;
-    return counts
-      ? { key: `${metadata.uid} ${status.stateId} ${isFinal}`, isFinal, message: describe(entry.resource) }
-      : [];
+    const counts = isCurrent && (isFinal ? inProfile || inCluster : inProfile && !status.wantsPermit);
+    return { key: `${metadata.uid} ${status.stateId} ${isFinal}`, isFinal, counts, message: describe(entry.resource) };
   });
 }
 
@@ -55,7 +60,9 @@ export class FailureWatch {
   verdict: string | undefined;
   readonly #stopper = stopper();
   readonly #timers = new Map<string, NodeJS.Timeout>();
-  #failing: readonly FailingHost[] | undefined;
+  #failing: readonly FailingHost[] = [];
+  /** The keys of the failures that have been there since the wait began. */
+  #earlier: string[] | undefined;
 
   constructor(parent: AbortSignal) {
     if (parent.aborted) this.close();
@@ -66,8 +73,11 @@ export class FailureWatch {
     return this.#stopper.signal;
   }
 
-  note(failing: readonly FailingHost[]): void {
-    const finalMs = this.#failing === undefined ? EARLIER_FAILURE_MS : 0;
+  note(all: readonly FailingHost[]): void {
+    const present = new Set(all.map(({ key }) => key));
+    const earlier = (this.#earlier ?? [...present]).filter((key) => present.has(key));
+    const failing = all.filter(({ counts }) => counts);
+    this.#earlier = earlier;
     this.#failing = failing;
     const keys = new Set(failing.map(({ key }) => key));
     for (const [key, timer] of this.#timers) {
@@ -77,9 +87,10 @@ export class FailureWatch {
     }
     for (const { key, isFinal } of failing.filter(({ key }) => !this.#timers.has(key))) {
       const giveUp = (): void => {
-        this.verdict = this.#failing?.find((host) => host.key === key)?.message;
+        this.verdict = this.#failing.find((host) => host.key === key)?.message;
         this.close();
       };
+      const finalMs = earlier.includes(key) ? EARLIER_FAILURE_MS : 0;
       this.#timers.set(key, setTimeout(giveUp, isFinal ? finalMs : RETRIED_FAILURE_MS));
     }
   }

@@ -157,6 +157,33 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
     await lab.settle(good({ probes }));
   });
 
+  test("a new machine whose service keeps crashing does not become ready, and a corrected profile mends it", async () => {
+    const app = (command) => ({
+      files: {
+        "/etc/systemd/system/app.service": { content: unit(`ExecStart=${command}\nRestart=always`), restart: "app" },
+      },
+      services: { app: {} },
+      minReady: "4s",
+    });
+    const deployments = [{ name: "app", machine: { provider: "lab" }, profiles: ["app"] }];
+    const pattern = resource("ClusterClass", "app", { provisioner: "plain", workers: { deployments } });
+    const cluster = resource("Cluster", "app", {
+      class: "app",
+      workers: { deployments: [{ name: "app", class: "app", replicas: 1 }] },
+    });
+    try {
+      const manifest = documents(profile(app("sh -c 'sleep 2; exit 1'"), "app"), pattern, cluster);
+      const { code, stderr } = await lab.run(["apply", "-f", "-", "--wait", "--timeout", "3m"], manifest);
+      assert.equal(code, 1, stderr);
+      assert.match(stderr, /service app: .*\nThat host keeps trying/);
+      const [machine] = await lab.list("machines", "-l", "oakum/cluster=app");
+      assert.equal(machine.status.firstReadyAt, undefined);
+      await lab.converge(documents(profile(app("sleep 1000"), "app"), cluster));
+    } finally {
+      await lab.deleteCluster("app");
+    }
+  });
+
   test("a one-time unit runs once, and is ready when its condition skips it; a replaced file keeps its mode", async () => {
     const path = "/etc/systemd/system/once.service";
     const command = "Type=oneshot\nExecStart=sh -c 'echo ran >> /var/tmp/once.log'";

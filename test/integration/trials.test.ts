@@ -70,6 +70,14 @@ for (const [name, text, cause] of [
   });
 }
 
+test("a state that has failed is tried again once it is given more time", async () => {
+  const goingsBack = async () =>
+    (await oakum.json(["events", "host"])).items.filter(({ reason }) => reason === "WentBack").length;
+  const earlier = await goingsBack();
+  assert.equal((await apply(app("simulate: crash app", { startupTimeout: "2s" }))).code, 1);
+  assert.equal(await goingsBack(), earlier + 1);
+});
+
 test("a new machine has nothing to go back to, and never becomes ready; a corrected profile reaches all", async () => {
   await oakum.ok(["apply", "-f", "-"], documents(app("simulate: probes fail"), cluster(8)));
   await eventually(async () => assert.deepEqual(await reasons(), ["Failing", ...stoppedAtOne]));

@@ -22,17 +22,22 @@ export class Gate {
     return assignment.state?.mode === ProfileMode.OBSERVE || this.#folder.holdUnder(assignment) !== undefined;
   }
 
-  /** A machine that oakum has just made serves nobody until it has first converged. */
-  hasPermit({ permit, disposable }: Assignment): boolean {
-    return permit === "" ? disposable && this.#permitted === undefined : permit !== this.#notes.values.spentPermit;
+  /** Whether it is a machine that oakum has just made, which serves nobody until it has first converged. */
+  isNew({ disposable }: Assignment): boolean {
+    return disposable && this.#permitted === undefined;
+  }
+
+  hasPermit(assignment: Assignment): boolean {
+    const { permit } = assignment;
+    return permit === "" ? this.isNew(assignment) : permit !== this.#notes.values.spentPermit;
   }
 
   allows({ disruption, waves }: Step, assignment: Assignment): boolean {
     if (this.isShut(assignment)) return false;
-    if (disruption === "each-time" || disruption === "permit")
-      return this.hasPermit(assignment) && !assignment.wavesOnly;
-    if (this.hasPermit(assignment)) return true;
-    const declarations = [disruption, waves].filter((part) => typeof part === "function");
+    const hasPermit = this.hasPermit(assignment);
+    if (hasPermit && !assignment.wavesOnly) return true;
+    if (disruption === "each-time" || disruption === "permit") return false;
+    const declarations = (hasPermit ? [disruption] : [disruption, waves]).filter((part) => typeof part === "function");
     return declarations.every((declaration) => this.#wasPermitted(declaration, assignment));
   }
 

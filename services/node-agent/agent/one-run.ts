@@ -94,7 +94,7 @@ export async function convergeOnce(
     // Nothing here tries a failed step for long, and it has done no harm.
     if (result.problems.length > 0 && failing.length === 0) break;
     const onTrial = checks.length > 0 ? assignment : { ...assignment, minReady: toDuration(0) };
-    const outcome = await trial.judge(onTrial, checks, result.problems);
+    const outcome = await trial.judge(onTrial, checks, { problems: result.problems, isPartial: false });
     if (outcome === "going-back") return ended(await goBack());
     if (outcome === "passed") return ended(failing);
     if (outcome === "stalled") {

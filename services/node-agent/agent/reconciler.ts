@@ -12,8 +12,9 @@ import type { AgentLog } from "./log.js";
 import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
 import { Traces } from "./traces.js";
+import { permittedAfterGoingBack } from "./trial/fallback.js";
 import { HealthWatch } from "./trial/health-watch.js";
-import { Trial } from "./trial/trial.js";
+import { type Rest, Trial } from "./trial/trial.js";
 
 /** Files, packages and services are watched, so their timed pass is only a net. Nothing announces a changed rule. */
 const RECHECK_MS: Record<LaneName, number> = { firewall: 20_000, software: 120_000 };
@@ -78,7 +79,7 @@ export class Reconciler {
       trial: this.trial,
       assignment: () => this.#assignment,
       isShut: (assignment) => parts.gate.isShut(assignment),
-      problemsAtRest: (assignment) => this.#problemsAtRest(assignment),
+      restUnder: (assignment) => this.#restUnder(assignment),
       looked: (outcome) => {
         if (outcome === "going-back") this.#nudge(Object.values(this.#lanes));
         this.news.wake();
@@ -137,14 +138,16 @@ export class Reconciler {
     const pending = results.flatMap((result) => result.pending);
     const isReached = this.#isSettled(assignment) && !(assignment.permit !== "" && gate.hasPermit(assignment));
     const isBack = !working && lanes.every(({ finished }) => finished?.isFallback);
-    const { problem: ofTrial, ...trial } = this.trial.report(assignment, isBack);
+    const isPaused = gate.isShut(assignment) && !this.trial.hasFailed(assignment);
+    const { problem: ofTrial, ...trial } = isPaused ? {} : this.trial.report(assignment, isBack);
     const others = [
       ...results
         .flatMap(({ problems }) => problems)
         .map((problem) => (this.trial.isExcused(problem) ? { ...problem, predatesChange: true } : problem)),
       ...this.#probeProblems(assignment),
     ].filter(({ area, target }) => area !== ofTrial?.area || target !== ofTrial.target);
-    const mayAsk = !gate.isShut(assignment) && !this.trial.hasFailed(assignment);
+    // Which kind of permit it needs is known only once both lanes have looked.
+    const mayAsk = results.length === lanes.length && !gate.isShut(assignment) && !this.trial.hasFailed(assignment);
     const inForce = this.trial.inForce(software.finished?.assignment ?? assignment);
     return Report.fromPartial({
       ...this.#traces.take(isReached),
@@ -224,9 +227,13 @@ export class Reconciler {
     }
     if (!trial.hasFailed(assignment)) await trial.reopen();
     const isPermitted = assignment.permit !== "" && gate.hasPermit(assignment);
-    if (isPermitted && !assignment.returning) await trial.open(gate.permitted, assignment, this.#earlierProblems);
+    if (gate.hasPermit(assignment) && !assignment.returning && !gate.isShut(assignment))
+      await trial.open(gate.isNew(assignment) ? undefined : gate.permitted, assignment, this.#earlierProblems);
     const inForce = trial.inForce(assignment);
-    if (isPermitted || inForce !== assignment) await gate.notePermitted(inForce);
+    // A wave's permit does not cover the whole state, so that is noted only once nothing waits for another.
+    const isWhollyPermitted = isPermitted && !assignment.wavesOnly && (trial.isOpen || assignment.returning);
+    if (inForce !== assignment) await gate.notePermitted(permittedAfterGoingBack(gate.permitted, inForce));
+    else if (isWhollyPermitted) await gate.notePermitted(assignment);
     return inForce;
   }
 
@@ -241,6 +248,7 @@ export class Reconciler {
     const { system, folder, gate, log } = this.#parts;
     const { trial } = this;
     const [before, startedAtMs] = [state.finished, performance.now()];
+    const wasShut = gate.isShut(assignment);
     const inForce = await this.#enter(state, assignment);
     const isFallback = inForce !== assignment;
     const sameState = before?.assignment.stateId === assignment.stateId && before.isFallback === isFallback;
@@ -254,9 +262,12 @@ export class Reconciler {
     const isCurrent = (): boolean =>
       !signal.aborted && this.#assignment?.stateId === assignment.stateId && trial.hasFailed(assignment) === isFallback;
     const control: PassControl = {
-      // A hold counts at once. A permit counts from the next pass, which opens its trial.
+      // A hold counts at once. A permit, or the end of a hold, counts from the next pass, which opens the trial.
       allows: (step) =>
-        isCurrent() && gate.allows(step, inForce) && gate.allows(step, trial.inForce(this.#assignment ?? assignment)),
+        isCurrent() &&
+        !wasShut &&
+        gate.allows(step, inForce) &&
+        gate.allows(step, trial.inForce(this.#assignment ?? assignment)),
       prepare: async (area, step) => {
         if (!isRoutine(step)) await trial.prepare(area, step, assignment);
       },
@@ -295,7 +306,7 @@ export class Reconciler {
     if (state.name === "software") {
       this.#software = await softwareStatus(goalOf(inForce).state, result, system);
       const wasFirst = gate.hasPermit(inForce) && inForce.permit === "";
-      if (wasFirst && !gate.isShut(assignment)) await gate.notePermitted(inForce);
+      if (wasFirst && !wasShut && !gate.isShut(assignment)) await gate.notePermitted(inForce);
     }
     // The firewall may have been waiting for a package.
     const { firewall } = this.#lanes;
@@ -311,7 +322,8 @@ export class Reconciler {
     if (result.problems.length === 0 && !(state.name === "software" && result.progressed))
       state.settled = state.finished;
     // Both lanes count: a step that waits in one would pass for a repair once the state was noted.
-    if (this.#isSettled(assignment) && !gate.isShut(assignment)) {
+    const hasHadWave = assignment.wavesOnly && this.#restUnder(assignment)?.isPartial === false;
+    if ((this.#isSettled(assignment) || hasHadWave) && !gate.isShut(assignment)) {
       await gate.notePermitted(assignment);
       // A host that is given back has no trial, as it has nothing to go back to.
       if (assignment.returning && gate.hasPermit(assignment))
@@ -320,7 +332,8 @@ export class Reconciler {
     if (trial.isOpen || result.acted || !sameState) this.#health.nudge();
     this.news.wake();
     const holdEndsInMs = (folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
-    return again ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, holdEndsInMs));
+    const isReleased = wasShut && !gate.isShut(assignment);
+    return again || isReleased ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, holdEndsInMs));
   }
 
   #isSettled(assignment: Assignment): boolean {
@@ -333,17 +346,19 @@ export class Reconciler {
     );
   }
 
-  /** The steps that have failed, once the lanes have done what they can under this state and permit. */
-  #problemsAtRest({ stateId, permit, wavesOnly }: Assignment): HostProblem[] | undefined {
+  /** How the lanes stand, once they have done what they can under this state and permit. */
+  #restUnder({ stateId, permit, wavesOnly }: Assignment): Rest | undefined {
     const problems: HostProblem[] = [];
+    let isPartial = false;
     for (const { finished, working } of Object.values(this.#lanes)) {
       if (working || finished === undefined || finished.isFallback) return undefined;
       if (finished.assignment.stateId !== stateId || finished.assignment.permit !== permit) return undefined;
-      // What a wave's permit does not cover gets a permit and a trial of its own afterwards.
-      if (finished.result.pending.length > 0 && !wavesOnly) return undefined;
+      isPartial ||= finished.result.pending.length > 0;
       problems.push(...finished.result.problems);
     }
-    return problems.some(({ waiting }) => waiting) ? undefined : problems;
+    // What a wave's permit does not cover gets a permit and a trial of its own afterwards.
+    if (isPartial && !wavesOnly) return undefined;
+    return problems.some(({ waiting }) => waiting) ? undefined : { problems, isPartial };
   }
 
   /** During a trial, its verdict speaks for the probes that count in it. */

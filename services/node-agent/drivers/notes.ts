@@ -40,8 +40,8 @@ export type UndoNotes = Readonly<{
 
 /** A change that has not proved itself yet. */
 export type TrialNotes = Readonly<{
-  /** The state before it, as an encoded Assignment in base64. It holds Secrets. */
-  before: string;
+  /** The state before it, as an encoded Assignment in base64. It holds Secrets. A new machine has none. */
+  before?: string | undefined;
   /** The ids of the checks that passed before it. */
   passed: string[];
   /** The ids of the checks and problems that failed before it, and so say nothing about it. */
@@ -49,8 +49,8 @@ export type TrialNotes = Readonly<{
   /** Whether any step has been tried. */
   hasActed: boolean;
   undo: UndoNotes;
-  /** Set once the host has to go back. That state is not tried again. */
-  failure?: Readonly<{ stateId: string; area: string; target: string; message: string; isUndone: boolean }> | undefined;
+  /** Set once the host has to go back. `attempt` stands for the state and the terms, which are not tried again. */
+  failure?: Readonly<{ attempt: string; area: string; target: string; message: string; isUndone: boolean }> | undefined;
 }>;
 
 /** What the agent must remember because the host itself cannot tell it. */

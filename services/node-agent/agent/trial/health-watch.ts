@@ -1,5 +1,5 @@
 import { deepEqual } from "fast-equals";
-import type { Assignment, HostProblem } from "../../../../libs/api/index.js";
+import type { Assignment } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { Wakeup } from "../../../../libs/base/waiting.js";
 import { trialTimesOf } from "../../../../libs/profiles/trial-times.js";
@@ -9,7 +9,7 @@ import { activeProbes } from "../../drivers/probes/probes.js";
 import type { AgentLog } from "../log.js";
 import { checkProbes, idOfProbe } from "./checks.js";
 import { type FailingProbe, ProbeResults } from "./probe-results.js";
-import type { Trial, TrialOutcome } from "./trial.js";
+import type { Rest, Trial, TrialOutcome } from "./trial.js";
 
 export const LOOK_CLOSELY_MS = 1_000;
 const PROBE_EVERY_MS = 10_000;
@@ -20,8 +20,8 @@ export type WatchedHost = Readonly<{
   log: AgentLog;
   assignment(): Assignment | undefined;
   isShut(assignment: Assignment): boolean;
-  /** The steps that have failed, once no step is left to take or to wait for. Until then, undefined. */
-  problemsAtRest(assignment: Assignment): HostProblem[] | undefined;
+  /** Undefined while a step is left to take or to wait for. */
+  restUnder(assignment: Assignment): Rest | undefined;
   /** Called after each look, with the trial's outcome if it was judged. */
   looked(outcome: TrialOutcome | undefined): void;
 }>;
@@ -74,7 +74,7 @@ export class HealthWatch {
     const isShut = host.isShut(assignment);
     if (isShut) trial.pause();
     const isOnTrial = trial.isOpen && !trial.hasFailed(assignment) && !isShut;
-    const isJudged = isOnTrial && host.problemsAtRest(assignment) !== undefined;
+    const isJudged = isOnTrial && host.restUnder(assignment) !== undefined;
     const checks = await (isJudged ? trial.check(assignment) : checkProbes(system, goalOf(trial.inForce(assignment))));
 
     const probes = checks.filter(({ area }) => area === "probe");
@@ -85,8 +85,8 @@ export class HealthWatch {
     this.#failing = this.#probes.failing(startupTimeoutMs, performance.now());
 
     // The checks took time, in which a step may have begun or the assignment changed.
-    const problems = isJudged && host.assignment() === assignment ? host.problemsAtRest(assignment) : undefined;
-    const outcome = problems && (await trial.judge(assignment, checks, problems));
+    const rest = isJudged && host.assignment() === assignment ? host.restUnder(assignment) : undefined;
+    const outcome = rest && (await trial.judge(assignment, checks, rest));
     if (outcome || isFirstTry || !deepEqual(failingBefore, this.#failing)) host.looked(outcome);
     if (isJudged || this.#probes.isUnsure(startupTimeoutMs, performance.now())) return LOOK_CLOSELY_MS;
     return probes.length > 0 ? PROBE_EVERY_MS : Number.POSITIVE_INFINITY;

@@ -3,11 +3,10 @@ import {
   Assignment,
   type Change,
   type FailedChange,
-  Firewall,
-  FirewallState,
   type HostProblem,
   HostProfileSpec,
 } from "../../../../libs/api/index.js";
+import { digestOf } from "../../../../libs/base/digest.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
 import { formatDuration } from "../../../../libs/manifest/units.js";
 import { trialTimesOf } from "../../../../libs/profiles/trial-times.js";
@@ -15,6 +14,7 @@ import { goalOf, type Step } from "../../drivers/driver.js";
 import type { HostSystem } from "../../drivers/host-system.js";
 import type { NoteValues, TrialNotes } from "../../drivers/notes.js";
 import { type Check, checkHost, describeFailure } from "./checks.js";
+import { fallbackOf, withRulesInForce } from "./fallback.js";
 import { type Failed, Soak } from "./soak.js";
 import { NOTHING_TO_UNDO, noteBefore, undoChange } from "./undo.js";
 
@@ -24,32 +24,17 @@ export type TrialOutcome = "passed" | "waiting" | "stalled" | "going-back";
 /** What a host's report says of its trial. */
 export type TrialReport = Readonly<{ trial?: string; failedChange?: FailedChange; problem?: HostProblem }>;
 
+const NOT_CHECKED_YET: TrialReport = { trial: "it has not been checked yet" };
+
+/** How the lanes stand once they have done what they can. `isPartial` if steps wait for a permit of another kind. */
+export type Rest = Readonly<{ problems: readonly HostProblem[]; isPartial: boolean }>;
+
+/** A state that has failed deserves another try with more time, or against a corrected ingress. */
+function attemptOf({ stateId, startupTimeout, ingressChecks }: Assignment): string {
+  return digestOf([stateId, startupTimeout, ingressChecks]);
+}
+
 const idOfProblem = (problem: HostProblem): string => `problem ${describeFailure(problem)}`;
-
-/** Going back to a state with no firewall would keep the new rules, so what the host has now is spelt out. */
-function withRulesInForce(before: Assignment, { firewall: confirmed }: NoteValues): Assignment {
-  const { state } = goalOf(before);
-  const inForce = Firewall.fromPartial(
-    confirmed?.policy ? { allow: confirmed.allow } : { state: FirewallState.ABSENT },
-  );
-  return { ...before, state: { ...state, firewall: state.firewall ?? inForce } };
-}
-
-/** The assignment with the files, services, probes, sysctls and firewall of the earlier one. Packages and users stay. */
-function fallbackOf(assignment: Assignment, before: Assignment): Assignment {
-  const { files, services, probes, sysctls } = goalOf(before).state;
-  // A state with no firewall has left the rules as they were.
-  const firewall = assignment.state?.firewall && before.state?.firewall;
-  return {
-    ...assignment,
-    state: { ...goalOf(assignment).state, files, services, probes, sysctls, firewall },
-    // The hub sends only the addresses that the failed state's rules need.
-    selectedAddresses: { ...before.selectedAddresses, ...assignment.selectedAddresses },
-    clusterAddresses: assignment.clusterAddresses.length > 0 ? assignment.clusterAddresses : before.clusterAddresses,
-    permit: "",
-    disposable: false,
-  };
-}
 
 /**
  * A change, from its first step until it has proved itself. All that going back needs is in the notes before the
@@ -61,7 +46,7 @@ export class Trial {
   readonly #turns = new Limiter(1);
   #soak = new Soak();
   #soakedStateId = "";
-  #report: TrialReport = {};
+  #report = NOT_CHECKED_YET;
   #fallbacks = new WeakMap<Assignment, Assignment>();
 
   constructor(system: HostSystem) {
@@ -76,8 +61,9 @@ export class Trial {
     return this.#notes !== undefined;
   }
 
-  hasFailed({ stateId }: Assignment): boolean {
-    return this.#notes?.failure?.stateId === stateId;
+  hasFailed(assignment: Assignment): boolean {
+    const failure = this.#notes?.failure;
+    return failure !== undefined && failure.attempt === attemptOf(assignment);
   }
 
   get owesUndo(): boolean {
@@ -101,15 +87,18 @@ export class Trial {
   }
 
   /** Notes what works and what does not before anything is changed. A trial that is open goes on as it is. */
-  open(before: Assignment, { ingressChecks }: Assignment, knownProblems: readonly HostProblem[]): Promise<void> {
+  open(
+    before: Assignment | undefined,
+    { ingressChecks }: Assignment,
+    knownProblems: readonly HostProblem[],
+  ): Promise<void> {
     return this.#turns.run(async () => {
       if (this.isOpen) return;
-      const checks = await checkHost(this.#system, { ...goalOf(before), ingressChecks });
+      const checks = before ? await checkHost(this.#system, { ...goalOf(before), ingressChecks }) : [];
+      const encoded = before && Assignment.encode(withRulesInForce(before, this.#system.notes.values)).finish();
       const failing = checks.filter(({ failure }) => failure !== undefined);
       const trial: TrialNotes = {
-        before: Buffer.from(Assignment.encode(withRulesInForce(before, this.#system.notes.values)).finish()).toString(
-          "base64",
-        ),
+        before: encoded && Buffer.from(encoded).toString("base64"),
         passed: checks.filter((check) => !failing.includes(check)).map(({ id }) => id),
         excused: [...failing.map(({ id }) => id), ...knownProblems.map(idOfProblem)],
         hasActed: false,
@@ -143,7 +132,7 @@ export class Trial {
       const notes = this.#notes;
       if (notes === undefined || notes.failure || step.quiet) return;
       const states = [assignment, this.#before()].map((each) => goalOf(each).state);
-      const undo = await noteBefore(this.#system, notes.undo, { area, step }, area === "file" ? states : []);
+      const undo = notes.before ? await noteBefore(this.#system, notes.undo, { area, step }, states) : notes.undo;
       if (!notes.hasActed || !deepEqual(undo, notes.undo)) await this.#change({ undo, hasActed: true });
     });
   }
@@ -163,19 +152,18 @@ export class Trial {
     return checkHost(this.#system, goalOf(assignment), restarted);
   }
 
-  /** Takes one look, when no step is left to take. `problems` are the steps that have failed. */
-  judge(assignment: Assignment, checks: readonly Check[], problems: readonly HostProblem[]): Promise<TrialOutcome> {
+  /** Takes one look, when no step is left to take. */
+  judge(assignment: Assignment, checks: readonly Check[], { problems, isPartial }: Rest): Promise<TrialOutcome> {
     return this.#turns.run(async () => {
       const notes = this.#notes;
       if (notes === undefined || notes.failure) return "waiting";
       if (this.#soakedStateId !== assignment.stateId) this.#startSoak(assignment.stateId);
       const times = trialTimesOf(assignment);
-      const counted = this.#counted(checks, problems);
-      const verdict = this.#soak.judge(
-        counted,
-        notes.hasActed ? times : { ...times, minReadyMs: 0 },
-        performance.now(),
-      );
+      // What is new may need the steps that wait, and is judged in their trial.
+      const due = isPartial ? checks.filter(({ id }) => notes.passed.includes(id)) : checks;
+      const counted = this.#counted(due, problems);
+      const needsTime = notes.hasActed && (notes.before !== undefined || checks.length > 0);
+      const verdict = this.#soak.judge(counted, needsTime ? times : { ...times, minReadyMs: 0 }, performance.now());
 
       if (verdict.kind === "waiting") {
         const { failing } = verdict;
@@ -187,7 +175,7 @@ export class Trial {
         return this.#report.failedChange ? "stalled" : "waiting";
       }
       if (verdict.kind === "failed") return this.#fail(assignment, notes, verdict.failed, counted);
-      const isProof = notes.hasActed && checks.every(({ failure }) => failure === undefined);
+      const isProof = notes.hasActed && !isPartial && checks.every(({ failure }) => failure === undefined);
       const { permit } = assignment;
       await this.#close(permit === "" ? {} : { spentPermit: permit, spentWithoutProof: !isProof });
       return "passed";
@@ -206,9 +194,11 @@ export class Trial {
   }
 
   /** `isBack` once the passes that follow the undoing are over. */
-  report({ stateId }: Assignment, isBack: boolean): TrialReport {
+  report(assignment: Assignment, isBack: boolean): TrialReport {
+    if (!this.isOpen) return {};
     const failure = this.#notes?.failure;
-    if (failure?.stateId !== stateId) return this.isOpen && this.#soakedStateId === stateId ? this.#report : {};
+    if (failure === undefined || !this.hasFailed(assignment))
+      return this.#soakedStateId === assignment.stateId ? this.#report : NOT_CHECKED_YET;
     const { area, target } = failure;
     if (!failure.isUndone || !isBack) return { problem: { area, target, message: failure.message, waiting: false } };
     const message = `${failure.message}; the host has gone back to its earlier files and services`;
@@ -237,10 +227,11 @@ export class Trial {
     const isIncomplete = counted.some(isStep);
     const harm = failed.find((check) => !isStep(check) && (!isIncomplete || notes.passed.includes(check.id)));
     const cause = harm ?? failed.find(isStep) ?? failed[0];
-    if (cause === undefined) return "waiting";
+    // A new machine's steps are retried for as long as it takes, and its status shows them.
+    if (cause === undefined || (notes.before === undefined && isIncomplete)) return "waiting";
     const { area, target, failure: message } = cause;
     if (harm && this.#canGoBack(assignment, notes)) {
-      await this.#change({ failure: { stateId: assignment.stateId, area, target, message, isUndone: false } });
+      await this.#change({ failure: { attempt: attemptOf(assignment), area, target, message, isUndone: false } });
       return "going-back";
     }
     this.#report = {
@@ -250,8 +241,9 @@ export class Trial {
     return "stalled";
   }
 
-  /** After an update or a reboot alone, there is nothing to go back to. */
-  #canGoBack(assignment: Assignment, { hasActed, undo }: TrialNotes): boolean {
+  /** On a new machine, or after an update or a reboot alone, there is nothing to go back to. */
+  #canGoBack(assignment: Assignment, { before, hasActed, undo }: TrialNotes): boolean {
+    if (before === undefined) return false;
     const { state = HostProfileSpec.create() } = assignment;
     const isRedeclared = !deepEqual(fallbackOf(assignment, this.#before()).state, state);
     return hasActed && (isRedeclared || Object.keys(undo.files).length > 0);
@@ -265,7 +257,7 @@ export class Trial {
   #startSoak(stateId: string): void {
     this.#soak = new Soak();
     this.#soakedStateId = stateId;
-    this.#report = {};
+    this.#report = NOT_CHECKED_YET;
   }
 
   #before(): Assignment {
