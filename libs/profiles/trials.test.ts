@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { readManifest } from "../manifest/manifest.js";
 import { toDuration } from "../manifest/units.js";
 import { mergeDeclared } from "./merge.js";
-import { longestTrialTimes } from "./trial-times.js";
+import { defaultTrialTimes, longestTrialTimes } from "./trial-times.js";
 
 async function read(spec) {
   const text = `{apiVersion: oakum/v1, kind: HostProfile, metadata: {name: p}, spec: ${spec}}`;
@@ -47,6 +47,14 @@ test("a file with no mode agrees with the same file with one, and two modes do n
   const { state, conflicts } = await withModes("", "0644", "");
   assert.deepEqual([state.files["/a"].mode, conflicts], ["0644", []]);
   assert.equal((await withModes("0600", "0644")).conflicts.length, 1);
+});
+
+test("a change has to work for ten seconds unless the server is told otherwise, in a way that it can read", (t) => {
+  t.after(() => delete process.env.OAKUM_MIN_READY);
+  delete process.env.OAKUM_MIN_READY;
+  assert.equal(defaultTrialTimes().minReadyMs, 10_000);
+  process.env.OAKUM_MIN_READY = "30";
+  assert.throws(defaultTrialTimes, /write a duration/);
 });
 
 test("the longest declared times count, even if they are shorter than the defaults", () => {

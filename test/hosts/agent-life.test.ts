@@ -141,7 +141,9 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
       await lab.sees(nuc, /^Converged/, 0);
     }, 60_000);
 
-  test("the agent upgrades itself to the project's version", async () => {
+  const upgrades = () => lab.json(["get", "disruptionbudget", "agent.upgrades"]);
+
+  test("agents upgrade themselves to the project's version, one first and then the others", async () => {
     const own = readFileSync(buildPath(release()), "utf8");
     writeFileSync(buildPath("9.0.0"), edited(own, `"${release()}"`, '"9.0.0"'));
     await setVersion("8.0.0");
@@ -149,31 +151,48 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     await setVersion("v9.0.0");
     await runs("9.0.0");
     assert.equal(await hosts[0].sh("oakum --version"), "9.0.0");
+    await eventually(async () => assert.ok(!(await lab.names("disruptionbudgets")).includes("agent.upgrades")));
+    const turns = (await lab.json(["events", "host"])).items.filter(({ message }) => /upgrade its agent/.test(message));
+    const [first, second] = turns.map(({ time }) => Date.parse(time));
+    assert.ok(turns.length === 3 && second - first >= 1_000, JSON.stringify(turns));
   });
 
-  test("it refuses a build with another digest, and falls back from one that crashes or never connects", async () => {
-    await lab.ok(["host", "hold", nuc.name, "--reason", "so that the build can be swapped"]);
+  test("a build that crashes, has another digest or never connects stops at the first host, which falls back", async () => {
     writeFileSync(buildPath("9.1.0"), "process.exit(1)");
     await setVersion("9.1.0");
-    await lab.warns(db, /the agent 9.1.0 did not reach the hub, so 9.0.0 runs again/);
-    // The hub stands still until the download has begun, or it could name the new digest first.
+    await eventually(async () => {
+      const stopped =
+        /agent.upgrades, 2 waiting. Stopped: stopped at db-1, .* 9.1.0 did not reach the hub, so 9.0.0 runs again/;
+      assert.match((await lab.ok(["status"])).stdout, stopped);
+    });
+    assert.doesNotMatch((await lab.eventsOf(nuc)).map(({ message }) => message).join("\n"), /9\.1\.0/);
+
+    // The agent stands still until it has been named the build, and the hub until the download has begun.
+    await hosts[1].sh("systemctl kill --signal=STOP oakum-agent");
+    writeFileSync(buildPath("9.1.1"), "process.exit(2)");
+    await setVersion("9.1.1");
+    await eventually(async () => {
+      assert.equal((await upgrades()).spec.permits[db.name].stateId, "9.1.1");
+      assert.match(await hosts[1].sh("ss -Htn state established"), /^\d{3,} .*:17443/m);
+    });
     process.kill(lab.server.pid, "SIGSTOP");
     try {
-      writeFileSync(buildPath("9.1.0"), "require('fs').writeFileSync('/run/swapped', '')");
-      await hosts[0].sh("oakum host unhold");
-      await eventually(async () => assert.match(await hosts[0].sh("ss -Htn state established"), /:17444/));
+      writeFileSync(buildPath("9.1.1"), "require('fs').writeFileSync('/run/swapped', '')");
+      await hosts[1].sh("systemctl kill --signal=CONT oakum-agent");
+      await eventually(async () => assert.match(await hosts[1].sh("ss -Htn state established"), /:17444/));
     } finally {
       process.kill(lab.server.pid, "SIGCONT");
     }
-    await lab.warns(nuc, /agent 9.1.0/);
-    assert.match(
-      (await lab.eventsOf(nuc)).map(({ message }) => message).join("\n"),
-      /has another digest than the hub named/,
+    await eventually(async () =>
+      assert.match(
+        (await lab.eventsOf(db)).map(({ message }) => message).join("\n"),
+        /has another digest than the hub named/,
+      ),
     );
 
     writeFileSync(buildPath("9.2.0"), "setInterval(() => {}, 1000)");
     await setVersion("9.2.0");
-    await lab.warns(nuc, /the agent 9.2.0 did not reach the hub, so 9.0.0 runs again/);
+    await lab.warns(db, /the agent 9.2.0 did not reach the hub, so 9.0.0 runs again/);
     await setVersion(release());
     await runs(release());
   });

@@ -228,6 +228,20 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
     assert.equal(await host.sh("hello; cat /srv/plain"), "Hello, world!\nx");
   });
 
+  test("a change that stops a service from starting is taken back, and the run fails with the cause", async () => {
+    const app = (command) => ({
+      files: {
+        "/etc/systemd/system/app.service": { content: `[Service]\nType=exec\nExecStart=${command}\n`, restart: "app" },
+      },
+      services: { app: {} },
+      startupTimeout: "1s",
+    });
+    await local.apply(app("sleep 1000"));
+    assert.match(await failure(app("/no/such/program")), /service app: .*the host has gone back/);
+    assert.equal(await host.sh("systemctl is-active app"), "active");
+    assert.deepEqual(await local.apply(app("sleep 1000")), []);
+  });
+
   test("random chains of profiles each converge, and a second pass changes nothing", async () => {
     const repository = new Repository(await new Signer().make());
     for (const name of ["p1", "p2", "p3"])

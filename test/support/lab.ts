@@ -11,11 +11,6 @@ export class Lab extends Oakum {
     super(join(hostScratch(), "data"));
   }
 
-  /** Each change waits for its trial on every host, so trials are short unless a test asks for more. */
-  up(args = [], env = {}) {
-    return super.up(args, { OAKUM_MIN_READY: "1s", ...env });
-  }
-
   async start(replicas, env = {}) {
     await this.up([], env);
     const [provider, , ...cluster] = example.replace("replicas: 3", `replicas: ${replicas}`).split("\n---\n");
@@ -64,7 +59,7 @@ export function forgetAgent(host) {
 /** `oakum host plan|apply` on a host, through the agent's own command. */
 export function localCommands(host) {
   const run = (verb, manifest, ...more) =>
-    host.try(["oakum", "host", verb, "-f", "-", "-o", "json", ...more], manifest);
+    host.try(["env", "OAKUM_MIN_READY=0", "oakum", "host", verb, "-f", "-", "-o", "json", ...more], manifest);
   const changes = (verb) => async (spec) => {
     const { code, stdout, stderr } = await run(verb, typeof spec === "string" ? spec : profile(spec));
     assert.equal(code, 0, stderr);

@@ -22,7 +22,9 @@ process.on("exit", () => [...children].map((child) => child.kill("SIGKILL")));
 
 /** Starts `oakum up` or `oakum serve`, and resolves once it says that it is ready. */
 export async function startServer(args, env = {}) {
-  const child = spawn(process.execPath, [CLI, ...args], { env: { ...process.env, OAKUM_LOG_LEVEL: "debug", ...env } });
+  // Each change waits for its trial on every real host, so trials are short unless a test asks for more.
+  const defaults = { OAKUM_LOG_LEVEL: "debug", OAKUM_MIN_READY: "1s" };
+  const child = spawn(process.execPath, [CLI, ...args], { env: { ...process.env, ...defaults, ...env } });
   children.add(child);
   const exited = once(child, "exit").finally(() => children.delete(child));
   const server = {
