@@ -27,6 +27,7 @@ import { snapshotCalls } from "./hub/snapshots.js";
 import { Sessions } from "./hub/streams/sessions.js";
 import { surveyAgents } from "./hub/streams/survey.js";
 import { Welcomes } from "./hub/streams/welcomes.js";
+import { Witnesses } from "./hub/streams/witnesses.js";
 import { tokenController } from "./hub/token-controller.js";
 
 const notLeading = (): ApiError =>
@@ -145,7 +146,7 @@ export function nodeAgentService(context: ServiceContext): Service {
         hostLoanKind,
       ],
       prepare(term) {
-        const own = new Sessions();
+        const own = new Sessions(new Witnesses(store.history, keyring));
         const observing = [
           hostController(term, own, downloads, installation),
           operationController(term, own, installation),

@@ -80,7 +80,7 @@ const RULES = [
   [
     "viewer operator owner root service",
     `GetResource ListResources WatchResources Why ListEvents ListEtcdBackups GetProject ListPools WatchMachineLives WatchRetryTicks
-    ${`Secret Provider Subnet Machine ClusterInfrastructure HostProfile Host ClusterMembership DisruptionBudget Operation Cluster
+    ${`Secret Provider Subnet Volume Machine ClusterInfrastructure HostProfile Host ClusterMembership DisruptionBudget Operation Cluster
       ClusterClass ClusterClassRevision ControlPlane MachineDeployment MachinePool MachineSet Hook GitSource Rollout`
       .split(/\s+/)
       .map(

@@ -138,6 +138,13 @@ test("a viewer still reads what is public, and that copy cannot be applied", asy
   assert.match(stderr, /content: has \(hidden-by-oakum\) in place of its text/);
 });
 
+test("a plan says that a password has changed, and not to what", async () => {
+  const files = (text) => ({ "/a": { content: planted(text), mode: "0600" }, "/b": { content: text, mode: "0644" } });
+  await admin.ok(["apply", "-f", "-"], profile({ files: files("old") }, "planned"));
+  const [{ detail }] = await admin.plan(profile({ files: files("new") }, "planned"));
+  assert.equal(detail, 'spec.files["/a"].content changed, spec.files["/b"].content "old" → "new"');
+});
+
 const secret = (text) => resource("Secret", "boot", { data: { config: text } });
 const FROM_SECRET = { cloudInitSecret: { name: "boot", key: "config" } };
 
@@ -149,6 +156,7 @@ test("cloud-init comes from a Secret, and reaches the provider but no user", asy
     assert.match(request.spec.boot.userData, /"password":"sealed-word"/);
   });
   assert.doesNotMatch(JSON.stringify(await readEverything(admin)), /sealed-word/);
+  assert.match((await admin.run(["delete", "secret", "boot", "--yes"])).stderr, /used by Project default/);
 });
 
 test("mistakes in it are refused, without being quoted", async () => {

@@ -365,6 +365,10 @@ test("a project's cloud-init goes only to a host that is starting an LXD contain
     ]);
   for (const caller of [plain, await world.as(world.admin)]) assert.doesNotMatch(await seenBy(caller), /hunter2/);
 
+  // The machine `other` has no instance yet, so its first boot is part of the answer.
+  const { spec } = await first((await world.as(world.admin)).getProvisioningInfo(named("other")));
+  assert.doesNotMatch(spec.boot.userData, /hunter2/);
+
   const inline = { cloudInit: "password: hunter2", imageServer: "https://ann:hunter2@images.example" };
   await world.apply(resource("Project", "default", { instances: inline }));
   assert.doesNotMatch(await seenBy(plain), /hunter2/);

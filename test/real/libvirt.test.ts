@@ -100,7 +100,7 @@ describe("libvirt", await withRealHosts(), () => {
     );
     assert.match(await host.sh("ip -brief address"), /10\.77\.0\.1\/24/);
 
-    await lab.ok(["machine", "remove", "vm", "--yes", "--wait"]);
+    await lab.ok(["machine", "remove", "vm", "--delete-volumes", "--yes", "--wait"]);
     for (const target of [
       ["subnet", "lan"],
       ["provider", "virt"],
