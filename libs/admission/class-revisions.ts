@@ -117,7 +117,7 @@ export async function checkFollowers(clusterClass: Whole<ClusterClass>, field: F
     const blueprint = new Blueprint(cluster, clusterClass.spec);
     const running = await runningCluster(cluster, world);
     if (await checkCost(blueprint, running, place, world))
-      await checkMerged(blueprint, running, { name: "the class", isOld: false }, place, world);
+      warnings.push(...(await checkMerged(blueprint, running, { name: "the class", isOld: false }, place, world)));
     await pacer.giveWay();
   }
   return warnings;

@@ -149,7 +149,7 @@ const REFUSED = {
     /replicas: expected a whole number.*not an empty value/,
   ],
   "a negative count": [change("replicas: 3", "replicas: -1"), /"-1" is not a whole number/],
-  "too many replicas": [change("replicas: 3", "replicas: 10001"), /must be at most 10000/],
+  "too many replicas": [change("replicas: 3", "replicas: 10001"), /one cluster is limited to 1,000 machines/],
   "a reversed range": [change("[80]", "[90-80]"), /runs backwards; write 80-90/],
   "port 0": [change("[80]", "[0]"), /ports run from 1 to 65535/],
   "port 65536": [change("[80]", "[65536]"), /ports run from 1 to 65535/],

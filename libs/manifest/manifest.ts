@@ -1,6 +1,6 @@
 import { admit } from "../admission/admit.js";
 import type { Problem } from "../admission/field.js";
-import { APPLY_TOO_LARGE, MAX_APPLY_BYTES } from "../admission/limits.js";
+import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_APPLY_RESOURCES, TOO_MANY_RESOURCES } from "../admission/limits.js";
 import { declaredKinds, type Entry, findKind, type Kind } from "../api/kinds.js";
 import { quote, suggest } from "../base/text.js";
 import { Pacer } from "../blueprint/cost.js";
@@ -84,7 +84,7 @@ function isEcho({ reader }: Declaration, path: string): boolean {
  */
 export async function readManifest(
   sources: readonly Source[],
-  { partial, only, project = "" }: ReadOptions,
+  { partial, only, project = "", isFirstLook = partial }: ReadOptions,
 ): Promise<Manifest> {
   let bytes = 0;
   for (const { file, bytes: content } of sources) {
@@ -98,6 +98,7 @@ export async function readManifest(
   const skipped: string[] = [];
   // What an unreadable part declares is unknown, so references to it are not held against the rest.
   let whole = true;
+  let resources = 0;
   const pacer = new Pacer();
   for (const source of sources) {
     const text = decodeSource(source);
@@ -106,6 +107,8 @@ export async function readManifest(
       typeof text === "string" ? await parseTrees(source.file, text, problems) : { trees: [], complete: false };
     whole &&= complete;
     for (const tree of trees.flatMap(resourcesIn)) {
+      if (++resources > MAX_APPLY_RESOURCES)
+        throw new InvalidManifestError([{ at: tree.at, field: "", message: TOO_MANY_RESOURCES }]);
       await pacer.giveWay();
       const kind = readKind(tree, problems);
       whole &&= kind !== undefined;
@@ -132,6 +135,7 @@ export async function readManifest(
   const admission = await admit(
     declarations.map(({ entry }) => entry),
     partial || !whole ? "anything" : "nothing",
+    isFirstLook,
   );
   const all = [...problems, ...locate(admission.problems)];
   if (all.length > 0) throw new InvalidManifestError(all);

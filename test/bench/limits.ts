@@ -7,7 +7,7 @@ import { kinds, toResource } from "../../libs/api/kinds.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { scratch } from "../support/basics.js";
-import { clusterOf } from "../support/cloud.js";
+import { EXCESSES, fleetOf, unchecked } from "../support/excesses.js";
 import { profile } from "../support/manifests.js";
 import { CLI } from "../support/oakum.js";
 import { ThreeServices } from "../support/three-services.js";
@@ -33,7 +33,7 @@ const MANIFESTS = {
   "a resource of empty lines": [() => `kind: Cluster${"\n".repeat(15 * MIB)}spec: {}`, /limited to/],
   "deep nesting": [() => "[".repeat(15 * MIB), /depth of 64/],
   "an alias bomb": [() => ["a0: &a0 x", ...many(30, aliasLevel)].join("\n"), /alias expansion/],
-  "10,001 replicas": [() => clusterOf("c", 10_001), /10,?000/],
+  ...Object.fromEntries(Object.entries(EXCESSES).map(([name, { manifest, refusal }]) => [name, [manifest, refusal]])),
 };
 
 function applyOf(oakum, count, bytes) {
@@ -52,6 +52,13 @@ function enrolWith({ addresses, credentials: { ca } }, token) {
 }
 
 const CALLS = {
+  ...Object.fromEntries(
+    Object.entries(EXCESSES).map(([name, { manifest, refusal }]) => {
+      const resources = unchecked(manifest());
+      return [`a plan of ${name}`, [(oakum) => oakum.api.plan({ resources }), refusal]];
+    }),
+  ),
+  "a plan of 10,000 machines": [(oakum) => oakum.api.plan({ resources: unchecked(fleetOf(10, 1_000)) }), /one plan/],
   "a call with a resource of 2 MiB": [(oakum) => applyOf(oakum, 1, 2 * MIB), /1 MiB/],
   "a call with an apply of 30 MiB": [(oakum) => applyOf(oakum, 60, MIB / 2), /16 MiB/],
   "a call of 40 MiB": [(oakum) => applyOf(oakum, 80, MIB / 2), /larger than max/],
