@@ -128,10 +128,11 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     await oakum.ok(["scale", "site", "web", "4"]);
     await why("cluster", "site", /web needs 1 more host with role=web, and none is spare/);
     await oakum.ok(["scale", "site", "web", "3", "--wait"]);
-    const replacing = edited(rest.replace("replicas: 2", "replicas: 3"), "profiles: [site]", "profiles: []").replace(
-      "class: metal",
-      "class: metal\n  classRevision: latest",
-    );
+    const replacing = edited(
+      rest.replace("replicas: 2", "replicas: 3"),
+      "hostSelector: {matchLabels: {role: web}}",
+      "hostSelector: {matchLabels: {role: db}}",
+    ).replace("class: metal", "class: metal\n  classRevision: latest");
     const { code, stderr } = await oakum.run(["apply", "-f", "-"], replacing);
     assert.deepEqual([code, /no spare host is there to surge to/.test(stderr)], [2, true], stderr);
   });
