@@ -85,6 +85,7 @@ export const EXAMPLES: Readonly<Record<string, Readonly<Record<string, string>>>
     "For a pipeline, for a month": "oakum identity create deploy --role operator --ttl 30d --dir deploy-keys",
   },
   "identity list": { "See who may call": "oakum identity list" },
+  "identity confirm": { "After a restore, let Ann and the pipeline call again": "oakum identity confirm ann deploy" },
   "identity renew": { "Move to a new CA": "oakum identity renew" },
   "identity revoke": { "End Ann's access at once": "oakum identity revoke ann" },
   "master-key add": { "On the machine with the key file": "oakum master-key add" },

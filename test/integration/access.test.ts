@@ -104,7 +104,7 @@ const RULES = [
     "owner root",
     "ReleaseCluster ReadEtcdBackup ReadEtcdBackupKeys DeleteEtcdBackups RestoreCluster AbandonRestore CreateIdentity RevokeIdentity",
   ],
-  ["root", "Backup RotateMasterKey FinishCaRotation StartCaRotation ResumeAfterRestore"],
+  ["root", "Backup ConfirmIdentity RotateMasterKey FinishCaRotation StartCaRotation ResumeAfterRestore"],
   [
     "service",
     "CreateMachines UpdateMachines DestroyMachines EnsureInfrastructure PlanMachines PlanResources PlanHosts EditOperations SurveyAgents",
@@ -157,6 +157,7 @@ test("every RPC admits exactly its callers, among each role, an agent and anothe
   };
   const overrides = {
     GetProject: { name: "shop" },
+    ConfirmIdentity: { name: "root" },
     RevokeIdentity: { name: "victim" },
     SetHostNetwork: { interfaces: [] },
   };
