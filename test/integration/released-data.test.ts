@@ -7,7 +7,7 @@ import { gunzipSync } from "node:zlib";
 import { Assignment } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { sha256 } from "../../libs/base/digest.js";
-import { packageFile } from "../../libs/base/package-files.js";
+import { packageFile, release } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { findPostgres } from "../../libs/store/embedded/programs.js";
 import { PAUSE_TAG_MARK } from "../../services/node-agent/drivers/files/sandbox-image.js";
@@ -113,7 +113,7 @@ function describeWayIn([what, open]) {
       await eventually(async () => {
         const observed = observeHosts(oakum);
         for (const host of await oakum.list("hosts")) {
-          assert.notEqual(host.status.agentVersion, "0.1.0", `${host.metadata.name} has not reported yet`);
+          assert.equal(host.status.facts.agentVersion, release(), `${host.metadata.name} has not reported yet`);
           const kept = readFileSync(join(observed[host.metadata.name].folder, "assignment.binpb"));
           assert.equal(host.status.stateId, Assignment.decode(kept).stateId);
           assert.ok(!host.status.wantsPermit, `${host.metadata.name} asks for a permit`);

@@ -1,0 +1,109 @@
+// Release 0.1.0 is built from the repository's history and makes real hosts. Then oakum and its agents are upgraded.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { packageFile, release } from "../../libs/base/package-files.js";
+import { run, tryRun } from "../../libs/base/programs.js";
+import { eventually, example, inOrder, scratch, unless } from "../support/basics.js";
+import { hostScratch, probe, realHosts } from "../support/hosts.js";
+import { Lab } from "../support/lab.js";
+import { documents, profile, resource } from "../support/manifests.js";
+import { freePort } from "../support/ports.js";
+import { cached } from "../support/tool-cache.js";
+import { installForRealHosts } from "../support/tools.js";
+
+const RELEASED = { commit: "d5e846f", version: "0.1.0" };
+const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ada@example.com";
+const git = (...args) => ["git", "-C", packageFile("."), ...args];
+
+async function buildRelease(folder) {
+  const archive = join(scratch(), "release.tar");
+  await run(git("archive", "--output", archive, RELEASED.commit));
+  mkdirSync(folder);
+  await run(["tar", "--extract", "-f", archive, "-C", folder]);
+  await run(["npm", "ci", "--no-audit", "--no-fund"], { cwd: folder });
+}
+
+function manifestOf(version) {
+  const [provider, , ...cluster] = example.replace("replicas: 3", "replicas: 2").split("\n---\n");
+  const web = profile({
+    packages: { "nginx-light": { ...(version && { version }), restart: ["nginx"] }, sudo: {} },
+    files: {
+      "/etc/nginx/conf.d/site.conf": { content: "server { listen 8080; }\n", restart: ["nginx"] },
+      "/etc/nginx/conf.d/private.conf": { content: "# Nothing yet.\n", mode: "0640", restart: ["nginx"] },
+    },
+    services: { nginx: { state: "running" } },
+    users: { ada: { groups: ["adm"], sudo: true, sshKeys: [KEY] } },
+    firewall: { allow: { http: { ports: [80] }, metrics: { ports: [9100], fromCluster: true } } },
+  });
+  return documents(provider, web, ...cluster);
+}
+
+const OBSERVE = `
+  systemctl show --property=Id,InvocationID nginx dbus systemd-journald
+  dpkg-query --show; apt-mark showhold; id ada
+  stat --format='%n %a %U %i' /etc/nginx/conf.d/* /home/ada/.ssh/authorized_keys /etc/sudoers.d/*
+  cat /home/ada/.ssh/authorized_keys`;
+
+const hasCommit = (await tryRun(git("cat-file", "-e", `${RELEASED.commit}^{commit}`))).code === 0;
+const obstacle = hasCommit
+  ? await installForRealHosts(hostScratch())
+  : `this clone lacks the commit ${RELEASED.commit}`;
+
+describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
+  const lab = new Lab();
+  const test = inOrder(async () => (await lab.run(["status", "shop"])).stdout);
+  let hosts;
+  let manifest;
+  let released;
+
+  const observe = () =>
+    Promise.all(
+      hosts.map(async (host) => ({
+        init: await host.init(),
+        state: await host.sh(OBSERVE),
+        ports: [await probe(host, 80), await probe(host, 8080)],
+      })),
+    );
+
+  before(async () => {
+    const cli = [process.execPath, join(await cached(`oakum-${RELEASED.commit}`, buildRelease), "dist/cli/main.js")];
+    const listen = ["--listen", `127.0.0.1:${await freePort()}`, "--listen-public", `127.0.0.1:${await freePort()}`];
+    const apply = (input) =>
+      run([...cli, "apply", "-f", "-", "--wait"], { input, env: { OAKUM_CONFIG: lab.config }, timeoutMs: 660_000 });
+    const server = spawn(cli[0], [cli[1], "up", "--data-dir", lab.dataDir, ...listen], { stdio: "inherit" });
+    try {
+      await eventually(() => lab.ok(["health"]), 120_000);
+      await apply(manifestOf(undefined));
+      hosts = await realHosts(lab);
+      manifest = manifestOf(await hosts[0].versionOf("nginx-light"));
+      await apply(manifest);
+      released = await observe();
+    } finally {
+      if (server.kill()) await once(server, "exit");
+      await lab.up(listen);
+    }
+  });
+  after(() => lab.stop());
+
+  test("upgrading oakum changes nothing on them", async () => {
+    assert.match(released[0].state, /^nginx-light$/m);
+    assert.deepEqual(released[0].ports, ["open", "dropped"]);
+    // Logs come only from an agent that has called the new hub.
+    for (const { name } of hosts) await eventually(() => lab.ok(["logs", name]), 60_000);
+    await lab.converge(manifest);
+    assert.deepEqual(await observe(), released);
+  });
+
+  test("nor does upgrading their agents, which read the old ones' state", async () => {
+    await lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion: release() }));
+    for (const host of hosts)
+      await eventually(async () => assert.equal((await lab.statusOf(host)).facts.agentVersion, release()), 180_000);
+    await lab.converge(manifest);
+    assert.deepEqual(await observe(), released);
+    for (const host of hosts) assert.ok(!(await lab.statusOf(host)).wantsPermit);
+  });
+});
