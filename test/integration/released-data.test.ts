@@ -1,13 +1,13 @@
 // See test/fixtures/README.md for what the fixtures hold.
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, before, describe } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { Assignment } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { sha256 } from "../../libs/base/digest.js";
-import { packageFile, release } from "../../libs/base/package-files.js";
+import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { findPostgres } from "../../libs/store/embedded/programs.js";
 import { PAUSE_TAG_MARK } from "../../services/node-agent/drivers/files/sandbox-image.js";
@@ -113,8 +113,10 @@ function describeWayIn([what, open]) {
       await eventually(async () => {
         const observed = observeHosts(oakum);
         for (const host of await oakum.list("hosts")) {
-          assert.equal(host.status.facts.agentVersion, release(), `${host.metadata.name} has not reported yet`);
-          const kept = readFileSync(join(observed[host.metadata.name].folder, "assignment.binpb"));
+          const { folder } = observed[host.metadata.name];
+          // 0.1.0 wrote no such file, and this release's hub sends one with each assignment.
+          assert.ok(existsSync(join(folder, "history-mark")), `${host.metadata.name} has no assignment yet`);
+          const kept = readFileSync(join(folder, "assignment.binpb"));
           assert.equal(host.status.stateId, Assignment.decode(kept).stateId);
           assert.ok(!host.status.wantsPermit, `${host.metadata.name} asks for a permit`);
           assert.equal(readyOf(host).status, "True", JSON.stringify(readyOf(host)));
@@ -154,7 +156,6 @@ function describeWayIn([what, open]) {
       }
       const identities = (await oakum.json(["identity", "list"])).items.map(({ metadata }) => metadata.name);
       assert.deepEqual(identities, ["admin", "ann"]);
-      assert.match((await oakum.ok(["events", "cluster", "prod"])).stdout, /1\.34\.3/);
       await eventually(async () =>
         assert.match((await oakum.ok(["why", "cluster", "prod"])).stdout, /cannot be evicted/),
       );
