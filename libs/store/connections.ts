@@ -36,14 +36,15 @@ export class Connections {
   }
 
   static async open(database: Database): Promise<Connections> {
-    // The first connection assumes a pooler, because that works either way.
-    const first = new Connections(database, true);
+    let first: Connections | undefined;
     try {
+      // The first connection assumes a pooler, because that works either way.
+      first = new Connections(database, true);
       return new Connections(database, await reachesPooler(first.sql));
     } catch (cause) {
       throw new Error(`cannot reach Postgres: ${explain(cause)}; check the database URL and the server`, { cause });
     } finally {
-      await first.close(0);
+      await first?.close(0);
     }
   }
 
