@@ -71,9 +71,9 @@ export async function createIdentity(name: string, options: CreateOptions): Prom
 export async function listIdentities({ output }: OutputOptions): Promise<void> {
   const { items } = await withApi("identity list", (api) => api.listIdentities({}));
   if (output) return printData({ items: items.map(printed) }, output);
-  const rows = items.map(({ metadata, spec }) => [
+  const rows = items.map(({ metadata, spec, status }) => [
     metadata?.name ?? "",
-    spec ? describeGrants(spec) : "",
+    `${spec ? describeGrants(spec) : ""}${status?.suspended ? " (suspended)" : ""}`,
     spec?.expiresAt ? formatTime(spec.expiresAt) : "with the CA",
   ]);
   print(...table([["NAME", "MAY BE", "ENDS"], ...rows]));
@@ -93,4 +93,16 @@ export async function renewIdentity(): Promise<void> {
 export async function revokeIdentity(name: string): Promise<void> {
   await withApi("identity revoke", (api) => api.revokeIdentity({ name }));
   print(`Identity ${name} is revoked.`);
+}
+
+export async function confirmIdentities(names: readonly string[]): Promise<void> {
+  await withApi("identity confirm", async (api) => {
+    // First, so that a misspelt name confirms none.
+    const known = (await api.listIdentities({})).items.map(({ metadata }) => metadata?.name ?? "");
+    const unknown = names.find((name) => !known.includes(name));
+    if (unknown !== undefined)
+      throw new UsageError(`there is no identity named ${quote(unknown)}; ${suggest(unknown, known)}`);
+    for (const name of names) await api.confirmIdentity({ name });
+  });
+  print(...names.map((name) => `Identity ${name} may call again.`));
 }

@@ -35,6 +35,11 @@ function addIdentityCommands(program: Command): void {
     .description("end an identity, and its open streams")
     .argument("<name>")
     .action(async (name) => (await commands()).revokeIdentity(name));
+  identity
+    .command("confirm")
+    .description("let identities call again that a restore has suspended")
+    .argument("<name...>")
+    .action(async (names) => (await commands()).confirmIdentities(names));
 }
 
 function addKeyCommands(program: Command): void {
@@ -65,7 +70,7 @@ export function addAdminCommands(program: Command): void {
   addKeyCommands(program);
   program
     .command("backup")
-    .description("copy oakum's own state into a file; the master key is not in it")
+    .description("copy oakum's own state into a file, sealed under the master key")
     .argument("<file>", "or - for standard output")
     .action(async (file) => (await import("../commands/backup.js")).backup(file));
   program

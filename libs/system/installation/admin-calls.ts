@@ -15,13 +15,14 @@ type AdminCalls = Pick<
   | "createIdentity"
   | "renewIdentity"
   | "revokeIdentity"
+  | "confirmIdentity"
   | "listIdentities"
   | "describeInstallation"
   | "rotateMasterKey"
   | "startCaRotation"
   | "finishCaRotation"
   | "backup"
-> & { confirmIdentity: Handlers<typeof SystemServiceService>["revokeIdentity"] };
+>;
 
 /** The calls about the installation itself. */
 export function adminCalls(store: Store, installation: Installation, gatekeeper: StoreGatekeeper): AdminCalls {
