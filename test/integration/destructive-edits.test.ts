@@ -7,6 +7,7 @@ import { documents, profile, resource, resourcesOf } from "../support/manifests.
 import { Oakum, readyOf } from "../support/oakum.js";
 
 const oakum = new Oakum();
+const repository = await newRepository();
 before(async () => {
   await oakum.up();
   await oakum.converge(resource("Provider", "sim", { type: "simulated" }));
@@ -193,15 +194,17 @@ test("a Rollout is confirmed when it is applied, stops before what was not, and 
   );
 });
 
-test("a commit needs allowPrune to destroy, and has only an operator's rights unless its source grants more", async () => {
-  const repository = await newRepository();
-  const source = (more = {}) =>
-    resource("GitSource", "fleet", { url: repository.bare, interval: "1h", prune: true, ...more });
-  async function push(files) {
-    await repository.push(files);
-    const { stdout, stderr } = await oakum.run(["git", "run", "--until-ready"]);
-    return stdout + stderr;
-  }
+const source = (more = {}) =>
+  resource("GitSource", "fleet", { url: repository.bare, interval: "1h", prune: true, ...more });
+
+/** Resolves to what the run of that commit prints. */
+async function push(files) {
+  await repository.push(files);
+  const { stdout, stderr } = await oakum.run(["git", "run", "--until-ready"]);
+  return stdout + stderr;
+}
+
+test("a commit needs allowPrune to destroy", async () => {
   const fleet = (group, more) => ({ "desired/fleet.yaml": documents(classOf("git"), clusterOf("git", group, more)) });
   await oakum.ok(APPLY, source());
   await push(fleet());
@@ -218,7 +221,10 @@ test("a commit needs allowPrune to destroy, and has only an operator's rights un
   assert.deepEqual(await machinesOf("git"), [machine]);
   await push(fleet({ name: "bd" }, { allowPrune: true }));
   assert.match((await machinesOf("git")).join(), /^git-bd-\w+$/);
+});
 
+test("a commit has only an operator's rights, also to prune, unless its source grants more", async () => {
+  await oakum.ok(APPLY, source());
   const provider = { "desired/provider.yaml": resource("Provider", "pushed", { type: "simulated" }) };
   assert.match(await push(provider), /creating Provider pushed needs an admin.*set installationAdmin on the GitSource/);
   await oakum.ok(APPLY, source({ installationAdmin: true }));

@@ -111,7 +111,12 @@ test("machines with volumes go before their successors are made, except in a con
   ]) {
     const trial = await running(pattern(withMachine(VOLUMES)), topology({}, { controlPlane: { replicas } }));
     await trial.apply(larger);
-    const steps = trial.settle();
+    const clearsEtcd = new Set();
+    const steps = trial.settle(10_000, () => {
+      for (const { node } of trial.all(kinds.operation).map(({ spec }) => spec))
+        if (node.action === NodeAction.JOIN && node.force) clearsEtcd.add(node.node);
+    });
+    assert.deepEqual(clearsEtcd, new Set(trial.machinesOf(CP).map(({ metadata }) => metadata.name)));
     assert.deepEqual([orderIn(steps, CP), orderIn(steps, "web"), trial.refusals], [order, "dcdcdc", []]);
     assert.equal(trial.verdict(), "MachinesReady");
   }

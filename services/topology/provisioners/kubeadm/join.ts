@@ -1,5 +1,6 @@
 import { isReady } from "../../../../libs/api/conditions.js";
 import { NodeAction } from "../../../../libs/api/index.js";
+import { ownVolumesOf } from "../../../../libs/machines/volumes.js";
 import { mayJoin } from "../../cluster/ingresses.js";
 import { giveTurn, obstacleToTurn, TURN_PENDING, turnHolder } from "../../groups/turns.js";
 import { configured, wantedSettings } from "../../nodes/settings.js";
@@ -49,9 +50,10 @@ function bringUp(work: Work, version: string): Progress {
   const { pass, group, member } = work;
   const invitation = configured(work, NodeAction.INVITE, version);
   const isFirst = pass.observed.initializedAt === undefined;
+  const mayHoldOldMember = group.isControlPlane && ownVolumesOf(member.machine).length > 0;
   const wish = isFirst
     ? configured(work, NodeAction.INIT, version)
-    : { ...configured(work, NodeAction.JOIN, version), input: invitation };
+    : { ...configured(work, NodeAction.JOIN, version), input: invitation, force: mayHoldOldMember };
   const addition = { action: NodeAction.ADD_MEMBER, member, version, peerUrl: member.peerUrl };
 
   const hasBegun = pass.operations.find(wish) !== undefined;
