@@ -4,9 +4,13 @@ export type Engines = typeof import("./schemas.js") & typeof import("./expressio
 
 let loaded: Engines | undefined;
 
+export function hasEnginesFor({ variables, patches }: ClusterClassSpec): boolean {
+  return loaded !== undefined || variables.length + patches.length === 0;
+}
+
 /** The libraries behind variables and patches take a third of a second to load, which most commands need not spend. */
-export async function loadEnginesFor({ variables, patches }: ClusterClassSpec): Promise<void> {
-  if (variables.length + patches.length === 0) return;
+export async function loadEnginesFor(pattern: ClusterClassSpec): Promise<void> {
+  if (hasEnginesFor(pattern)) return;
   loaded ??= { ...(await import("./schemas.js")), ...(await import("./expressions.js")) };
 }
 
