@@ -29,7 +29,7 @@ const BUGS = {
   },
   "the agent restarts a service with no permit": {
     file: "services/node-agent/agent/gate.js",
-    change: ["if (this.hasPermit(assignment)) return true", "return true"],
+    change: ["if (hasPermit && !assignment.wavesOnly) return true", "return true"],
     breaks: "permit",
   },
   "a health check holds a failing profile against its machine": {
