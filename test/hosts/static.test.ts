@@ -81,6 +81,9 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
       sshKeys: [`${key}.pub`, `${key}2.pub`].map((path) => readFileSync(path, "utf8")),
     };
     rest = edited(rest, "  firewall:\n", `  users: ${JSON.stringify({ admin })}\n  firewall:\n`);
+    await hosts[0].sh("ln -s /etc/hostname /srv/link; cp /bin/true /srv/binary");
+    const files = ["/srv/link", "/srv/binary"].map((path) => `    ${path}: {content: text}\n`);
+    rest = edited(rest, "  files:\n", `$&${files.join("")}`);
     ownLogin = await adminsLogin(hosts[0]);
     await oakum.ok(["apply", "-f", "-"], resource("Secret", "ssh", { data: { key: readFileSync(key, "utf8") } }));
   });
@@ -141,6 +144,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     const [one, two] = hosts;
     await one.put("/var/www/html/upload.txt", "a customer's");
     assert.notEqual(await adminsLogin(one), ownLogin);
+    assert.equal(await one.sh("cat /srv/link /srv/binary"), "texttext");
     await two.run(["systemctl", "stop", "oakum-agent"]);
     await eventually(async () =>
       assert.deepEqual(await pools(), [
@@ -157,6 +161,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
       "mine\na customer's admin 664",
     );
     assert.equal(await adminsLogin(one), ownLogin);
+    assert.equal(await one.sh("cmp /bin/true /srv/binary; readlink /srv/link"), "/etc/hostname");
     for (const name of ["nginx-light", "keepalived"]) assert.equal(await one.versionOf(name), undefined);
     assert.equal(
       await one.sh("nft list ruleset; systemctl is-active nginx || true; systemctl is-active ssh"),

@@ -16,6 +16,23 @@ import type { Account } from "../drivers/users/users.js";
 
 const ABSENT = { state: Presence.ABSENT };
 
+async function keepOriginal({ originals, notes }: HostSystem, path: string, state: HostProfileSpec): Promise<void> {
+  if (originals === undefined) return;
+  // What cannot be read safely, as behind a user's link, is not replaced either.
+  const isKept = await originals.keep(path).then(
+    () => true,
+    () => false,
+  );
+  const restart = state.files[path]?.restart ?? [];
+  if (isKept) await notes.change((values) => ({ originals: { ...values.originals, [path]: { restart } } }));
+}
+
+async function forgetOriginals({ originals, notes }: HostSystem): Promise<void> {
+  if (notes.values.originals === undefined) return;
+  await notes.change(() => ({ originals: undefined }));
+  await originals?.discard();
+}
+
 /** The entries of `state` that have not been looked at, each as a declaration that would put it back as it is now. */
 async function observeNew(
   system: HostSystem,
@@ -34,7 +51,8 @@ async function observeNew(
     const { type } = await files.observe(path);
     const original = type === "file" ? await files.original(path) : undefined;
     const text = original && { ...original, state: Presence.PRESENT, mode: original.mode.toString(8).padStart(4, "0") };
-    // With no state, it is something that cannot be declared, such as a link. That is left as oakum made it.
+    if (type === "link" || (type === "file" && original === undefined)) await keepOriginal(system, path, state);
+    // With no state, it is something that cannot be declared, such as a link.
     found.files[path] = File.fromPartial({
       ...(type === "missing" ? ABSENT : text),
       restart: state.files[path]?.restart,
@@ -103,8 +121,9 @@ export async function underLoan(assignment: Assignment, system: HostSystem, stat
   const { loan, returning, state = HostProfileSpec.create() } = assignment;
   const path = join(stateDir, "loan.binpb");
   const bytes = await unlessMissing(readFile(path));
-  if (loan === "") return bytes ? rm(path).then(() => assignment) : assignment;
   const stored = bytes && Assignment.decode(bytes);
+  if (stored?.loan !== loan) await forgetOriginals(system);
+  if (loan === "") return bytes ? rm(path).then(() => assignment) : assignment;
   const known = (stored?.loan === loan && stored.state) || HostProfileSpec.create();
   if (returning) return { ...assignment, state: undoing(state, known, await system.accounts.all()) };
   const encoded = Assignment.encode(

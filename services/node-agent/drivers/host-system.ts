@@ -5,6 +5,7 @@ import type { ContainerHost } from "../containers/runtimes.js";
 import type { Driver } from "./driver.js";
 import { type FileStore, filesDriver } from "./files/files.js";
 import type { KeptFiles } from "./files/kept-files.js";
+import { originalsDriver } from "./files/originals.js";
 import { proxyMigrationDriver } from "./files/proxy-migration.js";
 import { type PauseTagSource, withSandboxImage } from "./files/sandbox-image.js";
 import type { HubProbe } from "./firewall/confirmed-rules.js";
@@ -42,6 +43,7 @@ export type HostSystem = Readonly<{
   containers: ContainerHost;
   /** A simulated host has none of these. */
   pauseTag?: PauseTagSource;
+  originals?: KeptFiles;
   findStaleServices?: StaleServiceFinder;
   routing?: Routing;
   addressKeeper?: AddressKeeper;
@@ -73,6 +75,7 @@ export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneNam
     usersDriver,
     registriesDriver,
     proxyMigrationDriver,
+    originalsDriver,
     profileFilesDriver,
     servicesDriver,
     probesDriver,

@@ -69,6 +69,8 @@ export type NoteValues = Lists & {
   authorisedKeys?: Record<string, Readonly<{ inherited: string[] }>>;
   /** By account: the name of the copy of `authorized_keys` that comes back when the host's loan ends. */
   keysBeforeLoan?: Record<string, Readonly<{ loan: string; copy: string }>>;
+  /** By path: the links and other files of which a copy comes back when the host's loan ends. */
+  originals?: Record<string, Readonly<{ restart: string[] }>> | undefined;
   updatesCheckedAtMs?: number;
   /** When extended copies were last looked for, of the fetched keys that end soon. */
   keysCheckedAtMs?: number;

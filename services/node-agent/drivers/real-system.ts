@@ -29,7 +29,8 @@ export async function realSystem(
   return {
     packages: (await readOs()).osFamily === "rhel" ? new Dnf() : new Apt(),
     files,
-    keptFiles: new KeptOnDisk(stateDir, files),
+    keptFiles: new KeptOnDisk(join(stateDir, "kept"), files),
+    originals: new KeptOnDisk(join(stateDir, "originals"), files),
     services,
     probes: realProbes,
     filter: new Nft(services),

@@ -49,8 +49,8 @@ export class KeptOnDisk implements KeptFiles {
   readonly #folder: string;
   readonly #disk: Disk;
 
-  constructor(stateDir: string, disk: Disk) {
-    this.#folder = join(stateDir, "kept");
+  constructor(folder: string, disk: Disk) {
+    this.#folder = folder;
     this.#disk = disk;
   }
 
