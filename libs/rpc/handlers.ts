@@ -17,6 +17,7 @@ import { type Access, type Gatekeeper, type Proof, Rights, type Scope } from "./
 import { ApiError, toGrpcStatus } from "./errors.js";
 import { type Definition, type Method, ON_BEHALF_OF, type RequestOf, type ResponseOf } from "./methods.js";
 import { redactResponse } from "./redact-response.js";
+import { keepingRequestBytes, requireKnownFields } from "./unknown-fields.js";
 
 export type Call = Readonly<{
   method: string;
@@ -141,6 +142,7 @@ function wrap(
       const rights = proof ? await gatekeeper.admit(proof) : new Rights(undefined);
       const scope = handler.scope?.(grpcCall.request) ?? grpcCall.request?.project;
       rights.authorise(handler.access, methodName, scope);
+      requireKnownFields(method, grpcCall.request);
       if (proof && method.responseStream) gatekeeper.watch(proof, ended.signal, (why) => ended.abort(why));
       const request = method.requestStream ? grpcCall.iterator({ destroyOnReturn: false }) : grpcCall.request;
       const call = {
@@ -211,5 +213,6 @@ export function addImplementation(
     if (handler?.access === undefined) throw new Error(`${method.path} has no handler with an access rule`);
     return [name, wrap(method, handler, surroundings)];
   });
-  server.addService(definition as ServiceDefinition, Object.fromEntries(wrapped));
+  const methods = Object.entries(definition).map(([name, method]) => [name, keepingRequestBytes(method)]);
+  server.addService(Object.fromEntries(methods) as ServiceDefinition, Object.fromEntries(wrapped));
 }
