@@ -107,7 +107,12 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
   test("it can be adopted again, and deleting it then resets its hosts and leaves no copy of etcd", async () => {
     for (const { name } of hosts) await oakum.ok(["host", "unhold", name]);
     await eventually(() => oakum.ok(["adopt", "again", "--dry-run"]), 60_000);
-    await oakum.ok(["adopt", "again"]);
+    const { stdout } = await oakum.ok(["adopt", "again"]);
+    assert.match(
+      (await oakum.run(["delete", "cluster", "again", "--yes"])).stderr,
+      /keep it running with `oakum release/,
+    );
+    await oakum.ok(["apply", "-f", "-"], edited(stdout, "deletionProtection: true", ""));
     await oakum.deleteCluster("again");
     for (const host of hosts)
       assert.equal(

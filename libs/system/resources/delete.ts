@@ -18,13 +18,17 @@ import type { Writer } from "./apply.js";
 import { requireNotOwned } from "./ownership.js";
 import { getResource } from "./reads.js";
 
-function refusal(entry: Entry): string | undefined {
+function refusal(entry: Entry, isRelease: boolean): string | undefined {
   const { name, owner } = entry.resource.metadata;
   if (isKind(entry, kinds.project) && name === DEFAULT_PROJECT) return "it always exists";
   if (isKind(entry, kinds.disruptionBudget) && !owner)
     return "it holds the permits of hosts; it goes with the last of them";
-  if (isKind(entry, kinds.cluster) && entry.resource.spec.deletionProtection)
-    return "it has deletionProtection; apply it without that first";
+  if (isKind(entry, kinds.cluster) && entry.resource.spec.deletionProtection) {
+    const why = "it has deletionProtection; apply it without that first";
+    if (!entry.resource.spec.adopt) return why;
+    // A release only undoes the adoption, and destroys nothing.
+    if (!isRelease) return `${why}, which lets its hosts be reset, or keep it running with \`oakum release ${name}\``;
+  }
   if (isKind(entry, kinds.cluster) && entry.resource.spec.paused)
     return `it is paused; run \`oakum resume ${name}\` first`;
   if (isKind(entry, kinds.host) && !owner && entry.resource.spec.machineLabels.includes(CLUSTER_LABEL))
@@ -55,7 +59,7 @@ export function deleteResource(
       throw refuse("REPLACED", "it has been deleted and made again since; look at the new one first");
     }
     const entry = { kind, resource };
-    const why = refusal(entry);
+    const why = refusal(entry, "releasing" in statusChange);
     if (why) throw refuse("NOT_DELETABLE", why);
     await requireNotOwned(store, entry, writer.source);
     const users = (await store.users(kind, resource)).map((user) => `${user.kind} ${user.name}`);

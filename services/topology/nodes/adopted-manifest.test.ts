@@ -26,4 +26,5 @@ test("a node whose kubelet reports no address is adopted by its host's", () => {
   };
   const [, cluster] = parseAllDocuments(adoptedManifest({ project: "default", name: "old" }, {}, found, []));
   assert.deepEqual(cluster.toJS().spec.network.nodes, ["192.0.2.0/24"]);
+  assert.equal(cluster.toJS().spec.deletionProtection, true);
 });

@@ -92,6 +92,8 @@ export function adoptedManifest(
   };
   const spec = {
     ...{ class: name, classRevision: "latest", version: view.version, adopt: nodes[0]?.caHash },
+    // Whoever deletes an adopted cluster may only mean to undo the adoption.
+    deletionProtection: true,
     endpoint: { address, port, via: VIA_EXTERNAL },
     network: {
       pods: list(config.networking?.podSubnet),

@@ -59,7 +59,7 @@ async function releaseCluster(
     throw refusal("it is no real Kubernetes cluster; delete it instead");
   if (deletingSince) throw refusal(`it is being ${cluster.status.releasing ? "released" : "deleted"} already`);
   if (installation.isPaused) throw refusal("oakum has been restored, and asks no agent until `oakum resume`");
-  await deleteResource(store, kinds.cluster, target, true, call);
+  await deleteResource(store, kinds.cluster, target, true, call, { releasing: true });
 
   const hosts = (await store.all(kinds.host, project)).filter(
     ({ metadata }) => metadata.labels[CLUSTER_LABEL] === name,
