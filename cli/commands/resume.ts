@@ -8,7 +8,7 @@ import { canAsk, confirm, print, table, tell } from "../output/terminal.js";
 
 type Options = OutputOptions & Readonly<{ plan?: boolean; yes?: boolean; wait?: boolean }>;
 
-function linesOf({ differences, pausedClusters }: ResumeAfterRestoreResponse): string[] {
+function linesOf({ differences, pausedClusters, pausedSources }: ResumeAfterRestoreResponse): string[] {
   const rows = differences.flatMap(({ subject, reason, message }) =>
     subject ? [[`${subject.kind} ${qualified(subject)}`, reason, message]] : [],
   );
@@ -16,7 +16,11 @@ function linesOf({ differences, pausedClusters }: ResumeAfterRestoreResponse): s
     (cluster) =>
       `Cluster ${qualified(cluster)} stays paused, as it may have moved on. Apply what it is now, and then resume it by name.`,
   );
-  return [...(rows.length > 0 ? table(rows) : ["Nothing differs from the backup."]), ...paused];
+  const sources = pausedSources.map(
+    (source) =>
+      `GitSource ${qualified(source)} stays paused, as it may declare machines that run already. Check that, and then run \`oakum git resume\`.`,
+  );
+  return [...(rows.length > 0 ? table(rows) : ["Nothing differs from the backup."]), ...paused, ...sources];
 }
 
 /** `oakum resume` with no cluster. */

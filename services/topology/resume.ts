@@ -30,6 +30,7 @@ import { readInstallation } from "../../libs/system/installation/installation.js
 import type { ServiceContext } from "../../libs/system/process/service.js";
 
 const PROVIDERS_WITHIN_MS = 15_000;
+const UNKNOWN_MACHINES = ["UnknownAgent", "UnknownInstances"];
 
 function ofAgent(
   { host: subject, unknown, silent, laterOperations, changes }: SurveyedAgent,
@@ -97,15 +98,25 @@ export async function resumeAfterRestore(
     }),
   );
 
+  // A source in one of these would build a cluster again that was made after the backup, beside the one that runs.
+  const withUnknownMachines = new Set(
+    differences.flatMap(({ subject, reason }) => (UNKNOWN_MACHINES.includes(reason) && subject?.project) || []),
+  );
+
   return retryConflicts(async () => {
     const clusters = (await everywhere(kinds.cluster)).filter(({ metadata }) => doubtful.has(keyOf(metadata)));
     const pausedClusters = clusters.map((cluster) => referenceTo(kinds.cluster, cluster));
-    if (dryRun) return { differences, pausedClusters };
+    const sources = (await everywhere(kinds.gitSource)).filter(({ metadata }) =>
+      withUnknownMachines.has(metadata.project),
+    );
+    const pausedSources = sources.map((source) => referenceTo(kinds.gitSource, source));
+    if (dryRun) return { differences, pausedClusters, pausedSources };
     const record = await readInstallation(store);
     await store.commit({
       writes: [
         updateStatus(installationKind, record, { restore: { ...restore, paused: false } }),
         ...clusters.map((cluster) => update(kinds.cluster, cluster, { spec: { ...cluster.spec, paused: true } })),
+        ...sources.map((source) => update(kinds.gitSource, source, { spec: { ...source.spec, paused: true } })),
       ],
       events: [
         {
@@ -119,10 +130,16 @@ export async function resumeAfterRestore(
           message: "it may have moved on since the backup",
           warning: true,
         })),
+        ...pausedSources.map((subject) => ({
+          subject,
+          reason: "Paused",
+          message: "its project has machines that the backup does not have",
+          warning: true,
+        })),
       ],
       actor,
     });
     installation.follow(await readInstallation(store));
-    return { differences, pausedClusters };
+    return { differences, pausedClusters, pausedSources };
   });
 }

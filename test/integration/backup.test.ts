@@ -9,6 +9,7 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { checkSealedFile } from "../../libs/store/sealed-file.js";
 import { edited, eventually, inOrder, scratch, simulatedExample } from "../support/basics.js";
+import { newRepository } from "../support/git.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf, runCli } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
@@ -48,6 +49,8 @@ after(() => oakum.server.stop().then(() => postgres.stop()));
 
 test("a backup is taken while oakum runs, and life goes on after it", async () => {
   await oakum.converge(documents(shop, prod, resource("Secret", "s", { data: { a: "b" } })));
+  const repository = await newRepository();
+  await oakum.ok(["apply", "-f", "-"], resource("GitSource", "fleet", { url: repository.bare, desired: "desired" }));
   await oakum.ok(["identity", "create", "ann", "--role", "viewer", "--dir", ann.dataDir]);
   await oakum.ok(["identity", "create", "bob", "--role", "viewer", "--dir", bob.dataDir]);
   await oakum.ok(["token", "create", "--name", "invited"]);
@@ -120,7 +123,7 @@ test("restored from the embedded database to a server, oakum only observes and s
   assert.match((await restore(file)).stderr, /holds an installation, and was not touched/);
   await oakum.up(["--database-url", url]);
 
-  const { differences, pausedClusters } = await oakum.json(["resume", "--plan"]);
+  const { differences, pausedClusters, pausedSources } = await oakum.json(["resume", "--plan"]);
   assert.deepEqual(
     differences.map(({ subject, reason }) => `${reason} ${subject.name.replace(/-\w{5}$/, "")}`).sort(),
     [
@@ -137,8 +140,8 @@ test("restored from the embedded database to a server, oakum only observes and s
     /it has run: invite prod-web-.*would write file \/var\/www\/html\/index.html/,
   );
   assert.deepEqual(
-    pausedClusters.map(({ name }) => name),
-    ["prod"],
+    [...pausedClusters, ...pausedSources].map(({ name }) => name),
+    ["prod", "fleet"],
   );
 
   assert.match((await oakum.ok(["scale", "shop", "front", "4"])).stderr, /only observes until `oakum resume`/);
@@ -184,7 +187,10 @@ test("the restore brings no revoked identity or join token back, and an admin co
 });
 
 test("once resumed, no machine is replaced, and the later cluster is left alone", async () => {
-  assert.match((await oakum.ok(["resume"])).stdout, /Cluster prod stays paused.*\noakum acts again/);
+  assert.match(
+    (await oakum.ok(["resume"])).stdout,
+    /Cluster prod stays paused.*\nGitSource fleet stays paused.*\noakum acts again/,
+  );
   await oakum.converge(edited(shop, "replicas: 3", "replicas: 4"));
   assert.equal(readyOf(await oakum.json(["get", "cluster", "prod"])).reason, "Paused");
   // Two more sweeps, each later than harvestAfter.
