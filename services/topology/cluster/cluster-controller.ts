@@ -16,7 +16,7 @@ import {
 } from "../../../libs/api/kinds.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { wantedRevision } from "../../../libs/blueprint/blueprint.js";
-import { loadEnginesFor } from "../../../libs/blueprint/engines.js";
+import { hasEnginesFor, loadEnginesFor } from "../../../libs/blueprint/engines.js";
 import { BY_CROWD, Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
@@ -71,7 +71,7 @@ export function clusterController(term: Term, context: ServiceContext): Controll
   /** Why another service last refused what a cluster asked of it. */
   const refusals = new Map<string, string>();
 
-  async function stateOf(key: string): Promise<ClusterState | undefined> {
+  function stateOf(key: string): ClusterState | undefined {
     const cluster = cache.get(kinds.cluster, key);
     if (cluster === undefined) return undefined;
     const named = (name: string): string => keyOf({ project: cluster.metadata.project, name });
@@ -82,7 +82,7 @@ export function clusterController(term: Term, context: ServiceContext): Controll
     // A class keeps its revisions, and cannot be deleted while a cluster uses it.
     const pattern = cache.get(kinds.clusterClassRevision, named(classRevisionName(cluster.spec.class, revision)))?.spec;
     if (pattern === undefined) throw new Error(`its class has no revision ${revision}`);
-    const state = {
+    return {
       ...{
         cluster,
         revision,
@@ -103,8 +103,6 @@ export function clusterController(term: Term, context: ServiceContext): Controll
         context.installation.keyring.unseal(outputName(operation), operation.status.sealedOutput),
       unusedHosts: () => unusedIn(cluster.metadata.project),
     };
-    await loadEnginesFor(pattern);
-    return state;
   }
 
   /** Resolves once the cache shows what the others did, so that the next pass does not ask again. */
@@ -158,7 +156,13 @@ export function clusterController(term: Term, context: ServiceContext): Controll
   }
 
   async function reconcile(key: string, signal: AbortSignal): Promise<Requeue> {
-    const state = await stateOf(key);
+    // Nothing may be awaited between reading the state and planning. A machine that reached the cache in between would
+    // be missing from its group while its name was taken, so that one too many would be made, and another removed.
+    let state = stateOf(key);
+    while (state && !hasEnginesFor(state.pattern)) {
+      await loadEnginesFor(state.pattern);
+      state = stateOf(key);
+    }
     if (state === undefined) return void refusals.delete(key);
     const { cluster } = state;
     const pass = planCluster(
