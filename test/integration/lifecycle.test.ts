@@ -234,7 +234,7 @@ test("what is in use or derived cannot be deleted, and nothing is without a yes"
 });
 
 test("a removed group and a deleted cluster leave nothing, and the events say who asked", async () => {
-  await oakum.converge(change("name: front", "name: back"));
+  await oakum.ok(["apply", "-f", "-", "--allow-destroy", "--wait"], change("name: front", "name: back"));
   assert.deepEqual(
     (await oakum.list("machinedeployments")).map(({ metadata }) => metadata.labels["oakum/group"]),
     ["back"],
