@@ -360,11 +360,19 @@ test("a migration keeps data and applies wholly or not at all, and an older rele
 test("migrations only add, and run once however many processes start", async (t) => {
   for (const statements of migrations.slice(1)) {
     const outsideFunctions = statements.replace(/\$\$.*?\$\$|--[^\n]*/gs, "");
-    for (const statement of outsideFunctions.split(";").filter((text) => text.trim()))
+    const addedColumns = [...outsideFunctions.matchAll(/add column (\w+)/g)].map(([, name]) => name);
+    for (const statement of outsideFunctions.split(";").filter((text) => text.trim())) {
+      // An update may fill the columns that the same migration adds.
+      const assignments = /^\s*update .*?\sset\s(.*?)\s(from|where)\s/s.exec(statement)?.[1];
+      if (assignments) {
+        for (const [, column] of assignments.matchAll(/(\w+) =/g)) assert.ok(addedColumns.includes(column), statement);
+        continue;
+      }
       assert.match(
         statement.trim(),
         /^(create (table|index|function|trigger)|alter table \S+\s+add column (?!.*not null(?! default)))/s,
       );
+    }
   }
   const url = await server.newDatabase();
   const [{ store }] = await Promise.all([1, 2, 3, 4].map(() => open(t, url)));

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { createReadStream, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { after, before, test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { status } from "@grpc/grpc-js";
@@ -11,6 +12,7 @@ import { Authority } from "../../libs/pki/authority.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
+import { unseal } from "../../libs/store/sealed-file.js";
 import { Store } from "../../libs/store/store.js";
 import { update } from "../../libs/store/writes.js";
 import { openInstallation } from "../../libs/system/installation/installation.js";
@@ -215,8 +217,10 @@ test("a Secret reaches its hosts and shows nowhere else", async () => {
   );
   const backup = join(scratch(), "backup");
   await oakum.ok(["backup", backup]);
+  const masterKey = new Keyring(() => readFileSync(join(oakum.dataDir, "master.key"), "utf8"), "the master key");
+  const unsealed = Buffer.concat(await Readable.from(unseal(createReadStream(backup), masterKey)).toArray());
   // Bodies are dumped in hex.
-  const dumps = [await server.dump(url), gunzipSync(readFileSync(backup)).toString()].map((dump) =>
+  const dumps = [await server.dump(url), gunzipSync(unsealed).toString()].map((dump) =>
     dump.replace(/\\x([0-9a-f]+)/g, (_, hex) => Buffer.from(hex, "hex").toString("latin1")),
   );
   for (const dump of dumps) assert.match(dump, /\/var\/www\/html/);
