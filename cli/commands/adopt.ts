@@ -8,7 +8,14 @@ import { waitForApplied } from "../client/wait.js";
 import { tell, warn } from "../output/terminal.js";
 
 type Options = ProjectOptions &
-  Readonly<{ file?: string[]; provider?: string; selector?: string; dryRun?: boolean; timeout: number }>;
+  Readonly<{
+    file?: string[];
+    provider?: string;
+    selector?: string;
+    discardEdits?: boolean;
+    dryRun?: boolean;
+    timeout: number;
+  }>;
 
 /** For hosts that have only just enrolled to say what they are. */
 const REPORTS_COME_WITHIN_MS = 60_000;
@@ -32,6 +39,7 @@ export async function adopt(name: string, options: Options): Promise<void> {
     project,
     name,
     provider,
+    discardEdits: options.discardEdits ?? false,
     selector: { matchLabels: parseLabels(options.selector?.split(",") ?? []) },
   };
   const given = file && (await loadManifest({ file }, true));

@@ -11,6 +11,7 @@ export function addAdoptionCommands(program: Command): void {
     )
     .option("--provider <name>", "the static Provider, if there are several")
     .option("-l, --selector <labels>", "its hosts' labels, as KEY=VALUE,…, if other clusters' are enrolled too")
+    .option("--discard-edits", "adopt it although the next upgrade drops edits made by hand on its nodes")
     .option("--dry-run", "only enrol and read; applying the manifest then adopts it")
     .addOption(timeout("how long to wait for each of its steps"))
     .addOption(project())

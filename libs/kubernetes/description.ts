@@ -20,3 +20,15 @@ export type ClusterDescription = Readonly<{
     etcd?: Readonly<{ local?: StoredComponent; external?: object }>;
   }>;
 }>;
+
+/** What an agent tells of the edits on its node that kubeadm's next upgrade would drop. */
+export type NodeEdits = Readonly<{
+  /** Only the settings' names, never their values. */
+  edits: readonly Readonly<{ file: string; settings: readonly string[] }>[];
+  /** The settings in oakum's own patch for the kubelet, which stay only if the class has them. */
+  kubelet: Readonly<Record<string, unknown>>;
+  /** Whether its API server has proxy variables, which upgrades take from the Project. */
+  usesProxy?: boolean;
+  /** Why the node's files could not be compared. */
+  failure?: string;
+}>;

@@ -41,6 +41,18 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
     await oakum.deleteCluster("prod");
   });
 
+  test("a kubelet's setting that was edited by hand is refused, unless it is given up", async () => {
+    const [, worker] = hosts;
+    await worker.sh("echo 'podsPerCore: 40' >>/var/lib/kubelet/config.yaml");
+    const refused = await oakum.run(["adopt", "old"]);
+    assert.notEqual(refused.code, 0);
+    assert.match(refused.stderr, new RegExp(`on ${worker.name}: the kubelet's config.yaml differs in podsPerCore\n`));
+    assert.deepEqual(await oakum.names("clusters"), []);
+    const { stderr } = await oakum.ok(["adopt", "old", "--dry-run", "--discard-edits"]);
+    assert.match(stderr, /the next upgrade drops the edits .* podsPerCore/);
+    await worker.sh("sed -i /^podsPerCore:/d /var/lib/kubelet/config.yaml");
+  });
+
   test("adopting restarts no pod, changes no host, and prints a manifest whose plan is empty", async (t) => {
     const runs = await podRuns(hosts);
     assert.match(runs[0], /kube-apiserver/);

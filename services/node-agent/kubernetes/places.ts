@@ -11,6 +11,7 @@ export type NodePlaces = Readonly<{
   folder: string;
   stateDir: string;
   cniFolder: string;
+  kubeletConfig: string;
   etcdUrl: string;
   kubeadm: string;
 }>;
@@ -19,6 +20,7 @@ export const KUBEADM_PLACES: NodePlaces = {
   folder: "/etc/kubernetes",
   stateDir: join(AGENT_PATHS.state, "kubernetes"),
   cniFolder: "/etc/cni/net.d",
+  kubeletConfig: "/var/lib/kubelet/config.yaml",
   etcdUrl: "https://127.0.0.1:2379",
   kubeadm: "kubeadm",
 };

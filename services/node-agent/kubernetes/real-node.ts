@@ -16,6 +16,7 @@ import { addMember, init, joinCluster } from "./steps/bring-up.js";
 import { renew } from "./steps/certificates.js";
 import { checkPackages } from "./steps/check-packages.js";
 import { drain, uncordon } from "./steps/drain.js";
+import { findEdits } from "./steps/find-edits.js";
 import { deleteNode, invite, settle } from "./steps/invitation.js";
 import { issueKubeconfig } from "./steps/kubeconfig.js";
 import { handOver, release, reset } from "./steps/leave.js";
@@ -55,6 +56,7 @@ const STEPS: Partial<Record<NodeAction, Step>> = {
   [NodeAction.RECOVER_ETCD]: recoverEtcd,
   [NodeAction.APPROVE_SERVING_REQUESTS]: approveServingRequests,
   [NodeAction.DESCRIBE]: describe,
+  [NodeAction.FIND_EDITS]: findEdits,
   [NodeAction.HAND_OVER]: handOver,
   [NodeAction.APPLY_ADDONS]: applyAddons,
   [NodeAction.ISSUE_KUBECONFIG]: issueKubeconfig,

@@ -36,6 +36,7 @@ export const TRAITS: Readonly<Record<NodeAction, Traits>> = {
   [NodeAction.SNAPSHOT]: { word: "snapshot", doing: "backing up etcd of", minutes: 30 },
   [NodeAction.RESTORE]: { word: "restore", doing: "restoring etcd on", own: true, minutes: 30 },
   [NodeAction.DESCRIBE]: { word: "describe", doing: "reading", minutes: 2 },
+  [NodeAction.FIND_EDITS]: { word: "find-edits", doing: "looking for edits on", own: true, minutes: 2 },
   [NodeAction.REFRESH_ADDONS]: { word: "refresh", doing: "upgrading kube-proxy and CoreDNS after", minutes: 10 },
   [NodeAction.UPGRADE_OBJECTS]: { word: "objects", doing: "upgrading kubeadm's objects from", own: true, minutes: 10 },
   [NodeAction.RELEASE]: { word: "release", doing: "releasing", own: true, minutes: 10 },

@@ -10,8 +10,10 @@ import { DEFAULT_API_PORT, VIA_EXTERNAL } from "../../../libs/kubernetes/endpoin
 import { printResource } from "../../../libs/manifest/print.js";
 import { parseDurationMs, toDuration } from "../../../libs/manifest/units.js";
 import { yamlText } from "../../../libs/manifest/yaml-text.js";
+import type { KubeletSettings } from "./hand-edits.js";
 
-export type FoundCluster = ClusterDescription & Readonly<{ view: ClusterView; hosts: readonly Whole<Host>[] }>;
+export type FoundCluster = ClusterDescription &
+  Readonly<{ view: ClusterView; hosts: readonly Whole<Host>[]; kubelet?: KubeletSettings }>;
 
 const A_YEAR_MS = 365 * 86_400_000;
 
@@ -29,7 +31,7 @@ function componentOf(
   return deepEqual(component, Component.create()) ? undefined : component;
 }
 
-function bootstrapOf({ config }: FoundCluster, warnings: string[]): Bootstrap | undefined {
+function bootstrapOf({ config, kubelet }: FoundCluster, warnings: string[]): Bootstrap | undefined {
   const validityMs = parseDurationMs(config.certificateValidityPeriod ?? "") ?? A_YEAR_MS;
   const bootstrap = Bootstrap.fromPartial({
     imageRepository: config.imageRepository === "registry.k8s.io" ? "" : config.imageRepository,
@@ -40,6 +42,7 @@ function bootstrapOf({ config }: FoundCluster, warnings: string[]): Bootstrap | 
     scheduler: componentOf(config.scheduler, warnings),
     etcd: componentOf(config.etcd?.local, warnings),
     dns: componentOf(config.dns, warnings),
+    kubelet: kubelet?.controlPlane,
   });
   return deepEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
 }
@@ -84,11 +87,13 @@ export function adoptedManifest(
   const { host: address, port } = parseAddress(/:\d+$/.test(given) ? given : `${given}:${DEFAULT_API_PORT}`);
   const list = (text = ""): string[] => text.split(",").filter(Boolean);
   const metadata = { name, project: project === "default" ? "" : project };
+  const kubelet = found.kubelet?.workers ?? {};
+  const ofWorkers = Object.keys(kubelet).length > 0 ? { kubelet } : undefined;
   const pattern = {
     provisioner: "kubeadm",
     infrastructure: { unmanaged: ["certificates", "containerRuntime", "firewall", "repository"] },
     controlPlane: { machine, bootstrap: bootstrapOf(found, warnings) },
-    workers: { deployments: [{ name: "worker", machine }] },
+    workers: { deployments: [{ name: "worker", machine, bootstrap: ofWorkers }] },
   };
   const spec = {
     ...{ class: name, classRevision: "latest", version: view.version, adopt: nodes[0]?.caHash },

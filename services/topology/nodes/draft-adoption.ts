@@ -6,9 +6,11 @@ import {
 } from "../../../libs/api/index.js";
 import { DEFAULT_PROJECT, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { hasLabels } from "../../../libs/api/labels.js";
+import { messageOf } from "../../../libs/base/errors.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { listSome } from "../../../libs/base/text.js";
-import type { ClusterDescription } from "../../../libs/kubernetes/description.js";
+import { Limiter } from "../../../libs/base/waiting.js";
+import type { ClusterDescription, NodeEdits } from "../../../libs/kubernetes/description.js";
 import { DEFAULT_API_PORT } from "../../../libs/kubernetes/endpoint.js";
 import { whyUnsupported } from "../../../libs/kubernetes/support.js";
 import { isConnected, isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
@@ -19,6 +21,9 @@ import { checkedName } from "../../../libs/system/resources/reads.js";
 import { adoptedManifest, type FoundCluster } from "./adopted-manifest.js";
 import { runtimeRefusal } from "./adoption.js";
 import { askAgent } from "./ask-agent.js";
+import { editsRefusal, judgeEdits, type NodeReport } from "./hand-edits.js";
+
+const NODES_ASKED_AT_ONCE = 50;
 
 const namesOf = (hosts: readonly Whole<Host>[]): string => listSome(hosts.map(({ metadata }) => metadata.name));
 /** Hosts that have only just enrolled may still mend this by themselves. */
@@ -85,6 +90,36 @@ export function checkFit({ hosts, view, ownServer }: FoundCluster): void {
     );
 }
 
+/** Has the agent of each node compare its files with those that its kubeadm would write. */
+async function askForEdits(
+  context: ServiceContext,
+  hosts: readonly Whole<Host>[],
+  signal: AbortSignal,
+): Promise<NodeReport[]> {
+  const tooOld: Whole<Host>[] = [];
+  async function ask(host: Whole<Host>): Promise<NodeReport[]> {
+    const { project, name: node } = host.metadata;
+    const { controlPlane = false, versions } = host.status.kubernetes ?? {};
+    const operation = { action: NodeAction.FIND_EDITS, node, version: versions?.kubeadm ?? "" };
+    try {
+      const told = await askAgent(context, { project, host: node }, operation, signal);
+      return [{ ...(JSON.parse(told) as NodeEdits), node, isControlPlane: controlPlane }];
+    } catch (error) {
+      // This is how agents of every version answer an action that they do not know.
+      if (!messageOf(error).includes("this agent is too old")) throw error;
+      tooOld.push(host);
+      return [];
+    }
+  }
+  const turns = new Limiter(NODES_ASKED_AT_ONCE);
+  const reports = await Promise.all(hosts.map((host) => turns.run(() => ask(host))));
+  if (tooOld.length > 0)
+    throw unfit(
+      `the agent on ${namesOf(tooOld)} is too old to look for edits made by hand; upgrade it with the Project's agentVersion first`,
+    );
+  return reports.flat();
+}
+
 /** Only reads. */
 export async function draftAdoption(
   context: ServiceContext,
@@ -107,15 +142,29 @@ export async function draftAdoption(
   const found = { ...(JSON.parse(told) as ClusterDescription), ...nodes };
   checkFit(found);
 
-  const warnings: string[] = [];
+  const reports = await askForEdits(context, found.hosts, signal);
+  const { kubelet, losses } = judgeEdits(reports);
+  if (losses.length > 0 && !request.discardEdits) throw failedPrecondition("EDITED_BY_HAND", editsRefusal(losses));
+
+  const warnings = losses.map((loss) => `the next upgrade drops the edits ${loss}`);
+  const proxied = reports.filter(({ usesProxy }) => usesProxy).map(({ node }) => node);
   if ((await store.get(kinds.project, "", project))?.spec.proxy)
     warnings.push("the project has a proxy, so each node is drained in turn, and its kubelet restarted with that");
+  else if (proxied.length > 0)
+    warnings.push(
+      `the control plane has proxy variables on ${listSome(proxied)}, and upgrades take those from the Project's proxy; set that`,
+    );
   const unsupported = whyUnsupported(found.view.version);
   if (unsupported) warnings.push(`${unsupported.cause}; ${unsupported.remedy}`);
   if (!found.config.controlPlaneEndpoint)
     warnings.push(`its API has no address but ${found.ownServer}, so the control plane must stay on that one host`);
   return {
-    manifest: adoptedManifest({ project, name }, { provider, hostSelector: { matchLabels } }, found, warnings),
+    manifest: adoptedManifest(
+      { project, name },
+      { provider, hostSelector: { matchLabels } },
+      { ...found, kubelet },
+      warnings,
+    ),
     warnings,
   };
 }

@@ -3,12 +3,12 @@ import { readText, replaceFile } from "../../../../libs/base/files.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
 import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
 import { passes } from "../clients/probe.js";
-import { readYaml } from "../places.js";
+import { KUBEADM_PLACES, readYaml } from "../places.js";
 import type { StepContext } from "../step.js";
 import { kubeletFlags } from "./kubeadm-config.js";
 import { untilSteady } from "./patience.js";
 
-export const KUBELET_CONFIG = "/var/lib/kubelet/config.yaml";
+export const KUBELET_CONFIG = KUBEADM_PLACES.kubeletConfig;
 export const KUBELET_FLAGS = "/var/lib/kubelet/kubeadm-flags.env";
 
 /** The flags that kubeadm has chosen stay, and those of `before` give way to those of `after`. */
