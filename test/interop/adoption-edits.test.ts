@@ -106,7 +106,7 @@ describe("adopting nodes that real kubeadms have set up", unless(obstacle || not
   }
 
   /** Drafts the adoption of these nodes. The store and the hub only pass its operations on to their agents. */
-  function draft(nodes, request = {}) {
+  function draft(nodes, request = {}, project = { spec: { proxy: { url: proxy } } }) {
     const cluster = {
       version: nodes[0].version,
       nodes: nodes.map(({ name }) => ({ name, addresses: ["192.0.2.1"] })),
@@ -133,7 +133,7 @@ describe("adopting nodes that real kubeadms have set up", unless(obstacle || not
     const context = {
       store: {
         all: async (kind) => (kind === kinds.host ? hosts : providers),
-        get: async (_kind, _project, name) => finished.get(name),
+        get: async (kind, _project, name) => (kind === kinds.project ? project : finished.get(name)),
       },
       peers: { connect: async () => ({ stub: () => ({ editOperations }) }) },
       installation: { keyring: { unseal: (_name, output) => output } },
@@ -213,7 +213,7 @@ describe("adopting nodes that real kubeadms have set up", unless(obstacle || not
     const drafted = await draft([server, worker, built.oldWorker]);
     assert.deepEqual(classIn(drafted).controlPlane.bootstrap, { apiServer: { extraArgs: { "event-ttl": "2h" } } });
     assert.doesNotMatch(drafted.warnings.join(), /edits/);
-    assert.match(drafted.warnings.join(), /has proxy variables on server,.*Project's proxy/);
+    await assert.rejects(draft([server], {}, { spec: {} }), /on server: .* proxy variables; set the Project's proxy/);
   });
 
   test("an edit that is also a patch in oakum's folder lasts, and is not refused", async () => {

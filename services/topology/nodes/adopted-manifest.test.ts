@@ -28,3 +28,16 @@ test("a node whose kubelet reports no address is adopted by its host's", () => {
   assert.deepEqual(cluster.toJS().spec.network.nodes, ["192.0.2.0/24"]);
   assert.equal(cluster.toJS().spec.deletionProtection, true);
 });
+
+test("a flag that is given twice counts as lost", () => {
+  const extraArgs = ["a.crt", "b.crt"].map((value) => ({ name: "tls-sni-cert-key", value }));
+  const found = {
+    hosts: [],
+    view: ClusterView.create(),
+    config: { apiServer: { extraArgs } },
+    ownServer: "https://a:6443",
+  };
+  const losses = [];
+  adoptedManifest({ project: "default", name: "old" }, {}, found, losses);
+  assert.deepEqual(losses, ["in kubeadm-config: --tls-sni-cert-key is given 2 times, and a class holds only the last"]);
+});

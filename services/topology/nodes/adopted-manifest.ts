@@ -19,29 +19,29 @@ const A_YEAR_MS = 365 * 86_400_000;
 
 function componentOf(
   { extraArgs = [], certSANs, ...rest }: StoredComponent = {},
-  warnings: string[],
+  losses: string[],
 ): Component | undefined {
   const pairs = Array.isArray(extraArgs)
     ? extraArgs.map(({ name, value }) => [name, value])
     : Object.entries(extraArgs);
   for (const [name, all] of groupBy(pairs, ([name]) => name ?? ""))
     if (all.length > 1)
-      warnings.push(`--${name} is given ${all.length} times, and the next upgrade keeps only the last`);
+      losses.push(`in kubeadm-config: --${name} is given ${all.length} times, and a class holds only the last`);
   const component = Component.fromPartial({ ...rest, extraArgs: Object.fromEntries(pairs), certSans: certSANs });
   return deepEqual(component, Component.create()) ? undefined : component;
 }
 
-function bootstrapOf({ config, kubelet }: FoundCluster, warnings: string[]): Bootstrap | undefined {
+function bootstrapOf({ config, kubelet }: FoundCluster, losses: string[]): Bootstrap | undefined {
   const validityMs = parseDurationMs(config.certificateValidityPeriod ?? "") ?? A_YEAR_MS;
   const bootstrap = Bootstrap.fromPartial({
     imageRepository: config.imageRepository === "registry.k8s.io" ? "" : config.imageRepository,
     featureGates: config.featureGates,
     certificateValidity: validityMs === A_YEAR_MS ? undefined : toDuration(validityMs),
-    apiServer: componentOf(config.apiServer, warnings),
-    controllerManager: componentOf(config.controllerManager, warnings),
-    scheduler: componentOf(config.scheduler, warnings),
-    etcd: componentOf(config.etcd?.local, warnings),
-    dns: componentOf(config.dns, warnings),
+    apiServer: componentOf(config.apiServer, losses),
+    controllerManager: componentOf(config.controllerManager, losses),
+    scheduler: componentOf(config.scheduler, losses),
+    etcd: componentOf(config.etcd?.local, losses),
+    dns: componentOf(config.dns, losses),
     kubelet: kubelet?.controlPlane,
   });
   return deepEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
@@ -65,12 +65,12 @@ function nodeNetworks({ view, hosts }: FoundCluster): string[] {
   return fits ? networks : nodes.map(({ address }) => `${address}/${address.includes(":") ? 128 : 32}`);
 }
 
-/** Everything that could restart a pod or shut a port starts out as `unmanaged`. */
+/** Everything that could restart a pod or shut a port starts out as `unmanaged`. What a class cannot hold is added to `losses`. */
 export function adoptedManifest(
   { project, name }: Readonly<{ project: string; name: string }>,
   machine: Partial<MachineClass>,
   found: FoundCluster,
-  warnings: string[],
+  losses: string[],
 ): string {
   const { config, view, hosts, ownServer, hasKubeProxy } = found;
   const nodes = hosts.flatMap(({ status }) => status.kubernetes ?? []);
@@ -92,7 +92,7 @@ export function adoptedManifest(
   const pattern = {
     provisioner: "kubeadm",
     infrastructure: { unmanaged: ["certificates", "containerRuntime", "firewall", "repository"] },
-    controlPlane: { machine, bootstrap: bootstrapOf(found, warnings) },
+    controlPlane: { machine, bootstrap: bootstrapOf(found, losses) },
     workers: { deployments: [{ name: "worker", machine, bootstrap: ofWorkers }] },
   };
   const spec = {

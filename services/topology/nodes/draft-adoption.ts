@@ -144,27 +144,20 @@ export async function draftAdoption(
 
   const reports = await askForEdits(context, found.hosts, signal);
   const { kubelet, losses } = judgeEdits(reports);
+  const machine = { provider, hostSelector: { matchLabels } };
+  const manifest = adoptedManifest({ project, name }, machine, { ...found, kubelet }, losses);
+  const hasProxy = (await store.get(kinds.project, "", project))?.spec.proxy !== undefined;
+  const proxied = reports.filter(({ usesProxy }) => usesProxy).map(({ node }) => node);
+  if (!hasProxy && proxied.length > 0)
+    losses.push(`on ${listSome(proxied)}: the control plane has proxy variables; set the Project's proxy to keep them`);
   if (losses.length > 0 && !request.discardEdits) throw failedPrecondition("EDITED_BY_HAND", editsRefusal(losses));
 
   const warnings = losses.map((loss) => `the next upgrade drops the edits ${loss}`);
-  const proxied = reports.filter(({ usesProxy }) => usesProxy).map(({ node }) => node);
-  if ((await store.get(kinds.project, "", project))?.spec.proxy)
+  if (hasProxy)
     warnings.push("the project has a proxy, so each node is drained in turn, and its kubelet restarted with that");
-  else if (proxied.length > 0)
-    warnings.push(
-      `the control plane has proxy variables on ${listSome(proxied)}, and upgrades take those from the Project's proxy; set that`,
-    );
   const unsupported = whyUnsupported(found.view.version);
   if (unsupported) warnings.push(`${unsupported.cause}; ${unsupported.remedy}`);
   if (!found.config.controlPlaneEndpoint)
     warnings.push(`its API has no address but ${found.ownServer}, so the control plane must stay on that one host`);
-  return {
-    manifest: adoptedManifest(
-      { project, name },
-      { provider, hostSelector: { matchLabels } },
-      { ...found, kubelet },
-      warnings,
-    ),
-    warnings,
-  };
+  return { manifest, warnings };
 }
