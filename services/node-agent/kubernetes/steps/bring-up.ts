@@ -12,6 +12,7 @@ import { minorOf } from "../../../../libs/kubernetes/versions.js";
 import { formatDuration } from "../../../../libs/manifest/units.js";
 import { probe } from "../clients/probe.js";
 import { resetEmptyEtcd } from "../kubeadm/empty-etcd.js";
+import { removeInheritedEtcd } from "../kubeadm/inherited-etcd.js";
 import { runKubeadm, untilKubeadmEnds } from "../kubeadm/kubeadm.js";
 import { asFile, endpointOf, KubeadmConfig } from "../kubeadm/kubeadm-config.js";
 import { restartKubelet } from "../kubeadm/kubelet.js";
@@ -115,6 +116,7 @@ export const joinCluster: Step = async (context) => {
   const turn = await begin(context);
   if (turn === "done") return;
   if (input === "") throw new Error("its invitation has been withdrawn");
+  await removeInheritedEtcd(context);
   const { token, pki } = JSON.parse(input) as Invitation;
   for (const name of pki["ca.key"] ? SHARED_PKI : []) {
     const path = join(places.folder, "pki", name);
