@@ -43,10 +43,12 @@ const WAYS = {
     await oakum.server.stop();
     await putBack();
     rmSync(join(oakum.dataDir, "history"), { recursive: true, force: true });
-    // The agents call only when the provisioner could long have harvested the instance that it does not know.
+    // The agents take a while to call, as they do after an outage.
     await Promise.all([...cloud.instances.values()].map(({ halt }) => halt()));
+    const { calls } = cloud;
     await start();
-    await sleep(1_500);
+    await sleep(2_500);
+    assert.equal(cloud.calls, calls, "the provider was called before the agents could be heard");
     await cloud.restartAgents();
   },
 };

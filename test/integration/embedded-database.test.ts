@@ -3,6 +3,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, st
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { run, tryRun } from "../../libs/base/programs.js";
+import { backupScheduleFrom } from "../../libs/system/installation/scheduled-backups.js";
 import { eventually, inOrder, unless } from "../support/basics.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
@@ -62,6 +63,11 @@ describe("scheduled backups", () => {
       .filter((name) => name.endsWith(".backup") && name !== OTHERS)
       .sort();
   after(() => oakum.server?.stop());
+
+  test("they are on by default, and go back a week", () => {
+    const schedule = backupScheduleFrom({}, oakum.dataDir);
+    assert.deepEqual([schedule.folder, schedule.everyMs * schedule.keep], [folder, 7 * 86_400_000]);
+  });
 
   test("a misspelt schedule is refused", async () => {
     const up = (env) => oakum.run(["up", "--data-dir", oakum.dataDir], undefined, env);

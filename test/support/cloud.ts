@@ -34,6 +34,8 @@ export class Cloud {
   /** Whether its hosts keep from oakum that they are simulated. */
   passesForReal = false;
   made = 0;
+  /** How many calls of any kind it has had. */
+  calls = 0;
   #server = new Server();
   #lastTurn = Promise.resolve();
   // Real hosts do not share one disk.
@@ -42,11 +44,14 @@ export class Cloud {
   async start() {
     const answer =
       (work) =>
-      async ({ request }, reply) =>
+      async ({ request }, reply) => {
+        this.calls++;
         reply(null, await work(request));
+      };
     const unreliably =
       (work) =>
       async ({ request }, reply) => {
+        this.calls++;
         const response = this.fails() ? undefined : await work(request);
         if (response && !this.fails()) reply(null, response);
         else reply({ code: status.UNAVAILABLE, details: "the cloud is having a bad day" });
