@@ -157,6 +157,16 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
     await lab.settle(good({ probes }));
   });
 
+  test("a probe that was failing already makes its host unavailable, and is not held against a change", async () => {
+    const probes = { ...HEALTH, flag: { run: ["test", "-e", "/run/flag"] } };
+    await hosts[0].sh("rm /run/flag");
+    await lab.sees(hosts[0], /^Failing: probe flag: test exits with 1$/);
+    const { conditions } = await lab.statusOf(hosts[0]);
+    assert.equal(conditions.find(({ type }) => type === "Available").reason, "ProbeFails");
+    await lab.declare(good({ probes, files: { [PAGE]: { content: "fine" } } }));
+    await eventually(async () => assert.deepEqual(await answers("/health"), thrice("200 fine")), 60_000);
+  });
+
   test("a new machine whose service keeps crashing does not become ready, and a corrected profile mends it", async () => {
     const app = (command) => ({
       files: {
