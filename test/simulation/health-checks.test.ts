@@ -221,3 +221,21 @@ test("a replacement that fails only after minHealthyPeriod is replaced like any 
   );
   assert.equal(trial.deletions(10 * MINUTE), 1);
 });
+
+test("a Node that one report lacks is not gone, and one that all reports lack is after a minute", async () => {
+  const trial = await running(3, { isKubernetes: true });
+  const [name] = trial.names();
+  const server = trial.all(kinds.host).find(({ status }) => status.kubernetes?.cluster);
+  const view = server.status.kubernetes.cluster;
+  const nodes = view.nodes.filter((node) => node.name !== name);
+  const cluster = { ...view, nodes, since: new Date(trial.nowMs + MINUTE) };
+  const stale = { ...server.status, kubernetes: { ...server.status.kubernetes, cluster } };
+  trial.put(kinds.host, { ...server, metadata: { ...server.metadata, name: "behind" }, status: stale });
+  assert.equal(trial.deletions(HOUR), 0);
+  trial.shelf(kinds.host).delete("behind");
+  trial.settle();
+
+  delete trial.kubernetes("c").contents.nodes[name];
+  assert.equal(trial.deletions(30_000), 0);
+  assert.equal(trial.deletions(MINUTE), 1);
+});

@@ -3,6 +3,7 @@ import { type HealthCheck, type MachineGroupStatus, NodeAction } from "../../../
 import type { GroupState, Member } from "../cluster/observe.js";
 import type { Pass } from "../cluster/pass.js";
 import { isBeforeTurn, onlyLacksTurn } from "../groups/turns.js";
+import { isNodeInDoubt } from "./node-doubts.js";
 import {
   brakeObstacle,
   type Checked,
@@ -67,6 +68,8 @@ function waitForProfiles(pass: Pass, member: Member, cause: string): void {
 function checkMember(pass: Pass, group: GroupState, check: HealthCheck, member: Member): Checked {
   const facts = factsOf(pass, group, member);
   let health = judgeHealth(check, facts, pass.nowMs);
+  if (health.verdict === "unhealthy" && facts.failure === undefined && isNodeInDoubt(pass, member))
+    return { member, verdict: "undecided", cause: "" };
   if (health.verdict !== "healthy" && facts.failure === undefined && areProfilesSuspect(member, group.members))
     health = { verdict: "undecided", cause: "" };
 
