@@ -29,11 +29,11 @@ test("containerd's pause image is kubeadm's, and moves with the kubelet", option
     rmSync(program, { force: true });
     symlinkSync(join(await kubernetesPrograms(version), "kubeadm"), program);
   }
-  async function converge(kubeadm, kubelet) {
+  async function converge(kubeadm, kubelet, isContainer = false) {
     const state = HostProfileSpec.fromPartial({
       packages: { kubeadm: { version: kubeadm }, kubelet: { version: kubelet } },
       files: {
-        [CONFIG]: { state: Presence.PRESENT, mode: "0644", content: containerdConfig("example.com/k8s", false) },
+        [CONFIG]: { state: Presence.PRESENT, mode: "0644", content: containerdConfig("example.com/k8s", isContainer) },
       },
     });
     const { steps, blocked } = await driver.plan({ state });
@@ -45,7 +45,13 @@ test("containerd's pause image is kubeadm's, and moves with the kubelet", option
   if (!findProgram("kubeadm")) assert.equal(await converge("1.33.4", "1.33.4"), undefined);
   await install("1.33.4");
   assert.equal(await converge("1.33.4", "1.33.4"), "example.com/k8s/pause:3.10");
+
+  // A node in a container that release 0.1 has set up is not restarted for the setting alone.
+  await converge("1.33.4", "1.33.4", true);
+  assert.doesNotMatch(disk.get(CONFIG), /restrict_oom_score_adj/);
+
   await install("1.34.3");
   assert.equal(await converge("1.34.3", "1.33.4"), "example.com/k8s/pause:3.10");
-  assert.equal(await converge("1.34.3", "1.34.3"), "example.com/k8s/pause:3.10.1");
+  assert.equal(await converge("1.34.3", "1.34.3", true), "example.com/k8s/pause:3.10.1");
+  assert.match(disk.get(CONFIG), /restrict_oom_score_adj = true/);
 });

@@ -11,6 +11,9 @@ import { OWN_FILE_HEADER } from "./own-files.js";
 /** The hub writes this in place of the tag. */
 export const PAUSE_TAG_MARK = "TAG-FROM-KUBEADM";
 
+/** A container may lack the right to give a pod a lower score than its own, and then no pod would start. */
+export const CONTAINER_SETTING = "restrict_oom_score_adj = true";
+
 /** Resolves to undefined while kubeadm is not installed. */
 export type PauseTagSource = (version: string) => Promise<string | undefined>;
 
@@ -46,6 +49,12 @@ export function withSandboxImage(driver: Driver, files: FileStore, askKubeadm: P
     return askKubeadm(kubeadm?.version ?? "");
   }
 
+  /** A node from release 0.1 runs without the setting for containers, and gets it when containerd next has to restart. */
+  async function sparingRestart(content: string): Promise<string> {
+    const written = String((await files.read(CONFIG)) ?? "");
+    return written === content.replace(`${CONTAINER_SETTING}\n`, "") ? written : content;
+  }
+
   return {
     area: driver.area,
     async plan(goal): Promise<DriverPlan> {
@@ -62,8 +71,10 @@ export function withSandboxImage(driver: Driver, files: FileStore, askKubeadm: P
         const message = `kubeadm does not name its pause image: ${messageOf(error)}`;
         return { ...plan, blocked: [...(plan.blocked ?? []), { target: CONFIG, message }] };
       }
-      if (tag !== undefined)
-        return planWith({ ...others, [CONFIG]: { ...config, content: config.content.replace(PAUSE_TAG_MARK, tag) } });
+      if (tag !== undefined) {
+        const content = await sparingRestart(config.content.replace(PAUSE_TAG_MARK, tag));
+        return planWith({ ...others, [CONFIG]: { ...config, content } });
+      }
       const expected = [{ action: "write", target: CONFIG, detail: "once kubeadm is installed" }];
       return { ...(await planWith(others)), expected };
     },

@@ -1,5 +1,5 @@
 import { OWN_FILE_HEADER } from "../../drivers/files/own-files.js";
-import { PAUSE_TAG_MARK } from "../../drivers/files/sandbox-image.js";
+import { CONTAINER_SETTING, PAUSE_TAG_MARK } from "../../drivers/files/sandbox-image.js";
 import { REGISTRIES_FOLDER } from "../../drivers/packages/registries.js";
 import { KUBERNETES_REGISTRY } from "../mirror/paths.js";
 
@@ -8,8 +8,7 @@ export function containerdConfig(imageRepository: string, isContainer: boolean):
   const cri = 'plugins."io.containerd.grpc.v1.cri"';
   const settings = [
     `sandbox_image = ${JSON.stringify(`${imageRepository || KUBERNETES_REGISTRY}/pause:${PAUSE_TAG_MARK}`)}`,
-    // A container may lack the right to give a pod a lower score than its own, and then no pod would start.
-    ...(isContainer ? ["restrict_oom_score_adj = true"] : []),
+    ...(isContainer ? [CONTAINER_SETTING] : []),
   ];
   return `${OWN_FILE_HEADER}version = 2
 
