@@ -7,7 +7,7 @@ import { kinds, toResource } from "../../libs/api/kinds.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { scratch } from "../support/basics.js";
-import { EXCESSES, fleetOf, unchecked } from "../support/excesses.js";
+import { EXCESSES, fleetOf, SENDABLE_EXCESSES, unchecked } from "../support/excesses.js";
 import { profile } from "../support/manifests.js";
 import { CLI } from "../support/oakum.js";
 import { ThreeServices } from "../support/three-services.js";
@@ -53,7 +53,7 @@ function enrolWith({ addresses, credentials: { ca } }, token) {
 
 const CALLS = {
   ...Object.fromEntries(
-    Object.entries(EXCESSES).map(([name, { manifest, refusal }]) => {
+    SENDABLE_EXCESSES.map(([name, { manifest, refusal }]) => {
       const resources = unchecked(manifest());
       return [`a plan of ${name}`, [(oakum) => oakum.api.plan({ resources }), refusal]];
     }),

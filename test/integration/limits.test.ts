@@ -1,7 +1,7 @@
 // The command line and a real server agree on what is past a limit, and a plan is whole or refused.
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { ANY_OBJECT, EXCESSES, fleetOf, nested, unchecked, withVariable } from "../support/excesses.js";
+import { ANY_OBJECT, fleetOf, nested, SENDABLE_EXCESSES, unchecked, withVariable } from "../support/excesses.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 
@@ -10,9 +10,7 @@ before(() => oakum.up());
 after(() => oakum.server.stop());
 
 test("the server itself refuses each excess, with its cause", async () => {
-  for (const [name, { manifest, refusal }] of Object.entries(EXCESSES)) {
-    // No decoder reads this one, which is why the client has to refuse it.
-    if (name === "a variable of 34 levels") continue;
+  for (const [name, { manifest, refusal }] of SENDABLE_EXCESSES) {
     await assert.rejects(
       oakum.withApi((api) => api.apply({ resources: unchecked(manifest()), matchGenerations: false })),
       refusal,

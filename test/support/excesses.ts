@@ -159,6 +159,9 @@ export const EXCESSES: Record<string, Readonly<{ manifest(): string; refusal: Re
   },
 };
 
+/** Those that reach a server's admission. No decoder reads the deep variable, which is why the client has to refuse it. */
+export const SENDABLE_EXCESSES = Object.entries(EXCESSES).filter(([name]) => name !== "a variable of 34 levels");
+
 /** Such a manifest as a program would send it, with no check before the server's. */
 export function unchecked(manifest: string) {
   return manifest.split("\n---\n").map((text) => {
