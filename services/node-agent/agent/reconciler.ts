@@ -33,6 +33,8 @@ type LaneState = {
   finished?: Finished;
   /** The last pass that left nothing to do. What is done after it undoes drift, even if it first has to wait for a lock. */
   settled?: Finished;
+  /** The state of the last pass that began. */
+  begunStateId?: string;
   working: boolean;
   due: boolean;
 };
@@ -146,8 +148,10 @@ export class Reconciler {
         .map((problem) => (this.trial.isExcused(problem) ? { ...problem, predatesChange: true } : problem)),
       ...this.#probeProblems(assignment),
     ].filter(({ area, target }) => area !== ofTrial?.area || target !== ofTrial.target);
-    // Which kind of permit it needs is known only once both lanes have looked.
-    const mayAsk = results.length === lanes.length && !gate.isShut(assignment) && !this.trial.hasFailed(assignment);
+    // Which kind of permit it needs is known only once both lanes have looked. But an install that hangs, and that an
+    // earlier state began, must not hold up new firewall rules.
+    const hasLooked = results.length === lanes.length || (software.working && software.begunStateId !== stateId);
+    const mayAsk = hasLooked && !gate.isShut(assignment) && !this.trial.hasFailed(assignment);
     const inForce = this.trial.inForce(software.finished?.assignment ?? assignment);
     return Report.fromPartial({
       ...this.#traces.take(isReached),
@@ -249,6 +253,7 @@ export class Reconciler {
     const { trial } = this;
     const [before, startedAtMs] = [state.finished, performance.now()];
     const wasShut = gate.isShut(assignment);
+    state.begunStateId = assignment.stateId;
     const inForce = await this.#enter(state, assignment);
     const isFallback = inForce !== assignment;
     const sameState = before?.assignment.stateId === assignment.stateId && before.isFallback === isFallback;
