@@ -29,7 +29,12 @@ import { effectiveSpec } from "../../../../libs/kubernetes/endpoint.js";
 import { bind, containerMark, machineBehind } from "../../../../libs/machines/binding.js";
 import { ingressProfiles } from "../../../../libs/machines/ingress-profiles.js";
 import { inForce } from "../../../../libs/profiles/holds.js";
-import { defaultTrialTimes, longestTrialTimes, SIMULATED_TIMES } from "../../../../libs/profiles/trial-times.js";
+import {
+  defaultTrialTimes,
+  longestTrialTimes,
+  SIMULATED_TIMES,
+  type TrialTimes,
+} from "../../../../libs/profiles/trial-times.js";
 import { requestDeletion, update } from "../../../../libs/store/writes.js";
 import type { Installation } from "../../../../libs/system/installation/installation.js";
 import { countOne } from "../../../../libs/telemetry/metrics.js";
@@ -113,7 +118,7 @@ export function hostController(
     const { permits = {}, claims = {} } = cache.get(kinds.disruptionBudget, budgetKeyOf(host))?.spec ?? {};
     const permit = entryOf(permits, name);
     const declaredTimes = [...profiles.map(({ spec }) => spec), { minReady: permit?.minReady }];
-    const times = longestTrialTimes(declaredTimes, host.status.facts?.simulated ? SIMULATED_TIMES : defaultTimes);
+    const times = longestTrialTimes(declaredTimes, defaultTimesOf(host, machine));
     const isPermitted = permit?.stateId === wanted.stateId;
     return {
       ...wanted,
@@ -122,6 +127,13 @@ export function hostController(
       // What answers on a node is its pods, which have left while it is being worked on.
       ...(machine?.spec.versions && Object.hasOwn(claims, name) && { ingressChecks: {} }),
     };
+  }
+
+  function defaultTimesOf({ status }: Whole<Host>, machine: Whole<Machine> | undefined): TrialTimes {
+    if (status.facts?.simulated) return SIMULATED_TIMES;
+    // A new node serves nobody before it joins, and joining is a longer test of it than a wait would be.
+    const isAboutToJoin = machine?.spec.versions !== undefined && !status.kubernetes?.joined;
+    return isAboutToJoin ? { ...defaultTimes, minReadyMs: 0 } : defaultTimes;
   }
 
   function isAgentsTurn({ metadata: { project, name } }: Whole<Host>, version: string): boolean {
