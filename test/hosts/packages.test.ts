@@ -241,7 +241,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     await declare({ packages: { broken: {}, three: {} }, files: { "/srv/after": { content: "yes" } } });
     await lab.sees(first, /^Failing: package broken: .*out of cheese/);
     assert.deepEqual([await first.versionOf("three"), await first.sh("cat /srv/after")], ["1.0-1", "yes"]);
-    await settle({});
+    await settle({ firewall: { state: "absent" } });
   });
 
   test("the project's proxy carries downloads and reaches the runtime, and its password shows nowhere", async (t) => {
