@@ -83,13 +83,17 @@ describe("a cluster's network on static hosts", await withKubernetesLab(), () =>
     assert.deepEqual(asked, []);
   });
 
-  test("a released cluster keeps its address and its pod network, also with the holds lifted and after a boot", async () => {
+  test("a released cluster keeps its address, its pod network and its firewall, also with the holds lifted and after a boot", async () => {
     await cluster.apply(webManifest(2));
     await assertPodsMeet();
     await oakum.ok(["release", "prod", "--to", join(scratch(), "out"), "--yes"]);
     for (const host of hosts) await oakum.ok(["host", "unhold", host.name]);
-    await eventually(async () => assert.equal(await probe(hosts[0], 9), "refused"), 60_000);
+    await eventually(async () => {
+      const { warnings } = (await oakum.json(["get", "host", hosts[0].name])).status;
+      assert.match(warnings.join("\n"), /its last rules stay/);
+    }, 60_000);
     await Promise.all(hosts.map((host) => host.reboot()));
     await assertPodsMeet();
+    assert.equal(await probe(hosts[0], 9), "dropped");
   });
 });
