@@ -34,6 +34,15 @@ before(async () => {
 });
 after(() => oakum.server.stop());
 
+test("a plan marks no step of a new machine as going in waves", async () => {
+  const ofHosts = (await oakum.plan(cluster(8))).filter(({ kind }) => kind === "Host");
+  assert.ok(ofHosts.some(({ area }) => area === "service"));
+  assert.deepEqual(
+    ofHosts.filter(({ inWaves }) => inWaves),
+    [],
+  );
+});
+
 test("a sysctl goes to one host first and then to more at once, each for the group's minReady", async () => {
   await oakum.converge(cluster(7, { minReady: "3s" }));
   const changed = app("one", { sysctls: { "vm.swappiness": "1" } });

@@ -94,7 +94,11 @@ export async function planHosts(
   };
 
   async function ask(host: Whole<Host>, wanted: Assignment): Promise<Pick<Answer, "changes" | "warnings"> | undefined> {
-    if (host.metadata.uid === "") return preview(await simulatedSystem(host.metadata.name), goalOf(wanted));
+    if (host.metadata.uid === "") {
+      const { changes, warnings } = await preview(await simulatedSystem(host.metadata.name), goalOf(wanted));
+      // A new machine's first state waits for no wave.
+      return { changes: changes.map((change) => ({ ...change, inWaves: false })), warnings };
+    }
     const session = sessions?.get(keyOf(host.metadata));
     return session && withDeadline(signal, ANSWER_WITHIN_MS, (deadline) => session.ask({ preview: wanted }, deadline));
   }
