@@ -75,8 +75,10 @@ describe("etcd backups", await withKubernetesLab(), () => {
     assert.deepEqual(await notes(), ["precious"]);
     assert.deepEqual([await namesOf("nodes"), await lab.names("machines")], [machines, machines]);
     const marked = await cluster.items("nodes", "-l", "node-role.kubernetes.io/control-plane");
+    // Kubernetes lifts its own taint for a node that was not ready some seconds after the node is.
+    const rolesOf = ({ spec }) => spec.taints.map(({ key }) => key).filter((key) => key.startsWith("node-role."));
     assert.deepEqual(
-      marked.map(({ spec }) => spec.taints.map(({ key }) => key).join()),
+      marked.map((node) => rolesOf(node).join()),
       Array(3).fill("node-role.kubernetes.io/control-plane"),
     );
     assert.ok(marked.every(({ metadata }) => Number(metadata.resourceVersion) > 1e9));
