@@ -193,7 +193,8 @@ export class EtcdBackups {
   }
 
   async *#pieces(row: Row, { size, sha256 }: EtcdBackup): AsyncGenerator<Buffer> {
-    const [own, check] = [orDamaged(row.name, "its key does not open", () => this.#keyOf(row)), new SnapshotCheck()];
+    const own = orDamaged(row.name, "its key does not open", () => this.#keyOf(row));
+    const check = new SnapshotCheck();
     for (let position = 0; ; position++) {
       // One query for each, so that a slow reader holds no connection.
       const [piece] = await this.#sql<{ sealed: Buffer }[]>`

@@ -70,7 +70,8 @@ export class History {
 
   /** Takes the head's era and revision from a query that has passed the check. */
   advance(head: Readonly<{ era: string; revision: string }>): void {
-    const [era, revision] = [Number(head.era), Number(head.revision)];
+    const era = Number(head.era);
+    const revision = Number(head.revision);
     if (isLater({ era, revision }, this.#seen)) this.#seen = { era, revision };
   }
 

@@ -17,7 +17,8 @@ import { query } from "../support/tcp-postgres.js";
 
 const test = inOrder();
 const [oakum, ann] = [new Oakum(), new Oakum(join(scratch(), "ann"))];
-const [bob, formerAdmin] = [new Oakum(join(scratch(), "bob")), new Oakum()];
+const bob = new Oakum(join(scratch(), "bob"));
+const formerAdmin = new Oakum();
 const file = join(scratch(), "oakum.backup");
 const shop = edited(simulatedExample, "type: simulated", "type: simulated\n  harvest: all\n  harvestAfter: 100ms");
 const prod = readFileSync(packageFile("examples/kubernetes.yaml"), "utf8")

@@ -55,8 +55,10 @@ const WAYS = {
 
 function describeWay([way, goBack]) {
   describe(way, { concurrency: 1 }, () => {
-    const [oakum, cloud] = [new Oakum(), new Cloud()];
-    const [ann, bob] = ["ann", "bob"].map((name) => new Oakum(join(scratch(), name)));
+    const oakum = new Oakum();
+    const cloud = new Cloud();
+    const ann = new Oakum(join(scratch(), "ann"));
+    const bob = new Oakum(join(scratch(), "bob"));
     const test = inOrder(async () => oakum.server.output.replace(/^.*"level":"debug".*\n/gm, ""));
     const manifestOf = (page, replicas) =>
       documents(

@@ -118,7 +118,8 @@ test("an apply that needs no confirmation still names what it destroys, as plan 
   assert.match((await oakum.converge(clusterOf("web"))).stdout, /Cluster web unchanged/);
   assert.equal((await machinesOf("web")).length, 4);
   for (const edit of [clusterOf("web", { replicas: 2 }), documents(classOf("web", withCores(4)), clusterOf("web"))]) {
-    const [had, planned] = [await machinesOf("web"), await deletedBy(edit)];
+    const had = await machinesOf("web");
+    const planned = await deletedBy(edit);
     const { destructions } = await oakum.json([...APPLY, "--wait"], edit);
     const left = await machinesOf("web");
     const gone = had.filter((name) => !left.includes(name));

@@ -132,7 +132,8 @@ test("they open with the new master key alone after a rotation, also in a restor
   const path = join(folder, "oakum.backup");
   await oakum.ok(["backup", path]);
   const newKey = keyFile().trim().split("\n").at(-1);
-  const [sql, keyring] = [connect(await postgres.newDatabase(), { onnotice: false }), new Keyring(() => newKey, "")];
+  const sql = connect(await postgres.newDatabase(), { onnotice: false });
+  const keyring = new Keyring(() => newKey, "");
   try {
     await restoreInstallation(sql, createReadStream(path), keyring, "test");
     assert.ok(LARGE.equals(await whole(new EtcdBackups(sql, keyring).read(prod.metadata.uid, "large"))));

@@ -55,7 +55,8 @@ class BackupFolder {
 
   /** A time in the future counts for nothing, so that a clock that was once wrong does not stop all backups. */
   async hasOneSince(sinceMs: number): Promise<boolean> {
-    const [from, to] = [this.pathFor(new Date(Math.max(0, sinceMs))), this.pathFor(new Date())];
+    const from = this.pathFor(new Date(Math.max(0, sinceMs)));
+    const to = this.pathFor(new Date());
     return (await this.paths()).some((path) => from < path && path <= to);
   }
 

@@ -129,7 +129,8 @@ export function diffResources(
   after: readonly ResourceNode[],
   volumes: readonly VolumeRecord[] = [],
 ): Change[] {
-  const [had, has] = [flatten(before), flatten(after)];
+  const had = flatten(before);
+  const has = flatten(after);
   const used = new Map(volumes.filter(({ status }) => status.used).map((volume) => [volume.spec.id, volume]));
   function line(action: string, actionOnData: string, node: ResourceNode): Change {
     const volume = used.get(node.id);

@@ -27,7 +27,8 @@ export class Witnesses {
     if (!text) return;
     const [era, revision] = text.split(".", 2);
     const mark = { era: Number(era), revision: Number(revision) };
-    const [given, genuine] = [Buffer.from(text), Buffer.from(this.#signed(mark))];
+    const given = Buffer.from(text);
+    const genuine = Buffer.from(this.#signed(mark));
     if (given.length !== genuine.length || !timingSafeEqual(given, genuine)) return;
     if (await this.#history.hear(mark)) return;
     throw new ApiError(status.UNAVAILABLE, "DATABASE_UNAVAILABLE", "oakum's database went back in time; try again");
