@@ -1,42 +1,20 @@
-import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
-import { type Repository, UpdateScope } from "../../../../libs/api/index.js";
-import { namesIn, readText, withScratch } from "../../../../libs/base/files.js";
-import { type Argv, run } from "../../../../libs/base/programs.js";
+import { UpdateScope } from "../../../../libs/api/index.js";
+import { namesIn } from "../../../../libs/base/files.js";
+import { run } from "../../../../libs/base/programs.js";
 import { WaitError } from "../driver.js";
-import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
+import { APT_OPTIONS, HINT, KEEP_CONFIG_FILES, unattended, versionsOf } from "./apt-commands.js";
+import { AptLists, remote, sourceFile } from "./apt-sources.js";
 import {
   DOWNLOAD_TIMEOUT_MS,
   type Environment,
   type InstallApproval,
   type InstalledPackage,
-  KEY_TIMEOUT_MS,
   missingVersion,
   type PackageManager,
   type PackageRequest,
-  REFRESH_TIMEOUT_MS,
-  type Remote,
   runManager,
 } from "./manager.js";
 import { compareVersions, satisfies } from "./versions.js";
-
-const UNATTENDED = { DEBIAN_FRONTEND: "noninteractive", APT_LISTCHANGES_FRONTEND: "none", NEEDRESTART_MODE: "l" };
-const KEEP_CONFIG_FILES = ["--force-confdef", "--force-confold"];
-const APT_OPTIONS = [
-  "--quiet",
-  "--yes",
-  "-oDPkg::Lock::Timeout=2",
-  "-oDpkg::Use-Pty=0",
-  // apt 2.6 can hang for good in its own delayed retries. The agent retries anyway.
-  "-oAcquire::Retries=0",
-  // Otherwise a name that matches no package is tried as a regular expression.
-  "-oAPT::Cmd::Pattern-Only=true",
-  ...KEEP_CONFIG_FILES.map((option) => `-oDpkg::Options::=${option}`),
-];
-const SOURCES = "/etc/apt/sources.list.d";
-const LISTS_STAY_FRESH_MS = 60_000;
-/** apt prints the unmet dependencies, and dpkg the failing script's name, on standard output. */
-const HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
 
 const QUERY_FORMAT = ["Package", "db:Status-Abbrev", "Version"].map((field) => `\${${field}}`).join("\t");
 
@@ -72,22 +50,10 @@ export function parseReplaced(output: string): string[] {
   return [...output.matchAll(/^Inst ([^\s:]+)\S* \[/gm)].map(([, name = ""]) => name);
 }
 
-async function unattended(argv: Argv, proxy: Environment = {}, timeoutMs = 0): Promise<void> {
-  await runManager(argv, { env: { ...UNATTENDED, ...proxy }, timeoutMs }, HINT);
-}
-
 async function aptInstall(words: readonly string[], proxy: Environment): Promise<void> {
   const install = ["install", ...APT_OPTIONS, "--no-remove", ...words];
   await unattended(["apt-get", "--download-only", ...install], proxy, DOWNLOAD_TIMEOUT_MS);
   await unattended(["apt-get", ...install], proxy);
-}
-
-/** Highest first, in dpkg's order. */
-async function versionsOf(name: string, options: readonly string[] = []): Promise<string[]> {
-  const rows = (await run(["apt-cache", "-oAPT::Cmd::Pattern-Only=true", ...options, "madison", "--", name])).split(
-    "\n",
-  );
-  return rows.filter((row) => row.endsWith("Packages")).map((row) => row.split("|")[1]?.trim() ?? "");
 }
 
 async function resolveVersion(name: string, wanted: string): Promise<string> {
@@ -123,62 +89,12 @@ async function replayJournal(): Promise<void> {
   });
 }
 
-function sourceFile(name: string, { url, suite, components }: Repository, keyPath: string): OwnFile {
-  const fields = {
-    Types: "deb",
-    URIs: url,
-    Suites: suite || "./",
-    Components: components.join(" "),
-    "Signed-By": keyPath,
-  };
-  const lines = Object.entries(fields).flatMap(([field, value]) => (value ? `${field}: ${value}\n` : []));
-  return { path: `${SOURCES}/oakum-${name}.sources`, content: OWN_FILE_HEADER + lines.join("") };
-}
-
-const remote: Remote = {
-  format: "deb",
-  download: (url, proxy) =>
-    withScratch(async (folder) => {
-      const [path, options] = [join(folder, "file"), ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"]];
-      await unattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, KEY_TIMEOUT_MS);
-      return readFile(path);
-    }),
-  offers: (names, source, proxy) =>
-    withScratch(async (folder) => {
-      // apt fetches and verifies as a user of its own.
-      await chmod(folder, 0o755);
-      await mkdir(join(folder, "lists/partial"), { recursive: true });
-      const options = [`-oDir::State::Lists=${folder}/lists`, "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
-      if (source) {
-        await writeFile(
-          join(folder, "only.sources"),
-          sourceFile(source.name, source.repository, source.keyPath).content,
-        );
-        options.push("-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`);
-      }
-      await unattended(["apt-get", ...APT_OPTIONS, ...options, "--error-on=any", "update"], proxy, REFRESH_TIMEOUT_MS);
-      const offers = new Map<string, string[]>();
-      for (const name of names) offers.set(name, await versionsOf(name, options));
-      return offers;
-    }),
-  async isListed(url) {
-    const theirs = (await namesIn(SOURCES)).filter((name) => /^(?!oakum-).*\.(list|sources)$/.test(name));
-    const bare = (word: string): string => word.replace(/\/$/, "");
-    for (const path of ["/etc/apt/sources.list", ...theirs.map((name) => join(SOURCES, name))]) {
-      const entries = ((await readText(path)) ?? "").replace(/#.*/g, "").split("\n\n");
-      const words = entries.flatMap((entry) => (/^Enabled: *no/im.test(entry) ? [] : entry.split(/\s+/)));
-      if (words.map(bare).includes(bare(url))) return true;
-    }
-    return false;
-  },
-};
-
 export class Apt implements PackageManager {
   readonly sourceFile = sourceFile;
   readonly remote = remote;
   readonly databasePaths = ["/var/lib/dpkg/status"];
   readonly keyFolder = "/etc/apt/keyrings";
-  #refreshedAtMs = Number.NEGATIVE_INFINITY;
+  readonly #lists = new AptLists();
 
   async installed(): Promise<Map<string, DpkgPackage>> {
     return parseInstalled(await run(["dpkg-query", "--show", `--showformat=${QUERY_FORMAT}\n`]));
@@ -187,7 +103,7 @@ export class Apt implements PackageManager {
   async install(requests: readonly PackageRequest[], proxy: Environment, approve?: InstallApproval): Promise<void> {
     await replayJournal();
     const installed = await this.installed();
-    if (performance.now() - this.#refreshedAtMs > LISTS_STAY_FRESH_MS) await this.refresh(proxy);
+    await this.#lists.ensureFresh(proxy);
     const targets = await targetsOf(requests);
     const flags = requests.some(({ version }) => version) ? ["--allow-downgrades"] : [];
     // Any run configures what is only unpacked, and apt fails if it is told to reinstall that.
@@ -224,10 +140,8 @@ export class Apt implements PackageManager {
     if ([...(await this.installed()).values()].some(({ broken }) => broken)) await aptInstall(["--fix-broken"], proxy);
   }
 
-  async refresh(proxy: Environment): Promise<void> {
-    this.#refreshedAtMs = Number.NEGATIVE_INFINITY;
-    await unattended(["apt-get", ...APT_OPTIONS, "--error-on=any", "update"], proxy, REFRESH_TIMEOUT_MS);
-    this.#refreshedAtMs = performance.now();
+  refresh(proxy: Environment): Promise<void> {
+    return this.#lists.refresh(proxy);
   }
 
   async upgrades(scope: UpdateScope): Promise<PackageRequest[]> {
