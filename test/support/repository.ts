@@ -6,6 +6,10 @@ import { scratch } from "./basics.js";
 
 const DAY_S = 86_400;
 
+/** As dpkg names them on a test host. */
+export const NATIVE_ARCHITECTURE = process.arch === "arm64" ? "arm64" : "amd64";
+export const FOREIGN_ARCHITECTURE = "i386";
+
 /** A throwaway OpenPGP key, made a month ago, so that it can also have expired since. */
 export class Signer {
   home = scratch();
@@ -38,11 +42,15 @@ export class Repository {
     this.signer = signer;
   }
 
-  /** Files under /etc are conffiles, and those that start with #! are executable. */
-  async add(name, version, { files = {}, control = "", suite = "stable" } = {}) {
+  /**
+   * Files under /etc are conffiles, and those that start with #! are executable. `control` has more lines for the
+   * control file. A host sees a package of a foreign `architecture` after `dpkg --add-architecture`. Resolves to the
+   * package's file name, which is in `/srv/NAME` on a host once the repository is published.
+   */
+  async add(name, version, { files = {}, control = "", suite = "stable", architecture = "all" } = {}) {
     const root = join(scratch(), "root");
     const conffiles = Object.keys(files).filter((path) => path.startsWith("/etc/"));
-    const fields = `Package: ${name}\nVersion: ${version}\nArchitecture: all\nMaintainer: oakum\n${control}Description: for tests\n`;
+    const fields = `Package: ${name}\nVersion: ${version}\nArchitecture: ${architecture}\nMaintainer: oakum\n${control}Description: for tests\n`;
     const all = {
       ...files,
       "/DEBIAN/control": fields,
@@ -52,25 +60,32 @@ export class Repository {
       mkdirSync(dirname(root + path), { recursive: true });
       writeFileSync(root + path, content, { mode: content.startsWith("#!") ? 0o755 : 0o644 });
     }
-    const file = `${name}_${version.replace(":", "_")}.deb`;
+    const file = `${name}_${version.replace(":", "_")}${architecture === "all" ? "" : `_${architecture}`}.deb`;
     await run(["dpkg-deb", "--root-owner-group", "-Znone", "--build", root, join(this.folder, file)]);
     const { digest, size } = measure(readFileSync(join(this.folder, file)));
-    this.#entries.set(
-      suite,
-      `${this.#entries.get(suite) ?? ""}${fields}Filename: ${file}\nSize: ${size}\nSHA256: ${digest}\n\n`,
-    );
+    const entry = `${fields}Filename: ${file}\nSize: ${size}\nSHA256: ${digest}\n\n`;
+    this.#entries.set(suite, [...(this.#entries.get(suite) ?? []), { architecture, entry }]);
+    return file;
   }
 
   /** Copies it to each host. Resolves to its entries for a profile, one for each suite. */
   async publish(hosts, name = "test") {
     const declared = {};
-    for (const [suite, packages] of this.#entries) {
-      const [folder, index] = [join(this.folder, "dists", suite), "main/binary-all/Packages"];
-      mkdirSync(dirname(join(folder, index)), { recursive: true });
-      writeFileSync(join(folder, index), packages);
-      const { digest, size } = measure(Buffer.from(packages));
+    for (const [suite, entries] of this.#entries) {
+      const folder = join(this.folder, "dists", suite);
+      const architectures = [...new Set(["all", ...entries.map(({ architecture }) => architecture)])];
+      let checksums = "";
+      for (const architecture of architectures) {
+        const index = `main/binary-${architecture}/Packages`;
+        const packages = entries.flatMap((each) => (each.architecture === architecture ? each.entry : [])).join("");
+        mkdirSync(dirname(join(folder, index)), { recursive: true });
+        writeFileSync(join(folder, index), packages);
+        const { digest, size } = measure(Buffer.from(packages));
+        checksums += ` ${digest} ${size} ${index}\n`;
+      }
       const head = `Suite: ${suite}\nCodename: ${suite}\nDate: ${new Date(Date.now() - 60_000).toUTCString()}\n`;
-      const release = `${head}Architectures: all amd64 arm64\nComponents: main\nSHA256:\n ${digest} ${size} ${index}\n`;
+      const supported = [...new Set([...architectures, "amd64", "arm64", FOREIGN_ARCHITECTURE])].join(" ");
+      const release = `${head}Architectures: ${supported}\nComponents: main\nSHA256:\n${checksums}`;
       writeFileSync(join(folder, "InRelease"), await this.signer.sign(release));
       const key = await this.signer.publicKey();
       declared[`${name}-${suite}`] = { url: `file:/srv/${name}`, suite, components: ["main"], key };
