@@ -41,12 +41,15 @@ const RETRY = { firstMs: 2_000, longestMs: 60_000 };
 const RETRY_WAITING = { firstMs: 1_000, longestMs: 5_000 };
 /** More repairs of one thing than this are a fight with another program, and each may restart a service. */
 const FIGHT = { repairs: 5, withinMs: 60_000 };
+const FIGHT_MESSAGE = "another program keeps changing it back; stop that, or hold the host";
 
 /** Some drivers, run in order, with a back-off for each step that fails. */
 export class Lane {
   readonly #drivers: readonly Driver[];
   #failures = new Map<string, Failure>();
   #successes: Readonly<{ key: string; atMs: number }>[] = [];
+  /** When a driver has asked to look again. */
+  #recheckAtMs = Number.POSITIVE_INFINITY;
 
   constructor(drivers: readonly Driver[]) {
     this.#drivers = drivers;
@@ -62,7 +65,8 @@ export class Lane {
   }
 
   get nextRetryInMs(): number {
-    return Math.min(...[...this.#failures.values()].map(({ retryAtMs }) => retryAtMs - performance.now()));
+    const retriesAtMs = [...this.#failures.values()].map(({ retryAtMs }) => retryAtMs);
+    return Math.min(this.#recheckAtMs, ...retriesAtMs) - performance.now();
   }
 
   /** One failing step stops no other. */
@@ -70,6 +74,7 @@ export class Lane {
     const lists = { problems: [], pending: [], warnings: [], watched: [] };
     const result: PassResult = { ...lists, untried: 0, observed: {}, acted: false, progressed: false };
     const stillFailing = new Map<string, Failure>();
+    this.#recheckAtMs = Number.POSITIVE_INFINITY;
     // Most passes find nothing, so all drivers look at once. After a step, the later ones look again.
     const firstLooks = await Promise.all(this.#drivers.map((driver) => planOf(driver, goal)));
 
@@ -77,9 +82,12 @@ export class Lane {
       let plan: DriverPlan = (!result.acted && firstLooks[index]) || (await planOf(driver, goal));
       const outcomes = await this.#takeSteps(driver, plan.steps, control, result);
       if (result.ending) return result;
+      const sideEffects = plan.sideEffects?.() ?? [];
       // Only a new observation counts as success.
       if (outcomes.size > 0) [plan, result.acted] = [await planOf(driver, goal), true];
       this.#judge(driver, plan, outcomes, control, result, stillFailing);
+      for (const line of sideEffects) control.done(changeOf(driver, line));
+      if (plan.recheckInMs) this.#recheckAtMs = Math.min(this.#recheckAtMs, performance.now() + plan.recheckInMs);
     }
     this.#failures = stillFailing;
     return result;
@@ -108,7 +116,7 @@ export class Lane {
       if (!control.allows(step) || (earlier && earlier.retryAtMs > performance.now())) continue;
       if (step.final && result.problems.length + result.pending.length > 0) continue;
       try {
-        if (this.#isFight(key)) throw new Error("another program keeps changing it back; stop that, or hold the host");
+        if (this.#isFight(key)) throw new Error(step.whenRepeated ?? FIGHT_MESSAGE);
         if (earlier === undefined) control.starting(step);
         if (step.final && earlier === undefined) {
           await control.announce(changeOf(driver, step));
@@ -143,7 +151,7 @@ export class Lane {
       else {
         result.progressed = true;
         this.#successes.push({ key, atMs: performance.now() });
-        if (!step.quiet) control.done(changeOf(driver, step));
+        if (!step.quiet || step.hasChanged?.()) control.done(changeOf(driver, step));
       }
     }
     result.problems.push(...(plan.blocked ?? []).map((blocked) => ({ area, waiting: false, ...blocked })));

@@ -36,6 +36,10 @@ export type Step = Line &
   Readonly<{
     /** Housekeeping that changes nothing declared, and so is in no plan and no event. */
     quiet?: boolean;
+    /** For a quiet step that only sometimes changes something. It is asked afterwards, and true makes it an event. */
+    hasChanged?(): boolean;
+    /** What it means if the step has to be taken again and again, where that is not a fight with another program. */
+    whenRepeated?: string | undefined;
     /** The agent does not outlive it. It is taken only when nothing else is left to do. */
     final?: boolean;
     /**
@@ -53,6 +57,10 @@ export type DriverPlan = Readonly<{
   blocked?: Blocked[];
   /** What is likely to follow from the steps, for plans. */
   expected?: Line[];
+  /** Called once the steps have been tried: what they changed besides their own targets, even if they failed. */
+  sideEffects?(): Line[];
+  /** How soon to look again, where something is under way whose end no path announces. */
+  recheckInMs?: number | undefined;
   warnings?: string[];
   /** Paths whose change can mean drift. */
   watched?: string[];

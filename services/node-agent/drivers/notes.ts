@@ -53,6 +53,26 @@ export type TrialNotes = Readonly<{
   failure?: Readonly<{ attempt: string; area: string; target: string; message: string; isUndone: boolean }> | undefined;
 }>;
 
+/** A start or a restart that oakum has begun, and has not yet seen succeed. */
+export type PendingStart = Readonly<{
+  bootId: string;
+  /** Why the try before this one failed. */
+  failure?: string | undefined;
+  /** It is for replaced libraries, and so is owed even if no profile names the unit. */
+  isForLibraries?: boolean | undefined;
+}>;
+
+/** How an account was before its access was taken away, in case it is declared again before it can be removed. */
+export type AccessNotes = Readonly<{
+  shell: string;
+  groups: string[];
+  /** As in /etc/shadow: a number of days, or empty for never. */
+  expiry: string;
+  wasPasswordLocked: boolean;
+  /** The name under which its `authorized_keys` was set aside. */
+  keysCopy?: string | undefined;
+}>;
+
 /** What the agent must remember because the host itself cannot tell it. */
 export type NoteValues = Lists & {
   firewall?: FirewallNotes | undefined;
@@ -85,8 +105,16 @@ export type NoteValues = Lists & {
   permittedAddresses?: Pick<Assignment, "clusterAddresses" | "selectedAddresses">;
   /** The digest of each probe that the host has taken on, by name. */
   probes?: Record<string, string>;
-  /** The id of the boot in which each one-time unit was last run. */
+  /** The id of the boot in which each one-time unit was last run, or a unit was skipped by its condition. */
   ranOnceIn?: Record<string, string>;
+  pendingStarts?: Record<string, PendingStart>;
+  /** `package NAME` or `file PATH` for each that owes a restart, and names a unit for it that does not exist. */
+  misnamedRestarts?: string[];
+  /** By alias: the unit's own name. Disabling a unit removes its aliases. */
+  unitAliases?: Record<string, string>;
+  /** The accounts that oakum has removed, whose ids no other account gets. */
+  formerAccounts?: Record<string, Readonly<{ uid: number; gid: number; home: string }>>;
+  lockedAccounts?: Record<string, AccessNotes>;
 };
 
 export class Notes {
