@@ -1,25 +1,31 @@
-// Writes docs/reference from the compiled .proto files. With --check it writes nothing, and fails if a page is stale.
+// Writes the generated pages: docs/reference from the compiled .proto files, and docs/troubleshooting.md from the
+// table of reasons. With --check it writes nothing, and fails if a page is stale.
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createFileRegistry, fromBinary } from "@bufbuild/protobuf";
 import { FileDescriptorSetSchema } from "@bufbuild/protobuf/wkt";
+import { REASON_SECTIONS } from "../dist/libs/api/reason-table.js";
 import { referencePages } from "./reference-pages.mjs";
+import { troubleshootingPage } from "./troubleshooting-page.mjs";
 
 const FOLDER = "docs/reference";
 
 const registry = createFileRegistry(fromBinary(FileDescriptorSetSchema, readFileSync("dist/descriptors.binpb")));
-const wanted = referencePages(registry);
-const present = existsSync(FOLDER) ? readdirSync(FOLDER).filter((name) => name.endsWith(".md")) : [];
-const textOf = (name) => (present.includes(name) ? readFileSync(join(FOLDER, name), "utf8") : undefined);
-const stale = [...new Set([...wanted.keys(), ...present])].filter((name) => textOf(name) !== wanted.get(name));
+const wanted = new Map([...referencePages(registry)].map(([name, text]) => [join(FOLDER, name), text]));
+wanted.set("docs/troubleshooting.md", troubleshootingPage(REASON_SECTIONS));
+
+const names = existsSync(FOLDER) ? readdirSync(FOLDER).filter((name) => name.endsWith(".md")) : [];
+const paths = new Set([...wanted.keys(), ...names.map((name) => join(FOLDER, name))]);
+const textOf = (path) => (existsSync(path) ? readFileSync(path, "utf8") : undefined);
+const stale = [...paths].filter((path) => textOf(path) !== wanted.get(path));
 
 if (process.argv.includes("--check")) {
-  for (const name of stale) console.error(`${join(FOLDER, name)} does not match proto/; run npm run format`);
+  for (const path of stale) console.error(`${path} does not match its source; run npm run format`);
   process.exitCode = stale.length > 0 ? 1 : 0;
 } else {
   mkdirSync(FOLDER, { recursive: true });
-  for (const name of stale) {
-    if (wanted.has(name)) writeFileSync(join(FOLDER, name), wanted.get(name));
-    else rmSync(join(FOLDER, name));
+  for (const path of stale) {
+    if (wanted.has(path)) writeFileSync(path, wanted.get(path));
+    else rmSync(path);
   }
 }

@@ -1,10 +1,20 @@
 import { type EtcdRestore, TopologyServiceService } from "../../libs/api/index.js";
+import type { Reason } from "../../libs/api/reasons.js";
 import { isRolledBack } from "../../libs/kubernetes/restores.js";
 import type { Connection } from "../../libs/rpc/client.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { followBackups } from "../client/etcd-backups.js";
 import { age } from "../output/columns.js";
 import { print, requireConsent, tell, warn } from "../output/terminal.js";
+
+/** The waits that bear on a restore. While etcd is down, the cluster has many others. */
+const OF_A_RESTORE: readonly string[] = [
+  "Restoring",
+  "RestoreFailed",
+  "OperationFailed",
+  "AgentUnavailable",
+  "Paused",
+] satisfies Reason[];
 
 type Options = ProjectOptions & Readonly<{ from?: string; yes?: boolean; abandon?: boolean; timeout: number }>;
 
@@ -34,9 +44,7 @@ export function restoreCluster(cluster: string, options: Options): Promise<void>
       timeout,
       ({ restore }, { status }) => {
         if (restore?.id !== own?.id) return true;
-        const news = status.waits.filter(({ reason }) =>
-          /^(Restor|OperationFailed|AgentUnavailable|Paused)/.test(reason),
-        );
+        const news = status.waits.filter(({ reason }) => OF_A_RESTORE.includes(reason));
         for (const { message } of news) {
           if (!told.has(message)) tell(message);
           told.add(message);

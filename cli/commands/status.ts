@@ -1,7 +1,8 @@
-import { API_ADDRESS_HELD, conditionOf, isReady } from "../../libs/api/conditions.js";
+import { API_ADDRESS_HELD, conditionOf, isReady, reasonOf } from "../../libs/api/conditions.js";
 import type { DescribeInstallationResponse, DisruptionBudget, Host } from "../../libs/api/index.js";
 import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
+import { severityOf } from "../../libs/api/reasons.js";
 import { count } from "../../libs/base/text.js";
 import { printResource } from "../../libs/manifest/print.js";
 import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
@@ -10,6 +11,7 @@ import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, table, tell, warn } from "../output/terminal.js";
 import { describeSummary } from "../status/describe-summary.js";
+import { describeFailures, failuresOf } from "../status/failures.js";
 import { observeFleet } from "../status/observe-fleet.js";
 import { summarise } from "../status/summary.js";
 
@@ -72,7 +74,10 @@ async function showCluster(api: Api, name: string, { project, output }: ProjectO
     const tally = [`${deployment.status.readyReplicas}/${deployment.spec.replicas} ready`, deployment.spec.version]
       .filter(Boolean)
       .join(", ");
-    const pending = waitsOf(deployment).find(({ reason }) => /Upgrade(Pending|Deferred)$/.test(reason));
+    // The group's own state is among its waits too. This one says why it has not begun.
+    const pending = waitsOf(deployment).find(
+      ({ reason }) => reason !== reasonOf(deployment) && ["waiting", "resting"].includes(severityOf(reason)),
+    );
     rows.push([
       `${branch} group ${group}`,
       tally,
@@ -109,6 +114,12 @@ async function showCluster(api: Api, name: string, { project, output }: ProjectO
     ...ingresses,
     ...backupLines(cluster.status.backup),
     ...budgetLines(budgets),
+    ...table(
+      describeFailures(failuresOf(entriesOf([[kinds.machine, machines]]))).map((line, at) => [
+        at === 0 ? "Failing" : "",
+        line,
+      ]),
+    ),
   ])
     print(line);
 }

@@ -2,6 +2,7 @@ import { groupBy } from "../../libs/base/order.js";
 import { listSome } from "../../libs/base/text.js";
 import { table } from "../output/terminal.js";
 import type { Expiry } from "./expiries.js";
+import { describeFailures } from "./failures.js";
 import type { Summary } from "./summary.js";
 
 const THINGS: Readonly<Record<Expiry["what"], string>> = {
@@ -24,9 +25,18 @@ function expiryLines(expiring: readonly Expiry[]): string[] {
 }
 
 /** Leaves out what has nothing to say. */
-export function describeSummary({ versions, behind, drift, rollouts, gitSources, expiring }: Summary): string[] {
+export function describeSummary({
+  failing,
+  versions,
+  behind,
+  drift,
+  rollouts,
+  gitSources,
+  expiring,
+}: Summary): string[] {
   const drifts = groupBy(drift, ({ differences, cause }) => `${listSome(differences, 3)} (${cause})`);
   const sections: Record<string, string[]> = {
+    Failing: describeFailures(failing),
     Versions: versions.map(({ version, clusters, groups }) => `${version} on ${listSome([...clusters, ...groups])}`),
     Behind: behind.map(
       (each) => `class ${each.class}, revision ${each.revision} of ${each.newest}: ${listSome(each.clusters)}`,

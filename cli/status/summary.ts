@@ -9,7 +9,7 @@ import type {
   Identity,
   Rollout,
 } from "../../libs/api/index.js";
-import type { Group, Whole } from "../../libs/api/kinds.js";
+import { type Group, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { groupBy } from "../../libs/base/order.js";
 import { compareVersions } from "../../libs/kubernetes/versions.js";
@@ -17,6 +17,7 @@ import { isUnfinished } from "../../libs/rollouts/phases.js";
 import { describeTarget } from "../../libs/rollouts/targets.js";
 import { stateOf } from "../output/columns.js";
 import { type Expiry, expiriesOf } from "./expiries.js";
+import { type Failure, failuresOf } from "./failures.js";
 
 export type Observed = Readonly<{
   clusters: readonly Whole<Cluster>[];
@@ -35,6 +36,7 @@ type Behind = Readonly<{ class: string; revision: number; newest: number; cluste
 type Drift = Readonly<{ host: string; differences: string[]; cause: string }>;
 
 export type Summary = Readonly<{
+  failing: Failure[];
   versions: VersionUse[];
   behind: Behind[];
   drift: Drift[];
@@ -88,6 +90,10 @@ function driftOf(host: Whole<Host>): Drift[] {
 export function summarise(observed: Observed): Summary {
   const { hosts, rollouts, gitSources, identities, installation } = observed;
   return {
+    failing: failuresOf([
+      ...observed.clusters.map((resource) => ({ kind: kinds.cluster, resource })),
+      ...hosts.map((resource) => ({ kind: kinds.host, resource })),
+    ]),
     versions: versionsOf(observed),
     behind: behindOf(observed),
     drift: hosts.flatMap(driftOf),

@@ -45,6 +45,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Hosts in {{ $labels.project }} are {{ $labels.state }}. Run `oakum get hosts -p {{ $labels.project }}`.
+      - alert: OakumMachinesFailing
+        expr: max by (project) (oakum_machines{state="failing"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Machines in {{ $labels.project }} are failing. Run `oakum status -p {{ $labels.project }}`.
       - alert: OakumDriftKeepsComing
         expr: sum by (project) (increase(oakum_drift_repairs_total[1h])) > 20
         labels: {severity: warning}

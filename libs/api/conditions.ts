@@ -1,33 +1,25 @@
 import { type Condition, ConditionStatus } from "./index.js";
 import type { AnyResource } from "./kinds.js";
+import { isFailure, knownReason, type Reason, severityOf, urgencyOf } from "./reasons.js";
 
 export const READY = "Ready";
 export const CONNECTED = "Connected";
 export const AVAILABLE = "Available";
 export const MEMBER = "Member";
+/** A machine has this only while it is false: a step that its cluster takes with it keeps failing. */
+export const PROGRESSING = "Progressing";
 export const API_ADDRESS_HELD = "ApiAddressHeld";
 export const SWEPT = "Swept";
 
-/** Reasons for not being ready about which oakum may do nothing: a hold, drift that is only observed, and the like. */
 export const HELD = "Held";
 export const DRIFTED = "Drifted";
-const RESTING_REASONS: readonly string[] = [
-  HELD,
-  DRIFTED,
-  "Paused",
-  "UpgradeDeferred",
-  "UpgradeHeld",
-  "Aborted",
-  "Undone",
-  "ClustersHeld",
-];
 
 /** A condition without its type and time. */
 export type Verdict = Readonly<Pick<Condition, "status" | "reason" | "message">>;
 
-export const holds = (reason: string, message = ""): Verdict => ({ status: ConditionStatus.TRUE, reason, message });
-export const fails = (reason: string, message: string): Verdict => ({ status: ConditionStatus.FALSE, reason, message });
-export const unknown = (reason: string, message: string): Verdict => ({
+export const holds = (reason: Reason, message = ""): Verdict => ({ status: ConditionStatus.TRUE, reason, message });
+export const fails = (reason: Reason, message: string): Verdict => ({ status: ConditionStatus.FALSE, reason, message });
+export const unknown = (reason: Reason, message: string): Verdict => ({
   status: ConditionStatus.UNKNOWN,
   reason,
   message,
@@ -72,27 +64,60 @@ export function isReady(resource: AnyResource): boolean {
 }
 
 /** The reason, if it is not ready and will stay so until someone acts. */
-export function restingReason(resource: AnyResource): string | undefined {
+export function restingReason(resource: AnyResource): Reason | undefined {
   const ready = conditionOf(resource, READY);
   const rests =
-    isCurrent(resource) && ready?.status === ConditionStatus.FALSE && RESTING_REASONS.includes(ready.reason);
-  return rests ? ready.reason : undefined;
+    isCurrent(resource) && ready?.status === ConditionStatus.FALSE && severityOf(ready.reason) === "resting";
+  return rests ? knownReason(ready.reason) : undefined;
+}
+
+/** Why it is ready, or is not. */
+export function reasonOf(resource: AnyResource): string {
+  const ready = isCurrent(resource) ? conditionOf(resource, READY) : undefined;
+  if (resource.metadata.deletingSince && ready?.status !== ConditionStatus.FALSE) return "Deleting";
+  return ready?.reason ?? "Pending";
+}
+
+export const HEALTHS = ["failing", "working", "resting", "ready"] as const;
+export type Health = (typeof HEALTHS)[number];
+
+/** How much attention it needs. A held host rests even if it is Ready, since nothing would repair it. */
+export function healthOf(resource: AnyResource): Health {
+  const severity = severityOf(reasonOf(resource));
+  if (severity === "failing" || severity === "resting") return severity;
+  return isReady(resource) ? "ready" : "working";
 }
 
 /** Orders what is not ready: failures, then work in progress, then what only waits for those, then what rests. */
 export function byUrgency(a: AnyResource, b: AnyResource): number {
-  const rank = (resource: AnyResource): number => {
-    const reason = conditionOf(resource, READY)?.reason;
-    return restingReason(resource) ? 3 : reason === "WaitingForPermit" ? 2 : Number(reason !== "Failing");
-  };
-  return rank(a) - rank(b);
+  return urgencyOf(reasonOf(a)) - urgencyOf(reasonOf(b));
+}
+
+/** Whether a host that is not ready explains a machine's state better than its cluster does. */
+function hostSaysMore(host: Verdict, member: Verdict): boolean {
+  if (host.status === ConditionStatus.TRUE) return false;
+  if (member.reason === "Joining" || host.reason === "Failing") return true;
+  // A machine that leaves may well be dead, and that holds nothing up.
+  return isFailure(host.reason) && severityOf(member.reason) === "working" && member.reason !== "Leaving";
 }
 
 /** A machine is ready when its host is and its cluster agrees. What the cluster is doing to it says most. */
-export function machineReadiness(host: Verdict, told: Verdict | undefined, isNode: boolean): Verdict {
+export function machineReadiness(host: Verdict, machine: AnyResource, isNode: boolean): Verdict {
+  const told = conditionOf(machine, PROGRESSING) ?? conditionOf(machine, MEMBER);
   const member = told ?? (isNode ? fails("Joining", "it is joining the cluster") : undefined);
   if (member === undefined || member.status === ConditionStatus.TRUE) return host;
-  const hostSaysMore =
-    host.status !== ConditionStatus.TRUE && (member.reason === "Joining" || host.reason === "Failing");
-  return hostSaysMore ? host : member;
+  return hostSaysMore(host, member) ? host : member;
+}
+
+/** Sets the conditions that a machine's cluster decides. With no `failure`, the machine loses `Progressing`. */
+export function withClusterConditions(
+  current: readonly Condition[],
+  { member, failure }: Readonly<{ member: Verdict | undefined; failure: Verdict | undefined }>,
+  now: Date,
+): Condition[] {
+  const kept = current.filter(({ type }) => failure !== undefined || type !== PROGRESSING);
+  const verdicts: Record<string, Verdict> = {};
+  if (member) verdicts[MEMBER] = member;
+  if (failure) verdicts[PROGRESSING] = failure;
+  return withConditions(kept, verdicts, now);
 }

@@ -7,6 +7,7 @@ import type {
   NetworkInterface,
   ProviderResource,
 } from "../api/index.js";
+import type { Reason } from "../api/reasons.js";
 import { groupBy } from "../base/order.js";
 
 /** Of these, only the first two cannot be mended by trying again. */
@@ -18,7 +19,7 @@ const REASONS = [
   "CreateError",
   "UpdateError",
   "DeleteError",
-] as const;
+] as const satisfies readonly Reason[];
 
 /** Any other error of a backend is a CreateError or a DeleteError that may be the zone's fault. */
 export class ProviderError extends Error implements Failure {

@@ -9,6 +9,7 @@ const HELP = {
   leader: "1 while this process runs a service's controllers.",
   agents_connected: "Agents that have a stream to this hub.",
   hosts: "Hosts by project and state.",
+  machines: "Machines by project and state.",
   clusters: "Clusters by project and state.",
   drift_repairs: "Changes by which agents have undone drift, by project.",
   certificate_expiry_timestamp_seconds: "When the first certificate of each kind of holder ends.",

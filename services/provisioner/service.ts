@@ -1,8 +1,10 @@
+import { HEALTHS, healthOf } from "../../libs/api/conditions.js";
 import { ProvisionerServiceService } from "../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import type { Service, ServiceContext } from "../../libs/system/process/service.js";
 import { readsOf } from "../../libs/system/resources/reads.js";
+import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { containerCalls } from "./api/container-calls.js";
 import { instanceCalls, lifeCalls, statusCalls } from "./api/machine-calls.js";
 import { projectCalls } from "./api/project-calls.js";
@@ -61,6 +63,7 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
         instanceClaimKind,
       ],
       prepare(term) {
+        observe("machines", term.signal, () => tally(term.cache.all(kinds.machine), HEALTHS, healthOf));
         const offers = providerController(term, providers);
         const controllers = [placementController(term, offers), infrastructureController(term, providers.drivers)];
         const observing = [

@@ -46,6 +46,7 @@ test(
     await shows(
       "agents_connected 3",
       'hosts{project="default",state="ready"} 3',
+      'machines{project="default",state="ready"} 3',
       'clusters{project="default",state="ready"} 1',
       'leader{service="topology"} 1',
       'queue_depth{controller="cluster"} 0',
@@ -90,6 +91,7 @@ test(
       OakumHostsSilent: ['oakum_hosts{project="p",state="silent"}', "0x30 1x60"],
       OakumHostsNotConverging: ['oakum_hosts{project="p",state="failing"}', "0x30 1x60"],
       OakumDriftKeepsComing: ['oakum_drift_repairs_total{project="p"}', "0x30 0+2x60"],
+      OakumMachinesFailing: ['oakum_machines{project="p",state="failing"}', "0x30 1x60"],
       OakumClusterNotReady: ['oakum_clusters{project="p",state="not_ready"}', "0x20 1x70"],
       OakumCertificateEndsSoon: ['oakum_certificate_expiry_timestamp_seconds{holder="ca"}', "99999999x30 100000x60"],
       OakumBackupIsOld: ["oakum_last_backup_timestamp_seconds", "0x30 -999999x60"],

@@ -11,6 +11,7 @@ import {
 import { type Cause, ConditionStatus, type Provider, type Reference, Wait } from "../../api/index.js";
 import { type Entry, findKind, isKind, kinds, referenceTo, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../api/labels.js";
+import { type Reason, remedyOf } from "../../api/reasons.js";
 import { sortedEntries } from "../../base/order.js";
 import { budgetKeyOf } from "../../disruption/budgets.js";
 import { isErrorValue } from "../../machines/words.js";
@@ -18,23 +19,8 @@ import type { Store } from "../../store/store.js";
 
 const MOST_CAUSES = 60;
 
-/** By the reason of a `Ready` condition. NAME stands for the resource's name. */
-const RELEASES: Readonly<Record<string, string>> = {
-  AgentSilent: "start the host or its agent, or delete the machine",
-  Held: "oakum host unhold NAME",
-  Drifted: "remove mode: observe, or change the profile to match",
-  Failing: "correct the profile, or the host; `oakum logs NAME` shows more",
-  ProfileConflict: "change one of the profiles",
-  SecretUnavailable: "add the entry to the Secret",
-  BudgetUsed: "bring those hosts back, or raise maxUnavailable",
-  Stopped: "correct the profile, or take the change back",
-  InvalidConfiguration: "correct the class, the cluster or the provider",
-  InsufficientResources: "free or add capacity at the provider",
-  Unreachable: "start the host or its agent; `oakum machine remove NAME --force` gives up on it",
-  DeleteError: "mend the provider; `oakum machine remove NAME --force` gives up on the instance",
-  WaitingForHost: "start its host's agent; `oakum machine remove NAME --force` gives up on the container",
-  HasContainers: "remove its containers, or `oakum machine remove NAME --force`",
-};
+/** While a machine has one of these, its cluster's waits say which step it is at. */
+const IN_A_STEP: readonly string[] = ["Upgrading", "Maintenance", "Leaving", "Joining"] satisfies Reason[];
 
 const sameAs = (a: Reference | undefined, b: Reference): boolean => a?.kind === b.kind && a.name === b.name;
 
@@ -46,10 +32,8 @@ async function causesOf(store: Store, entry: Entry, reason: string): Promise<Ref
     return [to(kinds.provider.name, String(entry.resource.spec.provider))];
   if (isKind(entry, kinds.machine)) {
     const { container } = entry.resource.spec;
-    return [
-      to(kinds.host.name, name),
-      ...(container && /^(Starting|WaitingForHost)$/.test(reason) ? [to(kinds.machine.name, container.host)] : []),
-    ];
+    const needsItsHost = reason === "Starting" || reason === "WaitingForHost";
+    return [to(kinds.host.name, name), ...(container && needsItsHost ? [to(kinds.machine.name, container.host)] : [])];
   }
   if (isKind(entry, kinds.disruptionBudget))
     return Object.keys(entry.resource.spec.permits).map((holder) => to(kinds.host.name, holder));
@@ -65,14 +49,24 @@ async function causesOf(store: Store, entry: Entry, reason: string): Promise<Ref
     .map((host) => referenceTo(kinds.host, host));
 }
 
-function releaseOf(entry: Entry, reason: string): string {
-  const known = entryOf(RELEASES, reason) ?? "";
-  if (!isKind(entry, kinds.machine)) return known;
+async function releaseOf(store: Store, entry: Entry, reason: string): Promise<string> {
+  const subject = referenceTo(entry.kind, entry.resource);
+  const remedy = remedyOf(reason, subject);
+  // The hosts that a profile waits for are listed below it, each with its own remedy.
+  if (isKind(entry, kinds.hostProfile)) return "";
+  if (!isKind(entry, kinds.machine)) return remedy;
   const { instance, firstReadyAt, releasing } = entry.resource.status;
   if (isErrorValue(instance?.value) && !firstReadyAt && !releasing)
-    return `${known || "mend the cause"}, then \`oakum machine retry NAME\``;
-  // Otherwise a machine only repeats what its host says.
-  return /^(In|Unreachable|DeleteError|WaitingForHost|HasContainers)/.test(reason) ? known : "";
+    return `${remedy || "mend the cause"}, then \`oakum machine retry ${subject.name}\``;
+  const host = await store.get(kinds.host, subject.project, subject.name);
+  const onlyRepeatsHost = host !== undefined && conditionOf(host, READY)?.reason === reason;
+  return onlyRepeatsHost ? "" : remedy;
+}
+
+/** A planner's own words come first. A wait that has causes ends with those. */
+function withRemedy(wait: Wait): Wait {
+  if (wait.release !== "" || wait.causes.length > 0) return wait;
+  return { ...wait, release: remedyOf(wait.reason, wait.subject) };
 }
 
 /** What a provider that can start instances still has trouble with. */
@@ -80,7 +74,7 @@ function providerWaits(provider: Whole<Provider>): Wait[] {
   const [subject, swept] = [referenceTo(kinds.provider, provider), conditionOf(provider, SWEPT)];
   return [
     ...sortedEntries(provider.status.unenrolledHosts).map(([name, cause]) => ({
-      reason: "HostNotEnrolled",
+      reason: "HostNotEnrolled" satisfies Reason,
       message: `${name}: ${cause}`,
     })),
     ...(swept?.status === ConditionStatus.FALSE ? [swept] : []),
@@ -110,7 +104,7 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
     since,
   } = (isCurrent(resource) && conditionOf(resource, READY)) || {};
   const causes = await causesOf(store, entry, reason);
-  const release = releaseOf(entry, reason).replaceAll("NAME", subject.name);
+  const release = await releaseOf(store, entry, reason);
   const own = {
     ...Wait.create(),
     subject,
@@ -121,7 +115,8 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
     release,
     resting: restingReason(resource) !== undefined,
   };
-  return planned.length > 0 && ["Upgrading", "Maintenance", "Leaving", "Joining"].includes(reason)
+  const isToldByCluster = planned.some((wait) => wait.reason === reason || IN_A_STEP.includes(reason));
+  return isToldByCluster
     ? planned.map((wait) => ({ ...wait, causes: [...wait.causes, ...causes] }))
     : [...planned, own];
 }
@@ -135,7 +130,7 @@ export async function why(store: Store, root: Entry): Promise<Cause[]> {
       const key = [wait.subject?.kind, wait.subject?.name, wait.reason, wait.message].join(" ");
       if (shown.has(key) || found.length >= MOST_CAUSES) continue;
       shown.add(key);
-      found.push({ depth, wait });
+      found.push({ depth, wait: withRemedy(wait) });
       const machine = depth === 0 && wait.subject?.kind === kinds.machine.name ? [wait.subject] : [];
       for (const { kind: kindName, project, name } of [...wait.causes, ...machine]) {
         const kind = findKind(kindName);

@@ -1,4 +1,4 @@
-import { CONNECTED, conditionOf, DRIFTED, isReady, READY } from "../../../libs/api/conditions.js";
+import { CONNECTED, conditionOf, DRIFTED, healthOf, isReady, reasonOf } from "../../../libs/api/conditions.js";
 import { ConditionStatus, type Host } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import type { Term } from "../../../libs/controller/leadership.js";
@@ -8,12 +8,11 @@ import type { Sessions } from "./streams/sessions.js";
 const STATES = ["ready", "silent", "held", "drifted", "failing", "converging"] as const;
 
 function stateOf(host: Whole<Host>): (typeof STATES)[number] {
-  const reason = conditionOf(host, READY)?.reason ?? "";
   if (conditionOf(host, CONNECTED)?.status === ConditionStatus.FALSE) return "silent";
   if (host.status.hold) return "held";
   if (isReady(host)) return "ready";
-  if (reason === DRIFTED) return "drifted";
-  return /^(Failing|ProfileConflict|SecretUnavailable)$/.test(reason) ? "failing" : "converging";
+  if (reasonOf(host) === DRIFTED) return "drifted";
+  return healthOf(host) === "failing" ? "failing" : "converging";
 }
 
 export function observeHosts({ cache, signal }: Term, sessions: Sessions): void {

@@ -2,6 +2,7 @@ import {
   byUrgency,
   conditionOf,
   fails,
+  healthOf,
   holds,
   isReady,
   READY,
@@ -11,6 +12,7 @@ import {
 import type { Host } from "../../../libs/api/index.js";
 import { type Kind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { count } from "../../../libs/base/text.js";
 import { BY_DURATION, Controller } from "../../../libs/controller/controller.js";
@@ -19,6 +21,11 @@ import type { Term } from "../../../libs/controller/leadership.js";
 import { updateStatus } from "../../../libs/store/writes.js";
 import { reaches } from "./assignment/desired-state.js";
 import { secretGenerations } from "./hosts/host-controller.js";
+
+/** A profile that is not Ready is as its most urgent host is. */
+function reasonLike(host: Whole<Host>): Reason {
+  return healthOf(host) === "failing" ? "HostsFailing" : (restingReason(host) ?? "Spreading");
+}
 
 /** Counts, for each profile, the hosts that have converged on its current generation. */
 export function profileController(term: Term): Controller {
@@ -44,7 +51,7 @@ export function profileController(term: Term): Controller {
     const [first] = waiting;
     const cause = first && isCurrent(first) ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message}` : "";
     const verdict = first
-      ? fails((isCurrent(first) && restingReason(first)) || "Spreading", tally + cause)
+      ? fails(isCurrent(first) ? reasonLike(first) : "Spreading", tally + cause)
       : holds(hosts.length > 0 ? "Converged" : "NoHosts", tally);
 
     const conditions = withConditions(profile.status.conditions, { [READY]: verdict }, new Date());

@@ -21,6 +21,7 @@ import type {
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { groupOf } from "../../../libs/api/labels.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { listSome } from "../../../libs/base/text.js";
@@ -45,12 +46,12 @@ type Standing = Pick<IngressStatus, "address" | "balancers" | "holders" | "revis
   }>;
 
 const SEVERAL_HOLDERS = "SeveralHolders";
+const OUT_OF_SERVICE: readonly string[] = ["Leaving", "Upgrading"] satisfies Reason[];
 const namesOf = (machines: readonly IngressMachine[]): string[] => machines.map(({ name }) => name);
 
 function isLeaving(machine: Whole<Machine>): boolean {
   return (
-    machine.metadata.deletingSince !== undefined ||
-    /^(Leaving|Upgrading)$/.test(conditionOf(machine, MEMBER)?.reason ?? "")
+    machine.metadata.deletingSince !== undefined || OUT_OF_SERVICE.includes(conditionOf(machine, MEMBER)?.reason ?? "")
   );
 }
 

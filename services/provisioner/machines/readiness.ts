@@ -3,7 +3,6 @@ import {
   fails,
   holds,
   isReady,
-  MEMBER,
   machineReadiness,
   READY,
   type Verdict,
@@ -11,17 +10,18 @@ import {
 } from "../../../libs/api/conditions.js";
 import type { Host, Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
+import { knownReason } from "../../../libs/api/reasons.js";
 import { type Edit, editStatus } from "./edit.js";
 import { hasFailed } from "./statuses.js";
 
 function startVerdict(machine: Whole<Machine>): Verdict {
   const { failure, instance, agent } = machine.status;
   if (hasFailed(machine))
-    return fails(failure?.reason ?? "ProvisioningError", instance?.message || (agent?.message ?? ""));
+    return fails(knownReason(failure?.reason ?? "ProvisioningError"), instance?.message || (agent?.message ?? ""));
   const pending = machine.spec.container
     ? `waiting for the agent on ${machine.spec.container.host} to start it`
     : "starting its instance";
-  return fails(failure?.reason ?? "Starting", instance?.message || pending);
+  return fails(knownReason(failure?.reason ?? "Starting"), instance?.message || pending);
 }
 
 /** `host` is the machine's own, if it has one. */
@@ -29,7 +29,7 @@ function verdictOf(machine: Whole<Machine>, host: Whole<Host> | undefined): Verd
   if (machine.status.instanceId === "" || (host === undefined && hasFailed(machine))) return startVerdict(machine);
   if (host === undefined) return fails("WaitingForAgent", "waiting for its agent to enrol");
   const own = conditionOf(host, READY) ?? fails("WaitingForAgent", "waiting for its agent to connect");
-  return machineReadiness(own, conditionOf(machine, MEMBER), machine.spec.versions !== undefined);
+  return machineReadiness(own, machine, machine.spec.versions !== undefined);
 }
 
 /** Brings the conditions in line with the rest of the status, or with what the worker waits for. */

@@ -3,7 +3,7 @@
 import { status } from "@grpc/grpc-js";
 import { deepEqual } from "fast-equals";
 import { isName } from "../../../libs/admission/field.js";
-import { conditionOf, MEMBER, withConditions } from "../../../libs/api/conditions.js";
+import { conditionOf, MEMBER, PROGRESSING, withClusterConditions } from "../../../libs/api/conditions.js";
 import { Life, type Machine, type Reference, Removal } from "../../../libs/api/index.js";
 import { DEFAULT_PROJECT, kinds, MEMBER_FINALIZER, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
@@ -78,8 +78,8 @@ export async function updateMachine(store: Store, given: Machine, actor: string)
   const { project, name, uid, labels, annotations } = wanted.metadata;
   const machine = await store.get(kinds.machine, project || DEFAULT_PROJECT, name);
   if (machine?.metadata.uid !== uid) return undefined;
-  const member = conditionOf(wanted, MEMBER);
-  const conditions = withConditions(machine.status.conditions, member ? { [MEMBER]: member } : {}, new Date());
+  const told = { member: conditionOf(wanted, MEMBER), failure: conditionOf(wanted, PROGRESSING) };
+  const conditions = withClusterConditions(machine.status.conditions, told, new Date());
   const { versions, roles, bootstrap, bootstrapSecrets } = wanted.spec;
   const write = update(kinds.machine, machine, {
     metadata: { ...machine.metadata, labels, annotations },

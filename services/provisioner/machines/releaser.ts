@@ -1,6 +1,7 @@
 import { fails } from "../../../libs/api/conditions.js";
 import { Harvest, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { knownReason } from "../../../libs/api/reasons.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { statusReport } from "../../../libs/machines/records.js";
@@ -100,7 +101,7 @@ export class Releaser {
     if (failure.reason === "CreateError") failure.reason = "DeleteError";
     return {
       edit: editStatus(machine, { failure }, { ...failure, warning: true }),
-      waiting: fails(failure.reason, `${doing} fails, and is tried again: ${failure.message}`),
+      waiting: fails(knownReason(failure.reason), `${doing} fails, and is tried again: ${failure.message}`),
       afterMs: progress.state === "failed" ? progress.retryInMs : undefined,
     };
   }

@@ -14,6 +14,7 @@ import {
   referenceTo,
   type Whole,
 } from "../../../libs/api/kinds.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { wantedRevision } from "../../../libs/blueprint/blueprint.js";
 import { hasEnginesFor, loadEnginesFor } from "../../../libs/blueprint/engines.js";
@@ -175,7 +176,12 @@ export function clusterController(term: Term, context: ServiceContext): Controll
     const refusal = refusals.get(key);
     // It comes first, since the other waits follow from it.
     if (refusal)
-      pass.waits.unshift({ ...Wait.create(), subject: pass.subject, reason: "ServiceFailed", message: refusal });
+      pass.waits.unshift({
+        ...Wait.create(),
+        subject: pass.subject,
+        reason: "ServiceFailed" satisfies Reason,
+        message: refusal,
+      });
     reportCluster(pass, cache.get(kinds.clusterMembership, key));
     await term.commit({ writes: pass.writes, events: pass.events });
     try {

@@ -9,6 +9,7 @@ import {
 } from "../../../libs/api/conditions.js";
 import type { ClusterMembership, Wait } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { isFailure, knownReason, type Reason, severityOf, urgencyOf } from "../../../libs/api/reasons.js";
 import { count } from "../../../libs/base/text.js";
 import { lowest } from "../../../libs/kubernetes/versions.js";
 import { changesAnything, updateStatus } from "../../../libs/store/writes.js";
@@ -16,8 +17,15 @@ import { mergeHooks } from "../hooks/replies.js";
 import type { Pass } from "./pass.js";
 
 const MOST_WAITS = 30;
+/** The waits of a group whose turn to upgrade has not come, or has been put off. */
+const GROUP_STAYS: readonly string[] = [
+  "MachineDeploymentsUpgradePending",
+  "MachineDeploymentsUpgradeDeferred",
+  "MachinePoolsUpgradePending",
+  "MachinePoolsUpgradeDeferred",
+] satisfies Reason[];
 /** In the order in which they are reported. */
-const NOT_RECONCILED = [
+const NOT_RECONCILED: readonly Reason[] = [
   "Deleting",
   "Paused",
   "InvalidConfiguration",
@@ -27,11 +35,15 @@ const NOT_RECONCILED = [
   "LifecycleHookBlocking",
   "UpgradeHeld",
   "ControlPlaneUpgradePending",
-].concat(
-  ["MachineDeployments", "MachinePools"].flatMap((list) =>
-    ["UpgradePending", "CreatePending", "UpgradeDeferred"].map((what) => list + what),
-  ),
-);
+  "MachineDeploymentsUpgradePending",
+  "MachineDeploymentsCreatePending",
+  "MachineDeploymentsUpgradeDeferred",
+  "MachinePoolsUpgradePending",
+  "MachinePoolsCreatePending",
+  "MachinePoolsUpgradeDeferred",
+];
+
+const verdictOf = ({ reason, message }: Wait): Verdict => fails(knownReason(reason), message);
 
 function noteHooks(pass: Pass): void {
   for (const failed of [true, false]) {
@@ -60,15 +72,9 @@ function noteMembership(pass: Pass, membership: Whole<ClusterMembership> | undef
 function readiness(pass: Pass, waits: readonly Wait[]): Verdict {
   // A group's own wait sums up those of its machines.
   const summaries = waits.filter(({ subject }) => subject?.kind !== kinds.machine.name);
-  const isTrouble = ({ reason }: Wait): boolean =>
-    /^Etcd|Invalid|Unsupported|NoSpare|Failed|Blocking|Silent|Deleting|NotReady$/.test(reason);
-  const active = summaries.filter(({ resting }) => !resting);
-  const first =
-    active.find(isTrouble) ??
-    active.find(({ reason }) => !reason.endsWith("Pending")) ??
-    active[0] ??
-    waits.find(({ resting }) => !resting);
-  if (first) return fails(first.reason, first.message);
+  const active = summaries.filter(({ resting }) => !resting).sort((a, b) => urgencyOf(a.reason) - urgencyOf(b.reason));
+  const first = active[0] ?? waits.find(({ resting }) => !resting);
+  if (first) return verdictOf(first);
   // Machines follow a group's new spec only in the next pass, so this one has found nothing to wait for.
   const givesNewSpec = pass.state.groups.some(({ resource: { metadata } }) =>
     pass.writes.some(
@@ -84,12 +90,8 @@ function readiness(pass: Pass, waits: readonly Wait[]): Verdict {
     return fails("Converging", "it is taking its next step");
   }
   // A deferred group is as it was asked to be.
-  const stopped = summaries.find(({ reason }) => !/^Machine\w+Upgrade/.test(reason));
-  if (stopped)
-    return fails(
-      /^(Paused|Upgrade(Held|Deferred)|Drifted)$/.test(stopped.reason) ? stopped.reason : "Held",
-      stopped.message,
-    );
+  const stopped = summaries.find(({ reason }) => !GROUP_STAYS.includes(reason));
+  if (stopped) return severityOf(stopped.reason) === "resting" ? verdictOf(stopped) : fails("Held", stopped.message);
   return holds(
     "MachinesReady",
     [`${count(pass.observed.members.length, "machine")} ready`, ...summaries.map(({ message }) => message)].join("; "),
@@ -107,15 +109,22 @@ export function reportCluster(pass: Pass, membership: Whole<ClusterMembership> |
     cluster.status.waits.map(({ subject, reason, since }) => [`${subject?.uid} ${reason}`, since]),
   );
   const isOfMachine = ({ subject }: Wait): number => Number(subject?.kind === kinds.machine.name);
-  const waits = [...pass.waits]
+  // Only so many are stored, and a machine's failure must be among them.
+  const isDispensable = (wait: Wait): number => Number(isOfMachine(wait) && !isFailure(wait.reason));
+  const kept = new Set(
+    pass.waits
+      .toSorted((a, b) => isDispensable(a) - isDispensable(b) || isOfMachine(a) - isOfMachine(b))
+      .slice(0, MOST_WAITS),
+  );
+  const waits = pass.waits
+    .filter((wait) => kept.has(wait))
     .sort((a, b) => isOfMachine(a) - isOfMachine(b))
-    .slice(0, MOST_WAITS)
     .map((wait) => ({ ...wait, since: earlier.get(`${wait.subject?.uid} ${wait.reason}`) ?? now }));
   const [unreconciled] = NOT_RECONCILED.flatMap((reason) => pass.waits.find((wait) => wait.reason === reason) ?? []);
   const ready = readiness(pass, pass.waits);
   const verdicts = {
     [READY]: ready,
-    TopologyReconciled: unreconciled ? fails(unreconciled.reason, unreconciled.message) : holds("Reconciled"),
+    TopologyReconciled: unreconciled ? verdictOf(unreconciled) : holds("Reconciled"),
   };
   const machines = observed.members.map(({ machine }) => machine);
 

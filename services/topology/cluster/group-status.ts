@@ -2,15 +2,18 @@ import {
   byUrgency,
   conditionOf,
   fails,
+  healthOf,
   holds,
   isReady,
   READY,
+  reasonOf,
   restingReason,
   type Verdict,
   withConditions,
 } from "../../../libs/api/conditions.js";
 import type { MachineGroupSpec, MachineGroupStatus } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
+import { knownReason, type Reason } from "../../../libs/api/reasons.js";
 import { count, listSome } from "../../../libs/base/text.js";
 import { lowest } from "../../../libs/kubernetes/versions.js";
 import { hasProfilesOf } from "../../../libs/machines/in-place.js";
@@ -19,6 +22,13 @@ import type { GroupEditor } from "../groups/group-editor.js";
 import { TURN_PENDING } from "../groups/turns.js";
 import { type GroupState, isBeingUpgraded, type Member } from "./observe.js";
 import type { Pass } from "./pass.js";
+
+/** A node passes through these between its join and its first pod. */
+const OF_A_NEW_NODE: readonly string[] = [
+  "NodeNotReady",
+  "ComponentsUnhealthy",
+  "ControlPlaneSilent",
+] satisfies Reason[];
 
 /** Among equals, a machine that is at work says more than one that waits for its turn. */
 function unreadyOf(pass: Pass, members: readonly Member[]): Member[] {
@@ -32,7 +42,8 @@ function unreadyOf(pass: Pass, members: readonly Member[]): Member[] {
 /** Whether it is on its way to becoming a node, with nothing known to be wrong. */
 function isJoining(pass: Pass, { machine }: Member): boolean {
   const { firstReadyAt, failure } = machine.status;
-  return pass.observed.isKubernetes && !firstReadyAt && !failure && conditionOf(machine, READY)?.reason !== "Failing";
+  const isAsExpected = healthOf(machine) !== "failing" || OF_A_NEW_NODE.includes(reasonOf(machine));
+  return pass.observed.isKubernetes && !firstReadyAt && !failure && isAsExpected;
 }
 
 /** A machine's Ready is copied from its host's, so for a moment after a change of profiles it speaks of the old ones. */
@@ -51,11 +62,15 @@ function countVerdict(
   const first = waiting[0]?.machine;
   const stage = first?.metadata.deletingSince ? "it is being deleted" : "just created";
   const cause = first ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message || stage}` : "";
+  // A failure says more than the work that it holds up.
+  const failing = waiting.find((member) => healthOf(member.machine) === "failing" && !isJoining(pass, member));
+  if (failing)
+    return fails("MachinesNotReady", `${tally}; ${failing.name}: ${conditionOf(failing.machine, READY)?.message}`);
   if (behind.replace > 0) return fails("Replacing", `${count(behind.replace, "machine")} to replace${cause}`);
   if (behind.upgrade > 0) return fails("Upgrading", `${count(behind.upgrade, "machine")} to upgrade${cause}`);
   if (members.length !== replicas) return fails(members.length < replicas ? "ScalingUp" : "ScalingDown", tally + cause);
   if (first === undefined) return holds("MachinesReady", tally);
-  const reason = waiting.every((member) => isJoining(pass, member)) ? "ScalingUp" : "MachinesNotReady";
+  const reason = waiting.every((member) => isJoining(pass, member)) ? "ScalingUp" : "Converging";
   return fails(restingReason(first) ?? reason, tally + cause);
 }
 
@@ -111,7 +126,7 @@ export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpe
     ].slice(0, 3);
     const resting =
       causes.length > 0 && own.every((wait) => wait.resting) && unready.every(({ machine }) => restingReason(machine));
-    pass.wait(reference, verdict.reason, verdict.message, { causes, resting });
+    pass.wait(reference, knownReason(verdict.reason), verdict.message, { causes, resting });
   }
   const status = {
     ...tally(pass, record.status, verdict, members),

@@ -1,6 +1,7 @@
 import { API_ADDRESS_HELD, conditionOf, MEMBER, READY } from "../../../libs/api/conditions.js";
 import { type ClusterMembership, ConditionStatus, NodeAction } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
+import { knownReason } from "../../../libs/api/reasons.js";
 import { listSome } from "../../../libs/base/text.js";
 import { effectiveSpec, isHeldByHosts } from "../../../libs/kubernetes/endpoint.js";
 import { hasJoined } from "../../../libs/kubernetes/node-address.js";
@@ -64,7 +65,7 @@ export function noteIngresses(pass: Pass): void {
   for (const message of troubled) pass.wait(pass.subject, "IngressPending", message);
   const held = pass.state.membership && conditionOf(pass.state.membership, API_ADDRESS_HELD);
   if (pass.observed.initializedAt && held?.status === ConditionStatus.FALSE)
-    pass.wait(pass.subject, held.reason, held.message);
+    pass.wait(pass.subject, knownReason(held.reason), held.message);
 }
 
 /** Whether a machine may run kubeadm's init or join, or be added to etcd. If not, it says what it waits for. */
@@ -74,7 +75,7 @@ export function mayJoin(pass: Pass, member: Member): boolean {
   if (membership === undefined || machine.status.simulated || hasJoined(machine, host)) return true;
   const newcomer = membership.status.newcomers.find((each) => each.machineUid === uid && each.address === address);
   const { reason = "Introducing", message = `${name} is being added to the list of members` } = newcomer ?? {};
-  if (reason !== "") pass.wait(reference, reason, message);
+  if (reason !== "") pass.wait(reference, knownReason(reason), message);
   return reason === "" && mayInitialise(pass, member, membership);
 }
 

@@ -1,6 +1,7 @@
 import { NodeAction, type NodeOperation, type Operation, type OperationSpec } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE } from "../../../libs/api/labels.js";
+import { knownReason } from "../../../libs/api/reasons.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { runsOnHeldHost } from "../../../libs/kubernetes/held-hosts.js";
 import { UNFINISHED } from "../../../libs/kubernetes/unfinished.js";
@@ -104,7 +105,12 @@ export class Operations {
     );
     const phase = own && stored ? runner.host?.status.kubernetes?.kubeadmPhase : "";
     const progress = phase ? `${what} (kubeadm is at ${phase})` : what;
-    pass.wait(subject, failure?.reason ?? "Operating", failure?.message ?? progress, failure && { release });
+    pass.wait(
+      subject,
+      knownReason(failure?.reason ?? "Operating"),
+      failure?.message ?? progress,
+      failure && { release },
+    );
     if (stored) return false;
     this.#begin(wish, runner);
     if (shown && member && !failure)

@@ -11,6 +11,7 @@ import {
   Wait,
 } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { Blueprint } from "../../../libs/blueprint/blueprint.js";
 import type { NewEvent, Write } from "../../../libs/store/writes.js";
 import type { HookQuestion } from "../hooks/caller.js";
@@ -101,7 +102,7 @@ export class Pass {
 
   wait(
     subject: Reference,
-    reason: string,
+    reason: Reason,
     message: string,
     more: Partial<Pick<Wait, "release" | "causes" | "resting">> = {},
   ): void {

@@ -1,6 +1,7 @@
 import { deepEqual } from "fast-equals";
-import { fails, HELD, MEMBER, type Verdict, withConditions } from "../../../libs/api/conditions.js";
+import { fails, HELD, type Verdict, withClusterConditions } from "../../../libs/api/conditions.js";
 import { MEMBER_FINALIZER } from "../../../libs/api/kinds.js";
+import { isFailure, knownReason } from "../../../libs/api/reasons.js";
 import { inPlacePartOf } from "../../../libs/machines/in-place.js";
 import { carryOutTask } from "../nodes/tasks.js";
 import type { Progress, Work } from "../provisioners/provisioner.js";
@@ -14,6 +15,7 @@ export function planMember(work: Work): boolean {
   const provisioner = provisioners.get(pass.blueprint.pattern.provisioner);
   if (!machine.metadata.finalizers.includes(MEMBER_FINALIZER)) return false;
 
+  const earlierWaits = pass.waits.length;
   let progress: Progress = { done: true };
   let verdict: Verdict | undefined;
   // Only a claim that is stored is acted on.
@@ -37,6 +39,10 @@ export function planMember(work: Work): boolean {
   }
 
   verdict ??= provisioner.membership(work);
+  const failing = pass.waits
+    .slice(earlierWaits)
+    .find(({ subject, reason }) => subject === member.reference && isFailure(reason));
+  const failure = failing && fails(knownReason(failing.reason), failing.message);
   const { labels, annotations } = group.wanted ? group.settings : machine.metadata;
   const template = group.wanted && !member.leaving && !group.isOutdated(member) && group.record?.spec.template;
   const next = {
@@ -50,7 +56,7 @@ export function planMember(work: Work): boolean {
     status: {
       ...machine.status,
       version: member.node?.version ?? machine.status.version,
-      conditions: withConditions(machine.status.conditions, verdict ? { [MEMBER]: verdict } : {}, new Date(pass.nowMs)),
+      conditions: withClusterConditions(machine.status.conditions, { member: verdict, failure }, new Date(pass.nowMs)),
     },
   };
   if (!deepEqual(next, machine)) pass.update.push(next);

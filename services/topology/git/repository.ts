@@ -2,6 +2,7 @@ import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { GitSource } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { withLock } from "../../../libs/base/file-lock.js";
 import { withScratch } from "../../../libs/base/files.js";
 import { type Finished, lastLines, type RunOptions, tryRun } from "../../../libs/base/programs.js";
@@ -15,9 +16,9 @@ export type TreeEntry = Readonly<{ path: string; type: "file" | "link" | "submod
 
 /** `reason` is that of the source's condition. */
 export class GitError extends Error {
-  readonly reason: string;
+  readonly reason: Reason;
 
-  constructor(reason: string, message: string) {
+  constructor(reason: Reason, message: string) {
     super(message);
     this.reason = reason;
   }

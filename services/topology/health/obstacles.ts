@@ -1,6 +1,8 @@
 // The reasons for which a health check leaves an unhealthy machine alone.
+
 import { AVAILABLE, CONNECTED, conditionOf } from "../../../libs/api/conditions.js";
 import { ConditionStatus, type HealthCheck } from "../../../libs/api/index.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { count } from "../../../libs/base/text.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import type { GroupState, Member } from "../cluster/observe.js";
@@ -12,7 +14,7 @@ import { brake, type Health } from "./verdicts.js";
 export type Checked = Health & Readonly<{ member: Member }>;
 
 /** `why` continues the sentence "NAME is unhealthy, but". `remedy` is what to do, short of deleting the machine. */
-export type Obstacle = Readonly<{ reason: string; why: string; remedy?: string }>;
+export type Obstacle = Readonly<{ reason: Reason; why: string; remedy?: string }>;
 
 /** A machine that cannot even be started fails at once, and so would its replacement. */
 const MIN_RETRY_AFTER_FAILURE_MS = 60_000;

@@ -5,7 +5,6 @@ import {
   fails,
   holds,
   isReady,
-  MEMBER,
   machineReadiness,
   READY,
   unknown,
@@ -85,7 +84,7 @@ export class StandIns {
     const host = this.#world.shelf(kinds.host).get(name);
     const ready = machineReadiness(
       (host && conditionOf(host, READY)) ?? fails("Starting", ""),
-      conditionOf(machine, MEMBER),
+      machine,
       machine.spec.versions !== undefined,
     );
     const status = {
@@ -119,7 +118,7 @@ export class StandIns {
       const silent = unknown("AgentSilent", "its agent has no connection to the hub");
       const conditions = withConditions(
         host.status.conditions,
-        { [CONNECTED]: fails(silent.reason, silent.message), [AVAILABLE]: silent, [READY]: silent },
+        { [CONNECTED]: fails("AgentSilent", silent.message), [AVAILABLE]: silent, [READY]: silent },
         now,
       );
       return this.#change(kinds.host, host, { metadata, spec, status: { ...host.status, conditions } });

@@ -11,6 +11,7 @@ import {
   Wait,
 } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { count, formatTime, listSome } from "../../../libs/base/text.js";
 import { progressOf } from "../../../libs/rollouts/phases.js";
@@ -18,7 +19,7 @@ import type { Turn } from "./line-up.js";
 import { describeObstacle, type Obstacle } from "./obstacles.js";
 import type { RolloutPlan } from "./plan-rollout.js";
 
-type Words = Pick<Wait, "reason" | "message"> & Partial<Wait>;
+type Words = Partial<Wait> & Readonly<{ reason: Reason; message: string }>;
 
 const MOST_WAITS = 10;
 const MOST_CAUSES = 3;
@@ -75,14 +76,17 @@ function ofWave(rollout: Whole<Rollout>): Words[] {
   const moving = inState(status, State.MOVING);
   const [working, held] = [moving.filter(({ since }) => since), moving.filter(({ since }) => !since)];
   const wave = `wave ${status.wave} of ${progressOf(status).waves}`;
-  const ofWorking = {
+  const ofWorking: Words = {
     reason: status.undoing ? "Undoing" : "Moving",
     message: `${wave} waits for ${namesOf(working)} to be Ready`,
     causes: causesOf(rollout, working),
   };
-  const ofHeld = {
-    ...{ reason: "ClustersHeld", message: `${wave} waits for ${namesOf(held)}, paused or held back` },
-    ...{ release: "let them go on, or take them out of the selector", causes: causesOf(rollout, held), resting: true },
+  const ofHeld: Words = {
+    reason: "ClustersHeld",
+    message: `${wave} waits for ${namesOf(held)}, paused or held back`,
+    release: "let them go on, or take them out of the selector",
+    causes: causesOf(rollout, held),
+    resting: true,
   };
   return [...(working.length > 0 ? [ofWorking] : []), ...(held.length > 0 ? [ofHeld] : [])];
 }
@@ -92,7 +96,7 @@ function ofObstacle(rollout: Whole<Rollout>, obstacle: Obstacle, records: readon
   const likewise = records.length > 1 ? `; likewise ${namesOf(records.slice(1))}` : "";
   const words = { message: `${first} ${describeObstacle(obstacle)}${likewise}`, causes: causesOf(rollout, records) };
   const orLeave = (remedy: string): string => `${remedy}, or take it out of the selector`;
-  const held = { ...words, reason: "ClustersHeld", resting: true };
+  const held: Words = { ...words, reason: "ClustersHeld", resting: true };
   switch (obstacle.kind) {
     case "settling":
       return { ...words, reason: "ClustersSettling" };
@@ -162,16 +166,15 @@ export function reportRollout(
 ): RolloutStatus {
   const [subject, now] = [referenceTo(kinds.rollout, before), new Date(nowMs)];
   const earlier = status.wave === before.status.wave ? before.status.waits : [];
-  const waits = wordsFor({ ...before, status }, wait)
-    .slice(0, MOST_WAITS)
-    .map((words) =>
-      Wait.fromPartial({
-        ...words,
-        subject,
-        since: earlier.find(({ reason }) => reason === words.reason)?.since ?? now,
-      }),
-    );
-  const [first] = waits;
+  const told = wordsFor({ ...before, status }, wait).slice(0, MOST_WAITS);
+  const waits = told.map((words) =>
+    Wait.fromPartial({
+      ...words,
+      subject,
+      since: earlier.find(({ reason }) => reason === words.reason)?.since ?? now,
+    }),
+  );
+  const [first] = told;
   const verdict = first ? fails(first.reason, first.message) : holds("Done", describeOutcome(status));
   return { ...status, waits, conditions: withConditions(status.conditions, { [READY]: verdict }, now) };
 }

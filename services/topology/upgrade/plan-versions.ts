@@ -95,10 +95,8 @@ function explainWorker(
   others: readonly GroupState[],
   controlPlane: GroupState,
 ): void {
-  const [subject, prefix] = [
-    group.reference ?? pass.subject,
-    group.wanted?.list === "pools" ? "MachinePools" : "MachineDeployments",
-  ];
+  const subject = group.reference ?? pass.subject;
+  const prefix = group.wanted?.list === "pools" ? "MachinePools" : "MachineDeployments";
   const causes = controlPlane.reference ? [controlPlane.reference] : [];
   if (pendingCreate)
     pass.wait(subject, `${prefix}CreatePending`, `${group.name} is made once the control plane is settled`, { causes });

@@ -12,6 +12,7 @@ import {
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { entryOf, hasLabels } from "../../../../libs/api/labels.js";
+import type { Reason } from "../../../../libs/api/reasons.js";
 import { digestOf } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedByName } from "../../../../libs/base/order.js";
@@ -30,7 +31,7 @@ import { beyondAgent, fillInModes, isAgentTooOld } from "./old-agents.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 import { addRegistryFiles } from "./registries.js";
 
-export type Refusal = Readonly<{ reason: string; message: string }>;
+export type Refusal = Readonly<{ reason: Reason; message: string }>;
 
 /** A project: as it is stored, or as a plan supposes it. */
 export type Declarations = Readonly<{

@@ -1,14 +1,16 @@
 // The events that a host's reports lead to.
+
 import { conditionOf, READY } from "../../../../libs/api/conditions.js";
 import type { DoneChange, Host } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
+import type { Reason } from "../../../../libs/api/reasons.js";
 import { describeHold } from "../../../../libs/profiles/holds.js";
 import type { NewEvent } from "../../../../libs/store/writes.js";
 
 type News = Omit<NewEvent, "subject">;
 
 /** These are part of every rollout, or have events of their own. */
-const UNREMARKABLE = /^(Converg|WaitingForPermit|Held)/;
+const UNREMARKABLE: readonly string[] = ["Converging", "Converged", "WaitingForPermit", "Held"] satisfies Reason[];
 
 export function eventOf({ change, repair }: DoneChange): News {
   const message = `${change?.action} ${change?.area} ${change?.target}${change?.detail ? ` (${change.detail})` : ""}`;
@@ -18,7 +20,9 @@ export function eventOf({ change, repair }: DoneChange): News {
 export function newsOf(was: Whole<Host>, is: Whole<Host>): News[] {
   const [before, ready] = [was, is].map((host) => conditionOf(host, READY));
   const news: News[] =
-    ready && ready.reason !== before?.reason && !UNREMARKABLE.test(ready.reason) ? [{ ...ready, warning: true }] : [];
+    ready && ready.reason !== before?.reason && !UNREMARKABLE.includes(ready.reason)
+      ? [{ ...ready, warning: true }]
+      : [];
   const { failedChange } = is.status;
   if (failedChange && failedChange.wentBack !== was.status.failedChange?.wentBack) {
     const reason = failedChange.wentBack ? "WentBack" : "ChangeFailed";

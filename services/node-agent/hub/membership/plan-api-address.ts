@@ -7,7 +7,8 @@ import { isHeldByHosts } from "../../../../libs/kubernetes/endpoint.js";
 import { steadyAddressesOf } from "../../../../libs/kubernetes/node-address.js";
 import type { Member, MembershipFacts } from "./plan-members.js";
 
-const [SEVERAL_HOLDERS, NO_HOLDER] = ["SeveralHolders", "NoHolder"];
+const SEVERAL_HOLDERS = "SeveralHolders";
+const NO_HOLDER = "NoHolder";
 export const ALARMS: readonly string[] = [SEVERAL_HOLDERS, NO_HOLDER];
 
 /** Empty unless hosts hold it. */

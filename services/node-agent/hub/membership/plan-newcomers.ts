@@ -1,12 +1,13 @@
 import type { ClusterMembershipSpec, Host, InfrastructureSpec, Newcomer } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
+import type { Reason } from "../../../../libs/api/reasons.js";
 import { isInNetwork, isSameFamily } from "../../../../libs/base/networks.js";
 import { listSome } from "../../../../libs/base/text.js";
 import { familiesOf, steadyAddressesOf } from "../../../../libs/kubernetes/node-address.js";
 import { isRouted } from "../../../../libs/kubernetes/pod-network.js";
 import type { Member } from "./plan-members.js";
 
-type Obstacle = Pick<Newcomer, "reason" | "message">;
+type Obstacle = Readonly<{ reason: Reason; message: string }>;
 
 const addressesOf = ({ entry }: Member): string[] => entry.node?.addresses ?? [];
 const namesOf = (members: readonly Member[]): string => listSome(members.map(({ entry }) => entry.name));

@@ -1,0 +1,335 @@
+// Every reason that a condition or a wait can give. `npm run format` makes docs/troubleshooting.md from this table.
+// In a remedy, NAME stands for the name of the resource.
+
+/**
+ * - `failing`: something is wrong, and may not mend by itself.
+ * - `working`: oakum is at work on it.
+ * - `waiting`: it waits for its turn, or for other work to end.
+ * - `resting`: someone has asked for this, and it lasts until they say otherwise.
+ * - `ok`: the condition is true.
+ */
+export type Severity = "failing" | "working" | "waiting" | "resting" | "ok";
+
+export type ReasonRow = Readonly<{
+  severity: Severity;
+  meaning: string;
+  /** Empty if it ends by itself. */
+  remedy: string;
+  /** The remedies of the kinds for which the same word means something else. */
+  remedyFor?: Readonly<Record<string, string>>;
+  /** True if other work waits for this to end, so that it says more than that work does. */
+  blocks?: boolean;
+}>;
+
+const failing = (meaning: string, remedy: string): ReasonRow => ({ severity: "failing", meaning, remedy });
+const working = (meaning: string, remedy = ""): ReasonRow => ({ severity: "working", meaning, remedy });
+const waiting = (meaning: string, remedy = ""): ReasonRow => ({ severity: "waiting", meaning, remedy });
+const resting = (meaning: string, remedy: string): ReasonRow => ({ severity: "resting", meaning, remedy });
+const ok = (meaning: string): ReasonRow => ({ severity: "ok", meaning, remedy: "" });
+const blocking = (row: ReasonRow): ReasonRow => ({ ...row, blocks: true });
+
+const OF_ANY_KIND = {
+  Pending: waiting("No controller has looked at the newest spec yet", "if it lasts, run `oakum doctor`"),
+  Starting: working("Its instance, or another part of it, is being started"),
+  Converging: working("It is taking its next step, or a change is on trial"),
+  Deleting: blocking(working("It is being deleted")),
+  Paused: resting("Someone has paused it", "resume it"),
+  Restored: resting("oakum only observes, after a restore of its database", "oakum resume"),
+  Unrecognised: waiting("A newer release of oakum gave a reason that this one lacks", "upgrade every service"),
+};
+
+const OF_HOSTS = {
+  AgentSilent: failing("Its agent has no connection to the hub", "start the host or its agent, or delete the machine"),
+  Failing: failing(
+    "A step fails or is refused, or a change has failed its trial",
+    "correct the profile, or the host; `oakum logs NAME` shows more",
+  ),
+  ProfileConflict: failing("Two of its profiles declare one thing differently", "change one of the profiles"),
+  SecretUnavailable: failing("A profile uses an entry that its Secret lacks", "add the entry to the Secret"),
+  AgentTooOld: failing("Its agent does not know a field that a profile uses", "set the Project's agentVersion"),
+  ServiceDown: failing("A declared service does not run", "look at that unit's journal on the host"),
+  ProbeFails: failing("A probe of a profile fails", "mend the service, or correct the probe"),
+  Waiting: waiting("A step waits for something on the host, such as another program's lock or a unit that is starting"),
+  WaitingForPermit: waiting("Its next step needs a permit from its disruption budget"),
+  Held: resting("Someone holds the host, so its agent changes nothing", "oakum host unhold NAME"),
+  Drifted: resting(
+    "It differs from a profile that is only observed",
+    "remove mode: observe, or change the profile to match",
+  ),
+  Converged: ok("It is as its profiles declare"),
+  Connected: ok("Its agent has a connection to the hub"),
+  Serving: ok("Its services run and its probes pass, or an ingress has members that answer"),
+};
+
+const OF_PROFILES = {
+  Stopped: failing(
+    "A change has failed on one host, and goes to no other",
+    "correct the profile, or take the change back",
+  ),
+  HostsFailing: failing(
+    "A host of the profile is failing",
+    "`oakum why hostprofile NAME` names the host and its remedy",
+  ),
+  Spreading: working("A profile, or a cluster's list of members, is on its way to the hosts"),
+  Disrupting: working("Hosts have permits, and are using them"),
+  InWaves: waiting("A change goes to one host first, and then to growing waves"),
+  BudgetUsed: waiting(
+    "As many hosts are unavailable as the budget allows",
+    "bring those hosts back, or raise maxUnavailable",
+  ),
+  Idle: ok("No host has a permit or wants one"),
+  NoHosts: ok("The profile reaches no host"),
+};
+
+const OF_MACHINES = {
+  InvalidConfiguration: failing(
+    "Its settings cannot work, so trying again would not help",
+    "correct the class, the cluster or the provider",
+  ),
+  UnsupportedChange: failing("The change, or the version, cannot be reached from here", "take the change back"),
+  InsufficientResources: failing("The provider has no room for it", "free or add capacity at the provider"),
+  Unreachable: {
+    ...failing(
+      "Its host, or a git repository, does not answer",
+      "start the host or its agent; `oakum machine remove NAME --force` gives up on it",
+    ),
+    remedyFor: { GitSource: "check the repository's URL, its credentials and the network" },
+  },
+  CreateError: failing("The provider fails to start its instance", "mend the cause"),
+  UpdateError: failing("The provider fails to change its instance", "mend the cause"),
+  DeleteError: failing(
+    "The provider fails to destroy its instance",
+    "mend the provider; `oakum machine remove NAME --force` gives up on the instance",
+  ),
+  ProvisioningError: failing("Its instance has failed, or has not enrolled in time", "mend the cause"),
+  ProviderNotReady: waiting("Its Provider is not Ready"),
+  WaitingForAgent: working("Its instance runs, and its agent has not connected yet"),
+  WaitingForHost: waiting(
+    "The agent of a container's host must destroy it",
+    "start its host's agent; `oakum machine remove NAME --force` gives up on the container",
+  ),
+  HasContainers: waiting(
+    "It is being deleted, and still has containers",
+    "remove its containers, or `oakum machine remove NAME --force`",
+  ),
+  Retrying: working("Its failed instance is released, and then another is started"),
+  Joining: working("It is joining its cluster"),
+  Upgrading: working("It is moving to another version of Kubernetes"),
+  Maintenance: working("It is out of service for a restart, a reboot, new settings or new certificates"),
+  Leaving: working("It is being taken out of its cluster"),
+  Withdrawing: working("It is being taken out of its ingresses"),
+  InstanceStarted: ok("Its provider has started its instance"),
+  Supposed: ok("A plan supposes it; no stored resource has this reason"),
+};
+
+const OF_HEALTH_CHECKS = {
+  Unhealthy: failing("It fails a health check that only reports", "mend it, or delete the machine"),
+  ProfilesNotMet: failing(
+    "It fails its health check, but a new machine would get the same profiles",
+    "correct its profiles",
+  ),
+  TooManyUnhealthy: failing(
+    "More machines are unhealthy than the health check may replace",
+    "look for a cause that they share, or raise maxUnhealthy",
+  ),
+  MostHostsSilent: failing(
+    "Most of the cluster's agents are silent, so nothing is replaced",
+    "check the network between the hosts and the hub",
+  ),
+  SilentDuringChange: failing(
+    "It fell silent while it took a change, which may have cut it off",
+    "look at its console, and take the change back if that is the cause",
+  ),
+  LastServing: failing("It is unhealthy, but may be the last of its group that serves", "mend it, or add a replica"),
+  ReplacementsFail: failing(
+    "A replacement has failed in the same way as the machine before it",
+    "find the cause with `oakum events machine NAME`",
+  ),
+  RetriesUsed: failing("It is an unhealthy replacement, and maxRetries is reached", "mend it, or delete the machine"),
+  RetryPending: waiting("It is an unhealthy replacement, and the next waits for the retry period"),
+  Reconnecting: waiting("Agents or nodes get some time to connect again"),
+};
+
+const OF_NODES = {
+  NodeNotReady: failing(
+    "Its Node is not Ready",
+    "check the host, its kubelet and the pod network, or delete the machine",
+  ),
+  NodeGone: failing("Its Node has been deleted", "restart its kubelet, or delete the machine"),
+  ComponentsUnhealthy: failing(
+    "Its etcd member or its API server does not answer",
+    "look at those pods' logs on the host, or delete the machine",
+  ),
+  ControlPlaneSilent: failing(
+    "No agent of the control plane can see the Nodes",
+    "start the control plane's hosts, agents and API servers",
+  ),
+  OperationFailed: failing("A step such as a join, a drain or an upgrade fails, and is tried again", "mend the cause"),
+  DrainStalled: failing(
+    "A drain has not ended within 15 minutes",
+    "let its pods go, or `oakum machine force-drain NAME`",
+  ),
+  ReconfigurationFailed: failing("A node did not work with new settings", "correct the settings, or take them back"),
+  NotRenewed: failing("A certificate is still due after its renewal", "renew it on the host by hand"),
+  NoNodeAddress: failing(
+    "Its host has no address on the nodes' network",
+    "give the host one, or correct network.nodes",
+  ),
+  NotOnNodeNetwork: failing(
+    "Its host is not on one network with the others",
+    "move the host, or correct the cluster's network",
+  ),
+  ApiAddressTaken: failing("Another host has the API's address", "choose a free address for the endpoint"),
+  AgentUnavailable: waiting("A step needs an agent that is connected and not held"),
+  MemberHeld: waiting("A held host cannot let a new member through its firewall", "lift the hold"),
+  TurnPending: waiting("It waits for its turn to join or to be maintained"),
+  Unfinished: waiting("A step such as a drain waits for pods, their budgets or their volumes"),
+  NodeNotBack: waiting("Its Node is not yet Ready after a step"),
+  Operating: working("A step such as a join, a drain or an upgrade is running"),
+  Installing: working("Its host is installing Kubernetes' packages"),
+  Introducing: working("The other members' firewalls are letting it in"),
+  Claimed: working("It is the next to be taken out of service"),
+  Drained: working("It is drained, and its host takes its steps"),
+  HandingOver: working("It is handing the API's address to another host"),
+  CertificateNotApproved: resting(
+    "A kubelet asks for a serving certificate with names that oakum cannot vouch for",
+    "approve or deny the request with kubectl",
+  ),
+  Joined: ok("It is a working member of its cluster"),
+};
+
+const OF_CLUSTERS = {
+  MachinesNotReady: {
+    ...failing("A machine of a group is failing", "mend or delete that machine"),
+    remedyFor: { Cluster: "`oakum why cluster NAME` names the machine and its remedy" },
+  },
+  NoSpareHost: failing(
+    "A static group needs more hosts than are enrolled and free",
+    "enrol more hosts, or lower replicas",
+  ),
+  UnsupportedNodes: failing("Nodes of an adopted cluster have another runtime", "change their runtime to containerd"),
+  LifecycleHookFailed: failing("A hook's server fails or does not answer", "mend the hook's server"),
+  ServiceFailed: failing("The provisioner or the hub refuses a call, or does not answer", "run `oakum doctor`"),
+  LifecycleHookBlocking: blocking(waiting("A hook holds the cluster back", "have the hook's server let it go on")),
+  InfrastructureNotReady: blocking(waiting("No machine is made before the cluster's infrastructure is ready")),
+  ControlPlaneUnsettled: blocking(waiting("The control plane changes only while its machines are healthy")),
+  QuorumAtRisk: blocking(waiting("Taking a member out would cost etcd its majority", "bring the other members back")),
+  ControlPlaneUpgradePending: waiting("The control plane goes on once it has settled, or its workers have caught up"),
+  MachineDeploymentsUpgradePending: waiting("A deployment upgrades after the control plane, or after other groups"),
+  MachinePoolsUpgradePending: waiting("A pool upgrades after the control plane, or after other groups"),
+  MachineDeploymentsCreatePending: waiting("A deployment is made once the control plane has settled"),
+  MachinePoolsCreatePending: waiting("A pool is made once the control plane has settled"),
+  AddonsPending: waiting("An add-on's workloads are not available yet"),
+  ScalingUp: working("Machines are being added"),
+  ScalingDown: working("Machines are being removed"),
+  Replacing: working("Machines are being replaced"),
+  MembersSpreading: working("The hosts are learning who the cluster's members are"),
+  UpgradeHeld: resting("The cluster's holdUpgrade keeps an upgrade from starting", "remove holdUpgrade"),
+  UpgradeDeferred: resting("The control plane cannot go on while a group's upgrade is deferred", "remove the deferral"),
+  MachineDeploymentsUpgradeDeferred: resting(
+    "A deployment stays on its version",
+    "remove deferUpgrade or holdUpgradeSequence",
+  ),
+  MachinePoolsUpgradeDeferred: resting("A pool stays on its version", "remove deferUpgrade or holdUpgradeSequence"),
+  MachinesReady: ok("All of its machines are Ready"),
+  Reconciled: ok("Its groups are as its class and topology declare"),
+};
+
+const OF_ETCD = {
+  EtcdFull: failing(
+    "etcd has reached its quota, and refuses writes",
+    "if oakum cannot make room, delete objects or raise the quota",
+  ),
+  EtcdAlarm: failing(
+    "etcd reports an alarm, such as corruption",
+    "restore a backup, or mend the member and disarm the alarm",
+  ),
+  UnknownMember: failing(
+    "etcd has a member that is none of the cluster's machines",
+    "adopt its host, or run `kubeadm reset` there",
+  ),
+  BackupFailed: failing("The backup before an upgrade fails", "mend the cause, or set backup.beforeUpgrade to false"),
+  RestoreFailed: failing(
+    "Too many members are lost for a restore to finish",
+    "abandon this restore, and start another",
+  ),
+  BackingUp: working("An upgrade waits for its backup of etcd"),
+  Restoring: working("etcd is being restored from a backup"),
+};
+
+const OF_ADDRESSES = {
+  SeveralHolders: failing("Several hosts hold one address", "let VRRP (IP protocol 112) pass between them"),
+  KeepalivedFailed: failing("A host cannot run keepalived for the API's address", "mend the cause on that host"),
+  BalancerFailed: failing("A host cannot run an ingress's balancer", "mend the cause on that host"),
+  MembersFailing: failing("Members of an ingress fail its check", "mend their service, or correct the check"),
+  HolderSilent: failing("The address may be on a host whose agent is silent", "start that host or its agent"),
+  NoHolder: blocking(waiting("No host holds the address", "if it lasts, check the API servers or the balancers")),
+  ApiAddressPending: waiting("No host holds the API's address yet"),
+  IngressPending: waiting("An ingress does not serve all of its members yet"),
+  Loading: working("Balancers are loading their members"),
+  Loaded: ok("Every host has the list of members"),
+  OwnAddress: ok("The API's address is a machine's own"),
+  NoBalancers: ok("The ingress has no balancers"),
+  Prepared: ok("The cluster's infrastructure is ready"),
+};
+
+const OF_PROVIDERS = {
+  Unavailable: failing("The provider does not answer, or offers none of its zones", "mend it, or correct the Provider"),
+  HubUnreachable: failing("Its instances could not reach the hub", "have the hub listen on an address that they reach"),
+  HostNotEnrolled: failing("A static host cannot be enrolled over SSH", "mend the host, or correct the Provider"),
+  SweepFailed: failing("Its instances cannot be listed, or leftovers cannot be removed", "mend the provider"),
+  UnknownInstances: failing(
+    "It has instances of this installation that no machine accounts for",
+    "look at them, and destroy those that are not needed",
+  ),
+  Preparing: working("It is being asked what it offers"),
+  Available: ok("It can start instances"),
+  Swept: ok("It has no leftovers"),
+};
+
+const OF_ROLLOUTS = {
+  Failed: {
+    ...failing("A cluster has stopped a Rollout, or a GitSource's run has failed", "mend the cause, and resume it"),
+    remedyFor: { GitSource: "mend the cause" },
+  },
+  ClustersNotReady: failing("A cluster of the next wave is not Ready", "mend it, or take it out of the selector"),
+  ClustersTaken: waiting("Another Rollout is moving a cluster", "let that one finish, or abort it"),
+  ClustersSettling: waiting("A cluster of the next wave is still taking an edit"),
+  OutsideWindow: waiting("The next wave starts when the window opens"),
+  Soaking: working("A wave must stay Ready for its soak time"),
+  Moving: working("The clusters of a wave are moving"),
+  Undoing: working("The clusters of a wave are being put back"),
+  ClustersHeld: resting("A cluster is paused or held back", "let it go on, or take it out of the selector"),
+  Aborted: resting("Someone has aborted it", "change its target, or declare a new Rollout"),
+  Undone: resting("Its clusters have been put back", "change its target, or delete it"),
+  Done: ok("All of its clusters have moved"),
+};
+
+const OF_GIT = {
+  InvalidCommit: failing("The newest commit is refused, and changes nothing", "push a commit that corrects it"),
+  HistoryRewritten: failing(
+    "The branch no longer contains the commit that was applied last",
+    "restore the branch, or accept the rewrite as the message says",
+  ),
+  HostKeyChanged: failing("The server shows a host key that is not pinned", "pin its new key in ssh.hostKeys"),
+  NoBranch: failing("The repository lacks the branch", "push it, or correct the GitSource"),
+  PushRefused: failing("The repository refuses a push", "give the deploy key write access to the branch"),
+  BranchBusy: failing("The branch has moved during each attempt to push", "try again"),
+  Applied: ok("The newest commit is applied"),
+};
+
+/** By the heading of each part of the troubleshooting page. */
+export const REASON_SECTIONS = {
+  "Any resource": OF_ANY_KIND,
+  Hosts: OF_HOSTS,
+  "Profiles and budgets": OF_PROFILES,
+  Machines: OF_MACHINES,
+  "Health checks": OF_HEALTH_CHECKS,
+  "Kubernetes nodes": OF_NODES,
+  "Clusters and groups": OF_CLUSTERS,
+  etcd: OF_ETCD,
+  "The API's address and ingresses": OF_ADDRESSES,
+  Providers: OF_PROVIDERS,
+  Rollouts: OF_ROLLOUTS,
+  Git: OF_GIT,
+} satisfies Record<string, Record<string, ReasonRow>>;
