@@ -15,7 +15,7 @@ import { dirname, join, resolve } from "node:path";
 import { UsageError } from "../base/errors.js";
 import { packageFile, release } from "../base/package-files.js";
 import { findProgram, run } from "../base/programs.js";
-import { AGENT_PATHS, AGENT_UNIT, AGENT_UNIT_TEXT } from "./layout.js";
+import { AGENT_LINKS, AGENT_PATHS, AGENT_UNIT, AGENT_UNIT_TEXT } from "./layout.js";
 
 export type PackageFormat = "deb" | "rpm";
 
@@ -61,11 +61,12 @@ async function put(path: string, content: Buffer | string, mode: number): Promis
 async function stage(root: string, node: string): Promise<string[]> {
   const files = await agentFiles();
   for (const { path, content, mode } of files) await put(join(root, path), content, mode);
+  await mkdir(join(root, dirname(AGENT_PATHS.node)), { recursive: true });
   await copyFile(node, join(root, AGENT_PATHS.node));
   await chmod(join(root, AGENT_PATHS.node), 0o755);
   await mkdir(join(root, dirname(AGENT_PATHS.command)));
-  await symlink(AGENT_PATHS.launcher, join(root, AGENT_PATHS.command));
-  return [...files.map(({ path }) => path), AGENT_PATHS.node, AGENT_PATHS.command];
+  for (const [path, target] of Object.entries(AGENT_LINKS)) await symlink(target, join(root, path));
+  return [...files.map(({ path }) => path), AGENT_PATHS.node, ...Object.keys(AGENT_LINKS)];
 }
 
 async function buildDeb(work: string, version: string, architecture: string): Promise<string> {
@@ -111,6 +112,7 @@ ${AFTER_PURGE}
 %files
 %defattr(-,root,root,755)
 %dir ${dirname(AGENT_PATHS.node)}
+%dir ${dirname(AGENT_PATHS.launcher)}
 ${paths.join("\n")}
 `;
   await writeFile(join(work, "agent.spec"), spec);

@@ -1,6 +1,7 @@
 // Where the agent lives on a host, whether a package or a provider put it there.
 export const AGENT_PATHS = {
-  node: "/usr/lib/oakum-agent/node",
+  /** SELinux lets a service that starts from /usr/libexec run unconfined. Under /usr/lib it counts as a library. */
+  node: "/usr/libexec/oakum-agent/node",
   launcher: "/usr/lib/oakum-agent/launch.cjs",
   bundle: "/usr/lib/oakum-agent/agent.cjs",
   command: "/usr/bin/oakum",
@@ -9,6 +10,13 @@ export const AGENT_PATHS = {
   mirrorCa: "/etc/oakum-agent/ca.crt",
   state: "/var/lib/oakum-agent",
 } as const;
+
+/** The symbolic links that come with the agent, and their targets. */
+export const AGENT_LINKS: Readonly<Record<string, string>> = {
+  [AGENT_PATHS.command]: AGENT_PATHS.launcher,
+  // A host can go back to the agent 0.1.0, which looks for Node here.
+  "/usr/lib/oakum-agent/node": "../../libexec/oakum-agent/node",
+};
 
 export const AGENT_UNIT = "oakum-agent.service";
 

@@ -1,7 +1,11 @@
 import { findProgram, run } from "../base/programs.js";
 import { fetchPrivateLists } from "./package-lists.js";
+import { CODENAMES, chosenCodename } from "./releases.js";
 
 export type DebianSource = Readonly<{ url: string; codename: string }>;
+
+/** A release's own archive, and then those of its updates and security fixes. */
+export type ReleaseSources = readonly [DebianSource, ...DebianSource[]];
 
 const DEFAULT_CODENAME = "bookworm";
 
@@ -21,7 +25,7 @@ export function parseSources(indexTargets: string): DebianSource[] {
 }
 
 /** The Debian archives that this machine is set up to use, or the one that OAKUM_DEBIAN_MIRROR names. */
-export async function debianSources(signal?: AbortSignal): Promise<[DebianSource, ...DebianSource[]]> {
+async function machineSources(signal?: AbortSignal): Promise<ReleaseSources> {
   const mirror = process.env.OAKUM_DEBIAN_MIRROR;
   if (mirror) return [{ url: mirror.replace(/\/*$/, "/"), codename: DEFAULT_CODENAME }];
 
@@ -35,4 +39,29 @@ export async function debianSources(signal?: AbortSignal): Promise<[DebianSource
     if (first) return [first, ...rest];
   }
   throw new Error("this machine has no Debian package source that answers; set OAKUM_DEBIAN_MIRROR to a mirror's URL");
+}
+
+/** An archive of Debian holds every current release, so another release is found at the same URLs. */
+export function sourcesOfRelease([release, ...rest]: ReleaseSources, codename: string): ReleaseSources {
+  const rename = (source: DebianSource): DebianSource => ({
+    url: source.url,
+    codename: source.codename.replace(release.codename, codename),
+  });
+  return [rename(release), ...rest.map(rename)];
+}
+
+/** The archives of a release. The default is the one that OAKUM_DEBIAN_RELEASE names, or else this machine's. */
+export async function debianSources(
+  signal?: AbortSignal,
+  codename: string | undefined = chosenCodename(),
+): Promise<ReleaseSources> {
+  const sources = await machineSources(signal);
+  return codename === undefined ? sources : sourcesOfRelease(sources, codename);
+}
+
+/** The archives of every release that a `local` host may run. */
+export async function mirroredSources(): Promise<DebianSource[]> {
+  const sources = await machineSources();
+  const codenames = new Set([sources[0].codename, ...CODENAMES.values()]);
+  return [...codenames].flatMap((codename) => sourcesOfRelease(sources, codename));
 }

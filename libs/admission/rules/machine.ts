@@ -3,6 +3,7 @@ import { Constraints, type Machine, type MachineClass, type ProviderSpec } from 
 import { kinds, type Whole } from "../../api/kinds.js";
 import { isLabelValue } from "../../api/labels.js";
 import { quote, suggest } from "../../base/text.js";
+import { localOsProblem } from "../../debian/releases.js";
 import { STATIC } from "../../machines/spare-hosts.js";
 import { CONTAINER_TYPES, isErrorValue } from "../../machines/words.js";
 import type { Field } from "../field.js";
@@ -74,7 +75,7 @@ const VIRTUAL = [...SIZE, ...NETWORK, "architecture", "rootDisk", "os", "volumes
 const LXD = [...VIRTUAL, "rootDiskPool", "instanceProfiles"];
 /** What each type of provider, and of container, can honour. Nothing else is dropped in silence. */
 const HONOURED: Readonly<Record<string, readonly string[]>> = {
-  local: SIZE,
+  local: [...SIZE, "os"],
   static: ["hostSelector"],
   libvirt: VIRTUAL,
   lxd: LXD,
@@ -92,7 +93,9 @@ export function misfits(machine: MachineClass, type: string): string[] {
   const isSet = (value: unknown): boolean =>
     Boolean(typeof value === "object" ? Object.keys(value ?? {}).length : value);
   const unknown = asked.filter(([name, value]) => isSet(value) && HONOURED[type]?.includes(name) === false);
-  return unknown.map(([name]) => `${name} means nothing to the type ${type}; remove it`);
+  const problems = unknown.map(([name]) => `${name} means nothing to the type ${type}; remove it`);
+  const unknownOs = type === "local" ? localOsProblem(os) : undefined;
+  return unknownOs ? [...problems, unknownOs] : problems;
 }
 
 export function checkFit(machine: MachineClass, zones: readonly string[], provider: ProviderSpec, field: Field): void {

@@ -1,7 +1,13 @@
 import { existsSync } from "node:fs";
 import { copyFile, mkdir, realpath, rename, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { AGENT_PATHS, AGENT_UNIT, AGENT_UNIT_TEXT, type AgentSettings } from "../../../libs/agent-package/layout.js";
+import {
+  AGENT_LINKS,
+  AGENT_PATHS,
+  AGENT_UNIT,
+  AGENT_UNIT_TEXT,
+  type AgentSettings,
+} from "../../../libs/agent-package/layout.js";
 import { type DescribeResponse, Instance, type InstanceSpec, type NetworkInterface } from "../../../libs/api/index.js";
 import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
 import { findProgram, run } from "../../../libs/base/programs.js";
@@ -95,9 +101,10 @@ async function furnish(
   const servers = interfaces.flatMap(({ dns }) => dns);
   if (servers.length > 0) texts["/etc/resolv.conf"] = servers.map((server) => `nameserver ${server}\n`).join("");
   for (const [path, text] of Object.entries(texts)) await writeFile(await clear(path), text);
-  for (const path of [AGENT_PATHS.node, AGENT_PATHS.launcher, AGENT_PATHS.bundle])
-    await copyFile(path, await clear(path));
-  await symlink(AGENT_PATHS.launcher, await clear(AGENT_PATHS.command));
+  // The Node that runs need not be the package's, as an upgrade may have brought another.
+  await copyFile(process.execPath, await clear(AGENT_PATHS.node));
+  for (const path of [AGENT_PATHS.launcher, AGENT_PATHS.bundle]) await copyFile(path, await clear(path));
+  for (const [path, target] of Object.entries(AGENT_LINKS)) await symlink(target, await clear(path));
   await run(["systemctl", `--root=${root}`, "enable", AGENT_UNIT, "systemd-networkd.service"]);
 }
 

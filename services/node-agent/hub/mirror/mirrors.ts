@@ -4,7 +4,7 @@ import { kinds } from "../../../../libs/api/kinds.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { cacheDir } from "../../../../libs/base/folders.js";
 import { sleep } from "../../../../libs/base/waiting.js";
-import { debianSources } from "../../../../libs/debian/sources.js";
+import { mirroredSources } from "../../../../libs/debian/sources.js";
 import type { ServiceContext } from "../../../../libs/system/process/service.js";
 import { readSecretEntry } from "../../../../libs/system/secret-entries.js";
 import { DebianMirror } from "./debian.js";
@@ -41,7 +41,7 @@ export function hubMirrors(context: ServiceContext): Mirrors {
     secretEntry: (project, key) => readSecretEntry(context, project, key),
     imagesPassword: (project) => imagesPassword(installation.keyring, project),
   };
-  const debian = new DebianMirror(join(cacheDir(), "mirror"), debianSources, log, anyHasLocalProvider);
+  const debian = new DebianMirror(join(cacheDir(), "mirror"), mirroredSources, log, anyHasLocalProvider);
   // Its files stay in the data folder, as they may be images that only one project may see.
   const kubernetes = new KubernetesMirror(join(dataDir, "mirror"), projects, log);
 

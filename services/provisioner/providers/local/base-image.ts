@@ -7,7 +7,7 @@ import { messageOf } from "../../../../libs/base/errors.js";
 import { withLock } from "../../../../libs/base/file-lock.js";
 import { cacheDir } from "../../../../libs/base/folders.js";
 import { findProgram, run } from "../../../../libs/base/programs.js";
-import { type DebianSource, debianSources } from "../../../../libs/debian/sources.js";
+import { debianSources, type ReleaseSources } from "../../../../libs/debian/sources.js";
 
 export type BaseImage = Readonly<{ folder: string; codenames: readonly string[] }>;
 
@@ -30,11 +30,7 @@ async function proxyOptions(): Promise<string[]> {
   return settings.split("\n").flatMap((line) => (/^Acquire::https?::Proxy/.test(line) ? `--aptopt=${line}` : []));
 }
 
-async function build(
-  draft: string,
-  sources: readonly [DebianSource, ...DebianSource[]],
-  signal: AbortSignal,
-): Promise<void> {
+async function build(draft: string, sources: ReleaseSources, signal: AbortSignal): Promise<void> {
   await rm(draft, { recursive: true, force: true });
   // In namespaces of its own and tied to this process, so that no mount or child survives even `kill -9`.
   const contained = ["--pdeathsig=KILL", "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
@@ -61,17 +57,20 @@ async function build(
   });
 }
 
-/** The Debian root that all hosts share read-only. It is built once, and never changes afterwards. */
-export async function ensureBaseImage(signal: AbortSignal): Promise<BaseImage> {
-  const sources = await debianSources(signal);
-  const codenames = sources.map(({ codename }) => codename);
+/** The root that all hosts of a release of Debian share read-only. It is built once, and never changes afterwards. */
+export async function ensureBaseImage(signal: AbortSignal, codename?: string): Promise<BaseImage> {
+  const sources = await debianSources(signal, codename);
+  const release = sources[0].codename;
+  const codenames = sources.map((source) => source.codename);
   const parent = join(cacheDir(), "images");
-  const folder = join(parent, `${codenames[0]}-${digestOf([PACKAGES, MASKED_UNITS, process.version]).slice(0, 8)}`);
+  const digest = digestOf([PACKAGES, MASKED_UNITS, NODE_IN_IMAGE, process.version]);
+  const folder = join(parent, `${release}-${digest.slice(0, 8)}`);
+  const draft = join(parent, `${release}.draft`);
   await mkdir(parent, { recursive: true });
-  await withLock(join(parent, "lock"), signal, async () => {
+  await withLock(join(parent, `${release}.lock`), signal, async () => {
     if (existsSync(folder)) return;
-    await build(join(parent, "draft"), sources, signal);
-    await rename(join(parent, "draft"), folder);
+    await build(draft, sources, signal);
+    await rename(draft, folder);
   });
   return { folder, codenames };
 }

@@ -1,7 +1,7 @@
 import { chmod, mkdir, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { agentFiles } from "../../../../libs/agent-package/build.js";
-import { AGENT_PATHS, AGENT_UNIT, type AgentSettings } from "../../../../libs/agent-package/layout.js";
+import { AGENT_LINKS, AGENT_PATHS, AGENT_UNIT, type AgentSettings } from "../../../../libs/agent-package/layout.js";
 import { MIRROR_PATH } from "../../../../libs/debian/sources.js";
 import { SERVER_NAME } from "../../../../libs/pki/identity.js";
 import type { BaseImage } from "./base-image.js";
@@ -82,7 +82,7 @@ export async function writeHostFiles(upper: string, { host, network, image, join
 
   const wants = "/etc/systemd/system/multi-user.target.wants";
   const links = {
-    [AGENT_PATHS.command]: AGENT_PATHS.launcher,
+    ...AGENT_LINKS,
     [`${wants}/${AGENT_UNIT}`]: `/usr/lib/systemd/system/${AGENT_UNIT}`,
     [`${wants}/${NETWORK_UNIT}`]: `../${NETWORK_UNIT}`,
   };

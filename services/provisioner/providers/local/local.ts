@@ -9,7 +9,8 @@ import { readText, replaceFile } from "../../../../libs/base/files.js";
 import { packageFile } from "../../../../libs/base/package-files.js";
 import { lastLines, searchPath } from "../../../../libs/base/programs.js";
 import { Limiter, pollUntil, sleep } from "../../../../libs/base/waiting.js";
-import { type Backend, instanceIdFor } from "../../../../libs/instances/backend.js";
+import { CODENAMES, localOsProblem } from "../../../../libs/debian/releases.js";
+import { type Backend, instanceIdFor, ProviderError } from "../../../../libs/instances/backend.js";
 import type { Installation } from "../../../../libs/system/installation/installation.js";
 import type { Endpoint } from "../../../../libs/system/process/peers.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
@@ -40,7 +41,8 @@ export class LocalDriver implements ProviderDriver {
   readonly #log: Logger;
   /** Opening the lab, closing it and handing out addresses must not interleave. */
   readonly #turns = new Limiter(1);
-  #image: BaseImage | undefined;
+  /** By a machine's `os`, which is empty for the default release. */
+  readonly #images = new Map<string, BaseImage>();
   #stopRelay: (() => void) | undefined;
 
   constructor(lab: Lab, installation: Installation, findHub: () => Promise<Endpoint>, log: Logger) {
@@ -52,7 +54,7 @@ export class LocalDriver implements ProviderDriver {
 
   async open({ owner }: Account): Promise<Backend> {
     return {
-      describe: (signal) => this.#baseImage(signal).then(() => ({ zones: [], resourceKinds: [] })),
+      describe: (signal) => this.#baseImage("", signal).then(() => ({ zones: [], resourceKinds: [] })),
       start: (spec, signal) => this.#start(owner, spec, signal),
       stop: (machineUid, signal) => this.#stop(owner, machineUid, signal),
       list: async () => {
@@ -73,7 +75,7 @@ export class LocalDriver implements ProviderDriver {
   async #start(owner: string, spec: InstanceSpec, signal: AbortSignal): Promise<Instance> {
     const lab = this.#lab;
     const id = instanceIdFor("local", spec.machineUid);
-    const image = await this.#baseImage(signal);
+    const image = await this.#baseImage(spec.os, signal);
     const host = await this.#turns.run(async () => {
       const network = await this.#open(signal);
       return (await lab.host(id)) ?? (await this.#addHost(id, owner, spec, network, image));
@@ -115,13 +117,17 @@ export class LocalDriver implements ProviderDriver {
     await this.#turns.run(async () => this.#closeRelay());
   }
 
-  async #baseImage(signal: AbortSignal): Promise<BaseImage> {
-    if (this.#image && existsSync(this.#image.folder)) return this.#image;
+  async #baseImage(os: string, signal: AbortSignal): Promise<BaseImage> {
+    const known = this.#images.get(os);
+    if (known && existsSync(known.folder)) return known;
+    const unknownOs = localOsProblem(os);
+    if (unknownOs) throw new ProviderError("InvalidConfiguration", unknownOs);
     localSettings();
     const obstacle = await obstacleToLocalHosts(this.#lab.folder);
     if (obstacle) throw new Error(obstacle);
-    this.#image = await ensureBaseImage(signal);
-    return this.#image;
+    const image = await ensureBaseImage(signal, CODENAMES.get(os));
+    this.#images.set(os, image);
+    return image;
   }
 
   async #open(signal: AbortSignal): Promise<LabNetwork> {
