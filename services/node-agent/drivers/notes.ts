@@ -2,6 +2,7 @@ import type { Assignment, FirewallRule } from "../../../libs/api/index.js";
 import { readJson, replaceFile } from "../../../libs/base/files.js";
 import { Limiter } from "../../../libs/base/waiting.js";
 import type { Members } from "./firewall/ruleset.js";
+import type { RefreshOutcome, WorkingSource } from "./packages/sources.js";
 import type { StaleService } from "./packages/stale-services.js";
 
 type Lists = {
@@ -91,6 +92,12 @@ export type NoteValues = Lists & {
   keysBeforeLoan?: Record<string, Readonly<{ loan: string; copy: string }>>;
   /** By path: the links and other files of which a copy comes back when the host's loan ends. */
   originals?: Record<string, Readonly<{ restart: string[] }>> | undefined;
+  /** By sysctl: what the kernel showed after it took a value that it prints differently, or not at all. */
+  sysctlEchoes?: Record<string, Readonly<{ written: string; shown?: string | undefined }>>;
+  /** By repository: the last declaration that worked on this host. */
+  workingSources?: Record<string, WorkingSource>;
+  /** The last fetch of the package lists, if it found dead sources. */
+  failedRefresh?: RefreshOutcome | undefined;
   updatesCheckedAtMs?: number;
   /** When extended copies were last looked for, of the fetched keys that end soon. */
   keysCheckedAtMs?: number;

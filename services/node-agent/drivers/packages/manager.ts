@@ -3,6 +3,7 @@ import { readText } from "../../../../libs/base/files.js";
 import { type Argv, type Finished, lastLines, type RunOptions, tryRun } from "../../../../libs/base/programs.js";
 import { WaitError } from "../driver.js";
 import type { OwnFile } from "../files/own-files.js";
+import type { RefreshOutcome, SourceEntry } from "./sources.js";
 
 /** `broken` is one whose installation began and did not finish. */
 export type InstalledPackage = Readonly<{ version: string; held: boolean; broken: boolean }>;
@@ -28,13 +29,15 @@ export interface PackageManager {
   setHold(name: string, held: boolean): Promise<void>;
   /** Completes a run that was cut short. */
   finish(proxy: Environment): Promise<void>;
-  /** Fetches the package lists, and fails if any repository does. */
+  /** Fetches the package lists. A dead source is no failure: `lastRefresh` names it. */
   refresh(proxy: Environment): Promise<void>;
+  /** Undefined until this process has fetched the lists. */
+  readonly lastRefresh?: RefreshOutcome | undefined;
   /** By the lists that it has. */
   upgrades(scope: UpdateScope): Promise<PackageRequest[]>;
   /** Nothing in `kept` moves, even as a dependency. */
   upgrade(targets: readonly PackageRequest[], kept: readonly PackageRequest[], proxy: Environment): Promise<void>;
-  sourceFile(name: string, repository: Repository, keyPath: string): OwnFile;
+  sourceFile(name: string, repository: Repository, keyPath: string, settings?: SourceEntry["settings"]): OwnFile;
   /** The package with the rest of the running kernel's modules, where a distribution splits them off. */
   readonly extraModules?: string;
   /** For a manager that keeps copies of keys: has it take the extensions that are in this file. */
@@ -43,7 +46,13 @@ export interface PackageManager {
   readonly remote?: Remote;
 }
 
-export type Source = Readonly<{ name: string; repository: Repository; keyPath: string }>;
+/** With `settings`, it follows the host's own entry for the repository, and `keyPath` is empty. */
+export type Source = Readonly<{
+  name: string;
+  repository: Repository;
+  keyPath: string;
+  settings?: SourceEntry["settings"] | undefined;
+}>;
 
 /** Reads repositories as the package manager would, and changes nothing on the host. */
 export interface Remote {
@@ -53,6 +62,14 @@ export interface Remote {
   offers(names: readonly string[], source: Source | undefined, proxy: Environment): Promise<Map<string, string[]>>;
   /** Whether a file that is not oakum's lists this URL, and a second entry would be refused. */
   isListed(url: string): Promise<boolean>;
+  /** Fails unless this source alone can be fetched and verified. */
+  trySource?(source: Source, proxy: Environment): Promise<void>;
+  /** Every enabled source of the host, oakum's included. */
+  entries?(): Promise<SourceEntry[]>;
+  /** Where those are listed. A path that ends in a slash stands for all that is in the folder. */
+  readonly sourcePaths?: readonly string[];
+  /** Whether the package manager can use this key file where it lies. Without this, any armoured one will do. */
+  canUseKey?(path: string, content: Buffer): Promise<boolean>;
 }
 
 /** Downloads can be stopped safely, so they have a deadline. Installing has none. */

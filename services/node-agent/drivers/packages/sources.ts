@@ -1,5 +1,6 @@
 // What apt and dnf say about a host's package sources, and how two mentions of one source are recognised.
 import { posix } from "node:path";
+import type { Repository } from "../../../../libs/api/index.js";
 
 /** With dnf, the suite is empty. */
 export type SourceAddress = Readonly<{ url: string; suite: string }>;
@@ -14,6 +15,15 @@ export type SourceEntry = SourceAddress &
     /** The fields on which apt needs all entries of a source to agree, such as `Signed-By`. */
     settings: Readonly<Record<string, string>>;
   }>;
+
+/** A declared repository that has been fetched and verified on this host. */
+export type WorkingSource = Readonly<{
+  repository: Repository;
+  /** The key with which it was verified. Unset if it was tried through the host's own entry for it. */
+  keyDigest?: string | undefined;
+  /** That key, armoured. Unset if the package manager reads `keyFile` itself. */
+  key?: string | undefined;
+}>;
 
 /** A source whose lists could not be fetched. `message` has the package manager's own words. */
 export type DeadSource = SourceAddress & Readonly<{ message: string }>;
