@@ -33,10 +33,17 @@ function admitServices(spec: HostProfileSpec, field: Field): void {
 }
 
 /** Names are stored with dots, where a slash stands for a dot inside a part, as in `net.ipv4.conf.eth0/100.rp_filter`. */
+function storedSysctlName(given: string): string {
+  if (/^[^.]*\//.test(given)) return given.replace(/[./]/g, (mark) => (mark === "." ? "/" : "."));
+  // All that lies between `conf` and the last part can only be an interface's name.
+  const [, group, device, setting] = /^(net\.\w+\.(?:conf|neigh))\.(.+)\.([^.]+)$/.exec(given) ?? [];
+  return device === undefined ? given : `${group}.${device.replaceAll(".", "/")}.${setting}`;
+}
+
 function admitSysctls(spec: HostProfileSpec, field: Field): void {
   const sysctls = new Map<string, string>();
   for (const [given, value] of Object.entries(spec.sysctls)) {
-    const name = /^[^.]*\//.test(given) ? given.replace(/[./]/g, (mark) => (mark === "." ? "/" : ".")) : given;
+    const name = storedSysctlName(given);
     if (!/^[a-z]+(\.[\w-]+(\/[\w-]+)*)+$/.test(name) || name.length > 255) {
       field.at(given).report(`${quote(given)} is not a sysctl's name, such as net.ipv4.ip_forward`);
     } else if (sysctls.has(name)) field.at(given).report(`${name} is given twice; remove one`);

@@ -126,6 +126,7 @@ function servicesIn(contents: Contents, change: Change): ServiceManager {
 function kernelIn(contents: Contents, change: Change): Kernel {
   return {
     sysctl: async (name) => entryOf(contents.sysctls, name) ?? "0",
+    hasSysctl: async () => true,
     setSysctl: (name, value) => change(() => Object.assign(contents.sysctls, { [name]: value })),
     missingModules: async (names) => names.filter((name) => !contents.modules.includes(name)),
     loadModule: (name) => change(() => contents.modules.push(name)),

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { constants, existsSync } from "node:fs";
 import { readFile, readlink, writeFile } from "node:fs/promises";
 import { hostname, release } from "node:os";
 import { codeOf } from "../../../../libs/base/errors.js";
@@ -7,8 +7,9 @@ import { run } from "../../../../libs/base/programs.js";
 
 /** The running kernel. Nothing set here lasts past a reboot. */
 export interface Kernel {
-  /** Undefined if it has no such setting. */
+  /** Undefined if it has no such setting, or does not let it be read. */
   sysctl(name: string): Promise<string | undefined>;
+  hasSysctl(name: string): Promise<boolean>;
   setSysctl(name: string, value: string): Promise<void>;
   /** Those of the modules that are neither loaded nor built in. */
   missingModules(names: readonly string[]): Promise<string[]>;
@@ -42,16 +43,35 @@ export async function isAtWork(module: string): Promise<boolean> {
 
 const sysctlPath = (name: string): string => `/proc/sys/${name.replace(/[./]/g, (mark) => (mark === "." ? "/" : "."))}`;
 
+/** The errors of reading a sysctl that is missing, is write-only, has no value yet, or is a group of sysctls. */
+const UNREADABLE = ["ENOENT", "ENOTDIR", "EACCES", "EPERM", "EIO", "EINVAL", "EISDIR"];
+const NO_SUCH_SYSCTL = "this kernel has no such setting; check the name, or add the module that brings it to modules";
+
+function sysctlRefusal(name: string, value: string, error: unknown): string {
+  const code = codeOf(error);
+  // The kernel also says ENOENT of a value that names something unknown, such as an algorithm.
+  if (!existsSync(sysctlPath(name))) return NO_SUCH_SYSCTL;
+  if (code === "ENOENT") return `the kernel does not know "${value}"; correct it, or add its module to modules`;
+  if (code === "EINVAL" || code === "ERANGE") return `the kernel refuses the value "${value}"; correct it`;
+  if (code === "EISDIR") return "it is a group of settings; name one of them";
+  if (code === "EROFS") return "it is read-only here, as most are in a container";
+  if (code === "EACCES") return "the kernel does not let it be changed here; remove it from sysctls";
+  return `the kernel refuses to change it (${code})`;
+}
+
 export const linuxKernel: Kernel = {
-  sysctl: async (name) => (await readText(sysctlPath(name)))?.trim().replace(/\s+/g, " "),
+  async sysctl(name) {
+    try {
+      return (await readFile(sysctlPath(name), "utf8")).trim().replace(/\s+/g, " ");
+    } catch (error) {
+      if (UNREADABLE.includes(codeOf(error) ?? "")) return undefined;
+      throw error;
+    }
+  },
+  hasSysctl: async (name) => existsSync(sysctlPath(name)),
   async setSysctl(name, value) {
-    await writeFile(sysctlPath(name), `${value}\n`, { flag: "r+" }).catch((error: unknown) => {
-      const causes: Record<string, string> = {
-        ENOENT: "this kernel has no such setting; check the name, or add the module that brings it to modules",
-        EINVAL: "the kernel refuses the value",
-        EROFS: "it is read-only here, as most are in a container",
-      };
-      throw new Error(causes[codeOf(error) ?? ""] ?? `the kernel refuses to change it (${codeOf(error)})`);
+    await writeFile(sysctlPath(name), `${value}\n`, { flag: constants.O_WRONLY }).catch((error: unknown) => {
+      throw new Error(sysctlRefusal(name, value, error), { cause: error });
     });
   },
   async missingModules(names) {
