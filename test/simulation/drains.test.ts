@@ -1,6 +1,7 @@
 // What the planner asks of drains, and when it takes one to be over.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { healthOf, reasonOf } from "../../libs/api/conditions.js";
 import { DrainBehavior, NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { UNFINISHED } from "../../libs/kubernetes/unfinished.js";
@@ -95,6 +96,18 @@ test("drainTimeout takes no machine down until an agent has ended the drain, and
   assert.deepEqual(trial.settle(10_000, noteEvents), ["delete web"]);
   assert.equal(events.size, 1);
   assert.match([...events][0].message, /^the drain of c-web-\w+ ran out of time: the pod default\/db cannot/);
+});
+
+test("a drain that keeps failing makes its machine and cluster failing, until it succeeds", async () => {
+  const trial = await running();
+  const states = () => [trial.machinesOf("web")[0], trial.cluster].map((each) => `${reasonOf(each)} ${healthOf(each)}`);
+  trial.error = "the API server answered 503";
+  trial.hold();
+  trial.settle(60_000);
+  assert.deepEqual(states(), ["OperationFailed failing", "MachinesNotReady failing"]);
+  trial.error = "";
+  trial.settle(60_000);
+  assert.deepEqual(states(), ["Held resting", "Held resting"]);
 });
 
 test("drainTimeout does not pass while no agent can drain", async () => {
