@@ -6,6 +6,7 @@ import { eventually, inOrder } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
+import { RED_HAT_NFTABLES_UNIT } from "../support/nftables-units.js";
 
 const OTHERS = `table ip nat { chain CNI-HOSTPORT-DNAT { tcp dport 8443 counter; }; }
 table ip kube-proxy { chain services { ip daddr 10.96.0.1 accept; }; }`;
@@ -220,8 +221,25 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     assert.match(await table(), /elements = \{ 81 \}/);
   });
 
-  test("confirmed rules come back at boot with neither the hub nor the agent", async () => {
+  test("a boot unit that differs is rewritten, and the rules are not loaded again for it", async () => {
+    const unit = "/etc/systemd/system/oakum-firewall.service";
+    const handle = () => host.sh("nft -a list table inet oakum | sed -n 1p");
+    const loaded = await handle();
+    await host.sh(
+      `sed -i 's/^Before=.*/& sysinit.target/' ${unit}; systemctl daemon-reload; systemctl reload oakum-agent`,
+    );
+    await eventually(async () => {
+      assert.equal(await host.sh(`grep ^Before= ${unit}`), "Before=network-pre.target");
+      assert.equal(await host.sh("systemctl show --value -p Before oakum-firewall"), "network-pre.target");
+    });
+    assert.equal(await handle(), loaded);
+  });
+
+  test("confirmed rules come back at boot with neither the hub nor the agent, beside the administrator's", async () => {
     const confirmed = await table();
+    await host.put("/etc/systemd/system/nftables.service", RED_HAT_NFTABLES_UNIT);
+    await host.put("/etc/sysconfig/nftables.conf", "flush ruleset\ntable inet administrator {}\n");
+    await host.sh("systemctl enable nftables");
     await lab.server.stop();
     await host.sh("systemctl disable oakum-agent");
     await host.reboot();
@@ -229,5 +247,9 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
       [await table(), await host.sh("systemctl is-active oakum-agent || true")],
       [confirmed, "inactive"],
     );
+    assert.match(await host.sh("nft list tables"), /inet administrator/);
+    const startOf = async (unit) =>
+      Number(await host.sh(`systemctl show --value -p ActiveEnterTimestampMonotonic ${unit}`));
+    assert.ok((await startOf("oakum-firewall")) <= (await startOf("network-pre.target")));
   });
 });

@@ -28,15 +28,19 @@ export interface PacketFilter {
   rivals(): Promise<string[]>;
 }
 
-/** It has no stop action: rules go only when a profile asks for that. */
-const BOOT_UNIT = bootUnit(
+/**
+ * It follows nftables.service, which may flush every table. Red Hat's starts after sysinit.target, so this unit must
+ * not come before that target: systemd would break the cycle by dropping one of the two.
+ * It has no stop action, because rules go only when a profile asks for that.
+ */
+export const BOOT_UNIT = bootUnit(
   "oakum-firewall",
   `[Unit]
 Description=Oakum's confirmed firewall rules
 DefaultDependencies=no
 After=local-fs.target nftables.service
 Wants=network-pre.target
-Before=network-pre.target sysinit.target
+Before=network-pre.target
 
 [Service]
 Type=oneshot

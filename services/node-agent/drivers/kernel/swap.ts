@@ -6,7 +6,7 @@ import type { ServiceManager } from "../services/services.js";
 import type { KernelSystem } from "./settings.js";
 
 /** fstab is never edited: taking these files away gives the host back exactly the swap that it had. */
-const KEEP_OFF = [
+export const KEEP_OFF = [
   {
     // It applies to every swap unit: those from fstab, zram-generator and the partition table, and hand-written ones.
     path: `${UNIT_FOLDER}/swap.d/oakum.conf`,

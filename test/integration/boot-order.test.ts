@@ -1,0 +1,62 @@
+// systemd works out a boot with the units that the agent writes. Nothing is started.
+import assert from "node:assert/strict";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import { describe, test } from "node:test";
+import { AGENT_UNIT, AGENT_UNIT_TEXT } from "../../libs/agent-package/layout.js";
+import { tryRun } from "../../libs/base/programs.js";
+import { API_VRRP, apiKeepalivedUnit } from "../../services/node-agent/balancer/api-address-configs.js";
+import { keepalivedUnit, NGINX, nginxUnit, VRRP } from "../../services/node-agent/balancer/configs.js";
+import { BOOT_UNIT } from "../../services/node-agent/drivers/firewall/firewall.js";
+import { KEEP_OFF } from "../../services/node-agent/drivers/kernel/swap.js";
+import { BOOT_FILES } from "../../services/node-agent/drivers/pod-network/configs.js";
+import { UNIT_FOLDER } from "../../services/node-agent/drivers/services/boot-unit.js";
+import { edited, scratch, unless } from "../support/basics.js";
+import { DEBIAN_NFTABLES_UNIT, RED_HAT_NFTABLES_UNIT } from "../support/nftables-units.js";
+import { installProgram } from "../support/tools.js";
+
+const OWN_FILES = {
+  ...Object.fromEntries(
+    [...BOOT_UNIT, ...KEEP_OFF, ...BOOT_FILES].map(({ path, content }) => [relative(UNIT_FOLDER, path), content]),
+  ),
+  [AGENT_UNIT]: AGENT_UNIT_TEXT,
+  [NGINX.unit]: nginxUnit("/bin/true"),
+  [VRRP.unit]: keepalivedUnit("/bin/true"),
+  [API_VRRP.unit]: apiKeepalivedUnit("/bin/true"),
+};
+
+/** Resolves to what systemd says of ordering cycles in a boot with these files, each unit enabled. */
+async function cyclesOf(files) {
+  const folder = scratch();
+  function put(path, content) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content);
+  }
+  for (const [name, content] of Object.entries(files)) {
+    put(name, content);
+    const target = /^WantedBy=(.+)$/m.exec(content)?.[1];
+    if (target) put(`${target}.d/enable-${name}.conf`, `[Unit]\nWants=${name}\n`);
+  }
+  const env = { SYSTEMD_UNIT_PATH: `${folder}:/usr/lib/systemd/system:/lib/systemd/system` };
+  const { stderr } = await tryRun(["systemd-analyze", "verify", "--man=no", "multi-user.target"], { env });
+  return stderr.split("\n").filter((line) => /ordering cycle/i.test(line));
+}
+
+describe("the order of a boot", unless(await installProgram("systemd-analyze", "systemd")), () => {
+  const neighbours = {
+    "no nftables.service": {},
+    "Debian's nftables.service": { "nftables.service": DEBIAN_NFTABLES_UNIT },
+    "Red Hat's nftables.service": { "nftables.service": RED_HAT_NFTABLES_UNIT },
+  };
+  for (const [name, files] of Object.entries(neighbours)) {
+    test(`oakum's units make no cycle with ${name}`, async () => {
+      assert.deepEqual(await cyclesOf({ ...OWN_FILES, ...files }), []);
+    });
+  }
+
+  test("a firewall unit that comes before sysinit.target does make one with Red Hat's", async () => {
+    const early = edited(OWN_FILES["oakum-firewall.service"], /^Before=.*/m, "$& sysinit.target");
+    const files = { ...OWN_FILES, "oakum-firewall.service": early, "nftables.service": RED_HAT_NFTABLES_UNIT };
+    assert.notDeepEqual(await cyclesOf(files), []);
+  });
+});
