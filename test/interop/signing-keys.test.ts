@@ -13,7 +13,7 @@ import { kubernetesRepository, repositoryName } from "../../libs/kubernetes/pack
 import { Disk } from "../../services/node-agent/drivers/files/disk.js";
 import { Notes } from "../../services/node-agent/drivers/notes.js";
 import { Apt } from "../../services/node-agent/drivers/packages/apt.js";
-import { Dnf } from "../../services/node-agent/drivers/packages/dnf.js";
+import { Dnf } from "../../services/node-agent/drivers/packages/dnf/dnf.js";
 import { fetchKey } from "../../services/node-agent/drivers/packages/fetched-keys.js";
 import { keyPathOf, repositoriesDriver } from "../../services/node-agent/drivers/packages/repositories.js";
 import { readSigningKeys } from "../../services/node-agent/drivers/packages/signing-keys.js";

@@ -12,7 +12,7 @@ import type { HostSystem } from "./host-system.js";
 import { linuxKernel } from "./kernel/kernel.js";
 import { Notes } from "./notes.js";
 import { Apt } from "./packages/apt.js";
-import { Dnf } from "./packages/dnf.js";
+import { Dnf } from "./packages/dnf/dnf.js";
 import { findStaleServices } from "./packages/replaced-files.js";
 import { linuxRouting } from "./pod-network/routing.js";
 import { realProbes } from "./probes/real-probes.js";

@@ -1,8 +1,8 @@
 // rpm checks packages with copies of keys in its own database, and keeps an old copy when it is offered an extended one.
 import { readFile } from "node:fs/promises";
-import { run } from "../../../../libs/base/programs.js";
-import { runManager } from "./manager.js";
-import { readSigningKeys } from "./signing-keys.js";
+import { run } from "../../../../../libs/base/programs.js";
+import { runManager } from "../manager.js";
+import { readSigningKeys } from "../signing-keys.js";
 
 const SEPARATOR = "\t";
 

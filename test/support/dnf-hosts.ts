@@ -1,0 +1,98 @@
+// Hosts with real dnf and rpm, which call themselves Rocky Linux. dnf 5 comes only with a Debian whose systemd refuses
+// cgroup v1, so nothing boots: a host is a root with namespaces of its own, no systemd, and no network but loopback.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { agentFiles } from "../../libs/agent-package/build.js";
+import { AGENT_PATHS } from "../../libs/agent-package/layout.js";
+import { tryRun } from "../../libs/base/programs.js";
+import { debianRoot } from "./debian-roots.js";
+import { hostScratch } from "./hosts.js";
+
+const TOOLS = ["rpm", "createrepo-c", "gnupg", "curl", "iproute2"];
+const ROOTS = {
+  4: ["bookworm", ["dnf", "dnf-plugins-core", ...TOOLS]],
+  5: ["forky", ["dnf5", "mount", ...TOOLS]],
+};
+
+/** Runs as the first process of the new namespaces. */
+const START = `
+mount -t overlay -o lowerdir=base,upperdir=upper,workdir=work overlay root
+cd root
+mount -t proc proc proc
+mount --bind -o ro proc/sys proc/sys
+mount -t tmpfs tmpfs dev
+for device in null zero random urandom; do touch dev/$device; mount --bind /dev/$device dev/$device; done
+ln -s /proc/self/fd dev/fd
+# bash stays as the first process, to collect those that have lost their parents.
+exec chroot . bash -ec 'ip link set lo up; echo started; while :; do sleep 3600; done'`;
+
+/** Only Debian turns on the plugin `local`, which copies each package into a repository with no key. */
+const SETUP = `
+rm /etc/os-release; printf 'ID="rocky"\\nID_LIKE="rhel centos fedora"\\nPRETTY_NAME="Rocky Linux"\\n' > /etc/os-release
+mkdir -p /etc/rpm /etc/dnf/vars /etc/dnf/plugins /etc/yum.repos.d
+echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros
+echo 9 > /etc/dnf/vars/releasever
+rpm --initdb
+if [ -e /usr/bin/dnf5 ]; then
+  ln -sf dnf5 /usr/bin/dnf
+  printf '[main]\\nname=local\\nenabled=0\\n' > /etc/dnf/libdnf5-plugins/local.conf
+else
+  printf '[main]\\nenabled=1\\nlocklist=/etc/dnf/plugins/versionlock.list\\n' > /etc/dnf/plugins/versionlock.conf
+  touch /etc/dnf/plugins/versionlock.list
+  printf '[main]\\nenabled=0\\n[createrepo]\\nenabled=0\\n' > /etc/dnf/plugins/local.conf
+fi`;
+
+function put(root, path, content, mode = 0o644) {
+  mkdirSync(dirname(join(root, path)), { recursive: true });
+  writeFileSync(join(root, path), content, { mode });
+}
+
+async function addAgent(root) {
+  for (const { path, content, mode } of await agentFiles()) put(root, path, content, mode);
+  cpSync(process.execPath, join(root, AGENT_PATHS.node));
+  mkdirSync(join(root, dirname(AGENT_PATHS.command)), { recursive: true });
+  symlinkSync(AGENT_PATHS.launcher, join(root, AGENT_PATHS.command));
+}
+
+/** `major` is dnf's, 4 or 5. The host ends with `stop`, or with this process. */
+export async function startDnfHost(major) {
+  const folder = hostScratch();
+  for (const name of ["upper", "work", "root"]) mkdirSync(join(folder, name));
+  symlinkSync(await debianRoot(...ROOTS[major]), join(folder, "base"));
+  await addAgent(join(folder, "upper"));
+
+  const namespaces = ["--mount", "--pid", "--net", "--uts", "--ipc"];
+  const contained = ["--pdeathsig=KILL", "unshare", ...namespaces, "--fork", "--kill-child"];
+  const keeper = spawn("setpriv", [...contained, "bash", "-ec", START], {
+    cwd: folder,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(keeper, "exit");
+  await Promise.race([once(keeper.stdout, "data"), exited.then(() => assert.fail("the host did not start"))]);
+  const init = readFileSync(`/proc/${keeper.pid}/task/${keeper.pid}/children`, "utf8").trim();
+
+  const host = {
+    init,
+    try(argv, input) {
+      const clean = ["env", "--ignore-environment", "PATH=/usr/sbin:/usr/bin", "HOME=/root"];
+      return tryRun(["nsenter", `--target=${init}`, ...namespaces, "--root", "--wd", "--", ...clean, ...argv], {
+        input,
+      });
+    },
+    async sh(script) {
+      const { code, stdout, stderr } = await host.try(["bash", "-euo", "pipefail", "-c", script]);
+      assert.equal(code, 0, `${script}: ${stdout}${stderr}`);
+      return stdout.trim();
+    },
+    put: (path, content) => put(`/proc/${init}/root`, path, content),
+    stop() {
+      keeper.kill("SIGKILL");
+      return exited;
+    },
+  };
+  await host.sh(SETUP);
+  return host;
+}
