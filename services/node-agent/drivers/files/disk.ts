@@ -1,18 +1,29 @@
 import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { constants, existsSync } from "node:fs";
-import { link, lstat, readFile, rename, rm, unlink } from "node:fs/promises";
+import { chmod, chown, link, lstat, readFile, rename, rm, unlink, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { MAX_RESOURCE_BYTES } from "../../../../libs/admission/limits.js";
-import { readJson, replaceFile, unlessMissing } from "../../../../libs/base/files.js";
+import { codeOf } from "../../../../libs/base/errors.js";
+import { readJson, replaceFile, unlessMissing, withScratch } from "../../../../libs/base/files.js";
 import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
 import type { Aspect, FileObservation, FileStore, WantedFile } from "./files.js";
 import { atSafePath } from "./folders.js";
+import { explainFailure, type FileState, isUnreplaceable, writeInPlace } from "./in-place.js";
 
 const CHECK_TIMEOUT_MS = 60_000;
+const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
-/** `copy` is the name of a hard link to the old file, beside it. A file that was missing has none. */
-type Undo = Readonly<{ path: string; copy?: string }>;
+/** A file as it was, with its content in base64. */
+type SavedFile = Readonly<{ content: string; mode: number; uid: number; gid: number }>;
+
+/**
+ * `copy` is the name of a hard link to the old file, beside it. A file that can have no such link, such as a
+ * mount point, is `saved` in the note itself. A file that was missing has neither.
+ */
+type Undo = Readonly<{ path: string; copy?: string; saved?: SavedFile }>;
+
+type DraftCheck = (draftPath: string) => Promise<void>;
 
 type WantedBytes = Omit<WantedFile, "content"> & Readonly<{ content: string | Uint8Array }>;
 
@@ -32,6 +43,39 @@ async function requiredId(database: "passwd" | "group", name: string, otherwise:
   return id;
 }
 
+/** Shows `accept` a draft of a file whose own folder takes none. */
+function checkElsewhere(path: string, { content, mode, uid, gid }: FileState, accept: DraftCheck): Promise<void> {
+  return withScratch(async (folder) => {
+    const draftPath = join(folder, basename(path));
+    await writeFile(draftPath, content);
+    await chown(draftPath, uid, gid);
+    await chmod(draftPath, mode);
+    await accept(draftPath);
+  });
+}
+
+async function saveFile(safePath: string): Promise<SavedFile> {
+  const { mode, uid, gid } = await lstat(safePath);
+  const content = await readFile(safePath, { flag: READ_NO_LINK, encoding: "base64" });
+  return { content, mode: mode & 0o7777, uid, gid };
+}
+
+/** Makes the link that `copy` names, or else resolves to an undo that needs none. */
+async function prepareUndo(undo: Undo): Promise<Undo> {
+  const { path, copy } = undo;
+  if (copy === undefined) return undo;
+  return atSafePath(path, async (safePath) => {
+    try {
+      await link(safePath, join(dirname(safePath), copy));
+      return undo;
+    } catch (error) {
+      const takesNoLink = ["EXDEV", "EROFS", "EPERM", "EACCES"].includes(codeOf(error) ?? "");
+      if (!takesNoLink || !(await lstat(safePath)).isFile()) throw explainFailure(path, error);
+      return { path, saved: await saveFile(safePath) };
+    }
+  });
+}
+
 export class Disk implements FileStore {
   readonly #undoPath: string;
 
@@ -39,16 +83,16 @@ export class Disk implements FileStore {
     this.#undoPath = join(stateDir, "undo.json");
   }
 
-  async observe(path: string, wanted?: WantedFile): Promise<FileObservation> {
+  async observe(path: string, wanted?: WantedBytes): Promise<FileObservation> {
     const stats = await unlessMissing(lstat(path));
     if (stats === undefined) return { type: "missing" };
     if (!stats.isFile()) return { type: stats.isSymbolicLink() ? "link" : "other" };
     if (wanted === undefined) return { type: "file", differs: [] };
 
     const content = Buffer.from(wanted.content);
-    const flag = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
     const differs: Aspect[] = [];
-    if (stats.size !== content.length || !content.equals(await readFile(path, { flag }))) differs.push("content");
+    if (stats.size !== content.length || !content.equals(await readFile(path, { flag: READ_NO_LINK })))
+      differs.push("content");
     if (!wanted.keepsMode && (stats.mode & 0o7777) !== wanted.mode) differs.push("mode");
     if (wanted.owner && stats.uid !== (await accountId("passwd", wanted.owner))) differs.push("owner");
     if (wanted.group && stats.gid !== (await accountId("group", wanted.group))) differs.push("group");
@@ -67,7 +111,7 @@ export class Disk implements FileStore {
       : undefined;
   }
 
-  async write(path: string, wanted: WantedBytes, accept?: (draftPath: string) => Promise<void>): Promise<void> {
+  async write(path: string, wanted: WantedBytes, accept?: DraftCheck): Promise<void> {
     const stats = await unlessMissing(lstat(path));
     const before = stats?.isFile() ? stats : undefined;
     const uid = await requiredId("passwd", wanted.owner, before?.uid ?? -1);
@@ -75,21 +119,37 @@ export class Disk implements FileStore {
     // As with chown, the set-id bits do not pass to another owner.
     const keptBits = before?.uid === uid && before.gid === gid ? 0o7777 : 0o777;
     const mode = wanted.keepsMode && before ? before.mode & keptBits : wanted.mode;
-    await atSafePath(path, (safePath) =>
-      replaceFile(safePath, wanted.content, mode, async (draft, draftPath) => {
-        // The SELinux label is one of the extended attributes.
-        const copy = ["--attributes-only", "--preserve=xattr", "--", path, "/proc/self/fd/3"];
-        if (before) await (hasSelinux() ? run : tryRun)(["cp", ...copy], { descriptors: [draft.fd] });
-        await draft.chown(uid, gid);
-        await accept?.(join(dirname(path), basename(draftPath)));
-      }),
-    );
+    const state = { content: wanted.content, mode, uid, gid };
+
+    async function put(safePath: string): Promise<void> {
+      let isAccepted = false;
+      try {
+        await replaceFile(safePath, wanted.content, mode, async (draft, draftPath) => {
+          // The SELinux label is one of the extended attributes.
+          const copy = ["--attributes-only", "--preserve=xattr", "--", path, "/proc/self/fd/3"];
+          if (before) await (hasSelinux() ? run : tryRun)(["cp", ...copy], { descriptors: [draft.fd] });
+          await draft.chown(uid, gid);
+          await accept?.(join(dirname(path), basename(draftPath)));
+          isAccepted = true;
+        });
+      } catch (error) {
+        if (before === undefined || !isUnreplaceable(error)) throw error;
+        if (accept && !isAccepted) await checkElsewhere(path, state, accept);
+        await writeInPlace(safePath, state);
+      }
+    }
+    await atSafePath(path, put).catch((error: unknown) => {
+      throw explainFailure(path, error);
+    });
     // A new file has its folder's label, which need not be the one that the policy gives its name.
     if (before === undefined && hasSelinux()) await run(["restorecon", "--", path]);
   }
 
   async remove(path: string): Promise<void> {
-    if (await unlessMissing(lstat(path))) await atSafePath(path, (safePath) => unlink(safePath));
+    if ((await unlessMissing(lstat(path))) === undefined) return;
+    await atSafePath(path, (safePath) => unlink(safePath)).catch((error: unknown) => {
+      throw explainFailure(path, error);
+    });
   }
 
   async withUndo(paths: readonly string[], work: () => Promise<void>): Promise<void> {
@@ -100,8 +160,8 @@ export class Disk implements FileStore {
     }
     await replaceFile(this.#undoPath, JSON.stringify(undos));
     try {
-      for (const { path, copy } of undos)
-        if (copy) await atSafePath(path, (safe) => link(safe, join(dirname(safe), copy)));
+      for (const [index, undo] of undos.entries()) undos[index] = await prepareUndo(undo);
+      if (undos.some(({ saved }) => saved)) await replaceFile(this.#undoPath, JSON.stringify(undos));
       await work();
     } catch (error) {
       await this.undoUnfinished();
@@ -113,17 +173,29 @@ export class Disk implements FileStore {
 
   /** Puts back the files of a check that failed or never ended. */
   async undoUnfinished(): Promise<void> {
-    for (const { path, copy } of (await readJson<Undo[]>(this.#undoPath)) ?? []) {
-      if (copy === undefined) await this.remove(path);
-      else {
-        await atSafePath(path, async (safePath) => {
-          await unlessMissing(rename(join(dirname(safePath), copy), safePath));
-          // Renaming a link onto another link to the same file leaves both.
-          await rm(join(dirname(safePath), copy), { force: true });
-        });
-      }
+    for (const { path, copy, saved } of (await readJson<Undo[]>(this.#undoPath)) ?? []) {
+      if (saved) await this.#restoreSaved(path, saved);
+      else if (copy) await this.#restoreCopy(path, copy);
+      else await this.remove(path);
     }
     await rm(this.#undoPath, { force: true });
+  }
+
+  async #restoreSaved(path: string, { content, mode, uid, gid }: SavedFile): Promise<void> {
+    const wanted = { content: Buffer.from(content, "base64"), mode, owner: String(uid), group: String(gid) };
+    const seen = await this.observe(path, wanted);
+    // A file that could not be changed cannot be written back either.
+    if (seen.type !== "file" || seen.differs.length > 0) await this.write(path, wanted);
+  }
+
+  async #restoreCopy(path: string, copy: string): Promise<void> {
+    await atSafePath(path, async (safePath) => {
+      const copyPath = join(dirname(safePath), copy);
+      if ((await unlessMissing(lstat(copyPath))) === undefined) return;
+      await rename(copyPath, safePath);
+      // Renaming a link onto another link to the same file leaves both.
+      await rm(copyPath, { force: true });
+    });
   }
 
   async check([program = "", ...args]: readonly string[]): Promise<void> {

@@ -35,13 +35,8 @@ async function describe(path: string): Promise<Found> {
 
 /** Reads by the same way as oakum writes, so that a user's link cannot have another folder's file copied. */
 async function find(path: string): Promise<Found> {
-  let found: Found = { description: { type: "missing" } };
-  if (await unlessMissing(lstat(path))) {
-    await atSafePath(path, async (safePath) => {
-      found = await describe(safePath);
-    });
-  }
-  return found;
+  if ((await unlessMissing(lstat(path))) === undefined) return { description: { type: "missing" } };
+  return atSafePath(path, describe);
 }
 
 /** The copies may hold Secrets, so they are in the agent's own folder, for root alone, whoever owned the originals. */

@@ -1,11 +1,33 @@
 import { type FSWatcher, watch } from "node:fs";
-import { stat } from "node:fs/promises";
+import { readFile, realpath, stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { groupBy } from "../../../../libs/base/order.js";
 
 type Watch = { readonly watcher: FSWatcher; names: ReadonlySet<string>; stale: boolean };
 
-/** Watches files through their folders, as a file that is replaced takes its own watch with it. */
+/** In place of a file's name, it stands for every name. */
+const ANY_NAME = "\0";
+
+/** The host's mount points. The kernel writes spaces and backslashes in them as octal escapes. */
+async function mountPoints(): Promise<string[]> {
+  const lines = (await readFile("/proc/self/mounts", "utf8").catch(() => "")).split("\n");
+  const decode = (_: string, octal: string): string => String.fromCharCode(Number.parseInt(octal, 8));
+  return lines.map((line) => (line.split(" ")[1] ?? "").replace(/\\([0-7]{3})/g, decode));
+}
+
+/** Those of the paths that are mount points, with no links in them. */
+async function mountedAmong(paths: readonly string[]): Promise<string[]> {
+  const points = await mountPoints();
+  const names = new Set(points.map((point) => basename(point)));
+  const likely = paths.filter((path) => names.has(basename(path)));
+  const resolved = await Promise.all(likely.map((path) => realpath(path).catch(() => path)));
+  return resolved.filter((path) => points.includes(path));
+}
+
+/**
+ * Watches files through their folders, as a file that is replaced takes its own watch with it.
+ * A path that ends in a slash stands for everything in that folder.
+ */
 export class PathWatcher {
   readonly #watches = new Map<string, Watch>();
   readonly #onChange: () => void;
@@ -16,8 +38,11 @@ export class PathWatcher {
 
   /** Resolves to whether anything is watched that was not before, and so may have changed unseen. */
   async follow(paths: readonly string[]): Promise<boolean> {
-    const visible = await Promise.all(paths.map((path) => this.#underExistingFolder(path)));
+    const named = paths.map((path) => (path.endsWith("/") ? path + ANY_NAME : path));
+    const visible = await Promise.all(named.map((path) => this.#underExistingFolder(path)));
     const wanted = groupBy(visible, dirname);
+    // A folder hears nothing of a file that is mounted in it, so that file gets a watch of its own.
+    for (const path of await mountedAmong(paths)) wanted.set(path, [...(wanted.get(path) ?? []), ANY_NAME]);
     for (const [folder, { watcher, stale }] of this.#watches) {
       if (wanted.has(folder) && !stale) continue;
       watcher.close();
@@ -46,7 +71,7 @@ export class PathWatcher {
       const watcher = watch(folder, { persistent: false }, (_, name) => {
         // The folder's own name says that it has been moved or removed.
         own.stale ||= name === basename(folder);
-        if (own.stale || name === null || own.names.has(name)) this.#onChange();
+        if (own.stale || name === null || own.names.has(name) || own.names.has(ANY_NAME)) this.#onChange();
       });
       const own: Watch = { watcher, names: new Set(), stale: false };
       watcher.on("error", () => Object.assign(own, { stale: true }));
