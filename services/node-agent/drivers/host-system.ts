@@ -27,6 +27,7 @@ import { podNetworkDriver } from "./pod-network/pod-network.js";
 import type { Routing } from "./pod-network/routing.js";
 import { type ProbeRunner, probesDriver } from "./probes/probes.js";
 import { type ServiceManager, servicesDriver } from "./services/services.js";
+import { withSshdPortGuard } from "./services/sshd-ports.js";
 import { type Accounts, usersDriver } from "./users/users.js";
 
 /** Everything that drivers touch, real or simulated. */
@@ -55,7 +56,7 @@ export type HostSystem = Readonly<{
 }>;
 
 function profileFilesDriver(system: HostSystem): Driver {
-  const driver = filesDriver(system);
+  const driver = withSshdPortGuard(filesDriver(system), system);
   return system.pauseTag ? withSandboxImage(driver, system.files, system.pauseTag) : driver;
 }
 

@@ -35,7 +35,8 @@ export type FirewallNotes = Readonly<{
 export type UndoNotes = Readonly<{
   /** By path: the units to restart if the file has to be put back. */
   files: Record<string, string[]>;
-  units: Record<string, Readonly<{ ran: boolean; enabled?: boolean | undefined }>>;
+  /** `isStopped` if the change has stopped it on purpose, so that it need not stay up. */
+  units: Record<string, Readonly<{ ran: boolean; enabled?: boolean | undefined; isStopped?: boolean }>>;
   sysctls: Record<string, string>;
 }>;
 
