@@ -22,7 +22,9 @@ export function isUnitName(name: string): boolean {
 /** `nginx.service` and `nginx` are one unit, and are stored in the short form. */
 export function admitUnit(name: string, field: Field): string {
   const unit = name.replace(/\.service$/, "");
-  if (!isUnitName(unit)) field.report(`${quote(name)} is not a systemd unit's name`);
+  if (/@(\.(socket|timer|path))?$/.test(unit)) {
+    field.report(`${quote(name)} is a template; name one of its instances, such as ${unit.replace("@", "@main")}`);
+  } else if (!isUnitName(unit)) field.report(`${quote(name)} is not a systemd unit's name`);
   if (unit === AGENT_NAME) field.report("the agent cannot manage its own service; remove this");
   return unit;
 }
