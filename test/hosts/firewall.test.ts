@@ -92,7 +92,9 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
       "refused",
       "dropped",
     ]);
-    assert.deepEqual((await lab.statusOf(host)).firewallRules.slice(-4), [
+    // Later releases of nft print the default burst.
+    const loaded = (await lab.statusOf(host)).firewallRules.map((rule) => rule.replace(" burst 5 packets", ""));
+    assert.deepEqual(loaded.slice(-4), [
       'meta l4proto 47 accept comment "gre"',
       'tcp dport { 23-25, 30000-32767 } accept comment "nodes"',
       'meta l4proto 112 accept comment "vrrp"',
