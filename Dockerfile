@@ -1,5 +1,5 @@
 # The images of docker-compose.yml. The last target, `oakum`, is the default. See docs/compose.md.
-ARG NODE_IMAGE=node:20-bookworm-slim
+ARG NODE_IMAGE=node:24-bookworm-slim
 ARG DEBIAN_IMAGE=debian:bookworm-slim
 ARG COLLECTOR_IMAGE=otel/opentelemetry-collector:0.135.0
 

@@ -4,7 +4,7 @@ name: oakum
 x-build: &build
   context: .
   args:
-    NODE_IMAGE: ${OAKUM_NODE_IMAGE:-node:20-bookworm-slim}
+    NODE_IMAGE: ${OAKUM_NODE_IMAGE:-node:24-bookworm-slim}
     DEBIAN_IMAGE: ${OAKUM_DEBIAN_IMAGE:-debian:bookworm-slim}
     COLLECTOR_IMAGE: ${OAKUM_COLLECTOR_IMAGE:-otel/opentelemetry-collector:0.135.0}
 
