@@ -44,6 +44,7 @@ export function addHostCommands(program: Command, holds: () => Promise<HoldComma
     .requiredOption("--hub <host:port>", "the hub's address")
     .requiredOption("--public-hub <host:port>", "the address of its public listener")
     .option("--replace", "give up the identity that it has")
+    .option("--without-systemd", "enrol a container in which you keep `oakum agent` running yourself")
     .action(async (options) => (await import("../commands/host/enrol.js")).hostEnrol(options));
   host
     .command("leftovers")

@@ -12,26 +12,23 @@ import {
   writeFile,
 } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { UsageError } from "../base/errors.js";
 import { packageFile, release } from "../base/package-files.js";
 import { findProgram, run } from "../base/programs.js";
 import { AGENT_LINKS, AGENT_PATHS, AGENT_UNIT, AGENT_UNIT_TEXT } from "./layout.js";
+import { inspectNode, type PortableNode } from "./portable-node.js";
 
 export type PackageFormat = "deb" | "rpm";
 
 const SUMMARY = "Keeps this host in the state that oakum declares";
-const UNIT_PATH = `/usr/lib/systemd/system/${AGENT_UNIT}`;
-/** By the machine number in an ELF header. */
-const ARCHITECTURES = new Map([
-  [0x3e, { deb: "amd64", rpm: "x86_64" }],
-  [0xb7, { deb: "arm64", rpm: "aarch64" }],
-]);
 
 const ifSystemd = (...commands: string[]): string => `if [ -d /run/systemd/system ]; then ${commands.join("; ")}; fi`;
-/** A build that the agent fetched for itself would hide the one in the package. */
+const REMOVE_FETCHED_NODES = `rm -rf ${AGENT_PATHS.nodeDropIn} ${AGENT_PATHS.fetchedNodes}`;
+/** A build or a Node that the agent fetched for itself would hide the one in the package. */
 const AFTER_INSTALL = `rm -f ${AGENT_PATHS.state}/build.json
+${REMOVE_FETCHED_NODES}
 ${ifSystemd("systemctl daemon-reload", `systemctl enable --quiet ${AGENT_UNIT}`, `systemctl restart ${AGENT_UNIT}`)}`;
 const BEFORE_REMOVAL = `${ifSystemd(`systemctl disable --quiet --now ${AGENT_UNIT}`)}
+${REMOVE_FETCHED_NODES}
 ${AGENT_PATHS.command} host leftovers || true`;
 /** The key, and the states with Secrets in them. The notes stay, as they say what is oakum's. */
 const AFTER_PURGE = `rm -rf ${AGENT_PATHS.settings} ${["identity.json", "*.binpb", "build.json", "builds", "operations"].map((name) => `${AGENT_PATHS.state}/${name}`).join(" ")}`;
@@ -41,15 +38,8 @@ export async function agentFiles(): Promise<{ path: string; content: Buffer | st
   return [
     { path: AGENT_PATHS.launcher, content: await readFile(packageFile("dist/oakum-launch.cjs")), mode: 0o755 },
     { path: AGENT_PATHS.bundle, content: await readFile(packageFile("dist/oakum-agent.cjs")), mode: 0o644 },
-    { path: UNIT_PATH, content: AGENT_UNIT_TEXT, mode: 0o644 },
+    { path: AGENT_PATHS.unit, content: AGENT_UNIT_TEXT, mode: 0o644 },
   ];
-}
-
-export async function architectureOf(node: string): Promise<Record<PackageFormat, string>> {
-  const header = await readFile(node);
-  const found = header.toString("latin1", 0, 4) === "\x7fELF" && ARCHITECTURES.get(header.readUInt16LE(18));
-  if (found) return found;
-  throw new UsageError(`${node} is not Node for Linux on x86-64 or Arm; name such a one with --node`);
 }
 
 async function put(path: string, content: Buffer | string, mode: number): Promise<void> {
@@ -69,9 +59,17 @@ async function stage(root: string, node: string): Promise<string[]> {
   return [...files.map(({ path }) => path), AGENT_PATHS.node, ...Object.keys(AGENT_LINKS)];
 }
 
-async function buildDeb(work: string, version: string, architecture: string): Promise<string> {
-  const fields = { Package: "oakum-agent", Version: version, Architecture: architecture, Maintainer: "oakum" };
-  const control = Object.entries({ ...fields, Recommends: "nftables", Description: SUMMARY });
+async function buildDeb(work: string, version: string, node: PortableNode): Promise<string> {
+  const fields = {
+    Package: "oakum-agent",
+    Version: version,
+    Architecture: node.architecture.deb,
+    Maintainer: "oakum",
+    Depends: node.dependencies.deb.join(", "),
+    Recommends: "nftables",
+    Description: SUMMARY,
+  };
+  const control = Object.entries(fields).filter(([, value]) => value !== "");
   await put(join(work, "root/DEBIAN/control"), control.map((field) => `${field.join(": ")}\n`).join(""), 0o644);
   const scripts = {
     postinst: ["configure", AFTER_INSTALL],
@@ -86,13 +84,15 @@ async function buildDeb(work: string, version: string, architecture: string): Pr
   return "agent.deb";
 }
 
-async function buildRpm(work: string, version: string, architecture: string, paths: string[]): Promise<string> {
+async function buildRpm(work: string, version: string, node: PortableNode, paths: string[]): Promise<string> {
+  const architecture = node.architecture.rpm;
   const spec = `Name: oakum-agent
 Version: ${version}
 Release: 1
 Summary: ${SUMMARY}
 License: Apache-2.0
 AutoReqProv: no
+${node.dependencies.rpm.map((name) => `Requires: ${name}`).join("\n")}
 Recommends: nftables
 %define _binary_payload w3.gzdio
 %define _build_id_links none
@@ -125,19 +125,19 @@ ${paths.join("\n")}
   return join("RPMS", architecture, (await readdir(join(work, "RPMS", architecture)))[0] ?? "");
 }
 
-/** Packs the agent with the given Node, so that a host needs none of its own. */
+/** Packs the agent with the given Node, so that a host needs none of its own. One that hosts cannot run is refused. */
 export async function buildAgentPackage(format: PackageFormat, node: string, destination: string): Promise<void> {
   const [tool, provider] = format === "deb" ? ["dpkg-deb", "dpkg"] : ["rpmbuild", "rpm (on Debian) or rpm-build"];
   if (!findProgram(tool)) throw new Error(`making a .${format} needs ${tool}; install ${provider}`);
-  const architecture = (await architectureOf(node))[format];
+  const portable = await inspectNode(node);
   // To both, `~` is what sorts before the release.
   const version = release().replace("-", "~");
   const work = await mkdtemp(join(dirname(resolve(destination)), ".oakum-"));
   try {
     const paths = await stage(join(work, "root"), node);
     const built = await (format === "deb"
-      ? buildDeb(work, version, architecture)
-      : buildRpm(work, version, architecture, paths));
+      ? buildDeb(work, version, portable)
+      : buildRpm(work, version, portable, paths));
     await rename(join(work, built), destination);
   } finally {
     await rm(work, { recursive: true, force: true });

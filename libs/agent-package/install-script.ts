@@ -1,8 +1,49 @@
 import { sha256 } from "../base/digest.js";
 import { SERVER_NAME } from "../pki/identity.js";
 import { AGENT_PATHS } from "./layout.js";
+import { systemCheck } from "./supported-systems.js";
 
 export const INSTALL_SCRIPT_PATH = "/agent/install.sh";
+
+/** Each first installs what the package depends on, and leaves the package manager alone if nothing is missing. */
+const INSTALLERS = `install_deb() {
+  depends=$(dpkg-deb --field "$package" Depends)
+  needs_glibc "$(echo "$depends" | sed -n 's/.*libc6 (>= \\([0-9.]*\\)).*/\\1/p')"
+  refuse_if_unfit
+  missing=
+  for name in $(echo "$depends" | sed 's/([^)]*)//g; s/,/ /g'); do
+    dpkg-query --show --showformat='\${Status}' "$name:$arch" 2>/dev/null | grep -q ' installed$' || missing="$missing $name"
+  done
+  if [ -n "$missing" ]; then
+    # One dead source fails the update, though the lists that matter have arrived.
+    apt-get update || true
+    DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-remove -oDPkg::Lock::Timeout=300 $missing ||
+      fail "the agent needs$missing, which apt cannot install; install that, and run this again"
+  fi
+  dpkg --install "$package"
+}
+install_rpm() {
+  requires=$(rpm --query --package --requires "$package" | grep '^lib' || true)
+  needs_glibc "$(echo "$requires" | sed -n 's/.*(GLIBC_\\([0-9.]*\\)).*/\\1/p' | sort -V | tail -n 1)"
+  refuse_if_unfit
+  missing=
+  for name in $requires; do
+    rpm --query --quiet --whatprovides "$name" || missing="$missing $name"
+  done
+  if [ -n "$missing" ]; then
+    dnf install --assumeyes $missing ||
+      fail "the agent needs$missing, which dnf cannot install; install that, and run this again"
+  fi
+  # A broken install may be of the same version, or of a later one.
+  rpm --upgrade --force "$package"
+}`;
+
+const IS_WHOLE = `is_whole() {
+  [ -x ${AGENT_PATHS.node} ] && [ -f ${AGENT_PATHS.bundle} ] && [ -f ${AGENT_PATHS.unit} ] || return 1
+  # An install that was cut short has all its files, and yet blocks apt.
+  case $(dpkg-query --show --showformat='\${Status}' oakum-agent 2>/dev/null) in *half-* | *unpacked) return 1 ;; esac
+  ${AGENT_PATHS.command} --version 2>/dev/null | grep -q .
+}`;
 
 /** It carries the CA, so that everything it downloads is verified. The printed command checks the script itself. */
 export function installScript(ca: string): string {
@@ -18,14 +59,16 @@ blame_clock() {
   off=$(($(date +%s) - $(date -d "$told" +%s)))
   [ "\${off#-}" -le 300 ] || fail "this host's clock is \${off#-} s off the hub's; set both by NTP"
 }
+${IS_WHOLE}
+${INSTALLERS}
+
+${systemCheck()}
 [ "$(id -u)" = 0 ] || fail "run this as root"
-case $(uname -m) in x86_64) arch=amd64 ;; aarch64) arch=arm64 ;; *) fail "there is no agent for $(uname -m)" ;; esac
-case $(. /etc/os-release && echo "$ID \${ID_LIKE:-}") in
-  *debian* | *ubuntu*) format=deb ;;
-  *rhel* | *fedora* | *centos*) format=rpm ;;
-  *) fail "this system has neither apt nor dnf" ;;
-esac
-if [ ! -x ${AGENT_PATHS.command} ]; then
+
+if ! is_whole; then
+  case $(readlink ${AGENT_PATHS.command} || true) in
+    */node_modules/*) fail "${AGENT_PATHS.command} is npm's, and the agent's package would replace it; move it to /usr/local/bin" ;;
+  esac
   folder=$(mktemp -d)
   trap 'rm -rf "$folder"' EXIT
   cat >"$folder/ca.crt" <<'END'
@@ -34,8 +77,16 @@ END
   package=$folder/oakum-agent.$format
   code=$(curl -sS --noproxy '*' --cacert "$folder/ca.crt" --connect-to "::$public" -o "$package" -w '%{http_code}' \\
     "https://${SERVER_NAME}/agent/oakum-agent-$arch.$format") || { blame_clock; exit 1; }
-  [ "$code" = 200 ] || fail "$(head -c 500 "$package")"
-  if [ $format = deb ]; then dpkg --install "$package"; else rpm --upgrade "$package"; fi
+  [ "$code" = 200 ] || fail "$(head -c 800 "$package")"
+  install_$format
+  said=$(${AGENT_PATHS.command} --version 2>&1) ||
+    fail "the agent is installed, but does not start: $(echo "$said" | head -n 1); mend that, and run this again"
+  # The CA's last lines are its signature, so a host that has them is this installation's already.
+  signature=$(tail -n 3 "$folder/ca.crt" | head -n 1)
+  if [ $# = 0 ] && [ -e ${AGENT_PATHS.settings} ] && grep -qsF "$signature" ${AGENT_PATHS.state}/identity.json; then
+    echo "The agent is installed again, and this machine stays enrolled."
+    exit 0
+  fi
 fi
 ${AGENT_PATHS.command} host enrol --hub "$hub" --public-hub "$public" "$@"
 `;
@@ -46,7 +97,8 @@ export function enrolCommand(ca: string, token: string, hub: string, publicHub: 
   return [
     "f=$(mktemp)",
     `curl -fsSkg --noproxy '*' -o "$f" 'https://${publicHub}${INSTALL_SCRIPT_PATH}'`,
-    `echo "${sha256(installScript(ca))}  $f" | sha256sum --check --quiet`,
+    // BusyBox knows no long options, and its systems must get as far as being told that they are not supported.
+    `echo "${sha256(installScript(ca))}  $f" | sha256sum -c >/dev/null`,
     `OAKUM_JOIN_TOKEN=${token} sh "$f" '${hub}' '${publicHub}'`,
   ].join(" && ");
 }

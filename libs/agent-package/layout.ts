@@ -2,6 +2,12 @@
 export const AGENT_PATHS = {
   /** SELinux lets a service that starts from /usr/libexec run unconfined. Under /usr/lib it counts as a library. */
   node: "/usr/libexec/oakum-agent/node",
+  /** Release 0.1.0 has its Node here. Later ones have a link, as a host can go back to that agent. */
+  nodeLink: "/usr/lib/oakum-agent/node",
+  /** The Nodes that upgrades have brought, and the drop-in that makes the unit start one of them. */
+  fetchedNodes: "/usr/libexec/oakum-agent/fetched",
+  nodeDropIn: "/etc/systemd/system/oakum-agent.service.d/10-fetched-node.conf",
+  unit: "/usr/lib/systemd/system/oakum-agent.service",
   launcher: "/usr/lib/oakum-agent/launch.cjs",
   bundle: "/usr/lib/oakum-agent/agent.cjs",
   command: "/usr/bin/oakum",
@@ -14,8 +20,7 @@ export const AGENT_PATHS = {
 /** The symbolic links that come with the agent, and their targets. */
 export const AGENT_LINKS: Readonly<Record<string, string>> = {
   [AGENT_PATHS.command]: AGENT_PATHS.launcher,
-  // A host can go back to the agent 0.1.0, which looks for Node here.
-  "/usr/lib/oakum-agent/node": "../../libexec/oakum-agent/node",
+  [AGENT_PATHS.nodeLink]: "../../libexec/oakum-agent/node",
 };
 
 export const AGENT_UNIT = "oakum-agent.service";
@@ -29,6 +34,15 @@ export type AgentSettings = Readonly<{
   hubMirror?: string;
 }>;
 
+/** For Node. The agent mostly waits, so a small young generation and no compiler save memory at no cost. */
+export const AGENT_ARGUMENTS: readonly string[] = [
+  "--max-semi-space-size=1",
+  "--no-opt",
+  "--no-sparkplug",
+  AGENT_PATHS.launcher,
+  "agent",
+];
+
 export const AGENT_UNIT_TEXT = `[Unit]
 Description=Oakum node agent
 After=network.target
@@ -36,8 +50,7 @@ ConditionPathExists=${AGENT_PATHS.settings}
 StartLimitIntervalSec=0
 
 [Service]
-# The agent mostly waits, so a small young generation and no compiler save memory at no cost.
-ExecStart=${AGENT_PATHS.node} --max-semi-space-size=1 --no-opt --no-sparkplug ${AGENT_PATHS.launcher} agent
+ExecStart=${AGENT_PATHS.node} ${AGENT_ARGUMENTS.join(" ")}
 ExecReload=kill -HUP $MAINPID
 Restart=always
 RestartSec=1

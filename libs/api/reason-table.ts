@@ -276,6 +276,10 @@ const OF_ADDRESSES = {
 const OF_PROVIDERS = {
   Unavailable: failing("The provider does not answer, or offers none of its zones", "mend it, or correct the Provider"),
   HubUnreachable: failing("Its instances could not reach the hub", "have the hub listen on an address that they reach"),
+  NoAgentPackage: failing(
+    "The hub's Node is not self-contained, so it has no package of the agent for new instances",
+    "run the hub on a build from nodejs.org, or give it a package",
+  ),
   HostNotEnrolled: failing("A static host cannot be enrolled over SSH", "mend the host, or correct the Provider"),
   SweepFailed: failing("Its instances cannot be listed, or leftovers cannot be removed", "mend the provider"),
   UnknownInstances: failing(

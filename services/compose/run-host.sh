@@ -7,7 +7,7 @@ state=/var/lib/oakum-agent
 
 if [ -s "$invitation" ] && ! cmp -s "$invitation" $state/used-invitation; then
   # A new token for a host that has an identity means that its Host was deleted.
-  if OAKUM_JOIN_TOKEN=$(cat "$invitation") oakum host enrol --hub "$hub" --public-hub "$public" --replace; then
+  if OAKUM_JOIN_TOKEN=$(cat "$invitation") oakum host enrol --hub "$hub" --public-hub "$public" --replace --without-systemd; then
     cp "$invitation" $state/used-invitation
   fi
 fi

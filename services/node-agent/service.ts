@@ -20,6 +20,7 @@ import { observeHosts } from "./hub/metrics.js";
 import { hubMirrors } from "./hub/mirror/mirrors.js";
 import { editOperations, operationController } from "./hub/operation-controller.js";
 import { profileController } from "./hub/profile-controller.js";
+import { AgentBuilds } from "./hub/public/agent-builds.js";
 import { AgentDownloads } from "./hub/public/agent-downloads.js";
 import { Attempts } from "./hub/public/attempts.js";
 import { hostOfAgent, Registrar } from "./hub/public/enrolment.js";
@@ -38,7 +39,8 @@ export function nodeAgentService(context: ServiceContext): Service {
   const { store, installation, log, dataDir } = context;
   const { keyring } = installation;
   const mirrors = hubMirrors(context);
-  const downloads = new AgentDownloads(join(dataDir, "agent-builds"), () => installation.authority.certificate);
+  const agentBuilds = new AgentBuilds(join(dataDir, "agent-builds"), log);
+  const downloads = new AgentDownloads(agentBuilds, () => installation.authority.certificate);
   const [welcomes, attempts] = [new Welcomes(store, installation), new Attempts()];
   const registrar = new Registrar(store, installation);
   // Only the hub that holds the lease can record what agents report, so only it takes their streams.
@@ -48,9 +50,9 @@ export function nodeAgentService(context: ServiceContext): Service {
   async function announceBuilds(signal: AbortSignal): Promise<void> {
     for (let told = ""; !signal.aborted; await sleep(60_000, signal)) {
       try {
-        const builds = await downloads.all();
-        if (JSON.stringify(builds) !== told) await announceAgentBuilds(store, builds);
-        told = JSON.stringify(builds);
+        const offer = { builds: await agentBuilds.all(), packageProblem: await downloads.packageProblem() };
+        if (JSON.stringify(offer) !== told) await announceAgentBuilds(store, offer);
+        told = JSON.stringify(offer);
       } catch (error) {
         log.warn({ error: messageOf(error) }, "cannot announce the agent's builds");
       }
@@ -148,20 +150,20 @@ export function nodeAgentService(context: ServiceContext): Service {
       prepare(term) {
         const own = new Sessions(new Witnesses(store.history, keyring));
         const observing = [
-          hostController(term, own, downloads, installation),
+          hostController(term, own, agentBuilds, installation),
           operationController(term, own, installation),
           profileController(term),
         ];
         const acting = [
           standaloneBudgetController(term),
-          agentUpgradeController(term, own, downloads),
+          agentUpgradeController(term, own, agentBuilds),
           tokenController(term),
           membershipController(term, own),
           backupSweeper(term, context),
         ];
         observeHosts(term, own);
         return async () => {
-          await downloads
+          await agentBuilds
             .keepOwnBuild()
             .catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot keep the agent's build"));
           sessions = own;

@@ -11,6 +11,33 @@ import { resource } from "../support/manifests.js";
 
 const LIFETIME = { OAKUM_AGENT_CERTIFICATE_LIFETIME: "90s" };
 
+/** Runs a command on what looks like another system. The mounts end with it. */
+function inDisguise(disguise, command) {
+  const tools = `
+    replace() { f=$(mktemp); printf '%b\\n' "$2" >$f; chmod 755 $f; mount --bind $f "$1"; }
+    release() { replace /usr/lib/os-release "$1"; }
+    fake() { replace "$(command -v $1)" "#!/bin/sh\\n$2"; }`;
+  return ["unshare", "--mount", "sh", "-c", `${tools}\n${disguise}\n${command}`];
+}
+
+const UNSUPPORTED = [
+  ["mount -t tmpfs none /run", "systemd does not run here"],
+  [
+    "mount -t tmpfs none /run; mkdir -p /run/systemd/system; touch /run/ostree-booted",
+    "it is an immutable ostree system",
+  ],
+  ["mount --bind -o ro /usr /usr", "its /usr is read-only"],
+  ["release 'ID=opensuse-leap\\nID_LIKE=suse'", "it belongs neither to Debian's family, .*"],
+  [
+    "release ID=alpine; fake getconf 'exit 1'",
+    "its C library is not glibc, but musl or another; it belongs neither .*",
+  ],
+  ["release 'ID=centos\\nVERSION_ID=7'", "it has no dnf; its release is too old"],
+  ["release 'ID=ubuntu\\nVERSION_ID=18.04'", "its release is too old"],
+  ["fake getconf 'echo glibc 2.9'", "its glibc is 2.9, and the agent needs 2.28"],
+  ["fake uname 'echo riscv64'", "its architecture is riscv64"],
+];
+
 describe("the life of an agent on hosts that oakum did not make", await withRealHosts(), () => {
   const test = inOrder();
   const lab = new Lab();
@@ -45,7 +72,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     hosts = await lab.start(3, LIFETIME);
     for (const host of hosts) {
       await forgetAgent(host);
-      await host.sh("rm -r /usr/lib/oakum-agent /usr/bin/oakum /usr/lib/systemd/system/oakum-agent.service");
+      await host.sh("rm -r /usr/lib{,exec}/oakum-agent /usr/bin/oakum /usr/lib/systemd/system/oakum-agent.service");
       await host.put("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
     }
     // The journal is filed under the machine id.
@@ -53,6 +80,21 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     await Promise.all(hosts.map((host) => host.install("curl")));
   });
   after(() => lab.stop());
+
+  test("an unsupported system is told why, before anything is installed or the token is spent", async () => {
+    const [host] = hosts;
+    const command = await commandFor();
+    for (const [disguise, cause] of UNSUPPORTED) {
+      const { code, stderr } = await host.try(inDisguise(disguise, command));
+      assert.equal(code, 1, disguise);
+      assert.match(
+        stderr,
+        new RegExp(`^error: this system, .* is not supported: ${cause}. The agent runs on Debian 11`),
+      );
+    }
+    assert.equal(await host.versionOf("oakum-agent"), undefined);
+    assert.equal((await lab.names("hosts")).length, hosts.length);
+  });
 
   test("one printed command enrols a host that has no Node, under one lower-case name", async () => {
     const command = await commandFor("--label", "site=zurich", "--uses", "2");
@@ -81,6 +123,26 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     assert.match((await enrol(hosts[1], "db_1", command)).stderr, /"db_1" cannot name a host/);
     assert.equal((await enrol(hosts[1], "db-1", command)).code, 0);
     assert.match((await enrol(hosts[2], "third", command)).stderr, /used up/);
+  });
+
+  test("the printed command mends a broken install, and the host stays enrolled", async () => {
+    const [host] = hosts;
+    const command = await commandFor();
+    const { metadata } = await lab.record(nuc);
+    await host.sh("systemctl stop oakum-agent; truncate --size=20000 /usr/libexec/oakum-agent/node");
+    assert.match(await host.sh(command), /The agent is installed again, and this machine stays enrolled/);
+    await host.sh("dpkg --verify oakum-agent | diff /dev/null -; systemctl is-active oakum-agent");
+    await lab.sees(nuc, /^Converged/);
+    assert.equal((await lab.record(nuc)).metadata.uid, metadata.uid);
+  });
+
+  test("`oakum host enrol` refuses an unsupported system too", async () => {
+    const [token] = /OAKUM_JOIN_TOKEN=\S+/.exec(await commandFor());
+    const command = `${token} oakum host enrol --hub 127.0.0.1:1 --public-hub 127.0.0.1:1`;
+    const noSystemd = "mount -t tmpfs none /run";
+    assert.match((await hosts[0].try(inDisguise(noSystemd, command))).stderr, /not supported: systemd does not run/);
+    const allowed = await hosts[0].try(inDisguise(noSystemd, `${command} --without-systemd`));
+    assert.match(allowed.stderr, /enrolled as nuc-1 already/);
   });
 
   test("two hosts with one machine id stay two hosts, and are both named", async () => {
@@ -215,7 +277,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     assert.equal(await workload(), earlier);
     assert.equal(
       await host.sh(
-        "ls /var/lib/oakum-agent /usr/lib/oakum-agent 2>/dev/null | grep -c 'identity\\|binpb\\|node' || true",
+        "ls /var/lib/oakum-agent /usr/lib{,exec}/oakum-agent 2>/dev/null | grep -c 'identity\\|binpb\\|node' || true",
       ),
       "0",
     );

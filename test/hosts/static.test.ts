@@ -58,7 +58,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     }
     // The first has no agent's program at all, and a page of its own.
     await hosts[0].sh(
-      "rm -r /usr/bin/oakum /usr/lib/oakum-agent /usr/lib/systemd/system/oakum-agent.service; systemctl daemon-reload",
+      "rm -r /usr/bin/oakum /usr/lib{,exec}/oakum-agent /usr/lib/systemd/system/oakum-agent.service; systemctl daemon-reload",
     );
     await hosts[0].sh(
       "mkdir -p /var/www/html; echo mine >/var/www/html/index.html; chown admin /var/www/html/index.html; chmod 664 /var/www/html/index.html",
@@ -105,6 +105,16 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     );
     await why("provider", "rack", new RegExp(`server-1: ${three.address}:22 shows another host key`));
     assert.doesNotMatch((await oakum.ok(["events"])).stdout, /JoinToken/);
+  });
+
+  test("why says that a host's system is not supported, and no token is made for it", async () => {
+    const hostsOnly = { hosts: { "server-1": provider.static.hosts["server-1"] } };
+    await hosts[0].sh("touch /run/ostree-booted");
+    await oakum.ok(["apply", "-f", "-"], rack(hostsOnly));
+    await why("provider", "rack", /server-1: .*Debian.* is not supported: it is an immutable ostree system. The agent/);
+    assert.doesNotMatch((await oakum.ok(["events"])).stdout, /JoinToken/);
+    await oakum.ok(["apply", "-f", "-"], rack({ hosts: {} }));
+    await hosts[0].sh("rm /run/ostree-booted");
   });
 
   test("the example's hosts are enrolled through a bastion, with sudo, and two are taken as planned", async () => {

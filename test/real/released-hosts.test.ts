@@ -2,17 +2,18 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
+import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { packageFile, release } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { eventually, example, inOrder, scratch, unless } from "../support/basics.js";
+import { edited, eventually, example, inOrder, scratch, unless } from "../support/basics.js";
 import { hostScratch, probe, realHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { freePort } from "../support/ports.js";
-import { cached } from "../support/tool-cache.js";
+import { cached, condaEnvironment } from "../support/tool-cache.js";
 import { installForRealHosts } from "../support/tools.js";
 
 const RELEASED = { commit: "d5e846f", version: "0.1.0" };
@@ -105,5 +106,29 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
     await lab.converge(manifest);
     assert.deepEqual(await observe(), released);
     for (const host of hosts) assert.ok(!(await lab.statusOf(host)).wantsPermit);
+  });
+
+  test("nor does giving them another Node, of which their launcher and unit know nothing", async () => {
+    const [host] = hosts;
+    const prefix = await condaEnvironment("nodejs-24", ["nodejs=24"]);
+    const builds = join(lab.dataDir, "agent-builds");
+    const version = (await run([join(prefix, "bin/node"), "--print", "process.versions.node"])).trim();
+    // That build looks for its libraries in ../lib.
+    for (const each of hosts) {
+      await each.sh("mkdir -p /usr/libexec/oakum-agent");
+      await run(["cp", "--archive", join(prefix, "lib"), await each.outside("/usr/libexec/oakum-agent")]);
+    }
+    copyFileSync(join(prefix, "bin/node"), join(builds, `9.0.0-node-${version}-${OWN_ARCHITECTURE}`));
+    const program = readFileSync(join(builds, `${release()}.cjs`), "utf8");
+    writeFileSync(join(builds, "9.0.0.cjs"), edited(program, `"${release()}"`, '"9.0.0"'));
+
+    await lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion: "9.0.0" }));
+    for (const each of hosts)
+      await eventually(async () => assert.equal((await lab.statusOf(each)).facts.nodeVersion, version), 180_000);
+    await lab.converge(manifest);
+    assert.deepEqual(await observe(), released);
+    await host.reboot();
+    const running = "$(readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe) --version";
+    await eventually(async () => assert.equal(await host.sh(running), `v${version}`));
   });
 });

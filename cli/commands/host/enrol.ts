@@ -2,11 +2,12 @@ import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import { AGENT_PATHS, AGENT_UNIT, type AgentSettings } from "../../../libs/agent-package/layout.js";
+import { systemCheck } from "../../../libs/agent-package/supported-systems.js";
 import { parseAddress } from "../../../libs/base/address.js";
 import { UsageError } from "../../../libs/base/errors.js";
 import { replaceFile } from "../../../libs/base/files.js";
 import { release } from "../../../libs/base/package-files.js";
-import { run, tryRun } from "../../../libs/base/programs.js";
+import { lastLines, run, tryRun } from "../../../libs/base/programs.js";
 import { parseJoinToken } from "../../../libs/pki/join-token.js";
 import { enrol } from "../../../services/node-agent/agent/link/identity.js";
 import { ownFolder as folder, prepareOwnFolder } from "../../../services/node-agent/agent/own-host.js";
@@ -14,15 +15,19 @@ import { readFacts } from "../../../services/node-agent/drivers/facts.js";
 import { Systemd } from "../../../services/node-agent/drivers/services/systemd.js";
 import { print, warn } from "../../output/terminal.js";
 
-export async function hostEnrol({
-  hub,
-  publicHub,
-  replace,
-}: AgentSettings & Readonly<{ replace?: boolean }>): Promise<void> {
+type EnrolOptions = AgentSettings & Readonly<{ replace?: boolean; withoutSystemd?: boolean }>;
+
+async function requireSupportedSystem(needsSystemd: boolean): Promise<void> {
+  const { code, stderr } = await tryRun(["sh", "-c", systemCheck({ needsSystemd })]);
+  if (code !== 0) throw new Error(lastLines(stderr, 1).replace(/^error: /, ""));
+}
+
+export async function hostEnrol({ hub, publicHub, replace, withoutSystemd }: EnrolOptions): Promise<void> {
   for (const address of [hub, publicHub]) parseAddress(address);
   const joinToken = process.env.OAKUM_JOIN_TOKEN ?? "";
   if (!parseJoinToken(joinToken))
     throw new UsageError("OAKUM_JOIN_TOKEN holds no join token; `oakum token create` makes one");
+  await requireSupportedSystem(!withoutSystemd);
   if (!existsSync(AGENT_PATHS.launcher))
     throw new UsageError("the package oakum-agent is not installed; use the command that `oakum token create` prints");
   await prepareOwnFolder();

@@ -4,7 +4,7 @@ import { quote } from "../../base/text.js";
 import type { Field } from "../field.js";
 import { admitUnits, checkPath, isAccountName } from "./host-names.js";
 
-const AGENTS_OWN = /^\/(etc|var\/lib|usr\/lib)\/oakum-agent(\/|$)/;
+const AGENTS_OWN = /^\/(etc|var\/lib|usr\/lib|usr\/libexec)\/oakum-agent(\/|$)/;
 
 export function admitSecretKey({ name, key }: SecretKey, field: Field): void {
   if (key === "") field.at("key").report("is required");

@@ -14,7 +14,7 @@ import { ApiError, invalidArgument } from "../../rpc/errors.js";
 import { retryConflicts, type Store } from "../../store/store.js";
 import { create, requestDeletion } from "../../store/writes.js";
 import { checkRequest } from "../check-request.js";
-import { findEndpoint } from "../process/peers.js";
+import { findEndpoint, findPackageProblem } from "../process/peers.js";
 import { checkedName, existingProject, getResource } from "../resources/reads.js";
 
 const HOUR_MS = 3_600_000;
@@ -68,6 +68,8 @@ export async function createJoinToken(
   const warnings = isLoopback(hub)
     ? [`no other machine can reach ${hub}; start oakum with --listen 0.0.0.0:7443 --advertise NAME`]
     : [];
+  const packageProblem = await findPackageProblem(store);
+  if (packageProblem) warnings.push(packageProblem);
   return { id, token, expiresAt, warnings, command: enrolCommand(ca, token, hub, publicHub) };
 }
 

@@ -36,12 +36,19 @@ export async function findHubs(store: Store): Promise<HubAddress[]> {
 
 type KnownBuild = Readonly<{ version: string; size: number; sha256: string }>;
 
-export function announceAgentBuilds(store: Store, builds: readonly KnownBuild[]): Promise<void> {
-  return writeSetting(store.sql, "agent-builds", { builds });
+/** `packageProblem` says why the hub has no package of the agent for any host, if it has none. */
+type AgentOffer = Readonly<{ builds: readonly KnownBuild[]; packageProblem?: string | undefined }>;
+
+export function announceAgentBuilds(store: Store, offer: AgentOffer): Promise<void> {
+  return writeSetting(store.sql, "agent-builds", offer);
+}
+
+export async function findPackageProblem(store: Store): Promise<string | undefined> {
+  return (await readSetting<AgentOffer>(store.sql, "agent-builds"))?.packageProblem;
 }
 
 export async function findAgentBuilds(store: Store): Promise<readonly KnownBuild[]> {
-  return (await readSetting<{ builds: KnownBuild[] }>(store.sql, "agent-builds"))?.builds ?? [];
+  return (await readSetting<AgentOffer>(store.sql, "agent-builds"))?.builds ?? [];
 }
 
 /** Connections to the other services' leaders, which follow them when they move. */

@@ -1,28 +1,31 @@
-import { once } from "node:events";
-import { mkdir, rm } from "node:fs/promises";
-import type { IncomingMessage } from "node:http";
-import { get } from "node:https";
+import { rm } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { buffer } from "node:stream/consumers";
+import { nameOfBuild } from "../../../libs/agent-package/build-names.js";
 import type { AgentBuild } from "../../../libs/api/index.js";
-import { parseAddress } from "../../../libs/base/address.js";
-import { sha256 } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { namesIn, readJson, replaceFile } from "../../../libs/base/files.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
-import { SERVER_NAME } from "../../../libs/pki/identity.js";
+import { replaceableNodeVersion } from "../drivers/facts.js";
 import { BUILDS_FOLDER, BUILDS_PATH, type Builds, pathOf } from "./builds.js";
+import { fetchBuild } from "./fetch-build.js";
 import type { Gate } from "./gate.js";
+import { checkNode, keepRunningNode, nodePathOf, removeOtherNodes, tryNodeOnce } from "./node-switch.js";
 import type { Reconciler } from "./reconciler.js";
 import type { StateFolder } from "./state-folder.js";
 
 /** The hub may just have been away during the trial. */
 const RETRY_TRIAL_MS = 3_600_000;
 const RETRY_DOWNLOAD_MS = 60_000;
+const DOWNLOAD_MS = 120_000;
+const DOWNLOAD_WITH_NODE_MS = 900_000;
 
 type Parts = Readonly<{ release: string; folder: StateFolder; restart(): void }>;
+type Refusal = Readonly<{ build: AgentBuild; untilMs: number; warning: string }>;
 
-/** Moves the agent to the build that the hub names. The launcher does the falling back. */
+const isSameBuild = (a: AgentBuild, b: AgentBuild): boolean =>
+  a.sha256 === b.sha256 && a.node?.sha256 === b.node?.sha256;
+
+/** Moves the agent to the build that the hub names. The launcher and Node's start script do the falling back. */
 export class SelfUpgrade {
   warnings: string[] = [];
   readonly #parts: Parts;
@@ -41,7 +44,10 @@ export class SelfUpgrade {
   async confirm(): Promise<void> {
     const { trial } = this.#builds;
     if (!trial?.started) return;
-    await this.#keep({ current: { version: trial.version, sha256: trial.sha256 } });
+    // The new Node ended before the launcher ran, so this is the old one. The launcher counts a restart as a failure.
+    if (trial.node && process.execPath !== nodePathOf(trial.node)) return this.#parts.restart();
+    if (trial.node) await keepRunningNode();
+    await this.#keep({ current: { version: trial.version, sha256: trial.sha256, node: undefined } });
     for (const name of await namesIn(BUILDS_FOLDER))
       if (name !== basename(pathOf(trial))) await rm(join(BUILDS_FOLDER, name));
   }
@@ -52,53 +58,63 @@ export class SelfUpgrade {
     publicHub: () => Promise<string>,
     signal: AbortSignal,
   ): Promise<void> {
-    let refused: Readonly<{ sha256: string; untilMs: number; warning: string }> | undefined;
-    const { failed } = this.#builds;
-    if (failed) {
-      const warning = `the agent ${failed.version} did not reach the hub, so ${this.#parts.release} runs again`;
-      refused = { sha256: failed.sha256, untilMs: failed.atMs + RETRY_TRIAL_MS, warning };
-    }
+    let refused = this.#failedTrial();
     while (!signal.aborted) {
       const { assignment } = reconciler;
-      const { current, trial } = this.#builds;
-      const build = assignment?.agentBuild;
-      const wanted = build && !trial && build.version !== this.#parts.release && build.sha256 !== current?.sha256;
-      const isRefused = refused?.sha256 === build?.sha256 && (refused?.untilMs ?? 0) > Date.now();
-      if (wanted && !isRefused && !gate.isShut(assignment)) {
+      const build = this.#moveTo(assignment?.agentBuild);
+      const isRefused = build && refused && isSameBuild(refused.build, build) && refused.untilMs > Date.now();
+      if (assignment && build && !isRefused && !gate.isShut(assignment)) {
         try {
-          await withDeadline(signal, 120_000, async (deadline) => this.#fetch(build, await publicHub(), deadline));
-          await this.#keep({ current, trial: build });
+          await this.#prepareTrial(build, publicHub, signal);
           return this.#parts.restart();
         } catch (error) {
-          const warning = `cannot fetch the agent ${build.version}: ${messageOf(error)}`;
-          refused = { sha256: build.sha256, untilMs: Date.now() + RETRY_DOWNLOAD_MS, warning };
+          const warning = `cannot fetch the agent ${nameOfBuild(build)}: ${messageOf(error)}`;
+          refused = { build, untilMs: Date.now() + RETRY_DOWNLOAD_MS, warning };
         }
       }
-      const warnings = wanted && refused?.sha256 === build.sha256 ? [refused.warning] : [];
+      const warnings = build && refused && isSameBuild(refused.build, build) ? [refused.warning] : [];
       if (warnings.join() !== this.warnings.join()) {
         this.warnings = warnings;
         reconciler.news.wake();
       }
-      await reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
+      // The host may get a library that the new Node lacked, and no news tells of that.
+      const retryInMs = warnings.length > 0 ? RETRY_DOWNLOAD_MS : Number.POSITIVE_INFINITY;
+      await reconciler.news.wait(retryInMs, signal);
     }
   }
 
-  async #fetch(build: AgentBuild, publicHub: string, signal: AbortSignal): Promise<void> {
-    const { folder } = this.#parts;
-    const path = `/agent/builds/${encodeURIComponent(build.version)}.cjs`;
-    const request = get({
-      ...parseAddress(publicHub),
-      path,
-      signal,
-      servername: SERVER_NAME,
-      ca: (await folder.identity())?.ca,
-    });
-    const [response] = (await once(request, "response")) as [IncomingMessage];
-    const content = await buffer(response);
-    if (response.statusCode !== 200) throw new Error(`the hub answered ${response.statusCode}`);
-    if (sha256(content) !== build.sha256) throw new Error("what came has another digest than the hub named");
-    await mkdir(BUILDS_FOLDER, { recursive: true });
-    await replaceFile(pathOf(build), content);
+  /** The build to move to, if this is not it. It names a Node only if that must change too. */
+  #moveTo(named: AgentBuild | undefined): AgentBuild | undefined {
+    const { current, trial } = this.#builds;
+    if (named === undefined || trial) return undefined;
+    const ownNode = replaceableNodeVersion();
+    if (named.node && ownNode !== "" && named.node.version !== ownNode) return named;
+    const isRunning = named.version === this.#parts.release || named.sha256 === current?.sha256;
+    return isRunning ? undefined : { ...named, node: undefined };
+  }
+
+  #failedTrial(): Refusal | undefined {
+    const { failed } = this.#builds;
+    if (failed === undefined) return undefined;
+    const { release } = this.#parts;
+    const running = failed.node ? `${release} on Node ${process.versions.node}` : release;
+    const warning = `the agent ${nameOfBuild(failed)} did not reach the hub, so ${running} runs again`;
+    return { build: failed, untilMs: failed.atMs + RETRY_TRIAL_MS, warning };
+  }
+
+  async #prepareTrial(build: AgentBuild, publicHub: () => Promise<string>, signal: AbortSignal): Promise<void> {
+    const { node } = build;
+    const ca = (await this.#parts.folder.identity())?.ca;
+    // Each Node that has failed would otherwise keep its 100 MB.
+    await removeOtherNodes(node);
+    await withDeadline(signal, node ? DOWNLOAD_WITH_NODE_MS : DOWNLOAD_MS, async (deadline) =>
+      fetchBuild({ publicHub: await publicHub(), ca }, build, deadline),
+    );
+    if (node) {
+      await checkNode(node, signal);
+      await tryNodeOnce(node);
+    }
+    await this.#keep({ current: this.#builds.current, trial: build });
   }
 
   async #keep(builds: Builds): Promise<void> {

@@ -39,6 +39,11 @@ export function ownInterfaces(): NetworkInterfaceInfo[] {
     .filter(({ address }) => !/^(fe80:|169\.254\.)/.test(address));
 }
 
+/** Empty without systemd, as an upgrade changes Node through the agent's unit. */
+export function replaceableNodeVersion(): string {
+  return existsSync("/run/systemd/system") ? process.versions.node : "";
+}
+
 export async function readFacts(agentVersion: string): Promise<HostFacts> {
   const own = ownInterfaces();
   const singles = own.filter(({ cidr }) => /\..*\/32$|\/128$/.test(cidr ?? ""));
@@ -58,6 +63,7 @@ export async function readFacts(agentVersion: string): Promise<HostFacts> {
     hostname: hostname(),
     architecture: process.arch === "x64" ? "amd64" : process.arch,
     agentVersion,
+    nodeVersion: replaceableNodeVersion(),
     cgroupVersion: cgroupVersion(),
     container: inContainer(),
     hubMirror: settings?.hubMirror,

@@ -1,6 +1,14 @@
 // Agents upgrade in waves. The hub judges each upgrade itself, as an agent of an earlier release knows nothing of that.
+import { nameOfBuild } from "../../../libs/agent-package/build-names.js";
 import { CONNECTED, conditionOf, READY } from "../../../libs/api/conditions.js";
-import { ConditionStatus, type Host, type Permit, ProfileMode } from "../../../libs/api/index.js";
+import {
+  type AgentBuild,
+  ConditionStatus,
+  type Host,
+  type HostFacts,
+  type Permit,
+  ProfileMode,
+} from "../../../libs/api/index.js";
 import { type Kind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { BY_DURATION, Controller, type Requeue } from "../../../libs/controller/controller.js";
@@ -12,7 +20,7 @@ import { inForce } from "../../../libs/profiles/holds.js";
 import { defaultTrialTimes } from "../../../libs/profiles/trial-times.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
 import { reaches } from "./assignment/desired-state.js";
-import type { AgentDownloads } from "./public/agent-downloads.js";
+import type { AgentBuilds } from "./public/agent-builds.js";
 import type { Sessions } from "./streams/sessions.js";
 
 const LOOK_AT_HOLDERS_MS = 1_000;
@@ -27,14 +35,28 @@ function failureOf(host: Whole<Host>): string | undefined {
   return ready?.reason === "Failing" ? ready.message : undefined;
 }
 
-/** An agent that could not move to the build says so in a warning. */
-function refusalOf({ status }: Whole<Host>, version: string): string | undefined {
-  const beginnings = [`the agent ${version} did not reach the hub`, `cannot fetch the agent ${version}:`];
+/** Undefined for a host that has no real agent to upgrade. */
+export function realArchitectureOf({ status: { facts } }: Whole<Host>): string | undefined {
+  return facts && !facts.simulated ? facts.architecture : undefined;
+}
+
+/** A host that reports no Node cannot be given another. */
+function runsBuild(facts: HostFacts | undefined, { version, node }: AgentBuild): boolean {
+  if (facts?.agentVersion !== version) return false;
+  return node === undefined || facts.nodeVersion === "" || facts.nodeVersion === node.version;
+}
+
+/** An agent that could not move to the build says so in a warning, which names a Node only if that was to change. */
+function refusalOf({ status }: Whole<Host>, build: AgentBuild): string | undefined {
+  const beginnings = [build.version, nameOfBuild(build)].flatMap((name) => [
+    `the agent ${name} did not reach the hub`,
+    `cannot fetch the agent ${name}:`,
+  ]);
   return status.warnings.find((warning) => beginnings.some((beginning) => warning.startsWith(beginning)));
 }
 
-/** Says whose turn it is to move to the Project's `agentVersion`. */
-export function agentUpgradeController(term: Term, sessions: Sessions, downloads: AgentDownloads): Controller {
+/** Says whose turn it is to move to the Project's `agentVersion`, and to the Node that the hub has for it. */
+export function agentUpgradeController(term: Term, sessions: Sessions, builds: AgentBuilds): Controller {
   const { cache, log } = term;
   const hostsIn = cache.index(kinds.host, byProject);
   const profilesIn = cache.index(kinds.hostProfile, byProject);
@@ -50,29 +72,30 @@ export function agentUpgradeController(term: Term, sessions: Sessions, downloads
   }
 
   /** Notes in `seen` the run of a holder that is in order, and says whether it has been so for long enough. */
-  function hasProved(host: Whole<Host>, permit: Permit, seen: Map<string, Run>): boolean {
+  function hasProved(host: Whole<Host>, build: AgentBuild, permit: Permit, seen: Map<string, Run>): boolean {
     const session = sessions.get(keyOf(host.metadata));
     const report = session?.report;
-    if (session === undefined || report?.status?.facts?.agentVersion !== permit.stateId || report.working) return false;
+    if (session === undefined || !runsBuild(report?.status?.facts, build) || report?.working) return false;
     const before = runs.get(host.metadata.project)?.get(permit.id);
     const run = before?.runId === session.runId ? before : { runId: session.runId, sinceMs: performance.now() };
     seen.set(permit.id, run);
     return performance.now() - run.sinceMs >= minReadyMs;
   }
 
-  function memberOf(host: Whole<Host>, version: string, held: Permit | undefined, seen: Map<string, Run>): Member {
+  function memberOf(host: Whole<Host>, build: AgentBuild, held: Permit | undefined, seen: Map<string, Run>): Member {
     const { facts } = host.status;
-    const permit = held?.stateId === version ? held : undefined;
-    const isBehind = facts?.agentVersion !== version;
+    const stateId = nameOfBuild(build);
+    const permit = held?.stateId === stateId ? held : undefined;
+    const isBehind = !runsBuild(facts, build);
     const harm = permit?.wasFailing ? undefined : failureOf(host);
-    const failure = permit && (isBehind ? refusalOf(host, version) : harm);
+    const failure = permit && (isBehind ? refusalOf(host, build) : harm);
     const isSkipped = isBehind && isShut(host);
-    const isDone = permit && (isSkipped || (failure === undefined && hasProved(host, permit, seen)));
+    const isDone = permit && (isSkipped || (failure === undefined && hasProved(host, build, permit, seen)));
     return {
       name: host.metadata.name,
       limits: [LIMIT],
       cohort: `${facts?.osFamily} ${facts?.architecture}`,
-      stateId: version,
+      stateId,
       needs: "wave",
       wantsPermit: isBehind,
       held: isSkipped,
@@ -85,15 +108,27 @@ export function agentUpgradeController(term: Term, sessions: Sessions, downloads
     };
   }
 
+  /** Each real host of the project, with the build for its architecture. */
+  async function hostsWithBuilds(project: string, version: string): Promise<[Whole<Host>, AgentBuild][]> {
+    const byArchitecture = new Map<string | undefined, AgentBuild | undefined>();
+    for (const architecture of new Set(hostsIn(project).map(realArchitectureOf))) {
+      if (architecture !== undefined) byArchitecture.set(architecture, await builds.find(version, architecture));
+    }
+    return hostsIn(project).flatMap((host): [Whole<Host>, AgentBuild][] => {
+      const build = byArchitecture.get(realArchitectureOf(host));
+      return build ? [[host, build]] : [];
+    });
+  }
+
   async function reconcile(project: string): Promise<Requeue> {
     const metadata = { project, name: AGENT_BUDGET };
     const version = cache.get(kinds.project, keyOf({ project: "", name: project }))?.spec.agentVersion ?? "";
-    const hasBuild = version !== "" && (await downloads.build(version)) !== undefined;
+    const hasBuild = version !== "" && (await builds.find(version)) !== undefined;
+    const hosts = hasBuild ? await hostsWithBuilds(project, version) : [];
     const budget = cache.get(kinds.disruptionBudget, keyOf(metadata));
     const permits = budget?.spec.permits ?? {};
-    const hosts = hasBuild ? hostsIn(project).filter(({ status }) => status.facts && !status.facts.simulated) : [];
     const seen = new Map<string, Run>();
-    const members = hosts.map((host) => memberOf(host, version, entryOf(permits, host.metadata.name), seen));
+    const members = hosts.map(([host, build]) => memberOf(host, build, entryOf(permits, host.metadata.name), seen));
     runs.set(project, seen);
 
     const isUnderWay = members.some(

@@ -23,11 +23,12 @@ export interface Offers {
   run(): Promise<void>;
 }
 
-type Reading = DescribeResponse & Readonly<{ generation: number; hubObstacle: string | undefined }>;
+type Reading = DescribeResponse &
+  Readonly<{ generation: number; hubObstacle: string | undefined; packageProblem: string | undefined }>;
 
 function statusFrom(
   { spec }: Whole<Provider>,
-  { zones: reported, resourceKinds, hubObstacle }: Reading,
+  { zones: reported, resourceKinds, hubObstacle, packageProblem }: Reading,
   simulated: boolean,
 ): [Verdict, Partial<ProviderStatus>] {
   const zones =
@@ -39,10 +40,10 @@ function statusFrom(
       fails("Unavailable", `it offers the zones ${listSome(reported)}, and none of its own; change zones`),
       { zones },
     ];
-  const verdict = hubObstacle
-    ? fails("HubUnreachable", hubObstacle)
-    : holds("Available", simulated ? "its instances are simulated" : "");
-  return [verdict, { zones: zones.toSorted(), resourceKinds }];
+  const offer = { zones: zones.toSorted(), resourceKinds };
+  if (hubObstacle) return [fails("HubUnreachable", hubObstacle), offer];
+  if (packageProblem) return [fails("NoAgentPackage", packageProblem), offer];
+  return [holds("Available", simulated ? "its instances are simulated" : ""), offer];
 }
 
 /** Asks each Provider what it offers: when it changes, every minute, and before machines are placed. */
@@ -85,6 +86,7 @@ export function providerController(term: Term, providers: Providers): Offers {
       )),
       generation,
       hubObstacle: await providers.whyHubIsUnreachable(provider),
+      packageProblem: await providers.whyGuestsGetNoAgent(provider),
     });
     const progress = readings.advance(key, read, { queues: [] });
     if (progress.state === "done" && progress.value.generation !== generation) {

@@ -12,7 +12,7 @@ import type { Backend } from "../../../libs/instances/backend.js";
 import { LibvirtBackend } from "../../../libs/instances/libvirt/libvirt.js";
 import { LxdBackend } from "../../../libs/instances/lxd/lxd.js";
 import { STATIC } from "../../../libs/machines/spare-hosts.js";
-import { type Endpoint, findEndpoint } from "../../../libs/system/process/peers.js";
+import { type Endpoint, findEndpoint, findPackageProblem } from "../../../libs/system/process/peers.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { readSecretEntry } from "../../../libs/system/secret-entries.js";
 import { type Account, ownerOf, type ProviderDriver } from "./driver.js";
@@ -73,6 +73,11 @@ export class Providers {
   async whyHubIsUnreachable({ spec }: Whole<Provider>): Promise<string | undefined> {
     if (!hasRemoteHosts(spec)) return undefined;
     return findObstacle(await findEndpoint(this.#context.store, "node-agent"), spec);
+  }
+
+  /** Guests of libvirt and LXD fetch the agent at their first boot, where nobody would see that fail. */
+  async whyGuestsGetNoAgent({ spec }: Whole<Provider>): Promise<string | undefined> {
+    return spec.type === "libvirt" || spec.type === "lxd" ? findPackageProblem(this.#context.store) : undefined;
   }
 
   open(provider: Whole<Provider>): Promise<Backend> {

@@ -40,6 +40,7 @@ const SERVICES = {
       accountOf: () => ({ owner: "us" }),
       open: async () => backend,
       whyHubIsUnreachable: async () => undefined,
+      whyGuestsGetNoAgent: async () => undefined,
     };
     const offers = providerController(term, providers);
     const handlers = Object.entries(topologyCalls(context, providers));

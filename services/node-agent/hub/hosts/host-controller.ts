@@ -1,4 +1,5 @@
 import { deepEqual } from "fast-equals";
+import { nameOfBuild } from "../../../../libs/agent-package/build-names.js";
 import {
   AVAILABLE,
   CONNECTED,
@@ -10,6 +11,7 @@ import {
   type Verdict,
   withConditions,
 } from "../../../../libs/api/conditions.js";
+import type { AgentBuild } from "../../../../libs/api/index.js";
 import {
   Assignment,
   type Host,
@@ -39,10 +41,11 @@ import { requestDeletion, update } from "../../../../libs/store/writes.js";
 import type { Installation } from "../../../../libs/system/installation/installation.js";
 import { countOne } from "../../../../libs/telemetry/metrics.js";
 import { currentTrace } from "../../../../libs/telemetry/spans.js";
+import { realArchitectureOf } from "../agent-upgrades.js";
 import { assignmentFor, type Refusal, reaches } from "../assignment/desired-state.js";
 import { balancersOf } from "../assignment/ingresses.js";
 import { nodeNetworkOf } from "../assignment/node-network.js";
-import type { AgentDownloads } from "../public/agent-downloads.js";
+import type { AgentBuilds } from "../public/agent-builds.js";
 import type { Session } from "../streams/session.js";
 import type { Sessions } from "../streams/sessions.js";
 import { eventOf, newsOf } from "./host-news.js";
@@ -65,7 +68,7 @@ export function secretGenerations(cache: Cache, profiles: readonly Whole<HostPro
 export function hostController(
   term: Term,
   sessions: Sessions,
-  downloads: AgentDownloads,
+  agentBuilds: AgentBuilds,
   installation: Installation,
 ): Controller {
   const { keyring } = installation;
@@ -136,9 +139,9 @@ export function hostController(
     return isAboutToJoin ? { ...defaultTimes, minReadyMs: 0 } : defaultTimes;
   }
 
-  function isAgentsTurn({ metadata: { project, name } }: Whole<Host>, version: string): boolean {
+  function isAgentsTurn({ metadata: { project, name } }: Whole<Host>, build: AgentBuild): boolean {
     const permits = cache.get(kinds.disruptionBudget, keyOf({ project, name: AGENT_BUDGET }))?.spec.permits ?? {};
-    return entryOf(permits, name)?.stateId === version;
+    return entryOf(permits, name)?.stateId === nameOfBuild(build);
   }
 
   function verdictsOn(
@@ -169,7 +172,7 @@ export function hostController(
     const machine = machineBehind(stored, cache.get(kinds.machine, key), loan);
     const host = bind(stored, machine, loan);
     const version = projectOf(host)?.spec.agentVersion ?? "";
-    const agentBuild = version === "" ? undefined : await downloads.build(version);
+    const agentBuild = version === "" ? undefined : await agentBuilds.find(version, realArchitectureOf(host));
     const open = sessions.get(key);
     const session = open?.hostUid === host.metadata.uid ? open : undefined;
     const report = session?.report;
@@ -194,7 +197,7 @@ export function hostController(
       hold,
       liftedHold,
       // An agent of any release upgrades itself as soon as it is named a build.
-      agentBuild: isAgentsTurn(host, version) ? agentBuild : undefined,
+      agentBuild: agentBuild && isAgentsTurn(host, agentBuild) ? agentBuild : undefined,
       balancers,
       containers,
       nodeNetwork,

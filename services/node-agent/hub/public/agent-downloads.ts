@@ -1,58 +1,37 @@
 import { existsSync } from "node:fs";
-import { mkdir, open, readFile, stat } from "node:fs/promises";
+import { mkdir, open } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { RELEASE_FORM } from "../../../../libs/admission/rules/project.js";
-import { architectureOf, buildAgentPackage, type PackageFormat } from "../../../../libs/agent-package/build.js";
+import { buildAgentPackage, type PackageFormat } from "../../../../libs/agent-package/build.js";
 import { INSTALL_SCRIPT_PATH, installScript } from "../../../../libs/agent-package/install-script.js";
-import type { AgentBuild } from "../../../../libs/api/index.js";
-import { sha256 } from "../../../../libs/base/digest.js";
+import { inspectNode, OWN_ARCHITECTURE, OWN_NODE } from "../../../../libs/agent-package/portable-node.js";
 import { messageOf } from "../../../../libs/base/errors.js";
-import { namesIn, replaceFile, unlessMissing } from "../../../../libs/base/files.js";
-import { packageFile, release } from "../../../../libs/base/package-files.js";
+import { namesIn, unlessMissing } from "../../../../libs/base/files.js";
+import { release } from "../../../../libs/base/package-files.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
+import type { AgentBuilds } from "./agent-builds.js";
 
-/** What hosts fetch in order to get an agent, or a newer one. Administrators can add other builds to its folder. */
+const packageName = (architecture: string, format: PackageFormat): string =>
+  `oakum-agent-${release()}-${architecture}.${format}`;
+
+const howToProvide = (name: string): string =>
+  `make ${name} with \`oakum agent-package --node\`, and put it in agent-builds in the hub's data folder`;
+
+const cannotPack = (error: unknown, name: string): string =>
+  `the hub cannot pack the agent: ${messageOf(error)}. Or ${howToProvide(name)}`;
+
+/** Serves what hosts fetch in order to get an agent, or a newer one. */
 export class AgentDownloads {
-  readonly #folder: string;
+  readonly #builds: AgentBuilds;
   readonly #ca: () => string;
-  readonly #digests = new Map<string, Readonly<{ changedAtMs: number; sha256: string }>>();
   readonly #packing = new Limiter(1);
+  /** A package from an earlier run may hold another Node, or a broken one, so each run packs its own. */
+  readonly #packed = new Set<PackageFormat>();
 
-  constructor(folder: string, ca: () => string) {
-    this.#folder = folder;
+  constructor(builds: AgentBuilds, ca: () => string) {
+    this.#builds = builds;
     this.#ca = ca;
-  }
-
-  /** Keeps this release's build, so that agents can go back to it after the hub has moved on. */
-  async keepOwnBuild(): Promise<void> {
-    await mkdir(this.#folder, { recursive: true });
-    await replaceFile(
-      join(this.#folder, `${release()}.cjs`),
-      await readFile(packageFile("dist/oakum-agent.cjs")),
-      0o644,
-    );
-  }
-
-  async build(version: string): Promise<AgentBuild | undefined> {
-    const path = join(this.#folder, `${version}.cjs`);
-    const changedAtMs = (await unlessMissing(stat(path)))?.ctimeMs;
-    if (changedAtMs === undefined) return undefined;
-    let digest = this.#digests.get(version);
-    if (digest?.changedAtMs !== changedAtMs) digest = { changedAtMs, sha256: sha256(await readFile(path)) };
-    this.#digests.set(version, digest);
-    return { version, sha256: digest.sha256 };
-  }
-
-  async all(): Promise<(AgentBuild & { size: number })[]> {
-    const builds = [];
-    for (const name of await namesIn(this.#folder)) {
-      const build =
-        name.endsWith(".cjs") && RELEASE_FORM.test(name.slice(0, -4)) && (await this.build(name.slice(0, -4)));
-      if (build) builds.push({ ...build, size: (await stat(join(this.#folder, name))).size });
-    }
-    return builds;
   }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -67,26 +46,52 @@ export class AgentDownloads {
       response.writeHead(200, { "content-length": (await file.stat()).size });
       await pipeline(file.createReadStream(), response);
     } catch (error) {
-      if (!response.headersSent) say(503, `the hub has no such package: ${messageOf(error)}\n`);
+      if (!response.headersSent) say(503, `${messageOf(error)}\n`);
     }
   }
 
   async #pathOf(url: string): Promise<string | undefined> {
-    const version = /^\/agent\/builds\/(.*)\.cjs$/.exec(url)?.[1] ?? "";
-    if (RELEASE_FORM.test(version)) return join(this.#folder, `${version}.cjs`);
+    const name = /^\/agent\/builds\/(.*)$/.exec(url)?.[1];
+    if (name !== undefined) return this.#builds.pathOf(name);
     const [, architecture, format] = /^\/agent\/oakum-agent-(amd64|arm64)\.(deb|rpm)$/.exec(url) ?? [];
-    if (format === undefined) return undefined;
-    const name = `oakum-agent-${release()}-${architecture}.${format}`;
-    const path = join(this.#folder, name);
-    await this.#packing.run(async () => {
-      if (existsSync(path)) return;
-      if ((await architectureOf(process.execPath)).deb !== architecture) {
-        throw new Error(
-          `make ${name} with \`oakum agent-package --node\`, and put it in agent-builds in the hub's data folder`,
-        );
-      }
-      await buildAgentPackage(format as PackageFormat, process.execPath, path);
-    });
+    return architecture && this.#packageFor(architecture, format as PackageFormat);
+  }
+
+  /** Why no host can get a package here, if none can. */
+  async packageProblem(): Promise<string | undefined> {
+    const names = await namesIn(this.#builds.folder);
+    if (names.some((name) => name.startsWith(`oakum-agent-${release()}-`))) return undefined;
+    try {
+      await inspectNode(OWN_NODE);
+      return undefined;
+    } catch (error) {
+      return cannotPack(error, packageName(OWN_ARCHITECTURE, "deb"));
+    }
+  }
+
+  /** An administrator's package comes before the hub's own. */
+  async #packageFor(architecture: string, format: PackageFormat): Promise<string> {
+    const name = packageName(architecture, format);
+    const provided = join(this.#builds.folder, name);
+    if (existsSync(provided)) return provided;
+    if (architecture !== OWN_ARCHITECTURE) {
+      const cause = `this host is ${architecture}, and the hub packs the agent only for ${OWN_ARCHITECTURE}`;
+      throw new Error(`${cause}; ${howToProvide(name)}`);
+    }
+    try {
+      return await this.#packing.run(() => this.#pack(format));
+    } catch (cause) {
+      throw new Error(cannotPack(cause, name), { cause });
+    }
+  }
+
+  async #pack(format: PackageFormat): Promise<string> {
+    const folder = join(this.#builds.folder, "packed");
+    const path = join(folder, `oakum-agent.${format}`);
+    if (this.#packed.has(format) && existsSync(path)) return path;
+    await mkdir(folder, { recursive: true });
+    await buildAgentPackage(format, OWN_NODE, path);
+    this.#packed.add(format);
     return path;
   }
 }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { copyFile, mkdir, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { AGENT_PATHS } from "../../../../libs/agent-package/layout.js";
+import { inspectNode, OWN_NODE } from "../../../../libs/agent-package/portable-node.js";
 import { digestOf } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { withLock } from "../../../../libs/base/file-lock.js";
@@ -31,10 +32,12 @@ async function proxyOptions(): Promise<string[]> {
 }
 
 async function build(draft: string, sources: ReleaseSources, signal: AbortSignal): Promise<void> {
+  const { dependencies } = await inspectNode(OWN_NODE);
+  const packages = [...PACKAGES, ...dependencies.deb.map((dependency) => dependency.replace(/ .*/, ""))];
   await rm(draft, { recursive: true, force: true });
   // In namespaces of its own and tied to this process, so that no mount or child survives even `kill -9`.
   const contained = ["--pdeathsig=KILL", "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
-  const options = ["--mode=root", "--variant=apt", `--include=${PACKAGES.join(",")}`, ...(await proxyOptions())];
+  const options = ["--mode=root", "--variant=apt", `--include=${packages.join(",")}`, ...(await proxyOptions())];
   await run(["setpriv", ...contained, "mmdebstrap", ...options, sources[0].codename, draft, "-"], {
     input: sources.map(({ url, codename }) => `deb ${url} ${codename} main\n`).join(""),
     signal,
@@ -51,9 +54,11 @@ async function build(draft: string, sources: ReleaseSources, signal: AbortSignal
   for (const unit of MASKED_UNITS) await symlink("/dev/null", join(draft, "etc/systemd/system", unit));
 
   await mkdir(join(draft, NODE_IN_IMAGE, ".."), { recursive: true });
-  await copyFile(process.execPath, join(draft, NODE_IN_IMAGE));
+  await copyFile(OWN_NODE, join(draft, NODE_IN_IMAGE));
   await run(["chroot", draft, NODE_IN_IMAGE, "--eval", "0"]).catch((error: unknown) => {
-    throw new Error(`this Node does not run inside a host (${messageOf(error)}); use a self-contained build of Node`);
+    throw new Error(
+      `this Node does not run inside a host (${messageOf(error)}); use a build for Linux from nodejs.org`,
+    );
   });
 }
 

@@ -83,7 +83,7 @@ export async function writeHostFiles(upper: string, { host, network, image, join
   const wants = "/etc/systemd/system/multi-user.target.wants";
   const links = {
     ...AGENT_LINKS,
-    [`${wants}/${AGENT_UNIT}`]: `/usr/lib/systemd/system/${AGENT_UNIT}`,
+    [`${wants}/${AGENT_UNIT}`]: AGENT_PATHS.unit,
     [`${wants}/${NETWORK_UNIT}`]: `../${NETWORK_UNIT}`,
   };
   for (const [path, target] of Object.entries(links)) {

@@ -1,3 +1,4 @@
+import { systemCheck } from "../../../../libs/agent-package/supported-systems.js";
 import { CreateJoinTokenRequest, type Provider, type StaticHost } from "../../../../libs/api/index.js";
 import { keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import { Background } from "../../../../libs/controller/background.js";
@@ -48,8 +49,8 @@ export function enrolmentController(
     const login = spec.static?.ssh;
     if (login?.key === undefined) return;
     const key = await providers.accountOf(provider).secret(login.key);
-    // No token is made for a host that cannot be reached.
-    await runOverSsh(login, key, host, HAS_CURL, deadline);
+    // No token is made for a host that cannot be reached, or that the agent does not run on.
+    await runOverSsh(login, key, host, `${systemCheck()}\n${HAS_CURL}`, deadline);
     const request = CreateJoinTokenRequest.fromPartial({
       ...{ project, hostName, labels: host.labels, lifetime: toDuration(DEADLINE_MS) },
       ...{ hubAddress: spec.hub, publicHubAddress: spec.publicHub },

@@ -1,0 +1,19 @@
+// What the hub and the agent call a build, in messages and in downloads.
+import type { AgentBuild } from "../api/index.js";
+
+/** Such as `0.2.0 on Node 24.16.0`. */
+export function nameOfBuild({ version, node }: AgentBuild): string {
+  return node ? `${version} on Node ${node.version}` : version;
+}
+
+/** The file, among the hub's builds, with the Node that a release of the agent runs on. */
+export function nodeFileName(release: string, nodeVersion: string, architecture: string): string {
+  return `${release}-node-${nodeVersion}-${architecture}`;
+}
+
+export function parseNodeFileName(
+  name: string,
+): Readonly<{ release: string; nodeVersion: string; architecture: string }> | undefined {
+  const [, release, nodeVersion, architecture] = /^(\d[\w.-]*)-node-(\d+\.\d+\.\d+)-(amd64|arm64)$/.exec(name) ?? [];
+  return release && nodeVersion && architecture ? { release, nodeVersion, architecture } : undefined;
+}

@@ -1,0 +1,46 @@
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { scratch } from "../../test/support/basics.js";
+import { run } from "../base/programs.js";
+import { readElf } from "./elf.js";
+import { inspectNode } from "./portable-node.js";
+
+/** A copy of a small, real program, with one string changed. */
+function programWith(from, to) {
+  const content = readFileSync("/bin/true");
+  const at = content.indexOf(from);
+  assert.ok(at >= 0, `/bin/true lacks ${from}`);
+  content.write(`${to}\0`, at, "latin1");
+  const path = join(scratch(), "node");
+  writeFileSync(path, content, { mode: 0o755 });
+  return path;
+}
+
+test("a program's libraries and symbol versions are those that the system's loader finds", async () => {
+  const said = await run(["ldd", "--verbose", process.execPath]);
+  const [, own] = said.split(/^\t\/.*:$/m);
+  const wanted = [...own.matchAll(/(\S+) \((\S+)\) =>/g)].map(([, library, version]) => `${library} ${version}`);
+  const { libraries, symbolVersions } = await readElf(process.execPath);
+  const found = [...symbolVersions].flatMap(([library, versions]) => versions.map((each) => `${library} ${each}`));
+  assert.deepEqual(found.sort(), wanted.sort());
+  assert.ok(libraries.includes("libc.so.6"), libraries.join());
+  for (const library of libraries) assert.ok(said.includes(library), library);
+});
+
+test("what hosts cannot run is refused with its cause and a remedy", async () => {
+  const cutShort = join(scratch(), "node");
+  writeFileSync(cutShort, readFileSync("/bin/true").subarray(0, 4_000));
+  const { loader } = await readElf("/bin/true");
+  const cases = [
+    [programWith("libc.so.6", "libuv.so"), /is not self-contained: it needs libuv.so, .*nodejs.org/],
+    [programWith(loader, "/lib/ld-musl.so.1"), /needs the loader \/lib\/ld-musl.so.1/],
+    [cutShort, /is not Node for Linux/],
+    [scratch(), /is not Node for Linux/],
+    ["/etc/passwd", /is not Node for Linux/],
+    ["/bin/true", /does not answer --version as Node does/],
+    ["/no/node", /there is no file \/no\/node/],
+  ];
+  for (const [path, message] of cases) await assert.rejects(inspectNode(path), message);
+});

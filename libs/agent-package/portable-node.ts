@@ -1,0 +1,96 @@
+// Hosts get Node as one file. This says whether a build can travel that way, and what it then needs of a host.
+import { realpath } from "node:fs/promises";
+import { basename } from "node:path";
+import { UsageError } from "../base/errors.js";
+import { unlessMissing } from "../base/files.js";
+import { tryRun } from "../base/programs.js";
+import { listSome } from "../base/text.js";
+import { type ElfProgram, readElf } from "./elf.js";
+
+/** Each is in the words of both package formats. */
+export type PortableNode = Readonly<{
+  architecture: Readonly<{ deb: string; rpm: string }>;
+  dependencies: Readonly<{ deb: string[]; rpm: string[] }>;
+}>;
+
+/** By the machine number in an ELF header. */
+const ARCHITECTURES = new Map([
+  [0x3e, { deb: "amd64", rpm: "x86_64", loader: "/lib64/ld-linux-x86-64.so.2" }],
+  [0xb7, { deb: "arm64", rpm: "aarch64", loader: "/lib/ld-linux-aarch64.so.1" }],
+]);
+
+/** The libraries that every supported system offers under the same name, and Debian's packages of them. */
+const DEBIAN_PACKAGES = new Map([
+  ["libc.so.6", "libc6"],
+  ["libdl.so.2", "libc6"],
+  ["libm.so.6", "libc6"],
+  ["libpthread.so.0", "libc6"],
+  ["librt.so.1", "libc6"],
+  ["libutil.so.1", "libc6"],
+  ["libgcc_s.so.1", "libgcc-s1"],
+  ["libstdc++.so.6", "libstdc++6"],
+  ["libatomic.so.1", "libatomic1"],
+]);
+
+const OLDEST_NODE = "20.15";
+const REMEDY = "use a build for Linux from nodejs.org or NodeSource";
+
+export const OWN_ARCHITECTURE: string = process.arch === "x64" ? "amd64" : process.arch;
+
+/** The Node that runs this process, even if an upgrade of the machine has since put another at its path. */
+export const OWN_NODE: string = process.platform === "linux" ? `/proc/${process.pid}/exe` : process.execPath;
+
+const byVersion = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
+
+/** The highest of the symbol versions that start with the prefix, without it. */
+function highestVersion(names: readonly string[], prefix: string): string | undefined {
+  const numbers = names.filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+  return numbers
+    .filter((number) => /^\d/.test(number))
+    .sort(byVersion)
+    .at(-1);
+}
+
+function dependenciesOf(libraries: readonly string[], { symbolVersions }: ElfProgram): PortableNode["dependencies"] {
+  const glibc = highestVersion([...symbolVersions.values()].flat(), "GLIBC_");
+  const packages = new Set(libraries.flatMap((library) => DEBIAN_PACKAGES.get(library) ?? []));
+  const deb = [...packages].map((name) => (name === "libc6" && glibc ? `libc6 (>= ${glibc})` : name));
+  // These are the names that rpm's own generator of dependencies gives to a library and its symbol versions.
+  const rpm = libraries.flatMap((library) =>
+    ["", ...(symbolVersions.get(library) ?? [])].map((version) => `${library}(${version})(64bit)`),
+  );
+  return { deb, rpm };
+}
+
+async function checkVersion(path: string, name: string): Promise<void> {
+  const { stdout, stderr } = await tryRun([path, "--version"], { timeoutMs: 60_000 });
+  // It may be meant for hosts that have a library which this machine lacks.
+  if (/error while loading shared libraries|version `.*' not found/.test(stderr)) return;
+  const version = /^v(\d+\.\d+\.\d+)/.exec(stdout)?.[1];
+  if (version === undefined) throw new UsageError(`${name} does not answer --version as Node does; ${REMEDY}`);
+  if (byVersion(version, OLDEST_NODE) < 0)
+    throw new UsageError(`${name} is Node ${version}, and the agent needs ${OLDEST_NODE} or later; ${REMEDY}`);
+}
+
+/** Throws, with the cause and a remedy, unless a host can run this Node. */
+export async function inspectNode(path: string): Promise<PortableNode> {
+  const name = path === OWN_NODE ? process.execPath : path;
+  if ((await unlessMissing(realpath(path))) === undefined && path !== OWN_NODE)
+    throw new UsageError(`there is no file ${name}; name Node's program, such as node-v24.16.0-linux-x64/bin/node`);
+  const program = await readElf(path);
+  const architecture = program && ARCHITECTURES.get(program.machine);
+  if (program === undefined || architecture === undefined)
+    throw new UsageError(`${name} is not Node for Linux on x86-64 or 64-bit Arm; ${REMEDY}`);
+  if (program.loader !== "" && program.loader !== architecture.loader)
+    throw new UsageError(`${name} needs the loader ${program.loader}, which hosts do not have; ${REMEDY}`);
+
+  const libraries = program.libraries.filter((library) => library !== basename(architecture.loader));
+  const foreign = libraries.filter((library) => !DEBIAN_PACKAGES.has(library));
+  if (foreign.length > 0) {
+    const cause = `${name} is not self-contained: it needs ${listSome(foreign, 3)}, which hosts do not have`;
+    throw new UsageError(`${cause}; ${REMEDY}`);
+  }
+  if (process.platform === "linux" && architecture.deb === OWN_ARCHITECTURE && path !== OWN_NODE)
+    await checkVersion(path, name);
+  return { architecture, dependencies: dependenciesOf(libraries, program) };
+}

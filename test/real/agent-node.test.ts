@@ -1,0 +1,192 @@
+// The Node that hosts get from the hub. The second real build is conda-forge's, whose libraries the test lends to hosts.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { after, before, describe } from "node:test";
+import { AGENT_PATHS } from "../../libs/agent-package/layout.js";
+import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
+import { release } from "../../libs/base/package-files.js";
+import { run } from "../../libs/base/programs.js";
+import { fromDebian } from "../kubernetes/binaries.js";
+import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { hostScratch, withRealHosts } from "../support/hosts.js";
+import { forgetAgent, Lab } from "../support/lab.js";
+import { resource } from "../support/manifests.js";
+import { condaEnvironment } from "../support/tool-cache.js";
+import { debianTool } from "../support/tools.js";
+
+const HUBS_NODE = process.versions.node;
+const OTHER_MAJOR = HUBS_NODE.startsWith("24.") ? 22 : 24;
+
+describe("the Node of agents", await withRealHosts("rpmbuild", "rpm"), () => {
+  const lab = new Lab();
+  const test = inOrder(async () => (await lab.run(["status"])).stdout);
+  const buildPath = (name) => join(lab.dataDir, "agent-builds", name);
+  const setVersion = (agentVersion) => lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion }));
+  let hosts;
+  let otherNode;
+  let otherVersion;
+
+  /** Asks the program that systemd runs, and not only the agent's report. */
+  async function assertRuns(host, agentVersion, nodeVersion) {
+    const { facts } = await lab.statusOf(host);
+    assert.deepEqual([facts.agentVersion, facts.nodeVersion], [agentVersion, nodeVersion]);
+    const program = "$(readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe)";
+    assert.equal(await host.sh(`${program} --version`), `v${nodeVersion}`);
+  }
+
+  const allRun = (agentVersion, nodeVersion) =>
+    eventually(async () => {
+      for (const host of hosts) await assertRuns(host, agentVersion, nodeVersion);
+      assert.ok(!(await lab.names("disruptionbudgets")).includes("agent.upgrades"));
+    }, 240_000);
+
+  const stopsWith = (pattern) =>
+    eventually(async () => assert.match((await lab.ok(["status"])).stdout, pattern), 120_000);
+
+  function addRelease(version, nodeVersion, node) {
+    const own = readFileSync(buildPath(`${release()}.cjs`), "utf8");
+    writeFileSync(buildPath(`${version}-node-${nodeVersion}-${OWN_ARCHITECTURE}`), node);
+    writeFileSync(buildPath(`${version}.cjs`), edited(own, `"${release()}"`, `"${version}"`));
+  }
+
+  async function enrolCommand(name) {
+    const gateway = hosts[0].address.replace(/\d+$/, "1");
+    const addresses = ["--hub", `${gateway}:17443`, "--public-hub", `${gateway}:17444`];
+    return (await lab.ok(["token", "create", "--name", name, ...addresses])).stdout.trim();
+  }
+
+  /** The LXD is a stand-in, as it is asked only whether it is there. */
+  async function assertGuestsAreRefused() {
+    const address = join(scratch(), "lxd.socket");
+    const metadata = { auth: "trusted", environment: { server_clustered: false } };
+    const lxd = createServer((_, response) => response.end(JSON.stringify({ type: "sync", metadata })));
+    await once(lxd.listen(address).unref(), "listening");
+    const hub = lab.server.address;
+    const spec = { type: "lxd", lxd: { address }, images: [{ source: "debian" }], hub, publicHub: hub };
+    await lab.ok(["apply", "-f", "-"], resource("Provider", "guests", spec));
+    await eventually(async () => {
+      assert.match((await lab.ok(["why", "provider", "guests"])).stdout, /NoAgentPackage.*is not self-contained/s);
+    });
+    await lab.ok(["delete", "provider", "guests", "--yes"]);
+  }
+
+  async function restartHubOn(node) {
+    const own = process.execPath;
+    await lab.server.stop();
+    process.execPath = node;
+    const starting = lab.up();
+    process.execPath = own;
+    await starting;
+  }
+
+  before(async () => {
+    const prefix = await condaEnvironment(`nodejs-${OTHER_MAJOR}`, [`nodejs=${OTHER_MAJOR}`]);
+    otherNode = join(prefix, "bin/node");
+    otherVersion = (await run([otherNode, "--print", "process.versions.node"])).trim();
+    const layer = join(hostScratch(), "layer");
+    mkdirSync(join(layer, "opt/other"), { recursive: true });
+    await run(["cp", "--archive", join(prefix, "bin"), join(prefix, "lib"), join(layer, "opt/other")]);
+    hosts = await lab.start(2, { OAKUM_LOCAL_LAYER: layer });
+  });
+  after(() => lab.stop());
+
+  test("no package is made of conda-forge's Node or Debian's, which need their own libraries", async () => {
+    const file = join(scratch(), "agent.deb");
+    const debians = join(await fromDebian("trixie", ["nodejs"]), "usr/bin/node");
+    for (const node of [otherNode, debians]) {
+      const { code, stderr } = await lab.run(["agent-package", file, "--node", node]);
+      assert.match(stderr, /is not self-contained: it needs .*libnode\.so.*; use a build for Linux from nodejs.org/);
+      assert.deepEqual([code !== 0, existsSync(file)], [true, false]);
+    }
+  });
+
+  test("hosts on another Node move to the hub's, one after the other, and stay on it after a reboot", async () => {
+    for (const host of hosts) {
+      await host.sh(`ln -sf /opt/other/bin/node ${AGENT_PATHS.node}; systemctl restart oakum-agent`);
+      await eventually(() => assertRuns(host, release(), otherVersion));
+    }
+    await setVersion(release());
+    await allRun(release(), HUBS_NODE);
+    const turns = (await lab.json(["events", "host"])).items.filter(({ message }) => /upgrade its agent/.test(message));
+    const permitted = `it may upgrade its agent to ${release()} on Node ${HUBS_NODE}`;
+    assert.deepEqual(
+      turns.map(({ message }) => message),
+      [permitted, permitted],
+    );
+    await hosts[0].reboot();
+    await eventually(() => assertRuns(hosts[0], release(), HUBS_NODE));
+  });
+
+  test("a Node that lacks a library stops at the first host, and goes on once that is installed", async () => {
+    addRelease("9.0.0", otherVersion, readFileSync(otherNode));
+    await setVersion("9.0.0");
+    await stopsWith(/1 waiting. Stopped: .* that Node does not run here \(error while loading shared libraries: lib/);
+    for (const host of hosts) await assertRuns(host, release(), HUBS_NODE);
+    // That build looks for its libraries in ../lib.
+    for (const host of hosts) await host.sh("ln -s /opt/other/lib /usr/libexec/oakum-agent/lib");
+    await allRun("9.0.0", otherVersion);
+  });
+
+  test("a Node that dies when it is to run the agent stops at the first host, which falls back", async () => {
+    addRelease("9.1.0", "99.0.0", '#!/bin/sh\ncase "$*" in *--print*) echo 99.0.0 ;; *) exit 1 ;; esac\n');
+    await setVersion("9.1.0");
+    await stopsWith(
+      /1 waiting. Stopped: .* 9.1.0 on Node 99.0.0 did not reach the hub, so 9.0.0 on Node \S+ runs again/,
+    );
+    for (const host of hosts) await assertRuns(host, "9.0.0", otherVersion);
+  });
+
+  test("going back to a release brings back its Node, and no other is kept", async () => {
+    await setVersion(release());
+    await allRun(release(), HUBS_NODE);
+    for (const host of hosts) assert.match(await host.sh(`ls ${AGENT_PATHS.fetchedNodes}`), /^node-\w+\nstart$/);
+  });
+
+  test("a host whose fetched Node is gone starts on the package's", async () => {
+    await setVersion("");
+    await hosts[0].sh(`rm ${AGENT_PATHS.fetchedNodes}/node-*; systemctl restart oakum-agent`);
+    await eventually(() => assertRuns(hosts[0], release(), otherVersion));
+  });
+
+  test("a hub whose Node cannot travel says so at enrolment, and serves a whole package once it runs on another", async () => {
+    const [host] = hosts;
+    await host.install("curl");
+    await forgetAgent(host);
+    await host.sh(`rm ${AGENT_PATHS.node}`);
+    const command = await enrolCommand("fresh");
+    const enrol = () => host.try(["sh", "-c", command]);
+
+    await restartHubOn(otherNode);
+    await eventually(async () => assert.match((await enrol()).stderr, /the hub cannot pack .* is not self-contained/));
+    assert.equal(await host.versionOf("oakum-agent"), undefined);
+    await eventually(async () => assert.match((await lab.ok(["token", "create"])).stderr, /is not self-contained/));
+    await assertGuestsAreRefused();
+
+    await restartHubOn(process.execPath);
+    await eventually(() => host.sh(command), 60_000);
+    await lab.sees({ name: "fresh" }, /^Converged/);
+    await host.sh(`[ ! -e ${AGENT_PATHS.nodeDropIn} ] && [ ! -e ${AGENT_PATHS.fetchedNodes} ]`);
+  });
+
+  test("a Node that needs libatomic, as those from 25 on do, brings it along", async () => {
+    const [host] = hosts;
+    const node = join(scratch(), "node");
+    copyFileSync(process.execPath, node);
+    await run([(await debianTool("patchelf", "patchelf")).path, "--add-needed", "libatomic.so.1", node]);
+    const rpm = join(scratch(), "agent.rpm");
+    await lab.ok(["agent-package", rpm, "--node", node]);
+    const requires = await run(["rpm", "--query", "--package", "--requires", rpm]);
+    assert.match(requires, /^libatomic\.so\.1\(\)\(64bit\)$/m);
+    assert.match(requires, /^libc\.so\.6\(GLIBC_2\.\d+\)\(64bit\)$/m);
+
+    await lab.ok(["agent-package", buildPath(`oakum-agent-${release()}-${OWN_ARCHITECTURE}.deb`), "--node", node]);
+    await host.sh("dpkg --purge oakum-agent libatomic1");
+    await host.sh(await enrolCommand("atomic"));
+    await lab.sees({ name: "atomic" }, /^Converged/);
+    assert.match(await host.sh("dpkg --status oakum-agent"), /^Depends: libatomic1, .*libc6 \(>= 2/m);
+    await host.sh("apt-get check");
+  });
+});
