@@ -1,234 +1,150 @@
-import { UsageError } from "../../libs/base/errors.js";
+// The import from end to end. It reads and writes nothing itself.
+import { isIP } from "node:net";
+import type { ClusterSpec } from "../../libs/api/index.js";
+import { DEFAULT_PROJECT, type Entry, isKind, kinds } from "../../libs/api/kinds.js";
+import { groupClassesOf } from "../../libs/api/uses.js";
+import { whyUnsupported } from "../../libs/kubernetes/support.js";
+import { printResource } from "../../libs/manifest/print.js";
 import { API_VERSION } from "../../libs/manifest/schema.js";
-import type { CapiDocument, Part } from "./documents.js";
-import { patchesOf } from "./patches.js";
-import {
-  bootstrapOf,
-  compact,
-  type Fields,
-  metadataOf,
-  schemaOf,
-  settingsOf,
-  strategyOf,
-  timeoutsOf,
-} from "./sections.js";
+import { InvalidManifestError, type ManifestProblem, type Source } from "../../libs/manifest/source.js";
+import { type CapiDocument, type Finding, readDocuments } from "./documents.js";
+import type { Fields } from "./draft.js";
+import { draftFamilies } from "./families.js";
+import type { Part } from "./part.js";
+import { type Environment, whyUnfilled } from "./placeholders.js";
+import { repair } from "./repair.js";
+
+export interface Import {
+  readonly manifests: readonly Fields[];
+  /** In the order of the documents. */
+  readonly findings: readonly Finding[];
+  /** The names of the variables that were filled in from the environment. */
+  readonly variables: readonly string[];
+}
 
 const CORE = /^cluster\.x-k8s\.io\/v1beta[12]$/;
-const MARK = "topology.cluster.x-k8s.io/";
 const SIMULATED = "simulated";
 
-type Resource = Readonly<{ apiVersion: string; kind: string; metadata: Fields; spec: Fields }>;
-
-const resource = (kind: string, metadata: Fields, spec: Fields): Resource => ({
-  apiVersion: API_VERSION,
-  kind,
-  metadata,
-  spec,
-});
-
-/** One of Cluster API's own annotations, of which only being there counts for most. */
-function mark(metadata: Part, name: string): string | undefined {
-  return metadata
-    .at("annotations")
-    .entries()
-    .find(([key]) => key === MARK + name)?.[1]
-    .text();
+function isOurKind({ kind, apiVersion }: CapiDocument): boolean {
+  return (kind === "Cluster" || kind === "ClusterClass") && /^$|^cluster\.x-k8s\.io/.test(apiVersion);
 }
 
-class Converter {
-  readonly #documents: readonly CapiDocument[];
-  readonly #provider: string;
-  readonly #used = new Set<CapiDocument>();
-
-  constructor(documents: readonly CapiDocument[], provider: string) {
-    this.#documents = documents;
-    this.#provider = provider;
-  }
-
-  clusterClass(document: CapiDocument, project: string): Resource {
-    this.#used.add(document);
-    const spec = document.root.at("spec");
-    const own = spec.at("controlPlane");
-    const template = this.#template(document, own, "KubeadmControlPlaneTemplate");
-    this.#template(document, spec.at("infrastructure"));
-    this.#template(document, own.at("machineInfrastructure"));
-    // The topology's values replace these.
-    for (const name of ["replicas", "version", "machineTemplate.infrastructureRef"]) template.at(name).take();
-    const inherited = {
-      ...timeoutsOf(template.at("machineTemplate.spec", "machineTemplate")),
-      strategy: strategyOf(template),
-      metadata: metadataOf(template.at("machineTemplate.metadata")),
-    };
-    const controlPlane = {
-      machine: { provider: this.#provider },
-      bootstrap: bootstrapOf(template.at("kubeadmConfigSpec"), true),
-      ...inherited,
-      ...compact(settingsOf(own, own.at("metadata"))),
-    };
-    const groups = (list: string): Fields[] =>
-      spec
-        .at(`workers.${list}`)
-        .items()
-        .map((group) => this.#groupClass(document, group));
-    return resource(
-      "ClusterClass",
-      { name: document.name, project, ...metadataOf(document.root.at("metadata")) },
-      {
-        provisioner: "kubeadm",
-        controlPlane,
-        workers: { deployments: groups("machineDeployments"), pools: groups("machinePools") },
-        versions: spec.at("kubernetesVersions").take(),
-        variables: spec
-          .at("variables")
-          .items()
-          .map((item) => ({
-            name: item.at("name").text(),
-            required: item.at("required").take(),
-            schema: schemaOf(item.at("schema.openAPIV3Schema")),
-          })),
-        patches: spec.at("patches").items().flatMap(patchesOf),
-      },
-    );
-  }
-
-  cluster(document: CapiDocument): Resource {
-    this.#used.add(document);
-    const [metadata, spec] = [document.root.at("metadata"), document.root.at("spec")];
-    const [topology, network, endpoint] = [
-      spec.at("topology"),
-      spec.at("clusterNetwork"),
-      spec.at("controlPlaneEndpoint"),
-    ];
-    const values = (list: Part): Fields =>
-      Object.fromEntries(list.items().map((item) => [item.at("name").text(), item.at("value").take()]));
-    const group = (own: Part): Fields => ({
-      name: own.at("name").text(),
-      class: own.at("class").text(),
-      replicas: own.at("replicas").take(),
-      variables: values(own.at("variables.overrides")),
-      deferUpgrade: mark(own.at("metadata"), "defer-upgrade") !== undefined,
-      holdUpgradeSequence: mark(own.at("metadata"), "hold-upgrade-sequence") !== undefined,
-      ...settingsOf(own, own.at("metadata")),
-    });
-    topology.at("classRef.namespace", "classNamespace").take();
-    return resource(
-      "Cluster",
-      { name: document.name, project: document.namespace, ...metadataOf(metadata) },
-      {
-        class: topology.at("class", "classRef.name").text(),
-        version: topology.at("version").text(),
-        variables: values(topology.at("variables")),
-        paused: spec.at("paused").take(),
-        upgradeConcurrency: mark(metadata, "upgrade-concurrency"),
-        endpoint: compact({
-          address: endpoint.at("host").text() || undefined,
-          port: endpoint.at("port").take() ?? network.at("apiServerPort").take(),
-        }),
-        network: compact({
-          pods: network.at("pods.cidrBlocks").take(),
-          services: network.at("services.cidrBlocks").take(),
-          serviceDomain: network.at("serviceDomain").take(),
-        }),
-        controlPlane: group(topology.at("controlPlane")),
-        workers: {
-          deployments: topology.at("workers.machineDeployments").items().map(group),
-          pools: topology.at("workers.machinePools").items().map(group),
-        },
-      },
-    );
-  }
-
-  leaveTheRest(): void {
-    for (const document of this.#documents.filter((other) => !this.#used.has(other) && other.kind !== "Namespace")) {
-      const isOurs = /^Cluster(Class)?$/.test(document.kind) && document.apiVersion.startsWith("cluster.x-k8s.io/");
-      document.root.leave(
-        !isOurs
-          ? "no class uses it, or its kind has no equivalent"
-          : CORE.test(document.apiVersion)
-            ? "it has no topology"
-            : "only v1beta1 and v1beta2 are read",
-      );
-    }
-  }
-
-  #groupClass(owner: CapiDocument, group: Part): Fields {
-    this.#template(owner, group.at("template.infrastructure", "infrastructure"));
-    const bootstrap = bootstrapOf(
-      this.#template(owner, group.at("template.bootstrap", "bootstrap"), "KubeadmConfigTemplate"),
-      false,
-    );
-    return {
-      name: group.at("class").text(),
-      machine: { provider: this.#provider },
-      bootstrap,
-      ...settingsOf(group, group.at("template.metadata", "metadata")),
-    };
-  }
-
-  /** The spec of the template that a section refers to. Only those of a kind that is asked for must be there. */
-  #template(owner: CapiDocument, section: Part, wantedKind?: string): Part {
-    const {
-      kind,
-      name,
-      namespace = owner.namespace,
-    } = (section.at("ref", "templateRef").take() ?? {}) as Partial<Record<string, string>>;
-    const found = this.#documents.find(
-      (other) =>
-        other.kind === kind && other.name === name && (!other.namespace || !namespace || other.namespace === namespace),
-    );
-    if (wantedKind && kind !== wantedKind)
-      throw new UsageError(`ClusterClass ${owner.name} uses a ${kind} where oakum can import only a ${wantedKind}`);
-    if (wantedKind && !found)
-      throw new UsageError(
-        `ClusterClass ${owner.name} refers to ${kind} ${name}, which is not in the files; add it with -f`,
-      );
-    if (found) this.#used.add(found);
-    else section.leave(`${kind} ${name} is not in the files`);
-    return (found ?? owner).root.at("spec.template.spec");
-  }
+/** Why a class or a cluster is not even tried. */
+function whyUnreadable(document: CapiDocument, all: readonly CapiDocument[]): string | undefined {
+  if (!CORE.test(document.apiVersion)) return "only cluster.x-k8s.io/v1beta1 and v1beta2 are read";
+  if (document.kind === "Cluster" && !document.root.at("spec.topology").exists)
+    return "has no spec.topology; only a cluster that is made from a ClusterClass can be imported";
+  const first = all.find(
+    ({ title, namespace, root }) => title === document.title && namespace === document.namespace && !root.isLeft,
+  );
+  return first === document ? undefined : "is declared twice, and the first is imported";
 }
 
-function zonesIn(value: unknown): string[] {
-  if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, item]) =>
-    key === "variables" ? [] : key === "zones" && Array.isArray(item) ? item.map(String) : zonesIn(item),
+function leaveUnused(document: CapiDocument, entries: readonly Entry[]): void {
+  const { kind, name, root } = document;
+  if (kind === "Namespace" && entries.some(({ resource }) => resource.metadata.project === name)) return;
+  const isAddon = kind === "ClusterResourceSet" || kind === "HelmChartProxy";
+  root.leave(
+    isAddon
+      ? "oakum brings a pod network of its own; declare other add-ons in the class's infrastructure.addons"
+      : "no class uses it, or its kind has no equivalent",
   );
 }
 
-/** Namespaces become projects. A class goes into each project whose clusters use it, as a class serves only its own. */
-export function convert(documents: readonly CapiDocument[], provider: string | undefined): Resource[] {
-  const converter = new Converter(documents, provider ?? SIMULATED);
-  const core = (kind: string): CapiDocument[] =>
-    documents.filter((document) => document.kind === kind && CORE.test(document.apiVersion));
-  const clusters = core("Cluster").filter(({ root }) => root.at("spec.topology").exists);
-  const classOf = ({ root, namespace, name }: CapiDocument): CapiDocument => {
-    const topology = root.at("spec.topology");
-    const [wanted, place] = [
-      topology.at("class", "classRef.name").value,
-      topology.at("classRef.namespace", "classNamespace").value ?? namespace,
-    ];
-    const found = core("ClusterClass").find(
-      (other) => other.name === wanted && (!other.namespace || !place || other.namespace === place),
+/** What stands between a valid cluster and one that runs on real hosts. */
+function advise({ root }: CapiDocument, { version, endpoint }: ClusterSpec, isSimulated: boolean): void {
+  const obstacle = whyUnsupported(version);
+  if (obstacle) root.at("spec.topology.version").remark("advice", `${obstacle.cause}; ${obstacle.remedy}`);
+  const address = endpoint?.address ?? "";
+  const spec = root.at("spec");
+  if (isIP(address) !== 0)
+    spec.remark(
+      "advice",
+      `the new control plane will hold ${address} for its API; change endpoint.address if that is still in use`,
     );
-    if (found) return found;
-    throw new UsageError(`Cluster ${name} uses the ClusterClass ${wanted}, which is not in the files; add it with -f`);
-  };
-  const classes = core("ClusterClass").flatMap((document) => {
-    const users = clusters.filter((cluster) => classOf(cluster) === document);
-    return [...new Set((users.length > 0 ? users : [document]).map(({ namespace }) => namespace ?? "default"))].map(
-      (project) => converter.clusterClass(document, project),
-    );
-  });
-  const converted = [...classes, ...clusters.map((cluster) => classOf(cluster) && converter.cluster(cluster))];
-  converter.leaveTheRest();
+  else if (address !== "")
+    spec.remark("advice", `${address} must lead to the new control plane, through a balancer of your own`);
+  else if (!isSimulated)
+    spec.remark("advice", "has no address for its API; set endpoint.address unless the provider supplies one");
+}
 
-  const projects = [...new Set(classes.map(({ metadata }) => String(metadata.project)))];
-  const zones = [...new Set(zonesIn(converted.map(({ spec }) => spec)))].sort();
-  return [
-    ...projects.filter((name) => name !== "default").map((name) => resource("Project", { name }, {})),
-    ...(provider
-      ? []
-      : projects.map((project) => resource("Provider", { name: SIMULATED, project }, { type: SIMULATED, zones }))),
-    ...converted,
-  ];
+function zonesIn(entry: Entry): string[] {
+  if (isKind(entry, kinds.clusterClass)) return groupClassesOf(entry.resource.spec).flatMap(({ zones }) => zones);
+  if (!isKind(entry, kinds.cluster)) return [];
+  const { controlPlane, workers } = entry.resource.spec;
+  return [controlPlane, ...(workers?.deployments ?? []), ...(workers?.pools ?? [])].flatMap(
+    (group) => group?.zones ?? [],
+  );
+}
+
+/** The projects that the entries are in, and the simulated provider of each. */
+function surroundingsOf(entries: readonly Entry[], isSimulated: boolean): Fields[] {
+  const manifests: Fields[] = [];
+  for (const project of new Set(entries.map(({ resource }) => resource.metadata.project))) {
+    if (project !== DEFAULT_PROJECT)
+      manifests.push({ apiVersion: API_VERSION, kind: "Project", metadata: { name: project }, spec: {} });
+    if (!isSimulated) continue;
+    const zones = [
+      ...new Set(entries.filter(({ resource }) => resource.metadata.project === project).flatMap(zonesIn)),
+    ];
+    const spec = { type: SIMULATED, ...(zones.length > 0 && { zones: zones.sort() }) };
+    manifests.push({ apiVersion: API_VERSION, kind: "Provider", metadata: { name: SIMULATED, project }, spec });
+  }
+  return manifests;
+}
+
+/** A refusal stops at its first cause, but the user should learn of all the variables that a cluster needs at once. */
+function unfilledIn(cluster: CapiDocument): ManifestProblem[] {
+  return ["metadata.name", "spec.topology.version"].flatMap((path) => {
+    const part = cluster.root.at(path);
+    const text = whyUnfilled(String(part.value));
+    return text ? [cluster.describe({ kind: "leftOut", part, text })] : [];
+  });
+}
+
+/** Throws InvalidManifestError if nothing can be imported, or if the files have clusters of a class and none of them can. */
+export async function convert(
+  sources: readonly Source[],
+  environment: Environment,
+  provider?: string,
+): Promise<Import> {
+  const { documents, variables } = await readDocuments(sources, environment);
+  const refusals: ManifestProblem[] = [];
+  function refuse(document: CapiDocument, part: Part, text: string): void {
+    refusals.push(document.describe({ kind: "leftOut", part, text }));
+    document.root.leave(part === document.root ? text : `all of it, for its ${part.path}: ${text}`);
+  }
+
+  const ours = documents.filter(isOurKind);
+  for (const document of ours) {
+    const reason = whyUnreadable(document, ours);
+    if (reason) refuse(document, document.root, reason);
+    document.isUsed = true;
+  }
+  const classes = ours.filter(({ kind, root }) => kind === "ClusterClass" && !root.isLeft);
+  const clusters = ours.filter(({ kind, root }) => kind === "Cluster" && !root.isLeft);
+  const families = draftFamilies(documents, { classes, clusters }, provider ?? SIMULATED, refuse);
+  const repaired = await repair(families, ({ document }, part, text) => refuse(document, part, text));
+
+  const entries = [...repaired.values()];
+  if (entries.length === 0 || (clusters.length > 0 && clusters.every(({ root }) => root.isLeft))) {
+    const at = { file: sources[0]?.file ?? "", line: 1, column: 1 };
+    const nothing = { at, field: "", message: "the files have no Cluster API ClusterClass or Cluster" };
+    throw new InvalidManifestError(refusals.length > 0 ? [...refusals, ...clusters.flatMap(unfilledIn)] : [nothing]);
+  }
+  const isSimulated = provider === undefined;
+  for (const [{ document }, entry] of repaired)
+    if (isKind(entry, kinds.cluster)) advise(document, entry.resource.spec, isSimulated);
+  for (const document of documents) if (!document.isUsed) leaveUnused(document, entries);
+  return {
+    manifests: [
+      ...surroundingsOf(entries, isSimulated),
+      ...entries.map((entry) => ({ ...printResource(entry), status: undefined })),
+    ],
+    findings: documents.flatMap((document) => {
+      const findings = document.root.notes().map((note) => document.describe(note));
+      return findings.sort((a, b) => a.at.line - b.at.line || a.at.column - b.at.column);
+    }),
+    variables,
+  };
 }

@@ -1,85 +1,34 @@
-import { isMap, isScalar, isSeq, parseAllDocuments, visit } from "yaml";
-import { childPath } from "../../libs/admission/field.js";
-import { messageOf, UsageError } from "../../libs/base/errors.js";
-import { decodeSource, InvalidManifestError, type Source } from "../../libs/manifest/source.js";
+// Reads the user's files into Kubernetes objects.
+import {
+  decodeSource,
+  InvalidManifestError,
+  type ManifestProblem,
+  type Position,
+  type Source,
+} from "../../libs/manifest/source.js";
+import { parseTrees, type Tree } from "../../libs/manifest/tree.js";
+import { type Note, type NoteKind, Part } from "./part.js";
+import { type Environment, fillPlaceholders, showUnfilled, whyUnfilled } from "./placeholders.js";
 
-const isBranch = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
+/** A note with its place in the user's file. */
+export type Finding = ManifestProblem & Readonly<{ kind: NoteKind }>;
 
-type Ledger = Readonly<{ taken: Set<string>; reasons: Map<string, string> }>;
+const SET_BY_SERVER = [
+  "metadata.creationTimestamp",
+  "metadata.finalizers",
+  "metadata.generation",
+  "metadata.managedFields",
+  "metadata.ownerReferences",
+  "metadata.resourceVersion",
+  "metadata.uid",
+  "status",
+];
 
-/** A place in a document. It notes what is taken, so that all the rest can be listed. */
-export class Part {
-  readonly value: unknown;
-  readonly #path: string;
-  readonly #ledger: Ledger;
-
-  constructor(value: unknown, path = "", ledger: Ledger = { taken: new Set(), reasons: new Map() }) {
-    this.value = value ?? undefined;
-    this.#path = path;
-    this.#ledger = ledger;
-  }
-
-  get exists(): boolean {
-    return this.value !== undefined;
-  }
-
-  /** The first of these dotted paths that is there. The two API versions name many things differently. */
-  at(...paths: string[]): Part {
-    const found = paths.map((path) => path.split(".").reduce<Part>((part, step) => part.#child(step), this));
-    return found.find(({ exists }) => exists) ?? found[0] ?? this;
-  }
-
-  items(): Part[] {
-    return Array.isArray(this.value) ? this.value.map((_, index) => this.#child(index)) : [];
-  }
-
-  entries(): [string, Part][] {
-    return isBranch(this.value) && !Array.isArray(this.value)
-      ? Object.keys(this.value).map((key) => [key, this.#child(key)])
-      : [];
-  }
-
-  take(): unknown {
-    this.#ledger.taken.add(this.#path);
-    return this.value;
-  }
-
-  text(): string | undefined {
-    return this.exists && !isBranch(this.value) ? String(this.take()) : undefined;
-  }
-
-  /** Lists it as a whole, with this reason, whatever of it has been taken. */
-  leave(reason: string): undefined {
-    if (this.exists) this.#ledger.reasons.set(this.#path, reason);
-  }
-
-  /** Everything that says something and was not taken, each at the highest place that covers it. */
-  untaken(): string[] {
-    const { taken, reasons } = this.#ledger;
-    const reason = reasons.get(this.#path);
-    if (reason) return [`${this.#path}: ${reason}`.replace(/^: /, "")];
-    if (taken.has(this.#path) || !this.exists) return [];
-    if (!isBranch(this.value)) return [`${this.#path}: has no equivalent`];
-    const lines = [...this.items(), ...this.entries().map(([, part]) => part)].flatMap((part) => part.untaken());
-    const isTouched =
-      this.#path === "" ||
-      [...taken, ...reasons.keys()].some(
-        (path) => path.startsWith(this.#path) && /[.[]/.test(path.charAt(this.#path.length)),
-      );
-    return isTouched || lines.length < 2
-      ? lines
-      : [
-          `${this.#path}: has no equivalent (${Object.keys(this.value).slice(0, 6).join(", ")})`.replace(
-            / \([\d, ]*\)$/,
-            "",
-          ),
-        ];
-  }
-
-  #child(step: string | number): Part {
-    const value = isBranch(this.value) && Object.hasOwn(this.value, step) ? this.value[step] : undefined;
-    return new Part(value, childPath(this.#path, step), this.#ledger);
-  }
+/** Undefined stands for the namespace that the files are applied to. */
+export function namespaceIn(part: Part): string | undefined {
+  const namespace = part.text() ?? "";
+  const problem = whyUnfilled(namespace);
+  return problem ? part.leave(problem) : namespace || undefined;
 }
 
 export class CapiDocument {
@@ -88,63 +37,95 @@ export class CapiDocument {
   readonly kind: string;
   readonly name: string;
   readonly namespace: string | undefined;
+  /** A document that nothing uses is listed as a whole. */
+  isUsed = false;
+  readonly #locate: (position: Position) => Position;
 
-  constructor(value: unknown) {
-    this.root = new Part(value);
+  constructor(tree: Tree, locate: (position: Position) => Position) {
+    this.#locate = locate;
+    this.root = new Part(tree, tree.at);
     this.apiVersion = this.root.at("apiVersion").text() ?? "";
     this.kind = this.root.at("kind").text() ?? "";
     this.name = this.root.at("metadata.name").text() ?? "";
-    this.namespace = this.root.at("metadata.namespace").text() || undefined;
-    this.root.at("status").take();
+    this.namespace = namespaceIn(this.root.at("metadata.namespace"));
+
+    const exported = SET_BY_SERVER.map((path) => this.root.at(path)).filter(({ exists }) => exists);
+    for (const part of exported) part.take();
+    const others = exported.slice(1).map(({ path }) => path);
+    exported[0]?.leave(`was set by the old API server${others.length > 0 ? `, like ${others.join(", ")}` : ""}`);
   }
 
-  leftOut(): string[] {
-    return this.root.untaken().map((line) => `${this.kind} ${this.name}: ${line}`);
+  get title(): string {
+    return `${this.kind} ${this.name}`.trim() || "document";
+  }
+
+  describe({ kind, part, text }: Note): Finding {
+    const field = part.path === "" ? this.title : `${this.title}: ${part.path}`;
+    return { kind, at: this.#locate(part.position), field: showUnfilled(field), message: showUnfilled(text) };
   }
 }
 
-/** As clusterctl does it: in the text, before it is read, as a default can be any YAML. `$${` is no placeholder. */
-function substitute(text: string, environment: NodeJS.ProcessEnv, missing: Set<string>): string {
-  return text.replace(
-    /\$\$|\$\{(\w+)(?:(:?)[-=]([^}]*))?\}/g,
-    (whole, name?: string, colon?: string, fallback?: string) => {
-      if (name === undefined) return whole.slice(1);
-      const value = colon && environment[name] === "" ? undefined : environment[name];
-      if (value === undefined && fallback === undefined) missing.add(name);
-      return value ?? fallback ?? "";
-    },
+/** Prefers the one in that very namespace to one whose namespace is open. */
+export function findDocument(
+  documents: readonly CapiDocument[],
+  wanted: Readonly<{ kind: string; name: string | undefined; namespace: string | undefined }>,
+): CapiDocument | undefined {
+  const named = documents.filter(({ kind, name }) => kind === wanted.kind && name === wanted.name);
+  return (
+    named.find(({ namespace }) => namespace === wanted.namespace) ??
+    named.find(({ namespace }) => namespace === undefined || wanted.namespace === undefined)
   );
 }
 
-export function readDocuments(sources: readonly Source[], environment: NodeJS.ProcessEnv): CapiDocument[] {
-  const missing = new Set<string>();
-  const texts = sources.map((source) => {
-    const text = decodeSource(source);
-    if (typeof text !== "string") throw new InvalidManifestError([text]);
-    return { file: source.file, text: substitute(text, environment, missing) };
-  });
-  if (missing.size > 0)
-    throw new UsageError(
-      `the files use ${[...missing].sort().join(", ")}, which the environment does not set; set them`,
-    );
+/** A document is one object, a list of them, or a `List` as kubectl prints it. */
+function objectsIn(tree: Tree): Tree[] {
+  if (tree.type === "empty") return [];
+  if (tree.type === "list") return tree.items.flatMap(objectsIn);
+  const isList = /^$|List$/.test(String(new Part(tree, tree.at).at("kind").value ?? ""));
+  const items = isList && tree.type === "map" ? tree.entries.get("items")?.value : undefined;
+  return items ? objectsIn(items) : [tree];
+}
 
-  return texts.flatMap(({ file, text }) =>
-    parseAllDocuments(text, { merge: true, prettyErrors: false }).flatMap((document) => {
-      try {
-        if (document.errors[0]) throw document.errors[0];
-        // A version such as 1.30 must not become 1.3.
-        visit(document, (_, node) => {
-          if (isScalar(node) && typeof node.value === "number" && String(node.value) !== node.source)
-            node.value = node.source;
-        });
-        if (!isMap(document.contents) && !isSeq(document.contents)) return [];
-        const value = document.toJS() as { kind?: string; items?: unknown[] };
-        return (Array.isArray(value) ? value : value.kind?.endsWith("List") ? (value.items ?? []) : [value]).map(
-          (item) => new CapiDocument(item),
-        );
-      } catch (cause) {
-        throw new UsageError(`cannot read ${file}: ${messageOf(cause)}`, { cause });
-      }
-    }),
-  );
+/** What kubectl has exported is no template: a `${HOME}` or `$$` in it belongs to a script. */
+function isExport(documents: readonly CapiDocument[]): boolean {
+  const isTemplate = ({ name, root }: CapiDocument): boolean =>
+    `${name} ${root.at("spec.topology.version").value}`.includes("${");
+  return documents.some(({ root }) => root.at("metadata.resourceVersion").exists) && !documents.some(isTemplate);
+}
+
+type Reading = Readonly<{ documents: CapiDocument[]; problems: ManifestProblem[]; variables: string[] }>;
+
+async function parse(file: string, text: string, locate: (position: Position) => Position): Promise<Reading> {
+  const problems: ManifestProblem[] = [];
+  const { trees } = await parseTrees(file, text, problems);
+  return {
+    documents: trees.flatMap(objectsIn).map((tree) => new CapiDocument(tree, locate)),
+    problems: problems.map(({ at, field, message }) => ({ at: locate(at), field: showUnfilled(field), message })),
+    variables: [],
+  };
+}
+
+async function readSource(source: Source, environment: Environment): Promise<Reading> {
+  const text = decodeSource(source);
+  if (typeof text !== "string") return { documents: [], problems: [text], variables: [] };
+  if (text.includes("resourceVersion")) {
+    const verbatim = await parse(source.file, text, (position) => position);
+    if (verbatim.problems.length === 0 && isExport(verbatim.documents)) return verbatim;
+  }
+  const filled = fillPlaceholders(text, environment);
+  return { ...(await parse(source.file, filled.text, filled.locate)), variables: [...filled.used] };
+}
+
+/** Also names the variables that were filled in from the environment. Throws if a file is not YAML. */
+export async function readDocuments(
+  sources: readonly Source[],
+  environment: Environment,
+): Promise<Omit<Reading, "problems">> {
+  const readings = await Promise.all(sources.map((source) => readSource(source, environment)));
+  const problems = readings.flatMap((reading) => reading.problems);
+  if (problems.length > 0) throw new InvalidManifestError(problems);
+  return {
+    documents: readings.flatMap((reading) => reading.documents),
+    variables: [...new Set(readings.flatMap((reading) => reading.variables))].sort(),
+  };
 }

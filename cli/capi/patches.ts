@@ -1,83 +1,127 @@
-import { stepsOf } from "../../libs/blueprint/patches.js";
-import { Part } from "./documents.js";
-import { bootstrapOf, compact, type Fields } from "./sections.js";
+// A class's patches. Each carries over whole or not at all: half of one could name a file that the other half was to make.
+import { deepEqual } from "fast-equals";
+import type { GroupList } from "../../libs/blueprint/blueprint.js";
+import { matchesName } from "../../libs/blueprint/patches.js";
+import { FOR_EVERY_NODE } from "./bootstrap.js";
+import { carry, compact, type Fields } from "./draft.js";
+import { Namer } from "./names.js";
+import { convertOperation, stepsInSpec } from "./operations.js";
+import type { Part } from "./part.js";
 
-/** Stands in for a variable while a patch's path is put through the conversion of settings. */
-const PLACEHOLDER = "\u0000variable";
+/** A group of the class, with its name before and after the import, and its KubeadmConfigSpec if it has one. */
+export type PatchedGroup = Readonly<{ list: GroupList; oldName: string; name: string; config: Part | undefined }>;
 
-const pointerTo = (steps: readonly string[]): string =>
-  steps.map((step) => `/${step.replaceAll("~", "~0").replaceAll("/", "~1")}`).join("");
+const KUBEADM_TEMPLATE = /^Kubeadm(ControlPlane|Config)Template$/;
 
-function leavesOf(value: unknown, steps: readonly string[]): [string[], unknown][] {
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return [[[...steps], value]];
-  return Object.entries(value).flatMap(([key, item]) => (item === undefined ? [] : leavesOf(item, [...steps, key])));
-}
+const isPatchName = (name: string): boolean => /^[A-Za-z0-9][\w.-]{0,62}$/.test(name);
 
-/** Builds a template that has only what the operation sets, converts that, and sets what comes out. Returns why not, if it cannot. */
-function operationsFor(operation: Part, isControlPlane: boolean): Fields[] | string {
-  const [op, path = "", variable] = [
-    operation.at("op").text(),
-    operation.at("path").text(),
-    operation.at("valueFrom.variable").text(),
-  ];
-  if (operation.at("valueFrom.template").exists) return "it has a Go template; write it again with a CEL expression";
-  const prefix = isControlPlane ? "/spec/template/spec/kubeadmConfigSpec/" : "/spec/template/spec/";
-  if (op === "remove" || !path.startsWith(prefix)) return `${op} ${path} has no equivalent`;
-  const steps = stepsOf(path.slice(prefix.length - 1));
-  const value = variable === undefined ? operation.at("value").take() : PLACEHOLDER;
-  const template = new Part(
-    steps.reduceRight<unknown>((inner, step) => (/^[0-]$/.test(step) ? [inner] : { [step]: inner }), value),
-  );
-  const bootstrap = bootstrapOf(template, isControlPlane);
-  if (bootstrap === undefined || template.untaken().length > 0) return `${path} has no equivalent`;
+const isForControlPlane = (definition: Part): boolean =>
+  definition.at("selector.kind").value === "KubeadmControlPlaneTemplate";
 
-  const position = /^[0-]$/.test(steps.at(-1) ?? "") ? steps.slice(-1) : [];
-  return leavesOf(bootstrap, ["bootstrap"]).map(([place, leaf]) => {
-    const [at, set] = Array.isArray(leaf) && position.length > 0 ? [[...place, ...position], leaf[0]] : [place, leaf];
-    const source =
-      set === PLACEHOLDER
-        ? { valueFrom: { variable: variable?.replace(/^builtin\.cluster\.namespace$/, "builtin.cluster.project") } }
-        : { value: set };
-    return { op: "add", path: pointerTo(at), ...source };
+function selectedBy(definition: Part, groups: readonly PatchedGroup[]): PatchedGroup[] {
+  if (!KUBEADM_TEMPLATE.test(definition.at("selector.kind").text() ?? "")) return [];
+  const places = definition.at("selector.matchResources");
+  return groups.filter(({ list, oldName, config }) => {
+    if (config === undefined || (list === "controlPlane") !== isForControlPlane(definition)) return false;
+    if (list === "controlPlane") return places.at("controlPlane").value === true;
+    const patterns = places.at(list === "pools" ? "machinePoolClass.names" : "machineDeploymentClass.names").items();
+    return patterns.some((pattern) => matchesName(String(pattern.value), oldName));
   });
 }
 
-function convertDefinition(definition: Part): Fields | string {
-  const [selector, places] = [definition.at("selector"), definition.at("selector.matchResources")];
-  const kind = selector.at("kind").text() ?? "";
-  if (!/^Kubeadm(ControlPlane|Config)Template$/.test(kind))
-    return `it changes a ${kind}, and machines come from oakum's own providers`;
-  const isControlPlane = kind === "KubeadmControlPlaneTemplate";
-  const converted = definition
-    .at("jsonPatches")
-    .items()
-    .map((operation) => operationsFor(operation, isControlPlane));
-  const workers = {
-    deployments: places.at("machineDeploymentClass.names").value,
-    pools: places.at("machinePoolClass.names").value,
-  };
-  const target = isControlPlane ? { controlPlane: true } : compact(workers);
-  return (
-    converted.find((result) => typeof result === "string") ??
-    (target ? { target, operations: converted.flat() } : "it selects nothing")
+/** The operation that does for joining nodes what this one does for the first, or the other way round. */
+function twinOf(operation: Part, patch: Part): Part | undefined {
+  const original = operation.value as Fields;
+  const path = String(original.path).replace(/\/(init|join)Configuration\b/, (_, which) =>
+    which === "init" ? "/joinConfiguration" : "/initConfiguration",
   );
+  const definitions = patch.at("definitions").items().filter(isForControlPlane);
+  const operations = definitions.flatMap((definition) => definition.at("jsonPatches").items());
+  return operations.find((other) => deepEqual(other.value, { ...original, path }));
 }
 
-/** A patch carries over whole or not at all: half of one could name a file that the other half was to make. */
-export function patchesOf(patch: Part): Fields[] {
-  const name = String(patch.at("name").value);
-  const converted = patch.at("definitions").items().map(convertDefinition);
-  const problem = patch.at("external").exists
-    ? "it calls an extension"
-    : patch.at("enabledIf").exists
-      ? "its enabledIf is a Go template; write it again in CEL"
-      : (converted.find((result) => typeof result === "string") ??
-        (JSON.stringify(converted).includes("\\u0000variable") ? "its variable has another form here" : undefined));
-  if (problem !== undefined) return patch.leave(`the whole patch ${name}, as ${problem}`) ?? [];
-  patch.take();
-  return converted.map((fields, at) => ({
-    name: converted.length > 1 ? `${name}-${at + 1}` : name,
-    description: patch.at("description").value,
-    ...(fields as Fields),
-  }));
+function convertForControlPlane(operation: Part, patch: Part): Fields[] | string {
+  const converted = convertOperation(operation, true);
+  const section = stepsInSpec(operation, true)?.[0];
+  if (typeof converted === "string" || (section !== "initConfiguration" && section !== "joinConfiguration"))
+    return converted;
+  if (twinOf(operation, patch)) return section === "initConfiguration" ? [] : converted;
+  operation.remark("changed", FOR_EVERY_NODE);
+  return converted;
+}
+
+/** Returns the patch's fields, or why it cannot be carried. */
+function convertDefinition(definition: Part, patch: Part, groups: readonly PatchedGroup[]): Fields[] | string {
+  const kind = definition.at("selector.kind").text() ?? "template of no kind";
+  if (!KUBEADM_TEMPLATE.test(kind)) return `it changes a ${kind}`;
+  const selected = selectedBy(definition, groups);
+  if (selected.length === 0) return definition.leave("selects none of the class's kubeadm templates") ?? [];
+  definition.at("selector").take();
+
+  const isControlPlane = isForControlPlane(definition);
+  const operations: Fields[] = [];
+  for (const operation of definition.at("jsonPatches").items()) {
+    const converted = isControlPlane ? convertForControlPlane(operation, patch) : convertOperation(operation, false);
+    if (typeof converted === "string") return converted;
+    operations.push(...converted);
+  }
+  const namesIn = (wanted: GroupList): string[] =>
+    selected.filter(({ list }) => list === wanted).map(({ name }) => name);
+  const target = isControlPlane
+    ? { controlPlane: true }
+    : compact({ deployments: namesIn("deployments"), pools: namesIn("pools") });
+  return operations.length > 0 ? [{ target, operations }] : [];
+}
+
+function convertPatch(patch: Part, groups: readonly PatchedGroup[]): Fields[] | string {
+  if (patch.at("external").exists) return "it calls an extension";
+  const definitions = patch.at("definitions").items();
+  const converted = definitions.map((definition) => convertDefinition(definition, patch, groups));
+  const obstacle = converted.find((result) => typeof result === "string");
+  if (obstacle !== undefined) return obstacle;
+  if (patch.at("enabledIf").exists) return "its enabledIf is a Go template; write it again in CEL";
+  const patches = converted.filter((result) => typeof result !== "string").flat();
+  return patches.length > 0 || definitions.length > 0 ? patches : "it has no definitions";
+}
+
+/** Each definition becomes a patch of its own. */
+export function patchesOf(list: Part, groups: readonly PatchedGroup[]): unknown[] {
+  const wanted = list.items().map((patch) => patch.at("name").value);
+  const namer = new Namer(wanted, ["inline"], isPatchName);
+  return list.items().flatMap((patch) => {
+    const name = patch.at("name").text() ?? "unnamed";
+    const converted = convertPatch(patch, groups);
+    if (typeof converted === "string") return patch.leave(`the whole patch ${name}, as ${converted}`) ?? [];
+    const description = patch.at("description").text();
+    return converted.map((fields, index) =>
+      carry(patch, {
+        name: namer.name(patch.at("name"), converted.length > 1 ? `${name}-${index + 1}` : name),
+        description,
+        ...fields,
+      }),
+    );
+  });
+}
+
+/** What an operation overwrites in a template. An item of a list counts as a whole. */
+function overwrittenBy(operation: Part, { list, config }: PatchedGroup): Part | undefined {
+  const steps = stepsInSpec(operation, list === "controlPlane");
+  if (steps === undefined) return undefined;
+  const itemDepth = steps.findIndex((step) => /^(\d+|-)$/.test(step)) + 1;
+  const isInsertion = operation.at("op").value === "add" && itemDepth > 0 && itemDepth === steps.length;
+  return isInsertion ? undefined : config?.descend(steps.slice(0, itemDepth || undefined));
+}
+
+/** A value that a patch always overwrites never reached a node. Without the patch it would, so it goes too. */
+export function leaveOverwritten(list: Part, groups: readonly PatchedGroup[]): void {
+  for (const patch of list.items().filter((each) => each.isLeft && !each.at("enabledIf").exists)) {
+    for (const definition of patch.at("definitions").items()) {
+      const operations = definition.at("jsonPatches").items();
+      const parts = selectedBy(definition, groups).flatMap((group) =>
+        operations.map((each) => overwrittenBy(each, group)),
+      );
+      for (const part of parts)
+        if (part?.exists) part.leave(`only a placeholder for the patch ${patch.at("name").value}, which is left out`);
+    }
+  }
 }

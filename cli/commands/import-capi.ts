@@ -1,24 +1,31 @@
+import { isName } from "../../libs/admission/field.js";
 import { UsageError } from "../../libs/base/errors.js";
+import { quote } from "../../libs/base/text.js";
 import { readSources } from "../../libs/manifest/files.js";
-import { readManifest } from "../../libs/manifest/manifest.js";
-import { printResource } from "../../libs/manifest/print.js";
+import { formatProblem } from "../../libs/manifest/source.js";
 import { convert } from "../capi/convert.js";
-import { readDocuments } from "../capi/documents.js";
+import type { NoteKind } from "../capi/part.js";
 import type { FileOptions } from "../client/manifests.js";
 import { printData } from "../output/formats.js";
 import { tell } from "../output/terminal.js";
 
-export async function importCapi({ file, provider }: FileOptions & Readonly<{ provider?: string }>): Promise<void> {
-  const documents = readDocuments(await readSources(file), process.env);
-  const resources = convert(documents, provider);
-  if (resources.length === 0) throw new UsageError("the files have no Cluster API ClusterClass or Cluster");
-  const leftOut = documents.flatMap((document) => document.leftOut());
-  if (leftOut.length > 0) tell("Not carried over:", ...leftOut.map((line) => `  ${line}`));
-  if (provider) tell(`The Provider ${provider} is not printed; validate and apply this together with its manifest.`);
+const HEADINGS: Readonly<Record<NoteKind, string>> = {
+  leftOut: "Not carried over:",
+  changed: "Changed:",
+  advice: "Check before you apply:",
+};
 
-  const text = resources.map((resource) => JSON.stringify(resource)).join("\n---\n");
-  const { entries } = await readManifest([{ file: "<the result>", bytes: Buffer.from(text) }], {
-    partial: provider !== undefined,
-  });
-  for (const entry of entries) printData({ ...printResource(entry), status: undefined }, "yaml", { stream: true });
+export async function importCapi({ file, provider }: FileOptions & Readonly<{ provider?: string }>): Promise<void> {
+  if (provider !== undefined && !isName(provider))
+    throw new UsageError(
+      `--provider: ${quote(provider)} is not a name: use up to 63 lower-case letters, digits and dashes`,
+    );
+  const { manifests, findings, variables } = await convert(await readSources(file), process.env, provider);
+  if (variables.length > 0) tell(`From the environment: ${variables.join(", ")}`);
+  for (const [kind, heading] of Object.entries(HEADINGS)) {
+    const lines = findings.filter((finding) => finding.kind === kind).map((finding) => `  ${formatProblem(finding)}`);
+    if (lines.length > 0) tell(heading, ...lines);
+  }
+  if (provider) tell(`The Provider ${provider} is not printed; validate and apply this together with its manifest.`);
+  for (const manifest of manifests) printData(manifest, "yaml", { stream: true });
 }

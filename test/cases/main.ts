@@ -1,5 +1,6 @@
 // npm run cases -- FILE. Each kind of case maps its names onto a planner that the controllers use.
-import { readFileSync } from "node:fs";
+// npm run cases -- FOLDER checks sets of Cluster API files instead.
+import { readFileSync, statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { ConditionStatus, DeletePolicy, HealthCheck } from "../../libs/api/index.js";
 import { isAmount, parseRange, rollingLimits } from "../../libs/blueprint/amounts.js";
@@ -12,6 +13,7 @@ import { chooseLeaving } from "../../services/topology/groups/delete-order.js";
 import { brake, judgeHealth } from "../../services/topology/health/verdicts.js";
 import { mergeHandlers, mergeHooks } from "../../services/topology/hooks/replies.js";
 import { trackControlPlane, trackWorker } from "../../services/topology/upgrade/trackers.js";
+import { checkClusterApiSets } from "./cluster-api.js";
 
 const NOW_MS = Date.UTC(2030, 0);
 const ago = (seconds) => (seconds === null ? undefined : new Date(NOW_MS - seconds * 1_000));
@@ -142,9 +144,10 @@ function outcomeOf({ kind, given }) {
 }
 
 if (process.argv.length !== 3) {
-  console.error("usage: npm run cases -- FILE");
+  console.error("usage: npm run cases -- FILE|FOLDER");
   process.exit(2);
 }
+if (statSync(process.argv[2]).isDirectory()) process.exit((await checkClusterApiSets(process.argv[2])) ? 0 : 1);
 const file = JSON.parse(readFileSync(process.argv[2], "utf8"), (_, value) =>
   typeof value === "string" ? withoutV(value) : value,
 );

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseAllDocuments } from "yaml";
+import { packageFile } from "../../libs/base/package-files.js";
+import { tryRun } from "../../libs/base/programs.js";
 import { Oakum, runCli } from "../support/oakum.js";
 
 /** The same class and cluster in both API versions. */
@@ -66,11 +68,13 @@ const importing = (input, env = { NAME: "one" }, ...args) =>
 test("both API versions give the same manifests, list the rest, and become Ready", async (t) => {
   const [older, newer] = [await importing(files("v1beta1")), await importing(files("v1beta2"))];
   assert.deepEqual([older.code, newer], [0, older], older.stderr);
-  assert.deepEqual(older.stderr.trim().split("\n").slice(1), [
-    "  ClusterClass metal: spec.patches[2]: the whole patch templated, as it has a Go template; write it again with a CEL expression",
-    "  KubeadmControlPlaneTemplate cp: spec.template.spec.kubeadmConfigSpec.preKubeadmCommands[0]: has no equivalent",
-    "  MetalMachineTemplate w: spec.template.spec.plan: has no equivalent",
-    "  ConfigMap cni: no class uses it, or its kind has no equivalent",
+  assert.deepEqual(older.stderr.trim().split("\n"), [
+    "From the environment: NAME",
+    "Not carried over:",
+    "  <stdin>:13:7: ClusterClass metal: spec.patches[2]: the whole patch templated, as it has a Go template; write it again with a CEL expression",
+    "  <stdin>:20:3: KubeadmControlPlaneTemplate cp: spec.template.spec.kubeadmConfigSpec.preKubeadmCommands: oakum runs no commands; it installs Kubernetes itself, and a HostProfile declares the rest",
+    "  <stdin>:26:1: MetalMachineTemplate w: describes the old platform; machines come from oakum's own providers",
+    "  <stdin>:28:1: ConfigMap cni: no class uses it, or its kind has no equivalent",
   ]);
   const [, , clusterClass, cluster] = parseAllDocuments(older.stdout).map((document) => document.toJS());
   const { healthCheck, bootstrap } = clusterClass.spec.workers.deployments[0];
@@ -100,25 +104,35 @@ test("both API versions give the same manifests, list the rest, and become Ready
   );
 });
 
-test("what cannot be imported is refused with its cause, and prints nothing", async () => {
+test("a template and an export, both with much to rename and leave out, become Ready", async () => {
+  const argv = [
+    process.execPath,
+    packageFile("dist/test/cases/main.js"),
+    packageFile("test/fixtures/cluster-api"),
+  ];
+  const { code, stdout, stderr } = await tryRun(argv, { timeoutMs: 600_000 });
+  assert.equal(code, 0, stdout + stderr);
+  assert.match(stdout, /^ok export: 2 Ready.*\nok template: 1 Ready.*\n2 passed, 0 failed\n$/);
+});
+
+test("files with no cluster that can be imported are refused at the cause, and print nothing", async () => {
   const text = files("v1beta2");
   for (const [result, message] of [
-    [await importing(text, {}), /the files use NAME, which the environment does not set/],
-    [
-      await importing(text.replace("kind: KubeadmConfigTemplate\n", "kind: Other\n")),
-      /KubeadmConfigTemplate w, which is not in the files/,
-    ],
+    [await importing(text, {}), /^<stdin>:32:12: Cluster \S+: metadata.name: uses \$\{NAME\}, which is not set/],
     [
       await importing(text.replace("{name: metal}\n    version", "{name: none}\n    version")),
-      /ClusterClass none, which is not in the files/,
+      /^<stdin>:36:16: .* ClusterClass none is not in the files/,
     ],
-    [await importing("a: [\n"), /cannot read <stdin>/],
-    [await importing("kind: Pod\n"), /no Cluster API ClusterClass or Cluster/],
+    [await importing("a: [\n"), /^<stdin>:2:1: document: not valid YAML/],
+    [await importing("kind: Pod\n"), /^<stdin>:1:1: .*no Cluster API ClusterClass or Cluster/],
+    [await importing(text, { NAME: "one" }, "--provider", "My Rack"), /--provider: "My Rack" is not a name/],
   ]) {
     assert.deepEqual([result.code, result.stdout, message.test(result.stderr)], [2, "", true], result.stderr);
   }
-  assert.match(
-    (await importing(text, { NAME: "one" }, "--provider", "rack")).stdout,
-    /^(?!.*kind: Provider).*provider: rack/s,
-  );
+});
+
+test("with a provider of the user's, none is printed, and a missing address is pointed out", async () => {
+  const { stdout, stderr } = await importing(files("v1beta2"), { NAME: "one" }, "--provider", "rack");
+  assert.match(stdout, /^(?!.*kind: Provider).*provider: rack/s);
+  assert.match(stderr, /Check before you apply:\n {2}<stdin>:33:1: Cluster one: spec: has no address for its API/);
 });

@@ -1,0 +1,99 @@
+// What a class and a topology can both say of a group.
+import { isLabelValue } from "../../libs/api/labels.js";
+import { byName, type Carried, carry, compact, type Fields } from "./draft.js";
+import type { Part } from "./part.js";
+import { whyUnfilled } from "./placeholders.js";
+
+/** Cluster API's and kubectl's own labels and annotations mean nothing here, so they are not taken. */
+const FOREIGN_KEY = /(^|\.)(cluster\.x-k8s|kubectl\.kubernetes)\.io\//;
+/** The labels that Cluster API copies from a machine to its Node. */
+const NODE_LABEL = /^node-role\.kubernetes\.io\/|(^|\.)(node-restriction\.kubernetes|node\.cluster\.x-k8s)\.io\//;
+
+/** `NAME: 300s` in v1beta1, and `NAMESeconds: 300` in v1beta2. */
+function duration(part: Part, ...names: string[]): Carried | undefined {
+  const seconds = part.at(...names.map((name) => `${name}Seconds`));
+  return seconds.exists ? carry(seconds, `${seconds.take()}s`) : carry(part.at(...names));
+}
+
+/** It carries over whole, since a check without its limit would replace more machines than was meant. */
+function healthCheckOf(group: Part): Carried | undefined {
+  const check = group.at("machineHealthCheck", "healthCheck");
+  const conditions = check.at("unhealthyConditions", "checks.unhealthyNodeConditions").items();
+  const enable = check.at("enable", "enabled").take();
+  if (conditions.length === 0) return carry(check, compact({ enable }));
+  return carry(check, {
+    enable,
+    unhealthyConditions: conditions.map((condition) =>
+      carry(condition, {
+        type: condition.at("type").take(),
+        status: condition.at("status").take(),
+        timeout: duration(condition, "timeout")?.value,
+      }),
+    ),
+    maxUnhealthy: check.at("maxUnhealthy", "remediation.triggerIf.unhealthyLessThanOrEqualTo").take(),
+    unhealthyRange: check.at("unhealthyRange", "remediation.triggerIf.unhealthyInRange").take(),
+    startupTimeout: duration(check, "nodeStartupTimeout", "checks.nodeStartupTimeout"),
+  });
+}
+
+export function strategyOf(group: Part): Fields | undefined {
+  const strategy = group.at("strategy", "rollout.strategy", "rolloutStrategy");
+  if ((strategy.at("type").text() ?? "RollingUpdate") !== "RollingUpdate")
+    return strategy.leave("only RollingUpdate has an equivalent");
+  return compact({
+    maxSurge: carry(strategy.at("rollingUpdate.maxSurge")),
+    maxUnavailable: carry(strategy.at("rollingUpdate.maxUnavailable")),
+    deletePolicy: carry(group.at("strategy.rollingUpdate.deletePolicy", "deletion.order")),
+  });
+}
+
+export function timeoutsOf(group: Part): Fields {
+  const of = (name: string): Carried | undefined => duration(group, name, `deletion.${name}`);
+  return {
+    drainTimeout: of("nodeDrainTimeout"),
+    volumeDetachTimeout: of("nodeVolumeDetachTimeout"),
+    nodeDeletionTimeout: of("nodeDeletionTimeout"),
+  };
+}
+
+function textsOf(maps: readonly Part[], isWanted: (key: string) => boolean): Fields {
+  const entries = maps.flatMap((map) => map.entries()).filter(([key]) => isWanted(key));
+  return byName(entries.map(([key, value]) => [key, carry(value, value.exists ? value.text() : "")]));
+}
+
+/** Of several sections, the later ones go over the earlier. */
+export function metadataOf(...sections: Part[]): Fields | undefined {
+  const own = (name: string): Fields =>
+    textsOf(
+      sections.map((section) => section.at(name)),
+      (key) => !FOREIGN_KEY.test(key),
+    );
+  return compact({ labels: own("labels"), annotations: own("annotations") });
+}
+
+export function nodeLabelsOf(...sections: Part[]): Fields {
+  return textsOf(
+    sections.map((section) => section.at("labels")),
+    (key) => NODE_LABEL.test(key),
+  );
+}
+
+function zonesOf(group: Part): unknown[] {
+  const parts = [...group.at("failureDomains").items(), group.at("failureDomain")];
+  return parts.map((part) => {
+    const zone = part.text();
+    if (!zone) return undefined;
+    if (isLabelValue(zone)) return carry(part, zone);
+    return part.leave(whyUnfilled(zone) ?? "a zone's name has up to 63 letters, digits, dots, dashes and underscores");
+  });
+}
+
+export function settingsOf(group: Part): Fields | undefined {
+  return compact({
+    ...timeoutsOf(group),
+    strategy: strategyOf(group),
+    healthCheck: healthCheckOf(group),
+    zones: zonesOf(group),
+    minReady: duration(group, "minReady"),
+  });
+}

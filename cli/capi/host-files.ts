@@ -1,0 +1,105 @@
+// Finds flags and mounts that name a file which the imported class does not make. A component does not start without it.
+import { posix } from "node:path";
+import { childPath } from "../../libs/admission/field.js";
+import type { Bootstrap, ClusterClassSpec, Component } from "../../libs/api/index.js";
+import { stepsOf } from "../../libs/blueprint/patches.js";
+import type { ConvertedClass } from "./cluster-class.js";
+
+/** `path` is the setting's place in the class, and `file` the path on the host. */
+type Use = Readonly<{ path: string; file: string; isNeededAtStart: boolean }>;
+
+/** `wasDeclared` is whether the user's files make the file, in a way that was left out. */
+export type MissingFile = Use & Readonly<{ wasDeclared: boolean }>;
+
+const COMPONENTS = ["apiServer", "controllerManager", "scheduler", "etcd"] as const;
+const READS_FILE = /(config|conf|(?<!log)-file|-cafile|-certfile|-keyfile)$/;
+/** What kubeadm makes, and what every host has. */
+const ALWAYS_THERE =
+  /^\/etc\/kubernetes(\/[a-z-]+\.conf|\/pki(\/etcd)?(\/(ca|sa|server|peer|apiserver.*|front-proxy.*)\.\w+)?)?$|^\/(etc\/ssl|etc\/resolv\.conf|run\/systemd|var\/lib\/kubelet|var\/log$)/;
+
+const isWithin = (path: string, folder: string): boolean => path === folder || path.startsWith(`${folder}/`);
+const trimmed = (path: string): string => path.replace(/\/$/, "");
+
+function usesByFlags(flags: Readonly<Record<string, string>>, path: string, mounts: Component["extraVolumes"]): Use[] {
+  return Object.entries(flags)
+    .filter(([, value]) => value.startsWith("/"))
+    .map(([name, value]) => {
+      const mount = mounts.find(({ mountPath }) => isWithin(value, trimmed(mountPath)));
+      const file = mount ? posix.join(mount.hostPath, posix.relative(mount.mountPath, value)) : value;
+      return { path: childPath(path, name), file: trimmed(file), isNeededAtStart: READS_FILE.test(name) };
+    });
+}
+
+/** A flag comes before the mounts, without which its file could no longer be told. */
+function usesIn(bootstrap: Bootstrap, path: string): Use[] {
+  const uses = usesByFlags(bootstrap.kubeletExtraArgs, `${path}.kubeletExtraArgs`, []);
+  for (const name of COMPONENTS) {
+    const { extraArgs = {}, extraVolumes = [] } = bootstrap[name] ?? {};
+    uses.push(...usesByFlags(extraArgs, `${path}.${name}.extraArgs`, extraVolumes));
+    for (const [index, { hostPath, pathType }] of extraVolumes.entries()) {
+      const isNeededAtStart = pathType !== "" && !pathType.endsWith("OrCreate");
+      uses.push({ path: `${path}.${name}.extraVolumes[${index}]`, file: trimmed(hostPath), isNeededAtStart });
+    }
+  }
+  return uses;
+}
+
+function pathsIn(value: unknown): string[] {
+  return JSON.stringify(value ?? "").match(/(?<![\w/])\/[\w./@-]+/g) ?? [];
+}
+
+/** The files that the user's templates and patches make, the Go templates among them included. */
+function declaredFiles({ document, groups }: ConvertedClass): string[] {
+  const inTemplates = groups.flatMap(({ config }) => config?.at("files").items() ?? []);
+  const patches = JSON.stringify(document.root.at("spec.patches").value ?? "");
+  const inPatches = [...patches.matchAll(/\bpath"?: *\\?["']?(\/[\w./@-]+)/g)].map(([, path = ""]) => path);
+  return [...inTemplates.map((file) => posix.normalize(String(file.at("path").value))), ...inPatches];
+}
+
+/** The files that the imported patches add, one by one or all at once. */
+function patchedFiles({ patches }: ClusterClassSpec): string[] {
+  return patches
+    .flatMap(({ operations }) => operations)
+    .flatMap(({ path, value }) => {
+      const [, setting, file] = stepsOf(path);
+      if (setting !== "files") return [];
+      return file === undefined ? Object.keys(value ?? {}) : [file];
+    });
+}
+
+export function missingFiles(original: ConvertedClass, spec: ClusterClassSpec): MissingFile[] {
+  const declared = declaredFiles(original);
+  const groups = [
+    { path: "spec.controlPlane.bootstrap", bootstrap: spec.controlPlane?.bootstrap },
+    ...(["deployments", "pools"] as const).flatMap((list) =>
+      (spec.workers?.[list] ?? []).map(({ bootstrap }, index) => ({
+        path: `spec.workers.${list}[${index}].bootstrap`,
+        bootstrap,
+      })),
+    ),
+  ];
+  function missingAmong(uses: readonly Use[], made: readonly string[]): MissingFile[] {
+    return uses
+      .filter(({ file }) => !ALWAYS_THERE.test(file) && !made.some((path) => isWithin(path, file)))
+      .map((use) => {
+        const wasDeclared = declared.some((path) =>
+          use.isNeededAtStart ? isWithin(path, use.file) : path === use.file,
+        );
+        return { ...use, wasDeclared };
+      })
+      .filter(({ wasDeclared, isNeededAtStart }) => wasDeclared || isNeededAtStart);
+  }
+
+  const patched = patchedFiles(spec);
+  const inGroups = groups.flatMap(({ path, bootstrap }) =>
+    bootstrap ? missingAmong(usesIn(bootstrap, path), [...Object.keys(bootstrap.files), ...patched]) : [],
+  );
+  const usesInPatches = spec.patches.flatMap(({ operations }, index) =>
+    operations
+      .filter(({ path }) => stepsOf(path)[1] !== "files")
+      .flatMap(({ value }) => pathsIn(value))
+      .map((file) => ({ path: `spec.patches[${index}]`, file, isNeededAtStart: false })),
+  );
+  const inAnyGroup = groups.flatMap(({ bootstrap }) => Object.keys(bootstrap?.files ?? {}));
+  return [...inGroups, ...missingAmong(usesInPatches, [...inAnyGroup, ...patched])];
+}

@@ -1,0 +1,114 @@
+// Turns one JSON patch on a KubeadmConfigSpec into operations on `bootstrap`.
+import { stepsOf } from "../../libs/blueprint/patches.js";
+import {
+  CONTROL_PLANE_SETTINGS,
+  convertItems,
+  convertSetting,
+  flagOf,
+  type Setting,
+  WORKER_SETTINGS,
+} from "./bootstrap.js";
+import { type Fields, layOut } from "./draft.js";
+import type { Part } from "./part.js";
+import { whyNotFlag } from "./platform.js";
+
+/** Operations, or why there are none. */
+type Conversion = Fields[] | string;
+
+/** The built-in variables that mean the same in both tools. */
+const SAME_BUILTINS =
+  /^builtin\.(cluster\.(name|topology\.class|network\.(pods|services|serviceDomain))|\w+\.(replicas|class|topologyName|metadata\b.*))$/;
+const VERSION_BUILTINS = /^builtin\.(cluster\.topology|controlPlane|machineDeployment|machinePool)\.version$/;
+
+const startsWith = (steps: readonly string[], start: readonly string[]): boolean =>
+  start.every((step, index) => steps[index] === step);
+
+function pointerTo(steps: readonly string[]): string {
+  return ["", "bootstrap", ...steps].map((step) => step.replaceAll("~", "~0").replaceAll("/", "~1")).join("/");
+}
+
+function add(steps: readonly string[], value: unknown): Fields {
+  return { op: "add", path: pointerTo(steps), value };
+}
+
+function addVariable(steps: readonly string[], variable: string): Conversion {
+  const from = (valueFrom: Fields): Fields[] => [{ op: "add", path: pointerTo(steps), valueFrom }];
+  if (variable === "builtin.cluster.namespace") return from({ variable: "builtin.cluster.project" });
+  if (VERSION_BUILTINS.test(variable)) return from({ expression: `"v" + ${variable}` });
+  if (/^builtin\b/.test(variable) && !SAME_BUILTINS.test(variable)) return `${variable} has no equivalent`;
+  return from({ variable });
+}
+
+/** The steps of an operation's path within the KubeadmConfigSpec. Undefined if it leads elsewhere. */
+export function stepsInSpec(operation: Part, isControlPlane: boolean): string[] | undefined {
+  const start = ["spec", "template", "spec", ...(isControlPlane ? ["kubeadmConfigSpec"] : [])];
+  const steps = stepsOf(operation.at("path").text() ?? "");
+  return startsWith(steps, start) ? steps.slice(start.length) : undefined;
+}
+
+/** An operation at or above settings replaces each of them, and so clears those that its value lacks. */
+function replaceSettings(operation: Part, settings: readonly Setting[], depth: number): Conversion {
+  const variable = operation.at("valueFrom.variable").text();
+  if (variable !== undefined) {
+    const [only] = settings;
+    const hasSameForm = only?.from.length === depth && only.form !== "files";
+    return hasSameForm ? addVariable(only.to, variable) : `the variable ${variable} would need another form here`;
+  }
+  // Of the two registrations, that of joining nodes comes first in the table, and counts.
+  const distinct = settings.filter((each) => each === settings.find(({ to }) => to.join() === each.to.join()));
+  return distinct.map(({ from, to, form }) => {
+    const value = convertSetting(form, operation.at("value").descend(from.slice(depth)));
+    return add(to, layOut(value).value ?? "");
+  });
+}
+
+/** An operation on one key of a map. */
+function changeEntry(operation: Part, { to, form }: Setting, key: string): Conversion {
+  const steps = [...to, key];
+  const variable = operation.at("valueFrom.variable").text();
+  const reason = form === "flags" ? whyNotFlag(key, undefined) : undefined;
+  if (reason) return operation.leave(`${key}: ${reason}`) ?? [];
+  if (operation.at("op").value === "remove") return [{ op: "remove", path: pointerTo(steps) }];
+  if (variable !== undefined) return addVariable(steps, variable);
+  if (form === "map") return [add(steps, operation.at("value").take())];
+  const flag = flagOf(key, operation.at("value"), operation);
+  return flag ? [add(steps, flag.value)] : [];
+}
+
+/** An operation that adds to the front or the end of a list. Files and flags are maps in oakum. */
+function addItem(operation: Part, { to, form }: Setting, end: string): Conversion {
+  const variable = operation.at("valueFrom.variable").text();
+  if (variable !== undefined) {
+    const staysList = form === "list" || form === "taints";
+    return staysList ? addVariable([...to, end], variable) : `the variable ${variable} would need another form here`;
+  }
+  const converted = layOut(convertItems(form, [operation.at("value")])).value as Fields | unknown[];
+  if (Array.isArray(converted)) return converted.map((item) => add([...to, end], item));
+  return Object.entries(converted).map(([key, value]) => add([...to, key], value));
+}
+
+export function convertOperation(operation: Part, isControlPlane: boolean): Conversion {
+  if (operation.at("valueFrom.template").exists) return "it has a Go template; write it again with a CEL expression";
+  const op = operation.at("op").text() ?? "";
+  const steps = stepsInSpec(operation, isControlPlane);
+  const noEquivalent = `${op} ${operation.at("path").text()} has no equivalent`;
+  const hasValue = operation.at("value", "valueFrom.variable").exists;
+  const isWellFormed = op === "remove" ? !hasValue : ["add", "replace"].includes(op) && hasValue;
+  if (steps === undefined || !isWellFormed) return noEquivalent;
+
+  const settings = isControlPlane ? CONTROL_PLANE_SETTINGS : WORKER_SETTINGS;
+  const replaced = settings.filter(({ from }) => startsWith(from, steps));
+  const setsTaints = ({ from, form }: Setting): boolean =>
+    form === "taints" &&
+    (from.length === steps.length || operation.at("value").descend(from.slice(steps.length)).exists);
+  if (isControlPlane && replaced.some(setsTaints))
+    return "it replaces the control plane's taints, which depend on the group's roles here";
+  if (replaced.length > 0) return replaceSettings(operation, replaced, steps.length);
+
+  const around = settings.find(({ from }) => from.length === steps.length - 1 && startsWith(steps, from));
+  const last = steps.at(-1) ?? "";
+  if (around === undefined || around.form === "text") return noEquivalent;
+  if (op === "add" && /^[0-]$/.test(last)) return addItem(operation, around, last);
+  const isEntry = (around.form === "flags" || around.form === "map") && !/^(\d+|-)$/.test(last);
+  return isEntry ? changeEntry(operation, around, last) : noEquivalent;
+}
