@@ -81,7 +81,7 @@ async function compile(sources) {
     ...bundled,
     entryPoints: ["services/node-agent/agent/launch.ts"],
     outfile: "dist/oakum-launch.cjs",
-    banner: { js: "#!/usr/lib/oakum-agent/node" },
+    banner: { js: "#!/usr/libexec/oakum-agent/node" },
   });
   // Loading hundreds of small modules took most of a command's time. The chunks lie as deep as `packageFile` expects.
   const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
