@@ -38,7 +38,7 @@ export function longestTrialTimes(
 }
 
 /** An assignment that an earlier release stored has none. */
-export function trialTimesOf({ minReady, startupTimeout }: Assignment): TrialTimes {
+export function trialTimesOf({ minReady, startupTimeout }: Declared): TrialTimes {
   return {
     minReadyMs: minReady ? durationMs(minReady) : DEFAULTS.minReadyMs,
     startupTimeoutMs: startupTimeout ? durationMs(startupTimeout) : DEFAULTS.startupTimeoutMs,

@@ -69,15 +69,17 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     assert.equal(await host.sh("id -un bob"), "bob");
   });
 
-  test("new keys and a removed user go to one host first, and a user with a process loses the keys all the same", async () => {
+  test("new keys and a removed user go to one host first, and a user with a process is locked out of all hosts", async () => {
     const [key] = await newKeys("eve");
     await settlesInTurn({ users: { eve: { sshKeys: [key] }, max: {} } }, /^authorise user eve/);
     await settlesInTurn({ users: { eve: { sshKeys: [key] }, max: { state: "absent" } } }, /^remove user max/);
 
     await onAll((each) => each.sh("systemd-run --unit=busy --uid=eve sleep 600"));
     await lab.declare({ users: { eve: { state: "absent" } } });
-    const first = await lab.oneSees(/user eve: userdel/);
-    assert.equal(await first.sh("ls /home/eve/.ssh"), "");
+    for (const each of hosts) {
+      await lab.sees(each, /user eve: it is locked/);
+      assert.equal(await each.sh("ls /home/eve/.ssh"), "");
+    }
     await onAll((each) => each.sh("systemctl stop busy"));
     await lab.settle({});
   });

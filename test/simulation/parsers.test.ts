@@ -14,7 +14,7 @@ import { formatJoinToken, parseJoinToken } from "../../libs/pki/join-token.js";
 import { parseInstalled, parseUpgrades } from "../../services/node-agent/drivers/packages/apt.js";
 import { readSigningKeys } from "../../services/node-agent/drivers/packages/signing-keys.js";
 import * as packages from "../../services/node-agent/drivers/packages/versions.js";
-import { parseUnits } from "../../services/node-agent/drivers/services/systemd.js";
+import { parseUnits } from "../../services/node-agent/drivers/services/systemctl-show.js";
 import { causeIn } from "../../services/node-agent/kubernetes/kubeadm/kubeadm.js";
 import { sampleSize } from "../support/basics.js";
 

@@ -4,11 +4,17 @@ import type { Field } from "../field.js";
 import { checkPath, isAccountName } from "./host-names.js";
 
 /** Options may come before the key, and a comment after it. */
-const SSH_KEY = /(?:^|\s)((?:ssh|ecdsa|sk)-[\w@.-]+) ([A-Za-z0-9+/]+=*)(?:\s|$)/;
+const SSH_KEY = /(?:^|\s)((?:ssh|ecdsa|sk)-[\w@.-]+)[ \t]+([A-Za-z0-9+/]+=*)(?:\s|$)/;
+
+/** The key in a line of `authorized_keys`. */
+export function keyIn(line: string): Readonly<{ type: string; encoded: string }> | undefined {
+  const [, type, encoded] = SSH_KEY.exec(line) ?? [];
+  return type && encoded ? { type, encoded } : undefined;
+}
 
 /** A key is a series of counted strings, of which the first repeats its type. That catches one that was cut short. */
 export function isWholeKey(line: string): boolean {
-  const [, type = "", encoded = ""] = SSH_KEY.exec(line) ?? [];
+  const { type = "", encoded = "" } = keyIn(line) ?? {};
   const blob = Buffer.from(encoded, "base64");
   let [at, parts] = [0, 0];
   for (; at + 4 <= blob.length; parts++) at += 4 + blob.readUInt32BE(at);

@@ -12,7 +12,7 @@ import {
 } from "../../../libs/api/index.js";
 import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
 import type { HostSystem } from "../drivers/host-system.js";
-import type { Account } from "../drivers/users/users.js";
+import type { Account } from "../drivers/users/account-store.js";
 
 const ABSENT = { state: Presence.ABSENT };
 
@@ -58,7 +58,12 @@ async function observeNew(
       restart: state.files[path]?.restart,
     });
   }
-  const units = fresh("services");
+  // Stopping a service also stops the sockets, timers and paths that would start it.
+  const stopping = fresh("services").filter((unit) => state.services[unit]?.state === ServiceState.STOPPED);
+  const triggers = (await services.observe(stopping)).flatMap((status) => status.triggers ?? []);
+  const units = [
+    ...new Set([...fresh("services"), ...triggers.filter((unit) => !Object.hasOwn(known.services, unit))]),
+  ];
   for (const [at, { run, enabled }] of (await services.observe(units)).entries()) {
     const before = run
       ? enabled === false

@@ -4,6 +4,7 @@ import { toDuration } from "../../../libs/manifest/units.js";
 import { type Driver, type Goal, goalOf } from "../drivers/driver.js";
 import { type HostSystem, lanesOf } from "../drivers/host-system.js";
 import { Lane, type PassControl, type PassResult } from "./lane.js";
+import { describeFailure } from "./trial/checks.js";
 import { LOOK_CLOSELY_MS } from "./trial/health-watch.js";
 import { Trial } from "./trial/trial.js";
 
@@ -29,10 +30,11 @@ async function converge(
     const { problems, progressed, ending } = result;
     if (ending) control.done(ending);
     const waiting = problems.find(({ waiting }) => waiting);
-    const waits = waiting && lane.nextRetryInMs < Number.POSITIVE_INFINITY && problems.every(({ waiting }) => waiting);
+    const onlyWaits = problems.every((problem) => problem.waiting || problem.predatesChange);
+    const waits = waiting && onlyWaits && lane.nextRetryInMs < Number.POSITIVE_INFINITY;
     if (ending || signal.aborted || !(progressed || waits)) return result;
     if (waits && !progressed) {
-      observer.waiting(waiting);
+      observer.waiting({ message: describeFailure(waiting) });
       await sleep(1_000, signal);
     }
     lane.forgetFailures();
@@ -76,6 +78,19 @@ export async function convergeOnce(
     return problem ? [problem, ...problems] : problems;
   }
 
+  /** A trial takes no time if nothing has changed, and it excuses a unit that was crashing before. */
+  async function awaitSteadyUnits(): Promise<HostProblem[]> {
+    for (;;) {
+      const [first, ...others] = result.observed.unsteadyUnits ?? [];
+      if (first === undefined) return result.problems;
+      const unsteady = [first, ...others];
+      if (signal.aborted || unsteady.some(({ waiting }) => !waiting)) return unsteady;
+      observer.waiting({ message: describeFailure(first) });
+      await sleep(LOOK_CLOSELY_MS, signal);
+      result = await converge(lane, goal, control, observer, signal);
+    }
+  }
+
   if (!isObserved) {
     // An earlier run may have been interrupted while it was going back.
     await trial.goBack(control.done);
@@ -96,7 +111,7 @@ export async function convergeOnce(
     const onTrial = checks.length > 0 ? assignment : { ...assignment, minReady: toDuration(0) };
     const outcome = await trial.judge(onTrial, checks, { problems: result.problems, isPartial: false });
     if (outcome === "going-back") return ended(await goBack());
-    if (outcome === "passed") return ended(failing);
+    if (outcome === "passed") return ended(failing.length > 0 ? failing : await awaitSteadyUnits());
     if (outcome === "stalled") {
       const { problem } = trial.report(assignment, false);
       await trial.abandon();

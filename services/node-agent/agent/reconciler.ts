@@ -9,6 +9,7 @@ import type { Gate } from "./gate.js";
 import type { PassControl } from "./lane.js";
 import { Lane, type PassResult } from "./lane.js";
 import type { AgentLog } from "./log.js";
+import { problemsToReport } from "./problems.js";
 import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
 import { Traces } from "./traces.js";
@@ -136,18 +137,18 @@ export class Reconciler {
 
     const { firewall, software } = this.#lanes;
     const loaded = firewall.finished?.result.problems.length === 0 ? firewall.finished.assignment : undefined;
-    const { runs, oneTimeUnits: oneTime } = software.finished?.result.observed ?? {};
+    const { downUnits, unsteadyUnits = [] } = software.finished?.result.observed ?? {};
     const pending = results.flatMap((result) => result.pending);
     const isReached = this.#isSettled(assignment) && !(assignment.permit !== "" && gate.hasPermit(assignment));
     const isBack = !working && lanes.every(({ finished }) => finished?.isFallback);
     const isPaused = gate.isShut(assignment) && !this.trial.hasFailed(assignment);
     const { problem: ofTrial, ...trial } = isPaused ? {} : this.trial.report(assignment, isBack);
-    const others = [
-      ...results
-        .flatMap(({ problems }) => problems)
-        .map((problem) => (this.trial.isExcused(problem) ? { ...problem, predatesChange: true } : problem)),
-      ...this.#probeProblems(assignment),
-    ].filter(({ area, target }) => area !== ofTrial?.area || target !== ofTrial.target);
+    const problems = problemsToReport(this.trial, assignment, {
+      ofTrial,
+      ofSteps: results.flatMap((result) => result.problems),
+      unsteadyUnits,
+      failingProbes: this.#health.failingProbes,
+    });
     // Which kind of permit it needs is known only once both lanes have looked. But an install that hangs, and that an
     // earlier state began, must not hold up new firewall rules.
     const hasLooked = results.length === lanes.length || (software.working && software.begunStateId !== stateId);
@@ -158,7 +159,7 @@ export class Reconciler {
       working,
       done: this.#done.splice(0),
       membershipGeneration: loaded?.membershipGeneration,
-      downServices: runs && gate.servicesInUse(inForce).filter((unit) => !runs.has(unit) && !oneTime?.has(unit)),
+      downServices: gate.servicesInUse(inForce).filter((unit) => downUnits?.has(unit)),
       failingProbes: this.#health.failingProbes.map(({ check }) => check.target),
       liftedHold: folder.localHold().liftedHold,
       status: {
@@ -170,7 +171,7 @@ export class Reconciler {
         spentWithoutProof: system.notes.values.spentWithoutProof,
         ...trial,
         hold: folder.holdUnder(assignment),
-        problems: ofTrial ? [ofTrial, ...others] : others,
+        problems,
         warnings: results.flatMap(({ warnings }) => warnings),
         firewallRules: firewall.finished?.result.observed.firewallRules,
       },
@@ -364,19 +365,5 @@ export class Reconciler {
     // What a wave's permit does not cover gets a permit and a trial of its own afterwards.
     if (isPartial && !wavesOnly) return undefined;
     return problems.some(({ waiting }) => waiting) ? undefined : { problems, isPartial };
-  }
-
-  /** During a trial, its verdict speaks for the probes that count in it. */
-  #probeProblems(assignment: Assignment): HostProblem[] {
-    const isOnTrial = this.trial.isOpen && !this.trial.hasFailed(assignment);
-    return this.#health.failingProbes
-      .filter(({ check }) => !isOnTrial || this.trial.excusesCheck(check))
-      .map(({ check: { area, target }, message, isStarting }) => ({
-        area,
-        target,
-        message,
-        waiting: isStarting,
-        ...(isOnTrial && { predatesChange: true }),
-      }));
   }
 }

@@ -3,7 +3,7 @@ import { type Assignment, type HostProblem, HostProfileSpec } from "../../../lib
 /** What a host should be. */
 export type Goal = Readonly<
   { state: HostProfileSpec } & Pick<Assignment, "clusterAddresses" | "selectedAddresses" | "proxyEnvironment"> &
-    Partial<Pick<Assignment, "nodeNetwork" | "loan" | "returning" | "ingressChecks">>
+    Partial<Pick<Assignment, "nodeNetwork" | "loan" | "returning" | "ingressChecks" | "startupTimeout">>
 >;
 
 export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment): Goal {
@@ -74,8 +74,10 @@ export type Observed = Readonly<
     versions: ReadonlyMap<string, string>;
     /** For each unit that runs, what tells this run from others. */
     runs: ReadonlyMap<string, UnitRun>;
-    /** The units that do their work and end, and so are never down. */
-    oneTimeUnits: ReadonlySet<string>;
+    /** The units that are declared to run, and do not or keep ending. */
+    downUnits: ReadonlySet<string>;
+    /** The units that have ended of late, and have yet to show that they stay up. */
+    unsteadyUnits: readonly HostProblem[];
     swap: string;
     hostname: string;
   }>

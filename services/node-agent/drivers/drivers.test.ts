@@ -8,7 +8,7 @@ import { modulesDriver } from "./kernel/settings.js";
 import { parseInstalled } from "./packages/apt.js";
 import { diffPackages } from "./packages/packages.js";
 import { satisfies } from "./packages/versions.js";
-import { diffUnit } from "./services/services.js";
+import { diffUnit } from "./services/diff-unit.js";
 import { simulatedSystem } from "./simulated-system.js";
 
 test("a wanted version matches its own release and no other", () => {

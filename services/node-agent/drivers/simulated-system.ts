@@ -16,9 +16,11 @@ import type { Kernel } from "./kernel/kernel.js";
 import { Notes } from "./notes.js";
 import { Apt } from "./packages/apt.js";
 import type { InstalledPackage, PackageManager } from "./packages/manager.js";
-import type { ServiceManager, UnitStatus } from "./services/services.js";
+import type { ServiceManager } from "./services/services.js";
+import type { UnitStatus } from "./services/unit-status.js";
 import { CRASH_FAULT, faultsIn, isMissingPackage, PROBE_FAULT } from "./simulated-faults.js";
-import type { Account, Accounts } from "./users/users.js";
+import type { Account } from "./users/account-store.js";
+import { simulatedAccounts } from "./users/simulated-accounts.js";
 
 type SimulatedFile = Record<Aspect, string | number> & { text?: string | undefined; faults?: string[] };
 
@@ -113,6 +115,8 @@ function servicesIn(contents: Contents, change: Change): ServiceManager {
     available: () => true,
     reload: nothing,
     markerOf: (name) => name,
+    lastWords: async () => "",
+    wasSkipped: async () => false,
     observe: async (names) => names.map(unit),
     act: (action, name) =>
       change(() => {
@@ -137,29 +141,6 @@ function kernelIn(contents: Contents, change: Change): Kernel {
     bootId: async () => "simulated",
     runsReplacedProgram: async () => false,
     reboot: nothing,
-  };
-}
-
-function accountsIn({ accounts }: Contents, change: Change): Accounts {
-  const edit = (name: string, part: (account: Account) => Partial<Account>): Promise<void> =>
-    change(() => {
-      const account = entryOf(accounts, name);
-      if (account) accounts[name] = { ...account, ...part(account) };
-    });
-  return {
-    all: async () => new Map(Object.entries(accounts)),
-    create: (name, shell) =>
-      change(() =>
-        Object.assign(accounts, { [name]: { uid: 1000, gid: 1000, home: `/home/${name}`, shell, groups: [] } }),
-      ),
-    remove: (name) => change(() => delete accounts[name]),
-    setShell: (name, shell) => edit(name, () => ({ shell })),
-    setMember: (name, group, member) =>
-      edit(name, ({ groups }) => ({ groups: member ? [...groups, group] : groups.filter((other) => other !== group) })),
-    ensureSshFolder: nothing,
-    readKeys: async () => undefined,
-    copyKeys: async () => "",
-    restoreKeys: nothing,
   };
 }
 
@@ -203,7 +184,7 @@ export async function simulatedSystem(hostname: string, stateDir?: string): Prom
       },
     },
     kernel: kernelIn(contents, change),
-    accounts: accountsIn(contents, change),
+    accounts: simulatedAccounts(contents.accounts, change),
     filter: {
       listing: async () => contents.table,
       load: (script) => change(() => Object.assign(contents, { table: script === REMOVE_TABLE ? undefined : script })),

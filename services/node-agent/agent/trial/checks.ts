@@ -5,6 +5,7 @@ import { isPrivate } from "../../drivers/discretion.js";
 import type { Goal } from "../../drivers/driver.js";
 import type { HostSystem } from "../../drivers/host-system.js";
 import { activeProbes, digestOfProbe } from "../../drivers/probes/probes.js";
+import { isAtRest, isUp } from "../../drivers/services/unit-status.js";
 import { observeUnits } from "../../drivers/services/units.js";
 
 /** One look at one thing that shows whether the host works. */
@@ -53,12 +54,14 @@ async function checkServices(system: HostSystem, { state }: Goal, restarted: rea
   const units = [...declared, ...restarted.filter((unit) => !Object.hasOwn(state.services, unit))];
   const statuses = await observeUnits(system, units);
   return units.flatMap((target, index) => {
-    const { run, oneTime, missing, masked } = statuses[index] ?? {};
+    const status = statuses[index] ?? { name: target };
+    const { run, oneTime, missing, masked, transition } = status;
     // That it cannot be started here at all is reported as a step that is blocked.
     if (masked || !system.services.available()) return [];
     // The change may have removed a unit that it did not declare.
     if (missing && !declared.includes(target)) return [];
-    const failure = run || oneTime?.hasRun ? undefined : "it does not stay up";
+    const cause = transition ? "it has not finished starting" : "it does not stay up";
+    const failure = isUp(status) || isAtRest(status) ? undefined : cause;
     return { id: `service ${target}`, area: "service", target, failure, run: oneTime ? undefined : run?.id };
   });
 }

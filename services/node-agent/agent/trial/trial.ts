@@ -79,7 +79,7 @@ export class Trial {
   }
 
   isExcused(problem: HostProblem): boolean {
-    return this.#notes?.excused.includes(idOfProblem(problem)) ?? false;
+    return problem.predatesChange === true || (this.#notes?.excused.includes(idOfProblem(problem)) ?? false);
   }
 
   excusesCheck({ id }: Check): boolean {
@@ -148,7 +148,8 @@ export class Trial {
   }
 
   check(assignment: Assignment): Promise<Check[]> {
-    const restarted = Object.entries(this.#notes?.undo.units ?? {}).flatMap(([unit, { ran }]) => (ran ? unit : []));
+    const touched = Object.entries(this.#notes?.undo.units ?? {});
+    const restarted = touched.flatMap(([unit, { ran, isStopped }]) => (ran && !isStopped ? unit : []));
     return checkHost(this.#system, goalOf(assignment), restarted);
   }
 

@@ -5,6 +5,8 @@ import { messageOf } from "../../../../libs/base/errors.js";
 import type { Step } from "../../drivers/driver.js";
 import type { HostSystem } from "../../drivers/host-system.js";
 import type { UndoNotes } from "../../drivers/notes.js";
+import { stopUnit } from "../../drivers/services/unit-actions.js";
+import { observeUnit } from "../../drivers/services/units.js";
 
 export const NOTHING_TO_UNDO: UndoNotes = { files: {}, units: {}, sysctls: {} };
 
@@ -22,9 +24,11 @@ export async function noteBefore(
     if (known === undefined) await system.keptFiles.keep(target);
     return { ...undo, files: { ...undo.files, [target]: [...new Set([...(known ?? []), ...restarts])] } };
   }
-  if (area === "service" && !Object.hasOwn(undo.units, target)) {
-    const [{ run, enabled } = {}] = await system.services.observe([target]);
-    return { ...undo, units: { ...undo.units, [target]: { ran: run !== undefined, enabled } } };
+  if (area === "service") {
+    const { run, enabled } = await observeUnit(system, target);
+    const before = entryOf(undo.units, target) ?? { ran: run !== undefined, enabled };
+    const isStopped = step.action === "stop" || step.action === "disable";
+    return { ...undo, units: { ...undo.units, [target]: { ...before, isStopped } } };
   }
   if (area === "sysctl" && step.action === "set" && !Object.hasOwn(undo.sysctls, target)) {
     const value = await system.kernel.sysctl(target);
@@ -38,11 +42,12 @@ export async function noteBefore(
  * It can be repeated after a crash. One thing that fails stops no other; it resolves to those failures.
  */
 export async function undoChange(
-  { services, keptFiles, kernel, notes }: HostSystem,
+  system: HostSystem,
   undo: UndoNotes,
   earlier: HostProfileSpec,
   done: (change: Change) => void,
 ): Promise<string[]> {
+  const { services, keptFiles, kernel, notes } = system;
   const failures: string[] = [];
   async function attempt(action: string, area: string, target: string, work: () => Promise<void>): Promise<void> {
     try {
@@ -59,10 +64,10 @@ export async function undoChange(
 
   // New services go first, while their unit files are still there, and so that they free their ports.
   for (const [unit, was] of units) {
-    const [is = {}] = await services.observe([unit]);
+    const is = await observeUnit(system, unit);
     // One that is between two crashes does not count as running, but would come back.
-    if (!was.ran && !is.missing) await attempt("stop", "service", unit, () => services.act("stop", unit));
-    if (is.enabled && !was.enabled) await attempt("disable", "service", unit, () => services.act("disable", unit));
+    if (!was.ran && !is.missing) await attempt("stop", "service", unit, () => stopUnit(system, is.name));
+    if (is.enabled && !was.enabled) await attempt("disable", "service", unit, () => services.act("disable", is.name));
   }
   for (const [path, restarts] of Object.entries(undo.files)) {
     if (!(await keptFiles.hasChanged(path).catch(() => true))) continue;
@@ -75,11 +80,11 @@ export async function undoChange(
       await attempt("restore", "sysctl", name, () => kernel.setSysctl(name, value));
   }
   for (const [unit, was] of units) {
-    const [is = {}] = await services.observe([unit]);
+    const is = await observeUnit(system, unit);
     if (was.enabled && is.enabled === false)
-      await attempt("enable", "service", unit, () => services.act("enable", unit));
+      await attempt("enable", "service", unit, () => services.act("enable", is.name));
     if (!was.ran || is.run || is.missing) continue;
-    await attempt("start", "service", unit, () => services.act("start", unit));
+    await attempt("start", "service", unit, () => services.act("start", is.name, { detach: true }));
     await notes.remove("pendingRestarts", [unit]);
   }
   return failures;

@@ -11,6 +11,7 @@ import type { Notes } from "../notes.js";
 import type { PackageManager } from "../packages/manager.js";
 import { hasChecks } from "../probes/probes.js";
 import type { ServiceManager } from "../services/services.js";
+import { unitsInUse } from "../services/units.js";
 import { unknownRestarts } from "../services/unknown-units.js";
 
 /** An empty owner or group is left as it is. With `keepsMode`, `mode` is only for a file that is new. */
@@ -125,8 +126,7 @@ export function filesDriver(system: FileSystem): Driver {
 
   async function changeSteps(differences: readonly Difference[], goal: Goal): Promise<Step[]> {
     const units = [...new Set(differences.flatMap(({ restarts }) => restarts))];
-    const statuses = await services.observe(units);
-    const running = units.filter((_, index) => statuses[index]?.run);
+    const running = await unitsInUse(system, units);
     const groups = groupBy(differences, ({ path, file }) =>
       checkOf(file).length === 0 || checksDraft(file) ? path : JSON.stringify(checkOf(file)),
     );

@@ -3,8 +3,8 @@
 import { listSome } from "../../../../libs/base/text.js";
 import { isNodeCritical } from "../../../../libs/profiles/slots.js";
 import type { Driver, DriverPlan, Step } from "../driver.js";
-import type { Notes } from "../notes.js";
-import type { ServiceManager } from "../services/services.js";
+import { startUnit } from "../services/unit-actions.js";
+import type { UnitSystem } from "../services/units.js";
 import { matchesAny } from "./name-patterns.js";
 
 /** One run of a service that uses a file which has since been replaced. */
@@ -19,11 +19,7 @@ export type StaleService = Readonly<{
 /** Lists the services with a replaced library. With `programs`, a replaced program counts too. */
 export type StaleServiceFinder = (options: Readonly<{ programs: boolean }>) => Promise<StaleService[]>;
 
-export type StaleServiceSystem = Readonly<{
-  notes: Notes;
-  services: ServiceManager;
-  findStaleServices?: StaleServiceFinder;
-}>;
+export type StaleServiceSystem = UnitSystem & Readonly<{ findStaleServices?: StaleServiceFinder }>;
 
 /** A restart of these ends users' sessions, other programs' guests or the host's network. They wait for a reboot. */
 const NEVER_RESTARTED = [
@@ -82,7 +78,7 @@ export function staleServicesDriver(system: StaleServiceSystem): Driver {
       target: unit,
       detail: `it still uses the old ${file}`,
       disruption: isNodeCritical(unit) ? "each-time" : "permit",
-      apply: () => services.act("restart", unit),
+      apply: () => startUnit(system, unit, "restart", { isForLibraries: true }),
     };
   }
 
@@ -92,7 +88,10 @@ export function staleServicesDriver(system: StaleServiceSystem): Driver {
       if (notes.values.replacedFiles) return { steps: [findStep()] };
 
       // A service that owes a restart for a file gets it from the services driver, once that file has passed its check.
-      const stale = (await stillRunning(system)).filter(({ unit }) => !notes.values.pendingRestarts.includes(unit));
+      // That driver also follows a restart that has begun.
+      const { pendingRestarts, pendingStarts = {} } = notes.values;
+      const isInHand = (unit: string): boolean => pendingRestarts.includes(unit) || Object.hasOwn(pendingStarts, unit);
+      const stale = (await stillRunning(system)).filter(({ unit }) => !isInHand(unit));
       const isLeft = (service: StaleService): boolean =>
         needsReboot(service) || matchesAny(service.unit, updates?.neverRestart ?? []);
       const left = stale.filter(isLeft).map(({ unit }) => unit);

@@ -1,118 +1,151 @@
-import { type HostProfileSpec, ServiceState } from "../../../../libs/api/index.js";
+import { deepEqual } from "fast-equals";
+import { type HostProblem, type HostProfileSpec, Presence, ServiceState } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
-import { isNodeCritical } from "../../../../libs/profiles/slots.js";
-import type { Blocked, Disruption, Driver, DriverPlan, Goal, Step, UnitRun } from "../driver.js";
-import { hasChecks } from "../probes/probes.js";
-import { observeUnits, startUnit, type UnitSystem } from "./units.js";
-import { describeUnknownUnit } from "./unknown-units.js";
+import type { Blocked, Driver, DriverPlan, Goal, Observed, Step } from "../driver.js";
+import type { FileStore } from "../files/files.js";
+import type { PendingStart } from "../notes.js";
+import type { PackageManager } from "../packages/manager.js";
+import { CrashHistory } from "./crash-history.js";
+import { observeDeclaredUnits, restartLists, type Unit } from "./declared-units.js";
+import { misnamedRestartSteps } from "./misnamed-restarts.js";
+import { areSshdFilesWritten } from "./sshd-ports.js";
+import { obstacleOf, problemOfMissing, problemOfSshSocket, problemOfTransition } from "./unit-problems.js";
+import { isAtRest, isUp, type UnitStatus } from "./unit-status.js";
+import { retrySkippedStep, unitSteps } from "./unit-steps.js";
+import type { UnitSystem } from "./units.js";
+import { awaitsPackage, declaredUnitFile } from "./unknown-units.js";
 
-/** `run` is undefined unless it is active, and `enabled` for a unit that has no say in whether it starts at boot. */
-export type UnitStatus = Readonly<{
-  run?: UnitRun | undefined;
-  enabled?: boolean | undefined;
-  masked?: boolean;
-  /** The host has no unit of this name. */
-  missing?: boolean;
-  /** systemd did not start it, as one of its conditions is not met. */
-  skipped?: boolean;
-  /** Set on a unit that does its work and ends. `isIdle` unless it runs or has failed; `hasRun` is about this boot. */
-  oneTime?: Readonly<{ isIdle: boolean; hasRun: boolean }>;
-}>;
-export type UnitAction = "start" | "stop" | "restart" | "enable" | "disable";
+/** `interrupt` ends the command, such as ExecStop, that systemd waits for. */
+export type UnitAction = "start" | "stop" | "restart" | "enable" | "disable" | "interrupt";
+
+/** With `detach`, a start, stop or restart that takes more than a moment is left to systemd. */
+export type ActOptions = Readonly<{ detach?: boolean }>;
 
 export interface ServiceManager {
   /** False where systemd does not run, as in most containers. No unit is active there. */
   available(): boolean;
   /** One for each name, in order. A unit that does not exist is inactive. */
   observe(units: readonly string[]): Promise<UnitStatus[]>;
-  act(action: UnitAction, unit: string): Promise<void>;
+  act(action: UnitAction, unit: string, options?: ActOptions): Promise<void>;
   /** Makes systemd read its unit files again. */
   reload(): Promise<void>;
   /** A path that exists while the unit is active. */
   markerOf(unit: string): string;
+  /** The last lines that the unit's own programs have logged since then. */
+  lastWords(unit: string, sinceMs: number): Promise<string>;
+  /** Whether a condition has skipped the unit since then. It can tell even if systemd has forgotten the unit. */
+  wasSkipped(unit: string, sinceMs: number): Promise<boolean>;
 }
 
-export function diffUnit(
-  wanted: ServiceState | undefined,
-  { run, enabled, oneTime }: UnitStatus,
-  owesRestart: boolean,
-): UnitAction[] {
-  if (wanted === ServiceState.STOPPED)
-    return [...(run ? ["stop" as const] : []), ...(enabled ? ["disable" as const] : [])];
-  const actions: UnitAction[] = run && owesRestart ? ["restart"] : [];
-  if (wanted === undefined) return actions;
-  const isDone = oneTime?.hasRun && !owesRestart;
-  if (!run && !isDone && wanted === ServiceState.RUNNING) actions.push("start");
-  if (enabled === false) actions.push("enable");
-  return actions;
+type ServiceSystem = UnitSystem & Readonly<{ packages: PackageManager; files: FileStore }>;
+
+const RECHECK_WAITING_MS = 1_000;
+const RECHECK_FAILING_MS = 5_000;
+/** Nothing announces that a unit's conditions have come true. */
+const RETRY_SKIPPED_MS = 60_000;
+
+const mustRun = ({ wanted }: Unit): boolean => wanted === ServiceState.RUNNING;
+
+/** Whether an earlier step, which has failed or waits for a permit, may still bring the unit. */
+async function isExpected(system: ServiceSystem, { target }: Unit, state: HostProfileSpec): Promise<boolean> {
+  const path = declaredUnitFile(target, state);
+  if (path !== undefined && entryOf(state.files, path)?.state !== Presence.ABSENT) return true;
+  return awaitsPackage(system, state);
 }
 
-function disruptionOf(action: UnitAction, unit: string): Disruption | undefined {
-  if (action !== "stop") return action === "restart" ? "owed" : undefined;
-  return isNodeCritical(unit) ? "each-time" : (state) => entryOf(state.services, unit);
+function observedOf(units: readonly Unit[], unsteadyUnits: readonly HostProblem[]): Observed {
+  const isDown = ({ target, status }: Unit): boolean =>
+    !(isUp(status) || status.oneTime || status.skipped) ||
+    unsteadyUnits.some((problem) => problem.target === target && !problem.waiting);
+  return {
+    runs: new Map(units.flatMap(({ names, status: { run } }) => (run ? names.map((name) => [name, run]) : []))),
+    downUnits: new Set(units.filter((unit) => mustRun(unit) && isDown(unit)).flatMap(({ names }) => names)),
+    unsteadyUnits,
+  };
 }
 
-function unitsOf(state: HostProfileSpec): string[] {
-  return [...Object.keys(state.services), ...Object.values(state.packages).flatMap(({ restart }) => restart)];
-}
+export function servicesDriver(system: ServiceSystem): Driver {
+  const { services: manager, notes, kernel } = system;
+  const crashes = new CrashHistory();
+  /** By unit: when a start last showed that its conditions skip it. */
+  const skippedAtMs = new Map<string, number>();
+  let lastState: HostProfileSpec | undefined;
 
-export function servicesDriver(system: UnitSystem): Driver {
-  const { services: manager, notes } = system;
-
-  function stepsFor(unit: string, status: UnitStatus, goal: Goal): Step[] {
-    const { state } = goal;
-    const declaration = (of: HostProfileSpec): unknown => entryOf(of.services, unit);
-    const owed = notes.values.pendingRestarts.includes(unit);
-    const actions = diffUnit(entryOf(state.services, unit)?.state, status, owed);
-    const settle = (): Promise<void> => notes.remove("pendingRestarts", [unit]);
-    if (actions.length === 0 && owed) return [{ action: "skip", target: unit, detail: "", quiet: true, apply: settle }];
-    return actions.map((action) => ({
-      action,
-      target: unit,
-      detail: action === "restart" ? "a file or package of its own has changed" : "",
-      disruption: disruptionOf(action, unit),
-      // A new service waits for the same permit as its files do.
-      waves: disruptionOf(action, unit) === undefined && hasChecks(goal) ? declaration : undefined,
-      async apply(): Promise<void> {
-        const refused = notes.values.pendingChecks.find((path) => entryOf(state.files, path)?.restart.includes(unit));
-        if (action === "restart" && refused)
-          throw new Error(`it is left running, as ${refused} has not passed its check`);
-        await (action === "start" ? startUnit(system, unit) : manager.act(action, unit));
-        if (!action.endsWith("able")) await settle();
-      },
-    }));
+  function enter(state: HostProfileSpec): void {
+    // Each new assignment, even of the same state, may come with the permit for what a condition looks for.
+    if (state !== lastState) skippedAtMs.clear();
+    if (state !== lastState && !deepEqual(state, lastState)) crashes.forgive();
+    lastState = state;
   }
 
-  /** Whether a package's new version waits for a restart of this unit, which the profile does not otherwise declare. */
-  function isOwedByPackage(unit: string, state: HostProfileSpec): boolean {
-    const isNamed = Object.values(state.packages).some(({ restart }) => restart.includes(unit));
-    return isNamed && notes.values.pendingRestarts.includes(unit) && !Object.hasOwn(state.services, unit);
+  function findUnsteady(units: readonly Unit[]): HostProblem[] {
+    // A unit that is about to get new files starts with a clean record.
+    const daemons = units.filter((unit) => mustRun(unit) && !unit.status.oneTime && unit.owed.length === 0);
+    const statuses = daemons.flatMap(({ target, status }) => (isAtRest(status) ? [] : [[target, status] as const]));
+    return [...crashes.record(new Map(statuses))].map(([target, verdict]) => ({ area: "service", target, ...verdict }));
+  }
+
+  /** A start that was begun in an earlier boot, or that the profile no longer asks for, is not awaited. */
+  function pendingStartOf({ status, isNamed, wanted }: Unit, bootId: string): PendingStart | undefined {
+    const pending = entryOf(notes.values.pendingStarts ?? {}, status.name);
+    const isAskedFor = (isNamed || pending?.isForLibraries) && wanted !== ServiceState.STOPPED;
+    return pending?.bootId === bootId && isAskedFor ? pending : undefined;
+  }
+
+  function retrySteps(unit: Unit): Step[] {
+    const { target, status } = unit;
+    const triedAtMs = skippedAtMs.get(target) ?? Number.NEGATIVE_INFINITY;
+    const isDue = performance.now() - triedAtMs >= RETRY_SKIPPED_MS;
+    if (!mustRun(unit) || !status.skipped || status.oneTime || !isDue) return [];
+    return [retrySkippedStep(system, unit, () => skippedAtMs.set(target, performance.now()))];
+  }
+
+  async function problemBeforeSteps(unit: Unit, goal: Goal): Promise<Blocked | undefined> {
+    if (!unit.status.missing) return obstacleOf(unit, manager.available());
+    const problem = problemOfMissing(unit, goal, new Set([...restartLists(goal.state).values()].flat()));
+    return problem && !(await isExpected(system, unit, goal.state)) ? problem : undefined;
   }
 
   return {
     area: "service",
     async plan(goal): Promise<DriverPlan> {
-      const { state } = goal;
-      const units = [...new Set([...unitsOf(state), ...notes.values.pendingRestarts])].sort();
-      const statuses = await observeUnits(system, units);
-      const [steps, blocked, runs]: [Step[], Blocked[], Map<string, UnitRun>] = [[], [], new Map()];
-      for (const [index, unit] of units.entries()) {
-        const status = statuses[index] ?? {};
-        const wanted = entryOf(state.services, unit)?.state ?? ServiceState.STOPPED;
-        if (status.run) runs.set(unit, status.run);
-        if (wanted !== ServiceState.STOPPED && !manager.available()) {
-          blocked.push({
-            target: unit,
-            message: "systemd does not run on this host; remove the service from the profile",
-          });
-        } else if (wanted !== ServiceState.STOPPED && status.masked) {
-          blocked.push({ target: unit, message: "an administrator has masked it; unmask it, or change the profile" });
-        } else if (status.missing && isOwedByPackage(unit, state)) {
-          blocked.push({ target: unit, message: describeUnknownUnit(unit, state), needsCorrection: true });
-        } else steps.push(...stepsFor(unit, status, goal));
+      enter(goal.state);
+      const units = await observeDeclaredUnits(system, goal);
+      const needsBootId =
+        units.some(({ status }) => status.oneTime) || Object.keys(notes.values.pendingStarts ?? {}).length > 0;
+      const bootId = needsBootId ? await kernel.bootId() : "";
+      const steps = misnamedRestartSteps(notes, goal.state, units);
+      const blocked: Blocked[] = [];
+      const underWay: Blocked[] = [];
+      for (const unit of units) {
+        const problem = await problemBeforeSteps(unit, goal);
+        if (problem) {
+          blocked.push(problem);
+          continue;
+        }
+        const pending = pendingStartOf(unit, bootId);
+        const own = unitSteps(system, unit, goal, { pending, bootId });
+        steps.push(...(own.length > 0 ? own : retrySteps(unit)));
+        const transition = problemOfTransition(unit, pending, goal);
+        if (transition && !own.some(({ disruption }) => disruption)) underWay.push(transition);
+        const ignoredPort = own.length === 0 ? problemOfSshSocket(unit, goal) : undefined;
+        if (ignoredPort && (await areSshdFilesWritten(system, goal.state))) blocked.push(ignoredPort);
       }
-      const oneTimeUnits = new Set(units.filter((_, index) => statuses[index]?.oneTime));
-      return { steps, blocked, observed: { runs, oneTimeUnits }, watched: units.map((unit) => manager.markerOf(unit)) };
+
+      const unsteady = findUnsteady(units);
+      const awaited = [...underWay, ...unsteady];
+      const recheckInMs = awaited.some(({ waiting }) => waiting) ? RECHECK_WAITING_MS : RECHECK_FAILING_MS;
+      const skipped = units.filter((unit) => mustRun(unit) && unit.status.skipped && !unit.status.oneTime);
+      return {
+        steps,
+        blocked: [...blocked, ...underWay],
+        warnings: skipped.map(
+          ({ target }) => `the service ${target} does not run, as a condition in its unit is not met`,
+        ),
+        observed: observedOf(units, unsteady),
+        watched: units.map(({ status }) => manager.markerOf(status.name)),
+        recheckInMs: awaited.length > 0 ? recheckInMs : undefined,
+      };
     },
   };
 }

@@ -1,61 +1,32 @@
 import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
+import { stat } from "node:fs/promises";
 import type { LogQuery } from "../../../../libs/api/index.js";
-import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
+import { type Finished, lastLines, run, tryRun } from "../../../../libs/base/programs.js";
+import { sleep } from "../../../../libs/base/waiting.js";
 import { durationMs } from "../../../../libs/manifest/units.js";
-import type { ServiceManager, UnitAction, UnitStatus } from "./services.js";
+import { WaitError } from "../driver.js";
+import type { ActOptions, ServiceManager, UnitAction } from "./services.js";
+import { fullName, parseTransition, parseUnits, STATUS_PROPERTIES, TRANSITION_PROPERTIES } from "./systemctl-show.js";
+import type { Transition, UnitStatus } from "./unit-status.js";
 
-const UNIT_TYPE = /\.(service|socket|timer|path|mount|automount|swap|target)$/;
 const ACTION_TIMEOUT_MS = 300_000;
+const SHOW_TIMEOUT_MS = 60_000;
+/** Most jobs end well within this, so that their outcome is known in the same pass. */
+const QUICK_JOB_MS = 2_000;
 const MOST_LOG_BYTES = 256 * 1024;
+/** The two clocks that are compared are not read at the same instant. */
+const CLOCK_SLACK_MS = 50;
 
-const PROPERTIES = [
-  "LoadState",
-  "ActiveState",
-  "SubState",
-  "UnitFileState",
-  "InvocationID",
-  "MainPID",
-  "Type",
-  "RemainAfterExit",
-  "Result",
-  "ConditionResult",
-  "ConditionTimestampMonotonic",
-  "ExecMainStatus",
-  "ExecMainExitTimestampMonotonic",
-];
+const monotonicMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
 
-const fullName = (unit: string): string => (UNIT_TYPE.test(unit) ? unit : `${unit}.service`);
+/** systemctl fails for all units if it is asked about a template, such as `backup@.timer`. */
+const isTemplate = (unit: string): boolean => /@\.[a-z]+$/.test(fullName(unit));
 
-/** Reads `systemctl show`, which prints one paragraph for each unit. */
-export function parseUnits(output: string): UnitStatus[] {
-  return output
-    .trim()
-    .split("\n\n")
-    .map((paragraph) => {
-      const property = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(paragraph)?.[1] ?? "";
-      // A unit between two failed attempts counts as activating, but is not running.
-      const active =
-        /^(active|reloading|activating)$/.test(property("ActiveState")) &&
-        !property("SubState").startsWith("auto-restart");
-      const fileState = property("UnitFileState");
-      const isIdle = property("ActiveState") === "inactive" && property("Result") === "success";
-      const isSkipped =
-        isIdle && property("ConditionResult") === "no" && property("ConditionTimestampMonotonic") !== "0";
-      const hasSucceeded = property("ExecMainExitTimestampMonotonic") !== "0" && property("ExecMainStatus") === "0";
-      // One that remains after its exit is inactive only because somebody has stopped it.
-      const hasRun = isSkipped || (isIdle && hasSucceeded && property("RemainAfterExit") === "no");
-      return {
-        ...(property("LoadState") === "not-found" && { missing: true }),
-        ...(isSkipped && { skipped: true }),
-        ...(property("Type") === "oneshot" && { oneTime: { isIdle, hasRun } }),
-        run: active
-          ? { id: property("InvocationID"), pid: Number(/^\d{1,9}$/.exec(property("MainPID"))?.[0] ?? 0) }
-          : undefined,
-        enabled: fileState === "enabled" ? true : /^(disabled|enabled-runtime)$/.test(fileState) ? false : undefined,
-        masked: fileState.startsWith("masked"),
-      };
-    });
+function show(properties: readonly string[], units: readonly string[]): Promise<string> {
+  return run(["systemctl", "show", `--property=${properties.join(",")}`, "--", ...units.map(fullName)], {
+    timeoutMs: SHOW_TIMEOUT_MS,
+  });
 }
 
 export async function readJournal({ unit, lines, since }: LogQuery): Promise<string> {
@@ -88,7 +59,39 @@ export async function runLater(
   return async () => void (await tryRun(["systemctl", "stop", `${unit}.timer`]));
 }
 
+async function filesChangedDuring(unit: string, kind: Transition["kind"]): Promise<string[]> {
+  if (kind === "queued") return [];
+  const { beganAtMs, paths } = parseTransition(await show(TRANSITION_PROPERTIES, [unit]), kind);
+  const sinceMs = Date.now() - (monotonicMs() - beganAtMs) + CLOCK_SLACK_MS;
+  const changed: string[] = [];
+  for (const path of paths) {
+    const { mtimeMs } = await stat(path).catch(() => ({ mtimeMs: 0 }));
+    // A time in the future would have the unit restarted again and again.
+    if (mtimeMs > sinceMs && mtimeMs <= Date.now() + CLOCK_SLACK_MS) changed.push(path);
+  }
+  return changed;
+}
+
+async function journalOf(matches: readonly string[], sinceMs: number): Promise<string> {
+  const since = `--since=@${(sinceMs / 1000).toFixed(3)}`;
+  await tryRun(["journalctl", "--sync"], { timeoutMs: 5_000 });
+  const { stdout } = await tryRun(["journalctl", "--quiet", "--output=cat", "--lines=4", since, ...matches]);
+  return lastLines(stdout);
+}
+
+/** Resolves to undefined once the unit's job has been seen to take its time. */
+async function unlessSlow(job: Promise<Finished>, unit: string, signal: AbortSignal): Promise<Finished | undefined> {
+  for (;;) {
+    const finished = await Promise.race([job, sleep(QUICK_JOB_MS, signal)]);
+    if (finished) return finished;
+    if ((await show(["Job"], [unit])).trim() !== "Job=") return undefined;
+  }
+}
+
 export class Systemd implements ServiceManager {
+  /** By unit: when this process first saw its present transition. systemd keeps no time for a job that is queued. */
+  readonly #transitions = new Map<string, Readonly<{ id: string; seenAtMs: number }>>();
+
   available(): boolean {
     return existsSync("/run/systemd/system");
   }
@@ -98,36 +101,89 @@ export class Systemd implements ServiceManager {
   }
 
   async observe(units: readonly string[]): Promise<UnitStatus[]> {
-    if (units.length === 0 || !this.available()) return units.map(() => ({}));
-    const properties = `--property=${PROPERTIES.join(",")}`;
-    const statuses = parseUnits(
-      await run(["systemctl", "show", properties, "--", ...units.map(fullName)], { timeoutMs: 60_000 }),
-    );
-    if (statuses.length !== units.length)
-      throw new Error(`systemctl described ${statuses.length} of ${units.length} units`);
-    return statuses;
+    if (!this.available()) return units.map(() => ({}));
+    const asked = units.filter((unit) => !isTemplate(unit));
+    const statuses = asked.length > 0 ? parseUnits(await show(STATUS_PROPERTIES, asked), monotonicMs()) : [];
+    if (statuses.length !== asked.length)
+      throw new Error(`systemctl described ${statuses.length} of ${asked.length} units`);
+    return Promise.all(units.map((unit) => this.#withTransition(statuses[asked.indexOf(unit)] ?? { missing: true })));
+  }
+
+  async #withTransition(status: UnitStatus): Promise<UnitStatus> {
+    const { name = "", transition, run: unitRun } = status;
+    if (transition === undefined) {
+      this.#transitions.delete(name);
+      return status;
+    }
+    const id = `${transition.kind} ${unitRun?.id}`;
+    const known = this.#transitions.get(name);
+    const seenAtMs = known?.id === id ? known.seenAtMs : performance.now();
+    this.#transitions.set(name, { id, seenAtMs });
+    const changedFiles = await filesChangedDuring(name, transition.kind);
+    return { ...status, transition: { ...transition, forMs: performance.now() - seenAtMs, changedFiles } };
   }
 
   async reload(): Promise<void> {
     if (this.available()) await run(["systemctl", "daemon-reload"], { timeoutMs: ACTION_TIMEOUT_MS });
   }
 
-  async act(action: UnitAction, unit: string): Promise<void> {
+  lastWords(unit: string, sinceMs: number): Promise<string> {
+    return journalOf([`_SYSTEMD_UNIT=${fullName(unit)}`], sinceMs);
+  }
+
+  async wasSkipped(unit: string, sinceMs: number): Promise<boolean> {
+    const words = await journalOf(["_PID=1", `UNIT=${fullName(unit)}`], sinceMs);
+    return /was skipped because of|being skipped|Skipped due to|skipped, unmet condition/.test(words);
+  }
+
+  async act(action: UnitAction, unit: string, { detach = false }: ActOptions = {}): Promise<void> {
     const name = fullName(unit);
-    const since = `--since=@${Math.floor(Date.now() / 1000)}`;
-    if (action === "start" || action === "restart") {
-      // A profile may just have written the unit's file, and earlier failures count against its start limit.
-      const stale = await run(["systemctl", "show", "--value", "--property=NeedDaemonReload", "--", name]);
-      // systemd does not notice a new folder of drop-ins, so before a restart it is not trusted.
-      if (stale.trim() === "yes" || action === "restart") await this.reload();
-      await tryRun(["systemctl", "reset-failed", "--", name]);
+    if (action === "interrupt") {
+      await run(["systemctl", "kill", "--kill-who=control", "--signal=KILL", "--", name]);
+      return;
     }
-    const { code, stderr } = await tryRun(["systemctl", "--no-ask-password", action, "--", name], {
-      timeoutMs: ACTION_TIMEOUT_MS,
-    });
-    if (code === 0) return;
-    await tryRun(["journalctl", "--sync"], { timeoutMs: 5_000 });
-    const own = await tryRun(["journalctl", "--quiet", "--output=cat", "--lines=4", since, `_SYSTEMD_UNIT=${name}`]);
-    throw new Error(`cannot ${action} it: ${lastLines(own.stdout) || lastLines(stderr)}`);
+    if (action === "start" || action === "restart") {
+      if (name.endsWith(".socket")) return this.#startSocket(action, name, detach);
+      // A profile may just have written the unit's file. systemd does not notice a new folder of drop-ins,
+      // so before a restart it is not trusted.
+      if (action === "restart" || (await show(["NeedDaemonReload"], [name])).includes("=yes")) await this.reload();
+    }
+    await this.#request(action, name, detach);
+  }
+
+  /** A socket refuses to start while its service runs, so that is stopped for the moment. */
+  async #startSocket(action: "start" | "restart", socket: string, detach: boolean): Promise<void> {
+    const [{ activates = [] } = {}] = await this.observe([socket]);
+    const [service] = await this.observe(activates);
+    const running = service?.name && (service.run || service.transition) ? fullName(service.name) : undefined;
+    if (running && !(await this.#request("stop", running, detach))) throw new WaitError(`${running} is still stopping`);
+    // A generator, such as Ubuntu's for sshd, may now give the socket other addresses.
+    await this.reload();
+    if (running === undefined) {
+      await this.#request(action, socket, detach);
+      return;
+    }
+    // A connection may have started the service again meanwhile.
+    await this.#request("stop", socket, detach);
+    await this.#request("stop", running, detach);
+    await this.#request("start", socket, detach);
+    await this.#request("start", running, detach);
+  }
+
+  /** Resolves to false if it has left the job to systemd. */
+  async #request(action: UnitAction, name: string, detach: boolean): Promise<boolean> {
+    const sinceMs = Date.now();
+    // Earlier failures count against the start limit.
+    if (action === "start" || action === "restart") await tryRun(["systemctl", "reset-failed", "--", name]);
+    const stop = new AbortController();
+    const options = { timeoutMs: ACTION_TIMEOUT_MS, signal: stop.signal };
+    const finishing = tryRun(["systemctl", "--no-ask-password", action, "--", name], options);
+    const mayLeave = detach && action !== "enable" && action !== "disable";
+    // Ending systemctl does not cancel its job.
+    const finished = await (mayLeave ? unlessSlow(finishing, name, stop.signal) : finishing).finally(() =>
+      stop.abort(),
+    );
+    if (finished === undefined || finished.code === 0) return finished !== undefined;
+    throw new Error(`cannot ${action} it: ${(await this.lastWords(name, sinceMs)) || lastLines(finished.stderr)}`);
   }
 }

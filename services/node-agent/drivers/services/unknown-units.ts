@@ -1,38 +1,38 @@
-// A misspelt name in `restart` would otherwise restart nothing, and the old configuration would go on serving.
+// A misspelt name would otherwise start or restart nothing, and the old configuration would go on serving.
 import { basename } from "node:path";
 import { type HostProfileSpec, Presence } from "../../../../libs/api/index.js";
 import { nearest } from "../../../../libs/base/text.js";
 import type { Blocked, Goal } from "../driver.js";
 import type { PackageManager } from "../packages/manager.js";
-import type { ServiceManager } from "./services.js";
+import { satisfies } from "../packages/versions.js";
+import { findUnits, type UnitSystem } from "./units.js";
 
-type System = Readonly<{ services: ServiceManager; packages: PackageManager }>;
+type System = Pick<UnitSystem, "services" | "notes"> & Readonly<{ packages: PackageManager }>;
 
-/** One server under Debian's name and under Red Hat's, so that a profile for both may list both. */
-const OTHER_NAMES = new Map([
-  ["ssh", "sshd"],
-  ["sshd", "ssh"],
-]);
+export const NO_SUCH_UNIT = "this host has no such unit; correct the name, or declare the package that has it";
 
-export function describeUnknownUnit(unit: string, state: HostProfileSpec): string {
+export function describeUnknownRestart(unit: string, state: HostProfileSpec): string {
   const meant = nearest(unit, Object.keys(state.services));
-  const remedy = meant ? `did you mean ${meant}?` : "correct the name, or declare the package that has it";
-  return `restart names ${unit}, and this host has no such unit; ${remedy}`;
+  const cause = meant ? `this host has no such unit; did you mean ${meant}?` : NO_SUCH_UNIT;
+  return `restart names ${unit}, and ${cause}`;
 }
 
-/** Whether the profile declares the unit, or writes its file or that of its template. */
-function isDeclared(unit: string, { services, files }: HostProfileSpec): boolean {
+/** The declared path of the unit's file, or of its template's. */
+export function declaredUnitFile(unit: string, { files }: HostProfileSpec): string | undefined {
   const template = unit.replace(/@[^.]*/, "@");
   const names = [unit, template].flatMap((name) => [name, `${name}.service`]);
-  const isUnitFile = (path: string): boolean => path.includes("/systemd/system/") && names.includes(basename(path));
-  return Object.hasOwn(services, unit) || Object.keys(files).some(isUnitFile);
+  return Object.keys(files).find((path) => path.includes("/systemd/system/") && names.includes(basename(path)));
 }
 
-async function awaitsPackage({ packages }: System, state: HostProfileSpec): Promise<boolean> {
+/** Whether a package that has yet to be installed or changed may bring a unit. */
+export async function awaitsPackage({ packages }: System, state: HostProfileSpec): Promise<boolean> {
   const wanted = Object.entries(state.packages).filter(([, entry]) => entry.state !== Presence.ABSENT);
   if (wanted.length === 0) return false;
   const installed = await packages.installed();
-  return wanted.some(([name]) => !installed.has(name));
+  return wanted.some(([name, { version }]) => {
+    const present = installed.get(name);
+    return present === undefined || (version !== "" && !satisfies(present.version, version));
+  });
 }
 
 /** Of the files that are about to be written, given with their restarts, those that name a unit which does not exist. */
@@ -43,17 +43,15 @@ export async function unknownRestarts(
 ): Promise<Blocked[]> {
   // A host that is given back gets its old files whether or not their programs are still there.
   if (returning) return [];
-  const units = [...new Set([...restarts.values()].flat())].filter((unit) => !isDeclared(unit, state));
-  const statuses = await system.services.observe(units);
+  const isDeclared = (unit: string): boolean =>
+    Object.hasOwn(state.services, unit) || declaredUnitFile(unit, state) !== undefined;
+  const units = [...new Set([...restarts.values()].flat())].filter((unit) => !isDeclared(unit));
+  const statuses = await findUnits(system, units);
   const missing = units.filter((_, index) => statuses[index]?.missing);
   if (missing.length === 0 || (await awaitsPackage(system, state))) return [];
 
   return [...restarts].flatMap(([target, own]) => {
-    const hasOtherName = (unit: string): boolean => {
-      const other = OTHER_NAMES.get(unit) ?? "";
-      return own.includes(other) && !missing.includes(other);
-    };
-    const unit = own.find((each) => missing.includes(each) && !hasOtherName(each));
-    return unit === undefined ? [] : { target, message: describeUnknownUnit(unit, state), needsCorrection: true };
+    const unit = own.find((each) => missing.includes(each));
+    return unit === undefined ? [] : { target, message: describeUnknownRestart(unit, state), needsCorrection: true };
   });
 }

@@ -1,20 +1,20 @@
+import { keyIn } from "../../../../libs/admission/rules/users.js";
 import { Presence } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { count } from "../../../../libs/base/text.js";
 import type { Goal, Step } from "../driver.js";
-import type { FileStore, WantedFile } from "../files/files.js";
+import type { WantedFile } from "../files/files.js";
 import { OWN_FILE_HEADER } from "../files/own-files.js";
-import type { Notes, NoteValues } from "../notes.js";
-import type { Account, Accounts } from "./users.js";
-
-export type UserSystem = Readonly<{ accounts: Accounts; files: FileStore; notes: Notes }>;
+import type { NoteValues } from "../notes.js";
+import { withEntry } from "../with-entry.js";
+import type { Account, UserSystem } from "./account-store.js";
 
 export const keysPath = ({ home }: Account): string => `${home}/.ssh/authorized_keys`;
 
 /** The keys in some lines of `authorized_keys`, without their options and comments. */
 function keysIn(text: string): string[] {
   const lines = text.split("\n").filter((line) => !line.trimStart().startsWith("#"));
-  return lines.flatMap((line) => /(?:^|\s)(AAAA[A-Za-z0-9+/]+=*)(?:\s|$)/.exec(line)?.[1] ?? []);
+  return lines.flatMap((line) => keyIn(line)?.encoded ?? []);
 }
 
 function keysFile(header: string, lines: readonly string[], { uid, gid }: Account): WantedFile {
@@ -25,10 +25,6 @@ function keysFile(header: string, lines: readonly string[], { uid, gid }: Accoun
 /** Wrong keys lock people out, so a change of them goes to one host first. */
 function declaredKeysOf(name: string): Step["waves"] {
   return (state) => entryOf(state.users, name)?.sshKeys;
-}
-
-function without<T>(entries: Readonly<Record<string, T>> | undefined, name: string): Record<string, T> {
-  return Object.fromEntries(Object.entries(entries ?? {}).filter(([key]) => key !== name));
 }
 
 /** Takes over accounts' `authorized_keys`, and gives them back. */
@@ -82,8 +78,9 @@ export class SshKeys {
     const isRemoved = entryOf(goal.state.users, name)?.state === Presence.ABSENT;
     const forget = (): Promise<void> =>
       notes.change((values: NoteValues) => ({
-        authorisedKeys: without(values.authorisedKeys, name),
-        keysBeforeLoan: isLent && !goal.returning ? values.keysBeforeLoan : without(values.keysBeforeLoan, name),
+        authorisedKeys: withEntry(values.authorisedKeys, name, undefined),
+        keysBeforeLoan:
+          isLent && !goal.returning ? values.keysBeforeLoan : withEntry(values.keysBeforeLoan, name, undefined),
       }));
 
     if (account && isLent && goal.returning) {

@@ -1,32 +1,24 @@
 import { Presence, type User } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
-import type { Blocked, Driver, DriverPlan, Step } from "../driver.js";
+import type { Blocked, Driver, DriverPlan, Goal, Step } from "../driver.js";
 import { OWN_FILE_HEADER, ownFileSteps } from "../files/own-files.js";
-import { keysPath, SshKeys, type UserSystem } from "./ssh-keys.js";
+import type { Account, UserSystem } from "./account-store.js";
+import { planHome } from "./homes.js";
+import { forgetLockSteps, planLeaver, problemOfLock, unlockStep } from "./leavers.js";
+import { NewAccounts } from "./new-accounts.js";
+import { keysPath, SshKeys } from "./ssh-keys.js";
 
-export type Account = Readonly<{ uid: number; gid: number; home: string; shell: string; groups: readonly string[] }>;
-
-/** The host's local accounts. */
-export interface Accounts {
-  all(): Promise<ReadonlyMap<string, Account>>;
-  create(name: string, shell: string): Promise<void>;
-  /** The home is kept. */
-  remove(name: string): Promise<void>;
-  setShell(name: string, shell: string): Promise<void>;
-  /** A missing group is made. */
-  setMember(name: string, group: string, member: boolean): Promise<void>;
-  /** Makes ~/.ssh as sshd wants it, unless it exists. */
-  ensureSshFolder(account: Account): Promise<void>;
-  /** The text of its `authorized_keys`. Undefined if there is none. */
-  readKeys(account: Account): Promise<string | undefined>;
-  /** Keeps `authorized_keys` as it is under a new name in the same folder, and resolves to that name. */
-  copyKeys(account: Account): Promise<string>;
-  restoreKeys(account: Account, copy: string): Promise<void>;
-}
+export type { Accounts } from "./account-store.js";
 
 /** One file for all, because sudo skips a file with a dot in its name, which an account's may have. */
 const SUDO_FILE = "/etc/sudoers.d/oakum";
+/** Nothing announces the end of a leaver's last process. */
+const RECHECK_LEAVERS_MS = 10_000;
+
+type Finding = Step | Blocked;
+
+const isStep = (finding: Finding): finding is Step => "apply" in finding;
 
 function sudoersOf(users: Readonly<Record<string, User>>): string[] {
   return sortedEntries(users).flatMap(([name, { sudo }]) => (sudo ? name : []));
@@ -36,32 +28,69 @@ export function usersDriver(system: UserSystem): Driver {
   const { accounts, files, notes } = system;
   const sshKeys = new SshKeys(system);
 
-  function accountSteps(name: string, user: User, account: Account | undefined): Step[] {
-    const step = (action: string, detail: string, apply: Step["apply"]): Step => ({
-      action,
-      target: name,
-      detail,
-      apply,
-    });
+  function shellSteps(name: string, { shell }: User, account: Account): Step[] {
+    if (shell === "" || shell === account.shell) return [];
+    const detail = `shell ${account.shell} → ${shell}`;
     // What can lock a person out goes to one host first.
     const waves: Step["waves"] = (state) => entryOf(state.users, name);
-    if (user.state === Presence.ABSENT) {
-      return account ? [{ ...step("remove", `${account.home} is kept`, () => accounts.remove(name)), waves }] : [];
-    }
-    const steps: Step[] = [];
-    if (account === undefined) steps.push(step("create", "", () => accounts.create(name, user.shell || "/bin/bash")));
-    else if (user.shell !== "" && user.shell !== account.shell) {
-      const detail = `shell ${account.shell} → ${user.shell}`;
-      steps.push({ ...step("change", detail, () => accounts.setShell(name, user.shell)), waves });
-    }
+    return [{ action: "change", target: name, detail, waves, apply: () => accounts.setShell(name, shell) }];
+  }
+
+  function joinSteps(name: string, user: User, account: Account | undefined, newAccounts: NewAccounts): Step[] {
     const groups = user.groups.filter((group) => !account?.groups.includes(group));
-    async function join(): Promise<void> {
+    async function apply(): Promise<void> {
       for (const group of groups) {
+        await newAccounts.ensureGroup(group);
         await notes.owing("memberships", [`${name}:${group}`], () => accounts.setMember(name, group, true));
       }
     }
-    if (groups.length > 0) steps.push(step("join", groups.join(", "), join));
-    return steps;
+    return groups.length > 0 ? [{ action: "join", target: name, detail: groups.join(", "), apply }] : [];
+  }
+
+  async function planPresent(
+    name: string,
+    user: User,
+    account: Account | undefined,
+    { goal, newAccounts }: Readonly<{ goal: Goal; newAccounts: NewAccounts }>,
+  ): Promise<Finding[]> {
+    const findings: Finding[] = [];
+    if (account === undefined) {
+      const creation = await newAccounts.plan(name, user.shell);
+      if (!isStep(creation)) return [creation];
+      findings.push(creation);
+    } else {
+      // The rest is planned once the account is as it was.
+      const unlock = unlockStep(system, name, account) ?? (await problemOfLock(system, name, account));
+      if (unlock) return [unlock];
+      const home = await planHome(accounts, name, account, Boolean(user.sshKeys?.items.length));
+      findings.push(...home.blocked, ...home.steps, ...shellSteps(name, user, account));
+    }
+    findings.push(...joinSteps(name, user, account, newAccounts));
+    if (user.sshKeys === undefined) return findings;
+
+    findings.push(...(await sshKeys.authorise(name, user.sshKeys.items, account, goal)));
+    const second = account && `${keysPath(account)}2`;
+    if (second && (await files.observe(second)).type !== "missing")
+      findings.push({ target: name, message: `sshd also reads ${second}, so the keys are not exclusive; remove it` });
+    return findings;
+  }
+
+  /** useradd, and release 0.1, give a removed user's uid to the next account. */
+  async function inheritedHomeWarnings(name: string, all: ReadonlyMap<string, Account>): Promise<string[]> {
+    const home = entryOf(notes.values.formerAccounts ?? {}, name)?.home ?? `/home/${name}`;
+    const folder = await accounts.observeFolder(home);
+    const heir = [...all].find(([, account]) => account.uid === folder?.uid && account.uid !== 0);
+    if (heir === undefined || heir[1].home === home) return [];
+    return [`${home}, the home of the removed user ${name}, belongs to ${heir[0]}; if that is not meant, chown it`];
+  }
+
+  async function sudoSteps(users: Readonly<Record<string, User>>): Promise<Step[]> {
+    // Quoted, because sudoers reads a name in capitals as an alias.
+    const grants = sudoersOf(users).map((name) => `"${name}" ALL=(ALL:ALL) NOPASSWD: ALL\n`);
+    const wanted =
+      grants.length > 0 ? [{ path: SUDO_FILE, content: OWN_FILE_HEADER + grants.join(""), mode: 0o440 }] : [];
+    const waves: Step["waves"] = (state) => sudoersOf(state.users);
+    return (await ownFileSteps(system, "user", wanted)).map((step) => (step.quiet ? step : { ...step, waves }));
   }
 
   function leave(membership: string, all: ReadonlyMap<string, Account>): Step {
@@ -86,42 +115,45 @@ export function usersDriver(system: UserSystem): Driver {
     area: "user",
     async plan(goal): Promise<DriverPlan> {
       const { users } = goal.state;
-      const { memberships } = notes.values;
-      const concernsAccounts = Object.keys(users).length + memberships.length + sshKeys.notedAccounts.length > 0;
-      const all = concernsAccounts ? await accounts.all() : new Map<string, Account>();
-      const steps: Step[] = [];
-      const blocked: Blocked[] = [];
-      const watched: string[] = [];
+      const { memberships, lockedAccounts = {} } = notes.values;
+      const concerned = [...Object.keys({ ...users, ...lockedAccounts }), ...memberships, ...sshKeys.notedAccounts];
+      const all = concerned.length > 0 ? await accounts.all() : new Map<string, Account>();
+      const newAccounts = new NewAccounts(system);
+      const findings: Finding[] = forgetLockSteps(system, all);
+      const warnings: string[] = [];
+      const watched = all.size > 0 ? ["/etc/passwd", "/etc/group", SUDO_FILE] : [];
 
-      // Keys go before accounts do, because userdel refuses an account for as long as it has a process.
       for (const name of sshKeys.notedAccounts) {
-        if (entryOf(users, name)?.sshKeys === undefined) steps.push(...sshKeys.release(name, all.get(name), goal));
+        if (entryOf(users, name)?.sshKeys === undefined) findings.push(...sshKeys.release(name, all.get(name), goal));
       }
-      for (const [name, user] of sortedEntries(users)) {
+      // Leavers go first, as making an account may have to search the host's files.
+      const leavers = sortedEntries(users).filter(([, { state }]) => state === Presence.ABSENT);
+      for (const [name] of leavers) {
         const account = all.get(name);
-        steps.push(...accountSteps(name, user, account));
-        if (user.sshKeys) steps.push(...(await sshKeys.authorise(name, user.sshKeys.items, account, goal)));
-        if (account === undefined || user.sshKeys === undefined) continue;
-        const second = `${keysPath(account)}2`;
-        watched.push(keysPath(account), second);
-        if ((await files.observe(second)).type === "missing") continue;
-        blocked.push({ target: name, message: `sshd also reads ${second}, so the keys are not exclusive; remove it` });
+        if (account) findings.push(await planLeaver(system, name, account));
+        else warnings.push(...(await inheritedHomeWarnings(name, all)));
+      }
+      for (const [name, user] of sortedEntries(users).filter(([, { state }]) => state !== Presence.ABSENT)) {
+        const account = all.get(name);
+        findings.push(...(await planPresent(name, user, account, { goal, newAccounts })));
+        if (account && user.sshKeys)
+          watched.push(account.home, `${account.home}/.ssh`, keysPath(account), `${keysPath(account)}2`);
       }
       for (const membership of memberships) {
         const [name = "", group = ""] = membership.split(":");
-        if (!entryOf(users, name)?.groups.includes(group)) steps.push(leave(membership, all));
+        if (!entryOf(users, name)?.groups.includes(group)) findings.push(leave(membership, all));
       }
+      findings.push(...(await sudoSteps(users)));
 
-      // Quoted, because sudoers reads a name in capitals as an alias.
-      const grants = sudoersOf(users).map((name) => `"${name}" ALL=(ALL:ALL) NOPASSWD: ALL\n`);
-      const sudoers =
-        grants.length > 0 ? [{ path: SUDO_FILE, content: OWN_FILE_HEADER + grants.join(""), mode: 0o440 }] : [];
-      const waves: Step["waves"] = (state) => sudoersOf(state.users);
-      for (const step of await ownFileSteps(system, "user", sudoers))
-        steps.push(step.quiet ? step : { ...step, waves });
-      if (all.size > 0) watched.push("/etc/passwd", "/etc/group", SUDO_FILE);
-      const lacksSudo = grants.length > 0 && (await files.observe("/etc/sudoers")).type === "missing";
-      return { steps, blocked, watched, warnings: lacksSudo ? ["sudo is not installed; add it to packages"] : [] };
+      if (sudoersOf(users).length > 0 && (await files.observe("/etc/sudoers")).type === "missing")
+        warnings.push("sudo is not installed; add it to packages");
+      return {
+        steps: findings.filter(isStep),
+        blocked: findings.filter((finding): finding is Blocked => !isStep(finding)),
+        watched,
+        warnings,
+        recheckInMs: leavers.some(([name]) => all.has(name)) ? RECHECK_LEAVERS_MS : undefined,
+      };
     },
   };
 }

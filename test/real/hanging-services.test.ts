@@ -1,0 +1,50 @@
+// Units that hang, on a real host under a hub. The tests run in order and build on each other.
+import assert from "node:assert/strict";
+import { after, before, describe } from "node:test";
+import { inOrder } from "../support/basics.js";
+import { serviceFile } from "../support/host-units.js";
+import { withRealHosts } from "../support/hosts.js";
+import { Lab } from "../support/lab.js";
+
+const SLEEP = "ExecStart=sleep 1000";
+const NEVER_READY = `Type=notify\nTimeoutStartSec=infinity\n${SLEEP}`;
+
+describe("services that hang, under a hub", await withRealHosts(), () => {
+  const lab = new Lab();
+  const test = inOrder(async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout);
+  let host;
+  const app = (service) => ({ files: serviceFile("app", service), services: { app: {} } });
+  const activity = (unit) => host.sh(`systemctl show --value --property=ActiveState ${unit}`);
+
+  before(async () => {
+    [host] = await lab.start(1);
+  });
+  after(() => lab.stop());
+
+  test("a restart that hangs is still awaited by a restarted agent, and yields to a correction", async () => {
+    const undeclared = (service) => ({ files: serviceFile("app", service, { restart: "app" }) });
+    await lab.settle(app(SLEEP));
+    await lab.declare(undeclared(NEVER_READY));
+    await lab.sees(host, /^Waiting: service app: it is still starting/);
+    await host.sh("systemctl restart oakum-agent");
+    await lab.settle(undeclared(SLEEP));
+    assert.equal(await activity("app"), "active");
+  });
+
+  test("a stop that hangs yields to a corrected unit", async () => {
+    const stuck = app(`${SLEEP}\nExecStop=sleep 1000\nTimeoutStopSec=infinity`);
+    await lab.settle(stuck);
+    await lab.declare({ ...stuck, services: { app: { state: "stopped" } } });
+    await lab.sees(host, /^Waiting: service app: it is still stopping/);
+    await lab.settle(app(SLEEP));
+    assert.equal(await activity("app"), "active");
+  });
+
+  test("a start that waits for another unit is not ready, until the profile drops it", async () => {
+    await host.put("/etc/systemd/system/base.service", `[Service]\n${NEVER_READY}\n`);
+    const files = serviceFile("top", SLEEP, { head: "Wants=base.service\nAfter=base.service" });
+    await lab.declare({ files, services: { top: {} } });
+    await lab.sees(host, /^Waiting: service top: it is still waiting for another unit/);
+    await lab.settle({});
+  });
+});
