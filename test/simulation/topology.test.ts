@@ -359,3 +359,28 @@ test("a leaving machine that comes back and finishes its join has its Node delet
   trial.settle(MINUTE);
   assert.deepEqual([trial.machinesOf("w0"), trial.kubernetes("c").has(name)], [[], false]);
 });
+
+for (const [change, next] of [
+  ["a replacement", topology("1.34.1", [{ replicas: 3 }, { replicas: 1 }])],
+  ["a move of machines from one group to another", topology("1.33.1", [{ replicas: 1 }, { replicas: 3 }])],
+  ["the removal of a group", topology("1.33.1", [{ replicas: 3 }])],
+]) {
+  test(`during ${change}, no more machines count as ready than are wanted`, async () => {
+    const trial = await running(pattern(), topology("1.33.1", [{ replicas: 3 }, { replicas: 1 }]));
+    await trial.apply(undefined, next);
+    let sawExtraMachine = false;
+    trial.settle(10_000, () => {
+      const { readyMachines, wantedMachines, machines, conditions } = trial.cluster.status;
+      sawExtraMachine ||= machines > wantedMachines;
+      assert.ok(readyMachines <= wantedMachines, `${readyMachines}/${wantedMachines}`);
+      const groups = [kinds.controlPlane, kinds.machineDeployment, kinds.machineSet].flatMap((kind) => trial.all(kind));
+      for (const { spec, status } of groups) assert.ok(status.readyReplicas <= spec.replicas);
+      for (const { message } of [...conditions, ...groups.flatMap(({ status }) => status.conditions)]) {
+        const [, ready = 0, wanted = 0] = /(\d+) of (\d+) machines? ready/.exec(message) ?? [];
+        assert.ok(Number(ready) <= Number(wanted), message);
+      }
+    });
+    assert.ok(sawExtraMachine);
+    assert.equal(trial.cluster.status.readyMachines, trial.cluster.status.wantedMachines);
+  });
+}

@@ -14,6 +14,7 @@ import { count } from "../../../libs/base/text.js";
 import { lowest } from "../../../libs/kubernetes/versions.js";
 import { changesAnything, updateStatus } from "../../../libs/store/writes.js";
 import { mergeHooks } from "../hooks/replies.js";
+import { readyOfWanted } from "./group-status.js";
 import type { Pass } from "./pass.js";
 
 const MOST_WAITS = 30;
@@ -127,6 +128,7 @@ export function reportCluster(pass: Pass, membership: Whole<ClusterMembership> |
     TopologyReconciled: unreconciled ? verdictOf(unreconciled) : holds("Reconciled"),
   };
   const machines = observed.members.map(({ machine }) => machine);
+  const wantedGroups = cluster.metadata.deletingSince ? [] : observed.groups;
 
   const write = updateStatus(kinds.cluster, cluster, {
     ...pass.status,
@@ -134,11 +136,10 @@ export function reportCluster(pass: Pass, membership: Whole<ClusterMembership> |
     conditions: withConditions(cluster.status.conditions, verdicts, now),
     observedGeneration: cluster.metadata.generation,
     classRevision: state.revision,
-    wantedMachines: cluster.metadata.deletingSince
-      ? 0
-      : observed.groups.reduce((sum, { replicas }) => sum + replicas, 0),
+    wantedMachines: wantedGroups.reduce((sum, { replicas }) => sum + replicas, 0),
     machines: machines.length,
-    readyMachines: machines.filter(isReady).length,
+    // Counted by group, so that an extra machine in one does not hide a missing one in another.
+    readyMachines: wantedGroups.reduce((sum, { members, replicas }) => sum + readyOfWanted(members, replicas), 0),
     simulated: machines.some(({ status }) => status.simulated),
     version:
       lowest(

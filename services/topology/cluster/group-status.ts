@@ -51,6 +51,11 @@ function lagsBehindProfiles({ machine, host }: Member): boolean {
   return host !== undefined && !(hasProfilesOf(host, machine) && isReady(host));
 }
 
+/** A replacement or a shrinking group has more machines than it wants for a while. The extra ones do not count. */
+export function readyOfWanted(members: readonly Member[], wanted: number): number {
+  return Math.min(wanted, members.filter(({ machine }) => isReady(machine)).length);
+}
+
 function countVerdict(
   pass: Pass,
   replicas: number,
@@ -58,7 +63,7 @@ function countVerdict(
   behind = { replace: 0, upgrade: 0 },
 ): Verdict {
   const waiting = unreadyOf(pass, members);
-  const tally = `${members.length - waiting.length} of ${count(replicas, "machine")} ready`;
+  const tally = `${readyOfWanted(members, replicas)} of ${count(replicas, "machine")} ready`;
   const first = waiting[0]?.machine;
   const stage = first?.metadata.deletingSince ? "it is being deleted" : "just created";
   const cause = first ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message || stage}` : "";
@@ -79,12 +84,13 @@ function tally(
   before: MachineGroupStatus,
   verdict: Verdict,
   members: readonly Member[],
+  wanted: number,
 ): MachineGroupStatus {
   return {
     ...before,
     conditions: withConditions(before.conditions, { [READY]: verdict }, new Date(pass.nowMs)),
     replicas: members.length,
-    readyReplicas: members.filter(({ machine }) => isReady(machine)).length,
+    readyReplicas: readyOfWanted(members, wanted),
     version: lowest(members.flatMap(({ machine }) => machine.status.version || [])) ?? "",
   };
 }
@@ -99,7 +105,7 @@ export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpe
     if (set !== group.currentSet && own.length === 0) return requestDeletion(kinds.machineSet, set);
     const replicas = own.filter(({ leaving }) => !leaving).length;
     const status = {
-      ...tally(pass, set.status, countVerdict(pass, replicas, own), own),
+      ...tally(pass, set.status, countVerdict(pass, replicas, own), own, replicas),
       updatedReplicas: own.length,
       retired: editor.retiredOf(set),
     };
@@ -129,7 +135,7 @@ export function groupWrites(pass: Pass, group: GroupState, spec: MachineGroupSpe
     pass.wait(reference, knownReason(verdict.reason), verdict.message, { causes, resting });
   }
   const status = {
-    ...tally(pass, record.status, verdict, members),
+    ...tally(pass, record.status, verdict, members, spec.replicas),
     updatedReplicas: members.length - replace - upgrade,
     ...editor.status,
   };
