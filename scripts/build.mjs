@@ -61,12 +61,26 @@ function declareTypes() {
   run(process.execPath, "node_modules/typescript/bin/tsc", "--project", "scripts/tsconfig.types.json");
 }
 
+/** The dashboard's script is one file with Preact in it, so that the page fetches nothing from elsewhere. */
+function bundleDashboard(build) {
+  return build({
+    entryPoints: ["cli/dashboard/browser/main.ts"],
+    outfile: "dist/cli/dashboard/page.js",
+    bundle: true,
+    format: "esm",
+    target: "es2022",
+    logLevel: "warning",
+    banner: { js: `/*! This file includes Preact.\n\n${readFileSync("node_modules/preact/LICENSE", "utf8")}*/` },
+  });
+}
+
 async function compile(sources) {
   const { build } = await import("esbuild");
   for (const folder of ["cli", "libs", "services", "test"])
     rmSync(join("dist", folder), { recursive: true, force: true });
   const options = { platform: "node", target: "node20", logLevel: "warning" };
   await build({ ...options, entryPoints: sources, outdir: "dist", outbase: ".", format: "esm", sourcemap: true });
+  await bundleDashboard(build);
   // Hosts get the agent as one file, and its launcher as another.
   const define = {
     OAKUM_RELEASE: JSON.stringify(JSON.parse(readFileSync("package.json", "utf8")).version),

@@ -1,5 +1,4 @@
-import { readdir, readFile } from "node:fs/promises";
-import { pathToFileURL } from "node:url";
+import { readFile } from "node:fs/promises";
 import { packageFile } from "../../libs/base/package-files.js";
 import { STYLE } from "./style.js";
 
@@ -13,16 +12,18 @@ const SHELL = `<!doctype html>
 <link rel="icon" href="icon.svg">
 <link rel="stylesheet" href="style.css">
 <script type="module" src="main.js"></script>
-<header>
+<header id="header">
   <nav>
-    <a class="brand" href="#"><img src="icon.svg" alt="" width="22" height="22">oakum</a>
+    <a class="brand" href="#fleet"><img src="icon.svg" alt="" width="22" height="22">oakum</a>
     <span id="project"></span>
-    <input id="filter" type="search" aria-label="Filter" placeholder="Filter by name, state, zone or label" autocomplete="off">
+    <input id="filter" type="search" aria-label="Filter" placeholder="Filter by name, state, zone or label" autocomplete="off"
+      autocapitalize="none" spellcheck="false">
     <span id="connection" role="status">Connecting</span>
   </nav>
-  <p id="trouble" role="alert" hidden></p>
+  <p id="trouble" hidden><b id="age"></b> <span id="cause" role="alert"></span></p>
 </header>
-<main id="page"><noscript>This page needs JavaScript. "oakum status" shows the same in a terminal.</noscript></main>
+<noscript>This page needs JavaScript. "oakum status" shows the same in a terminal.</noscript>
+<main id="page"></main>
 </html>
 `;
 
@@ -31,13 +32,11 @@ const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><rect 
 
 /** All that is served but the live stream, by name. It is read once, so no request ever names a file. */
 export async function loadAssets(): Promise<ReadonlyMap<string, Asset>> {
-  const assets = new Map<string, Asset>([
+  const script = await readFile(packageFile("dist/cli/dashboard/page.js"), "utf8");
+  return new Map([
     ["", { type: "text/html", body: SHELL }],
+    ["main.js", { type: "text/javascript", body: script }],
     ["style.css", { type: "text/css", body: STYLE }],
     ["icon.svg", { type: "image/svg+xml", body: ICON }],
   ]);
-  const scripts = pathToFileURL(packageFile("dist/cli/dashboard/browser/"));
-  for (const name of (await readdir(scripts)).filter((each) => each.endsWith(".js")))
-    assets.set(name, { type: "text/javascript", body: await readFile(new URL(name, scripts), "utf8") });
-  return assets;
 }

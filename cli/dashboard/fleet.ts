@@ -1,4 +1,5 @@
-import type { Cause, Cluster, Event, Host, Machine } from "../../libs/api/index.js";
+import { healthOf } from "../../libs/api/conditions.js";
+import type { Cause, Cluster, Event, Hold, Host, Machine, Wait } from "../../libs/api/index.js";
 import {
   type AnyResource,
   type Entry,
@@ -11,7 +12,9 @@ import {
 } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { compareText, groupBy, sortedByName } from "../../libs/base/order.js";
+import { inForce } from "../../libs/profiles/holds.js";
 
+export const DRIFT_REPAIRED = "DriftRepaired";
 export const WATCHED_KINDS: readonly Kind[] = [kinds.cluster, ...groupKinds, kinds.machine, kinds.host];
 
 /** A machine and its host share a name. Either can exist without the other. */
@@ -21,10 +24,13 @@ export type Member = Readonly<{
   entry: Entry;
   machine: Whole<Machine> | undefined;
   host: Whole<Host> | undefined;
+  /** What its cluster waits for on it. */
+  waits: readonly Wait[];
 }>;
 
 export type Fleet = Readonly<{
   clusters: readonly Whole<Cluster>[];
+  clusterNamed: ReadonlyMap<string, Whole<Cluster>>;
   members: readonly Member[];
   /** By the cluster's name. Members of none are under the empty name. */
   membersOf: ReadonlyMap<string, readonly Member[]>;
@@ -33,14 +39,32 @@ export type Fleet = Readonly<{
 
 export const clusterOf = ({ metadata }: AnyResource): string => metadata.labels[CLUSTER_LABEL] ?? "";
 
+export const isFailing = ({ entry }: Member): boolean => healthOf(entry.resource) === "failing";
+
+/** The hold that its agent obeys, or else one that it has yet to hear of. */
+export const holdOf = ({ host }: Member): Hold | undefined => host?.status.hold ?? inForce(host?.spec.hold, Date.now());
+
+export function differs({ host }: Member): boolean {
+  return host !== undefined && host.status.pending.length + host.status.problems.length > 0;
+}
+
+export function addressesOf({ machine, host }: Member): string[] {
+  return machine?.status.addresses ?? host?.status.facts?.addresses ?? [];
+}
+
 export function indexFleet(all: Iterable<Entry>): Fleet {
   const entries = [...all];
   const ofKind = <T extends AnyResource>(kind: Kind<T>): T[] =>
     entries.filter((entry): entry is Entry<T> => isKind(entry, kind)).map(({ resource }) => resource);
+  const clusters = sortedByName(ofKind(kinds.cluster));
+  const waitsOn = groupBy(
+    clusters.flatMap(({ status }) => status.waits),
+    ({ subject }) => subject?.uid ?? "",
+  );
   const byName = new Map<string, Member>();
   for (const host of ofKind(kinds.host)) {
     const { name } = host.metadata;
-    byName.set(name, { name, entry: { kind: kinds.host, resource: host }, machine: undefined, host });
+    byName.set(name, { name, entry: { kind: kinds.host, resource: host }, machine: undefined, host, waits: [] });
   }
   for (const machine of ofKind(kinds.machine)) {
     const { name } = machine.metadata;
@@ -49,11 +73,13 @@ export function indexFleet(all: Iterable<Entry>): Fleet {
       entry: { kind: kinds.machine, resource: machine },
       machine,
       host: byName.get(name)?.host,
+      waits: waitsOn.get(machine.metadata.uid) ?? [],
     });
   }
   const members = [...byName.values()].sort((a, b) => compareText(a.name, b.name));
   return {
-    clusters: sortedByName(ofKind(kinds.cluster)),
+    clusters,
+    clusterNamed: new Map(clusters.map((cluster) => [cluster.metadata.name, cluster])),
     members,
     membersOf: groupBy(members, ({ entry }) => clusterOf(entry.resource)),
     groupsOf: groupBy(
@@ -69,4 +95,6 @@ export interface FleetSource {
   /** Newest first. */
   readonly repairs: readonly Event[];
   causesOf(entry: Entry): Promise<readonly Cause[]>;
+  /** The latest, newest first. Undefined if they could not be read. */
+  eventsOf(kind: Kind, name: string): Promise<readonly Event[] | undefined>;
 }

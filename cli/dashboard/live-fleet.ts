@@ -1,22 +1,21 @@
 import { status } from "@grpc/grpc-js";
 import type { Cause, Event } from "../../libs/api/index.js";
-import type { AnyResource, Entry } from "../../libs/api/kinds.js";
+import { type Entry, type Kind, kinds } from "../../libs/api/kinds.js";
 import { messageOf } from "../../libs/base/errors.js";
 import { sleep, Wakeup, withDeadline } from "../../libs/base/waiting.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { configPath } from "../client/config.js";
 import { type Api, withConnection } from "../client/connect.js";
 import { follow } from "../client/follow.js";
-import { type Fleet, type FleetSource, indexFleet, WATCHED_KINDS } from "./fleet.js";
-import { followRepairs } from "./repairs.js";
+import { Answers } from "./answers.js";
+import { type EventTail, readEventTail } from "./events.js";
+import { DRIFT_REPAIRED, type Fleet, type FleetSource, indexFleet, WATCHED_KINDS } from "./fleet.js";
+import { SILENCE_MS } from "./protocol.js";
 
-/** A server that hangs leaves a watch open and quiet, so it is the poll for events that finds it out. */
-const SILENCE_MS = 10_000;
 const RETRY_MS = 1_000;
-/** While the fleet keeps changing, a chain of causes is asked for no more often than this. */
-const CAUSES_LAST_MS = 2_000;
-
-type Explanation = Readonly<{ causes: Promise<readonly Cause[]>; askedAtMs: number }>;
+const POLL_EVERY_MS = 1_000;
+const MAX_REPAIRS = 500;
+const MAX_EVENTS = 200;
 
 /** One project as oakum last told it, shared by all open pages. It makes only calls that read. */
 export class LiveFleet implements FleetSource {
@@ -25,11 +24,15 @@ export class LiveFleet implements FleetSource {
   repairs: readonly Event[] = [];
   /** Why oakum cannot be reached, or empty. */
   lost = "";
+  /** When oakum last showed that it and its database answer. By `Date.now`, which goes on while a laptop sleeps. */
+  confirmedAtMs = Date.now();
+  /** Set from a connection's first view until it fails. */
   #api: Api | undefined;
   #entries: ReadonlyMap<string, Entry> = new Map();
   #indexed: Fleet | undefined;
   #changedAtMs = 0;
-  readonly #explanations = new WeakMap<AnyResource, Explanation>();
+  readonly #causes = new Answers<readonly Cause[]>();
+  readonly #events = new Answers<EventTail>();
 
   constructor(project: string) {
     this.project = project;
@@ -40,24 +43,29 @@ export class LiveFleet implements FleetSource {
     return this.#indexed;
   }
 
-  causesOf({ kind, resource }: Entry): Promise<readonly Cause[]> {
-    const known = this.#explanations.get(resource);
-    const earlier = known?.causes ?? Promise.resolve([]);
-    const askedAtMs = performance.now();
-    const isFresh = known && (known.askedAtMs > this.#changedAtMs || askedAtMs - known.askedAtMs < CAUSES_LAST_MS);
-    if (isFresh || this.#api === undefined) return earlier;
-    const causes = this.#api
-      .why({ kind: kind.name, get: { project: this.project, name: resource.metadata.name } })
-      .then(
-        ({ items }) => items,
-        () => {
-          // It has just been deleted, or oakum has gone. The watch reports either.
-          this.#explanations.set(resource, { causes: earlier, askedAtMs: 0 });
-          return earlier;
-        },
-      );
-    this.#explanations.set(resource, { causes, askedAtMs });
-    return causes;
+  async causesOf({ kind, resource }: Entry): Promise<readonly Cause[]> {
+    const { name, uid } = resource.metadata;
+    const causes = await this.#causes.get(
+      uid,
+      (askedAtMs) => askedAtMs < this.#changedAtMs && performance.now() - askedAtMs > POLL_EVERY_MS,
+      async () => (await this.#connected().why({ kind: kind.name, get: { project: this.project, name } })).items,
+    );
+    return causes ?? [];
+  }
+
+  async eventsOf(kind: Kind, name: string): Promise<readonly Event[] | undefined> {
+    const query = { project: this.project, kind: kind.name, name, limit: MAX_EVENTS };
+    const tail = await this.#events.get(
+      `${kind.name}/${name}`,
+      (askedAtMs) => performance.now() - askedAtMs > POLL_EVERY_MS,
+      async (earlier) => readEventTail(this.#connected(), query, earlier),
+    );
+    return tail?.events;
+  }
+
+  #connected(): Api {
+    if (this.#api === undefined) throw new Error("oakum cannot be reached");
+    return this.#api;
   }
 
   /** Follows oakum until the signal aborts. It fails only before `onFirstView`, and afterwards keeps trying. */
@@ -78,7 +86,7 @@ export class LiveFleet implements FleetSource {
         if (!seen && !signal.aborted) throw error;
         this.#api = undefined;
         const hangs = error instanceof ApiError && error.code === status.DEADLINE_EXCEEDED;
-        this.lost = hangs ? `it has not answered for ${SILENCE_MS / 1000} s` : messageOf(error);
+        this.lost = hangs ? "it or its database does not answer" : messageOf(error);
         this.changes.wake();
       });
       await sleep(RETRY_MS, signal);
@@ -88,6 +96,11 @@ export class LiveFleet implements FleetSource {
   async #watch(api: Api, signal: AbortSignal, onView: () => void): Promise<void> {
     for await (const { all } of follow(api, { kinds: WATCHED_KINDS, project: this.project }, signal)) {
       if (signal.aborted) return;
+      if (this.#api !== api) {
+        // A database that was restored in the meantime gives out the ids of events again.
+        this.#events.clear();
+        this.confirmedAtMs = Date.now();
+      }
       this.#api = api;
       this.lost = "";
       this.#entries = all;
@@ -98,11 +111,17 @@ export class LiveFleet implements FleetSource {
     }
   }
 
+  /** A server or database that hangs leaves a watch open and quiet, so it is this poll that finds it out. */
   async #poll(api: Api, signal: AbortSignal): Promise<void> {
-    for await (const repairs of followRepairs(api, this.project, signal)) {
-      if (repairs === this.repairs) continue;
-      this.repairs = repairs;
-      this.changes.wake();
+    const query = { project: this.project, kind: kinds.host.name, reason: DRIFT_REPAIRED, limit: MAX_REPAIRS };
+    let tail: EventTail | undefined;
+    while (!signal.aborted) {
+      const askedAtMs = Date.now();
+      tail = await readEventTail(api, query, tail, signal);
+      this.repairs = tail.events;
+      // Until this connection has brought a view, the fleet on show is the last connection's.
+      if (this.#api === api) this.confirmedAtMs = askedAtMs;
+      await sleep(POLL_EVERY_MS, signal);
     }
   }
 }

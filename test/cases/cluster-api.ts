@@ -45,16 +45,16 @@ async function checkSet(folder) {
 
 /** Each folder in `parent` is one set. Returns whether there are some, and all of them pass. */
 export async function checkClusterApiSets(parent) {
-const sets = readdirSync(parent, { withFileTypes: true }).filter((entry) => entry.isDirectory());
-let failed = 0;
-for (const { name } of sets) {
-  try {
-    console.log(`ok ${name}: ${await checkSet(join(parent, name))}`);
-  } catch (error) {
-    console.log(`FAILED ${name}: ${error.message}`);
-    failed++;
+  const sets = readdirSync(parent, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  let failed = 0;
+  for (const { name } of sets) {
+    try {
+      console.log(`ok ${name}: ${await checkSet(join(parent, name))}`);
+    } catch (error) {
+      console.log(`FAILED ${name}: ${error.message}`);
+      failed++;
+    }
   }
-}
-console.log(`${sets.length - failed} passed, ${failed} failed`);
-return failed === 0 && sets.length > 0;
+  console.log(`${sets.length - failed} passed, ${failed} failed`);
+  return failed === 0 && sets.length > 0;
 }

@@ -105,11 +105,7 @@ test("both API versions give the same manifests, list the rest, and become Ready
 });
 
 test("a template and an export, both with much to rename and leave out, become Ready", async () => {
-  const argv = [
-    process.execPath,
-    packageFile("dist/test/cases/main.js"),
-    packageFile("test/fixtures/cluster-api"),
-  ];
+  const argv = [process.execPath, packageFile("dist/test/cases/main.js"), packageFile("test/fixtures/cluster-api")];
   const { code, stdout, stderr } = await tryRun(argv, { timeoutMs: 600_000 });
   assert.equal(code, 0, stdout + stderr);
   assert.match(stdout, /^ok export: 2 Ready.*\nok template: 1 Ready.*\n2 passed, 0 failed\n$/);

@@ -183,7 +183,7 @@ export async function startPgBouncer(serverPort, mode) {
 }
 
 /** A proxy whose open connections can be frozen: they stay open and pass nothing, as after a silent failover. */
-export async function startFreezingProxy(targetPort) {
+export async function startFreezingProxy(targetPort, ownPort = undefined) {
   const pairs = new Set();
   let freezesNew = false;
   function freeze(pair) {
@@ -196,7 +196,7 @@ export async function startFreezingProxy(targetPort) {
     for (const socket of pair) socket.on("error", () => pair.map((end) => end.destroy()));
     inbound.on("close", () => pairs.delete(pair) && outbound.destroy());
     if (!freezesNew) inbound.pipe(outbound).pipe(inbound);
-  }).listen(await freePort(), "127.0.0.1");
+  }).listen(ownPort ?? (await freePort()), "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address();
   return {

@@ -1,73 +1,86 @@
-import { browser, type DomElement, type LiveStream } from "./dom.js";
-import { patchChildren } from "./patch.js";
-import type { Frame } from "./protocol.js";
+// Shows the page that the address names, and keeps the user's place in it.
+import type { Content, Frame } from "../protocol.js";
+import { Connection } from "./connection.js";
+import { draw, keepFocusClearOfHeader } from "./draw.js";
+import { parts } from "./parts.js";
+import { historyEntry, savedScroll, saveScroll } from "./scroll.js";
 
-const { document, location } = browser;
 const TYPING_PAUSE_MS = 150;
-const STALE = "What you see may be out of date.";
+/** The last page stays for this long while the next one is on its way, so that the screen does not flash. */
+const LOADING_MS = 1_500;
+const LOADING: Content = { name: "p", attributes: { class: "quiet" }, children: ["Waiting for this page…"] };
 
-function part(id: string): DomElement {
-  const element = document.getElementById(id);
-  if (element === null) throw new Error(`the page has no #${id}`);
-  return element;
-}
+/** One stay at an address. */
+type Visit = Readonly<{ entry: string; subject: string; filter: string }>;
 
 const route = (): URLSearchParams => new URLSearchParams(location.hash.slice(1));
 
-function showConnection(trouble: string): void {
-  document.body.setAttribute("data-connection", trouble ? "lost" : "live");
-  patchChildren(part("connection"), [trouble ? "Not live" : "Live"]);
-  patchChildren(part("trouble"), [trouble]);
-  part("trouble").hidden = trouble === "";
+function currentVisit(): Visit {
+  const subject = ["cluster", "machine"].map((key) => route().get(key)).join("/");
+  return { entry: historyEntry(), subject, filter: route().get("filter") ?? "" };
 }
 
-function show({ title, project, lost, content }: Frame): void {
-  document.title = `${title} · oakum`;
-  patchChildren(part("project"), [`project ${project}`]);
-  patchChildren(part("page"), content);
-  showConnection(lost && `Lost the connection to oakum, and trying again. ${STALE} The cause: ${lost}`);
+let wanted = currentVisit();
+/** Undefined while the screen shows no page. */
+let shown: Visit | undefined;
+let typing: number | undefined;
+let loading: number | undefined;
+
+function scrollOnArrival(): void {
+  const isNewFilter = shown?.filter !== wanted.filter;
+  const isSameEntry = shown?.entry === wanted.entry;
+  const saved = isSameEntry ? undefined : savedScroll(wanted.entry);
+  // Only a step to another page of a list stays where it is.
+  if (saved !== undefined) scrollTo(0, saved);
+  else if (isNewFilter || shown?.subject !== wanted.subject) scrollTo(0, 0);
 }
 
-let stream: LiveStream | undefined;
-
-function listen(): void {
-  stream?.close();
-  // A browser opens only six connections to one address, so tabs in the background give theirs up.
-  if (document.hidden) return;
-  const opened = new browser.EventSource(`live?${route()}`);
-  opened.addEventListener("message", ({ data }) => show(JSON.parse(data) as Frame));
-  opened.addEventListener("error", () => {
-    const cause =
-      opened.readyState === opened.CLOSED ? "This address is no longer valid." : "The dashboard has stopped.";
-    showConnection(`${cause} ${STALE} Open the address that a running “oakum dashboard” has printed.`);
-  });
-  stream = opened;
+function show({ project, page }: Frame): void {
+  if (page === undefined) return;
+  clearTimeout(loading);
+  document.title = `${page.title} · oakum`;
+  parts.project.textContent = `project ${project}`;
+  draw(wanted.subject, page.content);
+  if (shown !== wanted) scrollOnArrival();
+  shown = wanted;
 }
 
-let shownSubject = "";
+const connection = new Connection(show);
+
+function rememberPlace(): void {
+  if (shown) saveScroll(shown.entry);
+}
+
+function showLoading(): void {
+  shown = undefined;
+  draw("loading", [LOADING]);
+}
 
 function navigate(): void {
-  const subject = ["cluster", "machine"].map((key) => route().get(key)).join("/");
-  if (subject !== shownSubject) browser.scrollTo(0, 0);
-  shownSubject = subject;
-  if (typing === undefined) part("filter").value = route().get("filter") ?? "";
-  part("filter").hidden = route().has("machine");
-  listen();
-}
-
-let typing: ReturnType<typeof setTimeout> | undefined;
-
-function applyFilter(): void {
-  typing = undefined;
-  const next = new URLSearchParams([...route()].filter(([key]) => key === "cluster"));
-  if (part("filter").value) next.set("filter", part("filter").value);
-  location.replace(`#${next}`);
-}
-
-part("filter").addEventListener("input", () => {
   clearTimeout(typing);
-  typing = setTimeout(applyFilter, TYPING_PAUSE_MS);
-});
-browser.addEventListener("hashchange", navigate);
-document.addEventListener("visibilitychange", listen);
+  clearTimeout(loading);
+  rememberPlace();
+  wanted = currentVisit();
+  if (parts.filter.value !== wanted.filter) parts.filter.value = wanted.filter;
+  parts.filter.hidden = route().has("machine");
+  loading = setTimeout(showLoading, LOADING_MS);
+  connection.open(String(route()));
+}
+
+/** The address takes the filter at once, so that it stays with this page if a click follows. */
+function filterAsTyped(): void {
+  const next = new URLSearchParams([...route()].filter(([key]) => key === "cluster"));
+  if (parts.filter.value) next.set("filter", parts.filter.value);
+  history.replaceState(history.state, "", `#${String(next) || "fleet"}`);
+  clearTimeout(typing);
+  typing = setTimeout(navigate, TYPING_PAUSE_MS);
+}
+
+history.scrollRestoration = "manual";
+parts.filter.addEventListener("input", filterAsTyped);
+addEventListener("popstate", navigate);
+addEventListener("pagehide", rememberPlace);
+// A phone may discard a tab in the background without another event.
+document.addEventListener("visibilitychange", rememberPlace);
+keepFocusClearOfHeader();
 navigate();

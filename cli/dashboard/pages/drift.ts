@@ -1,60 +1,80 @@
-import { conditionOf, DRIFTED, READY } from "../../../libs/api/conditions.js";
-import type { Event, Host } from "../../../libs/api/index.js";
+import { DRIFTED, reasonOf } from "../../../libs/api/conditions.js";
+import type { Change, Event, Host, HostProblem } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { age } from "../../output/columns.js";
-import type { Member } from "../fleet.js";
-import { badge, type Child, link, quiet, row, section, spaced, table, tag } from "./elements.js";
+import { count } from "../../../libs/base/text.js";
+import { differs, type Member } from "../fleet.js";
+import { badge, type Child, link, quiet, section, spaced, tag } from "./elements.js";
+import { timeOf } from "./events.js";
+import { isFiltered } from "./filter.js";
+import { memberLink } from "./members.js";
 import { paged } from "./paging.js";
-import { linkTo, type Route } from "./route.js";
+import { linkWithoutFilter, type Route } from "./route.js";
+import { row, table } from "./table.js";
 
 const ROWS_PER_PAGE = 10;
 
-export function differs({ host }: Member): boolean {
-  return host !== undefined && host.status.pending.length + host.status.problems.length > 0;
-}
+/** The members that a page covers, and those of them that its filter keeps. */
+type Scope = Readonly<{ all: readonly Member[]; matching: readonly Member[] }>;
 
 function keptBackBy(host: Whole<Host>): Child {
   if (host.status.hold) return badge("resting", "held");
-  if (conditionOf(host, READY)?.reason === DRIFTED) return badge("resting", "only observed");
+  if (reasonOf(host) === DRIFTED) return badge("resting", "only observed");
   return badge("working", host.status.wantsPermit ? "needs a permit" : "pending");
 }
 
-const hostLink = (name: string): Child => link(linkTo("machine", name), name);
-
-function differencesOf(route: Route, members: readonly Member[]): Child {
-  const all = members.flatMap(({ host }) =>
-    host ? [...host.status.problems, ...host.status.pending].map((difference) => ({ host, difference })) : [],
-  );
-  const { shown, pager } = paged(route, "differences", all, ROWS_PER_PAGE);
-  const rows = shown.map(({ host, difference }) => {
-    const { area, target } = difference;
-    const [state, what, detail] =
-      "action" in difference
-        ? [keptBackBy(host), `${difference.action} ${area} ${target}`, difference.detail]
-        : [
-            difference.waiting ? badge("working", "waiting") : badge("failing", "failing"),
-            `${area} ${target}`,
-            difference.message,
-          ];
-    return row("tr", hostLink(host.metadata.name), state, spaced(tag("span.text", what), quiet(detail)));
-  });
-  if (rows.length === 0) return tag("p.empty", "No host reports a difference from its profiles.");
-  return [table(["Host", "State", "Difference"], rows), pager];
+function differenceRow(host: Whole<Host>, difference: Change | HostProblem, index: number): Child {
+  const { name } = host.metadata;
+  const subject = `${difference.area} ${difference.target}`;
+  const cells = (state: Child, what: string, detail: string): Child =>
+    row(`${name} ${index}`, [memberLink(name), state, spaced(tag("span.text", what), quiet(detail))]);
+  if ("action" in difference) return cells(keptBackBy(host), `${difference.action} ${subject}`, difference.detail);
+  const state = difference.waiting ? badge("working", "waiting") : badge("failing", "failing");
+  return cells(state, subject, difference.message);
 }
 
-function repairsOf(route: Route, members: readonly Member[], repairs: readonly Event[]): Child {
-  const hosts = new Set(members.map(({ host }) => host?.metadata.uid));
-  const own = repairs.filter(({ subject }) => subject && hosts.has(subject.uid));
-  const { shown, pager } = paged(route, "repairs", own, ROWS_PER_PAGE);
-  const rows = shown.map(({ subject, time, message }) =>
-    row("tr", hostLink(subject?.name ?? ""), `${age(time)} ago`, tag("span.text", message)),
+/** Says what the filter keeps out of a section, so that an empty one is not taken for good news. */
+function hiddenByFilter(route: Route, amount: number, noun: string): Child {
+  if (amount === 0) return undefined;
+  return tag(
+    "p.empty",
+    `The filter hides ${count(amount, noun)}. `,
+    link(linkWithoutFilter(route), "Clear the filter"),
   );
-  return rows.length > 0 ? [table(["Host", "When", "Repair"], rows), pager] : tag("p.empty", "No recent repairs.");
 }
 
-export function driftSections(route: Route, members: readonly Member[], repairs: readonly Event[]): Child {
+function differencesOf(route: Route, { all, matching }: Scope): Child {
+  const differences = matching.flatMap(({ host }) =>
+    host
+      ? [...host.status.problems, ...host.status.pending].map((difference, index) => ({ host, difference, index }))
+      : [],
+  );
+  const { shown, pager } = paged(route, "differences", differences, ROWS_PER_PAGE);
+  const rows = shown.map(({ host, difference, index }) => differenceRow(host, difference, index));
+  const none = `No ${isFiltered(route) ? "matching " : ""}host reports a difference from its profiles.`;
   return [
-    section("Drift", differencesOf(route, members)),
-    section("Drift repaired", repairsOf(route, members, repairs)),
+    rows.length > 0 ? [table(["Host", "State", "Difference"], rows), pager] : tag("p.empty", none),
+    hiddenByFilter(route, all.filter(differs).length - matching.filter(differs).length, "drifted host"),
   ];
+}
+
+function repairsOn(members: readonly Member[], repairs: readonly Event[]): Event[] {
+  const hosts = new Set(members.map(({ host }) => host?.metadata.uid));
+  return repairs.filter(({ subject }) => subject && hosts.has(subject.uid));
+}
+
+function repairsOf(route: Route, { all, matching }: Scope, repairs: readonly Event[]): Child {
+  const own = repairsOn(matching, repairs);
+  const { shown, pager } = paged(route, "repairs", own, ROWS_PER_PAGE);
+  const rows = shown.map((event) =>
+    row(String(event.id), [memberLink(event.subject?.name ?? ""), timeOf(event), tag("span.text", event.message)]),
+  );
+  const none = isFiltered(route) ? "No matching host was repaired recently." : "No recent repairs.";
+  return [
+    rows.length > 0 ? [table(["Host", "When", "Repair"], rows), pager] : tag("p.empty", none),
+    hiddenByFilter(route, repairsOn(all, repairs).length - own.length, "repair"),
+  ];
+}
+
+export function driftSections(route: Route, scope: Scope, repairs: readonly Event[]): Child {
+  return [section("Drift", differencesOf(route, scope)), section("Drift repaired", repairsOf(route, scope, repairs))];
 }

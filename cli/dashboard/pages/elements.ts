@@ -1,8 +1,8 @@
-import type { Content, Tag } from "../browser/protocol.js";
+import type { Health } from "../../../libs/api/conditions.js";
+import type { Content, Tag } from "../protocol.js";
 
 /** False, undefined and empty text leave nothing. */
 export type Child = Content | false | undefined | readonly Child[];
-export type Tone = "ready" | "working" | "resting" | "failing";
 
 export function flatten(child: Child): Content[] {
   if (!child) return [];
@@ -15,39 +15,39 @@ export function tag(selector: string, ...children: Child[]): Tag {
   return { name, attributes: classes.length > 0 ? { class: classes.join(" ") } : {}, children: flatten(children) };
 }
 
-const having = (attributes: Tag["attributes"], element: Tag): Tag => ({
+export const having = (attributes: Tag["attributes"], element: Tag): Tag => ({
   ...element,
   attributes: { ...element.attributes, ...attributes },
 });
 
-export const link = (href: string, label: string): Tag => having({ href }, tag("a", label));
-export const badge = (tone: Tone | "simulated", label: string): Tag => tag(`span.badge.${tone}`, label);
+export const keyed = (key: string, element: Tag): Tag => ({ ...element, key });
+
+/** The key sees to it that no update turns a link into one that leads elsewhere. */
+export const link = (href: string, ...label: Child[]): Tag => keyed(href, having({ href }, tag("a", label)));
+
+export const badge = (tone: Health | "simulated", label: string): Tag => tag(`span.badge.${tone}`, label);
 export const quiet = (text: string): Child => text && tag("span.quiet.text", text);
 export const spaced = (...children: Child[]): Child => flatten(children).map((each, index) => [index > 0 && " ", each]);
-export const row = (selector: string, ...cells: Child[]): Tag =>
-  tag(
-    selector,
-    cells.map((cell) => tag("td", cell)),
-  );
-export const wideRow = (columns: number, child: Child): Child =>
-  child && tag("tr", having({ colspan: String(columns) }, tag("td", child)));
+
+/** Says what a user can do. The command line's messages put commands between backticks. */
+export function advice(label: string, text: string): Child {
+  const pieces = text.split("`").map((piece, index) => (index % 2 === 1 ? tag("code", piece) : piece));
+  return text && tag("p.advice.text", tag("b", `${label}: `), pieces);
+}
 
 export function section(title: string, ...children: Child[]): Tag {
-  return having({ "aria-label": title }, tag("section", tag("h2", title), children));
+  return keyed(title, having({ "aria-label": title }, tag("section", tag("h2", title), children)));
 }
 
-export function table(headings: readonly string[], rows: Child): Tag {
-  const head = headings.map((heading) => tag("th", heading));
-  return tag("table", tag("thead", tag("tr", head)), tag("tbody", rows));
-}
-
-export function progress(tone: Tone, done: number, total: number): Child {
-  const bar = { value: String(done), max: String(total || 1), "aria-label": `${done} of ${total}` };
-  return [having(bar, tag(`progress.${tone}`)), `${done}/${total}`];
+export function progress(tone: Health, done: number, total: number, label: string): Tag {
+  const bar = { value: String(done), max: String(total || 1), "aria-label": `${done} of ${total} ${label}` };
+  return tag("span.progress", having(bar, tag(`progress.${tone}`)), `${done}/${total} ${label}`);
 }
 
 /** A section of names and values, without the empty values. */
 export function facts(title: string, pairs: readonly (readonly [string, Child])[]): Child {
-  const items = pairs.flatMap(([name, value]) => (value ? [tag("dt.text", name), tag("dd.text", value)] : []));
+  const items = pairs.flatMap(([name, value]) =>
+    value ? [keyed(`name ${name}`, tag("dt.text", name)), keyed(`value ${name}`, tag("dd.text", value))] : [],
+  );
   return items.length > 0 && section(title, tag("dl", items));
 }

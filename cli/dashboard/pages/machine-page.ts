@@ -1,9 +1,13 @@
+import { HELD } from "../../../libs/api/conditions.js";
+import { kinds } from "../../../libs/api/kinds.js";
+import { remedyOf } from "../../../libs/api/reasons.js";
 import { describeHold } from "../../../libs/profiles/holds.js";
 import { age } from "../../output/columns.js";
-import { clusterOf, type FleetSource, type Member } from "../fleet.js";
+import { addressesOf, clusterOf, DRIFT_REPAIRED, type FleetSource, holdOf, type Member } from "../fleet.js";
 import { driftSections } from "./drift.js";
-import { type Child, facts, link } from "./elements.js";
-import { addressesOf } from "./members.js";
+import { advice, type Child, facts, link } from "./elements.js";
+import { eventsAbout, eventsSection } from "./events.js";
+import { holdBadge } from "./members.js";
 import { linkTo, type Route } from "./route.js";
 import { heading, labelsAndAnnotations } from "./state.js";
 import { waitsSection } from "./waits.js";
@@ -11,16 +15,26 @@ import { waitsSection } from "./waits.js";
 export async function machinePage(source: FleetSource, route: Route, member: Member): Promise<Child> {
   const { entry, machine, host } = member;
   const cluster = clusterOf(entry.resource);
+  const hold = holdOf(member);
+  const [waits, events] = await Promise.all([
+    waitsSection(source, route, [entry]),
+    eventsAbout(source, [kinds.machine, kinds.host], member.name),
+  ]);
+  // Its own events reach further back than the project's list of repairs, which other hosts can fill.
+  const repairs = events?.filter(({ reason }) => reason === DRIFT_REPAIRED) ?? source.repairs;
   return [
-    heading(entry, cluster && [link(linkTo("cluster", cluster), cluster), " / "]),
-    await waitsSection(source, route, [entry]),
+    heading(entry, {
+      trail: cluster && [link(linkTo({ cluster }), cluster), " / "],
+      badges: holdBadge(member),
+      summary: machine?.status.version && `Kubernetes ${machine.status.version}`,
+    }),
+    waits,
     facts("Details", [
       ["Provider", machine?.spec.provider],
       ["Container on", machine?.spec.container?.host],
       ["Instance", machine?.status.instanceId],
       ["Zone", machine?.status.zone],
       ["Addresses", addressesOf(member).join(", ")],
-      ["Kubernetes", machine?.status.version],
       ["System", [host?.status.facts?.os, host?.status.facts?.architecture].filter(Boolean).join(", ")],
       ["Agent", host?.status.facts?.agentVersion],
       [
@@ -29,11 +43,18 @@ export async function machinePage(source: FleetSource, route: Route, member: Mem
           .sort()
           .join(", "),
       ],
-      ["Hold", host?.status.hold && describeHold(host.status.hold)],
+      [
+        "Hold",
+        hold && [
+          describeHold(hold),
+          advice("To release it", remedyOf(HELD, { kind: kinds.host.name, name: member.name })),
+        ],
+      ],
       ["Warnings", host?.status.warnings.join("\n")],
       ["Age", age(entry.resource.metadata.createdAt)],
     ]),
-    driftSections(route, [member], source.repairs),
+    driftSections(route, { all: [member], matching: [member] }, repairs),
+    eventsSection(route, events),
     labelsAndAnnotations(entry.resource),
   ];
 }

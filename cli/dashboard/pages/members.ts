@@ -1,26 +1,80 @@
-import type { Member } from "../fleet.js";
-import { type Child, link, row, tag } from "./elements.js";
-import { filtered, linkTo, type Route } from "./route.js";
-import { searchText, stateCell } from "./state.js";
+import { HELD, reasonOf } from "../../../libs/api/conditions.js";
+import { describeHold } from "../../../libs/profiles/holds.js";
+import { age } from "../../output/columns.js";
+import { addressesOf, clusterOf, holdOf, type Member } from "../fleet.js";
+import { badge, type Child, link, section, spaced, tag } from "./elements.js";
+import { paged } from "./paging.js";
+import { linkTo, type Route } from "./route.js";
+import { remedy, simulatedBadge, stateBadge, stateMessage } from "./state.js";
+import { labelled, row, table } from "./table.js";
 
 export const MEMBERS_PER_PAGE = 25;
+export const MEMBER_HEADINGS = ["Name", "State", "Version", "Zone", "Address", "Note"];
+const HOLDS_PER_PAGE = 10;
 
-export function addressesOf({ machine, host }: Member): string[] {
-  return machine?.status.addresses ?? host?.status.facts?.addresses ?? [];
+export const memberLink = (name: string): Child => link(linkTo({ machine: name }), name);
+
+const heldBadge = ({ host }: Member): Child => badge("resting", host?.status.hold ? "Held" : "Hold requested");
+
+/** A hold that the member's state does not show: something else is wrong too, or its agent has yet to obey. */
+export function holdBadge(member: Member): Child {
+  if (holdOf(member) === undefined || reasonOf(member.entry.resource) === HELD) return undefined;
+  return heldBadge(member);
 }
 
-export function matchingMembers(route: Route, members: readonly Member[]): readonly Member[] {
-  return filtered(route, members, (member) => {
-    const { zone, version } = member.machine?.status ?? {};
-    return [searchText(member.entry), zone && `zone=${zone}`, version, ...addressesOf(member)].join(" ");
-  });
+function notesOn(member: Member): Child {
+  const { entry, host } = member;
+  const hold = holdOf(member);
+  const lines = [
+    stateMessage(entry.resource),
+    ...member.waits.map(({ message }) => message),
+    hold && holdBadge(member) && describeHold(hold),
+    ...(host?.status.warnings ?? []).map((warning) => `warning: ${warning}`),
+  ];
+  return [[...new Set(lines)].map((line) => line && tag("p.quiet.text", line)), remedy(entry)];
 }
 
-/** A member's name, the given cells, its address and its state. */
-export function memberRow(selector: string, member: Member, ...cells: Child[]): Child {
-  const warnings = member.host?.status.warnings ?? [];
-  return row(selector, link(linkTo("machine", member.name), member.name), ...cells, addressesOf(member)[0], [
-    stateCell(member.entry),
-    warnings.map((warning) => tag("p.quiet.text", `warning: ${warning}`)),
+export function memberRow(member: Member, selector?: string): Child {
+  const { name, entry, machine, host } = member;
+  const cells = [
+    memberLink(name),
+    spaced(stateBadge(entry.resource), holdBadge(member), simulatedBadge(entry)),
+    machine?.status.version || host?.status.facts?.os,
+    labelled("zone", machine?.status.zone),
+    addressesOf(member)[0],
+    notesOn(member),
+  ];
+  return row(name, cells, selector);
+}
+
+/** Nothing if there are no members. `list` names the list in the address. */
+export function membersSection(
+  route: Route,
+  title: string,
+  list: string,
+  members: readonly Member[],
+  pageSize = MEMBERS_PER_PAGE,
+): Child {
+  const { shown, pager } = paged(route, list, members, pageSize);
+  const rows = shown.map((member) => memberRow(member));
+  return rows.length > 0 && section(title, table(MEMBER_HEADINGS, rows), pager);
+}
+
+function holdRow(member: Member): Child {
+  const hold = holdOf(member);
+  if (hold === undefined) return undefined;
+  const cluster = clusterOf(member.entry.resource);
+  return row(member.name, [
+    memberLink(member.name),
+    heldBadge(member),
+    cluster && link(linkTo({ cluster }), cluster),
+    tag("span.quiet", `${age(hold.since)} ago`),
+    tag("span.text", describeHold(hold)),
   ]);
+}
+
+export function holdsSection(route: Route, members: readonly Member[]): Child {
+  const { shown, pager } = paged(route, "holds", members.filter(holdOf), HOLDS_PER_PAGE);
+  const headings = ["Host", "State", "Cluster", "Since", "Reason"];
+  return shown.length > 0 && section("Held hosts", table(headings, shown.map(holdRow)), pager);
 }

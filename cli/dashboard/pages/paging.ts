@@ -1,4 +1,4 @@
-import { type Child, link, tag } from "./elements.js";
+import { type Child, keyed, link, tag } from "./elements.js";
 import type { Route } from "./route.js";
 
 export type Paged<T> = Readonly<{ shown: readonly T[]; pager: Child }>;
@@ -11,7 +11,8 @@ export function paged<T>(route: Route, list: string, items: readonly T[], size: 
   const shown = items.slice((page - 1) * size, page * size);
   const step = (to: number, label: string): Child => {
     const href = `#${new URLSearchParams({ ...Object.fromEntries(route), [key]: String(to) })}`;
-    return to >= 1 && to <= last ? link(href, label) : tag("span", label);
+    // The key is the label, so that the focus stays on Next from page to page.
+    return to >= 1 && to <= last ? keyed(label, link(href, label)) : tag("span", label);
   };
   const range = `${(page - 1) * size + 1}–${(page - 1) * size + shown.length} of ${items.length}`;
   return { shown, pager: tag("p.pager", tag("span", range), step(page - 1, "Previous"), step(page + 1, "Next")) };

@@ -1,15 +1,15 @@
 /** What follows `#` in the browser: `cluster` or `machine`, `filter`, and `page.LIST` for each list. */
 export type Route = URLSearchParams;
+type Address = Readonly<Partial<Record<"cluster" | "machine" | "filter", string>>>;
 
-export const linkTo = (what: "cluster" | "machine", name: string): string =>
-  `#${new URLSearchParams({ [what]: name })}`;
+/** A bare `#` would make the browser scroll to the top before the page has noted its place. */
+export const FLEET = "#fleet";
 
-/** Keeps the items whose text has every word of the filter, in any case. */
-export function filtered<T>(route: Route, items: readonly T[], textOf: (item: T) => string): readonly T[] {
-  const words = route.get("filter")?.toLowerCase().match(/\S+/g);
-  if (!words) return items;
-  return items.filter((item) => {
-    const text = textOf(item).toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
+export const linkTo = (address: Address): string => `#${new URLSearchParams(address)}`;
+
+export const linkToGroup = (cluster: string, group: string): string => linkTo({ cluster, filter: `group=${group}` });
+
+export function linkWithoutFilter(route: Route): string {
+  const cluster = route.get("cluster");
+  return cluster === null ? FLEET : linkTo({ cluster });
 }

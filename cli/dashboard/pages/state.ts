@@ -1,58 +1,61 @@
-import { conditionOf, HELD, isReady, READY, restingReason } from "../../../libs/api/conditions.js";
-import type { AnyResource, Entry } from "../../../libs/api/kinds.js";
+import { HEALTHS, HELD, healthOf, isReady, reasonOf } from "../../../libs/api/conditions.js";
+import { type AnyResource, type Entry, referenceTo } from "../../../libs/api/kinds.js";
+import { type Reason, remedyOf } from "../../../libs/api/reasons.js";
 import { sortedEntries } from "../../../libs/base/order.js";
 import { simulatedMark, stateOf } from "../../output/columns.js";
-import { badge, type Child, facts, link, quiet, spaced, type Tone, tag } from "./elements.js";
+import { holdOf, isFailing, type Member } from "../fleet.js";
+import { advice, badge, type Child, facts, keyed, link, quiet, spaced, tag } from "./elements.js";
+import { FLEET } from "./route.js";
 
-const TROUBLE = /Fail|Error|Invalid|Unsupported|Insufficient|Unreachable|Unavailable|Silent|Conflict|Stopped|NoSpare/;
-const BY_URGENCY: readonly Tone[] = ["failing", "working", "resting", "ready"];
-
-export const toneOfReason = (reason: string, resting: boolean): Tone =>
-  resting ? "resting" : TROUBLE.test(reason) ? "failing" : "working";
-
-export function toneOf(resource: AnyResource): Tone {
-  const reason = conditionOf(resource, READY)?.reason ?? "";
-  if (isReady(resource)) return reason === HELD ? "resting" : "ready";
-  return toneOfReason(reason, restingReason(resource) !== undefined);
-}
+const MACHINES_NOT_READY: Reason = "MachinesNotReady";
 
 /** What needs a look comes first, and the order is otherwise kept. */
 export function urgentFirst<T>(items: readonly T[], resourceOf: (item: T) => AnyResource): T[] {
-  const tones = items.map((item) => toneOf(resourceOf(item)));
-  return BY_URGENCY.flatMap((tone) => items.filter((_, index) => tones[index] === tone));
+  const healths = items.map((item) => healthOf(resourceOf(item)));
+  return HEALTHS.flatMap((health) => items.filter((_, index) => healths[index] === health));
 }
 
 export function stateBadge(resource: AnyResource): Child {
-  return badge(toneOf(resource), stateOf(resource).replace(/[:,].*/s, ""));
+  const reason = reasonOf(resource);
+  return badge(healthOf(resource), isReady(resource) && reason !== HELD ? "Ready" : reason);
 }
 
-const stateMessage = (resource: AnyResource): string => stateOf(resource).replace(/^\w*[:,]? ?/, "");
-
-const simulatedBadge = (entry: Entry): Child => simulatedMark(entry) && badge("simulated", "simulated");
-
-export function stateCell(entry: Entry): Child {
-  return spaced(stateBadge(entry.resource), simulatedBadge(entry), quiet(stateMessage(entry.resource)));
+/** What the badge of a cluster or a group does not say of its members. */
+export function memberBadges(members: readonly Member[]): Child {
+  const failing = members.filter(isFailing).length;
+  const held = members.filter(holdOf).length;
+  return [failing > 0 && badge("failing", `${failing} failing`), held > 0 && badge("resting", `${held} held`)];
 }
 
-/** What the filter looks through, whatever the kind. */
-export function searchText({ kind, resource }: Entry): string {
-  const labels = Object.entries(resource.metadata.labels).map(([key, value]) => `${key}=${value}`);
-  return [resource.metadata.name, stateOf(resource), simulatedMark({ kind, resource }), ...labels].join(" ");
+export const stateMessage = (resource: AnyResource): string => stateOf(resource).replace(/^\w*[:,]? ?/, "");
+
+export const simulatedBadge = (entry: Entry): Child => simulatedMark(entry) && badge("simulated", "simulated");
+
+/** Nothing unless it fails. A cluster whose members fail has none either, as theirs say more. */
+export function remedy({ kind, resource }: Entry): Child {
+  const isOwnFailure = healthOf(resource) === "failing" && reasonOf(resource) !== MACHINES_NOT_READY;
+  return isOwnFailure && advice("What to do", remedyOf(reasonOf(resource), referenceTo(kind, resource)));
 }
 
 /** The top of one resource's page. `trail` is what stands between the fleet and it. */
-export function heading(entry: Entry, trail: Child, summary = ""): Child {
+export function heading(
+  entry: Entry,
+  { trail, badges, summary }: Partial<Record<"trail" | "badges" | "summary", Child>>,
+): Child {
   const { kind, resource } = entry;
+  const message = stateMessage(resource);
   return tag(
     "div.heading",
-    tag("p.quiet", link("#", "Fleet"), " / ", trail, kind.name),
-    tag("h1", spaced(resource.metadata.name, stateBadge(resource), simulatedBadge(entry))),
-    tag("p.quiet.text", [summary, stateMessage(resource)].filter(Boolean).join(" · ")),
+    tag("p.quiet.trail", link(FLEET, "Fleet"), " / ", trail, kind.name),
+    tag("h1", spaced(resource.metadata.name, stateBadge(resource), badges, simulatedBadge(entry))),
+    summary && tag("p.quiet", summary),
+    message && tag("p.text", message),
+    remedy(entry),
   );
 }
 
 export function labelsAndAnnotations({ metadata: { labels, annotations } }: AnyResource): Child {
   const pairs = (map: Record<string, string>): [string, Child][] =>
     sortedEntries(map).map(([key, value]) => [key, value || quiet("empty")]);
-  return tag("div.beside", facts("Labels", pairs(labels)), facts("Annotations", pairs(annotations)));
+  return keyed("labels", tag("div.beside", facts("Labels", pairs(labels)), facts("Annotations", pairs(annotations))));
 }
