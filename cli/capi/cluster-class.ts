@@ -50,7 +50,7 @@ function kubeadmTemplate(context: Context, section: Part, kind: string): Part | 
   const template = findTemplate(context, section);
   const given = section.at("ref.kind", "templateRef.kind").text();
   if (given === kind) return template?.root.at("spec.template.spec");
-  section.remark("changed", `its nodes are set up by kubeadm with its defaults, not by ${given ?? "a template"}`);
+  section.remark("changed", `its nodes are set up by kubeadm with its defaults${given ? `, not by ${given}` : ""}`);
   return template?.root.leave(`only the settings of a ${kind} carry over`);
 }
 

@@ -167,6 +167,11 @@ for (const [name, file, listed] of [
     { path: "/etc/kubernetes/manifests/lb.yaml", content: "image: a/kube-vip:1" },
     /holds the API's/,
   ],
+  [
+    "the kubelet's cloud flag",
+    { path: "/etc/default/kubelet", content: "A=--cloud-provider=external" },
+    /cloud controller/,
+  ],
   ["the old machines' network", { path: "/etc/netplan/50.yaml" }, /could cut off/],
   ["an unset variable", { path: "/etc/a", content: "${UNSET}" }, /uses \$\{UNSET\}, which is not set/],
   ["a shell's expansion", { path: "/etc/a", content: "${A%.*}" }, /in a form that is not filled in/],
@@ -357,6 +362,12 @@ test("a cluster's faulty details are changed or left out one by one", async () =
   assert.equal(findings.length, 7);
 });
 
+test("a health check without a limit is told of oakum's default", async () => {
+  const machineHealthCheck = { unhealthyConditions: [{ type: "Ready", status: "Unknown", timeout: "5m" }] };
+  const { list } = await importSet({ topology: { controlPlane: { machineHealthCheck } } });
+  assert.match(list, /machineHealthCheck: had no limit, and now has oakum's default maxUnhealthy/);
+});
+
 test("a cluster that cannot be imported is listed, and stops no other", async () => {
   const { all, list } = await importText(
     textOf([
@@ -458,6 +469,7 @@ function placesIn(holder) {
 
 function damage(documents, dice) {
   const places = placesIn(documents);
+  if (places.length === 0) return;
   const [holder, key] = dice.pick(places);
   const [otherHolder, otherKey] = dice.pick(places);
   const value = structuredClone(dice.oneIn(4) ? otherHolder[otherKey] : dice.pick(ODD_VALUES));

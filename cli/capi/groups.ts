@@ -21,6 +21,10 @@ function healthCheckOf(group: Part): Carried | undefined {
   const conditions = check.at("unhealthyConditions", "checks.unhealthyNodeConditions").items();
   const enable = check.at("enable", "enabled").take();
   if (conditions.length === 0) return carry(check, compact({ enable }));
+  const maxUnhealthy = check.at("maxUnhealthy", "remediation.triggerIf.unhealthyLessThanOrEqualTo").take();
+  const unhealthyRange = check.at("unhealthyRange", "remediation.triggerIf.unhealthyInRange").take();
+  if (maxUnhealthy === undefined && unhealthyRange === undefined)
+    check.remark("changed", "had no limit, and now has oakum's default maxUnhealthy of half the group");
   return carry(check, {
     enable,
     unhealthyConditions: conditions.map((condition) =>
@@ -30,8 +34,8 @@ function healthCheckOf(group: Part): Carried | undefined {
         timeout: duration(condition, "timeout")?.value,
       }),
     ),
-    maxUnhealthy: check.at("maxUnhealthy", "remediation.triggerIf.unhealthyLessThanOrEqualTo").take(),
-    unhealthyRange: check.at("unhealthyRange", "remediation.triggerIf.unhealthyInRange").take(),
+    maxUnhealthy,
+    unhealthyRange,
     startupTimeout: duration(check, "nodeStartupTimeout", "checks.nodeStartupTimeout"),
   });
 }

@@ -62,6 +62,9 @@ const PATH_RULES: readonly (readonly [path: RegExp, reason: string])[] = [
   [/^\/run\/(kubeadm|cluster-api)\//, "only Cluster API's own bootstrap reads it"],
 ];
 
+/** The files from which systemd gives the kubelet further flags. */
+const KUBELET_OPTIONS = /^\/etc\/(default|sysconfig)\/kubelet$|\/kubelet\.service/;
+
 /** Other programs have templates with braces too, so only cloud-init's own variables count in a file. */
 const INSTANCE_DATA =
   /\{[{%][^{}]*(?<![\w.$])((ds|v1)[.[]|(local_hostname|instance_id|availability_zone|cloud_name)\b)/;
@@ -70,5 +73,6 @@ export function whyNotFile(path: string, content: string): string | undefined {
   const reason = PATH_RULES.find(([pattern]) => pattern.test(path))?.[1];
   if (reason) return reason;
   if (path.startsWith("/etc/kubernetes/manifests/") && /image: .*kube-vip/.test(content)) return HOLDS_ADDRESS;
+  if (KUBELET_OPTIONS.test(path) && /--(cloud-provider|cloud-config|provider-id)\b/.test(content)) return NO_CLOUD;
   return path.includes("{{") || INSTANCE_DATA.test(content) ? CLOUD_INIT : undefined;
 }
