@@ -204,12 +204,13 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
   });
 
   test("a repository signed by another key installs nothing", async () => {
-    const forged = {
-      "test-stable": { ...repositories["test-stable"], key: await (await new Signer().make()).publicKey() },
-    };
-    await declare({ repositories: forged, packages: { three: {} } });
-    await lab.sees(first, /^Failing: repository \*: .*NO_PUBKEY/);
-    assert.equal(await first.versionOf("three"), undefined);
+    const signed = new Repository(await new Signer().make());
+    await signed.add("forged", "1.0-1");
+    const { "forged-stable": source } = await signed.publish(hosts, "forged");
+    const forged = { ...source, key: repositories["test-stable"].key };
+    await declare({ repositories: { ...repositories, forged }, packages: { forged: {} } });
+    await lab.sees(first, /^Failing: repository forged: .*(NO_PUBKEY|Missing key)/);
+    assert.equal(await first.versionOf("forged"), undefined);
     await settle({});
   });
 

@@ -16,6 +16,7 @@ import { modulesDriver } from "./kernel/settings.js";
 import { swapDriver } from "./kernel/swap.js";
 import { sysctlsDriver } from "./kernel/sysctls.js";
 import type { Notes } from "./notes.js";
+import { deadSourcesDriver } from "./packages/dead-sources.js";
 import type { PackageManager } from "./packages/manager.js";
 import { awaitingPrograms } from "./packages/needed-programs.js";
 import { packagesDriver } from "./packages/packages.js";
@@ -28,7 +29,8 @@ import type { Routing } from "./pod-network/routing.js";
 import { type ProbeRunner, probesDriver } from "./probes/probes.js";
 import { type ServiceManager, servicesDriver } from "./services/services.js";
 import { withSshdPortGuard } from "./services/sshd-ports.js";
-import { type Accounts, usersDriver } from "./users/users.js";
+import type { Accounts } from "./users/account-store.js";
+import { usersDriver } from "./users/users.js";
 
 /** Everything that drivers touch, real or simulated. */
 export type HostSystem = Readonly<{
@@ -82,6 +84,7 @@ export function lanesOf(system: HostSystem, probeHub?: HubProbe): Record<LaneNam
     servicesDriver,
     probesDriver,
     updatesDriver,
+    deadSourcesDriver,
     staleServicesDriver,
   ];
   const firewall = [firewallDriver(system, probeHub), podNetworkDriver(system)];

@@ -1,76 +1,94 @@
-import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+// Writes apt's sources, and reads repositories without touching the host's own lists.
+import { chmod, mkdir, readFile, realpath, stat, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import type { Repository } from "../../../../libs/api/index.js";
-import { namesIn, readText, withScratch } from "../../../../libs/base/files.js";
+import { withScratch } from "../../../../libs/base/files.js";
 import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
-import { APT_OPTIONS, unattended, versionsOf } from "./apt-commands.js";
-import { type Environment, KEY_TIMEOUT_MS, REFRESH_TIMEOUT_MS, type Remote } from "./manager.js";
+import { unattended, versionsOf } from "./apt-commands.js";
+import { MAIN_LIST, NATIVE_ARCHITECTURE, readEntries, SOURCES_FOLDER } from "./apt-entries.js";
+import { aptUpdate } from "./apt-lists.js";
+import { type Environment, KEY_TIMEOUT_MS, type Remote, type Source } from "./manager.js";
+import { isArmoured } from "./signing-keys.js";
+import { isSameSource, type SourceEntry } from "./sources.js";
 
-const SOURCES = "/etc/apt/sources.list.d";
-const LISTS_STAY_FRESH_MS = 60_000;
+export { AptLists } from "./apt-lists.js";
 
-export function sourceFile(name: string, { url, suite, components }: Repository, keyPath: string): OwnFile {
-  const fields = {
-    Types: "deb",
-    URIs: url,
-    Suites: suite || "./",
-    Components: components.join(" "),
-    "Signed-By": keyPath,
-  };
+export function sourceFile(
+  name: string,
+  { url, suite, components }: Repository,
+  keyPath: string,
+  settings: SourceEntry["settings"] = { "Signed-By": keyPath },
+): OwnFile {
+  const fields = { Types: "deb", URIs: url, Suites: suite || "./", Components: components.join(" "), ...settings };
   const lines = Object.entries(fields).flatMap(([field, value]) => (value ? `${field}: ${value}\n` : []));
-  return { path: `${SOURCES}/oakum-${name}.sources`, content: OWN_FILE_HEADER + lines.join("") };
+  return { path: `${SOURCES_FOLDER}/oakum-${name}.sources`, content: OWN_FILE_HEADER + lines.join("") };
+}
+
+/** Resolves to the options that make apt keep its lists in `folder`, and read only `source` if there is one. */
+async function scratchOptions(folder: string, source: Source | undefined): Promise<string[]> {
+  // apt fetches and verifies as a user of its own.
+  await chmod(folder, 0o755);
+  await mkdir(join(folder, "lists/partial"), { recursive: true });
+  const options = [`-oDir::State::Lists=${folder}/lists`, "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
+  if (source === undefined) return options;
+  const { name, repository, keyPath, settings } = source;
+  await writeFile(join(folder, "only.sources"), sourceFile(name, repository, keyPath, settings).content);
+  return [...options, "-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`];
+}
+
+/** apt only warns of a component that the repository lacks, and then goes on without it. */
+function missingComponents({ components }: Repository, stderr: string): string[] {
+  const warnings = stderr.split("\n").filter((line) => line.startsWith("W: Skipping acquire"));
+  return components.filter((component) =>
+    warnings.some((line) => line.includes(`'${component}/binary-${NATIVE_ARCHITECTURE}/Packages'`)),
+  );
+}
+
+async function fetchAlone(source: Source, options: readonly string[], proxy: Environment): Promise<void> {
+  const { dead, stderr } = await aptUpdate(options, proxy);
+  if (dead.length > 0) throw new Error(dead.map(({ message }) => message).join("; "));
+  const missing = missingComponents(source.repository, stderr);
+  if (missing.length > 0) throw new Error(`it has no component ${missing.join(" or ")}`);
+}
+
+/** Whether apt's own user gets to a path that has no links in it. */
+async function isOpenToAll(path: string, neededBit: number): Promise<boolean> {
+  if (((await stat(path)).mode & neededBit) === 0) return false;
+  return path === "/" || isOpenToAll(dirname(path), 0o001);
 }
 
 export const remote: Remote = {
   format: "deb",
+  sourcePaths: [MAIN_LIST, `${SOURCES_FOLDER}/`],
+  entries: readEntries,
   download: (url, proxy) =>
     withScratch(async (folder) => {
-      const [path, options] = [join(folder, "file"), ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"]];
+      const path = join(folder, "file");
+      const options = ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"];
       await unattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, KEY_TIMEOUT_MS);
       return readFile(path);
     }),
+  trySource: (source, proxy) =>
+    withScratch(async (folder) => fetchAlone(source, await scratchOptions(folder, source), proxy)),
   offers: (names, source, proxy) =>
     withScratch(async (folder) => {
-      // apt fetches and verifies as a user of its own.
-      await chmod(folder, 0o755);
-      await mkdir(join(folder, "lists/partial"), { recursive: true });
-      const options = [`-oDir::State::Lists=${folder}/lists`, "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
-      if (source) {
-        await writeFile(
-          join(folder, "only.sources"),
-          sourceFile(source.name, source.repository, source.keyPath).content,
-        );
-        options.push("-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`);
-      }
-      await unattended(["apt-get", ...APT_OPTIONS, ...options, "--error-on=any", "update"], proxy, REFRESH_TIMEOUT_MS);
+      const options = await scratchOptions(folder, source);
+      const dead = source ? [] : (await aptUpdate(options, proxy)).dead;
+      if (source) await fetchAlone(source, options, proxy);
       const offers = new Map<string, string[]>();
       for (const name of names) offers.set(name, await versionsOf(name, options));
+      // A dead source matters only if the packages may be in it.
+      const isAnyMissing = [...offers.values()].some((versions) => versions.length === 0);
+      if (dead.length > 0 && isAnyMissing) throw new Error(dead.map(({ message }) => message).join("; "));
       return offers;
     }),
   async isListed(url) {
-    const theirs = (await namesIn(SOURCES)).filter((name) => /^(?!oakum-).*\.(list|sources)$/.test(name));
-    const bare = (word: string): string => word.replace(/\/$/, "");
-    for (const path of ["/etc/apt/sources.list", ...theirs.map((name) => join(SOURCES, name))]) {
-      const entries = ((await readText(path)) ?? "").replace(/#.*/g, "").split("\n\n");
-      const words = entries.flatMap((entry) => (/^Enabled: *no/im.test(entry) ? [] : entry.split(/\s+/)));
-      if (words.map(bare).includes(bare(url))) return true;
-    }
-    return false;
+    const theirs = (await readEntries()).filter(({ path }) => !basename(path).startsWith("oakum-"));
+    return theirs.some((entry) => isSameSource(entry, { url, suite: "" }));
+  },
+  async canUseKey(path, content) {
+    // apt tells a key's format by its name alone.
+    if (!path.endsWith(isArmoured(content) ? ".asc" : ".gpg")) return false;
+    return isOpenToAll(await realpath(path), 0o004);
   },
 };
-
-/** The package lists that apt keeps of the host's sources. */
-export class AptLists {
-  #refreshedAtMs = Number.NEGATIVE_INFINITY;
-
-  async refresh(proxy: Environment): Promise<void> {
-    this.#refreshedAtMs = Number.NEGATIVE_INFINITY;
-    await unattended(["apt-get", ...APT_OPTIONS, "--error-on=any", "update"], proxy, REFRESH_TIMEOUT_MS);
-    this.#refreshedAtMs = performance.now();
-  }
-
-  /** Comes before each install. Lists that were fetched a moment ago are used as they are. */
-  async ensureFresh(proxy: Environment): Promise<void> {
-    if (performance.now() - this.#refreshedAtMs > LISTS_STAY_FRESH_MS) await this.refresh(proxy);
-  }
-}

@@ -1,122 +1,142 @@
-import type { Repository } from "../../../../libs/api/index.js";
-import { sha256 } from "../../../../libs/base/digest.js";
-import { sortedEntries } from "../../../../libs/base/order.js";
-import type { Blocked, Driver, DriverPlan, Step } from "../driver.js";
-import type { FileStore } from "../files/files.js";
-import { type OwnFile, ownFileSteps } from "../files/own-files.js";
-import { expiryOf, fetchKey, GET_NEW_KEY, mismatchOf, outlasts } from "./fetched-keys.js";
-import type { Environment, PackageManager, Remote, Source } from "./manager.js";
-import type { PackageSystem } from "./packages.js";
+import { chmod, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { digestOf } from "../../../../libs/base/digest.js";
+import { messageOf } from "../../../../libs/base/errors.js";
+import { withScratch } from "../../../../libs/base/files.js";
+import type { Driver, DriverPlan, Goal, Step } from "../driver.js";
+import { fetchKey, outlasts } from "./fetched-keys.js";
+import type { Environment, Remote } from "./manager.js";
+import { withKeyInPlace } from "./repository-keys.js";
+import { settingsOf } from "./source-files.js";
+import { isInPlace, type SourceSystem, type Standing, surveySources } from "./source-survey.js";
+import { describeSource, type WorkingSource } from "./sources.js";
 
 const RENEW_EVERY_MS = 86_400_000;
 
-/** A fetched key is named for its URL, so that another URL's key is never taken for it. */
-export function keyPathOf({ keyFolder }: PackageManager, name: string, { keyFile, keyUrl }: Repository): string {
-  return keyFile || `${keyFolder}/oakum-${name}${keyUrl && `-${sha256(keyUrl).slice(0, 8)}`}.asc`;
+function tryWithKey(remote: Remote, { name, repository }: Standing, key: string, proxy: Environment): Promise<void> {
+  return withScratch(async (folder) => {
+    const keyPath = join(folder, "key.asc");
+    await writeFile(keyPath, key);
+    // apt reads the key as a user of its own.
+    await chmod(folder, 0o755);
+    await chmod(keyPath, 0o644);
+    await remote.trySource?.({ name, repository, keyPath }, proxy);
+  });
 }
 
-/** `key` is undefined while it has to be fetched. */
-type Standing = Readonly<{ key?: string | undefined; blocked?: string; warning?: string | undefined }>;
-
-function standingOfFetched(repository: Repository, key: Buffer | undefined): Standing {
-  if (key === undefined || mismatchOf(key, repository)) return {};
-  const expiry = expiryOf(key, Date.now());
-  if (expiry?.expired) return {};
-  const outlook = "this host looks for an extended copy daily, and without one it loses the repository on that day";
-  return { key: key.toString(), warning: expiry && `${expiry.message}; ${outlook}` };
+/** Fetches and verifies a source away from the host's own lists. Resolves to what has worked. */
+async function tryOut(remote: Remote, standing: Standing, proxy: Environment): Promise<WorkingSource> {
+  const { name, repository, entries, untried, working } = standing;
+  const [entry] = entries;
+  const key = entry ? undefined : (untried?.key ?? (await fetchKey(remote, repository, proxy)));
+  try {
+    if (key !== undefined) await tryWithKey(remote, standing, key, proxy);
+    else await remote.trySource?.({ name, repository, keyPath: "", settings: settingsOf(entries) }, proxy);
+    return { repository, key };
+  } catch (error) {
+    const remedy = entry ? `check it, and the host's entry for it in ${entry.path}` : "check its address and its key";
+    const meanwhile = working ? "; what worked before stays in use" : "";
+    const cause = messageOf(error).replace(/\.$/, "");
+    throw new Error(`cannot use ${describeSource(repository)}: ${cause}; ${remedy}${meanwhile}`, { cause: error });
+  }
 }
 
-function standingOf(repository: Repository, keyPath: string, key: Buffer | undefined): Standing {
-  if (repository.keyUrl !== "") return standingOfFetched(repository, key);
-  if (key === undefined) return { blocked: `its key ${keyPath} does not exist; add it under files, or use key` };
-  const expiry = expiryOf(key, Date.now());
-  if (expiry === undefined) return { key: repository.key };
-  const message = `${expiry.message}; ${GET_NEW_KEY}`;
-  return expiry.expired ? { blocked: message } : { key: repository.key, warning: message };
-}
-
-export function repositoriesDriver(system: PackageSystem & Readonly<{ files: FileStore }>): Driver {
-  const { packages: manager, files, notes } = system;
+/** Gives the host only sources that have worked on it, and keeps those through an outage or a bad edit. */
+export function repositoriesDriver(system: SourceSystem): Driver {
+  const { packages: manager, notes } = system;
   const { remote } = manager;
 
-  function fetchStep(from: Remote, { name, repository, keyPath }: Source, proxy: Environment): Step {
-    async function apply(going: readonly Step[]): Promise<void> {
-      const key = { path: keyPath, content: await fetchKey(from, repository, proxy) };
-      const steps = await ownFileSteps(system, "repository", [key, manager.sourceFile(name, repository, keyPath)]);
-      for (const step of steps.filter(({ action }) => action !== "remove")) await step.apply(going);
+  function noteWorking(name: string, working: WorkingSource): Promise<void> {
+    return notes.change(({ workingSources }) => ({
+      workingSources: { ...workingSources, [name]: working },
+      staleLists: true,
+    }));
+  }
+
+  async function writeFiles({ state }: Goal): Promise<void> {
+    const { fileSteps } = await surveySources(system, state.repositories);
+    for (const step of fileSteps) await step.apply(fileSteps);
+  }
+
+  async function refresh({ proxyEnvironment }: Goal): Promise<void> {
+    for (const [name, working] of Object.entries(notes.values.workingSources ?? {})) {
+      const keyPath = (await withKeyInPlace(system, name, working))?.keyPath;
+      if (keyPath && (await system.files.read(keyPath))) await manager.replaceImportedKey?.(keyPath);
     }
-    return { action: "add", target: name, detail: `with the key from ${repository.keyUrl}`, apply };
+    await manager.refresh(proxyEnvironment);
+    await notes.change(() => ({ staleLists: false }));
+  }
+
+  async function addStep(from: Remote, standing: Standing, goal: Goal): Promise<Step> {
+    const { name, repository, entries, working } = standing;
+    async function apply(): Promise<void> {
+      await noteWorking(name, await tryOut(from, standing, goal.proxyEnvironment));
+      await writeFiles(goal);
+      // The packages that come next need the lists. If this fails, the step for stale lists tries again and says why.
+      await refresh(goal).catch(() => undefined);
+    }
+    const [entry] = entries;
+    const key = repository.keyUrl && `, with the key from ${repository.keyUrl}`;
+    const detail = describeSource(repository) + (entry ? `, beside the host's entry in ${entry.path}` : key);
+    const quiet = await isInPlace(system, standing);
+    return { action: working ? "change" : "add", target: name, detail, quiet, apply };
   }
 
   /** Takes an extension before the key ends, so that the repository is never away. */
-  function renewStep(from: Remote, ending: readonly Source[], proxy: Environment): Step {
-    async function apply(going: readonly Step[]): Promise<void> {
-      for (const { repository, keyPath } of ending) {
+  function renewStep(from: Remote, ending: readonly Standing[], goal: Goal): Step {
+    async function apply(): Promise<void> {
+      for (const { name, repository, working } of ending) {
         // The key in place still works, and its warning stays, so a failure can wait for the next try.
-        const content = await fetchKey(from, repository, proxy).catch(() => undefined);
-        const present = await files.read(keyPath);
-        if (!content || !present || !outlasts(Buffer.from(content), present)) continue;
-        await notes.change(() => ({ staleLists: true }));
-        const steps = await ownFileSteps(system, "repository", [{ path: keyPath, content }]);
-        for (const step of steps.filter(({ action }) => action !== "remove")) await step.apply(going);
+        const key = await fetchKey(from, repository, goal.proxyEnvironment).catch(() => undefined);
+        const isExtension = key && working?.key && outlasts(Buffer.from(key), Buffer.from(working.key));
+        if (isExtension) await noteWorking(name, { repository, key });
       }
+      await writeFiles(goal);
       await notes.change(() => ({ keysCheckedAtMs: Date.now() }));
     }
     return { action: "renew", target: "*", detail: "keys that end soon", quiet: true, apply };
   }
 
-  function refreshStep(keyPaths: readonly string[], proxy: Environment): Step {
-    async function apply(): Promise<void> {
-      for (const path of keyPaths) if (await files.read(path)) await manager.replaceImportedKey?.(path);
-      await manager.refresh(proxy);
-      await notes.change(() => ({ staleLists: false }));
-    }
-    return { action: "refresh", target: "*", detail: "the package lists", quiet: true, apply };
+  /** Follows renamed repositories, and forgets those that are no longer declared. */
+  function noteSteps(standings: readonly Standing[]): Step[] {
+    const workingSources = Object.fromEntries(
+      standings.flatMap(({ name, working }) => (working ? [[name, working]] : [])),
+    );
+    if (digestOf(workingSources) === digestOf(notes.values.workingSources ?? {})) return [];
+    const apply = (): Promise<void> => notes.change(() => ({ workingSources }));
+    return [{ action: "note", target: "*", detail: "the sources in use", quiet: true, apply }];
   }
 
-  /** apt refuses all work if two entries of one repository name different keys, and an administrator's comes first. */
-  async function needed(repositories: Readonly<Record<string, Repository>>): Promise<Source[]> {
-    const sources: Source[] = [];
-    for (const [name, repository] of sortedEntries(repositories)) {
-      const { url, suite, keyFile } = repository;
-      if (suite === "/" && keyFile === "" && (await remote?.isListed(url))) continue;
-      sources.push({ name, repository, keyPath: keyPathOf(manager, name, repository) });
-    }
-    return sources;
+  function stalingLists(step: Step): Step {
+    return { ...step, apply: (going) => notes.change(() => ({ staleLists: true })).then(() => step.apply(going)) };
   }
 
   return {
     area: "repository",
-    async plan({ state, proxyEnvironment }): Promise<DriverPlan> {
-      const [wanted, blocked, warnings, watched]: [OwnFile[], Blocked[], string[], string[]] = [[], [], [], []];
-      const fetches: Step[] = [];
-      const ending: Source[] = [];
-      const sources = await needed(state.repositories);
-      for (const source of sources) {
-        const { name, repository, keyPath } = source;
-        const key = repository.key ? Buffer.from(repository.key) : await files.read(keyPath);
-        const standing = standingOf(repository, keyPath, key);
-        watched.push(keyPath);
-        if (standing.warning) warnings.push(`repository ${name}: ${standing.warning}`);
-        if (standing.warning && repository.keyUrl !== "") ending.push(source);
-        if (standing.key) wanted.push({ path: keyPath, content: standing.key });
-        // A source that cannot be verified is kept away, as it would fail every refresh, those of other repositories too.
-        if (standing.blocked) blocked.push({ target: name, message: standing.blocked });
-        else if (standing.key === undefined && remote) fetches.push(fetchStep(remote, source, proxyEnvironment));
-        else wanted.push(manager.sourceFile(name, repository, keyPath));
-      }
-
-      const steps = [...(await ownFileSteps(system, "repository", wanted)), ...fetches].map(
-        (step): Step => ({
-          ...step,
-          apply: (going) => notes.change(() => ({ staleLists: true })).then(() => step.apply(going)),
-        }),
-      );
+    async plan(goal): Promise<DriverPlan> {
+      const { standings, fileSteps, watched } = await surveySources(system, goal.state.repositories);
+      const steps = [...noteSteps(standings), ...fileSteps.map(stalingLists)];
+      const ending = standings.filter(({ repository, untried, warning }) => repository.keyUrl && warning && !untried);
       const isRenewalDue = Math.abs(Date.now() - (notes.values.keysCheckedAtMs ?? 0)) >= RENEW_EVERY_MS;
-      if (remote && ending.length > 0 && isRenewalDue) steps.push(renewStep(remote, ending, proxyEnvironment));
-      const keyPaths = sources.map(({ keyPath }) => keyPath);
-      if (steps.length > 0 || notes.values.staleLists) steps.push(refreshStep(keyPaths, proxyEnvironment));
-      return { steps, blocked, warnings, watched: [...watched, ...wanted.map(({ path }) => path)] };
+      const renews = remote !== undefined && ending.length > 0 && isRenewalDue;
+      if (renews) steps.push(renewStep(remote, ending, goal));
+      if (fileSteps.length > 0 || renews || notes.values.staleLists) {
+        steps.push({
+          action: "refresh",
+          target: "*",
+          detail: "the package lists",
+          quiet: true,
+          apply: () => refresh(goal),
+        });
+      }
+      for (const standing of standings)
+        if (remote && standing.untried) steps.push(await addStep(remote, standing, goal));
+      return {
+        steps,
+        blocked: standings.flatMap(({ name, blocked }) => (blocked ? { target: name, message: blocked } : [])),
+        warnings: standings.flatMap(({ name, warning }) => (warning ? `repository ${name}: ${warning}` : [])),
+        watched,
+      };
     },
   };
 }

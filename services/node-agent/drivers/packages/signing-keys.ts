@@ -12,6 +12,10 @@ const SUBPACKET = { createdAt: 2, keyLifetime: 9, issuer: 16, usage: 27, issuerF
 /** Certifications of a user id, the binding of a subkey, and a signature directly on the key. */
 const SELF_SIGNATURES = [0x10, 0x11, 0x12, 0x13, 0x18, 0x1f];
 
+export function isArmoured(file: Buffer): boolean {
+  return file.includes("-----BEGIN PGP PUBLIC KEY BLOCK-----");
+}
+
 function dearmour(file: Buffer): Buffer {
   const blocks = [...file.toString("latin1").matchAll(/-----BEGIN PGP PUBLIC KEY BLOCK-----(.*?)-----END/gs)];
   const lines = (block = ""): string[] => block.split(/\r?\n/).filter((line) => /^\s*[A-Za-z0-9+/]+=*\s*$/.test(line));

@@ -19,9 +19,7 @@ export type SourceEntry = SourceAddress &
 /** A declared repository that has been fetched and verified on this host. */
 export type WorkingSource = Readonly<{
   repository: Repository;
-  /** The key with which it was verified. Unset if it was tried through the host's own entry for it. */
-  keyDigest?: string | undefined;
-  /** That key, armoured. Unset if the package manager reads `keyFile` itself. */
+  /** The key with which it was verified, armoured. Unset if it was tried through the host's own entry for it. */
   key?: string | undefined;
 }>;
 

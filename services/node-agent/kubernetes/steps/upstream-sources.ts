@@ -2,7 +2,7 @@
 import { type Repository, Swap } from "../../../../libs/api/index.js";
 import { kubernetesRepository, repositoryName } from "../../../../libs/kubernetes/package-sources.js";
 import { PACKAGE_SLOTS } from "../../../../libs/profiles/slots.js";
-import { keyPathOf } from "../../drivers/packages/repositories.js";
+import { keyPathOf } from "../../drivers/packages/repository-keys.js";
 import { readSigningKeys } from "../../drivers/packages/signing-keys.js";
 import { ownRepository, type SoftwareContext } from "./check-packages.js";
 
