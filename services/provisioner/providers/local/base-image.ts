@@ -14,7 +14,18 @@ export type BaseImage = Readonly<{ folder: string; codenames: readonly string[] 
 
 const NODE_IN_IMAGE = AGENT_PATHS.node;
 
-const PACKAGES = ["systemd", "systemd-sysv", "dbus", "iproute2", "nftables", "procps", "ca-certificates"];
+const PACKAGES = [
+  "systemd",
+  "systemd-sysv",
+  "dbus",
+  "iproute2",
+  "nftables",
+  "procps",
+  "ca-certificates",
+  // Every installed Debian has these two, but from 13 on nothing in so small a root depends on them.
+  "passwd",
+  "login",
+];
 const MASKED_UNITS = [
   // It would change the machine's own table of binary formats.
   "systemd-binfmt.service",
