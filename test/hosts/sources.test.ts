@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, beforeEach, describe, test } from "node:test";
+import { AGENT_PATHS } from "../../libs/agent-package/layout.js";
 import { eventually } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
@@ -15,6 +16,11 @@ const STATE = "/var/lib/oakum-agent";
 /** Nothing listens on this port of the host. */
 const DEAD_URL = "http://127.0.0.1:9/gone";
 const BINARY_KEY = "/usr/share/keyrings/vendor.gpg";
+/** Serves /srv on the host. Paths under /moved are redirected to another of its addresses. */
+const SERVER = `require("http").createServer(({ url }, response) => {
+  if (url.startsWith("/moved/")) return response.writeHead(302, { location: "http://127.0.0.2:8080" + url.slice(6) }).end();
+  require("fs").readFile("/srv" + url, (error, content) => response.writeHead(error ? 404 : 200).end(content));
+}).listen(8080)`;
 
 /** Signs a folder's indexes, which are given by their paths in it. */
 async function writeRelease(folder, signer, head, indexes) {
@@ -112,7 +118,7 @@ signed-by: ${BINARY_KEY}\n\nTypes: deb\nURIs: file:/srv/vendor\nSuites: extras\n
       ],
       ["with an inline key", "v.sources", () => stanza(inline())],
       ["as a flat repository", "v.list", () => `deb [signed-by=${BINARY_KEY}] file:/srv/vendor ./\n`, flat],
-      ["as a flat one with another path", "v.list", () => `deb [signed-by=${BINARY_KEY}] file:/srv vendor/\n`, flat],
+      ["as a flat one with the suite /", "v.list", () => `deb [signed-by=${BINARY_KEY}] file:/srv/vendor/ /\n`, flat],
     ];
     for (const [form, name, text, edit] of listings) {
       test(`a source that the host lists ${form} is used and not doubled`, async () => {
@@ -227,6 +233,30 @@ signed-by: ${BINARY_KEY}\n\nTypes: deb\nURIs: file:/srv/vendor\nSuites: extras\n
         assert.ok(`${stdout}${stderr}`.includes(`cannot read the host's source ${source},`), stdout + stderr);
       }
       assert.deepEqual([await host.versionOf("tool"), await host.versionOf("extra")], ["2", "1"]);
+    });
+
+    test("a source whose server has a dead port is still read, and a dead one is named after a redirect", async (t) => {
+      await host.put("/srv/server.cjs", SERVER);
+      await host.run(["systemd-run", "--unit=sources", "--service-type=exec", AGENT_PATHS.node, "/srv/server.cjs"]);
+      t.after(() => host.run(["systemctl", "stop", "sources"]));
+      await eventually(async () => assert.ok(await host.reaches("127.0.0.1", 8080)));
+      const repositories = { vendor: { ...vendor, url: "http://127.0.0.1:8080/vendor" } };
+      const lines = [
+        `deb ${DEAD_URL} stable main`,
+        "deb http://ada:secret@127.0.0.3:8080/moved/nowhere/ /",
+        "deb cdrom:[Debian GNU/Linux 12 - Official DVD]/ bookworm main",
+      ];
+      await host.put("/etc/apt/sources.list", `${lines.join("\n")}\n`);
+      const { code, stdout, stderr } = await outcome({ repositories, packages: { tool: {} } });
+      assert.equal(code, 0, stderr);
+      assert.equal(await host.versionOf("tool"), "2");
+      const named = [...stderr.matchAll(/cannot read the host's source (.*?), so/g)].map(([, source]) => source);
+      assert.deepEqual(named.sort(), [
+        "cdrom://[Debian GNU/Linux 12 - Official DVD] bookworm",
+        `${DEAD_URL} stable`,
+        "http://127.0.0.3:8080/moved/nowhere",
+      ]);
+      assert.doesNotMatch(stdout + stderr, /secret/);
     });
 
     test("an outage of a declared source is reported, removes nothing, and holds back only its own updates", async () => {

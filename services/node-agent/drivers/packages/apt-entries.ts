@@ -40,7 +40,7 @@ const DEB822_NAMES = new Map([
 function entriesOf(path: string, fields: Fields): SourceEntry[] {
   if (NO.test(fields.get("enabled")?.trim() ?? "")) return [];
   const words = (name: string): string[] =>
-    (fields.get(name) ?? "").replaceAll("$(ARCH)", NATIVE_ARCHITECTURE).match(/\S+/g) ?? [];
+    (fields.get(name) ?? "").replaceAll("$(ARCH)", NATIVE_ARCHITECTURE).match(/cdrom:\[.*\]\S*|\S+/g) ?? [];
   const namesNative = (name: string): boolean => (fields.get(name) ?? "").split(/[\s,]+/).includes(NATIVE_ARCHITECTURE);
   const isNative = !fields.has("architectures") || namesNative("architectures") || namesNative("architectures-add");
   const hasPackages = words("types").includes("deb") && isNative && !namesNative("architectures-remove");
@@ -58,7 +58,7 @@ function entriesOf(path: string, fields: Fields): SourceEntry[] {
 function fieldsOfLine(line: string): Fields {
   const uncommented = line.replace(/#.*/, "").replaceAll('"', "");
   const [, type = "", options = "", url = "", suite = "", components = ""] =
-    /^\s*(deb|deb-src)\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+(\S+)(.*)/.exec(uncommented) ?? [];
+    /^\s*(deb|deb-src)\s+(?:\[([^\]]*)\]\s*)?(cdrom:\[.*\]\S*|\S+)\s+(\S+)(.*)/.exec(uncommented) ?? [];
   const fields = new Map(Object.entries({ types: type, uris: url, suites: suite, components }));
   for (const [, name = "", value = ""] of options.matchAll(/([^\s=]+)=(\S+)/g)) {
     fields.set(DEB822_NAMES.get(name) ?? name, value);
@@ -77,6 +77,13 @@ export function parseEntries(path: string, text: string): SourceEntry[] {
   const lines = text.split(/\r?\n/).filter((line) => !line.startsWith("#"));
   const all = path.endsWith(".sources") ? lines.join("\n").split(/\n\n+/).map(fieldsOfStanza) : lines.map(fieldsOfLine);
   return all.flatMap((fields) => entriesOf(path, fields));
+}
+
+/** As a stanza of the deb822 format. */
+export function formatEntry({ url, suite, components, settings }: Omit<SourceEntry, "path" | "hasPackages">): string {
+  const fields = { Types: "deb", URIs: url, Suites: suite || "./", Components: components.join(" "), ...settings };
+  const lines = Object.entries(fields).flatMap(([field, value]) => (value ? `${field}: ${value}\n` : []));
+  return lines.join("");
 }
 
 /** In the order in which apt reads them. */

@@ -1,58 +1,71 @@
-// Fetches apt's package lists, and finds out which sources have failed.
+// Fetches apt's package lists from the sources that answer.
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { withScratch } from "../../../../libs/base/files.js";
 import { groupBy } from "../../../../libs/base/order.js";
-import { lastLines, run, tryRun } from "../../../../libs/base/programs.js";
+import { run, tryRun } from "../../../../libs/base/programs.js";
 import { APT_OPTIONS } from "./apt-commands.js";
-import { readEntries } from "./apt-entries.js";
+import { formatEntry, readEntries } from "./apt-entries.js";
+import { parseDeadSources, withoutLogins } from "./apt-failures.js";
 import { type Environment, managerError, type PackageRequest, REFRESH_TIMEOUT_MS } from "./manager.js";
-import { type DeadSource, isSameSource, locationOf, type RefreshOutcome, type SourceAddress } from "./sources.js";
+import { type DeadSource, isSameSource, type RefreshOutcome, type SourceAddress, type SourceEntry } from "./sources.js";
 
 const LISTS_STAY_FRESH_MS = 60_000;
 
-/** apt names a source either as `URL SUITE InRelease`, or by the URL of one of its files. */
-const NAMED_SOURCE = /(?:^|[\s'])([\w+.-]+:\/\S*) (\S*) (?:In)?Release\b/;
-const NAMED_FILE = /(?:Failed to fetch|Release file for) (\S+)/;
-const FILE_IN_SUITE =
-  /^(.*)\/dists\/(.+?)\/(?:InRelease|Release|[^/]+\/(?:binary-|source\/|i18n\/|dep11\/|cnf\/|Contents-))/;
+/** Keeps a run with other sources or lists from replacing the host's cache of them. */
+export const WITHOUT_CACHE = ["-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
 
-function sourceNamedIn(message: string): SourceAddress | undefined {
-  const file = NAMED_FILE.exec(message)?.[1];
-  if (file === undefined) {
-    const [, url, suite = ""] = NAMED_SOURCE.exec(message) ?? [];
-    return url === undefined ? undefined : { url, suite };
-  }
-  const [, url, suite = ""] = FILE_IN_SUITE.exec(file) ?? [];
-  return url === undefined ? { url: file.replace(/(\/\.)?\/(by-hash\/.*|[^/]*)$/, ""), suite: "" } : { url, suite };
-}
-
-const withoutLogins = (text: string): string => text.replace(/\/\/[^/\s]*@/g, "//");
-
-/** Reads the standard error of `apt-get update`. A source is dead if an error names it, and its warnings say why. */
-export function parseDeadSources(stderr: string): DeadSource[] {
-  const messages = withoutLogins(stderr)
-    .split(/^(?=[EWN]: )/m)
-    .flatMap((text) => {
-      const source = sourceNamedIn(text);
-      return source && !text.startsWith("N: ") ? { source, text } : [];
-    });
-  return [...groupBy(messages, ({ source }) => locationOf(source)).values()].flatMap((group) => {
-    const error = group.find(({ text }) => text.startsWith("E: "));
-    const texts = new Set(group.map(({ text }) => text.slice("E: ".length).replace(/\s+/g, " ").trim()));
-    return error ? { ...error.source, message: lastLines([...texts].join("\n"), 3) } : [];
-  });
+/** Resolves to the options that give apt these sources, in the deb822 format, in place of the host's. */
+export async function onlySources(folder: string, text: string): Promise<string[]> {
+  await writeFile(join(folder, "only.sources"), text);
+  return ["-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`];
 }
 
 /** Fails only if apt could not try the sources at all, as when another program has its lock. */
 export async function aptUpdate(
   options: readonly string[],
+  listed: readonly SourceAddress[],
   proxy: Environment,
 ): Promise<Readonly<{ dead: DeadSource[]; stderr: string }>> {
   const { code, stdout, stderr } = await tryRun(["apt-get", ...APT_OPTIONS, ...options, "--error-on=any", "update"], {
     env: proxy,
     timeoutMs: REFRESH_TIMEOUT_MS,
   });
-  const dead = code === 0 ? [] : parseDeadSources(stderr);
+  const dead = code === 0 ? [] : parseDeadSources({ stdout, stderr }, listed);
   if (code !== 0 && dead.length === 0) throw await managerError("apt-get", { stdout, stderr });
   return { dead, stderr };
+}
+
+const serverOf = ({ url }: SourceAddress): string => /^\w+:\/\/[^/]+/.exec(url)?.[0] ?? "";
+const withoutPort = (server: string): string => server.replace(/:\d+$/, "");
+
+/**
+ * After one port of a server has failed, apt gives up on the others too, and says that it cannot resolve the name.
+ * So those get a run of their own. Resolves to the sources that are dead even so.
+ */
+async function retryOtherPorts(
+  dead: readonly DeadSource[],
+  entries: readonly SourceEntry[],
+  proxy: Environment,
+): Promise<DeadSource[]> {
+  const byServer = groupBy(dead, serverOf);
+  const stillDead: DeadSource[] = [];
+  for (const [server, sources] of byServer) {
+    const hasDeadPort = [...byServer.keys()].some(
+      (other) => other !== server && withoutPort(other) === withoutPort(server),
+    );
+    const own = entries.filter((entry) => entry.hasPackages && sources.some((source) => isSameSource(source, entry)));
+    if (!hasDeadPort || own.length === 0) {
+      stillDead.push(...sources);
+      continue;
+    }
+    await withScratch(async (folder) => {
+      const only = await onlySources(folder, own.map(formatEntry).join("\n"));
+      const options = [...only, ...WITHOUT_CACHE, "--no-list-cleanup"];
+      stillDead.push(...(await aptUpdate(options, own, proxy)).dead);
+    });
+  }
+  return stillDead;
 }
 
 /** Reads `apt-cache madison`, whose rows end in `URL SUITE/COMPONENT ARCHITECTURE Packages` or `URL PATH Packages`. */
@@ -76,9 +89,9 @@ export class AptLists {
   /** apt updates the lists of the sources that answer, and keeps the old lists of the others. */
   async refresh(proxy: Environment): Promise<void> {
     this.#refreshedAtMs = Number.NEGATIVE_INFINITY;
-    const { dead } = await aptUpdate([], proxy);
-    const areAllDead =
-      dead.length > 0 && (await readEntries()).every((entry) => dead.some((source) => isSameSource(source, entry)));
+    const entries = await readEntries();
+    const dead = await retryOtherPorts((await aptUpdate([], entries, proxy)).dead, entries, proxy);
+    const areAllDead = dead.length > 0 && entries.every((entry) => dead.some((source) => isSameSource(source, entry)));
     this.#lastRefresh = { atMs: Date.now(), dead, areAllDead };
     this.#refreshedAtMs = performance.now();
   }

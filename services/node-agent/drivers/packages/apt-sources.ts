@@ -1,12 +1,12 @@
 // Writes apt's sources, and reads repositories without touching the host's own lists.
-import { chmod, mkdir, readFile, realpath, stat, writeFile } from "node:fs/promises";
+import { chmod, mkdir, readFile, realpath, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Repository } from "../../../../libs/api/index.js";
 import { withScratch } from "../../../../libs/base/files.js";
 import { OWN_FILE_HEADER, type OwnFile } from "../files/own-files.js";
 import { unattended, versionsOf } from "./apt-commands.js";
-import { MAIN_LIST, NATIVE_ARCHITECTURE, readEntries, SOURCES_FOLDER } from "./apt-entries.js";
-import { aptUpdate } from "./apt-lists.js";
+import { formatEntry, MAIN_LIST, NATIVE_ARCHITECTURE, readEntries, SOURCES_FOLDER } from "./apt-entries.js";
+import { aptUpdate, onlySources, WITHOUT_CACHE } from "./apt-lists.js";
 import { type Environment, KEY_TIMEOUT_MS, type Remote, type Source } from "./manager.js";
 import { isArmoured } from "./signing-keys.js";
 import { isSameSource, type SourceEntry } from "./sources.js";
@@ -19,9 +19,8 @@ export function sourceFile(
   keyPath: string,
   settings: SourceEntry["settings"] = { "Signed-By": keyPath },
 ): OwnFile {
-  const fields = { Types: "deb", URIs: url, Suites: suite || "./", Components: components.join(" "), ...settings };
-  const lines = Object.entries(fields).flatMap(([field, value]) => (value ? `${field}: ${value}\n` : []));
-  return { path: `${SOURCES_FOLDER}/oakum-${name}.sources`, content: OWN_FILE_HEADER + lines.join("") };
+  const content = OWN_FILE_HEADER + formatEntry({ url, suite, components, settings });
+  return { path: `${SOURCES_FOLDER}/oakum-${name}.sources`, content };
 }
 
 /** Resolves to the options that make apt keep its lists in `folder`, and read only `source` if there is one. */
@@ -29,11 +28,10 @@ async function scratchOptions(folder: string, source: Source | undefined): Promi
   // apt fetches and verifies as a user of its own.
   await chmod(folder, 0o755);
   await mkdir(join(folder, "lists/partial"), { recursive: true });
-  const options = [`-oDir::State::Lists=${folder}/lists`, "-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
+  const options = [`-oDir::State::Lists=${folder}/lists`, ...WITHOUT_CACHE];
   if (source === undefined) return options;
   const { name, repository, keyPath, settings } = source;
-  await writeFile(join(folder, "only.sources"), sourceFile(name, repository, keyPath, settings).content);
-  return [...options, "-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`];
+  return [...options, ...(await onlySources(folder, sourceFile(name, repository, keyPath, settings).content))];
 }
 
 /** apt only warns of a component that the repository lacks, and then goes on without it. */
@@ -45,7 +43,7 @@ function missingComponents({ components }: Repository, stderr: string): string[]
 }
 
 async function fetchAlone(source: Source, options: readonly string[], proxy: Environment): Promise<void> {
-  const { dead, stderr } = await aptUpdate(options, proxy);
+  const { dead, stderr } = await aptUpdate(options, [source.repository], proxy);
   if (dead.length > 0) throw new Error(dead.map(({ message }) => message).join("; "));
   const missing = missingComponents(source.repository, stderr);
   if (missing.length > 0) throw new Error(`it has no component ${missing.join(" or ")}`);
@@ -73,7 +71,7 @@ export const remote: Remote = {
   offers: (names, source, proxy) =>
     withScratch(async (folder) => {
       const options = await scratchOptions(folder, source);
-      const dead = source ? [] : (await aptUpdate(options, proxy)).dead;
+      const dead = source ? [] : (await aptUpdate(options, await readEntries(), proxy)).dead;
       if (source) await fetchAlone(source, options, proxy);
       const offers = new Map<string, string[]>();
       for (const name of names) offers.set(name, await versionsOf(name, options));
