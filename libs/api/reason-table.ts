@@ -165,6 +165,10 @@ const OF_NODES = {
     "start the control plane's hosts, agents and API servers",
   ),
   OperationFailed: failing("A step such as a join, a drain or an upgrade fails, and is tried again", "mend the cause"),
+  DrainBlocked: failing(
+    "A pod's eviction is refused, and the drain has not moved for 30 seconds",
+    "let its pods go, or `oakum machine force-drain NAME`",
+  ),
   DrainStalled: failing(
     "A drain has not ended within 15 minutes",
     "let its pods go, or `oakum machine force-drain NAME`",

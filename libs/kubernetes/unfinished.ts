@@ -3,3 +3,6 @@
  * step ends so that it can say what it waits for, and it is asked for again as after any other error.
  */
 export const UNFINISHED = "is not finished: ";
+
+/** Stands between a pod's name and the cause, where a drain's error says that an eviction was refused. */
+export const EVICTION_REFUSED = " cannot be evicted: ";

@@ -110,6 +110,22 @@ test("a drain that keeps failing makes its machine and cluster failing, until it
   assert.deepEqual(states(), ["Held resting", "Held resting"]);
 });
 
+test("refused evictions are a failure only while the drain does not move", async () => {
+  const trial = await running();
+  const reason = () => reasonOf(trial.machinesOf("web")[0]);
+  trial.hold();
+  for (const pod of [1, 2, 3]) {
+    trial.error = UNFINISHED + REFUSAL.replace("default/db", `default/db-${pod}`);
+    trial.settle(20_000);
+    assert.equal(reason(), "Maintenance");
+  }
+  trial.settle(30_000);
+  assert.equal(reason(), "DrainBlocked");
+  trial.error = `${UNFINISHED}evicted, and not ended yet: default/db-3`;
+  trial.settle(60_000);
+  assert.equal(reason(), "Maintenance");
+});
+
 test("drainTimeout does not pass while no agent can drain", async () => {
   const trial = await running({ drainTimeout: "1m" });
   trial.hold();
@@ -125,7 +141,7 @@ test("a drain that waits names its cause between attempts too, and is uncordoned
   trial.hold();
   trial.settle();
   const isNamed = () =>
-    assert.match(trial.waits(), /Unfinished: draining c-web-\w+ is not finished: the pod default\/db/);
+    assert.match(trial.waits(), /(Unfinished|DrainBlocked): draining c-web-\w+ is not finished: the pod default\/db/);
   trial.settle(30_000, isNamed);
   assert.equal(trial.isCordoned(), true);
   trial.unhold();

@@ -46,6 +46,11 @@ const NOT_RECONCILED: readonly Reason[] = [
 
 const verdictOf = ({ reason, message }: Wait): Verdict => fails(knownReason(reason), message);
 
+/** A wait keeps its `since` while this stays the same. A step that names something else to wait for has moved on. */
+function identityOf({ subject, reason, message }: Wait): string {
+  return `${subject?.uid} ${reason} ${reason === "Unfinished" ? message : ""}`;
+}
+
 function noteHooks(pass: Pass): void {
   for (const failed of [true, false]) {
     const hooks = pass.status.blockingHooks
@@ -106,9 +111,7 @@ export function reportCluster(pass: Pass, membership: Whole<ClusterMembership> |
   if (!cluster.spec.paused) noteHooks(pass);
   if (pass.waits.every(({ resting }) => resting) && !cluster.spec.paused) noteMembership(pass, membership);
   const now = new Date(pass.nowMs);
-  const earlier = new Map(
-    cluster.status.waits.map(({ subject, reason, since }) => [`${subject?.uid} ${reason}`, since]),
-  );
+  const earlier = new Map(cluster.status.waits.map((wait) => [identityOf(wait), wait.since]));
   const isOfMachine = ({ subject }: Wait): number => Number(subject?.kind === kinds.machine.name);
   // Only so many are stored, and a machine's failure must be among them.
   const isDispensable = (wait: Wait): number => Number(isOfMachine(wait) && !isFailure(wait.reason));
@@ -120,7 +123,7 @@ export function reportCluster(pass: Pass, membership: Whole<ClusterMembership> |
   const waits = pass.waits
     .filter((wait) => kept.has(wait))
     .sort((a, b) => isOfMachine(a) - isOfMachine(b))
-    .map((wait) => ({ ...wait, since: earlier.get(`${wait.subject?.uid} ${wait.reason}`) ?? now }));
+    .map((wait) => ({ ...wait, since: earlier.get(identityOf(wait)) ?? now }));
   const [unreconciled] = NOT_RECONCILED.flatMap((reason) => pass.waits.find((wait) => wait.reason === reason) ?? []);
   const ready = readiness(pass, pass.waits);
   const verdicts = {

@@ -1,8 +1,12 @@
 import { NodeAction } from "../../../libs/api/index.js";
+import type { Reason } from "../../../libs/api/reasons.js";
+import { EVICTION_REFUSED } from "../../../libs/kubernetes/unfinished.js";
 import { formatDuration } from "../../../libs/manifest/units.js";
 import type { OperationWish } from "../cluster/operations.js";
 import type { Work } from "../provisioners/provisioner.js";
 
+const BLOCKED: Reason = "DrainBlocked";
+const BLOCKED_AFTER_MS = 30_000;
 const STALLED_AFTER_MS = 15 * 60_000;
 /** Kubernetes' clients test a silent connection after 30 s, and only then learn that its address has moved. */
 const RECONNECT_WITHIN_MS = 35_000;
@@ -12,6 +16,18 @@ export const claimKey = ({ member: { claim } }: Work): string => String(claim?.s
 
 export function noteDrained({ pass, member: { name, claim } }: Work): void {
   if (claim && !claim.drained) pass.claims[name] = { ...claim, drained: true };
+}
+
+/** A budget refuses evictions in any drain for a while. It counts as a failure once nothing has moved for some time. */
+function noteRefusals({ pass, member: { uid, reference } }: Work): void {
+  const wait = pass.waits.find(({ subject, message }) => subject === reference && message.includes(EVICTION_REFUSED));
+  if (wait === undefined) return;
+  const earlier = pass.cluster.status.waits.find(
+    ({ subject, message }) => subject?.uid === uid && message === wait.message,
+  );
+  const isBlocked =
+    earlier !== undefined && (earlier.reason === BLOCKED || pass.hasPassed(Number(earlier.since) + BLOCKED_AFTER_MS));
+  if (isBlocked) wait.reason = BLOCKED;
 }
 
 function noteStall({ pass, member: { name, uid, reference } }: Work, release: string): void {
@@ -97,6 +113,7 @@ export function drain(work: Work): boolean {
     noteLeftBehind(work, wish);
     return true;
   }
+  noteRefusals(work);
   if (pass.hasPassed(Number(member.claim?.since ?? 0) + STALLED_AFTER_MS)) noteStall(work, release);
   return false;
 }

@@ -1,6 +1,7 @@
 import { type Machine, NodeAction, type Wait } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CONTROL_PLANE } from "../../../libs/api/labels.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { loadEnginesFor } from "../../../libs/blueprint/engines.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 import { reportCluster } from "../cluster/cluster-status.js";
@@ -13,6 +14,8 @@ import type { World } from "./world.js";
 
 export type RehearsedStep = Step & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
 /** `waits` is what is left at the end. `cutShort` is true if the end was not reached. */
+const OF_A_REFUSAL: readonly string[] = ["OperationFailed", "Unfinished", "DrainBlocked"] satisfies Reason[];
+
 export type Rehearsal = Readonly<{ steps: RehearsedStep[]; hooks: HookQuestion[]; waits: Wait[]; cutShort: boolean }>;
 
 export type Placer = (machines: Whole<Machine>[]) => Promise<Whole<Machine>[]>;
@@ -69,7 +72,7 @@ export async function rehearse(
     // A refusal would only be repeated. A failed pull is not, and holds nothing up.
     const awaited = world.all(kinds.operation, name).filter(({ spec }) => spec.node?.action !== NodeAction.PULL_IMAGES);
     if (awaited.some(({ status }) => status.error))
-      idle = waits.some(({ reason }) => reason === "OperationFailed" || reason === "Unfinished") ? 2 : 0;
+      idle = waits.some(({ reason }) => OF_A_REFUSAL.includes(reason)) ? 2 : 0;
     else if (!changed && pass.wakeAtMs <= world.nowMs + timersOf(pass)) [world.nowMs, idle] = [pass.wakeAtMs, 0];
   }
   return { steps, hooks: [...hooks.values()], waits, cutShort: false };

@@ -1,6 +1,7 @@
 // What a drain waits for, in the words that `oakum why` shows.
 import { groupBy } from "../../../../libs/base/order.js";
 import { listSome } from "../../../../libs/base/text.js";
+import { EVICTION_REFUSED } from "../../../../libs/kubernetes/unfinished.js";
 import type { Eviction } from "./evict.js";
 import type { Round } from "./plan-round.js";
 import { nameOf, type Pod } from "./pods.js";
@@ -16,7 +17,7 @@ function describeObstacles(evictions: readonly Eviction[]): string[] {
   const clauses = [...groupBy(obstacles, ({ reason }) => reason)].map(([reason, alike]) => {
     const pods = alike.map(({ pod }) => pod);
     const others = pods.length > 1 ? ` (also ${namesOf(pods.slice(1))})` : "";
-    return `the pod ${namesOf(pods.slice(0, 1))} cannot be evicted: ${reason}${others}`;
+    return `the pod ${namesOf(pods.slice(0, 1))}${EVICTION_REFUSED}${reason}${others}`;
   });
   if (clauses.length <= MAX_REASONS) return clauses;
   return [...clauses.slice(0, MAX_REASONS), `and ${clauses.length - MAX_REASONS} more such reasons`];
