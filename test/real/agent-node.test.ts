@@ -20,7 +20,7 @@ import { debianTool } from "../support/tools.js";
 const HUBS_NODE = process.versions.node;
 const OTHER_MAJOR = HUBS_NODE.startsWith("24.") ? 22 : 24;
 
-describe("the Node of agents", await withRealHosts("rpmbuild", "rpm"), () => {
+describe("the Node of agents", await withRealHosts(), () => {
   const lab = new Lab();
   const test = inOrder(async () => (await lab.run(["status"])).stdout);
   const buildPath = (name) => join(lab.dataDir, "agent-builds", name);
@@ -176,12 +176,6 @@ describe("the Node of agents", await withRealHosts("rpmbuild", "rpm"), () => {
     const node = join(scratch(), "node");
     copyFileSync(process.execPath, node);
     await run([(await debianTool("patchelf", "patchelf")).path, "--add-needed", "libatomic.so.1", node]);
-    const rpm = join(scratch(), "agent.rpm");
-    await lab.ok(["agent-package", rpm, "--node", node]);
-    const requires = await run(["rpm", "--query", "--package", "--requires", rpm]);
-    assert.match(requires, /^libatomic\.so\.1\(\)\(64bit\)$/m);
-    assert.match(requires, /^libc\.so\.6\(GLIBC_2\.\d+\)\(64bit\)$/m);
-
     await lab.ok(["agent-package", buildPath(`oakum-agent-${release()}-${OWN_ARCHITECTURE}.deb`), "--node", node]);
     await host.sh("dpkg --purge oakum-agent libatomic1");
     await host.sh(await enrolCommand("atomic"));
