@@ -82,6 +82,12 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
       hosts = await realHosts(lab);
       manifest = manifestOf(await hosts[0].versionOf("nginx-light"));
       await apply(manifest);
+      // One has the release's package, as a host that was enrolled by the printed command does.
+      const deb = join(scratch(), "agent.deb");
+      await run([...cli, "agent-package", deb]);
+      copyFileSync(deb, await hosts[0].outside("/root/agent.deb"));
+      await hosts[0].sh("dpkg --install /root/agent.deb");
+      await hosts[0].install("curl");
       released = await observe();
     } finally {
       if (server.kill()) await once(server, "exit");
@@ -130,5 +136,24 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
     await host.reboot();
     const running = "$(readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe) --version";
     await eventually(async () => assert.equal(await host.sh(running), `v${version}`));
+  });
+
+  test("the printed command replaces the release's package, and the host stays enrolled", async () => {
+    const [host] = hosts;
+    await lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion: release() }));
+    const gateway = host.address.replace(/\d+$/, "1");
+    const { stdout } = await lab.ok([
+      "token",
+      "create",
+      "--hub",
+      `${gateway}:17443`,
+      "--public-hub",
+      `${gateway}:17444`,
+    ]);
+    assert.match(await host.sh(stdout), /stays enrolled/);
+    assert.equal(await host.versionOf("oakum-agent"), release().replace("-", "~"));
+    const program = await host.sh("readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe");
+    assert.equal(program, "/usr/libexec/oakum-agent/node");
+    await lab.converge(manifest);
   });
 });
