@@ -113,6 +113,9 @@ describe("services on a real host", await withRealHosts(), () => {
       ...serviceFile("asking", `ExecCondition=test -e /srv/go\n${SLEEP}`),
     };
     const services = { asking: {}, forgotten: {}, guarded: {} };
+    // Here the start is the only step.
+    await local.apply({ files });
+    await local.apply({ files, services: { forgotten: {} } });
     await local.apply({ files, services });
     const { stdout, stderr } = await local.run("apply", profile({ files, services }));
     assert.deepEqual(JSON.parse(stdout).changes ?? [], []);

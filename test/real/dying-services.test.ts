@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inOrder } from "../support/basics.js";
-import { serviceFile } from "../support/host-units.js";
+import { localRuns, serviceFile } from "../support/host-units.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
@@ -97,6 +97,21 @@ describe("services that keep dying", await withRealHosts(), () => {
       assert.match(stderr, cause);
       assert.match(stderr, /the host has gone back/);
       assert.equal(await host.sh("systemctl is-active app"), "active");
+    }
+  });
+
+  test("with no server, a one-time unit has not run if a unit that it needs fails, at once or later", async () => {
+    for (const seconds of [0, 3]) {
+      const files = {
+        ...serviceFile("needed", `Type=oneshot\nExecStart=sh -c 'sleep ${seconds}; exit 1'`),
+        ...serviceFile("needy", "Type=oneshot\nExecStart=true", {
+          head: "Requires=needed.service\nAfter=needed.service",
+        }),
+      };
+      assert.match(
+        await localRuns(host).fails({ files, services: { needy: {} }, startupTimeout: "1s" }),
+        /service needy: cannot start it/,
+      );
     }
   });
 });

@@ -142,12 +142,13 @@ export class Lane {
     stillFailing: Map<string, Failure>,
   ): void {
     const { area } = driver;
-    const remaining = new Set(plan.steps.map((step) => keyOf(driver, step)));
+    const remaining = new Map(plan.steps.map((step) => [keyOf(driver, step), step]));
     const errors = new Map<string, unknown>();
     for (const [step, error] of outcomes) {
       const key = keyOf(driver, step);
       if (error !== undefined) errors.set(key, error);
-      else if (remaining.has(key)) errors.set(key, `it still differs after the ${step.action} succeeded`);
+      else if (remaining.has(key))
+        errors.set(key, remaining.get(key)?.whenRepeated ?? `it still differs after the ${step.action} succeeded`);
       else {
         result.progressed = true;
         this.#successes.push({ key, atMs: performance.now() });

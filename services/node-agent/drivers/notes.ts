@@ -58,8 +58,11 @@ export type TrialNotes = Readonly<{
 /** A start or a restart that oakum has begun, and has not yet seen succeed. */
 export type PendingStart = Readonly<{
   bootId: string;
-  /** Why the try before this one failed. */
+  begunAtMs: number;
+  /** Why the last try that has ended failed. */
   failure?: string | undefined;
+  /** No try has been made since that failure. */
+  hasFailed?: boolean;
   /** It is for replaced libraries, and so is owed even if no profile names the unit. */
   isForLibraries?: boolean | undefined;
 }>;

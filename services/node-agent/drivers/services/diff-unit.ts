@@ -1,11 +1,13 @@
 import { ServiceState } from "../../../../libs/api/index.js";
 import type { UnitAction } from "./services.js";
-import { hasCrashed, isAtRest, type UnitStatus } from "./unit-status.js";
+import { isAtRest, type UnitStatus } from "./unit-status.js";
 
 /** What else is known of a unit, beside what is declared and whether it owes a restart. */
 export type Circumstances = Readonly<{
   /** Oakum has begun to start it, and has not seen that succeed. */
-  owesStart?: boolean;
+  isBegun?: boolean;
+  /** That start has failed. */
+  hasFailed?: boolean;
   /** It is still starting or stopping as files said that the profile has since changed. */
   isOutdated?: boolean;
 }>;
@@ -19,13 +21,13 @@ function startActions(
   wanted: ServiceState | undefined,
   status: UnitStatus,
   owesRestart: boolean,
-  { owesStart, isOutdated }: Circumstances,
+  { isBegun, hasFailed, isOutdated }: Circumstances,
 ): UnitAction[] {
   const mustRun = wanted === ServiceState.RUNNING;
-  if (status.run) return owesRestart || (isOutdated && (mustRun || owesStart)) ? ["restart"] : [];
+  if (status.run) return owesRestart || (isOutdated && (mustRun || isBegun)) ? ["restart"] : [];
   if (status.transition) return [];
   // A restart that has failed is not done with until the unit runs again.
-  const isWanted = mustRun ? owesRestart || !isAtRest(status) : owesStart && hasCrashed(status);
+  const isWanted = hasFailed || (mustRun && (owesRestart || !isAtRest(status)));
   if (!isWanted) return [];
   // A start would wait for the unit's RestartSec to pass.
   return status.awaitsRestart && owesRestart ? ["restart"] : ["start"];

@@ -35,6 +35,8 @@ export interface ServiceManager {
   lastWords(unit: string, sinceMs: number): Promise<string>;
   /** Whether a condition has skipped the unit since then. It can tell even if systemd has forgotten the unit. */
   wasSkipped(unit: string, sinceMs: number): Promise<boolean>;
+  /** Whether its start has been called off since then, as a unit that it needs has failed. Simulated units need none. */
+  lackedDependency?(unit: string, sinceMs: number): Promise<boolean>;
 }
 
 type ServiceSystem = UnitSystem & Readonly<{ packages: PackageManager; files: FileStore }>;
@@ -67,13 +69,13 @@ function observedOf(units: readonly Unit[], unsteadyUnits: readonly HostProblem[
 export function servicesDriver(system: ServiceSystem): Driver {
   const { services: manager, notes, kernel } = system;
   const crashes = new CrashHistory();
-  /** By unit: when a start last showed that its conditions skip it. */
-  const skippedAtMs = new Map<string, number>();
+  /** By unit: when it was last started, which shows whether its conditions skip it. */
+  const startedAtMs = new Map<string, number>();
   let lastState: HostProfileSpec | undefined;
 
   function enter(state: HostProfileSpec): void {
     // Each new assignment, even of the same state, may come with the permit for what a condition looks for.
-    if (state !== lastState) skippedAtMs.clear();
+    if (state !== lastState) startedAtMs.clear();
     if (state !== lastState && !deepEqual(state, lastState)) crashes.forgive();
     lastState = state;
   }
@@ -94,10 +96,18 @@ export function servicesDriver(system: ServiceSystem): Driver {
 
   function retrySteps(unit: Unit): Step[] {
     const { target, status } = unit;
-    const triedAtMs = skippedAtMs.get(target) ?? Number.NEGATIVE_INFINITY;
+    const triedAtMs = startedAtMs.get(target) ?? Number.NEGATIVE_INFINITY;
     const isDue = performance.now() - triedAtMs >= RETRY_SKIPPED_MS;
     if (!mustRun(unit) || !status.skipped || status.oneTime || !isDue) return [];
-    return [retrySkippedStep(system, unit, () => skippedAtMs.set(target, performance.now()))];
+    return [retrySkippedStep(system, unit)];
+  }
+
+  function notingTries(step: Step): Step {
+    async function apply(going: readonly Step[]): Promise<void> {
+      await step.apply(going);
+      startedAtMs.set(step.target, performance.now());
+    }
+    return step.action === "start" ? { ...step, apply } : step;
   }
 
   async function problemBeforeSteps(unit: Unit, goal: Goal): Promise<Blocked | undefined> {
@@ -125,7 +135,7 @@ export function servicesDriver(system: ServiceSystem): Driver {
         }
         const pending = pendingStartOf(unit, bootId);
         const own = unitSteps(system, unit, goal, { pending, bootId });
-        steps.push(...(own.length > 0 ? own : retrySteps(unit)));
+        steps.push(...(own.length > 0 ? own : retrySteps(unit)).map(notingTries));
         const transition = problemOfTransition(unit, pending, goal);
         if (transition && !own.some(({ disruption }) => disruption)) underWay.push(transition);
         const ignoredPort = own.length === 0 ? problemOfSshSocket(unit, goal) : undefined;

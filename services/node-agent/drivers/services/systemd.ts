@@ -136,6 +136,10 @@ export class Systemd implements ServiceManager {
     return /was skipped because of|being skipped|Skipped due to|skipped, unmet condition/.test(words);
   }
 
+  async lackedDependency(unit: string, sinceMs: number): Promise<boolean> {
+    return /Dependency failed for/.test(await journalOf(["_PID=1", `UNIT=${fullName(unit)}`], sinceMs));
+  }
+
   async act(action: UnitAction, unit: string, { detach = false }: ActOptions = {}): Promise<void> {
     const name = fullName(unit);
     if (action === "interrupt") {

@@ -8,8 +8,7 @@ import { withEntry } from "../with-entry.js";
 import { hasCrashed } from "./unit-status.js";
 import { findUnits, type UnitSystem } from "./units.js";
 
-/** How far back the journal is read for the words of a start that has failed. */
-const LAST_WORDS_WITHIN_MS = 600_000;
+export const DEPENDENCY_FAILED = "cannot start it: a unit that it needs has failed";
 
 /** `ranIn` is the id of the boot in which the unit has done its work or been skipped. */
 export type StartNotes = Readonly<{ pending?: PendingStart | undefined; ranIn?: string | undefined }>;
@@ -26,10 +25,13 @@ export async function noteStart(notes: Notes, unit: string, { pending, ranIn }: 
 
 /** Why the start that oakum began earlier has failed, if it has. */
 async function earlierFailure(system: UnitSystem, unit: string): Promise<string | undefined> {
-  if (!Object.hasOwn(system.notes.values.pendingStarts ?? {}, unit)) return undefined;
+  const pending = entryOf(system.notes.values.pendingStarts ?? {}, unit);
+  if (pending === undefined) return undefined;
+  if (pending.hasFailed) return pending.failure;
+  if (await system.services.lackedDependency?.(unit, pending.begunAtMs)) return DEPENDENCY_FAILED;
   const [status = { name: unit }] = await findUnits(system, [unit]);
   if (!hasCrashed(status)) return undefined;
-  const words = await system.services.lastWords(unit, Date.now() - LAST_WORDS_WITHIN_MS);
+  const words = await system.services.lastWords(unit, pending.begunAtMs);
   const { failure = "it has ended" } = status;
   return `cannot start it: ${words ? `${words} (${failure})` : failure}`;
 }
@@ -44,14 +46,15 @@ export async function startUnit(
   const { services, kernel, notes } = system;
   const bootId = await kernel.bootId();
   const sinceMs = Date.now();
-  const pending = { ...entryOf(notes.values.pendingStarts ?? {}, unit), ...reason, bootId };
+  const { isForLibraries } = { ...entryOf(notes.values.pendingStarts ?? {}, unit), ...reason };
+  const pending = { bootId, begunAtMs: sinceMs, isForLibraries };
   const failure = action === "start" ? await earlierFailure(system, unit) : undefined;
   try {
     await services.act(action, unit, { detach: true });
   } catch (error) {
     const isStillRunning = (await findUnits(system, [unit])).some(({ run }) => run);
     if (!(error instanceof WaitError || isStillRunning))
-      await noteStart(notes, unit, { pending: { ...pending, failure: messageOf(error) } });
+      await noteStart(notes, unit, { pending: { ...pending, failure: messageOf(error), hasFailed: true } });
     throw error;
   }
 

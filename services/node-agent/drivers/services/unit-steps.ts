@@ -9,7 +9,7 @@ import { describeCrashLoop } from "./crash-history.js";
 import type { Unit } from "./declared-units.js";
 import { diffUnit } from "./diff-unit.js";
 import type { UnitAction } from "./services.js";
-import { noteStart, startUnit, stopUnit } from "./unit-actions.js";
+import { DEPENDENCY_FAILED, noteStart, startUnit, stopUnit } from "./unit-actions.js";
 import { hasCrashed, type UnitStatus } from "./unit-status.js";
 import { observeUnit, type UnitSystem } from "./units.js";
 
@@ -37,7 +37,7 @@ function describeRelapse(status: UnitStatus): string {
 
 /** systemd may have forgotten a one-time unit that oakum left to finish. */
 function hasFinished({ isIdle, oneTime }: UnitStatus, pending: PendingStart | undefined): boolean {
-  return pending !== undefined && isIdle === true && oneTime !== undefined;
+  return pending !== undefined && !pending.hasFailed && isIdle === true && oneTime !== undefined;
 }
 
 async function take(system: UnitSystem, action: UnitAction, unit: Unit, state: HostProfileSpec): Promise<void> {
@@ -74,18 +74,20 @@ function settleSteps(system: UnitSystem, unit: Unit, pending: PendingStart | und
   if (isAwaited || (isNoted && owed.length === 0)) return [];
 
   async function apply(): Promise<void> {
+    // A start that systemd has called off leaves the unit as inactive as one that has done its work.
+    if (pending && status.isIdle && (await system.services.lackedDependency?.(status.name, pending.begunAtMs)))
+      return noteStart(notes, status.name, { pending: { ...pending, failure: DEPENDENCY_FAILED, hasFailed: true } });
     await noteStart(notes, status.name, { pending: kept, ranIn });
     await notes.remove("pendingRestarts", owed);
   }
   return [{ action: "settle", target, detail: "", quiet: true, apply }];
 }
 
-/** Only a start shows whether the conditions of a skipped unit are met by now. `tried` is called after it. */
-export function retrySkippedStep(system: UnitSystem, { target, status }: Unit, tried: () => void): Step {
+/** Only a start shows whether the conditions of a skipped unit are met by now. */
+export function retrySkippedStep(system: UnitSystem, { target, status }: Unit): Step {
   let hasStarted = false;
   async function apply(): Promise<void> {
     await startUnit(system, status.name, "start");
-    tried();
     hasStarted = !(await observeUnit(system, status.name)).skipped;
   }
   return { action: "start", target, detail: "", quiet: true, hasChanged: () => hasStarted, apply };
@@ -101,7 +103,8 @@ export function unitSteps(
   const { target, wanted, status, owed } = unit;
   const isOutdated = status.transition?.changedFiles.some((path) => Object.hasOwn(state.files, path)) ?? false;
   const seen = hasFinished(status, pending) ? { ...status, oneTime: { hasRun: true } } : status;
-  const actions = diffUnit(wanted, seen, owed.length > 0, { owesStart: pending !== undefined, isOutdated });
+  const hasFailed = pending !== undefined && (pending.hasFailed || hasCrashed(status)) && !status.skipped;
+  const actions = diffUnit(wanted, seen, owed.length > 0, { isBegun: pending !== undefined, hasFailed, isOutdated });
 
   const steps = actions.map((action): Step => {
     const disruption = disruptionOf(action, unit);

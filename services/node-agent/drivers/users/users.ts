@@ -9,8 +9,6 @@ import { forgetLockSteps, planLeaver, problemOfLock, unlockStep } from "./leaver
 import { NewAccounts } from "./new-accounts.js";
 import { keysPath, SshKeys } from "./ssh-keys.js";
 
-export type { Accounts } from "./account-store.js";
-
 /** One file for all, because sudo skips a file with a dot in its name, which an account's may have. */
 const SUDO_FILE = "/etc/sudoers.d/oakum";
 /** Nothing announces the end of a leaver's last process. */
