@@ -11,7 +11,8 @@ import { parseSources } from "../../libs/debian/sources.js";
 import * as kubernetes from "../../libs/kubernetes/versions.js";
 import * as units from "../../libs/manifest/units.js";
 import { formatJoinToken, parseJoinToken } from "../../libs/pki/join-token.js";
-import { parseInstalled, parseUpgrades } from "../../services/node-agent/drivers/packages/apt.js";
+import { parseUpgrades } from "../../services/node-agent/drivers/packages/apt.js";
+import { parseInstalled } from "../../services/node-agent/drivers/packages/dpkg.js";
 import { readSigningKeys } from "../../services/node-agent/drivers/packages/signing-keys.js";
 import * as packages from "../../services/node-agent/drivers/packages/versions.js";
 import { parseUnits } from "../../services/node-agent/drivers/services/systemctl-show.js";
@@ -109,7 +110,10 @@ for (const [what, sample, isSound] of [
   [
     "apt list",
     "a/stable-security 2 amd64 [upgradable from: 1]\na/now 1 amd64\n\nb/stable 1:3 all [upgradable from: 1:2]\n",
-    (text) => parseUpgrades(text, UpdateScope.ALL).every(({ name, version }) => /^\S+ \S+$/.test(`${name} ${version}`)),
+    (text) =>
+      parseUpgrades(text, UpdateScope.ALL, "amd64").every(({ name, version }) =>
+        /^\S+ \S+$/.test(`${name} ${version}`),
+      ),
   ],
   [
     "apt-get indextargets",

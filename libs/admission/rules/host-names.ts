@@ -3,17 +3,7 @@ import { posix } from "node:path";
 import { quote } from "../../base/text.js";
 import type { Field } from "../field.js";
 
-const AGENT_NAME = "oakum-agent";
-
-export function checkPackageName(name: string, field: Field): void {
-  // A dash at the end would make apt remove the package.
-  if (!/^[A-Za-z0-9][A-Za-z0-9+._-]{0,127}$/.test(name) || name.endsWith("-")) {
-    field.report(
-      `${quote(name)} is not a package name: use letters, digits and + . _ -, and put a version under version`,
-    );
-  }
-  if (name === AGENT_NAME) field.report("the agent cannot manage its own package; set the Project's agentVersion");
-}
+export const AGENT_NAME = "oakum-agent";
 
 export function isUnitName(name: string): boolean {
   return /^[A-Za-z0-9_][A-Za-z0-9:_.@\\-]{0,200}$/.test(name) && !name.endsWith("@");

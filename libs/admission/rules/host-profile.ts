@@ -15,9 +15,9 @@ import { PACKAGE_SLOTS, SERVICE_SLOT_NAMES } from "../../profiles/slots.js";
 import type { Field } from "../field.js";
 import { admitFile, admitSecretKey } from "./files.js";
 import { admitFirewall } from "./firewall.js";
-import { admitHostname, admitUnit, admitUnits, checkPackageName } from "./host-names.js";
+import { admitHostname, admitUnit, admitUnits } from "./host-names.js";
 import { checkLabels } from "./metadata.js";
-import { admitRepository, admitUpdates, admitVersioned } from "./packages.js";
+import { admitRepository, admitUpdates, admitVersioned, checkPackageName } from "./packages.js";
 import { admitProbe, checkTrialTimes } from "./probes.js";
 import { admitUser } from "./users.js";
 

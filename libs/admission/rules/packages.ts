@@ -1,8 +1,21 @@
 import { type PackageSlot, Presence, type Repository, UpdateScope, type Updates } from "../../api/index.js";
 import { quote } from "../../base/text.js";
 import type { Field } from "../field.js";
-import { checkPath } from "./host-names.js";
+import { AGENT_NAME, checkPath } from "./host-names.js";
 import { admitWindow } from "./window.js";
+
+/** A name, and perhaps an architecture. A dash at the end of either would make apt remove the package. */
+const PACKAGE_NAME = /^([A-Za-z0-9][A-Za-z0-9+._-]{0,127})(?<!-)(?::([a-z][a-z0-9_-]{0,31})(?<!-))?$/;
+
+export function checkPackageName(name: string, field: Field): void {
+  const [, plain, architecture] = PACKAGE_NAME.exec(name) ?? [];
+  if (plain === undefined) {
+    const form = "use letters, digits and + . _ -, with :ARCHITECTURE after it if need be";
+    field.report(`${quote(name)} is not a package name: ${form}, and put a version under version`);
+  }
+  if (architecture === "any") field.report(`name one architecture, or write ${plain} for the host's own`);
+  if (plain === AGENT_NAME) field.report("the agent cannot manage its own package; set the Project's agentVersion");
+}
 
 /** The part that packages and slots share. */
 export function admitVersioned(wanted: Pick<PackageSlot, "state" | "version">, field: Field): void {

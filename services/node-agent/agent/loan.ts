@@ -12,6 +12,7 @@ import {
 } from "../../../libs/api/index.js";
 import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
 import type { HostSystem } from "../drivers/host-system.js";
+import { installedUnder } from "../drivers/packages/names.js";
 import type { Account } from "../drivers/users/account-store.js";
 
 const ABSENT = { state: Presence.ABSENT };
@@ -44,7 +45,7 @@ async function observeNew(
     Object.keys(state[area]).filter((name) => !Object.hasOwn(known[area], name));
   const found = HostProfileSpec.fromPartial(known);
 
-  const installed = fresh("packages").length > 0 ? await packages.installed() : new Map();
+  const installed = fresh("packages").length > 0 ? await installedUnder(packages, fresh("packages")) : new Map();
   for (const name of fresh("packages"))
     found.packages[name] = Package.fromPartial(installed.has(name) ? { state: Presence.PRESENT } : ABSENT);
   for (const path of fresh("files")) {

@@ -102,18 +102,3 @@ export function shared(action: Step["apply"]): Step["apply"] {
     return started;
   };
 }
-
-/** One run for all steps of an action is quicker. If that fails, each runs alone, so that one stops no other. */
-export function together(
-  action: string,
-  act: (targets: readonly string[]) => Promise<void>,
-): (target: string) => Step["apply"] {
-  const fellows = (going: readonly Step[]): string[] =>
-    going.filter((step) => step.action === action).map(({ target }) => target);
-  const attempt = shared((going) => act(fellows(going)));
-  return (target) => (going) =>
-    attempt(going).catch((error: unknown) => {
-      if (error instanceof WaitError || fellows(going).length === 1) throw error;
-      return act([target]);
-    });
-}

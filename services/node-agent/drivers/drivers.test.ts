@@ -5,8 +5,9 @@ import { Lane } from "../agent/lane.js";
 import { NO_MEMBERS, renderRuleset } from "./firewall/ruleset.js";
 import { lanesOf } from "./host-system.js";
 import { modulesDriver } from "./kernel/settings.js";
-import { parseInstalled } from "./packages/apt.js";
-import { diffPackages } from "./packages/packages.js";
+import { diffPackages } from "./packages/diff-packages.js";
+import { parseInstalled } from "./packages/dpkg.js";
+import { EMPTY_TRANSACTION } from "./packages/transaction.js";
 import { satisfies } from "./packages/versions.js";
 import { diffUnit } from "./services/diff-unit.js";
 import { simulatedSystem } from "./simulated-system.js";
@@ -91,13 +92,13 @@ test("text that slipped past admission cannot become a firewall rule", () => {
 
 test("a failing package stops nothing else, and is not tried again at once", async () => {
   const system = await simulatedSystem("host");
-  const { install } = system.packages;
+  const { commit } = system.packages;
   let attempts = 0;
-  system.packages.install = (requests) => {
+  system.packages.commit = (transaction, ...rest) => {
     attempts++;
-    return requests.some(({ name }) => name === "bad")
+    return transaction.install.some(({ name }) => name === "bad")
       ? Promise.reject(new Error("no such package"))
-      : install(requests);
+      : commit(transaction, ...rest);
   };
   const state = HostProfileSpec.fromPartial({
     packages: { bad: {}, good: {} },
@@ -130,7 +131,7 @@ test("swap is turned off only with a permit, guarded for the boot, and given bac
 
 test("a package that waits for a permit is not installed along with one that needs none", async () => {
   const system = await simulatedSystem("host");
-  await system.packages.install([{ name: "old", version: "1" }]);
+  await system.packages.commit({ ...EMPTY_TRANSACTION, install: [{ name: "old", version: "1" }] }, {}, async () => {});
   const state = HostProfileSpec.fromPartial({ packages: { fresh: {}, old: { version: "2" } } });
   await new Lane(lanesOf(system).software).pass(
     { state },
@@ -144,7 +145,11 @@ test("a package that waits for a permit is not installed along with one that nee
 
 test("the package with a kernel's extra modules is installed only when br_netfilter is in it", async () => {
   const [system, installed] = [await simulatedSystem("rocky"), []];
-  const packages = { extraModules: "kernel-modules-extra-6.12", install: async ([{ name }]) => installed.push(name) };
+  const packages = {
+    ...system.packages,
+    extraModules: "kernel-modules-extra-6.12",
+    commit: async ({ install: [{ name }] }) => installed.push(name),
+  };
   const kernel = {
     missingModules: async (names) => names,
     async loadModule(name) {

@@ -16,6 +16,7 @@ import type { Kernel } from "./kernel/kernel.js";
 import { Notes } from "./notes.js";
 import { Apt } from "./packages/apt.js";
 import type { InstalledPackage, PackageManager } from "./packages/manager.js";
+import type { Effect, Transaction } from "./packages/transaction.js";
 import type { ServiceManager } from "./services/services.js";
 import type { UnitStatus } from "./services/unit-status.js";
 import { CRASH_FAULT, faultsIn, isMissingPackage, PROBE_FAULT } from "./simulated-faults.js";
@@ -42,21 +43,41 @@ type Change = (edit: () => unknown) => Promise<void>;
 
 const nothing = async (): Promise<void> => {};
 
+/** Its packages have no dependencies, so a transaction does just what it is asked for. */
 function packagesIn({ packages }: Contents, change: Change): PackageManager {
   const { keyFolder, sourceFile } = new Apt();
+
+  async function simulate({ install, remove }: Transaction): Promise<Effect[]> {
+    const missing = install.find(({ name }) => isMissingPackage(name));
+    if (missing) throw new Error(`no repository has the package ${missing.name} (simulated)`);
+    const effectOn = (name: string, to: string): Effect => ({ name, from: entryOf(packages, name)?.version ?? "", to });
+    return [
+      ...remove.map((name) => effectOn(name, "")),
+      ...install.map(({ name, version }) => effectOn(name, version || "1.0")),
+    ];
+  }
+
   return {
-    ...{ keyFolder, sourceFile, databasePaths: [], finish: nothing, refresh: nothing, upgrade: nothing },
+    keyFolder,
+    sourceFile,
+    databasePaths: [],
+    finish: nothing,
+    refresh: nothing,
+    prepare: nothing,
+    resolve: async () => new Map(),
     upgrades: async () => [],
-    simulateInstall: async () => [],
     installed: async () => new Map(Object.entries(packages)),
-    install: (requests) =>
-      change(() => {
-        const missing = requests.find(({ name }) => isMissingPackage(name));
-        if (missing) throw new Error(`no repository has the package ${missing.name} (simulated)`);
-        for (const { name, version } of requests)
-          packages[name] = { version: version || "1.0", held: false, broken: false };
-      }),
-    remove: (names) => change(() => names.map((name) => delete packages[name])),
+    simulate,
+    async commit(transaction, _proxy, approve) {
+      const effects = await simulate(transaction);
+      await approve(effects);
+      await change(() => {
+        for (const { name, to } of effects) {
+          if (to === "") delete packages[name];
+          else packages[name] = { version: to, held: entryOf(packages, name)?.held ?? false, broken: false };
+        }
+      });
+    },
     setHold: (name, held) => change(() => Object.assign(entryOf(packages, name) ?? {}, { held })),
   };
 }

@@ -35,9 +35,9 @@ export class WebService {
   /** Makes the system's packages, services and probes behave as this service does. */
   runOn(system: HostSystem): void {
     const { act, observe } = system.services;
-    const { install } = system.packages;
-    system.packages.install = async (requests, ...rest) => {
-      if (!requests.some(({ name }) => name === MISSPELT_PACKAGE)) return install(requests, ...rest);
+    const { commit } = system.packages;
+    system.packages.commit = async (transaction, ...rest) => {
+      if (!transaction.install.some(({ name }) => name === MISSPELT_PACKAGE)) return commit(transaction, ...rest);
       this.soundSinceMs = undefined;
       throw new Error(`no repository has the package ${MISSPELT_PACKAGE}`);
     };

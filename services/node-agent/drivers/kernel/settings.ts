@@ -4,6 +4,7 @@ import type { FileStore } from "../files/files.js";
 import { OWN_FILE_HEADER, ownFileSteps } from "../files/own-files.js";
 import type { Notes } from "../notes.js";
 import type { Environment, PackageManager } from "../packages/manager.js";
+import { addPackage } from "../packages/transaction.js";
 import type { Kernel } from "./kernel.js";
 
 export type KernelSystem = Readonly<{ kernel: Kernel; files: FileStore; notes: Notes }>;
@@ -33,7 +34,7 @@ export function modulesDriver(system: KernelSystem & Readonly<{ packages: Packag
       // Red Hat's cloud images leave out the package that has this module, and those which kube-proxy needs.
       const isLeftOut = name === "br_netfilter" && messageOf(error).includes("not found in directory");
       if (!isLeftOut || packages.extraModules === undefined) throw error;
-      await packages.install([{ name: packages.extraModules, version: "" }], proxy);
+      await addPackage(packages, packages.extraModules, proxy);
       await kernel.loadModule(name);
     }
   }

@@ -2,82 +2,44 @@ import { UpdateScope } from "../../../../libs/api/index.js";
 import { namesIn } from "../../../../libs/base/files.js";
 import { run } from "../../../../libs/base/programs.js";
 import { WaitError } from "../driver.js";
-import { APT_OPTIONS, HINT, KEEP_CONFIG_FILES, unattended, versionsOf } from "./apt-commands.js";
+import { APT_OPTIONS, KEEP_CONFIG_FILES, unattended } from "./apt-commands.js";
+import { Catalogue, qualifiedName } from "./apt-records.js";
+import { withCommand } from "./apt-run.js";
+import { AptSolver, automaticPackages } from "./apt-solver.js";
 import { AptLists, remote, sourceFile } from "./apt-sources.js";
-import {
-  DOWNLOAD_TIMEOUT_MS,
-  type Environment,
-  type InstallApproval,
-  type InstalledPackage,
-  missingVersion,
-  type PackageManager,
-  type PackageRequest,
-  runManager,
-} from "./manager.js";
-import { compareVersions, satisfies } from "./versions.js";
+import { DPKG_STATUS, type DpkgPackage, installedPackages, nativeArchitectureOf } from "./dpkg.js";
+import { stampOf } from "./file-stamp.js";
+import { DOWNLOAD_TIMEOUT_MS, type Environment, type PackageManager, type PackageRequest } from "./manager.js";
+import type { Approval, Effect, ResolvedName, Transaction } from "./transaction.js";
+import { compareVersions } from "./versions.js";
 
-const QUERY_FORMAT = ["Package", "db:Status-Abbrev", "Version"].map((field) => `\${${field}}`).join("\t");
-
-type DpkgPackage = InstalledPackage & Readonly<{ halfUnpacked: boolean }>;
-
-export function parseInstalled(output: string): Map<string, DpkgPackage> {
-  const installed = new Map<string, DpkgPackage>();
-  for (const line of output.split("\n")) {
-    const [name, status, version] = line.split("\t");
-    const [selection, state, error] = status ?? "";
-    // `n` is not installed, and `c` is removed with its configuration left.
-    if (!name || !version || state === undefined || "nc".includes(state)) continue;
-    const halfUnpacked = state === "H" || error === "R";
-    installed.set(name, { version, held: selection === "h", broken: state !== "i" || halfUnpacked, halfUnpacked });
-  }
-  return installed;
-}
+const LISTS = "/var/lib/apt/lists";
+/** What a simulation goes by. */
+const SOLVER_INPUTS = [
+  DPKG_STATUS,
+  "/var/lib/dpkg/arch",
+  LISTS,
+  "/var/lib/apt/extended_states",
+  "/etc/apt/sources.list",
+  "/etc/apt/sources.list.d",
+  "/etc/apt/preferences",
+  "/etc/apt/preferences.d",
+  "/etc/apt/apt.conf.d",
+];
+/** Its answers are dropped after this, to free their memory and because not every edit shows in those paths. */
+const SOLVER_LIFE_MS = 20_000;
 
 /** Reads `apt list --upgradable --all-versions`. A security fix counts even when a later version has come since. */
-export function parseUpgrades(output: string, scope: UpdateScope): PackageRequest[] {
+export function parseUpgrades(output: string, scope: UpdateScope, native: string): PackageRequest[] {
   return output.split("\n\n").flatMap((paragraph) => {
-    const rows = [...paragraph.matchAll(/^([^/\s]+)\/(\S+) (\S+) \S+(?: \[upgradable from: (\S+)\])?/gm)];
-    const candidate = rows.findIndex(([, , , , from]) => from);
-    const from = rows[candidate]?.[4] ?? "";
-    const [, name, , version] =
+    const rows = [...paragraph.matchAll(/^([^/\s]+)\/(\S+) (\S+) (\S+)(?: \[upgradable from: (\S+)\])?/gm)];
+    const candidate = rows.findIndex(([, , , , , from]) => from);
+    const from = rows[candidate]?.[5] ?? "";
+    const [, plain, , version, architecture = ""] =
       rows.slice(candidate).find(([, , suites = ""]) => scope === UpdateScope.ALL || suites.includes("security")) ?? [];
-    return candidate >= 0 && name && version && compareVersions(version, from) > 0 ? [{ name, version }] : [];
+    if (candidate < 0 || !plain || !version || compareVersions(version, from) <= 0) return [];
+    return [{ name: qualifiedName(plain, architecture, native), version }];
   });
-}
-
-/** Reads `apt-get --simulate`, which gives the present version in square brackets for a package that has one. */
-export function parseReplaced(output: string): string[] {
-  return [...output.matchAll(/^Inst ([^\s:]+)\S* \[/gm)].map(([, name = ""]) => name);
-}
-
-async function aptInstall(words: readonly string[], proxy: Environment): Promise<void> {
-  const install = ["install", ...APT_OPTIONS, "--no-remove", ...words];
-  await unattended(["apt-get", "--download-only", ...install], proxy, DOWNLOAD_TIMEOUT_MS);
-  await unattended(["apt-get", ...install], proxy);
-}
-
-async function resolveVersion(name: string, wanted: string): Promise<string> {
-  const offered = await versionsOf(name);
-  const found = offered.find((version) => satisfies(version, wanted));
-  if (found) return found;
-  throw missingVersion(wanted, offered);
-}
-
-async function targetsOf(requests: readonly PackageRequest[]): Promise<string[]> {
-  const targets: string[] = [];
-  for (const { name, version } of requests) {
-    targets.push(version ? `${name}=${await resolveVersion(name, version)}` : name);
-  }
-  return targets;
-}
-
-async function othersReplacedBy(words: readonly string[], requests: readonly PackageRequest[]): Promise<string[]> {
-  const output = await runManager(
-    ["apt-get", "--simulate", "install", ...APT_OPTIONS, "--no-remove", ...words],
-    {},
-    HINT,
-  );
-  return parseReplaced(output).filter((name) => !requests.some((request) => request.name === name));
 }
 
 /** apt refuses all work while dpkg's journal has entries. */
@@ -92,43 +54,86 @@ async function replayJournal(): Promise<void> {
 export class Apt implements PackageManager {
   readonly sourceFile = sourceFile;
   readonly remote = remote;
-  readonly databasePaths = ["/var/lib/dpkg/status"];
+  readonly databasePaths = [DPKG_STATUS];
   readonly keyFolder = "/etc/apt/keyrings";
   readonly #lists = new AptLists();
+  /** Kept until the lists change, so that a pass over a host with a virtual name need not ask apt again. */
+  #known: Readonly<{ stamp: string; catalogue: Catalogue }> | undefined;
+  #recent: Readonly<{ stamp: string; solver: Promise<AptSolver> }> | undefined;
 
-  async installed(): Promise<Map<string, DpkgPackage>> {
-    return parseInstalled(await run(["dpkg-query", "--show", `--showformat=${QUERY_FORMAT}\n`]));
+  installed(): Promise<Map<string, DpkgPackage>> {
+    return installedPackages();
   }
 
-  async install(requests: readonly PackageRequest[], proxy: Environment, approve?: InstallApproval): Promise<void> {
-    await replayJournal();
-    const installed = await this.installed();
-    await this.#lists.ensureFresh(proxy);
-    const targets = await targetsOf(requests);
-    const flags = requests.some(({ version }) => version) ? ["--allow-downgrades"] : [];
-    // Any run configures what is only unpacked, and apt fails if it is told to reinstall that.
-    if (requests.some(({ name }) => installed.get(name)?.halfUnpacked)) flags.push("--reinstall");
-
-    // Lifting only these holds, where --allow-change-held-packages would let apt move any held package.
-    const held = requests.map(({ name }) => name).filter((name) => installed.get(name)?.held);
-    for (const name of held) await this.setHold(name, false);
-    try {
-      const words = [...flags, "--", ...targets];
-      if (approve) approve(await othersReplacedBy(words, requests));
-      await aptInstall(words, proxy);
-    } finally {
-      for (const name of held) await this.setHold(name, true);
+  async resolve(
+    names: readonly string[],
+    installed: ReadonlyMap<string, DpkgPackage>,
+  ): Promise<Map<string, ResolvedName>> {
+    const native = nativeArchitectureOf(installed);
+    const resolved = new Map<string, ResolvedName>();
+    for (const declared of names) {
+      const [plain = "", architecture = ""] = declared.split(":");
+      const name = qualifiedName(plain, architecture, native);
+      const providers = installed.has(name)
+        ? []
+        : [...installed].flatMap(([other, { provides }]) => (provides.includes(name) ? other : []));
+      const isVirtual = providers.length > 0 && !(await this.#isOffered(name, native));
+      resolved.set(declared, { name, providers: isVirtual ? providers : [] });
     }
+    return resolved;
   }
 
-  async simulateInstall(requests: readonly PackageRequest[]): Promise<string[]> {
-    return othersReplacedBy(["--", ...(await targetsOf(requests))], requests);
+  async #isOffered(name: string, native: string): Promise<boolean> {
+    const stamp = stampOf([LISTS]);
+    if (this.#known?.stamp !== stamp) this.#known = { stamp, catalogue: new Catalogue(native) };
+    return (await this.#known.catalogue.offerOf(name)).versions.length > 0;
   }
 
-  async remove(names: readonly string[]): Promise<void> {
+  async prepare(proxy: Environment): Promise<void> {
+    await this.#lists.ensureFresh(proxy);
+  }
+
+  /** A plan, its steps and the plan after them mostly ask the same questions about the same host. */
+  #solver(): Promise<AptSolver> {
+    const stamp = stampOf(SOLVER_INPUTS);
+    if (this.#recent?.stamp === stamp) return this.#recent.solver;
+    const recent = { stamp, solver: AptSolver.observe() };
+    this.#recent = recent;
+    setTimeout(() => {
+      if (this.#recent === recent) this.#recent = undefined;
+    }, SOLVER_LIFE_MS).unref();
+    return recent.solver;
+  }
+
+  async simulate(transaction: Transaction): Promise<Effect[]> {
+    const solver = await this.#solver();
+    return (await solver.solve(transaction)).effects;
+  }
+
+  async commit(transaction: Transaction, proxy: Environment, approve: Approval): Promise<void> {
     await replayJournal();
-    // `apt-get remove` would take along whatever depends on them.
-    await unattended(["dpkg", "--remove", "--", ...names]);
+    const download = await (await this.#solver()).solve(transaction);
+    await withCommand(download.run, ["--download-only"], (argv) => unattended(argv, proxy, DOWNLOAD_TIMEOUT_MS));
+
+    // A download can take long enough for somebody to change the host or its lists.
+    const solver = await this.#solver();
+    const { installed } = solver;
+    const solved = await solver.solve(transaction);
+    await approve(solved.effects);
+
+    // apt ends the hold on a package that it is asked for by name, and marks that as installed by hand.
+    const named = [...transaction.install, ...transaction.upgrade, ...transaction.remove.map((name) => ({ name }))];
+    const held = named.map(({ name }) => name).filter((name) => installed.get(name)?.held);
+    const automatic = transaction.upgrade.length > 0 ? await automaticPackages() : [];
+    const dependencies = transaction.upgrade.map(({ name }) => name).filter((name) => automatic.includes(name));
+    try {
+      await withCommand(solved.run, [], (argv) => unattended(argv, proxy));
+    } finally {
+      const left = await this.installed();
+      dependencies.push(...solved.mending.filter((name) => left.has(name) && !installed.has(name)));
+      for (const name of held) if (left.get(name)?.held === false) await this.setHold(name, true);
+      if (dependencies.length > 0) await unattended(["apt-mark", "auto", "--", ...dependencies]);
+    }
   }
 
   setHold(name: string, held: boolean): Promise<void> {
@@ -137,7 +142,11 @@ export class Apt implements PackageManager {
 
   async finish(proxy: Environment): Promise<void> {
     await replayJournal();
-    if ([...(await this.installed()).values()].some(({ broken }) => broken)) await aptInstall(["--fix-broken"], proxy);
+    if (![...(await this.installed()).values()].some(({ broken }) => broken)) return;
+    // What is only recommended may be declared absent.
+    const words = ["install", ...APT_OPTIONS, "--fix-broken", "--no-remove", "--no-install-recommends"];
+    await unattended(["apt-get", "--download-only", ...words], proxy, DOWNLOAD_TIMEOUT_MS);
+    await unattended(["apt-get", ...words], proxy);
   }
 
   refresh(proxy: Environment): Promise<void> {
@@ -145,16 +154,8 @@ export class Apt implements PackageManager {
   }
 
   async upgrades(scope: UpdateScope): Promise<PackageRequest[]> {
-    return parseUpgrades(await run(["apt", "list", "--upgradable", "--all-versions"]), scope);
-  }
-
-  async upgrade(
-    targets: readonly PackageRequest[],
-    kept: readonly PackageRequest[],
-    proxy: Environment,
-  ): Promise<void> {
-    await replayJournal();
-    const versions = [...targets, ...kept].map(({ name, version }) => `${name}=${version}`);
-    await aptInstall(["--only-upgrade", "--", ...versions], proxy);
+    const solver = await this.#solver();
+    const offered = parseUpgrades(await run(["apt", "list", "--upgradable", "--all-versions"]), scope, solver.native);
+    return solver.withoutDeferred(offered);
   }
 }

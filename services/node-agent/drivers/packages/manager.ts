@@ -4,28 +4,22 @@ import { type Argv, type Finished, lastLines, type RunOptions, tryRun } from "..
 import { WaitError } from "../driver.js";
 import type { OwnFile } from "../files/own-files.js";
 import type { RefreshOutcome, SourceEntry } from "./sources.js";
+import type { Solver } from "./transaction.js";
 
 /** `broken` is one whose installation began and did not finish. */
 export type InstalledPackage = Readonly<{ version: string; held: boolean; broken: boolean }>;
+/** By name. On apt, that of a foreign architecture's package has the architecture, as in `libc6:i386`. */
+export type Installed = ReadonlyMap<string, InstalledPackage>;
 export type PackageRequest = Readonly<{ name: string; version: string }>;
 /** The variables that name the proxy. */
 export type Environment = Readonly<Record<string, string>>;
 
-/** Is told which other installed packages an install is about to change, and stops it by throwing. */
-export type InstallApproval = (upgraded: readonly string[]) => void;
-
-export interface PackageManager {
+export interface PackageManager extends Solver {
   /** Files that change when a package does. */
   readonly databasePaths: readonly string[];
   /** Where a repository's key is put. */
   readonly keyFolder: string;
-  installed(): Promise<ReadonlyMap<string, InstalledPackage>>;
-  /** An empty version means the manager's own choice. It removes nothing to make room. */
-  install(requests: readonly PackageRequest[], proxy: Environment, approve?: InstallApproval): Promise<void>;
-  /** The other installed packages whose versions `install` would change, by the lists that it has. It only reads. */
-  simulateInstall(requests: readonly PackageRequest[]): Promise<string[]>;
-  /** Refuses if packages outside the list depend on one in it. */
-  remove(names: readonly string[]): Promise<void>;
+  installed(): Promise<Installed>;
   setHold(name: string, held: boolean): Promise<void>;
   /** Completes a run that was cut short. */
   finish(proxy: Environment): Promise<void>;
@@ -35,8 +29,6 @@ export interface PackageManager {
   readonly lastRefresh?: RefreshOutcome | undefined;
   /** By the lists that it has. */
   upgrades(scope: UpdateScope): Promise<PackageRequest[]>;
-  /** Nothing in `kept` moves, even as a dependency. */
-  upgrade(targets: readonly PackageRequest[], kept: readonly PackageRequest[], proxy: Environment): Promise<void>;
   sourceFile(name: string, repository: Repository, keyPath: string, settings?: SourceEntry["settings"]): OwnFile;
   /** The package with the rest of the running kernel's modules, where a distribution splits them off. */
   readonly extraModules?: string;

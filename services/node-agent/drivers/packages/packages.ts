@@ -1,190 +1,175 @@
-import { type HostProfileSpec, type Package, Presence } from "../../../../libs/api/index.js";
+import type { HostProfileSpec } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
-import { sortedEntries } from "../../../../libs/base/order.js";
+import { messageOf } from "../../../../libs/base/errors.js";
 import { listSome } from "../../../../libs/base/text.js";
 import { isNodeCritical } from "../../../../libs/profiles/slots.js";
-import { type Driver, type DriverPlan, type Goal, type Line, type Step, together, WaitError } from "../driver.js";
-import { checkOf } from "../files/files.js";
-import type { Notes, NoteValues } from "../notes.js";
-import type { InstallApproval, InstalledPackage, PackageManager } from "./manager.js";
-import { requirePlanned, type SideEffects, sideEffectsOf } from "./side-effects.js";
-import { isNewer, satisfies } from "./versions.js";
+import { type Driver, type DriverPlan, type Goal, type Line, type Step, shared, WaitError } from "../driver.js";
+import type { Notes } from "../notes.js";
+import { diffPackages, type PackageChange } from "./diff-packages.js";
+import type { Installed, PackageManager } from "./manager.js";
+import { type Declared, declaredPackages, installedUnder } from "./names.js";
+import type { Request } from "./objections.js";
+import { changesBetween, lineOfEffect, PackageRun } from "./package-run.js";
+import { describeSideEffects, requirePlanned, sideEffectsOf } from "./side-effects.js";
+import { RefusalError, solve } from "./solve.js";
+import type { Effect } from "./transaction.js";
 
 export type PackageSystem = Readonly<{ packages: PackageManager; notes: Notes }>;
 
-/** `replaces` is true if an installed version goes. */
-export type PackageChange = Readonly<{
-  action: "install" | "remove" | "hold" | "unhold" | "blocked";
-  name: string;
-  detail: string;
-  replaces?: boolean;
-}>;
+/** A step's line. It takes the permit that the change itself needs, or that its side effects do. */
+function lineOf(change: PackageChange, sideEffects: readonly Effect[], { spelling }: Declared): Line {
+  const { action, name, replaces } = change;
+  const target = spelling.get(name) ?? name;
+  const detail = [change.detail, describeSideEffects(sideEffects)].filter(Boolean).join("; ");
+  const line = { action, target, detail };
+  const others = sideEffects.map((effect) => effect.name);
+  if ([...(replaces ? [name] : []), ...others].some(isNodeCritical)) return { ...line, disruption: "each-time" };
 
-/** What oakum has done to a host's packages. */
-export type OwnPackages = Pick<NoteValues, "heldPackages" | "installedPins">;
-
-/**
- * An older program may not read what a newer one has stored. So by default a pin only goes back from a version that
- * an earlier pin installed, which is how a mistake is undone. The data of a node's pods is not risked even then.
- */
-function mayDowngrade(name: string, have: InstalledPackage, { installedPins = {} }: OwnPackages): boolean {
-  const pin = entryOf(installedPins, name);
-  return pin !== undefined && satisfies(have.version, pin) && !isNodeCritical(name);
+  const removed = sideEffects.filter(({ to }) => to === "").map((effect) => spelling.get(effect.name) ?? effect.name);
+  const declaration = (state: HostProfileSpec): unknown =>
+    [target, ...removed].map((each) => entryOf(state.packages, each));
+  if (replaces || removed.length > 0) return { ...line, disruption: declaration };
+  return others.length > 0 ? { ...line, waves: declaration } : line;
 }
 
-function diffPackage(
-  name: string,
-  { state, version, allowDowngrade, overrideHold }: Package,
-  have: InstalledPackage | undefined,
-  own: OwnPackages,
-): Omit<PackageChange, "name"> | undefined {
-  const absent = state === Presence.ABSENT;
-  if (have === undefined) return absent ? undefined : { action: "install", detail: version };
-  const fits = version === "" || satisfies(have.version, version);
-  if (have.held && !own.heldPackages.includes(name) && (absent || !(fits || overrideHold))) {
-    const detail = `an administrator holds it at ${have.version}; lift that hold on the host, or change the profile`;
-    return { action: "blocked", detail };
-  }
-  if (absent) return { action: "remove", detail: have.version, replaces: true };
-  if (!fits && isNewer(have.version, version) && !(allowDowngrade ?? mayDowngrade(name, have, own))) {
-    return {
-      action: "blocked",
-      detail: `${have.version} is newer than ${version}; set allowDowngrade, or pin the newer one`,
-    };
-  }
-  if (!fits) return { action: "install", detail: `${have.version} → ${version}`, replaces: true };
-  if (have.broken) return { action: "install", detail: "finishing an interrupted installation" };
-  return version !== "" && !have.held ? { action: "hold", detail: `at ${have.version}` } : undefined;
+/** Unfinished packages that no profile names stop nothing, but the package manager complains of them in every run. */
+function unfinishedWarnings(installed: Installed, { spelling }: Declared): string[] {
+  const names = [...installed.keys()].filter((name) => installed.get(name)?.broken && !spelling.has(name));
+  if (names.length === 0) return [];
+  return [`the installation of ${listSome(names)} is unfinished; declare it present to finish it, or absent`];
 }
 
-export function diffPackages(
-  wanted: Readonly<Record<string, Package>>,
-  installed: ReadonlyMap<string, InstalledPackage>,
-  own: OwnPackages,
-): PackageChange[] {
-  const changes: PackageChange[] = own.heldPackages
-    .filter((name) => !entryOf(wanted, name)?.version)
-    .map((name) => ({ action: "unhold", name, detail: "no longer pinned" }));
-  for (const [name, declared] of sortedEntries(wanted)) {
-    const change = diffPackage(name, declared, installed.get(name), own);
-    if (change) changes.push({ ...change, name });
-  }
-  return changes;
-}
+export function packagesDriver(system: PackageSystem): Driver {
+  const { packages: manager, notes } = system;
 
-/** Runs the package manager so that what follows from it is done even if the agent dies meanwhile. */
-export function changeVersions(
-  notes: Notes,
-  state: HostProfileSpec,
-  replaced: readonly string[],
-  work: () => Promise<void>,
-): Promise<void> {
-  const restarts = replaced.flatMap((name) => entryOf(state.packages, name)?.restart ?? []);
-  const checked = Object.entries(state.files).flatMap(([path, file]) => (checkOf(file).length > 0 ? path : []));
-  return notes.owing("pendingChecks", replaced.length > 0 ? checked : [], () =>
-    notes.owing("pendingRestarts", restarts, async () => {
-      await notes.change(({ replacedFiles }) => ({
-        installing: true,
-        replacedFiles: replacedFiles ?? (replaced.length > 0 ? "libraries" : undefined),
-      }));
-      await work().finally(() => notes.change(() => ({ installing: false })));
-    }),
-  );
-}
-
-function lineOf({ action, name, detail, replaces }: PackageChange, sideEffects: SideEffects): Line {
-  const declaration = (state: HostProfileSpec): unknown => entryOf(state.packages, name);
-  const line = { action, target: name, detail };
-  if (replaces) return { ...line, disruption: isNodeCritical(name) ? "each-time" : declaration };
-
-  const upgraded = action === "install" ? sideEffects.get(name) : undefined;
-  if (upgraded === undefined) return line;
-  return {
-    ...line,
-    detail: [detail, `it also upgrades ${listSome(upgraded)}`].filter(Boolean).join("; "),
-    ...(upgraded.some(isNodeCritical) ? { disruption: "each-time" } : { waves: declaration }),
-  };
-}
-
-export function packagesDriver({ packages: manager, notes }: PackageSystem): Driver {
   async function hold(name: string): Promise<void> {
     await notes.add("heldPackages", [name]);
     await manager.setHold(name, true);
   }
 
-  function finishStep({ proxyEnvironment }: Goal): Step {
+  async function unhold(name: string): Promise<void> {
+    if ((await manager.installed()).get(name)?.held) await manager.setHold(name, false);
+    await notes.remove("heldPackages", [name]);
+  }
+
+  /** Completes the run that the agent has died in. */
+  function finishPlan({ proxyEnvironment }: Goal): DriverPlan {
+    let changes: Effect[] = [];
     async function apply(): Promise<void> {
+      const before = await manager.installed();
       // A declared package that stays broken is reported by its own step.
       await manager.finish(proxyEnvironment).catch((error: unknown) => {
         if (error instanceof WaitError) throw error;
       });
+      const after = await manager.installed();
+      changes = changesBetween(before, after, [...after.keys()]);
       await notes.change(() => ({ installing: false }));
     }
-    return { action: "finish", target: "*", detail: "an interrupted run", quiet: true, apply };
+    return {
+      steps: [{ action: "finish", target: "*", detail: "an interrupted run", quiet: true, apply }],
+      sideEffects: () => changes.map(lineOfEffect),
+    };
   }
 
-  function stepsFor(
+  /** The installs and removals. Each is a step of its own, and those that may go ahead share one transaction. */
+  async function transactionPlan(
     changes: readonly PackageChange[],
-    installed: ReadonlyMap<string, InstalledPackage>,
-    sideEffects: SideEffects,
+    declared: Declared,
+    installed: Installed,
     goal: Goal,
-  ): Step[] {
-    const { state, proxyEnvironment } = goal;
-    const versionOf = (name: string): string => entryOf(state.packages, name)?.version ?? "";
-    const install = together("install", (names) => {
-      const replaced = changes.flatMap(({ name, replaces }) => (replaces && names.includes(name) ? name : []));
-      const planned = names.flatMap((name) => sideEffects.get(name) ?? []);
-      const requests = names.map((name) => ({ name, version: versionOf(name) }));
-      // The permit for a change of version covers whatever comes with it.
-      const approve: InstallApproval | undefined =
-        replaced.length > 0 ? undefined : (upgraded) => requirePlanned(upgraded, planned);
-      return changeVersions(notes, state, [...replaced, ...planned], () =>
-        manager.install(requests, proxyEnvironment, approve),
-      );
+  ): Promise<DriverPlan> {
+    const { wanted, spelling } = declared;
+    const changeOf = new Map<Request, PackageChange>();
+    // Where two entries contradict each other, `absent` wins, as it comes first.
+    for (const action of ["remove", "install"] as const) {
+      for (const change of changes.filter((each) => each.action === action)) {
+        const { name } = change;
+        const have = installed.get(name);
+        // An unfinished package that is held is finished at the version that it has.
+        const heldAt = action === "install" && have?.held ? have.version : "";
+        changeOf.set({ action, name, version: entryOf(wanted, name)?.version || heldAt }, change);
+      }
+    }
+    const requests = [...changeOf.keys()];
+    const replaces = (request: Request): boolean => changeOf.get(request)?.replaces === true;
+    const solution = await solve(manager, requests, { wanted, installed });
+    const sideEffects = await sideEffectsOf(manager, solution, { wanted, installed }, replaces);
+
+    // Fresh package lists may help an install, but not a removal that goes alone. So that need not ask for a permit.
+    if (requests.every(({ action }) => action === "remove") && solution.accepted.length === 0) {
+      const blocked = [...solution.refused].map(([{ name }, error]) => ({
+        target: spelling.get(name) ?? name,
+        message: messageOf(error),
+      }));
+      return { steps: [], blocked };
+    }
+
+    const run = new PackageRun(system, {
+      goal,
+      wanted,
+      staleAfter: "libraries",
+      checkPermit: (effects, going) => requirePlanned(effects, going, sideEffects, replaces),
     });
-    const actions: Record<Exclude<PackageChange["action"], "blocked">, (name: string) => Step["apply"]> = {
-      unhold: (name) => async () => {
-        if (installed.get(name)?.held) await manager.setHold(name, false);
-        await notes.remove("heldPackages", [name]);
-      },
-      // Removals come before installs, to make room for packages that conflict with them.
-      remove: together("remove", (names) => changeVersions(notes, state, [], () => manager.remove(names))),
-      install: (name) => async (going) => {
-        await install(name)(going);
-        if (versionOf(name) === "") return;
-        await notes.change(({ installedPins }) => ({ installedPins: { ...installedPins, [name]: versionOf(name) } }));
-        await hold(name);
-      },
-      hold: (name) => () => hold(name),
-    };
-    return Object.entries(actions).flatMap(([action, act]) =>
-      changes
-        .filter((change) => change.action === action)
-        .map((change): Step => ({ ...lineOf(change, sideEffects), apply: act(change.name) })),
+    const requestOf = new Map<Step, Request>();
+    const carryOut = shared((going) =>
+      run.carryOut(
+        going.flatMap((step) => requestOf.get(step) ?? []),
+        requests,
+      ),
     );
+    const refusals: Line[] = [];
+    for (const [request, change] of changeOf) {
+      const apply: Step["apply"] = async (going) => {
+        await carryOut(going);
+        run.conclude(request);
+        if (request.action === "remove") await notes.remove("heldPackages", [request.name]);
+        else if (entryOf(wanted, request.name)?.version) await hold(request.name);
+      };
+      const line = lineOf(change, sideEffects.get(request) ?? [], declared);
+      requestOf.set({ ...line, apply }, request);
+      const refusal = solution.refused.get(request);
+      if (refusal instanceof RefusalError)
+        refusals.push({ action: "blocked", target: line.target, detail: refusal.message });
+    }
+
+    const isDependency = ({ name, from }: Effect): boolean => from === "" && !spelling.has(name);
+    return {
+      steps: [...requestOf.keys()],
+      expected: [...solution.effects.filter(isDependency).map(lineOfEffect), ...refusals],
+      sideEffects: () => run.otherLines(),
+    };
   }
 
   return {
     area: "package",
     async plan(goal): Promise<DriverPlan> {
       const { packages } = goal.state;
-      const { heldPackages, installing } = notes.values;
-      const steps = installing ? [finishStep(goal)] : [];
-      if (Object.keys(packages).length + heldPackages.length === 0) return { steps };
+      const names = Object.keys(packages);
+      const finishing = notes.values.installing ? finishPlan(goal) : { steps: [] };
+      if (names.length + notes.values.heldPackages.length === 0) return finishing;
+
       const installed = await manager.installed();
-      const changes = diffPackages(packages, installed, notes.values);
-      const additions = changes
-        .filter(({ action, replaces }) => action === "install" && !replaces)
-        .map(({ name }) => ({ name, version: entryOf(packages, name)?.version ?? "" }));
-      const sideEffects = await sideEffectsOf(manager, additions);
+      const declared = declaredPackages(packages, await manager.resolve(names, installed), installed);
+      const changes = diffPackages(declared.wanted, installed, notes.values);
+      const having = (action: PackageChange["action"]): PackageChange[] =>
+        changes.filter((change) => change.action === action);
+      const stepsOf = (action: PackageChange["action"], act: (name: string) => Promise<void>): Step[] =>
+        having(action).map((change) => ({ ...lineOf(change, [], declared), apply: () => act(change.name) }));
+      const transaction = await transactionPlan(changes, declared, installed, goal);
+
+      const blocked = having("blocked").map(({ name, detail }) => ({
+        target: declared.spelling.get(name) ?? name,
+        message: detail,
+      }));
+      const found = await installedUnder(manager, names, installed);
       return {
-        steps: [...steps, ...stepsFor(changes, installed, sideEffects, goal)],
-        blocked: changes.flatMap(({ action, name, detail }) =>
-          action === "blocked" ? { target: name, message: detail } : [],
-        ),
-        observed: {
-          versions: new Map(Object.keys(packages).map((name) => [name, installed.get(name)?.version ?? ""])),
-        },
+        // A hold that has ended must not stand in the way of the transaction.
+        steps: [...finishing.steps, ...stepsOf("unhold", unhold), ...transaction.steps, ...stepsOf("hold", hold)],
+        blocked: [...declared.blocked, ...blocked, ...(transaction.blocked ?? [])],
+        expected: transaction.expected ?? [],
+        warnings: [...declared.warnings, ...unfinishedWarnings(installed, declared)],
+        sideEffects: () => [finishing, transaction].flatMap((plan) => plan.sideEffects?.() ?? []),
+        observed: { versions: new Map(names.map((name) => [name, found.get(name)?.version ?? ""])) },
         watched: [...manager.databasePaths],
       };
     },

@@ -64,3 +64,12 @@ export interface Solver {
    */
   commit(transaction: Transaction, proxy: Environment, approve: Approval): Promise<void>;
 }
+
+/** Installs a package that oakum needs for itself. It removes nothing to make room. */
+export async function addPackage(solver: Solver, name: string, proxy: Environment): Promise<void> {
+  await solver.prepare(proxy);
+  await solver.commit({ ...EMPTY_TRANSACTION, install: [{ name, version: "" }] }, proxy, async (effects) => {
+    const removed = effects.find(({ to }) => to === "");
+    if (removed) throw new Error(`installing ${name} would remove ${removed.name}; declare both in the profile`);
+  });
+}

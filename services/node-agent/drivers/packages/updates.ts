@@ -1,13 +1,19 @@
-import type { Updates } from "../../../../libs/api/index.js";
+import { type HostProfileSpec, Presence, type Updates } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { digestOf } from "../../../../libs/base/digest.js";
+import { messageOf } from "../../../../libs/base/errors.js";
 import { openingOf } from "../../../../libs/profiles/window.js";
 import { type Driver, type DriverPlan, type Goal, type Line, type Step, shared } from "../driver.js";
 import type { FileStore } from "../files/files.js";
 import type { Kernel } from "../kernel/kernel.js";
-import type { PackageRequest } from "./manager.js";
+import type { Installed } from "./manager.js";
 import { matchesAny } from "./name-patterns.js";
-import { changeVersions, type PackageSystem } from "./packages.js";
+import { declaredPackages, withoutArchitecture } from "./names.js";
+import type { Limits, Request } from "./objections.js";
+import { PackageRun } from "./package-run.js";
+import type { PackageSystem } from "./packages.js";
+import { rivalUpdaterFinder } from "./rival-updaters.js";
+import { RefusalError, solve } from "./solve.js";
 import { type StaleServiceSystem, unitsAwaitingReboot } from "./stale-services.js";
 
 const CHECK_EVERY_MS = 6 * 3_600_000;
@@ -18,34 +24,72 @@ const NEEDS_REBOOT =
 
 const LATER_RESTARTS: Line = { action: "restart", target: "*", detail: "the services that use a replaced file" };
 
+/** `warnings` name the updates that a pin, a hold or the like keeps back. */
+type Upgrades = Required<Omit<Limits, "installed">> & Readonly<{ requests: Request[]; warnings: string[] }>;
+
 export function updatesDriver(
   system: PackageSystem & StaleServiceSystem & Readonly<{ kernel: Kernel; files: FileStore }>,
 ): Driver {
   const { packages: manager, notes, kernel, files } = system;
-  /** Working out the upgrades takes a second, so it is done again only when the lists or the packages have changed. */
-  let known: Readonly<{ basis: string; upgrades: PackageRequest[] }> | undefined;
+  const findRivals = rivalUpdaterFinder(system);
+  /** Working out the upgrades takes seconds, so it is done again only when what they follow from has changed. */
+  let known: Readonly<{ basis: string; upgrades: Upgrades }> | undefined;
 
-  async function upgradeSteps({ scope, exclude }: Updates, { state, proxyEnvironment }: Goal): Promise<Step[]> {
-    const installed = await manager.installed();
-    const basis = digestOf([scope, notes.values.updatesCheckedAtMs, state.repositories, [...installed]]);
-    if (known?.basis !== basis) known = { basis, upgrades: await manager.upgrades(scope) };
+  async function findUpgrades(
+    { scope, exclude }: Updates,
+    state: HostProfileSpec,
+    installed: Installed,
+  ): Promise<Upgrades> {
+    const resolved = await manager.resolve(Object.keys(state.packages), installed);
+    const { wanted } = declaredPackages(state.packages, resolved, installed);
     // The agent's own package would restart the agent in the middle of the run.
-    const stays = (name: string): boolean =>
-      matchesAny(name, [...exclude, "oakum-agent"]) || Boolean(entryOf(state.packages, name)?.version);
-    const targets = known.upgrades.filter(({ name }) => !stays(name) && !installed.get(name)?.held);
-    const kept = [...installed].flatMap(([name, { version, held }]) => (stays(name) && !held ? { name, version } : []));
+    const excluded = [...installed.keys()].filter((name) =>
+      matchesAny(withoutArchitecture(name), [...exclude, "oakum-agent"]),
+    );
+    const stays = (name: string): boolean => {
+      const entry = entryOf(wanted, name);
+      const isDeclaredOtherwise = Boolean(entry?.version) || entry?.state === Presence.ABSENT;
+      return isDeclaredOtherwise || excluded.includes(name) || installed.get(name)?.held === true;
+    };
+    const offered = (await manager.upgrades(scope)).filter(({ name }) => !stays(name));
+    const all = offered.map(({ name, version }): Request => ({ action: "upgrade", name, version }));
 
-    const names = targets.map(({ name }) => name);
-    const apply = shared(async () => {
-      await notes.change(() => ({ replacedFiles: "programs" }));
-      await changeVersions(notes, state, names, () => manager.upgrade(targets, kept, proxyEnvironment));
+    const { refused } = await solve(manager, all, { wanted, installed, excluded });
+    const keptBack = all.filter((request) => refused.get(request) instanceof RefusalError);
+    return {
+      requests: all.filter((request) => !keptBack.includes(request)),
+      wanted,
+      excluded,
+      warnings: keptBack.map((each) => `the update of ${each.name} is kept back: ${messageOf(refused.get(each))}`),
+    };
+  }
+
+  async function planUpgrades(updates: Updates, goal: Goal): Promise<DriverPlan> {
+    const { state } = goal;
+    const installed = await manager.installed();
+    const basis = digestOf([
+      updates,
+      notes.values.updatesCheckedAtMs,
+      state.repositories,
+      state.packages,
+      [...installed],
+    ]);
+    if (known?.basis !== basis) known = { basis, upgrades: await findUpgrades(updates, state, installed) };
+    const { requests, wanted, excluded, warnings } = known.upgrades;
+
+    const run = new PackageRun(system, { goal, wanted, excluded, staleAfter: "programs" });
+    const upgradeAll = shared(async () => {
+      await run.carryOut(requests);
       const rebootOwedIn = await kernel.bootId();
-      if (names.some((name) => NEEDS_REBOOT.test(name))) await notes.change(() => ({ rebootOwedIn }));
+      const changed = [...run.changes.keys()].map(withoutArchitecture);
+      if (changed.some((name) => NEEDS_REBOOT.test(name))) await notes.change(() => ({ rebootOwedIn }));
     });
-    return targets.map(({ name, version }) => {
-      const detail = `${installed.get(name)?.version} → ${version}`;
-      return { action: "upgrade", target: name, detail, disruption: "each-time", apply };
+    const steps = requests.map((request): Step => {
+      const detail = `${installed.get(request.name)?.version} → ${request.version}`;
+      const apply: Step["apply"] = (going) => upgradeAll(going).then(() => run.conclude(request));
+      return { action: "upgrade", target: request.name, detail, disruption: "each-time", apply };
     });
+    return { steps, warnings, sideEffects: () => run.otherLines() };
   }
 
   function refreshStep({ proxyEnvironment }: Goal): Step {
@@ -69,22 +113,28 @@ export function updatesDriver(
         ? `it comes in the window at ${new Date(fromMs).toISOString()}`
         : "updates.reboot is not set";
       const warnings = needsReboot && (!updates.reboot || fromMs > nowMs) ? [`an update needs a reboot; ${when}`] : [];
+      warnings.push(...(await findRivals()));
       if (fromMs > nowMs) return { steps: [], warnings };
 
       const { updatesCheckedAtMs = 0 } = notes.values;
       if (updatesCheckedAtMs < Math.max(fromMs, nowMs - CHECK_EVERY_MS) || updatesCheckedAtMs > nowMs) {
         // The old lists still say what a plan can expect, but nothing is installed by them.
-        const upgrades = await upgradeSteps(updates, goal).catch(() => []);
+        const upgrades = await planUpgrades(updates, goal).then(
+          ({ steps }) => steps,
+          () => [],
+        );
         const expected = upgrades.length > 0 ? [...upgrades, LATER_RESTARTS] : [];
         return { steps: [refreshStep(goal)], expected, warnings };
       }
-      const steps = await upgradeSteps(updates, goal);
+      const upgrades = await planUpgrades(updates, goal);
+      const { steps } = upgrades;
+      warnings.push(...(upgrades.warnings ?? []));
       const expected = steps.length > 0 ? [LATER_RESTARTS] : [];
       if (steps.length === 0 && needsReboot && updates.reboot) {
         const line = { action: "reboot", target: "*", detail: "an update needs it", disruption: "each-time" } as const;
         steps.push({ ...line, final: true, apply: () => kernel.reboot() });
       }
-      return { steps, expected, warnings, watched: [REBOOT_MARKER] };
+      return { ...upgrades, expected, warnings, watched: [REBOOT_MARKER] };
     },
   };
 }

@@ -4,6 +4,7 @@ import { type HostProfileSpec, Presence } from "../../../../libs/api/index.js";
 import { nearest } from "../../../../libs/base/text.js";
 import type { Blocked, Goal } from "../driver.js";
 import type { PackageManager } from "../packages/manager.js";
+import { installedUnder } from "../packages/names.js";
 import { satisfies } from "../packages/versions.js";
 import { findUnits, type UnitSystem } from "./units.js";
 
@@ -28,7 +29,10 @@ export function declaredUnitFile(unit: string, { files }: HostProfileSpec): stri
 export async function awaitsPackage({ packages }: System, state: HostProfileSpec): Promise<boolean> {
   const wanted = Object.entries(state.packages).filter(([, entry]) => entry.state !== Presence.ABSENT);
   if (wanted.length === 0) return false;
-  const installed = await packages.installed();
+  const installed = await installedUnder(
+    packages,
+    wanted.map(([name]) => name),
+  );
   return wanted.some(([name, { version }]) => {
     const present = installed.get(name);
     return present === undefined || (version !== "" && !satisfies(present.version, version));

@@ -1,0 +1,109 @@
+import assert from "node:assert/strict";
+import { forgetAgent, Lab, localCommands } from "./lab.js";
+import { profile } from "./manifests.js";
+import { Repository, Signer } from "./repository.js";
+
+const SECTION = "for-tests";
+const SCRIPT_LOG = "/run/scripts-that-ran";
+
+/** One real host with no agent running, whose only source is a repository of small packages. */
+export class PackageHost {
+  #lab = new Lab();
+  #files = new Map();
+
+  /** `addPackages` is given `add(name, versions, control, options)`, in whose `control` $V stands for the version. */
+  async start(addPackages) {
+    const repository = new Repository(await new Signer().make());
+    const add = async (name, versions = "1", control = "", { script = "", files, ...options } = {}) => {
+      for (const version of versions.split(" ")) {
+        const postinst = `#!/bin/sh\necho ${name} >> ${SCRIPT_LOG}\n${script}\n`;
+        const file = await repository.add(name, version, {
+          control: `Section: ${SECTION}\n${control.replaceAll("$V", version)}${control && "\n"}`,
+          files: { "/DEBIAN/postinst": postinst, ...files },
+          ...options,
+        });
+        this.#files.set(`${name}=${version}`, `/srv/test/${file}`);
+      }
+    };
+    const [[host]] = await Promise.all([this.#lab.start(1), addPackages(add)]);
+    this.host = host;
+    this.local = localCommands(host);
+    await forgetAgent(host);
+
+    const sources = Object.values(await repository.publish([host]));
+    await host.put("/etc/apt/keyrings/test.asc", sources[0].key);
+    const lines = sources.map(({ url, suite }) => `deb [signed-by=/etc/apt/keyrings/test.asc] ${url} ${suite} main\n`);
+    await host.put("/etc/apt/sources.list", lines.join(""));
+    // As on a stock host. Writing through to the disk is most of the time that dpkg takes.
+    await host.put("/etc/apt/apt.conf.d/99test", 'APT::Install-Recommends "true";\n');
+    await host.put("/etc/dpkg/dpkg.cfg.d/test", "force-unsafe-io\n");
+    await host.sh("rm -f /etc/apt/apt.conf.d/70debconf; dpkg --add-architecture i386; apt-get update -qq");
+  }
+
+  stop = () => this.#lab.stop();
+
+  /** The path of a package's file on the host, by `NAME=VERSION`. */
+  fileOf = (nameAndVersion) => this.#files.get(nameAndVersion);
+  install = (words) => this.host.sh(`apt-get install -qqy ${words}`);
+
+  /** Takes away the test packages, their holds, and the agent's notes. */
+  reset() {
+    return this.host.sh(`
+      names=$(dpkg-query --show --showformat='\${Section} \${binary:Package}\\n' | sed -n 's/^${SECTION} //p')
+      [ -z "$names" ] || dpkg --purge --force-all $names
+      apt-mark showhold | xargs --no-run-if-empty apt-mark unhold
+      rm -rf /var/lib/oakum-agent ${SCRIPT_LOG}`);
+  }
+
+  /** The test packages as `NAME=VERSION`, with dpkg's state unless that is a plain "installed". */
+  async packages() {
+    const format = ["Section", "Package", "Architecture", "Version", "db:Status-Abbrev"].map((field) => `\${${field}}`);
+    const output = await this.host.run(["dpkg-query", "--show", `--showformat=${format.join(" ")}\\n`]);
+    const rows = output.split("\n").map((line) => line.split(" "));
+    return rows
+      .filter(([section, , , , state]) => section === SECTION && !/^.[nc]/.test(state))
+      .map(([, name, architecture, version, state]) => {
+        const suffix = state === "ii" ? "" : ` ${state === "hi" ? "held" : state}`;
+        return `${name}${architecture === "i386" ? ":i386" : ""}=${version}${suffix}`;
+      });
+  }
+
+  scriptsThatRan = async () => (await this.host.sh(`cat ${SCRIPT_LOG} 2>/dev/null || true`)).split("\n");
+
+  /** Resolves to the changes as `ACTION TARGET`, and to the problems as `TARGET: MESSAGE`. */
+  async run(verb, packages, more = {}) {
+    const { code, stdout, stderr } = await this.local.run(verb, profile({ packages, ...more }));
+    assert.ok(stdout, stderr);
+    const { changes = [] } = JSON.parse(stdout);
+    const problems =
+      stderr
+        .split(/^error: .*\n/m)[1]
+        ?.trim()
+        .split("\n") ?? [];
+    if (verb === "apply") assert.equal(code, problems.length > 0 ? 1 : 0, stderr);
+    return {
+      changes: changes.map(({ action, target }) => `${action} ${target}`).sort(),
+      details: changes,
+      problems: problems.map((line) => line.replace(/^ *package /, "")).join("\n"),
+      warnings: [...stderr.matchAll(/^warning: (.*)/gm)].map(([, warning]) => warning).join("\n"),
+    };
+  }
+
+  /** An apply that leaves nothing to do makes exactly these changes. */
+  async settles(packages, changes, more = {}) {
+    const result = await this.run("apply", packages, more);
+    assert.deepEqual([result.problems, result.changes], ["", changes.toSorted()]);
+    return result;
+  }
+
+  /** An apply fails with this problem, and changes no package, hold or note. */
+  async refuses(packages, problem) {
+    const trace = () =>
+      this.host.sh(`cat ${SCRIPT_LOG} /var/lib/apt/extended_states 2>/dev/null || true; md5sum /var/lib/dpkg/status
+        grep -rhoE '"(heldPackages|pendingRestarts|pendingChecks)":\\[[^]]+|"(replacedFiles|installedPins)":[^,]*|"installing":true' /var/lib/oakum-agent 2>/dev/null || true`);
+    const before = await trace();
+    const { problems, changes } = await this.run("apply", packages);
+    assert.match(problems, problem);
+    assert.deepEqual([changes, await trace()], [[], before]);
+  }
+}
