@@ -3,13 +3,15 @@ import { namesIn } from "../../../../libs/base/files.js";
 import { run } from "../../../../libs/base/programs.js";
 import { WaitError } from "../driver.js";
 import { APT_OPTIONS, KEEP_CONFIG_FILES, unattended } from "./apt-commands.js";
+import { AptLists } from "./apt-lists.js";
 import { Catalogue, qualifiedName } from "./apt-records.js";
 import { withCommand } from "./apt-run.js";
 import { AptSolver, automaticPackages } from "./apt-solver.js";
-import { AptLists, remote, sourceFile } from "./apt-sources.js";
+import { remote, sourceFile } from "./apt-sources.js";
 import { DPKG_STATUS, type DpkgPackage, installedPackages, nativeArchitectureOf } from "./dpkg.js";
 import { stampOf } from "./file-stamp.js";
 import { DOWNLOAD_TIMEOUT_MS, type Environment, type PackageManager, type PackageRequest } from "./manager.js";
+import type { RefreshOutcome } from "./sources.js";
 import type { Approval, Effect, ResolvedName, Transaction } from "./transaction.js";
 import { compareVersions } from "./versions.js";
 
@@ -60,6 +62,10 @@ export class Apt implements PackageManager {
   /** Kept until the lists change, so that a pass over a host with a virtual name need not ask apt again. */
   #known: Readonly<{ stamp: string; catalogue: Catalogue }> | undefined;
   #recent: Readonly<{ stamp: string; solver: Promise<AptSolver> }> | undefined;
+
+  get lastRefresh(): RefreshOutcome | undefined {
+    return this.#lists.lastRefresh;
+  }
 
   installed(): Promise<Map<string, DpkgPackage>> {
     return installedPackages();
@@ -156,6 +162,6 @@ export class Apt implements PackageManager {
   async upgrades(scope: UpdateScope): Promise<PackageRequest[]> {
     const solver = await this.#solver();
     const offered = parseUpgrades(await run(["apt", "list", "--upgradable", "--all-versions"]), scope, solver.native);
-    return solver.withoutDeferred(offered);
+    return solver.withoutDeferred(await this.#lists.withoutUnreachable(offered));
   }
 }
