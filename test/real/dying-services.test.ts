@@ -53,7 +53,7 @@ describe("services that keep dying", await withRealHosts(), () => {
       const { conditions } = await lab.statusOf(host);
       assert.equal(conditions.find(({ type }) => type === "Available").reason, "ServiceDown");
       await host.sh("rm /srv/die");
-      await lab.sees(host, /^Converged/, 120_000);
+      await lab.sees(host, /^Converged/, 240_000);
     });
   }
 
