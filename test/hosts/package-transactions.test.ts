@@ -40,6 +40,8 @@ async function addPackages(add) {
   await add("needs-lost", "1", "Depends: lost, extra");
 
   for (const name of ["halted", "released", "grows", "needs-halted"]) await add(name);
+  await add("linux-image-bad");
+  await add("linux-image-bad", "2", "", { script: "[ -e /run/mended ] || { echo no room in /boot >&2; exit 1; }" });
   await add("halted", "2", "Phased-Update-Percentage: 0");
   await add("needs-halted", "2", "Depends: halted (>= 2)");
   await add("released", "2", "Phased-Update-Percentage: 100");
@@ -293,6 +295,18 @@ describe("package transactions on a real host", await withRealHosts("gpg", "gnup
     const { warnings } = await update({ extra: ABSENT }, ["upgrade grows", "install libfoo1", "upgrade libdemo:i386"]);
     assert.match(warnings, /the update of tool-common is kept back: it needs tool-data 3, and an administrator holds/);
     assert.equal(await sh("apt-mark showauto grows"), "grows");
+  });
+
+  test("an update whose script fails stops no other, and is a problem that allows no reboot until it is finished", async () => {
+    await apt.install("linux-image-bad=1 released=1");
+    const { problems, changes } = await apt.run("apply", {}, { updates });
+    assert.match(problems, /linux-image-bad: its update is unfinished.*no room in \/boot/);
+    assert.deepEqual(changes, ["unpack linux-image-bad", "upgrade released"]);
+    const planned = async () => (await apt.run("plan", {}, { updates: { ...updates, reboot: true } })).changes;
+    assert.deepEqual(await planned(), ["blocked linux-image-bad"]);
+    await sh("touch /run/mended; dpkg --configure -a");
+    assert.deepEqual(await planned(), ["reboot *"]);
+    await update({}, []);
   });
 
   test("another updater is named only while it is really on", async () => {

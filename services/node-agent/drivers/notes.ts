@@ -103,6 +103,8 @@ export type NoteValues = Lists & {
   /** The last fetch of the package lists, if it found dead sources. */
   failedRefresh?: RefreshOutcome | undefined;
   updatesCheckedAtMs?: number;
+  /** By package: why its update has failed. That counts for as long as the package is unfinished. */
+  failedUpdates?: Record<string, string> | undefined;
   /** When extended copies were last looked for, of the fetched keys that end soon. */
   keysCheckedAtMs?: number;
   /** The id of the boot in which an update came that needs a reboot. */

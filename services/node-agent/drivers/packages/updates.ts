@@ -3,7 +3,7 @@ import { entryOf } from "../../../../libs/api/labels.js";
 import { digestOf } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { openingOf } from "../../../../libs/profiles/window.js";
-import { type Driver, type DriverPlan, type Goal, type Line, type Step, shared } from "../driver.js";
+import { type Blocked, type Driver, type DriverPlan, type Goal, type Line, type Step, shared } from "../driver.js";
 import type { FileStore } from "../files/files.js";
 import type { Kernel } from "../kernel/kernel.js";
 import type { Installed } from "./manager.js";
@@ -64,6 +64,26 @@ export function updatesDriver(
     };
   }
 
+  /** A package whose script has failed has its new version, so no later plan has a step that could fail for it. */
+  function noteFailure(name: string, error: unknown): Promise<void> {
+    return notes.change(({ failedUpdates }) => ({ failedUpdates: { ...failedUpdates, [name]: messageOf(error) } }));
+  }
+
+  async function planFailedUpdates(): Promise<Readonly<{ steps: Step[]; blocked: Blocked[] }>> {
+    const failures = Object.entries(notes.values.failedUpdates ?? {});
+    if (failures.length === 0) return { steps: [], blocked: [] };
+    const installed = await manager.installed();
+    const blocked = failures
+      .filter(([name]) => installed.get(name)?.broken)
+      .map(([target, cause]) => ({
+        target,
+        message: `its update is unfinished; mend the cause, and declare it or run dpkg --configure -a. ${cause}`,
+      }));
+    const apply = (): Promise<void> => notes.change(() => ({ failedUpdates: undefined }));
+    const forget: Step = { action: "forget", target: "*", detail: "the failed updates", quiet: true, apply };
+    return { steps: blocked.length === 0 ? [forget] : [], blocked };
+  }
+
   async function planUpgrades(updates: Updates, goal: Goal): Promise<DriverPlan> {
     const { state } = goal;
     const installed = await manager.installed();
@@ -86,7 +106,15 @@ export function updatesDriver(
     });
     const steps = requests.map((request): Step => {
       const detail = `${installed.get(request.name)?.version} → ${request.version}`;
-      const apply: Step["apply"] = (going) => upgradeAll(going).then(() => run.conclude(request));
+      const apply: Step["apply"] = async (going) => {
+        await upgradeAll(going);
+        try {
+          run.conclude(request);
+        } catch (error) {
+          if (run.changes.has(request.name)) await noteFailure(request.name, error);
+          throw error;
+        }
+      };
       return { action: "upgrade", target: request.name, detail, disruption: "each-time", apply };
     });
     return { steps, warnings, sideEffects: () => run.otherLines() };
@@ -114,7 +142,10 @@ export function updatesDriver(
         : "updates.reboot is not set";
       const warnings = needsReboot && (!updates.reboot || fromMs > nowMs) ? [`an update needs a reboot; ${when}`] : [];
       warnings.push(...(await findRivals()));
-      if (fromMs > nowMs) return { steps: [], warnings };
+      const failed = await planFailedUpdates();
+      const { blocked } = failed;
+      const watched = blocked.length > 0 ? [...manager.databasePaths] : [];
+      if (fromMs > nowMs) return { ...failed, warnings, watched };
 
       const { updatesCheckedAtMs = 0 } = notes.values;
       if (updatesCheckedAtMs < Math.max(fromMs, nowMs - CHECK_EVERY_MS) || updatesCheckedAtMs > nowMs) {
@@ -124,17 +155,25 @@ export function updatesDriver(
           () => [],
         );
         const expected = upgrades.length > 0 ? [...upgrades, LATER_RESTARTS] : [];
-        return { steps: [refreshStep(goal)], expected, warnings };
+        return { steps: [refreshStep(goal)], expected, blocked, warnings, watched };
       }
       const upgrades = await planUpgrades(updates, goal);
       const { steps } = upgrades;
       warnings.push(...(upgrades.warnings ?? []));
       const expected = steps.length > 0 ? [LATER_RESTARTS] : [];
-      if (steps.length === 0 && needsReboot && updates.reboot) {
+      // A kernel whose script has failed may not boot.
+      if (steps.length + blocked.length === 0 && needsReboot && updates.reboot) {
         const line = { action: "reboot", target: "*", detail: "an update needs it", disruption: "each-time" } as const;
         steps.push({ ...line, final: true, apply: () => kernel.reboot() });
       }
-      return { ...upgrades, expected, warnings, watched: [REBOOT_MARKER] };
+      return {
+        ...upgrades,
+        steps: [...failed.steps, ...steps],
+        expected,
+        blocked,
+        warnings,
+        watched: [...watched, REBOOT_MARKER],
+      };
     },
   };
 }
