@@ -11,8 +11,6 @@ import { type Environment, KEY_TIMEOUT_MS, type Remote, type Source } from "./ma
 import { isArmoured } from "./signing-keys.js";
 import { isSameSource, type SourceEntry } from "./sources.js";
 
-export { AptLists } from "./apt-lists.js";
-
 export function sourceFile(
   name: string,
   { url, suite, components }: Repository,
