@@ -1,5 +1,7 @@
 // What `npm pack` ships, installed in a project outside the checkout.
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
@@ -72,6 +74,16 @@ test("the demo runs from the installed package, without the development tools", 
   assert.ok(!readdirSync(join(project, "node_modules")).includes("esbuild"));
   const stdout = await run([join(project, "node_modules/.bin/oakum"), "demo", "--once", "--simulated"], inProject);
   assert.match(stdout, /^(shop-front-\w+ \(simulated\): .*\n){3}$/);
+});
+
+test("the installed dashboard serves its script, with Preact built in", async (t) => {
+  const env = { ...process.env, ...inProject.env };
+  const dashboard = spawn(join(project, "node_modules/.bin/oakum"), ["dashboard"], { cwd: project, env });
+  t.after(() => dashboard.kill());
+  const [url] = await once(dashboard.stdout, "data", { signal: AbortSignal.timeout(90_000) });
+  const script = await (await fetch(new URL("main.js", String(url).trim()))).text();
+  assert.match(script, /This file includes Preact.*new EventSource/s);
+  assert.doesNotMatch(script, /^import /m);
 });
 
 test("the package exports what it promises, and none of its insides", async () => {
