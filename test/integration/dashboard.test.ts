@@ -6,7 +6,6 @@ import { request } from "node:http";
 import { after, before, describe } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
 import { Store } from "../../libs/store/store.js";
-import { update } from "../../libs/store/writes.js";
 import { eventually, inOrder, unless } from "../support/basics.js";
 import { openDashboard } from "../support/dashboard.js";
 import { documents, profile, resource } from "../support/manifests.js";
@@ -90,11 +89,6 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   const machinesOf = (selector) => oakum.names("machines", "-l", selector);
   const scrollOf = ({ page }) => page.evaluate(() => Math.round(globalThis.scrollY));
   const focusOf = ({ page }) => page.locator(":focus").allInnerTexts();
-
-  async function withStore(work) {
-    const store = await Store.open(database);
-    return work(store).finally(() => store.close());
-  }
 
   before(async () => {
     postgres = await startPostgres();
@@ -277,7 +271,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     });
   });
 
-  test("a replacement never shows more machines ready than are wanted, and a drain that keeps failing is counted", async () => {
+  test("a replacement never shows more machines ready than are wanted", async () => {
     const undrainableMachines = await machinesOf("oakum/group=web");
     await onBoth(async (screen) => {
       await screen.open();
@@ -292,19 +286,8 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       });
     });
     await apply(provider({ undrainableMachines }));
-    await onBoth((screen) => screen.shows(screen.section("Waiting"), /cannot be evicted/));
-    // Pods may take a while to leave, so the drain is backdated until it counts as stalled.
-    await withStore((store) =>
-      eventually(async () => {
-        const budget = await store.get(kinds.disruptionBudget, "default", "prod");
-        const spec = structuredClone(budget.spec);
-        for (const claim of Object.values(spec.claims)) claim.since = new Date(Date.now() - 3_600_000);
-        await store.commit({ writes: [update(kinds.disruptionBudget, budget, { spec })] });
-      }),
-    );
     await onBoth(async (screen) => {
-      await screen.shows(screen.section("Failing or silent"), /prod-web-\w+ .*cannot be evicted.* What to do: \w/);
-      await screen.shows(screen.tile("Failing or silent"), / 1$/);
+      await screen.shows(screen.section("Waiting"), /cannot be evicted/);
       const seen = await screen.page.evaluate(() => [...globalThis.seen]);
       assert.ok(seen.includes("6/6 ready"), seen.join());
       for (const text of seen) {
@@ -314,32 +297,6 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     });
   });
 
-  test("name, state and version are together on the screen, and no bar is cut", () =>
-    onBoth(async (screen) => {
-      const { width } = screen.page.viewportSize();
-      for (const address of ["", "cluster=prod", "machine=solo"]) {
-        await screen.open(address);
-        const outside = await screen.page
-          .locator("nav *, main *")
-          .evaluateAll(
-            (elements, right) =>
-              elements.filter((each) => each.getBoundingClientRect().right > right).map((each) => each.outerHTML),
-            width,
-          );
-        assert.deepEqual(outside, []);
-        const scrolling = await screen.page
-          .locator("section")
-          .evaluateAll((all) => all.filter((each) => each.scrollWidth > each.clientWidth).length);
-        assert.equal(scrolling, 0);
-        if (address === "machine=solo") continue;
-        const row = address ? screen.section("Machines").locator("tr.member").first() : screen.row("Clusters", "prod");
-        const name = await row.locator("a").boundingBox();
-        for (const part of [row.locator(".badge").first(), row.getByText(/1\.3\d\.\d$/).first()])
-          assert.ok(Math.abs((await part.boundingBox()).y - name.y) < 70);
-        assert.ok((await screen.page.locator("progress").first().boundingBox()).width >= 100);
-      }
-    }));
-
   test("a group's wait leads to its machines", () =>
     onBoth(async (screen) => {
       await screen.open();
@@ -347,35 +304,6 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       await screen.link("prod/jobs", screen.section("Waiting")).click();
       await screen.lists("Machines", await machinesOf("oakum/group=jobs"));
     }));
-
-  test("a dead worker is counted and red, with a remedy, and the filter finds it by state, zone and cluster's label", async () => {
-    const inZoneB = async (selector) =>
-      (await oakum.list("machines", "-l", selector)).find(({ status }) => status.zone === "b").metadata.name;
-    const worker = await inZoneB("oakum/group=jobs");
-    const other = await inZoneB("oakum/cluster=cache");
-    await apply(provider({ deadMachines: [worker, other] }));
-    await onBoth(async (screen) => {
-      await screen.open();
-      await screen.lists("Failing or silent", [other, worker]);
-      await screen.shows(screen.tile("Failing or silent").locator("b.failing"), /^2$/);
-      await screen.shows(screen.row("Failing or silent", worker), /What to do: \w/);
-      await screen.shows(screen.row("Clusters", "prod").locator(".badge.failing"), /1 failing/);
-      const badge = screen.row("Failing or silent", worker).locator(".badge").first();
-      const colour = await badge.evaluate((element) => globalThis.getComputedStyle(element).color);
-      const [red, green, blue] = colour.match(/\d+/g).map(Number);
-      assert.ok(red > 2 * green && red > 2 * blue, colour);
-
-      await screen.tile("Failing or silent").click();
-      await screen.lists("Machines in clusters", [other, worker]);
-      await screen.filter.fill("failing zone=b stage=live");
-      await screen.lists("Machines in clusters", [worker]);
-      await screen.filter.fill("ready cluster=cache");
-      await screen.lists(
-        "Machines in clusters",
-        (await machinesOf("oakum/cluster=cache")).filter((name) => name !== other),
-      );
-    });
-  });
 
   test("a held host of a settled cluster is on the fleet's page with its reason, and its own page has its events", async () => {
     const [held] = await machinesOf("oakum/cluster=shop");
@@ -421,12 +349,13 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     await apply(profile({ mode: "observe", packages }));
     await oakum.ok(["host", "hold", "solo", "--reason", "audit"]);
     // Nothing outside a simulated host can change it, so its repairs are recorded here as the hub records them.
-    await withStore(async (store) => {
-      const subject = { kind: "Host", ...(await store.get(kinds.host, "default", "solo")).metadata };
-      const changed = Array.from({ length: 120 }, () => ({ subject, reason: "Changed", message: "no repair" }));
-      const repair = (message) => ({ subject, reason: "DriftRepaired", message });
-      await store.commit({ writes: [], events: [repair("first"), ...changed, repair(MARKUP)] });
-    });
+    const store = await Store.open(database);
+    const subject = { kind: "Host", ...(await store.get(kinds.host, "default", "solo")).metadata };
+    const changed = Array.from({ length: 120 }, () => ({ subject, reason: "Changed", message: "no repair" }));
+    const repair = (message) => ({ subject, reason: "DriftRepaired", message });
+    await store
+      .commit({ writes: [], events: [repair("first"), ...changed, repair(MARKUP)] })
+      .finally(() => store.close());
     await onBoth(async (screen) => {
       await screen.open("filter=solo");
       await screen.shows(screen.section("Drift"), /solo held install package tool-a.*1–10 of 12/);
@@ -435,6 +364,99 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       await screen.shows(screen.section("Drift"), /tool-l.*11–12 of 12/);
       await screen.shows(screen.section("Drift repaired"), /solo \w+ ago \S+ <img.* solo \w+ ago \S+ first$/);
       assert.equal(await screen.main.locator("img, script, b:text('bold')").count(), 0);
+    });
+  });
+
+  test("a frozen dashboard is not live, says how old its data is, and comes back", async () => {
+    await onBoth(async (screen) => {
+      await screen.open();
+      await screen.shows(screen.status, /^Live$/);
+    });
+    dashboard.child.kill("SIGSTOP");
+    await oakum.ok(["pause", "cache"]);
+    await onBoth(async (screen) => {
+      await screen.shows(screen.header, /Not live This data is \d\d s old\. The dashboard does not answer/);
+      assert.doesNotMatch(await screen.row("Clusters", "cache").innerText(), /paused/i);
+    });
+    dashboard.child.kill("SIGCONT");
+    await onBoth(async (screen) => {
+      await screen.shows(screen.status, /^Live$/);
+      await screen.shows(screen.section("Waiting"), /Paused Cluster cache/);
+      assert.equal(await screen.page.getByRole("alert").count(), 0);
+    });
+  });
+
+  // The replacement's drain has been refused all through the tests above, which fill the 30 s that it is given.
+  test("a drain that keeps being refused is counted as failing, with its remedy", () =>
+    onBoth(async (screen) => {
+      await screen.open();
+      await screen.shows(screen.section("Failing or silent").locator(".badge.failing"), /^DrainBlocked$/);
+      await screen.shows(
+        screen.section("Failing or silent"),
+        /cannot be evicted.* What to do: .*force-drain prod-web-/,
+      );
+      await screen.shows(screen.tile("Failing or silent").locator("b.failing"), /^1$/);
+    }));
+
+  test("name, state and version are together on the screen, and no bar is cut", () =>
+    onBoth(async (screen) => {
+      const { width } = screen.page.viewportSize();
+      for (const address of ["", "cluster=prod", "machine=solo"]) {
+        await screen.open(address);
+        const outside = await screen.page
+          .locator("nav *, main *")
+          .evaluateAll(
+            (elements, right) =>
+              elements.filter((each) => each.getBoundingClientRect().right > right).map((each) => each.outerHTML),
+            width,
+          );
+        assert.deepEqual(outside, []);
+        const scrolling = await screen.page
+          .locator("section")
+          .evaluateAll((all) => all.filter((each) => each.scrollWidth > each.clientWidth).length);
+        assert.equal(scrolling, 0);
+        if (address === "machine=solo") continue;
+        const row = address ? screen.section("Machines").locator("tr.member").first() : screen.row("Clusters", "prod");
+        const name = await row.locator("a").boundingBox();
+        for (const part of [row.locator(".badge").first(), row.getByText(/1\.3\d\.\d$/).first()])
+          assert.ok(Math.abs((await part.boundingBox()).y - name.y) < 70);
+        assert.ok((await screen.page.locator("progress").first().boundingBox()).width >= 100);
+      }
+    }));
+
+  test("a dead worker is counted and red, with a remedy, and the filter finds it by state, zone and cluster's label", async () => {
+    const inZoneB = async (selector) =>
+      (await oakum.list("machines", "-l", selector)).find(({ status }) => status.zone === "b").metadata.name;
+    const worker = await inZoneB("oakum/group=jobs");
+    const other = await inZoneB("oakum/cluster=cache");
+    await apply(provider({ deadMachines: [worker, other] }));
+    await onBoth(async (screen) => {
+      await screen.open();
+      await screen.lists("Failing or silent", [other, worker]);
+      await screen.shows(screen.tile("Failing or silent").locator("b.failing"), /^2$/);
+      await screen.shows(screen.row("Failing or silent", worker), /What to do: \w/);
+      await screen.shows(screen.row("Clusters", "prod").locator(".badge.failing"), /1 failing/);
+      const badge = screen.row("Failing or silent", worker).locator(".badge").first();
+      const colour = await badge.evaluate((element) => globalThis.getComputedStyle(element).color);
+      const [red, green, blue] = colour.match(/\d+/g).map(Number);
+      assert.ok(red > 2 * green && red > 2 * blue, colour);
+
+      await screen.tile("Failing or silent").click();
+      await screen.lists("Machines in clusters", [other, worker]);
+      await screen.filter.fill("failing zone=b stage=live");
+      await screen.lists("Machines in clusters", [worker]);
+      await screen.filter.fill("ready cluster=cache");
+      await screen.lists(
+        "Machines in clusters",
+        (await machinesOf("oakum/cluster=cache")).filter((name) => name !== other),
+      );
+
+      await screen.open(`machine=${worker}`);
+      await screen.shows(
+        screen.section("Drift"),
+        new RegExp(`^Drift Drift on ${worker} is unknown while its agent is silent.$`),
+      );
+      await screen.shows(screen.section("Events").locator(".badge.failing"), /AgentSilent/);
     });
   });
 
@@ -460,30 +482,12 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       }
     }));
 
-  test("a frozen dashboard is not live, says how old its data is, and comes back", async () => {
-    await onBoth(async (screen) => {
-      await screen.open();
-      await screen.shows(screen.status, /^Live$/);
-    });
-    dashboard.child.kill("SIGSTOP");
-    await oakum.ok(["pause", "cache"]);
-    await onBoth(async (screen) => {
-      await screen.shows(screen.header, /Not live This data is \d\d s old\. The dashboard does not answer/);
-      assert.doesNotMatch(await screen.row("Clusters", "cache").innerText(), /paused/i);
-    });
-    dashboard.child.kill("SIGCONT");
-    await onBoth(async (screen) => {
-      await screen.shows(screen.status, /^Live$/);
-      await screen.shows(screen.section("Waiting"), /Paused Cluster cache/);
-      assert.equal(await screen.page.getByRole("alert").count(), 0);
-    });
-  });
-
   test("the page has loaded nothing from elsewhere, and broken no rule of its own policy", () => {
     assert.deepEqual([dashboard.complaints, dashboard.fetched.filter((each) => !each.startsWith(url))], [[], []]);
   });
 
   test("it says when oakum has gone, recovers on another port, and says when it has itself stopped", async () => {
+    await onBoth((screen) => screen.open());
     await oakum.server.stop();
     await onBoth(async (screen) => {
       await screen.shows(screen.header, /Not live This data is \d+ s old\. Lost the connection to oakum/);

@@ -1,7 +1,7 @@
-import { DRIFTED, reasonOf } from "../../../libs/api/conditions.js";
-import type { Change, Event, Host, HostProblem } from "../../../libs/api/index.js";
+import { CONNECTED, conditionOf, DRIFTED, reasonOf } from "../../../libs/api/conditions.js";
+import { type Change, ConditionStatus, type Event, type Host, type HostProblem } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { count } from "../../../libs/base/text.js";
+import { count, listSome } from "../../../libs/base/text.js";
 import { differs, type Member } from "../fleet.js";
 import { badge, type Child, link, quiet, section, spaced, tag } from "./elements.js";
 import { timeOf } from "./events.js";
@@ -42,6 +42,24 @@ function hiddenByFilter(route: Route, amount: number, noun: string): Child {
   );
 }
 
+/** What such a host last reported may no longer be true. */
+const isSilent = ({ host }: Member): boolean =>
+  host !== undefined && conditionOf(host, CONNECTED)?.status !== ConditionStatus.TRUE;
+
+/** Good news is given only of the hosts that can report. */
+function noDifferences(route: Route, members: readonly Member[]): Child {
+  const silent = members.filter(isSilent);
+  if (silent.length > 0 && silent.length === members.length) return undefined;
+  const which = `${isFiltered(route) ? "matching " : ""}${silent.length > 0 ? "connected " : ""}host`;
+  return tag("p.empty", `No ${which} reports a difference from its profiles.`);
+}
+
+function unknownDrift(members: readonly Member[]): Child {
+  const names = members.filter(isSilent).map(({ name }) => name);
+  const agents = names.length === 1 ? "its agent is" : "their agents are";
+  return names.length > 0 && tag("p.empty", `Drift on ${listSome(names)} is unknown while ${agents} silent.`);
+}
+
 function differencesOf(route: Route, { all, matching }: Scope): Child {
   const differences = matching.flatMap(({ host }) =>
     host
@@ -50,9 +68,9 @@ function differencesOf(route: Route, { all, matching }: Scope): Child {
   );
   const { shown, pager } = paged(route, "differences", differences, ROWS_PER_PAGE);
   const rows = shown.map(({ host, difference, index }) => differenceRow(host, difference, index));
-  const none = `No ${isFiltered(route) ? "matching " : ""}host reports a difference from its profiles.`;
   return [
-    rows.length > 0 ? [table(["Host", "State", "Difference"], rows), pager] : tag("p.empty", none),
+    rows.length > 0 ? [table(["Host", "State", "Difference"], rows), pager] : noDifferences(route, matching),
+    unknownDrift(matching),
     hiddenByFilter(route, all.filter(differs).length - matching.filter(differs).length, "drifted host"),
   ];
 }
