@@ -1,57 +1,55 @@
-// Real dnf and real rpms, on a Debian host that calls itself Rocky Linux. The tests run in order and build on each other.
+// Packages on real dnf 4 and dnf 5, with real signed rpms.
 import assert from "node:assert/strict";
-import { cpSync } from "node:fs";
-import { join } from "node:path";
-import { after, before, describe } from "node:test";
-import { eventually, inOrder, scratch } from "../support/basics.js";
-import { withRealHosts } from "../support/hosts.js";
-import { forgetAgent, Lab, localCommands } from "../support/lab.js";
+import { test } from "node:test";
+import { eventually } from "../support/basics.js";
+import { describeOnDnf } from "../support/dnf-cases.js";
 import { profile } from "../support/manifests.js";
 
-const SETUP = `
-mkdir -p /etc/rpm; echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros
-rm /etc/os-release; printf 'ID="rocky"\\nID_LIKE="rhel centos fedora"\\nPRETTY_NAME="Rocky Linux"\\n' > /etc/os-release
-mkdir -p /etc/dnf/vars /etc/dnf/plugins /srv/rpms; echo 9 > /etc/dnf/vars/releasever
-printf '[main]\\nenabled=1\\nlocklist=/etc/dnf/plugins/versionlock.list\\n' > /etc/dnf/plugins/versionlock.conf
-touch /etc/dnf/plugins/versionlock.list; rpm --initdb
-# Only Debian turns this plugin on, which copies each package into a repository with no key.
-printf '[main]\\nenabled=0\\n[createrepo]\\nenabled=0\\n' > /etc/dnf/plugins/local.conf
-gpg --batch --passphrase= --quick-generate-key Packager rsa2048 sign never
-build() {
-  printf 'Name: %s\\nVersion: %s\\nRelease: %s\\nSummary: t\\nLicense: none\\nBuildArch: noarch\\n%s\\n%%description\\nt\\n%%files\\n' "$@" > /tmp/t.spec
-  rpmbuild -bb --quiet --define '_rpmdir /srv/rpms' /tmp/t.spec
-}
-build tool 1.34.1 1 ''; build tool 1.34.1 2 ''; build tool 1.34.10 1 ''; build base 1 1 ''; build above 1 1 'Requires: base'
-build library 1 1 ''; build library 2 1 ''; build client 1 1 'Requires: library >= 2'
-for name in fixed featured excluded; do build $name 1 1 ''; build $name 2 1 ''; done
-rpmsign --addsign --define '__gpg /usr/bin/gpg' --define '_gpg_name Packager' /srv/rpms/noarch/*.rpm
-build unsigned 1 1 ''
-createrepo_c --quiet /srv/rpms
-advisory() { echo "<update type='security' status='stable'><id>$1</id><pkglist><collection>
-  <package name='$1' epoch='0' version='2' release='1' arch='noarch'/></collection></pkglist></update>"; }
-echo "<updates>$(advisory fixed)$(advisory excluded)</updates>" > /tmp/updateinfo.xml
-modifyrepo_c /tmp/updateinfo.xml /srv/rpms/repodata`;
+const ABSENT = { state: "absent" };
+const LONG_NAME = `a-${"very-".repeat(16)}long-name`;
+const PLUGIN = "python3-dnf-plugin-versionlock";
 
-describe("dnf on a real host", await withRealHosts("rpmbuild", "rpm"), () => {
-  const test = inOrder();
-  const lab = new Lab();
-  let host;
-  let local;
-  let repositories;
-  const apply = (spec) => local.apply({ repositories, ...spec });
-  const failure = async (spec) => (await local.run("apply", profile({ repositories, ...spec }))).stderr;
-  const installed = (...names) => host.sh(`rpm -q --qf '%{NAME} %{EVR}\\n' ${names.join(" ")} || true`);
-  const locks = () => host.sh("grep -v '^#\\|^$' /etc/dnf/plugins/versionlock.list || true");
+const tagged = (id, ...tags) => [id, { tags }];
+const scripted = (id, when, lua) => [id, { sections: `%${when} -p <lua>\n${lua}` }];
+const inBothArches = (id) => ["x86_64", "i686"].map((arch) => [id, { arch }]);
 
-  before(async () => {
-    [host] = await lab.start(1);
-    local = localCommands(host);
-    await forgetAgent(host);
-    await host.install("dnf", "dnf-plugins-core", "rpm", "createrepo-c", "gnupg");
-    await host.sh(SETUP);
-    repositories = { test: { url: "file:///srv/rpms", key: `${await host.sh("gpg --armor --export")}\n` } };
-  });
-  after(() => lab.stop());
+const PACKAGES = [
+  ...["tool 1.34.1-1", "tool 1.34.1-2", "tool 1.34.10-1", "good 1-1", `${LONG_NAME} 2:1.0-1.el9_4`],
+  ...["library 1-1", "library 2-1", tagged("client 1-1", "Requires: library >= 2")],
+  tagged("above 1-1", "Requires: library"),
+  ...["suite-common 1-1", "suite-common 2-1"],
+  tagged("suite 1-1", "Requires: suite-common = 1-1"),
+  tagged("suite 2-1", "Requires: suite-common = 2-1"),
+  tagged("realtool 1-1", "Provides: alias"),
+  tagged("impostor 1-1", "Provides: good"),
+  tagged("mailer-a 1-1", "Provides: mailer", "Conflicts: mailer-b"),
+  tagged("mailer-b 1-1", "Provides: mailer"),
+  tagged("mailer-c 1-1", "Provides: mailer"),
+  tagged("reader 1-1", "Requires: mailer"),
+  scripted("extra 1-1", "post", "io.open('/tmp/ran-extra', 'w'):close()"),
+  tagged("recommends 1-1", "Recommends: extra"),
+  tagged("needs 1-1", "Requires: extra"),
+  tagged("supplement 1-1", "Supplements: host-of-supplement"),
+  "host-of-supplement 1-1",
+  ...["former 1-1", tagged("renamed 2-1", "Obsoletes: former < 2", "Provides: former = 2")],
+  ...[...inBothArches("libdemo 1-1"), ...inBothArches("libdemo 2-1")],
+  scripted("bad-pre 1-1", "pre", "error('no start')"),
+  scripted("bad-post 1-1", "post", "assert(posix.stat('/tmp/ran-remedy'))"),
+  scripted("stuck 1-1", "preun", "error('not leaving')"),
+  scripted(
+    "slow 1-1",
+    "post",
+    "io.open('/tmp/ran-slow', 'w'):close()\nwhile posix.stat('/tmp/ran-slow') do posix.sleep(1) end",
+  ),
+  ["unsigned 1-1", { unsigned: true }],
+  // It stands for Red Hat's package: it brings back the plugin's files, which a test has put aside.
+  scripted(`${PLUGIN} 1-1`, "post", "os.execute('tar -C / -xf /tmp/plugin.tar')"),
+];
+
+await describeOnDnf("packages", { base: PACKAGES }, (on) => {
+  const settle = (packages) => on.settle({ packages });
+  const failure = (packages) => on.failure({ packages });
+  const has = async (...expected) => assert.deepEqual(await on.installed(), expected);
 
   test("a pin takes the highest release of exactly that version, is locked, and moves both ways", async () => {
     for (const [version, found] of [
@@ -59,84 +57,252 @@ describe("dnf on a real host", await withRealHosts("rpmbuild", "rpm"), () => {
       ["1.34.10", "1.34.10-1"],
       ["1.34.1-1", "1.34.1-1"],
     ]) {
-      await apply({ packages: { tool: { version } } });
-      assert.deepEqual([await installed("tool"), await locks()], [`tool ${found}`, `tool-0:${found}.*`]);
+      await settle({ tool: { version } });
+      assert.deepEqual([await on.installed(), await on.locks()], [[`tool-${found}`], [`tool ${found}`]]);
     }
-    assert.deepEqual(await apply({ packages: { tool: { version: "1.34.1-1" } } }), []);
+    assert.match(await failure({ tool: { version: "1.34.2" } }), /they have 1.34.10-1, 1.34.1-2, 1.34.1-1/);
+    assert.deepEqual(await on.locks(), ["tool 1.34.1-1"]);
+    assert.deepEqual([await settle({}), await on.locks()], [["unhold package tool"], []]);
+  });
+
+  test("a pin may have an epoch, and a name may be longer than dnf's table is wide", async () => {
+    await settle({ [LONG_NAME]: { version: "2:1.0" } });
+    await has(`${LONG_NAME}-1.0-1.el9_4`);
+  });
+
+  test("an administrator's locks stand, on a declared package and on a dependency", async () => {
+    await on.dnf("install tool-1.34.1-1 library-1");
+    await on.dnf("versionlock add tool library");
+    const said = await failure({ tool: { version: "1.34.10" }, client: {}, good: {} });
+    assert.match(said, /an administrator holds it at 1.34.1-1/);
+    assert.match(said, /client: it needs library 2-1, and an administrator holds that at 1-1/);
+    await has("good-1-1", "library-1-1", "tool-1.34.1-1");
+    assert.deepEqual(await on.locks(), ["library 1-1", "tool 1.34.1-1"]);
+  });
+
+  test("moving a pin lifts no other lock and no exclusion of the administrator's", async () => {
+    await on.dnf("install library-1");
+    await on.dnf("versionlock add library");
+    await settle({ tool: { version: "1.34.1" } });
+    await on.sh("echo excludepkgs=extra >> /etc/yum.repos.d/base.repo");
+    await settle({ tool: { version: "1.34.10" }, recommends: {} });
+    await has("library-1-1", "recommends-1-1", "tool-1.34.10-1");
+    assert.deepEqual(await on.locks(), ["library 1-1", "tool 1.34.10-1"]);
+  });
+
+  test("a pinned package that becomes absent leaves no lock behind", async () => {
+    await settle({ tool: { version: "1.34.1" } });
+    await settle({ tool: ABSENT });
+    assert.deepEqual([await on.installed(), await on.locks()], [[], []]);
+  });
+
+  test("a pin takes the matching version of a package that it needs exactly, in both directions", async () => {
+    for (const version of ["1", "2", "1"]) {
+      await settle({ suite: { version } });
+      await has(`suite-${version}-1`, `suite-common-${version}-1`);
+    }
+  });
+
+  test("two pins that need each other move together, and two that contradict each other change nothing", async () => {
+    const pins = (suite, common) => ({ suite: { version: suite }, "suite-common": { version: common } });
+    await settle(pins("1", "1"));
+    await settle(pins("2", "2"));
+    assert.match(await failure(pins("1", "2")), /it needs suite-common 1-1, which is pinned to 2/);
+    await has("suite-2-1", "suite-common-2-1");
+    assert.deepEqual(await on.locks(), ["suite 2-1", "suite-common 2-1"]);
+  });
+
+  test("a name that one package provides installs that package, and settles", async () => {
+    await settle({ alias: {} });
+    await has("realtool-1-1");
+  });
+
+  test("a name that several packages provide is refused with the choice, unless one of them is there", async () => {
+    assert.match(await failure({ mailer: {} }), /several provide it: mailer-a, mailer-b.*mailer-c/);
+    await has();
+    await on.dnf("install mailer-c");
+    assert.deepEqual(await settle({ mailer: {} }), []);
+  });
+
+  test("a package is installed though another provides its name, and removing it leaves the other", async () => {
+    await on.dnf("install impostor");
+    await settle({ good: {} });
+    await has("good-1-1", "impostor-1-1");
+    await settle({ good: ABSENT });
+    await has("impostor-1-1");
+  });
+
+  test("a name is not taken for a pattern, for another case, or for a name with a version", async () => {
+    const said = await failure({ GOOD: {}, "library-1": {}, "suite-common-1-1": {}, goo: {} });
+    for (const name of ["GOOD", "library-1", "suite-common-1-1", "goo"])
+      assert.match(said, new RegExp(`no package ${name};`));
+    assert.equal((await on.run("apply", { packages: { "goo*": {} } })).code, 2);
+    await has();
+    await on.dnf("install library-1");
+    await settle({ "library-1": ABSENT });
+    await has("library-1-1");
+  });
+
+  test("a package that another obsoletes is installed under its own name", async () => {
+    await settle({ former: {} });
+    await has("former-1-1");
+  });
+
+  test("a package takes the place of one that it obsoletes, and then counts under both names", async () => {
+    await on.dnf("install former.noarch");
+    assert.deepEqual((await settle({ renamed: {} })).sort(), ["install package renamed", "remove package former"]);
+    assert.deepEqual(await settle({ former: {} }), []);
+    await has("renamed-2-1");
+  });
+
+  test("a package does not take the place of one that is declared present", async () => {
+    await settle({ former: {} });
+    assert.match(await failure({ former: {}, renamed: {} }), /it would remove former, which is declared present/);
+    await has("former-1-1");
+  });
+
+  test("each architecture of a package is installed and removed by itself, in rpm's spelling or apt's", async () => {
+    await settle({ "libdemo.i686": {} });
+    await has("libdemo-2-1.i686");
+    await settle({ libdemo: {}, "libdemo:i386": {} });
+    await has("libdemo-2-1.i686", "libdemo-2-1.x86_64");
+    await settle({ "libdemo.x86_64": {}, "libdemo.i686": ABSENT });
+    await has("libdemo-2-1.x86_64");
+    await settle({ libdemo: ABSENT, "libdemo.i686": {} });
+    await has("libdemo-2-1.i686");
+  });
+
+  test("a pin settles on a package that is installed for two architectures", async () => {
+    await on.dnf("install libdemo-1-1.x86_64 libdemo-1-1.i686");
+    await settle({ libdemo: { version: "1" } });
+    await settle({ libdemo: { version: "2" } });
+    await has("libdemo-2-1.i686", "libdemo-2-1.x86_64");
+  });
+
+  test("providers are swapped under a package that needs one, whether or not they conflict", async () => {
+    await on.dnf("install mailer-a reader");
+    await settle({ "mailer-a": ABSENT, "mailer-b": {} });
+    await has("mailer-b-1-1", "reader-1-1");
+    await settle({ "mailer-b": ABSENT, "mailer-c": {} });
+    await has("mailer-c-1-1", "reader-1-1");
+  });
+
+  test("a conflict with a package that is not declared absent is refused", async () => {
+    await on.dnf("install mailer-a");
+    assert.match(await failure({ "mailer-b": {} }), /it would also remove mailer-a/);
+    await has("mailer-a-1-1");
+  });
+
+  test("a removal takes neither dependants nor dependencies along", async () => {
+    await on.dnf("install above");
+    assert.match(await failure({ library: ABSENT, good: {} }), /library: it would also remove above/);
+    await has("above-1-1", "good-1-1", "library-2-1");
+    await settle({ above: ABSENT });
+    await has("good-1-1", "library-2-1");
+    await on.dnf("install above");
+    await settle({ above: ABSENT, library: ABSENT });
+    await has("good-1-1");
+  });
+
+  test("an absent package never comes in as a weak dependency, in either direction", async () => {
+    await settle({ recommends: {}, extra: ABSENT, "host-of-supplement": {}, supplement: ABSENT });
+    await has("host-of-supplement-1-1", "recommends-1-1");
+    await on.sh("test ! -e /tmp/ran-extra");
+  });
+
+  test("an absent package goes in the run that installs one that recommends it", async () => {
+    await on.dnf("install extra");
+    await settle({ recommends: {}, extra: ABSENT });
+    await has("recommends-1-1");
+  });
+
+  test("a package that needs an absent one is refused, and stops no other", async () => {
     assert.match(
-      await failure({ packages: { tool: { version: "1.34.2" } } }),
-      /they have 1.34.10-1, 1.34.1-2, 1.34.1-1/,
+      await failure({ needs: {}, extra: ABSENT, good: {} }),
+      /needs: it needs extra, which is declared absent/,
     );
-    assert.deepEqual([await apply({}), await locks()], [["unhold package tool"], ""]);
+    await has("good-1-1");
+    await on.sh("test ! -e /tmp/ran-extra");
   });
 
-  test("an administrator's lock stands, a removal takes nothing along, and an unsigned package is refused", async () => {
-    await host.sh("dnf -q versionlock add tool");
-    assert.match(
-      await failure({ packages: { tool: { version: "1.34.10" } } }),
-      /an administrator holds it at 1.34.1-1/,
+  test("an unsigned package and one whose first scriptlet fails stop no other, which is listed as a change", async () => {
+    const { code, stdout, stderr } = await on.run("apply", { packages: { "bad-pre": {}, good: {}, unsigned: {} } });
+    assert.equal(code, 1);
+    assert.match(stderr, /package unsigned: dnf: .*is not signed/);
+    assert.match(stderr, /package bad-pre: dnf: .*Error in (PREIN|%pre) scriptlet/);
+    assert.deepEqual(
+      JSON.parse(stdout).changes.map(({ target }) => target),
+      ["good"],
     );
-    assert.match(await failure({ packages: { above: {}, unsigned: {} } }), /package unsigned: dnf: .*GPG check FAILED/);
-    assert.match(await failure({ packages: { base: { state: "absent" } } }), /base is needed by \(installed\) above/);
-    await apply({ packages: { base: { state: "absent" }, above: { state: "absent" } } });
-    assert.equal(await host.sh("rpm -qa --qf '%{NAME}\\n' | sort"), "gpg-pubkey\ntool");
+    await has("good-1-1");
   });
 
-  test("another dnf's lock is named and waited for", async () => {
-    await host.sh(
-      "systemd-run --unit=holder sleep 600; systemctl show --value -p MainPID holder | tr -d '\\n' > /var/lib/dnf/rpmdb_lock.pid",
-    );
-    const manifest = profile({ repositories, packages: { base: {} } });
-    const applying = host.try(["sh", "-c", "oakum host apply -f - 2>/run/said"], manifest);
-    const said = () => host.sh("cat /run/said");
-    await eventually(async () => assert.match(await said(), /for the package lock, which process \d+ \(sleep\) holds/));
-    await host.sh("systemctl stop holder");
-    assert.deepEqual([(await applying).code, await installed("base")], [0, "base 1-1"], await said());
+  test("a package whose setup has failed stays a failure until that succeeds, though rpm lists it", async () => {
+    for (let pass = 0; pass < 2; pass++) {
+      assert.match(
+        await failure({ "bad-post": {}, good: {} }),
+        /package bad-post: dnf: .*rror in (POSTIN|%post) script/,
+      );
+    }
+    await has("bad-post-1-1", "good-1-1");
+    assert.match(await on.output({ packages: { good: {} } }), /the installation of bad-post is unfinished/);
+    await on.sh("touch /tmp/ran-remedy");
+    await settle({ "bad-post": {}, good: {} });
   });
 
-  test("an install that upgrades another package says so in its plan", async () => {
-    await host.sh("dnf -qy install library-1");
-    const { stdout } = await local.run(
-      "plan",
-      profile({ repositories, packages: { client: {}, fixed: { version: "1" } } }),
-    );
+  test("such a package can be removed, and an administrator's own installation of it is accepted", async () => {
+    await failure({ "bad-post": {} });
+    await settle({ "bad-post": ABSENT });
+    await has();
+    await failure({ "bad-post": {} });
+    // rpm tells installations apart by the second.
+    await on.sh("sleep 1; rpm --reinstall --noscripts /srv/base/signed/noarch/bad-post-1-1.noarch.rpm");
+    assert.deepEqual(await settle({ "bad-post": {} }), []);
+  });
+
+  test("a package that cannot be removed is reported, and stops no other", async () => {
+    await on.dnf("install stuck library");
+    assert.match(await failure({ stuck: ABSENT, library: ABSENT, good: {} }), /stuck: dnf: .*(PREUN|%preun) scriptlet/);
+    await has("good-1-1", "stuck-1-1");
+  });
+
+  test("a plan says what else an install upgrades, and changes nothing", async () => {
+    await on.dnf("install library-1");
+    const { stdout } = await on.run("plan", { packages: { client: {} } });
     const details = JSON.parse(stdout).changes.map(({ target, detail }) => `${target}: ${detail}`);
-    assert.deepEqual(details, ["client: it also upgrades library", "fixed: 1"]);
-    await apply({ packages: { client: {} } });
-    assert.equal(await installed("client", "library"), "client 1-1\nlibrary 2-1");
+    assert.deepEqual(details, ["client: it also upgrades library"]);
+    await has("library-1-1");
+    await settle({ client: {} });
+    await has("client-1-1", "library-2-1");
   });
 
-  test("updates take security fixes or all, and leave exclusions and locks", async () => {
-    await host.sh("dnf -qy install fixed-1 featured-1 excluded-1");
-    await apply({ updates: { exclude: ["excluded"] } });
-    assert.equal(await installed("fixed", "featured", "excluded"), "fixed 2-1\nfeatured 1-1\nexcluded 1-1");
-    await apply({ updates: { scope: "all", exclude: ["excluded"] } });
-    assert.equal(await installed("featured", "excluded", "tool"), "featured 2-1\nexcluded 1-1\ntool 1.34.1-1");
-  });
-
-  test("the agent's rpm installs, enrols, notices a removed package, and goes without taking anything along", async () => {
-    const built = join(scratch(), "it's an agent.rpm");
-    await lab.ok(["agent-package", built]);
-    cpSync(built, await host.outside("/root/agent.rpm"));
-    await host.sh("rm -r /usr/lib/oakum-agent /usr/bin/oakum /usr/lib/systemd/system/oakum-agent.service");
-    // This host's rpm database does not know its shell.
-    await host.sh("rpm --install --nodeps /root/agent.rpm");
-    await lab.declare(
-      { selector: { matchLabels: { "oakum/os-family": "rhel" } }, repositories, packages: { above: {} } },
-      "rhel",
+  test("another dnf that is at work is named and waited for", async () => {
+    const other = on.dnf("install slow");
+    await eventually(() => on.sh("test -e /tmp/ran-slow"));
+    const applying = on.host.try(
+      ["sh", "-c", "oakum host apply -f - 2>/tmp/ran-said"],
+      profile({ packages: { good: {} } }),
     );
-    const gateway = host.address.replace(/\d+$/, "1");
-    const { token } = await lab.json(["token", "create", "--name", "rocky"]);
-    await host.sh(`OAKUM_JOIN_TOKEN=${token} oakum host enrol --hub ${gateway}:17443 --public-hub ${gateway}:17444`);
-    await lab.sees({ name: "rocky" }, /^Converged/);
-    await host.sh("rpm --erase above");
-    await eventually(async () => assert.equal(await installed("above"), "above 1-1"), 20_000);
-    await lab.sees({ name: "rocky" }, /^Converged/);
-
-    assert.match(await host.sh("rpm --erase oakum-agent"), /package +above/);
-    assert.equal(
-      await host.sh("rpm -q above; systemctl is-active oakum-agent || ls /var/lib/oakum-agent"),
-      "above-1-1.noarch\ninactive\nlock\nnotes.json",
-    );
+    const waits = /for the package lock, which process \d+ \(dnf\) holds/;
+    try {
+      await eventually(async () => assert.match(await on.sh("cat /tmp/ran-said"), waits), 60_000);
+    } finally {
+      await on.sh("rm /tmp/ran-slow");
+      await other;
+    }
+    assert.equal((await applying).code, 0);
+    await has("good-1-1", "slow-1-1");
   });
+
+  if (on.major === 4) {
+    test("the versionlock plugin is installed when the first pin needs it, and not before", async () => {
+      const files = "/etc/dnf/plugins/versionlock.* /usr/lib/python3/dist-packages/dnf-plugins/versionlock.py";
+      await on.sh(`tar --remove-files -cf /tmp/plugin.tar ${files}`);
+      await settle({ good: {} });
+      await has("good-1-1");
+      const changes = await settle({ good: { version: "1" }, tool: { version: "1.34.1" } });
+      assert.ok(changes.includes(`install package ${PLUGIN}`), changes.join());
+      assert.deepEqual(await on.locks(), ["good 1-1", "tool 1.34.1-2"]);
+    });
+  }
 });

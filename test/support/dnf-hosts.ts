@@ -19,7 +19,10 @@ const ROOTS = {
 
 /** Runs as the first process of the new namespaces. */
 const START = `
-mount -t overlay -o lowerdir=base,upperdir=upper,workdir=work overlay root
+# What the host writes stays in memory, as rpm spends most of its time on syncing the disk.
+mount -t tmpfs tmpfs memory
+mkdir memory/upper memory/work
+mount -t overlay -o lowerdir=agent:base,upperdir=memory/upper,workdir=memory/work overlay root
 cd root
 mount -t proc proc proc
 mount --bind -o ro proc/sys proc/sys
@@ -30,7 +33,7 @@ ln -s /proc/self/fd dev/fd
 exec chroot . bash -ec 'ip link set lo up; echo started; while :; do sleep 3600; done'`;
 
 /** Only Debian turns on the plugin `local`, which copies each package into a repository with no key. */
-const SETUP = `
+export const AS_ROCKY = `
 rm /etc/os-release; printf 'ID="rocky"\\nID_LIKE="rhel centos fedora"\\nPRETTY_NAME="Rocky Linux"\\n' > /etc/os-release
 mkdir -p /etc/rpm /etc/dnf/vars /etc/dnf/plugins /etc/yum.repos.d
 echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros
@@ -60,9 +63,9 @@ async function addAgent(root) {
 /** `major` is dnf's, 4 or 5. The host ends with `stop`, or with this process. */
 export async function startDnfHost(major) {
   const folder = hostScratch();
-  for (const name of ["upper", "work", "root"]) mkdirSync(join(folder, name));
+  for (const name of ["memory", "root"]) mkdirSync(join(folder, name));
   symlinkSync(await debianRoot(...ROOTS[major]), join(folder, "base"));
-  await addAgent(join(folder, "upper"));
+  await addAgent(join(folder, "agent"));
 
   const namespaces = ["--mount", "--pid", "--net", "--uts", "--ipc"];
   const contained = ["--pdeathsig=KILL", "unshare", ...namespaces, "--fork", "--kill-child"];
@@ -93,6 +96,7 @@ export async function startDnfHost(major) {
       return exited;
     },
   };
-  await host.sh(SETUP);
+  await host.sh(AS_ROCKY);
+  await host.sh("oakum --version");
   return host;
 }

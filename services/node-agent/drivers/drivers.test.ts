@@ -147,8 +147,8 @@ test("the package with a kernel's extra modules is installed only when br_netfil
   const [system, installed] = [await simulatedSystem("rocky"), []];
   const packages = {
     ...system.packages,
-    extraModules: "kernel-modules-extra-6.12",
-    commit: async ({ install: [{ name }] }) => installed.push(name),
+    extraModules: { name: "kernel-modules-extra", version: "6.12" },
+    commit: async ({ install: [{ name, version }] }) => installed.push(`${name}-${version}`),
   };
   const kernel = {
     missingModules: async (names) => names,

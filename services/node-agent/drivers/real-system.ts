@@ -27,7 +27,7 @@ export async function realSystem(
   const services = new Systemd();
   const files = new Disk(stateDir);
   return {
-    packages: (await readOs()).osFamily === "rhel" ? new Dnf() : new Apt(),
+    packages: (await readOs()).osFamily === "rhel" ? new Dnf(stateDir) : new Apt(),
     files,
     keptFiles: new KeptOnDisk(join(stateDir, "kept"), files),
     originals: new KeptOnDisk(join(stateDir, "originals"), files),

@@ -6,8 +6,11 @@ import type { OwnFile } from "../files/own-files.js";
 import type { RefreshOutcome, SourceEntry } from "./sources.js";
 import type { Solver } from "./transaction.js";
 
-/** `broken` is one whose installation began and did not finish. */
-export type InstalledPackage = Readonly<{ version: string; held: boolean; broken: boolean }>;
+/**
+ * `broken` is one whose installation began and did not finish.
+ * `heldWith` names another package whose hold covers this one too.
+ */
+export type InstalledPackage = Readonly<{ version: string; held: boolean; broken: boolean; heldWith?: string }>;
 /** By name. On apt, that of a foreign architecture's package has the architecture, as in `libc6:i386`. */
 export type Installed = ReadonlyMap<string, InstalledPackage>;
 export type PackageRequest = Readonly<{ name: string; version: string }>;
@@ -31,7 +34,11 @@ export interface PackageManager extends Solver {
   upgrades(scope: UpdateScope): Promise<PackageRequest[]>;
   sourceFile(name: string, repository: Repository, keyPath: string, settings?: SourceEntry["settings"]): OwnFile;
   /** The package with the rest of the running kernel's modules, where a distribution splits them off. */
-  readonly extraModules?: string;
+  readonly extraModules?: PackageRequest;
+  /** The package that holds need, while the host lacks it. */
+  packageForHolds?(): string | undefined;
+  /** For a manager that knows security fixes only from errata: the packages to upgrade in each source that has none. */
+  upgradesWithoutErrata?(): Promise<ReadonlyMap<string, readonly string[]>>;
   /** For a manager that keeps copies of keys: has it take the extensions that are in this file. */
   replaceImportedKey?(keyPath: string): Promise<void>;
   /** Absent on a simulated host, which has nothing outside it. */

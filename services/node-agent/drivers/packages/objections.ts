@@ -33,7 +33,9 @@ function objectionToRemovals(removals: readonly Effect[], { wanted, installed }:
   const held = names.filter((name) => installed.get(name)?.held);
   if (held.length > 0) return `it would remove ${listSome(held, MAX_NAMES)}, which is held; lift that hold on the host`;
 
-  const others = removals.filter(({ isLeftover }) => !isLeftover).map(({ name }) => name);
+  const others = removals
+    .filter(({ isLeftover, replacedBy }) => !isLeftover && replacedBy === undefined)
+    .map(({ name }) => name);
   if (others.length === 0) return undefined;
   const remedy = `declare ${others.length === 1 ? "that" : "those"} absent too, or leave this out`;
   return `it would also remove ${listSome(others.sort(), MAX_NAMES)}; ${remedy}`;
@@ -59,7 +61,8 @@ function objectionToVersion(effect: Effect, requests: readonly Request[], limits
 
   const needs = `it needs ${name} ${to}`;
   if (entry?.version) return `${needs}, which is pinned to ${entry.version}; change one of the two`;
-  if (limits.installed.get(name)?.held) {
+  const have = limits.installed.get(name);
+  if (have?.held && !requests.some((request) => request.name === have.heldWith)) {
     return `${needs}, and an administrator holds that at ${from}; lift that hold on the host, or change the profile`;
   }
   if (limits.excluded?.includes(name)) return `${needs}, which is excluded from updates`;

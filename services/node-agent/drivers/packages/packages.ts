@@ -1,4 +1,4 @@
-import type { HostProfileSpec } from "../../../../libs/api/index.js";
+import { type HostProfileSpec, Package, Presence } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { listSome } from "../../../../libs/base/text.js";
@@ -37,6 +37,16 @@ function unfinishedWarnings(installed: Installed, { spelling }: Declared): strin
   const names = [...installed.keys()].filter((name) => installed.get(name)?.broken && !spelling.has(name));
   if (names.length === 0) return [];
   return [`the installation of ${listSome(names)} is unfinished; declare it present to finish it, or absent`];
+}
+
+/** A pin is a hold, which dnf 4 can make only with a plugin. A profile's own entry for that package stands. */
+function withPackageForHolds(
+  packages: HostProfileSpec["packages"],
+  manager: PackageManager,
+): HostProfileSpec["packages"] {
+  const hasPins = Object.values(packages).some(({ version }) => version !== "");
+  const needed = hasPins ? manager.packageForHolds?.() : undefined;
+  return needed === undefined ? packages : { [needed]: Package.fromPartial({ state: Presence.PRESENT }), ...packages };
 }
 
 export function packagesDriver(system: PackageSystem): Driver {
@@ -143,7 +153,7 @@ export function packagesDriver(system: PackageSystem): Driver {
   return {
     area: "package",
     async plan(goal): Promise<DriverPlan> {
-      const { packages } = goal.state;
+      const packages = withPackageForHolds(goal.state.packages, manager);
       const names = Object.keys(packages);
       const finishing = notes.values.installing ? finishPlan(goal) : { steps: [] };
       if (names.length + notes.values.heldPackages.length === 0) return finishing;

@@ -29,6 +29,8 @@ export type Effect = Readonly<{
   to: string;
   /** Set on the removal of a package that was installed only as a dependency of one in `remove`. */
   isLeftover?: boolean;
+  /** Set on the removal of a package that this other one obsoletes. */
+  replacedBy?: string;
 }>;
 
 /** Is told what a run is about to do, and stops it by rejecting. */
@@ -66,9 +68,10 @@ export interface Solver {
 }
 
 /** Installs a package that oakum needs for itself. It removes nothing to make room. */
-export async function addPackage(solver: Solver, name: string, proxy: Environment): Promise<void> {
+export async function addPackage(solver: Solver, request: PackageRequest, proxy: Environment): Promise<void> {
+  const { name } = request;
   await solver.prepare(proxy);
-  await solver.commit({ ...EMPTY_TRANSACTION, install: [{ name, version: "" }] }, proxy, async (effects) => {
+  await solver.commit({ ...EMPTY_TRANSACTION, install: [request] }, proxy, async (effects) => {
     const removed = effects.find(({ to }) => to === "");
     if (removed) throw new Error(`installing ${name} would remove ${removed.name}; declare both in the profile`);
   });

@@ -1,7 +1,8 @@
-import { type HostProfileSpec, Presence, type Updates } from "../../../../libs/api/index.js";
+import { type HostProfileSpec, Presence, UpdateScope, type Updates } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { digestOf } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
+import { listSome } from "../../../../libs/base/text.js";
 import { openingOf } from "../../../../libs/profiles/window.js";
 import { type Blocked, type Driver, type DriverPlan, type Goal, type Line, type Step, shared } from "../driver.js";
 import type { FileStore } from "../files/files.js";
@@ -35,6 +36,19 @@ export function updatesDriver(
   /** Working out the upgrades takes seconds, so it is done again only when what they follow from has changed. */
   let known: Readonly<{ basis: string; upgrades: Upgrades }> | undefined;
 
+  /** Without these, a host whose repositories publish no errata would look up to date and never get a fix. */
+  async function errataWarnings(isLeftOut: (name: string) => boolean): Promise<string[]> {
+    const bySource = (await manager.upgradesWithoutErrata?.()) ?? new Map<string, string[]>();
+    return [...bySource].flatMap(([source, upgrades]) => {
+      const names = [...new Set(upgrades)].filter((name) => !isLeftOut(name));
+      if (names.length === 0) return [];
+      return (
+        `the repository ${source} publishes no errata, so its updates of ${listSome(names)} are not known as ` +
+        "security fixes and are not installed; set updates.scope to all, or exclude them"
+      );
+    });
+  }
+
   async function findUpgrades(
     { scope, exclude }: Updates,
     state: HostProfileSpec,
@@ -56,11 +70,15 @@ export function updatesDriver(
 
     const { refused } = await solve(manager, all, { wanted, installed, excluded });
     const keptBack = all.filter((request) => refused.get(request) instanceof RefusalError);
+    const unrated = scope === UpdateScope.ALL ? [] : await errataWarnings(stays);
     return {
       requests: all.filter((request) => !keptBack.includes(request)),
       wanted,
       excluded,
-      warnings: keptBack.map((each) => `the update of ${each.name} is kept back: ${messageOf(refused.get(each))}`),
+      warnings: [
+        ...keptBack.map((each) => `the update of ${each.name} is kept back: ${messageOf(refused.get(each))}`),
+        ...unrated,
+      ],
     };
   }
 

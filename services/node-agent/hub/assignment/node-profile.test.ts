@@ -98,10 +98,10 @@ test("an agent that cannot ask kubeadm for the pause image is sent no configurat
   assert.ok(stateOf({ status: { facts: { agentVersion: "0.2.0", cgroupVersion: 2 } } }).files[CONFIG]);
 });
 
-test("Red Hat's family gets the plugin for pins, and containerd from Docker unless it has a source of its own", () => {
+test("Red Hat's family gets containerd from Docker unless it has a source of its own", () => {
   const rocky = (facts, more) => stateOf({ status: { facts: { osFamily: "rhel", osId: "rocky", ...facts } }, ...more });
   const { packages, repositories } = rocky();
-  assert.ok(packages["python3-dnf-plugin-versionlock"] && packages["containerd.io"] && !packages.containerd);
+  assert.ok(packages["containerd.io"] && !packages.containerd);
   assert.match(repositories.containerd.url, /^https:\/\/download.docker.com\/linux\/rhel\//);
   const epel = { repositories: { extra: { url: "https://example.com/epel/9/" } } };
   for (const state of [rocky({ hasOwnContainerd: true }), rocky({ osId: "fedora" }), rocky({}, { profile: epel })])

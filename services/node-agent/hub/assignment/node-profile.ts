@@ -60,7 +60,7 @@ function repositoriesOf(
   return Object.fromEntries(entries);
 }
 
-/** What kubeadm and the pins need, and no package of upstream's brings along. These yield to `others`. */
+/** What kubeadm needs, and no package of upstream's brings along. It yields to `others`. */
 function helpersOf(
   { host }: NodeFacts,
   versions: NodeVersions,
@@ -68,11 +68,9 @@ function helpersOf(
 ): Record<string, Partial<Package>> {
   const isRhel = host.status.facts?.osFamily === "rhel";
   const checksForConntrack = minorOf(versions.kubeadm) < minorOf("1.32.0");
-  const names = [
-    ...(isRhel ? ["python3-dnf-plugin-versionlock"] : []),
-    ...(checksForConntrack ? [isRhel ? "conntrack-tools" : "conntrack"] : []),
-  ].filter((name) => !others.some(({ spec }) => Object.hasOwn(spec.packages, name)));
-  return Object.fromEntries(names.map((name) => [name, { state: Presence.PRESENT }]));
+  const name = isRhel ? "conntrack-tools" : "conntrack";
+  const isDeclared = others.some(({ spec }) => Object.hasOwn(spec.packages, name));
+  return checksForConntrack && !isDeclared ? { [name]: { state: Presence.PRESENT } } : {};
 }
 
 /** What a machine of a Kubernetes cluster needs, as one more profile. Swap is left to a profile that has it. */

@@ -1,18 +1,22 @@
 import { release } from "node:os";
+import { join } from "node:path";
+import { AGENT_PATHS } from "../../../../../libs/agent-package/layout.js";
 import { UpdateScope } from "../../../../../libs/api/index.js";
 import { digestOf } from "../../../../../libs/base/digest.js";
 import type { Environment, InstalledPackage, PackageManager, PackageRequest, Remote } from "../manager.js";
 import type { RefreshOutcome } from "../sources.js";
-import { type Approval, type Effect, EMPTY_TRANSACTION, type ResolvedName, type Transaction } from "../transaction.js";
+import type { Approval, Effect, ResolvedName, Transaction } from "../transaction.js";
 import { type DnfVersion, detectDnfVersion, requireUnlocked } from "./commands.js";
 import { sourceFile } from "./config-files.js";
 import { upgradesWithoutErrata } from "./errata.js";
+import { FailedScriptlets } from "./failed-scriptlets.js";
+import { type Job, jobFor } from "./job.js";
 import { Lists } from "./lists.js";
 import { resolveName } from "./names.js";
 import { dnfRemote } from "./remote.js";
 import { replaceImportedKey } from "./rpm-keys.js";
 import { highestByKey, installedRpms, nameOf } from "./rpms.js";
-import { carryOutJob, downloadJob, jobFor, simulateJob } from "./run-transaction.js";
+import { carryOutJob, downloadJob, simulateJob } from "./run-job.js";
 import { isPluginMissing, LOCK_FILES, lockedNames, PLUGIN_PACKAGE, setLocks } from "./version-locks.js";
 
 const RPM_DATABASES = ["/var/lib/rpm/rpmdb.sqlite", "/var/lib/rpm/Packages", "/usr/lib/sysimage/rpm/rpmdb.sqlite"];
@@ -22,15 +26,18 @@ export class Dnf implements PackageManager {
   readonly sourceFile = sourceFile;
   readonly replaceImportedKey = replaceImportedKey;
   readonly keyFolder = "/etc/pki/rpm-gpg";
-  readonly extraModules = `kernel-modules-extra-${release()}`;
+  /** The kernel's release is its package's version, with the architecture added. */
+  readonly extraModules = { name: "kernel-modules-extra", version: release().replace(/\.(x86_64|aarch64)\w*$/, "") };
   readonly remote: Remote;
   readonly databasePaths: readonly string[];
   readonly #version: DnfVersion = detectDnfVersion();
   readonly #lists = new Lists(this.#version);
+  readonly #scriptlets: FailedScriptlets;
   /** What names stand for changes only with the installed packages and the lists, which `basis` sums up. */
   #resolved = { basis: "", names: new Map<string, ResolvedName>() };
 
-  constructor() {
+  constructor(stateDir: string = AGENT_PATHS.state) {
+    this.#scriptlets = new FailedScriptlets(join(stateDir, "failed-scriptlets.json"));
     this.remote = dnfRemote(this.#version);
     this.databasePaths = [...RPM_DATABASES, LOCK_FILES[this.#version]];
   }
@@ -41,8 +48,13 @@ export class Dnf implements PackageManager {
 
   async installed(): Promise<Map<string, InstalledPackage>> {
     const locked = await lockedNames(this.#version);
-    const rpms = [...(await installedRpms())];
-    return new Map(rpms.map(([key, { name, version }]) => [key, { version, held: locked.has(name), broken: false }]));
+    const unfinished = await this.#scriptlets.names();
+    const installed = new Map<string, InstalledPackage>();
+    for (const [key, { name, version }] of await installedRpms()) {
+      const state = { version, held: locked.has(name), broken: unfinished.includes(name) };
+      installed.set(key, key === name ? state : { ...state, heldWith: name });
+    }
+    return installed;
   }
 
   async resolve(
@@ -65,37 +77,21 @@ export class Dnf implements PackageManager {
   }
 
   async simulate(transaction: Transaction): Promise<Effect[]> {
-    return simulateJob(await jobFor(this.#version, this.#lists, transaction));
+    return simulateJob(await this.#jobFor(transaction));
   }
 
   async commit(transaction: Transaction, proxy: Environment, approve: Approval): Promise<void> {
     await requireUnlocked(this.#version);
-    const job = await jobFor(this.#version, this.#lists, transaction);
+    const job = await this.#jobFor(transaction);
     await downloadJob(job, proxy);
     // A download can take an hour, so the host is looked at again after it.
-    await approve(await simulateJob({ ...job, installed: await installedRpms() }));
-    await carryOutJob(job, proxy);
+    const effects = await simulateJob({ ...job, installed: await installedRpms() });
+    await approve(effects);
+    await carryOutJob(job, effects, this.#scriptlets, proxy);
   }
 
-  async install(requests: readonly PackageRequest[], proxy: Environment): Promise<void> {
-    await this.prepare(proxy);
-    await this.commit({ ...EMPTY_TRANSACTION, install: requests }, proxy, async () => {});
-  }
-
-  async simulateInstall(requests: readonly PackageRequest[]): Promise<string[]> {
-    const effects = await this.simulate({ ...EMPTY_TRANSACTION, install: requests });
-    return effects.flatMap(({ name, from }) => (from && !requests.some((each) => each.name === name) ? name : []));
-  }
-
-  remove(names: readonly string[]): Promise<void> {
-    return this.commit({ ...EMPTY_TRANSACTION, remove: names }, {}, async (effects) => {
-      if (effects.length > names.length) throw new Error("other packages depend on it");
-    });
-  }
-
-  upgrade(targets: readonly PackageRequest[], kept: readonly PackageRequest[], proxy: Environment): Promise<void> {
-    const transaction = { ...EMPTY_TRANSACTION, upgrade: targets, keep: kept.map(({ name }) => name) };
-    return this.commit(transaction, proxy, async () => {});
+  async #jobFor(transaction: Transaction): Promise<Job> {
+    return jobFor(this.#version, this.#lists, transaction, await this.#scriptlets.names());
   }
 
   packageForHolds(): string | undefined {
@@ -106,7 +102,7 @@ export class Dnf implements PackageManager {
     return setLocks(this.#version, [nameOf(name)], held);
   }
 
-  /** rpm has no half-installed state: what it did not finish is not listed, and is installed again. */
+  /** A package that rpm did not get to is not listed, and so is installed by the next run. */
   async finish(): Promise<void> {}
 
   refresh(proxy: Environment): Promise<void> {

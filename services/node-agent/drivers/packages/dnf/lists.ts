@@ -2,7 +2,7 @@
 import { tryRun } from "../../../../../libs/base/programs.js";
 import { type Environment, managerError, REFRESH_TIMEOUT_MS } from "../manager.js";
 import type { DeadSource, RefreshOutcome } from "../sources.js";
-import { type DnfVersion, dnfCommand, FAIL_ON_DEAD, runDnf, SKIP_DEAD } from "./commands.js";
+import { type DnfVersion, dnfCommand, FAIL_ON_DEAD, requireUnlocked, runDnf, SKIP_DEAD } from "./commands.js";
 import { enabledRepositories } from "./config-files.js";
 import { parseRpms, type Rpm } from "./rpms.js";
 
@@ -22,6 +22,7 @@ export async function fetchLists(
   options: readonly string[],
   proxy: Environment,
 ): Promise<Readonly<{ id: string; message: string }> | undefined> {
+  await requireUnlocked(version);
   const command = dnfCommand(version, ["--assumeyes", "--refresh", FAIL_ON_DEAD, ...options, "makecache"]);
   const { code, stdout, stderr } = await tryRun(command, { env: proxy, timeoutMs: REFRESH_TIMEOUT_MS });
   if (code === 0) return undefined;

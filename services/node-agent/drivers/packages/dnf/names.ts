@@ -7,7 +7,7 @@ import type { ResolvedName } from "../transaction.js";
 import { satisfies } from "../versions.js";
 import { type DnfVersion, withKubernetes } from "./commands.js";
 import type { Lists } from "./lists.js";
-import { keyOf, keyOfDeclared, parseRpms, RPM_QUERY, type Rpm } from "./rpms.js";
+import { argumentOf, exactArgument, keyOf, keyOfDeclared, parseRpms, RPM_QUERY, type Rpm } from "./rpms.js";
 
 /** The distinct packages among these, without the 32-bit copies, which provide the same names. */
 function nativeNames(rpms: readonly Rpm[]): string[] {
@@ -34,7 +34,7 @@ export async function resolveName(
   const name = keyOfDeclared(declared);
   const providers = isInstalled(name) ? [] : await installedProviders(name);
   if (providers.length === 0 || (await isRenamed(name, providers))) return { name, providers };
-  const offered = await lists.query([withKubernetes(version), name]);
+  const offered = await lists.query([withKubernetes(version), argumentOf(name)]);
   return { name, providers: offered.some((rpm) => keyOf(rpm) === name) ? [] : providers };
 }
 
@@ -48,7 +48,9 @@ async function onlyProviderOf(version: DnfVersion, lists: Lists, name: string): 
   }
   const provider = found.find((rpm) => keyOf(rpm) === providers[0]);
   if (provider === undefined) {
-    throw new Error(`this host's repositories have no package ${name}; check the name, or add its repository`);
+    throw new Error(
+      `this host's repositories have no package ${argumentOf(name)}; check the name, or add its repository`,
+    );
   }
   return provider;
 }
@@ -60,7 +62,7 @@ export async function installArguments(
   requests: readonly PackageRequest[],
 ): Promise<string[]> {
   if (requests.length === 0) return [];
-  const offered = await lists.query([withKubernetes(version), ...requests.map(({ name }) => name)]);
+  const offered = await lists.query([withKubernetes(version), ...requests.map(({ name }) => argumentOf(name))]);
   const words: string[] = [];
   for (const { name, version: wanted } of requests) {
     const candidates = offered.filter((rpm) => keyOf(rpm) === name);
@@ -73,7 +75,7 @@ export async function installArguments(
     const versions = candidates.map((candidate) => candidate.version);
     const rpm = candidates.find((candidate) => satisfies(candidate.version, wanted));
     if (rpm === undefined) throw missingVersion(wanted, versions);
-    words.push(`${rpm.name}-${rpm.version}.${rpm.arch}`);
+    words.push(exactArgument(rpm));
   }
   return words;
 }

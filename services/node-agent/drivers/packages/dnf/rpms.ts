@@ -20,21 +20,31 @@ const RPM_ARCH_OF: ReadonlyMap<string, string> = new Map([
 
 export const NATIVE_ARCH = process.arch === "arm64" ? "aarch64" : "x86_64";
 
-/** The name by which oakum knows a package: its own, with the architecture added if that is a foreign one. */
+/** The name by which oakum knows a package: its own, with a foreign architecture added as apt would. */
 export function keyOf({ name, arch }: Pick<Rpm, "name" | "arch">): string {
-  return FOREIGN_ARCH.test(arch) ? `${name}.${arch}` : name;
+  return FOREIGN_ARCH.test(arch) ? `${name}:${arch}` : name;
 }
 
 export function keyOfDeclared(declared: string): string {
   const [, name, rpmArch, aptArch = ""] = ARCH_SUFFIX.exec(declared) ?? [];
   if (name === undefined) return declared;
   const arch = rpmArch ?? RPM_ARCH_OF.get(aptArch) ?? aptArch;
-  return arch === NATIVE_ARCH || arch === "noarch" ? name : `${name}.${arch}`;
+  return arch === NATIVE_ARCH || arch === "noarch" ? name : `${name}:${arch}`;
 }
 
 /** A key without its architecture. */
 export function nameOf(key: string): string {
-  return ARCH_SUFFIX.exec(key)?.[1] ?? key;
+  return key.replace(/:.*/, "");
+}
+
+/** A key as dnf spells it. */
+export function argumentOf(key: string): string {
+  return key.replace(":", ".");
+}
+
+/** An argument for dnf that can mean only this package. */
+export function exactArgument({ name, version, arch }: Rpm): string {
+  return `${name}-${version}.${arch}`;
 }
 
 export function withoutZeroEpoch(version: string): string {
