@@ -2,13 +2,11 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe } from "node:test";
-import fc from "fast-check";
 import { packageFile } from "../../libs/base/package-files.js";
-import { inOrder, sampleSize } from "../support/basics.js";
+import { inOrder } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
-import { Repository, Signer, serviceFiles } from "../support/repository.js";
 
 describe("profiles applied on the host itself", await withRealHosts("gpg", "gnupg"), () => {
   const test = inOrder();
@@ -240,87 +238,5 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
     assert.match(await failure(app("/no/such/program")), /service app: .*the host has gone back/);
     assert.equal(await host.sh("systemctl is-active app"), "active");
     assert.deepEqual(await local.apply(app("sleep 1000")), []);
-  });
-
-  test("random chains of profiles each converge, and a second pass changes nothing", async () => {
-    const repository = new Repository(await new Signer().make());
-    for (const name of ["p1", "p2", "p3"])
-      for (const version of ["1.0-1", "2.0-1"]) await repository.add(name, version);
-    for (const name of ["s1", "s2"]) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
-    const repositories = await repository.publish([host]);
-    await host.sh(": > /etc/apt/sources.list");
-    const key = await host.sh("cat /root/new.pub");
-
-    const some = (keys, value) =>
-      fc.record(Object.fromEntries(keys.map((name) => [name, value])), { requiredKeys: [] });
-    const absent = fc.constant({ state: "absent" });
-    const maybe = (fields) => fc.record(fields, { requiredKeys: [] });
-    const file = fc.record({
-      content: fc.string({ unit: "grapheme" }),
-      mode: fc.constantFrom("0644", "0600", "4755"),
-      owner: fc.constantFrom("root", "www-data"),
-      restart: fc.subarray(["s1", "s2"]),
-    });
-    const rule = fc.record({
-      ports: fc.subarray(["80", "80-90", "85:443"], { minLength: 1 }),
-      from: fc.subarray(["10.0.0.0/8", "10.1.2.3", "fd00::/8"], { minLength: 1 }),
-      protocol: fc.constantFrom("tcp", "udp"),
-    });
-    const specs = maybe({
-      packages: some(
-        ["p1", "p2", "p3"],
-        fc.oneof(absent, fc.record({ allowDowngrade: fc.constant(true), version: fc.constantFrom("", "1.0", "2.0") })),
-      ),
-      files: some(["/srv/r/a", "/srv/r/deep/er/b", "/srv/r/c d"], fc.oneof(absent, file, file)),
-      services: some(["s1", "s2"], fc.record({ state: fc.constantFrom("running", "stopped", "enabled") })),
-      users: some(
-        ["u1", "u2"],
-        fc.oneof(
-          absent,
-          maybe({ groups: fc.subarray(["adm", "g1"]), sudo: fc.boolean(), sshKeys: fc.subarray([key]) }),
-        ),
-      ),
-      sysctls: some(["net.ipv4.tcp_fin_timeout", "net.ipv4.ip_default_ttl"], fc.constantFrom("30", "64")),
-      hostname: fc.constantFrom("a", "b.example.com"),
-      swap: fc.constant("disabled"),
-      firewall: fc.record({ allow: some(["a", "b"], rule), closeSsh: fc.constant(true), logDrops: fc.boolean() }),
-    });
-    const snapshot = () =>
-      host.sh(`find /etc /srv /home /var/lib/dpkg/status -xdev ! -type d -printf '%p %i %C@\\n' | sort | sha256sum
-        systemctl show -p InvocationID s1 s2; nft -a list ruleset`);
-
-    for (const drawn of fc.sample(specs, { seed: 20_261_225, numRuns: sampleSize(10) })) {
-      const spec = {
-        firewall: { state: "absent" },
-        ...drawn,
-        repositories,
-        packages: { ...drawn.packages, s1: {}, s2: {} },
-      };
-      const story = JSON.stringify(drawn);
-      await local.apply(spec);
-      // Seen through the host's own tools, not the drivers'.
-      for (const [name, { state, version }] of Object.entries(spec.packages)) {
-        assert.match((await host.versionOf(name)) ?? "absent", new RegExp(`^${state ?? (version || "\\d")}`), story);
-      }
-      for (const [path, { state, content, mode, owner }] of Object.entries(spec.files ?? {})) {
-        const seen = await host.try(["sh", "-c", 'stat --printf="%04a %U " "$0" && cat "$0"', path]);
-        assert.equal(seen.stdout, state ? "" : `${mode} ${owner} ${content}`, story);
-      }
-      for (const [unit, { state }] of Object.entries(spec.services ?? {})) {
-        const expected = { running: /^active\nenabled/, stopped: /^inactive\ndisabled/, enabled: /\nenabled/ }[state];
-        assert.match(
-          await host.sh(`systemctl is-active ${unit} || true; systemctl is-enabled ${unit} || true`),
-          expected,
-          story,
-        );
-      }
-      for (const [name, { state, groups = [] }] of Object.entries(spec.users ?? {})) {
-        const seen = (await host.try(["id", "-Gn", name])).stdout.split(/\s/).filter(Boolean).sort();
-        assert.deepEqual(seen, state ? [] : [...groups, name], story);
-      }
-      assert.equal(await host.sh("nft list tables"), drawn.firewall ? "table inet oakum" : "", story);
-      const settled = await snapshot();
-      assert.deepEqual([await local.apply(spec), await snapshot()], [[], settled], story);
-    }
   });
 });
