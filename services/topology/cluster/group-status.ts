@@ -69,8 +69,11 @@ function countVerdict(
   const cause = first ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message || stage}` : "";
   // A failure says more than the work that it holds up.
   const failing = waiting.find((member) => healthOf(member.machine) === "failing" && !isJoining(pass, member));
-  if (failing)
-    return fails("MachinesNotReady", `${tally}; ${failing.name}: ${conditionOf(failing.machine, READY)?.message}`);
+  if (failing) {
+    // A group that has surged may have all the machines that it wants beside this one.
+    const shortfall = readyOfWanted(members, replicas) < replicas ? `${tally}; ` : "";
+    return fails("MachinesNotReady", `${shortfall}${failing.name}: ${conditionOf(failing.machine, READY)?.message}`);
+  }
   if (behind.replace > 0) return fails("Replacing", `${count(behind.replace, "machine")} to replace${cause}`);
   if (behind.upgrade > 0) return fails("Upgrading", `${count(behind.upgrade, "machine")} to upgrade${cause}`);
   if (members.length !== replicas) return fails(members.length < replicas ? "ScalingUp" : "ScalingDown", tally + cause);
