@@ -1,5 +1,5 @@
 // Runs dnf 4 or dnf 5, whichever the host's `dnf` is.
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { readlink } from "node:fs/promises";
 import { basename } from "node:path";
 import { namesIn, readText } from "../../../../../libs/base/files.js";
@@ -9,8 +9,9 @@ import { type Environment, runManager } from "../manager.js";
 
 export type DnfVersion = 4 | 5;
 
-/** dnf 5 holds these while it changes packages. Releases before 5.4 have only the second. */
-const DNF5_LOCK_FILES = ["/var/lib/dnf/system-repo.lock", "/run/dnf/rpmtransaction.lock"];
+/** dnf 5 holds these while it changes packages. Its early releases have only the second. */
+const SYSTEM_LOCK_FILE = "/var/lib/dnf/system-repo.lock";
+const DNF5_LOCK_FILES = [SYSTEM_LOCK_FILE, "/run/dnf/rpmtransaction.lock"];
 
 /** A repository's own `skip_if_unavailable` wins over the global one, so this sets it for each. */
 export const SKIP_DEAD = "--setopt=*.skip_if_unavailable=True";
@@ -38,6 +39,11 @@ export function runDnf(
 /** Upstream's own repository file hides the Kubernetes packages from every command that does not ask for them. */
 export function withKubernetes(version: DnfVersion): string {
   return version === 5 ? "--setopt=disable_excludes=kubernetes" : "--disableexcludes=kubernetes";
+}
+
+/** Lets a simulation go ahead while another dnf is at work. A release without that lock would refuse the option. */
+export function withoutLocking(version: DnfVersion): string[] {
+  return version === 5 && existsSync(SYSTEM_LOCK_FILE) ? ["--setopt=skip_system_repo_lock=True"] : [];
 }
 
 async function hasLockFileOpen(pid: string): Promise<boolean> {

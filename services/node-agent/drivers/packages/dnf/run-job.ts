@@ -5,7 +5,7 @@ import { withScratch } from "../../../../../libs/base/files.js";
 import { type Argv, type Finished, type RunOptions, tryRun } from "../../../../../libs/base/programs.js";
 import { DOWNLOAD_TIMEOUT_MS, type Environment, managerError, REFRESH_TIMEOUT_MS } from "../manager.js";
 import type { Effect } from "../transaction.js";
-import { dnfCommand, requireUnlocked } from "./commands.js";
+import { dnfCommand, requireUnlocked, withoutLocking } from "./commands.js";
 import { type FailedScriptlets, namesWithFailedScriptlets } from "./failed-scriptlets.js";
 import type { Job } from "./job.js";
 import { installedRpms, nameOf } from "./rpms.js";
@@ -54,9 +54,9 @@ function failureOf({ stdout, stderr }: Finished): Promise<Error> {
 
 export async function simulateJob(job: Job): Promise<Effect[]> {
   if (job.actions.length === 0) return [];
-  await requireUnlocked(job.version);
+  const more = ["--assumeno", "--cacheonly", ...withoutLocking(job.version)];
   // dnf prints the transaction, takes the answer no, and exits with 1.
-  const finished = await runJob(job, ["--assumeno", "--cacheonly"], job.liftedLocks, { timeoutMs: REFRESH_TIMEOUT_MS });
+  const finished = await runJob(job, more, job.liftedLocks, { timeoutMs: REFRESH_TIMEOUT_MS });
   if (finished.code !== 0 && !hasTable(finished.stdout)) throw await failureOf(finished);
   const effects = parseEffects(finished.stdout, job.installed);
 
