@@ -45,7 +45,7 @@ describe("an enrolled host with dnf", await withRealHosts("rpmbuild", "rpm"), ()
     assert.match(await host.sh("rpm --erase oakum-agent"), /package +tool/);
     assert.equal(
       await host.sh("rpm -q tool; systemctl is-active oakum-agent || ls /var/lib/oakum-agent"),
-      "tool-1-1.noarch\ninactive\nlock\nnotes.json",
+      "tool-1-1.noarch\ninactive\nhistory-mark\nlock\nnotes.json",
     );
   });
 });
