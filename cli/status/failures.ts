@@ -21,6 +21,6 @@ export function describeFailures(failures: readonly Failure[]): string[] {
   const alike = groupBy(failures, ({ kind, reason }) => `${kind} ${reason}`);
   return [...alike.values()].flatMap((some) => {
     const names = listSome(some.map(({ name }) => name));
-    return some.slice(0, 1).map(({ kind, reason, remedy }) => `${kind} ${names}: ${reason}; ${remedy}`);
+    return some.slice(0, 1).map(({ kind, reason, remedy }) => `${kind} ${names} (${reason}): ${remedy}`);
   });
 }

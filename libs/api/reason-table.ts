@@ -101,7 +101,11 @@ const OF_MACHINES = {
     "The provider fails to destroy its instance",
     "mend the provider; `oakum machine remove NAME --force` gives up on the instance",
   ),
-  ProvisioningError: failing("Its instance has failed, or has not enrolled in time", "mend the cause"),
+  ProvisioningError: failing("Its instance has failed", "mend the cause"),
+  JoinClusterTimeoutError: failing(
+    "Its instance runs, but its agent has not enrolled in time",
+    "check that the instance has booted and can reach the hub",
+  ),
   ProviderNotReady: waiting("Its Provider is not Ready"),
   WaitingForAgent: working("Its instance runs, and its agent has not connected yet"),
   WaitingForHost: waiting(

@@ -210,13 +210,16 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     assert.equal(await host.run(["cat", odd]), "$(reboot)");
   });
 
-  test("what cannot be done is named in the program's own words, and the rest still converges", async () => {
+  test("what cannot be done is named, and the rest still converges", async () => {
     await oakum.ok(
       ["apply", "-f", "-"],
       edited(withReplicas(2), "telnet: {state: absent}", "no-such-package: {}").replace("Managed", "Still managed"),
     );
     await eventually(async () => {
-      assert.match((await oakum.ok(["status", "shop"])).stdout, /package no-such-package: .*Unable to locate package/);
+      assert.match(
+        (await oakum.ok(["status", "shop"])).stdout,
+        /package no-such-package: no repository has the package/,
+      );
       assert.equal(await pageOf(hosts[0]), "Still managed by oakum\n");
     }, 120_000);
     await oakum.converge(withReplicas(2));

@@ -9,6 +9,7 @@ import {
   MEMBER_FINALIZER,
   type Whole,
 } from "../../../libs/api/kinds.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { isAddress } from "../../../libs/base/networks.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byContainerHost, byProject } from "../../../libs/controller/indexes.js";
@@ -32,7 +33,7 @@ import { type Move, Starter } from "./starter.js";
 import { hasFailed, setInstanceStatus, startOver, wantsRetry } from "./statuses.js";
 
 const DEFAULT_AGENT_TIMEOUT_MS = 900_000;
-const AGENT_LATE = "JoinClusterTimeoutError";
+const AGENT_LATE: Reason = "JoinClusterTimeoutError";
 
 /** Follows a machine that has its instance, until its agent has enrolled and from then on. */
 function watchOver(

@@ -1,5 +1,6 @@
 import type { Failure, Machine, Provider } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import type { Reason } from "../../../libs/api/reasons.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { Background, type Progress } from "../../../libs/controller/background.js";
 import { byCluster } from "../../../libs/controller/indexes.js";
@@ -12,7 +13,7 @@ const DEFAULT_TIMEOUT_MS = 600_000;
 
 export const callTimeoutOf = ({ spec }: Whole<Provider>): number => durationMs(spec.callTimeout) || DEFAULT_TIMEOUT_MS;
 
-export function failureOf(error: unknown, otherwise: string): Failure {
+export function failureOf(error: unknown, otherwise: Reason): Failure {
   const { reason = otherwise, terminal = false } = error instanceof ProviderError ? error : {};
   return { reason, terminal, message: messageOf(error).slice(0, 1_500) };
 }

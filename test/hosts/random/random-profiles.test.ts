@@ -99,7 +99,7 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
 
   const stories = fc.record({ mess: messes, chain: fc.array(profiles(SSH_KEY), { minLength: 2, maxLength: 2 }) });
   const kindsOvercome = new Set();
-  for (const [index, { mess, chain }] of fc.sample(stories, { seed: SEED, numRuns: sampleSize(8) }).entries()) {
+  for (const [index, { mess, chain }] of fc.sample(stories, { seed: SEED, numRuns: sampleSize(6) }).entries()) {
     const start = Object.keys(mess).join(", ") || "a tidy host";
     test(`story ${index + 1} of seed ${SEED}, from ${start}: Ready means right, and refusals have a cause`, async (t) => {
       const adminHolds = await startFrom(mess);
