@@ -36,4 +36,19 @@ describe("an agent whose sources fail", await withRealHosts("gpg", "gnupg"), () 
     await eventually(async () => assert.equal(await host.versionOf("shaky"), "2"), 200_000);
     await lab.sees(host, /^Converged/);
   });
+
+  test("an install that has failed for a dead source names it, and succeeds once that is back", async () => {
+    const signer = await new Signer().make();
+    const repository = new Repository(signer);
+    await repository.add("late", "1");
+    await repository.publish([host], "late");
+    await host.put("/etc/apt/keyrings/late.asc", await signer.publicKey());
+    await host.put("/etc/apt/sources.list", "deb [signed-by=/etc/apt/keyrings/late.asc] file:/srv/back stable main\n");
+    await lab.declare({ packages: { late: {} } });
+    await lab.sees(host, /package late: .*file:\/srv\/back stable.* cannot be read/);
+
+    await host.sh("mv /srv/late /srv/back");
+    // Lists with no dead source are used for a minute, which these must not be.
+    await lab.sees(host, /^Converged/, 50_000);
+  });
 });

@@ -8,9 +8,14 @@ import { APT_OPTIONS } from "./apt-commands.js";
 import { formatEntry, readEntries } from "./apt-entries.js";
 import { parseDeadSources, withoutLogins } from "./apt-failures.js";
 import { type Environment, managerError, type PackageRequest, REFRESH_TIMEOUT_MS } from "./manager.js";
-import { type DeadSource, isSameSource, type RefreshOutcome, type SourceAddress, type SourceEntry } from "./sources.js";
-
-const LISTS_STAY_FRESH_MS = 60_000;
+import {
+  type DeadSource,
+  freshForMs,
+  isSameSource,
+  type RefreshOutcome,
+  type SourceAddress,
+  type SourceEntry,
+} from "./sources.js";
 
 /** Keeps a run with other sources or lists from replacing the host's cache of them. */
 export const WITHOUT_CACHE = ["-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
@@ -98,7 +103,7 @@ export class AptLists {
 
   /** Comes before each install. Lists that were fetched a moment ago are used as they are. */
   async ensureFresh(proxy: Environment): Promise<void> {
-    if (performance.now() - this.#refreshedAtMs > LISTS_STAY_FRESH_MS) await this.refresh(proxy);
+    if (performance.now() - this.#refreshedAtMs > freshForMs(this.#lastRefresh)) await this.refresh(proxy);
   }
 
   /** Leaves out the upgrades that only a dead source's old lists offer, as one failed download would stop them all. */

@@ -1,5 +1,7 @@
 import type { HostProfileSpec } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
+import { messageOf } from "../../../../libs/base/errors.js";
+import { listSome } from "../../../../libs/base/text.js";
 import { type Goal, type Line, WaitError } from "../driver.js";
 import { checkOf } from "../files/files.js";
 import type { Notes } from "../notes.js";
@@ -8,6 +10,7 @@ import { installedUnder } from "./names.js";
 import { isDowngrade, isReplacement, type Limits, objectionTo, type Request } from "./objections.js";
 import type { PackageSystem } from "./packages.js";
 import { RefusalError, type Solution, solve, transactionOf } from "./solve.js";
+import { describeSource } from "./sources.js";
 import type { Effect } from "./transaction.js";
 import { satisfies } from "./versions.js";
 
@@ -71,7 +74,7 @@ export class PackageRun {
       await this.#manager.prepare(this.#terms.goal.proxyEnvironment);
     this.#installed = await this.#manager.installed();
     const whole = await solve(this.#manager, all, this.#limits);
-    for (const [request, error] of whole.refused) this.#errors.set(request, error);
+    for (const [request, error] of whole.refused) this.#errors.set(request, this.#withDeadSources(request, error));
 
     const ready = whole.accepted.filter((request) => going.includes(request));
     const solution = ready.length === whole.accepted.length ? whole : await solve(this.#manager, ready, this.#limits);
@@ -105,6 +108,14 @@ export class PackageRun {
       if (!this.#installed.get(effect.name)?.broken) return line;
       return { ...line, action: "unpack", detail: `${line.detail}, left unfinished` };
     });
+  }
+
+  /** A package that seems not to exist may only be in a source that is down. */
+  #withDeadSources({ action }: Request, error: unknown): unknown {
+    const dead = this.#manager.lastRefresh?.dead ?? [];
+    if (action !== "install" || error instanceof RefusalError || dead.length === 0) return error;
+    const sources = listSome(dead.map(describeSource), 3);
+    return new Error(`${sources} cannot be read, which may be why this fails: ${messageOf(error)}`, { cause: error });
   }
 
   /** A package manager also fails over other people's packages, so only the host can tell which requests are met. */

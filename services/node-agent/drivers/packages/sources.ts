@@ -29,6 +29,11 @@ export type DeadSource = SourceAddress & Readonly<{ message: string }>;
 /** How a fetch of the package lists went. */
 export type RefreshOutcome = Readonly<{ atMs: number; dead: readonly DeadSource[]; areAllDead: boolean }>;
 
+/** For how long an install may go by these lists. A source that was dead may be back, and have what the install lacked. */
+export function freshForMs(outcome: RefreshOutcome | undefined): number {
+  return outcome?.dead.length ? 5_000 : 60_000;
+}
+
 export function isFlat(suite: string): boolean {
   return suite === "" || suite.endsWith("/");
 }

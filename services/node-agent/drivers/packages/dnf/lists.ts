@@ -1,12 +1,10 @@
 // The repositories' lists of packages: fetching them, and asking them.
 import { tryRun } from "../../../../../libs/base/programs.js";
 import { type Environment, managerError, REFRESH_TIMEOUT_MS } from "../manager.js";
-import type { DeadSource, RefreshOutcome } from "../sources.js";
+import { type DeadSource, freshForMs, type RefreshOutcome } from "../sources.js";
 import { type DnfVersion, dnfCommand, FAIL_ON_DEAD, requireUnlocked, runDnf, SKIP_DEAD } from "./commands.js";
 import { enabledRepositories } from "./config-files.js";
 import { parseRpms, type Rpm } from "./rpms.js";
-
-const FRESH_FOR_MS = 60_000;
 
 /** How dnf 4 and dnf 5 name the repository that has stopped them. */
 const FAILED_REPOSITORY = /\b(?:for repo|for repository|repository:?) ['"]([^'"\s]+)['"]/;
@@ -64,7 +62,7 @@ export class Lists {
 
   async refreshUnlessFresh(proxy: Environment): Promise<void> {
     const ageMs = Date.now() - (this.lastRefresh?.atMs ?? 0);
-    if (ageMs < 0 || ageMs >= FRESH_FOR_MS) await this.refresh(proxy);
+    if (ageMs < 0 || ageMs >= freshForMs(this.lastRefresh)) await this.refresh(proxy);
   }
 
   /** Options that keep a run away from dead repositories, whose old lists offer what cannot be downloaded. */
