@@ -13,6 +13,7 @@ export const FOREIGN_ARCHITECTURE = "i386";
 /** A throwaway OpenPGP key, made a month ago, so that it can also have expired since. */
 export class Signer {
   home = scratch();
+  #signsDaysAgo = 29;
 
   async gpg(args, { daysAgo = 0, input } = {}) {
     const time = `--faked-system-time=${Math.floor(Date.now() / 1000) - daysAgo * DAY_S - 60}`;
@@ -28,9 +29,14 @@ export class Signer {
     return this;
   }
 
-  extend = (lifetime) => this.gpg(["--quick-set-expire", this.fingerprint, lifetime]);
+  /** The extension replaces the key's own signature, and apt 3 trusts nothing that was signed before that. */
+  async extend(lifetime) {
+    await this.gpg(["--quick-set-expire", this.fingerprint, lifetime]);
+    this.#signsDaysAgo = 0;
+  }
+
   publicKey = () => this.gpg(["--armor", "--export"]);
-  sign = (input) => this.gpg(["--clearsign"], { daysAgo: 29, input });
+  sign = (input) => this.gpg(["--clearsign"], { daysAgo: this.#signsDaysAgo, input });
 }
 
 /** A signed apt repository of small packages. */
