@@ -1,7 +1,7 @@
 import { type HostProfileSpec, ServiceState } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { isNodeCritical } from "../../../../libs/profiles/slots.js";
-import type { Disruption, Goal, Step } from "../driver.js";
+import { type Disruption, type Goal, type Step, shared } from "../driver.js";
 import type { PendingStart } from "../notes.js";
 import { hasChecks } from "../probes/probes.js";
 import { withEntry } from "../with-entry.js";
@@ -106,6 +106,16 @@ export function unitSteps(
   const hasFailed = pending !== undefined && (pending.hasFailed || hasCrashed(status)) && !status.skipped;
   const actions = diffUnit(wanted, seen, owed.length > 0, { isBegun: pending !== undefined, hasFailed, isOutdated });
 
+  const enable = shared(() => take(system, "enable", unit, state));
+  async function apply(action: UnitAction, going: readonly Step[]): Promise<void> {
+    if (action === "enable") return enable(going);
+    // When a running unit gains an alias that other units name, as ssh does with sshd, systemd 257 loses its process.
+    // So it is enabled before it starts. If that fails, its own step says so.
+    const isEnabledToo = going.some((step) => step.action === "enable" && step.target === target);
+    if (action === "start" && isEnabledToo) await enable(going).catch(() => undefined);
+    await take(system, action, unit, state);
+  }
+
   const steps = actions.map((action): Step => {
     const disruption = disruptionOf(action, unit);
     return {
@@ -116,7 +126,7 @@ export function unitSteps(
       // A new service waits for the same permit as its files do.
       waves: disruption === undefined && hasChecks(goal) ? declarationOf(unit) : undefined,
       whenRepeated: action === "start" ? describeRelapse(status) : undefined,
-      apply: () => take(system, action, unit, state),
+      apply: (going) => apply(action, going),
     };
   });
   const isActedOn = actions.some((action) => action !== "enable" && action !== "disable");
