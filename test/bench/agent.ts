@@ -2,6 +2,9 @@
 import assert from "node:assert/strict";
 import { appendFileSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { getOne } from "../../cli/client/connect.js";
+import { isReady } from "../../libs/api/conditions.js";
+import { kinds } from "../../libs/api/kinds.js";
 import { eventually } from "../support/basics.js";
 import { hostScratch } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
@@ -66,7 +69,7 @@ async function noticedMs(drift, repairBegan) {
   for (let round = 0; round < 4; round++) {
     await drift(round);
     const driftedAtMs = performance.now();
-    while (!repairBegan(round)) await sleep(5);
+    while (!(await repairBegan(round))) await sleep(5);
     times.push(performance.now() - driftedAtMs);
     await sleep(5_000);
   }
@@ -109,9 +112,18 @@ async function measure(lab, host) {
     (round) => appendFileSync(root + files[round].path, "drift\n"),
     (round) => readFileSync(root + files[round].path, "utf8") === files[round].content,
   );
-  const removal = await noticedMs(
-    (round) => host.run(["dpkg", "--remove", packages[10 + round]]),
-    () => JSON.parse(readFileSync(`${root}/var/lib/oakum-agent/notes.json`, "utf8")).installing,
+  // The agent reports that it is at work when it has planned the repair, and takes its first step.
+  const removal = await lab.withApi((api) =>
+    noticedMs(
+      async (round) => {
+        await lab.sees(host, /^Converged/);
+        await host.run(["dpkg", "--remove", packages[10 + round]]);
+      },
+      async () => {
+        await sleep(50);
+        return !isReady(await getOne(api, kinds.host, "default", host.name));
+      },
+    ),
   );
   await eventually(() => lab.sees(host, /^Converged/));
 
