@@ -1,23 +1,18 @@
 import { type FSWatcher, watch } from "node:fs";
-import { readFile, realpath, stat } from "node:fs/promises";
+import { realpath, stat } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { groupBy } from "../../../../libs/base/order.js";
+import { readMounts } from "../mounts.js";
 
 type Watch = { readonly watcher: FSWatcher; names: ReadonlySet<string>; stale: boolean };
 
 /** In place of a file's name, it stands for every name. */
 const ANY_NAME = "\0";
 
-/** The host's mount points. The kernel writes spaces and backslashes in them as octal escapes. */
-async function mountPoints(): Promise<string[]> {
-  const lines = (await readFile("/proc/self/mounts", "utf8").catch(() => "")).split("\n");
-  const decode = (_: string, octal: string): string => String.fromCharCode(Number.parseInt(octal, 8));
-  return lines.map((line) => (line.split(" ")[1] ?? "").replace(/\\([0-7]{3})/g, decode));
-}
-
 /** Those of the paths that are mount points, with no links in them. */
 async function mountedAmong(paths: readonly string[]): Promise<string[]> {
-  const points = await mountPoints();
+  const mounts = await readMounts().catch(() => []);
+  const points = mounts.map(({ point }) => point);
   const names = new Set(points.map((point) => basename(point)));
   const likely = paths.filter((path) => names.has(basename(path)));
   const resolved = await Promise.all(likely.map((path) => realpath(path).catch(() => path)));

@@ -1,9 +1,10 @@
 // Finds the user and group ids that own files or processes. An account that got one would own those too.
 import { lstatSync, opendirSync } from "node:fs";
-import { readFile, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay, setImmediate as yieldToOthers } from "node:timers/promises";
 import { namesIn } from "../../../../libs/base/files.js";
+import { readMounts } from "../mounts.js";
 
 /** `isComplete` is false if the host has more files than were looked at. */
 export type UsedIds = Readonly<{ uids: ReadonlySet<number>; gids: ReadonlySet<number>; isComplete: boolean }>;
@@ -23,10 +24,8 @@ const UNSEARCHED_TYPES =
 const SEARCHED_LAST = new Set(["/usr", "/var/lib/docker", "/var/lib/containerd", "/var/lib/containers"]);
 
 async function unsearchedMounts(): Promise<Set<string>> {
-  const rows = (await readFile("/proc/self/mounts", "utf8")).split("\n").map((line) => line.split(" "));
-  const unescaped = (path: string): string =>
-    path.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(Number.parseInt(octal, 8)));
-  return new Set(rows.flatMap(([, path = "", type = ""]) => (UNSEARCHED_TYPES.test(type) ? unescaped(path) : [])));
+  const unsearched = (await readMounts()).filter(({ type }) => UNSEARCHED_TYPES.test(type));
+  return new Set(unsearched.map(({ point }) => point));
 }
 
 /** Names are read as latin1, which keeps the bytes of those that are not UTF-8. */
