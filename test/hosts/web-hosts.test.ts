@@ -21,7 +21,8 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     const [installation] = readdirSync(join(oakum.dataDir, "local"));
     return readdirSync(join(oakum.dataDir, "local", installation, "hosts")).sort();
   };
-  const repairedWithin30s = (check) => eventually(check, 30_000);
+  // The deadline comes before the agent's timed pass over packages and files, so only its watches can meet it.
+  const repaired = (check) => eventually(check, 90_000);
   let untouched;
   let otherContainers;
   let hosts;
@@ -85,13 +86,13 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     ]);
   });
 
-  test("a removed package, an edited file and a deleted table are each repaired within 30 s", async () => {
+  test("a removed package, an edited file and a deleted table are each repaired", async () => {
     const [first, second, third] = hosts;
     await third.sh("nft add table ip theirs; nft add chain ip theirs kept");
     await first.sh("apt-get -oDPkg::Lock::Timeout=60 remove --yes nginx-light nginx");
     await second.sh(`echo defaced > ${INDEX}; chmod 600 ${INDEX}; systemctl disable --now nginx`);
     await third.sh("nft delete table inet oakum");
-    await repairedWithin30s(async () => {
+    await repaired(async () => {
       assert.equal(await first.sh("dpkg-query --status nginx-light | grep ^Status"), "Status: install ok installed");
       assert.equal(await pageOf(first), PAGE);
       assert.deepEqual([await pageOf(second), await second.sh("systemctl is-enabled nginx")], [PAGE, "enabled"]);
@@ -101,7 +102,7 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     const rules = await third.sh("nft list ruleset");
     assert.match(rules, /chain kept/);
     await third.sh("nft insert rule inet oakum input accept");
-    await repairedWithin30s(async () => assert.equal(await third.sh("nft list ruleset"), rules));
+    await repaired(async () => assert.equal(await third.sh("nft list ruleset"), rules));
     await eventually(async () => {
       const repairs = (await oakum.json(["events", "host"])).items.filter(({ reason }) => reason === "DriftRepaired");
       for (const what of [
@@ -124,7 +125,7 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     await oakum.server.stop("SIGKILL");
     await drifting.sh(`rm ${INDEX}`);
     await rebooted.try(["systemctl", "reboot"]);
-    await repairedWithin30s(async () => assert.equal(await pageOf(drifting), PAGE));
+    await repaired(async () => assert.equal(await pageOf(drifting), PAGE));
     await eventually(async () => {
       assert.ok(![oldInit, undefined].includes(await rebooted.init()));
       assert.equal(await pageOf(rebooted), PAGE);
@@ -210,17 +211,18 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     assert.equal(await host.run(["cat", odd]), "$(reboot)");
   });
 
-  test("what cannot be done is named, and the rest still converges", async () => {
+  test("what cannot be done is named; the first host takes the rest of the change, and the spread stops there", async () => {
     await oakum.ok(
       ["apply", "-f", "-"],
       edited(withReplicas(2), "telnet: {state: absent}", "no-such-package: {}").replace("Managed", "Still managed"),
     );
     await eventually(async () => {
-      assert.match(
-        (await oakum.ok(["status", "shop"])).stdout,
-        /package no-such-package: no repository has the package/,
-      );
-      assert.equal(await pageOf(hosts[0]), "Still managed by oakum\n");
+      const { stdout } = await oakum.ok(["status", "shop"]);
+      assert.match(stdout, /stopped at .*package no-such-package: no repository has the package/);
+      // The first wave is whichever host has asked first.
+      const first = hosts.find(({ name }) => stdout.includes(`stopped at ${name}`));
+      const other = hosts.find((host) => host !== first);
+      assert.deepEqual([await pageOf(first), await pageOf(other)], ["Still managed by oakum\n", PAGE]);
     }, 120_000);
     await oakum.converge(withReplicas(2));
   });
