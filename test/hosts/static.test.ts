@@ -39,6 +39,13 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
   const adminsLogin = (host) =>
     host.sh("getent passwd admin; cd ~admin/.ssh; stat -c '%n %U %a' *; cat authorized_keys");
   const rack = (more = {}) => resource("Provider", "rack", { ...provider, static: { ...provider.static, ...more } });
+  const unenrolledHosts = async () => (await oakum.json(["get", "provider", "rack"])).status.unenrolledHosts ?? {};
+
+  /** Resolves once the provisioner has seen the new list, which must name other hosts than the old one. */
+  async function listHosts(listed) {
+    await oakum.ok(["apply", "-f", "-"], rack({ hosts: listed }));
+    await eventually(async () => assert.deepEqual(Object.keys(await unenrolledHosts()).sort(), Object.keys(listed)));
+  }
 
   before(async () => {
     hosts = await lab.start(3);
@@ -113,8 +120,22 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     await oakum.ok(["apply", "-f", "-"], rack(hostsOnly));
     await why("provider", "rack", /server-1: .*Debian.* is not supported: it is an immutable ostree system. The agent/);
     assert.doesNotMatch((await oakum.ok(["events"])).stdout, /JoinToken/);
-    await oakum.ok(["apply", "-f", "-"], rack({ hosts: {} }));
+    await listHosts({});
     await hosts[0].sh("rm /run/ostree-booted");
+  });
+
+  test("an entry that is corrected while its host is being checked is not enrolled as it was", async () => {
+    const [one, two] = hosts;
+    const entry = provider.static.hosts["server-2"];
+    const withOtherKey = { ...entry, hostKey: one.key };
+    // Each login waits for as long as this file is there.
+    await two.put("/etc/ssh/sshrc", "touch /tmp/logged-in; while [ -e /etc/ssh/sshrc ]; do sleep 0.1; done\n");
+    await listHosts({ "server-2": entry });
+    await eventually(() => two.sh("test -e /tmp/logged-in"));
+    await listHosts({ "server-2": withOtherKey, "server-3": withOtherKey });
+    await two.sh("rm /etc/ssh/sshrc");
+    await eventually(async () => assert.match((await unenrolledHosts())["server-2"], /shows another host key/));
+    assert.doesNotMatch((await oakum.ok(["events"])).stdout, /JoinToken/);
   });
 
   test("the example's hosts are enrolled through a bastion, with sudo, and two are taken as planned", async () => {

@@ -1,6 +1,8 @@
+import { deepEqual } from "fast-equals";
 import { systemCheck } from "../../../../libs/agent-package/supported-systems.js";
 import { CreateJoinTokenRequest, type Provider, type StaticHost } from "../../../../libs/api/index.js";
 import { keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
+import { entryOf } from "../../../../libs/api/labels.js";
 import { Background } from "../../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
@@ -36,24 +38,39 @@ export function enrolmentController(
     wake: wakeListers,
   });
 
+  /** Throws if the user has taken the host off the list, or has corrected its entry or the login. */
+  function requireStillListed({ metadata, spec }: Whole<Provider>, hostName: string): void {
+    const current = cache.get(kinds.provider, keyOf(metadata))?.spec.static;
+    const isSameEntry = deepEqual(entryOf(current?.hosts ?? {}, hostName), spec.static?.hosts[hostName]);
+    const isSameLogin = deepEqual(current?.ssh, spec.static?.ssh);
+    if (!isSameEntry || !isSameLogin) throw new Error("its entry has changed, so its enrolment starts again");
+  }
+
   async function enrol(
     provider: Whole<Provider>,
     hostName: string,
     host: StaticHost,
     deadline: AbortSignal,
   ): Promise<void> {
-    const {
-      metadata: { project },
-      spec,
-    } = provider;
+    const { project } = provider.metadata;
+    const { spec } = provider;
     const login = spec.static?.ssh;
     if (login?.key === undefined) return;
+    // In a long list, a host may have waited for minutes for its turn.
+    requireStillListed(provider, hostName);
     const key = await providers.accountOf(provider).secret(login.key);
     // No token is made for a host that cannot be reached, or that the agent does not run on.
     await runOverSsh(login, key, host, `${systemCheck()}\n${HAS_CURL}`, deadline);
+    // This is the last chance to stop, as an install that has begun is not cut short.
+    requireStillListed(provider, hostName);
+
     const request = CreateJoinTokenRequest.fromPartial({
-      ...{ project, hostName, labels: host.labels, lifetime: toDuration(DEADLINE_MS) },
-      ...{ hubAddress: spec.hub, publicHubAddress: spec.publicHub },
+      project,
+      hostName,
+      labels: host.labels,
+      lifetime: toDuration(DEADLINE_MS),
+      hubAddress: spec.hub,
+      publicHubAddress: spec.publicHub,
     });
     const { id: name, command } = await createJoinToken(store, installation.authority.certificate, request, ACTOR);
     await runOverSsh(login, key, host, command, deadline).catch(async (error: unknown) => {
