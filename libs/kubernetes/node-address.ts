@@ -44,17 +44,16 @@ export function chooseNodeAddresses(
   return main === undefined ? [] : other === undefined ? [main] : [main, other];
 }
 
-/** What the membership has noted stands, so that a node keeps its addresses while an interface is down. */
-export function nodeAddressesOf(
+/**
+ * The address that a machine's kubelet, API server and etcd go by. Undefined while it has none in `network.nodes`.
+ * What the membership has noted stands, so that a node keeps its address while an interface is down.
+ */
+export function nodeAddressOf(
   machine: Whole<Machine>,
   host: Whole<Host> | undefined,
   infrastructure?: Partial<InfrastructureSpec>,
   membership?: Whole<ClusterMembership>,
-): string[] {
+): string | undefined {
   const noted = membership?.spec.members.find(({ node }) => node?.machineUid === machine.metadata.uid)?.node;
-  return noted?.addresses ?? chooseNodeAddresses(machine, host, infrastructure);
+  return (noted?.addresses ?? chooseNodeAddresses(machine, host, infrastructure))[0];
 }
-
-/** The address that a machine's kubelet, API server and etcd go by. Undefined while it has none in `network.nodes`. */
-export const nodeAddressOf = (...facts: Parameters<typeof nodeAddressesOf>): string | undefined =>
-  nodeAddressesOf(...facts)[0];

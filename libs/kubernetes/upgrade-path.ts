@@ -1,4 +1,4 @@
-import { compareVersions, isBehind, minorOf, skewUnder } from "./versions.js";
+import { compareVersions, minorOf, skewUnder } from "./versions.js";
 
 /** The control plane's steps: the last listed version of each minor on the way, then the target. */
 export function controlPlaneSteps(
@@ -30,12 +30,6 @@ export function workerStops(oldestWorker: string, controlPlane: string, steps: r
       stops.push(steps[at - 1] ?? controlPlane);
   }
   return stops;
-}
-
-/** As few steps as the skew allows. */
-export function workerSteps(oldestWorker: string, controlPlane: string, steps: readonly string[]): string[] {
-  const target = steps.at(-1) ?? controlPlane;
-  return [...workerStops(oldestWorker, controlPlane, steps), target].filter((step) => isBehind(oldestWorker, step));
 }
 
 /** A version of each minor between two, both left out: the last of `known` in that minor, or else its first release. */

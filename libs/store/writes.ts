@@ -16,11 +16,14 @@ export type NewEvent = Readonly<{ subject: Reference; reason: string; message: s
 export class ConflictError extends Error {}
 export class LeaseLostError extends Error {}
 
-/** Fails if the name is taken, or if the owner is gone or being deleted. */
-export function create<T extends AnyResource>(kind: Kind<T>, draft: object): Write<T> {
+/** Fails if the name is taken, or if the owner is gone or being deleted. A pure planner passes its own `origin`. */
+export function create<T extends AnyResource>(
+  kind: Kind<T>,
+  draft: object,
+  origin: Readonly<{ uid: string; createdAt: Date }> = { uid: randomUUID(), createdAt: new Date() },
+): Write<T> {
   const resource = kind.complete(draft);
-  const fresh = { uid: randomUUID(), revision: 0, generation: 1, createdAt: new Date(), deletingSince: undefined };
-  Object.assign(resource.metadata, fresh);
+  Object.assign(resource.metadata, origin, { revision: 0, generation: 1, deletingSince: undefined });
   return { op: "create", kind, resource };
 }
 
@@ -44,8 +47,13 @@ export function updateStatus<T extends AnyResource>(kind: Kind<T>, seen: T, chan
 }
 
 /** Marks a resource that has finalizers. Removes one that has none, along with everything that it owns. */
-export function requestDeletion<T extends AnyResource>(kind: Kind<T>, seen: T, change: Partial<T> = {}): Write<T> {
-  return update(kind, seen, { ...change, metadata: { ...seen.metadata, deletingSince: new Date() } });
+export function requestDeletion<T extends AnyResource>(
+  kind: Kind<T>,
+  seen: T,
+  change: Partial<T> = {},
+  now = new Date(),
+): Write<T> {
+  return update(kind, seen, { ...change, metadata: { ...seen.metadata, deletingSince: now } });
 }
 
 export function liftFinalizer<T extends AnyResource>(kind: Kind<T>, seen: T, finalizer: string): Write<T> {

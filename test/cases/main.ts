@@ -6,13 +6,15 @@ import { ConditionStatus, DeletePolicy, HealthCheck } from "../../libs/api/index
 import { isAmount, parseRange, rollingLimits } from "../../libs/blueprint/amounts.js";
 import { chooseHealthCheck, deferrals } from "../../libs/blueprint/blueprint.js";
 import { hasQuorum } from "../../libs/kubernetes/quorum.js";
-import { controlPlaneSteps, objectionTo, workerSteps } from "../../libs/kubernetes/upgrade-path.js";
+import { controlPlaneSteps, objectionTo } from "../../libs/kubernetes/upgrade-path.js";
 import { withoutV } from "../../libs/kubernetes/versions.js";
-import { grow, shrink } from "../../services/topology/groups/arithmetic.js";
-import { chooseLeaving } from "../../services/topology/groups/delete-order.js";
-import { brake, judgeHealth } from "../../services/topology/health/verdicts.js";
-import { mergeHandlers, mergeHooks } from "../../services/topology/hooks/replies.js";
-import { trackControlPlane, trackWorker } from "../../services/topology/upgrade/trackers.js";
+import { mergeHandlers, mergeHooks } from "../../services/topology/cluster/planner/facts/hook-replies.js";
+import { grow, shrink } from "../../services/topology/cluster/planner/groups/arithmetic.js";
+import { chooseLeaving } from "../../services/topology/cluster/planner/groups/delete-order.js";
+import { judgeHealth, unhealthyAllowance } from "../../services/topology/cluster/planner/health/verdicts.js";
+import { DONE } from "../../services/topology/cluster/planner/steps/progress.js";
+import { trackControlPlane, trackWorker } from "../../services/topology/cluster/planner/versions/trackers.js";
+import { workerPath } from "../../services/topology/cluster/planner/versions/worker-paths.js";
 import { checkClusterApiSets } from "./cluster-api.js";
 
 const NOW_MS = Date.UTC(2030, 0);
@@ -41,20 +43,25 @@ const KINDS = {
       : undefined;
     const workersUpgrading = given.upgradingDeployments.length + given.upgradingPools.length > 0;
     const calledHooks = [];
-    const step = trackControlPlane(
-      { target, current, steps: plan, workerPlans: [deploymentPlan, poolPlan], workersUpgrading, owedHooks },
-      (hook) => calledHooks.push(hook) && !hookReplies[hook],
+    function askHook(hook) {
+      calledHooks.push(hook);
+      return { isDone: !hookReplies[hook] };
+    }
+    const workerPaths = [deploymentPlan, poolPlan];
+    const state = trackControlPlane(
+      { target, current, path: plan, workerPaths, workersUpgrading, pendingHooks: owedHooks },
+      { askHook, check: () => DONE, backUp: () => DONE },
     );
-    return { ...step, calledHooks, error: calledHooks.some((hook) => hookReplies[hook] === "fail") };
+    const error = calledHooks.some((hook) => hookReplies[hook] === "fail");
+    return { ...state, owedHooks: state.pendingHooks, calledHooks, error };
   },
-  "worker-version"({ current, controlPlaneFlags, upgrading, blockingHooks, ...given }) {
+  "worker-version"({ current, plan, controlPlaneFlags, upgrading, blockingHooks, ...given }) {
     const controlPlane = Object.fromEntries(FLAGS.map((flag) => [flag, controlPlaneFlags.includes(flag)]));
-    const gateShut = blockingHooks.some((hook) => ["AfterControlPlaneUpgrade", "BeforeWorkersUpgrade"].includes(hook));
-    const {
-      version,
-      pendingCreate = false,
-      heldBy,
-    } = trackWorker({ ...given, current: current ?? undefined, controlPlane, gateShut, upgrading: upgrading.length });
+    controlPlane.hookHoldsWorkers = blockingHooks.some((hook) =>
+      ["AfterControlPlaneUpgrade", "BeforeWorkersUpgrade"].includes(hook),
+    );
+    const input = { ...given, current: current ?? undefined, path: plan, controlPlane, upgrading: upgrading.length };
+    const { version, pendingCreate = false, heldBy } = trackWorker(input);
     return { version, pendingCreate, pendingUpgrade: heldBy !== undefined };
   },
   "worker-deferral": ({ marks }) => ({
@@ -64,9 +71,9 @@ const KINDS = {
   }),
   "upgrade-plan"({ classVersions, controlPlane, oldestWorker, target }) {
     const steps = controlPlaneSteps(controlPlane, target, classVersions);
-    return steps.problem
-      ? { error: true }
-      : { controlPlane: steps, workers: oldestWorker ? workerSteps(oldestWorker, controlPlane, steps) : [] };
+    if (steps.problem) return { error: true };
+    const all = oldestWorker ? [oldestWorker] : [];
+    return { controlPlane: steps, workers: workerPath({ all, inList: all, following: all }, controlPlane, steps) };
   },
   "hook-aggregate"({ replies }) {
     const { retryAfterSeconds, message } = mergeHooks(replies.map((reply) => ({ message: "", ...reply })));
@@ -100,7 +107,7 @@ const KINDS = {
   },
   "health-check-remediation"({ maxUnhealthy, range, machines, healthy }) {
     if (range !== null && !parseRange(range)) throw new RangeError(`${range} is no range`);
-    return brake({ maxUnhealthy: amount(maxUnhealthy), unhealthyRange: range ?? "" }, machines, healthy);
+    return unhealthyAllowance({ maxUnhealthy: amount(maxUnhealthy), unhealthyRange: range ?? "" }, machines, healthy);
   },
   "rolling-update": limitsOf,
   "rolling-step"(given) {

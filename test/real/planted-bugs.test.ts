@@ -18,8 +18,8 @@ const BUGS = {
     breaks: "instances",
   },
   "a control-plane machine goes before its etcd member": {
-    file: "services/topology/provisioners/kubeadm/leave.js",
-    change: ["(asked || member.etcd) &&", "false &&"],
+    file: "services/topology/cluster/planner/members/leave.js",
+    change: ["if (member.etcd === void 0) return DONE", "return DONE"],
     breaks: "quorum",
   },
   "permits are granted past the limit": {
@@ -33,8 +33,8 @@ const BUGS = {
     breaks: "permit",
   },
   "a health check holds a failing profile against its machine": {
-    file: "services/topology/health/remediation.js",
-    change: ["return { member, ...health }", "return { member, ...asReported }"],
+    file: "services/topology/cluster/planner/health/check-members.js",
+    change: ["return { ...health, member, decision }", "return { ...asReported, member, decision }"],
     breaks: "destruction",
   },
   "a misspelt group is removed with no confirmation": {

@@ -61,12 +61,12 @@ test("the step that applies an add-on names the hooks that were left out, also t
   await trial.apply(pattern({ open: { content: `${text("a")}---\n${hook}` }, plain: { content: text("b") } }), CLUSTER);
   const [revision] = trial.all(kinds.clusterClassRevision);
   revision.spec.infrastructure.addons.sealed = { secret: { name: "chart", key: "manifests" } };
-  const stateOf = trial.stateOf.bind(trial);
-  trial.stateOf = (name) => ({ ...stateOf(name), outputOf: () => JSON.stringify({ sealed: ["Pod x/probe"] }) });
+  const snapshotOf = trial.snapshotOf.bind(trial);
+  trial.snapshotOf = (name) => ({ ...snapshotOf(name), outputOf: () => JSON.stringify({ sealed: ["Pod x/probe"] }) });
 
   const details = {};
   trial.settle(0, () => {
-    for (const { kind, machine, detail } of trial.pass.steps) if (kind === "Addon") details[machine] = detail;
+    for (const { kind, name, detail } of trial.plan.steps) if (kind === "Addon") details[name] = detail;
   });
   const without = "without Helm's delete, rollback and test hooks";
   assert.deepEqual(details, { open: `${without}: Job uninstall`, plain: "", sealed: `${without}: Pod x/probe` });

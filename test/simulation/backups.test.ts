@@ -4,7 +4,8 @@ import { test } from "node:test";
 import { BackupCause, NodeAction, RestorePhase } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { abandoned, proposeRestore } from "../../services/topology/backups/propose-restore.js";
-import { changed } from "../../services/topology/backups/standing.js";
+import { withBackupChange } from "../../services/topology/cluster/planner/etcd/standing.js";
+import { observe } from "../../services/topology/cluster/planner/facts/observe.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";
@@ -44,7 +45,7 @@ class Backups extends Trial {
 
   look(crash) {
     const hasChanged = super.look(crash);
-    this.reasons.push(...this.pass.events.map(({ reason }) => reason));
+    this.reasons.push(...this.plan.events.map(({ reason }) => reason));
     return hasChanged;
   }
 
@@ -55,11 +56,14 @@ class Backups extends Trial {
     );
   names = (group) => this.machinesOf(group).map(({ metadata }) => metadata.name);
   propose = (backup = this.taken()[0]) =>
-    proposeRestore(this.cluster, this.pass.observed.members, backup, "ab", this.nowMs);
+    proposeRestore(this.cluster, observe(this.snapshotOf("c"), this.nowMs).members, backup, "ab", this.nowMs);
 
   begin(restore) {
     const { status } = this.cluster;
-    this.put(kinds.cluster, { ...this.cluster, status: { ...status, backup: changed(status.backup, { restore }) } });
+    this.put(kinds.cluster, {
+      ...this.cluster,
+      status: { ...status, backup: withBackupChange(status.backup, { restore }) },
+    });
   }
 
   delete(name) {

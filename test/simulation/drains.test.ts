@@ -61,8 +61,8 @@ test("no drain starts until the nodes have had time to follow the API's address"
   const trial = await running();
   const movedAt = new Date(trial.nowMs);
   const membership = { metadata: { name: "c", project: "default" }, status: { apiAddressMovedAt: movedAt } };
-  const stateOf = trial.stateOf.bind(trial);
-  trial.stateOf = (name) => ({ ...stateOf(name), membership: kinds.clusterMembership.complete(membership) });
+  const snapshotOf = trial.snapshotOf.bind(trial);
+  trial.snapshotOf = (name) => ({ ...snapshotOf(name), membership: kinds.clusterMembership.complete(membership) });
   trial.hold();
   trial.settle(30_000);
   assert.match(trial.waits(), /Reconnecting: .* is drained once the nodes have followed the API's address/);
@@ -86,12 +86,12 @@ test("drainTimeout takes no machine down until an agent has ended the drain, and
   assert.equal(new Set(trial.drains.map(({ drainId }) => drainId)).size, 1);
   assert.equal(durationMs(trial.drains[0].drainTimeout), 60_000);
 
-  const stateOf = trial.stateOf.bind(trial);
-  trial.stateOf = (name) => ({ ...stateOf(name), outputOf: () => REFUSAL });
+  const snapshotOf = trial.snapshotOf.bind(trial);
+  trial.snapshotOf = (name) => ({ ...snapshotOf(name), outputOf: () => REFUSAL });
   trial.error = "";
   const events = new Set();
   function noteEvents() {
-    for (const event of trial.pass.events) if (event.reason === "DrainTimedOut") events.add(event);
+    for (const event of trial.plan.events) if (event.reason === "DrainTimedOut") events.add(event);
   }
   assert.deepEqual(trial.settle(10_000, noteEvents), ["delete web"]);
   assert.equal(events.size, 1);

@@ -40,8 +40,8 @@ class AlarmedTrial extends Trial {
         [NodeAction.RECOVER_ETCD, NodeAction.RAISE_ETCD_QUOTA].includes(spec.node.action) && !status.finishedAt,
     );
 
-  stateOf(name) {
-    const state = super.stateOf(name);
+  snapshotOf(name) {
+    const state = super.snapshotOf(name);
     if (this.alarm === undefined || (this.isSlow && this.open().length > 0)) return state;
     const etcd = {
       alarms: [{ type: this.alarm, member: this.members()[0].name }],
@@ -63,7 +63,7 @@ class AlarmedTrial extends Trial {
 
   look() {
     const changed = super.look();
-    this.reasons.push(...this.pass.events.map(({ reason }) => reason));
+    this.reasons.push(...this.plan.events.map(({ reason }) => reason));
     assert.ok(this.open().length <= 1, "one member at a time");
     if (!this.isSlow) for (const operation of this.open()) this.#run(operation);
     return changed;

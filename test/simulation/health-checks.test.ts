@@ -52,7 +52,7 @@ class TroubledTrial extends Trial {
   deletions = (forMs: number): number => this.settle(forMs).filter((step) => step.startsWith("delete")).length;
 
   grantPermit(name: string) {
-    const budget = this.stateOf("c").budget;
+    const budget = this.snapshotOf("c").budget;
     const permits = { [name]: { id: "p", stateId: "s", since: new Date(this.nowMs) } };
     this.put(kinds.disruptionBudget, { ...budget, spec: { ...budget.spec, permits } });
   }

@@ -84,7 +84,7 @@ function lookWithinBudget(trial, crash) {
   const out = served.filter((name) => claims().includes(name) || isDown(name));
   const most =
     trial.cluster.spec.disruption?.maxUnavailable ??
-    Math.max(1, ...trial.stateOf("c").groups.map(({ resource }) => resource.spec.maxUnavailable));
+    Math.max(1, ...trial.snapshotOf("c").groups.map(({ resource }) => resource.spec.maxUnavailable));
   const tookOne = out.some((name) => !before.includes(name) && !isDown(name) && !trial.dead.has(name));
   assert.ok(!tookOne || out.length <= most, `budget: ${out} are out, and ${most} may be`);
   return changed;

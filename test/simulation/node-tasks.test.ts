@@ -88,11 +88,11 @@ function reporting(trial, renewInMs, expiresInMs) {
     expiresAt: new Date(trial.nowMs + expiresInMs),
   };
   const stale = new Set(trial.machinesOf(CP).map(({ metadata }) => metadata.name));
-  const stateOf = trial.stateOf.bind(trial);
-  trial.stateOf = (name) => {
+  const snapshotOf = trial.snapshotOf.bind(trial);
+  trial.snapshotOf = (name) => {
     for (const { spec, status } of trial.all(kinds.operation))
       if (spec.node.action === NodeAction.RENEW && status.finishedAt) stale.delete(spec.host);
-    const state = stateOf(name);
+    const state = snapshotOf(name);
     const told = (host) => ({
       ...host,
       status: {
@@ -130,7 +130,7 @@ test("a drain that a budget blocks keeps its cause in sight, stalls once, and en
   const [reasons, events] = [new Set(), new Set()];
   function refuse() {
     failWith(trial, NodeAction.DRAIN, "the pod default/a cannot be evicted");
-    for (const event of trial.pass.events) if (event.reason === "DrainStalled") events.add(event);
+    for (const event of trial.plan.events) if (event.reason === "DrainStalled") events.add(event);
     if (reasons.size > 0 || trial.waits().includes("OperationFailed"))
       for (const { subject, reason } of trial.cluster.status.waits) if (subject.name === name) reasons.add(reason);
   }

@@ -31,8 +31,8 @@ const cluster = (version, pool = {}, more = {}) => ({
 class Fleet extends Trial {
   factsOf = () => ({});
 
-  stateOf(name) {
-    const state = super.stateOf(name);
+  snapshotOf(name) {
+    const state = super.snapshotOf(name);
     const told = (host) => {
       const facts = HostFacts.fromPartial(this.factsOf(this.shelf(kinds.machine).get(host.metadata.name)));
       return { ...host, status: { ...host.status, facts } };

@@ -5,11 +5,10 @@ import { classRevisionName, kinds } from "../../libs/api/kinds.js";
 import { readManifest } from "../../libs/manifest/manifest.js";
 import { create, update } from "../../libs/store/writes.js";
 import { placeGroup, spreadKey } from "../../services/provisioner/placement/place.js";
-import { reportCluster } from "../../services/topology/cluster/cluster-status.js";
-import { planCluster } from "../../services/topology/cluster/plan-cluster.js";
-import { mergeHandlers } from "../../services/topology/hooks/replies.js";
+import { HOOK_AGREES } from "../../services/topology/cluster/planner/facts/hook-replies.js";
 import { World } from "../../services/topology/plan/world.js";
 import { documents, resource } from "./manifests.js";
+import { planTwice } from "./pure-planner.js";
 
 export const ZONES = ["a", "b", "c"];
 export const MACHINE = { provider: "lab" };
@@ -18,7 +17,7 @@ export class Trial extends World {
   /** `ACTION GROUP`, and the version where there is one. */
   steps = [];
   hookCalls = [];
-  reply = () => mergeHandlers([]);
+  reply = () => HOOK_AGREES;
 
   constructor() {
     super([], Date.UTC(2030, 0));
@@ -68,43 +67,37 @@ export class Trial extends World {
     this.kubernetes("c").note(name, { up }, this.nowMs);
   }
 
-  /** One pass of the planner. With `crash`, its transaction is stored and nothing else happens. */
+  /** Plans, with hooks that answer at once: a plan that calls one is made again with the answer. */
+  #planWithHooks(snapshot) {
+    const replies = new Map();
+    const keyOf = ({ hook, toVersion }) => `${hook} ${toVersion}`;
+    const hookReplyTo = (question) => replies.get(keyOf(question));
+    for (;;) {
+      const plan = planTwice({ ...snapshot, hookReplyTo }, { nowMs: this.nowMs });
+      if (plan.hookCalls.length === 0) return plan;
+      for (const question of plan.hookCalls) {
+        this.hookCalls.push(keyOf(question));
+        replies.set(keyOf(question), this.reply(question));
+      }
+    }
+  }
+
+  /** One pass of the controller. With `crash`, the plan's transaction is stored and nothing else happens. */
   look(crash = false) {
-    const state = this.stateOf("c");
-    const pass = planCluster(
-      state,
-      (question) => this.hookCalls.push(`${question.hook} ${question.toVersion}`) && this.reply(question),
-      this.nowMs,
-    );
-    const members = state.machines
-      .map(({ metadata }) => ({ name: metadata.name }))
-      .sort((a, b) => (a.name < b.name ? -1 : 1));
-    reportCluster(
-      pass,
-      kinds.clusterMembership.complete({ spec: { members }, status: { conditions: [{ type: "Ready", status: 1 }] } }),
-    );
-    if (crash)
-      for (const list of [
-        pass.create,
-        pass.update,
-        pass.destroy,
-        pass.operations.start,
-        pass.operations.remove,
-        pass.steps,
-      ])
-        list.length = 0;
-    for (const machine of pass.create) {
-      const group = [...state.machines, ...pass.create].filter((other) => spreadKey(other) === spreadKey(machine));
+    const snapshot = this.snapshotOf("c");
+    const whole = this.#planWithHooks(snapshot);
+    const plan = crash ? { ...whole, requests: undefined, steps: [] } : whole;
+    const created = plan.requests?.createMachines ?? [];
+    for (const machine of created) {
+      const group = [...snapshot.machines, ...created].filter((other) => spreadKey(other) === spreadKey(machine));
       machine.status.zone ||= placeGroup(group, ZONES).get(machine);
     }
-    this.steps.push(
-      ...pass.steps.map(
-        ({ action, group, detail }) => `${action} ${group}${/^[\d.]+$/.test(detail) ? ` ${detail}` : ""}`,
-      ),
-    );
-    this.wakeAtMs = pass.wakeAtMs;
-    this.pass = pass;
-    return this.carryOut(pass);
+    for (const { action, group, detail } of plan.steps) {
+      this.steps.push(`${action} ${group}${/^[\d.]+$/.test(detail) ? ` ${detail}` : ""}`);
+    }
+    this.wakeAtMs = plan.wakeAtMs;
+    this.plan = plan;
+    return this.carryOut(plan, created);
   }
 
   /** Runs until nothing changes, while the clock moves on by `patienceMs`. Returns the steps. */

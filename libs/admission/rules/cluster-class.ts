@@ -12,8 +12,8 @@ import { MAX_COST_STEPS, TOO_COSTLY } from "../limits.js";
 import { checkNodeSoftware } from "./addons.js";
 import { admitGroupSettings, admitSection, admitVersion } from "./groups.js";
 
-/** Topology must have a provisioner for each. */
 const CLUSTER_PROVISIONERS = ["plain", "kubeadm"] as const;
+export type ClusterProvisioner = (typeof CLUSTER_PROVISIONERS)[number];
 export const ONLY_KUBERNETES = "is for Kubernetes, and the provisioner plain has none; remove it";
 
 function admitGroupClass(group: GroupClass, list: GroupList, isPlain: boolean, field: Field): void {

@@ -3,7 +3,6 @@ import { status as grpc } from "@grpc/grpc-js";
 import { BackupCause, type BackupStanding, type Cluster, type EtcdBackup } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
-import { Blueprint } from "../../../libs/blueprint/blueprint.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import { EtcdBackups } from "../../../libs/store/etcd-backups.js";
 import { retryConflicts } from "../../../libs/store/store.js";
@@ -11,13 +10,14 @@ import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
 import { PAUSED_AFTER_RESTORE } from "../../../libs/system/installation/restore.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { getResource } from "../../../libs/system/resources/reads.js";
-import { TOPOLOGY_KINDS } from "../cluster/cluster-controller.js";
-import { type Member, observe } from "../cluster/observe.js";
+import { newAttempt, withBackupChange } from "../cluster/planner/etcd/standing.js";
+import type { Member } from "../cluster/planner/facts/facts.js";
+import { observe } from "../cluster/planner/facts/observe.js";
+import { TOPOLOGY_KINDS } from "../cluster/snapshot-source.js";
 import type { Part } from "../part.js";
 import { World } from "../plan/world.js";
 import { type KeptBackupCall, keptBackupCalls, requireKubernetes } from "./kept-calls.js";
 import { abandoned, proposeRestore } from "./propose-restore.js";
-import { changed, newAttempt } from "./standing.js";
 
 type Names = "backUpCluster" | "restoreCluster" | "abandonRestore" | KeptBackupCall;
 type Named = Readonly<{ project: string; name: string }>;
@@ -55,8 +55,9 @@ export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
   }
 
   async function machinesOf({ metadata: { project, name } }: Whole<Cluster>): Promise<readonly Member[]> {
-    const state = new World((await store.snapshot(TOPOLOGY_KINDS, project)).entries, Date.now()).stateOf(name);
-    return state ? observe(state, new Blueprint(state.cluster, state.pattern), Date.now()).members : [];
+    const { entries } = await store.snapshot(TOPOLOGY_KINDS, project);
+    const snapshot = new World(entries, Date.now()).storedSnapshotOf(name);
+    return snapshot ? observe(snapshot, Date.now()).members : [];
   }
 
   async function record(
@@ -66,7 +67,7 @@ export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
     actor: string,
   ): Promise<void> {
     const writes = change
-      ? [updateStatus(kinds.cluster, cluster, { backup: changed(cluster.status.backup, change) })]
+      ? [updateStatus(kinds.cluster, cluster, { backup: withBackupChange(cluster.status.backup, change) })]
       : [];
     await store.commit({ writes, events: [{ ...event, subject: referenceTo(kinds.cluster, cluster) }], actor });
   }

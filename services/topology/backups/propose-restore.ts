@@ -5,23 +5,22 @@ import { CONTROL_PLANE } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
 import { canRollBack, restoresSoFar } from "../../../libs/kubernetes/restores.js";
 import { minorOf } from "../../../libs/kubernetes/versions.js";
-import type { Member } from "../cluster/observe.js";
-import { isGivenUp, isNode } from "./plan-restore.js";
+import { isGivenUp, isReachable } from "../cluster/planner/etcd/restore-hosts.js";
+import { claimedVersionOf, type Member, namesOf } from "../cluster/planner/facts/facts.js";
 
 export type Proposal = Readonly<{ restore: EtcdRestore; warnings: string[] }> | Readonly<{ refusal: string }>;
 
 /** More writes than a cluster takes between two restores. */
 const REVISIONS_PER_RESTORE = 1_000_000_000;
 
-const namesOf = (members: readonly Member[]): string[] => members.map(({ name }) => name);
-
-function obstacleOn({ name, connected, held, peerUrl, version, claim }: Member, backup: EtcdBackup): string {
-  if (!connected)
+function obstacleOn(member: Member, backup: EtcdBackup): string {
+  const { name, isConnected, isHeld, peerUrl, version } = member;
+  if (!isConnected)
     return `${name} of the control plane is silent; start it, or give it up for good with \`oakum delete machine ${name}\`, and restore again`;
-  if (held) return `${name} of the control plane is held; lift that with \`oakum host unhold ${name}\``;
+  if (isHeld) return `${name} of the control plane is held; lift that with \`oakum host unhold ${name}\``;
   if (peerUrl === "") return `${name} has no address in network.nodes; give it back the one that it had`;
   // An API server reads what the minor before it has written, and is promised nothing else.
-  const unfit = [version, claim?.version || version].find(
+  const unfit = [version, claimedVersionOf(member) || version].find(
     (runs) => ![0, 1].includes(minorOf(runs) - minorOf(backup.version)),
   );
   return unfit
@@ -36,7 +35,7 @@ export function proposeRestore(
   id: string,
   nowMs: number,
 ): Proposal {
-  const nodes = machines.filter(isNode);
+  const nodes = machines.filter(({ hasJoined }) => hasJoined);
   const controlPlane = nodes.filter(({ group }) => group === CONTROL_PLANE);
   const hosts = controlPlane.filter((member) => !isGivenUp(member));
   if (hosts.length === 0)
@@ -57,7 +56,7 @@ export function proposeRestore(
     departedNodes: backup.nodes.filter((name) => !now.has(name)),
     cordonedNodes: backup.cordonedNodes,
   });
-  const unreachable = nodes.filter((member) => member.group !== CONTROL_PLANE && (!member.connected || member.held));
+  const unreachable = nodes.filter((member) => member.group !== CONTROL_PLANE && !isReachable(member));
   const remarks: [names: string[], remark: string][] = [
     [restore.joinedNodes, "joined after the backup, and will register again with none of today's pods"],
     [restore.departedNodes, "left after the backup, and will be deleted from the restored cluster"],

@@ -16,6 +16,7 @@ import { BY_CROWD, Controller } from "../../../libs/controller/controller.js";
 import { byCluster } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../../libs/disruption/budgets.js";
+import { purposeOf } from "../../../libs/disruption/claims.js";
 import type { Member } from "../../../libs/disruption/plan-permits.js";
 
 /** Such a node cannot be drained, and what its host waits to do may be what mends it. */
@@ -76,7 +77,8 @@ export function budgetController(term: Term): Controller {
       const machine = cache.get(kinds.machine, keyOf(host.metadata));
       const claim = entryOf(claims, host.metadata.name);
       // An upgrade waits for its group's `minReady` by itself, and need not keep a drained node waiting at each step.
-      const minReady = claim?.task === "" ? undefined : minReadyOf.get(group);
+      const isGoingOrUpgrading = claim !== undefined && purposeOf(claim)?.kind !== "task";
+      const minReady = isGoingOrUpgrading ? undefined : minReadyOf.get(group);
       const member: Member = {
         ...memberOf(host, own),
         cohort: group,

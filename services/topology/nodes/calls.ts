@@ -1,3 +1,4 @@
+import type { Claim } from "../../../libs/api/index.js";
 import {
   type ForceDrainRequest,
   NodeAction,
@@ -8,6 +9,7 @@ import {
 import { kinds, referenceTo } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
+import { purposeOf } from "../../../libs/disruption/claims.js";
 import { viewFrom } from "../../../libs/kubernetes/view.js";
 import { isConnected } from "../../../libs/machines/spare-hosts.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
@@ -21,6 +23,12 @@ import type { Part } from "../part.js";
 import { askAgent } from "./ask-agent.js";
 import { draftAdoption } from "./draft-adoption.js";
 
+/** Every claim begins with a drain, except for the tasks that leave a node's pods where they are. */
+function awaitsDrain(claim: Claim): boolean {
+  const purpose = purposeOf(claim);
+  return !claim.drained && purpose !== undefined && (purpose.kind !== "task" || purpose.task === "maintain");
+}
+
 async function forceDrain(store: Store, request: ForceDrainRequest, actor: string): Promise<void> {
   const { name, reason } = request;
   if (reason.trim() === "" || reason.length > 500)
@@ -29,13 +37,7 @@ async function forceDrain(store: Store, request: ForceDrainRequest, actor: strin
   const { project, labels, uid } = machine.metadata;
   const budget = await store.get(kinds.disruptionBudget, project, labels[CLUSTER_LABEL] ?? "");
   const claim = budget && entryOf(budget.spec.claims, name);
-  if (
-    !budget ||
-    claim?.uid !== uid ||
-    claim.drained ||
-    !machine.spec.versions ||
-    !["", "maintain"].includes(claim.task)
-  )
+  if (!budget || claim?.uid !== uid || !machine.spec.versions || !awaitsDrain(claim))
     throw failedPrecondition("NOT_DRAINING", `${name} is not waiting to be drained; see \`oakum why machine ${name}\``);
   const claims = { ...budget.spec.claims, [name]: { ...claim, forcedBy: actor } };
   await store.commit({

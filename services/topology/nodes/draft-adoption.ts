@@ -18,8 +18,8 @@ import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Store } from "../../../libs/store/store.js";
 import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { checkedName } from "../../../libs/system/resources/reads.js";
+import { runtimeRefusal } from "../cluster/planner/groups/adoption.js";
 import { adoptedManifest, type FoundCluster } from "./adopted-manifest.js";
-import { runtimeRefusal } from "./adoption.js";
 import { askAgent } from "./ask-agent.js";
 import { editsRefusal, judgeEdits, type NodeReport } from "./hand-edits.js";
 

@@ -1,24 +1,24 @@
 // Names the machines that a smaller `replicas` costs, by the planner's own choice and without a whole rehearsal.
 import { type Destruction, DestructionCause } from "../../../libs/api/index.js";
 import { groupBy } from "../../../libs/base/order.js";
-import { Blueprint } from "../../../libs/blueprint/blueprint.js";
 import type { Store } from "../../../libs/store/store.js";
 import { changesAnything } from "../../../libs/store/writes.js";
 import type { Proposal } from "../../../libs/system/resources/apply.js";
-import { TOPOLOGY_KINDS } from "../cluster/cluster-controller.js";
-import { type GroupState, type Member, observe } from "../cluster/observe.js";
-import { chooseLeaving } from "../groups/delete-order.js";
-import { chooseOne } from "../groups/plan-control-plane.js";
+import type { GroupFacts, Member } from "../cluster/planner/facts/facts.js";
+import { observe } from "../cluster/planner/facts/observe.js";
+import { nextToLeave } from "../cluster/planner/groups/control-plane-order.js";
+import { chooseLeaving } from "../cluster/planner/groups/delete-order.js";
+import { TOPOLOGY_KINDS } from "../cluster/snapshot-source.js";
 import { World } from "./world.js";
 
-function chooseSurplus(group: GroupState): Member[] {
-  const staying = group.members.filter(({ leaving }) => !leaving);
-  const current = staying.filter((member) => !group.isOutdated(member));
+function chooseSurplus(group: GroupFacts): Member[] {
+  const staying = group.members.filter(({ isLeaving }) => !isLeaving);
+  const current = staying.filter((member) => !group.outdated.has(member));
   const amount = current.length - group.replicas;
   if (!group.isControlPlane) return chooseLeaving(current, staying, amount, group.settings.strategy.deletePolicy);
   const chosen: Member[] = [];
   while (chosen.length < amount) {
-    const next = chooseOne({ ...group, members: current.filter((member) => !chosen.includes(member)) });
+    const next = nextToLeave({ ...group, members: current.filter((member) => !chosen.includes(member)) });
     if (next === undefined) break;
     chosen.push(next);
   }
@@ -37,8 +37,8 @@ export async function forecastShrinking(proposal: Proposal, store: Store): Promi
     );
     const world = new World([...entries, ...writes], Date.now());
     for (const destruction of destructions) {
-      const state = world.stateOf(destruction.cluster);
-      const groups = state ? observe(state, new Blueprint(state.cluster, state.pattern), world.nowMs).groups : [];
+      const snapshot = world.snapshotOf(destruction.cluster);
+      const groups = snapshot ? observe(snapshot, world.nowMs).groups : [];
       const group = groups.find(({ name }) => name === destruction.group);
       const names = (group ? chooseSurplus(group) : []).map(({ name }) => name);
       if (names.length > 0) Object.assign(destruction, { machines: names.sort(), count: names.length });

@@ -6,7 +6,7 @@ import type { Cluster } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { count } from "../../../libs/base/text.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
-import type { Step } from "../cluster/pass.js";
+import type { PlanStep } from "../cluster/planner/steps/decision.js";
 
 const MAX_PLAN_SECONDS = 60;
 const MAX_STEPS_NAMED = 8;
@@ -32,8 +32,8 @@ export class PlanLimits {
 }
 
 /** `steps` are those of the cluster that had been worked out when the time was up. */
-export function incompletePlan(cluster: string, steps: readonly Step[]): ApiError {
-  const first = steps.slice(0, MAX_STEPS_NAMED).map(({ action, machine }) => `${action} ${machine}`);
+export function incompletePlan(cluster: string, steps: readonly PlanStep[]): ApiError {
+  const first = steps.slice(0, MAX_STEPS_NAMED).map(({ action, name }) => `${action} ${name}`);
   const beginning = first.length > 0 ? ` (beginning with ${first.join(", ")})` : "";
   const message =
     `the plan is incomplete: it was given up after ${MAX_PLAN_SECONDS} s, ${count(steps.length, "step")} into ` +

@@ -1,4 +1,4 @@
-import { CONNECTED, holds, withConditions } from "../../../libs/api/conditions.js";
+import { CONNECTED, withConditions } from "../../../libs/api/conditions.js";
 import {
   Change,
   type Cluster,
@@ -20,13 +20,13 @@ import type { Store } from "../../../libs/store/store.js";
 import { changesAnything, type Write } from "../../../libs/store/writes.js";
 import type { Peers } from "../../../libs/system/process/peers.js";
 import type { Proposal } from "../../../libs/system/resources/apply.js";
-import { TOPOLOGY_KINDS } from "../cluster/cluster-controller.js";
-import { handlersOf } from "../hooks/caller.js";
+import { TOPOLOGY_KINDS } from "../cluster/snapshot-source.js";
 import { byPrecedence } from "../rollouts/obstacles.js";
 import { previewRollout } from "../rollouts/preview-rollout.js";
 import { incompletePlan, PlanLimits } from "./limits.js";
 import { reboundHosts } from "./rebound-hosts.js";
 import { type RehearsedStep, rehearse } from "./rehearse.js";
+import { SUPPOSED } from "./supposed.js";
 import { supposeInherited } from "./supposed-volumes.js";
 import { World } from "./world.js";
 
@@ -36,10 +36,7 @@ type Services = Readonly<{ store: Store; peers: Peers; signal: AbortSignal; limi
 const AFTER_MACHINES = ["attach", "keep", "delete"];
 const DISRUPTIVE = ["drain", "upgrade", "restart", "reconfigure", "renew", "reset", "leave", "delete"];
 
-function machineChange(
-  project: string,
-  { kind = "Machine", action, machine: name, group, stage, detail, resource }: RehearsedStep,
-): Change {
+function machineChange(project: string, { kind, action, name, group, stage, detail, resource }: RehearsedStep): Change {
   const { spec, status } = resource ?? kinds.machine.complete({});
   const place = action === "create" ? [`provider ${spec.provider}`, status.zone && `zone ${status.zone}`] : [];
   const details = [...place, detail].filter(Boolean).join(", ");
@@ -60,7 +57,7 @@ async function rehearseCluster(
   world: World,
   cluster: Whole<Cluster>,
   { peers, signal, limits }: Services,
-): Promise<{ steps: RehearsedStep[]; warnings: string[] }> {
+): Promise<{ steps: readonly RehearsedStep[]; warnings: string[] }> {
   const { name } = cluster.metadata;
   async function place(machines: Whole<Machine>[]): Promise<Whole<Machine>[]> {
     const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
@@ -80,11 +77,8 @@ async function rehearseCluster(
 
   const { steps, hooks, waits, cutShort } = await rehearse(world, name, place, signal, limits.endsAtMs);
   if (cutShort) throw incompletePlan(name, steps);
-  const asked = new Set(
-    hooks.filter(({ hook }) => handlersOf(world.all(kinds.hook), cluster, hook).length > 0).map(({ hook }) => hook),
-  );
   const remarks = [
-    ...(asked.size > 0 ? [`these hooks are called, and taken to agree: ${[...asked].join(", ")}`] : []),
+    ...(hooks.length > 0 ? [`these hooks are called, and taken to agree: ${hooks.join(", ")}`] : []),
     ...waits.slice(0, 10).map(({ message }) => message),
   ];
   return { steps, warnings: remarks.map((remark) => `Cluster ${name}: ${remark}`) };
@@ -92,7 +86,7 @@ async function rehearseCluster(
 
 /** The hosts that static providers list are taken to enrol. */
 function supposeEnrolled(world: World): void {
-  const conditions = withConditions([], { [CONNECTED]: holds("Supposed") }, new Date(world.nowMs));
+  const conditions = withConditions([], { [CONNECTED]: SUPPOSED }, new Date(world.nowMs));
   for (const {
     metadata: { project },
     spec,

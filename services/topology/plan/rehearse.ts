@@ -1,34 +1,151 @@
-import { type Machine, NodeAction, type Wait } from "../../../libs/api/index.js";
+// Runs the controller's own planner to the end, supposing that every step succeeds and every hook agrees.
+import { randomUUID } from "node:crypto";
+import type { HookName } from "../../../libs/admission/rules/hook.js";
+import { BackupPolicy, type Cluster, type Machine, NodeAction, type Wait } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { CONTROL_PLANE } from "../../../libs/api/labels.js";
+import { CONTROL_PLANE, groupOf } from "../../../libs/api/labels.js";
 import type { Reason } from "../../../libs/api/reasons.js";
 import { loadEnginesFor } from "../../../libs/blueprint/engines.js";
-import { durationMs } from "../../../libs/manifest/units.js";
-import { reportCluster } from "../cluster/cluster-status.js";
-import type { Pass, Step } from "../cluster/pass.js";
-import { planCluster } from "../cluster/plan-cluster.js";
-import type { HookQuestion } from "../hooks/caller.js";
-import { mergeHandlers } from "../hooks/replies.js";
+import { durationMs, toDuration } from "../../../libs/manifest/units.js";
+import { handlersOf } from "../cluster/hook-caller.js";
+import { HOOK_AGREES } from "../cluster/planner/facts/hook-replies.js";
+import { observe } from "../cluster/planner/facts/observe.js";
+import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
+import { type ClusterPlan, planCluster } from "../cluster/planner/plan-cluster.js";
+import type { PlanStep } from "../cluster/planner/steps/decision.js";
 import { supposeInherited } from "./supposed-volumes.js";
 import type { World } from "./world.js";
 
-export type RehearsedStep = Step & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
-/** `waits` is what is left at the end. `cutShort` is true if the end was not reached. */
-const OF_A_REFUSAL: readonly string[] = ["OperationFailed", "Unfinished", "DrainBlocked"] satisfies Reason[];
+/** The steps of an upgrade are numbered by stage: each version of the control plane is one, and each of the workers. */
+export type RehearsedStep = PlanStep & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
 
-export type Rehearsal = Readonly<{ steps: RehearsedStep[]; hooks: HookQuestion[]; waits: Wait[]; cutShort: boolean }>;
+export type Rehearsal = Readonly<{
+  steps: readonly RehearsedStep[];
+  /** The hooks that would be called. */
+  hooks: readonly HookName[];
+  /** What is left at the end. */
+  waits: readonly Wait[];
+  /** True if the time was up before the end. */
+  cutShort: boolean;
+}>;
 
+/** Gives new machines their zones. */
 export type Placer = (machines: Whole<Machine>[]) => Promise<Whole<Machine>[]>;
 
-/** How far the clock must move for what waits only on it. Timeouts of health checks are not waited for. */
-function timersOf({ observed }: Pass): number {
-  const own = observed.groups.map(({ settings }) =>
-    Math.max(durationMs(settings.minReady), observed.isKubernetes ? 0 : durationMs(settings.drainTimeout)),
-  );
-  return Math.max(3_000, ...own);
+const REASONS_OF_A_REFUSAL: readonly string[] = ["OperationFailed", "Unfinished", "DrainBlocked"] satisfies Reason[];
+/** One round in which nothing changes is not the end yet, as the others act only after the planner. */
+const IDLE_ROUNDS_AT_THE_END = 2;
+const MIN_PATIENCE_MS = 3_000;
+
+/** Numbers the stages of an upgrade as its steps come. */
+class Stages {
+  readonly #firstVersions: ReadonlyMap<string, string>;
+  readonly #keys: string[] = [];
+
+  constructor(first: ClusterSnapshot) {
+    this.#firstVersions = Stages.versionsIn(first);
+  }
+
+  static versionsIn({ groups }: ClusterSnapshot): Map<string, string> {
+    return new Map(groups.map(({ resource }) => [groupOf(resource), resource.spec.version]));
+  }
+
+  /** Zero for a step that is no part of an upgrade. */
+  numberOf(group: string, version: string | undefined): number {
+    // The groups of a new cluster come up together.
+    const isNewCluster = !this.#firstVersions.has(CONTROL_PLANE);
+    if (isNewCluster || !version || version === this.#firstVersions.get(group)) return 0;
+    const key = `${group === CONTROL_PLANE} ${version}`;
+    if (!this.#keys.includes(key)) this.#keys.push(key);
+    return this.#keys.indexOf(key) + 1;
+  }
 }
 
-/** Runs the controller's own planner to the end, supposing that every step succeeds and every hook agrees. */
+/** How far the clock is moved for what waits only on it. Timeouts of health checks are not waited for. */
+function patienceMsOf(snapshot: ClusterSnapshot, nowMs: number): number {
+  const { groups, isKubernetes } = observe(snapshot, nowMs);
+  const timers = groups.flatMap(({ settings }) => [
+    settings.minReady,
+    isKubernetes ? undefined : settings.drainTimeout,
+  ]);
+  return Math.max(MIN_PATIENCE_MS, ...timers.map(durationMs));
+}
+
+/** A failed pull of images is not repeated, and holds nothing up. */
+function hasFailedOperation(world: World, name: string): boolean {
+  const operations = world.all(kinds.operation, name);
+  return operations.some(({ spec, status }) => status.error !== "" && spec.node?.action !== NodeAction.PULL_IMAGES);
+}
+
+/** Backups are no steps of a plan, and their schedule has no end. Hooks that block now are taken to agree too. */
+function unhindered(cluster: Whole<Cluster>): Whole<Cluster> {
+  const backup = BackupPolicy.fromPartial({ every: toDuration(0), beforeUpgrade: false });
+  return { ...cluster, spec: { ...cluster.spec, backup }, status: { ...cluster.status, blockingHooks: [] } };
+}
+
+/** One cluster's way through a World. */
+class Rehearser {
+  readonly steps: RehearsedStep[] = [];
+  readonly calledHooks = new Set<HookName>();
+  waits: readonly Wait[] = [];
+  idleRounds = 0;
+  readonly #world: World;
+  readonly #place: Placer;
+  #stages: Stages | undefined;
+
+  constructor(world: World, place: Placer) {
+    this.#world = world;
+    this.#place = place;
+  }
+
+  /** Plans once, carries the plan out, and lets the other services and the agents act. */
+  async takeRound(snapshot: ClusterSnapshot): Promise<void> {
+    const world = this.#world;
+    const { name } = snapshot.cluster.metadata;
+    const plan = planCluster(this.#withHookReplies(snapshot), { nowMs: world.nowMs, newUid: randomUUID });
+    this.waits = plan.waits;
+    for (const { hook } of plan.hookCalls) this.calledHooks.add(hook);
+
+    const created = [...(plan.requests?.createMachines ?? [])];
+    supposeInherited(world, created);
+    const placed = created.length > 0 ? await this.#place(created) : [];
+    this.#recordSteps(snapshot, plan, placed);
+
+    const changes = [world.carryOut(plan, placed), ...world.events(name).map((happen) => happen())];
+    const hasChanged = changes.includes(true) || plan.hookCalls.length > 0;
+    if (hasFailedOperation(world, name)) {
+      // A refusal would only be repeated, so the rehearsal ends once the plan has reported it.
+      const isReported = plan.waits.some(({ reason }) => REASONS_OF_A_REFUSAL.includes(reason));
+      this.idleRounds = isReported ? IDLE_ROUNDS_AT_THE_END : 0;
+    } else if (hasChanged) {
+      this.idleRounds = 0;
+    } else if (plan.wakeAtMs <= world.nowMs + patienceMsOf(snapshot, world.nowMs)) {
+      world.nowMs = plan.wakeAtMs;
+      this.idleRounds = 0;
+    } else {
+      this.idleRounds++;
+    }
+  }
+
+  /** A hook that a server handles has no reply until a plan has called it, which is how it comes to be listed. */
+  #withHookReplies(snapshot: ClusterSnapshot): ClusterSnapshot {
+    const isUnanswered = (hook: HookName): boolean =>
+      !this.calledHooks.has(hook) && handlersOf(this.#world.all(kinds.hook), snapshot.cluster, hook).length > 0;
+    return { ...snapshot, hookReplyTo: ({ hook }) => (isUnanswered(hook) ? undefined : HOOK_AGREES) };
+  }
+
+  #recordSteps(snapshot: ClusterSnapshot, plan: ClusterPlan, placed: readonly Whole<Machine>[]): void {
+    this.#stages ??= new Stages(snapshot);
+    const versions = Stages.versionsIn(snapshot);
+    const machines = new Map([...snapshot.machines, ...placed].map((machine) => [machine.metadata.name, machine]));
+    for (const step of plan.steps) {
+      const stage = this.#stages.numberOf(step.group, versions.get(step.group));
+      this.steps.push({ ...step, stage, resource: machines.get(step.name) });
+    }
+  }
+}
+
+/** `endsAtMs` is by `performance.now()`. */
 export async function rehearse(
   world: World,
   name: string,
@@ -36,44 +153,24 @@ export async function rehearse(
   signal: AbortSignal,
   endsAtMs = Number.POSITIVE_INFINITY,
 ): Promise<Rehearsal> {
-  const [steps, hooks, stages]: [RehearsedStep[], Map<string, HookQuestion>, string[]] = [[], new Map(), []];
-  let [waits, stored]: [Wait[], Map<string, string | undefined> | undefined] = [[], undefined];
-  for (let idle = 0; idle < 2; ) {
-    const state = world.stateOf(name);
-    if (state === undefined) break;
-    if (performance.now() > endsAtMs) return { steps, hooks: [...hooks.values()], waits: [], cutShort: true };
-    await loadEnginesFor(state.pattern);
+  const declared = world.shelf(kinds.cluster).get(name);
+  if (declared) world.put(kinds.cluster, unhindered(declared));
+
+  const rehearser = new Rehearser(world, place);
+  let cutShort = false;
+  while (rehearser.idleRounds < IDLE_ROUNDS_AT_THE_END) {
+    const snapshot = world.snapshotOf(name);
+    cutShort = snapshot !== undefined && performance.now() > endsAtMs;
+    if (snapshot === undefined || cutShort) break;
+    await loadEnginesFor(snapshot.classSpec);
     // Others that plan or serve meanwhile must get their turn.
     await new Promise(setImmediate);
     signal.throwIfAborted();
-    const agree = (question: HookQuestion) => hooks.set(JSON.stringify(question), question) && mergeHandlers([]);
-    const cluster = { ...state.cluster, status: { ...state.cluster.status, blockingHooks: [] } };
-    // Backups are no steps of a plan, and their schedule has no end.
-    const pass = planCluster({ ...state, cluster, withoutBackups: true }, agree, world.nowMs);
-    waits = [...pass.waits];
-    reportCluster(pass, undefined);
-    const versions = new Map(pass.observed.groups.map(({ name, record }) => [name, record?.spec.version]));
-    stored ??= versions;
-
-    supposeInherited(world, pass.create);
-    const placed = pass.create.length > 0 ? await place(pass.create) : [];
-    const machines = new Map([...state.machines, ...placed].map((machine) => [machine.metadata.name, machine]));
-    for (const step of pass.steps) {
-      const version = versions.get(step.group);
-      const key = `${step.group === CONTROL_PLANE} ${version}`;
-      // The groups of a new cluster come up together.
-      const isStaged =
-        stored.get(CONTROL_PLANE) !== undefined && Boolean(version) && version !== stored.get(step.group);
-      if (isStaged && !stages.includes(key)) stages.push(key);
-      steps.push({ ...step, stage: isStaged ? stages.indexOf(key) + 1 : 0, resource: machines.get(step.machine) });
-    }
-    const changed = [world.carryOut(pass, placed), ...world.events(name).map((happen) => happen())].includes(true);
-    idle = changed ? 0 : idle + 1;
-    // A refusal would only be repeated. A failed pull is not, and holds nothing up.
-    const awaited = world.all(kinds.operation, name).filter(({ spec }) => spec.node?.action !== NodeAction.PULL_IMAGES);
-    if (awaited.some(({ status }) => status.error))
-      idle = waits.some(({ reason }) => OF_A_REFUSAL.includes(reason)) ? 2 : 0;
-    else if (!changed && pass.wakeAtMs <= world.nowMs + timersOf(pass)) [world.nowMs, idle] = [pass.wakeAtMs, 0];
+    await rehearser.takeRound(snapshot);
   }
-  return { steps, hooks: [...hooks.values()], waits, cutShort: false };
+
+  // A Rollout that is planned next goes on from the spec as it was declared.
+  const rehearsed = world.shelf(kinds.cluster).get(name);
+  if (declared && rehearsed) world.put(kinds.cluster, { ...rehearsed, spec: declared.spec });
+  return { steps: rehearser.steps, hooks: [...rehearser.calledHooks], waits: rehearser.waits, cutShort };
 }

@@ -3,7 +3,6 @@ import {
   CONNECTED,
   conditionOf,
   fails,
-  holds,
   isReady,
   machineReadiness,
   READY,
@@ -26,11 +25,9 @@ import { bind } from "../../../libs/machines/binding.js";
 import { hasProfilesOf } from "../../../libs/machines/in-place.js";
 import { isUnused } from "../../../libs/machines/spare-hosts.js";
 import { update } from "../../../libs/store/writes.js";
-
+import { SUPPOSED } from "./supposed.js";
 import { supposeKept } from "./supposed-volumes.js";
 import type { World } from "./world.js";
-
-export const UP = holds("Supposed");
 
 /** What the provisioner, the hub and the agents would do in a World. */
 export class StandIns {
@@ -126,7 +123,11 @@ export class StandIns {
     const status = {
       ...host.status,
       wantsPermit: false,
-      conditions: withConditions(host.status.conditions, { [CONNECTED]: UP, [AVAILABLE]: UP, [READY]: UP }, now),
+      conditions: withConditions(
+        host.status.conditions,
+        { [CONNECTED]: SUPPOSED, [AVAILABLE]: SUPPOSED, [READY]: SUPPOSED },
+        now,
+      ),
     };
     const { versions } = machine.spec;
     let news = false;

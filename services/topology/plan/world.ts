@@ -3,21 +3,22 @@ import { CONNECTED, conditionOf, READY, withConditions } from "../../../libs/api
 import { ConditionStatus, type Host, type Machine, type Operation } from "../../../libs/api/index.js";
 import {
   type AnyResource,
-  classRevisionName,
   type Entry,
-  groupKinds,
   type Kind,
   kinds,
   MEMBER_FINALIZER,
   type Whole,
 } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
-import { wantedRevision } from "../../../libs/blueprint/blueprint.js";
 import { type ClusterContents, emptyCluster, SimulatedCluster } from "../../../libs/kubernetes/simulated-cluster.js";
-import { isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
-import type { ClusterState } from "../cluster/observe.js";
-import type { Pass } from "../cluster/pass.js";
-import { StandIns, UP } from "./stand-ins.js";
+import { isUnused } from "../../../libs/machines/spare-hosts.js";
+import { HOOK_AGREES } from "../cluster/planner/facts/hook-replies.js";
+import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
+import type { ClusterPlan, Requests } from "../cluster/planner/plan-cluster.js";
+import { type ProjectReader, readSnapshot } from "../cluster/snapshot-source.js";
+import { StandIns } from "./stand-ins.js";
+import { SUPPOSED } from "./supposed.js";
+import { supposedInfrastructure, supposedMembership } from "./supposed-network.js";
 
 /** What a stored cluster's own agents say of it, as a simulated one. */
 function contentsFrom(
@@ -110,69 +111,64 @@ export class World {
     return cluster;
   }
 
-  stateOf(name: string): ClusterState | undefined {
-    const cluster = this.shelf(kinds.cluster).get(name);
-    const revision =
-      cluster &&
-      wantedRevision(cluster, this.shelf(kinds.clusterClass).get(cluster.spec.class)?.metadata.generation ?? 0);
-    const pattern =
-      cluster && this.shelf(kinds.clusterClassRevision).get(classRevisionName(cluster.spec.class, revision ?? 0))?.spec;
-    if (!cluster || !revision || !pattern) return undefined;
-    const budget =
-      this.shelf(kinds.disruptionBudget).get(name) ??
-      kinds.disruptionBudget.complete({ metadata: { name, project: cluster.metadata.project } });
-    const stored = this.shelf(kinds.clusterInfrastructure).get(name);
-    // Ingresses are taken to follow at once.
-    const all = stored?.spec.ingresses.length ? this.all(kinds.machine, name).map(({ metadata }) => metadata.name) : [];
-    const infrastructure = stored && {
-      ...stored,
-      status: { ...stored.status, ingresses: [], serving: all, withdrawn: all },
-    };
-    return {
-      ...{ cluster, revision, pattern, budget, infrastructure },
-      isStatic: (provider) => this.shelf(kinds.provider).get(provider)?.spec.type === STATIC,
-      secretGeneration: (secret) => this.shelf(kinds.secret).get(secret)?.metadata.generation ?? 0,
-      outputOf: () => "",
+  /** A cluster as it is stored, with hooks that agree. */
+  storedSnapshotOf(name: string): ClusterSnapshot | undefined {
+    const project: ProjectReader = {
+      get: (kind, wanted) => this.shelf(kind).get(wanted),
+      partsOf: (kind, cluster) => this.all(kind, cluster),
       unusedHosts: () => this.all(kinds.host).filter(isUnused),
-      ...{
-        sets: this.all(kinds.machineSet, name),
-        machines: this.all(kinds.machine, name),
-        hosts: this.all(kinds.host, name),
-      },
-      operations: this.all(kinds.operation, name),
-      groups: groupKinds.flatMap((kind) => this.all(kind, name).map((resource) => ({ kind, resource }))),
-      isTaken: (kind, taken) => this.shelf(kind).has(taken),
+    };
+    return readSnapshot(project, name, {
+      serviceFailure: undefined,
+      hookReplyTo: () => HOOK_AGREES,
+      outputOf: () => "",
+    });
+  }
+
+  /** A cluster with the records that the other controllers would have written for it by now. */
+  snapshotOf(name: string): ClusterSnapshot | undefined {
+    const stored = this.storedSnapshotOf(name);
+    if (stored === undefined) return undefined;
+    const { project } = stored.cluster.metadata;
+    return {
+      ...stored,
+      budget: stored.budget ?? kinds.disruptionBudget.complete({ metadata: { name, project } }),
+      infrastructure: supposedInfrastructure(stored),
+      membership: supposedMembership(stored, new Date(this.nowMs)),
     };
   }
 
-  /** `placed` are the pass's new machines with their zones. Returns whether anything changed. */
-  carryOut(pass: Pass, placed: readonly Whole<Machine>[] = pass.create): boolean {
-    const now = new Date(this.nowMs);
-    const born = <T extends AnyResource>(resource: T): T => ({
-      ...resource,
-      metadata: { ...resource.metadata, uid: randomUUID(), generation: 1, createdAt: now },
-    });
-    for (const { op, kind, resource } of pass.writes) {
+  /** `placed` are the plan's new machines with their zones. Returns whether anything has changed. */
+  carryOut({ writes, requests }: ClusterPlan, placed: readonly Whole<Machine>[]): boolean {
+    for (const { op, kind, resource } of writes) {
       if (op === "remove") this.shelf(kind).delete(resource.metadata.name);
       else if (op !== "keep") this.put(kind, resource);
     }
-    if (pass.infrastructure) {
-      const status = {
-        ...pass.infrastructure.status,
-        conditions: withConditions([], { [READY]: UP }, now),
-        observedGeneration: 1,
-        endpoint: pass.infrastructure.spec.endpoint,
-      };
-      this.put(kinds.clusterInfrastructure, born({ ...pass.infrastructure, status }));
+    if (requests) this.#answer({ ...requests, createMachines: placed });
+    return requests !== undefined || writes.some(({ op }) => op !== "keep");
+  }
+
+  /** Stores what the provisioner and the hub would store for these requests. */
+  #answer(requests: Requests): void {
+    const now = new Date(this.nowMs);
+    const asStored = <T extends AnyResource>(resource: T, finalizers: string[] = []): T => ({
+      ...resource,
+      metadata: { ...resource.metadata, uid: randomUUID(), generation: 1, createdAt: now, finalizers },
+    });
+    const { infrastructure } = requests;
+    if (infrastructure) {
+      const conditions = withConditions([], { [READY]: SUPPOSED }, now);
+      const { endpoint } = infrastructure.spec;
+      const status = { ...infrastructure.status, conditions, observedGeneration: 1, endpoint };
+      this.put(kinds.clusterInfrastructure, asStored({ ...infrastructure, status }));
     }
-    for (const machine of placed)
-      this.put(kinds.machine, born({ ...machine, metadata: { ...machine.metadata, finalizers: [MEMBER_FINALIZER] } }));
-    for (const machine of pass.update) this.put(kinds.machine, machine);
-    for (const machine of pass.destroy)
+    for (const machine of requests.createMachines) this.put(kinds.machine, asStored(machine, [MEMBER_FINALIZER]));
+    for (const machine of requests.updateMachines) this.put(kinds.machine, machine);
+    for (const machine of requests.destroyMachines) {
       this.put(kinds.machine, { ...machine, metadata: { ...machine.metadata, finalizers: [], deletingSince: now } });
-    for (const operation of pass.operations.remove) this.shelf(kinds.operation).delete(operation.metadata.name);
-    for (const operation of pass.operations.start) this.put(kinds.operation, born(operation));
-    return pass.asksOthers || pass.writes.some(({ op }) => op !== "keep");
+    }
+    for (const { metadata } of requests.removeOperations) this.shelf(kinds.operation).delete(metadata.name);
+    for (const operation of requests.startOperations) this.put(kinds.operation, asStored(operation));
   }
 
   events(cluster: string): (() => boolean)[] {

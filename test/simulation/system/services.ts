@@ -17,6 +17,7 @@ import { placementController } from "../../../services/provisioner/placement/pla
 import { providerController } from "../../../services/provisioner/providers/provider-controller.js";
 import { budgetController } from "../../../services/topology/cluster/budget-controller.js";
 import { clusterController } from "../../../services/topology/cluster/cluster-controller.js";
+import { planTwice } from "../../support/pure-planner.js";
 import { Process } from "./scheduler.js";
 
 const keyring = new Keyring(() => Buffer.alloc(32).toString("base64"), "the simulation's key");
@@ -31,7 +32,7 @@ installation.signer.certify = () => "a certificate";
 /** Each returns its calls and what it runs. */
 const SERVICES = {
   topology(term, context) {
-    return { calls: {}, work: [clusterController(term, context), budgetController(term)] };
+    return { calls: {}, work: [clusterController(term, context, planTwice), budgetController(term)] };
   },
   provisioner(term, context, backend) {
     const driver = { simulated: true, supplyAddress: () => "2001:db8::ffff" };

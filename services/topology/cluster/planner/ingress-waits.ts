@@ -1,0 +1,34 @@
+// A cluster is not ready while one of its shared addresses is not: an ingress's, or that of its API.
+import { API_ADDRESS_HELD, conditionOf, READY } from "../../../../libs/api/conditions.js";
+import { ConditionStatus } from "../../../../libs/api/index.js";
+import { knownReason } from "../../../../libs/api/reasons.js";
+import { listSome } from "../../../../libs/base/text.js";
+import { hasPartIn } from "../../../../libs/machines/ingresses.js";
+import { type Facts, namesOf } from "./facts/facts.js";
+import { combine, type Decision, NOTHING, wait } from "./steps/decision.js";
+
+function ingressProblems({ infrastructure, members }: Facts): string[] {
+  if (infrastructure === undefined) return [];
+  const { spec, status } = infrastructure;
+  const problems = status.ingresses.flatMap(({ name, conditions }) => {
+    const ready = conditions.find(({ type }) => type === READY);
+    return ready?.status === ConditionStatus.TRUE ? [] : `the ingress ${name}: ${ready?.message}`;
+  });
+  if (problems.length > 0) return problems;
+
+  const serving = new Set(status.serving);
+  const inService = members.filter(({ hasServed, isLeaving, claim }) => hasServed && !isLeaving && !claim);
+  const late = inService.filter(({ name, group }) => hasPartIn(spec.ingresses, group) && !serving.has(name));
+  return late.length > 0 ? [`${listSome(namesOf(late))} must still take part in the ingresses`] : [];
+}
+
+function waitForApiAddress({ snapshot, initializedAt, reference }: Facts): Decision {
+  const held = conditionOf(snapshot.membership, API_ADDRESS_HELD);
+  if (initializedAt === undefined || held?.status !== ConditionStatus.FALSE) return NOTHING;
+  return wait(reference, knownReason(held.reason), held.message);
+}
+
+export function waitForSharedAddresses(facts: Facts): Decision {
+  const ingressWaits = ingressProblems(facts).map((message) => wait(facts.reference, "IngressPending", message));
+  return combine([...ingressWaits, waitForApiAddress(facts)]);
+}

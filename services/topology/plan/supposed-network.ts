@@ -1,0 +1,43 @@
+// In a World, the hosts' network follows every change at once. These are the records that would say so.
+import { READY, withConditions } from "../../../libs/api/conditions.js";
+import type { ClusterInfrastructure, ClusterMembership } from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { sortedByName } from "../../../libs/base/order.js";
+import { effectiveSpec } from "../../../libs/kubernetes/endpoint.js";
+import { chooseNodeAddresses } from "../../../libs/kubernetes/node-address.js";
+import { machineUidOf } from "../../../libs/machines/records.js";
+import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
+import { SUPPOSED } from "./supposed.js";
+
+/** Every machine is in the ingresses for as long as it serves, and out of them as soon as it is claimed. */
+export function supposedInfrastructure(snapshot: ClusterSnapshot): Whole<ClusterInfrastructure> | undefined {
+  const { infrastructure, machines } = snapshot;
+  if (infrastructure === undefined) return undefined;
+  const names = infrastructure.spec.ingresses.length > 0 ? machines.map(({ metadata }) => metadata.name) : [];
+  return { ...infrastructure, status: { ...infrastructure.status, ingresses: [], serving: names, withdrawn: names } };
+}
+
+/** Every machine has been let in, and the first of the control plane has the API's address. */
+export function supposedMembership(snapshot: ClusterSnapshot, now: Date): Whole<ClusterMembership> {
+  const infrastructure = effectiveSpec(snapshot.infrastructure);
+  const hostByMachineUid = new Map(snapshot.hosts.map((host) => [machineUidOf(host), host]));
+  const notedByMachineUid = new Map(snapshot.membership.spec.members.map(({ node }) => [node?.machineUid, node]));
+  const members = sortedByName(snapshot.machines).map((machine) => {
+    const { name, uid } = machine.metadata;
+    const chosen =
+      notedByMachineUid.get(uid)?.addresses ?? chooseNodeAddresses(machine, hostByMachineUid.get(uid), infrastructure);
+    // A World makes up the addresses of new machines, and those are in no network of the cluster's.
+    const addresses = chosen.length > 0 ? chosen : machine.status.addresses.slice(0, 1);
+    return { name, node: { machineUid: uid, addresses } };
+  });
+
+  const firstMachines = snapshot.groups.map(({ resource }) => resource.status.firstMachine);
+  return kinds.clusterMembership.complete({
+    spec: { members },
+    status: {
+      conditions: withConditions([], { [READY]: SUPPOSED }, now),
+      newcomers: members.map(({ node }) => ({ machineUid: node.machineUid, address: node.addresses[0] })),
+      apiAddressHolders: members.filter(({ node }) => firstMachines.includes(node.machineUid)).map(({ name }) => name),
+    },
+  });
+}
