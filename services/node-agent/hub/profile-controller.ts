@@ -20,7 +20,7 @@ import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { updateStatus } from "../../../libs/store/writes.js";
 import { reaches } from "./assignment/desired-state.js";
-import { secretGenerations } from "./hosts/host-controller.js";
+import { secretGenerations } from "./hosts/host-snapshot.js";
 
 /** A profile that is not Ready is as its most urgent host is. */
 function reasonLike(host: Whole<Host>): Reason {
@@ -37,7 +37,9 @@ export function profileController(term: Term): Controller {
     const profile = cache.get(kinds.hostProfile, key);
     if (profile === undefined) return;
     const { name, project, generation } = profile.metadata;
-    const secrets = secretGenerations(cache, [profile]);
+    const secrets = secretGenerations([profile], (name) =>
+      cache.get(kinds.secret, keyOf({ ...profile.metadata, name })),
+    );
     const isCurrent = ({ status }: Whole<Host>): boolean =>
       entryOf(status.profiles, name) === generation &&
       Object.entries(secrets).every(([secret, wanted]) => entryOf(status.secrets, secret) === wanted);

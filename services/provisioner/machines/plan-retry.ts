@@ -1,7 +1,7 @@
 import type { Failure, ProviderSpec, StartAttempts } from "../../../libs/api/index.js";
 import { durationMs } from "../../../libs/manifest/units.js";
 
-export type FailedStart = Readonly<{
+export type RetryFacts = Readonly<{
   failure: Failure;
   /** Whether another zone might do better. */
   zonal: boolean;
@@ -14,7 +14,7 @@ export type FailedStart = Readonly<{
 export type NextTry = Readonly<{ attempts: StartAttempts; zone: string }>;
 
 export function planRetry(
-  { failure, zonal, zone, eligibleZones, attempts }: FailedStart,
+  { failure, zonal, zone, eligibleZones, attempts }: RetryFacts,
   { retryDelay, retryRounds = 10 }: ProviderSpec,
   nowMs: number,
 ): NextTry {

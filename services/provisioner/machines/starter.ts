@@ -1,5 +1,5 @@
-import { conditionOf, fails, isReady, READY, type Verdict } from "../../../libs/api/conditions.js";
-import { InstanceInfo, type Machine, type Provider, StartAttempts, type Subnet } from "../../../libs/api/index.js";
+import type { Verdict } from "../../../libs/api/conditions.js";
+import { InstanceInfo, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
 import { instanceClaimKind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
@@ -14,22 +14,26 @@ import type { Providers } from "../providers/providers.js";
 import { requireDetached } from "../volumes/require-detached.js";
 import type { VolumeIndex } from "../volumes/volume-index.js";
 import { bootOf } from "./boot.js";
-import { andThen, type Edit, editStatus } from "./edit.js";
+import { type Edit, editStatus } from "./edit.js";
 import { claimNameOf, recordInstance } from "./instance-info.js";
 import { planInstance } from "./instance-spec.js";
-import { planRetry } from "./plan-retry.js";
-import { failureOf, ProviderCalls } from "./provider-calls.js";
+import { planStart, type StartFacts } from "./plan-start.js";
+import { ProviderCalls } from "./provider-calls.js";
+import {
+  type FailedStart,
+  failedStart,
+  forgetAttempts,
+  recordFailedStart,
+  recordSecondInstance,
+} from "./start-edits.js";
 import { hasFailed, setInstanceStatus } from "./statuses.js";
 
 /** What the worker does next for one machine: store an edit, say what it waits for, and look again later. */
 export type Move = Readonly<{ edit?: Edit | undefined; waiting?: Verdict | undefined; afterMs?: number | undefined }>;
 
-type Outcome = Readonly<{ info: InstanceInfo } | { error: unknown; zone: string; generations: number }>;
+type Outcome = Readonly<{ info: InstanceInfo }> | FailedStart;
 
-const generationsOf = (machine: Whole<Machine>, provider: Whole<Provider>): number =>
-  machine.metadata.generation + provider.metadata.generation;
-
-/** Gets machines their instances. */
+/** Gets machines their instances, by carrying out the steps that `planStart` decides on. */
 export class Starter {
   readonly calls: ProviderCalls<Outcome>;
   readonly #term: Term;
@@ -59,122 +63,73 @@ export class Starter {
   finished(machine: Whole<Machine>, provider: Whole<Provider>): Edit | undefined {
     const outcome = this.calls.resultOf(machine);
     if (outcome === undefined) return undefined;
-    const { metadata, status } = machine;
-    if (status.instanceId !== "") return this.#superseded(machine, outcome);
-    if ("error" in outcome)
-      return metadata.deletingSince || hasFailed(machine)
-        ? editStatus(machine, {})
-        : this.#failed(machine, provider, outcome);
-    try {
-      const name = claimNameOf(machine, outcome.info.instance?.id ?? "");
-      return recordInstance(
-        machine,
-        outcome.info,
-        this.#term.cache.get(instanceClaimKind, keyOf({ ...metadata, name })),
-      );
-    } catch (cause) {
-      if (!(cause instanceof ApiError)) throw cause;
-      // It is not destroyed here: the id that it came back with may be another machine's. A retry or a removal stops it by uid.
-      const error = new ProviderError(
-        "InvalidConfiguration",
-        `the provider's answer cannot be recorded: ${cause.message}`,
-      );
-      return this.#failed(machine, provider, {
-        error,
-        zone: status.zone,
-        generations: generationsOf(machine, provider),
-      });
+    const hasInstance = machine.status.instanceId !== "";
+    if ("info" in outcome) {
+      return hasInstance ? recordSecondInstance(machine, outcome.info) : this.#record(machine, provider, outcome.info);
     }
+    const noLongerMatters = hasInstance || machine.metadata.deletingSince !== undefined || hasFailed(machine);
+    return noLongerMatters ? editStatus(machine, {}) : this.#recordFailure(this.#factsOf(machine, provider), outcome);
   }
 
   next(machine: Whole<Machine>, provider: Whole<Provider>): Move {
-    const { attempts, instance, zone } = machine.status;
-    const generations = generationsOf(machine, provider);
-    if (attempts && attempts.generations !== generations && !this.calls.isRunning(machine)) {
-      const reset = editStatus(machine, {
-        attempts: undefined,
-        failure: undefined,
-        agent: machine.status.agent && { ...machine.status.agent, value: "pending", message: "" },
-      });
-      return { edit: andThen(reset, (next) => setInstanceStatus(next, { value: INSTANCE.provisioning })) };
+    const facts = this.#factsOf(machine, provider);
+    const step = planStart(facts, Date.now());
+    switch (step.kind) {
+      case "forget-attempts":
+        return { edit: forgetAttempts(machine) };
+      case "leave-alone":
+        return {};
+      case "wait":
+        return { waiting: step.verdict };
+      case "retry-later":
+        return { afterMs: step.afterMs };
+      case "refuse":
+        return { edit: this.#refuse(facts, step.message) };
+      case "mark-provisioning":
+        return { edit: setInstanceStatus(machine, { value: INSTANCE.provisioning }) };
+      case "call-provider":
+        this.calls.advance(machine, provider, (signal) => this.#attempt(facts, signal));
+        return {};
     }
-    if (hasFailed(machine)) return {};
-    if (!isReady(provider)) {
-      const cause = conditionOf(provider, READY)?.message || "not prepared yet";
-      return { waiting: fails("ProviderNotReady", `Provider ${provider.metadata.name}: ${cause}`) };
-    }
-    const afterMs = (attempts?.nextAt?.getTime() ?? 0) - Date.now();
-    if (afterMs > 0) return { afterMs };
-    if (zone === "" && provider.status.zones.length > 0) {
-      if (this.#eligibleZones(machine, provider).length > 0) return {};
-      const error = new ProviderError(
-        "InvalidConfiguration",
-        `Provider ${provider.metadata.name} has none of its zones`,
+  }
+
+  #factsOf(machine: Whole<Machine>, provider: Whole<Provider>): StartFacts {
+    const volumeZone = this.#volumes.zoneOf(machine);
+    const subnets = this.#subnetsIn(machine.metadata.project);
+    const eligibleZones = volumeZone ? [volumeZone] : zonesFor(machine, provider.status.zones, subnets);
+    return { machine, provider, eligibleZones, isStarting: this.calls.isRunning(machine) };
+  }
+
+  #record(machine: Whole<Machine>, provider: Whole<Provider>, info: InstanceInfo): Edit {
+    const name = claimNameOf(machine, info.instance?.id ?? "");
+    const claim = this.#term.cache.get(instanceClaimKind, keyOf({ ...machine.metadata, name }));
+    try {
+      return recordInstance(machine, info, claim);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      // The instance is not destroyed here, as its id may be another machine's. A retry or a removal stops it by uid.
+      return this.#refuse(
+        this.#factsOf(machine, provider),
+        `the provider's answer cannot be recorded: ${error.message}`,
       );
-      return { edit: this.#failed(machine, provider, { error, zone, generations }) };
     }
-    // Stored first: a machine that is still pending is known to have nothing at the provider.
-    if (instance?.value !== INSTANCE.provisioning)
-      return { edit: setInstanceStatus(machine, { value: INSTANCE.provisioning }) };
-    const start = (signal: AbortSignal): Promise<Outcome> =>
-      this.#start(machine, provider, signal).then(
-        (info) => ({ info }),
-        (error: unknown) => ({ error, zone, generations }),
-      );
-    this.calls.advance(machine, provider, start);
-    return {};
   }
 
-  #eligibleZones(machine: Whole<Machine>, provider: Whole<Provider>): string[] {
-    const tied = this.#volumes.zoneOf(machine);
-    return tied ? [tied] : zonesFor(machine, provider.status.zones, this.#subnetsIn(machine.metadata.project));
+  #refuse(facts: StartFacts, message: string): Edit {
+    return this.#recordFailure(facts, failedStart(facts, new ProviderError("InvalidConfiguration", message)));
   }
 
-  /** Someone has recorded an instance through the API meanwhile. Ours, if it is another, goes when the machine does. */
-  #superseded(machine: Whole<Machine>, outcome: Outcome): Edit {
-    const id = "info" in outcome ? outcome.info.instance?.id : undefined;
-    const edit = editStatus(machine, {});
-    if (id === undefined || id === machine.status.instanceId) return edit;
-    const { project, name, uid } = machine.metadata;
-    const message = `the instance ${id} was started too, and cannot enrol; it goes with the machine`;
-    return {
-      ...edit,
-      events: [
-        { subject: { kind: kinds.machine.name, project, name, uid }, reason: "SecondInstance", message, warning: true },
-      ],
-    };
+  #recordFailure(facts: StartFacts, failed: FailedStart): Edit {
+    return recordFailedStart(facts, failed, { volumeZone: this.#volumes.zoneOf(facts.machine), nowMs: Date.now() });
   }
 
-  #failed(
-    machine: Whole<Machine>,
-    provider: Whole<Provider>,
-    { error, zone, generations }: Extract<Outcome, { error: unknown }>,
-  ): Edit {
-    const cause = failureOf(error, "CreateError");
-    const { attempts, zone: nextZone } = planRetry(
-      {
-        ...{ failure: cause, zone, zonal: error instanceof ProviderError ? error.zonal : !(error instanceof ApiError) },
-        eligibleZones: this.#eligibleZones(machine, provider),
-        attempts: StartAttempts.fromPartial({ ...machine.status.attempts, generations }),
-      },
-      provider.spec,
-      Date.now(),
-    );
-    const what = `cannot start its instance${zone && ` in zone ${zone}`}`;
-    const told = attempts.nextAt
-      ? {
-          value: INSTANCE.provisioning,
-          message: `${what}: ${cause.message}; next try at ${attempts.nextAt.toISOString()}`,
-        }
-      : { value: INSTANCE.failed, message: `${what}, and has stopped trying: ${cause.message}` };
-    const isNews = attempts.nextAt && cause.message !== machine.status.failure?.message;
-    const failure = { ...cause, terminal: attempts.nextAt === undefined };
-    const edit = editStatus(
-      machine,
-      { attempts, failure, zone: this.#volumes.zoneOf(machine) ?? nextZone },
-      isNews ? { reason: cause.reason, message: told.message, warning: true } : undefined,
-    );
-    return andThen(edit, (next) => setInstanceStatus(next, told));
+  /** Never rejects, as a failure is retried by the machine's stored attempts and not by the background task. */
+  async #attempt(facts: StartFacts, signal: AbortSignal): Promise<Outcome> {
+    try {
+      return { info: await this.#start(facts.machine, facts.provider, signal) };
+    } catch (error) {
+      return failedStart(facts, error);
+    }
   }
 
   async #start(machine: Whole<Machine>, provider: Whole<Provider>, signal: AbortSignal): Promise<InstanceInfo> {

@@ -1,0 +1,134 @@
+// A pure function from a host's snapshot to what its agent is sent, and to what is stored of the agent's last report.
+import { deepEqual } from "fast-equals";
+import {
+  AVAILABLE,
+  CONNECTED,
+  fails,
+  holds,
+  isReady,
+  READY,
+  unknown,
+  type Verdict,
+  withConditions,
+} from "../../../../libs/api/conditions.js";
+import type { Assignment, HostStatus } from "../../../../libs/api/index.js";
+import { hostLoanKind, kinds, referenceTo } from "../../../../libs/api/kinds.js";
+import { bind } from "../../../../libs/machines/binding.js";
+import { type NewEvent, requestDeletion, update, type Write } from "../../../../libs/store/writes.js";
+import { eventOf, newsOf } from "./host-news.js";
+import { type HostSnapshot, secretGenerations } from "./host-snapshot.js";
+import { availability, bounded, readiness, reportedStatus } from "./host-status.js";
+import { type HostEnvironment, type PlannedAssignment, planAssignment } from "./plan-assignment.js";
+import { twinWarnings } from "./twins.js";
+
+export type HostPlan = Readonly<{
+  assignment: Assignment;
+  writes: readonly Write[];
+  events: readonly NewEvent[];
+  /** When to plan again if nothing changes before then. */
+  wakeAfterMs: number | undefined;
+}>;
+
+/** Which revisions of its profiles and their Secrets a host's status is about. */
+type Generations = Pick<HostStatus, "profiles" | "secrets">;
+
+const SILENT = "its agent has no connection to the hub";
+/** Nothing announces that a missing build has been added, or that a copy of the host has given up. */
+const RECHECK_WARNINGS_MS = 30_000;
+const WAKE_MARGIN_MS = 10;
+
+function generationsOf({ profiles, secretNamed }: HostSnapshot): Generations {
+  return {
+    profiles: Object.fromEntries(profiles.map(({ metadata }) => [metadata.name, metadata.generation])),
+    secrets: secretGenerations(profiles, secretNamed),
+  };
+}
+
+/** Whether the host has been given other profiles, or to another machine, since its status was written. */
+function hasNewWork({ stored, host }: HostSnapshot, generations: Generations): boolean {
+  const { profiles, secrets } = host.status;
+  return !deepEqual({ profiles, secrets }, generations) || host.spec.machineUid !== stored.spec.machineUid;
+}
+
+/** A condition that gets no verdict keeps its last one, as while an agent finds its way back to the hub. */
+function verdictsOn(
+  snapshot: HostSnapshot,
+  { assignment, refusal }: PlannedAssignment,
+  generations: Generations,
+): Record<string, Verdict> {
+  const { isConnected, report, graceLeftMs } = snapshot.link;
+  const verdicts: Record<string, Verdict> = {};
+  if (isConnected) verdicts[CONNECTED] = holds("Connected");
+  if (report && !report.working) verdicts[AVAILABLE] = availability(report);
+
+  if (!isConnected && graceLeftMs <= 0) {
+    verdicts[CONNECTED] = fails("AgentSilent", SILENT);
+    verdicts[READY] = unknown("AgentSilent", SILENT);
+    verdicts[AVAILABLE] = unknown("AgentSilent", SILENT);
+  } else if (refusal === undefined && (report || hasNewWork(snapshot, generations))) {
+    verdicts[READY] = readiness(assignment, report);
+  }
+  if (refusal) verdicts[READY] = fails(refusal.reason, refusal.message);
+  return verdicts;
+}
+
+function missingAgentVersion({ project, agentBuild }: HostSnapshot): string | undefined {
+  return agentBuild === undefined && project?.agentVersion ? project.agentVersion : undefined;
+}
+
+/** Adds the hub's own warnings. Without a report, `warnings` are the stored ones and have most of them already. */
+function withHubWarnings(snapshot: HostSnapshot, warnings: readonly string[]): string[] {
+  const { report, refusedCopy } = snapshot.link;
+  const all = [...warnings];
+  if (report) all.push(...twinWarnings(snapshot.host, snapshot.twinsOf));
+  const version = missingAgentVersion(snapshot);
+  if (report && version) all.push(`the hub has no build of the agent ${version}; add it, or change agentVersion`);
+  if (refusedCopy && !all.includes(refusedCopy)) all.push(bounded(refusedCopy));
+  return all;
+}
+
+function statusOf(snapshot: HostSnapshot, planned: PlannedAssignment, now: Date): HostStatus {
+  const { host, link } = snapshot;
+  const generations = generationsOf(snapshot);
+  const reported = { ...host.status, ...(link.report && reportedStatus(link.report)) };
+  const hasState = planned.refusal === undefined;
+  const isAboutThisState = hasState && reported.stateId === planned.assignment.stateId;
+  return {
+    ...reported,
+    ...generations,
+    conditions: withConditions(host.status.conditions, verdictsOn(snapshot, planned, generations), now),
+    warnings: withHubWarnings(snapshot, reported.warnings),
+    // What the agent has said about an earlier state does not hold for the one that it is sent now.
+    wantsPermit: reported.wantsPermit && isAboutThisState,
+    failedChange: hasState && !isAboutThisState ? undefined : reported.failedChange,
+  };
+}
+
+function wakeAfterMsOf(snapshot: HostSnapshot): number | undefined {
+  const { isConnected, graceLeftMs, refusedCopy } = snapshot.link;
+  if (!isConnected && graceLeftMs > 0) return graceLeftMs + WAKE_MARGIN_MS;
+  return refusedCopy || missingAgentVersion(snapshot) ? RECHECK_WARNINGS_MS : undefined;
+}
+
+export function planHost(snapshot: HostSnapshot, environment: HostEnvironment): HostPlan {
+  const { stored, host, loan, link } = snapshot;
+  const now = new Date(environment.nowMs);
+  const planned = planAssignment(snapshot, environment);
+  const { assignment } = planned;
+  const status = statusOf(snapshot, planned, now);
+
+  // A borrowed host is spare again once its agent has reported that all of oakum's changes are undone.
+  const isReturned = loan?.spec.returning && link.report !== undefined && isReady({ ...host, status });
+  const { metadata, spec } = isReturned ? bind(host, undefined, undefined) : host;
+  const write = update(kinds.host, stored, { metadata, spec: { ...spec, hold: assignment.hold }, status });
+  const writes = isReturned ? [write, requestDeletion(hostLoanKind, loan, {}, now)] : [write];
+
+  const subject = referenceTo(kinds.host, host);
+  const events = [...link.unrecordedChanges.map(eventOf), ...newsOf(host, write.resource)];
+  return {
+    assignment,
+    writes,
+    events: events.map((event) => ({ ...event, subject })),
+    wakeAfterMs: wakeAfterMsOf(snapshot),
+  };
+}

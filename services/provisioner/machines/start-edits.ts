@@ -1,0 +1,64 @@
+// What is stored about a machine after an attempt to start its instance.
+import { type InstanceInfo, type Machine, StartAttempts } from "../../../libs/api/index.js";
+import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { ProviderError } from "../../../libs/instances/backend.js";
+import { INSTANCE } from "../../../libs/machines/words.js";
+import { ApiError } from "../../../libs/rpc/errors.js";
+import { andThen, type Edit, editStatus } from "./edit.js";
+import { planRetry } from "./plan-retry.js";
+import { generationsOf, type StartFacts } from "./plan-start.js";
+import { failureOf } from "./provider-calls.js";
+import { setInstanceStatus } from "./statuses.js";
+
+/** `zone` and `generations` are those with which the attempt began. */
+export type FailedStart = Readonly<{ error: unknown; zone: string; generations: number }>;
+
+export function failedStart(facts: StartFacts, error: unknown): FailedStart {
+  return { error, zone: facts.machine.status.zone, generations: generationsOf(facts) };
+}
+
+export function forgetAttempts(machine: Whole<Machine>): Edit {
+  const agent = machine.status.agent && { ...machine.status.agent, value: "pending", message: "" };
+  const reset = editStatus(machine, { attempts: undefined, failure: undefined, agent });
+  return andThen(reset, (next) => setInstanceStatus(next, { value: INSTANCE.provisioning }));
+}
+
+/** Whether another zone may do better. An error that oakum's own API has raised would be the same in any. */
+function isZonal(error: unknown): boolean {
+  return error instanceof ProviderError ? error.zonal : !(error instanceof ApiError);
+}
+
+/** `volumeZone` is the zone of the machine's volumes, if it has any. It cannot move away from them. */
+export function recordFailedStart(
+  { machine, provider, eligibleZones }: StartFacts,
+  { error, zone, generations }: FailedStart,
+  { volumeZone, nowMs }: Readonly<{ volumeZone: string | undefined; nowMs: number }>,
+): Edit {
+  const cause = failureOf(error, "CreateError");
+  const soFar = StartAttempts.fromPartial({ ...machine.status.attempts, generations });
+  const attempt = { failure: cause, zone, zonal: isZonal(error), eligibleZones, attempts: soFar };
+  const { attempts, zone: nextZone } = planRetry(attempt, provider.spec, nowMs);
+  const { nextAt } = attempts;
+
+  const what = zone === "" ? "cannot start its instance" : `cannot start its instance in zone ${zone}`;
+  const report = nextAt
+    ? { value: INSTANCE.provisioning, message: `${what}: ${cause.message}; next try at ${nextAt.toISOString()}` }
+    : { value: INSTANCE.failed, message: `${what}, and has stopped trying: ${cause.message}` };
+  // The last failure gets its event from `setInstanceStatus`, and a failure that repeats gets none.
+  const isNewFailure = nextAt !== undefined && cause.message !== machine.status.failure?.message;
+  const event = isNewFailure ? { reason: cause.reason, message: report.message, warning: true } : undefined;
+
+  const failure = { ...cause, terminal: nextAt === undefined };
+  const edit = editStatus(machine, { attempts, failure, zone: volumeZone ?? nextZone }, event);
+  return andThen(edit, (next) => setInstanceStatus(next, report));
+}
+
+/** Someone has recorded an instance through the API meanwhile. Ours, if it is another, goes when the machine does. */
+export function recordSecondInstance(machine: Whole<Machine>, ours: InstanceInfo): Edit {
+  const id = ours.instance?.id;
+  const edit = editStatus(machine, {});
+  if (id === undefined || id === machine.status.instanceId) return edit;
+  const message = `the instance ${id} was started too, and cannot enrol; it goes with the machine`;
+  const subject = referenceTo(kinds.machine, machine);
+  return { ...edit, events: [{ subject, reason: "SecondInstance", message, warning: true }] };
+}
