@@ -6,10 +6,11 @@ import { churnBench } from "./churn.js";
 import { fleetBench } from "./fleet.js";
 import { kubernetesBench } from "./kubernetes.js";
 import { limitsBench } from "./limits.js";
+import { plannerBench } from "./planner.js";
 import { writesBench } from "./writes.js";
 
 const USUAL = { writes: writesBench, fleet: fleetBench, limits: limitsBench, agent: agentBench };
-const BENCHMARKS = { ...USUAL, churn: churnBench, kubernetes: kubernetesBench };
+const BENCHMARKS = { ...USUAL, churn: churnBench, planner: plannerBench, kubernetes: kubernetesBench };
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
 const unknown = positionals.filter((name) => !Object.hasOwn(BENCHMARKS, name));

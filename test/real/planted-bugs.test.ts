@@ -34,7 +34,7 @@ const BUGS = {
   },
   "a health check holds a failing profile against its machine": {
     file: "services/topology/cluster/planner/health/check-members.js",
-    change: ["return { ...health, member, decision }", "return { ...asReported, member, decision }"],
+    change: ["return { ...health, member, decisions }", "return { ...asReported, member, decisions }"],
     breaks: "destruction",
   },
   "a misspelt group is removed with no confirmation": {

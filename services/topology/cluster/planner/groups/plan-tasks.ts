@@ -3,7 +3,7 @@ import { listSome } from "../../../../../libs/base/text.js";
 import { type Facts, type GroupFacts, type Member, namesOf, referencesTo } from "../facts/facts.js";
 import { isBeforeTurn } from "../facts/turns.js";
 import { type DueTask, drainingHold, dueTask, nextCertificate } from "../members/due-tasks.js";
-import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";
+import { type Decision, NOTHING, wait } from "../steps/decision.js";
 import { type MemberContext, wantedSettingsDigest } from "../steps/settings.js";
 import { type ClaimRequest, type Moves, noMoves, withClaims } from "./moves.js";
 import { maxDisruptedIn } from "./plan-workers.js";
@@ -87,9 +87,9 @@ export function planTasks(facts: Facts, group: GroupFacts, before: Moves, mayMov
     .map((member) => ({ facts, group, member }));
 
   const granted = [...before.granted];
-  const decisions = [...before.decisions, combine(contexts.map(wakeForCertificates))];
+  const decisions = [...before.decisions, ...contexts.map(wakeForCertificates)];
   let { budget } = before;
-  let outages = outagesOf(facts, group, granted);
+  let outages: Outages | undefined;
   for (const context of contexts) {
     const { member } = context;
     const due = startableTask(context);
@@ -97,6 +97,7 @@ export function planTasks(facts: Facts, group: GroupFacts, before: Moves, mayMov
     const isUrgent = due?.task === "renew" && facts.nowMs >= expiryMsOf(member);
     if (due === undefined || !(mayMove || isUrgent)) continue;
 
+    outages ??= outagesOf(facts, group, granted);
     const inTheWay = isUrgent ? [] : machinesInTheWay(context, outages);
     if (inTheWay.length > 0) {
       decisions.push(waitForTurn(member, due, inTheWay));
@@ -108,7 +109,7 @@ export function planTasks(facts: Facts, group: GroupFacts, before: Moves, mayMov
     decisions.push(wait(member.reference, "Claimed", `${member.name} is next (${due.cause})`));
     granted.push(...answer.granted);
     budget = answer.budget;
-    outages = outagesOf(facts, group, granted);
+    outages = undefined;
   }
   return { ...before, granted, budget, decisions: [...decisions, reportFailedSettings(facts, group)] };
 }

@@ -3,12 +3,12 @@ import { conditionOf, isReady, READY, restingReason } from "../../../../../libs/
 import type { HealthCheck } from "../../../../../libs/api/index.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import { isBeforeTurn, onlyLacksTurn } from "../facts/turns.js";
-import { combine, type Decision, NOTHING, wait, wakeAt } from "../steps/decision.js";
+import { type Decision, NOTHING, wait, wakeAt } from "../steps/decision.js";
 import { nodeInDoubtUntilMs } from "./node-doubts.js";
 import { areProfilesSuspect, machineConditions, provenProfilesIn } from "./profile-faults.js";
 import { type Health, type HealthFacts, judgeHealth, UNDECIDED } from "./verdicts.js";
 
-export type Checked = Health & Readonly<{ member: Member; decision: Decision }>;
+export type Checked = Health & Readonly<{ member: Member; decisions: readonly Decision[] }>;
 
 /** A timeout has run out only once it is in the past, so the next look comes a little after it. */
 const AFTER_TIMEOUT_MS = 1_000;
@@ -82,7 +82,7 @@ function checkMember(
   const isOpenToDoubt = judged.verdict !== "healthy" && healthFacts.failure === undefined;
   if (isOpenToDoubt && judged.verdict === "unhealthy") {
     const doubtUntilMs = nodeInDoubtUntilMs(member, nowMs);
-    if (nowMs < doubtUntilMs) return { ...UNDECIDED, member, decision: wakeAt(doubtUntilMs) };
+    if (nowMs < doubtUntilMs) return { ...UNDECIDED, member, decisions: [wakeAt(doubtUntilMs)] };
   }
   const health = isOpenToDoubt && areProfilesSuspect(member, provenProfiles) ? UNDECIDED : judged;
 
@@ -90,12 +90,12 @@ function checkMember(
   const asReported = judgeHealth(check, { ...healthFacts, conditions: reported }, nowMs);
   const isConverged = member.host !== undefined && isReady(member.host);
   const failsOnlyByProfiles = asReported.verdict === "unhealthy" && health.verdict !== "unhealthy" && !isConverged;
-  const decision = combine([
+  const decisions = [
     failsOnlyByProfiles ? waitForProfiles(member, asReported.cause) : NOTHING,
     wakeForTimeout(nowMs, health),
     wakeForTimeout(nowMs, asReported),
-  ]);
-  return { ...health, member, decision };
+  ];
+  return { ...health, member, decisions };
 }
 
 /** Machines that are held, leaving or only waiting for their turn are not checked. */

@@ -45,5 +45,5 @@ export function planRepairs(facts: Facts, group: GroupFacts): Repairs {
   if (check === undefined) return { failed: new Map(), decision: NOTHING };
   const checked = checkMembers(facts, group, check);
   const { failed, decision } = chooseRepairs(facts, group, check, checked);
-  return { failed, decision: combine([...checked.map((each) => each.decision), decision]) };
+  return { failed, decision: combine([...checked.flatMap(({ decisions }) => decisions), decision]) };
 }

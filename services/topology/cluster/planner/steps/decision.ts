@@ -76,7 +76,9 @@ export const NOTHING: Decision = {};
 
 export function combine(decisions: readonly Decision[]): Combined {
   function join<Item>(listOf: (decision: Decision) => readonly Item[] | undefined): Item[] {
-    return decisions.flatMap((decision) => listOf(decision) ?? []);
+    const joined: Item[] = [];
+    for (const decision of decisions) for (const item of listOf(decision) ?? []) joined.push(item);
+    return joined;
   }
   function merge<Edit extends object>(editOf: (decision: Decision) => Edit | undefined): Partial<Edit> {
     const merged: Partial<Edit> = {};
