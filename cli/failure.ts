@@ -1,6 +1,6 @@
 import { messageOf, UsageError } from "../libs/base/errors.js";
 import { printableLines } from "../libs/base/escape.js";
-import { InvalidManifestError } from "../libs/manifest/source.js";
+import { InvalidManifestError } from "../libs/model/manifest/source.js";
 
 export class TimeoutError extends Error {}
 

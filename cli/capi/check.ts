@@ -1,12 +1,13 @@
 // Puts drafts through the validation that `oakum validate` uses.
-import { admit } from "../../libs/admission/admit.js";
-import { childPath } from "../../libs/admission/field.js";
+
 import type { Bootstrap } from "../../libs/api/index.js";
 import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
-import { Blueprint } from "../../libs/blueprint/blueprint.js";
-import { MessageReader } from "../../libs/manifest/read-message.js";
-import { describeMessage } from "../../libs/manifest/schema.js";
-import type { ManifestProblem } from "../../libs/manifest/source.js";
+import { describeMessage } from "../../libs/api/schema.js";
+import { admit } from "../../libs/model/admission/admit.js";
+import { Blueprint } from "../../libs/model/cluster/blueprint.js";
+import { childPath } from "../../libs/model/manifest/field.js";
+import { MessageReader } from "../../libs/model/manifest/read-message.js";
+import type { ManifestProblem } from "../../libs/model/manifest/source.js";
 import type { CapiDocument } from "./documents.js";
 import { type Fields, type Layout, layOut, treeOf } from "./draft.js";
 import type { Part } from "./part.js";

@@ -1,4 +1,4 @@
-import type { GroupList } from "../../libs/blueprint/blueprint.js";
+import type { GroupList } from "../../libs/model/cluster/blueprint.js";
 import { bootstrapOf, rolesOf } from "./bootstrap.js";
 import { type CapiDocument, findDocument, namespaceIn } from "./documents.js";
 import { carry, compact, essential, type Fields } from "./draft.js";

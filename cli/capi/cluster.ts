@@ -1,5 +1,5 @@
 import { CONTROL_PLANE } from "../../libs/api/labels.js";
-import type { GroupList } from "../../libs/blueprint/blueprint.js";
+import type { GroupList } from "../../libs/model/cluster/blueprint.js";
 import { type ConvertedClass, WORKER_LISTS } from "./cluster-class.js";
 import type { CapiDocument } from "./documents.js";
 import { type Carried, carry, compact, essential, type Fields } from "./draft.js";

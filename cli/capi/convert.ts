@@ -2,11 +2,11 @@
 import { isIP } from "node:net";
 import type { ClusterSpec } from "../../libs/api/index.js";
 import { DEFAULT_PROJECT, type Entry, isKind, kinds } from "../../libs/api/kinds.js";
+import { API_VERSION } from "../../libs/api/schema.js";
 import { groupClassesOf } from "../../libs/api/uses.js";
-import { whyUnsupported } from "../../libs/kubernetes/support.js";
-import { printResource } from "../../libs/manifest/print.js";
-import { API_VERSION } from "../../libs/manifest/schema.js";
-import { InvalidManifestError, type ManifestProblem, type Source } from "../../libs/manifest/source.js";
+import { whyUnsupported } from "../../libs/model/kubernetes/support.js";
+import { printResource } from "../../libs/model/manifest/print.js";
+import { InvalidManifestError, type ManifestProblem, type Source } from "../../libs/model/manifest/source.js";
 import { type CapiDocument, type Finding, readDocuments } from "./documents.js";
 import type { Fields } from "./draft.js";
 import { draftFamilies } from "./families.js";

@@ -5,8 +5,8 @@ import {
   type ManifestProblem,
   type Position,
   type Source,
-} from "../../libs/manifest/source.js";
-import { parseTrees, type Tree } from "../../libs/manifest/tree.js";
+} from "../../libs/model/manifest/source.js";
+import { parseTrees, type Tree } from "../../libs/model/manifest/tree.js";
 import { type Note, type NoteKind, Part } from "./part.js";
 import { type Environment, fillPlaceholders, showUnfilled, whyUnfilled } from "./placeholders.js";
 

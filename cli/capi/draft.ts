@@ -1,6 +1,6 @@
 // A draft is a manifest as plain data, in which values are wrapped with the part of the user's files that they came from.
-import { childPath } from "../../libs/admission/field.js";
-import type { Tree } from "../../libs/manifest/tree.js";
+import { childPath } from "../../libs/model/manifest/field.js";
+import type { Tree } from "../../libs/model/manifest/tree.js";
 import type { Part } from "./part.js";
 
 export type Fields = Record<string, unknown>;

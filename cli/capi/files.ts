@@ -1,7 +1,7 @@
 // The `files` of a KubeadmConfigSpec.
 import { posix } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { MAX_RESOURCE_BYTES } from "../../libs/admission/limits.js";
+import { MAX_RESOURCE_BYTES } from "../../libs/model/manifest/limits.js";
 import { byName, type Carried, carry, type Fields } from "./draft.js";
 import type { Part } from "./part.js";
 import { whyUnfilled } from "./placeholders.js";

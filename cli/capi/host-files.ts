@@ -1,8 +1,8 @@
 // Finds flags and mounts that name a file which the imported class does not make. A component does not start without it.
 import { posix } from "node:path";
-import { childPath } from "../../libs/admission/field.js";
 import type { Bootstrap, ClusterClassSpec, Component } from "../../libs/api/index.js";
-import { stepsOf } from "../../libs/blueprint/patches.js";
+import { stepsOf } from "../../libs/model/cluster/patches.js";
+import { childPath } from "../../libs/model/manifest/field.js";
 import type { ConvertedClass } from "./cluster-class.js";
 
 /** `path` is the setting's place in the class, and `file` the path on the host. */

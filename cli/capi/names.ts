@@ -1,4 +1,4 @@
-import { isName } from "../../libs/admission/field.js";
+import { isName } from "../../libs/model/manifest/field.js";
 import type { Part } from "./part.js";
 import { whyUnfilled } from "./placeholders.js";
 

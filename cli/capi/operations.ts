@@ -1,5 +1,5 @@
 // Turns one JSON patch on a KubeadmConfigSpec into operations on `bootstrap`.
-import { stepsOf } from "../../libs/blueprint/patches.js";
+import { stepsOf } from "../../libs/model/cluster/patches.js";
 import {
   CONTROL_PLANE_SETTINGS,
   convertItems,

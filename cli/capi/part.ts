@@ -1,6 +1,6 @@
-import { childPath } from "../../libs/admission/field.js";
-import type { Position } from "../../libs/manifest/source.js";
-import type { Tree } from "../../libs/manifest/tree.js";
+import { childPath } from "../../libs/model/manifest/field.js";
+import type { Position } from "../../libs/model/manifest/source.js";
+import type { Tree } from "../../libs/model/manifest/tree.js";
 
 export type NoteKind = "leftOut" | "changed" | "advice";
 export type Note = Readonly<{ kind: NoteKind; part: Part; text: string }>;

@@ -1,7 +1,7 @@
 // A class's patches. Each carries over whole or not at all: half of one could name a file that the other half was to make.
 import { deepEqual } from "fast-equals";
-import type { GroupList } from "../../libs/blueprint/blueprint.js";
-import { matchesName } from "../../libs/blueprint/patches.js";
+import type { GroupList } from "../../libs/model/cluster/blueprint.js";
+import { matchesName } from "../../libs/model/cluster/patches.js";
 import { FOR_EVERY_NODE } from "./bootstrap.js";
 import { carry, compact, type Fields } from "./draft.js";
 import { Namer } from "./names.js";

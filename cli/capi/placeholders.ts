@@ -1,6 +1,6 @@
 // Fills in `${NAME}` and `${NAME:=default}` as clusterctl does: in the text, before it is read, as a default can be any YAML.
 import { entryOf } from "../../libs/api/labels.js";
-import type { Position } from "../../libs/manifest/source.js";
+import type { Position } from "../../libs/model/manifest/source.js";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 

@@ -5,9 +5,9 @@ import {
   TopologyServiceService,
 } from "../../libs/api/index.js";
 import { isKind, kinds, type Whole } from "../../libs/api/kinds.js";
+import { formatDuration } from "../../libs/api/units.js";
 import { stopper, withDeadline } from "../../libs/base/waiting.js";
-import { SnapshotCheck } from "../../libs/kubernetes/snapshot-check.js";
-import { formatDuration } from "../../libs/manifest/units.js";
+import { SnapshotCheck } from "../../libs/model/kubernetes/snapshot-check.js";
 import type { Connection } from "../../libs/rpc/client.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { TimeoutError } from "../failure.js";

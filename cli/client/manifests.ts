@@ -1,9 +1,9 @@
 import type { ApplyRequest, PlanRequest } from "../../libs/api/index.js";
 import { type Kind, toResource } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
-import { readSources } from "../../libs/manifest/files.js";
-import { type Manifest, type ReadOptions, readManifest } from "../../libs/manifest/manifest.js";
-import { InvalidManifestError, problemsFrom, type Source } from "../../libs/manifest/source.js";
+import { type Manifest, type ReadOptions, readManifest } from "../../libs/model/admission/read-manifest.js";
+import { readSources } from "../../libs/model/manifest/files.js";
+import { InvalidManifestError, problemsFrom, type Source } from "../../libs/model/manifest/source.js";
 import type { ApiError } from "../../libs/rpc/errors.js";
 import { warn } from "../output/terminal.js";
 

@@ -2,10 +2,10 @@ import { conditionOf, converges, isCurrent, isReady, READY, restingReason } from
 import { type Applied, type Wait as ClusterWait, RolloutPhase } from "../../libs/api/index.js";
 import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../libs/api/labels.js";
+import { formatDuration } from "../../libs/api/units.js";
 import { compareText, groupBy } from "../../libs/base/order.js";
 import { withDeadline } from "../../libs/base/waiting.js";
-import { LATEST } from "../../libs/blueprint/blueprint.js";
-import { formatDuration } from "../../libs/manifest/units.js";
+import { LATEST } from "../../libs/model/cluster/blueprint.js";
 import { TimeoutError } from "../failure.js";
 import { qualified } from "../output/changes.js";
 import { simulatedMark, stateOf } from "../output/columns.js";

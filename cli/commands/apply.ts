@@ -1,7 +1,7 @@
 import { type ApplyResponse, Reference } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { describeDestruction } from "../../libs/destruction/describe.js";
-import { printMessage } from "../../libs/manifest/print.js";
+import { describeDestruction } from "../../libs/model/destruction/describe.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { type Api, getOne, withApi } from "../client/connect.js";
 import { type FileOptions, loadManifest, submit } from "../client/manifests.js";
 import { waitForApplied } from "../client/wait.js";

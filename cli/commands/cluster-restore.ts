@@ -1,6 +1,6 @@
 import { type EtcdRestore, TopologyServiceService } from "../../libs/api/index.js";
 import type { Reason } from "../../libs/api/reasons.js";
-import { isRolledBack } from "../../libs/kubernetes/restores.js";
+import { isRolledBack } from "../../libs/model/kubernetes/restores.js";
 import type { Connection } from "../../libs/rpc/client.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { followBackups } from "../client/etcd-backups.js";

@@ -2,7 +2,7 @@ import { Reference } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { groupBy } from "../../libs/base/order.js";
 import { listSome } from "../../libs/base/text.js";
-import { printMessage } from "../../libs/manifest/print.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
 import { showEffectOnHosts } from "../client/profile-deletion.js";
 import { describeKept, volumesOf } from "../client/volumes.js";

@@ -1,6 +1,6 @@
 import type { Entry, Kind } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
-import { printResource } from "../../libs/manifest/print.js";
+import { printResource } from "../../libs/model/manifest/print.js";
 import { type Api, getOne, kindArgument, listAll, type ProjectOptions, withApi } from "../client/connect.js";
 import { follow } from "../client/follow.js";
 import { columnsOf, rowsOf } from "../output/columns.js";

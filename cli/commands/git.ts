@@ -3,7 +3,7 @@ import { Applied, type GitSource, TopologyServiceService } from "../../libs/api/
 import { kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { count } from "../../libs/base/text.js";
-import { printResource } from "../../libs/manifest/print.js";
+import { printResource } from "../../libs/model/manifest/print.js";
 import type { Connection } from "../../libs/rpc/client.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { findSource, ownedBy, pauseSource } from "../client/git-sources.js";

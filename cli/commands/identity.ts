@@ -1,13 +1,13 @@
 import { mkdir, rmdir } from "node:fs/promises";
 import { resolve } from "node:path";
 import { type Identity, Role } from "../../libs/api/index.js";
+import { toDuration } from "../../libs/api/units.js";
 import { codeOf, messageOf, UsageError } from "../../libs/base/errors.js";
 import { formatTime, quote, suggest } from "../../libs/base/text.js";
-import { printMessage } from "../../libs/manifest/print.js";
-import { toDuration } from "../../libs/manifest/units.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { roleName } from "../../libs/rpc/access.js";
-import { describeGrants } from "../../libs/system/installation/identities.js";
+import { describeGrants } from "../../libs/server/installation/identities.js";
 import {
   configPath,
   configPathIn,

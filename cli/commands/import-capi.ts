@@ -1,8 +1,8 @@
-import { isName } from "../../libs/admission/field.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { quote } from "../../libs/base/text.js";
-import { readSources } from "../../libs/manifest/files.js";
-import { formatProblem } from "../../libs/manifest/source.js";
+import { isName } from "../../libs/model/manifest/field.js";
+import { readSources } from "../../libs/model/manifest/files.js";
+import { formatProblem } from "../../libs/model/manifest/source.js";
 import { convert } from "../capi/convert.js";
 import type { NoteKind } from "../capi/part.js";
 import type { FileOptions } from "../client/manifests.js";

@@ -1,9 +1,9 @@
 import { access, constants, lstat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { TopologyServiceService } from "../../libs/api/index.js";
+import { toDuration } from "../../libs/api/units.js";
 import { messageOf, UsageError } from "../../libs/base/errors.js";
 import { readText, replaceFile, unlessMissing } from "../../libs/base/files.js";
-import { toDuration } from "../../libs/manifest/units.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { print, tell } from "../output/terminal.js";
 

@@ -1,4 +1,4 @@
-import { toDuration } from "../../libs/manifest/units.js";
+import { toDuration } from "../../libs/api/units.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, tell } from "../output/terminal.js";

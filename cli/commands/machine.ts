@@ -1,9 +1,9 @@
 import { type MachinesResponse, ProvisionerServiceService, TopologyServiceService } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
+import { toDuration } from "../../libs/api/units.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { listSome } from "../../libs/base/text.js";
-import { printResource } from "../../libs/manifest/print.js";
-import { toDuration } from "../../libs/manifest/units.js";
+import { printResource } from "../../libs/model/manifest/print.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { describeKept, namesOf, volumesOf } from "../client/volumes.js";
 import { waitUntilGone } from "../client/wait.js";

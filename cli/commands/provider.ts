@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { InstanceSpec, ProvisionerServiceService } from "../../libs/api/index.js";
 import { parseAddress } from "../../libs/base/address.js";
 import { messageOf, UsageError } from "../../libs/base/errors.js";
-import { printMessage } from "../../libs/manifest/print.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { type CheckResult, checkConformance } from "../../services/provisioner/providers/conformance.js";
 import { ExternalBackend } from "../../services/provisioner/providers/external/external.js";
 import { configPath, readConfig } from "../client/config.js";

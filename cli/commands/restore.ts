@@ -1,12 +1,12 @@
 import { createReadStream } from "node:fs";
 import { UsageError } from "../../libs/base/errors.js";
 import type { Keyring } from "../../libs/secrets/keyring.js";
+import { openInstallation } from "../../libs/server/installation/installation.js";
+import { restoreInstallation } from "../../libs/server/installation/restore.js";
 import { type BackupHeader, readBackup } from "../../libs/store/backup.js";
 import { Connections, type Database } from "../../libs/store/connections.js";
 import { checkSealedFile } from "../../libs/store/sealed-file.js";
 import { Store } from "../../libs/store/store.js";
-import { openInstallation } from "../../libs/system/installation/installation.js";
-import { restoreInstallation } from "../../libs/system/installation/restore.js";
 import { print } from "../output/terminal.js";
 import { Cleanup } from "../server/cleanup.js";
 import {

@@ -1,6 +1,6 @@
 import { type ResumeAfterRestoreResponse, TopologyServiceService } from "../../libs/api/index.js";
 import { UsageError } from "../../libs/base/errors.js";
-import { printMessage } from "../../libs/manifest/print.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { withApi } from "../client/connect.js";
 import { qualified } from "../output/changes.js";
 import { type OutputOptions, printData } from "../output/formats.js";

@@ -6,8 +6,8 @@ import {
   TopologyServiceService,
 } from "../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
-import { printResource } from "../../libs/manifest/print.js";
-import { describeTarget } from "../../libs/rollouts/targets.js";
+import { printResource } from "../../libs/model/manifest/print.js";
+import { describeTarget } from "../../libs/model/rollout/targets.js";
 import { type Api, getOne, type ProjectOptions, withApi } from "../client/connect.js";
 import { waitForApplied } from "../client/wait.js";
 import { qualified } from "../output/changes.js";

@@ -1,4 +1,4 @@
-import { manifestSchema } from "../../libs/manifest/json-schema.js";
+import { manifestSchema } from "../../libs/model/manifest/json-schema.js";
 import { printData } from "../output/formats.js";
 
 export function schema(): void {

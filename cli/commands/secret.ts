@@ -15,8 +15,8 @@ import {
   MOST_VALUE_BYTES,
   parseEntryName,
   SecretsFile,
-} from "../../libs/git-secrets/secrets-file.js";
-import { readAtMost } from "../../libs/manifest/files.js";
+} from "../../libs/model/git-secrets/secrets-file.js";
+import { readAtMost } from "../../libs/model/manifest/files.js";
 import type { Stub } from "../../libs/rpc/client.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { findSource } from "../client/git-sources.js";

@@ -1,9 +1,9 @@
 import { UsageError } from "../../libs/base/errors.js";
 import { quote, suggest } from "../../libs/base/text.js";
 import { untilAborted } from "../../libs/base/waiting.js";
+import { openInstallation } from "../../libs/server/installation/installation.js";
+import { SERVICE_NAMES } from "../../libs/server/peers.js";
 import { Store } from "../../libs/store/store.js";
-import { openInstallation } from "../../libs/system/installation/installation.js";
-import { SERVICE_NAMES } from "../../libs/system/process/peers.js";
 import { createLogger } from "../../libs/telemetry/log.js";
 import { print } from "../output/terminal.js";
 import { Cleanup, stopSignal } from "../server/cleanup.js";

@@ -4,7 +4,7 @@ import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../libs
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { severityOf } from "../../libs/api/reasons.js";
 import { count } from "../../libs/base/text.js";
-import { printResource } from "../../libs/manifest/print.js";
+import { printResource } from "../../libs/model/manifest/print.js";
 import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
 import { backupLines } from "../output/backups.js";
 import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";

@@ -1,6 +1,6 @@
 import { CreateJoinTokenRequest } from "../../libs/api/index.js";
-import { printMessage } from "../../libs/manifest/print.js";
-import { toDuration } from "../../libs/manifest/units.js";
+import { toDuration } from "../../libs/api/units.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { parseLabels } from "../client/labels.js";
 import { type OutputOptions, printData } from "../output/formats.js";

@@ -1,6 +1,6 @@
 import { count } from "../../libs/base/text.js";
-import { readSources } from "../../libs/manifest/files.js";
-import { printResource } from "../../libs/manifest/print.js";
+import { readSources } from "../../libs/model/manifest/files.js";
+import { printResource } from "../../libs/model/manifest/print.js";
 import { type FileOptions, manifestWith } from "../client/manifests.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print } from "../output/terminal.js";

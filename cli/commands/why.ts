@@ -1,5 +1,5 @@
 import { Wait } from "../../libs/api/index.js";
-import { printMessage } from "../../libs/manifest/print.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
 import { age } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";

@@ -33,7 +33,7 @@ export async function argumentValues(at: Position, argument: Argument): Promise<
     at.operands[registeredArguments.findIndex((each) => each.name() === wanted)];
   const fixed = argument.argChoices ?? pathsFor(name);
   if (fixed) return fixed;
-  if (name === "service") return (await import("../../libs/system/process/peers.js")).SERVICE_NAMES;
+  if (name === "service") return (await import("../../libs/server/peers.js")).SERVICE_NAMES;
   if (name === "kind") {
     const namesOne = registeredArguments.some((each) => each.name() === "name" && each.required);
     return publicKinds.map((kind) => (namesOne ? kind.name : kind.plural).toLowerCase());

@@ -12,7 +12,7 @@ import {
 } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { compareText, groupBy, sortedByName } from "../../libs/base/order.js";
-import { inForce } from "../../libs/profiles/holds.js";
+import { inForce } from "../../libs/model/profile/holds.js";
 
 export const DRIFT_REPAIRED = "DriftRepaired";
 export const WATCHED_KINDS: readonly Kind[] = [kinds.cluster, ...groupKinds, kinds.machine, kinds.host];

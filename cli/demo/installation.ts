@@ -10,9 +10,9 @@ import { createLogger } from "../../libs/telemetry/log.js";
 import { configPathIn } from "../client/config.js";
 import { type Api, listAll, withConnection } from "../client/connect.js";
 import { waitUntilGone } from "../client/wait.js";
-import { startAll } from "../commands/up.js";
 import { tell } from "../output/terminal.js";
 import type { Cleanup } from "../server/cleanup.js";
+import { startAll } from "../server/start-all.js";
 
 /** Also those that the user has added while trying things. */
 async function deleteClusters(api: Api): Promise<void> {

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { readManifest } from "../../libs/manifest/manifest.js";
+import { readManifest } from "../../libs/model/admission/read-manifest.js";
 import { scratch } from "../../test/support/basics.js";
 import { Cleanup } from "../server/cleanup.js";
 import { ARCHITECTURE, ensureCloudImage } from "./cloud-image.js";

@@ -1,7 +1,7 @@
 import type { Change } from "../../libs/api/index.js";
 import { groupBy } from "../../libs/base/order.js";
 import { count, listSome } from "../../libs/base/text.js";
-import { printMessage } from "../../libs/manifest/print.js";
+import { printMessage } from "../../libs/model/manifest/print.js";
 import { type OutputOptions, printData } from "./formats.js";
 import { print, table } from "./terminal.js";
 

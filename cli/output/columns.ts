@@ -2,9 +2,9 @@ import { conditionOf, converges, HELD, isCurrent, READY } from "../../libs/api/c
 import { ConditionStatus } from "../../libs/api/index.js";
 import { type AnyResource, type Entry, type Group, groupKinds, isKind, kinds } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
-import { formatDuration, formatSize } from "../../libs/manifest/units.js";
-import { progressOf } from "../../libs/rollouts/phases.js";
-import { describeTarget } from "../../libs/rollouts/targets.js";
+import { formatDuration, formatSize } from "../../libs/api/units.js";
+import { progressOf } from "../../libs/model/rollout/phases.js";
+import { describeTarget } from "../../libs/model/rollout/targets.js";
 
 export function age(since: Date | undefined): string {
   const seconds = Math.max(0, Math.floor((Date.now() - (since?.getTime() ?? Date.now())) / 1000));

@@ -1,5 +1,5 @@
 import { escapeInQuotes } from "../../libs/base/escape.js";
-import { yamlText } from "../../libs/manifest/yaml-text.js";
+import { yamlText } from "../../libs/model/manifest/yaml-text.js";
 
 export type OutputOptions = Readonly<{ output?: "json" | "yaml" }>;
 

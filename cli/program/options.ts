@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
-import { parseDurationMs } from "../../libs/manifest/units.js";
+import { parseDurationMs } from "../../libs/api/units.js";
 
 export function duration(text: string): number {
   const ms = parseDurationMs(text);

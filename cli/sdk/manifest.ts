@@ -1,6 +1,6 @@
 import type { Resource } from "../../libs/api/generated/messages.js";
 import { toResource } from "../../libs/api/kinds.js";
-import { InvalidManifestError } from "../../libs/manifest/source.js";
+import { InvalidManifestError } from "../../libs/model/manifest/source.js";
 import { OakumError } from "./error.js";
 
 /** Can be given to `system.apply` and `system.plan` as it is. */
@@ -17,7 +17,7 @@ export async function parseManifest(
   { file = "manifest" }: Readonly<{ file?: string }> = {},
 ): Promise<Manifest> {
   // The rules are slow to load, and many programs only read.
-  const { readManifest } = await import("../../libs/manifest/manifest.js");
+  const { readManifest } = await import("../../libs/model/admission/read-manifest.js");
   try {
     const { entries, warnings } = await readManifest([{ file, bytes: Buffer.from(text) }], { partial: true });
     if (entries.length === 0) throw invalid(`no resource is declared in ${file}`);

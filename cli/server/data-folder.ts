@@ -10,19 +10,19 @@ import { defaultDataDir } from "../../libs/base/folders.js";
 import { issuerOf } from "../../libs/pki/identity.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
-import type { Database } from "../../libs/store/connections.js";
-import { startDataFolderServer } from "../../libs/store/embedded/data-folder-server.js";
-import { Store } from "../../libs/store/store.js";
-import { ADMIN_NAME, Identities } from "../../libs/system/installation/identities.js";
+import { ADMIN_NAME, Identities } from "../../libs/server/installation/identities.js";
 import {
   type Installation,
   initialise,
   isInitialised,
   openInstallation,
-} from "../../libs/system/installation/installation.js";
+} from "../../libs/server/installation/installation.js";
+import type { Database } from "../../libs/store/connections.js";
+import { Store } from "../../libs/store/store.js";
 import { credentialFilesOf, writeCredentials } from "../client/config.js";
 import { tell } from "../output/terminal.js";
 import type { Cleanup } from "./cleanup.js";
+import { startDataFolderServer } from "./postgres/data-folder-server.js";
 
 export type StorageOptions = Readonly<{ dataDir?: string; databaseUrl?: string }>;
 export type Opened = Readonly<{ dataDir: string; store: Store; installation: Installation }>;

@@ -12,9 +12,9 @@ import type {
 import { type Group, kinds, type Whole } from "../../libs/api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
 import { groupBy } from "../../libs/base/order.js";
-import { compareVersions } from "../../libs/kubernetes/versions.js";
-import { isUnfinished } from "../../libs/rollouts/phases.js";
-import { describeTarget } from "../../libs/rollouts/targets.js";
+import { compareVersions } from "../../libs/model/kubernetes/versions.js";
+import { isUnfinished } from "../../libs/model/rollout/phases.js";
+import { describeTarget } from "../../libs/model/rollout/targets.js";
 import { stateOf } from "../output/columns.js";
 import { type Expiry, expiriesOf } from "./expiries.js";
 import { type Failure, failuresOf } from "./failures.js";

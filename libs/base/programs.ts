@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { accessSync, constants } from "node:fs";
 import { basename, join } from "node:path";
-import { recorded } from "../telemetry/recorder.js";
 import { codeOf } from "./errors.js";
+import { recorded } from "./recorder.js";
 
 export type Argv = readonly [program: string, ...args: string[]];
 export type RunOptions = Readonly<{

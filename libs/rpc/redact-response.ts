@@ -1,7 +1,7 @@
 import { readDescriptors } from "../api/descriptors.js";
 import { Role } from "../api/index.js";
-import { describeMessage } from "../manifest/schema.js";
-import { redactMessage } from "../redaction/redact.js";
+import { redactMessage } from "../api/redaction/redact.js";
+import { describeMessage } from "../api/schema.js";
 import type { Rights, Scope } from "./access.js";
 
 let responseTypes: ReadonlyMap<string, string> | undefined;

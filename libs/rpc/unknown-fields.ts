@@ -2,7 +2,7 @@
 // than was declared, and report success.
 import type { DescMessage } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
-import { describeMessage } from "../manifest/schema.js";
+import { describeMessage } from "../api/schema.js";
 import { failedPrecondition } from "./errors.js";
 import type { Method } from "./methods.js";
 

@@ -1,6 +1,6 @@
 import type { PendingQuery, Row, Sql, TransactionSql } from "postgres";
 import { modelDigest } from "../api/descriptors.js";
-import { describeMessage } from "../manifest/schema.js";
+import { describeMessage } from "../api/schema.js";
 import { currentTrace, inChildSpan } from "../telemetry/spans.js";
 import { Batcher } from "./batcher.js";
 import type { History } from "./history.js";

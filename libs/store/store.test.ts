@@ -7,7 +7,7 @@ import { eventually } from "../../test/support/basics.js";
 import { startPostgres } from "../../test/support/postgres.js";
 import { kinds, referenceTo } from "../api/kinds.js";
 import { parseSelector } from "../api/labels.js";
-import { describeMessage } from "../manifest/schema.js";
+import { describeMessage } from "../api/schema.js";
 import { CompactedError } from "./change-log.js";
 import { forgetEvents, listEvents } from "./events.js";
 import { acquireLease, releaseLease, renewLease } from "./leases.js";

@@ -2,9 +2,8 @@ import { trace } from "@opentelemetry/api";
 import { type Logger, levels, pino } from "pino";
 import { UsageError } from "../base/errors.js";
 import { escapeInQuotes } from "../base/escape.js";
+import { recordedTraceId } from "../base/recorder.js";
 import { suggest } from "../base/text.js";
-
-import { recordedTraceId } from "./recorder.js";
 
 export type { Logger };
 

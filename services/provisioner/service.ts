@@ -2,22 +2,22 @@ import { HEALTHS, healthOf } from "../../libs/api/conditions.js";
 import { ProvisionerServiceService } from "../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
-import type { Service, ServiceContext } from "../../libs/system/process/service.js";
-import { readsOf } from "../../libs/system/resources/reads.js";
+import type { Service, ServiceContext } from "../../libs/server/process/service.js";
+import { readsOf } from "../../libs/server/resources/reads.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { containerCalls } from "./api/container-calls.js";
 import { instanceCalls, lifeCalls, statusCalls } from "./api/machine-calls.js";
 import { projectCalls } from "./api/project-calls.js";
 import { topologyCalls } from "./api/topology-calls.js";
 import { watchCalls } from "./api/watch-calls.js";
-import { sweepController } from "./graph/sweep-controller.js";
+import { enrolmentController } from "./enrolment/enrolment-controller.js";
 import { infrastructureController } from "./infrastructure/infrastructure.js";
 import { machineController } from "./machines/machine-controller.js";
 import { placementController } from "./placement/placement-controller.js";
 import { providerController } from "./providers/provider-controller.js";
 import { Providers } from "./providers/providers.js";
 import type { RunSimulatedAgent } from "./providers/simulated/simulated.js";
-import { enrolmentController } from "./providers/static/enrolment-controller.js";
+import { sweepController } from "./sweep/sweep-controller.js";
 
 /** The agent belongs to another service, so whoever composes the two hands it in for simulated instances. */
 export function provisionerService(context: ServiceContext, runAgent: RunSimulatedAgent): Service {

@@ -21,13 +21,13 @@ import {
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { count, listSome } from "../../libs/base/text.js";
 import { pollUntil } from "../../libs/base/waiting.js";
-import { LOCAL_HOLD_PREFIX } from "../../libs/profiles/holds.js";
+import { LOCAL_HOLD_PREFIX } from "../../libs/model/profile/holds.js";
 import { failedPrecondition } from "../../libs/rpc/errors.js";
 import type { Call } from "../../libs/rpc/handlers.js";
+import { readInstallation } from "../../libs/server/installation/installation.js";
+import type { ServiceContext } from "../../libs/server/process/service.js";
 import { retryConflicts } from "../../libs/store/store.js";
 import { update, updateStatus } from "../../libs/store/writes.js";
-import { readInstallation } from "../../libs/system/installation/installation.js";
-import type { ServiceContext } from "../../libs/system/process/service.js";
 
 const PROVIDERS_WITHIN_MS = 15_000;
 const UNKNOWN_MACHINES = ["UnknownAgent", "UnknownInstances"];

@@ -3,11 +3,11 @@
 import { readFileSync, statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { ConditionStatus, DeletePolicy, HealthCheck } from "../../libs/api/index.js";
-import { isAmount, parseRange, rollingLimits } from "../../libs/blueprint/amounts.js";
-import { chooseHealthCheck, deferrals } from "../../libs/blueprint/blueprint.js";
-import { hasQuorum } from "../../libs/kubernetes/quorum.js";
-import { controlPlaneSteps, objectionTo } from "../../libs/kubernetes/upgrade-path.js";
-import { withoutV } from "../../libs/kubernetes/versions.js";
+import { isAmount, parseRange, rollingLimits } from "../../libs/model/cluster/amounts.js";
+import { chooseHealthCheck, deferrals } from "../../libs/model/cluster/blueprint.js";
+import { hasQuorum } from "../../libs/model/kubernetes/quorum.js";
+import { controlPlaneSteps, objectionTo } from "../../libs/model/kubernetes/upgrade-path.js";
+import { withoutV } from "../../libs/model/kubernetes/versions.js";
 import { mergeHandlers, mergeHooks } from "../../services/topology/cluster/planner/facts/hook-replies.js";
 import { grow, shrink } from "../../services/topology/cluster/planner/groups/arithmetic.js";
 import { chooseLeaving } from "../../services/topology/cluster/planner/groups/delete-order.js";

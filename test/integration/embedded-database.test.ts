@@ -3,7 +3,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, st
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { backupScheduleFrom } from "../../libs/system/installation/scheduled-backups.js";
+import { backupScheduleFrom } from "../../libs/server/installation/scheduled-backups.js";
 import { eventually, inOrder, unless } from "../support/basics.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";

@@ -6,7 +6,7 @@ import { after, before } from "node:test";
 import { listAll } from "../../cli/client/connect.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { progressOf } from "../../libs/rollouts/phases.js";
+import { progressOf } from "../../libs/model/rollout/phases.js";
 import { edited, eventually, inOrder, scratch } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { Metadata, SystemServiceService } from "../../libs/api/index.js";
-import { describeMessage } from "../../libs/manifest/schema.js";
+import { describeMessage } from "../../libs/api/schema.js";
 import { Oakum } from "../support/oakum.js";
 
 /** Encodes a field that holds a message, given as the encoded parts. */

@@ -8,7 +8,7 @@ import { after, before, test } from "node:test";
 import fc from "fast-check";
 import { parse } from "yaml";
 import { tryRun } from "../../libs/base/programs.js";
-import { yamlText } from "../../libs/manifest/yaml-text.js";
+import { yamlText } from "../../libs/model/manifest/yaml-text.js";
 import { eventually, sampleSize, scratch } from "../support/basics.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { CLI, Oakum } from "../support/oakum.js";

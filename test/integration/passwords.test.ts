@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { ListRequest, ProvisionerServiceService, TopologyServiceService, WatchRequest } from "../../libs/api/index.js";
 import { kinds, publicKinds } from "../../libs/api/kinds.js";
-import { HIDDEN } from "../../libs/redaction/hide.js";
+import { HIDDEN } from "../../libs/api/redaction/hide.js";
 import { eventually, scratch } from "../support/basics.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";

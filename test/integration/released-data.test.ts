@@ -4,14 +4,14 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync
 import { dirname, join } from "node:path";
 import { after, before, describe } from "node:test";
 import { gunzipSync } from "node:zlib";
+import { findPostgres } from "../../cli/server/postgres/programs.js";
 import { Assignment } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { sha256 } from "../../libs/base/digest.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
-import { findPostgres } from "../../libs/store/embedded/programs.js";
-import { PAUSE_TAG_MARK } from "../../services/node-agent/drivers/files/sandbox-image.js";
 import { containerdConfig } from "../../services/node-agent/hub/assignment/containerd-config.js";
+import { PAUSE_TAG_MARK } from "../../services/node-agent/shared/managed-files.js";
 import { edited, eventually, inOrder } from "../support/basics.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 import { condaEnvironment } from "../support/tool-cache.js";

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { unpackDebianPostgres } from "../../cli/server/postgres/programs.js";
 import { findProgram, run } from "../../libs/base/programs.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
-import { unpackDebianPostgres } from "../../libs/store/embedded/programs.js";
 import { edited, eventually, scratch, simulatedExample, unless } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
 

@@ -8,9 +8,9 @@ import { ConditionStatus, DraftAdoptionRequest, NodeAction, OperationSpec } from
 import { kinds } from "../../libs/api/kinds.js";
 import { run } from "../../libs/base/programs.js";
 import { toRpcStatus } from "../../libs/rpc/errors.js";
+import { asFile, CRI_SOCKET, PATCHES } from "../../services/node-agent/agent/kubernetes/kubeadm/kubeadm-config.js";
+import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
-import { asFile, CRI_SOCKET, PATCHES } from "../../services/node-agent/kubernetes/kubeadm/kubeadm-config.js";
-import { realNode } from "../../services/node-agent/kubernetes/real-node.js";
 import { draftAdoption } from "../../services/topology/nodes/draft-adoption.js";
 import { kubernetesPrograms } from "../kubernetes/binaries.js";
 import { scratch, unless } from "../support/basics.js";

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { DrainBehavior, NodeAction } from "../../libs/api/index.js";
+import { toDuration } from "../../libs/api/units.js";
 import { sleep } from "../../libs/base/waiting.js";
-import { UNFINISHED } from "../../libs/kubernetes/unfinished.js";
-import { toDuration } from "../../libs/manifest/units.js";
+import { UNFINISHED } from "../../libs/model/kubernetes/unfinished.js";
 import { eventually, unless } from "../support/basics.js";
 import { LoopbackControlPlane, obstacle } from "./loopback-control-plane.js";
 

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
-import { resetEmptyEtcd } from "../../services/node-agent/kubernetes/kubeadm/empty-etcd.js";
+import { resetEmptyEtcd } from "../../services/node-agent/agent/kubernetes/kubeadm/empty-etcd.js";
 import { eventually, inOrder, unless } from "../support/basics.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 

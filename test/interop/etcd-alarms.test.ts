@@ -5,12 +5,12 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { parse } from "yaml";
 import { NodeAction } from "../../libs/api/index.js";
-import { DOES_NOT_FIT } from "../../libs/kubernetes/etcd-space.js";
+import { DOES_NOT_FIT } from "../../libs/model/kubernetes/etcd-space.js";
+import { etcdAt } from "../../services/node-agent/agent/kubernetes/clients/places.js";
+import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.js";
+import { readEtcdReport } from "../../services/node-agent/agent/kubernetes/status/etcd-report.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
-import { simulatedSystem } from "../../services/node-agent/drivers/simulated-system.js";
-import { etcdAt } from "../../services/node-agent/kubernetes/places.js";
-import { realNode } from "../../services/node-agent/kubernetes/real-node.js";
-import { readEtcdReport } from "../../services/node-agent/kubernetes/status/etcd-report.js";
+import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
 import { eventually, inOrder, unless } from "../support/basics.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 

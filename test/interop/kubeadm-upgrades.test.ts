@@ -8,16 +8,16 @@ import { after, before, describe, test } from "node:test";
 import { parse, stringify } from "yaml";
 import { NodeAction, NodeOperation, OperationSpec } from "../../libs/api/index.js";
 import { findProgram, run } from "../../libs/base/programs.js";
-import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
-import { nodePath, SYSTEM_OBJECTS } from "../../services/node-agent/kubernetes/clients/api-server.js";
-import { runKubeadm } from "../../services/node-agent/kubernetes/kubeadm/kubeadm.js";
-import { asFile, KubeadmConfig } from "../../services/node-agent/kubernetes/kubeadm/kubeadm-config.js";
+import { nodePath, SYSTEM_OBJECTS } from "../../services/node-agent/agent/kubernetes/clients/api-server.js";
+import { apiServerAt } from "../../services/node-agent/agent/kubernetes/clients/places.js";
+import { runKubeadm } from "../../services/node-agent/agent/kubernetes/kubeadm/kubeadm.js";
+import { asFile, KubeadmConfig } from "../../services/node-agent/agent/kubernetes/kubeadm/kubeadm-config.js";
 import {
   ensureSocketAnnotation,
   SOCKET_ANNOTATION,
-} from "../../services/node-agent/kubernetes/kubeadm/socket-annotation.js";
-import { apiServerAt } from "../../services/node-agent/kubernetes/places.js";
-import { realNode } from "../../services/node-agent/kubernetes/real-node.js";
+} from "../../services/node-agent/agent/kubernetes/kubeadm/socket-annotation.js";
+import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.js";
+import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { etcdPrograms, kubernetesPrograms } from "../kubernetes/binaries.js";
 import { eventually, scratch, unless } from "../support/basics.js";
 import { freePort } from "../support/ports.js";

@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { InfrastructureSpec } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { renderRuleset } from "../../services/node-agent/drivers/firewall/ruleset.js";
+import { renderRuleset } from "../../services/node-agent/agent/drivers/firewall/ruleset.js";
 import { networkProfile } from "../../services/node-agent/hub/assignment/node-network-profile.js";
 import { unless } from "../support/basics.js";
 import { nftTool } from "../support/nft.js";

@@ -6,9 +6,12 @@ import { before, describe, test } from "node:test";
 import { parse } from "yaml";
 import { HostProfileSpec, NodeOperation } from "../../libs/api/index.js";
 import { findProgram, run } from "../../libs/base/programs.js";
-import { MemberData } from "../../services/node-agent/kubernetes/backups/member-data.js";
-import { pruneEtcdCopies, pruneUpgradeCopies } from "../../services/node-agent/kubernetes/kubeadm/upgrade-copies.js";
-import { reset } from "../../services/node-agent/kubernetes/steps/leave.js";
+import { MemberData } from "../../services/node-agent/agent/kubernetes/backups/member-data.js";
+import {
+  pruneEtcdCopies,
+  pruneUpgradeCopies,
+} from "../../services/node-agent/agent/kubernetes/kubeadm/upgrade-copies.js";
+import { reset } from "../../services/node-agent/agent/kubernetes/steps/leave.js";
 import { kubernetesPrograms } from "../kubernetes/binaries.js";
 import { scratch, unless } from "../support/basics.js";
 

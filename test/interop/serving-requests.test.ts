@@ -6,11 +6,11 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { NodeAction } from "../../libs/api/index.js";
 import { run } from "../../libs/base/programs.js";
-import { parseCertificateRequest } from "../../libs/kubernetes/certificate-request.js";
-import { signUserCertificate } from "../../libs/kubernetes/user-certificate.js";
-import { ApiServer } from "../../services/node-agent/kubernetes/clients/api-server.js";
-import { readView } from "../../services/node-agent/kubernetes/status/cluster-view.js";
-import { NodeWatch } from "../../services/node-agent/kubernetes/status/node-watch.js";
+import { ApiServer } from "../../services/node-agent/agent/kubernetes/clients/api-server.js";
+import { readView } from "../../services/node-agent/agent/kubernetes/status/cluster-view.js";
+import { NodeWatch } from "../../services/node-agent/agent/kubernetes/status/node-watch.js";
+import { parseCertificateRequest } from "../../services/node-agent/agent/kubernetes/steps/certificate-request.js";
+import { signUserCertificate } from "../../services/node-agent/agent/kubernetes/steps/user-certificate.js";
 import { eventually, unless } from "../support/basics.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 

@@ -7,7 +7,7 @@ import { basename, join, normalize } from "node:path";
 import { digestOf } from "../../libs/base/digest.js";
 import { withLock } from "../../libs/base/file-lock.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { minorName } from "../../libs/kubernetes/package-sources.js";
+import { minorName } from "../../libs/model/kubernetes/package-sources.js";
 import { scratch } from "../support/basics.js";
 import { Signer } from "../support/repository.js";
 import { cached } from "../support/tool-cache.js";

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { build } from "esbuild";
 import { packageFile } from "../../libs/base/package-files.js";
-import { kubernetesRepository } from "../../libs/kubernetes/package-sources.js";
+import { kubernetesRepository } from "../../libs/model/kubernetes/package-sources.js";
 import { buildRepository } from "../kubernetes/packages.js";
 import { inOrder, scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
@@ -22,8 +22,8 @@ const [NAMES, VERSIONS] = [
 const STEP = `
 import { HostProfileSpec } from "./libs/api/index.js";
 import { withOwnHost } from "./services/node-agent/agent/own-host.js";
-import { checkPackages } from "./services/node-agent/kubernetes/steps/check-packages.js";
-import { restoreUpstreamSources } from "./services/node-agent/kubernetes/steps/upstream-sources.js";
+import { checkPackages } from "./services/node-agent/agent/kubernetes/steps/check-packages.js";
+import { restoreUpstreamSources } from "./services/node-agent/agent/kubernetes/steps/upstream-sources.js";
 const [spec, version] = process.argv.slice(2);
 const context = { state: HostProfileSpec.fromPartial(JSON.parse(spec)), operation: { version }, proxyEnvironment: {} };
 withOwnHost((system) => (version ? checkPackages : restoreUpstreamSources)({ ...context, system }))

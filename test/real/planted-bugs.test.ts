@@ -23,7 +23,7 @@ const BUGS = {
     breaks: "quorum",
   },
   "permits are granted past the limit": {
-    file: "libs/disruption/plan-permits.js",
+    file: "libs/model/disruption/plan-permits.js",
     change: ["others.length < most", "others.length <= most"],
     breaks: "budget",
   },
@@ -38,7 +38,7 @@ const BUGS = {
     breaks: "destruction",
   },
   "a misspelt group is removed with no confirmation": {
-    file: "libs/destruction/consent.js",
+    file: "libs/model/destruction/consent.js",
     change: ["refused.length === 0", "true"],
     breaks: "destruction",
   },

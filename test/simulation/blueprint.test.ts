@@ -2,8 +2,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
-import { readManifest } from "../../libs/manifest/manifest.js";
-import { printResource } from "../../libs/manifest/print.js";
+import { readManifest } from "../../libs/model/admission/read-manifest.js";
+import { printResource } from "../../libs/model/manifest/print.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const pattern = (more = {}) => ({

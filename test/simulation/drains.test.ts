@@ -4,9 +4,9 @@ import { test } from "node:test";
 import { healthOf, reasonOf } from "../../libs/api/conditions.js";
 import { DrainBehavior, NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { UNFINISHED } from "../../libs/kubernetes/unfinished.js";
-import { durationMs } from "../../libs/manifest/units.js";
-import { newHold } from "../../libs/profiles/holds.js";
+import { durationMs } from "../../libs/api/units.js";
+import { UNFINISHED } from "../../libs/model/kubernetes/unfinished.js";
+import { newHold } from "../../libs/model/profile/holds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const pattern = (settings) => ({

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { BackupStanding, NodeAction, RestorePhase } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { DOES_NOT_FIT } from "../../libs/kubernetes/etcd-space.js";
+import { DOES_NOT_FIT } from "../../libs/model/kubernetes/etcd-space.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { newHold } from "../../libs/profiles/holds.js";
+import { newHold } from "../../libs/model/profile/holds.js";
 import { sampleSize } from "../support/basics.js";
 import { Trial } from "../support/world.js";
 import { CP, checkOutcome, checkQuorumAndSkew, edited, manifestsOf } from "./shapes.js";

@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
-import { fitsCost } from "../../libs/blueprint/cost.js";
-import { evaluate, toCel } from "../../libs/blueprint/expressions.js";
-import { readManifest } from "../../libs/manifest/manifest.js";
+import { readManifest } from "../../libs/model/admission/read-manifest.js";
+import { fitsCost } from "../../libs/model/cluster/cost.js";
+import { evaluate, toCel } from "../../libs/model/cluster/expressions.js";
 import { create } from "../../libs/store/writes.js";
 import { preview } from "../../services/topology/plan/preview.js";
 import { ANY_OBJECT, EXCESSES, fleetOf, many, NUMBERS, patchIf, withVariable } from "../support/excesses.js";

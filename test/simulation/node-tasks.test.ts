@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ClusterView, ConditionStatus, KubernetesStatus, NodeAction } from "../../libs/api/index.js";
 import { CLUSTER_FINALIZER, kinds } from "../../libs/api/kinds.js";
-import { UNDONE } from "../../libs/kubernetes/reconfiguring.js";
-import { newHold } from "../../libs/profiles/holds.js";
+import { UNDONE } from "../../libs/model/kubernetes/reconfiguring.js";
+import { newHold } from "../../libs/model/profile/holds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";

@@ -1,6 +1,6 @@
 // A cluster as a few numbers, the edits that are made to it, and what must hold of it.
 import assert from "node:assert/strict";
-import { isWithinSkew, minorOf } from "../../libs/kubernetes/versions.js";
+import { isWithinSkew, minorOf } from "../../libs/model/kubernetes/versions.js";
 import { MACHINE } from "../support/world.js";
 
 export const CP = "control-plane";

@@ -1,9 +1,9 @@
 // What keeps a version away from nodes that do not suit it. What 1.35 and later need is taken from their source.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { admit } from "../../libs/admission/admit.js";
 import { ClusterView, HostFacts, NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
+import { admit } from "../../libs/model/admission/admit.js";
 import { checkFit } from "../../services/topology/nodes/draft-adoption.js";
 import { MACHINE, Trial } from "../support/world.js";
 

@@ -5,7 +5,7 @@ import { Instance, ProviderServiceService } from "../../libs/api/index.js";
 import { stopper } from "../../libs/base/waiting.js";
 import { runAgent } from "../../services/node-agent/agent/agent.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
-import { simulatedSystem } from "../../services/node-agent/drivers/simulated-system.js";
+import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
 import { scratch } from "./basics.js";
 import { documents, profile, resource } from "./manifests.js";
 

@@ -1,5 +1,5 @@
 import { toResource } from "../../libs/api/kinds.js";
-import { readManifest } from "../../libs/manifest/manifest.js";
+import { readManifest } from "../../libs/model/admission/read-manifest.js";
 
 export const resource = (kind, name, spec) =>
   JSON.stringify({ apiVersion: "oakum/v1", kind, metadata: { name }, spec });

@@ -8,7 +8,7 @@ import { getOne, kindArgument, listAll } from "../../cli/client/connect.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
-import { printResource } from "../../libs/manifest/print.js";
+import { printResource } from "../../libs/model/manifest/print.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { eventually, scratch } from "./basics.js";
 

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import postgres from "postgres";
+import { startEmbeddedPostgres } from "../../cli/server/postgres/server.js";
 import { run } from "../../libs/base/programs.js";
-import { startEmbeddedPostgres } from "../../libs/store/embedded/server.js";
 import { scratch } from "./basics.js";
 
 /** A real Postgres server, reachable by URL through a loopback port, with a fresh database on request. */

@@ -5,8 +5,8 @@ import { appendFileSync, chownSync, mkdirSync, readdirSync, rmSync, writeFileSyn
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import postgres from "postgres";
+import { findPostgres } from "../../cli/server/postgres/programs.js";
 import { run } from "../../libs/base/programs.js";
-import { findPostgres } from "../../libs/store/embedded/programs.js";
 import { eventually, scratch } from "./basics.js";
 import { freePort } from "./ports.js";
 import { unpackPackages } from "./tools.js";

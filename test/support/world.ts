@@ -1,8 +1,8 @@
 // A cluster in memory, driven by the real admission and the real planner.
 import assert from "node:assert/strict";
-import { admit } from "../../libs/admission/admit.js";
 import { classRevisionName, kinds } from "../../libs/api/kinds.js";
-import { readManifest } from "../../libs/manifest/manifest.js";
+import { admit } from "../../libs/model/admission/admit.js";
+import { readManifest } from "../../libs/model/admission/read-manifest.js";
 import { create, update } from "../../libs/store/writes.js";
 import { placeGroup, spreadKey } from "../../services/provisioner/placement/place.js";
 import { HOOK_AGREES } from "../../services/topology/cluster/planner/facts/hook-replies.js";

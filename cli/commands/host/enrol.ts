@@ -9,10 +9,10 @@ import { replaceFile } from "../../../libs/base/files.js";
 import { release } from "../../../libs/base/package-files.js";
 import { lastLines, run, tryRun } from "../../../libs/base/programs.js";
 import { parseJoinToken } from "../../../libs/pki/join-token.js";
+import { readFacts } from "../../../services/node-agent/agent/drivers/facts.js";
+import { Systemd } from "../../../services/node-agent/agent/drivers/services/systemd.js";
 import { enrol } from "../../../services/node-agent/agent/link/identity.js";
 import { ownFolder as folder, prepareOwnFolder } from "../../../services/node-agent/agent/own-host.js";
-import { readFacts } from "../../../services/node-agent/drivers/facts.js";
-import { Systemd } from "../../../services/node-agent/drivers/services/systemd.js";
 import { print, warn } from "../../output/terminal.js";
 
 type EnrolOptions = AgentSettings & Readonly<{ replace?: boolean; withoutSystemd?: boolean }>;

@@ -1,6 +1,6 @@
 import { kinds } from "../../../libs/api/kinds.js";
 import { sortedEntries } from "../../../libs/base/order.js";
-import { printResource } from "../../../libs/manifest/print.js";
+import { printResource } from "../../../libs/model/manifest/print.js";
 import { type ProjectOptions, withApi } from "../../client/connect.js";
 import { parseLabels } from "../../client/labels.js";
 import { type OutputOptions, printData } from "../../output/formats.js";

@@ -1,8 +1,8 @@
 import { HostProfileSpec, Presence } from "../../../libs/api/index.js";
 import { release } from "../../../libs/base/package-files.js";
+import { TABLE } from "../../../services/node-agent/agent/drivers/firewall/ruleset.js";
 import { ownFolder, prepareOwnFolder } from "../../../services/node-agent/agent/own-host.js";
-import { TABLE } from "../../../services/node-agent/drivers/firewall/ruleset.js";
-import { realSystem } from "../../../services/node-agent/drivers/real-system.js";
+import { realSystem } from "../../../services/node-agent/agent/system/real-system.js";
 import { print, table } from "../../output/terminal.js";
 
 export async function leftovers(): Promise<void> {

@@ -1,7 +1,7 @@
 import { HELD } from "../../../libs/api/conditions.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { remedyOf } from "../../../libs/api/reasons.js";
-import { describeHold } from "../../../libs/profiles/holds.js";
+import { describeHold } from "../../../libs/model/profile/holds.js";
 import { age } from "../../output/columns.js";
 import { addressesOf, clusterOf, DRIFT_REPAIRED, type FleetSource, holdOf, type Member } from "../fleet.js";
 import { driftSections } from "./drift.js";

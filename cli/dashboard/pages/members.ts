@@ -1,5 +1,5 @@
 import { HELD, reasonOf } from "../../../libs/api/conditions.js";
-import { describeHold } from "../../../libs/profiles/holds.js";
+import { describeHold } from "../../../libs/model/profile/holds.js";
 import { age } from "../../output/columns.js";
 import { addressesOf, clusterOf, holdOf, type Member } from "../fleet.js";
 import { badge, type Child, link, section, spaced, tag } from "./elements.js";

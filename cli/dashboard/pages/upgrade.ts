@@ -3,7 +3,7 @@ import type { Cluster } from "../../../libs/api/index.js";
 import { type Group, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { groupOf } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
-import { compareVersions } from "../../../libs/kubernetes/versions.js";
+import { compareVersions } from "../../../libs/model/kubernetes/versions.js";
 import { type Fleet, isFailing, type Member } from "../fleet.js";
 import { type Child, link, progress, quiet, section } from "./elements.js";
 import { linkToGroup } from "./route.js";

@@ -1,14 +1,14 @@
 import { deepEqual } from "fast-equals";
 import { Assignment, ProfileMode } from "../../../libs/api/index.js";
-import { ApiAddressHolder } from "../balancer/api-address.js";
-import { Balancer } from "../balancer/balancer.js";
-import { ContainerWorker } from "../containers/container-worker.js";
-import { isSameMachine } from "../drivers/facts.js";
+import { isSameMachine } from "../shared/hardware.js";
 import { Gate } from "./gate.js";
 import { HubLink, type LinkParts } from "./link/hub-link.js";
 import { underLoan } from "./loan.js";
 import { Reconciler, type ReconcilerParts } from "./reconciler.js";
 import type { SelfUpgrade } from "./self-upgrade.js";
+import { ApiAddressHolder } from "./workers/api-address.js";
+import { Balancer } from "./workers/balancer.js";
+import { ContainerWorker } from "./workers/container-worker.js";
 
 export type AgentOptions = LinkParts &
   Readonly<{

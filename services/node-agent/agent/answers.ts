@@ -1,16 +1,16 @@
 import { Answer, NodeAction, type Question } from "../../../libs/api/index.js";
+import { durationMs } from "../../../libs/api/units.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
-import { runsOnHeldHost } from "../../../libs/kubernetes/held-hosts.js";
-import { durationMs } from "../../../libs/manifest/units.js";
-import { goalOf } from "../drivers/driver.js";
-import type { HostSystem } from "../drivers/host-system.js";
-import { preview } from "../drivers/preview.js";
-import type { WithHub } from "../kubernetes/backups/transfer.js";
-import type { KubernetesNode } from "../kubernetes/node.js";
+import { runsOnHeldHost } from "../../../libs/model/kubernetes/held-hosts.js";
+import { goalOf } from "./drivers/driver.js";
 import type { Journal } from "./journal.js";
+import type { KubernetesNode } from "./kubernetes/node.js";
+import type { WithHub } from "./kubernetes/step.js";
 import type { Reconciler } from "./reconciler.js";
 import type { StateFolder } from "./state-folder.js";
+import type { HostSystem } from "./system/host-system.js";
+import { preview } from "./system/preview.js";
 
 type Parts = Readonly<{
   system: HostSystem;

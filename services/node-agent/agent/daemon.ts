@@ -4,9 +4,9 @@ import { release } from "../../../libs/base/package-files.js";
 import { stopper } from "../../../libs/base/waiting.js";
 import { firstCertificate } from "../../../libs/pki/identity.js";
 import { createLogger } from "../../../libs/telemetry/log.js";
-import { KUBEADM_PLACES } from "../kubernetes/places.js";
-import { realNode } from "../kubernetes/real-node.js";
 import { runAgent } from "./agent.js";
+import { KUBEADM_PLACES } from "./kubernetes/clients/places.js";
+import { realNode } from "./kubernetes/real-node.js";
 import { ownFolder as folder, withOwnHost } from "./own-host.js";
 import { SelfUpgrade } from "./self-upgrade.js";
 

@@ -1,8 +1,8 @@
 import { deepEqual } from "fast-equals";
 import { Assignment, HostProfileSpec, ProfileMode, ServiceState } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
-import type { Declaration, Step } from "../drivers/driver.js";
-import type { Notes } from "../drivers/notes.js";
+import type { Declaration, Step } from "./drivers/driver.js";
+import type { Notes } from "./drivers/host/notes.js";
 import type { StateFolder } from "./state-folder.js";
 
 /** Decides which steps the agent may take. */

@@ -1,9 +1,9 @@
 import type { Change, HostProblem } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
+import { recorded } from "../../../libs/base/recorder.js";
 import { backoffMs } from "../../../libs/base/waiting.js";
-import { recorded } from "../../../libs/telemetry/recorder.js";
-import { type Driver, type DriverPlan, type Goal, type Observed, type Step, WaitError } from "../drivers/driver.js";
-import { changeOf, planOf } from "../drivers/preview.js";
+import { type Driver, type DriverPlan, type Goal, type Observed, type Step, WaitError } from "./drivers/driver.js";
+import { changeOf, planOf } from "./system/preview.js";
 
 export type PassControl = Readonly<{
   /** Asked just before each step, so that a hold takes effect in the middle of a pass. */

@@ -11,9 +11,9 @@ import {
   User,
 } from "../../../libs/api/index.js";
 import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
-import type { HostSystem } from "../drivers/host-system.js";
-import { installedUnder } from "../drivers/packages/names.js";
-import type { Account } from "../drivers/users/account-store.js";
+import { installedUnder } from "./drivers/host/package-names.js";
+import type { Account } from "./drivers/users/account-store.js";
+import type { HostSystem } from "./system/host-system.js";
 
 const ABSENT = { state: Presence.ABSENT };
 

@@ -1,9 +1,9 @@
 import { type Assignment, type Change, type HostProblem, ProfileMode } from "../../../libs/api/index.js";
+import { toDuration } from "../../../libs/api/units.js";
 import { sleep } from "../../../libs/base/waiting.js";
-import { toDuration } from "../../../libs/manifest/units.js";
-import { type Driver, type Goal, goalOf } from "../drivers/driver.js";
-import { type HostSystem, lanesOf } from "../drivers/host-system.js";
+import { type Driver, type Goal, goalOf } from "./drivers/driver.js";
 import { Lane, type PassControl, type PassResult } from "./lane.js";
+import { type HostSystem, lanesOf } from "./system/host-system.js";
 import { describeFailure } from "./trial/checks.js";
 import { LOOK_CLOSELY_MS } from "./trial/health-watch.js";
 import { Trial } from "./trial/trial.js";

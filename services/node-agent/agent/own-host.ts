@@ -4,9 +4,9 @@ import { AGENT_PATHS } from "../../../libs/agent-package/layout.js";
 import { tryLock } from "../../../libs/base/file-lock.js";
 import { isRoot } from "../../../libs/base/folders.js";
 import { release } from "../../../libs/base/package-files.js";
-import type { HostSystem } from "../drivers/host-system.js";
-import { realSystem } from "../drivers/real-system.js";
 import { StateFolder } from "./state-folder.js";
+import type { HostSystem } from "./system/host-system.js";
+import { realSystem } from "./system/real-system.js";
 
 export const ownFolder = new StateFolder(AGENT_PATHS.state);
 

@@ -1,9 +1,9 @@
-import type { SimulatedSurroundings } from "../../../libs/kubernetes/shared-cluster.js";
-import { simulatedSystem } from "../drivers/simulated-system.js";
-import { simulatedNode } from "../kubernetes/simulated-node.js";
+import type { SimulatedSurroundings } from "../../../libs/simulator/shared-cluster.js";
 import { runAgent } from "./agent.js";
+import { simulatedNode } from "./kubernetes/simulated-node.js";
 import type { LinkParts } from "./link/hub-link.js";
 import { StateFolder } from "./state-folder.js";
+import { simulatedSystem } from "./system/simulated-system.js";
 
 type Options = Omit<LinkParts, "system" | "folder" | "kubernetes"> &
   Readonly<{ hostname: string; stateDir: string; surroundings?: SimulatedSurroundings }>;

@@ -1,10 +1,10 @@
 import { deepEqual } from "fast-equals";
 import { type HostProfileSpec, type HostStatus, Presence, type SlotStatus, Swap } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
-import { compileSlots } from "../../../libs/profiles/slots.js";
-import type { HostSystem } from "../drivers/host-system.js";
-import type { NoteValues } from "../drivers/notes.js";
+import { compileSlots } from "../../../libs/model/profile/slots.js";
+import type { NoteValues } from "./drivers/host/notes.js";
 import type { PassResult } from "./lane.js";
+import type { HostSystem } from "./system/host-system.js";
 
 export type SoftwareStatus = Pick<HostStatus, "packages" | "software">;
 

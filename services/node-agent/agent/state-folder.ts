@@ -5,9 +5,9 @@ import type { HubAddress } from "../../../libs/api/index.js";
 import { Assignment, type Hold, HostProfileSpec, HostSpec } from "../../../libs/api/index.js";
 import { codeOf } from "../../../libs/base/errors.js";
 import { readJson, replaceFile, unlessMissing } from "../../../libs/base/files.js";
+import { inForce } from "../../../libs/model/profile/holds.js";
 import type { Credentials } from "../../../libs/pki/identity.js";
-import { inForce } from "../../../libs/profiles/holds.js";
-import type { Hardware } from "../drivers/facts.js";
+import type { Hardware } from "../shared/hardware.js";
 
 /** `hardware` is that of the machine on which the hub last accepted it, and `hubs` are those that it was last told of. */
 export type AgentIdentity = Credentials & Readonly<{ host: string; hardware: Hardware; hubs?: readonly HubAddress[] }>;

@@ -1,5 +1,5 @@
 import type { AgentSpan, Report } from "../../../libs/api/index.js";
-import { newSpan, recordInto } from "../../../libs/telemetry/recorder.js";
+import { newSpan, recordInto } from "../../../libs/base/recorder.js";
 
 /** A step that fails for days must not add to one trace for days. */
 const TRACE_LASTS_MS = 1_800_000;

@@ -1,10 +1,10 @@
 import type { Cluster } from "../../../libs/api/index.js";
 import { kinds, specChanged, type Whole } from "../../../libs/api/kinds.js";
+import { durationMs } from "../../../libs/api/units.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { durationMs } from "../../../libs/manifest/units.js";
-import { EtcdBackups, KEEP_AFTER_DELETION_MS } from "../../../libs/store/etcd-backups.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { EtcdBackups, KEEP_AFTER_DELETION_MS } from "../../../libs/server/etcd-backups.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 
 /** Longer than any operation that takes a snapshot may last. */
 const UNFINISHED_FOR_MS = 3_600_000;

@@ -3,7 +3,7 @@ import { groupBy } from "../../../libs/base/order.js";
 import { BY_DURATION, Controller } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/disruption/budgets.js";
+import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/model/disruption/budgets.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
 import { reaches } from "./assignment/desired-state.js";
 

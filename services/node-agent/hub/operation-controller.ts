@@ -1,18 +1,18 @@
 import { Answer, type EditOperationsRequest, type Operation, type OperationSpec } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
+import { durationMs, formatDuration } from "../../../libs/api/units.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { stopper } from "../../../libs/base/waiting.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
 import { unsealSecretData } from "../../../libs/secrets/secret-data.js";
+import { outputName } from "../../../libs/server/hosts/host-logs.js";
+import type { Installation } from "../../../libs/server/installation/installation.js";
+import { checkedName } from "../../../libs/server/resources/reads.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, requestDeletion, updateStatus, type Write } from "../../../libs/store/writes.js";
-import { outputName } from "../../../libs/system/hosts/host-logs.js";
-import type { Installation } from "../../../libs/system/installation/installation.js";
-import { checkedName } from "../../../libs/system/resources/reads.js";
-import { bounded } from "./hosts/host-status.js";
+import { bounded } from "./bounded.js";
 import type { Session } from "./streams/session.js";
 import type { Sessions } from "./streams/sessions.js";
 

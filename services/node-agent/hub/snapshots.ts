@@ -12,13 +12,13 @@ import {
 import { kinds } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { quote } from "../../../libs/base/text.js";
-import { KEY_FILES, type KeyFiles } from "../../../libs/kubernetes/key-files.js";
-import { PIECE_BYTES } from "../../../libs/kubernetes/snapshot-check.js";
+import { KEY_FILES, type KeyFiles } from "../../../libs/model/kubernetes/key-files.js";
+import { PIECE_BYTES } from "../../../libs/model/kubernetes/snapshot-check.js";
 import { ApiError, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call, Handlers, Send } from "../../../libs/rpc/handlers.js";
-import { EtcdBackups } from "../../../libs/store/etcd-backups.js";
+import { EtcdBackups } from "../../../libs/server/etcd-backups.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 import type { Store } from "../../../libs/store/store.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { keepAfterDeletionMs } from "./backup-sweeper.js";
 import { hostOfAgent } from "./public/enrolment.js";
 

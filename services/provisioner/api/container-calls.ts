@@ -7,21 +7,21 @@ import type {
   ProviderResource,
 } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { instanceSettingsOf } from "../../../libs/machines/settings.js";
-import { toDuration } from "../../../libs/manifest/units.js";
-import { hideInUrls } from "../../../libs/redaction/hide.js";
+import { hideInUrls } from "../../../libs/api/redaction/hide.js";
+import { toDuration } from "../../../libs/api/units.js";
+import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { getResource } from "../../../libs/server/resources/reads.js";
 import { retryConflicts } from "../../../libs/store/store.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { getResource } from "../../../libs/system/resources/reads.js";
 import { prepareInterfaces, releaseAddresses } from "../containers/addresses.js";
 import { type ContainerPlace, planBridges } from "../containers/bridges.js";
 import { recordHostNetwork } from "../containers/host-network.js";
 import { recordSupport } from "../containers/support.js";
+import { requireInstance } from "../edits/edit.js";
 import { profileNodes } from "../graph/plan-resources.js";
 import { firstBootConfigOf, publicBootConfigOf, unsealedBootConfigOf } from "../machines/boot.js";
-import { requireInstance } from "../machines/edit.js";
 import { ownerOf } from "../providers/driver.js";
 import type { Methods } from "./handlers.js";
 import { itemByItem, machineByMachine, Reach } from "./reach.js";

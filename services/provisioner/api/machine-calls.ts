@@ -8,22 +8,16 @@ import {
   StatusReport,
 } from "../../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds, type Whole } from "../../../libs/api/kinds.js";
-import { tokenIdOf } from "../../../libs/machines/records.js";
-import type { VolumeRecord } from "../../../libs/machines/volume-records.js";
-import { INSTANCE } from "../../../libs/machines/words.js";
-import { durationMs } from "../../../libs/manifest/units.js";
+import { durationMs } from "../../../libs/api/units.js";
+import { tokenIdOf } from "../../../libs/model/machine/records.js";
+import type { VolumeRecord } from "../../../libs/model/machine/volume-records.js";
+import { INSTANCE } from "../../../libs/model/machine/words.js";
 import type { Access } from "../../../libs/rpc/access.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call, Unary } from "../../../libs/rpc/handlers.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { getResource } from "../../../libs/system/resources/reads.js";
-import { bootOf, firstBootConfigOf, publicBootConfigOf } from "../machines/boot.js";
-import { type Edit, editStatus } from "../machines/edit.js";
-import { claimNameOf, instanceOf, recordInstance, recordProfiles } from "../machines/instance-info.js";
-import { planInstance } from "../machines/instance-spec.js";
-import { joinTokenFor, setJoinSecret } from "../machines/join-tokens.js";
-import { ensureDead, markForRemoval, removeRecord, requestRemoval } from "../machines/life.js";
-import { keepsInstance } from "../machines/releaser.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { getResource } from "../../../libs/server/resources/reads.js";
+import { type Edit, editStatus } from "../edits/edit.js";
 import {
   requestRetry,
   setAgentStatus,
@@ -31,7 +25,13 @@ import {
   setModificationStatus,
   type Told,
   wantsRetry,
-} from "../machines/statuses.js";
+} from "../edits/statuses.js";
+import { bootOf, firstBootConfigOf, publicBootConfigOf } from "../machines/boot.js";
+import { claimNameOf, instanceOf, recordInstance, recordProfiles } from "../machines/instance-info.js";
+import { planInstance } from "../machines/instance-spec.js";
+import { joinTokenFor, setJoinSecret } from "../machines/join-tokens.js";
+import { ensureDead, markForRemoval, removeRecord, requestRemoval } from "../machines/life.js";
+import { keepsInstance } from "../machines/releaser.js";
 import { ownerOf } from "../providers/driver.js";
 import { discardVolumes, releaseVolumes, withVolumeChanges } from "../volumes/plan-volumes.js";
 import type { Methods } from "./handlers.js";

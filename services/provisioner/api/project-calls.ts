@@ -1,19 +1,19 @@
 import { status } from "@grpc/grpc-js";
-import { ARCHITECTURES } from "../../../libs/admission/rules/machine.js";
 import type { Host, Machine, Pool, Project } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, groupOf } from "../../../libs/api/labels.js";
+import { redactResource } from "../../../libs/api/redaction/redact.js";
 import { compareText, groupBy } from "../../../libs/base/order.js";
 import { release } from "../../../libs/base/package-files.js";
-import { machineUidOf } from "../../../libs/machines/records.js";
-import { instanceSettingsOf } from "../../../libs/machines/settings.js";
-import { isConnected, isSpare, isUnused, STATIC } from "../../../libs/machines/spare-hosts.js";
-import { redactResource } from "../../../libs/redaction/redact.js";
+import { ARCHITECTURES } from "../../../libs/model/admission/rules/machine.js";
+import { machineUidOf } from "../../../libs/model/machine/records.js";
+import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
+import { isConnected, isSpare, isUnused, STATIC } from "../../../libs/model/machine/spare-hosts.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
-import { findAgentBuilds, findEndpoint, findHubs } from "../../../libs/system/process/peers.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { getResource } from "../../../libs/system/resources/reads.js";
+import { findAgentBuilds, findEndpoint, findHubs } from "../../../libs/server/peers.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { getResource } from "../../../libs/server/resources/reads.js";
 import type { Methods } from "./handlers.js";
 import { Reach } from "./reach.js";
 

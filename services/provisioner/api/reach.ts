@@ -1,15 +1,15 @@
 import { status } from "@grpc/grpc-js";
-import { isName } from "../../../libs/admission/field.js";
 import type { Machine, MachineResult, Status } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
-import { machineUidOf } from "../../../libs/machines/records.js";
+import { machineUidOf } from "../../../libs/model/machine/records.js";
+import { isName } from "../../../libs/model/manifest/field.js";
 import { ApiError, invalidArgument, toRpcStatus } from "../../../libs/rpc/errors.js";
 import { type Call, toApiError } from "../../../libs/rpc/handlers.js";
+import { existingProject } from "../../../libs/server/resources/reads.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { changesAnything } from "../../../libs/store/writes.js";
-import { existingProject } from "../../../libs/system/resources/reads.js";
-import type { Edit } from "../machines/edit.js";
+import type { Edit } from "../edits/edit.js";
 import { atRevision } from "../machines/records.js";
 
 const MOST_ITEMS = 1_000;

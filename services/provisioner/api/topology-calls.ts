@@ -1,7 +1,7 @@
 import type { Machine, PlanMachinesRequest, PlanResourcesRequest } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { groupBy } from "../../../libs/base/order.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { diffResources, planResources, type ResourceNode } from "../graph/plan-resources.js";
 import { ensureInfrastructure } from "../infrastructure/infrastructure.js";
 import { createMachine, destroyMachine, updateMachine } from "../machines/records.js";

@@ -8,9 +8,9 @@ import {
 import { isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { sleep, Wakeup, withDeadline } from "../../../libs/base/waiting.js";
 import type { Call, Send } from "../../../libs/rpc/handlers.js";
+import { findHubs } from "../../../libs/server/peers.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 import type { Store } from "../../../libs/store/store.js";
-import { findHubs } from "../../../libs/system/process/peers.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
 import { checkContainerType } from "../containers/support.js";
 import type { Methods } from "./handlers.js";
 import { Reach } from "./reach.js";

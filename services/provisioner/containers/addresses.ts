@@ -5,7 +5,7 @@ import { sha256 } from "../../../libs/base/digest.js";
 import { addressIn, numberOf, parseNetwork, withoutPrefix } from "../../../libs/base/networks.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
-import { type Edit, editStatus } from "../machines/edit.js";
+import { type Edit, editStatus } from "../edits/edit.js";
 import { allBridgesOf, type ContainerPlace, subnetsOn, wantedSpaces } from "./bridges.js";
 
 /** The same for a repeated start, and marked as locally administered. */

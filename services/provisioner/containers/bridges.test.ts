@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { kinds } from "../../../libs/api/kinds.js";
-import { instanceSettingsOf } from "../../../libs/machines/settings.js";
+import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
 import { prepareInterfaces } from "./addresses.js";
 import { bridgeNameFor, planBridges } from "./bridges.js";
 

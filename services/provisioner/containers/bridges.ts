@@ -3,11 +3,11 @@
 import { crc32 } from "node:zlib";
 import type { InstanceSettings, Machine, NetworkInterface, NewBridge, Subnet } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
+import { durationMs } from "../../../libs/api/units.js";
 import { isInNetwork, withoutPrefix } from "../../../libs/base/networks.js";
-import { DEFAULT_SPACE } from "../../../libs/machines/words.js";
-import { durationMs } from "../../../libs/manifest/units.js";
+import { DEFAULT_SPACE } from "../../../libs/model/machine/words.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
-import { requireKnownSpaces, spacesOf } from "../machines/instance-spec.js";
+import { requireKnownSpaces, spacesOf } from "../placement/spaces.js";
 
 export type ContainerPlace = Readonly<{
   container: Whole<Machine>;

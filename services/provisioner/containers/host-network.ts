@@ -3,7 +3,7 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import { parseNetwork } from "../../../libs/base/networks.js";
 import { quote } from "../../../libs/base/text.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
-import { type Edit, editStatus } from "../machines/edit.js";
+import { type Edit, editStatus } from "../edits/edit.js";
 
 const MOST_DEVICES = 256;
 const DEVICE_NAME = /^\w[\w.:@-]{0,14}$/;

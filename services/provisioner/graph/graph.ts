@@ -105,3 +105,6 @@ export class Executor<D> {
     }
   }
 }
+
+/** Keeps a Provider until what was made for it is gone. */
+export const RESOURCES_FINALIZER = "oakum/resources";

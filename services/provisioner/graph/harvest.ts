@@ -1,6 +1,6 @@
 import { Harvest, type Instance, type Provider } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { durationMs } from "../../../libs/manifest/units.js";
+import { durationMs } from "../../../libs/api/units.js";
 
 const DEFAULT_GRACE_MS = 600_000;
 

@@ -9,11 +9,11 @@ import {
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
+import { formatSize } from "../../../libs/api/units.js";
 import { isInNetwork } from "../../../libs/base/networks.js";
 import { sortedByName, sortedEntries } from "../../../libs/base/order.js";
-import { VIA_PROVIDER } from "../../../libs/machines/ingresses.js";
-import type { VolumeRecord } from "../../../libs/machines/volume-records.js";
-import { formatSize } from "../../../libs/manifest/units.js";
+import { VIA_PROVIDER } from "../../../libs/model/machine/ingresses.js";
+import type { VolumeRecord } from "../../../libs/model/machine/volume-records.js";
 import { flatten, idFor, type Node } from "./graph.js";
 
 export type ResourceNode = Node<ProviderResource>;

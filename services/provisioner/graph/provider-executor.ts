@@ -1,7 +1,7 @@
 import type { ProviderResource } from "../../../libs/api/index.js";
+import { type Backend, ProviderError, type Resources } from "../../../libs/backends/backend.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { KeyedLimiter } from "../../../libs/base/waiting.js";
-import { type Backend, ProviderError, type Resources } from "../../../libs/instances/backend.js";
 import { Executor, type GraphService } from "./graph.js";
 import { TIERS } from "./plan-resources.js";
 

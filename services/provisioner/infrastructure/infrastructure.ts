@@ -14,9 +14,9 @@ import type { Registry } from "../../../libs/base/registry.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { checkedName } from "../../../libs/server/resources/reads.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, update, updateStatus } from "../../../libs/store/writes.js";
-import { checkedName } from "../../../libs/system/resources/reads.js";
 import type { ProviderDriver } from "../providers/driver.js";
 import { planIngresses } from "./plan-ingresses.js";
 

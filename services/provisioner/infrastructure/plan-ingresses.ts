@@ -25,8 +25,8 @@ import type { Reason } from "../../../libs/api/reasons.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { listSome } from "../../../libs/base/text.js";
-import { balancerGroupsOf, hasPartIn, VIA_PROVIDER } from "../../../libs/machines/ingresses.js";
-import { isConnected } from "../../../libs/machines/spare-hosts.js";
+import { balancerGroupsOf, hasPartIn, VIA_PROVIDER } from "../../../libs/model/machine/ingresses.js";
+import { isConnected } from "../../../libs/model/machine/spare-hosts.js";
 import { balancerName } from "../graph/plan-resources.js";
 
 export type IngressFacts = Readonly<{

@@ -1,11 +1,11 @@
 import type { Boot, ContainerConfig, Machine, Project } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { bootFor, cloudConfigProblem } from "../../../libs/instances/boot.js";
-import { instanceSettingsOf } from "../../../libs/machines/settings.js";
-import { redactResource } from "../../../libs/redaction/redact.js";
-import { findEndpoint } from "../../../libs/system/process/peers.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { readSecretEntry } from "../../../libs/system/secret-entries.js";
+import { redactResource } from "../../../libs/api/redaction/redact.js";
+import { bootFor, cloudConfigProblem } from "../../../libs/backends/boot.js";
+import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
+import { findEndpoint } from "../../../libs/server/peers.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import type { Surroundings } from "./instance-spec.js";
 import { joinTokenFor } from "./join-tokens.js";
 

@@ -5,12 +5,12 @@ import { instanceClaimKind, kinds, referenceTo, type Whole } from "../../../libs
 import { sha256 } from "../../../libs/base/digest.js";
 import { isAddress } from "../../../libs/base/networks.js";
 import { quote } from "../../../libs/base/text.js";
-import { statusReport } from "../../../libs/machines/records.js";
-import { INSTANCE } from "../../../libs/machines/words.js";
+import { statusReport } from "../../../libs/model/machine/records.js";
+import { INSTANCE } from "../../../libs/model/machine/words.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import { create } from "../../../libs/store/writes.js";
 import { checkedInterfaces } from "../containers/host-network.js";
-import { type Edit, editStatus, requireInstance } from "./edit.js";
+import { type Edit, editStatus, requireInstance } from "../edits/edit.js";
 
 const MOST_INFO_BYTES = 128 * 1024;
 

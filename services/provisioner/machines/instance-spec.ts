@@ -2,7 +2,6 @@ import {
   type Image,
   InstanceSpec,
   type Machine,
-  type MachineSpec,
   type Project,
   type Provider,
   type Subnet,
@@ -10,10 +9,9 @@ import {
 import type { Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { sortedByName, sortedEntries } from "../../../libs/base/order.js";
-import { quote, suggest } from "../../../libs/base/text.js";
-import { DEFAULT_SPACE } from "../../../libs/machines/words.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { networkNode, profileNodes, type ResourceNode, volumeNodes } from "../graph/plan-resources.js";
+import { requireKnownSpaces, spacesOf } from "../placement/spaces.js";
 
 export type Surroundings = Readonly<{
   installation: string;
@@ -23,20 +21,6 @@ export type Surroundings = Readonly<{
   provider: Whole<Provider> | undefined;
   subnets: readonly Whole<Subnet>[];
 }>;
-
-export function spacesOf({ constraints, bindings }: MachineSpec): string[] {
-  return [...new Set([...(constraints?.spaces ?? []), ...Object.values(bindings)])].sort();
-}
-
-export function requireKnownSpaces(spaces: readonly string[], subnets: readonly Whole<Subnet>[]): void {
-  const known = [...new Set([DEFAULT_SPACE, ...subnets.map(({ spec }) => spec.space)])];
-  const unknown = spaces.find((space) => !known.includes(space));
-  if (unknown)
-    throw failedPrecondition(
-      "UNKNOWN_SPACE",
-      `no Subnet is in the space ${quote(unknown)}; ${suggest(unknown, known)}`,
-    );
-}
 
 function subnetsOf({ spec }: Whole<Machine>, subnets: readonly Whole<Subnet>[]): Whole<Subnet>[] {
   requireKnownSpaces(spacesOf(spec), subnets);

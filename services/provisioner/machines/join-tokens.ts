@@ -1,11 +1,11 @@
 import { type JoinToken, Life, type Machine } from "../../../libs/api/index.js";
 import { joinTokenKind, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { sha256 } from "../../../libs/base/digest.js";
-import { tokenIdOf } from "../../../libs/machines/records.js";
+import { tokenIdOf } from "../../../libs/model/machine/records.js";
 import { formatJoinToken } from "../../../libs/pki/join-token.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
+import type { Installation } from "../../../libs/server/installation/installation.js";
 import { changesAnything, create, update, type Write } from "../../../libs/store/writes.js";
-import type { Installation } from "../../../libs/system/installation/installation.js";
 import { currentTrace } from "../../../libs/telemetry/spans.js";
 
 export const TOKEN_LIFETIME_MS = 3_600_000;

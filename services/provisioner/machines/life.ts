@@ -6,7 +6,7 @@ import type { ApiError } from "../../../libs/rpc/errors.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { requestDeletion, requireUnused, update } from "../../../libs/store/writes.js";
 import { releaseWrites } from "../containers/addresses.js";
-import { type Edit, editOf, editStatus } from "./edit.js";
+import { type Edit, editOf, editStatus } from "../edits/edit.js";
 
 function hasContainers(
   { metadata }: Whole<Machine>,

@@ -10,27 +10,27 @@ import {
   type Whole,
 } from "../../../libs/api/kinds.js";
 import type { Reason } from "../../../libs/api/reasons.js";
+import { durationMs, formatDuration } from "../../../libs/api/units.js";
 import { isAddress } from "../../../libs/base/networks.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byContainerHost, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/machines/records.js";
-import { STATIC } from "../../../libs/machines/spare-hosts.js";
-import { ownVolumesOf } from "../../../libs/machines/volumes.js";
-import { INSTANCE } from "../../../libs/machines/words.js";
-import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/model/machine/records.js";
+import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
+import { ownVolumesOf } from "../../../libs/model/machine/volumes.js";
+import { INSTANCE } from "../../../libs/model/machine/words.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { andThen, type Edit, editStatus, providerKeyOf } from "../edits/edit.js";
+import { hasFailed, setInstanceStatus, startOver, wantsRetry } from "../edits/statuses.js";
 import type { Providers } from "../providers/providers.js";
 import { planVolumes, releaseVolumes, withVolumeChanges } from "../volumes/plan-volumes.js";
 import { VolumeIndex } from "../volumes/volume-index.js";
-import { andThen, type Edit, editStatus, providerKeyOf } from "./edit.js";
 import { claimNameOf } from "./instance-info.js";
 import { keepTokenValid, TOKEN_LIFETIME_MS } from "./join-tokens.js";
 import { dependantOf, ensureDead, markForRemoval, removeRecord, requestRemoval } from "./life.js";
 import { reportReadiness } from "./readiness.js";
 import { isReleased, keepsInstance, noteReleased, Releaser } from "./releaser.js";
 import { type Move, Starter } from "./starter.js";
-import { hasFailed, setInstanceStatus, startOver, wantsRetry } from "./statuses.js";
 
 const DEFAULT_AGENT_TIMEOUT_MS = 900_000;
 const AGENT_LATE: Reason = "JoinClusterTimeoutError";

@@ -1,5 +1,5 @@
 import type { Failure, ProviderSpec, StartAttempts } from "../../../libs/api/index.js";
-import { durationMs } from "../../../libs/manifest/units.js";
+import { durationMs } from "../../../libs/api/units.js";
 
 export type RetryFacts = Readonly<{
   failure: Failure;

@@ -2,8 +2,8 @@
 import { conditionOf, fails, isReady, READY, type Verdict } from "../../../libs/api/conditions.js";
 import type { Machine, Provider } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { INSTANCE } from "../../../libs/machines/words.js";
-import { hasFailed } from "./statuses.js";
+import { INSTANCE } from "../../../libs/model/machine/words.js";
+import { hasFailed } from "../edits/statuses.js";
 
 export type StartFacts = Readonly<{
   machine: Whole<Machine>;

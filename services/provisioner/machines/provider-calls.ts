@@ -1,12 +1,12 @@
 import type { Failure, Machine, Provider } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import type { Reason } from "../../../libs/api/reasons.js";
+import { durationMs } from "../../../libs/api/units.js";
+import { ProviderError } from "../../../libs/backends/backend.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { Background, type Progress } from "../../../libs/controller/background.js";
 import { byCluster } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { ProviderError } from "../../../libs/instances/backend.js";
-import { durationMs } from "../../../libs/manifest/units.js";
 
 const DEFAULT_PARALLEL = 32;
 const DEFAULT_TIMEOUT_MS = 600_000;

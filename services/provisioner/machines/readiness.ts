@@ -11,8 +11,8 @@ import {
 import type { Host, Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { knownReason } from "../../../libs/api/reasons.js";
-import { type Edit, editStatus } from "./edit.js";
-import { hasFailed } from "./statuses.js";
+import { type Edit, editStatus } from "../edits/edit.js";
+import { hasFailed } from "../edits/statuses.js";
 
 function startVerdict(machine: Whole<Machine>): Verdict {
   const { failure, instance, agent } = machine.status;

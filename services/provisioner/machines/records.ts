@@ -2,13 +2,13 @@
 
 import { status } from "@grpc/grpc-js";
 import { deepEqual } from "fast-equals";
-import { isName } from "../../../libs/admission/field.js";
 import { conditionOf, MEMBER, PROGRESSING, withClusterConditions } from "../../../libs/api/conditions.js";
 import { Life, type Machine, type Reference, Removal } from "../../../libs/api/index.js";
 import { DEFAULT_PROJECT, kinds, MEMBER_FINALIZER, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
-import { inPlacePartOf } from "../../../libs/machines/in-place.js";
-import { newMachine } from "../../../libs/machines/records.js";
+import { inPlacePartOf } from "../../../libs/model/machine/in-place.js";
+import { newMachine } from "../../../libs/model/machine/records.js";
+import { isName } from "../../../libs/model/manifest/field.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Store } from "../../../libs/store/store.js";
 import { relyOn, update } from "../../../libs/store/writes.js";

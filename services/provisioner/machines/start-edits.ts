@@ -1,14 +1,14 @@
 // What is stored about a machine after an attempt to start its instance.
 import { type InstanceInfo, type Machine, StartAttempts } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
-import { ProviderError } from "../../../libs/instances/backend.js";
-import { INSTANCE } from "../../../libs/machines/words.js";
+import { ProviderError } from "../../../libs/backends/backend.js";
+import { INSTANCE } from "../../../libs/model/machine/words.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
-import { andThen, type Edit, editStatus } from "./edit.js";
+import { andThen, type Edit, editStatus } from "../edits/edit.js";
+import { setInstanceStatus } from "../edits/statuses.js";
 import { planRetry } from "./plan-retry.js";
 import { generationsOf, type StartFacts } from "./plan-start.js";
 import { failureOf } from "./provider-calls.js";
-import { setInstanceStatus } from "./statuses.js";
 
 /** `zone` and `generations` are those with which the attempt began. */
 export type FailedStart = Readonly<{ error: unknown; zone: string; generations: number }>;

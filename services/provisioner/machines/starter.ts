@@ -1,20 +1,21 @@
 import type { Verdict } from "../../../libs/api/conditions.js";
 import { InstanceInfo, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
 import { instanceClaimKind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { ProviderError } from "../../../libs/backends/backend.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { ProviderError } from "../../../libs/instances/backend.js";
-import { INSTANCE } from "../../../libs/machines/words.js";
+import { INSTANCE } from "../../../libs/model/machine/words.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { type Edit, editStatus } from "../edits/edit.js";
+import { hasFailed, setInstanceStatus } from "../edits/statuses.js";
+import { RESOURCES_FINALIZER } from "../graph/graph.js";
 import { executorFor } from "../graph/provider-executor.js";
-import { RESOURCES_FINALIZER } from "../graph/sweep-controller.js";
 import { zonesFor } from "../placement/place.js";
 import type { Providers } from "../providers/providers.js";
 import { requireDetached } from "../volumes/require-detached.js";
 import type { VolumeIndex } from "../volumes/volume-index.js";
 import { bootOf } from "./boot.js";
-import { type Edit, editStatus } from "./edit.js";
 import { claimNameOf, recordInstance } from "./instance-info.js";
 import { planInstance } from "./instance-spec.js";
 import { planStart, type StartFacts } from "./plan-start.js";
@@ -26,7 +27,6 @@ import {
   recordFailedStart,
   recordSecondInstance,
 } from "./start-edits.js";
-import { hasFailed, setInstanceStatus } from "./statuses.js";
 
 /** What the worker does next for one machine: store an edit, say what it waits for, and look again later. */
 export type Move = Readonly<{ edit?: Edit | undefined; waiting?: Verdict | undefined; afterMs?: number | undefined }>;

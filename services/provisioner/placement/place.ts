@@ -1,8 +1,8 @@
 import type { Machine, Subnet } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { compareText, sortedByName } from "../../../libs/base/order.js";
-import { isErrorValue } from "../../../libs/machines/words.js";
-import { spacesOf } from "../machines/instance-spec.js";
+import { isErrorValue } from "../../../libs/model/machine/words.js";
+import { spacesOf } from "./spaces.js";
 
 /** Those that its spec allows, and in which each space that it needs has a subnet. */
 export function zonesFor(

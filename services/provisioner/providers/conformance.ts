@@ -1,9 +1,9 @@
 // What every backend must do. `oakum provider check` and the tests of the built-in providers run this same suite.
 import { randomUUID } from "node:crypto";
 import { type DescribeResponse, type InstanceSpec, ProviderResource } from "../../../libs/api/index.js";
+import { type Backend, RESOURCE_KINDS } from "../../../libs/backends/backend.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, withDeadline } from "../../../libs/base/waiting.js";
-import { type Backend, RESOURCE_KINDS } from "../../../libs/instances/backend.js";
 import { idFor } from "../graph/graph.js";
 
 export type Subject = Readonly<{

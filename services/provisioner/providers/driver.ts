@@ -1,6 +1,6 @@
 import type { Provider, SecretKey } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import type { Backend } from "../../../libs/instances/backend.js";
+import type { Backend } from "../../../libs/backends/backend.js";
 
 /** `owner` is the tag on everything that is made for the Provider. Nothing that lacks it is touched. */
 export type Account = Readonly<{ provider: Whole<Provider>; owner: string; secret(key: SecretKey): Promise<string> }>;

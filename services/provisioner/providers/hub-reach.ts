@@ -6,7 +6,7 @@ import { networkInterfaces } from "node:os";
 import type { ProviderSpec } from "../../../libs/api/index.js";
 import { isLoopback, parseAddress } from "../../../libs/base/address.js";
 import { codeOf } from "../../../libs/base/errors.js";
-import type { Endpoint } from "../../../libs/system/process/peers.js";
+import type { Endpoint } from "../../../libs/rpc/endpoint.js";
 
 const CONNECT_WITHIN_MS = 2_000;
 

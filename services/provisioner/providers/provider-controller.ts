@@ -7,7 +7,7 @@ import { Background } from "../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
-import { providerKeyOf } from "../machines/edit.js";
+import { providerKeyOf } from "../edits/edit.js";
 import type { Providers } from "./providers.js";
 
 const READ_EVERY_MS = 60_000;

@@ -7,14 +7,15 @@ import {
   type SecretKey,
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
+import type { Backend } from "../../../libs/backends/backend.js";
+import { LibvirtBackend } from "../../../libs/backends/libvirt/libvirt.js";
+import { LxdBackend } from "../../../libs/backends/lxd/lxd.js";
 import { Registry } from "../../../libs/base/registry.js";
-import type { Backend } from "../../../libs/instances/backend.js";
-import { LibvirtBackend } from "../../../libs/instances/libvirt/libvirt.js";
-import { LxdBackend } from "../../../libs/instances/lxd/lxd.js";
-import { STATIC } from "../../../libs/machines/spare-hosts.js";
-import { type Endpoint, findEndpoint, findPackageProblem } from "../../../libs/system/process/peers.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { readSecretEntry } from "../../../libs/system/secret-entries.js";
+import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
+import type { Endpoint } from "../../../libs/rpc/endpoint.js";
+import { findEndpoint, findPackageProblem } from "../../../libs/server/peers.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { type Account, ownerOf, type ProviderDriver } from "./driver.js";
 import { ExternalBackend } from "./external/external.js";
 import { findObstacle, hasRemoteHosts } from "./hub-reach.js";

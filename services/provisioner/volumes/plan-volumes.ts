@@ -7,8 +7,8 @@ import {
   keepVolume,
   newVolume,
   type VolumeRecord,
-} from "../../../libs/machines/volume-records.js";
-import { canTake } from "../../../libs/machines/volumes.js";
+} from "../../../libs/model/machine/volume-records.js";
+import { canTake } from "../../../libs/model/machine/volumes.js";
 import {
   changesAnything,
   type NewEvent,
@@ -17,8 +17,8 @@ import {
   updateStatus,
   type Write,
 } from "../../../libs/store/writes.js";
+import { type Edit, editStatus } from "../edits/edit.js";
 import { volumeNodes } from "../graph/plan-resources.js";
-import { type Edit, editStatus } from "../machines/edit.js";
 
 export type VolumeFacts = Readonly<{
   /** The provider's account. */

@@ -1,8 +1,8 @@
 import type { Machine, Provider } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
+import { type Backend, ProviderError } from "../../../libs/backends/backend.js";
 import { listSome } from "../../../libs/base/text.js";
-import { type Backend, ProviderError } from "../../../libs/instances/backend.js";
-import type { VolumeRecord } from "../../../libs/machines/volume-records.js";
+import type { VolumeRecord } from "../../../libs/model/machine/volume-records.js";
 
 /** Before a start with volumes that hold data: they must still exist, and no other instance may be writing to them. */
 export async function requireDetached(

@@ -1,7 +1,12 @@
 import type { Machine } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import type { Cache } from "../../../libs/controller/cache.js";
-import { awaitsVolumes, lineageOf, planInheritance, type VolumeRecord } from "../../../libs/machines/volume-records.js";
+import {
+  awaitsVolumes,
+  lineageOf,
+  planInheritance,
+  type VolumeRecord,
+} from "../../../libs/model/machine/volume-records.js";
 
 const lineageKeyOf = (machine: Whole<Machine>): string => `${machine.metadata.project}/${lineageOf(machine)}`;
 

@@ -4,12 +4,12 @@ import { BackupCause, type BackupStanding, type Cluster, type EtcdBackup } from 
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
-import { EtcdBackups } from "../../../libs/store/etcd-backups.js";
+import { EtcdBackups } from "../../../libs/server/etcd-backups.js";
+import { PAUSED_AFTER_RESTORE } from "../../../libs/server/installation/restore.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { getResource } from "../../../libs/server/resources/reads.js";
 import { retryConflicts } from "../../../libs/store/store.js";
 import { type NewEvent, updateStatus } from "../../../libs/store/writes.js";
-import { PAUSED_AFTER_RESTORE } from "../../../libs/system/installation/restore.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { getResource } from "../../../libs/system/resources/reads.js";
 import { newAttempt, withBackupChange } from "../cluster/planner/etcd/standing.js";
 import type { Member } from "../cluster/planner/facts/facts.js";
 import { observe } from "../cluster/planner/facts/observe.js";

@@ -5,10 +5,10 @@ import { DEFAULT_PROJECT, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
-import { DamagedBackupError, EtcdBackups } from "../../../libs/store/etcd-backups.js";
+import { DamagedBackupError, EtcdBackups } from "../../../libs/server/etcd-backups.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { checkedName, existingProject, getResource } from "../../../libs/server/resources/reads.js";
 import type { NewEvent } from "../../../libs/store/writes.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { checkedName, existingProject, getResource } from "../../../libs/system/resources/reads.js";
 import type { Part } from "../part.js";
 
 export type KeptBackupCall = "listEtcdBackups" | "readEtcdBackup" | "readEtcdBackupKeys" | "deleteEtcdBackups";

@@ -3,8 +3,8 @@ import { type Cluster, type EtcdBackup, EtcdRestore, RestorePhase } from "../../
 import type { Whole } from "../../../libs/api/kinds.js";
 import { CONTROL_PLANE } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
-import { canRollBack, restoresSoFar } from "../../../libs/kubernetes/restores.js";
-import { minorOf } from "../../../libs/kubernetes/versions.js";
+import { canRollBack, restoresSoFar } from "../../../libs/model/kubernetes/restores.js";
+import { minorOf } from "../../../libs/model/kubernetes/versions.js";
 import { isGivenUp, isReachable } from "../cluster/planner/etcd/restore-hosts.js";
 import { claimedVersionOf, type Member, namesOf } from "../cluster/planner/facts/facts.js";
 

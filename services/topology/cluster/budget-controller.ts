@@ -10,14 +10,14 @@ import {
   type Whole,
 } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, entryOf, GROUP_LABEL } from "../../../libs/api/labels.js";
-import { wantedRevision } from "../../../libs/blueprint/blueprint.js";
 import type { Cache } from "../../../libs/controller/cache.js";
 import { BY_CROWD, Controller } from "../../../libs/controller/controller.js";
 import { byCluster } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../../libs/disruption/budgets.js";
-import { purposeOf } from "../../../libs/disruption/claims.js";
-import type { Member } from "../../../libs/disruption/plan-permits.js";
+import { wantedRevision } from "../../../libs/model/cluster/blueprint.js";
+import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../../libs/model/disruption/budgets.js";
+import { purposeOf } from "../../../libs/model/disruption/claims.js";
+import type { Member } from "../../../libs/model/disruption/member.js";
 
 /** Such a node cannot be drained, and what its host waits to do may be what mends it. */
 const BROKEN = ["NodeNotReady", "NodeGone", "ControlPlaneSilent"];

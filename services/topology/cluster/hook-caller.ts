@@ -1,15 +1,15 @@
 import { rootCertificates } from "node:tls";
-import type { HookName } from "../../../libs/admission/rules/hook.js";
 import { type Cluster, type Hook, type HookRequest, LifecycleHookServiceService } from "../../../libs/api/index.js";
 import { keyOf, type Whole } from "../../../libs/api/kinds.js";
 import { hasLabels } from "../../../libs/api/labels.js";
+import { durationMs } from "../../../libs/api/units.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
-import { durationMs } from "../../../libs/manifest/units.js";
+import type { HookName } from "../../../libs/model/admission/rules/hook.js";
 import { Connection } from "../../../libs/rpc/client.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { readSecretEntry } from "../../../libs/system/secret-entries.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { HOOK_AGREES, type HookQuestion, type HookReply, mergeHandlers } from "./planner/facts/hook-replies.js";
 
 /** Long enough for the next hook of a step to answer too. After that, a step that has not started asks again. */

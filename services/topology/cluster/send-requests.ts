@@ -6,8 +6,8 @@ import {
   type Reference,
 } from "../../../libs/api/index.js";
 import { kinds, referenceTo } from "../../../libs/api/kinds.js";
+import type { Peers } from "../../../libs/server/peers.js";
 import type { NewEvent } from "../../../libs/store/writes.js";
-import type { Peers } from "../../../libs/system/process/peers.js";
 import type { Requests } from "./planner/plan-cluster.js";
 import type { PlanStep } from "./planner/steps/decision.js";
 

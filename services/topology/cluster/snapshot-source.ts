@@ -8,8 +8,8 @@ import {
   kinds,
   type Whole,
 } from "../../../libs/api/kinds.js";
-import { wantedRevision } from "../../../libs/blueprint/blueprint.js";
-import { STATIC } from "../../../libs/machines/spare-hosts.js";
+import { wantedRevision } from "../../../libs/model/cluster/blueprint.js";
+import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
 import type { ClusterSnapshot } from "./planner/facts/snapshot.js";
 
 /** The kinds whose resources carry the label of the cluster that they are part of. */

@@ -2,14 +2,14 @@ import type { GitSource } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { ageKeyOf } from "../../../libs/api/uses.js";
 import { sealSecretData } from "../../../libs/secrets/secret-data.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { retryConflicts } from "../../../libs/store/store.js";
 import { create } from "../../../libs/store/writes.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { readSecretEntry } from "../../../libs/system/secret-entries.js";
 
 /** Most installations have no secrets file, so the library is loaded on first use. */
-export const loadSecretsFile = (): Promise<typeof import("../../../libs/git-secrets/secrets-file.js")> =>
-  import("../../../libs/git-secrets/secrets-file.js");
+export const loadSecretsFile = (): Promise<typeof import("../../../libs/model/git-secrets/secrets-file.js")> =>
+  import("../../../libs/model/git-secrets/secrets-file.js");
 
 /** The key that oakum makes is an ordinary Secret. It outlasts its source, so one of the same name can read the file again. */
 export async function ageIdentitiesOf(context: ServiceContext, source: Whole<GitSource>): Promise<string[]> {

@@ -2,12 +2,12 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { isCurrent, isReady } from "../../../libs/api/conditions.js";
 import { type Kind, keyOf, kinds } from "../../../libs/api/kinds.js";
+import { durationMs } from "../../../libs/api/units.js";
 import { namesIn } from "../../../libs/base/files.js";
 import { Background } from "../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { durationMs } from "../../../libs/manifest/units.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { clonesFolder } from "./repository.js";
 import { Run } from "./run.js";
 

@@ -3,7 +3,7 @@ import type { GitSourceStatus, Machine } from "../../../libs/api/index.js";
 import { type AnyResource, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
-import { yamlText } from "../../../libs/manifest/yaml-text.js";
+import { yamlText } from "../../../libs/model/manifest/yaml-text.js";
 
 type Told = Pick<GitSourceStatus, "commit" | "appliedCommit" | "problems" | "leftovers">;
 

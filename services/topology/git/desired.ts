@@ -1,13 +1,13 @@
-import type { Problem } from "../../../libs/admission/field.js";
-import { APPLY_TOO_LARGE, MAX_APPLY_BYTES } from "../../../libs/admission/limits.js";
 import type { GitSource } from "../../../libs/api/index.js";
 import { type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { gitSecretsOf } from "../../../libs/api/uses.js";
 import { groupBy } from "../../../libs/base/order.js";
-import { isManifestFile } from "../../../libs/manifest/files.js";
-import { type Manifest, readManifest } from "../../../libs/manifest/manifest.js";
-import { InvalidManifestError, type ManifestProblem } from "../../../libs/manifest/source.js";
-import { homeOf } from "../../../libs/system/resources/write-rights.js";
+import { type Manifest, readManifest } from "../../../libs/model/admission/read-manifest.js";
+import type { Problem } from "../../../libs/model/manifest/field.js";
+import { isManifestFile } from "../../../libs/model/manifest/files.js";
+import { APPLY_TOO_LARGE, MAX_APPLY_BYTES } from "../../../libs/model/manifest/limits.js";
+import { InvalidManifestError, type ManifestProblem } from "../../../libs/model/manifest/source.js";
+import { homeOf } from "../../../libs/server/resources/write-rights.js";
 import { loadSecretsFile } from "./age-key.js";
 import type { Repository, TreeEntry } from "./repository.js";
 

@@ -1,9 +1,9 @@
-import { entryKey } from "../../../libs/admission/world.js";
 import type { GitSource } from "../../../libs/api/index.js";
 import { declaredKinds, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { compareText } from "../../../libs/base/order.js";
+import { entryKey } from "../../../libs/model/admission/world.js";
+import { REACH_THE_SERVER } from "../../../libs/server/resources/write-rights.js";
 import type { Store } from "../../../libs/store/store.js";
-import { REACH_THE_SERVER } from "../../../libs/system/resources/write-rights.js";
 
 /** By kind, each after those that it can refer to, and then by name. */
 export async function ownedBy(store: Store, { metadata }: Whole<GitSource>): Promise<Entry[]> {

@@ -1,11 +1,11 @@
-import { isBranchName } from "../../../libs/admission/rules/git-source.js";
 import { Change, type GitSource, PlanGitSourceResponse } from "../../../libs/api/index.js";
 import { isKind, kinds, toResource, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
+import { isBranchName } from "../../../libs/model/admission/rules/git-source.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { propose, requireMayCommit } from "../../../libs/server/resources/apply.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { propose, requireMayCommit } from "../../../libs/system/resources/apply.js";
 import { preview } from "../plan/preview.js";
 import { ageIdentitiesOf } from "./age-key.js";
 import { type Desired, lastChangeOf, readDesired } from "./desired.js";

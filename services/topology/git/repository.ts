@@ -8,8 +8,8 @@ import { withScratch } from "../../../libs/base/files.js";
 import { type Finished, lastLines, type RunOptions, tryRun } from "../../../libs/base/programs.js";
 import { refusedHostIn } from "../../../libs/base/ssh.js";
 import { backoffMs, sleep } from "../../../libs/base/waiting.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { readSecretEntry } from "../../../libs/system/secret-entries.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { remoteEnvironment } from "./remote.js";
 
 export type TreeEntry = Readonly<{ path: string; type: "file" | "link" | "submodule"; id: string; size: number }>;

@@ -1,11 +1,11 @@
-import { MAX_APPLY_BYTES } from "../../../libs/admission/limits.js";
 import { type EditGitSecretsRequest, type GitSecrets, type GitSource, Role } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { gitSecretsOf } from "../../../libs/api/uses.js";
+import { MAX_APPLY_BYTES } from "../../../libs/model/manifest/limits.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
-import { requestRun } from "../../../libs/system/git-requests.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { requestRun } from "../../../libs/server/git-requests.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { ageIdentitiesOf, loadSecretsFile } from "./age-key.js";
 import { Repository } from "./repository.js";
 

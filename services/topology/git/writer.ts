@@ -1,10 +1,10 @@
 import { type GitSource, Role } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
-import { NOT_CONFIRMED, PROTECTED } from "../../../libs/destruction/consent.js";
-import { InvalidManifestError, problemsFrom } from "../../../libs/manifest/source.js";
+import { NOT_CONFIRMED, PROTECTED } from "../../../libs/model/destruction/consent.js";
+import { InvalidManifestError, problemsFrom } from "../../../libs/model/manifest/source.js";
 import { Rights } from "../../../libs/rpc/access.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
-import type { Writer } from "../../../libs/system/resources/apply.js";
+import type { Writer } from "../../../libs/server/resources/apply.js";
 import type { Desired } from "./desired.js";
 import { GitError } from "./repository.js";
 

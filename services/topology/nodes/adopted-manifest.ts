@@ -2,14 +2,14 @@
 import { deepEqual } from "fast-equals";
 import { Bootstrap, type ClusterView, Component, type Host, type MachineClass } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { parseDurationMs, toDuration } from "../../../libs/api/units.js";
 import { parseAddress } from "../../../libs/base/address.js";
 import { isInNetwork } from "../../../libs/base/networks.js";
 import { groupBy } from "../../../libs/base/order.js";
-import type { ClusterDescription, StoredComponent } from "../../../libs/kubernetes/description.js";
-import { DEFAULT_API_PORT, VIA_EXTERNAL } from "../../../libs/kubernetes/endpoint.js";
-import { printResource } from "../../../libs/manifest/print.js";
-import { parseDurationMs, toDuration } from "../../../libs/manifest/units.js";
-import { yamlText } from "../../../libs/manifest/yaml-text.js";
+import type { ClusterDescription, StoredComponent } from "../../../libs/model/kubernetes/description.js";
+import { DEFAULT_API_PORT, VIA_EXTERNAL } from "../../../libs/model/kubernetes/endpoint.js";
+import { printResource } from "../../../libs/model/manifest/print.js";
+import { yamlText } from "../../../libs/model/manifest/yaml-text.js";
 import type { KubeletSettings } from "./hand-edits.js";
 
 export type FoundCluster = ClusterDescription &

@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import { status as grpc } from "@grpc/grpc-js";
 import { NodeAgentServiceService, type NodeOperation } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
+import { toDuration } from "../../../libs/api/units.js";
 import { sleep } from "../../../libs/base/waiting.js";
-import { toDuration } from "../../../libs/manifest/units.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
-import { outputName } from "../../../libs/system/hosts/host-logs.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import { outputName } from "../../../libs/server/hosts/host-logs.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 
 const WITHIN_MS = 90_000;
 

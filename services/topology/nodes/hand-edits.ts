@@ -1,7 +1,7 @@
 // Decides what becomes of the settings that the nodes of a cluster to adopt have, and its stored configuration lacks.
 import { deepEqual } from "fast-equals";
 import { groupBy } from "../../../libs/base/order.js";
-import type { NodeEdits } from "../../../libs/kubernetes/description.js";
+import type { NodeEdits } from "../../../libs/model/kubernetes/description.js";
 
 export type NodeReport = NodeEdits & Readonly<{ node: string; isControlPlane: boolean }>;
 export type KubeletSettings = Readonly<Record<"controlPlane" | "workers", NodeEdits["kubelet"]>>;

@@ -8,17 +8,17 @@ import {
 } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
+import { durationMs, formatDuration, toDuration } from "../../../libs/api/units.js";
 import { formatAddress } from "../../../libs/base/address.js";
-import { KUBECONFIG_LIFETIME_MS, type SignedAccess } from "../../../libs/kubernetes/kubeconfig.js";
-import { viewFrom } from "../../../libs/kubernetes/view.js";
-import { durationMs, formatDuration, toDuration } from "../../../libs/manifest/units.js";
+import { KUBECONFIG_LIFETIME_MS, type SignedAccess } from "../../../libs/model/kubernetes/kubeconfig.js";
+import { viewFrom } from "../../../libs/model/kubernetes/view.js";
+import { inForce } from "../../../libs/model/profile/holds.js";
 import { generateKey, publicKeyOf } from "../../../libs/pki/keys.js";
-import { inForce } from "../../../libs/profiles/holds.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
+import { getResource } from "../../../libs/server/resources/reads.js";
 import type { Store } from "../../../libs/store/store.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
-import { getResource } from "../../../libs/system/resources/reads.js";
 import type { Part } from "../part.js";
 import { askAgent } from "./ask-agent.js";
 

@@ -1,9 +1,9 @@
 // Names the machines that a smaller `replicas` costs, by the planner's own choice and without a whole rehearsal.
 import { type Destruction, DestructionCause } from "../../../libs/api/index.js";
 import { groupBy } from "../../../libs/base/order.js";
+import type { Proposal } from "../../../libs/server/resources/apply.js";
 import type { Store } from "../../../libs/store/store.js";
 import { changesAnything } from "../../../libs/store/writes.js";
-import type { Proposal } from "../../../libs/system/resources/apply.js";
 import type { GroupFacts, Member } from "../cluster/planner/facts/facts.js";
 import { observe } from "../cluster/planner/facts/observe.js";
 import { nextToLeave } from "../cluster/planner/groups/control-plane-order.js";

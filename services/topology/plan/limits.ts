@@ -1,10 +1,10 @@
 // A plan is whole or it is refused, since whoever reads one takes it to show all that will happen.
 import { status } from "@grpc/grpc-js";
-import { MAX_PLAN_MACHINES, withCommas } from "../../../libs/admission/limits.js";
-import { wantedMachines } from "../../../libs/admission/machine-counts.js";
 import type { Cluster } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { count } from "../../../libs/base/text.js";
+import { wantedMachines } from "../../../libs/model/admission/machine-counts.js";
+import { MAX_PLAN_MACHINES, withCommas } from "../../../libs/model/manifest/limits.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 import type { PlanStep } from "../cluster/planner/steps/decision.js";
 

@@ -1,8 +1,8 @@
 import { deepEqual } from "fast-equals";
 import type { Host } from "../../../libs/api/index.js";
 import { type Entry, hostLoanKind, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
-import { bind } from "../../../libs/machines/binding.js";
-import { machineUidOf } from "../../../libs/machines/records.js";
+import { bind } from "../../../libs/model/machine/binding.js";
+import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { World } from "./world.js";
 
 /** The stored hosts whose machines end a rehearsal with other profiles or labels, as the hub would then bind them. */

@@ -1,12 +1,12 @@
 // Runs the controller's own planner to the end, supposing that every step succeeds and every hook agrees.
 import { randomUUID } from "node:crypto";
-import type { HookName } from "../../../libs/admission/rules/hook.js";
 import { BackupPolicy, type Cluster, type Machine, NodeAction, type Wait } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { CONTROL_PLANE, groupOf } from "../../../libs/api/labels.js";
 import type { Reason } from "../../../libs/api/reasons.js";
-import { loadEnginesFor } from "../../../libs/blueprint/engines.js";
-import { durationMs, toDuration } from "../../../libs/manifest/units.js";
+import { durationMs, toDuration } from "../../../libs/api/units.js";
+import type { HookName } from "../../../libs/model/admission/rules/hook.js";
+import { loadEnginesFor } from "../../../libs/model/cluster/engines.js";
 import { handlersOf } from "../cluster/hook-caller.js";
 import { HOOK_AGREES } from "../cluster/planner/facts/hook-replies.js";
 import { observe } from "../cluster/planner/facts/observe.js";

@@ -20,21 +20,21 @@ import {
 } from "../../../libs/api/kinds.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
-import { emptyCluster } from "../../../libs/kubernetes/simulated-cluster.js";
-import { bind } from "../../../libs/machines/binding.js";
-import { hasProfilesOf } from "../../../libs/machines/in-place.js";
-import { isUnused } from "../../../libs/machines/spare-hosts.js";
+import { bind } from "../../../libs/model/machine/binding.js";
+import { hasProfilesOf } from "../../../libs/model/machine/in-place.js";
+import { isUnused } from "../../../libs/model/machine/spare-hosts.js";
+import { emptyCluster } from "../../../libs/simulator/simulated-cluster.js";
 import { update } from "../../../libs/store/writes.js";
 import { SUPPOSED } from "./supposed.js";
 import { supposeKept } from "./supposed-volumes.js";
-import type { World } from "./world.js";
+import type { WorldState } from "./world-state.js";
 
 /** What the provisioner, the hub and the agents would do in a World. */
 export class StandIns {
-  readonly #world: World;
+  readonly #world: WorldState;
   #addresses = 0;
 
-  constructor(world: World) {
+  constructor(world: WorldState) {
     this.#world = world;
   }
 

@@ -3,9 +3,9 @@ import { READY, withConditions } from "../../../libs/api/conditions.js";
 import type { ClusterInfrastructure, ClusterMembership } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { sortedByName } from "../../../libs/base/order.js";
-import { effectiveSpec } from "../../../libs/kubernetes/endpoint.js";
-import { chooseNodeAddresses } from "../../../libs/kubernetes/node-address.js";
-import { machineUidOf } from "../../../libs/machines/records.js";
+import { effectiveSpec } from "../../../libs/model/kubernetes/endpoint.js";
+import { chooseNodeAddresses } from "../../../libs/model/kubernetes/node-address.js";
+import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
 import { SUPPOSED } from "./supposed.js";
 

@@ -7,12 +7,12 @@ import {
   keepVolume,
   newVolume,
   planInheritance,
-} from "../../../libs/machines/volume-records.js";
-import { ownVolumesOf } from "../../../libs/machines/volumes.js";
-import type { World } from "./world.js";
+} from "../../../libs/model/machine/volume-records.js";
+import { ownVolumesOf } from "../../../libs/model/machine/volumes.js";
+import type { WorldState } from "./world-state.js";
 
 /** Gives kept volumes to new machines, and with them their zones. */
-export function supposeInherited(world: World, machines: readonly Whole<Machine>[]): void {
+export function supposeInherited(world: WorldState, machines: readonly Whole<Machine>[]): void {
   const shares = planInheritance(machines, world.all(kinds.volume));
   for (const machine of machines) {
     const volumes = shares.get(machine.metadata.name) ?? [];
@@ -24,7 +24,7 @@ export function supposeInherited(world: World, machines: readonly Whole<Machine>
 }
 
 /** Frees the volumes of a machine that goes. One that was only made in this World has no record yet. */
-export function supposeKept(world: World, machine: Whole<Machine>): void {
+export function supposeKept(world: WorldState, machine: Whole<Machine>): void {
   const own = ownVolumesOf(machine);
   if (own.length === 0) return;
   const held = world.all(kinds.volume).filter(({ status }) => status.machine === machine.metadata.name);

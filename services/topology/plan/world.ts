@@ -1,17 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { CONNECTED, conditionOf, READY, withConditions } from "../../../libs/api/conditions.js";
-import { ConditionStatus, type Host, type Machine, type Operation } from "../../../libs/api/index.js";
-import {
-  type AnyResource,
-  type Entry,
-  type Kind,
-  kinds,
-  MEMBER_FINALIZER,
-  type Whole,
-} from "../../../libs/api/kinds.js";
-import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
-import { type ClusterContents, emptyCluster, SimulatedCluster } from "../../../libs/kubernetes/simulated-cluster.js";
-import { isUnused } from "../../../libs/machines/spare-hosts.js";
+import { READY, withConditions } from "../../../libs/api/conditions.js";
+import type { Machine } from "../../../libs/api/index.js";
+import { type AnyResource, kinds, MEMBER_FINALIZER, type Whole } from "../../../libs/api/kinds.js";
+import { isUnused } from "../../../libs/model/machine/spare-hosts.js";
 import { HOOK_AGREES } from "../cluster/planner/facts/hook-replies.js";
 import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
 import type { ClusterPlan, Requests } from "../cluster/planner/plan-cluster.js";
@@ -19,97 +10,14 @@ import { type ProjectReader, readSnapshot } from "../cluster/snapshot-source.js"
 import { StandIns } from "./stand-ins.js";
 import { SUPPOSED } from "./supposed.js";
 import { supposedInfrastructure, supposedMembership } from "./supposed-network.js";
-
-/** What a stored cluster's own agents say of it, as a simulated one. */
-function contentsFrom(
-  hosts: readonly Whole<Host>[],
-  machines: readonly Whole<Machine>[],
-  operations: readonly Whole<Operation>[],
-): ClusterContents {
-  const [view] = hosts
-    .flatMap(({ status }) => status.kubernetes?.cluster ?? [])
-    .sort((a, b) => Number(b.since) - Number(a.since));
-  if (view === undefined) return emptyCluster();
-  const nodes = view.nodes.map(({ name, version: kubelet, runtime, conditions }) => {
-    const isServer = view.members.some((member) => member.name === name);
-    const apiServer = isServer
-      ? machines.find(({ metadata }) => metadata.name === name)?.status.version || kubelet
-      : undefined;
-    const ready = conditions.find(({ type }) => type === READY);
-    return [
-      name,
-      {
-        kubelet,
-        apiServer,
-        runtime,
-        cordoned: false,
-        up: ready?.status === ConditionStatus.TRUE,
-        sinceMs: Number(ready?.since ?? 0),
-      },
-    ];
-  });
-  const members = view.members.map(({ name, peerUrl, learner }) => ({ name, peerUrl, learner }));
-  return {
-    version: view.version,
-    members,
-    nodes: Object.fromEntries(nodes),
-    invited: operations.flatMap(({ spec }) => spec.node?.node ?? []),
-  };
-}
+import { WorldState } from "./world-state.js";
 
 /**
  * One project in memory, with stand-ins for the provisioner, the hub and the agents. `plan` runs the
  * real planner on it to the end, and tests do so with events in any order and with faults.
  */
-export class World {
-  nowMs: number;
-  /** The machines that are switched off. */
-  readonly dead = new Set<string>();
-  /** What the simulated Kubernetes has refused. */
-  readonly refusals: string[] = [];
-  readonly #shelves = new Map<string, Map<string, AnyResource>>();
-  readonly #clusters = new Map<string, SimulatedCluster>();
+export class World extends WorldState {
   readonly #standIns = new StandIns(this);
-
-  constructor(entries: Iterable<Entry>, nowMs: number) {
-    this.nowMs = nowMs;
-    for (const { kind, resource } of entries) this.put(kind, resource);
-    for (const host of this.all(kinds.host))
-      if (conditionOf(host, CONNECTED)?.status === ConditionStatus.FALSE) this.dead.add(host.metadata.name);
-  }
-
-  shelf<T extends AnyResource>(kind: Kind<T>): Map<string, T> {
-    const shelf = this.#shelves.get(kind.name) ?? new Map<string, AnyResource>();
-    this.#shelves.set(kind.name, shelf);
-    return shelf as Map<string, T>;
-  }
-
-  put(kind: Kind, resource: AnyResource): void {
-    this.shelf(kind).set(resource.metadata.name, resource);
-  }
-
-  all<T extends AnyResource>(kind: Kind<T>, cluster?: string): T[] {
-    const all = [...this.shelf(kind).values()];
-    return cluster === undefined ? all : all.filter(({ metadata }) => metadata.labels[CLUSTER_LABEL] === cluster);
-  }
-
-  kubernetes(name: string): SimulatedCluster {
-    const known = this.#clusters.get(name);
-    const { adopt } = this.shelf(kinds.cluster).get(name)?.spec ?? {};
-    const isNode = ({ metadata, status }: Whole<Host>): boolean =>
-      metadata.labels[CLUSTER_LABEL] === name || (Boolean(adopt) && status.kubernetes?.caHash === adopt);
-    const cluster =
-      known ??
-      new SimulatedCluster(
-        contentsFrom(
-          this.all(kinds.host).filter(isNode),
-          this.all(kinds.machine, name),
-          this.all(kinds.operation, name),
-        ),
-      );
-    this.#clusters.set(name, cluster);
-    return cluster;
-  }
 
   /** A cluster as it is stored, with hooks that agree. */
   storedSnapshotOf(name: string): ClusterSnapshot | undefined {

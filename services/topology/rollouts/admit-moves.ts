@@ -1,11 +1,11 @@
-import { admit } from "../../../libs/admission/admit.js";
-import { withRolloutValues } from "../../../libs/admission/rollout-values.js";
-import type { Stored } from "../../../libs/admission/world.js";
 import type { Cluster, Rollout } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { describeDestruction } from "../../../libs/destruction/describe.js";
-import { findLosses, type Losses } from "../../../libs/destruction/find-destructions.js";
-import { confirmationOf } from "../../../libs/destruction/rollout-consent.js";
+import { admit } from "../../../libs/model/admission/admit.js";
+import { withRolloutValues } from "../../../libs/model/admission/rollout-values.js";
+import type { Stored } from "../../../libs/model/admission/world.js";
+import { describeDestruction } from "../../../libs/model/destruction/describe.js";
+import { findLosses, type Losses } from "../../../libs/model/destruction/find-destructions.js";
+import { confirmationOf } from "../../../libs/model/destruction/rollout-consent.js";
 import { relyOn, update, type Write } from "../../../libs/store/writes.js";
 import type { Turn } from "./line-up.js";
 import type { Refusals } from "./plan-rollout.js";

@@ -6,7 +6,7 @@ import {
 } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { listSome } from "../../../libs/base/text.js";
-import { describeMove } from "../../../libs/rollouts/targets.js";
+import { describeMove } from "../../../libs/model/rollout/targets.js";
 import type { NewEvent } from "../../../libs/store/writes.js";
 import type { RolloutPlan } from "./plan-rollout.js";
 import { describeOutcome } from "./report.js";

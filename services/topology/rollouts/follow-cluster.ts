@@ -7,8 +7,8 @@ import {
   RolloutClusterState as State,
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { durationMs, formatDuration } from "../../../libs/manifest/units.js";
-import { fieldsIn, selects } from "../../../libs/rollouts/targets.js";
+import { durationMs, formatDuration } from "../../../libs/api/units.js";
+import { fieldsIn, selects } from "../../../libs/model/rollout/targets.js";
 import { clusterOf, endOf, type Fleet } from "./fleet.js";
 
 /** Waiting does not mend these. */

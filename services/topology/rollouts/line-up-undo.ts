@@ -8,7 +8,7 @@ import {
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { groupBy } from "../../../libs/base/order.js";
-import { describeMove, fieldsIn, valuesBy } from "../../../libs/rollouts/targets.js";
+import { describeMove, fieldsIn, valuesBy } from "../../../libs/model/rollout/targets.js";
 import { clusterOf, type Fleet } from "./fleet.js";
 import type { LineUp, Turn } from "./line-up.js";
 import { claimOn } from "./obstacles.js";

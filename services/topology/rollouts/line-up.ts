@@ -9,8 +9,8 @@ import {
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { sortedByName } from "../../../libs/base/order.js";
-import { resolveAmount } from "../../../libs/blueprint/amounts.js";
-import { describeMove, fieldsIn, reasonsToSkip, selects, valuesToSet } from "../../../libs/rollouts/targets.js";
+import { resolveAmount } from "../../../libs/model/cluster/amounts.js";
+import { describeMove, fieldsIn, reasonsToSkip, selects, valuesToSet } from "../../../libs/model/rollout/targets.js";
 import type { Fleet } from "./fleet.js";
 import { describeObstacle, type Obstacle, obstacleTo } from "./obstacles.js";
 

@@ -3,8 +3,8 @@ import { conditionOf, isCurrent, isReady, READY, restingReason } from "../../../
 import { type Cluster, type Rollout, RolloutClusterState as State } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { compareText } from "../../../libs/base/order.js";
-import { isAdvancing, isUnfinished } from "../../../libs/rollouts/phases.js";
-import { fieldsIn, selects, valuesToSet } from "../../../libs/rollouts/targets.js";
+import { isAdvancing, isUnfinished } from "../../../libs/model/rollout/phases.js";
+import { fieldsIn, selects, valuesToSet } from "../../../libs/model/rollout/targets.js";
 import type { Fleet } from "./fleet.js";
 import { takeEdit } from "./take-edit.js";
 

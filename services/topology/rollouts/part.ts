@@ -1,5 +1,5 @@
 import { kinds } from "../../../libs/api/kinds.js";
-import type { ServiceContext } from "../../../libs/system/process/service.js";
+import type { ServiceContext } from "../../../libs/server/process/service.js";
 import type { Part } from "../part.js";
 import { rolloutController } from "./rollout-controller.js";
 import { steerRollout } from "./steer.js";

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { withRolloutValues } from "../../../libs/admission/rollout-values.js";
 import { fails, holds, withConditions } from "../../../libs/api/conditions.js";
 import { RolloutAction, RolloutClusterState, Weekday } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
-import { toDuration } from "../../../libs/manifest/units.js";
+import { toDuration } from "../../../libs/api/units.js";
+import { withRolloutValues } from "../../../libs/model/admission/rollout-values.js";
 import { update } from "../../../libs/store/writes.js";
 import { eventsOf } from "./events.js";
 import { planRollout } from "./plan-rollout.js";

@@ -6,10 +6,10 @@ import {
   RolloutClusterState as State,
 } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { durationMs } from "../../../libs/manifest/units.js";
-import { openingOf } from "../../../libs/profiles/window.js";
-import { isUnfinished } from "../../../libs/rollouts/phases.js";
-import { describeMove, valuesBy } from "../../../libs/rollouts/targets.js";
+import { durationMs } from "../../../libs/api/units.js";
+import { openingOf } from "../../../libs/model/profile/window.js";
+import { isUnfinished } from "../../../libs/model/rollout/phases.js";
+import { describeMove, valuesBy } from "../../../libs/model/rollout/targets.js";
 import { endOf, type Fleet } from "./fleet.js";
 import { deadlineOf, followCluster, isInWave } from "./follow-cluster.js";
 import { lineUp, type Turn } from "./line-up.js";

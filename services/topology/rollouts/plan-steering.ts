@@ -6,8 +6,8 @@ import {
   type RolloutStatus,
   RolloutClusterState as State,
 } from "../../../libs/api/index.js";
-import { isUnfinished } from "../../../libs/rollouts/phases.js";
-import { describeMove } from "../../../libs/rollouts/targets.js";
+import { isUnfinished } from "../../../libs/model/rollout/phases.js";
+import { describeMove } from "../../../libs/model/rollout/targets.js";
 import { isInWave } from "./follow-cluster.js";
 
 export type Steering =

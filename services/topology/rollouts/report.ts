@@ -14,7 +14,7 @@ import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import type { Reason } from "../../../libs/api/reasons.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { count, formatTime, listSome } from "../../../libs/base/text.js";
-import { progressOf } from "../../../libs/rollouts/phases.js";
+import { progressOf } from "../../../libs/model/rollout/phases.js";
 import type { Turn } from "./line-up.js";
 import { describeObstacle, type Obstacle } from "./obstacles.js";
 import type { RolloutPlan } from "./plan-rollout.js";

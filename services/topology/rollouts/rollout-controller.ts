@@ -3,7 +3,7 @@ import { type AnyResource, keyOf, kinds } from "../../../libs/api/kinds.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { isUnfinished } from "../../../libs/rollouts/phases.js";
+import { isUnfinished } from "../../../libs/model/rollout/phases.js";
 import type { Store } from "../../../libs/store/store.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
 import { admitMoves } from "./admit-moves.js";

@@ -1,11 +1,11 @@
 import { type Rollout, RolloutAction, type RolloutSpec, type SteerRolloutRequest } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
-import { refusalOf } from "../../../libs/destruction/consent.js";
-import { withConfirmations } from "../../../libs/destruction/rollout-consent.js";
+import { refusalOf } from "../../../libs/model/destruction/consent.js";
+import { withConfirmations } from "../../../libs/model/destruction/rollout-consent.js";
 import { type ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
+import { getResource } from "../../../libs/server/resources/reads.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { update } from "../../../libs/store/writes.js";
-import { getResource } from "../../../libs/system/resources/reads.js";
 import { type AdmittedMoves, admitMoves } from "./admit-moves.js";
 import { byName } from "./fleet.js";
 import { lineUpUndo } from "./line-up-undo.js";

@@ -1,7 +1,7 @@
 // A provider that keeps its contract, and has bad days.
 import { Instance } from "../../../libs/api/index.js";
 import { groupOf } from "../../../libs/api/labels.js";
-import { ProviderError } from "../../../libs/instances/backend.js";
+import { ProviderError } from "../../../libs/backends/backend.js";
 import { Host } from "./host.js";
 import { Process } from "./scheduler.js";
 import { WebService } from "./web-service.js";

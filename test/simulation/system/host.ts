@@ -6,10 +6,10 @@ import { sleep, stopper, withDeadline } from "../../../libs/base/waiting.js";
 import { generateKey, publicKeyOf } from "../../../libs/pki/keys.js";
 import { answer } from "../../../services/node-agent/agent/answers.js";
 import { Gate } from "../../../services/node-agent/agent/gate.js";
+import { simulatedNode } from "../../../services/node-agent/agent/kubernetes/simulated-node.js";
 import { Reconciler } from "../../../services/node-agent/agent/reconciler.js";
 import { StateFolder } from "../../../services/node-agent/agent/state-folder.js";
-import { simulatedSystem } from "../../../services/node-agent/drivers/simulated-system.js";
-import { simulatedNode } from "../../../services/node-agent/kubernetes/simulated-node.js";
+import { simulatedSystem } from "../../../services/node-agent/agent/system/simulated-system.js";
 import { Process } from "./scheduler.js";
 
 const publicKey = publicKeyOf(generateKey());

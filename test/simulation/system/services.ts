@@ -4,7 +4,7 @@ import { stopper } from "../../../libs/base/waiting.js";
 import { Cache } from "../../../libs/controller/cache.js";
 import { termOn } from "../../../libs/controller/leadership.js";
 import { Keyring } from "../../../libs/secrets/keyring.js";
-import { Installation, newAuthority, SEED } from "../../../libs/system/installation/installation.js";
+import { Installation, newAuthority, SEED } from "../../../libs/server/installation/installation.js";
 import { hostController } from "../../../services/node-agent/hub/hosts/host-controller.js";
 import { membershipController } from "../../../services/node-agent/hub/membership/membership-controller.js";
 import { editOperations, operationController } from "../../../services/node-agent/hub/operation-controller.js";

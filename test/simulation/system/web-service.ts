@@ -1,5 +1,5 @@
 // The service that every host runs, as it really is. Agents see it through their drivers, and the invariants directly.
-import type { HostSystem } from "../../../services/node-agent/drivers/host-system.js";
+import type { HostSystem } from "../../../services/node-agent/agent/system/host-system.js";
 import type { World } from "./world.js";
 
 export const CONFIG_PATH = "/etc/web.conf";

@@ -1,5 +1,5 @@
+import { formatDuration } from "../../../../libs/api/units.js";
 import { sleep } from "../../../../libs/base/waiting.js";
-import { formatDuration } from "../../../../libs/manifest/units.js";
 
 export type Clock = () => number;
 

@@ -7,7 +7,7 @@ import { BACKDATE_MS } from "../../../../libs/pki/identity.js";
 import { parseJoinToken, pinOf } from "../../../../libs/pki/join-token.js";
 import { generateKey, publicKeyOf } from "../../../../libs/pki/keys.js";
 import { Connection, type Stub } from "../../../../libs/rpc/client.js";
-import type { Hardware } from "../../drivers/facts.js";
+import type { Hardware } from "../../shared/hardware.js";
 import type { AgentIdentity, StateFolder } from "../state-folder.js";
 import { firstContact } from "./first-contact.js";
 import { type Clock, grossClockFault } from "./hub-clock.js";

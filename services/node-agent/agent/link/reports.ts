@@ -1,10 +1,10 @@
 import { deepEqual } from "fast-equals";
 import { HostStatus, type Report } from "../../../../libs/api/index.js";
-import type { ApiAddressHolder } from "../../balancer/api-address.js";
-import type { Balancer } from "../../balancer/balancer.js";
-import type { HostSystem } from "../../drivers/host-system.js";
-import type { KubernetesNode } from "../../kubernetes/node.js";
+import type { KubernetesNode } from "../kubernetes/node.js";
 import type { Reconciler } from "../reconciler.js";
+import type { HostSystem } from "../system/host-system.js";
+import type { ApiAddressHolder } from "../workers/api-address.js";
+import type { Balancer } from "../workers/balancer.js";
 import type { HubClock } from "./hub-clock.js";
 import type { KeptIdentity } from "./kept-identity.js";
 

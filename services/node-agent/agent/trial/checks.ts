@@ -1,12 +1,12 @@
 import { type Probe, ServiceState } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
-import { isPrivate } from "../../drivers/discretion.js";
-import type { Goal } from "../../drivers/driver.js";
-import type { HostSystem } from "../../drivers/host-system.js";
-import { activeProbes, digestOfProbe } from "../../drivers/probes/probes.js";
-import { isAtRest, isUp } from "../../drivers/services/unit-status.js";
-import { observeUnits } from "../../drivers/services/units.js";
+import { isPrivate } from "../drivers/discretion.js";
+import type { Goal } from "../drivers/driver.js";
+import { isAtRest, isUp } from "../drivers/host/unit-status.js";
+import { activeProbes, digestOfProbe } from "../drivers/probes/probes.js";
+import { observeUnits } from "../drivers/services/units.js";
+import type { HostSystem } from "../system/host-system.js";
 
 /** One look at one thing that shows whether the host works. */
 export type Check = Readonly<{

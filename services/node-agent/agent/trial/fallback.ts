@@ -1,7 +1,7 @@
 // The state that a host keeps once it has gone back from a change.
 import { type Assignment, Firewall, FirewallState } from "../../../../libs/api/index.js";
-import { goalOf } from "../../drivers/driver.js";
-import type { NoteValues } from "../../drivers/notes.js";
+import { goalOf } from "../drivers/driver.js";
+import type { NoteValues } from "../drivers/host/notes.js";
 
 /** Going back to a state with no firewall would keep the new rules, so what the host has now is spelt out. */
 export function withRulesInForce(before: Assignment, { firewall: confirmed }: NoteValues): Assignment {

@@ -1,4 +1,4 @@
-import type { TrialTimes } from "../../../../libs/profiles/trial-times.js";
+import type { TrialTimes } from "../../../../libs/model/profile/trial-times.js";
 import type { Check } from "./checks.js";
 
 /** What stops working this often will not settle, though it is never down for long. */

@@ -6,13 +6,13 @@ import {
   type HostProblem,
   HostProfileSpec,
 } from "../../../../libs/api/index.js";
+import { formatDuration } from "../../../../libs/api/units.js";
 import { digestOf } from "../../../../libs/base/digest.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
-import { formatDuration } from "../../../../libs/manifest/units.js";
-import { trialTimesOf } from "../../../../libs/profiles/trial-times.js";
-import { goalOf, type Step } from "../../drivers/driver.js";
-import type { HostSystem } from "../../drivers/host-system.js";
-import type { NoteValues, TrialNotes } from "../../drivers/notes.js";
+import { trialTimesOf } from "../../../../libs/model/profile/trial-times.js";
+import { goalOf, type Step } from "../drivers/driver.js";
+import type { NoteValues, TrialNotes } from "../drivers/host/notes.js";
+import type { HostSystem } from "../system/host-system.js";
 import { type Check, checkHost, describeFailure } from "./checks.js";
 import { fallbackOf, withRulesInForce } from "./fallback.js";
 import { type Failed, Soak } from "./soak.js";

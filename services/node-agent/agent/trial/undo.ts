@@ -2,11 +2,11 @@
 import { Change, type HostProfileSpec, ServiceState } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { messageOf } from "../../../../libs/base/errors.js";
-import type { Step } from "../../drivers/driver.js";
-import type { HostSystem } from "../../drivers/host-system.js";
-import type { UndoNotes } from "../../drivers/notes.js";
-import { stopUnit } from "../../drivers/services/unit-actions.js";
-import { observeUnit } from "../../drivers/services/units.js";
+import type { Step } from "../drivers/driver.js";
+import type { UndoNotes } from "../drivers/host/notes.js";
+import { stopUnit } from "../drivers/services/unit-actions.js";
+import { observeUnit } from "../drivers/services/units.js";
+import type { HostSystem } from "../system/host-system.js";
 
 export const NOTHING_TO_UNDO: UndoNotes = { files: {}, units: {}, sysctls: {} };
 

@@ -1,6 +1,4 @@
-import { OWN_FILE_HEADER } from "../../drivers/files/own-files.js";
-import { CONTAINER_SETTING, PAUSE_TAG_MARK } from "../../drivers/files/sandbox-image.js";
-import { REGISTRIES_FOLDER } from "../../drivers/packages/registries.js";
+import { CONTAINER_SETTING, OWN_FILE_HEADER, PAUSE_TAG_MARK, REGISTRIES_FOLDER } from "../../shared/managed-files.js";
 import { KUBERNETES_REGISTRY } from "../mirror/paths.js";
 
 /** In version 2, which containerd 1.3 and every later one read. */

@@ -8,8 +8,8 @@ import {
   Probe,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
-import { STREAM_PACKAGE } from "../../../../libs/machines/ingress-profiles.js";
-import type { Declared } from "../../../../libs/profiles/merge.js";
+import { STREAM_PACKAGE } from "../../../../libs/model/machine/ingress-profiles.js";
+import type { Declared } from "../../../../libs/model/profile/merge.js";
 
 /** An ingress's needs give way to what users declare, and bring no firewall to a host that has none. */
 export function yielding(

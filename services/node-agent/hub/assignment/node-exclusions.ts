@@ -1,5 +1,5 @@
 import { isInNetwork } from "../../../../libs/base/networks.js";
-import type { NodeFacts } from "./node-profile.js";
+import type { NodeFacts } from "./node-facts.js";
 
 /** What a node reaches without the proxy. Members are named by their networks, so that a new one restarts no kubelet. */
 export function nodeExclusions({ versions, host, address, infrastructure }: NodeFacts): string[] {

@@ -7,12 +7,12 @@ import {
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, GROUP_LABEL } from "../../../../libs/api/labels.js";
-import { apiPortOf } from "../../../../libs/kubernetes/endpoint.js";
-import { isRouted } from "../../../../libs/kubernetes/pod-network.js";
-import type { Declared } from "../../../../libs/profiles/merge.js";
-import { NODE_RULE_PREFIX, SSH_RULE } from "../../drivers/firewall/open-ports.js";
-import { heldAddressOf } from "../membership/plan-api-address.js";
-import type { NodeFacts } from "./node-profile.js";
+import { apiPortOf } from "../../../../libs/model/kubernetes/endpoint.js";
+import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
+import type { Declared } from "../../../../libs/model/profile/merge.js";
+import { NODE_RULE_PREFIX, SSH_RULE } from "../../shared/firewall-rules.js";
+import { heldAddressOf } from "./held-address.js";
+import type { NodeFacts } from "./node-facts.js";
 
 type Rules = Record<string, Partial<FirewallRule>>;
 

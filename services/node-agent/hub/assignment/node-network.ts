@@ -9,9 +9,9 @@ import {
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { isSameFamily } from "../../../../libs/base/networks.js";
-import { apiPortOf } from "../../../../libs/kubernetes/endpoint.js";
-import { isRouted } from "../../../../libs/kubernetes/pod-network.js";
-import { heldAddressOf } from "../membership/plan-api-address.js";
+import { apiPortOf } from "../../../../libs/model/kubernetes/endpoint.js";
+import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
+import { heldAddressOf } from "./held-address.js";
 import { managesFirewall } from "./node-network-profile.js";
 
 function apiAddressFor(

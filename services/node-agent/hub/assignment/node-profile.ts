@@ -1,35 +1,16 @@
-import type {
-  Host,
-  InfrastructureSpec,
-  NodeVersions,
-  Package,
-  PackageSlot,
-  ProjectSpec,
-  Repository,
-} from "../../../../libs/api/index.js";
-import { HostProfileSpec, type MachineSpec, Presence, Swap } from "../../../../libs/api/index.js";
-import type { Whole } from "../../../../libs/api/kinds.js";
+import type { NodeVersions, Package, PackageSlot, Repository } from "../../../../libs/api/index.js";
+import { HostProfileSpec, Presence, Swap } from "../../../../libs/api/index.js";
 import {
   kubernetesRepository,
   minorName,
   packagesUrl,
   repositoryName,
-} from "../../../../libs/kubernetes/package-sources.js";
-import { minorOf } from "../../../../libs/kubernetes/versions.js";
-import type { Declared } from "../../../../libs/profiles/merge.js";
+} from "../../../../libs/model/kubernetes/package-sources.js";
+import { minorOf } from "../../../../libs/model/kubernetes/versions.js";
+import type { Declared } from "../../../../libs/model/profile/merge.js";
 import { packagesPath } from "../mirror/paths.js";
+import type { NodeFacts } from "./node-facts.js";
 import { runtimeOf } from "./node-runtime.js";
-
-export type NodeSpec = Pick<MachineSpec, "versions" | "roles">;
-
-/** What a node's own profiles are made from. `address` is empty, and `infrastructure` may be unset, in a plan. */
-export type NodeFacts = NodeSpec &
-  Readonly<{
-    host: Whole<Host>;
-    address: string;
-    infrastructure: InfrastructureSpec | undefined;
-    project: ProjectSpec | undefined;
-  }>;
 
 /** A host with no route out asks the hub's mirror. The key that it accepts stays that of the upstream. */
 function asReachedBy({ host, project }: NodeFacts, repository: Repository): Repository {

@@ -1,9 +1,9 @@
 // A node's container runtime. What a profile says of it stands, and oakum adds the rest.
 import { type File, Presence, type Repository, type ServiceSlot } from "../../../../libs/api/index.js";
-import { type Declared, mergeDeclared } from "../../../../libs/profiles/merge.js";
-import { SERVICE_SLOTS } from "../../../../libs/profiles/slots.js";
+import { type Declared, mergeDeclared } from "../../../../libs/model/profile/merge.js";
+import { SERVICE_SLOTS } from "../../../../libs/model/profile/slots.js";
 import { containerdConfig } from "./containerd-config.js";
-import type { NodeFacts } from "./node-profile.js";
+import type { NodeFacts } from "./node-facts.js";
 import { isAgentTooOld } from "./old-agents.js";
 
 export type Runtime = Readonly<{

@@ -1,7 +1,7 @@
 // What an agent of release 0.1 would get wrong, and so is never sent.
 import { type Host, type HostFacts, type HostProfileSpec, Presence } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
-import { NEW_FILE_MODE } from "../../../../libs/profiles/merge.js";
+import { NEW_FILE_MODE } from "../../../../libs/model/profile/merge.js";
 
 /** Only such an agent reports no cgroup version. */
 export function isAgentTooOld(facts: HostFacts | undefined): boolean {

@@ -1,6 +1,5 @@
 import { isIPv4, isIPv6 } from "node:net";
 import { File, type HostProfileSpec, Presence, type Proxy as ProxySettings } from "../../../../libs/api/index.js";
-import { SERVER_NAME } from "../../../../libs/pki/identity.js";
 import {
   environmentFile,
   inlineProxyDropIn,
@@ -9,8 +8,9 @@ import {
   proxyDropIn,
   proxyDropInPath,
   proxyVariablesPath,
-} from "../../../../libs/profiles/proxy-files.js";
-import { OWN_FILE_HEADER } from "../../drivers/files/own-files.js";
+} from "../../../../libs/model/profile/proxy-files.js";
+import { SERVER_NAME } from "../../../../libs/pki/identity.js";
+import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
 
 const DIRECT = ["localhost", "127.0.0.1", "::1", SERVER_NAME, ".svc", ".cluster.local"];
 

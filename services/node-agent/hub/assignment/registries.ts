@@ -1,9 +1,8 @@
 import { AGENT_PATHS } from "../../../../libs/agent-package/layout.js";
 import { File, type HostProfileSpec, Presence } from "../../../../libs/api/index.js";
-import { OWN_FILE_HEADER } from "../../drivers/files/own-files.js";
-import { REGISTRIES_FOLDER } from "../../drivers/packages/registries.js";
+import { OWN_FILE_HEADER, REGISTRIES_FOLDER } from "../../shared/managed-files.js";
 import { imagesPath, KUBERNETES_REGISTRY, namesApiRoot, registryUrl } from "../mirror/paths.js";
-import type { NodeFacts } from "./node-profile.js";
+import type { NodeFacts } from "./node-facts.js";
 
 /** `login` is `USER:PASSWORD`. */
 type Server = Readonly<{ url: string; caPath: string | undefined; login: string | undefined }>;

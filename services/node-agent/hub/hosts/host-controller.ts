@@ -4,10 +4,10 @@ import { hostLoanKind, keyOf, kinds, type Whole } from "../../../../libs/api/kin
 import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import { byCluster } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
-import { AGENT_BUDGET, budgetKeyOf } from "../../../../libs/disruption/budgets.js";
-import { bind, machineBehind } from "../../../../libs/machines/binding.js";
-import { defaultTrialTimes } from "../../../../libs/profiles/trial-times.js";
-import type { Installation } from "../../../../libs/system/installation/installation.js";
+import { AGENT_BUDGET, budgetKeyOf } from "../../../../libs/model/disruption/budgets.js";
+import { bind, machineBehind } from "../../../../libs/model/machine/binding.js";
+import { defaultTrialTimes } from "../../../../libs/model/profile/trial-times.js";
+import type { Installation } from "../../../../libs/server/installation/installation.js";
 import { countOne } from "../../../../libs/telemetry/metrics.js";
 import { currentTrace } from "../../../../libs/telemetry/spans.js";
 import { realArchitectureOf } from "../agent-upgrades.js";

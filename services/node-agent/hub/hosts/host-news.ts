@@ -4,7 +4,7 @@ import { conditionOf, READY } from "../../../../libs/api/conditions.js";
 import type { DoneChange, Host } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import type { Reason } from "../../../../libs/api/reasons.js";
-import { describeHold } from "../../../../libs/profiles/holds.js";
+import { describeHold } from "../../../../libs/model/profile/holds.js";
 import type { NewEvent } from "../../../../libs/store/writes.js";
 
 type News = Omit<NewEvent, "subject">;

@@ -2,22 +2,12 @@ import { DRIFTED, fails, HELD, holds, type Verdict } from "../../../../libs/api/
 import { type Assignment, type Change, HostStatus, ProfileMode, type Report } from "../../../../libs/api/index.js";
 import { isAddress } from "../../../../libs/base/networks.js";
 import { count, listSome } from "../../../../libs/base/text.js";
-import { describeHold } from "../../../../libs/profiles/holds.js";
+import { describeHold } from "../../../../libs/model/profile/holds.js";
+import { bounded, MOST_ITEMS } from "../bounded.js";
 
-const MOST_ITEMS = 50;
 const MOST_RULES = 300;
 /** The most that Kubernetes supports. */
 const MOST_NODES = 5_000;
-const LONGEST_TEXT = 2_000;
-
-/** Bounds what one agent can make the store hold. */
-export function bounded<T>(value: T, mostItems = MOST_ITEMS): T {
-  if (typeof value === "string") return value.slice(0, LONGEST_TEXT) as T;
-  if (Array.isArray(value)) return value.slice(0, mostItems).map((item: unknown) => bounded(item)) as T;
-  if (typeof value !== "object" || value === null || value instanceof Date) return value;
-  const entries = Object.entries(value).slice(0, mostItems);
-  return Object.fromEntries(entries.map(([key, item]) => [key.slice(0, 200), bounded(item)])) as T;
-}
 
 /** A list that is cut short must still show what kind of permit it needs, so one step of each kind comes first. */
 function weightiestFirst(pending: readonly Change[]): Change[] {

@@ -13,11 +13,12 @@ import {
 } from "../../../../libs/api/conditions.js";
 import type { Assignment, HostStatus } from "../../../../libs/api/index.js";
 import { hostLoanKind, kinds, referenceTo } from "../../../../libs/api/kinds.js";
-import { bind } from "../../../../libs/machines/binding.js";
+import { bind } from "../../../../libs/model/machine/binding.js";
 import { type NewEvent, requestDeletion, update, type Write } from "../../../../libs/store/writes.js";
+import { bounded } from "../bounded.js";
 import { eventOf, newsOf } from "./host-news.js";
 import { type HostSnapshot, secretGenerations } from "./host-snapshot.js";
-import { availability, bounded, readiness, reportedStatus } from "./host-status.js";
+import { availability, readiness, reportedStatus } from "./host-status.js";
 import { type HostEnvironment, type PlannedAssignment, planAssignment } from "./plan-assignment.js";
 import { twinWarnings } from "./twins.js";
 

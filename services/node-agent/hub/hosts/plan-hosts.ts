@@ -1,6 +1,5 @@
 import { setImmediate } from "node:timers/promises";
 import { status } from "@grpc/grpc-js";
-import { MAX_PLAN_HOST_STEPS, TOO_MANY_HOST_STEPS } from "../../../../libs/admission/limits.js";
 import {
   type Answer,
   type Assignment,
@@ -15,14 +14,15 @@ import {
 import { keyOf, kinds, type Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, FACT_LABELS } from "../../../../libs/api/labels.js";
 import { Limiter, withDeadline } from "../../../../libs/base/waiting.js";
-import { bind } from "../../../../libs/machines/binding.js";
-import { ingressProfiles } from "../../../../libs/machines/ingress-profiles.js";
+import { bind } from "../../../../libs/model/machine/binding.js";
+import { ingressProfiles } from "../../../../libs/model/machine/ingress-profiles.js";
+import { MAX_PLAN_HOST_STEPS, TOO_MANY_HOST_STEPS } from "../../../../libs/model/manifest/limits.js";
 import { ApiError } from "../../../../libs/rpc/errors.js";
 import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import type { Store } from "../../../../libs/store/store.js";
-import { goalOf } from "../../drivers/driver.js";
-import { preview } from "../../drivers/preview.js";
-import { simulatedSystem } from "../../drivers/simulated-system.js";
+import { goalOf } from "../../agent/drivers/driver.js";
+import { preview } from "../../agent/system/preview.js";
+import { simulatedSystem } from "../../agent/system/simulated-system.js";
 import { assignmentFor, type Declarations } from "../assignment/desired-state.js";
 import type { Sessions } from "../streams/sessions.js";
 

@@ -16,13 +16,14 @@ import { listSome } from "../../../../libs/base/text.js";
 import { BY_CROWD, Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
-import { effectiveSpec } from "../../../../libs/kubernetes/endpoint.js";
+import { effectiveSpec } from "../../../../libs/model/kubernetes/endpoint.js";
 import { create, update, updateStatus } from "../../../../libs/store/writes.js";
-import { usesCluster } from "../../drivers/firewall/ruleset.js";
+import { usesCluster } from "../../shared/firewall-rules.js";
 import { reaches } from "../assignment/desired-state.js";
 import type { Sessions } from "../streams/sessions.js";
+import type { MembershipFacts } from "./membership-facts.js";
 import { ALARMS, judgeApiAddress } from "./plan-api-address.js";
-import { type MembershipFacts, planMembers } from "./plan-members.js";
+import { planMembers } from "./plan-members.js";
 import { planNewcomers } from "./plan-newcomers.js";
 
 type Trouble = { readonly reason: string; readonly sinceMs: number; told: boolean };

@@ -1,21 +1,14 @@
 import { fails, holds, unknown, type Verdict } from "../../../../libs/api/conditions.js";
 import type { ClusterMembershipSpec, InfrastructureSpec } from "../../../../libs/api/index.js";
 import { CONTROL_PLANE, groupOf } from "../../../../libs/api/labels.js";
-import { isAddress, normalAddress } from "../../../../libs/base/networks.js";
 import { listSome } from "../../../../libs/base/text.js";
-import { isHeldByHosts } from "../../../../libs/kubernetes/endpoint.js";
-import { steadyAddressesOf } from "../../../../libs/kubernetes/node-address.js";
-import type { Member, MembershipFacts } from "./plan-members.js";
+import { steadyAddressesOf } from "../../../../libs/model/kubernetes/node-address.js";
+import { heldAddressOf } from "../assignment/held-address.js";
+import type { Member, MembershipFacts } from "./membership-facts.js";
 
 const SEVERAL_HOLDERS = "SeveralHolders";
 const NO_HOLDER = "NoHolder";
 export const ALARMS: readonly string[] = [SEVERAL_HOLDERS, NO_HOLDER];
-
-/** Empty unless hosts hold it. */
-export function heldAddressOf(infrastructure: InfrastructureSpec | undefined): string {
-  const { address = "" } = infrastructure?.endpoint ?? {};
-  return isHeldByHosts(infrastructure?.endpoint) && isAddress(address) ? normalAddress(address) : "";
-}
 
 const addressOf = ({ entry }: Member): string => entry.node?.addresses[0] ?? "";
 const mayHold = ({ entry }: Member): boolean => entry.node?.mayHoldApiAddress === true;

@@ -1,39 +1,15 @@
 import { conditionOf, HELD, MEMBER } from "../../../../libs/api/conditions.js";
-import type {
-  ClusterMember,
-  ClusterMembershipSpec,
-  Host,
-  InfrastructureSpec,
-  Machine,
-  MemberNode,
-} from "../../../../libs/api/index.js";
+import type { ClusterMembershipSpec, Host, Machine, MemberNode } from "../../../../libs/api/index.js";
 import { MEMBER_FINALIZER, type Whole } from "../../../../libs/api/kinds.js";
 import { CONTROL_PLANE, GROUP_LABEL } from "../../../../libs/api/labels.js";
 import { isInNetwork, normalNetwork, withoutPrefix } from "../../../../libs/base/networks.js";
 import { sortedByName } from "../../../../libs/base/order.js";
-import { chooseNodeAddresses, hasJoined } from "../../../../libs/kubernetes/node-address.js";
-import { isRouted } from "../../../../libs/kubernetes/pod-network.js";
-import { latestView } from "../../../../libs/kubernetes/view.js";
-import { isConnected } from "../../../../libs/machines/spare-hosts.js";
+import { chooseNodeAddresses, hasJoined } from "../../../../libs/model/kubernetes/node-address.js";
+import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
+import { latestView } from "../../../../libs/model/kubernetes/view.js";
+import { isConnected } from "../../../../libs/model/machine/spare-hosts.js";
+import type { Member, MembershipFacts } from "./membership-facts.js";
 import { apiAddressOwner, electable } from "./plan-api-address.js";
-
-export type MembershipFacts = Readonly<{
-  machines: readonly Whole<Machine>[];
-  hostOf(machine: Whole<Machine>): Whole<Host> | undefined;
-  infrastructure: InfrastructureSpec | undefined;
-  /** The uid of the machine that may run `kubeadm init`. */
-  firstMachine: string;
-  before: ClusterMembershipSpec | undefined;
-}>;
-
-export type Member = Readonly<{
-  entry: ClusterMember;
-  machine: Whole<Machine>;
-  host: Whole<Host> | undefined;
-  connected: boolean;
-  joined: boolean;
-  leaving: boolean;
-}>;
 
 const isNode = ({ spec, status }: Whole<Machine>): boolean => spec.versions !== undefined && !status.simulated;
 const reasonOf = (machine: Whole<Machine>): string => conditionOf(machine, MEMBER)?.reason ?? "";

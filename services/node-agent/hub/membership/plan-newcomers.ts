@@ -3,9 +3,9 @@ import type { Whole } from "../../../../libs/api/kinds.js";
 import type { Reason } from "../../../../libs/api/reasons.js";
 import { isInNetwork, isSameFamily } from "../../../../libs/base/networks.js";
 import { listSome } from "../../../../libs/base/text.js";
-import { familiesOf, steadyAddressesOf } from "../../../../libs/kubernetes/node-address.js";
-import { isRouted } from "../../../../libs/kubernetes/pod-network.js";
-import type { Member } from "./plan-members.js";
+import { familiesOf, steadyAddressesOf } from "../../../../libs/model/kubernetes/node-address.js";
+import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
+import type { Member } from "./membership-facts.js";
 
 type Obstacle = Readonly<{ reason: Reason; message: string }>;
 

@@ -1,10 +1,10 @@
 import { rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { parseSize } from "../../../../libs/api/units.js";
 import { UsageError } from "../../../../libs/base/errors.js";
 import { namesIn, unlessMissing } from "../../../../libs/base/files.js";
 import { quote } from "../../../../libs/base/text.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
-import { parseSize } from "../../../../libs/manifest/units.js";
 
 const KEEP_MS = 30 * 86_400_000;
 /** No download is silent for this long, so such a draft was left by a process that died. */

@@ -5,7 +5,7 @@ import type { KubernetesSources, Registry, SecretKey } from "../../../../libs/ap
 import { entryOf } from "../../../../libs/api/labels.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { codeOf, messageOf } from "../../../../libs/base/errors.js";
-import { packagesUrl } from "../../../../libs/kubernetes/package-sources.js";
+import { packagesUrl } from "../../../../libs/model/kubernetes/package-sources.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 import { type Content, DownloadCache } from "./download-cache.js";
 import { IMAGES_PATH, KUBERNETES_REGISTRY, namesApiRoot, PACKAGES_PATH, registryUrl } from "./paths.js";

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { copyFile, mkdir, readFile, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { RELEASE_FORM } from "../../../../libs/admission/rules/project.js";
 import { nodeFileName, parseNodeFileName } from "../../../../libs/agent-package/build-names.js";
 import { inspectNode, OWN_ARCHITECTURE, OWN_NODE } from "../../../../libs/agent-package/portable-node.js";
 import type { AgentBuild, NodeBuild } from "../../../../libs/api/index.js";
@@ -9,6 +8,7 @@ import { sha256OfFile } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { namesIn, replaceFile, unlessMissing } from "../../../../libs/base/files.js";
 import { packageFile, release } from "../../../../libs/base/package-files.js";
+import { RELEASE_FORM } from "../../../../libs/model/admission/rules/project.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 
 /** The folder of builds that agents upgrade to: each release's program, and its Node. Administrators can add to it. */

@@ -1,6 +1,5 @@
 import { timingSafeEqual } from "node:crypto";
 import { status } from "@grpc/grpc-js";
-import { isName } from "../../../../libs/admission/field.js";
 import {
   type EnrolRequest,
   type EnrolResponse,
@@ -11,22 +10,23 @@ import {
 } from "../../../../libs/api/index.js";
 import { joinTokenKind, kinds, referenceTo, type Whole } from "../../../../libs/api/kinds.js";
 import { FACT_LABELS, HOST_LABEL, isLabelValue } from "../../../../libs/api/labels.js";
+import { parseDurationMs } from "../../../../libs/api/units.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { UsageError } from "../../../../libs/base/errors.js";
 import { quote } from "../../../../libs/base/text.js";
-import { tokenIdOf } from "../../../../libs/machines/records.js";
-import { STATIC } from "../../../../libs/machines/spare-hosts.js";
-import { parseDurationMs } from "../../../../libs/manifest/units.js";
+import { tokenIdOf } from "../../../../libs/model/machine/records.js";
+import { STATIC } from "../../../../libs/model/machine/spare-hosts.js";
+import { isName } from "../../../../libs/model/manifest/field.js";
 import type { Identity } from "../../../../libs/pki/identity.js";
 import { type JoinTokenParts, parseJoinToken } from "../../../../libs/pki/join-token.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../../libs/rpc/errors.js";
+import { requirePublicKey } from "../../../../libs/server/installation/identities.js";
+import type { Installation } from "../../../../libs/server/installation/installation.js";
 import { retryConflicts, type Store } from "../../../../libs/store/store.js";
 import { create, relyOn, updateStatus, type Write } from "../../../../libs/store/writes.js";
-import { requirePublicKey } from "../../../../libs/system/installation/identities.js";
-import type { Installation } from "../../../../libs/system/installation/installation.js";
 import { inTrace } from "../../../../libs/telemetry/spans.js";
-import { isSameMachine } from "../../drivers/facts.js";
-import { bounded } from "../hosts/host-status.js";
+import { isSameMachine } from "../../shared/hardware.js";
+import { bounded } from "../bounded.js";
 import { findClaimOn } from "./claimed-names.js";
 
 const refused = (reason: string, message: string): ApiError => new ApiError(status.UNAUTHENTICATED, reason, message);

@@ -14,7 +14,7 @@ import type { Call, Send } from "../../../../libs/rpc/handlers.js";
 import type { Store } from "../../../../libs/store/store.js";
 import { exportAgentSpans } from "../../../../libs/telemetry/agent-spans.js";
 import { inTrace } from "../../../../libs/telemetry/spans.js";
-import { isSameMachine } from "../../drivers/facts.js";
+import { isSameMachine } from "../../shared/hardware.js";
 import { copyRefused, hostOfAgent } from "../public/enrolment.js";
 import { Session } from "./session.js";
 import type { Witnesses } from "./witnesses.js";

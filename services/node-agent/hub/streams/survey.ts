@@ -2,7 +2,7 @@ import { type Host, type SurveyAgentsResponse, SurveyedAgent } from "../../../..
 import { isKind, keyOf, kinds, referenceTo, type Whole } from "../../../../libs/api/kinds.js";
 import { Limiter, pollUntil, withDeadline } from "../../../../libs/base/waiting.js";
 import type { Store } from "../../../../libs/store/store.js";
-import { bounded } from "../hosts/host-status.js";
+import { bounded } from "../bounded.js";
 import type { Sessions } from "./sessions.js";
 
 const ANSWER_WITHIN_MS = 15_000;

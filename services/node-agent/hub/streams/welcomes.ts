@@ -1,9 +1,9 @@
 import { deepEqual } from "fast-equals";
 import type { HubAddress, Welcome } from "../../../../libs/api/index.js";
+import type { Installation } from "../../../../libs/server/installation/installation.js";
+import { HEARTBEAT_MS } from "../../../../libs/server/installation/replicas.js";
+import { findHubs } from "../../../../libs/server/peers.js";
 import type { Store } from "../../../../libs/store/store.js";
-import type { Installation } from "../../../../libs/system/installation/installation.js";
-import { findHubs } from "../../../../libs/system/process/peers.js";
-import { HEARTBEAT_MS } from "../../../../libs/system/process/replicas.js";
 
 /** What every agent is told about the hubs and the CAs. */
 export class Welcomes {

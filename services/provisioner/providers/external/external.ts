@@ -7,7 +7,7 @@ import {
   type ProviderAccount,
   ProviderServiceService,
 } from "../../../../libs/api/index.js";
-import { type Backend, ProviderError, type Resources } from "../../../../libs/instances/backend.js";
+import { type Backend, ProviderError, type Resources } from "../../../../libs/backends/backend.js";
 import type { Credentials } from "../../../../libs/pki/identity.js";
 import { Connection, type Stub, type Trust } from "../../../../libs/rpc/client.js";
 import { ApiError } from "../../../../libs/rpc/errors.js";

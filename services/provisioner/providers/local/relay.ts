@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { connect, createServer, type Socket } from "node:net";
 import { parseAddress } from "../../../../libs/base/address.js";
-import type { Endpoint } from "../../../../libs/system/process/peers.js";
+import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
 
 /** Fixed, so that hosts find the hub again wherever it listens after a restart. */
 export const RELAY_PORTS = { hub: 17443, publicHub: 17444 } as const;

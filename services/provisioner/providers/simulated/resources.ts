@@ -1,8 +1,8 @@
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { ProviderResource } from "../../../../libs/api/index.js";
+import type { Resources } from "../../../../libs/backends/backend.js";
 import { namesIn, replaceFile } from "../../../../libs/base/files.js";
-import type { Resources } from "../../../../libs/instances/backend.js";
 
 /** From the IPv6 range that is reserved for documentation, so it is never a real host's. */
 export function addressFor(uid: string): string {

@@ -8,9 +8,9 @@ import {
 } from "../../../../libs/api/index.js";
 import { hostLoanKind, kinds, referenceTo, type Whole } from "../../../../libs/api/kinds.js";
 import { hasLabels } from "../../../../libs/api/labels.js";
+import { type Backend, ProviderError } from "../../../../libs/backends/backend.js";
 import { sleep } from "../../../../libs/base/waiting.js";
-import { type Backend, ProviderError } from "../../../../libs/instances/backend.js";
-import { isConnected, isUnused, zoneIn } from "../../../../libs/machines/spare-hosts.js";
+import { isConnected, isUnused, zoneIn } from "../../../../libs/model/machine/spare-hosts.js";
 import { retryConflicts, type Store } from "../../../../libs/store/store.js";
 import { create, requestDeletion, update } from "../../../../libs/store/writes.js";
 

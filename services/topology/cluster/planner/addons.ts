@@ -3,7 +3,7 @@ import { type Addon, AddonStanding, AddonTask, NodeAction } from "../../../../li
 import { entryOf } from "../../../../libs/api/labels.js";
 import { digestOf, sha256 } from "../../../../libs/base/digest.js";
 import { listSome } from "../../../../libs/base/text.js";
-import { parseAddon } from "../../../../libs/kubernetes/addon-objects.js";
+import { parseAddon } from "../../../../libs/model/kubernetes/addon-objects.js";
 import type { Facts } from "./facts/facts.js";
 import { combine, type Decision, NOTHING, type PlanStep, wait } from "./steps/decision.js";
 import { storedOperation } from "./steps/operation-names.js";

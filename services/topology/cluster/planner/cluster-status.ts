@@ -3,7 +3,7 @@ import { conditionOf, isReady, READY, withConditions } from "../../../../libs/ap
 import type { BlockingHook, ClusterStatus, Wait } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
 import { isFailure } from "../../../../libs/api/reasons.js";
-import { lowest } from "../../../../libs/kubernetes/versions.js";
+import { lowest } from "../../../../libs/model/kubernetes/versions.js";
 import { updateStatus } from "../../../../libs/store/writes.js";
 import { clusterReadiness, isOfMachine, topologyReconciled } from "./cluster-readiness.js";
 import { withBackupChange } from "./etcd/standing.js";

@@ -1,6 +1,6 @@
 // The plan for a cluster that is neither paused nor being deleted.
 import type { InfrastructureSpec } from "../../../../libs/api/index.js";
-import { clusterLimit } from "../../../../libs/disruption/budgets.js";
+import { clusterLimit } from "../../../../libs/model/disruption/budgets.js";
 import { planAddons } from "./addons.js";
 import { planEtcdAlarms } from "./etcd/plan-alarms.js";
 import { planBackups } from "./etcd/plan-backups.js";

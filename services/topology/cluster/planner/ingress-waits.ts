@@ -3,7 +3,7 @@ import { API_ADDRESS_HELD, conditionOf, READY } from "../../../../libs/api/condi
 import { ConditionStatus } from "../../../../libs/api/index.js";
 import { knownReason } from "../../../../libs/api/reasons.js";
 import { listSome } from "../../../../libs/base/text.js";
-import { hasPartIn } from "../../../../libs/machines/ingresses.js";
+import { hasPartIn } from "../../../../libs/model/machine/ingresses.js";
 import { type Facts, namesOf } from "./facts/facts.js";
 import { combine, type Decision, NOTHING, wait } from "./steps/decision.js";
 

@@ -8,7 +8,7 @@ import {
 } from "../../../../../libs/api/index.js";
 import type { Whole } from "../../../../../libs/api/kinds.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { describeUsage, NOSPACE } from "../../../../../libs/kubernetes/etcd-space.js";
+import { describeUsage, NOSPACE } from "../../../../../libs/model/kubernetes/etcd-space.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";
 import { failPendingBackup, planBackups } from "./plan-backups.js";

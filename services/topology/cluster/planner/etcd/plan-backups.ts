@@ -2,9 +2,9 @@
 import { isReady } from "../../../../../libs/api/conditions.js";
 import { type BackupAttempt, BackupCause, NodeAction, SnapshotTask } from "../../../../../libs/api/index.js";
 import { CONTROL_PLANE } from "../../../../../libs/api/labels.js";
-import { restoresSoFar } from "../../../../../libs/kubernetes/restores.js";
-import { lowest } from "../../../../../libs/kubernetes/versions.js";
-import { durationMs } from "../../../../../libs/manifest/units.js";
+import { durationMs } from "../../../../../libs/api/units.js";
+import { restoresSoFar } from "../../../../../libs/model/kubernetes/restores.js";
+import { lowest } from "../../../../../libs/model/kubernetes/versions.js";
 import { type Facts, namesOf } from "../facts/facts.js";
 import { combine, type Decision, NOTHING, wait, wakeAt, warning } from "../steps/decision.js";
 import { storedOperation } from "../steps/operation-names.js";

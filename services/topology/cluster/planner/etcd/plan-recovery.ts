@@ -2,7 +2,7 @@
 import { type EtcdMemberUsage, type EtcdReport, NodeAction, type Operation } from "../../../../../libs/api/index.js";
 import type { Whole } from "../../../../../libs/api/kinds.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { DOES_NOT_FIT, QUOTA_FLAG } from "../../../../../libs/kubernetes/etcd-space.js";
+import { DOES_NOT_FIT, QUOTA_FLAG } from "../../../../../libs/model/kubernetes/etcd-space.js";
 import { fromBlueprint, InvalidConfigurationError } from "../facts/configuration.js";
 import { type Facts, type GroupFacts, isRunningAny, type Member } from "../facts/facts.js";
 import { RESTARTING_ACTIONS } from "../steps/actions.js";

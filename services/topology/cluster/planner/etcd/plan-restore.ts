@@ -1,6 +1,6 @@
 // Takes a restore of etcd through its phases. The phase is stored in the cluster's status.
 import { type EtcdRestore, NodeAction, RestorePhase } from "../../../../../libs/api/index.js";
-import { DOING, isRolledBack } from "../../../../../libs/kubernetes/restores.js";
+import { DOING, isRolledBack } from "../../../../../libs/model/kubernetes/restores.js";
 import { type Facts, isRunningAny } from "../facts/facts.js";
 import { RESTARTING_ACTIONS } from "../steps/actions.js";
 import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";

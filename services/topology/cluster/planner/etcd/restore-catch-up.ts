@@ -1,8 +1,8 @@
 // The last phase of a restore, which brings the restored cluster in line with the machines that there are now.
 import { Bootstrap, type ClusterView, type EtcdRestore, NodeAction } from "../../../../../libs/api/index.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { taintsOf } from "../../../../../libs/kubernetes/taints.js";
-import { isBehind } from "../../../../../libs/kubernetes/versions.js";
+import { taintsOf } from "../../../../../libs/model/kubernetes/taints.js";
+import { isBehind } from "../../../../../libs/model/kubernetes/versions.js";
 import { type Facts, type Member, namesOf } from "../facts/facts.js";
 import { wait, wakeAt } from "../steps/decision.js";
 import { type OperationRequest, storedOperation } from "../steps/operation-names.js";

@@ -1,7 +1,7 @@
 // The phases of a restore that the hosts carry out.
 import { type EtcdRestore, NodeAction, RestorePhase, SnapshotTask } from "../../../../../libs/api/index.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { canRollBack } from "../../../../../libs/kubernetes/restores.js";
+import { canRollBack } from "../../../../../libs/model/kubernetes/restores.js";
 import type { Facts, Member } from "../facts/facts.js";
 import type { OperationRequest } from "../steps/operation-names.js";
 import { run } from "../steps/operations.js";

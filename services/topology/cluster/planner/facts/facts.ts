@@ -15,8 +15,8 @@ import type {
   Reference,
 } from "../../../../../libs/api/index.js";
 import type { Group, Kind, Whole } from "../../../../../libs/api/kinds.js";
-import type { Blueprint, GroupSettings, WantedGroup } from "../../../../../libs/blueprint/blueprint.js";
-import type { ClaimPurpose } from "../../../../../libs/disruption/claims.js";
+import type { Blueprint, GroupSettings, WantedGroup } from "../../../../../libs/model/cluster/blueprint.js";
+import type { ClaimPurpose } from "../../../../../libs/model/disruption/claims.js";
 import type { ClusterSnapshot } from "./snapshot.js";
 
 /** The order in which machines leave a group that shrinks. `unsure` is unavailable with nothing known to be wrong. */

@@ -8,11 +8,11 @@ import {
 } from "../../../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../../../libs/api/kinds.js";
 import { CONTROL_PLANE, entryOf, groupOf } from "../../../../../libs/api/labels.js";
-import { purposeOf } from "../../../../../libs/disruption/claims.js";
-import { chooseNodeAddresses, hasJoined } from "../../../../../libs/kubernetes/node-address.js";
-import { peerUrlOf } from "../../../../../libs/kubernetes/quorum.js";
-import { hasPartIn } from "../../../../../libs/machines/ingresses.js";
-import { inForce } from "../../../../../libs/profiles/holds.js";
+import { purposeOf } from "../../../../../libs/model/disruption/claims.js";
+import { chooseNodeAddresses, hasJoined } from "../../../../../libs/model/kubernetes/node-address.js";
+import { peerUrlOf } from "../../../../../libs/model/kubernetes/quorum.js";
+import { hasPartIn } from "../../../../../libs/model/machine/ingresses.js";
+import { inForce } from "../../../../../libs/model/profile/holds.js";
 import type { Member, Standing } from "./facts.js";
 import type { SnapshotIndex } from "./snapshot-index.js";
 

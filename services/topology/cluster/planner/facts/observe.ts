@@ -1,6 +1,6 @@
 import { kinds, referenceTo } from "../../../../../libs/api/kinds.js";
 import { groupOf } from "../../../../../libs/api/labels.js";
-import { Blueprint, KIND_OF_LIST } from "../../../../../libs/blueprint/blueprint.js";
+import { Blueprint, KIND_OF_LIST } from "../../../../../libs/model/cluster/blueprint.js";
 import type { Facts, GroupFacts } from "./facts.js";
 import { observeGroup } from "./observe-group.js";
 import type { ClusterSnapshot } from "./snapshot.js";

@@ -11,9 +11,9 @@ import type {
 import type { Whole } from "../../../../../libs/api/kinds.js";
 import { groupOf } from "../../../../../libs/api/labels.js";
 import { groupBy, sortedByName } from "../../../../../libs/base/order.js";
-import { effectiveSpec } from "../../../../../libs/kubernetes/endpoint.js";
-import { latestView, viewFrom } from "../../../../../libs/kubernetes/view.js";
-import { machineUidOf } from "../../../../../libs/machines/records.js";
+import { effectiveSpec } from "../../../../../libs/model/kubernetes/endpoint.js";
+import { latestView, viewFrom } from "../../../../../libs/model/kubernetes/view.js";
+import { machineUidOf } from "../../../../../libs/model/machine/records.js";
 import type { ClusterSnapshot } from "./snapshot.js";
 
 /** A snapshot with its lists as maps, so that observing a machine costs the same in a cluster of any size. */

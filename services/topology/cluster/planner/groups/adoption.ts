@@ -3,8 +3,8 @@ import type { ClusterView, Host } from "../../../../../libs/api/index.js";
 import type { Whole } from "../../../../../libs/api/kinds.js";
 import { sortedByName } from "../../../../../libs/base/order.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { isOtherRuntime } from "../../../../../libs/kubernetes/support.js";
-import { isConnected, suits } from "../../../../../libs/machines/spare-hosts.js";
+import { isOtherRuntime } from "../../../../../libs/model/kubernetes/support.js";
+import { isConnected, suits } from "../../../../../libs/model/machine/spare-hosts.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { DONE, type Progress, waitFor } from "../steps/progress.js";
 

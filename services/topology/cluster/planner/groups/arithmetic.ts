@@ -1,5 +1,5 @@
 // The sizes of a group's sets during a rolling update.
-import type { RollingLimits } from "../../../../../libs/blueprint/amounts.js";
+import type { RollingLimits } from "../../../../../libs/model/cluster/amounts.js";
 
 /** `existing` includes the machines that are on their way out, and `wanted` does not. */
 export type SetSize = Readonly<{ wanted: number; existing: number; available: number }>;

@@ -18,8 +18,8 @@ import { type Group, kinds, type Whole } from "../../../../../libs/api/kinds.js"
 import { knownReason } from "../../../../../libs/api/reasons.js";
 import { groupBy } from "../../../../../libs/base/order.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { lowest } from "../../../../../libs/kubernetes/versions.js";
-import { hasProfilesOf } from "../../../../../libs/machines/in-place.js";
+import { lowest } from "../../../../../libs/model/kubernetes/versions.js";
+import { hasProfilesOf } from "../../../../../libs/model/machine/in-place.js";
 import { requestDeletion, update, type Write } from "../../../../../libs/store/writes.js";
 import { type Facts, type GroupFacts, isBeingUpgraded, type Member, namesOf, referencesTo } from "../facts/facts.js";
 import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";

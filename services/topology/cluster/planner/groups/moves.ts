@@ -1,7 +1,7 @@
 // A group's planner decides how many machines to make, and which to take out of service. A machine is taken out by a
 // claim in the cluster's disruption budget, which may refuse it.
 import { count, listSome } from "../../../../../libs/base/text.js";
-import type { ClaimPurpose } from "../../../../../libs/disruption/claims.js";
+import type { ClaimPurpose } from "../../../../../libs/model/disruption/claims.js";
 import { type Member, namesOf, referencesTo } from "../facts/facts.js";
 import { type Decision, NOTHING, wait } from "../steps/decision.js";
 

@@ -1,6 +1,6 @@
 import { deepEqual } from "fast-equals";
 import type { MachineGroupSpec } from "../../../../../libs/api/index.js";
-import { durationMs } from "../../../../../libs/manifest/units.js";
+import { durationMs } from "../../../../../libs/api/units.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import { planMembers } from "../members/plan-member.js";
 import { type Combined, combine, type Decision, NOTHING } from "../steps/decision.js";

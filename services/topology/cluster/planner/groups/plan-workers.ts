@@ -1,7 +1,7 @@
 // Repairs, scales, replaces and upgrades one group of workers.
 import { StrategyType } from "../../../../../libs/api/index.js";
 import { groupBy } from "../../../../../libs/base/order.js";
-import { rollingLimits } from "../../../../../libs/blueprint/amounts.js";
+import { rollingLimits } from "../../../../../libs/model/cluster/amounts.js";
 import { type Facts, type GroupFacts, isBeingRemoved, type Member } from "../facts/facts.js";
 import { planRepairs } from "../health/remediation.js";
 import { grow, type RollingUpdate, type SetSize, shrink } from "./arithmetic.js";

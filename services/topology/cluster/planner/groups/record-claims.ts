@@ -1,5 +1,5 @@
 import type { MachineGroupStatus } from "../../../../../libs/api/index.js";
-import { newClaim } from "../../../../../libs/disruption/claims.js";
+import { newClaim } from "../../../../../libs/model/disruption/claims.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import { recordRepair } from "../health/retries.js";
 import { combine, type Decision, warning } from "../steps/decision.js";

@@ -3,7 +3,7 @@ import type { Host, MachineSpec } from "../../../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../../../libs/api/kinds.js";
 import { compareText, groupBy, sortedByName, sortedEntries } from "../../../../../libs/base/order.js";
 import { count, listSome } from "../../../../../libs/base/text.js";
-import { isSpare, suits, zoneIn } from "../../../../../libs/machines/spare-hosts.js";
+import { isSpare, suits, zoneIn } from "../../../../../libs/model/machine/spare-hosts.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { type Decision, NOTHING, wait } from "../steps/decision.js";
 

@@ -2,8 +2,8 @@
 import { AVAILABLE, CONNECTED, conditionOf } from "../../../../../libs/api/conditions.js";
 import { ConditionStatus, type HealthCheck } from "../../../../../libs/api/index.js";
 import type { Reason } from "../../../../../libs/api/reasons.js";
+import { durationMs } from "../../../../../libs/api/units.js";
 import { count } from "../../../../../libs/base/text.js";
-import { durationMs } from "../../../../../libs/manifest/units.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import type { Checked } from "./check-members.js";
 import { fellSilentDuringChange } from "./profile-faults.js";

@@ -1,7 +1,7 @@
 // Follows a series of repairs in one group, to notice when replacing machines does not help.
 import { conditionOf, READY } from "../../../../../libs/api/conditions.js";
 import type { HealthCheck, MachineGroupStatus } from "../../../../../libs/api/index.js";
-import { durationMs } from "../../../../../libs/manifest/units.js";
+import { durationMs } from "../../../../../libs/api/units.js";
 import type { GroupFacts, Member } from "../facts/facts.js";
 import { machineConditions } from "./profile-faults.js";
 

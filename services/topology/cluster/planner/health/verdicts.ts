@@ -1,6 +1,6 @@
 import { type Condition, ConditionStatus, type HealthCheck } from "../../../../../libs/api/index.js";
-import { parseRange, resolveAmount } from "../../../../../libs/blueprint/amounts.js";
-import { durationMs, formatDuration } from "../../../../../libs/manifest/units.js";
+import { durationMs, formatDuration } from "../../../../../libs/api/units.js";
+import { parseRange, resolveAmount } from "../../../../../libs/model/cluster/amounts.js";
 
 export type HealthFacts = Readonly<{
   /** False while the cluster is still coming up, or nothing can be seen of its nodes. */

@@ -1,8 +1,8 @@
 // The steps that move the pods off a claimed node, and that let pods back on.
 import { type Claim, NodeAction, type Wait } from "../../../../../libs/api/index.js";
 import type { Reason } from "../../../../../libs/api/reasons.js";
-import { EVICTION_REFUSED } from "../../../../../libs/kubernetes/unfinished.js";
-import { formatDuration } from "../../../../../libs/manifest/units.js";
+import { formatDuration } from "../../../../../libs/api/units.js";
+import { EVICTION_REFUSED } from "../../../../../libs/model/kubernetes/unfinished.js";
 import { isRunningAny, type Member } from "../facts/facts.js";
 import { combine, type Decision, NOTHING, wait, wakeAt, warning } from "../steps/decision.js";
 import { type OperationRequest, storedOperation } from "../steps/operation-names.js";

@@ -1,9 +1,9 @@
 // Says which task a node needs, if any. A task is work on a node that keeps its version.
 import { deepEqual } from "fast-equals";
 import type { NodeCertificate } from "../../../../../libs/api/index.js";
-import { wantsDrain } from "../../../../../libs/disruption/budgets.js";
-import type { NodeTask } from "../../../../../libs/disruption/claims.js";
-import { describeHold, inForce } from "../../../../../libs/profiles/holds.js";
+import { wantsDrain } from "../../../../../libs/model/disruption/budgets.js";
+import type { NodeTask } from "../../../../../libs/model/disruption/claims.js";
+import { describeHold, inForce } from "../../../../../libs/model/profile/holds.js";
 import { hasWantedSettings, type MemberContext, wantedSpec } from "../steps/settings.js";
 
 export type DueTask = Readonly<{ task: NodeTask; cause: string }>;

@@ -1,7 +1,7 @@
 // How a machine becomes a node. The first machine of the control plane initialises the cluster, and the others join it.
 import { isReady } from "../../../../../libs/api/conditions.js";
 import { NodeAction, type NodeVersions } from "../../../../../libs/api/index.js";
-import { ownVolumesOf } from "../../../../../libs/machines/volumes.js";
+import { ownVolumesOf } from "../../../../../libs/model/machine/volumes.js";
 import { referencesTo } from "../facts/facts.js";
 import { obstacleToTurn, turnHolder } from "../facts/turns.js";
 import { type Decision, NOTHING, wait } from "../steps/decision.js";

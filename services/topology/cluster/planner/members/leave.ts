@@ -1,7 +1,7 @@
 // How a node leaves its cluster, before its machine is destroyed.
 import { NodeAction } from "../../../../../libs/api/index.js";
-import { durationMs } from "../../../../../libs/manifest/units.js";
-import { RELEASER } from "../../../../../libs/profiles/holds.js";
+import { durationMs } from "../../../../../libs/api/units.js";
+import { RELEASER } from "../../../../../libs/model/profile/holds.js";
 import { isRunningAny } from "../facts/facts.js";
 import { type OperationRequest, storedOperation } from "../steps/operation-names.js";
 import { run } from "../steps/operations.js";

@@ -3,8 +3,8 @@ import { API_ADDRESS_HELD, conditionOf, MEMBER } from "../../../../../libs/api/c
 import { ConditionStatus, NodeAction } from "../../../../../libs/api/index.js";
 import { knownReason } from "../../../../../libs/api/reasons.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { effectiveSpec, isHeldByHosts } from "../../../../../libs/kubernetes/endpoint.js";
-import { hasPartIn } from "../../../../../libs/machines/ingresses.js";
+import { effectiveSpec, isHeldByHosts } from "../../../../../libs/model/kubernetes/endpoint.js";
+import { hasPartIn } from "../../../../../libs/model/machine/ingresses.js";
 import { type Facts, isRunningAny, type Member, namesOf } from "../facts/facts.js";
 import { DONE, inOrder, type Progress, waitFor } from "../steps/progress.js";
 

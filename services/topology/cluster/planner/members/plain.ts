@@ -1,5 +1,5 @@
 import { conditionOf, MEMBER } from "../../../../../libs/api/conditions.js";
-import { durationMs } from "../../../../../libs/manifest/units.js";
+import { durationMs } from "../../../../../libs/api/units.js";
 import { DONE, PENDING, type Progress, waitUntil } from "../steps/progress.js";
 import type { Procedures, Work } from "./work.js";
 

@@ -4,8 +4,8 @@ import { fails, HELD, type Verdict, withClusterConditions } from "../../../../..
 import type { Machine } from "../../../../../libs/api/index.js";
 import { MEMBER_FINALIZER, type Whole } from "../../../../../libs/api/kinds.js";
 import { isFailure, knownReason } from "../../../../../libs/api/reasons.js";
-import type { NodeTask } from "../../../../../libs/disruption/claims.js";
-import { inPlacePartOf } from "../../../../../libs/machines/in-place.js";
+import type { NodeTask } from "../../../../../libs/model/disruption/claims.js";
+import { inPlacePartOf } from "../../../../../libs/model/machine/in-place.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import { combine, type Decision } from "../steps/decision.js";
 import { DONE, done, inOrder, type Progress, pending } from "../steps/progress.js";

@@ -1,10 +1,10 @@
 // Carries out the task for which a node is claimed: new settings, new roles, new certificates, or a pause without pods.
 import { deepEqual } from "fast-equals";
 import { Bootstrap, NodeAction } from "../../../../../libs/api/index.js";
-import { wantsDrain } from "../../../../../libs/disruption/budgets.js";
-import type { NodeTask } from "../../../../../libs/disruption/claims.js";
-import { UNDONE } from "../../../../../libs/kubernetes/reconfiguring.js";
-import { taintsOf } from "../../../../../libs/kubernetes/taints.js";
+import { wantsDrain } from "../../../../../libs/model/disruption/budgets.js";
+import type { NodeTask } from "../../../../../libs/model/disruption/claims.js";
+import { UNDONE } from "../../../../../libs/model/kubernetes/reconfiguring.js";
+import { taintsOf } from "../../../../../libs/model/kubernetes/taints.js";
 import { warning } from "../steps/decision.js";
 import { storedOperation } from "../steps/operation-names.js";
 import { run } from "../steps/operations.js";

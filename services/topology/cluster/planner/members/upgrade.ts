@@ -1,7 +1,7 @@
 // How a node is upgraded in place.
 import { NodeAction } from "../../../../../libs/api/index.js";
-import { wantsDrain } from "../../../../../libs/disruption/budgets.js";
-import { minorOf } from "../../../../../libs/kubernetes/versions.js";
+import { wantsDrain } from "../../../../../libs/model/disruption/budgets.js";
+import { minorOf } from "../../../../../libs/model/kubernetes/versions.js";
 import { run } from "../steps/operations.js";
 import { DONE, done, inOrder, type Progress } from "../steps/progress.js";
 import { kubeadmRequest } from "../steps/settings.js";

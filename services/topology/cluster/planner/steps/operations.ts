@@ -3,9 +3,9 @@ import { NodeAction, type Operation, type Reference, type Wait } from "../../../
 import { kinds, type Whole } from "../../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../../../libs/api/labels.js";
 import { knownReason } from "../../../../../libs/api/reasons.js";
-import { runsOnHeldHost } from "../../../../../libs/kubernetes/held-hosts.js";
-import { UNFINISHED } from "../../../../../libs/kubernetes/unfinished.js";
-import { durationMs, toDuration } from "../../../../../libs/manifest/units.js";
+import { durationMs, toDuration } from "../../../../../libs/api/units.js";
+import { runsOnHeldHost } from "../../../../../libs/model/kubernetes/held-hosts.js";
+import { UNFINISHED } from "../../../../../libs/model/kubernetes/unfinished.js";
 import { type Facts, type Member, referencesTo } from "../facts/facts.js";
 import { ACTIONS } from "./actions.js";
 import { type Decision, NOTHING, wait, wakeAt } from "./decision.js";

@@ -1,5 +1,5 @@
 import type { EtcdMember, Reference } from "../../../../../libs/api/index.js";
-import { hasQuorum } from "../../../../../libs/kubernetes/quorum.js";
+import { hasQuorum } from "../../../../../libs/model/kubernetes/quorum.js";
 import type { Facts } from "../facts/facts.js";
 import { DONE, PENDING, type Progress, waitFor } from "./progress.js";
 

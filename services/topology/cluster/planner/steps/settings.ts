@@ -2,7 +2,7 @@
 import { deepEqual } from "fast-equals";
 import type { MachineSpec, NodeAction } from "../../../../../libs/api/index.js";
 import { digestOf } from "../../../../../libs/base/digest.js";
-import { effectiveSpec } from "../../../../../libs/kubernetes/endpoint.js";
+import { effectiveSpec } from "../../../../../libs/model/kubernetes/endpoint.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import type { OperationRequest } from "./operation-names.js";
 

@@ -1,6 +1,6 @@
 import { listSome } from "../../../../../libs/base/text.js";
-import { controlPlaneSteps } from "../../../../../libs/kubernetes/upgrade-path.js";
-import { isBehind, lowest } from "../../../../../libs/kubernetes/versions.js";
+import { controlPlaneSteps } from "../../../../../libs/model/kubernetes/upgrade-path.js";
+import { isBehind, lowest } from "../../../../../libs/model/kubernetes/versions.js";
 import { backUpBeforeUpgrade } from "../etcd/plan-backups.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";

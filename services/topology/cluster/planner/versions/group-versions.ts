@@ -1,5 +1,5 @@
 // Where a group stands in an upgrade.
-import { compareVersions, highest } from "../../../../../libs/kubernetes/versions.js";
+import { compareVersions, highest } from "../../../../../libs/model/kubernetes/versions.js";
 import { claimedVersionOf, type Facts, type GroupFacts, isBeingUpgraded } from "../facts/facts.js";
 
 /** Whether the group has a version of its own in the cluster's spec. */

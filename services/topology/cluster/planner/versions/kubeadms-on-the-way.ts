@@ -1,5 +1,5 @@
-import { minorsBetween } from "../../../../../libs/kubernetes/upgrade-path.js";
-import { minorOf } from "../../../../../libs/kubernetes/versions.js";
+import { minorsBetween } from "../../../../../libs/model/kubernetes/upgrade-path.js";
+import { minorOf } from "../../../../../libs/model/kubernetes/versions.js";
 import type { Facts, Member } from "../facts/facts.js";
 
 /** From this minor on, kubeadm stores the cluster's configuration in a form that earlier ones cannot read. */

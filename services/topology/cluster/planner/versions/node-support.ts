@@ -8,8 +8,8 @@ import {
   type Obstacle,
   upgradeObstacles,
   whyCannotRun,
-} from "../../../../../libs/kubernetes/support.js";
-import { minorOf } from "../../../../../libs/kubernetes/versions.js";
+} from "../../../../../libs/model/kubernetes/support.js";
+import { minorOf } from "../../../../../libs/model/kubernetes/versions.js";
 import type { Facts, Member } from "../facts/facts.js";
 import { type Decision, NOTHING } from "../steps/decision.js";
 import { DONE, type Progress, together, waitFor } from "../steps/progress.js";

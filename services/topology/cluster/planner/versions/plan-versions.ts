@@ -1,5 +1,5 @@
 // Decides the version of every group, and with that the order of an upgrade and its hooks.
-import type { GroupList } from "../../../../../libs/blueprint/blueprint.js";
+import type { GroupList } from "../../../../../libs/model/cluster/blueprint.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { combine, type Decision, NOTHING } from "../steps/decision.js";
 import { askPendingHook } from "../steps/hooks.js";

@@ -1,8 +1,8 @@
 // What is checked before an upgrade touches a machine, so that nothing is found wrong when half of them have moved.
 import { NodeAction, StrategyType } from "../../../../../libs/api/index.js";
 import { groupBy } from "../../../../../libs/base/order.js";
-import { isNewerThanSupported, whyUnsupported } from "../../../../../libs/kubernetes/support.js";
-import { minorOf } from "../../../../../libs/kubernetes/versions.js";
+import { isNewerThanSupported, whyUnsupported } from "../../../../../libs/model/kubernetes/support.js";
+import { minorOf } from "../../../../../libs/model/kubernetes/versions.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import { run } from "../steps/operations.js";
 import { along, DONE, inOrder, type Progress, waitFor } from "../steps/progress.js";

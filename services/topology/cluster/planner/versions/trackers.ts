@@ -1,6 +1,6 @@
 // Decides which version the control plane and each group of workers should have now.
-import type { HookName } from "../../../../../libs/admission/rules/hook.js";
-import { isBehind } from "../../../../../libs/kubernetes/versions.js";
+import type { HookName } from "../../../../../libs/model/admission/rules/hook.js";
+import { isBehind } from "../../../../../libs/model/kubernetes/versions.js";
 import { type Decision, NOTHING } from "../steps/decision.js";
 import { DONE, inOrder, type Progress } from "../steps/progress.js";
 

@@ -1,5 +1,5 @@
-import { workerStops } from "../../../../../libs/kubernetes/upgrade-path.js";
-import { compareVersions, isBehind, lowest } from "../../../../../libs/kubernetes/versions.js";
+import { workerStops } from "../../../../../libs/model/kubernetes/upgrade-path.js";
+import { compareVersions, isBehind, lowest } from "../../../../../libs/model/kubernetes/versions.js";
 
 /** The versions that groups of workers have now. */
 export type WorkerVersions = Readonly<{

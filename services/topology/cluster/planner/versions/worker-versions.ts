@@ -1,5 +1,5 @@
 import { count } from "../../../../../libs/base/text.js";
-import { compareVersions, lowest } from "../../../../../libs/kubernetes/versions.js";
+import { compareVersions, lowest } from "../../../../../libs/model/kubernetes/versions.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";
 import { currentVersionOf, followsCluster, isPinned, isUpgrading, targetVersionOf } from "./group-versions.js";

@@ -1,0 +1,58 @@
+import {
+  createFileRegistry,
+  type DescEnumValue,
+  type DescField,
+  type DescMessage,
+  type FileRegistry,
+  getOption,
+} from "@bufbuild/protobuf";
+import { readDescriptors } from "./descriptors.js";
+import { Format } from "./index.js";
+
+export const API_VERSION = "oakum/v1";
+
+/** Messages that manifests write as one word. */
+export const DURATION = "google.protobuf.Duration";
+export const TIMESTAMP = "google.protobuf.Timestamp";
+export const PORT_RANGE = "oakum.nodeagent.v1.PortRange";
+/** Any YAML. */
+export const VALUE = "google.protobuf.Value";
+/** Written as a plain list. */
+export const TEXT_LIST = "oakum.common.v1.TextList";
+
+let loaded: FileRegistry | undefined;
+
+function registry(): FileRegistry {
+  loaded ??= createFileRegistry(readDescriptors());
+  return loaded;
+}
+
+/** Reading one decodes it each time. */
+const options = new Map<DescField | DescEnumValue, Record<string, unknown>>();
+
+function option(holder: DescField | DescEnumValue, name: string): unknown {
+  const known = options.get(holder) ?? {};
+  options.set(holder, known);
+  known[name] ??= readOption(holder, name);
+  return known[name];
+}
+
+function readOption(holder: DescField | DescEnumValue, name: string): unknown {
+  const extension = registry().getExtension(`oakum.common.v1.${name}`);
+  if (extension === undefined) throw new Error(`the option ${name} is not in the descriptors; run npm run build`);
+  return getOption(holder, extension);
+}
+
+export function describeMessage(typeName: string): DescMessage {
+  const message = registry().getMessage(typeName);
+  if (message === undefined) throw new Error(`${typeName} is not in the descriptors; run npm run build`);
+  return message;
+}
+
+export const isSize = (field: DescField): boolean => option(field, "format") === Format.SIZE;
+export const isOutputOnly = (field: DescField): boolean => option(field, "output_only") === true;
+export const mustNotBeEmpty = (field: DescField): boolean => option(field, "not_empty") === true;
+
+export function spellingOf(value: DescEnumValue): string {
+  return String(option(value, "spelling")) || value.localName.toLowerCase();
+}

@@ -1,0 +1,69 @@
+import type { Duration, PortRange } from "./index.js";
+
+const DURATION_UNITS: readonly [string, number][] = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["m", 60_000],
+  ["s", 1_000],
+  ["ms", 1],
+];
+
+/** `90s`, `1h30m`, `1.5h`, `250ms`. A number with no unit is ambiguous, except for 0. */
+export function parseDurationMs(text: string): number | undefined {
+  if (text === "0") return 0;
+  if (text.length > 40 || !/^(\d+(\.\d+)? ?(ms|[dhms]) ?)+$/.test(text)) return undefined;
+  let total = 0;
+  for (const [, amount, unit] of text.matchAll(/([\d.]+) ?(ms|[dhms])/g)) {
+    total += Number(amount) * (DURATION_UNITS.find(([name]) => name === unit)?.[1] ?? 0);
+  }
+  return total <= Number.MAX_SAFE_INTEGER ? Math.round(total) : undefined;
+}
+
+export function formatDuration(totalMs: number): string {
+  let rest = totalMs;
+  let text = "";
+  for (const [unit, ms] of DURATION_UNITS) {
+    if (rest >= ms) text += `${Math.floor(rest / ms)}${unit}`;
+    rest %= ms;
+  }
+  return text || "0s";
+}
+
+export function toDuration(ms: number): Duration {
+  return { seconds: Math.floor(ms / 1_000), nanos: (ms % 1_000) * 1_000_000 };
+}
+
+export function durationMs(duration: Duration | undefined): number {
+  return (duration?.seconds ?? 0) * 1_000 + Math.round((duration?.nanos ?? 0) / 1_000_000);
+}
+
+export function parseNumber(text: string): number | undefined {
+  return /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
+}
+
+const SIZE_PREFIXES = ["", "K", "M", "G", "T", "P"];
+
+/** `2GiB` and `2Gi` count in 1024s, `2GB` and `2G` in 1000s, and a bare number is bytes. */
+export function parseSize(text: string): number | undefined {
+  const [, amount, prefix = "", binary] = /^(\d{1,16}(?:\.\d{1,9})?) ?(?:([KMGTP])(i)?)?B?$/i.exec(text) ?? [];
+  const bytes = Math.round(Number(amount) * (binary ? 1024 : 1000) ** SIZE_PREFIXES.indexOf(prefix.toUpperCase()));
+  return Number.isSafeInteger(bytes) ? bytes : undefined;
+}
+
+export function formatSize(bytes: number): string {
+  for (let power = SIZE_PREFIXES.length - 1; power > 0 && bytes > 0; power--) {
+    if (bytes % 1024 ** power === 0) return `${bytes / 1024 ** power}${SIZE_PREFIXES[power]}iB`;
+    if (bytes % 1000 ** power === 0) return `${bytes / 1000 ** power}${SIZE_PREFIXES[power]}B`;
+  }
+  return `${bytes}B`;
+}
+
+/** `80`, `80-90` or `80:90`. Admission checks the bounds. */
+export function parsePortRange(text: string): PortRange | undefined {
+  const [, first, last = first] = /^(0|[1-9]\d{0,8})(?: ?[-:] ?([1-9]\d{0,8}))?$/.exec(text) ?? [];
+  return first === undefined ? undefined : { first: Number(first), last: Number(last) };
+}
+
+export function formatPortRange({ first, last }: PortRange): string {
+  return last === first ? String(first) : `${first}-${last}`;
+}

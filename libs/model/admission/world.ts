@@ -1,0 +1,71 @@
+import { type AnyResource, type Entry, type Kind, keyOf } from "../../api/kinds.js";
+
+/** What is stored already. */
+export interface Stored {
+  get<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined>;
+  all<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]>;
+}
+
+export function entryKey(kind: Kind, place: Readonly<{ project: string; name: string }>): string {
+  return `${kind.name}/${keyOf(place)}`;
+}
+
+/** The resources of one apply, laid over the stored ones. Each stored one is read once. */
+export class World {
+  /** Stored resources that the verdict depends on. The transaction rechecks them. */
+  readonly relied = new Map<string, Entry>();
+  /** Whether a server will check the same input next. It knows what is stored, and so which limits apply. */
+  readonly isFirstLook: boolean;
+  /** Set once a cluster has been found too costly to check. */
+  hasCostlyCluster = false;
+  /** By how much the clusters checked so far make their machines' settings grow, counted once for each machine. */
+  addedMachineBytes = 0;
+  readonly #stored: Stored | undefined;
+  readonly #given = new Map<string, Entry>();
+  readonly #read = new Map<string, Promise<AnyResource | undefined>>();
+  readonly #listed = new Map<string, Promise<AnyResource[]>>();
+
+  constructor(given: readonly Entry[], stored: Stored | undefined, isFirstLook = false) {
+    this.isFirstLook = isFirstLook;
+    this.#stored = stored;
+    for (const entry of given) this.#given.set(entryKey(entry.kind, entry.resource.metadata), entry);
+  }
+
+  get hasServer(): boolean {
+    return this.#stored !== undefined;
+  }
+
+  given<T extends AnyResource>(kind: Kind<T>, project: string, name: string): T | undefined {
+    return this.#given.get(entryKey(kind, { project, name }))?.resource as T | undefined;
+  }
+
+  async stored<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined> {
+    const key = entryKey(kind, { project, name });
+    if (this.#stored && !this.#read.has(key)) this.#read.set(key, this.#stored.get(kind, project, name));
+    return (await this.#read.get(key)) as T | undefined;
+  }
+
+  async allStored<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]> {
+    const key = `${kind.name}/${project}`;
+    if (this.#stored && !this.#listed.has(key)) this.#listed.set(key, this.#stored.all(kind, project));
+    return ((await this.#listed.get(key)) ?? []) as T[];
+  }
+
+  /** The resource as it will be after the apply. */
+  async find<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined> {
+    const given = this.given(kind, project, name);
+    if (given) return given;
+    const resource = await this.stored(kind, project, name);
+    if (resource === undefined || resource.metadata.deletingSince) return undefined;
+    this.relied.set(entryKey(kind, resource.metadata), { kind, resource });
+    return resource;
+  }
+
+  async names(kind: Kind, project: string): Promise<string[]> {
+    const given = [...this.#given.values()].filter((entry) => entry.kind === kind).map((entry) => entry.resource);
+    const all = [...given, ...(await this.allStored(kind, project))];
+    return [
+      ...new Set(all.filter(({ metadata }) => metadata.project === project).map(({ metadata }) => metadata.name)),
+    ];
+  }
+}

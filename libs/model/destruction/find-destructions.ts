@@ -1,0 +1,116 @@
+// Finds the clusters that an admitted apply edits, directly or through their class, and what that destroys in each.
+import { deepEqual } from "fast-equals";
+import type { Cluster, ClusterClassSpec, Destruction } from "../../api/index.js";
+import { classRevisionName, type Entry, isKind, kinds, type Whole } from "../../api/kinds.js";
+import { CLUSTER_LABEL, groupOf } from "../../api/labels.js";
+import { groupBy } from "../../base/order.js";
+import { newestRevision } from "../admission/newest-revision.js";
+import { runningCluster } from "../admission/running-cluster.js";
+import type { World } from "../admission/world.js";
+import { Blueprint, LATEST } from "../cluster/blueprint.js";
+import { loadEnginesFor } from "../cluster/engines.js";
+import { STATIC } from "../machine/spare-hosts.js";
+import { planDestructions, type RunningGroup } from "./plan-destructions.js";
+
+/** What an edit destroys in one cluster. `cluster` is as the edit leaves it. */
+export type Losses = Readonly<{ cluster: Whole<Cluster>; destructions: readonly Destruction[] }>;
+
+async function storedPatternOf(
+  { metadata, spec }: Whole<Cluster>,
+  world: World,
+): Promise<ClusterClassSpec | undefined> {
+  const { project } = metadata;
+  if (spec.classRevision === LATEST) return (await world.stored(kinds.clusterClass, project, spec.class))?.spec;
+  return (await world.stored(kinds.clusterClassRevision, project, classRevisionName(spec.class, spec.classRevision)))
+    ?.spec;
+}
+
+/** The class revision that a cluster is on once the apply is stored. */
+async function patternAfterApply(cluster: Whole<Cluster>, world: World): Promise<ClusterClassSpec | undefined> {
+  const { class: name, classRevision } = cluster.spec;
+  const given = world.given(kinds.clusterClass, cluster.metadata.project, name);
+  if (given && (classRevision === LATEST || Number(classRevision) === (await newestRevision(world, given))))
+    return given.spec;
+  return storedPatternOf(cluster, world);
+}
+
+async function runningGroupsOf(cluster: Whole<Cluster>, world: World): Promise<RunningGroup[]> {
+  const { project, name } = cluster.metadata;
+  const living = (await world.allStored(kinds.machine, project)).filter(
+    ({ metadata }) => metadata.labels[CLUSTER_LABEL] === name && !metadata.deletingSince,
+  );
+  const machinesOf = groupBy(living, groupOf);
+  const groups: RunningGroup[] = [];
+  for (const [group, { record }] of (await runningCluster(cluster, world))?.groups ?? []) {
+    const provider = await world.stored(kinds.provider, project, record.spec.template?.provider ?? "");
+    const isStatic = provider?.spec.type === STATIC;
+    // Only a static group chooses its hosts by their labels.
+    const hosts = isStatic ? await world.allStored(kinds.host, project) : [];
+    const hostsByName = new Map(hosts.map((host) => [host.metadata.name, host]));
+    groups.push({
+      name: group,
+      record,
+      isStatic,
+      machines: machinesOf.get(group) ?? [],
+      hostOf: ({ metadata }) => hostsByName.get(metadata.name),
+    });
+  }
+  return groups;
+}
+
+/** What is destroyed if a cluster goes from `before` to `after`. By default, both see the classes as the apply leaves them. */
+export async function lossesBetween(
+  before: Whole<Cluster>,
+  after: Whole<Cluster>,
+  world: World,
+  earlierPattern?: ClusterClassSpec,
+): Promise<Losses> {
+  const patternBefore = earlierPattern ?? (await patternAfterApply(before, world));
+  const patternAfter = await patternAfterApply(after, world);
+  // Patches can read the uid, which a manifest does not have.
+  const cluster = { ...after, metadata: { ...after.metadata, uid: before.metadata.uid } };
+  const inputsOf = ({ metadata, spec }: Whole<Cluster>): unknown => [metadata.labels, metadata.annotations, spec];
+  const isUnchanged = deepEqual([inputsOf(before), patternBefore], [inputsOf(after), patternAfter]);
+  if (patternBefore === undefined || patternAfter === undefined || isUnchanged) return { cluster, destructions: [] };
+  const groups = await runningGroupsOf(after, world);
+  await loadEnginesFor(patternBefore);
+  await loadEnginesFor(patternAfter);
+  const destructions = planDestructions(
+    new Blueprint(before, patternBefore),
+    new Blueprint(cluster, patternAfter),
+    groups,
+  );
+  return { cluster, destructions };
+}
+
+async function followersOf({ resource: { metadata } }: Entry, world: World): Promise<Whole<Cluster>[]> {
+  const { project, name } = metadata;
+  return (await world.allStored(kinds.cluster, project)).filter(
+    (cluster) =>
+      cluster.spec.class === name &&
+      cluster.spec.classRevision === LATEST &&
+      !cluster.metadata.deletingSince &&
+      !world.given(kinds.cluster, project, cluster.metadata.name),
+  );
+}
+
+/** `entries` and `world` are those of an admission that found no problem. */
+export async function findLosses(entries: readonly Entry[], world: World): Promise<Losses[]> {
+  const edited: Whole<Cluster>[] = [];
+  for (const entry of entries) {
+    if (isKind(entry, kinds.cluster)) edited.push(entry.resource);
+    if (isKind(entry, kinds.clusterClass)) edited.push(...(await followersOf(entry, world)));
+  }
+  const found: Losses[] = [];
+  for (const after of edited) {
+    const { project, name } = after.metadata;
+    const before = await world.stored(kinds.cluster, project, name);
+    if (before === undefined) continue;
+    const losses = await lossesBetween(before, after, world, await storedPatternOf(before, world));
+    if (losses.destructions.length === 0) continue;
+    // The transaction then fails if a follower is given deletionProtection meanwhile.
+    await world.find(kinds.cluster, project, name);
+    found.push(losses);
+  }
+  return found;
+}

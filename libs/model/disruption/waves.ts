@@ -1,0 +1,47 @@
+// A change goes to one host of a cohort first. Each host that proves it makes room for two more: 1, 2, 4 and so on.
+import type { Permit, Waves } from "../../api/index.js";
+import { entryOf } from "../../api/labels.js";
+import { digestOf } from "../../base/digest.js";
+import { count, listSome } from "../../base/text.js";
+import type { Member } from "./member.js";
+
+function proofsIn({ proofs }: Waves, { cohort = "" }: Member): number {
+  return entryOf(proofs, cohort) ?? 0;
+}
+
+/** Adds the hosts that have just given their permits back. What was proved counts only until a host's state changes. */
+export function countProofs(
+  members: readonly Member[],
+  permits: ReadonlyMap<string, Permit>,
+  before: Waves | undefined,
+): Waves {
+  const change = digestOf(members.map(({ name, stateId }) => [name, stateId])).slice(0, 16);
+  if (before?.change !== change) return { change, proofs: {} };
+  const proofs = new Map(Object.entries(before.proofs));
+  for (const { name, stateId, spentPermit, spentWithoutProof, cohort = "" } of members) {
+    const permit = permits.get(name);
+    const isProof = permit?.id === spentPermit && permit.stateId === stateId && !spentWithoutProof;
+    if (isProof) proofs.set(cohort, (proofs.get(cohort) ?? 0) + 1);
+  }
+  return { change, proofs: Object.fromEntries(proofs) };
+}
+
+/**
+ * Says why it is not the member's turn, if it is not. Hosts that are down or silent without a permit do not count,
+ * or one dead host would keep a revoked key on all the others.
+ */
+export function waveAheadOf(member: Member, holders: readonly Member[], waves: Waves): string | undefined {
+  const silent = holders.find(({ availability }) => availability === "unknown");
+  if (silent) return `${silent.name} has the change and does not report`;
+
+  const proofs = proofsIn(waves, member);
+  if (proofs === 0) {
+    const first = holders.find((holder) => proofsIn(waves, holder) === 0);
+    return first && `${first.name} tries the change first`;
+  }
+  const size = Math.min(proofs + 1, member.largestWave ?? Number.POSITIVE_INFINITY);
+  const wave = holders.filter(({ cohort }) => cohort === member.cohort).map(({ name }) => name);
+  return wave.length < size
+    ? undefined
+    : `the change has proved itself on ${count(proofs, "host")}, and is now with ${listSome(wave, 3)}`;
+}

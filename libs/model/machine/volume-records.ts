@@ -1,0 +1,106 @@
+// The Volume resources of machines, and which kept ones a new machine takes over.
+import type { Machine, StorageVolume, StorageVolumeSpec, VolumeStatus } from "../../api/index.js";
+import { kinds, VOLUME_FINALIZER, type Whole } from "../../api/kinds.js";
+import { CLUSTER_LABEL, GROUP_LABEL, groupOf } from "../../api/labels.js";
+import { sha256 } from "../../base/digest.js";
+import { compareText, groupBy, sortedByName } from "../../base/order.js";
+import { create, updateStatus, type Write } from "../../store/writes.js";
+import { canTake, ownVolumesOf } from "./volumes.js";
+
+export type VolumeRecord = Whole<StorageVolume>;
+
+/** A group's machines succeed each other. A Machine of its own is succeeded by the next one of its name. */
+export function lineageOf(machine: Whole<Machine>): string {
+  const { name, labels } = machine.metadata;
+  return labels[CLUSTER_LABEL] === undefined ? name : `${labels[CLUSTER_LABEL]}/${groupOf(machine)}`;
+}
+
+export const isKept = ({ metadata, status }: VolumeRecord): boolean => status.machine === "" && !metadata.deletingSince;
+
+/** The name follows from the disk's id, so that it can have only one record under each stem. */
+export function volumeNameOf({ provider, id, name, madeFor }: StorageVolumeSpec): string {
+  const stem = madeFor === "" ? "found" : `${madeFor.replace("/", "-")}-${name}`;
+  return `${stem.slice(0, 54).replace(/-+$/, "")}-${sha256(`${provider}/${id}`).slice(0, 8)}`;
+}
+
+/** `held` are the volumes that the machine has already. */
+export function newVolume(
+  machine: Whole<Machine>,
+  name: string,
+  id: string,
+  held: readonly VolumeRecord[],
+): Write<VolumeRecord> {
+  const { metadata, spec, status } = machine;
+  const { size = 0, pool = "" } = spec.volumes[name] ?? {};
+  const bundle = held[0]?.spec.bundle ?? metadata.uid;
+  const own = { provider: spec.provider, id, name, size, pool, zone: status.zone, madeFor: lineageOf(machine), bundle };
+  const labels = Object.entries(metadata.labels).filter(([key]) => key === CLUSTER_LABEL || key === GROUP_LABEL);
+  return create(kinds.volume, {
+    metadata: {
+      project: metadata.project,
+      name: volumeNameOf(own),
+      labels: Object.fromEntries(labels),
+      finalizers: [VOLUME_FINALIZER],
+    },
+    spec: own,
+    status: { machine: metadata.name, used: status.instanceId !== "" },
+  });
+}
+
+export function keepVolume(volume: VolumeRecord, now: Date): Write<VolumeRecord> {
+  const change = { machine: "", lastMachine: volume.status.machine, keptSince: now, used: true };
+  return updateStatus(kinds.volume, volume, change);
+}
+
+export function giveVolume(volume: VolumeRecord, { metadata }: Whole<Machine>): Write<VolumeRecord> {
+  return updateStatus(kinds.volume, volume, { machine: metadata.name, lastMachine: "", keptSince: undefined });
+}
+
+/** How volumes that exist already appear in the status of a machine that has yet to start. */
+export function attaching(volumes: readonly VolumeRecord[]): Record<string, VolumeStatus> {
+  return Object.fromEntries(volumes.map(({ spec }) => [spec.name, { id: spec.id, state: "attaching" }]));
+}
+
+/** Whether a machine would take kept volumes, provided that it has none yet. */
+export function awaitsVolumes(machine: Whole<Machine>): boolean {
+  const { metadata, status } = machine;
+  const isNew = status.instanceId === "" && Object.keys(status.volumes).length === 0;
+  return isNew && !metadata.deletingSince && !status.releasing && ownVolumesOf(machine).length > 0;
+}
+
+const keptAtMs = (bundle: readonly VolumeRecord[]): number =>
+  Math.max(...bundle.map(({ status }) => status.keptSince?.getTime() ?? 0));
+
+/**
+ * Gives kept volumes to new machines, by the machines' names. The most recently kept go first, so that a replacement
+ * gets its predecessor's rather than those that an earlier scale-down left.
+ */
+export function planInheritance(
+  machines: readonly Whole<Machine>[],
+  volumes: readonly VolumeRecord[],
+): Map<string, VolumeRecord[]> {
+  const holders = new Set(volumes.map(({ status }) => status.machine));
+  // What a machine has left of its predecessor's volumes waits for that machine's successor.
+  const inUse = new Set(volumes.filter(({ status }) => status.machine !== "").map(({ spec }) => spec.bundle));
+  const kept = volumes.filter((volume) => isKept(volume) && !inUse.has(volume.spec.bundle));
+  const bundles = [...groupBy(kept, ({ spec }) => spec.bundle)]
+    .sort(([a, ofA], [b, ofB]) => keptAtMs(ofB) - keptAtMs(ofA) || compareText(a, b))
+    .map(([, bundle]) => bundle.sort((a, b) => keptAtMs([a]) - keptAtMs([b])));
+
+  const shares = new Map<string, VolumeRecord[]>();
+  for (const machine of sortedByName(machines)) {
+    if (!awaitsVolumes(machine) || holders.has(machine.metadata.name)) continue;
+    const fits = ({ spec }: VolumeRecord): boolean =>
+      spec.madeFor === lineageOf(machine) && canTake(machine.spec, spec);
+    const at = bundles.findIndex((bundle) => bundle.some(fits));
+    if (at < 0) continue;
+    const fitting = bundles.splice(at, 1).flat().filter(fits);
+    // A bundle is sorted by age. The newest volume decides the zone, and wins over an older one of its name.
+    const zone = fitting.at(-1)?.spec.zone;
+    const byName = new Map(
+      fitting.filter(({ spec }) => spec.zone === zone).map((volume) => [volume.spec.name, volume]),
+    );
+    shares.set(machine.metadata.name, [...byName.values()]);
+  }
+  return shares;
+}

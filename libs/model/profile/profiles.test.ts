@@ -1,0 +1,121 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { Weekday } from "../../api/index.js";
+import { packageFile } from "../../base/package-files.js";
+import { readManifest } from "../admission/read-manifest.js";
+import { printResource } from "../manifest/print.js";
+import { mergeDeclared } from "./merge.js";
+import { openingOf } from "./window.js";
+
+const readText = async (text) =>
+  (await readManifest([{ file: "f", bytes: Buffer.from(text) }], { partial: true })).entries;
+const read = async (spec, kind = "HostProfile") =>
+  (await readText(`{apiVersion: oakum/v1, kind: ${kind}, metadata: {name: p}, spec: ${spec}}`))[0];
+const merge = async (...specs) =>
+  mergeDeclared(
+    await Promise.all(specs.map(async (spec, at) => ({ owner: "abc"[at], spec: (await read(spec)).resource.spec }))),
+  );
+
+const windows = [
+  ["before it opens", "02:00", [], "2026-01-05T00:59Z", "2026-01-05T01:00"],
+  ["at its last moment", "02:00", [], "2026-01-05T02:59:59Z", "2026-01-05T01:00"],
+  ["as it closes", "02:00", [], "2026-01-05T03:00Z", "2026-01-06T01:00"],
+  ["in summer", "02:00", [], "2026-07-05T00:30Z", "2026-07-05T00:00"],
+  ["past midnight, by the day on which it opened", "23:30", [Weekday.SUNDAY], "2026-01-05T00:00Z", "2026-01-04T22:30"],
+  ["a week ahead", "02:00", [Weekday.MONDAY], "2026-01-05T03:00Z", "2026-01-12T01:00"],
+  ["at a time that the clocks skip", "02:30", [], "2026-03-29T00:00Z", "2026-03-29T01:30"],
+  ["at a time that the clocks repeat", "02:30", [], "2026-10-25T00:00Z", "2026-10-25T00:30"],
+];
+for (const [name, start, days, now, opens] of windows) {
+  test(`a window in Zurich, ${name}`, () => {
+    const { fromMs } = openingOf(
+      { start, days, duration: { seconds: 7_200 }, timeZone: "Europe/Zurich" },
+      Date.parse(now),
+    );
+    assert.equal(new Date(fromMs).toISOString().slice(0, 16), opens);
+  });
+}
+
+test("the example and every new field read back as they are printed", async () => {
+  const [example] = await readText(readFileSync(packageFile("examples/host-profile.yaml"), "utf8"));
+  const more =
+    await read(`{users: {a: {sshKeys: []}, b: {}}, mode: Observe, maxUnavailable: 2, software: {nginx: , swap: disabled},
+    packages: {x: {allowDowngrade: false}}, files: {/a: {content: "", check: [c, {}]}},
+    updates: {window: {days: saturday, start: "2:00", duration: 90m, timeZone: UTC}}, firewall: {allow: {a: {ports: 1, fromSelector: {}}}}}`);
+  for (const entry of [example, more]) assert.deepEqual(await readText(JSON.stringify(printResource(entry))), [entry]);
+  const { users, files } = more.resource.spec;
+  assert.deepEqual([users.a.sshKeys, users.b.sshKeys, files["/a"].check], [{ items: [] }, undefined, ["c", "{}"]]);
+});
+
+test("all eight slots compile to entries", async () => {
+  const { state } =
+    await merge(`{software: {swap: disabled, hostname: N1, kubelet: {version: v1.34.1}, kubeadm: , kubectl: {state: absent},
+    containerRuntime: {package: containerd.io, config: c}, keepalived: {configSecret: {name: s, key: k}}, nginx: {state: absent}}}`);
+  assert.deepEqual(Object.keys(state.packages).sort(), [
+    "containerd.io",
+    "keepalived",
+    "kubeadm",
+    "kubectl",
+    "kubelet",
+    "nginx",
+  ]);
+  assert.deepEqual(Object.keys(state.services).sort(), ["containerd", "keepalived", "kubelet", "nginx"]);
+  assert.deepEqual(
+    [state.hostname, state.packages.kubelet.version, state.sysctls["net.ipv4.ip_nonlocal_bind"]],
+    ["n1", "1.34.1", "1"],
+  );
+  assert.equal(state.files["/etc/keepalived/keepalived.conf"].mode, "0600");
+});
+
+test("profiles add up, and a conflict names both owners", async () => {
+  const agreeing = await merge(
+    "{modules: [a-b], swap: disabled, firewall: }",
+    "{modules: [a_b, c], software: {swap: disabled}, firewall: {logDrops: true}}",
+  );
+  assert.deepEqual(
+    [agreeing.conflicts, agreeing.state.modules, agreeing.state.firewall.logDrops],
+    [[], ["a_b", "c"], true],
+  );
+  const { conflicts } = await merge(
+    "{sysctls: {net/ipv4/ip_forward: 0}, swap: enabled}",
+    "{software: {keepalived: }}",
+    "{swap: disabled}",
+  );
+  assert.deepEqual(conflicts, [
+    "the profiles a and b (software.keepalived) disagree on the sysctl net.ipv4.ip_forward",
+    "the profiles a and c disagree on the setting swap",
+  ]);
+});
+
+const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+test("a key may have options and a comment", async () => {
+  assert.equal(
+    (await read(`{users: {a: {sshKeys: 'from="10.0.0.1" ${KEY} me'}}}`)).resource.spec.users.a.sshKeys.items.length,
+    1,
+  );
+});
+
+const refusals = [
+  [`{users: {a: {sshKeys: ["${KEY.slice(0, -8)}"]}}}`, /sshKeys\[0\]: is not one whole public key/],
+  ["{users: {a: {sshKeys: }}}", /could mean none or unmanaged/],
+  ["{users: {root: {state: absent}}}", /root cannot be removed/],
+  ["{repositories: {a: {url: 'https://a'}}}", /never trusts an unsigned one/],
+  ["{repositories: {a: {url: 'https://u:planted@a', keyFile: /k}}}", /must hold no password/],
+  ["{repositories: {a: {url: 'https://a', keyFile: /k, suite: s}}}", /components: is required with a suite/],
+  ["{updates: {window: {start: '24:00', duration: 1h, timeZone: UTC}}}", /is not a time of day/],
+  ["{updates: {window: {start: '2:00', duration: 1h, timeZone: Europe/Zurch}}}", /did you mean "Europe\/Zurich"/],
+  ["{updates: {window: {start: '2:00', duration: 1h, timeZone: EST}}}", /is not a time zone/],
+  ["{files: {/a: {content: '', check: nginx -t}}}", /no shell is used/],
+  ["{files: {/var/lib/oakum-agent/notes.json: {content: ''}}}", /the agent's own folder/],
+  ["{packages: {oakum-agent: {state: absent}}}", /cannot manage its own package/],
+  ["{packages: {nginx: {state: absent}}, software: {nginx: }}", /disagree on the package nginx; declare it once/],
+  ["{firewall: {allow: {a: {protocol: vrrp, ports: 1}}}}", /vrrp has no ports/],
+  ["{maxUnavailable: 0}", /must be at least 1/],
+  ["{proxy: {url: 'http://u:planted@p:1'}}", /must hold no password/, "Project"],
+  ["{agentVersion: ../../etc}", /is not a release/, "Project"],
+];
+for (const [spec, message, kind] of refusals) {
+  test(`refused: ${message.source}`, () =>
+    assert.rejects(read(spec, kind), (error) => message.test(error.message) && !error.message.includes("planted")));
+}

@@ -1,0 +1,214 @@
+import { randomUUID } from "node:crypto";
+import { promisify } from "node:util";
+import { deflateRaw, inflateRaw } from "node:zlib";
+import type { Sql, TransactionSql } from "postgres";
+import { EtcdBackup, EtcdBackupKeys } from "../api/index.js";
+import type { KeyFiles } from "../model/kubernetes/key-files.js";
+import { SnapshotCheck } from "../model/kubernetes/snapshot-check.js";
+import { Keyring, keyIdOf } from "../secrets/keyring.js";
+
+type Row = Readonly<{ id: string; cluster_uid: string; name: string; sealed_key: Buffer; record: Buffer | null }>;
+
+type ListedRow = Readonly<{ record: Buffer; cluster_uid: string; cluster_name: string | null; expires_at?: Date }>;
+
+/** What is stored beside a snapshot. */
+export type Extras = Readonly<{ keyFiles?: KeyFiles; keepAfterDeletionMs?: number }>;
+
+/** An empty `name` stands for any cluster. `ofEarlierProjects` adds those of deleted Projects of the same name. */
+export type OrphanQuery = Readonly<{ project: string; name: string; ofEarlierProjects: boolean }>;
+
+export type Expired = Readonly<{ cluster: Readonly<{ project: string; name: string; uid: string }>; backup: string }>;
+
+export const KEEP_AFTER_DELETION_MS = 30 * 86_400_000;
+const KEY_FILES_NAME = "key files";
+
+export class DamagedBackupError extends Error {}
+
+const [compress, expand] = [promisify(deflateRaw), promisify(inflateRaw)];
+const keyName = ({ name, cluster_uid }: Pick<Row, "name" | "cluster_uid">): string =>
+  `the key of the etcd backup ${name} of ${cluster_uid}`;
+
+function listed({ record, cluster_uid, cluster_name, expires_at }: ListedRow): EtcdBackup {
+  return { ...EtcdBackup.decode(record), cluster: cluster_name ?? "", clusterUid: cluster_uid, expiresAt: expires_at };
+}
+
+function orDamaged<T>(backup: string, what: string, attempt: () => T): T {
+  try {
+    return attempt();
+  } catch (cause) {
+    throw new DamagedBackupError(`the backup ${backup} is damaged: ${what}; use another`, { cause });
+  }
+}
+
+/**
+ * Snapshots of clusters' etcd, in compressed and sealed pieces. Each has a key of its own, which the master key seals,
+ * so a rotation rewrites one small row for each.
+ */
+export class EtcdBackups {
+  readonly #sql: Sql | TransactionSql;
+  readonly #keyring: Keyring;
+
+  constructor(sql: Sql | TransactionSql, keyring: Keyring) {
+    this.#sql = sql;
+    this.#keyring = keyring;
+  }
+
+  /** The newest first. */
+  async list(clusterUid: string): Promise<EtcdBackup[]> {
+    const rows = await this.#sql<ListedRow[]>`
+      select record, cluster_uid, cluster_name from oakum.etcd_backups
+      where cluster_uid = ${clusterUid} and record is not null order by started_at desc`;
+    return rows.map(listed);
+  }
+
+  /** Those whose cluster is gone, the newest first. */
+  async listOrphans({ project, name, ofEarlierProjects }: OrphanQuery): Promise<EtcdBackup[]> {
+    const rows = await this.#sql<ListedRow[]>`
+      select record, cluster_uid, cluster_name,
+        coalesce(orphaned_at, clock_timestamp()) + keep_for_ms * interval '1 millisecond' as expires_at
+      from oakum.etcd_backups b
+      where b.project = ${project} and (${name} = '' or cluster_name = ${name}) and record is not null
+        and not exists (select from oakum.resources where uid = b.cluster_uid)
+        and (${ofEarlierProjects} or exists (select from oakum.resources where uid = b.project_uid))
+      order by started_at desc`;
+    return rows.map(listed);
+  }
+
+  /** Keeps all of a snapshot, once it has been read back and verified, or else nothing. It takes over from an unfinished try. */
+  async write(
+    clusterUid: string,
+    draft: EtcdBackup,
+    pieces: AsyncIterable<Buffer>,
+    { keyFiles = {}, keepAfterDeletionMs = KEEP_AFTER_DELETION_MS }: Extras = {},
+  ): Promise<EtcdBackup> {
+    const [sql, id, key, takenAt] = [this.#sql, randomUUID(), Keyring.generate(), new Date()];
+    const place = { cluster_uid: clusterUid, name: draft.name };
+    const row = { id, ...place, sealed_key: this.#keyring.seal(keyName(place), key), record: null };
+    await sql`delete from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${draft.name} and record is null`;
+    await sql`insert into oakum.etcd_backups ${sql({ ...row, keep_for_ms: keepAfterDeletionMs })}`;
+    try {
+      await this.#nameOwners();
+      const [own, check] = [this.#keyOf(row), new SnapshotCheck()];
+      let position = 0;
+      for await (const data of pieces) {
+        check.add(data);
+        const sealed = own.seal(`piece ${position}`, await compress(data));
+        await sql`insert into oakum.etcd_backup_pieces values (${id}, ${position++}, ${sealed})`;
+      }
+      const backup = { ...draft, takenAt, ...check.finish(), keyFiles: Object.keys(keyFiles).sort() };
+      for await (const _ of this.#pieces(row, backup));
+      const record = Buffer.from(EtcdBackup.encode(backup).finish());
+      const sealedFiles = own.seal(KEY_FILES_NAME, Buffer.from(EtcdBackupKeys.encode({ files: keyFiles }).finish()));
+      const { count } = await sql`
+        update oakum.etcd_backups set record = ${record}, sealed_files = ${sealedFiles} where id = ${id}`;
+      if (count === 0) throw new Error("another try at this backup has taken over");
+      return backup;
+    } catch (error) {
+      // If the database is what failed, the sweep does this.
+      await sql`delete from oakum.etcd_backups where id = ${id}`.catch(() => undefined);
+      throw error;
+    }
+  }
+
+  /** The plain snapshot. It can throw after its last piece, so nothing may be used before the end. */
+  async *read(clusterUid: string, name: string): AsyncGenerator<Buffer> {
+    const [row] = await this.#sql<Row[]>`
+      select * from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${name}`;
+    if (!row?.record) throw new DamagedBackupError(`the backup ${name} is gone; use another`);
+    yield* this.#pieces(row, EtcdBackup.decode(row.record));
+  }
+
+  /** The cluster's CAs and keys. A backup from an agent that sent none has none. */
+  async readKeyFiles(clusterUid: string, name: string): Promise<KeyFiles> {
+    const [row] = await this.#sql<(Row & { sealed_files: Buffer | null })[]>`
+      select * from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${name}`;
+    if (!row?.record) throw new DamagedBackupError(`the backup ${name} is gone; use another`);
+    const sealed = row.sealed_files;
+    if (sealed === null) return {};
+    const plain = orDamaged(name, "its keys do not open", () => this.#keyOf(row).unsealBytes(KEY_FILES_NAME, sealed));
+    return EtcdBackupKeys.decode(plain).files;
+  }
+
+  async remove(clusterUid: string, names: readonly string[]): Promise<void> {
+    await this.#sql`
+      delete from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = any(${[...names]}::text[])`;
+  }
+
+  /** Records how long each cluster's backups outlive it, in milliseconds by its uid. */
+  async keepFor(durations: ReadonlyMap<string, number>): Promise<void> {
+    await this.#sql`
+      update oakum.etcd_backups set keep_for_ms = wanted.ms
+      from unnest(${[...durations.keys()]}::text[], ${[...durations.values()]}::float8[]) as wanted (uid, ms)
+      where cluster_uid = wanted.uid and keep_for_ms <> wanted.ms`;
+  }
+
+  /** Removes what a hub that died in a transfer has left, and those whose cluster has been gone for their time. */
+  async sweep(unfinishedForMs: number): Promise<Expired[]> {
+    const sql = this.#sql;
+    await this.#nameOwners();
+    await sql`
+      delete from oakum.etcd_backups
+      where record is null and started_at < clock_timestamp() - ${unfinishedForMs}::float8 * interval '1 millisecond'`;
+    await sql`
+      update oakum.etcd_backups set orphaned_at = clock_timestamp()
+      where orphaned_at is null and not exists (select from oakum.resources where uid = cluster_uid)`;
+    const rows = await sql<{ project: string; name: string; uid: string; backup: string }[]>`
+      delete from oakum.etcd_backups
+      where orphaned_at + keep_for_ms * interval '1 millisecond' <= clock_timestamp()
+      returning coalesce(project, '') as project, coalesce(cluster_name, '') as name, cluster_uid as uid, name as backup`;
+    return rows.map(({ backup, ...cluster }) => ({ cluster, backup }));
+  }
+
+  /** Moves every backup under the master key that seals now. Resolves to how many were under another. */
+  async resealKeys(): Promise<number> {
+    const keyring = this.#keyring;
+    const old = (await this.#keys()).filter((row) => keyIdOf(row.sealed_key) !== keyring.currentId);
+    for (const row of old) {
+      const sealed = keyring.seal(keyName(row), keyring.unseal(keyName(row), row.sealed_key));
+      await this.#sql`update oakum.etcd_backups set sealed_key = ${sealed} where id = ${row.id}`;
+    }
+    return old.length;
+  }
+
+  /** Throws unless the master keys open every backup. */
+  async requireKeys(): Promise<void> {
+    for (const row of await this.#keys()) this.#keyOf(row);
+  }
+
+  /** It covers every row, as a hub of the release before writes backups that name no cluster. */
+  async #nameOwners(): Promise<void> {
+    await this.#sql`
+      update oakum.etcd_backups b set project = c.project, project_uid = p.uid, cluster_name = c.name
+      from oakum.resources c join oakum.resources p on p.kind = 'Project' and p.name = c.project
+      where c.uid = b.cluster_uid and b.cluster_name is null`;
+  }
+
+  #keys(): Promise<Row[]> {
+    return this.#sql<Row[]>`select id, cluster_uid, name, sealed_key, null as record from oakum.etcd_backups`;
+  }
+
+  #keyOf(row: Row): Keyring {
+    const key = this.#keyring.unseal(keyName(row), row.sealed_key);
+    return new Keyring(() => key, keyName(row));
+  }
+
+  async *#pieces(row: Row, { size, sha256 }: EtcdBackup): AsyncGenerator<Buffer> {
+    const own = orDamaged(row.name, "its key does not open", () => this.#keyOf(row));
+    const check = new SnapshotCheck();
+    for (let position = 0; ; position++) {
+      // One query for each, so that a slow reader holds no connection.
+      const [piece] = await this.#sql<{ sealed: Buffer }[]>`
+        select sealed from oakum.etcd_backup_pieces where backup_id = ${row.id} and position = ${position}`;
+      if (piece === undefined) break;
+      const name = `piece ${position}`;
+      const data = await expand(
+        orDamaged(row.name, `its ${name} does not open`, () => own.unsealBytes(name, piece.sealed)),
+      );
+      check.add(data);
+      yield data;
+    }
+    const found = orDamaged(row.name, "a piece is missing", () => check.finish());
+    if (found.size !== size || found.sha256 !== sha256)
+      throw new DamagedBackupError(`the backup ${row.name} is damaged: it differs from its record; use another`);
+  }
+}

@@ -1,0 +1,175 @@
+import { status } from "@grpc/grpc-js";
+import { type CertifiedIdentity, type CreateIdentityRequest, type Identity, Role } from "../../api/index.js";
+import { identityKind, kinds, referenceTo, type Whole } from "../../api/kinds.js";
+import { durationMs } from "../../api/units.js";
+import { sortedEntries } from "../../base/order.js";
+import { quote } from "../../base/text.js";
+import { isP256PublicKey } from "../../pki/keys.js";
+import { type Rights, roleName } from "../../rpc/access.js";
+import { ApiError, failedPrecondition, invalidArgument } from "../../rpc/errors.js";
+import type { Call } from "../../rpc/handlers.js";
+import { retryConflicts, type Store } from "../../store/store.js";
+import { create, relyOn, requestDeletion, updateStatus, type Write } from "../../store/writes.js";
+import { checkRequest } from "../check-request.js";
+import { checkedName, getResource } from "../resources/reads.js";
+import type { Installation } from "./installation.js";
+
+type Grants = Pick<CreateIdentityRequest, "installationAdmin" | "roles">;
+
+export const ADMIN_NAME = "admin";
+const DAY_MS = 86_400_000;
+
+export function describeGrants({ installationAdmin, roles }: Grants): string {
+  const each = sortedEntries(roles).map(([project, role]) => `${roleName(role)} in ${project}`);
+  return installationAdmin ? "admin of the installation" : each.join(", ");
+}
+
+function mayManage(rights: Rights, { installationAdmin, roles }: Grants): boolean {
+  return installationAdmin
+    ? rights.isInstallationAdmin
+    : Object.keys(roles).every((name) => rights.has(Role.ADMIN, name));
+}
+
+/** An agent's or a user's. */
+export function requirePublicKey(publicKey: Buffer): void {
+  if (!isP256PublicKey(publicKey)) throw invalidArgument("public_key", "must be a P-256 key in DER");
+}
+
+export class Identities {
+  readonly #store: Store;
+  readonly #installation: Installation;
+
+  constructor(store: Store, installation: Installation) {
+    this.#store = store;
+    this.#installation = installation;
+  }
+
+  async create(request: CreateIdentityRequest, { rights, actor }: Call): Promise<CertifiedIdentity> {
+    const { name, installationAdmin, roles, publicKey } = request;
+    const lifetimeMs = request.lifetime ? durationMs(request.lifetime) : 365 * DAY_MS;
+    if (installationAdmin) rights.requireInstallationAdmin("making another");
+    for (const project of Object.keys(roles)) rights.require(Role.ADMIN, project, "giving a role");
+    checkRequest((root) => {
+      root.at("name").requireName(name);
+      if (installationAdmin === Object.keys(roles).length > 0)
+        root.at("roles").report("give either roles, or installation_admin");
+      for (const [project, role] of Object.entries(roles)) {
+        root.at("roles", project).requireName(project);
+        if (role < Role.VIEWER || role > Role.ADMIN)
+          root.at("roles", project).report("must be viewer, operator or admin");
+      }
+      if (lifetimeMs < 1_000 || lifetimeMs > 3_650 * DAY_MS) root.at("lifetime").report("must be between 1s and 3650d");
+    });
+    requirePublicKey(publicKey);
+    return retryConflicts(async () => {
+      if (await this.#store.get(identityKind, "", name))
+        throw new ApiError(status.ALREADY_EXISTS, "NAME_TAKEN", `there is an identity named ${name}; revoke it first`);
+      const projects = await Promise.all(
+        Object.keys(roles).map((project) => getResource(this.#store, kinds.project, { project: "", name: project })),
+      );
+      const spec = { installationAdmin, roles, expiresAt: new Date(Date.now() + lifetimeMs) };
+      const checks = projects.map((project) => relyOn(kinds.project, project));
+      return this.#certify(this.#draft(name, spec), publicKey, actor, checks);
+    });
+  }
+
+  /** Signs a new key, which lasts no longer than the identity does. */
+  renew(name: string, publicKey: Buffer, actor: string): Promise<CertifiedIdentity> {
+    requirePublicKey(publicKey);
+    return retryConflicts(async () => {
+      const write = updateStatus(identityKind, await this.get(name), { issuer: this.#installation.signer.name });
+      return this.#certify(write, publicKey, actor);
+    });
+  }
+
+  /** For whoever holds the master key. It makes the admin again if that has been revoked, or may have been. */
+  async certifyAdmin(publicKey: Buffer, actor: string): Promise<CertifiedIdentity> {
+    return retryConflicts(async () => {
+      const stored = await this.#store.get(identityKind, "", ADMIN_NAME);
+      if (stored?.spec.installationAdmin && !stored.spec.expiresAt && !stored.status.suspended)
+        return this.renew(ADMIN_NAME, publicKey, actor);
+      if (stored) await this.#store.commit({ writes: [requestDeletion(identityKind, stored)] });
+      return this.#certify(this.#draft(ADMIN_NAME, { installationAdmin: true }), publicKey, actor);
+    });
+  }
+
+  revoke(name: string, { rights, actor }: Call): Promise<void> {
+    return retryConflicts(async () => {
+      const all = await this.#store.all(identityKind, "");
+      const identity = all.find(({ metadata }) => metadata.name === name);
+      // Only one who could see it learns whether it exists.
+      if (!identity || !mayManage(rights, identity.spec)) rights.requireInstallationAdmin(`revoking ${quote(name)}`);
+      const doomed = identity ?? (await this.get(name));
+      const heir = all.find(
+        (other) =>
+          other !== doomed &&
+          other.spec.installationAdmin &&
+          !other.status.suspended &&
+          Number(other.spec.expiresAt ?? Date.now()) >= Date.now(),
+      );
+      if (doomed.spec.installationAdmin && !heir)
+        throw failedPrecondition("LAST_ADMIN", `${name} is the last admin; make another first`);
+      await this.#store.commit({
+        writes: [requestDeletion(identityKind, doomed), ...(heir ? [relyOn(identityKind, heir)] : [])],
+        events: [
+          { subject: referenceTo(identityKind, doomed), reason: "Revoked", message: describeGrants(doomed.spec) },
+        ],
+        actor,
+      });
+    });
+  }
+
+  /** Ends a suspension. A project's admin cannot, as only those who run oakum know what a restore has lost. */
+  confirm(name: string, actor: string): Promise<void> {
+    return retryConflicts(async () => {
+      const identity = await this.get(name);
+      if (!identity.status.suspended) return;
+      await this.#store.commit({
+        writes: [updateStatus(identityKind, identity, { suspended: false })],
+        events: [
+          { subject: referenceTo(identityKind, identity), reason: "Confirmed", message: describeGrants(identity.spec) },
+        ],
+        actor,
+      });
+    });
+  }
+
+  async list({ rights, actor }: Call): Promise<Whole<Identity>[]> {
+    const all = await this.#store.all(identityKind, "");
+    return all.filter(({ metadata, spec }) => metadata.name === actor || mayManage(rights, spec));
+  }
+
+  async get(name: string): Promise<Whole<Identity>> {
+    const identity = await this.#store.get(identityKind, "", checkedName("name", name));
+    if (identity) return identity;
+    throw new ApiError(
+      status.NOT_FOUND,
+      "NOT_FOUND",
+      `there is no identity named ${name}; see \`oakum identity list\``,
+    );
+  }
+
+  #draft(name: string, spec: object): Write<Whole<Identity>> {
+    return create(identityKind, { metadata: { name }, spec, status: { issuer: this.#installation.signer.name } });
+  }
+
+  async #certify(
+    write: Write<Whole<Identity>>,
+    publicKey: Buffer,
+    actor: string,
+    checks: readonly Write[] = [],
+  ): Promise<CertifiedIdentity> {
+    const { signer, trusted } = this.#installation;
+    const { resource: identity } = write;
+    const { name, uid } = identity.metadata;
+    const lifetimeMs = identity.spec.expiresAt && identity.spec.expiresAt.getTime() - Date.now();
+    const certificate = signer.certify({ type: "user", name, uid }, publicKey, { lifetimeMs });
+    const event = {
+      subject: referenceTo(identityKind, identity),
+      reason: write.op === "create" ? "Created" : "Renewed",
+      message: describeGrants(identity.spec),
+    };
+    await this.#store.commit({ writes: [write, ...checks], events: [event], actor });
+    return { identity, certificate, caCertificates: trusted };
+  }
+}

@@ -1,0 +1,74 @@
+import type { RotateMasterKeyResponse } from "../../api/index.js";
+import { type Entry, isKind, kinds } from "../../api/kinds.js";
+import { failedPrecondition } from "../../rpc/errors.js";
+import { type Keyring, keyIdOf } from "../../secrets/keyring.js";
+import { sealSecretData, unsealSecretData } from "../../secrets/secret-data.js";
+import { retryConflicts, type Store } from "../../store/store.js";
+import { update, updateStatus, type Write } from "../../store/writes.js";
+import { EtcdBackups } from "../etcd-backups.js";
+import { outputName } from "../hosts/host-logs.js";
+import { CA_KEY, editInstallation, type Installation, SEED } from "./installation.js";
+import { requireKeysInUse, requireOfReplicas } from "./replicas.js";
+
+const WRITES_PER_COMMIT = 20;
+
+function resealed(entry: Entry, keyring: Keyring): Write[] {
+  const isOld = (sealed: Buffer): boolean => sealed.length > 0 && keyIdOf(sealed) !== keyring.currentId;
+  if (isKind(entry, kinds.secret) && isOld(entry.resource.spec.sealed)) {
+    const { metadata, spec } = entry.resource;
+    const sealed = sealSecretData(keyring, metadata, unsealSecretData(keyring, metadata, spec.sealed));
+    return [update(kinds.secret, entry.resource, { spec: { ...spec, sealed } })];
+  }
+  if (!isKind(entry, kinds.operation) || !isOld(entry.resource.status.sealedOutput)) return [];
+  const name = outputName(entry.resource);
+  const sealedOutput = keyring.seal(name, keyring.unseal(name, entry.resource.status.sealedOutput));
+  return [updateStatus(kinds.operation, entry.resource, { sealedOutput })];
+}
+
+/** Goes on until a whole look finds nothing, and resolves to how many there were. */
+async function resealAll(store: Store, keyring: Keyring): Promise<number> {
+  let total = 0;
+  const pass = async (): Promise<boolean> => {
+    const { entries } = await store.snapshot([kinds.secret, kinds.operation]);
+    const writes = entries.flatMap((entry) => resealed(entry, keyring));
+    for (let at = 0; at < writes.length; at += WRITES_PER_COMMIT) {
+      const some = writes.slice(at, at + WRITES_PER_COMMIT);
+      await store.commit({ writes: some });
+      total += some.length;
+    }
+    return writes.length > 0;
+  };
+  while (await retryConflicts(pass));
+  return total + (await new EtcdBackups(store.sql, keyring).resealKeys());
+}
+
+/** Each step leaves everything readable with the key file, so one that is cut off is finished by running it again. */
+export async function rotateMasterKey(
+  store: Store,
+  installation: Installation,
+  actor: string,
+): Promise<RotateMasterKeyResponse> {
+  const { keyring } = installation;
+  const ids = keyring.reload();
+  const masterKeyId = ids.at(-1) ?? "";
+  if (ids.length === 1 && masterKeyId === keyring.currentId)
+    throw failedPrecondition("NO_NEW_KEY", "there is no new key; run `oakum master-key add` first");
+  await requireOfReplicas(
+    store,
+    ({ masterKeyIds }) => masterKeyIds.includes(masterKeyId),
+    (addresses) => `the key file of oakum at ${addresses} lacks the key ${masterKeyId}; copy it there`,
+  );
+  const again = (name: string, sealed: Buffer): Buffer => keyring.seal(name, keyring.unseal(name, sealed), masterKeyId);
+  const record = await editInstallation(store, actor, ({ spec }) => {
+    if (spec.masterKeyId === masterKeyId) return undefined;
+    const authorities = spec.authorities.map((each) => ({ ...each, sealedKey: again(CA_KEY, each.sealedKey) }));
+    return {
+      change: { spec: { ...spec, masterKeyId, authorities, sealedSeed: again(SEED, spec.sealedSeed) } },
+      reason: "MasterKeyRotated",
+      message: `from ${spec.masterKeyId} to ${masterKeyId}`,
+    };
+  });
+  installation.follow(record);
+  await requireKeysInUse(store, record.metadata.revision);
+  return { masterKeyId, resealed: await resealAll(store, keyring) };
+}

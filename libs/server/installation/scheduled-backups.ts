@@ -1,0 +1,122 @@
+import { mkdir, rm, stat, statfs } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { parseDurationMs } from "../../api/units.js";
+import { messageOf, UsageError } from "../../base/errors.js";
+import { namesIn, replaceFile } from "../../base/files.js";
+import { quote } from "../../base/text.js";
+import { sleep } from "../../base/waiting.js";
+import { type BackupHeader, writeBackup } from "../../store/backup.js";
+import type { Store } from "../../store/store.js";
+import type { Logger } from "../../telemetry/log.js";
+import { recordBackup } from "./backups.js";
+import type { Installation } from "./installation.js";
+
+/** An `everyMs` of 0 takes none. */
+export type BackupSchedule = Readonly<{ folder: string; everyMs: number; keep: number }>;
+type Parts = Readonly<{ store: Store; installation: Installation; log: Logger }>;
+
+/** How often the folder is looked at. The first look waits as long, so that a backup does not add to the load of a start. */
+const CHECK_EVERY_MS = 300_000;
+/** The embedded database shares the disk, and must not run out of room because of its backups. */
+const MAX_RESERVE_BYTES = 2 * 1024 ** 3;
+const ABANDONED_DRAFT_MS = 86_400_000;
+
+export function backupScheduleFrom(env: NodeJS.ProcessEnv, dataDir: string): BackupSchedule {
+  const every = env.OAKUM_BACKUP_EVERY || "6h";
+  const everyMs = parseDurationMs(every);
+  if (everyMs === undefined || (everyMs > 0 && everyMs < 1_000))
+    throw new UsageError(`OAKUM_BACKUP_EVERY is ${quote(every)}; write a duration such as 6h, or 0 for no backups`);
+  const keep = env.OAKUM_BACKUP_KEEP || "28";
+  if (!/^[1-9]\d{0,5}$/.test(keep))
+    throw new UsageError(`OAKUM_BACKUP_KEEP is ${quote(keep)}; write how many backups to keep, such as 28`);
+  return { folder: resolve(env.OAKUM_BACKUP_DIR || join(dataDir, "backups")), everyMs, keep: Number(keep) };
+}
+
+/** One installation's backups in a folder. Other files are left alone, such as the backups of a database that was lost. */
+class BackupFolder {
+  readonly #path: string;
+  readonly #prefix: string;
+
+  constructor(path: string, installationId: string) {
+    this.#path = path;
+    this.#prefix = `oakum-${installationId}-`;
+  }
+
+  pathFor(time: Date): string {
+    return join(this.#path, `${this.#prefix}${time.toISOString().replace(/:|\.\d+/g, "")}.backup`);
+  }
+
+  /** The oldest first. */
+  async paths(): Promise<string[]> {
+    const isOwn = (name: string): boolean =>
+      name.startsWith(this.#prefix) && /^[\d-]+T\d{6}Z\.backup$/.test(name.slice(this.#prefix.length));
+    return (await namesIn(this.#path)).filter(isOwn).map((name) => join(this.#path, name));
+  }
+
+  /** A time in the future counts for nothing, so that a clock that was once wrong does not stop all backups. */
+  async hasOneSince(sinceMs: number): Promise<boolean> {
+    const from = this.pathFor(new Date(Math.max(0, sinceMs)));
+    const to = this.pathFor(new Date());
+    return (await this.paths()).some((path) => from < path && path <= to);
+  }
+
+  async prepare(): Promise<void> {
+    await mkdir(this.#path, { recursive: true, mode: 0o700 });
+    // A process that is killed in the middle of a backup leaves its draft.
+    for (const name of await namesIn(this.#path)) {
+      const path = join(this.#path, name);
+      if (name.startsWith(".oakum-") && Date.now() - (await stat(path)).mtimeMs > ABANDONED_DRAFT_MS) await rm(path);
+    }
+  }
+
+  /** Gives up old backups for room, but never the newest. */
+  async makeRoomFor(bytes: number): Promise<void> {
+    for (;;) {
+      const { bavail, blocks, bsize } = await statfs(this.#path);
+      if (bavail * bsize - bytes >= Math.min(MAX_RESERVE_BYTES, (blocks * bsize) / 10)) return;
+      const [oldest, next] = await this.paths();
+      if (oldest === undefined || next === undefined)
+        throw new Error(`the disk of ${this.#path} is nearly full; make room, or set OAKUM_BACKUP_DIR`);
+      await rm(oldest);
+    }
+  }
+
+  async keepOnly(count: number, newest: string): Promise<void> {
+    const others = (await this.paths()).filter((path) => path !== newest);
+    for (const path of others.slice(0, Math.max(0, others.length - (count - 1)))) await rm(path, { force: true });
+  }
+}
+
+async function backUpInto(folder: BackupFolder, keep: number, parts: Parts, signal: AbortSignal): Promise<void> {
+  const { store, installation } = parts;
+  await folder.prepare();
+  const path = folder.pathFor(new Date());
+  let header: BackupHeader | undefined;
+  await replaceFile(path, "", 0o600, async (file) => {
+    header = await writeBackup(store.bulkSql, installation.keyring, async (data) => {
+      signal.throwIfAborted();
+      await folder.makeRoomFor(data.length);
+      await file.writeFile(data);
+    });
+  });
+  await folder.keepOnly(keep, path);
+  if (header) await recordBackup(store, "service:topology", header);
+}
+
+/** Takes a backup whenever the folder's newest is too old, until the signal aborts. */
+export async function keepBackingUp(schedule: BackupSchedule, parts: Parts, signal: AbortSignal): Promise<void> {
+  const { installation, log } = parts;
+  const folder = new BackupFolder(schedule.folder, installation.id);
+  while (schedule.everyMs > 0) {
+    await sleep(Math.min(schedule.everyMs, CHECK_EVERY_MS), signal);
+    if (signal.aborted) return;
+    // After a restore, the backups of what was lost may be needed, and copies of the old state must not push them out.
+    if (installation.isPaused) continue;
+    try {
+      if (!(await folder.hasOneSince(Date.now() - schedule.everyMs)))
+        await backUpInto(folder, schedule.keep, parts, signal);
+    } catch (error) {
+      if (!signal.aborted) log.error({ error: messageOf(error) }, "cannot take the scheduled backup; retrying later");
+    }
+  }
+}

@@ -1,0 +1,87 @@
+import { status } from "@grpc/grpc-js";
+import type { HubAddress } from "../api/index.js";
+import { compareText } from "../base/order.js";
+import type { Credentials } from "../pki/identity.js";
+import { Connection } from "../rpc/client.js";
+import type { Endpoint } from "../rpc/endpoint.js";
+import { ApiError } from "../rpc/errors.js";
+import { listReplicas } from "../store/replicas.js";
+import { readSetting, writeSetting } from "../store/settings.js";
+import type { Store } from "../store/store.js";
+
+export const SERVICE_NAMES = ["topology", "provisioner", "node-agent"] as const;
+export type ServiceName = (typeof SERVICE_NAMES)[number];
+
+const MOST_HUBS = 8;
+
+/** The services find each other through the database, so none needs the others' addresses as settings. */
+export async function findEndpoint(store: Store, service: ServiceName): Promise<Endpoint> {
+  const [best] = await listReplicas(store.sql, service);
+  if (best) return { address: best.address, publicAddress: best.publicAddress };
+  throw new ApiError(
+    status.UNAVAILABLE,
+    "SERVICE_MISSING",
+    `no ${service} service has run yet; run \`oakum serve ${service}\``,
+  );
+}
+
+/** With those that are down, as they may be back by the time an agent needs them. The order is stable. */
+export async function findHubs(store: Store): Promise<HubAddress[]> {
+  const replicas = (await listReplicas(store.sql, "node-agent")).slice(0, MOST_HUBS);
+  const hubs = new Map(replicas.map(({ address, publicAddress }) => [address, { address, publicAddress }]));
+  return [...hubs.values()].sort((a, b) => compareText(a.address, b.address));
+}
+
+type KnownBuild = Readonly<{ version: string; size: number; sha256: string }>;
+
+/** `packageProblem` says why the hub has no package of the agent for any host, if it has none. */
+type AgentOffer = Readonly<{ builds: readonly KnownBuild[]; packageProblem?: string | undefined }>;
+
+export function announceAgentBuilds(store: Store, offer: AgentOffer): Promise<void> {
+  return writeSetting(store.sql, "agent-builds", offer);
+}
+
+export async function findPackageProblem(store: Store): Promise<string | undefined> {
+  return (await readSetting<AgentOffer>(store.sql, "agent-builds"))?.packageProblem;
+}
+
+export async function findAgentBuilds(store: Store): Promise<readonly KnownBuild[]> {
+  return (await readSetting<AgentOffer>(store.sql, "agent-builds"))?.builds ?? [];
+}
+
+/** Connections to the other services' leaders, which follow them when they move. */
+export class Peers {
+  readonly #store: Store;
+  readonly #open = new Map<ServiceName, Connection>();
+  #credentials: Credentials;
+
+  constructor(store: Store, credentials: Credentials) {
+    this.#store = store;
+    this.#credentials = credentials;
+  }
+
+  /** They change when the CA is rotated. */
+  get credentials(): Credentials {
+    return this.#credentials;
+  }
+
+  use(credentials: Credentials): void {
+    this.#credentials = credentials;
+    this.close();
+  }
+
+  async connect(service: ServiceName): Promise<Connection> {
+    const { address } = await findEndpoint(this.#store, service);
+    const known = this.#open.get(service);
+    if (known?.address === address) return known;
+    known?.close();
+    const connection = new Connection(address, this.#credentials);
+    this.#open.set(service, connection);
+    return connection;
+  }
+
+  close(): void {
+    for (const connection of this.#open.values()) connection.close();
+    this.#open.clear();
+  }
+}

@@ -1,0 +1,136 @@
+// Everything here is an address, a number or a name that has been checked, so nothing needs quoting.
+import type { BalancerAssignment } from "../../../../libs/api/index.js";
+import { formatAddress } from "../../../../libs/base/address.js";
+import { isAddress, numberOf } from "../../../../libs/base/networks.js";
+import { groupBy } from "../../../../libs/base/order.js";
+import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
+
+/** `healthy` are the members that pass their check. */
+export type Balancing = BalancerAssignment & Readonly<{ healthy: readonly string[] }>;
+
+/** The hosts that agree on which of them holds an address. */
+type Election = Pick<BalancerAssignment, "address" | "ownAddress" | "peers">;
+
+export const FOLDER = "/etc/oakum-agent/ingress";
+export const NGINX = {
+  unit: "oakum-ingress.service",
+  config: `${FOLDER}/nginx.conf`,
+  pid: "/run/oakum-ingress.pid",
+} as const;
+export const VRRP = {
+  unit: "oakum-ingress-address.service",
+  config: `${FOLDER}/keepalived.conf`,
+  pid: "/run/oakum-keepalived.pid",
+} as const;
+
+/** How long a connection to a member that has been taken out may go on. */
+const DRAIN_SECONDS = 30;
+
+/** The agent runs as root, so it checks again what the hub has checked. */
+export function checkAssignment({ address, ownAddress, members = [], peers }: Election & { members?: string[] }): void {
+  const stray = [address, ownAddress, ...members, ...peers].find((each) => !isAddress(each));
+  if (stray !== undefined) throw new Error(`${JSON.stringify(stray)} is not an IP address`);
+}
+
+export function nginxConfig(ingresses: readonly Balancing[], streamModule: string): string {
+  const servers = ingresses.map(({ address, port, targetPort, members, healthy }, at) => {
+    // If none passes, the check may be what is wrong, so all are tried.
+    const upstreams = (healthy.length > 0 ? healthy : members).map(
+      (host) => `server ${formatAddress({ host, port: targetPort })} max_fails=0;`,
+    );
+    return `  upstream ingress${at} { least_conn; ${upstreams.join(" ") || "server 127.0.0.1:1 down;"} }
+  server { listen ${formatAddress({ host: address, port })}; proxy_pass ingress${at}; }\n`;
+  });
+  return `${OWN_FILE_HEADER}load_module ${streamModule};
+pid ${NGINX.pid};
+error_log syslog:server=unix:/dev/log;
+worker_processes auto;
+worker_rlimit_nofile 16384;
+worker_shutdown_timeout ${DRAIN_SECONDS}s;
+events { worker_connections 8000; }
+stream {
+  proxy_connect_timeout 1s;
+  proxy_timeout 1h;
+${servers.join("")}}
+`;
+}
+
+export const KEEPALIVED_SETTINGS = "  vrrp_version 3\n  vrrp_garp_master_refresh 5\n  vrrp_garp_lower_prio_delay 1\n";
+
+/** `device` is the one that peers are heard on, and `addressDevice` the one that gets the address. */
+export function vrrpInstance(
+  { address, ownAddress, peers }: Election,
+  settings: readonly string[],
+  device: string,
+  addressDevice = device,
+): string {
+  // With no peer, keepalived would turn to multicast, and drop the address at the reload that brings the first.
+  const listeners = peers.length > 0 ? peers : [address.includes(":") ? "ff02::12" : "224.0.0.18"];
+  return `vrrp_instance at_${address.replace(/\W/g, "_")} {
+  state BACKUP
+  nopreempt
+  priority 100
+${settings.map((line) => `  ${line}\n`).join("")}  interface ${device}
+  virtual_router_id ${(numberOf(address) % 255n) + 1n}
+  advert_int 0.5
+  unicast_src_ip ${ownAddress}
+  unicast_peer {
+${listeners.map((peer) => `    ${peer}\n`).join("")}  }
+  virtual_ipaddress {
+    ${address}${addressDevice === device ? "" : ` dev ${addressDevice}`}
+  }
+}\n`;
+}
+
+/** Undefined if this host may hold no address. With `nopreempt`, one that comes back takes nothing from the holder. */
+export function keepalivedConfig(
+  ingresses: readonly Balancing[],
+  deviceFor: (ingress: Balancing) => string,
+): string | undefined {
+  const byAddress = [
+    ...groupBy(
+      ingresses.filter(({ active }) => active),
+      ({ address }) => address,
+    ).values(),
+  ];
+  const instances = byAddress.flatMap(([ingress]) => (ingress ? vrrpInstance(ingress, [], deviceFor(ingress)) : []));
+  const common = `global_defs {\n${KEEPALIVED_SETTINGS}}\n`;
+  return instances.length > 0 ? OWN_FILE_HEADER + common + instances.join("") : undefined;
+}
+
+export const nginxUnit = (program: string): string => `${OWN_FILE_HEADER}[Unit]
+Description=Oakum's ingresses
+After=network.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=forking
+PIDFile=${NGINX.pid}
+ExecStart=${program} -c ${NGINX.config}
+ExecReload=${program} -c ${NGINX.config} -s reload
+KillSignal=SIGQUIT
+KillMode=mixed
+TimeoutStopSec=${DRAIN_SECONDS + 5}
+Restart=always
+RestartSec=1
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+/** It stops with nginx, which hands the address on, and starts with it again. */
+export const keepalivedUnit = (program: string): string => `${OWN_FILE_HEADER}[Unit]
+Description=The addresses of oakum's ingresses
+BindsTo=${NGINX.unit}
+After=${NGINX.unit} network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart=${program} --dont-fork --vrrp --use-file ${VRRP.config} --pid ${VRRP.pid} --vrrp_pid /run/oakum-vrrp.pid
+ExecReload=kill -HUP $MAINPID
+Restart=always
+RestartSec=1
+
+[Install]
+WantedBy=${NGINX.unit}
+`;

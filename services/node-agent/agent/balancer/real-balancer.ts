@@ -1,0 +1,79 @@
+import { existsSync } from "node:fs";
+import { mkdir, rm } from "node:fs/promises";
+import { readText } from "../../../../libs/base/files.js";
+import { findProgram, run } from "../../../../libs/base/programs.js";
+import { deviceFor, deviceWith } from "../drivers/devices.js";
+import type { ServiceManager } from "../drivers/host/service-manager.js";
+import {
+  type Balancing,
+  FOLDER,
+  keepalivedConfig,
+  keepalivedUnit,
+  NGINX,
+  nginxConfig,
+  nginxUnit,
+  VRRP,
+} from "./configs.js";
+import { OwnUnits } from "./own-units.js";
+import { probe } from "./probe.js";
+import type { BalancerPrograms } from "./programs.js";
+
+const STREAM_MODULES = ["/usr/lib/nginx/modules/ngx_stream_module.so", "/usr/lib64/nginx/modules/ngx_stream_module.so"];
+
+async function nginxWorkers(): Promise<string[]> {
+  const master = (await readText(NGINX.pid))?.trim();
+  return (await readText(`/proc/${master}/task/${master}/children`))?.split(" ").filter(Boolean) ?? childrenOf(master);
+}
+
+/** For kernels that list no children. */
+async function childrenOf(pid: string | undefined): Promise<string[]> {
+  if (!pid) return [];
+  return (await run(["pgrep", "--parent", pid]).catch(() => "")).split("\n").filter(Boolean);
+}
+
+/** nginx and keepalived as units of their own, so that they go on, and start at boot, without the agent. */
+export class RealBalancer implements BalancerPrograms {
+  readonly probe = probe;
+  readonly #units: OwnUnits;
+  #draining: string[] = [];
+
+  constructor(services: ServiceManager) {
+    this.#units = new OwnUnits(services);
+  }
+
+  isSetUp(): boolean {
+    return existsSync(FOLDER);
+  }
+
+  holds({ address }: Balancing): boolean {
+    return deviceWith(address) !== undefined;
+  }
+
+  async load(ingresses: readonly Balancing[]): Promise<void> {
+    if (ingresses.length === 0) {
+      for (const part of [VRRP, NGINX]) await this.#units.remove(part);
+      return rm(FOLDER, { recursive: true, force: true });
+    }
+    const [nginx, keepalived, module] = [
+      findProgram("nginx"),
+      findProgram("keepalived"),
+      STREAM_MODULES.find(existsSync),
+    ];
+    if (!nginx || !keepalived || !module)
+      throw new Error("keepalived, nginx and its stream module are not all installed yet");
+    const addresses = keepalivedConfig(ingresses, ({ address }) => deviceFor(address));
+    await mkdir(FOLDER, { recursive: true });
+    if (addresses === undefined) await this.#units.remove(VRRP);
+    await this.#units.keep(NGINX, nginxUnit(nginx), nginxConfig(ingresses, module), async () => {
+      // nginx lets its old workers finish their connections.
+      this.#draining = [...this.#draining, ...(await nginxWorkers())];
+    });
+    if (addresses !== undefined) await this.#units.keep(VRRP, keepalivedUnit(keepalived), addresses);
+  }
+
+  olderConnections(): () => boolean {
+    this.#draining = this.#draining.filter((pid) => existsSync(`/proc/${pid}`));
+    const workers = this.#draining;
+    return () => workers.some((pid) => existsSync(`/proc/${pid}`));
+  }
+}

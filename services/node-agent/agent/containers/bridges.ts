@@ -1,0 +1,129 @@
+import { existsSync } from "node:fs";
+import { mkdir, rm } from "node:fs/promises";
+import type { NewBridge } from "../../../../libs/api/index.js";
+import { replaceFile } from "../../../../libs/base/files.js";
+import { findProgram, run, tryRun } from "../../../../libs/base/programs.js";
+import { sleep } from "../../../../libs/base/waiting.js";
+import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
+import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
+import { UNIT_FOLDER } from "../drivers/host/boot-unit.js";
+import { runLater } from "../drivers/host/run-later.js";
+import { globalAddresses, type Link, readLinks } from "./links.js";
+
+export type KernelRoute = Readonly<{
+  dst: string;
+  gateway?: string;
+  metric?: number;
+  prefsrc?: string;
+  protocol?: string;
+  table?: string;
+  flags?: string[];
+}>;
+
+const FOLDER = "/etc/oakum-agent/bridges";
+const UNDO_PATH = "/run/oakum-bridges.undo";
+/** Longer than both probes can take. */
+const REVERT_AFTER_MS = 15_000;
+
+/** Its cause will not go by itself, and each further try would cut the host off again. */
+export class BridgeRefused extends Error {}
+
+function word(text: string | number): string {
+  if (!/^[\w:][\w.:/@-]*$/.test(String(text)))
+    throw new BridgeRefused(`${JSON.stringify(text)} cannot be part of a network command`);
+  return String(text);
+}
+
+function routeOn(device: string, { dst, gateway, metric, prefsrc, table, flags }: KernelRoute): string {
+  const parts = Object.entries({ via: gateway, metric, src: prefsrc, table }).flatMap(([name, value]) =>
+    value === undefined ? [] : `${name} ${word(value)}`,
+  );
+  return ["route replace", word(dst), ...parts, `dev ${device}`, ...(flags?.includes("onlink") ? ["onlink"] : [])].join(
+    " ",
+  );
+}
+
+/** Scripts for `ip -batch`. The second undoes any part of the first. */
+function bridgeScripts(
+  { name, device, mac }: NewBridge,
+  link: Link,
+  all: readonly KernelRoute[],
+): Readonly<{ build: string; undo: string }> {
+  const [bridge, port] = [word(name), word(device)];
+  const addresses = globalAddresses(link).map(({ local, prefixlen }) => word(`${local}/${prefixlen}`));
+  // Those that reach a gateway come before those that need one.
+  const routes = all
+    .filter(({ protocol }) => protocol !== "kernel")
+    .sort((a, b) => Number(Boolean(a.gateway)) - Number(Boolean(b.gateway)));
+  const moveTo = (target: string): string[] => [
+    ...addresses.map((address) => `address replace ${address} dev ${target}${address.includes(":") ? " nodad" : ""}`),
+    ...routes.map((route) => routeOn(target, route)),
+  ];
+  const build = [
+    `link add name ${bridge} address ${word(mac)} mtu ${word(link.mtu)} type bridge`,
+    `link set dev ${bridge} up`,
+    `link set dev ${port} master ${bridge}`,
+    `address flush dev ${port} scope global`,
+    ...moveTo(bridge),
+  ];
+  return { build: `${build.join("\n")}\n`, undo: `${[`link delete dev ${bridge}`, ...moveTo(port)].join("\n")}\n` };
+}
+
+async function routesOf(device: string): Promise<KernelRoute[]> {
+  const lists = await Promise.all(
+    ["-4", "-6"].map((family) => run(["ip", "-json", family, "route", "show", "table", "all", "dev", device])),
+  );
+  return lists.flatMap((text): KernelRoute[] => JSON.parse(text || "[]")).filter(({ table }) => table !== "local");
+}
+
+/** The host's own network set-up knows nothing of the bridge, so it is built again after that at each boot. */
+async function keepForBoot(name: string, build: string, ip: string): Promise<void> {
+  const unit = `oakum-bridge-${name}.service`;
+  await mkdir(FOLDER, { recursive: true });
+  await replaceFile(`${FOLDER}/${name}`, build, 0o644);
+  const text = `${OWN_FILE_HEADER}[Unit]
+Description=The bridge ${name}, for containers
+Wants=network-online.target
+After=network-online.target network.target
+Before=oakum-agent.service machines.target lxd.service libvirtd.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=${ip} -batch ${FOLDER}/${name}
+
+[Install]
+WantedBy=multi-user.target
+`;
+  await replaceFile(`${UNIT_FOLDER}/${unit}`, text, 0o644);
+  await run(["systemctl", "enable", unit]);
+}
+
+/** As with firewall rules: a timer that outlives the agent undoes it, unless a new connection to the hub succeeds. */
+export async function buildBridge(bridge: NewBridge, delayMs: number, probeHub: HubProbe): Promise<void> {
+  const [ip, link] = [findProgram("ip") ?? "ip", (await readLinks()).find(({ ifname }) => ifname === bridge.device)];
+  if (link === undefined) throw new Error(`the device ${bridge.device} is gone`);
+  if (globalAddresses(link).some(({ dynamic }) => dynamic)) {
+    throw new BridgeRefused(
+      `${bridge.device} gets its address by DHCP or from a router, which a bridge would lose; make one in the host's own network settings`,
+    );
+  }
+  if (existsSync(`/sys/class/net/${bridge.name}`))
+    throw new BridgeRefused(`a device named ${bridge.name} is in the way; remove it`);
+  if (!(await probeHub.answers()))
+    throw new Error("a new bridge is kept only once the hub answers, and it cannot be reached");
+  const { build, undo } = bridgeScripts(bridge, link, await routesOf(bridge.device));
+  await replaceFile(UNDO_PATH, undo);
+  const callOff = await runLater("oakum-bridge-revert", [ip, "-force", "-batch", UNDO_PATH], REVERT_AFTER_MS + delayMs);
+  const built = await tryRun([ip, "-batch", "-"], { input: build });
+  if (built.code === 0) await sleep(delayMs);
+  const reached = built.code === 0 && (await probeHub.answers());
+  const isHubBusy = built.code === 0 && !reached && (await probeHub.accepts());
+  if (!reached) await tryRun([ip, "-force", "-batch", UNDO_PATH]);
+  await callOff();
+  await rm(UNDO_PATH);
+  if (reached) return keepForBoot(bridge.name, build, ip);
+  if (isHubBusy) throw new Error("a new bridge is kept only once the hub answers, and it is too busy to");
+  const cause = built.code === 0 ? "cut this host off from the hub" : `could not be built (${built.stderr.trim()})`;
+  throw new BridgeRefused(`the bridge ${bridge.name} ${cause}, so ${bridge.device} is as it was`);
+}

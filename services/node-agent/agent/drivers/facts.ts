@@ -1,0 +1,78 @@
+import { existsSync } from "node:fs";
+import { hostname, type NetworkInterfaceInfo, networkInterfaces } from "node:os";
+import { AGENT_PATHS, type AgentSettings } from "../../../../libs/agent-package/layout.js";
+import { HostFacts } from "../../../../libs/api/index.js";
+import { cgroupVersion } from "../../../../libs/base/cgroups.js";
+import { sha256 } from "../../../../libs/base/digest.js";
+import { namesIn, readJson, readText } from "../../../../libs/base/files.js";
+import { normalNetwork } from "../../../../libs/base/networks.js";
+import { tryRun } from "../../../../libs/base/programs.js";
+import { inContainer } from "./host/kernel.js";
+
+/** Interfaces of container runtimes and pod networks. Their addresses repeat from host to host, or come and go. */
+export const VIRTUAL_DEVICE =
+  /^(lo$|docker|br-[0-9a-f]{12}$|vb-|veth|cni|flannel|cali|cilium|lxc|lxd|kube-|nodelocal|virbr|vnet|tunl|vxlan|podman)/;
+
+export async function readOs(): Promise<Pick<HostFacts, "os" | "osId" | "osFamily">> {
+  const text = (await readText("/etc/os-release")) ?? "";
+  const field = (name: string): string => new RegExp(`^${name}=["']?([^"'\n]*)`, "m").exec(text)?.[1] ?? "";
+  const lineage = `${field("ID")} ${field("ID_LIKE")}`;
+  const osFamily = /\b(debian|ubuntu)\b/.test(lineage)
+    ? "debian"
+    : /\b(rhel|fedora|centos)\b/.test(lineage)
+      ? "rhel"
+      : "";
+  return { os: field("PRETTY_NAME"), osId: field("ID"), osFamily };
+}
+
+/** Some of these only root can read. */
+const readLine = async (path: string): Promise<string> => (await readText(path).catch(() => ""))?.trim() ?? "";
+
+async function isRpmInstalled(name: string): Promise<boolean> {
+  const result = await tryRun(["rpm", "--query", "--quiet", "--", name]).catch(() => undefined);
+  return result?.code === 0;
+}
+
+export function ownInterfaces(): NetworkInterfaceInfo[] {
+  return Object.entries(networkInterfaces())
+    .flatMap(([name, all = []]) => (VIRTUAL_DEVICE.test(name) ? [] : all))
+    .filter(({ address }) => !/^(fe80:|169\.254\.)/.test(address));
+}
+
+/** Empty without systemd, as an upgrade changes Node through the agent's unit. */
+export function replaceableNodeVersion(): string {
+  return existsSync("/run/systemd/system") ? process.versions.node : "";
+}
+
+export async function readFacts(agentVersion: string): Promise<HostFacts> {
+  const own = ownInterfaces();
+  const singles = own.filter(({ cidr }) => /\..*\/32$|\/128$/.test(cidr ?? ""));
+  const networks = own.flatMap((each) => (!singles.includes(each) && normalNetwork(each.cidr ?? "")) || []);
+  const links = (await namesIn("/sys/class/net")).filter((name) => !VIRTUAL_DEVICE.test(name));
+  const physical = links.filter((name) => existsSync(`/sys/class/net/${name}/device`));
+  const hardware = await Promise.all(
+    (physical.length > 0 ? physical : links).map((name) => readLine(`/sys/class/net/${name}/address`)),
+  );
+  const machineId = await readLine("/etc/machine-id");
+  // Only root can read the settings, and `oakum host plan` runs without root too.
+  const settings = await readJson<AgentSettings>(AGENT_PATHS.settings).catch(() => undefined);
+  const os = await readOs();
+  return HostFacts.fromPartial({
+    ...os,
+    hasOwnContainerd: os.osFamily === "rhel" && (await isRpmInstalled("containerd")),
+    hostname: hostname(),
+    architecture: process.arch === "x64" ? "amd64" : process.arch,
+    agentVersion,
+    nodeVersion: replaceableNodeVersion(),
+    cgroupVersion: cgroupVersion(),
+    container: inContainer(),
+    hubMirror: settings?.hubMirror,
+    addresses: own.map(({ address }) => address),
+    singleAddresses: singles.map(({ address }) => address),
+    networks: [...new Set(networks)],
+    // systemd asks that the id itself stay on the machine.
+    machineId: machineId && sha256(`oakum ${machineId}`).slice(0, 32),
+    productUuid: inContainer() ? "" : await readLine("/sys/class/dmi/id/product_uuid"),
+    hardwareAddresses: hardware.filter((address) => /^([0-9a-f]{2}:){5}/.test(address) && /[1-9a-f]/.test(address)),
+  });
+}

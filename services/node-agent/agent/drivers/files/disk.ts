@@ -1,0 +1,208 @@
+import { isUtf8 } from "node:buffer";
+import { randomBytes } from "node:crypto";
+import { constants, existsSync } from "node:fs";
+import { chmod, chown, link, lstat, readFile, rename, rm, unlink, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { codeOf } from "../../../../../libs/base/errors.js";
+import { readJson, replaceFile, unlessMissing, withScratch } from "../../../../../libs/base/files.js";
+import { lastLines, run, tryRun } from "../../../../../libs/base/programs.js";
+import { MAX_RESOURCE_BYTES } from "../../../../../libs/model/manifest/limits.js";
+import type { Aspect, FileObservation, FileStore, WantedFile } from "../host/file-store.js";
+import { atSafePath } from "./folders.js";
+import { explainFailure, type FileState, isUnreplaceable, writeInPlace } from "./in-place.js";
+
+const CHECK_TIMEOUT_MS = 60_000;
+const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
+
+/** A file as it was, with its content in base64. */
+type SavedFile = Readonly<{ content: string; mode: number; uid: number; gid: number }>;
+
+/**
+ * `copy` is the name of a hard link to the old file, beside it. A file that can have no such link, such as a
+ * mount point, is `saved` in the note itself. A file that was missing has neither.
+ */
+type Undo = Readonly<{ path: string; copy?: string; saved?: SavedFile }>;
+
+type DraftCheck = (draftPath: string) => Promise<void>;
+
+type WantedBytes = Omit<WantedFile, "content"> & Readonly<{ content: string | Uint8Array }>;
+
+const hasSelinux = (): boolean => existsSync("/sys/fs/selinux/enforce");
+
+async function accountId(database: "passwd" | "group", name: string): Promise<number | undefined> {
+  if (name === "root") return 0;
+  if (/^\d+$/.test(name)) return Number(name);
+  const local = (await readFile(`/etc/${database}`, "utf8")).split("\n").find((line) => line.startsWith(`${name}:`));
+  const entry = local ?? (await tryRun(["getent", database, "--", name])).stdout;
+  return entry === "" ? undefined : Number(entry.split(":")[2]);
+}
+
+async function requiredId(database: "passwd" | "group", name: string, otherwise: number): Promise<number> {
+  const id = name === "" ? otherwise : await accountId(database, name);
+  if (id === undefined) throw new Error(`this host has no ${database === "passwd" ? "user" : "group"} named ${name}`);
+  return id;
+}
+
+/** Shows `accept` a draft of a file whose own folder takes none. */
+function checkElsewhere(path: string, { content, mode, uid, gid }: FileState, accept: DraftCheck): Promise<void> {
+  return withScratch(async (folder) => {
+    const draftPath = join(folder, basename(path));
+    await writeFile(draftPath, content);
+    await chown(draftPath, uid, gid);
+    await chmod(draftPath, mode);
+    await accept(draftPath);
+  });
+}
+
+async function saveFile(safePath: string): Promise<SavedFile> {
+  const { mode, uid, gid } = await lstat(safePath);
+  const content = await readFile(safePath, { flag: READ_NO_LINK, encoding: "base64" });
+  return { content, mode: mode & 0o7777, uid, gid };
+}
+
+/** Makes the link that `copy` names, or else resolves to an undo that needs none. */
+async function prepareUndo(undo: Undo): Promise<Undo> {
+  const { path, copy } = undo;
+  if (copy === undefined) return undo;
+  return atSafePath(path, async (safePath) => {
+    try {
+      await link(safePath, join(dirname(safePath), copy));
+      return undo;
+    } catch (error) {
+      const takesNoLink = ["EXDEV", "EROFS", "EPERM", "EACCES"].includes(codeOf(error) ?? "");
+      if (!takesNoLink || !(await lstat(safePath)).isFile()) throw explainFailure(path, error);
+      return { path, saved: await saveFile(safePath) };
+    }
+  });
+}
+
+export class Disk implements FileStore {
+  readonly #undoPath: string;
+
+  constructor(stateDir: string) {
+    this.#undoPath = join(stateDir, "undo.json");
+  }
+
+  async observe(path: string, wanted?: WantedBytes): Promise<FileObservation> {
+    const stats = await unlessMissing(lstat(path));
+    if (stats === undefined) return { type: "missing" };
+    if (!stats.isFile()) return { type: stats.isSymbolicLink() ? "link" : "other" };
+    if (wanted === undefined) return { type: "file", differs: [] };
+
+    const content = Buffer.from(wanted.content);
+    const differs: Aspect[] = [];
+    if (stats.size !== content.length || !content.equals(await readFile(path, { flag: READ_NO_LINK })))
+      differs.push("content");
+    if (!wanted.keepsMode && (stats.mode & 0o7777) !== wanted.mode) differs.push("mode");
+    if (wanted.owner && stats.uid !== (await accountId("passwd", wanted.owner))) differs.push("owner");
+    if (wanted.group && stats.gid !== (await accountId("group", wanted.group))) differs.push("group");
+    return { type: "file", differs };
+  }
+
+  read(path: string): Promise<Buffer | undefined> {
+    return unlessMissing(readFile(path));
+  }
+
+  async original(path: string): Promise<WantedFile | undefined> {
+    const { size, mode, uid, gid } = await lstat(path);
+    const bytes = size <= MAX_RESOURCE_BYTES ? await readFile(path) : undefined;
+    return bytes && isUtf8(bytes)
+      ? { content: bytes.toString(), mode: mode & 0o7777, owner: String(uid), group: String(gid) }
+      : undefined;
+  }
+
+  async write(path: string, wanted: WantedBytes, accept?: DraftCheck): Promise<void> {
+    const stats = await unlessMissing(lstat(path));
+    const before = stats?.isFile() ? stats : undefined;
+    const uid = await requiredId("passwd", wanted.owner, before?.uid ?? -1);
+    const gid = await requiredId("group", wanted.group, before?.gid ?? -1);
+    // As with chown, the set-id bits do not pass to another owner.
+    const keptBits = before?.uid === uid && before.gid === gid ? 0o7777 : 0o777;
+    const mode = wanted.keepsMode && before ? before.mode & keptBits : wanted.mode;
+    const state = { content: wanted.content, mode, uid, gid };
+
+    async function put(safePath: string): Promise<void> {
+      let isAccepted = false;
+      try {
+        await replaceFile(safePath, wanted.content, mode, async (draft, draftPath) => {
+          // The SELinux label is one of the extended attributes.
+          const copy = ["--attributes-only", "--preserve=xattr", "--", path, "/proc/self/fd/3"];
+          if (before) await (hasSelinux() ? run : tryRun)(["cp", ...copy], { descriptors: [draft.fd] });
+          await draft.chown(uid, gid);
+          await accept?.(join(dirname(path), basename(draftPath)));
+          isAccepted = true;
+        });
+      } catch (error) {
+        if (before === undefined || !isUnreplaceable(error)) throw error;
+        if (accept && !isAccepted) await checkElsewhere(path, state, accept);
+        await writeInPlace(safePath, state);
+      }
+    }
+    await atSafePath(path, put).catch((error: unknown) => {
+      throw explainFailure(path, error);
+    });
+    // A new file has its folder's label, which need not be the one that the policy gives its name.
+    if (before === undefined && hasSelinux()) await run(["restorecon", "--", path]);
+  }
+
+  async remove(path: string): Promise<void> {
+    if ((await unlessMissing(lstat(path))) === undefined) return;
+    await atSafePath(path, (safePath) => unlink(safePath)).catch((error: unknown) => {
+      throw explainFailure(path, error);
+    });
+  }
+
+  async withUndo(paths: readonly string[], work: () => Promise<void>): Promise<void> {
+    const undos: Undo[] = [];
+    for (const path of paths) {
+      const copy = `.oakum-${randomBytes(6).toString("hex")}`;
+      undos.push((await unlessMissing(lstat(path))) ? { path, copy } : { path });
+    }
+    await replaceFile(this.#undoPath, JSON.stringify(undos));
+    try {
+      for (const [index, undo] of undos.entries()) undos[index] = await prepareUndo(undo);
+      if (undos.some(({ saved }) => saved)) await replaceFile(this.#undoPath, JSON.stringify(undos));
+      await work();
+    } catch (error) {
+      await this.undoUnfinished();
+      throw error;
+    }
+    await rm(this.#undoPath);
+    for (const { path, copy } of undos) if (copy) await this.remove(join(dirname(path), copy));
+  }
+
+  /** Puts back the files of a check that failed or never ended. */
+  async undoUnfinished(): Promise<void> {
+    for (const { path, copy, saved } of (await readJson<Undo[]>(this.#undoPath)) ?? []) {
+      if (saved) await this.#restoreSaved(path, saved);
+      else if (copy) await this.#restoreCopy(path, copy);
+      else await this.remove(path);
+    }
+    await rm(this.#undoPath, { force: true });
+  }
+
+  async #restoreSaved(path: string, { content, mode, uid, gid }: SavedFile): Promise<void> {
+    const wanted = { content: Buffer.from(content, "base64"), mode, owner: String(uid), group: String(gid) };
+    const seen = await this.observe(path, wanted);
+    // A file that could not be changed cannot be written back either.
+    if (seen.type !== "file" || seen.differs.length > 0) await this.write(path, wanted);
+  }
+
+  async #restoreCopy(path: string, copy: string): Promise<void> {
+    await atSafePath(path, async (safePath) => {
+      const copyPath = join(dirname(safePath), copy);
+      if ((await unlessMissing(lstat(copyPath))) === undefined) return;
+      await rename(copyPath, safePath);
+      // Renaming a link onto another link to the same file leaves both.
+      await rm(copyPath, { force: true });
+    });
+  }
+
+  async check([program = "", ...args]: readonly string[]): Promise<void> {
+    const { code, stdout, stderr } = await tryRun([program, ...args], {
+      timeoutMs: CHECK_TIMEOUT_MS,
+      killSignal: "SIGKILL",
+    });
+    if (code !== 0) throw new Error(lastLines(stderr || stdout) || `it exited with ${code}`);
+  }
+}

@@ -1,0 +1,192 @@
+import type { Assignment, FirewallRule } from "../../../../../libs/api/index.js";
+import { readJson, replaceFile } from "../../../../../libs/base/files.js";
+import { Limiter } from "../../../../../libs/base/waiting.js";
+import type { Goal } from "../driver.js";
+
+import type { RefreshOutcome, WorkingSource } from "./package-sources.js";
+
+type Lists = {
+  /** Packages that oakum holds, as against those that an administrator does. */
+  heldPackages: string[];
+  /** Units that still owe a restart for a file or a package that has changed. */
+  pendingRestarts: string[];
+  /** Files whose check has not run since a package's version changed. */
+  pendingChecks: string[];
+  /** `AREA PATH` for each file that oakum made for its own purposes, and so may remove. */
+  ownFiles: string[];
+  /** `USER:GROUP` for each membership that oakum added. */
+  memberships: string[];
+};
+
+/** The confirmed rules. */
+export type FirewallNotes = Readonly<{
+  allow: Record<string, FirewallRule>;
+  script: string;
+  /** Digests: of the script without its members, and of the kernel's listing of it. */
+  policy: string;
+  listing: string;
+  /** The addresses in the script. The notes of release 0.1 lack them. */
+  members?: Members | undefined;
+  /** The policy that was undone because it cut off the hub. */
+  rejected?: string | undefined;
+}>;
+
+/** How the host was before a change, for each thing that the change has touched. Files' copies are in `KeptFiles`. */
+export type UndoNotes = Readonly<{
+  /** By path: the units to restart if the file has to be put back. */
+  files: Record<string, string[]>;
+  /** `isStopped` if the change has stopped it on purpose, so that it need not stay up. */
+  units: Record<string, Readonly<{ ran: boolean; enabled?: boolean | undefined; isStopped?: boolean }>>;
+  sysctls: Record<string, string>;
+}>;
+
+/** A change that has not proved itself yet. */
+export type TrialNotes = Readonly<{
+  /** The state before it, as an encoded Assignment in base64. It holds Secrets. A new machine has none. */
+  before?: string | undefined;
+  /** The ids of the checks that passed before it. */
+  passed: string[];
+  /** The ids of the checks and problems that failed before it, and so say nothing about it. */
+  excused: string[];
+  /** Whether any step has been tried. */
+  hasActed: boolean;
+  undo: UndoNotes;
+  /** Set once the host has to go back. `attempt` stands for the state and the terms, which are not tried again. */
+  failure?: Readonly<{ attempt: string; area: string; target: string; message: string; isUndone: boolean }> | undefined;
+}>;
+
+/** A start or a restart that oakum has begun, and has not yet seen succeed. */
+export type PendingStart = Readonly<{
+  bootId: string;
+  begunAtMs: number;
+  /** Why the last try that has ended failed. */
+  failure?: string | undefined;
+  /** No try has been made since that failure. */
+  hasFailed?: boolean;
+  /** It is for replaced libraries, and so is owed even if no profile names the unit. */
+  isForLibraries?: boolean | undefined;
+}>;
+
+/** How an account was before its access was taken away, in case it is declared again before it can be removed. */
+export type AccessNotes = Readonly<{
+  shell: string;
+  groups: string[];
+  /** As in /etc/shadow: a number of days, or empty for never. */
+  expiry: string;
+  wasPasswordLocked: boolean;
+  /** The name under which its `authorized_keys` was set aside. */
+  keysCopy?: string | undefined;
+}>;
+
+/** What the agent must remember because the host itself cannot tell it. */
+export type NoteValues = Lists & {
+  firewall?: FirewallNotes | undefined;
+  /** True from a change of repositories until the package lists have been fetched. */
+  staleLists?: boolean;
+  /** True while the package manager runs, and so after the agent has died in such a run. */
+  installing?: boolean;
+  /** By package: the pinned version that oakum itself last installed. */
+  installedPins?: Record<string, string>;
+  /** Set from a change of packages until the services that use their old files have been looked for. */
+  replacedFiles?: "libraries" | "programs" | undefined;
+  staleServices?: StaleService[];
+  /** The accounts whose `authorized_keys` oakum has written. `inherited` has the lines whose keys were there before. */
+  authorisedKeys?: Record<string, Readonly<{ inherited: string[] }>>;
+  /** By account: the name of the copy of `authorized_keys` that comes back when the host's loan ends. */
+  keysBeforeLoan?: Record<string, Readonly<{ loan: string; copy: string }>>;
+  /** By path: the links and other files of which a copy comes back when the host's loan ends. */
+  originals?: Record<string, Readonly<{ restart: string[] }>> | undefined;
+  /** By sysctl: what the kernel showed after it took a value that it prints differently, or not at all. */
+  sysctlEchoes?: Record<string, Readonly<{ written: string; shown?: string | undefined }>>;
+  /** By repository: the last declaration that worked on this host. */
+  workingSources?: Record<string, WorkingSource>;
+  /** The last fetch of the package lists, if it found dead sources. */
+  failedRefresh?: RefreshOutcome | undefined;
+  updatesCheckedAtMs?: number;
+  /** By package: why its update has failed. That counts for as long as the package is unfinished. */
+  failedUpdates?: Record<string, string> | undefined;
+  /** When extended copies were last looked for, of the fetched keys that end soon. */
+  keysCheckedAtMs?: number;
+  /** The id of the boot in which an update came that needs a reboot. */
+  rebootOwedIn?: string;
+  /** The version that each unit's current run was started from. */
+  runningVersions?: Record<string, Readonly<{ run: string; version: string }>>;
+  spentPermit?: string;
+  spentWithoutProof?: boolean;
+  trial?: TrialNotes | undefined;
+  /** Whom the firewall rules of the last permitted state let in, in case the host goes back to them. */
+  permittedAddresses?: Pick<Assignment, "clusterAddresses" | "selectedAddresses">;
+  /** The digest of each probe that the host has taken on, by name. */
+  probes?: Record<string, string>;
+  /** The id of the boot in which each one-time unit was last run, or a unit was skipped by its condition. */
+  ranOnceIn?: Record<string, string>;
+  pendingStarts?: Record<string, PendingStart>;
+  /** `package NAME` or `file PATH` for each that owes a restart, and names a unit for it that does not exist. */
+  misnamedRestarts?: string[];
+  /** By alias: the unit's own name. Disabling a unit removes its aliases. */
+  unitAliases?: Record<string, string>;
+  /** The accounts that oakum has removed, whose ids no other account gets. */
+  formerAccounts?: Record<string, Readonly<{ uid: number; gid: number; home: string }>>;
+  lockedAccounts?: Record<string, AccessNotes>;
+};
+
+export class Notes {
+  readonly #path: string | undefined;
+  readonly #turns = new Limiter(1);
+  #values: NoteValues;
+
+  /** With no path, they last only as long as the object. */
+  constructor(path?: string, stored: Partial<NoteValues> = {}) {
+    this.#path = path;
+    const lists: Lists = { heldPackages: [], pendingRestarts: [], pendingChecks: [], ownFiles: [], memberships: [] };
+    this.#values = { ...lists, ...stored };
+  }
+
+  static async open(path: string): Promise<Notes> {
+    return new Notes(path, await readJson<NoteValues>(path));
+  }
+
+  get values(): Readonly<NoteValues> {
+    return this.#values;
+  }
+
+  change(edit: (values: Readonly<NoteValues>) => Partial<NoteValues>): Promise<void> {
+    return this.#turns.run(async () => {
+      const next = { ...this.#values, ...edit(this.#values) };
+      if (this.#path) await replaceFile(this.#path, JSON.stringify(next));
+      this.#values = next;
+    });
+  }
+
+  async add(list: keyof Lists, names: readonly string[]): Promise<void> {
+    if (names.every((name) => this.#values[list].includes(name))) return;
+    await this.change((values) => ({ [list]: [...new Set([...values[list], ...names])] }));
+  }
+
+  async remove(list: keyof Lists, names: readonly string[]): Promise<void> {
+    if (!names.some((name) => this.#values[list].includes(name))) return;
+    await this.change((values) => ({ [list]: values[list].filter((name) => !names.includes(name)) }));
+  }
+
+  /** Notes what `work` will owe before it starts, so that a crash cannot lose it, and takes that back if it fails. */
+  async owing(list: keyof Lists, names: readonly string[], work: () => Promise<void>): Promise<void> {
+    const newlyOwed = names.filter((name) => !this.#values[list].includes(name));
+    await this.add(list, newlyOwed);
+    await work().catch(async (error: unknown) => {
+      await this.remove(list, newlyOwed);
+      throw error;
+    });
+  }
+}
+
+/** One run of a service that uses a file which has since been replaced. */
+export type StaleService = Readonly<{
+  unit: string;
+  run: string;
+  file: string;
+  /** False where systemd refuses a restart, or where a restart would run a job again. */
+  restartable: boolean;
+}>;
+
+/** The addresses that come and go. */
+export type Members = Pick<Goal, "clusterAddresses" | "selectedAddresses">;

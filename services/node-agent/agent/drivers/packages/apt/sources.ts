@@ -1,0 +1,92 @@
+// Writes apt's sources, and reads repositories without touching the host's own lists.
+import { chmod, mkdir, readFile, realpath, stat } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import type { Repository } from "../../../../../../libs/api/index.js";
+import { withScratch } from "../../../../../../libs/base/files.js";
+import { OWN_FILE_HEADER } from "../../../../shared/managed-files.js";
+import type { Environment } from "../../host/installed-packages.js";
+import type { OwnFile } from "../../host/own-files.js";
+import { KEY_TIMEOUT_MS, type Remote, type Source } from "../../host/package-manager.js";
+import { isSameSource, type SourceEntry } from "../../host/package-sources.js";
+import { isArmoured } from "../signing-keys.js";
+import { unattended, versionsOf } from "./commands.js";
+import { formatEntry, MAIN_LIST, NATIVE_ARCHITECTURE, readEntries, SOURCES_FOLDER } from "./entries.js";
+import { aptUpdate, onlySources, WITHOUT_CACHE } from "./lists.js";
+
+export function sourceFile(
+  name: string,
+  { url, suite, components }: Repository,
+  keyPath: string,
+  settings: SourceEntry["settings"] = { "Signed-By": keyPath },
+): OwnFile {
+  const content = OWN_FILE_HEADER + formatEntry({ url, suite, components, settings });
+  return { path: `${SOURCES_FOLDER}/oakum-${name}.sources`, content };
+}
+
+/** Resolves to the options that make apt keep its lists in `folder`, and read only `source` if there is one. */
+async function scratchOptions(folder: string, source: Source | undefined): Promise<string[]> {
+  // apt fetches and verifies as a user of its own.
+  await chmod(folder, 0o755);
+  await mkdir(join(folder, "lists/partial"), { recursive: true });
+  const options = [`-oDir::State::Lists=${folder}/lists`, ...WITHOUT_CACHE];
+  if (source === undefined) return options;
+  const { name, repository, keyPath, settings } = source;
+  return [...options, ...(await onlySources(folder, sourceFile(name, repository, keyPath, settings).content))];
+}
+
+/** apt only warns of a component that the repository lacks, and then goes on without it. */
+function missingComponents({ components }: Repository, stderr: string): string[] {
+  const warnings = stderr.split("\n").filter((line) => line.startsWith("W: Skipping acquire"));
+  return components.filter((component) =>
+    warnings.some((line) => line.includes(`'${component}/binary-${NATIVE_ARCHITECTURE}/Packages'`)),
+  );
+}
+
+async function fetchAlone(source: Source, options: readonly string[], proxy: Environment): Promise<void> {
+  const { dead, stderr } = await aptUpdate(options, [source.repository], proxy);
+  if (dead.length > 0) throw new Error(dead.map(({ message }) => message).join("; "));
+  const missing = missingComponents(source.repository, stderr);
+  if (missing.length > 0) throw new Error(`it has no component ${missing.join(" or ")}`);
+}
+
+/** Whether apt's own user gets to a path that has no links in it. */
+async function isOpenToAll(path: string, neededBit: number): Promise<boolean> {
+  if (((await stat(path)).mode & neededBit) === 0) return false;
+  return path === "/" || isOpenToAll(dirname(path), 0o001);
+}
+
+export const remote: Remote = {
+  format: "deb",
+  sourcePaths: [MAIN_LIST, `${SOURCES_FOLDER}/`],
+  entries: readEntries,
+  download: (url, proxy) =>
+    withScratch(async (folder) => {
+      const path = join(folder, "file");
+      const options = ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"];
+      await unattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, KEY_TIMEOUT_MS);
+      return readFile(path);
+    }),
+  trySource: (source, proxy) =>
+    withScratch(async (folder) => fetchAlone(source, await scratchOptions(folder, source), proxy)),
+  offers: (names, source, proxy) =>
+    withScratch(async (folder) => {
+      const options = await scratchOptions(folder, source);
+      const dead = source ? [] : (await aptUpdate(options, await readEntries(), proxy)).dead;
+      if (source) await fetchAlone(source, options, proxy);
+      const offers = new Map<string, string[]>();
+      for (const name of names) offers.set(name, await versionsOf(name, options));
+      // A dead source matters only if the packages may be in it.
+      const isAnyMissing = [...offers.values()].some((versions) => versions.length === 0);
+      if (dead.length > 0 && isAnyMissing) throw new Error(dead.map(({ message }) => message).join("; "));
+      return offers;
+    }),
+  async isListed(url) {
+    const theirs = (await readEntries()).filter(({ path }) => !basename(path).startsWith("oakum-"));
+    return theirs.some((entry) => isSameSource(entry, { url, suite: "" }));
+  },
+  async canUseKey(path, content) {
+    // apt tells a key's format by its name alone.
+    if (!path.endsWith(isArmoured(content) ? ".asc" : ".gpg")) return false;
+    return isOpenToAll(await realpath(path), 0o004);
+  },
+};

@@ -1,0 +1,78 @@
+// Puts a transaction in dnf's terms.
+import type { PackageRequest } from "../../host/installed-packages.js";
+import type { Transaction } from "../../host/package-transaction.js";
+import { satisfies } from "../../host/package-versions.js";
+import { type DnfVersion, withKubernetes } from "./commands.js";
+import type { Lists } from "./lists.js";
+import { installArguments } from "./names.js";
+import { argumentOf, exactArgument, installedRpms, keyOf, NATIVE_ARCH, nameOf, type Rpm } from "./rpms.js";
+import { lockedNames } from "./version-locks.js";
+
+type Action = Readonly<{ verb: "install" | "reinstall" | "upgrade" | "remove"; words: readonly string[] }>;
+
+export type Job = Readonly<{
+  version: DnfVersion;
+  installed: ReadonlyMap<string, Rpm>;
+  actions: readonly Action[];
+  upgrades: readonly PackageRequest[];
+  options: readonly string[];
+  /** The locks that would stand in the transaction's way. */
+  liftedLocks: readonly string[];
+}>;
+
+/** Patterns that keep dnf from bringing in a package, and leave its copies for other architectures alone. */
+function exclusionsOf(key: string): string[] {
+  return nameOf(key) === key ? [`${key}.noarch`, `${key}.${NATIVE_ARCH}*`] : [argumentOf(key)];
+}
+
+/** The lists give the architectures, as a package may move between noarch and the host's. */
+async function upgradeArguments(lists: Lists, upgrades: readonly PackageRequest[]): Promise<string[]> {
+  if (upgrades.length === 0) return [];
+  const offered = await lists.query(upgrades.map(({ name }) => argumentOf(name)));
+  return upgrades.map(({ name, version }) => {
+    const rpm = offered.find((each) => keyOf(each) === name && each.version === version);
+    if (rpm === undefined) throw new Error(`no repository that answers has version ${version} any more`);
+    return exactArgument(rpm);
+  });
+}
+
+/** `unfinished` are the names of packages whose scriptlets have failed. Installing one of them again runs those. */
+export async function jobFor(
+  version: DnfVersion,
+  lists: Lists,
+  { install, upgrade, remove, keep, forbid, ignoresHolds }: Transaction,
+  unfinished: readonly string[],
+): Promise<Job> {
+  const installed = await installedRpms();
+  const toFinish = ({ name, version: wanted }: PackageRequest): Rpm[] => {
+    const rpm = installed.get(name);
+    return rpm && unfinished.includes(rpm.name) && (wanted === "" || satisfies(rpm.version, wanted)) ? [rpm] : [];
+  };
+  const additions = install.filter((request) => toFinish(request).length === 0);
+  // Without a version, a removal takes all installed versions of a kernel.
+  const removals = remove.flatMap((key) => installed.get(key) ?? []).map(({ name, arch }) => `${name}.${arch}`);
+  const actions: Action[] = [
+    { verb: "remove", words: removals },
+    { verb: "install", words: await installArguments(version, lists, additions) },
+    { verb: "reinstall", words: install.flatMap(toFinish).map(exactArgument) },
+    { verb: "upgrade", words: await upgradeArguments(lists, upgrade) },
+  ];
+
+  // An exclusion would also hide an installed package from its removal.
+  const excluded = [...keep, ...forbid.filter((key) => !installed.has(key))].flatMap(exclusionsOf);
+  const options = [
+    ...(await lists.withoutDead()),
+    ...(install.length > 0 ? [withKubernetes(version)] : []),
+    ...excluded.map((pattern) => `--exclude=${pattern}`),
+    "--setopt=clean_requirements_on_remove=False",
+  ];
+  const moving = [...install.map(({ name }) => name), ...remove].map(nameOf);
+  return {
+    version,
+    installed,
+    actions: actions.filter(({ words }) => words.length > 0),
+    upgrades: upgrade,
+    options,
+    liftedLocks: [...(await lockedNames(version))].filter((name) => ignoresHolds || moving.includes(name)),
+  };
+}

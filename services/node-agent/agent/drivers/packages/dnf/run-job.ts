@@ -1,0 +1,100 @@
+// Has dnf simulate, download or carry out one transaction.
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { withScratch } from "../../../../../../libs/base/files.js";
+import { type Argv, type Finished, type RunOptions, tryRun } from "../../../../../../libs/base/programs.js";
+import type { Environment } from "../../host/installed-packages.js";
+import { DOWNLOAD_TIMEOUT_MS, managerError, REFRESH_TIMEOUT_MS } from "../../host/package-manager.js";
+import type { Effect } from "../../host/package-transaction.js";
+import { dnfCommand, requireUnlocked, withoutLocking } from "./commands.js";
+import { type FailedScriptlets, namesWithFailedScriptlets } from "./failed-scriptlets.js";
+import type { Job } from "./job.js";
+import { installedRpms, nameOf } from "./rpms.js";
+import { hasTable, parseEffects } from "./transaction-table.js";
+import { setLocks, withoutLocks } from "./version-locks.js";
+
+/** Downloading and installing go by the lists that the simulation had, however soon a repository wants them renewed. */
+const SAME_LISTS = "--setopt=*.metadata_expire=-1";
+
+/** Progress, and advice about options that a profile cannot pass. */
+const NOISE =
+  /^(\[\d+\/\d+\] .*|.*\d% \|.*|You can try to add.*| {2}--\w.*|\(try to add .*|.*epositories( loaded\.|:))\n/gm;
+
+/** The command, which may need a file in `folder`. With `--allowerasing`, a conflict shows as a removal that can be judged. */
+async function commandOf({ version, actions, options }: Job, more: readonly string[], folder: string): Promise<Argv> {
+  const [only] = actions;
+  if (only && actions.length === 1) {
+    const erasing = only.verb === "remove" ? [] : ["--allowerasing"];
+    return dnfCommand(version, [only.verb, ...erasing, ...options, ...more, ...only.words]);
+  }
+  if (version === 5) {
+    const items = actions.flatMap(({ verb, words }) => [`--action=${verb}`, ...words]);
+    return dnfCommand(version, ["do", "--allowerasing", ...options, ...more, ...items]);
+  }
+  // The script has no `run`, which hides failures. At its end, dnf runs the transaction as for any other command.
+  const script = join(folder, "script");
+  await writeFile(script, actions.map(({ verb, words }) => `${verb} ${words.join(" ")}\n`).join(""));
+  return dnfCommand(version, ["shell", "--allowerasing", ...options, ...more, script]);
+}
+
+function runJob(
+  job: Job,
+  more: readonly string[],
+  unseenLocks: readonly string[],
+  options: RunOptions,
+): Promise<Finished> {
+  return withScratch(async (folder) => {
+    const command = await commandOf(job, more, folder);
+    return withoutLocks(job.version, unseenLocks, command, (argv) => tryRun(argv, options));
+  });
+}
+
+function failureOf({ stdout, stderr }: Finished): Promise<Error> {
+  return managerError("dnf", { stdout, stderr: stderr.replace(NOISE, "") });
+}
+
+export async function simulateJob(job: Job): Promise<Effect[]> {
+  if (job.actions.length === 0) return [];
+  const more = ["--assumeno", "--cacheonly", ...withoutLocking(job.version)];
+  // dnf prints the transaction, takes the answer no, and exits with 1.
+  const finished = await runJob(job, more, job.liftedLocks, { timeoutMs: REFRESH_TIMEOUT_MS });
+  if (finished.code !== 0 && !hasTable(finished.stdout)) throw await failureOf(finished);
+  const effects = parseEffects(finished.stdout, job.installed);
+
+  // Unless the host sets `best`, dnf passes over an upgrade that it cannot solve, and counts that as success.
+  const isDone = (name: string, version: string): boolean =>
+    job.installed.get(name)?.version === version || effects.some((effect) => effect.name === name);
+  if (!job.upgrades.every(({ name, version }) => isDone(name, version))) throw await failureOf(finished);
+  return effects;
+}
+
+export async function downloadJob(job: Job, proxy: Environment): Promise<void> {
+  if (job.actions.every(({ verb }) => verb === "remove")) return;
+  const more = ["--assumeyes", "--quiet", "--downloadonly", SAME_LISTS];
+  const finished = await runJob(job, more, job.liftedLocks, { env: proxy, timeoutMs: DOWNLOAD_TIMEOUT_MS });
+  if (finished.code !== 0) throw await failureOf(finished);
+}
+
+export async function carryOutJob(
+  job: Job,
+  effects: readonly Effect[],
+  scriptlets: FailedScriptlets,
+  proxy: Environment,
+): Promise<void> {
+  const { version, liftedLocks } = job;
+  if (job.actions.length === 0) return;
+  await requireUnlocked(version);
+  await setLocks(version, liftedLocks, false);
+  try {
+    const finished = await runJob(job, ["--assumeyes", "--quiet", SAME_LISTS], [], { env: proxy });
+    const arriving = effects.flatMap(({ name, to }) => (to === "" ? [] : nameOf(name)));
+    const failed = namesWithFailedScriptlets(finished.stderr).filter((name) => arriving.includes(name));
+    await scriptlets.record(failed, finished.code === 0 ? arriving : []);
+    // dnf 4 exits with 0 after such a failure.
+    if (finished.code !== 0 || failed.length > 0) throw await failureOf(finished);
+  } finally {
+    const remaining = liftedLocks.length > 0 ? [...(await installedRpms()).values()] : [];
+    const stillThere = liftedLocks.filter((name) => remaining.some((rpm) => rpm.name === name));
+    await setLocks(version, stillThere, true);
+  }
+}

@@ -1,0 +1,76 @@
+// Fetches a repository's signing key, and says whether a key can still be used.
+import type { Repository } from "../../../../../libs/api/index.js";
+import { messageOf } from "../../../../../libs/base/errors.js";
+import { laterKeyUrls } from "../../../../../libs/model/kubernetes/package-sources.js";
+import type { Environment } from "../host/installed-packages.js";
+import type { Remote } from "../host/package-manager.js";
+import { readSigningKeys, rearmour, type SigningKey } from "./signing-keys.js";
+
+const WARN_AHEAD_MS = 30 * 86_400_000;
+export const GET_NEW_KEY = "get the extended or new key from its publisher";
+
+/** `message` is a clause such as "its key … expires on 2030-01-01". */
+export type Expiry = Readonly<{ expired: boolean; message: string }>;
+
+/** A file may hold a repository's old key beside its new one. */
+function longestLasting(file: Buffer): SigningKey | undefined {
+  const keys = readSigningKeys(file);
+  return keys.find(({ expiresAtMs }) => keys.every((other) => other.expiresAtMs <= expiresAtMs));
+}
+
+export function outlasts(file: Buffer, other: Buffer): boolean {
+  return (longestLasting(file)?.expiresAtMs ?? 0) > (longestLasting(other)?.expiresAtMs ?? 0);
+}
+
+/** Undefined while the end of a file's keys is far off. */
+export function expiryOf(file: Buffer, nowMs: number): Expiry | undefined {
+  const key = longestLasting(file);
+  if (key === undefined || key.expiresAtMs - nowMs > WARN_AHEAD_MS) return undefined;
+  const expired = key.expiresAtMs <= nowMs;
+  const day = new Date(key.expiresAtMs).toISOString().slice(0, 10);
+  return { expired, message: `its key ${key.fingerprint} ${expired ? "expired" : "expires"} on ${day}` };
+}
+
+/** Why a file from `keyUrl` is not the repository's key. */
+export function mismatchOf(file: Buffer, { keyFingerprint }: Repository): string | undefined {
+  const keys = readSigningKeys(file);
+  if (keys.length === 0) return "it is no OpenPGP key; check the URL";
+  const stranger = keys.find(({ fingerprint }) => keyFingerprint !== "" && fingerprint !== keyFingerprint);
+  return stranger && `it is the key ${stranger.fingerprint}, not ${keyFingerprint}; if you trust it, give it as key`;
+}
+
+function hasNoOtherKeys(copy: Buffer, original: Buffer): boolean {
+  const known = readSigningKeys(original).map(({ fingerprint }) => fingerprint);
+  return readSigningKeys(copy).every(({ fingerprint }) => known.includes(fingerprint));
+}
+
+/**
+ * Kubernetes signs all minors with one key, and publishes its extensions only beside the minors that still get
+ * releases. So a copy that is near its end gives way to a later minor's copy of the same key.
+ */
+async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: Environment): Promise<Buffer> {
+  let longest = own;
+  for (const url of laterKeyUrls(keyUrl)) {
+    if (expiryOf(longest, Date.now()) === undefined) break;
+    // A minor may not be released yet, or be left out of a mirror.
+    const copy = await remote.download(url, proxy).catch(() => undefined);
+    if (copy && hasNoOtherKeys(copy, own) && outlasts(copy, longest)) longest = copy;
+  }
+  return longest;
+}
+
+/** Resolves to the key, armoured. */
+export async function fetchKey(remote: Remote, repository: Repository, proxy: Environment): Promise<string> {
+  const { keyUrl } = repository;
+  const own = await remote.download(keyUrl, proxy).catch((error: unknown) => {
+    throw new Error(`cannot fetch ${keyUrl}: ${messageOf(error)}`, { cause: error });
+  });
+  const mismatch = mismatchOf(own, repository);
+  if (mismatch) throw new Error(`${keyUrl} is refused: ${mismatch}`);
+
+  const key = await longestCopy(remote, keyUrl, own, proxy);
+  const expiry = expiryOf(key, Date.now());
+  if (!expiry?.expired) return rearmour(key);
+  const searched = laterKeyUrls(keyUrl).length > 0 ? ", and no later minor offers an extended copy" : "";
+  throw new Error(`${keyUrl} is refused: ${expiry.message}${searched}; ${GET_NEW_KEY}, and give it as key`);
+}

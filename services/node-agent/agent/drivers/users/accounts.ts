@@ -1,0 +1,142 @@
+import { constants, existsSync } from "node:fs";
+import { link, lstat, open, readFile, rename, rm, stat } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { namesIn, readText, unlessMissing } from "../../../../../libs/base/files.js";
+import { run, tryRun } from "../../../../../libs/base/programs.js";
+import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
+import { atSafePath, openFolder } from "../files/folders.js";
+import type { Account, AccountDatabase, AccountDefaults, Accounts, Folder } from "./account-store.js";
+import type { IdRange } from "./choose-id.js";
+import { keysPath } from "./ssh-keys.js";
+import { findUsedIds } from "./used-ids.js";
+
+const MAX_KEYS_BYTES = 4 * 1024 * 1024;
+
+async function rowsOf(path: string): Promise<string[][]> {
+  return (await readFile(path, "utf8")).split("\n").flatMap((line) => (line === "" ? [] : [line.split(":")]));
+}
+
+async function rowOf(path: string, name: string): Promise<string[]> {
+  return (await rowsOf(path)).find(([first]) => first === name) ?? [];
+}
+
+async function lookUp(database: AccountDatabase, key: string): Promise<string[] | undefined> {
+  const { code, stdout } = await tryRun(["getent", database, "--", key]);
+  return code === 0 ? stdout.split(":") : undefined;
+}
+
+async function readDefaults(): Promise<AccountDefaults> {
+  const definitions = (await readText("/etc/login.defs")) ?? "";
+  const numberOf = (name: string, otherwise: number): number =>
+    Number(new RegExp(`^\\s*${name}\\s+(\\d+)`, "m").exec(definitions)?.[1] ?? otherwise);
+  const rangeOf = (id: string): IdRange => ({ min: numberOf(`${id}_MIN`, 1000), max: numberOf(`${id}_MAX`, 60_000) });
+  const homes = /^HOME=(\/.*?)\/*$/m.exec((await readText("/etc/default/useradd")) ?? "")?.[1] ?? "/home";
+  return { homes, ranges: { passwd: rangeOf("UID"), group: rangeOf("GID") } };
+}
+
+/** As for userdel, a process counts if its real, effective or saved uid is this one. */
+async function processesOf(uid: number): Promise<number[]> {
+  const pids: number[] = [];
+  for (const pid of (await namesIn("/proc")).filter((name) => /^\d+$/.test(name))) {
+    const status = (await readText(`/proc/${pid}/status`).catch(() => undefined)) ?? "";
+    const uids = /^Uid:\s+(\d+)\s+(\d+)\s+(\d+)/m.exec(status)?.slice(1) ?? [];
+    if (uids.includes(String(uid)) && (await sharesOurRoot(pid))) pids.push(Number(pid));
+  }
+  return pids;
+}
+
+/** A process in a container may have the same uid, and has nothing to do with the account. */
+async function sharesOurRoot(pid: string): Promise<boolean> {
+  const [ours, its] = await Promise.all([stat("/"), stat(`/proc/${pid}/root`).catch(() => undefined)]);
+  return its?.dev === ours.dev && its.ino === ours.ino;
+}
+
+async function mendFolder(path: string, { uid, gid, mode }: Folder): Promise<void> {
+  const folder = await openFolder(path);
+  try {
+    await folder.chown(uid, gid);
+    await folder.chmod(mode);
+  } finally {
+    await folder.close();
+  }
+}
+
+export const localAccounts: Accounts = {
+  async all() {
+    const groups = await rowsOf("/etc/group");
+    const entries = (await rowsOf("/etc/passwd")).map(
+      ([name = "", , uid, gid, , home = "", shell = ""]): [string, Account] => {
+        const own = groups.filter(([, , id, members = ""]) => id === gid || members.split(",").includes(name));
+        return [name, { uid: Number(uid), gid: Number(gid), home, shell, groups: own.map(([group = ""]) => group) }];
+      },
+    );
+    return new Map(entries);
+  },
+  defaults: readDefaults,
+  assignedIds: async (database) => (await rowsOf(`/etc/${database}`)).map(([, , id]) => Number(id)),
+  nameOf: async (database, id) => (await lookUp(database, String(id)))?.[0],
+  findUsedIds: async () => findUsedIds((await readDefaults()).homes),
+  hasGroup: async (group) => (await rowsOf("/etc/group")).some(([name]) => name === group),
+  createGroup: async (group, gid) => void (await run(["groupadd", `--gid=${gid}`, "--", group])),
+  async create(name, { uid, home, shell }) {
+    const options = [`--uid=${uid}`, `--gid=${name}`, `--home-dir=${home}`, `--shell=${shell}`];
+    // No password matches `*`. The default, `!`, marks the account as locked, and sshd may then refuse its keys.
+    await run(["useradd", "--create-home", "--password=*", ...options, "--", name]);
+  },
+  remove: async (name) => void (await run(["userdel", "--", name])),
+  setShell: async (name, shell) => void (await run(["usermod", `--shell=${shell}`, "--", name])),
+  async setMember(name, group, member) {
+    await run(["gpasswd", member ? `--add=${name}` : `--delete=${name}`, "--", group]);
+  },
+  async accessOf(name) {
+    const [, , , , , , shell = ""] = await rowOf("/etc/passwd", name);
+    const [, password = "", , , , , , expiry = ""] = await rowOf("/etc/shadow", name);
+    const rows = (await rowsOf("/etc/group")).filter(([, , , members = ""]) => members.split(",").includes(name));
+    return { shell, groups: rows.map(([group = ""]) => group), expiry, wasPasswordLocked: password.startsWith("!") };
+  },
+  async setAccess(name, { shell, groups, expiry, wasPasswordLocked }) {
+    const password = wasPasswordLocked ? "--lock" : "--unlock";
+    const options = [password, "--expiredate", expiry, "--shell", shell, "--groups", groups.join(",")];
+    await run(["usermod", ...options, "--", name]);
+  },
+  processesOf,
+  async observeFolder(path) {
+    // Root may not be allowed into a home on a share.
+    const stats = await stat(path).catch(() => undefined);
+    return stats?.isDirectory() ? { uid: stats.uid, gid: stats.gid, mode: stats.mode & 0o7777 } : undefined;
+  },
+  mendFolder,
+  async ensureSshFolder({ home, uid, gid }) {
+    const path = `${home}/.ssh`;
+    if (await unlessMissing(lstat(path))) return;
+    if (!existsSync(home)) throw new Error(`its home ${home} does not exist; make it, or leave sshKeys out`);
+    await mendFolder(path, { uid, gid, mode: 0o700 });
+    // Without its own SELinux label, sshd may not read it.
+    if (existsSync("/sys/fs/selinux/enforce")) await tryRun(["restorecon", "--", path]);
+  },
+  async readKeys(account) {
+    // The account's user controls this path, and may have put a pipe or a device there.
+    const file = await unlessMissing(open(keysPath(account), constants.O_RDONLY | constants.O_NONBLOCK));
+    if (file === undefined) return undefined;
+    try {
+      const stats = await file.stat();
+      return stats.isFile() && stats.size <= MAX_KEYS_BYTES ? await file.readFile("utf8") : "";
+    } finally {
+      await file.close();
+    }
+  },
+  async copyKeys(account) {
+    const copy = `authorized_keys.before-oakum.${Date.now()}`;
+    // A hard link keeps the owner, the mode and the label, and keeps a symbolic link as a link.
+    await atSafePath(keysPath(account), (path) => link(path, join(dirname(path), copy)));
+    return copy;
+  },
+  async restoreKeys(account, copy) {
+    await atSafePath(keysPath(account), async (path) => {
+      const copyPath = join(dirname(path), copy);
+      // Without the copy, which its owner may have deleted, oakum's keys must go all the same.
+      if (await unlessMissing(lstat(copyPath))) await rename(copyPath, path);
+      else if ((await this.readKeys(account))?.startsWith(OWN_FILE_HEADER)) await rm(path);
+    });
+  },
+};

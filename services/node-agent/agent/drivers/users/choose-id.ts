@@ -1,0 +1,27 @@
+import { sha256 } from "../../../../../libs/base/digest.js";
+
+export type IdRange = Readonly<{ min: number; max: number }>;
+
+export type IdSituation = Readonly<{
+  range: IdRange;
+  /** The ids of the host's accounts, or of its groups. */
+  assigned: readonly number[];
+  /** The ids that own something, or that a removed account had. */
+  used: ReadonlySet<number>;
+  /** False if there may be more such ids. */
+  isComplete: boolean;
+}>;
+
+/** The ids that a new account or group may get, the best first. */
+export function* freeIds(name: string, { range, assigned, used, isComplete }: IdSituation): Generator<number> {
+  const { min, max } = range;
+  const size = max - min + 1;
+  const highest = Math.max(min - 1, ...assigned.filter((id) => min <= id && id <= max));
+  // useradd counts upwards, so files that were not looked at most likely belong to the ids just above the highest.
+  const farAway = max - (Number.parseInt(sha256(name).slice(0, 8), 16) % Math.ceil(size / 2));
+  const first = isComplete ? highest + 1 : farAway;
+  for (let offset = 0; offset < size; offset++) {
+    const id = min + ((first - min + offset) % size);
+    if (!used.has(id) && !assigned.includes(id)) yield id;
+  }
+}

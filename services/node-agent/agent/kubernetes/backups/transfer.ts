@@ -1,0 +1,74 @@
+// Moves snapshots between an agent and the hub.
+
+import { withDeadline } from "../../../../../libs/base/waiting.js";
+import type { KeyFiles } from "../../../../../libs/model/kubernetes/key-files.js";
+import { PIECE_BYTES, SnapshotCheck } from "../../../../../libs/model/kubernetes/snapshot-check.js";
+import type { WithHub } from "../step.js";
+
+/** How many pieces may be on their way, which bounds the memory of both ends. */
+const WINDOW = 4;
+
+/** In full pieces, and then an empty one, which only a snapshot that is whole gets. */
+async function* piecesOf(snapshot: AsyncIterable<Buffer> | Iterable<Buffer>): AsyncGenerator<Buffer> {
+  const check = new SnapshotCheck();
+  let [piece, filled] = [Buffer.allocUnsafe(PIECE_BYTES), 0];
+  for await (const data of snapshot) {
+    check.add(data);
+    for (let taken = 0; taken < data.length; ) {
+      const copied = data.copy(piece, filled, taken);
+      [taken, filled] = [taken + copied, filled + copied];
+      if (filled < PIECE_BYTES) continue;
+      yield piece;
+      [piece, filled] = [Buffer.allocUnsafe(PIECE_BYTES), 0];
+    }
+  }
+  check.finish();
+  if (filled > 0) yield piece.subarray(0, filled);
+  yield Buffer.alloc(0);
+}
+
+/** Resolves once the hub has verified and kept it. */
+export function sendSnapshot(
+  withHub: WithHub,
+  backup: string,
+  snapshot: AsyncIterable<Buffer> | Iterable<Buffer>,
+  stop: AbortSignal,
+  keyFiles: KeyFiles = {},
+): Promise<void> {
+  return withHub((hub) =>
+    withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
+      const { send, responses } = hub.sendSnapshot(signal);
+      const answers = responses[Symbol.asyncIterator]();
+      async function isKept(): Promise<boolean> {
+        const { done, value } = await answers.next();
+        signal.throwIfAborted();
+        if (done) throw new Error("the hub has not kept the snapshot");
+        return value.kept;
+      }
+      let sent = 0;
+      for await (const data of piecesOf(snapshot)) {
+        send({ backup, data, keyFiles: sent === 0 ? keyFiles : {} });
+        if (++sent >= WINDOW && (await isKept())) return;
+      }
+      while (!(await isKept()));
+    }),
+  );
+}
+
+/** Hands the pieces to `write`, and rejects unless they were a whole snapshot. */
+export function fetchSnapshot(
+  withHub: WithHub,
+  backup: string,
+  write: (data: Buffer) => Promise<unknown>,
+  signal: AbortSignal,
+): Promise<void> {
+  return withHub(async (hub) => {
+    const check = new SnapshotCheck();
+    for await (const { data } of hub.fetchSnapshot({ backup }, signal)) {
+      check.add(data);
+      await write(data);
+    }
+    signal.throwIfAborted();
+    check.finish();
+  });
+}

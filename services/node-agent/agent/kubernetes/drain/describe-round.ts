@@ -1,0 +1,41 @@
+// What a drain waits for, in the words that `oakum why` shows.
+import { groupBy } from "../../../../../libs/base/order.js";
+import { listSome } from "../../../../../libs/base/text.js";
+import { EVICTION_REFUSED } from "../../../../../libs/model/kubernetes/unfinished.js";
+import type { Eviction } from "./evict.js";
+import type { Round } from "./plan-round.js";
+import { nameOf, type Pod } from "./pods.js";
+
+const MAX_REASONS = 5;
+const MAX_NAMES = 3;
+
+const namesOf = (pods: readonly Pod[]): string => listSome(pods.map(nameOf), MAX_NAMES);
+
+/** Pods with the same reason share a clause, so that a budget with many pods does not hide the other budgets. */
+function describeObstacles(evictions: readonly Eviction[]): string[] {
+  const obstacles = evictions.filter(({ outcome }) => outcome !== "accepted");
+  const clauses = [...groupBy(obstacles, ({ reason }) => reason)].map(([reason, alike]) => {
+    const pods = alike.map(({ pod }) => pod);
+    const others = pods.length > 1 ? ` (also ${namesOf(pods.slice(1))})` : "";
+    return `the pod ${namesOf(pods.slice(0, 1))}${EVICTION_REFUSED}${reason}${others}`;
+  });
+  if (clauses.length <= MAX_REASONS) return clauses;
+  return [...clauses.slice(0, MAX_REASONS), `and ${clauses.length - MAX_REASONS} more such reasons`];
+}
+
+/** It is empty if no pod is waited for. */
+export function describeRound(
+  { ending, completing, irreplaceable, later }: Round,
+  evictions: readonly Eviction[],
+): string {
+  const evicted = evictions.filter(({ outcome }) => outcome === "accepted").map(({ pod }) => pod);
+  const clause = (label: string, pods: readonly Pod[]): string[] =>
+    pods.length > 0 ? [`${label}: ${namesOf(pods)}`] : [];
+  return [
+    ...describeObstacles(evictions),
+    ...clause("evicted, and not ended yet", [...ending, ...evicted]),
+    ...clause("not completed yet", completing),
+    ...clause("no controller would make these again, so delete them or give them a drain rule", irreplaceable),
+    ...clause("later in the order", later),
+  ].join("; ");
+}

@@ -1,0 +1,12 @@
+import type { KubernetesStatus, OperationSpec } from "../../../../libs/api/index.js";
+import type { WithHub } from "./step.js";
+
+/** A host's part in a Kubernetes cluster. */
+export interface KubernetesNode {
+  /** Undefined on a host that is in none. */
+  status(): Promise<KubernetesStatus | undefined>;
+  /** Calls the listener when the status may have changed, until the signal aborts. */
+  onChange(listener: () => void, signal: AbortSignal): void;
+  /** Resolves to the operation's output. `input` is that of the operation that it follows. */
+  run(operation: OperationSpec, input: string, signal: AbortSignal, withHub: WithHub): Promise<string>;
+}

@@ -1,0 +1,39 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { KubeconfigTask } from "../../../../../libs/api/index.js";
+import { durationMs } from "../../../../../libs/api/units.js";
+import { readText } from "../../../../../libs/base/files.js";
+import type { SignedAccess } from "../../../../../libs/model/kubernetes/kubeconfig.js";
+import { ObjectApplier } from "../clients/object-applier.js";
+import { readKubeconfig } from "../clients/places.js";
+import type { Step } from "../step.js";
+import { signUserCertificate } from "./user-certificate.js";
+
+/** Unlike system:masters, it has only the rights that a binding gives it. */
+const GROUP = "oakum:admins";
+const RBAC = "rbac.authorization.k8s.io";
+const BINDING = {
+  apiVersion: `${RBAC}/v1`,
+  kind: "ClusterRoleBinding",
+  metadata: { name: GROUP },
+  roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "cluster-admin" },
+  subjects: [{ apiGroup: RBAC, kind: "Group", name: GROUP }],
+};
+/** For an API server whose clock is behind this host's. */
+const BACKDATE_MS = 300_000;
+
+export const issueKubeconfig: Step = async ({ places, operation, signal }) => {
+  const { user, lifetime, publicKey } = operation.kubeconfig ?? KubeconfigTask.create();
+  const key = await readText(join(places.folder, "pki/ca.key"));
+  if (key === undefined) throw new Error("the key of the cluster's CA is kept elsewhere; get a kubeconfig from there");
+  const failure = await (await ObjectApplier.at(places, signal)).apply(BINDING);
+  if (failure) throw new Error(`cannot bind the group ${GROUP}: ${failure.message}`);
+
+  const [notBefore, notAfter] = [new Date(Date.now() - BACKDATE_MS), new Date(Date.now() + durationMs(lifetime))];
+  const certificate = signUserCertificate(
+    { user, group: GROUP, publicKey, notBefore, notAfter },
+    { key, certificate: await readFile(join(places.folder, "pki/ca.crt"), "utf8") },
+  );
+  const { server, credentials } = await readKubeconfig(places, "admin.conf");
+  return JSON.stringify({ server, ca: credentials.ca, certificate } satisfies SignedAccess);
+};

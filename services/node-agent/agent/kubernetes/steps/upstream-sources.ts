@@ -1,0 +1,82 @@
+// What a released node needs in order to go on as if it had been set up by kubeadm's own instructions.
+import { type Repository, Swap } from "../../../../../libs/api/index.js";
+import { kubernetesRepository, repositoryName } from "../../../../../libs/model/kubernetes/package-sources.js";
+import { PACKAGE_SLOTS } from "../../../../../libs/model/profile/slots.js";
+import { keyPathOf } from "../../drivers/packages/repository-keys.js";
+import { readSigningKeys } from "../../drivers/packages/signing-keys.js";
+import { ownRepository, type SoftwareContext } from "./check-packages.js";
+
+const APT_SOURCE = "/etc/apt/sources.list.d/kubernetes.list";
+const APT_KEY = "/etc/apt/keyrings/kubernetes-apt-keyring.asc";
+const DNF_SOURCE = "/etc/yum.repos.d/kubernetes.repo";
+const DNF_KEY = "/etc/pki/rpm-gpg/kubernetes.asc";
+const NO_SWAP = "/etc/systemd/system/swap.d/kubernetes-node.conf";
+
+function put({ system }: SoftwareContext, path: string, lines: readonly string[]): Promise<void> {
+  return system.files.write(path, { content: `${lines.join("\n")}\n`, mode: 0o644, owner: "root", group: "root" });
+}
+
+/** The agent removes its own files for these when the node's profile goes, and the next boot would miss them. */
+async function keepKernelSettings(context: SoftwareContext): Promise<void> {
+  const { sysctls, modules, swap } = context.state;
+  const forwarding = Object.entries(sysctls).flatMap(([name, value]) =>
+    /^net\.ipv[46]\..*forward/.test(name) ? `${name} = ${value}` : [],
+  );
+  if (forwarding.length > 0) await put(context, "/etc/sysctl.d/kubernetes-node.conf", forwarding);
+  if (modules.length > 0) await put(context, "/etc/modules-load.d/kubernetes-node.conf", modules);
+  if (swap === Swap.DISABLED) {
+    const note = "# The kubelet does not start with swap. Remove this file to have swap again.";
+    await put(context, NO_SWAP, [note, "[Unit]", `ConditionPathExists=!${NO_SWAP}`]);
+  }
+}
+
+async function writeAptSource(
+  context: SoftwareContext,
+  { url }: Repository,
+  key: string,
+  notes: string[],
+): Promise<void> {
+  await put(context, APT_KEY, [key.trimEnd()]);
+  await put(context, APT_SOURCE, [...notes, `deb [signed-by=${APT_KEY}] ${url} /`]);
+}
+
+async function writeDnfSource(
+  context: SoftwareContext,
+  { url }: Repository,
+  key: string,
+  notes: string[],
+): Promise<void> {
+  const excluded = [...PACKAGE_SLOTS, "cri-tools", "kubernetes-cni"].join(" ");
+  const settings = [`baseurl=${url}`, "enabled=1", "gpgcheck=1", `gpgkey=file://${DNF_KEY}`, `exclude=${excluded}`];
+  await put(context, DNF_KEY, [key.trimEnd()]);
+  await put(context, DNF_SOURCE, [...notes, "[kubernetes]", "name=Kubernetes", ...settings]);
+}
+
+/**
+ * Leaves a source for the node's minor, its holds and its kernel settings, in a form that the agent does not take
+ * back. It downloads nothing. Resolves to what is left for the administrator to do, if anything.
+ */
+export async function restoreUpstreamSources(context: SoftwareContext): Promise<string> {
+  const { system, state } = context;
+  const [{ remote }, own, version = ""] = [system.packages, ownRepository(state), state.packages.kubelet?.version];
+  await keepKernelSettings(context);
+  // From here on, the holds count as an administrator's.
+  await system.notes.remove("heldPackages", PACKAGE_SLOTS);
+  if (remote === undefined || own === undefined) return "";
+
+  const [name, upstream] = [repositoryName(version), kubernetesRepository({}, version, remote.format)];
+  const [path, keyPath] = remote.format === "deb" ? [APT_SOURCE, APT_KEY] : [DNF_SOURCE, DNF_KEY];
+  const key = own.key ? Buffer.from(own.key) : await system.files.read(keyPathOf(system.packages, name, own));
+  if (key === undefined || (await remote.isListed(upstream.url))) return "";
+  const isUpstreams = readSigningKeys(key).some(({ fingerprint }) => fingerprint === upstream.keyFingerprint);
+  const source = isUpstreams ? upstream : own;
+  const advice = `For upstream's packages, use ${upstream.url} here, and save ${upstream.keyUrl} as ${keyPath}`;
+  if (!(await remote.isListed(source.url))) {
+    const write = remote.format === "deb" ? writeAptSource : writeDnfSource;
+    await write(context, source, key.toString(), isUpstreams ? [] : [`# ${advice}`]);
+  }
+  await system.files.remove(system.packages.sourceFile(name, own, "").path);
+  return isUpstreams
+    ? ""
+    : `the mirror stays in use, as the host lacks upstream's key; ${path} says how to change that`;
+}

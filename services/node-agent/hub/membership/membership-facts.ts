@@ -1,0 +1,26 @@
+import type {
+  ClusterMember,
+  ClusterMembershipSpec,
+  Host,
+  InfrastructureSpec,
+  Machine,
+} from "../../../../libs/api/index.js";
+import type { Whole } from "../../../../libs/api/kinds.js";
+
+export type MembershipFacts = Readonly<{
+  machines: readonly Whole<Machine>[];
+  hostOf(machine: Whole<Machine>): Whole<Host> | undefined;
+  infrastructure: InfrastructureSpec | undefined;
+  /** The uid of the machine that may run `kubeadm init`. */
+  firstMachine: string;
+  before: ClusterMembershipSpec | undefined;
+}>;
+
+export type Member = Readonly<{
+  entry: ClusterMember;
+  machine: Whole<Machine>;
+  host: Whole<Host> | undefined;
+  connected: boolean;
+  joined: boolean;
+  leaving: boolean;
+}>;

@@ -1,0 +1,11 @@
+// What the hub and the agent both know about a firewall's rules.
+import type { Firewall } from "../../../libs/api/index.js";
+
+export function usesCluster(firewall: Firewall | undefined): boolean {
+  return Object.values(firewall?.allow ?? {}).some((rule) => rule.fromCluster);
+}
+
+/** The names of the rules that a Kubernetes node gets unasked start with this. */
+export const NODE_RULE_PREFIX = "kubernetes.";
+
+export const SSH_RULE = `${NODE_RULE_PREFIX}ssh`;

@@ -1,0 +1,86 @@
+import { Change, type Cluster, type Rollout, RolloutClusterState, RolloutPhase } from "../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../libs/api/kinds.js";
+import { groupBy } from "../../../libs/base/order.js";
+import { formatTime, listSome } from "../../../libs/base/text.js";
+import type { Stored } from "../../../libs/model/admission/world.js";
+import { openingOf } from "../../../libs/model/profile/window.js";
+import { isAdvancing } from "../../../libs/model/rollout/phases.js";
+import { describeMove } from "../../../libs/model/rollout/targets.js";
+import { admitMoves } from "../rollouts/admit-moves.js";
+import { byName } from "../rollouts/fleet.js";
+import { isPassedOver, type LineUp, lineUp } from "../rollouts/line-up.js";
+import { describeObstacle } from "../rollouts/obstacles.js";
+import { takeEdit } from "../rollouts/take-edit.js";
+import type { World } from "./world.js";
+
+export type Foreseen = Readonly<{ change: Change; cluster: Whole<Cluster> }> | Readonly<{ warning: string }>;
+
+function remarksOn({ spec, status }: Whole<Rollout>, { records, waves }: LineUp, nowMs: number): string[] {
+  const skipped = records.filter(({ state }) => state === RolloutClusterState.SKIPPED);
+  const late = waves.flat().filter(isPassedOver);
+  const opensAtMs = spec.window && waves.length > 0 ? openingOf(spec.window, nowMs).fromMs : 0;
+  const names = (some: readonly Readonly<{ name: string }>[]): string => listSome(some.map(({ name }) => name));
+  return [
+    ...(status.phase === RolloutPhase.RUNNING ? [] : ["no wave starts until it is resumed"]),
+    ...(opensAtMs > nowMs ? [`its window next opens at ${formatTime(opensAtMs)}`] : []),
+    ...[...groupBy(skipped, ({ message }) => message)].map(([why, some]) => `skips ${names(some)}: ${why}`),
+    ...[...groupBy(late, ({ obstacle }) => (obstacle ? describeObstacle(obstacle) : ""))].map(
+      ([why, some]) => `leaves ${names(some.map(({ record }) => record))} for later: it ${why}`,
+    ),
+  ];
+}
+
+/**
+ * Makes a rollout's remaining edits in a world, wave by wave, and yields each for the caller to rehearse.
+ * `standing` is the clusters as they were before any rehearsal.
+ */
+export async function* previewRollout(
+  declared: Whole<Rollout>,
+  standing: readonly Whole<Cluster>[],
+  world: World,
+  store: Stored,
+): AsyncGenerator<Foreseen> {
+  const rollout = { ...declared, status: takeEdit(declared) };
+  const remark = (text: string): Foreseen => ({ warning: `Rollout ${rollout.metadata.name}: ${text}` });
+  if (!isAdvancing(rollout.status)) return yield remark("it has ended, and this edit does not start it again");
+  const inWorld = (cluster: Whole<Cluster>): Whole<Cluster> =>
+    world.shelf(kinds.cluster).get(cluster.metadata.name) ?? cluster;
+  const stored: Stored = {
+    get: async (kind, project, name) => world.shelf(kind).get(name) ?? store.get(kind, project, name),
+    all: async (kind) => world.all(kind),
+  };
+  const nowMs = Date.now();
+  // An earlier rollout of the same plan has already changed the specs.
+  const clusters = byName(standing.map((cluster) => ({ ...cluster, spec: inWorld(cluster).spec })));
+  const lined = lineUp(rollout, {
+    clusters,
+    rollouts: world.all(kinds.rollout),
+    machinesOf: () => [],
+    nowMs,
+    watchedSinceMs: 0,
+  });
+  yield* remarksOn(rollout, lined, nowMs).map(remark);
+
+  for (const turns of lined.waves) {
+    const moves = turns.map((turn) => ({ ...turn, cluster: inWorld(turn.cluster) }));
+    const { edits, refusals } = await admitMoves(rollout, moves, stored);
+    for (const [at, { cluster, values, record }] of moves.entries()) {
+      const [refusal, edited] = [refusals.get(record.name), edits[at]?.resource];
+      const detail = describeMove(cluster.spec, values);
+      if (refusal)
+        yield remark(`would stop before wave ${record.wave}, as the edit of ${record.name} is refused: ${refusal}`);
+      if (refusal || !edited || !detail) continue;
+      world.put(kinds.cluster, edited);
+      const { project, name } = cluster.metadata;
+      const change = Change.fromPartial({
+        action: "update",
+        kind: kinds.cluster.name,
+        project,
+        name,
+        detail,
+        stage: record.wave,
+      });
+      yield { change, cluster: edited };
+    }
+  }
+}
