@@ -109,7 +109,11 @@ async function compile(sources) {
   ];
   await build({
     ...options,
-    ...{ entryPoints: ["cli/main.ts"], outdir: "dist/cli/bundled", format: "esm", bundle: true, splitting: true },
+    entryPoints: ["cli/main.ts"],
+    outdir: "dist/cli/bundled",
+    format: "esm",
+    bundle: true,
+    splitting: true,
     external: Object.keys(dependencies).filter((name) => !inEveryCommand.includes(name)),
     banner: {
       js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',

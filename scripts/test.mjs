@@ -14,7 +14,8 @@ const files = readdirSync("dist", { recursive: true })
   .map((path) => join("dist", path));
 if (files.length === 0) throw new Error(`no test file matches ${wanted.join(" or ")}`);
 
-const [failed, firstFailures] = [[], []];
+const failed = [];
+const firstFailures = [];
 
 /** With `aloud`, it prints as it goes, and otherwise when it ends. */
 async function runFile(path, aloud) {

@@ -458,8 +458,29 @@ test("the list shows no value that could be a secret", async () => {
 });
 
 const ODD_VALUES = [
-  ...[null, "", "A.b_C", "x".repeat(300), "${UNSET}", "{{ v1.id }}", "a\nb", "/dev/null", "__proto__", "*", "-"],
-  ...[0, -1, 2, 1.5, 2 ** 40, true, [], {}, [null], [[1]], ["a", "a"], { a: { b: 1 } }],
+  null,
+  "",
+  "A.b_C",
+  "x".repeat(300),
+  "${UNSET}",
+  "{{ v1.id }}",
+  "a\nb",
+  "/dev/null",
+  "__proto__",
+  "*",
+  "-",
+  0,
+  -1,
+  2,
+  1.5,
+  2 ** 40,
+  true,
+  [],
+  {},
+  [null],
+  [[1]],
+  ["a", "a"],
+  { a: { b: 1 } },
 ];
 
 function placesIn(holder) {

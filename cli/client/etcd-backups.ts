@@ -39,10 +39,8 @@ export function followBackups(
 
 /** Resolves to the backup's name once it is kept. */
 export async function takeBackup(connection: Connection, where: ClusterName, timeoutMs: number): Promise<string> {
-  const [topology, request] = [
-    connection.stub(TopologyServiceService),
-    { project: where.project, name: where.cluster },
-  ];
+  const topology = connection.stub(TopologyServiceService);
+  const request = { project: where.project, name: where.cluster };
   const asked = await topology.backUpCluster(request).catch((error: unknown) => {
     if (!(error instanceof ApiError && error.reason === "BACKING_UP")) throw error;
   });
@@ -65,7 +63,8 @@ export async function saveSnapshot(
 ): Promise<void> {
   await requirePlainFile(path);
   await saveFile(path, async (file) => {
-    const [topology, check] = [connection.stub(TopologyServiceService), new SnapshotCheck()];
+    const topology = connection.stub(TopologyServiceService);
+    const check = new SnapshotCheck();
     for await (const { data } of topology.readEtcdBackup({ project, name, backup, deleted }, stopper().signal)) {
       check.add(data);
       await file.writeFile(data);

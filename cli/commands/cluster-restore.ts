@@ -19,7 +19,8 @@ const OF_A_RESTORE: readonly string[] = [
 type Options = ProjectOptions & Readonly<{ from?: string; yes?: boolean; abandon?: boolean; timeout: number }>;
 
 async function start(connection: Connection, name: string, options: Options): Promise<EtcdRestore | undefined> {
-  const [topology, { project, from = "", yes }] = [connection.stub(TopologyServiceService), options];
+  const topology = connection.stub(TopologyServiceService);
+  const { project, from = "", yes } = options;
   const { backup, warnings } = await topology.restoreCluster({ project, name, backup: from, dryRun: true });
   tell(
     `${name} goes back to the backup ${backup?.name}, of Kubernetes ${backup?.version}, taken ${age(backup?.takenAt)} ago.`,

@@ -22,7 +22,8 @@ export async function doctor({ project, output }: ProjectOptions & OutputOptions
       findings.push(finding(stage, `installation ${told.id} at ${connection.address}`));
       findings.push(...ofInstallation(told, release(), Date.now()));
       stage = "project";
-      const [providers, hosts] = [await listAll(api, kinds.provider, project), await listAll(api, kinds.host, project)];
+      const providers = await listAll(api, kinds.provider, project);
+      const hosts = await listAll(api, kinds.host, project);
       findings.push(...ofProject(providers, hosts, Date.now()));
     });
   } catch (error) {

@@ -22,7 +22,8 @@ async function watch(api: Api, kind: Kind, name: string | undefined, options: Ge
   const isWanted = ({ resource }: Entry): boolean => name === undefined || resource.metadata.name === name;
   let headings: string[] | undefined;
   for await (const view of follow(api, query, outputEnded)) {
-    const [changed, removed] = [view.changed.filter(isWanted), view.removed.filter(isWanted)];
+    const changed = view.changed.filter(isWanted);
+    const removed = view.removed.filter(isWanted);
     if (options.output) {
       for (const entry of changed) printData(printResource(entry), options.output, { stream: true });
       for (const entry of removed)

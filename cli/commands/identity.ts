@@ -40,7 +40,9 @@ function rolesOf({ role: words = [], project: fallback }: CreateOptions): Record
 
 export async function createIdentity(name: string, options: CreateOptions): Promise<void> {
   const { installationAdmin = false, ttl, output } = options;
-  const [roles, key, folder] = [rolesOf(options), generateKey(), resolve(options.dir ?? name)];
+  const roles = rolesOf(options);
+  const key = generateKey();
+  const folder = resolve(options.dir ?? name);
   if (installationAdmin === Object.keys(roles).length > 0)
     throw new UsageError("give either --role or --installation-admin");
   await withApi("identity create", async (api, { address }) => {
@@ -80,7 +82,8 @@ export async function listIdentities({ output }: OutputOptions): Promise<void> {
 }
 
 export async function renewOwnFiles(api: Api): Promise<void> {
-  const [{ files }, key] = [await readConfig(configPath()), generateKey()];
+  const { files } = await readConfig(configPath());
+  const key = generateKey();
   const { certificate, caCertificates: ca } = await api.renewIdentity({ publicKey: publicKeyOf(key) });
   await writeCredentials(files, { ca, certificate, key });
 }

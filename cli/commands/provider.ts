@@ -35,7 +35,11 @@ export async function check(
     open: async (owner) => new ExternalBackend({ address, ca, plaintext }, credentials, { owner, settings }),
     specFor: (machineUid, zone) =>
       InstanceSpec.fromPartial({
-        ...{ machineUid, zone, name: "oakum-check", project: "default", jobs: ["host"] },
+        machineUid,
+        zone,
+        name: "oakum-check",
+        project: "default",
+        jobs: ["host"],
         images: image ? [{ source: image, architecture: "amd64" }] : [],
         boot: { userData: "#cloud-config\n{}\n", script: "true" },
       }),

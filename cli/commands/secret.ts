@@ -87,7 +87,8 @@ export async function set(name: string, options: Options): Promise<void> {
 }
 
 export async function get(name: string, options: Options): Promise<void> {
-  const [identities, { entries }] = [await identitiesOf(options), await read(options)];
+  const identities = await identitiesOf(options);
+  const { entries } = await read(options);
   const armored = entryOf(entries, name);
   if (armored === undefined)
     throw new Error(`the entry ${name} does not exist; ${suggest(name, Object.keys(entries))}`);

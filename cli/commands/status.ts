@@ -139,7 +139,8 @@ async function showFleet(
   const hosts = allHosts.filter(
     ({ metadata, status }) => !metadata.labels[CLUSTER_LABEL] || status.hold || status.warnings.length > 0,
   );
-  const [ofClusters, ofHosts] = [entriesOf([[kinds.cluster, clusters]]), entriesOf([[kinds.host, hosts]])];
+  const ofClusters = entriesOf([[kinds.cluster, clusters]]);
+  const ofHosts = entriesOf([[kinds.host, hosts]]);
   if (output) return printData({ items: [...ofClusters, ...ofHosts].map(printResource), summary }, output);
   const remarks = hosts.flatMap((host) => remarksOn(host).map((remark) => `${host.metadata.name}: ${remark}`));
   const blocks = [

@@ -20,8 +20,14 @@ type TokenOptions = ProjectOptions &
 
 export async function createToken({ project, uses, output, ...options }: TokenOptions): Promise<void> {
   const request = CreateJoinTokenRequest.fromPartial({
-    ...{ project, uses, labels: parseLabels(options.label ?? []), profiles: options.profile, hostName: options.name },
-    ...{ lifetime: toDuration(options.ttl), hubAddress: options.hub, publicHubAddress: options.publicHub },
+    project,
+    uses,
+    labels: parseLabels(options.label ?? []),
+    profiles: options.profile,
+    hostName: options.name,
+    lifetime: toDuration(options.ttl),
+    hubAddress: options.hub,
+    publicHubAddress: options.publicHub,
   });
   const created = await withApi("token create", (api) => api.createJoinToken(request));
   warn(created.warnings);

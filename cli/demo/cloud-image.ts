@@ -27,8 +27,10 @@ async function download(name: string, path: string, signal: AbortSignal): Promis
 
 /** Resolves to the path of Debian's cloud image, which is fetched once. */
 export async function ensureCloudImage(signal: AbortSignal): Promise<string> {
-  const [folder, name] = [join(cacheDir(), "cloud-images"), `debian-12-genericcloud-${ARCHITECTURE}.qcow2`];
-  const [path, draft] = [join(folder, name), join(folder, "draft")];
+  const folder = join(cacheDir(), "cloud-images");
+  const name = `debian-12-genericcloud-${ARCHITECTURE}.qcow2`;
+  const path = join(folder, name);
+  const draft = join(folder, "draft");
   await mkdir(folder, { recursive: true });
   await withLock(join(folder, "lock"), signal, async () => {
     if (existsSync(path)) return;

@@ -57,7 +57,8 @@ export class DemoInstallation {
 
   /** Starts the services on `host`, and runs `work` as their admin. */
   async run<T>(host: string, work: (api: Api) => Promise<T>): Promise<T> {
-    const [{ dataDir }, config] = [this, configPathIn(this.dataDir)];
+    const { dataDir } = this;
+    const config = configPathIn(this.dataDir);
     // The demo's key must never be written to, or taken from, a real installation's place.
     delete process.env.OAKUM_MASTER_KEY_FILE;
     const address = await startAll({ dataDir, listen: `${host}:0` }, createLogger("error"), this.#cleanup);

@@ -44,11 +44,9 @@ export function ofInstallation(told: DescribeInstallationResponse, ownRelease: s
   const keyless = [
     ...new Set(alive.filter((each) => !each.masterKeyIds.includes(masterKeyId)).map((each) => each.address)),
   ];
-  const [ca, skewMs, { lastBackupAt, restore } = { lastBackupAt: undefined }] = [
-    authorities[0],
-    Math.abs(Number(time) - nowMs),
-    status,
-  ];
+  const [ca] = authorities;
+  const skewMs = Math.abs(Number(time) - nowMs);
+  const { lastBackupAt, restore } = status ?? {};
   return [
     finding("identity", `${caller?.metadata?.name} is ${caller?.spec && describeGrants(caller.spec)}`, {
       warning:

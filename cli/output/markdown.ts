@@ -14,7 +14,8 @@ function block(language: string, lines: readonly string[]): string[] {
     return room > 0;
   });
   const longest = [...shown.join("\n").matchAll(/`+/g)].reduce((most, [run]) => Math.max(most, run.length), 2);
-  const [fence, hidden] = ["`".repeat(longest + 1), lines.length - shown.length];
+  const fence = "`".repeat(longest + 1);
+  const hidden = lines.length - shown.length;
   return [
     "",
     fence + language,

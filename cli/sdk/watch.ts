@@ -38,7 +38,9 @@ export async function* resuming<T>({ open, resumeToken, signal, onRetry }: Watch
         parts.push(message.changed);
         if (message.resumeToken === "") continue;
         const changes = { ...message, changed: parts.flat(), snapshot: resumeToken === "" };
-        [parts, resumeToken, failures] = [[], message.resumeToken, 1];
+        parts = [];
+        resumeToken = message.resumeToken;
+        failures = 1;
         yield changes;
       }
     } catch (error) {

@@ -52,7 +52,8 @@ export async function readMasterKey(dataDir: string): Promise<Keyring> {
 /** Whoever holds the master key can always get back in this way, also after the admin has been revoked. */
 export async function ensureAdminFiles({ dataDir, store, installation }: Opened): Promise<void> {
   const files = credentialFilesOf(dataDir);
-  const [admin, own] = [await store.get(identityKind, "", ADMIN_NAME), await readText(files.certificate)];
+  const admin = await store.get(identityKind, "", ADMIN_NAME);
+  const own = await readText(files.certificate);
   const isCurrent = (pem: string): boolean =>
     Boolean(
       admin && !admin.status.suspended && new X509Certificate(pem).subjectAltName?.endsWith(admin.metadata.uid),

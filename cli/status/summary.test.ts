@@ -16,7 +16,8 @@ const identity = (name, expiresAt) => ({ metadata: { name, uid: name }, spec: { 
 
 test("the summary names versions, what ends soon, what differs and which sources are stuck, and nothing else", () => {
   const summary = summarise({
-    ...{ classes: [], rollouts: [] },
+    classes: [],
+    rollouts: [],
     clusters: [named(kinds.cluster, "prod", { version: "1.34.3" }), named(kinds.cluster, "plain", {})],
     workerGroups: [group("web", "1.34.3"), group("db", "1.9.4")],
     installation: { time: day(2), caller: identity("me"), authorities: [{ name: "root", expiresAt: day(25) }] },

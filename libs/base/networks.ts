@@ -21,7 +21,8 @@ export function addressIn({ bytes }: Network, value: bigint): string {
 /** Reads `ADDRESS/LENGTH`, where the address may be any in the network. */
 export function parseNetwork(text: string): Network | undefined {
   const [, address = "", length] = /^([^/]+)\/(0|[1-9]\d{0,2})$/.exec(text) ?? [];
-  const [bytes, prefix] = [isIP(address) === 4 ? 4 : 16, Number(length)];
+  const bytes = isIP(address) === 4 ? 4 : 16;
+  const prefix = Number(length);
   if (!isAddress(address) || prefix > bytes * 8) return undefined;
   const size = 1n << BigInt(bytes * 8 - prefix);
   const first = (numberOf(address) / size) * size;

@@ -22,7 +22,8 @@ function editDistance(a: string, b: string): number {
       const swapped = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? at(beforeLast, j - 2) + 1 : i + j;
       row[j] = Math.min(at(last, j) + 1, at(row, j - 1) + 1, at(last, j - 1) + Number(a[i - 1] !== b[j - 1]), swapped);
     }
-    [beforeLast, last] = [last, row];
+    beforeLast = last;
+    last = row;
   }
   return at(last, b.length);
 }
@@ -34,7 +35,10 @@ export function nearest(word: string, known: Iterable<string>): string | undefin
   for (const candidate of known) {
     if (Math.abs(candidate.length - word.length) >= bestDistance) continue;
     const distance = editDistance(word.toLowerCase(), candidate.toLowerCase());
-    if (distance < bestDistance && distance < word.length) [best, bestDistance] = [candidate, distance];
+    if (distance < bestDistance && distance < word.length) {
+      best = candidate;
+      bestDistance = distance;
+    }
   }
   return best;
 }

@@ -84,7 +84,8 @@ export class Background<T> {
     try {
       task.result = { value: await queued() };
     } catch (error) {
-      [task.lastError, task.cause] = [messageOf(error), error];
+      task.lastError = messageOf(error);
+      task.cause = error;
       task.retryAtMs = performance.now() + backoffMs({ firstMs: 1_000, longestMs: 60_000 }, ++task.failures);
     }
     task.running = undefined;

@@ -96,7 +96,8 @@ test("stopping waits for the pass in flight and starts no other", async (t) => {
 });
 
 test("background work runs once for a key, within its width, and backs off after a failure", async () => {
-  const [woken, release] = [[], []];
+  const woken = [];
+  const release = [];
   const background = new Background({
     name: "test",
     width: 1,

@@ -53,7 +53,8 @@ export class Controller {
     observe("queue_depth", signal, () => [[this.#queue.depth, { controller: this.#options.name }]]);
     const worker = async (): Promise<void> => {
       for (let key = await this.#queue.take(); key !== undefined; key = await this.#queue.take()) {
-        const [taken, trace = ""] = [key, this.#traces.get(key)];
+        const taken = key;
+        const trace = this.#traces.get(key) ?? "";
         this.#traces.delete(key);
         const startedAtMs = performance.now();
         await inTrace(trace, () => this.#pass(taken, signal));

@@ -75,7 +75,8 @@ export class Rights {
   /** A request that names no project is for an admin of the installation, so a forgotten scope opens nothing. */
   authorise(access: Access, method: string, scope: Scope | undefined): void {
     if (access === "anyone") return;
-    const [{ users, services, agents }, caller]: [Rule, Identity | undefined] = [RULES[access], this.#caller];
+    const { users, services, agents }: Rule = RULES[access];
+    const caller: Identity | undefined = this.#caller;
     if (caller === undefined)
       throw new ApiError(status.UNAUTHENTICATED, "NO_IDENTITY", `${method} needs a client certificate from oakum's CA`);
     if (caller.type === "user" ? users === undefined : !(caller.type === "service" ? services : agents)) {

@@ -113,7 +113,8 @@ export class Connection {
     }
     return (request: unknown, signal?: AbortSignal) =>
       new Promise((resolve, reject) => {
-        const [options, metadata] = [{ deadline: Date.now() + this.deadlineMs }, metadataFor(onBehalfOf)];
+        const options = { deadline: Date.now() + this.deadlineMs };
+        const metadata = metadataFor(onBehalfOf);
         if (this.bearerToken) metadata.set("authorization", `Bearer ${this.bearerToken}`);
         const call = this.#client.makeUnaryRequest(...wire, request, metadata, options, (error, response) => {
           unlink();

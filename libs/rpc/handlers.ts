@@ -172,7 +172,9 @@ function wrap(
   }
 
   return (grpcCall, reply) => {
-    const [ended, proof, startedAtMs] = [new Ending(), proofOf(grpcCall), performance.now()];
+    const ended = new Ending();
+    const proof = proofOf(grpcCall);
+    const startedAtMs = performance.now();
     grpcCall.on("cancelled", () => ended.abort());
     function finish(code: status): void {
       countOne("rpc_calls", {

@@ -23,7 +23,8 @@ test("an empty or short key file is refused", () => {
 
 test("a key that is added to the file opens at once, and seals only when it is taken up", () => {
   let text = Keyring.generate();
-  const [ring, first] = [new Keyring(() => text, "k"), text];
+  const ring = new Keyring(() => text, "k");
+  const first = text;
   const second = Keyring.generate();
   const theirs = new Keyring(() => second, "k").seal("a", "later");
   text = first + second;

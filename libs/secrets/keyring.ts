@@ -58,7 +58,8 @@ export class Keyring {
   /** The installation says which key seals, and what secrets are derived from. */
   use(keyId: string, seed: string): void {
     this.#keyFor("the installation", keyId);
-    [this.#current, this.#seed] = [keyId, seed];
+    this.#current = keyId;
+    this.#seed = seed;
   }
 
   /** The value opens only under the same `name`, so sealed values cannot be swapped. */

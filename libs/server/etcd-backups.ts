@@ -24,7 +24,8 @@ const KEY_FILES_NAME = "key files";
 
 export class DamagedBackupError extends Error {}
 
-const [compress, expand] = [promisify(deflateRaw), promisify(inflateRaw)];
+const compress = promisify(deflateRaw);
+const expand = promisify(inflateRaw);
 const keyName = ({ name, cluster_uid }: Pick<Row, "name" | "cluster_uid">): string =>
   `the key of the etcd backup ${name} of ${cluster_uid}`;
 
@@ -81,14 +82,18 @@ export class EtcdBackups {
     pieces: AsyncIterable<Buffer>,
     { keyFiles = {}, keepAfterDeletionMs = KEEP_AFTER_DELETION_MS }: Extras = {},
   ): Promise<EtcdBackup> {
-    const [sql, id, key, takenAt] = [this.#sql, randomUUID(), Keyring.generate(), new Date()];
+    const sql = this.#sql;
+    const id = randomUUID();
+    const key = Keyring.generate();
+    const takenAt = new Date();
     const place = { cluster_uid: clusterUid, name: draft.name };
     const row = { id, ...place, sealed_key: this.#keyring.seal(keyName(place), key), record: null };
     await sql`delete from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${draft.name} and record is null`;
     await sql`insert into oakum.etcd_backups ${sql({ ...row, keep_for_ms: keepAfterDeletionMs })}`;
     try {
       await this.#nameOwners();
-      const [own, check] = [this.#keyOf(row), new SnapshotCheck()];
+      const own = this.#keyOf(row);
+      const check = new SnapshotCheck();
       let position = 0;
       for await (const data of pieces) {
         check.add(data);

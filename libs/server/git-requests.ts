@@ -23,7 +23,8 @@ export function requestRun(
 ): Promise<number> {
   return retryConflicts(async () => {
     const source = await getResource(store, kinds.gitSource, target);
-    const [{ accepted = source.status.accepted, ...told }, requests] = [extra(source), source.status.requests + 1];
+    const { accepted = source.status.accepted, ...told } = extra(source);
+    const requests = source.status.requests + 1;
     await store.commit({ ...told, writes: [updateStatus(kinds.gitSource, source, { requests, accepted })] });
     return requests;
   });
@@ -41,7 +42,8 @@ async function answer(context: ServiceContext, request: IncomingMessage): Promis
   if (!project || !name || !signature) return refusal;
   const key = (await context.store.get(kinds.gitSource, project, name))?.spec.webhookSecret;
   if (key === undefined) return refusal;
-  const [hmac, body] = [createHmac("sha256", (await readSecretEntry(context, project, key)).trim()), { bytes: 0 }];
+  const hmac = createHmac("sha256", (await readSecretEntry(context, project, key)).trim());
+  const body = { bytes: 0 };
   for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     body.bytes += chunk.length;
     if (body.bytes > MOST_BODY_BYTES) return refusal;

@@ -86,7 +86,11 @@ export async function readBackup(
   sink?: Readonly<{ begin(header: BackupHeader): Promise<void>; insert(table: string, rows: string[]): Promise<void> }>,
 ): Promise<BackupHeader> {
   let header: BackupHeader | undefined;
-  let [table, rows, size, total, counted]: [string, string[], number, number, number] = ["", [], 0, 0, -1];
+  let table: string = "";
+  let rows: string[] = [];
+  let size: number = 0;
+  let total: number = 0;
+  let counted: number = -1;
   try {
     for await (const line of linesOf(file, keyring)) {
       if (header === undefined) {
@@ -94,16 +98,20 @@ export async function readBackup(
         await sink?.begin(header);
         continue;
       }
-      const [word, rest] = [line.slice(0, line.indexOf(" ")), line.slice(line.indexOf(" ") + 1)];
+      const word = line.slice(0, line.indexOf(" "));
+      const rest = line.slice(line.indexOf(" ") + 1);
       if (word !== table || size > BATCH_CHARACTERS) {
         if (rows.length > 0) await sink?.insert(table, rows);
-        [table, rows, size] = [word, [], 0];
+        table = word;
+        rows = [];
+        size = 0;
       }
       if (word === "end") counted = Number(rest);
       else if (!TABLES.includes(word)) throw new UsageError("this backup is damaged; use another");
       else {
         rows.push(rest);
-        [size, total] = [size + rest.length, total + 1];
+        size = size + rest.length;
+        total = total + 1;
       }
     }
   } catch (cause) {

@@ -113,7 +113,8 @@ export class ChangeLog {
       filter.kinds.includes(row.kind) && (project === undefined || row.project === project || row.project === "");
     for (const name of filter.kinds) this.#watched.add(name);
     const covers = (span: Span): boolean => filter.kinds.every((name) => span.kinds.includes(name));
-    let [cursor, isAtHead] = [after, false];
+    let cursor = after;
+    let isAtHead = false;
     while (!signal.aborted && !this.#closed) {
       const shared: Span | false = isAtHead && (await this.#readShared(cursor));
       const span: Span = shared && covers(shared) ? shared : await this.#read(cursor, filter);
@@ -125,7 +126,8 @@ export class ChangeLog {
         yield { revision, changes, ...(rows[0]?.trace && { trace: rows[0].trace }) };
       }
       if (cursor < span.end) yield { revision: span.end, changes: [] };
-      [cursor, isAtHead] = [span.end, span.endsAtHead];
+      cursor = span.end;
+      isAtHead = span.endsAtHead;
       if (isAtHead && span.announced === this.#announced && !this.#closed) await this.#wakeup.wait(POLL_MS, signal);
     }
   }
@@ -143,7 +145,8 @@ export class ChangeLog {
   }
 
   async #read(after: number, { kinds, project }: Filter): Promise<Span> {
-    const [sql, announced] = [this.#sql, this.#announced];
+    const sql = this.#sql;
+    const announced = this.#announced;
     // One statement, so the head, the compaction mark and the changes come from one snapshot.
     const rows = await this.#history.checking(sql<ChangeRow[]>`
       select head.revision as head, era, compacted, changes.revision, kind, project, removed, previous_labels, body, trace

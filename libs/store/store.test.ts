@@ -297,7 +297,8 @@ test("under racing writers, slow commits and rollbacks, no update is lost and wa
 
 test("a watch needs no notification", async (t) => {
   const url = await server.newDatabase();
-  const [writer, reader] = [await open(t, url), await open(t, url)];
+  const writer = await open(t, url);
+  const reader = await open(t, url);
   reader.store.changes.announce = () => {};
   const watch = record(t, reader.store, 0);
   await sleep(100);
@@ -381,7 +382,8 @@ test("migrations only add, and run once however many processes start", async (t)
 
 test("a writer keeps the fields that it does not know, at any depth", async (t) => {
   const { store, commit } = await open(t);
-  const [type, kind] = [describeMessage(kinds.cluster.typeName), kinds.cluster];
+  const type = describeMessage(kinds.cluster.typeName);
+  const kind = kinds.cluster;
   const groups = (...names) => ({ deployments: names.map((name) => ({ name })) });
   const spec = { version: "1", workers: groups("a", "b"), ingresses: [{ name: "gone" }] };
   await commit(create(kind, { metadata: { name: "c", project: "p" }, spec }));

@@ -30,6 +30,7 @@ function copyUnknown(from: unknown, to: unknown): boolean {
 
 /** The new body with the fields of the old one that this release does not know. Undefined if there are none. */
 export function withUnknownFields(type: DescMessage, old: Uint8Array, body: Uint8Array): Uint8Array | undefined {
-  const [from, to] = [fromBinary(type, old), fromBinary(type, body)];
+  const from = fromBinary(type, old);
+  const to = fromBinary(type, body);
   return copyUnknown(reflect(type, from), reflect(type, to)) ? toBinary(type, to) : undefined;
 }

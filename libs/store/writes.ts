@@ -32,7 +32,12 @@ export function update<T extends AnyResource>(kind: Kind<T>, seen: T, change: Pa
   const resource = kind.complete({ ...seen, ...change });
   const { name, project, uid, revision, createdAt, owner, generation } = seen.metadata;
   Object.assign(resource.metadata, {
-    ...{ name, project, uid, revision, createdAt, owner },
+    name,
+    project,
+    uid,
+    revision,
+    createdAt,
+    owner,
     generation: deepEqual(resource.spec, seen.spec) ? generation : generation + 1,
     deletingSince: seen.metadata.deletingSince ?? resource.metadata.deletingSince,
   });

@@ -42,7 +42,8 @@ const gauges: Partial<Record<Name, Set<Reader>>> = {};
 
 /** The SDK repeats a series' last value for ever, so one that is no longer read is reported as nothing. */
 function newGauge(name: Name): Set<Reader> {
-  const [readers, seen] = [new Set<Reader>(), new Map<string, Attributes>()];
+  const readers = new Set<Reader>();
+  const seen = new Map<string, Attributes>();
   const nothing = name.endsWith("timestamp_seconds") ? Number.NaN : 0;
   const gauge = metrics.getMeter("oakum").createObservableGauge(`oakum_${name}`, { description: HELP[name] });
   gauge.addCallback((result) => {

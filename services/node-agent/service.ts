@@ -41,7 +41,8 @@ export function nodeAgentService(context: ServiceContext): Service {
   const mirrors = hubMirrors(context);
   const agentBuilds = new AgentBuilds(join(dataDir, "agent-builds"), log);
   const downloads = new AgentDownloads(agentBuilds, () => installation.authority.certificate);
-  const [welcomes, attempts] = [new Welcomes(store, installation), new Attempts()];
+  const welcomes = new Welcomes(store, installation);
+  const attempts = new Attempts();
   const registrar = new Registrar(store, installation);
   // Only the hub that holds the lease can record what agents report, so only it takes their streams.
   let sessions: Sessions | undefined;

@@ -55,7 +55,8 @@ function ofAgent(
 }
 
 function ofProvider(provider: Whole<Provider>, isSurveyed: boolean): Difference[] {
-  const [subject, { sparedInstances, unknownInstances }] = [referenceTo(kinds.provider, provider), provider.status];
+  const subject = referenceTo(kinds.provider, provider);
+  const { sparedInstances, unknownInstances } = provider.status;
   const cause = conditionOf(provider, isReady(provider) ? SWEPT : READY)?.message || "it has not answered yet";
   if (!isSurveyed) return [{ subject, reason: "ProviderUnread", message: `its instances cannot be listed: ${cause}` }];
   const message = `${count(sparedInstances.length, "instance")} that the backup does not have, left alone: ${listSome(unknownInstances)}`;

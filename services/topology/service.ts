@@ -19,7 +19,9 @@ import { fleetPart } from "./rollouts/part.js";
 
 export function topologyService(context: ServiceContext): Service {
   const { store, peers, installation } = context;
-  const [reads, git, fleet] = [readsOf(store), gitPart(context), fleetPart(context)];
+  const reads = readsOf(store);
+  const git = gitPart(context);
+  const fleet = fleetPart(context);
   const api = implement(TopologyServiceService, {
     resumeAfterRestore: {
       access: "installation",

@@ -104,7 +104,8 @@ async function measure(lab, host) {
     await host.sh("LC_ALL=C.UTF-8 ansible-playbook --version 2>&1 </dev/null | cat"),
   )[1];
   console.error("Timing Ansible, then the agent");
-  const [theirs, pid] = [await ansibleMs(host), await agentPid(host)];
+  const theirs = await ansibleMs(host);
+  const pid = await agentPid(host);
   const ours = await passMs(host, pid);
 
   const root = await host.outside("");

@@ -13,10 +13,13 @@ import { condaTool } from "../support/tools.js";
 const THINGS = "/apis/example.com/v1/namespaces/default/things";
 const text = { type: "object", properties: { text: { type: "string" } } };
 const DEFINITION = {
-  ...{ apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" },
+  apiVersion: "apiextensions.k8s.io/v1",
+  kind: "CustomResourceDefinition",
   metadata: { name: "things.example.com" },
   spec: {
-    ...{ group: "example.com", scope: "Namespaced", names: { plural: "things", kind: "Thing" } },
+    group: "example.com",
+    scope: "Namespaced",
+    names: { plural: "things", kind: "Thing" },
     versions: [
       {
         name: "v1",
@@ -49,27 +52,40 @@ export class ApiServer {
 
   async start() {
     const folder = scratch();
-    const [port, etcdPort, peerPort] = [await freePort(), await freePort(), await freePort()];
-    const [etcd, key, tokens] = [`http://127.0.0.1:${etcdPort}`, join(folder, "key"), join(folder, "tokens")];
+    const port = await freePort();
+    const etcdPort = await freePort();
+    const peerPort = await freePort();
+    const etcd = `http://127.0.0.1:${etcdPort}`;
+    const key = join(folder, "key");
+    const tokens = join(folder, "tokens");
     writeFileSync(
       key,
       generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs1", format: "pem" }),
     );
     writeFileSync(tokens, `${this.#token},admin,admin,system:masters\n`);
     this.#spawn(await program("etcd", "etcd=3.4.16"), [
-      ...[`--data-dir=${folder}/etcd`, `--listen-client-urls=${etcd}`, `--advertise-client-urls=${etcd}`],
-      ...[`--listen-peer-urls=http://127.0.0.1:${peerPort}`, `--quota-backend-bytes=${2 ** 33}`],
+      `--data-dir=${folder}/etcd`,
+      `--listen-client-urls=${etcd}`,
+      `--advertise-client-urls=${etcd}`,
+      `--listen-peer-urls=http://127.0.0.1:${peerPort}`,
+      `--quota-backend-bytes=${2 ** 33}`,
     ]);
     this.#spawn(await program("kube-apiserver", "kubernetes-server=1.32.3"), [
-      ...[`--etcd-servers=${etcd}`, `--cert-dir=${folder}`, "--bind-address=127.0.0.1", `--secure-port=${port}`],
-      ...[
-        "--advertise-address=127.0.0.1",
-        "--endpoint-reconciler-type=none",
-        "--service-cluster-ip-range=10.96.0.0/24",
-      ],
-      ...[`--token-auth-file=${tokens}`, "--authorization-mode=RBAC", "--service-account-issuer=https://example.com"],
-      ...[`--service-account-key-file=${key}`, `--service-account-signing-key-file=${key}`],
-      ...["--enable-priority-and-fairness=false", "--max-requests-inflight=0", "--max-mutating-requests-inflight=0"],
+      `--etcd-servers=${etcd}`,
+      `--cert-dir=${folder}`,
+      "--bind-address=127.0.0.1",
+      `--secure-port=${port}`,
+      "--advertise-address=127.0.0.1",
+      "--endpoint-reconciler-type=none",
+      "--service-cluster-ip-range=10.96.0.0/24",
+      `--token-auth-file=${tokens}`,
+      "--authorization-mode=RBAC",
+      "--service-account-issuer=https://example.com",
+      `--service-account-key-file=${key}`,
+      `--service-account-signing-key-file=${key}`,
+      "--enable-priority-and-fairness=false",
+      "--max-requests-inflight=0",
+      "--max-mutating-requests-inflight=0",
     ]);
     this.#connect = async () => {
       const session = connect(`https://127.0.0.1:${port}`, { ca: readFileSync(join(folder, "apiserver.crt")) });

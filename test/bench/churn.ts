@@ -5,7 +5,8 @@ import { SERVICES, ThreeServices } from "../support/three-services.js";
 import { median, openFiles, residentKb, result } from "./measures.js";
 
 const MINUTES = Number(process.env.BENCH_MINUTES ?? 60);
-const [TURN_MS, CLUSTERS] = [5_000, 10];
+const TURN_MS = 5_000;
+const CLUSTERS = 10;
 /** The change log is trimmed every 5 minutes, to the last 15. */
 const FULL_AFTER_MINUTES = 20;
 
@@ -30,7 +31,9 @@ async function sample({ servers, sql }) {
 }
 
 export async function churnBench() {
-  const [oakum, cloud, samples] = [new ThreeServices(), new Cloud(), []];
+  const oakum = new ThreeServices();
+  const cloud = new Cloud();
+  const samples = [];
   try {
     await Promise.all([oakum.start(), cloud.start()]);
     await oakum.converge(cloud.manifest());

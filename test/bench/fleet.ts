@@ -38,7 +38,8 @@ export class Fleet {
 
   /** Resolves to the seconds that passed, the cores that the services and Postgres used, and the revisions made. */
   async measure(what, work) {
-    const [before, revision] = [this.spent(), await this.oakum.revision()];
+    const before = this.spent();
+    const revision = await this.oakum.revision();
     const seconds = await secondsFor(work);
     const spent = this.spent().map(([name, now], at) => [name, now - before[at][1]]);
     const revisions = (await this.oakum.revision()) - revision;
@@ -50,7 +51,9 @@ export class Fleet {
   async bringUp(machines) {
     const names = Array.from({ length: machines / PER_CLUSTER }, (_, at) => `c${at}`);
     const resources = await resourcesOf(documents(...names.map((name) => clusterOf(name, PER_CLUSTER))));
-    const [{ api }, ready, watching] = [this.oakum, new Set(), stopper()];
+    const { api } = this.oakum;
+    const ready = new Set();
+    const watching = stopper();
     const request = { kinds: ["Cluster"], watch: { project: "", labelSelector: "", resumeToken: "" } };
     const { seconds } = await this.measure(`${machines} machines to Ready`, async () => {
       await api.apply({ resources, matchGenerations: false });
@@ -71,7 +74,8 @@ export class Fleet {
 
   /** Counted by the hub itself, as a Host's status does not show a short absence. */
   async restartHub(machines) {
-    const [{ oakum }, port] = [this, await freePort()];
+    const { oakum } = this;
+    const port = await freePort();
     const connected = async () => {
       const page = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
       return Number(/^oakum_agents_connected\S* (\d+)/m.exec(page)?.[1] ?? 0);

@@ -18,7 +18,8 @@ export async function secondsForHandshakes(count) {
   }
   const server = fork(SELF);
   server.send(issue({ type: "service", name: "node-agent" }));
-  const [[port], sockets] = [await once(server, "message"), []];
+  const [port] = await once(server, "message");
+  const sockets = [];
   const secureContext = createSecureContext(issue({ type: "agent", project: "p", name: "n", uid: "u" }));
   const options = { port, host: "127.0.0.1", secureContext, servername: SERVER_NAME };
   try {

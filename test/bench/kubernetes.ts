@@ -7,7 +7,9 @@ import { eventually } from "../support/basics.js";
 import { documents } from "../support/manifests.js";
 import { median, secondsFor } from "./measures.js";
 
-const [CONTROL_PLANES, WORKERS, VERSION] = [3, 1, NEWEST];
+const CONTROL_PLANES = 3;
+const WORKERS = 1;
+const VERSION = NEWEST;
 /** The kubelet's backoffs move either side's time by ten seconds or more from one round to the next. */
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
 /** If set, oakum's hosts fetch through the hub, as `local` hosts do. The script's hosts always fetch directly. */

@@ -66,7 +66,9 @@ const CALLS = {
 };
 
 export async function limitsBench() {
-  const [path, oakum, times] = [join(scratch(), "input.yaml"), new ThreeServices(), []];
+  const path = join(scratch(), "input.yaml");
+  const oakum = new ThreeServices();
+  const times = [];
   async function time(name, refuse) {
     times.push([name, await secondsFor(refuse)]);
     console.error(`${name}: ${times.at(-1)[1].toFixed(2)} s`);

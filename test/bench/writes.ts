@@ -8,7 +8,9 @@ import { ThreeServices } from "../support/three-services.js";
 import { ApiServer } from "./api-server.js";
 import { median, percentile, spread } from "./measures.js";
 
-const [WRITERS, ROUND_MS, PATH] = [64, 6_000, "/etc/motd"];
+const WRITERS = 64;
+const ROUND_MS = 6_000;
+const PATH = "/etc/motd";
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 3);
 
 /** Oakum, with the peer's interface. */
@@ -63,7 +65,9 @@ async function topRate(side) {
 
 /** Writes go out on a schedule, and not when the last is answered, so that a stall counts for all that it delays. */
 async function watchDelayMs(side, perSecond) {
-  const [watching, delays, count] = [stopper(), [], Math.floor((perSecond * ROUND_MS) / 1_000)];
+  const watching = stopper();
+  const delays = [];
+  const count = Math.floor((perSecond * ROUND_MS) / 1_000);
   const startAtMs = performance.now() + 500;
   const watch = side.watch(
     (text) => Number(text) >= startAtMs && delays.push(performance.now() - Number(text)),
@@ -74,7 +78,8 @@ async function watchDelayMs(side, perSecond) {
   for (let sent = 0; sent < count; sent++) {
     const earlyMs = startAtMs + 10 + (sent * 1_000) / perSecond - performance.now();
     if (earlyMs > 0) await sleep(earlyMs);
-    const [name, text] = [`w${sent % WRITERS}`, stamped()];
+    const name = `w${sent % WRITERS}`;
+    const text = stamped();
     turns.set(
       name,
       (turns.get(name) ?? Promise.resolve()).then(() => side.put(name, text)),

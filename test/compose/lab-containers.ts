@@ -78,7 +78,8 @@ export class LabContainers {
 
   async start(name) {
     await this.boot();
-    const [host, service] = [this.#hosts[name], this.#services[name]];
+    const host = this.#hosts[name];
+    const service = this.#services[name];
     for (const { volume, target } of mountsOf(service).filter(({ readOnly }) => readOnly)) {
       await host.run(["rm", "-rf", target]);
       cpSync(this.#folderOf(volume), await host.outside(target), { recursive: true });

@@ -157,7 +157,9 @@ export function testStack(stack: Stack) {
   step("the services stop cleanly, and the next `up` keeps everything and enrols a deleted host anew", async (t) => {
     const uidsOf = (resources) => resources.map(({ metadata }) => metadata.uid);
     const adminKey = () => readFileSync(join(oakum.dataDir, "admin.key"), "utf8");
-    const [key, kept, hosts] = [adminKey(), await machines(), await composeHosts()];
+    const key = adminKey();
+    const kept = await machines();
+    const hosts = await composeHosts();
     // A new container would fetch them from Debian.
     const withoutPackages = edited(profile, "  packages:\n    hello: {}\n", "");
     if (!stack.hostObstacle) {

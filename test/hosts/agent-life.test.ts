@@ -41,7 +41,8 @@ const UNSUPPORTED = [
 describe("the life of an agent on hosts that oakum did not make", await withRealHosts(), () => {
   const test = inOrder();
   const lab = new Lab();
-  const [nuc, db] = [{ name: "nuc-1" }, { name: "db-1" }];
+  const nuc = { name: "nuc-1" };
+  const db = { name: "db-1" };
   let hosts;
   let firstExpiry;
 

@@ -15,7 +15,8 @@ const real = await withRealHosts();
 const NOBODY = 65534;
 
 test("npm start -- --once ends with each host's page and leaves nothing behind", real, async () => {
-  const [before, TMPDIR] = [await footprint(), hostScratch()];
+  const before = await footprint();
+  const TMPDIR = hostScratch();
   const { code, stdout, stderr } = await tryRun(["npm", "start", "--silent", "--", "--once"], {
     cwd: packageFile("."),
     env: { TMPDIR },
@@ -30,7 +31,8 @@ test("npm start -- --once ends with each host's page and leaves nothing behind",
 });
 
 test("Ctrl-C while hosts are booting leaves nothing behind", real, async () => {
-  const [before, containers] = [await footprint(), containerCount()];
+  const before = await footprint();
+  const containers = containerCount();
   const demo = spawn(process.execPath, [CLI, "demo"], {
     detached: true,
     stdio: "ignore",

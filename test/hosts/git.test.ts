@@ -12,20 +12,19 @@ import { documents, profile, resource } from "../support/manifests.js";
 
 describe("git over SSH", await withRealHosts(), () => {
   const test = inOrder();
-  const [lab, keyFile] = [new Lab(), join(scratch(), "deploy")];
+  const lab = new Lab();
+  const keyFile = join(scratch(), "deploy");
   let host;
 
   const source = async () =>
     documents(
       resource("Secret", "deploy", { data: { key: readFileSync(keyFile, "utf8") } }),
       resource("GitSource", "fleet", {
-        ...{
-          url: `root@${host.address}:/srv/fleet.git`,
-          current: "current.yaml",
-          secrets: "secrets.yaml",
-          interval: "1h",
-          installationAdmin: true,
-        },
+        url: `root@${host.address}:/srv/fleet.git`,
+        current: "current.yaml",
+        secrets: "secrets.yaml",
+        interval: "1h",
+        installationAdmin: true,
         ssh: {
           key: { name: "deploy", key: "key" },
           hostKeys: [await host.sh("cat /etc/ssh/ssh_host_ed25519_key.pub")],

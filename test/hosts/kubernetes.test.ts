@@ -28,7 +28,9 @@ function stubbornManifest(nodeName) {
 describe("a cluster of two real nodes", await withKubernetesLab(), () => {
   const test = inOrder(() => lab.report());
   const lab = new KubernetesLab({ versions: [NEWEST] });
-  let [cluster, server, worker] = [];
+  let cluster;
+  let server;
+  let worker;
   const podOn = async ({ name }) => (await cluster.webPods()).find(({ spec }) => spec.nodeName === name);
   const isCordoned = async ({ name }) =>
     (await cluster.kubectl(["get", "node", name, "-o=jsonpath={.spec.unschedulable}"])) === "true";
@@ -47,7 +49,8 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
 
     const { stdout } = await lab.ok(["kubeconfig", "prod"]);
     assert.ok(stdout.includes(`https://${lab.prefix}.254:6443`), stdout);
-    [cluster, [server, worker]] = [new ClusterAccess(stdout), await lab.hosts()];
+    cluster = new ClusterAccess(stdout);
+    [server, worker] = await lab.hosts();
     const nodes = await cluster.items("nodes");
     assert.deepEqual(
       nodes.map(({ status }) => [
@@ -71,7 +74,8 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
   });
 
   test("a pod finds a Service by its name, and reaches a pod on the other node, with the firewall on", async () => {
-    const [near, far] = [await podOn(worker), await podOn(server)];
+    const near = await podOn(worker);
+    const far = await podOn(server);
     for (const [from, to] of [
       [near, far],
       [far, near],

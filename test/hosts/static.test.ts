@@ -17,7 +17,8 @@ import { assertConforms, python, startPythonProvider } from "../support/provider
 
 describe("hosts that a user already has", await withRealHosts("ssh", "openssh-client"), () => {
   const test = inOrder();
-  const [lab, oakum] = [new Lab(), new Oakum()];
+  const lab = new Lab();
+  const oakum = new Oakum();
   let hosts;
   let postgres;
   let store;

@@ -28,7 +28,8 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
   let hosts;
 
   before(async () => {
-    [untouched, otherContainers] = [await footprint(), containerCount()];
+    untouched = await footprint();
+    otherContainers = containerCount();
     await oakum.up();
   });
   after(() => oakum.server.stop());
@@ -121,7 +122,8 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
 
   test("while oakum is down, hosts keep serving, repair drift and come back from a reboot", async () => {
     const [rebooted, drifting] = hosts;
-    const [oldInit, steadyInit] = [await rebooted.init(), await drifting.init()];
+    const oldInit = await rebooted.init();
+    const steadyInit = await drifting.init();
     await oakum.server.stop("SIGKILL");
     await drifting.sh(`rm ${INDEX}`);
     await rebooted.try(["systemctl", "reboot"]);
@@ -234,7 +236,8 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
     const rollout = oakum
       .converge(edited(resized, "class: web", "class: web\n  classRevision: latest"))
       .finally(() => (rolling = false));
-    const [served, failures] = [new Set(), []];
+    const served = new Set();
+    const failures = [];
     await oakum.withApi(async (api) => {
       for (; rolling; await sleep(100)) {
         const { items } = await api.listResources({ kind: "Machine", list: ListRequest.create() });

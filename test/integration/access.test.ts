@@ -19,7 +19,9 @@ import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 
 const oakum = new Oakum();
-const [messages, folder, users] = [{ ...api }, scratch(), {}];
+const messages = { ...api };
+const folder = scratch();
+const users = {};
 let postgres;
 let store;
 
@@ -139,21 +141,18 @@ test("every RPC admits exactly its callers, among each role, an agent and anothe
 
   const where = { project: "shop", name: "none" };
   const everyField = {
-    ...{
-      ...where,
-      get: where,
-      list: where,
-      watch: where,
-      kind: "Cluster",
-      kinds: ["Cluster"],
-      machine: "m",
-      type: "lxd",
-    },
-    ...{
-      resource: { ...where, kind: "Cluster" },
-      resources: [{ kind: { $case: "cluster", value: { metadata: where } } }],
-    },
-    ...{ roles: { shop: api.Role.VIEWER }, message: { $case: "hello", value: {} } },
+    ...where,
+    get: where,
+    list: where,
+    watch: where,
+    kind: "Cluster",
+    kinds: ["Cluster"],
+    machine: "m",
+    type: "lxd",
+    resource: { ...where, kind: "Cluster" },
+    resources: [{ kind: { $case: "cluster", value: { metadata: where } } }],
+    roles: { shop: api.Role.VIEWER },
+    message: { $case: "hello", value: {} },
   };
   const overrides = {
     GetProject: { name: "shop" },
@@ -248,7 +247,8 @@ test("a user sees only its own projects, and none of the installation's events",
 
 test("every write of a user is an event with that user's name", async () => {
   await users.owner.withApi(async (system, connection) => {
-    const [host, provisioner] = [{ project: "shop", name: "m" }, connection.stub(api.ProvisionerServiceService)];
+    const host = { project: "shop", name: "m" };
+    const provisioner = connection.stub(api.ProvisionerServiceService);
     const profile = { metadata: { project: "shop", name: "audited" } };
     let token;
     const writes = {

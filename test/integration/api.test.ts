@@ -296,11 +296,15 @@ test("a join token pins the CA, expires, enrols one key, and dies with its machi
 
 test("a clock that is far off is named with its offset, at enrolment and afterwards", async (t) => {
   const { token: joinToken } = await oakum.json(["token", "create"]);
-  const [logged, stop] = [[], new AbortController()];
+  const logged = [];
+  const stop = new AbortController();
   let offsetMs = -3_600_000;
   const agent = runSimulatedAgent(
     {
-      ...{ hostname: "NUC-1", stateDir: scratch(), joinToken, findHub: async () => hub },
+      hostname: "NUC-1",
+      stateDir: scratch(),
+      joinToken,
+      findHub: async () => hub,
       nowMs: () => Date.now() + offsetMs,
       log: { info() {}, warn: ({ error }) => logged.push(error) },
     },

@@ -16,7 +16,8 @@ import { startPostgres } from "../support/postgres.js";
 import { query } from "../support/tcp-postgres.js";
 
 const test = inOrder();
-const [oakum, ann] = [new Oakum(), new Oakum(join(scratch(), "ann"))];
+const oakum = new Oakum();
+const ann = new Oakum(join(scratch(), "ann"));
 const bob = new Oakum(join(scratch(), "bob"));
 const formerAdmin = new Oakum();
 const file = join(scratch(), "oakum.backup");
@@ -96,7 +97,8 @@ test("nothing of a backup can be read without the master key", () => {
 });
 
 test("a damaged backup, a newer one and a wrong key are refused, and leave the database empty", async () => {
-  const [bytes, other] = [readFileSync(file), join(scratch(), "other")];
+  const bytes = readFileSync(file);
+  const other = join(scratch(), "other");
   const unsealed = readFileSync(packageFile("test/fixtures/0.1.0/oakum.backup"));
   const text = gunzipSync(unsealed).toString();
   const cases = [
@@ -202,7 +204,8 @@ test("once resumed, no machine is replaced, and the later cluster is left alone"
   await eventually(async () =>
     assert.match((await oakum.ok(["why", "provider", "lab"])).stdout, /3 unknown instances/),
   );
-  const [now, machines] = [instances(), await uids()];
+  const now = instances();
+  const machines = await uids();
   assert.deepEqual([running.filter((path) => !now.includes(path)), now.length], [[], 9]);
   assert.deepEqual(
     backedUp.uids.filter((uid) => !machines.includes(uid)),

@@ -12,7 +12,8 @@ import { Oakum } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
 import { condaTool } from "../support/tools.js";
 
-const [grpcurl, jq] = [await condaTool("grpcurl"), await condaTool("jq")];
+const grpcurl = await condaTool("grpcurl");
+const jq = await condaTool("jq");
 const oakum = new Oakum();
 // It is restarted on the same address.
 const listen = ["--listen", `127.0.0.1:${await freePort()}`, "--listen-public", "127.0.0.1:0"];
@@ -75,7 +76,8 @@ describe("the TypeScript client", () => {
   });
 
   test("a watch throws when its signal aborts, and ends when the client is closed", async () => {
-    const [own, stop] = [await connect({ config: oakum.config }), new AbortController()];
+    const own = await connect({ config: oakum.config });
+    const stop = new AbortController();
     const aborted = reader(own.system.watchProjects({}, { signal: stop.signal }));
     const closed = reader(own.provisioner.watchApiAddresses());
     await Promise.all([aborted(), closed()]);
@@ -104,7 +106,8 @@ describe("the TypeScript client", () => {
 
   test("watches outlast a restart of the server, and neither miss nor repeat anything", async () => {
     await store("before", "restart");
-    const [watch, retries] = [{ labelSelector: "set=restart" }, []];
+    const watch = { labelSelector: "set=restart" };
+    const retries = [];
     const options = { signal: patience(), onRetry: (error) => retries.push(error) };
     const typed = reader(client.system.watchSecrets(watch, options));
     const untyped = reader(client.system.watchResources({ kinds: ["Secret"], watch }, options));

@@ -26,7 +26,9 @@ import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 
 const test = inOrder();
-const [oakum, folder, signal] = [new Oakum(), scratch(), AbortSignal.timeout(600_000)];
+const oakum = new Oakum();
+const folder = scratch();
+const signal = AbortSignal.timeout(600_000);
 const SECRET = "the-database-password";
 const LARGE = asSnapshot(SECRET + randomBytes(1_500_000).toString("hex"));
 const CA_KEY = Buffer.from("the-key-of-the-ca");
@@ -106,7 +108,9 @@ test("backups are taken, pruned, listed, exported and restored", async () => {
 });
 
 test("an agent reaches a backup only for its own operation, and half of one leaves nothing", async () => {
-  const [own, foreign, before] = [await strayAgent("own", "prod"), await strayAgent("foreign", "test"), await rows()];
+  const own = await strayAgent("own", "prod");
+  const foreign = await strayAgent("foreign", "test");
+  const before = await rows();
   await openOperation("own", "large");
   await openOperation("foreign", "large");
   const refusal = { reason: "NO_OPERATION" };
@@ -219,7 +223,8 @@ test("a new cluster of the same name does not take them for its own", async () =
 });
 
 test("they are deleted on request, after a question, or when their time is up", async () => {
-  const [own, old] = [namesOf(await listed("prod")), namesOf(await listed("prod", "--deleted"))];
+  const own = namesOf(await listed("prod"));
+  const old = namesOf(await listed("prod", "--deleted"));
   const remove = (...args) => oakum.run(["cluster", "delete-backup", "prod", "--deleted", ...args]);
   assert.match((await remove("--all")).stderr, /nothing was deleted.*pass --yes/);
   assert.match((await remove("large", "typo", "--yes")).stderr, /has no backup "typo"/);

@@ -11,7 +11,8 @@ import { edited, eventually, inOrder, scratch } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 
-const [oakum, step] = [new Oakum(), inOrder()];
+const oakum = new Oakum();
+const step = inOrder();
 before(() => oakum.up());
 after(() => oakum.server.stop());
 
@@ -87,7 +88,8 @@ step("a version that no machine has taken can be undone", async () => {
 });
 
 const NAMES = Array.from({ length: 40 }, (_, at) => `c${at + 10}`);
-const [WAVES, PLANTED] = [[NAMES.slice(0, 2), NAMES.slice(2, 10), NAMES.slice(10)], "c15"];
+const WAVES = [NAMES.slice(0, 2), NAMES.slice(2, 10), NAMES.slice(10)];
+const PLANTED = "c15";
 const provider = (maxCores) => resource("Provider", "small", { type: "simulated", simulated: { maxCores } });
 const tiny = (group = {}, more = {}) =>
   resource("ClusterClass", "tiny", {
@@ -102,7 +104,9 @@ const tiny = (group = {}, more = {}) =>
 const cluster = (name, classRevision = 1) =>
   resource("Cluster", name, { class: "tiny", classRevision, workers: { deployments: [{ name: "w", class: "one" }] } });
 const withCores = (name, enabledIf, value) => ({
-  ...{ name, enabledIf, target: { deployments: ["one"] } },
+  name,
+  enabledIf,
+  target: { deployments: ["one"] },
   operations: [{ op: "replace", path: "/machine/constraints/cores", value }],
 });
 // Revision 2 labels every machine and replaces those of two waves. The provider cannot make one of them.

@@ -101,7 +101,8 @@ describe("a GitSource", unless(age.obstacle), () => {
   });
 
   test("ten idle runs make no commit and change no resource, and signals during a run merge into one more", async () => {
-    const [tip, resources] = [await repository.tip(), await stored()];
+    const tip = await repository.tip();
+    const resources = await stored();
     for (let runs = 0; runs < 10; runs++) await says(/^Applied/);
     assert.deepEqual([await repository.tip(), await stored()], [tip, resources]);
 
@@ -273,7 +274,8 @@ describe("a GitSource", unless(age.obstacle), () => {
     assert.equal((await oakum.ok(["secret", "list"])).stdout, "db/a\ndb/ann\ndb/password\n");
 
     await says(/^Applied/);
-    const [good, resources] = [`${await repository.show("secrets.yaml")}\n`, await stored()];
+    const good = `${await repository.show("secrets.yaml")}\n`;
+    const resources = await stored();
     const file = parse(good);
     const bytes = armor.decode(file.secrets["db/a"]);
     for (const [bad, pattern] of [
@@ -401,16 +403,12 @@ describe("a GitSource", unless(age.obstacle), () => {
       documents(
         resource("Secret", "forge", { data: { token, hook: "shared" } }),
         resource("GitSource", "fleet", {
-          ...{
-            url: `https://127.0.0.1:${server.address().port}/fleet.git`,
-            current: "current.yaml",
-            secrets: "secrets.yaml",
-            interval: "1h",
-          },
-          ...{
-            https: { ca: certificate, token: { name: "forge", key: "token" } },
-            webhookSecret: { name: "forge", key: "hook" },
-          },
+          url: `https://127.0.0.1:${server.address().port}/fleet.git`,
+          current: "current.yaml",
+          secrets: "secrets.yaml",
+          interval: "1h",
+          https: { ca: certificate, token: { name: "forge", key: "token" } },
+          webhookSecret: { name: "forge", key: "hook" },
         }),
       );
     await oakum.ok(["apply", "-f", "-"], over("planted-wrong"));

@@ -15,7 +15,8 @@ after(() => oakum.server.stop());
 
 function startAgent(t, hostname, { token, command }, stateDir = scratch()) {
   const [, address, publicAddress] = /'(\S+)' '(\S+)'$/.exec(command);
-  const [stopping, errors] = [new AbortController(), []];
+  const stopping = new AbortController();
+  const errors = [];
   const log = { info() {}, warn: ({ error }) => errors.push(error) };
   const findHub = async () => ({ address, publicAddress });
   const running = runSimulatedAgent({ hostname, stateDir, log, findHub, joinToken: token }, stopping.signal);
@@ -32,7 +33,8 @@ const sees = (name, pattern) =>
   });
 
 test("a token that is revoked or expired enrols nobody, and a bad request makes none", async (t) => {
-  const [revoked, brief] = [await token(), await token("--ttl", "1s")];
+  const revoked = await token();
+  const brief = await token("--ttl", "1s");
   await oakum.ok(["token", "revoke", revoked.id]);
   await sleep(1_000);
   await startAgent(t, "a", revoked).says(/does not know the join token/);

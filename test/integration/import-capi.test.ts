@@ -66,7 +66,8 @@ const importing = (input, env = { NAME: "one" }, ...args) =>
   runCli(["import", "capi", "-f", "-", ...args], { input, env });
 
 test("both API versions give the same manifests, list the rest, and become Ready", async (t) => {
-  const [older, newer] = [await importing(files("v1beta1")), await importing(files("v1beta2"))];
+  const older = await importing(files("v1beta1"));
+  const newer = await importing(files("v1beta2"));
   assert.deepEqual([older.code, newer], [0, older], older.stderr);
   assert.deepEqual(older.stderr.trim().split("\n"), [
     "From the environment: NAME",

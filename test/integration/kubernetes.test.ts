@@ -201,7 +201,8 @@ test("a dead worker and a dead control-plane machine are replaced; with most hos
   await settled();
   assert.deepEqual([(await oakum.names("machines")).length, await members()], [12, 3]);
 
-  const [all, seen] = [await oakum.names("machines"), (await stepsSoFar()).length];
+  const all = await oakum.names("machines");
+  const seen = (await stepsSoFar()).length;
   await faults({ silentMachines: all.filter((name) => groupOf(name) !== "control-plane") });
   await why(/MostHostsSilent.*9 of the cluster's 12 hosts are silent, so nothing is replaced/);
   await faults({});

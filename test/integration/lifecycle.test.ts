@@ -22,7 +22,8 @@ const machineSteps = (changes) =>
 /** Applies a manifest, and checks that the machines made and destroyed were the planned ones, in order. */
 async function keepsItsPlan(manifest) {
   const events = async () => (await oakum.json(["events", "machine"])).items;
-  const [planned, earlier] = [machineSteps(await oakum.plan(manifest)), (await events()).length];
+  const planned = machineSteps(await oakum.plan(manifest));
+  const earlier = (await events()).length;
   await oakum.converge(manifest);
   const verbs = { Created: "create", DeletionRequested: "delete" };
   const happened = (await events()).slice(earlier).filter(({ reason }) => verbs[reason]);

@@ -17,7 +17,8 @@ const members = ["one", "two"].map((server_name) => ({ server_name, status: "Onl
 let operation;
 
 function answer(method, path, { target = "", recursion }, body) {
-  const [found, fail] = [things.get(path), (error_code, error) => ({ type: "error", error_code, error })];
+  const found = things.get(path);
+  const fail = (error_code, error) => ({ type: "error", error_code, error });
   const later = (err) => {
     operation = { status_code: err ? 400 : 200, err };
     return { type: "async", operation: "/1.0/operations/1" };
@@ -29,7 +30,8 @@ function answer(method, path, { target = "", recursion }, body) {
   if (recursion)
     return { metadata: [...things].filter(([key]) => key.replace(/\/[^/]+$/, "") === path).map(([, thing]) => thing) };
   if (method === "POST") {
-    const [key, had] = [`${path}/${body.name}`, things.get(`${path}/${body.name}`)];
+    const key = `${path}/${body.name}`;
+    const had = things.get(`${path}/${body.name}`);
     if (path === "/networks" && body.name.length > 15) return fail(400, "Network interface is too long");
     if (path === "/networks" && target)
       return void things.set(key, {
@@ -80,7 +82,8 @@ async function selfSigned() {
   );
   return { key: readFileSync(`${cwd}/key`, "utf8"), cert: readFileSync(`${cwd}/cert`, "utf8") };
 }
-const [own, client] = [await selfSigned(), await selfSigned()];
+const own = await selfSigned();
+const client = await selfSigned();
 const server = createServer({ ...own, ca: client.cert, requestCert: true }, async (request, response) => {
   const { pathname, searchParams } = new URL(request.url, "https://lxd");
   const body = JSON.parse((await text(request)) || "null");

@@ -12,7 +12,8 @@ import { Oakum } from "../support/oakum.js";
 import { python } from "../support/providers.js";
 
 const interpreter = await python();
-const [oakum, project] = [new Oakum(), scratch()];
+const oakum = new Oakum();
+const project = scratch();
 const examples = join(project, "node_modules/oakum/examples/clients");
 const expectedOutput = readFileSync(packageFile("examples/clients/output.txt"), "utf8");
 const inProject = { cwd: project, env: { OAKUM_CONFIG: oakum.config, TMPDIR: scratch() }, timeoutMs: 600_000 };

@@ -85,7 +85,8 @@ test("a URL with several hosts leads to the primary, also after a standby's prom
 
 test("a role that owns only its schema can run oakum and restore it", async (t) => {
   await query(server.url, "create role tenant login");
-  const [first, second] = [await newDatabase(), await newDatabase()];
+  const first = await newDatabase();
+  const second = await newDatabase();
   const asTenant = (database) => urlOf(database, [server.port], "tenant");
   await assert.rejects(Store.open(asTenant(first)), /run: create schema oakum authorization tenant$/);
   for (const database of [first, second]) await query(urlOf(database), "create schema oakum authorization tenant");

@@ -20,7 +20,8 @@ test("the simulated provider passes the conformance suite", () => {
 });
 
 test("the Python provider passes oakum provider check", unless(interpreter.obstacle), async (t) => {
-  const [program, log] = [join(scratch(), "cloud"), join(scratch(), "log")];
+  const program = join(scratch(), "cloud");
+  const log = join(scratch(), "log");
   writeFileSync(program, `#!/bin/sh\necho "$1 $4" >>'${log}'\n`, { mode: 0o755 });
   const { code, stdout } = await check(
     await startPythonProvider(t, interpreter.path, program, "--zone", "a", "--zone", "b"),

@@ -15,11 +15,9 @@ import { resource } from "../support/manifests.js";
 import { outcomeOf, startProvisionerApi } from "../support/provisioner-api.js";
 
 const test = inOrder();
-const [DENIED, MISSING, INVALID] = [
-  "PERMISSION_DENIED NOT_ALLOWED",
-  "NOT_FOUND NOT_FOUND",
-  "INVALID_ARGUMENT INVALID_REQUEST",
-];
+const DENIED = "PERMISSION_DENIED NOT_ALLOWED";
+const MISSING = "NOT_FOUND NOT_FOUND";
+const INVALID = "INVALID_ARGUMENT INVALID_REQUEST";
 const refused = (reason) => `FAILED_PRECONDITION ${reason}`;
 const machine = (name, spec = {}) => resource("Machine", name, { provider: "lab", ...spec });
 const container = (name, host, spec = {}, type = "nspawn") =>
@@ -67,11 +65,9 @@ before(async () => {
     container("box", "host", { constraints: { spaces: ["lan"] } }),
     container("foreign", "other"),
   );
-  [admin, service, agent] = [
-    await world.as(world.admin),
-    await world.as({ type: "service", name: "topology" }),
-    await world.agentOf("host"),
-  ];
+  admin = await world.as(world.admin);
+  service = await world.as({ type: "service", name: "topology" });
+  agent = await world.agentOf("host");
 });
 after(() => world.stop());
 
@@ -287,7 +283,8 @@ test("a join secret is stored as a hash, and is good only for the recorded insta
       AbortSignal.timeout(20_000),
     );
   assert.equal(outcomeOf(await secretFor("lost", "x".repeat(23))), INVALID);
-  const [replaced, early] = [await secretFor("lost", "a".repeat(24)), await secretFor("lost", "b".repeat(24))];
+  const replaced = await secretFor("lost", "a".repeat(24));
+  const early = await secretFor("lost", "b".repeat(24));
   assert.doesNotMatch(JSON.stringify(await world.store.all(joinTokenKind, "default")), /b{24}/);
   await assert.rejects(join(replaced), { reason: "TOKEN_UNKNOWN" });
   await service.setInstanceInfo({ items: [info("lost", "i-lost", { nonce: "another" })] });
@@ -317,7 +314,8 @@ test("container support, configuration and profiles", async () => {
   assert.equal(outcomeOf(await support(["none"])), INVALID);
   await agent.setInstanceStatuses({ items: [told("box", "provisioning")] });
   assert.deepEqual((await support([])).machine.status.containerSupport, { types: [] });
-  const [lx, box] = [await statusOf("lx"), await statusOf("box")];
+  const lx = await statusOf("lx");
+  const box = await statusOf("box");
   assert.deepEqual([lx.agent.value, lx.agent.data, box.instance.value], ["error", { type: "lxd" }, "provisioning"]);
   const { revision } = (await support(["nspawn", "lxd"])).machine.metadata;
   assert.equal((await support(["lxd", "nspawn"])).machine.metadata.revision, revision);
@@ -449,11 +447,9 @@ test("life only moves forward, each obstacle is named, and watchers tell of live
       { metadata: { name: "member", owner: referenceTo(kinds.provider, provider) }, spec: { provider: "lab" } },
     ],
   });
-  const [top, all, lxd] = [
-    watch(t, service.watchMachineLives),
-    watch(t, agent.watchAllContainers, { machine: "host" }),
-    watch(t, agent.watchContainers, { machine: "host", type: "lxd" }),
-  ];
+  const top = watch(t, service.watchMachineLives);
+  const all = watch(t, agent.watchAllContainers, { machine: "host" });
+  const lxd = watch(t, agent.watchContainers, { machine: "host", type: "lxd" });
   assert.deepEqual((await top()).machines, ["bare", "host", "lost", "member", "other", "plan9", "rich", "third"]);
   assert.deepEqual(
     [(await all()).machines, (await lxd()).machines],
@@ -518,7 +514,8 @@ test("life only moves forward, each obstacle is named, and watchers tell of live
 });
 
 test("what every agent may read, and the signals that it has changed", async (t) => {
-  const [settings, addresses] = [watch(t, agent.watchProjectSettings), watch(t, agent.watchApiAddresses)];
+  const settings = watch(t, agent.watchProjectSettings);
+  const addresses = watch(t, agent.watchApiAddresses);
   for (const next of [settings, addresses, watch(t, service.watchRetryTicks)]) assert.deepEqual(await next(), {});
   await assert.rejects(agent.getAgentVersion(), { reason: "NOT_SET" });
   await world.apply(resource("Project", "default", { agentVersion: "9.9.9" }));

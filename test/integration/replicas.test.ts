@@ -116,7 +116,8 @@ test("killing either replica of each service during an upgrade lets it finish", 
 
 test("the master key is rotated once every process has the new one, and the old one can then go", async () => {
   await refuses(["master-key", "rotate"], /no new key; run `oakum master-key add`/);
-  const [{ masterKeyId }, { stateId }] = [await described(), (await oakum.json(["get", "host", "own"])).status];
+  const { masterKeyId } = await described();
+  const { stateId } = (await oakum.json(["get", "host", "own"])).status;
   await oakum.ok(["master-key", "add", "--data-dir", oakum.dataDir]);
   const asked = new Oakum(oakum.dataDir);
   asked.config = join(oakum.dataDir, "first.yaml");
@@ -138,7 +139,8 @@ test("the master key is rotated once every process has the new one, and the old 
 });
 
 test("the CA is rotated with no restart, and locks out nobody unless forced", async () => {
-  const [ann, bob] = [new Oakum(join(scratch(), "ann")), new Oakum(join(scratch(), "bob"))];
+  const ann = new Oakum(join(scratch(), "ann"));
+  const bob = new Oakum(join(scratch(), "bob"));
   for (const [name, { dataDir }] of Object.entries({ ann, bob }))
     await oakum.ok(["identity", "create", name, "--role", "viewer", "--dir", dataDir]);
   await refuses(["ca", "retire"], /run `oakum ca rotate` first/);

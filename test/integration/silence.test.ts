@@ -12,7 +12,9 @@ test("the connection of a silent agent is closed, and not that of one that pings
   const { certificate, key } = Authority.generate("test");
   const authority = new Authority(certificate, key);
   const listener = await listenMutual({
-    ...{ address: { host: "127.0.0.1", port: 0 }, implementations: [], log: pino({ level: "silent" }) },
+    address: { host: "127.0.0.1", port: 0 },
+    implementations: [],
+    log: pino({ level: "silent" }),
     credentials: authority.issue({ type: "service", name: "node-agent" }),
   });
   const [silent, pinging, user] = ["agent", "agent", "user"].map((type) => {

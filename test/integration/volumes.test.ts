@@ -53,7 +53,8 @@ let first;
 test("a replacement passes each machine's volumes to its successor, in their zone, and never has two on one", async () => {
   await oakum.converge(fleet());
   first = await holdings();
-  const [machines, made] = [await oakum.names("machines"), disks()];
+  const machines = await oakum.names("machines");
+  const made = disks();
   for (const path of diskPaths()) writeFileSync(path, "rows");
   const plan = await oakum.plan(fleet(LARGER));
   assert.deepEqual(volumeLines(plan), Array(6).fill("attach"));

@@ -15,7 +15,8 @@ let name;
 before(() => oakum.up());
 beforeEach(async () => {
   cloud?.stop();
-  [cloud, name] = [await fakeCloud(), `p${++serial}`];
+  cloud = await fakeCloud();
+  name = `p${++serial}`;
 });
 after(() => oakum.server.stop().then(() => cloud.stop()));
 
@@ -146,7 +147,8 @@ test("unknown instances are only reported unless asked; kept ones, and their vol
   );
   await started(2);
   await remove("kept", "--keep-instance");
-  const [known, { owner }] = [ids(), cloud.instances[0]];
+  const known = ids();
+  const { owner } = cloud.instances[0];
   cloud.instances.push(
     { id: "stray", machineUid: "gone", owner, atMs: 0 },
     { id: "theirs", machineUid: "x", owner: `${owner}2`, atMs: 0 },
@@ -258,7 +260,8 @@ test("two installations on one provider, prod and prod2, never touch each other'
   await Promise.all([oakum.ok(["apply", "-f", "-"], fleet("prod")), second.ok(["apply", "-f", "-"], fleet("prod2"))]);
   const idOf = (each) =>
     eventually(async () => (await each.json(["get", "machine", "web"])).status.instanceId || assert.fail());
-  const [, kept] = [await idOf(oakum), await idOf(second)];
+  await idOf(oakum);
+  const kept = await idOf(second);
   await oakum.ok(["machine", "remove", "web", "--yes", "--wait", "--delete-volumes"]);
   await oakum.ok(["delete", "provider", "prod", "--yes", "--wait"]);
   assert.deepEqual([ids(), cloud.resources.length], [[kept], 1]);

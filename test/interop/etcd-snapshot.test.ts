@@ -20,15 +20,22 @@ import { condaTool } from "../support/tools.js";
 const etcd = await condaTool("etcd", "etcd=3.4.16");
 
 test("a snapshot is read, restored beside the data, swapped in and swapped back", unless(etcd.obstacle), async (t) => {
-  const [folder, signal] = [scratch(), AbortSignal.timeout(300_000)];
+  const folder = scratch();
+  const signal = AbortSignal.timeout(300_000);
   const [dataDir, keyFile, certFile] = ["data", "key", "crt"].map((name) => join(folder, name));
   await run([
     ..."openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=etcd".split(" "),
-    ...["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", keyFile, "-out", certFile],
+    "-addext",
+    "subjectAltName=IP:127.0.0.1",
+    "-keyout",
+    keyFile,
+    "-out",
+    certFile,
   ]);
   const [key, certificate] = [keyFile, certFile].map((path) => readFileSync(path, "utf8"));
   const credentials = { key, certificate, ca: certificate };
-  const [url, peerUrl] = [`https://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
+  const url = `https://127.0.0.1:${await freePort()}`;
+  const peerUrl = `http://127.0.0.1:${await freePort()}`;
   async function kv(method, body) {
     const reply = await callJson(`${url}/v3/kv/${method}`, credentials, { body: { key: btoa("k"), ...body }, signal });
     assert.ok(reply.ok, reply.body.message);
@@ -39,9 +46,17 @@ test("a snapshot is read, restored beside the data, swapped in and swapped back"
     const child = spawn(
       etcd.path,
       [
-        ...["--name=a", `--data-dir=${dataDir}`, "--heartbeat-interval=10", "--election-timeout=100"],
-        ...[`--listen-client-urls=${url}`, `--advertise-client-urls=${url}`, `--listen-peer-urls=${peerUrl}`],
-        ...[`--cert-file=${certFile}`, `--key-file=${keyFile}`, `--trusted-ca-file=${certFile}`, "--client-cert-auth"],
+        "--name=a",
+        `--data-dir=${dataDir}`,
+        "--heartbeat-interval=10",
+        "--election-timeout=100",
+        `--listen-client-urls=${url}`,
+        `--advertise-client-urls=${url}`,
+        `--listen-peer-urls=${peerUrl}`,
+        `--cert-file=${certFile}`,
+        `--key-file=${keyFile}`,
+        `--trusted-ca-file=${certFile}`,
+        "--client-cert-auth",
       ],
       { stdio: "ignore" },
     );
@@ -55,7 +70,8 @@ test("a snapshot is read, restored beside the data, swapped in and swapped back"
     }
   }
 
-  const [pieces, before] = [[], "x".repeat(700_000)];
+  const pieces = [];
+  const before = "x".repeat(700_000);
   await withEtcd(async () => {
     await kv("put", { value: btoa(before) });
     for await (const piece of readSnapshot(url, credentials, signal)) pieces.push(piece);

@@ -19,10 +19,12 @@ const LAYER_DIGEST = `sha256:${createHash("sha256").update(LAYER).digest("hex")}
 const MANIFEST = "application/vnd.oci.image.manifest.v1+json";
 
 describe("the mirror of images", unless(findProgram("apt-get") ? undefined : "the registry comes from Debian"), () => {
-  const [storage, servers] = [scratch(), []];
+  const storage = scratch();
+  const servers = [];
   const seen = { tokens: [], logins: [], blobs: [] };
   const project = { password: "right", tokenSeconds: 300 };
-  let [registry, hub] = [];
+  let registry;
+  let hub;
 
   async function serve(handler) {
     const server = createServer(handler).listen(0, "127.0.0.1");
@@ -47,7 +49,8 @@ describe("the mirror of images", unless(findProgram("apt-get") ? undefined : "th
   }
 
   before(async () => {
-    const [open, layer] = [await startRegistry(storage), join(scratch(), "layer")];
+    const open = await startRegistry(storage);
+    const layer = join(scratch(), "layer");
     writeFileSync(layer, LAYER);
     for (const name of ["team/app:1", "team/other:1", "team/public:1"]) await pushImage(open.url, name, [layer], {});
     await open.stop();

@@ -133,7 +133,8 @@ describe("upgrades with real kubeadms", unless(obstacle), () => {
     writeFileSync(join(root, "proc/net/route"), "Iface\n");
 
     port = await freePort();
-    const [etcdUrl, peerUrl] = [`http://127.0.0.1:${await freePort()}`, `http://127.0.0.1:${await freePort()}`];
+    const etcdUrl = `http://127.0.0.1:${await freePort()}`;
+    const peerUrl = `http://127.0.0.1:${await freePort()}`;
     start(join(await etcdPrograms(), "etcd"), {
       "data-dir": join(root, "etcd"),
       "listen-client-urls": etcdUrl,

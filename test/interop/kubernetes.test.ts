@@ -26,7 +26,12 @@ const tools = {
 const ODD = 'a "b": {c}\\ #d';
 const settings = (version, action, roles) =>
   NodeOperation.fromPartial({
-    ...{ version, action, roles, node: "prod-control-plane-x", address: "192.0.2.1", clusterName: "prod" },
+    version,
+    action,
+    roles,
+    node: "prod-control-plane-x",
+    address: "192.0.2.1",
+    clusterName: "prod",
     endpoint: { address: "192.0.2.100", port: 6443 },
     network: {
       pods: ["10.244.0.0/16", "fd00:1::/56"],
@@ -104,13 +109,13 @@ describe(
         "client-cert-auth": true,
       };
       member.process = start(tools.etcd.path, {
-        ...{ name: member.name, "data-dir": join(folder, member.name), "initial-cluster-state": state },
-        ...{
-          "listen-peer-urls": member.peerUrl,
-          "initial-advertise-peer-urls": member.peerUrl,
-          "listen-client-urls": member.url,
-          "advertise-client-urls": member.url,
-        },
+        name: member.name,
+        "data-dir": join(folder, member.name),
+        "initial-cluster-state": state,
+        "listen-peer-urls": member.peerUrl,
+        "initial-advertise-peer-urls": member.peerUrl,
+        "listen-client-urls": member.url,
+        "advertise-client-urls": member.url,
         "initial-cluster": all.map(({ name, peerUrl }) => `${name}=${peerUrl}`).join(),
         ...files,
         ...Object.fromEntries(Object.entries(files).map(([flag, value]) => [`peer-${flag}`, value])),
@@ -185,7 +190,8 @@ describe(
     }
 
     test("a learner that never started is removed by its peer URL, and the next is accepted and joins", async () => {
-      const [failed, next] = [await newMember("failed"), await newMember("d")];
+      const failed = await newMember("failed");
+      const next = await newMember("d");
       await patiently(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
       await operate(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
       await has(" learner down", "a", "b", "c");

@@ -16,7 +16,8 @@ const CONFIG = "/etc/containerd/config.toml";
 const options = unless(findProgram("micromamba") ? undefined : "kubeadm is fetched with micromamba");
 
 test("containerd's pause image is kubeadm's, and moves with the kubelet", options, async () => {
-  const [system, program] = [await simulatedSystem("node"), join(scratch(), "kubeadm")];
+  const system = await simulatedSystem("node");
+  const program = join(scratch(), "kubeadm");
   process.env.PATH = `${dirname(program)}:${process.env.PATH}`;
   const disk = new Map();
   const files = {

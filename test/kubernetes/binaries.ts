@@ -42,7 +42,8 @@ async function aptFor(codename, folder) {
 
 /** Fetches packages into `folder`, and resolves to their paths. */
 export async function downloadDebs(folder, codename, packages, { withDependencies = false } = {}) {
-  const [options, cwd] = [await aptFor(codename, folder), join(folder, "archives")];
+  const options = await aptFor(codename, folder);
+  const cwd = join(folder, "archives");
   const verb = withDependencies ? ["install", "--download-only", "--yes", "--no-install-recommends"] : ["download"];
   await run(["apt-get", ...options, ...verb, ...packages], { cwd });
   return readdirSync(cwd).flatMap((name) => (name.endsWith(".deb") ? join(cwd, name) : []));

@@ -166,7 +166,8 @@ export class KubernetesLab extends Oakum {
     for (const lab of await this.#localLabs()) {
       for (const id of await lab.hostIds()) {
         if ((await lab.host(id))?.hostname !== host.name) continue;
-        const [base, init] = [join(lab.hostPath(id), "base"), await host.init()];
+        const base = join(lab.hostPath(id), "base");
+        const init = await host.init();
         renameSync(base, `${base}.away`);
         process.kill(init, "SIGKILL");
         return () => {

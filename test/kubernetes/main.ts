@@ -92,7 +92,8 @@ async function down() {
 
 async function demo() {
   await requireLab();
-  const [settings, upstreams] = [await globalSettings(), await new Upstreams().start([NEWEST])];
+  const settings = await globalSettings();
+  const upstreams = await new Upstreams().start([NEWEST]);
   const project = join(scratch(), "project.yaml");
   writeFileSync(project, resource("Project", "default", { kubernetes: upstreams.sources() }));
   // Where the demo could run a newer minor than the lab has, it is told which to take.

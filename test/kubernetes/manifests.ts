@@ -38,7 +38,11 @@ export function clusterManifest({
     workers: { deployments: [merged({ name: "general", ...group }, more.worker)] },
   };
   const spec = {
-    ...{ class: name, classRevision: "latest", version, endpoint: { address }, network: { pods: [POD_NETWORK] } },
+    class: name,
+    classRevision: "latest",
+    version,
+    endpoint: { address },
+    network: { pods: [POD_NETWORK] },
     controlPlane: { replicas: controlPlanes },
     workers: { deployments: [{ name: "work", class: "general", replicas: workers }] },
   };
@@ -51,7 +55,8 @@ export function clusterManifest({
 
 /** The Deployment and the Service `web`, spread over all nodes. Each pod answers with its name. */
 export function webManifest(replicas = 2, { nodePort, podSpec } = {}) {
-  const [metadata, labels] = [{ name: "web" }, { app: "web" }];
+  const metadata = { name: "web" };
+  const labels = { app: "web" };
   const container = {
     name: "web",
     image: BUSYBOX,

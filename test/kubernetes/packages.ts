@@ -77,7 +77,8 @@ async function buildPackage(folder, { name, version, depends, files = {}, copies
 }
 
 async function indexEntry(folder, file) {
-  const [fields, bytes] = [await run(["dpkg-deb", "--field", join(folder, file)]), readFileSync(join(folder, file))];
+  const fields = await run(["dpkg-deb", "--field", join(folder, file)]);
+  const bytes = readFileSync(join(folder, file));
   return `${fields}Filename: ./${file}\nSize: ${bytes.length}\nSHA256: ${sha256(bytes)}\n\n`;
 }
 

@@ -73,8 +73,11 @@ function holdAddress(address, host, controlPlanes) {
 function init(host, { version, address, clusterConfiguration }) {
   const apiVersion = "kubeadm.k8s.io/v1beta4";
   const cluster = {
-    ...{ apiVersion, kind: "ClusterConfiguration", kubernetesVersion: `v${version}` },
-    ...{ controlPlaneEndpoint: `${address ?? host.address}:6443`, networking: { podSubnet: POD_NETWORK } },
+    apiVersion,
+    kind: "ClusterConfiguration",
+    kubernetesVersion: `v${version}`,
+    controlPlaneEndpoint: `${address ?? host.address}:6443`,
+    networking: { podSubnet: POD_NETWORK },
   };
   const config = [
     { apiVersion, kind: "InitConfiguration", localAPIEndpoint: { advertiseAddress: host.address } },
@@ -105,7 +108,9 @@ function connectPods(host, hosts, rangeOf) {
  */
 export async function plainCluster(hosts, options) {
   const { controlPlanes = 1, version = OLDER, sources, address, clusterConfiguration } = options;
-  const [[first], members, workers] = [hosts, hosts.slice(0, controlPlanes), hosts.slice(controlPlanes)];
+  const [first] = hosts;
+  const members = hosts.slice(0, controlPlanes);
+  const workers = hosts.slice(controlPlanes);
   async function install(host) {
     const holdsAddress = address && members.includes(host);
     await host.sh(prepare({ sources, version }, ...(holdsAddress ? ["keepalived", "curl"] : [])));

@@ -17,7 +17,8 @@ export const ARCHITECTURE = process.arch === "x64" ? "amd64" : process.arch;
 
 /** Serves the images in `folder`. `more` is added to the registry's configuration. */
 export async function startRegistry(folder, more = {}) {
-  const [port, path] = [await freePort(), join(scratch(), "registry.yaml")];
+  const port = await freePort();
+  const path = join(scratch(), "registry.yaml");
   const config = {
     version: "0.1",
     log: { level: "error", accesslog: { disabled: true } },
@@ -28,7 +29,8 @@ export async function startRegistry(folder, more = {}) {
   writeFileSync(path, JSON.stringify(config));
   const argv = ["--pdeathsig=KILL", await registryProgram(), "serve", path];
   const child = spawn("setpriv", argv, { stdio: "ignore" });
-  const [url, exited] = [`http://127.0.0.1:${port}`, once(child, "exit")];
+  const url = `http://127.0.0.1:${port}`;
+  const exited = once(child, "exit");
   await eventually(async () => (await request(`${url}/v2/`)).body.dump());
   async function stop() {
     child.kill();
@@ -39,7 +41,8 @@ export async function startRegistry(folder, more = {}) {
 
 /** Resolves to the paths of a new key and of its own certificate, which is good for an IP address. */
 export async function selfSigned(address) {
-  const [key, certificate] = [join(scratch(), "key.pem"), join(scratch(), "certificate.pem")];
+  const key = join(scratch(), "key.pem");
+  const certificate = join(scratch(), "certificate.pem");
   const options = [
     "-x509",
     "-nodes",
@@ -56,7 +59,8 @@ export async function selfSigned(address) {
 
 /** Resolves to the settings of a registry that wants TLS and a password, and to the certificate to trust for it. */
 export async function loginSettings(username, password, address) {
-  const [tls, path] = [await selfSigned(address), join(scratch(), "htpasswd")];
+  const tls = await selfSigned(address);
+  const path = join(scratch(), "htpasswd");
   const hash = await run(["perl", "-e", "print crypt(<STDIN>, '$2b$04$abcdefghijklmnopqrstuu')"], { input: password });
   writeFileSync(path, `${username}:${hash}\n`);
   const settings = { http: { tls }, auth: { htpasswd: { realm: "lab", path } } };

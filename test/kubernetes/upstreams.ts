@@ -17,7 +17,9 @@ import { buildRepository, kubernetesPackages } from "./packages.js";
 import { loginSettings, startRegistry } from "./registry.js";
 
 /** The last three minors that conda-forge has. */
-export const [OLDEST, OLDER, NEWEST] = ["1.32.3", "1.33.4", "1.34.3"];
+export const OLDEST = "1.32.3";
+export const OLDER = "1.33.4";
+export const NEWEST = "1.34.3";
 
 /** A change of the code that makes the packages and images makes another folder of them. */
 function materialsFolder() {

@@ -9,7 +9,9 @@ export const LONG_MS = 900_000;
 /** Calls `attempt` over and over. The function that results ends that, and resolves to the counts and the outages. */
 export function keepTrying(attempt, pauseMs = 100) {
   const tally = { good: 0, bad: 0, longestGapMs: 0, outages: [] };
-  let [going, wasGood, lastGoodMs] = [true, true, performance.now()];
+  let going = true;
+  let wasGood = true;
+  let lastGoodMs = performance.now();
   const loop = (async () => {
     for (; going; await sleep(pauseMs)) {
       const [isGood, error] = await attempt().then(
@@ -78,7 +80,9 @@ export const isSettled = (lab, name = "prod") =>
 
 export const budgetManifest = (minAvailable) =>
   JSON.stringify({
-    ...{ apiVersion: "policy/v1", kind: "PodDisruptionBudget", metadata: { name: "keep-web" } },
+    apiVersion: "policy/v1",
+    kind: "PodDisruptionBudget",
+    metadata: { name: "keep-web" },
     spec: { minAvailable, selector: { matchLabels: { app: "web" } } },
   });
 

@@ -9,7 +9,8 @@ import { Oakum } from "../support/oakum.js";
 const obstacle = process.getuid() === 0 ? undefined : "only root can mount the small disk that is filled";
 
 test("scheduled backups never fill their disk, and never give up the newest for room", unless(obstacle), async (t) => {
-  const [oakum, disk] = [new Oakum(), scratch()];
+  const oakum = new Oakum();
+  const disk = scratch();
   await run(["mount", "-t", "tmpfs", "-o", "size=10m", "oakum-test", disk]);
   t.after(async () => {
     await oakum.server.stop();

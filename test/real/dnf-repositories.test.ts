@@ -8,10 +8,15 @@ const kernel = (version) => [`kernel ${version}-1`, { tags: ["Provides: installo
 
 const REPOSITORIES = {
   base: [
-    ...["good 1-1", "featured 1-1", "featured 2-1"],
+    "good 1-1",
+    "featured 1-1",
+    "featured 2-1",
     ...["fixed", "excluded", "pinned", "held"].flatMap((name) => [`${name} 1-1`, fix(`${name} 2-1`)]),
-    ...["dependant 1-1", fix("dependant 2-1", "Requires: excluded >= 2")],
-    ...["merged 1-1", "whole 1-1", fix("whole 2-1", "Obsoletes: merged < 2")],
+    "dependant 1-1",
+    fix("dependant 2-1", "Requires: excluded >= 2"),
+    "merged 1-1",
+    "whole 1-1",
+    fix("whole 2-1", "Obsoletes: merged < 2"),
     ...[1, 2, 3, 4].map(kernel),
     ...["libdemo 1-1", "libdemo 2-1"].flatMap((id) => ["x86_64", "i686"].map((arch) => [id, { arch }])),
   ],

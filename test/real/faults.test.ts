@@ -22,7 +22,10 @@ const obstacle = process.getuid?.() === 0 ? undefined : "only root can mount the
 
 function faultRun(startDatabase) {
   const test = inOrder();
-  const [disk, cloud, clients, resizing] = [scratch(), new Cloud(), new Clients(), stopper()];
+  const disk = scratch();
+  const cloud = new Cloud();
+  const clients = new Clients();
+  const resizing = stopper();
   const oakum = new ThreeServices();
   let database;
   let resized;
@@ -61,7 +64,9 @@ function faultRun(startDatabase) {
       clients.addWriter(`own${at}`, api, [`own${at}-a`, `own${at}-b`]);
       clients.addWriter(`rival${at}`, api, ["shared-a", "shared-b"]);
     }
-    const [dice, cloudDice, made] = [new Dice(SEED), new Dice(SEED + 1), {}];
+    const dice = new Dice(SEED);
+    const cloudDice = new Dice(SEED + 1);
+    const made = {};
     cloud.fails = () => cloudDice.oneIn(20);
     resized = keepResizing(new Dice(SEED + 2));
 

@@ -34,7 +34,8 @@ async function installGo() {
 }
 
 test("the Go example runs on stubs from the .proto files", unless(await installGo()), async (t) => {
-  const [examples, goPath] = [packageFile("examples/clients"), scratch()];
+  const examples = packageFile("examples/clients");
+  const goPath = scratch();
   const cwd = join(goPath, "src/example");
   cpSync(join(examples, "go/main.go"), join(cwd, "main.go"));
   const env = { PATH: "/usr/bin:/bin", GO111MODULE: "off", GOPATH: `${goPath}:/usr/share/gocode` };

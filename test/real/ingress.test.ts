@@ -120,7 +120,8 @@ describe("an ingress on real hosts", await withRealHosts(), () => {
 
   test("a client sees no failed request while every member is replaced", async (t) => {
     const old = await answerers();
-    const [answers, failures] = [[], []];
+    const answers = [];
+    const failures = [];
     let done = false;
     const client = async (path) => {
       for (; !done; await sleep(20))

@@ -20,7 +20,10 @@ import { edited, eventually, inOrder, scratch } from "../support/basics.js";
 describe("adopting and releasing", await withKubernetesLab(), () => {
   const test = inOrder(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDEST, OLDER, NEWEST] });
-  let [hosts, cluster, oakum, manifest] = [];
+  let hosts;
+  let cluster;
+  let oakum;
+  let manifest;
   const apiServer = { extraArgs: [{ name: "event-ttl", value: "2h" }], certSANs: ["api.example.com"] };
 
   before(async () => {
@@ -97,7 +100,8 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
   });
 
   test("releasing restarts no pod, and hands over a kubeconfig, a snapshot and the package sources", async () => {
-    const [runs, folder] = [await podRuns(hosts), join(scratch(), "out")];
+    const runs = await podRuns(hosts);
+    const folder = join(scratch(), "out");
     assert.equal((await oakum.run(["release", "old", "--to", folder])).code, 2);
     await oakum.ok(["release", "old", "--to", folder, "--yes"]);
     assert.deepEqual([await oakum.names("clusters"), await oakum.names("machines")], [[], []]);

@@ -46,7 +46,8 @@ describe("etcd backups", await withKubernetesLab(), () => {
     t.diagnostic(`a backup of ${kept.size}: ${Math.round(performance.now() - startedAtMs)} ms`);
     assert.match((await lab.ok(["status", "prod"])).stdout, new RegExp(`Backups of etcd: the last is ${kept.name}, `));
 
-    const [path, etcdutl] = [join(scratch(), "prod.db"), join(await etcdPrograms(), "etcdutl")];
+    const path = join(scratch(), "prod.db");
+    const etcdutl = join(await etcdPrograms(), "etcdutl");
     await lab.ok(["cluster", "export-backup", "prod", path, "--keys", `${path}.keys`]);
     assert.equal(kept.keyFiles.length, 8);
     const keyFile = (name) => readFileSync(join(`${path}.keys`, "pki", name));
@@ -59,7 +60,8 @@ describe("etcd backups", await withKubernetesLab(), () => {
     await cluster.kubectl(["create", "configmap", "later"]);
     await lab.ok(["delete", "machine", ...(await lab.names("machines", "-l", "oakum/group=work")), "--yes"]);
     await lab.converge(manifest({ controlPlanes: 3 }), "20m");
-    const [hosts, machines] = [await controlPlane(), await lab.names("machines")];
+    const hosts = await controlPlane();
+    const machines = await lab.names("machines");
 
     const { warnings } = await call("restoreCluster", { backup: kept.name, dryRun: false });
     assert.match(warnings.join("\n"), /joined after the backup.*\nprod-work-\w+ left after the backup/);

@@ -30,7 +30,10 @@ describe("a highly available cluster", await withKubernetesLab(), () => {
   let cluster;
   const manifest = (version) =>
     lab.manifest({
-      ...{ version, controlPlanes: 3, workers: 1, spec: { network: { nodes: [SECOND_NETWORK] } } },
+      version,
+      controlPlanes: 3,
+      workers: 1,
+      spec: { network: { nodes: [SECOND_NETWORK] } },
       controlPlane: {
         strategy: { type: "InPlace" },
         healthCheck: { unhealthyConditions: [{ type: "Ready", status: "Unknown", timeout: "20s" }] },

@@ -21,7 +21,9 @@ import { documents, resource } from "../support/manifests.js";
 describe("day two", await withKubernetesLab(), () => {
   const test = inOrder(() => lab.report());
   const lab = new KubernetesLab();
-  let [cluster, server, worker] = [];
+  let cluster;
+  let server;
+  let worker;
   const manifest = (options) =>
     lab.manifest(merged({ workers: 1, worker: { strategy: { type: "InPlace" } } }, options));
   const audited = (more, options) => manifest({ controlPlane: { bootstrap: merged(AUDITED, more) }, ...options });
@@ -139,7 +141,8 @@ describe("day two", await withKubernetesLab(), () => {
   });
 
   test("a reboot for an update comes after a drain, and the node takes pods again", async () => {
-    const [before, init] = [(await steps()).length, await worker.init()];
+    const before = (await steps()).length;
+    const init = await worker.init();
     await worker.sh("touch /run/reboot-required");
     const updates = { scope: "security", exclude: ["*"], reboot: true };
     await lab.ok(

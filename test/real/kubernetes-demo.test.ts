@@ -17,7 +17,8 @@ const LAB = packageFile("dist/test/kubernetes/main.js");
 const ENDING = /^(demo-\S+ [\d.]+\n){2}demo is ready\nhttp:\/\/[\d.]+:30080\/ Hello from the pod hello-\S+\n$/;
 
 test("with --once the demo ends with a page from a pod, and leaves nothing behind", real, async () => {
-  const [before, TMPDIR] = [await footprint(), hostScratch()];
+  const before = await footprint();
+  const TMPDIR = hostScratch();
   const { code, stdout, stderr } = await tryRun([process.execPath, LAB, "demo", "--once"], { env: { TMPDIR } });
   assert.equal(code, 0, stderr);
   assert.match(stdout, ENDING);
@@ -26,10 +27,12 @@ test("with --once the demo ends with a page from a pod, and leaves nothing behin
 });
 
 test("the demo makes a cluster that kubectl reaches, and Ctrl-C removes it", real, async (t) => {
-  const [before, oakum] = [await footprint(), new Oakum(join(hostScratch(), "data"))];
+  const before = await footprint();
+  const oakum = new Oakum(join(hostScratch(), "data"));
   const demo = spawn(process.execPath, [LAB, "demo", "--data-dir", oakum.dataDir], { detached: true });
   t.after(() => demo.kill());
-  const [output, exited] = [{ stdout: "", stderr: "" }, once(demo, "exit")];
+  const output = { stdout: "", stderr: "" };
+  const exited = once(demo, "exit");
   for (const name of Object.keys(output)) demo[name].on("data", (text) => (output[name] += text));
   await eventually(() => assert.ok(/Hello/.test(output.stdout) || demo.exitCode !== null, output.stderr), 600_000);
   assert.match(output.stdout, ENDING, output.stderr);

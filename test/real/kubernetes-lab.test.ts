@@ -23,7 +23,8 @@ import { Oakum } from "../support/oakum.js";
 const real = await withKubernetesLab();
 
 test("`up` leaves a lab whose cluster has DNS and busybox, and `down` removes it all", real, async () => {
-  const [before, folder] = [await footprint(), join(hostScratch(), "lab")];
+  const before = await footprint();
+  const folder = join(hostScratch(), "lab");
   const lab = (verb) => run([process.execPath, packageFile("dist/test/kubernetes/main.js"), verb, folder]);
   await lab("up");
   try {
@@ -44,7 +45,9 @@ test("`up` leaves a lab whose cluster has DNS and busybox, and `down` removes it
 describe("the Kubernetes lab", real, () => {
   const test = inOrder(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST] });
-  let [hosts, sources, cluster] = [];
+  let hosts;
+  let sources;
+  let cluster;
 
   before(async () => {
     await lab.start();

@@ -235,7 +235,8 @@ describe("a cluster's network", await withKubernetesLab(), () => {
   test("a holder that leaves hands the address over first", async (t) => {
     const [holder] = await holders();
     await lab.ok(["delete", "machine", holder.name, "--yes"]);
-    let [asked, failed] = [0, 0];
+    let asked = 0;
+    let failed = 0;
     for (const endMs = Date.now() + 600_000; (await lab.names("machines")).includes(holder.name); asked++) {
       assert.ok(Date.now() < endMs, "it does not leave");
       await askApi().catch(() => failed++);

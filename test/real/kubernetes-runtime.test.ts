@@ -41,7 +41,8 @@ describe("a cluster's container runtime", await withKubernetesLab(), () => {
   test("containerRuntime.version moves containerd from 1.6 to 2.1, on one drained node at a time", async (t) => {
     for (const runtime of await runtimes()) assert.match(runtime, /^containerd:\/\/1\.6\./);
     await lab.exposeUpstreams();
-    const [{ version, repository }, hosts] = [await lab.upstreams.newContainerd(lab.gateway), await lab.hosts()];
+    const { version, repository } = await lab.upstreams.newContainerd(lab.gateway);
+    const hosts = await lab.hosts();
     const earlierSteps = (await stepsOf(lab)).length;
     const stopAsking = keepTrying(() => servesPage(hosts[1].address));
     t.after(stopAsking);

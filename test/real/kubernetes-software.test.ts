@@ -11,7 +11,8 @@ import { documents, resource } from "../support/manifests.js";
 import { readyOf } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 
-const [PASSWORD, TOKEN] = ["registry-s3cret", "addon-s3cret"];
+const PASSWORD = "registry-s3cret";
+const TOKEN = "addon-s3cret";
 const REGISTRY = "/etc/containerd/certs.d/dropped.example.com";
 
 /** The object comes before its definition and its namespace. */
@@ -120,7 +121,8 @@ describe("a cluster's software and access", await withKubernetesLab(), () => {
     await kubeconfig("-f", file, "--for", "15s");
     assert.equal(statSync(file).mode & 0o777, 0o600);
     const text = readFileSync(file, "utf8");
-    const [brief, { users, clusters }] = [new ClusterAccess(text), parse(text)];
+    const brief = new ClusterAccess(text);
+    const { users, clusters } = parse(text);
     const { username, groups } = JSON.parse(await brief.kubectl(["auth", "whoami", "-o", "json"])).status.userInfo;
     assert.deepEqual(
       [username, groups, clusters[0].cluster.server],

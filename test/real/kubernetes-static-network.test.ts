@@ -16,7 +16,9 @@ describe("a cluster's network on static hosts", await withKubernetesLab(), () =>
   const proxy = createServer((socket) =>
     socket.on("error", () => {}).once("data", (data) => asked.push(String(data).split("\r")[0]) && socket.destroy()),
   );
-  let [hosts, oakum, cluster] = [];
+  let hosts;
+  let oakum;
+  let cluster;
 
   const machine = { provider: "rack", hostSelector: { matchLabels: { rack: "lab" } } };
   const manifest = () => lab.manifest({ workers: 1, controlPlane: { machine }, worker: { machine } });

@@ -36,7 +36,8 @@ exec ${virsh} --quiet "--connect=$uri?socket=${socket}" "$@"
 const UNUSED_HUB = { hub: "127.0.0.1:7443", publicHub: "127.0.0.1:7444" };
 
 describe("libvirt", await withRealHosts(), () => {
-  const [lab, folder] = [new Lab(), scratch()];
+  const lab = new Lab();
+  const folder = scratch();
   const settings = { uri: "qemu:///system", acceleration: false, folder: "/srv/disks", network: "default" };
   const images = [{ source: join(folder, "image.qcow2") }];
   const virsh = (...args) => run([join(folder, "virsh"), "", "", ...args]);

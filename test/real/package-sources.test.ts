@@ -13,10 +13,8 @@ import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 import { Signer } from "../support/repository.js";
 
-const [NAMES, VERSIONS] = [
-  ["kubeadm", "kubectl", "kubelet"],
-  ["1.32.3", "1.33.4"],
-];
+const NAMES = ["kubeadm", "kubectl", "kubelet"];
+const VERSIONS = ["1.32.3", "1.33.4"];
 
 /** Takes one of the agent's steps, as the hub would ask for it. */
 const STEP = `
@@ -56,13 +54,16 @@ describe("the repositories of Kubernetes", await withRealHosts("gpg", "gnupg"), 
     [host] = await lab.start(1);
     local = localCommands(host);
     await forgetAgent(host);
-    const [signer, folder] = [await new Signer().make(), scratch()];
+    const signer = await new Signer().make();
+    const folder = scratch();
     for (const version of VERSIONS) {
       const packages = NAMES.map((name) => ({ name, version: `${version}-1.1` }));
       await buildRepository(join(folder, `core:/stable:/v${version.slice(0, 4)}/deb`), packages, signer);
     }
     await build({
-      ...{ bundle: true, platform: "node", outfile: join(folder, "step.cjs") },
+      bundle: true,
+      platform: "node",
+      outfile: join(folder, "step.cjs"),
       stdin: { contents: STEP, resolveDir: packageFile("dist") },
       define: { OAKUM_RELEASE: '"0.0.0"', "import.meta.url": '""' },
     });

@@ -56,7 +56,8 @@ const BUGS = {
 
 for (const [name, { file, change, breaks }] of Object.entries(BUGS)) {
   test(`it catches this: ${name}`, async () => {
-    const [path, outfile] = [packageFile(`dist/${file}`), packageFile("dist/test/simulation/planted.js")];
+    const path = packageFile(`dist/${file}`);
+    const outfile = packageFile("dist/test/simulation/planted.js");
     const source = readFileSync(path, "utf8");
     assert.equal(source.split(change[0]).length, 2, `${file} has changed; plant the bug anew`);
     const plant = (bundler) =>
@@ -64,7 +65,12 @@ for (const [name, { file, change, breaks }] of Object.entries(BUGS)) {
         loading.path === path ? { contents: source.replace(...change) } : undefined,
       );
     await build({
-      ...{ entryPoints: [MAIN], outfile, bundle: true, packages: "external", format: "esm", platform: "node" },
+      entryPoints: [MAIN],
+      outfile,
+      bundle: true,
+      packages: "external",
+      format: "esm",
+      platform: "node",
       plugins: [{ name: "plant", setup: plant }],
     });
     assert.match(await simulate(["1", "100", "--failures", "3"], outfile), new RegExp(`^FAILED \\d+: ${breaks}`, "m"));

@@ -8,7 +8,8 @@ import { Oakum, readyOf } from "../support/oakum.js";
 import { fakeCloud } from "../support/providers.js";
 
 test("a deleted Provider that fails every call goes after several attempts, and so do its deleted volumes", async (t) => {
-  const [oakum, cloud] = [await new Oakum().up(), await fakeCloud()];
+  const oakum = await new Oakum().up();
+  const cloud = await fakeCloud();
   t.after(() => oakum.server.stop().then(() => cloud.stop()));
   const provider = (more) =>
     resource("Provider", "cloud", { type: "external", external: { address: cloud.address, plaintext: true }, ...more });

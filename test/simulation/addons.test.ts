@@ -18,7 +18,8 @@ const CLUSTER = { version: "1.34.1", workers: { deployments: { name: "w", class:
 function watched() {
   const trial = Object.assign(new Trial(), { tasks: [], refusal: "", unavailable: [] });
   const model = trial.kubernetes("c");
-  const [run, viewFrom] = [model.run.bind(model), model.viewFrom.bind(model)];
+  const run = model.run.bind(model);
+  const viewFrom = model.viewFrom.bind(model);
   model.run = (operation, ...rest) => {
     if (operation.action === NodeAction.APPLY_ADDONS && !operation.addons.awaitAvailable) {
       const { apply, forget } = operation.addons;
@@ -37,7 +38,9 @@ function watched() {
 }
 
 test("add-ons are applied once, again when they change, and forgotten when they go", async () => {
-  const [trial, a, b] = [watched(), { content: text("a") }, { content: text("b") }];
+  const trial = watched();
+  const a = { content: text("a") };
+  const b = { content: text("b") };
   assert.deepEqual(await trial.tasksFor(pattern({ a, b }), CLUSTER), ["a b"]);
   assert.deepEqual(await trial.tasksFor(pattern({ a, b: { content: text("c") } })), ["b"]);
   assert.deepEqual(await trial.tasksFor(pattern({ b })), ["b -a"]);
@@ -46,7 +49,8 @@ test("add-ons are applied once, again when they change, and forgotten when they 
 });
 
 test("an edit that fails is named, and the text before it is applied again", async () => {
-  const [trial, good] = [watched(), pattern({ a: { content: text("a") } })];
+  const trial = watched();
+  const good = pattern({ a: { content: text("a") } });
   await trial.tasksFor(good, CLUSTER);
   trial.refusal = "a: no such kind";
   await trial.tasksFor(pattern({ a: { content: text("b") } }));
@@ -93,7 +97,8 @@ test("a patch can add an add-on, and what it adds is checked", async () => {
     {
       variables: { name: "manifest", schema: { type: "string" } },
       patches: {
-        ...{ name: "extra", target: { infrastructure: true } },
+        name: "extra",
+        target: { infrastructure: true },
         operations: { op: "add", path: "/addons/extra", valueFrom: { expression: '{"content": manifest}' } },
       },
     },

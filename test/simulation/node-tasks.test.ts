@@ -127,7 +127,8 @@ test("a drain that a budget blocks keeps its cause in sight, stalls once, and en
   const { name } = trial.machinesOf("web")[0].metadata;
   const hold = (value) => (trial.shelf(kinds.host).get(name).spec.hold = value);
   hold(newHold("firmware", "me", undefined, true));
-  const [reasons, events] = [new Set(), new Set()];
+  const reasons = new Set();
+  const events = new Set();
   function refuse() {
     failWith(trial, NodeAction.DRAIN, "the pod default/a cannot be evicted");
     for (const event of trial.plan.events) if (event.reason === "DrainStalled") events.add(event);

@@ -326,7 +326,8 @@ test("a machine that has not joined when its group moves on joins first, and is 
 
 test("a Node whose deletion fails after its machine has gone is still deleted", async () => {
   const trial = await running(pattern(), topology("1.30.0"));
-  const [name, kubernetes] = [nameIn(trial, "w0"), trial.kubernetes("c")];
+  const name = nameIn(trial, "w0");
+  const kubernetes = trial.kubernetes("c");
   const run = kubernetes.run.bind(kubernetes);
   kubernetes.run = (operation, ...rest) => {
     if (operation.action === NodeAction.DELETE_NODE) throw new Error("the API server is away");

@@ -8,7 +8,8 @@ export async function outcomeOfCall(
   request = definition[name].requestDeserialize(Buffer.alloc(0)),
 ) {
   const { requestStream, responseStream } = definition[name];
-  const [call, { signal }] = [connection.stub(definition)[name], new AbortController()];
+  const call = connection.stub(definition)[name];
+  const { signal } = new AbortController();
   try {
     if (!responseStream) await call(request);
     else if (!requestStream) for await (const _ of call(request, signal)) break;

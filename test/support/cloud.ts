@@ -102,7 +102,8 @@ export class Cloud {
   }
 
   #boot(instance) {
-    const [{ name, boot, stateDir }, halting] = [instance, stopper()];
+    const { name, boot, stateDir } = instance;
+    const halting = stopper();
     const findHub = () => this.#turnToDial().then(() => ({ address: boot.hub, publicAddress: boot.publicHub }));
     const log = { warn() {} };
     instance.connected = new Promise((resolve) => (log.info = ({ hub }) => hub && resolve()));

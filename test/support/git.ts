@@ -19,7 +19,9 @@ export async function newRepository(bare = join(scratch(), "fleet.git")) {
   await git("init", "--quiet", "--bare", "--initial-branch=main", bare);
   await git("init", "--quiet", "--initial-branch=main");
   const repository = {
-    ...{ bare, cwd, git },
+    bare,
+    cwd,
+    git,
     show: (path) => inBare("show", `main:${path}`),
     tip: () => inBare("rev-parse", "main"),
     authors: async () => (await inBare("log", "--format=%an", "main")).split("\n"),

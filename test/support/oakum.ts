@@ -80,7 +80,8 @@ export class Oakum {
       positionals: [command, word, name],
       values: { p: project = "default", l: selector, ...others },
     } = parseArgs({
-      ...{ args, strict: false },
+      args,
+      strict: false,
       options: { p: { type: "string" }, l: { type: "string" } },
     });
     if (command === "get" && Object.keys(others).length === 0) {

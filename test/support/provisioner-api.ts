@@ -54,7 +54,8 @@ export async function startProvisionerApi() {
     await start("provisioner", (context) => ({ ...provisionerService(context), controllers: idle })),
     await start("node-agent", nodeAgentService),
   ];
-  const [connections, called] = [[], new Set()];
+  const connections = [];
+  const called = new Set();
 
   async function connect(identity) {
     const connection = new Connection(
@@ -76,7 +77,12 @@ export async function startProvisionerApi() {
   const system = (await connect(admin)).stub(SystemServiceService);
 
   return {
-    ...{ store, installation, called, as, admin, hub: processes[1].address },
+    store,
+    installation,
+    called,
+    as,
+    admin,
+    hub: processes[1].address,
     machine: (name) => store.get(kinds.machine, "default", name),
     async apply(...manifests) {
       const { entries } = await readManifest([{ file: "test", bytes: Buffer.from(documents(...manifests)) }], {

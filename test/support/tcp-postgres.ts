@@ -89,7 +89,8 @@ export class TcpPostgres {
   }
 
   async offerTls() {
-    const [key, certificate] = [join(this.data, "server.key"), join(this.data, "server.crt")];
+    const key = join(this.data, "server.key");
+    const certificate = join(this.data, "server.crt");
     const request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=db.test"];
     await run(unprivileged(["openssl", ...request, "-keyout", key, "-out", certificate]), { cwd: "/" });
     await this.stop();

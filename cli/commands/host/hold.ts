@@ -27,7 +27,8 @@ async function untilDrained(
   { metadata: { project, name, labels } }: Whole<Host>,
   timeoutMs: number,
 ): Promise<void> {
-  const [cluster, untilMs] = [labels[CLUSTER_LABEL] ?? "", performance.now() + timeoutMs];
+  const cluster = labels[CLUSTER_LABEL] ?? "";
+  const untilMs = performance.now() + timeoutMs;
   for (let told = ""; ; await sleep(500)) {
     const claim = entryOf((await getOne(api, kinds.disruptionBudget, project, cluster)).spec.claims, name);
     if (claim?.drained) return;

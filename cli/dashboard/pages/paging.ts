@@ -5,7 +5,8 @@ export type Paged<T> = Readonly<{ shown: readonly T[]; pager: Child }>;
 
 /** One page of a list, so that what the browser gets does not grow with the fleet. */
 export function paged<T>(route: Route, list: string, items: readonly T[], size: number): Paged<T> {
-  const [key, last] = [`page.${list}`, Math.ceil(items.length / size)];
+  const key = `page.${list}`;
+  const last = Math.ceil(items.length / size);
   if (last <= 1) return { shown: items, pager: undefined };
   const page = Math.min(last, Math.max(1, Math.trunc(Number(route.get(key))) || 1));
   const shown = items.slice((page - 1) * size, page * size);

@@ -50,7 +50,8 @@ export class OwnPool {
 
   /** Resolves to whether it exists. */
   #open(create: boolean): Promise<boolean> {
-    const [virsh, { name }] = [this.#virsh, this];
+    const virsh = this.#virsh;
+    const { name } = this;
     return turns.run(name, 1, async () => {
       if ((await virsh.names("pool-list", "--name")).includes(name)) return true;
       if (!(await virsh.names("pool-list", "--all", "--name")).includes(name)) {

@@ -149,7 +149,8 @@ export class Blueprint {
     spec.provider ||= groupClassesOf(pattern)[0]?.machine?.provider ?? "";
     if (pattern.controlPlane === undefined) return spec;
 
-    const [own, inherited] = [cluster.spec.network ?? ClusterNetwork.create(), spec.network ?? ClusterNetwork.create()];
+    const own = cluster.spec.network ?? ClusterNetwork.create();
+    const inherited = spec.network ?? ClusterNetwork.create();
     const either = (...lists: string[][]): string[] => lists.find((list) => list.length > 0) ?? [];
     const { address = "", port = 0, via = "" } = cluster.spec.endpoint ?? {};
     spec.endpoint = {

@@ -79,7 +79,8 @@ function applyOperation(section: Branch, operation: PatchOperation, scope: Scope
   charge(steps.length);
   let parent = section;
   for (const [at, step] of steps.entries()) {
-    const [existing, next] = [entryOf(parent, step), steps[at + 1]];
+    const existing = entryOf(parent, step);
+    const next = steps[at + 1];
     if (Array.isArray(parent)) {
       if (op !== "add" || next !== undefined || !/^[0-]$/.test(step))
         throw new Error("a list can only be added to, at 0 or -");

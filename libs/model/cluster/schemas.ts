@@ -49,7 +49,13 @@ function toJsonSchema(schema: Schema): object {
     additionalProperties: others,
   } = schema;
   return {
-    ...{ type, required, minItems, maxItems, uniqueItems, minLength, maxLength },
+    type,
+    required,
+    minItems,
+    maxItems,
+    uniqueItems,
+    minLength,
+    maxLength,
     properties: Object.fromEntries(Object.entries(schema.properties).map(([name, part]) => [name, toJsonSchema(part)])),
     additionalProperties: others ? toJsonSchema(others) : schema.preserveUnknownFields,
     items: schema.items && toJsonSchema(schema.items),

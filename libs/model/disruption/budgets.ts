@@ -65,7 +65,8 @@ export async function keepBudget(
   limits: ReadonlyMap<string, number>,
 ): Promise<void> {
   const stored: Whole<DisruptionBudget> | undefined = term.cache.get(kinds.disruptionBudget, keyOf(metadata));
-  const [before, now] = [stored?.spec.permits ?? {}, new Date()];
+  const before = stored?.spec.permits ?? {};
+  const now = new Date();
   const permits = new Map(Object.entries(before));
   const plan = planPermits({ members, limits, permits, waves: stored?.status.waves }, now, randomUUID);
   const verdict = plan.reason === "Idle" ? holds(plan.reason) : fails(plan.reason, plan.message);

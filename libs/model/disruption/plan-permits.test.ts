@@ -4,7 +4,13 @@ import fc from "fast-check";
 import { planPermits } from "./plan-permits.js";
 
 const member = (name, more = {}) => ({
-  ...{ name, limits: ["L"], stateId: "new", wantsPermit: true, spentPermit: "", held: false, availability: "up" },
+  name,
+  limits: ["L"],
+  stateId: "new",
+  wantsPermit: true,
+  spentPermit: "",
+  held: false,
+  availability: "up",
   ...more,
 });
 let made = 0;

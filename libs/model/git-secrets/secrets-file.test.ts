@@ -3,8 +3,10 @@ import { test } from "node:test";
 import { armor, generateX25519Identity, identityToRecipient } from "age-encryption";
 import { decryptEntry, identitiesIn, SecretsFile } from "./secrets-file.js";
 
-const [key, otherKey] = [await generateX25519Identity(), await generateX25519Identity()];
-const [recipient, otherRecipient] = [await identityToRecipient(key), await identityToRecipient(otherKey)];
+const key = await generateX25519Identity();
+const otherKey = await generateX25519Identity();
+const recipient = await identityToRecipient(key);
+const otherRecipient = await identityToRecipient(otherKey);
 const reread = (file) => new SecretsFile("s.yaml", file.toString());
 async function fileOf(values) {
   const file = new SecretsFile("s.yaml", `# who can read\nrecipients: ${recipient}\n`);

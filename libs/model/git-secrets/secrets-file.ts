@@ -86,7 +86,8 @@ export class SecretsFile {
     function refuse(offset: number | undefined, field: string, message: string): never {
       throw new InvalidManifestError([{ at: placeOf(offset), field, message }]);
     }
-    const [{ contents }, [error]] = [this.#document, this.#document.errors];
+    const { contents } = this.#document;
+    const [error] = this.#document.errors;
     if (error) refuse(error.pos[0], "", `this is not YAML (${error.code})`);
     if (contents === null) return;
     if (!isMap(contents)) refuse(0, "", "expected recipients and secrets");
@@ -100,7 +101,8 @@ export class SecretsFile {
     const secrets = contents.get("secrets") ?? new YAMLMap();
     if (!isMap(secrets)) refuse(0, "secrets", "expected a value for each SECRET/KEY");
     for (const { key, value } of secrets.items) {
-      const [name, offset] = [String(key), isScalar(key) ? key.range?.[0] : 0];
+      const name = String(key);
+      const offset = isScalar(key) ? key.range?.[0] : 0;
       if (!isScalar(value) || typeof value.value !== "string" || !value.value.startsWith("-----BEGIN AGE"))
         refuse(offset, name, "is not encrypted; write it with `oakum secret set`");
       try {

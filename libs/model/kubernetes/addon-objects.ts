@@ -72,7 +72,11 @@ export function describeObject({ kind, metadata: { namespace, name } }: Kubernet
 export function parseAddon(text: string): ParsedAddon {
   const lineCounter = new LineCounter();
   const documents = parseAllDocuments(text, {
-    ...{ lineCounter, merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "error" },
+    lineCounter,
+    merge: true,
+    uniqueKeys: false,
+    prettyErrors: false,
+    logLevel: "error",
     customTags: (tags) => [...KUBECTL_SCALARS, ...tags],
   });
   const found: ParsedAddon = { objects: [], leftOut: [] };

@@ -26,7 +26,8 @@ export function kubernetesRepository(
   version: string,
   format: PackageFormat,
 ): Repository {
-  const [base, key = ""] = [packagesUrl(packages), packages.key];
+  const base = packagesUrl(packages);
+  const key = packages.key ?? "";
   const place = { url: `${base}/core:/stable:/v${minorName(version)}/${format}/`, suite: "/" };
   if (key !== "") return Repository.fromPartial({ ...place, key });
   // A mirror may sign with a key of its own, but plain http cannot vouch for one.

@@ -18,7 +18,8 @@ function compareIdentifiers(a: string, b: string, wordsCount: boolean): number |
   for (const [at, x] of left.entries()) {
     const y = right[at];
     if (y === undefined) break;
-    const [xIsNumber, yIsNumber] = [/^\d+$/.test(x), /^\d+$/.test(y)];
+    const xIsNumber = /^\d+$/.test(x);
+    const yIsNumber = /^\d+$/.test(y);
     if (x === y || (xIsNumber && yIsNumber && Number(x) === Number(y))) continue;
     if (xIsNumber && yIsNumber) return Math.sign(Number(x) - Number(y));
     if (!wordsCount) return undefined;
@@ -29,10 +30,8 @@ function compareIdentifiers(a: string, b: string, wordsCount: boolean): number |
 
 /** As semantic versions, and then by the numbers in their build tags. Builds that differ in words have no order: 0. */
 export function compareVersions(a: string, b: string): number {
-  const [[, , , patchA, preA, buildA = ""], [, , , patchB, preB, buildB = ""]] = [
-    FORM.exec(a) ?? [],
-    FORM.exec(b) ?? [],
-  ];
+  const [, , , patchA, preA, buildA = ""] = FORM.exec(a) ?? [];
+  const [, , , patchB, preB, buildB = ""] = FORM.exec(b) ?? [];
   const pre = preA && preB ? compareIdentifiers(preA, preB, true) : Number(!preA) - Number(!preB);
   return Math.sign(
     minorOf(a) - minorOf(b) || Number(patchA) - Number(patchB) || pre || compareIdentifiers(buildA, buildB, false) || 0,

@@ -10,14 +10,16 @@ const isBranch = (value: unknown): value is Record<string, unknown> => typeof va
 
 function differences(before: unknown, after: unknown, path: string): Difference[] {
   if (isBranch(before) && isBranch(after)) {
-    const [was, is] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
+    const was = new Map(Object.entries(before));
+    const is = new Map(Object.entries(after));
     return [...new Set([...was.keys(), ...is.keys()])].flatMap((key) =>
       differences(was.get(key), is.get(key), childPath(path, Array.isArray(after) ? Number(key) : key)),
     );
   }
   if (before === after) return [];
   if (before === undefined || after === undefined) return [{ path, what: before === undefined ? "added" : "removed" }];
-  const [was, is] = [JSON.stringify(before), JSON.stringify(after)];
+  const was = JSON.stringify(before);
+  const is = JSON.stringify(after);
   return [{ path, what: was.length + is.length > 80 ? "changed" : `${was} → ${is}` }];
 }
 

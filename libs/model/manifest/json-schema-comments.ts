@@ -20,7 +20,8 @@ export function readComments(): ReadonlyMap<string, string> {
     };
     const noteMessages = (messages: readonly DescriptorProto[], scope: string, path: readonly number[]): void => {
       for (const [index, message] of messages.entries()) {
-        const [name, own] = [`${scope}.${message.name}`, [...path, index]];
+        const name = `${scope}.${message.name}`;
+        const own = [...path, index];
         note(name, own);
         for (const [place, field] of message.field.entries()) {
           note(`${name}.${field.name}`, [...own, PATH.field, place]);

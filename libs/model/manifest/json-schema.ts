@@ -48,7 +48,8 @@ class Definitions {
 
   #properties({ typeName, fields }: DescMessage): Record<string, JsonSchema> {
     const described = (field: DescField): JsonSchema => {
-      const [description, schema] = [this.commentOn(typeName, field.name), this.#field(field)];
+      const description = this.commentOn(typeName, field.name);
+      const schema = this.#field(field);
       // Draft 7 ignores whatever stands beside a $ref.
       return { description, ...("$ref" in schema ? { allOf: [schema] } : schema) };
     };

@@ -60,17 +60,22 @@ function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token |
   lines.addNewLine(0);
   let contents: CST.Token | undefined;
   let resource: CST.Token | undefined;
-  let [depth, pieces] = [1, 0];
+  let depth = 1;
+  let pieces = 0;
   let lexemes = 0;
   for (const lexeme of new Lexer().lex(text)) {
     if (++lexemes % LEXEMES_BETWEEN_PAUSES === 0) yield undefined;
     yield* parser.next(lexeme);
     // The stack also holds the document and the scalar being read.
     if (parser.stack.length > MAX_DEPTH + 2) throw new LimitError(parser.offset, TOO_DEEP);
-    if (parser.stack[1] !== contents) [contents, depth] = [parser.stack[1], depthOfResources(text, parser.stack[1])];
+    if (parser.stack[1] !== contents) {
+      contents = parser.stack[1];
+      depth = depthOfResources(text, contents);
+    }
     const current = parser.stack[depth];
     if (current === undefined) continue;
-    [resource, pieces] = [current, current === resource ? pieces + 1 : 0];
+    pieces = current === resource ? pieces + 1 : 0;
+    resource = current;
     if (parser.offset - current.offset > MAX_DOCUMENT_CHARACTERS)
       throw new LimitError(current.offset, RESOURCE_TOO_LARGE);
     if (pieces > MAX_PIECES) throw new LimitError(current.offset, TOO_MANY_PIECES);

@@ -35,7 +35,8 @@ export async function createJoinToken(
   actor: string,
 ): Promise<CreateJoinTokenResponse> {
   const { labels: hostLabels, profiles, hostName } = request;
-  const [uses, lifetimeMs] = [request.uses || 1, request.lifetime ? durationMs(request.lifetime) : HOUR_MS];
+  const uses = request.uses || 1;
+  const lifetimeMs = request.lifetime ? durationMs(request.lifetime) : HOUR_MS;
   checkRequest((root) => {
     checkOwnLabels(hostLabels, root.at("labels"));
     root.at("profiles").requireDistinct(profiles);
@@ -50,11 +51,9 @@ export async function createJoinToken(
   const hub = checkedAddress("hub_address", request.hubAddress || endpoint.address);
   const publicHub = checkedAddress("public_hub_address", request.publicHubAddress || (endpoint.publicAddress ?? ""));
 
-  const [id, secret, expiresAt] = [
-    randomBytes(5).toString("hex"),
-    randomBytes(24).toString("base64url"),
-    new Date(Date.now() + lifetimeMs),
-  ];
+  const id = randomBytes(5).toString("hex");
+  const secret = randomBytes(24).toString("base64url");
+  const expiresAt = new Date(Date.now() + lifetimeMs);
   const spec = { secretHash: sha256(secret), expiresAt, hostLabels, hostName, uses, host: { profiles } };
   const write = create(joinTokenKind, { metadata: { project, name: id }, spec });
   const message = `for ${count(uses, "host")}, until ${expiresAt.toISOString()}`;

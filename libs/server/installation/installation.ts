@@ -61,7 +61,8 @@ export class Installation {
 
   follow(record: InstallationRecord): void {
     if (record.metadata.revision <= this.#record.metadata.revision) return;
-    [this.#authorities, this.#record] = [this.#open(record), record];
+    this.#authorities = this.#open(record);
+    this.#record = record;
     this.changed.wake();
   }
 

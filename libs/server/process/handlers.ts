@@ -52,7 +52,8 @@ export function systemService(
   gatekeeper: StoreGatekeeper,
   planner: Planner | undefined,
 ): Implementation {
-  const [reads, key] = [readsOf(store), installation.keyring];
+  const reads = readsOf(store);
+  const key = installation.keyring;
   const homeOfNamed = ({ kind, get = GetRequest.create() }: GetResourceRequest): string =>
     homeOf(kindNamed("kind", kind), get);
   return implement(SystemServiceService, {
@@ -75,8 +76,12 @@ export function systemService(
         const items = await why(store, { kind, resource });
         if (!installation.isPaused) return { items };
         const wait = Wait.fromPartial({
-          ...{ subject: referenceTo(kind, resource), reason: "Restored", message: PAUSED_AFTER_RESTORE },
-          ...{ since: installation.record.status.restore?.restoredAt, release: "oakum resume", resting: true },
+          subject: referenceTo(kind, resource),
+          reason: "Restored",
+          message: PAUSED_AFTER_RESTORE,
+          since: installation.record.status.restore?.restoredAt,
+          release: "oakum resume",
+          resting: true,
         });
         return { items: [{ depth: 0, wait }, ...items] };
       },

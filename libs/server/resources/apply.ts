@@ -167,7 +167,8 @@ export function apply(
 ): Promise<ApplyResponse> {
   return retryConflicts(async () => {
     const proposal = await propose(store, key, resources, writer, allowDestroy);
-    const [{ declared, implied, warnings }, { actor, note = "" }] = [proposal, writer];
+    const { declared, implied, warnings } = proposal;
+    const { actor, note = "" } = writer;
     const stale = declared.find(
       ({ before }, at) =>
         matchGenerations && (before?.metadata.generation ?? 0) !== resources[at]?.kind?.value.metadata?.generation,

@@ -104,7 +104,8 @@ export async function watchResources<T>(
   output: Readonly<{ wrap: (entry: Entry) => T; send: Send<Watched<T>>; call: Call }>,
 ): Promise<void> {
   const { send, call } = output;
-  const [{ signal }, { projects }] = [call, call.rights];
+  const { signal } = call;
+  const { projects } = call.rights;
   const isVisible = ({ kind, resource }: Entry): boolean =>
     kind.inProject || (projects?.includes(resource.metadata.name) ?? true);
   const wrap = ({ kind, resource }: Entry): T => output.wrap({ kind, resource: withoutSecrets(kind, resource) });
@@ -113,13 +114,15 @@ export async function watchResources<T>(
 
   async function sendCurrent(): Promise<number> {
     const { entries, revision } = await store.snapshot(watched, project);
-    let [changed, bytes]: [T[], number] = [[], 0];
+    let changed: T[] = [];
+    let bytes: number = 0;
     for (const entry of entries
       .filter(isVisible)
       .filter(({ resource }) => matchesSelector(resource.metadata.labels, selector))) {
       if (bytes > MESSAGE_BYTES) {
         await send({ changed, removed: [], resumeToken: "" });
-        [changed, bytes] = [[], 0];
+        changed = [];
+        bytes = 0;
       }
       changed.push(wrap(entry));
       bytes += entry.kind.encode(entry.resource).length;

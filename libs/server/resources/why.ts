@@ -71,7 +71,8 @@ function withRemedy(wait: Wait): Wait {
 
 /** What a provider that can start instances still has trouble with. */
 function providerWaits(provider: Whole<Provider>): Wait[] {
-  const [subject, swept] = [referenceTo(kinds.provider, provider), conditionOf(provider, SWEPT)];
+  const subject = referenceTo(kinds.provider, provider);
+  const swept = conditionOf(provider, SWEPT);
   return [
     ...sortedEntries(provider.status.unenrolledHosts).map(([name, cause]) => ({
       reason: "HostNotEnrolled" satisfies Reason,

@@ -22,7 +22,8 @@ export async function runDaemon(): Promise<void> {
   if (settings === undefined)
     throw new Error("this host is not enrolled; `oakum token create` prints the command for that");
   const { hub, publicHub, joinToken = "" } = settings;
-  const [stopping, log] = [stopper(), createLogger()];
+  const stopping = stopper();
+  const log = createLogger();
   const stop = (): void => stopping.abort();
   // Until there is something to look at, a reload must not end the process as it would by default.
   process.on("SIGTERM", stop).on("SIGHUP", () => undefined);

@@ -84,7 +84,10 @@ export class Lane {
       if (result.ending) return result;
       const sideEffects = plan.sideEffects?.() ?? [];
       // Only a new observation counts as success.
-      if (outcomes.size > 0) [plan, result.acted] = [await planOf(driver, goal), true];
+      if (outcomes.size > 0) {
+        plan = await planOf(driver, goal);
+        result.acted = true;
+      }
       this.#judge(driver, plan, outcomes, control, result, stillFailing);
       for (const line of sideEffects) control.done(changeOf(driver, line));
       if (plan.recheckInMs) this.#recheckAtMs = Math.min(this.#recheckAtMs, performance.now() + plan.recheckInMs);
@@ -184,7 +187,8 @@ export class Lane {
 const keyOf = ({ area }: Driver, { action, target }: Step): string => `${area} ${action} ${target}`;
 
 function failureAfter(error: unknown, earlier: Failure | undefined): Failure {
-  const [waiting, failures] = [error instanceof WaitError, (earlier?.failures ?? 0) + 1];
+  const waiting = error instanceof WaitError;
+  const failures = (earlier?.failures ?? 0) + 1;
   const retryAtMs = performance.now() + backoffMs(waiting ? RETRY_WAITING : RETRY, failures);
   return { message: messageOf(error), waiting, failures, retryAtMs };
 }

@@ -115,7 +115,8 @@ export class Reconciler {
 
   /** Tries again at once whatever has failed, and resolves when the whole host has been looked at afresh. */
   async checkNow(signal: AbortSignal): Promise<void> {
-    const [lanes, nowMs] = [Object.values(this.#lanes), performance.now()];
+    const lanes = Object.values(this.#lanes);
+    const nowMs = performance.now();
     for (const { lane } of lanes) lane.forgetFailures();
     await this.trial.reopen();
     this.#nudge(lanes);
@@ -127,7 +128,8 @@ export class Reconciler {
   /** How the host stands, with the changes made since the last call. Undefined while there is nothing to tell. */
   takeReport(): Report | undefined {
     const { system, folder, gate } = this.#parts;
-    const [assignment, lanes] = [this.#assignment, Object.values(this.#lanes)];
+    const assignment = this.#assignment;
+    const lanes = Object.values(this.#lanes);
     if (assignment === undefined) return undefined;
     const { stateId } = assignment;
     const results = lanes.flatMap(({ finished }) => (finished?.assignment.stateId === stateId ? finished.result : []));
@@ -208,7 +210,8 @@ export class Reconciler {
       } catch (error) {
         // Such as a full disk, which the agent must outlive in order to report anything again.
         log.warn({ error: messageOf(error) }, "cannot finish a pass");
-        [state.working, pauseMs] = [false, 5_000];
+        state.working = false;
+        pauseMs = 5_000;
       }
       const untilMs = performance.now() + pauseMs;
       while (!state.due && !signal.aborted && performance.now() < untilMs) {
@@ -252,7 +255,8 @@ export class Reconciler {
   async #pass(state: LaneState, assignment: Assignment, signal: AbortSignal): Promise<number> {
     const { system, folder, gate, log } = this.#parts;
     const { trial } = this;
-    const [before, startedAtMs] = [state.finished, performance.now()];
+    const before = state.finished;
+    const startedAtMs = performance.now();
     const wasShut = gate.isShut(assignment);
     state.begunStateId = assignment.stateId;
     const inForce = await this.#enter(state, assignment);

@@ -17,7 +17,8 @@ async function runningVersions(
   const known = notes.values.runningVersions ?? {};
   const current: NonNullable<NoteValues["runningVersions"]> = {};
   for (const [name, { restart }] of Object.entries(state.packages)) {
-    const [run, earlier] = [runs?.get(restart[0] ?? name), entryOf(known, name)];
+    const run = runs?.get(restart[0] ?? name);
+    const earlier = entryOf(known, name);
     if (run === undefined) continue;
     if (earlier?.run === run.id) current[name] = earlier;
     else {

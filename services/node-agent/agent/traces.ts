@@ -14,7 +14,8 @@ export class Traces {
   /** An untraced assignment that only adds to the same state, such as a permit, ends no trace. */
   begin(traceparent: string, isSameState: boolean): void {
     if (traceparent === "" && isSameState) return;
-    [this.#traceparent, this.#endsAtMs] = [traceparent, performance.now() + TRACE_LASTS_MS];
+    this.#traceparent = traceparent;
+    this.#endsAtMs = performance.now() + TRACE_LASTS_MS;
   }
 
   /** A pass that only looked is not kept. */

@@ -17,7 +17,9 @@ export function standaloneBudgetController(term: Term): Controller {
   const profilesIn = cache.index(kinds.hostProfile, byProject);
 
   async function reconcile(project: string): Promise<undefined> {
-    const [metadata, hosts, profiles] = [{ project, name: STANDALONE_BUDGET }, hostsIn(project), profilesIn(project)];
+    const metadata = { project, name: STANDALONE_BUDGET };
+    const hosts = hostsIn(project);
+    const profiles = profilesIn(project);
     if (hosts.length === 0) {
       const budget = cache.get(kinds.disruptionBudget, keyOf(metadata));
       if (budget) await term.commit({ writes: [requestDeletion(kinds.disruptionBudget, budget)] });

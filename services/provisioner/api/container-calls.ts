@@ -144,10 +144,8 @@ export function containerCalls(context: ServiceContext): ContainerCalls {
       access: "member",
       async handle({ project, machines }, call) {
         const reach = await reachOfHost(call, project);
-        const [hosts, clusters] = [
-          await store.all(kinds.host, reach.project),
-          await store.all(kinds.cluster, reach.project),
-        ];
+        const hosts = await store.all(kinds.host, reach.project);
+        const clusters = await store.all(kinds.cluster, reach.project);
         const inUse = new Set([
           ...hosts.flatMap(({ status }) => status.facts?.addresses ?? []),
           ...clusters.flatMap(({ spec }) => spec.ingresses.map(({ address }) => address)),

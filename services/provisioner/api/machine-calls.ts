@@ -148,7 +148,8 @@ export function instanceCalls(context: ServiceContext): InstanceCalls {
     const provider = container
       ? undefined
       : await getResource(store, kinds.provider, { project: name, name: providerName });
-    const [owner, subnets] = [ownerOf(installation.id, provider ?? project), await store.all(kinds.subnet, name)];
+    const owner = ownerOf(installation.id, provider ?? project);
+    const subnets = await store.all(kinds.subnet, name);
     const surroundings = { installation: installation.id, owner, project, provider, subnets };
     const { spec } = planInstance(machine, surroundings);
     // No user is given a Secret's value, and an agent asks for the cloud-config when it starts a container.

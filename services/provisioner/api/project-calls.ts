@@ -116,10 +116,8 @@ export function projectCalls({ store, installation }: ServiceContext): ProjectCa
       access: "read",
       async handle({ project, provider: name }) {
         const { metadata, spec } = await getResource(store, kinds.provider, { project, name });
-        const [machines, hosts] = [
-          await store.all(kinds.machine, metadata.project),
-          await store.all(kinds.host, metadata.project),
-        ];
+        const machines = await store.all(kinds.machine, metadata.project);
+        const hosts = await store.all(kinds.host, metadata.project);
         const unused = (test: (host: Whole<Host>) => boolean): string[] =>
           hosts
             .filter((host) => spec.type === STATIC && isUnused(host) && test(host))

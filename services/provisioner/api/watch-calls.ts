@@ -35,7 +35,8 @@ function merging(
   follow: (note: (name: string) => void, signal: AbortSignal) => Promise<void>,
   output: Output<string[]>,
 ): Promise<void> {
-  const [unsent, noted] = [new Set<string>(), new Wakeup()];
+  const unsent = new Set<string>();
+  const noted = new Wakeup();
   return withDeadline(output.signal, Number.POSITIVE_INFINITY, (signal) => {
     async function sendAll(): Promise<void> {
       await output.send([...first]);

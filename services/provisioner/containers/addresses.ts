@@ -19,7 +19,8 @@ function allocate(
   inUse: ReadonlySet<string>,
 ): string {
   const own = Object.keys(allocations).find((address) => allocations[address] === container);
-  const [network, [first = 1n, last = 0n]] = [parseNetwork(spec.cidr), spec.containerRange.split("-").map(numberOf)];
+  const network = parseNetwork(spec.cidr);
+  const [first = 1n, last = 0n] = spec.containerRange.split("-").map(numberOf);
   for (let value = first; network && !own && value <= last; value++) {
     const address = addressIn(network, value);
     if (!Object.hasOwn(allocations, address) && !inUse.has(address) && address !== spec.gateway) return address;

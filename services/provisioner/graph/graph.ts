@@ -40,7 +40,8 @@ export function idFor(
 
 /** The roots and all that they depend on, each once and after its dependencies. */
 export function flatten<D>(roots: readonly Node<D>[]): Map<string, Node<D>[]> {
-  const [twins, seen] = [new Map<string, Node<D>[]>(), new Set<Node<D>>()];
+  const twins = new Map<string, Node<D>[]>();
+  const seen = new Set<Node<D>>();
   function visit(node: Node<D>): void {
     if (seen.has(node)) return;
     seen.add(node);

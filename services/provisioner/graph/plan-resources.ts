@@ -85,10 +85,8 @@ export function planResources({ owner, subnets, machines, infrastructures }: Hol
           infrastructure.status.ingresses
             .find(({ name }) => name === ingress.name)
             ?.members.map((member) => member.address) ?? [];
-        const [name, balancer] = [
-          balancerName(infrastructure, ingress.name),
-          { address, port, targetPort, healthCheckPath, healthCheckTls, members },
-        ];
+        const name = balancerName(infrastructure, ingress.name);
+        const balancer = { address, port, targetPort, healthCheckPath, healthCheckTls, members };
         return nodeFor(owner, { kind: "balancer", name, balancer }, [name, address, port], networksWith(address));
       }),
   );

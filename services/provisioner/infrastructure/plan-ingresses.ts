@@ -101,7 +101,8 @@ function onHosts(
   const all = machines
     .filter((machine) => balancerGroupsOf(ingress).includes(groupOf(machine)) && machine.status.addresses.length > 0)
     .map((machine) => {
-      const [host, entry] = [hostOf(machine), entryFor(ingress, machine)];
+      const host = hostOf(machine);
+      const entry = entryFor(ingress, machine);
       const report: BalancerReport | undefined =
         host && isConnected(host) ? host.status.balancers.find(({ name }) => name === ingress.name) : undefined;
       return {
@@ -129,10 +130,8 @@ function onHosts(
   const behind = namesOf(working.filter(({ report }) => report?.revision !== revision));
   const serves = ({ address }: IngressMachine): boolean =>
     working.some(({ report }) => report?.healthy.includes(address));
-  const [failing, troubled] = [
-    members.filter((member) => !serves(member)),
-    reporting.find(({ report }) => report?.problem),
-  ];
+  const failing = members.filter((member) => !serves(member));
+  const troubled = reporting.find(({ report }) => report?.problem);
 
   function judge(): Verdict {
     if (holders.length > 1)
@@ -151,7 +150,12 @@ function onHosts(
       : holds("Serving");
   }
   return {
-    ...{ address: ingress.address, balancers, holders, revision, serves, verdict: judge() },
+    address: ingress.address,
+    balancers,
+    holders,
+    revision,
+    serves,
+    verdict: judge(),
     idle: namesOf(all.filter(({ active, report }) => !active || !report?.revision || report.problem)),
     needs: ({ name }) => behind.length > 0 || holders.includes(name),
   };
@@ -167,7 +171,9 @@ export function planIngresses(
     ...given,
     machines: sortedByName(given.machines.filter((machine) => hasPartIn(spec.ingresses, groupOf(machine)))),
   };
-  const [notServing, needed, alarms]: [Set<string>, Set<string>, Verdict[]] = [new Set(), new Set(), []];
+  const notServing: Set<string> = new Set();
+  const needed: Set<string> = new Set();
+  const alarms: Verdict[] = [];
   const ingresses = spec.ingresses.map((ingress): IngressStatus => {
     const before = status.ingresses.find(({ name }) => name === ingress.name);
     const members = facts.machines

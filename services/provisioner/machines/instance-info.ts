@@ -51,14 +51,12 @@ export function recordInstance(
     { id, state: info.attached.includes(name) ? "attached" : "attaching" },
   ]);
   const told = {
-    ...{
-      instanceId,
-      displayName,
-      hardware,
-      nonce: info.nonce,
-      zone: zone || had.zone,
-      instanceProfiles: info.profiles,
-    },
+    instanceId,
+    displayName,
+    hardware,
+    nonce: info.nonce,
+    zone: zone || had.zone,
+    instanceProfiles: info.profiles,
     addresses: addresses.length > 0 ? addresses : had.addresses,
     interfaces: info.interfaces.length > 0 ? checkedInterfaces(info.interfaces) : had.interfaces,
     volumes: Object.fromEntries(volumes),

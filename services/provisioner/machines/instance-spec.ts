@@ -37,7 +37,8 @@ function subnetsOf({ spec }: Whole<Machine>, subnets: readonly Whole<Subnet>[]):
 
 function imagesOf({ spec }: Whole<Machine>, { provider, project }: Surroundings): Partial<Image>[] {
   if (spec.container) return [{ source: spec.container.image, server: project.spec.instances?.imageServer ?? "" }];
-  const [all, architecture] = [provider?.spec.images ?? [], spec.constraints?.architecture || "amd64"];
+  const all = provider?.spec.images ?? [];
+  const architecture = spec.constraints?.architecture || "amd64";
   const fitting = all.filter(
     (image) => image.architecture === architecture && (spec.os === "" || image.os === spec.os),
   );
@@ -60,15 +61,23 @@ export function planInstance(
     ...subnet.spec,
     node: networkNode(owner, subnet),
   }));
-  const [profiles, volumes] = [profileNodes(owner, machine), volumeNodes(owner, machine)];
+  const profiles = profileNodes(owner, machine);
+  const volumes = volumeNodes(owner, machine);
   const own = { "oakum/installation": installation, "oakum/project": metadata.project, "oakum/machine": metadata.name };
   // One that it has taken over is never made again, as it would come back empty.
   const newVolumes = [...volumes].flatMap(([name, node]) => (entryOf(status.volumes, name) ? [] : [node]));
   return {
     needs: [...subnets.flatMap(({ node }) => node ?? []), ...profiles, ...newVolumes],
     spec: InstanceSpec.fromPartial({
-      ...{ installation, machineUid: metadata.uid, name: metadata.name, project: metadata.project, zone: status.zone },
-      ...{ constraints: spec.constraints, os: spec.os, placement: spec.placement, bindings: spec.bindings },
+      installation,
+      machineUid: metadata.uid,
+      name: metadata.name,
+      project: metadata.project,
+      zone: status.zone,
+      constraints: spec.constraints,
+      os: spec.os,
+      placement: spec.placement,
+      bindings: spec.bindings,
       images: imagesOf(machine, surroundings),
       jobs: spec.roles.length > 0 ? spec.roles : ["host"],
       tags: { ...project.spec.instances?.tags, ...metadata.labels, ...own },

@@ -42,7 +42,8 @@ export class ProviderCalls<T> {
   }
 
   advance(machine: Whole<Machine>, provider: Whole<Provider>, work: (signal: AbortSignal) => Promise<T>): Progress<T> {
-    const [key, { maxParallel = DEFAULT_PARALLEL }] = [keyOf(provider.metadata), provider.spec];
+    const key = keyOf(provider.metadata);
+    const { maxParallel = DEFAULT_PARALLEL } = provider.spec;
     // One cluster whose calls hang leaves half of the turns to the others.
     const ofCluster = byCluster(machine).map((cluster) => [`${key} ${cluster}`, Math.ceil(maxParallel / 2)] as const);
     return this.#tasks.advance(taskOf(machine), work, {

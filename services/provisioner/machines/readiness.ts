@@ -34,7 +34,9 @@ function verdictOf(machine: Whole<Machine>, host: Whole<Host> | undefined): Verd
 
 /** Brings the conditions in line with the rest of the status, or with what the worker waits for. */
 export function reportReadiness(machine: Whole<Machine>, host: Whole<Host> | undefined, waiting?: Verdict): Edit {
-  const [verdict, now, { status }] = [waiting ?? verdictOf(machine, host), new Date(), machine];
+  const verdict = waiting ?? verdictOf(machine, host);
+  const now = new Date();
+  const { status } = machine;
   const verdicts = { Provisioned: status.instanceId === "" ? verdict : holds("InstanceStarted"), [READY]: verdict };
   const conditions = withConditions(status.conditions, verdicts, now);
   const firstReadyAt = status.firstReadyAt ?? (isReady({ ...machine, status: { conditions } }) ? now : undefined);

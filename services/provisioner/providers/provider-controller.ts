@@ -77,7 +77,8 @@ export function providerController(term: Term, providers: Providers): Offers {
   async function reconcile(key: string): Promise<Requeue> {
     const provider = cache.get(kinds.provider, key);
     if (provider === undefined) return undefined;
-    const [driver, { generation }] = [providers.drivers.get(provider.spec.type), provider.metadata];
+    const driver = providers.drivers.get(provider.spec.type);
+    const { generation } = provider.metadata;
     await driver.follow?.(provider);
     if (ageOf(key) < READ_EVERY_MS && isCurrent(provider)) return { afterMs: READ_EVERY_MS - ageOf(key) };
     const read = async (outer: AbortSignal): Promise<Reading> => ({

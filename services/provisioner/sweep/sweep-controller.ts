@@ -74,15 +74,14 @@ export function sweepController(term: Term, providers: Providers, installation: 
   ];
   const machinesOf = cache.index(kinds.machine, (machine) => (hasResources(machine) ? naming(machine) : []));
   const withUid = cache.index(kinds.machine, ({ metadata }) => [metadata.uid]);
-  const [subnetsOf, infrastructuresOf] = [
-    cache.index(kinds.subnet, naming),
-    cache.index(kinds.clusterInfrastructure, naming),
-  ];
+  const subnetsOf = cache.index(kinds.subnet, naming);
+  const infrastructuresOf = cache.index(kinds.clusterInfrastructure, naming);
   const volumes = new VolumeIndex(cache);
   const memories = new Map<string, Memory>();
 
   function rootsOf(provider: Whole<Provider>): ResourceNode[] {
-    const [key, { owner }] = [keyOf(provider.metadata), providers.accountOf(provider)];
+    const key = keyOf(provider.metadata);
+    const { owner } = providers.accountOf(provider);
     return planResources({
       owner,
       machines: machinesOf(key),
@@ -169,7 +168,8 @@ export function sweepController(term: Term, providers: Providers, installation: 
         };
         return { ...swept, ensured: provider.status.resources, unknown: plan.unknown.map(({ id }) => id).sort() };
       }
-      [memory.unknownSince, swept.nextInMs] = [plan.since, Math.min(SWEEP_EVERY_MS, plan.nextInMs)];
+      memory.unknownSince = plan.since;
+      swept.nextInMs = Math.min(SWEEP_EVERY_MS, plan.nextInMs);
       for (const { id, machineUid } of plan.doomed)
         await backend.stop(machineUid, deadline).then(() => swept.harvested.push(id));
       swept.unknown = plan.unknown

@@ -32,7 +32,8 @@ export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
 
   /** One whose controller would take up a backup or a restore now. */
   async function freeCluster(request: Named): Promise<Whole<Cluster>> {
-    const [cluster, { name }] = [await clusterOf(request), request];
+    const cluster = await clusterOf(request);
+    const { name } = request;
     if (installation.isPaused) throw failedPrecondition("PAUSED", PAUSED_AFTER_RESTORE);
     if (cluster.metadata.deletingSince) throw failedPrecondition("DELETING", `${name} is being deleted`);
     if (cluster.spec.paused)
@@ -100,7 +101,8 @@ export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
       handle: (request, { actor }) =>
         retryConflicts(async () => {
           const cluster = await freeCluster(request);
-          const [backup, id] = [await backupOf(cluster, request.backup), randomBytes(4).toString("hex")];
+          const backup = await backupOf(cluster, request.backup);
+          const id = randomBytes(4).toString("hex");
           const proposal = proposeRestore(cluster, await machinesOf(cluster), backup, id, Date.now());
           if ("refusal" in proposal) throw failedPrecondition("CANNOT_RESTORE", proposal.refusal);
           const event = { reason: "RestoreRequested", message: `to the backup ${backup.name}`, warning: true };

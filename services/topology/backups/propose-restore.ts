@@ -43,13 +43,15 @@ export function proposeRestore(
   const refusal = hosts.map((member) => obstacleOn(member, backup)).find(Boolean);
   if (refusal) return { refusal };
 
-  const [now, then, number] = [
-    new Set(namesOf(machines)),
-    new Set(backup.nodes),
-    restoresSoFar(cluster.status.backup) + 1,
-  ];
+  const now = new Set(namesOf(machines));
+  const then = new Set(backup.nodes);
+  const number = restoresSoFar(cluster.status.backup) + 1;
   const restore = EtcdRestore.fromPartial({
-    ...{ id, number, backup: backup.name, phase: RestorePhase.PREPARE, since: new Date(nowMs) },
+    id,
+    number,
+    backup: backup.name,
+    phase: RestorePhase.PREPARE,
+    since: new Date(nowMs),
     members: Object.fromEntries(hosts.map(({ name, peerUrl }) => [name, peerUrl])),
     revisionBump: Math.max(1, number - backup.restoresBefore) * REVISIONS_PER_RESTORE,
     joinedNodes: namesOf(nodes).filter((name) => !then.has(name)),

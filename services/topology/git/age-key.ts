@@ -13,10 +13,13 @@ export const loadSecretsFile = (): Promise<typeof import("../../../libs/model/gi
 
 /** The key that oakum makes is an ordinary Secret. It outlasts its source, so one of the same name can read the file again. */
 export async function ageIdentitiesOf(context: ServiceContext, source: Whole<GitSource>): Promise<string[]> {
-  const [{ store, installation }, { project }, key] = [context, source.metadata, ageKeyOf(source)];
+  const { store, installation } = context;
+  const { project } = source.metadata;
+  const key = ageKeyOf(source);
   await retryConflicts(async () => {
     if (source.spec.ageKey || (await store.get(kinds.secret, project, key.name))) return;
-    const [metadata, { generateX25519Identity }] = [{ project, name: key.name }, await import("age-encryption")];
+    const metadata = { project, name: key.name };
+    const { generateX25519Identity } = await import("age-encryption");
     const sealed = sealSecretData(installation.keyring, metadata, { [key.key]: await generateX25519Identity() });
     const write = create(kinds.secret, { metadata, spec: { sealed }, status: { keys: [key.key] } });
     const message = `the age key of GitSource ${source.metadata.name}`;

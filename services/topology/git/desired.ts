@@ -121,7 +121,8 @@ export async function readDesired(
   if (objections.length > 0) throw new InvalidManifestError(manifest.locate(objections));
   if (source.spec.secrets === "") return manifest;
 
-  const [secrets, first] = [await secretsOf(repository, source, commit, identities), manifest.entries.length];
+  const secrets = await secretsOf(repository, source, commit, identities);
+  const first = manifest.entries.length;
   return {
     entries: [...manifest.entries, ...secrets.entries],
     locate: (problems) => [

@@ -23,7 +23,8 @@ export async function planBranch(
   const { store, peers, installation } = context;
   if (!isBranchName(branch)) throw invalidArgument("branch", `${quote(branch)} is not a branch's name`);
   const identities = source.spec.secrets ? await ageIdentitiesOf(context, source) : [];
-  let [commit, desired]: [string, Desired | undefined] = ["", undefined];
+  let commit: string = "";
+  let desired: Desired | undefined;
   try {
     desired = await Repository.use(context, source, signal, async (repository) => {
       const tip = await repository.fetch(branch, "other");
@@ -40,7 +41,8 @@ export async function planBranch(
     const implied = [...proposal.implied, ...prunedProfiles];
     const { changes, warnings } = await preview({ ...proposal, implied }, store, peers, signal);
     for (const entry of leftovers) {
-      const [{ metadata }, kept] = [entry.resource, whyKept(entry, source)];
+      const { metadata } = entry.resource;
+      const kept = whyKept(entry, source);
       if (kept) warnings.push(`${entry.kind.name} ${metadata.name} is no longer declared, and stays: ${kept}`);
       if (kept || metadata.deletingSince) continue;
       const machines = isKind(entry, kinds.cluster) ? ", with all its machines" : "";

@@ -38,7 +38,10 @@ export async function remoteEnvironment(
     GIT_SSH_COMMAND: "ssh -F config",
     GIT_INDEX_FILE: join(folder, "index"),
     ...(https?.ca && { GIT_SSL_CAINFO: join(folder, "ca.crt") }),
-    ...{ GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email, GIT_COMMITTER_NAME: name, GIT_COMMITTER_EMAIL: email },
+    GIT_AUTHOR_NAME: name,
+    GIT_AUTHOR_EMAIL: email,
+    GIT_COMMITTER_NAME: name,
+    GIT_COMMITTER_EMAIL: email,
     GIT_CONFIG_COUNT: String(Object.keys(settings).length),
     ...Object.fromEntries(
       Object.entries(settings).flatMap(([key, value], at) => [

@@ -99,7 +99,9 @@ export class Repository {
   async list(commit: string, path: string): Promise<TreeEntry[]> {
     const listing = await this.#git(["ls-tree", "-r", "-z", "--long", commit, "--", literal(path)]);
     return [...listing.matchAll(/(\d+) \w+ (\w+) +(\S+)\t([^\0]*)\0/g)].map(([, mode, id = "", size, name = ""]) => ({
-      ...{ id, path: name, size: Number(size) || 0 },
+      id,
+      path: name,
+      size: Number(size) || 0,
       type: mode === "120000" ? "link" : mode === "160000" ? "submodule" : "file",
     }));
   }

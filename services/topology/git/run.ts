@@ -58,7 +58,8 @@ export class Run {
   }
 
   async #sync(signal: AbortSignal): Promise<Verdict> {
-    const [context, source] = [this.#context, this.#source];
+    const context = this.#context;
+    const source = this.#source;
     const identities = source.spec.secrets ? await ageIdentitiesOf(context, source) : [];
     this.#status.recipient = identities.length > 0 ? await (await loadSecretsFile()).recipientOf(identities) : "";
     return Repository.use(context, source, signal, async (repository) => {
@@ -75,7 +76,8 @@ export class Run {
 
   /** A force-push can go back in time by accident, and applying that could delete what was added since. */
   async #heldBack(repository: Repository, tip: string): Promise<Verdict | undefined> {
-    const [status, { name }] = [this.#status, this.#source.metadata];
+    const status = this.#status;
+    const { name } = this.#source.metadata;
     const { commit, appliedCommit, rewrittenTo } = status;
     const hasMovedOn =
       rewrittenTo !== "" && commit !== rewrittenTo && (await repository.descendsFrom(tip, rewrittenTo));
@@ -87,7 +89,9 @@ export class Run {
   }
 
   async #apply(repository: Repository, tip: string, identities: readonly string[]): Promise<Verdict> {
-    const [{ store, installation }, source, status] = [this.#context, this.#source, this.#status];
+    const { store, installation } = this.#context;
+    const source = this.#source;
+    const status = this.#status;
     // Under the lease, and only while the source is as this run found it.
     const commit = (transaction: Transaction): Promise<void> =>
       this.#term.commit({ ...transaction, writes: [relyOn(kinds.gitSource, source), ...transaction.writes] });
@@ -138,9 +142,11 @@ export class Run {
   }
 
   async #writeBack(repository: Repository, tip: string): Promise<void> {
-    const [{ store }, { metadata, spec }] = [this.#context, this.#source];
+    const { store } = this.#context;
+    const { metadata, spec } = this.#source;
     if (spec.current === "") return;
-    const [owned, machines] = [await ownedBy(store, this.#source), await store.all(kinds.machine, metadata.project)];
+    const owned = await ownedBy(store, this.#source);
+    const machines = await store.all(kinds.machine, metadata.project);
     const message = `Report the state of ${metadata.name} [skip ci]`;
     const text = renderCurrent(metadata.name, this.#status, owned, machines);
     await repository.push(

@@ -35,7 +35,8 @@ export async function editSecrets(
   call: Call,
 ): Promise<string> {
   requireFile(source);
-  const [{ branch, secrets: path }, { project }] = [source.spec, source.metadata];
+  const { branch, secrets: path } = source.spec;
+  const { project } = source.metadata;
   const { SecretsFile, parseEntryName, recipientOf } = await loadSecretsFile();
   if (edit === undefined) throw invalidArgument("edit", "needs set, delete or rekey");
   // A recipient that is added can read every value.

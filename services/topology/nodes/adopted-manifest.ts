@@ -96,7 +96,10 @@ export function adoptedManifest(
     workers: { deployments: [{ name: "worker", machine, bootstrap: ofWorkers }] },
   };
   const spec = {
-    ...{ class: name, classRevision: "latest", version: view.version, adopt: nodes[0]?.caHash },
+    class: name,
+    classRevision: "latest",
+    version: view.version,
+    adopt: nodes[0]?.caHash,
     // Whoever deletes an adopted cluster may only mean to undo the adoption.
     deletionProtection: true,
     endpoint: { address, port, via: VIA_EXTERNAL },

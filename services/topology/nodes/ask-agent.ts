@@ -17,7 +17,8 @@ export async function askAgent(
   node: Partial<NodeOperation>,
   signal: AbortSignal,
 ): Promise<string> {
-  const [hub, name] = [(await peers.connect("node-agent")).stub(NodeAgentServiceService), `asked.${randomUUID()}`];
+  const hub = (await peers.connect("node-agent")).stub(NodeAgentServiceService);
+  const name = `asked.${randomUUID()}`;
   const spec = { host, node, timeout: toDuration(WITHIN_MS), expiresAt: new Date(Date.now() + WITHIN_MS + 10_000) };
   await hub.editOperations(
     { start: [kinds.operation.complete({ metadata: { project, name }, spec })], remove: [] },

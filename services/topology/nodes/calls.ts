@@ -55,7 +55,8 @@ async function releaseCluster(
   const { store, installation } = context;
   call.rights.require(Role.ADMIN, request.project, "releasing a cluster");
   const cluster = await getResource(store, kinds.cluster, request);
-  const [{ project, name, deletingSince }, target] = [cluster.metadata, referenceTo(kinds.cluster, cluster)];
+  const { project, name, deletingSince } = cluster.metadata;
+  const target = referenceTo(kinds.cluster, cluster);
   const refusal = (why: string): Error => failedPrecondition("NOT_RELEASABLE", `cannot release ${name}: ${why}`);
   if (cluster.spec.version === "" || cluster.status.simulated)
     throw refusal("it is no real Kubernetes cluster; delete it instead");

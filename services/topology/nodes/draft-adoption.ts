@@ -126,13 +126,13 @@ export async function draftAdoption(
   request: DraftAdoptionRequest,
   signal: AbortSignal,
 ): Promise<DraftAdoptionResponse> {
-  const [{ store }, project, name] = [context, request.project || DEFAULT_PROJECT, checkedName("name", request.name)];
+  const { store } = context;
+  const project = request.project || DEFAULT_PROJECT;
+  const name = checkedName("name", request.name);
   if ((await store.get(kinds.cluster, project, name)) ?? (await store.get(kinds.clusterClass, project, name)))
     throw failedPrecondition("NAME_TAKEN", `a Cluster or a ClusterClass is named ${name} already; choose another name`);
-  const [provider, { matchLabels = {} } = {}] = [
-    await chooseProvider(store, project, request.provider),
-    request.selector,
-  ];
+  const provider = await chooseProvider(store, project, request.provider);
+  const matchLabels = request.selector?.matchLabels ?? {};
   const { server, ...nodes } = findNodes(
     (await store.all(kinds.host, project)).filter(
       (host) => isUnused(host) && hasLabels(host.metadata.labels, matchLabels),

@@ -37,7 +37,8 @@ async function signingHostOf(store: Store, { metadata: { project, name } }: Whol
 }
 
 function kubeconfigText(name: string, user: string, { server, ca, certificate }: SignedAccess, key: string): string {
-  const [data, login] = [(pem: string): string => Buffer.from(pem).toString("base64"), `${user}@${name}`];
+  const data = (pem: string): string => Buffer.from(pem).toString("base64");
+  const login = `${user}@${name}`;
   const config = {
     apiVersion: "v1",
     kind: "Config",
@@ -55,7 +56,8 @@ async function issue(
   request: IssueKubeconfigRequest,
   { actor, signal }: Call,
 ): Promise<IssueKubeconfigResponse> {
-  const [{ store, installation }, { least, usual, most }] = [context, KUBECONFIG_LIFETIME_MS];
+  const { store, installation } = context;
+  const { least, usual, most } = KUBECONFIG_LIFETIME_MS;
   const lifetimeMs = request.lifetime ? durationMs(request.lifetime) : usual;
   if (lifetimeMs < least || lifetimeMs > most)
     throw invalidArgument("lifetime", "must be between 10s and 24h, as a kubeconfig cannot be revoked");
@@ -68,7 +70,9 @@ async function issue(
   if (installation.isPaused)
     throw failedPrecondition("PAUSED", "oakum has been restored, and asks no agent until `oakum resume`");
 
-  const [host, key, user] = [await signingHostOf(store, cluster), generateKey(), `oakum:${actor}`];
+  const host = await signingHostOf(store, cluster);
+  const key = generateKey();
+  const user = `oakum:${actor}`;
   const kubeconfig = { user, lifetime: toDuration(lifetimeMs), publicKey: publicKeyOf(key) };
   const output = await askAgent(
     context,

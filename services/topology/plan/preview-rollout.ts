@@ -65,7 +65,8 @@ export async function* previewRollout(
     const moves = turns.map((turn) => ({ ...turn, cluster: inWorld(turn.cluster) }));
     const { edits, refusals } = await admitMoves(rollout, moves, stored);
     for (const [at, { cluster, values, record }] of moves.entries()) {
-      const [refusal, edited] = [refusals.get(record.name), edits[at]?.resource];
+      const refusal = refusals.get(record.name);
+      const edited = edits[at]?.resource;
       const detail = describeMove(cluster.spec, values);
       if (refusal)
         yield remark(`would stop before wave ${record.wave}, as the edit of ${record.name} is refused: ${refusal}`);

@@ -109,7 +109,9 @@ async function previewProject(project: string, writes: readonly Write[], service
   for (const { op, kind, resource } of writes) if (op === "remove") world.shelf(kind).delete(resource.metadata.name);
   supposeEnrolled(world);
   const written = new Set(writes.map(({ kind, resource }) => `${kind.name}/${resource.metadata.name}`));
-  const [steps, inOrder, warnings]: [RehearsedStep[], Change[], string[]] = [[], [], []];
+  const steps: RehearsedStep[] = [];
+  const inOrder: Change[] = [];
+  const warnings: string[] = [];
   async function follow(cluster: Whole<Cluster>): Promise<void> {
     const rehearsed = await rehearseCluster(world, cluster, services);
     for (const step of rehearsed.steps) {
@@ -153,7 +155,10 @@ async function previewProject(project: string, writes: readonly Write[], service
   const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
   const atProviders = await provisioner.planResources(
     {
-      ...{ project, infrastructures, providers: world.all(kinds.provider), subnets: world.all(kinds.subnet) },
+      project,
+      infrastructures,
+      providers: world.all(kinds.provider),
+      subnets: world.all(kinds.subnet),
       machines: world
         .all(kinds.machine)
         .filter(({ spec }) => Object.keys({ ...spec.volumes, ...spec.instanceProfiles }).length > 0),

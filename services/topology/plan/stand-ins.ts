@@ -100,11 +100,9 @@ export class StandIns {
   #report(name: string, cluster: string): boolean {
     const machine = this.#world.shelf(kinds.machine).get(name);
     if (!machine?.status.instanceId) return false;
-    const [now, kubernetes, isDead] = [
-      new Date(this.#world.nowMs),
-      this.#world.kubernetes(cluster),
-      this.#world.dead.has(name),
-    ];
+    const now = new Date(this.#world.nowMs);
+    const kubernetes = this.#world.kubernetes(cluster);
+    const isDead = this.#world.dead.has(name);
     const { project, labels } = machine.metadata;
     const known = this.#world.shelf(kinds.host).get(name);
     const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
@@ -133,7 +131,8 @@ export class StandIns {
     let news = false;
     if (versions) {
       news = kubernetes.note(name, { kubelet: versions.kubelet }, this.#world.nowMs);
-      const [view, before] = [kubernetes.viewFrom(name), host.status.kubernetes?.cluster];
+      const view = kubernetes.viewFrom(name);
+      const before = host.status.kubernetes?.cluster;
       const isSame = digestOf({ ...view, since: 0 }) === digestOf({ ...before, since: 0 });
       status.kubernetes = {
         ...(host.status.kubernetes ?? KubernetesStatus.create()),

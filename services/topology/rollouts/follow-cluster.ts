@@ -51,7 +51,8 @@ export function followCluster(record: RolloutCluster, rollout: Whole<Rollout>, f
 
   // A pause or a hold is someone's wish, so it is no failure and uses up no time.
   if (cluster.spec.paused || restingReason(cluster)) return end(State.MOVING, record.message);
-  const [now, { generation }] = [new Date(fleet.nowMs), cluster.metadata];
+  const now = new Date(fleet.nowMs);
+  const { generation } = cluster.metadata;
   if (record.state === State.SOAKING) {
     // Someone's edit, such as a larger group, explains why it is not Ready.
     if (generation !== record.readyGeneration)

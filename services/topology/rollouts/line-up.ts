@@ -38,11 +38,13 @@ export function lineUp(rollout: Whole<Rollout>, fleet: Fleet): LineUp {
   const carried = new Map(
     status.clusters.filter((each) => isOpen(each) && each.earlier).map((each) => [each.uid, each]),
   );
-  const [turns, skipped]: [Turn[], RolloutCluster[]] = [[], []];
+  const turns: Turn[] = [];
+  const skipped: RolloutCluster[] = [];
   for (const cluster of sortedByName(fleet.clusters.values())) {
     const { name, uid } = cluster.metadata;
     if (taken.has(uid) || !selects(spec, cluster)) continue;
-    const [values, { earlier, given } = RolloutCluster.create()] = [valuesToSet(spec, cluster.spec), carried.get(uid)];
+    const values = valuesToSet(spec, cluster.spec);
+    const { earlier, given } = carried.get(uid) ?? RolloutCluster.create();
     carried.delete(uid);
     if (fieldsIn(values).length === 0 && !earlier) {
       const message = reasonsToSkip(spec, cluster.spec).join(", and ");

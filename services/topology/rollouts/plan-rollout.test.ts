@@ -12,7 +12,8 @@ import { planSteering } from "./plan-steering.js";
 import { reportRollout } from "./report.js";
 import { takeEdit } from "./take-edit.js";
 
-const [MINUTE, HOUR] = [60_000, 3_600_000];
+const MINUTE = 60_000;
+const HOUR = 3_600_000;
 const { PAUSE, RESUME, ABORT, UNDO } = RolloutAction;
 const STATES = Object.fromEntries(
   Object.entries(RolloutClusterState).map(([name, state]) => [state, name.toLowerCase()]),
@@ -70,7 +71,8 @@ class Bench {
 
   /** One pass. Returns the names of the clusters that it edits. */
   step(name = "r", refusals = undefined) {
-    const [rollout, { clusters, nowMs, watchedSinceMs }] = [this.rollouts.get(name), this];
+    const rollout = this.rollouts.get(name);
+    const { clusters, nowMs, watchedSinceMs } = this;
     const fleet = {
       clusters,
       nowMs,

@@ -74,7 +74,8 @@ function ofStop(rollout: Whole<Rollout>): Words[] {
 function ofWave(rollout: Whole<Rollout>): Words[] {
   const { status } = rollout;
   const moving = inState(status, State.MOVING);
-  const [working, held] = [moving.filter(({ since }) => since), moving.filter(({ since }) => !since)];
+  const working = moving.filter(({ since }) => since);
+  const held = moving.filter(({ since }) => !since);
   const wave = `wave ${status.wave} of ${progressOf(status).waves}`;
   const ofWorking: Words = {
     reason: status.undoing ? "Undoing" : "Moving",
@@ -131,7 +132,8 @@ function ofObstacles(rollout: Whole<Rollout>, turns: readonly Turn[]): Words[] {
 }
 
 function wordsFor(rollout: Whole<Rollout>, wait: RolloutPlan["wait"]): Words[] {
-  const [{ wave }, { waves }] = [rollout.status, progressOf(rollout.status)];
+  const { wave } = rollout.status;
+  const { waves } = progressOf(rollout.status);
   switch (wait.kind) {
     case "stopped":
       return ofStop(rollout);
@@ -164,7 +166,8 @@ export function reportRollout(
   { status, wait }: Pick<RolloutPlan, "status" | "wait">,
   nowMs: number,
 ): RolloutStatus {
-  const [subject, now] = [referenceTo(kinds.rollout, before), new Date(nowMs)];
+  const subject = referenceTo(kinds.rollout, before);
+  const now = new Date(nowMs);
   const earlier = status.wave === before.status.wave ? before.status.waits : [];
   const told = wordsFor({ ...before, status }, wait).slice(0, MOST_WAITS);
   const waits = told.map((words) =>

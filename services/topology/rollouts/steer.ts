@@ -52,7 +52,8 @@ export function steerRollout(store: Store, request: SteerRolloutRequest, actor: 
     failedPrecondition("NOT_STEERABLE", `cannot ${verb} Rollout ${request.name}: ${why}`);
 
   return retryConflicts(async () => {
-    const [rollout, nowMs] = [await getResource(store, kinds.rollout, request), Date.now()];
+    const rollout = await getResource(store, kinds.rollout, request);
+    const nowMs = Date.now();
     // An edit that the controller has not seen yet comes first, or it would wipe this out.
     const steering = planSteering(takeEdit(rollout), action, nowMs);
     if (steering.kind === "refused") throw refuse(steering.why);

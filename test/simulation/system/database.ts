@@ -43,7 +43,9 @@ export class Database {
   }
 
   commit({ writes, events = [] }, sender) {
-    const [rows, changes, revision] = [new Map(this.#rows), [], this.log.length + 1];
+    const rows = new Map(this.#rows);
+    const changes = [];
+    const revision = this.log.length + 1;
     const remove = (place) => {
       const row = rows.get(place);
       for (const [other, { resource }] of rows) {

@@ -13,7 +13,8 @@ import { simulatedSystem } from "../../../services/node-agent/agent/system/simul
 import { Process } from "./scheduler.js";
 
 const publicKey = publicKeyOf(generateKey());
-const [NO_HOLD, NO_FAULTS] = [HostSpec.create(), SimulatedSettings.create()];
+const NO_HOLD = HostSpec.create();
+const NO_FAULTS = SimulatedSettings.create();
 
 class MemoryFolder extends StateFolder {
   localHold = () => NO_HOLD;
@@ -33,7 +34,9 @@ export class Host {
   #hangUp = () => {};
 
   constructor(world, name, joinToken) {
-    [this.#world, this.name, this.#joinToken] = [world, name, joinToken];
+    this.#world = world;
+    this.name = name;
+    this.#joinToken = joinToken;
     this.power(true);
   }
 
@@ -110,7 +113,9 @@ export class Host {
   async #runAgent() {
     const { services, database, log, dice } = this.#world;
     this.#system ??= await this.#openSystem();
-    const [system, folder, { signal }] = [this.#system, this.#folder, stopper()];
+    const system = this.#system;
+    const folder = this.#folder;
+    const { signal } = stopper();
     const gate = new Gate(folder, system.notes, folder.lastPermitted);
     const probeHub = { accepts: async () => true, answers: async () => true };
     const reconciler = new Reconciler({ system, folder, gate, log, probeHub });
@@ -136,7 +141,8 @@ export class Host {
     const { network, services } = this.#world;
     const hub = services.processes["node-agent"];
     if (!hub.calls || network.isCutOff(hub) || network.isCutOff(this.process)) return;
-    const [up, down] = [network.pipe(hub), network.pipe(this.process)];
+    const up = network.pipe(hub);
+    const down = network.pipe(this.process);
     const hangUp = () => {
       hub.onDeath.delete(hangUp);
       up.close();

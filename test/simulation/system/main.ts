@@ -14,7 +14,9 @@ const { values, positionals } = parseArgs({
 });
 const [first = 1, last = positionals.length > 0 ? first : values.crashes ? Infinity : 10_000] = positionals.map(Number);
 
-let [world, passed, failed] = [undefined, 0, 0];
+let world;
+let passed = 0;
+let failed = 0;
 process.on("unhandledRejection", (error) => (world.scheduler.failure ??= error));
 
 for (let number = first; number <= last && failed < Number(values.failures); number += Number(values.every)) {

@@ -37,7 +37,8 @@ export class Network {
   /** One direction of a stream: in order, until it is closed. */
   pipe(to) {
     const arrived = [];
-    let [lastAtMs, wake] = [0, () => {}];
+    let lastAtMs = 0;
+    let wake = () => {};
     const send = (message) => {
       lastAtMs = Math.max(lastAtMs, this.scheduler.nowMs + this.lagMs());
       this.scheduler.after(lastAtMs - this.scheduler.nowMs, to, () => {

@@ -49,7 +49,8 @@ export class Scheduler {
   }
 
   after(delayMs, process, act) {
-    const [heap, timer] = [this.#heap, { atMs: this.nowMs + delayMs, order: this.#made++, process, act }];
+    const heap = this.#heap;
+    const timer = { atMs: this.nowMs + delayMs, order: this.#made++, process, act };
     let at = heap.length;
     for (; at > 0 && precedes(timer, heap[(at - 1) >> 1]); at = (at - 1) >> 1) heap[at] = heap[(at - 1) >> 1];
     heap[at] = timer;
@@ -62,7 +63,8 @@ export class Scheduler {
     while (this.#heap[0]?.atMs <= untilMs) {
       const { atMs, process, act } = this.#takeFirst();
       if (!act || !process.alive) continue;
-      [this.nowMs, this.current] = [atMs, process];
+      this.nowMs = atMs;
+      this.current = process;
       act();
       // Every promise that can go on does, still as that process.
       await new Promise(setImmediate);
@@ -75,7 +77,8 @@ export class Scheduler {
 
   #takeFirst() {
     const heap = this.#heap;
-    const [first, last] = [heap[0], heap.pop()];
+    const first = heap[0];
+    const last = heap.pop();
     let at = 0;
     for (let child = 1; child < heap.length; [at, child] = [child, child * 2 + 1]) {
       if (child + 1 < heap.length && precedes(heap[child + 1], heap[child])) child++;

@@ -22,7 +22,9 @@ import { Process } from "./scheduler.js";
 
 const keyring = new Keyring(() => Buffer.alloc(32).toString("base64"), "the simulation's key");
 const spec = {
-  ...{ id: "simulated", masterKeyId: keyring.currentId, sealedSeed: keyring.seal(SEED, "a seed") },
+  id: "simulated",
+  masterKeyId: keyring.currentId,
+  sealedSeed: keyring.seal(SEED, "a seed"),
   authorities: [newAuthority("simulated", keyring)],
 };
 export const installation = new Installation(installationKind.complete({ spec }), keyring);
@@ -48,13 +50,16 @@ const SERVICES = {
     return {
       calls: Object.fromEntries(handlers.map(([name, { handle }]) => [name, (request) => handle(request, {})])),
       work: [
-        ...[offers, placementController(term, offers), infrastructureController(term, providers.drivers)],
+        offers,
+        placementController(term, offers),
+        infrastructureController(term, providers.drivers),
         { run: machineController(term, context, providers) },
       ],
     };
   },
   "node-agent"(term, { store }) {
-    const [sessions, registrar] = [new Sessions(), new Registrar(store, installation)];
+    const sessions = new Sessions();
+    const registrar = new Registrar(store, installation);
     return {
       calls: {
         editOperations: async (request) => ({ revision: await editOperations(store, request, "") }),
@@ -100,7 +105,8 @@ export class Services {
     const stubOf = (service) => new Proxy({}, { get: (_, method) => (request) => this.call(service, method, request) });
     const peers = { connect: async (service) => ({ stub: () => stubOf(service) }) };
     scheduler.after(delayMs, process, async () => {
-      const [store, { signal }] = [database.connect(), stopper()];
+      const store = database.connect();
+      const { signal } = stopper();
       const cache = new Cache(store, storedKinds);
       const term = termOn({ store, log, service: name }, cache, undefined, signal);
       const { calls, work } = SERVICES[name](term, { store, installation, peers, log }, cloud.backend);

@@ -9,7 +9,10 @@ const FIRST = { cores: 2, maxPods: 100, version: 0, edition: 0, concurrency: 1 }
 
 function drawShape(dice) {
   const group = (at) => ({
-    ...{ name: `g${at}`, replicas: dice.pick([1, 2, 2, 3]), type: dice.pick(STRATEGIES), isPool: dice.oneIn(4) },
+    name: `g${at}`,
+    replicas: dice.pick([1, 2, 2, 3]),
+    type: dice.pick(STRATEGIES),
+    isPool: dice.oneIn(4),
     limits: dice.pick([
       [1, 0],
       [0, 1],
@@ -17,8 +20,12 @@ function drawShape(dice) {
     ]),
   });
   return {
-    ...{ ...FIRST, isPlain: dice.below(5) < 2, controlPlane: dice.pick([1, 3]), type: dice.pick(STRATEGIES) },
-    ...{ budget: dice.pick([1, 1, 2]), groups: Array.from({ length: dice.oneIn(5) ? 2 : 1 }, (_, at) => group(at)) },
+    ...FIRST,
+    isPlain: dice.below(5) < 2,
+    controlPlane: dice.pick([1, 3]),
+    type: dice.pick(STRATEGIES),
+    budget: dice.pick([1, 1, 2]),
+    groups: Array.from({ length: dice.oneIn(5) ? 2 : 1 }, (_, at) => group(at)),
   };
 }
 
@@ -50,7 +57,8 @@ const FAULTS = {
 async function suffer(world, forMs) {
   const { dice, scheduler, services, cloud } = world;
   for (const untilMs = scheduler.nowMs + forMs; scheduler.nowMs < untilMs; await scheduler.run(dice.below(30_000))) {
-    const [fault, service] = [dice.pick(Object.keys(FAULTS)), dice.pick(Object.values(services.processes))];
+    const fault = dice.pick(Object.keys(FAULTS));
+    const service = dice.pick(Object.values(services.processes));
     const target = { service, host: dice.pick([...cloud.hosts.values()]), forMs: dice.below(40_000) };
     world.tell(`${fault}: ${service.name} or ${target.host?.name}`);
     FAULTS[fault](world, target);

@@ -12,7 +12,8 @@ test("a crash right after a write changes nothing about the outcome", async () =
 });
 
 test("a seed replays to the same story, whatever ran before it", async () => {
-  const [alone, second] = [await simulate(["3", "--story"]), await simulate(["2", "3", "--story"])];
+  const alone = await simulate(["3", "--story"]);
+  const second = await simulate(["2", "3", "--story"]);
   const story = alone.replace(/1 passed.*\n$/, "");
   assert.match(story, /the faults stop/);
   assert.ok(second.includes(story));

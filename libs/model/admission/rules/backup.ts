@@ -2,7 +2,8 @@ import type { BackupPolicy } from "../../../api/index.js";
 import { durationMs } from "../../../api/units.js";
 import type { Field } from "../../manifest/field.js";
 
-const [SHORTEST_MS, LONGEST_MS] = [5 * 60_000, 365 * 86_400_000];
+const SHORTEST_MS = 5 * 60_000;
+const LONGEST_MS = 365 * 86_400_000;
 const MOST_KEPT = 500;
 const LONGEST_KEPT_MS = 3_650 * 86_400_000;
 

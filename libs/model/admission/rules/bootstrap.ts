@@ -27,8 +27,13 @@ const FOR_WORKERS = [
   "ignorePreflightErrors",
 ];
 const TIMEOUTS = [
-  ...["controlPlaneComponentHealthCheck", "kubeletHealthCheck", "kubernetesAPICall", "etcdAPICall"],
-  ...["tlsBootstrap", "discovery", "upgradeManifests"],
+  "controlPlaneComponentHealthCheck",
+  "kubeletHealthCheck",
+  "kubernetesAPICall",
+  "etcdAPICall",
+  "tlsBootstrap",
+  "discovery",
+  "upgradeManifests",
 ];
 /** A renewal restarts the control plane, and comes at two thirds. The CA lasts ten years. */
 const VALIDITY_MS = { least: 2 * 60_000, most: 3_650 * 86_400_000 };

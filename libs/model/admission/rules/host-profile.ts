@@ -71,7 +71,8 @@ function admitSoftware(software: Software, field: Field): void {
     if (slot) admitVersioned(slot, field.at(name));
   }
   for (const name of SERVICE_SLOT_NAMES) {
-    const [slot, item] = [software[name], field.at(name)];
+    const slot = software[name];
+    const item = field.at(name);
     if (slot === undefined) continue;
     if (slot.package !== "") checkPackageName(slot.package, item.at("package"));
     if (slot.configSecret) admitSecretKey(slot.configSecret, item.at("configSecret"));

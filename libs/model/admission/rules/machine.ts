@@ -143,7 +143,8 @@ export function admitMachine({ metadata, spec }: Whole<Machine>, field: Field): 
 /** What depends on other resources, and on the machine as it is stored. */
 export async function checkMachine({ metadata, spec }: Whole<Machine>, root: Field, world: World): Promise<void> {
   const { project, name } = metadata;
-  const [field, stored] = [root.at("spec"), await world.stored(kinds.machine, project, name)];
+  const field = root.at("spec");
+  const stored = await world.stored(kinds.machine, project, name);
   const provider = spec.container ? undefined : (await world.find(kinds.provider, project, spec.provider))?.spec;
   if (provider) checkFit(spec, spec.zones, provider, field);
   if (spec.container && (await world.find(kinds.machine, project, spec.container.host))?.spec.container)

@@ -32,7 +32,8 @@ function rangesOf(name: keyof typeof PREFIXES, texts: readonly string[], field: 
   const ranges: Range[] = [];
   for (const [at, text] of texts.entries()) {
     const [, address = "", length] = /^([0-9a-fA-F.:]+)\/(\d{1,3})$/.exec(text) ?? [];
-    const [family, prefix] = [isIP(address) === 6 ? "ipv6" : "ipv4", Number(length)] as const;
+    const family = isIP(address) === 6 ? "ipv6" : "ipv4";
+    const prefix = Number(length);
     const [widest, narrowest] = PREFIXES[name][family];
     if (isIP(address) === 0) field.at(at).report(`${quote(text)} is not a network, such as 10.244.0.0/16`);
     else if (prefix < widest || prefix > narrowest) field.at(at).report(`must be between /${widest} and /${narrowest}`);
@@ -83,7 +84,8 @@ function checkHeldAddress(infrastructure: InfrastructureSpec, field: Field): voi
   const { address = "", port = 0, via = "" } = endpoint ?? {};
   checkWord(via, [VIA_HOSTS, VIA_EXTERNAL], field.at("via"));
   if (!isHeldByHosts(endpoint) || address === "") return;
-  const [place, [family = ""]] = [field.at("address"), familiesOf(infrastructure)];
+  const place = field.at("address");
+  const [family = ""] = familiesOf(infrastructure);
   if (!isAddress(address)) place.report("hosts can hold only an IP address; give one, or set via: external");
   else if (NO_HOST_NETWORKS.some((range) => isInNetwork(range, address)))
     place.report("is not one that a host can hold; give a free one of the hosts' network, or set via: external");
@@ -97,7 +99,8 @@ function checkHeldAddress(infrastructure: InfrastructureSpec, field: Field): voi
 
 /** kubeadm itself lets overlapping ranges through. */
 export function checkNetwork(infrastructure: InfrastructureSpec, field: Field): void {
-  const [{ endpoint, network }, problemsBefore] = [infrastructure, field.problemCount];
+  const { endpoint, network } = infrastructure;
+  const problemsBefore = field.problemCount;
   if (network === undefined) return;
   const [pods, services] = (["pods", "services"] as const).map((name) =>
     rangesOf(name, network[name], field.at("network", name)),
@@ -142,7 +145,8 @@ export function checkNetworkChange(
       kubeProxy: network.kubeProxy ?? true,
     },
   });
-  const [was, is] = [fixed(before), fixed(after)];
+  const was = fixed(before);
+  const is = fixed(after);
   for (const name of ["endpoint", "network"] as const) {
     if (!deepEqual(was[name], is[name]))
       field.at(name).report(`cannot be changed from ${JSON.stringify(was[name])}; make a new cluster`);
@@ -152,7 +156,8 @@ export function checkNetworkChange(
     field
       .at("endpoint", "via")
       .report(`would move the API servers from port ${apiPortOf(before.endpoint)}; make a new cluster`);
-  const [had = [], has = []] = [before.network?.nodes, after.network?.nodes];
+  const had = before.network?.nodes ?? [];
+  const has = after.network?.nodes ?? [];
   if (!deepEqual(had, had.length > 0 ? has.slice(0, had.length) : has)) {
     const remedy = had.length > 0 ? `keep ${had.join(", ")} and add others after that` : "remove this";
     field.at("network", "nodes").report(`nodes have taken their addresses; ${remedy}, or make a new cluster`);

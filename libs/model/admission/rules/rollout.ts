@@ -38,7 +38,8 @@ export function admitRollout({ spec }: Whole<Rollout>, field: Field): void {
   if (spec.width.length === 0) spec.width = ["1"];
   for (const [position, width] of spec.width.entries()) checkWidth(width, field.at("width", position));
   spec.deadline ??= toDuration(DEFAULT_DEADLINE_MS);
-  const [soakMs, deadlineMs] = [durationMs(spec.soak), durationMs(spec.deadline)];
+  const soakMs = durationMs(spec.soak);
+  const deadlineMs = durationMs(spec.deadline);
   if (soakMs < 0 || soakMs > LONGEST_MS) field.at("soak").report("must be between 0s and 30d");
   if (deadlineMs < 1_000 || deadlineMs > LONGEST_MS) field.at("deadline").report("must be between 1s and 30d");
   if (spec.window) admitWindow(spec.window, field.at("window"));

@@ -16,7 +16,8 @@ export function keyIn(line: string): Readonly<{ type: string; encoded: string }>
 export function isWholeKey(line: string): boolean {
   const { type = "", encoded = "" } = keyIn(line) ?? {};
   const blob = Buffer.from(encoded, "base64");
-  let [at, parts] = [0, 0];
+  let at = 0;
+  let parts = 0;
   for (; at + 4 <= blob.length; parts++) at += 4 + blob.readUInt32BE(at);
   return at === blob.length && parts > 1 && blob.toString("latin1", 4, 4 + type.length) === type;
 }

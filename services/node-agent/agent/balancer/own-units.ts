@@ -21,7 +21,8 @@ export class OwnUnits {
 
   /** Cheap when it runs with these already. */
   async keep(part: Part, unitText: string, config: string, beforeReload?: () => Promise<void>): Promise<void> {
-    const [{ unit }, unitPath] = [part, `${UNIT_FOLDER}/${part.unit}`];
+    const { unit } = part;
+    const unitPath = `${UNIT_FOLDER}/${part.unit}`;
     const isNew = (await readText(unitPath)) !== unitText;
     const isEdited = (await readText(part.config)) !== config;
     if (isEdited) await replaceFile(part.config, config, 0o644);

@@ -32,7 +32,8 @@ export class RealAddressKeeper implements AddressKeeper {
   }
 
   async load(wanted: ApiAddress): Promise<void> {
-    const [keepalived, curl] = [findProgram("keepalived"), findProgram("curl")];
+    const keepalived = findProgram("keepalived");
+    const curl = findProgram("curl");
     if (!keepalived || !curl) throw new WaitError("keepalived and curl are not both installed yet");
     const device = deviceWith(wanted.ownAddress);
     if (device === undefined) throw new Error(`no interface that is up has its address ${wanted.ownAddress}`);

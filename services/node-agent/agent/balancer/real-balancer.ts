@@ -54,11 +54,9 @@ export class RealBalancer implements BalancerPrograms {
       for (const part of [VRRP, NGINX]) await this.#units.remove(part);
       return rm(FOLDER, { recursive: true, force: true });
     }
-    const [nginx, keepalived, module] = [
-      findProgram("nginx"),
-      findProgram("keepalived"),
-      STREAM_MODULES.find(existsSync),
-    ];
+    const nginx = findProgram("nginx");
+    const keepalived = findProgram("keepalived");
+    const module = STREAM_MODULES.find(existsSync);
     if (!nginx || !keepalived || !module)
       throw new Error("keepalived, nginx and its stream module are not all installed yet");
     const addresses = keepalivedConfig(ingresses, ({ address }) => deviceFor(address));

@@ -49,7 +49,8 @@ function bridgeScripts(
   link: Link,
   all: readonly KernelRoute[],
 ): Readonly<{ build: string; undo: string }> {
-  const [bridge, port] = [word(name), word(device)];
+  const bridge = word(name);
+  const port = word(device);
   const addresses = globalAddresses(link).map(({ local, prefixlen }) => word(`${local}/${prefixlen}`));
   // Those that reach a gateway come before those that need one.
   const routes = all
@@ -101,7 +102,8 @@ WantedBy=multi-user.target
 
 /** As with firewall rules: a timer that outlives the agent undoes it, unless a new connection to the hub succeeds. */
 export async function buildBridge(bridge: NewBridge, delayMs: number, probeHub: HubProbe): Promise<void> {
-  const [ip, link] = [findProgram("ip") ?? "ip", (await readLinks()).find(({ ifname }) => ifname === bridge.device)];
+  const ip = findProgram("ip") ?? "ip";
+  const link = (await readLinks()).find(({ ifname }) => ifname === bridge.device);
   if (link === undefined) throw new Error(`the device ${bridge.device} is gone`);
   if (globalAddresses(link).some(({ dynamic }) => dynamic)) {
     throw new BridgeRefused(

@@ -43,9 +43,13 @@ export function interfacesOf(links: readonly Link[]): NetworkInterface[] {
     (link) => typeOf(link) !== "other" && (PRIVATE_BRIDGE.test(link.ifname) || !VIRTUAL_DEVICE.test(link.ifname)),
   );
   return own.map((link) => {
-    const [type, addresses] = [typeOf(link), globalAddresses(link)];
+    const type = typeOf(link);
+    const addresses = globalAddresses(link);
     return NetworkInterface.fromPartial({
-      ...{ type, name: link.ifname, mac: link.address, mtu: link.mtu },
+      type,
+      name: link.ifname,
+      mac: link.address,
+      mtu: link.mtu,
       parent: link.master ?? (type === "vlan" ? link.link : ""),
       vlan: type === "vlan" ? link.linkinfo?.info_data?.id : 0,
       addresses: addresses.map(({ local, prefixlen }) => `${local}/${prefixlen}`),

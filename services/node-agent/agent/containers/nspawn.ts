@@ -132,7 +132,9 @@ export class Nspawn implements Runtime {
     interfaces: readonly NetworkInterface[] = [],
   ): Promise<Instance> {
     const id = instanceIdFor("oakum", spec.machineUid);
-    const [root, draft, image] = [`${MACHINES}/${id}`, `${MACHINES}/.${id}`, spec.images[0]?.source ?? ""];
+    const root = `${MACHINES}/${id}`;
+    const draft = `${MACHINES}/.${id}`;
+    const image = spec.images[0]?.source ?? "";
     // The root appears whole, by a rename.
     if (!existsSync(root)) {
       const found = await unlessMissing(stat(image));

@@ -65,7 +65,8 @@ const STEPS: Partial<Record<NodeAction, Step>> = {
 };
 
 export function realNode(places: NodePlaces, system: HostSystem, folder: StateFolder): KubernetesNode {
-  const [observer, turns] = [new NodeObserver(places, system, folder), new Limiter(1)];
+  const observer = new NodeObserver(places, system, folder);
+  const turns = new Limiter(1);
   return {
     status: () => observer.status(),
     onChange: (listener, signal) => void observer.follow(listener, signal),

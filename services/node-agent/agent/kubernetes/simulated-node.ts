@@ -17,7 +17,8 @@ export function simulatedNode(
   const { model } = cluster;
   const versionOf = async (program: string): Promise<string> =>
     (await packages.installed()).get(program)?.version ?? "";
-  let [joined, seen]: [boolean, ClusterView | undefined] = [false, undefined];
+  let joined: boolean = false;
+  let seen: ClusterView | undefined;
   const cordonedAtMs = new Map<string, number>();
 
   /** Returns what is left behind once the drain's time is up, and throws until then. */

@@ -37,12 +37,14 @@ export class HubClock {
   /** The hub is asked again only if this host's clock is wrong or has been set, or after an hour. */
   async follow(askHub: () => Promise<Date | undefined>, onChange: () => void, signal: AbortSignal): Promise<void> {
     for (; !signal.aborted; await sleep(LOOK_EVERY_MS, signal)) {
-      const [asked, startedAtMs] = [this.#asked, performance.now()];
+      const asked = this.#asked;
+      const startedAtMs = performance.now();
       const passedMs = startedAtMs - (asked?.atMs ?? Number.NEGATIVE_INFINITY);
       const wasSet = Math.abs(this.#nowMs() - (asked?.byClockMs ?? 0) - passedMs) > 1_000;
       if (!wasSet && this.#offsetMs === 0 && passedMs < ASK_AT_LEAST_EVERY_MS) continue;
       const hubTime = await askHub().catch(() => undefined);
-      const [atMs, byClockMs] = [performance.now(), this.#nowMs()];
+      const atMs = performance.now();
+      const byClockMs = this.#nowMs();
       // A slow answer says little about when it was given.
       if (hubTime === undefined || atMs - startedAtMs > LOOK_EVERY_MS) continue;
       this.#asked = { atMs, byClockMs };

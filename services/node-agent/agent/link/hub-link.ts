@@ -92,7 +92,8 @@ export class HubLink {
   };
 
   async withProvisioner<T>(work: (calls: HubCalls) => Promise<T>, stop: AbortSignal): Promise<T> {
-    const [endpoint, { current: identity, trust }] = [await this.endpoint(), this.#enrolled];
+    const endpoint = await this.endpoint();
+    const { current: identity, trust } = this.#enrolled;
     const connection = new Connection(endpoint.address, trust);
     const calls = {
       api: connection.stub(ProvisionerServiceService),
@@ -107,7 +108,8 @@ export class HubLink {
   async stayAttached(user: LinkUser, signal: AbortSignal): Promise<void> {
     const { log } = this.#parts;
     const logged = new Set<string>();
-    let [failures, turn] = [0, 0];
+    let failures = 0;
+    let turn = 0;
     const onAttached = (): void => {
       failures = 0;
       logged.clear();
@@ -164,7 +166,8 @@ export class HubLink {
   /** One connection's life. It ends by throwing, unless the signal aborts. */
   async #attach(endpoint: Endpoint, user: LinkUser, onAttached: () => void, stop: AbortSignal): Promise<void> {
     const { folder, system, joinToken, log, nowMs } = this.#parts;
-    const [{ address, publicAddress: publicHub = "" }, facts] = [endpoint, await system.facts()];
+    const { address, publicAddress: publicHub = "" } = endpoint;
+    const facts = await system.facts();
     this.#identity ??= new KeptIdentity(
       folder,
       await withDeadline(stop, 30_000, (signal) => enrol({ folder, joinToken, publicHub, facts, nowMs }, signal)),

@@ -39,7 +39,8 @@ export async function enrol(
   const offered = await firstContact(publicHub, nowMs, signal);
   if (offered.ca === undefined || pinOf(offered.ca) !== token.caPin)
     throw new Error(`the hub at ${publicHub} is not the one that issued the join token; check the address`);
-  const [ca, clockFault] = [offered.ca.toString(), grossClockFault(offered.offsetMs)];
+  const ca = offered.ca.toString();
+  const clockFault = grossClockFault(offered.offsetMs);
   if (clockFault) throw new Error(clockFault);
   const connection = new Connection(publicHub, { ca });
   try {
@@ -58,7 +59,8 @@ export async function enrol(
 /** Renewing after a third of the lifetime leaves a host that is switched off the other two. */
 export function validityOf({ certificate }: AgentIdentity): Readonly<{ renewAtMs: number; expiresAt: Date }> {
   const { validFrom, validTo } = new X509Certificate(certificate);
-  const [issuedAtMs, expiresAtMs] = [Date.parse(validFrom) + BACKDATE_MS, Date.parse(validTo)];
+  const issuedAtMs = Date.parse(validFrom) + BACKDATE_MS;
+  const expiresAtMs = Date.parse(validTo);
   return { renewAtMs: issuedAtMs + (expiresAtMs - issuedAtMs) / 3, expiresAt: new Date(expiresAtMs) };
 }
 

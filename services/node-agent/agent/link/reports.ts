@@ -29,15 +29,19 @@ export async function keepReporting(
   send: (report: Report) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  let [facts, factsAtMs] = [await system.facts(), performance.now()];
+  let facts = await system.facts();
+  let factsAtMs = performance.now();
   let { ownAddresses } = apiAddress;
   let sent: Report | undefined;
   kubernetes?.onChange(() => reconciler.news.wake(), signal);
   while (!signal.aborted) {
     // Begun first, so that news that comes while this report is put together is not missed.
     const news = reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
-    if (performance.now() - factsAtMs > FACTS_STAY_FRESH_MS || ownAddresses !== apiAddress.ownAddresses)
-      [ownAddresses, facts, factsAtMs] = [apiAddress.ownAddresses, await system.facts(), performance.now()];
+    if (performance.now() - factsAtMs > FACTS_STAY_FRESH_MS || ownAddresses !== apiAddress.ownAddresses) {
+      ownAddresses = apiAddress.ownAddresses;
+      facts = await system.facts();
+      factsAtMs = performance.now();
+    }
     const report = reconciler.takeReport();
     if (report) {
       const status = report.status ?? HostStatus.create();

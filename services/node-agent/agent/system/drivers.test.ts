@@ -104,7 +104,8 @@ test("a failing package stops nothing else, and is not tried again at once", asy
     packages: { bad: {}, good: {} },
     files: { "/f": { content: "", mode: "0644" } },
   });
-  const [lane, done] = [new Lane(lanesOf(system).software), []];
+  const lane = new Lane(lanesOf(system).software);
+  const done = [];
   const control = { allows: () => true, starting() {}, done: ({ target }) => done.push(target) };
   const pass = async () => (await lane.pass({ state, ...NO_MEMBERS, proxyEnvironment: {} }, control)).problems;
   const problem = { area: "package", target: "bad", message: "no such package", waiting: false };
@@ -144,7 +145,8 @@ test("a package that waits for a permit is not installed along with one that nee
 });
 
 test("the package with a kernel's extra modules is installed only when br_netfilter is in it", async () => {
-  const [system, installed] = [await simulatedSystem("rocky"), []];
+  const system = await simulatedSystem("rocky");
+  const installed = [];
   const packages = {
     ...system.packages,
     extraModules: { name: "kernel-modules-extra", version: "6.12" },

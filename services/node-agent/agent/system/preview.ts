@@ -4,7 +4,8 @@ import type { Driver, DriverPlan, Goal, Line } from "../drivers/driver.js";
 import { type HostSystem, lanesOf } from "./host-system.js";
 
 export function changeOf({ area }: Driver, { action, target, detail, disruption, waves }: Line): Change {
-  const [disruptive, needsDrain] = [disruption !== undefined, disruption === "each-time"];
+  const disruptive = disruption !== undefined;
+  const needsDrain = disruption === "each-time";
   return Change.fromPartial({ area, action, target, detail, disruptive, needsDrain, inWaves: waves !== undefined });
 }
 
@@ -17,7 +18,8 @@ export function planOf(driver: Driver, goal: Goal): Promise<DriverPlan> {
 
 /** What the drivers would do now. What they could not do shows with the action `blocked`. */
 export async function preview(system: HostSystem, goal: Goal): Promise<{ changes: Change[]; warnings: string[] }> {
-  const [changes, warnings]: [Change[], string[]] = [[], []];
+  const changes: Change[] = [];
+  const warnings: string[] = [];
   for (const driver of Object.values(lanesOf(system)).flat()) {
     const { steps, expected = [], blocked = [], warnings: own = [] } = await planOf(driver, goal);
     const lines = blocked.map(({ target, message }) => ({ action: "blocked", target, detail: message }));

@@ -29,13 +29,15 @@ export class ApiAddressHolder {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const [reconciler, keeper] = [this.#reconciler, this.#system.addressKeeper];
+    const reconciler = this.#reconciler;
+    const keeper = this.#system.addressKeeper;
     while (keeper && !signal.aborted) {
       const { assignment } = reconciler;
       const report = assignment && (await this.#pass(keeper, assignment));
       const ownAddresses = assignment?.nodeNetwork ? keeper.addresses().join() : "";
       if (!deepEqual(report, this.report) || ownAddresses !== this.ownAddresses) {
-        [this.report, this.ownAddresses] = [report, ownAddresses];
+        this.report = report;
+        this.ownAddresses = ownAddresses;
         reconciler.news.wake();
       }
       const { active, alone } = assignment?.nodeNetwork?.apiAddress ?? {};
@@ -48,7 +50,8 @@ export class ApiAddressHolder {
 
   async #pass(keeper: AddressKeeper, assignment: Assignment): Promise<BalancerReport | undefined> {
     const wanted = assignment.nodeNetwork?.apiAddress;
-    let [peers, problem] = [this.report?.peers ?? [], ""];
+    let peers = this.report?.peers ?? [];
+    let problem = "";
     try {
       if (!this.#gate.isShut(assignment) && !(await keepsItsNetwork(this.#system, assignment))) {
         if (wanted) checkAssignment({ ...wanted, members: wanted.heirs });

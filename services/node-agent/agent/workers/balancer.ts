@@ -59,7 +59,8 @@ export class Balancer {
   }
 
   async #pass(assigned: readonly BalancerAssignment[], isShut: boolean): Promise<BalancerReport[]> {
-    let [ingresses, problem]: [Balancing[], string] = [assigned.map((ingress) => ({ ...ingress, healthy: [] })), ""];
+    let ingresses: Balancing[] = assigned.map((ingress) => ({ ...ingress, healthy: [] }));
+    let problem: string = "";
     try {
       assigned.forEach(checkAssignment);
       ingresses = await this.#check(assigned);
@@ -67,7 +68,8 @@ export class Balancer {
     } catch (error) {
       problem = messageOf(error);
     }
-    const [isLoaded, revisions] = [!isShut && problem === "", assigned.map(({ revision }) => revision).join()];
+    const isLoaded = !isShut && problem === "";
+    const revisions = assigned.map(({ revision }) => revision).join();
     if (isLoaded && this.#draining?.revisions !== revisions)
       this.#draining = { revisions, isOpen: this.#programs.olderConnections() };
     const isDone = this.#draining?.revisions === revisions && !this.#draining.isOpen();
@@ -76,7 +78,10 @@ export class Balancer {
       const { name, revision, peers, healthy } = ingress;
       const before = this.reports.find((report) => report.name === name);
       return {
-        ...{ name, problem, healthy: [...healthy], holdsAddress: this.#programs.holds(ingress) },
+        name,
+        problem,
+        healthy: [...healthy],
+        holdsAddress: this.#programs.holds(ingress),
         revision: isDone ? revision : (before?.revision ?? ""),
         peers: isLoaded ? peers.filter((peer) => admitted?.includes(peer) ?? true) : (before?.peers ?? []),
       };

@@ -54,7 +54,8 @@ export class ContainerWorker {
   async #settle(name: string, signal: AbortSignal): Promise<void> {
     const { reconciler, gate, log, withHub } = this.#parts;
     const markNow = (): string | undefined => reconciler.assignment?.containers[name];
-    let [tries, mark] = [0, markNow()];
+    let tries = 0;
+    let mark = markNow();
     for (; mark !== undefined && this.#settled.get(name) !== mark && !signal.aborted; mark = markNow()) {
       const look = (deadline: AbortSignal): Promise<boolean> =>
         withHub((calls) => this.#look(name, calls, () => ++tries, deadline));

@@ -98,10 +98,8 @@ export function assignmentFor(
   key: Keyring,
 ): Assignment | Refusal {
   const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
-  const [declared, node] = [
-    profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })),
-    nodeFactsOf(host, declarations, membership),
-  ];
+  const declared = profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec }));
+  const node = nodeFactsOf(host, declarations, membership);
   const own = [...declared, ...(node ? nodeProfile(node, declared) : [])];
   if (node) own.push(...networkProfile(node, own, membership));
   const ofIngresses = declarations.ingressProfiles.filter((profile) => reaches(profile, host));

@@ -62,7 +62,13 @@ export function balancersOf(
     if (ingress === undefined || own === undefined) return [];
     const { address, port, targetPort, healthCheckPath, healthCheckTls } = ingress;
     return {
-      ...{ name, revision, address, port, targetPort, healthCheckPath, healthCheckTls },
+      name,
+      revision,
+      address,
+      port,
+      targetPort,
+      healthCheckPath,
+      healthCheckTls,
       members: members.map((member) => member.address),
       ownAddress: own.address,
       peers: balancers.filter((other) => other !== own).map((other) => other.address),

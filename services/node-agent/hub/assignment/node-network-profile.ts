@@ -73,7 +73,8 @@ export function networkProfile(
   const isControlPlane = host.metadata.labels[GROUP_LABEL] === CONTROL_PLANE;
   const address = heldAddressOf(infrastructure);
   const floats = isControlPlane && ![node.address, ""].includes(address) && !membership?.spec.apiAddressOwner;
-  const [filters, routes] = [managesFirewall(infrastructure), isRouted(infrastructure.network)];
+  const filters = managesFirewall(infrastructure);
+  const routes = isRouted(infrastructure.network);
   // There, one of two packages that exclude each other always brings curl.
   const isRhel = host.status.facts?.osFamily === "rhel";
   const packages = [

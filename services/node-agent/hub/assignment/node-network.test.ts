@@ -31,7 +31,8 @@ class Site {
 
   add(name) {
     const labels = { "oakum/cluster": "k", "oakum/group": name[0] === "c" ? "control-plane" : "work" };
-    const [metadata, last] = [{ name, uid: name, labels, finalizers: [MEMBER_FINALIZER] }, name.slice(1)];
+    const metadata = { name, uid: name, labels, finalizers: [MEMBER_FINALIZER] };
+    const last = name.slice(1);
     const status = { instanceId: name, addresses: [`192.0.2.${last}`] };
     const versions = { kubeadm: "1.33.4", kubelet: "1.33.4" };
     this.machines.set(name, kinds.machine.complete({ metadata, spec: { versions }, status }));
@@ -72,7 +73,10 @@ class Site {
 
   assignmentOf(name, project = {}) {
     const declarations = {
-      ...{ profiles: [], ingressProfiles: [], project: ProjectSpec.fromPartial(project), hosts: () => [] },
+      profiles: [],
+      ingressProfiles: [],
+      project: ProjectSpec.fromPartial(project),
+      hosts: () => [],
       machineOf: () => this.machines.get(name),
       infrastructureOf: () => kinds.clusterInfrastructure.complete({ spec: this.infrastructure }),
     };

@@ -19,10 +19,13 @@ function apiAddressFor(
   others: readonly MemberNode[],
   spec: InfrastructureSpec,
 ): ApiAddress | undefined {
-  const [address, [ownAddress]] = [heldAddressOf(spec), own.addresses];
+  const address = heldAddressOf(spec);
+  const [ownAddress] = own.addresses;
   if (address === "" || ownAddress === undefined || !own.controlPlane) return undefined;
   return {
-    ...{ address, ownAddress, port: apiPortOf(spec.endpoint) },
+    address,
+    ownAddress,
+    port: apiPortOf(spec.endpoint),
     peers: others.flatMap(({ controlPlane, addresses }) => (controlPlane && addresses[0]) || []),
     active: own.mayHoldApiAddress,
     alone: !others.some(({ mayHoldApiAddress }) => mayHoldApiAddress),

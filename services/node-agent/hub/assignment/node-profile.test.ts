@@ -10,7 +10,9 @@ const CONFIG = "/etc/containerd/config.toml";
 
 function stateOf({ kubeadm = "1.33.4", status = {}, infrastructure = {}, kubernetes = {}, profile = {} } = {}) {
   const node = {
-    ...{ versions: { kubeadm, kubelet: "1.33.4" }, roles: ["worker"], address: "" },
+    versions: { kubeadm, kubelet: "1.33.4" },
+    roles: ["worker"],
+    address: "",
     host: kinds.host.complete({ metadata: { project: "shop" }, status }),
     infrastructure: InfrastructureSpec.fromPartial(infrastructure),
     project: ProjectSpec.fromPartial({ kubernetes }),
@@ -87,7 +89,8 @@ test("a host with no route out asks the hub, under upstream's key, and learns no
 });
 
 test("a container leaves swap to its machine, and only its containerd limits the scores of pods", () => {
-  const [container, machine] = [stateOf({ status: LOCAL }), stateOf()];
+  const container = stateOf({ status: LOCAL });
+  const machine = stateOf();
   assert.deepEqual([container.swap, machine.swap], [Swap.UNSPECIFIED, Swap.DISABLED]);
   assert.match(container.files[CONFIG].content, /restrict_oom_score_adj = true/);
   assert.doesNotMatch(machine.files[CONFIG].content, /restrict_oom_score_adj/);

@@ -14,7 +14,8 @@ import { runtimeOf } from "./node-runtime.js";
 
 /** A host with no route out asks the hub's mirror. The key that it accepts stays that of the upstream. */
 function asReachedBy({ host, project }: NodeFacts, repository: Repository): Repository {
-  const [hubMirror, upstream] = [host.status.facts?.hubMirror, packagesUrl(project?.kubernetes?.packages ?? {})];
+  const hubMirror = host.status.facts?.hubMirror;
+  const upstream = packagesUrl(project?.kubernetes?.packages ?? {});
   if (!hubMirror || upstream.startsWith("file:")) return repository;
   const move = (url: string): string =>
     url && hubMirror + packagesPath(host.metadata.project, upstream) + url.slice(upstream.length);

@@ -28,7 +28,8 @@ export function newsOf(was: Whole<Host>, is: Whole<Host>): News[] {
     const reason = failedChange.wentBack ? "WentBack" : "ChangeFailed";
     news.push({ reason, message: `the change goes no further: ${failedChange.cause}`, warning: true });
   }
-  const [oldHold, hold] = [was.status.hold, is.status.hold];
+  const oldHold = was.status.hold;
+  const hold = is.status.hold;
   if (hold && hold.id !== oldHold?.id) news.push({ reason: "Held", message: describeHold(hold) });
   if (oldHold && !hold) news.push({ reason: "HoldEnded", message: "its agent makes changes again" });
   const warnings = is.status.warnings.filter((warning) => !was.status.warnings.includes(warning));

@@ -51,7 +51,8 @@ export function judgeApiAddress(
   { apiAddressOwner: owner }: ClusterMembershipSpec,
   infrastructure: InfrastructureSpec | undefined,
 ): Readonly<{ verdict?: Verdict; holders: string[] }> {
-  const [address, all] = [heldAddressOf(infrastructure), members.filter(({ entry }) => entry.node?.controlPlane)];
+  const address = heldAddressOf(infrastructure);
+  const all = members.filter(({ entry }) => entry.node?.controlPlane);
   if (address === "" || all.length === 0) return { holders: [] };
   if (owner !== "") return { verdict: holds("OwnAddress", `${address} is ${owner}'s own`), holders: [owner] };
   const reporting = all.filter(({ connected }) => connected);

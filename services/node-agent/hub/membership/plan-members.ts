@@ -37,7 +37,8 @@ export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMem
 
   function nodeOf(machine: Whole<Machine>, host: Whole<Host> | undefined, leaving: boolean): MemberNode {
     const { name, uid } = machine.metadata;
-    const [was, controlPlane] = [earlier.get(uid), isControlPlane(machine)];
+    const was = earlier.get(uid);
+    const controlPlane = isControlPlane(machine);
     const isSettled = was?.addresses.length && hasJoined(machine, host);
     const podNetworks = view ? podsOf.get(host?.status.kubernetes?.node || name) : was?.podNetworks;
     return {
@@ -52,10 +53,12 @@ export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMem
 
   const members = machines.map((machine): Member => {
     const { metadata, status } = machine;
-    const [host, leaving] = [hostOf(machine), metadata.deletingSince !== undefined || reasonOf(machine) === "Leaving"];
+    const host = hostOf(machine);
+    const leaving = metadata.deletingSince !== undefined || reasonOf(machine) === "Leaving";
     const node = isNode(machine) ? nodeOf(machine, host, leaving) : undefined;
     const addresses = node ? [...new Set([...status.addresses, ...node.addresses])] : status.addresses;
-    const [connected, joined] = [host !== undefined && isConnected(host), hasJoined(machine, host)];
+    const connected = host !== undefined && isConnected(host);
+    const joined = hasJoined(machine, host);
     return { entry: { name: metadata.name, addresses, node }, machine, host, connected, joined, leaving };
   });
   const owner = apiAddressOwner(members, infrastructure);

@@ -71,7 +71,8 @@ export function planNewcomers(
 
   const admitted = new Map(before.flatMap((each) => (each.reason === "" ? [[each.machineUid, each]] : [])));
   return newcomers.map((one) => {
-    const [machineUid, address = ""] = [one.machine.metadata.uid, addressesOf(one)[0]];
+    const machineUid = one.machine.metadata.uid;
+    const [address = ""] = addressesOf(one);
     const earlier = admitted.get(machineUid);
     if (earlier?.address === address) return earlier;
     const obstacle =

@@ -42,7 +42,8 @@ test("the mirror caches the configured archive and reaches nothing else", async 
     return response.statusCode === 200 ? body : response.statusCode;
   };
   const age = () => readdirSync(folder).map((name) => utimesSync(join(folder, name), 1, 1));
-  const [deb, index] = ["sid/pool/a_1%2bb1%7erc.deb", "sid/dists/sid/InRelease"];
+  const deb = "sid/pool/a_1%2bb1%7erc.deb";
+  const index = "sid/dists/sid/InRelease";
 
   assert.deepEqual(await Promise.all([ask(deb), ask(deb)]), ["one", "one"]);
   assert.deepEqual([await ask(index), await ask(index)], ["one", "one"]);

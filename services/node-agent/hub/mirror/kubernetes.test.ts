@@ -43,7 +43,8 @@ test("the mirror follows redirects, caches a project's packages and reaches noth
   const age = () =>
     readdirSync(folder).map((name) => utimesSync(join(folder, name), new Date(), Date.now() / 1_000 - 3_600));
   const minor = "shop/0123abcd/core:/stable:/v1.34/deb";
-  const [deb, index] = [`${minor}/./amd64/kubelet_1.34.3-1.1_amd64.deb`, `${minor.replaceAll(":", "%3a")}/InRelease`];
+  const deb = `${minor}/./amd64/kubelet_1.34.3-1.1_amd64.deb`;
+  const index = `${minor.replaceAll(":", "%3a")}/InRelease`;
 
   assert.deepEqual(await Promise.all([ask(deb), ask(deb)]), ["one", "one"]);
   assert.deepEqual([await ask(index), await ask(index)], ["one", "one"]);
@@ -72,7 +73,8 @@ test("the mirror follows redirects, caches a project's packages and reaches noth
 });
 
 test("readers get a file while it arrives, and one with a wrong digest is not kept", async () => {
-  const [folder, chunks] = [scratch(), new PassThrough()];
+  const folder = scratch();
+  const chunks = new PassThrough();
   const cache = new DownloadCache(folder);
   const wanted = { key: "k", freshForMs: 60_000, sha256: sha256("right"), fetch: async () => ({ chunks }) };
   const readers = [await cache.get(wanted), await cache.get(wanted)].map((got) => got.chunks[Symbol.asyncIterator]());

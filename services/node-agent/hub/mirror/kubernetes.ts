@@ -110,7 +110,8 @@ export class KubernetesMirror {
     if (registry === undefined)
       return { status: 403, reason: `Add ${name} to the Project's kubernetes.registries, to pull from it` };
 
-    const [image, file] = [below.slice(1), `${kind}/${reference}`];
+    const image = below.slice(1);
+    const file = `${kind}/${reference}`;
     const [, digest] = /^sha256:([0-9a-f]{64})$/.exec(reference) ?? [];
     if (kind === "blobs" && method === "GET" && digest !== undefined) {
       const content = await this.#cache.get({

@@ -97,7 +97,8 @@ export class Registrar {
       throw refused("TOKEN_UNKNOWN", "this installation does not know the join token");
     }
     const { hostByKey } = token.status;
-    const [keyId, facts] = [sha256(request.publicKey), bounded(request.facts ?? HostFacts.create())];
+    const keyId = sha256(request.publicKey);
+    const facts = bounded(request.facts ?? HostFacts.create());
     const repeated = hostByKey[keyId] && (await store.get(kinds.host, project, hostByKey[keyId]));
     // A later Host of the same name is another machine's.
     if (repeated && repeated.metadata.annotations[KEY_NOTE] === keyId) return repeated;

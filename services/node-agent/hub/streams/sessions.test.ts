@@ -9,14 +9,17 @@ const hostOf = (name) => kinds.host.complete({ metadata: { project: "p", name, u
 
 /** Resolves to a function that drops the stream. */
 async function attach(sessions, name, reports = []) {
-  const [host, call] = [hostOf(name), stopper()];
+  const host = hostOf(name);
+  const call = stopper();
   async function* requests() {
     yield { message: { $case: "hello", value: { runId: name } } };
     for (const value of reports) yield { message: { $case: "report", value } };
     await untilAborted(call.signal);
   }
   const caller = { type: "agent", ...host.metadata };
-  const [store, send, welcome] = [{ get: async () => host }, async () => {}, () => ({})];
+  const store = { get: async () => host };
+  const send = async () => {};
+  const welcome = () => ({});
   const attached = sessions.attach(store, requests(), { caller, signal: call.signal }, send, welcome);
   await setImmediate();
   return () => {

@@ -6,7 +6,8 @@ import { freeAddresses, keepOnlyAddresses, reserveAddress } from "./addresses.js
 import { Lab } from "./lab.js";
 
 test("each cluster keeps an address that no host gets, and the network is forgotten with the last", async () => {
-  const [lab, network] = [new Lab(scratch()), { prefix: "10.213.7", link: "oakum213-7" }];
+  const lab = new Lab(scratch());
+  const network = { prefix: "10.213.7", link: "oakum213-7" };
   writeFileSync(lab.path("network.json"), JSON.stringify(network));
   const reserved = [];
   for (const uid of ["a", "b", "a"]) reserved.push(await reserveAddress(lab, uid));

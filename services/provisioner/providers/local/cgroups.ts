@@ -93,7 +93,8 @@ export async function makeCgroups(cgroups: readonly string[], { cores, memoryByt
     return false;
   }
   await limit({ "pids.max": MOST_PROCESSES });
-  const [bytes, quota] = [String(memoryBytes), String(cores * CPU_PERIOD_US)];
+  const bytes = String(memoryBytes);
+  const quota = String(cores * CPU_PERIOD_US);
   const limited =
     (!memoryBytes || (await limit({ "memory.max": bytes, "memory.limit_in_bytes": bytes }))) &&
     (!cores || (await limit({ "cpu.max": `${quota} ${CPU_PERIOD_US}`, "cpu.cfs_quota_us": quota })));

@@ -48,7 +48,8 @@ export async function writeHostFiles(upper: string, { host, network, image, join
     await chmod(join(upper, path), mode);
   }
 
-  const [hub, publicHub] = [`${SERVER_NAME}:${RELAY_PORTS.hub}`, `${SERVER_NAME}:${RELAY_PORTS.publicHub}`];
+  const hub = `${SERVER_NAME}:${RELAY_PORTS.hub}`;
+  const publicHub = `${SERVER_NAME}:${RELAY_PORTS.publicHub}`;
   await put("/etc/hostname", `${host.hostname}\n`);
   await put("/etc/machine-id", `${host.machineUid.replaceAll("-", "")}\n`);
   await put(

@@ -149,7 +149,8 @@ export class LocalDriver implements ProviderDriver {
   async #spawnKeeper(): Promise<() => Promise<boolean>> {
     const { prefix = "" } = localSettings();
     await rm(this.#lab.path("up"), { force: true });
-    const [log, namespace] = [await open(this.#lab.path("keeper.log"), "w", 0o600), await open("/proc/self/ns/net")];
+    const log = await open(this.#lab.path("keeper.log"), "w", 0o600);
+    const namespace = await open("/proc/self/ns/net");
     const isolated = ["--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
     const keeper = spawn("unshare", [...isolated, process.execPath, KEEPER, this.#lab.folder, prefix], {
       cwd: "/",

@@ -89,7 +89,8 @@ export class SimulatedDriver implements ProviderDriver {
     const { machineUid, project, zone } = spec;
     const { failingZones, maxCores, capacity, startDelay } = provider.spec.simulated ?? SimulatedSettings.create();
     const id = instanceIdFor("simulated", machineUid);
-    const [providerKey, cluster] = [keyOf(provider.metadata), keyOf({ project, name: spec.tags[CLUSTER_LABEL] ?? "" })];
+    const providerKey = keyOf(provider.metadata);
+    const cluster = keyOf({ project, name: spec.tags[CLUSTER_LABEL] ?? "" });
     if (failingZones.includes(zone) && !this.#instances.has(id))
       throw new ProviderError("InsufficientResources", `zone ${zone} is set to fail`);
     if (maxCores > 0 && (spec.constraints?.cores ?? 0) > maxCores)
@@ -103,7 +104,9 @@ export class SimulatedDriver implements ProviderDriver {
     }
 
     const record: InstanceRecord = this.#instances.get(id) ?? {
-      ...{ owner, machineUid, zone },
+      owner,
+      machineUid,
+      zone,
       hostname: spec.name,
       joinToken: spec.boot?.joinToken ?? "",
       address: addressFor(machineUid),

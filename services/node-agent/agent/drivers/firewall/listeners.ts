@@ -37,7 +37,8 @@ export async function findListeners(): Promise<Listener[]> {
       const columns = line.trim().split(/\s+/);
       const [address = "", hexPort = ""] = columns[1]?.split(":") ?? [];
       if (columns[3] !== listening || LOOPBACK.test(address)) continue;
-      const [port, owner = ""] = [Number.parseInt(hexPort, 16), programs.get(`socket:[${columns[9]}]`)];
+      const port = Number.parseInt(hexPort, 16);
+      const owner = programs.get(`socket:[${columns[9]}]`) ?? "";
       const isSshSocket = owner === "systemd" && protocol === "tcp" && sshPorts.includes(port);
       // Oakum's server has its role after its name.
       const program = isSshSocket ? "sshd" : owner.replace(/^oakum .*/, "oakum");

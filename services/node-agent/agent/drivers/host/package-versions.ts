@@ -9,7 +9,8 @@ export function satisfies(full: string, wanted: string): boolean {
   const epochOf = (version: string): string | undefined => /^(\d+):/.exec(version)?.[1];
   const wantedEpoch = epochOf(wanted);
   if (wantedEpoch !== undefined && Number(wantedEpoch) !== Number(epochOf(full) ?? 0)) return false;
-  const [have, want] = [full.replace(/^\d+:/, ""), wanted.replace(/^\d+:/, "")];
+  const have = full.replace(/^\d+:/, "");
+  const want = wanted.replace(/^\d+:/, "");
   const upstream = have.replace(/-[^-]*$/, "");
   return have === want || upstream === want || (upstream.startsWith(want) && REPACK.test(upstream.slice(want.length)));
 }
@@ -21,9 +22,11 @@ function rank(character: string | undefined): number {
 }
 
 function compareParts(a: string, b: string): number {
-  const [left, right] = [[...a.matchAll(/(\D*)(\d*)/g)], [...b.matchAll(/(\D*)(\d*)/g)]];
+  const left = [...a.matchAll(/(\D*)(\d*)/g)];
+  const right = [...b.matchAll(/(\D*)(\d*)/g)];
   for (let at = 0; at < Math.max(left.length, right.length); at++) {
-    const [[, textA = "", digitsA = ""], [, textB = "", digitsB = ""]] = [left[at] ?? [], right[at] ?? []];
+    const [, textA = "", digitsA = ""] = left[at] ?? [];
+    const [, textB = "", digitsB = ""] = right[at] ?? [];
     for (let i = 0; i < Math.max(textA.length, textB.length); i++) {
       if (rank(textA[i]) !== rank(textB[i])) return Math.sign(rank(textA[i]) - rank(textB[i]));
     }

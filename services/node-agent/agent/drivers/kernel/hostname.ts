@@ -1,7 +1,8 @@
 import type { Driver, DriverPlan, Step } from "../driver.js";
 import type { KernelSystem } from "./settings.js";
 
-const [HOSTNAME_FILE, HOSTS_FILE] = ["/etc/hostname", "/etc/hosts"];
+const HOSTNAME_FILE = "/etc/hostname";
+const HOSTS_FILE = "/etc/hosts";
 const MARK = "# oakum";
 
 /** Only the marked line is oakum's. It comes last, so that an administrator's own entry for the name wins. */
@@ -22,7 +23,9 @@ export function hostnameDriver({ kernel, files }: KernelSystem): Driver {
     area: "hostname",
     async plan({ state: { hostname: wanted } }): Promise<DriverPlan> {
       if (wanted === "") return { steps: [] };
-      const [live, stored, hosts] = [kernel.hostname(), await textOf(HOSTNAME_FILE), await textOf(HOSTS_FILE)];
+      const live = kernel.hostname();
+      const stored = await textOf(HOSTNAME_FILE);
+      const hosts = await textOf(HOSTS_FILE);
       const step: Step = {
         action: "set",
         target: wanted,

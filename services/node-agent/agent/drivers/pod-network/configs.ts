@@ -50,7 +50,9 @@ export function podRuleset(
   { clusterNetworks, nodeAddresses, guarded }: PodNetwork,
   members: readonly string[],
 ): string {
-  const [sets, leaving, arriving]: [string[], string[], string[]] = [[], [], []];
+  const sets: string[] = [];
+  const leaving: string[] = [];
+  const arriving: string[] = [];
   for (const { match, type, holds } of FAMILIES) {
     const pods = clusterNetworks.find(holds);
     if (pods === undefined) continue;

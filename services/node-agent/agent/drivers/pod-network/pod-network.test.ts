@@ -8,12 +8,15 @@ import { CNI_PATH, PODS_TABLE, ROUTES_PATH } from "./configs.js";
 import { podNetworkDriver } from "./pod-network.js";
 
 const pods = {
-  ...{ clusterNetworks: ["10.244.0.0/16"], ownNetworks: ["10.244.0.0/24"], ownAddress: "192.0.2.1" },
+  clusterNetworks: ["10.244.0.0/16"],
+  ownNetworks: ["10.244.0.0/24"],
+  ownAddress: "192.0.2.1",
   routes: { "10.244.1.0/24": "192.0.2.2" },
 };
 
 async function node() {
-  const [system, routes] = [await simulatedSystem("host"), new Map()];
+  const system = await simulatedSystem("host");
+  const routes = new Map();
   const routing = {
     routes: async () => new Map(routes),
     setRoute: async (network, via) => routes.set(network, via),

@@ -19,7 +19,9 @@ import {
 import { keepsItsNetwork } from "./released.js";
 import type { Routing } from "./routing.js";
 
-const [CNI_FILES, BOOT_LISTS, UNIT_FILES] = ["pod-network-cni", "pod-network-lists", "pod-network-unit"];
+const CNI_FILES = "pod-network-cni";
+const BOOT_LISTS = "pod-network-lists";
+const UNIT_FILES = "pod-network-unit";
 
 const quietly = (steps: readonly Step[], quiet = true): Step[] => steps.map((step) => ({ ...step, quiet }));
 
@@ -50,7 +52,8 @@ export function podNetworkDriver(system: FirewallSystem & Readonly<{ routing?: R
   let loaded: Readonly<{ script: string; listing: string | undefined }> | undefined;
 
   async function tableSteps(script: string): Promise<Step[]> {
-    const [listing, isNew] = [await filter.listing(PODS_TABLE), loaded?.script !== script];
+    const listing = await filter.listing(PODS_TABLE);
+    const isNew = loaded?.script !== script;
     if (!isNew && listing === loaded?.listing) return [];
     const detail = listing === undefined ? "the table is gone" : "the table was edited";
     async function apply(): Promise<void> {
@@ -62,7 +65,8 @@ export function podNetworkDriver(system: FirewallSystem & Readonly<{ routing?: R
 
   async function planPresent(routing: Routing, pods: PodNetwork, members: readonly string[]): Promise<DriverPlan> {
     checkPodNetwork(pods);
-    const [script, mtu] = [podRuleset(pods, members), await routing.mtuAt(pods.ownAddress)];
+    const script = podRuleset(pods, members);
+    const mtu = await routing.mtuAt(pods.ownAddress);
     const lists = await ownFileSteps(system, BOOT_LISTS, [
       { path: RULES_PATH, content: script },
       { path: ROUTES_PATH, content: routeList(pods) },

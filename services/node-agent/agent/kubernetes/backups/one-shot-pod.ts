@@ -43,11 +43,9 @@ async function podLogsDir(): Promise<string> {
 }
 
 export async function runOneShot(places: NodePlaces, pod: OneShot, signal: AbortSignal): Promise<Ending> {
-  const [name, logs, startedAtMs] = [
-    `${NAME}-${randomBytes(4).toString("hex")}`,
-    await podLogsDir(),
-    performance.now(),
-  ];
+  const name = `${NAME}-${randomBytes(4).toString("hex")}`;
+  const logs = await podLogsDir();
+  const startedAtMs = performance.now();
   await replaceFile(manifestPath(places), manifestOf(name, pod));
   try {
     for (; ; await sleep(200, signal)) {

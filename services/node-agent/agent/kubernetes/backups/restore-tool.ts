@@ -25,8 +25,13 @@ export async function restoreWith(
     for (const bump of [[`--bump-revision=${revisionBump}`, "--mark-compacted"], []]) {
       const dataDir = join(scratch, `try-${++tries}`);
       const { ok, output } = await tool([
-        ...["snapshot", "restore", snapshotPath, `--data-dir=${dataDir}`, `--name=${node}`],
-        ...[`--initial-cluster=${cluster}`, `--initial-advertise-peer-urls=${members[node]}`],
+        "snapshot",
+        "restore",
+        snapshotPath,
+        `--data-dir=${dataDir}`,
+        `--name=${node}`,
+        `--initial-cluster=${cluster}`,
+        `--initial-advertise-peer-urls=${members[node]}`,
         // It gives the cluster a new id, so a member that missed the restore cannot mix with these.
         `--initial-cluster-token=oakum-${restoreId}`,
         ...bump,

@@ -11,15 +11,18 @@ const WINDOW = 4;
 /** In full pieces, and then an empty one, which only a snapshot that is whole gets. */
 async function* piecesOf(snapshot: AsyncIterable<Buffer> | Iterable<Buffer>): AsyncGenerator<Buffer> {
   const check = new SnapshotCheck();
-  let [piece, filled] = [Buffer.allocUnsafe(PIECE_BYTES), 0];
+  let piece = Buffer.allocUnsafe(PIECE_BYTES);
+  let filled = 0;
   for await (const data of snapshot) {
     check.add(data);
     for (let taken = 0; taken < data.length; ) {
       const copied = data.copy(piece, filled, taken);
-      [taken, filled] = [taken + copied, filled + copied];
+      taken = taken + copied;
+      filled = filled + copied;
       if (filled < PIECE_BYTES) continue;
       yield piece;
-      [piece, filled] = [Buffer.allocUnsafe(PIECE_BYTES), 0];
+      piece = Buffer.allocUnsafe(PIECE_BYTES);
+      filled = 0;
     }
   }
   check.finish();

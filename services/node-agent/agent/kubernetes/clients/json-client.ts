@@ -62,7 +62,8 @@ export async function* streamJson<T>(
 
 export async function callJson<T>(url: string, credentials: Credentials, call: JsonCall): Promise<JsonReply<T>> {
   const response = await send(url, credentials, call, call.answerWithinMs ?? ANSWER_WITHIN_MS);
-  const [status = 0, answer] = [response.statusCode, await text(response)];
+  const status = response.statusCode ?? 0;
+  const answer = await text(response);
   const parsed: unknown = answer.startsWith("{") ? JSON.parse(answer) : { message: answer.trim() };
   return { status, ok: status >= 200 && status < 300, body: parsed as JsonReply<T>["body"] };
 }

@@ -75,7 +75,8 @@ export async function refreshKubeProxy(context: StepContext, api: ApiServer, clu
   const { operation, signal } = context;
   const writer = new KubeadmConfig(operation);
   const read = (): Promise<Document | undefined> => readSetting(api, ["kube-proxy", "config.conf"], signal);
-  const [stored, { previousBootstrap, bootstrap }] = [await read(), operation];
+  const stored = await read();
+  const { previousBootstrap, bootstrap } = operation;
   const wanted =
     stored && writer.kubeProxy(withSettings(stored, previousBootstrap?.kubeProxy ?? {}, bootstrap?.kubeProxy ?? {}));
   if (wanted === undefined) return;

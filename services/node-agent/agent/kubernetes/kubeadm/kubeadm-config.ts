@@ -98,7 +98,9 @@ export class KubeadmConfig {
     };
     const validity = this.isBeta4 && certificateValidity ? `${durationMs(certificateValidity)}ms` : undefined;
     return this.#document("ClusterConfiguration", {
-      ...{ clusterName, networking, controlPlaneEndpoint: endpointOf(this.#operation) },
+      clusterName,
+      networking,
+      controlPlaneEndpoint: endpointOf(this.#operation),
       proxy: this.isBeta4 && network?.kubeProxy === false ? { disabled: true } : undefined,
       ...stored,
       kubernetesVersion: `v${version}`,

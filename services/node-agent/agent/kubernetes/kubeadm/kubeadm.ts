@@ -45,23 +45,34 @@ export async function runKubeadm(
   const program = findProgram(places.kubeadm);
   if (program === undefined) throw new Error("kubeadm is not installed");
   const inState = (name: string): string => join(places.stateDir, name);
-  const [log, variables, configPath] = [kubeadmLogPath(places), inState("kubeadm.env"), inState("kubeadm.yaml")];
+  const log = kubeadmLogPath(places);
+  const variables = inState("kubeadm.env");
+  const configPath = inState("kubeadm.yaml");
   await untilKubeadmEnds(signal);
   await writeNote(places, log, "");
   // kubeadm copies these into its pods, which every viewer of the cluster can read.
   await writeNote(places, variables, environmentFile(withoutLogin(proxyEnvironment)));
   if (config) await writeNote(places, configPath, config);
   const properties = [
-    ...["Type=oneshot", "TimeoutStartSec=2h", `EnvironmentFile=${variables}`, `StandardOutput=append:${log}`],
+    "Type=oneshot",
+    "TimeoutStartSec=2h",
+    `EnvironmentFile=${variables}`,
+    `StandardOutput=append:${log}`,
     ...(marker ? [`ExecStartPost=touch ${marker}`, `ExecStartPost=sync ${marker}`] : []),
     // It may hold a token.
     `ExecStopPost=rm -f ${configPath}`,
   ];
   const { code, stderr } = await tryRun(
     [
-      ...["systemd-run", "--quiet", "--collect", `--unit=${UNIT}`],
+      "systemd-run",
+      "--quiet",
+      "--collect",
+      `--unit=${UNIT}`,
       ...properties.map((property) => `--property=${property}`),
-      ...["--", program, ...args, ...(config ? [`--config=${configPath}`] : [])],
+      "--",
+      program,
+      ...args,
+      ...(config ? [`--config=${configPath}`] : []),
     ] as [string, ...string[]],
     { signal },
   );

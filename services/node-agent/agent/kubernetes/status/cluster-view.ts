@@ -32,7 +32,9 @@ async function readMembers(places: NodePlaces, api: ApiServer, signal: AbortSign
     members
       .sort((a, b) => compareText(a.peerUrl, b.peerUrl))
       .map(async ({ name, peerUrl, learner, healthy }) => ({
-        ...{ name, peerUrl, learner },
+        name,
+        peerUrl,
+        learner,
         healthy: healthy && !failing.has(name) && (await serves(peerUrl)),
       })),
   );

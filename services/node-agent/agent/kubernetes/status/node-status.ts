@@ -118,7 +118,8 @@ export class NodeObserver {
   }
 
   async #read(afresh: boolean, signal: AbortSignal): Promise<KubernetesStatus | undefined> {
-    const [places, last] = [this.#places, this.#status];
+    const places = this.#places;
+    const last = this.#status;
     if (!hasJoined(places)) return undefined;
     const isFresh = !afresh && performance.now() - this.#ownFactsAtMs < OWN_FACTS_LAST_MS;
     const own =
@@ -154,7 +155,8 @@ export class NodeObserver {
       const installed = await this.#system.packages.installed().catch(() => undefined);
       const versionOf = (name: string): string | undefined =>
         /\d+\.\d+\.\d+/.exec(installed?.get(name)?.version ?? "")?.[0];
-      const [kubeadm, kubelet] = [versionOf("kubeadm"), versionOf("kubelet")];
+      const kubeadm = versionOf("kubeadm");
+      const kubelet = versionOf("kubelet");
       this.#versions = { stamp, value: kubeadm && kubelet ? { kubeadm, kubelet } : undefined };
     }
     return this.#versions.value;

@@ -67,7 +67,8 @@ export class NodeWatch {
     const follow = async (): Promise<void> => {
       for await (const { type, object } of api.watch<Node>(NODES, metadata.resourceVersion, signal)) {
         if (type === "ERROR") return;
-        const [{ name }, status] = [object.metadata, type === "DELETED" ? undefined : statusOf(object)];
+        const { name } = object.metadata;
+        const status = type === "DELETED" ? undefined : statusOf(object);
         if (deepEqual(status, nodes.get(name))) continue;
         if (status) nodes.set(name, status);
         else nodes.delete(name);

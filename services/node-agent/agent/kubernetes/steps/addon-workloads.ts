@@ -69,7 +69,9 @@ export async function stopAwaiting(
   const awaited = await list(api, { selector: `${ADDON_LABEL}=${addon},${AWAITED_LABEL}`, cached: false }, signal);
   for (const { kind, metadata } of awaited.filter((workload) => !isDeclared(workload))) {
     await api.require(`/apis/apps/v1/namespaces/${metadata.namespace}/${RESOURCES[kind]}/${metadata.name}`, {
-      ...{ method: "PATCH", contentType: "application/merge-patch+json", signal },
+      method: "PATCH",
+      contentType: "application/merge-patch+json",
+      signal,
       body: { metadata: { labels: { [AWAITED_LABEL]: null } } },
     });
   }

@@ -84,7 +84,8 @@ async function applyAll(applier: ObjectApplier, addons: readonly Parsed[]): Prom
 
 /** Resolves to a JSON map from each add-on to the hooks that were left out of it. */
 async function change(api: ApiServer, applier: ObjectApplier, task: AddonTask, signal: AbortSignal): Promise<string> {
-  const [addons, faults]: [Parsed[], string[]] = [[], []];
+  const addons: Parsed[] = [];
+  const faults: string[] = [];
   for (const [name, addon] of sortedEntries(task.apply)) {
     try {
       addons.push(parsed(name, addon));

@@ -43,7 +43,9 @@ function offersOf(remote: Remote, repository: Repository, proxy: Environment): P
 
 /** Fails unless the packages of `operation.version` can be had. It works in scratch folders, and changes nothing. */
 export async function checkPackages({ operation, proxyEnvironment, system, state }: SoftwareContext): Promise<void> {
-  const [{ version }, { remote }, own] = [operation, system.packages, ownRepository(state)];
+  const { version } = operation;
+  const { remote } = system.packages;
+  const own = ownRepository(state);
   if (remote === undefined) return;
   const repository = own && forMinor(own, version);
   const offers = await (repository

@@ -31,7 +31,8 @@ const tokenPath = (node: string): string => `${SYSTEM_OBJECTS}/secrets/${tokenNa
 
 export const invite: Step = async ({ places, operation, signal }) => {
   const { node, roles, version } = operation;
-  const [api, isControlPlane] = [await apiServerAt(places), roles.includes(CONTROL_PLANE)];
+  const api = await apiServerAt(places);
+  const isControlPlane = roles.includes(CONTROL_PLANE);
   const pki: Record<string, string> = {};
   // They travel sealed with the invitation. kubeadm's own way is a Secret in the cluster, which can expire meanwhile.
   for (const name of isControlPlane ? SHARED_PKI : ["ca.crt"])
@@ -64,7 +65,8 @@ async function labelAndTaint(api: ApiServer, operation: NodeOperation, signal: A
   const labels: object = { ...Object.fromEntries(dropped), ...bootstrap?.nodeLabels };
   if (Object.keys(labels).length > 0) await api.patch(nodePath(name), { metadata: { labels } }, signal);
 
-  const [wanted, before] = [bootstrap?.taints ?? [], previousBootstrap?.taints ?? []];
+  const wanted = bootstrap?.taints ?? [];
+  const before = previousBootstrap?.taints ?? [];
   const node = wanted.length + before.length > 0 && (await api.ifThere<Node>(nodePath(name), { signal }));
   if (!node) return;
   const others = (node.spec.taints ?? []).filter(

@@ -29,7 +29,8 @@ export const issueKubeconfig: Step = async ({ places, operation, signal }) => {
   const failure = await (await ObjectApplier.at(places, signal)).apply(BINDING);
   if (failure) throw new Error(`cannot bind the group ${GROUP}: ${failure.message}`);
 
-  const [notBefore, notAfter] = [new Date(Date.now() - BACKDATE_MS), new Date(Date.now() + durationMs(lifetime))];
+  const notBefore = new Date(Date.now() - BACKDATE_MS);
+  const notAfter = new Date(Date.now() + durationMs(lifetime));
   const certificate = signUserCertificate(
     { user, group: GROUP, publicKey, notBefore, notAfter },
     { key, certificate: await readFile(join(places.folder, "pki/ca.crt"), "utf8") },

@@ -100,7 +100,8 @@ export const reconfigure: Step = async (given) => {
   const applied = await readApplied(places);
   const previous = (applied ? applied.operation.bootstrap : given.operation.previousBootstrap) ?? Bootstrap.create();
   const operation = { ...given.operation, previousBootstrap: previous };
-  const [context, { bootstrap = Bootstrap.create() }] = [{ ...given, operation }, operation];
+  const context = { ...given, operation };
+  const { bootstrap = Bootstrap.create() } = operation;
   const differs: Differs = (...parts) =>
     parts.some((part) =>
       part === "proxy"

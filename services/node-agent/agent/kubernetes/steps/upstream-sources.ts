@@ -58,13 +58,16 @@ async function writeDnfSource(
  */
 export async function restoreUpstreamSources(context: SoftwareContext): Promise<string> {
   const { system, state } = context;
-  const [{ remote }, own, version = ""] = [system.packages, ownRepository(state), state.packages.kubelet?.version];
+  const { remote } = system.packages;
+  const own = ownRepository(state);
+  const version = state.packages.kubelet?.version ?? "";
   await keepKernelSettings(context);
   // From here on, the holds count as an administrator's.
   await system.notes.remove("heldPackages", PACKAGE_SLOTS);
   if (remote === undefined || own === undefined) return "";
 
-  const [name, upstream] = [repositoryName(version), kubernetesRepository({}, version, remote.format)];
+  const name = repositoryName(version);
+  const upstream = kubernetesRepository({}, version, remote.format);
   const [path, keyPath] = remote.format === "deb" ? [APT_SOURCE, APT_KEY] : [DNF_SOURCE, DNF_KEY];
   const key = own.key ? Buffer.from(own.key) : await system.files.read(keyPathOf(system.packages, name, own));
   if (key === undefined || (await remote.isListed(upstream.url))) return "";

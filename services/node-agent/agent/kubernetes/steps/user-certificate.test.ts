@@ -15,8 +15,11 @@ for (const algorithm of [["rsa:2048"], ["ec", "-pkeyopt", "ec_paramgen_curve:P-2
     await run(["openssl", ...make, "-newkey", ...algorithm], { cwd });
     const [certificate, key] = ["ca", "key"].map((name) => readFileSync(join(cwd, name), "utf8"));
     const wanted = {
-      ...{ user: `oakum:${"a".repeat(63)}`, group: "oakum:admins", publicKey: publicKeyOf(generateKey()) },
-      ...{ notBefore: new Date("2020-02-03T04:05:06Z"), notAfter: new Date("2051-01-02T03:04:05Z") },
+      user: `oakum:${"a".repeat(63)}`,
+      group: "oakum:admins",
+      publicKey: publicKeyOf(generateKey()),
+      notBefore: new Date("2020-02-03T04:05:06Z"),
+      notAfter: new Date("2051-01-02T03:04:05Z"),
     };
     const pem = signUserCertificate(wanted, { certificate, key });
     writeFileSync(join(cwd, "user"), pem);

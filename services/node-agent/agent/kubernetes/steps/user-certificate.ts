@@ -62,7 +62,8 @@ export function signUserCertificate(
   wanted: UserCertificate,
   ca: Readonly<{ certificate: string; key: string }>,
 ): string {
-  const [issuer, key] = [new X509Certificate(ca.certificate), createPrivateKey(ca.key)];
+  const issuer = new X509Certificate(ca.certificate);
+  const key = createPrivateKey(ca.key);
   const algorithm = ALGORITHMS[key.asymmetricKeyType ?? ""];
   if (algorithm === undefined) throw new Error("the cluster's CA has a key that is neither RSA nor ECDSA");
   if (!issuer.checkPrivateKey(key)) throw new Error("ca.key is not the key of the first certificate in ca.crt");
