@@ -45,16 +45,17 @@ async function runFile(path, aloud) {
 // Tests wait for much of their time, so three keep two cores busy.
 const width = real ? 1 : Math.min(3, files.length);
 // The demo and web-hosts compare this machine's links and containers before and after, so they run first and in turn.
-const isJealous = (path) => /test.hosts.(demo|web-hosts)/.test(path);
+const isExclusive = (path) => /test.hosts.(demo|web-hosts)/.test(path);
 const hasHosts = (path) => /test.(hosts|compose)/.test(path);
 // Real kubelets keep both cores busy by themselves, and would starve the tests beside them.
 const runsAlone = (path) => /test.hosts.kubernetes/.test(path);
-const rank = (path) => [runsAlone(path), isJealous(path), hasHosts(path), /^dist.test/.test(path), true].indexOf(true);
+const rank = (path) =>
+  [runsAlone(path), isExclusive(path), hasHosts(path), /^dist.test/.test(path), true].indexOf(true);
 const waiting = files.toSorted((a, b) => rank(a) - rank(b));
 const running = new Map();
 while (waiting.length + running.size > 0) {
   const hasRoom = running.size < width && ![...running.keys()].some(runsAlone);
-  const at = hasRoom ? waiting.findIndex((path) => !hasHosts(path) || ![...running.keys()].some(isJealous)) : -1;
+  const at = hasRoom ? waiting.findIndex((path) => !hasHosts(path) || ![...running.keys()].some(isExclusive)) : -1;
   if (at < 0) running.delete(await Promise.race(running.values()));
   else {
     const [path] = waiting.splice(at, 1);

@@ -30,7 +30,7 @@ function selectedBy(definition: Part, groups: readonly PatchedGroup[]): PatchedG
 }
 
 /** The operation that does for joining nodes what this one does for the first, or the other way round. */
-function twinOf(operation: Part, patch: Part): Part | undefined {
+function counterpartOf(operation: Part, patch: Part): Part | undefined {
   const original = operation.value as Fields;
   const path = String(original.path).replace(/\/(init|join)Configuration\b/, (_, which) =>
     which === "init" ? "/joinConfiguration" : "/initConfiguration",
@@ -45,7 +45,7 @@ function convertForControlPlane(operation: Part, patch: Part): Fields[] | string
   const section = stepsInSpec(operation, true)?.[0];
   if (typeof converted === "string" || (section !== "initConfiguration" && section !== "joinConfiguration"))
     return converted;
-  if (twinOf(operation, patch)) return section === "initConfiguration" ? [] : converted;
+  if (counterpartOf(operation, patch)) return section === "initConfiguration" ? [] : converted;
   operation.remark("changed", FOR_EVERY_NODE);
   return converted;
 }

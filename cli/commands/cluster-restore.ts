@@ -45,8 +45,8 @@ export function restoreCluster(cluster: string, options: Options): Promise<void>
       timeout,
       ({ restore }, { status }) => {
         if (restore?.id !== own?.id) return true;
-        const news = status.waits.filter(({ reason }) => OF_A_RESTORE.includes(reason));
-        for (const { message } of news) {
+        const restoreWaits = status.waits.filter(({ reason }) => OF_A_RESTORE.includes(reason));
+        for (const { message } of restoreWaits) {
           if (!told.has(message)) tell(message);
           told.add(message);
         }

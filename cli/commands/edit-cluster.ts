@@ -13,7 +13,7 @@ import { type DestroyOptions, finishApply, type WaitOptions } from "./apply.js";
 
 type EditOptions = ProjectOptions & WaitOptions & DestroyOptions & Readonly<{ plan?: boolean }>;
 
-const MOST_TRIES = 5;
+const MAX_TRIES = 5;
 
 function editCluster(
   command: string,
@@ -38,7 +38,7 @@ function editCluster(
           ({ field, description }) => `${field.replace(/^resources\[0\]\./, "")}: ${description}`,
         );
         if (problems.length > 0) throw new UsageError(problems.join("\n"));
-        if (error.code !== status.ABORTED || tries === MOST_TRIES) throw error;
+        if (error.code !== status.ABORTED || tries === MAX_TRIES) throw error;
       }
     }
   });

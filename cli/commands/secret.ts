@@ -12,7 +12,7 @@ import { suggest } from "../../libs/base/text.js";
 import {
   decryptEntry,
   identitiesIn,
-  MOST_VALUE_BYTES,
+  MAX_VALUE_BYTES,
   parseEntryName,
   SecretsFile,
 } from "../../libs/model/git-secrets/secrets-file.js";
@@ -76,9 +76,9 @@ async function write(
 export async function set(name: string, options: Options): Promise<void> {
   parseEntryName(name);
   if (process.stdin.isTTY) throw new UsageError(`the value comes from standard input: oakum secret set ${name} < FILE`);
-  const bytes = await readAtMost(process.stdin, MOST_VALUE_BYTES);
+  const bytes = await readAtMost(process.stdin, MAX_VALUE_BYTES);
   const value = bytes.toString();
-  if (bytes.length > MOST_VALUE_BYTES) throw new UsageError("a value is limited to 512 KiB");
+  if (bytes.length > MAX_VALUE_BYTES) throw new UsageError("a value is limited to 512 KiB");
   if (!bytes.equals(Buffer.from(value)))
     throw new UsageError("the value is not UTF-8 text; encode it, with base64 for instance");
   // Most likely the command before the pipe has failed.

@@ -2,7 +2,7 @@ import { type Event, ListEventsRequest } from "../../libs/api/index.js";
 import type { Api } from "../client/connect.js";
 
 /** The last page has no token after it and is read every time, so pages are small once the history has been read. */
-const PAGE_SIZE = { history: 1_000, news: 50 };
+const PAGE_SIZE = { history: 1_000, recent: 50 };
 
 export type EventQuery = Readonly<{ project: string; kind: string; name?: string; reason?: string; limit: number }>;
 
@@ -17,7 +17,7 @@ export async function readEventTail(
   signal?: AbortSignal,
 ): Promise<EventTail> {
   const { project, kind, name, reason, limit } = query;
-  const pageSize = earlier ? PAGE_SIZE.news : PAGE_SIZE.history;
+  const pageSize = earlier ? PAGE_SIZE.recent : PAGE_SIZE.history;
   const request = ListEventsRequest.fromPartial({ project, kind, name, pageSize, pageToken: earlier?.pageToken });
   let events = earlier?.events ?? [];
   for (;;) {

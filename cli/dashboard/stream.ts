@@ -7,9 +7,9 @@ import { renderPage } from "./pages/page.js";
 import type { Route } from "./pages/route.js";
 import type { Frame } from "./protocol.js";
 
-const LEAST_GAP_MS = 250;
+const MIN_GAP_MS = 250;
 /** Ages move on with no change to the fleet, and the browser takes silence for a frozen dashboard. */
-const LONGEST_GAP_MS = 1_000;
+const MAX_GAP_MS = 1_000;
 
 const encode = (value: unknown): string =>
   JSON.stringify(value, (_, each: unknown) => (typeof each === "string" ? printableLines(each) : each));
@@ -21,7 +21,7 @@ export async function streamPage(live: LiveFleet, route: Route, response: Server
   response.writeHead(200, { "Content-Type": "text/event-stream" });
   let sentPage = "";
   while (!open.signal.aborted) {
-    const changed = live.changes.wait(LONGEST_GAP_MS, open.signal);
+    const changed = live.changes.wait(MAX_GAP_MS, open.signal);
     // These are read first, so that they never vouch for a page that was made from older data.
     const { project, lost, confirmedAtMs } = live;
     const page = await renderPage(live, route);
@@ -31,6 +31,6 @@ export async function streamPage(live: LiveFleet, route: Route, response: Server
     // A slow reader skips pages instead of queueing them.
     if (!response.write(`data: ${encode(frame)}\n\n`))
       await once(response, "drain", { signal: open.signal }).catch(() => undefined);
-    await Promise.all([changed, sleep(LEAST_GAP_MS, open.signal)]);
+    await Promise.all([changed, sleep(MIN_GAP_MS, open.signal)]);
   }
 }

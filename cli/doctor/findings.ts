@@ -10,7 +10,7 @@ export type Finding = Readonly<{ check: string; result: "ok" | "warning" | "fail
 const DAY_MS = 86_400_000;
 const SOON_MS = 30 * DAY_MS;
 const OLD_BACKUP_MS = 7 * DAY_MS;
-const MOST_SKEW_MS = 30_000;
+const MAX_SKEW_MS = 30_000;
 
 /** The first trouble that holds, or else `fine`. */
 export function finding(check: string, fine: string, troubles: { failed?: unknown; warning?: unknown } = {}): Finding {
@@ -57,7 +57,7 @@ export function ofInstallation(told: DescribeInstallationResponse, ownRelease: s
     }),
     finding("clock", "this machine's agrees with the server's", {
       warning:
-        skewMs > MOST_SKEW_MS && `this machine's is ${Math.round(skewMs / 1_000)} s off the server's; set both by NTP`,
+        skewMs > MAX_SKEW_MS && `this machine's is ${Math.round(skewMs / 1_000)} s off the server's; set both by NTP`,
     }),
     ...ofServices(told),
     finding("release", ownRelease, {

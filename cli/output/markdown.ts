@@ -4,11 +4,11 @@ import { count } from "../../libs/base/text.js";
 import { describeChanges } from "./changes.js";
 
 /** GitHub refuses a comment of more than 65,536 characters. */
-const MOST_CHARACTERS = 28_000;
+const MAX_CHARACTERS = 28_000;
 
 /** Users' text stays inside a fence that is longer than any run of backticks in it. */
 function block(language: string, lines: readonly string[]): string[] {
-  let room = MOST_CHARACTERS;
+  let room = MAX_CHARACTERS;
   const shown = lines.map(printable).filter((line) => {
     room -= line.length + 1;
     return room > 0;

@@ -21,7 +21,7 @@ type Watch<T> = Readonly<{
   onRetry: ((error: OakumError) => void) | undefined;
 }>;
 
-const BACKOFF = { firstMs: 200, longestMs: 5_000 };
+const BACKOFF = { firstMs: 200, maxMs: 5_000 };
 
 function isOutage({ code, reason }: OakumError): boolean {
   // A connection that breaks in the middle of a stream gives any of the three.

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fails, holds } from "../../libs/api/conditions.js";
+import { conditionFalse, conditionTrue } from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { describeSummary } from "./describe-summary.js";
 import { summarise } from "./summary.js";
@@ -31,8 +31,8 @@ test("the summary names versions, what ends soon, what differs and which sources
       named(kinds.host, "c", { facts: { certificateExpiresAt: day(20) }, hold: {} }),
     ],
     gitSources: [
-      named(kinds.gitSource, "fine", { conditions: [{ type: "Ready", ...holds("Applied") }] }),
-      named(kinds.gitSource, "stuck", { conditions: [{ type: "Ready", ...fails("Invalid", "line 3") }] }),
+      named(kinds.gitSource, "fine", { conditions: [{ type: "Ready", ...conditionTrue("Applied") }] }),
+      named(kinds.gitSource, "stuck", { conditions: [{ type: "Ready", ...conditionFalse("Invalid", "line 3") }] }),
     ],
   });
   assert.deepEqual(describeSummary(summary), [

@@ -17,9 +17,17 @@ export const DRIFTED = "Drifted";
 /** A condition without its type and time. */
 export type Verdict = Readonly<Pick<Condition, "status" | "reason" | "message">>;
 
-export const holds = (reason: Reason, message = ""): Verdict => ({ status: ConditionStatus.TRUE, reason, message });
-export const fails = (reason: Reason, message: string): Verdict => ({ status: ConditionStatus.FALSE, reason, message });
-export const unknown = (reason: Reason, message: string): Verdict => ({
+export const conditionTrue = (reason: Reason, message = ""): Verdict => ({
+  status: ConditionStatus.TRUE,
+  reason,
+  message,
+});
+export const conditionFalse = (reason: Reason, message: string): Verdict => ({
+  status: ConditionStatus.FALSE,
+  reason,
+  message,
+});
+export const conditionUnknown = (reason: Reason, message: string): Verdict => ({
   status: ConditionStatus.UNKNOWN,
   reason,
   message,
@@ -104,7 +112,7 @@ function hostSaysMore(host: Verdict, member: Verdict): boolean {
 /** A machine is ready when its host is and its cluster agrees. What the cluster is doing to it says most. */
 export function machineReadiness(host: Verdict, machine: AnyResource, isNode: boolean): Verdict {
   const told = conditionOf(machine, PROGRESSING) ?? conditionOf(machine, MEMBER);
-  const member = told ?? (isNode ? fails("Joining", "it is joining the cluster") : undefined);
+  const member = told ?? (isNode ? conditionFalse("Joining", "it is joining the cluster") : undefined);
   if (member === undefined || member.status === ConditionStatus.TRUE) return host;
   return hostSaysMore(host, member) ? host : member;
 }

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
-  fails,
+  conditionFalse,
+  conditionTrue,
+  conditionUnknown,
   healthOf,
-  holds,
   machineReadiness,
   READY,
-  unknown,
   withClusterConditions,
   withConditions,
 } from "./conditions.js";
@@ -39,31 +39,37 @@ test("a remedy names its subject, and suits its kind", () => {
 
 test("a word that the table lacks is neither ready nor failing", () => {
   assert.equal(knownReason("constructor"), "Unrecognised");
-  assert.equal(healthOf(readyAs(fails("FromNextYear", ""))), "working");
+  assert.equal(healthOf(readyAs(conditionFalse("FromNextYear", ""))), "working");
 });
 
-const SILENT = unknown("AgentSilent", "");
-const UP = holds("Converged");
+const SILENT = conditionUnknown("AgentSilent", "");
+const UP = conditionTrue("Converged");
 const cases = [
-  ["a member that works", UP, { member: holds("Joined") }, "Converged", "ready"],
-  ["a held member", holds("Held"), { member: holds("Joined") }, "Held", "resting"],
-  ["a dead worker", SILENT, { member: fails("NodeNotReady", "") }, "NodeNotReady", "failing"],
-  ["a deleted Node", UP, { member: fails("NodeGone", "") }, "NodeGone", "failing"],
-  ["an upgrade", UP, { member: fails("Upgrading", "") }, "Upgrading", "working"],
-  ["a host that dies in an upgrade", SILENT, { member: fails("Upgrading", "") }, "AgentSilent", "failing"],
+  ["a member that works", UP, { member: conditionTrue("Joined") }, "Converged", "ready"],
+  ["a held member", conditionTrue("Held"), { member: conditionTrue("Joined") }, "Held", "resting"],
+  ["a dead worker", SILENT, { member: conditionFalse("NodeNotReady", "") }, "NodeNotReady", "failing"],
+  ["a deleted Node", UP, { member: conditionFalse("NodeGone", "") }, "NodeGone", "failing"],
+  ["an upgrade", UP, { member: conditionFalse("Upgrading", "") }, "Upgrading", "working"],
+  ["a host that dies in an upgrade", SILENT, { member: conditionFalse("Upgrading", "") }, "AgentSilent", "failing"],
   [
     "a host that does not come back from a reboot",
     SILENT,
-    { member: fails("Maintenance", "") },
+    { member: conditionFalse("Maintenance", "") },
     "AgentSilent",
     "failing",
   ],
-  ["a drained host that is switched off under a hold", SILENT, { member: fails("Held", "") }, "Held", "resting"],
-  ["a dead machine that is being removed", SILENT, { member: fails("Leaving", "") }, "Leaving", "working"],
+  [
+    "a drained host that is switched off under a hold",
+    SILENT,
+    { member: conditionFalse("Held", "") },
+    "Held",
+    "resting",
+  ],
+  ["a dead machine that is being removed", SILENT, { member: conditionFalse("Leaving", "") }, "Leaving", "working"],
   [
     "a drain that keeps failing",
     UP,
-    { member: fails("Leaving", ""), failure: fails("OperationFailed", "") },
+    { member: conditionFalse("Leaving", ""), failure: conditionFalse("OperationFailed", "") },
     "OperationFailed",
     "failing",
   ],
@@ -76,7 +82,7 @@ for (const [name, host, told, reason, health] of cases) {
 }
 
 test("a machine forgets a failure once its step succeeds", () => {
-  const member = fails("Upgrading", "");
-  const failed = withClusterConditions([], { member, failure: fails("OperationFailed", "") }, NOW);
+  const member = conditionFalse("Upgrading", "");
+  const failed = withClusterConditions([], { member, failure: conditionFalse("OperationFailed", "") }, NOW);
   assert.deepEqual(withClusterConditions(failed, { member }, NOW), withClusterConditions([], { member }, NOW));
 });

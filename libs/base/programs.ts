@@ -15,7 +15,7 @@ export type RunOptions = Readonly<{
   encoding?: BufferEncoding;
   killSignal?: NodeJS.Signals;
   /** Output that comes after about this many characters is dropped. */
-  mostOutput?: number;
+  maxOutputBytes?: number;
   /** Open files to hand over, as descriptors 3 and up. */
   descriptors?: readonly number[];
 }>;
@@ -66,7 +66,7 @@ function spawnAndWait([program, ...args]: Argv, options: RunOptions): Promise<Fi
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
       child[name]?.setEncoding(options.encoding ?? "utf8").on("data", (text: string) => {
-        if (output[name].length < (options.mostOutput ?? Number.POSITIVE_INFINITY)) output[name] += text;
+        if (output[name].length < (options.maxOutputBytes ?? Number.POSITIVE_INFINITY)) output[name] += text;
       });
     }
     // A program may exit without reading its input; its exit code tells the story.

@@ -12,7 +12,7 @@ export type RecordedSpan = {
   children: RecordedSpan[];
 };
 
-const MOST_CHILDREN = 200;
+const MAX_CHILDREN = 200;
 
 const active = new AsyncLocalStorage<RecordedSpan>();
 
@@ -41,7 +41,7 @@ function openSpan(): RecordedSpan | undefined {
 /** Outside a recording, it only runs the work. */
 export function recorded<T>(name: string, attributes: Record<string, string>, work: () => Promise<T>): Promise<T> {
   const parent = openSpan();
-  if (parent === undefined || parent.children.length >= MOST_CHILDREN) return work();
+  if (parent === undefined || parent.children.length >= MAX_CHILDREN) return work();
   const span = newSpan(name, attributes, parent.traceparent);
   parent.children.push(span);
   return recordInto(span, work);

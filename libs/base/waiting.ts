@@ -48,11 +48,11 @@ export async function pollUntil(
   return true;
 }
 
-export type Backoff = Readonly<{ firstMs: number; longestMs: number }>;
+export type Backoff = Readonly<{ firstMs: number; maxMs: number }>;
 
 /** Doubles with each failure. The jitter keeps those that failed together from retrying together. */
-export function backoffMs({ firstMs, longestMs }: Backoff, failures: number): number {
-  return Math.min(longestMs, firstMs * 2 ** Math.min(failures - 1, 30)) * (0.75 + Math.random() / 4);
+export function backoffMs({ firstMs, maxMs }: Backoff, failures: number): number {
+  return Math.min(maxMs, firstMs * 2 ** Math.min(failures - 1, 30)) * (0.75 + Math.random() / 4);
 }
 
 /** The reason for a routine abort. Without one, Node makes an exception each time, and its stack is costly. */

@@ -86,7 +86,7 @@ export class Background<T> {
     } catch (error) {
       task.lastError = messageOf(error);
       task.cause = error;
-      task.retryAtMs = performance.now() + backoffMs({ firstMs: 1_000, longestMs: 60_000 }, ++task.failures);
+      task.retryAtMs = performance.now() + backoffMs({ firstMs: 1_000, maxMs: 60_000 }, ++task.failures);
     }
     task.running = undefined;
     wake(key);

@@ -10,40 +10,40 @@ import { inTrace } from "../telemetry/spans.js";
 export type Listener<T> = (resource: T, before: T | undefined, removed: boolean) => void;
 
 type Index = Readonly<{ keysOf: (resource: never) => readonly string[]; buckets: Map<string, Set<AnyResource>> }>;
-type Shelf = Readonly<{ kind: Kind; items: Map<string, AnyResource>; indexes: Index[]; listeners: Listener<never>[] }>;
+type Table = Readonly<{ kind: Kind; items: Map<string, AnyResource>; indexes: Index[]; listeners: Listener<never>[] }>;
 type Update = Entry & Readonly<{ removed: boolean }>;
 
 /** A copy of some kinds, kept current by a watch. It always shows whole transactions. Never modify what it returns. */
 export class Cache {
   readonly #store: Store;
-  readonly #shelves: ReadonlyMap<string, Shelf>;
+  readonly #tables: ReadonlyMap<string, Table>;
   readonly #advanced = new Wakeup();
   #revision = -1;
 
   constructor(store: Store, kinds: readonly Kind[]) {
     this.#store = store;
-    this.#shelves = new Map(kinds.map((kind) => [kind.name, { kind, items: new Map(), indexes: [], listeners: [] }]));
+    this.#tables = new Map(kinds.map((kind) => [kind.name, { kind, items: new Map(), indexes: [], listeners: [] }]));
   }
 
   get<T extends AnyResource>(kind: Kind<T>, key: string): T | undefined {
-    return this.#shelf(kind).items.get(key) as T | undefined;
+    return this.#table(kind).items.get(key) as T | undefined;
   }
 
   all<T extends AnyResource>(kind: Kind<T>): T[] {
-    return [...this.#shelf(kind).items.values()] as T[];
+    return [...this.#table(kind).items.values()] as T[];
   }
 
   /** Returns a look-up by the keys that `keysOf` gives each resource. */
   index<T extends AnyResource>(kind: Kind<T>, keysOf: (resource: T) => readonly string[]): (key: string) => T[] {
     const index: Index = { keysOf, buckets: new Map() };
-    this.#shelf(kind).indexes.push(index);
+    this.#table(kind).indexes.push(index);
     for (const resource of this.all(kind)) file(index, resource);
     return (key) => [...(index.buckets.get(key) ?? [])] as T[];
   }
 
   /** Register before `run`, whose first load reports every resource. */
   onChange<T extends AnyResource>(kind: Kind<T>, listener: Listener<T>): void {
-    this.#shelf(kind).listeners.push(listener);
+    this.#table(kind).listeners.push(listener);
   }
 
   /** Resolves once the cache shows this revision. Revision 0 stands for the first load. */
@@ -60,7 +60,7 @@ export class Cache {
 
   /** Follows the store until the signal aborts, through outages and compaction. */
   async run(log: Logger, signal: AbortSignal): Promise<void> {
-    const kinds = [...this.#shelves.values()].map((shelf) => shelf.kind);
+    const kinds = [...this.#tables.values()].map((table) => table.kind);
     let mustLoad = true;
     while (!signal.aborted) {
       try {
@@ -93,7 +93,7 @@ export class Cache {
 
   #apply(updates: readonly Update[], revision: number): void {
     const befores = updates.map(({ kind, resource, removed }) => {
-      const { items, indexes } = this.#shelf(kind);
+      const { items, indexes } = this.#table(kind);
       const key = keyOf(resource.metadata);
       const before = items.get(key);
       if (before) for (const index of indexes) unfile(index, before);
@@ -106,16 +106,16 @@ export class Cache {
     });
     this.#revision = revision;
     for (const [position, { kind, resource, removed }] of updates.entries()) {
-      for (const listener of this.#shelf(kind).listeners)
+      for (const listener of this.#table(kind).listeners)
         listener(resource as never, befores[position] as never, removed);
     }
     this.#advanced.wake();
   }
 
-  #shelf(kind: Kind): Shelf {
-    const shelf = this.#shelves.get(kind.name);
-    if (shelf === undefined) throw new Error(`this cache does not hold ${kind.plural}`);
-    return shelf;
+  #table(kind: Kind): Table {
+    const table = this.#tables.get(kind.name);
+    if (table === undefined) throw new Error(`this cache does not hold ${kind.plural}`);
+    return table;
   }
 }
 

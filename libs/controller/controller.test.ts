@@ -27,7 +27,7 @@ function started(t, run) {
 }
 
 function controlling(t, options) {
-  const controller = new Controller({ name: "test", log, backoff: { firstMs: 1, longestMs: 5 }, ...options });
+  const controller = new Controller({ name: "test", log, backoff: { firstMs: 1, maxMs: 5 }, ...options });
   return Object.assign(controller, { stop: started(t, (signal) => controller.run(signal)) });
 }
 
@@ -53,7 +53,7 @@ test("back-off doubles up to its bound", () => {
     [5, 1000],
     [5000, 1000],
   ]) {
-    const delay = backoffMs({ firstMs: 100, longestMs: 1000 }, failures);
+    const delay = backoffMs({ firstMs: 100, maxMs: 1000 }, failures);
     assert.ok(delay >= most * 0.75 && delay <= most, `${failures}: ${delay}`);
   }
 });

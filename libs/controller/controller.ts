@@ -27,7 +27,7 @@ export type Pace = (tookMs: number, others: number) => number;
 /** For few keys with long passes, which then take a twentieth of the time. */
 export const BY_DURATION: Pace = (tookMs) => Math.min(1_000, tookMs * 20);
 /** For many keys. One alone does not wait, and however many are busy, they repeat about 100 passes a second. */
-export const BY_CROWD: Pace = (_, others) => Math.min(5_000, others * 10);
+export const BY_BUSY_KEYS: Pace = (_, others) => Math.min(5_000, others * 10);
 
 export class Controller {
   readonly #options: ControllerOptions;
@@ -67,7 +67,7 @@ export class Controller {
   }
 
   async #pass(key: string, stop: AbortSignal): Promise<void> {
-    const { name, log, reconcile, deadlineMs = 30_000, backoff = { firstMs: 50, longestMs: 15_000 } } = this.#options;
+    const { name, log, reconcile, deadlineMs = 30_000, backoff = { firstMs: 50, maxMs: 15_000 } } = this.#options;
     const startedAtMs = performance.now();
     const record = (outcome: string): void =>
       recordTimeSince("reconcile_duration_seconds", startedAtMs, { controller: name, outcome });

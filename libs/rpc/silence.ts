@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 
 const LOOK_EVERY_MS = 5_000;
 /** Counted in looks, so that a pause of this process is not held against its peers. Agents ping every 20 s. */
-const MOST_SILENT_LOOKS = 7;
+const MAX_SILENT_LOOKS = 7;
 
 /** Closes connections on which nothing arrives. Pinging ten thousand peers that ping already would double their cost. */
 export class SilenceWatch {
@@ -19,7 +19,7 @@ export class SilenceWatch {
       const { bytesRead } = socket;
       seen.silentLooks = bytesRead === seen.bytesRead ? seen.silentLooks + 1 : 0;
       seen.bytesRead = bytesRead;
-      if (seen.silentLooks >= MOST_SILENT_LOOKS) socket.destroy();
+      if (seen.silentLooks >= MAX_SILENT_LOOKS) socket.destroy();
       if (socket.destroyed) this.#watched.delete(socket);
     }
     if (this.#watched.size > 0) return;

@@ -11,7 +11,7 @@ import { readSecretEntry } from "./secret-entries.js";
 
 export const WEBHOOK_PATH = "/git/";
 /** As much as GitHub sends. */
-const MOST_BODY_BYTES = 25 * 1024 * 1024;
+const MAX_BODY_BYTES = 25 * 1024 * 1024;
 
 type Extra = Readonly<{ accepted?: string; events?: readonly NewEvent[]; actor?: string }>;
 
@@ -46,7 +46,7 @@ async function answer(context: ServiceContext, request: IncomingMessage): Promis
   const body = { bytes: 0 };
   for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     body.bytes += chunk.length;
-    if (body.bytes > MOST_BODY_BYTES) return refusal;
+    if (body.bytes > MAX_BODY_BYTES) return refusal;
     hmac.update(chunk);
   }
   if (!timingSafeEqual(hmac.digest(), Buffer.from(signature, "hex"))) return refusal;

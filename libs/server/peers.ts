@@ -12,7 +12,7 @@ import type { Store } from "../store/store.js";
 export const SERVICE_NAMES = ["topology", "provisioner", "node-agent"] as const;
 export type ServiceName = (typeof SERVICE_NAMES)[number];
 
-const MOST_HUBS = 8;
+const MAX_HUBS = 8;
 
 /** The services find each other through the database, so none needs the others' addresses as settings. */
 export async function findEndpoint(store: Store, service: ServiceName): Promise<Endpoint> {
@@ -27,7 +27,7 @@ export async function findEndpoint(store: Store, service: ServiceName): Promise<
 
 /** With those that are down, as they may be back by the time an agent needs them. The order is stable. */
 export async function findHubs(store: Store): Promise<HubAddress[]> {
-  const replicas = (await listReplicas(store.sql, "node-agent")).slice(0, MOST_HUBS);
+  const replicas = (await listReplicas(store.sql, "node-agent")).slice(0, MAX_HUBS);
   const hubs = new Map(replicas.map(({ address, publicAddress }) => [address, { address, publicAddress }]));
   return [...hubs.values()].sort((a, b) => compareText(a.address, b.address));
 }

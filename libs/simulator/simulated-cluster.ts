@@ -91,7 +91,7 @@ export class SimulatedCluster {
     };
   }
 
-  /** What a host does on its own: going down, coming back, restarting its kubelet. Returns whether that is news. */
+  /** What a host does on its own: going down, coming back, restarting its kubelet. Returns whether anything has changed. */
   note(name: string, change: Partial<Pick<Node, "up" | "kubelet">>, nowMs: number): boolean {
     const node = entryOf(this.contents.nodes, name);
     if (node === undefined || ((change.up ?? node.up) === node.up && (change.kubelet ?? node.kubelet) === node.kubelet))

@@ -179,7 +179,7 @@ export async function retryConflicts<T>(attempt: () => Promise<T>): Promise<T> {
       return await attempt();
     } catch (error) {
       if (!(error instanceof ConflictError) || failures === 30) throw error;
-      await sleep(backoffMs({ firstMs: 2, longestMs: 200 }, failures));
+      await sleep(backoffMs({ firstMs: 2, maxMs: 200 }, failures));
     }
   }
 }

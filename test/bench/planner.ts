@@ -1,6 +1,6 @@
 // What one plan of a cluster costs for each machine. The peer of a large cluster is a small one in the same state.
 import { randomUUID } from "node:crypto";
-import { CONNECTED, fails, withConditions } from "../../libs/api/conditions.js";
+import { CONNECTED, conditionFalse, withConditions } from "../../libs/api/conditions.js";
 import { groupOf } from "../../libs/api/labels.js";
 import { planCluster } from "../../services/topology/cluster/planner/plan-cluster.js";
 import { MACHINE, Trial } from "../support/world.js";
@@ -60,7 +60,7 @@ const STATES = {
     machine.spec.bootstrap = { ...machine.spec.bootstrap, kubelet: { maxPods: 50 } };
   },
   "two of three workers are silent"({ host, number }) {
-    const silent = { [CONNECTED]: fails("AgentSilent", "") };
+    const silent = { [CONNECTED]: conditionFalse("AgentSilent", "") };
     if (number % 3 > 0) host.status.conditions = withConditions(host.status.conditions, silent, new Date(0));
   },
   "every worker has been deleted"({ machine }) {

@@ -5,7 +5,7 @@ import { kinds } from "../../libs/api/kinds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const text = (name) => `apiVersion: v1\nkind: Namespace\nmetadata: {name: ${name}}\n`;
-const pattern = (addons, more = {}) => ({
+const clusterClass = (addons, more = {}) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE },
   workers: { deployments: { name: "d", machine: MACHINE } },
@@ -41,19 +41,19 @@ test("add-ons are applied once, again when they change, and forgotten when they 
   const trial = watched();
   const a = { content: text("a") };
   const b = { content: text("b") };
-  assert.deepEqual(await trial.tasksFor(pattern({ a, b }), CLUSTER), ["a b"]);
-  assert.deepEqual(await trial.tasksFor(pattern({ a, b: { content: text("c") } })), ["b"]);
-  assert.deepEqual(await trial.tasksFor(pattern({ b })), ["b -a"]);
+  assert.deepEqual(await trial.tasksFor(clusterClass({ a, b }), CLUSTER), ["a b"]);
+  assert.deepEqual(await trial.tasksFor(clusterClass({ a, b: { content: text("c") } })), ["b"]);
+  assert.deepEqual(await trial.tasksFor(clusterClass({ b })), ["b -a"]);
   trial.settle();
   assert.deepEqual([trial.verdict(), trial.tasks, trial.all(kinds.operation)], ["MachinesReady", [], []]);
 });
 
 test("an edit that fails is named, and the text before it is applied again", async () => {
   const trial = watched();
-  const good = pattern({ a: { content: text("a") } });
+  const good = clusterClass({ a: { content: text("a") } });
   await trial.tasksFor(good, CLUSTER);
   trial.refusal = "a: no such kind";
-  await trial.tasksFor(pattern({ a: { content: text("b") } }));
+  await trial.tasksFor(clusterClass({ a: { content: text("b") } }));
   assert.match(trial.waits(), /applying the add-ons of c failed, and is tried again: a: no such kind/);
   trial.refusal = "";
   assert.deepEqual(await trial.tasksFor(good), ["a"]);
@@ -62,7 +62,10 @@ test("an edit that fails is named, and the text before it is applied again", asy
 test("the step that applies an add-on names the hooks that were left out, also those in a Secret", async () => {
   const trial = watched();
   const hook = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: uninstall, annotations: {helm.sh/hook: pre-delete}}";
-  await trial.apply(pattern({ open: { content: `${text("a")}---\n${hook}` }, plain: { content: text("b") } }), CLUSTER);
+  await trial.apply(
+    clusterClass({ open: { content: `${text("a")}---\n${hook}` }, plain: { content: text("b") } }),
+    CLUSTER,
+  );
   const [revision] = trial.all(kinds.clusterClassRevision);
   revision.spec.infrastructure.addons.sealed = { secret: { name: "chart", key: "manifests" } };
   const snapshotOf = trial.snapshotOf.bind(trial);
@@ -79,7 +82,7 @@ test("the step that applies an add-on names the hooks that were left out, also t
 test("an unavailable add-on holds back Ready but no machine, and only until it has once been available", async () => {
   const trial = watched();
   trial.unavailable = ["kube-system/coredns"];
-  await trial.apply(pattern({}), CLUSTER);
+  await trial.apply(clusterClass({}), CLUSTER);
   trial.settle();
   assert.equal(trial.waits(), "AddonsPending: not available yet: kube-system/coredns");
   assert.equal(trial.cluster.status.readyMachines, 3);
@@ -92,7 +95,7 @@ test("an unavailable add-on holds back Ready but no machine, and only until it h
 
 test("a patch can add an add-on, and what it adds is checked", async () => {
   const trial = watched();
-  const patched = pattern(
+  const patched = clusterClass(
     {},
     {
       variables: { name: "manifest", schema: { type: "string" } },
@@ -116,5 +119,5 @@ for (const [infrastructure, problem] of [
   [{ imageRepository: "r.example.com" }, /follows controlPlane.bootstrap.imageRepository/],
 ]) {
   test(`refused: ${problem.source}`, async () =>
-    assert.match(await new Trial().tryApply(pattern({}, { infrastructure })), problem));
+    assert.match(await new Trial().tryApply(clusterClass({}, { infrastructure })), problem));
 }

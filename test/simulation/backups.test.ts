@@ -67,7 +67,7 @@ class Backups extends Trial {
   }
 
   delete(name) {
-    const machine = this.shelf(kinds.machine).get(name);
+    const machine = this.table(kinds.machine).get(name);
     this.put(kinds.machine, { ...machine, metadata: { ...machine.metadata, deletingSince: new Date(this.nowMs) } });
   }
 }
@@ -85,7 +85,7 @@ test("a simulated cluster takes none unasked, and any other takes one every six 
   trial.settle(24 * HOUR);
   assert.deepEqual([trial.taken(), trial.cluster.status.backup], [[], undefined]);
 
-  trial.shelf(kinds.provider).get("lab").spec.type = "local";
+  trial.table(kinds.provider).get("lab").spec.type = "local";
   for (const { status } of trial.all(kinds.machine)) status.simulated = false;
   trial.settle(13 * HOUR, () => assert.equal(trial.verdict(), "MachinesReady"));
   assert.deepEqual(

@@ -6,7 +6,7 @@ import { readManifest } from "../../libs/model/admission/read-manifest.js";
 import { printResource } from "../../libs/model/manifest/print.js";
 import { MACHINE, Trial } from "../support/world.js";
 
-const pattern = (more = {}) => ({
+const clusterClass = (more = {}) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE },
   workers: {
@@ -28,7 +28,7 @@ test("defaults, overrides, built-ins and ordered patches decide each group's mac
     properties: { cores: { type: "integer", default: 2 }, tier: { type: "string", default: "low" } },
   };
   await trial.apply(
-    pattern({
+    clusterClass({
       variables: [
         { name: "size", schema: size },
         { name: "extra", schema: { type: "string" } },
@@ -106,7 +106,7 @@ test("labels merge key by key, the cluster's over the class's, and a change repl
   const trial = new Trial();
   const labelled = (labels) => topology({ controlPlane: { metadata: { labels } } });
   await trial.apply(
-    pattern({ controlPlane: { machine: MACHINE, metadata: { labels: { a: "class", b: "class" } } } }),
+    clusterClass({ controlPlane: { machine: MACHINE, metadata: { labels: { a: "class", b: "class" } } } }),
     labelled({ b: "own", c: "own" }),
   );
   trial.settle();
@@ -135,53 +135,57 @@ test("a value keeps the text that was typed, through a variable, a patch and an 
   assert.deepEqual(kinds.clusterClass.decode(kinds.clusterClass.encode(entry.resource)), entry.resource);
 });
 
-const set = (path, value) => pattern({ patches: patch({ op: "add", path, value }) });
+const set = (path, value) => clusterClass({ patches: patch({ op: "add", path, value }) });
 const refusals = [
-  [pattern(), { version: "1.34" }, /1.34 needs its patch number/],
-  [pattern(), topology({ version: "" }), /spec.version: is required/],
-  [pattern({ versions: ["1.32.0", "1.34.1"] }), topology(), /skips a minor after 1.32.0/],
-  [pattern({ versions: ["1.33.0"] }), topology(), /1.34.1 is not among the class's versions/],
+  [clusterClass(), { version: "1.34" }, /1.34 needs its patch number/],
+  [clusterClass(), topology({ version: "" }), /spec.version: is required/],
+  [clusterClass({ versions: ["1.32.0", "1.34.1"] }), topology(), /skips a minor after 1.32.0/],
+  [clusterClass({ versions: ["1.33.0"] }), topology(), /1.34.1 is not among the class's versions/],
   [{ provisioner: "plain" }, topology(), /spec.version: is for Kubernetes/],
   [{ provisioner: "kubadm" }, undefined, /not one of plain, kubeadm; did you mean "kubeadm"/],
-  [pattern(), topology({ controlPlane: { replicas: 2 } }), /must be 1, 3, 5/],
-  [pattern(), topology({ controlPlane: { strategy: { maxSurge: 0 } } }), /at least 3 with maxSurge 0/],
-  [pattern({ controlPlane: { machine: MACHINE, roles: "worker" } }), undefined, /must have control-plane/],
+  [clusterClass(), topology({ controlPlane: { replicas: 2 } }), /must be 1, 3, 5/],
+  [clusterClass(), topology({ controlPlane: { strategy: { maxSurge: 0 } } }), /at least 3 with maxSurge 0/],
+  [clusterClass({ controlPlane: { machine: MACHINE, roles: "worker" } }), undefined, /must have control-plane/],
   [
-    pattern(),
+    clusterClass(),
     topology({}, { name: "a", class: "big", strategy: { maxSurge: 0, maxUnavailable: "0%" } }),
     /cannot be 0 while maxSurge is/,
   ],
   [
-    pattern(),
+    clusterClass(),
     topology({}, { name: "a", class: "big", healthCheck: { enable: true } }),
     /neither the class nor this defines a check/,
   ],
-  [pattern(), topology({}, { name: "a", class: "big", zones: "d" }), /Provider lab has no zone "d"/],
-  [pattern(), topology({ variables: { v: 1 } }), /declares no such variable/],
-  [pattern(variable({ type: "integer" }, { required: true })), topology(), /variables.v: is required by the class/],
+  [clusterClass(), topology({}, { name: "a", class: "big", zones: "d" }), /Provider lab has no zone "d"/],
+  [clusterClass(), topology({ variables: { v: 1 } }), /declares no such variable/],
   [
-    pattern(variable({ type: "integer", maximum: 4, exclusiveMaximum: true })),
+    clusterClass(variable({ type: "integer" }, { required: true })),
+    topology(),
+    /variables.v: is required by the class/,
+  ],
+  [
+    clusterClass(variable({ type: "integer", maximum: 4, exclusiveMaximum: true })),
     topology({ variables: { v: 4 } }),
     /variables.v: must be < 4/,
   ],
-  [pattern(variable({ type: "integer", minimum: 1, default: 0 })), undefined, /default: must be >= 1/],
+  [clusterClass(variable({ type: "integer", minimum: 1, default: 0 })), undefined, /default: must be >= 1/],
   [
-    pattern(variable({ type: "object", properties: { size: { type: "string" } } })),
+    clusterClass(variable({ type: "object", properties: { size: { type: "string" } } })),
     topology({ variables: { v: { sise: 1 } } }),
     /v.sise: unknown field; did you mean "size"/,
   ],
   [
-    pattern(variable({ type: "string", pattern: "^(a+)+$" })),
+    clusterClass(variable({ type: "string", pattern: "^(a+)+$" })),
     topology({ variables: { v: `${"a".repeat(200)}!` } }),
     /must match pattern/,
   ],
   [
-    pattern(variable({ type: "string", format: "ipv4" })),
+    clusterClass(variable({ type: "string", format: "ipv4" })),
     topology({ variables: { v: "x" } }),
     /must match format "ipv4"/,
   ],
-  [pattern(variable({ type: "string", minimum: 1 })), undefined, /is not for the type string/],
-  [pattern(variable({ type: "string" }, { name: "builtin" })), undefined, /cannot name a variable/],
+  [clusterClass(variable({ type: "string", minimum: 1 })), undefined, /is not for the type string/],
+  [clusterClass(variable({ type: "string" }, { name: "builtin" })), undefined, /cannot name a variable/],
   [set("/strategy/maxSurge", 1), undefined, /is not a path under \/machine/],
   [set("/bootstrap/__proto__/x", 1), undefined, /is not a path/],
   [set("/profiles/3", "x"), undefined, /0 for the front, - for the end/],
@@ -193,23 +197,23 @@ const refusals = [
   [set("/machine/constraints/cores", 1), topology(), /kubeadm needs 2 cores/],
   [set("/machine/provider", "other"), topology(), /no Provider named "other"/],
   [
-    pattern({ patches: patch({ op: "replace", path: "/bootstrap/imageRepository", value: "x" }) }),
+    clusterClass({ patches: patch({ op: "replace", path: "/bootstrap/imageRepository", value: "x" }) }),
     topology(),
     /there is nothing to replace/,
   ],
   [
-    pattern({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "{{ .x }}" }) }),
+    clusterClass({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "{{ .x }}" }) }),
     undefined,
     /is a Go template/,
   ],
-  [pattern({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "1 +" }) }), undefined, /is not CEL/],
+  [clusterClass({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "1 +" }) }), undefined, /is not CEL/],
   [
-    pattern({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "'true'" }) }),
+    clusterClass({ patches: patch({ op: "remove", path: "/machine" }, { enabledIf: "'true'" }) }),
     topology(),
     /must give true or false/,
   ],
   [
-    pattern({
+    clusterClass({
       ...variable({ type: "string" }),
       patches: patch({ op: "add", path: "/profiles/-", valueFrom: { variable: "v" } }),
     }),
@@ -217,23 +221,23 @@ const refusals = [
     /"v" is not set/,
   ],
   [
-    pattern({ infrastructure: { network: { pods: "10.0.0.0/8" } } }),
+    clusterClass({ infrastructure: { network: { pods: "10.0.0.0/8" } } }),
     topology(),
     /10.0.0.0\/8 overlaps the services' 10.96.0.0\/12/,
   ],
-  [pattern(), topology({ network: { services: "10.0.0.0/8" } }), /must be between \/12 and/],
-  [pattern(), topology({ endpoint: { address: "10.96.0.9" } }), /is inside the cluster's own network/],
-  [pattern(), topology({ endpoint: { via: "host" } }), /did you mean "hosts"/],
-  [pattern(), topology({ endpoint: { address: "k.example", via: "hosts" } }), /can hold only an IP address/],
-  [pattern(), topology({ endpoint: { address: "2001:db8::1" } }), /must be of the family of 10.96/],
-  [pattern(), topology({ endpoint: { address: "224.0.0.18" } }), /is not one that a host can hold/],
-  [pattern(), topology({ endpoint: { address: "192.0.2.9", port: 2379 } }), /needs for something else/],
-  [pattern(), topology({ network: { nodes: "192.0.2.1" } }), /nodes\[0\]: "192.0.2.1" is not a network/],
-  [pattern(), topology({ network: { nodes: "10.0.0.0/8" } }), /overlaps the cluster's own network/],
-  [pattern(), topology({ network: { nodes: "2001:db8::/64" } }), /neither pods nor services use/],
-  [pattern(), topology({ network: { podNetwork: "Own" } }), /must be in lower case/],
-  [pattern(), topology({ network: { kubeProxy: false } }), /has no Services without it/],
-  [pattern(), topology({ network: { services: "fd00::/112" } }), /needs a network of the family/],
+  [clusterClass(), topology({ network: { services: "10.0.0.0/8" } }), /must be between \/12 and/],
+  [clusterClass(), topology({ endpoint: { address: "10.96.0.9" } }), /is inside the cluster's own network/],
+  [clusterClass(), topology({ endpoint: { via: "host" } }), /did you mean "hosts"/],
+  [clusterClass(), topology({ endpoint: { address: "k.example", via: "hosts" } }), /can hold only an IP address/],
+  [clusterClass(), topology({ endpoint: { address: "2001:db8::1" } }), /must be of the family of 10.96/],
+  [clusterClass(), topology({ endpoint: { address: "224.0.0.18" } }), /is not one that a host can hold/],
+  [clusterClass(), topology({ endpoint: { address: "192.0.2.9", port: 2379 } }), /needs for something else/],
+  [clusterClass(), topology({ network: { nodes: "192.0.2.1" } }), /nodes\[0\]: "192.0.2.1" is not a network/],
+  [clusterClass(), topology({ network: { nodes: "10.0.0.0/8" } }), /overlaps the cluster's own network/],
+  [clusterClass(), topology({ network: { nodes: "2001:db8::/64" } }), /neither pods nor services use/],
+  [clusterClass(), topology({ network: { podNetwork: "Own" } }), /must be in lower case/],
+  [clusterClass(), topology({ network: { kubeProxy: false } }), /has no Services without it/],
+  [clusterClass(), topology({ network: { services: "fd00::/112" } }), /needs a network of the family/],
 ];
 for (const [classSpec, clusterSpec, message] of refusals) {
   test(`refused: ${message.source}`, async () =>
@@ -243,7 +247,7 @@ for (const [classSpec, clusterSpec, message] of refusals) {
 test("what a running cluster cannot get to is refused, also through an edit of the class that it follows", async () => {
   const trial = new Trial();
   const group = { name: "a", class: "big" };
-  await trial.apply(pattern(), topology({}, group));
+  await trial.apply(clusterClass(), topology({}, group));
   trial.settle();
   for (const [classSpec, clusterSpec, message] of [
     [undefined, topology({ network: { pods: "10.245.0.0/16" } }, group), /spec.network: cannot be changed/],
@@ -254,11 +258,11 @@ test("what a running cluster cannot get to is refused, also through an edit of t
     [undefined, topology({ workers: { pools: { name: "a", class: "p" } } }), /is one of the cluster's deployments/],
     [{ provisioner: "plain" }, undefined, /cannot be changed from kubeadm/],
     [
-      pattern({ workers: {} }),
+      clusterClass({ workers: {} }),
       undefined,
       /Cluster c follows this class, and would break at workers.deployments\[0\].class/,
     ],
-    [pattern({ versions: ["1.33.0"] }), undefined, /would break at version/],
+    [clusterClass({ versions: ["1.33.0"] }), undefined, /would break at version/],
   ]) {
     assert.match(await trial.tryApply(classSpec, clusterSpec), message);
   }

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { rehearse } from "../../services/topology/plan/rehearse.js";
+import { dryRun } from "../../services/topology/plan/dry-run.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";
@@ -11,7 +11,7 @@ const MINUTE = 60_000;
 const { INIT, JOIN, PULL_IMAGES } = NodeAction;
 const CHECK = { unhealthyConditions: { type: "Ready", status: "Unknown", timeout: "5m" } };
 
-const pattern = (controlPlane = {}, machine = MACHINE) => ({
+const clusterClass = (controlPlane = {}, machine = MACHINE) => ({
   provisioner: "kubeadm",
   controlPlane: { machine, ...controlPlane },
   workers: { deployments: { name: "d", machine, healthCheck: CHECK }, pools: { name: "p", machine } },
@@ -28,8 +28,8 @@ class SlowTrial extends Trial {
 
   events(cluster) {
     const hung = this.all(kinds.operation).filter(({ spec, status }) => !status.finishedAt && this.hangs(spec.node));
-    const shelf = this.shelf(kinds.operation);
-    for (const { metadata } of hung) shelf.delete(metadata.name);
+    const table = this.table(kinds.operation);
+    for (const { metadata } of hung) table.delete(metadata.name);
     const events = super.events(cluster);
     for (const operation of hung) this.put(kinds.operation, operation);
     return events;
@@ -38,7 +38,7 @@ class SlowTrial extends Trial {
   names = (group) => this.machinesOf(group).map(({ metadata }) => metadata.name);
   operations = (action) => this.all(kinds.operation).filter(({ spec }) => spec.node.action === action);
   hostsAt = (action) => this.operations(action).map(({ spec }) => spec.host);
-  machine = (name) => this.shelf(kinds.machine).get(name);
+  machine = (name) => this.table(kinds.machine).get(name);
   etcdSize = () => this.kubernetes("c").contents.members.length;
 
   delete(name) {
@@ -58,7 +58,7 @@ const atInit = ({ action }) => action === INIT;
 const atControlPlaneJoin = ({ action, peerUrl }) => action === JOIN && peerUrl !== "";
 const only = (steps, action) => steps.filter((step) => step.startsWith(action));
 
-async function stoppedAt(hangs, classSpec = pattern(), clusterSpec = topology()) {
+async function stoppedAt(hangs, classSpec = clusterClass(), clusterSpec = topology()) {
   const trial = new SlowTrial();
   trial.hangs = hangs;
   await trial.apply(classSpec, clusterSpec);
@@ -67,7 +67,7 @@ async function stoppedAt(hangs, classSpec = pattern(), clusterSpec = topology())
 }
 
 /** Stops when the machines have been made, before any has started. */
-async function justCreated(classSpec = pattern()) {
+async function justCreated(classSpec = clusterClass()) {
   const trial = new SlowTrial();
   await trial.apply(classSpec, topology());
   while (trial.names(CP).length === 0) trial.look();
@@ -105,7 +105,7 @@ test("a bring-up in which nothing fails only ever reports progress", async () =>
 test("nothing is made while BeforeClusterCreate blocks", async () => {
   const trial = new SlowTrial();
   trial.reply = () => ({ failed: false, message: "no", retryAfterSeconds: 30 });
-  await trial.apply(pattern(), topology());
+  await trial.apply(clusterClass(), topology());
   assert.deepEqual([trial.settle(MINUTE), trial.verdict()], [[], "LifecycleHookBlocking"]);
 });
 
@@ -133,7 +133,7 @@ test("the next turn does not wait for Nodes that lack a pod network", async () =
 });
 
 test("a machine that never starts is passed over, and replaced after its startupTimeout", async () => {
-  const trial = await justCreated(pattern({ healthCheck: CHECK }));
+  const trial = await justCreated(clusterClass({ healthCheck: CHECK }));
   const [dead] = trial.names(CP).sort();
   trial.power(dead, false);
   trial.settle(9 * MINUTE);
@@ -143,7 +143,7 @@ test("a machine that never starts is passed over, and replaced after its startup
 });
 
 test("a control plane that grows by several makes them at once, and adds one member at a time", async () => {
-  const trial = await stoppedAt(() => false, pattern(), topology({ replicas: 1 }));
+  const trial = await stoppedAt(() => false, clusterClass(), topology({ replicas: 1 }));
   trial.hangs = atControlPlaneJoin;
   await trial.apply(undefined, topology({ replicas: 5 }));
   assert.deepEqual(trial.settle(), [...Array(4).fill(`create ${CP} 1.33.1`), `join ${CP} 1.33.1`]);
@@ -183,7 +183,7 @@ for (const [when, hasRun] of [
 }
 
 test("a first machine that hangs is replaced alone, and those that waited do not count as unhealthy", async () => {
-  const trial = await stoppedAt(atInit, pattern({ healthCheck: { ...CHECK, maxUnhealthy: 1 } }));
+  const trial = await stoppedAt(atInit, clusterClass({ healthCheck: { ...CHECK, maxUnhealthy: 1 } }));
   const [first] = trial.hostsAt(INIT);
   trial.hangs = ({ node }) => node === first;
   assert.deepEqual(trial.settle(9 * MINUTE), []);
@@ -192,7 +192,7 @@ test("a first machine that hangs is replaced alone, and those that waited do not
 });
 
 test("turns that together last far longer than startupTimeout cost no machine", async () => {
-  const trial = await stoppedAt(atInit, pattern({ healthCheck: CHECK }), topology({ replicas: 5 }));
+  const trial = await stoppedAt(atInit, clusterClass({ healthCheck: CHECK }), topology({ replicas: 5 }));
   const names = trial.names(CP);
   for (let joined = 1; joined <= 5; joined++) {
     assert.deepEqual(trial.settle(9 * MINUTE), []);
@@ -205,7 +205,7 @@ test("turns that together last far longer than startupTimeout cost no machine", 
 });
 
 test("a machine that has waited for long is not replaced for a short silence", async () => {
-  const trial = await stoppedAt(atInit, pattern({ healthCheck: CHECK }));
+  const trial = await stoppedAt(atInit, clusterClass({ healthCheck: CHECK }));
   trial.settle(9 * MINUTE);
   const [waiting] = trial.hostsAt(PULL_IMAGES);
   trial.power(waiting, false);
@@ -221,7 +221,7 @@ for (const [when, hangs, replicas] of [
   ["during a join", atControlPlaneJoin, 3],
 ]) {
   test(`shrinking ${when} removes machines that have not had their turn, and leaves etcd alone`, async () => {
-    const trial = await stoppedAt(hangs, pattern(), topology({ replicas: 5 }));
+    const trial = await stoppedAt(hangs, clusterClass(), topology({ replicas: 5 }));
     const [holder] = [...trial.hostsAt(INIT), ...trial.hostsAt(JOIN)];
     await trial.apply(undefined, topology({ replicas }));
     assert.deepEqual(trial.settle(), Array(5 - replicas).fill(`delete ${CP}`));
@@ -232,7 +232,7 @@ for (const [when, hangs, replicas] of [
 
 test("a class that is corrected during init replaces at once all that have not begun", async () => {
   const trial = await stoppedAt(atInit);
-  await trial.apply(pattern({}, { ...MACHINE, constraints: { cores: 8 } }), topology());
+  await trial.apply(clusterClass({}, { ...MACHINE, constraints: { cores: 8 } }), topology());
   trial.settle();
   const outdated = trial.all(kinds.machine).filter(({ spec }) => spec.constraints?.cores !== 8);
   assert.deepEqual(
@@ -258,7 +258,7 @@ test("a version that is raised during init follows as an upgrade, and a new grou
 
 test("a worker that is pinned to an older version is made with the kubeadm that it will join with", async () => {
   const trial = new SlowTrial();
-  await trial.apply(pattern(), topology({ more: [{ name: "old", class: "d", version: "1.32.0" }] }));
+  await trial.apply(clusterClass(), topology({ more: [{ name: "old", class: "d", version: "1.32.0" }] }));
   while (trial.names("old").length === 0) trial.look();
   assert.deepEqual(trial.machinesOf("old")[0].spec.versions, { kubeadm: "1.33.1", kubelet: "1.32.0" });
 });
@@ -270,7 +270,7 @@ test("a pull that fails is not shown or tried again, and neither it nor one that
   trial.settle(MINUTE);
   assert.doesNotMatch(trial.waits(), /image|Failed/);
   assert.equal(trial.operations(PULL_IMAGES)[0], failed);
-  const { cutShort } = await rehearse(trial, "c", async (machines) => machines, new AbortController().signal);
+  const { cutShort } = await dryRun(trial, "c", async (machines) => machines, new AbortController().signal);
   assert.equal(cutShort, false);
   trial.hangs = ({ action }) => action === PULL_IMAGES;
   trial.settle();
@@ -280,7 +280,7 @@ test("a pull that fails is not shown or tried again, and neither it nor one that
 test("a machine's wait shows the phase that kubeadm is at", async () => {
   const trial = await stoppedAt(atInit);
   const [first] = trial.hostsAt(INIT);
-  trial.shelf(kinds.host).get(first).status.kubernetes.kubeadmPhase = "wait-control-plane";
+  trial.table(kinds.host).get(first).status.kubernetes.kubeadmPhase = "wait-control-plane";
   trial.look();
   assert.match(
     trial.waits(),
@@ -290,7 +290,7 @@ test("a machine's wait shows the phase that kubeadm is at", async () => {
 
 test("where static hosts are short, the control plane gets them before the workers", async () => {
   const trial = new SlowTrial();
-  await trial.apply(pattern(), topology());
+  await trial.apply(clusterClass(), topology());
   trial.put(kinds.provider, kinds.provider.complete({ metadata: { name: "lab" }, spec: { type: "static" } }));
   const enrol = (number) => {
     const status = { conditions: [{ type: "Connected", status: 1 }], facts: { addresses: [`192.0.2.${number}`] } };

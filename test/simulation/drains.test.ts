@@ -9,7 +9,7 @@ import { UNFINISHED } from "../../libs/model/kubernetes/unfinished.js";
 import { newHold } from "../../libs/model/profile/holds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
-const pattern = (settings) => ({
+const classSpec = (settings) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE },
   workers: { deployments: { name: "d", machine: MACHINE, ...settings } },
@@ -33,19 +33,19 @@ async function running(settings) {
     if (trial.error) throw new Error(trial.error);
     return output;
   };
-  await trial.apply(pattern(settings), cluster());
+  await trial.apply(classSpec(settings), cluster());
   trial.settle();
   const { name } = trial.machinesOf("web")[0].metadata;
-  trial.hold = () => (trial.shelf(kinds.host).get(name).spec.hold = newHold("firmware", "me", undefined, true));
-  trial.unhold = () => (trial.shelf(kinds.host).get(name).spec.hold = undefined);
+  trial.hold = () => (trial.table(kinds.host).get(name).spec.hold = newHold("firmware", "me", undefined, true));
+  trial.unhold = () => (trial.table(kinds.host).get(name).spec.hold = undefined);
   trial.isCordoned = () => model.contents.nodes[name].cordoned;
-  trial.isDrained = () => trial.shelf(kinds.disruptionBudget).get("c").spec.claims[name]?.drained === true;
+  trial.isDrained = () => trial.table(kinds.disruptionBudget).get("c").spec.claims[name]?.drained === true;
   return trial;
 }
 
 test("new rules replace no machine, and a cluster's take the place of its class's", async () => {
   const trial = await running();
-  await trial.apply(pattern({ drainRules: [SKIP] }));
+  await trial.apply(classSpec({ drainRules: [SKIP] }));
   assert.deepEqual(trial.settle(), []);
   await trial.apply(undefined, cluster({ drainRules: [{ namespaces: ["web"], order: -5 }] }));
   assert.deepEqual([trial.settle(), trial.verdict()], [[], "MachinesReady"]);
@@ -179,13 +179,13 @@ for (const [drainRules, problem] of [
   [[{ namespaces: ["a", "b"] }, { ...SKIP, namespaces: ["b"] }], /drainRules\[1\]: never applies/],
 ]) {
   test(`admission refuses the rules ${JSON.stringify(drainRules)}`, async () => {
-    assert.match(await new Trial().tryApply(pattern({ drainRules })), problem);
-    assert.match(await new Trial().tryApply(pattern(), cluster({ drainRules })), problem);
+    assert.match(await new Trial().tryApply(classSpec({ drainRules })), problem);
+    assert.match(await new Trial().tryApply(classSpec(), cluster({ drainRules })), problem);
   });
 }
 
 test("admission refuses rules for plain hosts", async () => {
-  const plain = (settings) => ({ provisioner: "plain", workers: pattern(settings).workers });
+  const plain = (settings) => ({ provisioner: "plain", workers: classSpec(settings).workers });
   const rules = { drainRules: [SKIP] };
   assert.match(await new Trial().tryApply(plain(rules)), /drainRules: is for Kubernetes/);
   assert.match(

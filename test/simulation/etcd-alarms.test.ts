@@ -10,7 +10,7 @@ const CP = "control-plane";
 const GIB = 1024 ** 3;
 const MINUTE_MS = 60_000;
 const healthCheck = { unhealthyConditions: [{ type: "Ready", status: "Unknown", timeout: "1m" }] };
-const pattern = (quota) => ({
+const classSpec = (quota) => ({
   provisioner: "kubeadm",
   controlPlane: {
     machine: MACHINE,
@@ -88,7 +88,7 @@ class AlarmedTrial extends Trial {
 async function running(change, replicas = 3) {
   const trial = new AlarmedTrial();
   const workers = { deployments: [{ name: "web", class: "d" }] };
-  await trial.apply(pattern(), { version: "1.33.1", controlPlane: { replicas }, workers });
+  await trial.apply(classSpec(), { version: "1.33.1", controlPlane: { replicas }, workers });
   trial.settle();
   assert.equal(trial.verdict(), "MachinesReady", trial.waits());
   return Object.assign(trial, { alarm: "NOSPACE", reasons: [] }, change);
@@ -152,10 +152,10 @@ test("data that does not fit is tried once, and again when some of it has been d
 test("a larger quota in the class reaches each member before the alarm is cleared, and is then configured", async () => {
   const trial = await running({ dataBytes: 2 * GIB });
   trial.settle();
-  await trial.apply(pattern("4GiB"));
+  await trial.apply(classSpec("4GiB"));
   trial.settle();
   assert.match(trial.waits(), /InvalidConfiguration: etcd's quota-backend-bytes must be a number of bytes/);
-  await trial.apply(pattern(String(4 * GIB)));
+  await trial.apply(classSpec(String(4 * GIB)));
   assert.deepEqual(trial.settle(), Array(3).fill(`reconfigure ${CP} 1.33.1`));
   assert.deepEqual([trial.verdict(), trial.ran], ["MachinesReady", ["recover", "raise", "raise", "raise", "recover"]]);
 });
@@ -176,14 +176,14 @@ test("with a member down nothing is defragmented, until its machine is deleted",
   for (const happen of trial.events("c")) happen();
   assert.deepEqual([trial.settle(30 * MINUTE_MS), trial.ran], [[], []]);
   assert.match(trial.waits(), new RegExp(`only while every member answers, and waits for ${metadata.name}`));
-  trial.shelf(kinds.machine).get(metadata.name).metadata.deletingSince = new Date(trial.nowMs);
+  trial.table(kinds.machine).get(metadata.name).metadata.deletingSince = new Date(trial.nowMs);
   trial.settle(30 * MINUTE_MS);
   assert.deepEqual([trial.verdict(), trial.ran, trial.members().length], ["MachinesReady", ["recover"], 3]);
 });
 
 test("a recovery waits for a step that may restart a member", async () => {
   const trial = await running({ alarm: undefined });
-  await trial.apply(pattern(String(GIB)));
+  await trial.apply(classSpec(String(GIB)));
   while (trial.all(kinds.operation).length === 0) trial.look();
   trial.alarm = "NOSPACE";
   trial.look();
@@ -215,7 +215,7 @@ test("a restore runs during an alarm, and one that the backup has brought along 
 
 test("an alarm that a worker reports is not believed", async () => {
   const trial = await running({ alarm: undefined });
-  const { kubernetes } = trial.shelf(kinds.host).get(trial.machinesOf("web")[0].metadata.name).status;
+  const { kubernetes } = trial.table(kinds.host).get(trial.machinesOf("web")[0].metadata.name).status;
   kubernetes.etcd = { alarms: [{ type: "CORRUPT", member: "" }], members: [], revision: 1 };
   assert.deepEqual([trial.look(), trial.verdict()], [false, "MachinesReady"]);
 });

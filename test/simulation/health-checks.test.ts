@@ -1,7 +1,14 @@
 // What a health check replaces and what it keeps, decided by the real planner on a cluster in memory.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { AVAILABLE, CONNECTED, fails, holds, READY, withConditions } from "../../libs/api/conditions.js";
+import {
+  AVAILABLE,
+  CONNECTED,
+  conditionFalse,
+  conditionTrue,
+  READY,
+  withConditions,
+} from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
@@ -17,12 +24,12 @@ const CHECK = {
   ],
 };
 
-const NO_PACKAGE = { [READY]: fails("Failing", "package hotp: there is no such package") };
+const NO_PACKAGE = { [READY]: conditionFalse("Failing", "package hotp: there is no such package") };
 const SERVICE_DOWN = {
-  [READY]: fails("Failing", "service web: it does not start"),
-  [AVAILABLE]: fails("ServiceDown", "web does not run"),
+  [READY]: conditionFalse("Failing", "service web: it does not start"),
+  [AVAILABLE]: conditionFalse("ServiceDown", "web does not run"),
 };
-const DISK_PRESSURE = { DiskPressure: holds("Full") };
+const DISK_PRESSURE = { DiskPressure: conditionTrue("Full") };
 
 /** Its hosts report what `troubleOf` says, where those of a Trial are always well. */
 class TroubledTrial extends Trial {
@@ -43,7 +50,12 @@ class TroubledTrial extends Trial {
   #overrule(host, before) {
     const trouble = this.troubleOf(host.metadata.name);
     if (trouble === undefined || this.dead.has(host.metadata.name)) return;
-    const verdicts = { [CONNECTED]: holds("Up"), [AVAILABLE]: holds("Up"), [READY]: holds("Up"), ...trouble };
+    const verdicts = {
+      [CONNECTED]: conditionTrue("Up"),
+      [AVAILABLE]: conditionTrue("Up"),
+      [READY]: conditionTrue("Up"),
+      ...trouble,
+    };
     const conditions = withConditions(before?.status.conditions ?? [], verdicts, new Date(this.nowMs));
     this.put(kinds.host, { ...host, status: { ...host.status, conditions } });
   }
@@ -74,8 +86,8 @@ async function running(replicas: number, { check = {}, isKubernetes = false } = 
   ];
   const trial = new TroubledTrial();
   if (isKubernetes) {
-    const pattern = { provisioner: "kubeadm", controlPlane: { machine: MACHINE }, workers: { deployments } };
-    await trial.apply(pattern, { ...topology(replicas), version: "1.33.1" });
+    const classSpec = { provisioner: "kubeadm", controlPlane: { machine: MACHINE }, workers: { deployments } };
+    await trial.apply(classSpec, { ...topology(replicas), version: "1.33.1" });
   } else await trial.apply({ provisioner: "plain", workers: { deployments } }, topology(replicas));
   trial.settle();
   assert.equal(trial.verdict(), "MachinesReady", trial.waits());
@@ -232,7 +244,7 @@ test("a Node that one report lacks is not gone, and one that all reports lack is
   const stale = { ...server.status, kubernetes: { ...server.status.kubernetes, cluster } };
   trial.put(kinds.host, { ...server, metadata: { ...server.metadata, name: "behind" }, status: stale });
   assert.equal(trial.deletions(HOUR), 0);
-  trial.shelf(kinds.host).delete("behind");
+  trial.table(kinds.host).delete("behind");
   trial.settle();
 
   delete trial.kubernetes("c").contents.nodes[name];

@@ -7,7 +7,7 @@ import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";
 const VOLUMES = { volumes: { data: { size: "1GiB" } } };
-const pattern = (group = {}, controlPlane = group) => ({
+const clusterClass = (group = {}, controlPlane = group) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE, ...controlPlane },
   workers: { deployments: { name: "d", machine: MACHINE, ...group }, pools: { name: "p", machine: MACHINE, ...group } },
@@ -20,7 +20,7 @@ const topology = (web = {}, more = {}) => ({
 });
 const withMachine = (fields) => ({ machine: { ...MACHINE, ...fields } });
 
-async function running(classSpec = pattern(), clusterSpec = topology()) {
+async function running(classSpec = clusterClass(), clusterSpec = topology()) {
   const trial = new Trial();
   trial.put(kinds.hostProfile, kinds.hostProfile.complete({ metadata: { name: "tools", project: "default" } }));
   await trial.apply(classSpec, clusterSpec);
@@ -34,7 +34,7 @@ const deletions = (steps) => steps.filter((step) => step.startsWith("delete")).s
 test("a profile reaches the hosts of every kind of group, and leaves them again, with no step on any machine", async () => {
   const trial = await running();
   for (const profiles of [["tools"], []]) {
-    await trial.apply(pattern({ profiles }));
+    await trial.apply(clusterClass({ profiles }));
     trial.look();
     const neverReadyEarly = () =>
       assert.ok(trial.verdict() !== "MachinesReady" || hostProfiles(trial).every((names) => names === profiles.join()));
@@ -47,7 +47,7 @@ test("a group that is kept on its version takes a new profile all the same", asy
   const trial = await running();
   await trial.apply(undefined, topology({ deferUpgrade: true }, { version: "1.33.2" }));
   trial.settle();
-  await trial.apply(pattern({ profiles: ["tools"] }));
+  await trial.apply(clusterClass({ profiles: ["tools"] }));
   assert.deepEqual([trial.settle(), trial.versionsOf("web")], [[], "1.33.1"]);
   assert.deepEqual(hostProfiles(trial), Array(7).fill("tools"));
 });
@@ -63,7 +63,7 @@ test("new zones replace only the machines that are outside them", async () => {
 
 test("the role worker only takes the control plane's taint off its nodes", async () => {
   const trial = await running();
-  await trial.apply(pattern({}, { roles: [CP, "worker"] }));
+  await trial.apply(clusterClass({}, { roles: [CP, "worker"] }));
   const taints = new Map();
   const steps = trial.settle(10_000, () => {
     for (const { node } of trial.all(kinds.operation).map(({ spec }) => spec))
@@ -89,17 +89,17 @@ test("whatever an instance is made with replaces it", async () => {
     Object.keys(MachineClass.create()).sort(),
     [...Object.keys(REPLACING), "provider", "hostSelector"].sort(),
   );
-  const trial = await running(pattern(), topology({ replicas: 1 }, { controlPlane: { replicas: 1 } }));
+  const trial = await running(clusterClass(), topology({ replicas: 1 }, { controlPlane: { replicas: 1 } }));
   const fields = {};
   for (const [field, value] of Object.entries(REPLACING)) {
     fields[field] = value;
-    await trial.apply(pattern(withMachine(fields), {}));
+    await trial.apply(clusterClass(withMachine(fields), {}));
     assert.deepEqual(deletions(trial.settle()), ["delete jobs", "delete web"], field);
   }
 });
 
 test("machines with volumes go before their successors are made, except in a control plane of one", async () => {
-  const larger = pattern(withMachine({ ...VOLUMES, constraints: { cores: 4 } }));
+  const larger = clusterClass(withMachine({ ...VOLUMES, constraints: { cores: 4 } }));
   const orderIn = (steps, group) =>
     steps
       .filter((step) => new RegExp(`^(create|delete) ${group}`).test(step))
@@ -109,7 +109,7 @@ test("machines with volumes go before their successors are made, except in a con
     [3, "dcdcdc"],
     [1, "cd"],
   ]) {
-    const trial = await running(pattern(withMachine(VOLUMES)), topology({}, { controlPlane: { replicas } }));
+    const trial = await running(clusterClass(withMachine(VOLUMES)), topology({}, { controlPlane: { replicas } }));
     await trial.apply(larger);
     const clearsEtcd = new Set();
     const steps = trial.settle(10_000, () => {

@@ -51,7 +51,7 @@ function checkCluster(trial) {
   const { nodes } = trial.kubernetes("c").contents;
   const claims = trial.all(kinds.disruptionBudget)[0]?.spec.claims ?? {};
   for (const [name, { cordoned }] of Object.entries(nodes))
-    assert.ok(!cordoned || name in claims || !trial.shelf(kinds.machine).has(name), "a drain with no claim");
+    assert.ok(!cordoned || name in claims || !trial.table(kinds.machine).has(name), "a drain with no claim");
   const living = trial.machinesOf(CP).filter(({ metadata }) => metadata.finalizers.length > 0);
   // One that was claimed while it was dead took nothing from the others, even if it has come back since.
   for (const name of trial.dead) if (name in claims) trial.claimedDead.add(name);
@@ -75,7 +75,7 @@ function lookWithinBudget(trial, crash) {
   const claims = () => Object.keys(trial.all(kinds.disruptionBudget)[0]?.spec.claims ?? {});
   const isDown = (name) =>
     trial
-      .shelf(kinds.host)
+      .table(kinds.host)
       .get(name)
       ?.status.conditions.some(({ type, status }) => type === "Available" && status !== 1);
   const served = trial.all(kinds.machine).flatMap(({ metadata, status }) => (status.firstReadyAt ? metadata.name : []));
@@ -95,7 +95,7 @@ function harm(trial, { what, amount }) {
   const machine = machines[amount % machines.length];
   if (machine === undefined) return;
   if (what === "delete") machine.metadata.deletingSince ??= new Date(trial.nowMs);
-  const host = trial.shelf(kinds.host).get(machine.metadata.name);
+  const host = trial.table(kinds.host).get(machine.metadata.name);
   if (what === "hold" && host) host.spec.hold = host.spec.hold ? undefined : newHold("a test", "me", undefined, true);
   // No planner can keep a quorum that the failures alone take away.
   const spare =

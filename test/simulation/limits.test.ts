@@ -80,7 +80,7 @@ test("a cluster that was stored with more machines than the limit may stay or sh
 });
 
 test("a cluster that was stored at more than the limit's cost runs and scales, and its variables cannot grow", async () => {
-  const pattern = {
+  const classSpec = {
     ...PLAIN,
     variables: [{ name: "v", schema: NUMBERS }],
     patches: [patchIf("v.all(a, v.exists_one(b, a == b))")],
@@ -88,17 +88,17 @@ test("a cluster that was stored at more than the limit's cost runs and scales, a
   const withNumbers = (replicas: number, count: number) =>
     sized(replicas, { variables: { v: many(count, (at) => at) } });
   const trial = new Trial();
-  assert.match(await trial.tryApply(pattern, withNumbers(1, 350)), /the patch p: .* limited to a cost/);
-  await trial.apply(pattern, withNumbers(1, 3));
+  assert.match(await trial.tryApply(classSpec, withNumbers(1, 350)), /the patch p: .* limited to a cost/);
+  await trial.apply(classSpec, withNumbers(1, 3));
   trial.cluster.spec.variables.v = many(350, (at) => at);
 
-  await trial.apply(pattern, withNumbers(2, 350));
+  await trial.apply(classSpec, withNumbers(2, 350));
   trial.settle();
   assert.deepEqual(
     trial.all(kinds.machine).map(({ spec }) => spec.constraints.cores),
     [2, 2],
   );
-  assert.match(await trial.tryApply(pattern, withNumbers(2, 351)), /limited to a cost/);
+  assert.match(await trial.tryApply(classSpec, withNumbers(2, 351)), /limited to a cost/);
 });
 
 test("a plan whose time runs out fails, and says that it is incomplete", async (context) => {

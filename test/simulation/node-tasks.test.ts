@@ -8,7 +8,7 @@ import { newHold } from "../../libs/model/profile/holds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";
-const pattern = (bootstrap, ofWorkers) => ({
+const classSpec = (bootstrap, ofWorkers) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE, bootstrap },
   workers: {
@@ -25,12 +25,12 @@ const withFlag = (value) => ({ apiServer: { extraArgs: { "event-ttl": value } } 
 
 async function running() {
   const trial = new Trial();
-  await trial.apply(pattern(), SPEC);
+  await trial.apply(classSpec(), SPEC);
   trial.settle();
   assert.equal(trial.verdict(), "MachinesReady", trial.waits());
   return trial;
 }
-const claimsOf = (trial) => Object.keys(trial.shelf(kinds.disruptionBudget).get("c")?.spec.claims ?? {});
+const claimsOf = (trial) => Object.keys(trial.table(kinds.disruptionBudget).get("c")?.spec.claims ?? {});
 const oneAtATime = (trial) => () => assert.ok(claimsOf(trial).length <= 1, claimsOf(trial).join());
 const open = (trial, action) =>
   trial.all(kinds.operation).filter(({ spec, status }) => spec.node.action === action && !status.finishedAt);
@@ -41,7 +41,7 @@ function failWith(trial, action, error) {
 
 test("new settings go to every kind of group in place, one machine at a time", async () => {
   const trial = await running();
-  await trial.apply(pattern(withFlag("2h"), { kubelet: { maxPods: 50 } }));
+  await trial.apply(classSpec(withFlag("2h"), { kubelet: { maxPods: 50 } }));
   const steps = trial.settle(10_000, oneAtATime(trial));
   const count = (step) => steps.filter((other) => other.startsWith(step)).length;
   assert.deepEqual(
@@ -57,7 +57,7 @@ test("new settings go to every kind of group in place, one machine at a time", a
 
 test("settings that were undone on one machine are tried on no other, until they are corrected", async () => {
   const trial = await running();
-  await trial.apply(pattern(withFlag("never")));
+  await trial.apply(classSpec(withFlag("never")));
   const refuse = () => failWith(trial, NodeAction.RECONFIGURE, `${UNDONE}kube-apiserver did not come up`);
   assert.deepEqual(trial.settle(3_600_000, refuse), [`reconfigure ${CP} 1.33.1`]);
   assert.deepEqual([trial.verdict(), claimsOf(trial)], ["ReconfigurationFailed", []]);
@@ -65,7 +65,7 @@ test("settings that were undone on one machine are tried on no other, until they
     trial.waits(),
     /the new settings failed on c-control-plane-\w+, and it was undone, as kube-apiserver did not/,
   );
-  await trial.apply(pattern(withFlag("2h")));
+  await trial.apply(classSpec(withFlag("2h")));
   assert.deepEqual([trial.settle().length, trial.verdict()], [3, "MachinesReady"]);
 });
 
@@ -74,7 +74,7 @@ test("no API server is restarted for new settings while another machine of the c
   const [down] = trial.machinesOf(CP);
   trial.power(down.metadata.name, false);
   trial.settle();
-  await trial.apply(pattern(withFlag("2h")));
+  await trial.apply(classSpec(withFlag("2h")));
   assert.deepEqual(trial.settle(), []);
   trial.power(down.metadata.name, true);
   assert.equal(trial.settle().length, 3);
@@ -125,7 +125,7 @@ test("certificates that have expired are renewed on all machines at once, though
 test("a drain that a budget blocks keeps its cause in sight, stalls once, and ends with the hold", async () => {
   const trial = await running();
   const { name } = trial.machinesOf("web")[0].metadata;
-  const hold = (value) => (trial.shelf(kinds.host).get(name).spec.hold = value);
+  const hold = (value) => (trial.table(kinds.host).get(name).spec.hold = value);
   hold(newHold("firmware", "me", undefined, true));
   const reasons = new Set();
   const events = new Set();
@@ -175,20 +175,20 @@ for (const [bootstrap, more, problem] of [
   [undefined, { adopt: `sha256:${"0".repeat(64)}` }, /adopt: needs a static provider/],
 ]) {
   test(`admission refuses ${JSON.stringify({ ...bootstrap, ...more })}`, async () => {
-    assert.match(await new Trial().tryApply(pattern(bootstrap), { ...SPEC, ...more }), problem);
+    assert.match(await new Trial().tryApply(classSpec(bootstrap), { ...SPEC, ...more }), problem);
   });
 }
 
 test("what a worker says of the cluster is not believed", async () => {
   const trial = await running();
-  const { kubernetes } = trial.shelf(kinds.host).get(trial.machinesOf("web")[0].metadata.name).status;
+  const { kubernetes } = trial.table(kinds.host).get(trial.machinesOf("web")[0].metadata.name).status;
   kubernetes.cluster = ClusterView.fromPartial({ since: new Date(trial.nowMs + 60_000), version: "1.33.1" });
   assert.deepEqual([trial.look(), trial.verdict()], [false, "MachinesReady"]);
 });
 
 test("a node that is Unknown while oakum restarts its API server is not replaced for that", async () => {
   const healthCheck = { unhealthyConditions: { type: "Ready", status: "Unknown", timeout: "20s" } };
-  const checked = (bootstrap) => ({ ...pattern(), controlPlane: { machine: MACHINE, bootstrap, healthCheck } });
+  const checked = (bootstrap) => ({ ...classSpec(), controlPlane: { machine: MACHINE, bootstrap, healthCheck } });
   const trial = new Trial();
   await trial.apply(checked(), SPEC);
   trial.settle();
@@ -200,7 +200,7 @@ test("a node that is Unknown while oakum restarts its API server is not replaced
     const node = status.kubernetes?.cluster?.nodes.find((each) => each.name === name);
     if (node) node.conditions = [{ type: "Ready", status: ConditionStatus.UNKNOWN, since: new Date(trial.nowMs) }];
   }
-  const causeOfClaim = () => trial.shelf(kinds.disruptionBudget).get("c").spec.claims[name].cause;
+  const causeOfClaim = () => trial.table(kinds.disruptionBudget).get("c").spec.claims[name].cause;
   trial.nowMs += 60_000;
   trial.look();
   assert.doesNotMatch(causeOfClaim(), /unhealthy/);

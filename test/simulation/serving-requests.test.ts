@@ -10,12 +10,12 @@ const API_NAME = "192.0.2.100";
 
 async function running(bootstrap = SERVING) {
   const trial = new Trial();
-  const pattern = {
+  const classSpec = {
     provisioner: "kubeadm",
     controlPlane: { machine: MACHINE, bootstrap: { apiServer: { certSans: [API_NAME] } } },
     workers: { deployments: { name: "d", machine: MACHINE, bootstrap } },
   };
-  await trial.apply(pattern, {
+  await trial.apply(classSpec, {
     version: "1.33.1",
     workers: { deployments: [{ name: "web", class: "d", replicas: 2 }] },
   });

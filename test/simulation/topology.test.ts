@@ -8,7 +8,7 @@ import { MACHINE, Trial } from "../support/world.js";
 const CP = "control-plane";
 const MINUTE = 60_000;
 const CHECK = { unhealthyConditions: { type: "Ready", status: "Unknown", timeout: "5m" } };
-const pattern = (more = {}, group = {}, controlPlane = {}) => ({
+const clusterClass = (more = {}, group = {}, controlPlane = {}) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE, ...controlPlane },
   workers: { deployments: { name: "d", machine: MACHINE, ...group }, pools: { name: "p", machine: MACHINE } },
@@ -35,7 +35,7 @@ const VERSIONS = ["1.30.0", "1.31.0", "1.31.2", "1.32.1", "1.33.1", "1.34.1", "1
 
 test("1.30 → 1.34 takes each minor on the control plane, stops workers only at the skew, and calls the hooks in order", async () => {
   const trial = await running(
-    pattern({ versions: VERSIONS }),
+    clusterClass({ versions: VERSIONS }),
     topology("1.30.0", [{}], { controlPlane: { replicas: 1 } }),
   );
   await trial.apply(undefined, topology("1.34.1", [{}], { controlPlane: { replicas: 1 } }));
@@ -69,7 +69,7 @@ for (const [hook, held] of [
   ["AfterClusterUpgrade", "1.34.1 1.34.1"],
 ]) {
   test(`${hook} holds back what it should, and is not asked again before its time`, async () => {
-    const trial = await running(pattern(), topology("1.33.1"));
+    const trial = await running(clusterClass(), topology("1.33.1"));
     trial.reply = (question) => ({ failed: false, message: "no", retryAfterSeconds: question.hook === hook ? 600 : 0 });
     await trial.apply(undefined, topology("1.34.1"));
     trial.settle(5 * MINUTE);
@@ -87,7 +87,7 @@ for (const [hook, held] of [
 
 test("a deferred group still scales, holds up no next change, and stalls the control plane only at the skew", async () => {
   const at = (version, replicas = 1) => topology(version, [{ deferUpgrade: true, replicas }, {}]);
-  const trial = await running(pattern({ versions: VERSIONS }), at("1.30.0"));
+  const trial = await running(clusterClass({ versions: VERSIONS }), at("1.30.0"));
   await trial.apply(undefined, at("1.32.1"));
   trial.settle();
   await trial.apply(undefined, at("1.32.1", 2));
@@ -105,7 +105,7 @@ test("a deferred group still scales, holds up no next change, and stalls the con
 
 test("a pinned group stays within the skew, and a held sequence holds those after it", async () => {
   const groups = [{ version: "1.31.0" }, {}, { holdUpgradeSequence: true }, {}];
-  const trial = await running(pattern(), topology("1.33.1", groups));
+  const trial = await running(clusterClass(), topology("1.33.1", groups));
   await trial.apply(undefined, topology("1.34.1", groups));
   trial.settle();
   assert.deepEqual(["w0", "w1", "w2", "w3"].map(trial.versionsOf), ["1.31.0", "1.34.1", "1.33.1", "1.33.1"]);
@@ -121,7 +121,7 @@ test("a pinned group stays within the skew, and a held sequence holds those afte
 });
 
 test("a change is withdrawn only while no machine has taken it, and a higher patch is taken at any time", async () => {
-  const trial = await running(pattern(), topology("1.33.1"));
+  const trial = await running(clusterClass(), topology("1.33.1"));
   await trial.apply(undefined, topology("1.34.1"));
   while (trial.all(kinds.controlPlane)[0].spec.version !== "1.34.1")
     for (const happen of [...trial.events("c"), () => trial.look()]) happen();
@@ -137,8 +137,11 @@ test("a change is withdrawn only while no machine has taken it, and a higher pat
 
 test("in place, kubeadm runs before the drain, and a group's other changes wait for its upgrade", async () => {
   const inPlace = { strategy: { type: "InPlace" } };
-  const trial = await running(pattern({}, {}, inPlace), topology("1.33.1"));
-  await trial.apply(pattern({}, { machine: { ...MACHINE, constraints: { cores: 8 } } }, inPlace), topology("1.34.1"));
+  const trial = await running(clusterClass({}, {}, inPlace), topology("1.33.1"));
+  await trial.apply(
+    clusterClass({}, { machine: { ...MACHINE, constraints: { cores: 8 } } }, inPlace),
+    topology("1.34.1"),
+  );
   const one = [`upgrade ${CP} 1.34.1`, `drain ${CP}`, `restart ${CP}`, `uncordon ${CP}`];
   assert.deepEqual(trial.settle(), [
     ...one,
@@ -152,7 +155,7 @@ test("in place, kubeadm runs before the drain, and a group's other changes wait 
 });
 
 test("a group is still spread over the zones after an upgrade has replaced it", async () => {
-  const trial = await running(pattern(), topology("1.33.1", [{ replicas: 3 }]));
+  const trial = await running(clusterClass(), topology("1.33.1", [{ replicas: 3 }]));
   await trial.apply(undefined, topology("1.34.1", [{ replicas: 3 }]));
   trial.settle();
   for (const group of [CP, "w0"]) {
@@ -162,7 +165,7 @@ test("a group is still spread over the zones after an upgrade has replaced it", 
 });
 
 test("paused and holdUpgrade stop work and say so, and paused outlasts an apply that leaves it out", async () => {
-  const trial = await running(pattern(), topology("1.33.1"));
+  const trial = await running(clusterClass(), topology("1.33.1"));
   await trial.apply(undefined, topology("1.33.1", [{ replicas: 2 }], { paused: true }));
   await trial.apply(undefined, topology("1.33.1", [{ replicas: 3 }]));
   assert.deepEqual([trial.settle(), trial.verdict()], [[], "Paused"]);
@@ -171,7 +174,7 @@ test("paused and holdUpgrade stop work and say so, and paused outlasts an apply 
 });
 
 test("a dead control-plane machine loses its member before another is added, and never at the cost of the quorum", async () => {
-  const trial = await running(pattern({}, {}, { healthCheck: CHECK }), topology("1.33.1", [{ replicas: 3 }]));
+  const trial = await running(clusterClass({}, {}, { healthCheck: CHECK }), topology("1.33.1", [{ replicas: 3 }]));
   trial.power(nameIn(trial, CP), false);
   assert.deepEqual(trial.settle(4 * MINUTE), []);
   assert.deepEqual(trial.settle(2 * MINUTE), [
@@ -188,7 +191,7 @@ test("a dead control-plane machine loses its member before another is added, and
 });
 
 test("with one of three dead, deleting a healthy one waits, and nothing is upgraded", async () => {
-  const trial = await running(pattern(), topology("1.33.1"));
+  const trial = await running(clusterClass(), topology("1.33.1"));
   trial.power(nameIn(trial, CP), false);
   trial.settle();
   trial.machinesOf(CP)[1].metadata.deletingSince = new Date(trial.nowMs);
@@ -198,7 +201,7 @@ test("with one of three dead, deleting a healthy one waits, and nothing is upgra
 });
 
 test("a control-plane machine that is deleted while the control plane grows holds nothing up", async () => {
-  const trial = await running(pattern(), topology("1.33.1"));
+  const trial = await running(clusterClass(), topology("1.33.1"));
   const [deleted] = trial.machinesOf(CP);
   deleted.metadata.deletingSince = new Date(trial.nowMs);
   await trial.apply(undefined, topology("1.33.1", [{}], { controlPlane: { replicas: 5 } }));
@@ -208,7 +211,7 @@ test("a control-plane machine that is deleted while the control plane grows hold
 
 test("hosts that fell silent with most others get time to follow them back", async () => {
   const healthCheck = { unhealthyConditions: { type: "Connected", status: "False", timeout: "1m" } };
-  const trial = await running(pattern({}, { healthCheck }), topology("1.33.1", [{ replicas: 5 }]));
+  const trial = await running(clusterClass({}, { healthCheck }), topology("1.33.1", [{ replicas: 5 }]));
   const [last, ...others] = trial.machinesOf("w0").map(({ metadata }) => metadata.name);
   for (const name of [last, ...others]) trial.power(name, false);
   assert.deepEqual(trial.settle(10 * MINUTE), []);
@@ -219,7 +222,7 @@ test("hosts that fell silent with most others get time to follow them back", asy
 });
 
 test("a member that a failed join left behind is removed by its peer URL, so that the next can join", async () => {
-  const trial = await running(pattern(), topology("1.33.1"));
+  const trial = await running(clusterClass(), topology("1.33.1"));
   const stray = NodeOperation.fromPartial({ action: NodeAction.ADD_MEMBER, peerUrl: "https://192.0.2.9:2380" });
   trial.kubernetes("c").run(stray, { name: nameIn(trial, CP) }, "", trial.nowMs);
   trial.settle();
@@ -233,7 +236,7 @@ test("a member that a failed join left behind is removed by its peer URL, so tha
 
 test("silence during the first start never leads to a second one", async () => {
   const trial = new Trial();
-  await trial.apply(pattern(), topology("1.33.1"));
+  await trial.apply(clusterClass(), topology("1.33.1"));
   while (!trial.steps.includes(`init ${CP} 1.33.1`))
     for (const happen of [...trial.events("c"), () => trial.look()]) happen();
   const [init] = trial.all(kinds.operation).filter(({ spec }) => spec.node.action === NodeAction.INIT);
@@ -249,21 +252,21 @@ test("the brake, a report-only check and the retry limit each keep a dead worker
     [{ reportOnly: true }, 1, /only reports/],
   ]) {
     const trial = await running(
-      pattern({}, { healthCheck: { ...CHECK, ...more } }),
+      clusterClass({}, { healthCheck: { ...CHECK, ...more } }),
       topology("1.33.1", [{ replicas: 3 }]),
     );
     for (let at = 0; at < dead; at++) trial.power(nameIn(trial, "w0", at), false);
     assert.deepEqual(trial.settle(60 * MINUTE), []);
     assert.match(trial.waits(), reason);
   }
-  const trial = await running(pattern({}, { healthCheck: { ...CHECK, maxRetries: 1 } }), topology("1.33.1"));
+  const trial = await running(clusterClass({}, { healthCheck: { ...CHECK, maxRetries: 1 } }), topology("1.33.1"));
   const replaced = () => trial.power(nameIn(trial, "w0"), false) ?? trial.settle(6 * MINUTE).includes("delete w0");
   assert.deepEqual([replaced(), replaced(), replaced()], [true, true, false]);
   assert.match(trial.waits(), /RetriesUsed/);
 });
 
 test("the simulated cluster refuses a second init, skew, and a lost quorum", async () => {
-  const trial = await running(pattern(), topology("1.30.0"));
+  const trial = await running(clusterClass(), topology("1.30.0"));
   const cluster = trial.kubernetes("c");
   const run = (action, fields, runner) => () =>
     cluster.run(
@@ -286,8 +289,8 @@ test("the simulated cluster refuses a second init, skew, and a lost quorum", asy
 });
 
 test("a cluster is never Ready for an edit before its machines have followed it", async () => {
-  const trial = await running(pattern(), topology("1.33.1", [{}], { controlPlane: { replicas: 1 } }));
-  const larger = pattern({}, { machine: { ...MACHINE, constraints: { cores: 8 } } });
+  const trial = await running(clusterClass(), topology("1.33.1", [{}], { controlPlane: { replicas: 1 } }));
+  const larger = clusterClass({}, { machine: { ...MACHINE, constraints: { cores: 8 } } });
   for (const [classSpec, version] of [
     [larger, "1.33.1"],
     [undefined, "1.33.4"],
@@ -300,7 +303,7 @@ test("a cluster is never Ready for an edit before its machines have followed it"
 });
 
 test("a host that enrols before its provider's answer is stored does not join, as it has no address yet", async () => {
-  const trial = await running(pattern(), topology("1.30.0", [], { controlPlane: { replicas: 1 } }));
+  const trial = await running(clusterClass(), topology("1.30.0", [], { controlPlane: { replicas: 1 } }));
   await trial.apply(undefined, topology("1.30.0", []));
   const newcomer = () => trial.machinesOf(CP)[1];
   while (!newcomer()) trial.look();
@@ -316,7 +319,7 @@ test("a host that enrols before its provider's answer is stored does not join, a
 
 test("a machine that has not joined when its group moves on joins first, and is then upgraded in place", async () => {
   const inPlace = (version, replicas) => topology(version, [{ replicas, strategy: { type: "InPlace" } }]);
-  const trial = await running(pattern(), inPlace("1.30.1", 1));
+  const trial = await running(clusterClass(), inPlace("1.30.1", 1));
   await trial.apply(undefined, inPlace("1.30.1", 2));
   while (trial.machinesOf("w0").length < 2) trial.look();
   trial.machinesOf("w0")[1].spec.versions.kubelet = "1.30.0";
@@ -325,7 +328,7 @@ test("a machine that has not joined when its group moves on joins first, and is 
 });
 
 test("a Node whose deletion fails after its machine has gone is still deleted", async () => {
-  const trial = await running(pattern(), topology("1.30.0"));
+  const trial = await running(clusterClass(), topology("1.30.0"));
   const name = nameIn(trial, "w0");
   const kubernetes = trial.kubernetes("c");
   const run = kubernetes.run.bind(kubernetes);
@@ -345,7 +348,7 @@ test("a Node whose deletion fails after its machine has gone is still deleted", 
 });
 
 test("a leaving machine that comes back and finishes its join has its Node deleted once more", async () => {
-  const trial = await running(pattern(), topology("1.30.0", [{ replicas: 0 }]));
+  const trial = await running(clusterClass(), topology("1.30.0", [{ replicas: 0 }]));
   const find = (action) => trial.all(kinds.operation).find(({ spec }) => spec.node.action === action);
   const othersAct = () => trial.events("c").map((happen) => happen());
   await trial.apply(undefined, topology("1.30.0", [{ replicas: 1 }]));
@@ -367,7 +370,7 @@ for (const [change, next] of [
   ["the removal of a group", topology("1.33.1", [{ replicas: 3 }])],
 ]) {
   test(`during ${change}, no more machines count as ready than are wanted`, async () => {
-    const trial = await running(pattern(), topology("1.33.1", [{ replicas: 3 }, { replicas: 1 }]));
+    const trial = await running(clusterClass(), topology("1.33.1", [{ replicas: 3 }, { replicas: 1 }]));
     await trial.apply(undefined, next);
     let sawExtraMachine = false;
     trial.settle(10_000, () => {

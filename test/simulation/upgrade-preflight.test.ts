@@ -8,7 +8,7 @@ import { checkFit } from "../../services/topology/nodes/draft-adoption.js";
 import { MACHINE, Trial } from "../support/world.js";
 
 const CP = "control-plane";
-const pattern = (more = {}, group = {}) => ({
+const clusterClass = (more = {}, group = {}) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE },
   workers: {
@@ -34,7 +34,7 @@ class Fleet extends Trial {
   snapshotOf(name) {
     const state = super.snapshotOf(name);
     const told = (host) => {
-      const facts = HostFacts.fromPartial(this.factsOf(this.shelf(kinds.machine).get(host.metadata.name)));
+      const facts = HostFacts.fromPartial(this.factsOf(this.table(kinds.machine).get(host.metadata.name)));
       return { ...host, status: { ...host.status, facts } };
     };
     return { ...state, hosts: state.hosts.map(told) };
@@ -62,7 +62,7 @@ class Fleet extends Trial {
 
 const inGroup = (group, facts) => (machine) => (machine?.metadata.labels["oakum/group"] === group ? facts : {});
 
-async function running(version, classSpec = pattern(), factsOf = () => ({})) {
+async function running(version, classSpec = clusterClass(), factsOf = () => ({})) {
   const fleet = Object.assign(new Fleet(), { factsOf });
   await fleet.change(classSpec, cluster(version));
   fleet.assertOn(version);
@@ -70,7 +70,7 @@ async function running(version, classSpec = pattern(), factsOf = () => ({})) {
 }
 
 test("workers on cgroup v1 stop an upgrade over 1.34 to 1.35 before its first step, until they have v2", async () => {
-  const fleet = await running("1.33.4", pattern({ versions: ["1.33.4", "1.34.3", "1.35.2"] }));
+  const fleet = await running("1.33.4", clusterClass({ versions: ["1.33.4", "1.34.3", "1.35.2"] }));
   fleet.factsOf = inGroup("jobs", { cgroupVersion: 1 });
   assert.deepEqual(await fleet.change(undefined, cluster("1.35.2")), []);
   assert.equal(fleet.verdict(), "UnsupportedNodes");
@@ -97,7 +97,7 @@ test("Debian 12's containerd goes to 1.34, and stops the upgrade to 1.35 until i
 });
 
 test("where the runtime is unmanaged, the remedy is the administrator's", async () => {
-  const fleet = await running("1.34.3", pattern({ infrastructure: { unmanaged: ["containerRuntime"] } }));
+  const fleet = await running("1.34.3", clusterClass({ infrastructure: { unmanaged: ["containerRuntime"] } }));
   fleet.setRuntime(CP, "containerd://1.6.20");
   await fleet.change(undefined, cluster("1.35.2"));
   assert.match(fleet.waitOf("UnsupportedNodes").release, /^upgrade containerd yourself/);
@@ -113,10 +113,10 @@ test("unsafeSkipVersionChecks lets it through, and a patch of the minor that run
 
 test("the change of machines that mends them does not wait for the upgrade, but kubeadm's settings do", async () => {
   const factsOf = (machine) => inGroup("web", { cgroupVersion: machine?.spec.os === "debian-13" ? 2 : 1 })(machine);
-  const fleet = await running("1.34.3", pattern(), factsOf);
+  const fleet = await running("1.34.3", clusterClass(), factsOf);
   const web = { machine: { ...MACHINE, os: "debian-13" }, bootstrap: { kubelet: { maxPods: 50 } } };
   const seen = new Set();
-  await fleet.change(pattern({}, web), cluster("1.35.2"), () => {
+  await fleet.change(clusterClass({}, web), cluster("1.35.2"), () => {
     for (const { spec } of fleet.machinesOf("web"))
       if (spec.os === "debian-13") seen.add(`${spec.versions.kubelet} ${spec.bootstrap?.kubelet?.maxPods}`);
   });
@@ -125,7 +125,7 @@ test("the change of machines that mends them does not wait for the upgrade, but 
 });
 
 test("a deferred group on cgroup v1 holds up nothing else, and is stopped when its turn comes", async () => {
-  const fleet = await running("1.34.3", pattern(), inGroup("jobs", { cgroupVersion: 1 }));
+  const fleet = await running("1.34.3", clusterClass(), inGroup("jobs", { cgroupVersion: 1 }));
   await fleet.change(undefined, cluster("1.35.2", { deferUpgrade: true }));
   fleet.assertOn("1.35.2", [CP, "web"]);
   assert.deepEqual(await fleet.change(undefined, cluster("1.35.2")), []);
@@ -143,7 +143,7 @@ function failingChecks(fleet, fails) {
 }
 
 test("a worker with another package manager checks its own repository before the control plane moves", async () => {
-  const fleet = await running("1.33.4", pattern(), inGroup("jobs", { osFamily: "rhel" }));
+  const fleet = await running("1.33.4", clusterClass(), inGroup("jobs", { osFamily: "rhel" }));
   const refuse = failingChecks(fleet, ({ host }) => fleet.namesOf("jobs").includes(host));
   assert.deepEqual(await fleet.change(undefined, cluster("1.34.3"), refuse), []);
   assert.match(fleet.waits(), /OperationFailed: .*c-jobs-.*: its key expired/);
@@ -157,7 +157,7 @@ test("a kubeadm that is missing on a worker's way is found before the worker is 
   for (const version of ["1.33.4", "1.34.3"]) await fleet.change(undefined, cluster(version, { deferUpgrade: true }));
   const refuse = failingChecks(fleet, ({ node }) => node.version === "1.33.4");
   assert.deepEqual(await fleet.change(undefined, cluster("1.34.3"), refuse), []);
-  assert.deepEqual(fleet.shelf(kinds.disruptionBudget).get("c").spec.claims, {});
+  assert.deepEqual(fleet.table(kinds.disruptionBudget).get("c").spec.claims, {});
   assert.equal(fleet.verdict(), "OperationFailed");
   assert.match(fleet.waitOf("OperationFailed").release, /^publish the packages of 1.33.4, or list another/);
   fleet.settle();
@@ -166,13 +166,13 @@ test("a kubeadm that is missing on a worker's way is found before the worker is 
 
 test("a new cluster waits on hosts where its kubelet cannot start, unless the class lets it start there", async () => {
   const fleet = Object.assign(new Fleet(), { factsOf: () => ({ cgroupVersion: 1 }) });
-  const steps = await fleet.change(pattern(), cluster("1.35.2"));
+  const steps = await fleet.change(clusterClass(), cluster("1.35.2"));
   assert.ok(!steps.some((step) => /^(init|join)/.test(step)), steps.join());
   assert.equal(fleet.verdict(), "UnsupportedNodes");
   assert.match(fleet.waits(), /c-control-plane-\w+ cannot join: Kubernetes 1.35.2 needs cgroup v2/);
 
   const controlPlane = { machine: MACHINE, bootstrap: { kubelet: { failCgroupV1: false } } };
-  await running("1.35.2", pattern({ controlPlane }), inGroup(CP, { cgroupVersion: 1 }));
+  await running("1.35.2", clusterClass({ controlPlane }), inGroup(CP, { cgroupVersion: 1 }));
 });
 
 test("no upgrade goes past the newest supported minor, but a cluster that is there or below the oldest goes on", async () => {
@@ -193,7 +193,7 @@ test("admission warns of an unsupported minor when it is chosen, and not on late
   const fleet = await running("1.28.3");
   async function warningsOf(version) {
     const resource = { ...fleet.cluster, spec: { ...fleet.cluster.spec, version } };
-    const stored = { get: async (kind, _, name) => fleet.shelf(kind).get(name), all: async (kind) => fleet.all(kind) };
+    const stored = { get: async (kind, _, name) => fleet.table(kind).get(name), all: async (kind) => fleet.all(kind) };
     return (await admit([{ kind: kinds.cluster, resource }], stored)).warnings;
   }
   assert.deepEqual(await warningsOf("1.28.3"), []);
@@ -216,7 +216,7 @@ test("no manifest is drafted for a cluster with a node that runs CRI-O", () => {
 
 test("nor is such a cluster taken over by a Cluster that was written by hand", async () => {
   const fleet = new Fleet();
-  await fleet.apply(pattern(), cluster("1.33.4"));
+  await fleet.apply(clusterClass(), cluster("1.33.4"));
   const caHash = `sha256:${"0".repeat(64)}`;
   fleet.cluster.spec.adopt = caHash;
   const status = {

@@ -6,7 +6,7 @@ import { NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { MACHINE, Trial } from "../support/world.js";
 
-const pattern = (versions = []) => ({
+const classSpec = (versions = []) => ({
   provisioner: "kubeadm",
   versions,
   controlPlane: { machine: MACHINE },
@@ -22,7 +22,7 @@ const cluster = (version, pool = {}, replicas = 1) => ({
 async function poolSteps(trial, versions, ...specs) {
   let steps = [];
   for (const spec of specs) {
-    await trial.apply(pattern(versions), spec);
+    await trial.apply(classSpec(versions), spec);
     steps = trial.settle();
   }
   assert.deepEqual([trial.verdict(), trial.refusals], ["MachinesReady", []], trial.waits());
@@ -61,12 +61,12 @@ for (const replicas of [1, 3]) {
   test(`when ${replicas} are replaced, a new kubeadm upgrades the objects before an old machine goes`, async () => {
     const trial = new Trial();
     await poolSteps(trial, [], cluster("1.33.4", {}, replicas));
-    await trial.apply(pattern(), cluster("1.34.3", {}, replicas));
+    await trial.apply(classSpec(), cluster("1.34.3", {}, replicas));
     const seen = new Set();
     trial.settle(10_000, () => {
       for (const { spec, status } of trial.all(kinds.operation)) {
         if (!status.finishedAt) continue;
-        const kubeadm = trial.shelf(kinds.machine).get(spec.host)?.spec.versions.kubeadm;
+        const kubeadm = trial.table(kinds.machine).get(spec.host)?.spec.versions.kubeadm;
         if (spec.node.action === NodeAction.UPGRADE_OBJECTS) seen.add(`objects by ${kubeadm}`);
         if (spec.node.action === NodeAction.REFRESH_ADDONS) seen.add(`add-ons by ${kubeadm}`);
       }

@@ -35,12 +35,12 @@ export class Trial extends World {
     );
     if (manifest instanceof Error) return manifest.message;
     const { entries, problems } = await admit(manifest.entries, {
-      get: async (kind, _, name) => this.shelf(kind).get(name),
+      get: async (kind, _, name) => this.table(kind).get(name),
       all: async (kind) => this.all(kind),
     });
     if (problems.length > 0) return problems.map(({ path, message }) => `${path}: ${message}`).join("\n");
     for (const { kind, resource: given } of entries) {
-      const before = this.shelf(kind).get(given.metadata.name);
+      const before = this.table(kind).get(given.metadata.name);
       const { resource: stored } = before ? update(kind, before, { spec: given.spec }) : create(kind, given);
       this.put(kind, stored);
       const metadata = { ...stored.metadata, name: classRevisionName("k", stored.metadata.generation) };
@@ -54,7 +54,7 @@ export class Trial extends World {
   }
 
   get cluster() {
-    return this.shelf(kinds.cluster).get("c");
+    return this.table(kinds.cluster).get("c");
   }
 
   machinesOf = (group) => this.all(kinds.machine).filter(({ metadata }) => metadata.labels["oakum/group"] === group);

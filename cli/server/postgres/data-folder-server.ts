@@ -9,7 +9,7 @@ import { findKeptPrograms, keepPrograms } from "./kept-programs.js";
 import { findInstalledPostgres, findPostgres, majorOf, type PostgresPrograms } from "./programs.js";
 import { type EmbeddedPostgres, majorOfData, startEmbeddedPostgres } from "./server.js";
 
-type Say = (news: string) => void;
+type Say = (message: string) => void;
 /** `next` is filled during a move to a newer Postgres, and is renamed to `moved` once it is whole. */
 type Folders = Readonly<{ current: string; next: string; moved: string; programs: string }>;
 

@@ -78,7 +78,10 @@ export async function findInstalledPostgres(major: string | undefined): Promise<
 }
 
 /** Finds Postgres, of the given major version if the data already has one, and fetches Debian's if there is none. */
-export async function findPostgres(major: string | undefined, say: (news: string) => void): Promise<PostgresPrograms> {
+export async function findPostgres(
+  major: string | undefined,
+  say: (message: string) => void,
+): Promise<PostgresPrograms> {
   const installed = await findInstalledPostgres(major);
   if (installed) return installed;
 

@@ -118,7 +118,7 @@ export async function majorOfData(folder: string): Promise<string | undefined> {
 /** Runs a private Postgres in `folder`, with no TCP port, and starts it again if it dies. The caller locks the folder. */
 export async function startEmbeddedPostgres(
   folder: string,
-  say: (news: string) => void,
+  say: (message: string) => void,
   chosen?: PostgresPrograms,
 ): Promise<EmbeddedPostgres> {
   await mkdir(folder, { recursive: true, mode: 0o700 });

@@ -62,7 +62,7 @@ export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: 
     return [];
   }
 
-  let pattern = clusterClass.spec;
+  let classSpec = clusterClass.spec;
   let named = `ClusterClass ${spec.class}`;
   if (world.hasServer && spec.classRevision !== LATEST && Number(spec.classRevision) !== newest) {
     const revision = await world.find(
@@ -74,16 +74,16 @@ export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: 
       field.at("classRevision").report(`${named} has no revision ${spec.classRevision}; its newest is ${newest}`);
       return [];
     }
-    pattern = revision.spec;
+    classSpec = revision.spec;
     named = `the cluster is on revision ${spec.classRevision} of ${named} (set classRevision to move it), which`;
   }
-  await loadEnginesFor(pattern);
-  const blueprint = new Blueprint(cluster, pattern);
+  await loadEnginesFor(classSpec);
+  const blueprint = new Blueprint(cluster, classSpec);
   if (!(await checkCost(blueprint, running, field, world))) return [];
   const warnings = await checkMerged(
     blueprint,
     running,
-    { name: named, isOld: pattern !== clusterClass.spec },
+    { name: named, isOld: classSpec !== clusterClass.spec },
     field,
     world,
   );

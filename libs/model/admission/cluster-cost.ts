@@ -24,7 +24,7 @@ const LEVELS_ABOVE_GROUP = 3;
 
 /** Does what admission and the controller will do, and stops at the limit. */
 function renderWithinLimit(blueprint: Blueprint): Rendering {
-  const { cluster, pattern } = blueprint;
+  const { cluster, classSpec } = blueprint;
   const rendering: Rendering = { infrastructure: InfrastructureSpec.create(), sections: new Map(), excess: undefined };
   let path: (string | number)[] = ["variables"];
   let patch: string | undefined;
@@ -33,7 +33,7 @@ function renderWithinLimit(blueprint: Blueprint): Rendering {
     path = group?.path ?? ["class"];
     patch = undefined;
     chargeData([group?.groupClass, cluster.metadata]);
-    charge(pattern.patches.length);
+    charge(classSpec.patches.length);
     try {
       const { version, replicas = 1 } = group?.topology ?? {};
       if (group) rendering.sections.set(group, blueprint.sectionOf(group, version || cluster.spec.version, replicas));
@@ -47,7 +47,7 @@ function renderWithinLimit(blueprint: Blueprint): Rendering {
   }
 
   const fits = fitsCost(MAX_COST_STEPS, () => {
-    for (const { name, schema } of pattern.variables) {
+    for (const { name, schema } of classSpec.variables) {
       if (schema && Object.hasOwn(cluster.spec.variables, name))
         engines().conform(schema, cluster.spec.variables[name]);
     }
@@ -56,7 +56,7 @@ function renderWithinLimit(blueprint: Blueprint): Rendering {
   return fits ? rendering : { ...rendering, excess: { path, patch } };
 }
 
-async function storedPatternOf({ cluster }: RunningCluster, world: World): Promise<ClusterClassSpec | undefined> {
+async function storedClassSpecOf({ cluster }: RunningCluster, world: World): Promise<ClusterClassSpec | undefined> {
   const { project } = cluster.metadata;
   const newest = (await world.stored(kinds.clusterClass, project, cluster.spec.class))?.metadata.generation ?? 0;
   const name = classRevisionName(cluster.spec.class, wantedRevision(cluster, newest));
@@ -65,15 +65,15 @@ async function storedPatternOf({ cluster }: RunningCluster, world: World): Promi
 
 /** A cluster that was stored before there was a limit can be scaled, upgraded and paused, as long as its cost stays. */
 async function wasAsCostly(blueprint: Blueprint, running: RunningCluster | undefined, world: World): Promise<boolean> {
-  const pattern = running && (await storedPatternOf(running, world));
-  if (running === undefined || pattern === undefined) return false;
-  const inputsOf = ({ cluster, pattern: { variables, patches }, groups }: Blueprint): unknown => [
+  const classSpec = running && (await storedClassSpecOf(running, world));
+  if (running === undefined || classSpec === undefined) return false;
+  const inputsOf = ({ cluster, classSpec: { variables, patches }, groups }: Blueprint): unknown => [
     variables,
     patches,
     cluster.spec.variables,
     groups.map(({ topology }) => [topology.class, topology.variables]),
   ];
-  const before = new Blueprint(running.cluster, pattern);
+  const before = new Blueprint(running.cluster, classSpec);
   return deepEqual(inputsOf(before), inputsOf(blueprint)) && renderWithinLimit(before).excess !== undefined;
 }
 

@@ -23,7 +23,7 @@ import type { World } from "./world.js";
 
 /** Leaves out the defaults, so that a cluster goes on following those of its class. */
 function checkValues(
-  { pattern: { variables } }: Blueprint,
+  { classSpec: { variables } }: Blueprint,
   values: Readonly<Record<string, unknown>>,
   field: Field,
 ): void {
@@ -41,10 +41,10 @@ function checkValues(
 }
 
 function checkGroup(blueprint: Blueprint, group: WantedGroup, className: string, field: Field): void {
-  const { pattern, cluster } = blueprint;
+  const { classSpec, cluster } = blueprint;
   const { list, topology, groupClass } = group;
   if (groupClass === undefined && list !== "controlPlane") {
-    const offered = (pattern.workers?.[list] ?? []).map(({ name }) => name);
+    const offered = (classSpec.workers?.[list] ?? []).map(({ name }) => name);
     field
       .at("class")
       .report(
@@ -58,7 +58,7 @@ function checkGroup(blueprint: Blueprint, group: WantedGroup, className: string,
   if (list === "controlPlane" && strategy.maxSurge === "0" && (topology.replicas ?? 1) < 3) {
     field.at("replicas").report("must be at least 3 with maxSurge 0, which removes a machine before it adds one");
   }
-  if (pattern.controlPlane === undefined) {
+  if (classSpec.controlPlane === undefined) {
     for (const name of ["version", "deferUpgrade", "holdUpgradeSequence"] as const)
       if (topology[name]) field.at(name).report(ONLY_KUBERNETES);
     if (topology.drainRules.length > 0) field.at("drainRules").report(ONLY_KUBERNETES);
@@ -66,24 +66,24 @@ function checkGroup(blueprint: Blueprint, group: WantedGroup, className: string,
     const { version } = cluster.spec;
     const fits = isWithinSkew(topology.version, version) && compareVersions(topology.version, version) <= 0;
     const problem = fits
-      ? unlisted(topology.version, pattern.versions)
+      ? unlisted(topology.version, classSpec.versions)
       : `must be at most the cluster's ${version}, and at most ${skewUnder(version)} minors below it`;
     if (problem) field.at("version").report(problem);
   }
 }
 
 function checkAgainstClass(blueprint: Blueprint, className: string, field: Field): void {
-  const { pattern, cluster } = blueprint;
+  const { classSpec, cluster } = blueprint;
   const { spec } = cluster;
-  if (pattern.controlPlane === undefined) {
+  if (classSpec.controlPlane === undefined) {
     for (const name of ["version", "controlPlane", "endpoint", "network", "holdUpgrade", "backup", "adopt"] as const)
       if (spec[name]) field.at(name).report(ONLY_KUBERNETES);
   } else {
-    const problem = spec.version === "" ? "is required, such as 1.34.3" : unlisted(spec.version, pattern.versions);
+    const problem = spec.version === "" ? "is required, such as 1.34.3" : unlisted(spec.version, classSpec.versions);
     if (problem) field.at("version").report(problem);
   }
   checkValues(blueprint, spec.variables, field.at("variables"));
-  for (const { name, required, schema } of pattern.variables) {
+  for (const { name, required, schema } of classSpec.variables) {
     if (required && !Object.hasOwn(spec.variables, name) && schema?.default === undefined)
       field.at("variables", name).report("is required by the class");
   }
@@ -174,11 +174,11 @@ export async function checkMerged(
 
   checkNetwork(infrastructure, field);
   const fromClass = field.at("class").quoting("as it comes out of the class, ").at("infrastructure");
-  checkNodeSoftware(infrastructure, fromClass, blueprint.pattern.infrastructure);
+  checkNodeSoftware(infrastructure, fromClass, blueprint.classSpec.infrastructure);
   await checkIngresses(blueprint, infrastructure.provider, field.at("ingresses"), world);
   if (
-    infrastructure.provider !== blueprint.pattern.infrastructure?.provider &&
-    blueprint.pattern.patches.some(({ target }) => target?.infrastructure)
+    infrastructure.provider !== blueprint.classSpec.infrastructure?.provider &&
+    blueprint.classSpec.patches.some(({ target }) => target?.infrastructure)
   ) {
     field.at("class").refersTo(kinds.provider, infrastructure.provider);
   }

@@ -60,7 +60,7 @@ export function checkVersionChange(
   }
 
   // A group that is deferred or pinned, before this edit or after it, holds up nothing.
-  const excused = [blueprint, new Blueprint(before, blueprint.pattern)].flatMap((each) =>
+  const excused = [blueprint, new Blueprint(before, blueprint.classSpec)].flatMap((each) =>
     each.groups.filter(({ deferred, topology }) => deferred || topology.version),
   );
   const following = [...groups].filter(
@@ -70,7 +70,7 @@ export function checkVersionChange(
   const objection = objectionTo({
     from: before.spec.version,
     to: spec.version,
-    listed: blueprint.pattern.versions,
+    listed: blueprint.classSpec.versions,
     controlPlane: controlPlane && {
       specVersion: controlPlane.spec.version,
       statusVersion: controlPlane.status.version || undefined,

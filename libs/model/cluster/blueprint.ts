@@ -74,25 +74,25 @@ export function chooseHealthCheck(
 /** A cluster laid over its class. The engines must have been loaded for that class. */
 export class Blueprint {
   readonly cluster: Whole<Cluster>;
-  readonly pattern: ClusterClassSpec;
+  readonly classSpec: ClusterClassSpec;
   /** The control plane first, then the workers in the cluster's order. */
   readonly groups: readonly WantedGroup[];
 
-  constructor(cluster: Whole<Cluster>, pattern: ClusterClassSpec) {
+  constructor(cluster: Whole<Cluster>, classSpec: ClusterClassSpec) {
     this.cluster = cluster;
-    this.pattern = pattern;
+    this.classSpec = classSpec;
     const { controlPlane = GroupTopology.create(), workers } = cluster.spec;
     const first = {
       list: "controlPlane",
       name: CONTROL_PLANE,
       topology: controlPlane,
-      groupClass: pattern.controlPlane,
+      groupClass: classSpec.controlPlane,
       deferred: false,
     } as const;
     const others = (["deployments", "pools"] as const).flatMap((list) => {
       const deferred = deferrals(workers?.[list] ?? []);
       return (workers?.[list] ?? []).map((topology, at) => {
-        const groupClass = pattern.workers?.[list].find(({ name }) => name === topology.class);
+        const groupClass = classSpec.workers?.[list].find(({ name }) => name === topology.class);
         return {
           list,
           name: topology.name,
@@ -103,7 +103,7 @@ export class Blueprint {
         };
       });
     });
-    this.groups = [...(pattern.controlPlane ? [{ ...first, path: ["controlPlane"] }] : []), ...others];
+    this.groups = [...(classSpec.controlPlane ? [{ ...first, path: ["controlPlane"] }] : []), ...others];
   }
 
   /** A static provider's hosts cannot be thrown away, which changes two defaults. */
@@ -137,17 +137,17 @@ export class Blueprint {
 
   /** Throws if a patch fails. */
   infrastructure(): InfrastructureSpec {
-    const { pattern, cluster } = this;
-    const patches = pattern.patches.filter(({ target }) => target?.infrastructure);
+    const { classSpec, cluster } = this;
+    const patches = classSpec.patches.filter(({ target }) => target?.infrastructure);
     const section = patchSection(
       "oakum.provisioner.v1.InfrastructureSpec",
-      pattern.infrastructure ?? InfrastructureSpec.create(),
+      classSpec.infrastructure ?? InfrastructureSpec.create(),
       patches,
       this.#scope(),
     );
     const spec = InfrastructureSpec.fromPartial({ ...section, ingresses: cluster.spec.ingresses });
-    spec.provider ||= groupClassesOf(pattern)[0]?.machine?.provider ?? "";
-    if (pattern.controlPlane === undefined) return spec;
+    spec.provider ||= groupClassesOf(classSpec)[0]?.machine?.provider ?? "";
+    if (classSpec.controlPlane === undefined) return spec;
 
     const own = cluster.spec.network ?? ClusterNetwork.create();
     const inherited = spec.network ?? ClusterNetwork.create();
@@ -200,7 +200,7 @@ export class Blueprint {
       metadata: { labels, annotations },
     };
     const scope = this.#scope(topology.variables, { [BUILTIN_OF_LIST[list]]: builtin });
-    const patches = this.pattern.patches.filter(({ target }) => aims(target));
+    const patches = this.classSpec.patches.filter(({ target }) => aims(target));
     return GroupClass.fromPartial(patchSection("oakum.topology.v1.GroupClass", groupClass, patches, scope));
   }
 
@@ -217,13 +217,13 @@ export class Blueprint {
       profiles: [...profiles].sort(),
       distributionGroup: `${this.cluster.metadata.name}/${group.name}`,
       zones: [...(zones.length > 0 ? zones : infrastructure.zones)].sort(),
-      roles: group.list === "controlPlane" ? roles : this.pattern.controlPlane ? [WORKER] : [],
+      roles: group.list === "controlPlane" ? roles : this.classSpec.controlPlane ? [WORKER] : [],
     });
   }
 
   #scope(overrides: Readonly<Record<string, unknown>> = {}, groupBuiltins: object = {}): Scope {
     const { metadata, spec } = this.cluster;
-    const declared = this.pattern.variables;
+    const declared = this.classSpec.variables;
     const values = declared.flatMap(({ name, schema }) => {
       const value = [entryOf(overrides, name), entryOf(spec.variables, name), schema?.default].find(
         (given) => given !== undefined,

@@ -9,8 +9,8 @@ export function hasEnginesFor({ variables, patches }: ClusterClassSpec): boolean
 }
 
 /** The libraries behind variables and patches take a third of a second to load, which most commands need not spend. */
-export async function loadEnginesFor(pattern: ClusterClassSpec): Promise<void> {
-  if (hasEnginesFor(pattern)) return;
+export async function loadEnginesFor(classSpec: ClusterClassSpec): Promise<void> {
+  if (hasEnginesFor(classSpec)) return;
   loaded ??= { ...(await import("./schemas.js")), ...(await import("./expressions.js")) };
 }
 

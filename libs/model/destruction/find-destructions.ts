@@ -15,7 +15,7 @@ import { planDestructions, type RunningGroup } from "./plan-destructions.js";
 /** What an edit destroys in one cluster. `cluster` is as the edit leaves it. */
 export type Losses = Readonly<{ cluster: Whole<Cluster>; destructions: readonly Destruction[] }>;
 
-async function storedPatternOf(
+async function storedClassSpecOf(
   { metadata, spec }: Whole<Cluster>,
   world: World,
 ): Promise<ClusterClassSpec | undefined> {
@@ -31,7 +31,7 @@ async function patternAfterApply(cluster: Whole<Cluster>, world: World): Promise
   const given = world.given(kinds.clusterClass, cluster.metadata.project, name);
   if (given && (classRevision === LATEST || Number(classRevision) === (await newestRevision(world, given))))
     return given.spec;
-  return storedPatternOf(cluster, world);
+  return storedClassSpecOf(cluster, world);
 }
 
 async function runningGroupsOf(cluster: Whole<Cluster>, world: World): Promise<RunningGroup[]> {
@@ -106,7 +106,7 @@ export async function findLosses(entries: readonly Entry[], world: World): Promi
     const { project, name } = after.metadata;
     const before = await world.stored(kinds.cluster, project, name);
     if (before === undefined) continue;
-    const losses = await lossesBetween(before, after, world, await storedPatternOf(before, world));
+    const losses = await lossesBetween(before, after, world, await storedClassSpecOf(before, world));
     if (losses.destructions.length === 0) continue;
     // The transaction then fails if a follower is given deletionProtection meanwhile.
     await world.find(kinds.cluster, project, name);

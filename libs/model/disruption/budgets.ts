@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { AVAILABLE, conditionOf, fails, holds, READY, withConditions } from "../../api/conditions.js";
+import { AVAILABLE, conditionFalse, conditionOf, conditionTrue, READY, withConditions } from "../../api/conditions.js";
 import {
   type Cluster,
   ConditionStatus,
@@ -69,7 +69,7 @@ export async function keepBudget(
   const now = new Date();
   const permits = new Map(Object.entries(before));
   const plan = planPermits({ members, limits, permits, waves: stored?.status.waves }, now, randomUUID);
-  const verdict = plan.reason === "Idle" ? holds(plan.reason) : fails(plan.reason, plan.message);
+  const verdict = plan.reason === "Idle" ? conditionTrue(plan.reason) : conditionFalse(plan.reason, plan.message);
   const content = {
     spec: { claims: stored?.spec.claims ?? {}, permits: Object.fromEntries(plan.permits) },
     status: {

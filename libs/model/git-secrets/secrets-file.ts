@@ -11,7 +11,7 @@ import { InvalidManifestError, type Position } from "../manifest/source.js";
 export type EntryName = Readonly<{ secret: string; key: string }>;
 export type SecretEntry = EntryName & Readonly<{ armored: string; at: Position }>;
 
-export const MOST_VALUE_BYTES = 512 * 1024;
+export const MAX_VALUE_BYTES = 512 * 1024;
 
 export function parseEntryName(name: string): EntryName {
   const [, secret = "", key = ""] = /^([^/]*)\/([A-Za-z0-9._-]{1,253})$/.exec(name) ?? [];
@@ -134,7 +134,7 @@ export class SecretsFile {
 
   async set(name: string, value: string): Promise<void> {
     parseEntryName(name);
-    if (Buffer.byteLength(value) > MOST_VALUE_BYTES) throw new UsageError("a value is limited to 512 KiB");
+    if (Buffer.byteLength(value) > MAX_VALUE_BYTES) throw new UsageError("a value is limited to 512 KiB");
     this.setRecipients(this.recipients);
     const node = new Scalar(armor.encode(await encrypterFor(this.recipients).encrypt(headerOf(name) + value)));
     node.type = Scalar.BLOCK_LITERAL;

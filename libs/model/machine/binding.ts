@@ -1,6 +1,6 @@
 import type { Host, HostLoan, Machine } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
-import { isErrorValue } from "./words.js";
+import { isErrorValue } from "./known-values.js";
 
 /** The machine whose labels and profiles a host has. `named` is the one of the host's name. */
 export function machineBehind(

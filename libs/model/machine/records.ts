@@ -4,7 +4,7 @@ import { type Host, Life, type Machine, type Metadata, type StatusReport } from 
 import { INSTANCE_FINALIZER, kinds, MEMBER_FINALIZER, type Whole } from "../../api/kinds.js";
 import { sha256 } from "../../base/digest.js";
 import { create, type Write } from "../../store/writes.js";
-import { INSTANCE } from "./words.js";
+import { INSTANCE } from "./known-values.js";
 
 export function statusReport(value: string, message = "", data: StatusReport["data"] = {}): StatusReport {
   return { value, message, data, since: new Date() };

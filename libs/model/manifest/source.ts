@@ -19,7 +19,7 @@ export function problemsFrom(violations: readonly Readonly<{ field: string; desc
   });
 }
 
-const MOST_PROBLEMS_SHOWN = 200;
+const MAX_PROBLEMS_SHOWN = 200;
 
 /** Its message has one line for each problem, in the order of the files. */
 export class InvalidManifestError extends UsageError {
@@ -28,8 +28,8 @@ export class InvalidManifestError extends UsageError {
       ({ at: a }, { at: b }) => compareText(a.file, b.file) || a.line - b.line || a.column - b.column,
     );
     const lines = [...new Set(inOrder.map(formatProblem))];
-    const hidden = untold + Math.max(0, lines.length - MOST_PROBLEMS_SHOWN);
-    super([...lines.slice(0, MOST_PROBLEMS_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join("\n"));
+    const hidden = untold + Math.max(0, lines.length - MAX_PROBLEMS_SHOWN);
+    super([...lines.slice(0, MAX_PROBLEMS_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join("\n"));
   }
 }
 

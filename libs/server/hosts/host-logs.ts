@@ -15,7 +15,7 @@ import { create } from "../../store/writes.js";
 import { getResource } from "../resources/reads.js";
 
 const ANSWER_WITHIN_MS = 30_000;
-const MOST_LINES = 5_000;
+const MAX_LINES = 5_000;
 
 export const outputName = ({ metadata }: AnyResource): string => `the output of Operation ${metadata.uid}`;
 
@@ -29,7 +29,7 @@ export async function readLogs(
   const { unit, lines, since } = request.query ?? LogQuery.create();
   if (unit !== "" && !isUnitName(unit))
     throw invalidArgument("query.unit", `${quote(unit)} is not a systemd unit's name`);
-  if (lines > MOST_LINES) throw invalidArgument("query.lines", `must be at most ${MOST_LINES}`);
+  if (lines > MAX_LINES) throw invalidArgument("query.lines", `must be at most ${MAX_LINES}`);
   if (since && durationMs(since) <= 0) throw invalidArgument("query.since", "must be more than zero");
   const host = await getResource(store, kinds.host, request);
   const { project, name } = host.metadata;

@@ -18,7 +18,7 @@ import { findEndpoint, findPackageProblem } from "../peers.js";
 import { checkedName, existingProject, getResource } from "../resources/reads.js";
 
 const HOUR_MS = 3_600_000;
-const MOST_USES = 5_000;
+const MAX_USES = 5_000;
 
 function checkedAddress(field: string, address: string): string {
   try {
@@ -42,7 +42,7 @@ export async function createJoinToken(
     root.at("profiles").requireDistinct(profiles);
     if (hostName !== "") root.at("host_name").requireName(hostName);
     if (hostName !== "" && uses > 1) root.at("host_name").report("several hosts cannot share a name; leave it out");
-    if (uses > MOST_USES) root.at("uses").report(`must be at most ${MOST_USES}`);
+    if (uses > MAX_USES) root.at("uses").report(`must be at most ${MAX_USES}`);
     if (lifetimeMs < 1_000 || lifetimeMs > 720 * HOUR_MS) root.at("lifetime").report("must be between 1s and 30d");
   });
   const project = await existingProject(store, request.project);

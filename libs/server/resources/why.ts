@@ -14,10 +14,10 @@ import { CLUSTER_LABEL, entryOf } from "../../api/labels.js";
 import { type Reason, remedyOf } from "../../api/reasons.js";
 import { sortedEntries } from "../../base/order.js";
 import { budgetKeyOf } from "../../model/disruption/budgets.js";
-import { isErrorValue } from "../../model/machine/words.js";
+import { isErrorValue } from "../../model/machine/known-values.js";
 import type { Store } from "../../store/store.js";
 
-const MOST_CAUSES = 60;
+const MAX_CAUSES = 60;
 
 /** While a machine has one of these, its cluster's waits say which step it is at. */
 const IN_A_STEP: readonly string[] = ["Upgrading", "Maintenance", "Leaving", "Joining"] satisfies Reason[];
@@ -129,7 +129,7 @@ export async function why(store: Store, root: Entry): Promise<Cause[]> {
   async function follow(entry: Entry, depth: number): Promise<void> {
     for (const wait of await waitsOf(store, entry)) {
       const key = [wait.subject?.kind, wait.subject?.name, wait.reason, wait.message].join(" ");
-      if (shown.has(key) || found.length >= MOST_CAUSES) continue;
+      if (shown.has(key) || found.length >= MAX_CAUSES) continue;
       shown.add(key);
       found.push({ depth, wait: withRemedy(wait) });
       const machine = depth === 0 && wait.subject?.kind === kinds.machine.name ? [wait.subject] : [];

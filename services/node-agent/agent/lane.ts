@@ -37,8 +37,8 @@ export type PassResult = {
 
 type Failure = Readonly<{ message: string; waiting: boolean; failures: number; retryAtMs: number }>;
 
-const RETRY = { firstMs: 2_000, longestMs: 60_000 };
-const RETRY_WAITING = { firstMs: 1_000, longestMs: 5_000 };
+const RETRY = { firstMs: 2_000, maxMs: 60_000 };
+const RETRY_WAITING = { firstMs: 1_000, maxMs: 5_000 };
 /** More repairs of one thing than this are a fight with another program, and each may restart a service. */
 const FIGHT = { repairs: 5, withinMs: 60_000 };
 const FIGHT_MESSAGE = "another program keeps changing it back; stop that, or hold the host";

@@ -24,7 +24,7 @@ const DEBOUNCE_MS = 200;
 const REBOOT_PATIENCE_MS = 600_000;
 /** A hub that is away must not hold up a reboot that it has permitted. */
 const ANNOUNCE_WITHIN_MS = 10_000;
-const MOST_UNSENT_CHANGES = 500;
+const MAX_UNSENT_CHANGES = 500;
 
 /** `isFallback` if the pass kept the host at what it has gone back to from that assignment. */
 type Finished = Readonly<{ assignment: Assignment; isFallback: boolean; result: PassResult; startedAtMs: number }>;
@@ -53,7 +53,7 @@ export type ReconcilerParts = Readonly<{
 /** Keeps the host at its assignment, whether or not the hub is there. */
 export class Reconciler {
   /** Woken whenever `takeReport` may have something new. */
-  readonly news = new Wakeup();
+  readonly changed = new Wakeup();
   readonly assigned = new Wakeup();
   /** To be woken once the hub has received a report that announces a reboot. */
   readonly rebootAnnounced = new Wakeup();
@@ -85,7 +85,7 @@ export class Reconciler {
       restUnder: (assignment) => this.#restUnder(assignment),
       looked: (outcome) => {
         if (outcome === "going-back") this.#nudge(Object.values(this.#lanes));
-        this.news.wake();
+        this.changed.wake();
       },
     });
   }
@@ -110,7 +110,7 @@ export class Reconciler {
     this.#assignment = assignment;
     this.#nudge(Object.values(this.#lanes));
     this.assigned.wake();
-    this.news.wake();
+    this.changed.wake();
   }
 
   /** Tries again at once whatever has failed, and resolves when the whole host has been looked at afresh. */
@@ -121,7 +121,7 @@ export class Reconciler {
     await this.trial.reopen();
     this.#nudge(lanes);
     while (!signal.aborted && lanes.some(({ finished }) => (finished?.startedAtMs ?? 0) < nowMs)) {
-      await this.news.wait(Number.POSITIVE_INFINITY, signal);
+      await this.changed.wait(Number.POSITIVE_INFINITY, signal);
     }
   }
 
@@ -248,7 +248,7 @@ export class Reconciler {
   #noteDone(done: DoneChange): void {
     const { area, action, target, detail } = done.change ?? {};
     this.#parts.log.info({ area, action, target, detail }, done.repair ? "repaired drift" : "changed the host");
-    this.#done = [...this.#done, done].slice(-MOST_UNSENT_CHANGES);
+    this.#done = [...this.#done, done].slice(-MAX_UNSENT_CHANGES);
   }
 
   /** Resolves to how long the next pass can wait. */
@@ -283,7 +283,7 @@ export class Reconciler {
       },
       starting: (step) => {
         state.working ||= !isRoutine(step) && !step.quiet;
-        this.news.wake();
+        this.changed.wake();
       },
       done: (change) => {
         const { area, target } = change;
@@ -297,13 +297,13 @@ export class Reconciler {
       announce: async (change) => {
         const announced = this.rebootAnnounced.wait(ANNOUNCE_WITHIN_MS, signal);
         control.done(change);
-        this.news.wake();
+        this.changed.wake();
         await announced;
       },
     };
     const result = await this.#traces.record(`converge ${state.name}`, () => state.lane.pass(goalOf(inForce), control));
     if (result.ending) {
-      this.news.wake();
+      this.changed.wake();
       await sleep(REBOOT_PATIENCE_MS, signal);
     }
     // Steps that only follow from those just taken are no problem to report: the next pass takes them at once.
@@ -340,7 +340,7 @@ export class Reconciler {
         await system.notes.change(() => ({ spentPermit: assignment.permit }));
     }
     if (trial.isOpen || result.acted || !sameState) this.#health.nudge();
-    this.news.wake();
+    this.changed.wake();
     const holdEndsInMs = (folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
     const isReleased = wasShut && !gate.isShut(assignment);
     return again || isReleased ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, holdEndsInMs));

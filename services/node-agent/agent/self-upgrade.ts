@@ -75,11 +75,11 @@ export class SelfUpgrade {
       const warnings = build && refused && isSameBuild(refused.build, build) ? [refused.warning] : [];
       if (warnings.join() !== this.warnings.join()) {
         this.warnings = warnings;
-        reconciler.news.wake();
+        reconciler.changed.wake();
       }
-      // The host may get a library that the new Node lacked, and no news tells of that.
+      // The host may get a library that the new Node lacked, and nothing announces that.
       const retryInMs = warnings.length > 0 ? RETRY_DOWNLOAD_MS : Number.POSITIVE_INFINITY;
-      await reconciler.news.wait(retryInMs, signal);
+      await reconciler.changed.wait(retryInMs, signal);
     }
   }
 

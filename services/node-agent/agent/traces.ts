@@ -3,7 +3,7 @@ import { newSpan, recordInto } from "../../../libs/base/recorder.js";
 
 /** A step that fails for days must not add to one trace for days. */
 const TRACE_LASTS_MS = 1_800_000;
-const MOST_UNSENT_PASSES = 20;
+const MAX_UNSENT_PASSES = 20;
 
 /** Records the passes that work towards a traced assignment. */
 export class Traces {
@@ -24,7 +24,7 @@ export class Traces {
     if (this.#traceparent === "") return pass();
     const span = newSpan(name, {}, this.#traceparent);
     const result = await recordInto(span, pass);
-    if (result.acted) this.#unsent = [...this.#unsent, span].slice(-MOST_UNSENT_PASSES);
+    if (result.acted) this.#unsent = [...this.#unsent, span].slice(-MAX_UNSENT_PASSES);
     return result;
   }
 

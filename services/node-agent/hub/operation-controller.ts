@@ -16,7 +16,7 @@ import { bounded } from "./bounded.js";
 import type { Session } from "./streams/session.js";
 import type { Sessions } from "./streams/sessions.js";
 
-const MOST_OUTPUT = 256 * 1024;
+const MAX_OUTPUT_BYTES = 256 * 1024;
 
 /** Resolves to the revision, or to zero if nothing had to change. */
 export function editOperations(store: Store, { start, remove }: EditOperationsRequest, actor: string): Promise<number> {
@@ -106,7 +106,7 @@ export function operationController(term: Term, sessions: Sessions, installation
       if (session && asked.get(metadata.uid)?.session !== session) ask(operation, session);
       return Number.isFinite(dueInMs) ? { afterMs: dueInMs } : undefined;
     }
-    const sealedOutput = keyring.seal(outputName(operation), answer.output.slice(0, MOST_OUTPUT));
+    const sealedOutput = keyring.seal(outputName(operation), answer.output.slice(0, MAX_OUTPUT_BYTES));
     await term.commit({
       writes: [
         updateStatus(kinds.operation, operation, {

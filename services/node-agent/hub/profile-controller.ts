@@ -1,9 +1,9 @@
 import {
   byUrgency,
+  conditionFalse,
   conditionOf,
-  fails,
+  conditionTrue,
   healthOf,
-  holds,
   isReady,
   READY,
   restingReason,
@@ -53,8 +53,8 @@ export function profileController(term: Term): Controller {
     const [first] = waiting;
     const cause = first && isCurrent(first) ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message}` : "";
     const verdict = first
-      ? fails(isCurrent(first) ? reasonLike(first) : "Spreading", tally + cause)
-      : holds(hosts.length > 0 ? "Converged" : "NoHosts", tally);
+      ? conditionFalse(isCurrent(first) ? reasonLike(first) : "Spreading", tally + cause)
+      : conditionTrue(hosts.length > 0 ? "Converged" : "NoHosts", tally);
 
     const conditions = withConditions(profile.status.conditions, { [READY]: verdict }, new Date());
     const status = { conditions, secrets, readyHosts, hosts: hosts.length, observedGeneration: generation };

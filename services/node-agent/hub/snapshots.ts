@@ -32,7 +32,7 @@ type Grant = Readonly<{
 }>;
 
 /** Twice the most that etcd advises for its database. */
-const MOST_BYTES = 16 * 1024 ** 3;
+const MAX_BYTES = 16 * 1024 ** 3;
 const MAX_KEY_FILE_BYTES = 256 * 1024;
 
 /** A file that only a newer agent knows is left out, so that its backups are still kept. */
@@ -87,7 +87,7 @@ export function snapshotCalls({
     const grant = (): Promise<Grant> => grantOf(store, call, NodeAction.SNAPSHOT, first.backup);
     async function* pieces(): AsyncGenerator<Buffer> {
       for (let { data } = first, size = data.length; data.length > 0; size += data.length) {
-        if (data.length > PIECE_BYTES || size > MOST_BYTES)
+        if (data.length > PIECE_BYTES || size > MAX_BYTES)
           throw invalidArgument("data", "a piece has up to 512 KiB, and a snapshot up to 16 GiB");
         yield data;
         await send({ kept: false });

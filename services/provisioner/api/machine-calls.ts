@@ -9,9 +9,9 @@ import {
 } from "../../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { durationMs } from "../../../libs/api/units.js";
+import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { tokenIdOf } from "../../../libs/model/machine/records.js";
 import type { VolumeRecord } from "../../../libs/model/machine/volume-records.js";
-import { INSTANCE } from "../../../libs/model/machine/words.js";
 import type { Access } from "../../../libs/rpc/access.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Call, Unary } from "../../../libs/rpc/handlers.js";

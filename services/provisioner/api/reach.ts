@@ -12,7 +12,7 @@ import { changesAnything } from "../../../libs/store/writes.js";
 import type { Edit } from "../edits/edit.js";
 import { atRevision } from "../machines/records.js";
 
-const MOST_ITEMS = 1_000;
+const MAX_ITEMS = 1_000;
 
 export const denied = (message: string): ApiError => new ApiError(status.PERMISSION_DENIED, "NOT_ALLOWED", message);
 
@@ -22,7 +22,7 @@ export async function itemByItem<T, R extends object>(
   blank: R,
   work: (item: T) => Promise<R>,
 ): Promise<{ results: (R & { error: Status | undefined })[] }> {
-  if (items.length > MOST_ITEMS) throw invalidArgument("items", `a batch is limited to ${MOST_ITEMS}`);
+  if (items.length > MAX_ITEMS) throw invalidArgument("items", `a batch is limited to ${MAX_ITEMS}`);
   const results = [];
   for (const item of items) {
     try {

@@ -5,7 +5,7 @@ import type { InstanceSettings, Machine, NetworkInterface, NewBridge, Subnet } f
 import type { Whole } from "../../../libs/api/kinds.js";
 import { durationMs } from "../../../libs/api/units.js";
 import { isInNetwork, withoutPrefix } from "../../../libs/base/networks.js";
-import { DEFAULT_SPACE } from "../../../libs/model/machine/words.js";
+import { DEFAULT_SPACE } from "../../../libs/model/machine/known-values.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { requireKnownSpaces, spacesOf } from "../placement/spaces.js";
 

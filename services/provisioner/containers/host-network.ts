@@ -5,13 +5,13 @@ import { quote } from "../../../libs/base/text.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
 import { type Edit, editStatus } from "../edits/edit.js";
 
-const MOST_DEVICES = 256;
+const MAX_DEVICES = 256;
 const DEVICE_NAME = /^\w[\w.:@-]{0,14}$/;
 
 /** Parents come first. Their names go back to agents as arguments, so each is checked. */
 export function checkedInterfaces(interfaces: readonly NetworkInterface[]): NetworkInterface[] {
-  if (interfaces.length > MOST_DEVICES || JSON.stringify(interfaces).length > 128 * 1024)
-    throw invalidArgument("interfaces", `are limited to ${MOST_DEVICES}, and to 128 KiB`);
+  if (interfaces.length > MAX_DEVICES || JSON.stringify(interfaces).length > 128 * 1024)
+    throw invalidArgument("interfaces", `are limited to ${MAX_DEVICES}, and to 128 KiB`);
   const byName = new Map(interfaces.map((device) => [device.name, device]));
   if (byName.size < interfaces.length) throw invalidArgument("interfaces", "two have the same name");
   for (const { name, addresses, mac } of interfaces) {
@@ -23,7 +23,7 @@ export function checkedInterfaces(interfaces: readonly NetworkInterface[]): Netw
       throw invalidArgument("interfaces", `${quote(stray)} is not an address with its prefix length`);
   }
   const depthOf = (device: NetworkInterface | undefined, steps = 0): number =>
-    device && steps < MOST_DEVICES ? depthOf(byName.get(device.parent), steps + 1) : steps;
+    device && steps < MAX_DEVICES ? depthOf(byName.get(device.parent), steps + 1) : steps;
   return interfaces.toSorted((a, b) => depthOf(a) - depthOf(b));
 }
 

@@ -2,7 +2,7 @@ import { deepEqual } from "fast-equals";
 import { Life, type Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
-import { CONTAINER_TYPES, INSTANCE } from "../../../libs/model/machine/words.js";
+import { CONTAINER_TYPES, INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import { type Edit, editStatus } from "../edits/edit.js";
 import { setInstanceStatus } from "../edits/statuses.js";

@@ -5,21 +5,22 @@ import { type NewEvent, updateStatus, type Write } from "../../../libs/store/wri
 
 /** One transaction about one machine. The RPCs and the worker commit the same ones. */
 export type Edit = Readonly<{ writes: readonly [Write<Whole<Machine>>, ...Write[]]; events: readonly NewEvent[] }>;
-export type News = Omit<NewEvent, "subject">;
+export type MachineEvent = Omit<NewEvent, "subject">;
 
-/** The news is told only if the machine changes. */
-export function editOf(write: Write<Whole<Machine>>, news?: News, others: readonly Write[] = []): Edit {
-  const events = news && write.op !== "keep" ? [{ subject: referenceTo(kinds.machine, write.resource), ...news }] : [];
+/** The event is recorded only if the machine changes. */
+export function editOf(write: Write<Whole<Machine>>, event?: MachineEvent, others: readonly Write[] = []): Edit {
+  const events =
+    event && write.op !== "keep" ? [{ subject: referenceTo(kinds.machine, write.resource), ...event }] : [];
   return { writes: [write, ...others], events };
 }
 
 export function editStatus(
   machine: Whole<Machine>,
   change: Partial<MachineStatus>,
-  news?: News,
+  event?: MachineEvent,
   others: readonly Write[] = [],
 ): Edit {
-  return editOf(updateStatus(kinds.machine, machine, change), news, others);
+  return editOf(updateStatus(kinds.machine, machine, change), event, others);
 }
 
 /** Adds a second step to the same transaction. */

@@ -2,23 +2,23 @@ import { deepEqual } from "fast-equals";
 import { type Host, type InstanceClaim, Life, type Machine, StatusReport } from "../../../libs/api/index.js";
 import { instanceClaimKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
+import { INSTANCE, isErrorValue } from "../../../libs/model/machine/known-values.js";
 import { machineUidOf, statusReport, untried } from "../../../libs/model/machine/records.js";
-import { INSTANCE, isErrorValue } from "../../../libs/model/machine/words.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
 import { type Edit, editStatus } from "./edit.js";
 
 export type Told = Pick<StatusReport, "value"> & Partial<StatusReport>;
 
-const MOST_DATA_BYTES = 16 * 1024;
-const LONGEST_MESSAGE = 2_000;
+const MAX_DATA_BYTES = 16 * 1024;
+const MAX_MESSAGE_LENGTH = 2_000;
 
 /** One that says nothing new keeps its time, and so makes no write. */
 function stamped(before: StatusReport | undefined, { value, message = "", data = {} }: Told): StatusReport {
-  const next = StatusReport.fromPartial(statusReport(value, message.slice(0, LONGEST_MESSAGE), data));
+  const next = StatusReport.fromPartial(statusReport(value, message.slice(0, MAX_MESSAGE_LENGTH), data));
   if (value === "" || value.length > 63)
     throw invalidArgument("status.value", "is required, and has up to 63 characters");
-  if (JSON.stringify(data).length > MOST_DATA_BYTES) throw invalidArgument("status.data", "is limited to 16 KiB");
+  if (JSON.stringify(data).length > MAX_DATA_BYTES) throw invalidArgument("status.data", "is limited to 16 KiB");
   return before && deepEqual({ ...before, since: next.since }, next) ? before : next;
 }
 
@@ -35,11 +35,11 @@ export function setAgentStatus(machine: Whole<Machine>, told: Told): Edit {
 export function setInstanceStatus(machine: Whole<Machine>, told: Told): Edit {
   const instance = stamped(machine.status.instance, told);
   if (!isErrorValue(told.value)) return editStatus(machine, { instance });
-  const news =
+  const event =
     instance.data.transient === true
       ? undefined
       : { reason: "ProvisioningError", message: instance.message, warning: true };
-  return editStatus(machine, { instance, agent: stamped(machine.status.agent, { ...told, value: "error" }) }, news);
+  return editStatus(machine, { instance, agent: stamped(machine.status.agent, { ...told, value: "error" }) }, event);
 }
 
 export function setModificationStatus(machine: Whole<Machine>, told: Told): Edit {

@@ -36,7 +36,7 @@ export async function runOverSsh(
       cwd,
       input,
       signal,
-      mostOutput: 65_536,
+      maxOutputBytes: 65_536,
     });
     if (code === 0) return;
     const changed = refusedHostIn(stderr);

@@ -42,10 +42,10 @@ test("an id follows from content and dependencies, in any order, and keeps its w
 test("a shared node is ensured once, branches run at once, results keep their order, and every callback runs", async () => {
   const { log, executor } = trial({ delays: { "a-slow": 30 } });
   const told = [];
-  const twin = () => node("a-slow", [], { onEnsured: (result) => told.push(result) });
+  const duplicate = () => node("a-slow", [], { onEnsured: (result) => told.push(result) });
   await executor.ensure([
-    node("c1", [twin(), node("a-empty"), node("b1")], { onEnsured: (result) => told.push(result) }),
-    node("c2", [twin()]),
+    node("c1", [duplicate(), node("a-empty"), node("b1")], { onEnsured: (result) => told.push(result) }),
+    node("c2", [duplicate()]),
   ]);
   assert.deepEqual(
     [log.slice(0, 3), log.slice(3).sort()],

@@ -3,7 +3,7 @@ import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
 
 const HASH_LENGTH = 32;
-const LONGEST_ID = 63;
+const MAX_ID_LENGTH = 63;
 
 export type Node<D> = Readonly<{
   kind: string;
@@ -35,21 +35,21 @@ export function idFor(
   dependencies: readonly Node<unknown>[] = [],
 ): string {
   const hash = digestOf([owner, kind, identity, dependencies.map(({ id }) => id).sort()]).slice(0, HASH_LENGTH);
-  return `${prefix.slice(0, LONGEST_ID - HASH_LENGTH - kind.length - 2)}-${kind}-${hash}`;
+  return `${prefix.slice(0, MAX_ID_LENGTH - HASH_LENGTH - kind.length - 2)}-${kind}-${hash}`;
 }
 
 /** The roots and all that they depend on, each once and after its dependencies. */
 export function flatten<D>(roots: readonly Node<D>[]): Map<string, Node<D>[]> {
-  const twins = new Map<string, Node<D>[]>();
+  const nodesById = new Map<string, Node<D>[]>();
   const seen = new Set<Node<D>>();
   function visit(node: Node<D>): void {
     if (seen.has(node)) return;
     seen.add(node);
     node.dependencies.forEach(visit);
-    twins.set(node.id, [...(twins.get(node.id) ?? []), node]);
+    nodesById.set(node.id, [...(nodesById.get(node.id) ?? []), node]);
   }
   roots.forEach(visit);
-  return twins;
+  return nodesById;
 }
 
 function throwAll(outcomes: readonly PromiseSettledResult<unknown>[]): void {
@@ -71,15 +71,15 @@ export class Executor<D> {
 
   /** Branches run at once. A failure stops its dependants alone, nothing is undone, and all errors are thrown together. */
   async ensure(roots: readonly Node<D>[]): Promise<void> {
-    const twins = flatten(roots);
-    for (const [id, [node]] of twins) {
+    const nodesById = flatten(roots);
+    for (const [id, [node]] of nodesById) {
       if (!this.#tiers.flat().includes(node?.kind ?? ""))
         throw new Error(`${id} is in no tier, so nothing would ever delete it`);
     }
     const started = new Map<string, Promise<string>>();
     const run = async (node: Node<D>): Promise<string> => {
       const result = await this.#service.ensure(node, await Promise.all(node.dependencies.map(once)));
-      for (const twin of twins.get(node.id) ?? []) await twin.onEnsured?.(result);
+      for (const duplicate of nodesById.get(node.id) ?? []) await duplicate.onEnsured?.(result);
       return result;
     };
     const once = (node: Node<D>): Promise<string> => {
@@ -87,7 +87,7 @@ export class Executor<D> {
       started.set(node.id, result);
       return result;
     };
-    throwAll(await Promise.allSettled([...twins.values()].flat().map(once)));
+    throwAll(await Promise.allSettled([...nodesById.values()].flat().map(once)));
   }
 
   /**

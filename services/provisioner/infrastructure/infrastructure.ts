@@ -1,7 +1,7 @@
 import {
+  conditionFalse,
   conditionOf,
-  fails,
-  holds,
+  conditionTrue,
   isReady,
   READY,
   type Verdict,
@@ -57,7 +57,7 @@ export function infrastructureController(term: Term, drivers: Registry<ProviderD
     // Once it is ready, a provider that is being prepared again holds up only its own machines.
     if (provider && !isReady(provider) && conditionOf(provider, READY)?.reason !== "Available") {
       return {
-        verdict: fails(
+        verdict: conditionFalse(
           "ProviderNotReady",
           `Provider ${spec.provider}: ${conditionOf(provider, READY)?.message || "not prepared yet"}`,
         ),
@@ -68,16 +68,19 @@ export function infrastructureController(term: Term, drivers: Registry<ProviderD
       if (spec.endpoint && !address && provider)
         address = await drivers.get(provider.spec.type).supplyAddress?.(metadata.uid);
     } catch (error) {
-      return { verdict: fails("ProviderNotReady", `Provider ${spec.provider}: ${messageOf(error)}`), again: RETRY };
+      return {
+        verdict: conditionFalse("ProviderNotReady", `Provider ${spec.provider}: ${messageOf(error)}`),
+        again: RETRY,
+      };
     }
     if (spec.endpoint && !address)
       return {
-        verdict: fails(
+        verdict: conditionFalse(
           "InvalidConfiguration",
           `Provider ${spec.provider} supplies no API address; set endpoint.address`,
         ),
       };
-    return { verdict: holds("Prepared"), address };
+    return { verdict: conditionTrue("Prepared"), address };
   }
 
   async function freeAddresses(): Promise<undefined> {

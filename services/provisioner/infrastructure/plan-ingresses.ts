@@ -1,7 +1,7 @@
 import {
+  conditionFalse,
   conditionOf,
-  fails,
-  holds,
+  conditionTrue,
   MEMBER,
   READY,
   SWEPT,
@@ -78,8 +78,8 @@ function atProvider(
   const isLoaded = ensured?.members.length === members.length && members.every(serves);
   const cause = (provider && conditionOf(provider, SWEPT)?.message) || "it is being brought up to date";
   const verdict = isLoaded
-    ? holds("Serving")
-    : fails("Loading", `the load balancer at Provider ${infrastructure.spec.provider}: ${cause}`);
+    ? conditionTrue("Serving")
+    : conditionFalse("Loading", `the load balancer at Provider ${infrastructure.spec.provider}: ${cause}`);
   return {
     address: ensured?.result ?? ingress.address,
     balancers: [],
@@ -135,19 +135,19 @@ function onHosts(
 
   function judge(): Verdict {
     if (holders.length > 1)
-      return fails(
+      return conditionFalse(
         SEVERAL_HOLDERS,
         `${listSome(holders)} all hold ${ingress.address}; let VRRP (IP protocol 112) pass between them`,
       );
-    if (troubled) return fails("BalancerFailed", `${troubled.name}: ${troubled.report?.problem}`);
-    if (all.length === 0) return holds("NoBalancers");
+    if (troubled) return conditionFalse("BalancerFailed", `${troubled.name}: ${troubled.report?.problem}`);
+    if (all.length === 0) return conditionTrue("NoBalancers");
     if (behind.length > 0)
-      return fails("Loading", `${listSome(behind)} must still load its members, and finish older connections`);
-    if (holders.length === 0) return fails("NoHolder", `no balancer holds ${ingress.address}`);
+      return conditionFalse("Loading", `${listSome(behind)} must still load its members, and finish older connections`);
+    if (holders.length === 0) return conditionFalse("NoHolder", `no balancer holds ${ingress.address}`);
     const check = `port ${ingress.targetPort}${ingress.healthCheckPath && ` at ${ingress.healthCheckPath}`}`;
     return failing.length > 0
-      ? fails("MembersFailing", `${listSome(namesOf(failing))}: no good answer on ${check}`)
-      : holds("Serving");
+      ? conditionFalse("MembersFailing", `${listSome(namesOf(failing))}: no good answer on ${check}`)
+      : conditionTrue("Serving");
   }
   return {
     address: ingress.address,

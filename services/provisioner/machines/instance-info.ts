@@ -5,14 +5,14 @@ import { instanceClaimKind, kinds, referenceTo, type Whole } from "../../../libs
 import { sha256 } from "../../../libs/base/digest.js";
 import { isAddress } from "../../../libs/base/networks.js";
 import { quote } from "../../../libs/base/text.js";
+import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { statusReport } from "../../../libs/model/machine/records.js";
-import { INSTANCE } from "../../../libs/model/machine/words.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import { create } from "../../../libs/store/writes.js";
 import { checkedInterfaces } from "../containers/host-network.js";
 import { type Edit, editStatus, requireInstance } from "../edits/edit.js";
 
-const MOST_INFO_BYTES = 128 * 1024;
+const MAX_INFO_BYTES = 128 * 1024;
 
 /** Two machines with one id would destroy each other's instance, so the id is claimed under this name. */
 export function claimNameOf({ spec }: Whole<Machine>, instanceId: string): string {
@@ -28,7 +28,7 @@ function check({ spec }: Whole<Machine>, info: InstanceInfo): void {
   const { instance, nonce, volumes, attached } = info;
   if (!instance?.id) throw invalidArgument("instance.id", "is required");
   if (nonce === "") throw invalidArgument("nonce", "is required");
-  if (JSON.stringify(info).length > MOST_INFO_BYTES) throw invalidArgument("instance", "is limited to 128 KiB");
+  if (JSON.stringify(info).length > MAX_INFO_BYTES) throw invalidArgument("instance", "is limited to 128 KiB");
   const stray = instance.addresses.find((address) => !isAddress(address));
   if (stray !== undefined) throw invalidArgument("instance.addresses", `${quote(stray)} is not an IP address`);
   const unknown =

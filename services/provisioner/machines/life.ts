@@ -31,23 +31,24 @@ export function dependantOf(machine: Whole<Machine>, containers: readonly string
 export function requestRemoval(
   machine: Whole<Machine>,
   containers: readonly string[],
-  wish: Omit<Removal, "marked">,
+  request: Omit<Removal, "marked">,
 ): Edit {
   const { life, releasing, instanceId, removal = Removal.create() } = machine.status;
-  const obstacle = !wish.forceAt && hasContainers(machine, containers, "remove those first, or force it");
+  const obstacle = !request.forceAt && hasContainers(machine, containers, "remove those first, or force it");
   if (obstacle) throw obstacle;
-  if (wish.keepInstance && !removal.keepInstance && releasing)
+  if (request.keepInstance && !removal.keepInstance && releasing)
     throw failedPrecondition("TOO_LATE", `the instance of ${machine.metadata.name} is being destroyed already`);
   const next = {
     ...removal,
-    keepInstance: removal.keepInstance || (wish.keepInstance && instanceId !== ""),
-    forceAt: removal.forceAt && !(wish.forceAt && wish.forceAt < removal.forceAt) ? removal.forceAt : wish.forceAt,
+    keepInstance: removal.keepInstance || (request.keepInstance && instanceId !== ""),
+    forceAt:
+      removal.forceAt && !(request.forceAt && request.forceAt < removal.forceAt) ? removal.forceAt : request.forceAt,
   };
   const status = { ...machine.status, removal: next, life: life === Life.DEAD ? life : Life.DYING };
   const message = [next.keepInstance ? "its instance is kept" : "no longer wanted", next.forceAt && "by force"]
     .filter(Boolean)
     .join(", ");
-  const unused = wish.forceAt ? [] : [requireUnused(kinds.machine, machine)];
+  const unused = request.forceAt ? [] : [requireUnused(kinds.machine, machine)];
   return editOf(requestDeletion(kinds.machine, machine, { status }), { reason: "DeletionRequested", message }, unused);
 }
 

@@ -1,5 +1,5 @@
 import { deepEqual } from "fast-equals";
-import { conditionOf, fails, isReady, READY } from "../../../libs/api/conditions.js";
+import { conditionFalse, conditionOf, isReady, READY } from "../../../libs/api/conditions.js";
 import { type Host, Life, type Machine, type Provider } from "../../../libs/api/index.js";
 import {
   instanceClaimKind,
@@ -15,10 +15,10 @@ import { isAddress } from "../../../libs/base/networks.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byContainerHost, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/model/machine/records.js";
 import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
 import { ownVolumesOf } from "../../../libs/model/machine/volumes.js";
-import { INSTANCE } from "../../../libs/model/machine/words.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { andThen, type Edit, editStatus, providerKeyOf } from "../edits/edit.js";
 import { hasFailed, setInstanceStatus, startOver, wantsRetry } from "../edits/statuses.js";
@@ -92,13 +92,13 @@ export function machineController(term: Term, context: ServiceContext, providers
     const containers = containersOn(keyOf(metadata));
     // Force never skips the cluster: its drain and its quorum come first.
     if (metadata.finalizers.includes(MEMBER_FINALIZER))
-      return { waiting: fails("Leaving", "it is being taken out of its cluster") };
+      return { waiting: conditionFalse("Leaving", "it is being taken out of its cluster") };
     for (const container of forceAt ? containers : [])
       await term.commit(requestRemoval(container, [], { forceAt, keepInstance }));
     const dependant = dependantOf(machine, containers.map((container) => container.metadata.name).sort());
-    if (dependant) return { waiting: fails("HasContainers", dependant.message) };
+    if (dependant) return { waiting: conditionFalse("HasContainers", dependant.message) };
 
-    const waiting = fails("Deleting", "its record is being removed");
+    const waiting = conditionFalse("Deleting", "its record is being removed");
     if (isReleased(machine)) {
       if (status.life !== Life.DEAD || !status.removal?.marked)
         return { waiting, edit: andThen(ensureDead(machine, []), markForRemoval) };
@@ -112,7 +112,7 @@ export function machineController(term: Term, context: ServiceContext, providers
     }
     const forceInMs = releaser.givesUpAtMs(machine) - Date.now();
     const move = starter.calls.isRunning(machine)
-      ? { waiting: fails("Deleting", "waiting for the start of its instance to end") }
+      ? { waiting: conditionFalse("Deleting", "waiting for the start of its instance to end") }
       : releaser.next(machine, provider);
     if (forceInMs > 0 || (move.edit && isReleased(move.edit.writes[0].resource)))
       return { waiting, ...move, afterMs: Math.min(forceInMs, move.afterMs ?? forceInMs) };
@@ -126,7 +126,7 @@ export function machineController(term: Term, context: ServiceContext, providers
     provider: Whole<Provider> | undefined,
     host: Whole<Host> | undefined,
   ): Move {
-    const waiting = fails("Retrying", "its failed instance is released first");
+    const waiting = conditionFalse("Retrying", "its failed instance is released first");
     if (starter.calls.isRunning(machine)) return { waiting };
     if (!isReleased(machine)) return { waiting, ...releaser.next(machine, provider) };
     releaser.calls.forget(machine);

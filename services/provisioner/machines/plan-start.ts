@@ -1,8 +1,8 @@
 // Decides the next step towards an instance, for a machine that has none.
-import { conditionOf, fails, isReady, READY, type Verdict } from "../../../libs/api/conditions.js";
+import { conditionFalse, conditionOf, isReady, READY, type Verdict } from "../../../libs/api/conditions.js";
 import type { Machine, Provider } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
-import { INSTANCE } from "../../../libs/model/machine/words.js";
+import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { hasFailed } from "../edits/statuses.js";
 
 export type StartFacts = Readonly<{
@@ -40,7 +40,7 @@ export function planStart(facts: StartFacts, nowMs: number): StartStep {
   if (hasFailed(machine)) return { kind: "leave-alone" };
   if (!isReady(provider)) {
     const cause = conditionOf(provider, READY)?.message || "not prepared yet";
-    return { kind: "wait", verdict: fails("ProviderNotReady", `${providerName}: ${cause}`) };
+    return { kind: "wait", verdict: conditionFalse("ProviderNotReady", `${providerName}: ${cause}`) };
   }
 
   const afterMs = (attempts?.nextAt?.getTime() ?? 0) - nowMs;

@@ -1,7 +1,7 @@
 import {
+  conditionFalse,
   conditionOf,
-  fails,
-  holds,
+  conditionTrue,
   isReady,
   machineReadiness,
   READY,
@@ -17,18 +17,21 @@ import { hasFailed } from "../edits/statuses.js";
 function startVerdict(machine: Whole<Machine>): Verdict {
   const { failure, instance, agent } = machine.status;
   if (hasFailed(machine))
-    return fails(knownReason(failure?.reason ?? "ProvisioningError"), instance?.message || (agent?.message ?? ""));
+    return conditionFalse(
+      knownReason(failure?.reason ?? "ProvisioningError"),
+      instance?.message || (agent?.message ?? ""),
+    );
   const pending = machine.spec.container
     ? `waiting for the agent on ${machine.spec.container.host} to start it`
     : "starting its instance";
-  return fails(knownReason(failure?.reason ?? "Starting"), instance?.message || pending);
+  return conditionFalse(knownReason(failure?.reason ?? "Starting"), instance?.message || pending);
 }
 
 /** `host` is the machine's own, if it has one. */
 function verdictOf(machine: Whole<Machine>, host: Whole<Host> | undefined): Verdict {
   if (machine.status.instanceId === "" || (host === undefined && hasFailed(machine))) return startVerdict(machine);
-  if (host === undefined) return fails("WaitingForAgent", "waiting for its agent to enrol");
-  const own = conditionOf(host, READY) ?? fails("WaitingForAgent", "waiting for its agent to connect");
+  if (host === undefined) return conditionFalse("WaitingForAgent", "waiting for its agent to enrol");
+  const own = conditionOf(host, READY) ?? conditionFalse("WaitingForAgent", "waiting for its agent to connect");
   return machineReadiness(own, machine, machine.spec.versions !== undefined);
 }
 
@@ -37,7 +40,10 @@ export function reportReadiness(machine: Whole<Machine>, host: Whole<Host> | und
   const verdict = waiting ?? verdictOf(machine, host);
   const now = new Date();
   const { status } = machine;
-  const verdicts = { Provisioned: status.instanceId === "" ? verdict : holds("InstanceStarted"), [READY]: verdict };
+  const verdicts = {
+    Provisioned: status.instanceId === "" ? verdict : conditionTrue("InstanceStarted"),
+    [READY]: verdict,
+  };
   const conditions = withConditions(status.conditions, verdicts, now);
   const firstReadyAt = status.firstReadyAt ?? (isReady({ ...machine, status: { conditions } }) ? now : undefined);
   return editStatus(machine, { conditions, firstReadyAt });

@@ -1,14 +1,14 @@
-import { fails } from "../../../libs/api/conditions.js";
+import { conditionFalse } from "../../../libs/api/conditions.js";
 import { Harvest, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { knownReason } from "../../../libs/api/reasons.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { statusReport } from "../../../libs/model/machine/records.js";
 import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
-import { INSTANCE } from "../../../libs/model/machine/words.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
-import { type Edit, editStatus, type News } from "../edits/edit.js";
+import { type Edit, editStatus, type MachineEvent } from "../edits/edit.js";
 import { networkNode } from "../graph/plan-resources.js";
 import { spacesOf } from "../placement/spaces.js";
 import type { Providers } from "../providers/providers.js";
@@ -30,7 +30,7 @@ export function keepsInstance({ metadata, status }: Whole<Machine>, provider: Wh
   );
 }
 
-export function noteReleased(machine: Whole<Machine>, news?: News, others: readonly Write[] = []): Edit {
+export function noteReleased(machine: Whole<Machine>, event?: MachineEvent, others: readonly Write[] = []): Edit {
   const volumes = Object.entries(machine.status.volumes).map(([name, { id }]) => [name, { id, state: "detached" }]);
   const change = {
     releasing: true,
@@ -38,7 +38,7 @@ export function noteReleased(machine: Whole<Machine>, news?: News, others: reado
     failure: undefined,
     volumes: Object.fromEntries(volumes),
   };
-  return editStatus(machine, change, news, others);
+  return editStatus(machine, change, event, others);
 }
 
 /** Parts machines from their instances. */
@@ -87,7 +87,10 @@ export class Releaser {
     if (provider === undefined) {
       const cause = status.instance?.message ? `: ${status.instance.message}` : "";
       return {
-        waiting: fails("WaitingForHost", `waiting for the agent on ${spec.container?.host} to destroy it${cause}`),
+        waiting: conditionFalse(
+          "WaitingForHost",
+          `waiting for the agent on ${spec.container?.host} to destroy it${cause}`,
+        ),
       };
     }
     const progress = this.calls.advance(machine, provider, async (signal) => {
@@ -96,12 +99,12 @@ export class Releaser {
     });
     if (progress.state === "done") return { edit: noteReleased(machine) };
     const doing = provider.spec.type === STATIC ? "undoing what oakum did on its host" : "destroying its instance";
-    if (progress.lastError === undefined) return { waiting: fails("Deleting", doing) };
+    if (progress.lastError === undefined) return { waiting: conditionFalse("Deleting", doing) };
     const failure = { ...failureOf(progress.cause, "DeleteError"), terminal: false };
     if (failure.reason === "CreateError") failure.reason = "DeleteError";
     return {
       edit: editStatus(machine, { failure }, { ...failure, warning: true }),
-      waiting: fails(knownReason(failure.reason), `${doing} fails, and is tried again: ${failure.message}`),
+      waiting: conditionFalse(knownReason(failure.reason), `${doing} fails, and is tried again: ${failure.message}`),
       afterMs: progress.state === "failed" ? progress.retryInMs : undefined,
     };
   }
@@ -109,8 +112,8 @@ export class Releaser {
   /** Noted with the Provider, or it would look unknown, and its resources unplanned. */
   #keep(machine: Whole<Machine>, provider: Whole<Provider> | undefined): Edit {
     const { metadata, spec, status } = machine;
-    const news = { reason: "InstanceKept", message: `the instance ${status.instanceId} stays as it is` };
-    if (provider === undefined) return noteReleased(machine, news);
+    const event = { reason: "InstanceKept", message: `the instance ${status.instanceId} stays as it is` };
+    if (provider === undefined) return noteReleased(machine, event);
     const { owner } = this.#providers.accountOf(provider);
     const networks = this.#subnetsIn(metadata.project)
       .filter((subnet) => subnet.spec.provider === spec.provider && spacesOf(spec).includes(subnet.spec.space))
@@ -120,6 +123,6 @@ export class Releaser {
       ...provider.status.keptInstances,
       { machineUid: metadata.uid, instanceId: status.instanceId, resources },
     ];
-    return noteReleased(machine, news, [updateStatus(kinds.provider, provider, { keptInstances })]);
+    return noteReleased(machine, event, [updateStatus(kinds.provider, provider, { keptInstances })]);
   }
 }

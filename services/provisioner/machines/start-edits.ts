@@ -2,7 +2,7 @@
 import { type InstanceInfo, type Machine, StartAttempts } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { ProviderError } from "../../../libs/backends/backend.js";
-import { INSTANCE } from "../../../libs/model/machine/words.js";
+import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 import { andThen, type Edit, editStatus } from "../edits/edit.js";
 import { setInstanceStatus } from "../edits/statuses.js";

@@ -4,7 +4,7 @@ import { instanceClaimKind, keyOf, kinds, type Whole } from "../../../libs/api/k
 import { ProviderError } from "../../../libs/backends/backend.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { INSTANCE } from "../../../libs/model/machine/words.js";
+import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { type Edit, editStatus } from "../edits/edit.js";

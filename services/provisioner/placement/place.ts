@@ -1,7 +1,7 @@
 import type { Machine, Subnet } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { compareText, sortedByName } from "../../../libs/base/order.js";
-import { isErrorValue } from "../../../libs/model/machine/words.js";
+import { isErrorValue } from "../../../libs/model/machine/known-values.js";
 import { spacesOf } from "./spaces.js";
 
 /** Those that its spec allows, and in which each space that it needs has a subnet. */

@@ -1,7 +1,7 @@
 import type { MachineSpec, Subnet } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { quote, suggest } from "../../../libs/base/text.js";
-import { DEFAULT_SPACE } from "../../../libs/model/machine/words.js";
+import { DEFAULT_SPACE } from "../../../libs/model/machine/known-values.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 
 export function spacesOf({ constraints, bindings }: MachineSpec): string[] {

@@ -1,4 +1,11 @@
-import { fails, holds, isCurrent, READY, type Verdict, withConditions } from "../../../libs/api/conditions.js";
+import {
+  conditionFalse,
+  conditionTrue,
+  isCurrent,
+  READY,
+  type Verdict,
+  withConditions,
+} from "../../../libs/api/conditions.js";
 import type { DescribeResponse, Provider, ProviderStatus } from "../../../libs/api/index.js";
 import { keyOf, kinds, referenceTo, specChanged, type Whole } from "../../../libs/api/kinds.js";
 import { count, listSome } from "../../../libs/base/text.js";
@@ -37,13 +44,13 @@ function statusFrom(
       : reported.filter((zone) => spec.zones.length === 0 || spec.zones.includes(zone));
   if (zones.length === 0 && reported.length > 0)
     return [
-      fails("Unavailable", `it offers the zones ${listSome(reported)}, and none of its own; change zones`),
+      conditionFalse("Unavailable", `it offers the zones ${listSome(reported)}, and none of its own; change zones`),
       { zones },
     ];
   const offer = { zones: zones.toSorted(), resourceKinds };
-  if (hubObstacle) return [fails("HubUnreachable", hubObstacle), offer];
-  if (packageProblem) return [fails("NoAgentPackage", packageProblem), offer];
-  return [holds("Available", simulated ? "its instances are simulated" : ""), offer];
+  if (hubObstacle) return [conditionFalse("HubUnreachable", hubObstacle), offer];
+  if (packageProblem) return [conditionFalse("NoAgentPackage", packageProblem), offer];
+  return [conditionTrue("Available", simulated ? "its instances are simulated" : ""), offer];
 }
 
 /** Asks each Provider what it offers: when it changes, every minute, and before machines are placed. */
@@ -100,8 +107,8 @@ export function providerController(term: Term, providers: Providers): Offers {
         ? statusFrom(provider, progress.value, driver.simulated)
         : [
             progress.lastError === undefined
-              ? fails("Preparing", "it is being asked what it offers; the first time can take a minute")
-              : fails("Unavailable", progress.lastError),
+              ? conditionFalse("Preparing", "it is being asked what it offers; the first time can take a minute")
+              : conditionFalse("Unavailable", progress.lastError),
             {},
           ];
     const conditions = withConditions(provider.status.conditions, { [READY]: verdict }, new Date());

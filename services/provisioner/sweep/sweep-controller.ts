@@ -1,4 +1,12 @@
-import { conditionOf, fails, holds, isCurrent, READY, SWEPT, withConditions } from "../../../libs/api/conditions.js";
+import {
+  conditionFalse,
+  conditionOf,
+  conditionTrue,
+  isCurrent,
+  READY,
+  SWEPT,
+  withConditions,
+} from "../../../libs/api/conditions.js";
 import type { ProviderStatus } from "../../../libs/api/index.js";
 import { ConditionStatus, type EnsuredResource, type Provider } from "../../../libs/api/index.js";
 import { keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
@@ -55,7 +63,7 @@ function hasFailedEnough({ failedCleanUpsAtMs: earlier }: Memory, nowMs: number)
 
 /** The last attempt is made as soon as the time is up. */
 function pauseAfterFailure({ failures, failedCleanUpsAtMs: [firstMs] }: Memory): number {
-  const pauseMs = backoffMs({ firstMs: 1_000, longestMs: 60_000 }, failures);
+  const pauseMs = backoffMs({ firstMs: 1_000, maxMs: 60_000 }, failures);
   return firstMs === undefined
     ? pauseMs
     : Math.min(pauseMs, Math.max(0, firstMs + GIVE_UP_AFTER_MS - performance.now()));
@@ -229,10 +237,10 @@ export function sweepController(term: Term, providers: Providers, installation: 
     ];
     const told = `${count(unknown.length, "unknown instance")}: ${listSome(unknown)}; no resource is deleted meanwhile`;
     const verdict = error
-      ? fails("SweepFailed", error)
+      ? conditionFalse("SweepFailed", error)
       : unknown.length > 0
-        ? fails("UnknownInstances", told)
-        : holds("Swept");
+        ? conditionFalse("UnknownInstances", told)
+        : conditionTrue("Swept");
     if (metadata.deletingSince && isLatest && !error && !survey) {
       if (unknown.length > 0) events.push(event("ResourcesLeft", told));
       if (volumesLeft.length > 0) events.push(event("ResourcesLeft", `it keeps the volumes ${listSome(volumesLeft)}`));

@@ -11,7 +11,7 @@ import {
 } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, entryOf, GROUP_LABEL } from "../../../libs/api/labels.js";
 import type { Cache } from "../../../libs/controller/cache.js";
-import { BY_CROWD, Controller } from "../../../libs/controller/controller.js";
+import { BY_BUSY_KEYS, Controller } from "../../../libs/controller/controller.js";
 import { byCluster } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { wantedRevision } from "../../../libs/model/cluster/blueprint.js";
@@ -31,14 +31,17 @@ function minReadyByGroup(cache: Cache, cluster: Whole<Cluster>): Map<string, Dur
   const named = (name: string): string => keyOf({ project: cluster.metadata.project, name });
   const latest = cache.get(kinds.clusterClass, named(cluster.spec.class))?.metadata.generation ?? 0;
   const revision = classRevisionName(cluster.spec.class, wantedRevision(cluster, latest));
-  const pattern = cache.get(kinds.clusterClassRevision, named(revision))?.spec;
+  const classSpec = cache.get(kinds.clusterClassRevision, named(revision))?.spec;
   const workers = (["deployments", "pools"] as const).flatMap((list) =>
     (cluster.spec.workers?.[list] ?? []).map((group) => {
-      const groupClass = pattern?.workers?.[list].find(({ name }) => name === group.class);
+      const groupClass = classSpec?.workers?.[list].find(({ name }) => name === group.class);
       return [group.name, group.minReady ?? groupClass?.minReady] as const;
     }),
   );
-  return new Map([[CONTROL_PLANE, cluster.spec.controlPlane?.minReady ?? pattern?.controlPlane?.minReady], ...workers]);
+  return new Map([
+    [CONTROL_PLANE, cluster.spec.controlPlane?.minReady ?? classSpec?.controlPlane?.minReady],
+    ...workers,
+  ]);
 }
 
 /** Grants the permits of each cluster's hosts, from the record on which the cluster's planner makes its claims. */
@@ -101,7 +104,7 @@ export function budgetController(term: Term): Controller {
     await keepBudget(term, metadata, hostsOf(key).flatMap(asMember), limits);
   }
 
-  const controller = new Controller({ name: "budget", log, reconcile, pace: BY_CROWD });
+  const controller = new Controller({ name: "budget", log, reconcile, pace: BY_BUSY_KEYS });
   cache.onChange(kinds.cluster, ({ metadata }) => controller.wake(keyOf(metadata)));
   for (const kind of [kinds.host, kinds.machine, kinds.disruptionBudget, ...groupKinds] as Kind[]) {
     cache.onChange(kind, (part) => {

@@ -4,7 +4,7 @@ import type { Cluster, Hook } from "../../../libs/api/index.js";
 import { type AnyResource, type Kind, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import type { Reason } from "../../../libs/api/reasons.js";
 import { messageOf } from "../../../libs/base/errors.js";
-import { BY_CROWD, Controller, type Requeue } from "../../../libs/controller/controller.js";
+import { BY_BUSY_KEYS, Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { hasEnginesFor, loadEnginesFor } from "../../../libs/model/cluster/engines.js";
@@ -128,7 +128,7 @@ export function clusterController(term: Term, context: ServiceContext, planner =
     return { afterMs: Math.min(MAX_SLEEP_MS, plan.wakeAtMs - Date.now() + WAKE_MARGIN_MS) };
   }
 
-  const controller = new Controller({ name: "cluster", log: term.log, reconcile, pace: BY_CROWD });
+  const controller = new Controller({ name: "cluster", log: term.log, reconcile, pace: BY_BUSY_KEYS });
   wakeOnChanges(term, controller);
   return controller;
 }

@@ -25,7 +25,7 @@ export class GitError extends Error {
 }
 
 const REMOTE_WITHIN_MS = 300_000;
-const MOST_PUSHES = 5;
+const MAX_PUSHES = 5;
 
 export const clonesFolder = ({ dataDir }: ServiceContext): string => join(dataDir, "git");
 const literal = (path: string): string => (path === "." ? path : `:(literal)${path}`);
@@ -119,7 +119,7 @@ export class Repository {
   }
 
   /** Undefined if there is no such file. */
-  async readText(commit: string, path: string, mostBytes: number): Promise<string | undefined> {
+  async readText(commit: string, path: string, maxBytes: number): Promise<string | undefined> {
     const [file] = await this.list(commit, path);
     if (file === undefined) return undefined;
     if (file.path !== path || file.type !== "file")
@@ -127,8 +127,8 @@ export class Repository {
         "InvalidCommit",
         `${path} is a ${file.path === path ? file.type : "folder"}; make it a plain file`,
       );
-    if (file.size > mostBytes)
-      throw new GitError("InvalidCommit", `${path} is larger than ${mostBytes} bytes; shorten it`);
+    if (file.size > maxBytes)
+      throw new GitError("InvalidCommit", `${path} is larger than ${maxBytes} bytes; shorten it`);
     return String((await this.read([file]))[0]);
   }
 
@@ -152,12 +152,12 @@ export class Repository {
       tip,
       path,
       message,
-      mostBytes,
-    }: Readonly<{ branch: string; tip: string; path: string; message: string; mostBytes: number }>,
+      maxBytes,
+    }: Readonly<{ branch: string; tip: string; path: string; message: string; maxBytes: number }>,
     edit: (text: string | undefined) => Promise<string | undefined> | string,
   ): Promise<string> {
     for (let [base, tries] = [tip, 1]; ; tries++) {
-      const old = await this.readText(base, path, mostBytes);
+      const old = await this.readText(base, path, maxBytes);
       const text = await edit(old);
       if (text === undefined || text === old) return "";
       await this.#git(["read-tree", base]);
@@ -179,11 +179,11 @@ export class Repository {
       ]);
       if (code === 0) return commit;
       // Only the branch itself tells a lost race from a refusal, whatever words the server uses.
-      await sleep(backoffMs({ firstMs: 100, longestMs: 2_000 }, tries), this.#options.signal);
+      await sleep(backoffMs({ firstMs: 100, maxMs: 2_000 }, tries), this.#options.signal);
       const now = await this.fetch(branch);
       if (now === base)
         throw new GitError("PushRefused", `${this.#url} refuses the push of ${path}: ${lastLines(stderr, 5)}`);
-      if (tries === MOST_PUSHES)
+      if (tries === MAX_PUSHES)
         throw new GitError("BranchBusy", `${branch} has moved during each of ${tries} pushes of ${path}; try again`);
       base = now;
     }

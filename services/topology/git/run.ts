@@ -1,4 +1,11 @@
-import { conditionOf, fails, holds, READY, type Verdict, withConditions } from "../../../libs/api/conditions.js";
+import {
+  conditionFalse,
+  conditionOf,
+  conditionTrue,
+  READY,
+  type Verdict,
+  withConditions,
+} from "../../../libs/api/conditions.js";
 import type { GitSource, GitSourceStatus, Leftover } from "../../../libs/api/index.js";
 import { kinds, referenceTo, toResource, type Whole } from "../../../libs/api/kinds.js";
 import { digestOf } from "../../../libs/base/digest.js";
@@ -21,7 +28,7 @@ import { leftoversAmong, ownedBy, whyKept } from "./leftovers.js";
 import { GitError, Repository } from "./repository.js";
 import { problemsOf, writerFor } from "./writer.js";
 
-const MOST_PROBLEMS = 50;
+const MAX_PROBLEMS = 50;
 
 const shortId = (commit: string): string => commit.slice(0, 8);
 
@@ -49,10 +56,10 @@ export class Run {
   async carryOut(signal: AbortSignal): Promise<void> {
     const { name } = this.#source.metadata;
     const verdict = this.#source.spec.paused
-      ? fails("Paused", `it is paused; run \`oakum git resume ${name}\``)
+      ? conditionFalse("Paused", `it is paused; run \`oakum git resume ${name}\``)
       : await this.#sync(signal).catch((error: unknown) => {
           this.#term.signal.throwIfAborted();
-          return fails(error instanceof GitError ? error.reason : "Failed", messageOf(error).slice(0, 2_000));
+          return conditionFalse(error instanceof GitError ? error.reason : "Failed", messageOf(error).slice(0, 2_000));
         });
     await retryConflicts(() => this.#record(verdict));
   }
@@ -85,7 +92,7 @@ export class Run {
     if (await repository.descendsFrom(tip, appliedCommit)) return undefined;
     const message = `a force-push has dropped the applied commit ${shortId(appliedCommit)}, so ${shortId(commit)} is held back; push a change on top of it, or run \`oakum git sync ${name} --accept-rewrite\``;
     Object.assign(status, { rewrittenTo: commit, problems: [message] });
-    return fails("HistoryRewritten", message);
+    return conditionFalse("HistoryRewritten", message);
   }
 
   async #apply(repository: Repository, tip: string, identities: readonly string[]): Promise<Verdict> {
@@ -107,15 +114,18 @@ export class Run {
     } catch (error) {
       const problems = problemsOf(error, desired);
       if (problems === undefined) throw error;
-      status.problems = problems.slice(0, MOST_PROBLEMS).map((line) => line.slice(0, 1_000));
+      status.problems = problems.slice(0, MAX_PROBLEMS).map((line) => line.slice(0, 1_000));
       const more = problems.length > 1 ? ` (and ${count(problems.length - 1, "more problem")})` : "";
-      return fails("InvalidCommit", `commit ${shortId(status.commit)} changes nothing: ${status.problems[0]}${more}`);
+      return conditionFalse(
+        "InvalidCommit",
+        `commit ${shortId(status.commit)} changes nothing: ${status.problems[0]}${more}`,
+      );
     }
     if (status.appliedCommit !== status.commit)
       this.#events.push({ reason: "Applied", message: `commit ${status.commit}` });
     Object.assign(status, { appliedCommit: status.commit, rewrittenTo: "", problems: [] });
     status.leftovers = await this.#prune(desired, writer);
-    return holds("Applied", `commit ${shortId(status.commit)}`);
+    return conditionTrue("Applied", `commit ${shortId(status.commit)}`);
   }
 
   async #prune(desired: Desired, writer: Writer): Promise<Leftover[]> {
@@ -150,7 +160,7 @@ export class Run {
     const message = `Report the state of ${metadata.name} [skip ci]`;
     const text = renderCurrent(metadata.name, this.#status, owned, machines);
     await repository.push(
-      { branch: spec.branch, tip, path: spec.current, message, mostBytes: 4 * MAX_APPLY_BYTES },
+      { branch: spec.branch, tip, path: spec.current, message, maxBytes: 4 * MAX_APPLY_BYTES },
       () => text,
     );
   }
@@ -159,7 +169,7 @@ export class Run {
     const { project, name, uid, generation } = this.#source.metadata;
     const source = await this.#context.store.get(kinds.gitSource, project, name);
     if (source?.metadata.uid !== uid) return;
-    const isNews = verdict.reason !== "Applied" && verdict.message !== conditionOf(source, READY)?.message;
+    const isNewFailure = verdict.reason !== "Applied" && verdict.message !== conditionOf(source, READY)?.message;
     // An edit of the source has cut this run short, and the next one says how things stand.
     const told = source.metadata.generation === generation ? { [READY]: verdict } : undefined;
     const conditions = withConditions(source.status.conditions, told ?? {}, new Date());
@@ -168,7 +178,7 @@ export class Run {
       writes: [
         updateStatus(kinds.gitSource, source, { ...this.#status, conditions, ...(isSpent && { accepted: "" }) }),
       ],
-      events: [...this.#events, ...(told && isNews ? [{ ...verdict, warning: true }] : [])].map((event) => ({
+      events: [...this.#events, ...(told && isNewFailure ? [{ ...verdict, warning: true }] : [])].map((event) => ({
         ...event,
         subject: referenceTo(kinds.gitSource, source),
       })),

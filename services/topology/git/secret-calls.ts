@@ -66,7 +66,7 @@ export async function editSecrets(
   const commit = await Repository.use(context, source, call.signal, async (repository) => {
     const message = `${subject}\n\nAsked for by ${call.actor}.`;
     return repository.push(
-      { branch, tip: await repository.fetch(branch), path, message, mostBytes: MAX_APPLY_BYTES },
+      { branch, tip: await repository.fetch(branch), path, message, maxBytes: MAX_APPLY_BYTES },
       edited,
     );
   });

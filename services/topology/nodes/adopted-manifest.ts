@@ -89,7 +89,7 @@ export function adoptedManifest(
   const metadata = { name, project: project === "default" ? "" : project };
   const kubelet = found.kubelet?.workers ?? {};
   const ofWorkers = Object.keys(kubelet).length > 0 ? { kubelet } : undefined;
-  const pattern = {
+  const classSpec = {
     provisioner: "kubeadm",
     infrastructure: { unmanaged: ["certificates", "containerRuntime", "firewall", "repository"] },
     controlPlane: { machine, bootstrap: bootstrapOf(found, losses) },
@@ -115,7 +115,7 @@ export function adoptedManifest(
     workers: deployments.length > 0 ? { deployments } : undefined,
   };
   const printed = [
-    printResource({ kind: kinds.clusterClass, resource: kinds.clusterClass.complete({ metadata, spec: pattern }) }),
+    printResource({ kind: kinds.clusterClass, resource: kinds.clusterClass.complete({ metadata, spec: classSpec }) }),
     printResource({ kind: kinds.cluster, resource: kinds.cluster.complete({ metadata, spec }) }),
   ];
   return printed.map(({ status: _, ...declared }) => yamlText(declared)).join("---\n");

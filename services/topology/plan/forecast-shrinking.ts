@@ -1,4 +1,4 @@
-// Names the machines that a smaller `replicas` costs, by the planner's own choice and without a whole rehearsal.
+// Names the machines that a smaller `replicas` costs, by the planner's own choice and without a whole dry run.
 import { type Destruction, DestructionCause } from "../../../libs/api/index.js";
 import { groupBy } from "../../../libs/base/order.js";
 import type { Proposal } from "../../../libs/server/resources/apply.js";

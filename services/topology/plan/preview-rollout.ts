@@ -31,8 +31,8 @@ function remarksOn({ spec, status }: Whole<Rollout>, { records, waves }: LineUp,
 }
 
 /**
- * Makes a rollout's remaining edits in a world, wave by wave, and yields each for the caller to rehearse.
- * `standing` is the clusters as they were before any rehearsal.
+ * Makes a rollout's remaining edits in a world, wave by wave, and yields each for the caller's dry run.
+ * `standing` is the clusters as they were before any dry run.
  */
 export async function* previewRollout(
   declared: Whole<Rollout>,
@@ -44,9 +44,9 @@ export async function* previewRollout(
   const remark = (text: string): Foreseen => ({ warning: `Rollout ${rollout.metadata.name}: ${text}` });
   if (!isAdvancing(rollout.status)) return yield remark("it has ended, and this edit does not start it again");
   const inWorld = (cluster: Whole<Cluster>): Whole<Cluster> =>
-    world.shelf(kinds.cluster).get(cluster.metadata.name) ?? cluster;
+    world.table(kinds.cluster).get(cluster.metadata.name) ?? cluster;
   const stored: Stored = {
-    get: async (kind, project, name) => world.shelf(kind).get(name) ?? store.get(kind, project, name),
+    get: async (kind, project, name) => world.table(kind).get(name) ?? store.get(kind, project, name),
     all: async (kind) => world.all(kind),
   };
   const nowMs = Date.now();

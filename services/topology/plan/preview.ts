@@ -22,10 +22,10 @@ import type { Store } from "../../../libs/store/store.js";
 import { changesAnything, type Write } from "../../../libs/store/writes.js";
 import { TOPOLOGY_KINDS } from "../cluster/snapshot-source.js";
 import { byPrecedence } from "../rollouts/obstacles.js";
+import { type DryRunStep, dryRun } from "./dry-run.js";
 import { incompletePlan, PlanLimits } from "./limits.js";
 import { previewRollout } from "./preview-rollout.js";
 import { reboundHosts } from "./rebound-hosts.js";
-import { type RehearsedStep, rehearse } from "./rehearse.js";
 import { SUPPOSED } from "./supposed.js";
 import { supposeInherited } from "./supposed-volumes.js";
 import { World } from "./world.js";
@@ -36,7 +36,7 @@ type Services = Readonly<{ store: Store; peers: Peers; signal: AbortSignal; limi
 const AFTER_MACHINES = ["attach", "keep", "delete"];
 const DISRUPTIVE = ["drain", "upgrade", "restart", "reconfigure", "renew", "reset", "leave", "delete"];
 
-function machineChange(project: string, { kind, action, name, group, stage, detail, resource }: RehearsedStep): Change {
+function machineChange(project: string, { kind, action, name, group, stage, detail, resource }: DryRunStep): Change {
   const { spec, status } = resource ?? kinds.machine.complete({});
   const place = action === "create" ? [`provider ${spec.provider}`, status.zone && `zone ${status.zone}`] : [];
   const details = [...place, detail].filter(Boolean).join(", ");
@@ -53,11 +53,11 @@ function machineChange(project: string, { kind, action, name, group, stage, deta
   });
 }
 
-async function rehearseCluster(
+async function dryRunCluster(
   world: World,
   cluster: Whole<Cluster>,
   { peers, signal, limits }: Services,
-): Promise<{ steps: readonly RehearsedStep[]; warnings: string[] }> {
+): Promise<{ steps: readonly DryRunStep[]; warnings: string[] }> {
   const { name } = cluster.metadata;
   async function place(machines: Whole<Machine>[]): Promise<Whole<Machine>[]> {
     const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
@@ -70,12 +70,12 @@ async function rehearseCluster(
     return (await provisioner.planMachines(request, signal)).machines.map(kinds.machine.complete);
   }
   // What is under way on the hosts is taken to end well.
-  const budget = world.shelf(kinds.disruptionBudget).get(name);
+  const budget = world.table(kinds.disruptionBudget).get(name);
   if (budget) world.put(kinds.disruptionBudget, { ...budget, spec: { ...budget.spec, permits: {} } });
   for (const { metadata, status } of world.all(kinds.operation, name))
-    if (status.error) world.shelf(kinds.operation).delete(metadata.name);
+    if (status.error) world.table(kinds.operation).delete(metadata.name);
 
-  const { steps, hooks, waits, cutShort } = await rehearse(world, name, place, signal, limits.endsAtMs);
+  const { steps, hooks, waits, cutShort } = await dryRun(world, name, place, signal, limits.endsAtMs);
   if (cutShort) throw incompletePlan(name, steps);
   const remarks = [
     ...(hooks.length > 0 ? [`these hooks are called, and taken to agree: ${hooks.join(", ")}`] : []),
@@ -93,7 +93,7 @@ function supposeEnrolled(world: World): void {
   } of world.all(kinds.provider)) {
     for (const [name, { labels }] of Object.entries(spec.static?.hosts ?? {})) {
       const metadata = { project, name, labels: { ...labels, [HOST_LABEL]: name } };
-      if (!world.shelf(kinds.host).has(name))
+      if (!world.table(kinds.host).has(name))
         world.put(kinds.host, kinds.host.complete({ metadata, status: { conditions } }));
     }
   }
@@ -106,24 +106,24 @@ async function previewProject(project: string, writes: readonly Write[], service
     project,
   );
   const world = new World([...entries, ...writes], Date.now());
-  for (const { op, kind, resource } of writes) if (op === "remove") world.shelf(kind).delete(resource.metadata.name);
+  for (const { op, kind, resource } of writes) if (op === "remove") world.table(kind).delete(resource.metadata.name);
   supposeEnrolled(world);
   const written = new Set(writes.map(({ kind, resource }) => `${kind.name}/${resource.metadata.name}`));
-  const steps: RehearsedStep[] = [];
+  const steps: DryRunStep[] = [];
   const inOrder: Change[] = [];
   const warnings: string[] = [];
   async function follow(cluster: Whole<Cluster>): Promise<void> {
-    const rehearsed = await rehearseCluster(world, cluster, services);
-    for (const step of rehearsed.steps) {
+    const result = await dryRunCluster(world, cluster, services);
+    for (const step of result.steps) {
       steps.push(step);
       inOrder.push(machineChange(project, step));
     }
-    warnings.push(...rehearsed.warnings);
+    warnings.push(...result.warnings);
   }
-  // Waves go by how the clusters really stand, which a rehearsal overwrites.
+  // Waves go by how the clusters really stand, which a dry run overwrites.
   const standing = world.all(kinds.cluster);
   const touched = standing.filter((cluster) => {
-    const { addons = {} } = world.shelf(kinds.clusterInfrastructure).get(cluster.metadata.name)?.spec ?? {};
+    const { addons = {} } = world.table(kinds.clusterInfrastructure).get(cluster.metadata.name)?.spec ?? {};
     const isTouched =
       Object.values(addons).some(({ secret }) => written.has(`Secret/${secret?.name}`)) ||
       written.has(`Cluster/${cluster.metadata.name}`) ||
@@ -169,7 +169,7 @@ async function previewProject(project: string, writes: readonly Write[], service
     atProviders.changes.filter(({ action }) => AFTER_MACHINES.includes(action) === afterMachines);
   const hub = (await peers.connect("node-agent")).stub(NodeAgentServiceService);
   const { spec = ProjectSpec.create() } =
-    world.shelf(kinds.project).get(project) ?? (await store.get(kinds.project, "", project)) ?? {};
+    world.table(kinds.project).get(project) ?? (await store.get(kinds.project, "", project)) ?? {};
   const request = {
     project,
     proxy: spec.proxy,

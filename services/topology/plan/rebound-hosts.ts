@@ -5,12 +5,12 @@ import { bind } from "../../../libs/model/machine/binding.js";
 import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { World } from "./world.js";
 
-/** The stored hosts whose machines end a rehearsal with other profiles or labels, as the hub would then bind them. */
+/** The stored hosts whose machines end a dry run with other profiles or labels, as the hub would then bind them. */
 export function reboundHosts(stored: readonly Entry[], world: World): Whole<Host>[] {
   return stored.flatMap((entry) => {
     if (!isKind(entry, kinds.host)) return [];
     const host = entry.resource;
-    const machine = world.shelf(kinds.machine).get(host.metadata.name);
+    const machine = world.table(kinds.machine).get(host.metadata.name);
     if (machine === undefined || machine.metadata.uid !== machineUidOf(host)) return [];
     const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
     const bound = bind(host, machine, loan);

@@ -1,12 +1,12 @@
 import {
   AVAILABLE,
   CONNECTED,
+  conditionFalse,
   conditionOf,
-  fails,
+  conditionUnknown,
   isReady,
   machineReadiness,
   READY,
-  unknown,
   withConditions,
 } from "../../../libs/api/conditions.js";
 import { KubernetesStatus } from "../../../libs/api/index.js";
@@ -60,7 +60,7 @@ export class StandIns {
   }
 
   #provision(name: string, cluster: string): boolean {
-    const machine = this.#world.shelf(kinds.machine).get(name);
+    const machine = this.#world.table(kinds.machine).get(name);
     if (machine === undefined) return false;
     const now = new Date(this.#world.nowMs);
     if (machine.metadata.deletingSince && !machine.metadata.finalizers.includes(MEMBER_FINALIZER)) {
@@ -68,19 +68,19 @@ export class StandIns {
       kubernetes.note(name, { up: false }, this.#world.nowMs);
       // A cluster that no other machine has joined ends with its first one.
       if (Object.keys(kubernetes.contents.nodes).join() === name) Object.assign(kubernetes.contents, emptyCluster());
-      const host = this.#world.shelf(kinds.host).get(name);
+      const host = this.#world.table(kinds.host).get(name);
       if (host && !host.metadata.owner)
         this.#world.put(
           kinds.host,
           bind({ ...host, status: { ...host.status, kubernetes: undefined } }, undefined, undefined),
         );
-      else this.#world.shelf(kinds.host).delete(name);
+      else this.#world.table(kinds.host).delete(name);
       supposeKept(this.#world, machine);
-      return this.#world.shelf(kinds.machine).delete(name);
+      return this.#world.table(kinds.machine).delete(name);
     }
-    const host = this.#world.shelf(kinds.host).get(name);
+    const host = this.#world.table(kinds.host).get(name);
     const ready = machineReadiness(
-      (host && conditionOf(host, READY)) ?? fails("Starting", ""),
+      (host && conditionOf(host, READY)) ?? conditionFalse("Starting", ""),
       machine,
       machine.spec.versions !== undefined,
     );
@@ -92,28 +92,28 @@ export class StandIns {
       const addresses = host?.status.facts?.addresses ?? [`2001:db8:1::${(++this.#addresses).toString(16)}`];
       Object.assign(status, { instanceId: name, addresses });
     }
-    status.simulated ||= this.#world.shelf(kinds.provider).get(machine.spec.provider)?.spec.type === "simulated";
+    status.simulated ||= this.#world.table(kinds.provider).get(machine.spec.provider)?.spec.type === "simulated";
     if (isReady({ ...machine, status })) status.firstReadyAt ??= now;
     return this.#change(kinds.machine, machine, { status });
   }
 
   #report(name: string, cluster: string): boolean {
-    const machine = this.#world.shelf(kinds.machine).get(name);
+    const machine = this.#world.table(kinds.machine).get(name);
     if (!machine?.status.instanceId) return false;
     const now = new Date(this.#world.nowMs);
     const kubernetes = this.#world.kubernetes(cluster);
     const isDead = this.#world.dead.has(name);
     const { project, labels } = machine.metadata;
-    const known = this.#world.shelf(kinds.host).get(name);
+    const known = this.#world.table(kinds.host).get(name);
     const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
     const host =
       known ?? kinds.host.complete({ metadata: { name, project, labels, owner: referenceTo(kinds.machine, machine) } });
     const { metadata, spec } = isUnused(host) || !hasProfilesOf(host, machine) ? bind(host, machine, loan) : host;
     if (isDead) {
-      const silent = unknown("AgentSilent", "its agent has no connection to the hub");
+      const silent = conditionUnknown("AgentSilent", "its agent has no connection to the hub");
       const conditions = withConditions(
         host.status.conditions,
-        { [CONNECTED]: fails("AgentSilent", silent.message), [AVAILABLE]: silent, [READY]: silent },
+        { [CONNECTED]: conditionFalse("AgentSilent", silent.message), [AVAILABLE]: silent, [READY]: silent },
         now,
       );
       return this.#change(kinds.host, host, { metadata, spec, status: { ...host.status, conditions } });
@@ -128,9 +128,9 @@ export class StandIns {
       ),
     };
     const { versions } = machine.spec;
-    let news = false;
+    let hasNodeChanged = false;
     if (versions) {
-      news = kubernetes.note(name, { kubelet: versions.kubelet }, this.#world.nowMs);
+      hasNodeChanged = kubernetes.note(name, { kubelet: versions.kubelet }, this.#world.nowMs);
       const view = kubernetes.viewFrom(name);
       const before = host.status.kubernetes?.cluster;
       const isSame = digestOf({ ...view, since: 0 }) === digestOf({ ...before, since: 0 });
@@ -150,12 +150,12 @@ export class StandIns {
         Object.entries(versions).map(([slot, desired]) => [slot, { desired, observed: desired, matches: true }]),
       );
     }
-    return this.#change(kinds.host, host, { metadata, spec, status }) || news;
+    return this.#change(kinds.host, host, { metadata, spec, status }) || hasNodeChanged;
   }
 
   #run(name: string, cluster: string): boolean {
-    const operation = this.#world.shelf(kinds.operation).get(name);
-    const host = operation && this.#world.shelf(kinds.host).get(operation.spec.host);
+    const operation = this.#world.table(kinds.operation).get(name);
+    const host = operation && this.#world.table(kinds.host).get(operation.spec.host);
     if (!operation?.spec.node || operation.status.finishedAt || !host || this.#world.dead.has(host.metadata.name))
       return false;
     const { kubeadm, kubelet } = host.status.packages;

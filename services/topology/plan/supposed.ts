@@ -1,4 +1,4 @@
-import { holds } from "../../../libs/api/conditions.js";
+import { conditionTrue } from "../../../libs/api/conditions.js";
 
 /** The verdict of every condition that a World takes to be true. */
-export const SUPPOSED = holds("Supposed");
+export const SUPPOSED = conditionTrue("Supposed");

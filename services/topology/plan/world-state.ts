@@ -48,7 +48,7 @@ export class WorldState {
   readonly dead = new Set<string>();
   /** What the simulated Kubernetes has refused. */
   readonly refusals: string[] = [];
-  readonly #shelves = new Map<string, Map<string, AnyResource>>();
+  readonly #tables = new Map<string, Map<string, AnyResource>>();
   readonly #clusters = new Map<string, SimulatedCluster>();
 
   constructor(entries: Iterable<Entry>, nowMs: number) {
@@ -58,24 +58,24 @@ export class WorldState {
       if (conditionOf(host, CONNECTED)?.status === ConditionStatus.FALSE) this.dead.add(host.metadata.name);
   }
 
-  shelf<T extends AnyResource>(kind: Kind<T>): Map<string, T> {
-    const shelf = this.#shelves.get(kind.name) ?? new Map<string, AnyResource>();
-    this.#shelves.set(kind.name, shelf);
-    return shelf as Map<string, T>;
+  table<T extends AnyResource>(kind: Kind<T>): Map<string, T> {
+    const table = this.#tables.get(kind.name) ?? new Map<string, AnyResource>();
+    this.#tables.set(kind.name, table);
+    return table as Map<string, T>;
   }
 
   put(kind: Kind, resource: AnyResource): void {
-    this.shelf(kind).set(resource.metadata.name, resource);
+    this.table(kind).set(resource.metadata.name, resource);
   }
 
   all<T extends AnyResource>(kind: Kind<T>, cluster?: string): T[] {
-    const all = [...this.shelf(kind).values()];
+    const all = [...this.table(kind).values()];
     return cluster === undefined ? all : all.filter(({ metadata }) => metadata.labels[CLUSTER_LABEL] === cluster);
   }
 
   kubernetes(name: string): SimulatedCluster {
     const known = this.#clusters.get(name);
-    const { adopt } = this.shelf(kinds.cluster).get(name)?.spec ?? {};
+    const { adopt } = this.table(kinds.cluster).get(name)?.spec ?? {};
     const isNode = ({ metadata, status }: Whole<Host>): boolean =>
       metadata.labels[CLUSTER_LABEL] === name || (Boolean(adopt) && status.kubernetes?.caHash === adopt);
     const cluster =

@@ -22,7 +22,7 @@ export class World extends WorldState {
   /** A cluster as it is stored, with hooks that agree. */
   storedSnapshotOf(name: string): ClusterSnapshot | undefined {
     const project: ProjectReader = {
-      get: (kind, wanted) => this.shelf(kind).get(wanted),
+      get: (kind, wanted) => this.table(kind).get(wanted),
       partsOf: (kind, cluster) => this.all(kind, cluster),
       unusedHosts: () => this.all(kinds.host).filter(isUnused),
     };
@@ -49,7 +49,7 @@ export class World extends WorldState {
   /** `placed` are the plan's new machines with their zones. Returns whether anything has changed. */
   carryOut({ writes, requests }: ClusterPlan, placed: readonly Whole<Machine>[]): boolean {
     for (const { op, kind, resource } of writes) {
-      if (op === "remove") this.shelf(kind).delete(resource.metadata.name);
+      if (op === "remove") this.table(kind).delete(resource.metadata.name);
       else if (op !== "keep") this.put(kind, resource);
     }
     if (requests) this.#answer({ ...requests, createMachines: placed });
@@ -75,7 +75,7 @@ export class World extends WorldState {
     for (const machine of requests.destroyMachines) {
       this.put(kinds.machine, { ...machine, metadata: { ...machine.metadata, finalizers: [], deletingSince: now } });
     }
-    for (const { metadata } of requests.removeOperations) this.shelf(kinds.operation).delete(metadata.name);
+    for (const { metadata } of requests.removeOperations) this.table(kinds.operation).delete(metadata.name);
     for (const operation of requests.startOperations) this.put(kinds.operation, asStored(operation));
   }
 

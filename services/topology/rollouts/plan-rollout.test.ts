@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fails, holds, withConditions } from "../../../libs/api/conditions.js";
+import { conditionFalse, conditionTrue, withConditions } from "../../../libs/api/conditions.js";
 import { RolloutAction, RolloutClusterState, Weekday } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { toDuration } from "../../../libs/api/units.js";
@@ -64,7 +64,7 @@ class Bench {
   /** As the cluster's controller would. With no reason, it is Ready. */
   report(name, reason) {
     const { status, metadata } = this.clusters.get(name);
-    const Ready = reason ? fails(reason, `trouble with ${name}`) : holds("MachinesReady");
+    const Ready = reason ? conditionFalse(reason, `trouble with ${name}`) : conditionTrue("MachinesReady");
     status.conditions = withConditions(status.conditions, { Ready }, new Date(this.nowMs));
     status.observedGeneration = metadata.generation;
   }

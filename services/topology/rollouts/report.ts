@@ -1,6 +1,6 @@
 // Puts a rollout's plan into words: its Ready condition and its waits.
 
-import { fails, holds, READY, withConditions } from "../../../libs/api/conditions.js";
+import { conditionFalse, conditionTrue, READY, withConditions } from "../../../libs/api/conditions.js";
 import {
   type Reference,
   type Rollout,
@@ -21,8 +21,8 @@ import type { RolloutPlan } from "./plan-rollout.js";
 
 type Words = Partial<Wait> & Readonly<{ reason: Reason; message: string }>;
 
-const MOST_WAITS = 10;
-const MOST_CAUSES = 3;
+const MAX_WAITS = 10;
+const MAX_CAUSES = 3;
 
 const namesOf = (records: readonly RolloutCluster[]): string => listSome(records.map(({ name }) => name));
 const inState = ({ clusters }: RolloutStatus, wanted: State): RolloutCluster[] =>
@@ -33,7 +33,7 @@ function command({ metadata: { name, project } }: Whole<Rollout>, words: string,
 }
 
 function causesOf({ metadata: { project } }: Whole<Rollout>, records: readonly RolloutCluster[]): Reference[] {
-  return records.slice(0, MOST_CAUSES).map(({ name, uid }) => ({ kind: kinds.cluster.name, project, name, uid }));
+  return records.slice(0, MAX_CAUSES).map(({ name, uid }) => ({ kind: kinds.cluster.name, project, name, uid }));
 }
 
 function ofStop(rollout: Whole<Rollout>): Words[] {
@@ -169,7 +169,7 @@ export function reportRollout(
   const subject = referenceTo(kinds.rollout, before);
   const now = new Date(nowMs);
   const earlier = status.wave === before.status.wave ? before.status.waits : [];
-  const told = wordsFor({ ...before, status }, wait).slice(0, MOST_WAITS);
+  const told = wordsFor({ ...before, status }, wait).slice(0, MAX_WAITS);
   const waits = told.map((words) =>
     Wait.fromPartial({
       ...words,
@@ -178,6 +178,6 @@ export function reportRollout(
     }),
   );
   const [first] = told;
-  const verdict = first ? fails(first.reason, first.message) : holds("Done", describeOutcome(status));
+  const verdict = first ? conditionFalse(first.reason, first.message) : conditionTrue("Done", describeOutcome(status));
   return { ...status, waits, conditions: withConditions(status.conditions, { [READY]: verdict }, now) };
 }

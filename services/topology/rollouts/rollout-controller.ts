@@ -13,7 +13,7 @@ import { planRollout } from "./plan-rollout.js";
 import { reportRollout } from "./report.js";
 
 /** Windows go by the wall clock, which timers do not follow when it is set. */
-const LONGEST_SLEEP_MS = 60_000;
+const MAX_SLEEP_MS = 60_000;
 
 /** Returns the work to run once the cache is loaded. */
 export function rolloutController(term: Term, store: Store): () => Promise<void> {
@@ -45,7 +45,7 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
     writes.push(updateStatus(kinds.rollout, rollout, reportRollout(rollout, plan, fleet.nowMs)));
     await term.commit({ writes, events: eventsOf(rollout, plan) });
     if (!Number.isFinite(plan.wakeAtMs)) return undefined;
-    return { afterMs: Math.min(LONGEST_SLEEP_MS, plan.wakeAtMs - Date.now() + 5) };
+    return { afterMs: Math.min(MAX_SLEEP_MS, plan.wakeAtMs - Date.now() + 5) };
   }
 
   // One worker, so that each rollout sees which clusters the others have taken.

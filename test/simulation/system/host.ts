@@ -170,15 +170,15 @@ export class Host {
 }
 
 async function keepReporting({ reconciler, kubernetes }, facts, send, signal) {
-  kubernetes.onChange(() => reconciler.news.wake(), signal);
+  kubernetes.onChange(() => reconciler.changed.wake(), signal);
   for (let sent; !signal.aborted; ) {
-    const news = reconciler.news.wait(Infinity, signal);
+    const nextChange = reconciler.changed.wait(Infinity, signal);
     const report = reconciler.takeReport();
     if (report) {
       Object.assign(report.status, { facts, kubernetes: await kubernetes.status() });
       if (!deepEqual(report, sent)) send("report", report);
       sent = { ...report, done: [] };
     }
-    await news;
+    await nextChange;
   }
 }

@@ -18,7 +18,7 @@ import { isVersion, withoutV } from "../../kubernetes/versions.js";
 import type { Field } from "../../manifest/field.js";
 import { admitBootstrap } from "./bootstrap.js";
 import { checkDrainRules } from "./drain-rules.js";
-import { admitMachineShape, LEAST_MEMORY } from "./machine.js";
+import { admitMachineShape, MIN_MEMORY } from "./machine.js";
 import { checkOwnLabels } from "./metadata.js";
 
 const DURATIONS = ["minReady", "drainTimeout", "nodeDeletionTimeout", "volumeDetachTimeout"] as const;
@@ -96,7 +96,7 @@ export function admitSection(section: GroupClass, list: GroupList, field: Field)
       field.at("machine", "volumes", name, "existing").report("several machines cannot share it; give a size");
   }
   const { cores = 0, memory = 0 } = machine?.constraints ?? {};
-  if (list === "controlPlane" && (cores === 1 || (memory >= LEAST_MEMORY && memory < 1700 * 1024 * 1024))) {
+  if (list === "controlPlane" && (cores === 1 || (memory >= MIN_MEMORY && memory < 1700 * 1024 * 1024))) {
     field.at("machine", "constraints").report("kubeadm needs 2 cores and 1700MiB for a control plane");
   }
   field.at("profiles").requireDistinct(profiles);

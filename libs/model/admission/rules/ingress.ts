@@ -5,7 +5,7 @@ import { balancerGroupsOf, VIA_PROVIDER } from "../../machine/ingresses.js";
 import type { Field } from "../../manifest/field.js";
 import { isSource } from "./firewall.js";
 
-const MOST_INGRESSES = 32;
+const MAX_INGRESSES = 32;
 
 function admitIngress(ingress: Ingress, groups: readonly string[], field: Field): void {
   field.at("name").requireName(ingress.name);
@@ -36,8 +36,8 @@ function admitIngress(ingress: Ingress, groups: readonly string[], field: Field)
 
 /** `groups` are the names of the cluster's. */
 export function admitIngresses(ingresses: readonly Ingress[], groups: readonly string[], field: Field): void {
-  if (ingresses.length > MOST_INGRESSES) {
-    field.report(`are limited to ${MOST_INGRESSES}`);
+  if (ingresses.length > MAX_INGRESSES) {
+    field.report(`are limited to ${MAX_INGRESSES}`);
     return;
   }
   field.requireDistinct(
@@ -56,10 +56,11 @@ export function admitIngresses(ingresses: readonly Ingress[], groups: readonly s
         .report(
           `its balancers also serve ${clash.name} on port ${ingress.port}; set another targetPort, or other balancers`,
         );
-    const twin = ingresses.slice(0, at).find(({ address }) => address !== "" && address === ingress.address);
+    const earlier = ingresses.slice(0, at).find(({ address }) => address !== "" && address === ingress.address);
     const sameHosts =
-      twin && twin.via === ingress.via && balancerGroupsOf(twin).toSorted().join() === own.toSorted().join();
-    if (twin && !sameHosts) field.at(at, "address").report(`is also that of ${twin.name}, which has other balancers`);
+      earlier && earlier.via === ingress.via && balancerGroupsOf(earlier).toSorted().join() === own.toSorted().join();
+    if (earlier && !sameHosts)
+      field.at(at, "address").report(`is also that of ${earlier.name}, which has other balancers`);
     if (
       ingresses
         .slice(0, at)

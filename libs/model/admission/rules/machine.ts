@@ -4,17 +4,17 @@ import { kinds, type Whole } from "../../../api/kinds.js";
 import { isLabelValue } from "../../../api/labels.js";
 import { quote, suggest } from "../../../base/text.js";
 import { localOsProblem } from "../../../debian/releases.js";
+import { CONTAINER_TYPES, isErrorValue } from "../../machine/known-values.js";
 import { STATIC } from "../../machine/spare-hosts.js";
-import { CONTAINER_TYPES, isErrorValue } from "../../machine/words.js";
 import type { Field } from "../../manifest/field.js";
 import type { World } from "../world.js";
 import { checkPath } from "./host-names.js";
 import { checkLabels } from "./metadata.js";
 
-export const LEAST_MEMORY = 128 * 1024 * 1024;
+export const MIN_MEMORY = 128 * 1024 * 1024;
 export const ARCHITECTURES = ["amd64", "arm64"] as const;
-const LEAST_DISK = 1024 * 1024;
-const MOST_VOLUMES = 20;
+const MIN_DISK = 1024 * 1024;
+const MAX_VOLUMES = 20;
 
 /** A name at a provider. None starts with a dash, so no program takes it for an option. */
 export function checkProviderName(text: string, field: Field): void {
@@ -25,9 +25,9 @@ export function checkProviderName(text: string, field: Field): void {
 function admitConstraints(constraints: Constraints | undefined, field: Field): Constraints | undefined {
   if (constraints === undefined) return undefined;
   const { memory, cores, rootDisk, architecture, spaces, excludedSpaces } = constraints;
-  if (memory && memory < LEAST_MEMORY)
+  if (memory && memory < MIN_MEMORY)
     field.at("memory").report(`${memory} bytes cannot run a host; give at least 128MiB, with its unit`);
-  if (rootDisk && rootDisk < LEAST_MEMORY)
+  if (rootDisk && rootDisk < MIN_MEMORY)
     field.at("rootDisk").report(`${rootDisk} bytes cannot hold a system; give at least 128MiB, with its unit`);
   if (cores > 4096) field.at("cores").report("must be at most 4096");
   if (architecture) constraints.architecture = field.at("architecture").choose(architecture, ARCHITECTURES);
@@ -47,12 +47,12 @@ export function admitMachineShape(machine: MachineClass, field: Field): void {
   machine.constraints = admitConstraints(machine.constraints, field.at("constraints"));
   if (!isLabelValue(machine.os)) field.at("os").report(`${quote(machine.os)} is not a system, such as debian-12`);
   checkLabels(machine.hostSelector?.matchLabels ?? {}, field.at("hostSelector", "matchLabels"));
-  if (Object.keys(machine.volumes).length > MOST_VOLUMES) field.at("volumes").report(`are limited to ${MOST_VOLUMES}`);
+  if (Object.keys(machine.volumes).length > MAX_VOLUMES) field.at("volumes").report(`are limited to ${MAX_VOLUMES}`);
   for (const [name, { size, existing, pool, path }] of Object.entries(machine.volumes)) {
     const item = field.at("volumes", name);
     item.requireName(name);
     if (size > 0 === (existing !== "")) item.report("needs exactly one of size and existing");
-    else if (size > 0 && size < LEAST_DISK) item.at("size").report("must be at least 1MiB, with its unit");
+    else if (size > 0 && size < MIN_DISK) item.at("size").report("must be at least 1MiB, with its unit");
     checkProviderName(existing, item.at("existing"));
     checkProviderName(pool, item.at("pool"));
     if (path !== "") checkPath(path, item.at("path"));

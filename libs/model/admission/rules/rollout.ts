@@ -13,7 +13,7 @@ import { checkLabels } from "./metadata.js";
 import { admitWindow } from "./window.js";
 
 const DEFAULT_DEADLINE_MS = 3_600_000;
-const LONGEST_MS = 30 * 86_400_000;
+const MAX_MS = 30 * 86_400_000;
 
 function checkWidth(width: string, field: Field): void {
   const amount = Number.parseInt(width, 10);
@@ -40,8 +40,8 @@ export function admitRollout({ spec }: Whole<Rollout>, field: Field): void {
   spec.deadline ??= toDuration(DEFAULT_DEADLINE_MS);
   const soakMs = durationMs(spec.soak);
   const deadlineMs = durationMs(spec.deadline);
-  if (soakMs < 0 || soakMs > LONGEST_MS) field.at("soak").report("must be between 0s and 30d");
-  if (deadlineMs < 1_000 || deadlineMs > LONGEST_MS) field.at("deadline").report("must be between 1s and 30d");
+  if (soakMs < 0 || soakMs > MAX_MS) field.at("soak").report("must be between 0s and 30d");
+  if (deadlineMs < 1_000 || deadlineMs > MAX_MS) field.at("deadline").report("must be between 1s and 30d");
   if (spec.window) admitWindow(spec.window, field.at("window"));
 }
 
@@ -53,17 +53,17 @@ async function checkRevision(
   const clusterClass = await world.find(kinds.clusterClass, project, spec.class);
   if (clusterClass === undefined) return;
   const newest = await newestRevision(world, clusterClass);
-  const pattern =
+  const classSpec =
     spec.classRevision === String(newest)
       ? clusterClass
       : await world.find(kinds.clusterClassRevision, project, classRevisionName(spec.class, spec.classRevision));
-  if (pattern === undefined) {
+  if (classSpec === undefined) {
     field
       .at("classRevision")
       .report(`ClusterClass ${spec.class} has no revision ${spec.classRevision}; its newest is ${newest}`);
     return;
   }
-  const problem = spec.version && unlisted(spec.version, pattern.spec.versions);
+  const problem = spec.version && unlisted(spec.version, classSpec.spec.versions);
   if (problem) field.at("version").report(problem);
 }
 

@@ -2,7 +2,7 @@ import type { Subnet } from "../../../api/index.js";
 import { kinds, type Whole } from "../../../api/kinds.js";
 import { addressIn, isAddress, isInNetwork, normalAddress, numberOf, parseNetwork } from "../../../base/networks.js";
 import { quote } from "../../../base/text.js";
-import { DEFAULT_SPACE } from "../../machine/words.js";
+import { DEFAULT_SPACE } from "../../machine/known-values.js";
 import type { Field } from "../../manifest/field.js";
 import type { World } from "../world.js";
 import { checkProviderName } from "./machine.js";

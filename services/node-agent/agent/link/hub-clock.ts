@@ -4,8 +4,8 @@ import { sleep } from "../../../../libs/base/waiting.js";
 export type Clock = () => number;
 
 /** kubeadm starts its certificates this much early, so a host that is further off cannot be a node. */
-const MOST_AT_ENROLMENT_MS = 300_000;
-const MOST_UNREMARKED_MS = 30_000;
+const MAX_AT_ENROLMENT_MS = 300_000;
+const MAX_UNREMARKED_MS = 30_000;
 const LOOK_EVERY_MS = 10_000;
 const ASK_AT_LEAST_EVERY_MS = 3_600_000;
 
@@ -16,7 +16,7 @@ function describeOffset(offsetMs: number): string {
 
 /** Why the clock forbids enrolling, if it does. */
 export function grossClockFault(offsetMs: number): string | undefined {
-  return Math.abs(offsetMs) > MOST_AT_ENROLMENT_MS ? describeOffset(offsetMs) : undefined;
+  return Math.abs(offsetMs) > MAX_AT_ENROLMENT_MS ? describeOffset(offsetMs) : undefined;
 }
 
 /** Compares this host's clock with the hub's. */
@@ -49,7 +49,7 @@ export class HubClock {
       if (hubTime === undefined || atMs - startedAtMs > LOOK_EVERY_MS) continue;
       this.#asked = { atMs, byClockMs };
       const measuredMs = byClockMs - (atMs - startedAtMs) / 2 - hubTime.getTime();
-      const offsetMs = Math.abs(measuredMs) > MOST_UNREMARKED_MS ? measuredMs : 0;
+      const offsetMs = Math.abs(measuredMs) > MAX_UNREMARKED_MS ? measuredMs : 0;
       // Each new wording is an event.
       if (Math.abs(offsetMs - this.#offsetMs) < LOOK_EVERY_MS) continue;
       this.#offsetMs = offsetMs;

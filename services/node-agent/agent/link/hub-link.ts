@@ -45,7 +45,7 @@ export type LinkParts = Readonly<{
 export type LinkUser = Pick<ReportSources, "reconciler" | "balancer" | "apiAddress" | "warnings"> &
   Readonly<{ assign(assignment: Assignment, traceparent: string): Promise<void> }>;
 
-const RECONNECT = { firstMs: 250, longestMs: 5_000 };
+const RECONNECT = { firstMs: 250, maxMs: 5_000 };
 const CLOCK_WITHIN_MS = 5_000;
 /** A handshake has no limit of its own, and there may be another hub to try. */
 const WELCOME_WITHIN_MS = 30_000;
@@ -198,7 +198,7 @@ export class HubLink {
           keepReporting(sources, (value) => send({ message: { $case: "report", value } }), signal).catch(logFailure);
           this.#keepRenewing(hub, user, signal).catch(logFailure);
           const askTime = async (): Promise<Date | undefined> => (await hub.confirm({}, signal)).now;
-          void this.#clock.follow(askTime, () => user.reconciler.news.wake(), signal);
+          void this.#clock.follow(askTime, () => user.reconciler.changed.wake(), signal);
         }
         // Before the agent acts, so that it never has a state that it could not testify to. A full disk must not stop it.
         if (historyMark)
@@ -243,7 +243,7 @@ export class HubLink {
       try {
         await this.#enrolled.change(await renew(hub, await system.facts(), signal));
         log.info({}, "renewed the certificate");
-        reconciler.news.wake();
+        reconciler.changed.wake();
       } catch (error) {
         if (!signal.aborted) log.warn({ error: messageOf(error) }, "cannot renew the certificate");
       }

@@ -33,10 +33,10 @@ export async function keepReporting(
   let factsAtMs = performance.now();
   let { ownAddresses } = apiAddress;
   let sent: Report | undefined;
-  kubernetes?.onChange(() => reconciler.news.wake(), signal);
+  kubernetes?.onChange(() => reconciler.changed.wake(), signal);
   while (!signal.aborted) {
-    // Begun first, so that news that comes while this report is put together is not missed.
-    const news = reconciler.news.wait(Number.POSITIVE_INFINITY, signal);
+    // The wait begins first, so that a change that comes while this report is put together is not missed.
+    const changed = reconciler.changed.wait(Number.POSITIVE_INFINITY, signal);
     if (performance.now() - factsAtMs > FACTS_STAY_FRESH_MS || ownAddresses !== apiAddress.ownAddresses) {
       ownAddresses = apiAddress.ownAddresses;
       facts = await system.facts();
@@ -59,6 +59,6 @@ export async function keepReporting(
       }
       sent = { ...report, done: [], spans: [] };
     }
-    if (Number.isFinite(factsAtMs)) await news;
+    if (Number.isFinite(factsAtMs)) await changed;
   }
 }

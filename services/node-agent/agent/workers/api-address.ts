@@ -38,7 +38,7 @@ export class ApiAddressHolder {
       if (!deepEqual(report, this.report) || ownAddresses !== this.ownAddresses) {
         this.report = report;
         this.ownAddresses = ownAddresses;
-        reconciler.news.wake();
+        reconciler.changed.wake();
       }
       const { active, alone } = assignment?.nodeNetwork?.apiAddress ?? {};
       const isEager = active && alone && !report?.holdsAddress && !report?.problem;

@@ -33,7 +33,7 @@ export class Balancer {
       const reports = hasWork ? await this.#pass(assignment.balancers, this.#gate.isShut(assignment)) : [];
       if (!deepEqual(reports, this.reports)) {
         this.reports = reports;
-        reconciler.news.wake();
+        reconciler.changed.wake();
       }
       if (assignment === reconciler.assignment)
         await reconciler.assigned.wait(hasWork ? CHECK_EVERY_MS : Number.POSITIVE_INFINITY, signal);

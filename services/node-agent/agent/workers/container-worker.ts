@@ -2,7 +2,7 @@ import { Life, type Machine, StatusReport } from "../../../../libs/api/index.js"
 import { ProviderError } from "../../../../libs/backends/backend.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { Limiter, sleep, withDeadline } from "../../../../libs/base/waiting.js";
-import { CONTAINER_TYPES, INSTANCE, isErrorValue } from "../../../../libs/model/machine/words.js";
+import { CONTAINER_TYPES, INSTANCE, isErrorValue } from "../../../../libs/model/machine/known-values.js";
 import { BridgeRefused } from "../containers/bridges.js";
 import type { ContainerHost } from "../containers/container-host.js";
 import { type HubCalls, only, startContainer } from "../containers/container-start.js";
@@ -22,7 +22,7 @@ export type WorkerParts = Readonly<{
 
 const AT_ONCE = 4;
 const RETRY_MS = 10_000;
-const MOST_TRIES = 11;
+const MAX_TRIES = 11;
 const DEADLINE_MS = 1_800_000;
 
 /** Starts and destroys the containers of one host. The hub says when one needs a look, and the provisioner what it is. */
@@ -120,9 +120,7 @@ export class ContainerWorker {
       return true;
     } catch (error) {
       const isOver =
-        countTry() >= MOST_TRIES ||
-        error instanceof BridgeRefused ||
-        (error instanceof ProviderError && error.terminal);
+        countTry() >= MAX_TRIES || error instanceof BridgeRefused || (error instanceof ProviderError && error.terminal);
       const next = `next try at ${new Date(Date.now() + RETRY_MS).toISOString()}`;
       await (isOver
         ? tell(INSTANCE.failed, `cannot start it, and has stopped trying: ${messageOf(error)}`)

@@ -71,7 +71,7 @@ export function hostController(
       },
       secretNamed: (name) => cache.get(kinds.secret, keyOf({ project, name })),
       hostsOfProject: () => indexes.hostsIn(project),
-      twinsOf: indexes.twinsOf,
+      hostsWithId: indexes.hostsWithId,
     };
   }
 

@@ -52,8 +52,8 @@ export type HostSnapshot = Readonly<{
 
   secretNamed(name: string): Whole<Secret> | undefined;
   hostsOfProject(): readonly Whole<Host>[];
-  /** The hosts that have one of the keys that `twinKeys` gives. */
-  twinsOf(key: string): Whole<Host>[];
+  /** The hosts that have one of the keys that `hardwareIdKeys` gives. */
+  hostsWithId(key: string): Whole<Host>[];
 }>;
 
 /** The generation of each Secret that the profiles use, by its name. */

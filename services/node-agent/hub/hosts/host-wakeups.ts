@@ -4,13 +4,13 @@ import type { ClusterInfrastructure, Host, HostProfile, Machine } from "../../..
 import { hostLoanKind, keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import type { Cache } from "../../../../libs/controller/cache.js";
 import { byCluster, byContainerHost, byProject } from "../../../../libs/controller/indexes.js";
-import { twinKeys } from "./twins.js";
+import { hardwareIdKeys } from "./duplicates.js";
 
 export type HostIndexes = Readonly<{
   profilesIn(project: string): Whole<HostProfile>[];
   hostsIn(project: string): Whole<Host>[];
   hostsOfCluster(clusterKey: string): Whole<Host>[];
-  twinsOf(twinKey: string): Whole<Host>[];
+  hostsWithId(idKey: string): Whole<Host>[];
   containersOn(hostKey: string): Whole<Machine>[];
 }>;
 
@@ -19,7 +19,7 @@ export function hostIndexes(cache: Cache): HostIndexes {
     profilesIn: cache.index(kinds.hostProfile, byProject),
     hostsIn: cache.index(kinds.host, byProject),
     hostsOfCluster: cache.index(kinds.host, byCluster),
-    twinsOf: cache.index(kinds.host, twinKeys),
+    hostsWithId: cache.index(kinds.host, hardwareIdKeys),
     containersOn: cache.index(kinds.machine, byContainerHost),
   };
 }
@@ -43,7 +43,7 @@ function assignedPartOfInfrastructure(infrastructure: Whole<ClusterInfrastructur
 }
 
 export function wakeHostsOnChanges(cache: Cache, indexes: HostIndexes, wake: (hostKey: string) => void): void {
-  const { profilesIn, hostsIn, hostsOfCluster, twinsOf } = indexes;
+  const { profilesIn, hostsIn, hostsOfCluster, hostsWithId } = indexes;
   function wakeAll(hosts: readonly Whole<Host>[]): void {
     for (const { metadata } of hosts) wake(keyOf(metadata));
   }
@@ -51,9 +51,9 @@ export function wakeHostsOnChanges(cache: Cache, indexes: HostIndexes, wake: (ho
   cache.onChange(kinds.host, (host, before, isRemoved) => {
     const { project } = host.metadata;
     if (!isRemoved) wakeAll([host]);
-    const keys = twinKeys(host);
-    const earlierKeys = before && !isRemoved ? twinKeys(before) : [];
-    if (!deepEqual(keys, earlierKeys)) wakeAll([...keys, ...earlierKeys].flatMap(twinsOf));
+    const keys = hardwareIdKeys(host);
+    const earlierKeys = before && !isRemoved ? hardwareIdKeys(before) : [];
+    if (!deepEqual(keys, earlierKeys)) wakeAll([...keys, ...earlierKeys].flatMap(hostsWithId));
     const mattersToOthers = isRemoved || !deepEqual(assignedPartOfHost(host), assignedPartOfHost(before));
     if (mattersToOthers && profilesIn(project).some(looksAtOtherHosts)) wakeAll(hostsIn(project));
   });

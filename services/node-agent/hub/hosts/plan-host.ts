@@ -3,11 +3,11 @@ import { deepEqual } from "fast-equals";
 import {
   AVAILABLE,
   CONNECTED,
-  fails,
-  holds,
+  conditionFalse,
+  conditionTrue,
+  conditionUnknown,
   isReady,
   READY,
-  unknown,
   type Verdict,
   withConditions,
 } from "../../../../libs/api/conditions.js";
@@ -16,11 +16,11 @@ import { hostLoanKind, kinds, referenceTo } from "../../../../libs/api/kinds.js"
 import { bind } from "../../../../libs/model/machine/binding.js";
 import { type NewEvent, requestDeletion, update, type Write } from "../../../../libs/store/writes.js";
 import { bounded } from "../bounded.js";
-import { eventOf, newsOf } from "./host-news.js";
+import { duplicateWarnings } from "./duplicates.js";
+import { eventOf, statusEvents } from "./host-events.js";
 import { type HostSnapshot, secretGenerations } from "./host-snapshot.js";
 import { availability, readiness, reportedStatus } from "./host-status.js";
 import { type HostEnvironment, type PlannedAssignment, planAssignment } from "./plan-assignment.js";
-import { twinWarnings } from "./twins.js";
 
 export type HostPlan = Readonly<{
   assignment: Assignment;
@@ -59,17 +59,17 @@ function verdictsOn(
 ): Record<string, Verdict> {
   const { isConnected, report, graceLeftMs } = snapshot.link;
   const verdicts: Record<string, Verdict> = {};
-  if (isConnected) verdicts[CONNECTED] = holds("Connected");
+  if (isConnected) verdicts[CONNECTED] = conditionTrue("Connected");
   if (report && !report.working) verdicts[AVAILABLE] = availability(report);
 
   if (!isConnected && graceLeftMs <= 0) {
-    verdicts[CONNECTED] = fails("AgentSilent", SILENT);
-    verdicts[READY] = unknown("AgentSilent", SILENT);
-    verdicts[AVAILABLE] = unknown("AgentSilent", SILENT);
+    verdicts[CONNECTED] = conditionFalse("AgentSilent", SILENT);
+    verdicts[READY] = conditionUnknown("AgentSilent", SILENT);
+    verdicts[AVAILABLE] = conditionUnknown("AgentSilent", SILENT);
   } else if (refusal === undefined && (report || hasNewWork(snapshot, generations))) {
     verdicts[READY] = readiness(assignment, report);
   }
-  if (refusal) verdicts[READY] = fails(refusal.reason, refusal.message);
+  if (refusal) verdicts[READY] = conditionFalse(refusal.reason, refusal.message);
   return verdicts;
 }
 
@@ -81,7 +81,7 @@ function missingAgentVersion({ project, agentBuild }: HostSnapshot): string | un
 function withHubWarnings(snapshot: HostSnapshot, warnings: readonly string[]): string[] {
   const { report, refusedCopy } = snapshot.link;
   const all = [...warnings];
-  if (report) all.push(...twinWarnings(snapshot.host, snapshot.twinsOf));
+  if (report) all.push(...duplicateWarnings(snapshot.host, snapshot.hostsWithId));
   const version = missingAgentVersion(snapshot);
   if (report && version) all.push(`the hub has no build of the agent ${version}; add it, or change agentVersion`);
   if (refusedCopy && !all.includes(refusedCopy)) all.push(bounded(refusedCopy));
@@ -125,7 +125,7 @@ export function planHost(snapshot: HostSnapshot, environment: HostEnvironment): 
   const writes = isReturned ? [write, requestDeletion(hostLoanKind, loan, {}, now)] : [write];
 
   const subject = referenceTo(kinds.host, host);
-  const events = [...link.unrecordedChanges.map(eventOf), ...newsOf(host, write.resource)];
+  const events = [...link.unrecordedChanges.map(eventOf), ...statusEvents(host, write.resource)];
   return {
     assignment,
     writes,

@@ -1,8 +1,8 @@
 import { deepEqual } from "fast-equals";
 import {
   API_ADDRESS_HELD,
-  fails,
-  holds,
+  conditionFalse,
+  conditionTrue,
   isCurrent,
   isReady,
   READY,
@@ -13,7 +13,7 @@ import type { ClusterMembership, ClusterMembershipSpec, Host } from "../../../..
 import { type AnyResource, keyOf, kinds, referenceTo, type Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
 import { listSome } from "../../../../libs/base/text.js";
-import { BY_CROWD, Controller, type Requeue } from "../../../../libs/controller/controller.js";
+import { BY_BUSY_KEYS, Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
 import { effectiveSpec } from "../../../../libs/model/kubernetes/endpoint.js";
@@ -132,15 +132,15 @@ export function membershipController(term: Term, sessions: Sessions): Controller
     // Once confirmed, a generation stays so. A host that needs it later is not ready until it has loaded it.
     if (isReady(membership)) return undefined;
     const behind = findBehind();
-    if (behind.length === 0) return holds("Loaded");
+    if (behind.length === 0) return conditionTrue("Loaded");
     // Only the status's turn is written, not each confirmation on the way.
     if (isCurrent(membership) && behind.some(isConnected)) return undefined;
     const names = listSome(behind.map(({ metadata }) => metadata.name));
-    return fails("Spreading", `${names} must still load the new list of members`);
+    return conditionFalse("Spreading", `${names} must still load the new list of members`);
   }
 
   const isConnected = (host: Whole<Host>): boolean => sessions.get(keyOf(host.metadata)) !== undefined;
-  const controller = new Controller({ name: "membership", log, reconcile, pace: BY_CROWD });
+  const controller = new Controller({ name: "membership", log, reconcile, pace: BY_BUSY_KEYS });
   const wakeClusterOf = (part: AnyResource | undefined): void => {
     for (const key of part ? byCluster(part) : []) controller.wake(key);
   };

@@ -1,4 +1,4 @@
-import { fails, holds, unknown, type Verdict } from "../../../../libs/api/conditions.js";
+import { conditionFalse, conditionTrue, conditionUnknown, type Verdict } from "../../../../libs/api/conditions.js";
 import type { ClusterMembershipSpec, InfrastructureSpec } from "../../../../libs/api/index.js";
 import { CONTROL_PLANE, groupOf } from "../../../../libs/api/labels.js";
 import { listSome } from "../../../../libs/base/text.js";
@@ -54,7 +54,7 @@ export function judgeApiAddress(
   const address = heldAddressOf(infrastructure);
   const all = members.filter(({ entry }) => entry.node?.controlPlane);
   if (address === "" || all.length === 0) return { holders: [] };
-  if (owner !== "") return { verdict: holds("OwnAddress", `${address} is ${owner}'s own`), holders: [owner] };
+  if (owner !== "") return { verdict: conditionTrue("OwnAddress", `${address} is ${owner}'s own`), holders: [owner] };
   const reporting = all.filter(({ connected }) => connected);
   const holders = namesOf(reporting.filter(({ host }) => host?.status.apiAddress?.holdsAddress));
   const troubled = reporting.find(({ host }) => host?.status.apiAddress?.problem);
@@ -62,20 +62,23 @@ export function judgeApiAddress(
 
   function judge(): Verdict {
     if (holders.length > 1)
-      return fails(
+      return conditionFalse(
         SEVERAL_HOLDERS,
         `${listSome(holders)} all hold the API's address ${address}; let VRRP (IP protocol 112) pass between them`,
       );
     if (troubled)
-      return fails(
+      return conditionFalse(
         "KeepalivedFailed",
         `${troubled.entry.name} cannot hold the API's address: ${troubled.host?.status.apiAddress?.problem}`,
       );
-    if (holders.length === 1) return holds("Held", `${address} is on ${holders[0]}`);
-    if (!all.some(({ joined }) => joined)) return fails("Starting", "keepalived is starting");
+    if (holders.length === 1) return conditionTrue("Held", `${address} is on ${holders[0]}`);
+    if (!all.some(({ joined }) => joined)) return conditionFalse("Starting", "keepalived is starting");
     if (silent.length > 0)
-      return unknown("HolderSilent", `${address} may be on ${listSome(silent)}, with no agent to say so`);
-    return fails(NO_HOLDER, `no host holds the API's address ${address}; a host takes it once its API server is ready`);
+      return conditionUnknown("HolderSilent", `${address} may be on ${listSome(silent)}, with no agent to say so`);
+    return conditionFalse(
+      NO_HOLDER,
+      `no host holds the API's address ${address}; a host takes it once its API server is ready`,
+    );
   }
   return { verdict: judge(), holders };
 }

@@ -3,7 +3,7 @@ import { type Answer, ask, basicLogin, type Question, RefusedError, redirectedTo
 /** `apiRoot` ends in `/v2` or goes on below it. `username` is empty where there is no login. */
 export type UpstreamRegistry = Readonly<{ apiRoot: string; ca: string; username: string; password: string }>;
 
-const MOST_TOKENS = 1_000;
+const MAX_TOKENS = 1_000;
 
 /** The parameters of a `Bearer` challenge, such as `realm` and `service`. Undefined for any other challenge. */
 export function bearerChallenge(header: string): Record<string, string> | undefined {
@@ -65,7 +65,7 @@ export class RegistryClient {
       return ask(elsewhere, { ...question, headers, ca: registry.ca });
     }
     const token = await fetchToken(registry, image, challenge);
-    if (this.#tokens.size >= MOST_TOKENS) this.#tokens.clear();
+    if (this.#tokens.size >= MAX_TOKENS) this.#tokens.clear();
     this.#tokens.set(key, token);
     return attempt(token);
   }

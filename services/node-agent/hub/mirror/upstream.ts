@@ -13,7 +13,7 @@ export type Question = Readonly<{
   ca?: string;
 }>;
 
-const MOST_REDIRECTS = 10;
+const MAX_REDIRECTS = 10;
 /** Shorter than the patience of apt and containerd, so that a host hears the cause and not only of a timeout. */
 const ANSWER_WITHIN_MS = 20_000;
 
@@ -48,7 +48,7 @@ export function ask(url: string | URL, { method = "GET", headers = {}, ca = "" }
     // Some content networks refuse a client that does not name itself.
     headers: { "user-agent": "oakum", ...headers },
     dispatcher: dispatcherTrusting(ca),
-    maxRedirections: MOST_REDIRECTS,
+    maxRedirections: MAX_REDIRECTS,
     headersTimeout: ANSWER_WITHIN_MS,
   });
 }

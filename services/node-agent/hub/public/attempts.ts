@@ -3,9 +3,9 @@ import { KeyedLimiter } from "../../../../libs/base/waiting.js";
 import { ApiError } from "../../../../libs/rpc/errors.js";
 
 /** An agent with a bad token tries every five seconds, so a few of those behind one address lock out no other. */
-const MOST_FAILURES = 60;
+const MAX_FAILURES = 60;
 const FORGIVEN_EVERY_MS = 1_000;
-const MOST_ADDRESSES = 10_000;
+const MAX_ADDRESSES = 10_000;
 /** Otherwise any number could get in before the first has failed. */
 const AT_ONCE = 16;
 
@@ -18,7 +18,7 @@ export class Attempts {
 
   limit<T>(from: string, attempt: () => Promise<T>): Promise<T> {
     return this.#turns.run(from, AT_ONCE, async () => {
-      if (this.#owedMs(from) >= MOST_FAILURES * FORGIVEN_EVERY_MS) {
+      if (this.#owedMs(from) >= MAX_FAILURES * FORGIVEN_EVERY_MS) {
         const message = "too many enrolments from this address have failed; check their tokens, and wait a minute";
         throw new ApiError(status.RESOURCE_EXHAUSTED, "TOO_MANY_ATTEMPTS", message);
       }
@@ -38,6 +38,6 @@ export class Attempts {
     this.#clearAtMs.delete(from);
     this.#clearAtMs.set(from, clearAtMs);
     const [oldest = from] = this.#clearAtMs.keys();
-    if (this.#clearAtMs.size > MOST_ADDRESSES) this.#clearAtMs.delete(oldest);
+    if (this.#clearAtMs.size > MAX_ADDRESSES) this.#clearAtMs.delete(oldest);
   }
 }

@@ -23,7 +23,7 @@ import type { Witnesses } from "./witnesses.js";
 const RECONNECT_GRACE_MS = 10_000;
 const START_GRACE_MS = 30_000;
 const AFTER_ARRIVAL_MS = 25_000;
-const LONGEST_START_GRACE_MS = 600_000;
+const MAX_START_GRACE_MS = 600_000;
 const ALIVE_WITHIN_MS = 5_000;
 /** A refused agent that still runs tries again well within this. */
 const REMEMBER_REFUSED_MS = 20_000;
@@ -106,8 +106,8 @@ export class Sessions {
     const nowMs = performance.now();
     const isFirst = !this.#open.has(keyOf(metadata)) && !this.#silentFromMs.has(keyOf(metadata));
     if (!isFirst || nowMs > this.#graceEndsAtMs || Date.now() - Number(metadata.createdAt) < this.ageMs) return;
-    const longestMs = this.#startedAtMs + LONGEST_START_GRACE_MS;
-    this.#graceEndsAtMs = Math.min(longestMs, Math.max(this.#graceEndsAtMs, nowMs + AFTER_ARRIVAL_MS));
+    const maxMs = this.#startedAtMs + MAX_START_GRACE_MS;
+    this.#graceEndsAtMs = Math.min(maxMs, Math.max(this.#graceEndsAtMs, nowMs + AFTER_ARRIVAL_MS));
   }
 
   /** A warning, while another machine is trying to use this host's identity. */

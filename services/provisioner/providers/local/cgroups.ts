@@ -7,7 +7,7 @@ import { readText, unlessMissing } from "../../../../libs/base/files.js";
 import { pollUntil } from "../../../../libs/base/waiting.js";
 import type { LabHost } from "./lab.js";
 
-const MOST_PROCESSES = "4096";
+const MAX_PROCESSES = "4096";
 const CPU_PERIOD_US = 100_000;
 /** The limits need the first three, and a kubelet looks for the rest. */
 const CONTROLLERS = ["pids", "memory", "cpu", "cpuset", "io", "hugetlb"];
@@ -92,7 +92,7 @@ export async function makeCgroups(cgroups: readonly string[], { cores, memoryByt
     }
     return false;
   }
-  await limit({ "pids.max": MOST_PROCESSES });
+  await limit({ "pids.max": MAX_PROCESSES });
   const bytes = String(memoryBytes);
   const quota = String(cores * CPU_PERIOD_US);
   const limited =

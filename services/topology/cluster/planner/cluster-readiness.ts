@@ -1,5 +1,5 @@
 // The two conditions of a cluster, which follow from what its plan waits for.
-import { fails, holds, type Verdict } from "../../../../libs/api/conditions.js";
+import { conditionFalse, conditionTrue, type Verdict } from "../../../../libs/api/conditions.js";
 import { NodeAction, type Wait } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
 import { knownReason, type Reason, severityOf, urgencyOf } from "../../../../libs/api/reasons.js";
@@ -35,7 +35,7 @@ const NOT_RECONCILED: readonly Reason[] = [
 ];
 
 function verdictOf({ reason, message }: Wait): Verdict {
-  return fails(knownReason(reason), message);
+  return conditionFalse(knownReason(reason), message);
 }
 
 export function isOfMachine({ subject }: Wait): boolean {
@@ -66,16 +66,17 @@ export function clusterReadiness(facts: Facts, plan: Combined): Verdict {
 
   const pendingHooks = plan.clusterStatus.owedHooks ?? facts.cluster.status.owedHooks;
   const isAboutToCallHook = pendingHooks.length > 0 && waits.length === 0;
-  if (isTakingStep(facts, plan) || isAboutToCallHook) return fails("Converging", "it is taking its next step");
+  if (isTakingStep(facts, plan) || isAboutToCallHook) return conditionFalse("Converging", "it is taking its next step");
 
   // A group whose upgrade is deferred is as it was asked to be, and leaves the cluster Ready.
   const stopped = summaries.find(({ reason }) => !GROUP_STAYS.includes(reason));
-  if (stopped) return severityOf(stopped.reason) === "resting" ? verdictOf(stopped) : fails("Held", stopped.message);
+  if (stopped)
+    return severityOf(stopped.reason) === "resting" ? verdictOf(stopped) : conditionFalse("Held", stopped.message);
   const remarks = summaries.map(({ message }) => message);
-  return holds("MachinesReady", [`${count(facts.members.length, "machine")} ready`, ...remarks].join("; "));
+  return conditionTrue("MachinesReady", [`${count(facts.members.length, "machine")} ready`, ...remarks].join("; "));
 }
 
 export function topologyReconciled(waits: readonly Wait[]): Verdict {
   const [first] = NOT_RECONCILED.flatMap((reason) => waits.find((wait) => wait.reason === reason) ?? []);
-  return first ? verdictOf(first) : holds("Reconciled");
+  return first ? verdictOf(first) : conditionTrue("Reconciled");
 }

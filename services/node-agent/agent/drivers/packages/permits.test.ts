@@ -7,12 +7,12 @@ import { simulatedSystem } from "../../system/simulated-system.js";
 import { EMPTY_TRANSACTION } from "../host/package-transaction.js";
 import { packagesDriver } from "./packages.js";
 
-/** Installing `new` has the side effect, by fresh lists and, unless `isNews`, by the old ones too. */
-async function hostWhereNewCauses(effect, { isNews = false } = {}) {
+/** Installing `new` has the side effect, by fresh lists and, unless `isOnlyInFreshLists`, by the old ones too. */
+async function hostWhereNewCauses(effect, { isOnlyInFreshLists = false } = {}) {
   const system = await simulatedSystem("host");
   const { simulate, commit } = system.packages;
   await commit({ ...EMPTY_TRANSACTION, install: [{ name: effect.name, version: effect.from }] }, {}, async () => {});
-  let isKnown = !isNews;
+  let isKnown = !isOnlyInFreshLists;
   system.packages.prepare = async () => {
     isKnown = true;
   };
@@ -47,7 +47,7 @@ test("neither half of a swap goes without a permit, while another install does",
 });
 
 test("an upgrade that only fresh lists show waits for a permit, and then owes its restart", async () => {
-  const { system, pass } = await hostWhereNewCauses({ name: "web", from: "1", to: "2" }, { isNews: true });
+  const { system, pass } = await hostWhereNewCauses({ name: "web", from: "1", to: "2" }, { isOnlyInFreshLists: true });
   const packages = { new: {}, web: { restart: ["web"] } };
   assert.deepEqual(await pass(packages, withoutPermit), { done: [], pending: ["new"] });
   assert.deepEqual(system.notes.values.pendingRestarts, []);
@@ -56,7 +56,10 @@ test("an upgrade that only fresh lists show waits for a permit, and then owes it
 });
 
 test("the permit for a new version does not cover an upgrade of the kubelet that comes with it", async () => {
-  const { system, pass } = await hostWhereNewCauses({ name: "kubelet", from: "1", to: "2" }, { isNews: true });
+  const { system, pass } = await hostWhereNewCauses(
+    { name: "kubelet", from: "1", to: "2" },
+    { isOnlyInFreshLists: true },
+  );
   const { commit } = system.packages;
   await commit({ ...EMPTY_TRANSACTION, install: [{ name: "new", version: "1" }] }, {}, async () => {});
   const result = await pass({ new: { version: "2" } }, ({ disruption }) => disruption !== "each-time");

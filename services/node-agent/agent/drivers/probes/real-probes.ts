@@ -60,7 +60,7 @@ async function probeProgram([program = "", ...args]: string[], timeoutMs: number
   const { code, stdout, stderr } = await tryRun([program, ...args], {
     timeoutMs,
     killSignal: "SIGKILL",
-    mostOutput: MAX_OUTPUT,
+    maxOutputBytes: MAX_OUTPUT,
   });
   if (code === 0) return;
   const words = discreet ? "" : lastLines(stderr || stdout, 2);

@@ -13,7 +13,7 @@ const ACTION_TIMEOUT_MS = 300_000;
 const SHOW_TIMEOUT_MS = 60_000;
 /** Most jobs end well within this, so that their outcome is known in the same pass. */
 const QUICK_JOB_MS = 2_000;
-const MOST_LOG_BYTES = 256 * 1024;
+const MAX_LOG_BYTES = 256 * 1024;
 /** The two clocks that are compared are not read at the same instant. */
 const CLOCK_SLACK_MS = 50;
 
@@ -35,10 +35,10 @@ export async function readJournal({ unit, lines, since }: LogQuery): Promise<str
   // Newest first, so that the bound cuts off the oldest. The further lines of an entry are indented.
   const { code, stdout, stderr } = await tryRun(["journalctl", ...args], {
     timeoutMs: 20_000,
-    mostOutput: MOST_LOG_BYTES,
+    maxOutputBytes: MAX_LOG_BYTES,
   });
   if (code !== 0) throw new Error(`journalctl: ${lastLines(stderr)}`);
-  const whole = Buffer.from(stdout).subarray(0, MOST_LOG_BYTES).toString();
+  const whole = Buffer.from(stdout).subarray(0, MAX_LOG_BYTES).toString();
   return whole
     .slice(0, Math.max(0, whole.lastIndexOf("\n")))
     .split(/\n(?! )/)

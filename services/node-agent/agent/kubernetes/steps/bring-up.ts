@@ -25,7 +25,7 @@ import type { Step, StepContext } from "../step.js";
 import type { Invitation } from "./invitation.js";
 
 /** kubeadm's certificates are valid from five minutes before they are made. */
-const MOST_CLOCK_OFFSET_MS = 120_000;
+const MAX_CLOCK_OFFSET_MS = 120_000;
 /** etcd calls itself unhealthy until all its members have been connected for five seconds, as just after a join. */
 const ETCD_SETTLES_WITHIN_MS = 10_000;
 
@@ -87,7 +87,7 @@ export async function checkReach(server: string, signal: AbortSignal): Promise<v
     throw new Error(`the cluster's API at ${server} cannot be reached from this host: ${messageOf(error)}`);
   });
   const offsetMs = Date.now() - Date.parse(headers.date ?? "");
-  if (Math.abs(offsetMs) <= MOST_CLOCK_OFFSET_MS || Number.isNaN(offsetMs)) return;
+  if (Math.abs(offsetMs) <= MAX_CLOCK_OFFSET_MS || Number.isNaN(offsetMs)) return;
   const offset = formatDuration(Math.round(Math.abs(offsetMs) / 1_000) * 1_000);
   throw new Error(
     `this host's clock is ${offset} ${offsetMs > 0 ? "ahead of" : "behind"} the API server's; set it right`,

@@ -1,10 +1,10 @@
 // Says whether some machines are ready, and if not, which of them explains that best.
 import {
   byUrgency,
+  conditionFalse,
   conditionOf,
-  fails,
+  conditionTrue,
   healthOf,
-  holds,
   isReady,
   READY,
   reasonOf,
@@ -67,16 +67,19 @@ export function readinessOf(facts: Facts, { replicas, members, unready, toReplac
   if (failing) {
     // A group that has surged may have all the machines that it wants beside this one.
     const shortfall = readyCount < replicas ? `${tally}; ` : "";
-    return fails("MachinesNotReady", `${shortfall}${failing.name}: ${conditionOf(failing.machine, READY)?.message}`);
+    return conditionFalse(
+      "MachinesNotReady",
+      `${shortfall}${failing.name}: ${conditionOf(failing.machine, READY)?.message}`,
+    );
   }
 
   const [first] = unready;
   const cause = first ? `; ${describeUnready(first)}` : "";
-  if (toReplace > 0) return fails("Replacing", `${count(toReplace, "machine")} to replace${cause}`);
-  if (toUpgrade > 0) return fails("Upgrading", `${count(toUpgrade, "machine")} to upgrade${cause}`);
-  if (members.length < replicas) return fails("ScalingUp", tally + cause);
-  if (members.length > replicas) return fails("ScalingDown", tally + cause);
-  if (first === undefined) return holds("MachinesReady", tally);
+  if (toReplace > 0) return conditionFalse("Replacing", `${count(toReplace, "machine")} to replace${cause}`);
+  if (toUpgrade > 0) return conditionFalse("Upgrading", `${count(toUpgrade, "machine")} to upgrade${cause}`);
+  if (members.length < replicas) return conditionFalse("ScalingUp", tally + cause);
+  if (members.length > replicas) return conditionFalse("ScalingDown", tally + cause);
+  if (first === undefined) return conditionTrue("MachinesReady", tally);
   const reason = unready.every((member) => isJoining(facts, member)) ? "ScalingUp" : "Converging";
-  return fails(restingReason(first.machine) ?? reason, tally + cause);
+  return conditionFalse(restingReason(first.machine) ?? reason, tally + cause);
 }

@@ -1,6 +1,6 @@
 // Brings the records of a group and of its sets up to date, and removes those that have emptied.
 import {
-  fails,
+  conditionFalse,
   isReady,
   READY,
   restingReason,
@@ -92,7 +92,7 @@ function groupReadiness(facts: Facts, census: Census): Verdict {
   const verdict = readinessOf(facts, census);
   const lagging = verdict.reason === "MachinesReady" ? census.members.filter(lagsBehindProfiles) : [];
   if (lagging.length === 0) return verdict;
-  return fails("Converging", `waiting for ${listSome(namesOf(lagging))} to converge`);
+  return conditionFalse("Converging", `waiting for ${listSome(namesOf(lagging))} to converge`);
 }
 
 /** A group's wait sums up those of its machines, and points to the first few of them. */

@@ -1,4 +1,4 @@
-import { fails, holds, unknown, type Verdict } from "../../../../../libs/api/conditions.js";
+import { conditionFalse, conditionTrue, conditionUnknown, type Verdict } from "../../../../../libs/api/conditions.js";
 import type { MemberContext } from "../steps/settings.js";
 import { join } from "./join.js";
 import { disband, leave } from "./leave.js";
@@ -8,14 +8,16 @@ import type { Procedures } from "./work.js";
 function membership({ facts, member }: MemberContext): Verdict {
   const { hasBeenNode, node, isNodeReady, peerUrl, etcd } = member;
   if (hasBeenNode && facts.view === undefined) {
-    return unknown("ControlPlaneSilent", "no agent of the control plane can see its Node");
+    return conditionUnknown("ControlPlaneSilent", "no agent of the control plane can see its Node");
   }
   if (node === undefined) {
-    return hasBeenNode ? fails("NodeGone", "its Node has been deleted") : fails("Joining", "it is joining the cluster");
+    return hasBeenNode
+      ? conditionFalse("NodeGone", "its Node has been deleted")
+      : conditionFalse("Joining", "it is joining the cluster");
   }
-  if (!isNodeReady) return fails("NodeNotReady", "its Node is not Ready");
-  if (peerUrl === "" || etcd?.healthy) return holds("Joined");
-  return fails("ComponentsUnhealthy", "its etcd member or its API server does not answer");
+  if (!isNodeReady) return conditionFalse("NodeNotReady", "its Node is not Ready");
+  if (peerUrl === "" || etcd?.healthy) return conditionTrue("Joined");
+  return conditionFalse("ComponentsUnhealthy", "its etcd member or its API server does not answer");
 }
 
 /** Kubernetes clusters that kubeadm sets up. */

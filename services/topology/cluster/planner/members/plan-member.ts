@@ -1,6 +1,6 @@
 // Takes each machine's next step in joining, in what it is claimed for, or in leaving.
 import { deepEqual } from "fast-equals";
-import { fails, HELD, type Verdict, withClusterConditions } from "../../../../../libs/api/conditions.js";
+import { conditionFalse, HELD, type Verdict, withClusterConditions } from "../../../../../libs/api/conditions.js";
 import type { Machine } from "../../../../../libs/api/index.js";
 import { MEMBER_FINALIZER, type Whole } from "../../../../../libs/api/kinds.js";
 import { isFailure, knownReason } from "../../../../../libs/api/reasons.js";
@@ -39,7 +39,7 @@ function leaving(work: Work): Activity {
     () => proceduresOf(facts).leave(work),
     () => destroy(work),
   ]);
-  return { progress, verdict: fails("Leaving", causeOf(work)) };
+  return { progress, verdict: conditionFalse("Leaving", causeOf(work)) };
 }
 
 function upgrading(work: Work, version: string): Activity {
@@ -49,7 +49,7 @@ function upgrading(work: Work, version: string): Activity {
     () => proceduresOf(facts).upgrade(work, version),
     () => endClaim(work),
   ]);
-  return { progress, verdict: fails("Upgrading", causeOf(work)) };
+  return { progress, verdict: conditionFalse("Upgrading", causeOf(work)) };
 }
 
 function doingTask(work: Work, task: NodeTask): Activity {
@@ -60,14 +60,14 @@ function doingTask(work: Work, task: NodeTask): Activity {
     () => TASKS[task](work),
     () => endClaim(work),
   ]);
-  return { progress, verdict: fails(isDrainedAndHeld ? HELD : "Maintenance", causeOf(work)) };
+  return { progress, verdict: conditionFalse(isDrainedAndHeld ? HELD : "Maintenance", causeOf(work)) };
 }
 
 function joining(work: Work): Activity {
   if (work.member.isLeaving) return { progress: DONE, verdict: undefined };
   const progress = proceduresOf(work.facts).join(work);
   const isSettlingIn = !progress.isDone && work.member.node !== undefined;
-  return { progress, verdict: isSettlingIn ? fails("Joining", "it is joining the cluster") : undefined };
+  return { progress, verdict: isSettlingIn ? conditionFalse("Joining", "it is joining the cluster") : undefined };
 }
 
 /** Only a claim that is stored is acted on, and not one that this plan replaces. */
@@ -80,7 +80,7 @@ function activityOf(work: Work): Activity {
 
 function failureIn({ waits = [] }: Progress, member: Member): Verdict | undefined {
   const failing = waits.find(({ subject, reason }) => subject === member.reference && isFailure(reason));
-  return failing && fails(knownReason(failing.reason), failing.message);
+  return failing && conditionFalse(knownReason(failing.reason), failing.message);
 }
 
 /** The machine with its group's labels, the changes that it takes in place, and its conditions. */

@@ -1,4 +1,4 @@
-// Words about machines that the agent shares with the services.
+// The values in a machine's spec and status that have a meaning to both the agent and the services.
 
 export const CONTAINER_TYPES = ["kvm", "lxd", "nspawn"] as const;
 export const DEFAULT_SPACE = "default";

@@ -4,14 +4,16 @@ import type { Whole } from "../../../../libs/api/kinds.js";
 import { listSome } from "../../../../libs/base/text.js";
 
 /** What every copy of a machine's disk shares, and no two hosts should. */
-export function twinKeys({ metadata, status: { facts } }: Whole<Host>): string[] {
+export function hardwareIdKeys({ metadata, status: { facts } }: Whole<Host>): string[] {
   const ids = { "machine id": facts?.machineId, "product UUID": facts?.productUuid };
   return Object.entries(ids).flatMap(([what, id]) => (id ? `${what}\n${metadata.project}\n${id}` : []));
 }
 
-export function twinWarnings(host: Whole<Host>, twinsOf: (key: string) => Whole<Host>[]): string[] {
-  return twinKeys(host).flatMap((key) => {
-    const others = twinsOf(key).flatMap(({ metadata }) => (metadata.uid === host.metadata.uid ? [] : metadata.name));
+export function duplicateWarnings(host: Whole<Host>, hostsWithId: (key: string) => Whole<Host>[]): string[] {
+  return hardwareIdKeys(host).flatMap((key) => {
+    const others = hostsWithId(key).flatMap(({ metadata }) =>
+      metadata.uid === host.metadata.uid ? [] : metadata.name,
+    );
     const message = `${host.metadata.name} has the same ${key.split("\n")[0]} as ${listSome(others.sort())}; give each its own`;
     return others.length > 0 ? message : [];
   });

@@ -7,31 +7,31 @@ import type { Reason } from "../../../../libs/api/reasons.js";
 import { describeHold } from "../../../../libs/model/profile/holds.js";
 import type { NewEvent } from "../../../../libs/store/writes.js";
 
-type News = Omit<NewEvent, "subject">;
+type HostEvent = Omit<NewEvent, "subject">;
 
 /** These are part of every rollout, or have events of their own. */
 const UNREMARKABLE: readonly string[] = ["Converging", "Converged", "WaitingForPermit", "Held"] satisfies Reason[];
 
-export function eventOf({ change, repair }: DoneChange): News {
+export function eventOf({ change, repair }: DoneChange): HostEvent {
   const message = `${change?.action} ${change?.area} ${change?.target}${change?.detail ? ` (${change.detail})` : ""}`;
   return { reason: repair ? "DriftRepaired" : "Changed", message };
 }
 
-export function newsOf(was: Whole<Host>, is: Whole<Host>): News[] {
+export function statusEvents(was: Whole<Host>, is: Whole<Host>): HostEvent[] {
   const [before, ready] = [was, is].map((host) => conditionOf(host, READY));
-  const news: News[] =
+  const events: HostEvent[] =
     ready && ready.reason !== before?.reason && !UNREMARKABLE.includes(ready.reason)
       ? [{ ...ready, warning: true }]
       : [];
   const { failedChange } = is.status;
   if (failedChange && failedChange.wentBack !== was.status.failedChange?.wentBack) {
     const reason = failedChange.wentBack ? "WentBack" : "ChangeFailed";
-    news.push({ reason, message: `the change goes no further: ${failedChange.cause}`, warning: true });
+    events.push({ reason, message: `the change goes no further: ${failedChange.cause}`, warning: true });
   }
   const oldHold = was.status.hold;
   const hold = is.status.hold;
-  if (hold && hold.id !== oldHold?.id) news.push({ reason: "Held", message: describeHold(hold) });
-  if (oldHold && !hold) news.push({ reason: "HoldEnded", message: "its agent makes changes again" });
+  if (hold && hold.id !== oldHold?.id) events.push({ reason: "Held", message: describeHold(hold) });
+  if (oldHold && !hold) events.push({ reason: "HoldEnded", message: "its agent makes changes again" });
   const warnings = is.status.warnings.filter((warning) => !was.status.warnings.includes(warning));
-  return [...news, ...warnings.map((message) => ({ reason: "Warning", message, warning: true }))];
+  return [...events, ...warnings.map((message) => ({ reason: "Warning", message, warning: true }))];
 }

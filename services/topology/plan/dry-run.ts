@@ -17,10 +17,10 @@ import { supposeInherited } from "./supposed-volumes.js";
 import type { World } from "./world.js";
 
 /** The steps of an upgrade are numbered by stage: each version of the control plane is one, and each of the workers. */
-export type RehearsedStep = PlanStep & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
+export type DryRunStep = PlanStep & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
 
-export type Rehearsal = Readonly<{
-  steps: readonly RehearsedStep[];
+export type DryRun = Readonly<{
+  steps: readonly DryRunStep[];
   /** The hooks that would be called. */
   hooks: readonly HookName[];
   /** What is left at the end. */
@@ -84,8 +84,8 @@ function unhindered(cluster: Whole<Cluster>): Whole<Cluster> {
 }
 
 /** One cluster's way through a World. */
-class Rehearser {
-  readonly steps: RehearsedStep[] = [];
+class DryRunner {
+  readonly steps: DryRunStep[] = [];
   readonly calledHooks = new Set<HookName>();
   waits: readonly Wait[] = [];
   idleRounds = 0;
@@ -114,7 +114,7 @@ class Rehearser {
     const changes = [world.carryOut(plan, placed), ...world.events(name).map((happen) => happen())];
     const hasChanged = changes.includes(true) || plan.hookCalls.length > 0;
     if (hasFailedOperation(world, name)) {
-      // A refusal would only be repeated, so the rehearsal ends once the plan has reported it.
+      // A refusal would only be repeated, so the dry run ends once the plan has reported it.
       const isReported = plan.waits.some(({ reason }) => REASONS_OF_A_REFUSAL.includes(reason));
       this.idleRounds = isReported ? IDLE_ROUNDS_AT_THE_END : 0;
     } else if (hasChanged) {
@@ -146,19 +146,19 @@ class Rehearser {
 }
 
 /** `endsAtMs` is by `performance.now()`. */
-export async function rehearse(
+export async function dryRun(
   world: World,
   name: string,
   place: Placer,
   signal: AbortSignal,
   endsAtMs = Number.POSITIVE_INFINITY,
-): Promise<Rehearsal> {
-  const declared = world.shelf(kinds.cluster).get(name);
+): Promise<DryRun> {
+  const declared = world.table(kinds.cluster).get(name);
   if (declared) world.put(kinds.cluster, unhindered(declared));
 
-  const rehearser = new Rehearser(world, place);
+  const runner = new DryRunner(world, place);
   let cutShort = false;
-  while (rehearser.idleRounds < IDLE_ROUNDS_AT_THE_END) {
+  while (runner.idleRounds < IDLE_ROUNDS_AT_THE_END) {
     const snapshot = world.snapshotOf(name);
     cutShort = snapshot !== undefined && performance.now() > endsAtMs;
     if (snapshot === undefined || cutShort) break;
@@ -166,11 +166,11 @@ export async function rehearse(
     // Others that plan or serve meanwhile must get their turn.
     await new Promise(setImmediate);
     signal.throwIfAborted();
-    await rehearser.takeRound(snapshot);
+    await runner.takeRound(snapshot);
   }
 
   // A Rollout that is planned next goes on from the spec as it was declared.
-  const rehearsed = world.shelf(kinds.cluster).get(name);
-  if (declared && rehearsed) world.put(kinds.cluster, { ...rehearsed, spec: declared.spec });
-  return { steps: rehearser.steps, hooks: [...rehearser.calledHooks], waits: rehearser.waits, cutShort };
+  const result = world.table(kinds.cluster).get(name);
+  if (declared && result) world.put(kinds.cluster, { ...result, spec: declared.spec });
+  return { steps: runner.steps, hooks: [...runner.calledHooks], waits: runner.waits, cutShort };
 }
