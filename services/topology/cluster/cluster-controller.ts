@@ -79,12 +79,15 @@ export function clusterController(term: Term, context: ServiceContext, planner =
     const cluster = cache.get(kinds.cluster, key);
     if (cluster === undefined) return undefined;
     const { project, name } = cluster.metadata;
-    return readSnapshot(readerOf(project), name, {
+    const snapshot = readSnapshot(readerOf(project), name, {
       serviceFailure: serviceFailures.get(key),
       hookReplyTo: (question) => hooks.replyTo(cluster, question),
       outputOf: (operation) =>
         context.installation.keyring.unseal(outputName(operation), operation.status.sealedOutput),
     });
+    // A class keeps its revisions, and cannot be deleted while a cluster uses it.
+    if (snapshot === undefined) throw new Error(`its class has no revision ${cluster.spec.classRevision}`);
+    return snapshot;
   }
 
   async function askOtherServices(cluster: Whole<Cluster>, plan: ClusterPlan, signal: AbortSignal): Promise<void> {

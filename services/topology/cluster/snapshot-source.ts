@@ -45,15 +45,14 @@ export type ProjectReader = Readonly<{
 /** What a snapshot has besides stored resources. */
 type Unstored = Pick<ClusterSnapshot, "hookReplyTo" | "outputOf" | "serviceFailure">;
 
-/** Undefined if there is no such cluster. */
+/** Undefined if the cluster is missing, or the revision of its class is. */
 export function readSnapshot(project: ProjectReader, name: string, unstored: Unstored): ClusterSnapshot | undefined {
   const cluster = project.get(kinds.cluster, name);
   if (cluster === undefined) return undefined;
   const className = cluster.spec.class;
   const classRevision = wantedRevision(cluster, project.get(kinds.clusterClass, className)?.metadata.generation ?? 0);
-  // A class keeps its revisions, and cannot be deleted while a cluster uses it.
   const classSpec = project.get(kinds.clusterClassRevision, classRevisionName(className, classRevision))?.spec;
-  if (classSpec === undefined) throw new Error(`its class has no revision ${classRevision}`);
+  if (classSpec === undefined) return undefined;
 
   return {
     ...unstored,

@@ -14,7 +14,7 @@ import { planGroup } from "./groups/plan-group.js";
 import { prepareInfrastructure } from "./infrastructure.js";
 import { waitForSharedAddresses } from "./ingress-waits.js";
 import { planServingRequests } from "./serving-requests.js";
-import { type Combined, combine, type Decision } from "./steps/decision.js";
+import { type Combined, combine, type Decision, NOTHING } from "./steps/decision.js";
 import { askPendingHook } from "./steps/hooks.js";
 import { DONE, type Progress, waitFor } from "./steps/progress.js";
 import { removeUnusedOperations } from "./steps/unused-operations.js";
@@ -38,7 +38,7 @@ function awaitView({ initializedAt, view, controlPlane, reference }: Facts): Pro
 function planHooksAndVersions(facts: Facts): Versions {
   const { controlPlane, initializedAt } = facts;
   const { owedHooks } = facts.cluster.status;
-  if (controlPlane === undefined) return { byGroup: new Map(), decision: {} };
+  if (controlPlane === undefined) return { byGroup: new Map(), decision: NOTHING };
   if (initializedAt === undefined) return planVersions(facts, controlPlane, owedHooks);
 
   const afterInit = askPendingHook(facts, owedHooks, "AfterControlPlaneInitialized");
