@@ -105,11 +105,14 @@ describe("etcd backups", await withKubernetesLab(), () => {
     await eventually(async () => assert.deepEqual(await notes(), ["later", "precious"]), 120_000);
   });
 
-  test("with two of three hosts lost for good, the last one is restored", async (t) => {
+  test("with two of three hosts lost for good, the last one is restored after it has rebooted", async (t) => {
     await lab.ok(["cluster", "backup", "prod"]);
     await cluster.kubectl(["delete", "configmap", "precious"]);
     const [left, ...lost] = await controlPlane();
     for (const host of lost) await lab.cutPower(host);
+    // After this boot its kubelet cannot reach the API server, and so stops no pod whose manifest goes.
+    await (await lab.cutPower(left))();
+    await eventually(() => left.sh("pgrep --exact etcd"), 120_000);
     for (const { name } of lost) {
       await eventually(async () => {
         const { stderr } = await lab.run(["cluster", "restore", "prod"]);

@@ -41,7 +41,11 @@ describe("day two", await withKubernetesLab(), () => {
     await server.sh(`pkill -STOP --exact etcd; cd /var/lib/etcd/member
       rm snap/db; truncate --size=80 wal/*.wal; truncate --size=64MB wal/*.wal`);
     const ca = await server.sh("cat /etc/kubernetes/pki/ca.crt");
+    // The agent comes back only once the kubelet, which cannot reach the API server, has started the pods again.
+    await server.sh("systemctl disable oakum-agent");
     await (await lab.cutPower(server))();
+    await eventually(() => server.sh("pgrep --exact kube-controller && pgrep --exact etcd"), 120_000);
+    await server.sh("systemctl enable --now oakum-agent");
     worker = await whereKubeadmRuns(lab, "join");
     await worker.sh("until test -f /var/lib/kubelet/config.yaml; do sleep 0.05; done");
     await (await lab.cutPower(worker))();

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { namesIn, unlessMissing } from "../../../../../libs/base/files.js";
+import { run, tryRun } from "../../../../../libs/base/programs.js";
 import { sleep, withDeadline } from "../../../../../libs/base/waiting.js";
 import { type NodePlaces, readYaml } from "../clients/places.js";
 import { moveIfThere } from "./move.js";
@@ -18,7 +19,13 @@ const PODS = {
 } as const;
 type Pod = keyof typeof PODS;
 
-const STOP_WITHIN_MS = 180_000;
+/** A kubelet reads its manifests at least every 20 s. Until it has, it would restart a container that ends. */
+const KUBELET_NOTICES_WITHIN_MS = 25_000;
+/** The time that a kubelet gives a pod between asking it to end and killing it. */
+const GRACE_MS = 30_000;
+const KILLED_WITHIN_MS = 120_000;
+
+const CTR = ["ctr", "--namespace=k8s.io"] as const;
 
 const running = ({ folder }: NodePlaces, pod: Pod): string => join(folder, "manifests", `${pod}.yaml`);
 const stoppedIn = ({ folder }: NodePlaces): string => join(folder, "oakum-stopped");
@@ -44,13 +51,45 @@ async function runsWith(argument: string): Promise<boolean> {
   return false;
 }
 
-async function untilEnded(what: string, argument: string, stop: AbortSignal): Promise<void> {
-  await withDeadline(stop, STOP_WITHIN_MS, async (signal) => {
-    for (; await runsWith(argument); await sleep(250, signal)) {
+function endsWithin(timeoutMs: number, argument: string, stop: AbortSignal): Promise<boolean> {
+  return withDeadline(stop, timeoutMs, async (signal) => {
+    while (await runsWith(argument)) {
       stop.throwIfAborted();
-      if (signal.aborted) throw new Error(`the kubelet has not stopped ${what}; see whether it runs`);
+      if (signal.aborted) return false;
+      await sleep(250, signal);
     }
+    return true;
   });
+}
+
+async function signalContainers(pod: Pod, name: "SIGTERM" | "SIGKILL", signal: AbortSignal): Promise<void> {
+  const filter = [
+    'labels."io.kubernetes.pod.namespace"==kube-system',
+    `labels."io.kubernetes.pod.name"~="^${pod}-"`,
+    `labels."io.kubernetes.container.name"==${pod}`,
+  ];
+  const listing = await run([...CTR, "containers", "list", "--quiet", filter.join(",")], { signal });
+  for (const id of listing.split("\n").filter(Boolean)) {
+    // This fails for the containers of the pod's earlier runs, which have ended already.
+    await tryRun([...CTR, "tasks", "kill", `--signal=${name}`, id], { signal });
+  }
+}
+
+/**
+ * Waits for the end of a pod whose manifest has been moved away. A kubelet stops no pod until it has reached the API
+ * server once, which it cannot if it has started while etcd was broken. So the agent then stops the container itself.
+ */
+async function ensureEnded(places: NodePlaces, pod: Pod, signal: AbortSignal): Promise<void> {
+  const container = await containerOf(places, pod);
+  const value = container && flagOf(container, PODS[pod]);
+  if (!value) return;
+  const argument = `--${PODS[pod]}=${value}`;
+  if (await endsWithin(KUBELET_NOTICES_WITHIN_MS, argument, signal)) return;
+  await signalContainers(pod, "SIGTERM", signal);
+  if (await endsWithin(GRACE_MS, argument, signal)) return;
+  await signalContainers(pod, "SIGKILL", signal);
+  if (await endsWithin(KILLED_WITHIN_MS, argument, signal)) return;
+  throw new Error(`${pod} still runs, though its manifest is gone and it was killed; end the process with ${argument}`);
 }
 
 export async function stopPods(places: NodePlaces, signal: AbortSignal): Promise<void> {
@@ -58,11 +97,7 @@ export async function stopPods(places: NodePlaces, signal: AbortSignal): Promise
   const all = Object.keys(PODS) as Pod[];
   for (const pods of [all.slice(0, -1), all.slice(-1)]) {
     for (const pod of pods) await moveIfThere(running(places, pod), stopped(places, pod));
-    for (const pod of pods) {
-      const container = await containerOf(places, pod);
-      const value = container && flagOf(container, PODS[pod]);
-      if (value) await untilEnded(pod, `--${PODS[pod]}=${value}`, signal);
-    }
+    await Promise.all(pods.map((pod) => ensureEnded(places, pod, signal)));
   }
 }
 
