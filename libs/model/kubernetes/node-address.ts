@@ -1,4 +1,4 @@
-import type { ClusterMembership, Host, InfrastructureSpec, Machine } from "../../api/index.js";
+import type { ClusterMembership, Host, InfrastructureSpec, Machine, MemberNode } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
 import { isAddress, isInNetwork, isSameFamily } from "../../base/networks.js";
 
@@ -44,10 +44,17 @@ export function chooseNodeAddresses(
   return main === undefined ? [] : other === undefined ? [main] : [main, other];
 }
 
-/**
- * The address that a machine's kubelet, API server and etcd go by. Undefined while it has none in `network.nodes`.
- * What the membership has noted stands, so that a node keeps its address while an interface is down.
- */
+/** What the membership has `noted` stands, so that a node keeps its addresses while an interface is down. */
+export function nodeAddressesOf(
+  machine: Whole<Machine>,
+  host: Whole<Host> | undefined,
+  infrastructure: Partial<InfrastructureSpec> | undefined,
+  noted: MemberNode | undefined,
+): string[] {
+  return noted?.addresses ?? chooseNodeAddresses(machine, host, infrastructure);
+}
+
+/** The address that a machine's kubelet, API server and etcd go by. Undefined while it has none in `network.nodes`. */
 export function nodeAddressOf(
   machine: Whole<Machine>,
   host: Whole<Host> | undefined,
@@ -55,5 +62,5 @@ export function nodeAddressOf(
   membership?: Whole<ClusterMembership>,
 ): string | undefined {
   const noted = membership?.spec.members.find(({ node }) => node?.machineUid === machine.metadata.uid)?.node;
-  return (noted?.addresses ?? chooseNodeAddresses(machine, host, infrastructure))[0];
+  return nodeAddressesOf(machine, host, infrastructure, noted)[0];
 }

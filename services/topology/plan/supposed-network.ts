@@ -4,7 +4,7 @@ import type { ClusterInfrastructure, ClusterMembership } from "../../../libs/api
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { effectiveSpec } from "../../../libs/model/kubernetes/endpoint.js";
-import { chooseNodeAddresses } from "../../../libs/model/kubernetes/node-address.js";
+import { nodeAddressesOf } from "../../../libs/model/kubernetes/node-address.js";
 import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
 import { SUPPOSED } from "./supposed.js";
@@ -24,8 +24,7 @@ export function supposedMembership(snapshot: ClusterSnapshot, now: Date): Whole<
   const notedByMachineUid = new Map(snapshot.membership.spec.members.map(({ node }) => [node?.machineUid, node]));
   const members = sortedByName(snapshot.machines).map((machine) => {
     const { name, uid } = machine.metadata;
-    const chosen =
-      notedByMachineUid.get(uid)?.addresses ?? chooseNodeAddresses(machine, hostByMachineUid.get(uid), infrastructure);
+    const chosen = nodeAddressesOf(machine, hostByMachineUid.get(uid), infrastructure, notedByMachineUid.get(uid));
     // A World makes up the addresses of new machines, and those are in no network of the cluster's.
     const addresses = chosen.length > 0 ? chosen : machine.status.addresses.slice(0, 1);
     return { name, node: { machineUid: uid, addresses } };

@@ -5,7 +5,7 @@ import { listSome } from "../../../../../libs/base/text.js";
 import { DOES_NOT_FIT, QUOTA_FLAG } from "../../../../../libs/model/kubernetes/etcd-space.js";
 import { fromBlueprint, InvalidConfigurationError } from "../facts/configuration.js";
 import { type Facts, type GroupFacts, isRunningAny, type Member } from "../facts/facts.js";
-import { RESTARTING_ACTIONS } from "../steps/actions.js";
+import { ETCD_CHANGING_ACTIONS } from "../steps/actions.js";
 import { combine, type Decision, NOTHING, wakeAt, warning } from "../steps/decision.js";
 import { storedOperation } from "../steps/operation-names.js";
 import { run } from "../steps/operations.js";
@@ -116,9 +116,7 @@ function makeRoom(facts: Facts, group: GroupFacts, report: EtcdReport): Recovery
 /** This is for when none of the recovery's own operations is running. */
 export function planRecovery(facts: Facts, group: GroupFacts, report: EtcdReport): Recovery {
   const quotaBytes = wantedQuotaBytes(facts, group);
-  const busy = group.members.find(
-    (member) => member.isConnected && isRunningAny(member, [NodeAction.JOIN, ...RESTARTING_ACTIONS]),
-  );
+  const busy = group.members.find((member) => member.isConnected && isRunningAny(member, ETCD_CHANGING_ACTIONS));
   if (busy) return { outlook: `an earlier step on ${busy.name} must end before oakum makes room` };
 
   const down = report.members.filter(({ healthy }) => !healthy);

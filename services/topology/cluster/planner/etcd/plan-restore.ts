@@ -1,8 +1,8 @@
 // Takes a restore of etcd through its phases. The phase is stored in the cluster's status.
-import { type EtcdRestore, NodeAction, RestorePhase } from "../../../../../libs/api/index.js";
+import { type EtcdRestore, RestorePhase } from "../../../../../libs/api/index.js";
 import { DOING, isRolledBack } from "../../../../../libs/model/kubernetes/restores.js";
 import { type Facts, isRunningAny } from "../facts/facts.js";
-import { RESTARTING_ACTIONS } from "../steps/actions.js";
+import { ETCD_CHANGING_ACTIONS } from "../steps/actions.js";
 import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";
 import { DONE, inOrder, type Progress, together, waitFor } from "../steps/progress.js";
 import { removeUnusedOperations } from "../steps/unused-operations.js";
@@ -19,7 +19,7 @@ function announce(facts: Facts, { phase, backup, abandonedIn }: EtcdRestore): De
 /** kubeadm may still be at work on the control plane's pods, and nothing can call it back. */
 function awaitEarlierSteps(facts: Facts, restore: EtcdRestore): Progress {
   const busy = facts.members.filter(
-    (member) => isRestoredMember(restore, member) && isRunningAny(member, [NodeAction.JOIN, ...RESTARTING_ACTIONS]),
+    (member) => isRestoredMember(restore, member) && isRunningAny(member, ETCD_CHANGING_ACTIONS),
   );
   return together(
     busy.map(({ name, reference }) => waitFor(reference, "Operating", `an earlier step on ${name} must end first`)),

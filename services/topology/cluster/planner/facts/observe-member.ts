@@ -9,7 +9,7 @@ import {
 import { kinds, referenceTo, type Whole } from "../../../../../libs/api/kinds.js";
 import { CONTROL_PLANE, entryOf, groupOf } from "../../../../../libs/api/labels.js";
 import { purposeOf } from "../../../../../libs/model/disruption/claims.js";
-import { chooseNodeAddresses, hasJoined } from "../../../../../libs/model/kubernetes/node-address.js";
+import { hasJoined, nodeAddressesOf } from "../../../../../libs/model/kubernetes/node-address.js";
 import { peerUrlOf } from "../../../../../libs/model/kubernetes/quorum.js";
 import { hasPartIn } from "../../../../../libs/model/machine/ingresses.js";
 import { inForce } from "../../../../../libs/model/profile/holds.js";
@@ -54,9 +54,8 @@ function readNetwork(
   machine: Whole<Machine>,
   host: Whole<Host> | undefined,
 ): Pick<Member, "addresses" | "address" | "peerUrl" | "etcd"> {
-  // What the membership has noted stands, so that a node keeps its addresses while an interface is down.
-  const noted = index.memberNodeByMachineUid.get(machine.metadata.uid)?.addresses;
-  const addresses = noted ?? chooseNodeAddresses(machine, host, index.infrastructure);
+  const noted = index.memberNodeByMachineUid.get(machine.metadata.uid);
+  const addresses = nodeAddressesOf(machine, host, index.infrastructure, noted);
   const address = addresses[0] ?? "";
   if (groupOf(machine) !== CONTROL_PLANE || address === "") return { addresses, address, peerUrl: "", etcd: undefined };
 

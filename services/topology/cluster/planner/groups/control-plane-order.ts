@@ -1,6 +1,7 @@
 // Chooses which machine of the control plane goes next.
 import { compareText, groupBy } from "../../../../../libs/base/order.js";
 import type { GroupFacts, Member } from "../facts/facts.js";
+import { createdAtMs } from "./delete-order.js";
 
 /** Its Node and its member of etcd are both known to be well, and the member votes. */
 export function isHealthyVoter({ isNodeReady, etcd }: Member): boolean {
@@ -29,7 +30,6 @@ export function nextToLeave({ members, outdated }: Pick<GroupFacts, "members" | 
 
   const zones = groupBy(members, ({ zone }) => zone);
   const zoneSize = ({ zone }: Member): number => zones.get(zone)?.length ?? 0;
-  const createdAtMs = ({ createdAt }: Member): number => createdAt?.getTime() ?? Number.MAX_SAFE_INTEGER;
   const [first] = candidates.toSorted(
     (a, b) => zoneSize(b) - zoneSize(a) || createdAtMs(a) - createdAtMs(b) || compareText(a.name, b.name),
   );

@@ -4,10 +4,14 @@ import { type Member, STANDINGS } from "../facts/facts.js";
 
 type Candidate = Pick<Member, "name" | "zone" | "createdAt" | "standing">;
 
+/** A machine of unknown age counts as brand new. */
+export function createdAtMs({ createdAt }: Candidate): number {
+  return createdAt?.getTime() ?? Number.MAX_SAFE_INTEGER;
+}
+
 function byAge<T extends Candidate>(candidates: readonly T[], isOldestFirst: boolean): T[] {
-  // Unknown is not unhealthy, and a machine of unknown age counts as brand new.
+  // Unknown is not unhealthy.
   const rank = ({ standing }: T): number => STANDINGS.indexOf(standing === "unsure" ? "fine" : standing);
-  const createdAtMs = ({ createdAt }: T): number => createdAt?.getTime() ?? Number.MAX_SAFE_INTEGER;
   return candidates.toSorted((a, b) => {
     if (rank(a) !== rank(b)) return rank(a) - rank(b);
     // Age only decides among the machines that have no other reason to go.

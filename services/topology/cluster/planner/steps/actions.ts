@@ -18,6 +18,9 @@ const KUBEADM_MINUTES = 25;
 /** These restart a node's API server and member of etcd, and cannot be called back once they have begun. */
 export const RESTARTING_ACTIONS: readonly NodeAction[] = [NodeAction.UPGRADE, NodeAction.RECONFIGURE, NodeAction.RENEW];
 
+/** These may stop or add a member of etcd at any moment, so a restore or a recovery waits for them to end. */
+export const ETCD_CHANGING_ACTIONS: readonly NodeAction[] = [NodeAction.JOIN, ...RESTARTING_ACTIONS];
+
 export const ACTIONS: Readonly<Record<NodeAction, ActionTraits>> = {
   [NodeAction.UNSPECIFIED]: { slug: "", doing: "", runsOn: "control plane", timeoutMinutes: 0 },
   [NodeAction.CHECK]: {
