@@ -106,7 +106,7 @@ function packagePage(name, types, outputOnly) {
   const entries = (kind, body) =>
     all(kind).flatMap((type) => [
       `### ${shortName(type)}`,
-      `${commentOf(type)} ([source](../../proto/${type.file.proto.name}))`,
+      `${commentOf(type)} ([source](../../../proto/${type.file.proto.name}))`,
       ...body(type, outputOnly),
     ]);
   return page(

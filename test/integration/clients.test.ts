@@ -178,7 +178,7 @@ describe("the checks in npm run lint", () => {
 
   test("an edited or left-over reference page fails until it is generated again, and every link leads somewhere", async () => {
     const cwd = copyOf("dist/descriptors.binpb", "proto");
-    const folder = join(cwd, "docs/reference");
+    const folder = join(cwd, "docs/reference/api");
     const script = [process.execPath, packageFile("scripts/reference.mjs")];
     await run(script, { cwd });
     for (const name of ["oakum.system.v1.md", "oakum.gone.v1.md"]) writeFileSync(join(folder, name), "# Old\n");

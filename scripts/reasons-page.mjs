@@ -1,22 +1,22 @@
 // Turns the table of reasons into Markdown.
 const INTRODUCTION = `<!-- Generated from libs/api/reason-table.ts by \`npm run format\`. Do not edit. -->
 
-# Troubleshooting
+# Reasons
 
-Whatever is not Ready has a reason, which is one word, and a message with the details. \`oakum status\` shows both.
-\`oakum why KIND NAME\` follows them to their cause and says what to do, and \`oakum events KIND NAME\` shows what led there.
+A resource that is not Ready has a _reason_, which is one word, and a message with the details. This page lists every
+reason. [Find out why something waits](../how-to/find-out-why.md) shows how to get from a reason to its cause.
 
-Each reason has a severity. \`status\`, the [dashboard](dashboard.md) and the [metrics](operations.md) all go by it.
+Each reason has a severity, which \`oakum status\`, the [dashboard](dashboard.md) and the metrics all use.
 
 | Severity | Meaning |
 | --- | --- |
-| failing | Something is wrong, and may not mend by itself |
-| working | oakum is at work on it |
-| waiting | It waits for its turn, or for other work to end |
-| resting | Someone has asked for this, and it lasts until they say otherwise |
+| failing | Something is wrong, and it may not clear without your help |
+| working | Oakum is working on it |
+| waiting | The resource is waiting for its turn, or for other work to finish |
+| resting | Someone asked for this state, such as a pause, and it lasts until they end it |
 | ok | The condition is true |
 
-A reason with no remedy ends by itself, or with its cause. NAME stands for the name of the resource.`;
+A reason with no remedy clears by itself, or when its cause does. In a remedy, NAME stands for the resource's name.`;
 
 function rowOf([reason, { severity, meaning, remedy, remedyFor = {} }]) {
   const ofKinds = Object.entries(remedyFor).map(([kind, own]) => `For a ${kind}: ${own}`);
@@ -24,7 +24,7 @@ function rowOf([reason, { severity, meaning, remedy, remedyFor = {} }]) {
   return `| \`${reason}\` | ${severity} | ${meaning} | ${[command, ...ofKinds].join(". ")} |`;
 }
 
-export function troubleshootingPage(sections) {
+export function reasonsPage(sections) {
   const parts = Object.entries(sections).map(([heading, rows]) => {
     const head = ["| Reason | Severity | Meaning | Remedy |", "| --- | --- | --- | --- |"];
     return `## ${heading}\n\n${[...head, ...Object.entries(rows).map(rowOf)].join("\n")}`;
