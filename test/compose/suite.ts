@@ -7,9 +7,10 @@ import { listAll } from "../../cli/client/connect.js";
 import { isReady } from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { edited, eventually, inOrder, simulatedExample, unless } from "../support/basics.js";
+import { edited, eventually, simulatedExample, unless } from "../support/basics.js";
 import { documents } from "../support/manifests.js";
 import { readyOf } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { HOSTS, SERVICES } from "./compose-file.js";
 import { testReflection } from "./reflection.js";
 import type { Stack } from "./stack.js";
@@ -32,7 +33,7 @@ echo 'deb [trusted=yes] file:/srv/apt ./' >/etc/apt/sources.list`;
 export function testStack(stack: Stack) {
   const { oakum } = stack;
   const withHosts = unless(stack.hostObstacle);
-  const step = inOrder();
+  const step = sequentialTests();
   const hostStep = (name, body) => (withHosts.skip ? test(name, withHosts, body) : step(name, body));
   const [first, second] = HOSTS;
   // Polling by the command line would start a Node each time.

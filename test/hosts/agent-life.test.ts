@@ -4,10 +4,11 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { release } from "../../libs/base/package-files.js";
-import { edited, eventually, inOrder } from "../support/basics.js";
+import { edited, eventually } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const LIFETIME = { OAKUM_AGENT_CERTIFICATE_LIFETIME: "90s" };
 
@@ -39,7 +40,7 @@ const UNSUPPORTED = [
 ];
 
 describe("the life of an agent on hosts that oakum did not make", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   const nuc = { name: "nuc-1" };
   const db = { name: "db-1" };

@@ -1,11 +1,12 @@
 // The other files here run on Debian 13 when OAKUM_DEBIAN_RELEASE is trixie. This one always does.
 import assert from "node:assert/strict";
 import { after, describe } from "node:test";
-import { edited, example, inOrder } from "../support/basics.js";
+import { edited, example } from "../support/basics.js";
 import { pageOf, probe, realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile } from "../support/manifests.js";
 import { Repository, Signer } from "../support/repository.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ada@example.com";
 
@@ -15,7 +16,7 @@ function clusterOf(os) {
 }
 
 describe("a host of Debian 13", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let host;
   after(() => lab.stop());

@@ -2,11 +2,12 @@
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 import { RED_HAT_NFTABLES_UNIT } from "../support/nftables-units.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const OTHERS = `table ip nat { chain CNI-HOSTPORT-DNAT { tcp dport 8443 counter; }; }
 table ip kube-proxy { chain services { ip daddr 10.96.0.1 accept; }; }`;
@@ -17,7 +18,7 @@ const UNTRACKED = `table inet untracked {
 }`;
 
 describe("the firewall on real hosts", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let host;
   let peer;

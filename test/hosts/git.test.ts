@@ -5,13 +5,14 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { parse } from "yaml";
 import { run } from "../../libs/base/programs.js";
-import { inOrder, scratch } from "../support/basics.js";
+import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("git over SSH", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   const keyFile = join(scratch(), "deploy");
   let host;

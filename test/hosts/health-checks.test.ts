@@ -1,10 +1,11 @@
 // A health check on two real hosts, under edits that fail. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const healthCheck = {
   unhealthyConditions: [
@@ -29,7 +30,7 @@ function app({ command = "/bin/sleep infinity", ...more } = {}) {
 const MISSPELT = app({ packages: { "hotp-no-such": {} } });
 
 describe("a health check on real hosts", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let names: string[];
 

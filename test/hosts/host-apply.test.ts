@@ -3,13 +3,13 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
-import { inOrder } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("profiles applied on the host itself", await withRealHosts("gpg", "gnupg"), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let host;
   let local;

@@ -1,10 +1,10 @@
 // Edits of a protected InPlace group, on a real host that holds data. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
-import { inOrder } from "../support/basics.js";
 import { realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const classOf = (profiles, machine = {}) =>
   resource("ClusterClass", "data", {
@@ -23,7 +23,7 @@ const clusterOf = (deletionProtection, name = "db") =>
 const LARGER = classOf(["base"], { constraints: { memory: "1GiB" } });
 
 describe("edits of a protected InPlace group on a real host", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let host;
   let init;

@@ -4,8 +4,9 @@ import { after, before, describe } from "node:test";
 import { BUSYBOX } from "../kubernetes/images.js";
 import { ClusterAccess, KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { budgetManifest, isSettled, why } from "../kubernetes/watching.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 /** As the operators of some pod networks do, it comes back to a node that is being drained. */
 function stubbornManifest(nodeName) {
@@ -26,7 +27,7 @@ function stubbornManifest(nodeName) {
 }
 
 describe("a cluster of two real nodes", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [NEWEST] });
   let cluster;
   let server;

@@ -6,14 +6,15 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Repository, Signer, serviceFiles } from "../support/repository.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let repository;
   let repositories;

@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { pageOf, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const CONFIG = "/etc/nginx/nginx.conf";
 const serving = (page, more = "") =>
@@ -13,7 +14,7 @@ const serving = (page, more = "") =>
 const site = (config, more = {}) => ({ software: { nginx: { package: "nginx-light", config } }, ...more });
 
 describe("changes that spread over five real hosts", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let hosts;
   let host;

@@ -7,16 +7,17 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { Store } from "../../libs/store/store.js";
 import { StaticBackend } from "../../services/provisioner/providers/static/static.js";
-import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { edited, eventually, scratch } from "../support/basics.js";
 import { pageOf, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 import { assertConforms, python, startPythonProvider } from "../support/providers.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("hosts that a user already has", await withRealHosts("ssh", "openssh-client"), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   const oakum = new Oakum();
   let hosts;

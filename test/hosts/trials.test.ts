@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const CONFIG = "/etc/nginx/conf.d/a.conf";
 const PAGE = "/srv/site/health";
@@ -26,7 +27,9 @@ function site({ answer = "200 one", restart = "nginx", files = {}, services = {}
 
 describe("changes on trial on three real hosts", await withRealHosts(), () => {
   const lab = new Lab();
-  const test = inOrder(async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout);
+  const test = sequentialTests(
+    async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout,
+  );
   let hosts;
 
   async function answerOf({ address }, path = "/") {

@@ -8,14 +8,15 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { packageFile } from "../../libs/base/package-files.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { checkSealedFile } from "../../libs/store/sealed-file.js";
-import { edited, eventually, inOrder, scratch, simulatedExample } from "../support/basics.js";
+import { edited, eventually, scratch, simulatedExample } from "../support/basics.js";
 import { newRepository } from "../support/git.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf, runCli } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { query } from "../support/tcp-postgres.js";
 
-const test = inOrder();
+const test = sequentialTests();
 const oakum = new Oakum();
 const ann = new Oakum(join(scratch(), "ann"));
 const bob = new Oakum(join(scratch(), "bob"));

@@ -6,11 +6,12 @@ import { request } from "node:http";
 import { after, before, describe } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
 import { Store } from "../../libs/store/store.js";
-import { eventually, inOrder, unless } from "../support/basics.js";
+import { eventually, unless } from "../support/basics.js";
 import { openDashboard } from "../support/dashboard.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { installProgram } from "../support/tools.js";
 
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp; </script>';
@@ -76,7 +77,7 @@ function contrastsOf(badges) {
 }
 
 describe("the dashboard", unless(await installProgram("chromium", "chromium")), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const oakum = new Oakum();
   let postgres;
   let database;

@@ -4,11 +4,12 @@ import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { sleep } from "../../libs/base/waiting.js";
-import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { edited, eventually, scratch } from "../support/basics.js";
 import { Cloud, clusterOf } from "../support/cloud.js";
 import { documents } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { query, TcpPostgres } from "../support/tcp-postgres.js";
 
 const VERSIONS = ["v1", "v2", "v3"];
@@ -59,7 +60,7 @@ function describeWay([way, goBack]) {
     const cloud = new Cloud();
     const ann = new Oakum(join(scratch(), "ann"));
     const bob = new Oakum(join(scratch(), "bob"));
-    const test = inOrder(async () => oakum.server.output.replace(/^.*"level":"debug".*\n/gm, ""));
+    const test = sequentialTests(async () => oakum.server.output.replace(/^.*"level":"debug".*\n/gm, ""));
     const manifestOf = (page, replicas) =>
       documents(
         edited(cloud.manifest({ harvest: "all", harvestAfter: "100ms" }), "Managed by oakum", page),

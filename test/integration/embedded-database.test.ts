@@ -4,9 +4,10 @@ import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { backupScheduleFrom } from "../../libs/server/installation/scheduled-backups.js";
-import { eventually, inOrder, unless } from "../support/basics.js";
+import { eventually, unless } from "../support/basics.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const NOBODY = "65534";
 const needsRoot = process.getuid() === 0 ? undefined : "only root can act as other accounts";
@@ -54,7 +55,7 @@ test(
 );
 
 describe("scheduled backups", () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const oakum = new Oakum();
   const folder = join(oakum.dataDir, "backups");
   const OTHERS = "oakum-0123456789abcdef-2020-01-01T000000Z.backup";

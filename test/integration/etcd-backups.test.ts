@@ -20,12 +20,13 @@ import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
 import { asSnapshot } from "../../services/node-agent/agent/kubernetes/backups/simulated.js";
 import { fetchSnapshot, sendSnapshot } from "../../services/node-agent/agent/kubernetes/backups/transfer.js";
-import { eventually, inOrder, scratch } from "../support/basics.js";
+import { eventually, scratch } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
-const test = inOrder();
+const test = sequentialTests();
 const oakum = new Oakum();
 const folder = scratch();
 const signal = AbortSignal.timeout(600_000);

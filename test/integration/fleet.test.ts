@@ -7,12 +7,13 @@ import { listAll } from "../../cli/client/connect.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { progressOf } from "../../libs/model/rollout/phases.js";
-import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { edited, eventually, scratch } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const oakum = new Oakum();
-const step = inOrder();
+const step = sequentialTests();
 before(() => oakum.up());
 after(() => oakum.server.stop());
 

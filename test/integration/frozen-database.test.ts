@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { after, before } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { resource, resourcesOf } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { startFreezingProxy, TcpPostgres } from "../support/tcp-postgres.js";
 
-const test = inOrder();
+const test = sequentialTests();
 const oakum = new Oakum();
 let server;
 let proxy;

@@ -16,16 +16,17 @@ import { HookResponse, LifecycleHookServiceService, TopologyServiceService } fro
 import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { Authority } from "../../libs/pki/authority.js";
-import { edited, eventually, inOrder, scratch, simulatedExample, unless } from "../support/basics.js";
+import { edited, eventually, scratch, simulatedExample, unless } from "../support/basics.js";
 import { newRepository } from "../support/git.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum, runCli } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { debianTool } from "../support/tools.js";
 
 const age = await debianTool("age", "age");
 
 describe("a GitSource", unless(age.obstacle), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const oakum = new Oakum();
   const keyFile = join(scratch(), "ann.key");
   const shop = edited(simulatedExample, "replicas: 3", "replicas: 1");

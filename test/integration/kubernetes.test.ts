@@ -8,11 +8,12 @@ import { after, before } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { groupBy } from "../../libs/base/order.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { edited, eventually, scratch } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
-const test = inOrder();
+const test = sequentialTests();
 const oakum = new Oakum();
 const QUIET = { OAKUM_LOG_LEVEL: "warn" };
 before(() => oakum.up([], QUIET));

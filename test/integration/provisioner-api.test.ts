@@ -10,11 +10,12 @@ import { findEndpoint } from "../../libs/server/peers.js";
 import { announceReplica } from "../../libs/store/replicas.js";
 import { enrol } from "../../services/node-agent/agent/link/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
-import { eventually, inOrder, scratch } from "../support/basics.js";
+import { eventually, scratch } from "../support/basics.js";
 import { resource } from "../support/manifests.js";
 import { outcomeOf, startProvisionerApi } from "../support/provisioner-api.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
-const test = inOrder();
+const test = sequentialTests();
 const DENIED = "PERMISSION_DENIED NOT_ALLOWED";
 const MISSING = "NOT_FOUND NOT_FOUND";
 const INVALID = "INVALID_ARGUMENT INVALID_REQUEST";

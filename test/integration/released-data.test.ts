@@ -12,8 +12,9 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { containerdConfig } from "../../services/node-agent/hub/assignment/containerd-config.js";
 import { PAUSE_TAG_MARK } from "../../services/node-agent/shared/managed-files.js";
-import { edited, eventually, inOrder } from "../support/basics.js";
+import { edited, eventually } from "../support/basics.js";
 import { Oakum, readyOf } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { condaEnvironment } from "../support/tool-cache.js";
 import { installProgram } from "../support/tools.js";
 
@@ -105,7 +106,7 @@ const WAYS_IN = {
 function describeWayIn([what, open]) {
   describe(`${what} and the agents' state`, { concurrency: 1 }, () => {
     const oakum = new Oakum();
-    const test = inOrder(async () => (await oakum.run(["status", "prod"])).stdout);
+    const test = sequentialTests(async () => (await oakum.run(["status", "prod"])).stdout);
     let released;
 
     /** Resolves once every agent has been sent this release's state, and reports that it has reached it. */

@@ -5,13 +5,14 @@ import { join } from "node:path";
 import { after, before } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
-import { eventually, inOrder, scratch } from "../support/basics.js";
+import { eventually, scratch } from "../support/basics.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum, readyOf, startServer } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
 import { startPostgres } from "../support/postgres.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
-const test = inOrder();
+const test = sequentialTests();
 const oakum = new Oakum();
 const SERVICES = ["topology", "provisioner", "node-agent"];
 const stopping = new AbortController();

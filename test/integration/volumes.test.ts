@@ -3,11 +3,12 @@ import assert from "node:assert/strict";
 import { copyFileSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { after, before } from "node:test";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
-const test = inOrder();
+const test = sequentialTests();
 const oakum = new Oakum();
 before(() => oakum.up());
 after(() => oakum.server.stop());

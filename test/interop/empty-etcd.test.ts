@@ -4,13 +4,14 @@ import { existsSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { resetEmptyEtcd } from "../../services/node-agent/agent/kubernetes/kubeadm/empty-etcd.js";
-import { eventually, inOrder, unless } from "../support/basics.js";
+import { eventually, unless } from "../support/basics.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 
 const LOG_HEADER_BYTES = 80;
 
 describe("a real etcd after a power cut", unless(obstacle), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const plane = new LoopbackControlPlane();
   const dataDir = join(plane.folder, "data-a");
   const manifest = join(plane.folder, "manifests/etcd.yaml");

@@ -11,14 +11,15 @@ import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.j
 import { readEtcdReport } from "../../services/node-agent/agent/kubernetes/status/etcd-report.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
-import { eventually, inOrder, unless } from "../support/basics.js";
+import { eventually, unless } from "../support/basics.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 
 const QUOTA_BYTES = 8 * 1024 ** 2;
 const VALUE = btoa("x".repeat(100_000));
 
 describe("a real etcd with an alarm", unless(obstacle), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const plane = new LoopbackControlPlane();
   const { members, signal } = plane;
   let etcd;

@@ -13,8 +13,9 @@ import { asFile, KubeadmConfig } from "../../services/node-agent/agent/kubernete
 import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
-import { eventually, inOrder, scratch, unless } from "../support/basics.js";
+import { eventually, scratch, unless } from "../support/basics.js";
 import { freePort } from "../support/ports.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { condaTool } from "../support/tools.js";
 
 const tools = {
@@ -74,7 +75,7 @@ describe(
   "operations against the real programs",
   unless(Object.values(tools).find(({ obstacle }) => obstacle)?.obstacle),
   () => {
-    const test = inOrder();
+    const test = sequentialTests();
     const folder = scratch();
     const signal = AbortSignal.timeout(600_000);
     const pki = (name) => join(folder, "pki", name);

@@ -10,10 +10,11 @@ import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { release } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { fromDebian } from "../kubernetes/binaries.js";
-import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { edited, eventually, scratch } from "../support/basics.js";
 import { hostScratch, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { condaEnvironment } from "../support/tool-cache.js";
 import { debianTool } from "../support/tools.js";
 
@@ -22,7 +23,7 @@ const OTHER_MAJOR = HUBS_NODE.startsWith("24.") ? 22 : 24;
 
 describe("the Node of agents", await withRealHosts(), () => {
   const lab = new Lab();
-  const test = inOrder(async () => (await lab.run(["status"])).stdout);
+  const test = sequentialTests(async () => (await lab.run(["status"])).stdout);
   const buildPath = (name) => join(lab.dataDir, "agent-builds", name);
   const setVersion = (agentVersion) => lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion }));
   let hosts;

@@ -7,9 +7,10 @@ import { AGENT_PATHS } from "../../libs/agent-package/layout.js";
 import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { release } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
-import { inOrder, scratch } from "../support/basics.js";
+import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { debianTool } from "../support/tools.js";
 
 /** rpm does not know what dpkg has installed, so one package stands for that. Another has the real libatomic. */
@@ -33,7 +34,7 @@ ldconfig
 createrepo_c --quiet /srv/rpms`;
 
 describe("the agent's rpm", await withRealHosts("rpmbuild", "rpm"), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   const rocky = { name: "rocky" };
   let host;

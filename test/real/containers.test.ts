@@ -10,14 +10,15 @@ import { createLogger } from "../../libs/telemetry/log.js";
 import { ensureBaseImage } from "../../services/provisioner/providers/local/base-image.js";
 import { Lab as LocalLab } from "../../services/provisioner/providers/local/lab.js";
 import { LocalDriver } from "../../services/provisioner/providers/local/local.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { hostScratch, probe, realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { assertConforms } from "../support/providers.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("containers on a real host", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let host;
   let address;

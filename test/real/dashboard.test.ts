@@ -1,14 +1,15 @@
 // The dashboard in Chromium, with a real host, and with a server and a database that hang.
 import { after, before, describe } from "node:test";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { openDashboard, PATIENCE_MS } from "../support/dashboard.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { startPostgres } from "../support/postgres.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { startFreezingProxy } from "../support/tcp-postgres.js";
 
 describe("the dashboard", await withRealHosts("chromium", "chromium"), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let postgres;
   let proxy;

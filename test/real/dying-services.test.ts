@@ -2,12 +2,12 @@
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { inOrder } from "../support/basics.js";
 import { localRuns, serviceFile } from "../support/host-units.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 import { readyOf } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const DIES = "ExecStart=sh -c 'sleep 1; exit 1'";
 const DIES_ON_DEMAND = "ExecStart=sh -c 'while sleep 1; do test ! -e /srv/die || exit 1; done'";
@@ -15,7 +15,9 @@ const NO_LIMIT = { head: "StartLimitIntervalSec=0" };
 
 describe("services that keep dying", await withRealHosts(), () => {
   const lab = new Lab();
-  const test = inOrder(async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout);
+  const test = sequentialTests(
+    async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout,
+  );
   let host;
   const app = (service, more) => ({
     files: serviceFile("app", service, { ...NO_LIMIT, restart: "app" }),

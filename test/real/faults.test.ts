@@ -8,10 +8,11 @@ import { Clients } from "../faults/clients.js";
 import { DATABASES } from "../faults/databases.js";
 import { FAULTS } from "../faults/faults.js";
 import { brokenPromises } from "../faults/history.js";
-import { eventually, inOrder, scratch, unless } from "../support/basics.js";
+import { eventually, scratch, unless } from "../support/basics.js";
 import { Cloud, clusterOf } from "../support/cloud.js";
 import { Dice } from "../support/dice.js";
 import { documents } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { SERVICES, ThreeServices } from "../support/three-services.js";
 
 const COUNT = Number(process.env.OAKUM_TEST_FAULTS ?? 60);
@@ -21,7 +22,7 @@ const CLUSTERS = ["one", "two", "three"];
 const obstacle = process.getuid?.() === 0 ? undefined : "only root can mount the small disk that is filled";
 
 function faultRun(startDatabase) {
-  const test = inOrder();
+  const test = sequentialTests();
   const disk = scratch();
   const cloud = new Cloud();
   const clients = new Clients();

@@ -1,17 +1,19 @@
 // Units that hang, on a real host under a hub. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
-import { inOrder } from "../support/basics.js";
 import { serviceFile } from "../support/host-units.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const SLEEP = "ExecStart=sleep 1000";
 const NEVER_READY = `Type=notify\nTimeoutStartSec=infinity\n${SLEEP}`;
 
 describe("services that hang, under a hub", await withRealHosts(), () => {
   const lab = new Lab();
-  const test = inOrder(async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout);
+  const test = sequentialTests(
+    async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout,
+  );
   let host;
   const app = (service) => ({ files: serviceFile("app", service), services: { app: {} } });
   const activity = (unit) => host.sh(`systemctl show --value --property=ActiveState ${unit}`);

@@ -3,10 +3,11 @@ import assert from "node:assert/strict";
 import { get } from "node:http";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { probe, realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 /** Answers with its host's name, some requests slowly, so that one is in flight whenever a member goes. */
 const SERVER = `require("http").createServer((q, r) => {
@@ -50,7 +51,7 @@ const cluster = (ingresses, edges = 2) =>
   });
 
 describe("an ingress on real hosts", await withRealHosts(), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let ingress;
   const group = (name) => realHosts(lab, "-l", `oakum/group=${name}`);

@@ -15,10 +15,11 @@ import {
   withKubernetesLab,
 } from "../kubernetes/lab.js";
 import { kubeadmRuns, podRuns } from "../kubernetes/watching.js";
-import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { edited, eventually, scratch } from "../support/basics.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("adopting and releasing", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDEST, OLDER, NEWEST] });
   let hosts;
   let cluster;

@@ -8,12 +8,13 @@ import { TopologyServiceService } from "../../libs/api/index.js";
 import { run } from "../../libs/base/programs.js";
 import { etcdPrograms } from "../kubernetes/binaries.js";
 import { KubernetesLab, NEWEST, OLDER, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { eventually, inOrder, scratch } from "../support/basics.js";
+import { eventually, scratch } from "../support/basics.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const IN_PLACE = { strategy: { type: "InPlace" } };
 
 describe("etcd backups", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST] });
   const manifest = (more) => lab.manifest({ workers: 1, controlPlane: IN_PLACE, worker: IN_PLACE, ...more });
   const standing = async () => (await lab.json(["get", "cluster", "prod"])).status.backup;

@@ -21,11 +21,12 @@ import {
   whereKubeadmRuns,
   why,
 } from "../kubernetes/watching.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("a highly available cluster", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST], secondInterface: true });
   let cluster;
   const manifest = (version) =>

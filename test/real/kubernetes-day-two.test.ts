@@ -15,11 +15,12 @@ import {
   whereKubeadmRuns,
   why,
 } from "../kubernetes/watching.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("day two", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab();
   let cluster;
   let server;

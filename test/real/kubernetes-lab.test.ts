@@ -16,9 +16,10 @@ import {
   webManifest,
   withKubernetesLab,
 } from "../kubernetes/lab.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { footprint, hostScratch } from "../support/hosts.js";
 import { Oakum } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const real = await withKubernetesLab();
 
@@ -43,7 +44,7 @@ test("`up` leaves a lab whose cluster has DNS and busybox, and `down` removes it
 });
 
 describe("the Kubernetes lab", real, () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST] });
   let hosts;
   let sources;

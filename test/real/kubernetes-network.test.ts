@@ -5,9 +5,10 @@ import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { run } from "../../libs/base/programs.js";
 import { KubernetesLab, POD_NETWORK, SECOND_NETWORK, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
 import { profile } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const NODE_PORT = 30080;
 const SIXTH = `#!/bin/sh -e
@@ -31,7 +32,7 @@ ExecStart=/usr/local/sbin/sixth\n[Install]\nWantedBy=multi-user.target\n`,
 );
 
 describe("a cluster's network", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ secondInterface: true });
   const network = { nodes: [SECOND_NETWORK], pods: [POD_NETWORK, "fd00:244::/56"] };
   const manifest = (controlPlanes, workers) => lab.manifest({ controlPlanes, workers, spec: { network } });

@@ -4,11 +4,12 @@ import { after, before, describe } from "node:test";
 import { AUDITED, auditPolicy, auditsAt } from "../kubernetes/auditing.js";
 import { KubernetesLab, NEWEST, OLDER, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { apiCertificate, budgetManifest, keepTrying, servesPage } from "../kubernetes/watching.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { documents } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("an upgrade by replacement", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST] });
   const manifest = (version) => lab.manifest({ version, workers: 1, controlPlane: { bootstrap: AUDITED } });
   const inSystem = (object) => cluster.kubectl(["get", "--namespace=kube-system", object, "--output=yaml"]);

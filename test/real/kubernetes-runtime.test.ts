@@ -3,13 +3,14 @@ import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { budgetManifest, isSettled, keepTrying, LONG_MS, servesPage, stepsOf, why } from "../kubernetes/watching.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
 import { profile } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const IN_PLACE = { strategy: { type: "InPlace" } };
 
 describe("a cluster's container runtime", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [NEWEST] });
   const manifest = (version) => lab.manifest({ version, workers: 1, controlPlane: IN_PLACE, worker: IN_PLACE });
   const runtimes = async () =>

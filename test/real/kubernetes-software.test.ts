@@ -6,10 +6,11 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { parse } from "yaml";
 import { ClusterAccess, KubernetesLab, NEWEST, OLDER, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { edited, eventually, inOrder, scratch } from "../support/basics.js";
+import { edited, eventually, scratch } from "../support/basics.js";
 import { documents, resource } from "../support/manifests.js";
 import { readyOf } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const PASSWORD = "registry-s3cret";
 const TOKEN = "addon-s3cret";
@@ -45,7 +46,7 @@ const ADDONS = {
 };
 
 describe("a cluster's software and access", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST] });
   let postgres;
   let url;

@@ -5,12 +5,13 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { eventually, inOrder, scratch } from "../support/basics.js";
+import { eventually, scratch } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
 import { documents, resource } from "../support/manifests.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("a cluster's network on static hosts", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab();
   const asked = [];
   const proxy = createServer((socket) =>

@@ -4,12 +4,13 @@ import { randomBytes } from "node:crypto";
 import { after, before, describe } from "node:test";
 import { KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { isSettled, LONG_MS, why } from "../kubernetes/watching.js";
-import { eventually, inOrder } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const MIB = 1024 * 1024;
 
 describe("a cluster's upkeep", await withKubernetesLab(), () => {
-  const test = inOrder(() => lab.report());
+  const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [NEWEST] });
   let cluster;
 

@@ -7,11 +7,12 @@ import { build } from "esbuild";
 import { packageFile } from "../../libs/base/package-files.js";
 import { kubernetesRepository } from "../../libs/model/kubernetes/package-sources.js";
 import { buildRepository } from "../kubernetes/packages.js";
-import { inOrder, scratch } from "../support/basics.js";
+import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab, localCommands } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 import { Signer } from "../support/repository.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
 const NAMES = ["kubeadm", "kubectl", "kubelet"];
 const VERSIONS = ["1.32.3", "1.33.4"];
@@ -45,7 +46,7 @@ for version in ${VERSIONS.join(" ")}; do
 done`;
 
 describe("the repositories of Kubernetes", await withRealHosts("gpg", "gnupg"), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const lab = new Lab();
   let host;
   let local;

@@ -8,8 +8,9 @@ import { join } from "node:path";
 import { after, describe } from "node:test";
 import { findInstalledPostgres, majorOf } from "../../cli/server/postgres/programs.js";
 import { findProgram, run } from "../../libs/base/programs.js";
-import { eventually, inOrder, simulatedExample, unless } from "../support/basics.js";
+import { eventually, simulatedExample, unless } from "../support/basics.js";
 import { CLI, Oakum } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { condaEnvironment } from "../support/tool-cache.js";
 
 const installed = await findInstalledPostgres(undefined);
@@ -20,7 +21,7 @@ const obstacle =
   undefined;
 
 describe("the embedded database after an upgrade of the system", unless(obstacle), () => {
-  const test = inOrder();
+  const test = sequentialTests();
   const oakum = new Oakum();
   const majorOfData = () => readFileSync(join(oakum.dataDir, "postgres/data/PG_VERSION"), "utf8").trim();
   const stateOf = async () => ({

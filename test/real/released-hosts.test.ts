@@ -8,11 +8,12 @@ import { after, before, describe } from "node:test";
 import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { packageFile, release } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { edited, eventually, example, inOrder, scratch, unless } from "../support/basics.js";
+import { edited, eventually, example, scratch, unless } from "../support/basics.js";
 import { hostScratch, probe, realHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { freePort } from "../support/ports.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 import { cached, condaEnvironment } from "../support/tool-cache.js";
 import { installForRealHosts } from "../support/tools.js";
 
@@ -56,7 +57,7 @@ const obstacle = hasCommit
 
 describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
   const lab = new Lab();
-  const test = inOrder(async () => (await lab.run(["status", "shop"])).stdout);
+  const test = sequentialTests(async () => (await lab.run(["status", "shop"])).stdout);
   let hosts;
   let manifest;
   let released;

@@ -1,7 +1,6 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { packageFile } from "../../libs/base/package-files.js";
 
@@ -35,26 +34,6 @@ export async function eventually(check, timeoutMs = 30_000) {
       await sleep(Math.min(1_000, Math.max(100, performance.now() - startedAtMs)));
     }
   }
-}
-
-/**
- * As `test`, for tests that build on each other. After one has failed, the rest fail at once instead of timing out.
- * `explain` resolves to text that is printed with the first failure.
- */
-export function inOrder(explain = undefined) {
-  let failed;
-  return (name, body) =>
-    test(name, async (t) => {
-      if (failed) throw new Error(`an earlier step failed: ${failed}`);
-      failed = name;
-      try {
-        await body(t);
-      } catch (error) {
-        if (explain) console.error(await explain().catch((cause) => `nothing explains the failure: ${cause}`));
-        throw error;
-      }
-      failed = undefined;
-    });
 }
 
 /** Test options for something that may be unable to run here. In CI that is a failure. */
