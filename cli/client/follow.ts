@@ -1,7 +1,7 @@
 import { status } from "@grpc/grpc-js";
 import { type Entry, fromResource, type Kind } from "../../libs/api/kinds.js";
 import { sleep } from "../../libs/base/waiting.js";
-import { entryKey } from "../../libs/model/admission/world.js";
+import { entryKey } from "../../libs/model/rules/world.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { warn } from "../output/terminal.js";
 import type { Api } from "./connect.js";

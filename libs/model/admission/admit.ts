@@ -3,26 +3,26 @@ import { DEFAULT_PROJECT, declaredKinds, type Entry, isKind, kinds, type Whole }
 import { nearest, quote, suggest } from "../../base/text.js";
 import { Pacer } from "../cluster/cost.js";
 import { loadEnginesFor } from "../cluster/engines.js";
+import { admitCluster } from "../kinds/cluster/admit.js";
+import { bindCluster, checkFollowers } from "../kinds/cluster/class-revisions.js";
+import { keepPresentSizes } from "../kinds/cluster/present-sizes.js";
+import { admitClusterClass } from "../kinds/cluster-class/admit.js";
+import { admitGitSource } from "../kinds/git-source/admit.js";
+import { admitHook } from "../kinds/hook/admit.js";
+import { admitHostProfile } from "../kinds/host-profile/admit.js";
+import { admitMachine, checkMachine } from "../kinds/machine/admit.js";
+import { admitProject } from "../kinds/project/admit.js";
+import { admitProvider } from "../kinds/provider/admit.js";
+import { admitRollout, checkRollout } from "../kinds/rollout/admit.js";
+import { admitSecret } from "../kinds/secret/admit.js";
+import { admitSubnet, checkSubnet } from "../kinds/subnet/admit.js";
 import { Field, type Findings, isName, type Mention, type Problem } from "../manifest/field.js";
 import { MAX_APPLY_RESOURCES, TOO_MANY_RESOURCES } from "../manifest/limits.js";
-import { bindCluster, checkFollowers } from "./class-revisions.js";
+import { admitMetadata } from "../rules/metadata.js";
+import { checkSizes } from "../rules/sizes.js";
+import { entryKey, type Stored, World } from "../rules/world.js";
 import { checkMachineCounts } from "./machine-counts.js";
-import { keepPresentSizes } from "./present-sizes.js";
-import { admitCluster } from "./rules/cluster.js";
-import { admitClusterClass } from "./rules/cluster-class.js";
-import { admitGitSource } from "./rules/git-source.js";
-import { admitHook } from "./rules/hook.js";
-import { admitHostProfile } from "./rules/host-profile.js";
-import { admitMachine, checkMachine } from "./rules/machine.js";
-import { admitMetadata } from "./rules/metadata.js";
-import { admitProject } from "./rules/project.js";
-import { admitProvider } from "./rules/provider.js";
-import { admitRollout, checkRollout } from "./rules/rollout.js";
-import { admitSecret } from "./rules/secret.js";
-import { admitSubnet, checkSubnet } from "./rules/subnet.js";
-import { checkSizes } from "./sizes.js";
 import { checkChange } from "./stored-change.js";
-import { entryKey, type Stored, World } from "./world.js";
 
 export type Admission = Readonly<{
   /** Normalised copies of the input, in its order. */

@@ -4,8 +4,8 @@ import { type Entry, isKind, kinds, type Whole } from "../../api/kinds.js";
 import { CONTROL_PLANE } from "../../api/labels.js";
 import { type Field, isName } from "../manifest/field.js";
 import { MAX_CLUSTER_GROUPS, MAX_CLUSTER_MACHINES, MAX_NEW_MACHINES, withCommas } from "../manifest/limits.js";
-import { type RunningCluster, runningCluster } from "./running-cluster.js";
-import type { World } from "./world.js";
+import { type RunningCluster, runningCluster } from "../rules/running-cluster.js";
+import type { World } from "../rules/world.js";
 
 function workerGroupsOf({ spec }: Whole<Cluster>): GroupTopology[] {
   return [...(spec.workers?.deployments ?? []), ...(spec.workers?.pools ?? [])];

@@ -4,7 +4,7 @@ import { entryOf } from "../../api/labels.js";
 import { HIDDEN } from "../../api/redaction/hide.js";
 import { cloudConfigProblem } from "../../backends/boot.js";
 import type { Field } from "../manifest/field.js";
-import type { World } from "./world.js";
+import type { World } from "../rules/world.js";
 
 function reportHidden(value: unknown, field: Field): void {
   if (typeof value === "string" && value.includes(HIDDEN))

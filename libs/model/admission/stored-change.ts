@@ -3,8 +3,8 @@ import { type AnyResource, type Entry, isKind, type Kind, kinds } from "../../ap
 import { gitSecretsOf, projectSecretsOf, providerSecretsOf, secretsOf } from "../../api/uses.js";
 import { quote } from "../../base/text.js";
 import type { Field } from "../manifest/field.js";
+import type { World } from "../rules/world.js";
 import { checkPrivateText } from "./private-text.js";
-import type { World } from "./world.js";
 
 export async function checkChange(entry: Entry, root: Field, world: World): Promise<void> {
   const { project, name } = entry.resource.metadata;

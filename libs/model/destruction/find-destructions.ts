@@ -4,12 +4,12 @@ import type { Cluster, ClusterClassSpec, Destruction } from "../../api/index.js"
 import { classRevisionName, type Entry, isKind, kinds, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL, groupOf } from "../../api/labels.js";
 import { groupBy } from "../../base/order.js";
-import { newestRevision } from "../admission/newest-revision.js";
-import { runningCluster } from "../admission/running-cluster.js";
-import type { World } from "../admission/world.js";
 import { Blueprint, LATEST } from "../cluster/blueprint.js";
 import { loadEnginesFor } from "../cluster/engines.js";
 import { STATIC } from "../machine/spare-hosts.js";
+import { newestRevision } from "../rules/newest-revision.js";
+import { runningCluster } from "../rules/running-cluster.js";
+import type { World } from "../rules/world.js";
 import { planDestructions, type RunningGroup } from "./plan-destructions.js";
 
 /** What an edit destroys in one cluster. `cluster` is as the edit leaves it. */

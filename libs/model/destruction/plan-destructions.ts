@@ -3,10 +3,10 @@
 import { Destruction, DestructionCause, type Host, type Machine, MachineSpec, StrategyType } from "../../api/index.js";
 import type { Group, Whole } from "../../api/kinds.js";
 import { CONTROL_PLANE } from "../../api/labels.js";
-import { renderTemplate } from "../admission/group-template.js";
 import type { Blueprint } from "../cluster/blueprint.js";
 import { fieldsNeedingReplacement } from "../machine/in-place.js";
 import { canStopFirst, canTake, ownVolumesOf } from "../machine/volumes.js";
+import { renderTemplate } from "../rules/group-template.js";
 
 /** One stored group, with its machines that are not being deleted. */
 export type RunningGroup = Readonly<{

@@ -2,10 +2,10 @@
 import { deepEqual } from "fast-equals";
 import { type Destruction, type Rollout, type RolloutSpec, RolloutTarget } from "../../api/index.js";
 import { kinds, type Whole } from "../../api/kinds.js";
-import { withRolloutValues } from "../admission/rollout-values.js";
-import type { World } from "../admission/world.js";
 import { isUnfinished } from "../rollout/phases.js";
 import { fieldsIn, selects, valuesToSet } from "../rollout/targets.js";
+import { withRolloutValues } from "../rules/rollout-values.js";
+import type { World } from "../rules/world.js";
 import { type Consent, withoutConsent } from "./consent.js";
 import { type Losses, lossesBetween } from "./find-destructions.js";
 

@@ -2,8 +2,8 @@ import type { GetRequest, HoldHostRequest, Host, LabelHostRequest } from "../../
 import { kinds, referenceTo, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL } from "../../api/labels.js";
 import { durationMs } from "../../api/units.js";
-import { checkOwnLabels } from "../../model/admission/rules/metadata.js";
 import { describeHold, holdProblem, LOCAL_HOLD_PREFIX, newHold } from "../../model/profile/holds.js";
+import { checkOwnLabels } from "../../model/rules/metadata.js";
 import { invalidArgument } from "../../rpc/errors.js";
 import { retryConflicts, type Store } from "../../store/store.js";
 import { update } from "../../store/writes.js";

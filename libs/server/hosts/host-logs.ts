@@ -6,7 +6,7 @@ import { type AnyResource, kinds, referenceTo } from "../../api/kinds.js";
 import { durationMs } from "../../api/units.js";
 import { quote } from "../../base/text.js";
 import { pollUntil } from "../../base/waiting.js";
-import { isUnitName } from "../../model/admission/rules/host-names.js";
+import { isUnitName } from "../../model/rules/host-names.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../rpc/errors.js";
 import type { Call } from "../../rpc/handlers.js";
 import type { Keyring } from "../../secrets/keyring.js";

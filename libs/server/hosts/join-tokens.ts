@@ -8,7 +8,7 @@ import { formatAddress, isLoopback, parseAddress } from "../../base/address.js";
 import { sha256 } from "../../base/digest.js";
 import { messageOf } from "../../base/errors.js";
 import { count } from "../../base/text.js";
-import { checkOwnLabels } from "../../model/admission/rules/metadata.js";
+import { checkOwnLabels } from "../../model/rules/metadata.js";
 import { formatJoinToken, pinOf } from "../../pki/join-token.js";
 import { ApiError, invalidArgument } from "../../rpc/errors.js";
 import { retryConflicts, type Store } from "../../store/store.js";

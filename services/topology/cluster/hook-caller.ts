@@ -6,7 +6,7 @@ import { durationMs } from "../../../libs/api/units.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
-import type { HookName } from "../../../libs/model/admission/rules/hook.js";
+import type { HookName } from "../../../libs/model/kinds/hook/admit.js";
 import { Connection } from "../../../libs/rpc/client.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../libs/server/secret-entries.js";

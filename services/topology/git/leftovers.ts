@@ -1,7 +1,7 @@
 import type { GitSource } from "../../../libs/api/index.js";
 import { declaredKinds, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { compareText } from "../../../libs/base/order.js";
-import { entryKey } from "../../../libs/model/admission/world.js";
+import { entryKey } from "../../../libs/model/rules/world.js";
 import { REACH_THE_SERVER } from "../../../libs/server/resources/write-rights.js";
 import type { Store } from "../../../libs/store/store.js";
 

@@ -1,7 +1,7 @@
 import { Change, type GitSource, PlanGitSourceResponse } from "../../../libs/api/index.js";
 import { isKind, kinds, toResource, type Whole } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
-import { isBranchName } from "../../../libs/model/admission/rules/git-source.js";
+import { isBranchName } from "../../../libs/model/kinds/git-source/admit.js";
 import { invalidArgument } from "../../../libs/rpc/errors.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { propose, requireMayCommit } from "../../../libs/server/resources/apply.js";

@@ -2,10 +2,10 @@ import { Change, type Cluster, type Rollout, RolloutClusterState, RolloutPhase }
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { formatTime, listSome } from "../../../libs/base/text.js";
-import type { Stored } from "../../../libs/model/admission/world.js";
 import { openingOf } from "../../../libs/model/profile/window.js";
 import { isAdvancing } from "../../../libs/model/rollout/phases.js";
 import { describeMove } from "../../../libs/model/rollout/targets.js";
+import type { Stored } from "../../../libs/model/rules/world.js";
 import { admitMoves } from "../rollouts/admit-moves.js";
 import { byName } from "../rollouts/fleet.js";
 import { isPassedOver, type LineUp, lineUp } from "../rollouts/line-up.js";

@@ -1,11 +1,11 @@
 import type { Cluster, Rollout } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { admit } from "../../../libs/model/admission/admit.js";
-import { withRolloutValues } from "../../../libs/model/admission/rollout-values.js";
-import type { Stored } from "../../../libs/model/admission/world.js";
 import { describeDestruction } from "../../../libs/model/destruction/describe.js";
 import { findLosses, type Losses } from "../../../libs/model/destruction/find-destructions.js";
 import { confirmationOf } from "../../../libs/model/destruction/rollout-consent.js";
+import { withRolloutValues } from "../../../libs/model/rules/rollout-values.js";
+import type { Stored } from "../../../libs/model/rules/world.js";
 import { relyOn, update, type Write } from "../../../libs/store/writes.js";
 import type { Turn } from "./line-up.js";
 import type { Refusals } from "./plan-rollout.js";

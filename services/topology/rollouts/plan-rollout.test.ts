@@ -4,7 +4,7 @@ import { conditionFalse, conditionTrue, withConditions } from "../../../libs/api
 import { RolloutAction, RolloutClusterState, Weekday } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { toDuration } from "../../../libs/api/units.js";
-import { withRolloutValues } from "../../../libs/model/admission/rollout-values.js";
+import { withRolloutValues } from "../../../libs/model/rules/rollout-values.js";
 import { update } from "../../../libs/store/writes.js";
 import { eventsOf } from "./events.js";
 import { planRollout } from "./plan-rollout.js";

@@ -8,7 +8,7 @@ import { sha256OfFile } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { namesIn, replaceFile, unlessMissing } from "../../../../libs/base/files.js";
 import { packageFile, release } from "../../../../libs/base/package-files.js";
-import { RELEASE_FORM } from "../../../../libs/model/admission/rules/project.js";
+import { RELEASE_FORM } from "../../../../libs/model/kinds/project/admit.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 
 /** The folder of builds that agents upgrade to: each release's program, and its Node. Administrators can add to it. */

@@ -1,7 +1,7 @@
 import { Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { count } from "../../../../../libs/base/text.js";
-import { keyIn } from "../../../../../libs/model/admission/rules/users.js";
+import { keyIn } from "../../../../../libs/model/rules/users.js";
 import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
 import type { Goal, Step } from "../driver.js";
 import type { WantedFile } from "../host/file-store.js";

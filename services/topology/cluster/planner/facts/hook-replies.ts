@@ -1,5 +1,5 @@
 import { compareText } from "../../../../../libs/base/order.js";
-import type { HookName } from "../../../../../libs/model/admission/rules/hook.js";
+import type { HookName } from "../../../../../libs/model/kinds/hook/admit.js";
 
 export type HookQuestion = Readonly<{ hook: HookName; fromVersion: string; toVersion: string }>;
 export type HookReply = Readonly<{ failed: boolean; message: string; retryAfterSeconds: number }>;

@@ -1,8 +1,8 @@
 // Works out what a group's record should say: its size, its version, and the template of its machines.
 
 import { type InfrastructureSpec, MachineGroupSpec, type MachineSpec } from "../../../../../libs/api/index.js";
-import { renderTemplate } from "../../../../../libs/model/admission/group-template.js";
 import { rollingLimits } from "../../../../../libs/model/cluster/amounts.js";
+import { renderTemplate } from "../../../../../libs/model/rules/group-template.js";
 import { fromBlueprint, InvalidConfigurationError } from "../facts/configuration.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import type { GroupVersion } from "../versions/trackers.js";

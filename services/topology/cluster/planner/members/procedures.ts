@@ -1,4 +1,4 @@
-import type { ClusterProvisioner } from "../../../../../libs/model/admission/rules/cluster-class.js";
+import type { ClusterProvisioner } from "../../../../../libs/model/kinds/cluster-class/admit.js";
 import type { Facts } from "../facts/facts.js";
 import { kubeadm } from "./kubeadm.js";
 import { plain } from "./plain.js";

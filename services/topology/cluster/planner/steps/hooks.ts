@@ -1,4 +1,4 @@
-import type { HookName } from "../../../../../libs/model/admission/rules/hook.js";
+import type { HookName } from "../../../../../libs/model/kinds/hook/admit.js";
 import type { Facts } from "../facts/facts.js";
 import { type HookQuestion, type HookReply, isBlocking } from "../facts/hook-replies.js";
 import { wait, wakeAt } from "./decision.js";

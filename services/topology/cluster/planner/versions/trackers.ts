@@ -1,5 +1,5 @@
 // Decides which version the control plane and each group of workers should have now.
-import type { HookName } from "../../../../../libs/model/admission/rules/hook.js";
+import type { HookName } from "../../../../../libs/model/kinds/hook/admit.js";
 import { isBehind } from "../../../../../libs/model/kubernetes/versions.js";
 import { type Decision, NOTHING } from "../steps/decision.js";
 import { DONE, inOrder, type Progress } from "../steps/progress.js";

@@ -1,0 +1,53 @@
+import { type File, Presence, type SecretKey } from "../../api/index.js";
+import { kinds } from "../../api/kinds.js";
+import { quote } from "../../base/text.js";
+import type { Field } from "../manifest/field.js";
+import { admitUnits, checkPath, isAccountName } from "./host-names.js";
+
+const AGENTS_OWN = /^\/(etc|var\/lib|usr\/lib|usr\/libexec)\/oakum-agent(\/|$)/;
+
+export function admitSecretKey({ name, key }: SecretKey, field: Field): void {
+  if (key === "") field.at("key").report("is required");
+  field.at("name").refersTo(kinds.secret, name, key);
+}
+
+export function checkCommand(argv: readonly string[], field: Field): void {
+  const [program] = argv;
+  if (program !== undefined && !/^[\w/][^\s]*$/.test(program)) {
+    field.at(0).report(`${quote(program)} is not a program; no shell is used, so write a list such as [nginx, -t]`);
+  }
+  for (const [position, argument] of argv.entries()) {
+    if (argument.includes("\0")) field.at(position).report("an argument cannot hold a NUL character");
+  }
+}
+
+export function admitFile(path: string, file: File, field: Field): void {
+  checkPath(path, field);
+  if (AGENTS_OWN.test(path)) field.report("this is the agent's own folder; choose another path");
+  file.state = field.at("state").enumValue(file.state, Presence, Presence.PRESENT);
+  file.restart = admitUnits(file.restart, field.at("restart"));
+  checkCommand(file.check, field.at("check"));
+  if (file.state === Presence.ABSENT) {
+    for (const name of ["content", "secret", "mode", "owner", "group"] as const) {
+      if (file[name]) field.at(name).report(`an absent file has no ${name}; remove this`);
+    }
+    if (file.check.some((word) => word.includes("{}"))) field.at("check").report("an absent file has no draft for {}");
+    return;
+  }
+
+  if (file.content === undefined && !file.secret)
+    field.at("content").report('is required, or secret; "" makes an empty file');
+  if (file.secret) {
+    if (file.content !== undefined) field.at("secret").report("a file has content or secret, not both");
+    admitSecretKey(file.secret, field.at("secret"));
+  }
+  // A Secret's text must not take on the mode of a file that everybody could read.
+  if (file.secret) file.mode ||= "0600";
+  const digits = /^(?:0o|0)?([0-7]{3,4})$/.exec(file.mode)?.[1];
+  if (digits) file.mode = digits.padStart(4, "0");
+  else if (file.mode !== "") field.at("mode").report(`${quote(file.mode)} is not an octal mode, such as 0644`);
+  for (const name of ["owner", "group"] as const) {
+    if (/^\d{0,9}$/.test(file[name]) || isAccountName(file[name])) continue;
+    field.at(name).report(`${quote(file[name])} is neither an account's name nor its number`);
+  }
+}
