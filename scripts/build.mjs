@@ -101,6 +101,7 @@ async function compile(sources) {
   const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
   const inEveryCommand = [
     "@bufbuild/protobuf",
+    "@commander-js/extra-typings",
     "@grpc/grpc-js",
     "@opentelemetry/api",
     "commander",

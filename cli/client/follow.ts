@@ -4,7 +4,7 @@ import { sleep } from "../../libs/base/waiting.js";
 import { entryKey } from "../../libs/model/rules/world.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { warn } from "../output/terminal.js";
-import type { Api } from "./connect.js";
+import type { Api } from "./resources.js";
 
 export type View = Readonly<{ all: ReadonlyMap<string, Entry>; changed: Entry[]; removed: Entry[] }>;
 export type FollowQuery = Readonly<{ kinds: readonly Kind[]; project: string; labelSelector?: string }>;

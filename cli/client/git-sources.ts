@@ -2,7 +2,7 @@ import type { GitSource } from "../../libs/api/index.js";
 import { declaredKinds, type Entry, kinds, toResource, type Whole } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { listSome } from "../../libs/base/text.js";
-import { type Api, getOne, listAll } from "./connect.js";
+import { type Api, getOne, listAll } from "./resources.js";
 
 /** With no name, the project's only one. */
 export async function findSource(api: Api, project: string, name: string | undefined): Promise<Whole<GitSource>> {

@@ -3,7 +3,7 @@ import { kinds } from "../../libs/api/kinds.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { describeChanges } from "../output/changes.js";
 import { tell, warn } from "../output/terminal.js";
-import type { Api } from "./connect.js";
+import type { Api } from "./resources.js";
 
 /** Shows what hosts will do once the profiles among these resources are gone. A selector can reach any host. */
 export async function showEffectOnHosts(api: Api, doomed: readonly Reference[]): Promise<void> {

@@ -3,7 +3,7 @@ import { type Entry, type Kind, kinds, type Whole } from "../../libs/api/kinds.j
 import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { groupBy } from "../../libs/base/order.js";
 import { listSome } from "../../libs/base/text.js";
-import { type Api, listAll } from "./connect.js";
+import { type Api, listAll } from "./resources.js";
 
 /** The volumes of those among `resources` that are machines. */
 export async function volumesOf(

@@ -11,9 +11,9 @@ import { qualified } from "../output/changes.js";
 import { simulatedMark, stateOf } from "../output/columns.js";
 import { Progress } from "../output/progress.js";
 import { tell } from "../output/terminal.js";
-import type { Api } from "./connect.js";
 import { type FailingHost, FailureWatch, failingHosts } from "./failing-hosts.js";
 import { follow } from "./follow.js";
+import type { Api } from "./resources.js";
 
 export type Patience = Readonly<{ timeoutMs: number; signal?: AbortSignal }>;
 /** What is being waited for, which of those are not there yet, and which will not get there. */

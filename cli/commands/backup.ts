@@ -3,7 +3,8 @@ import { pipeline } from "node:stream/promises";
 import { UsageError } from "../../libs/base/errors.js";
 import { stopper } from "../../libs/base/waiting.js";
 import { checkSealedFile } from "../../libs/store/sealed-file.js";
-import { type Api, withApi } from "../client/connect.js";
+import { withApi } from "../client/connect.js";
+import type { Api } from "../client/resources.js";
 import { requirePlainFile, saveFile } from "../output/save-file.js";
 import { print } from "../output/terminal.js";
 

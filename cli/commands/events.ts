@@ -2,7 +2,8 @@ import { type Event, ListEventsRequest } from "../../libs/api/index.js";
 import { eventKinds } from "../../libs/api/kinds.js";
 import { formatTime } from "../../libs/base/text.js";
 import { printMessage } from "../../libs/model/manifest/print.js";
-import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
+import { kindArgument } from "../client/resources.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, table, tell } from "../output/terminal.js";
 

@@ -1,8 +1,9 @@
 import type { Entry, Kind } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { printResource } from "../../libs/model/manifest/print.js";
-import { type Api, getOne, kindArgument, listAll, type ProjectOptions, withApi } from "../client/connect.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
 import { follow } from "../client/follow.js";
+import { type Api, getOne, kindArgument, listAll } from "../client/resources.js";
 import { columnsOf, rowsOf } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { outputEnded } from "../output/standard-streams.js";

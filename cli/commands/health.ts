@@ -1,8 +1,8 @@
 import { HealthCheckResponse_ServingStatus, HealthService } from "../../libs/api/generated/grpc/health/v1/health.js";
 import { parseAddress } from "../../libs/base/address.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { configPath, readConfig } from "../client/config.js";
 import { print } from "../output/terminal.js";
+import { configPath, readConfig } from "../sdk/config.js";
 
 export async function health(given: string | undefined): Promise<void> {
   if (given !== undefined) parseAddress(given);

@@ -8,6 +8,10 @@ import { printMessage } from "../../libs/model/manifest/print.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { roleName } from "../../libs/rpc/access.js";
 import { describeGrants } from "../../libs/server/installation/identities.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
+import type { Api } from "../client/resources.js";
+import { type OutputOptions, printData } from "../output/formats.js";
+import { print, table } from "../output/terminal.js";
 import {
   configPath,
   configPathIn,
@@ -15,10 +19,7 @@ import {
   readConfig,
   writeConfig,
   writeCredentials,
-} from "../client/config.js";
-import { type Api, type ProjectOptions, withApi } from "../client/connect.js";
-import { type OutputOptions, printData } from "../output/formats.js";
-import { print, table } from "../output/terminal.js";
+} from "../sdk/config.js";
 
 type CreateOptions = ProjectOptions &
   OutputOptions &

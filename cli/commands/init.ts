@@ -1,6 +1,6 @@
 import { parseAddresses } from "../../libs/base/address.js";
-import { configPathIn, writeConfig } from "../client/config.js";
 import { print } from "../output/terminal.js";
+import { configPathIn, writeConfig } from "../sdk/config.js";
 import { Cleanup } from "../server/cleanup.js";
 import { openDataFolder, type StorageOptions } from "../server/data-folder.js";
 

@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { isRoot } from "../../libs/base/folders.js";
 import { findProgram } from "../../libs/base/programs.js";
 import { findHostInit } from "../../services/provisioner/providers/local/enter.js";
-import { configPath } from "../client/config.js";
+import { configPath } from "../sdk/config.js";
 
 export async function localExec(
   machine: string,

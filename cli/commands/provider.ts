@@ -5,11 +5,11 @@ import { messageOf, UsageError } from "../../libs/base/errors.js";
 import { printMessage } from "../../libs/model/manifest/print.js";
 import { type CheckResult, checkConformance } from "../../services/provisioner/providers/conformance.js";
 import { ExternalBackend } from "../../services/provisioner/providers/external/external.js";
-import { configPath, readConfig } from "../client/config.js";
 import { type ProjectOptions, withApi } from "../client/connect.js";
 import { parseLabels } from "../client/labels.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print, table } from "../output/terminal.js";
+import { configPath, readConfig } from "../sdk/config.js";
 
 type CheckOptions = OutputOptions &
   Readonly<{ plaintext?: boolean; ca?: string; setting?: string[]; image?: string; timeout: number }>;

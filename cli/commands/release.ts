@@ -5,8 +5,9 @@ import { kinds } from "../../libs/api/kinds.js";
 import { messageOf, UsageError } from "../../libs/base/errors.js";
 import { namesIn, replaceFile } from "../../libs/base/files.js";
 import { listSome } from "../../libs/base/text.js";
-import { getOne, type ProjectOptions, withApi } from "../client/connect.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
 import { saveFreshSnapshot } from "../client/etcd-backups.js";
+import { getOne } from "../client/resources.js";
 import { waitUntilGone } from "../client/wait.js";
 import { print, requireConsent, tell } from "../output/terminal.js";
 

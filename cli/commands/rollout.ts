@@ -8,7 +8,8 @@ import {
 import { kinds, referenceTo, type Whole } from "../../libs/api/kinds.js";
 import { printResource } from "../../libs/model/manifest/print.js";
 import { describeTarget } from "../../libs/model/rollout/targets.js";
-import { type Api, getOne, type ProjectOptions, withApi } from "../client/connect.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
+import { type Api, getOne } from "../client/resources.js";
 import { waitForApplied } from "../client/wait.js";
 import { qualified } from "../output/changes.js";
 import { stateOf } from "../output/columns.js";

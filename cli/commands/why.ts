@@ -1,6 +1,7 @@
 import { Wait } from "../../libs/api/index.js";
 import { printMessage } from "../../libs/model/manifest/print.js";
-import { kindArgument, type ProjectOptions, withApi } from "../client/connect.js";
+import { type ProjectOptions, withApi } from "../client/connect.js";
+import { kindArgument } from "../client/resources.js";
 import { age } from "../output/columns.js";
 import { type OutputOptions, printData } from "../output/formats.js";
 import { print } from "../output/terminal.js";

@@ -1,5 +1,5 @@
 import { type Event, ListEventsRequest } from "../../libs/api/index.js";
-import type { Api } from "../client/connect.js";
+import type { Api } from "../client/resources.js";
 
 /** The last page has no token after it and is read every time, so pages are small once the history has been read. */
 const PAGE_SIZE = { history: 1_000, recent: 50 };

@@ -85,5 +85,5 @@ export function addAdminCommands(program: Command): void {
     .description("check this client, the installation and a project, and say how to mend what is wrong")
     .addOption(project())
     .addOption(output())
-    .action(async (options) => (await import("../commands/doctor.js")).doctor(options));
+    .action(async (options) => (await import("../commands/doctor/run.js")).doctor(options));
 }

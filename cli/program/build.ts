@@ -40,7 +40,7 @@ export function buildProgram(): Command {
     .option("--data-dir <dir>", "a new or empty folder to work in")
     .option("--once", "clean up and exit as soon as all is ready")
     .option("--simulated", "use simulated hosts even where real ones could boot")
-    .action(async (options) => (await import("../commands/demo.js")).demo(options));
+    .action(async (options) => (await import("../commands/demo/run.js")).demo(options));
   program
     .command("init")
     .description("make the master key, the CA and the admin's certificate, unless they exist")
@@ -117,7 +117,7 @@ export function buildProgram(): Command {
     .argument("[cluster]")
     .addOption(project())
     .addOption(output())
-    .action(async (cluster, options) => (await import("../commands/status.js")).status(cluster, options));
+    .action(async (cluster, options) => (await import("../commands/status/run.js")).status(cluster, options));
   program
     .command("events")
     .description("show what happened, in order, and who asked for it")

@@ -202,3 +202,8 @@ export function addExamples(program: Command): void {
     if (examples.length > 0) command.addHelpText("after", `\nExamples:\n${examples.join("\n\n")}`);
   }
 }
+
+export function examplesOf(command: Command): { purpose: string; line: string }[] {
+  const path = [command.parent?.parent && command.parent.name(), command.name()].filter(Boolean).join(" ");
+  return Object.entries(EXAMPLES[path] ?? {}).map(([purpose, line]) => ({ purpose, line }));
+}

@@ -19,10 +19,10 @@ export function addToolCommands(program: Command): void {
     .command("completion")
     .description("print a script that makes a shell complete commands, options and names")
     .addArgument(new Argument("<shell>").choices(["bash", "zsh", "fish"]))
-    .action(async (shell) => (await import("../commands/completion.js")).printScript(shell));
+    .action(async (shell) => (await import("../commands/completion/run.js")).printScript(shell));
   program
     .command("__complete", { hidden: true })
     .argument("<line>", "the command line, up to the cursor")
-    .action(async (line) => (await import("../commands/completion.js")).printCandidates(program, line));
+    .action(async (line) => (await import("../commands/completion/run.js")).printCandidates(program, line));
   addExamples(program);
 }

@@ -14,7 +14,7 @@ import {
 } from "../../libs/api/generated/oakum/topology/v1/service.js";
 import { stopper } from "../../libs/base/waiting.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { type ClientConfig, configPath, readConfig } from "../client/config.js";
+import { type ClientConfig, configPath, readConfig } from "./config.js";
 import { toPublicError } from "./error.js";
 import { type Service, serviceOn } from "./service.js";
 

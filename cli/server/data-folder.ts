@@ -19,8 +19,8 @@ import {
 } from "../../libs/server/installation/installation.js";
 import type { Database } from "../../libs/store/connections.js";
 import { Store } from "../../libs/store/store.js";
-import { credentialFilesOf, writeCredentials } from "../client/config.js";
 import { tell } from "../output/terminal.js";
+import { credentialFilesOf, writeCredentials } from "../sdk/config.js";
 import type { Cleanup } from "./cleanup.js";
 import { startDataFolderServer } from "./postgres/data-folder-server.js";
 

@@ -1,6 +1,6 @@
 import { SERVICE_NAMES } from "../../libs/server/peers.js";
 import type { Logger } from "../../libs/telemetry/log.js";
-import { writeConfig } from "../client/config.js";
+import { writeConfig } from "../sdk/config.js";
 import type { Cleanup } from "./cleanup.js";
 import { ensureAdminFiles, openDataFolder, type StorageOptions } from "./data-folder.js";
 import { addressesOf, type ListenOptions, startServices } from "./services.js";

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { appendFileSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { getOne } from "../../cli/client/connect.js";
+import { getOne } from "../../cli/client/resources.js";
 import { isReady } from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { eventually } from "../support/basics.js";

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { status } from "@grpc/grpc-js";
-import { readConfig } from "../../cli/client/config.js";
+import { readConfig } from "../../cli/sdk/config.js";
 import { readDescriptors } from "../../libs/api/descriptors.js";
 import * as api from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, before, describe, test } from "node:test";
-import { readConfig } from "../../cli/client/config.js";
+import { readConfig } from "../../cli/sdk/config.js";
 import { connect, isReady, OakumError, parseManifest } from "../../cli/sdk/index.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run, searchPath, tryRun } from "../../libs/base/programs.js";

@@ -1,16 +1,12 @@
-// Examples in help, completion, and the schema for editors.
+// Completion with a real server and a real shell, and the schema for editors.
 import assert from "node:assert/strict";
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Ajv } from "ajv";
-import { Command, Option } from "commander";
 import { parse, parseAllDocuments } from "yaml";
-import { complete } from "../../cli/completion/candidates.js";
-import { splitWords } from "../../cli/completion/words.js";
-import { buildProgram } from "../../cli/program/build.js";
-import { EXAMPLES, leavesOf } from "../../cli/program/examples.js";
-import { findKind } from "../../libs/api/kinds.js";
+import { complete } from "../../cli/commands/completion/candidates.js";
+import { program } from "../../cli/oakum.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { findProgram, tryRun } from "../../libs/base/programs.js";
 import { readManifest } from "../../libs/model/admission/read-manifest.js";
@@ -20,70 +16,10 @@ import { edited, eventually, example, scratch, simulatedExample, unless } from "
 import { documents, resource } from "../support/manifests.js";
 import { CLI, Oakum, runCli } from "../support/oakum.js";
 
-const program = buildProgram();
-const leaves = new Map(leavesOf(program));
-
-test("every command has examples in its help, and every row of examples has a command", () => {
-  assert.ok(leaves.has("machine retry") && !leaves.has("machine") && !leaves.has("__complete"));
-  assert.deepEqual(Object.keys(EXAMPLES).sort(), [...leaves.keys()].sort(), "edit the rows of cli/program/examples.ts");
-  for (const [path, command] of leaves) {
-    let help = "";
-    command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
-    assert.match(help, new RegExp(`\nExamples:\n  # .+\n  .*oakum ${path}\\b`));
-  }
-});
-
-test("every example parses as its own command", async () => {
-  let ran;
-  for (const [path, command] of leaves) command.action(() => void (ran = path));
-  for (const [path, examples] of Object.entries(EXAMPLES)) {
-    for (const line of Object.values(examples)) {
-      ran = undefined;
-      const words = splitWords(/\boakum ([^|>)]*)/.exec(line)[1].trim());
-      await assert.doesNotReject(program.parseAsync(words, { from: "user" }), line);
-      assert.equal(ran, path, line);
-      const { registeredArguments, args } = leaves.get(path);
-      const kind = args[registeredArguments.findIndex((argument) => argument.name() === "kind")];
-      assert.ok(kind === undefined || findKind(kind), line);
-    }
-  }
-});
-
-async function offered(line, root = program) {
-  const found = await complete(root, line);
+async function offered(line) {
+  const found = await complete(program, line);
   return typeof found === "string" ? found : found.map(({ word }) => word).join(" ");
 }
-
-test("completion follows commands, options, choices and kinds", async () => {
-  for (const [line, expected] of Object.entries({
-    "oakum sta": "status",
-    "oakum _": "",
-    "oakum machine ret": "retry",
-    "oakum help sta": "status",
-    "oakum help status ": "",
-    "oakum nonsense ": "",
-    "oakum apply --w": "--wait",
-    "oakum schema ": "--help",
-    "oakum status -o ": "json yaml",
-    "oakum status --output=y": "yaml",
-    "oakum get -wo j": "json",
-    "oakum get -o json --project=a 'hostp": "hostprofiles",
-    "oakum why -pa hostp": "hostprofile",
-    "oakum serve n": "node-agent",
-    "oakum completion z": "zsh",
-    "oakum apply -f ": "files",
-    "oakum import capi -f a.yaml ": "files",
-    "oakum import capi -f a.yaml --prov": "--provider",
-    "oakum up --data-dir ": "folders",
-    "oakum local exec a -- ls --": "",
-    'oakum host hold a --reason "not --for" --fo': "--for",
-  }))
-    assert.equal(await offered(line), expected, line);
-
-  const later = new Command("oakum");
-  later.command("paint").addOption(new Option("--colour <name>").choices(["red", "green"]));
-  assert.equal(await offered("oakum paint --colour g", later), "green");
-});
 
 test("completion asks the server for names, and is quiet without one", async (t) => {
   const oakum = await new Oakum().up([], { OAKUM_LOG_LEVEL: "warn" });

@@ -9,7 +9,7 @@ import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { after, before, test } from "node:test";
-import { readConfig } from "../../cli/client/config.js";
+import { readConfig } from "../../cli/sdk/config.js";
 import { HostFacts, ProvisionerServiceService } from "../../libs/api/index.js";
 import { sha256 } from "../../libs/base/digest.js";
 import { enrol } from "../../services/node-agent/agent/link/identity.js";

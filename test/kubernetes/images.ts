@@ -1,7 +1,7 @@
 // Images under upstream's names, made from the real programs.
 import { cpSync, mkdirSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
-import { PAGE_IMAGE } from "../../cli/demo/kubernetes-manifest.js";
+import { PAGE_IMAGE } from "../../cli/commands/demo/kubernetes-manifest.js";
 import { run } from "../../libs/base/programs.js";
 import { scratch } from "../support/basics.js";
 import { cached } from "../support/tool-cache.js";

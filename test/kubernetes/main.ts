@@ -5,7 +5,7 @@ import { existsSync, mkdirSync, openSync, readFileSync, rmdirSync, rmSync, write
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseAllDocuments, stringify } from "yaml";
-import { chooseVersion } from "../../cli/demo/kubernetes-version.js";
+import { chooseVersion } from "../../cli/commands/demo/kubernetes-version.js";
 import { cgroupVersion } from "../../libs/base/cgroups.js";
 import { messageOf } from "../../libs/base/errors.js";
 import { eventually, scratch } from "../support/basics.js";

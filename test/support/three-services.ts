@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import postgres from "postgres";
-import { readConfig } from "../../cli/client/config.js";
+import { readConfig } from "../../cli/sdk/config.js";
 import { startEmbeddedPostgres } from "../../cli/server/postgres/server.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { Connection } from "../../libs/rpc/client.js";

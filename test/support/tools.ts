@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { prepareForRealHosts } from "../../cli/demo/system-packages.js";
+import { prepareForRealHosts } from "../../cli/commands/demo/system-packages.js";
 import { findProgram, run, tryRun } from "../../libs/base/programs.js";
 import { scratch } from "./basics.js";
 import { cached, condaEnvironment, inTurn } from "./tool-cache.js";

@@ -1,10 +1,10 @@
 import { XMLParser } from "fast-xml-parser";
-import type { LibvirtSettings } from "../../libs/api/index.js";
-import { Virsh } from "../../libs/backends/libvirt/virsh.js";
-import { messageOf } from "../../libs/base/errors.js";
-import { addressIn, numberOf, parseNetwork } from "../../libs/base/networks.js";
-import { findProgram } from "../../libs/base/programs.js";
-import type { Cleanup } from "../server/cleanup.js";
+import type { LibvirtSettings } from "../../../libs/api/index.js";
+import { Virsh } from "../../../libs/backends/libvirt/virsh.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { addressIn, numberOf, parseNetwork } from "../../../libs/base/networks.js";
+import { findProgram } from "../../../libs/base/programs.js";
+import type { Cleanup } from "../../server/cleanup.js";
 
 /** `gateway` is this machine's address on the guests' network, and `apiAddress` one that no guest gets. */
 export type GuestNetwork = Readonly<{ gateway: string; apiAddress: string }>;

@@ -1,11 +1,11 @@
-import { messageOf } from "../../libs/base/errors.js";
-import { findProgram, run, tryRun } from "../../libs/base/programs.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { findProgram, run, tryRun } from "../../../libs/base/programs.js";
 import {
   basicObstacle,
   missingPackages,
   obstacleToLocalHosts,
-} from "../../services/provisioner/providers/local/requirements.js";
-import { canAsk, confirm, tell } from "../output/terminal.js";
+} from "../../../services/provisioner/providers/local/requirements.js";
+import { canAsk, confirm, tell } from "../../output/terminal.js";
 
 async function install(packages: readonly string[]): Promise<string | undefined> {
   tell(`Real hosts need these system packages: ${packages.join(", ")}.`);

@@ -1,19 +1,20 @@
-import { API_ADDRESS_HELD, conditionOf, isReady, reasonOf } from "../../libs/api/conditions.js";
-import type { DescribeInstallationResponse, DisruptionBudget, Host } from "../../libs/api/index.js";
-import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../libs/api/kinds.js";
-import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
-import { severityOf } from "../../libs/api/reasons.js";
-import { count } from "../../libs/base/text.js";
-import { printResource } from "../../libs/model/manifest/print.js";
-import { type Api, getOne, listAll, type ProjectOptions, withApi } from "../client/connect.js";
-import { backupLines } from "../output/backups.js";
-import { rowsOf, simulatedMark, stateOf } from "../output/columns.js";
-import { type OutputOptions, printData } from "../output/formats.js";
-import { print, table, tell, warn } from "../output/terminal.js";
-import { describeSummary } from "../status/describe-summary.js";
-import { describeFailures, failuresOf } from "../status/failures.js";
-import { observeFleet } from "../status/observe-fleet.js";
-import { summarise } from "../status/summary.js";
+import { API_ADDRESS_HELD, conditionOf, isReady, reasonOf } from "../../../libs/api/conditions.js";
+import type { DescribeInstallationResponse, DisruptionBudget, Host } from "../../../libs/api/index.js";
+import { type Entry, groupKinds, type Kind, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { CLUSTER_LABEL, GROUP_LABEL } from "../../../libs/api/labels.js";
+import { severityOf } from "../../../libs/api/reasons.js";
+import { count } from "../../../libs/base/text.js";
+import { printResource } from "../../../libs/model/manifest/print.js";
+import { type ProjectOptions, withApi } from "../../client/connect.js";
+import { type Api, getOne, listAll } from "../../client/resources.js";
+import { backupLines } from "../../output/backups.js";
+import { rowsOf, simulatedMark, stateOf } from "../../output/columns.js";
+import { type OutputOptions, printData } from "../../output/formats.js";
+import { print, table, tell, warn } from "../../output/terminal.js";
+import { describeSummary } from "./describe-summary.js";
+import { describeFailures, failuresOf } from "./failures.js";
+import { observeFleet } from "./observe-fleet.js";
+import { summarise } from "./summary.js";
 
 type Parts = readonly (readonly [Kind, readonly Entry["resource"][]])[];
 

@@ -1,7 +1,7 @@
-import { ListRequest } from "../../libs/api/index.js";
-import { fromResource, type Kind } from "../../libs/api/kinds.js";
-import { configPath } from "../client/config.js";
-import { withConnection } from "../client/connect.js";
+import { ListRequest } from "../../../libs/api/index.js";
+import { fromResource, type Kind } from "../../../libs/api/kinds.js";
+import { withConnection } from "../../client/connect.js";
+import { configPath } from "../../sdk/config.js";
 
 const PATIENCE_MS = 2_000;
 

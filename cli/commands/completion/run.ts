@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { printable } from "../../libs/base/escape.js";
-import { complete } from "../completion/candidates.js";
-import { SCRIPTS, type Shell } from "../completion/scripts.js";
+import { printable } from "../../../libs/base/escape.js";
+import { complete } from "./candidates.js";
+import { SCRIPTS, type Shell } from "./scripts.js";
 
 export function printScript(shell: Shell): void {
   process.stdout.write(SCRIPTS[shell]);

@@ -1,8 +1,8 @@
-import { UsageError } from "../../libs/base/errors.js";
-import { type KubernetesDemoOptions, kubernetesDemo } from "../demo/kubernetes.js";
-import { type WebDemoOptions, webDemo } from "../demo/web.js";
-import { print } from "../output/terminal.js";
-import { Cleanup } from "../server/cleanup.js";
+import { UsageError } from "../../../libs/base/errors.js";
+import { print } from "../../output/terminal.js";
+import { Cleanup } from "../../server/cleanup.js";
+import { type KubernetesDemoOptions, kubernetesDemo } from "./kubernetes.js";
+import { type WebDemoOptions, webDemo } from "./web.js";
 
 type DemoOptions = WebDemoOptions & KubernetesDemoOptions & Readonly<{ kubernetes?: boolean }>;
 

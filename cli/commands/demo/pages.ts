@@ -1,7 +1,7 @@
 import { get } from "node:http";
 import { text } from "node:stream/consumers";
-import type { Machine } from "../../libs/api/index.js";
-import type { Whole } from "../../libs/api/kinds.js";
+import type { Machine } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kinds.js";
 
 export function fetchPage(url: string): Promise<string> {
   return new Promise((resolve, reject) => {

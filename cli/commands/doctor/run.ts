@@ -1,12 +1,13 @@
 import { stat } from "node:fs/promises";
-import { kinds } from "../../libs/api/kinds.js";
-import { messageOf } from "../../libs/base/errors.js";
-import { release } from "../../libs/base/package-files.js";
-import { configPath, readConfig } from "../client/config.js";
-import { listAll, type ProjectOptions, withApi } from "../client/connect.js";
-import { type Finding, finding, ofInstallation, ofProject } from "../doctor/findings.js";
-import { type OutputOptions, printData } from "../output/formats.js";
-import { print, table } from "../output/terminal.js";
+import { kinds } from "../../../libs/api/kinds.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { release } from "../../../libs/base/package-files.js";
+import { type ProjectOptions, withApi } from "../../client/connect.js";
+import { listAll } from "../../client/resources.js";
+import { type OutputOptions, printData } from "../../output/formats.js";
+import { print, table } from "../../output/terminal.js";
+import { configPath, readConfig } from "../../sdk/config.js";
+import { type Finding, finding, ofInstallation, ofProject } from "./findings.js";
 
 export async function doctor({ project, output }: ProjectOptions & OutputOptions): Promise<void> {
   const findings: Finding[] = [];

@@ -2,17 +2,18 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { kinds, referenceTo } from "../../libs/api/kinds.js";
-import { UsageError } from "../../libs/base/errors.js";
-import { namesIn } from "../../libs/base/files.js";
-import { isRoot } from "../../libs/base/folders.js";
-import { createLogger } from "../../libs/telemetry/log.js";
-import { configPathIn } from "../client/config.js";
-import { type Api, listAll, withConnection } from "../client/connect.js";
-import { waitUntilGone } from "../client/wait.js";
-import { tell } from "../output/terminal.js";
-import type { Cleanup } from "../server/cleanup.js";
-import { startAll } from "../server/start-all.js";
+import { kinds, referenceTo } from "../../../libs/api/kinds.js";
+import { UsageError } from "../../../libs/base/errors.js";
+import { namesIn } from "../../../libs/base/files.js";
+import { isRoot } from "../../../libs/base/folders.js";
+import { createLogger } from "../../../libs/telemetry/log.js";
+import { withConnection } from "../../client/connect.js";
+import { type Api, listAll } from "../../client/resources.js";
+import { waitUntilGone } from "../../client/wait.js";
+import { tell } from "../../output/terminal.js";
+import { configPathIn } from "../../sdk/config.js";
+import type { Cleanup } from "../../server/cleanup.js";
+import { startAll } from "../../server/start-all.js";
 
 /** Also those that the user has added while trying things. */
 async function deleteClusters(api: Api): Promise<void> {

@@ -1,5 +1,5 @@
-import { kinds } from "../../libs/api/kinds.js";
-import { type Api, listAll } from "../client/connect.js";
+import { kinds } from "../../../libs/api/kinds.js";
+import { type Api, listAll } from "../../client/resources.js";
 import type { Observed } from "./summary.js";
 
 /** Reads the rest of what a summary needs. A project's viewer may make every one of these calls. */

@@ -1,8 +1,8 @@
-import { healthOf, reasonOf } from "../../libs/api/conditions.js";
-import type { Entry } from "../../libs/api/kinds.js";
-import { remedyOf } from "../../libs/api/reasons.js";
-import { groupBy } from "../../libs/base/order.js";
-import { listSome } from "../../libs/base/text.js";
+import { healthOf, reasonOf } from "../../../libs/api/conditions.js";
+import type { Entry } from "../../../libs/api/kinds.js";
+import { remedyOf } from "../../../libs/api/reasons.js";
+import { groupBy } from "../../../libs/base/order.js";
+import { listSome } from "../../../libs/base/text.js";
 
 export type Failure = Readonly<{ kind: string; name: string; reason: string; remedy: string }>;
 

@@ -1,6 +1,6 @@
-import type { DescribeInstallationResponse, Host, Identity } from "../../libs/api/index.js";
-import type { Whole } from "../../libs/api/kinds.js";
-import { compareText } from "../../libs/base/order.js";
+import type { DescribeInstallationResponse, Host, Identity } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kinds.js";
+import { compareText } from "../../../libs/base/order.js";
 
 export type Expiry = Readonly<{
   what: "ca" | "identity" | "agent-certificate" | "node-certificate" | "hold";

@@ -3,11 +3,11 @@ import { createReadStream, existsSync } from "node:fs";
 import { mkdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { messageOf } from "../../libs/base/errors.js";
-import { withLock } from "../../libs/base/file-lock.js";
-import { cacheDir } from "../../libs/base/folders.js";
-import { run } from "../../libs/base/programs.js";
-import { tell } from "../output/terminal.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { withLock } from "../../../libs/base/file-lock.js";
+import { cacheDir } from "../../../libs/base/folders.js";
+import { run } from "../../../libs/base/programs.js";
+import { tell } from "../../output/terminal.js";
 
 const IMAGES_URL = "https://cloud.debian.org/images/cloud/bookworm/latest/";
 

@@ -1,4 +1,4 @@
-import { type NodePlatform, upgradeObstacles } from "../../libs/model/kubernetes/support.js";
+import { type NodePlatform, upgradeObstacles } from "../../../libs/model/kubernetes/support.js";
 
 const USUAL = "1.35.5";
 /** Of the last minor that runs on cgroup v1, and that supports Debian 12's containerd. */

@@ -1,7 +1,7 @@
 // What an argument or an option's value can be follows from its name, so that new commands need no entry here.
 import type { Argument, Option } from "commander";
-import { findKind, groupKinds, type Kind, kinds, publicKinds } from "../../libs/api/kinds.js";
-import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
+import { findKind, groupKinds, type Kind, kinds, publicKinds } from "../../../libs/api/kinds.js";
+import { CLUSTER_LABEL, GROUP_LABEL } from "../../../libs/api/labels.js";
 import type { Position } from "./position.js";
 import type { NameQuery } from "./server-names.js";
 
@@ -33,7 +33,7 @@ export async function argumentValues(at: Position, argument: Argument): Promise<
     at.operands[registeredArguments.findIndex((each) => each.name() === wanted)];
   const fixed = argument.argChoices ?? pathsFor(name);
   if (fixed) return fixed;
-  if (name === "service") return (await import("../../libs/server/peers.js")).SERVICE_NAMES;
+  if (name === "service") return (await import("../../../libs/server/peers.js")).SERVICE_NAMES;
   if (name === "kind") {
     const namesOne = registeredArguments.some((each) => each.name() === "name" && each.required);
     return publicKinds.map((kind) => (namesOne ? kind.name : kind.plural).toLowerCase());

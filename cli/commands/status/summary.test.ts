@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { conditionFalse, conditionTrue } from "../../libs/api/conditions.js";
-import { kinds } from "../../libs/api/kinds.js";
+import { conditionFalse, conditionTrue } from "../../../libs/api/conditions.js";
+import { kinds } from "../../../libs/api/kinds.js";
 import { describeSummary } from "./describe-summary.js";
 import { summarise } from "./summary.js";
 

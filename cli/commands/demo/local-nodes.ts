@@ -1,10 +1,10 @@
-import { cgroupVersion } from "../../libs/base/cgroups.js";
-import { messageOf } from "../../libs/base/errors.js";
-import { run } from "../../libs/base/programs.js";
-import { debianSources } from "../../libs/debian/sources.js";
-import type { NodePlatform } from "../../libs/model/kubernetes/support.js";
-import { linuxKernel } from "../../services/node-agent/agent/drivers/host/kernel.js";
-import { canAsk, confirm, tell } from "../output/terminal.js";
+import { cgroupVersion } from "../../../libs/base/cgroups.js";
+import { messageOf } from "../../../libs/base/errors.js";
+import { run } from "../../../libs/base/programs.js";
+import { debianSources } from "../../../libs/debian/sources.js";
+import type { NodePlatform } from "../../../libs/model/kubernetes/support.js";
+import { linuxKernel } from "../../../services/node-agent/agent/drivers/host/kernel.js";
+import { canAsk, confirm, tell } from "../../output/terminal.js";
 import { containerdOf } from "./kubernetes-version.js";
 import { prepareForRealHosts } from "./system-packages.js";
 

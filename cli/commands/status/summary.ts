@@ -1,5 +1,5 @@
 // What `oakum status` says of the fleet as a whole. This is also its JSON.
-import { conditionOf, DRIFTED, isCurrent, isReady, READY } from "../../libs/api/conditions.js";
+import { conditionOf, DRIFTED, isCurrent, isReady, READY } from "../../../libs/api/conditions.js";
 import type {
   Cluster,
   ClusterClass,
@@ -8,14 +8,14 @@ import type {
   Host,
   Identity,
   Rollout,
-} from "../../libs/api/index.js";
-import { type Group, kinds, type Whole } from "../../libs/api/kinds.js";
-import { CLUSTER_LABEL, GROUP_LABEL } from "../../libs/api/labels.js";
-import { groupBy } from "../../libs/base/order.js";
-import { compareVersions } from "../../libs/model/kubernetes/versions.js";
-import { isUnfinished } from "../../libs/model/rollout/phases.js";
-import { describeTarget } from "../../libs/model/rollout/targets.js";
-import { stateOf } from "../output/columns.js";
+} from "../../../libs/api/index.js";
+import { type Group, kinds, type Whole } from "../../../libs/api/kinds.js";
+import { CLUSTER_LABEL, GROUP_LABEL } from "../../../libs/api/labels.js";
+import { groupBy } from "../../../libs/base/order.js";
+import { compareVersions } from "../../../libs/model/kubernetes/versions.js";
+import { isUnfinished } from "../../../libs/model/rollout/phases.js";
+import { describeTarget } from "../../../libs/model/rollout/targets.js";
+import { stateOf } from "../../output/columns.js";
 import { type Expiry, expiriesOf } from "./expiries.js";
 import { type Failure, failuresOf } from "./failures.js";
 

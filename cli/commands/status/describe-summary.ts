@@ -1,6 +1,6 @@
-import { groupBy } from "../../libs/base/order.js";
-import { listSome } from "../../libs/base/text.js";
-import { table } from "../output/terminal.js";
+import { groupBy } from "../../../libs/base/order.js";
+import { listSome } from "../../../libs/base/text.js";
+import { table } from "../../output/terminal.js";
 import type { Expiry } from "./expiries.js";
 import { describeFailures } from "./failures.js";
 import type { Summary } from "./summary.js";

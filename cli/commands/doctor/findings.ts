@@ -1,9 +1,14 @@
-import { CONNECTED, conditionOf, isReady, READY } from "../../libs/api/conditions.js";
-import { ConditionStatus, type DescribeInstallationResponse, type Host, type Provider } from "../../libs/api/index.js";
-import type { Whole } from "../../libs/api/kinds.js";
-import { count, listSome } from "../../libs/base/text.js";
-import { describeGrants } from "../../libs/server/installation/identities.js";
-import { SERVICE_NAMES } from "../../libs/server/peers.js";
+import { CONNECTED, conditionOf, isReady, READY } from "../../../libs/api/conditions.js";
+import {
+  ConditionStatus,
+  type DescribeInstallationResponse,
+  type Host,
+  type Provider,
+} from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kinds.js";
+import { count, listSome } from "../../../libs/base/text.js";
+import { describeGrants } from "../../../libs/server/installation/identities.js";
+import { SERVICE_NAMES } from "../../../libs/server/peers.js";
 
 export type Finding = Readonly<{ check: string; result: "ok" | "warning" | "failed"; message: string }>;
 

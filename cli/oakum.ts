@@ -1,0 +1,3 @@
+import { buildProgram } from "./program/build.js";
+
+export const program = buildProgram();
