@@ -1,5 +1,7 @@
 import { isReady } from "../../libs/api/conditions.js";
+import type { Cluster } from "../../libs/api/index.js";
 import { TopologyServiceService } from "../../libs/api/index.js";
+import type { Whole } from "../../libs/api/kind.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
@@ -15,13 +17,19 @@ import { kubeconfigCalls } from "./nodes/kubeconfig.js";
 import { forecastShrinking } from "./plan/forecast-shrinking.js";
 import { preview } from "./plan/preview.js";
 import { resumeAfterRestore } from "./resume.js";
-import { fleetPart } from "./rollouts/part.js";
+import { rolloutsPart } from "./rollouts/part.js";
 
+function stateForMetrics(cluster: Whole<Cluster>): "ready" | "paused" | "not_ready" {
+  if (cluster.spec.paused) return "paused";
+  return isReady(cluster) ? "ready" : "not_ready";
+}
+
+/** Assembles the topology service: its gRPC calls, its part in `oakum plan`, and its controllers. */
 export function topologyService(context: ServiceContext): Service {
   const { store, peers, installation } = context;
   const reads = readsOf(store);
   const git = gitPart(context);
-  const fleet = fleetPart(context);
+  const rollouts = rolloutsPart(context);
   const api = implement(TopologyServiceService, {
     resumeAfterRestore: {
       access: "installation",
@@ -29,7 +37,7 @@ export function topologyService(context: ServiceContext): Service {
     },
     ...backupCalls(context),
     ...git.calls,
-    ...fleet.calls,
+    ...rollouts.calls,
     ...kubeconfigCalls(context),
     ...nodeCalls(context),
     getGitSource: reads.get(kinds.gitSource),
@@ -70,22 +78,20 @@ export function topologyService(context: ServiceContext): Service {
       forecastShrinking: (proposal) => forecastShrinking(proposal, store),
     },
     controllers: {
-      kinds: [...new Set([...TOPOLOGY_KINDS, ...git.kinds, ...fleet.kinds])],
+      kinds: [...new Set([...TOPOLOGY_KINDS, ...git.kinds, ...rollouts.kinds])],
       prepare(term) {
         const controllers = [clusterController(term, context), budgetController(term)];
         const work = [
           git.prepare(term),
-          fleet.prepare(term),
+          rollouts.prepare(term),
           ...controllers.map((controller) => () => controller.run(term.signal)),
         ];
         observe("clusters", term.signal, () =>
-          tally(term.cache.all(kinds.cluster), ["ready", "paused", "not_ready"], (cluster) =>
-            cluster.spec.paused ? "paused" : isReady(cluster) ? "ready" : "not_ready",
-          ),
+          tally(term.cache.all(kinds.cluster), ["ready", "paused", "not_ready"], stateForMetrics),
         );
         return () =>
           installation.whenResumed(term.signal, async () => {
-            // The end of a restore pauses clusters in the same transaction, and the cache must show that first.
+            // Ending the pause after a restore also pauses some clusters. The cache must show that before work starts.
             await term.cache.reached(installation.record.metadata.revision, term.signal);
             await Promise.all(work.map((run) => run()));
           });

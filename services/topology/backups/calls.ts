@@ -1,3 +1,4 @@
+// The calls that start an etcd backup or a restore. They record the request, and the cluster's planner carries it out.
 import { randomBytes } from "node:crypto";
 import { status as grpc } from "@grpc/grpc-js";
 import { BackupCause, type BackupStanding, type Cluster, type EtcdBackup } from "../../../libs/api/index.js";
@@ -14,24 +15,24 @@ import { newAttempt, withBackupChange } from "../cluster/planner/etcd/standing.j
 import type { Member } from "../cluster/planner/facts/facts.js";
 import { observe } from "../cluster/planner/facts/observe.js";
 import { TOPOLOGY_KINDS } from "../cluster/snapshot-source.js";
-import type { Part } from "../part.js";
+import type { TopologyPart } from "../part.js";
 import { World } from "../plan/world.js";
 import { type KeptBackupCall, keptBackupCalls, requireKubernetes } from "./kept-calls.js";
 import { abandoned, proposeRestore } from "./propose-restore.js";
 
-type Names = "backUpCluster" | "restoreCluster" | "abandonRestore" | KeptBackupCall;
-type Named = Readonly<{ project: string; name: string }>;
+type BackupCall = "backUpCluster" | "restoreCluster" | "abandonRestore" | KeptBackupCall;
+type ClusterName = Readonly<{ project: string; name: string }>;
 
-export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
+export function backupCalls(context: ServiceContext): TopologyPart<BackupCall>["calls"] {
   const { store, installation } = context;
   const backups = new EtcdBackups(store.sql, installation.keyring);
 
-  async function clusterOf(request: Named): Promise<Whole<Cluster>> {
+  async function clusterOf(request: ClusterName): Promise<Whole<Cluster>> {
     return requireKubernetes(await getResource(store, kinds.cluster, request));
   }
 
-  /** One whose controller would take up a backup or a restore now. */
-  async function freeCluster(request: Named): Promise<Whole<Cluster>> {
+  /** Returns the cluster, or throws if its controller would not take up a backup or a restore now. */
+  async function idleCluster(request: ClusterName): Promise<Whole<Cluster>> {
     const cluster = await clusterOf(request);
     const { name } = request;
     if (installation.isPaused) throw failedPrecondition("PAUSED", PAUSED_AFTER_RESTORE);
@@ -79,13 +80,13 @@ export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
       access: "write",
       handle: (request, { actor }) =>
         retryConflicts(async () => {
-          const cluster = await freeCluster(request);
+          const cluster = await idleCluster(request);
           if (cluster.status.version === "")
             throw failedPrecondition(
               "NOT_INITIALISED",
               `${request.name} has no etcd yet; wait until its control plane is up`,
             );
-          // One that is under way may have begun before what the caller wants to keep.
+          // A backup that is under way may have started before the change that the caller wants to keep.
           if (cluster.status.backup?.pending)
             throw failedPrecondition(
               "BACKING_UP",
@@ -100,7 +101,7 @@ export function backupCalls(context: ServiceContext): Part<Names>["calls"] {
       access: "admin",
       handle: (request, { actor }) =>
         retryConflicts(async () => {
-          const cluster = await freeCluster(request);
+          const cluster = await idleCluster(request);
           const backup = await backupOf(cluster, request.backup);
           const id = randomBytes(4).toString("hex");
           const proposal = proposeRestore(cluster, await machinesOf(cluster), backup, id, Date.now());

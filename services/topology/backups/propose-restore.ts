@@ -1,4 +1,4 @@
-// Decides whether a restore can work, and what it consists of.
+// Decides whether a restore of etcd can work, and which nodes it affects.
 import { type Cluster, type EtcdBackup, EtcdRestore, RestorePhase } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { CONTROL_PLANE } from "../../../libs/api/labels.js";
@@ -8,21 +8,22 @@ import { minorOf } from "../../../libs/model/kubernetes/versions.js";
 import { isGivenUp, isReachable } from "../cluster/planner/etcd/restore-hosts.js";
 import { claimedVersionOf, type Member, namesOf } from "../cluster/planner/facts/facts.js";
 
-export type Proposal = Readonly<{ restore: EtcdRestore; warnings: string[] }> | Readonly<{ refusal: string }>;
+export type RestoreProposal = Readonly<{ restore: EtcdRestore; warnings: string[] }> | Readonly<{ refusal: string }>;
 
-/** More writes than a cluster takes between two restores. */
+/** A restore raises etcd's revision by this much, which is more writes than a cluster takes between two restores. */
 const REVISIONS_PER_RESTORE = 1_000_000_000;
 
+/** Explains why a control-plane machine cannot take part in the restore. Returns an empty string if it can. */
 function obstacleOn(member: Member, backup: EtcdBackup): string {
   const { name, isConnected, isHeld, peerUrl, version } = member;
   if (!isConnected)
     return `${name} of the control plane is silent; start it, or give it up for good with \`oakum delete machine ${name}\`, and restore again`;
   if (isHeld) return `${name} of the control plane is held; lift that with \`oakum host unhold ${name}\``;
   if (peerUrl === "") return `${name} has no address in network.nodes; give it back the one that it had`;
-  // An API server reads what the minor before it has written, and is promised nothing else.
-  const unfit = [version, claimedVersionOf(member) || version].find(
-    (runs) => ![0, 1].includes(minorOf(runs) - minorOf(backup.version)),
-  );
+
+  // An API server is only promised to read data of its own minor version and of the one before.
+  const versions = [version, claimedVersionOf(member) || version];
+  const unfit = versions.find((each) => ![0, 1].includes(minorOf(each) - minorOf(backup.version)));
   return unfit
     ? `the backup ${backup.name} is of Kubernetes ${backup.version}, which ${name} on ${unfit} cannot run; use one of its own minor version or the one before`
     : "";
@@ -34,7 +35,7 @@ export function proposeRestore(
   backup: EtcdBackup,
   id: string,
   nowMs: number,
-): Proposal {
+): RestoreProposal {
   const nodes = machines.filter(({ hasJoined }) => hasJoined);
   const controlPlane = nodes.filter(({ group }) => group === CONTROL_PLANE);
   const hosts = controlPlane.filter((member) => !isGivenUp(member));
@@ -43,8 +44,8 @@ export function proposeRestore(
   const refusal = hosts.map((member) => obstacleOn(member, backup)).find(Boolean);
   if (refusal) return { refusal };
 
-  const now = new Set(namesOf(machines));
-  const then = new Set(backup.nodes);
+  const currentNodes = new Set(namesOf(machines));
+  const nodesInBackup = new Set(backup.nodes);
   const number = restoresSoFar(cluster.status.backup) + 1;
   const restore = EtcdRestore.fromPartial({
     id,
@@ -54,8 +55,8 @@ export function proposeRestore(
     since: new Date(nowMs),
     members: Object.fromEntries(hosts.map(({ name, peerUrl }) => [name, peerUrl])),
     revisionBump: Math.max(1, number - backup.restoresBefore) * REVISIONS_PER_RESTORE,
-    joinedNodes: namesOf(nodes).filter((name) => !then.has(name)),
-    departedNodes: backup.nodes.filter((name) => !now.has(name)),
+    joinedNodes: namesOf(nodes).filter((name) => !nodesInBackup.has(name)),
+    departedNodes: backup.nodes.filter((name) => !currentNodes.has(name)),
     cordonedNodes: backup.cordonedNodes,
   });
   const unreachable = nodes.filter((member) => member.group !== CONTROL_PLANE && !isReachable(member));
@@ -69,7 +70,7 @@ export function proposeRestore(
   return { restore, warnings };
 }
 
-/** Giving up twice changes nothing. */
+/** Returns the restore marked as abandoned. One that is abandoned already is returned unchanged. */
 export function abandoned(restore: EtcdRestore, nowMs: number): EtcdRestore {
   const { phase, abandonedIn } = restore;
   if (abandonedIn !== RestorePhase.UNSPECIFIED) return restore;

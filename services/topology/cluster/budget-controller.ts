@@ -1,5 +1,9 @@
+// Decides which hosts of a cluster may make a disruptive change now.
+
 import { conditionOf, MEMBER } from "../../../libs/api/conditions.js";
+import type { Claim, Machine } from "../../../libs/api/index.js";
 import { type Cluster, ConditionStatus, type Duration, type Host } from "../../../libs/api/index.js";
+import type { Group } from "../../../libs/api/kinds.js";
 import {
   classRevisionName,
   groupKinds,
@@ -19,11 +23,11 @@ import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../../libs/mo
 import { purposeOf } from "../../../libs/model/disruption/claims.js";
 import type { Member } from "../../../libs/model/disruption/member.js";
 
-/** Such a node cannot be drained, and what its host waits to do may be what mends it. */
+/** A node in one of these states cannot be drained, and the change that its host waits to make may be what repairs it. */
 const BROKEN = ["NodeNotReady", "NodeGone", "ControlPlaneSilent"];
 
-/** What a new machine cannot do with its group's files, services or probes, the others should not try. */
-function failsAtFirst({ status }: Whole<Host>): boolean {
+/** If a new machine fails on its group's files, services or probes, the group's other hosts should not try them. */
+function failsOnSharedConfiguration({ status }: Whole<Host>): boolean {
   return status.problems.some(({ area, waiting }) => !waiting && ["file", "service", "probe"].includes(area));
 }
 
@@ -44,64 +48,85 @@ function minReadyByGroup(cache: Cache, cluster: Whole<Cluster>): Map<string, Dur
   ]);
 }
 
-/** Grants the permits of each cluster's hosts, from the record on which the cluster's planner makes its claims. */
+/** Returns how many hosts may be out at once, for the cluster and for each group that has a limit, by the limit's name. */
+function limitsOf(cluster: Whole<Cluster>, groups: readonly Group[]): Map<string, number> {
+  const specs = groups.map(({ spec }) => spec);
+  const limits = new Map([[`Cluster ${cluster.metadata.name}`, clusterLimit(cluster, specs)]]);
+  for (const { metadata, spec } of groups) {
+    const group = metadata.labels[GROUP_LABEL];
+    if (group === CONTROL_PLANE || spec.maxUnavailable > 0) limits.set(`the group ${group}`, spec.maxUnavailable || 1);
+  }
+  return limits;
+}
+
+/** A Kubernetes node is drained before its host gets a permit, unless the node is too broken to drain. */
+function awaitsDrain(host: Whole<Host>, machine: Whole<Machine> | undefined, claim: Claim | undefined): boolean {
+  if (!machine?.spec.versions || !wantsDrain(host)) return false;
+  if (claim) return !claim.drained;
+  return !BROKEN.includes(conditionOf(machine, MEMBER)?.reason ?? "");
+}
+
+/** A host that is up by its agent's report still counts as out if its Kubernetes node is not well. */
+function availabilityOf({ availability }: Member, machine: Whole<Machine>): Member["availability"] {
+  if (availability !== "up") return availability;
+  const nodeStatus = conditionOf(machine, MEMBER)?.status;
+  if (nodeStatus === ConditionStatus.FALSE) return "down";
+  return nodeStatus === ConditionStatus.UNKNOWN ? "unknown" : "up";
+}
+
+type BudgetFacts = Readonly<{
+  cluster: Whole<Cluster>;
+  limits: ReadonlyMap<string, number>;
+  claims: Readonly<Record<string, Claim>>;
+  minReadyOf: ReadonlyMap<string, Duration | undefined>;
+}>;
+
+/** Describes a host as the permit planner sees it. */
+function asMember(
+  host: Whole<Host>,
+  machine: Whole<Machine> | undefined,
+  { cluster, limits, claims, minReadyOf }: BudgetFacts,
+): Member {
+  const group = host.metadata.labels[GROUP_LABEL] ?? "";
+  const ownLimits = [`Cluster ${cluster.metadata.name}`, `the group ${group}`].filter((limit) => limits.has(limit));
+  const claim = entryOf(claims, host.metadata.name);
+  // An upgrade waits for its group's `minReady` by itself, and need not keep a drained node waiting at each step.
+  const isGoingOrUpgrading = claim !== undefined && purposeOf(claim)?.kind !== "task";
+  const minReady = isGoingOrUpgrading ? undefined : minReadyOf.get(group);
+  const member: Member = {
+    ...memberOf(host, ownLimits),
+    cohort: group,
+    terms: { minReady },
+    ...(group === CONTROL_PLANE && { largestWave: 1 }),
+  };
+  const wantsPermit = member.wantsPermit && !cluster.spec.paused && !awaitsDrain(host, machine, claim);
+
+  // A machine that has never been Ready serves nothing, so disrupting it counts against no limit.
+  if (!machine?.status.firstReadyAt)
+    return { ...member, wantsPermit, limits: [], warnsCohort: failsOnSharedConfiguration(host) };
+  // A claimed machine is counted as out already.
+  if (claim) return { ...member, wantsPermit, claimed: true };
+  return { ...member, wantsPermit, availability: availabilityOf(member, machine) };
+}
+
+/** Grants permits to each cluster's hosts. It writes to the DisruptionBudget in which the planner records its claims. */
 export function budgetController(term: Term): Controller {
   const { cache, log } = term;
   const hostsOf = cache.index(kinds.host, byCluster);
-  const groupsOf = groupKinds.map((kind) => cache.index(kind, byCluster));
+  const groupIndexes = groupKinds.map((kind) => cache.index(kind, byCluster));
 
   async function reconcile(key: string): Promise<undefined> {
     const cluster = cache.get(kinds.cluster, key);
     if (cluster === undefined || cluster.metadata.deletingSince) return;
     const { project, name } = cluster.metadata;
-    const groups = groupsOf.flatMap((of) => of(key));
-    const limits = new Map([
-      [
-        `Cluster ${name}`,
-        clusterLimit(
-          cluster,
-          groups.map(({ spec }) => spec),
-        ),
-      ],
-    ]);
-    for (const { metadata, spec } of groups) {
-      const group = metadata.labels[GROUP_LABEL];
-      if (group === CONTROL_PLANE || spec.maxUnavailable > 0)
-        limits.set(`the group ${group}`, spec.maxUnavailable || 1);
-    }
+    const groups = groupIndexes.flatMap((groupsOf) => groupsOf(key));
+    const limits = limitsOf(cluster, groups);
     const claims = cache.get(kinds.disruptionBudget, key)?.spec.claims ?? {};
-    const minReadyOf = minReadyByGroup(cache, cluster);
+    const facts = { cluster, limits, claims, minReadyOf: minReadyByGroup(cache, cluster) };
+    const members = hostsOf(key).map((host) => asMember(host, cache.get(kinds.machine, keyOf(host.metadata)), facts));
 
-    function asMember(host: Whole<Host>): Member[] {
-      const own = [`Cluster ${name}`, `the group ${host.metadata.labels[GROUP_LABEL]}`].filter((limit) =>
-        limits.has(limit),
-      );
-      const group = host.metadata.labels[GROUP_LABEL] ?? "";
-      const machine = cache.get(kinds.machine, keyOf(host.metadata));
-      const claim = entryOf(claims, host.metadata.name);
-      // An upgrade waits for its group's `minReady` by itself, and need not keep a drained node waiting at each step.
-      const isGoingOrUpgrading = claim !== undefined && purposeOf(claim)?.kind !== "task";
-      const minReady = isGoingOrUpgrading ? undefined : minReadyOf.get(group);
-      const member: Member = {
-        ...memberOf(host, own),
-        cohort: group,
-        terms: { minReady },
-        ...(group === CONTROL_PLANE && { largestWave: 1 }),
-      };
-      const isBroken = BROKEN.includes((machine && conditionOf(machine, MEMBER))?.reason ?? "");
-      const awaitsDrain = machine?.spec.versions && wantsDrain(host) && (claim ? !claim.drained : !isBroken);
-      const wantsPermit = member.wantsPermit && !cluster?.spec.paused && !awaitsDrain;
-      // A new machine takes nothing from the others, and one that topology has taken out is out already.
-      if (!machine?.status.firstReadyAt)
-        return [{ ...member, wantsPermit, limits: [], warnsCohort: failsAtFirst(host) }];
-      if (claim) return [{ ...member, wantsPermit, claimed: true }];
-      const node = member.availability === "up" ? conditionOf(machine, MEMBER)?.status : undefined;
-      const availability =
-        node === ConditionStatus.FALSE ? "down" : node === ConditionStatus.UNKNOWN ? "unknown" : member.availability;
-      return [{ ...member, wantsPermit, availability }];
-    }
     const metadata = { project, name, labels: { [CLUSTER_LABEL]: name }, owner: referenceTo(kinds.cluster, cluster) };
-    await keepBudget(term, metadata, hostsOf(key).flatMap(asMember), limits);
+    await keepBudget(term, metadata, members, limits);
   }
 
   const controller = new Controller({ name: "budget", log, reconcile, pace: BY_BUSY_KEYS });

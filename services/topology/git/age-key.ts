@@ -11,7 +11,10 @@ import { create } from "../../../libs/store/writes.js";
 export const loadSecretsFile = (): Promise<typeof import("../../../libs/model/git-secrets/secrets-file.js")> =>
   import("../../../libs/model/git-secrets/secrets-file.js");
 
-/** The key that oakum makes is an ordinary Secret. It outlasts its source, so one of the same name can read the file again. */
+/**
+ * Returns the age keys that decrypt a source's secrets file, and generates one first if the source names none. The
+ * generated key is an ordinary Secret. It outlives its source, so a new source of the same name can still read the file.
+ */
 export async function ageIdentitiesOf(context: ServiceContext, source: Whole<GitSource>): Promise<string[]> {
   const { store, installation } = context;
   const { project } = source.metadata;
@@ -29,5 +32,8 @@ export async function ageIdentitiesOf(context: ServiceContext, source: Whole<Git
       actor: "service:topology",
     });
   });
-  return (await loadSecretsFile()).identitiesIn(await readSecretEntry(context, project, key), `Secret ${key.name}`);
+
+  const keyText = await readSecretEntry(context, project, key);
+  const { identitiesIn } = await loadSecretsFile();
+  return identitiesIn(keyText, `Secret ${key.name}`);
 }

@@ -9,9 +9,12 @@ import { Controller, type Requeue } from "../../../libs/controller/controller.js
 import type { Term } from "../../../libs/controller/leadership.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { clonesFolder } from "./repository.js";
-import { Run } from "./run.js";
+import { SyncRun } from "./run.js";
 
-/** When one of these becomes Ready, stops being so or goes, the current file is out of date, or more can be pruned. */
+/**
+ * A source runs again when one of its resources of these kinds changes readiness or is removed. Its current file is
+ * then out of date, and it may be able to prune more.
+ */
 export const FOLLOWED_KINDS: readonly Kind[] = [
   kinds.cluster,
   kinds.hostProfile,
@@ -20,16 +23,26 @@ export const FOLLOWED_KINDS: readonly Kind[] = [
   kinds.rollout,
 ];
 
-/** Runs each source at the start, at its interval and on request. Whatever asks during a run gets one further run. */
+const MAX_CONCURRENT_RUNS = 16;
+const RUN_TIMEOUT_MS = 900_000;
+
+/** Runs each source at start-up, at its interval and on request. Requests during a run lead to one further run. */
 export function gitController(context: ServiceContext, term: Term): () => Promise<void> {
   const { cache, log, signal } = term;
   const wake = (key: string): void => controller.wake(key);
-  const runs = new Background<void>({ name: "run git source", width: 16, deadlineMs: 900_000, signal, wake });
-  /** A source with no entry is due. */
+  const runs = new Background<void>({
+    name: "run git source",
+    width: MAX_CONCURRENT_RUNS,
+    deadlineMs: RUN_TIMEOUT_MS,
+    signal,
+    wake,
+  });
+  /** When each source's next run is due. A source with no entry is due now. */
   const dueAtMs = new Map<string, number>();
+  /** The sources whose last run has ended and has stored its status. */
   const recorded = new Set<string>();
 
-  async function forgetClones(): Promise<void> {
+  async function removeUnusedClones(): Promise<void> {
     const uids = new Set(cache.all(kinds.gitSource).map(({ metadata }) => metadata.uid));
     for (const uid of (await namesIn(clonesFolder(context))).filter((name) => !uids.has(name)))
       await rm(join(clonesFolder(context), uid), { recursive: true, force: true });
@@ -38,14 +51,24 @@ export function gitController(context: ServiceContext, term: Term): () => Promis
   async function reconcile(key: string): Promise<Requeue> {
     if (runs.isRunning(key)) return undefined;
     const source = cache.get(kinds.gitSource, key);
-    if (source === undefined || recorded.delete(key)) runs.forget(key);
-    if (source === undefined) return void (dueAtMs.delete(key) && (await forgetClones()));
+    if (source === undefined) {
+      runs.forget(key);
+      const hasRun = dueAtMs.delete(key);
+      if (hasRun) await removeUnusedClones();
+      return undefined;
+    }
+    if (recorded.has(key)) {
+      recorded.delete(key);
+      runs.forget(key);
+    }
+
     const afterMs = (dueAtMs.get(key) ?? 0) - performance.now();
-    if (afterMs > 0 && isCurrent(source) && source.status.requests <= source.status.answered)
-      return { afterMs: afterMs + 1 };
+    const isRequested = source.status.requests > source.status.answered;
+    if (afterMs > 0 && isCurrent(source) && !isRequested) return { afterMs: afterMs + 1 };
+
     const progress = runs.advance(key, async (deadline) => {
       dueAtMs.set(key, performance.now() + durationMs(source.spec.interval));
-      await new Run(context, term, source).carryOut(deadline);
+      await new SyncRun(context, term, source).run(deadline);
       recorded.add(key);
     });
     if (progress.state !== "failed") return undefined;
@@ -58,7 +81,8 @@ export function gitController(context: ServiceContext, term: Term): () => Promis
   for (const kind of FOLLOWED_KINDS) {
     cache.onChange(kind, (resource, before, removed) => {
       const { source } = resource.metadata;
-      if (source === undefined || !(removed || (before && isReady(resource) !== isReady(before)))) return;
+      const readinessChanged = before !== undefined && isReady(resource) !== isReady(before);
+      if (source === undefined || !(removed || readinessChanged)) return;
       if (dueAtMs.has(keyOf(source))) dueAtMs.set(keyOf(source), 0);
       wake(keyOf(source));
     });

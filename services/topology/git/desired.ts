@@ -1,3 +1,4 @@
+// Reads the resources that a commit declares: the manifests, and the Secrets in the encrypted secrets file.
 import type { GitSource } from "../../../libs/api/index.js";
 import { type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { gitSecretsOf } from "../../../libs/api/uses.js";
@@ -9,9 +10,9 @@ import { APPLY_TOO_LARGE, MAX_APPLY_BYTES } from "../../../libs/model/manifest/l
 import { InvalidManifestError, type ManifestProblem } from "../../../libs/model/manifest/source.js";
 import { homeOf } from "../../../libs/server/resources/write-rights.js";
 import { loadSecretsFile } from "./age-key.js";
-import type { Repository, TreeEntry } from "./repository.js";
+import type { GitTreeEntry, Repository } from "./repository.js";
 
-export type Desired = Pick<Manifest, "entries" | "locate">;
+export type DeclaredResources = Pick<Manifest, "entries" | "locate">;
 
 const problemIn = (file: string, message: string): ManifestProblem => ({
   at: { file, line: 1, column: 1 },
@@ -19,6 +20,7 @@ const problemIn = (file: string, message: string): ManifestProblem => ({
   message,
 });
 
+/** Finds the newest commit that changed what the source declares. Commits to its current file do not count. */
 export function lastChangeOf(repository: Repository, { spec }: Whole<GitSource>, tip: string): Promise<string> {
   return repository.lastChange(tip, [spec.desired, spec.secrets].filter(Boolean), spec.current);
 }
@@ -27,10 +29,11 @@ async function manifestFilesOf(
   repository: Repository,
   { spec }: Whole<GitSource>,
   commit: string,
-): Promise<TreeEntry[]> {
+): Promise<GitTreeEntry[]> {
   const all = (await repository.list(commit, spec.desired)).filter(({ path }) => {
     const inside = spec.desired === "." ? path : path.slice(spec.desired.length);
-    return path !== spec.current && path !== spec.secrets && !/(^|\/)\./.test(inside);
+    const isHidden = /(^|\/)\./.test(inside);
+    return path !== spec.current && path !== spec.secrets && !isHidden;
   });
   const problems = all
     .filter(({ type }) => type !== "file")
@@ -38,13 +41,13 @@ async function manifestFilesOf(
       problemIn(path, `this is a ${type}, which oakum never follows; put the files themselves here`),
     );
   const files = all.filter(({ path }) => path === spec.desired || isManifestFile(path));
-  if (files.reduce((total, { size }) => total + size, 0) > MAX_APPLY_BYTES)
-    problems.push(problemIn(spec.desired, APPLY_TOO_LARGE));
+  const totalBytes = files.reduce((total, { size }) => total + size, 0);
+  if (totalBytes > MAX_APPLY_BYTES) problems.push(problemIn(spec.desired, APPLY_TOO_LARGE));
   if (problems.length > 0) throw new InvalidManifestError(problems);
   return files;
 }
 
-/** What a manifest may say anywhere but in git. */
+/** Objects to a resource that `oakum apply` would accept, but that may not come from git. */
 function objectionTo(entry: Entry, source: Whole<GitSource>): [path: string, message: string] | undefined {
   const { project } = source.metadata;
   if (isKind(entry, kinds.gitSource)) return ["kind", "a GitSource cannot come from git; apply it yourself"];
@@ -65,45 +68,56 @@ async function secretsOf(
   source: Whole<GitSource>,
   commit: string,
   identities: readonly string[],
-): Promise<Desired> {
+): Promise<DeclaredResources> {
   const { spec, status, metadata } = source;
   const text = await repository.readText(commit, spec.secrets, MAX_APPLY_BYTES);
   if (text === undefined && status.resources.some(({ kind }) => kind === kinds.secret.name))
     throw new InvalidManifestError([
       problemIn(spec.secrets, "it is gone; to delete its secrets, leave it there empty"),
     ]);
-  const file = new (await loadSecretsFile()).SecretsFile(spec.secrets, text ?? "");
+
+  const { SecretsFile } = await loadSecretsFile();
+  const file = new SecretsFile(spec.secrets, text ?? "");
   const values = await file.decryptAll(identities);
-  const secrets = [...groupBy([...file.entries], ([, { secret }]) => secret)];
-  // A bad value there could lock the source out of its own repository.
-  const own = [...file.entries].filter(([, { secret }]) => gitSecretsOf(source).some(({ name }) => name === secret));
-  if (own.length > 0)
+  const fileEntries = [...file.entries].map(([field, entry]) => ({ field, ...entry }));
+
+  // The source's own credentials may not come from git, because a bad value would lock it out of the repository.
+  const credentialNames = gitSecretsOf(source).map(({ name }) => name);
+  const credentials = fileEntries.filter(({ secret }) => credentialNames.includes(secret));
+  if (credentials.length > 0)
     throw new InvalidManifestError(
-      own.map(([field, { at }]) => ({ at, field, message: "the source itself needs this Secret; apply it yourself" })),
+      credentials.map(({ field, at }) => ({
+        at,
+        field,
+        message: "the source itself needs this Secret; apply it yourself",
+      })),
     );
+
+  const secrets = [...groupBy(fileEntries, ({ secret }) => secret)].map(([name, entries]) => ({
+    name,
+    data: Object.fromEntries(entries.map(({ field, key }) => [key, values.get(field)])),
+    at: entries[0]?.at,
+  }));
   return {
-    entries: secrets.map(([name, entries]) => ({
+    entries: secrets.map(({ name, data }) => ({
       kind: kinds.secret,
-      resource: kinds.secret.complete({
-        metadata: { project: metadata.project, name },
-        spec: { data: Object.fromEntries(entries.map(([full, { key }]) => [key, values.get(full)])) },
-      }),
+      resource: kinds.secret.complete({ metadata: { project: metadata.project, name }, spec: { data } }),
     })),
     locate: (problems) =>
       problems.flatMap(({ index, message }) => {
-        const [name, [first] = []] = secrets[index] ?? [];
-        return name && first ? { at: first[1].at, field: name, message } : [];
+        const secret = secrets[index];
+        return secret?.at ? { at: secret.at, field: secret.name, message } : [];
       }),
   };
 }
 
-/** All that a commit declares. Throws InvalidManifestError for what can be told without the store. */
+/** Reads all that a commit declares. Throws InvalidManifestError for problems that show without reading the store. */
 export async function readDesired(
   repository: Repository,
   source: Whole<GitSource>,
   commit: string,
   identities: readonly string[],
-): Promise<Desired> {
+): Promise<DeclaredResources> {
   const files = await manifestFilesOf(repository, source, commit);
   const contents = await repository.read(files);
   const manifest = await readManifest(
@@ -122,12 +136,12 @@ export async function readDesired(
   if (source.spec.secrets === "") return manifest;
 
   const secrets = await secretsOf(repository, source, commit, identities);
-  const first = manifest.entries.length;
+  const firstSecretIndex = manifest.entries.length;
   return {
     entries: [...manifest.entries, ...secrets.entries],
     locate: (problems) => [
       ...manifest.locate(problems),
-      ...secrets.locate(problems.map((each) => ({ ...each, index: each.index - first }))),
+      ...secrets.locate(problems.map((problem) => ({ ...problem, index: problem.index - firstSecretIndex }))),
     ],
   };
 }

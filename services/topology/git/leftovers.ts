@@ -5,7 +5,7 @@ import { entryKey } from "../../../libs/model/rules/world.js";
 import { REACH_THE_SERVER } from "../../../libs/server/resources/write-rights.js";
 import type { Store } from "../../../libs/store/store.js";
 
-/** By kind, each after those that it can refer to, and then by name. */
+/** Lists the resources that a source owns. Each kind comes after the kinds that it can refer to, and is sorted by name. */
 export async function ownedBy(store: Store, { metadata }: Whole<GitSource>): Promise<Entry[]> {
   const { entries } = await store.snapshot(declaredKinds, metadata.project);
   const rank = ({ kind }: Entry): number => declaredKinds.indexOf(kind);
@@ -14,14 +14,14 @@ export async function ownedBy(store: Store, { metadata }: Whole<GitSource>): Pro
     .sort((a, b) => rank(a) - rank(b) || compareText(a.resource.metadata.name, b.resource.metadata.name));
 }
 
-/** In the order in which they can be deleted. */
+/** Returns the owned resources that git no longer declares, in the order in which they can be deleted. */
 export function leftoversAmong(owned: readonly Entry[], declared: readonly Entry[]): Entry[] {
   const keyOf = ({ kind, resource }: Entry): string => entryKey(kind, resource.metadata);
   const wanted = new Set(declared.map(keyOf));
   return owned.filter((entry) => !wanted.has(keyOf(entry))).reverse();
 }
 
-/** Undefined if it is to be deleted. */
+/** Explains why a leftover is not pruned, or returns undefined if it is to be deleted. */
 export function whyKept(entry: Entry, { spec }: Whole<GitSource>): string | undefined {
   if (isKind(entry, kinds.project)) return "a source never deletes its own project";
   if (!spec.prune) return "the source does not prune; delete it yourself, or set prune";

@@ -9,33 +9,35 @@ import { requestRun } from "../../../libs/server/git-requests.js";
 import { PAUSED_AFTER_RESTORE } from "../../../libs/server/installation/restore.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { getResource } from "../../../libs/server/resources/reads.js";
-import type { Part } from "../part.js";
+import type { TopologyPart } from "../part.js";
 import { FOLLOWED_KINDS, gitController } from "./controller.js";
 import { planBranch } from "./plan.js";
 import { GitError } from "./repository.js";
 import { editSecrets, readSecrets } from "./secret-calls.js";
 
-/** Less than a client's usual deadline. */
+/** This is shorter than a client's usual deadline, so that the client gets an explanation instead of a timeout. */
 const SYNC_WITHIN_MS = 110_000;
 
 export function gitPart(
   context: ServiceContext,
-): Part<"syncGitSource" | "planGitSource" | "readGitSecrets" | "editGitSecrets"> {
+): TopologyPart<"syncGitSource" | "planGitSource" | "readGitSecrets" | "editGitSecrets"> {
   const { store, installation } = context;
 
+  /** Builds the handler of a call on one GitSource, and gives git's errors their gRPC codes. */
   function onSource<R extends GetRequest, T>(
     work: (source: Whole<GitSource>, request: R, call: Call) => Promise<T>,
   ): Unary<R, T> {
-    return {
-      access: "write",
-      handle: async (request, call) =>
-        work(await getResource(store, kinds.gitSource, request), request, call).catch((error: unknown) => {
-          if (error instanceof GitError) throw failedPrecondition("GIT_FAILED", error.message);
-          throw error instanceof UsageError
-            ? new ApiError(status.INVALID_ARGUMENT, "INVALID_REQUEST", error.message)
-            : error;
-        }),
-    };
+    async function handle(request: R, call: Call): Promise<T> {
+      const source = await getResource(store, kinds.gitSource, request);
+      try {
+        return await work(source, request, call);
+      } catch (error) {
+        if (error instanceof GitError) throw failedPrecondition("GIT_FAILED", error.message);
+        if (error instanceof UsageError) throw new ApiError(status.INVALID_ARGUMENT, "INVALID_REQUEST", error.message);
+        throw error;
+      }
+    }
+    return { access: "write", handle };
   }
 
   async function sync(
@@ -44,7 +46,7 @@ export function gitPart(
     { actor, signal }: Call,
   ): Promise<GitSource> {
     if (installation.isPaused) throw failedPrecondition("PAUSED", PAUSED_AFTER_RESTORE);
-    const number = await requestRun(store, request, ({ status: { rewrittenTo } }) => {
+    const requestNumber = await requestRun(store, request, ({ status: { rewrittenTo } }) => {
       if (!request.acceptRewrite) return {};
       if (rewrittenTo === "")
         throw failedPrecondition("NOT_REWRITTEN", "no force-push is held back; sync without accepting one");
@@ -53,8 +55,10 @@ export function gitPart(
       ];
       return { accepted: rewrittenTo, events, actor };
     });
+
     const read = (): Promise<Whole<GitSource>> => getResource(store, kinds.gitSource, request);
-    if (await pollUntil(async () => (await read()).status.answered >= number, SYNC_WITHIN_MS, signal)) return read();
+    const isAnswered = async (): Promise<boolean> => (await read()).status.answered >= requestNumber;
+    if (await pollUntil(isAnswered, SYNC_WITHIN_MS, signal)) return read();
     throw new ApiError(
       status.DEADLINE_EXCEEDED,
       "STILL_RUNNING",

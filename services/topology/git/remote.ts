@@ -3,7 +3,10 @@ import { join } from "node:path";
 import type { GitSourceSpec, SecretKey } from "../../../libs/api/index.js";
 import { PINNED_SSH_CONFIG } from "../../../libs/base/ssh.js";
 
-/** The environment in which git reaches the remote, when run in `folder`. No credential is in a URL or an argument. */
+/**
+ * Returns the environment with which git reaches the remote, and writes the files that it needs into `folder`, where
+ * git must then run. Credentials stay out of URLs and arguments, which other users of the machine can see.
+ */
 export async function remoteEnvironment(
   { ssh, https, committer }: GitSourceSpec,
   folder: string,
@@ -14,7 +17,7 @@ export async function remoteEnvironment(
     "credential.helper": "",
     "gc.autoDetach": "false",
     "maintenance.autoDetach": "false",
-    // A redirect would take the token along.
+    // A redirect would send the token to another server.
     "http.followRedirects": "false",
   };
   if (ssh?.key) {
@@ -28,9 +31,10 @@ export async function remoteEnvironment(
     settings["http.extraHeader"] = `Authorization: Basic ${Buffer.from(pair).toString("base64")}`;
   }
   for (const [name, text] of Object.entries(files)) await writeFile(join(folder, name), text, { mode: 0o600 });
+
   const { name = "", email = "" } = committer ?? {};
   return {
-    // The system's settings stay, for a proxy or safe.directory. Those of the account that runs oakum do not.
+    // The system's git settings apply, for a proxy or safe.directory. The settings of oakum's own account do not.
     GIT_CONFIG_GLOBAL: "/dev/null",
     GIT_ALLOW_PROTOCOL: "file:ssh:https",
     GIT_TERMINAL_PROMPT: "0",

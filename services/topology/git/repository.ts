@@ -12,9 +12,9 @@ import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { remoteEnvironment } from "./remote.js";
 
-export type TreeEntry = Readonly<{ path: string; type: "file" | "link" | "submodule"; id: string; size: number }>;
+export type GitTreeEntry = Readonly<{ path: string; type: "file" | "link" | "submodule"; id: string; size: number }>;
 
-/** `reason` is that of the source's condition. */
+/** A failure that the user can fix. `reason` becomes the reason of the source's Ready condition. */
 export class GitError extends Error {
   readonly reason: Reason;
 
@@ -26,8 +26,23 @@ export class GitError extends Error {
 
 const REMOTE_WITHIN_MS = 300_000;
 const MAX_PUSHES = 5;
+const PUSH_BACKOFF = { firstMs: 100, maxMs: 2_000 };
+/** The entries of a tree that are not plain files, by git's mode. */
+const TYPE_OF_MODE: Readonly<Record<string, GitTreeEntry["type"]>> = { "120000": "link", "160000": "submodule" };
+
+export type FilePush = Readonly<{
+  branch: string;
+  /** The newest commit of the branch, as last fetched. */
+  tip: string;
+  path: string;
+  message: string;
+  /** The largest existing file that will be read. */
+  maxBytes: number;
+}>;
 
 export const clonesFolder = ({ dataDir }: ServiceContext): string => join(dataDir, "git");
+
+/** Makes a pathspec in which characters such as `*` have no special meaning. */
 const literal = (path: string): string => (path === "." ? path : `:(literal)${path}`);
 
 /** A bare copy of one source's repository. Nothing is ever checked out, so no link in it can be followed. */
@@ -42,7 +57,7 @@ export class Repository {
     this.#options = options;
   }
 
-  /** One user at a time, also among processes. */
+  /** Opens the source's clone for the duration of `work`. A lock admits one user at a time, across processes too. */
   static async use<T>(
     context: ServiceContext,
     { metadata, spec }: Whole<GitSource>,
@@ -60,7 +75,7 @@ export class Repository {
           signal,
           timeoutMs: REMOTE_WITHIN_MS,
         });
-        // A git that was killed leaves these, and none can run now.
+        // A git process that was killed leaves its lock files behind. No git can be running now, so they are safe to remove.
         for (const name of ["config", "HEAD", "packed-refs", "refs/own", "refs/other"])
           await rm(join(repository.#gitDir, `${name}.lock`), { force: true });
         await repository.#git(["init", "--bare", "--quiet", "--template="]);
@@ -69,7 +84,7 @@ export class Repository {
     );
   }
 
-  /** Resolves to the branch's newest commit. */
+  /** Fetches a branch and returns its newest commit. A branch that is only being planned goes in the `other` slot. */
   async fetch(branch: string, slot: "own" | "other" = "own"): Promise<string> {
     const refspec = `+refs/heads/${branch}:refs/${slot}`;
     const { code, stderr } = await this.#try([
@@ -95,21 +110,25 @@ export class Repository {
     throw new GitError("Unreachable", `cannot fetch ${this.#url}: ${cause}`);
   }
 
-  /** Everything at or under a path. */
-  async list(commit: string, path: string): Promise<TreeEntry[]> {
+  /** Lists everything at or under a path. */
+  async list(commit: string, path: string): Promise<GitTreeEntry[]> {
     const listing = await this.#git(["ls-tree", "-r", "-z", "--long", commit, "--", literal(path)]);
-    return [...listing.matchAll(/(\d+) \w+ (\w+) +(\S+)\t([^\0]*)\0/g)].map(([, mode, id = "", size, name = ""]) => ({
+    // Each entry is "MODE TYPE ID SIZE", a tab, the path and a NUL. A submodule has "-" for its size.
+    const entries = [...listing.matchAll(/(\d+) \w+ (\w+) +(\S+)\t([^\0]*)\0/g)];
+    return entries.map(([, mode = "", id = "", size, name = ""]) => ({
       id,
       path: name,
       size: Number(size) || 0,
-      type: mode === "120000" ? "link" : mode === "160000" ? "submodule" : "file",
+      type: TYPE_OF_MODE[mode] ?? "file",
     }));
   }
 
-  async read(files: readonly TreeEntry[]): Promise<Buffer[]> {
+  async read(files: readonly GitTreeEntry[]): Promise<Buffer[]> {
     const input = files.map(({ id }) => `${id}\n`).join("");
     const { code, stdout, stderr } = await this.#try(["cat-file", "--batch"], { input, encoding: "latin1" });
     if (code !== 0) throw new Error(`git cat-file: ${lastLines(stderr)}`);
+
+    // For each file, git prints a line of header, the content and a newline.
     let end = -1;
     return files.map(({ size }) => {
       const start = stdout.indexOf("\n", end + 1) + 1;
@@ -118,7 +137,7 @@ export class Repository {
     });
   }
 
-  /** Undefined if there is no such file. */
+  /** Reads one file. Returns undefined if the commit has no such file. */
   async readText(commit: string, path: string, maxBytes: number): Promise<string | undefined> {
     const [file] = await this.list(commit, path);
     if (file === undefined) return undefined;
@@ -132,7 +151,7 @@ export class Repository {
     return String((await this.read([file]))[0]);
   }
 
-  /** The newest commit that changed any of the paths, or else `commit` itself. */
+  /** Finds the newest commit that changed any of the paths. If none did, it returns `commit` itself. */
   async lastChange(commit: string, paths: readonly string[], except: string): Promise<string> {
     const pathspecs = [...paths.map(literal), ...(except ? [`:(exclude,literal)${except}`] : [])];
     return (await this.#git(["rev-list", "--max-count=1", "--first-parent", commit, "--", ...pathspecs])) || commit;
@@ -143,50 +162,45 @@ export class Repository {
   }
 
   /**
-   * Commits one file on top of the branch, and does so again if the branch has moved meanwhile. `edit` sees the newest
-   * text each time. Resolves to the new commit, or to nothing if there was no difference.
+   * Commits a change to one file on top of the branch, and tries again if the branch has moved meanwhile. `edit` gets the
+   * newest text each time. Returns the new commit, or an empty string if the file needed no change.
    */
   async push(
-    {
-      branch,
-      tip,
-      path,
-      message,
-      maxBytes,
-    }: Readonly<{ branch: string; tip: string; path: string; message: string; maxBytes: number }>,
+    { branch, tip, path, message, maxBytes }: FilePush,
     edit: (text: string | undefined) => Promise<string | undefined> | string,
   ): Promise<string> {
-    for (let [base, tries] = [tip, 1]; ; tries++) {
-      const old = await this.readText(base, path, maxBytes);
-      const text = await edit(old);
-      if (text === undefined || text === old) return "";
-      await this.#git(["read-tree", base]);
-      const blob = await this.#git(["hash-object", "-w", "--stdin"], text);
-      await this.#git(["update-index", "--add", "--cacheinfo", "100644", blob, path]);
-      const commit = await this.#git(
-        ["commit-tree", "--no-gpg-sign", "-p", base, await this.#git(["write-tree"])],
-        `${message}\n`,
-      );
-      // A plain push would also succeed on a branch that was just set back, and undo that. This one is still a fast-forward.
+    let base = tip;
+    for (let attempt = 1; ; attempt++) {
+      const oldText = await this.readText(base, path, maxBytes);
+      const text = await edit(oldText);
+      if (text === undefined || text === oldText) return "";
+      const commit = await this.#commitFile(base, path, text, message);
+
+      // If someone has just reset the branch to an older commit, a plain push would succeed and undo that reset.
+      // The lease requires the branch to be exactly at `base`, so this push is still only a fast-forward.
       const lease = `--force-with-lease=refs/heads/${branch}:${base}`;
-      const { code, stderr } = await this.#try([
-        "push",
-        "--quiet",
-        lease,
-        "--",
-        this.#url,
-        `${commit}:refs/heads/${branch}`,
-      ]);
+      const refspec = `${commit}:refs/heads/${branch}`;
+      const { code, stderr } = await this.#try(["push", "--quiet", lease, "--", this.#url, refspec]);
       if (code === 0) return commit;
-      // Only the branch itself tells a lost race from a refusal, whatever words the server uses.
-      await sleep(backoffMs({ firstMs: 100, maxMs: 2_000 }, tries), this.#options.signal);
-      const now = await this.fetch(branch);
-      if (now === base)
+
+      // Servers word their errors differently, so the test for a lost race is whether the branch has moved.
+      await sleep(backoffMs(PUSH_BACKOFF, attempt), this.#options.signal);
+      const newTip = await this.fetch(branch);
+      if (newTip === base)
         throw new GitError("PushRefused", `${this.#url} refuses the push of ${path}: ${lastLines(stderr, 5)}`);
-      if (tries === MAX_PUSHES)
-        throw new GitError("BranchBusy", `${branch} has moved during each of ${tries} pushes of ${path}; try again`);
-      base = now;
+      if (attempt === MAX_PUSHES)
+        throw new GitError("BranchBusy", `${branch} has moved during each of ${attempt} pushes of ${path}; try again`);
+      base = newTip;
     }
+  }
+
+  /** Makes a commit that differs from `parent` in one file, without a working tree. */
+  async #commitFile(parent: string, path: string, text: string, message: string): Promise<string> {
+    await this.#git(["read-tree", parent]);
+    const blob = await this.#git(["hash-object", "-w", "--stdin"], text);
+    await this.#git(["update-index", "--add", "--cacheinfo", "100644", blob, path]);
+    const tree = await this.#git(["write-tree"]);
+    return this.#git(["commit-tree", "--no-gpg-sign", "-p", parent, tree], `${message}\n`);
   }
 
   #try(args: readonly string[], more: RunOptions = {}): Promise<Finished> {

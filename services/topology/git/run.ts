@@ -7,6 +7,7 @@ import {
   withConditions,
 } from "../../../libs/api/conditions.js";
 import type { GitSource, GitSourceStatus, Leftover } from "../../../libs/api/index.js";
+import type { Entry } from "../../../libs/api/kind.js";
 import { kinds, referenceTo, toResource, type Whole } from "../../../libs/api/kinds.js";
 import { digestOf } from "../../../libs/base/digest.js";
 import { messageOf } from "../../../libs/base/errors.js";
@@ -23,21 +24,23 @@ import { type NewEvent, relyOn, updateStatus } from "../../../libs/store/writes.
 import { forecastShrinking } from "../plan/forecast-shrinking.js";
 import { ageIdentitiesOf, loadSecretsFile } from "./age-key.js";
 import { renderCurrent } from "./current-file.js";
-import { type Desired, lastChangeOf, readDesired } from "./desired.js";
+import { type DeclaredResources, lastChangeOf, readDesired } from "./desired.js";
 import { leftoversAmong, ownedBy, whyKept } from "./leftovers.js";
 import { GitError, Repository } from "./repository.js";
 import { problemsOf, writerFor } from "./writer.js";
 
 const MAX_PROBLEMS = 50;
+const MAX_PROBLEM_LENGTH = 1_000;
+const MAX_ERROR_LENGTH = 2_000;
 
 const shortId = (commit: string): string => commit.slice(0, 8);
 
-/** One run of one source: fetch, apply, prune, write back, and then say how that went. */
-export class Run {
+/** One run of one source. It fetches, applies, prunes and writes back, and then records the outcome in the status. */
+export class SyncRun {
   readonly #context: ServiceContext;
   readonly #term: Term;
   readonly #source: Whole<GitSource>;
-  /** Others raise `requests` and set `accepted` meanwhile, so those two are not written from here. */
+  /** The status that this run will store. It leaves out `requests` and `accepted`, which API calls change meanwhile. */
   readonly #status: Omit<GitSourceStatus, "requests" | "accepted" | "conditions">;
   readonly #events: Omit<NewEvent, "subject">[] = [];
 
@@ -48,18 +51,19 @@ export class Run {
     this.#term = term;
     this.#source = source;
     this.#status = { ...status, origin, answered: requests, observedGeneration: source.metadata.generation };
-    // Another repository or branch has a history of its own.
+    // If the source now points at another repository or branch, the recorded commits no longer mean anything.
     if (origin !== status.origin)
       Object.assign(this.#status, { commit: "", appliedCommit: "", rewrittenTo: "", problems: [] });
   }
 
-  async carryOut(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal): Promise<void> {
     const { name } = this.#source.metadata;
     const verdict = this.#source.spec.paused
       ? conditionFalse("Paused", `it is paused; run \`oakum git resume ${name}\``)
       : await this.#sync(signal).catch((error: unknown) => {
           this.#term.signal.throwIfAborted();
-          return conditionFalse(error instanceof GitError ? error.reason : "Failed", messageOf(error).slice(0, 2_000));
+          const reason = error instanceof GitError ? error.reason : "Failed";
+          return conditionFalse(reason, messageOf(error).slice(0, MAX_ERROR_LENGTH));
         });
     await retryConflicts(() => this.#record(verdict));
   }
@@ -72,8 +76,9 @@ export class Run {
     return Repository.use(context, source, signal, async (repository) => {
       const tip = await repository.fetch(source.spec.branch);
       this.#status.commit = await lastChangeOf(repository, source, tip);
-      const verdict = (await this.#heldBack(repository, tip)) ?? (await this.#apply(repository, tip, identities));
-      // A push that fails says less than a commit that is not applied.
+      const verdict =
+        (await this.#holdBackRewrite(repository, tip)) ?? (await this.#apply(repository, tip, identities));
+      // If the commit has problems, those matter more to the user than a failed push, so they are what is reported.
       await this.#writeBack(repository, tip).catch((error: unknown) => {
         if (this.#status.problems.length === 0) throw error;
       });
@@ -81,8 +86,11 @@ export class Run {
     });
   }
 
-  /** A force-push can go back in time by accident, and applying that could delete what was added since. */
-  async #heldBack(repository: Repository, tip: string): Promise<Verdict | undefined> {
+  /**
+   * Holds back a commit after a force-push, until someone accepts it or pushes on top of it. A force-push can go back in
+   * time by accident, and applying it could delete the resources that were added since.
+   */
+  async #holdBackRewrite(repository: Repository, tip: string): Promise<Verdict | undefined> {
     const status = this.#status;
     const { name } = this.#source.metadata;
     const { commit, appliedCommit, rewrittenTo } = status;
@@ -99,11 +107,11 @@ export class Run {
     const { store, installation } = this.#context;
     const source = this.#source;
     const status = this.#status;
-    // Under the lease, and only while the source is as this run found it.
+    // Each write requires that this process still leads, and that nobody has edited the source during the run.
     const commit = (transaction: Transaction): Promise<void> =>
       this.#term.commit({ ...transaction, writes: [relyOn(kinds.gitSource, source), ...transaction.writes] });
     const writer = { ...writerFor(source), commit, note: ` from commit ${shortId(status.commit)}` };
-    let desired: Desired | undefined;
+    let desired: DeclaredResources | undefined;
     try {
       desired = await readDesired(repository, source, tip, identities);
       const request = { resources: desired.entries.map(toResource), matchGenerations: false };
@@ -114,13 +122,14 @@ export class Run {
     } catch (error) {
       const problems = problemsOf(error, desired);
       if (problems === undefined) throw error;
-      status.problems = problems.slice(0, MAX_PROBLEMS).map((line) => line.slice(0, 1_000));
+      status.problems = problems.slice(0, MAX_PROBLEMS).map((line) => line.slice(0, MAX_PROBLEM_LENGTH));
       const more = problems.length > 1 ? ` (and ${count(problems.length - 1, "more problem")})` : "";
       return conditionFalse(
         "InvalidCommit",
         `commit ${shortId(status.commit)} changes nothing: ${status.problems[0]}${more}`,
       );
     }
+
     if (status.appliedCommit !== status.commit)
       this.#events.push({ reason: "Applied", message: `commit ${status.commit}` });
     Object.assign(status, { appliedCommit: status.commit, rewrittenTo: "", problems: [] });
@@ -128,20 +137,19 @@ export class Run {
     return conditionTrue("Applied", `commit ${shortId(status.commit)}`);
   }
 
-  async #prune(desired: Desired, writer: Writer): Promise<Leftover[]> {
-    const { store } = this.#context;
+  /** Deletes the resources that git no longer declares. Returns those that stay, each with the reason. */
+  async #prune(desired: DeclaredResources, writer: Writer): Promise<Leftover[]> {
+    const owned = await ownedBy(this.#context.store, this.#source);
     const leftovers: Leftover[] = [];
-    for (const entry of leftoversAmong(await ownedBy(store, this.#source), desired.entries)) {
+    for (const entry of leftoversAmong(owned, desired.entries)) {
+      if (entry.resource.metadata.deletingSince) continue;
+      const reason = whyKept(entry, this.#source) ?? (await this.#tryToDelete(entry, writer));
+      if (reason === undefined) continue;
+
       const resource = referenceTo(entry.kind, entry.resource);
-      const remove = (): Promise<string> =>
-        deleteResource(store, entry.kind, resource, false, writer).then(
-          () => "",
-          (error: unknown) => (error instanceof ApiError ? error.message : Promise.reject(error)),
-        );
-      const reason = entry.resource.metadata.deletingSince ? "" : (whyKept(entry, this.#source) ?? (await remove()));
-      if (reason === "") continue;
       leftovers.push({ resource, reason });
-      if (!this.#status.leftovers.some((known) => known.resource?.uid === resource.uid))
+      const isKnown = this.#status.leftovers.some((known) => known.resource?.uid === resource.uid);
+      if (!isKnown)
         this.#events.push({
           reason: "Leftover",
           message: `${resource.kind} ${resource.name} stays: ${reason}`,
@@ -149,6 +157,17 @@ export class Run {
         });
     }
     return leftovers;
+  }
+
+  /** Returns why the deletion was refused, or undefined if it has started. */
+  async #tryToDelete({ kind, resource }: Entry, writer: Writer): Promise<string | undefined> {
+    try {
+      await deleteResource(this.#context.store, kind, referenceTo(kind, resource), false, writer);
+      return undefined;
+    } catch (error) {
+      if (error instanceof ApiError) return error.message;
+      throw error;
+    }
   }
 
   async #writeBack(repository: Repository, tip: string): Promise<void> {
@@ -169,19 +188,21 @@ export class Run {
     const { project, name, uid, generation } = this.#source.metadata;
     const source = await this.#context.store.get(kinds.gitSource, project, name);
     if (source?.metadata.uid !== uid) return;
+
+    // If the source was edited, that cut this run short. The next run sets the Ready condition instead.
+    const wasEdited = source.metadata.generation !== generation;
+    const conditions = withConditions(source.status.conditions, wasEdited ? {} : { [READY]: verdict }, new Date());
+    // An accepted force-push is forgotten once it has been applied.
+    const isAcceptanceUsed = source.status.accepted === this.#status.appliedCommit;
+    const accepted = isAcceptanceUsed ? "" : source.status.accepted;
+
+    const events = [...this.#events];
     const isNewFailure = verdict.reason !== "Applied" && verdict.message !== conditionOf(source, READY)?.message;
-    // An edit of the source has cut this run short, and the next one says how things stand.
-    const told = source.metadata.generation === generation ? { [READY]: verdict } : undefined;
-    const conditions = withConditions(source.status.conditions, told ?? {}, new Date());
-    const isSpent = source.status.accepted === this.#status.appliedCommit;
+    if (isNewFailure && !wasEdited) events.push({ ...verdict, warning: true });
+    const subject = referenceTo(kinds.gitSource, source);
     await this.#term.commit({
-      writes: [
-        updateStatus(kinds.gitSource, source, { ...this.#status, conditions, ...(isSpent && { accepted: "" }) }),
-      ],
-      events: [...this.#events, ...(told && isNewFailure ? [{ ...verdict, warning: true }] : [])].map((event) => ({
-        ...event,
-        subject: referenceTo(kinds.gitSource, source),
-      })),
+      writes: [updateStatus(kinds.gitSource, source, { ...this.#status, conditions, accepted })],
+      events: events.map((event) => ({ ...event, subject })),
     });
   }
 }

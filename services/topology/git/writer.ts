@@ -5,9 +5,10 @@ import { InvalidManifestError, problemsFrom } from "../../../libs/model/manifest
 import { Rights } from "../../../libs/rpc/access.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 import type { Writer } from "../../../libs/server/resources/apply.js";
-import type { Desired } from "./desired.js";
+import type { DeclaredResources } from "./desired.js";
 import { GitError } from "./repository.js";
 
+/** A source writes as an operator of its own project, under the name `git:NAME`. */
 export function writerFor(source: Whole<GitSource>): Writer {
   const { project, name, uid } = source.metadata;
   const actor = `git:${name}`;
@@ -23,18 +24,22 @@ export function writerFor(source: Whole<GitSource>): Writer {
   };
 }
 
-/** What is wrong with the commit, one line for each problem. Undefined if the error is not the commit's fault. */
-export function problemsOf(error: unknown, desired: Desired | undefined): string[] | undefined {
+/** Describes what is wrong with a commit, one line for each problem. Returns undefined if the commit is not at fault. */
+export function problemsOf(error: unknown, desired: DeclaredResources | undefined): string[] | undefined {
   if (error instanceof InvalidManifestError) return error.message.split("\n");
   if (error instanceof GitError && error.reason === "InvalidCommit") return [error.message];
   if (!(error instanceof ApiError) || desired === undefined) return undefined;
+
   const located = desired.locate(problemsFrom(error.violations));
   if (located.length > 0) return problemsOf(new InvalidManifestError(located), desired);
+
+  // These messages have several lines, and a problem must fit on one.
   if (error.reason === NOT_CONFIRMED || error.reason === PROTECTED)
     return [error.message.replace(/:\n +/, ": ").replaceAll(/\n +/g, ". ")];
-  if (error.reason === "NOT_ALLOWED")
-    return [
-      `${error.message.replace(/; ask its admin$/, "")}; apply it yourself, or set installationAdmin on the GitSource`,
-    ];
-  return /^(INVALID_RESOURCES|OWNED_BY_GIT)$/.test(error.reason) ? [error.message] : undefined;
+  if (error.reason === "NOT_ALLOWED") {
+    const cause = error.message.replace(/; ask its admin$/, "");
+    return [`${cause}; apply it yourself, or set installationAdmin on the GitSource`];
+  }
+  if (error.reason === "INVALID_RESOURCES" || error.reason === "OWNED_BY_GIT") return [error.message];
+  return undefined;
 }

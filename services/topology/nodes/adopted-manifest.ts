@@ -1,4 +1,4 @@
-// Writes a running cluster as a class and a cluster.
+// Describes a running kubeadm cluster as a ClusterClass and a Cluster, for `oakum cluster adopt`.
 import { deepEqual } from "fast-equals";
 import { Bootstrap, type ClusterView, Component, type Host, type MachineClass } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
@@ -47,25 +47,37 @@ function bootstrapOf({ config, kubelet }: FoundCluster, losses: string[]): Boots
   return deepEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
 }
 
-/** Networks from which each host gets the address that it goes by now. For etcd, that is the one in its peer URL. */
+/** Returns the address by which a node is known in its cluster. For a member of etcd, that is the one in its peer URL. */
+function currentAddressOf({ metadata, status }: Whole<Host>, view: ClusterView): string {
+  const peerUrl = view.members.find(({ name }) => name === metadata.name)?.peerUrl;
+  if (peerUrl) return parseAddress(peerUrl.replace("https://", "")).host;
+  const node = view.nodes.find(({ name }) => name === metadata.name);
+  // A kubelet with no default route and no --node-ip reports no address.
+  return node?.addresses[0] ?? status.facts?.addresses[0] ?? "";
+}
+
+/**
+ * Chooses `network.nodes` so that every node keeps its current address. It prefers the hosts' whole networks, and lists
+ * single addresses if those networks would make any host choose another address.
+ */
 function nodeNetworks({ view, hosts }: FoundCluster): string[] {
-  const nodes = hosts.map(({ metadata: { name }, status: { facts } }) => {
-    const peerUrl = view.members.find((member) => member.name === name)?.peerUrl;
-    const address = peerUrl
-      ? parseAddress(peerUrl.replace("https://", "")).host
-      : // A kubelet with no default route and no --node-ip reports no address.
-        (view.nodes.find((node) => node.name === name)?.addresses[0] ?? facts?.addresses[0] ?? "");
+  const nodes = hosts.map((host) => {
+    const { facts } = host.status;
+    const address = currentAddressOf(host, view);
     const network = facts?.networks.find((each) => isInNetwork(each, address));
     return { address, network, own: facts?.addresses ?? [] };
   });
   const networks = [...new Set(nodes.flatMap(({ network }) => network ?? []))];
-  const fits = nodes.every(
-    ({ address, own }) => networks.flatMap((range) => own.filter((each) => isInNetwork(range, each)))[0] === address,
-  );
+  const addressChosenFrom = (own: readonly string[]): string | undefined =>
+    networks.flatMap((range) => own.filter((each) => isInNetwork(range, each)))[0];
+  const fits = nodes.every(({ address, own }) => addressChosenFrom(own) === address);
   return fits ? networks : nodes.map(({ address }) => `${address}/${address.includes(":") ? 128 : 32}`);
 }
 
-/** Everything that could restart a pod or shut a port starts out as `unmanaged`. What a class cannot hold is added to `losses`. */
+/**
+ * Returns the manifest's text. Everything that could restart a pod or close a port starts out as `unmanaged`. Settings
+ * that a class cannot express are added to `losses`.
+ */
 export function adoptedManifest(
   { project, name }: Readonly<{ project: string; name: string }>,
   machine: Partial<MachineClass>,
@@ -78,13 +90,15 @@ export function adoptedManifest(
     nodes.filter(({ controlPlane }) => !controlPlane),
     ({ versions }) => versions?.kubelet ?? "",
   );
-  const deployments = [...workers].map(([version, { length: replicas }]) => ({
-    ...(version === view.version ? { name: "workers" } : { name: `workers-${version.replaceAll(".", "-")}`, version }),
-    class: "worker",
-    replicas,
-  }));
-  const given = config.controlPlaneEndpoint || ownServer.replace("https://", "");
-  const { host: address, port } = parseAddress(/:\d+$/.test(given) ? given : `${given}:${DEFAULT_API_PORT}`);
+  // Workers are grouped by version, so that adoption upgrades none of them.
+  const deployments = [...workers].map(([version, members]) => {
+    const group = { name: "workers", class: "worker", replicas: members.length };
+    return version === view.version ? group : { ...group, name: `workers-${version.replaceAll(".", "-")}`, version };
+  });
+
+  const endpoint = config.controlPlaneEndpoint || ownServer.replace("https://", "");
+  const hasPort = /:\d+$/.test(endpoint);
+  const { host: address, port } = parseAddress(hasPort ? endpoint : `${endpoint}:${DEFAULT_API_PORT}`);
   const list = (text = ""): string[] => text.split(",").filter(Boolean);
   const metadata = { name, project: project === "default" ? "" : project };
   const kubelet = found.kubelet?.workers ?? {};
@@ -100,7 +114,7 @@ export function adoptedManifest(
     classRevision: "latest",
     version: view.version,
     adopt: nodes[0]?.caHash,
-    // Whoever deletes an adopted cluster may only mean to undo the adoption.
+    // Someone who deletes an adopted cluster may only mean to undo the adoption, and must not lose the nodes.
     deletionProtection: true,
     endpoint: { address, port, via: VIA_EXTERNAL },
     network: {

@@ -19,26 +19,31 @@ import { deleteResource } from "../../../libs/server/resources/delete.js";
 import { getResource } from "../../../libs/server/resources/reads.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { update } from "../../../libs/store/writes.js";
-import type { Part } from "../part.js";
+import type { TopologyPart } from "../part.js";
 import { askAgent } from "./ask-agent.js";
 import { draftAdoption } from "./draft-adoption.js";
 
-/** Every claim begins with a drain, except for the tasks that leave a node's pods where they are. */
+const MAX_REASON_LENGTH = 500;
+
+/** Every claim begins with a drain, except for tasks other than maintenance, which leave a node's pods in place. */
 function awaitsDrain(claim: Claim): boolean {
   const purpose = purposeOf(claim);
   return !claim.drained && purpose !== undefined && (purpose.kind !== "task" || purpose.task === "maintain");
 }
 
+/** Marks a machine's claim, so that the planner stops waiting for the pods that block its drain. */
 async function forceDrain(store: Store, request: ForceDrainRequest, actor: string): Promise<void> {
   const { name, reason } = request;
-  if (reason.trim() === "" || reason.length > 500)
-    throw invalidArgument("reason", "is required, and at most 500 characters long");
+  if (reason.trim() === "" || reason.length > MAX_REASON_LENGTH)
+    throw invalidArgument("reason", `is required, and at most ${MAX_REASON_LENGTH} characters long`);
+
   const machine = await getResource(store, kinds.machine, request);
   const { project, labels, uid } = machine.metadata;
   const budget = await store.get(kinds.disruptionBudget, project, labels[CLUSTER_LABEL] ?? "");
   const claim = budget && entryOf(budget.spec.claims, name);
   if (!budget || claim?.uid !== uid || !machine.spec.versions || !awaitsDrain(claim))
     throw failedPrecondition("NOT_DRAINING", `${name} is not waiting to be drained; see \`oakum why machine ${name}\``);
+
   const claims = { ...budget.spec.claims, [name]: { ...claim, forcedBy: actor } };
   await store.commit({
     writes: [update(kinds.disruptionBudget, budget, { spec: { ...budget.spec, claims } })],
@@ -47,6 +52,7 @@ async function forceDrain(store: Store, request: ForceDrainRequest, actor: strin
   });
 }
 
+/** Stops managing a cluster and leaves it running. Returns an admin's kubeconfig, so that the caller keeps access. */
 async function releaseCluster(
   context: ServiceContext,
   request: ReleaseClusterRequest,
@@ -62,13 +68,16 @@ async function releaseCluster(
     throw refusal("it is no real Kubernetes cluster; delete it instead");
   if (deletingSince) throw refusal(`it is being ${cluster.status.releasing ? "released" : "deleted"} already`);
   if (installation.isPaused) throw refusal("oakum has been restored, and asks no agent until `oakum resume`");
+  // This dry run fails if the cluster may not be deleted, such as when it is protected.
   await deleteResource(store, kinds.cluster, target, true, call, { releasing: true });
 
   const hosts = (await store.all(kinds.host, project)).filter(
     ({ metadata }) => metadata.labels[CLUSTER_LABEL] === name,
   );
-  const deaf = hosts.filter((host) => !isConnected(host) || host.status.hold).map(({ metadata }) => metadata.name);
-  if (deaf.length > 0) throw refusal(`the agent on ${listSome(deaf)} must be connected and not held`);
+  const unreachable = hosts
+    .filter((host) => !isConnected(host) || host.status.hold)
+    .map(({ metadata }) => metadata.name);
+  if (unreachable.length > 0) throw refusal(`the agent on ${listSome(unreachable)} must be connected and not held`);
   const { claims = {}, permits = {} } = (await store.get(kinds.disruptionBudget, project, name))?.spec ?? {};
   const busy = Object.keys({ ...claims, ...permits });
   if (busy.length > 0) throw refusal(`oakum is in the middle of work on ${listSome(busy)}; wait for it`);
@@ -82,7 +91,9 @@ async function releaseCluster(
   return { hosts: names, kubeconfig };
 }
 
-export function nodeCalls(context: ServiceContext): Part<"forceDrain" | "draftAdoption" | "releaseCluster">["calls"] {
+export function nodeCalls(
+  context: ServiceContext,
+): TopologyPart<"forceDrain" | "draftAdoption" | "releaseCluster">["calls"] {
   return {
     forceDrain: {
       access: "write",

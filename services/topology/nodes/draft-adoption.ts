@@ -26,7 +26,7 @@ import { editsRefusal, judgeEdits, type NodeReport } from "./hand-edits.js";
 const NODES_ASKED_AT_ONCE = 50;
 
 const namesOf = (hosts: readonly Whole<Host>[]): string => listSome(hosts.map(({ metadata }) => metadata.name));
-/** Hosts that have only just enrolled may still mend this by themselves. */
+/** This error has its own code, because it may clear by itself when hosts have only just enrolled. */
 const notSeen = (message: string): Error => failedPrecondition("NODES_NOT_SEEN", message);
 const unfit = (message: string): Error => failedPrecondition("NOT_ADOPTABLE", message);
 
@@ -39,7 +39,7 @@ async function chooseProvider(store: Store, project: string, given: string): Pro
   throw unfit(`a cluster is adopted through a Provider of type static; ${remedy}`);
 }
 
-/** The hosts of the one cluster that is among these, and what its control plane sees. */
+/** Finds the one Kubernetes cluster among these hosts. `server` names a host that can describe it. */
 function findNodes(candidates: readonly Whole<Host>[]): Pick<FoundCluster, "hosts" | "view"> & { server: string } {
   const joined = candidates.filter(({ status }) => status.kubernetes?.caHash);
   const [hosts = [], ...others] = groupBy(joined, ({ status }) => status.kubernetes?.caHash ?? "").values();
@@ -50,12 +50,14 @@ function findNodes(candidates: readonly Whole<Host>[]): Pick<FoundCluster, "host
     throw unfit(`${misnamed.metadata.name} is the Node ${misnamed.status.kubernetes?.node}; enrol it under that name`);
   const held = hosts.filter(({ status }) => status.hold);
   if (held.length > 0) throw unfit(`${namesOf(held)} must not be held; see \`oakum host unhold --dry-run\``);
+
   const server = hosts.find((host) => isConnected(host) && host.status.kubernetes?.cluster);
   const view = server?.status.kubernetes?.cluster;
   if (view === undefined)
     throw notSeen(
       "no such host runs a kubeadm control plane that answers, with its etcd beside it; enrol the cluster's hosts",
     );
+
   const present = hosts.filter(
     (host) => isConnected(host) && view.nodes.some(({ name }) => name === host.metadata.name),
   );
@@ -67,18 +69,20 @@ function findNodes(candidates: readonly Whole<Host>[]): Pick<FoundCluster, "host
   return { hosts: present, view, server: server?.metadata.name ?? "" };
 }
 
+/** Throws unless oakum could manage the cluster as it is. */
 export function checkFit({ hosts, view, ownServer }: FoundCluster): void {
   const refusal = runtimeRefusal(view);
   if (refusal) throw unfit(refusal);
   const unpackaged = hosts.filter(({ status }) => status.kubernetes?.versions === undefined);
   if (unpackaged.length > 0) throw unfit(`install kubeadm and the kubelet as packages on ${namesOf(unpackaged)} first`);
+
   const servers = hosts.filter(({ status }) => status.kubernetes?.controlPlane);
   const behind = servers.filter(({ status }) => status.kubernetes?.versions?.kubelet !== view.version);
   if (behind.length > 0)
     throw unfit(`the kubelet of ${namesOf(behind)} is not on the cluster's ${view.version}; finish that upgrade first`);
-  const isSound = ({ name, healthy, learner }: FoundCluster["view"]["members"][number]): boolean =>
+  const isHealthyMember = ({ name, healthy, learner }: FoundCluster["view"]["members"][number]): boolean =>
     healthy && !learner && servers.some(({ metadata }) => metadata.name === name);
-  if (servers.length !== view.members.length || !view.members.every(isSound))
+  if (servers.length !== view.members.length || !view.members.every(isHealthyMember))
     throw notSeen(
       `each of ${namesOf(servers)} must be a healthy member of etcd, and there must be no other; mend that first`,
     );
@@ -90,7 +94,7 @@ export function checkFit({ hosts, view, ownServer }: FoundCluster): void {
     );
 }
 
-/** Has the agent of each node compare its files with those that its kubeadm would write. */
+/** Asks the agent of each node to compare its files with those that its kubeadm would write. */
 async function askForEdits(
   context: ServiceContext,
   hosts: readonly Whole<Host>[],
@@ -102,8 +106,8 @@ async function askForEdits(
     const { controlPlane = false, versions } = host.status.kubernetes ?? {};
     const operation = { action: NodeAction.FIND_EDITS, node, version: versions?.kubeadm ?? "" };
     try {
-      const told = await askAgent(context, { project, host: node }, operation, signal);
-      return [{ ...(JSON.parse(told) as NodeEdits), node, isControlPlane: controlPlane }];
+      const output = await askAgent(context, { project, host: node }, operation, signal);
+      return [{ ...(JSON.parse(output) as NodeEdits), node, isControlPlane: controlPlane }];
     } catch (error) {
       // This is how agents of every version answer an action that they do not know.
       if (!messageOf(error).includes("this agent is too old")) throw error;
@@ -111,8 +115,8 @@ async function askForEdits(
       return [];
     }
   }
-  const turns = new Limiter(NODES_ASKED_AT_ONCE);
-  const reports = await Promise.all(hosts.map((host) => turns.run(() => ask(host))));
+  const limiter = new Limiter(NODES_ASKED_AT_ONCE);
+  const reports = await Promise.all(hosts.map((host) => limiter.run(() => ask(host))));
   if (tooOld.length > 0)
     throw unfit(
       `the agent on ${namesOf(tooOld)} is too old to look for edits made by hand; upgrade it with the Project's agentVersion first`,
@@ -120,7 +124,7 @@ async function askForEdits(
   return reports.flat();
 }
 
-/** Only reads. */
+/** Drafts the manifest that would adopt a running cluster. It changes neither the cluster nor the store. */
 export async function draftAdoption(
   context: ServiceContext,
   request: DraftAdoptionRequest,
@@ -131,15 +135,14 @@ export async function draftAdoption(
   const name = checkedName("name", request.name);
   if ((await store.get(kinds.cluster, project, name)) ?? (await store.get(kinds.clusterClass, project, name)))
     throw failedPrecondition("NAME_TAKEN", `a Cluster or a ClusterClass is named ${name} already; choose another name`);
+
   const provider = await chooseProvider(store, project, request.provider);
   const matchLabels = request.selector?.matchLabels ?? {};
-  const { server, ...nodes } = findNodes(
-    (await store.all(kinds.host, project)).filter(
-      (host) => isUnused(host) && hasLabels(host.metadata.labels, matchLabels),
-    ),
-  );
-  const told = await askAgent(context, { project, host: server }, { action: NodeAction.DESCRIBE }, signal);
-  const found = { ...(JSON.parse(told) as ClusterDescription), ...nodes };
+  const hosts = await store.all(kinds.host, project);
+  const candidates = hosts.filter((host) => isUnused(host) && hasLabels(host.metadata.labels, matchLabels));
+  const { server, ...nodes } = findNodes(candidates);
+  const output = await askAgent(context, { project, host: server }, { action: NodeAction.DESCRIBE }, signal);
+  const found = { ...(JSON.parse(output) as ClusterDescription), ...nodes };
   checkFit(found);
 
   const reports = await askForEdits(context, found.hosts, signal);

@@ -1,4 +1,5 @@
-// Decides what becomes of the settings that the nodes of a cluster to adopt have, and its stored configuration lacks.
+// The nodes of a cluster that is being adopted may have settings that its stored kubeadm configuration lacks. This file
+// decides which of those the drafted class can keep, and which the next upgrade would drop.
 import { deepEqual } from "fast-equals";
 import { groupBy } from "../../../libs/base/order.js";
 import type { NodeEdits } from "../../../libs/model/kubernetes/description.js";
@@ -9,14 +10,14 @@ export type KubeletSettings = Readonly<Record<"controlPlane" | "workers", NodeEd
 /** The API cuts an error's message at 800 characters, and the remedy must fit too. */
 const MAX_LISTED_CHARACTERS = 460;
 
-/** Undefined unless the nodes agree, since the drafted class has one `bootstrap` for them all. */
+/** Returns the kubelet settings of one role if all its nodes agree, since the class has one `bootstrap` for them all. */
 function sharedKubelet(reports: readonly NodeReport[], isControlPlane: boolean): NodeEdits["kubelet"] | undefined {
   const peers = reports.filter((report) => report.isControlPlane === isControlPlane && !report.failure);
   const first = peers[0]?.kubelet ?? {};
   return peers.every(({ kubelet }) => deepEqual(kubelet, first)) ? first : undefined;
 }
 
-/** `kubelet` goes into the class. `losses` has a line for each difference that would not last, with its nodes. */
+/** `kubelet` goes into the class. `losses` has a line for each edit that would be dropped, naming its nodes. */
 export function judgeEdits(reports: readonly NodeReport[]): { kubelet: KubeletSettings; losses: string[] } {
   const controlPlane = sharedKubelet(reports, true);
   const workers = sharedKubelet(reports, false);

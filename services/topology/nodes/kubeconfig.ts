@@ -1,5 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { stringify } from "yaml";
+import type { Host } from "../../../libs/api/index.js";
 import {
   type Cluster,
   type IssueKubeconfigRequest,
@@ -19,16 +20,14 @@ import type { Call } from "../../../libs/rpc/handlers.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { getResource } from "../../../libs/server/resources/reads.js";
 import type { Store } from "../../../libs/store/store.js";
-import type { Part } from "../part.js";
+import type { TopologyPart } from "../part.js";
 import { askAgent } from "./ask-agent.js";
 
+/** Chooses a control-plane host whose agent can sign a client certificate now. */
 async function signingHostOf(store: Store, { metadata: { project, name } }: Whole<Cluster>): Promise<string> {
-  const host = (await store.all(kinds.host, project)).find(
-    (each) =>
-      each.metadata.labels[CLUSTER_LABEL] === name &&
-      viewFrom(each) &&
-      !(each.status.hold ?? inForce(each.spec.hold, Date.now())),
-  );
+  const hosts = await store.all(kinds.host, project);
+  const isHeld = ({ spec, status }: Whole<Host>): boolean => Boolean(status.hold ?? inForce(spec.hold, Date.now()));
+  const host = hosts.find((each) => each.metadata.labels[CLUSTER_LABEL] === name && viewFrom(each) && !isHeld(each));
   if (host) return host.metadata.name;
   throw failedPrecondition(
     "CONTROL_PLANE_SILENT",
@@ -50,7 +49,7 @@ function kubeconfigText(name: string, user: string, { server, ca, certificate }:
   return stringify(config, { lineWidth: 0, version: "1.1" });
 }
 
-/** The private key is made here and only returned. An agent signs its public half. */
+/** Issues a kubeconfig. Its private key is generated here and never stored; an agent signs the public half. */
 async function issue(
   context: ServiceContext,
   request: IssueKubeconfigRequest,
@@ -93,6 +92,6 @@ async function issue(
   return { kubeconfig: kubeconfigText(name, user, { ...access, server }, key), expiresAt: new Date(validTo) };
 }
 
-export function kubeconfigCalls(context: ServiceContext): Part<"issueKubeconfig">["calls"] {
+export function kubeconfigCalls(context: ServiceContext): TopologyPart<"issueKubeconfig">["calls"] {
   return { issueKubeconfig: { access: "write", handle: (request, call) => issue(context, request, call) } };
 }

@@ -1,4 +1,4 @@
-// Runs the controller's own planner to the end, supposing that every step succeeds and every hook agrees.
+// Runs the cluster controller's own planner until it has nothing left to do. Every step succeeds, and every hook agrees.
 import { randomUUID } from "node:crypto";
 import { BackupPolicy, type Cluster, type Machine, NodeAction, type Wait } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
@@ -16,16 +16,19 @@ import type { PlanStep } from "../cluster/planner/steps/decision.js";
 import { supposeInherited } from "./supposed-volumes.js";
 import type { World } from "./world.js";
 
-/** The steps of an upgrade are numbered by stage: each version of the control plane is one, and each of the workers. */
+/**
+ * The steps of an upgrade are numbered by stage. Each version that the control plane passes through is one stage, and so
+ * is each version that the workers pass through.
+ */
 export type DryRunStep = PlanStep & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
 
 export type DryRun = Readonly<{
   steps: readonly DryRunStep[];
   /** The hooks that would be called. */
   hooks: readonly HookName[];
-  /** What is left at the end. */
+  /** What the cluster would still be waiting for at the end. */
   waits: readonly Wait[];
-  /** True if the time was up before the end. */
+  /** True if the time limit was reached before the end. */
   cutShort: boolean;
 }>;
 
@@ -33,7 +36,7 @@ export type DryRun = Readonly<{
 export type Placer = (machines: Whole<Machine>[]) => Promise<Whole<Machine>[]>;
 
 const REASONS_OF_A_REFUSAL: readonly string[] = ["OperationFailed", "Unfinished", "DrainBlocked"] satisfies Reason[];
-/** One round in which nothing changes is not the end yet, as the others act only after the planner. */
+/** One idle round is not the end, because the stand-ins for the other services act only after the planner. */
 const IDLE_ROUNDS_AT_THE_END = 2;
 const MIN_PATIENCE_MS = 3_000;
 
@@ -50,7 +53,7 @@ class Stages {
     return new Map(groups.map(({ resource }) => [groupOf(resource), resource.spec.version]));
   }
 
-  /** Zero for a step that is no part of an upgrade. */
+  /** Returns a step's stage, or zero if the step is not part of an upgrade. */
   numberOf(group: string, version: string | undefined): number {
     // The groups of a new cluster come up together.
     const isNewCluster = !this.#firstVersions.has(CONTROL_PLANE);
@@ -61,7 +64,7 @@ class Stages {
   }
 }
 
-/** How far the clock is moved for what waits only on it. Timeouts of health checks are not waited for. */
+/** Returns how far the clock may jump for a step that waits only on time. Health checks' timeouts are not waited for. */
 function patienceMsOf(snapshot: ClusterSnapshot, nowMs: number): number {
   const { groups, isKubernetes } = observe(snapshot, nowMs);
   const timers = groups.flatMap(({ settings }) => [
@@ -71,19 +74,19 @@ function patienceMsOf(snapshot: ClusterSnapshot, nowMs: number): number {
   return Math.max(MIN_PATIENCE_MS, ...timers.map(durationMs));
 }
 
-/** A failed pull of images is not repeated, and holds nothing up. */
+/** A failed pull of images does not count, because it is not repeated and holds nothing up. */
 function hasFailedOperation(world: World, name: string): boolean {
   const operations = world.all(kinds.operation, name);
   return operations.some(({ spec, status }) => status.error !== "" && spec.node?.action !== NodeAction.PULL_IMAGES);
 }
 
-/** Backups are no steps of a plan, and their schedule has no end. Hooks that block now are taken to agree too. */
-function unhindered(cluster: Whole<Cluster>): Whole<Cluster> {
+/** Turns off backups, whose schedule would never end, and forgets the hooks that are blocking the real cluster. */
+function withoutBackupsOrHooks(cluster: Whole<Cluster>): Whole<Cluster> {
   const backup = BackupPolicy.fromPartial({ every: toDuration(0), beforeUpgrade: false });
   return { ...cluster, spec: { ...cluster.spec, backup }, status: { ...cluster.status, blockingHooks: [] } };
 }
 
-/** One cluster's way through a World. */
+/** Takes one cluster through a World, a round at a time. */
 class DryRunner {
   readonly steps: DryRunStep[] = [];
   readonly calledHooks = new Set<HookName>();
@@ -111,8 +114,11 @@ class DryRunner {
     const placed = created.length > 0 ? await this.#place(created) : [];
     this.#recordSteps(snapshot, plan, placed);
 
-    const changes = [world.carryOut(plan, placed), ...world.events(name).map((happen) => happen())];
-    const hasChanged = changes.includes(true) || plan.hookCalls.length > 0;
+    let hasChanged = world.carryOut(plan, placed) || plan.hookCalls.length > 0;
+    for (const happen of world.events(name)) {
+      if (happen()) hasChanged = true;
+    }
+
     if (hasFailedOperation(world, name)) {
       // A refusal would only be repeated, so the dry run ends once the plan has reported it.
       const isReported = plan.waits.some(({ reason }) => REASONS_OF_A_REFUSAL.includes(reason));
@@ -127,7 +133,7 @@ class DryRunner {
     }
   }
 
-  /** A hook that a server handles has no reply until a plan has called it, which is how it comes to be listed. */
+  /** A hook with a handler has no reply until a plan has asked for the call. That is how the dry run learns of it. */
   #withHookReplies(snapshot: ClusterSnapshot): ClusterSnapshot {
     const isUnanswered = (hook: HookName): boolean =>
       !this.calledHooks.has(hook) && handlersOf(this.#world.all(kinds.hook), snapshot.cluster, hook).length > 0;
@@ -145,7 +151,7 @@ class DryRunner {
   }
 }
 
-/** `endsAtMs` is by `performance.now()`. */
+/** Plans the named cluster to its end, changing only the World. `endsAtMs` is a time of `performance.now()`. */
 export async function dryRun(
   world: World,
   name: string,
@@ -154,7 +160,7 @@ export async function dryRun(
   endsAtMs = Number.POSITIVE_INFINITY,
 ): Promise<DryRun> {
   const declared = world.table(kinds.cluster).get(name);
-  if (declared) world.put(kinds.cluster, unhindered(declared));
+  if (declared) world.put(kinds.cluster, withoutBackupsOrHooks(declared));
 
   const runner = new DryRunner(world, place);
   let cutShort = false;
@@ -163,13 +169,13 @@ export async function dryRun(
     cutShort = snapshot !== undefined && performance.now() > endsAtMs;
     if (snapshot === undefined || cutShort) break;
     await loadEnginesFor(snapshot.classSpec);
-    // Others that plan or serve meanwhile must get their turn.
+    // Planning is synchronous, so this lets the server answer other calls between rounds.
     await new Promise(setImmediate);
     signal.throwIfAborted();
     await runner.takeRound(snapshot);
   }
 
-  // A Rollout that is planned next goes on from the spec as it was declared.
+  // The declared spec is put back, because a Rollout in the same plan may edit it next.
   const result = world.table(kinds.cluster).get(name);
   if (declared && result) world.put(kinds.cluster, { ...result, spec: declared.spec });
   return { steps: runner.steps, hooks: [...runner.calledHooks], waits: runner.waits, cutShort };

@@ -1,4 +1,5 @@
-// Names the machines that a smaller `replicas` costs, by the planner's own choice and without a whole dry run.
+// Names the machines that lowering `replicas` would destroy. It uses the planner's own order of deletion, and is much
+// cheaper than a dry run.
 import { type Destruction, DestructionCause } from "../../../libs/api/index.js";
 import { groupBy } from "../../../libs/base/order.js";
 import type { Proposal } from "../../../libs/server/resources/apply.js";
@@ -16,6 +17,7 @@ function chooseSurplus(group: GroupFacts): Member[] {
   const current = staying.filter((member) => !group.outdated.has(member));
   const amount = current.length - group.replicas;
   if (!group.isControlPlane) return chooseLeaving(current, staying, amount, group.settings.strategy.deletePolicy);
+
   const chosen: Member[] = [];
   while (chosen.length < amount) {
     const next = nextToLeave({ ...group, members: current.filter((member) => !chosen.includes(member)) });
@@ -25,7 +27,7 @@ function chooseSurplus(group: GroupFacts): Member[] {
   return chosen;
 }
 
-/** Fills in `machines` of each destruction that has only a count. */
+/** Fills in the `machines` of each destruction for which admission gave only a count. */
 export async function forecastShrinking(proposal: Proposal, store: Store): Promise<void> {
   const unnamed = proposal.losses
     .flatMap(({ destructions }) => destructions)

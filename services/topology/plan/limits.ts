@@ -1,4 +1,4 @@
-// A plan is whole or it is refused, since whoever reads one takes it to show all that will happen.
+// A plan that cannot be completed is refused, because its reader takes it to show everything that will happen.
 import { status } from "@grpc/grpc-js";
 import type { Cluster } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
@@ -11,13 +11,13 @@ import type { PlanStep } from "../cluster/planner/steps/decision.js";
 const MAX_PLAN_SECONDS = 60;
 const MAX_STEPS_NAMED = 8;
 
-/** What one plan has used, over all its projects and clusters. */
+/** Counts the time and the machines that one plan has used, over all its projects and clusters. */
 export class PlanLimits {
-  /** By `performance.now()`. */
+  /** The plan's deadline, as a time of `performance.now()`. */
   readonly endsAtMs = performance.now() + MAX_PLAN_SECONDS * 1_000;
   #machines = 0;
 
-  /** To be called before their steps are worked out. A cluster that shrinks counts with the machines that it has. */
+  /** Counts clusters before they are planned, and throws if they are too large. A shrinking cluster counts at today's size. */
   admitClusters(clusters: readonly Whole<Cluster>[]): void {
     for (const cluster of clusters) {
       const wanted = wantedMachines(cluster, () => undefined);
@@ -31,7 +31,7 @@ export class PlanLimits {
   }
 }
 
-/** `steps` are those of the cluster that had been worked out when the time was up. */
+/** The error for a plan that ran out of time. `steps` are those that had been worked out for the cluster by then. */
 export function incompletePlan(cluster: string, steps: readonly PlanStep[]): ApiError {
   const first = steps.slice(0, MAX_STEPS_NAMED).map(({ action, name }) => `${action} ${name}`);
   const beginning = first.length > 0 ? ` (beginning with ${first.join(", ")})` : "";

@@ -10,39 +10,49 @@ import { admitMoves } from "../rollouts/admit-moves.js";
 import { byName } from "../rollouts/fleet.js";
 import { isPassedOver, type LineUp, lineUp } from "../rollouts/line-up.js";
 import { describeObstacle } from "../rollouts/obstacles.js";
-import { takeEdit } from "../rollouts/take-edit.js";
+import { statusAfterEdit } from "../rollouts/take-edit.js";
 import type { World } from "./world.js";
 
-export type Foreseen = Readonly<{ change: Change; cluster: Whole<Cluster> }> | Readonly<{ warning: string }>;
+export type RolloutPreviewItem = Readonly<{ change: Change; cluster: Whole<Cluster> }> | Readonly<{ warning: string }>;
 
+const namesOf = (records: readonly Readonly<{ name: string }>[]): string => listSome(records.map(({ name }) => name));
+
+/** Says what would delay the rollout, and which clusters it would skip or put off. */
 function remarksOn({ spec, status }: Whole<Rollout>, { records, waves }: LineUp, nowMs: number): string[] {
-  const skipped = records.filter(({ state }) => state === RolloutClusterState.SKIPPED);
-  const late = waves.flat().filter(isPassedOver);
+  const remarks: string[] = [];
+  if (status.phase !== RolloutPhase.RUNNING) remarks.push("no wave starts until it is resumed");
   const opensAtMs = spec.window && waves.length > 0 ? openingOf(spec.window, nowMs).fromMs : 0;
-  const names = (some: readonly Readonly<{ name: string }>[]): string => listSome(some.map(({ name }) => name));
-  return [
-    ...(status.phase === RolloutPhase.RUNNING ? [] : ["no wave starts until it is resumed"]),
-    ...(opensAtMs > nowMs ? [`its window next opens at ${formatTime(opensAtMs)}`] : []),
-    ...[...groupBy(skipped, ({ message }) => message)].map(([why, some]) => `skips ${names(some)}: ${why}`),
-    ...[...groupBy(late, ({ obstacle }) => (obstacle ? describeObstacle(obstacle) : ""))].map(
-      ([why, some]) => `leaves ${names(some.map(({ record }) => record))} for later: it ${why}`,
-    ),
-  ];
+  if (opensAtMs > nowMs) remarks.push(`its window next opens at ${formatTime(opensAtMs)}`);
+
+  const skipped = records.filter(({ state }) => state === RolloutClusterState.SKIPPED);
+  for (const [why, alike] of groupBy(skipped, ({ message }) => message))
+    remarks.push(`skips ${namesOf(alike)}: ${why}`);
+
+  const passedOver = waves.flat().filter(isPassedOver);
+  for (const [why, alike] of groupBy(passedOver, ({ obstacle }) => (obstacle ? describeObstacle(obstacle) : ""))) {
+    const names = namesOf(alike.map(({ record }) => record));
+    remarks.push(`leaves ${names} for later: it ${why}`);
+  }
+  return remarks;
 }
 
 /**
- * Makes a rollout's remaining edits in a world, wave by wave, and yields each for the caller's dry run.
- * `standing` is the clusters as they were before any dry run.
+ * Makes a rollout's remaining edits in a World, wave by wave, and yields each edit so that the caller can dry-run it.
+ * `standing` holds the clusters as they were before any dry run.
  */
 export async function* previewRollout(
   declared: Whole<Rollout>,
   standing: readonly Whole<Cluster>[],
   world: World,
   store: Stored,
-): AsyncGenerator<Foreseen> {
-  const rollout = { ...declared, status: takeEdit(declared) };
-  const remark = (text: string): Foreseen => ({ warning: `Rollout ${rollout.metadata.name}: ${text}` });
-  if (!isAdvancing(rollout.status)) return yield remark("it has ended, and this edit does not start it again");
+): AsyncGenerator<RolloutPreviewItem> {
+  const rollout = { ...declared, status: statusAfterEdit(declared) };
+  const remark = (text: string): RolloutPreviewItem => ({ warning: `Rollout ${rollout.metadata.name}: ${text}` });
+  if (!isAdvancing(rollout.status)) {
+    yield remark("it has ended, and this edit does not start it again");
+    return;
+  }
+
   const inWorld = (cluster: Whole<Cluster>): Whole<Cluster> =>
     world.table(kinds.cluster).get(cluster.metadata.name) ?? cluster;
   const stored: Stored = {
@@ -61,8 +71,8 @@ export async function* previewRollout(
   });
   yield* remarksOn(rollout, lined, nowMs).map(remark);
 
-  for (const turns of lined.waves) {
-    const moves = turns.map((turn) => ({ ...turn, cluster: inWorld(turn.cluster) }));
+  for (const wave of lined.waves) {
+    const moves = wave.map((move) => ({ ...move, cluster: inWorld(move.cluster) }));
     const { edits, refusals } = await admitMoves(rollout, moves, stored);
     for (const [at, { cluster, values, record }] of moves.entries()) {
       const refusal = refusals.get(record.name);

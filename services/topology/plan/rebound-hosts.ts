@@ -5,7 +5,7 @@ import { bind } from "../../../libs/model/machine/binding.js";
 import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { World } from "./world.js";
 
-/** The stored hosts whose machines end a dry run with other profiles or labels, as the hub would then bind them. */
+/** Finds the hosts whose machines have other profiles or labels after a dry run, and returns them as the hub would update them. */
 export function reboundHosts(stored: readonly Entry[], world: World): Whole<Host>[] {
   return stored.flatMap((entry) => {
     if (!isKind(entry, kinds.host)) return [];

@@ -9,7 +9,9 @@ import {
   READY,
   withConditions,
 } from "../../../libs/api/conditions.js";
+import type { Host, Machine } from "../../../libs/api/index.js";
 import { KubernetesStatus } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kind.js";
 import {
   type AnyResource,
   hostLoanKind,
@@ -29,28 +31,26 @@ import { SUPPOSED } from "./supposed.js";
 import { supposeKept } from "./supposed-volumes.js";
 import type { WorldState } from "./world-state.js";
 
-/** What the provisioner, the hub and the agents would do in a World. */
+/** Acts in a World as the provisioner, the hub and the agents would, if everything that they did succeeded at once. */
 export class StandIns {
   readonly #world: WorldState;
-  #addresses = 0;
+  #addressesMadeUp = 0;
 
   constructor(world: WorldState) {
     this.#world = world;
   }
 
-  /** Everything that the others could do next for a cluster. Each returns whether it changed anything. */
+  /** Lists everything that those services could do next for a cluster. Each action returns whether it changed anything. */
   events(cluster: string): (() => boolean)[] {
-    const operations = this.#world.all(kinds.operation, cluster).filter(({ status }) => !status.finishedAt);
-    return [
-      ...operations.map(
-        ({ metadata }) =>
-          () =>
-            this.#run(metadata.name, cluster),
-      ),
-      ...this.#world
-        .all(kinds.machine, cluster)
-        .flatMap(({ metadata: { name } }) => [() => this.#report(name, cluster), () => this.#provision(name, cluster)]),
-    ];
+    const actions: (() => boolean)[] = [];
+    for (const { metadata, status } of this.#world.all(kinds.operation, cluster)) {
+      if (!status.finishedAt) actions.push(() => this.#runOperation(metadata.name, cluster));
+    }
+    for (const { metadata } of this.#world.all(kinds.machine, cluster)) {
+      actions.push(() => this.#reportHost(metadata.name, cluster));
+      actions.push(() => this.#provision(metadata.name, cluster));
+    }
+    return actions;
   }
 
   #change<T extends AnyResource>(kind: Kind<T>, resource: T, change: Partial<T>): boolean {
@@ -59,25 +59,16 @@ export class StandIns {
     return write.op !== "keep";
   }
 
+  /** Does the provisioner's work for a machine: starts it, reports whether it is Ready, or removes it. */
   #provision(name: string, cluster: string): boolean {
     const machine = this.#world.table(kinds.machine).get(name);
     if (machine === undefined) return false;
-    const now = new Date(this.#world.nowMs);
     if (machine.metadata.deletingSince && !machine.metadata.finalizers.includes(MEMBER_FINALIZER)) {
-      const kubernetes = this.#world.kubernetes(cluster);
-      kubernetes.note(name, { up: false }, this.#world.nowMs);
-      // A cluster that no other machine has joined ends with its first one.
-      if (Object.keys(kubernetes.contents.nodes).join() === name) Object.assign(kubernetes.contents, emptyCluster());
-      const host = this.#world.table(kinds.host).get(name);
-      if (host && !host.metadata.owner)
-        this.#world.put(
-          kinds.host,
-          bind({ ...host, status: { ...host.status, kubernetes: undefined } }, undefined, undefined),
-        );
-      else this.#world.table(kinds.host).delete(name);
-      supposeKept(this.#world, machine);
-      return this.#world.table(kinds.machine).delete(name);
+      this.#removeMachine(machine, cluster);
+      return true;
     }
+
+    const now = new Date(this.#world.nowMs);
     const host = this.#world.table(kinds.host).get(name);
     const ready = machineReadiness(
       (host && conditionOf(host, READY)) ?? conditionFalse("Starting", ""),
@@ -89,7 +80,8 @@ export class StandIns {
       conditions: withConditions(machine.status.conditions, { [READY]: ready }, now),
     };
     if (status.instanceId === "") {
-      const addresses = host?.status.facts?.addresses ?? [`2001:db8:1::${(++this.#addresses).toString(16)}`];
+      // The prefix 2001:db8:: is reserved for documentation, so it cannot clash with a real address.
+      const addresses = host?.status.facts?.addresses ?? [`2001:db8:1::${(++this.#addressesMadeUp).toString(16)}`];
       Object.assign(status, { instanceId: name, addresses });
     }
     status.simulated ||= this.#world.table(kinds.provider).get(machine.spec.provider)?.spec.type === "simulated";
@@ -97,63 +89,90 @@ export class StandIns {
     return this.#change(kinds.machine, machine, { status });
   }
 
-  #report(name: string, cluster: string): boolean {
+  #removeMachine(machine: Whole<Machine>, cluster: string): void {
+    const { name } = machine.metadata;
+    const kubernetes = this.#world.kubernetes(cluster);
+    kubernetes.note(name, { up: false }, this.#world.nowMs);
+    // If this machine is the only node, the Kubernetes cluster ends with it.
+    if (Object.keys(kubernetes.contents.nodes).join() === name) Object.assign(kubernetes.contents, emptyCluster());
+
+    // A host that no machine owns was enrolled by a user. It outlives the machine, and becomes free again.
+    const host = this.#world.table(kinds.host).get(name);
+    if (host && !host.metadata.owner) {
+      const reset = { ...host, status: { ...host.status, kubernetes: undefined } };
+      this.#world.put(kinds.host, bind(reset, undefined, undefined));
+    } else {
+      this.#world.table(kinds.host).delete(name);
+    }
+    supposeKept(this.#world, machine);
+    this.#world.table(kinds.machine).delete(name);
+  }
+
+  /** Does the hub's work for a machine: binds its host, and stores what a healthy or a silent agent would report. */
+  #reportHost(name: string, cluster: string): boolean {
     const machine = this.#world.table(kinds.machine).get(name);
     if (!machine?.status.instanceId) return false;
     const now = new Date(this.#world.nowMs);
     const kubernetes = this.#world.kubernetes(cluster);
-    const isDead = this.#world.dead.has(name);
+
     const { project, labels } = machine.metadata;
     const known = this.#world.table(kinds.host).get(name);
     const loan = hostLoanKind.complete({ spec: { machineUid: machine.metadata.uid } });
     const host =
       known ?? kinds.host.complete({ metadata: { name, project, labels, owner: referenceTo(kinds.machine, machine) } });
     const { metadata, spec } = isUnused(host) || !hasProfilesOf(host, machine) ? bind(host, machine, loan) : host;
-    if (isDead) {
+
+    if (this.#world.dead.has(name)) {
       const silent = conditionUnknown("AgentSilent", "its agent has no connection to the hub");
-      const conditions = withConditions(
-        host.status.conditions,
-        { [CONNECTED]: conditionFalse("AgentSilent", silent.message), [AVAILABLE]: silent, [READY]: silent },
-        now,
-      );
+      const verdicts = {
+        [CONNECTED]: conditionFalse("AgentSilent", silent.message),
+        [AVAILABLE]: silent,
+        [READY]: silent,
+      };
+      const conditions = withConditions(host.status.conditions, verdicts, now);
       return this.#change(kinds.host, host, { metadata, spec, status: { ...host.status, conditions } });
     }
+
+    const verdicts = { [CONNECTED]: SUPPOSED, [AVAILABLE]: SUPPOSED, [READY]: SUPPOSED };
     const status = {
       ...host.status,
       wantsPermit: false,
-      conditions: withConditions(
-        host.status.conditions,
-        { [CONNECTED]: SUPPOSED, [AVAILABLE]: SUPPOSED, [READY]: SUPPOSED },
-        now,
-      ),
+      conditions: withConditions(host.status.conditions, verdicts, now),
     };
     const { versions } = machine.spec;
-    let hasNodeChanged = false;
-    if (versions) {
-      hasNodeChanged = kubernetes.note(name, { kubelet: versions.kubelet }, this.#world.nowMs);
-      const view = kubernetes.viewFrom(name);
-      const before = host.status.kubernetes?.cluster;
-      const isSame = digestOf({ ...view, since: 0 }) === digestOf({ ...before, since: 0 });
-      status.kubernetes = {
-        ...(host.status.kubernetes ?? KubernetesStatus.create()),
-        // What is under way is taken to end well.
-        certificates: [],
-        drift: [],
-        etcd: undefined,
-        joined: kubernetes.has(name) || (host.status.kubernetes?.joined ?? false),
-        cluster: isSame ? before : view && { ...view, since: new Date(++this.#world.nowMs) },
-      };
-      status.packages = Object.fromEntries(
-        Object.entries(versions).map(([slot, wanted]) => [slot, { wanted, installed: wanted, running: "" }]),
-      );
-      status.software = Object.fromEntries(
-        Object.entries(versions).map(([slot, desired]) => [slot, { desired, observed: desired, matches: true }]),
-      );
-    }
-    return this.#change(kinds.host, host, { metadata, spec, status }) || hasNodeChanged;
+    if (versions === undefined) return this.#change(kinds.host, host, { metadata, spec, status });
+
+    const hasNodeChanged = kubernetes.note(name, { kubelet: versions.kubelet }, this.#world.nowMs);
+    status.kubernetes = this.#kubernetesStatusOf(host, cluster);
+    status.packages = Object.fromEntries(
+      Object.entries(versions).map(([slot, wanted]) => [slot, { wanted, installed: wanted, running: "" }]),
+    );
+    status.software = Object.fromEntries(
+      Object.entries(versions).map(([slot, desired]) => [slot, { desired, observed: desired, matches: true }]),
+    );
+    const hasHostChanged = this.#change(kinds.host, host, { metadata, spec, status });
+    return hasHostChanged || hasNodeChanged;
   }
 
-  #run(name: string, cluster: string): boolean {
+  #kubernetesStatusOf({ metadata: { name }, status }: Whole<Host>, cluster: string): KubernetesStatus {
+    const kubernetes = this.#world.kubernetes(cluster);
+    const view = kubernetes.viewFrom(name);
+    const before = status.kubernetes?.cluster;
+    const isSame = digestOf({ ...view, since: 0 }) === digestOf({ ...before, since: 0 });
+    return {
+      ...(status.kubernetes ?? KubernetesStatus.create()),
+      // The plan supposes that renewals and repairs which are under way end well.
+      certificates: [],
+      drift: [],
+      etcd: undefined,
+      joined: kubernetes.has(name) || (status.kubernetes?.joined ?? false),
+      // The planner trusts the newest view, so the clock moves on whenever a view changes.
+      cluster: isSame ? before : view && { ...view, since: new Date(++this.#world.nowMs) },
+    };
+  }
+
+  /** Does an agent's work for an Operation, on the simulated Kubernetes. */
+  #runOperation(name: string, cluster: string): boolean {
     const operation = this.#world.table(kinds.operation).get(name);
     const host = operation && this.#world.table(kinds.host).get(operation.spec.host);
     if (!operation?.spec.node || operation.status.finishedAt || !host || this.#world.dead.has(host.metadata.name))

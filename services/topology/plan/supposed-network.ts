@@ -1,4 +1,4 @@
-// In a World, the hosts' network follows every change at once. These are the records that would say so.
+// In a World, the hosts' network follows every change at once. These functions make up the records that say so.
 import { READY, withConditions } from "../../../libs/api/conditions.js";
 import type { ClusterInfrastructure, ClusterMembership } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
@@ -9,7 +9,7 @@ import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
 import { SUPPOSED } from "./supposed.js";
 
-/** Every machine is in the ingresses for as long as it serves, and out of them as soon as it is claimed. */
+/** Reports every machine as both serving and withdrawn, so that the planner never waits for an ingress. */
 export function supposedInfrastructure(snapshot: ClusterSnapshot): Whole<ClusterInfrastructure> | undefined {
   const { infrastructure, machines } = snapshot;
   if (infrastructure === undefined) return undefined;
@@ -17,7 +17,7 @@ export function supposedInfrastructure(snapshot: ClusterSnapshot): Whole<Cluster
   return { ...infrastructure, status: { ...infrastructure.status, ingresses: [], serving: names, withdrawn: names } };
 }
 
-/** Every machine has been let in, and the first of the control plane has the API's address. */
+/** Reports that the firewalls have let every machine in, and that the first control-plane machine has the API's address. */
 export function supposedMembership(snapshot: ClusterSnapshot, now: Date): Whole<ClusterMembership> {
   const infrastructure = effectiveSpec(snapshot.infrastructure);
   const hostByMachineUid = new Map(snapshot.hosts.map((host) => [machineUidOf(host), host]));
@@ -25,7 +25,7 @@ export function supposedMembership(snapshot: ClusterSnapshot, now: Date): Whole<
   const members = sortedByName(snapshot.machines).map((machine) => {
     const { name, uid } = machine.metadata;
     const chosen = nodeAddressesOf(machine, hostByMachineUid.get(uid), infrastructure, notedByMachineUid.get(uid));
-    // A World makes up the addresses of new machines, and those are in no network of the cluster's.
+    // A World makes up the addresses of new machines, and those are outside the cluster's networks.
     const addresses = chosen.length > 0 ? chosen : machine.status.addresses.slice(0, 1);
     return { name, node: { machineUid: uid, addresses } };
   });

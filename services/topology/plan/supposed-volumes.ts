@@ -1,4 +1,4 @@
-// What the provisioner would do with volumes in a World.
+// Does in a World what the provisioner would do with volumes.
 import type { Machine } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import {
@@ -11,7 +11,7 @@ import {
 import { ownVolumesOf } from "../../../libs/model/machine/volumes.js";
 import type { WorldState } from "./world-state.js";
 
-/** Gives kept volumes to new machines, and with them their zones. */
+/** Gives kept volumes to new machines. A machine that inherits a volume goes into that volume's zone. */
 export function supposeInherited(world: WorldState, machines: readonly Whole<Machine>[]): void {
   const shares = planInheritance(machines, world.all(kinds.volume));
   for (const machine of machines) {
@@ -23,7 +23,7 @@ export function supposeInherited(world: WorldState, machines: readonly Whole<Mac
   }
 }
 
-/** Frees the volumes of a machine that goes. One that was only made in this World has no record yet. */
+/** Keeps the volumes of a machine that is removed. A volume that was made in this World gets its record here. */
 export function supposeKept(world: WorldState, machine: Whole<Machine>): void {
   const own = ownVolumesOf(machine);
   if (own.length === 0) return;

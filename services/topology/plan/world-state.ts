@@ -4,7 +4,7 @@ import { type AnyResource, type Entry, type Kind, kinds, type Whole } from "../.
 import { CLUSTER_LABEL } from "../../../libs/api/labels.js";
 import { type ClusterContents, emptyCluster, SimulatedCluster } from "../../../libs/simulator/simulated-cluster.js";
 
-/** What a stored cluster's own agents say of it, as a simulated one. */
+/** Builds the contents of a simulated cluster from the newest view that the real cluster's agents have reported. */
 function contentsFrom(
   hosts: readonly Whole<Host>[],
   machines: readonly Whole<Machine>[],
@@ -58,6 +58,7 @@ export class WorldState {
       if (conditionOf(host, CONNECTED)?.status === ConditionStatus.FALSE) this.dead.add(host.metadata.name);
   }
 
+  /** Returns the resources of one kind, by name. Changes to the map change the World. */
   table<T extends AnyResource>(kind: Kind<T>): Map<string, T> {
     const table = this.#tables.get(kind.name) ?? new Map<string, AnyResource>();
     this.#tables.set(kind.name, table);
@@ -73,20 +74,18 @@ export class WorldState {
     return cluster === undefined ? all : all.filter(({ metadata }) => metadata.labels[CLUSTER_LABEL] === cluster);
   }
 
+  /** Returns a cluster's simulated Kubernetes, which is built on first use. */
   kubernetes(name: string): SimulatedCluster {
     const known = this.#clusters.get(name);
-    const { adopt } = this.table(kinds.cluster).get(name)?.spec ?? {};
+    if (known) return known;
+
+    // The hosts of a cluster that is being adopted have no label yet, and are known by the hash of their CA.
+    const adopt = this.table(kinds.cluster).get(name)?.spec.adopt;
     const isNode = ({ metadata, status }: Whole<Host>): boolean =>
       metadata.labels[CLUSTER_LABEL] === name || (Boolean(adopt) && status.kubernetes?.caHash === adopt);
-    const cluster =
-      known ??
-      new SimulatedCluster(
-        contentsFrom(
-          this.all(kinds.host).filter(isNode),
-          this.all(kinds.machine, name),
-          this.all(kinds.operation, name),
-        ),
-      );
+    const hosts = this.all(kinds.host).filter(isNode);
+    const contents = contentsFrom(hosts, this.all(kinds.machine, name), this.all(kinds.operation, name));
+    const cluster = new SimulatedCluster(contents);
     this.#clusters.set(name, cluster);
     return cluster;
   }

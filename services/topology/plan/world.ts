@@ -13,13 +13,13 @@ import { supposedInfrastructure, supposedMembership } from "./supposed-network.j
 import { WorldState } from "./world-state.js";
 
 /**
- * One project in memory, with stand-ins for the provisioner, the hub and the agents. `plan` runs the
- * real planner on it to the end, and tests do so with events in any order and with faults.
+ * One project in memory, with stand-ins for the provisioner, the hub and the agents. `oakum plan` runs the real planner
+ * on it until nothing is left to do. Tests do the same, with the events in any order and with faults.
  */
 export class World extends WorldState {
   readonly #standIns = new StandIns(this);
 
-  /** A cluster as it is stored, with hooks that agree. */
+  /** Returns a cluster's snapshot exactly as stored, with hooks that always agree. */
   storedSnapshotOf(name: string): ClusterSnapshot | undefined {
     const project: ProjectReader = {
       get: (kind, wanted) => this.table(kind).get(wanted),
@@ -33,7 +33,7 @@ export class World extends WorldState {
     });
   }
 
-  /** A cluster with the records that the other controllers would have written for it by now. */
+  /** Returns a cluster's snapshot with the records that the other controllers would have written for it by now. */
   snapshotOf(name: string): ClusterSnapshot | undefined {
     const stored = this.storedSnapshotOf(name);
     if (stored === undefined) return undefined;
@@ -46,7 +46,7 @@ export class World extends WorldState {
     };
   }
 
-  /** `placed` are the plan's new machines with their zones. Returns whether anything has changed. */
+  /** Applies a plan, and returns whether anything changed. `placed` holds the plan's new machines with their zones. */
   carryOut({ writes, requests }: ClusterPlan, placed: readonly Whole<Machine>[]): boolean {
     for (const { op, kind, resource } of writes) {
       if (op === "remove") this.table(kind).delete(resource.metadata.name);

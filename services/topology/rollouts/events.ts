@@ -11,47 +11,37 @@ import type { NewEvent } from "../../../libs/store/writes.js";
 import type { RolloutPlan } from "./plan-rollout.js";
 import { describeOutcome } from "./report.js";
 
-/** What carrying out a plan adds to the history of the rollout and of its clusters. */
+const MAX_NAMED_CLUSTERS = 20;
+
+/** Returns the events that a plan adds to the history of the rollout and of its clusters. */
 export function eventsOf(rollout: Whole<Rollout>, { status, moves }: RolloutPlan): NewEvent[] {
   const subject = referenceTo(kinds.rollout, rollout);
   const before = new Map(rollout.status.clusters.map(({ uid, state }) => [uid, state]));
-  const newly = (wanted: State): RolloutCluster[] =>
+  const clustersThatBecame = (wanted: State): RolloutCluster[] =>
     status.clusters.filter(({ uid, state }) => state === wanted && before.get(uid) !== wanted);
-  const wave = `${status.undoing ? "undoing " : ""}wave ${status.wave}`;
-  const events: NewEvent[] = [
-    ...newly(State.RELEASED).map(({ name, message }) => ({
-      subject,
-      reason: "ClusterReleased",
-      message: `${name}: ${message}`,
-    })),
-    ...newly(State.FAILED).map(({ name, message }) => ({
-      subject,
-      reason: "Failed",
-      message: `${name}: ${message}`,
-      warning: true,
-    })),
-  ];
-  const [done] = newly(State.DONE);
+  const events: NewEvent[] = [];
+
+  for (const { name, message } of clustersThatBecame(State.RELEASED))
+    events.push({ subject, reason: "ClusterReleased", message: `${name}: ${message}` });
+  for (const { name, message } of clustersThatBecame(State.FAILED))
+    events.push({ subject, reason: "Failed", message: `${name}: ${message}`, warning: true });
+  const [done] = clustersThatBecame(State.DONE);
   if (done) events.push({ subject, reason: "WaveDone", message: `wave ${done.wave}` });
-  if (moves.length > 0)
-    events.push({
-      subject,
-      reason: "WaveStarted",
-      message: `${wave}: ${listSome(
-        moves.map(({ record }) => record.name),
-        20,
-      )}`,
-    });
+
+  const wave = `${status.undoing ? "undoing " : ""}wave ${status.wave}`;
+  if (moves.length > 0) {
+    const names = moves.map(({ record }) => record.name);
+    events.push({ subject, reason: "WaveStarted", message: `${wave}: ${listSome(names, MAX_NAMED_CLUSTERS)}` });
+  }
   for (const { cluster, values } of moves) {
     const move = describeMove(cluster.spec, values);
-    if (move)
-      events.push({
-        subject: referenceTo(kinds.cluster, cluster),
-        reason: "Moved",
-        message: `Rollout ${subject.name}, ${wave}: ${move}`,
-      });
+    if (move === "") continue;
+    const message = `Rollout ${subject.name}, ${wave}: ${move}`;
+    events.push({ subject: referenceTo(kinds.cluster, cluster), reason: "Moved", message });
   }
-  if (status.phase === RolloutPhase.DONE && rollout.status.phase !== RolloutPhase.DONE)
+
+  const hasJustFinished = status.phase === RolloutPhase.DONE && rollout.status.phase !== RolloutPhase.DONE;
+  if (hasJustFinished)
     events.push({ subject, reason: status.undoing ? "Undone" : "Done", message: describeOutcome(status) });
   return events;
 }

@@ -1,14 +1,14 @@
 import type { Cluster, Machine, Rollout, RolloutCluster } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 
-/** One project as a rollout's planner sees it. */
-export type Fleet = Readonly<{
-  /** By name. */
+/** What the rollout planner reads of one project. */
+export type ProjectSnapshot = Readonly<{
+  /** The project's clusters, by name. */
   clusters: ReadonlyMap<string, Whole<Cluster>>;
   rollouts: readonly Whole<Rollout>[];
   machinesOf(cluster: string): readonly Whole<Machine>[];
   nowMs: number;
-  /** When the controllers started. Before that, nothing moved and nothing was seen. */
+  /** When the controllers started. Statuses from before then may be out of date. */
   watchedSinceMs: number;
 }>;
 
@@ -18,13 +18,19 @@ export function byName(clusters: readonly Whole<Cluster>[]): Map<string, Whole<C
   return new Map(clusters.map((cluster) => [cluster.metadata.name, cluster]));
 }
 
-/** Undefined if it is gone or going. */
-export function clusterOf({ name, uid }: RolloutCluster, clusters: Fleet["clusters"]): Whole<Cluster> | undefined {
+/** Finds a record's cluster. Returns undefined if the cluster has been deleted, or is being deleted. */
+export function clusterOf(
+  { name, uid }: RolloutCluster,
+  clusters: ProjectSnapshot["clusters"],
+): Whole<Cluster> | undefined {
   const cluster = clusters.get(name);
   return cluster?.metadata.uid === uid && !cluster.metadata.deletingSince ? cluster : undefined;
 }
 
-/** A soak or a deadline that ran out while oakum was down ends only once the statuses have had time to catch up. */
-export function endOf(sinceMs: number, lengthMs: number, { watchedSinceMs }: Fleet): number {
+/**
+ * Returns when a soak or a deadline ends. If it ran out while oakum was down, it is extended, so that the clusters'
+ * statuses can catch up before they are judged.
+ */
+export function endOf(sinceMs: number, lengthMs: number, { watchedSinceMs }: ProjectSnapshot): number {
   return Math.max(sinceMs + lengthMs, watchedSinceMs + Math.min(lengthMs, CATCH_UP_MS));
 }

@@ -5,16 +5,16 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import { compareText } from "../../../libs/base/order.js";
 import { isAdvancing, isUnfinished } from "../../../libs/model/rollout/phases.js";
 import { fieldsIn, selects, valuesToSet } from "../../../libs/model/rollout/targets.js";
-import type { Fleet } from "./fleet.js";
-import { takeEdit } from "./take-edit.js";
+import type { ProjectSnapshot } from "./fleet.js";
+import { statusAfterEdit } from "./take-edit.js";
 
-/** A wave waits for a cluster that is `settling`, and goes without the others. */
-export type Obstacle =
+/** A wave waits for a cluster that is `settling`. With any other obstacle, the cluster is passed over. */
+export type WaveObstacle =
   | Readonly<{ kind: "settling"; untilMs: number }>
   | Readonly<{ kind: "not-ready" | "paused" | "held" | "holds-upgrade" }>
   | Readonly<{ kind: "claimed"; by: Whole<Rollout> }>;
 
-/** So that a passing change does not reshuffle the waves that `plan` showed. */
+/** A cluster that has only just stopped being Ready keeps its place, so that the waves stay as `plan` showed them. */
 const SETTLES_WITHIN_MS = 60_000;
 const IN_A_WAVE: readonly State[] = [State.MOVING, State.SOAKING, State.FAILED];
 
@@ -22,30 +22,34 @@ export function byPrecedence({ metadata: a }: Whole<Rollout>, { metadata: b }: W
   return Number(a.createdAt) - Number(b.createdAt) || compareText(a.name, b.name);
 }
 
-/** Only an older rollout is waited for before it has started on a cluster, so no two wait for each other. */
+/**
+ * Finds another rollout that has first claim on the cluster: one that is moving it now, or an older one that is going
+ * to. A newer rollout never claims a cluster in advance, so two rollouts cannot wait for each other.
+ */
 export function claimOn(
   cluster: Whole<Cluster>,
   rollout: Whole<Rollout>,
-  { rollouts }: Pick<Fleet, "rollouts">,
-): Obstacle | undefined {
+  { rollouts }: Pick<ProjectSnapshot, "rollouts">,
+): WaveObstacle | undefined {
   const by = rollouts.find((other) => {
-    const status = takeEdit(other);
+    const status = statusAfterEdit(other);
     if (other.metadata.uid === rollout.metadata.uid || !isUnfinished(status)) return false;
     const record = status.clusters.find(({ uid }) => uid === cluster.metadata.uid);
     if (record?.movedAt) return IN_A_WAVE.includes(record.state);
-    const wants = selects(other.spec, cluster) && fieldsIn(valuesToSet(other.spec, cluster.spec)).length > 0;
-    return wants && isAdvancing(status) && !rollout.status.undoing && byPrecedence(other, rollout) < 0;
+    const wantsToMove = selects(other.spec, cluster) && fieldsIn(valuesToSet(other.spec, cluster.spec)).length > 0;
+    const isOlder = byPrecedence(other, rollout) < 0;
+    return wantsToMove && isOlder && isAdvancing(status) && !rollout.status.undoing;
   });
   return by && { kind: "claimed", by };
 }
 
-/** `isRepair` is for a cluster that this rollout may itself have broken, with an earlier target. */
+/** `isRepair` says that an earlier target of this rollout may have broken the cluster, so it need not be Ready. */
 export function obstacleTo(
   cluster: Whole<Cluster>,
   rollout: Whole<Rollout>,
-  fleet: Fleet,
+  fleet: ProjectSnapshot,
   isRepair: boolean,
-): Obstacle | undefined {
+): WaveObstacle | undefined {
   const claim = claimOn(cluster, rollout, fleet);
   if (claim) return claim;
   if (cluster.spec.paused) return { kind: "paused" };
@@ -57,7 +61,7 @@ export function obstacleTo(
   return fleet.nowMs < untilMs ? { kind: "settling", untilMs } : { kind: "not-ready" };
 }
 
-export function describeObstacle(obstacle: Obstacle): string {
+export function describeObstacle(obstacle: WaveObstacle): string {
   switch (obstacle.kind) {
     case "settling":
       return "is not Ready yet";

@@ -1,10 +1,10 @@
 import { kinds } from "../../../libs/api/kinds.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
-import type { Part } from "../part.js";
+import type { TopologyPart } from "../part.js";
 import { rolloutController } from "./rollout-controller.js";
 import { steerRollout } from "./steer.js";
 
-export function fleetPart({ store }: ServiceContext): Part<"steerRollout"> {
+export function rolloutsPart({ store }: ServiceContext): TopologyPart<"steerRollout"> {
   return {
     calls: {
       steerRollout: { access: "write", handle: async (request, { actor }) => steerRollout(store, request, actor) },

@@ -10,7 +10,7 @@ import { eventsOf } from "./events.js";
 import { planRollout } from "./plan-rollout.js";
 import { planSteering } from "./plan-steering.js";
 import { reportRollout } from "./report.js";
-import { takeEdit } from "./take-edit.js";
+import { statusAfterEdit } from "./take-edit.js";
 
 const MINUTE = 60_000;
 const HOUR = 3_600_000;
@@ -100,7 +100,7 @@ class Bench {
 
   steer(action, name = "r") {
     const rollout = this.rollouts.get(name);
-    const steering = planSteering(takeEdit(rollout), action, this.nowMs);
+    const steering = planSteering(statusAfterEdit(rollout), action, this.nowMs);
     if (steering.status) this.rollouts.set(name, { ...rollout, status: { ...steering.status, steeredBy: "ann" } });
     return steering.why ?? steering.kind;
   }

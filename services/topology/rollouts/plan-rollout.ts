@@ -10,24 +10,24 @@ import { durationMs } from "../../../libs/api/units.js";
 import { openingOf } from "../../../libs/model/profile/window.js";
 import { isUnfinished } from "../../../libs/model/rollout/phases.js";
 import { describeMove, valuesBy } from "../../../libs/model/rollout/targets.js";
-import { endOf, type Fleet } from "./fleet.js";
+import { endOf, type ProjectSnapshot } from "./fleet.js";
 import { deadlineOf, followCluster, isInWave } from "./follow-cluster.js";
-import { lineUp, type Turn } from "./line-up.js";
+import { type ClusterMove, lineUp } from "./line-up.js";
 import { lineUpUndo, valuesToRestore } from "./line-up-undo.js";
-import { takeEdit } from "./take-edit.js";
+import { statusAfterEdit } from "./take-edit.js";
 
-/** `stopped` is explained by the phase. */
+/** What a rollout is waiting for. When it is `stopped`, its phase says why. */
 export type RolloutWait =
   | Readonly<{ kind: "stopped" }>
   | Readonly<{ kind: "moving" }>
   | Readonly<{ kind: "soaking"; untilMs: number }>
   | Readonly<{ kind: "window"; opensAtMs: number }>
-  | Readonly<{ kind: "obstacles"; turns: readonly Turn[] }>;
+  | Readonly<{ kind: "obstacles"; moves: readonly ClusterMove[] }>;
 
 /** `moves` and `status` are stored in one transaction, or not at all. */
 export type RolloutPlan = Readonly<{
   status: RolloutStatus;
-  moves: readonly Turn[];
+  moves: readonly ClusterMove[];
   wait: RolloutWait;
   wakeAtMs: number;
 }>;
@@ -38,14 +38,17 @@ export type Refusals = ReadonlyMap<string, string>;
 const NEVER = Number.POSITIVE_INFINITY;
 const earliest = (times: readonly number[]): number => times.reduce((a, b) => Math.min(a, b), NEVER);
 
-function started({ cluster: { spec }, values, record }: Turn, undoing: boolean, now: Date): RolloutCluster {
+/** Returns a cluster's record as its wave starts, with the values that an undo will need. */
+function started({ cluster: { spec }, values, record }: ClusterMove, undoing: boolean, now: Date): RolloutCluster {
   const moving = { ...record, state: State.MOVING, movedAt: now, since: now, message: describeMove(spec, values) };
   if (undoing) return { ...moving, earlier: undefined, given: values };
+
+  // If an earlier target of this rollout changed a field, an undo goes back to the value from before that target.
   const carried = valuesToRestore(record, spec);
   return {
     ...moving,
-    earlier: valuesBy((field) => carried[field] || (values[field] && spec[field])),
-    given: valuesBy((field) => values[field] || (carried[field] && spec[field])),
+    earlier: valuesBy((field) => carried[field] || (values[field] ? spec[field] : "")),
+    given: valuesBy((field) => values[field] || (carried[field] ? spec[field] : "")),
   };
 }
 
@@ -58,21 +61,29 @@ function waiting(status: RolloutStatus, wait: RolloutWait, wakeAtMs = NEVER): Ro
   return { status, moves: [], wait, wakeAtMs };
 }
 
-function startWave(rollout: Whole<Rollout>, waves: readonly Turn[][], fleet: Fleet, refusals: Refusals): RolloutPlan {
+function startWave(
+  rollout: Whole<Rollout>,
+  waves: readonly ClusterMove[][],
+  fleet: ProjectSnapshot,
+  refusals: Refusals,
+): RolloutPlan {
   const { spec, status } = rollout;
   const [next] = waves;
   if (next === undefined) return waiting({ ...status, phase: RolloutPhase.DONE }, { kind: "stopped" });
-  // Going back is a repair, which does not wait for a window.
+
+  // An undo is a repair, so it does not wait for a window.
   const opensAtMs = spec.window && !status.undoing ? openingOf(spec.window, fleet.nowMs).fromMs : 0;
   if (opensAtMs > fleet.nowMs) return waiting(status, { kind: "window", opensAtMs }, opensAtMs);
+
   const hindered = next.filter(({ obstacle }) => obstacle);
+  const settlesAtMs = hindered.flatMap(({ obstacle }) => (obstacle?.kind === "settling" ? [obstacle.untilMs] : []));
+  if (settlesAtMs.length > 0) return waiting(status, { kind: "obstacles", moves: hindered }, earliest(settlesAtMs));
   if (hindered.length > 0) {
-    const ends = hindered.map(({ obstacle }) => (obstacle?.kind === "settling" ? obstacle.untilMs : NEVER));
-    const turns = hindered.some(({ obstacle }) => obstacle?.kind === "settling")
-      ? hindered
-      : waves.flat().filter(({ obstacle }) => obstacle);
-    return waiting(status, { kind: "obstacles", turns }, earliest(ends));
+    // Only clusters that were passed over are left, so the wait names all of them.
+    const moves = waves.flat().filter(({ obstacle }) => obstacle);
+    return waiting(status, { kind: "obstacles", moves });
   }
+
   const refused = next
     .filter(({ record }) => refusals.has(record.name))
     .map(({ record }) => ({
@@ -83,7 +94,7 @@ function startWave(rollout: Whole<Rollout>, waves: readonly Turn[][], fleet: Fle
   if (refused.length > 0)
     return waiting({ ...withRecords(status, refused), phase: RolloutPhase.FAILED }, { kind: "stopped" });
 
-  const records = next.map((turn) => started(turn, status.undoing, new Date(fleet.nowMs)));
+  const records = next.map((move) => started(move, status.undoing, new Date(fleet.nowMs)));
   return {
     status: { ...withRecords(status, records), wave: records[0]?.wave ?? status.wave },
     moves: next,
@@ -92,15 +103,18 @@ function startWave(rollout: Whole<Rollout>, waves: readonly Turn[][], fleet: Fle
   };
 }
 
-/** A rollout's next step. */
-export function planRollout(stored: Whole<Rollout>, fleet: Fleet, refusals: Refusals = new Map()): RolloutPlan {
-  const rollout = { ...stored, status: takeEdit(stored) };
+/** Decides a rollout's next step. `refusals` is what admission said about the moves of an earlier call, if any. */
+export function planRollout(
+  stored: Whole<Rollout>,
+  fleet: ProjectSnapshot,
+  refusals: Refusals = new Map(),
+): RolloutPlan {
+  const rollout = { ...stored, status: statusAfterEdit(stored) };
   if (!isUnfinished(rollout.status)) return waiting(rollout.status, { kind: "stopped" });
+
   const followed = rollout.status.clusters.map((record) => followCluster(record, rollout, fleet));
-  const { records, waves } = (rollout.status.undoing ? lineUpUndo : lineUp)(
-    { ...rollout, status: { ...rollout.status, clusters: followed } },
-    fleet,
-  );
+  const updated = { ...rollout, status: { ...rollout.status, clusters: followed } };
+  const { records, waves } = rollout.status.undoing ? lineUpUndo(updated, fleet) : lineUp(updated, fleet);
   const hasFailed = records.some(({ state }) => state === State.FAILED);
   const status = {
     ...rollout.status,
@@ -113,8 +127,10 @@ export function planRollout(stored: Whole<Rollout>, fleet: Fleet, refusals: Refu
   const nextDeadlineMs = earliest(moving.map((record) => deadlineOf(record, rollout, fleet)));
   if (status.phase !== RolloutPhase.RUNNING) return waiting(status, { kind: "stopped" }, nextDeadlineMs);
   if (moving.length > 0) return waiting(status, { kind: "moving" }, nextDeadlineMs);
+
   const soakMs = durationMs(rollout.spec.soak);
-  const untilMs = wave.reduce((last, { since }) => Math.max(last, endOf(Number(since), soakMs, fleet)), 0);
+  const soakEnds = wave.map(({ since }) => endOf(Number(since), soakMs, fleet));
+  const untilMs = soakEnds.reduce((a, b) => Math.max(a, b), 0);
   if (untilMs > fleet.nowMs) return waiting(status, { kind: "soaking", untilMs }, untilMs);
 
   const done = wave.map((record) => ({ ...record, state: State.DONE, since: undefined }));

@@ -15,7 +15,7 @@ export type Steering =
   | Readonly<{ kind: "unchanged" }>
   | Readonly<{ kind: "refused"; why: string }>;
 
-export type Action = Exclude<RolloutAction, typeof RolloutAction.UNSPECIFIED>;
+export type SteeringAction = Exclude<RolloutAction, typeof RolloutAction.UNSPECIFIED>;
 
 const UNCHANGED: Steering = { kind: "unchanged" };
 
@@ -39,28 +39,58 @@ function turnedBack(record: RolloutCluster): RolloutCluster[] {
   return record.state === State.UNDONE ? [record] : [];
 }
 
-export function planSteering(status: RolloutStatus, action: Action, nowMs: number): Steering {
+function changed(status: RolloutStatus, change: Partial<RolloutStatus>): Steering {
+  return { kind: "changed", status: { ...status, ...change } };
+}
+
+function refuseBecauseEnded({ phase, undoing }: RolloutStatus): Steering {
+  let ended = undoing ? "has been undone" : "is done";
+  if (phase === RolloutPhase.ABORTED) ended = "has been aborted";
+  return { kind: "refused", why: `it ${ended}; to move clusters again, change its target or declare a new Rollout` };
+}
+
+function planPause(status: RolloutStatus): Steering {
+  if (!isUnfinished(status)) return refuseBecauseEnded(status);
+  if (status.phase !== RolloutPhase.RUNNING) return UNCHANGED;
+  return changed(status, { phase: RolloutPhase.PAUSED });
+}
+
+function planResume(status: RolloutStatus, nowMs: number): Steering {
+  if (!isUnfinished(status)) return refuseBecauseEnded(status);
+  if (status.phase === RolloutPhase.RUNNING) return UNCHANGED;
+  const clusters = status.clusters.map((record) => retried(record, new Date(nowMs)));
+  return changed(status, { phase: RolloutPhase.RUNNING, clusters });
+}
+
+function planAbort(status: RolloutStatus): Steering {
+  if (status.phase === RolloutPhase.ABORTED) return UNCHANGED;
+  if (!isUnfinished(status)) return refuseBecauseEnded(status);
+  return changed(status, { phase: RolloutPhase.ABORTED, clusters: status.clusters.map(abandoned) });
+}
+
+function planUndo(status: RolloutStatus, nowMs: number): Steering {
   const { phase, undoing, clusters } = status;
-  const to = (change: Partial<RolloutStatus>): Steering => ({ kind: "changed", status: { ...status, ...change } });
-  if (action === RolloutAction.UNDO) {
-    if (undoing && (phase === RolloutPhase.RUNNING || phase === RolloutPhase.DONE)) return UNCHANGED;
-    if (undoing && phase !== RolloutPhase.ABORTED) return planSteering(status, RolloutAction.RESUME, nowMs);
-    if (!clusters.some(({ earlier }) => earlier))
-      return { kind: "refused", why: `it has moved no cluster${isUnfinished(status) ? "; to end it, abort it" : ""}` };
-    return to({ phase: RolloutPhase.RUNNING, undoing: true, clusters: clusters.flatMap(turnedBack) });
+  if (undoing && (phase === RolloutPhase.RUNNING || phase === RolloutPhase.DONE)) return UNCHANGED;
+  // Asking again for an undo that is paused or has failed resumes it.
+  if (undoing && phase !== RolloutPhase.ABORTED) return planResume(status, nowMs);
+
+  const hasMovedAny = clusters.some(({ earlier }) => earlier);
+  if (!hasMovedAny) {
+    const remedy = isUnfinished(status) ? "; to end it, abort it" : "";
+    return { kind: "refused", why: `it has moved no cluster${remedy}` };
   }
-  if (action === RolloutAction.ABORT && phase === RolloutPhase.ABORTED) return UNCHANGED;
-  if (!isUnfinished(status)) {
-    const ended = phase === RolloutPhase.ABORTED ? "has been aborted" : undoing ? "has been undone" : "is done";
-    return { kind: "refused", why: `it ${ended}; to move clusters again, change its target or declare a new Rollout` };
-  }
+  return changed(status, { phase: RolloutPhase.RUNNING, undoing: true, clusters: clusters.flatMap(turnedBack) });
+}
+
+export function planSteering(status: RolloutStatus, action: SteeringAction, nowMs: number): Steering {
   switch (action) {
     case RolloutAction.PAUSE:
-      return phase === RolloutPhase.RUNNING ? to({ phase: RolloutPhase.PAUSED }) : UNCHANGED;
+      return planPause(status);
     case RolloutAction.RESUME:
-      if (phase === RolloutPhase.RUNNING) return UNCHANGED;
-      return to({ phase: RolloutPhase.RUNNING, clusters: clusters.map((record) => retried(record, new Date(nowMs))) });
+      return planResume(status, nowMs);
     case RolloutAction.ABORT:
-      return to({ phase: RolloutPhase.ABORTED, clusters: clusters.map(abandoned) });
+      return planAbort(status);
+    case RolloutAction.UNDO:
+      return planUndo(status, nowMs);
   }
 }

@@ -1,4 +1,4 @@
-// Puts a rollout's plan into words: its Ready condition and its waits.
+// Turns a rollout's plan into its Ready condition and its waits.
 
 import { conditionFalse, conditionTrue, READY, withConditions } from "../../../libs/api/conditions.js";
 import {
@@ -15,11 +15,12 @@ import type { Reason } from "../../../libs/api/reasons.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { count, formatTime, listSome } from "../../../libs/base/text.js";
 import { progressOf } from "../../../libs/model/rollout/phases.js";
-import type { Turn } from "./line-up.js";
-import { describeObstacle, type Obstacle } from "./obstacles.js";
+import type { ClusterMove } from "./line-up.js";
+import { describeObstacle, type WaveObstacle } from "./obstacles.js";
 import type { RolloutPlan } from "./plan-rollout.js";
 
-type Words = Partial<Wait> & Readonly<{ reason: Reason; message: string }>;
+/** A wait that does not have its subject and its start time yet. */
+type WaitDraft = Partial<Wait> & Readonly<{ reason: Reason; message: string }>;
 
 const MAX_WAITS = 10;
 const MAX_CAUSES = 3;
@@ -28,32 +29,39 @@ const namesOf = (records: readonly RolloutCluster[]): string => listSome(records
 const inState = ({ clusters }: RolloutStatus, wanted: State): RolloutCluster[] =>
   clusters.filter(({ state }) => state === wanted);
 
-function command({ metadata: { name, project } }: Whole<Rollout>, words: string, target = name): string {
-  return `\`oakum ${words} ${target}${project === "default" ? "" : ` -p ${project}`}\``;
+/** Formats a command for a remedy, with the project's flag if it needs one. */
+function command({ metadata: { name, project } }: Whole<Rollout>, subcommand: string, target = name): string {
+  const projectFlag = project === "default" ? "" : ` -p ${project}`;
+  return `\`oakum ${subcommand} ${target}${projectFlag}\``;
 }
 
 function causesOf({ metadata: { project } }: Whole<Rollout>, records: readonly RolloutCluster[]): Reference[] {
   return records.slice(0, MAX_CAUSES).map(({ name, uid }) => ({ kind: kinds.cluster.name, project, name, uid }));
 }
 
-function ofStop(rollout: Whole<Rollout>): Words[] {
+function failureWaits(rollout: Whole<Rollout>): WaitDraft[] {
+  const { status } = rollout;
+  const otherwise = status.undoing
+    ? command(rollout, "rollout abort")
+    : `correct the target, or ${command(rollout, "rollout undo")}`;
+  const remedy = `mend the cause and run ${command(rollout, "rollout resume")}; or ${otherwise}`;
+  return inState(status, State.FAILED).map((record, index) => ({
+    reason: "Failed",
+    message: `${record.name} stopped ${status.undoing ? "the undoing of " : ""}wave ${record.wave}: ${record.message}`,
+    // The remedy is the same for all, so only the first wait shows it.
+    release: index === 0 ? remedy : "",
+    causes: record.movedAt ? causesOf(rollout, [record]) : [],
+  }));
+}
+
+function stoppedWaits(rollout: Whole<Rollout>): WaitDraft[] {
   const { status } = rollout;
   const { arrived, total } = progressOf(status);
-  const resume = command(rollout, "rollout resume");
-  if (status.phase === RolloutPhase.FAILED) {
-    const otherwise = status.undoing
-      ? command(rollout, "rollout abort")
-      : `correct the target, or ${command(rollout, "rollout undo")}`;
-    return inState(status, State.FAILED).map((record, at) => ({
-      reason: "Failed",
-      message: `${record.name} stopped ${status.undoing ? "the undoing of " : ""}wave ${record.wave}: ${record.message}`,
-      release: at === 0 ? `mend the cause and run ${resume}; or ${otherwise}` : "",
-      causes: record.movedAt ? causesOf(rollout, [record]) : [],
-    }));
-  }
+  if (status.phase === RolloutPhase.FAILED) return failureWaits(rollout);
   if (status.phase === RolloutPhase.PAUSED) {
-    const message = `paused by ${status.steeredBy}, with ${arrived} of ${count(total, "cluster")} ${status.undoing ? "back" : "moved"}`;
-    return [{ reason: "Paused", message, release: resume, resting: true }];
+    const progress = `${arrived} of ${count(total, "cluster")} ${status.undoing ? "back" : "moved"}`;
+    const message = `paused by ${status.steeredBy}, with ${progress}`;
+    return [{ reason: "Paused", message, release: command(rollout, "rollout resume"), resting: true }];
   }
   if (status.phase === RolloutPhase.ABORTED) {
     const moved = status.clusters.filter(({ earlier }) => earlier).length;
@@ -71,74 +79,74 @@ function ofStop(rollout: Whole<Rollout>): Words[] {
   return status.undoing ? [{ reason: "Undone", message: `${count(arrived, "cluster")} put back`, resting: true }] : [];
 }
 
-function ofWave(rollout: Whole<Rollout>): Words[] {
+function waveWaits(rollout: Whole<Rollout>): WaitDraft[] {
   const { status } = rollout;
   const moving = inState(status, State.MOVING);
   const working = moving.filter(({ since }) => since);
   const held = moving.filter(({ since }) => !since);
   const wave = `wave ${status.wave} of ${progressOf(status).waves}`;
-  const ofWorking: Words = {
-    reason: status.undoing ? "Undoing" : "Moving",
-    message: `${wave} waits for ${namesOf(working)} to be Ready`,
-    causes: causesOf(rollout, working),
-  };
-  const ofHeld: Words = {
-    reason: "ClustersHeld",
-    message: `${wave} waits for ${namesOf(held)}, paused or held back`,
-    release: "let them go on, or take them out of the selector",
-    causes: causesOf(rollout, held),
-    resting: true,
-  };
-  return [...(working.length > 0 ? [ofWorking] : []), ...(held.length > 0 ? [ofHeld] : [])];
+  const waits: WaitDraft[] = [];
+  if (working.length > 0)
+    waits.push({
+      reason: status.undoing ? "Undoing" : "Moving",
+      message: `${wave} waits for ${namesOf(working)} to be Ready`,
+      causes: causesOf(rollout, working),
+    });
+  if (held.length > 0)
+    waits.push({
+      reason: "ClustersHeld",
+      message: `${wave} waits for ${namesOf(held)}, paused or held back`,
+      release: "let them go on, or take them out of the selector",
+      causes: causesOf(rollout, held),
+      resting: true,
+    });
+  return waits;
 }
 
-function ofObstacle(rollout: Whole<Rollout>, obstacle: Obstacle, records: readonly RolloutCluster[]): Words {
+function obstacleWait(rollout: Whole<Rollout>, obstacle: WaveObstacle, records: readonly RolloutCluster[]): WaitDraft {
   const [first = ""] = records.map(({ name }) => name);
   const likewise = records.length > 1 ? `; likewise ${namesOf(records.slice(1))}` : "";
-  const words = { message: `${first} ${describeObstacle(obstacle)}${likewise}`, causes: causesOf(rollout, records) };
-  const orLeave = (remedy: string): string => `${remedy}, or take it out of the selector`;
-  const held: Words = { ...words, reason: "ClustersHeld", resting: true };
+  const draft = { message: `${first} ${describeObstacle(obstacle)}${likewise}`, causes: causesOf(rollout, records) };
+  const orDeselect = (remedy: string): string => `${remedy}, or take it out of the selector`;
+  const held: WaitDraft = { ...draft, reason: "ClustersHeld", resting: true };
   switch (obstacle.kind) {
     case "settling":
-      return { ...words, reason: "ClustersSettling" };
+      return { ...draft, reason: "ClustersSettling" };
     case "not-ready":
-      return { ...words, reason: "ClustersNotReady", release: orLeave("mend it") };
+      return { ...draft, reason: "ClustersNotReady", release: orDeselect("mend it") };
     case "paused":
-      return { ...held, causes: [], release: orLeave(command(rollout, "resume", first)) };
+      return { ...held, causes: [], release: orDeselect(command(rollout, "resume", first)) };
     case "held":
-      return { ...held, release: orLeave("lift what holds it") };
+      return { ...held, release: orDeselect("lift what holds it") };
     case "holds-upgrade":
-      return { ...held, causes: [], release: orLeave("remove holdUpgrade") };
+      return { ...held, causes: [], release: orDeselect("remove holdUpgrade") };
     case "claimed": {
       const release = `let that one finish, or ${command(obstacle.by, "rollout abort")}`;
-      return { ...words, reason: "ClustersTaken", release, causes: [referenceTo(kinds.rollout, obstacle.by)] };
+      return { ...draft, reason: "ClustersTaken", release, causes: [referenceTo(kinds.rollout, obstacle.by)] };
     }
   }
 }
 
-function ofObstacles(rollout: Whole<Rollout>, turns: readonly Turn[]): Words[] {
-  return [...groupBy(turns, ({ obstacle }) => (obstacle ? describeObstacle(obstacle) : "")).values()]
-    .flatMap((alike) => {
-      const obstacle = alike[0]?.obstacle;
-      return obstacle
-        ? ofObstacle(
-            rollout,
-            obstacle,
-            alike.map(({ record }) => record),
-          )
-        : [];
-    })
-    .sort((a, b) => Number(a.resting ?? false) - Number(b.resting ?? false));
+/** Clusters with the same obstacle share one wait. Waits that someone chose come last. */
+function obstacleWaits(rollout: Whole<Rollout>, moves: readonly ClusterMove[]): WaitDraft[] {
+  const byObstacle = groupBy(moves, ({ obstacle }) => (obstacle ? describeObstacle(obstacle) : ""));
+  const waits: WaitDraft[] = [];
+  for (const alike of byObstacle.values()) {
+    const obstacle = alike[0]?.obstacle;
+    const records = alike.map(({ record }) => record);
+    if (obstacle) waits.push(obstacleWait(rollout, obstacle, records));
+  }
+  return waits.sort((a, b) => Number(a.resting ?? false) - Number(b.resting ?? false));
 }
 
-function wordsFor(rollout: Whole<Rollout>, wait: RolloutPlan["wait"]): Words[] {
+function draftWaits(rollout: Whole<Rollout>, wait: RolloutPlan["wait"]): WaitDraft[] {
   const { wave } = rollout.status;
   const { waves } = progressOf(rollout.status);
   switch (wait.kind) {
     case "stopped":
-      return ofStop(rollout);
+      return stoppedWaits(rollout);
     case "moving":
-      return ofWave(rollout);
+      return waveWaits(rollout);
     case "soaking":
       return [
         { reason: "Soaking", message: `wave ${wave} of ${waves} must stay Ready until ${formatTime(wait.untilMs)}` },
@@ -151,14 +159,15 @@ function wordsFor(rollout: Whole<Rollout>, wait: RolloutPlan["wait"]): Words[] {
         },
       ];
     case "obstacles":
-      return ofObstacles(rollout, wait.turns);
+      return obstacleWaits(rollout, wait.moves);
   }
 }
 
 export function describeOutcome(status: RolloutStatus): string {
   const { arrived, total } = progressOf(status);
   const others = status.clusters.length - total;
-  return `${count(arrived, "cluster")} ${status.undoing ? "put back" : "moved"}${others > 0 ? `, ${others} left out` : ""}`;
+  const leftOut = others > 0 ? `, ${others} left out` : "";
+  return `${count(arrived, "cluster")} ${status.undoing ? "put back" : "moved"}${leftOut}`;
 }
 
 export function reportRollout(
@@ -168,16 +177,17 @@ export function reportRollout(
 ): RolloutStatus {
   const subject = referenceTo(kinds.rollout, before);
   const now = new Date(nowMs);
+  // A wait keeps its start time for as long as its reason and the wave stay the same.
   const earlier = status.wave === before.status.wave ? before.status.waits : [];
-  const told = wordsFor({ ...before, status }, wait).slice(0, MAX_WAITS);
-  const waits = told.map((words) =>
+  const drafts = draftWaits({ ...before, status }, wait).slice(0, MAX_WAITS);
+  const waits = drafts.map((draft) =>
     Wait.fromPartial({
-      ...words,
+      ...draft,
       subject,
-      since: earlier.find(({ reason }) => reason === words.reason)?.since ?? now,
+      since: earlier.find(({ reason }) => reason === draft.reason)?.since ?? now,
     }),
   );
-  const [first] = told;
+  const [first] = drafts;
   const verdict = first ? conditionFalse(first.reason, first.message) : conditionTrue("Done", describeOutcome(status));
   return { ...status, waits, conditions: withConditions(status.conditions, { [READY]: verdict }, now) };
 }

@@ -8,14 +8,16 @@ import type { Store } from "../../../libs/store/store.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
 import { admitMoves } from "./admit-moves.js";
 import { eventsOf } from "./events.js";
-import { byName, type Fleet } from "./fleet.js";
+import { byName, type ProjectSnapshot } from "./fleet.js";
 import { planRollout } from "./plan-rollout.js";
 import { reportRollout } from "./report.js";
 
-/** Windows go by the wall clock, which timers do not follow when it is set. */
+/** Windows go by the wall clock. Timers do not notice when that clock is set, so no sleep is longer than this. */
 const MAX_SLEEP_MS = 60_000;
+/** A timer can fire a little early, so the controller wakes this much after the time that the plan asks for. */
+const TIMER_SLACK_MS = 5;
 
-/** Returns the work to run once the cache is loaded. */
+/** Sets up the controller of Rollouts. Returns a function that runs it, to be called once the cache is loaded. */
 export function rolloutController(term: Term, store: Store): () => Promise<void> {
   const { cache } = term;
   const clustersIn = cache.index(kinds.cluster, byProject);
@@ -27,13 +29,14 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
     const rollout = cache.get(kinds.rollout, key);
     if (rollout === undefined) return undefined;
     const { project } = rollout.metadata;
-    const fleet: Fleet = {
+    const fleet: ProjectSnapshot = {
       clusters: byName(clustersIn(project)),
       rollouts: rolloutsIn(project),
       machinesOf: (name) => machinesOf(keyOf({ project, name })),
       nowMs: Date.now(),
       watchedSinceMs,
     };
+
     let plan = planRollout(rollout, fleet);
     const writes: Write[] = [];
     if (plan.moves.length > 0) {
@@ -41,14 +44,15 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
       if (refusals.size > 0) plan = planRollout(rollout, fleet, refusals);
       else writes.push(...edits, ...checks);
     }
-    // The rollout's revision is compared too, so no wave starts after a pause has been answered.
+
+    // This write checks the rollout's revision, so no wave can start after a request to pause has been answered.
     writes.push(updateStatus(kinds.rollout, rollout, reportRollout(rollout, plan, fleet.nowMs)));
     await term.commit({ writes, events: eventsOf(rollout, plan) });
     if (!Number.isFinite(plan.wakeAtMs)) return undefined;
-    return { afterMs: Math.min(MAX_SLEEP_MS, plan.wakeAtMs - Date.now() + 5) };
+    return { afterMs: Math.min(MAX_SLEEP_MS, plan.wakeAtMs - Date.now() + TIMER_SLACK_MS) };
   }
 
-  // One worker, so that each rollout sees which clusters the others have taken.
+  // There is one worker, so that each rollout sees which clusters the others have taken.
   const controller = new Controller({ name: "rollout", log: term.log, reconcile, workers: 1 });
   const wakeProject = ({ metadata }: AnyResource): void => {
     for (const rollout of rolloutsIn(metadata.project))
@@ -56,7 +60,9 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
   };
   cache.onChange(kinds.rollout, wakeProject);
   cache.onChange(kinds.cluster, wakeProject);
-  cache.onChange(kinds.machine, (machine) => machine.status.failure?.terminal && wakeProject(machine));
+  cache.onChange(kinds.machine, (machine) => {
+    if (machine.status.failure?.terminal) wakeProject(machine);
+  });
   return () => {
     watchedSinceMs = Date.now();
     return controller.run(term.signal);

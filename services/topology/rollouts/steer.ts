@@ -9,34 +9,38 @@ import { update } from "../../../libs/store/writes.js";
 import { type AdmittedMoves, admitMoves } from "./admit-moves.js";
 import { byName } from "./fleet.js";
 import { lineUpUndo } from "./line-up-undo.js";
-import { type Action, planSteering } from "./plan-steering.js";
+import { planSteering, type SteeringAction } from "./plan-steering.js";
 import { reportRollout } from "./report.js";
-import { takeEdit } from "./take-edit.js";
+import { statusAfterEdit } from "./take-edit.js";
 
-const WORDS: Readonly<Record<Action, Readonly<{ verb: string; reason: string }>>> = {
+/** Each action's verb for error messages, and the reason of its event. */
+const ACTION_NAMES: Readonly<Record<SteeringAction, Readonly<{ verb: string; reason: string }>>> = {
   [RolloutAction.PAUSE]: { verb: "pause", reason: "Paused" },
   [RolloutAction.RESUME]: { verb: "resume", reason: "Resumed" },
   [RolloutAction.ABORT]: { verb: "abort", reason: "Aborted" },
   [RolloutAction.UNDO]: { verb: "undo", reason: "UndoRequested" },
 };
 
-const isAction = (action: RolloutAction): action is Action => action in WORDS;
+const isAction = (action: RolloutAction): action is SteeringAction => action in ACTION_NAMES;
 
-/** The whole way back is admitted first, so that an undo that cannot end does not begin. */
+/** Admits every wave of an undo at once, so that an undo that could not finish never starts. */
 async function admitUndo(store: Store, rollout: Whole<Rollout>): Promise<AdmittedMoves> {
   const clusters = byName(await store.all(kinds.cluster, rollout.metadata.project));
   const { waves } = lineUpUndo(rollout, { clusters, rollouts: [] });
   return admitMoves(rollout, waves.flat(), store);
 }
 
-/** Going back replaces machines as going forward did, and is confirmed anew. Returns the spec with that noted. */
+/** An undo can replace machines too, so it needs its own confirmation. Returns the spec with that confirmation recorded. */
 async function confirmUndo(store: Store, rollout: Whole<Rollout>, allowDestroy: boolean): Promise<RolloutSpec> {
   const { losses, refusals } = await admitUndo(store, rollout);
   const unconfirmed = refusalOf(losses, { from: "request", allowDestroy });
   if (unconfirmed) throw unconfirmed;
-  const [name, why] =
-    [...refusals].find(([refused]) => !losses.some(({ cluster }) => cluster.metadata.name === refused)) ?? [];
-  if (name) {
+
+  // The confirmation has dealt with refusals over losses. Any other refusal is final.
+  const clustersWithLosses = new Set(losses.map(({ cluster }) => cluster.metadata.name));
+  const refusal = [...refusals].find(([name]) => !clustersWithLosses.has(name));
+  if (refusal) {
+    const [name, why] = refusal;
     const objection = `Cluster ${name} cannot go back: ${why}; go forward to a later target instead`;
     throw failedPrecondition("NOT_STEERABLE", `cannot undo Rollout ${rollout.metadata.name}: ${objection}`);
   }
@@ -44,23 +48,28 @@ async function confirmUndo(store: Store, rollout: Whole<Rollout>, allowDestroy: 
   return { ...rollout.spec, confirmedGroups: withConfirmations(rollout.spec.confirmedGroups, destructions) };
 }
 
+/** Pauses, resumes, aborts or undoes a rollout, and returns the rollout as it is afterwards. */
 export function steerRollout(store: Store, request: SteerRolloutRequest, actor: string): Promise<Whole<Rollout>> {
   const { action } = request;
   if (!isAction(action)) throw invalidArgument("action", "is required; one of pause, resume, abort, undo");
-  const { verb, reason } = WORDS[action];
+  const { verb, reason } = ACTION_NAMES[action];
   const refuse = (why: string): ApiError =>
     failedPrecondition("NOT_STEERABLE", `cannot ${verb} Rollout ${request.name}: ${why}`);
 
   return retryConflicts(async () => {
     const rollout = await getResource(store, kinds.rollout, request);
     const nowMs = Date.now();
-    // An edit that the controller has not seen yet comes first, or it would wipe this out.
-    const steering = planSteering(takeEdit(rollout), action, nowMs);
+    // An edit that the controller has not seen yet is applied first. Applied later, it would erase this action.
+    const current = statusAfterEdit(rollout);
+    const steering = planSteering(current, action, nowMs);
     if (steering.kind === "refused") throw refuse(steering.why);
+
+    // An undo may have stopped because it lacked a confirmation. Asking again with one must be recorded.
     const isUndo = action === RolloutAction.UNDO;
-    // An undo that is under way may have stopped for want of a confirmation, which asking again gives.
-    if (steering.kind === "unchanged" && !(isUndo && request.allowDestroy)) return rollout;
-    const status = { ...(steering.kind === "unchanged" ? takeEdit(rollout) : steering.status), steeredBy: actor };
+    const confirmsUndo = isUndo && request.allowDestroy;
+    if (steering.kind === "unchanged" && !confirmsUndo) return rollout;
+    const steered = steering.kind === "changed" ? steering.status : current;
+    const status = { ...steered, steeredBy: actor };
     const spec = isUndo
       ? await confirmUndo(store, { ...rollout, status }, request.allowDestroy ?? false)
       : rollout.spec;
