@@ -1,11 +1,11 @@
 import * as api from "./index.js";
 import { type AnyResource, defineKind, type Entry, type Kind, type Target, type Whole } from "./kind.js";
+import { providerSecretsOf } from "./provider-types.js";
 import {
   gitSecretsOf,
   groupClassesOf,
   named,
   projectSecretsOf,
-  providerSecretsOf,
   secretsOf,
   usedByAddons,
   usedByGroup,

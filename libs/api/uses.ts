@@ -43,13 +43,6 @@ export function projectSecretsOf({ proxy, kubernetes, instances }: api.ProjectSp
   return [...logins.map((login) => login?.password), instances?.cloudInitSecret].filter((key) => key !== undefined);
 }
 
-/** Each Secret entry that a provider names. */
-export function providerSecretsOf(spec: api.ProviderSpec): api.SecretKey[] {
-  return [spec.static?.ssh?.key, spec.lxd?.clientKey, ...Object.values(spec.external?.secrets ?? {})].filter(
-    (secret) => secret !== undefined,
-  );
-}
-
 /** Where a source's age identities are, whether or not oakum has made them. */
 export function ageKeyOf({ metadata, spec }: Whole<api.GitSource>): api.SecretKey {
   return spec.ageKey ?? { name: `git-${metadata.name.slice(0, 55)}-age`, key: "identity" };

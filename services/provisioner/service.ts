@@ -10,13 +10,13 @@ import { instanceCalls, lifeCalls, statusCalls } from "./api/machine-calls.js";
 import { projectCalls } from "./api/project-calls.js";
 import { topologyCalls } from "./api/topology-calls.js";
 import { watchCalls } from "./api/watch-calls.js";
-import { enrolmentController } from "./enrolment/enrolment-controller.js";
 import { infrastructureController } from "./infrastructure/infrastructure.js";
 import { machineController } from "./machines/machine-controller.js";
 import { placementController } from "./placement/placement-controller.js";
+import type { RunSimulatedAgent } from "./providers/driver.js";
 import { providerController } from "./providers/provider-controller.js";
 import { Providers } from "./providers/providers.js";
-import type { RunSimulatedAgent } from "./providers/simulated/simulated.js";
+import { enrolmentController } from "./providers/static/enrolment-controller.js";
 import { sweepController } from "./sweep/sweep-controller.js";
 
 /** The agent belongs to another service, so whoever composes the two hands it in for simulated instances. */
@@ -24,7 +24,7 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
   const providers = new Providers(context, runAgent);
   const reads = readsOf(context.store);
   const api = implement(ProvisionerServiceService, {
-    ...topologyCalls(context, providers),
+    ...topologyCalls(context),
     ...lifeCalls(context),
     ...statusCalls(context),
     ...instanceCalls(context),
@@ -65,15 +65,15 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
       prepare(term) {
         observe("machines", term.signal, () => tally(term.cache.all(kinds.machine), HEALTHS, healthOf));
         const offers = providerController(term, providers);
-        const controllers = [placementController(term, offers), infrastructureController(term, providers.drivers)];
+        const controllers = [placementController(term, offers), infrastructureController(term, providers)];
         const observing = [
-          ...providers.drivers.all().map((driver) => async () => driver.run?.(term.signal)),
+          ...providers.allDrivers().map((driver) => async () => driver.run?.(term.signal)),
           offers.run,
           sweepController(term, providers, context.installation),
         ];
         const acting = [
           machineController(term, context, providers),
-          enrolmentController(term, context, providers),
+          enrolmentController(term, context),
           ...controllers.map((controller) => () => controller.run(term.signal)),
         ];
         return () =>

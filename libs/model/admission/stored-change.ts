@@ -1,6 +1,7 @@
 import type { SecretKey } from "../../api/index.js";
 import { type AnyResource, type Entry, isKind, type Kind, kinds } from "../../api/kinds.js";
-import { gitSecretsOf, projectSecretsOf, providerSecretsOf, secretsOf } from "../../api/uses.js";
+import { providerSecretsOf } from "../../api/provider-types.js";
+import { gitSecretsOf, projectSecretsOf, secretsOf } from "../../api/uses.js";
 import { quote } from "../../base/text.js";
 import type { Field } from "../manifest/field.js";
 import type { World } from "../rules/world.js";

@@ -109,16 +109,18 @@ export class Blueprint {
   /** A static provider's hosts cannot be thrown away, which changes two defaults. */
   settingsOf(
     { list, name, topology: own, groupClass = GroupClass.create() }: WantedGroup,
-    isStatic = false,
+    usesExistingHosts = false,
   ): GroupSettings {
     const check = chooseHealthCheck(groupClass.healthCheck, own.healthCheck);
     const strategy = own.strategy ?? groupClass.strategy ?? Strategy.create();
     return {
       strategy: {
         ...strategy,
-        type: strategy.type || (list === "pools" || isStatic ? StrategyType.IN_PLACE : StrategyType.ROLLING_UPDATE),
+        type:
+          strategy.type ||
+          (list === "pools" || usesExistingHosts ? StrategyType.IN_PLACE : StrategyType.ROLLING_UPDATE),
       },
-      healthCheck: check && isStatic ? { ...check, reportOnly: check.reportOnly ?? true } : check,
+      healthCheck: check && usesExistingHosts ? { ...check, reportOnly: check.reportOnly ?? true } : check,
       zones: own.zones.length > 0 ? own.zones : groupClass.zones,
       minReady: own.minReady ?? groupClass.minReady,
       drainRules: own.drainRules.length > 0 ? own.drainRules : groupClass.drainRules,

@@ -6,7 +6,7 @@ import { CLUSTER_LABEL, groupOf } from "../../api/labels.js";
 import { groupBy } from "../../base/order.js";
 import { Blueprint, LATEST } from "../cluster/blueprint.js";
 import { loadEnginesFor } from "../cluster/engines.js";
-import { STATIC } from "../machine/spare-hosts.js";
+import { capabilitiesOf } from "../providers/index.js";
 import { newestRevision } from "../rules/newest-revision.js";
 import { runningCluster } from "../rules/running-cluster.js";
 import type { World } from "../rules/world.js";
@@ -43,14 +43,14 @@ async function runningGroupsOf(cluster: Whole<Cluster>, world: World): Promise<R
   const groups: RunningGroup[] = [];
   for (const [group, { record }] of (await runningCluster(cluster, world))?.groups ?? []) {
     const provider = await world.stored(kinds.provider, project, record.spec.template?.provider ?? "");
-    const isStatic = provider?.spec.type === STATIC;
+    const { usesExistingHosts } = capabilitiesOf(provider?.spec);
     // Only a static group chooses its hosts by their labels.
-    const hosts = isStatic ? await world.allStored(kinds.host, project) : [];
+    const hosts = usesExistingHosts ? await world.allStored(kinds.host, project) : [];
     const hostsByName = new Map(hosts.map((host) => [host.metadata.name, host]));
     groups.push({
       name: group,
       record,
-      isStatic,
+      usesExistingHosts,
       machines: machinesOf.get(group) ?? [],
       hostOf: ({ metadata }) => hostsByName.get(metadata.name),
     });

@@ -13,7 +13,7 @@ export type RunningGroup = Readonly<{
   name: string;
   record: Group;
   machines: readonly Whole<Machine>[];
-  isStatic: boolean;
+  usesExistingHosts: boolean;
   hostOf(machine: Whole<Machine>): Whole<Host> | undefined;
 }>;
 
@@ -21,11 +21,11 @@ export type RunningGroup = Readonly<{
 type Target = Readonly<{ template: MachineSpec; version: string; replicas: number; isInPlace: boolean }>;
 
 /** Undefined if the blueprint has no such group. */
-function targetOf(blueprint: Blueprint, { name, record, isStatic }: RunningGroup): Target | undefined {
+function targetOf(blueprint: Blueprint, { name, record, usesExistingHosts }: RunningGroup): Target | undefined {
   const wanted = blueprint.groups.find((group) => group.name === name);
   if (wanted === undefined) return undefined;
   const replicas = wanted.topology.replicas ?? record.spec.replicas;
-  const isInPlace = blueprint.settingsOf(wanted, isStatic).strategy.type === StrategyType.IN_PLACE;
+  const isInPlace = blueprint.settingsOf(wanted, usesExistingHosts).strategy.type === StrategyType.IN_PLACE;
   const version = wanted.topology.version || blueprint.cluster.spec.version;
   const { template = MachineSpec.create(), version: storedVersion } = record.spec;
   const unchanged = { template, version: storedVersion, replicas, isInPlace };

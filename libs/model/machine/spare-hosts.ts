@@ -3,9 +3,6 @@ import { ConditionStatus, type Host, type MachineSpec } from "../../api/index.js
 import type { Whole } from "../../api/kinds.js";
 import { hasLabels, type Labels } from "../../api/labels.js";
 
-/** The type of provider that lends hosts which users have, and makes none. */
-export const STATIC = "static";
-
 export const zoneIn = (labels: Labels): string => labels.zone ?? "";
 
 export const isUnused = ({ metadata, spec }: Whole<Host>): boolean => !metadata.owner && spec.machine === "";

@@ -1,9 +1,7 @@
 import { deepEqual } from "fast-equals";
-import { Constraints, type MachineClass, type ProviderSpec } from "../../api/index.js";
+import { Constraints, type MachineClass } from "../../api/index.js";
 import { isLabelValue } from "../../api/labels.js";
-import { quote, suggest } from "../../base/text.js";
-import { localOsProblem } from "../../debian/releases.js";
-import { STATIC } from "../machine/spare-hosts.js";
+import { quote } from "../../base/text.js";
 import type { Field } from "../manifest/field.js";
 import { checkPath } from "./host-names.js";
 import { checkLabels } from "./metadata.js";
@@ -66,51 +64,5 @@ export function admitMachineShape(machine: MachineClass, field: Field): void {
   for (const [purpose, space] of Object.entries(machine.bindings)) {
     if (field.at("bindings", purpose).requireName(space) && machine.constraints?.excludedSpaces.includes(space))
       field.at("bindings", purpose).report(`the constraints exclude the space ${space}; change one`);
-  }
-}
-
-const SIZE = ["cores", "memory"];
-
-const NETWORK = ["spaces", "excludedSpaces", "bindings"];
-
-const VIRTUAL = [...SIZE, ...NETWORK, "architecture", "rootDisk", "os", "volumes"];
-
-const LXD = [...VIRTUAL, "rootDiskPool", "instanceProfiles"];
-
-/** What each type of provider, and of container, can honour. Nothing else is dropped in silence. */
-const HONOURED: Readonly<Record<string, readonly string[]>> = {
-  local: [...SIZE, "os"],
-  static: ["hostSelector"],
-  libvirt: VIRTUAL,
-  lxd: LXD,
-  simulated: [...LXD, "placement"],
-  external: [...LXD, "placement"],
-  "nspawn container": [...SIZE, ...NETWORK],
-  "kvm container": [...SIZE, ...NETWORK, "rootDisk"],
-  "lxd container": [...SIZE, ...NETWORK, "rootDisk", "rootDiskPool", "instanceProfiles"],
-};
-
-/** What a machine asks for that a type cannot give. */
-export function misfits(machine: MachineClass, type: string): string[] {
-  const { os, placement, volumes, instanceProfiles, bindings, hostSelector, constraints } = machine;
-  const asked = Object.entries({ ...constraints, os, placement, volumes, instanceProfiles, bindings, hostSelector });
-  const isSet = (value: unknown): boolean =>
-    Boolean(typeof value === "object" ? Object.keys(value ?? {}).length : value);
-  const unknown = asked.filter(([name, value]) => isSet(value) && HONOURED[type]?.includes(name) === false);
-  const problems = unknown.map(([name]) => `${name} means nothing to the type ${type}; remove it`);
-  const unknownOs = type === "local" ? localOsProblem(os) : undefined;
-  return unknownOs ? [...problems, unknownOs] : problems;
-}
-
-export function checkFit(machine: MachineClass, zones: readonly string[], provider: ProviderSpec, field: Field): void {
-  for (const misfit of misfits(machine, provider.type)) field.report(`Provider ${machine.provider}: ${misfit}`);
-  const reportsZones = provider.zones.length === 0 && ["lxd", "external", STATIC].includes(provider.type);
-  for (const zone of zones.filter((zone) => !reportsZones && !provider.zones.includes(zone)))
-    field.report(`Provider ${machine.provider} has no zone ${quote(zone)}; ${suggest(zone, provider.zones)}`);
-  for (const [name, { path, pool, existing }] of Object.entries(machine.volumes)) {
-    if (provider.type === "lxd" && !provider.lxd?.virtualMachines && path === "")
-      field.report(`the volume ${name} needs a path, at which the container mounts it`);
-    if (provider.type === "libvirt" && (path !== "" || (pool === "") !== (existing === "")))
-      field.report(`on libvirt, the volume ${name} has no path, and a pool exactly if it is existing`);
   }
 }

@@ -7,7 +7,8 @@ import { compareText, groupBy } from "../../../libs/base/order.js";
 import { release } from "../../../libs/base/package-files.js";
 import { machineUidOf } from "../../../libs/model/machine/records.js";
 import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
-import { isConnected, isSpare, isUnused, STATIC } from "../../../libs/model/machine/spare-hosts.js";
+import { isConnected, isSpare, isUnused } from "../../../libs/model/machine/spare-hosts.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import { ARCHITECTURES } from "../../../libs/model/rules/machine.js";
 import { ApiError, failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
@@ -120,7 +121,7 @@ export function projectCalls({ store, installation }: ServiceContext): ProjectCa
         const hosts = await store.all(kinds.host, metadata.project);
         const unused = (test: (host: Whole<Host>) => boolean): string[] =>
           hosts
-            .filter((host) => spec.type === STATIC && isUnused(host) && test(host))
+            .filter((host) => capabilitiesOf(spec).usesExistingHosts && isUnused(host) && test(host))
             .map((host) => host.metadata.name);
         return {
           pools: poolsOf(

@@ -1,13 +1,13 @@
 import type { Machine, PlanMachinesRequest, PlanResourcesRequest } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { groupBy } from "../../../libs/base/order.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { diffResources, planResources, type ResourceNode } from "../graph/plan-resources.js";
 import { ensureInfrastructure } from "../infrastructure/infrastructure.js";
 import { createMachine, destroyMachine, updateMachine } from "../machines/records.js";
 import { placeGroup, spreadKey } from "../placement/place.js";
 import { ownerOf } from "../providers/driver.js";
-import type { Providers } from "../providers/providers.js";
 import type { Methods } from "./handlers.js";
 import { machineByMachine } from "./reach.js";
 
@@ -15,7 +15,7 @@ type TopologyCalls = Methods<
   "createMachines" | "updateMachines" | "destroyMachines" | "ensureInfrastructure" | "planMachines" | "planResources"
 >;
 
-export function topologyCalls({ store, installation }: ServiceContext, { drivers }: Providers): TopologyCalls {
+export function topologyCalls({ store, installation }: ServiceContext): TopologyCalls {
   function planMachines(request: PlanMachinesRequest): Machine[] {
     const machines = request.machines.map(kinds.machine.complete);
     for (const group of groupBy([...machines, ...request.neighbours.map(kinds.machine.complete)], spreadKey).values()) {
@@ -25,7 +25,7 @@ export function topologyCalls({ store, installation }: ServiceContext, { drivers
       const zones = spec.zones.length > 0 ? spec.zones : (status?.zones ?? []);
       for (const [machine, zone] of placeGroup(group, zones, request.subnets.map(kinds.subnet.complete)))
         machine.status.zone = zone;
-      for (const machine of group) machine.status.simulated = drivers.get(spec.type).simulated;
+      for (const machine of group) machine.status.simulated = capabilitiesOf(spec).isSimulated;
     }
     return machines;
   }
@@ -87,7 +87,7 @@ export function topologyCalls({ store, installation }: ServiceContext, { drivers
             detail: [`${change.area} at provider ${name}`, change.detail].filter(Boolean).join(", "),
             // An id follows from uids that only the apply itself gives out.
             target: "",
-            simulated: drivers.get(spec.type).simulated,
+            simulated: capabilitiesOf(spec).isSimulated,
           })),
         );
         return { changes };

@@ -10,14 +10,13 @@ import {
 import type { ClusterInfrastructure } from "../../../libs/api/index.js";
 import { type Kind, keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { messageOf } from "../../../libs/base/errors.js";
-import type { Registry } from "../../../libs/base/registry.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { checkedName } from "../../../libs/server/resources/reads.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { create, update, updateStatus } from "../../../libs/store/writes.js";
-import type { ProviderDriver } from "../providers/driver.js";
+import type { Providers } from "../providers/providers.js";
 import { planIngresses } from "./plan-ingresses.js";
 
 type Judgement = Readonly<{ verdict: Verdict; address?: string | undefined; again?: Requeue }>;
@@ -47,7 +46,7 @@ export function ensureInfrastructure(
   });
 }
 
-export function infrastructureController(term: Term, drivers: Registry<ProviderDriver>): Controller {
+export function infrastructureController(term: Term, providers: Providers): Controller {
   const { cache, log } = term;
   const allIn = cache.index(kinds.clusterInfrastructure, byProject);
   const machinesOf = cache.index(kinds.machine, byCluster);
@@ -66,7 +65,7 @@ export function infrastructureController(term: Term, drivers: Registry<ProviderD
     let address = spec.endpoint?.address;
     try {
       if (spec.endpoint && !address && provider)
-        address = await drivers.get(provider.spec.type).supplyAddress?.(metadata.uid);
+        address = await providers.driverOf(provider).supplyAddress?.(metadata.uid);
     } catch (error) {
       return {
         verdict: conditionFalse("ProviderNotReady", `Provider ${spec.provider}: ${messageOf(error)}`),
@@ -85,7 +84,7 @@ export function infrastructureController(term: Term, drivers: Registry<ProviderD
 
   async function freeAddresses(): Promise<undefined> {
     const uids = (): string[] => cache.all(kinds.clusterInfrastructure).map(({ metadata }) => metadata.uid);
-    for (const driver of drivers.all()) await driver.keepOnlyAddresses?.(uids);
+    for (const driver of providers.allDrivers()) await driver.keepOnlyAddresses?.(uids);
   }
 
   async function reconcile(key: string): Promise<Requeue> {

@@ -17,8 +17,8 @@ import { byContainerHost, byProject } from "../../../libs/controller/indexes.js"
 import type { Term } from "../../../libs/controller/leadership.js";
 import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/model/machine/records.js";
-import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
 import { ownVolumesOf } from "../../../libs/model/machine/volumes.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { andThen, type Edit, editStatus, providerKeyOf } from "../edits/edit.js";
 import { hasFailed, setInstanceStatus, startOver, wantsRetry } from "../edits/statuses.js";
@@ -77,7 +77,7 @@ export function machineController(term: Term, context: ServiceContext, providers
     const held = volumes.heldBy(machine);
     if (held.length === 0 && ownVolumesOf(machine).length === 0) return undefined;
     const facts = {
-      owner: providers.accountOf(provider).owner,
+      owner: providers.ownerOf(provider),
       isPlaced: isReady(provider) && (machine.status.zone !== "" || provider.status.zones.length === 0),
       held,
       inheritance: volumes.inheritanceOf(machine),
@@ -144,9 +144,9 @@ export function machineController(term: Term, context: ServiceContext, providers
   ): Promise<Move> {
     const { metadata, status } = machine;
     if (status.releasing || wantsRetry(machine)) return whileRetried(machine, provider, host);
-    const simulated = provider ? providers.drivers.get(provider.spec.type).simulated : false;
-    if (simulated !== status.simulated) return { edit: editStatus(machine, { simulated }) };
-    const needsToken = host === undefined && provider?.spec.type !== STATIC;
+    const { isSimulated, usesExistingHosts } = capabilitiesOf(provider?.spec);
+    if (isSimulated !== status.simulated) return { edit: editStatus(machine, { simulated: isSimulated }) };
+    const needsToken = host === undefined && !usesExistingHosts;
     if (needsToken) {
       const token = cache.get(joinTokenKind, keyOf({ ...metadata, name: tokenIdOf(machine) }));
       await term.commit({ writes: keepTokenValid(context.installation, machine, token) });

@@ -9,6 +9,7 @@ import { quote } from "../../../libs/base/text.js";
 import { inPlacePartOf } from "../../../libs/model/machine/in-place.js";
 import { newMachine } from "../../../libs/model/machine/records.js";
 import { isName } from "../../../libs/model/manifest/field.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
 import type { Store } from "../../../libs/store/store.js";
 import { relyOn, update } from "../../../libs/store/writes.js";
@@ -34,7 +35,7 @@ export async function createMachine(store: Store, given: Machine, actor: string)
     throw failedPrecondition("NO_PROVIDER", `there is no Provider named ${spec.provider}; declare it`);
   }
 
-  const write = newMachine({ ...metadata, project }, spec, provider.spec.type === "simulated");
+  const write = newMachine({ ...metadata, project }, spec, capabilitiesOf(provider.spec).isSimulated);
   const message = owner ? `for ${owner.kind} ${owner.name}` : "";
   const events = [{ subject: referenceTo(kinds.machine, write.resource), reason: "Created", message }];
   return atRevision(

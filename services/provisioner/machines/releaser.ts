@@ -6,7 +6,7 @@ import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { statusReport } from "../../../libs/model/machine/records.js";
-import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
 import { type Edit, editStatus, type MachineEvent } from "../edits/edit.js";
 import { networkNode } from "../graph/plan-resources.js";
@@ -75,7 +75,8 @@ export class Releaser {
   next(machine: Whole<Machine>, provider: Whole<Provider> | undefined): Move {
     const { metadata, spec, status } = machine;
     const keeps = keepsInstance(machine, provider);
-    if (keeps && provider?.spec.type !== STATIC) return { edit: this.#keep(machine, provider) };
+    const { usesExistingHosts } = capabilitiesOf(provider?.spec);
+    if (keeps && !usesExistingHosts) return { edit: this.#keep(machine, provider) };
     if (!status.releasing) {
       const wasNeverTried = status.instanceId === "" && status.instance?.value === INSTANCE.pending;
       return {
@@ -98,7 +99,7 @@ export class Releaser {
       await (keeps ? backend.keep?.(metadata.uid) : backend.stop(metadata.uid, signal));
     });
     if (progress.state === "done") return { edit: noteReleased(machine) };
-    const doing = provider.spec.type === STATIC ? "undoing what oakum did on its host" : "destroying its instance";
+    const doing = usesExistingHosts ? "undoing what oakum did on its host" : "destroying its instance";
     if (progress.lastError === undefined) return { waiting: conditionFalse("Deleting", doing) };
     const failure = { ...failureOf(progress.cause, "DeleteError"), terminal: false };
     if (failure.reason === "CreateError") failure.reason = "DeleteError";
@@ -114,7 +115,7 @@ export class Releaser {
     const { metadata, spec, status } = machine;
     const event = { reason: "InstanceKept", message: `the instance ${status.instanceId} stays as it is` };
     if (provider === undefined) return noteReleased(machine, event);
-    const { owner } = this.#providers.accountOf(provider);
+    const owner = this.#providers.ownerOf(provider);
     const networks = this.#subnetsIn(metadata.project)
       .filter((subnet) => subnet.spec.provider === spec.provider && spacesOf(spec).includes(subnet.spec.space))
       .flatMap((subnet) => networkNode(owner, subnet)?.id ?? []);

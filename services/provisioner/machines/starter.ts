@@ -138,7 +138,7 @@ export class Starter {
     // It may have waited long for its turn.
     if (project === undefined || cache.get(kinds.machine, keyOf(machine.metadata))?.metadata.deletingSince)
       throw new Error("it is no longer wanted");
-    const { owner } = this.#providers.accountOf(provider);
+    const owner = this.#providers.ownerOf(provider);
     const surroundings = {
       installation: this.#context.installation.id,
       owner,

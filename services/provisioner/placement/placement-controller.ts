@@ -24,7 +24,7 @@ export function placementController(term: Term, offers: Offers): Controller {
     const [first] = waiting;
     const provider = first && cache.get(kinds.provider, providerKeyOf(first));
     if (!first || !provider || !isReady(provider) || provider.status.zones.length === 0) return;
-    if (!offers.areFresh(keyOf(provider.metadata))) return;
+    if (!offers.ensureFresh(keyOf(provider.metadata))) return;
     // Those that take over volumes go where these are, and the rest are spread around them afterwards.
     if (waiting.some((machine) => volumes.zoneOf(machine) || volumes.inheritanceOf(machine).length > 0)) return;
     // A machine that is in no group keeps away from all others.
@@ -46,6 +46,6 @@ export function placementController(term: Term, offers: Offers): Controller {
   });
   cache.onChange(kinds.provider, ({ metadata }) => wakeAt(keyOf(metadata)));
   cache.onChange(kinds.subnet, ({ metadata, spec }) => wakeAt(keyOf({ ...metadata, name: spec.provider })));
-  offers.onRead(wakeAt);
+  offers.onDescribed(wakeAt);
   return controller;
 }

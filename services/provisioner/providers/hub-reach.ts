@@ -1,4 +1,4 @@
-// Whether a provider's instances could reach the hub, as far as this process can tell before one is started.
+// Finds out whether a provider's instances could reach the hub, as far as this process can tell before one is started.
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { connect } from "node:net";
@@ -8,30 +8,30 @@ import { isLoopback, parseAddress } from "../../../libs/base/address.js";
 import { codeOf } from "../../../libs/base/errors.js";
 import type { Endpoint } from "../../../libs/rpc/endpoint.js";
 
-const CONNECT_WITHIN_MS = 2_000;
+const CONNECT_TIMEOUT_MS = 2_000;
 
-/**
- * `local` hosts have a relay to the hub, and `simulated` ones run in its process. An external provider on this machine
- * may start its instances here too, so it gets the benefit of the doubt.
- */
-export function hasRemoteHosts(spec: ProviderSpec): boolean {
-  // A static host's address may have no port.
-  const isRemote = (address: string): boolean => !isLoopback(`${address}:`);
-  if (spec.type === "static") return Object.values(spec.static?.hosts ?? {}).some(({ address }) => isRemote(address));
-  if (spec.type === "external") return isRemote(spec.external?.address ?? "");
-  return spec.type === "libvirt" || spec.type === "lxd";
+/** Whether an address, with or without a port, is something other than loopback. */
+export function isRemote(address: string): boolean {
+  return !isLoopback(`${address}:`);
 }
 
-/** Another machine's address proves nothing from here, as the guests may have a route that this process lacks. */
+function isOwnAddress(ipAddress: string): boolean {
+  const links = Object.values(networkInterfaces()).flat();
+  return links.some((link) => link?.address === ipAddress) || isLoopback(ipAddress);
+}
+
+/**
+ * Whether the address is this machine's own, and nothing listens there. Another machine's address is not tried, because
+ * the instances may have a route to it that this process lacks.
+ */
 async function isRefusedHere(address: string): Promise<boolean> {
   const { host, port } = parseAddress(address);
   const resolved = await lookup(host).catch(() => undefined);
-  const own = Object.values(networkInterfaces()).flatMap((links) => links?.map((link) => link.address) ?? []);
-  if (resolved === undefined || !(own.includes(resolved.address) || isLoopback(resolved.address))) return false;
+  if (resolved === undefined || !isOwnAddress(resolved.address)) return false;
 
   const socket = connect({ host: resolved.address, port });
   try {
-    await once(socket, "connect", { signal: AbortSignal.timeout(CONNECT_WITHIN_MS) });
+    await once(socket, "connect", { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) });
     return false;
   } catch (error) {
     return codeOf(error) === "ECONNREFUSED";
@@ -40,24 +40,29 @@ async function isRefusedHere(address: string): Promise<boolean> {
   }
 }
 
-export async function findObstacle(
+/** Resolves to a message about the first of the hub's two listeners that a remote host could not reach, if any. */
+export async function findUnreachableListener(
   { address, publicAddress = "" }: Endpoint,
   spec: ProviderSpec,
 ): Promise<string | undefined> {
   const listeners = [
-    { field: "hub", own: spec.hub, advertised: address, flag: "--listen" },
-    { field: "publicHub", own: spec.publicHub, advertised: publicAddress, flag: "--listen-public" },
+    { field: "hub", override: spec.hub, advertised: address, flag: "--listen" },
+    { field: "publicHub", override: spec.publicHub, advertised: publicAddress, flag: "--listen-public" },
   ];
-  for (const { field, own, advertised, flag } of listeners) {
-    const told = own || advertised;
+  for (const { field, override, advertised, flag } of listeners) {
+    const target = override || advertised;
+    const problem = `its hosts would be told to enrol at ${target}`;
     const listenWidely = `start oakum with ${flag} 0.0.0.0:${parseAddress(advertised).port}`;
-    // A loopback address that the Provider itself names is taken as meant: it may be the end of a tunnel.
-    if (isLoopback(told)) {
-      if (own) continue;
-      return `its hosts would be told to enrol at ${told}, which only the hub's own machine can reach; ${listenWidely} --advertise NAME, or set the Provider's hub and publicHub to addresses that lead to it`;
+    if (isLoopback(target)) {
+      // A loopback address that the Provider itself names is trusted, because it may be the end of a tunnel.
+      if (override) continue;
+      const remedy = `${listenWidely} --advertise NAME, or set the Provider's hub and publicHub to addresses that lead to it`;
+      return `${problem}, which only the hub's own machine can reach; ${remedy}`;
     }
-    if (await isRefusedHere(told))
-      return `its hosts would be told to enrol at ${told}, where nothing listens; ${listenWidely}, or correct ${own ? `the Provider's ${field}` : "--advertise"}`;
+    if (await isRefusedHere(target)) {
+      const setting = override ? `the Provider's ${field}` : "--advertise";
+      return `${problem}, where nothing listens; ${listenWidely}, or correct ${setting}`;
+    }
   }
   return undefined;
 }

@@ -89,7 +89,7 @@ export function sweepController(term: Term, providers: Providers, installation: 
 
   function rootsOf(provider: Whole<Provider>): ResourceNode[] {
     const key = keyOf(provider.metadata);
-    const { owner } = providers.accountOf(provider);
+    const owner = providers.ownerOf(provider);
     return planResources({
       owner,
       machines: machinesOf(key),

@@ -9,7 +9,7 @@ import {
   type Whole,
 } from "../../../libs/api/kinds.js";
 import { wantedRevision } from "../../../libs/model/cluster/blueprint.js";
-import { STATIC } from "../../../libs/model/machine/spare-hosts.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import type { ClusterSnapshot } from "./planner/facts/snapshot.js";
 
 /** The kinds whose resources carry the label of the cluster that they are part of. */
@@ -68,7 +68,7 @@ export function readSnapshot(project: ProjectReader, name: string, unstored: Uns
     hosts: project.partsOf(kinds.host, name),
     operations: project.partsOf(kinds.operation, name),
     isNameTaken: (kind, taken) => project.get(kind, taken) !== undefined,
-    isStaticProvider: (provider) => project.get(kinds.provider, provider)?.spec.type === STATIC,
+    usesExistingHosts: (provider) => capabilitiesOf(project.get(kinds.provider, provider)?.spec).usesExistingHosts,
     secretGeneration: (secret) => project.get(kinds.secret, secret)?.metadata.generation ?? 0,
     unusedHosts: project.unusedHosts,
   };

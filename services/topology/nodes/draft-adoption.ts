@@ -13,7 +13,8 @@ import { Limiter } from "../../../libs/base/waiting.js";
 import type { ClusterDescription, NodeEdits } from "../../../libs/model/kubernetes/description.js";
 import { DEFAULT_API_PORT } from "../../../libs/model/kubernetes/endpoint.js";
 import { whyUnsupported } from "../../../libs/model/kubernetes/support.js";
-import { isConnected, isUnused, STATIC } from "../../../libs/model/machine/spare-hosts.js";
+import { isConnected, isUnused } from "../../../libs/model/machine/spare-hosts.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { checkedName } from "../../../libs/server/resources/reads.js";
@@ -31,7 +32,7 @@ const notSeen = (message: string): Error => failedPrecondition("NODES_NOT_SEEN",
 const unfit = (message: string): Error => failedPrecondition("NOT_ADOPTABLE", message);
 
 async function chooseProvider(store: Store, project: string, given: string): Promise<string> {
-  const all = (await store.all(kinds.provider, project)).filter(({ spec }) => spec.type === STATIC);
+  const all = (await store.all(kinds.provider, project)).filter(({ spec }) => capabilitiesOf(spec).usesExistingHosts);
   const names = all.map(({ metadata }) => metadata.name);
   const [only, other] = names.filter((name) => given === "" || name === given);
   if (only && !other) return only;

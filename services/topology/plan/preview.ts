@@ -16,6 +16,7 @@ import { HOST_LABEL } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { ingressProfiles } from "../../../libs/model/machine/ingress-profiles.js";
 import { describeDifference } from "../../../libs/model/manifest/difference.js";
+import { listedHostsOf } from "../../../libs/model/providers/index.js";
 import type { Peers } from "../../../libs/server/peers.js";
 import type { Proposal } from "../../../libs/server/resources/apply.js";
 import type { Store } from "../../../libs/store/store.js";
@@ -41,7 +42,7 @@ function supposeEnrolled(world: World): void {
     metadata: { project },
     spec,
   } of world.all(kinds.provider)) {
-    for (const [name, { labels }] of Object.entries(spec.static?.hosts ?? {})) {
+    for (const [name, { labels }] of Object.entries(listedHostsOf(spec))) {
       const metadata = { project, name, labels: { ...labels, [HOST_LABEL]: name } };
       if (!world.table(kinds.host).has(name))
         world.put(kinds.host, kinds.host.complete({ metadata, status: { conditions } }));

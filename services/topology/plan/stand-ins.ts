@@ -25,6 +25,7 @@ import { messageOf } from "../../../libs/base/errors.js";
 import { bind } from "../../../libs/model/machine/binding.js";
 import { hasProfilesOf } from "../../../libs/model/machine/in-place.js";
 import { isUnused } from "../../../libs/model/machine/spare-hosts.js";
+import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import { emptyCluster } from "../../../libs/simulator/simulated-cluster.js";
 import { update } from "../../../libs/store/writes.js";
 import { SUPPOSED } from "./supposed.js";
@@ -84,7 +85,7 @@ export class StandIns {
       const addresses = host?.status.facts?.addresses ?? [`2001:db8:1::${(++this.#addressesMadeUp).toString(16)}`];
       Object.assign(status, { instanceId: name, addresses });
     }
-    status.simulated ||= this.#world.table(kinds.provider).get(machine.spec.provider)?.spec.type === "simulated";
+    status.simulated ||= capabilitiesOf(this.#world.table(kinds.provider).get(machine.spec.provider)?.spec).isSimulated;
     if (isReady({ ...machine, status })) status.firstReadyAt ??= now;
     return this.#change(kinds.machine, machine, { status });
   }

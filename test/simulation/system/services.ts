@@ -37,22 +37,23 @@ const SERVICES = {
     return { calls: {}, work: [clusterController(term, context, planTwice), budgetController(term)] };
   },
   provisioner(term, context, backend) {
-    const driver = { simulated: true, supplyAddress: () => "2001:db8::ffff" };
+    const driver = { supplyAddress: () => "2001:db8::ffff" };
     const providers = {
-      drivers: { get: () => driver, all: () => [driver] },
-      accountOf: () => ({ owner: "us" }),
+      driverOf: () => driver,
+      allDrivers: () => [driver],
+      ownerOf: () => "us",
       open: async () => backend,
-      whyHubIsUnreachable: async () => undefined,
-      whyGuestsGetNoAgent: async () => undefined,
+      findHubProblem: async () => undefined,
+      findAgentPackageProblem: async () => undefined,
     };
     const offers = providerController(term, providers);
-    const handlers = Object.entries(topologyCalls(context, providers));
+    const handlers = Object.entries(topologyCalls(context));
     return {
       calls: Object.fromEntries(handlers.map(([name, { handle }]) => [name, (request) => handle(request, {})])),
       work: [
         offers,
         placementController(term, offers),
-        infrastructureController(term, providers.drivers),
+        infrastructureController(term, providers),
         { run: machineController(term, context, providers) },
       ],
     };

@@ -10,11 +10,11 @@ import { engines } from "../../cluster/engines.js";
 import { unlisted } from "../../kubernetes/upgrade-path.js";
 import { compareVersions, isWithinSkew, skewUnder } from "../../kubernetes/versions.js";
 import { VIA_PROVIDER } from "../../machine/ingresses.js";
-import { STATIC } from "../../machine/spare-hosts.js";
 import type { Field } from "../../manifest/field.js";
+import { checkFit } from "../../providers/fit.js";
+import { capabilitiesOf } from "../../providers/index.js";
 import { checkNodeSoftware } from "../../rules/addons.js";
 import { admitSection, ONLY_KUBERNETES } from "../../rules/groups.js";
-import { checkFit } from "../../rules/machine.js";
 import { checkVersionChange, type RunningCluster, warnOfVersion } from "../../rules/running-cluster.js";
 import type { World } from "../../rules/world.js";
 import { checkNetwork, checkNetworkChange } from "./network.js";
@@ -126,9 +126,9 @@ function warnOfVolumeSizes(
 async function checkIngresses({ cluster }: Blueprint, provider: string, field: Field, world: World): Promise<void> {
   const { project, name } = cluster.metadata;
   for (const [at, { via, address }] of cluster.spec.ingresses.entries()) {
-    const type = via === VIA_PROVIDER && (await world.find(kinds.provider, project, provider))?.spec.type;
-    if (type && type !== "simulated" && type !== "external")
-      field.at(at, "via").report(`Provider ${provider} is ${type}, and makes no load balancers; use via: hosts`);
+    const spec = via === VIA_PROVIDER ? (await world.find(kinds.provider, project, provider))?.spec : undefined;
+    if (spec?.type && !capabilitiesOf(spec).hasLoadBalancers)
+      field.at(at, "via").report(`Provider ${provider} is ${spec.type}, and makes no load balancers; use via: hosts`);
     for (const otherName of address === "" ? [] : await world.names(kinds.cluster, project)) {
       const other =
         world.given(kinds.cluster, project, otherName) ?? (await world.stored(kinds.cluster, project, otherName));
@@ -204,9 +204,9 @@ export async function checkMerged(
       item,
       world,
     );
-    if (adopt !== "" && group.list === "controlPlane" && provider && provider.type !== STATIC)
+    if (adopt !== "" && group.list === "controlPlane" && provider && !capabilitiesOf(provider).usesExistingHosts)
       field.at("adopt").report(`needs a static provider, and ${template.provider} is ${provider.type}`);
-    if (provider?.type === STATIC)
+    if (provider && capabilitiesOf(provider).usesExistingHosts)
       await checkStaticGroup(blueprint, { group, template, provider }, running, item, world);
   }
   return [...warnings, ...(running ? checkVersionChange(blueprint, running, field) : [])];

@@ -7,6 +7,7 @@ import type { Blueprint, WantedGroup } from "../../cluster/blueprint.js";
 import { fieldsNeedingReplacement } from "../../machine/in-place.js";
 import { isUnused, suits } from "../../machine/spare-hosts.js";
 import type { Field } from "../../manifest/field.js";
+import { listedHostsOf } from "../../providers/index.js";
 import type { RunningCluster } from "../../rules/running-cluster.js";
 import type { World } from "../../rules/world.js";
 
@@ -43,7 +44,7 @@ export async function checkStaticGroup(
   );
   if (!rolls && !replacesAny) return;
 
-  const coming = Object.entries(provider.static?.hosts ?? {}).flatMap(([name, { labels }]) =>
+  const coming = Object.entries(listedHostsOf(provider)).flatMap(([name, { labels }]) =>
     hosts.some(({ metadata }) => metadata.name === name) ? [] : [labels],
   );
   const spare = [...hosts.filter(isUnused).map(({ metadata }) => metadata.labels), ...coming];

@@ -3,10 +3,11 @@ import type { Machine } from "../../../api/index.js";
 import { kinds, type Whole } from "../../../api/kinds.js";
 import { isLabelValue } from "../../../api/labels.js";
 import { CONTAINER_TYPES, isErrorValue } from "../../machine/known-values.js";
-import { STATIC } from "../../machine/spare-hosts.js";
 import type { Field } from "../../manifest/field.js";
+import { checkFit, containerMisfits } from "../../providers/fit.js";
+import { capabilitiesOf } from "../../providers/index.js";
 import { checkPath } from "../../rules/host-names.js";
-import { admitMachineShape, checkFit, checkProviderName, misfits } from "../../rules/machine.js";
+import { admitMachineShape, checkProviderName } from "../../rules/machine.js";
 import type { World } from "../../rules/world.js";
 
 export function admitMachine({ metadata, spec }: Whole<Machine>, field: Field): void {
@@ -35,7 +36,7 @@ export function admitMachine({ metadata, spec }: Whole<Machine>, field: Field): 
   if (container.image === "") image.report("is required");
   else if (container.type === "lxd") checkProviderName(container.image, image);
   else checkPath(container.image, image);
-  for (const misfit of misfits(spec, `${container.type} container`)) field.report(misfit);
+  for (const misfit of containerMisfits(spec, container.type)) field.report(misfit);
 }
 
 /** What depends on other resources, and on the machine as it is stored. */
@@ -56,7 +57,7 @@ export async function checkMachine({ metadata, spec }: Whole<Machine>, root: Fie
       hasFailed ? { provider: each.provider, container: { ...each.container, image: "" } } : { ...each, profiles: [] };
     if (!deepEqual(fixed(spec), fixed(stored.spec)))
       field.report(`only profiles can be changed on a machine that is started; \`oakum machine remove ${name}\` first`);
-  } else if (provider?.type !== STATIC && (await world.stored(kinds.host, project, name))) {
+  } else if (!capabilitiesOf(provider).usesExistingHosts && (await world.stored(kinds.host, project, name))) {
     root.at("metadata", "name").report(`there is a host named ${name}; choose another name, or a static provider`);
   }
 }

@@ -4,6 +4,7 @@ import { addressIn, isAddress, isInNetwork, normalAddress, numberOf, parseNetwor
 import { quote } from "../../../base/text.js";
 import { DEFAULT_SPACE } from "../../machine/known-values.js";
 import type { Field } from "../../manifest/field.js";
+import { capabilitiesOf } from "../../providers/index.js";
 import { checkProviderName } from "../../rules/machine.js";
 import type { World } from "../../rules/world.js";
 
@@ -51,9 +52,11 @@ export async function checkSubnet({ metadata, spec }: Whole<Subnet>, field: Fiel
   const stored = await world.stored(kinds.subnet, project, name);
   if (stored && stored.spec.cidr !== spec.cidr)
     field.at("cidr").report(`cannot be changed from ${stored.spec.cidr}; declare another Subnet`);
-  const type = spec.provider && (await world.find(kinds.provider, project, spec.provider))?.spec.type;
-  if (type === "local" || type === "static")
-    field.at("provider").report(`a ${type} provider has no networks; remove this, and containers can still use it`);
+  const provider = spec.provider ? (await world.find(kinds.provider, project, spec.provider))?.spec : undefined;
+  if (provider && !capabilitiesOf(provider).hasNetworks)
+    field
+      .at("provider")
+      .report(`a ${provider.type} provider has no networks; remove this, and containers can still use it`);
   for (const otherName of await world.names(kinds.subnet, project)) {
     const other = otherName === name ? undefined : (await world.find(kinds.subnet, project, otherName))?.spec;
     const overlaps = (a: string, b: string): boolean => isInNetwork(a, b.split("/")[0] ?? "");

@@ -5,6 +5,7 @@ import { messageOf } from "../../../../libs/base/errors.js";
 import { cacheDir } from "../../../../libs/base/folders.js";
 import { sleep } from "../../../../libs/base/waiting.js";
 import { mirroredSources } from "../../../../libs/debian/sources.js";
+import { capabilitiesOf } from "../../../../libs/model/providers/index.js";
 import type { ServiceContext } from "../../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../../libs/server/secret-entries.js";
 import { DebianMirror } from "./debian.js";
@@ -22,26 +23,26 @@ export interface Mirrors {
 export function hubMirrors(context: ServiceContext): Mirrors {
   const { store, installation, dataDir, log } = context;
 
-  async function hasLocalProvider(project: string): Promise<boolean> {
-    return (await store.all(kinds.provider, project)).some(({ spec }) => spec.type === "local");
+  async function needsMirrors(project: string): Promise<boolean> {
+    return (await store.all(kinds.provider, project)).some(({ spec }) => capabilitiesOf(spec).needsHubMirrors);
   }
 
-  async function anyHasLocalProvider(): Promise<boolean> {
+  async function anyProjectNeedsMirrors(): Promise<boolean> {
     for (const { metadata } of await store.all(kinds.project, "")) {
-      if (await hasLocalProvider(metadata.name)) return true;
+      if (await needsMirrors(metadata.name)) return true;
     }
     return false;
   }
 
   const projects: Projects = {
     async sourcesOf(name) {
-      const project = (await hasLocalProvider(name)) ? await store.get(kinds.project, "", name) : undefined;
+      const project = (await needsMirrors(name)) ? await store.get(kinds.project, "", name) : undefined;
       return project && (project.spec.kubernetes ?? {});
     },
     secretEntry: (project, key) => readSecretEntry(context, project, key),
     imagesPassword: (project) => imagesPassword(installation.keyring, project),
   };
-  const debian = new DebianMirror(join(cacheDir(), "mirror"), mirroredSources, log, anyHasLocalProvider);
+  const debian = new DebianMirror(join(cacheDir(), "mirror"), mirroredSources, log, anyProjectNeedsMirrors);
   // Its files stay in the data folder, as they may be images that only one project may see.
   const kubernetes = new KubernetesMirror(join(dataDir, "mirror"), projects, log);
 

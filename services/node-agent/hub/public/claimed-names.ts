@@ -2,6 +2,7 @@ import type { LabelSelector } from "../../../../libs/api/index.js";
 import { groupKinds, kinds } from "../../../../libs/api/kinds.js";
 import { entryOf, HOST_LABEL } from "../../../../libs/api/labels.js";
 import { groupClassesOf } from "../../../../libs/api/uses.js";
+import { listedHostsOf } from "../../../../libs/model/providers/index.js";
 import type { Store } from "../../../../libs/store/store.js";
 
 /**
@@ -17,7 +18,7 @@ export async function findClaimOn(store: Store, project: string, name: string): 
     if ([spec.selector, ...sources].some(selects)) return `HostProfile ${metadata.name}`;
   }
   for (const { metadata, spec } of await store.all(kinds.provider, project)) {
-    if (entryOf(spec.static?.hosts ?? {}, name)) return `Provider ${metadata.name}`;
+    if (entryOf(listedHostsOf(spec), name)) return `Provider ${metadata.name}`;
   }
   for (const { metadata, spec } of await store.all(kinds.clusterClass, project)) {
     if (groupClassesOf(spec).some(({ machine }) => selects(machine?.hostSelector)))

@@ -15,8 +15,8 @@ import { sha256 } from "../../../../libs/base/digest.js";
 import { UsageError } from "../../../../libs/base/errors.js";
 import { quote } from "../../../../libs/base/text.js";
 import { tokenIdOf } from "../../../../libs/model/machine/records.js";
-import { STATIC } from "../../../../libs/model/machine/spare-hosts.js";
 import { isName } from "../../../../libs/model/manifest/field.js";
+import { capabilitiesOf } from "../../../../libs/model/providers/index.js";
 import type { Identity } from "../../../../libs/pki/identity.js";
 import { type JoinTokenParts, parseJoinToken } from "../../../../libs/pki/join-token.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../../libs/rpc/errors.js";
@@ -164,8 +164,8 @@ export class Registrar {
       throw refused("TOKEN_REPLACED", `the join token is that of an earlier instance of the machine ${name}`);
     }
     // A machine of a static provider waits for the host of its name.
-    const isAwaited =
-      machine && (await this.#store.get(kinds.provider, project, machine.spec.provider))?.spec.type === STATIC;
+    const provider = machine && (await this.#store.get(kinds.provider, project, machine.spec.provider));
+    const isAwaited = capabilitiesOf(provider?.spec).usesExistingHosts;
     if ((machine && !own && !isAwaited) || (await this.#store.get(kinds.host, project, name))) {
       throw failedPrecondition(
         "NAME_TAKEN",

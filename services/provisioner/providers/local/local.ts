@@ -14,7 +14,7 @@ import { CODENAMES, localOsProblem } from "../../../../libs/debian/releases.js";
 import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
 import type { Installation } from "../../../../libs/server/installation/installation.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
-import type { Account, ProviderDriver } from "../driver.js";
+import type { ProviderAccess, ProviderDriver } from "../driver.js";
 import { forgetUnusedNetwork, freeAddresses, keepOnlyAddresses, reserveAddress } from "./addresses.js";
 import { type BaseImage, ensureBaseImage } from "./base-image.js";
 import { writeHostFiles } from "./host-files.js";
@@ -34,7 +34,9 @@ function instanceOf({ machineUid, zone, address, cores, memoryBytes: memory }: L
 
 /** Real systemd-nspawn hosts on this machine. The lab's folder is named by the installation's id. */
 export class LocalDriver implements ProviderDriver {
-  readonly simulated = false;
+  readonly downloadsAgent = false;
+  /** The first `describe` builds the hosts' Debian root. */
+  readonly describeTimeoutMs = 1_800_000;
   readonly #lab: Lab;
   readonly #installation: Installation;
   readonly #findHub: () => Promise<Endpoint>;
@@ -52,7 +54,7 @@ export class LocalDriver implements ProviderDriver {
     this.#log = log;
   }
 
-  async open({ owner }: Account): Promise<Backend> {
+  async open({ owner }: ProviderAccess): Promise<Backend> {
     return {
       describe: (signal) => this.#baseImage("", signal).then(() => ({ zones: [], resourceKinds: [] })),
       start: (spec, signal) => this.#start(owner, spec, signal),
@@ -62,6 +64,11 @@ export class LocalDriver implements ProviderDriver {
         return hosts.flatMap((host) => (host?.owner === owner ? instanceOf(host) : []));
       },
     };
+  }
+
+  /** The hosts reach the hub through a relay in this process. */
+  hasRemoteHosts(): boolean {
+    return false;
   }
 
   supplyAddress(infrastructureUid: string): Promise<string> {

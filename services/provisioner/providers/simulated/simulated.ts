@@ -10,22 +10,12 @@ import { messageOf } from "../../../../libs/base/errors.js";
 import { namesIn, readJson, replaceFile } from "../../../../libs/base/files.js";
 import { sleep, stopper, untilAborted } from "../../../../libs/base/waiting.js";
 import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
-import { SharedCluster, type SimulatedSurroundings } from "../../../../libs/simulator/shared-cluster.js";
+import { SharedCluster } from "../../../../libs/simulator/shared-cluster.js";
 import type { ClusterContents } from "../../../../libs/simulator/simulated-cluster.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 import { inTrace } from "../../../../libs/telemetry/spans.js";
-import type { Account, ProviderDriver } from "../driver.js";
+import type { ProviderAccess, ProviderDriver, RunSimulatedAgent } from "../driver.js";
 import { addressFor, SimulatedResources } from "./resources.js";
-
-export type SimulatedAgent = Readonly<{
-  stateDir: string;
-  hostname: string;
-  joinToken: string;
-  findHub: () => Promise<Endpoint>;
-  surroundings: SimulatedSurroundings;
-  log: Logger;
-}>;
-export type RunSimulatedAgent = (agent: SimulatedAgent, signal: AbortSignal) => Promise<void>;
 
 /** `provider` and `cluster` are keys. */
 type InstanceRecord = Readonly<{
@@ -47,7 +37,7 @@ function instanceOf({ machineUid, zone, address }: InstanceRecord): Instance {
 
 /** Each instance is a folder, which outlives this process, and an agent that runs inside this process. */
 export class SimulatedDriver implements ProviderDriver {
-  readonly simulated = true;
+  readonly downloadsAgent = false;
   readonly supplyAddress = addressFor;
   readonly #folder: string;
   readonly #findHub: () => Promise<Endpoint>;
@@ -66,26 +56,31 @@ export class SimulatedDriver implements ProviderDriver {
     this.#log = log;
   }
 
-  async open(account: Account): Promise<Backend> {
+  async open(access: ProviderAccess): Promise<Backend> {
     await this.#resumed;
-    const { owner } = account;
+    const { owner } = access;
     return {
       describe: async () => ({ zones: [], resourceKinds: [...RESOURCE_KINDS] }),
-      start: (spec, signal) => this.#start(account, spec, signal),
+      start: (spec, signal) => this.#start(access, spec, signal),
       stop: (machineUid) => this.#stop(owner, machineUid),
       list: async () => [...this.#instances.values()].filter((record) => record.owner === owner).map(instanceOf),
       resources: new SimulatedResources(join(this.#folder, `resources-${sha256(owner).slice(0, 32)}`)),
     };
   }
 
+  /** The agents run inside this process. */
+  hasRemoteHosts(): boolean {
+    return false;
+  }
+
   /** Also after a restart, agents start only here, once it is known which of them are set to be down. */
-  async follow({ metadata, spec }: Whole<Provider>): Promise<void> {
+  async applySettings({ metadata, spec }: Whole<Provider>): Promise<void> {
     await this.#resumed;
     this.#settings.set(keyOf(metadata), spec.simulated ?? SimulatedSettings.create());
     for (const [id, record] of this.#instances) if (record.provider === keyOf(metadata)) await this.#power(id, record);
   }
 
-  async #start({ provider, owner }: Account, spec: InstanceSpec, signal: AbortSignal): Promise<Instance> {
+  async #start({ provider, owner }: ProviderAccess, spec: InstanceSpec, signal: AbortSignal): Promise<Instance> {
     const { machineUid, project, zone } = spec;
     const { failingZones, maxCores, capacity, startDelay } = provider.spec.simulated ?? SimulatedSettings.create();
     const id = instanceIdFor("simulated", machineUid);

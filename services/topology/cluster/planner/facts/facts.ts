@@ -86,7 +86,7 @@ export type GroupFacts = Readonly<{
   kind: Kind<Group>;
   isControlPlane: boolean;
   /** Whether it borrows hosts that users have. */
-  isStatic: boolean;
+  usesExistingHosts: boolean;
   /** Undefined for a group that has been taken out of the cluster's spec. */
   wanted: WantedGroup | undefined;
   settings: GroupSettings;

@@ -48,9 +48,9 @@ export function observeGroup(index: SnapshotIndex, blueprint: Blueprint, source:
   const { name, kind, wanted, record } = source;
   const template = record?.spec.template;
   const provider = template?.provider ?? wanted?.groupClass?.machine?.provider ?? "";
-  const isStatic = index.snapshot.isStaticProvider(provider);
+  const usesExistingHosts = index.snapshot.usesExistingHosts(provider);
   const isControlPlane = name === CONTROL_PLANE;
-  const settings = blueprint.settingsOf(wanted ?? withDefaults(name), isStatic);
+  const settings = blueprint.settingsOf(wanted ?? withDefaults(name), usesExistingHosts);
   const replicas = wanted ? (wanted.topology.replicas ?? record?.spec.replicas ?? 1) : 0;
 
   const terms = {
@@ -69,7 +69,7 @@ export function observeGroup(index: SnapshotIndex, blueprint: Blueprint, source:
   return {
     ...source,
     isControlPlane,
-    isStatic,
+    usesExistingHosts,
     // A successor can have a machine's volumes only once that machine is gone, so none is made ahead.
     settings: handsOverVolumes ? withoutSurge(settings) : settings,
     replicas,

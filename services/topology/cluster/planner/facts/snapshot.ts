@@ -36,7 +36,7 @@ export type ClusterSnapshot = Readonly<{
   hookReplyTo(question: HookQuestion): HookReply | undefined;
   /** Whether any resource of this kind in the project has the name. */
   isNameTaken(kind: Kind, name: string): boolean;
-  isStaticProvider(name: string): boolean;
+  usesExistingHosts(name: string): boolean;
   /** Zero for a Secret that is missing. */
   secretGeneration(name: string): number;
   /** What an operation that has ended has produced. */

@@ -36,7 +36,7 @@ export function awaitAdoptable(facts: Facts): Progress {
 /** The nodes that could be a group's, and are not yet. Those that run the group's version come first. */
 export function nodesToAdopt(facts: Facts, group: GroupFacts, isFree: (name: string) => boolean): Whole<Host>[] {
   const { template, version } = group.record?.spec ?? {};
-  if (template === undefined || !group.isStatic) return [];
+  if (template === undefined || !group.usesExistingHosts) return [];
   const nodes = unadoptedHosts(facts).filter(
     ({ metadata: { name, labels }, status: { kubernetes } }) =>
       kubernetes?.node === name &&

@@ -49,7 +49,7 @@ export function createMachines(facts: Facts, group: GroupFacts, amount: number, 
   if (amount === 0 || set === undefined || template === undefined) return NOTHING;
   const source = { facts, group, set, template };
   const isFree = freeNameTest(facts, kinds.machine, soFar);
-  if (group.isStatic) return borrowHosts(source, amount, isFree);
+  if (group.usesExistingHosts) return borrowHosts(source, amount, isFree);
 
   // The series moves on with each machine that the set has given up, so that no name comes back.
   const seed = `${set.metadata.name}/${set.status.retired}`;

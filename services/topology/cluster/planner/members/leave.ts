@@ -63,7 +63,7 @@ function upgradeKubeadmAddons(work: Work): Progress {
 
 /** A host that goes back to its owner must not stay a node. One that cannot be reached is left as it is. */
 function resetHost({ facts, group, member }: MemberContext): Progress {
-  if (!group.isStatic || !member.isConnected) return DONE;
+  if (!group.usesExistingHosts || !member.isConnected) return DONE;
   const clusterUid = facts.cluster.metadata.uid;
   return run(facts, { action: NodeAction.RESET, member, force: member.hasBeenNode, clusterUid });
 }

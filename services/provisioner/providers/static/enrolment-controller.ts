@@ -1,16 +1,16 @@
 import { deepEqual } from "fast-equals";
-import { systemCheck } from "../../../libs/agent-package/supported-systems.js";
-import { CreateJoinTokenRequest, type Provider, type StaticHost } from "../../../libs/api/index.js";
-import { keyOf, kinds, specChanged, type Whole } from "../../../libs/api/kinds.js";
-import { entryOf } from "../../../libs/api/labels.js";
-import { toDuration } from "../../../libs/api/units.js";
-import { Background } from "../../../libs/controller/background.js";
-import { Controller, type Requeue } from "../../../libs/controller/controller.js";
-import type { Term } from "../../../libs/controller/leadership.js";
-import { createJoinToken, revokeJoinToken } from "../../../libs/server/hosts/join-tokens.js";
-import type { ServiceContext } from "../../../libs/server/process/service.js";
-import { updateStatus } from "../../../libs/store/writes.js";
-import type { Providers } from "../providers/providers.js";
+import { systemCheck } from "../../../../libs/agent-package/supported-systems.js";
+import { CreateJoinTokenRequest, type Provider, type StaticHost } from "../../../../libs/api/index.js";
+import { keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
+import { entryOf } from "../../../../libs/api/labels.js";
+import { toDuration } from "../../../../libs/api/units.js";
+import { Background } from "../../../../libs/controller/background.js";
+import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
+import type { Term } from "../../../../libs/controller/leadership.js";
+import { createJoinToken, revokeJoinToken } from "../../../../libs/server/hosts/join-tokens.js";
+import type { ServiceContext } from "../../../../libs/server/process/service.js";
+import { readSecretEntry } from "../../../../libs/server/secret-entries.js";
+import { updateStatus } from "../../../../libs/store/writes.js";
 import { runOverSsh } from "./ssh.js";
 
 const ACTOR = "service:provisioner";
@@ -18,11 +18,8 @@ const DEADLINE_MS = 600_000;
 const HAS_CURL = "command -v curl >/dev/null || { echo 'curl is not installed there' >&2; exit 1; }";
 
 /** Installs the agent on each host that a static provider lists, unless a Host of that name exists. */
-export function enrolmentController(
-  term: Term,
-  { store, installation }: ServiceContext,
-  providers: Providers,
-): () => Promise<void> {
+export function enrolmentController(term: Term, context: ServiceContext): () => Promise<void> {
+  const { store, installation } = context;
   const { cache, log, signal } = term;
   const listing = cache.index(kinds.provider, ({ metadata, spec }) =>
     Object.keys(spec.static?.hosts ?? {}).map((name) => keyOf({ ...metadata, name })),
@@ -58,7 +55,7 @@ export function enrolmentController(
     if (login?.key === undefined) return;
     // In a long list, a host may have waited for minutes for its turn.
     requireStillListed(provider, hostName);
-    const key = await providers.accountOf(provider).secret(login.key);
+    const key = await readSecretEntry(context, project, login.key);
     // No token is made for a host that cannot be reached, or that the agent does not run on.
     await runOverSsh(login, key, host, `${systemCheck()}\n${HAS_CURL}`, deadline);
     // This is the last chance to stop, as an install that has begun is not cut short.

@@ -1,10 +1,10 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { SshLogin, StaticHost } from "../../../libs/api/index.js";
-import { parseAddress } from "../../../libs/base/address.js";
-import { withScratch } from "../../../libs/base/files.js";
-import { findProgram, lastLines, tryRun } from "../../../libs/base/programs.js";
-import { PINNED_SSH_CONFIG, refusedHostIn } from "../../../libs/base/ssh.js";
+import type { SshLogin, StaticHost } from "../../../../libs/api/index.js";
+import { parseAddress } from "../../../../libs/base/address.js";
+import { withScratch } from "../../../../libs/base/files.js";
+import { findProgram, lastLines, tryRun } from "../../../../libs/base/programs.js";
+import { PINNED_SSH_CONFIG, refusedHostIn } from "../../../../libs/base/ssh.js";
 
 /** Admission has checked that the address and the user hold nothing that ssh's config would read. */
 function section(alias: string, address: string, user: string): string {
