@@ -31,6 +31,8 @@ import { Welcomes } from "./hub/streams/welcomes.js";
 import { Witnesses } from "./hub/streams/witnesses.js";
 import { tokenController } from "./hub/token-controller.js";
 
+const ANNOUNCE_BUILDS_EVERY_MS = 60_000;
+
 const notLeading = (): ApiError =>
   new ApiError(status.UNAVAILABLE, "NOT_LEADING", "this hub is not the one that takes agents");
 
@@ -47,16 +49,18 @@ export function nodeAgentService(context: ServiceContext): Service {
   // Only the hub that holds the lease can record what agents report, so only it takes their streams.
   let sessions: Sessions | undefined;
 
-  /** The provisioner answers for builds, and cannot see this process's folder. */
+  /** Records the agent's builds in the store, because the provisioner needs them and cannot see this process's folder. */
   async function announceBuilds(signal: AbortSignal): Promise<void> {
-    for (let told = ""; !signal.aborted; await sleep(60_000, signal)) {
+    let announced = "";
+    while (!signal.aborted) {
       try {
         const offer = { builds: await agentBuilds.all(), packageProblem: await downloads.packageProblem() };
-        if (JSON.stringify(offer) !== told) await announceAgentBuilds(store, offer);
-        told = JSON.stringify(offer);
+        if (JSON.stringify(offer) !== announced) await announceAgentBuilds(store, offer);
+        announced = JSON.stringify(offer);
       } catch (error) {
         log.warn({ error: messageOf(error) }, "cannot announce the agent's builds");
       }
+      await sleep(ANNOUNCE_BUILDS_EVERY_MS, signal);
     }
   }
 
@@ -98,7 +102,7 @@ export function nodeAgentService(context: ServiceContext): Service {
       access: "agent",
       async handle(requests, call, send) {
         if (sessions) return sessions.attach(store, requests, call, send, () => welcomes.current(true));
-        // An agent that knows only this hub learns of the others.
+        // A hub that does not lead still names the other hubs, for an agent that knows only this one.
         await hostOfAgent(store, call.caller);
         await send({ message: { $case: "welcome", value: welcomes.current(false) }, traceparent: "" });
         throw notLeading();
@@ -150,6 +154,7 @@ export function nodeAgentService(context: ServiceContext): Service {
       ],
       prepare(term) {
         const own = new Sessions(new Witnesses(store.history, keyring));
+        // While oakum is paused after a restore, the observing controllers run and the acting ones wait.
         const observing = [
           hostController(term, own, agentBuilds, installation),
           operationController(term, own, installation),

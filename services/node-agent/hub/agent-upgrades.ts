@@ -1,4 +1,4 @@
-// Agents upgrade in waves. The hub judges each upgrade itself, as an agent of an earlier release knows nothing of that.
+// Upgrades agents in waves. The hub judges each upgrade itself, because an agent of an earlier release cannot.
 import { nameOfBuild } from "../../../libs/agent-package/build-names.js";
 import { CONNECTED, conditionOf, READY } from "../../../libs/api/conditions.js";
 import {
@@ -23,56 +23,56 @@ import { reaches } from "./assignment/desired-state.js";
 import type { AgentBuilds } from "./public/agent-builds.js";
 import type { Sessions } from "./streams/sessions.js";
 
-const LOOK_AT_HOLDERS_MS = 1_000;
-const LOOK_FOR_BUILD_MS = 30_000;
+const RECHECK_HOLDERS_MS = 1_000;
+const RECHECK_BUILD_MS = 30_000;
 const LIMIT = "the agents";
 
-/** One process of the new agent, and since when it has been in order. */
-type Run = Readonly<{ runId: string; sinceMs: number }>;
+/** One process of the new agent, and the time since which it has been idle and on the new build. */
+type AgentRun = Readonly<{ runId: string; sinceMs: number }>;
 
 function failureOf(host: Whole<Host>): string | undefined {
   const ready = conditionOf(host, READY);
   return ready?.reason === "Failing" ? ready.message : undefined;
 }
 
-/** Undefined for a host that has no real agent to upgrade. */
+/** Returns a host's architecture, or undefined if it has no real agent to upgrade. */
 export function realArchitectureOf({ status: { facts } }: Whole<Host>): string | undefined {
   return facts && !facts.simulated ? facts.architecture : undefined;
 }
 
-/** A host that reports no Node cannot be given another. */
+/** A host that reports no version of Node.js keeps the one that it has, so only the agent's version is compared. */
 function runsBuild(facts: HostFacts | undefined, { version, node }: AgentBuild): boolean {
   if (facts?.agentVersion !== version) return false;
   return node === undefined || facts.nodeVersion === "" || facts.nodeVersion === node.version;
 }
 
-/** An agent that could not move to the build says so in a warning, which names a Node only if that was to change. */
+/** Finds the warning of an agent that could not move to the build. It names Node.js only if that was to change too. */
 function refusalOf({ status }: Whole<Host>, build: AgentBuild): string | undefined {
-  const beginnings = [build.version, nameOfBuild(build)].flatMap((name) => [
+  const prefixes = [build.version, nameOfBuild(build)].flatMap((name) => [
     `the agent ${name} did not reach the hub`,
     `cannot fetch the agent ${name}:`,
   ]);
-  return status.warnings.find((warning) => beginnings.some((beginning) => warning.startsWith(beginning)));
+  return status.warnings.find((warning) => prefixes.some((prefix) => warning.startsWith(prefix)));
 }
 
-/** Says whose turn it is to move to the Project's `agentVersion`, and to the Node that the hub has for it. */
+/** Decides which hosts may move now to the Project's `agentVersion`, and to the Node.js that the hub has for it. */
 export function agentUpgradeController(term: Term, sessions: Sessions, builds: AgentBuilds): Controller {
   const { cache, log } = term;
   const hostsIn = cache.index(kinds.host, byProject);
   const profilesIn = cache.index(kinds.hostProfile, byProject);
   const { minReadyMs } = defaultTrialTimes();
-  /** By project, and then by permit. A new leader starts each wait anew. */
-  const runs = new Map<string, Map<string, Run>>();
+  /** The runs of permit holders, by project and then by permit. A new leader starts each wait again. */
+  const runs = new Map<string, Map<string, AgentRun>>();
 
-  /** Such an agent changes nothing, itself included. */
-  function isShut(host: Whole<Host>): boolean {
+  /** The agent of a host that is held, or only observed, changes nothing. That includes upgrading itself. */
+  function makesNoChanges(host: Whole<Host>): boolean {
     if (host.status.hold ?? inForce(host.spec.hold, Date.now())) return true;
     const observing = profilesIn(host.metadata.project).filter(({ spec }) => spec.mode === ProfileMode.OBSERVE);
     return observing.some((profile) => reaches(profile, host));
   }
 
-  /** Notes in `seen` the run of a holder that is in order, and says whether it has been so for long enough. */
-  function hasProved(host: Whole<Host>, build: AgentBuild, permit: Permit, seen: Map<string, Run>): boolean {
+  /** Says whether a permit holder has run the new build for long enough. Its run is recorded in `seen` for the next pass. */
+  function hasPassedTrial(host: Whole<Host>, build: AgentBuild, permit: Permit, seen: Map<string, AgentRun>): boolean {
     const session = sessions.get(keyOf(host.metadata));
     const report = session?.report;
     if (session === undefined || !runsBuild(report?.status?.facts, build) || report?.working) return false;
@@ -82,15 +82,22 @@ export function agentUpgradeController(term: Term, sessions: Sessions, builds: A
     return performance.now() - run.sinceMs >= minReadyMs;
   }
 
-  function memberOf(host: Whole<Host>, build: AgentBuild, held: Permit | undefined, seen: Map<string, Run>): Member {
+  /** Describes a host as the permit planner sees it. */
+  function memberOf(
+    host: Whole<Host>,
+    build: AgentBuild,
+    held: Permit | undefined,
+    seen: Map<string, AgentRun>,
+  ): Member {
     const { facts } = host.status;
     const stateId = nameOfBuild(build);
     const permit = held?.stateId === stateId ? held : undefined;
     const isBehind = !runsBuild(facts, build);
-    const harm = permit?.wasFailing ? undefined : failureOf(host);
-    const failure = permit && (isBehind ? refusalOf(host, build) : harm);
-    const isSkipped = isBehind && isShut(host);
-    const isDone = permit && (isSkipped || (failure === undefined && hasProved(host, build, permit, seen)));
+    // A failure that the host had before it got its permit is not the new agent's fault.
+    const newFailure = permit?.wasFailing ? undefined : failureOf(host);
+    const failure = permit && (isBehind ? refusalOf(host, build) : newFailure);
+    const isSkipped = isBehind && makesNoChanges(host);
+    const isDone = permit && (isSkipped || (failure === undefined && hasPassedTrial(host, build, permit, seen)));
     return {
       name: host.metadata.name,
       limits: [LIMIT],
@@ -108,7 +115,7 @@ export function agentUpgradeController(term: Term, sessions: Sessions, builds: A
     };
   }
 
-  /** Each real host of the project, with the build for its architecture. */
+  /** Pairs each real host of the project with the build for its architecture. */
   async function hostsWithBuilds(project: string, version: string): Promise<[Whole<Host>, AgentBuild][]> {
     const byArchitecture = new Map<string | undefined, AgentBuild | undefined>();
     for (const architecture of new Set(hostsIn(project).map(realArchitectureOf))) {
@@ -127,7 +134,7 @@ export function agentUpgradeController(term: Term, sessions: Sessions, builds: A
     const hosts = hasBuild ? await hostsWithBuilds(project, version) : [];
     const budget = cache.get(kinds.disruptionBudget, keyOf(metadata));
     const permits = budget?.spec.permits ?? {};
-    const seen = new Map<string, Run>();
+    const seen = new Map<string, AgentRun>();
     const members = hosts.map(([host, build]) => memberOf(host, build, entryOf(permits, host.metadata.name), seen));
     runs.set(project, seen);
 
@@ -137,11 +144,11 @@ export function agentUpgradeController(term: Term, sessions: Sessions, builds: A
     );
     if (isUnderWay) {
       await keepBudget(term, metadata, members, new Map());
-      return { afterMs: LOOK_AT_HOLDERS_MS };
+      return { afterMs: RECHECK_HOLDERS_MS };
     }
     runs.delete(project);
     if (budget) await term.commit({ writes: [requestDeletion(kinds.disruptionBudget, budget)] });
-    return version !== "" && !hasBuild ? { afterMs: LOOK_FOR_BUILD_MS } : undefined;
+    return version !== "" && !hasBuild ? { afterMs: RECHECK_BUILD_MS } : undefined;
   }
 
   const controller = new Controller({ name: "agent upgrades", log, reconcile, pace: BY_DURATION });

@@ -6,7 +6,7 @@ import type { Term } from "../../../libs/controller/leadership.js";
 import { EtcdBackups, KEEP_AFTER_DELETION_MS } from "../../../libs/server/etcd-backups.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 
-/** Longer than any operation that takes a snapshot may last. */
+/** An unfinished backup is removed after this time, which is longer than any operation that takes one may last. */
 const UNFINISHED_FOR_MS = 3_600_000;
 const SWEEP_EVERY_MS = 600_000;
 
@@ -19,13 +19,13 @@ export function keepAfterDeletionMs({ spec }: Whole<Cluster>): number {
 export function backupSweeper(term: Term, { store, installation }: ServiceContext): Controller {
   const { cache, log } = term;
   const backups = new EtcdBackups(store.bulkSql, installation.keyring);
-  /** Clusters as they were last seen, as one may be edited and deleted between two passes. */
-  const departed = new Set<Whole<Cluster>>();
+  /** Deleted clusters, as they were last seen. A cluster may be edited and deleted between two passes. */
+  const deletedClusters = new Set<Whole<Cluster>>();
 
   async function reconcile(): Promise<Requeue> {
-    const clusters = [...cache.all(kinds.cluster), ...departed];
+    const clusters = [...cache.all(kinds.cluster), ...deletedClusters];
     await backups.keepFor(new Map(clusters.map((cluster) => [cluster.metadata.uid, keepAfterDeletionMs(cluster)])));
-    for (const cluster of clusters) departed.delete(cluster);
+    for (const cluster of clusters) deletedClusters.delete(cluster);
 
     const events = (await backups.sweep(UNFINISHED_FOR_MS)).map(({ cluster, backup }) => ({
       subject: { kind: kinds.cluster.name, ...cluster },
@@ -38,7 +38,7 @@ export function backupSweeper(term: Term, { store, installation }: ServiceContex
 
   const controller = new Controller({ name: "etcd-backup", log, reconcile, workers: 1 });
   cache.onChange(kinds.cluster, (cluster, before, removed) => {
-    if (removed) departed.add(cluster);
+    if (removed) deletedClusters.add(cluster);
     if (removed || specChanged(cluster, before)) controller.wake("all");
   });
   controller.wake("all");

@@ -1,3 +1,5 @@
+import type { Host, HostProfile } from "../../../libs/api/index.js";
+import type { Whole } from "../../../libs/api/kind.js";
 import { type Kind, keyOf, kinds } from "../../../libs/api/kinds.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { BY_DURATION, Controller } from "../../../libs/controller/controller.js";
@@ -7,10 +9,38 @@ import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/model/dis
 import { requestDeletion } from "../../../libs/store/writes.js";
 import { reaches } from "./assignment/desired-state.js";
 
-/** Hosts that have lost their last profile still have what it leaves to undo. */
+/** The name of the limit for hosts with no profile. A host that has lost its last profile may still have changes to undo. */
 const WITHOUT_PROFILE = "the default for hosts with no profile";
 
-/** Grants the permits of each project's hosts that are in no cluster. */
+const limitNameOf = ({ metadata }: Whole<HostProfile>): string => `HostProfile ${metadata.name}`;
+
+/** Returns the names of the limits that a host with these profiles counts against. */
+function limitsFor(profiles: readonly Whole<HostProfile>[]): string[] {
+  if (profiles.length === 0) return [WITHOUT_PROFILE];
+  // A baseline profile that sets no limit must not slow down a profile that sets one.
+  const explicit = profiles.filter(({ spec }) => spec.maxUnavailable !== undefined);
+  return (explicit.length > 0 ? explicit : profiles).map(limitNameOf);
+}
+
+/** Describes the hosts as the permit planner sees them. Hosts with the same shared profiles form a cohort. */
+function membersOf(
+  hosts: readonly Whole<Host>[],
+  allProfiles: readonly Whole<HostProfile>[],
+): ReturnType<typeof memberOf>[] {
+  const reached = hosts.map((host) => ({ host, profiles: allProfiles.filter((profile) => reaches(profile, host)) }));
+  const usesOf = groupBy(
+    reached.flatMap(({ profiles }) => profiles),
+    limitNameOf,
+  );
+  // A profile for a single host, such as one that sets its hostname, does not put that host in a cohort of its own.
+  const isShared = (profile: Whole<HostProfile>): boolean => (usesOf.get(limitNameOf(profile))?.length ?? 0) > 1;
+  return reached.map(({ host, profiles }) => {
+    const sharedNames = profiles.filter(isShared).map(({ metadata }) => metadata.name);
+    return { ...memberOf(host, limitsFor(profiles)), cohort: sharedNames.sort().join(", ") };
+  });
+}
+
+/** Grants permits to the hosts of each project that belong to no cluster. */
 export function standaloneBudgetController(term: Term): Controller {
   const { cache, log } = term;
   const hostsIn = cache.index(kinds.host, (host) => (byCluster(host).length === 0 ? byProject(host) : []));
@@ -25,28 +55,8 @@ export function standaloneBudgetController(term: Term): Controller {
       if (budget) await term.commit({ writes: [requestDeletion(kinds.disruptionBudget, budget)] });
       return;
     }
-    const limitOf = ({ metadata }: (typeof profiles)[number]): string => `HostProfile ${metadata.name}`;
-    const reached = hosts.map((host) => ({ host, own: profiles.filter((profile) => reaches(profile, host)) }));
-    const reach = groupBy(
-      reached.flatMap(({ own }) => own),
-      limitOf,
-    );
-    const members = reached.map(({ host, own }) => {
-      // A baseline that says nothing must not slow down a profile that does.
-      const explicit = own.filter(({ spec }) => spec.maxUnavailable !== undefined);
-      const limits = own.length > 0 ? (explicit.length > 0 ? explicit : own).map(limitOf) : [WITHOUT_PROFILE];
-      // A profile for one host, such as the one with its name, does not make that host a kind of its own.
-      const common = own.filter((profile) => (reach.get(limitOf(profile))?.length ?? 0) > 1);
-      return {
-        ...memberOf(host, limits),
-        cohort: common
-          .map(({ metadata }) => metadata.name)
-          .sort()
-          .join(", "),
-      };
-    });
-    const limits = new Map(profiles.map((profile) => [limitOf(profile), profile.spec.maxUnavailable ?? 1]));
-    await keepBudget(term, metadata, members, limits);
+    const limits = new Map(profiles.map((profile) => [limitNameOf(profile), profile.spec.maxUnavailable ?? 1]));
+    await keepBudget(term, metadata, membersOf(hosts, profiles), limits);
   }
 
   const controller = new Controller({ name: "standalone budget", log, reconcile, pace: BY_DURATION });

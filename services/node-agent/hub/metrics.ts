@@ -15,21 +15,15 @@ function stateOf(host: Whole<Host>): (typeof STATES)[number] {
   return healthOf(host) === "failing" ? "failing" : "converging";
 }
 
+/** Publishes the hub's gauges for as long as this process leads. */
 export function observeHosts({ cache, signal }: Term, sessions: Sessions): void {
   observe("agents_connected", signal, () => [[sessions.size]]);
   observe("hosts", signal, () => tally(cache.all(kinds.host), STATES, stateOf));
   observe("certificate_expiry_timestamp_seconds", signal, () => {
     const statuses = cache.all(kinds.host).map(({ status }) => status);
-    const ofNodes = statuses.flatMap(({ kubernetes }) => kubernetes?.certificates ?? []);
-    return [
-      ...firstExpiry(
-        "agent",
-        statuses.map(({ facts }) => facts?.certificateExpiresAt),
-      ),
-      ...firstExpiry(
-        "node",
-        ofNodes.map(({ expiresAt }) => expiresAt),
-      ),
-    ];
+    const agentExpiries = statuses.map(({ facts }) => facts?.certificateExpiresAt);
+    const nodeCertificates = statuses.flatMap(({ kubernetes }) => kubernetes?.certificates ?? []);
+    const nodeExpiries = nodeCertificates.map(({ expiresAt }) => expiresAt);
+    return [...firstExpiry("agent", agentExpiries), ...firstExpiry("node", nodeExpiries)];
   });
 }

@@ -18,15 +18,19 @@ import type { Sessions } from "./streams/sessions.js";
 
 const MAX_OUTPUT_BYTES = 256 * 1024;
 
-/** Resolves to the revision, or to zero if nothing had to change. */
+/** An Operation that has been sent to an agent. `answer` is set once the agent has replied. */
+type SentOperation = { readonly session: Session; readonly waiting: AbortController; answer?: Answer | undefined };
+
+/** Starts and removes Operations for another service. Returns the new revision, or zero if nothing had to change. */
 export function editOperations(store: Store, { start, remove }: EditOperationsRequest, actor: string): Promise<number> {
-  const find = ({ metadata }: Whole<Operation>) =>
+  const find = ({ metadata }: Whole<Operation>): Promise<Whole<Operation> | undefined> =>
     store.get(kinds.operation, metadata.project, checkedName("name", metadata.name));
+  // A request may name an Operation twice, and a transaction may write it only once.
+  const removals = new Map(remove.map((each) => [each.metadata?.uid, kinds.operation.complete(each)]));
+
   return retryConflicts(async () => {
     const writes: Write[] = [];
-    for (const operation of new Map(
-      remove.map((each) => [each.metadata?.uid, kinds.operation.complete(each)]),
-    ).values()) {
+    for (const operation of removals.values()) {
       const stored = await find(operation);
       if (stored?.metadata.uid === operation.metadata.uid) writes.push(requestDeletion(kinds.operation, stored));
     }
@@ -38,7 +42,7 @@ export function editOperations(store: Store, { start, remove }: EditOperationsRe
   });
 }
 
-/** Hands each Operation to its agent and stores the answer. No worker waits for an agent, so one that hangs delays no other. */
+/** Sends each Operation to its agent and stores the answer. No worker waits for an agent, so a hung one delays no other. */
 export function operationController(term: Term, sessions: Sessions, installation: Installation): Controller {
   const { keyring } = installation;
   const { cache, log } = term;
@@ -46,18 +50,20 @@ export function operationController(term: Term, sessions: Sessions, installation
   const openOn = cache.index(kinds.operation, (operation) =>
     operation.status.finishedAt ? [] : [hostKeyOf(operation)],
   );
-  const asked = new Map<string, { session: Session; waiting: AbortController; answer?: Answer | undefined }>();
+  const sentByUid = new Map<string, SentOperation>();
 
   function forget(uid: string): void {
-    asked.get(uid)?.waiting.abort();
-    asked.delete(uid);
+    sentByUid.get(uid)?.waiting.abort();
+    sentByUid.delete(uid);
   }
 
-  /** The text of Secrets goes to the agent that needs it, and into no stored Operation. */
+  /** Fills in the values of Secrets just before sending, so that they reach the agent and are in no stored Operation. */
   function withSecrets({ metadata: { project }, spec }: Whole<Operation>): OperationSpec {
     const filled = structuredClone(spec);
     const { node, bootstrap, addons } = filled.node ?? {};
-    for (const entry of Object.values({ ...addons?.apply, ...(node === spec.host && bootstrap?.files) })) {
+    // A node's bootstrap files go only to that node, and not to another host that works on its behalf.
+    const bootstrapFiles = node === spec.host ? bootstrap?.files : undefined;
+    for (const entry of Object.values({ ...addons?.apply, ...bootstrapFiles })) {
       if (entry.secret === undefined) continue;
       const { name, key } = entry.secret;
       const sealed = cache.get(kinds.secret, keyOf({ project, name }))?.spec.sealed;
@@ -74,55 +80,78 @@ export function operationController(term: Term, sessions: Sessions, installation
       ? keyring.unseal(outputName(source), source.status.sealedOutput)
       : "";
     forget(metadata.uid);
-    const question: NonNullable<ReturnType<typeof asked.get>> = { session, waiting: stopper() };
-    asked.set(metadata.uid, question);
-    const put = async (): Promise<Answer | undefined> =>
-      session.ask({ operation: withSecrets(operation), operationId: metadata.uid, input }, question.waiting.signal);
-    const refusal = (error: unknown): Answer => Answer.fromPartial({ error: messageOf(error) });
-    void put()
-      .catch(refusal)
-      .then((answer) => {
-        question.answer = answer;
-        if (answer) controller.wake(keyOf(metadata));
+    const sent: SentOperation = { session, waiting: stopper() };
+    sentByUid.set(metadata.uid, sent);
+
+    async function awaitAnswer(): Promise<void> {
+      try {
+        const question = { operation: withSecrets(operation), operationId: metadata.uid, input };
+        sent.answer = await session.ask(question, sent.waiting.signal);
+      } catch (error) {
+        // A missing Secret fails the Operation in the same way as an error on the host.
+        sent.answer = Answer.fromPartial({ error: messageOf(error) });
+      }
+      if (sent.answer) controller.wake(keyOf(metadata));
+    }
+    void awaitAnswer();
+  }
+
+  async function finish(
+    operation: Whole<Operation>,
+    { output, error }: Pick<Answer, "output" | "error">,
+  ): Promise<void> {
+    const sealedOutput = keyring.seal(outputName(operation), output.slice(0, MAX_OUTPUT_BYTES));
+    const status = { finishedAt: new Date(), error: bounded(error), sealedOutput };
+    await term.commit({ writes: [updateStatus(kinds.operation, operation, status)] });
+    forget(operation.metadata.uid);
+  }
+
+  /** Sends an unfinished Operation, or finishes it with the agent's answer or with a timeout. */
+  async function advance(operation: Whole<Operation>, expiresInMs: number): Promise<Requeue> {
+    const { metadata, spec } = operation;
+    const sent = sentByUid.get(metadata.uid);
+    if (sent?.answer) {
+      await finish(operation, sent.answer);
+      return undefined;
+    }
+
+    const timeoutMs = durationMs(spec.timeout);
+    const dueInMs = spec.timeout ? Number(metadata.createdAt) + timeoutMs - Date.now() : expiresInMs;
+    if (dueInMs <= 0) {
+      await finish(operation, {
+        output: "",
+        error: `${spec.host} has not answered within ${formatDuration(timeoutMs)}`,
       });
+      return undefined;
+    }
+
+    // An agent that has reconnected has a new session, and is sent the Operation again.
+    const session = sessions.get(hostKeyOf(operation));
+    if (session && sent?.session !== session) ask(operation, session);
+    return Number.isFinite(dueInMs) ? { afterMs: dueInMs } : undefined;
   }
 
   async function reconcile(key: string): Promise<Requeue> {
     const operation = cache.get(kinds.operation, key);
-    if (operation === undefined || (installation.isPaused && !operation.spec.logs)) return undefined;
-    const { metadata, spec, status } = operation;
-    const leftMs = (spec.expiresAt?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
-    if (leftMs <= 0) return void (await term.commit({ writes: [requestDeletion(kinds.operation, operation)] }));
-    if (status.finishedAt) return spec.expiresAt && { afterMs: leftMs };
+    if (operation === undefined) return undefined;
+    const { spec, status } = operation;
+    // While oakum is paused after a restore, agents are only asked for their logs.
+    if (installation.isPaused && !spec.logs) return undefined;
 
-    const dueInMs = spec.timeout ? Number(metadata.createdAt) + durationMs(spec.timeout) - Date.now() : leftMs;
-    const late =
-      dueInMs <= 0
-        ? { output: "", error: `${spec.host} has not answered within ${formatDuration(durationMs(spec.timeout))}` }
-        : undefined;
-    const answer = asked.get(metadata.uid)?.answer ?? late;
-    if (answer === undefined) {
-      const session = sessions.get(hostKeyOf(operation));
-      if (session && asked.get(metadata.uid)?.session !== session) ask(operation, session);
-      return Number.isFinite(dueInMs) ? { afterMs: dueInMs } : undefined;
+    const expiresInMs = (spec.expiresAt?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
+    if (expiresInMs <= 0) {
+      await term.commit({ writes: [requestDeletion(kinds.operation, operation)] });
+      return undefined;
     }
-    const sealedOutput = keyring.seal(outputName(operation), answer.output.slice(0, MAX_OUTPUT_BYTES));
-    await term.commit({
-      writes: [
-        updateStatus(kinds.operation, operation, {
-          finishedAt: new Date(),
-          error: bounded(answer.error),
-          sealedOutput,
-        }),
-      ],
-    });
-    return void forget(metadata.uid);
+    if (status.finishedAt) return spec.expiresAt ? { afterMs: expiresInMs } : undefined;
+    return advance(operation, expiresInMs);
   }
 
   const controller = new Controller({ name: "operation", log, reconcile });
-  cache.onChange(kinds.operation, ({ metadata }, _, removed) =>
-    removed ? forget(metadata.uid) : controller.wake(keyOf(metadata)),
-  );
+  cache.onChange(kinds.operation, ({ metadata }, _before, isRemoved) => {
+    if (isRemoved) forget(metadata.uid);
+    else controller.wake(keyOf(metadata));
+  });
   if (installation.isPaused) {
     void installation.whenResumed(term.signal, () => {
       for (const { metadata } of cache.all(kinds.operation)) controller.wake(keyOf(metadata));

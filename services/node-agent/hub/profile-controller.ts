@@ -22,8 +22,8 @@ import { updateStatus } from "../../../libs/store/writes.js";
 import { reaches } from "./assignment/desired-state.js";
 import { secretGenerations } from "./hosts/host-snapshot.js";
 
-/** A profile that is not Ready is as its most urgent host is. */
-function reasonLike(host: Whole<Host>): Reason {
+/** A profile that is not Ready takes its reason from the host that most needs attention. */
+function reasonFrom(host: Whole<Host>): Reason {
   return healthOf(host) === "failing" ? "HostsFailing" : (restingReason(host) ?? "Spreading");
 }
 
@@ -45,16 +45,20 @@ export function profileController(term: Term): Controller {
       Object.entries(secrets).every(([secret, wanted]) => entryOf(status.secrets, secret) === wanted);
 
     const hosts = hostsIn(project).filter((host) => reaches(profile, host));
-    const waiting = sortedByName(hosts.filter((host) => !isCurrent(host) || !isReady(host))).sort(
-      (a, b) => Number(isCurrent(a)) - Number(isCurrent(b)) || byUrgency(a, b),
-    );
+    // Hosts that have not taken the current generation come first, and then the most urgent.
+    const waiting = sortedByName(hosts.filter((host) => !isCurrent(host) || !isReady(host)));
+    waiting.sort((a, b) => Number(isCurrent(a)) - Number(isCurrent(b)) || byUrgency(a, b));
     const readyHosts = hosts.length - waiting.length;
     const tally = `${readyHosts} of ${count(hosts.length, "host")} converged`;
+
     const [first] = waiting;
-    const cause = first && isCurrent(first) ? `; ${first.metadata.name}: ${conditionOf(first, READY)?.message}` : "";
-    const verdict = first
-      ? conditionFalse(isCurrent(first) ? reasonLike(first) : "Spreading", tally + cause)
-      : conditionTrue(hosts.length > 0 ? "Converged" : "NoHosts", tally);
+    let verdict = conditionTrue(hosts.length > 0 ? "Converged" : "NoHosts", tally);
+    if (first && isCurrent(first)) {
+      const cause = `${first.metadata.name}: ${conditionOf(first, READY)?.message}`;
+      verdict = conditionFalse(reasonFrom(first), `${tally}; ${cause}`);
+    } else if (first) {
+      verdict = conditionFalse("Spreading", tally);
+    }
 
     const conditions = withConditions(profile.status.conditions, { [READY]: verdict }, new Date());
     const status = { conditions, secrets, readyHosts, hosts: hosts.length, observedGeneration: generation };

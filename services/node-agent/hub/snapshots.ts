@@ -1,4 +1,4 @@
-// The hub's side of etcd backups.
+// The hub's side of etcd backups: it stores the snapshots that agents send, and sends them back for a restore.
 import { status } from "@grpc/grpc-js";
 import {
   type EtcdBackup,
@@ -22,20 +22,22 @@ import type { Store } from "../../../libs/store/store.js";
 import { keepAfterDeletionMs } from "./backup-sweeper.js";
 import { hostOfAgent } from "./public/enrolment.js";
 
-/** `restoring` is the backup that the cluster is being put back to. */
-type Grant = Readonly<{
+/** What an agent's open Operation entitles it to. */
+type SnapshotGrant = Readonly<{
   clusterUid: string;
   backup: EtcdBackup;
+  /** How many backups with the same cause are kept. */
   keep: number;
   keepAfterDeletionMs: number;
+  /** The backup that the cluster is being restored to, which must not be pruned. */
   restoring: string | undefined;
 }>;
 
-/** Twice the most that etcd advises for its database. */
+/** This is twice the largest size that etcd recommends for its database. */
 const MAX_BYTES = 16 * 1024 ** 3;
 const MAX_KEY_FILE_BYTES = 256 * 1024;
 
-/** A file that only a newer agent knows is left out, so that its backups are still kept. */
+/** Drops the key files that this hub does not know, so that the backups of a newer agent are still accepted. */
 function knownKeyFiles(sent: KeyFiles): KeyFiles {
   const known = Object.entries(sent).filter(([name]) => KEY_FILES.includes(name));
   if (known.some(([, content]) => content.length > MAX_KEY_FILE_BYTES))
@@ -43,8 +45,8 @@ function knownKeyFiles(sent: KeyFiles): KeyFiles {
   return Object.fromEntries(known);
 }
 
-/** An agent reaches a backup only through an open Operation that its own cluster has given it. */
-async function grantOf(store: Store, { caller }: Call, action: NodeAction, name: string): Promise<Grant> {
+/** An agent may reach a backup only through an open Operation that its own cluster has given it. Otherwise this throws. */
+async function grantOf(store: Store, { caller }: Call, action: NodeAction, name: string): Promise<SnapshotGrant> {
   const host = (await hostOfAgent(store, caller)).metadata;
   const cluster = await store.get(kinds.cluster, host.project, host.labels[CLUSTER_LABEL] ?? "");
   const isNeeded = ({ backup, phase }: SnapshotTask): boolean =>
@@ -72,6 +74,17 @@ export function snapshotCalls({
 }: ServiceContext): Pick<Handlers<typeof HubServiceService>, "sendSnapshot" | "fetchSnapshot"> {
   const backups = new EtcdBackups(store.bulkSql, installation.keyring);
 
+  /** Removes the oldest backups that have the same cause as the new one, beyond the number to keep. */
+  async function prune({ clusterUid, backup, keep, restoring }: SnapshotGrant): Promise<void> {
+    const all = await backups.list(clusterUid);
+    const sameCause = all.filter(({ cause }) => cause === backup.cause);
+    const surplus = sameCause.slice(Math.max(1, keep)).map(({ name }) => name);
+    await backups.remove(
+      clusterUid,
+      surplus.filter((name) => name !== restoring),
+    );
+  }
+
   async function receive(
     requests: AsyncIterable<SendSnapshotRequest>,
     call: Call,
@@ -84,32 +97,32 @@ export function snapshotCalls({
       return value;
     };
     const first = await next();
-    const grant = (): Promise<Grant> => grantOf(store, call, NodeAction.SNAPSHOT, first.backup);
+    const grant = (): Promise<SnapshotGrant> => grantOf(store, call, NodeAction.SNAPSHOT, first.backup);
+
+    // The agent sends a piece, waits for its acknowledgement, and ends with an empty piece.
     async function* pieces(): AsyncGenerator<Buffer> {
-      for (let { data } = first, size = data.length; data.length > 0; size += data.length) {
-        if (data.length > PIECE_BYTES || size > MAX_BYTES)
+      let totalBytes = 0;
+      for (let piece = first; piece.data.length > 0; piece = await next()) {
+        totalBytes += piece.data.length;
+        if (piece.data.length > PIECE_BYTES || totalBytes > MAX_BYTES)
           throw invalidArgument("data", "a piece has up to 512 KiB, and a snapshot up to 16 GiB");
-        yield data;
+        yield piece.data;
         await send({ kept: false });
-        ({ data } = await next());
       }
-      // The operation may have been withdrawn meanwhile.
+      // The Operation may have been withdrawn meanwhile, and then the backup must not be completed.
       await grant();
     }
+
     const { clusterUid, backup, keepAfterDeletionMs } = await grant();
-    if (!(await backups.list(clusterUid)).some(({ name }) => name === backup.name))
+    // An agent that lost its connection may send a backup again that is stored already.
+    const isStored = (await backups.list(clusterUid)).some(({ name }) => name === backup.name);
+    if (!isStored)
       await backups.write(clusterUid, backup, pieces(), {
         keyFiles: knownKeyFiles(first.keyFiles),
         keepAfterDeletionMs,
       });
 
-    const { keep, restoring } = await grant();
-    const alike = (await backups.list(clusterUid)).filter(({ cause }) => cause === backup.cause);
-    const surplus = alike.slice(Math.max(1, keep)).map(({ name }) => name);
-    await backups.remove(
-      clusterUid,
-      surplus.filter((name) => name !== restoring),
-    );
+    await prune(await grant());
     await send({ kept: true });
   }
 

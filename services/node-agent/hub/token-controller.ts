@@ -5,14 +5,15 @@ import { requestDeletion } from "../../../libs/store/writes.js";
 
 const DAY_MS = 86_400_000;
 
-/** Removes users' join tokens a day after they expire. Until then, a late host is told that it is late. */
+/** Removes users' join tokens a day after they expire. Until then, a late host is told that its token has expired. */
 export function tokenController(term: Term): Controller {
   async function reconcile(key: string): Promise<Requeue> {
     const token = term.cache.get(joinTokenKind, key);
     if (token === undefined || token.metadata.owner) return undefined;
     const leftMs = (token.spec.expiresAt?.getTime() ?? 0) + DAY_MS - Date.now();
     if (leftMs > 0) return { afterMs: Math.min(leftMs, DAY_MS) };
-    return void (await term.commit({ writes: [requestDeletion(joinTokenKind, token)] }));
+    await term.commit({ writes: [requestDeletion(joinTokenKind, token)] });
+    return undefined;
   }
 
   const controller = new Controller({ name: "join token", log: term.log, reconcile, workers: 1 });

@@ -1,7 +1,7 @@
 import { CONTAINER_SETTING, OWN_FILE_HEADER, PAUSE_TAG_MARK, REGISTRIES_FOLDER } from "../../shared/managed-files.js";
 import { KUBERNETES_REGISTRY } from "../mirror/paths.js";
 
-/** In version 2, which containerd 1.3 and every later one read. */
+/** Renders containerd's config.toml in format version 2, which containerd 1.3 and every later release can read. */
 export function containerdConfig(imageRepository: string, isContainer: boolean): string {
   const cri = 'plugins."io.containerd.grpc.v1.cri"';
   const settings = [

@@ -1,3 +1,5 @@
+// Merges everything that is declared for a host into the state that its agent is sent.
+
 import { isIP } from "node:net";
 import {
   Assignment,
@@ -18,23 +20,25 @@ import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedByName } from "../../../../libs/base/order.js";
 import { effectiveSpec } from "../../../../libs/model/kubernetes/endpoint.js";
 import { nodeAddressOf } from "../../../../libs/model/kubernetes/node-address.js";
+import type { Declared } from "../../../../libs/model/profile/merge.js";
 import { fillInSecrets, mergeDeclared } from "../../../../libs/model/profile/merge.js";
 import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import { unsealSecretData } from "../../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../../shared/firewall-rules.js";
 import { imagesPassword } from "../mirror/paths.js";
-import { ingressChecksOf, yielding } from "./ingresses.js";
+import { adaptIngressProfiles, ingressChecksOf } from "./ingresses.js";
 import { nodeExclusions } from "./node-exclusions.js";
 import type { NodeFacts } from "./node-facts.js";
 import { ETCD_RULE, networkProfile } from "./node-network-profile.js";
 import { nodeProfile } from "./node-profile.js";
-import { beyondAgent, fillInModes, isAgentTooOld } from "./old-agents.js";
+import { fillInModes, isAgentTooOld, whyAgentIsTooOld } from "./old-agents.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 import { addRegistryFiles } from "./registries.js";
 
-export type Refusal = Readonly<{ reason: Reason; message: string }>;
+/** Why no state can be made for a host. It becomes the host's Ready condition. */
+export type AssignmentRefusal = Readonly<{ reason: Reason; message: string }>;
 
-/** A project: as it is stored, or as a plan supposes it. */
+/** The resources of a project that bear on its hosts, either as stored or as a plan would leave them. */
 export type Declarations = Readonly<{
   profiles: readonly Whole<HostProfile>[];
   ingressProfiles: readonly Whole<HostProfile>[];
@@ -45,16 +49,18 @@ export type Declarations = Readonly<{
   sealedSecret(name: string): Buffer | undefined;
 }>;
 
+/** Whether a profile applies to a host, by name or by its selector. */
 export function reaches({ metadata, spec }: Whole<HostProfile>, host: Whole<Host>): boolean {
   if (host.spec.profiles.includes(metadata.name) || host.spec.machineProfiles.includes(metadata.name)) return true;
   return spec.selector !== undefined && hasLabels(host.metadata.labels, spec.selector.matchLabels);
 }
 
-/** Single addresses only, so that no agent can open others' firewalls to a whole network by what it reports. */
+/** Returns only single addresses, so that an agent cannot open other hosts' firewalls to a network by reporting one. */
 export function addressesOf({ status }: Whole<Host>): string[] {
   return (status.facts?.addresses ?? []).filter((address) => isIP(address) !== 0 && !address.includes("%"));
 }
 
+/** Resolves the `fromSelector` of each firewall rule to addresses, by the rule's name. */
 function selectedAddresses({ firewall }: HostProfileSpec, declarations: Declarations): Assignment["selectedAddresses"] {
   const selections = Object.entries(firewall?.allow ?? {}).flatMap(([name, { fromSelector }]) => {
     if (fromSelector === undefined) return [];
@@ -64,11 +70,15 @@ function selectedAddresses({ firewall }: HostProfileSpec, declarations: Declarat
   return Object.fromEntries(selections);
 }
 
-function sharedHostname(profiles: readonly Whole<HostProfile>[], declarations: Declarations): Refusal | undefined {
+function findSharedHostname(
+  profiles: readonly Whole<HostProfile>[],
+  declarations: Declarations,
+): AssignmentRefusal | undefined {
   const naming = profiles.filter(({ spec }) => spec.hostname || spec.software?.hostname);
-  const wide = naming.find((profile) => declarations.hosts().filter((host) => reaches(profile, host)).length > 1);
-  const message = `the profile ${wide?.metadata.name} would give several hosts one name; select one by the label oakum/host`;
-  return wide && { reason: "ProfileConflict", message };
+  const shared = naming.find((profile) => declarations.hosts().filter((host) => reaches(profile, host)).length > 1);
+  if (shared === undefined) return undefined;
+  const message = `the profile ${shared.metadata.name} would give several hosts one name; select one by the label oakum/host`;
+  return { reason: "ProfileConflict", message };
 }
 
 function nodeFactsOf(
@@ -84,74 +94,123 @@ function nodeFactsOf(
   return { versions, roles, host, address, infrastructure, project: declarations.project };
 }
 
-/** A state with no probes keeps the id that it had before there were any. */
+/** Empty probes are left out, so that a state from before oakum had probes keeps its id and needs no new permit. */
 function digestOfState(state: HostProfileSpec, environment: Record<string, string>): string {
   const probes = Object.keys(state.probes).length > 0 ? state.probes : undefined;
   return digestOf([{ ...state, probes }, environment]);
 }
 
-/** All of an assignment that follows from declarations. Permits, holds and builds are added to it. */
+/** What an assignment is made from. */
+type AssignmentInputs = Readonly<{
+  host: Whole<Host>;
+  /** Present if the host belongs to a machine. */
+  node: NodeFacts | undefined;
+  declarations: Declarations;
+  membership: Whole<ClusterMembership> | undefined;
+  keyring: Keyring;
+}>;
+
+/** Lists the users' profiles for a host, followed by those that oakum derives for its node and its ingresses. */
+function allDeclared(
+  profiles: readonly Whole<HostProfile>[],
+  { host, node, declarations, membership }: AssignmentInputs,
+): Declared[] {
+  const declared: Declared[] = profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec }));
+  if (node) {
+    // Each derived profile gives way to the profiles before it.
+    declared.push(...nodeProfile(node, declared));
+    declared.push(...networkProfile(node, declared, membership));
+  }
+  const ingressProfiles = declarations.ingressProfiles.filter((profile) => reaches(profile, host));
+  if (ingressProfiles.length > 0)
+    declared.push(...adaptIngressProfiles(ingressProfiles, mergeDeclared(declared).state, host));
+  return declared;
+}
+
+/** Fills in the parts of a state that need Secrets, and returns the proxy's variables. Throws if a Secret is missing. */
+function addSecretsAndProxy(
+  state: HostProfileSpec,
+  { host, node, declarations, keyring }: AssignmentInputs,
+): Record<string, string> {
+  const { project, name: hostName } = host.metadata;
+  function secretValue(name: string, entry: string): string {
+    const sealed = declarations.sealedSecret(name);
+    const value = sealed && entryOf(unsealSecretData(keyring, { project, name }, sealed), entry);
+    if (value === undefined) throw new Error(`Secret ${name} has no entry ${entry}; add it`);
+    return value;
+  }
+
+  fillInSecrets(state, secretValue);
+  if (node) addRegistryFiles(state, node, { secretValue, mirrorPassword: () => imagesPassword(keyring, project) });
+
+  const proxy = declarations.project?.proxy;
+  let environment: Record<string, string> = {};
+  if (proxy) {
+    const noProxy = [...proxy.noProxy, ...(node ? nodeExclusions(node) : [])];
+    environment = proxyEnvironment({ ...proxy, noProxy }, [hostName, ...addressesOf(host)], secretValue);
+  }
+  addProxyFiles(state, environment, isAgentTooOld(host.status.facts));
+  return environment;
+}
+
+/** Returns the addresses that the host's firewall rules refer to. */
+function firewallAddresses(
+  state: HostProfileSpec,
+  { host, node, declarations, membership }: AssignmentInputs,
+): Partial<Assignment> {
+  const isNode = node?.versions !== undefined && !host.status.facts?.simulated;
+  const needed = isNode || usesCluster(state.firewall) ? membership : undefined;
+  const members = needed?.spec.members ?? [];
+  const selected = selectedAddresses(state, declarations);
+  if (isNode && Object.hasOwn(selected, ETCD_RULE)) {
+    // etcd's peers come from the list of members, so that loading that list confirms them too.
+    const controlPlane = members.filter((member) => member.node?.controlPlane);
+    selected[ETCD_RULE] = { items: controlPlane.flatMap(({ addresses }) => addresses) };
+  }
+  return {
+    clusterAddresses: members.flatMap(({ addresses }) => addresses),
+    membershipGeneration: needed?.metadata.generation,
+    selectedAddresses: selected,
+  };
+}
+
+/** Returns the part of an assignment that follows from declarations. `planAssignment` adds permits, holds and builds. */
 export function assignmentFor(
   host: Whole<Host>,
   declarations: Declarations,
   membership: Whole<ClusterMembership> | undefined,
-  key: Keyring,
-): Assignment | Refusal {
+  keyring: Keyring,
+): Assignment | AssignmentRefusal {
   const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
-  const declared = profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec }));
   const node = nodeFactsOf(host, declarations, membership);
-  const own = [...declared, ...(node ? nodeProfile(node, declared) : [])];
-  if (node) own.push(...networkProfile(node, own, membership));
-  const ofIngresses = declarations.ingressProfiles.filter((profile) => reaches(profile, host));
-  const { state, conflicts } = mergeDeclared([
-    ...own,
-    ...(ofIngresses.length > 0 ? yielding(ofIngresses, mergeDeclared(own).state, host) : []),
-  ]);
+  const inputs = { host, node, declarations, membership, keyring };
+
+  const { state, conflicts } = mergeDeclared(allDeclared(profiles, inputs));
   if (conflicts.length > 0) return { reason: "ProfileConflict", message: `${conflicts.join("; ")}; change one` };
-  const refusal = sharedHostname(profiles, declarations);
+  const refusal = findSharedHostname(profiles, declarations);
   if (refusal) return refusal;
+
   const needsRuntime = node?.versions !== undefined && !node.infrastructure?.unmanaged.includes("containerRuntime");
-  const tooNew = beyondAgent(host, state, needsRuntime);
+  const tooNew = whyAgentIsTooOld(host, state, needsRuntime);
   if (tooNew) return { reason: "AgentTooOld", message: tooNew };
   fillInModes(host, state);
 
-  function secretValue(name: string, entry: string): string {
-    const sealed = declarations.sealedSecret(name);
-    const value = sealed && entryOf(unsealSecretData(key, { project: host.metadata.project, name }, sealed), entry);
-    if (value === undefined) throw new Error(`Secret ${name} has no entry ${entry}; add it`);
-    return value;
-  }
+  let environment: Record<string, string>;
   try {
-    fillInSecrets(state, secretValue);
-    const mirrorPassword = (): string => imagesPassword(key, host.metadata.project);
-    if (node) addRegistryFiles(state, node, { secretValue, mirrorPassword });
-    const given = declarations.project?.proxy;
-    const proxy = given && { ...given, noProxy: [...given.noProxy, ...(node ? nodeExclusions(node) : [])] };
-    const environment = proxy ? proxyEnvironment(proxy, [host.metadata.name, ...addressesOf(host)], secretValue) : {};
-    const isOld = isAgentTooOld(host.status.facts);
-    addProxyFiles(state, environment, isOld);
-    // It would take this for a firewall that allows nothing, and it removes one that is not declared.
-    if (isOld && state.firewall?.state === FirewallState.ABSENT) state.firewall = undefined;
-    const isNode = node?.versions !== undefined && !host.status.facts?.simulated;
-    const members = isNode || usesCluster(state.firewall) ? membership : undefined;
-    const selected = selectedAddresses(state, declarations);
-    // From the same list as keepalived's peers, and so confirmed with it.
-    if (isNode && Object.hasOwn(selected, ETCD_RULE))
-      selected[ETCD_RULE] = {
-        items: members?.spec.members.flatMap((each) => (each.node?.controlPlane ? each.addresses : [])) ?? [],
-      };
-    return Assignment.fromPartial({
-      state,
-      // Keyed, so that the id cannot be used to test guesses at a Secret.
-      stateId: key.derive(`host state ${digestOfState(state, environment)}`),
-      proxyEnvironment: environment,
-      clusterAddresses: members?.spec.members.flatMap(({ addresses }) => addresses),
-      membershipGeneration: members?.metadata.generation,
-      selectedAddresses: selected,
-      ingressChecks: ingressChecksOf(host, declarations.infrastructureOf(host)),
-      disposable: host.metadata.owner !== undefined,
-    });
+    environment = addSecretsAndProxy(state, inputs);
   } catch (error) {
     return { reason: "SecretUnavailable", message: messageOf(error) };
   }
+  // An old agent would read `state: absent` as a firewall that allows nothing. It removes an undeclared firewall instead.
+  if (isAgentTooOld(host.status.facts) && state.firewall?.state === FirewallState.ABSENT) state.firewall = undefined;
+
+  return Assignment.fromPartial({
+    state,
+    // The id is a keyed hash, so that it cannot be used to test guesses at a Secret.
+    stateId: keyring.derive(`host state ${digestOfState(state, environment)}`),
+    proxyEnvironment: environment,
+    ...firewallAddresses(state, inputs),
+    ingressChecks: ingressChecksOf(host, declarations.infrastructureOf(host)),
+    disposable: host.metadata.owner !== undefined,
+  });
 }

@@ -11,8 +11,8 @@ import type { Whole } from "../../../../libs/api/kinds.js";
 import { STREAM_PACKAGE } from "../../../../libs/model/machine/ingress-profiles.js";
 import type { Declared } from "../../../../libs/model/profile/merge.js";
 
-/** An ingress's needs give way to what users declare, and bring no firewall to a host that has none. */
-export function yielding(
+/** Adapts an ingress's profiles to a host. They give way to what users declare, and add no firewall where there is none. */
+export function adaptIngressProfiles(
   derived: readonly Whole<HostProfile>[],
   declared: HostProfileSpec,
   host: Whole<Host>,
@@ -36,7 +36,7 @@ export function yielding(
   });
 }
 
-/** What the balancers ask of a member, for its agent to ask of its own host after a change. */
+/** Returns the balancers' health checks of this host as probes, so that its agent can run them after a change. */
 export function ingressChecksOf(
   { metadata }: Whole<Host>,
   infrastructure: Whole<ClusterInfrastructure> | undefined,
@@ -52,6 +52,7 @@ export function ingressChecksOf(
   return Object.fromEntries(checks);
 }
 
+/** Returns the ingresses for which this host is a balancer. */
 export function balancersOf(
   { metadata }: Whole<Host>,
   infrastructure: Whole<ClusterInfrastructure> | undefined,

@@ -1,7 +1,10 @@
 import { isInNetwork } from "../../../../libs/base/networks.js";
 import type { NodeFacts } from "./node-facts.js";
 
-/** What a node reaches without the proxy. Members are named by their networks, so that a new one restarts no kubelet. */
+/**
+ * Lists what a node must reach without the proxy. Other nodes are covered by their networks and not by their addresses,
+ * so that adding a node does not change the list and restart every kubelet.
+ */
 export function nodeExclusions({ versions, host, address, infrastructure }: NodeFacts): string[] {
   const { endpoint, network } = infrastructure ?? {};
   if (versions === undefined || network === undefined) return [];

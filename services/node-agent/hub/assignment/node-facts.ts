@@ -3,7 +3,7 @@ import type { Whole } from "../../../../libs/api/kinds.js";
 
 export type NodeSpec = Pick<MachineSpec, "versions" | "roles">;
 
-/** What a node's own profiles are made from. `address` is empty, and `infrastructure` may be unset, in a plan. */
+/** What a node's derived profiles are made from. For a machine that is only planned, `address` is empty and `infrastructure` may be unset. */
 export type NodeFacts = NodeSpec &
   Readonly<{
     host: Whole<Host>;

@@ -1,3 +1,4 @@
+// Derives the firewall rules and the packages that a Kubernetes node's network needs.
 import {
   type ClusterMembership,
   type FirewallRule,
@@ -14,55 +15,55 @@ import { NODE_RULE_PREFIX, SSH_RULE } from "../../shared/firewall-rules.js";
 import { heldAddressOf } from "./held-address.js";
 import type { NodeFacts } from "./node-facts.js";
 
-type Rules = Record<string, Partial<FirewallRule>>;
+type FirewallRules = Record<string, Partial<FirewallRule>>;
 
 export const ETCD_RULE = `${NODE_RULE_PREFIX}etcd`;
 
 export const managesFirewall = ({ unmanaged }: InfrastructureSpec): boolean => !unmanaged.includes("firewall");
 
-const on = (protocol: string, ...ranges: [first: number, last?: number][]): Partial<FirewallRule> => ({
+const portsOf = (protocol: string, ...ranges: [first: number, last?: number][]): Partial<FirewallRule> => ({
   protocol,
   ports: ranges.map(([first, last = first]) => ({ first, last })),
 });
 
-/** SSH and etcd have rules of their own. */
-const everything = (name: string, sources: Partial<FirewallRule>): Rules => ({
-  [`${name}.tcp`]: { ...on("tcp", [1, 21], [23, 2378], [2381, 65535]), ...sources },
-  [`${name}.udp`]: { ...on("udp", [1, 65535]), ...sources },
+/** Opens every port to the sources, except those of SSH and etcd, which have rules of their own. */
+const allPortsFrom = (name: string, sources: Partial<FirewallRule>): FirewallRules => ({
+  [`${name}.tcp`]: { ...portsOf("tcp", [1, 21], [23, 2378], [2381, 65535]), ...sources },
+  [`${name}.udp`]: { ...portsOf("udp", [1, 65535]), ...sources },
 });
 
-function controlPlaneRules({ host }: NodeFacts, { endpoint }: InfrastructureSpec, floats: boolean): Rules {
+function controlPlaneRules({ host }: NodeFacts, { endpoint }: InfrastructureSpec, floats: boolean): FirewallRules {
   const matchLabels = { [CLUSTER_LABEL]: host.metadata.labels[CLUSTER_LABEL] ?? "", [GROUP_LABEL]: CONTROL_PLANE };
   return {
-    api: on("tcp", [apiPortOf(endpoint)]),
-    etcd: { ...on("tcp", [2379, 2380]), fromSelector: { matchLabels } },
+    api: portsOf("tcp", [apiPortOf(endpoint)]),
+    etcd: { ...portsOf("tcp", [2379, 2380]), fromSelector: { matchLabels } },
     ...(floats && { vrrp: { protocol: "vrrp", fromCluster: true } }),
   };
 }
 
-function nodeRules({ network }: InfrastructureSpec): Rules {
+function nodeRules({ network }: InfrastructureSpec): FirewallRules {
   const pods = network?.pods ?? [];
   const isOwn = !isRouted(network);
-  // Which tunnels another's pod network uses is not known.
+  // oakum cannot know which tunnels a pod network of the user's own uses, so it allows the usual ones.
   const tunnels = {
     "members.ipip": { protocol: "ipip", fromCluster: true },
     "members.esp": { protocol: "esp", fromCluster: true },
   };
   return {
-    kubelet: { ...on("tcp", [10250]), fromCluster: true },
-    // A pod with `hostNetwork`, such as MetalLB's speaker, has its node's address and needs what other pods may do.
-    // Another's pod network may ignore `network.pods`, as Cilium does, so its pods are also known by their interfaces.
-    // Those share the members' rule, because an agent that is too old to know them opens a rule with no source to all.
-    ...everything("members", { fromCluster: true, fromPodInterfaces: isOwn }),
-    health: on("tcp", [10256]),
-    "node-ports.tcp": on("tcp", [30000, 32767]),
-    "node-ports.udp": on("udp", [30000, 32767]),
-    ...(pods.length > 0 && everything("pods", { from: pods })),
+    kubelet: { ...portsOf("tcp", [10250]), fromCluster: true },
+    // A pod with `hostNetwork`, such as MetalLB's speaker, has its node's address, and needs the same access as other pods.
+    // A pod network of the user's own may ignore `network.pods`, as Cilium does, so its pods are also matched by interface.
+    // That match is part of the members' rule, because an old agent would open a rule with no other source to everyone.
+    ...allPortsFrom("members", { fromCluster: true, fromPodInterfaces: isOwn }),
+    health: portsOf("tcp", [10256]),
+    "node-ports.tcp": portsOf("tcp", [30000, 32767]),
+    "node-ports.udp": portsOf("udp", [30000, 32767]),
+    ...(pods.length > 0 && allPortsFrom("pods", { from: pods })),
     ...(isOwn && tunnels),
   };
 }
 
-/** A node's firewall, and the programs that its network needs, as one more profile. Packages yield to `others`. */
+/** Returns a node's firewall, and the programs that its network needs, as a profile. Packages give way to `others`. */
 export function networkProfile(
   node: NodeFacts,
   others: readonly Declared[],
@@ -72,16 +73,20 @@ export function networkProfile(
   if (versions === undefined || infrastructure === undefined || host.status.facts?.simulated) return [];
   const isControlPlane = host.metadata.labels[GROUP_LABEL] === CONTROL_PLANE;
   const address = heldAddressOf(infrastructure);
-  const floats = isControlPlane && ![node.address, ""].includes(address) && !membership?.spec.apiAddressOwner;
+  // The API's address floats, with keepalived, unless it is one host's own.
+  const floats = isControlPlane && address !== "" && address !== node.address && !membership?.spec.apiAddressOwner;
   const filters = managesFirewall(infrastructure);
   const routes = isRouted(infrastructure.network);
-  // There, one of two packages that exclude each other always brings curl.
   const isRhel = host.status.facts?.osFamily === "rhel";
-  const packages = [
-    ...(filters || routes ? ["nftables"] : []),
-    ...(routes || floats ? [isRhel ? "iproute" : "iproute2"] : []),
-    ...(floats ? ["keepalived", ...(isRhel ? [] : ["curl"])] : []),
-  ].filter((name) => !others.some(({ spec }) => Object.hasOwn(spec.packages, name)));
+
+  const needed: string[] = [];
+  if (filters || routes) needed.push("nftables");
+  if (routes || floats) needed.push(isRhel ? "iproute" : "iproute2");
+  if (floats) needed.push("keepalived");
+  // Red Hat's family always has curl, from one of two packages that exclude each other.
+  if (floats && !isRhel) needed.push("curl");
+  const packages = needed.filter((name) => !others.some(({ spec }) => Object.hasOwn(spec.packages, name)));
+
   const rules = {
     ...nodeRules(infrastructure),
     ...(isControlPlane && controlPlaneRules(node, infrastructure, floats)),
@@ -89,7 +94,7 @@ export function networkProfile(
   const allow = Object.fromEntries(Object.entries(rules).map(([name, rule]) => [NODE_RULE_PREFIX + name, rule]));
   const spec = HostProfileSpec.fromPartial({
     packages: Object.fromEntries(packages.map((name) => [name, { state: Presence.PRESENT }])),
-    firewall: filters ? { allow: { ...allow, [SSH_RULE]: on("tcp", [22]) } } : undefined,
+    firewall: filters ? { allow: { ...allow, [SSH_RULE]: portsOf("tcp", [22]) } } : undefined,
   });
   return [{ owner: "of its cluster's network", spec }];
 }

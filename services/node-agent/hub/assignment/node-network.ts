@@ -1,3 +1,4 @@
+// Tells a node's agent how to hold the API's address and how to route to the other nodes' pods.
 import {
   type ApiAddress,
   type ClusterMembershipSpec,
@@ -22,16 +23,18 @@ function apiAddressFor(
   const address = heldAddressOf(spec);
   const [ownAddress] = own.addresses;
   if (address === "" || ownAddress === undefined || !own.controlPlane) return undefined;
+  const firstAddressesOf = (nodes: readonly MemberNode[]): string[] =>
+    nodes.flatMap(({ addresses }) => addresses.slice(0, 1));
+  // A node that is about to be taken out hands the address to those that are not.
+  const heirs = own.yielding ? others.filter((other) => other.mayHoldApiAddress && !other.yielding) : [];
   return {
     address,
     ownAddress,
     port: apiPortOf(spec.endpoint),
-    peers: others.flatMap(({ controlPlane, addresses }) => (controlPlane && addresses[0]) || []),
+    peers: firstAddressesOf(others.filter(({ controlPlane }) => controlPlane)),
     active: own.mayHoldApiAddress,
     alone: !others.some(({ mayHoldApiAddress }) => mayHoldApiAddress),
-    heirs: others.flatMap(
-      (other) => (own.yielding && other.mayHoldApiAddress && !other.yielding && other.addresses[0]) || [],
-    ),
+    heirs: firstAddressesOf(heirs),
   };
 }
 
@@ -53,7 +56,7 @@ function podsFor(own: MemberNode, others: readonly MemberNode[], spec: Infrastru
   };
 }
 
-/** Undefined for a host that is no member. If it is a node all the same, such as a released one, it keeps what it has. */
+/** Returns undefined for a host that is not a member. A node of a released cluster then keeps the network that it has. */
 export function nodeNetworkOf(
   machine: Whole<Machine> | undefined,
   infrastructure: InfrastructureSpec | undefined,

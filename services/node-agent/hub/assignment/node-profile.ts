@@ -1,3 +1,4 @@
+// Derives the packages, repositories and kernel settings that a Kubernetes node needs.
 import type { NodeVersions, Package, PackageSlot, Repository } from "../../../../libs/api/index.js";
 import { HostProfileSpec, Presence, Swap } from "../../../../libs/api/index.js";
 import {
@@ -12,7 +13,7 @@ import { packagesPath } from "../mirror/paths.js";
 import type { NodeFacts } from "./node-facts.js";
 import { runtimeOf } from "./node-runtime.js";
 
-/** A host with no route out asks the hub's mirror. The key that it accepts stays that of the upstream. */
+/** Points a repository at the hub's mirror for a host with no route out. The host still checks the upstream's key. */
 function asReachedBy({ host, project }: NodeFacts, repository: Repository): Repository {
   const hubMirror = host.status.facts?.hubMirror;
   const upstream = packagesUrl(project?.kubernetes?.packages ?? {});
@@ -22,7 +23,7 @@ function asReachedBy({ host, project }: NodeFacts, repository: Repository): Repo
   return { ...repository, url: move(repository.url), keyUrl: move(repository.keyUrl) };
 }
 
-/** kubeadm is ahead of the kubelet in the middle of an upgrade, and on a worker that joins a newer control plane. */
+/** A node may need two repositories, as kubeadm is ahead of the kubelet during an upgrade and on a worker that joins a newer control plane. */
 function repositoriesOf(
   node: NodeFacts,
   versions: NodeVersions,
@@ -42,8 +43,8 @@ function repositoriesOf(
   return Object.fromEntries(entries);
 }
 
-/** What kubeadm needs, and no package of upstream's brings along. It yields to `others`. */
-function helpersOf(
+/** Returns the packages that kubeadm needs and does not depend on, unless `others` declare them. */
+function extraPackagesOf(
   { host }: NodeFacts,
   versions: NodeVersions,
   others: readonly Declared[],
@@ -55,33 +56,34 @@ function helpersOf(
   return checksForConntrack && !isDeclared ? { [name]: { state: Presence.PRESENT } } : {};
 }
 
-/** What a machine of a Kubernetes cluster needs, as one more profile. Swap is left to a profile that has it. */
+/** Returns what a Kubernetes node needs, as a profile. If one of `others` declares swap, that is left as declared. */
 export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Declared[] {
   const { versions, infrastructure } = node;
   if (versions === undefined) return [];
-  // kubeadm's instructions have administrators hold these three, so an adopted node comes with such holds.
+  // kubeadm's instructions tell administrators to hold these packages, so an adopted node comes with such holds.
   const pinned = (version: string): Partial<PackageSlot> => ({ state: Presence.PRESENT, version, overrideHold: true });
   const runtime = runtimeOf(node, others);
   const hasIPv6Pods = infrastructure?.network?.pods.some((range) => range.includes(":"));
   const forwarding = { "net.ipv4.ip_forward": "1", ...(hasIPv6Pods && { "net.ipv6.conf.all.forwarding": "1" }) };
-  const leaves = (part: string): boolean => infrastructure?.unmanaged.includes(part) ?? false;
+  const isUnmanaged = (part: string): boolean => infrastructure?.unmanaged.includes(part) ?? false;
   const ownsBridge = infrastructure?.network?.podNetwork !== "own";
-  // A node that someone else has prepared may be running with swap, and a container's swap is its machine's.
+  // A node that someone else prepared may rely on swap, and a container cannot turn off the swap of its machine.
   const leavesSwap =
-    leaves("containerRuntime") ||
+    isUnmanaged("containerRuntime") ||
     node.host.status.facts?.container ||
     others.some(({ spec }) => spec.swap || spec.software?.swap);
+  const bridgeModules = ownsBridge ? ["br_netfilter"] : [];
   const spec = HostProfileSpec.fromPartial({
     repositories: { ...runtime.repositories, ...repositoriesOf(node, versions, others) },
-    packages: helpersOf(node, versions, others),
+    packages: extraPackagesOf(node, versions, others),
     files: runtime.files,
-    modules: leaves("containerRuntime") ? (ownsBridge ? ["br_netfilter"] : []) : ["br_netfilter", "overlay"],
-    sysctls: leaves("containerRuntime") && !ownsBridge ? {} : forwarding,
+    modules: isUnmanaged("containerRuntime") ? bridgeModules : ["br_netfilter", "overlay"],
+    sysctls: isUnmanaged("containerRuntime") && !ownsBridge ? {} : forwarding,
     software: {
-      // Until it has joined, a node's kubeadm follows the control plane, also back down.
+      // Until a node has joined, its kubeadm follows the control plane's version, even downwards.
       kubeadm: { ...pinned(versions.kubeadm), allowDowngrade: true },
       kubelet: pinned(versions.kubelet),
-      kubectl: leaves("repository") ? undefined : { ...pinned(versions.kubelet), allowDowngrade: true },
+      kubectl: isUnmanaged("repository") ? undefined : { ...pinned(versions.kubelet), allowDowngrade: true },
       containerRuntime: runtime.slot,
       swap: leavesSwap ? Swap.UNSPECIFIED : Swap.DISABLED,
     },

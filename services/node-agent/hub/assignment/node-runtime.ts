@@ -1,4 +1,4 @@
-// A node's container runtime. What a profile says of it stands, and oakum adds the rest.
+// Derives a node's container runtime. Whatever a profile declares about it stands, and oakum adds the rest.
 import { type File, Presence, type Repository, type ServiceSlot } from "../../../../libs/api/index.js";
 import { type Declared, mergeDeclared } from "../../../../libs/model/profile/merge.js";
 import { SERVICE_SLOTS } from "../../../../libs/model/profile/slots.js";
@@ -6,13 +6,13 @@ import { containerdConfig } from "./containerd-config.js";
 import type { NodeFacts } from "./node-facts.js";
 import { isAgentTooOld } from "./old-agents.js";
 
-export type Runtime = Readonly<{
+export type RuntimeProfile = Readonly<{
   slot?: Partial<ServiceSlot>;
   repositories?: Record<string, Partial<Repository>>;
   files?: Record<string, Partial<File>>;
 }>;
 
-/** containerd's own guide sends Red Hat's family here. dnf fills in the two variables. */
+/** containerd's own guide points Red Hat's family to this repository. dnf fills in the two variables. */
 const DOCKER_REPOSITORY = {
   url: "https://download.docker.com/linux/rhel/$releasever/$basearch/stable",
   keyUrl: "https://download.docker.com/linux/rhel/gpg",
@@ -22,7 +22,7 @@ const DOCKER_REPOSITORY = {
 /** The members of Red Hat's family that have containerd in their own repositories. */
 const SHIP_CONTAINERD = ["fedora", "amzn"];
 
-function packageOf({ host, project }: NodeFacts, others: readonly Declared[]): Runtime {
+function packageOf({ host, project }: NodeFacts, others: readonly Declared[]): RuntimeProfile {
   const { facts } = host.status;
   const repositories = others.flatMap(({ spec }) => Object.values(spec.repositories));
   const usesOwnSources =
@@ -41,14 +41,14 @@ function packageOf({ host, project }: NodeFacts, others: readonly Declared[]): R
   };
 }
 
-export function runtimeOf(node: NodeFacts, others: readonly Declared[]): Runtime {
+export function runtimeOf(node: NodeFacts, others: readonly Declared[]): RuntimeProfile {
   const { infrastructure, host } = node;
   if (infrastructure?.unmanaged.includes("containerRuntime")) return {};
   const { path, check, mode, unit } = SERVICE_SLOTS.containerRuntime;
   const { packages, files, software } = mergeDeclared(others).state;
   const declared = software?.containerRuntime ?? packages["containerd.io"] ?? packages.containerd;
   const added = declared ? {} : packageOf(node, others);
-  // A file that is not declared stays on the host, so a node with an old agent keeps the one that it has.
+  // An undeclared file stays on the host, so a node with an old agent keeps the configuration that it has.
   if (declared?.state === Presence.ABSENT || files[path] || isAgentTooOld(host.status.facts)) return added;
   const content = containerdConfig(infrastructure?.imageRepository ?? "", host.status.facts?.container ?? false);
   return {

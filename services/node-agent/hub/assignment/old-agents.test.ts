@@ -2,13 +2,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { HostProfileSpec } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
-import { beyondAgent } from "./old-agents.js";
+import { whyAgentIsTooOld } from "./old-agents.js";
 
 const OLD = { agentVersion: "0.1.0" };
 const NEW = { agentVersion: "0.2.0", cgroupVersion: 1 };
 
 const verdict = (status, spec, needsRuntime = false) =>
-  beyondAgent(kinds.host.complete({ status }), HostProfileSpec.fromPartial(spec), needsRuntime);
+  whyAgentIsTooOld(kinds.host.complete({ status }), HostProfileSpec.fromPartial(spec), needsRuntime);
 
 test("an old agent keeps its node, and sets up no new one", () => {
   assert.match(verdict({ facts: OLD }, {}, true), /too old to set up a node; set the Project's agentVersion/);

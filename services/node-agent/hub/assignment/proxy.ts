@@ -14,7 +14,7 @@ import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
 
 const DIRECT = ["localhost", "127.0.0.1", "::1", SERVER_NAME, ".svc", ".cluster.local"];
 
-/** In both letter cases, as programs disagree on which they read. `own` is the host's name and addresses. */
+/** Returns the proxy's variables in both letter cases, as programs differ in which they read. `own` is the host's name and addresses. */
 export function proxyEnvironment(
   { url, password, noProxy }: ProxySettings,
   own: readonly string[],
@@ -23,7 +23,7 @@ export function proxyEnvironment(
   const proxy = password
     ? url.replace("@", () => `:${encodeURIComponent(secretValue(password.name, password.key))}@`)
     : url;
-  // Only the first address: floating and temporary ones would restart the runtime each time that they move.
+  // Only the first address is listed. Floating and temporary addresses would restart the runtime each time they moved.
   const steady = [
     ...own.filter((name) => !isIPv4(name) && !isIPv6(name)),
     ...own.filter((name) => isIPv4(name)).slice(0, 1),
@@ -41,7 +41,7 @@ export function proxyEnvironment(
   );
 }
 
-/** Services copy the proxy when they start, so a change restarts them, and with no proxy the files go again. */
+/** Gives containerd and the kubelet their proxy files, or removes those. The services read them at start, so a change restarts them. */
 export function addProxyFiles(state: HostProfileSpec, variables: ProxyVariables, isAgentTooOld: boolean): void {
   const slots = { containerd: state.software?.containerRuntime, kubelet: state.software?.kubelet };
   for (const unit of PROXIED_UNITS) {

@@ -5,7 +5,7 @@ import { imagesPath, KUBERNETES_REGISTRY, namesApiRoot, registryUrl } from "../m
 import type { NodeFacts } from "./node-facts.js";
 
 /** `login` is `USER:PASSWORD`. */
-type Server = Readonly<{ url: string; caPath: string | undefined; login: string | undefined }>;
+type RegistryServer = Readonly<{ url: string; caPath: string | undefined; login: string | undefined }>;
 
 export type RegistrySecrets = Readonly<{
   secretValue(name: string, key: string): string;
@@ -13,7 +13,8 @@ export type RegistrySecrets = Readonly<{
   mirrorPassword(): string;
 }>;
 
-function hostsFile({ url, caPath, login }: Server): string {
+/** Renders containerd's hosts.toml for one registry. */
+function hostsFile({ url, caPath, login }: RegistryServer): string {
   const table = `host.${JSON.stringify(url)}`;
   const settings = [
     'capabilities = ["pull", "resolve"]',
@@ -25,12 +26,14 @@ function hostsFile({ url, caPath, login }: Server): string {
     login === undefined
       ? []
       : ["", `[${under}header]`, `Authorization = "Basic ${Buffer.from(login).toString("base64")}"`];
-  // As the server, a mirror is all that is asked. containerd before 1.7 ignores a file without a host, so it is that too.
-  const lines = [`server = ${JSON.stringify(url)}`, ...settings, ...header("")];
-  return `${OWN_FILE_HEADER}${[...lines, "", `[${table}]`, ...settings, ...header(`${table}.`)].join("\n")}\n`;
+  // Naming the mirror as `server` keeps containerd from falling back to the upstream.
+  const asServer = [`server = ${JSON.stringify(url)}`, ...settings, ...header("")];
+  // containerd before 1.7 ignores a file that has no `host` table, so the mirror is named there too.
+  const asHost = [`[${table}]`, ...settings, ...header(`${table}.`)];
+  return `${OWN_FILE_HEADER}${[...asServer, "", ...asHost].join("\n")}\n`;
 }
 
-/** containerd reads these at each pull, so nothing is restarted. A file that a profile declares wins. */
+/** Adds the registries' files, except those that a profile declares. containerd reads them at each pull, so nothing restarts. */
 export function addRegistryFiles(
   state: HostProfileSpec,
   { versions, infrastructure, project, host }: NodeFacts,

@@ -1,9 +1,9 @@
-// Hosts that were cloned from one disk.
+// Detects hosts that were cloned from one disk.
 import type { Host } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { listSome } from "../../../../libs/base/text.js";
 
-/** What every copy of a machine's disk shares, and no two hosts should. */
+/** Returns index keys for the ids that copies of a disk share, and that no two hosts should. */
 export function hardwareIdKeys({ metadata, status: { facts } }: Whole<Host>): string[] {
   const ids = { "machine id": facts?.machineId, "product UUID": facts?.productUuid };
   return Object.entries(ids).flatMap(([what, id]) => (id ? `${what}\n${metadata.project}\n${id}` : []));

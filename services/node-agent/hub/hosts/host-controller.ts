@@ -28,14 +28,14 @@ export function hostController(
   const { cache, log } = term;
   const indexes = hostIndexes(cache);
   const settings = { keyring: installation.keyring, defaultTrialTimes: defaultTrialTimes() };
-  /** The trace of each change that has not been sent, as the host's agent is not there yet. */
+  /** The trace of each change that could not be sent yet, because the host's agent is not connected. */
   const unsentTraces = new Map<string, string>();
 
   function projectOf({ metadata }: Whole<Host>): ProjectSpec | undefined {
     return cache.get(kinds.project, keyOf({ project: "", name: metadata.project }))?.spec;
   }
 
-  /** A session that is still open for a deleted host of the same name is not this host's. */
+  /** Returns the host's session. One that is still open for a deleted host of the same name does not count. */
   function sessionOf({ metadata }: Whole<Host>): Session | undefined {
     const session = sessions.get(keyOf(metadata));
     return session?.hostUid === metadata.uid ? session : undefined;

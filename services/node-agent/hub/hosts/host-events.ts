@@ -9,7 +9,7 @@ import type { NewEvent } from "../../../../libs/store/writes.js";
 
 type HostEvent = Omit<NewEvent, "subject">;
 
-/** These are part of every rollout, or have events of their own. */
+/** These reasons get no warning, because they are part of every change or have events of their own. */
 const UNREMARKABLE: readonly string[] = ["Converging", "Converged", "WaitingForPermit", "Held"] satisfies Reason[];
 
 export function eventOf({ change, repair }: DoneChange): HostEvent {
@@ -17,21 +17,24 @@ export function eventOf({ change, repair }: DoneChange): HostEvent {
   return { reason: repair ? "DriftRepaired" : "Changed", message };
 }
 
-export function statusEvents(was: Whole<Host>, is: Whole<Host>): HostEvent[] {
-  const [before, ready] = [was, is].map((host) => conditionOf(host, READY));
-  const events: HostEvent[] =
-    ready && ready.reason !== before?.reason && !UNREMARKABLE.includes(ready.reason)
-      ? [{ ...ready, warning: true }]
-      : [];
-  const { failedChange } = is.status;
-  if (failedChange && failedChange.wentBack !== was.status.failedChange?.wentBack) {
+/** Returns the events for the step from one status of a host to the next. */
+export function statusEvents(before: Whole<Host>, after: Whole<Host>): HostEvent[] {
+  const events: HostEvent[] = [];
+  const ready = conditionOf(after, READY);
+  const hasNewReason = ready !== undefined && ready.reason !== conditionOf(before, READY)?.reason;
+  if (hasNewReason && !UNREMARKABLE.includes(ready.reason)) events.push({ ...ready, warning: true });
+
+  const { failedChange } = after.status;
+  if (failedChange && failedChange.wentBack !== before.status.failedChange?.wentBack) {
     const reason = failedChange.wentBack ? "WentBack" : "ChangeFailed";
     events.push({ reason, message: `the change goes no further: ${failedChange.cause}`, warning: true });
   }
-  const oldHold = was.status.hold;
-  const hold = is.status.hold;
+
+  const oldHold = before.status.hold;
+  const hold = after.status.hold;
   if (hold && hold.id !== oldHold?.id) events.push({ reason: "Held", message: describeHold(hold) });
   if (oldHold && !hold) events.push({ reason: "HoldEnded", message: "its agent makes changes again" });
-  const warnings = is.status.warnings.filter((warning) => !was.status.warnings.includes(warning));
+
+  const warnings = after.status.warnings.filter((warning) => !before.status.warnings.includes(warning));
   return [...events, ...warnings.map((message) => ({ reason: "Warning", message, warning: true }))];
 }

@@ -15,12 +15,12 @@ import type {
 } from "../../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../../libs/api/kinds.js";
 
-/** How the connection to the host's agent stands. */
+/** The state of the connection to the host's agent. */
 export type AgentLink = Readonly<{
   isConnected: boolean;
   /** The last report on this connection. */
   report: Report | undefined;
-  /** For how much longer the absence of the agent means nothing. It is zero or less once that time is over. */
+  /** How much longer the agent may be absent before it is reported silent. It is zero or less once that time is over. */
   graceLeftMs: number;
   /** The changes that the agent has reported, and that are not in the events yet. */
   unrecordedChanges: readonly DoneChange[];
@@ -34,7 +34,7 @@ export type HostSnapshot = Readonly<{
   /** The stored host with the labels and profiles of its machine, if it has one. */
   host: Whole<Host>;
   machine: Whole<Machine> | undefined;
-  /** The record of a static provider's lending the host to its machine. */
+  /** The record that the host, which existed before, is lent to its machine. */
   loan: Whole<HostLoan> | undefined;
   /** The machines that run as containers on the host. */
   containers: readonly Whole<Machine>[];

@@ -1,3 +1,4 @@
+// Turns an agent's report into the Host's status and conditions.
 import { conditionFalse, conditionTrue, DRIFTED, HELD, type Verdict } from "../../../../libs/api/conditions.js";
 import { type Assignment, type Change, HostStatus, ProfileMode, type Report } from "../../../../libs/api/index.js";
 import { isAddress } from "../../../../libs/base/networks.js";
@@ -6,16 +7,17 @@ import { describeHold } from "../../../../libs/model/profile/holds.js";
 import { bounded, MAX_ITEMS } from "../bounded.js";
 
 const MAX_RULES = 300;
-/** The most that Kubernetes supports. */
+/** This is the largest cluster that Kubernetes supports. */
 const MAX_NODES = 5_000;
 
-/** A list that is cut short must still show what kind of permit it needs, so one step of each kind comes first. */
-function weightiestFirst(pending: readonly Change[]): Change[] {
+/** Moves one step of each kind to the front, so that a list that is cut short still shows which permit it needs. */
+function withEachKindFirst(pending: readonly Change[]): Change[] {
   const kinds = ["needsDrain", "disruptive", "inWaves"] as const;
-  return [...new Set([...kinds.flatMap((kind) => pending.find((change) => change[kind]) ?? []), ...pending])];
+  const examples = kinds.flatMap((kind) => pending.find((change) => change[kind]) ?? []);
+  return [...new Set([...examples, ...pending])];
 }
 
-/** The part of a Host's status that is the agent's to tell. */
+/** Returns the part of a Host's status that comes from its agent, cut to a size that is safe to store. */
 export function reportedStatus({
   status = HostStatus.create(),
 }: Report): Omit<HostStatus, "conditions" | "profiles" | "secrets"> {
@@ -27,12 +29,12 @@ export function reportedStatus({
     kubernetes,
     balancers,
     pending,
-    ...told
+    ...rest
   } = status;
   const view = kubernetes?.cluster;
   return {
-    ...bounded(told),
-    pending: bounded(pending.length > MAX_ITEMS ? weightiestFirst(pending) : pending),
+    ...bounded(rest),
+    pending: bounded(pending.length > MAX_ITEMS ? withEachKindFirst(pending) : pending),
     firewallRules: bounded(firewallRules, MAX_RULES),
     balancers: balancers
       .slice(0, MAX_ITEMS)
@@ -54,6 +56,30 @@ function describePending([first, ...others]: readonly Change[]): string {
   return `${first?.action} ${first?.area} ${first?.target}${andMore(others)}`;
 }
 
+/** Describes the worst problem. A failure comes before a problem that is only a wait. */
+function worstProblemOf(problems: HostStatus["problems"]): Readonly<{ message: string; waiting: boolean }> | undefined {
+  const [worst, ...others] = [...problems].sort((a, b) => Number(a.waiting) - Number(b.waiting));
+  if (worst === undefined) return undefined;
+  const where = `${worst.area} ${worst.target}`.trim();
+  return { message: `${where}: ${worst.message}${andMore(others)}`, waiting: worst.waiting };
+}
+
+/** Judges a host that is free to make changes and has no problem. */
+function progressOf(
+  assignment: Assignment,
+  report: Report,
+  { pending, trial }: Pick<HostStatus, "pending" | "trial">,
+): Verdict {
+  const working = conditionFalse("Converging", "its agent is making changes");
+  const onTrial = trial ? conditionFalse("Converging", `on trial: ${trial}`) : undefined;
+  if (report.working) return working;
+  const holdsPermit = assignment.permit !== "" && assignment.permit !== report.status?.spentPermit;
+  if (holdsPermit) return onTrial ?? working;
+  if (pending.length > 0) return conditionFalse("WaitingForPermit", `${describePending(pending)} needs a permit`);
+  return onTrial ?? conditionTrue("Converged");
+}
+
+/** Decides the Ready condition: whether the host is in the state that it was assigned. */
 export function readiness(assignment: Assignment, report: Report | undefined): Verdict {
   if (report?.status?.stateId !== assignment.stateId)
     return conditionFalse("Converging", "its agent is reading its profiles");
@@ -64,22 +90,15 @@ export function readiness(assignment: Assignment, report: Report | undefined): V
     return differs
       ? conditionFalse(HELD, `${describeHold(hold)} (${differences})`)
       : conditionTrue(HELD, describeHold(hold));
-  const [problem, ...others] = [...problems].sort((a, b) => Number(a.waiting) - Number(b.waiting));
-  const described = problem && `${`${problem.area} ${problem.target}`.trim()}: ${problem.message}${andMore(others)}`;
-  if (differs && assignment.state?.mode === ProfileMode.OBSERVE) {
-    return conditionFalse(DRIFTED, `${differences}, only observed: ${described ?? describePending(pending)}`);
-  }
-  if (described) return conditionFalse(problem.waiting ? "Waiting" : "Failing", described);
-  if (report.working || (assignment.permit !== "" && assignment.permit !== report.status.spentPermit)) {
-    return conditionFalse(
-      "Converging",
-      trial && !report.working ? `on trial: ${trial}` : "its agent is making changes",
-    );
-  }
-  if (pending.length > 0) return conditionFalse("WaitingForPermit", `${describePending(pending)} needs a permit`);
-  return trial ? conditionFalse("Converging", `on trial: ${trial}`) : conditionTrue("Converged");
+
+  const problem = worstProblemOf(problems);
+  if (differs && assignment.state?.mode === ProfileMode.OBSERVE)
+    return conditionFalse(DRIFTED, `${differences}, only observed: ${problem?.message ?? describePending(pending)}`);
+  if (problem) return conditionFalse(problem.waiting ? "Waiting" : "Failing", problem.message);
+  return progressOf(assignment, report, { pending, trial });
 }
 
+/** Decides the Available condition: whether the host's services run and its probes pass. */
 export function availability({ downServices, failingProbes }: Report): Verdict {
   if (downServices.length > 0) return conditionFalse("ServiceDown", `${listSome(bounded(downServices))} does not run`);
   if (failingProbes.length > 0)

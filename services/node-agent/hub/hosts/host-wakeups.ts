@@ -29,7 +29,7 @@ function looksAtOtherHosts({ spec }: Whole<HostProfile>): boolean {
   return setsHostname || Object.values(spec.firewall?.allow ?? {}).some((rule) => rule.fromSelector);
 }
 
-/** These three give the parts of a resource, beside its spec, that reach an assignment. */
+/** The next three functions return the parts of a resource, other than its spec, that affect an assignment. */
 function assignedPartOfHost(host: Whole<Host> | undefined): unknown {
   return [host?.metadata.labels, host?.status.facts?.addresses];
 }

@@ -9,7 +9,7 @@ import { ingressProfiles } from "../../../../libs/model/machine/ingress-profiles
 import { inForce } from "../../../../libs/model/profile/holds.js";
 import { longestTrialTimes, SIMULATED_TIMES, type TrialTimes } from "../../../../libs/model/profile/trial-times.js";
 import type { Keyring } from "../../../../libs/secrets/keyring.js";
-import { assignmentFor, type Declarations, type Refusal } from "../assignment/desired-state.js";
+import { type AssignmentRefusal, assignmentFor, type Declarations } from "../assignment/desired-state.js";
 import { balancersOf } from "../assignment/ingresses.js";
 import { nodeNetworkOf } from "../assignment/node-network.js";
 import type { HostSnapshot } from "./host-snapshot.js";
@@ -19,8 +19,8 @@ export type HostEnvironment = Readonly<{ nowMs: number; keyring: Keyring; defaul
 
 export type PlannedAssignment = Readonly<{
   assignment: Assignment;
-  /** Why the host's profiles give no state, if they do not. The assignment then has none. */
-  refusal: Refusal | undefined;
+  /** Why the host's profiles give no state, if that is so. The assignment then has no state either. */
+  refusal: AssignmentRefusal | undefined;
 }>;
 
 function declarationsOf(snapshot: HostSnapshot): Declarations {
@@ -36,7 +36,10 @@ function declarationsOf(snapshot: HostSnapshot): Declarations {
   };
 }
 
-/** The host's cluster has let it go, which is the permit. The agent adds what it puts back, so this is another state. */
+/**
+ * A host that its cluster has let go needs no further permit to undo its changes. The agent adds what it restores to the
+ * state, so the state gets an id of its own.
+ */
 function whileReturning(declared: Assignment, loan: Whole<HostLoan>): Assignment {
   return {
     ...declared,
@@ -67,13 +70,13 @@ function withPermit(declared: Assignment, snapshot: HostSnapshot, defaultTimes: 
     assignment.permit = permit.id;
     assignment.wavesOnly = permit.wavesOnly ?? false;
   }
-  // What answers on a node is its pods, which have left while it is being worked on.
+  // On a node it is pods that answer the checks, and they have been drained while the node is being worked on.
   const isClaimedNode = machine?.spec.versions !== undefined && Object.hasOwn(budget?.spec.claims ?? {}, name);
   if (isClaimedNode) assignment.ingressChecks = {};
   return assignment;
 }
 
-/** An agent of any release upgrades itself as soon as it is named a build, so it is named one only in its turn. */
+/** An agent upgrades itself as soon as it is sent a build, so it is sent one only while it has a permit. */
 function permittedAgentBuild({ host, agentBuild, agentBudget }: HostSnapshot): AgentBuild | undefined {
   const permit = entryOf(agentBudget?.spec.permits ?? {}, host.metadata.name);
   return agentBuild && permit?.stateId === nameOfBuild(agentBuild) ? agentBuild : undefined;

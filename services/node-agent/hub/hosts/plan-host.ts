@@ -34,7 +34,7 @@ export type HostPlan = Readonly<{
 type Generations = Pick<HostStatus, "profiles" | "secrets">;
 
 const SILENT = "its agent has no connection to the hub";
-/** Nothing announces that a missing build has been added, or that a copy of the host has given up. */
+/** No event says that a missing build has been added, or that a copy of the host has stopped calling, so they are polled. */
 const RECHECK_WARNINGS_MS = 30_000;
 const WAKE_MARGIN_MS = 10;
 
@@ -51,7 +51,7 @@ function hasNewWork({ stored, host }: HostSnapshot, generations: Generations): b
   return !deepEqual({ profiles, secrets }, generations) || host.spec.machineUid !== stored.spec.machineUid;
 }
 
-/** A condition that gets no verdict keeps its last one, as while an agent finds its way back to the hub. */
+/** A condition that gets no verdict keeps its last one, such as while an agent is reconnecting. */
 function verdictsOn(
   snapshot: HostSnapshot,
   { assignment, refusal }: PlannedAssignment,

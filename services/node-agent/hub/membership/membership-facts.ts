@@ -13,10 +13,12 @@ export type MembershipFacts = Readonly<{
   infrastructure: InfrastructureSpec | undefined;
   /** The uid of the machine that may run `kubeadm init`. */
   firstMachine: string;
+  /** The list as it is stored now. */
   before: ClusterMembershipSpec | undefined;
 }>;
 
-export type Member = Readonly<{
+/** A machine of the cluster, with its entry in the new list of members. */
+export type PlannedMember = Readonly<{
   entry: ClusterMember;
   machine: Whole<Machine>;
   host: Whole<Host> | undefined;

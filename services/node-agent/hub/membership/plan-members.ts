@@ -8,13 +8,13 @@ import { chooseNodeAddresses, hasJoined } from "../../../../libs/model/kubernete
 import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
 import { latestView } from "../../../../libs/model/kubernetes/view.js";
 import { isConnected } from "../../../../libs/model/machine/spare-hosts.js";
-import type { Member, MembershipFacts } from "./membership-facts.js";
+import type { MembershipFacts, PlannedMember } from "./membership-facts.js";
 import { apiAddressOwner, electable } from "./plan-api-address.js";
 
 const isNode = ({ spec, status }: Whole<Machine>): boolean => spec.versions !== undefined && !status.simulated;
 const reasonOf = (machine: Whole<Machine>): string => conditionOf(machine, MEMBER)?.reason ?? "";
 
-/** A deleted node needs the others until it has been drained and has left etcd. */
+/** A deleted node stays a member until it has been drained and has left etcd, as it needs the others for that. */
 function isMember(machine: Whole<Machine>): boolean {
   const { deletingSince, finalizers } = machine.metadata;
   return (
@@ -22,8 +22,10 @@ function isMember(machine: Whole<Machine>): boolean {
   );
 }
 
-/** Who a cluster's members are. Firewalls, keepalived's peers and the routes to pods all follow from this one list. */
-export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMembershipSpec; members: Member[] }> {
+/** Lists a cluster's members. Firewalls, keepalived's peers and the routes to pods all follow from this one list. */
+export function planMembers(
+  facts: MembershipFacts,
+): Readonly<{ spec: ClusterMembershipSpec; members: PlannedMember[] }> {
   const { infrastructure, hostOf, before } = facts;
   const machines = sortedByName(facts.machines.filter(isMember));
   const isControlPlane = ({ metadata }: Whole<Machine>): boolean => metadata.labels[GROUP_LABEL] === CONTROL_PLANE;
@@ -31,7 +33,7 @@ export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMem
   const podsOf = new Map(view?.nodes.map(({ name, podNetworks }) => [name, podNetworks]));
   const earlier = new Map(before?.members.map(({ node }) => [node?.machineUid, node]));
   const ranges = (isRouted(infrastructure?.network) && infrastructure?.network?.pods) || [];
-  // Nothing that a Node says may draw traffic from outside the pods' networks to it.
+  // A Node's own report is not trusted to route traffic to it from outside the cluster's pod networks.
   const isForPods = (network: string): boolean =>
     normalNetwork(network) === network && ranges.some((range) => isInNetwork(range, withoutPrefix(network)));
 
@@ -39,6 +41,7 @@ export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMem
     const { name, uid } = machine.metadata;
     const was = earlier.get(uid);
     const controlPlane = isControlPlane(machine);
+    // A node that has joined keeps its addresses, whatever its host reports later.
     const isSettled = was?.addresses.length && hasJoined(machine, host);
     const podNetworks = view ? podsOf.get(host?.status.kubernetes?.node || name) : was?.podNetworks;
     return {
@@ -51,7 +54,7 @@ export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMem
     };
   }
 
-  const members = machines.map((machine): Member => {
+  const members = machines.map((machine): PlannedMember => {
     const { metadata, status } = machine;
     const host = hostOf(machine);
     const leaving = metadata.deletingSince !== undefined || reasonOf(machine) === "Leaving";
@@ -61,6 +64,7 @@ export function planMembers(facts: MembershipFacts): Readonly<{ spec: ClusterMem
     const joined = hasJoined(machine, host);
     return { entry: { name: metadata.name, addresses, node }, machine, host, connected, joined, leaving };
   });
+
   const owner = apiAddressOwner(members, infrastructure);
   const chosen = owner ? [] : electable(members, facts);
   for (const member of members) if (member.entry.node) member.entry.node.mayHoldApiAddress = chosen.includes(member);

@@ -7,9 +7,9 @@ import { quote } from "../../../../libs/base/text.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
 
 const KEEP_MS = 30 * 86_400_000;
-/** No download is silent for this long, so such a draft was left by a process that died. */
+/** No download stalls for this long, so an older draft was left by a process that died. */
 const DRAFT_ABANDONED_MS = 3_600_000;
-/** Pruning goes below the limit, so that a full folder is not read again for every download. */
+/** Pruning goes down to this share of the limit, so that a full folder is not read again for every download. */
 const PRUNE_TO = 0.9;
 const FINISHED_NAME = /^[0-9a-f]{64}$/;
 
@@ -26,24 +26,24 @@ function configuredMaxBytes(): number {
 export class CacheFolder {
   readonly #path: string;
   readonly #maxBytes = configuredMaxBytes();
-  readonly #turns = new Limiter(1);
-  /** Unknown until the folder has been read. */
+  readonly #limiter = new Limiter(1);
+  /** The folder's size. It is infinite until the folder has first been read, so that the first download reads it. */
   #bytes = Number.POSITIVE_INFINITY;
 
   constructor(path: string) {
     this.#path = path;
   }
 
-  /** Makes room after a download. The new file itself stays, as somebody is waiting for it. */
+  /** Makes room after a download. The new file itself is spared, because a host is waiting for it. */
   added(path: string): Promise<void> {
-    return this.#turns.run(async () => {
+    return this.#limiter.run(async () => {
       this.#bytes += (await unlessMissing(stat(path)))?.size ?? 0;
       if (this.#bytes > this.#maxBytes) await this.#prune(Date.now(), path);
     });
   }
 
   prune(nowMs: number): Promise<void> {
-    return this.#turns.run(() => this.#prune(nowMs));
+    return this.#limiter.run(() => this.#prune(nowMs));
   }
 
   async #prune(nowMs: number, spared = ""): Promise<void> {
@@ -65,7 +65,7 @@ export class CacheFolder {
     for (const name of await namesIn(this.#path)) {
       const path = join(this.#path, name);
       const stats = await unlessMissing(stat(path));
-      // apt gives a draft the upstream's time of modification, so only the inode's own time tells its age.
+      // apt gives a draft the upstream's modification time, so only the inode's change time shows its age.
       if (stats?.isFile())
         files.push({ path, size: stats.size, changedAtMs: stats.ctimeMs, isDraft: !FINISHED_NAME.test(name) });
     }

@@ -18,7 +18,7 @@ const DOWNLOAD_TIMEOUT_MS = 600_000;
 /** No part may start with a dot, which rules out `..`. */
 const ARCHIVE_PATH = /^([a-z-]+)\/((?:dists|pool)(?:\/[A-Za-z0-9][A-Za-z0-9._+~-]*)+)$/;
 
-/** Resolves to false if the archive has no such file. */
+/** Downloads a file. Returns false if the archive does not have it. */
 async function download(url: string, path: string): Promise<boolean> {
   if (isExecutable(APT_HELPER)) {
     // apt's own fetcher honours this machine's proxies, credentials and mirror lists.
@@ -65,8 +65,9 @@ export class DebianMirror {
   }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const refuse = (code: number, text: string): void =>
-      void response.writeHead(code, { "content-type": "text/plain" }).end(`${text}\n`);
+    function refuse(code: number, text: string): void {
+      response.writeHead(code, { "content-type": "text/plain" }).end(`${text}\n`);
+    }
     if (request.method !== "GET") return refuse(405, "only GET is served here");
     try {
       const url = request.url ?? "";
@@ -78,7 +79,7 @@ export class DebianMirror {
       await pipeline(file.createReadStream(), response);
     } catch (error) {
       if (response.headersSent) return;
-      // The cause can name the upstream's address and credentials, and the caller is anonymous.
+      // The cause goes only to the log, as it can name the upstream's address and the caller is anonymous.
       this.#log.warn(
         { path: request.url, error: messageOf(error).replace(/\/\/[^/@\s]*@/g, "//") },
         "the mirror cannot fetch a file",
@@ -92,17 +93,19 @@ export class DebianMirror {
     if (path === undefined) return undefined;
     const file = await unlessMissing(open(path));
     if (file) return file;
-    // It was pruned just now.
+    // The file was pruned before it could be opened, so it is fetched again.
     await this.#cached(url);
     return open(path);
   }
 
+  /** Makes sure that the cache has a file, and returns its path. Returns undefined if the mirror does not serve that URL. */
   async #cached(url: string): Promise<string | undefined> {
     const wanted = url.replace(/%2b/gi, "+").replace(/%7e/gi, "~");
-    const [, codename, rest] =
-      (wanted.startsWith(MIRROR_PATH) && ARCHIVE_PATH.exec(wanted.slice(MIRROR_PATH.length))) || [];
+    if (!wanted.startsWith(MIRROR_PATH)) return undefined;
+    const [, codename, rest] = ARCHIVE_PATH.exec(wanted.slice(MIRROR_PATH.length)) ?? [];
     if (rest === undefined) return undefined;
-    const source = (await this.#open()).find((known) => known.codename === codename);
+    const sources = await this.#open();
+    const source = sources.find((known) => known.codename === codename);
     if (source === undefined) return undefined;
 
     const upstream = source.url + rest.replaceAll("+", "%2b");
@@ -115,7 +118,8 @@ export class DebianMirror {
       this.#downloads.get(path) ?? this.#fetch(upstream, path).finally(() => this.#downloads.delete(path));
     this.#downloads.set(path, fetching);
     // With the upstream down, the last index still lets hosts install what is cached.
-    return (await (stats ? fetching.catch(() => true) : fetching)) ? path : undefined;
+    const exists = stats ? await fetching.catch(() => true) : await fetching;
+    return exists ? path : undefined;
   }
 
   #fetch(upstream: string, path: string): Promise<boolean> {

@@ -7,23 +7,23 @@ import { Wakeup } from "../../../../libs/base/waiting.js";
 import { CacheFolder } from "./cache-folder.js";
 
 /** `length` is undefined if the upstream does not say. */
-export type Content = Readonly<{ chunks: AsyncIterable<Buffer>; length: number | undefined }>;
+export type DownloadContent = Readonly<{ chunks: AsyncIterable<Buffer>; length: number | undefined }>;
 
-export type Wanted = Readonly<{
-  /** All that decides what the content is, and who may have it. */
+export type CacheRequest = Readonly<{
+  /** Identifies the file. It must include everything that decides the content, and who may have it. */
   key: string;
   /** How long a copy is used without asking again. */
   freshForMs: number;
   /** A copy is kept only if it has this SHA-256, in hex. */
   sha256?: string | undefined;
-  /** Resolves to undefined if the upstream has no such thing. */
-  fetch(): Promise<Content | undefined>;
+  /** Starts the download. Returns undefined if the upstream does not have the file. */
+  fetch(): Promise<DownloadContent | undefined>;
 }>;
 
 const CHUNK_BYTES = 256 * 1024;
 
 /** One file on its way into the cache. Any number of readers can follow it as it grows. */
-class Download {
+class CachedDownload {
   /** Resolves once the whole file is in its place. */
   readonly finished: Promise<void>;
   readonly #length: number | undefined;
@@ -33,7 +33,13 @@ class Download {
   #writtenBytes = 0;
   #hasEnded = false;
 
-  private constructor(path: string, draft: string, file: FileHandle, content: Content, digest: string | undefined) {
+  private constructor(
+    path: string,
+    draft: string,
+    file: FileHandle,
+    content: DownloadContent,
+    digest: string | undefined,
+  ) {
     this.#path = path;
     this.#draft = draft;
     this.#length = content.length;
@@ -43,16 +49,16 @@ class Download {
     });
   }
 
-  static async start(path: string, content: Content, digest: string | undefined): Promise<Download> {
+  static async start(path: string, content: DownloadContent, digest: string | undefined): Promise<CachedDownload> {
     const draft = `${path}.${randomUUID()}`;
-    return new Download(path, draft, await open(draft, "w", 0o600), content, digest);
+    return new CachedDownload(path, draft, await open(draft, "w", 0o600), content, digest);
   }
 
-  follow(): Content {
+  follow(): DownloadContent {
     return { chunks: this.#read(), length: this.#length };
   }
 
-  async #save(file: FileHandle, { chunks }: Content, digest: string | undefined): Promise<void> {
+  async #save(file: FileHandle, { chunks }: DownloadContent, digest: string | undefined): Promise<void> {
     const hash = createHash("sha256");
     try {
       for await (const chunk of chunks) {
@@ -92,18 +98,18 @@ class Download {
   }
 }
 
-async function contentOf(path: string): Promise<Content> {
+async function contentOf(path: string): Promise<DownloadContent> {
   const file = await open(path);
   return { length: (await file.stat()).size, chunks: file.createReadStream({ highWaterMark: CHUNK_BYTES }) };
 }
 
 /**
- * Fetches each file once, however many hosts ask. They get it while it arrives, as apt and containerd give up on a
- * server that stays silent for as long as a large file takes on a slow line.
+ * Fetches each file once, however many hosts ask for it. Hosts receive a file while it is still arriving, because apt
+ * and containerd would time out while a large file came in over a slow line.
  */
 export class DownloadCache {
   readonly #folder: string;
-  readonly #downloads = new Map<string, Promise<Download | undefined>>();
+  readonly #downloads = new Map<string, Promise<CachedDownload | undefined>>();
   readonly #limits: CacheFolder;
 
   constructor(folder: string) {
@@ -115,16 +121,17 @@ export class DownloadCache {
     return this.#limits.prune(nowMs);
   }
 
-  /** Resolves to undefined if the upstream has no such thing. */
-  async get(wanted: Wanted): Promise<Content | undefined> {
+  /** Returns a file's content, or undefined if the upstream does not have it. */
+  async get(wanted: CacheRequest): Promise<DownloadContent | undefined> {
     const path = join(this.#folder, sha256(wanted.key));
     const stats = await unlessMissing(stat(path));
     const isFresh = stats !== undefined && Date.now() - stats.mtimeMs < wanted.freshForMs;
-    // It may be pruned before it is opened.
+    // The file may be pruned before it is opened.
     const cached = isFresh && (await unlessMissing(contentOf(path)));
     if (cached) return cached;
     try {
-      return (await (this.#downloads.get(path) ?? this.#download(path, wanted)))?.follow();
+      const download = await (this.#downloads.get(path) ?? this.#download(path, wanted));
+      return download?.follow();
     } catch (error) {
       // With the upstream down, the last index still lets hosts install what is cached.
       if (stats) return contentOf(path);
@@ -132,12 +139,12 @@ export class DownloadCache {
     }
   }
 
-  #download(path: string, wanted: Wanted): Promise<Download | undefined> {
+  #download(path: string, wanted: CacheRequest): Promise<CachedDownload | undefined> {
     const starting = mkdir(this.#folder, { recursive: true, mode: 0o700 })
       .then(() => wanted.fetch())
-      .then((content) => content && Download.start(path, content, wanted.sha256));
+      .then((content) => content && CachedDownload.start(path, content, wanted.sha256));
     this.#downloads.set(path, starting);
-    // A failure reaches those who have asked, through their own promises.
+    // The error is dropped here, because each caller gets it through its own promise.
     void starting
       .then((download) => download?.finished)
       .finally(() => this.#downloads.delete(path))

@@ -7,22 +7,27 @@ import { sha256 } from "../../../../libs/base/digest.js";
 import { codeOf, messageOf } from "../../../../libs/base/errors.js";
 import { packagesUrl } from "../../../../libs/model/kubernetes/package-sources.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
-import { type Content, DownloadCache } from "./download-cache.js";
+import { DownloadCache, type DownloadContent } from "./download-cache.js";
 import { IMAGES_PATH, KUBERNETES_REGISTRY, namesApiRoot, PACKAGES_PATH, registryUrl } from "./paths.js";
 import { RegistryClient, type UpstreamRegistry } from "./registry-client.js";
 import { ask, basicLogin, contentIn, RefusedError } from "./upstream.js";
 
-export type Projects = Readonly<{
-  /** Undefined if there is no such project, or it has no use for the mirror. */
+export type MirrorProjects = Readonly<{
+  /** Returns a project's upstreams, or undefined if there is no such project or it has no use for the mirror. */
   sourcesOf(project: string): Promise<Partial<KubernetesSources> | undefined>;
   secretEntry(project: string, key: SecretKey): Promise<string>;
   imagesPassword(project: string): string;
 }>;
 
-type Reply = Readonly<{ status: number; reason?: string; headers?: OutgoingHttpHeaders; content?: Content }>;
+type MirrorReply = Readonly<{
+  status: number;
+  reason?: string;
+  headers?: OutgoingHttpHeaders;
+  content?: DownloadContent;
+}>;
 
 const INDEX_STAYS_FRESH_MS = 5 * 60_000;
-const NOT_FOUND: Reply = { status: 404 };
+const NOT_FOUND: MirrorReply = { status: 404 };
 
 // No part of a path may start with a dot, which rules out `..`.
 const PACKAGE_FILE = /^([a-z0-9-]+)\/\w+\/(core:\/stable:\/v\d+\.\d+\/(?:deb|rpm)(?:\/\w[\w.+~-]*)+)$/;
@@ -36,8 +41,8 @@ function plainPath(url: string): string {
 
 const isSameText = (a: string, b: string): boolean => timingSafeEqual(Buffer.from(sha256(a)), Buffer.from(sha256(b)));
 
-/** apt and containerd show the reason of a status line. It names no address, as a caller may be anonymous. */
-function failure(error: unknown): Reply {
+/** apt and containerd show the status line's reason to the user. It names no address, as the caller may be anonymous. */
+function failure(error: unknown): MirrorReply {
   const cause = error instanceof RefusedError ? error.message : (codeOf(error) ?? "the hub's log says why");
   return { status: 502, reason: `The hub cannot fetch this from its upstream: ${cause}` };
 }
@@ -45,11 +50,11 @@ function failure(error: unknown): Reply {
 /** A caching mirror of the Kubernetes packages and the registries that a Project names, and of nothing else. */
 export class KubernetesMirror {
   readonly #cache: DownloadCache;
-  readonly #projects: Projects;
+  readonly #projects: MirrorProjects;
   readonly #log: Logger;
   readonly #registries = new RegistryClient();
 
-  constructor(folder: string, projects: Projects, log: Logger) {
+  constructor(folder: string, projects: MirrorProjects, log: Logger) {
     this.#cache = new DownloadCache(folder);
     this.#projects = projects;
     this.#log = log;
@@ -70,7 +75,7 @@ export class KubernetesMirror {
       response.writeHead(status, reason, { ...headers, ...length });
       await pipeline(content?.chunks ?? [], response);
     } catch (error) {
-      // A host that hangs up is no fault of the mirror's.
+      // A host that hangs up is not a failure of the mirror.
       if (codeOf(error) === "ERR_STREAM_PREMATURE_CLOSE") return;
       this.#log.warn({ path: request.url, error: messageOf(error) }, "the mirror cannot fetch a file");
       const { status, reason } = failure(error);
@@ -78,15 +83,15 @@ export class KubernetesMirror {
     }
   }
 
-  async #answer(request: IncomingMessage): Promise<Reply> {
+  async #answer(request: IncomingMessage): Promise<MirrorReply> {
     if (request.method !== "GET" && request.method !== "HEAD") return { status: 405 };
     const path = plainPath(request.url ?? "");
     if (path.startsWith(PACKAGES_PATH)) return this.#packageFile(path.slice(PACKAGES_PATH.length));
     return this.#imageFile(path.slice(IMAGES_PATH.length), request);
   }
 
-  /** Anyone may have these, as from Debian's mirror. Hosts check the signatures themselves. */
-  async #packageFile(path: string): Promise<Reply> {
+  /** Packages are public, so anyone may fetch them. Hosts check the signatures themselves. */
+  async #packageFile(path: string): Promise<MirrorReply> {
     const [, project, file] = PACKAGE_FILE.exec(path) ?? [];
     const sources = project && (await this.#projects.sourcesOf(project));
     if (!sources || file === undefined) return NOT_FOUND;
@@ -101,7 +106,7 @@ export class KubernetesMirror {
     return content ? { status: 200, content } : NOT_FOUND;
   }
 
-  async #imageFile(path: string, { method, headers }: IncomingMessage): Promise<Reply> {
+  async #imageFile(path: string, { method, headers }: IncomingMessage): Promise<MirrorReply> {
     const [, project, name = "", below = "", kind, reference = ""] = IMAGE_FILE.exec(path) ?? [];
     if (project === undefined) return NOT_FOUND;
     if (!isSameText(headers.authorization ?? "", basicLogin(project, this.#projects.imagesPassword(project))))
@@ -124,11 +129,11 @@ export class KubernetesMirror {
     }
 
     // A tag can move, so the upstream is asked for each manifest.
-    const question = {
+    const options = {
       method: method === "HEAD" ? "HEAD" : "GET",
       headers: { accept: headers.accept ?? "*/*" },
     } as const;
-    const answer = await this.#registries.ask(registry, image, file, question);
+    const answer = await this.#registries.ask(registry, image, file, options);
     const content = await contentIn(answer);
     const passed = Object.entries(answer.headers).filter(([key]) => /^(content-type|docker-content-digest)$/.test(key));
     return content ? { status: 200, headers: Object.fromEntries(passed), content } : NOT_FOUND;

@@ -9,7 +9,7 @@ import { capabilitiesOf } from "../../../../libs/model/providers/index.js";
 import type { ServiceContext } from "../../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../../libs/server/secret-entries.js";
 import { DebianMirror } from "./debian.js";
-import { KubernetesMirror, type Projects } from "./kubernetes.js";
+import { KubernetesMirror, type MirrorProjects } from "./kubernetes.js";
 import { imagesPassword } from "./paths.js";
 
 const PRUNE_EVERY_MS = 3_600_000;
@@ -34,7 +34,7 @@ export function hubMirrors(context: ServiceContext): Mirrors {
     return false;
   }
 
-  const projects: Projects = {
+  const projects: MirrorProjects = {
     async sourcesOf(name) {
       const project = (await needsMirrors(name)) ? await store.get(kinds.project, "", name) : undefined;
       return project && (project.spec.kubernetes ?? {});

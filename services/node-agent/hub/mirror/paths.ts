@@ -5,7 +5,7 @@ import type { Keyring } from "../../../../libs/secrets/keyring.js";
 export const PACKAGES_PATH = "/mirror/kubernetes/";
 export const IMAGES_PATH = "/mirror/images/";
 
-/** The one registry that the hub mirrors without being told to, as no cluster starts without it. */
+/** The hub mirrors this registry even if no Project names it, because no cluster can start without it. */
 export const KUBERNETES_REGISTRY = "registry.k8s.io";
 
 /** The path changes with the upstream, so that a host never keeps the key or the lists of an earlier one. */
@@ -25,5 +25,5 @@ export function registryUrl(name: string, mirror: string): string {
   return mirror || `https://${name === "docker.io" ? "registry-1.docker.io" : name}`;
 }
 
-/** A URL without `/v2` in its path has that added, by containerd and by the hub alike. */
+/** Whether a registry's URL already includes `/v2`. If it does not, both containerd and the hub add that. */
 export const namesApiRoot = (url: string): boolean => /\/v2(\/|$)/.test(new URL(url).pathname);

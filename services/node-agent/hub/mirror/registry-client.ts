@@ -1,11 +1,18 @@
-import { type Answer, ask, basicLogin, type Question, RefusedError, redirectedTo } from "./upstream.js";
+import {
+  ask,
+  basicLogin,
+  RefusedError,
+  redirectedTo,
+  type UpstreamRequest,
+  type UpstreamResponse,
+} from "./upstream.js";
 
-/** `apiRoot` ends in `/v2` or goes on below it. `username` is empty where there is no login. */
+/** `apiRoot` includes `/v2`. `username` is empty for a registry with no login. */
 export type UpstreamRegistry = Readonly<{ apiRoot: string; ca: string; username: string; password: string }>;
 
 const MAX_TOKENS = 1_000;
 
-/** The parameters of a `Bearer` challenge, such as `realm` and `service`. Undefined for any other challenge. */
+/** Parses a `Bearer` challenge into its parameters, such as `realm` and `service`. Returns undefined for other challenges. */
 export function bearerChallenge(header: string): Record<string, string> | undefined {
   if (!/^Bearer\s/i.test(header)) return undefined;
   const parameters = [...header.matchAll(/(\w+)=(?:"([^"]*)"|([^\s,]+))/g)];
@@ -40,16 +47,21 @@ async function fetchToken(
 
 /** Asks registries for images, and answers their challenges for a token. */
 export class RegistryClient {
-  /** One that has run out draws a new challenge, so their lifetimes need no keeping. */
+  /** Tokens are kept without their lifetimes, because an expired token simply draws a new challenge. */
   readonly #tokens = new Map<string, string>();
 
-  /** `path` is below the image's name, such as `manifests/3.10`. */
-  async ask(registry: UpstreamRegistry, image: string, path: string, question: Question = {}): Promise<Answer> {
+  /** Requests one file of an image. `path` is relative to the image's name, such as `manifests/3.10`. */
+  async ask(
+    registry: UpstreamRegistry,
+    image: string,
+    path: string,
+    options: UpstreamRequest = {},
+  ): Promise<UpstreamResponse> {
     const key = JSON.stringify([registry, image]);
-    const attempt = (token: string | undefined): Promise<Answer> => {
+    const attempt = (token: string | undefined): Promise<UpstreamResponse> => {
       const login = token === undefined ? loginOf(registry) : { authorization: `Bearer ${token}` };
-      const headers = { ...question.headers, ...login };
-      return ask(`${registry.apiRoot}/${image}/${path}`, { ...question, headers, ca: registry.ca });
+      const headers = { ...options.headers, ...login };
+      return ask(`${registry.apiRoot}/${image}/${path}`, { ...options, headers, ca: registry.ca });
     };
 
     const answer = await attempt(this.#tokens.get(key));
@@ -59,10 +71,10 @@ export class RegistryClient {
 
     const elsewhere = redirectedTo(answer);
     if (elsewhere && elsewhere.origin !== new URL(registry.apiRoot).origin) {
-      // The login is for the configured registry, and no other server's challenge may draw it.
+      // The login is only for the configured registry, so another server's challenge is answered without it.
       const anonymous = await fetchToken({ ...registry, username: "" }, image, challenge);
-      const headers = { ...question.headers, authorization: `Bearer ${anonymous}` };
-      return ask(elsewhere, { ...question, headers, ca: registry.ca });
+      const headers = { ...options.headers, authorization: `Bearer ${anonymous}` };
+      return ask(elsewhere, { ...options, headers, ca: registry.ca });
     }
     const token = await fetchToken(registry, image, challenge);
     if (this.#tokens.size >= MAX_TOKENS) this.#tokens.clear();

@@ -1,12 +1,12 @@
-// How the hub asks an upstream: through its own proxy, and following redirects.
+// Sends the mirror's HTTP requests to upstreams, through the hub's own proxy and following redirects.
 import { rootCertificates } from "node:tls";
 import { getProxyForUrl } from "proxy-from-env";
 import { Agent, type Dispatcher, Pool, ProxyAgent, request } from "undici";
-import type { Content } from "./download-cache.js";
+import type { DownloadContent } from "./download-cache.js";
 
-export type Answer = Dispatcher.ResponseData;
+export type UpstreamResponse = Dispatcher.ResponseData;
 
-export type Question = Readonly<{
+export type UpstreamRequest = Readonly<{
   method?: "GET" | "HEAD";
   headers?: Readonly<Record<string, string>>;
   /** PEM certificates to trust besides the usual ones. */
@@ -14,10 +14,10 @@ export type Question = Readonly<{
 }>;
 
 const MAX_REDIRECTS = 10;
-/** Shorter than the patience of apt and containerd, so that a host hears the cause and not only of a timeout. */
+/** This is shorter than the timeouts of apt and containerd, so that a host learns the cause of a failure. */
 const ANSWER_WITHIN_MS = 20_000;
 
-/** The upstream has answered, and neither with what was asked for nor with "not found". */
+/** The upstream has answered with something other than success or "not found". */
 export class RefusedError extends Error {
   constructor(status: number) {
     super(`it answered ${status}`);
@@ -42,7 +42,10 @@ export function basicLogin(username: string, password: string): string {
 }
 
 /** undici drops `authorization` when a redirect leads to another origin, such as a registry's storage. */
-export function ask(url: string | URL, { method = "GET", headers = {}, ca = "" }: Question = {}): Promise<Answer> {
+export function ask(
+  url: string | URL,
+  { method = "GET", headers = {}, ca = "" }: UpstreamRequest = {},
+): Promise<UpstreamResponse> {
   return request(url, {
     method,
     // Some content networks refuse a client that does not name itself.
@@ -53,14 +56,14 @@ export function ask(url: string | URL, { method = "GET", headers = {}, ca = "" }
   });
 }
 
-/** Where the answer came from. Undefined if it followed no redirect. */
-export function redirectedTo({ context }: Answer): URL | undefined {
+/** Returns the URL that finally answered, or undefined if there was no redirect. */
+export function redirectedTo({ context }: UpstreamResponse): URL | undefined {
   const { history = [] } = (context ?? {}) as { history?: URL[] };
   return history.length > 1 ? history.at(-1) : undefined;
 }
 
-/** Resolves to undefined for "not found", and throws for any other answer but success. */
-export async function contentIn({ statusCode, headers, body }: Answer): Promise<Content | undefined> {
+/** Returns a response's content, or undefined for "not found". Throws for any other failure. */
+export async function contentIn({ statusCode, headers, body }: UpstreamResponse): Promise<DownloadContent | undefined> {
   if (statusCode === 200) {
     const length = headers["content-length"];
     return { chunks: body, length: length === undefined ? undefined : Number(length) };

@@ -11,7 +11,7 @@ import { packageFile, release } from "../../../../libs/base/package-files.js";
 import { RELEASE_FORM } from "../../../../libs/model/kinds/project/admit.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 
-/** The folder of builds that agents upgrade to: each release's program, and its Node. Administrators can add to it. */
+/** The folder of builds that agents upgrade to: each release's program and its Node.js. Administrators can add to it. */
 export class AgentBuilds {
   readonly folder: string;
   readonly #log: Logger;
@@ -36,7 +36,7 @@ export class AgentBuilds {
     );
   }
 
-  /** With an architecture, the build names the release's Node for it, if there is one. */
+  /** Finds a release's build. If an architecture is given, the build also names the release's Node.js for it, if there is one. */
   async find(version: string, architecture?: string): Promise<AgentBuild | undefined> {
     const sha256 = await this.#digestOf(`${version}.cjs`);
     if (sha256 === undefined) return undefined;
@@ -53,10 +53,10 @@ export class AgentBuilds {
     return builds;
   }
 
-  /** Where a build's file is, unless the name is of another kind. */
+  /** Returns the path of a build's file, or undefined if the name is not that of a build. */
   async pathOf(name: string): Promise<string | undefined> {
     const node = parseNodeFileName(name);
-    // The hub that serves a download need not be the one that named it.
+    // Another hub may have offered this build, so this one may not have copied its Node.js yet.
     if (node?.release === release()) await this.#keepOwnNode();
     return node || isProgramName(name) ? join(this.folder, name) : undefined;
   }
@@ -69,14 +69,14 @@ export class AgentBuilds {
     return sha256 === undefined ? undefined : { version: nodeVersion, sha256 };
   }
 
-  /** The latest comes first. */
+  /** Lists the versions of Node.js that a release has for an architecture, newest first. */
   async #nodeVersionsOf(version: string, architecture: string): Promise<string[]> {
     const nodes = (await namesIn(this.folder)).flatMap((name) => parseNodeFileName(name) ?? []);
     const fitting = nodes.filter((node) => node.release === version && node.architecture === architecture);
     return fitting.map(({ nodeVersion }) => nodeVersion).sort((a, b) => b.localeCompare(a, "en", { numeric: true }));
   }
 
-  /** Node is large, so it is copied only once a Project asks for this release. */
+  /** Node.js is large, so it is copied only once a Project asks for this release. */
   #keepOwnNode(): Promise<void> {
     this.#ownNodeKept ??= this.#copyOwnNode().catch((error: unknown) =>
       this.#log.warn({ error: messageOf(error) }, "the hub cannot give hosts its Node"),
@@ -95,7 +95,7 @@ export class AgentBuilds {
     } finally {
       await rm(draft, { force: true });
     }
-    // Hosts follow the hub, also when it goes back to an earlier Node.
+    // Other versions are removed, so that hosts follow the hub even when it goes back to an earlier Node.js.
     for (const version of await this.#nodeVersionsOf(release(), OWN_ARCHITECTURE)) {
       if (version !== process.versions.node) await rm(pathFor(version), { force: true });
     }

@@ -26,7 +26,7 @@ export class AgentDownloads {
   readonly #builds: AgentBuilds;
   readonly #ca: () => string;
   readonly #packing = new Limiter(1);
-  /** A package from an earlier run may hold another Node, or a broken one, so each run packs its own. */
+  /** The formats that this process has packed. A package left by an earlier process may hold another or a broken Node.js. */
   readonly #packed = new Set<PackageFormat>();
 
   constructor(builds: AgentBuilds, ca: () => string) {
@@ -35,18 +35,19 @@ export class AgentDownloads {
   }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const say = (code: number, text: string): void =>
-      void response.writeHead(code, { "content-type": "text/plain" }).end(text);
-    if (request.method !== "GET") return say(405, "only GET is served here\n");
-    if (request.url === INSTALL_SCRIPT_PATH) return say(200, installScript(this.#ca()));
+    function reply(code: number, text: string): void {
+      response.writeHead(code, { "content-type": "text/plain" }).end(text);
+    }
+    if (request.method !== "GET") return reply(405, "only GET is served here\n");
+    if (request.url === INSTALL_SCRIPT_PATH) return reply(200, installScript(this.#ca()));
     try {
       const path = await this.#pathOf(request.url ?? "");
       const file = path && (await unlessMissing(open(path)));
-      if (!file) return say(404, "not found\n");
+      if (!file) return reply(404, "not found\n");
       response.writeHead(200, { "content-length": (await file.stat()).size });
       await pipeline(file.createReadStream(), response);
     } catch (error) {
-      if (!response.headersSent) say(503, `${messageOf(error)}\n`);
+      if (!response.headersSent) reply(503, `${messageOf(error)}\n`);
     }
   }
 
@@ -57,7 +58,7 @@ export class AgentDownloads {
     return architecture && this.#packageFor(architecture, format as PackageFormat);
   }
 
-  /** Why no host can get a package here, if none can. */
+  /** Explains why no host could download a package from this hub, or returns undefined if one could. */
   async packageProblem(): Promise<string | undefined> {
     const names = await namesIn(this.#builds.folder);
     if (names.some((name) => name.startsWith(`oakum-agent-${release()}-`))) return undefined;
@@ -69,7 +70,7 @@ export class AgentDownloads {
     }
   }
 
-  /** An administrator's package comes before the hub's own. */
+  /** A package that an administrator has provided takes precedence over the hub's own. */
   async #packageFor(architecture: string, format: PackageFormat): Promise<string> {
     const name = packageName(architecture, format);
     const provided = join(this.#builds.folder, name);

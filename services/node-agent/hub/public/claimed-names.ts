@@ -6,8 +6,8 @@ import { listedHostsOf } from "../../../../libs/model/providers/index.js";
 import type { Store } from "../../../../libs/store/store.js";
 
 /**
- * Names a resource that has something waiting for a host of this name: its profiles and Secrets, a way through other
- * hosts' firewalls, or a place in a cluster. A host must not get that merely by calling itself so.
+ * Finds a resource that has something waiting for a host of this name: profiles and Secrets, a way through other hosts'
+ * firewalls, or a place in a cluster. A host must not gain any of those just by choosing its own hostname.
  */
 export async function findClaimOn(store: Store, project: string, name: string): Promise<string | undefined> {
   const selects = (selector: LabelSelector | undefined): boolean => selector?.matchLabels[HOST_LABEL] === name;
@@ -24,7 +24,7 @@ export async function findClaimOn(store: Store, project: string, name: string): 
     if (groupClassesOf(spec).some(({ machine }) => selects(machine?.hostSelector)))
       return `ClusterClass ${metadata.name}`;
   }
-  // A group has its selector as the class's patches have left it.
+  // The groups are checked too, because a class's patches can change their selectors.
   for (const kind of groupKinds) {
     const group = (await store.all(kind, project)).find(({ spec }) => selects(spec.template?.hostSelector));
     if (group) return `${kind.name} ${group.metadata.name}`;

@@ -1,5 +1,6 @@
 import { timingSafeEqual } from "node:crypto";
 import { status } from "@grpc/grpc-js";
+import type { Machine } from "../../../../libs/api/index.js";
 import {
   type EnrolRequest,
   type EnrolResponse,
@@ -29,18 +30,22 @@ import { isSameMachine } from "../../shared/hardware.js";
 import { bounded } from "../bounded.js";
 import { findClaimOn } from "./claimed-names.js";
 
+/** This annotation of a Host holds the hash of the key with which it enrolled. */
+const KEY_ANNOTATION = "oakum/enrolment-key";
+const MIN_CERTIFICATE_LIFETIME_MS = 15_000;
+
 const refused = (reason: string, message: string): ApiError => new ApiError(status.UNAUTHENTICATED, reason, message);
 
 function certificateLifetimeMs(): number {
   const given = process.env.OAKUM_AGENT_CERTIFICATE_LIFETIME || "365d";
   const ms = parseDurationMs(given) ?? 0;
-  if (ms >= 15_000) return ms;
+  if (ms >= MIN_CERTIFICATE_LIFETIME_MS) return ms;
   throw new UsageError(
     `OAKUM_AGENT_CERTIFICATE_LIFETIME is ${quote(given)}; write a duration of 15s or more, such as 90d`,
   );
 }
 
-/** The Host that an agent's certificate names. Deleting the Host is what revokes the certificate. */
+/** Finds the Host that an agent's certificate names. Deleting the Host is what revokes the certificate. */
 export async function hostOfAgent(store: Store, caller: Identity | undefined): Promise<Whole<Host>> {
   const host = caller?.type === "agent" && (await store.get(kinds.host, caller.project, caller.name));
   if (host && host.metadata.uid === caller.uid) return host;
@@ -52,7 +57,20 @@ export function copyRefused({ metadata: { name } }: Whole<Host>): ApiError {
   return new ApiError(status.PERMISSION_DENIED, "AGENT_COPIED", message);
 }
 
-/** Gives agents their identities. */
+/** A host's labels come from its token and from its facts at enrolment. An agent that chose its own could claim other hosts' profiles. */
+function labelsFor(token: Whole<JoinToken>, facts: HostFacts, name: string): Record<string, string> {
+  const factLabels = Object.entries(FACT_LABELS).map(([fact, label]) => [
+    label,
+    facts[fact as keyof typeof FACT_LABELS],
+  ]);
+  return {
+    ...Object.fromEntries(factLabels.filter(([, value]) => value && isLabelValue(value))),
+    ...token.spec.hostLabels,
+    [HOST_LABEL]: name,
+  };
+}
+
+/** Gives agents their identities: it exchanges a join token for a Host and a certificate, and renews certificates. */
 export class Registrar {
   readonly #store: Store;
   readonly #installation: Installation;
@@ -96,12 +114,13 @@ export class Registrar {
     if (!token || !timingSafeEqual(Buffer.from(sha256(secret)), Buffer.from(token.spec.secretHash))) {
       throw refused("TOKEN_UNKNOWN", "this installation does not know the join token");
     }
+
     const { hostByKey } = token.status;
     const keyId = sha256(request.publicKey);
     const facts = bounded(request.facts ?? HostFacts.create());
+    // An agent that missed the answer asks again with the same key. A later Host of the same name has another key.
     const repeated = hostByKey[keyId] && (await store.get(kinds.host, project, hostByKey[keyId]));
-    // A later Host of the same name is another machine's.
-    if (repeated && repeated.metadata.annotations[KEY_NOTE] === keyId) return repeated;
+    if (repeated && repeated.metadata.annotations[KEY_ANNOTATION] === keyId) return repeated;
     if (Object.keys(hostByKey).length >= (token.spec.uses || 1) || hostByKey[keyId]) {
       throw refused("TOKEN_USED", "the join token has been used up; make another with `oakum token create`");
     }
@@ -120,17 +139,9 @@ export class Registrar {
         );
       profiles.push(relyOn(kinds.hostProfile, profile));
     }
-    // An agent that chose its own labels could claim others' profiles. Those from facts are fixed from here on.
-    const factLabels = Object.entries(FACT_LABELS).map(([fact, label]) => [
-      label,
-      facts[fact as keyof typeof FACT_LABELS],
-    ]);
-    const labels = {
-      ...Object.fromEntries(factLabels.filter(([, value]) => value && isLabelValue(value))),
-      ...token.spec.hostLabels,
-      [HOST_LABEL]: name,
-    };
-    const metadata = { name, project, labels, annotations: { [KEY_NOTE]: keyId }, owner: token.metadata.owner };
+
+    const labels = labelsFor(token, facts, name);
+    const metadata = { name, project, labels, annotations: { [KEY_ANNOTATION]: keyId }, owner: token.metadata.owner };
     const host = create(kinds.host, { metadata, spec: token.spec.host, status: { facts } });
     await inTrace(token.spec.traceparent, () =>
       store.commit({
@@ -142,13 +153,13 @@ export class Registrar {
     return host.resource;
   }
 
-  /** One lower-case name, which every later call about the host uses, whatever the host calls itself. */
+  /** Chooses the Host's name. Everything else in oakum uses this name, whatever the host calls itself later. */
   async #nameFor(
     { metadata: { project, name: id }, spec }: Whole<JoinToken>,
     { hostname }: HostFacts,
   ): Promise<string> {
-    const own = spec.host?.machine ?? "";
-    const name = own || spec.hostName || hostname.toLowerCase().replace(/\..*/s, "");
+    const machineName = spec.host?.machine ?? "";
+    const name = machineName || spec.hostName || hostname.toLowerCase().replace(/\..*/s, "");
     const remedy = "rename this host, or make a token with --name";
     if (!isName(name) || name === "localhost") {
       throw failedPrecondition(
@@ -156,23 +167,19 @@ export class Registrar {
         `${quote(hostname)} cannot name a host, which takes letters, digits and dashes; ${remedy}`,
       );
     }
+
     const machine = await this.#store.get(kinds.machine, project, name);
-    if (own && (machine === undefined || machine.metadata.deletingSince)) {
-      throw failedPrecondition("MACHINE_DYING", `the machine ${name} is being deleted`);
-    }
-    if (own && machine && (tokenIdOf(machine) !== id || machine.status.releasing)) {
-      throw refused("TOKEN_REPLACED", `the join token is that of an earlier instance of the machine ${name}`);
-    }
-    // A machine of a static provider waits for the host of its name.
+    if (machineName) requireTokenOf(machine, name, id);
+    // A machine whose provider uses existing hosts is waiting for the host of its name.
     const provider = machine && (await this.#store.get(kinds.provider, project, machine.spec.provider));
     const isAwaited = capabilitiesOf(provider?.spec).usesExistingHosts;
-    if ((machine && !own && !isAwaited) || (await this.#store.get(kinds.host, project, name))) {
+    if ((machine && !machineName && !isAwaited) || (await this.#store.get(kinds.host, project, name))) {
       throw failedPrecondition(
         "NAME_TAKEN",
         `there is a host named ${name} already; ${remedy}, or delete that one if this replaces it`,
       );
     }
-    const choseItself = !own && !spec.hostName;
+    const choseItself = !machineName && !spec.hostName;
     if (choseItself) await this.#requireUnclaimed(project, name);
     return name;
   }
@@ -186,5 +193,10 @@ export class Registrar {
     );
   }
 }
-
-const KEY_NOTE = "oakum/enrolment-key";
+/** Throws unless the token is the one that the machine's current instance was started with. */
+function requireTokenOf(machine: Whole<Machine> | undefined, name: string, tokenId: string): void {
+  if (machine === undefined || machine.metadata.deletingSince)
+    throw failedPrecondition("MACHINE_DYING", `the machine ${name} is being deleted`);
+  if (tokenIdOf(machine) !== tokenId || machine.status.releasing)
+    throw refused("TOKEN_REPLACED", `the join token is that of an earlier instance of the machine ${name}`);
+}

@@ -9,7 +9,7 @@ export class Session {
   readonly hostUid: string;
   readonly runId: string;
   report: Report | undefined;
-  /** What it would be assigned, while oakum is paused after a restore. */
+  /** The assignment that the agent would be sent, if oakum were not paused after a restore. */
   withheld: Assignment | undefined;
   #assignment: Assignment | undefined;
   readonly #send: Send<AttachResponse>;
@@ -31,7 +31,7 @@ export class Session {
     this.#ending.abort();
   }
 
-  /** Does not wait for delivery: an agent that has stopped reading must not hold a worker. */
+  /** Sends an assignment if it has changed. It does not wait, so an agent that has stopped reading cannot block a worker. */
   assign(assignment: Assignment, traceparent: string): void {
     if (deepEqual(assignment, this.#assignment)) return;
     this.#assignment = assignment;
@@ -50,7 +50,7 @@ export class Session {
     }
   }
 
-  /** Undefined if the signal aborts, or the stream ends, first. */
+  /** Asks the agent a question. Returns undefined if the signal aborts or the stream ends before the answer. */
   async ask(question: Partial<Question>, signal: AbortSignal): Promise<Answer | undefined> {
     const id = this.#nextQuestionId++;
     this.#answers.set(id, undefined);

@@ -19,13 +19,15 @@ import { copyRefused, hostOfAgent } from "../public/enrolment.js";
 import { Session } from "./session.js";
 import type { Witnesses } from "./witnesses.js";
 
-/** A dropped stream is usually back at once. After a start of the hub, every agent has to find it again. */
+/** An agent is not reported silent for this long after its stream drops, as it usually reconnects at once. */
 const RECONNECT_GRACE_MS = 10_000;
+/** The grace is longer after the hub starts, because every agent has to find it again. */
 const START_GRACE_MS = 30_000;
+/** Each returning agent extends the start's grace to this long after its arrival, up to the maximum. */
 const AFTER_ARRIVAL_MS = 25_000;
 const MAX_START_GRACE_MS = 600_000;
 const ALIVE_WITHIN_MS = 5_000;
-/** A refused agent that still runs tries again well within this. */
+/** A refused agent that is still running retries well within this time. */
 const REMEMBER_REFUSED_MS = 20_000;
 const MAX_UNRECORDED_CHANGES = 1_000;
 
@@ -35,12 +37,12 @@ const isOperation = ({ message }: AttachResponse): boolean =>
 /** The streams that the hub holds during one term, by host. */
 export class Sessions {
   readonly #open = new Map<string, Session>();
-  /** Kept apart from the streams, because one can end just after its last report, as it does before a reboot. */
+  /** Reported changes are kept apart from the streams, as a stream can end just after its last report, such as before a reboot. */
   readonly #unrecorded = new Map<string, readonly DoneChange[]>();
   readonly #silentFromMs = new Map<string, number>();
   readonly #copies = new Map<string, Readonly<{ warning: string; atMs: number }>>();
-  /** By uid, the one that called longest ago first. */
-  readonly #strangers = new Map<string, Readonly<{ host: Reference; atMs: number }>>();
+  /** Agents that have called without having a Host, by uid. The one that called longest ago comes first. */
+  readonly #unknownAgents = new Map<string, Readonly<{ host: Reference; atMs: number }>>();
   readonly #listeners: ((hostKey: string) => void)[] = [];
   readonly #startedAtMs = performance.now();
   #graceEndsAtMs = this.#startedAtMs + START_GRACE_MS;
@@ -59,10 +61,10 @@ export class Sessions {
     return performance.now() - this.#startedAtMs;
   }
 
-  /** The agents that call, and have no Host. */
-  strangers(): Reference[] {
-    this.#forgetStrangers();
-    return [...this.#strangers.values()].map(({ host }) => host).sort((a, b) => compareText(keyOf(a), keyOf(b)));
+  /** Lists the agents that have called recently and have no Host. */
+  unknownAgents(): Reference[] {
+    this.#pruneUnknownAgents();
+    return [...this.#unknownAgents.values()].map(({ host }) => host).sort((a, b) => compareText(keyOf(a), keyOf(b)));
   }
 
   welcomeAll(welcome: Welcome): void {
@@ -78,7 +80,7 @@ export class Sessions {
     return this.#unrecorded.get(hostKey) ?? [];
   }
 
-  /** Forgets the oldest `count` of them. More may have come while those were being written. */
+  /** Forgets the oldest `count` changes. More may have arrived while those were being written. */
   noteRecorded(hostKey: string, count: number): void {
     const rest = this.unrecordedChanges(hostKey).slice(count);
     if (rest.length > 0) this.#unrecorded.set(hostKey, rest);
@@ -90,18 +92,18 @@ export class Sessions {
     if (all.length > 0) this.#unrecorded.set(hostKey, all.slice(0, MAX_UNRECORDED_CHANGES));
   }
 
-  /** For how much longer the absence of a host's agent means nothing. */
+  /** Returns how much longer a host's agent may be absent before it is reported silent. */
   graceLeftMs({ metadata }: Whole<Host>): number {
     const silentFromMs = this.#silentFromMs.get(keyOf(metadata));
-    // While a large fleet is still coming back, one that drops has to queue behind it again.
+    // While a large fleet is still reconnecting, an agent that drops has to queue behind the others again.
     const queueEndsAtMs = this.#graceEndsAtMs > this.#startedAtMs + START_GRACE_MS ? this.#graceEndsAtMs : 0;
     if (silentFromMs !== undefined) return Math.max(silentFromMs, queueEndsAtMs) - performance.now();
-    // One that has just enrolled has yet to dial.
+    // A host that has only just enrolled has not connected yet.
     const ageMs = Math.max(0, Date.now() - Number(metadata.createdAt));
     return Math.max(this.#graceEndsAtMs - performance.now(), START_GRACE_MS - ageMs);
   }
 
-  /** A large fleet takes minutes to come back, so the grace lasts for as long as hosts from before the start still arrive. */
+  /** A large fleet takes minutes to reconnect, so the grace lasts for as long as hosts from before the start keep arriving. */
   #noteArrival({ metadata }: Whole<Host>): void {
     const nowMs = performance.now();
     const isFirst = !this.#open.has(keyOf(metadata)) && !this.#silentFromMs.has(keyOf(metadata));
@@ -110,18 +112,18 @@ export class Sessions {
     this.#graceEndsAtMs = Math.min(maxMs, Math.max(this.#graceEndsAtMs, nowMs + AFTER_ARRIVAL_MS));
   }
 
-  /** A warning, while another machine is trying to use this host's identity. */
+  /** Returns a warning while another machine is trying to use this host's identity. */
   refusedCopy(hostKey: string): string | undefined {
     const copy = this.#copies.get(hostKey);
     return copy && performance.now() - copy.atMs < REMEMBER_REFUSED_MS ? copy.warning : undefined;
   }
 
-  /** Called when an agent comes, goes or reports. */
+  /** Registers a listener that is called when an agent connects, disconnects or reports. */
   onChange(listener: (hostKey: string) => void): void {
     this.#listeners.push(listener);
   }
 
-  /** The host has been deleted, which also revokes its certificate. */
+  /** Closes the stream of a host that has been deleted, and forgets the host. */
   expel(hostKey: string): void {
     this.#open.get(hostKey)?.close();
     this.#open.delete(hostKey);
@@ -134,6 +136,7 @@ export class Sessions {
     for (const session of this.#open.values()) session.close();
   }
 
+  /** Serves one agent's stream until it ends. */
   async attach(
     store: Store,
     requests: AsyncIterable<AttachRequest>,
@@ -143,15 +146,16 @@ export class Sessions {
   ): Promise<void> {
     const messages = requests[Symbol.asyncIterator]();
     const first = ((await messages.next()).value as AttachRequest | undefined)?.message;
-    // Also of an agent that has no Host, as that may be just what the database has lost.
+    // The mark is checked before the Host is looked up, because that Host may be just what the database has lost.
     if (first?.$case === "hello") await this.#witnesses?.hear(first.value.historyMark);
     const host = await hostOfAgent(store, call.caller).catch((error: unknown) => {
-      if (error instanceof ApiError) this.#noteStranger(call);
+      if (error instanceof ApiError) this.#noteUnknownAgent(call);
       throw error;
     });
     const key = keyOf(host.metadata);
     if (first?.$case !== "hello") throw invalidArgument("hello", "must come first");
     await this.#refuseCopy(host, first.value, call.signal);
+
     const ending = stopper();
     const end = (): void => ending.abort();
     if (call.signal.aborted) return;
@@ -164,11 +168,12 @@ export class Sessions {
     const session = new Session(host.metadata.uid, first.value.runId, sendMarked, ending);
     const announce = (): void => this.#announce(key);
     this.#noteArrival(host);
-    // The newer stream wins: the older one is what a crashed agent left behind.
+    // The newer stream wins, because the older one was left behind by an agent that crashed.
     this.#open.get(key)?.close();
     this.#open.set(key, session);
     session.welcome(welcome());
     announce();
+
     const receive = async (): Promise<void> => {
       for await (const request of { [Symbol.asyncIterator]: () => messages }) {
         const report = request.message?.$case === "report" ? request.message.value : undefined;
@@ -187,18 +192,18 @@ export class Sessions {
     announce();
   }
 
-  #noteStranger({ caller }: Call): void {
+  #noteUnknownAgent({ caller }: Call): void {
     if (caller?.type !== "agent") return;
     const { project, name, uid } = caller;
-    this.#strangers.delete(uid);
-    this.#strangers.set(uid, { host: { kind: "Host", project, name, uid }, atMs: performance.now() });
-    this.#forgetStrangers();
+    this.#unknownAgents.delete(uid);
+    this.#unknownAgents.set(uid, { host: { kind: "Host", project, name, uid }, atMs: performance.now() });
+    this.#pruneUnknownAgents();
   }
 
-  #forgetStrangers(): void {
-    for (const [uid, { atMs }] of this.#strangers) {
+  #pruneUnknownAgents(): void {
+    for (const [uid, { atMs }] of this.#unknownAgents) {
       if (performance.now() - atMs < REMEMBER_REFUSED_MS) return;
-      this.#strangers.delete(uid);
+      this.#unknownAgents.delete(uid);
     }
   }
 
@@ -206,7 +211,7 @@ export class Sessions {
     for (const listener of this.#listeners) listener(hostKey);
   }
 
-  /** A copy is on other hardware, or runs while the original still answers. */
+  /** Refuses a copy of an agent: one that is on other hardware, or that calls while the original still answers. */
   async #refuseCopy(
     host: Whole<Host>,
     { facts = HostFacts.create(), runId }: Hello,
@@ -214,9 +219,11 @@ export class Sessions {
   ): Promise<void> {
     const key = keyOf(host.metadata);
     const open = this.#open.get(key);
-    const rival =
-      open && open.runId !== runId && (await withDeadline(signal, ALIVE_WITHIN_MS, (soon) => open.ask({}, soon)));
-    if (!rival && isSameMachine(host.status.facts, facts)) return;
+    const isOtherProcess = open !== undefined && open.runId !== runId;
+    const originalAnswers =
+      isOtherProcess && (await withDeadline(signal, ALIVE_WITHIN_MS, (deadline) => open.ask({}, deadline)));
+    if (!originalAnswers && isSameMachine(host.status.facts, facts)) return;
+
     const where = [facts.hostname, ...facts.addresses.slice(0, 1)].join(" at ");
     const warning = `${where} runs a copy of the agent of ${host.metadata.name}, and is refused; enrol it with --replace`;
     this.#copies.set(key, { warning, atMs: performance.now() });

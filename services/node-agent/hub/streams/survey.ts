@@ -6,8 +6,10 @@ import { bounded } from "../bounded.js";
 import type { Sessions } from "./sessions.js";
 
 const ANSWER_WITHIN_MS = 15_000;
-/** Every agent that runs has called by then, whether or not it has a Host. */
+/** Every running agent has called within this time after the hub's start, whether or not it has a Host. */
 const ALL_HAVE_CALLED_MS = 6_000;
+const SETTLE_WITHIN_MS = 30_000;
+const AGENTS_ASKED_AT_ONCE = 64;
 
 /** Asks each agent what it has done since the backup, and what it would do in order to reach the restored state. */
 export async function surveyAgents(
@@ -20,7 +22,7 @@ export async function surveyAgents(
   const hosts = entries.flatMap((entry) => (isKind(entry, kinds.host) ? entry.resource : []));
   const isSettled = (host: Whole<Host>): boolean =>
     sessions.get(keyOf(host.metadata))?.report !== undefined || sessions.graceLeftMs(host) <= 0;
-  await pollUntil(() => sessions.ageMs > ALL_HAVE_CALLED_MS && hosts.every(isSettled), 30_000, signal);
+  await pollUntil(() => sessions.ageMs > ALL_HAVE_CALLED_MS && hosts.every(isSettled), SETTLE_WITHIN_MS, signal);
 
   async function survey(host: Whole<Host>, deadline: AbortSignal): Promise<SurveyedAgent> {
     const session = sessions.get(keyOf(host.metadata));
@@ -34,10 +36,11 @@ export async function surveyAgents(
       ...bounded({ laterOperations: journal?.journal, changes: preview?.changes }),
     });
   }
-  const limiter = new Limiter(64);
+
+  const limiter = new Limiter(AGENTS_ASKED_AT_ONCE);
   const known = hosts.map((host) =>
-    limiter.run(() => withDeadline(signal, ANSWER_WITHIN_MS, (soon) => survey(host, soon))),
+    limiter.run(() => withDeadline(signal, ANSWER_WITHIN_MS, (deadline) => survey(host, deadline))),
   );
-  const unknown = sessions.strangers().map((host) => SurveyedAgent.fromPartial({ host, unknown: true }));
+  const unknown = sessions.unknownAgents().map((host) => SurveyedAgent.fromPartial({ host, unknown: true }));
   return { items: [...(await Promise.all(known)), ...unknown] };
 }

@@ -5,7 +5,7 @@ import { HEARTBEAT_MS } from "../../../../libs/server/installation/replicas.js";
 import { findHubs } from "../../../../libs/server/peers.js";
 import type { Store } from "../../../../libs/store/store.js";
 
-/** What every agent is told about the hubs and the CAs. */
+/** Keeps the Welcome message up to date, which tells every agent about the hubs and the CAs. */
 export class Welcomes {
   readonly #store: Store;
   readonly #installation: Installation;
@@ -23,11 +23,13 @@ export class Welcomes {
 
   /** Calls `changed` whenever agents have to be told again. */
   async follow(signal: AbortSignal, changed: (welcome: Welcome) => void): Promise<void> {
-    for (let told: Welcome | undefined; !signal.aborted; await this.#installation.changed.wait(HEARTBEAT_MS, signal)) {
+    let previous: Welcome | undefined;
+    while (!signal.aborted) {
       this.#hubs = await findHubs(this.#store).catch(() => this.#hubs);
       const welcome = this.current(true);
-      if (!deepEqual(welcome, told)) changed(welcome);
-      told = welcome;
+      if (!deepEqual(welcome, previous)) changed(welcome);
+      previous = welcome;
+      await this.#installation.changed.wait(HEARTBEAT_MS, signal);
     }
   }
 }

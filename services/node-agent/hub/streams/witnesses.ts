@@ -5,8 +5,8 @@ import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import type { History, Mark } from "../../../../libs/store/history.js";
 
 /**
- * Has agents keep how far the database had come, and tell it when they return. That is the only proof that it went back
- * in time when oakum's data folder went back with it, as with a snapshot of the whole machine.
+ * Gives agents a mark of the database's latest revision, which they show again when they reconnect. If a snapshot of the
+ * whole machine is restored, oakum's data folder goes back with the database, and these marks are the only evidence.
  */
 export class Witnesses {
   readonly #history: History;
@@ -17,12 +17,12 @@ export class Witnesses {
     this.#keyring = keyring;
   }
 
-  /** Signed, so that no agent can make one up and pause oakum with it. */
+  /** The mark is signed, so that no agent can make one up and pause oakum with it. */
   currentMark(): string {
     return this.#signed(this.#history.seen);
   }
 
-  /** Throws if the mark shows that the database went back in time. One that oakum did not sign is ignored. */
+  /** Throws if the mark shows that the database went back in time. A mark that oakum did not sign is ignored. */
   async hear(text: string | undefined): Promise<void> {
     if (!text) return;
     const [era, revision] = text.split(".", 2);

@@ -1,0 +1,98 @@
+import type { ClusterMembership, Machine } from "../../../../libs/api/index.js";
+import { ClusterInfrastructure, type Host, type PlanHostsRequest, ProjectSpec } from "../../../../libs/api/index.js";
+import { kinds, type Whole } from "../../../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
+import { bind } from "../../../../libs/model/machine/binding.js";
+import { ingressProfiles } from "../../../../libs/model/machine/ingress-profiles.js";
+import type { Store } from "../../../../libs/store/store.js";
+import type { Declarations } from "../assignment/desired-state.js";
+
+export type PlannedProject = Readonly<{
+  name: string;
+  stored: Declarations;
+  planned: Declarations;
+  storedHost(name: string): Whole<Host> | undefined;
+  membershipOf(host: Whole<Host>): Whole<ClusterMembership> | undefined;
+}>;
+
+type NewHost = Readonly<{ host: Whole<Host>; machine: Whole<Machine> }>;
+
+function byName<T extends Readonly<{ metadata: Readonly<{ name: string }> }>>(resources: readonly T[]): Map<string, T> {
+  return new Map(resources.map((resource) => [resource.metadata.name, resource]));
+}
+
+/** Returns a function that finds, among resources named for their clusters, the one of a host's cluster. */
+function lookUpByCluster<T extends Whole<ClusterInfrastructure> | Whole<ClusterMembership>>(
+  resources: readonly T[],
+): (host: Whole<Host>) => T | undefined {
+  const named = byName(resources);
+  return ({ metadata }) => named.get(metadata.labels[CLUSTER_LABEL] ?? "");
+}
+
+function newHostOf(
+  { host: given = {}, ...spec }: PlanHostsRequest["newHosts"][number],
+  storedHosts: ReadonlyMap<string, Whole<Host>>,
+): NewHost {
+  const host = kinds.host.complete(given);
+  const { metadata } = host;
+  const machine = kinds.machine.complete({
+    metadata,
+    spec,
+    status: { simulated: host.status.facts?.simulated ?? false },
+  });
+
+  // If a user has enrolled a host of this name, the new machine borrows that host.
+  const enrolled = storedHosts.get(metadata.name);
+  if (enrolled === undefined || enrolled.metadata.owner) return { host, machine };
+  const borrower = kinds.machine.complete({ metadata, spec: { profiles: host.spec.profiles } });
+  return { host: bind(enrolled, borrower, undefined), machine };
+}
+
+export async function readPlannedProject(request: PlanHostsRequest, store: Store): Promise<PlannedProject> {
+  const { project } = request;
+  const secrets = byName(await store.all(kinds.secret, project));
+  const memberships = await store.all(kinds.clusterMembership, project);
+  const hosts = await store.all(kinds.host, project);
+  const hostsByName = byName(hosts);
+  const machines = byName(await store.all(kinds.machine, project));
+  const infrastructures = await store.all(kinds.clusterInfrastructure, project);
+  const stored: Declarations = {
+    project: (await store.get(kinds.project, "", project))?.spec,
+    infrastructureOf: lookUpByCluster(infrastructures),
+    hosts: () => hosts,
+    machineOf: ({ metadata }) => machines.get(metadata.name),
+    ingressProfiles: infrastructures.flatMap(ingressProfiles),
+    profiles: await store.all(kinds.hostProfile, project),
+    sealedSecret: (name) => secrets.get(name)?.spec.sealed,
+  };
+
+  const newHosts = request.newHosts.map((each) => newHostOf(each, hostsByName));
+  const newMachines = byName(newHosts.map(({ machine }) => machine));
+  const leaving = new Set(request.leavingHosts);
+  const changed = byName(request.changedHosts.map(kinds.host.complete));
+  const staying = hosts.filter(({ metadata: { name } }) => !leaving.has(name) && !newMachines.has(name));
+  const plannedHosts = [
+    ...staying.map((host) => changed.get(host.metadata.name) ?? host),
+    ...newHosts.map(({ host }) => host),
+  ];
+  const plannedInfrastructures = request.infrastructures.map((bytes) =>
+    kinds.clusterInfrastructure.complete(ClusterInfrastructure.decode(bytes)),
+  );
+  const planned: Declarations = {
+    project: { ...ProjectSpec.decode(request.projectSpec), proxy: request.proxy },
+    infrastructureOf: lookUpByCluster(plannedInfrastructures),
+    hosts: () => plannedHosts,
+    machineOf: (host) => newMachines.get(host.metadata.name) ?? stored.machineOf(host),
+    profiles: request.profiles.map(kinds.hostProfile.complete),
+    ingressProfiles: request.ingressProfiles.map(kinds.hostProfile.complete),
+    sealedSecret: (name) => request.secrets.find((secret) => secret.name === name)?.sealed ?? stored.sealedSecret(name),
+  };
+
+  return {
+    name: project,
+    stored,
+    planned,
+    storedHost: (name) => hostsByName.get(name),
+    membershipOf: lookUpByCluster(memberships),
+  };
+}
