@@ -1,7 +1,7 @@
 import { Field, type Findings } from "../model/manifest/field.js";
 import { invalidArgument } from "../rpc/errors.js";
 
-/** Runs admission's rules on a request that is no resource, and throws their first objection. */
+/** Checks a request that is not a resource with admission's rules, and throws the first problem that they report. */
 export function checkRequest(rules: (root: Field) => void): void {
   const findings: Findings = { problems: [], mentions: [] };
   rules(new Field(findings, 0));

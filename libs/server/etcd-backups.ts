@@ -7,15 +7,22 @@ import type { KeyFiles } from "../model/kubernetes/key-files.js";
 import { SnapshotCheck } from "../model/kubernetes/snapshot-check.js";
 import { Keyring, keyIdOf } from "../secrets/keyring.js";
 
-type Row = Readonly<{ id: string; cluster_uid: string; name: string; sealed_key: Buffer; record: Buffer | null }>;
+/** A backup's `record` is null until the whole snapshot has been stored and verified. */
+type BackupRow = Readonly<{ id: string; cluster_uid: string; name: string; sealed_key: Buffer; record: Buffer | null }>;
 
 type ListedRow = Readonly<{ record: Buffer; cluster_uid: string; cluster_name: string | null; expires_at?: Date }>;
 
 /** What is stored beside a snapshot. */
 export type Extras = Readonly<{ keyFiles?: KeyFiles; keepAfterDeletionMs?: number }>;
 
-/** An empty `name` stands for any cluster. `ofEarlierProjects` adds those of deleted Projects of the same name. */
-export type OrphanQuery = Readonly<{ project: string; name: string; ofEarlierProjects: boolean }>;
+/** Selects the backups of deleted clusters. */
+export type OrphanQuery = Readonly<{
+  project: string;
+  /** The cluster's name, or an empty string for any cluster. */
+  name: string;
+  /** Whether to include the backups of a deleted Project that had the same name. */
+  ofEarlierProjects: boolean;
+}>;
 
 export type Expired = Readonly<{ cluster: Readonly<{ project: string; name: string; uid: string }>; backup: string }>;
 
@@ -26,10 +33,10 @@ export class DamagedBackupError extends Error {}
 
 const compress = promisify(deflateRaw);
 const expand = promisify(inflateRaw);
-const keyName = ({ name, cluster_uid }: Pick<Row, "name" | "cluster_uid">): string =>
+const keyName = ({ name, cluster_uid }: Pick<BackupRow, "name" | "cluster_uid">): string =>
   `the key of the etcd backup ${name} of ${cluster_uid}`;
 
-function listed({ record, cluster_uid, cluster_name, expires_at }: ListedRow): EtcdBackup {
+function decodeListed({ record, cluster_uid, cluster_name, expires_at }: ListedRow): EtcdBackup {
   return { ...EtcdBackup.decode(record), cluster: cluster_name ?? "", clusterUid: cluster_uid, expiresAt: expires_at };
 }
 
@@ -42,8 +49,8 @@ function orDamaged<T>(backup: string, what: string, attempt: () => T): T {
 }
 
 /**
- * Snapshots of clusters' etcd, in compressed and sealed pieces. Each has a key of its own, which the master key seals,
- * so a rotation rewrites one small row for each.
+ * Stores snapshots of clusters' etcd in compressed and encrypted pieces. Each backup has a key of its own, which is
+ * sealed with the master key, so rotating the master key rewrites only one small row for each backup.
  */
 export class EtcdBackups {
   readonly #sql: Sql | TransactionSql;
@@ -54,15 +61,15 @@ export class EtcdBackups {
     this.#keyring = keyring;
   }
 
-  /** The newest first. */
+  /** Lists a cluster's finished backups, newest first. */
   async list(clusterUid: string): Promise<EtcdBackup[]> {
     const rows = await this.#sql<ListedRow[]>`
       select record, cluster_uid, cluster_name from oakum.etcd_backups
       where cluster_uid = ${clusterUid} and record is not null order by started_at desc`;
-    return rows.map(listed);
+    return rows.map(decodeListed);
   }
 
-  /** Those whose cluster is gone, the newest first. */
+  /** Lists the backups whose cluster has been deleted, newest first. */
   async listOrphans({ project, name, ofEarlierProjects }: OrphanQuery): Promise<EtcdBackup[]> {
     const rows = await this.#sql<ListedRow[]>`
       select record, cluster_uid, cluster_name,
@@ -72,10 +79,10 @@ export class EtcdBackups {
         and not exists (select from oakum.resources where uid = b.cluster_uid)
         and (${ofEarlierProjects} or exists (select from oakum.resources where uid = b.project_uid))
       order by started_at desc`;
-    return rows.map(listed);
+    return rows.map(decodeListed);
   }
 
-  /** Keeps all of a snapshot, once it has been read back and verified, or else nothing. It takes over from an unfinished try. */
+  /** Stores a whole snapshot, and verifies it by reading it back, or else stores nothing. It replaces an unfinished attempt. */
   async write(
     clusterUid: string,
     draft: EtcdBackup,
@@ -88,44 +95,50 @@ export class EtcdBackups {
     const takenAt = new Date();
     const place = { cluster_uid: clusterUid, name: draft.name };
     const row = { id, ...place, sealed_key: this.#keyring.seal(keyName(place), key), record: null };
+
     await sql`delete from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${draft.name} and record is null`;
     await sql`insert into oakum.etcd_backups ${sql({ ...row, keep_for_ms: keepAfterDeletionMs })}`;
     try {
       await this.#nameOwners();
-      const own = this.#keyOf(row);
+      const backupKey = this.#keyOf(row);
       const check = new SnapshotCheck();
       let position = 0;
       for await (const data of pieces) {
         check.add(data);
-        const sealed = own.seal(`piece ${position}`, await compress(data));
-        await sql`insert into oakum.etcd_backup_pieces values (${id}, ${position++}, ${sealed})`;
+        const sealed = backupKey.seal(`piece ${position}`, await compress(data));
+        await sql`insert into oakum.etcd_backup_pieces values (${id}, ${position}, ${sealed})`;
+        position++;
       }
       const backup = { ...draft, takenAt, ...check.finish(), keyFiles: Object.keys(keyFiles).sort() };
-      for await (const _ of this.#pieces(row, backup));
+      await this.#verify(row, backup);
+
       const record = Buffer.from(EtcdBackup.encode(backup).finish());
-      const sealedFiles = own.seal(KEY_FILES_NAME, Buffer.from(EtcdBackupKeys.encode({ files: keyFiles }).finish()));
+      const sealedFiles = backupKey.seal(
+        KEY_FILES_NAME,
+        Buffer.from(EtcdBackupKeys.encode({ files: keyFiles }).finish()),
+      );
       const { count } = await sql`
         update oakum.etcd_backups set record = ${record}, sealed_files = ${sealedFiles} where id = ${id}`;
       if (count === 0) throw new Error("another try at this backup has taken over");
       return backup;
     } catch (error) {
-      // If the database is what failed, the sweep does this.
+      // If the database itself has failed, this fails too, and the sweep removes the row later.
       await sql`delete from oakum.etcd_backups where id = ${id}`.catch(() => undefined);
       throw error;
     }
   }
 
-  /** The plain snapshot. It can throw after its last piece, so nothing may be used before the end. */
+  /** Yields the plain snapshot. It can still throw after the last piece, so the caller must use nothing before the end. */
   async *read(clusterUid: string, name: string): AsyncGenerator<Buffer> {
-    const [row] = await this.#sql<Row[]>`
+    const [row] = await this.#sql<BackupRow[]>`
       select * from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${name}`;
     if (!row?.record) throw new DamagedBackupError(`the backup ${name} is gone; use another`);
     yield* this.#pieces(row, EtcdBackup.decode(row.record));
   }
 
-  /** The cluster's CAs and keys. A backup from an agent that sent none has none. */
+  /** Reads the cluster's CAs and keys. The result is empty if the agent that took the backup sent none. */
   async readKeyFiles(clusterUid: string, name: string): Promise<KeyFiles> {
-    const [row] = await this.#sql<(Row & { sealed_files: Buffer | null })[]>`
+    const [row] = await this.#sql<(BackupRow & { sealed_files: Buffer | null })[]>`
       select * from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${name}`;
     if (!row?.record) throw new DamagedBackupError(`the backup ${name} is gone; use another`);
     const sealed = row.sealed_files;
@@ -139,7 +152,7 @@ export class EtcdBackups {
       delete from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = any(${[...names]}::text[])`;
   }
 
-  /** Records how long each cluster's backups outlive it, in milliseconds by its uid. */
+  /** Records how long each cluster's backups outlive it. `durations` maps a cluster's uid to milliseconds. */
   async keepFor(durations: ReadonlyMap<string, number>): Promise<void> {
     await this.#sql`
       update oakum.etcd_backups set keep_for_ms = wanted.ms
@@ -147,7 +160,7 @@ export class EtcdBackups {
       where cluster_uid = wanted.uid and keep_for_ms <> wanted.ms`;
   }
 
-  /** Removes what a hub that died in a transfer has left, and those whose cluster has been gone for their time. */
+  /** Removes unfinished backups that a dead hub left behind. Also removes, and returns, the expired backups of deleted clusters. */
   async sweep(unfinishedForMs: number): Promise<Expired[]> {
     const sql = this.#sql;
     await this.#nameOwners();
@@ -164,7 +177,7 @@ export class EtcdBackups {
     return rows.map(({ backup, ...cluster }) => ({ cluster, backup }));
   }
 
-  /** Moves every backup under the master key that seals now. Resolves to how many were under another. */
+  /** Seals every backup's key with the current master key. Returns how many were sealed with another. */
   async resealKeys(): Promise<number> {
     const keyring = this.#keyring;
     const old = (await this.#keys()).filter((row) => keyIdOf(row.sealed_key) !== keyring.currentId);
@@ -180,7 +193,7 @@ export class EtcdBackups {
     for (const row of await this.#keys()) this.#keyOf(row);
   }
 
-  /** It covers every row, as a hub of the release before writes backups that name no cluster. */
+  /** Fills in the project and cluster of every backup that lacks them, including those written by a hub of the previous release. */
   async #nameOwners(): Promise<void> {
     await this.#sql`
       update oakum.etcd_backups b set project = c.project, project_uid = p.uid, cluster_name = c.name
@@ -188,26 +201,33 @@ export class EtcdBackups {
       where c.uid = b.cluster_uid and b.cluster_name is null`;
   }
 
-  #keys(): Promise<Row[]> {
-    return this.#sql<Row[]>`select id, cluster_uid, name, sealed_key, null as record from oakum.etcd_backups`;
+  #keys(): Promise<BackupRow[]> {
+    return this.#sql<BackupRow[]>`select id, cluster_uid, name, sealed_key, null as record from oakum.etcd_backups`;
   }
 
-  #keyOf(row: Row): Keyring {
+  #keyOf(row: BackupRow): Keyring {
     const key = this.#keyring.unseal(keyName(row), row.sealed_key);
     return new Keyring(() => key, keyName(row));
   }
 
-  async *#pieces(row: Row, { size, sha256 }: EtcdBackup): AsyncGenerator<Buffer> {
-    const own = orDamaged(row.name, "its key does not open", () => this.#keyOf(row));
+  /** Reads a backup to its end, which throws if it is damaged. */
+  async #verify(row: BackupRow, backup: EtcdBackup): Promise<void> {
+    for await (const _piece of this.#pieces(row, backup)) {
+      // Each piece is checked as it is read.
+    }
+  }
+
+  async *#pieces(row: BackupRow, { size, sha256 }: EtcdBackup): AsyncGenerator<Buffer> {
+    const backupKey = orDamaged(row.name, "its key does not open", () => this.#keyOf(row));
     const check = new SnapshotCheck();
     for (let position = 0; ; position++) {
-      // One query for each, so that a slow reader holds no connection.
+      // Each piece has a query of its own, so that a slow reader does not hold a connection.
       const [piece] = await this.#sql<{ sealed: Buffer }[]>`
         select sealed from oakum.etcd_backup_pieces where backup_id = ${row.id} and position = ${position}`;
       if (piece === undefined) break;
       const name = `piece ${position}`;
       const data = await expand(
-        orDamaged(row.name, `its ${name} does not open`, () => own.unsealBytes(name, piece.sealed)),
+        orDamaged(row.name, `its ${name} does not open`, () => backupKey.unsealBytes(name, piece.sealed)),
       );
       check.add(data);
       yield data;

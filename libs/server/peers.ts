@@ -1,3 +1,4 @@
+// The services find each other through the database, so none needs the others' addresses in its settings.
 import { status } from "@grpc/grpc-js";
 import type { HubAddress } from "../api/index.js";
 import { compareText } from "../base/order.js";
@@ -14,7 +15,7 @@ export type ServiceName = (typeof SERVICE_NAMES)[number];
 
 const MAX_HUBS = 8;
 
-/** The services find each other through the database, so none needs the others' addresses as settings. */
+/** Finds the address of a service, preferring its leader. */
 export async function findEndpoint(store: Store, service: ServiceName): Promise<Endpoint> {
   const [best] = await listReplicas(store.sql, service);
   if (best) return { address: best.address, publicAddress: best.publicAddress };
@@ -25,7 +26,7 @@ export async function findEndpoint(store: Store, service: ServiceName): Promise<
   );
 }
 
-/** With those that are down, as they may be back by the time an agent needs them. The order is stable. */
+/** Lists the hubs in a stable order. It includes hubs that are down, as they may be back when an agent needs them. */
 export async function findHubs(store: Store): Promise<HubAddress[]> {
   const replicas = (await listReplicas(store.sql, "node-agent")).slice(0, MAX_HUBS);
   const hubs = new Map(replicas.map(({ address, publicAddress }) => [address, { address, publicAddress }]));
@@ -34,7 +35,7 @@ export async function findHubs(store: Store): Promise<HubAddress[]> {
 
 type KnownBuild = Readonly<{ version: string; size: number; sha256: string }>;
 
-/** `packageProblem` says why the hub has no package of the agent for any host, if it has none. */
+/** The builds of the agent that the hub can serve. `packageProblem` says why it has no package for any host, if so. */
 type AgentOffer = Readonly<{ builds: readonly KnownBuild[]; packageProblem?: string | undefined }>;
 
 export function announceAgentBuilds(store: Store, offer: AgentOffer): Promise<void> {
@@ -49,7 +50,7 @@ export async function findAgentBuilds(store: Store): Promise<readonly KnownBuild
   return (await readSetting<AgentOffer>(store.sql, "agent-builds"))?.builds ?? [];
 }
 
-/** Connections to the other services' leaders, which follow them when they move. */
+/** Keeps a connection to each other service's leader, and replaces it when the leader moves. */
 export class Peers {
   readonly #store: Store;
   readonly #open = new Map<ServiceName, Connection>();
@@ -60,7 +61,7 @@ export class Peers {
     this.#credentials = credentials;
   }
 
-  /** They change when the CA is rotated. */
+  /** This process's credentials, which change when the CA is rotated. */
   get credentials(): Credentials {
     return this.#credentials;
   }

@@ -4,6 +4,7 @@ import { entryOf } from "../api/labels.js";
 import { unsealSecretData } from "../secrets/secret-data.js";
 import type { ServiceContext } from "./process/service.js";
 
+/** Reads and decrypts one entry of a Secret. Throws if the Secret or the entry is missing. */
 export async function readSecretEntry(
   { store, installation }: Pick<ServiceContext, "store" | "installation">,
   project: string,

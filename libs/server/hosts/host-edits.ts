@@ -1,3 +1,4 @@
+// The calls that change one Host: its labels and its hold.
 import type { GetRequest, HoldHostRequest, Host, LabelHostRequest } from "../../api/index.js";
 import { kinds, referenceTo, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL } from "../../api/labels.js";
@@ -10,9 +11,15 @@ import { update } from "../../store/writes.js";
 import { checkRequest } from "../check-request.js";
 import { getResource } from "../resources/reads.js";
 
-type Edit = Readonly<{ change(host: Whole<Host>): Partial<Whole<Host>>; reason: string; message: string }>;
+/** A change to a Host, with the reason and the message of the event that records it. */
+type HostEdit = Readonly<{ change(host: Whole<Host>): Partial<Whole<Host>>; reason: string; message: string }>;
 
-function editHost(store: Store, request: GetRequest, actor: string, { change, reason, message }: Edit): Promise<Host> {
+function editHost(
+  store: Store,
+  request: GetRequest,
+  actor: string,
+  { change, reason, message }: HostEdit,
+): Promise<Host> {
   return retryConflicts(async () => {
     const host = await getResource(store, kinds.host, request);
     const write = update(kinds.host, host, change(host));
@@ -33,11 +40,12 @@ export async function labelHost(store: Store, request: LabelHostRequest, actor: 
     checkOwnLabels(Object.fromEntries(remove.map((key) => [key, ""])), root.at("remove"));
     for (const key of remove) if (Object.hasOwn(set, key)) root.at("remove", key).report("is also set; choose one");
   });
+
+  const added = Object.entries(set).map(([key, value]) => `${key}=${value}`);
+  const removed = remove.map((key) => `${key} removed`);
   return editHost(store, request, actor, {
     reason: "Labelled",
-    message: [...Object.entries(set).map((pair) => pair.join("=")), ...remove.map((key) => `${key} removed`)].join(
-      ", ",
-    ),
+    message: [...added, ...removed].join(", "),
     change({ metadata }) {
       const labels = Object.entries({ ...metadata.labels, ...set }).filter(([key]) => !remove.includes(key));
       return { metadata: { ...metadata, labels: Object.fromEntries(labels) } };
@@ -69,9 +77,9 @@ export function unholdHost(store: Store, request: GetRequest, actor: string): Pr
     reason: "HoldLifted",
     message: "its agent may make changes again",
     change({ spec, status: { hold } }) {
-      // Only an id from the host may replace the last one, or a hold that was lifted long ago would stand again.
-      const isLocal = hold?.id.startsWith(LOCAL_HOLD_PREFIX);
-      return { spec: { ...spec, hold: undefined, liftedHold: hold && isLocal ? hold.id : spec.liftedHold } };
+      // `liftedHold` names a hold that was placed on the host itself. Clearing it would bring that old hold back.
+      const liftedHold = hold?.id.startsWith(LOCAL_HOLD_PREFIX) ? hold.id : spec.liftedHold;
+      return { spec: { ...spec, hold: undefined, liftedHold } };
     },
   });
 }

@@ -16,13 +16,15 @@ import { getResource } from "../resources/reads.js";
 
 const ANSWER_WITHIN_MS = 30_000;
 const MAX_LINES = 5_000;
+const DEFAULT_LINES = 200;
 
+/** Returns the name under which an Operation's output is sealed. */
 export const outputName = ({ metadata }: AnyResource): string => `the output of Operation ${metadata.uid}`;
 
-/** Stores an Operation, which whichever hub holds the host's stream carries out, and waits for its result. */
+/** Reads a host's journal. It stores an Operation, which the leading hub sends to the agent, and waits for the result. */
 export async function readLogs(
   store: Store,
-  key: Keyring,
+  keyring: Keyring,
   request: ReadLogsRequest,
   { actor, signal }: Call,
 ): Promise<ReadLogsResponse> {
@@ -31,6 +33,7 @@ export async function readLogs(
     throw invalidArgument("query.unit", `${quote(unit)} is not a systemd unit's name`);
   if (lines > MAX_LINES) throw invalidArgument("query.lines", `must be at most ${MAX_LINES}`);
   if (since && durationMs(since) <= 0) throw invalidArgument("query.since", "must be more than zero");
+
   const host = await getResource(store, kinds.host, request);
   const { project, name } = host.metadata;
   const silent = new ApiError(
@@ -41,7 +44,7 @@ export async function readLogs(
   if (conditionOf(host, CONNECTED)?.status === ConditionStatus.FALSE) throw silent;
 
   const subject = referenceTo(kinds.host, host);
-  const logs = { unit, lines: lines || 200, since };
+  const logs = { unit, lines: lines || DEFAULT_LINES, since };
   const write = create(kinds.operation, {
     metadata: { project, name: `logs-${randomUUID()}`, owner: subject },
     spec: { host: name, logs, expiresAt: new Date(Date.now() + ANSWER_WITHIN_MS) },
@@ -57,6 +60,6 @@ export async function readLogs(
   if (!(await pollUntil(finished, ANSWER_WITHIN_MS, signal))) throw silent;
   const { error, sealedOutput } = operation.status;
   if (error !== "") throw failedPrecondition("OPERATION_FAILED", `${name}: ${error}`);
-  const output = key.unseal(outputName(operation), sealedOutput);
+  const output = keyring.unseal(outputName(operation), sealedOutput);
   return { lines: output === "" ? [] : output.split("\n") };
 }

@@ -19,6 +19,7 @@ import { checkedName, existingProject, getResource } from "../resources/reads.js
 
 const HOUR_MS = 3_600_000;
 const MAX_USES = 5_000;
+const MAX_LIFETIME_MS = 30 * 24 * HOUR_MS;
 
 function checkedAddress(field: string, address: string): string {
   try {
@@ -28,6 +29,7 @@ function checkedAddress(field: string, address: string): string {
   }
 }
 
+/** Makes a token with which hosts can enrol. Only a hash of its secret is stored. */
 export async function createJoinToken(
   store: Store,
   ca: string,
@@ -43,8 +45,9 @@ export async function createJoinToken(
     if (hostName !== "") root.at("host_name").requireName(hostName);
     if (hostName !== "" && uses > 1) root.at("host_name").report("several hosts cannot share a name; leave it out");
     if (uses > MAX_USES) root.at("uses").report(`must be at most ${MAX_USES}`);
-    if (lifetimeMs < 1_000 || lifetimeMs > 720 * HOUR_MS) root.at("lifetime").report("must be between 1s and 30d");
+    if (lifetimeMs < 1_000 || lifetimeMs > MAX_LIFETIME_MS) root.at("lifetime").report("must be between 1s and 30d");
   });
+
   const project = await existingProject(store, request.project);
   for (const name of profiles) await getResource(store, kinds.hostProfile, { project, name });
   const endpoint = await findEndpoint(store, "node-agent");
@@ -74,11 +77,9 @@ export async function createJoinToken(
 
 export function revokeJoinToken(store: Store, request: GetRequest, actor: string): Promise<void> {
   return retryConflicts(async () => {
-    const token = await store.get(
-      joinTokenKind,
-      await existingProject(store, request.project),
-      checkedName("name", request.name),
-    );
+    const project = await existingProject(store, request.project);
+    const token = await store.get(joinTokenKind, project, checkedName("name", request.name));
+    // A token with an owner belongs to a machine that is starting, and is not for users to revoke.
     if (token === undefined || token.metadata.owner) {
       throw new ApiError(
         status.NOT_FOUND,

@@ -24,7 +24,7 @@ type AdminCalls = Pick<
   | "backup"
 >;
 
-/** The calls about the installation itself. */
+/** Returns the handlers of the calls about the installation itself: identities, keys and backups. */
 export function adminCalls(store: Store, installation: Installation, gatekeeper: StoreGatekeeper): AdminCalls {
   const identities = new Identities(store, installation);
   return {
@@ -34,6 +34,7 @@ export function adminCalls(store: Store, installation: Installation, gatekeeper:
       access: "user",
       async handle({ name }, call) {
         await identities.revoke(name, call);
+        // The revocation must be in force in this process before the caller is told that it is done.
         await gatekeeper.catchUp();
         return {};
       },

@@ -12,7 +12,7 @@ import { ADMIN_NAME } from "./identities.js";
 import type { Installation } from "./installation.js";
 
 const CATCH_UP_WITHIN_MS = 10_000;
-/** An expiry makes no change that could be watched. */
+/** Open streams are also checked on a timer, because an identity's expiry causes no change that could be watched. */
 const RECHECK_MS = 10_000;
 
 function suspended(name: string): ApiError {
@@ -24,7 +24,7 @@ function suspended(name: string): ApiError {
   return new ApiError(status.UNAUTHENTICATED, "SUSPENDED", message);
 }
 
-/** Follows the identities and the installation's keys, so that no call has to read them. */
+/** Decides who may call. It keeps the identities and the installation's keys in a cache, so that no call has to read them. */
 export class StoreGatekeeper implements Gatekeeper {
   readonly #store: Store;
   readonly #installation: Installation;
@@ -39,7 +39,9 @@ export class StoreGatekeeper implements Gatekeeper {
     this.#log = log;
     this.#signal = signal;
     this.#cache = new Cache(store, [identityKind, installationKind]);
-    this.#cache.onChange(identityKind, (_, __, removed) => removed && this.#recheck());
+    this.#cache.onChange(identityKind, (_identity, _before, isRemoved) => {
+      if (isRemoved) this.#recheck();
+    });
     this.#cache.onChange(installationKind, (record) => {
       try {
         installation.follow(record);
@@ -55,26 +57,31 @@ export class StoreGatekeeper implements Gatekeeper {
   }
 
   async run(): Promise<void> {
-    const expire = async (): Promise<void> => {
-      for (; !this.#signal.aborted; await sleep(RECHECK_MS, this.#signal)) this.#recheck();
-    };
-    await Promise.all([this.#cache.run(this.#log, this.#signal), expire()]);
+    await Promise.all([this.#cache.run(this.#log, this.#signal), this.#keepRechecking()]);
   }
 
-  /** Resolves once all that has been committed counts here. */
+  async #keepRechecking(): Promise<void> {
+    while (!this.#signal.aborted) {
+      this.#recheck();
+      await sleep(RECHECK_MS, this.#signal);
+    }
+  }
+
+  /** Waits until the cache shows everything that has been committed so far. */
   async catchUp(): Promise<void> {
     const revision = await this.#store.changes.head();
     await withDeadline(this.#signal, CATCH_UP_WITHIN_MS, (signal) => this.#cache.reached(revision, signal));
   }
 
   async admit(proof: Proof): Promise<Rights> {
-    // Another process may have made it a moment ago.
+    // Another process may have created the identity a moment ago, so a refusal is checked again on a fresh cache.
     if (this.#refusalOf(proof)) await this.catchUp();
     const refusal = this.#refusalOf(proof);
     if (refusal) throw refusal;
     return new Rights(proof.caller, this.#recordOf(proof)?.spec);
   }
 
+  /** Calls `end` if the caller of an open stream loses its right to call. */
   watch(proof: Proof, signal: AbortSignal, end: (why: ApiError) => void): void {
     const recheck = (): void => {
       const refusal = this.#refusalOf(proof);
@@ -107,8 +114,7 @@ export class StoreGatekeeper implements Gatekeeper {
     if (record === undefined) return refuse("REVOKED", `the identity ${caller.name} has been revoked`);
     if (record.status.suspended) return suspended(caller.name);
     const { expiresAt } = record.spec;
-    return expiresAt && expiresAt.getTime() < Date.now()
-      ? refuse("EXPIRED", `the identity ${caller.name} has expired`)
-      : undefined;
+    const hasExpired = expiresAt !== undefined && expiresAt.getTime() < Date.now();
+    return hasExpired ? refuse("EXPIRED", `the identity ${caller.name} has expired`) : undefined;
   }
 }

@@ -18,23 +18,32 @@ type Grants = Pick<CreateIdentityRequest, "installationAdmin" | "roles">;
 
 export const ADMIN_NAME = "admin";
 const DAY_MS = 86_400_000;
+const DEFAULT_LIFETIME_MS = 365 * DAY_MS;
+const MAX_LIFETIME_MS = 3_650 * DAY_MS;
 
 export function describeGrants({ installationAdmin, roles }: Grants): string {
   const each = sortedEntries(roles).map(([project, role]) => `${roleName(role)} in ${project}`);
   return installationAdmin ? "admin of the installation" : each.join(", ");
 }
 
+/** A caller may manage an identity only if it is an admin of everything that the identity can reach. */
 function mayManage(rights: Rights, { installationAdmin, roles }: Grants): boolean {
   return installationAdmin
     ? rights.isInstallationAdmin
     : Object.keys(roles).every((name) => rights.has(Role.ADMIN, name));
 }
 
-/** An agent's or a user's. */
+/** Throws unless the key is of the one type that oakum certifies, for agents and users alike. */
 export function requirePublicKey(publicKey: Buffer): void {
   if (!isP256PublicKey(publicKey)) throw invalidArgument("public_key", "must be a P-256 key in DER");
 }
 
+function isUsableAdmin({ spec, status }: Whole<Identity>): boolean {
+  const hasExpired = spec.expiresAt !== undefined && spec.expiresAt.getTime() < Date.now();
+  return spec.installationAdmin && !status.suspended && !hasExpired;
+}
+
+/** Creates, renews and revokes the identities of users and programs. */
 export class Identities {
   readonly #store: Store;
   readonly #installation: Installation;
@@ -46,21 +55,23 @@ export class Identities {
 
   async create(request: CreateIdentityRequest, { rights, actor }: Call): Promise<CertifiedIdentity> {
     const { name, installationAdmin, roles, publicKey } = request;
-    const lifetimeMs = request.lifetime ? durationMs(request.lifetime) : 365 * DAY_MS;
+    const lifetimeMs = request.lifetime ? durationMs(request.lifetime) : DEFAULT_LIFETIME_MS;
     if (installationAdmin) rights.requireInstallationAdmin("making another");
     for (const project of Object.keys(roles)) rights.require(Role.ADMIN, project, "giving a role");
     checkRequest((root) => {
       root.at("name").requireName(name);
-      if (installationAdmin === Object.keys(roles).length > 0)
-        root.at("roles").report("give either roles, or installation_admin");
+      const hasRoles = Object.keys(roles).length > 0;
+      if (installationAdmin === hasRoles) root.at("roles").report("give either roles, or installation_admin");
       for (const [project, role] of Object.entries(roles)) {
         root.at("roles", project).requireName(project);
         if (role < Role.VIEWER || role > Role.ADMIN)
           root.at("roles", project).report("must be viewer, operator or admin");
       }
-      if (lifetimeMs < 1_000 || lifetimeMs > 3_650 * DAY_MS) root.at("lifetime").report("must be between 1s and 3650d");
+      if (lifetimeMs < 1_000 || lifetimeMs > MAX_LIFETIME_MS)
+        root.at("lifetime").report("must be between 1s and 3650d");
     });
     requirePublicKey(publicKey);
+
     return retryConflicts(async () => {
       if (await this.#store.get(identityKind, "", name))
         throw new ApiError(status.ALREADY_EXISTS, "NAME_TAKEN", `there is an identity named ${name}; revoke it first`);
@@ -73,7 +84,7 @@ export class Identities {
     });
   }
 
-  /** Signs a new key, which lasts no longer than the identity does. */
+  /** Certifies a new key for an identity. The certificate lasts no longer than the identity does. */
   renew(name: string, publicKey: Buffer, actor: string): Promise<CertifiedIdentity> {
     requirePublicKey(publicKey);
     return retryConflicts(async () => {
@@ -82,7 +93,7 @@ export class Identities {
     });
   }
 
-  /** For whoever holds the master key. It makes the admin again if that has been revoked, or may have been. */
+  /** Certifies the admin for a caller who holds the master key. An admin that is revoked, suspended or limited is created again. */
   async certifyAdmin(publicKey: Buffer, actor: string): Promise<CertifiedIdentity> {
     return retryConflicts(async () => {
       const stored = await this.#store.get(identityKind, "", ADMIN_NAME);
@@ -97,29 +108,26 @@ export class Identities {
     return retryConflicts(async () => {
       const all = await this.#store.all(identityKind, "");
       const identity = all.find(({ metadata }) => metadata.name === name);
-      // Only one who could see it learns whether it exists.
+      // A caller who may not manage the identity gets the same error whether or not it exists.
       if (!identity || !mayManage(rights, identity.spec)) rights.requireInstallationAdmin(`revoking ${quote(name)}`);
-      const doomed = identity ?? (await this.get(name));
-      const heir = all.find(
-        (other) =>
-          other !== doomed &&
-          other.spec.installationAdmin &&
-          !other.status.suspended &&
-          Number(other.spec.expiresAt ?? Date.now()) >= Date.now(),
-      );
-      if (doomed.spec.installationAdmin && !heir)
+      const revoked = identity ?? (await this.get(name));
+
+      const otherAdmin = all.find((other) => other !== revoked && isUsableAdmin(other));
+      if (revoked.spec.installationAdmin && !otherAdmin)
         throw failedPrecondition("LAST_ADMIN", `${name} is the last admin; make another first`);
+      // Relying on the other admin keeps two concurrent revocations from leaving none.
+      const checks = otherAdmin ? [relyOn(identityKind, otherAdmin)] : [];
       await this.#store.commit({
-        writes: [requestDeletion(identityKind, doomed), ...(heir ? [relyOn(identityKind, heir)] : [])],
+        writes: [requestDeletion(identityKind, revoked), ...checks],
         events: [
-          { subject: referenceTo(identityKind, doomed), reason: "Revoked", message: describeGrants(doomed.spec) },
+          { subject: referenceTo(identityKind, revoked), reason: "Revoked", message: describeGrants(revoked.spec) },
         ],
         actor,
       });
     });
   }
 
-  /** Ends a suspension. A project's admin cannot, as only those who run oakum know what a restore has lost. */
+  /** Ends a suspension. Only an installation admin may, as only those who run oakum know what a restore has lost. */
   confirm(name: string, actor: string): Promise<void> {
     return retryConflicts(async () => {
       const identity = await this.get(name);

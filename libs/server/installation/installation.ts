@@ -10,11 +10,11 @@ import { create, update } from "../../store/writes.js";
 export type InstallationRecord = Whole<InstallationMessage>;
 
 const INSTALLATION_NAME = "oakum";
-/** The names that these are sealed under. */
+/** The names under which the installation's own secrets are sealed. */
 export const CA_KEY = "the CA's key";
 export const SEED = "the seed";
 
-/** An installation's keys and state, as they are now: rotations and the end of a restore reach it through `follow`. */
+/** An installation's current keys and state. Key rotations and the end of a restore reach it through `follow`. */
 export class Installation {
   /** The ownership tag on everything that oakum makes outside its store. */
   readonly id: string;
@@ -34,31 +34,32 @@ export class Installation {
     return this.#record;
   }
 
-  /** All that are trusted, the oldest first. */
+  /** Every trusted CA, oldest first. There are two during a rotation. */
   get authorities(): readonly Authority[] {
     return this.#authorities;
   }
 
-  /** The one that the services' certificates come from, and that join tokens pin. */
+  /** The CA that issues the services' certificates, and that join tokens pin. */
   get authority(): Authority {
     return this.#authorities[0];
   }
 
-  /** The one that signs for users and agents. */
+  /** The CA that signs for users and agents. */
   get signer(): Authority {
     return this.#authorities[this.#record.spec.signer] ?? this.authority;
   }
 
-  /** All that are trusted, as PEM. */
+  /** The certificates of every trusted CA, as PEM. */
   get trusted(): string {
     return this.#authorities.map(({ certificate }) => certificate).join("");
   }
 
-  /** After a restore, oakum only observes. */
+  /** After a restore, oakum is paused: it only observes, until `oakum resume`. */
   get isPaused(): boolean {
     return this.#record.status.restore?.paused === true;
   }
 
+  /** Takes up a newer record. An older one is ignored. */
   follow(record: InstallationRecord): void {
     if (record.metadata.revision <= this.#record.metadata.revision) return;
     this.#authorities = this.#open(record);
@@ -66,7 +67,7 @@ export class Installation {
     this.changed.wake();
   }
 
-  /** Runs work that acts on the world, once that is allowed. */
+  /** Waits until oakum is not paused, and then runs `work`. */
   async whenResumed(signal: AbortSignal, work: () => unknown): Promise<void> {
     while (this.isPaused && !signal.aborted) await this.changed.wait(Number.POSITIVE_INFINITY, signal);
     if (!signal.aborted) await work();
@@ -123,7 +124,7 @@ export async function openInstallation(store: Store, keyring: Keyring): Promise<
 
 export type InstallationEdit = Readonly<{ change: Partial<InstallationRecord>; reason: string; message: string }>;
 
-/** Resolves to the record as it then is. An `edit` that gives nothing changes nothing. */
+/** Edits the installation's record, and returns the record as it is afterwards. If `edit` returns undefined, nothing is written. */
 export async function editInstallation(
   store: Store,
   actor: string,
@@ -131,8 +132,9 @@ export async function editInstallation(
 ): Promise<InstallationRecord> {
   await retryConflicts(async () => {
     const record = await readInstallation(store);
-    const { change, reason = "", message = "" } = (await edit(record)) ?? {};
-    if (change === undefined) return;
+    const edited = await edit(record);
+    if (edited === undefined) return;
+    const { change, reason, message } = edited;
     const events = [{ subject: referenceTo(installationKind, record), reason, message }];
     await store.commit({ writes: [update(installationKind, record, change)], events, actor });
   });

@@ -16,9 +16,9 @@ import { decodeRow, type Row } from "../../store/rows.js";
 import { type NewEvent, requestDeletion, update, updateStatus } from "../../store/writes.js";
 
 export type Pause = Readonly<{
-  /** The time whose state the database has now. */
+  /** The time that the database has gone back to. */
   stateAt: Date;
-  /** Whether it has that state from `oakum restore`. */
+  /** Whether `oakum restore` did that. */
   fromBackup: boolean;
   /** The uids of identities that are known not to have been revoked since. */
   stillValid?: ReadonlySet<string>;
@@ -31,8 +31,8 @@ export async function readAll<T extends AnyResource>(transaction: TransactionSql
 }
 
 /**
- * Has oakum only observe until `oakum resume`, because its database holds an earlier state. Nothing tells which
- * identities and join tokens were revoked after that, so identities are suspended and tokens revoked.
+ * Makes oakum only observe until `oakum resume`, because its database holds an earlier state. There is no record of which
+ * identities and join tokens were revoked after that state, so identities are suspended and tokens are revoked.
  */
 export async function pauseInstallation(transaction: TransactionSql, pause: Pause): Promise<void> {
   const { stateAt, fromBackup, stillValid, actor } = pause;
@@ -41,7 +41,7 @@ export async function pauseInstallation(transaction: TransactionSql, pause: Paus
   const identities = (await readAll(transaction, identityKind)).filter(
     ({ metadata }) => !stillValid?.has(metadata.uid),
   );
-  // A machine's token enrols only that machine, and nobody can revoke it.
+  // Machines' tokens are kept. Each enrols only its own machine, and no user can have revoked it.
   const tokens = (await readAll(transaction, joinTokenKind)).filter(({ spec }) => !spec.host?.machine);
   const budgets = await readAll(transaction, kinds.disruptionBudget);
 
@@ -50,7 +50,7 @@ export async function pauseInstallation(transaction: TransactionSql, pause: Paus
     updateStatus(installationKind, record, { restore, ...(fromBackup && { lastBackupAt: stateAt }) }),
     ...identities.map((identity) => updateStatus(identityKind, identity, { suspended: true })),
     ...tokens.map((token) => requestDeletion(joinTokenKind, token)),
-    // Permits were granted for how the hosts stood then.
+    // The permits were granted for the state that the hosts were in at that time.
     ...budgets.map((budget) => update(kinds.disruptionBudget, budget, { spec: { ...budget.spec, permits: {} } })),
   ];
   const cause = fromBackup
@@ -71,8 +71,8 @@ export async function pauseInstallation(transaction: TransactionSql, pause: Paus
 }
 
 /**
- * Pauses oakum if the database lacks the history up to any of these marks, and then resolves to the time that it went
- * back to. Several processes may notice at once; the first one pauses.
+ * Pauses oakum if the database lacks the history up to any of these marks, and returns the time that it went back to.
+ * Several processes may notice at once. The lock on the head lets only the first of them pause.
  */
 export function pauseIfHistoryIsLost(
   sql: Sql,
@@ -82,7 +82,8 @@ export function pauseIfHistoryIsLost(
   return sql.begin(async (transaction) => {
     await limitIdleTime(transaction, 30_000);
     await transaction`select from oakum.head for update`;
-    for (const mark of marks.toSorted((a, b) => b.era - a.era || b.revision - a.revision)) {
+    const newestFirst = marks.toSorted((a, b) => b.era - a.era || b.revision - a.revision);
+    for (const mark of newestFirst) {
       if (await hasHistory(transaction, mark)) continue;
       const stateAt = await lastSharedCommitAt(transaction, mark);
       await beginNewHistory(transaction, mark);

@@ -14,7 +14,7 @@ import type { Installation } from "./installation.js";
 export const HEARTBEAT_MS = 3_000;
 const ALIVE_FOR_MS = 10_000;
 
-/** Tells the other processes where this one is, and which keys it has. */
+/** Records in the database where this process listens and which keys it has, for the other processes to read. */
 export class Heartbeat {
   readonly endpoints = new Map<ServiceName, Endpoint>();
   readonly #parts: Readonly<{ store: Store; installation: Installation; log: Logger; holder: string }>;
@@ -48,19 +48,19 @@ export class Heartbeat {
   }
 }
 
-/** Waits until every running process passes the test. One that has just died counts until it is missed. */
+/** Waits until every running process passes the test, or throws. The wait is long enough for a dead process to expire. */
 export async function requireOfReplicas(
   store: Store,
   test: (replica: Replica) => boolean,
   problem: (addresses: string) => string,
 ): Promise<void> {
   let behind: string[] = [];
-  const areAllThere = async (): Promise<boolean> => {
+  const doAllPass = async (): Promise<boolean> => {
     const replicas = await listReplicas(store.sql);
     behind = [...new Set(replicas.filter((each) => each.alive && !test(each)).map(({ address }) => address))];
     return behind.length === 0;
   };
-  if (!(await pollUntil(areAllThere, ALIVE_FOR_MS + HEARTBEAT_MS)))
+  if (!(await pollUntil(doAllPass, ALIVE_FOR_MS + HEARTBEAT_MS)))
     throw failedPrecondition("REPLICA_BEHIND", problem(listSome(behind)));
 }
 

@@ -12,14 +12,14 @@ import { pauseInstallation, readAll } from "./pause.js";
 export const PAUSED_AFTER_RESTORE =
   "oakum has been restored to an earlier state of its database, and only observes until `oakum resume`";
 
-/** Fills an empty database, paused. It stays empty unless the backup is whole and the keys open all of it. */
+/** Fills an empty database from a backup, and pauses oakum. The database stays empty unless the backup is whole and the keys open all of it. */
 export function restoreInstallation(sql: Sql, file: Readable, keyring: Keyring, actor: string): Promise<BackupHeader> {
   return sql.begin(async (transaction) => {
     const header = await loadBackup(transaction, file, keyring);
 
     const [record] = await readAll(transaction, installationKind);
     if (record === undefined) throw new Error("this backup holds no installation; use another");
-    // Opening it unseals the CA's key and the seed.
+    // The constructor unseals the CA's key and the seed, and so throws if the master key is the wrong one.
     new Installation(record, keyring);
     for (const { metadata, spec } of await readAll(transaction, kinds.secret))
       unsealSecretData(keyring, metadata, spec.sealed);

@@ -6,12 +6,15 @@ import type { Store } from "../../store/store.js";
 import { editInstallation, type Installation, type InstallationRecord, newAuthority } from "./installation.js";
 import { requireKeysInUse } from "./replicas.js";
 
-async function spread(store: Store, installation: Installation, record: InstallationRecord): Promise<void> {
+const MAX_NAMED = 10;
+
+/** Waits until every running process uses the keys in this record. */
+async function awaitKeysInUse(store: Store, installation: Installation, record: InstallationRecord): Promise<void> {
   installation.follow(record);
   await requireKeysInUse(store, record.metadata.revision);
 }
 
-/** The new CA signs only once every process trusts it. Running it again finishes one that was cut off. */
+/** Adds a new CA, and lets it sign once every process trusts it. Running this again finishes a rotation that was interrupted. */
 export async function startCaRotation(
   store: Store,
   installation: Installation,
@@ -22,36 +25,38 @@ export async function startCaRotation(
     const authorities = [...spec.authorities, newAuthority(spec.id, installation.keyring)];
     return { change: { spec: { ...spec, authorities } }, reason: "CaAdded", message: "a new CA is trusted too" };
   });
-  await spread(store, installation, trusting);
-  const signing = await editInstallation(store, actor, ({ spec }) =>
-    spec.signer === spec.authorities.length - 1
-      ? undefined
-      : {
-          change: { spec: { ...spec, signer: 1 } },
-          reason: "CaSigning",
-          message: "the new CA signs for users and agents",
-        },
-  );
-  await spread(store, installation, signing);
+  await awaitKeysInUse(store, installation, trusting);
+
+  const signing = await editInstallation(store, actor, ({ spec }) => {
+    if (spec.signer === spec.authorities.length - 1) return undefined;
+    return {
+      change: { spec: { ...spec, signer: 1 } },
+      reason: "CaSigning",
+      message: "the new CA signs for users and agents",
+    };
+  });
+  await awaitKeysInUse(store, installation, signing);
   return { authority: installation.signer.name };
 }
 
-/** What still needs the old CA. Every join token pins it. */
-function dependant(entry: Entry, issuer: string): string[] {
-  const isOver = (expiresAt: Date | undefined): boolean => expiresAt !== undefined && expiresAt.getTime() < Date.now();
+/** Names the resource if it still needs the old CA. `issuer` is the new CA. Every unused join token pins the old one. */
+function describeIfDependent(entry: Entry, issuer: string): string[] {
+  const hasExpired = (expiresAt: Date | undefined): boolean =>
+    expiresAt !== undefined && expiresAt.getTime() < Date.now();
   const { metadata } = entry.resource;
   if (isKind(entry, kinds.host))
     return entry.resource.status.facts?.certificateIssuer === issuer ? [] : [`the host ${keyOf(metadata)}`];
   if (isKind(entry, identityKind)) {
     const { spec, status } = entry.resource;
-    return status.issuer === issuer || isOver(spec.expiresAt) ? [] : [`the identity ${metadata.name}`];
+    return status.issuer === issuer || hasExpired(spec.expiresAt) ? [] : [`the identity ${metadata.name}`];
   }
   if (!isKind(entry, joinTokenKind)) return [];
   const { spec, status } = entry.resource;
-  if (isOver(spec.expiresAt) || Object.keys(status.hostByKey).length >= (spec.uses || 1)) return [];
+  if (hasExpired(spec.expiresAt) || Object.keys(status.hostByKey).length >= (spec.uses || 1)) return [];
   return [metadata.owner ? `the starting machine ${keyOf(metadata.owner)}` : `the join token ${keyOf(metadata)}`];
 }
 
+/** Stops trusting the old CA. Unless forced, it refuses while anything still needs that CA. */
 export async function finishCaRotation(
   store: Store,
   installation: Installation,
@@ -64,22 +69,22 @@ export async function finishCaRotation(
     if (spec.signer === 0) throw failedPrecondition("NO_ROTATION", "no new CA signs yet; run `oakum ca rotate` first");
     installation.follow(stored);
     const { entries } = await store.snapshot([kinds.host, identityKind, joinTokenKind]);
-    lockedOut = entries.flatMap((entry) => dependant(entry, installation.signer.name));
+    lockedOut = entries.flatMap((entry) => describeIfDependent(entry, installation.signer.name));
     if (lockedOut.includes(`the identity ${actor}`))
       throw failedPrecondition("OLD_CA_IN_USE", "this would lock you out; run `oakum identity renew` first");
     if (lockedOut.length > 0 && !force) {
       const remedy = "agents renew by themselves, users with `oakum identity renew`, and tokens can be revoked";
       throw failedPrecondition(
         "OLD_CA_IN_USE",
-        `the old CA is still needed by ${listSome(lockedOut, 10)}; ${remedy}. --force locks them out`,
+        `the old CA is still needed by ${listSome(lockedOut, MAX_NAMED)}; ${remedy}. --force locks them out`,
       );
     }
     return {
       change: { spec: { ...spec, authorities: spec.authorities.slice(1), signer: 0 } },
       reason: "CaRetired",
-      message: lockedOut.length > 0 ? `locks out ${listSome(lockedOut, 10)}` : "only the new CA is trusted",
+      message: lockedOut.length > 0 ? `locks out ${listSome(lockedOut, MAX_NAMED)}` : "only the new CA is trusted",
     };
   });
-  await spread(store, installation, record);
+  await awaitKeysInUse(store, installation, record);
   return { lockedOut };
 }

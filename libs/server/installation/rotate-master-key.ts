@@ -12,6 +12,7 @@ import { requireKeysInUse, requireOfReplicas } from "./replicas.js";
 
 const WRITES_PER_COMMIT = 20;
 
+/** Returns the write that seals a resource's data with the current master key, unless it is sealed with that already. */
 function resealed(entry: Entry, keyring: Keyring): Write[] {
   const isOld = (sealed: Buffer): boolean => sealed.length > 0 && keyIdOf(sealed) !== keyring.currentId;
   if (isKind(entry, kinds.secret) && isOld(entry.resource.spec.sealed)) {
@@ -25,24 +26,31 @@ function resealed(entry: Entry, keyring: Keyring): Write[] {
   return [updateStatus(kinds.operation, entry.resource, { sealedOutput })];
 }
 
-/** Goes on until a whole look finds nothing, and resolves to how many there were. */
+/** Reseals everything that has an old key, and returns how many items that was. */
 async function resealAll(store: Store, keyring: Keyring): Promise<number> {
   let total = 0;
-  const pass = async (): Promise<boolean> => {
+  async function resealOnce(): Promise<boolean> {
     const { entries } = await store.snapshot([kinds.secret, kinds.operation]);
     const writes = entries.flatMap((entry) => resealed(entry, keyring));
-    for (let at = 0; at < writes.length; at += WRITES_PER_COMMIT) {
-      const some = writes.slice(at, at + WRITES_PER_COMMIT);
-      await store.commit({ writes: some });
-      total += some.length;
+    for (let start = 0; start < writes.length; start += WRITES_PER_COMMIT) {
+      const batch = writes.slice(start, start + WRITES_PER_COMMIT);
+      await store.commit({ writes: batch });
+      total += batch.length;
     }
     return writes.length > 0;
-  };
-  while (await retryConflicts(pass));
-  return total + (await new EtcdBackups(store.sql, keyring).resealKeys());
+  }
+
+  // Other writes go on meanwhile, so this repeats until a pass finds nothing.
+  let foundAny = true;
+  while (foundAny) foundAny = await retryConflicts(resealOnce);
+  const backups = await new EtcdBackups(store.sql, keyring).resealKeys();
+  return total + backups;
 }
 
-/** Each step leaves everything readable with the key file, so one that is cut off is finished by running it again. */
+/**
+ * Moves all sealed data to the newest key in the key file. After each step, everything can still be read with that file,
+ * so running this again finishes a rotation that was interrupted.
+ */
 export async function rotateMasterKey(
   store: Store,
   installation: Installation,
@@ -58,12 +66,14 @@ export async function rotateMasterKey(
     ({ masterKeyIds }) => masterKeyIds.includes(masterKeyId),
     (addresses) => `the key file of oakum at ${addresses} lacks the key ${masterKeyId}; copy it there`,
   );
-  const again = (name: string, sealed: Buffer): Buffer => keyring.seal(name, keyring.unseal(name, sealed), masterKeyId);
+
+  const reseal = (name: string, sealed: Buffer): Buffer =>
+    keyring.seal(name, keyring.unseal(name, sealed), masterKeyId);
   const record = await editInstallation(store, actor, ({ spec }) => {
     if (spec.masterKeyId === masterKeyId) return undefined;
-    const authorities = spec.authorities.map((each) => ({ ...each, sealedKey: again(CA_KEY, each.sealedKey) }));
+    const authorities = spec.authorities.map((each) => ({ ...each, sealedKey: reseal(CA_KEY, each.sealedKey) }));
     return {
-      change: { spec: { ...spec, masterKeyId, authorities, sealedSeed: again(SEED, spec.sealedSeed) } },
+      change: { spec: { ...spec, masterKeyId, authorities, sealedSeed: reseal(SEED, spec.sealedSeed) } },
       reason: "MasterKeyRotated",
       message: `from ${spec.masterKeyId} to ${masterKeyId}`,
     };

@@ -11,11 +11,11 @@ import type { Logger } from "../../telemetry/log.js";
 import { recordBackup } from "./backups.js";
 import type { Installation } from "./installation.js";
 
-/** An `everyMs` of 0 takes none. */
+/** An `everyMs` of 0 turns the backups off. */
 export type BackupSchedule = Readonly<{ folder: string; everyMs: number; keep: number }>;
-type Parts = Readonly<{ store: Store; installation: Installation; log: Logger }>;
+type BackupContext = Readonly<{ store: Store; installation: Installation; log: Logger }>;
 
-/** How often the folder is looked at. The first look waits as long, so that a backup does not add to the load of a start. */
+/** How often the folder is checked. The first check waits this long too, so that no backup adds to the load of starting. */
 const CHECK_EVERY_MS = 300_000;
 /** The embedded database shares the disk, and must not run out of room because of its backups. */
 const MAX_RESERVE_BYTES = 2 * 1024 ** 3;
@@ -32,7 +32,7 @@ export function backupScheduleFrom(env: NodeJS.ProcessEnv, dataDir: string): Bac
   return { folder: resolve(env.OAKUM_BACKUP_DIR || join(dataDir, "backups")), everyMs, keep: Number(keep) };
 }
 
-/** One installation's backups in a folder. Other files are left alone, such as the backups of a database that was lost. */
+/** One installation's backups in a folder. Other files are left alone, such as the backups of an earlier database. */
 class BackupFolder {
   readonly #path: string;
   readonly #prefix: string;
@@ -46,14 +46,14 @@ class BackupFolder {
     return join(this.#path, `${this.#prefix}${time.toISOString().replace(/:|\.\d+/g, "")}.backup`);
   }
 
-  /** The oldest first. */
+  /** Lists the backups, oldest first. */
   async paths(): Promise<string[]> {
     const isOwn = (name: string): boolean =>
       name.startsWith(this.#prefix) && /^[\d-]+T\d{6}Z\.backup$/.test(name.slice(this.#prefix.length));
     return (await namesIn(this.#path)).filter(isOwn).map((name) => join(this.#path, name));
   }
 
-  /** A time in the future counts for nothing, so that a clock that was once wrong does not stop all backups. */
+  /** A backup dated in the future is ignored, so that a clock that was once wrong cannot stop all backups. */
   async hasOneSince(sinceMs: number): Promise<boolean> {
     const from = this.pathFor(new Date(Math.max(0, sinceMs)));
     const to = this.pathFor(new Date());
@@ -62,18 +62,19 @@ class BackupFolder {
 
   async prepare(): Promise<void> {
     await mkdir(this.#path, { recursive: true, mode: 0o700 });
-    // A process that is killed in the middle of a backup leaves its draft.
+    // A process that was killed in the middle of a backup has left its draft behind.
     for (const name of await namesIn(this.#path)) {
       const path = join(this.#path, name);
       if (name.startsWith(".oakum-") && Date.now() - (await stat(path)).mtimeMs > ABANDONED_DRAFT_MS) await rm(path);
     }
   }
 
-  /** Gives up old backups for room, but never the newest. */
+  /** Deletes the oldest backups until the disk has room for `bytes` and a reserve. It never deletes the newest. */
   async makeRoomFor(bytes: number): Promise<void> {
-    for (;;) {
+    while (true) {
       const { bavail, blocks, bsize } = await statfs(this.#path);
-      if (bavail * bsize - bytes >= Math.min(MAX_RESERVE_BYTES, (blocks * bsize) / 10)) return;
+      const reserveBytes = Math.min(MAX_RESERVE_BYTES, (blocks * bsize) / 10);
+      if (bavail * bsize - bytes >= reserveBytes) return;
       const [oldest, next] = await this.paths();
       if (oldest === undefined || next === undefined)
         throw new Error(`the disk of ${this.#path} is nearly full; make room, or set OAKUM_BACKUP_DIR`);
@@ -83,12 +84,18 @@ class BackupFolder {
 
   async keepOnly(count: number, newest: string): Promise<void> {
     const others = (await this.paths()).filter((path) => path !== newest);
-    for (const path of others.slice(0, Math.max(0, others.length - (count - 1)))) await rm(path, { force: true });
+    const surplus = Math.max(0, others.length - (count - 1));
+    for (const path of others.slice(0, surplus)) await rm(path, { force: true });
   }
 }
 
-async function backUpInto(folder: BackupFolder, keep: number, parts: Parts, signal: AbortSignal): Promise<void> {
-  const { store, installation } = parts;
+async function backUpInto(
+  folder: BackupFolder,
+  keep: number,
+  context: BackupContext,
+  signal: AbortSignal,
+): Promise<void> {
+  const { store, installation } = context;
   await folder.prepare();
   const path = folder.pathFor(new Date());
   let header: BackupHeader | undefined;
@@ -104,17 +111,21 @@ async function backUpInto(folder: BackupFolder, keep: number, parts: Parts, sign
 }
 
 /** Takes a backup whenever the folder's newest is too old, until the signal aborts. */
-export async function keepBackingUp(schedule: BackupSchedule, parts: Parts, signal: AbortSignal): Promise<void> {
-  const { installation, log } = parts;
+export async function keepBackingUp(
+  schedule: BackupSchedule,
+  context: BackupContext,
+  signal: AbortSignal,
+): Promise<void> {
+  const { installation, log } = context;
   const folder = new BackupFolder(schedule.folder, installation.id);
   while (schedule.everyMs > 0) {
     await sleep(Math.min(schedule.everyMs, CHECK_EVERY_MS), signal);
     if (signal.aborted) return;
-    // After a restore, the backups of what was lost may be needed, and copies of the old state must not push them out.
+    // After a restore, the newer backups may still be needed, and copies of the restored state must not push them out.
     if (installation.isPaused) continue;
     try {
       if (!(await folder.hasOneSince(Date.now() - schedule.everyMs)))
-        await backUpInto(folder, schedule.keep, parts, signal);
+        await backUpInto(folder, schedule.keep, context, signal);
     } catch (error) {
       if (!signal.aborted) log.error({ error: messageOf(error) }, "cannot take the scheduled backup; retrying later");
     }

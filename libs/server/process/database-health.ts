@@ -4,7 +4,7 @@ import { isReadOnlyError } from "../../store/connections.js";
 import type { Store } from "../../store/store.js";
 import type { Logger } from "../../telemetry/log.js";
 
-/** Well before the query itself times out, so that a load balancer can turn to another replica. */
+/** This is well before the query itself times out, so that a load balancer can turn to another replica early. */
 const SLOW_HEARTBEAT_MS = 4_000;
 const STOP_GRACE_MS = 3_000;
 
@@ -21,7 +21,7 @@ export class DatabaseHealth {
     this.#setServing = setServing;
   }
 
-  /** Resolves once the heartbeat has ended, whichever way. */
+  /** Sets the health by one heartbeat. It returns once the heartbeat has succeeded or failed. */
   async judgeBy(heartbeat: Promise<void>): Promise<void> {
     const timer = setTimeout(
       () => this.#noteFailure(`no answer for ${SLOW_HEARTBEAT_MS / 1_000} s`),
@@ -48,22 +48,23 @@ export class DatabaseHealth {
 }
 
 /**
- * Waits for a shutdown. Its last steps, such as giving up a lease, would each wait out a timeout if the database is
- * silent. So the store is closed as soon as it stops answering, and they fail at once.
+ * Waits for a shutdown. If the database is silent, each of the last steps, such as giving up a lease, would wait for a
+ * timeout. So the store is closed as soon as the database stops answering, which makes those steps fail at once.
  */
 export async function withoutWaitingForDatabase(store: Store, shutdown: Promise<unknown>): Promise<void> {
   const done = stopper();
   async function watch(): Promise<void> {
     await sleep(STOP_GRACE_MS, done.signal);
     while (!done.signal.aborted) {
-      // A query that is already on its way may be the frozen one, and a probe on another connection would not tell.
+      // A query that is already under way may be the frozen one, which a probe on another connection would not show.
       store.connections.reconnect();
       const answers = store.sql`select 1`.then(
         () => true,
         () => false,
       );
       const pause = sleep(STOP_GRACE_MS, done.signal).then(() => false);
-      if (!(await Promise.race([answers, pause])) && !done.signal.aborted) return store.close(0);
+      const hasAnswered = await Promise.race([answers, pause]);
+      if (!hasAnswered && !done.signal.aborted) return store.close(0);
       await pause;
     }
   }

@@ -1,4 +1,5 @@
-// Keeps in the data folder how far a process has seen the database's history, to compare after its next start.
+// Records in the data folder the latest revision of the database that a process has seen. At its next start, the process
+// compares that mark with the database, to notice if the database has gone back in time.
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../base/errors.js";
@@ -7,18 +8,20 @@ import { sleep } from "../../base/waiting.js";
 import type { History, Mark } from "../../store/history.js";
 import type { Logger } from "../../telemetry/log.js";
 
-type Place = Readonly<{ dataDir: string; installationId: string; log: Logger }>;
+type MarkLocation = Readonly<{ dataDir: string; installationId: string; log: Logger }>;
 
 const WRITE_EVERY_MS = 250;
 
-/** A data folder can outlive its database and be used with a new one, so each installation has its own. */
-const folderOf = ({ dataDir, installationId }: Place): string => join(dataDir, "history", installationId);
+/** A data folder can outlive its database and be used with a new one, so each installation has a folder of its own. */
+const folderOf = ({ dataDir, installationId }: MarkLocation): string => join(dataDir, "history", installationId);
 
-/** Those of all services that share the folder. */
-export async function readKeptMarks(place: Place): Promise<Mark[]> {
-  const warn = (error: unknown): undefined =>
-    void place.log.warn({ error: messageOf(error) }, "cannot read how far the database had come at the last stop");
-  const folder = folderOf(place);
+/** Reads the marks of all the services that share the data folder. */
+export async function readKeptMarks(location: MarkLocation): Promise<Mark[]> {
+  function warn(error: unknown): undefined {
+    location.log.warn({ error: messageOf(error) }, "cannot read how far the database had come at the last stop");
+    return undefined;
+  }
+  const folder = folderOf(location);
   const names = (await namesIn(folder).catch(warn)) ?? [];
   const marks = await Promise.all(
     names.filter((name) => name.endsWith(".json")).map((name) => readJson<Mark>(join(folder, name)).catch(warn)),
@@ -27,8 +30,13 @@ export async function readKeptMarks(place: Place): Promise<Mark[]> {
 }
 
 /** Writes the mark whenever it has moved, and a last time once the signal has aborted. */
-export async function keepMark(history: History, name: string, place: Place, signal: AbortSignal): Promise<void> {
-  const folder = folderOf(place);
+export async function keepMark(
+  history: History,
+  name: string,
+  location: MarkLocation,
+  signal: AbortSignal,
+): Promise<void> {
+  const folder = folderOf(location);
   let written: Mark | undefined;
   let hasWarned = false;
   async function write(): Promise<void> {
@@ -39,7 +47,7 @@ export async function keepMark(history: History, name: string, place: Place, sig
       await replaceFile(join(folder, `${name}.json`), JSON.stringify(seen));
       written = seen;
     } catch (error) {
-      if (!hasWarned) place.log.warn({ error: messageOf(error) }, "cannot note how far the database has come");
+      if (!hasWarned) location.log.warn({ error: messageOf(error) }, "cannot note how far the database has come");
       hasWarned = true;
     }
   }

@@ -9,12 +9,12 @@ import { processName, type Serving, type ServingOptions, startServing } from "./
 
 export type ProcessOptions = ServingOptions &
   Readonly<{
-    /** Called when the process has found oakum paused by a database that went back in time, before it serves again. */
+    /** Called before serving starts, if oakum is paused because its database went back in time. */
     afterPause?: () => Promise<void>;
   }>;
 
 export interface RunningProcess {
-  /** Where clients reach it. */
+  /** The address at which clients reach the process. */
   readonly address: string;
   stop(): Promise<void>;
 }
@@ -22,15 +22,15 @@ export interface RunningProcess {
 const RETRY_MS = 1_000;
 
 /**
- * Runs services until it is stopped. If the database goes back in time, it stops them, pauses oakum as a restore does,
- * and starts them again. That leaves nothing in memory from the history that was lost.
+ * Runs services until it is stopped. If the database goes back in time, it stops the services, pauses oakum as a restore
+ * does, and starts them again, so that nothing from the lost history stays in memory.
  */
 export async function startProcess(options: ProcessOptions): Promise<RunningProcess> {
   const { store, installation, log, dataDir } = options;
-  const place = { dataDir, installationId: installation.id, log };
+  const location = { dataDir, installationId: installation.id, log };
   const stopping = stopper();
 
-  async function takeDatabaseAsItIs(marks: readonly Mark[], stillValid?: ReadonlySet<string>): Promise<void> {
+  async function checkHistory(marks: readonly Mark[], stillValid?: ReadonlySet<string>): Promise<void> {
     const stateAt = await pauseIfHistoryIsLost(store.sql, marks, stillValid);
     if (stateAt) log.error({ stateAt }, "the database went back in time; oakum only observes until `oakum resume`");
     await store.history.startAfresh();
@@ -40,11 +40,11 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
 
   async function startAgain(stopped: Serving): Promise<Serving | undefined> {
     const { seen, loss } = store.history;
-    // If the proof came from an agent, this process has itself known only the old state, and cannot vouch for anyone.
+    // If the evidence came from an agent, this process has only ever seen the old state, and cannot vouch for any identity.
     const stillValid = loss?.witnessed ? undefined : stopped.validIdentities();
     while (!stopping.signal.aborted) {
       try {
-        await takeDatabaseAsItIs([loss?.witnessed ?? seen], stillValid);
+        await checkHistory([loss?.witnessed ?? seen], stillValid);
         return await startServing({ ...options, ...stopped.boundAddresses });
       } catch (error) {
         log.error({ error: messageOf(error) }, "cannot serve again after the database went back in time; retrying");
@@ -55,21 +55,23 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
   }
 
   async function supervise(first: Serving): Promise<void> {
-    for (let serving: Serving | undefined = first; serving; serving = await startAgain(serving)) {
+    let serving: Serving | undefined = first;
+    while (serving) {
       const { lost } = store.history;
       await withDeadline(stopping.signal, Number.POSITIVE_INFINITY, (signal) =>
         Promise.race([untilAborted(signal), untilAborted(lost)]),
       );
       await serving.stop();
+      serving = await startAgain(serving);
     }
   }
 
-  await takeDatabaseAsItIs(await readKeptMarks(place));
+  await checkHistory(await readKeptMarks(location));
   const first = await startServing(options);
   const stopped = stopper();
   const ended = Promise.all([
     supervise(first).finally(() => stopped.abort()),
-    keepMark(store.history, processName(options), place, stopped.signal),
+    keepMark(store.history, processName(options), location, stopped.signal),
   ]);
   return {
     address: first.address,

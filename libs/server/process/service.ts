@@ -31,6 +31,6 @@ export type Service = Readonly<{
 /** What only the topology service can work out. */
 export interface Planner {
   preview(proposal: Proposal, signal: AbortSignal): Promise<PlanResponse>;
-  /** Names the machines that go from the groups that shrink. */
+  /** Names the machines that would be destroyed in the groups that shrink. */
   forecastShrinking(proposal: Proposal): Promise<void>;
 }

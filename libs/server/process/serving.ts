@@ -31,18 +31,18 @@ export type ServingOptions = Readonly<{
   services: ReadonlyMap<ServiceName, (context: ServiceContext) => Service>;
   listen: Address;
   listenPublic: Address;
-  /** The name that others reach this process by, if it is not the one it listens on. */
+  /** The name by which others reach this process, if that differs from the address that it listens on. */
   advertise: string | undefined;
-  /** The same after a restart, and different for every other process. */
+  /** The name under which this process holds leases. It stays the same after a restart, and no other process has it. */
   holder: string;
-  /** Unset takes no backups. */
+  /** If this is unset, the process takes no backups. */
   backups?: BackupSchedule | undefined;
 }>;
 
 export interface Serving {
-  /** Where clients reach it. */
+  /** The address at which clients reach the process. */
   readonly address: string;
-  /** With the ports that it got, if it asked for any free ones. */
+  /** The listening addresses, with the actual ports if port 0 was asked for. */
   readonly boundAddresses: Pick<ServingOptions, "listen" | "listenPublic">;
   /** The uids of the identities that may call, as far as this process has seen. */
   validIdentities(): Set<string>;
@@ -66,6 +66,11 @@ async function trimHistory({ changes, bulkSql }: Store, log: Logger, signal: Abo
   }
 }
 
+/** An identity that has expired already needs no more warning, so it is left out. */
+function futureExpiries({ identities }: StoreGatekeeper): (Date | undefined)[] {
+  return identities.map(({ spec }) => spec.expiresAt).filter((expiresAt) => Number(expiresAt) > Date.now());
+}
+
 function observeInstallation(installation: Installation, gatekeeper: StoreGatekeeper, signal: AbortSignal): void {
   observe("paused_after_restore", signal, () => [[Number(installation.isPaused)]]);
   observe("last_backup_timestamp_seconds", signal, () => [
@@ -73,15 +78,11 @@ function observeInstallation(installation: Installation, gatekeeper: StoreGateke
   ]);
   observe("certificate_expiry_timestamp_seconds", signal, () => [
     ...firstExpiry("ca", [installation.authority.expiresAt]),
-    // One that has ended needs no more warning.
-    ...firstExpiry(
-      "identity",
-      gatekeeper.identities.map(({ spec }) => spec.expiresAt).filter((end) => Number(end) > Date.now()),
-    ),
+    ...firstExpiry("identity", futureExpiries(gatekeeper)),
   ]);
 }
 
-/** A simulated host lives in the data folder, and so knows no more of the database's history than that does. */
+/** Simulated hosts do not count, because they live in the data folder and know no more history than that folder does. */
 async function hasRealHosts({ sql }: Store): Promise<boolean> {
   const rows = await sql<Row[]>`select revision, body from oakum.resources where kind = ${kinds.host.name} limit 100`;
   return rows.some((row) => !decodeRow(kinds.host, row).status.facts?.simulated);
@@ -124,6 +125,7 @@ export async function startServing(options: ServingOptions): Promise<Serving> {
     await heartbeat.beat(0, 0).catch(() => undefined);
     peers.close();
   }
+
   const boundAddresses = { listen: options.listen, listenPublic: options.listenPublic };
   async function open(which: keyof typeof boundAddresses, listening: Promise<Listener>): Promise<string> {
     const listener = await listening;
@@ -131,40 +133,43 @@ export async function startServing(options: ServingOptions): Promise<Serving> {
     boundAddresses[which] = { ...options[which], port: listener.port };
     return formatAddress({ host: reachedAs(options[which]), port: listener.port });
   }
-  /** Takes up new CAs, and then says so. Resolves to the revision that it has reached. */
+  /** Takes up any new CAs, and then sends a heartbeat. Returns the revision of the installation that it has reported. */
   async function report(): Promise<number> {
     const { revision } = installation.record.metadata;
     if (installation.trusted !== peers.credentials.ca) {
       peers.use(issue());
       for (const listener of listeners) listener.use(peers.credentials);
     }
-    // Health follows the database, without which no call can be answered.
+    // Health follows the database, because no call can be answered without it.
     await health.judgeBy(heartbeat.beat(revision));
     return revision;
   }
   async function keepReporting(): Promise<void> {
-    while (!signal.aborted)
-      if ((await report()) === installation.record.metadata.revision)
-        await installation.changed.wait(HEARTBEAT_MS, signal);
+    while (!signal.aborted) {
+      const reported = await report();
+      // If the installation has changed during the heartbeat, the next one is sent at once.
+      if (reported === installation.record.metadata.revision) await installation.changed.wait(HEARTBEAT_MS, signal);
+    }
   }
 
   try {
     const system = systemService(store, installation, gatekeeper, services.find(({ planner }) => planner)?.planner);
     const implementations = [system, ...services.flatMap((service) => service.implementations)];
-    // Agents reach only the hub, and the command line only topology.
+    // Agents reach only the hub, and the command line only topology, so those pass the provisioner's calls on.
     if (!options.services.has("provisioner"))
       implementations.push(relay(ProvisionerServiceService, () => peers.connect("provisioner")));
     const common = { credentials: peers.credentials, log, gatekeeper };
     const address = await open("listen", listenMutual({ ...common, address: options.listen, implementations }));
-    for (const { name, public: front } of services) {
+    for (const { name, public: publicPart } of services) {
       const settings = { ...common, address: options.listenPublic };
       const publicAddress =
-        front && (await open("listenPublic", listenPublic({ ...settings, ...front }, front.onRequest)));
+        publicPart && (await open("listenPublic", listenPublic({ ...settings, ...publicPart }, publicPart.onRequest)));
       heartbeat.endpoints.set(name, { address, ...(publicAddress && { publicAddress }) });
     }
+
     await report();
     observeInstallation(installation, gatekeeper, signal);
-    // An agent may know that the database went back in time, so the hub hears them before anything acts on providers.
+    // An agent may know that the database went back in time, so agents get time to call before anything acts on providers.
     const headStartMs = !installation.isPaused && (await hasRealHosts(store)) ? AGENTS_CALL_WITHIN_MS : 0;
     tasks.push(
       ...services.map(async ({ name, log, controllers }) => {
