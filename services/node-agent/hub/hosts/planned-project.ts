@@ -30,10 +30,10 @@ function lookUpByCluster<T extends Whole<ClusterInfrastructure> | Whole<ClusterM
 }
 
 function newHostOf(
-  { host: given = {}, ...spec }: PlanHostsRequest["newHosts"][number],
+  { host: given, ...spec }: PlanHostsRequest["newHosts"][number],
   storedHosts: ReadonlyMap<string, Whole<Host>>,
 ): NewHost {
-  const host = kinds.host.complete(given);
+  const host = kinds.host.complete(given ?? {});
   const { metadata } = host;
   const machine = kinds.machine.complete({
     metadata,
