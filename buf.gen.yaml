@@ -16,3 +16,4 @@ plugins:
       - useExactTypes=false
       - outputJsonMethods=false
       - exportCommonSymbols=false
+      - outputIndex=true

@@ -1,28 +1,23 @@
 import type { ApplyRequest, PlanRequest } from "../../libs/api/index.js";
-import { type Kind, toResource } from "../../libs/api/kinds.js";
-import { UsageError } from "../../libs/base/errors.js";
+import { toResource } from "../../libs/api/kinds.js";
 import { type Manifest, type ReadOptions, readManifest } from "../../libs/model/admission/read-manifest.js";
 import { readSources } from "../../libs/model/manifest/files.js";
 import { InvalidManifestError, problemsFrom, type Source } from "../../libs/model/manifest/source.js";
 import type { ApiError } from "../../libs/rpc/errors.js";
-import { warn } from "../output/terminal.js";
+import { requireResources } from "./require-resources.js";
 
 export type FileOptions = Readonly<{ file: string[] }>;
 
 export async function manifestWith(sources: readonly Source[], options: ReadOptions): Promise<Manifest> {
-  const manifest = await readManifest(sources, options);
-  warn(manifest.warnings);
-  if (manifest.entries.length === 0)
-    throw new UsageError(`no resource is declared in ${sources.map(({ file }) => file).join(", ")}`);
-  return manifest;
+  return requireResources(await readManifest(sources, options), sources);
 }
 
-export function manifestFrom(sources: readonly Source[], partial: boolean, only?: readonly Kind[]): Promise<Manifest> {
-  return manifestWith(sources, { partial, only });
+export function manifestFrom(sources: readonly Source[], partial: boolean): Promise<Manifest> {
+  return manifestWith(sources, { partial });
 }
 
-export async function loadManifest({ file }: FileOptions, partial: boolean, only?: readonly Kind[]): Promise<Manifest> {
-  return manifestFrom(await readSources(file), partial, only);
+export async function loadManifest({ file }: FileOptions, partial: boolean): Promise<Manifest> {
+  return manifestFrom(await readSources(file), partial);
 }
 
 /** Sends a manifest, and reports the server's objections at their places in the files. */

@@ -1,27 +1,39 @@
+// What the store and the API need to know about a kind of resource: its names, its encoding and what it refers to.
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import type * as api from "./index.js";
 
-/** A resource as the store hands it out: metadata, spec and status are never missing. */
+/** A resource as the store returns it: metadata, spec and status are never missing. */
 export type Whole<T> = { [K in keyof T]-?: NonNullable<T[K]> };
+
 export type AnyResource = { metadata: api.Metadata; spec: object; status?: object };
-export type Target = Readonly<{ kind: string; name: string }>;
+
+/** The kind and name of a resource that another one refers to. */
+export type UsedResource = Readonly<{ kind: string; name: string }>;
 
 export interface Kind<T extends AnyResource = AnyResource> {
   readonly name: string;
   readonly plural: string;
-  /** Its protobuf message's full name. */
+  /** The full name of the kind's protobuf message. */
   readonly typeName: string;
   /** False for kinds that live outside any project. */
   readonly inProject: boolean;
   encode(resource: T): Uint8Array;
   decode(bytes: Uint8Array): T;
-  /** A deep copy with every default filled in, so that equal resources compare equal. */
+  /** Returns a deep copy with every default filled in, so that equal resources compare equal. */
   complete(resource: object): T;
-  /** The resources in its project, or in it if it is one, that cannot be deleted while it exists. */
-  uses(resource: T): Target[];
+  /**
+   * Returns the resources that cannot be deleted while this one exists. They are in its project, or in the resource
+   * itself if that is a Project.
+   */
+  uses(resource: T): UsedResource[];
+  /** Returns the Secret entries that the resource names. An edit of a Secret may not remove them. */
+  secretKeys?(resource: T): api.SecretKey[];
 }
 
-/** A resource together with its kind, for code that handles several. */
+/** The type of a kind's resources. */
+export type ResourceOf<K> = K extends Kind<infer T> ? T : never;
+
+/** A resource together with its kind, for code that handles several kinds. */
 export type Entry<T extends AnyResource = AnyResource> = Readonly<{ kind: Kind<T>; resource: T }>;
 
 interface Codec<M> {
@@ -30,10 +42,19 @@ interface Codec<M> {
   fromPartial(partial: never): M;
 }
 
-/** A new writer grows its buffer several times over. One that an error has left half full is not put back. */
+/** What a kind's resources refer to. The Secrets of `secretKeys` count as used, so `uses` need not repeat them. */
+type References<T> = Readonly<{
+  uses?: (resource: T) => UsedResource[];
+  secretKeys?: (resource: T) => api.SecretKey[];
+}>;
+
+const KINDS_OUTSIDE_PROJECTS = ["Project", "Identity", "Installation"];
+
+/** One writer is reused, because a new one grows its buffer several times for each message. */
 let spareWriter: BinaryWriter | undefined;
 
 function encodeWith<M>(codec: Codec<M>, message: M): Uint8Array {
+  // The writer is put back only after it has finished, as an error would leave it half full.
   const writer = spareWriter ?? new BinaryWriter();
   spareWriter = undefined;
   const bytes = codec.encode(message, writer).finish();
@@ -41,27 +62,48 @@ function encodeWith<M>(codec: Codec<M>, message: M): Uint8Array {
   return bytes;
 }
 
+/** The type of what `pluralOf` returns. */
+export type Plural<Name extends string> = Name extends `${string}s`
+  ? `${Name}es`
+  : Name extends `${infer Stem}y`
+    ? `${Stem}ies`
+    : `${Name}s`;
+
+function pluralOf(name: string): string {
+  if (name.endsWith("s")) return `${name}es`;
+  if (name.endsWith("y")) return `${name.slice(0, -1)}ies`;
+  return `${name}s`;
+}
+
+/** Makes a kind from a generated message. The kind has the message's name. */
 export function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
   typeName: string,
   codec: Codec<M>,
-  uses: (resource: Whole<M>) => Target[] = () => [],
+  { uses, secretKeys }: References<Whole<M>>,
 ): Kind<Whole<M> & AnyResource> {
-  const name = typeName.slice(typeName.lastIndexOf(".") + 1);
-  const complete = (resource: object): Whole<M> & AnyResource => {
+  type Resource = Whole<M> & AnyResource;
+
+  function complete(resource: object): Resource {
     const { metadata = {}, spec = {}, status = {} } = resource as Partial<AnyResource>;
-    return codec.fromPartial({ metadata, spec, status } as never) as Whole<M> & AnyResource;
-  };
+    return codec.fromPartial({ metadata, spec, status } as never) as Resource;
+  }
+
+  const name = typeName.slice(typeName.lastIndexOf(".") + 1);
   return {
     name,
-    plural: `${name.replace(/s$/, "se").replace(/y$/, "ie")}s`,
+    plural: pluralOf(name),
     typeName,
-    inProject: !["Project", "Identity", "Installation"].includes(name),
+    inProject: !KINDS_OUTSIDE_PROJECTS.includes(name),
     encode: (resource) => encodeWith(codec, resource as M),
-    decode(bytes): Whole<M> & AnyResource {
-      const resource = codec.decode(bytes) as Whole<M> & AnyResource;
+    decode(bytes): Resource {
+      const resource = codec.decode(bytes) as Resource;
       return resource.metadata && resource.spec && resource.status ? resource : complete(resource);
     },
     complete,
-    uses,
+    uses(resource): UsedResource[] {
+      const secrets = secretKeys?.(resource).map((secret) => ({ kind: "Secret", name: secret.name }));
+      return [...(uses?.(resource) ?? []), ...(secrets ?? [])];
+    },
+    ...(secretKeys && { secretKeys }),
   };
 }

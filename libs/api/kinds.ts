@@ -1,129 +1,98 @@
 import * as api from "./index.js";
-import { type AnyResource, defineKind, type Entry, type Kind, type Target, type Whole } from "./kind.js";
+import { type AnyResource, defineKind, type Entry, type Kind, type Whole } from "./kind.js";
 import { providerSecretsOf } from "./provider-types.js";
 import {
   gitSecretsOf,
-  groupClassesOf,
   named,
   projectSecretsOf,
+  providerIfSet,
   secretsOf,
+  subnetsOf,
   usedByAddons,
+  usedByClass,
   usedByGroup,
   usedByMachine,
 } from "./uses.js";
 
-export type { AnyResource, Entry, Kind, Target, Whole };
+export type { AnyResource, Entry, Kind, Whole };
 
-type ResourceCase = NonNullable<api.Resource["kind"]>["$case"];
+/** The name of a kind's field in the message `Resource`, such as `hostProfile`. */
+export type KindKey = NonNullable<api.Resource["kind"]>["$case"];
 
-export const kinds = {
-  project: defineKind("oakum.system.v1.Project", api.Project, ({ spec }) =>
-    named(
-      "Secret",
-      projectSecretsOf(spec).map(({ name }) => name),
-    ),
-  ),
-  secret: defineKind("oakum.system.v1.Secret", api.Secret),
-  provider: defineKind("oakum.provisioner.v1.Provider", api.Provider, ({ spec }) =>
-    named(
-      "Secret",
-      providerSecretsOf(spec).map(({ name }) => name),
-    ),
-  ),
-  subnet: defineKind("oakum.provisioner.v1.Subnet", api.Subnet, ({ spec }) =>
-    named("Provider", spec.provider ? [spec.provider] : []),
-  ),
+const NO_REFERENCES = {};
+
+/**
+ * The kinds that manifests declare. Each comes after those that it can refer to, so that they can be deleted in
+ * reverse order. The rules of each are in libs/model/kinds.
+ */
+const DECLARED = {
+  project: defineKind("oakum.system.v1.Project", api.Project, { secretKeys: ({ spec }) => projectSecretsOf(spec) }),
+  secret: defineKind("oakum.system.v1.Secret", api.Secret, NO_REFERENCES),
+  provider: defineKind("oakum.provisioner.v1.Provider", api.Provider, {
+    secretKeys: ({ spec }) => providerSecretsOf(spec),
+  }),
+  subnet: defineKind("oakum.provisioner.v1.Subnet", api.Subnet, { uses: ({ spec }) => providerIfSet(spec.provider) }),
+  hostProfile: defineKind("oakum.nodeagent.v1.HostProfile", api.HostProfile, {
+    secretKeys: ({ spec }) => secretsOf(spec),
+  }),
+  machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, {
+    uses: ({ spec, status }) => [...usedByMachine(spec), ...subnetsOf(status)],
+  }),
+  hook: defineKind("oakum.topology.v1.Hook", api.Hook, { secretKeys: ({ spec }) => (spec.token ? [spec.token] : []) }),
+  clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, { uses: usedByClass }),
+  cluster: defineKind("oakum.topology.v1.Cluster", api.Cluster, {
+    uses: ({ spec }) => named("ClusterClass", [spec.class]),
+  }),
+  rollout: defineKind("oakum.topology.v1.Rollout", api.Rollout, NO_REFERENCES),
+  gitSource: defineKind("oakum.topology.v1.GitSource", api.GitSource, { secretKeys: gitSecretsOf }),
+} as const;
+
+/** The kinds that oakum makes itself. */
+const DERIVED = {
   volume: {
-    ...defineKind("oakum.provisioner.v1.StorageVolume", api.StorageVolume, ({ metadata, spec }) =>
-      // A Provider that no longer answers could never go if it had to wait for its deleted volumes.
-      named("Provider", metadata.deletingSince ? [] : [spec.provider]),
-    ),
-    // The message `Volume` is a mount of a control-plane component.
+    ...defineKind("oakum.provisioner.v1.StorageVolume", api.StorageVolume, {
+      // A Provider that no longer answers could never be deleted if it had to wait for its deleted volumes.
+      uses: ({ metadata, spec }) => named("Provider", metadata.deletingSince ? [] : [spec.provider]),
+    }),
+    // The message has another name because `Volume` is already a mount of a control-plane component.
     name: "Volume",
     plural: "Volumes",
   },
-  hostProfile: defineKind("oakum.nodeagent.v1.HostProfile", api.HostProfile, ({ spec }) =>
-    named(
-      "Secret",
-      secretsOf(spec).map(({ name }) => name),
-    ),
-  ),
-  clusterClass: defineKind("oakum.topology.v1.ClusterClass", api.ClusterClass, ({ spec }) => [
-    ...groupClassesOf(spec).flatMap(({ machine, profiles, bootstrap }) =>
-      usedByMachine({ provider: machine?.provider ?? "", profiles, bootstrap, container: undefined }),
-    ),
-    ...usedByAddons(spec.infrastructure),
-  ]),
-  clusterClassRevision: defineKind("oakum.topology.v1.ClusterClassRevision", api.ClusterClassRevision),
-  cluster: defineKind("oakum.topology.v1.Cluster", api.Cluster, ({ spec }) => named("ClusterClass", [spec.class])),
-  machineDeployment: defineKind("oakum.topology.v1.MachineDeployment", api.MachineDeployment, usedByGroup),
-  machinePool: defineKind("oakum.topology.v1.MachinePool", api.MachinePool, usedByGroup),
-  controlPlane: defineKind("oakum.topology.v1.ControlPlane", api.ControlPlane, usedByGroup),
-  hook: defineKind("oakum.topology.v1.Hook", api.Hook, ({ spec }) =>
-    named("Secret", spec.token ? [spec.token.name] : []),
-  ),
-  clusterInfrastructure: defineKind(
-    "oakum.provisioner.v1.ClusterInfrastructure",
-    api.ClusterInfrastructure,
-    ({ spec }) => [...named("Provider", spec.provider ? [spec.provider] : []), ...usedByAddons(spec)],
-  ),
-  machineSet: defineKind("oakum.topology.v1.MachineSet", api.MachineSet),
-  machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, ({ spec, status }) => [
-    ...usedByMachine(spec),
-    ...named(
-      "Subnet",
-      status.interfaces.flatMap(({ subnet }) => subnet || []),
-    ),
-  ]),
-  host: defineKind("oakum.nodeagent.v1.Host", api.Host, ({ spec }) => named("HostProfile", spec.profiles)),
-  clusterMembership: defineKind("oakum.nodeagent.v1.ClusterMembership", api.ClusterMembership),
-  disruptionBudget: defineKind("oakum.nodeagent.v1.DisruptionBudget", api.DisruptionBudget),
-  gitSource: defineKind("oakum.topology.v1.GitSource", api.GitSource, (source) =>
-    named(
-      "Secret",
-      gitSecretsOf(source).map(({ name }) => name),
-    ),
-  ),
-  rollout: defineKind("oakum.topology.v1.Rollout", api.Rollout),
-  operation: defineKind("oakum.nodeagent.v1.Operation", api.Operation),
-} as const satisfies Record<ResourceCase, Kind>;
+  clusterClassRevision: defineKind("oakum.topology.v1.ClusterClassRevision", api.ClusterClassRevision, NO_REFERENCES),
+  machineDeployment: defineKind("oakum.topology.v1.MachineDeployment", api.MachineDeployment, { uses: usedByGroup }),
+  machinePool: defineKind("oakum.topology.v1.MachinePool", api.MachinePool, { uses: usedByGroup }),
+  controlPlane: defineKind("oakum.topology.v1.ControlPlane", api.ControlPlane, { uses: usedByGroup }),
+  clusterInfrastructure: defineKind("oakum.provisioner.v1.ClusterInfrastructure", api.ClusterInfrastructure, {
+    uses: ({ spec }) => [...providerIfSet(spec.provider), ...usedByAddons(spec)],
+  }),
+  machineSet: defineKind("oakum.topology.v1.MachineSet", api.MachineSet, NO_REFERENCES),
+  host: defineKind("oakum.nodeagent.v1.Host", api.Host, { uses: ({ spec }) => named("HostProfile", spec.profiles) }),
+  clusterMembership: defineKind("oakum.nodeagent.v1.ClusterMembership", api.ClusterMembership, NO_REFERENCES),
+  disruptionBudget: defineKind("oakum.nodeagent.v1.DisruptionBudget", api.DisruptionBudget, NO_REFERENCES),
+  operation: defineKind("oakum.nodeagent.v1.Operation", api.Operation, NO_REFERENCES),
+} as const;
 
-/** Stored like the others, but never returned by the API. */
-export const joinTokenKind = defineKind("oakum.nodeagent.v1.JoinToken", api.JoinToken);
-export const instanceClaimKind = defineKind("oakum.provisioner.v1.InstanceClaim", api.InstanceClaim);
-export const hostLoanKind = defineKind("oakum.provisioner.v1.HostLoan", api.HostLoan);
-export const installationKind = defineKind("oakum.system.v1.Installation", api.Installation);
-/** It has methods of its own. */
-export const identityKind = defineKind("oakum.system.v1.Identity", api.Identity, ({ spec }) =>
-  named("Project", Object.keys(spec.roles)),
-);
+export type DeclaredKindKey = keyof typeof DECLARED;
+export type DerivedKindKey = keyof typeof DERIVED;
 
+/** Every kind that the API returns. The compiler checks that these are exactly the fields of `Resource`. */
+export const kinds = { ...DECLARED, ...DERIVED } as const satisfies Record<KindKey, Kind>;
+
+// These kinds are stored like the others, but the API never returns them as a `Resource`.
+export const joinTokenKind = defineKind("oakum.nodeagent.v1.JoinToken", api.JoinToken, NO_REFERENCES);
+export const instanceClaimKind = defineKind("oakum.provisioner.v1.InstanceClaim", api.InstanceClaim, NO_REFERENCES);
+export const hostLoanKind = defineKind("oakum.provisioner.v1.HostLoan", api.HostLoan, NO_REFERENCES);
+export const installationKind = defineKind("oakum.system.v1.Installation", api.Installation, NO_REFERENCES);
+/** Identities are read and changed through API methods of their own. */
+export const identityKind = defineKind("oakum.system.v1.Identity", api.Identity, {
+  uses: ({ spec }) => named("Project", Object.keys(spec.roles)),
+});
+
+export const declaredKinds: readonly Kind[] = Object.values(DECLARED);
 export const publicKinds: readonly Kind[] = Object.values(kinds);
-export const storedKinds: readonly Kind[] = [
-  ...publicKinds,
-  joinTokenKind,
-  instanceClaimKind,
-  hostLoanKind,
-  installationKind,
-  identityKind,
-];
-/** The kinds that events are about. */
+/** The kinds that events can be about. */
 export const eventKinds: readonly Kind[] = [...publicKinds, joinTokenKind, installationKind, identityKind];
-
-/** The kinds that manifests declare, each after those it can refer to. Oakum derives the rest. */
-export const declaredKinds: readonly Kind[] = [
-  kinds.project,
-  kinds.secret,
-  kinds.provider,
-  kinds.subnet,
-  kinds.hostProfile,
-  kinds.machine,
-  kinds.hook,
-  kinds.clusterClass,
-  kinds.cluster,
-  kinds.rollout,
-  kinds.gitSource,
-];
+export const storedKinds: readonly Kind[] = [...eventKinds, instanceClaimKind, hostLoanKind];
 
 export const DEFAULT_PROJECT = "default";
 
@@ -174,9 +143,13 @@ export function classRevisionName(className: string, revision: number | string):
   return `${className}.${revision}`;
 }
 
+/** Returns the key under which a public kind is in `kinds`, and in the other tables of kinds. */
+export function kindKey({ name }: Kind): KindKey {
+  return `${name.charAt(0).toLowerCase()}${name.slice(1)}` as KindKey;
+}
+
 export function toResource({ kind, resource }: Entry): api.Resource {
-  const $case = `${kind.name.charAt(0).toLowerCase()}${kind.name.slice(1)}`;
-  return { kind: { $case, value: resource } } as api.Resource;
+  return { kind: { $case: kindKey(kind), value: resource } } as api.Resource;
 }
 
 export function fromResource({ kind: wrapped }: api.Resource): Entry | undefined {

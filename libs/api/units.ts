@@ -29,6 +29,12 @@ export function formatDuration(totalMs: number): string {
   return text || "0s";
 }
 
+/** Formats how long ago something was, in the largest unit only: `3h` for 3 hours and 20 minutes. */
+export function formatAge(since: Date | undefined, nowMs: number): string {
+  const seconds = Math.max(0, Math.floor((nowMs - (since?.getTime() ?? nowMs)) / 1000));
+  return /^\d+[a-z]+/.exec(formatDuration(seconds * 1000))?.[0] ?? "";
+}
+
 export function toDuration(ms: number): Duration {
   return { seconds: Math.floor(ms / 1_000), nanos: (ms % 1_000) * 1_000_000 };
 }

@@ -1,11 +1,11 @@
 import type * as api from "./index.js";
-import type { Target, Whole } from "./kind.js";
+import type { UsedResource, Whole } from "./kind.js";
 
-export const named = (kind: string, names: readonly string[]): Target[] => names.map((name) => ({ kind, name }));
+export const named = (kind: string, names: readonly string[]): UsedResource[] => names.map((name) => ({ kind, name }));
 
 type MachineUses = Pick<api.MachineSpec, "provider" | "profiles" | "bootstrap" | "container">;
 
-export function usedByMachine(spec: MachineUses | undefined): Target[] {
+export function usedByMachine(spec: MachineUses | undefined): UsedResource[] {
   if (spec === undefined) return [];
   const secrets = Object.values(spec.bootstrap?.files ?? {}).flatMap(({ secret }) => secret?.name ?? []);
   return [
@@ -15,13 +15,27 @@ export function usedByMachine(spec: MachineUses | undefined): Target[] {
   ];
 }
 
-export const usedByAddons = (spec: api.InfrastructureSpec | undefined): Target[] =>
+export const providerIfSet = (provider: string): UsedResource[] => named("Provider", provider ? [provider] : []);
+
+export function subnetsOf({ interfaces }: api.MachineStatus): UsedResource[] {
+  const names = interfaces.flatMap(({ subnet }) => subnet || []);
+  return named("Subnet", names);
+}
+
+export function usedByClass({ spec }: Whole<api.ClusterClass>): UsedResource[] {
+  const usedByGroups = groupClassesOf(spec).flatMap(({ machine, profiles, bootstrap }) =>
+    usedByMachine({ provider: machine?.provider ?? "", profiles, bootstrap, container: undefined }),
+  );
+  return [...usedByGroups, ...usedByAddons(spec.infrastructure)];
+}
+
+export const usedByAddons = (spec: api.InfrastructureSpec | undefined): UsedResource[] =>
   named(
     "Secret",
     Object.values(spec?.addons ?? {}).flatMap(({ secret }) => secret?.name ?? []),
   );
 
-export const usedByGroup = ({ spec }: Readonly<{ spec: api.MachineGroupSpec }>): Target[] =>
+export const usedByGroup = ({ spec }: Readonly<{ spec: api.MachineGroupSpec }>): UsedResource[] =>
   usedByMachine(spec.template);
 
 /** The control plane, then the kinds of deployment and of pool. */

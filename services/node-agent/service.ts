@@ -9,7 +9,7 @@ import { implement } from "../../libs/rpc/handlers.js";
 import { serveWebhook, WEBHOOK_PATH } from "../../libs/server/git-requests.js";
 import { announceAgentBuilds } from "../../libs/server/peers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
-import { readsOf } from "../../libs/server/resources/reads.js";
+import { typedReads } from "../../libs/server/resources/reads.js";
 import { agentUpgradeController } from "./hub/agent-upgrades.js";
 import { backupSweeper } from "./hub/backup-sweeper.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";
@@ -64,7 +64,6 @@ export function nodeAgentService(context: ServiceContext): Service {
     }
   }
 
-  const reads = readsOf(store);
   const api = implement(NodeAgentServiceService, {
     planHosts: {
       access: "service",
@@ -81,21 +80,7 @@ export function nodeAgentService(context: ServiceContext): Service {
       access: "service",
       handle: async (request, { actor }) => ({ revision: await editOperations(store, request, actor) }),
     },
-    getHostProfile: reads.get(kinds.hostProfile),
-    listHostProfiles: reads.list(kinds.hostProfile),
-    watchHostProfiles: reads.watch(kinds.hostProfile),
-    getHost: reads.get(kinds.host),
-    listHosts: reads.list(kinds.host),
-    watchHosts: reads.watch(kinds.host),
-    getClusterMembership: reads.get(kinds.clusterMembership),
-    listClusterMemberships: reads.list(kinds.clusterMembership),
-    watchClusterMemberships: reads.watch(kinds.clusterMembership),
-    getDisruptionBudget: reads.get(kinds.disruptionBudget),
-    listDisruptionBudgets: reads.list(kinds.disruptionBudget),
-    watchDisruptionBudgets: reads.watch(kinds.disruptionBudget),
-    getOperation: reads.get(kinds.operation),
-    listOperations: reads.list(kinds.operation),
-    watchOperations: reads.watch(kinds.operation),
+    ...typedReads(store),
   });
   const hub = implement(HubServiceService, {
     attach: {

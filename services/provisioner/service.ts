@@ -3,7 +3,7 @@ import { ProvisionerServiceService } from "../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
-import { readsOf } from "../../libs/server/resources/reads.js";
+import { typedReads } from "../../libs/server/resources/reads.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { containerCalls } from "./api/container-calls.js";
 import { instanceCalls, lifeCalls, statusCalls } from "./api/machine-calls.js";
@@ -22,7 +22,6 @@ import { sweepController } from "./sweep/sweep-controller.js";
 /** The agent belongs to another service, so whoever composes the two hands it in for simulated instances. */
 export function provisionerService(context: ServiceContext, runAgent: RunSimulatedAgent): Service {
   const providers = new Providers(context, runAgent);
-  const reads = readsOf(context.store);
   const api = implement(ProvisionerServiceService, {
     ...topologyCalls(context),
     ...lifeCalls(context),
@@ -31,21 +30,7 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
     ...containerCalls(context),
     ...watchCalls(context),
     ...projectCalls(context),
-    getClusterInfrastructure: reads.get(kinds.clusterInfrastructure),
-    listClusterInfrastructures: reads.list(kinds.clusterInfrastructure),
-    watchClusterInfrastructures: reads.watch(kinds.clusterInfrastructure),
-    getProvider: reads.get(kinds.provider),
-    listProviders: reads.list(kinds.provider),
-    watchProviders: reads.watch(kinds.provider),
-    getMachine: reads.get(kinds.machine),
-    listMachines: reads.list(kinds.machine),
-    watchMachines: reads.watch(kinds.machine),
-    getSubnet: reads.get(kinds.subnet),
-    listSubnets: reads.list(kinds.subnet),
-    watchSubnets: reads.watch(kinds.subnet),
-    getVolume: reads.get(kinds.volume),
-    listVolumes: reads.list(kinds.volume),
-    watchVolumes: reads.watch(kinds.volume),
+    ...typedReads(context.store),
   });
 
   return {

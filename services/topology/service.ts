@@ -5,7 +5,7 @@ import type { Whole } from "../../libs/api/kind.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
-import { readsOf } from "../../libs/server/resources/reads.js";
+import { typedReads } from "../../libs/server/resources/reads.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { backupCalls } from "./backups/calls.js";
 import { budgetController } from "./cluster/budget-controller.js";
@@ -27,7 +27,6 @@ function stateForMetrics(cluster: Whole<Cluster>): "ready" | "paused" | "not_rea
 /** Assembles the topology service: its gRPC calls, its part in `oakum plan`, and its controllers. */
 export function topologyService(context: ServiceContext): Service {
   const { store, peers, installation } = context;
-  const reads = readsOf(store);
   const git = gitPart(context);
   const rollouts = rolloutsPart(context);
   const api = implement(TopologyServiceService, {
@@ -40,36 +39,7 @@ export function topologyService(context: ServiceContext): Service {
     ...rollouts.calls,
     ...kubeconfigCalls(context),
     ...nodeCalls(context),
-    getGitSource: reads.get(kinds.gitSource),
-    listGitSources: reads.list(kinds.gitSource),
-    watchGitSources: reads.watch(kinds.gitSource),
-    getRollout: reads.get(kinds.rollout),
-    listRollouts: reads.list(kinds.rollout),
-    watchRollouts: reads.watch(kinds.rollout),
-    getCluster: reads.get(kinds.cluster),
-    listClusters: reads.list(kinds.cluster),
-    watchClusters: reads.watch(kinds.cluster),
-    getClusterClass: reads.get(kinds.clusterClass),
-    listClusterClasses: reads.list(kinds.clusterClass),
-    watchClusterClasses: reads.watch(kinds.clusterClass),
-    getClusterClassRevision: reads.get(kinds.clusterClassRevision),
-    listClusterClassRevisions: reads.list(kinds.clusterClassRevision),
-    watchClusterClassRevisions: reads.watch(kinds.clusterClassRevision),
-    getMachineDeployment: reads.get(kinds.machineDeployment),
-    listMachineDeployments: reads.list(kinds.machineDeployment),
-    watchMachineDeployments: reads.watch(kinds.machineDeployment),
-    getControlPlane: reads.get(kinds.controlPlane),
-    listControlPlanes: reads.list(kinds.controlPlane),
-    watchControlPlanes: reads.watch(kinds.controlPlane),
-    getMachinePool: reads.get(kinds.machinePool),
-    listMachinePools: reads.list(kinds.machinePool),
-    watchMachinePools: reads.watch(kinds.machinePool),
-    getHook: reads.get(kinds.hook),
-    listHooks: reads.list(kinds.hook),
-    watchHooks: reads.watch(kinds.hook),
-    getMachineSet: reads.get(kinds.machineSet),
-    listMachineSets: reads.list(kinds.machineSet),
-    watchMachineSets: reads.watch(kinds.machineSet),
+    ...typedReads(store),
   });
   return {
     implementations: [api],

@@ -6,6 +6,8 @@ import { codeOf, UsageError } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { release } from "../../../libs/base/package-files.js";
 import { count } from "../../../libs/base/text.js";
+import { readHostManifest } from "../../../libs/model/admission/read-host-manifest.js";
+import { readSources } from "../../../libs/model/manifest/files.js";
 import { fillInSecrets, mergeDeclared } from "../../../libs/model/profile/merge.js";
 import { defaultTrialTimes, longestTrialTimes } from "../../../libs/model/profile/trial-times.js";
 import { goalOf } from "../../../services/node-agent/agent/drivers/driver.js";
@@ -13,7 +15,8 @@ import { convergeOnce } from "../../../services/node-agent/agent/one-run.js";
 import { ownFolder, prepareOwnFolder, withOwnHost } from "../../../services/node-agent/agent/own-host.js";
 import { preview } from "../../../services/node-agent/agent/system/preview.js";
 import { realSystem } from "../../../services/node-agent/agent/system/real-system.js";
-import { type FileOptions, loadManifest } from "../../client/manifests.js";
+import type { FileOptions } from "../../client/manifests.js";
+import { requireResources } from "../../client/require-resources.js";
 import { TimeoutError } from "../../failure.js";
 import { showChanges } from "../../output/changes.js";
 import type { OutputOptions } from "../../output/formats.js";
@@ -21,7 +24,8 @@ import { tell, warn } from "../../output/terminal.js";
 
 /** All profiles in the files, whatever they select. Together they are everything that the host should have from oakum. */
 async function assignmentFrom(options: FileOptions): Promise<Assignment> {
-  const { entries } = await loadManifest(options, false, [kinds.project, kinds.secret, kinds.hostProfile]);
+  const sources = await readSources(options.file);
+  const { entries } = requireResources(await readHostManifest(sources), sources);
   const profiles = sortedByName(entries.flatMap((entry) => (isKind(entry, kinds.hostProfile) ? entry.resource : [])));
   const secrets = entries.flatMap((entry) => (isKind(entry, kinds.secret) ? entry.resource : []));
   if (profiles.length === 0) throw new UsageError("the files declare no HostProfile");

@@ -14,6 +14,10 @@ export function entryKey(kind: Kind, place: Readonly<{ project: string; name: st
 export class World {
   /** Stored resources that the verdict depends on. The transaction rechecks them. */
   readonly relied = new Map<string, Entry>();
+  /** The given resources in which their kind's `admit` or a limit has found a problem. */
+  readonly invalid = new Set<AnyResource>();
+  /** The warnings that the checks have given so far. */
+  readonly warnings: string[] = [];
   /** Whether a server will check the same input next. It knows what is stored, and so which limits apply. */
   readonly isFirstLook: boolean;
   /** Set once a cluster has been found too costly to check. */

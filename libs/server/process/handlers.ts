@@ -7,7 +7,7 @@ import {
   Wait,
   WatchRequest,
 } from "../../api/index.js";
-import { eventKinds, findKind, type Kind, kinds, publicKinds, referenceTo, toResource } from "../../api/kinds.js";
+import { eventKinds, findKind, type Kind, publicKinds, referenceTo, toResource } from "../../api/kinds.js";
 import { quote, suggest } from "../../base/text.js";
 import { warningsOf } from "../../model/destruction/consent.js";
 import { failedPrecondition, invalidArgument } from "../../rpc/errors.js";
@@ -31,8 +31,8 @@ import {
   getResource,
   listResources,
   pageSize,
-  readsOf,
   scopeOf,
+  typedReads,
   watchResources,
 } from "../resources/reads.js";
 import { why } from "../resources/why.js";
@@ -52,7 +52,6 @@ export function systemService(
   gatekeeper: StoreGatekeeper,
   planner: Planner | undefined,
 ): Implementation {
-  const reads = readsOf(store);
   const key = installation.keyring;
   const homeOfNamed = ({ kind, get = GetRequest.create() }: GetResourceRequest): string =>
     homeOf(kindNamed("kind", kind), get);
@@ -176,11 +175,6 @@ export function systemService(
     unholdHost: { access: "write", handle: (request, { actor }) => unholdHost(store, request, actor) },
     // A journal can hold anything, so reading one takes more than reading resources does.
     readLogs: { access: "write", handle: (request, call) => readLogs(store, key, request, call) },
-    getProject: reads.get(kinds.project),
-    listProjects: reads.list(kinds.project),
-    watchProjects: reads.watch(kinds.project),
-    getSecret: reads.get(kinds.secret),
-    listSecrets: reads.list(kinds.secret),
-    watchSecrets: reads.watch(kinds.secret),
+    ...typedReads(store),
   });
 }

@@ -1,6 +1,16 @@
 import { status } from "@grpc/grpc-js";
 import type { GetRequest, ListRequest, WatchRequest } from "../../api/index.js";
-import { type AnyResource, DEFAULT_PROJECT, type Entry, isKind, type Kind, kinds } from "../../api/kinds.js";
+import type { Plural, ResourceOf } from "../../api/kind.js";
+import {
+  type AnyResource,
+  DEFAULT_PROJECT,
+  type Entry,
+  isKind,
+  type Kind,
+  type KindKey,
+  kinds,
+  publicKinds,
+} from "../../api/kinds.js";
 import { matchesSelector, parseSelector, type Requirement } from "../../api/labels.js";
 import { nearest, quote } from "../../base/text.js";
 import { ANY_PROJECT, type Rights, type Scope } from "../../rpc/access.js";
@@ -154,35 +164,39 @@ export async function watchResources<T>(
   }
 }
 
-/** The handlers behind a kind's typed Get, List and Watch methods. */
-export interface Reads {
-  get<T extends AnyResource>(kind: Kind<T>): Unary<GetRequest, T>;
-  list<T extends AnyResource>(kind: Kind<T>): Unary<ListRequest, Listed<T>>;
-  watch<T extends AnyResource>(kind: Kind<T>): Streaming<WatchRequest, Watched<T>>;
-}
-
 /** Lists and watches of Projects are narrowed to the caller's own. */
 export function scopeOf(read: readonly Kind[], project: string): Scope {
   return read.length > 0 && read.every(({ inProject }) => !inProject) ? ANY_PROJECT : project;
 }
 
-export function readsOf(store: Store): Reads {
-  return {
-    get: (kind) => ({
-      access: "read",
-      scope: (request) => homeOf(kind, request),
-      handle: (request) => getResource(store, kind, request),
-    }),
-    list: (kind) => ({
-      access: "read",
-      scope: ({ project }) => scopeOf([kind], project),
-      handle: (request, { rights }) => listResources(store, kind, request, rights),
-    }),
-    watch: <T extends AnyResource>(kind: Kind<T>): Streaming<WatchRequest, Watched<T>> => ({
-      access: "read",
-      scope: ({ project }) => scopeOf([kind], project),
-      handle: (request, call, send) =>
-        watchResources(store, [kind], request, { wrap: ({ resource }) => resource as T, send, call }),
-    }),
+type ResourceAt<Key extends KindKey> = ResourceOf<(typeof kinds)[Key]> & AnyResource;
+
+/** The handlers of the methods `GetHook`, `ListHooks` and `WatchHooks`, and so on for every kind. */
+type TypedReads = { [Key in KindKey as `get${Capitalize<Key>}`]: Unary<GetRequest, ResourceAt<Key>> } & {
+  [Key in KindKey as `list${Plural<Capitalize<Key>>}`]: Unary<ListRequest, Listed<ResourceAt<Key>>>;
+} & { [Key in KindKey as `watch${Plural<Capitalize<Key>>}`]: Streaming<WatchRequest, Watched<ResourceAt<Key>>> };
+
+function readsOfKind(store: Store, kind: Kind): object {
+  const get: Unary<GetRequest, AnyResource> = {
+    access: "read",
+    scope: (request) => homeOf(kind, request),
+    handle: (request) => getResource(store, kind, request),
   };
+  const list: Unary<ListRequest, Listed<AnyResource>> = {
+    access: "read",
+    scope: ({ project }) => scopeOf([kind], project),
+    handle: (request, { rights }) => listResources(store, kind, request, rights),
+  };
+  const watch: Streaming<WatchRequest, Watched<AnyResource>> = {
+    access: "read",
+    scope: ({ project }) => scopeOf([kind], project),
+    handle: (request, call, send) =>
+      watchResources(store, [kind], request, { wrap: ({ resource }) => resource, send, call }),
+  };
+  return { [`get${kind.name}`]: get, [`list${kind.plural}`]: list, [`watch${kind.plural}`]: watch };
+}
+
+/** Returns Get, List and Watch handlers for every kind. A service serves only those that its `.proto` file declares. */
+export function typedReads(store: Store): TypedReads {
+  return Object.assign({}, ...publicKinds.map((kind) => readsOfKind(store, kind)));
 }

@@ -1,9 +1,7 @@
 import { Role } from "../../api/index.js";
-import { type Entry, type Kind, kinds } from "../../api/kinds.js";
+import type { Entry, Kind } from "../../api/kinds.js";
+import { isAdminOnly } from "../../model/kinds/table.js";
 import type { Rights } from "../../rpc/access.js";
-
-/** These make the server itself run programs or call addresses. */
-export const REACH_THE_SERVER: readonly Kind[] = [kinds.provider, kinds.hook, kinds.gitSource];
 
 type Named = Readonly<{ project: string; name: string }>;
 
@@ -23,6 +21,6 @@ export function requireMayChange(
   how: "creating" | "changing" | "deleting",
 ): void {
   const what = `${how} ${kind.name} ${target.name}`;
-  if (REACH_THE_SERVER.includes(kind) || (!kind.inProject && how !== "changing")) rights.requireInstallationAdmin(what);
+  if (isAdminOnly(kind) || (!kind.inProject && how !== "changing")) rights.requireInstallationAdmin(what);
   else rights.require(kind.inProject ? Role.OPERATOR : Role.ADMIN, homeOf(kind, target), what);
 }

@@ -1,8 +1,8 @@
 import type { GitSource } from "../../../libs/api/index.js";
 import { declaredKinds, type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { compareText } from "../../../libs/base/order.js";
+import { isAdminOnly } from "../../../libs/model/kinds/table.js";
 import { entryKey } from "../../../libs/model/rules/world.js";
-import { REACH_THE_SERVER } from "../../../libs/server/resources/write-rights.js";
 import type { Store } from "../../../libs/store/store.js";
 
 /** Lists the resources that a source owns. Each kind comes after the kinds that it can refer to, and is sorted by name. */
@@ -25,7 +25,7 @@ export function leftoversAmong(owned: readonly Entry[], declared: readonly Entry
 export function whyKept(entry: Entry, { spec }: Whole<GitSource>): string | undefined {
   if (isKind(entry, kinds.project)) return "a source never deletes its own project";
   if (!spec.prune) return "the source does not prune; delete it yourself, or set prune";
-  if (REACH_THE_SERVER.includes(entry.kind) && !spec.installationAdmin)
+  if (isAdminOnly(entry.kind) && !spec.installationAdmin)
     return "the source does not have installationAdmin; delete it yourself";
   if (isKind(entry, kinds.cluster) && !entry.resource.spec.allowPrune)
     return "it does not have allowPrune; delete it yourself";

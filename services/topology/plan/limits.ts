@@ -3,7 +3,7 @@ import { status } from "@grpc/grpc-js";
 import type { Cluster } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { count } from "../../../libs/base/text.js";
-import { wantedMachines } from "../../../libs/model/admission/machine-counts.js";
+import { wantedMachines } from "../../../libs/model/kinds/cluster/machine-counts.js";
 import { MAX_PLAN_MACHINES, withCommas } from "../../../libs/model/manifest/limits.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 import type { PlanStep } from "../cluster/planner/steps/decision.js";

@@ -47,7 +47,8 @@ export function admitSubnet({ spec }: Whole<Subnet>, field: Field): void {
   spec.containerRange = ends.join("-");
 }
 
-export async function checkSubnet({ metadata, spec }: Whole<Subnet>, field: Field, world: World): Promise<void> {
+export async function checkSubnet({ metadata, spec }: Whole<Subnet>, root: Field, world: World): Promise<void> {
+  const field = root.at("spec");
   const { project, name } = metadata;
   const stored = await world.stored(kinds.subnet, project, name);
   if (stored && stored.spec.cidr !== spec.cidr)

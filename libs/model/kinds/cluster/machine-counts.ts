@@ -1,11 +1,11 @@
 // The limits on machines. What is stored already may be past them: it can then stay as it is or shrink, but not grow.
-import type { Cluster, GroupTopology } from "../../api/index.js";
-import { type Entry, isKind, kinds, type Whole } from "../../api/kinds.js";
-import { CONTROL_PLANE } from "../../api/labels.js";
-import { type Field, isName } from "../manifest/field.js";
-import { MAX_CLUSTER_GROUPS, MAX_CLUSTER_MACHINES, MAX_NEW_MACHINES, withCommas } from "../manifest/limits.js";
-import { type RunningCluster, runningCluster } from "../rules/running-cluster.js";
-import type { World } from "../rules/world.js";
+import type { Cluster, GroupTopology } from "../../../api/index.js";
+import type { Whole } from "../../../api/kinds.js";
+import { CONTROL_PLANE } from "../../../api/labels.js";
+import type { Field } from "../../manifest/field.js";
+import { MAX_CLUSTER_GROUPS, MAX_CLUSTER_MACHINES, withCommas } from "../../manifest/limits.js";
+import { type RunningCluster, runningCluster } from "../../rules/running-cluster.js";
+import type { World } from "../../rules/world.js";
 
 function workerGroupsOf({ spec }: Whole<Cluster>): GroupTopology[] {
   return [...(spec.workers?.deployments ?? []), ...(spec.workers?.pools ?? [])];
@@ -40,23 +40,6 @@ function checkCluster(cluster: Whole<Cluster>, running: RunningCluster | undefin
   return 0;
 }
 
-export async function checkMachineCounts(
-  entries: readonly Entry[],
-  rootOf: (index: number) => Field,
-  world: World,
-): Promise<void> {
-  if (world.isFirstLook) return;
-  let added = 0;
-  for (const [index, entry] of entries.entries()) {
-    const { project, name } = entry.resource.metadata;
-    if (!isName(project) || !isName(name)) continue;
-    if (isKind(entry, kinds.machine) && !(await world.stored(kinds.machine, project, name))) added++;
-    if (isKind(entry, kinds.cluster)) {
-      const running = await runningCluster(entry.resource, world);
-      added += checkCluster(entry.resource, running, rootOf(index).at("spec", "workers"));
-    }
-    if (added <= MAX_NEW_MACHINES) continue;
-    rootOf(index).report(`one apply is limited to ${withCommas(MAX_NEW_MACHINES)} new machines; split it into several`);
-    return;
-  }
+export async function countNewMachines(cluster: Whole<Cluster>, root: Field, world: World): Promise<number> {
+  return checkCluster(cluster, await runningCluster(cluster, world), root.at("spec", "workers"));
 }

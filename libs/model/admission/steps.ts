@@ -1,0 +1,173 @@
+// The steps of admission that are the same for every kind, and the order in which each kind's own steps run.
+import type { Secret } from "../../api/index.js";
+import { DEFAULT_PROJECT, type Entry, type KindKey, kindKey, kinds, type Whole } from "../../api/kinds.js";
+import { HIDDEN } from "../../api/redaction/hide.js";
+import { nearest, quote, suggest } from "../../base/text.js";
+import { Pacer } from "../cluster/cost.js";
+import type { KindDefinition } from "../kinds/definition.js";
+import { Field, type Findings, isName, type Mention, type Problem } from "../manifest/field.js";
+import { MAX_APPLY_RESOURCES, MAX_NEW_MACHINES, TOO_MANY_RESOURCES, withCommas } from "../manifest/limits.js";
+import { admitMetadata } from "../rules/metadata.js";
+import { checkSizes } from "../rules/sizes.js";
+import { entryKey, type Stored, World } from "../rules/world.js";
+
+/** The kinds that can be admitted. They are passed in so that the agent's bundle has only the few that a host reads. */
+export type KindDefinitions = Readonly<Partial<Record<KindKey, KindDefinition>>>;
+
+export type Admission = Readonly<{
+  /** Normalised copies of the input, in its order. */
+  entries: Entry[];
+  problems: Problem[];
+  warnings: string[];
+  world: World;
+}>;
+
+/**
+ * What references may point to besides the input: stored resources, nothing, or anything. The last is for a first
+ * check of input that a server will see next.
+ */
+export type Surroundings = Stored | "nothing" | "anything";
+
+/** A copy of one resource of the input, with its rules and the field at which its problems are reported. */
+type Candidate = Entry & Readonly<{ definition: KindDefinition | undefined; root: Field }>;
+
+function admitByItself(candidate: Candidate): void {
+  const { kind, resource, definition, root } = candidate;
+  if (definition === undefined) {
+    root.at("kind").report(`oakum makes each ${kind.name} itself; declare a Cluster or a HostProfile instead`);
+    return;
+  }
+  admitMetadata(candidate, root.at("metadata"));
+  definition.admit(resource, root.at("spec"));
+}
+
+/** A name that is not valid has been reported already, and must not be looked up in the store. */
+function hasValidProject({ kind, resource }: Entry): boolean {
+  return !kind.inProject || isName(resource.metadata.project);
+}
+
+function hasValidNames(entry: Entry): boolean {
+  return isName(entry.resource.metadata.name) && hasValidProject(entry);
+}
+
+async function checkNewMachineCount(candidates: readonly Candidate[], world: World): Promise<void> {
+  let added = 0;
+  for (const { resource, definition, root } of candidates.filter(hasValidNames)) {
+    if (definition?.countNewMachines) added += await definition.countNewMachines(resource, root, world);
+    if (added > MAX_NEW_MACHINES) {
+      root.report(`one apply is limited to ${withCommas(MAX_NEW_MACHINES)} new machines; split it into several`);
+      return;
+    }
+  }
+}
+
+/** Keeps a manifest that was read with a viewer's rights from replacing passwords with their placeholder. */
+function reportHiddenText(value: unknown, field: Field): void {
+  if (typeof value === "string" && value.includes(HIDDEN)) {
+    field.report(`has ${HIDDEN} in place of its text, as a viewer sees it; have an operator get it, or write it out`);
+  }
+  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return;
+  for (const [key, item] of Object.entries(value)) {
+    reportHiddenText(item, field.at(Array.isArray(value) ? Number(key) : key));
+  }
+}
+
+async function checkInWorld({ kind, resource, definition, root }: Candidate, world: World): Promise<void> {
+  const { project, name } = resource.metadata;
+  if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
+
+  const stored = await world.stored(kind, project, name);
+  if (stored?.metadata.deletingSince) {
+    root.at("metadata", "name").report(`${kind.name} ${name} is being deleted; apply this once it is gone`);
+  }
+  reportHiddenText(resource.spec, root.at("spec"));
+
+  await definition?.checkChange?.(resource, root, world);
+  if (!world.invalid.has(resource)) await definition?.checkAgainstOthers?.(resource, root, world);
+}
+
+async function checkAllInWorld(candidates: readonly Candidate[], world: World, pacer: Pacer): Promise<void> {
+  const seen = new Set<string>();
+  for (const candidate of candidates.filter(hasValidNames)) {
+    await pacer.giveWay();
+    const { kind, resource, root } = candidate;
+    const key = entryKey(kind, resource.metadata);
+    if (seen.has(key)) {
+      const message = `${kind.name} ${resource.metadata.name} is declared twice; remove or rename one`;
+      root.at("metadata", "name").report(message);
+    }
+    seen.add(key);
+    await checkInWorld(candidate, world);
+  }
+}
+
+async function reportMissing({ field, kind, name }: Mention, project: string, world: World): Promise<void> {
+  const guess = nearest(name, await world.names(kind, project));
+  const where = world.hasServer ? "in this apply or stored" : "in these files";
+  const remedy = world.hasServer ? "declare it" : "add it, or pass --partial if it is stored already";
+  const advice = guess ? `did you mean ${quote(guess)}?` : remedy;
+  field.report(`no ${kind.name} named ${quote(name)} is ${where}; ${advice}`);
+}
+
+async function checkMention(mention: Mention, from: Entry, world: World, surroundings: Surroundings): Promise<void> {
+  const { field, kind, name, key } = mention;
+  // A Project refers to the resources that it contains.
+  const { metadata } = from.resource;
+  const project = kind.inProject ? metadata.project || metadata.name : "";
+
+  const target = await world.find(kind, project, name);
+  if (target === undefined) {
+    if (surroundings !== "anything") await reportMissing(mention, project, world);
+  } else if (key !== undefined) {
+    const { keys } = (target as Whole<Secret>).status;
+    if (!keys.includes(key)) field.report(`Secret ${name} has no entry ${quote(key)}; ${suggest(key, keys)}`);
+  }
+}
+
+/** Does what `admit` does, for the given kinds only. */
+export async function admitKinds(
+  definitions: KindDefinitions,
+  input: readonly Entry[],
+  surroundings: Surroundings,
+  isFirstLook: boolean,
+): Promise<Admission> {
+  if (input.length > MAX_APPLY_RESOURCES) {
+    const problems = [{ index: MAX_APPLY_RESOURCES, path: "", message: TOO_MANY_RESOURCES }];
+    return { entries: [], problems, warnings: [], world: new World([], undefined) };
+  }
+  for (const { kind, resource } of input) await definitions[kindKey(kind)]?.prepare?.(resource);
+
+  const findings: Findings = { problems: [], mentions: [] };
+  const pacer = new Pacer();
+  const candidates: Candidate[] = [];
+  for (const [index, { kind, resource }] of input.entries()) {
+    const candidate = {
+      kind,
+      resource: kind.complete({ metadata: resource.metadata, spec: resource.spec }),
+      definition: definitions[kindKey(kind)],
+      root: new Field(findings, index),
+    };
+    admitByItself(candidate);
+    candidates.push(candidate);
+    await pacer.giveWay();
+  }
+  const entries = candidates.map(({ kind, resource }) => ({ kind, resource }));
+  checkSizes(entries, (index) => new Field(findings, index));
+
+  const world = new World(entries, typeof surroundings === "string" ? undefined : surroundings, isFirstLook);
+  if (!isFirstLook) await checkNewMachineCount(candidates, world);
+  const invalidIndexes = new Set(findings.problems.map(({ index }) => index));
+  for (const { resource, root } of candidates) {
+    if (invalidIndexes.has(root.index)) world.invalid.add(resource);
+  }
+  await checkAllInWorld(candidates, world, pacer);
+
+  for (const mention of findings.mentions) {
+    const from = entries[mention.field.index];
+    if (from && hasValidProject(from)) await checkMention(mention, from, world, surroundings);
+    await pacer.giveWay();
+  }
+
+  const problems = findings.problems.sort((a, b) => a.index - b.index);
+  return { entries, problems, warnings: world.warnings, world };
+}
