@@ -1,5 +1,10 @@
-// Reads a PKCS #10 request of the one shape that kubelets make. The agent has no X.509 library, to stay small.
-// Anything beyond that shape is refused, so the signer cannot find a name in a request that was not seen here.
+// Reads a PKCS #10 request of the one shape that kubelets make. Any other shape is refused, so that the signer cannot
+// find a name in a request that was not seen here.
+// Import this file only when there is a request to read, as the ASN.1 library costs memory once it is loaded.
+import { isIP } from "node:net";
+import { CertificationRequest } from "@peculiar/asn1-csr";
+import { AsnConvert } from "@peculiar/asn1-schema";
+import * as x509 from "@peculiar/asn1-x509";
 import ipaddr from "ipaddr.js";
 
 export type CertificateRequest = Readonly<{
@@ -9,102 +14,69 @@ export type CertificateRequest = Readonly<{
   addresses: string[];
 }>;
 
-/** One value of DER. */
-type Element = Readonly<{ tag: number; content: Buffer }>;
-
 const PEM = /^-----BEGIN CERTIFICATE REQUEST-----\r?\n([A-Za-z0-9+/=\r\n]+)-----END CERTIFICATE REQUEST-----\s*$/;
-const TAG = {
-  octets: 0x04,
-  objectId: 0x06,
-  utf8: 0x0c,
-  printable: 0x13,
-  sequence: 0x30,
-  set: 0x31,
-  dnsName: 0x82,
-  address: 0x87,
-  attributes: 0xa0,
-} as const;
-const OBJECT_ID = {
-  commonName: "550403",
-  organization: "55040a",
-  extensionRequest: "2a864886f70d01090e",
-  alternativeNames: "551d11",
-} as const;
+const COMMON_NAME = "2.5.4.3";
+const ORGANIZATION = "2.5.4.10";
+const EXTENSION_REQUEST = "1.2.840.113549.1.9.14";
 const MALFORMED = "it is not a well-formed certificate request";
 
-function elementsIn(der: Buffer): Element[] {
-  const elements: Element[] = [];
-  for (let at = 0; at < der.length; ) {
-    const [tag = 0, first = 0] = der.subarray(at, at + 2);
-    // A first byte from 128 says how many further bytes hold the length.
-    const lengthBytes = first < 0x80 ? 0 : first - 0x80;
-    const start = at + 2 + lengthBytes;
-    if (first === 0x80 || lengthBytes > 2 || start > der.length) throw new Error(MALFORMED);
-    at = start + (lengthBytes === 0 ? first : der.readUIntBE(at + 2, lengthBytes));
-    if (at > der.length) throw new Error(MALFORMED);
-    elements.push({ tag, content: der.subarray(start, at) });
+/**
+ * The library accepts looser encodings than DER, and skips bytes that its schema has no place for. The value is
+ * therefore encoded again and compared with the input, which proves that nothing was skipped.
+ */
+function parseExactly<T extends object>(der: Uint8Array, schema: new () => T): T {
+  try {
+    const value = AsnConvert.parse(der, schema);
+    if (Buffer.from(AsnConvert.serialize(value)).equals(der)) return value;
+  } catch (cause) {
+    throw new Error(MALFORMED, { cause });
   }
-  return elements;
+  throw new Error(MALFORMED);
 }
 
-function contentOf(element: Element | undefined, ...tags: number[]): Buffer {
-  if (element === undefined || !tags.includes(element.tag)) throw new Error(MALFORMED);
-  return element.content;
+function parseText({ utf8String, printableString }: x509.AttributeValue): string {
+  const text = utf8String ?? printableString;
+  if (text === undefined) throw new Error(MALFORMED);
+  return text;
 }
 
-const childrenOf = (element: Element | undefined, tag: number): Element[] => elementsIn(contentOf(element, tag));
-const objectIdOf = (element: Element | undefined): string => contentOf(element, TAG.objectId).toString("hex");
-
-function onlyOne(elements: readonly Element[]): Element | undefined {
-  if (elements.length !== 1) throw new Error(MALFORMED);
-  return elements[0];
-}
-
-function readSubject(subject: Element | undefined): Pick<CertificateRequest, "commonName" | "organization"> {
-  const parts = childrenOf(subject, TAG.sequence)
-    .flatMap((set) => childrenOf(set, TAG.set))
-    .map((part) => childrenOf(part, TAG.sequence));
-  const partOf = (id: string): Element | undefined => parts.find(([type]) => objectIdOf(type) === id)?.[1];
-  const commonName = partOf(OBJECT_ID.commonName);
-  const organization = partOf(OBJECT_ID.organization);
-  if (parts.length !== 2 || !commonName || !organization)
+function parseSubject(subject: x509.Name): Pick<CertificateRequest, "commonName" | "organization"> {
+  const attributes = [...subject].flatMap((set) => [...set]);
+  const commonName = attributes.find(({ type }) => type === COMMON_NAME);
+  const organization = attributes.find(({ type }) => type === ORGANIZATION);
+  if (attributes.length !== 2 || !commonName || !organization)
     throw new Error("its subject is not just one common name and one organization");
-  return {
-    commonName: contentOf(commonName, TAG.utf8, TAG.printable).toString(),
-    organization: contentOf(organization, TAG.utf8, TAG.printable).toString(),
-  };
+  return { commonName: parseText(commonName.value), organization: parseText(organization.value) };
 }
 
-function extensionsIn(attribute: Element): Element[] {
-  const [type, values] = childrenOf(attribute, TAG.sequence);
-  if (objectIdOf(type) !== OBJECT_ID.extensionRequest) throw new Error("it has an attribute other than extensions");
-  return childrenOf(onlyOne(childrenOf(values, TAG.set)), TAG.sequence);
+function parseExtensions({ type, values }: x509.Attribute): x509.Extension[] {
+  if (type !== EXTENSION_REQUEST) throw new Error("it has an attribute other than extensions");
+  const [value] = values;
+  if (value === undefined || values.length > 1) throw new Error(MALFORMED);
+  return [...parseExactly(new Uint8Array(value), x509.Extensions)];
 }
 
-function alternativeNamesIn(extension: Element): Element[] {
-  const [type, ...rest] = childrenOf(extension, TAG.sequence);
-  if (objectIdOf(type) !== OBJECT_ID.alternativeNames) throw new Error("it asks for an extension other than names");
-  // The value may follow a flag that marks the extension as critical.
-  const value = onlyOne(rest[0]?.tag === TAG.octets ? rest : rest.slice(1));
-  return childrenOf(onlyOne(childrenOf(value, TAG.octets)), TAG.sequence);
+function parseAlternativeNames({ extnID, extnValue }: x509.Extension): x509.GeneralName[] {
+  if (extnID !== x509.id_ce_subjectAltName) throw new Error("it asks for an extension other than names");
+  return [...parseExactly(new Uint8Array(extnValue.buffer), x509.SubjectAlternativeName)];
 }
 
-function addressOf({ content }: Element): string {
-  if (content.length !== 4 && content.length !== 16) throw new Error(MALFORMED);
-  return ipaddr.fromByteArray([...content]).toString();
+function normaliseAddress(address: string): string {
+  // The library also reads address ranges from this field, which only name constraints may have.
+  if (isIP(address) === 0) throw new Error(MALFORMED);
+  return ipaddr.parse(address).toString();
 }
 
-/** The signature is not checked here: the API server stores no request whose signature is wrong. */
+/** The signature is not checked here, because the API server stores no request whose signature is wrong. */
 export function parseCertificateRequest(pem: string): CertificateRequest {
   const der = Buffer.from(PEM.exec(pem)?.[1] ?? "", "base64");
-  const [signed] = childrenOf(onlyOne(elementsIn(der)), TAG.sequence);
-  const [_version, subject, _publicKey, ...rest] = childrenOf(signed, TAG.sequence);
-  const names = childrenOf(onlyOne(rest), TAG.attributes).flatMap(extensionsIn).flatMap(alternativeNamesIn);
-  if (names.some(({ tag }) => tag !== TAG.dnsName && tag !== TAG.address))
+  const { subject, attributes } = parseExactly(der, CertificationRequest).certificationRequestInfo;
+
+  const names = [...attributes].flatMap(parseExtensions).flatMap(parseAlternativeNames);
+  const dnsNames = names.flatMap(({ dNSName }) => dNSName ?? []);
+  const addresses = names.flatMap(({ iPAddress }) => iPAddress ?? []);
+  if (dnsNames.length + addresses.length !== names.length)
     throw new Error("it asks for a name that is neither a DNS name nor an IP address");
-  return {
-    ...readSubject(subject),
-    dnsNames: names.filter(({ tag }) => tag === TAG.dnsName).map(({ content }) => content.toString()),
-    addresses: names.filter(({ tag }) => tag === TAG.address).map(addressOf),
-  };
+
+  return { ...parseSubject(subject), dnsNames, addresses: addresses.map(normaliseAddress) };
 }

@@ -7,9 +7,8 @@ import type { SignedAccess } from "../../../../../libs/model/kubernetes/kubeconf
 import { ObjectApplier } from "../clients/object-applier.js";
 import { readKubeconfig } from "../clients/places.js";
 import type { Step } from "../step.js";
-import { signUserCertificate } from "./user-certificate.js";
 
-/** Unlike system:masters, it has only the rights that a binding gives it. */
+/** The group of the users who are given a kubeconfig. Unlike system:masters, it has only the rights of its binding. */
 const GROUP = "oakum:admins";
 const RBAC = "rbac.authorization.k8s.io";
 const BINDING = {
@@ -19,16 +18,19 @@ const BINDING = {
   roleRef: { apiGroup: RBAC, kind: "ClusterRole", name: "cluster-admin" },
   subjects: [{ apiGroup: RBAC, kind: "Group", name: GROUP }],
 };
-/** For an API server whose clock is behind this host's. */
+/** The certificate starts this much earlier, in case an API server's clock is behind this host's. */
 const BACKDATE_MS = 300_000;
 
+/** Signs a short-lived administrator's certificate. The output is a `SignedAccess` as JSON. */
 export const issueKubeconfig: Step = async ({ places, operation, signal }) => {
   const { user, lifetime, publicKey } = operation.kubeconfig ?? KubeconfigTask.create();
   const key = await readText(join(places.folder, "pki/ca.key"));
   if (key === undefined) throw new Error("the key of the cluster's CA is kept elsewhere; get a kubeconfig from there");
-  const failure = await (await ObjectApplier.at(places, signal)).apply(BINDING);
+  const applier = await ObjectApplier.at(places, signal);
+  const failure = await applier.apply(BINDING);
   if (failure) throw new Error(`cannot bind the group ${GROUP}: ${failure.message}`);
 
+  const { signUserCertificate } = await import("./user-certificate.js");
   const notBefore = new Date(Date.now() - BACKDATE_MS);
   const notAfter = new Date(Date.now() + durationMs(lifetime));
   const certificate = signUserCertificate(

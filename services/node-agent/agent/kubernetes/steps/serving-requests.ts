@@ -5,9 +5,8 @@ import { compareText, groupBy } from "../../../../../libs/base/order.js";
 import type { ApiServer } from "../clients/api-server.js";
 import { apiServerAt } from "../clients/places.js";
 import type { Step } from "../step.js";
-import { parseCertificateRequest } from "./certificate-request.js";
 
-/** The API server fills in `username` and `groups` itself, and lets nobody change a spec. */
+/** A CertificateSigningRequest. The API server fills in `username` and `groups`, and lets nobody change the spec. */
 type SigningRequest = Readonly<{
   metadata: Readonly<{ name: string; uid: string; creationTimestamp: string }>;
   spec: Readonly<{ request: string; username?: string; groups?: string[]; usages?: string[] }>;
@@ -15,15 +14,15 @@ type SigningRequest = Readonly<{
 }>;
 
 const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
-const OF_THE_SIGNER = `fieldSelector=${encodeURIComponent("spec.signerName=kubernetes.io/kubelet-serving")}`;
+const KUBELET_SERVING_ONLY = `fieldSelector=${encodeURIComponent("spec.signerName=kubernetes.io/kubelet-serving")}`;
 const NODE_USER_PREFIX = "system:node:";
 const NODE_GROUP = "system:nodes";
 const SERVING_USAGES = ["digital signature", "key encipherment", "server auth"];
-/** The hub shortens long lists, and the planner must never judge a part of one. */
+/** The hub shortens longer lists, and the planner must never judge a request by only some of its names. */
 const MAX_NAMES = 16;
 /**
- * Kubernetes deletes an approved request after an hour, but a pending one only after a day, so one that a kubelet has
- * given up would then look like its latest. A kubelet that still waits asks again long before that.
+ * Kubernetes deletes an approved request after an hour, but a pending one only after a day. A request that a kubelet
+ * has given up would then look like its latest. A kubelet that is still waiting asks again long before this age.
  */
 const ABANDONED_AFTER_MS = 3_600_000;
 
@@ -37,10 +36,12 @@ function isFromNode({ spec: { username = "", groups = [] } }: SigningRequest): b
   return username.startsWith(NODE_USER_PREFIX) && groups.includes(NODE_GROUP);
 }
 
-/** Throws unless it is a request for a server certificate in the name of whoever made it. */
-function namesAskedFor({ spec }: SigningRequest): Pick<ServingRequest, "dnsNames" | "addresses"> {
+/** Rejects unless the request is for a server certificate in the name of the user who made it. */
+async function requestedNames({ spec }: SigningRequest): Promise<Pick<ServingRequest, "dnsNames" | "addresses">> {
   const { request, username, usages = [] } = spec;
+  const { parseCertificateRequest } = await import("./certificate-request.js");
   const { commonName, organization, dnsNames, addresses } = parseCertificateRequest(atob(request));
+
   if (commonName !== username || organization !== NODE_GROUP)
     throw new Error(`its subject is not ${username} in ${NODE_GROUP}`);
   if (!usages.includes("server auth") || usages.some((usage) => !SERVING_USAGES.includes(usage)))
@@ -50,33 +51,33 @@ function namesAskedFor({ spec }: SigningRequest): Pick<ServingRequest, "dnsNames
   return { dnsNames, addresses };
 }
 
-function summarise(request: SigningRequest): ServingRequest {
+async function summarise(request: SigningRequest): Promise<ServingRequest> {
   const { name, uid } = request.metadata;
   const node = request.spec.username?.slice(NODE_USER_PREFIX.length);
   try {
-    return ServingRequest.fromPartial({ name, uid, node, ...namesAskedFor(request) });
+    return ServingRequest.fromPartial({ name, uid, node, ...(await requestedNames(request)) });
   } catch (error) {
     return ServingRequest.fromPartial({ name, uid, node, problem: messageOf(error) });
   }
 }
 
-/** A kubelet waits only for its latest request. Times are in whole seconds, so in a tie a pending one counts. */
+/** A kubelet waits only for its latest request. Times are in whole seconds, and a pending request wins a tie. */
 function latestOf(requests: readonly SigningRequest[]): SigningRequest | undefined {
   const latestMs = Math.max(...requests.map(createdAtMs));
   const latest = requests.filter((request) => createdAtMs(request) === latestMs);
   return latest.find(isPending) ?? latest[0];
 }
 
-/** At most one for each node, so that no node can crowd out the others. */
+/** Lists the pending requests. It takes at most one for each node, so that no node can crowd out the others. */
 export async function readServingRequests(api: ApiServer, signal: AbortSignal): Promise<ServingRequest[]> {
-  const path = `${REQUESTS}?${OF_THE_SIGNER}&resourceVersion=0`;
+  const path = `${REQUESTS}?${KUBELET_SERVING_ONLY}&resourceVersion=0`;
   const { items } = await api.require<{ items: SigningRequest[] }>(path, { signal });
   const recent = items.filter((request) => Date.now() - createdAtMs(request) < ABANDONED_AFTER_MS);
-  return [...groupBy(recent.filter(isFromNode), ({ spec }) => spec.username ?? "").values()]
-    .flatMap((requests) => latestOf(requests) ?? [])
-    .filter(isPending)
-    .map(summarise)
-    .sort((a, b) => compareText(a.node, b.node));
+  const byNode = groupBy(recent.filter(isFromNode), ({ spec }) => spec.username ?? "");
+  const pending = [...byNode.values()].flatMap((requests) => latestOf(requests) ?? []).filter(isPending);
+
+  const summaries = await Promise.all(pending.map(summarise));
+  return summaries.sort((a, b) => compareText(a.node, b.node));
 }
 
 const APPROVAL = {
