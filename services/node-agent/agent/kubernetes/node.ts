@@ -3,10 +3,10 @@ import type { WithHub } from "./step.js";
 
 /** A host's part in a Kubernetes cluster. */
 export interface KubernetesNode {
-  /** Undefined on a host that is in none. */
+  /** Resolves to undefined on a host that is in no cluster. */
   status(): Promise<KubernetesStatus | undefined>;
   /** Calls the listener when the status may have changed, until the signal aborts. */
   onChange(listener: () => void, signal: AbortSignal): void;
-  /** Resolves to the operation's output. `input` is that of the operation that it follows. */
+  /** Resolves to the operation's output. `input` is the output of the operation that this one follows. */
   run(operation: OperationSpec, input: string, signal: AbortSignal, withHub: WithHub): Promise<string>;
 }

@@ -10,7 +10,7 @@ import { upgradeClusterObjects } from "./kubeadm/cluster-objects.js";
 import { fitToContainer } from "./kubeadm/in-container.js";
 import type { KubernetesNode } from "./node.js";
 import { NodeObserver } from "./status/node-status.js";
-import type { Step } from "./step.js";
+import type { NodeStep } from "./step.js";
 import { applyAddons } from "./steps/addons.js";
 import { addMember, init, joinCluster } from "./steps/bring-up.js";
 import { renew } from "./steps/certificates.js";
@@ -27,60 +27,88 @@ import { recoverEtcd } from "./steps/recover-etcd.js";
 import { approveServingRequests } from "./steps/serving-requests.js";
 import { upgrade } from "./steps/upgrade.js";
 
-/** These run kubeadm or change the node's files, and so take turns. */
-const CHANGES: Partial<Record<NodeAction, Step>> = {
-  [NodeAction.INIT]: init,
-  [NodeAction.JOIN]: joinCluster,
-  [NodeAction.UPGRADE]: upgrade,
-  [NodeAction.UPGRADE_OBJECTS]: upgradeClusterObjects,
-  [NodeAction.RECONFIGURE]: reconfigure,
-  [NodeAction.RENEW]: renew,
-  [NodeAction.RAISE_ETCD_QUOTA]: raiseEtcdQuota,
-  [NodeAction.REFRESH_ADDONS]: refreshAddons,
-  [NodeAction.RESET]: reset,
-  [NodeAction.RELEASE]: release,
+type ActionHandler = Readonly<{
+  run: NodeStep;
+  /** An exclusive step runs kubeadm or changes the node's files, so only one of them runs at a time. */
+  isExclusive: boolean;
+}>;
+
+const exclusive = (run: NodeStep): ActionHandler => ({ run, isExclusive: true });
+const concurrent = (run: NodeStep): ActionHandler => ({ run, isExclusive: false });
+
+const removeMember: NodeStep = async ({ places, operation, signal }) => {
+  const etcd = await etcdAt(places);
+  await etcd.remove(operation.peerUrl, signal);
 };
 
-const STEPS: Partial<Record<NodeAction, Step>> = {
-  ...CHANGES,
-  [NodeAction.CHECK]: checkPackages,
-  [NodeAction.PULL_IMAGES]: pullImages,
-  [NodeAction.INVITE]: invite,
-  [NodeAction.SETTLE]: settle,
-  [NodeAction.DRAIN]: drain,
-  [NodeAction.UNCORDON]: uncordon,
-  [NodeAction.DELETE_NODE]: deleteNode,
-  [NodeAction.ADD_MEMBER]: addMember,
-  [NodeAction.REMOVE_MEMBER]: async ({ places, operation, signal }) =>
-    (await etcdAt(places)).remove(operation.peerUrl, signal),
-  [NodeAction.RECOVER_ETCD]: recoverEtcd,
-  [NodeAction.APPROVE_SERVING_REQUESTS]: approveServingRequests,
-  [NodeAction.DESCRIBE]: describe,
-  [NodeAction.FIND_EDITS]: findEdits,
-  [NodeAction.HAND_OVER]: handOver,
-  [NodeAction.APPLY_ADDONS]: applyAddons,
-  [NodeAction.ISSUE_KUBECONFIG]: issueKubeconfig,
-  [NodeAction.SNAPSHOT]: snapshot,
-  [NodeAction.RESTORE]: restore,
+/** The step for every action. An action that is added to the API does not compile until it has a row here. */
+const HANDLERS: Readonly<Record<NodeAction, ActionHandler | undefined>> = {
+  [NodeAction.UNSPECIFIED]: undefined,
+  [NodeAction.INIT]: exclusive(init),
+  [NodeAction.JOIN]: exclusive(joinCluster),
+  [NodeAction.UPGRADE]: exclusive(upgrade),
+  [NodeAction.UPGRADE_OBJECTS]: exclusive(upgradeClusterObjects),
+  [NodeAction.RECONFIGURE]: exclusive(reconfigure),
+  [NodeAction.RENEW]: exclusive(renew),
+  [NodeAction.RAISE_ETCD_QUOTA]: exclusive(raiseEtcdQuota),
+  [NodeAction.REFRESH_ADDONS]: exclusive(refreshAddons),
+  [NodeAction.RESET]: exclusive(reset),
+  [NodeAction.RELEASE]: exclusive(release),
+  [NodeAction.CHECK]: concurrent(checkPackages),
+  [NodeAction.PULL_IMAGES]: concurrent(pullImages),
+  [NodeAction.INVITE]: concurrent(invite),
+  [NodeAction.SETTLE]: concurrent(settle),
+  [NodeAction.DRAIN]: concurrent(drain),
+  [NodeAction.UNCORDON]: concurrent(uncordon),
+  [NodeAction.DELETE_NODE]: concurrent(deleteNode),
+  [NodeAction.ADD_MEMBER]: concurrent(addMember),
+  [NodeAction.REMOVE_MEMBER]: concurrent(removeMember),
+  [NodeAction.RECOVER_ETCD]: concurrent(recoverEtcd),
+  [NodeAction.APPROVE_SERVING_REQUESTS]: concurrent(approveServingRequests),
+  [NodeAction.DESCRIBE]: concurrent(describe),
+  [NodeAction.FIND_EDITS]: concurrent(findEdits),
+  [NodeAction.HAND_OVER]: concurrent(handOver),
+  [NodeAction.APPLY_ADDONS]: concurrent(applyAddons),
+  [NodeAction.ISSUE_KUBECONFIG]: concurrent(issueKubeconfig),
+  [NodeAction.SNAPSHOT]: concurrent(snapshot),
+  [NodeAction.RESTORE]: concurrent(restore),
 };
 
+/** Makes the node of a real host, which it manages with kubeadm and through the APIs of Kubernetes and etcd. */
 export function realNode(places: NodePlaces, system: HostSystem, folder: StateFolder): KubernetesNode {
   const observer = new NodeObserver(places, system, folder);
-  const turns = new Limiter(1);
+  const oneAtATime = new Limiter(1);
   return {
     status: () => observer.status(),
     onChange: (listener, signal) => void observer.follow(listener, signal),
     async run({ node: given = NodeOperation.create(), volumeDetachTimeout }, input, signal, withHub) {
-      const operation = (await system.facts()).container ? fitToContainer(given) : given;
-      const step = STEPS[operation.action];
-      if (step === undefined) throw new Error("this agent is too old for the operation; upgrade it");
+      const { container } = await system.facts();
+      const operation = container ? fitToContainer(given) : given;
+      // A newer hub may send an action that this agent does not know.
+      const handler = HANDLERS[operation.action];
+      if (handler === undefined) throw new Error("this agent is too old for the operation; upgrade it");
+
       const volumesWithinMs = durationMs(volumeDetachTimeout) || Number.POSITIVE_INFINITY;
       const { state = HostProfileSpec.create(), proxyEnvironment = {} } = (await folder.assignment()) ?? {};
-      const take = (): Promise<unknown> =>
-        step({ places, system, folder, state, operation, input, proxyEnvironment, volumesWithinMs, signal, withHub });
-      const output = await (operation.action in CHANGES ? turns.run(() => observer.whileChanging(take)) : take());
-      // So that the planner does not decide its next step on what was before this one.
-      await observer.lookAfresh();
+      const context = {
+        places,
+        system,
+        folder,
+        state,
+        operation,
+        input,
+        proxyEnvironment,
+        volumesWithinMs,
+        signal,
+        withHub,
+      };
+      const runStep = (): Promise<unknown> => handler.run(context);
+      const output = handler.isExclusive
+        ? await oneAtATime.run(() => observer.whileChanging(runStep))
+        : await runStep();
+
+      // The status is read again, so that the planner does not base its next step on the state before this one.
+      await observer.refreshAll();
       return typeof output === "string" ? output : "";
     },
   };

@@ -8,7 +8,7 @@ import type { HostSystem } from "../system/host-system.js";
 import { transferSimulated } from "./backups/simulated.js";
 import type { KubernetesNode } from "./node.js";
 
-/** A node of a simulated cluster, whose kubeadm and kubelet are whatever packages its simulated host has. */
+/** Makes a node of a simulated cluster. Its kubeadm and kubelet have the versions of its simulated host's packages. */
 export function simulatedNode(
   name: string,
   { packages }: HostSystem,
@@ -18,10 +18,10 @@ export function simulatedNode(
   const versionOf = async (program: string): Promise<string> =>
     (await packages.installed()).get(program)?.version ?? "";
   let joined: boolean = false;
-  let seen: ClusterView | undefined;
+  let lastView: ClusterView | undefined;
   const cordonedAtMs = new Map<string, number>();
 
-  /** Returns what is left behind once the drain's time is up, and throws until then. */
+  /** Simulates a pod that cannot be evicted. It throws until the drain's time is up, and then names that pod. */
   function blockedDrain({ node, drainId, drainTimeout }: NodeOperation): string {
     const cause = "the pod default/guarded cannot be evicted: the disruption budget guarded allows none";
     const key = `${node} ${drainId}`;
@@ -37,10 +37,12 @@ export function simulatedNode(
       const kubelet = await versionOf("kubelet");
       if (kubelet === "") return undefined;
       if (model.note(name, { kubelet }, Date.now())) await cluster.changed();
+
       const view = model.viewFrom(name);
-      if (!deepEqual({ ...view, since: seen?.since }, { ...seen })) seen = view && { ...view, since: new Date() };
+      const isUnchanged = deepEqual({ ...view, since: lastView?.since }, { ...lastView });
+      if (!isUnchanged) lastView = view && { ...view, since: new Date() };
       joined ||= model.has(name);
-      return KubernetesStatus.fromPartial({ joined, cluster: seen });
+      return KubernetesStatus.fromPartial({ joined, cluster: lastView });
     },
     onChange(listener, signal) {
       cluster.listeners.add(listener);
@@ -53,13 +55,10 @@ export function simulatedNode(
       signal.throwIfAborted();
       if (action === NodeAction.CHECK && missingVersions.includes(version))
         throw new Error(`version ${version} of kubeadm is not in this host's repositories`);
+
       await transferSimulated(operation, model.contents, withHub, signal);
-      const output = model.run(
-        operation,
-        { name, kubeadm: await versionOf("kubeadm"), kubelet: await versionOf("kubelet") },
-        input,
-        Date.now(),
-      );
+      const runner = { name, kubeadm: await versionOf("kubeadm"), kubelet: await versionOf("kubelet") };
+      const output = model.run(operation, runner, input, Date.now());
       await cluster.changed();
       const isBlocked = action === NodeAction.DRAIN && undrainableMachines.includes(node) && !operation.force;
       return isBlocked ? blockedDrain(operation) : output;

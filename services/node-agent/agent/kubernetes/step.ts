@@ -2,9 +2,9 @@ import type { HostProfileSpec, HubServiceService, NodeOperation } from "../../..
 import type { Stub } from "../../../../libs/rpc/client.js";
 import type { StateFolder } from "../state-folder.js";
 import type { HostSystem } from "../system/host-system.js";
-
 import type { NodePlaces } from "./clients/places.js";
 
+/** Everything that a step works with. */
 export type StepContext = Readonly<{
   places: NodePlaces;
   system: HostSystem;
@@ -22,7 +22,8 @@ export type StepContext = Readonly<{
   withHub: WithHub;
 }>;
 
-/** Carries out one NodeAction, and resolves to its output if it has one. It may be cut short at any point, and run again. */
-export type Step = (context: StepContext) => Promise<unknown>;
+/** Carries out one NodeAction, and resolves to its output, if any. A step may be interrupted anywhere and run again. */
+export type NodeStep = (context: StepContext) => Promise<unknown>;
 
+/** Runs `work` with a client of the hub. */
 export type WithHub = <T>(work: (hub: Stub<typeof HubServiceService>) => Promise<T>) => Promise<T>;

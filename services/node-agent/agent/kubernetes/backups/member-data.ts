@@ -9,10 +9,11 @@ const SIDE_PREFIX = "oakum-restore-";
 const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
 
 /**
- * An etcd member's data during one restore. All is inside etcd's own folder, which may be a disk of its own, so every
- * move is one rename, and which folders exist says how far the restore has come.
+ * The folders of an etcd member's data during one restore. They all lie inside etcd's own folder, which may be a disk of
+ * its own, so every move is a single rename. Which of them exist shows how far the restore has come.
  */
 export class MemberData {
+  /** The folder that this restore works in, beside the live data. */
   readonly side: string;
   readonly #dataDir: string;
   readonly #live: string;
@@ -40,14 +41,15 @@ export class MemberData {
     return this.hasMovedOld && !existsSync(this.#restored);
   }
 
-  /** `make` fills an empty scratch folder, and resolves to the data folder that it has made there. */
+  /** Creates the restored data. `make` is given an empty scratch folder, and resolves to the data folder it made there. */
   async prepare(make: (scratch: string) => Promise<string>): Promise<void> {
     if (this.isPrepared) return;
     for (const name of await namesIn(this.#dataDir)) {
       const path = join(this.#dataDir, name);
-      // What a host that was silent when a restore was given up has set aside may be the only copy.
+      // A host that was unreachable when an earlier restore was abandoned may have its only copy of the data there.
       if (name.startsWith(SIDE_PREFIX) && !existsSync(join(path, "replaced"))) await remove(path);
     }
+
     const scratch = join(this.side, "scratch");
     await mkdir(scratch, { recursive: true, mode: 0o700 });
     try {
@@ -58,23 +60,23 @@ export class MemberData {
     if (!this.isPrepared) throw new Error("the snapshot was restored, but no member's data came of it");
   }
 
-  /** etcd must be stopped. */
+  /** Sets the live data aside, and puts the restored data in its place. etcd must be stopped. */
   async swap(): Promise<void> {
     if (this.isSwapped) return;
     if (!this.hasMovedOld) await moveIfThere(this.#live, this.#replaced);
-    // A member that has lost its data has none to move.
+    // A member that has lost its data has nothing to move, so an empty folder records that this step is done.
     await mkdir(this.#replaced, { recursive: true });
     await moveIfThere(this.#restored, this.#live);
   }
 
-  /** etcd must be stopped. */
+  /** Undoes `swap`. etcd must be stopped. */
   async swapBack(): Promise<void> {
     if (!this.hasMovedOld) return;
     await remove(this.#live);
     await moveIfThere(this.#replaced, this.#live);
   }
 
-  /** The old data stays, in the place of that of the restore before. */
+  /** Removes the restore's folder. The replaced data is kept, and overwrites the data that the previous restore kept. */
   async clearAway(): Promise<void> {
     const kept = join(this.#dataDir, "member.before-restore");
     if (this.hasMovedOld) await remove(kept);

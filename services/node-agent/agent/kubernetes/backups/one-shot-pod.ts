@@ -6,19 +6,22 @@ import { namesIn, readText, replaceFile, unlessMissing } from "../../../../../li
 import { sleep } from "../../../../../libs/base/waiting.js";
 import { type NodePlaces, readYaml } from "../clients/places.js";
 
-/** `folder` is the same inside the pod as on the host. */
+/** The program to run. `folder` is mounted into the pod at the same path as on the host. */
 export type OneShot = Readonly<{ image: string; command: readonly string[]; folder: string }>;
-/** A program that the image lacks fails with no output. */
-export type Ending = Readonly<{ ok: boolean; output: string }>;
+/** How the program ended. A program that the image lacks fails with no output. */
+export type ProgramResult = Readonly<{ ok: boolean; output: string }>;
 
 const NAME = "oakum-etcd-restore";
 const START_WITHIN_MS = 300_000;
+const POLL_MS = 200;
+/** The time, stream and flag with which the runtime starts each line of a container's log. */
+const LOG_PREFIX = /^\S+ std(out|err) [FP] /gm;
 
 const manifestPath = ({ folder }: NodePlaces): string => join(folder, "manifests", `${NAME}.yaml`);
 
 export const removeOneShot = (places: NodePlaces): Promise<void> => rm(manifestPath(places), { force: true });
 
-/** The kubelet writes no exit code down. But it starts `done` only after an init container has succeeded. */
+/** The kubelet records no exit code on disk, but it starts `done` only after the init container has succeeded. */
 function manifestOf(name: string, { image, command, folder }: OneShot): string {
   const common = { image, imagePullPolicy: "IfNotPresent" };
   return JSON.stringify({
@@ -42,25 +45,35 @@ async function podLogsDir(): Promise<string> {
   return config?.podLogsDir || "/var/log/pods";
 }
 
-export async function runOneShot(places: NodePlaces, pod: OneShot, signal: AbortSignal): Promise<Ending> {
+/** Reads a pod's state from the kubelet's log files. */
+async function observePod(logsDir: string, name: string): Promise<ProgramResult | "pending" | "running"> {
+  const podEntry = (await namesIn(logsDir)).find((entry) => entry.startsWith(`kube-system_${name}-`));
+  if (podEntry === undefined) return "pending";
+  const podDir = join(logsDir, podEntry);
+  if ((await namesIn(join(podDir, "done"))).length > 0) return { ok: true, output: "" };
+
+  // Each run has a log that is named for its number, and a second run means that the first has failed.
+  const logFiles = await namesIn(join(podDir, "work"));
+  if (logFiles.length === 0) return "pending";
+  if (logFiles.every((file) => file.startsWith("0."))) return "running";
+  const text = (await readText(join(podDir, "work", logFiles[0] ?? ""))) ?? "";
+  return { ok: false, output: text.replace(LOG_PREFIX, "").trim() };
+}
+
+/** Runs the program as a static pod until it has ended, and then removes the pod. */
+export async function runOneShot(places: NodePlaces, pod: OneShot, signal: AbortSignal): Promise<ProgramResult> {
   const name = `${NAME}-${randomBytes(4).toString("hex")}`;
-  const logs = await podLogsDir();
+  const logsDir = await podLogsDir();
   const startedAtMs = performance.now();
   await replaceFile(manifestPath(places), manifestOf(name, pod));
   try {
-    for (; ; await sleep(200, signal)) {
+    while (true) {
       signal.throwIfAborted();
-      const own = (await namesIn(logs)).find((entry) => entry.startsWith(`kube-system_${name}-`));
-      const runsOf = async (container: string): Promise<string[]> => (own ? namesIn(join(logs, own, container)) : []);
-      if ((await runsOf("done")).length > 0) return { ok: true, output: "" };
-      // Each run has a log that is named for its number, and a second run means that the first has failed.
-      const runs = await runsOf("work");
-      if (own && runs.some((file) => !file.startsWith("0."))) {
-        const text = (await readText(join(logs, own, "work", runs[0] ?? ""))) ?? "";
-        return { ok: false, output: text.replace(/^\S+ std(out|err) [FP] /gm, "").trim() };
-      }
-      if (runs.length === 0 && performance.now() - startedAtMs > START_WITHIN_MS)
+      const state = await observePod(logsDir, name);
+      if (typeof state === "object") return state;
+      if (state === "pending" && performance.now() - startedAtMs > START_WITHIN_MS)
         throw new Error(`the kubelet has not started a pod of ${pod.image}; see whether it runs, and has that image`);
+      await sleep(POLL_MS, signal);
     }
   } finally {
     await removeOneShot(places);

@@ -5,10 +5,10 @@ import type { KeyFiles } from "../../../../../libs/model/kubernetes/key-files.js
 import { PIECE_BYTES, SnapshotCheck } from "../../../../../libs/model/kubernetes/snapshot-check.js";
 import type { WithHub } from "../step.js";
 
-/** How many pieces may be on their way, which bounds the memory of both ends. */
+/** How many pieces may be unacknowledged at once. This bounds the memory that both ends use. */
 const WINDOW = 4;
 
-/** In full pieces, and then an empty one, which only a snapshot that is whole gets. */
+/** Cuts a snapshot into pieces of equal size. An empty piece marks the end, and follows only a complete snapshot. */
 async function* piecesOf(snapshot: AsyncIterable<Buffer> | Iterable<Buffer>): AsyncGenerator<Buffer> {
   const check = new SnapshotCheck();
   let piece = Buffer.allocUnsafe(PIECE_BYTES);
@@ -17,8 +17,8 @@ async function* piecesOf(snapshot: AsyncIterable<Buffer> | Iterable<Buffer>): As
     check.add(data);
     for (let taken = 0; taken < data.length; ) {
       const copied = data.copy(piece, filled, taken);
-      taken = taken + copied;
-      filled = filled + copied;
+      taken += copied;
+      filled += copied;
       if (filled < PIECE_BYTES) continue;
       yield piece;
       piece = Buffer.allocUnsafe(PIECE_BYTES);
@@ -30,7 +30,7 @@ async function* piecesOf(snapshot: AsyncIterable<Buffer> | Iterable<Buffer>): As
   yield Buffer.alloc(0);
 }
 
-/** Resolves once the hub has verified and kept it. */
+/** Resolves once the hub has verified and stored the snapshot. */
 export function sendSnapshot(
   withHub: WithHub,
   backup: string,
@@ -42,23 +42,28 @@ export function sendSnapshot(
     withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
       const { send, responses } = hub.sendSnapshot(signal);
       const answers = responses[Symbol.asyncIterator]();
-      async function isKept(): Promise<boolean> {
+      /** Waits for the hub's next acknowledgement, and resolves to whether the hub has stored the whole snapshot. */
+      async function nextAnswer(): Promise<boolean> {
         const { done, value } = await answers.next();
         signal.throwIfAborted();
         if (done) throw new Error("the hub has not kept the snapshot");
         return value.kept;
       }
+
       let sent = 0;
+      let isStored = false;
       for await (const data of piecesOf(snapshot)) {
         send({ backup, data, keyFiles: sent === 0 ? keyFiles : {} });
-        if (++sent >= WINDOW && (await isKept())) return;
+        sent++;
+        if (sent >= WINDOW) isStored = await nextAnswer();
+        if (isStored) return;
       }
-      while (!(await isKept()));
+      while (!isStored) isStored = await nextAnswer();
     }),
   );
 }
 
-/** Hands the pieces to `write`, and rejects unless they were a whole snapshot. */
+/** Passes each piece of a stored snapshot to `write`, and rejects unless they add up to a complete snapshot. */
 export function fetchSnapshot(
   withHub: WithHub,
   backup: string,

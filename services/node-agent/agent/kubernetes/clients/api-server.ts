@@ -5,6 +5,8 @@ export const SYSTEM_OBJECTS = "/api/v1/namespaces/kube-system";
 export const nodePath = (node: string): string => `/api/v1/nodes/${encodeURIComponent(node)}`;
 
 const WATCH_SECONDS = 600;
+/** The client gives up on a silent watch a tenth later than the server should have ended it. */
+const WATCH_IDLE_TIMEOUT_MS = WATCH_SECONDS * 1_100;
 
 /** A client of one API server. */
 export class ApiServer {
@@ -16,26 +18,30 @@ export class ApiServer {
     this.#credentials = credentials;
   }
 
-  /** Another API server of the same cluster, on the same port. */
+  /** Returns a client of another API server of the same cluster, on the same port. */
   at(hostname: string): ApiServer {
-    return new ApiServer(Object.assign(new URL(this.url), { hostname }).origin, this.#credentials);
+    const url = new URL(this.url);
+    url.hostname = hostname;
+    return new ApiServer(url.origin, this.#credentials);
   }
 
+  /** Resolves to the reply, whatever its status. */
   call<T>(path: string, call: JsonCall): Promise<JsonReply<T>> {
     return callJson<T>(this.url + path, this.#credentials, call);
   }
 
+  /** Resolves to the body of the reply, and rejects unless the call has succeeded. */
   async require<T>(path: string, call: JsonCall): Promise<JsonReply<T>["body"]> {
     return bodyOf(await this.call<T>(path, call));
   }
 
-  /** Undefined if there is no such object. */
+  /** Like `require`, but resolves to undefined if there is no such object. */
   async ifThere<T>(path: string, call: JsonCall): Promise<T | undefined> {
     const reply = await this.call<T>(path, call);
     return reply.status === 404 ? undefined : bodyOf(reply);
   }
 
-  /** An object that is gone needs no change. */
+  /** Applies a merge patch. It is not an error if the object is gone. */
   async patch(path: string, body: object, signal: AbortSignal): Promise<void> {
     await this.ifThere(path, { method: "PATCH", contentType: "application/merge-patch+json", body, signal });
   }
@@ -51,10 +57,10 @@ export class ApiServer {
     );
   }
 
-  /** The changes of a collection after a version. The server ends it after some minutes. */
+  /** Streams the changes to a collection after a resource version. The server ends the stream after some minutes. */
   watch<T>(path: string, version: string, signal: AbortSignal): AsyncGenerator<Readonly<{ type: string; object: T }>> {
     const query = `watch=1&resourceVersion=${version}&timeoutSeconds=${WATCH_SECONDS}`;
-    return streamJson(`${this.url}${path}?${query}`, this.#credentials, WATCH_SECONDS * 1_100, signal);
+    return streamJson(`${this.url}${path}?${query}`, this.#credentials, WATCH_IDLE_TIMEOUT_MS, signal);
   }
 }
 

@@ -6,9 +6,15 @@ import { hasQuorum } from "../../../../../libs/model/kubernetes/quorum.js";
 import type { Credentials } from "../../../../../libs/pki/identity.js";
 import { callJson, type JsonReply } from "./json-client.js";
 
-/** As etcd's JSON gateway writes it, where what is empty or false is left out. */
-type Listed = Readonly<{ ID: string; name?: string; peerURLs: string[]; clientURLs?: string[]; isLearner?: boolean }>;
-type Status = Readonly<{
+// The next two types are replies of etcd's JSON gateway, which leaves out fields that are empty or false.
+type MemberReply = Readonly<{
+  ID: string;
+  name?: string;
+  peerURLs: string[];
+  clientURLs?: string[];
+  isLearner?: boolean;
+}>;
+type StatusReply = Readonly<{
   header: Readonly<{ revision?: string }>;
   leader?: string;
   dbSize?: string;
@@ -16,30 +22,30 @@ type Status = Readonly<{
   errors?: string[];
 }>;
 
-export type Member = EtcdMember & Readonly<{ id: string; clientUrl: string | undefined }>;
+export type EtcdPeer = EtcdMember & Readonly<{ id: string; clientUrl: string | undefined }>;
 export type Alarm = Readonly<{ type: string; memberId: string }>;
 export type MemberStatus = Readonly<{
-  /** Undefined while the member is cut off from a majority. */
+  /** The id of the leader. It is undefined while the member is cut off from a majority. */
   leaderId: string | undefined;
   revision: number;
   sizeBytes: number;
-  /** Without the free pages, but with the history that is not yet compacted. */
+  /** The size without the free pages, but with the history that is not yet compacted. */
   usedBytes: number;
-  /** Those of all members. */
+  /** The alarms of all members. */
   alarms: readonly Alarm[];
 }>;
 
 const HEALTHY_WITHIN_MS = 3_000;
-/** Both kinds of maintenance go through the whole database, which may be 8 GiB on a slow disk. */
+/** Compaction and defragmentation go through the whole database, which may be 8 GiB on a slow disk. */
 const MAINTENANCE_WITHIN_MS = 900_000;
 
-/** A status has alarms among its errors, as `memberID:123 alarm:NOSPACE`. An id of zero is left out. */
-function alarmIn(error: string): Alarm | undefined {
+/** A status lists alarms among its errors, as `memberID:123 alarm:NOSPACE`. etcd leaves out an id of zero. */
+function parseAlarm(error: string): Alarm | undefined {
   const type = /\balarm:\s*(\w+)/.exec(error)?.[1];
   return type === undefined ? undefined : { type, memberId: /\bmemberID:\s*(\d+)/.exec(error)?.[1] ?? "0" };
 }
 
-/** The membership and the maintenance of etcd, through the member on this host. Members are known by their peer URLs. */
+/** Manages etcd's membership and maintenance through the member on this host. Peer URLs identify the members. */
 export class Etcd {
   readonly #url: string;
   readonly #credentials: Credentials;
@@ -49,8 +55,8 @@ export class Etcd {
     this.#credentials = credentials;
   }
 
-  async members(signal: AbortSignal): Promise<Member[]> {
-    const { members } = await this.#call<{ members: Listed[] }>(this.#url, "cluster/member/list", {}, signal);
+  async members(signal: AbortSignal): Promise<EtcdPeer[]> {
+    const { members } = await this.#call<{ members: MemberReply[] }>(this.#url, "cluster/member/list", {}, signal);
     return Promise.all(
       members.map(async (listed) => {
         const clientUrl = listed.clientURLs?.[0];
@@ -66,19 +72,19 @@ export class Etcd {
     );
   }
 
-  /** What one member says of itself, by default this host's. It asks no other member, and writes nothing. */
+  /** Reads one member's own status, by default this host's. The call involves no other member, and writes nothing. */
   async status(signal: AbortSignal, clientUrl: string = this.#url): Promise<MemberStatus> {
-    const told = await this.#call<Status>(clientUrl, "maintenance/status", {}, signal);
+    const reply = await this.#call<StatusReply>(clientUrl, "maintenance/status", {}, signal);
     return {
-      leaderId: told.leader,
-      revision: Number(told.header.revision ?? 0),
-      sizeBytes: Number(told.dbSize ?? 0),
-      usedBytes: Number(told.dbSizeInUse ?? 0),
-      alarms: (told.errors ?? []).flatMap((error) => alarmIn(error) ?? []),
+      leaderId: reply.leader,
+      revision: Number(reply.header.revision ?? 0),
+      sizeBytes: Number(reply.dbSize ?? 0),
+      usedBytes: Number(reply.dbSizeInUse ?? 0),
+      alarms: (reply.errors ?? []).flatMap((error) => parseAlarm(error) ?? []),
     };
   }
 
-  /** Zero if the member has no limit. Before etcd 3.6, only its metrics tell. */
+  /** Resolves to zero if the member has no limit. Before etcd 3.6, only the metrics report the quota. */
   async quotaBytes(signal: AbortSignal, clientUrl: string = this.#url): Promise<number> {
     const { body } = await callJson(`${clientUrl}/metrics`, this.#credentials, { signal });
     const value = /^etcd_server_quota_backend_bytes (\S+)$/m.exec(body.message ?? "")?.[1];
@@ -109,16 +115,16 @@ export class Etcd {
     await this.#call(this.#url, "cluster/member/add", { peerURLs: [peerUrl], isLearner: true }, signal);
   }
 
-  /** Checks the quorum itself: what topology saw may be seconds old. */
+  /** Removes a member, unless that would lose the quorum. The check is repeated here, as topology's may be seconds old. */
   async remove(peerUrl: string, signal: AbortSignal): Promise<void> {
     const members = await this.members(signal);
     const leaving = members.find((member) => member.peerUrl === peerUrl);
     if (leaving === undefined) return;
-    const left = members.filter((member) => member !== leaving && !member.learner);
-    const healthy = left.filter((member) => member.healthy);
-    if (!hasQuorum(left))
+    const remaining = members.filter((member) => member !== leaving && !member.learner);
+    const healthy = remaining.filter((member) => member.healthy);
+    if (!hasQuorum(remaining))
       throw new Error(
-        `removing ${peerUrl} would leave ${healthy.length} healthy of ${left.length} members, which is no majority`,
+        `removing ${peerUrl} would leave ${healthy.length} healthy of ${remaining.length} members, which is no majority`,
       );
 
     const { leaderId } = await this.status(signal);
@@ -129,10 +135,10 @@ export class Etcd {
     await this.#call(this.#url, "cluster/member/remove", { ID: leaving.id }, signal);
   }
 
-  /** One member's NOSPACE alarm fails the plain check on all of them, though they serve reads and keep their votes. */
+  /** One member's NOSPACE alarm fails the plain check on all of them, though they still serve reads and vote. */
   #isHealthy(clientUrl: string, signal: AbortSignal): Promise<boolean> {
-    const probe = (soon: AbortSignal): Promise<JsonReply<unknown>> =>
-      callJson(`${clientUrl}/health?exclude=${NOSPACE}`, this.#credentials, { signal: soon });
+    const probe = (deadline: AbortSignal): Promise<JsonReply<unknown>> =>
+      callJson(`${clientUrl}/health?exclude=${NOSPACE}`, this.#credentials, { signal: deadline });
     return withDeadline(signal, HEALTHY_WITHIN_MS, probe).then(
       ({ ok }) => ok,
       () => false,

@@ -10,14 +10,14 @@ export type JsonCall = Readonly<{
   method?: string;
   body?: object;
   contentType?: string;
-  /** For a call that is known to take long. */
+  /** A longer timeout, for a call that is known to be slow. */
   answerWithinMs?: number;
   signal: AbortSignal;
 }>;
 
 const ANSWER_WITHIN_MS = 15_000;
 
-/** One HTTPS request with a client certificate, which is all that the API server and etcd need. No proxy is used. */
+/** Sends one HTTPS request with a client certificate, which is all that the API server and etcd need. It uses no proxy. */
 async function send(
   url: string,
   { ca, certificate, key }: Credentials,
@@ -34,17 +34,19 @@ async function send(
     signal,
     agent: false,
     timeout,
-    // Node states no length for a DELETE, and the server would then ignore the body with its preconditions.
+    // Node sends no length for a DELETE, and the server would then ignore the body with its preconditions.
     headers: { "content-type": contentType, "content-length": Buffer.byteLength(payload) },
   });
-  sent.on("timeout", () => sent.destroy(new Error(`${new URL(url).host} does not answer`))).end(payload);
+  sent.on("timeout", () => sent.destroy(new Error(`${new URL(url).host} does not answer`)));
+  sent.end(payload);
+
   const [response] = (await once(sent, "response")) as [IncomingMessage];
-  // From here on, the response reports what goes wrong.
+  // From here on, errors are reported by the response.
   sent.on("error", () => undefined);
   return response;
 }
 
-/** For an answer of one document a line, which may be silent for up to `silentMs`. */
+/** Streams a response that has one JSON document on each line. It fails if nothing arrives for `silentMs`. */
 export async function* streamJson<T>(
   url: string,
   credentials: Credentials,
@@ -60,6 +62,7 @@ export async function* streamJson<T>(
   }
 }
 
+/** Makes one call. A response that is not a JSON object becomes the `message` of the reply's body. */
 export async function callJson<T>(url: string, credentials: Credentials, call: JsonCall): Promise<JsonReply<T>> {
   const response = await send(url, credentials, call, call.answerWithinMs ?? ANSWER_WITHIN_MS);
   const status = response.statusCode ?? 0;

@@ -1,4 +1,4 @@
-// Where a node keeps its files, and clients made from them.
+// The paths at which a node keeps its files, and the clients that are made from those files.
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { AGENT_PATHS } from "../../../../../libs/agent-package/layout.js";
@@ -6,13 +6,17 @@ import type { Credentials } from "../../../../../libs/pki/identity.js";
 import { ApiServer } from "./api-server.js";
 import { Etcd } from "./etcd.js";
 
-/** `folder` is kubeadm's, `stateDir` the agent's own notes on the node, and `cniFolder` the pod network's. */
+/** The locations that the steps work with. Tests point them at a scratch folder. */
 export type NodePlaces = Readonly<{
+  /** kubeadm's folder, with the certificates, kubeconfigs and manifests. */
   folder: string;
+  /** The folder of the agent's own notes about the node. */
   stateDir: string;
+  /** The folder of the pod network's configuration. */
   cniFolder: string;
   kubeletConfig: string;
   etcdUrl: string;
+  /** The name or path of the kubeadm program. */
   kubeadm: string;
 }>;
 
@@ -34,13 +38,14 @@ export async function readYaml<T>(path: string): Promise<T> {
   return (await import("yaml")).parse(await readFile(path, "utf8")) as T;
 }
 
-/** One of kubeadm's kubeconfigs, such as `admin.conf`. */
+/** Reads one of kubeadm's kubeconfigs, such as `admin.conf`. */
 export async function readKubeconfig(
   { folder }: NodePlaces,
   name: string,
 ): Promise<Readonly<{ server: string; credentials: Credentials }>> {
   const { clusters, users } = await readYaml<Kubeconfig>(join(folder, name));
   const settings = { ...clusters[0]?.cluster, ...users[0]?.user };
+  // A kubeconfig either names a file or embeds its content.
   const pem = async (key: string): Promise<string> =>
     settings[key] ? readFile(settings[key], "utf8") : Buffer.from(settings[`${key}-data`] ?? "", "base64").toString();
   return {
@@ -53,7 +58,7 @@ export async function readKubeconfig(
   };
 }
 
-/** The API server on this host, which answers also while the cluster's address is elsewhere or nowhere. */
+/** Finds the API server on this host, which also answers while the cluster's address points elsewhere or nowhere. */
 export async function ownServerUrl({ folder }: NodePlaces): Promise<string> {
   const manifest = await readFile(join(folder, "manifests/kube-apiserver.yaml"), "utf8");
   const [, address] = /kube-apiserver\.advertise-address\.endpoint"?: *["']?([^\s"']+)/.exec(manifest) ?? [];
@@ -61,11 +66,14 @@ export async function ownServerUrl({ folder }: NodePlaces): Promise<string> {
   return `https://${address}`;
 }
 
+/** Makes a client of the API server on this host, with the rights of kubeadm's administrator. */
 export async function apiServerAt(places: NodePlaces): Promise<ApiServer> {
-  return new ApiServer(await ownServerUrl(places), (await readKubeconfig(places, "admin.conf")).credentials);
+  const url = await ownServerUrl(places);
+  const { credentials } = await readKubeconfig(places, "admin.conf");
+  return new ApiServer(url, credentials);
 }
 
-/** The cluster's API, as the node's kubelet may use it. */
+/** Makes a client of the cluster's API, with the rights of this node's kubelet. */
 export async function kubeletApi(places: NodePlaces): Promise<ApiServer> {
   const { server, credentials } = await readKubeconfig(places, "kubelet.conf");
   return new ApiServer(server, credentials);

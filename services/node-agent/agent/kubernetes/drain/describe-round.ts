@@ -1,10 +1,11 @@
-// What a drain waits for, in the words that `oakum why` shows.
+// Describes what a drain is waiting for, as `oakum why` shows it.
 import { groupBy } from "../../../../../libs/base/order.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { EVICTION_REFUSED } from "../../../../../libs/model/kubernetes/unfinished.js";
+import type { Pod } from "../clients/api-objects.js";
 import type { Eviction } from "./evict.js";
 import type { Round } from "./plan-round.js";
-import { nameOf, type Pod } from "./pods.js";
+import { nameOf } from "./pods.js";
 
 const MAX_REASONS = 5;
 const MAX_NAMES = 3;
@@ -14,8 +15,8 @@ const namesOf = (pods: readonly Pod[]): string => listSome(pods.map(nameOf), MAX
 /** Pods with the same reason share a clause, so that a budget with many pods does not hide the other budgets. */
 function describeObstacles(evictions: readonly Eviction[]): string[] {
   const obstacles = evictions.filter(({ outcome }) => outcome !== "accepted");
-  const clauses = [...groupBy(obstacles, ({ reason }) => reason)].map(([reason, alike]) => {
-    const pods = alike.map(({ pod }) => pod);
+  const clauses = [...groupBy(obstacles, ({ reason }) => reason)].map(([reason, group]) => {
+    const pods = group.map(({ pod }) => pod);
     const others = pods.length > 1 ? ` (also ${namesOf(pods.slice(1))})` : "";
     return `the pod ${namesOf(pods.slice(0, 1))}${EVICTION_REFUSED}${reason}${others}`;
   });
@@ -23,7 +24,7 @@ function describeObstacles(evictions: readonly Eviction[]): string[] {
   return [...clauses.slice(0, MAX_REASONS), `and ${clauses.length - MAX_REASONS} more such reasons`];
 }
 
-/** It is empty if no pod is waited for. */
+/** Returns an empty string if the drain is waiting for no pod. */
 export function describeRound(
   { ending, completing, irreplaceable, later }: Round,
   evictions: readonly Eviction[],

@@ -8,7 +8,7 @@ const AFTER = "2030-01-01T00:00:02Z";
 const record = { drainId: "d", cordonedAtMs: Date.parse(BEFORE) + 1_000, podUids: ["a", "b"] };
 
 function pod(name, metadata = {}, spec = {}) {
-  const usual = {
+  const defaults = {
     name,
     uid: name,
     namespace: "n",
@@ -16,7 +16,7 @@ function pod(name, metadata = {}, spec = {}) {
     creationTimestamp: BEFORE,
     ownerReferences: [{ kind: "ReplicaSet" }],
   };
-  return { metadata: { ...usual, ...metadata }, spec };
+  return { metadata: { ...defaults, ...metadata }, spec };
 }
 const rule = (app, more) => DrainRule.fromPartial({ selector: { matchLabels: { app } }, ...more });
 const tolerating = (toleration) => pod("new", {}, { tolerations: [toleration] });
@@ -46,11 +46,11 @@ const cases = [
   ["none completes on an unreachable node", { rules: LETS_A_COMPLETE, isUnreachable: true }, "evict a, later b"],
   ["none is put off once the time is up", { rules: LETS_A_COMPLETE, isOverdue: true }, "evict a, evict b"],
   ["a pod that nothing would make again is waited for", { pods: [BARE, pod("b")] }, "evict b, irreplaceable a"],
-  ["a rule lets such a pod go", { pods: [BARE], rules: [rule("a")] }, "evict a"],
-  ["so does its having completed", { pods: [{ ...BARE, status: { phase: "Succeeded" } }] }, "evict a"],
-  ["so does force", { pods: [BARE], isForced: true }, "evict a"],
-  ["so does the timeout", { pods: [BARE], isOverdue: true }, "evict a"],
-  ["such a pod does not hold up an unreachable node", { pods: [BARE], isUnreachable: true }, "evict a"],
+  ["a rule lets a pod with no controller be evicted", { pods: [BARE], rules: [rule("a")] }, "evict a"],
+  ["a completed pod with no controller is evicted", { pods: [{ ...BARE, status: { phase: "Succeeded" } }] }, "evict a"],
+  ["force evicts a pod with no controller", { pods: [BARE], isForced: true }, "evict a"],
+  ["a pod with no controller is evicted once the time is up", { pods: [BARE], isOverdue: true }, "evict a"],
+  ["a pod with no controller does not hold up an unreachable node", { pods: [BARE], isUnreachable: true }, "evict a"],
 ];
 for (const [name, facts, wanted] of cases) {
   test(name, () => {

@@ -1,7 +1,7 @@
-// Which volumes a drained node has yet to give up.
+// Finds the volumes that are still attached to a drained node.
+import type { NodeObject, Pod, PodVolume } from "../clients/api-objects.js";
 import type { ApiServer } from "../clients/api-server.js";
-import type { Node } from "./cordon.js";
-import { hasCompleted, type Pod, type PodVolume } from "./pods.js";
+import { hasCompleted } from "./pods.js";
 
 type Attachment = Readonly<{
   metadata: Readonly<{ name: string }>;
@@ -9,7 +9,7 @@ type Attachment = Readonly<{
   status?: Readonly<{ attached?: boolean }>;
 }>;
 
-/** The API server answers this from its memory, which matters in a cluster with many volumes. */
+/** With `resourceVersion=0` the API server answers from its cache, which matters in a cluster with many volumes. */
 const ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments?resourceVersion=0";
 
 function claimOf({ metadata }: Pod, volume: PodVolume): string | undefined {
@@ -17,8 +17,8 @@ function claimOf({ metadata }: Pod, volume: PodVolume): string | undefined {
 }
 
 /**
- * The PersistentVolumes of these pods, and the fields of all their volumes. One of a volume's fields is named after
- * its plugin, such as `iscsi`.
+ * Collects the names of these pods' PersistentVolumes, and the field names of all their volumes. The field names show
+ * which plugins are in use, because a volume has one field that is named after its plugin, such as `iscsi`.
  */
 async function volumesOf(
   api: ApiServer,
@@ -44,29 +44,29 @@ async function volumesOf(
   return { names, fields: new Set(sources.flatMap(Object.keys)) };
 }
 
-/** Resolves to their names. Those of the pods that stay are left out, as they would never detach. */
+/** Resolves to the volumes' names. The volumes of pods that stay on the node are left out, as they never detach. */
 export async function volumesToDetach(
   api: ApiServer,
-  node: Node,
+  node: NodeObject,
   staying: readonly Pod[],
   signal: AbortSignal,
 ): Promise<string[]> {
   // A CSI volume leaves the Node's status when its detachment starts. Only its VolumeAttachment shows the end.
   const { items } = await api.require<{ items: Attachment[] }>(ATTACHMENTS, { signal });
-  const ofCsi = items
+  const csiVolumes = items
     .filter(({ spec, status }) => spec.nodeName === node.metadata.name && status?.attached)
     .map(({ metadata, spec }) => spec.source.persistentVolumeName ?? metadata.name);
-  // The others are known only by a name such as `kubernetes.io/iscsi/TARGET`, whose end each plugin makes up.
+  // Other volumes are known only by a name such as `kubernetes.io/iscsi/TARGET`, whose last part each plugin chooses.
   const pluginOf = (name: string): string => name.split("/")[1] ?? "";
-  const others = (node.status?.volumesAttached ?? [])
+  const otherVolumes = (node.status?.volumesAttached ?? [])
     .map(({ name }) => name)
     .filter((name) => pluginOf(name) !== "csi");
-  if (ofCsi.length + others.length === 0) return [];
+  if (csiVolumes.length + otherVolumes.length === 0) return [];
 
   const running = staying.filter((pod) => !hasCompleted(pod));
   const kept = await volumesOf(api, running, signal);
   return [
-    ...ofCsi.filter((name) => !kept.names.has(name)),
-    ...others.filter((name) => !kept.fields.has(pluginOf(name))),
+    ...csiVolumes.filter((name) => !kept.names.has(name)),
+    ...otherVolumes.filter((name) => !kept.fields.has(pluginOf(name))),
   ];
 }

@@ -1,11 +1,11 @@
 // The objects that kubeadm keeps in a cluster for its own use: access rules, and the settings of kubeadm and kubelets.
 import { minorOf } from "../../../../../libs/model/kubernetes/versions.js";
 import type { ApiServer } from "../clients/api-server.js";
-import type { Step, StepContext } from "../step.js";
+import type { NodeStep, StepContext } from "../step.js";
 import { readClusterConfig, readSetting, versionIn } from "./cluster-config.js";
+import { readyApiServer } from "./health-waits.js";
 import { runKubeadm } from "./kubeadm.js";
 import { asFile, KubeadmConfig, partOf } from "./kubeadm-config.js";
-import { readyApiServer } from "./patience.js";
 
 const RBAC = "rbac.authorization.k8s.io";
 
@@ -29,10 +29,10 @@ const BINDINGS = [
   },
 ];
 
-/** The phases of `upgrade apply` that change the node, and the add-ons, which must wait for the last API server. */
-const OTHER_PHASES = ["preflight", "control-plane", "kubelet-config", "addon"];
+/** These phases of `upgrade apply` are skipped. They change the node, or add-ons that must wait for the last API server. */
+const SKIPPED_PHASES = ["preflight", "control-plane", "kubelet-config", "addon"];
 
-/** Call it before a machine of the control plane gets new certificates. A binding that exists is left as it is. */
+/** Must run before a control-plane machine gets new certificates. A binding that exists is left as it is. */
 export async function ensureCertificateBindings(api: ApiServer, signal: AbortSignal): Promise<void> {
   for (const { name, role, subject } of BINDINGS) {
     const body = {
@@ -47,11 +47,11 @@ export async function ensureCertificateBindings(api: ApiServer, signal: AbortSig
   }
 }
 
-/** Phases are skipped and not chosen, so that one which a later kubeadm adds is run too. */
+/** The unwanted phases are listed, and not the wanted ones, so that a phase which a later kubeadm adds also runs. */
 function runUpgradePhases(context: StepContext): Promise<void> {
   const { operation } = context;
   const settings = new KubeadmConfig(operation).upgrade();
-  const apply = { ...partOf(settings, "apply"), skipPhases: OTHER_PHASES };
+  const apply = { ...partOf(settings, "apply"), skipPhases: SKIPPED_PHASES };
   return runKubeadm(context, {
     args: ["upgrade", "apply", `v${operation.version}`, "--yes"],
     config: asFile({ ...settings, apply }),
@@ -71,10 +71,10 @@ async function runInitPhases(context: StepContext, api: ApiServer): Promise<void
 }
 
 /** Has this host's kubeadm do what `upgrade apply` does to the cluster, without touching the host's own components. */
-export const upgradeClusterObjects: Step = async (context) => {
+export const upgradeClusterObjects: NodeStep = async (context) => {
   const { operation, signal } = context;
   const api = await readyApiServer(context);
-  // The cluster has moved on to another version, whose own machines see to the objects.
+  // If the cluster has moved on to another version, the machines of that version update the objects.
   if (versionIn(await readClusterConfig(api, signal)) !== operation.version) return;
   if (minorOf(operation.version) >= minorOf("1.32.0")) await runUpgradePhases(context);
   else await runInitPhases(context, api);

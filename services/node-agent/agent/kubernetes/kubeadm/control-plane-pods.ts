@@ -8,16 +8,16 @@ import { sleep, withDeadline } from "../../../../../libs/base/waiting.js";
 import { type NodePlaces, readYaml } from "../clients/places.js";
 import { moveIfThere } from "./move.js";
 
-export type Container = Readonly<{ image: string; command?: string[]; args?: string[] }>;
+import { flagOf, type PodContainer, type PodManifest } from "./pod-manifest.js";
 
-/** Each with a flag that tells its process from all others. etcd is last, so that its clients can end in order. */
+/** For each pod, a flag whose value distinguishes its process. etcd is last, so that its clients can shut down first. */
 const PODS = {
   "kube-controller-manager": "kubeconfig",
   "kube-scheduler": "kubeconfig",
   "kube-apiserver": "tls-cert-file",
   etcd: "data-dir",
 } as const;
-type Pod = keyof typeof PODS;
+type ControlPlanePod = keyof typeof PODS;
 
 /** A kubelet reads its manifests at least every 20 s. Until it has, it would restart a container that ends. */
 const KUBELET_NOTICES_WITHIN_MS = 25_000;
@@ -27,23 +27,19 @@ const KILLED_WITHIN_MS = 120_000;
 
 const CTR = ["ctr", "--namespace=k8s.io"] as const;
 
-const running = ({ folder }: NodePlaces, pod: Pod): string => join(folder, "manifests", `${pod}.yaml`);
-const stoppedIn = ({ folder }: NodePlaces): string => join(folder, "oakum-stopped");
-const stopped = (places: NodePlaces, pod: Pod): string => join(stoppedIn(places), `${pod}.yaml`);
+const runningPath = ({ folder }: NodePlaces, pod: ControlPlanePod): string => join(folder, "manifests", `${pod}.yaml`);
+const stoppedFolder = ({ folder }: NodePlaces): string => join(folder, "oakum-stopped");
+const stoppedPath = (places: NodePlaces, pod: ControlPlanePod): string => join(stoppedFolder(places), `${pod}.yaml`);
 
-/** Whether or not it is stopped. Undefined on a host that has no such pod. */
-export async function containerOf(places: NodePlaces, pod: Pod): Promise<Container | undefined> {
-  const read = (path: string) => unlessMissing(readYaml<{ spec: { containers: Container[] } }>(path));
-  return ((await read(running(places, pod))) ?? (await read(stopped(places, pod))))?.spec.containers[0];
+/** Reads a pod's container from its manifest, also while it is stopped. Resolves to undefined if there is no such pod. */
+export async function containerOf(places: NodePlaces, pod: ControlPlanePod): Promise<PodContainer | undefined> {
+  const read = (path: string): Promise<PodManifest | undefined> => unlessMissing(readYaml<PodManifest>(path));
+  const manifest = (await read(runningPath(places, pod))) ?? (await read(stoppedPath(places, pod)));
+  return manifest?.spec.containers[0];
 }
 
-export function flagOf({ command = [], args = [] }: Container, name: string): string | undefined {
-  const prefix = `--${name}=`;
-  return [...command, ...args].findLast((arg) => arg.startsWith(prefix))?.slice(prefix.length);
-}
-
-/** The host sees the processes of its containers, also while no API server could tell of them. */
-async function runsWith(argument: string): Promise<boolean> {
+/** Looks for a process with this argument. The host sees its containers' processes even while no API server runs. */
+async function isProcessRunning(argument: string): Promise<boolean> {
   for (const pid of (await namesIn("/proc")).filter((name) => /^\d+$/.test(name))) {
     const line = await readFile(`/proc/${pid}/cmdline`, "utf8").catch(() => "");
     if (line.split("\0").includes(argument)) return true;
@@ -53,7 +49,7 @@ async function runsWith(argument: string): Promise<boolean> {
 
 function endsWithin(timeoutMs: number, argument: string, stop: AbortSignal): Promise<boolean> {
   return withDeadline(stop, timeoutMs, async (signal) => {
-    while (await runsWith(argument)) {
+    while (await isProcessRunning(argument)) {
       stop.throwIfAborted();
       if (signal.aborted) return false;
       await sleep(250, signal);
@@ -62,7 +58,7 @@ function endsWithin(timeoutMs: number, argument: string, stop: AbortSignal): Pro
   });
 }
 
-async function signalContainers(pod: Pod, name: "SIGTERM" | "SIGKILL", signal: AbortSignal): Promise<void> {
+async function signalContainers(pod: ControlPlanePod, name: "SIGTERM" | "SIGKILL", signal: AbortSignal): Promise<void> {
   const filter = [
     'labels."io.kubernetes.pod.namespace"==kube-system',
     `labels."io.kubernetes.pod.name"~="^${pod}-"`,
@@ -79,7 +75,7 @@ async function signalContainers(pod: Pod, name: "SIGTERM" | "SIGKILL", signal: A
  * Waits for the end of a pod whose manifest has been moved away. A kubelet stops no pod until it has reached the API
  * server once, which it cannot if it has started while etcd was broken. So the agent then stops the container itself.
  */
-async function ensureEnded(places: NodePlaces, pod: Pod, signal: AbortSignal): Promise<void> {
+async function ensureEnded(places: NodePlaces, pod: ControlPlanePod, signal: AbortSignal): Promise<void> {
   const container = await containerOf(places, pod);
   const value = container && flagOf(container, PODS[pod]);
   if (!value) return;
@@ -92,21 +88,24 @@ async function ensureEnded(places: NodePlaces, pod: Pod, signal: AbortSignal): P
   throw new Error(`${pod} still runs, though its manifest is gone and it was killed; end the process with ${argument}`);
 }
 
+/** Stops etcd's clients and then etcd, and resolves once all their processes have ended. */
 export async function stopPods(places: NodePlaces, signal: AbortSignal): Promise<void> {
-  await mkdir(stoppedIn(places), { recursive: true, mode: 0o700 });
-  const all = Object.keys(PODS) as Pod[];
-  for (const pods of [all.slice(0, -1), all.slice(-1)]) {
-    for (const pod of pods) await moveIfThere(running(places, pod), stopped(places, pod));
+  await mkdir(stoppedFolder(places), { recursive: true, mode: 0o700 });
+  const etcdClients = (Object.keys(PODS) as ControlPlanePod[]).filter((pod) => pod !== "etcd");
+  const stages: ControlPlanePod[][] = [etcdClients, ["etcd"]];
+  for (const pods of stages) {
+    for (const pod of pods) await moveIfThere(runningPath(places, pod), stoppedPath(places, pod));
     await Promise.all(pods.map((pod) => ensureEnded(places, pod, signal)));
   }
 }
 
-export const arePodsStopped = (places: NodePlaces): boolean => existsSync(stoppedIn(places));
+export const arePodsStopped = (places: NodePlaces): boolean => existsSync(stoppedFolder(places));
 
+/** Puts the manifests back. It does not wait for the pods to start. */
 export async function startPods(places: NodePlaces): Promise<void> {
-  for (const pod of (Object.keys(PODS) as Pod[]).reverse()) {
-    // One that is there was written later, as when the host has joined another cluster since.
-    if (!existsSync(running(places, pod))) await moveIfThere(stopped(places, pod), running(places, pod));
+  for (const pod of (Object.keys(PODS) as ControlPlanePod[]).reverse()) {
+    // A manifest that is already there is newer, for example because the host has since joined another cluster.
+    if (!existsSync(runningPath(places, pod))) await moveIfThere(stoppedPath(places, pod), runningPath(places, pod));
   }
-  await rm(stoppedIn(places), { recursive: true, force: true });
+  await rm(stoppedFolder(places), { recursive: true, force: true });
 }

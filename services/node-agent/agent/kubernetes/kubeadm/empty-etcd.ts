@@ -6,7 +6,8 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { unlessMissing } from "../../../../../libs/base/files.js";
 import type { StepContext } from "../step.js";
-import { containerOf, flagOf, startPods, stopPods } from "./control-plane-pods.js";
+import { containerOf, startPods, stopPods } from "./control-plane-pods.js";
+import { flagOf } from "./pod-manifest.js";
 
 const FIRST_LOG = "member/wal/0000000000000000-0000000000000000.wal";
 /** etcd fills a new log with zeros. These bytes lie after its header, so they stay zero until the first entry. */
@@ -17,7 +18,7 @@ async function hasEmptyLog(dataDir: string): Promise<boolean> {
   return bytes?.every((byte) => byte === 0) ?? false;
 }
 
-/** Lets an etcd that has never recorded anything start afresh. Any other is left as it is. */
+/** Removes the data of an etcd that has never recorded anything, so that it starts afresh. Other data is left alone. */
 export async function resetEmptyEtcd({ places, signal }: StepContext): Promise<void> {
   const etcd = await containerOf(places, "etcd");
   const dataDir = etcd && flagOf(etcd, "data-dir");

@@ -1,9 +1,10 @@
-// What kubeadm, the kubelet and kube-proxy must be told on a node that shares its machine's kernel and disk.
+// Adjusts the settings of kubeadm, the kubelet and kube-proxy for a node in a container, which shares its machine's
+// kernel and disk.
 import { Bootstrap, type NodeOperation } from "../../../../../libs/api/index.js";
 import { partOf } from "./kubeadm-config.js";
 
-/** They judge the machine's kernel and swap, which a container can neither fully see nor change. */
-const EXCUSED_CHECKS = ["SystemVerification", "Swap"];
+/** These preflight checks judge the machine's kernel and swap, which a container can neither fully see nor change. */
+const IGNORED_CHECKS = ["SystemVerification", "Swap"];
 
 /** The kubelet sees the machine's whole disk, on which evicting pods or removing images would free next to nothing. */
 const KUBELET_DEFAULTS = {
@@ -12,25 +13,25 @@ const KUBELET_DEFAULTS = {
   imageGCHighThresholdPercent: 100,
 };
 
-/** Zero leaves a setting alone. kube-proxy is privileged, and would resize the whole machine's connection table. */
+/** kube-proxy is privileged, and would resize the whole machine's connection table. A zero leaves a setting alone. */
 const CONNTRACK = { maxPerCore: 0, tcpEstablishedTimeout: "0s", tcpCloseWaitTimeout: "0s" };
 
-function fitted(bootstrap: Bootstrap = Bootstrap.create()): Bootstrap {
+function withContainerDefaults(bootstrap: Bootstrap = Bootstrap.create()): Bootstrap {
   const { ignorePreflightErrors: ignored, kubelet, kubeProxy } = bootstrap;
   return {
     ...bootstrap,
     // kubeadm refuses `all` beside another name.
-    ignorePreflightErrors: ignored.includes("all") ? ignored : [...new Set([...ignored, ...EXCUSED_CHECKS])],
+    ignorePreflightErrors: ignored.includes("all") ? ignored : [...new Set([...ignored, ...IGNORED_CHECKS])],
     kubelet: { ...KUBELET_DEFAULTS, ...kubelet },
     kubeProxy: { ...kubeProxy, conntrack: { ...CONNTRACK, ...partOf(kubeProxy, "conntrack"), maxPerCore: 0 } },
   };
 }
 
-/** The class's own settings win, but for the one that would change the machine. */
+/** Adds the defaults for a container. The class's own settings win, except for the one that would change the machine. */
 export function fitToContainer(operation: NodeOperation): NodeOperation {
   return {
     ...operation,
-    bootstrap: fitted(operation.bootstrap),
-    previousBootstrap: fitted(operation.previousBootstrap),
+    bootstrap: withContainerDefaults(operation.bootstrap),
+    previousBootstrap: withContainerDefaults(operation.previousBootstrap),
   };
 }

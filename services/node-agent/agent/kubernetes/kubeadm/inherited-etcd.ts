@@ -7,7 +7,10 @@ import { manifestPath } from "./static-pods.js";
 
 const KUBEADM_DATA_DIR = "/var/lib/etcd";
 
-/** A new member gets all its data from the others. With an earlier member's, kubeadm refuses to join and etcd to start. */
+/**
+ * Removes an earlier member's data before a join. With that data, kubeadm refuses to join and etcd refuses to start.
+ * Nothing is lost, as a new member gets all its data from the others.
+ */
 export async function removeInheritedEtcd({
   places,
   operation,

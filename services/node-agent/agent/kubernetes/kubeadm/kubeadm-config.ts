@@ -1,4 +1,5 @@
-// The documents that kubeadm reads. JSON is YAML, and keeps users' text as text.
+// Builds the configuration documents that kubeadm reads. They are written as JSON, which is valid YAML and keeps a
+// user's strings from being read as other types.
 import { Bootstrap, Component, type NodeOperation } from "../../../../../libs/api/index.js";
 import { CONTROL_PLANE } from "../../../../../libs/api/labels.js";
 import { durationMs } from "../../../../../libs/api/units.js";
@@ -11,31 +12,42 @@ import { minorOf } from "../../../../../libs/model/kubernetes/versions.js";
 export type Document = Record<string, unknown>;
 
 export const CRI_SOCKET = "unix:///run/containerd/containerd.sock";
-/** kubeadm has the kubelet's own settings changed by the patches in this folder. */
+/** The folder of the patches through which kubeadm applies a class's kubelet settings. */
 export const PATCHES = "/etc/kubernetes/oakum-patches";
+const DEFAULT_API_PORT = 6443;
 
 export const isMap = (value: unknown): value is Document =>
   typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Returns the map under `name`, or an empty map if there is none. */
 export const partOf = (document: Document | undefined, name: string): Document =>
   isMap(document?.[name]) ? document[name] : {};
-export const asFile = (...documents: (Document | undefined)[]): string =>
-  `${documents.flatMap((document) => JSON.stringify(document, undefined, 2) ?? []).join("\n---\n")}\n`;
 
-export function endpointOf({ endpoint }: NodeOperation): string {
-  return formatAddress({ host: endpoint?.address ?? "", port: endpoint?.port || 6443 });
+/** Joins documents into one YAML stream, leaving out those that are undefined. */
+export function asFile(...documents: (Document | undefined)[]): string {
+  const present = documents.filter((document) => document !== undefined);
+  return `${present.map((document) => JSON.stringify(document, undefined, 2)).join("\n---\n")}\n`;
 }
 
+/** Returns the cluster's API endpoint as `HOST:PORT`. */
+export function endpointOf({ endpoint }: NodeOperation): string {
+  return formatAddress({ host: endpoint?.address ?? "", port: endpoint?.port || DEFAULT_API_PORT });
+}
+
+/** Returns the kubelet's flags by name, without the leading dashes. */
 export function kubeletFlags(
   { address, addresses }: NodeOperation,
   { kubeletExtraArgs, nodeLabels }: Bootstrap,
 ): Record<string, string> {
-  // A kubelet refuses to start with most of Kubernetes' own labels. The control plane sets those.
+  // A kubelet refuses to start with most of Kubernetes' own labels, so the control plane sets those instead.
   const allowed = sortedEntries(nodeLabels).filter(([key]) => !/(^|\.)(kubernetes|k8s)\.io\//.test(key));
   const labels = [kubeletExtraArgs["node-labels"], ...allowed.map((pair) => pair.join("="))].filter(Boolean).join(",");
-  return { "node-ip": addresses.join(",") || address, ...kubeletExtraArgs, ...(labels && { "node-labels": labels }) };
+  const flags: Record<string, string> = { "node-ip": addresses.join(",") || address, ...kubeletExtraArgs };
+  if (labels !== "") flags["node-labels"] = labels;
+  return flags;
 }
 
-/** Writes in the API version that the kubeadm of an operation reads. */
+/** Builds kubeadm's documents for one operation, in the API version that the operation's kubeadm reads. */
 export class KubeadmConfig {
   readonly isBeta4: boolean;
   readonly #operation: NodeOperation;
@@ -49,12 +61,12 @@ export class KubeadmConfig {
     this.isBeta4 = minorOf(operation.version) >= minorOf("1.31.0");
   }
 
-  /** `excused` are preflight checks to let pass, besides those of the class. */
-  init(excused: readonly string[] = []): Document {
+  /** `excused` names preflight checks whose failure is ignored, in addition to those that the class ignores. */
+  init(alsoIgnored: readonly string[] = []): Document {
     return this.#document("InitConfiguration", {
-      ...this.#ofNode(excused),
+      ...this.#nodeSettings(alsoIgnored),
       localAPIEndpoint: this.#localEndpoint(),
-      // kubeadm always makes one. Each node gets its own instead.
+      // kubeadm always creates a token. This one expires at once, because each node gets its own.
       bootstrapTokens: [{ ttl: "1s" }],
       skipPhases: this.#operation.network?.kubeProxy === false ? ["addon/kube-proxy"] : undefined,
     });
@@ -63,7 +75,7 @@ export class KubeadmConfig {
   join(kubeConfigPath: string, token: string, skipPhases: readonly string[] = []): Document {
     const timeout = this.isBeta4 ? undefined : this.#timeouts().discovery;
     return this.#document("JoinConfiguration", {
-      ...this.#ofNode([]),
+      ...this.#nodeSettings([]),
       discovery: { file: { kubeConfigPath }, tlsBootstrapToken: token, timeout },
       controlPlane: this.#operation.roles.includes(CONTROL_PLANE)
         ? { localAPIEndpoint: this.#localEndpoint() }
@@ -72,13 +84,13 @@ export class KubeadmConfig {
     });
   }
 
-  /** Only from `v1beta4`. */
+  /** Only a kubeadm that reads `v1beta4` takes this document. */
   upgrade(): Document {
     const common = { ignorePreflightErrors: this.#bootstrap.ignorePreflightErrors, patches: { directory: PATCHES } };
     return this.#document("UpgradeConfiguration", { apply: common, node: common, timeouts: this.#timeouts() });
   }
 
-  /** What a class cannot say stays as it is in `stored`, which matters to a cluster that oakum did not build. */
+  /** Settings that a class cannot express stay as they are in `stored`, which matters to an adopted cluster. */
   cluster(stored: Document = {}): Document {
     const { clusterName, version, network } = this.#operation;
     const { imageRepository, featureGates, apiServer, etcd, dns, certificateValidity } = this.#bootstrap;
@@ -125,7 +137,7 @@ export class KubeadmConfig {
     });
   }
 
-  /** Undefined where there is no kube-proxy. */
+  /** Returns undefined for a cluster that runs without kube-proxy. */
   kubeProxy(settings: Document = this.#bootstrap.kubeProxy): Document | undefined {
     if (this.#operation.network?.kubeProxy === false) return undefined;
     return { ...settings, apiVersion: "kubeproxy.config.k8s.io/v1alpha1", kind: "KubeProxyConfiguration" };
@@ -135,6 +147,7 @@ export class KubeadmConfig {
     return { ...fields, apiVersion: `kubeadm.k8s.io/${this.isBeta4 ? "v1beta4" : "v1beta3"}`, kind };
   }
 
+  /** `v1beta4` takes flags as a list, and `v1beta3` as a map. */
   #flags(args: Readonly<Record<string, string>>): object {
     return this.isBeta4 ? sortedEntries(args).map(([name, value]) => ({ name, value })) : args;
   }
@@ -148,7 +161,7 @@ export class KubeadmConfig {
     return { advertiseAddress: this.#operation.address, bindPort: apiPortOf(this.#operation.endpoint) };
   }
 
-  #ofNode(excused: readonly string[]): Document {
+  #nodeSettings(alsoIgnored: readonly string[]): Document {
     const { node, roles } = this.#operation;
     const { taints, ignorePreflightErrors: ignored } = this.#bootstrap;
     const nodeRegistration = {
@@ -158,7 +171,7 @@ export class KubeadmConfig {
       // An empty list is what keeps kubeadm from adding its own taint.
       taints: taintsOf(roles, taints),
       // kubeadm refuses `all` beside another name.
-      ignorePreflightErrors: ignored.includes("all") ? ["all"] : [...ignored, ...excused],
+      ignorePreflightErrors: ignored.includes("all") ? ["all"] : [...ignored, ...alsoIgnored],
     };
     return { nodeRegistration, patches: { directory: PATCHES }, timeouts: this.isBeta4 ? this.#timeouts() : undefined };
   }

@@ -10,56 +10,72 @@ import { writeNote } from "./node-notes.js";
 
 const UNIT = "oakum-kubeadm.service";
 const TOKEN = /\b[a-z0-9]{6}\.[a-z0-9]{16}\b/g;
+const POLL_MS = 500;
+/** How many lines of kubeadm's last error are kept. */
+const ERROR_LINES = 6;
 
-/** `config` is passed as `--config`. `marker` is a file to make if kubeadm succeeds. */
-export type KubeadmRun = Readonly<{ args: readonly string[]; config?: string | undefined; marker?: string }>;
+export type KubeadmRun = Readonly<{
+  args: readonly string[];
+  /** The text of the file to pass as `--config`. */
+  config?: string | undefined;
+  /** A file to create if kubeadm succeeds. */
+  marker?: string;
+}>;
 
 export const kubeadmLogPath = ({ stateDir }: NodePlaces): string => join(stateDir, "kubeadm.log");
 
 export async function isKubeadmRunning(): Promise<boolean> {
-  return /^(de)?activating/.test((await tryRun(["systemctl", "is-active", UNIT])).stdout);
+  const { stdout } = await tryRun(["systemctl", "is-active", UNIT]);
+  return /^(de)?activating/.test(stdout);
 }
 
-/** An agent that was killed may have left one running. */
+/** Waits for a kubeadm that is still running, which an agent that was killed may have left behind. */
 export async function untilKubeadmEnds(signal: AbortSignal): Promise<void> {
   while (await isKubeadmRunning()) {
-    await sleep(500, signal);
+    await sleep(POLL_MS, signal);
     signal.throwIfAborted();
   }
 }
 
-/** kubeadm ends with advice and a trace, which would crowd out the cause. */
-export function causeIn(output: string): string {
-  const lines = output.replace(TOKEN, "(token)").split("\n");
+function errorLines(lines: readonly string[]): readonly string[] {
+  const failedChecks = lines.filter((line) => line.includes("[ERROR "));
+  if (failedChecks.length > 0) return failedChecks;
   const start = lines.findLastIndex((line) => /^(error|\[preflight\] Some fatal errors)/i.test(line));
-  const checks = lines.filter((line) => line.includes("[ERROR "));
-  const told = checks.length > 0 ? checks : start < 0 ? lines : lines.slice(start, start + 6);
-  return lastLines(told.filter((line) => !/^(To see the stack trace|\[preflight\] If you know)/.test(line)).join("\n"));
+  return start < 0 ? lines : lines.slice(start, start + ERROR_LINES);
 }
 
-/** Runs kubeadm as a unit of its own, so that it is not cut short when the agent stops. */
+/** Extracts the cause of a failure from kubeadm's output, without tokens and without the advice that ends it. */
+export function causeIn(output: string): string {
+  const lines = output.replace(TOKEN, "(token)").split("\n");
+  const isAdvice = (line: string): boolean => /^(To see the stack trace|\[preflight\] If you know)/.test(line);
+  const cause = errorLines(lines).filter((line) => !isAdvice(line));
+  return lastLines(cause.join("\n"));
+}
+
+/** Runs kubeadm as a systemd unit of its own, so that it is not cut short when the agent stops. */
 export async function runKubeadm(
   { places, proxyEnvironment, signal }: StepContext,
   { args, config, marker }: KubeadmRun,
 ): Promise<void> {
   const program = findProgram(places.kubeadm);
   if (program === undefined) throw new Error("kubeadm is not installed");
-  const inState = (name: string): string => join(places.stateDir, name);
   const log = kubeadmLogPath(places);
-  const variables = inState("kubeadm.env");
-  const configPath = inState("kubeadm.yaml");
+  const variables = join(places.stateDir, "kubeadm.env");
+  const configPath = join(places.stateDir, "kubeadm.yaml");
+
   await untilKubeadmEnds(signal);
   await writeNote(places, log, "");
-  // kubeadm copies these into its pods, which every viewer of the cluster can read.
+  // kubeadm copies the proxy variables into its pods, which every viewer of the cluster can read.
   await writeNote(places, variables, environmentFile(withoutLogin(proxyEnvironment)));
   if (config) await writeNote(places, configPath, config);
+
   const properties = [
     "Type=oneshot",
     "TimeoutStartSec=2h",
     `EnvironmentFile=${variables}`,
     `StandardOutput=append:${log}`,
     ...(marker ? [`ExecStartPost=touch ${marker}`, `ExecStartPost=sync ${marker}`] : []),
-    // It may hold a token.
+    // The configuration may hold a token.
     `ExecStopPost=rm -f ${configPath}`,
   ];
   const { code, stderr } = await tryRun(

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { open, rename } from "node:fs/promises";
 import { dirname } from "node:path";
 
-/** A rename that can be repeated, and that a power loss does not undo. */
+/** Renames a file or folder so that the move survives a power loss. It does nothing if `from` does not exist. */
 export async function moveIfThere(from: string, to: string): Promise<void> {
   if (!existsSync(from)) return;
   await rename(from, to);

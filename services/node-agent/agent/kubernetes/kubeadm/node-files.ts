@@ -1,4 +1,4 @@
-// The files that a class puts on a node.
+// Writes the files that a cluster class declares for a node.
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { type Bootstrap, HostProfileSpec } from "../../../../../libs/api/index.js";
@@ -11,7 +11,8 @@ import { PATCHES } from "./kubeadm-config.js";
 
 export const KUBELET_PATCH = join(PATCHES, "kubeletconfiguration+merge.json");
 
-export async function planFiles(system: HostSystem, bootstrap: Bootstrap | undefined): Promise<DriverPlan> {
+/** Plans the class's files with the files driver, and keeps only the steps that a user would see as a change. */
+export async function planClassFiles(system: HostSystem, bootstrap: Bootstrap | undefined): Promise<DriverPlan> {
   const state = HostProfileSpec.fromPartial({ files: bootstrap?.files });
   const plan = await filesDriver(system).plan({
     state,
@@ -22,11 +23,12 @@ export async function planFiles(system: HostSystem, bootstrap: Bootstrap | undef
   return { ...plan, steps: plan.steps.filter(({ quiet }) => !quiet) };
 }
 
-/** Resolves to the paths that it has changed. */
-export async function putFiles({ system, state, operation: { bootstrap } }: StepContext): Promise<string[]> {
+/** Writes the class's files and its kubelet patch. Resolves to the paths of the class's files that have changed. */
+export async function writeClassFiles({ system, state, operation: { bootstrap } }: StepContext): Promise<string[]> {
   const disputed = Object.keys(bootstrap?.files ?? {}).find((path) => Object.hasOwn(state.files, path));
   if (disputed) throw new Error(`${disputed} is in bootstrap.files and in one of the host's profiles; remove one`);
-  const { steps, blocked: [obstacle] = [] } = await planFiles(system, bootstrap);
+  const { steps, blocked = [] } = await planClassFiles(system, bootstrap);
+  const [obstacle] = blocked;
   if (obstacle) throw new Error(`${obstacle.target}: ${obstacle.message}`);
   for (const step of steps) await step.apply(steps);
 

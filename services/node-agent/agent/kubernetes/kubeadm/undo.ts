@@ -1,43 +1,49 @@
-// Puts a node's files back as they were, also after a crash.
+// Saves a node's files before a change, so that they can be restored even after a crash.
 import { chown, readFile, rm, stat } from "node:fs/promises";
 import { readJson, replaceFile, unlessMissing } from "../../../../../libs/base/files.js";
 import type { NodePlaces } from "../clients/places.js";
 import { notePaths, writeNote } from "./node-notes.js";
 
-/** Without `was`, there was no such file. `content` is in base64. */
-type Kept = Readonly<{ path: string; was?: Readonly<{ content: string; mode: number; uid: number; gid: number }> }>;
+/** A file as it was saved. Without `was`, the file did not exist. `content` is in base64. */
+type SavedFile = Readonly<{
+  path: string;
+  was?: Readonly<{ content: string; mode: number; uid: number; gid: number }>;
+}>;
 
-async function look(path: string): Promise<Kept> {
+async function readState(path: string): Promise<SavedFile> {
   const stats = await unlessMissing(stat(path));
   if (!stats?.isFile()) return { path };
   const { mode, uid, gid } = stats;
   return { path, was: { content: await readFile(path, "base64"), mode: mode & 0o7777, uid, gid } };
 }
 
-export async function keepFiles(places: NodePlaces, paths: readonly string[]): Promise<void> {
-  await writeNote(places, notePaths(places).undo, JSON.stringify(await Promise.all(paths.map(look))));
+export async function saveFiles(places: NodePlaces, paths: readonly string[]): Promise<void> {
+  const saved = await Promise.all(paths.map(readState));
+  await writeNote(places, notePaths(places).undo, JSON.stringify(saved));
 }
 
-async function differing(places: NodePlaces): Promise<Kept[]> {
-  const kept = (await readJson<Kept[]>(notePaths(places).undo)) ?? [];
-  const now = await Promise.all(kept.map(({ path }) => look(path)));
-  return kept.filter(({ was }, at) => was?.content !== now[at]?.was?.content);
+async function findChanged(places: NodePlaces): Promise<SavedFile[]> {
+  const saved = (await readJson<SavedFile[]>(notePaths(places).undo)) ?? [];
+  const current = await Promise.all(saved.map(({ path }) => readState(path)));
+  return saved.filter(({ was }, index) => was?.content !== current[index]?.was?.content);
 }
 
+/** Resolves to the paths of the saved files whose content has changed since. */
 export const changedFiles = async (places: NodePlaces): Promise<string[]> =>
-  (await differing(places)).map(({ path }) => path);
+  (await findChanged(places)).map(({ path }) => path);
 
-/** Resolves to the paths that it has put back. */
-export async function putFilesBack(places: NodePlaces): Promise<string[]> {
-  const changed = await differing(places);
+/** Restores the saved files that have changed, and resolves to their paths. */
+export async function restoreFiles(places: NodePlaces): Promise<string[]> {
+  const changed = await findChanged(places);
   for (const { path, was } of changed) {
-    if (was === undefined) await rm(path, { force: true });
-    else
-      await replaceFile(path, Buffer.from(was.content, "base64"), was.mode, (_, draft) =>
-        chown(draft, was.uid, was.gid),
-      );
+    if (was === undefined) {
+      await rm(path, { force: true });
+    } else {
+      const content = Buffer.from(was.content, "base64");
+      await replaceFile(path, content, was.mode, (_, draft) => chown(draft, was.uid, was.gid));
+    }
   }
   return changed.map(({ path }) => path);
 }
 
-export const dropKeptFiles = (places: NodePlaces): Promise<void> => rm(notePaths(places).undo, { force: true });
+export const dropSavedFiles = (places: NodePlaces): Promise<void> => rm(notePaths(places).undo, { force: true });

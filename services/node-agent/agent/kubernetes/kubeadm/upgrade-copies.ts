@@ -1,4 +1,4 @@
-// The copies that kubeadm makes during each upgrade, and never removes. Those of etcd hold every Secret.
+// Removes the copies that kubeadm makes during each upgrade and never removes itself. Those of etcd hold every Secret.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { namesIn } from "../../../../../libs/base/files.js";
@@ -12,8 +12,8 @@ async function removeCopies(places: NodePlaces, prefix: string): Promise<void> {
     if (name.startsWith(prefix)) await rm(join(folder, name), { recursive: true, force: true });
 }
 
-/** For after an upgrade has succeeded. Until then, the copies are how a node is put back by hand. */
+/** Call this only after an upgrade has succeeded. Until then, an administrator needs the copies to restore the node. */
 export const pruneUpgradeCopies = (places: NodePlaces): Promise<void> => removeCopies(places, "kubeadm-");
 
-/** For when the host's etcd is known to serve. Each try of an upgrade that keeps failing would add a whole copy. */
+/** Call this only when the host's etcd is known to serve. Each retry of a failing upgrade would add a whole copy. */
 export const pruneEtcdCopies = (places: NodePlaces): Promise<void> => removeCopies(places, "kubeadm-backup-etcd");

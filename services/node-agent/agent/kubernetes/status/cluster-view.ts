@@ -1,6 +1,9 @@
+// Reads the view of the whole cluster that a control-plane host reports to the hub.
+
 import type { ClusterView, EtcdMember } from "../../../../../libs/api/index.js";
 import { compareText } from "../../../../../libs/base/order.js";
 import { withDeadline } from "../../../../../libs/base/waiting.js";
+import type { Pod } from "../clients/api-objects.js";
 import { type ApiServer, SYSTEM_OBJECTS } from "../clients/api-server.js";
 import { apiServerAt, etcdAt, type NodePlaces } from "../clients/places.js";
 import { readClusterConfig, versionIn } from "../kubeadm/cluster-config.js";
@@ -8,26 +11,25 @@ import { unavailableAddons } from "../steps/addons.js";
 import { readServingRequests } from "../steps/serving-requests.js";
 import type { NodeWatch } from "./node-watch.js";
 
-type Pod = Readonly<{
-  spec: Readonly<{ nodeName: string }>;
-  status?: Readonly<{ containerStatuses?: { state?: { waiting?: { reason?: string } } }[] }>;
-}>;
-
 const READY_WITHIN_MS = 3_000;
 const CONTROL_PLANE_PODS = `${SYSTEM_OBJECTS}/pods?labelSelector=tier%3Dcontrol-plane&resourceVersion=0`;
 
 const keepsFailing = ({ status }: Pod): boolean =>
   (status?.containerStatuses ?? []).some(({ state }) => /BackOff|Err/.test(state?.waiting?.reason ?? ""));
 
-/** The controller manager and the scheduler listen on their own host alone, so their kubelet's word is taken. */
+/**
+ * Lists etcd's members, each as healthy only if its whole control plane is. The controller manager and the scheduler
+ * listen only on their own host, so their health is taken from the status of their pods.
+ */
 async function readMembers(places: NodePlaces, api: ApiServer, signal: AbortSignal): Promise<EtcdMember[]> {
+  const etcd = await etcdAt(places);
   const [members, { items }] = await Promise.all([
-    (await etcdAt(places)).members(signal),
+    etcd.members(signal),
     api.require<{ items: Pod[] }>(CONTROL_PLANE_PODS, { signal }),
   ]);
   const failing = new Set(items.filter(keepsFailing).map(({ spec }) => spec.nodeName));
-  const serves = (peerUrl: string): Promise<boolean> =>
-    withDeadline(signal, READY_WITHIN_MS, (soon) => api.at(new URL(peerUrl).hostname).isReady(soon));
+  const isApiReady = (peerUrl: string): Promise<boolean> =>
+    withDeadline(signal, READY_WITHIN_MS, (deadline) => api.at(new URL(peerUrl).hostname).isReady(deadline));
   return Promise.all(
     members
       .sort((a, b) => compareText(a.peerUrl, b.peerUrl))
@@ -35,7 +37,7 @@ async function readMembers(places: NodePlaces, api: ApiServer, signal: AbortSign
         name,
         peerUrl,
         learner,
-        healthy: healthy && !failing.has(name) && (await serves(peerUrl)),
+        healthy: healthy && !failing.has(name) && (await isApiReady(peerUrl)),
       })),
   );
 }
@@ -48,7 +50,7 @@ export async function readView(places: NodePlaces, watch: NodeWatch, signal: Abo
     readClusterConfig(api, signal),
     readMembers(places, api, signal),
     unavailableAddons(api, signal),
-    // Without a view nothing is planned at all, which a list that fails is not worth.
+    // Nothing is planned without a view, so a failure to list the requests must not cost the whole view.
     readServingRequests(api, signal).catch(() => []),
   ]);
   const nodes = await watch.nodes(api, signal);

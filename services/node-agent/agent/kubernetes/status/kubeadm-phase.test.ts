@@ -29,15 +29,15 @@ test("a host that has not joined reports kubeadm's phase for as long as kubeadm 
     stop.abort();
   });
   const observer = new NodeObserver(places);
-  let told;
-  void observer.follow(async () => (told = await observer.status()), stop.signal);
-  const reports = (phase) => eventually(() => assert.equal(told?.kubeadmPhase, phase), 30_000);
+  let status;
+  void observer.follow(async () => (status = await observer.status()), stop.signal);
+  const reports = (phase) => eventually(() => assert.equal(status?.kubeadmPhase, phase), 30_000);
 
   await observer.whileChanging(async () => {
     writeFileSync(unitState, "activating\n");
     writeFileSync(kubeadmLogPath(places), "[preflight] Pulling images\n");
     await reports("preflight");
-    assert.equal(told.joined, false);
+    assert.equal(status.joined, false);
     writeFileSync(unitState, "inactive\n");
     await reports(undefined);
     writeFileSync(unitState, "activating\n");

@@ -1,10 +1,10 @@
 import { readText } from "../../../../../libs/base/files.js";
 import { sleep } from "../../../../../libs/base/waiting.js";
 
-/** Each new phase is a report to the hub, so those that pass quickly are better left out. */
-const LOOK_EVERY_MS = 1_000;
+/** Each new phase causes a report to the hub, so the interval is long enough to miss the phases that pass quickly. */
+const POLL_MS = 1_000;
 
-/** kubeadm starts most lines with their phase, as in `[certs] Generating`. Its warnings have capitals there. */
+/** kubeadm starts most lines with their phase, as in `[certs] Generating`. Warnings have capitals in the brackets. */
 export function lastPhaseIn(output: string): string {
   const phases = [...output.matchAll(/^\[([a-z][a-z0-9/-]*)\] /gm)];
   return phases.at(-1)?.[1] ?? "";
@@ -12,17 +12,23 @@ export function lastPhaseIn(output: string): string {
 
 export type PhaseSource = Readonly<{ logPath: string; isRunning(): Promise<boolean> }>;
 
-/** Tells the listener kubeadm's phase at each look until the signal aborts. It is empty while kubeadm does not run. */
+/** Polls kubeadm's phase and passes it to the listener, until the signal aborts. It is empty while kubeadm is not running. */
 export async function followPhase(
   { logPath, isRunning }: PhaseSource,
   listener: (phase: string) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  // The log of the last run stays, so it counts only while kubeadm runs.
-  const read = async (): Promise<string> => ((await isRunning()) ? lastPhaseIn((await readText(logPath)) ?? "") : "");
-  for (await sleep(LOOK_EVERY_MS, signal); !signal.aborted; await sleep(LOOK_EVERY_MS, signal)) {
+  // The log of the last run stays on disk, so it counts only while kubeadm is running.
+  async function readPhase(): Promise<string> {
+    if (!(await isRunning())) return "";
+    return lastPhaseIn((await readText(logPath)) ?? "");
+  }
+
+  while (true) {
+    await sleep(POLL_MS, signal);
+    if (signal.aborted) return;
     // The phase is only shown, so a failure to read it must not disturb the step.
-    const phase = await read().catch(() => "");
+    const phase = await readPhase().catch(() => "");
     if (!signal.aborted) listener(phase);
   }
 }

@@ -1,14 +1,19 @@
 import { X509Certificate } from "node:crypto";
 import { statSync } from "node:fs";
 import { deepEqual } from "fast-equals";
-import { ConditionStatus, KubernetesStatus, type NodeVersions } from "../../../../../libs/api/index.js";
+import {
+  ConditionStatus,
+  KubernetesStatus,
+  type NodeStatus,
+  type NodeVersions,
+} from "../../../../../libs/api/index.js";
 import { findProgram } from "../../../../../libs/base/programs.js";
 import { Limiter, sleep, Wakeup } from "../../../../../libs/base/waiting.js";
 import type { StateFolder } from "../../state-folder.js";
 import type { HostSystem } from "../../system/host-system.js";
 import { type NodePlaces, readKubeconfig } from "../clients/places.js";
 import { isKubeadmRunning, kubeadmLogPath } from "../kubeadm/kubeadm.js";
-import { planFiles } from "../kubeadm/node-files.js";
+import { planClassFiles } from "../kubeadm/node-files.js";
 import { hasJoined, readApplied } from "../kubeadm/node-notes.js";
 import { isControlPlane } from "../kubeadm/static-pods.js";
 import { caHashOf, readCertificates } from "../steps/certificates.js";
@@ -17,22 +22,26 @@ import { readEtcdReport } from "./etcd-report.js";
 import { followPhase } from "./kubeadm-phase.js";
 import { NodeWatch } from "./node-watch.js";
 
-const PAUSE_MS = { least: 200, unsettled: 1_000, controlPlane: 5_000, other: 15_000 };
-/** Certificates and files change seldom, and mostly through an operation, after which they are read at once. */
-const OWN_FACTS_LAST_MS = 14_000;
+/** The pauses between two readings of the status. */
+const PAUSE_MS = { min: 200, unsettled: 1_000, controlPlane: 5_000, other: 15_000 };
+/** Certificates and files seldom change, and mostly through an operation, after which they are read at once. */
+const OWN_FACTS_MAX_AGE_MS = 14_000;
+/** For this long after a Node has turned Ready, its add-ons are expected to become available at any moment. */
+const NEW_NODE_MS = 60_000;
+
+function hasJustTurnedReady({ conditions }: NodeStatus): boolean {
+  return conditions.some(
+    ({ type, status, since }) =>
+      type === "Ready" && status === ConditionStatus.TRUE && Date.now() - Number(since) < NEW_NODE_MS,
+  );
+}
 
 function pauseAfter(status: KubernetesStatus | undefined): number {
   if (!status?.controlPlane) return PAUSE_MS.other;
   const { members = [], nodes = [], unavailableAddons = [] } = status.cluster ?? {};
-  const isStarting = nodes.some(({ conditions }) =>
-    conditions.some(
-      ({ type, status, since }) =>
-        type === "Ready" && status === ConditionStatus.TRUE && Date.now() - Number(since) < 60_000,
-    ),
-  );
-  const isSettled =
-    members.length > 0 && members.every(({ healthy }) => healthy) && !(isStarting && unavailableAddons.length > 0);
-  return isSettled ? PAUSE_MS.controlPlane : PAUSE_MS.unsettled;
+  const isEtcdHealthy = members.length > 0 && members.every(({ healthy }) => healthy);
+  const areAddonsStarting = unavailableAddons.length > 0 && nodes.some(hasJustTurnedReady);
+  return isEtcdHealthy && !areAddonsStarting ? PAUSE_MS.controlPlane : PAUSE_MS.unsettled;
 }
 
 /** Keeps a host's KubernetesStatus up to date, so that no report has to wait for an API server. */
@@ -40,19 +49,20 @@ export class NodeObserver {
   readonly #places: NodePlaces;
   readonly #system: HostSystem;
   readonly #folder: StateFolder;
-  readonly #turns = new Limiter(1);
-  readonly #nudged = new Wakeup();
+  readonly #oneAtATime = new Limiter(1);
+  readonly #wakeup = new Wakeup();
   readonly #watch = new NodeWatch(() => {
     this.#isDue = true;
-    this.#nudged.wake();
+    this.#wakeup.wake();
   });
   #follower: Readonly<{ listener: () => void; signal: AbortSignal }> | undefined;
-  #firstLook: Promise<void> | undefined;
+  #firstRefresh: Promise<void> | undefined;
   #status: KubernetesStatus | undefined;
   #ownFactsAtMs = Number.NEGATIVE_INFINITY;
   #versions: Readonly<{ stamp: string; value: NodeVersions | undefined }> | undefined;
+  /** True if a Node has changed since the last reading began. */
   #isDue = false;
-  /** While an operation changes the node, what differs is no drift. */
+  /** True while an operation changes the node. Files that differ meanwhile are not drift. */
   #isChanging = false;
   #kubeadmPhase = "";
 
@@ -63,7 +73,7 @@ export class NodeObserver {
   }
 
   async status(): Promise<KubernetesStatus | undefined> {
-    await this.#firstLook;
+    await this.#firstRefresh;
     if (this.#kubeadmPhase === "") return this.#status;
     return { ...(this.#status ?? KubernetesStatus.create()), kubeadmPhase: this.#kubeadmPhase };
   }
@@ -72,69 +82,79 @@ export class NodeObserver {
   async whileChanging<T>(change: () => Promise<T>): Promise<T> {
     const ended = new AbortController();
     const source = { logPath: kubeadmLogPath(this.#places), isRunning: isKubeadmRunning };
-    void followPhase(source, (phase) => this.#notePhase(phase), ended.signal);
+    void followPhase(source, (phase) => this.#setPhase(phase), ended.signal);
     this.#isChanging = true;
     try {
       return await change();
     } finally {
       this.#isChanging = false;
       ended.abort();
-      this.#notePhase("");
+      this.#setPhase("");
     }
   }
 
-  #notePhase(phase: string): void {
+  #setPhase(phase: string): void {
     if (phase === this.#kubeadmPhase) return;
     this.#kubeadmPhase = phase;
     this.#follower?.listener();
   }
 
+  /** Reads the status again and again until the signal aborts, and calls the listener whenever it has changed. */
   async follow(listener: () => void, signal: AbortSignal): Promise<void> {
     this.#follower = { listener, signal };
-    this.#firstLook = this.lookAfresh();
-    for (await this.#firstLook; !signal.aborted; await this.#look()) {
-      await sleep(PAUSE_MS.least, signal);
-      if (!this.#isDue) await this.#nudged.wait(pauseAfter(this.#status), signal);
+    this.#firstRefresh = this.refreshAll();
+    await this.#firstRefresh;
+    while (!signal.aborted) {
+      await sleep(PAUSE_MS.min, signal);
+      if (!this.#isDue) await this.#wakeup.wait(pauseAfter(this.#status), signal);
+      await this.#refresh();
     }
   }
 
-  async lookAfresh(): Promise<void> {
-    await this.#look(true);
-    // What it has found may call for a shorter pause.
-    this.#nudged.wake();
+  /** Reads the whole status now, including the facts that are otherwise cached. */
+  async refreshAll(): Promise<void> {
+    await this.#refresh(true);
+    // The new status may call for a shorter pause than the one that is under way.
+    this.#wakeup.wake();
   }
 
-  #look(afresh = false): Promise<void> {
-    return this.#turns.run(async () => {
+  #refresh(skipCache = false): Promise<void> {
+    return this.#oneAtATime.run(async () => {
       const { listener, signal } = this.#follower ?? {};
       if (signal === undefined || signal.aborted) return;
       this.#isDue = false;
-      // A file that is being written is read the next time.
-      const status = await this.#read(afresh, signal).catch(() => this.#status);
+      // A read can fail on a file that is being written. The next one will succeed.
+      const status = await this.#read(skipCache, signal).catch(() => this.#status);
       if (signal.aborted || deepEqual(status, this.#status)) return;
       this.#status = status;
       listener?.();
     });
   }
 
-  async #read(afresh: boolean, signal: AbortSignal): Promise<KubernetesStatus | undefined> {
+  async #read(skipCache: boolean, signal: AbortSignal): Promise<KubernetesStatus | undefined> {
     const places = this.#places;
     const last = this.#status;
     if (!hasJoined(places)) return undefined;
-    const isFresh = !afresh && performance.now() - this.#ownFactsAtMs < OWN_FACTS_LAST_MS;
+    const isCacheValid = !skipCache && performance.now() - this.#ownFactsAtMs < OWN_FACTS_MAX_AGE_MS;
     const own =
-      last && (isFresh || this.#isChanging)
+      last && (isCacheValid || this.#isChanging)
         ? last
         : await this.#readOwnFacts().catch(() => last ?? KubernetesStatus.fromPartial({ joined: true }));
-    const view = own.controlPlane ? await readView(places, this.#watch, signal).catch(() => undefined) : undefined;
-    const isSame = deepEqual(view, last?.cluster && { ...last.cluster, since: undefined });
-    const etcd = own.controlPlane ? await readEtcdReport(places, signal) : undefined;
-    return { ...own, etcd, cluster: isSame ? last?.cluster : view && { ...view, since: new Date() } };
+    if (!own.controlPlane) return { ...own, etcd: undefined, cluster: undefined };
+
+    const view = await readView(places, this.#watch, signal).catch(() => undefined);
+    const etcd = await readEtcdReport(places, signal);
+    // `since` is the time of the view's last change, so a view that is the same keeps it.
+    const isViewUnchanged = deepEqual(view, last?.cluster && { ...last.cluster, since: undefined });
+    if (isViewUnchanged) return { ...own, etcd, cluster: last?.cluster };
+    return { ...own, etcd, cluster: view && { ...view, since: new Date() } };
   }
 
+  /** Reads what the node's own files say, which needs no API server. */
   async #readOwnFacts(): Promise<KubernetesStatus> {
     const places = this.#places;
-    const { subject } = new X509Certificate((await readKubeconfig(places, "kubelet.conf")).credentials.certificate);
+    const { credentials } = await readKubeconfig(places, "kubelet.conf");
+    const { subject } = new X509Certificate(credentials.certificate);
     const facts = {
       joined: true,
       node: /^CN=system:node:(.*)$/m.exec(subject)?.[1] ?? "",
@@ -165,9 +185,11 @@ export class NodeObserver {
   async #readDrift(): Promise<string[]> {
     const applied = await readApplied(this.#places);
     if (applied === undefined) return [];
-    const { steps } = await planFiles(this.#system, applied.operation.bootstrap);
+    const { steps } = await planClassFiles(this.#system, applied.operation.bootstrap);
     const proxy = (await this.#folder.assignment())?.proxyEnvironment ?? {};
     const hasOldProxy = isControlPlane(this.#places) && !deepEqual(proxy, applied.proxyEnvironment);
-    return [...steps.map(({ target }) => `${target} has changed`), ...(hasOldProxy ? ["the proxy has changed"] : [])];
+    const drift = steps.map(({ target }) => `${target} has changed`);
+    if (hasOldProxy) drift.push("the proxy has changed");
+    return drift;
   }
 }

@@ -2,17 +2,10 @@ import { deepEqual } from "fast-equals";
 import { ConditionStatus, type NodeStatus } from "../../../../../libs/api/index.js";
 import { compareText } from "../../../../../libs/base/order.js";
 import { withoutV } from "../../../../../libs/model/kubernetes/versions.js";
+import type { NodeObject } from "../clients/api-objects.js";
 import type { ApiServer } from "../clients/api-server.js";
 
-type Node = Readonly<{
-  metadata: Readonly<{ name: string }>;
-  spec: Readonly<{ podCIDRs?: string[] }>;
-  status?: Readonly<{
-    nodeInfo?: Readonly<{ kubeletVersion: string; containerRuntimeVersion: string }>;
-    addresses?: { type: string; address: string }[];
-    conditions?: { type: string; status: string; reason?: string; message?: string; lastTransitionTime?: string }[];
-  }>;
-}>;
+type NodeList = Readonly<{ items: NodeObject[]; metadata: Readonly<{ resourceVersion: string }> }>;
 
 const NODES = "/api/v1/nodes";
 const STATUSES: Readonly<Record<string, ConditionStatus>> = {
@@ -20,22 +13,20 @@ const STATUSES: Readonly<Record<string, ConditionStatus>> = {
   False: ConditionStatus.FALSE,
 };
 
-function statusOf({
-  metadata: { name },
-  spec,
-  status: { nodeInfo, addresses = [], conditions = [] } = {},
-}: Node): NodeStatus {
+function statusOf(node: NodeObject): NodeStatus {
+  const { nodeInfo, addresses = [], conditions = [] } = node.status ?? {};
   return {
-    name,
+    name: node.metadata.name,
     version: withoutV(nodeInfo?.kubeletVersion ?? ""),
     runtime: nodeInfo?.containerRuntimeVersion ?? "",
     addresses: addresses.flatMap(({ type, address }) => (type === "InternalIP" ? address : [])),
-    podNetworks: spec.podCIDRs ?? [],
+    podNetworks: node.spec.podCIDRs ?? [],
     conditions: conditions.map(({ type, status, reason = "", message = "", lastTransitionTime }) => {
-      // The view of a large cluster would mostly be the words of what is well.
-      const isWell = status === (type === "Ready" ? "True" : "False");
+      // The texts of healthy conditions are left out, as they would make up most of a large cluster's view.
+      const isHealthy = status === (type === "Ready" ? "True" : "False");
       return {
-        ...(isWell ? { reason: "", message: "" } : { reason, message }),
+        reason: isHealthy ? "" : reason,
+        message: isHealthy ? "" : message,
         type,
         status: STATUSES[status] ?? ConditionStatus.UNKNOWN,
         since: lastTransitionTime ? new Date(lastTransitionTime) : undefined,
@@ -44,7 +35,7 @@ function statusOf({
   };
 }
 
-/** A cluster's Nodes: listed once, and then followed. */
+/** A cache of a cluster's Nodes, which lists them once and then watches them. */
 export class NodeWatch {
   readonly #onChange: () => void;
   #nodes: Map<string, NodeStatus> | undefined;
@@ -53,35 +44,37 @@ export class NodeWatch {
     this.#onChange = onChange;
   }
 
-  /** `signal` ends the watch that this may start. */
+  /** Resolves to the Nodes, sorted by name. If this call starts a watch, `signal` ends it. */
   async nodes(api: ApiServer, signal: AbortSignal): Promise<NodeStatus[]> {
     const nodes = this.#nodes ?? (await this.#start(api, signal));
     return [...nodes.values()].sort((a, b) => compareText(a.name, b.name));
   }
 
   async #start(api: ApiServer, signal: AbortSignal): Promise<Map<string, NodeStatus>> {
-    const { items, metadata } = await api.require<{ items: Node[]; metadata: { resourceVersion: string } }>(NODES, {
-      signal,
-    });
+    const { items, metadata } = await api.require<NodeList>(NODES, { signal });
     const nodes = new Map(items.map((node) => [node.metadata.name, statusOf(node)]));
-    const follow = async (): Promise<void> => {
-      for await (const { type, object } of api.watch<Node>(NODES, metadata.resourceVersion, signal)) {
-        if (type === "ERROR") return;
-        const { name } = object.metadata;
-        const status = type === "DELETED" ? undefined : statusOf(object);
-        if (deepEqual(status, nodes.get(name))) continue;
-        if (status) nodes.set(name, status);
-        else nodes.delete(name);
-        this.#onChange();
-      }
-    };
-    // However it ends, the next look lists them again.
+    // However the watch ends, the next call lists the Nodes again.
     const forget = (): void => {
       this.#nodes = undefined;
       this.#onChange();
     };
     this.#nodes = nodes;
-    follow().then(forget, forget);
+    this.#follow(nodes, api.watch<NodeObject>(NODES, metadata.resourceVersion, signal)).then(forget, forget);
     return nodes;
+  }
+
+  async #follow(
+    nodes: Map<string, NodeStatus>,
+    events: AsyncIterable<Readonly<{ type: string; object: NodeObject }>>,
+  ): Promise<void> {
+    for await (const { type, object } of events) {
+      if (type === "ERROR") return;
+      const { name } = object.metadata;
+      const status = type === "DELETED" ? undefined : statusOf(object);
+      if (deepEqual(status, nodes.get(name))) continue;
+      if (status) nodes.set(name, status);
+      else nodes.delete(name);
+      this.#onChange();
+    }
   }
 }

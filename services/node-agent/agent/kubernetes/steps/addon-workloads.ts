@@ -1,8 +1,9 @@
-// Which Deployments and DaemonSets a cluster waits for, and whether they are available.
+// Finds the Deployments and DaemonSets that a cluster waits for, and whether they are available.
 import type { ApiServer } from "../clients/api-server.js";
 
+/** The label that names the add-on which an object belongs to. */
 export const ADDON_LABEL = "oakum/addon";
-/** On a Deployment or DaemonSet, for as long as an add-on declares it. */
+/** The label that a Deployment or DaemonSet has for as long as an add-on declares it. */
 export const AWAITED_LABEL = "oakum/awaited";
 
 const RESOURCES = { Deployment: "deployments", DaemonSet: "daemonsets" } as const;
@@ -20,7 +21,7 @@ export type Workload = Readonly<{
 export const isWorkload = ({ apiVersion, kind }: Readonly<{ apiVersion: string; kind: string }>): boolean =>
   apiVersion === "apps/v1" && Object.hasOwn(RESOURCES, kind);
 
-/** Pods of an earlier template do not count, or a change that never starts would pass. */
+/** Pods of an earlier template do not count. Otherwise a change whose pods never start would pass. */
 function isAvailable({ kind, metadata, spec, status }: Workload): boolean {
   if ((status.observedGeneration ?? 0) < metadata.generation) return false;
   if (kind === "DaemonSet") {
@@ -32,7 +33,7 @@ function isAvailable({ kind, metadata, spec, status }: Workload): boolean {
   return spec.replicas === 0 || (hasEnough && availableReplicas > 0 && updatedReplicas >= replicas);
 }
 
-/** `cached` lets the API server answer from its memory, which may be a moment behind. */
+/** With `cached`, the API server answers from its cache, which may be a moment behind. */
 async function list(
   api: ApiServer,
   { place = "", selector, cached }: Readonly<{ place?: string; selector: string; cached: boolean }>,
@@ -41,13 +42,18 @@ async function list(
   const query = `labelSelector=${encodeURIComponent(selector)}${cached ? "&resourceVersion=0" : ""}`;
   const lists = (Object.keys(RESOURCES) as WorkloadKind[]).map(async (kind) => {
     const path = `/apis/apps/v1${place}/${RESOURCES[kind]}?${query}`;
-    return (await api.require<{ items: Workload[] }>(path, { signal })).items.map((item) => ({ ...item, kind }));
+    const { items } = await api.require<{ items: Workload[] }>(path, { signal });
+    return items.map((item) => ({ ...item, kind }));
   });
   return (await Promise.all(lists)).flat();
 }
 
-/** As `NAMESPACE/NAME`. */
-export async function unavailableWorkloads(api: ApiServer, cached: boolean, signal: AbortSignal): Promise<string[]> {
+/** Lists the awaited workloads, CoreDNS and kube-proxy that are not available, each as `NAMESPACE/NAME`. */
+export async function unavailableWorkloads(
+  api: ApiServer,
+  { cached }: Readonly<{ cached: boolean }>,
+  signal: AbortSignal,
+): Promise<string[]> {
   const lists = await Promise.all([
     list(api, { selector: AWAITED_LABEL, cached }, signal),
     list(api, { place: "/namespaces/kube-system", selector: "k8s-app in (kube-dns,kube-proxy)", cached }, signal),

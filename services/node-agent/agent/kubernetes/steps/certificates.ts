@@ -1,3 +1,4 @@
+// Reports when a node's certificates expire, and renews them.
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
@@ -18,45 +19,55 @@ import {
   touchManifest,
   untilRestarted,
 } from "../kubeadm/static-pods.js";
-import type { Step, StepContext } from "../step.js";
+import type { NodeStep, StepContext } from "../step.js";
 
-const AUTHORITIES = ["ca", "front-proxy-ca", "etcd/ca"].map((name) => `pki/${name}.crt`);
-/** Those that kubeadm renews. */
+const AUTHORITIES = ["pki/ca.crt", "pki/front-proxy-ca.crt", "pki/etcd/ca.crt"];
+/** The certificates that kubeadm renews, and the kubeconfigs that hold one. */
 const LEAVES = [
-  ...["apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client"].map(
-    (name) => `pki/${name}.crt`,
-  ),
-  ...["server", "peer", "healthcheck-client"].map((name) => `pki/etcd/${name}.crt`),
-  ...["admin", "super-admin", "controller-manager", "scheduler"].map((name) => `${name}.conf`),
+  "pki/apiserver.crt",
+  "pki/apiserver-kubelet-client.crt",
+  "pki/apiserver-etcd-client.crt",
+  "pki/front-proxy-client.crt",
+  "pki/etcd/server.crt",
+  "pki/etcd/peer.crt",
+  "pki/etcd/healthcheck-client.crt",
+  "admin.conf",
+  "super-admin.conf",
+  "controller-manager.conf",
+  "scheduler.conf",
 ];
-const KUBELET = "kubelet.conf";
-/** The kubelet renews this one by itself. */
-const ROTATED = "/var/lib/kubelet/pki/kubelet-client-current.pem";
-const EMBEDDED = /client-(certificate|key)-data: .*/g;
+const KUBELET_KUBECONFIG = "kubelet.conf";
+/** The client certificate that the kubelet renews by itself. */
+const ROTATED_CERTIFICATE = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+const EMBEDDED_CREDENTIALS = /client-(certificate|key)-data: .*/g;
 
 /** An old kubeadm wrote the first certificate into the kubelet's kubeconfig, where nothing ever renews it. */
 async function hasStaleKubelet({ folder }: NodePlaces): Promise<boolean> {
-  return existsSync(ROTATED) && ((await readText(join(folder, KUBELET))) ?? "").search(EMBEDDED) >= 0;
+  if (!existsSync(ROTATED_CERTIFICATE)) return false;
+  const kubeconfig = (await readText(join(folder, KUBELET_KUBECONFIG))) ?? "";
+  return kubeconfig.search(EMBEDDED_CREDENTIALS) >= 0;
 }
 
-async function describe(places: NodePlaces, name: string, isRenewable: boolean): Promise<NodeCertificate> {
+async function describeCertificate(places: NodePlaces, name: string, isRenewable: boolean): Promise<NodeCertificate> {
   const path = join(places.folder, name);
   const pem = name.endsWith(".conf")
     ? (await readKubeconfig(places, name)).credentials.certificate
     : await readFile(path);
   const expiresAt = new Date(new X509Certificate(pem).validTo);
-  // kubeadm starts a certificate when its CA starts, so only the file says when it was made.
-  const lifeMs = Math.max(0, expiresAt.getTime() - (await stat(path)).mtimeMs);
-  return { name, expiresAt, renewAt: isRenewable ? new Date(expiresAt.getTime() - Math.round(lifeMs / 3)) : undefined };
+  // kubeadm dates a certificate from the start of its CA, so only the file's time says when it was issued.
+  const lifetimeMs = Math.max(0, expiresAt.getTime() - (await stat(path)).mtimeMs);
+  // Renewal is due when a third of the lifetime is left.
+  const renewAt = new Date(expiresAt.getTime() - Math.round(lifetimeMs / 3));
+  return { name, expiresAt, renewAt: isRenewable ? renewAt : undefined };
 }
 
-/** One that is missing, or is being written, is left out. */
+/** Lists the node's certificates, the next to be renewed first. One that is missing or is being written is left out. */
 export async function readCertificates(places: NodePlaces): Promise<NodeCertificate[]> {
   const canSign = existsSync(join(places.folder, "pki/ca.key"));
   const described = await Promise.allSettled([
-    ...AUTHORITIES.map((name) => describe(places, name, false)),
-    ...LEAVES.map((name) => describe(places, name, canSign)),
-    hasStaleKubelet(places).then((isStale) => describe(places, KUBELET, isStale)),
+    ...AUTHORITIES.map((name) => describeCertificate(places, name, false)),
+    ...LEAVES.map((name) => describeCertificate(places, name, canSign)),
+    hasStaleKubelet(places).then((isStale) => describeCertificate(places, KUBELET_KUBECONFIG, isStale)),
   ]);
   const dueMs = ({ renewAt }: NodeCertificate): number => renewAt?.getTime() ?? Number.MAX_SAFE_INTEGER;
   return described
@@ -64,16 +75,17 @@ export async function readCertificates(places: NodePlaces): Promise<NodeCertific
     .sort((a, b) => dueMs(a) - dueMs(b));
 }
 
+/** Computes the hash of the public key of the CA that the node's kubelet trusts. */
 export async function caHashOf(places: NodePlaces): Promise<string> {
-  return `sha256:${pinOf((await readKubeconfig(places, KUBELET)).credentials.ca)}`;
+  const { credentials } = await readKubeconfig(places, KUBELET_KUBECONFIG);
+  return `sha256:${pinOf(credentials.ca)}`;
 }
 
+/** Rejects unless this host's API server presents the certificate that is on disk. */
 async function checkServed({ places, signal }: StepContext): Promise<void> {
   const own = new X509Certificate(await readFile(join(places.folder, "pki/apiserver.crt")));
-  const socket = connect({
-    ...parseAddress((await ownServerUrl(places)).replace("https://", "")),
-    rejectUnauthorized: false,
-  });
+  const { host, port } = parseAddress((await ownServerUrl(places)).replace("https://", ""));
+  const socket = connect({ host, port, rejectUnauthorized: false });
   try {
     await once(socket, "secureConnect", { signal });
     if (socket.getPeerX509Certificate()?.fingerprint256 !== own.fingerprint256)
@@ -83,14 +95,19 @@ async function checkServed({ places, signal }: StepContext): Promise<void> {
   }
 }
 
-export const renew: Step = async (context) => {
+/** Renews the node's certificates, and restarts the components that use them. */
+export const renew: NodeStep = async (context) => {
   const { places } = context;
   if (await hasStaleKubelet(places)) {
-    const path = join(places.folder, KUBELET);
-    await replaceFile(path, (await readFile(path, "utf8")).replace(EMBEDDED, `client-$1: ${ROTATED}`));
+    const path = join(places.folder, KUBELET_KUBECONFIG);
+    await replaceFile(
+      path,
+      (await readFile(path, "utf8")).replace(EMBEDDED_CREDENTIALS, `client-$1: ${ROTATED_CERTIFICATE}`),
+    );
     await restartKubelet(context);
   }
   if (!isControlPlane(places)) return;
+
   await runKubeadm(context, { args: ["certs", "renew", "all"] });
   const before = await componentProcesses();
   for (const name of COMPONENTS) await touchManifest(places, name);

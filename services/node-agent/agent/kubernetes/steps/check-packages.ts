@@ -1,3 +1,4 @@
+// Checks that a node can get the packages of a Kubernetes version, before anything depends on that.
 import { chmod, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { HostProfileSpec, Repository } from "../../../../../libs/api/index.js";
@@ -12,16 +13,17 @@ import { expiryOf, fetchKey, GET_NEW_KEY } from "../../drivers/packages/fetched-
 import type { HostSystem } from "../../system/host-system.js";
 import type { StepContext } from "../step.js";
 
+/** The part of a step's context that concerns the host's packages. */
 export type SoftwareContext = Pick<StepContext, "operation" | "proxyEnvironment"> &
   Readonly<{ system: Pick<HostSystem, "packages" | "files" | "notes">; state: HostProfileSpec }>;
 
-/** The repository that oakum has given the node for its kubelet. Undefined if that is left to someone else. */
+/** Finds the repository that oakum has declared for the node's kubelet. There is none if that is left to someone else. */
 export function ownRepository({ repositories, packages }: HostProfileSpec): Repository | undefined {
   const repository = repositories[repositoryName(packages.kubelet?.version ?? "")];
   return repository?.url.includes("/core:/stable:/") && repository.keyFile === "" ? repository : undefined;
 }
 
-/** dnf lists packages without looking at the key, so an expired one would show only at the installation. */
+/** dnf lists packages without looking at the key, so an expired key would otherwise show only at the installation. */
 async function usableKey(remote: Remote, repository: Repository, proxy: Environment): Promise<string> {
   if (repository.key === "") return fetchKey(remote, repository, proxy);
   const expiry = expiryOf(Buffer.from(repository.key), Date.now());
@@ -41,7 +43,7 @@ function offersOf(remote: Remote, repository: Repository, proxy: Environment): P
   });
 }
 
-/** Fails unless the packages of `operation.version` can be had. It works in scratch folders, and changes nothing. */
+/** Fails unless the packages of `operation.version` are available. It works in scratch folders, and changes nothing. */
 export async function checkPackages({ operation, proxyEnvironment, system, state }: SoftwareContext): Promise<void> {
   const { version } = operation;
   const { remote } = system.packages;
@@ -51,6 +53,7 @@ export async function checkPackages({ operation, proxyEnvironment, system, state
   const offers = await (repository
     ? offersOf(remote, repository, proxyEnvironment)
     : remote.offers(PACKAGE_SLOTS, undefined, proxyEnvironment));
+
   const installed = await system.packages.installed();
   for (const name of PACKAGE_SLOTS.filter((slot) => state.packages[slot])) {
     const offered = offers.get(name) ?? [];

@@ -1,4 +1,4 @@
-// Finds what has been edited by hand on a node, and would be gone after kubeadm's next upgrade. It changes nothing.
+// Finds what has been edited by hand on a node, and would be lost in kubeadm's next upgrade. It changes nothing.
 import { cp, mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
@@ -15,17 +15,17 @@ import { causeIn } from "../kubeadm/kubeadm.js";
 import { asFile, CRI_SOCKET, type Document, KubeadmConfig, PATCHES } from "../kubeadm/kubeadm-config.js";
 import { KUBELET_PATCH } from "../kubeadm/node-files.js";
 import { COMPONENTS, isControlPlane, manifestPath } from "../kubeadm/static-pods.js";
-import type { Step, StepContext } from "../step.js";
+import type { NodeStep, StepContext } from "../step.js";
 
-type Stored = Readonly<{ cluster: Document; kubelet: Document }>;
+type StoredConfigs = Readonly<{ cluster: Document; kubelet: Document }>;
 
-/** kubeadm insists on an API server's address also where it writes only a kubelet's file. */
+/** kubeadm insists on an API server's address, even where it writes only a kubelet's file. */
 const UNUSED_ENDPOINT = "https://192.0.2.1:6443";
 
 const patchesOn = ({ folder }: NodePlaces): string => join(folder, basename(PATCHES));
 
-/** What an upgrade would work from. */
-async function readStored({ places, signal }: StepContext): Promise<Stored> {
+/** Reads the configurations in the cluster that an upgrade would work from. */
+async function readStored({ places, signal }: StepContext): Promise<StoredConfigs> {
   const api = await kubeletApi(places);
   const cluster = await readClusterConfig(api, signal);
   // Before 1.24 the ConfigMap had the minor in its name.
@@ -37,8 +37,8 @@ async function readStored({ places, signal }: StepContext): Promise<Stored> {
   return { cluster, kubelet };
 }
 
-/** The operation's version is that of the node's kubeadm. */
-async function configFor({ places, operation }: StepContext, { cluster, kubelet }: Stored): Promise<string> {
+/** Builds the configuration for the node's own kubeadm, whose version the operation carries. */
+async function configFor({ places, operation }: StepContext, { cluster, kubelet }: StoredConfigs): Promise<string> {
   const { apiVersion } = new KubeadmConfig(operation).init();
   const url = isControlPlane(places) ? await ownServerUrl(places) : UNUSED_ENDPOINT;
   const { host, port } = parseAddress(url.replace("https://", ""));
@@ -50,21 +50,20 @@ async function configFor({ places, operation }: StepContext, { cluster, kubelet 
     patches: { directory: PATCHES },
   };
   // A worker's kubeadm may be too old to read the cluster's configuration, and its kubelet needs none of that.
-  const ofWorker = { apiVersion, kind: "ClusterConfiguration", kubernetesVersion: `v${operation.version}` };
-  return asFile(init, isControlPlane(places) ? cluster : ofWorker, kubelet);
+  const workerCluster = { apiVersion, kind: "ClusterConfiguration", kubernetesVersion: `v${operation.version}` };
+  return asFile(init, isControlPlane(places) ? cluster : workerCluster, kubelet);
 }
 
-/** Has kubeadm write the node's files below `root`. It chroots there first, so it reaches neither the host's files nor systemd. */
-async function writeExpected(context: StepContext, stored: Stored, root: string): Promise<void> {
+/** Has kubeadm write the node's files below `root`. It chroots there first, so it cannot reach the host or systemd. */
+async function writeExpected(context: StepContext, stored: StoredConfigs, root: string): Promise<void> {
   const { places, signal } = context;
   await writeFile(join(root, "kubeadm.yaml"), await configFor(context, stored));
   await mkdir(join(root, PATCHES), { recursive: true });
   await unlessMissing(cp(patchesOn(places), join(root, PATCHES), { recursive: true, dereference: true }));
-  const ofControlPlane = [
-    ["control-plane", "all"],
-    ["etcd", "local"],
-  ];
-  for (const phase of [["kubelet-start"], ...(isControlPlane(places) ? ofControlPlane : [])]) {
+
+  const phases = [["kubelet-start"]];
+  if (isControlPlane(places)) phases.push(["control-plane", "all"], ["etcd", "local"]);
+  for (const phase of phases) {
     const args = ["init", "phase", ...phase, "--config=/kubeadm.yaml", `--rootfs=${root}`];
     const { code, stderr } = await tryRun([places.kubeadm, ...args], { signal });
     if (code !== 0) throw new Error(`kubeadm failed: ${causeIn(stderr)}`);
@@ -75,12 +74,13 @@ async function readDocument(path: string): Promise<Document> {
   try {
     return (await readYaml<Document | null>(path)) ?? {};
   } catch (error) {
-    // The parser's further lines quote the file.
+    // Only the first line of the parser's message is kept, because the others quote the file.
     throw new Error(`cannot read ${path}: ${messageOf(error).split(/:?\n/)[0]}`, { cause: error });
   }
 }
 
-async function compare(places: NodePlaces, stored: Stored, root: string): Promise<NodeEdits["edits"]> {
+async function compare(places: NodePlaces, stored: StoredConfigs, root: string): Promise<NodeEdits["edits"]> {
+  /** Reads a file of the node, and the one that kubeadm has written in its place below `root`. */
   const read = (pathIn: (places: NodePlaces) => string): Promise<[Document, Document]> =>
     Promise.all([readDocument(pathIn(places)), readDocument(join(root, pathIn(KUBEADM_PLACES)))]);
   const edits = [];
@@ -93,14 +93,15 @@ async function compare(places: NodePlaces, stored: Stored, root: string): Promis
   return edits.filter(({ settings }) => settings.length > 0);
 }
 
-/** The `kubelet` of the class that the node had before a release, without what oakum gives a container by itself. */
+/** Reads the kubelet settings that the node's class had before a release, without oakum's defaults for containers. */
 async function earlierKubeletSettings({ places, operation }: StepContext): Promise<Document> {
   const patch = (await readJson<Document>(join(patchesOn(places), basename(KUBELET_PATCH)))) ?? {};
   const builtIn = operation.bootstrap?.kubelet ?? {};
   return Object.fromEntries(Object.entries(patch).filter(([name, value]) => !deepEqual(value, builtIn[name])));
 }
 
-export const findEdits: Step = async (context) => {
+/** The output is a `NodeEdits` as JSON. */
+export const findEdits: NodeStep = async (context) => {
   const root = await mkdtemp(join(tmpdir(), "oakum-kubeadm-"));
   let found: NodeEdits;
   try {
@@ -113,7 +114,7 @@ export const findEdits: Step = async (context) => {
     };
   } catch (error) {
     context.signal.throwIfAborted();
-    // kubeadm may quote a value. An operation's output is sealed, while viewers can read its error.
+    // The failure goes into the output, which is encrypted, because kubeadm may quote a value and viewers can read errors.
     found = { edits: [], kubelet: {}, failure: messageOf(error) };
   } finally {
     await rm(root, { recursive: true, force: true });

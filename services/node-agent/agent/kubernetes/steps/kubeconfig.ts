@@ -6,7 +6,7 @@ import { readText } from "../../../../../libs/base/files.js";
 import type { SignedAccess } from "../../../../../libs/model/kubernetes/kubeconfig.js";
 import { ObjectApplier } from "../clients/object-applier.js";
 import { readKubeconfig } from "../clients/places.js";
-import type { Step } from "../step.js";
+import type { NodeStep } from "../step.js";
 
 /** The group of the users who are given a kubeconfig. Unlike system:masters, it has only the rights of its binding. */
 const GROUP = "oakum:admins";
@@ -22,7 +22,7 @@ const BINDING = {
 const BACKDATE_MS = 300_000;
 
 /** Signs a short-lived administrator's certificate. The output is a `SignedAccess` as JSON. */
-export const issueKubeconfig: Step = async ({ places, operation, signal }) => {
+export const issueKubeconfig: NodeStep = async ({ places, operation, signal }) => {
   const { user, lifetime, publicKey } = operation.kubeconfig ?? KubeconfigTask.create();
   const key = await readText(join(places.folder, "pki/ca.key"));
   if (key === undefined) throw new Error("the key of the cluster's CA is kept elsewhere; get a kubeconfig from there");

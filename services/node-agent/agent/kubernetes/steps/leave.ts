@@ -1,24 +1,26 @@
-// The two ways in which oakum is done with a node.
+// The two ways in which oakum stops managing a node: a reset wipes it, and a release leaves it running.
 import { readFile, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { LOCAL_HOLD_PREFIX, newHold, RELEASER } from "../../../../../libs/model/profile/holds.js";
 import { startPods } from "../kubeadm/control-plane-pods.js";
 import { runKubeadm } from "../kubeadm/kubeadm.js";
 import { PATCHES } from "../kubeadm/kubeadm-config.js";
-import { noteLeftovers, readLeftovers, removeLeftovers } from "../kubeadm/leftovers.js";
-import { begunFor, hasKubeletIdentity, readApplied } from "../kubeadm/node-notes.js";
-import type { Step } from "../step.js";
+import { readLeftovers, recordLeftovers, removeLeftovers } from "../kubeadm/leftovers.js";
+import { hasKubeletIdentity, readApplied, readBegunClusterUid } from "../kubeadm/node-notes.js";
+import type { NodeStep } from "../step.js";
 import { restoreUpstreamSources } from "./upstream-sources.js";
 
-/** Its etcd member has been removed from elsewhere, or the whole cluster is going. */
-export const reset: Step = async (context) => {
+/** Wipes the node. By now its etcd member has been removed from another host, or the whole cluster is being deleted. */
+export const reset: NodeStep = async (context) => {
   const { places, operation, system, state } = context;
   const wasCutShort = (await readLeftovers(places, operation.clusterUid)) !== undefined;
-  const isOurs = (await begunFor(places)) === operation.clusterUid || (operation.force && hasKubeletIdentity(places));
+  const isOurs =
+    (await readBegunClusterUid(places)) === operation.clusterUid || (operation.force && hasKubeletIdentity(places));
   if (!isOurs && !wasCutShort) return;
+
   // A restore may have set the manifests aside.
   await startPods(places);
-  const leftovers = await noteLeftovers(places, operation.clusterUid);
+  const leftovers = await recordLeftovers(places, operation.clusterUid);
   // With no kubeconfig, kubeadm does not wait for an API server that may be gone.
   const args = [
     "reset",
@@ -27,15 +29,18 @@ export const reset: Step = async (context) => {
     `--kubeconfig=${join(places.stateDir, "none")}`,
   ];
   await runKubeadm(context, { args });
+
   await removeLeftovers(places, leftovers, Object.keys(state.files));
-  for (const [path, { secret }] of Object.entries((await readApplied(places))?.operation.bootstrap?.files ?? {}))
+  const { files = {} } = (await readApplied(places))?.operation.bootstrap ?? {};
+  for (const [path, { secret }] of Object.entries(files)) {
     if (secret) await system.files.remove(path);
+  }
   for (const folder of [join(places.folder, basename(PATCHES)), places.stateDir])
     await rm(folder, { recursive: true, force: true });
 };
 
-/** The hold keeps the agent from taking back what the cluster still runs on, with or without a hub. */
-export const release: Step = async (context) => {
+/** Leaves the node running. Its hold keeps the agent from removing what the cluster runs on, with or without a hub. */
+export const release: NodeStep = async (context) => {
   const { folder, places, operation } = context;
   const advice = await restoreUpstreamSources(context);
   await rm(places.stateDir, { recursive: true, force: true });
@@ -44,4 +49,5 @@ export const release: Step = async (context) => {
   await folder.keepLocalHold({ ...folder.localHold(), hold: { ...hold, id: LOCAL_HOLD_PREFIX + hold.id } });
 };
 
-export const handOver: Step = ({ places }) => readFile(join(places.folder, "admin.conf"), "utf8");
+/** The output is kubeadm's own `admin.conf`. */
+export const handOver: NodeStep = ({ places }) => readFile(join(places.folder, "admin.conf"), "utf8");

@@ -4,13 +4,13 @@ import { tryRun } from "../../../../../libs/base/programs.js";
 import { causeIn } from "../kubeadm/kubeadm.js";
 import { asFile, KubeadmConfig } from "../kubeadm/kubeadm-config.js";
 import { writeNote } from "../kubeadm/node-notes.js";
-import type { Step } from "../step.js";
+import type { NodeStep } from "../step.js";
 
 /**
- * kubeadm's join fetches the same images. With these already there, a machine's turn to join is short.
- * A pull may be cut short at no cost, so it runs outside kubeadm's unit, where no join or reset has to wait for it.
+ * Pulls the images that kubeadm's join would pull, so that the machine's turn to join is short. A pull can be interrupted
+ * at no cost, so it runs outside kubeadm's unit, where no join or reset has to wait for it.
  */
-export const pullImages: Step = async ({ places, operation, signal }) => {
+export const pullImages: NodeStep = async ({ places, operation, signal }) => {
   const writer = new KubeadmConfig(operation);
   const configPath = join(places.stateDir, "pull-images.yaml");
   await writeNote(places, configPath, asFile(writer.init(), writer.cluster()));

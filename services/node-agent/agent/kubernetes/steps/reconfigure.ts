@@ -1,4 +1,4 @@
-// Moves a running node to other settings, and back if it does not come up with them.
+// Applies new settings to a running node, and restores the old ones if the node does not come up with them.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { deepEqual } from "fast-equals";
@@ -15,64 +15,82 @@ import {
 import { runKubeadm } from "../kubeadm/kubeadm.js";
 import { asFile, type Document, KubeadmConfig, PATCHES } from "../kubeadm/kubeadm-config.js";
 import { KUBELET_CONFIG, KUBELET_FLAGS, restartKubelet, writeKubeletFlags } from "../kubeadm/kubelet.js";
-import { KUBELET_PATCH, putFiles } from "../kubeadm/node-files.js";
-import { noteApplied, readApplied } from "../kubeadm/node-notes.js";
+import { KUBELET_PATCH, writeClassFiles } from "../kubeadm/node-files.js";
+import { readApplied, recordApplied } from "../kubeadm/node-notes.js";
 import { ensureSocketAnnotation } from "../kubeadm/socket-annotation.js";
 import {
   COMPONENTS,
   type ComponentName,
+  type ComponentProcesses,
   componentProcesses,
   isControlPlane,
   manifestPath,
-  mounts,
+  mountsAnyOf,
   touchManifest,
   untilRestarted,
 } from "../kubeadm/static-pods.js";
-import { changedFiles, dropKeptFiles, keepFiles, putFilesBack } from "../kubeadm/undo.js";
-import type { Step, StepContext } from "../step.js";
+import { changedFiles, dropSavedFiles, restoreFiles, saveFiles } from "../kubeadm/undo.js";
+import type { NodeStep, StepContext } from "../step.js";
 
+/** Says whether any of these parts of the settings differs from what the node has. */
 type Differs = (...parts: (keyof Bootstrap | "proxy")[]) => boolean;
-type Processes = Awaited<ReturnType<typeof componentProcesses>>;
 
-const PHASES: Readonly<Record<ComponentName, [part: keyof Bootstrap, ...phase: string[]]>> = {
-  etcd: ["etcd", "etcd", "local"],
-  "kube-apiserver": ["apiServer", "control-plane", "apiserver"],
-  "kube-controller-manager": ["controllerManager", "control-plane", "controller-manager"],
-  "kube-scheduler": ["scheduler", "control-plane", "scheduler"],
+/** One change of a node's settings. `cluster` is the new ClusterConfiguration, which only the control plane has. */
+type SettingsChange = Readonly<{ previous: Bootstrap; differs: Differs; cluster: Document | undefined }>;
+
+/** For each component, its part of the settings and the phase of `kubeadm init` that writes its manifest. */
+const PHASES: Readonly<Record<ComponentName, Readonly<{ part: keyof Bootstrap; phase: readonly string[] }>>> = {
+  etcd: { part: "etcd", phase: ["etcd", "local"] },
+  "kube-apiserver": { part: "apiServer", phase: ["control-plane", "apiserver"] },
+  "kube-controller-manager": { part: "controllerManager", phase: ["control-plane", "controller-manager"] },
+  "kube-scheduler": { part: "scheduler", phase: ["control-plane", "scheduler"] },
 };
 
 const servingFiles = ({ places }: StepContext): string[] =>
   ["apiserver.crt", "apiserver.key"].map((name) => join(places.folder, "pki", name));
 
-/** Every file that a change of settings can touch. */
+/** Lists every file that a change of settings can touch. */
 function settingsFiles(context: StepContext): string[] {
   const manifests = COMPONENTS.map((name) => manifestPath(context.places, name));
   const own = Object.keys(context.operation.bootstrap?.files ?? {});
   return [...own, ...servingFiles(context), KUBELET_PATCH, KUBELET_CONFIG, KUBELET_FLAGS, ...manifests];
 }
 
-/** Restarts what reads these files, and waits until it is well. */
-async function putToUse(context: StepContext, changed: readonly string[], before: Processes): Promise<void> {
+/** Restarts whatever reads the changed files, and waits until it is healthy. */
+async function restartAffected(
+  context: StepContext,
+  changed: readonly string[],
+  before: ComponentProcesses,
+): Promise<void> {
   const { places, operation } = context;
-  const ofKubelet = JSON.stringify([operation.bootstrap?.kubelet, operation.bootstrap?.kubeletExtraArgs]);
-  if (changed.some((path) => [KUBELET_CONFIG, KUBELET_FLAGS].includes(path) || ofKubelet.includes(path)))
-    await restartKubelet(context);
+  // The kubelet also reads any file whose path appears in its settings.
+  const kubeletSettings = JSON.stringify([operation.bootstrap?.kubelet, operation.bootstrap?.kubeletExtraArgs]);
+  const isReadByKubelet = (path: string): boolean =>
+    path === KUBELET_CONFIG || path === KUBELET_FLAGS || kubeletSettings.includes(path);
+  if (changed.some(isReadByKubelet)) await restartKubelet(context);
+
+  // The API server reloads its serving certificate by itself.
+  const needRestart = changed.filter((path) => !servingFiles(context).includes(path));
   const restarted: ComponentName[] = [];
-  // The API server reads a new certificate by itself.
-  const read = changed.filter((path) => !servingFiles(context).includes(path));
   for (const name of isControlPlane(places) ? COMPONENTS : []) {
-    if (changed.includes(manifestPath(places, name))) restarted.push(name);
-    else if (await mounts(places, name, read)) restarted.push(await touchManifest(places, name).then(() => name));
+    if (changed.includes(manifestPath(places, name))) {
+      restarted.push(name);
+    } else if (await mountsAnyOf(places, name, needRestart)) {
+      await touchManifest(places, name);
+      restarted.push(name);
+    }
   }
-  // Without etcd, the others are not well either.
+
   await untilRestarted(context, restarted, before);
-  await untilRestarted(context, restarted.includes("etcd") ? COMPONENTS : [], new Map());
+  // The other components are unhealthy while etcd is away, so after its restart all of them are checked.
+  if (restarted.includes("etcd")) await untilRestarted(context, COMPONENTS, new Map());
 }
 
 async function undo(context: StepContext): Promise<void> {
   const before = await componentProcesses();
-  await putToUse(context, await putFilesBack(context.places), before);
-  await dropKeptFiles(context.places);
+  const restored = await restoreFiles(context.places);
+  await restartAffected(context, restored, before);
+  await dropSavedFiles(context.places);
 }
 
 async function writeManifests(
@@ -87,16 +105,41 @@ async function writeManifests(
     await runKubeadm(context, { args: ["init", "phase", "certs", "apiserver"], config });
   }
   for (const name of COMPONENTS) {
-    const [part, ...phase] = PHASES[name];
+    const { part, phase } = PHASES[name];
     if (differs(part, "imageRepository", "featureGates") || (name !== "etcd" && differs("proxy")))
       await runKubeadm(context, { args: ["init", "phase", ...phase], config });
   }
 }
 
-export const reconfigure: Step = async (given) => {
+/** Writes the new settings and restarts what reads them. If the node does not come up, it restores the old files. */
+async function applyOrUndo(context: StepContext, { previous, differs, cluster }: SettingsChange): Promise<void> {
+  const { places, signal } = context;
+  await saveFiles(places, settingsFiles(context));
+  const before = await componentProcesses();
+  try {
+    await writeClassFiles(context);
+    if (differs("kubelet"))
+      await runKubeadm(context, { args: ["upgrade", "node", "phase", "kubelet-config", `--patches=${PATCHES}`] });
+    if (differs("kubeletExtraArgs")) await writeKubeletFlags(context, previous);
+    if (cluster) await writeManifests(context, previous, differs, cluster);
+    await restartAffected(context, await changedFiles(places), before);
+  } catch (error) {
+    signal.throwIfAborted();
+    const undoFailure = await undo(context).then(
+      () => "",
+      (undoError: unknown) => `; and as it was before, ${messageOf(undoError)}`,
+    );
+    throw new Error(`${UNDONE}${messageOf(error)}${undoFailure}`);
+  }
+  await dropSavedFiles(places);
+}
+
+export const reconfigure: NodeStep = async (given) => {
   const { places, proxyEnvironment, signal } = given;
+  // An earlier attempt may have been interrupted halfway.
   await undo(given);
-  // The node may have taken settings that the planner never heard the end of.
+
+  // The node's own note wins, because the planner may never have learned that an earlier change succeeded.
   const applied = await readApplied(places);
   const previous = (applied ? applied.operation.bootstrap : given.operation.previousBootstrap) ?? Bootstrap.create();
   const operation = { ...given.operation, previousBootstrap: previous };
@@ -108,28 +151,11 @@ export const reconfigure: Step = async (given) => {
         ? applied !== undefined && !deepEqual(applied.proxyEnvironment, proxyEnvironment)
         : !deepEqual(previous[part], bootstrap[part]),
     );
+
   const api = isControlPlane(places) ? await apiServerAt(places) : undefined;
   const cluster = api && new KubeadmConfig(operation).cluster(await readClusterConfig(api, signal));
   if (differs("kubelet")) await ensureSocketAnnotation(context);
-
-  await keepFiles(places, settingsFiles(context));
-  const before = await componentProcesses();
-  try {
-    await putFiles(context);
-    if (differs("kubelet"))
-      await runKubeadm(context, { args: ["upgrade", "node", "phase", "kubelet-config", `--patches=${PATCHES}`] });
-    if (differs("kubeletExtraArgs")) await writeKubeletFlags(context, previous);
-    if (cluster) await writeManifests(context, previous, differs, cluster);
-    await putToUse(context, await changedFiles(places), before);
-  } catch (error) {
-    signal.throwIfAborted();
-    const trouble = await undo(context).then(
-      () => "",
-      (second: unknown) => `; and as it was before, ${messageOf(second)}`,
-    );
-    throw new Error(`${UNDONE}${messageOf(error)}${trouble}`);
-  }
-  await dropKeptFiles(places);
+  await applyOrUndo(context, { previous, differs, cluster });
 
   // Only settings that have worked are handed on to the nodes that join later.
   if (api && cluster) {
@@ -137,5 +163,5 @@ export const reconfigure: Step = async (given) => {
     if (differs("dns", "imageRepository")) await refreshCoreDns(context, api, cluster);
     if (differs("kubeProxy", "imageRepository", "proxy")) await refreshKubeProxy(context, api, cluster);
   }
-  await noteApplied(context);
+  await recordApplied(context);
 };

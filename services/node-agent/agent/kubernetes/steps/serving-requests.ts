@@ -4,7 +4,7 @@ import { messageOf } from "../../../../../libs/base/errors.js";
 import { compareText, groupBy } from "../../../../../libs/base/order.js";
 import type { ApiServer } from "../clients/api-server.js";
 import { apiServerAt } from "../clients/places.js";
-import type { Step } from "../step.js";
+import type { NodeStep } from "../step.js";
 
 /** A CertificateSigningRequest. The API server fills in `username` and `groups`, and lets nobody change the spec. */
 type SigningRequest = Readonly<{
@@ -87,7 +87,7 @@ const APPROVAL = {
   message: "The node asks for its own name and addresses.",
 };
 
-export const approveServingRequests: Step = async ({ places, operation, signal }) => {
+export const approveServingRequests: NodeStep = async ({ places, operation, signal }) => {
   const api = await apiServerAt(places);
   for (const { name, uid } of operation.servingRequests) {
     const path = `${REQUESTS}/${encodeURIComponent(name)}`;

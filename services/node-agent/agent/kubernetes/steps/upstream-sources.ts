@@ -1,4 +1,4 @@
-// What a released node needs in order to go on as if it had been set up by kubeadm's own instructions.
+// Leaves a released node with what it would have if it had been set up by kubeadm's own instructions.
 import { type Repository, Swap } from "../../../../../libs/api/index.js";
 import { kubernetesRepository, repositoryName } from "../../../../../libs/model/kubernetes/package-sources.js";
 import { PACKAGE_SLOTS } from "../../../../../libs/model/profile/slots.js";
@@ -12,21 +12,21 @@ const DNF_SOURCE = "/etc/yum.repos.d/kubernetes.repo";
 const DNF_KEY = "/etc/pki/rpm-gpg/kubernetes.asc";
 const NO_SWAP = "/etc/systemd/system/swap.d/kubernetes-node.conf";
 
-function put({ system }: SoftwareContext, path: string, lines: readonly string[]): Promise<void> {
+function writeLines({ system }: SoftwareContext, path: string, lines: readonly string[]): Promise<void> {
   return system.files.write(path, { content: `${lines.join("\n")}\n`, mode: 0o644, owner: "root", group: "root" });
 }
 
-/** The agent removes its own files for these when the node's profile goes, and the next boot would miss them. */
+/** The agent removes its own files for these settings with the node's profile, and the next boot would lack them. */
 async function keepKernelSettings(context: SoftwareContext): Promise<void> {
   const { sysctls, modules, swap } = context.state;
   const forwarding = Object.entries(sysctls).flatMap(([name, value]) =>
     /^net\.ipv[46]\..*forward/.test(name) ? `${name} = ${value}` : [],
   );
-  if (forwarding.length > 0) await put(context, "/etc/sysctl.d/kubernetes-node.conf", forwarding);
-  if (modules.length > 0) await put(context, "/etc/modules-load.d/kubernetes-node.conf", modules);
+  if (forwarding.length > 0) await writeLines(context, "/etc/sysctl.d/kubernetes-node.conf", forwarding);
+  if (modules.length > 0) await writeLines(context, "/etc/modules-load.d/kubernetes-node.conf", modules);
   if (swap === Swap.DISABLED) {
     const note = "# The kubelet does not start with swap. Remove this file to have swap again.";
-    await put(context, NO_SWAP, [note, "[Unit]", `ConditionPathExists=!${NO_SWAP}`]);
+    await writeLines(context, NO_SWAP, [note, "[Unit]", `ConditionPathExists=!${NO_SWAP}`]);
   }
 }
 
@@ -36,8 +36,8 @@ async function writeAptSource(
   key: string,
   notes: string[],
 ): Promise<void> {
-  await put(context, APT_KEY, [key.trimEnd()]);
-  await put(context, APT_SOURCE, [...notes, `deb [signed-by=${APT_KEY}] ${url} /`]);
+  await writeLines(context, APT_KEY, [key.trimEnd()]);
+  await writeLines(context, APT_SOURCE, [...notes, `deb [signed-by=${APT_KEY}] ${url} /`]);
 }
 
 async function writeDnfSource(
@@ -48,13 +48,13 @@ async function writeDnfSource(
 ): Promise<void> {
   const excluded = [...PACKAGE_SLOTS, "cri-tools", "kubernetes-cni"].join(" ");
   const settings = [`baseurl=${url}`, "enabled=1", "gpgcheck=1", `gpgkey=file://${DNF_KEY}`, `exclude=${excluded}`];
-  await put(context, DNF_KEY, [key.trimEnd()]);
-  await put(context, DNF_SOURCE, [...notes, "[kubernetes]", "name=Kubernetes", ...settings]);
+  await writeLines(context, DNF_KEY, [key.trimEnd()]);
+  await writeLines(context, DNF_SOURCE, [...notes, "[kubernetes]", "name=Kubernetes", ...settings]);
 }
 
 /**
- * Leaves a source for the node's minor, its holds and its kernel settings, in a form that the agent does not take
- * back. It downloads nothing. Resolves to what is left for the administrator to do, if anything.
+ * Leaves the node with a package source for its minor, its package holds and its kernel settings, in a form that the
+ * agent does not remove. It downloads nothing. Resolves to what is left for the administrator to do, if anything.
  */
 export async function restoreUpstreamSources(context: SoftwareContext): Promise<string> {
   const { system, state } = context;
@@ -68,18 +68,20 @@ export async function restoreUpstreamSources(context: SoftwareContext): Promise<
 
   const name = repositoryName(version);
   const upstream = kubernetesRepository({}, version, remote.format);
-  const [path, keyPath] = remote.format === "deb" ? [APT_SOURCE, APT_KEY] : [DNF_SOURCE, DNF_KEY];
+  const isDeb = remote.format === "deb";
+  const path = isDeb ? APT_SOURCE : DNF_SOURCE;
+  const keyPath = isDeb ? APT_KEY : DNF_KEY;
   const key = own.key ? Buffer.from(own.key) : await system.files.read(keyPathOf(system.packages, name, own));
   if (key === undefined || (await remote.isListed(upstream.url))) return "";
-  const isUpstreams = readSigningKeys(key).some(({ fingerprint }) => fingerprint === upstream.keyFingerprint);
-  const source = isUpstreams ? upstream : own;
+
+  const hasUpstreamKey = readSigningKeys(key).some(({ fingerprint }) => fingerprint === upstream.keyFingerprint);
+  const source = hasUpstreamKey ? upstream : own;
   const advice = `For upstream's packages, use ${upstream.url} here, and save ${upstream.keyUrl} as ${keyPath}`;
   if (!(await remote.isListed(source.url))) {
-    const write = remote.format === "deb" ? writeAptSource : writeDnfSource;
-    await write(context, source, key.toString(), isUpstreams ? [] : [`# ${advice}`]);
+    const write = isDeb ? writeAptSource : writeDnfSource;
+    await write(context, source, key.toString(), hasUpstreamKey ? [] : [`# ${advice}`]);
   }
   await system.files.remove(system.packages.sourceFile(name, own, "").path);
-  return isUpstreams
-    ? ""
-    : `the mirror stays in use, as the host lacks upstream's key; ${path} says how to change that`;
+  if (hasUpstreamKey) return "";
+  return `the mirror stays in use, as the host lacks upstream's key; ${path} says how to change that`;
 }

@@ -13,7 +13,8 @@ for (const algorithm of [["rsa:2048"], ["ec", "-pkeyopt", "ec_paramgen_curve:P-2
     const cwd = scratch();
     const make = ["req", "-x509", "-nodes", "-subj", "/O=Zürich/CN=kubernetes", "-keyout", "key", "-out", "ca"];
     await run(["openssl", ...make, "-newkey", ...algorithm], { cwd });
-    const [certificate, key] = ["ca", "key"].map((name) => readFileSync(join(cwd, name), "utf8"));
+    const certificate = readFileSync(join(cwd, "ca"), "utf8");
+    const key = readFileSync(join(cwd, "key"), "utf8");
     const wanted = {
       user: `oakum:${"a".repeat(63)}`,
       group: "oakum:admins",
