@@ -58,17 +58,36 @@ function endsWithin(timeoutMs: number, argument: string, stop: AbortSignal): Pro
   });
 }
 
-async function signalContainers(pod: ControlPlanePod, name: "SIGTERM" | "SIGKILL", signal: AbortSignal): Promise<void> {
+/** How many containers containerd has listed for a pod, and how many of them it has delivered a signal to. */
+type SignalResult = Readonly<{ found: number; signalled: number }>;
+
+async function signalContainers(
+  pod: ControlPlanePod,
+  name: "SIGTERM" | "SIGKILL",
+  signal: AbortSignal,
+): Promise<SignalResult> {
   const filter = [
     'labels."io.kubernetes.pod.namespace"==kube-system',
     `labels."io.kubernetes.pod.name"~="^${pod}-"`,
     `labels."io.kubernetes.container.name"==${pod}`,
   ];
   const listing = await run([...CTR, "containers", "list", "--quiet", filter.join(",")], { signal });
-  for (const id of listing.split("\n").filter(Boolean)) {
+  const ids = listing.split("\n").filter(Boolean);
+  let signalled = 0;
+  for (const id of ids) {
     // This fails for the containers of the pod's earlier runs, which have ended already.
-    await tryRun([...CTR, "tasks", "kill", `--signal=${name}`, id], { signal });
+    const { code } = await tryRun([...CTR, "tasks", "kill", `--signal=${name}`, id], { signal });
+    if (code === 0) signalled++;
   }
+  return { found: ids.length, signalled };
+}
+
+/** Explains that a pod's process has outlived every attempt to stop it, and says what came of the attempt to kill it. */
+export function describeSurvivor(pod: ControlPlanePod, argument: string, { found, signalled }: SignalResult): string {
+  let attempt = "it was killed";
+  if (found === 0) attempt = "containerd lists no container for it";
+  else if (signalled === 0) attempt = "containerd could kill none of its containers";
+  return `${pod} still runs, though its manifest is gone and ${attempt}; end the process with ${argument}`;
 }
 
 /**
@@ -83,9 +102,9 @@ async function ensureEnded(places: NodePlaces, pod: ControlPlanePod, signal: Abo
   if (await endsWithin(KUBELET_NOTICES_WITHIN_MS, argument, signal)) return;
   await signalContainers(pod, "SIGTERM", signal);
   if (await endsWithin(GRACE_MS, argument, signal)) return;
-  await signalContainers(pod, "SIGKILL", signal);
+  const kill = await signalContainers(pod, "SIGKILL", signal);
   if (await endsWithin(KILLED_WITHIN_MS, argument, signal)) return;
-  throw new Error(`${pod} still runs, though its manifest is gone and it was killed; end the process with ${argument}`);
+  throw new Error(describeSurvivor(pod, argument, kill));
 }
 
 /** Stops etcd's clients and then etcd, and resolves once all their processes have ended. */
