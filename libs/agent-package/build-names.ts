@@ -1,12 +1,12 @@
-// What the hub and the agent call a build, in messages and in downloads.
+// The names of the agent's builds, which the hub and the agent both use in messages and in downloads.
 import type { AgentBuild } from "../api/index.js";
 
-/** Such as `0.2.0 on Node 24.16.0`. */
+/** Returns a name such as `0.2.0 on Node 24.16.0`. */
 export function nameOfBuild({ version, node }: AgentBuild): string {
   return node ? `${version} on Node ${node.version}` : version;
 }
 
-/** The file, among the hub's builds, with the Node that a release of the agent runs on. */
+/** Names the file among the hub's builds that holds the Node on which a release of the agent runs. */
 export function nodeFileName(release: string, nodeVersion: string, architecture: string): string {
   return `${release}-node-${nodeVersion}-${architecture}`;
 }

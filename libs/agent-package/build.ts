@@ -1,3 +1,4 @@
+// Builds the agent's .deb and .rpm packages.
 import {
   chmod,
   copyFile,
@@ -17,7 +18,13 @@ import { findProgram, run } from "../base/programs.js";
 import { AGENT_LINKS, AGENT_PATHS, AGENT_UNIT, AGENT_UNIT_TEXT } from "./layout.js";
 import { inspectNode, type PortableNode } from "./portable-node.js";
 
-export type PackageFormat = "deb" | "rpm";
+export type AgentPackageFormat = "deb" | "rpm";
+
+/** For each format, the program that builds it and the package to install for that program. */
+const BUILD_TOOLS: Readonly<Record<AgentPackageFormat, Readonly<{ tool: string; provider: string }>>> = {
+  deb: { tool: "dpkg-deb", provider: "dpkg" },
+  rpm: { tool: "rpmbuild", provider: "rpm (on Debian) or rpm-build" },
+};
 
 const SUMMARY = "Keeps this host in the state that oakum declares";
 
@@ -30,10 +37,11 @@ ${ifSystemd("systemctl daemon-reload", `systemctl enable --quiet ${AGENT_UNIT}`,
 const BEFORE_REMOVAL = `${ifSystemd(`systemctl disable --quiet --now ${AGENT_UNIT}`)}
 ${REMOVE_FETCHED_NODES}
 ${AGENT_PATHS.command} host leftovers || true`;
-/** The key, and the states with Secrets in them. The notes stay, as they say what is oakum's. */
-const AFTER_PURGE = `rm -rf ${AGENT_PATHS.settings} ${["identity.json", "*.binpb", "build.json", "builds", "operations"].map((name) => `${AGENT_PATHS.state}/${name}`).join(" ")}`;
+/** A purge removes the agent's key and the states that hold Secrets. The notes stay, as they record what oakum owns. */
+const PURGED_STATE = ["identity.json", "*.binpb", "build.json", "builds", "operations"];
+const AFTER_PURGE = `rm -rf ${AGENT_PATHS.settings} ${PURGED_STATE.map((name) => `${AGENT_PATHS.state}/${name}`).join(" ")}`;
 
-/** The agent's own files, by their paths on a host. Node comes beside them. */
+/** Reads the agent's own files, each with its path on a host. Node is not among them. */
 export async function agentFiles(): Promise<{ path: string; content: Buffer | string; mode: number }[]> {
   return [
     { path: AGENT_PATHS.launcher, content: await readFile(packageFile("dist/oakum-launch.cjs")), mode: 0o755 },
@@ -42,15 +50,16 @@ export async function agentFiles(): Promise<{ path: string; content: Buffer | st
   ];
 }
 
-async function put(path: string, content: Buffer | string, mode: number): Promise<void> {
+async function writeWithMode(path: string, content: Buffer | string, mode: number): Promise<void> {
   await mkdir(dirname(path), { recursive: true });
   await writeFile(path, content);
   await chmod(path, mode);
 }
 
+/** Lays the package's files out below `root`, and resolves to their paths on a host. */
 async function stage(root: string, node: string): Promise<string[]> {
   const files = await agentFiles();
-  for (const { path, content, mode } of files) await put(join(root, path), content, mode);
+  for (const { path, content, mode } of files) await writeWithMode(join(root, path), content, mode);
   await mkdir(join(root, dirname(AGENT_PATHS.node)), { recursive: true });
   await copyFile(node, join(root, AGENT_PATHS.node));
   await chmod(join(root, AGENT_PATHS.node), 0o755);
@@ -69,15 +78,22 @@ async function buildDeb(work: string, version: string, node: PortableNode): Prom
     Recommends: "nftables",
     Description: SUMMARY,
   };
-  const control = Object.entries(fields).filter(([, value]) => value !== "");
-  await put(join(work, "root/DEBIAN/control"), control.map((field) => `${field.join(": ")}\n`).join(""), 0o644);
+  const presentFields = Object.entries(fields).filter(([, value]) => value !== "");
+  const control = presentFields.map(([name, value]) => `${name}: ${value}\n`).join("");
+  await writeWithMode(join(work, "root/DEBIAN/control"), control, 0o644);
+
+  // dpkg runs each script on several occasions, and names the occasion in the first argument.
   const scripts = {
     postinst: ["configure", AFTER_INSTALL],
     prerm: ["remove", BEFORE_REMOVAL],
     postrm: ["purge", AFTER_PURGE],
   };
   for (const [name, [when, body]] of Object.entries(scripts)) {
-    await put(join(work, "root/DEBIAN", name), `#!/bin/sh\nset -e\n[ "$1" = ${when} ] || exit 0\n${body}\n`, 0o755);
+    await writeWithMode(
+      join(work, "root/DEBIAN", name),
+      `#!/bin/sh\nset -e\n[ "$1" = ${when} ] || exit 0\n${body}\n`,
+      0o755,
+    );
   }
   await run(["chmod", "-R", "a+rX,go-w", "root"], { cwd: work });
   await run(["dpkg-deb", "--root-owner-group", "-Zgzip", "-z3", "--build", "root", "agent.deb"], { cwd: work });
@@ -116,28 +132,33 @@ ${AFTER_PURGE}
 ${paths.join("\n")}
 `;
   await writeFile(join(work, "agent.spec"), spec);
-  // By way of /proc, because rpmbuild puts the folder's name into shell scripts unquoted.
+
+  // The folder is named through /proc, because rpmbuild puts its name into shell scripts unquoted.
   const folder = await open(work);
-  const top = `_topdir /proc/${process.pid}/fd/${folder.fd}`;
-  await run(["rpmbuild", "-bb", "--quiet", `--target=${architecture}`, "--define", top, "agent.spec"], {
-    cwd: work,
-  }).finally(() => folder.close());
-  return join("RPMS", architecture, (await readdir(join(work, "RPMS", architecture)))[0] ?? "");
+  try {
+    const topDir = `_topdir /proc/${process.pid}/fd/${folder.fd}`;
+    await run(["rpmbuild", "-bb", "--quiet", `--target=${architecture}`, "--define", topDir, "agent.spec"], {
+      cwd: work,
+    });
+  } finally {
+    await folder.close();
+  }
+  const [fileName = ""] = await readdir(join(work, "RPMS", architecture));
+  return join("RPMS", architecture, fileName);
 }
 
-/** Packs the agent with the given Node, so that a host needs none of its own. One that hosts cannot run is refused. */
-export async function buildAgentPackage(format: PackageFormat, node: string, destination: string): Promise<void> {
-  const [tool, provider] = format === "deb" ? ["dpkg-deb", "dpkg"] : ["rpmbuild", "rpm (on Debian) or rpm-build"];
+/** Packs the agent with the given Node, so that a host needs none of its own. A Node that hosts cannot run is refused. */
+export async function buildAgentPackage(format: AgentPackageFormat, node: string, destination: string): Promise<void> {
+  const { tool, provider } = BUILD_TOOLS[format];
   if (!findProgram(tool)) throw new Error(`making a .${format} needs ${tool}; install ${provider}`);
   const portable = await inspectNode(node);
-  // To both, `~` is what sorts before the release.
+  // In both formats, `~` makes a pre-release sort before its release.
   const version = release().replace("-", "~");
   const work = await mkdtemp(join(dirname(resolve(destination)), ".oakum-"));
   try {
     const paths = await stage(join(work, "root"), node);
-    const built = await (format === "deb"
-      ? buildDeb(work, version, portable)
-      : buildRpm(work, version, portable, paths));
+    const built =
+      format === "deb" ? await buildDeb(work, version, portable) : await buildRpm(work, version, portable, paths);
     await rename(join(work, built), destination);
   } finally {
     await rm(work, { recursive: true, force: true });

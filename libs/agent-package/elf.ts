@@ -1,10 +1,10 @@
-// Reads what a Linux program asks of the system that runs it. The layout is that of elf(5).
+// Reads what a Linux program needs from the system that runs it. The layout is that of elf(5).
 import { type FileHandle, open } from "node:fs/promises";
 
 export type ElfProgram = Readonly<{
-  /** The number of its processor's kind. */
+  /** The ELF number of the processor architecture. */
   machine: number;
-  /** The path of its dynamic loader. Empty if it is linked statically. */
+  /** The path of the dynamic loader. It is empty if the program is linked statically. */
   loader: string;
   /** The shared libraries that it needs, such as `libc.so.6`. */
   libraries: string[];
@@ -13,7 +13,7 @@ export type ElfProgram = Readonly<{
 }>;
 
 /** `link` is the index of the section that holds this one's strings. */
-type Section = Readonly<{ type: number; offset: number; size: number; link: number }>;
+type ElfSection = Readonly<{ type: number; offset: number; size: number; link: number }>;
 
 /** The magic number, and then the marks of a 64-bit, little-endian file. */
 const SIGNATURE = "\x7fELF\x02\x01";
@@ -25,6 +25,14 @@ const PT_INTERP = 3;
 const SHT_DYNAMIC = 6;
 const SHT_GNU_VERNEED = 0x6ffffffe;
 const DT_NEEDED = 1;
+
+// The offsets of the fields that are read, each named as in the ELF specification without its prefix.
+const HEADER = { machine: 18, phoff: 32, shoff: 40, phnum: 56, shnum: 60 };
+const SEGMENT = { type: 0, offset: 8, filesz: 32 };
+const SECTION = { type: 4, offset: 24, size: 32, link: 40 };
+const DYNAMIC_ENTRY = { tag: 0, value: 8 };
+const VERNEED = { file: 4, aux: 8, next: 12 };
+const VERNAUX = { name: 8, next: 12 };
 
 const read64 = (bytes: Buffer, at: number): number => Number(bytes.readBigUInt64LE(at));
 const stringAt = (strings: Buffer, at: number): string => strings.toString("latin1", at, strings.indexOf(0, at));
@@ -41,39 +49,51 @@ function entriesOf(table: Buffer, entryBytes: number): Buffer[] {
 }
 
 async function readLoader(file: FileHandle, header: Buffer): Promise<string> {
-  const table = await readBytes(file, read64(header, 32), header.readUInt16LE(56) * SEGMENT_HEADER_BYTES);
-  const segment = entriesOf(table, SEGMENT_HEADER_BYTES).find((entry) => entry.readUInt32LE(0) === PT_INTERP);
-  return segment ? stringAt(await readBytes(file, read64(segment, 8), read64(segment, 32)), 0) : "";
+  const tableBytes = header.readUInt16LE(HEADER.phnum) * SEGMENT_HEADER_BYTES;
+  const table = await readBytes(file, read64(header, HEADER.phoff), tableBytes);
+  const segment = entriesOf(table, SEGMENT_HEADER_BYTES).find(
+    (entry) => entry.readUInt32LE(SEGMENT.type) === PT_INTERP,
+  );
+  if (segment === undefined) return "";
+  const content = await readBytes(file, read64(segment, SEGMENT.offset), read64(segment, SEGMENT.filesz));
+  return stringAt(content, 0);
 }
 
-async function readSections(file: FileHandle, header: Buffer): Promise<Section[]> {
-  const table = await readBytes(file, read64(header, 40), header.readUInt16LE(60) * SECTION_HEADER_BYTES);
+async function readSections(file: FileHandle, header: Buffer): Promise<ElfSection[]> {
+  const tableBytes = header.readUInt16LE(HEADER.shnum) * SECTION_HEADER_BYTES;
+  const table = await readBytes(file, read64(header, HEADER.shoff), tableBytes);
   return entriesOf(table, SECTION_HEADER_BYTES).map((entry) => ({
-    type: entry.readUInt32LE(4),
-    offset: read64(entry, 24),
-    size: read64(entry, 32),
-    link: entry.readUInt32LE(40),
+    type: entry.readUInt32LE(SECTION.type),
+    offset: read64(entry, SECTION.offset),
+    size: read64(entry, SECTION.size),
+    link: entry.readUInt32LE(SECTION.link),
   }));
 }
 
 function parseLibraries(content: Buffer, strings: Buffer): string[] {
-  const needed = entriesOf(content, DYNAMIC_ENTRY_BYTES).filter((entry) => read64(entry, 0) === DT_NEEDED);
-  return needed.map((entry) => stringAt(strings, read64(entry, 8)));
+  const entries = entriesOf(content, DYNAMIC_ENTRY_BYTES);
+  const needed = entries.filter((entry) => read64(entry, DYNAMIC_ENTRY.tag) === DT_NEEDED);
+  return needed.map((entry) => stringAt(strings, read64(entry, DYNAMIC_ENTRY.value)));
 }
 
-/** The positions of a linked list's entries. Each holds the distance to the next at its byte 12, or else zero. */
-function followList(content: Buffer, start: number): number[] {
-  const positions = [start];
-  for (let at = start; content.readUInt32LE(at + 12) !== 0; positions.push(at)) at += content.readUInt32LE(at + 12);
-  return positions;
+/** Returns the positions of a linked list's entries. The field at `nextField` is the distance to the next, or zero. */
+function followList(content: Buffer, start: number, nextField: number): number[] {
+  const positions: number[] = [];
+  let position = start;
+  while (true) {
+    positions.push(position);
+    const distance = content.readUInt32LE(position + nextField);
+    if (distance === 0) return positions;
+    position += distance;
+  }
 }
 
 function parseSymbolVersions(content: Buffer, strings: Buffer): Map<string, string[]> {
   const versions = new Map<string, string[]>();
-  for (const library of followList(content, 0)) {
-    const entries = followList(content, library + content.readUInt32LE(library + 8));
-    const names = entries.map((entry) => stringAt(strings, content.readUInt32LE(entry + 8)));
-    versions.set(stringAt(strings, content.readUInt32LE(library + 4)), names);
+  for (const library of followList(content, 0, VERNEED.next)) {
+    const entries = followList(content, library + content.readUInt32LE(library + VERNEED.aux), VERNAUX.next);
+    const names = entries.map((entry) => stringAt(strings, content.readUInt32LE(entry + VERNAUX.name)));
+    versions.set(stringAt(strings, content.readUInt32LE(library + VERNEED.file)), names);
   }
   return versions;
 }
@@ -95,7 +115,7 @@ async function parse(file: FileHandle): Promise<ElfProgram | undefined> {
   }
 
   return {
-    machine: header.readUInt16LE(18),
+    machine: header.readUInt16LE(HEADER.machine),
     loader: await readLoader(file, header),
     libraries: (await parseSection(SHT_DYNAMIC, parseLibraries)) ?? [],
     symbolVersions: (await parseSection(SHT_GNU_VERNEED, parseSymbolVersions)) ?? new Map(),

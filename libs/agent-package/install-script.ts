@@ -1,3 +1,4 @@
+// The shell script that installs the agent on a host and enrols it, and the command that fetches and runs that script.
 import { sha256 } from "../base/digest.js";
 import { SERVER_NAME } from "../pki/identity.js";
 import { AGENT_PATHS } from "./layout.js";
@@ -5,7 +6,7 @@ import { systemCheck } from "./supported-systems.js";
 
 export const INSTALL_SCRIPT_PATH = "/agent/install.sh";
 
-/** Each first installs what the package depends on, and leaves the package manager alone if nothing is missing. */
+/** Each function first installs the package's dependencies, and leaves the package manager alone if none is missing. */
 const INSTALLERS = `install_deb() {
   depends=$(dpkg-deb --field "$package" Depends)
   needs_glibc "$(echo "$depends" | sed -n 's/.*libc6 (>= \\([0-9.]*\\)).*/\\1/p')"
@@ -38,14 +39,15 @@ install_rpm() {
   rpm --upgrade --force "$package"
 }`;
 
-const IS_WHOLE = `is_whole() {
+/** A shell function that succeeds if the agent is completely installed and starts. */
+const IS_WHOLE_FUNCTION = `is_whole() {
   [ -x ${AGENT_PATHS.node} ] && [ -f ${AGENT_PATHS.bundle} ] && [ -f ${AGENT_PATHS.unit} ] || return 1
   # An install that was cut short has all its files, and yet blocks apt.
   case $(dpkg-query --show --showformat='\${Status}' oakum-agent 2>/dev/null) in *half-* | *unpacked) return 1 ;; esac
   ${AGENT_PATHS.command} --version 2>/dev/null | grep -q .
 }`;
 
-/** It carries the CA, so that everything it downloads is verified. The printed command checks the script itself. */
+/** The script carries the CA, so that all it downloads is verified. `enrolCommand` checks the script's own checksum. */
 export function installScript(ca: string): string {
   return `#!/bin/sh
 # Usage: OAKUM_JOIN_TOKEN=TOKEN sh install.sh HUB PUBLIC_HUB [--replace]
@@ -59,7 +61,7 @@ blame_clock() {
   off=$(($(date +%s) - $(date -d "$told" +%s)))
   [ "\${off#-}" -le 300 ] || fail "this host's clock is \${off#-} s off the hub's; set both by NTP"
 }
-${IS_WHOLE}
+${IS_WHOLE_FUNCTION}
 ${INSTALLERS}
 
 ${systemCheck()}
@@ -92,12 +94,12 @@ ${AGENT_PATHS.command} host enrol --hub "$hub" --public-hub "$public" "$@"
 `;
 }
 
-/** The addresses and the token have been checked to hold nothing that a shell would read. */
+/** Builds the command to run on a new host. The caller has checked that the addresses and token are safe in a shell. */
 export function enrolCommand(ca: string, token: string, hub: string, publicHub: string): string {
   return [
     "f=$(mktemp)",
     `curl -fsSkg --noproxy '*' -o "$f" 'https://${publicHub}${INSTALL_SCRIPT_PATH}'`,
-    // BusyBox knows no long options, and its systems must get as far as being told that they are not supported.
+    // BusyBox has no long options, and a system that uses it must get far enough to be told that it is not supported.
     `echo "${sha256(installScript(ca))}  $f" | sha256sum -c >/dev/null`,
     `OAKUM_JOIN_TOKEN=${token} sh "$f" '${hub}' '${publicHub}'`,
   ].join(" && ");

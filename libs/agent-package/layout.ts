@@ -2,9 +2,9 @@
 export const AGENT_PATHS = {
   /** SELinux lets a service that starts from /usr/libexec run unconfined. Under /usr/lib it counts as a library. */
   node: "/usr/libexec/oakum-agent/node",
-  /** Release 0.1.0 has its Node here. Later ones have a link, as a host can go back to that agent. */
+  /** Release 0.1.0 has its Node here. Later releases have a link, because a host can go back to that agent. */
   nodeLink: "/usr/lib/oakum-agent/node",
-  /** The Nodes that upgrades have brought, and the drop-in that makes the unit start one of them. */
+  /** The folder of the Nodes that upgrades have fetched. The drop-in below makes the unit start one of them. */
   fetchedNodes: "/usr/libexec/oakum-agent/fetched",
   nodeDropIn: "/etc/systemd/system/oakum-agent.service.d/10-fetched-node.conf",
   unit: "/usr/lib/systemd/system/oakum-agent.service",
@@ -12,7 +12,7 @@ export const AGENT_PATHS = {
   bundle: "/usr/lib/oakum-agent/agent.cjs",
   command: "/usr/bin/oakum",
   settings: "/etc/oakum-agent/agent.json",
-  /** Only where apt uses the hub's mirror. */
+  /** The hub's CA. It exists only where apt uses the hub's mirror. */
   mirrorCa: "/etc/oakum-agent/ca.crt",
   state: "/var/lib/oakum-agent",
 } as const;
@@ -25,16 +25,17 @@ export const AGENT_LINKS: Readonly<Record<string, string>> = {
 
 export const AGENT_UNIT = "oakum-agent.service";
 
+/** The content of the agent's settings file. */
 export type AgentSettings = Readonly<{
   hub: string;
   publicHub: string;
-  /** A provider leaves it for the agent's first start. */
+  /** The token that a provider leaves for the agent's first start. */
   joinToken?: string;
-  /** Only on a host with no route out: the URL at which it reaches the hub's mirror. */
+  /** The URL of the hub's mirror. Only a host with no route out has it. */
   hubMirror?: string;
 }>;
 
-/** For Node. The agent mostly waits, so a small young generation and no compiler save memory at no cost. */
+/** Node's arguments. The agent mostly waits, so a small young generation and no compiler save memory at no cost. */
 export const AGENT_ARGUMENTS: readonly string[] = [
   "--max-semi-space-size=1",
   "--no-opt",

@@ -19,14 +19,14 @@ function programWith(from, to) {
 }
 
 test("a program's libraries and symbol versions are those that the system's loader finds", async () => {
-  const said = await run(["ldd", "--verbose", process.execPath]);
-  const [, own] = said.split(/^\t\/.*:$/m);
+  const output = await run(["ldd", "--verbose", process.execPath]);
+  const [, own] = output.split(/^\t\/.*:$/m);
   const wanted = [...own.matchAll(/(\S+) \((\S+)\) =>/g)].map(([, library, version]) => `${library} ${version}`);
   const { libraries, symbolVersions } = await readElf(process.execPath);
   const found = [...symbolVersions].flatMap(([library, versions]) => versions.map((each) => `${library} ${each}`));
   assert.deepEqual(found.sort(), wanted.sort());
   assert.ok(libraries.includes("libc.so.6"), libraries.join());
-  for (const library of libraries) assert.ok(said.includes(library), library);
+  for (const library of libraries) assert.ok(output.includes(library), library);
 });
 
 test("what hosts cannot run is refused with its cause and a remedy", async () => {

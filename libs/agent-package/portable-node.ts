@@ -1,4 +1,4 @@
-// Hosts get Node as one file. This says whether a build can travel that way, and what it then needs of a host.
+// Hosts get Node as a single file. This checks whether a build of Node works that way, and what it needs from a host.
 import { realpath } from "node:fs/promises";
 import { basename } from "node:path";
 import { UsageError } from "../base/errors.js";
@@ -7,19 +7,19 @@ import { tryRun } from "../base/programs.js";
 import { listSome } from "../base/text.js";
 import { type ElfProgram, readElf } from "./elf.js";
 
-/** Each is in the words of both package formats. */
+/** A Node's architecture and dependencies, as each package format names them. */
 export type PortableNode = Readonly<{
   architecture: Readonly<{ deb: string; rpm: string }>;
   dependencies: Readonly<{ deb: string[]; rpm: string[] }>;
 }>;
 
-/** By the machine number in an ELF header. */
+/** The supported architectures, by the machine number in an ELF header. */
 const ARCHITECTURES = new Map([
   [0x3e, { deb: "amd64", rpm: "x86_64", loader: "/lib64/ld-linux-x86-64.so.2" }],
   [0xb7, { deb: "arm64", rpm: "aarch64", loader: "/lib/ld-linux-aarch64.so.1" }],
 ]);
 
-/** The libraries that every supported system offers under the same name, and Debian's packages of them. */
+/** The libraries that every supported system offers under the same name, each with its Debian package. */
 const DEBIAN_PACKAGES = new Map([
   ["libc.so.6", "libc6"],
   ["libdl.so.2", "libc6"],
@@ -42,13 +42,11 @@ export const OWN_NODE: string = process.platform === "linux" ? `/proc/${process.
 
 const byVersion = (a: string, b: string): number => a.localeCompare(b, "en", { numeric: true });
 
-/** The highest of the symbol versions that start with the prefix, without it. */
+/** Finds the highest of the symbol versions that start with the prefix, and returns it without the prefix. */
 function highestVersion(names: readonly string[], prefix: string): string | undefined {
-  const numbers = names.filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
-  return numbers
-    .filter((number) => /^\d/.test(number))
-    .sort(byVersion)
-    .at(-1);
+  const suffixes = names.filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+  const numbers = suffixes.filter((suffix) => /^\d/.test(suffix));
+  return numbers.sort(byVersion).at(-1);
 }
 
 function dependenciesOf(libraries: readonly string[], { symbolVersions }: ElfProgram): PortableNode["dependencies"] {
@@ -64,7 +62,7 @@ function dependenciesOf(libraries: readonly string[], { symbolVersions }: ElfPro
 
 async function checkVersion(path: string, name: string): Promise<void> {
   const { stdout, stderr } = await tryRun([path, "--version"], { timeoutMs: 60_000 });
-  // It may be meant for hosts that have a library which this machine lacks.
+  // The build may be meant for hosts that have a library which this machine lacks.
   if (/error while loading shared libraries|version `.*' not found/.test(stderr)) return;
   const version = /^v(\d+\.\d+\.\d+)/.exec(stdout)?.[1];
   if (version === undefined) throw new UsageError(`${name} does not answer --version as Node does; ${REMEDY}`);
@@ -72,7 +70,7 @@ async function checkVersion(path: string, name: string): Promise<void> {
     throw new UsageError(`${name} is Node ${version}, and the agent needs ${OLDEST_NODE} or later; ${REMEDY}`);
 }
 
-/** Throws, with the cause and a remedy, unless a host can run this Node. */
+/** Describes the Node at `path`. If hosts cannot run it, this rejects with the cause and a remedy. */
 export async function inspectNode(path: string): Promise<PortableNode> {
   const name = path === OWN_NODE ? process.execPath : path;
   if ((await unlessMissing(realpath(path))) === undefined && path !== OWN_NODE)

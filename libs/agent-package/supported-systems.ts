@@ -1,4 +1,4 @@
-// Which systems the agent runs on. The check is a shell script, as it must come before there is a Node on the host.
+// Checks that a system can run the agent. The check is a shell script, as it runs before there is a Node on the host.
 
 const OLDEST = { debian: 11, ubuntu: 20, redHat: 8, glibc: "2.28" } as const;
 
@@ -7,8 +7,9 @@ export const SUPPORTED_SYSTEMS: string =
   "relatives, on amd64 or arm64, with systemd, apt or dnf, and a writable /usr";
 
 /**
- * Exits with every cause on one line, unless the system is supported. It changes nothing, and runs in any POSIX shell.
- * Afterwards `$arch` and `$format` name the agent's package, and `needs_glibc VERSION` checks for a later glibc.
+ * Returns a script that exits with every cause on one line, unless the system is supported. It changes nothing, and runs
+ * in any POSIX shell. Afterwards `$arch` and `$format` name the agent's package, and `needs_glibc VERSION` checks for a
+ * later glibc.
  */
 export function systemCheck({ needsSystemd = true }: Readonly<{ needsSystemd?: boolean }> = {}): string {
   const systemd = needsSystemd ? '[ -d /run/systemd/system ] || unfit "systemd does not run here"' : "";

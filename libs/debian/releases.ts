@@ -6,13 +6,13 @@ export const CODENAMES: ReadonlyMap<string, string> = new Map([
   ["debian-13", "trixie"],
 ]);
 
-/** Why a `local` host cannot run this `os`, if it cannot. An empty one means the default release. */
+/** Explains why a `local` host cannot run this `os`, or returns undefined if it can. An empty `os` is the default release. */
 export function localOsProblem(os: string): string | undefined {
   if (os === "" || CODENAMES.has(os)) return undefined;
   return `the type local has no os ${quote(os)}; give ${[...CODENAMES.keys()].join(" or ")}`;
 }
 
-/** The release that OAKUM_DEBIAN_RELEASE names, if it is set. `trixie`, `13` and `debian-13` are the same. */
+/** Returns the codename that OAKUM_DEBIAN_RELEASE names, if it is set. `trixie`, `13` and `debian-13` mean the same. */
 export function chosenCodename(env: NodeJS.ProcessEnv = process.env): string | undefined {
   const name = env.OAKUM_DEBIAN_RELEASE;
   if (!name) return undefined;

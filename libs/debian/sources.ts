@@ -1,3 +1,4 @@
+// Finds the Debian archives from which `local` hosts and the hub's mirror get their packages.
 import { findProgram, run } from "../base/programs.js";
 import { fetchPrivateLists } from "./package-lists.js";
 import { CODENAMES, chosenCodename } from "./releases.js";
@@ -21,10 +22,11 @@ export function parseSources(indexTargets: string): DebianSource[] {
     if (!found.has(codename)) found.set(codename, { url: url.replace(/\/*$/, "/"), codename });
   }
   const release = [...found.keys()].find((codename) => !codename.includes("-"));
-  return release ? [release, `${release}-updates`, `${release}-security`].flatMap((name) => found.get(name) ?? []) : [];
+  if (release === undefined) return [];
+  return [release, `${release}-updates`, `${release}-security`].flatMap((name) => found.get(name) ?? []);
 }
 
-/** The Debian archives that this machine is set up to use, or the one that OAKUM_DEBIAN_MIRROR names. */
+/** Finds the Debian archives that this machine is set up to use, or the one that OAKUM_DEBIAN_MIRROR names. */
 async function machineSources(signal?: AbortSignal): Promise<ReleaseSources> {
   const mirror = process.env.OAKUM_DEBIAN_MIRROR;
   if (mirror) return [{ url: mirror.replace(/\/*$/, "/"), codename: DEFAULT_CODENAME }];
@@ -50,7 +52,7 @@ export function sourcesOfRelease([release, ...rest]: ReleaseSources, codename: s
   return [rename(release), ...rest.map(rename)];
 }
 
-/** The archives of a release. The default is the one that OAKUM_DEBIAN_RELEASE names, or else this machine's. */
+/** Finds the archives of a release. The default is the release that OAKUM_DEBIAN_RELEASE names, or else this machine's. */
 export async function debianSources(
   signal?: AbortSignal,
   codename: string | undefined = chosenCodename(),
@@ -59,7 +61,7 @@ export async function debianSources(
   return codename === undefined ? sources : sourcesOfRelease(sources, codename);
 }
 
-/** The archives of every release that a `local` host may run. */
+/** Finds the archives of every release that a `local` host may run. */
 export async function mirroredSources(): Promise<DebianSource[]> {
   const sources = await machineSources();
   const codenames = new Set([sources[0].codename, ...CODENAMES.values()]);

@@ -6,21 +6,21 @@ import { type ClusterContents, SimulatedCluster } from "./simulated-cluster.js";
 /** What a simulated provider hands to the agent of each instance. */
 export type SimulatedSurroundings = Readonly<{ cluster: SharedCluster; faults(): SimulatedSettings }>;
 
-/** The simulated Kubernetes that the instances of one cluster share. It outlives a restart, as they do. */
+/** The simulated Kubernetes that the instances of one cluster share. It is saved to disk, so it survives a restart. */
 export class SharedCluster {
   readonly model: SimulatedCluster;
   readonly listeners = new Set<() => void>();
   readonly #path: string;
-  readonly #turns = new Limiter(1);
+  readonly #oneAtATime = new Limiter(1);
 
   constructor(path: string, contents: ClusterContents | undefined) {
     this.#path = path;
     this.model = new SimulatedCluster(contents);
   }
 
-  /** To be called after each change of the model. */
+  /** Saves the model and notifies the listeners. Call it after each change to the model. */
   async changed(): Promise<void> {
-    await this.#turns.run(() => replaceFile(this.#path, JSON.stringify(this.model.contents)));
+    await this.#oneAtATime.run(() => replaceFile(this.#path, JSON.stringify(this.model.contents)));
     for (const listener of this.listeners) listener();
   }
 }

@@ -11,45 +11,52 @@ import { sortedEntries } from "../base/order.js";
 import { hasQuorum } from "../model/kubernetes/quorum.js";
 import { compareVersions, isWithinSkew, minorOf } from "../model/kubernetes/versions.js";
 
-type Node = {
+type SimulatedNode = {
   kubelet: string;
   /** The version of a control-plane node's components. */
   apiServer?: string | undefined;
   /** Whether its kubelet is started with `--pod-infra-container-image`. */
   hasPauseFlag?: boolean;
-  /** As its kubelet names it. Only a node that stands for a real one has it. */
+  /** The container runtime, as the kubelet names it. Only a node that stands in for a real one has it. */
   runtime?: string;
   cordoned: boolean;
   up: boolean;
   sinceMs: number;
 };
-type Member = { name: string; peerUrl: string; learner: boolean };
+type SimulatedMember = { name: string; peerUrl: string; learner: boolean };
 
-/** `version` is kubeadm's configuration, and is empty until the first init. */
-export type ClusterContents = { version: string; nodes: Record<string, Node>; members: Member[]; invited: string[] };
+/** The whole state of a simulated cluster, which is saved as JSON. */
+export type ClusterContents = {
+  /** The version in kubeadm's configuration. It is empty until the first init. */
+  version: string;
+  nodes: Record<string, SimulatedNode>;
+  members: SimulatedMember[];
+  /** The names of the nodes that have a token to join with. */
+  invited: string[];
+};
 
 /** The host that carries out an operation, and the packages that it has. */
 export type Runner = Readonly<{ name: string; kubeadm: string; kubelet: string }>;
 
-const OF_THE_HOST_ALONE: NodeAction[] = [
-  NodeAction.CHECK,
-  NodeAction.PULL_IMAGES,
-  NodeAction.RECONFIGURE,
-  NodeAction.RENEW,
-  NodeAction.RESET,
-  NodeAction.RELEASE,
-];
-
-/** Earlier kubeadms write that flag, the upgrade of this minor alone removes it, and kubelets from here on refuse it. */
-const PAUSE_FLAG_GOES = minorOf("1.35.0");
+/**
+ * The minor in which `--pod-infra-container-image` ends. Earlier kubeadms write the flag, only this minor's upgrade
+ * removes it, and kubelets from this minor on refuse to start with it.
+ */
+const PAUSE_FLAG_REMOVED_IN = minorOf("1.35.0");
 
 export const emptyCluster = (): ClusterContents => ({ version: "", nodes: {}, members: [], invited: [] });
 
-function require(condition: unknown, refusal: string): asserts condition {
+function check(condition: unknown, refusal: string): asserts condition {
   if (!condition) throw new Error(refusal);
 }
 
-/** Kubernetes as far as oakum's operations meet it. It refuses what kubeadm and etcd would. */
+const tokenFor = (node: string): string => `token for ${node}`;
+
+function newNode({ kubeadm, kubelet }: Runner, nowMs: number): SimulatedNode {
+  return { kubelet, hasPauseFlag: minorOf(kubeadm) < PAUSE_FLAG_REMOVED_IN, cordoned: false, up: true, sinceMs: nowMs };
+}
+
+/** A model of as much of Kubernetes as oakum's operations touch. It refuses what kubeadm and etcd would refuse. */
 export class SimulatedCluster {
   readonly contents: ClusterContents;
 
@@ -65,96 +72,165 @@ export class SimulatedCluster {
     return hasQuorum(this.#voters());
   }
 
-  /** Undefined unless that host's API server answers. */
+  /** Returns the cluster as this host sees it, or undefined unless the host's API server answers. */
   viewFrom(name: string): Omit<ClusterView, "since"> | undefined {
     const { version, nodes, members } = this.contents;
-    if (!this.#serves(name)) return undefined;
+    if (!this.#servesApi(name)) return undefined;
     return {
       version,
       unavailableAddons: [],
       servingRequests: [],
       members: members.map((member) => ({ ...member, healthy: this.#isHealthy(member) })),
-      nodes: sortedEntries(nodes).map(([name, { kubelet, apiServer, hasPauseFlag, runtime = "", up, sinceMs }]) => {
-        // A control-plane kubelet talks to the API server beside it.
-        const fits = apiServer ? isWithinSkew(kubelet, apiServer) : this.#fits(kubelet);
-        const starts = !hasPauseFlag || minorOf(kubelet) < PAUSE_FLAG_GOES;
-        const status = !up || !starts ? ConditionStatus.UNKNOWN : fits ? ConditionStatus.TRUE : ConditionStatus.FALSE;
-        return {
-          name,
-          version: kubelet,
-          runtime,
-          addresses: [],
-          podNetworks: [],
-          conditions: [{ type: "Ready", status, reason: "", message: "", since: new Date(sinceMs) }],
-        };
-      }),
+      nodes: sortedEntries(nodes).map(([name, node]) => ({
+        name,
+        version: node.kubelet,
+        runtime: node.runtime ?? "",
+        addresses: [],
+        podNetworks: [],
+        conditions: [
+          { type: "Ready", status: this.#readiness(node), reason: "", message: "", since: new Date(node.sinceMs) },
+        ],
+      })),
     };
   }
 
-  /** What a host does on its own: going down, coming back, restarting its kubelet. Returns whether anything has changed. */
-  note(name: string, change: Partial<Pick<Node, "up" | "kubelet">>, nowMs: number): boolean {
+  /** Records that a host has gone down, come back or started another kubelet. Returns whether anything has changed. */
+  note(name: string, change: Partial<Pick<SimulatedNode, "up" | "kubelet">>, nowMs: number): boolean {
     const node = entryOf(this.contents.nodes, name);
-    if (node === undefined || ((change.up ?? node.up) === node.up && (change.kubelet ?? node.kubelet) === node.kubelet))
-      return false;
+    if (node === undefined) return false;
+    const { up = node.up, kubelet = node.kubelet } = change;
+    if (up === node.up && kubelet === node.kubelet) return false;
     Object.assign(node, change, { sinceMs: nowMs });
     return true;
   }
 
-  /** Returns the operation's output. */
+  /** Carries out an operation, and returns its output. It throws if the real cluster would refuse the operation. */
   run(operation: NodeOperation, runner: Runner, input: string, nowMs: number): string {
-    const { action, node: name, version, peerUrl, roles } = operation;
-    const { contents } = this;
-    const hasPauseFlag = minorOf(runner.kubeadm) < PAUSE_FLAG_GOES;
-    const fresh: Node = { kubelet: runner.kubelet, hasPauseFlag, cordoned: false, up: true, sinceMs: nowMs };
-    if (OF_THE_HOST_ALONE.includes(action)) return "";
-    if (action === NodeAction.RESTORE) return this.#restore(operation.snapshot);
-    if (action === NodeAction.INIT) {
-      if (this.has(name)) return "";
-      require(contents.version === "", "the cluster has been initialised already");
-      require(runner.kubeadm &&
-        minorOf(runner.kubeadm) === minorOf(version), `kubeadm ${runner.kubeadm} cannot deploy ${version}`);
-      Object.assign(contents, {
-        version,
-        nodes: { [name]: { ...fresh, apiServer: version } },
-        members: [{ name, peerUrl, learner: false }],
-      });
-      return "";
+    const { action } = operation;
+    switch (action) {
+      // These actions concern only their own host, so they leave the model as it is.
+      case NodeAction.CHECK:
+      case NodeAction.PULL_IMAGES:
+      case NodeAction.RECONFIGURE:
+      case NodeAction.RENEW:
+      case NodeAction.RESET:
+      case NodeAction.RELEASE:
+        break;
+      case NodeAction.RESTORE:
+        this.#restore(operation.snapshot);
+        break;
+      case NodeAction.INIT:
+        this.#init(operation, runner, nowMs);
+        break;
+      case NodeAction.JOIN:
+        this.#requireQuorum();
+        this.#join(operation, runner, input, nowMs);
+        break;
+      case NodeAction.UPGRADE:
+        this.#requireQuorum();
+        this.#upgrade(operation.version, runner);
+        break;
+      case NodeAction.INVITE:
+        this.#requireApiServer(runner);
+        this.#invite(operation);
+        return tokenFor(operation.node);
+      case NodeAction.ADD_MEMBER:
+        this.#requireApiServer(runner);
+        this.#addMember(operation.peerUrl);
+        break;
+      case NodeAction.REMOVE_MEMBER:
+        this.#requireApiServer(runner);
+        this.#removeMember(operation.peerUrl);
+        break;
+      case NodeAction.DRAIN:
+      case NodeAction.UNCORDON:
+        this.#requireApiServer(runner);
+        this.#setCordon(operation.node, action === NodeAction.DRAIN);
+        break;
+      case NodeAction.DELETE_NODE:
+        this.#requireApiServer(runner);
+        delete this.contents.nodes[operation.node];
+        break;
+      // These actions need an API server, and change nothing that is modelled.
+      case NodeAction.UNSPECIFIED:
+      case NodeAction.SETTLE:
+      case NodeAction.APPLY_ADDONS:
+      case NodeAction.ISSUE_KUBECONFIG:
+      case NodeAction.SNAPSHOT:
+      case NodeAction.DESCRIBE:
+      case NodeAction.REFRESH_ADDONS:
+      case NodeAction.HAND_OVER:
+      case NodeAction.UPGRADE_OBJECTS:
+      case NodeAction.RECOVER_ETCD:
+      case NodeAction.RAISE_ETCD_QUOTA:
+      case NodeAction.APPROVE_SERVING_REQUESTS:
+      case NodeAction.FIND_EDITS:
+        this.#requireApiServer(runner);
+        break;
+      default:
+        // An action that is added to the API does not compile until it has a case above.
+        action satisfies never;
+        this.#requireApiServer(runner);
     }
-    require(this.hasQuorum, "the API server does not answer: etcd has no quorum");
-    if (action === NodeAction.JOIN) this.#join(operation, runner, fresh, input);
-    else if (action === NodeAction.UPGRADE) this.#upgrade(version, runner);
-    else {
-      require(this.#serves(runner.name), `${runner.name} runs no API server`);
-      const node = entryOf(contents.nodes, name);
-      if (action === NodeAction.INVITE && roles.includes(CONTROL_PLANE)) this.#configure(version);
-      if (action === NodeAction.INVITE) contents.invited = [...new Set([...contents.invited, name])];
-      if (action === NodeAction.ADD_MEMBER) this.#addMember(peerUrl);
-      if (action === NodeAction.REMOVE_MEMBER) this.#removeMember(peerUrl);
-      if (node && (action === NodeAction.DRAIN || action === NodeAction.UNCORDON))
-        node.cordoned = action === NodeAction.DRAIN;
-      if (action === NodeAction.DELETE_NODE) delete contents.nodes[name];
-    }
-    return action === NodeAction.INVITE ? `token for ${name}` : "";
-  }
-
-  /** Of what a restore changes, only etcd's members are simulated. */
-  #restore(task: SnapshotTask | undefined): string {
-    if (task?.phase === RestorePhase.START)
-      this.contents.members = sortedEntries(task.members).map(([name, peerUrl]) => ({ name, peerUrl, learner: false }));
     return "";
   }
 
-  #isHealthy({ name }: Member): boolean {
+  #readiness({ kubelet, apiServer, hasPauseFlag, up }: SimulatedNode): ConditionStatus {
+    const canStart = !hasPauseFlag || minorOf(kubelet) < PAUSE_FLAG_REMOVED_IN;
+    if (!up || !canStart) return ConditionStatus.UNKNOWN;
+    // A control-plane kubelet talks only to the API server on its own node.
+    const isSupported = apiServer ? isWithinSkew(kubelet, apiServer) : this.#isWithinSkewOfAll(kubelet);
+    return isSupported ? ConditionStatus.TRUE : ConditionStatus.FALSE;
+  }
+
+  #requireQuorum(): void {
+    check(this.hasQuorum, "the API server does not answer: etcd has no quorum");
+  }
+
+  #requireApiServer({ name }: Runner): void {
+    this.#requireQuorum();
+    check(this.#servesApi(name), `${name} runs no API server`);
+  }
+
+  #init({ node: name, version, peerUrl }: NodeOperation, runner: Runner, nowMs: number): void {
+    const { contents } = this;
+    const { kubeadm } = runner;
+    if (this.has(name)) return;
+    check(contents.version === "", "the cluster has been initialised already");
+    check(kubeadm && minorOf(kubeadm) === minorOf(version), `kubeadm ${kubeadm} cannot deploy ${version}`);
+
+    contents.version = version;
+    contents.nodes = { [name]: { ...newNode(runner, nowMs), apiServer: version } };
+    contents.members = [{ name, peerUrl, learner: false }];
+  }
+
+  #invite({ node: name, roles, version }: NodeOperation): void {
+    if (roles.includes(CONTROL_PLANE)) this.#configure(version);
+    this.contents.invited = [...new Set([...this.contents.invited, name])];
+  }
+
+  #setCordon(name: string, cordoned: boolean): void {
+    const node = entryOf(this.contents.nodes, name);
+    if (node) node.cordoned = cordoned;
+  }
+
+  /** The only effect of a restore that is simulated is the new list of etcd's members. */
+  #restore(task: SnapshotTask | undefined): void {
+    if (task?.phase !== RestorePhase.START) return;
+    this.contents.members = sortedEntries(task.members).map(([name, peerUrl]) => ({ name, peerUrl, learner: false }));
+  }
+
+  #isHealthy({ name }: SimulatedMember): boolean {
     return entryOf(this.contents.nodes, name)?.up === true;
   }
 
-  #voters(): (Member & { healthy: boolean })[] {
+  #voters(): (SimulatedMember & { healthy: boolean })[] {
     return this.contents.members
       .filter(({ learner }) => !learner)
       .map((member) => ({ ...member, healthy: this.#isHealthy(member) }));
   }
 
-  #serves(name: string): boolean {
+  #servesApi(name: string): boolean {
     return this.hasQuorum && this.#voters().some((member) => member.name === name && member.healthy);
   }
 
@@ -162,58 +238,79 @@ export class SimulatedCluster {
     return this.contents.members.flatMap(({ name }) => entryOf(this.contents.nodes, name)?.apiServer ?? []);
   }
 
-  #fits(kubelet: string): boolean {
+  #isWithinSkewOfAll(kubelet: string): boolean {
     return this.#apiServers().every((apiServer) => isWithinSkew(kubelet, apiServer));
   }
 
+  /** Moves the version in kubeadm's configuration, within the rules of version skew. */
   #configure(version: string): void {
     const { contents } = this;
-    require(compareVersions(version, contents.version) >=
-      0, `${version} is lower than the cluster's ${contents.version}`);
-    require(this.#apiServers().every((other) => minorOf(version) - minorOf(other) <= 1), `${version} skips a minor`);
+    check(
+      compareVersions(version, contents.version) >= 0,
+      `${version} is lower than the cluster's ${contents.version}`,
+    );
+    check(
+      this.#apiServers().every((other) => minorOf(version) - minorOf(other) <= 1),
+      `${version} skips a minor`,
+    );
     const behind = Object.entries(contents.nodes).find(([, { kubelet }]) => !isWithinSkew(kubelet, version));
-    require(behind === undefined, `the kubelet of ${behind?.[0]} would be too far behind ${version}`);
+    check(behind === undefined, `the kubelet of ${behind?.[0]} would be too far behind ${version}`);
     contents.version = version;
   }
 
-  #join({ node: name, roles, peerUrl }: NodeOperation, { kubeadm, kubelet }: Runner, fresh: Node, input: string): void {
+  #join({ node: name, roles, peerUrl }: NodeOperation, runner: Runner, input: string, nowMs: number): void {
     const { contents } = this;
+    const { kubeadm, kubelet } = runner;
     if (this.has(name)) return;
-    require(input === `token for ${name}` && contents.invited.includes(name), "the token is not known to the cluster");
-    require(kubeadm &&
-      minorOf(kubeadm) === minorOf(contents.version), `joining needs kubeadm ${contents.version}, not ${kubeadm}`);
-    if (roles.includes(CONTROL_PLANE)) {
+    check(input === tokenFor(name) && contents.invited.includes(name), "the token is not known to the cluster");
+    check(
+      kubeadm && minorOf(kubeadm) === minorOf(contents.version),
+      `joining needs kubeadm ${contents.version}, not ${kubeadm}`,
+    );
+
+    const isControlPlane = roles.includes(CONTROL_PLANE);
+    if (isControlPlane) {
       const member = contents.members.find((other) => other.peerUrl === peerUrl);
-      require(member, `etcd has no member at ${peerUrl}`);
-      Object.assign(member, { name, learner: false });
-    } else require(this.#fits(kubelet), `a kubelet of ${kubelet} is outside the skew of the API servers`);
-    contents.nodes[name] = { ...fresh, apiServer: roles.includes(CONTROL_PLANE) ? contents.version : undefined };
+      check(member, `etcd has no member at ${peerUrl}`);
+      member.name = name;
+      member.learner = false;
+    } else {
+      check(this.#isWithinSkewOfAll(kubelet), `a kubelet of ${kubelet} is outside the skew of the API servers`);
+    }
+    contents.nodes[name] = { ...newNode(runner, nowMs), apiServer: isControlPlane ? contents.version : undefined };
     contents.invited = contents.invited.filter((other) => other !== name);
   }
 
   #upgrade(version: string, { name, kubeadm }: Runner): void {
     const node = entryOf(this.contents.nodes, name);
-    require(node, `${name} is not a node`);
-    require(minorOf(kubeadm) >= minorOf(version), `kubeadm ${kubeadm} cannot upgrade to ${version}`);
-    if (node.apiServer === undefined) require(this.#fits(version), `${version} is outside the skew of the API servers`);
-    else {
-      require(this.#voters().every(({ healthy }) => healthy), "etcd is not healthy");
+    check(node, `${name} is not a node`);
+    check(minorOf(kubeadm) >= minorOf(version), `kubeadm ${kubeadm} cannot upgrade to ${version}`);
+    if (node.apiServer === undefined) {
+      check(this.#isWithinSkewOfAll(version), `${version} is outside the skew of the API servers`);
+    } else {
+      check(
+        this.#voters().every(({ healthy }) => healthy),
+        "etcd is not healthy",
+      );
       this.#configure(version);
       node.apiServer = version;
     }
-    if (minorOf(kubeadm) === PAUSE_FLAG_GOES) node.hasPauseFlag = false;
+    if (minorOf(kubeadm) === PAUSE_FLAG_REMOVED_IN) node.hasPauseFlag = false;
   }
 
   #addMember(peerUrl: string): void {
     const { members } = this.contents;
     if (members.some((member) => member.peerUrl === peerUrl)) return;
-    require(!members.some(({ learner }) => learner), "etcdserver: too many learner members in cluster");
-    require(this.#voters().every(({ healthy }) => healthy), "etcdserver: unhealthy cluster");
+    check(!members.some(({ learner }) => learner), "etcdserver: too many learner members in cluster");
+    check(
+      this.#voters().every(({ healthy }) => healthy),
+      "etcdserver: unhealthy cluster",
+    );
     members.push({ name: "", peerUrl, learner: true });
   }
 
   #removeMember(peerUrl: string): void {
-    require(hasQuorum(this.#voters().filter((member) => member.peerUrl !== peerUrl)), "etcdserver: unhealthy cluster");
+    check(hasQuorum(this.#voters().filter((member) => member.peerUrl !== peerUrl)), "etcdserver: unhealthy cluster");
     this.contents.members = this.contents.members.filter((member) => member.peerUrl !== peerUrl);
   }
 }

@@ -1,9 +1,10 @@
 import type { ApiAddress } from "../../../../libs/api/index.js";
 
+/** Keeps the virtual address of a cluster's Kubernetes API on one healthy host of its control plane. */
 export interface AddressKeeper {
-  /** Those that the host has now. */
+  /** Lists the addresses that the host has now. */
   addresses(): string[];
-  /** Makes keepalived run with exactly this, or not at all on a host that is not active. Cheap when it does already. */
+  /** Makes keepalived run with these settings, or stops it on a host that is not active. It is cheap if nothing differs. */
   load(wanted: ApiAddress): Promise<void>;
   remove(): Promise<void>;
 }

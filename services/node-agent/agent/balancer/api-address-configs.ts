@@ -1,4 +1,5 @@
-// Everything here is an address, a number or a name that has been checked, so nothing needs quoting.
+// The files of the keepalived that holds the address of a cluster's Kubernetes API.
+// Every value in them is an address, a number or a name that has been checked, so nothing needs quoting.
 import type { ApiAddress } from "../../../../libs/api/index.js";
 import { formatAddress } from "../../../../libs/base/address.js";
 import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
@@ -13,21 +14,25 @@ export const API_VRRP = {
   pid: "/run/oakum-api-address.pid",
 } as const;
 
-/** Any certificate of the cluster may read /readyz, also where anonymous requests are refused. */
+/** Any certificate of the cluster may read /readyz, even where anonymous requests are refused. */
 const CLIENT = "/etc/kubernetes/pki/apiserver-kubelet-client";
 
-/** The script changes and keepalived's use of it does not, since a reload that adds a check can drop the address. */
+/**
+ * Builds keepalived's health check. Only the script's text varies, and keepalived's configuration always names it,
+ * because a reload that adds a check can drop the address.
+ */
 export function checkScript({ address, alone, ownAddress, peers, heirs, port }: ApiAddress, curl: string): string {
   const head = `#!/bin/sh\n${OWN_FILE_HEADER}`;
   if (alone) return `${head}# No other host could take the address over.\nexit 0\n`;
-  const ask = (host: string, seconds: number): string => `is_ready '${formatAddress({ host, port })}' ${seconds}`;
+  const checkReady = (host: string, seconds: number): string =>
+    `is_ready '${formatAddress({ host, port })}' ${seconds}`;
   const giveWayTo = (hosts: readonly string[], seconds: number): string =>
-    hosts.map((host) => `${ask(host, seconds)} && exit 1\n`).join("");
+    hosts.map((host) => `${checkReady(host, seconds)} && exit 1\n`).join("");
   return `${head}is_ready() {
   ${curl} --disable --silent --fail --globoff --noproxy '*' --max-time "$2" --output /dev/null \\
     --insecure --cert ${CLIENT}.crt --key ${CLIENT}.key "https://$1/readyz"
 }
-${giveWayTo(heirs, 1)}${ask(ownAddress, 3)} && exit 0
+${giveWayTo(heirs, 1)}${checkReady(ownAddress, 3)} && exit 0
 # A slow API is better than none, so the holder keeps the address until another is ready.
 [ -n "$(ip -oneline address show to ${address})" ] || exit 1
 ${giveWayTo(peers, 3)}exit 0

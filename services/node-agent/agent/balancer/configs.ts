@@ -1,11 +1,12 @@
-// Everything here is an address, a number or a name that has been checked, so nothing needs quoting.
+// The files of the nginx and the keepalived that serve a host's ingresses.
+// Every value in them is an address, a number or a name that has been checked, so nothing needs quoting.
 import type { BalancerAssignment } from "../../../../libs/api/index.js";
 import { formatAddress } from "../../../../libs/base/address.js";
 import { isAddress, numberOf } from "../../../../libs/base/networks.js";
 import { groupBy } from "../../../../libs/base/order.js";
 import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
 
-/** `healthy` are the members that pass their check. */
+/** An ingress, together with those of its members that pass their health check. */
 export type Balancing = BalancerAssignment & Readonly<{ healthy: readonly string[] }>;
 
 /** The hosts that agree on which of them holds an address. */
@@ -23,24 +24,25 @@ export const VRRP = {
   pid: "/run/oakum-keepalived.pid",
 } as const;
 
-/** How long a connection to a member that has been taken out may go on. */
+/** How long a connection to a member may go on after the member has been removed. */
 const DRAIN_SECONDS = 30;
 
-/** The agent runs as root, so it checks again what the hub has checked. */
+/** Throws unless every address is an IP address. The hub has checked that already, but the agent runs as root. */
 export function checkAssignment({ address, ownAddress, members = [], peers }: Election & { members?: string[] }): void {
-  const stray = [address, ownAddress, ...members, ...peers].find((each) => !isAddress(each));
-  if (stray !== undefined) throw new Error(`${JSON.stringify(stray)} is not an IP address`);
+  const invalid = [address, ownAddress, ...members, ...peers].find((each) => !isAddress(each));
+  if (invalid !== undefined) throw new Error(`${JSON.stringify(invalid)} is not an IP address`);
+}
+
+function nginxServer({ address, port, targetPort, members, healthy }: Balancing, index: number): string {
+  // If no member passes, the check itself may be what is wrong, so all members are tried.
+  const targets = healthy.length > 0 ? healthy : members;
+  const upstreams = targets.map((host) => `server ${formatAddress({ host, port: targetPort })} max_fails=0;`);
+  return `  upstream ingress${index} { least_conn; ${upstreams.join(" ") || "server 127.0.0.1:1 down;"} }
+  server { listen ${formatAddress({ host: address, port })}; proxy_pass ingress${index}; }\n`;
 }
 
 export function nginxConfig(ingresses: readonly Balancing[], streamModule: string): string {
-  const servers = ingresses.map(({ address, port, targetPort, members, healthy }, at) => {
-    // If none passes, the check may be what is wrong, so all are tried.
-    const upstreams = (healthy.length > 0 ? healthy : members).map(
-      (host) => `server ${formatAddress({ host, port: targetPort })} max_fails=0;`,
-    );
-    return `  upstream ingress${at} { least_conn; ${upstreams.join(" ") || "server 127.0.0.1:1 down;"} }
-  server { listen ${formatAddress({ host: address, port })}; proxy_pass ingress${at}; }\n`;
-  });
+  const servers = ingresses.map(nginxServer);
   return `${OWN_FILE_HEADER}load_module ${streamModule};
 pid ${NGINX.pid};
 error_log syslog:server=unix:/dev/log;
@@ -57,15 +59,16 @@ ${servers.join("")}}
 
 export const KEEPALIVED_SETTINGS = "  vrrp_version 3\n  vrrp_garp_master_refresh 5\n  vrrp_garp_lower_prio_delay 1\n";
 
-/** `device` is the one that peers are heard on, and `addressDevice` the one that gets the address. */
+/** Builds the election for one address. Peers are reached through `device`, and `addressDevice` gets the address. */
 export function vrrpInstance(
   { address, ownAddress, peers }: Election,
   settings: readonly string[],
   device: string,
   addressDevice = device,
 ): string {
-  // With no peer, keepalived would turn to multicast, and drop the address at the reload that brings the first.
-  const listeners = peers.length > 0 ? peers : [address.includes(":") ? "ff02::12" : "224.0.0.18"];
+  // With no peer, keepalived would switch to multicast, and drop the address at the reload that adds the first peer.
+  const vrrpGroup = address.includes(":") ? "ff02::12" : "224.0.0.18";
+  const listeners = peers.length > 0 ? peers : [vrrpGroup];
   return `vrrp_instance at_${address.replace(/\W/g, "_")} {
   state BACKUP
   nopreempt
@@ -82,20 +85,17 @@ ${listeners.map((peer) => `    ${peer}\n`).join("")}  }
 }\n`;
 }
 
-/** Undefined if this host may hold no address. With `nopreempt`, one that comes back takes nothing from the holder. */
+/** Returns undefined if this host may hold no address. With `nopreempt`, a host that comes back takes none from its holder. */
 export function keepalivedConfig(
   ingresses: readonly Balancing[],
   deviceFor: (ingress: Balancing) => string,
 ): string | undefined {
-  const byAddress = [
-    ...groupBy(
-      ingresses.filter(({ active }) => active),
-      ({ address }) => address,
-    ).values(),
-  ];
+  const active = ingresses.filter((ingress) => ingress.active);
+  if (active.length === 0) return undefined;
+  // Ingresses that share an address share one election.
+  const byAddress = [...groupBy(active, ({ address }) => address).values()];
   const instances = byAddress.flatMap(([ingress]) => (ingress ? vrrpInstance(ingress, [], deviceFor(ingress)) : []));
-  const common = `global_defs {\n${KEEPALIVED_SETTINGS}}\n`;
-  return instances.length > 0 ? OWN_FILE_HEADER + common + instances.join("") : undefined;
+  return `${OWN_FILE_HEADER}global_defs {\n${KEEPALIVED_SETTINGS}}\n${instances.join("")}`;
 }
 
 export const nginxUnit = (program: string): string => `${OWN_FILE_HEADER}[Unit]
@@ -118,7 +118,7 @@ RestartSec=1
 WantedBy=multi-user.target
 `;
 
-/** It stops with nginx, which hands the address on, and starts with it again. */
+/** This unit stops whenever nginx does, which hands the addresses to another host, and starts again with nginx. */
 export const keepalivedUnit = (program: string): string => `${OWN_FILE_HEADER}[Unit]
 Description=The addresses of oakum's ingresses
 BindsTo=${NGINX.unit}

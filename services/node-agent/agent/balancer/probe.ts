@@ -6,24 +6,39 @@ import type { BalancerAssignment } from "../../../../libs/api/index.js";
 
 const ANSWER_WITHIN_MS = 2_000;
 
-/** Whether a member passes its check. The nginx that distributions ship cannot ask by itself. */
-export async function probe(
-  { targetPort: port, healthCheckPath: path, healthCheckTls }: BalancerAssignment,
-  host: string,
-): Promise<boolean> {
-  const signal = AbortSignal.timeout(ANSWER_WITHIN_MS);
-  const call =
-    path === ""
-      ? connect({ host, port })
-      : (healthCheckTls ? httpsGet : httpGet)({ host, port, path, agent: false, rejectUnauthorized: false });
-  call.on("error", () => undefined);
+async function acceptsConnection(host: string, port: number, signal: AbortSignal): Promise<boolean> {
+  const socket = connect({ host, port });
+  socket.on("error", () => undefined);
   try {
-    const [response] = (await once(call, path === "" ? "connect" : "response", { signal })) as [IncomingMessage?];
-    const code = response?.on("error", () => undefined).statusCode ?? 200;
-    return code >= 200 && code < 400;
+    await once(socket, "connect", { signal });
+    return true;
   } catch {
     return false;
   } finally {
-    call.destroy();
+    socket.destroy();
   }
+}
+
+async function answersHttp(ingress: BalancerAssignment, host: string, signal: AbortSignal): Promise<boolean> {
+  const { targetPort: port, healthCheckPath: path, healthCheckTls } = ingress;
+  const get = healthCheckTls ? httpsGet : httpGet;
+  const request = get({ host, port, path, agent: false, rejectUnauthorized: false });
+  request.on("error", () => undefined);
+  try {
+    const [response] = (await once(request, "response", { signal })) as [IncomingMessage];
+    response.on("error", () => undefined);
+    const { statusCode = 0 } = response;
+    return statusCode >= 200 && statusCode < 400;
+  } catch {
+    return false;
+  } finally {
+    request.destroy();
+  }
+}
+
+/** Checks a member's health. The agent does this because the nginx that distributions ship has no active checks. */
+export function probe(ingress: BalancerAssignment, host: string): Promise<boolean> {
+  const signal = AbortSignal.timeout(ANSWER_WITHIN_MS);
+  if (ingress.healthCheckPath === "") return acceptsConnection(host, ingress.targetPort, signal);
+  return answersHttp(ingress, host, signal);
 }

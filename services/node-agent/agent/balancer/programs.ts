@@ -1,14 +1,17 @@
 import type { BalancerAssignment } from "../../../../libs/api/index.js";
 import type { Balancing } from "./configs.js";
 
+/** The programs that serve a host's ingresses. */
 export interface BalancerPrograms {
-  /** Whether anything of an ingress is on the host. */
+  /** Whether the host has any files of an ingress. */
   isSetUp(): boolean;
+  /** Resolves to whether the member passes the ingress's health check. */
   probe(ingress: BalancerAssignment, member: string): Promise<boolean>;
-  /** Makes them run with exactly these. Cheap when they do already. */
+  /** Makes the programs serve exactly these ingresses. It is cheap if they already do. */
   load(ingresses: readonly Balancing[]): Promise<void>;
-  /** Returns a test of whether a connection from before the last load is still open. */
+  /** Returns a function that says whether a connection from before the last load is still open. */
   olderConnections(): () => boolean;
+  /** Whether this host has the ingress's address now. */
   holds(ingress: Balancing): boolean;
 }
 

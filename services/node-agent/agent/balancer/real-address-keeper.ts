@@ -19,7 +19,7 @@ import {
 } from "./api-address-configs.js";
 import { OwnUnits } from "./own-units.js";
 
-/** A keepalived of its own, so that nothing that happens to an ingress moves the API's address. */
+/** Runs a keepalived apart from that of the ingresses, so that nothing that happens to an ingress moves the API's address. */
 export class RealAddressKeeper implements AddressKeeper {
   readonly #units: OwnUnits;
 
@@ -39,6 +39,7 @@ export class RealAddressKeeper implements AddressKeeper {
     if (device === undefined) throw new Error(`no interface that is up has its address ${wanted.ownAddress}`);
     const config = apiKeepalivedConfig(wanted, device, deviceFor(wanted.address));
     if (!wanted.active) return this.remove();
+
     const script = checkScript(wanted, curl);
     for (const folder of [API_FOLDER, dirname(CHECK_PATH)]) await mkdir(folder, { recursive: true, mode: 0o755 });
     if ((await readText(CHECK_PATH)) !== script) await replaceFile(CHECK_PATH, script, 0o755);

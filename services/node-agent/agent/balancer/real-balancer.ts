@@ -22,19 +22,21 @@ const STREAM_MODULES = ["/usr/lib/nginx/modules/ngx_stream_module.so", "/usr/lib
 
 async function nginxWorkers(): Promise<string[]> {
   const master = (await readText(NGINX.pid))?.trim();
-  return (await readText(`/proc/${master}/task/${master}/children`))?.split(" ").filter(Boolean) ?? childrenOf(master);
+  const children = await readText(`/proc/${master}/task/${master}/children`);
+  return children?.split(" ").filter(Boolean) ?? childrenOf(master);
 }
 
-/** For kernels that list no children. */
+/** Finds a process's children with pgrep, for kernels that do not list them in /proc. */
 async function childrenOf(pid: string | undefined): Promise<string[]> {
   if (!pid) return [];
   return (await run(["pgrep", "--parent", pid]).catch(() => "")).split("\n").filter(Boolean);
 }
 
-/** nginx and keepalived as units of their own, so that they go on, and start at boot, without the agent. */
+/** Serves ingresses with nginx, and holds their addresses with keepalived. */
 export class RealBalancer implements BalancerPrograms {
   readonly probe = probe;
   readonly #units: OwnUnits;
+  /** The pids of nginx's workers from before a reload, which may still be finishing their connections. */
   #draining: string[] = [];
 
   constructor(services: ServiceManager) {
@@ -51,22 +53,23 @@ export class RealBalancer implements BalancerPrograms {
 
   async load(ingresses: readonly Balancing[]): Promise<void> {
     if (ingresses.length === 0) {
-      for (const part of [VRRP, NGINX]) await this.#units.remove(part);
+      for (const unit of [VRRP, NGINX]) await this.#units.remove(unit);
       return rm(FOLDER, { recursive: true, force: true });
     }
+
     const nginx = findProgram("nginx");
     const keepalived = findProgram("keepalived");
     const module = STREAM_MODULES.find(existsSync);
     if (!nginx || !keepalived || !module)
       throw new Error("keepalived, nginx and its stream module are not all installed yet");
-    const addresses = keepalivedConfig(ingresses, ({ address }) => deviceFor(address));
+
+    const vrrpConfig = keepalivedConfig(ingresses, ({ address }) => deviceFor(address));
     await mkdir(FOLDER, { recursive: true });
-    if (addresses === undefined) await this.#units.remove(VRRP);
+    if (vrrpConfig === undefined) await this.#units.remove(VRRP);
     await this.#units.keep(NGINX, nginxUnit(nginx), nginxConfig(ingresses, module), async () => {
-      // nginx lets its old workers finish their connections.
       this.#draining = [...this.#draining, ...(await nginxWorkers())];
     });
-    if (addresses !== undefined) await this.#units.keep(VRRP, keepalivedUnit(keepalived), addresses);
+    if (vrrpConfig !== undefined) await this.#units.keep(VRRP, keepalivedUnit(keepalived), vrrpConfig);
   }
 
   olderConnections(): () => boolean {

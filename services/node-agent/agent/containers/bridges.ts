@@ -1,3 +1,4 @@
+// Puts a bridge in front of one of the host's network devices, so that containers can share the device's network.
 import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import type { NewBridge } from "../../../../libs/api/index.js";
@@ -10,6 +11,7 @@ import { UNIT_FOLDER } from "../drivers/host/boot-unit.js";
 import { runLater } from "../drivers/host/run-later.js";
 import { globalAddresses, type Link, readLinks } from "./links.js";
 
+/** A route, as `ip -json route` prints it. */
 export type KernelRoute = Readonly<{
   dst: string;
   gateway?: string;
@@ -22,52 +24,55 @@ export type KernelRoute = Readonly<{
 
 const FOLDER = "/etc/oakum-agent/bridges";
 const UNDO_PATH = "/run/oakum-bridges.undo";
-/** Longer than both probes can take. */
+/** This is longer than both probes of the hub can take. */
 const REVERT_AFTER_MS = 15_000;
 
-/** Its cause will not go by itself, and each further try would cut the host off again. */
+/** A failure that must not be retried. Its cause will not go away by itself, and a retry could cut the host off again. */
 export class BridgeRefused extends Error {}
 
-function word(text: string | number): string {
+/** Returns a value as one word of a command for `ip -batch`, and refuses a value that could be read as more. */
+function safeWord(text: string | number): string {
   if (!/^[\w:][\w.:/@-]*$/.test(String(text)))
     throw new BridgeRefused(`${JSON.stringify(text)} cannot be part of a network command`);
   return String(text);
 }
 
-function routeOn(device: string, { dst, gateway, metric, prefsrc, table, flags }: KernelRoute): string {
-  const parts = Object.entries({ via: gateway, metric, src: prefsrc, table }).flatMap(([name, value]) =>
-    value === undefined ? [] : `${name} ${word(value)}`,
-  );
-  return ["route replace", word(dst), ...parts, `dev ${device}`, ...(flags?.includes("onlink") ? ["onlink"] : [])].join(
-    " ",
-  );
+function routeCommand(device: string, { dst, gateway, metric, prefsrc, table, flags }: KernelRoute): string {
+  const words = ["route replace", safeWord(dst)];
+  for (const [name, value] of Object.entries({ via: gateway, metric, src: prefsrc, table })) {
+    if (value !== undefined) words.push(name, safeWord(value));
+  }
+  words.push("dev", device);
+  if (flags?.includes("onlink")) words.push("onlink");
+  return words.join(" ");
 }
 
-/** Scripts for `ip -batch`. The second undoes any part of the first. */
-function bridgeScripts(
+/** Builds two scripts for `ip -batch`. `undo` reverses `build`, however far that has come. */
+export function bridgeScripts(
   { name, device, mac }: NewBridge,
   link: Link,
   all: readonly KernelRoute[],
 ): Readonly<{ build: string; undo: string }> {
-  const bridge = word(name);
-  const port = word(device);
-  const addresses = globalAddresses(link).map(({ local, prefixlen }) => word(`${local}/${prefixlen}`));
-  // Those that reach a gateway come before those that need one.
+  const bridge = safeWord(name);
+  const port = safeWord(device);
+  const addresses = globalAddresses(link).map(({ local, prefixlen }) => safeWord(`${local}/${prefixlen}`));
+  // Routes that lead to a gateway must come before the routes that go through it.
   const routes = all
     .filter(({ protocol }) => protocol !== "kernel")
     .sort((a, b) => Number(Boolean(a.gateway)) - Number(Boolean(b.gateway)));
   const moveTo = (target: string): string[] => [
     ...addresses.map((address) => `address replace ${address} dev ${target}${address.includes(":") ? " nodad" : ""}`),
-    ...routes.map((route) => routeOn(target, route)),
+    ...routes.map((route) => routeCommand(target, route)),
   ];
   const build = [
-    `link add name ${bridge} address ${word(mac)} mtu ${word(link.mtu)} type bridge`,
+    `link add name ${bridge} address ${safeWord(mac)} mtu ${safeWord(link.mtu)} type bridge`,
     `link set dev ${bridge} up`,
     `link set dev ${port} master ${bridge}`,
     `address flush dev ${port} scope global`,
     ...moveTo(bridge),
   ];
-  return { build: `${build.join("\n")}\n`, undo: `${[`link delete dev ${bridge}`, ...moveTo(port)].join("\n")}\n` };
+  const undo = [`link delete dev ${bridge}`, ...moveTo(port)];
+  return { build: `${build.join("\n")}\n`, undo: `${undo.join("\n")}\n` };
 }
 
 async function routesOf(device: string): Promise<KernelRoute[]> {
@@ -77,8 +82,8 @@ async function routesOf(device: string): Promise<KernelRoute[]> {
   return lists.flatMap((text): KernelRoute[] => JSON.parse(text || "[]")).filter(({ table }) => table !== "local");
 }
 
-/** The host's own network set-up knows nothing of the bridge, so it is built again after that at each boot. */
-async function keepForBoot(name: string, build: string, ip: string): Promise<void> {
+/** The host's own network configuration knows nothing of the bridge, so a unit builds it again at each boot. */
+async function installBootUnit(name: string, build: string, ip: string): Promise<void> {
   const unit = `oakum-bridge-${name}.service`;
   await mkdir(FOLDER, { recursive: true });
   await replaceFile(`${FOLDER}/${name}`, build, 0o644);
@@ -100,9 +105,8 @@ WantedBy=multi-user.target
   await run(["systemctl", "enable", unit]);
 }
 
-/** As with firewall rules: a timer that outlives the agent undoes it, unless a new connection to the hub succeeds. */
-export async function buildBridge(bridge: NewBridge, delayMs: number, probeHub: HubProbe): Promise<void> {
-  const ip = findProgram("ip") ?? "ip";
+/** Finds the device to put behind the bridge, and rejects if a bridge cannot safely take it over. */
+async function findBridgeableLink(bridge: NewBridge): Promise<Link> {
   const link = (await readLinks()).find(({ ifname }) => ifname === bridge.device);
   if (link === undefined) throw new Error(`the device ${bridge.device} is gone`);
   if (globalAddresses(link).some(({ dynamic }) => dynamic)) {
@@ -112,19 +116,33 @@ export async function buildBridge(bridge: NewBridge, delayMs: number, probeHub: 
   }
   if (existsSync(`/sys/class/net/${bridge.name}`))
     throw new BridgeRefused(`a device named ${bridge.name} is in the way; remove it`);
+  return link;
+}
+
+/**
+ * Builds a bridge, and keeps it only if a new connection to the hub then succeeds. As with firewall rules, a timer that
+ * outlives the agent reverts the change otherwise. `delayMs` is the time that the network needs to settle.
+ */
+export async function buildBridge(bridge: NewBridge, delayMs: number, probeHub: HubProbe): Promise<void> {
+  const ip = findProgram("ip") ?? "ip";
+  const link = await findBridgeableLink(bridge);
   if (!(await probeHub.answers()))
     throw new Error("a new bridge is kept only once the hub answers, and it cannot be reached");
+
   const { build, undo } = bridgeScripts(bridge, link, await routesOf(bridge.device));
+  const revert = [ip, "-force", "-batch", UNDO_PATH] as const;
   await replaceFile(UNDO_PATH, undo);
-  const callOff = await runLater("oakum-bridge-revert", [ip, "-force", "-batch", UNDO_PATH], REVERT_AFTER_MS + delayMs);
+  const cancelRevert = await runLater("oakum-bridge-revert", revert, REVERT_AFTER_MS + delayMs);
+
   const built = await tryRun([ip, "-batch", "-"], { input: build });
   if (built.code === 0) await sleep(delayMs);
   const reached = built.code === 0 && (await probeHub.answers());
   const isHubBusy = built.code === 0 && !reached && (await probeHub.accepts());
-  if (!reached) await tryRun([ip, "-force", "-batch", UNDO_PATH]);
-  await callOff();
+  if (!reached) await tryRun(revert);
+  await cancelRevert();
   await rm(UNDO_PATH);
-  if (reached) return keepForBoot(bridge.name, build, ip);
+
+  if (reached) return installBootUnit(bridge.name, build, ip);
   if (isHubBusy) throw new Error("a new bridge is kept only once the hub answers, and it is too busy to");
   const cause = built.code === 0 ? "cut this host off from the hub" : `could not be built (${built.stderr.trim()})`;
   throw new BridgeRefused(`the bridge ${bridge.name} ${cause}, so ${bridge.device} is as it was`);

@@ -5,12 +5,12 @@ import type { ServiceManager } from "../drivers/host/service-manager.js";
 import { buildBridge } from "./bridges.js";
 import { interfacesOf, readLinks } from "./links.js";
 import { Nspawn } from "./nspawn.js";
-import type { Runtime } from "./runtime.js";
+import type { ContainerRuntime } from "./runtime.js";
 
 /** What a host's agent needs in order to run containers. */
 export interface ContainerHost {
-  /** Undefined if the type's programs are not on the host. */
-  runtime(type: string, owner: string): Promise<Runtime | undefined>;
+  /** Resolves to undefined if the host lacks the programs for this type of container. */
+  runtime(type: string, owner: string): Promise<ContainerRuntime | undefined>;
   observeNetwork(): Promise<NetworkInterface[]>;
   buildBridge(bridge: NewBridge, delayMs: number, probeHub: HubProbe): Promise<void>;
 }
@@ -42,7 +42,7 @@ export function realContainerHost(services: ServiceManager): ContainerHost {
   };
 }
 
-/** A simulated host can run none, and says so. */
+/** A simulated host can run no containers. */
 export const noContainers: ContainerHost = {
   runtime: async () => undefined,
   observeNetwork: async () => [],

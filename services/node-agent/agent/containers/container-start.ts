@@ -1,3 +1,4 @@
+// Starts one container on this host, with the settings and the network that the provisioner gives it.
 import {
   ContainerConfig,
   InstanceInfo,
@@ -12,9 +13,9 @@ import type { Stub } from "../../../../libs/rpc/client.js";
 import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
 import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
 import type { ContainerHost } from "./container-host.js";
-import type { Runtime } from "./runtime.js";
+import type { ContainerRuntime } from "./runtime.js";
 
-/** The provisioner, through the hub, as this host's agent. */
+/** The means by which this host's agent calls the provisioner through the hub. */
 export type HubCalls = Readonly<{
   api: Stub<typeof ProvisionerServiceService>;
   /** The name of the host, and of its machine. */
@@ -24,9 +25,15 @@ export type HubCalls = Readonly<{
   probeHub: HubProbe;
 }>;
 
-export type StartParts = HubCalls & Readonly<{ machine: ContainerHost; runtime: Runtime; networkTurns: Limiter }>;
+export type StartParts = HubCalls &
+  Readonly<{
+    machine: ContainerHost;
+    runtime: ContainerRuntime;
+    /** Lets only one start at a time change the host's network. */
+    networkTurns: Limiter;
+  }>;
 
-/** The one result of a batch of one. */
+/** Returns the single result of a batch call that had one item, and throws that item's error if it has one. */
 export function only<T extends { error?: Status | undefined }>({ results }: Readonly<{ results: T[] }>): T {
   const [result] = results;
   if (result === undefined || results.length > 1)
@@ -35,38 +42,41 @@ export function only<T extends { error?: Status | undefined }>({ results }: Read
   return result;
 }
 
-/** Every step can be repeated. */
+/** Reports the host's network, and builds the bridges that the provisioner then plans for the container. */
+async function ensureBridges(name: string, parts: StartParts, signal: AbortSignal): Promise<void> {
+  const { api, host, probeHub, machine } = parts;
+  const reportNetwork = async (): Promise<unknown> =>
+    api.setHostNetwork({ project: "", machine: host, interfaces: await machine.observeNetwork() }, signal);
+
+  await reportNetwork();
+  const { bridges, delay } = only(await api.planContainerBridges({ project: "", machines: [name] }, signal));
+  for (const bridge of bridges) await machine.buildBridge(bridge, durationMs(delay), probeHub);
+  if (bridges.length > 0) await reportNetwork();
+}
+
+/** Starts the container of the machine `name`. Every step is safe to repeat. */
 export async function startContainer(
   name: string,
   nonce: string,
   parts: StartParts,
   signal: AbortSignal,
 ): Promise<InstanceInfo> {
-  const { api, host, ca, endpoint, probeHub, machine, runtime, networkTurns } = parts;
+  const { api, ca, endpoint, runtime, networkTurns } = parts;
   const request = { project: "", machines: [name] };
   const { spec } = only(await api.getProvisioningInfo(request, signal));
   if (spec?.boot === undefined) throw new Error("it has an instance already");
 
-  const reportNetwork = async (): Promise<unknown> =>
-    api.setHostNetwork({ project: "", machine: host, interfaces: await machine.observeNetwork() }, signal);
-  await networkTurns.run(async () => {
-    await reportNetwork();
-    const { bridges, delay } = only(await api.planContainerBridges(request, signal));
-    for (const bridge of bridges) await machine.buildBridge(bridge, durationMs(delay), probeHub);
-    if (bridges.length > 0) await reportNetwork();
-  });
+  await networkTurns.run(() => ensureBridges(name, parts, signal));
   const { interfaces } = only(await api.prepareContainerInterfaces(request, signal));
-  for (const profile of only(await api.getContainerProfiles(request, signal)).profiles)
-    await runtime.resources?.ensure(profile, [], signal);
+  const { profiles } = only(await api.getContainerProfiles(request, signal));
+  for (const profile of profiles) await runtime.resources?.ensure(profile, [], signal);
 
-  // The way to the hub that works for the host is the likeliest to work for its containers.
+  // The hub's address that works for the host is the most likely to work for its containers.
   const enrolment = { joinToken: spec.boot.joinToken, hub: endpoint.address, publicHub: endpoint.publicAddress ?? "" };
   const config = ContainerConfig.fromPartial(await api.getContainerConfig({ project: "" }, signal));
-  const instance = await runtime.start(
-    { ...spec, boot: bootFor({ ...enrolment, ca, config, hostname: name }) },
-    signal,
-    interfaces,
-  );
+  const boot = bootFor({ ...enrolment, ca, config, hostname: name });
+  const instance = await runtime.start({ ...spec, boot }, signal, interfaces);
+
   const addresses = interfaces.flatMap((link) => link.addresses.map(withoutPrefix));
   return InstanceInfo.fromPartial({
     machine: name,

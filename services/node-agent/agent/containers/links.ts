@@ -1,3 +1,4 @@
+// Reads the host's network devices, from which the provisioner plans bridges for containers.
 import { NetworkInterface } from "../../../../libs/api/index.js";
 import { run } from "../../../../libs/base/programs.js";
 import { VIRTUAL_DEVICE } from "../drivers/facts.js";
@@ -10,7 +11,7 @@ export type LinkAddress = Readonly<{
   broadcast?: string;
 }>;
 
-/** As `ip -json -details address` prints it. */
+/** A network device, as `ip -json -details address` prints it. */
 export type Link = Readonly<{
   ifname: string;
   link_type: string;
@@ -22,6 +23,7 @@ export type Link = Readonly<{
   addr_info: readonly LinkAddress[];
 }>;
 
+/** The default bridges of LXD and libvirt. */
 const PRIVATE_BRIDGE = /^(lxdbr0|virbr0)$/;
 
 export async function readLinks(): Promise<Link[]> {
@@ -34,10 +36,11 @@ export const globalAddresses = ({ addr_info }: Link): LinkAddress[] =>
 function typeOf({ link_type, linkinfo }: Link): string {
   const kind = linkinfo?.info_kind ?? "";
   if (["bridge", "bond", "vlan"].includes(kind)) return kind;
-  return link_type === "loopback" ? "loopback" : link_type === "ether" ? "ethernet" : "other";
+  if (link_type === "loopback") return "loopback";
+  return link_type === "ether" ? "ethernet" : "other";
 }
 
-/** Without the devices of pods and containers, and without tunnels, which no bridge can take. */
+/** Describes the host's own devices. It leaves out those of pods and containers, and tunnels, which no bridge can take. */
 export function interfacesOf(links: readonly Link[]): NetworkInterface[] {
   const own = links.filter(
     (link) => typeOf(link) !== "other" && (PRIVATE_BRIDGE.test(link.ifname) || !VIRTUAL_DEVICE.test(link.ifname)),

@@ -20,44 +20,52 @@ import { findProgram, run } from "../../../../libs/base/programs.js";
 import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
 import { UNIT_FOLDER } from "../drivers/host/boot-unit.js";
 import type { ServiceManager } from "../drivers/host/service-manager.js";
-import type { Runtime } from "./runtime.js";
+import type { ContainerRuntime } from "./runtime.js";
 
 const MACHINES = "/var/lib/machines";
+const DEFAULT_MTU = 1500;
 
+/** Builds the systemd-networkd file for one of a container's interfaces. */
 function networkFile({ name, mac, mtu, method, addresses, gateway, dns, routes }: NetworkInterface): string {
-  const how =
-    method === "dhcp"
-      ? ["DHCP=yes"]
-      : [...addresses.map((address) => `Address=${address}`), ...dns.map((server) => `DNS=${server}`)];
-  const all = [
-    ...(gateway ? [`[Route]\nGateway=${gateway}`] : []),
-    ...routes.map(({ to, via }) => `[Route]\nDestination=${to}\nGateway=${via}`),
+  const lines = [
+    "[Match]",
+    `Name=${name}`,
+    "[Link]",
+    `MACAddress=${mac}`,
+    `MTUBytes=${mtu || DEFAULT_MTU}`,
+    "[Network]",
   ];
-  return `${["[Match]", `Name=${name}`, "[Link]", `MACAddress=${mac}`, `MTUBytes=${mtu || 1500}`, "[Network]", ...how, ...all].join("\n")}\n`;
+  if (method === "dhcp") {
+    lines.push("DHCP=yes");
+  } else {
+    for (const address of addresses) lines.push(`Address=${address}`);
+    for (const server of dns) lines.push(`DNS=${server}`);
+  }
+  if (gateway) lines.push("[Route]", `Gateway=${gateway}`);
+  for (const { to, via } of routes) lines.push("[Route]", `Destination=${to}`, `Gateway=${via}`);
+  return `${lines.join("\n")}\n`;
 }
 
+/** Builds the unit that runs a container, and that attaches the host's end of each of its interfaces to a bridge. */
 function unitFor(
   id: string,
   { name, machineUid, constraints }: InstanceSpec,
   interfaces: readonly NetworkInterface[],
 ): string {
-  const ports = interfaces.map((link, at) => ({ ...link, port: `vb-${id.slice(-10)}${at}` }));
-  const nspawn = [
+  const ports = interfaces.map((link, index) => ({ ...link, port: `vb-${id.slice(-10)}${index}` }));
+  const command = [
     findProgram("systemd-nspawn"),
     "--quiet --boot --keep-unit --register=no --settings=no --link-journal=no --resolv-conf=off",
-  ];
-  nspawn.push(
     `--directory=${MACHINES}/${id} --machine=${id} --hostname=${name} --uuid=${machineUid} --private-network`,
-  );
-  const lines = [
-    `ExecStart=${[...nspawn, ...ports.map(({ port, name }) => `--network-veth-extra=${port}:${name}`)].join(" ")}`,
-    ...ports.map(
-      ({ port, parent, mtu }) =>
-        `ExecStartPost=${findProgram("ip")} link set dev ${port} mtu ${mtu || 1500} master ${parent} up`,
-    ),
-    ...(constraints?.memory ? [`MemoryMax=${constraints.memory}`] : []),
-    ...(constraints?.cores ? [`CPUQuota=${constraints.cores * 100}%`] : []),
+    ...ports.map(({ port, name }) => `--network-veth-extra=${port}:${name}`),
   ];
+
+  const lines = [`ExecStart=${command.join(" ")}`];
+  for (const { port, parent, mtu } of ports)
+    lines.push(`ExecStartPost=${findProgram("ip")} link set dev ${port} mtu ${mtu || DEFAULT_MTU} master ${parent} up`);
+  if (constraints?.memory) lines.push(`MemoryMax=${constraints.memory}`);
+  if (constraints?.cores) lines.push(`CPUQuota=${constraints.cores * 100}%`);
+
   return `${OWN_FILE_HEADER}[Unit]
 Description=The container ${name}
 After=network.target machines.target ${ports.map(({ parent }) => `oakum-bridge-${parent}.service`).join(" ")}
@@ -75,28 +83,47 @@ WantedBy=multi-user.target
 `;
 }
 
+/** Makes room for a new file in a container's root, and resolves to the file's path on the host. */
+async function clearPath(root: string, path: string): Promise<string> {
+  let existing = join(root, dirname(path));
+  while (!existsSync(existing)) existing = dirname(existing);
+  // A symbolic link in the image would be followed on the host.
+  if (!`${await realpath(existing)}/`.startsWith(`${await realpath(root)}/`))
+    throw new ProviderError("InvalidConfiguration", `in the image, ${dirname(path)} is a link that leads out of it`);
+  await mkdir(join(root, dirname(path)), { recursive: true });
+  await rm(join(root, path), { force: true });
+  return join(root, path);
+}
+
+/** Copies an image, which is either a folder or a tar archive, into a new folder. */
+async function unpackImage(image: string, target: string, signal: AbortSignal): Promise<void> {
+  const stats = await unlessMissing(stat(image));
+  if (stats === undefined) throw new Error(`this host has no image at ${image}`);
+  await rm(target, { recursive: true, force: true });
+  await mkdir(target, { recursive: true, mode: 0o755 });
+  if (stats.isDirectory()) {
+    await run(["cp", "--archive", "--one-file-system", "--reflink=auto", "--", `${image}/.`, target], { signal });
+  } else {
+    await run(["tar", "--extract", "--numeric-owner", "--xattrs", `--file=${image}`, `--directory=${target}`], {
+      signal,
+    });
+  }
+}
+
 /** Gives a copy of an image its name, its network and this host's own build of the agent. */
-async function furnish(
+async function configureRoot(
   root: string,
   { name, boot }: InstanceSpec,
   interfaces: readonly NetworkInterface[],
 ): Promise<void> {
-  async function clear(path: string): Promise<string> {
-    let existing = join(root, dirname(path));
-    while (!existsSync(existing)) existing = dirname(existing);
-    // A link in the image would be followed on the host.
-    if (!`${await realpath(existing)}/`.startsWith(`${await realpath(root)}/`))
-      throw new ProviderError("InvalidConfiguration", `in the image, ${dirname(path)} is a link that leads out of it`);
-    await mkdir(join(root, dirname(path)), { recursive: true });
-    await rm(join(root, path), { force: true });
-    return join(root, path);
-  }
+  const clear = (path: string): Promise<string> => clearPath(root, path);
   const settings: AgentSettings = {
     hub: boot?.hub ?? "",
     publicHub: boot?.publicHub ?? "",
     joinToken: boot?.joinToken ?? "",
   };
   await writeFile(await clear(AGENT_PATHS.settings), JSON.stringify(settings), { mode: 0o600 });
+
   const texts: Record<string, string> = {
     "/etc/hostname": `${name}\n`,
     "/etc/machine-id": "",
@@ -106,15 +133,16 @@ async function furnish(
   const servers = interfaces.flatMap(({ dns }) => dns);
   if (servers.length > 0) texts["/etc/resolv.conf"] = servers.map((server) => `nameserver ${server}\n`).join("");
   for (const [path, text] of Object.entries(texts)) await writeFile(await clear(path), text);
-  // The Node that runs need not be the package's, as an upgrade may have brought another.
+
+  // The running Node is copied, and not the package's, because an upgrade may have fetched a newer one.
   await copyFile(process.execPath, await clear(AGENT_PATHS.node));
   for (const path of [AGENT_PATHS.launcher, AGENT_PATHS.bundle]) await copyFile(path, await clear(path));
   for (const [path, target] of Object.entries(AGENT_LINKS)) await symlink(target, await clear(path));
   await run(["systemctl", `--root=${root}`, "enable", AGENT_UNIT, "systemd-networkd.service"]);
 }
 
-/** Containers as systemd units, which need no daemon. Each has a copy of its image, named by its machine's uid. */
-export class Nspawn implements Runtime {
+/** Runs containers as systemd units, which need no daemon. Each has its own copy of its image, named for its machine's uid. */
+export class Nspawn implements ContainerRuntime {
   readonly #services: ServiceManager;
 
   constructor(services: ServiceManager) {
@@ -134,22 +162,13 @@ export class Nspawn implements Runtime {
     const id = instanceIdFor("oakum", spec.machineUid);
     const root = `${MACHINES}/${id}`;
     const draft = `${MACHINES}/.${id}`;
-    const image = spec.images[0]?.source ?? "";
-    // The root appears whole, by a rename.
+    // The root is prepared as a draft and then renamed, so that a root which exists is complete.
     if (!existsSync(root)) {
-      const found = await unlessMissing(stat(image));
-      if (found === undefined) throw new Error(`this host has no image at ${image}`);
-      await rm(draft, { recursive: true, force: true });
-      await mkdir(draft, { recursive: true, mode: 0o755 });
-      if (found.isDirectory())
-        await run(["cp", "--archive", "--one-file-system", "--reflink=auto", "--", `${image}/.`, draft], { signal });
-      else
-        await run(["tar", "--extract", "--numeric-owner", "--xattrs", `--file=${image}`, `--directory=${draft}`], {
-          signal,
-        });
-      await furnish(draft, spec, interfaces);
+      await unpackImage(spec.images[0]?.source ?? "", draft, signal);
+      await configureRoot(draft, spec, interfaces);
       await rename(draft, root);
     }
+
     await replaceFile(`${UNIT_FOLDER}/${id}.service`, unitFor(id, spec, interfaces), 0o644);
     await this.#services.reload();
     for (const action of ["enable", "start"] as const) await this.#services.act(action, id);

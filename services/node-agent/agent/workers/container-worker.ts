@@ -6,7 +6,7 @@ import { CONTAINER_TYPES, INSTANCE, isErrorValue } from "../../../../libs/model/
 import { BridgeRefused } from "../containers/bridges.js";
 import type { ContainerHost } from "../containers/container-host.js";
 import { type HubCalls, only, startContainer } from "../containers/container-start.js";
-import type { Runtime } from "../containers/runtime.js";
+import type { ContainerRuntime } from "../containers/runtime.js";
 import type { Gate } from "../gate.js";
 import type { AgentLog } from "../log.js";
 import type { Reconciler } from "../reconciler.js";
@@ -129,8 +129,8 @@ export class ContainerWorker {
     }
   }
 
-  async #reportSupport({ api, host }: HubCalls, signal: AbortSignal): Promise<Map<string, Runtime>> {
-    const runtimes = new Map<string, Runtime>();
+  async #reportSupport({ api, host }: HubCalls, signal: AbortSignal): Promise<Map<string, ContainerRuntime>> {
+    const runtimes = new Map<string, ContainerRuntime>();
     const { owner = "" } = (await api.getContainerManagerConfig({ project: "", type: "" }, signal)).settings;
     for (const type of CONTAINER_TYPES) {
       const runtime = await this.#parts.machine.runtime(type, owner);

@@ -3,7 +3,7 @@ import { mkdir, open } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { buildAgentPackage, type PackageFormat } from "../../../../libs/agent-package/build.js";
+import { type AgentPackageFormat, buildAgentPackage } from "../../../../libs/agent-package/build.js";
 import { INSTALL_SCRIPT_PATH, installScript } from "../../../../libs/agent-package/install-script.js";
 import { inspectNode, OWN_ARCHITECTURE, OWN_NODE } from "../../../../libs/agent-package/portable-node.js";
 import { messageOf } from "../../../../libs/base/errors.js";
@@ -12,7 +12,7 @@ import { release } from "../../../../libs/base/package-files.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
 import type { AgentBuilds } from "./agent-builds.js";
 
-const packageName = (architecture: string, format: PackageFormat): string =>
+const packageName = (architecture: string, format: AgentPackageFormat): string =>
   `oakum-agent-${release()}-${architecture}.${format}`;
 
 const howToProvide = (name: string): string =>
@@ -27,7 +27,7 @@ export class AgentDownloads {
   readonly #ca: () => string;
   readonly #packing = new Limiter(1);
   /** The formats that this process has packed. A package left by an earlier process may hold another or a broken Node.js. */
-  readonly #packed = new Set<PackageFormat>();
+  readonly #packed = new Set<AgentPackageFormat>();
 
   constructor(builds: AgentBuilds, ca: () => string) {
     this.#builds = builds;
@@ -55,7 +55,7 @@ export class AgentDownloads {
     const name = /^\/agent\/builds\/(.*)$/.exec(url)?.[1];
     if (name !== undefined) return this.#builds.pathOf(name);
     const [, architecture, format] = /^\/agent\/oakum-agent-(amd64|arm64)\.(deb|rpm)$/.exec(url) ?? [];
-    return architecture && this.#packageFor(architecture, format as PackageFormat);
+    return architecture && this.#packageFor(architecture, format as AgentPackageFormat);
   }
 
   /** Explains why no host could download a package from this hub, or returns undefined if one could. */
@@ -71,7 +71,7 @@ export class AgentDownloads {
   }
 
   /** A package that an administrator has provided takes precedence over the hub's own. */
-  async #packageFor(architecture: string, format: PackageFormat): Promise<string> {
+  async #packageFor(architecture: string, format: AgentPackageFormat): Promise<string> {
     const name = packageName(architecture, format);
     const provided = join(this.#builds.folder, name);
     if (existsSync(provided)) return provided;
@@ -86,7 +86,7 @@ export class AgentDownloads {
     }
   }
 
-  async #pack(format: PackageFormat): Promise<string> {
+  async #pack(format: AgentPackageFormat): Promise<string> {
     const folder = join(this.#builds.folder, "packed");
     const path = join(folder, `oakum-agent.${format}`);
     if (this.#packed.has(format) && existsSync(path)) return path;
