@@ -1,12 +1,12 @@
 import * as api from "./index.js";
 import { type AnyResource, defineKind, type Entry, type Kind, type Whole } from "./kind.js";
+import { profileSecretsOf } from "./profile-areas.js";
 import { providerSecretsOf } from "./provider-types.js";
 import {
   gitSecretsOf,
   named,
   projectSecretsOf,
   providerIfSet,
-  secretsOf,
   subnetsOf,
   usedByAddons,
   usedByClass,
@@ -33,7 +33,7 @@ const DECLARED = {
   }),
   subnet: defineKind("oakum.provisioner.v1.Subnet", api.Subnet, { uses: ({ spec }) => providerIfSet(spec.provider) }),
   hostProfile: defineKind("oakum.nodeagent.v1.HostProfile", api.HostProfile, {
-    secretKeys: ({ spec }) => secretsOf(spec),
+    secretKeys: ({ spec }) => profileSecretsOf(spec),
   }),
   machine: defineKind("oakum.provisioner.v1.Machine", api.Machine, {
     uses: ({ spec, status }) => [...usedByMachine(spec), ...subnetsOf(status)],

@@ -43,14 +43,6 @@ export function groupClassesOf({ controlPlane, workers }: api.ClusterClassSpec):
   return [...(controlPlane ? [controlPlane] : []), ...(workers?.deployments ?? []), ...(workers?.pools ?? [])];
 }
 
-/** Each Secret entry that a profile names. */
-export function secretsOf({ files, software }: api.HostProfileSpec): api.SecretKey[] {
-  const slots = [software?.containerRuntime, software?.keepalived, software?.nginx];
-  return [...Object.values(files).map(({ secret }) => secret), ...slots.map((slot) => slot?.configSecret)].filter(
-    (secret) => secret !== undefined,
-  );
-}
-
 /** Each Secret entry that a project names. */
 export function projectSecretsOf({ proxy, kubernetes, instances }: api.ProjectSpec): api.SecretKey[] {
   const logins = [proxy, ...Object.values(kubernetes?.registries ?? {})];

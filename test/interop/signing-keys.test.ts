@@ -10,7 +10,7 @@ import { HostProfileSpec } from "../../libs/api/index.js";
 import { sha256 } from "../../libs/base/digest.js";
 import { findProgram, run } from "../../libs/base/programs.js";
 import { kubernetesRepository, repositoryName } from "../../libs/model/kubernetes/package-sources.js";
-import { Disk } from "../../services/node-agent/agent/drivers/files/disk.js";
+import { DiskFileStore } from "../../services/node-agent/agent/drivers/files/disk.js";
 import { Notes } from "../../services/node-agent/agent/drivers/host/notes.js";
 import { Apt } from "../../services/node-agent/agent/drivers/packages/apt/apt.js";
 import { Dnf } from "../../services/node-agent/agent/drivers/packages/dnf/dnf.js";
@@ -103,7 +103,7 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
     };
     const keyPath = keyPathOf(packages, "k", repository);
     const notes = new Notes();
-    const driver = repositoriesDriver({ packages, notes, files: new Disk(scratch()) });
+    const driver = repositoriesDriver({ packages, notes, files: new DiskFileStore(scratch()) });
     const plan = () => driver.plan({ state: { repositories: { k: repository } }, proxyEnvironment: {} });
     async function converge() {
       // apt reads the key as a user of its own.

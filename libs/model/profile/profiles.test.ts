@@ -4,8 +4,8 @@ import { test } from "node:test";
 import { Weekday } from "../../api/index.js";
 import { packageFile } from "../../base/package-files.js";
 import { readManifest } from "../admission/read-manifest.js";
+import { mergeDeclared } from "../kinds/host-profile/merge.js";
 import { printResource } from "../manifest/print.js";
-import { mergeDeclared } from "./merge.js";
 import { openingOf } from "./window.js";
 
 const readText = async (text) =>

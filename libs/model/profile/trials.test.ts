@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { toDuration } from "../../api/units.js";
 import { readManifest } from "../admission/read-manifest.js";
-import { mergeDeclared } from "./merge.js";
+import { mergeDeclared } from "../kinds/host-profile/merge.js";
 import { defaultTrialTimes, longestTrialTimes } from "./trial-times.js";
 
 async function read(spec) {

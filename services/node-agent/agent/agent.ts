@@ -1,9 +1,9 @@
 import { deepEqual } from "fast-equals";
 import { Assignment, ProfileMode } from "../../../libs/api/index.js";
 import { isSameMachine } from "../shared/hardware.js";
+import { trackBaseline } from "./baseline.js";
 import { Gate } from "./gate.js";
 import { HubLink, type LinkParts } from "./link/hub-link.js";
-import { underLoan } from "./loan.js";
 import { Reconciler, type ReconcilerParts } from "./reconciler.js";
 import type { SelfUpgrade } from "./self-upgrade.js";
 import { ApiAddressHolder } from "./workers/api-address.js";
@@ -45,7 +45,10 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
   if (stored === undefined) await reconciler.trial.abandon();
 
   async function assign(sent: Assignment, traceparent: string): Promise<void> {
-    const assignment = completed(sent.state ? await underLoan(sent, system, folder.path) : sent, reconciler.assignment);
+    const assignment = completed(
+      sent.state ? await trackBaseline(sent, system, folder.path) : sent,
+      reconciler.assignment,
+    );
     // Each new connection begins with the assignment, which is mostly the one that is kept already.
     if (!deepEqual(assignment, reconciler.assignment)) await folder.keepAssignment(assignment);
     reconciler.assign(assignment, traceparent);

@@ -1,7 +1,7 @@
 import { deepEqual } from "fast-equals";
 import { Assignment, HostProfileSpec, ProfileMode, ServiceState } from "../../../libs/api/index.js";
 import { entryOf } from "../../../libs/api/labels.js";
-import type { Declaration, Step } from "./drivers/driver.js";
+import type { DeclarationSelector, Step } from "./drivers/driver.js";
 import type { Notes } from "./drivers/host/notes.js";
 import type { StateFolder } from "./state-folder.js";
 
@@ -41,7 +41,7 @@ export class Gate {
     return declarations.every((declaration) => this.#wasPermitted(declaration, assignment));
   }
 
-  #wasPermitted(declaration: Declaration, { state = HostProfileSpec.create() }: Assignment): boolean {
+  #wasPermitted(declaration: DeclarationSelector, { state = HostProfileSpec.create() }: Assignment): boolean {
     return this.#permitted !== undefined && deepEqual(declaration(this.#permitted), declaration(state));
   }
 

@@ -2,8 +2,9 @@ import { type Assignment, type Change, type HostProblem, ProfileMode } from "../
 import { toDuration } from "../../../libs/api/units.js";
 import { sleep } from "../../../libs/base/waiting.js";
 import { type Driver, type Goal, goalOf } from "./drivers/driver.js";
-import { Lane, type PassControl, type PassResult } from "./lane.js";
-import { type HostSystem, lanesOf } from "./system/host-system.js";
+import { type PassControl, type PassResult, Pipeline } from "./pipeline.js";
+import type { HostSystem } from "./system/host-system.js";
+import { createPipelines } from "./system/pipelines.js";
 import { describeFailure } from "./trial/checks.js";
 import { LOOK_CLOSELY_MS } from "./trial/health-watch.js";
 import { Trial } from "./trial/trial.js";
@@ -19,7 +20,7 @@ export type Run = Readonly<{ assignment: Assignment; before: Assignment | undefi
 
 /** Takes steps until none is left that succeeds. It waits for others' locks until the signal aborts. */
 async function converge(
-  lane: Lane,
+  lane: Pipeline,
   goal: Goal,
   control: PassControl,
   observer: RunObserver,
@@ -48,9 +49,9 @@ export async function convergeOnce(
   observer: RunObserver,
   signal: AbortSignal,
 ): Promise<RunResult> {
-  const { firewall, software } = lanesOf(system);
+  const { firewall, software } = createPipelines(system);
   const drivers = [...firewall, ...software];
-  const lane = new Lane(drivers);
+  const lane = new Pipeline(drivers);
   const trial = new Trial(system);
   const goal = goalOf(assignment);
   const isObserved = goal.state.mode === ProfileMode.OBSERVE;
@@ -72,7 +73,7 @@ export async function convergeOnce(
     // Without the earlier declaration, a whole pass would release what an earlier run has set up.
     const isOwed = ({ area }: Driver): boolean => before !== undefined || area === "service";
     const fallback = goalOf(trial.inForce(assignment));
-    const { problems } = await converge(new Lane(drivers.filter(isOwed)), fallback, control, observer, signal);
+    const { problems } = await converge(new Pipeline(drivers.filter(isOwed)), fallback, control, observer, signal);
     const { problem } = trial.report(assignment, true);
     await trial.abandon();
     return problem ? [problem, ...problems] : problems;

@@ -2,23 +2,24 @@ import { deepEqual } from "fast-equals";
 import { type Assignment, type DoneChange, type HostProblem, Report } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, Wakeup } from "../../../libs/base/waiting.js";
+import type { PipelineName } from "./drivers/area.js";
 import { goalOf } from "./drivers/driver.js";
-import type { HubProbe } from "./drivers/firewall/confirmed-rules.js";
+import type { HubProbe } from "./drivers/host/hub-probe.js";
 import type { Gate } from "./gate.js";
-import type { PassControl } from "./lane.js";
-import { Lane, type PassResult } from "./lane.js";
 import type { AgentLog } from "./log.js";
+import { type PassControl, type PassResult, Pipeline } from "./pipeline.js";
 import { problemsToReport } from "./problems.js";
 import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
-import { type HostSystem, type LaneName, lanesOf } from "./system/host-system.js";
+import type { HostSystem } from "./system/host-system.js";
+import { createPipelines } from "./system/pipelines.js";
 import { Traces } from "./traces.js";
-import { permittedAfterGoingBack } from "./trial/fallback.js";
+import { permittedAfterRollback } from "./trial/fallback.js";
 import { HealthWatch } from "./trial/health-watch.js";
 import { type Rest, Trial } from "./trial/trial.js";
 
 /** Files, packages and services are watched, so their timed pass is only a net. Nothing announces a changed rule. */
-const RECHECK_MS: Record<LaneName, number> = { firewall: 20_000, software: 120_000 };
+const RECHECK_MS: Record<PipelineName, number> = { firewall: 20_000, software: 120_000 };
 /** Lets an editor or dpkg finish its burst of writes. */
 const DEBOUNCE_MS = 200;
 const REBOOT_PATIENCE_MS = 600_000;
@@ -29,8 +30,8 @@ const MAX_UNSENT_CHANGES = 500;
 /** `isFallback` if the pass kept the host at what it has gone back to from that assignment. */
 type Finished = Readonly<{ assignment: Assignment; isFallback: boolean; result: PassResult; startedAtMs: number }>;
 type LaneState = {
-  readonly name: LaneName;
-  readonly lane: Lane;
+  readonly name: PipelineName;
+  readonly lane: Pipeline;
   finished?: Finished;
   /** The last pass that left nothing to do. What is done after it undoes drift, even if it first has to wait for a lock. */
   settled?: Finished;
@@ -60,7 +61,7 @@ export class Reconciler {
   readonly trial: Trial;
   readonly #parts: ReconcilerParts;
   readonly #health: HealthWatch;
-  readonly #lanes: Record<LaneName, LaneState>;
+  readonly #lanes: Record<PipelineName, LaneState>;
   readonly #nudged = new Wakeup();
   readonly #traces = new Traces();
   #assignment: Assignment | undefined;
@@ -71,8 +72,13 @@ export class Reconciler {
   #wasHeld = false;
 
   constructor(parts: ReconcilerParts) {
-    const drivers = lanesOf(parts.system, parts.probeHub);
-    const lane = (name: LaneName): LaneState => ({ name, lane: new Lane(drivers[name]), working: false, due: false });
+    const drivers = createPipelines(parts.system, parts.probeHub);
+    const lane = (name: PipelineName): LaneState => ({
+      name,
+      lane: new Pipeline(drivers[name]),
+      working: false,
+      due: false,
+    });
     this.#lanes = { firewall: lane("firewall"), software: lane("software") };
     this.#parts = parts;
     this.trial = new Trial(parts.system);
@@ -240,7 +246,7 @@ export class Reconciler {
     const inForce = trial.inForce(assignment);
     // A wave's permit does not cover the whole state, so that is noted only once nothing waits for another.
     const isWhollyPermitted = isPermitted && !assignment.wavesOnly && (trial.isOpen || assignment.returning);
-    if (inForce !== assignment) await gate.notePermitted(permittedAfterGoingBack(gate.permitted, inForce));
+    if (inForce !== assignment) await gate.notePermitted(permittedAfterRollback(gate.permitted, inForce));
     else if (isWhollyPermitted) await gate.notePermitted(assignment);
     return inForce;
   }

@@ -3,7 +3,7 @@ import { type HostProfileSpec, type HostStatus, Presence, type SlotStatus, Swap 
 import { entryOf } from "../../../libs/api/labels.js";
 import { compileSlots } from "../../../libs/model/profile/slots.js";
 import type { NoteValues } from "./drivers/host/notes.js";
-import type { PassResult } from "./lane.js";
+import type { PassResult } from "./pipeline.js";
 import type { HostSystem } from "./system/host-system.js";
 
 export type SoftwareStatus = Pick<HostStatus, "packages" | "software">;

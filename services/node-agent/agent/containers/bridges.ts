@@ -6,8 +6,8 @@ import { replaceFile } from "../../../../libs/base/files.js";
 import { findProgram, run, tryRun } from "../../../../libs/base/programs.js";
 import { sleep } from "../../../../libs/base/waiting.js";
 import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
-import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
 import { UNIT_FOLDER } from "../drivers/host/boot-unit.js";
+import type { HubProbe } from "../drivers/host/hub-probe.js";
 import { runLater } from "../drivers/host/run-later.js";
 import { globalAddresses, type Link, readLinks } from "./links.js";
 

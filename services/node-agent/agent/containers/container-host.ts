@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { LibvirtSettings, LxdSettings, type NetworkInterface, type NewBridge } from "../../../../libs/api/index.js";
-import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
+import type { HubProbe } from "../drivers/host/hub-probe.js";
 import type { ServiceManager } from "../drivers/host/service-manager.js";
 import { buildBridge } from "./bridges.js";
 import { interfacesOf, readLinks } from "./links.js";

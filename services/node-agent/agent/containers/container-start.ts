@@ -11,7 +11,7 @@ import { withoutPrefix } from "../../../../libs/base/networks.js";
 import type { Limiter } from "../../../../libs/base/waiting.js";
 import type { Stub } from "../../../../libs/rpc/client.js";
 import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
-import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
+import type { HubProbe } from "../drivers/host/hub-probe.js";
 import type { ContainerHost } from "./container-host.js";
 import type { ContainerRuntime } from "./runtime.js";
 

@@ -15,12 +15,12 @@ export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment
  * earlier one, if the part of the profile that it picks was the same then. `owed` finishes what was permitted.
  * `permit` and `each-time` need a permit that is within the budget, even to undo drift, and `each-time` a drain too.
  */
-export type Disruption = "each-time" | "permit" | "owed" | Declaration;
+export type Disruption = "each-time" | "permit" | "owed" | DeclarationSelector;
 
 /** Picks the part of a profile that a step carries out. While that part is as last permitted, the step only undoes drift. */
-export type Declaration = (state: HostProfileSpec) => unknown;
+export type DeclarationSelector = (state: HostProfileSpec) => unknown;
 
-export type Line = Readonly<{
+export type PlannedChange = Readonly<{
   action: string;
   target: string;
   detail: string;
@@ -29,10 +29,10 @@ export type Line = Readonly<{
    * Set on a step that interrupts nothing if it is right, but does harm if it is wrong. It needs a permit unless it
    * undoes drift, and such permits go to one host first and then in growing waves, however small the budget is.
    */
-  waves?: Declaration | undefined;
+  waves?: DeclarationSelector | undefined;
 }>;
 
-export type Step = Line &
+export type Step = PlannedChange &
   Readonly<{
     /** Housekeeping that changes nothing declared, and so is in no plan and no event. */
     quiet?: boolean;
@@ -56,19 +56,19 @@ export type DriverPlan = Readonly<{
   /** What differs but has no step that could mend it. */
   blocked?: Blocked[];
   /** What is likely to follow from the steps, for plans. */
-  expected?: Line[];
+  expected?: PlannedChange[];
   /** Called once the steps have been tried: what they changed besides their own targets, even if they failed. */
-  sideEffects?(): Line[];
+  sideEffects?(): PlannedChange[];
   /** How soon to look again, where something is under way whose end no path announces. */
   recheckInMs?: number | undefined;
   warnings?: string[];
   /** Paths whose change can mean drift. */
   watched?: string[];
-  observed?: Observed;
+  observed?: HostObservation;
 }>;
 
 /** What a plan saw that the host's status shows. */
-export type Observed = Readonly<
+export type HostObservation = Readonly<
   Partial<{
     firewallRules: string[];
     versions: ReadonlyMap<string, string>;
@@ -95,7 +95,7 @@ export interface Driver {
 export class WaitError extends Error {}
 
 /** Lets several steps share one action, which runs when the first of them is applied. */
-export function shared(action: Step["apply"]): Step["apply"] {
+export function sharedAction(action: Step["apply"]): Step["apply"] {
   let started: Promise<void> | undefined;
   return (going) => {
     started ??= action(going);

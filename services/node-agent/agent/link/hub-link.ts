@@ -14,7 +14,7 @@ import { Connection, type Stub } from "../../../../libs/rpc/client.js";
 import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
 import { answer } from "../answers.js";
 import type { HubCalls } from "../containers/container-start.js";
-import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
+import type { HubProbe } from "../drivers/host/hub-probe.js";
 import { Journal } from "../journal.js";
 import type { KubernetesNode } from "../kubernetes/node.js";
 import type { WithHub } from "../kubernetes/step.js";

@@ -4,7 +4,7 @@ import { HubServiceService } from "../../../../libs/api/index.js";
 import { type Address, parseAddresses } from "../../../../libs/base/address.js";
 import { withDeadline } from "../../../../libs/base/waiting.js";
 import { Connection, type Trust } from "../../../../libs/rpc/client.js";
-import type { HubProbe } from "../drivers/firewall/confirmed-rules.js";
+import type { HubProbe } from "../drivers/host/hub-probe.js";
 
 const ANSWER_WITHIN_MS = 5_000;
 /** The hub's kernel accepts a connection however busy the hub is. This leaves time for one lost packet. */

@@ -8,8 +8,8 @@ import { modulesDriver } from "../drivers/kernel/settings.js";
 import { parseInstalled } from "../drivers/packages/apt/dpkg.js";
 import { diffPackages } from "../drivers/packages/diff-packages.js";
 import { diffUnit } from "../drivers/services/diff-unit.js";
-import { Lane } from "../lane.js";
-import { lanesOf } from "./host-system.js";
+import { Pipeline } from "../pipeline.js";
+import { createPipelines } from "./pipelines.js";
 import { simulatedSystem } from "./simulated-system.js";
 
 test("a wanted version matches its own release and no other", () => {
@@ -104,7 +104,7 @@ test("a failing package stops nothing else, and is not tried again at once", asy
     packages: { bad: {}, good: {} },
     files: { "/f": { content: "", mode: "0644" } },
   });
-  const lane = new Lane(lanesOf(system).software);
+  const lane = new Pipeline(createPipelines(system).software);
   const done = [];
   const control = { allows: () => true, starting() {}, done: ({ target }) => done.push(target) };
   const pass = async () => (await lane.pass({ state, ...NO_MEMBERS, proxyEnvironment: {} }, control)).problems;
@@ -116,7 +116,7 @@ test("a failing package stops nothing else, and is not tried again at once", asy
 test("swap is turned off only with a permit, guarded for the boot, and given back when it is no longer declared", async () => {
   const system = await simulatedSystem("host");
   await system.kernel.setSwap(true);
-  const lane = new Lane(lanesOf(system).software);
+  const lane = new Pipeline(createPipelines(system).software);
   const pass = async (swap, permit) => {
     const control = { allows: ({ disruption }) => permit || !disruption, starting() {}, done() {} };
     const { pending } = await lane.pass({ state: HostProfileSpec.fromPartial({ swap }), ...NO_MEMBERS }, control);
@@ -134,7 +134,7 @@ test("a package that waits for a permit is not installed along with one that nee
   const system = await simulatedSystem("host");
   await system.packages.commit({ ...EMPTY_TRANSACTION, install: [{ name: "old", version: "1" }] }, {}, async () => {});
   const state = HostProfileSpec.fromPartial({ packages: { fresh: {}, old: { version: "2" } } });
-  await new Lane(lanesOf(system).software).pass(
+  await new Pipeline(createPipelines(system).software).pass(
     { state },
     { allows: ({ disruption }) => !disruption, starting() {}, done() {} },
   );
@@ -172,7 +172,7 @@ test("a reboot is announced before it starts, and a hold that comes meanwhile st
     const story = [];
     const apply = async () => void story.push("reboot");
     const step = { action: "reboot", target: "*", detail: "", final: true, apply };
-    const lane = new Lane([{ area: "update", plan: async () => ({ steps: [step] }) }]);
+    const lane = new Pipeline([{ area: "update", plan: async () => ({ steps: [step] }) }]);
     let isHeld = false;
     const announce = async () => {
       story.push("announce");

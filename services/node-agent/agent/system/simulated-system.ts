@@ -1,3 +1,5 @@
+// A host that exists only in memory, and optionally in one JSON file.
+
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { deepEqual } from "fast-equals";
@@ -9,49 +11,59 @@ import { Limiter } from "../../../../libs/base/waiting.js";
 import { simulatedBalancer } from "../balancer/programs.js";
 import { noContainers } from "../containers/container-host.js";
 import type { KeptFiles } from "../drivers/files/kept-files.js";
+import type { PacketFilter } from "../drivers/firewall/packet-filter.js";
 import { REMOVE_TABLE } from "../drivers/firewall/ruleset.js";
-import type { Aspect, FileStore } from "../drivers/host/file-store.js";
+import { openEachOnce, type SimulatedState } from "../drivers/host/backend.js";
+import type { Aspect, FileStore, WantedFile } from "../drivers/host/file-store.js";
 import type { InstalledPackage } from "../drivers/host/installed-packages.js";
 import type { Kernel } from "../drivers/host/kernel.js";
 import { Notes } from "../drivers/host/notes.js";
 import type { PackageManager } from "../drivers/host/package-manager.js";
-import type { Effect, Transaction } from "../drivers/host/package-transaction.js";
-import type { ServiceManager } from "../drivers/host/service-manager.js";
+import type { Effect, PackageTransaction } from "../drivers/host/package-transaction.js";
+import type { ServiceManager, UnitAction } from "../drivers/host/service-manager.js";
 import type { UnitStatus } from "../drivers/host/unit-status.js";
 import { Apt } from "../drivers/packages/apt/apt.js";
-import type { Account } from "../drivers/users/account-store.js";
-import { simulatedAccounts } from "../drivers/users/simulated-accounts.js";
 import type { HostSystem } from "./host-system.js";
 import { CRASH_FAULT, faultsIn, isMissingPackage, PROBE_FAULT } from "./simulated-faults.js";
 
 type SimulatedFile = Record<Aspect, string | number> & { text?: string | undefined; faults?: string[] };
 
-type Contents = {
+/** What `system.json` holds, besides the sections of the drivers' own backends. */
+type SimulatedHost = {
   packages: Record<string, InstalledPackage>;
-  /** Only digests are kept of files, which may hold Secrets. The host name's two are read back, and so kept whole. */
+  /** Files may hold Secrets, so only their digests are kept, except for those that `READ_BACK` matches. */
   files: Record<string, SimulatedFile>;
-  /** Null for a file that was missing. */
+  /** The copies for a rollback. Null stands for a file that was missing. */
   kept: Record<string, SimulatedFile | null>;
   units: Record<string, UnitStatus>;
-  accounts: Record<string, Account>;
   sysctls: Record<string, string>;
   modules: string[];
   swap: string[];
   hostname: string;
+  /** The firewall's script. */
   table?: string | undefined;
 };
-type Change = (edit: () => unknown) => Promise<void>;
 
-const nothing = async (): Promise<void> => {};
+type Update = SimulatedState["update"];
 
-/** Its packages have no dependencies, so a transaction does just what it is asked for. */
-function packagesIn({ packages }: Contents, change: Change): PackageManager {
+/** The host name driver reads these two files back, so their text is kept. */
+const READ_BACK = /^\/etc\/host(s|name)$/;
+const ASPECTS: readonly Aspect[] = ["content", "mode", "owner", "group"];
+const SIMULATED_OS = { os: "simulated", osFamily: "debian", osId: "debian", architecture: "amd64" };
+
+const doNothing = async (): Promise<void> => {};
+
+/** Simulated packages have no dependencies, so a transaction does just what it is asked to. */
+function simulatedPackages({ packages }: SimulatedHost, update: Update): PackageManager {
   const { keyFolder, sourceFile } = new Apt();
 
-  async function simulate({ install, remove }: Transaction): Promise<Effect[]> {
+  function effectOn(name: string, to: string): Effect {
+    return { name, from: entryOf(packages, name)?.version ?? "", to };
+  }
+
+  async function simulate({ install, remove }: PackageTransaction): Promise<Effect[]> {
     const missing = install.find(({ name }) => isMissingPackage(name));
     if (missing) throw new Error(`no repository has the package ${missing.name} (simulated)`);
-    const effectOn = (name: string, to: string): Effect => ({ name, from: entryOf(packages, name)?.version ?? "", to });
     return [
       ...remove.map((name) => effectOn(name, "")),
       ...install.map(({ name, version }) => effectOn(name, version || "1.0")),
@@ -62,9 +74,9 @@ function packagesIn({ packages }: Contents, change: Change): PackageManager {
     keyFolder,
     sourceFile,
     databasePaths: [],
-    finish: nothing,
-    refresh: nothing,
-    prepare: nothing,
+    finish: doNothing,
+    refresh: doNothing,
+    prepare: doNothing,
     resolve: async () => new Map(),
     upgrades: async () => [],
     installed: async () => new Map(Object.entries(packages)),
@@ -72,148 +84,161 @@ function packagesIn({ packages }: Contents, change: Change): PackageManager {
     async commit(transaction, _proxy, approve) {
       const effects = await simulate(transaction);
       await approve(effects);
-      await change(() => {
+      await update(() => {
         for (const { name, to } of effects) {
           if (to === "") delete packages[name];
           else packages[name] = { version: to, held: entryOf(packages, name)?.held ?? false, broken: false };
         }
       });
     },
-    setHold: (name, held) => change(() => Object.assign(entryOf(packages, name) ?? {}, { held })),
+    setHold: (name, held) => update(() => Object.assign(entryOf(packages, name) ?? {}, { held })),
   };
 }
 
-function filesIn({ files }: Contents, change: Change): FileStore {
+function differingAspects(file: SimulatedFile, wanted: WantedFile): Aspect[] {
+  // An empty value accepts anything.
+  const expected = { ...wanted, content: sha256(wanted.content), mode: wanted.keepsMode ? "" : wanted.mode };
+  return ASPECTS.filter((aspect) => expected[aspect] !== "" && expected[aspect] !== file[aspect]);
+}
+
+function simulatedFiles({ files }: SimulatedHost, update: Update): FileStore {
   return {
     async observe(path, wanted) {
-      const have = files[path];
-      if (have === undefined) return { type: "missing" };
-      const want = wanted && { ...wanted, content: sha256(wanted.content), ...(wanted.keepsMode && { mode: "" }) };
-      const aspects: Aspect[] = ["content", "mode", "owner", "group"];
-      return {
-        type: "file",
-        differs: aspects.filter((aspect) => want && want[aspect] !== "" && want[aspect] !== have[aspect]),
-      };
+      const file = files[path];
+      if (file === undefined) return { type: "missing" };
+      return { type: "file", differs: wanted ? differingAspects(file, wanted) : [] };
     },
-    // Every file that a profile relies on, such as a repository's key, is taken to be there.
+    // Every file that a profile relies on, such as a repository's key, is assumed to exist.
     read: async (path) => Buffer.from(files[path]?.text ?? ""),
     original: async () => undefined,
     write: (path, wanted) =>
-      change(() => {
-        const text = /^\/etc\/host(s|name)$/.test(path) ? wanted.content : undefined;
+      update(() => {
         const { owner, group, content } = wanted;
-        const mode = (wanted.keepsMode ? files[path]?.mode : undefined) ?? wanted.mode;
+        const text = READ_BACK.test(path) ? content : undefined;
+        const keptMode = wanted.keepsMode ? files[path]?.mode : undefined;
+        const mode = keptMode ?? wanted.mode;
         files[path] = { owner, group, mode, content: sha256(content), text, faults: faultsIn(content) };
       }),
-    remove: (path) => change(() => delete files[path]),
-    withUndo: (_, work) => work(),
-    check: nothing,
+    remove: (path) => update(() => delete files[path]),
+    withUndo: (_paths, work) => work(),
+    check: doNothing,
   };
 }
 
-function keptFilesIn(contents: Contents, change: Change): KeptFiles {
-  const { files } = contents;
+function simulatedKeptFiles(host: SimulatedHost, update: Update): KeptFiles {
+  const { files } = host;
   return {
-    keep: (path) => change(() => Object.assign(contents.kept, { [path]: files[path] ?? null })),
-    hasChanged: async (path) => !deepEqual(files[path] ?? null, contents.kept[path]),
+    keep: (path) => update(() => Object.assign(host.kept, { [path]: files[path] ?? null })),
+    hasChanged: async (path) => !deepEqual(files[path] ?? null, host.kept[path]),
     restore: (path) =>
-      change(() => {
-        const copy = contents.kept[path];
+      update(() => {
+        const copy = host.kept[path];
         if (copy) files[path] = copy;
         else delete files[path];
       }),
-    discard: () => change(() => Object.assign(contents, { kept: {} })),
+    discard: () => update(() => Object.assign(host, { kept: {} })),
   };
 }
 
-function hasFault({ files }: Contents, fault: string): boolean {
+function hasFault({ files }: SimulatedHost, fault: string): boolean {
   return Object.values(files).some(({ faults }) => faults?.includes(fault));
 }
 
-function servicesIn(contents: Contents, change: Change): ServiceManager {
-  const { units } = contents;
-  const unit = (name: string): UnitStatus => entryOf(units, name) ?? { enabled: false };
+function simulatedServices(host: SimulatedHost, update: Update): ServiceManager {
+  function statusOf(unit: string): UnitStatus {
+    return entryOf(host.units, unit) ?? { enabled: false };
+  }
+
+  function statusAfter(action: UnitAction, unit: string): UnitStatus {
+    if (action === "enable" || action === "disable") return { ...statusOf(unit), enabled: action === "enable" };
+    const isDown = action === "stop" || hasFault(host, `${CRASH_FAULT} ${unit}`);
+    return { ...statusOf(unit), run: isDown ? undefined : { id: randomUUID(), pid: 0 } };
+  }
+
   return {
     available: () => true,
-    reload: nothing,
-    markerOf: (name) => name,
-    lastWords: async () => "",
+    reload: doNothing,
+    markerOf: (unit) => unit,
+    recentLogs: async () => "",
     wasSkipped: async () => false,
-    observe: async (names) => names.map(unit),
-    act: (action, name) =>
-      change(() => {
-        const run =
-          action === "stop" || hasFault(contents, `${CRASH_FAULT} ${name}`) ? undefined : { id: randomUUID(), pid: 0 };
-        units[name] = { ...unit(name), ...(action.endsWith("able") ? { enabled: action === "enable" } : { run }) };
+    observe: async (units) => units.map(statusOf),
+    act: (action, unit) => update(() => Object.assign(host.units, { [unit]: statusAfter(action, unit) })),
+  };
+}
+
+function simulatedKernel(host: SimulatedHost, update: Update): Kernel {
+  return {
+    sysctl: async (name) => entryOf(host.sysctls, name) ?? "0",
+    hasSysctl: async () => true,
+    setSysctl: (name, value) => update(() => Object.assign(host.sysctls, { [name]: value })),
+    missingModules: async (names) => names.filter((name) => !host.modules.includes(name)),
+    loadModule: (name) => update(() => host.modules.push(name)),
+    activeSwap: async () => host.swap,
+    setSwap: (isOn) => update(() => Object.assign(host, { swap: isOn ? ["/swapfile"] : [] })),
+    hostname: () => host.hostname,
+    setHostname: (hostname) => update(() => Object.assign(host, { hostname })),
+    bootId: async () => "simulated",
+    runsReplacedProgram: async () => false,
+    reboot: doNothing,
+  };
+}
+
+function simulatedFilter(host: SimulatedHost, update: Update): PacketFilter {
+  return {
+    listing: async () => host.table,
+    load: (script) => update(() => Object.assign(host, { table: script === REMOVE_TABLE ? undefined : script })),
+    loadLater: async () => doNothing,
+    listeners: async () => [],
+    publishedPorts: async () => [],
+    rivals: async () => [],
+  };
+}
+
+function simulatedState(host: Record<string, unknown>, path: string | undefined): SimulatedState {
+  const writes = new Limiter(1);
+  return {
+    section<Section>(name: string, initial: Section): Section {
+      host[name] ??= initial;
+      return host[name] as Section;
+    },
+    update: (edit) =>
+      writes.run(async () => {
+        edit();
+        if (path) await replaceFile(path, JSON.stringify(host));
       }),
   };
 }
 
-function kernelIn(contents: Contents, change: Change): Kernel {
-  return {
-    sysctl: async (name) => entryOf(contents.sysctls, name) ?? "0",
-    hasSysctl: async () => true,
-    setSysctl: (name, value) => change(() => Object.assign(contents.sysctls, { [name]: value })),
-    missingModules: async (names) => names.filter((name) => !contents.modules.includes(name)),
-    loadModule: (name) => change(() => contents.modules.push(name)),
-    activeSwap: async () => contents.swap,
-    setSwap: (on) => change(() => Object.assign(contents, { swap: on ? ["/swapfile"] : [] })),
-    hostname: () => contents.hostname,
-    setHostname: (hostname) => change(() => Object.assign(contents, { hostname })),
-    bootId: async () => "simulated",
-    runsReplacedProgram: async () => false,
-    reboot: nothing,
-  };
-}
-
-/** A host on which every step succeeds, but for the faults that a profile asks for. With no folder it starts blank and keeps nothing. */
+/**
+ * Returns a host on which every step succeeds, except for the faults that a profile asks for. Without `stateDir`, the
+ * host starts blank and saves nothing.
+ */
 export async function simulatedSystem(hostname: string, stateDir?: string): Promise<HostSystem> {
   const path = stateDir && join(stateDir, "system.json");
-  const blank = {
-    packages: {},
-    files: {},
-    kept: {},
-    units: {},
-    accounts: {},
-    sysctls: {},
-    modules: [],
-    swap: [],
-    hostname,
-  };
-  const contents: Contents = { ...blank, ...(path ? await readJson<Contents>(path) : {}) };
-  const turns = new Limiter(1);
-  const change: Change = (edit) =>
-    turns.run(async () => {
-      edit();
-      if (path) await replaceFile(path, JSON.stringify(contents));
-    });
-  const os = { os: "simulated", osFamily: "debian", osId: "debian", architecture: "amd64" };
+  const blank = { packages: {}, files: {}, kept: {}, units: {}, sysctls: {}, modules: [], swap: [], hostname };
+  const stored = path ? await readJson<SimulatedHost>(path) : undefined;
+  const host: SimulatedHost = { ...blank, ...stored };
+  const state = simulatedState(host, path);
+  const { update } = state;
 
   return {
+    packages: simulatedPackages(host, update),
+    files: simulatedFiles(host, update),
+    keptFiles: simulatedKeptFiles(host, update),
+    services: simulatedServices(host, update),
+    kernel: simulatedKernel(host, update),
+    filter: simulatedFilter(host, update),
     notes: stateDir ? await Notes.open(join(stateDir, "notes.json")) : new Notes(),
-    facts: async () => HostFacts.fromPartial({ ...os, hostname: contents.hostname, simulated: true }),
-    readLogs: () => Promise.reject(new Error("a simulated host has no journal")),
-    balancer: simulatedBalancer,
-    containers: noContainers,
-    watch: () => ({ follow: async () => false }),
-    packages: packagesIn(contents, change),
-    files: filesIn(contents, change),
-    keptFiles: keptFilesIn(contents, change),
-    services: servicesIn(contents, change),
+    open: openEachOnce((backend) => backend.simulated(state)),
     probes: {
       async run() {
-        if (hasFault(contents, PROBE_FAULT)) throw new Error("a file says that it fails (simulated)");
+        if (hasFault(host, PROBE_FAULT)) throw new Error("a file says that it fails (simulated)");
       },
     },
-    kernel: kernelIn(contents, change),
-    accounts: simulatedAccounts(contents.accounts, change),
-    filter: {
-      listing: async () => contents.table,
-      load: (script) => change(() => Object.assign(contents, { table: script === REMOVE_TABLE ? undefined : script })),
-      loadLater: async () => nothing,
-      listeners: async () => [],
-      publishedPorts: async () => [],
-      rivals: async () => [],
-    },
+    balancer: simulatedBalancer,
+    containers: noContainers,
+    facts: async () => HostFacts.fromPartial({ ...SIMULATED_OS, hostname: host.hostname, simulated: true }),
+    readLogs: () => Promise.reject(new Error("a simulated host has no journal")),
+    watch: () => ({ follow: async () => false }),
   };
 }

@@ -15,13 +15,12 @@ import {
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { entryOf, hasLabels } from "../../../../libs/api/labels.js";
 import type { Reason } from "../../../../libs/api/reasons.js";
-import { digestOf } from "../../../../libs/base/digest.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedByName } from "../../../../libs/base/order.js";
+import { fillInSecrets, mergeDeclared, type OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
+import { digestOfState } from "../../../../libs/model/kinds/host-profile/state-digest.js";
 import { effectiveSpec } from "../../../../libs/model/kubernetes/endpoint.js";
 import { nodeAddressOf } from "../../../../libs/model/kubernetes/node-address.js";
-import type { Declared } from "../../../../libs/model/profile/merge.js";
-import { fillInSecrets, mergeDeclared } from "../../../../libs/model/profile/merge.js";
 import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import { unsealSecretData } from "../../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../../shared/firewall-rules.js";
@@ -94,12 +93,6 @@ function nodeFactsOf(
   return { versions, roles, host, address, infrastructure, project: declarations.project };
 }
 
-/** Empty probes are left out, so that a state from before oakum had probes keeps its id and needs no new permit. */
-function digestOfState(state: HostProfileSpec, environment: Record<string, string>): string {
-  const probes = Object.keys(state.probes).length > 0 ? state.probes : undefined;
-  return digestOf([{ ...state, probes }, environment]);
-}
-
 /** What an assignment is made from. */
 type AssignmentInputs = Readonly<{
   host: Whole<Host>;
@@ -114,8 +107,8 @@ type AssignmentInputs = Readonly<{
 function allDeclared(
   profiles: readonly Whole<HostProfile>[],
   { host, node, declarations, membership }: AssignmentInputs,
-): Declared[] {
-  const declared: Declared[] = profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec }));
+): OwnedProfile[] {
+  const declared: OwnedProfile[] = profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec }));
   if (node) {
     // Each derived profile gives way to the profiles before it.
     declared.push(...nodeProfile(node, declared));

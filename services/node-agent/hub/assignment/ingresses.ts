@@ -8,15 +8,15 @@ import {
   Probe,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
+import type { OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
 import { STREAM_PACKAGE } from "../../../../libs/model/machine/ingress-profiles.js";
-import type { Declared } from "../../../../libs/model/profile/merge.js";
 
 /** Adapts an ingress's profiles to a host. They give way to what users declare, and add no firewall where there is none. */
 export function adaptIngressProfiles(
   derived: readonly Whole<HostProfile>[],
   declared: HostProfileSpec,
   host: Whole<Host>,
-): Declared[] {
+): OwnedProfile[] {
   const stream = host.status.facts?.osFamily === "rhel" ? "nginx-mod-stream" : STREAM_PACKAGE;
   const hasNginx = Object.keys({ ...declared.packages, ...declared.services }).some((name) => /^nginx(-|$)/.test(name));
   const hasFirewall = declared.firewall !== undefined && declared.firewall.state !== FirewallState.ABSENT;

@@ -8,9 +8,9 @@ import {
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, GROUP_LABEL } from "../../../../libs/api/labels.js";
+import type { OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
 import { apiPortOf } from "../../../../libs/model/kubernetes/endpoint.js";
 import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
-import type { Declared } from "../../../../libs/model/profile/merge.js";
 import { NODE_RULE_PREFIX, SSH_RULE } from "../../shared/firewall-rules.js";
 import { heldAddressOf } from "./held-address.js";
 import type { NodeFacts } from "./node-facts.js";
@@ -66,9 +66,9 @@ function nodeRules({ network }: InfrastructureSpec): FirewallRules {
 /** Returns a node's firewall, and the programs that its network needs, as a profile. Packages give way to `others`. */
 export function networkProfile(
   node: NodeFacts,
-  others: readonly Declared[],
+  others: readonly OwnedProfile[],
   membership: Whole<ClusterMembership> | undefined,
-): Declared[] {
+): OwnedProfile[] {
   const { versions, infrastructure, host } = node;
   if (versions === undefined || infrastructure === undefined || host.status.facts?.simulated) return [];
   const isControlPlane = host.metadata.labels[GROUP_LABEL] === CONTROL_PLANE;

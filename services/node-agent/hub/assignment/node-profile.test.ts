@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { HostProfileSpec, InfrastructureSpec, ProjectSpec, Swap } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
-import { mergeDeclared } from "../../../../libs/model/profile/merge.js";
+import { mergeDeclared } from "../../../../libs/model/kinds/host-profile/merge.js";
 import { nodeProfile } from "./node-profile.js";
 import { addRegistryFiles } from "./registries.js";
 

@@ -1,6 +1,7 @@
 // Derives the packages, repositories and kernel settings that a Kubernetes node needs.
 import type { NodeVersions, Package, PackageSlot, Repository } from "../../../../libs/api/index.js";
 import { HostProfileSpec, Presence, Swap } from "../../../../libs/api/index.js";
+import type { OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
 import {
   kubernetesRepository,
   minorName,
@@ -8,7 +9,6 @@ import {
   repositoryName,
 } from "../../../../libs/model/kubernetes/package-sources.js";
 import { minorOf } from "../../../../libs/model/kubernetes/versions.js";
-import type { Declared } from "../../../../libs/model/profile/merge.js";
 import { packagesPath } from "../mirror/paths.js";
 import type { NodeFacts } from "./node-facts.js";
 import { runtimeOf } from "./node-runtime.js";
@@ -27,7 +27,7 @@ function asReachedBy({ host, project }: NodeFacts, repository: Repository): Repo
 function repositoriesOf(
   node: NodeFacts,
   versions: NodeVersions,
-  others: readonly Declared[],
+  others: readonly OwnedProfile[],
 ): Record<string, Repository> {
   const { host, project, infrastructure } = node;
   if (infrastructure?.unmanaged.includes("repository")) return {};
@@ -47,7 +47,7 @@ function repositoriesOf(
 function extraPackagesOf(
   { host }: NodeFacts,
   versions: NodeVersions,
-  others: readonly Declared[],
+  others: readonly OwnedProfile[],
 ): Record<string, Partial<Package>> {
   const isRhel = host.status.facts?.osFamily === "rhel";
   const checksForConntrack = minorOf(versions.kubeadm) < minorOf("1.32.0");
@@ -57,7 +57,7 @@ function extraPackagesOf(
 }
 
 /** Returns what a Kubernetes node needs, as a profile. If one of `others` declares swap, that is left as declared. */
-export function nodeProfile(node: NodeFacts, others: readonly Declared[]): Declared[] {
+export function nodeProfile(node: NodeFacts, others: readonly OwnedProfile[]): OwnedProfile[] {
   const { versions, infrastructure } = node;
   if (versions === undefined) return [];
   // kubeadm's instructions tell administrators to hold these packages, so an adopted node comes with such holds.

@@ -1,6 +1,6 @@
 // Derives a node's container runtime. Whatever a profile declares about it stands, and oakum adds the rest.
 import { type File, Presence, type Repository, type ServiceSlot } from "../../../../libs/api/index.js";
-import { type Declared, mergeDeclared } from "../../../../libs/model/profile/merge.js";
+import { mergeDeclared, type OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
 import { SERVICE_SLOTS } from "../../../../libs/model/profile/slots.js";
 import { containerdConfig } from "./containerd-config.js";
 import type { NodeFacts } from "./node-facts.js";
@@ -22,7 +22,7 @@ const DOCKER_REPOSITORY = {
 /** The members of Red Hat's family that have containerd in their own repositories. */
 const SHIP_CONTAINERD = ["fedora", "amzn"];
 
-function packageOf({ host, project }: NodeFacts, others: readonly Declared[]): RuntimeProfile {
+function packageOf({ host, project }: NodeFacts, others: readonly OwnedProfile[]): RuntimeProfile {
   const { facts } = host.status;
   const repositories = others.flatMap(({ spec }) => Object.values(spec.repositories));
   const usesOwnSources =
@@ -41,7 +41,7 @@ function packageOf({ host, project }: NodeFacts, others: readonly Declared[]): R
   };
 }
 
-export function runtimeOf(node: NodeFacts, others: readonly Declared[]): RuntimeProfile {
+export function runtimeOf(node: NodeFacts, others: readonly OwnedProfile[]): RuntimeProfile {
   const { infrastructure, host } = node;
   if (infrastructure?.unmanaged.includes("containerRuntime")) return {};
   const { path, check, mode, unit } = SERVICE_SLOTS.containerRuntime;

@@ -1,7 +1,7 @@
 // Hosts may run agents of release 0.1 until they are upgraded. This file keeps from them what they would get wrong.
 import { type Host, type HostFacts, type HostProfileSpec, Presence } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
-import { NEW_FILE_MODE } from "../../../../libs/model/profile/merge.js";
+import { NEW_FILE_MODE } from "../../../../libs/model/profile/file-mode.js";
 
 /** An agent of release 0.1 is recognised by reporting no cgroup version. */
 export function isAgentTooOld(facts: HostFacts | undefined): boolean {

@@ -76,7 +76,7 @@ async function prepareUndo(undo: Undo): Promise<Undo> {
   });
 }
 
-export class Disk implements FileStore {
+export class DiskFileStore implements FileStore {
   readonly #undoPath: string;
 
   constructor(stateDir: string) {

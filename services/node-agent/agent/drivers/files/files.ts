@@ -3,10 +3,10 @@ import { entryOf } from "../../../../../libs/api/labels.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { groupBy, sortedEntries } from "../../../../../libs/base/order.js";
 import { MissingProgramError } from "../../../../../libs/base/programs.js";
-import { NEW_FILE_MODE } from "../../../../../libs/model/profile/merge.js";
+import { NEW_FILE_MODE } from "../../../../../libs/model/profile/file-mode.js";
 import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
 import { describeCommand, isPrivate } from "../discretion.js";
-import { type Blocked, type Driver, type DriverPlan, type Goal, type Step, shared } from "../driver.js";
+import { type Blocked, type Driver, type DriverPlan, type Goal, type Step, sharedAction } from "../driver.js";
 import type { FileStore, WantedFile } from "../host/file-store.js";
 import type { Notes } from "../host/notes.js";
 import type { PackageManager } from "../host/package-manager.js";
@@ -83,7 +83,7 @@ export function filesDriver(system: FileSystem): Driver {
 
   /** Files that one program checks in place may depend on each other, so they go in together or not at all. */
   function applyGroup(group: readonly Difference[]): Step["apply"] {
-    return shared(async (going) => {
+    return sharedAction(async (going) => {
       const [first, ...others] = group.filter(({ path }) => going.some(({ target }) => target === path));
       if (first === undefined) return;
       const all = [first, ...others];
@@ -93,7 +93,7 @@ export function filesDriver(system: FileSystem): Driver {
         await check([first.file, ...others.map(({ file }) => file)], first.path);
       };
       const inPlace = checkOf(first.file).length > 0 && !checksDraft(first.file);
-      await notes.owing(
+      await notes.addBefore(
         "pendingRestarts",
         all.flatMap(({ restarts }) => restarts),
         () => (inPlace ? store.withUndo(paths, putAndCheck) : put(first)),

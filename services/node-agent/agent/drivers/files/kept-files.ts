@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { deepEqual } from "fast-equals";
 import { sha256 } from "../../../../../libs/base/digest.js";
 import { readJson, replaceFile, unlessMissing } from "../../../../../libs/base/files.js";
-import type { Disk } from "./disk.js";
+import type { DiskFileStore } from "./disk.js";
 import { atSafePath } from "./folders.js";
 
 /** Copies of files as they were before a change, for going back. */
@@ -42,9 +42,9 @@ async function find(path: string): Promise<Found> {
 /** The copies may hold Secrets, so they are in the agent's own folder, for root alone, whoever owned the originals. */
 export class KeptOnDisk implements KeptFiles {
   readonly #folder: string;
-  readonly #disk: Disk;
+  readonly #disk: DiskFileStore;
 
-  constructor(folder: string, disk: Disk) {
+  constructor(folder: string, disk: DiskFileStore) {
     this.#folder = folder;
     this.#disk = disk;
   }

@@ -1,3 +1,6 @@
+// When a lent host is given back, most files return as declarations, through the files driver. No profile can declare a
+// link, or a file that is large or is not text, so copies of those originals are kept instead.
+
 import { entryOf } from "../../../../../libs/api/labels.js";
 import type { Driver, DriverPlan, Step } from "../driver.js";
 import type { Notes } from "../host/notes.js";
@@ -5,20 +8,44 @@ import type { KeptFiles } from "./kept-files.js";
 
 export type OriginalsSystem = Readonly<{ originals?: KeptFiles; notes: Notes }>;
 
-/**
- * When a host is given back, puts back the files that no profile could declare: links, and files that are large or
- * are no text. The others come back as declarations, through the files driver.
- */
+/** Copies the file at a path. `restart` has the units to restart when the copy is put back. */
+export async function keepOriginal(
+  { originals, notes }: OriginalsSystem,
+  path: string,
+  restart: string[],
+): Promise<void> {
+  if (originals === undefined) return;
+  try {
+    await originals.keep(path);
+  } catch {
+    // A file that cannot be read safely, such as one behind a user's link, will not be replaced either.
+    return;
+  }
+  await notes.change((values) => ({ originals: { ...values.originals, [path]: { restart } } }));
+}
+
+export async function discardOriginals({ originals, notes }: OriginalsSystem): Promise<void> {
+  if (notes.values.originals === undefined) return;
+  await notes.change(() => ({ originals: undefined }));
+  await originals?.discard();
+}
+
+/** Puts the copies back while the host is being given back. */
 export function originalsDriver({ originals, notes }: OriginalsSystem): Driver {
   return {
     area: "file",
     async plan({ state, returning }): Promise<DriverPlan> {
+      if (!returning || originals === undefined) return { steps: [] };
+
       const steps: Step[] = [];
-      if (!returning || originals === undefined) return { steps };
       for (const [path, { restart }] of Object.entries(notes.values.originals ?? {})) {
         if (entryOf(state.files, path) || !(await originals.hasChanged(path))) continue;
-        const apply = (): Promise<void> => notes.owing("pendingRestarts", restart, () => originals.restore(path));
-        steps.push({ action: "restore", target: path, detail: "as it was before", apply });
+        steps.push({
+          action: "restore",
+          target: path,
+          detail: "as it was before",
+          apply: () => notes.addBefore("pendingRestarts", restart, () => originals.restore(path)),
+        });
       }
       return { steps };
     },

@@ -1,6 +1,7 @@
 import { sha256 } from "../../../../../libs/base/digest.js";
 import { WaitError } from "../driver.js";
 import type { FileStore } from "../host/file-store.js";
+import type { HubProbe } from "../host/hub-probe.js";
 import type { FirewallNotes, Notes } from "../host/notes.js";
 import type { ServiceManager } from "../host/service-manager.js";
 import type { PacketFilter } from "./packet-filter.js";
@@ -11,13 +12,6 @@ export type FirewallSystem = Readonly<{
   files: FileStore;
   services: ServiceManager;
   notes: Notes;
-}>;
-
-/** Each makes a new connection to the hub. One that is already open would prove nothing. */
-export type HubProbe = Readonly<{
-  /** Whether packets get through, which they also do to a hub that is too busy to answer. */
-  accepts(): Promise<boolean>;
-  answers(): Promise<boolean>;
 }>;
 
 /** What a boot and the revert timer load. It only ever holds confirmed rules. */

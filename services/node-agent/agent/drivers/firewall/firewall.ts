@@ -10,11 +10,12 @@ import { sha256 } from "../../../../../libs/base/digest.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { NODE_RULE_PREFIX } from "../../../shared/firewall-rules.js";
-import { type Driver, type DriverPlan, type Goal, type Line, type Step, shared } from "../driver.js";
+import { type Driver, type DriverPlan, type Goal, type PlannedChange, type Step, sharedAction } from "../driver.js";
 import { bootUnit, unitFileSteps } from "../host/boot-unit.js";
+import type { HubProbe } from "../host/hub-probe.js";
 import type { FirewallNotes } from "../host/notes.js";
 import { ownFileSteps } from "../host/own-files.js";
-import { CONFIRMED_PATH, ConfirmedRules, type FirewallSystem, type HubProbe, REJECTED } from "./confirmed-rules.js";
+import { CONFIRMED_PATH, ConfirmedRules, type FirewallSystem, REJECTED } from "./confirmed-rules.js";
 import type { Listener } from "./listeners.js";
 import { withCurrentMembers } from "./members.js";
 import { opens, opensToAll, type Rules, whyNotClosed, withSeenPorts } from "./open-ports.js";
@@ -42,14 +43,14 @@ ExecStart=nft --file ${CONFIRMED_PATH}
 `,
 );
 
-function diffRules(before: Rules, after: Rules): Line[] {
+function diffRules(before: Rules, after: Rules): PlannedChange[] {
   const described = (rules: Rules, name: string): string | undefined => {
     const rule = entryOf(rules, name);
     return rule && describeRule(rule);
   };
   const line =
     (action: string) =>
-    ([target, rule]: [string, FirewallRule]): Line => ({ action, target, detail: describeRule(rule) });
+    ([target, rule]: [string, FirewallRule]): PlannedChange => ({ action, target, detail: describeRule(rule) });
   return [
     ...sortedEntries(after)
       .filter(([name, rule]) => described(before, name) !== describeRule(rule))
@@ -109,7 +110,7 @@ export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | unde
     const lines = diffRules(before ?? {}, firewall.allow);
     if (next.policy === confirmed?.policy) {
       // At most a selector has changed, which cannot cut off the hub.
-      const apply = shared(() => rules.load(next));
+      const apply = sharedAction(() => rules.load(next));
       return { steps: lines.map((line) => ({ ...line, waves, apply })) };
     }
     if (next.policy === confirmed?.rejected) return { steps: [], blocked: [{ target: TABLE, message: REJECTED }] };
@@ -132,7 +133,7 @@ export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | unde
     } else if (lines.length === 0) {
       lines.push({ action: "load", target: "settings", detail: `logDrops ${firewall.logDrops}` });
     }
-    const apply = shared(() => (probeHub ? rules.tryOut(next, probeHub) : rules.load(next)));
+    const apply = sharedAction(() => (probeHub ? rules.tryOut(next, probeHub) : rules.load(next)));
     return { steps: lines.map((line) => ({ ...line, waves, apply })) };
   }
 

@@ -1,23 +1,37 @@
-/** An empty owner or group is left as it is. With `keepsMode`, `mode` is only for a file that is new. */
-export type WantedFile = Readonly<{ content: string; mode: number; owner: string; group: string; keepsMode?: boolean }>;
+/** What a file should be. An empty owner or group is left as it is. */
+export type WantedFile = Readonly<{
+  content: string;
+  mode: number;
+  owner: string;
+  group: string;
+  /** If true, an existing file keeps its mode, and `mode` is only for a new one. */
+  keepsMode?: boolean;
+}>;
 
+/** A respect in which a file can differ from what is wanted. */
 export type Aspect = "content" | "mode" | "owner" | "group";
 
 export type FileObservation =
   Readonly<{ type: "missing" | "link" | "other" }> | Readonly<{ type: "file"; differs: readonly Aspect[] }>;
 
+/** The files of a host. */
 export interface FileStore {
-  /** A link is never followed. Without `wanted`, only the type is of interest. */
+  /** Compares a path with `wanted`, or only finds its type if that is left out. It never follows a link. */
   observe(path: string, wanted?: WantedFile): Promise<FileObservation>;
-  /** Undefined if there is no such file. */
+  /** Resolves to undefined if there is no such file. */
   read(path: string): Promise<Buffer | undefined>;
-  /** A regular file as it could be written again. Undefined for one that is no text, or larger than a profile's can be. */
+  /** Describes a regular file so that it can be written again, unless it is not text or is too large for a profile. */
   original(path: string): Promise<WantedFile | undefined>;
-  /** Puts the whole file in place at once, unless `accept` throws when shown the draft. */
+  /** Replaces the file atomically. `accept` is given the path of a draft first, and prevents the write by throwing. */
   write(path: string, wanted: WantedFile, accept?: (draftPath: string) => Promise<void>): Promise<void>;
   remove(path: string): Promise<void>;
-  /** Puts the files back as they were if `work` throws, or if the process dies in it. */
+  /** Puts the files back as they were if `work` throws, or if the process dies during it. */
   withUndo(paths: readonly string[], work: () => Promise<void>): Promise<void>;
-  /** Throws the program's own words unless it succeeds. */
+  /** Runs a program that validates files, and throws an error with its output if it fails. */
   check(argv: readonly string[]): Promise<void>;
+}
+
+/** Formats a mode as a profile spells it, such as `0644`. */
+export function formatMode(mode: number): string {
+  return mode.toString(8).padStart(4, "0");
 }

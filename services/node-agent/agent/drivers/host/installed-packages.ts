@@ -10,4 +10,4 @@ export type Installed = ReadonlyMap<string, InstalledPackage>;
 export type PackageRequest = Readonly<{ name: string; version: string }>;
 
 /** The variables that name the proxy. */
-export type Environment = Readonly<Record<string, string>>;
+export type ProxyEnvironment = Readonly<Record<string, string>>;

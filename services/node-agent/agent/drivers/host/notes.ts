@@ -5,7 +5,7 @@ import type { Goal } from "../driver.js";
 
 import type { RefreshOutcome, WorkingSource } from "./package-sources.js";
 
-type Lists = {
+type NoteLists = {
   /** Packages that oakum holds, as against those that an administrator does. */
   heldPackages: string[];
   /** Units that still owe a restart for a file or a package that has changed. */
@@ -79,7 +79,7 @@ export type AccessNotes = Readonly<{
 }>;
 
 /** What the agent must remember because the host itself cannot tell it. */
-export type NoteValues = Lists & {
+export type NoteValues = NoteLists & {
   firewall?: FirewallNotes | undefined;
   /** True from a change of repositories until the package lists have been fetched. */
   staleLists?: boolean;
@@ -138,7 +138,13 @@ export class Notes {
   /** With no path, they last only as long as the object. */
   constructor(path?: string, stored: Partial<NoteValues> = {}) {
     this.#path = path;
-    const lists: Lists = { heldPackages: [], pendingRestarts: [], pendingChecks: [], ownFiles: [], memberships: [] };
+    const lists: NoteLists = {
+      heldPackages: [],
+      pendingRestarts: [],
+      pendingChecks: [],
+      ownFiles: [],
+      memberships: [],
+    };
     this.#values = { ...lists, ...stored };
   }
 
@@ -158,18 +164,18 @@ export class Notes {
     });
   }
 
-  async add(list: keyof Lists, names: readonly string[]): Promise<void> {
+  async add(list: keyof NoteLists, names: readonly string[]): Promise<void> {
     if (names.every((name) => this.#values[list].includes(name))) return;
     await this.change((values) => ({ [list]: [...new Set([...values[list], ...names])] }));
   }
 
-  async remove(list: keyof Lists, names: readonly string[]): Promise<void> {
+  async remove(list: keyof NoteLists, names: readonly string[]): Promise<void> {
     if (!names.some((name) => this.#values[list].includes(name))) return;
     await this.change((values) => ({ [list]: values[list].filter((name) => !names.includes(name)) }));
   }
 
   /** Notes what `work` will owe before it starts, so that a crash cannot lose it, and takes that back if it fails. */
-  async owing(list: keyof Lists, names: readonly string[], work: () => Promise<void>): Promise<void> {
+  async addBefore(list: keyof NoteLists, names: readonly string[], work: () => Promise<void>): Promise<void> {
     const newlyOwed = names.filter((name) => !this.#values[list].includes(name));
     await this.add(list, newlyOwed);
     await work().catch(async (error: unknown) => {

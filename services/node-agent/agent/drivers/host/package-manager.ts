@@ -2,7 +2,7 @@ import type { Repository, UpdateScope } from "../../../../../libs/api/index.js";
 import { readText } from "../../../../../libs/base/files.js";
 import { type Argv, type Finished, lastLines, type RunOptions, tryRun } from "../../../../../libs/base/programs.js";
 import { WaitError } from "../driver.js";
-import type { Environment, Installed, PackageRequest } from "./installed-packages.js";
+import type { Installed, PackageRequest, ProxyEnvironment } from "./installed-packages.js";
 import type { OwnFile } from "./own-files.js";
 import type { RefreshOutcome, SourceEntry } from "./package-sources.js";
 import type { Solver } from "./package-transaction.js";
@@ -15,9 +15,9 @@ export interface PackageManager extends Solver {
   installed(): Promise<Installed>;
   setHold(name: string, held: boolean): Promise<void>;
   /** Completes a run that was cut short. */
-  finish(proxy: Environment): Promise<void>;
+  finish(proxy: ProxyEnvironment): Promise<void>;
   /** Fetches the package lists. A dead source is no failure: `lastRefresh` names it. */
-  refresh(proxy: Environment): Promise<void>;
+  refresh(proxy: ProxyEnvironment): Promise<void>;
   /** Undefined until this process has fetched the lists. */
   readonly lastRefresh?: RefreshOutcome | undefined;
   /** By the lists that it has. */
@@ -36,7 +36,7 @@ export interface PackageManager extends Solver {
 }
 
 /** With `settings`, it follows the host's own entry for the repository, and `keyPath` is empty. */
-export type Source = Readonly<{
+export type RepositorySource = Readonly<{
   name: string;
   repository: Repository;
   keyPath: string;
@@ -46,13 +46,17 @@ export type Source = Readonly<{
 /** Reads repositories as the package manager would, and changes nothing on the host. */
 export interface Remote {
   readonly format: "deb" | "rpm";
-  download(url: string, proxy: Environment): Promise<Buffer>;
+  download(url: string, proxy: ProxyEnvironment): Promise<Buffer>;
   /** The versions of each package that `source` has at this moment, or else the host's own repositories. */
-  offers(names: readonly string[], source: Source | undefined, proxy: Environment): Promise<Map<string, string[]>>;
+  offers(
+    names: readonly string[],
+    source: RepositorySource | undefined,
+    proxy: ProxyEnvironment,
+  ): Promise<Map<string, string[]>>;
   /** Whether a file that is not oakum's lists this URL, and a second entry would be refused. */
   isListed(url: string): Promise<boolean>;
   /** Fails unless this source alone can be fetched and verified. */
-  trySource?(source: Source, proxy: Environment): Promise<void>;
+  trySource?(source: RepositorySource, proxy: ProxyEnvironment): Promise<void>;
   /** Every enabled source of the host, oakum's included. */
   entries?(): Promise<SourceEntry[]>;
   /** Where those are listed. A path that ends in a slash stands for all that is in the folder. */

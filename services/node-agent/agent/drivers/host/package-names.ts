@@ -8,7 +8,7 @@ import type { PackageManager } from "./package-manager.js";
 import type { ResolvedName } from "./package-transaction.js";
 
 /** A profile's packages under the names that the package manager has for them. */
-export type Declared = Readonly<{
+export type DeclaredPackages = Readonly<{
   wanted: Readonly<Record<string, Package>>;
   /** For each name in `wanted`: the one in the profile. */
   spelling: ReadonlyMap<string, string>;
@@ -45,7 +45,7 @@ export function declaredPackages(
   packages: Readonly<Record<string, Package>>,
   resolved: ReadonlyMap<string, ResolvedName>,
   installed: ReadonlyMap<string, InstalledPackage>,
-): Declared {
+): DeclaredPackages {
   const wanted: Record<string, Package> = {};
   const spelling = new Map<string, string>();
   const blocked: Blocked[] = [];

@@ -1,7 +1,7 @@
-import type { Environment, InstalledPackage, PackageRequest } from "./installed-packages.js";
+import type { InstalledPackage, PackageRequest, ProxyEnvironment } from "./installed-packages.js";
 
 /** One run of the package manager. Names are spelt as `installed` spells them, and are never patterns. */
-export type Transaction = Readonly<{
+export type PackageTransaction = Readonly<{
   /**
    * To install, to move up or down to a version, or to finish. An empty version means the manager's own choice. A name
    * that no package has stands for the one package that provides it. A hold on one of these does not count, and is
@@ -20,7 +20,7 @@ export type Transaction = Readonly<{
   ignoresHolds?: boolean;
 }>;
 
-export const EMPTY_TRANSACTION: Transaction = { install: [], upgrade: [], remove: [], keep: [], forbid: [] };
+export const EMPTY_TRANSACTION: PackageTransaction = { install: [], upgrade: [], remove: [], keep: [], forbid: [] };
 
 /** What a transaction does to one package. `from` is empty for a new package, and `to` for one that is removed. */
 export type Effect = Readonly<{
@@ -54,21 +54,21 @@ export interface Solver {
     installed: ReadonlyMap<string, InstalledPackage>,
   ): Promise<ReadonlyMap<string, ResolvedName>>;
   /** Comes before the simulations that lead to an install. It fetches the package lists unless they are fresh. */
-  prepare(proxy: Environment): Promise<void>;
+  prepare(proxy: ProxyEnvironment): Promise<void>;
   /**
    * Every effect that the transaction would have, by the lists that the host has. That includes the removal of
    * packages that conflict with it or depend on what it removes. It only reads, and rejects if there is no solution.
    */
-  simulate(transaction: Transaction): Promise<Effect[]>;
+  simulate(transaction: PackageTransaction): Promise<Effect[]>;
   /**
    * Downloads, simulates, asks `approve`, and then acts. Until `approve` has resolved, it changes no package and no
    * hold. If it rejects after that, the caller looks at the host to see how far it got.
    */
-  commit(transaction: Transaction, proxy: Environment, approve: Approval): Promise<void>;
+  commit(transaction: PackageTransaction, proxy: ProxyEnvironment, approve: Approval): Promise<void>;
 }
 
 /** Installs a package that oakum needs for itself. It removes nothing to make room. */
-export async function addPackage(solver: Solver, request: PackageRequest, proxy: Environment): Promise<void> {
+export async function addPackage(solver: Solver, request: PackageRequest, proxy: ProxyEnvironment): Promise<void> {
   const { name } = request;
   await solver.prepare(proxy);
   await solver.commit({ ...EMPTY_TRANSACTION, install: [request] }, proxy, async (effects) => {

@@ -17,7 +17,7 @@ export interface ServiceManager {
   /** A path that exists while the unit is active. */
   markerOf(unit: string): string;
   /** The last lines that the unit's own programs have logged since then. */
-  lastWords(unit: string, sinceMs: number): Promise<string>;
+  recentLogs(unit: string, sinceMs: number): Promise<string>;
   /** Whether a condition has skipped the unit since then. It can tell even if systemd has forgotten the unit. */
   wasSkipped(unit: string, sinceMs: number): Promise<boolean>;
   /** Whether its start has been called off since then, as a unit that it needs has failed. Simulated units need none. */

@@ -2,7 +2,7 @@ import { messageOf } from "../../../../../libs/base/errors.js";
 import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
 import type { Driver, DriverPlan, Step } from "../driver.js";
 import type { FileStore } from "../host/file-store.js";
-import type { Environment } from "../host/installed-packages.js";
+import type { ProxyEnvironment } from "../host/installed-packages.js";
 import type { Kernel } from "../host/kernel.js";
 import type { Notes } from "../host/notes.js";
 import { ownFileSteps } from "../host/own-files.js";
@@ -29,7 +29,7 @@ export function listFileSteps(
 export function modulesDriver(system: KernelSystem & Readonly<{ packages: PackageManager }>): Driver {
   const { kernel, packages } = system;
 
-  async function load(name: string, proxy: Environment): Promise<void> {
+  async function load(name: string, proxy: ProxyEnvironment): Promise<void> {
     try {
       await kernel.loadModule(name);
     } catch (error) {

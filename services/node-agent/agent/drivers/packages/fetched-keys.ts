@@ -2,7 +2,7 @@
 import type { Repository } from "../../../../../libs/api/index.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { laterKeyUrls } from "../../../../../libs/model/kubernetes/package-sources.js";
-import type { Environment } from "../host/installed-packages.js";
+import type { ProxyEnvironment } from "../host/installed-packages.js";
 import type { Remote } from "../host/package-manager.js";
 import { readSigningKeys, rearmour, type SigningKey } from "./signing-keys.js";
 
@@ -48,7 +48,7 @@ function hasNoOtherKeys(copy: Buffer, original: Buffer): boolean {
  * Kubernetes signs all minors with one key, and publishes its extensions only beside the minors that still get
  * releases. So a copy that is near its end gives way to a later minor's copy of the same key.
  */
-async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: Environment): Promise<Buffer> {
+async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: ProxyEnvironment): Promise<Buffer> {
   let longest = own;
   for (const url of laterKeyUrls(keyUrl)) {
     if (expiryOf(longest, Date.now()) === undefined) break;
@@ -60,7 +60,7 @@ async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: E
 }
 
 /** Resolves to the key, armoured. */
-export async function fetchKey(remote: Remote, repository: Repository, proxy: Environment): Promise<string> {
+export async function fetchKey(remote: Remote, repository: Repository, proxy: ProxyEnvironment): Promise<string> {
   const { keyUrl } = repository;
   const own = await remote.download(keyUrl, proxy).catch((error: unknown) => {
     throw new Error(`cannot fetch ${keyUrl}: ${messageOf(error)}`, { cause: error });

@@ -2,7 +2,7 @@ import type { HostProfileSpec } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { type Goal, type Line, WaitError } from "../driver.js";
+import { type Goal, type PlannedChange, WaitError } from "../driver.js";
 import { checkOf } from "../files/files.js";
 import type { Installed } from "../host/installed-packages.js";
 import type { Notes } from "../host/notes.js";
@@ -24,7 +24,7 @@ export type RunTerms = Omit<Limits, "installed"> &
   }>;
 
 /** How a change of one package is reported. */
-export function lineOfEffect(effect: Effect): Line {
+export function lineOfEffect(effect: Effect): PlannedChange {
   const { name: target, from, to } = effect;
   if (from === "") return { action: "install", target, detail: to };
   if (to === "") return { action: "remove", target, detail: from };
@@ -101,7 +101,7 @@ export class PackageRun {
   }
 
   /** The changes that no step has reported. */
-  otherLines(): Line[] {
+  otherLines(): PlannedChange[] {
     const others = [...this.changes.values()].filter(({ name }) => !this.#reported.has(name));
     return others.map((effect) => {
       const line = lineOfEffect(effect);

@@ -3,10 +3,18 @@ import { entryOf } from "../../../../../libs/api/labels.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
-import { type Driver, type DriverPlan, type Goal, type Line, type Step, shared, WaitError } from "../driver.js";
+import {
+  type Driver,
+  type DriverPlan,
+  type Goal,
+  type PlannedChange,
+  type Step,
+  sharedAction,
+  WaitError,
+} from "../driver.js";
 import type { Installed } from "../host/installed-packages.js";
 import type { PackageManager } from "../host/package-manager.js";
-import { type Declared, declaredPackages, installedUnder } from "../host/package-names.js";
+import { type DeclaredPackages, declaredPackages, installedUnder } from "../host/package-names.js";
 import type { Effect } from "../host/package-transaction.js";
 import { diffPackages, type PackageChange } from "./diff-packages.js";
 import type { Request } from "./objections.js";
@@ -15,7 +23,7 @@ import { describeSideEffects, requirePlanned, sideEffectsOf } from "./side-effec
 import { RefusalError, solve } from "./solve.js";
 
 /** A step's line. It takes the permit that the change itself needs, or that its side effects do. */
-function lineOf(change: PackageChange, sideEffects: readonly Effect[], { spelling }: Declared): Line {
+function lineOf(change: PackageChange, sideEffects: readonly Effect[], { spelling }: DeclaredPackages): PlannedChange {
   const { action, name, replaces } = change;
   const target = spelling.get(name) ?? name;
   const detail = [change.detail, describeSideEffects(sideEffects)].filter(Boolean).join("; ");
@@ -31,7 +39,7 @@ function lineOf(change: PackageChange, sideEffects: readonly Effect[], { spellin
 }
 
 /** Unfinished packages that no profile names stop nothing, but the package manager complains of them in every run. */
-function unfinishedWarnings(installed: Installed, { spelling }: Declared): string[] {
+function unfinishedWarnings(installed: Installed, { spelling }: DeclaredPackages): string[] {
   const names = [...installed.keys()].filter((name) => installed.get(name)?.broken && !spelling.has(name));
   if (names.length === 0) return [];
   return [`the installation of ${listSome(names)} is unfinished; declare it present to finish it, or absent`];
@@ -82,7 +90,7 @@ export function packagesDriver(system: PackageSystem): Driver {
   /** The installs and removals. Each is a step of its own, and those that may go ahead share one transaction. */
   async function transactionPlan(
     changes: readonly PackageChange[],
-    declared: Declared,
+    declared: DeclaredPackages,
     installed: Installed,
     goal: Goal,
   ): Promise<DriverPlan> {
@@ -119,13 +127,13 @@ export function packagesDriver(system: PackageSystem): Driver {
       checkPermit: (effects, going) => requirePlanned(effects, going, sideEffects, replaces),
     });
     const requestOf = new Map<Step, Request>();
-    const carryOut = shared((going) =>
+    const carryOut = sharedAction((going) =>
       run.carryOut(
         going.flatMap((step) => requestOf.get(step) ?? []),
         requests,
       ),
     );
-    const refusals: Line[] = [];
+    const refusals: PlannedChange[] = [];
     for (const [request, change] of changeOf) {
       const apply: Step["apply"] = async (going) => {
         await carryOut(going);

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { HostProfileSpec, Presence } from "../../../../../libs/api/index.js";
-import { Lane } from "../../lane.js";
+import { Pipeline } from "../../pipeline.js";
 import { simulatedSystem } from "../../system/simulated-system.js";
 import { EMPTY_TRANSACTION } from "../host/package-transaction.js";
 import { packagesDriver } from "./packages.js";
@@ -29,7 +29,7 @@ async function hostWhereNewCauses(effect, { isOnlyInFreshLists = false } = {}) {
     const done = [];
     const control = { allows, starting() {}, done: ({ action, target }) => done.push(`${action} ${target}`) };
     const goal = { state: HostProfileSpec.fromPartial({ packages }), proxyEnvironment: {} };
-    const { pending } = await new Lane([packagesDriver(system)]).pass(goal, control);
+    const { pending } = await new Pipeline([packagesDriver(system)]).pass(goal, control);
     return { done, pending: pending.map(({ target, needsDrain }) => target + (needsDrain ? " with a drain" : "")) };
   }
   return { system, pass };

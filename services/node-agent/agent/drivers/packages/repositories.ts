@@ -4,7 +4,7 @@ import { digestOf } from "../../../../../libs/base/digest.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { withScratch } from "../../../../../libs/base/files.js";
 import type { Driver, DriverPlan, Goal, Step } from "../driver.js";
-import type { Environment } from "../host/installed-packages.js";
+import type { ProxyEnvironment } from "../host/installed-packages.js";
 import type { Remote } from "../host/package-manager.js";
 import { describeSource, type WorkingSource } from "../host/package-sources.js";
 import { fetchKey, outlasts } from "./fetched-keys.js";
@@ -14,7 +14,12 @@ import { isInPlace, type SourceSystem, type Standing, surveySources } from "./so
 
 const RENEW_EVERY_MS = 86_400_000;
 
-function tryWithKey(remote: Remote, { name, repository }: Standing, key: string, proxy: Environment): Promise<void> {
+function tryWithKey(
+  remote: Remote,
+  { name, repository }: Standing,
+  key: string,
+  proxy: ProxyEnvironment,
+): Promise<void> {
   return withScratch(async (folder) => {
     const keyPath = join(folder, "key.asc");
     await writeFile(keyPath, key);
@@ -26,7 +31,7 @@ function tryWithKey(remote: Remote, { name, repository }: Standing, key: string,
 }
 
 /** Fetches and verifies a source away from the host's own lists. Resolves to what has worked. */
-async function tryOut(remote: Remote, standing: Standing, proxy: Environment): Promise<WorkingSource> {
+async function tryOut(remote: Remote, standing: Standing, proxy: ProxyEnvironment): Promise<WorkingSource> {
   const { name, repository, entries, untried, working } = standing;
   const [entry] = entries;
   const key = entry ? undefined : (untried?.key ?? (await fetchKey(remote, repository, proxy)));

@@ -2,7 +2,7 @@ import { Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { WaitError } from "../driver.js";
-import type { Effect, Solver, Transaction } from "../host/package-transaction.js";
+import type { Effect, PackageTransaction, Solver } from "../host/package-transaction.js";
 import { type Limits, objectionTo, type Request } from "./objections.js";
 
 /** The requests that can go in one transaction, what that does, and why each of the others cannot. */
@@ -21,7 +21,10 @@ const SMALL_BATCH = 6;
 export class RefusalError extends Error {}
 
 /** All that is declared: the requests, and the pinned and absent packages that they have to respect. */
-export function transactionOf(requests: readonly Request[], { wanted, installed, excluded = [] }: Limits): Transaction {
+export function transactionOf(
+  requests: readonly Request[],
+  { wanted, installed, excluded = [] }: Limits,
+): PackageTransaction {
   const having = (action: Request["action"]): Request[] => requests.filter((request) => request.action === action);
   const isRequested = (name: string): boolean => requests.some((request) => request.name === name);
   const declared = Object.keys(wanted);
@@ -68,7 +71,7 @@ class Search {
     for (const request of batch) this.refused.delete(request);
   }
 
-  async #simulate(transaction: Transaction): Promise<Attempt> {
+  async #simulate(transaction: PackageTransaction): Promise<Attempt> {
     try {
       return { effects: await this.#solver.simulate(transaction) };
     } catch (error) {
@@ -89,7 +92,7 @@ class Search {
   }
 
   /** To keep a dependant of what it removes, a solver may install any other provider, such as some mail server. */
-  async #objectionToStandIns(transaction: Transaction, effects: readonly Effect[]): Promise<string | undefined> {
+  async #objectionToStandIns(transaction: PackageTransaction, effects: readonly Effect[]): Promise<string | undefined> {
     const { install, remove } = transaction;
     const newIn = (attempt: Attempt): string[] =>
       "effects" in attempt ? attempt.effects.filter(({ from }) => from === "").map(({ name }) => name) : [];

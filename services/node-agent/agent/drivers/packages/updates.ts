@@ -4,7 +4,15 @@ import { digestOf } from "../../../../../libs/base/digest.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { openingOf } from "../../../../../libs/model/profile/window.js";
-import { type Blocked, type Driver, type DriverPlan, type Goal, type Line, type Step, shared } from "../driver.js";
+import {
+  type Blocked,
+  type Driver,
+  type DriverPlan,
+  type Goal,
+  type PlannedChange,
+  type Step,
+  sharedAction,
+} from "../driver.js";
 import type { FileStore } from "../host/file-store.js";
 import type { Installed } from "../host/installed-packages.js";
 import type { Kernel } from "../host/kernel.js";
@@ -23,7 +31,11 @@ const REBOOT_MARKER = "/run/reboot-required";
 const NEEDS_REBOOT =
   /^(linux-image-.*|kernel(-core)?|libc6|glibc|systemd|dbus|.*-microcode|microcode_ctl|linux-firmware)$/;
 
-const LATER_RESTARTS: Line = { action: "restart", target: "*", detail: "the services that use a replaced file" };
+const LATER_RESTARTS: PlannedChange = {
+  action: "restart",
+  target: "*",
+  detail: "the services that use a replaced file",
+};
 
 /** `warnings` name the updates that a pin, a hold or the like keeps back. */
 type Upgrades = Required<Omit<Limits, "installed">> & Readonly<{ requests: Request[]; warnings: string[] }>;
@@ -116,7 +128,7 @@ export function updatesDriver(
     const { requests, wanted, excluded, warnings } = known.upgrades;
 
     const run = new PackageRun(system, { goal, wanted, excluded, staleAfter: "programs" });
-    const upgradeAll = shared(async () => {
+    const upgradeAll = sharedAction(async () => {
       await run.carryOut(requests);
       const rebootOwedIn = await kernel.bootId();
       const changed = [...run.changes.keys()].map(withoutArchitecture);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Assignment } from "../../../../../libs/api/index.js";
-import { Lane } from "../../lane.js";
+import { Pipeline } from "../../pipeline.js";
 import { simulatedSystem } from "../../system/simulated-system.js";
 import { goalOf } from "../driver.js";
 import { CNI_PATH, PODS_TABLE, ROUTES_PATH } from "./configs.js";
@@ -24,7 +24,7 @@ async function node() {
     mtuAt: async () => 1500,
     removeBridge: async () => {},
   };
-  const lane = new Lane([podNetworkDriver({ ...system, routing })]);
+  const lane = new Pipeline([podNetworkDriver({ ...system, routing })]);
   async function pass(assignment) {
     const told = [];
     const control = { allows: () => true, starting() {}, done: ({ target }) => told.push(target) };

@@ -1,7 +1,7 @@
 import { deepEqual } from "fast-equals";
 import { type HostProblem, type HostProfileSpec, Presence, ServiceState } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
-import type { Blocked, Driver, DriverPlan, Goal, Observed, Step } from "../driver.js";
+import type { Blocked, Driver, DriverPlan, Goal, HostObservation, Step } from "../driver.js";
 import type { FileStore } from "../host/file-store.js";
 import type { PendingStart } from "../host/notes.js";
 import type { PackageManager } from "../host/package-manager.js";
@@ -31,7 +31,7 @@ async function isExpected(system: ServiceSystem, { target }: Unit, state: HostPr
   return awaitsPackage(system, state);
 }
 
-function observedOf(units: readonly Unit[], unsteadyUnits: readonly HostProblem[]): Observed {
+function observedOf(units: readonly Unit[], unsteadyUnits: readonly HostProblem[]): HostObservation {
   const isDown = ({ target, status }: Unit): boolean =>
     !(isUp(status) || status.oneTime || status.skipped) ||
     unsteadyUnits.some((problem) => problem.target === target && !problem.waiting);

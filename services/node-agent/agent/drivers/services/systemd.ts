@@ -114,7 +114,7 @@ export class Systemd implements ServiceManager {
     if (this.available()) await run(["systemctl", "daemon-reload"], { timeoutMs: ACTION_TIMEOUT_MS });
   }
 
-  lastWords(unit: string, sinceMs: number): Promise<string> {
+  recentLogs(unit: string, sinceMs: number): Promise<string> {
     return journalOf([`_SYSTEMD_UNIT=${fullName(unit)}`], sinceMs);
   }
 
@@ -175,6 +175,6 @@ export class Systemd implements ServiceManager {
       stop.abort(),
     );
     if (finished === undefined || finished.code === 0) return finished !== undefined;
-    throw new Error(`cannot ${action} it: ${(await this.lastWords(name, sinceMs)) || lastLines(finished.stderr)}`);
+    throw new Error(`cannot ${action} it: ${(await this.recentLogs(name, sinceMs)) || lastLines(finished.stderr)}`);
   }
 }

@@ -31,7 +31,7 @@ async function earlierFailure(system: UnitSystem, unit: string): Promise<string 
   if (await system.services.lackedDependency?.(unit, pending.begunAtMs)) return DEPENDENCY_FAILED;
   const [status = { name: unit }] = await findUnits(system, [unit]);
   if (!hasCrashed(status)) return undefined;
-  const words = await system.services.lastWords(unit, pending.begunAtMs);
+  const words = await system.services.recentLogs(unit, pending.begunAtMs);
   const { failure = "it has ended" } = status;
   return `cannot start it: ${words ? `${words} (${failure})` : failure}`;
 }
@@ -66,7 +66,7 @@ export async function startUnit(
   // A unit that is not declared to run may well end after a restart, as a kubelet does before its host has joined.
   if (status.run || hasEndedWell || action === "restart") return;
   if (status.failure) {
-    const words = await services.lastWords(unit, sinceMs);
+    const words = await services.recentLogs(unit, sinceMs);
     throw new Error(`it does not stay up: ${words ? `${words} (${status.failure})` : status.failure}`);
   }
   throw new Error("it ends as soon as it is started; if it is meant to, give its unit Type=oneshot");

@@ -1,7 +1,7 @@
 import { type HostProfileSpec, ServiceState } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
-import { type Disruption, type Goal, type Step, shared } from "../driver.js";
+import { type Disruption, type Goal, type Step, sharedAction } from "../driver.js";
 import type { PendingStart } from "../host/notes.js";
 import type { UnitAction } from "../host/service-manager.js";
 import { hasCrashed, type UnitStatus } from "../host/unit-status.js";
@@ -106,7 +106,7 @@ export function unitSteps(
   const hasFailed = pending !== undefined && (pending.hasFailed || hasCrashed(status)) && !status.skipped;
   const actions = diffUnit(wanted, seen, owed.length > 0, { isBegun: pending !== undefined, hasFailed, isOutdated });
 
-  const enable = shared(() => take(system, "enable", unit, state));
+  const enable = sharedAction(() => take(system, "enable", unit, state));
   async function apply(action: UnitAction, going: readonly Step[]): Promise<void> {
     if (action === "enable") return enable(going);
     // When a running unit gains an alias that other units name, as ssh does with sshd, systemd 257 loses its process.

@@ -4,20 +4,31 @@ import type { IdRange } from "./choose-id.js";
 import type { UsedIds } from "./used-ids.js";
 
 /** `groups` includes its primary group. */
-export type Account = Readonly<{ uid: number; gid: number; home: string; shell: string; groups: readonly string[] }>;
+export type LocalAccount = Readonly<{
+  uid: number;
+  gid: number;
+  home: string;
+  shell: string;
+  groups: readonly string[];
+}>;
 export type AccountDatabase = "passwd" | "group";
 export type Folder = Readonly<{ uid: number; gid: number; mode: number }>;
-export type Access = Omit<AccessNotes, "keysCopy">;
+export type AccountAccess = Omit<AccessNotes, "keysCopy">;
 
 /** Where useradd puts homes, and the ids that it gives to people. */
 export type AccountDefaults = Readonly<{ homes: string; ranges: Readonly<Record<AccountDatabase, IdRange>> }>;
 
 /** An account that nobody can log in to or act as: it expired on the second day of 1970. */
-export const NO_ACCESS: Access = { shell: "/usr/sbin/nologin", groups: [], expiry: "1", wasPasswordLocked: true };
+export const NO_ACCESS: AccountAccess = {
+  shell: "/usr/sbin/nologin",
+  groups: [],
+  expiry: "1",
+  wasPasswordLocked: true,
+};
 
 /** The host's local accounts. */
 export interface Accounts {
-  all(): Promise<ReadonlyMap<string, Account>>;
+  all(): Promise<ReadonlyMap<string, LocalAccount>>;
   defaults(): Promise<AccountDefaults>;
   assignedIds(database: AccountDatabase): Promise<number[]>;
   /** It also asks directories such as LDAP. */
@@ -27,26 +38,26 @@ export interface Accounts {
   hasGroup(group: string): Promise<boolean>;
   createGroup(group: string, gid: number): Promise<void>;
   /** The group of the same name has to exist. */
-  create(name: string, account: Pick<Account, "uid" | "home" | "shell">): Promise<void>;
+  create(name: string, account: Pick<LocalAccount, "uid" | "home" | "shell">): Promise<void>;
   /** The home is kept. */
   remove(name: string): Promise<void>;
   setShell(name: string, shell: string): Promise<void>;
   setMember(name: string, group: string, member: boolean): Promise<void>;
   /** Its `groups` are those besides the primary one. */
-  accessOf(name: string): Promise<Access>;
-  setAccess(name: string, access: Access): Promise<void>;
+  accessOf(name: string): Promise<AccountAccess>;
+  setAccess(name: string, access: AccountAccess): Promise<void>;
   /** The ids of the processes that run as this user. */
   processesOf(uid: number): Promise<number[]>;
   /** Undefined if there is no folder at the path. */
   observeFolder(path: string): Promise<Folder | undefined>;
-  mendFolder(path: string, wanted: Folder): Promise<void>;
+  repairFolder(path: string, wanted: Folder): Promise<void>;
   /** Makes ~/.ssh as sshd wants it, unless it exists. */
-  ensureSshFolder(account: Account): Promise<void>;
+  ensureSshFolder(account: LocalAccount): Promise<void>;
   /** The text of its `authorized_keys`. Undefined if there is none. */
-  readKeys(account: Account): Promise<string | undefined>;
+  readKeys(account: LocalAccount): Promise<string | undefined>;
   /** Keeps `authorized_keys` as it is under a new name in the same folder, and resolves to that name. */
-  copyKeys(account: Account): Promise<string>;
-  restoreKeys(account: Account, copy: string): Promise<void>;
+  copyKeys(account: LocalAccount): Promise<string>;
+  restoreKeys(account: LocalAccount, copy: string): Promise<void>;
 }
 
 export type UserSystem = Readonly<{ accounts: Accounts; files: FileStore; notes: Notes }>;

@@ -5,7 +5,7 @@ import { namesIn, readText, unlessMissing } from "../../../../../libs/base/files
 import { run, tryRun } from "../../../../../libs/base/programs.js";
 import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
 import { atSafePath, openFolder } from "../files/folders.js";
-import type { Account, AccountDatabase, AccountDefaults, Accounts, Folder } from "./account-store.js";
+import type { AccountDatabase, AccountDefaults, Accounts, Folder, LocalAccount } from "./account-store.js";
 import type { IdRange } from "./choose-id.js";
 import { keysPath } from "./ssh-keys.js";
 import { findUsedIds } from "./used-ids.js";
@@ -51,7 +51,7 @@ async function sharesOurRoot(pid: string): Promise<boolean> {
   return its?.dev === ours.dev && its.ino === ours.ino;
 }
 
-async function mendFolder(path: string, { uid, gid, mode }: Folder): Promise<void> {
+async function repairFolder(path: string, { uid, gid, mode }: Folder): Promise<void> {
   const folder = await openFolder(path);
   try {
     await folder.chown(uid, gid);
@@ -65,7 +65,7 @@ export const localAccounts: Accounts = {
   async all() {
     const groups = await rowsOf("/etc/group");
     const entries = (await rowsOf("/etc/passwd")).map(
-      ([name = "", , uid, gid, , home = "", shell = ""]): [string, Account] => {
+      ([name = "", , uid, gid, , home = "", shell = ""]): [string, LocalAccount] => {
         const own = groups.filter(([, , id, members = ""]) => id === gid || members.split(",").includes(name));
         return [name, { uid: Number(uid), gid: Number(gid), home, shell, groups: own.map(([group = ""]) => group) }];
       },
@@ -105,12 +105,12 @@ export const localAccounts: Accounts = {
     const stats = await stat(path).catch(() => undefined);
     return stats?.isDirectory() ? { uid: stats.uid, gid: stats.gid, mode: stats.mode & 0o7777 } : undefined;
   },
-  mendFolder,
+  repairFolder,
   async ensureSshFolder({ home, uid, gid }) {
     const path = `${home}/.ssh`;
     if (await unlessMissing(lstat(path))) return;
     if (!existsSync(home)) throw new Error(`its home ${home} does not exist; make it, or leave sshKeys out`);
-    await mendFolder(path, { uid, gid, mode: 0o700 });
+    await repairFolder(path, { uid, gid, mode: 0o700 });
     // Without its own SELinux label, sshd may not read it.
     if (existsSync("/sys/fs/selinux/enforce")) await tryRun(["restorecon", "--", path]);
   },

@@ -1,7 +1,7 @@
 // sshd ignores an account's keys if others own its home or ~/.ssh, or can write to them (StrictModes).
 import { basename } from "node:path";
 import type { Blocked, Step } from "../driver.js";
-import type { Account, Accounts, Folder } from "./account-store.js";
+import type { Accounts, Folder, LocalAccount } from "./account-store.js";
 
 const WRITABLE_BY_OTHERS = 0o022;
 const OPEN_TO_OWNER = 0o700;
@@ -27,14 +27,14 @@ function mendSteps(accounts: Accounts, name: string, path: string, seen: Folder,
   if (seen.mode !== wanted.mode) changes.push(`mode ${formatMode(seen.mode)} → ${formatMode(wanted.mode)}`);
   if (changes.length === 0) return [];
   const detail = `${changes.join(", ")}, or sshd ignores the keys of ${name}`;
-  return [{ action: "mend", target: path, detail, apply: () => accounts.mendFolder(path, wanted) }];
+  return [{ action: "mend", target: path, detail, apply: () => accounts.repairFolder(path, wanted) }];
 }
 
 /** A home of somebody else's is only reported, as oakum cannot tell whose the files in it are. */
 export async function planHome(
   accounts: Accounts,
   name: string,
-  account: Account,
+  account: LocalAccount,
   hasKeys: boolean,
 ): Promise<HomePlan> {
   const { uid, gid, home } = account;

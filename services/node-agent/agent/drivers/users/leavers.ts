@@ -5,7 +5,7 @@ import { listSome } from "../../../../../libs/base/text.js";
 import type { Blocked, Step } from "../driver.js";
 import type { AccessNotes, Notes } from "../host/notes.js";
 import { withEntry } from "../with-entry.js";
-import { type Account, NO_ACCESS, type UserSystem } from "./account-store.js";
+import { type LocalAccount, NO_ACCESS, type UserSystem } from "./account-store.js";
 import { keysPath } from "./ssh-keys.js";
 
 function noteAccess(notes: Notes, name: string, access: AccessNotes | undefined): Promise<void> {
@@ -13,7 +13,7 @@ function noteAccess(notes: Notes, name: string, access: AccessNotes | undefined)
 }
 
 /** So that the keys do not come back to life with a later account of this name. Resolves to the name of their copy. */
-async function setKeysAside({ accounts, files }: UserSystem, account: Account): Promise<string | undefined> {
+async function setKeysAside({ accounts, files }: UserSystem, account: LocalAccount): Promise<string | undefined> {
   const isHomeShared = [...(await accounts.all()).values()].filter(({ home }) => home === account.home).length > 1;
   if (isHomeShared || (await files.observe(keysPath(account))).type === "missing") return undefined;
   const copy = await accounts.copyKeys(account);
@@ -21,7 +21,7 @@ async function setKeysAside({ accounts, files }: UserSystem, account: Account): 
   return copy;
 }
 
-async function lock(system: UserSystem, name: string, account: Account): Promise<void> {
+async function lock(system: UserSystem, name: string, account: LocalAccount): Promise<void> {
   const { accounts, notes } = system;
   const access = await accounts.accessOf(name);
   const groups = access.groups.filter((group) => !notes.values.memberships.includes(`${name}:${group}`));
@@ -33,7 +33,7 @@ async function lock(system: UserSystem, name: string, account: Account): Promise
   if (keysCopy) await noteAccess(notes, name, { ...before, keysCopy });
 }
 
-async function remove(system: UserSystem, name: string, account: Account): Promise<void> {
+async function remove(system: UserSystem, name: string, account: LocalAccount): Promise<void> {
   const { accounts, notes } = system;
   const { uid, gid, home } = account;
   await lock(system, name, account);
@@ -42,7 +42,7 @@ async function remove(system: UserSystem, name: string, account: Account): Promi
   await noteAccess(notes, name, undefined);
 }
 
-export async function planLeaver(system: UserSystem, name: string, account: Account): Promise<Step | Blocked> {
+export async function planLeaver(system: UserSystem, name: string, account: LocalAccount): Promise<Step | Blocked> {
   const { accounts } = system;
   // What can lock a person out goes to one host first.
   const waves: Step["waves"] = (state) => entryOf(state.users, name);
@@ -64,7 +64,7 @@ export async function planLeaver(system: UserSystem, name: string, account: Acco
 }
 
 /** For a user who is declared again before the account could be removed. */
-export function unlockStep({ accounts, notes }: UserSystem, name: string, account: Account): Step | undefined {
+export function unlockStep({ accounts, notes }: UserSystem, name: string, account: LocalAccount): Step | undefined {
   const before = entryOf(notes.values.lockedAccounts ?? {}, name);
   if (before === undefined) return undefined;
   const { keysCopy, ...access } = before;
@@ -82,7 +82,7 @@ export function unlockStep({ accounts, notes }: UserSystem, name: string, accoun
 export async function problemOfLock(
   { accounts }: UserSystem,
   name: string,
-  { shell }: Account,
+  { shell }: LocalAccount,
 ): Promise<Blocked | undefined> {
   if (shell !== NO_ACCESS.shell || !deepEqual(await accounts.accessOf(name), NO_ACCESS)) return undefined;
   const remedy = `usermod --unlock --expiredate '' --shell /bin/bash ${name}`;
@@ -90,7 +90,7 @@ export async function problemOfLock(
 }
 
 /** For accounts that somebody else has removed since they were locked. */
-export function forgetLockSteps({ notes }: UserSystem, all: ReadonlyMap<string, Account>): Step[] {
+export function forgetLockSteps({ notes }: UserSystem, all: ReadonlyMap<string, LocalAccount>): Step[] {
   const gone = Object.keys(notes.values.lockedAccounts ?? {}).filter((name) => !all.has(name));
   return gone.map((name) => ({
     action: "forget-lock",

@@ -80,7 +80,7 @@ export class NewAccounts {
     await accounts.create(name, { uid, home: estate.home, shell });
     // useradd leaves a home that exists as it is, such as a mount point or a folder that was made for a file.
     const account = (await accounts.all()).get(name);
-    if (account && estate.folder?.uid === 0) await accounts.mendFolder(estate.home, { ...estate.folder, ...account });
+    if (account && estate.folder?.uid === 0) await accounts.repairFolder(estate.home, { ...estate.folder, ...account });
     await notes.change(({ formerAccounts }) => ({ formerAccounts: withEntry(formerAccounts, name, undefined) }));
   }
 

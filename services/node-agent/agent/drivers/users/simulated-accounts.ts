@@ -1,44 +1,51 @@
 import { entryOf } from "../../../../../libs/api/labels.js";
-import type { Account, Accounts } from "./account-store.js";
+import type { SimulatedState } from "../host/backend.js";
+import type { Accounts, LocalAccount } from "./account-store.js";
 
-type Change = (edit: () => unknown) => Promise<void>;
+const ID_RANGE = { min: 1000, max: 60_000 };
 
-const RANGE = { min: 1000, max: 60_000 };
+const doNothing = async (): Promise<undefined> => undefined;
 
-const nothing = async (): Promise<undefined> => undefined;
+/** Simulated accounts have no files and no processes, and every group exists. */
+export function simulatedAccounts({ section, update }: SimulatedState): Accounts {
+  const accounts = section<Record<string, LocalAccount>>("accounts", {});
 
-/** Accounts that have no files and no processes, and for which every group exists. */
-export function simulatedAccounts(accounts: Record<string, Account>, change: Change): Accounts {
-  const edit = (name: string, part: (account: Account) => Partial<Account>): Promise<void> =>
-    change(() => {
+  function editAccount(name: string, edit: (account: LocalAccount) => Partial<LocalAccount>): Promise<void> {
+    return update(() => {
       const account = entryOf(accounts, name);
-      if (account) accounts[name] = { ...account, ...part(account) };
+      if (account) accounts[name] = { ...account, ...edit(account) };
     });
+  }
+
   return {
     all: async () => new Map(Object.entries(accounts)),
-    defaults: async () => ({ homes: "/home", ranges: { passwd: RANGE, group: RANGE } }),
+    defaults: async () => ({ homes: "/home", ranges: { passwd: ID_RANGE, group: ID_RANGE } }),
     assignedIds: async () => Object.values(accounts).map(({ uid }) => uid),
-    nameOf: async (_, id) => Object.entries(accounts).find(([, { uid }]) => uid === id)?.[0],
+    nameOf: async (_database, id) => Object.keys(accounts).find((name) => accounts[name]?.uid === id),
     findUsedIds: async () => ({ uids: new Set(), gids: new Set(), isComplete: true }),
     hasGroup: async () => true,
-    createGroup: nothing,
+    createGroup: doNothing,
     create: (name, account) =>
-      change(() => Object.assign(accounts, { [name]: { ...account, gid: account.uid, groups: [] } })),
-    remove: (name) => change(() => delete accounts[name]),
-    setShell: (name, shell) => edit(name, () => ({ shell })),
-    setMember: (name, group, member) =>
-      edit(name, ({ groups }) => ({ groups: member ? [...groups, group] : groups.filter((other) => other !== group) })),
+      update(() => {
+        accounts[name] = { ...account, gid: account.uid, groups: [] };
+      }),
+    remove: (name) => update(() => delete accounts[name]),
+    setShell: (name, shell) => editAccount(name, () => ({ shell })),
+    setMember: (name, group, isMember) =>
+      editAccount(name, ({ groups }) => ({
+        groups: isMember ? [...groups, group] : groups.filter((other) => other !== group),
+      })),
     async accessOf(name) {
       const { shell = "", groups = [] } = entryOf(accounts, name) ?? {};
       return { shell, groups: [...groups], expiry: "", wasPasswordLocked: false };
     },
-    setAccess: (name, { shell, groups }) => edit(name, () => ({ shell, groups })),
+    setAccess: (name, { shell, groups }) => editAccount(name, () => ({ shell, groups })),
     processesOf: async () => [],
-    observeFolder: nothing,
-    mendFolder: nothing,
-    ensureSshFolder: nothing,
-    readKeys: nothing,
+    observeFolder: doNothing,
+    repairFolder: doNothing,
+    ensureSshFolder: doNothing,
+    readKeys: doNothing,
     copyKeys: async () => "",
-    restoreKeys: nothing,
+    restoreKeys: doNothing,
   };
 }

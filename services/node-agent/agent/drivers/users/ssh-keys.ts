@@ -7,9 +7,9 @@ import type { Goal, Step } from "../driver.js";
 import type { WantedFile } from "../host/file-store.js";
 import type { NoteValues } from "../host/notes.js";
 import { withEntry } from "../with-entry.js";
-import type { Account, UserSystem } from "./account-store.js";
+import type { LocalAccount, UserSystem } from "./account-store.js";
 
-export const keysPath = ({ home }: Account): string => `${home}/.ssh/authorized_keys`;
+export const keysPath = ({ home }: LocalAccount): string => `${home}/.ssh/authorized_keys`;
 
 /** The keys in some lines of `authorized_keys`, without their options and comments. */
 function keysIn(text: string): string[] {
@@ -17,7 +17,7 @@ function keysIn(text: string): string[] {
   return lines.flatMap((line) => keyIn(line)?.encoded ?? []);
 }
 
-function keysFile(header: string, lines: readonly string[], { uid, gid }: Account): WantedFile {
+function keysFile(header: string, lines: readonly string[], { uid, gid }: LocalAccount): WantedFile {
   const content = header + lines.map((line) => `${line}\n`).join("");
   return { content, mode: 0o600, owner: String(uid), group: String(gid) };
 }
@@ -42,7 +42,12 @@ export class SshKeys {
   }
 
   /** Makes the declared keys the only ones. */
-  async authorise(name: string, keys: readonly string[], account: Account | undefined, goal: Goal): Promise<Step[]> {
+  async authorise(
+    name: string,
+    keys: readonly string[],
+    account: LocalAccount | undefined,
+    goal: Goal,
+  ): Promise<Step[]> {
     const { accounts, files, notes } = this.#system;
     const seen = account && (await files.observe(keysPath(account), keysFile(OWN_FILE_HEADER, keys, account)));
     const isWritten = seen?.type === "file" && seen.differs.length === 0;
@@ -70,7 +75,7 @@ export class SshKeys {
   }
 
   /** For an account whose keys are no longer declared. */
-  release(name: string, account: Account | undefined, goal: Goal): Step[] {
+  release(name: string, account: LocalAccount | undefined, goal: Goal): Step[] {
     const { accounts, files, notes } = this.#system;
     const noted = entryOf(notes.values.authorisedKeys ?? {}, name);
     const original = entryOf(notes.values.keysBeforeLoan ?? {}, name);
@@ -106,7 +111,7 @@ export class SshKeys {
   }
 
   /** Resolves to the keys that the account has had so far. */
-  async #keepOriginal(name: string, account: Account, { loan }: Goal): Promise<string[]> {
+  async #keepOriginal(name: string, account: LocalAccount, { loan }: Goal): Promise<string[]> {
     const { accounts, notes } = this.#system;
     const text = await accounts.readKeys(account);
     if (text === undefined || text.startsWith(OWN_FILE_HEADER)) return [];

@@ -4,7 +4,7 @@ import { sortedEntries } from "../../../../../libs/base/order.js";
 import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
 import type { Blocked, Driver, DriverPlan, Goal, Step } from "../driver.js";
 import { ownFileSteps } from "../host/own-files.js";
-import type { Account, UserSystem } from "./account-store.js";
+import type { LocalAccount, UserSystem } from "./account-store.js";
 import { planHome } from "./homes.js";
 import { forgetLockSteps, planLeaver, problemOfLock, unlockStep } from "./leavers.js";
 import { NewAccounts } from "./new-accounts.js";
@@ -27,7 +27,7 @@ export function usersDriver(system: UserSystem): Driver {
   const { accounts, files, notes } = system;
   const sshKeys = new SshKeys(system);
 
-  function shellSteps(name: string, { shell }: User, account: Account): Step[] {
+  function shellSteps(name: string, { shell }: User, account: LocalAccount): Step[] {
     if (shell === "" || shell === account.shell) return [];
     const detail = `shell ${account.shell} → ${shell}`;
     // What can lock a person out goes to one host first.
@@ -35,12 +35,12 @@ export function usersDriver(system: UserSystem): Driver {
     return [{ action: "change", target: name, detail, waves, apply: () => accounts.setShell(name, shell) }];
   }
 
-  function joinSteps(name: string, user: User, account: Account | undefined, newAccounts: NewAccounts): Step[] {
+  function joinSteps(name: string, user: User, account: LocalAccount | undefined, newAccounts: NewAccounts): Step[] {
     const groups = user.groups.filter((group) => !account?.groups.includes(group));
     async function apply(): Promise<void> {
       for (const group of groups) {
         await newAccounts.ensureGroup(group);
-        await notes.owing("memberships", [`${name}:${group}`], () => accounts.setMember(name, group, true));
+        await notes.addBefore("memberships", [`${name}:${group}`], () => accounts.setMember(name, group, true));
       }
     }
     return groups.length > 0 ? [{ action: "join", target: name, detail: groups.join(", "), apply }] : [];
@@ -49,7 +49,7 @@ export function usersDriver(system: UserSystem): Driver {
   async function planPresent(
     name: string,
     user: User,
-    account: Account | undefined,
+    account: LocalAccount | undefined,
     { goal, newAccounts }: Readonly<{ goal: Goal; newAccounts: NewAccounts }>,
   ): Promise<Finding[]> {
     const findings: Finding[] = [];
@@ -75,7 +75,7 @@ export function usersDriver(system: UserSystem): Driver {
   }
 
   /** useradd, and release 0.1, give a removed user's uid to the next account. */
-  async function inheritedHomeWarnings(name: string, all: ReadonlyMap<string, Account>): Promise<string[]> {
+  async function inheritedHomeWarnings(name: string, all: ReadonlyMap<string, LocalAccount>): Promise<string[]> {
     const home = entryOf(notes.values.formerAccounts ?? {}, name)?.home ?? `/home/${name}`;
     const folder = await accounts.observeFolder(home);
     const heir = [...all].find(([, account]) => account.uid === folder?.uid && account.uid !== 0);
@@ -92,7 +92,7 @@ export function usersDriver(system: UserSystem): Driver {
     return (await ownFileSteps(system, "user", wanted)).map((step) => (step.quiet ? step : { ...step, waves }));
   }
 
-  function leave(membership: string, all: ReadonlyMap<string, Account>): Step {
+  function leave(membership: string, all: ReadonlyMap<string, LocalAccount>): Step {
     const [name = "", group = ""] = membership.split(":");
     const isMember = async (): Promise<boolean> => (await accounts.all()).get(name)?.groups.includes(group) ?? false;
     async function apply(): Promise<void> {
@@ -116,7 +116,7 @@ export function usersDriver(system: UserSystem): Driver {
       const { users } = goal.state;
       const { memberships, lockedAccounts = {} } = notes.values;
       const concerned = [...Object.keys({ ...users, ...lockedAccounts }), ...memberships, ...sshKeys.notedAccounts];
-      const all = concerned.length > 0 ? await accounts.all() : new Map<string, Account>();
+      const all = concerned.length > 0 ? await accounts.all() : new Map<string, LocalAccount>();
       const newAccounts = new NewAccounts(system);
       const findings: Finding[] = forgetLockSteps(system, all);
       const warnings: string[] = [];

@@ -6,7 +6,7 @@ import { messageOf } from "../../../../../libs/base/errors.js";
 import { withScratch } from "../../../../../libs/base/files.js";
 import { forMinor, repositoryName } from "../../../../../libs/model/kubernetes/package-sources.js";
 import { PACKAGE_SLOTS } from "../../../../../libs/model/profile/slots.js";
-import type { Environment } from "../../drivers/host/installed-packages.js";
+import type { ProxyEnvironment } from "../../drivers/host/installed-packages.js";
 import { missingVersion, type Remote } from "../../drivers/host/package-manager.js";
 import { satisfies } from "../../drivers/host/package-versions.js";
 import { expiryOf, fetchKey, GET_NEW_KEY } from "../../drivers/packages/fetched-keys.js";
@@ -24,14 +24,14 @@ export function ownRepository({ repositories, packages }: HostProfileSpec): Repo
 }
 
 /** dnf lists packages without looking at the key, so an expired key would otherwise show only at the installation. */
-async function usableKey(remote: Remote, repository: Repository, proxy: Environment): Promise<string> {
+async function usableKey(remote: Remote, repository: Repository, proxy: ProxyEnvironment): Promise<string> {
   if (repository.key === "") return fetchKey(remote, repository, proxy);
   const expiry = expiryOf(Buffer.from(repository.key), Date.now());
   if (expiry?.expired) throw new Error(`cannot use ${repository.url}: ${expiry.message}; ${GET_NEW_KEY}`);
   return repository.key;
 }
 
-function offersOf(remote: Remote, repository: Repository, proxy: Environment): Promise<Map<string, string[]>> {
+function offersOf(remote: Remote, repository: Repository, proxy: ProxyEnvironment): Promise<Map<string, string[]>> {
   return withScratch(async (folder) => {
     // apt reads the key as a user of its own.
     await chmod(folder, 0o755);

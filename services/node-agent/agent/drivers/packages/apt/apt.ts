@@ -2,10 +2,10 @@ import { UpdateScope } from "../../../../../../libs/api/index.js";
 import { namesIn } from "../../../../../../libs/base/files.js";
 import { run } from "../../../../../../libs/base/programs.js";
 import { WaitError } from "../../driver.js";
-import type { Environment, PackageRequest } from "../../host/installed-packages.js";
+import type { PackageRequest, ProxyEnvironment } from "../../host/installed-packages.js";
 import { DOWNLOAD_TIMEOUT_MS, type PackageManager } from "../../host/package-manager.js";
 import type { RefreshOutcome } from "../../host/package-sources.js";
-import type { Approval, Effect, ResolvedName, Transaction } from "../../host/package-transaction.js";
+import type { Approval, Effect, PackageTransaction, ResolvedName } from "../../host/package-transaction.js";
 import { compareVersions } from "../../host/package-versions.js";
 import { stampOf } from "../file-stamp.js";
 import { APT_OPTIONS, KEEP_CONFIG_FILES, unattended } from "./commands.js";
@@ -96,7 +96,7 @@ export class Apt implements PackageManager {
     return (await this.#known.catalogue.offerOf(name)).versions.length > 0;
   }
 
-  async prepare(proxy: Environment): Promise<void> {
+  async prepare(proxy: ProxyEnvironment): Promise<void> {
     await this.#lists.ensureFresh(proxy);
   }
 
@@ -112,12 +112,12 @@ export class Apt implements PackageManager {
     return recent.solver;
   }
 
-  async simulate(transaction: Transaction): Promise<Effect[]> {
+  async simulate(transaction: PackageTransaction): Promise<Effect[]> {
     const solver = await this.#solver();
     return (await solver.solve(transaction)).effects;
   }
 
-  async commit(transaction: Transaction, proxy: Environment, approve: Approval): Promise<void> {
+  async commit(transaction: PackageTransaction, proxy: ProxyEnvironment, approve: Approval): Promise<void> {
     await replayJournal();
     const download = await (await this.#solver()).solve(transaction);
     await withCommand(download.run, ["--download-only"], (argv) => unattended(argv, proxy, DOWNLOAD_TIMEOUT_MS));
@@ -147,7 +147,7 @@ export class Apt implements PackageManager {
     return unattended(["apt-mark", held ? "hold" : "unhold", "--", name]);
   }
 
-  async finish(proxy: Environment): Promise<void> {
+  async finish(proxy: ProxyEnvironment): Promise<void> {
     await replayJournal();
     if (![...(await this.installed()).values()].some(({ broken }) => broken)) return;
     // What is only recommended may be declared absent.
@@ -156,7 +156,7 @@ export class Apt implements PackageManager {
     await unattended(["apt-get", ...words], proxy);
   }
 
-  refresh(proxy: Environment): Promise<void> {
+  refresh(proxy: ProxyEnvironment): Promise<void> {
     return this.#lists.refresh(proxy);
   }
 

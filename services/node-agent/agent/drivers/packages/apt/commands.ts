@@ -1,5 +1,5 @@
 import { type Argv, run } from "../../../../../../libs/base/programs.js";
-import type { Environment } from "../../host/installed-packages.js";
+import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import { runManager } from "../../host/package-manager.js";
 
 const UNATTENDED = { DEBIAN_FRONTEND: "noninteractive", APT_LISTCHANGES_FRONTEND: "none", NEEDRESTART_MODE: "l" };
@@ -18,7 +18,7 @@ export const APT_OPTIONS = [
 /** apt prints the unmet dependencies, and dpkg the failing script's name, on standard output. */
 export const HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
 
-export async function unattended(argv: Argv, proxy: Environment = {}, timeoutMs = 0): Promise<void> {
+export async function unattended(argv: Argv, proxy: ProxyEnvironment = {}, timeoutMs = 0): Promise<void> {
   await runManager(argv, { env: { ...UNATTENDED, ...proxy }, timeoutMs }, HINT);
 }
 

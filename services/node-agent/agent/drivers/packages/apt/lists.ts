@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { withScratch } from "../../../../../../libs/base/files.js";
 import { groupBy } from "../../../../../../libs/base/order.js";
 import { run, tryRun } from "../../../../../../libs/base/programs.js";
-import type { Environment, PackageRequest } from "../../host/installed-packages.js";
+import type { PackageRequest, ProxyEnvironment } from "../../host/installed-packages.js";
 import { managerError, REFRESH_TIMEOUT_MS } from "../../host/package-manager.js";
 import {
   type DeadSource,
@@ -31,7 +31,7 @@ export async function onlySources(folder: string, text: string): Promise<string[
 export async function aptUpdate(
   options: readonly string[],
   listed: readonly SourceAddress[],
-  proxy: Environment,
+  proxy: ProxyEnvironment,
 ): Promise<Readonly<{ dead: DeadSource[]; stderr: string }>> {
   const { code, stdout, stderr } = await tryRun(["apt-get", ...APT_OPTIONS, ...options, "--error-on=any", "update"], {
     env: proxy,
@@ -52,7 +52,7 @@ const withoutPort = (server: string): string => server.replace(/:\d+$/, "");
 async function retryOtherPorts(
   dead: readonly DeadSource[],
   entries: readonly SourceEntry[],
-  proxy: Environment,
+  proxy: ProxyEnvironment,
 ): Promise<DeadSource[]> {
   const byServer = groupBy(dead, serverOf);
   const stillDead: DeadSource[] = [];
@@ -93,7 +93,7 @@ export class AptLists {
   }
 
   /** apt updates the lists of the sources that answer, and keeps the old lists of the others. */
-  async refresh(proxy: Environment): Promise<void> {
+  async refresh(proxy: ProxyEnvironment): Promise<void> {
     this.#refreshedAtMs = Number.NEGATIVE_INFINITY;
     const entries = await readEntries();
     const dead = await retryOtherPorts((await aptUpdate([], entries, proxy)).dead, entries, proxy);
@@ -103,7 +103,7 @@ export class AptLists {
   }
 
   /** Comes before each install. Lists that were fetched a moment ago are used as they are. */
-  async ensureFresh(proxy: Environment): Promise<void> {
+  async ensureFresh(proxy: ProxyEnvironment): Promise<void> {
     if (performance.now() - this.#refreshedAtMs > freshForMs(this.#lastRefresh)) await this.refresh(proxy);
   }
 

@@ -2,7 +2,7 @@ import { type Finished, run, tryRun } from "../../../../../../libs/base/programs
 import { listSome } from "../../../../../../libs/base/text.js";
 import type { PackageRequest } from "../../host/installed-packages.js";
 import { managerError } from "../../host/package-manager.js";
-import type { Effect, Transaction } from "../../host/package-transaction.js";
+import type { Effect, PackageTransaction } from "../../host/package-transaction.js";
 import { type Breakage, blamesHost, NO_BREAKAGE, sizeOf, stillLacking, withComplaints } from "./breakage.js";
 import { HINT } from "./commands.js";
 import { type DpkgPackage, installedPackages, nativeArchitectureOf } from "./dpkg.js";
@@ -50,7 +50,7 @@ export class AptSolver {
     return new AptSolver(installed, await installedRecords(nativeArchitectureOf(installed)));
   }
 
-  solve(transaction: Transaction): Promise<SolvedRun> {
+  solve(transaction: PackageTransaction): Promise<SolvedRun> {
     const key = JSON.stringify(transaction);
     const answer = this.#answers.get(key) ?? this.#solve(transaction);
     this.#answers.set(key, answer);
@@ -73,7 +73,7 @@ export class AptSolver {
     return upgrades.filter(({ name }) => due.includes(name));
   }
 
-  async #solve(transaction: Transaction): Promise<SolvedRun> {
+  async #solve(transaction: PackageTransaction): Promise<SolvedRun> {
     const { install, upgrade, remove } = transaction;
     // apt counts itself as essential, though its record does not say so.
     const essential = remove.filter((name) => name === "apt" || this.#records.get(name)?.isEssential);
@@ -104,7 +104,7 @@ export class AptSolver {
     };
   }
 
-  #wordsFor({ remove, ignoresHolds }: Transaction, targets: readonly PackageRequest[]): string[] {
+  #wordsFor({ remove, ignoresHolds }: PackageTransaction, targets: readonly PackageRequest[]): string[] {
     const isHalfUnpacked = (name: string): boolean => this.installed.get(name)?.halfUnpacked === true;
     // The caller checks the effects, so apt need not ask about them.
     const flags = ["--allow-downgrades", "--allow-change-held-packages", "--no-auto-remove", "--no-purge"];
@@ -122,7 +122,7 @@ export class AptSolver {
     ];
   }
 
-  async #preferencesFor(transaction: Transaction, targets: readonly PackageRequest[]): Promise<string> {
+  async #preferencesFor(transaction: PackageTransaction, targets: readonly PackageRequest[]): Promise<string> {
     const { remove, keep, forbid, ignoresHolds } = transaction;
     const held = ignoresHolds ? [] : [...this.installed.keys()].filter((name) => this.installed.get(name)?.held);
     const fixed = [...keep, ...held].filter((name) => !targets.some((target) => target.name === name));

@@ -4,9 +4,9 @@ import { basename, dirname, join } from "node:path";
 import type { Repository } from "../../../../../../libs/api/index.js";
 import { withScratch } from "../../../../../../libs/base/files.js";
 import { OWN_FILE_HEADER } from "../../../../shared/managed-files.js";
-import type { Environment } from "../../host/installed-packages.js";
+import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import type { OwnFile } from "../../host/own-files.js";
-import { KEY_TIMEOUT_MS, type Remote, type Source } from "../../host/package-manager.js";
+import { KEY_TIMEOUT_MS, type Remote, type RepositorySource } from "../../host/package-manager.js";
 import { isSameSource, type SourceEntry } from "../../host/package-sources.js";
 import { isArmoured } from "../signing-keys.js";
 import { unattended, versionsOf } from "./commands.js";
@@ -24,7 +24,7 @@ export function sourceFile(
 }
 
 /** Resolves to the options that make apt keep its lists in `folder`, and read only `source` if there is one. */
-async function scratchOptions(folder: string, source: Source | undefined): Promise<string[]> {
+async function scratchOptions(folder: string, source: RepositorySource | undefined): Promise<string[]> {
   // apt fetches and verifies as a user of its own.
   await chmod(folder, 0o755);
   await mkdir(join(folder, "lists/partial"), { recursive: true });
@@ -42,7 +42,11 @@ function missingComponents({ components }: Repository, stderr: string): string[]
   );
 }
 
-async function fetchAlone(source: Source, options: readonly string[], proxy: Environment): Promise<void> {
+async function fetchAlone(
+  source: RepositorySource,
+  options: readonly string[],
+  proxy: ProxyEnvironment,
+): Promise<void> {
   const { dead, stderr } = await aptUpdate(options, [source.repository], proxy);
   if (dead.length > 0) throw new Error(dead.map(({ message }) => message).join("; "));
   const missing = missingComponents(source.repository, stderr);

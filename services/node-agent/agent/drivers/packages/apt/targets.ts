@@ -2,7 +2,7 @@ import { run } from "../../../../../../libs/base/programs.js";
 import { listSome } from "../../../../../../libs/base/text.js";
 import type { PackageRequest } from "../../host/installed-packages.js";
 import { missingVersion } from "../../host/package-manager.js";
-import type { Transaction } from "../../host/package-transaction.js";
+import type { PackageTransaction } from "../../host/package-transaction.js";
 import { satisfies } from "../../host/package-versions.js";
 import type { Catalogue } from "./records.js";
 
@@ -21,7 +21,7 @@ async function unknownPackage(name: string, catalogue: Catalogue): Promise<Error
 /** Undefined if another request of the transaction brings a provider. */
 async function providerOf(
   { name, version }: PackageRequest,
-  { install, remove, forbid }: Transaction,
+  { install, remove, forbid }: PackageTransaction,
   catalogue: Catalogue,
 ): Promise<string | undefined> {
   const providers = await catalogue.providersOf(name);
@@ -39,7 +39,7 @@ async function providerOf(
  * The real packages that a transaction's `install` stands for, with their full versions where they are pinned. Given a
  * name that it does not know, apt would guess: it takes `tool+` for `tool`, and `tool` for `tool:i386`.
  */
-export async function targetsOf(transaction: Transaction, catalogue: Catalogue): Promise<PackageRequest[]> {
+export async function targetsOf(transaction: PackageTransaction, catalogue: Catalogue): Promise<PackageRequest[]> {
   const targets: PackageRequest[] = [];
   for (const request of transaction.install) {
     const { name, version: wanted } = request;

@@ -5,7 +5,7 @@ import { basename } from "node:path";
 import { namesIn, readText } from "../../../../../../libs/base/files.js";
 import { type Argv, findProgram } from "../../../../../../libs/base/programs.js";
 import { WaitError } from "../../driver.js";
-import type { Environment } from "../../host/installed-packages.js";
+import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import { runManager } from "../../host/package-manager.js";
 
 export type DnfVersion = 4 | 5;
@@ -31,7 +31,7 @@ export function dnfCommand(version: DnfVersion, words: readonly string[]): Argv 
 export function runDnf(
   version: DnfVersion,
   words: readonly string[],
-  env: Environment = {},
+  env: ProxyEnvironment = {},
   timeoutMs = 0,
 ): Promise<string> {
   return runManager(dnfCommand(version, ["--assumeyes", "--quiet", ...words]), { env, timeoutMs });

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { AGENT_PATHS } from "../../../../../../libs/agent-package/layout.js";
 import { UpdateScope } from "../../../../../../libs/api/index.js";
 import { digestOf } from "../../../../../../libs/base/digest.js";
-import type { Environment, InstalledPackage, PackageRequest } from "../../host/installed-packages.js";
+import type { InstalledPackage, PackageRequest, ProxyEnvironment } from "../../host/installed-packages.js";
 import type { PackageManager, Remote } from "../../host/package-manager.js";
 import type { RefreshOutcome } from "../../host/package-sources.js";
-import type { Approval, Effect, ResolvedName, Transaction } from "../../host/package-transaction.js";
+import type { Approval, Effect, PackageTransaction, ResolvedName } from "../../host/package-transaction.js";
 import { type DnfVersion, detectDnfVersion, requireUnlocked } from "./commands.js";
 import { sourceFile } from "./config-files.js";
 import { upgradesWithoutErrata } from "./errata.js";
@@ -73,15 +73,15 @@ export class Dnf implements PackageManager {
     return new Map([...known].filter(([name]) => open.includes(name)));
   }
 
-  prepare(proxy: Environment): Promise<void> {
+  prepare(proxy: ProxyEnvironment): Promise<void> {
     return this.#lists.refreshUnlessFresh(proxy);
   }
 
-  async simulate(transaction: Transaction): Promise<Effect[]> {
+  async simulate(transaction: PackageTransaction): Promise<Effect[]> {
     return simulateJob(await this.#jobFor(transaction));
   }
 
-  async commit(transaction: Transaction, proxy: Environment, approve: Approval): Promise<void> {
+  async commit(transaction: PackageTransaction, proxy: ProxyEnvironment, approve: Approval): Promise<void> {
     await requireUnlocked(this.#version);
     const job = await this.#jobFor(transaction);
     await downloadJob(job, proxy);
@@ -91,7 +91,7 @@ export class Dnf implements PackageManager {
     await carryOutJob(job, effects, this.#scriptlets, proxy);
   }
 
-  async #jobFor(transaction: Transaction): Promise<Job> {
+  async #jobFor(transaction: PackageTransaction): Promise<Job> {
     return jobFor(this.#version, this.#lists, transaction, await this.#scriptlets.names());
   }
 
@@ -106,7 +106,7 @@ export class Dnf implements PackageManager {
   /** A package that rpm did not get to is not listed, and so is installed by the next run. */
   async finish(): Promise<void> {}
 
-  refresh(proxy: Environment): Promise<void> {
+  refresh(proxy: ProxyEnvironment): Promise<void> {
     return this.#lists.refresh(proxy);
   }
 

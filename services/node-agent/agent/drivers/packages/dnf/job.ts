@@ -1,6 +1,6 @@
 // Puts a transaction in dnf's terms.
 import type { PackageRequest } from "../../host/installed-packages.js";
-import type { Transaction } from "../../host/package-transaction.js";
+import type { PackageTransaction } from "../../host/package-transaction.js";
 import { satisfies } from "../../host/package-versions.js";
 import { type DnfVersion, withKubernetes } from "./commands.js";
 import type { Lists } from "./lists.js";
@@ -40,7 +40,7 @@ async function upgradeArguments(lists: Lists, upgrades: readonly PackageRequest[
 export async function jobFor(
   version: DnfVersion,
   lists: Lists,
-  { install, upgrade, remove, keep, forbid, ignoresHolds }: Transaction,
+  { install, upgrade, remove, keep, forbid, ignoresHolds }: PackageTransaction,
   unfinished: readonly string[],
 ): Promise<Job> {
   const installed = await installedRpms();

@@ -1,6 +1,6 @@
 // The repositories' lists of packages: fetching them, and asking them.
 import { tryRun } from "../../../../../../libs/base/programs.js";
-import type { Environment } from "../../host/installed-packages.js";
+import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import { managerError, REFRESH_TIMEOUT_MS } from "../../host/package-manager.js";
 import { type DeadSource, freshForMs, type RefreshOutcome } from "../../host/package-sources.js";
 import { type DnfVersion, dnfCommand, FAIL_ON_DEAD, requireUnlocked, runDnf, SKIP_DEAD } from "./commands.js";
@@ -19,7 +19,7 @@ export const QUERY_FORMAT = "--queryformat=%{name} %{epoch}:%{version}-%{release
 export async function fetchLists(
   version: DnfVersion,
   options: readonly string[],
-  proxy: Environment,
+  proxy: ProxyEnvironment,
 ): Promise<Readonly<{ id: string; message: string }> | undefined> {
   await requireUnlocked(version);
   const command = dnfCommand(version, ["--assumeyes", "--refresh", FAIL_ON_DEAD, ...options, "makecache"]);
@@ -46,7 +46,7 @@ export class Lists {
   }
 
   /** Told to skip dead repositories, dnf 5 would not say which they are. So each one fails a run, and is then left out. */
-  async refresh(proxy: Environment): Promise<void> {
+  async refresh(proxy: ProxyEnvironment): Promise<void> {
     const repositories = await enabledRepositories();
     const dead = new Map<string, DeadSource>();
     const areAllDead = (): boolean => dead.size > 0 && repositories.every(({ id }) => dead.has(id));
@@ -61,7 +61,7 @@ export class Lists {
     this.lastRefresh = { atMs: Date.now(), dead: [...dead.values()], areAllDead: areAllDead() };
   }
 
-  async refreshUnlessFresh(proxy: Environment): Promise<void> {
+  async refreshUnlessFresh(proxy: ProxyEnvironment): Promise<void> {
     const ageMs = Date.now() - (this.lastRefresh?.atMs ?? 0);
     if (ageMs < 0 || ageMs >= freshForMs(this.lastRefresh)) await this.refresh(proxy);
   }

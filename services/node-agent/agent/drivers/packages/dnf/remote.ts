@@ -6,8 +6,8 @@ import {
   KEY_TIMEOUT_MS,
   REFRESH_TIMEOUT_MS,
   type Remote,
+  type RepositorySource,
   runManager,
-  type Source,
 } from "../../host/package-manager.js";
 import { type DnfVersion, FAIL_ON_DEAD, runDnf, SKIP_DEAD, withKubernetes } from "./commands.js";
 import { enabledRepositories, REPOSITORY_FOLDERS, sourceFile } from "./config-files.js";
@@ -15,7 +15,11 @@ import { fetchLists, QUERY_FORMAT } from "./lists.js";
 import { keyOf, parseRpms } from "./rpms.js";
 
 /** Options for a run that keeps its lists in `folder`. With a source, it reads only that one. */
-async function privateOptions(version: DnfVersion, folder: string, source: Source | undefined): Promise<string[]> {
+async function privateOptions(
+  version: DnfVersion,
+  folder: string,
+  source: RepositorySource | undefined,
+): Promise<string[]> {
   const options = [`--setopt=cachedir=${folder}/cache`];
   // Run by root, dnf 5 would use this one.
   if (version === 5) options.push(`--setopt=system_cachedir=${folder}/cache`);

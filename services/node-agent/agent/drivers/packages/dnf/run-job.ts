@@ -3,7 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { withScratch } from "../../../../../../libs/base/files.js";
 import { type Argv, type Finished, type RunOptions, tryRun } from "../../../../../../libs/base/programs.js";
-import type { Environment } from "../../host/installed-packages.js";
+import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import { DOWNLOAD_TIMEOUT_MS, managerError, REFRESH_TIMEOUT_MS } from "../../host/package-manager.js";
 import type { Effect } from "../../host/package-transaction.js";
 import { dnfCommand, requireUnlocked, withoutLocking } from "./commands.js";
@@ -68,7 +68,7 @@ export async function simulateJob(job: Job): Promise<Effect[]> {
   return effects;
 }
 
-export async function downloadJob(job: Job, proxy: Environment): Promise<void> {
+export async function downloadJob(job: Job, proxy: ProxyEnvironment): Promise<void> {
   if (job.actions.every(({ verb }) => verb === "remove")) return;
   const more = ["--assumeyes", "--quiet", "--downloadonly", SAME_LISTS];
   const finished = await runJob(job, more, job.liftedLocks, { env: proxy, timeoutMs: DOWNLOAD_TIMEOUT_MS });
@@ -79,7 +79,7 @@ export async function carryOutJob(
   job: Job,
   effects: readonly Effect[],
   scriptlets: FailedScriptlets,
-  proxy: Environment,
+  proxy: ProxyEnvironment,
 ): Promise<void> {
   const { version, liftedLocks } = job;
   if (job.actions.length === 0) return;

@@ -2,7 +2,14 @@ import type { Change, HostProblem } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { recorded } from "../../../libs/base/recorder.js";
 import { backoffMs } from "../../../libs/base/waiting.js";
-import { type Driver, type DriverPlan, type Goal, type Observed, type Step, WaitError } from "./drivers/driver.js";
+import {
+  type Driver,
+  type DriverPlan,
+  type Goal,
+  type HostObservation,
+  type Step,
+  WaitError,
+} from "./drivers/driver.js";
 import { changeOf, planOf } from "./system/preview.js";
 
 export type PassControl = Readonly<{
@@ -26,7 +33,7 @@ export type PassResult = {
   pending: Change[];
   warnings: string[];
   watched: string[];
-  observed: Observed;
+  observed: HostObservation;
   /** Whether any step was tried. */
   acted: boolean;
   /** Whether any step succeeded, which may have cleared the way for another. */
@@ -44,7 +51,7 @@ const FIGHT = { repairs: 5, withinMs: 60_000 };
 const FIGHT_MESSAGE = "another program keeps changing it back; stop that, or hold the host";
 
 /** Some drivers, run in order, with a back-off for each step that fails. */
-export class Lane {
+export class Pipeline {
   readonly #drivers: readonly Driver[];
   #failures = new Map<string, Failure>();
   #successes: Readonly<{ key: string; atMs: number }>[] = [];

@@ -1,0 +1,1 @@
+export const NEW_FILE_MODE = "0644";

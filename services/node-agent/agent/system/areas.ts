@@ -1,0 +1,29 @@
+import type { HostProfileSpec } from "../../../../libs/api/index.js";
+import type { ProfileArea } from "../../../../libs/api/profile-areas.js";
+import type { HostArea } from "../drivers/area.js";
+import { filesArea } from "../drivers/files/area.js";
+import { firewallArea } from "../drivers/firewall/area.js";
+import { hostnameArea, modulesArea, swapArea, sysctlsArea } from "../drivers/kernel/areas.js";
+import { packagesArea, repositoriesArea, updatesArea } from "../drivers/packages/areas.js";
+import { probesArea } from "../drivers/probes/area.js";
+import { servicesArea } from "../drivers/services/area.js";
+import { usersArea } from "../drivers/users/area.js";
+import type { HostSystem } from "./host-system.js";
+
+/** How the agent carries out each area of a profile. The drivers of a pipeline run in the order of this table. */
+export const HOST_AREAS: { [Area in ProfileArea]: HostArea<HostProfileSpec[Area], HostSystem> } = {
+  hostname: hostnameArea,
+  swap: swapArea,
+  repositories: repositoriesArea,
+  packages: packagesArea,
+  modules: modulesArea,
+  sysctls: sysctlsArea,
+  users: usersArea,
+  files: filesArea,
+  services: servicesArea,
+  probes: probesArea,
+  updates: updatesArea,
+  firewall: firewallArea,
+};
+
+export const HOST_AREA_NAMES = Object.keys(HOST_AREAS) as ProfileArea[];
