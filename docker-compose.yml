@@ -1,4 +1,5 @@
-# Postgres, the three services, tracing, and two hosts that enrol by themselves. See docs/compose.md.
+# Runs Postgres, the three services, tracing, and two hosts that enrol by themselves.
+# See docs/how-to/run-with-docker-compose.md.
 name: oakum
 
 x-build: &build
@@ -49,11 +50,11 @@ x-host: &host
     - node-agent:${OAKUM_HUB_PORT:-7463}
     - node-agent:${OAKUM_PUBLIC_HUB_PORT:-7464}
     - /var/lib/oakum/invitations
-  # For nft, in the container's own network namespace.
+  # The agent needs this capability to run nft. It affects only the container's own network namespace.
   cap_add: [NET_ADMIN]
-  # The agent also exits in order to upgrade itself.
+  # The agent exits when it upgrades itself, and relies on being started again.
   restart: unless-stopped
-  # A stop lets a running dpkg finish.
+  # When it is stopped, the agent first lets a running dpkg finish.
   stop_grace_period: 5m
   healthcheck:
     <<: *check
@@ -81,7 +82,7 @@ services:
       - postgres:/var/lib/postgresql/data
     healthcheck:
       <<: *check
-      # Over TCP, as the server that sets up a new database listens on its socket alone.
+      # The check uses TCP, because the temporary server that initialises a new database listens only on its socket.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=oakum]
     depends_on:
       password: { condition: service_completed_successfully }
@@ -97,7 +98,7 @@ services:
     depends_on:
       postgres: { condition: service_healthy }
 
-  # Each service has the same port inside and outside, so that one client.yaml works in both places.
+  # Each service uses the same port inside and outside its container, so that one client.yaml works in both places.
   topology:
     <<: *service
     command: [oakum, serve, topology, --advertise, topology, --listen, "0.0.0.0:${OAKUM_TOPOLOGY_PORT:-7443}"]
@@ -193,7 +194,8 @@ services:
       topology: { condition: service_healthy }
       node-agent: { condition: service_healthy }
 
-  # An engine may give a container a new hardware address at each start, and the hub would take its agent for a copy.
+  # Each host has a fixed MAC address. A container engine may otherwise assign a new one at each start, and the hub
+  # would then mistake the agent for a clone of the original host.
   host-1:
     <<: *host
     hostname: host-1
@@ -213,7 +215,7 @@ services:
       - host-2:/var/lib/oakum-agent
 
 networks:
-  # Of the services, only the hub is on it.
+  # The hub is the only one of oakum's services that the hosts can reach on this network.
   hosts:
 
 volumes:

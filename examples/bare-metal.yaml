@@ -1,5 +1,5 @@
-# Three servers that you already have: oakum enrols them over SSH, and takes two of them for a web site.
-# Put in your own addresses, host keys and private key. The hub must be reachable from the servers.
+# Three servers that you already have. Oakum enrols them over SSH, and uses two of them for a web site.
+# Fill in your own addresses, host keys and private key. The servers must be able to reach oakum's hub.
 apiVersion: oakum/v1
 kind: Secret
 metadata:
@@ -17,7 +17,7 @@ spec:
   type: static
   static:
     ssh:
-      user: admin # needs sudo with no password
+      user: admin # This user must be able to run sudo without a password.
       key: {name: ssh, key: key}
     # Each hostKey is the content of that server's /etc/ssh/ssh_host_ed25519_key.pub.
     hosts:
@@ -75,7 +75,7 @@ spec:
       - {name: web, class: server, replicas: 2}
   ingresses:
     - name: http
-      address: 192.0.2.100 # free, and in the servers' network
+      address: 192.0.2.100 # An unused address in the servers' network.
       port: 8080
       targetPort: 80
       groups: [web]

@@ -1,4 +1,4 @@
-# Three small simulated clusters, and a rollout that upgrades one of them and then the other two.
+# Three small simulated clusters, and a Rollout that upgrades one of them first and then the other two.
 apiVersion: oakum/v1
 kind: Provider
 metadata:
@@ -48,5 +48,5 @@ spec:
   width: [1, 50%]
   soak: 10s
   deadline: 30m
-  # To start waves only on some nights:
+  # Uncomment the next line to start waves only on Tuesday and Wednesday nights.
   # window: {days: [tuesday, wednesday], start: "02:00", duration: 3h, timeZone: Europe/Zurich}

@@ -127,8 +127,8 @@ describe("the TypeScript client", () => {
   });
 });
 
-describe("docs/grpcurl.md", unless(grpcurl.obstacle ?? jq.obstacle), () => {
-  const page = readFileSync(packageFile("docs/grpcurl.md"), "utf8");
+describe("docs/how-to/call-the-api-with-grpcurl.md", unless(grpcurl.obstacle ?? jq.obstacle), () => {
+  const page = readFileSync(packageFile("docs/how-to/call-the-api-with-grpcurl.md"), "utf8");
   const blocks = (text, language) =>
     [...text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, "gms"))].map(([, body]) => body);
   const unindented = (text) => text.replace(/^[ \t]+/gm, "");

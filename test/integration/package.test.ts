@@ -101,7 +101,9 @@ test("the package exports what it promises, and none of its insides", async () =
 test("the TypeScript example compiles in a strict project, and runs", async (t) => {
   cpSync(join(examples, "typescript/main.mts"), join(project, "main.mts"));
   writeFileSync(join(project, "mistakes.mts"), MISTAKES);
-  const [, documented] = /^```ts\n(.*?)^```/ms.exec(readFileSync(packageFile("docs/clients.md"), "utf8"));
+  const [, documented] = /^```ts\n(.*?)^```/ms.exec(
+    readFileSync(packageFile("docs/how-to/write-an-api-client.md"), "utf8"),
+  );
   writeFileSync(join(project, "documented.mts"), `declare const yamlText: string;\n${documented}`);
   writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions: STRICTEST }));
   const compiled = await tryRun([process.execPath, packageFile("node_modules/typescript/bin/tsc")], inProject);

@@ -1,4 +1,4 @@
-// Walks the table of calls in docs/api.md. The tests run in order and build on each other.
+// Walks the table of calls in docs/reference/machine-api.md. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before } from "node:test";
@@ -554,7 +554,7 @@ test("what every agent may read, and the signals that it has changed", async (t)
 });
 
 test("every call in the manual's table has been made", () => {
-  const table = readFileSync(packageFile("docs/api.md"), "utf8").split("| Juju")[1].split("\n\n")[0];
+  const table = readFileSync(packageFile("docs/reference/machine-api.md"), "utf8").split("| Juju")[1].split("\n\n")[0];
   const rpcs = [...table.matchAll(/^\| `[^|]+\| `(\w+)`/gm)].map(([, rpc]) => rpc);
   assert.deepEqual([rpcs.length, rpcs.filter((rpc) => !world.called.has(rpc))], [49, []]);
 });
