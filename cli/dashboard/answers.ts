@@ -1,56 +1,53 @@
 import { Wakeup } from "../../libs/base/waiting.js";
 
-/** A page waits this long for an answer, and is then drawn with the one before. */
-const PATIENCE_MS = 3_000;
+/** A page waits this long for an answer, and is then drawn with the previous one. */
+const ANSWER_TIMEOUT_MS = 3_000;
 const FORGET_AFTER_MS = 60_000;
 
-type Question<T> = { askedAtMs: number; usedAtMs: number; answer?: T; waiting?: Promise<void> | undefined };
+type CachedCall<T> = { askedAtMs: number; usedAtMs: number; answer?: T; waiting?: Promise<void> | undefined };
 
-/** Answers to the calls that open pages need, shared by them. A call that fails or hangs leaves the last answer. */
-export class Answers<T> {
-  readonly #questions = new Map<string, Question<T>>();
+/** Caches the answers to API calls, which all open pages share. If a call fails or hangs, the previous answer is used. */
+export class AnswerCache<T> {
+  readonly #calls = new Map<string, CachedCall<T>>();
 
-  /** Asks again if `isOld` says so of the last call, unless that is still under way. Undefined if none has succeeded. */
+  /** Returns the latest answer, asking again first if `isOld` says so. Returns undefined if no call has succeeded yet. */
   async get(
     key: string,
     isOld: (askedAtMs: number) => boolean,
     ask: (earlier: T | undefined) => Promise<T>,
   ): Promise<T | undefined> {
     const nowMs = performance.now();
-    const question = this.#questions.get(key) ?? { askedAtMs: Number.NEGATIVE_INFINITY, usedAtMs: nowMs };
-    question.usedAtMs = nowMs;
-    this.#questions.set(key, question);
+    const call = this.#calls.get(key) ?? { askedAtMs: Number.NEGATIVE_INFINITY, usedAtMs: nowMs };
+    call.usedAtMs = nowMs;
+    this.#calls.set(key, call);
     this.#forgetUnused(nowMs);
-    if (question.waiting === undefined && isOld(question.askedAtMs)) {
-      question.askedAtMs = nowMs;
+    if (call.waiting === undefined && isOld(call.askedAtMs)) {
+      call.askedAtMs = nowMs;
       const answered = new Wakeup();
-      question.waiting = answered.wait(PATIENCE_MS);
-      void this.#ask(question, ask).then(() => answered.wake());
+      call.waiting = answered.wait(ANSWER_TIMEOUT_MS);
+      void this.#ask(call, ask).then(() => answered.wake());
     }
-    await question.waiting;
-    return question.answer;
+    await call.waiting;
+    return call.answer;
   }
 
   clear(): void {
-    this.#questions.clear();
+    this.#calls.clear();
   }
 
-  async #ask(question: Question<T>, ask: (earlier: T | undefined) => Promise<T>): Promise<void> {
-    await ask(question.answer).then(
-      (answer) => {
-        question.answer = answer;
-      },
-      () => {
-        // Its subject has just been deleted, or oakum has gone. The watch and the poll report those.
-        question.askedAtMs = Number.NEGATIVE_INFINITY;
-      },
-    );
-    question.waiting = undefined;
+  async #ask(call: CachedCall<T>, ask: (earlier: T | undefined) => Promise<T>): Promise<void> {
+    try {
+      call.answer = await ask(call.answer);
+    } catch {
+      // Either the subject has just been deleted or oakum is unreachable. The watch and the poll report both.
+      call.askedAtMs = Number.NEGATIVE_INFINITY;
+    }
+    call.waiting = undefined;
   }
 
   #forgetUnused(nowMs: number): void {
-    for (const [key, { usedAtMs }] of this.#questions) {
-      if (nowMs - usedAtMs > FORGET_AFTER_MS) this.#questions.delete(key);
+    for (const [key, { usedAtMs }] of this.#calls) {
+      if (nowMs - usedAtMs > FORGET_AFTER_MS) this.#calls.delete(key);
     }
   }
 }

@@ -30,7 +30,7 @@ const SHELL = `<!doctype html>
 const ICON = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><rect width="24" height="24" rx="6" fill="#0f766e"/>
 <path d="M4 8c8 0 8 8 16 8M4 16c8 0 8-8 16-8" fill="none" stroke="#fff" stroke-width="2.5" stroke-linecap="round"/></svg>`;
 
-/** All that is served but the live stream, by name. It is read once, so no request ever names a file. */
+/** Loads everything that is served apart from the live stream. It is read once, so no request can ever name a file. */
 export async function loadAssets(): Promise<ReadonlyMap<string, Asset>> {
   const script = await readFile(packageFile("dist/cli/dashboard/page.js"), "utf8");
   return new Map([

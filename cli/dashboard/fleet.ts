@@ -17,38 +17,39 @@ import { inForce } from "../../libs/model/profile/holds.js";
 export const DRIFT_REPAIRED = "DriftRepaired";
 export const WATCHED_KINDS: readonly Kind[] = [kinds.cluster, ...groupKinds, kinds.machine, kinds.host];
 
-/** A machine and its host share a name. Either can exist without the other. */
-export type Member = Readonly<{
+/** A machine and its host, which share a name. Either can exist without the other. */
+export type FleetMember = Readonly<{
   name: string;
-  /** The one of the two whose state and labels are shown. */
+  /** The resource whose state and labels are shown: the machine if there is one, and otherwise the host. */
   entry: Entry;
   machine: Whole<Machine> | undefined;
   host: Whole<Host> | undefined;
-  /** What its cluster waits for on it. */
+  /** The waits of its cluster that are about this machine. */
   waits: readonly Wait[];
 }>;
 
 export type Fleet = Readonly<{
   clusters: readonly Whole<Cluster>[];
   clusterNamed: ReadonlyMap<string, Whole<Cluster>>;
-  members: readonly Member[];
-  /** By the cluster's name. Members of none are under the empty name. */
-  membersOf: ReadonlyMap<string, readonly Member[]>;
+  members: readonly FleetMember[];
+  /** The members by their cluster's name. Those in no cluster are under the empty name. */
+  membersOf: ReadonlyMap<string, readonly FleetMember[]>;
   groupsOf: ReadonlyMap<string, readonly Group[]>;
 }>;
 
 export const clusterOf = ({ metadata }: AnyResource): string => metadata.labels[CLUSTER_LABEL] ?? "";
 
-export const isFailing = ({ entry }: Member): boolean => healthOf(entry.resource) === "failing";
+export const isFailing = ({ entry }: FleetMember): boolean => healthOf(entry.resource) === "failing";
 
-/** The hold that its agent obeys, or else one that it has yet to hear of. */
-export const holdOf = ({ host }: Member): Hold | undefined => host?.status.hold ?? inForce(host?.spec.hold, Date.now());
+/** Returns the hold that the agent obeys, or else one that the agent has not received yet. */
+export const holdOf = ({ host }: FleetMember): Hold | undefined =>
+  host?.status.hold ?? inForce(host?.spec.hold, Date.now());
 
-export function differs({ host }: Member): boolean {
+export function differs({ host }: FleetMember): boolean {
   return host !== undefined && host.status.pending.length + host.status.problems.length > 0;
 }
 
-export function addressesOf({ machine, host }: Member): string[] {
+export function addressesOf({ machine, host }: FleetMember): string[] {
   return machine?.status.addresses ?? host?.status.facts?.addresses ?? [];
 }
 
@@ -61,7 +62,7 @@ export function indexFleet(all: Iterable<Entry>): Fleet {
     clusters.flatMap(({ status }) => status.waits),
     ({ subject }) => subject?.uid ?? "",
   );
-  const byName = new Map<string, Member>();
+  const byName = new Map<string, FleetMember>();
   for (const host of ofKind(kinds.host)) {
     const { name } = host.metadata;
     byName.set(name, { name, entry: { kind: kinds.host, resource: host }, machine: undefined, host, waits: [] });
@@ -89,12 +90,12 @@ export function indexFleet(all: Iterable<Entry>): Fleet {
   };
 }
 
-/** What pages are made from. */
+/** The data that pages are made from. */
 export interface FleetSource {
   readonly fleet: Fleet;
-  /** Newest first. */
+  /** The project's recent repairs of drift, newest first. */
   readonly repairs: readonly Event[];
   causesOf(entry: Entry): Promise<readonly Cause[]>;
-  /** The latest, newest first. Undefined if they could not be read. */
+  /** Returns a resource's latest events, newest first, or undefined if they could not be read. */
   eventsOf(kind: Kind, name: string): Promise<readonly Event[] | undefined>;
 }

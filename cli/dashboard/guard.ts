@@ -1,4 +1,4 @@
-// The page shows whatever its user's certificate may read, and asks for no login. These checks stand in for one.
+// The dashboard shows whatever its user's certificate may read, and has no login. These checks protect it instead.
 import { timingSafeEqual } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { isIPv4 } from "node:net";
@@ -7,7 +7,7 @@ import { sha256 } from "../../libs/base/digest.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { quote } from "../../libs/base/text.js";
 
-export type Refusal = Readonly<{ status: number; message: string }>;
+export type HttpRefusal = Readonly<{ status: number; message: string }>;
 
 export const SECURITY_HEADERS = {
   "Content-Security-Policy": [
@@ -28,7 +28,7 @@ const isLoopback = (host: string): boolean =>
 
 export function loopbackAddress(text: string): Address {
   const { host, port } = parseAddress(text);
-  // What `localhost` resolves to is up to a file.
+  // The address is written out, because /etc/hosts could resolve `localhost` to anything.
   if (isLoopback(host)) return { host: host === "localhost" ? "127.0.0.1" : host, port };
   throw new UsageError(
     `${quote(text)} is not a loopback address, and the dashboard has no TLS; write 127.0.0.1:${port}, and reach it from elsewhere with ssh -L`,
@@ -36,8 +36,8 @@ export function loopbackAddress(text: string): Address {
 }
 
 /** The token is in the path and not in a cookie, which a browser would also send to this machine's other ports. */
-export function refusalOf({ headers, method }: IncomingMessage, given: string, token: string): Refusal | undefined {
-  // Any port will do, as a tunnel may change it. DNS rebinding needs a name.
+export function refusalOf({ headers, method }: IncomingMessage, given: string, token: string): HttpRefusal | undefined {
+  // Any port is accepted, as a tunnel may change it. Other names are refused, which defeats DNS rebinding.
   const [, bracketed, plain] = /^(?:\[(.+)\]|([^:]+))(?::\d+)?$/.exec(headers.host?.toLowerCase() ?? "") ?? [];
   if (!isLoopback(bracketed ?? plain ?? ""))
     return { status: 421, message: "The dashboard answers only to localhost and loopback addresses." };

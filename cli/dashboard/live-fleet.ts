@@ -8,7 +8,7 @@ import { withConnection } from "../client/connect.js";
 import { follow } from "../client/follow.js";
 import type { Api } from "../client/resources.js";
 import { configPath } from "../sdk/config.js";
-import { Answers } from "./answers.js";
+import { AnswerCache } from "./answers.js";
 import { type EventTail, readEventTail } from "./events.js";
 import { DRIFT_REPAIRED, type Fleet, type FleetSource, indexFleet, WATCHED_KINDS } from "./fleet.js";
 import { SILENCE_MS } from "./protocol.js";
@@ -18,22 +18,22 @@ const POLL_EVERY_MS = 1_000;
 const MAX_REPAIRS = 500;
 const MAX_EVENTS = 200;
 
-/** One project as oakum last told it, shared by all open pages. It makes only calls that read. */
+/** Follows one project for all open pages. It makes only calls that read. */
 export class LiveFleet implements FleetSource {
   readonly project: string;
   readonly changes = new Wakeup();
   repairs: readonly Event[] = [];
-  /** Why oakum cannot be reached, or empty. */
+  /** Why oakum cannot be reached, or an empty string. */
   lost = "";
-  /** When oakum last showed that it and its database answer. By `Date.now`, which goes on while a laptop sleeps. */
+  /** When oakum and its database last answered. It comes from `Date.now`, which keeps running while a laptop sleeps. */
   confirmedAtMs = Date.now();
   /** Set from a connection's first view until it fails. */
   #api: Api | undefined;
   #entries: ReadonlyMap<string, Entry> = new Map();
   #indexed: Fleet | undefined;
   #changedAtMs = 0;
-  readonly #causes = new Answers<readonly Cause[]>();
-  readonly #events = new Answers<EventTail>();
+  readonly #causes = new AnswerCache<readonly Cause[]>();
+  readonly #events = new AnswerCache<EventTail>();
 
   constructor(project: string) {
     this.project = project;
@@ -98,7 +98,7 @@ export class LiveFleet implements FleetSource {
     for await (const { all } of follow(api, { kinds: WATCHED_KINDS, project: this.project }, signal)) {
       if (signal.aborted) return;
       if (this.#api !== api) {
-        // A database that was restored in the meantime gives out the ids of events again.
+        // A database that was restored meanwhile reuses the ids of events.
         this.#events.clear();
         this.confirmedAtMs = Date.now();
       }
@@ -112,7 +112,7 @@ export class LiveFleet implements FleetSource {
     }
   }
 
-  /** A server or database that hangs leaves a watch open and quiet, so it is this poll that finds it out. */
+  /** A server or database that hangs leaves a watch open and quiet, so only this poll can detect that. */
   async #poll(api: Api, signal: AbortSignal): Promise<void> {
     const query = { project: this.project, kind: kinds.host.name, reason: DRIFT_REPAIRED, limit: MAX_REPAIRS };
     let tail: EventTail | undefined;

@@ -4,24 +4,24 @@
 export const SILENCE_MS = 10_000;
 
 /** A page is sent as a tree and never as markup, so no text in it can become an element. */
-export type Content = string | Tag;
+export type PageContent = string | Tag;
 export type Tag = Readonly<{
   name: string;
-  /** Tells it from its siblings, so that its element follows it when they change places. */
+  /** Distinguishes the tag from its siblings, so that its element follows it when they change places. */
   key?: string;
   attributes: Readonly<Record<string, string>>;
-  children: Content[];
+  children: PageContent[];
 }>;
 
-export type Page = Readonly<{ title: string; content: Content[] }>;
+export type RenderedPage = Readonly<{ title: string; content: PageContent[] }>;
 
-/** One message of the live stream. One comes about every second, so that the browser can tell quiet from frozen. */
+/** One message of the live stream. They come about every second, so that the browser can tell a quiet fleet from a frozen server. */
 export type Frame = Readonly<{
   project: string;
-  /** How long ago oakum last confirmed the data. It is no time of day, as the browser's clock may differ. */
+  /** How long ago oakum last confirmed the data. It is an age and not a time, as the browser's clock may differ. */
   ageMs: number;
-  /** Why oakum cannot be reached, or empty. */
+  /** Why oakum cannot be reached, or an empty string. */
   lost: string;
-  /** Left out if it is as last sent. */
-  page?: Page;
+  /** The page is left out if it has not changed since the previous frame. */
+  page?: RenderedPage;
 }>;

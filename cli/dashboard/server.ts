@@ -18,11 +18,13 @@ function send(response: ServerResponse, status: number, { type, body }: Asset): 
   response.writeHead(status, { "Content-Type": `${type}; charset=utf-8`, Allow: "GET" }).end(body);
 }
 
+/** Starts the dashboard's HTTP server. Every address under it begins with a random token. */
 export async function serveDashboard(live: LiveFleet, address: Address): Promise<Dashboard> {
   const assets = await loadAssets();
   const token = randomBytes(24).toString("hex");
   const server = createServer((request, response) => {
     for (const [header, value] of Object.entries(SECURITY_HEADERS)) response.setHeader(header, value);
+    // The path is /TOKEN/NAME?QUERY.
     const [, given = "", name, query] = /^\/([^/?]*)(?:\/([^?]*))?(?:\?(.*))?$/.exec(request.url ?? "") ?? [];
     const refusal = refusalOf(request, given, token);
     const asset = assets.get(name ?? "");

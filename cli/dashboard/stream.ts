@@ -8,13 +8,13 @@ import type { Route } from "./pages/route.js";
 import type { Frame } from "./protocol.js";
 
 const MIN_GAP_MS = 250;
-/** Ages move on with no change to the fleet, and the browser takes silence for a frozen dashboard. */
+/** Frames are sent even if nothing changes, because ages move on and the browser takes silence for a frozen dashboard. */
 const MAX_GAP_MS = 1_000;
 
 const encode = (value: unknown): string =>
   JSON.stringify(value, (_, each: unknown) => (typeof each === "string" ? printableLines(each) : each));
 
-/** Sends frames as server-sent events until the browser leaves. The page is in them whenever it differs. */
+/** Sends frames as server-sent events until the browser leaves. A frame includes the page whenever that has changed. */
 export async function streamPage(live: LiveFleet, route: Route, response: ServerResponse): Promise<void> {
   const open = stopper();
   response.on("close", () => open.abort());
@@ -22,15 +22,15 @@ export async function streamPage(live: LiveFleet, route: Route, response: Server
   let sentPage = "";
   while (!open.signal.aborted) {
     const changed = live.changes.wait(MAX_GAP_MS, open.signal);
-    // These are read first, so that they never vouch for a page that was made from older data.
+    // These are read before the page is rendered, so that a page is never called fresher than its data.
     const { project, lost, confirmedAtMs } = live;
     const page = await renderPage(live, route);
     const pageText = JSON.stringify(page);
     const frame: Frame = { project, lost, ageMs: Date.now() - confirmedAtMs, ...(pageText !== sentPage && { page }) };
     sentPage = pageText;
+    const hasRoom = response.write(`data: ${encode(frame)}\n\n`);
     // A slow reader skips pages instead of queueing them.
-    if (!response.write(`data: ${encode(frame)}\n\n`))
-      await once(response, "drain", { signal: open.signal }).catch(() => undefined);
+    if (!hasRoom) await once(response, "drain", { signal: open.signal }).catch(() => undefined);
     await Promise.all([changed, sleep(MIN_GAP_MS, open.signal)]);
   }
 }

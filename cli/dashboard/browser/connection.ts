@@ -17,17 +17,17 @@ function setText(element: HTMLElement, text: string): void {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** The live stream, and what the header says of it. Times are by `Date.now`, which goes on while a device sleeps. */
-export class Connection {
+/** Keeps the live stream open, and shows its state in the header. Times come from `Date.now`, which keeps running while a device sleeps. */
+export class LiveConnection {
   readonly #onFrame: (frame: Frame) => void;
   #stream: EventSource | undefined;
   #query = "";
   #openedAtMs = 0;
-  #heardAtMs = 0;
+  #receivedAtMs = 0;
   /** When the page was loaded, or came back to the foreground. */
   #wokeAtMs = Date.now();
   #confirmedAtMs: number | undefined;
-  /** What is known to be wrong, or empty. */
+  /** What is known to be wrong, or an empty string. */
   #fault = "";
 
   constructor(onFrame: (frame: Frame) => void) {
@@ -40,7 +40,7 @@ export class Connection {
     });
   }
 
-  /** Asks for the page that `query` names, in place of the last one. */
+  /** Opens a stream for the page that `query` names, in place of the previous stream. */
   open(query: string): void {
     this.#stream?.close();
     this.#query = query;
@@ -56,8 +56,8 @@ export class Connection {
 
   #receive(frame: Frame): void {
     this.#onFrame(frame);
-    this.#heardAtMs = Date.now();
-    this.#confirmedAtMs = this.#heardAtMs - frame.ageMs;
+    this.#receivedAtMs = Date.now();
+    this.#confirmedAtMs = this.#receivedAtMs - frame.ageMs;
     this.#fault = frame.lost && `Lost the connection to oakum, and trying again. The cause: ${frame.lost}`;
     this.#show();
   }
@@ -71,21 +71,21 @@ export class Connection {
   }
 
   #check(): void {
-    // A connection that has died without a word, as when a phone changes networks, never raises an error.
-    if (Date.now() - Math.max(this.#heardAtMs, this.#openedAtMs) > SILENCE_MS) this.open(this.#query);
+    // A connection that dies silently, such as when a phone changes networks, never raises an error.
+    if (Date.now() - Math.max(this.#receivedAtMs, this.#openedAtMs) > SILENCE_MS) this.open(this.#query);
     this.#show();
   }
 
   #state(): "live" | "connecting" | "lost" {
     if (this.#fault) return "lost";
     if (Date.now() - (this.#confirmedAtMs ?? 0) < SILENCE_MS) return "live";
-    const isWaking = this.#heardAtMs < this.#wokeAtMs && Date.now() - this.#wokeAtMs < CONNECTING_MS;
+    const isWaking = this.#receivedAtMs < this.#wokeAtMs && Date.now() - this.#wokeAtMs < CONNECTING_MS;
     return isWaking ? "connecting" : "lost";
   }
 
   #cause(): string {
     if (this.#fault) return this.#fault;
-    const isDashboardSilent = Date.now() - this.#heardAtMs > SILENCE_MS / 2;
+    const isDashboardSilent = Date.now() - this.#receivedAtMs > SILENCE_MS / 2;
     return isDashboardSilent
       ? "The dashboard does not answer. Check that “oakum dashboard” is running and can be reached."
       : "Lost the connection to oakum, and trying again. The cause: it does not answer";

@@ -1,6 +1,6 @@
 // Shows the page that the address names, and keeps the user's place in it.
-import type { Content, Frame } from "../protocol.js";
-import { Connection } from "./connection.js";
+import type { Frame, PageContent } from "../protocol.js";
+import { LiveConnection } from "./connection.js";
 import { draw, keepFocusClearOfHeader } from "./draw.js";
 import { parts } from "./parts.js";
 import { historyEntry, savedScroll, saveScroll } from "./scroll.js";
@@ -8,9 +8,9 @@ import { historyEntry, savedScroll, saveScroll } from "./scroll.js";
 const TYPING_PAUSE_MS = 150;
 /** The last page stays for this long while the next one is on its way, so that the screen does not flash. */
 const LOADING_MS = 1_500;
-const LOADING: Content = { name: "p", attributes: { class: "quiet" }, children: ["Waiting for this page…"] };
+const LOADING: PageContent = { name: "p", attributes: { class: "quiet" }, children: ["Waiting for this page…"] };
 
-/** One stay at an address. */
+/** One visit to an address. `entry` names its place in the tab's history. */
 type Visit = Readonly<{ entry: string; subject: string; filter: string }>;
 
 const route = (): URLSearchParams => new URLSearchParams(location.hash.slice(1));
@@ -21,7 +21,7 @@ function currentVisit(): Visit {
 }
 
 let wanted = currentVisit();
-/** Undefined while the screen shows no page. */
+/** The visit whose page is on the screen, or undefined while there is none. */
 let shown: Visit | undefined;
 let typing: number | undefined;
 let loading: number | undefined;
@@ -30,7 +30,7 @@ function scrollOnArrival(): void {
   const isNewFilter = shown?.filter !== wanted.filter;
   const isSameEntry = shown?.entry === wanted.entry;
   const saved = isSameEntry ? undefined : savedScroll(wanted.entry);
-  // Only a step to another page of a list stays where it is.
+  // In every other case the user has only stepped to another page of a list, and the position stays.
   if (saved !== undefined) scrollTo(0, saved);
   else if (isNewFilter || shown?.subject !== wanted.subject) scrollTo(0, 0);
 }
@@ -45,7 +45,7 @@ function show({ project, page }: Frame): void {
   shown = wanted;
 }
 
-const connection = new Connection(show);
+const connection = new LiveConnection(show);
 
 function rememberPlace(): void {
   if (shown) saveScroll(shown.entry);
@@ -67,7 +67,7 @@ function navigate(): void {
   connection.open(String(route()));
 }
 
-/** The address takes the filter at once, so that it stays with this page if a click follows. */
+/** The filter goes into the address at once, so that it stays with this page if a click follows. */
 function filterAsTyped(): void {
   const next = new URLSearchParams([...route()].filter(([key]) => key === "cluster"));
   if (parts.filter.value) next.set("filter", parts.filter.value);

@@ -2,7 +2,7 @@ import type { Cluster } from "../../../libs/api/index.js";
 import { type Group, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { groupOf } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
-import type { Fleet, FleetSource, Member } from "../fleet.js";
+import type { Fleet, FleetMember, FleetSource } from "../fleet.js";
 import { driftSections } from "./drift.js";
 import { type Child, link, quiet, section, spaced, tag } from "./elements.js";
 import { eventsAbout, eventsSection } from "./events.js";
@@ -17,11 +17,11 @@ import { waitsSection } from "./waits.js";
 
 const GROUPS_PER_PAGE = 20;
 
-const byGroup = (members: readonly Member[]): ReadonlyMap<string, Member[]> =>
+const byGroup = (members: readonly FleetMember[]): ReadonlyMap<string, FleetMember[]> =>
   groupBy(members, ({ entry }) => groupOf(entry.resource));
 
-/** It speaks for all of the group's members, whatever the filter keeps. */
-function groupRow(cluster: Whole<Cluster>, group: Group, members: readonly Member[]): Child {
+/** A group's row summarises all of its members, whatever the filter keeps. */
+function groupRow(cluster: Whole<Cluster>, group: Group, members: readonly FleetMember[]): Child {
   const cells = [
     groupOf(group),
     spaced(stateBadge(group), memberBadges(members)),
@@ -33,7 +33,7 @@ function groupRow(cluster: Whole<Cluster>, group: Group, members: readonly Membe
   return row(`group ${groupOf(group)}`, cells, "tr.group");
 }
 
-function tree(fleet: Fleet, route: Route, cluster: Whole<Cluster>, matching: readonly Member[]): Child {
+function tree(fleet: Fleet, route: Route, cluster: Whole<Cluster>, matching: readonly FleetMember[]): Child {
   const groups = fleet.groupsOf.get(cluster.metadata.name) ?? [];
   if (groups.length === 0) return tag("p.empty", "No groups.");
   const allOf = byGroup(fleet.membersOf.get(cluster.metadata.name) ?? []);
@@ -74,7 +74,7 @@ export async function clusterPage(source: FleetSource, route: Route, cluster: Wh
   const machines = section("Machines", tree(fleet, route, cluster, matching));
   return [
     heading(entry, { badges: memberBadges(all), summary: summary.filter(Boolean).join(" · ") }),
-    // What a filter has found must be in view while it is typed.
+    // With a filter the machines come first, so that the matches are in view while the user types.
     isFiltered(route) ? [machines, overview] : [overview, machines],
     driftSections(route, { all, matching }, repairs),
     eventsSection(route, events),

@@ -2,7 +2,7 @@ import { CONNECTED, conditionOf, DRIFTED, reasonOf } from "../../../libs/api/con
 import { type Change, ConditionStatus, type Event, type Host, type HostProblem } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { count, listSome } from "../../../libs/base/text.js";
-import { differs, type Member } from "../fleet.js";
+import { differs, type FleetMember } from "../fleet.js";
 import { badge, type Child, link, quiet, section, spaced, tag } from "./elements.js";
 import { timeOf } from "./events.js";
 import { isFiltered } from "./filter.js";
@@ -14,8 +14,9 @@ import { row, table } from "./table.js";
 const ROWS_PER_PAGE = 10;
 
 /** The members that a page covers, and those of them that its filter keeps. */
-type Scope = Readonly<{ all: readonly Member[]; matching: readonly Member[] }>;
+type DriftScope = Readonly<{ all: readonly FleetMember[]; matching: readonly FleetMember[] }>;
 
+/** Shows why a host has not made a pending change. */
 function keptBackBy(host: Whole<Host>): Child {
   if (host.status.hold) return badge("resting", "held");
   if (reasonOf(host) === DRIFTED) return badge("resting", "only observed");
@@ -42,30 +43,29 @@ function hiddenByFilter(route: Route, amount: number, noun: string): Child {
   );
 }
 
-/** What such a host last reported may no longer be true. */
-const isSilent = ({ host }: Member): boolean =>
+/** A silent host's last report may no longer be true. */
+const isSilent = ({ host }: FleetMember): boolean =>
   host !== undefined && conditionOf(host, CONNECTED)?.status !== ConditionStatus.TRUE;
 
-/** Good news is given only of the hosts that can report. */
-function noDifferences(route: Route, members: readonly Member[]): Child {
+/** Says that there is no drift, but only of the hosts that can report. */
+function noDifferences(route: Route, members: readonly FleetMember[]): Child {
   const silent = members.filter(isSilent);
   if (silent.length > 0 && silent.length === members.length) return undefined;
   const which = `${isFiltered(route) ? "matching " : ""}${silent.length > 0 ? "connected " : ""}host`;
   return tag("p.empty", `No ${which} reports a difference from its profiles.`);
 }
 
-function unknownDrift(members: readonly Member[]): Child {
+function unknownDrift(members: readonly FleetMember[]): Child {
   const names = members.filter(isSilent).map(({ name }) => name);
   const agents = names.length === 1 ? "its agent is" : "their agents are";
   return names.length > 0 && tag("p.empty", `Drift on ${listSome(names)} is unknown while ${agents} silent.`);
 }
 
-function differencesOf(route: Route, { all, matching }: Scope): Child {
-  const differences = matching.flatMap(({ host }) =>
-    host
-      ? [...host.status.problems, ...host.status.pending].map((difference, index) => ({ host, difference, index }))
-      : [],
-  );
+function differencesOf(route: Route, { all, matching }: DriftScope): Child {
+  const differences = matching.flatMap(({ host }) => {
+    if (host === undefined) return [];
+    return [...host.status.problems, ...host.status.pending].map((difference, index) => ({ host, difference, index }));
+  });
   const { shown, pager } = paged(route, "differences", differences, ROWS_PER_PAGE);
   const rows = shown.map(({ host, difference, index }) => differenceRow(host, difference, index));
   return [
@@ -75,12 +75,12 @@ function differencesOf(route: Route, { all, matching }: Scope): Child {
   ];
 }
 
-function repairsOn(members: readonly Member[], repairs: readonly Event[]): Event[] {
+function repairsOn(members: readonly FleetMember[], repairs: readonly Event[]): Event[] {
   const hosts = new Set(members.map(({ host }) => host?.metadata.uid));
   return repairs.filter(({ subject }) => subject && hosts.has(subject.uid));
 }
 
-function repairsOf(route: Route, { all, matching }: Scope, repairs: readonly Event[]): Child {
+function repairsOf(route: Route, { all, matching }: DriftScope, repairs: readonly Event[]): Child {
   const own = repairsOn(matching, repairs);
   const { shown, pager } = paged(route, "repairs", own, ROWS_PER_PAGE);
   const rows = shown.map((event) =>
@@ -93,6 +93,6 @@ function repairsOf(route: Route, { all, matching }: Scope, repairs: readonly Eve
   ];
 }
 
-export function driftSections(route: Route, scope: Scope, repairs: readonly Event[]): Child {
+export function driftSections(route: Route, scope: DriftScope, repairs: readonly Event[]): Child {
   return [section("Drift", differencesOf(route, scope)), section("Drift repaired", repairsOf(route, scope, repairs))];
 }

@@ -1,20 +1,21 @@
+// Matches clusters and members against the words in the filter box.
 import { HEALTHS, healthOf, isReady } from "../../../libs/api/conditions.js";
 import type { Cluster } from "../../../libs/api/index.js";
 import { type Entry, type Group, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { groupOf, type Labels } from "../../../libs/api/labels.js";
 import { simulatedMark, stateOf } from "../../output/columns.js";
-import { addressesOf, clusterOf, differs, type Fleet, holdOf, isFailing, type Member } from "../fleet.js";
+import { addressesOf, clusterOf, differs, type Fleet, type FleetMember, holdOf, isFailing } from "../fleet.js";
 import type { Route } from "./route.js";
 import { versionsOf } from "./upgrade.js";
 
-/** These words ask for a state, and are never looked for in text: "ready" is also a part of "NotReady". */
+/** These words select a state. They are never searched for in text, because "ready" is also a part of "NotReady". */
 const STATES = [...HEALTHS, "not-ready", "held", "drift"] as const;
 type State = (typeof STATES)[number];
 
 /** What the filter can ask about one row. */
 type Traits = Readonly<{
   states: readonly (State | false)[];
-  /** Each is `key=value`. */
+  /** Labels and similar facts, each as `key=value`. */
   pairs: readonly string[];
   text: readonly (string | undefined)[];
 }>;
@@ -60,7 +61,7 @@ function traitsOf(entry: Entry, labels: Labels): Traits {
 const clusterLabels = (fleet: Fleet, { resource }: Entry): Labels | undefined =>
   fleet.clusterNamed.get(clusterOf(resource))?.metadata.labels;
 
-function statesOf(members: readonly Member[]): Traits["states"] {
+function statesOf(members: readonly FleetMember[]): Traits["states"] {
   return [
     members.some(isFailing) && "failing",
     members.some((member) => holdOf(member) !== undefined) && "held",
@@ -68,8 +69,8 @@ function statesOf(members: readonly Member[]): Traits["states"] {
   ];
 }
 
-/** A member has its cluster's labels too, unless it has its own of the same key. */
-export function matchingMembers(route: Route, fleet: Fleet, members: readonly Member[]): readonly Member[] {
+/** A member also matches by its cluster's labels, unless it has its own with the same key. */
+export function matchingMembers(route: Route, fleet: Fleet, members: readonly FleetMember[]): readonly FleetMember[] {
   return filtered(route, members, (member) => {
     const { entry, machine, host } = member;
     const labels = { ...clusterLabels(fleet, entry), ...host?.metadata.labels, ...machine?.metadata.labels };
@@ -97,7 +98,7 @@ export function matchingClusters(route: Route, fleet: Fleet): readonly Whole<Clu
   });
 }
 
-/** Whether the filter asks for this group, which a link to it does even while it has no machines. */
+/** Whether the filter names exactly this group. A link to a group must show it even while it has no machines. */
 export function asksForGroup(route: Route, group: Group): boolean {
   return termsOf(route).every((term) => term === `group=${groupOf(group)}`);
 }

@@ -1,9 +1,9 @@
 import { type Health, healthOf, isReady } from "../../../libs/api/conditions.js";
 import type { Cluster } from "../../../libs/api/index.js";
 import { type AnyResource, type Entry, kinds, type Whole } from "../../../libs/api/kinds.js";
-import { clusterOf, differs, type Fleet, type FleetSource, holdOf, isFailing, type Member } from "../fleet.js";
+import { clusterOf, differs, type Fleet, type FleetMember, type FleetSource, holdOf, isFailing } from "../fleet.js";
 import { driftSections } from "./drift.js";
-import { type Child, having, link, section, spaced, tag } from "./elements.js";
+import { type Child, link, section, spaced, tag, withAttributes } from "./elements.js";
 import { isFiltered, matchingClusters, matchingMembers } from "./filter.js";
 import { holdsSection, membersSection } from "./members.js";
 import { paged } from "./paging.js";
@@ -14,17 +14,17 @@ import { clusterVersion, upgradeBar } from "./upgrade.js";
 import { waitsSection } from "./waits.js";
 
 const CLUSTERS_PER_PAGE = 25;
-/** The lists of what needs a look are short, so that they do not push the clusters far down. */
+/** The lists of what needs attention are short, so that they do not push the clusters far down. */
 const ALERTS_PER_PAGE = 5;
 
 const clusterEntry = (resource: Whole<Cluster>): Entry => ({ kind: kinds.cluster, resource });
 
 function tile(label: string, filter: string, value: string, tone?: Health | false): Child {
   const content = link(linkTo({ filter }), label, " ", tag(tone ? `b.${tone}` : "b", value));
-  return having({ class: "tile" }, content);
+  return withAttributes({ class: "tile" }, content);
 }
 
-function countTile(label: string, filter: string, counted: readonly Member[], tone: Health): Child {
+function countTile(label: string, filter: string, counted: readonly FleetMember[], tone: Health): Child {
   return tile(label, filter, String(counted.length), counted.length > 0 && tone);
 }
 
@@ -85,7 +85,7 @@ export async function fleetPage(source: FleetSource, route: Route): Promise<Chil
     ...clusters.filter((cluster) => !isReady(cluster) || cluster.status.waits.length > 0).map(clusterEntry),
     ...alone.map(({ entry }) => entry).filter(({ resource }) => !isReady(resource)),
   ];
-  // With no filter, a cluster's machines are listed only if they need a look.
+  // With no filter, a cluster's machines are listed only if they need attention.
   const lists = isFiltered(route)
     ? [clustersSection(fleet, route, clusters), membersSection(route, "Machines in clusters", "machines", inClusters)]
     : [

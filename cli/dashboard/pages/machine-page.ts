@@ -3,7 +3,7 @@ import { kinds } from "../../../libs/api/kinds.js";
 import { remedyOf } from "../../../libs/api/reasons.js";
 import { describeHold } from "../../../libs/model/profile/holds.js";
 import { age } from "../../output/columns.js";
-import { addressesOf, clusterOf, DRIFT_REPAIRED, type FleetSource, holdOf, type Member } from "../fleet.js";
+import { addressesOf, clusterOf, DRIFT_REPAIRED, type FleetMember, type FleetSource, holdOf } from "../fleet.js";
 import { driftSections } from "./drift.js";
 import { advice, type Child, facts, link } from "./elements.js";
 import { eventsAbout, eventsSection } from "./events.js";
@@ -12,7 +12,7 @@ import { linkTo, type Route } from "./route.js";
 import { heading, labelsAndAnnotations } from "./state.js";
 import { waitsSection } from "./waits.js";
 
-export async function machinePage(source: FleetSource, route: Route, member: Member): Promise<Child> {
+export async function machinePage(source: FleetSource, route: Route, member: FleetMember): Promise<Child> {
   const { entry, machine, host } = member;
   const cluster = clusterOf(entry.resource);
   const hold = holdOf(member);
@@ -22,6 +22,8 @@ export async function machinePage(source: FleetSource, route: Route, member: Mem
   ]);
   // Its own events reach further back than the project's list of repairs, which other hosts can fill.
   const repairs = events?.filter(({ reason }) => reason === DRIFT_REPAIRED) ?? source.repairs;
+  const profiles = Object.keys(host?.status.profiles ?? {}).sort();
+  const howToRelease = advice("To release it", remedyOf(HELD, { kind: kinds.host.name, name: member.name }));
   return [
     heading(entry, {
       trail: cluster && [link(linkTo({ cluster }), cluster), " / "],
@@ -37,19 +39,8 @@ export async function machinePage(source: FleetSource, route: Route, member: Mem
       ["Addresses", addressesOf(member).join(", ")],
       ["System", [host?.status.facts?.os, host?.status.facts?.architecture].filter(Boolean).join(", ")],
       ["Agent", host?.status.facts?.agentVersion],
-      [
-        "Profiles",
-        Object.keys(host?.status.profiles ?? {})
-          .sort()
-          .join(", "),
-      ],
-      [
-        "Hold",
-        hold && [
-          describeHold(hold),
-          advice("To release it", remedyOf(HELD, { kind: kinds.host.name, name: member.name })),
-        ],
-      ],
+      ["Profiles", profiles.join(", ")],
+      ["Hold", hold && [describeHold(hold), howToRelease]],
       ["Warnings", host?.status.warnings.join("\n")],
       ["Age", age(entry.resource.metadata.createdAt)],
     ]),

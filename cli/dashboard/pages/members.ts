@@ -1,7 +1,7 @@
 import { HELD, reasonOf } from "../../../libs/api/conditions.js";
 import { describeHold } from "../../../libs/model/profile/holds.js";
 import { age } from "../../output/columns.js";
-import { addressesOf, clusterOf, holdOf, type Member } from "../fleet.js";
+import { addressesOf, clusterOf, type FleetMember, holdOf } from "../fleet.js";
 import { badge, type Child, link, section, spaced, tag } from "./elements.js";
 import { paged } from "./paging.js";
 import { linkTo, type Route } from "./route.js";
@@ -14,15 +14,15 @@ const HOLDS_PER_PAGE = 10;
 
 export const memberLink = (name: string): Child => link(linkTo({ machine: name }), name);
 
-const heldBadge = ({ host }: Member): Child => badge("resting", host?.status.hold ? "Held" : "Hold requested");
+const heldBadge = ({ host }: FleetMember): Child => badge("resting", host?.status.hold ? "Held" : "Hold requested");
 
-/** A hold that the member's state does not show: something else is wrong too, or its agent has yet to obey. */
-export function holdBadge(member: Member): Child {
+/** Shows a hold that the member's state does not: either something else is wrong too, or the agent has not obeyed it yet. */
+export function holdBadge(member: FleetMember): Child {
   if (holdOf(member) === undefined || reasonOf(member.entry.resource) === HELD) return undefined;
   return heldBadge(member);
 }
 
-function notesOn(member: Member): Child {
+function notesOn(member: FleetMember): Child {
   const { entry, host } = member;
   const hold = holdOf(member);
   const lines = [
@@ -34,7 +34,7 @@ function notesOn(member: Member): Child {
   return [[...new Set(lines)].map((line) => line && tag("p.quiet.text", line)), remedy(entry)];
 }
 
-export function memberRow(member: Member, selector?: string): Child {
+export function memberRow(member: FleetMember, selector?: string): Child {
   const { name, entry, machine, host } = member;
   const cells = [
     memberLink(name),
@@ -47,12 +47,12 @@ export function memberRow(member: Member, selector?: string): Child {
   return row(name, cells, selector);
 }
 
-/** Nothing if there are no members. `list` names the list in the address. */
+/** Lists members, or renders nothing if there are none. `list` names the list's page number in the address. */
 export function membersSection(
   route: Route,
   title: string,
   list: string,
-  members: readonly Member[],
+  members: readonly FleetMember[],
   pageSize = MEMBERS_PER_PAGE,
 ): Child {
   const { shown, pager } = paged(route, list, members, pageSize);
@@ -60,7 +60,7 @@ export function membersSection(
   return rows.length > 0 && section(title, table(MEMBER_HEADINGS, rows), pager);
 }
 
-function holdRow(member: Member): Child {
+function holdRow(member: FleetMember): Child {
   const hold = holdOf(member);
   if (hold === undefined) return undefined;
   const cluster = clusterOf(member.entry.resource);
@@ -73,7 +73,7 @@ function holdRow(member: Member): Child {
   ]);
 }
 
-export function holdsSection(route: Route, members: readonly Member[]): Child {
+export function holdsSection(route: Route, members: readonly FleetMember[]): Child {
   const { shown, pager } = paged(route, "holds", members.filter(holdOf), HOLDS_PER_PAGE);
   const headings = ["Host", "State", "Cluster", "Since", "Reason"];
   return shown.length > 0 && section("Held hosts", table(headings, shown.map(holdRow)), pager);

@@ -1,7 +1,7 @@
 import { type Kind, kinds } from "../../../libs/api/kinds.js";
 import { quote } from "../../../libs/base/text.js";
 import type { FleetSource } from "../fleet.js";
-import type { Page } from "../protocol.js";
+import type { RenderedPage } from "../protocol.js";
 import { clusterPage } from "./cluster-page.js";
 import { type Child, flatten, link, tag } from "./elements.js";
 import { eventsAbout, eventsSection } from "./events.js";
@@ -9,7 +9,7 @@ import { fleetPage } from "./fleet-page.js";
 import { machinePage } from "./machine-page.js";
 import { FLEET, type Route } from "./route.js";
 
-/** The events of what has been deleted say what became of it. */
+/** The page of a resource that does not exist. If it has been deleted, its events say what became of it. */
 async function missing(source: FleetSource, route: Route, subjectKinds: readonly Kind[], name: string): Promise<Child> {
   const what = subjectKinds.map((kind) => kind.name.toLowerCase()).join(" or ");
   const sentence = `There is no ${what} named ${quote(name)}. It may have been deleted. `;
@@ -35,7 +35,7 @@ async function contentOf(source: FleetSource, route: Route): Promise<Child> {
   return cluster ? clusterPage(source, route, cluster) : missing(source, route, [kinds.cluster], clusterName);
 }
 
-export async function renderPage(source: FleetSource, route: Route): Promise<Page> {
+export async function renderPage(source: FleetSource, route: Route): Promise<RenderedPage> {
   return {
     title: route.get("machine") ?? route.get("cluster") ?? "Fleet",
     content: flatten(await contentOf(source, route)),

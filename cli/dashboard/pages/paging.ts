@@ -3,12 +3,13 @@ import type { Route } from "./route.js";
 
 export type Paged<T> = Readonly<{ shown: readonly T[]; pager: Child }>;
 
-/** One page of a list, so that what the browser gets does not grow with the fleet. */
+/** Cuts one page out of a list, so that what the browser gets does not grow with the fleet. */
 export function paged<T>(route: Route, list: string, items: readonly T[], size: number): Paged<T> {
   const key = `page.${list}`;
   const last = Math.ceil(items.length / size);
   if (last <= 1) return { shown: items, pager: undefined };
-  const page = Math.min(last, Math.max(1, Math.trunc(Number(route.get(key))) || 1));
+  const requested = Math.trunc(Number(route.get(key))) || 1;
+  const page = Math.min(last, Math.max(1, requested));
   const shown = items.slice((page - 1) * size, page * size);
   const step = (to: number, label: string): Child => {
     const href = `#${new URLSearchParams({ ...Object.fromEntries(route), [key]: String(to) })}`;

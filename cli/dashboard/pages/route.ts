@@ -1,11 +1,11 @@
 /** What follows `#` in the browser: `cluster` or `machine`, `filter`, and `page.LIST` for each list. */
 export type Route = URLSearchParams;
-type Address = Readonly<Partial<Record<"cluster" | "machine" | "filter", string>>>;
+type PageAddress = Readonly<Partial<Record<"cluster" | "machine" | "filter", string>>>;
 
 /** A bare `#` would make the browser scroll to the top before the page has noted its place. */
 export const FLEET = "#fleet";
 
-export const linkTo = (address: Address): string => `#${new URLSearchParams(address)}`;
+export const linkTo = (address: PageAddress): string => `#${new URLSearchParams(address)}`;
 
 export const linkToGroup = (cluster: string, group: string): string => linkTo({ cluster, filter: `group=${group}` });
 

@@ -3,13 +3,13 @@ import { type AnyResource, type Entry, referenceTo } from "../../../libs/api/kin
 import { type Reason, remedyOf } from "../../../libs/api/reasons.js";
 import { sortedEntries } from "../../../libs/base/order.js";
 import { simulatedMark, stateOf } from "../../output/columns.js";
-import { holdOf, isFailing, type Member } from "../fleet.js";
+import { type FleetMember, holdOf, isFailing } from "../fleet.js";
 import { advice, badge, type Child, facts, keyed, link, quiet, spaced, tag } from "./elements.js";
 import { FLEET } from "./route.js";
 
 const MACHINES_NOT_READY: Reason = "MachinesNotReady";
 
-/** What needs a look comes first, and the order is otherwise kept. */
+/** Sorts what needs attention to the front, and otherwise keeps the order. */
 export function urgentFirst<T>(items: readonly T[], resourceOf: (item: T) => AnyResource): T[] {
   const healths = items.map((item) => healthOf(resourceOf(item)));
   return HEALTHS.flatMap((health) => items.filter((_, index) => healths[index] === health));
@@ -20,24 +20,25 @@ export function stateBadge(resource: AnyResource): Child {
   return badge(healthOf(resource), isReady(resource) && reason !== HELD ? "Ready" : reason);
 }
 
-/** What the badge of a cluster or a group does not say of its members. */
-export function memberBadges(members: readonly Member[]): Child {
+/** Counts the failing and held members, which the badge of their cluster or group does not show. */
+export function memberBadges(members: readonly FleetMember[]): Child {
   const failing = members.filter(isFailing).length;
   const held = members.filter(holdOf).length;
   return [failing > 0 && badge("failing", `${failing} failing`), held > 0 && badge("resting", `${held} held`)];
 }
 
+/** Returns a resource's state without its leading reason, which the badge shows already. */
 export const stateMessage = (resource: AnyResource): string => stateOf(resource).replace(/^\w*[:,]? ?/, "");
 
 export const simulatedBadge = (entry: Entry): Child => simulatedMark(entry) && badge("simulated", "simulated");
 
-/** Nothing unless it fails. A cluster whose members fail has none either, as theirs say more. */
+/** Shows the remedy of a failing resource. A cluster that fails through its members shows none, as theirs say more. */
 export function remedy({ kind, resource }: Entry): Child {
   const isOwnFailure = healthOf(resource) === "failing" && reasonOf(resource) !== MACHINES_NOT_READY;
   return isOwnFailure && advice("What to do", remedyOf(reasonOf(resource), referenceTo(kind, resource)));
 }
 
-/** The top of one resource's page. `trail` is what stands between the fleet and it. */
+/** Builds the top of one resource's page. `trail` holds the breadcrumbs between the fleet and the resource. */
 export function heading(
   entry: Entry,
   { trail, badges, summary }: Partial<Record<"trail" | "badges" | "summary", Child>>,

@@ -1,6 +1,6 @@
-// On a narrow screen a row becomes a block: its cells flow like words, and its last has a line of its own.
+// On a narrow screen a row becomes a block: its cells flow like words, and the last cell has a line of its own.
 import type { Tag } from "../protocol.js";
-import { type Child, having, keyed, tag } from "./elements.js";
+import { type Child, keyed, tag, withAttributes } from "./elements.js";
 
 export function table(headings: readonly string[], rows: Child): Tag {
   const head = headings.map((heading) => tag("th", heading));
@@ -14,10 +14,10 @@ export function row(key: string, cells: readonly Child[], selector = "tr"): Tag 
 }
 
 export function wideRow(key: string, columns: number, child: Child): Child {
-  return child && keyed(key, tag("tr", having({ colspan: String(columns) }, tag("td", child))));
+  return child && keyed(key, tag("tr", withAttributes({ colspan: String(columns) }, tag("td", child))));
 }
 
-/** A value with a word before it that shows only where the table's headings do not. */
+/** Shows a value with a label that is visible only on a narrow screen, where the table's headings are hidden. */
 export function labelled(label: string, value: string | undefined): Child {
-  return value && having({ "data-label": label }, tag("span", value));
+  return value && withAttributes({ "data-label": label }, tag("span", value));
 }

@@ -1,16 +1,16 @@
 import { HEALTHS, type Health } from "../../../libs/api/conditions.js";
-import type { Cluster } from "../../../libs/api/index.js";
+import type { Cluster, Wait } from "../../../libs/api/index.js";
 import { type Group, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { groupOf } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { compareVersions } from "../../../libs/model/kubernetes/versions.js";
-import { type Fleet, isFailing, type Member } from "../fleet.js";
+import { type Fleet, type FleetMember, isFailing } from "../fleet.js";
 import { type Child, link, progress, quiet, section } from "./elements.js";
 import { linkToGroup } from "./route.js";
 import { row, table } from "./table.js";
 
 /** How far a group is from the version that it is meant to reach. */
-type Step = Readonly<{
+type GroupProgress = Readonly<{
   group: string;
   from: string[];
   to: string;
@@ -22,69 +22,74 @@ type Step = Readonly<{
 
 const distinct = (versions: readonly string[]): string[] => [...new Set(versions)].sort(compareVersions);
 
-/** The Kubernetes version of each member that has one. */
-export const versionsOf = (members: readonly Member[]): string[] =>
+/** Lists the Kubernetes version of each member that has one. */
+export const versionsOf = (members: readonly FleetMember[]): string[] =>
   members.flatMap(({ machine }) => machine?.status.version || []);
 
-function stepOf({ spec, status }: Whole<Cluster>, group: Group, members: readonly Member[]): Step {
+function toneOf(isDone: boolean, members: readonly FleetMember[], wait: Wait | undefined): Health {
+  if (isDone) return "ready";
+  if (members.some(isFailing)) return "failing";
+  return wait?.resting ? "resting" : "working";
+}
+
+function progressOf({ spec, status }: Whole<Cluster>, group: Group, members: readonly FleetMember[]): GroupProgress {
   const declared = [...(spec.workers?.deployments ?? []), ...(spec.workers?.pools ?? [])];
   const to = declared.find(({ name }) => name === groupOf(group))?.version || spec.version;
   const versions = versionsOf(members);
   const behind = versions.filter((version) => version !== to);
-  // While old and new machines overlap there are more than are wanted, and the group is not done until the old have gone.
+  // Old and new machines may overlap, and the group is not done until the old ones have gone.
   const total = behind.length > 0 ? Math.max(group.spec.replicas, 1) : group.spec.replicas;
   const done = Math.min(versions.length - behind.length, behind.length > 0 ? total - 1 : total);
   const wait =
     status.waits.find(({ subject }) => subject?.uid === group.metadata.uid) ??
     status.waits.find(({ subject, resting }) => resting && subject?.kind === kinds.cluster.name && done < total);
-  const unfinished = members.some(isFailing) ? "failing" : wait?.resting ? "resting" : "working";
-  const tone = done === total ? "ready" : unfinished;
+  const tone = toneOf(done === total, members, wait);
   return { group: groupOf(group), from: distinct(behind), to, done, total, note: wait?.message ?? "", tone };
 }
 
-/** Empty if no machine is behind. */
-function stepsOf(fleet: Fleet, cluster: Whole<Cluster>): Step[] {
+/** Returns the progress of each group, or an empty list if no machine is behind. */
+function progressOfGroups(fleet: Fleet, cluster: Whole<Cluster>): GroupProgress[] {
   const { name } = cluster.metadata;
   const membersOf = groupBy(fleet.membersOf.get(name) ?? [], ({ entry }) => groupOf(entry.resource));
   const groups = fleet.groupsOf.get(name) ?? [];
-  const steps = groups.map((group) => stepOf(cluster, group, membersOf.get(groupOf(group)) ?? []));
+  const steps = groups.map((group) => progressOf(cluster, group, membersOf.get(groupOf(group)) ?? []));
   return steps.some(({ from }) => from.length > 0) ? steps : [];
 }
 
-/** Where the groups that are behind are going. A group that is pinned may go elsewhere than its cluster. */
-const targetsOf = (steps: readonly Step[]): string =>
+/** Lists the versions that the groups which are behind are going to. A pinned group may differ from its cluster. */
+const targetsOf = (steps: readonly GroupProgress[]): string =>
   distinct(steps.flatMap(({ from, to }) => (from.length > 0 ? [to] : []))).join(", ");
 
-const describeStep = ({ from, to }: Pick<Step, "from" | "to">): string =>
+const describeVersions = ({ from, to }: Pick<GroupProgress, "from" | "to">): string =>
   from.length > 0 ? `${from.join(", ")} → ${to}` : to;
 
-/** What a group's machines run, and where they are going. */
-export function groupVersion(cluster: Whole<Cluster>, group: Group, members: readonly Member[]): string {
-  return describeStep(stepOf(cluster, group, members));
+/** Describes the versions that a group's machines run, and the one that they are going to. */
+export function groupVersion(cluster: Whole<Cluster>, group: Group, members: readonly FleetMember[]): string {
+  return describeVersions(progressOf(cluster, group, members));
 }
 
-/** What a cluster's machines run, and where they are going. */
+/** Describes the versions that a cluster's machines run, and those that they are going to. */
 export function clusterVersion(fleet: Fleet, cluster: Whole<Cluster>): string {
-  const steps = stepsOf(fleet, cluster);
+  const steps = progressOfGroups(fleet, cluster);
   if (steps.length > 0)
-    return describeStep({ from: distinct(steps.flatMap(({ from }) => from)), to: targetsOf(steps) });
+    return describeVersions({ from: distinct(steps.flatMap(({ from }) => from)), to: targetsOf(steps) });
   return distinct(versionsOf(fleet.membersOf.get(cluster.metadata.name) ?? [])).join(", ") || cluster.spec.version;
 }
 
-/** A cluster's whole upgrade as one bar. */
+/** Shows a cluster's whole upgrade as one bar. */
 export function upgradeBar(fleet: Fleet, cluster: Whole<Cluster>): Child {
-  const steps = stepsOf(fleet, cluster);
+  const steps = progressOfGroups(fleet, cluster);
   const sum = (part: "done" | "total"): number => steps.reduce((total, step) => total + step[part], 0);
   const tone = HEALTHS.find((health) => steps.some((step) => step.tone === health));
   return tone && progress(tone, sum("done"), sum("total"), "upgraded");
 }
 
 export function upgradeSection(fleet: Fleet, cluster: Whole<Cluster>): Child {
-  const steps = stepsOf(fleet, cluster);
+  const steps = progressOfGroups(fleet, cluster);
   const rows = steps.map((step) =>
     row(step.group, [
       link(linkToGroup(cluster.metadata.name, step.group), step.group),
-      describeStep(step),
+      describeVersions(step),
       progress(step.tone, step.done, step.total, "upgraded"),
       quiet(step.note),
     ]),

@@ -9,7 +9,7 @@ import { advice, badge, type Child, keyed, link, quiet, section, spaced, tag } f
 import { paged } from "./paging.js";
 import { linkTo, linkToGroup, type Route } from "./route.js";
 
-/** Each costs a call of Why. */
+/** A page has few subjects, because each costs a call of Why. */
 const SUBJECTS_PER_PAGE = 5;
 
 function subjectOf(fleet: Fleet, { kind, name }: Reference): Child {
@@ -41,7 +41,7 @@ function waitOf(fleet: Fleet, wait: Wait): Child {
 function item(fleet: Fleet, [first, ...deeper]: readonly Cause[]): Child {
   const wait = first?.wait ?? Wait.create();
   const next = deeper[0]?.wait;
-  // A machine often only repeats its host, which also knows the release.
+  // A machine's wait often only repeats its host's. Then just the host's is shown, as it has the remedy too.
   const isEcho = !wait.release && wait.message === next?.message && wait.subject?.name === next.subject?.name;
   const hasOneCause = deeper.filter(({ depth }) => depth === deeper[0]?.depth).length === 1;
   if (isEcho && hasOneCause) return item(fleet, deeper);
@@ -49,7 +49,7 @@ function item(fleet: Fleet, [first, ...deeper]: readonly Cause[]): Child {
   return keyed(key, tag("li", waitOf(fleet, wait), nested(fleet, deeper)));
 }
 
-/** Why answers with a flat list, in which each wait is followed by its deeper causes. */
+/** Builds a tree from Why's flat list, in which each wait is followed by its deeper causes. */
 function nested(fleet: Fleet, causes: readonly Cause[]): Child {
   const starts = causes.flatMap(({ depth }, index) => (depth <= (causes[0]?.depth ?? 0) ? [index] : []));
   const items = starts.map((start, place) => item(fleet, causes.slice(start, starts[place + 1])));

@@ -12,18 +12,18 @@ import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { HOOK_AGREES, type HookQuestion, type HookReply, mergeHandlers } from "./planner/facts/hook-replies.js";
 
-/** Long enough for the next hook of a step to answer too. After that, a step that has not started asks again. */
+/** A reply is kept long enough for a step's next hook to answer too. After that, a step that has not started asks again. */
 const REPLY_STANDS_MS = 60_000;
 const MAX_RETRY_AFTER_SECONDS = 86_400;
 const MAX_MESSAGE_LENGTH = 1_000;
 
-type Surroundings = Readonly<{
+type HookCallerDependencies = Readonly<{
   hooksIn(project: string): readonly Whole<Hook>[];
   /** Called when the reply for a cluster has come. */
   wake(clusterKey: string): void;
 }>;
 
-/** The Hooks that are to be called for a cluster at this point of its life. */
+/** Lists the Hook resources that are to be called for a cluster at this point of its life. */
 export function handlersOf(hooks: readonly Whole<Hook>[], { metadata }: Whole<Cluster>, hook: HookName): Whole<Hook>[] {
   const applies = ({ spec }: Whole<Hook>): boolean =>
     spec.hooks.includes(hook) && hasLabels(metadata.labels, spec.selector?.matchLabels ?? {});
@@ -43,16 +43,16 @@ function methodNameOf(hook: HookName): Uncapitalize<HookName> {
 export class HookCaller {
   readonly #context: ServiceContext;
   readonly #signal: AbortSignal;
-  readonly #surroundings: Surroundings;
+  readonly #dependencies: HookCallerDependencies;
   readonly #calls = new Map<string, { reply?: HookReply }>();
 
-  constructor(context: ServiceContext, signal: AbortSignal, surroundings: Surroundings) {
+  constructor(context: ServiceContext, signal: AbortSignal, dependencies: HookCallerDependencies) {
     this.#context = context;
     this.#signal = signal;
-    this.#surroundings = surroundings;
+    this.#dependencies = dependencies;
   }
 
-  /** Undefined until a call has been answered. A hook that no server handles agrees with no call. */
+  /** Returns the reply, or undefined until a call has been answered. A hook that no server handles agrees without a call. */
   replyTo(cluster: Whole<Cluster>, question: HookQuestion): HookReply | undefined {
     if (this.#handlersOf(cluster, question).length === 0) return HOOK_AGREES;
     return this.#calls.get(keyOfCall(cluster, question))?.reply;
@@ -75,7 +75,7 @@ export class HookCaller {
     void Promise.all(answers).then((replies) => {
       call.reply = mergeHandlers(replies);
       setTimeout(expire, REPLY_STANDS_MS).unref();
-      this.#surroundings.wake(keyOf(cluster.metadata));
+      this.#dependencies.wake(keyOf(cluster.metadata));
     });
   }
 
@@ -85,10 +85,10 @@ export class HookCaller {
   }
 
   #handlersOf(cluster: Whole<Cluster>, { hook }: HookQuestion): Whole<Hook>[] {
-    return handlersOf(this.#surroundings.hooksIn(cluster.metadata.project), cluster, hook);
+    return handlersOf(this.#dependencies.hooksIn(cluster.metadata.project), cluster, hook);
   }
 
-  /** Never rejects: a server that cannot be called counts as its `failurePolicy` says. */
+  /** Calls one server, and never rejects. If the server cannot be called, its `failurePolicy` decides the reply. */
   async #answerOf(handler: Whole<Hook>, hook: HookName, request: HookRequest): Promise<HookReply> {
     const { metadata, spec } = handler;
     try {

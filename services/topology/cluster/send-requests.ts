@@ -17,7 +17,7 @@ const MACHINES_PER_PASS = 50;
 /** The steps that are carried out by a request to the provisioner, and so may be put off. */
 const PROVISIONER_STEPS = ["create", "restart", "delete"];
 
-export type Answers = Readonly<{
+export type RequestOutcome = Readonly<{
   /** The store's revision after all that the others have done. */
   revision: number;
   /** Why the provisioner has refused a machine, if it has. */
@@ -29,7 +29,7 @@ async function askProvisioner(
   requests: Requests,
   keepInstances: boolean,
   signal: AbortSignal,
-): Promise<Answers> {
+): Promise<RequestOutcome> {
   const provisioner = (await peers.connect("provisioner")).stub(ProvisionerServiceService);
   const toCreate = requests.createMachines.slice(0, MACHINES_PER_PASS);
   const toUpdate = requests.updateMachines.slice(0, MACHINES_PER_PASS);
@@ -71,7 +71,7 @@ export async function sendRequests(
   requests: Requests,
   keepInstances: boolean,
   signal: AbortSignal,
-): Promise<Answers> {
+): Promise<RequestOutcome> {
   const { revision, refusal } = await askProvisioner(peers, requests, keepInstances, signal);
   return { revision: Math.max(revision, await askHub(peers, requests, signal)), refusal };
 }

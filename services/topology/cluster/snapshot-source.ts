@@ -45,7 +45,7 @@ export type ProjectReader = Readonly<{
 /** What a snapshot has besides stored resources. */
 type Unstored = Pick<ClusterSnapshot, "hookReplyTo" | "outputOf" | "serviceFailure">;
 
-/** Undefined if the cluster is missing, or the revision of its class is. */
+/** Reads a cluster's snapshot. Returns undefined if the cluster, or the revision of its class, is missing. */
 export function readSnapshot(project: ProjectReader, name: string, unstored: Unstored): ClusterSnapshot | undefined {
   const cluster = project.get(kinds.cluster, name);
   if (cluster === undefined) return undefined;

@@ -51,7 +51,7 @@ function stepFor(name: string, addon: Addon | undefined, output: string): PlanSt
   return { action: addon ? "apply" : "forget", kind: "Addon", name, group: "", detail };
 }
 
-/** Undefined if the cluster has every add-on as it is declared. */
+/** Applies the add-ons that have changed. Returns undefined if the cluster has every add-on as declared. */
 function applyChanged(facts: Facts, addons: Addons, { applied }: AddonStanding): Decision | undefined {
   const digests = Object.fromEntries(
     Object.entries(addons).map(([name, addon]) => [name, digestOfAddon(facts, addon)]),

@@ -43,7 +43,7 @@ function withLastWaits(facts: Facts, plan: Combined): Combined {
   return isOtherwiseSettled ? combine([withHooks, waitForMembership(facts)]) : withHooks;
 }
 
-/** A wait keeps its `since` while this stays the same. A step that names something else to wait for has moved on. */
+/** Identifies a wait from one plan to the next, so that it keeps its `since`. An unfinished step with a new message is a new wait. */
 function identityOf({ subject, reason, message }: Wait): string {
   return `${subject?.uid} ${reason} ${reason === "Unfinished" ? message : ""}`;
 }
@@ -68,7 +68,7 @@ function summaryOfMachines({ cluster, groups, members, controlPlane }: Facts): P
   return {
     wantedMachines: wantedGroups.reduce((sum, { replicas }) => sum + replicas, 0),
     machines: members.length,
-    // They are counted by group, so that an extra machine in one does not hide a missing one in another.
+    // Ready machines are counted by group, so that an extra one in one group does not hide a missing one in another.
     readyMachines: wantedGroups.reduce((sum, group) => sum + readyOfWanted(group.members, group.replicas), 0),
     simulated: members.some(({ machine }) => machine.status.simulated),
     version: lowest(controlPlaneVersions) ?? "",
@@ -77,7 +77,7 @@ function summaryOfMachines({ cluster, groups, members, controlPlane }: Facts): P
 
 /** Adds the write of the cluster's status to a plan. */
 export function withClusterStatus(facts: Facts, decided: Combined): Combined {
-  // A plan that writes the cluster itself removes it.
+  // The only plan that writes the cluster itself is the one that removes it.
   if (decided.writes.some(({ kind }) => kind === kinds.cluster)) return decided;
   const { cluster } = facts;
   const plan = withLastWaits(facts, decided);

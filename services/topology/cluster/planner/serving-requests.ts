@@ -38,14 +38,14 @@ function asksForCertificates({ machine }: Member): boolean {
   return kubelet.serverTLSBootstrap === true || kubeletExtraArgs["rotate-server-certificates"] === "true";
 }
 
-/** A static host names its own addresses, so one that has been broken into could claim what is another's. */
+/** A host reports its own addresses, so one that has been broken into could claim an address that is not its own. */
 function belongsToAnother(reserved: Reserved, member: Member, name: string): boolean {
   if (reserved.serviceNetworks.some((network) => isInNetwork(network, name))) return true;
   if (member.group !== CONTROL_PLANE && reserved.namesOfApi.includes(name)) return true;
   return reserved.membersByAddress.get(name)?.some((other) => other !== member) ?? false;
 }
 
-/** Undefined if the request may be approved. */
+/** Explains why a request may not be approved, or returns undefined if it may. */
 function objectionTo(reserved: Reserved, member: Member, request: ServingRequest): string | undefined {
   const { problem, dnsNames, addresses } = request;
   if (problem !== "") return problem;

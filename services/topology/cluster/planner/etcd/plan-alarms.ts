@@ -16,7 +16,7 @@ import { planRecovery, type Recovery } from "./plan-recovery.js";
 
 const RECOVERY_ACTIONS: readonly NodeAction[] = [NodeAction.RECOVER_ETCD, NodeAction.RAISE_ETCD_QUOTA];
 
-/** Only the control plane is believed, as for the view of the cluster. */
+/** Returns the newest report on etcd. Only the control plane's agents are trusted to give one. */
 function latestReport({ members }: GroupFacts): EtcdReport | undefined {
   const reports = members
     .filter(({ isConnected }) => isConnected)
@@ -59,7 +59,7 @@ function waitForPeople(facts: Facts, alarms: readonly EtcdAlarm[]): Decision {
   ]);
 }
 
-/** Undefined if etcd is not full. */
+/** Decides how to make room in etcd. Returns undefined if etcd is not full. */
 function recoveryOf(facts: Facts, controlPlane: GroupFacts, report: EtcdReport | undefined): Recovery | undefined {
   // A member that is being defragmented or restarted reports nothing, and it may be the only one.
   const running = runningRecovery(facts, controlPlane);
@@ -70,8 +70,8 @@ function recoveryOf(facts: Facts, controlPlane: GroupFacts, report: EtcdReport |
 }
 
 /**
- * Undefined unless etcd has an alarm. While it has one, nothing else is planned. No drain or join could succeed, and
- * Nodes' conditions stand still, so a health check would replace machines that are well.
+ * Returns the whole plan while etcd has an alarm, and otherwise undefined. Nothing else is planned during an alarm: no
+ * drain or join could succeed, and Nodes' conditions are not updated, so a health check would replace healthy machines.
  */
 export function planEtcdAlarms(facts: Facts): Decision | undefined {
   const { controlPlane } = facts;

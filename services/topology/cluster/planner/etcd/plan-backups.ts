@@ -1,4 +1,4 @@
-// A backup is first stored in the cluster's status as pending, and only then taken. So a crash leads to no second one.
+// A backup is first stored in the cluster's status as pending, and only then taken, so that a crash cannot cause a second one.
 import { isReady } from "../../../../../libs/api/conditions.js";
 import { type BackupAttempt, BackupCause, NodeAction, SnapshotTask } from "../../../../../libs/api/index.js";
 import { CONTROL_PLANE } from "../../../../../libs/api/labels.js";
@@ -70,7 +70,7 @@ export function failPendingBackup(facts: Facts, error: string): Decision {
   const { pending: attempt, failed: lastFailed } = facts.cluster.status.backup ?? {};
   if (attempt === undefined) return NOTHING;
   const failed = { ...attempt, at: new Date(facts.nowMs), error };
-  // Retries that keep failing in the same way make one event. Whoever has asked for a backup always gets an answer.
+  // Retries that keep failing in the same way make only one event. A backup that a user asked for always gets one.
   const isWorthAnEvent = error !== lastFailed?.error || attempt.cause === BackupCause.REQUEST;
   return combine([
     { backupStatus: { pending: undefined, failed } },

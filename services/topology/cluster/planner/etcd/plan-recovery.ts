@@ -1,4 +1,4 @@
-// The next step towards room in a full etcd.
+// Decides the next step towards making room in a full etcd.
 import { type EtcdMemberUsage, type EtcdReport, NodeAction, type Operation } from "../../../../../libs/api/index.js";
 import type { Whole } from "../../../../../libs/api/kinds.js";
 import { listSome } from "../../../../../libs/base/text.js";
@@ -17,8 +17,8 @@ export type Recovery = Readonly<{
   decision?: Decision;
 }>;
 
-/** Each try may pause members, so an etcd that fills up again at once is not worked on without a break. */
-const PAUSE_BETWEEN_TRIES_MS = 60_000;
+/** Each attempt may pause members, so there is a break between attempts even if etcd fills up again at once. */
+const PAUSE_BETWEEN_ATTEMPTS_MS = 60_000;
 const COMPACTING = "oakum is compacting and defragmenting it";
 const RAISE_QUOTA = `raise ${QUOTA_FLAG} under controlPlane.bootstrap.etcd.extraArgs in the class, or delete objects`;
 
@@ -30,7 +30,7 @@ function machineOf({ members }: GroupFacts, { peerUrl }: EtcdMemberUsage): Membe
   return members.find((member) => member.peerUrl === peerUrl);
 }
 
-/** This is read from the class, since the group's stored template does not follow it during an alarm. Zero if it sets none. */
+/** Reads the quota from the class, as the group's stored template is not updated during an alarm. It is zero if the class sets none. */
 function wantedQuotaBytes({ blueprint, cluster }: Facts, { wanted, record, replicas }: GroupFacts): number {
   const version = record?.spec.version ?? cluster.spec.version;
   const section = wanted && fromBlueprint(() => blueprint.sectionOf(wanted, version, replicas));
@@ -68,7 +68,7 @@ function handleDownMembers(facts: Facts, group: GroupFacts, down: readonly EtcdM
   };
 }
 
-/** Restarts one member after another with the wanted quota. Undefined once all have it. */
+/** Restarts one member after another with the wanted quota. Returns undefined once all have it. */
 function raiseQuota(facts: Facts, group: GroupFacts, report: EtcdReport, etcdQuotaBytes: number): Recovery | undefined {
   for (const usage of report.members) {
     const member = machineOf(group, usage);
@@ -84,17 +84,17 @@ function raiseQuota(facts: Facts, group: GroupFacts, report: EtcdReport, etcdQuo
   return undefined;
 }
 
-/** A try is removed to make way for the next. `isSameTry` says that the next would find the same data and quota. */
-function followTry(facts: Facts, last: Whole<Operation>, isSameTry: boolean): Recovery {
+/** Follows the last attempt, and removes it to make way for the next. `isSameAttempt` says that the next would find the same data and quota. */
+function followAttempt(facts: Facts, last: Whole<Operation>, isSameAttempt: boolean): Recovery {
   const removal = { removeOperations: [last] };
   const { finishedAt, error } = last.status;
-  // A try that has succeeded is recorded by now. One that has not ended is on a host that has fallen silent.
+  // An attempt that succeeded has been recorded by now. One that has not ended is on a host that has fallen silent.
   if (finishedAt === undefined || error === "") return { outlook: COMPACTING, decision: removal };
 
-  const retryAtMs = finishedAt.getTime() + PAUSE_BETWEEN_TRIES_MS;
+  const retryAtMs = finishedAt.getTime() + PAUSE_BETWEEN_ATTEMPTS_MS;
   const retry = facts.nowMs < retryAtMs ? wakeAt(retryAtMs) : removal;
   if (error.startsWith(DOES_NOT_FIT))
-    return { outlook: error, remedy: RAISE_QUOTA, decision: isSameTry ? NOTHING : retry };
+    return { outlook: error, remedy: RAISE_QUOTA, decision: isSameAttempt ? NOTHING : retry };
   return { outlook: `making room has failed, and is tried again every minute: ${error}`, decision: retry };
 }
 
@@ -106,14 +106,14 @@ function makeRoom(facts: Facts, group: GroupFacts, report: EtcdReport): Recovery
   const request = { action: NodeAction.RECOVER_ETCD, member, key };
 
   const [last] = recoveriesOf(facts);
-  if (last) return followTry(facts, last, storedOperation(facts, request) === last);
-  const startAtMs = Number(facts.cluster.status.etcdRecoveredAt ?? 0) + PAUSE_BETWEEN_TRIES_MS;
+  if (last) return followAttempt(facts, last, storedOperation(facts, request) === last);
+  const startAtMs = Number(facts.cluster.status.etcdRecoveredAt ?? 0) + PAUSE_BETWEEN_ATTEMPTS_MS;
   if (facts.nowMs >= startAtMs) return { outlook: COMPACTING, decision: run(facts, request) };
   const outlook = "oakum has just cleared the alarm, and goes on a minute after that if it is back";
   return { outlook, decision: wakeAt(startAtMs) };
 }
 
-/** This is for when none of the recovery's own operations is running. */
+/** Plans the recovery, at a time when none of its own operations is running. */
 export function planRecovery(facts: Facts, group: GroupFacts, report: EtcdReport): Recovery {
   const quotaBytes = wantedQuotaBytes(facts, group);
   const busy = group.members.find((member) => member.isConnected && isRunningAny(member, ETCD_CHANGING_ACTIONS));

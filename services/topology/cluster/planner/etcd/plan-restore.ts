@@ -16,7 +16,7 @@ function announce(facts: Facts, { phase, backup, abandonedIn }: EtcdRestore): De
   return wait(facts.reference, "Restoring", `restoring the backup ${backup}: ${DOING[phase]}`, { remedy });
 }
 
-/** kubeadm may still be at work on the control plane's pods, and nothing can call it back. */
+/** Waits for kubeadm, which may still be changing the control plane's pods and cannot be stopped. */
 function awaitEarlierSteps(facts: Facts, restore: EtcdRestore): Progress {
   const busy = facts.members.filter(
     (member) => isRestoredMember(restore, member) && isRunningAny(member, ETCD_CHANGING_ACTIONS),
@@ -34,7 +34,7 @@ function takePhase(facts: Facts, restore: EtcdRestore): Progress {
   return inOrder([() => runPhase(facts, restore), () => awaitEarlierSteps(facts, restore)]);
 }
 
-/** Undefined at the end. */
+/** Returns the next phase, or undefined if the restore is over. */
 function phaseAfter({ phase, abandonedIn }: EtcdRestore): RestorePhase | undefined {
   if (phase === RestorePhase.ROLL_BACK) {
     // Kubelets that may have seen the restored data must read afresh once more.
@@ -64,7 +64,7 @@ function moveOn({ nowMs, reference: subject }: Facts, restore: EtcdRestore): Dec
   };
 }
 
-/** Undefined unless a restore is under way. While one is, nothing else is planned. */
+/** Returns the whole plan while a restore is under way, and otherwise undefined. */
 export function planRestore(facts: Facts): Decision | undefined {
   const restore = facts.cluster.status.backup?.restore;
   if (restore === undefined) return undefined;

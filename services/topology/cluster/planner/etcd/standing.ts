@@ -6,7 +6,7 @@ export function withBackupChange(status: BackupStanding | undefined, change: Par
   return { ...(status ?? BackupStanding.create()), ...change };
 }
 
-/** A backup is named for its time in UTC, such as `20300131-020000-4f1a`. The last part tells two of one second apart. */
+/** A backup is named for its time in UTC, such as `20300131-020000-4f1a`. The suffix distinguishes two in the same second. */
 export function newAttempt(
   { metadata }: Whole<Cluster>,
   cause: BackupCause,

@@ -19,9 +19,9 @@ import type { Blueprint, GroupSettings, WantedGroup } from "../../../../../libs/
 import type { ClaimPurpose } from "../../../../../libs/model/disruption/claims.js";
 import type { ClusterSnapshot } from "./snapshot.js";
 
-/** The order in which machines leave a group that shrinks. `unsure` is unavailable with nothing known to be wrong. */
-export const STANDINGS = ["deleting", "marked", "unhealthy", "unsure", "fine", "held"] as const;
-export type Standing = (typeof STANDINGS)[number];
+/** The order in which machines leave a shrinking group. An `unsure` machine is unavailable, with nothing known to be wrong. */
+export const DELETION_RANKS = ["deleting", "marked", "unhealthy", "unsure", "fine", "held"] as const;
+export type DeletionRank = (typeof DELETION_RANKS)[number];
 
 /** One machine of the cluster, with its host, its Node and its member of etcd. */
 export type Member = Readonly<{
@@ -38,7 +38,7 @@ export type Member = Readonly<{
   /** Its Node as each agent of the control plane last saw it. `node` is from the latest of those reports. */
   nodeReports: readonly (NodeStatus | undefined)[];
   etcd: EtcdMember | undefined;
-  /** How far the other hosts are with letting it in, before it joins. */
+  /** Before it joins, this says whether the other hosts have let it in yet. */
   newcomer: Newcomer | undefined;
   /** The operations that are about it and have not ended. */
   runningActions: readonly NodeAction[];
@@ -59,7 +59,7 @@ export type Member = Readonly<{
   /** The version that it runs, or before it has joined, the one that it will run. */
   version: string;
 
-  standing: Standing;
+  standing: DeletionRank;
   /** Its agent has a connection to the hub. */
   isConnected: boolean;
   isHeld: boolean;
@@ -114,10 +114,10 @@ export type Facts = Readonly<{
   infrastructure: Whole<ClusterInfrastructure> | undefined;
 
   isKubernetes: boolean;
-  /** What Kubernetes says of itself. Undefined while no agent of the control plane can see the cluster. */
+  /** What Kubernetes reports about itself. It is undefined while no agent of the control plane can see the cluster. */
   view: ClusterView | undefined;
   initializedAt: Date | undefined;
-  /** The kubeadm that last set up the control plane, or that is about to. Undefined while there is no telling. */
+  /** The version of kubeadm that last set up the control plane, or is about to. It is undefined while that is not known. */
   kubeadmVersion: string | undefined;
 
   /** The control plane comes first. A plain cluster has none. */
@@ -140,7 +140,7 @@ export function isBeingUpgraded({ claimedFor }: Member): boolean {
   return claimedFor?.kind === "upgrade";
 }
 
-/** The version that a machine will run once its claim is over. Undefined if it has no claim, or is being removed. */
+/** Returns the version that a machine will run after its claim, or undefined if it has no claim or is being removed. */
 export function claimedVersionOf({ claimedFor }: Member): string | undefined {
   return claimedFor?.kind === "remove" ? undefined : claimedFor?.version;
 }

@@ -13,7 +13,7 @@ import { hasJoined, nodeAddressesOf } from "../../../../../libs/model/kubernetes
 import { peerUrlOf } from "../../../../../libs/model/kubernetes/quorum.js";
 import { hasPartIn } from "../../../../../libs/model/machine/ingresses.js";
 import { inForce } from "../../../../../libs/model/profile/holds.js";
-import type { Member, Standing } from "./facts.js";
+import type { DeletionRank, Member } from "./facts.js";
 import type { SnapshotIndex } from "./snapshot-index.js";
 
 /** What a machine's group adds to its facts. */
@@ -30,7 +30,7 @@ function readyStatusOf(node: NodeStatus | undefined): ConditionStatus | undefine
   return node?.conditions.find(({ type }) => type === READY)?.status;
 }
 
-/** A claim outlives its machine for a moment, and a static host's next machine has the same name. */
+/** A claim outlives its machine for a moment, and a borrowed host's next machine has the same name, so the uid is compared. */
 function readClaim({ snapshot }: SnapshotIndex, machine: Whole<Machine>): Pick<Member, "claim" | "claimedFor"> {
   const claim = entryOf(snapshot.budget?.spec.claims ?? {}, machine.metadata.name);
   const claimedFor = claim?.uid === machine.metadata.uid ? purposeOf(claim) : undefined;
@@ -113,7 +113,7 @@ function isKnownUnhealthy({ isKubernetes, view }: SnapshotIndex, member: Reporte
   return !member.isNodeReady && readyStatusOf(member.node) !== ConditionStatus.UNKNOWN;
 }
 
-function standingOf(index: SnapshotIndex, member: Reported, { deleteFirst }: GroupTerms): Standing {
+function standingOf(index: SnapshotIndex, member: Reported, { deleteFirst }: GroupTerms): DeletionRank {
   if (member.machine.metadata.deletingSince) return "deleting";
   if (deleteFirst.has(member.name)) return "marked";
   if (member.isHeld) return "held";

@@ -32,14 +32,14 @@ export type ClusterSnapshot = Readonly<{
   /** Why another service has refused what the last plan asked of it, if it has. */
   serviceFailure: string | undefined;
 
-  /** Undefined until the hook has been called and has answered. */
+  /** Returns undefined until the hook has been called and has answered. */
   hookReplyTo(question: HookQuestion): HookReply | undefined;
   /** Whether any resource of this kind in the project has the name. */
   isNameTaken(kind: Kind, name: string): boolean;
   usesExistingHosts(name: string): boolean;
-  /** Zero for a Secret that is missing. */
+  /** Returns zero for a Secret that is missing. */
   secretGeneration(name: string): number;
-  /** What an operation that has ended has produced. */
+  /** Returns the output of an operation that has ended. */
   outputOf(operation: Whole<Operation>): string;
   /** The project's hosts that belong to no machine. */
   unusedHosts(): readonly Whole<Host>[];

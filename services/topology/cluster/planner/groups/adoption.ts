@@ -8,7 +8,7 @@ import { isConnected, suits } from "../../../../../libs/model/machine/spare-host
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { DONE, type Progress, waitFor } from "../steps/progress.js";
 
-/** Undefined if every node runs containerd. */
+/** Explains why a cluster cannot be adopted, or returns undefined if every node runs containerd. */
 export function runtimeRefusal({ nodes }: ClusterView): string | undefined {
   const others = nodes.filter(({ runtime }) => isOtherRuntime(runtime));
   if (others.length === 0) return undefined;
@@ -33,7 +33,7 @@ export function awaitAdoptable(facts: Facts): Progress {
   return waitFor(facts.reference, "UnsupportedNodes", refusal, { remedy });
 }
 
-/** The nodes that could be a group's, and are not yet. Those that run the group's version come first. */
+/** Lists the nodes that a group could still adopt. Those that run the group's version come first. */
 export function nodesToAdopt(facts: Facts, group: GroupFacts, isFree: (name: string) => boolean): Whole<Host>[] {
   const { template, version } = group.record?.spec ?? {};
   if (template === undefined || !group.usesExistingHosts) return [];

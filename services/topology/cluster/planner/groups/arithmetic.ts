@@ -8,7 +8,7 @@ export type RollingUpdate = Readonly<{
   replicas: number;
   limits: RollingLimits;
   newSet: SetSize;
-  /** The oldest comes first. */
+  /** The oldest set comes first. */
   oldSets: readonly SetSize[];
 }>;
 
@@ -16,7 +16,7 @@ function sum(sets: readonly SetSize[], part: (set: SetSize) => number): number {
   return sets.reduce((total, set) => total + part(set), 0);
 }
 
-/** The new set's next size. */
+/** Returns the new set's next size. */
 export function grow({ replicas, limits, newSet, oldSets }: RollingUpdate): number {
   const present = sum([newSet, ...oldSets], ({ wanted, existing }) => Math.max(wanted, existing));
   const room = Math.max(0, replicas + limits.surge - present);
@@ -33,7 +33,7 @@ function takeFrom(sizes: readonly number[], amount: number, floors: readonly num
   });
 }
 
-/** The old sets' next sizes. Machines that are unavailable go first, as that costs nothing. */
+/** Returns the old sets' next sizes. Unavailable machines go first, as that costs nothing. */
 export function shrink({ replicas, limits, newSet, oldSets }: RollingUpdate): number[] {
   const all = [newSet, ...oldSets];
   const minAvailable = replicas - limits.cappedUnavailable;

@@ -12,7 +12,7 @@ function isMarked({ standing }: Member): boolean {
   return standing === "marked" || standing === "deleting";
 }
 
-/** The oldest in the fullest zone, among those that have most reason to go. */
+/** Chooses the oldest machine in the fullest zone, among those that have the strongest reason to go. */
 export function nextToLeave({ members, outdated }: Pick<GroupFacts, "members" | "outdated">): Member | undefined {
   const reasonsToGo: ((member: Member) => boolean)[] = [
     (member) => outdated.has(member) && isMarked(member),

@@ -8,7 +8,7 @@ import { type Decision, NOTHING, wait } from "../steps/decision.js";
 export type Budget = Readonly<{
   /** How many of the cluster's machines may be disrupted at once. */
   limit: number;
-  /** The machines that are, with those that this plan has claimed so far. */
+  /** The machines that are disrupted now, including those that this plan has claimed so far. */
   disrupted: readonly Member[];
 }>;
 
@@ -25,7 +25,7 @@ export type ClaimRequest = Readonly<{
 export type Moves = Readonly<{
   newMachines: number;
   granted: readonly ClaimRequest[];
-  /** What is left after these moves. */
+  /** The budget that is left after these moves. */
   budget: Budget;
   decisions: readonly Decision[];
 }>;
@@ -74,7 +74,7 @@ function waitForRoom({ limit, disrupted }: Budget, { member, cause }: ClaimReque
   return wait(member.reference, "BudgetUsed", message, { causes, remedy: "raise disruption.maxUnavailable" });
 }
 
-/** Undefined if the claim is granted. Otherwise it says why not, unless the machine's own conditions do. */
+/** Returns undefined if the claim is granted. Otherwise it returns the wait, or nothing if the machine's conditions explain it. */
 function refusalOf(budget: Budget, request: ClaimRequest): Decision | undefined {
   const { member, cause, isForHold } = request;
   if (member.isHeld && !member.isLeaving && !isForHold) {

@@ -3,7 +3,7 @@ import { sha256 } from "../../../../../libs/base/digest.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import type { Combined } from "../steps/decision.js";
 
-/** No vowels, so that no suffix spells a word. */
+/** The alphabet has no vowels, so that no suffix spells a word. */
 const ALPHABET = "bcdfghjklmnpqrstvwxz2456789";
 const SUFFIX_LENGTH = 5;
 /** With a dash and the suffix, a name is at most 63 characters long. */

@@ -7,17 +7,17 @@ import { chooseNames, freeNameTest } from "./names.js";
 import { chooseSpareHosts } from "./spare-hosts.js";
 
 /** What a group's new machines are made from. */
-type Source = Readonly<{ facts: Facts; group: GroupFacts; set: Whole<MachineSet>; template: MachineSpec }>;
+type MachineSource = Readonly<{ facts: Facts; group: GroupFacts; set: Whole<MachineSet>; template: MachineSpec }>;
 
-/** Undefined for a plain cluster. A worker joins with the kubeadm that last set up the control plane. */
-function versionsForNew({ facts, group }: Source): NodeVersions | undefined {
+/** Returns undefined for a plain cluster. A worker joins with the kubeadm that last set up the control plane. */
+function versionsForNew({ facts, group }: MachineSource): NodeVersions | undefined {
   const version = group.record?.spec.version;
   if (!version) return undefined;
   return { kubelet: version, kubeadm: group.isControlPlane ? version : (facts.kubeadmVersion ?? version) };
 }
 
 /** `adoptedOn` are the versions of a node that exists already. */
-function createMachine(source: Source, name: string, adoptedOn?: NodeVersions): Decision {
+function createMachine(source: MachineSource, name: string, adoptedOn?: NodeVersions): Decision {
   const { group, set, template } = source;
   const { labels, annotations } = group.settings;
   const versions = adoptedOn ?? versionsForNew(source);
@@ -29,8 +29,8 @@ function createMachine(source: Source, name: string, adoptedOn?: NodeVersions): 
   return { createMachines: [machine], steps: [{ action: "create", kind: "Machine", name, group: group.name, detail }] };
 }
 
-/** A static group's machines take their hosts' names, so the store lets only one machine have each host. */
-function borrowHosts(source: Source, amount: number, isFree: (name: string) => boolean): Decision {
+/** Machines on existing hosts take their hosts' names, so the store lets only one machine have each host. */
+function borrowHosts(source: MachineSource, amount: number, isFree: (name: string) => boolean): Decision {
   const { facts, group, template } = source;
   const nodes = nodesToAdopt(facts, group, isFree).slice(0, amount);
   const adoptedNames = new Set(nodes.map(({ metadata }) => metadata.name));

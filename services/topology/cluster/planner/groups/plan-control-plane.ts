@@ -46,7 +46,7 @@ function sizeOf({ replicas, settings }: GroupFacts, isReplacing: boolean): numbe
   return isReplacing && settings.strategy.maxSurge !== "0" ? replicas + 1 : replicas;
 }
 
-/** Undefined unless the machine has been deleted or has failed its health check. */
+/** Returns a removal if the machine has been deleted or has failed its health check. */
 function removalOfLost(member: Member, { failed }: Repairs): ClaimRequest | undefined {
   if (member.isLeaving) return removal(member, "it was deleted");
   const failure = failed.get(member);
@@ -58,7 +58,7 @@ function removeIfQuorumHolds(facts: Facts, moves: Moves, request: ClaimRequest):
   return quorum.isDone ? withClaims(moves, [request]) : withDecision(moves, quorum);
 }
 
-/** The nodes are taken all at once, as each is a member of etcd already. Undefined if there is nothing left to adopt. */
+/** Adopts all the nodes at once, as each is a member of etcd already. Returns undefined if nothing is left to adopt. */
 function adopt(facts: Facts, group: GroupFacts, moves: Moves): Moves | undefined {
   if (facts.cluster.spec.adopt === "") return undefined;
   const nodes = nodesToAdopt(facts, group, (name) => !facts.snapshot.isNameTaken(kinds.machine, name));
@@ -115,7 +115,7 @@ function removeStray(facts: Facts, group: GroupFacts, { name, peerUrl }: EtcdMem
   ]);
 }
 
-/** Removing a broken machine needs only a quorum of the others. Undefined if none is broken. */
+/** Removes the most broken machine, which needs only a quorum of the others. Returns undefined if none is broken. */
 function removeBroken(facts: Facts, group: GroupFacts, repairs: Repairs, moves: Moves): Moves | undefined {
   function isBroken(member: Member): boolean {
     if (repairs.failed.has(member)) return true;
@@ -146,7 +146,7 @@ function isSettled(member: Member): boolean {
   return isHealthyVoter(member) && (member.isAvailable || (member.isLeaving && !member.isDisrupted));
 }
 
-/** Undefined if the control plane is not upgraded in place, or all its machines have its version. */
+/** Chooses the next machine to upgrade in place. Returns undefined if machines are replaced instead, or all are upgraded. */
 function nextUpgrade({ members, settings, record }: GroupFacts): ClaimRequest | undefined {
   if (settings.strategy.type !== StrategyType.IN_PLACE) return undefined;
   const version = record?.spec.version ?? "";

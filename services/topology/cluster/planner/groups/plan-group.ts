@@ -18,7 +18,7 @@ export type GroupInputs = Readonly<{
   spec: MachineGroupSpec;
   /** If false, no machine is made or claimed. What has begun still goes on. */
   mayChange: boolean;
-  /** These two are what the groups before this one have left. */
+  /** The budget and the plan as the groups before this one have left them. */
   budget: Budget;
   soFar: Combined;
   newUid(): string;

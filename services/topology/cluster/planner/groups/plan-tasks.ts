@@ -10,9 +10,9 @@ import { maxDisruptedIn } from "./plan-workers.js";
 
 /** The machines of a group that are out of service. */
 type Outages = Readonly<{
-  /** Those that have a claim or a permit. */
+  /** The machines that oakum has taken out, with a claim or a permit. */
   inHand: readonly Member[];
-  /** Those, and the ones that are down by themselves. */
+  /** Those machines, and the ones that are down by themselves. */
   all: readonly Member[];
 }>;
 

@@ -1,4 +1,4 @@
-// Chooses the hosts that a static group borrows.
+// Chooses the existing hosts that a group borrows.
 import type { Host, MachineSpec } from "../../../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../../../libs/api/kinds.js";
 import { compareText, groupBy, sortedByName, sortedEntries } from "../../../../../libs/base/order.js";
@@ -37,7 +37,7 @@ function waitForHosts(
   return wait(facts.reference, "NoSpareHost", message, { remedy, causes: [provider] });
 }
 
-/** `shortage` says so if there are fewer than the amount. */
+/** If there are fewer spare hosts than `amount`, `shortage` holds the wait that says so. */
 export function chooseSpareHosts(
   facts: Facts,
   group: GroupFacts,

@@ -6,9 +6,9 @@ import { isBeforeTurn, onlyLacksTurn } from "../facts/turns.js";
 import { type Decision, NOTHING, wait, wakeAt } from "../steps/decision.js";
 import { nodeInDoubtUntilMs } from "./node-doubts.js";
 import { areProfilesSuspect, machineConditions, provenProfilesIn } from "./profile-faults.js";
-import { type Health, type HealthFacts, judgeHealth, UNDECIDED } from "./verdicts.js";
+import { type HealthFacts, judgeHealth, type MachineHealth, UNDECIDED } from "./verdicts.js";
 
-export type Checked = Health & Readonly<{ member: Member; decisions: readonly Decision[] }>;
+export type Checked = MachineHealth & Readonly<{ member: Member; decisions: readonly Decision[] }>;
 
 /** A timeout has run out only once it is in the past, so the next look comes a little after it. */
 const AFTER_TIMEOUT_MS = 1_000;
@@ -63,7 +63,7 @@ function waitForProfiles({ name, host, reference }: Member, cause: string): Deci
   });
 }
 
-function wakeForTimeout(nowMs: number, { leftMs }: Health): Decision {
+function wakeForTimeout(nowMs: number, { leftMs }: MachineHealth): Decision {
   return leftMs === undefined ? NOTHING : wakeAt(nowMs + leftMs + AFTER_TIMEOUT_MS);
 }
 

@@ -5,7 +5,7 @@ import { conditionOf, MEMBER } from "../../../../../libs/api/conditions.js";
 import { ConditionStatus, type NodeStatus } from "../../../../../libs/api/index.js";
 import type { Member } from "../facts/facts.js";
 
-/** Long enough for an agent that is behind to catch up. */
+/** A Node must be missing for this long, which lets an agent that is behind catch up. */
 const NODE_GONE_AFTER_MS = 60_000;
 
 function statusesOf(node: NodeStatus | undefined): string[] | undefined {

@@ -10,7 +10,7 @@ import { fellSilentDuringChange } from "./profile-faults.js";
 import { failsLikeItsPredecessor, isRetry } from "./retries.js";
 import { unhealthyAllowance } from "./verdicts.js";
 
-export type Obstacle = Readonly<{
+export type RepairObstacle = Readonly<{
   reason: Reason;
   /** Continues the sentence "NAME is unhealthy, but". */
   why: string;
@@ -21,7 +21,7 @@ export type Obstacle = Readonly<{
 }>;
 
 /** What the obstacles need to know of the other machines. It is worked out once for a group. */
-type Survey = Readonly<{
+type GroupSurvey = Readonly<{
   facts: Facts;
   group: GroupFacts;
   check: HealthCheck;
@@ -59,7 +59,12 @@ function isKnownToServe(facts: Facts, member: Member): boolean {
   return mayServe(facts, member) && member.isConnected && !member.isLeaving && member.claim === undefined;
 }
 
-export function surveyGroup(facts: Facts, group: GroupFacts, check: HealthCheck, checked: readonly Checked[]): Survey {
+export function surveyGroup(
+  facts: Facts,
+  group: GroupFacts,
+  check: HealthCheck,
+  checked: readonly Checked[],
+): GroupSurvey {
   const withHosts = facts.members.filter(({ host }) => host !== undefined);
   const connected = withHosts.filter(({ isConnected }) => isConnected);
   const connectedAtMs = connected.map(connectionChangedAtMs).sort((a, b) => a - b);
@@ -81,14 +86,14 @@ export function surveyGroup(facts: Facts, group: GroupFacts, check: HealthCheck,
 }
 
 /** It is likelier that the hub is cut off than that most hosts have failed together. */
-function mostHostsSilent({ silentCount, hostCount }: Survey): Obstacle | undefined {
+function mostHostsSilent({ silentCount, hostCount }: GroupSurvey): RepairObstacle | undefined {
   if (silentCount <= hostCount / 2) return undefined;
   const why = `${silentCount} of the cluster's ${count(hostCount, "host")} are silent, so nothing is replaced`;
   return { reason: "MostHostsSilent", why };
 }
 
 /** The host fell silent with most of the others, and those have only just come back. */
-function mayYetReconnect({ facts, majorityConnectedAtMs }: Survey, member: Member): Obstacle | undefined {
+function mayYetReconnect({ facts, majorityConnectedAtMs }: GroupSurvey, member: Member): RepairObstacle | undefined {
   if (member.isConnected || member.host === undefined) return undefined;
   const untilMs = majorityConnectedAtMs + RECONNECT_GRACE_MS;
   if (connectionChangedAtMs(member) > majorityConnectedAtMs || facts.nowMs >= untilMs) return undefined;
@@ -96,7 +101,7 @@ function mayYetReconnect({ facts, majorityConnectedAtMs }: Survey, member: Membe
   return { reason: "Reconnecting", why, untilMs };
 }
 
-function silentDuringChange(member: Member): Obstacle | undefined {
+function silentDuringChange(member: Member): RepairObstacle | undefined {
   if (!fellSilentDuringChange(member)) return undefined;
   return {
     reason: "SilentDuringChange",
@@ -105,7 +110,10 @@ function silentDuringChange(member: Member): Obstacle | undefined {
   };
 }
 
-function tooManyUnhealthy({ group, check, checkedCount, healthyCount }: Survey, member: Member): Obstacle | undefined {
+function tooManyUnhealthy(
+  { group, check, checkedCount, healthyCount }: GroupSurvey,
+  member: Member,
+): RepairObstacle | undefined {
   const isDefault = check.maxUnhealthy === "" && check.unhealthyRange === "";
   // Nothing is lost with a machine that has never served, and all the machines of a new group count as not healthy.
   if (isDefault && !member.hasServed) return undefined;
@@ -122,7 +130,7 @@ function tooManyUnhealthy({ group, check, checkedCount, healthyCount }: Survey, 
   };
 }
 
-function replacementsFail({ group, repeatedFailure }: Survey, member: Member): Obstacle | undefined {
+function replacementsFail({ group, repeatedFailure }: GroupSurvey, member: Member): RepairObstacle | undefined {
   if (repeatedFailure === undefined) return undefined;
   const who = repeatedFailure === member ? "it" : repeatedFailure.name;
   return {
@@ -132,7 +140,7 @@ function replacementsFail({ group, repeatedFailure }: Survey, member: Member): O
   };
 }
 
-function retryLimit({ facts, group, check }: Survey, member: Member): Obstacle | undefined {
+function retryLimit({ facts, group, check }: GroupSurvey, member: Member): RepairObstacle | undefined {
   if (!isRetry(group, member)) return undefined;
   const { remediationRetries = 0, remediatedAt } = group.record?.status ?? {};
   if (check.maxRetries !== undefined && remediationRetries >= check.maxRetries) {
@@ -145,7 +153,11 @@ function retryLimit({ facts, group, check }: Survey, member: Member): Obstacle |
   return { reason: "RetryPending", why: "it is itself a replacement, so the next waits for the retry period", untilMs };
 }
 
-function lastServing(survey: Survey, member: Member, going: ReadonlyMap<Member, unknown>): Obstacle | undefined {
+function lastServing(
+  survey: GroupSurvey,
+  member: Member,
+  going: ReadonlyMap<Member, unknown>,
+): RepairObstacle | undefined {
   if (!mayServe(survey.facts, member)) return undefined;
   if (survey.knownToServe.some((other) => other !== member && !going.has(other))) return undefined;
   return {
@@ -155,12 +167,12 @@ function lastServing(survey: Survey, member: Member, going: ReadonlyMap<Member, 
   };
 }
 
-/** Undefined if the unhealthy machine may be replaced. `going` are those that this plan replaces already. */
+/** Finds the reason to keep an unhealthy machine, if there is one. `going` holds the machines that this plan replaces already. */
 export function obstacleToRepair(
-  survey: Survey,
+  survey: GroupSurvey,
   member: Member,
   going: ReadonlyMap<Member, unknown>,
-): Obstacle | undefined {
+): RepairObstacle | undefined {
   if (survey.check.reportOnly) return { reason: "Unhealthy", why: "its health check only reports" };
   return (
     mostHostsSilent(survey) ??

@@ -3,7 +3,7 @@ import { type Facts, type GroupFacts, isRunningAny, type Member } from "../facts
 import { RESTARTING_ACTIONS } from "../steps/actions.js";
 import { combine, type Decision, NOTHING, wait, wakeAt } from "../steps/decision.js";
 import { type Checked, checkMembers } from "./check-members.js";
-import { type Obstacle, obstacleToRepair, surveyGroup } from "./obstacles.js";
+import { obstacleToRepair, type RepairObstacle, surveyGroup } from "./obstacles.js";
 
 export type Repairs = Readonly<{
   /** The machines that the health check wants replaced now, each with the cause. */
@@ -17,7 +17,7 @@ function isBeingRestarted(member: Member): boolean {
   return member.isConnected && isRunningAny(member, RESTARTING_ACTIONS);
 }
 
-function explain({ member: { name, reference }, cause }: Checked, obstacle: Obstacle): Decision {
+function explain({ member: { name, reference }, cause }: Checked, obstacle: RepairObstacle): Decision {
   const { reason, why, remedy = "mend it", untilMs } = obstacle;
   const waiting = wait(reference, reason, `${name} is unhealthy (${cause}), but ${why}`, {
     remedy: `${remedy}, or replace ${name} with \`oakum delete machine ${name}\``,

@@ -13,14 +13,14 @@ export type HealthFacts = Readonly<{
   conditions: readonly Condition[];
 }>;
 
-export type Health = Readonly<{
+export type MachineHealth = Readonly<{
   verdict: "healthy" | "unhealthy" | "undecided";
   cause: string;
   /** How long until a timeout makes the machine unhealthy, if one is running. */
   leftMs?: number;
 }>;
 
-export const UNDECIDED: Health = { verdict: "undecided", cause: "" };
+export const UNDECIDED: MachineHealth = { verdict: "undecided", cause: "" };
 
 const DEFAULT_STARTUP_MS = 600_000;
 
@@ -31,11 +31,11 @@ const STATUS_NAMES: Readonly<Record<ConditionStatus, string>> = {
   [ConditionStatus.UNKNOWN]: "Unknown",
 };
 
-function unhealthyAfter(leftMs: number, cause: string): Health {
+function unhealthyAfter(leftMs: number, cause: string): MachineHealth {
   return leftMs < 0 ? { verdict: "unhealthy", cause } : { verdict: "undecided", cause, leftMs };
 }
 
-function judgeStartup(check: HealthCheck, { startedAt }: HealthFacts, nowMs: number): Health {
+function judgeStartup(check: HealthCheck, { startedAt }: HealthFacts, nowMs: number): MachineHealth {
   const limitMs = check.startupTimeout ? durationMs(check.startupTimeout) : DEFAULT_STARTUP_MS;
   if (limitMs === 0) return UNDECIDED;
   const fromMs = Math.max(...startedAt.map((date) => date?.getTime() ?? Number.NEGATIVE_INFINITY));
@@ -43,7 +43,7 @@ function judgeStartup(check: HealthCheck, { startedAt }: HealthFacts, nowMs: num
   return unhealthyAfter(fromMs + limitMs - nowMs, cause);
 }
 
-function judgeConditions(check: HealthCheck, { conditions }: HealthFacts, nowMs: number): Health {
+function judgeConditions(check: HealthCheck, { conditions }: HealthFacts, nowMs: number): MachineHealth {
   const matches = check.unhealthyConditions.flatMap(({ type, status, timeout }) => {
     const condition = conditions.find((other) => other.type === type);
     if (condition?.status !== status) return [];
@@ -55,7 +55,7 @@ function judgeConditions(check: HealthCheck, { conditions }: HealthFacts, nowMs:
   return soonest ? unhealthyAfter(soonest.leftMs, soonest.cause) : { verdict: "healthy", cause: "" };
 }
 
-export function judgeHealth(check: HealthCheck, facts: HealthFacts, nowMs: number): Health {
+export function judgeHealth(check: HealthCheck, facts: HealthFacts, nowMs: number): MachineHealth {
   if (!facts.canTell) return UNDECIDED;
   if (facts.failure !== undefined) return { verdict: "unhealthy", cause: facts.failure };
   if (facts.node === "gone") return { verdict: "unhealthy", cause: "its Node is gone" };

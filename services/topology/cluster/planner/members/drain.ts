@@ -8,7 +8,7 @@ import { combine, type Decision, NOTHING, wait, wakeAt, warning } from "../steps
 import { type OperationRequest, storedOperation } from "../steps/operation-names.js";
 import { run } from "../steps/operations.js";
 import { along, DONE, type Progress, pending, waitFor } from "../steps/progress.js";
-import type { Work } from "./work.js";
+import type { MemberWork } from "./work.js";
 
 const BLOCKED: Reason = "DrainBlocked";
 const BLOCKED_AFTER_MS = 30_000;
@@ -16,7 +16,7 @@ const STALLED_AFTER_MS = 15 * 60_000;
 /** Kubernetes' clients test a silent connection after 30 s, and only then learn that its address has moved. */
 const RECONNECT_WITHIN_MS = 35_000;
 
-/** Tells the operations of one claim from those of the next. */
+/** Distinguishes the operations of one claim from those of the next. */
 export function claimKey({ claim }: Member): string {
   return String(claim?.since?.getTime());
 }
@@ -29,7 +29,7 @@ function remedyFor({ name }: Member): string {
   return `let those pods go, or run \`oakum machine force-drain ${name}\``;
 }
 
-function drainRequest({ group, member }: Work): OperationRequest {
+function drainRequest({ group, member }: MemberWork): OperationRequest {
   const { drainTimeout, volumeDetachTimeout } = group.settings;
   const force = Boolean(member.claim?.forcedBy);
   // A group that has been taken out of the cluster has no settings any more, and its machines are still to be drained.
@@ -47,7 +47,7 @@ function drainRequest({ group, member }: Work): OperationRequest {
   };
 }
 
-function uncordonRequest({ group, member }: Work): OperationRequest {
+function uncordonRequest({ group, member }: MemberWork): OperationRequest {
   const address = group.isControlPlane ? member.address : "";
   return { action: NodeAction.UNCORDON, member, address, key: claimKey(member) };
 }
@@ -56,7 +56,7 @@ function uncordonRequest({ group, member }: Work): OperationRequest {
  * A drain can be wanted again while the last one is being called off. The claim's finished operations would then pass
  * for the new drain and for the uncordon after it. So the uncordon runs to its end, and the claim starts afresh.
  */
-function startOver(work: Work): Progress {
+function startOver(work: MemberWork): Progress {
   const { facts, member } = work;
   const uncordoning = run(facts, uncordonRequest(work));
   if (!uncordoning.isDone) return uncordoning;
@@ -65,7 +65,7 @@ function startOver(work: Work): Progress {
 }
 
 /** Until it has reconnected, a kube-proxy hears of no eviction, and goes on sending requests to pods that are gone. */
-function awaitReconnection({ facts, member }: Work): Progress {
+function awaitReconnection({ facts, member }: MemberWork): Progress {
   const movedAt = facts.snapshot.membership.status.apiAddressMovedAt;
   if (movedAt === undefined || member.claim?.forcedBy) return DONE;
   const untilMs = movedAt.getTime() + RECONNECT_WITHIN_MS;
@@ -74,8 +74,8 @@ function awaitReconnection({ facts, member }: Work): Progress {
   return pending(wait(member.reference, "Reconnecting", message), wakeAt(untilMs));
 }
 
-/** When a wait for refused evictions becomes a failure. Undefined for any other wait, and for one that is new. */
-function blockedAtMsOf({ facts, member }: Work, { message }: Wait): number | undefined {
+/** Returns when a wait for refused evictions becomes a failure, or undefined for a new wait or one of another sort. */
+function blockedAtMsOf({ facts, member }: MemberWork, { message }: Wait): number | undefined {
   if (!message.includes(EVICTION_REFUSED)) return undefined;
   const earlier = facts.cluster.status.waits.find(
     (each) => each.subject?.uid === member.uid && each.message === message,
@@ -85,7 +85,7 @@ function blockedAtMsOf({ facts, member }: Work, { message }: Wait): number | und
 }
 
 /** A budget refuses evictions for a while in any drain. That counts as a failure only once nothing has moved for some time. */
-function withBlockage(work: Work, draining: Progress): Progress {
+function withBlockage(work: MemberWork, draining: Progress): Progress {
   const [current] = draining.waits ?? [];
   const blockedAtMs = current && blockedAtMsOf(work, current);
   if (current === undefined || blockedAtMs === undefined) return draining;
@@ -93,7 +93,7 @@ function withBlockage(work: Work, draining: Progress): Progress {
   return { ...draining, waits: [{ ...current, reason: BLOCKED }] };
 }
 
-function reportStall({ facts, member }: Work): Decision {
+function reportStall({ facts, member }: MemberWork): Decision {
   const stalledAtMs = Number(member.claim?.since ?? 0) + STALLED_AFTER_MS;
   if (facts.nowMs < stalledAtMs) return wakeAt(stalledAtMs);
   const message = `${member.name} has not been drained within ${formatDuration(STALLED_AFTER_MS)}`;
@@ -107,7 +107,7 @@ function reportStall({ facts, member }: Work): Decision {
 }
 
 /** A drain that has run into `drainTimeout` succeeds, and its output names the pods that it has left behind. */
-function reportLeftBehind({ facts, member }: Work, request: OperationRequest): Decision {
+function reportLeftBehind({ facts, member }: MemberWork, request: OperationRequest): Decision {
   const operation = storedOperation(facts, request);
   const leftBehind = operation && facts.snapshot.outputOf(operation);
   if (!leftBehind) return NOTHING;
@@ -118,7 +118,7 @@ function reportLeftBehind({ facts, member }: Work, request: OperationRequest): D
  * A step that is done once a claimed machine's drain is over. Only an agent can say so, also when `drainTimeout` has
  * passed, since only it knows when the node was cordoned and whether every pod has been tried.
  */
-export function drain(work: Work): Progress {
+export function drain(work: MemberWork): Progress {
   const { facts, member } = work;
   if (storedOperation(facts, uncordonRequest(work))) return startOver(work);
   if (member.claim?.drained) return DONE;
@@ -133,7 +133,7 @@ export function drain(work: Work): Progress {
 }
 
 /** A step that is done once the node is Ready on this version, and takes pods again. */
-export function uncordon(work: Work, version: string): Progress {
+export function uncordon(work: MemberWork, version: string): Progress {
   const { facts, member } = work;
   if (member.node?.version !== version || !member.isNodeReady) {
     return waitFor(member.reference, "NodeNotBack", `the Node ${member.name} is not yet Ready on ${version}`);

@@ -12,15 +12,15 @@ import { kubeadmRequest, wantedSettings } from "../steps/settings.js";
 import { awaitSupportForJoin } from "../versions/node-support.js";
 import { awaitNetwork } from "./network.js";
 import { awaitPackages } from "./packages.js";
-import type { Work } from "./work.js";
+import type { MemberWork } from "./work.js";
 
 /** A worker needs few of the images that kubeadm would fetch, so only the control plane fetches them while it waits. */
-function pullImagesMeanwhile(work: Work, version: string): Decision {
+function pullImagesMeanwhile(work: MemberWork, version: string): Decision {
   if (!work.group.isControlPlane) return NOTHING;
   return runOnce(work.facts, kubeadmRequest(work, NodeAction.PULL_IMAGES, version));
 }
 
-function awaitInitialisation({ facts, group, member }: Work): Progress {
+function awaitInitialisation({ facts, group, member }: MemberWork): Progress {
   if (facts.initializedAt) return DONE;
   // A cluster that is being adopted exists already, and must not be initialised again.
   if (facts.cluster.spec.adopt !== "") return PENDING;
@@ -33,20 +33,20 @@ function awaitInitialisation({ facts, group, member }: Work): Progress {
 }
 
 /** A machine that its group may be about to remove must not become a member of etcd first. */
-function isStaying({ group, member, justClaimed }: Work): boolean {
+function isStaying({ group, member, justClaimed }: MemberWork): boolean {
   const isShrinking = group.replicas < (group.record?.spec.replicas ?? 0);
   const isClaimed = member.claim !== undefined || justClaimed.has(member);
   return !isShrinking && !isClaimed && !group.outdated.has(member);
 }
 
 /** The turn is stored before it is used, so that no crash can lead to two machines having it. */
-function takeTurn({ facts, member }: Work): Progress {
+function takeTurn({ facts, member }: MemberWork): Progress {
   const holder = facts.initializedAt ? { joiningMachine: member.uid } : { firstMachine: member.uid };
   return pending({ groupStatus: { ...holder, turnGivenAt: new Date(facts.nowMs) } });
 }
 
 /** The turn goes to whichever machine is prepared first, so a slow or broken one holds up no other. */
-function awaitTurn(work: Work, version: string): Progress {
+function awaitTurn(work: MemberWork, version: string): Progress {
   const { facts, group, member } = work;
   if (!group.isControlPlane || turnHolder(facts, group) === member) return DONE;
   const obstacle = obstacleToTurn(facts, group, work.justClaimed);
@@ -59,18 +59,18 @@ function awaitTurn(work: Work, version: string): Progress {
   return inOrder([() => awaitNetwork(facts, member), () => takeTurn(work)]);
 }
 
-function awaitNetworkWhilePulling(work: Work, version: string): Progress {
+function awaitNetworkWhilePulling(work: MemberWork, version: string): Progress {
   const network = awaitNetwork(work.facts, work.member);
   return network.isDone ? network : along(network, pullImagesMeanwhile(work, version));
 }
 
-function addEtcdMember({ facts, group, member }: Work, version: string): Progress {
+function addEtcdMember({ facts, group, member }: MemberWork, version: string): Progress {
   if (!group.isControlPlane || facts.initializedAt === undefined) return DONE;
   return run(facts, { action: NodeAction.ADD_MEMBER, member, version, peerUrl: member.peerUrl });
 }
 
 /** `kubeadm init` for the first machine, and otherwise `kubeadm join` with the token that its input makes. */
-function initOrJoinRequest(work: Work, version: string): OperationRequest {
+function initOrJoinRequest(work: MemberWork, version: string): OperationRequest {
   if (work.facts.initializedAt === undefined) return kubeadmRequest(work, NodeAction.INIT, version);
   const mayHoldOldMember = work.group.isControlPlane && ownVolumesOf(work.member.machine).length > 0;
   return {
@@ -81,7 +81,7 @@ function initOrJoinRequest(work: Work, version: string): OperationRequest {
 }
 
 /** This step is never done: once kubeadm has succeeded, the machine still waits for its Node to appear. */
-function runKubeadm(work: Work, version: string): Progress {
+function runKubeadm(work: MemberWork, version: string): Progress {
   const { facts } = work;
   const request = initOrJoinRequest(work, version);
   if (storedOperation(facts, request)) return pending(run(facts, request));
@@ -97,11 +97,11 @@ function runKubeadm(work: Work, version: string): Progress {
 }
 
 /** A worker joins with the kubeadm that last set up the control plane, whatever its own version. */
-function versionsForJoin({ facts, group }: Work, own: NodeVersions): NodeVersions {
+function versionsForJoin({ facts, group }: MemberWork, own: NodeVersions): NodeVersions {
   return group.isControlPlane ? own : { ...own, kubeadm: facts.kubeadmVersion ?? own.kubeadm };
 }
 
-export function join(work: Work): Progress {
+export function join(work: MemberWork): Progress {
   const { facts, member } = work;
   const { host, machine } = member;
   if (member.node && !member.hasServed) {

@@ -9,29 +9,29 @@ import { along, DONE, inOrder, PENDING, type Progress, together, waitUntil } fro
 import { awaitQuorumWithout } from "../steps/quorum.js";
 import { kubeadmRequest, type MemberContext } from "../steps/settings.js";
 import { drain } from "./drain.js";
-import type { Work } from "./work.js";
+import type { MemberWork } from "./work.js";
 
 const DEFAULT_NODE_DELETION_MS = 10_000;
 
-function nodeDeletionRequest({ member }: Work): OperationRequest {
+function nodeDeletionRequest({ member }: MemberWork): OperationRequest {
   // A machine that has come back and joined since the first deletion has its Node deleted again.
   const key = member.endedActions.includes(NodeAction.JOIN) ? "after joining" : "";
   return { action: NodeAction.DELETE_NODE, member, key };
 }
 
 /** A join that finished after the clean-up would leave a Node behind. */
-function awaitEndOfJoin({ member }: Work): Progress {
+function awaitEndOfJoin({ member }: MemberWork): Progress {
   const isJoining = member.isConnected && isRunningAny(member, [NodeAction.JOIN, NodeAction.ADD_MEMBER]);
   return isJoining ? PENDING : DONE;
 }
 
-function drainNode(work: Work): Progress {
+function drainNode(work: MemberWork): Progress {
   const isBeingDeleted = storedOperation(work.facts, nodeDeletionRequest(work)) !== undefined;
   return work.member.node === undefined || isBeingDeleted ? DONE : drain(work);
 }
 
 /** This is also done for a host that is unreachable, or that never became a Node. */
-function removeEtcdMember({ facts, member }: Work): Progress {
+function removeEtcdMember({ facts, member }: MemberWork): Progress {
   const removal = { action: NodeAction.REMOVE_MEMBER, member, peerUrl: member.peerUrl };
   if (storedOperation(facts, removal)) return run(facts, removal);
   if (member.etcd === undefined) return DONE;
@@ -43,7 +43,7 @@ function removeEtcdMember({ facts, member }: Work): Progress {
 }
 
 /** Where machines are replaced, nothing runs `kubeadm upgrade apply`. A new machine does its part as an old one leaves. */
-function upgradeKubeadmObjects({ facts, group, member }: Work): Progress {
+function upgradeKubeadmObjects({ facts, group, member }: MemberWork): Progress {
   const version = group.record?.spec.version ?? "";
   if (!group.isControlPlane || !member.hasBeenNode || member.version === version) return DONE;
   const successor = group.members.find((other) => other.version === version && other.isAvailable && !other.isHeld);
@@ -52,7 +52,7 @@ function upgradeKubeadmObjects({ facts, group, member }: Work): Progress {
 }
 
 /** kubeadm's own upgrade ends with kube-proxy and CoreDNS. Where machines are replaced, the last old one sees to them. */
-function upgradeKubeadmAddons(work: Work): Progress {
+function upgradeKubeadmAddons(work: MemberWork): Progress {
   const { facts, group, member } = work;
   const { version = "", template } = group.record?.spec ?? {};
   if (!group.isControlPlane || !member.hasBeenNode || member.version === version) return DONE;
@@ -69,7 +69,7 @@ function resetHost({ facts, group, member }: MemberContext): Progress {
 }
 
 /** The machine waits for this only until `nodeDeletionTimeout`, where zero means for ever. The operation then goes on alone. */
-function deleteNode(work: Work): Progress {
+function deleteNode(work: MemberWork): Progress {
   const { facts, group, member } = work;
   if (member.machine.status.instanceId === "") return DONE;
   const request = nodeDeletionRequest(work);
@@ -82,7 +82,7 @@ function deleteNode(work: Work): Progress {
   return along(waitUntil(facts, startedAt.getTime() + timeoutMs), deletion);
 }
 
-export function leave(work: Work): Progress {
+export function leave(work: MemberWork): Progress {
   if (work.facts.initializedAt === undefined) return resetHost(work);
   if (work.facts.view === undefined) return PENDING;
   const leaveEtcd = (): Progress => inOrder([() => drainNode(work), () => removeEtcdMember(work)]);

@@ -1,17 +1,17 @@
 import { conditionOf, MEMBER } from "../../../../../libs/api/conditions.js";
 import { durationMs } from "../../../../../libs/api/units.js";
 import { DONE, PENDING, type Progress, waitUntil } from "../steps/progress.js";
-import type { Procedures, Work } from "./work.js";
+import type { MemberWork, Procedures } from "./work.js";
 
 const DEFAULT_DRAIN_MS = 3_000;
 
-function drainMsOf({ group, member }: Work): number {
+function drainMsOf({ group, member }: MemberWork): number {
   if (group.settings.drainTimeout) return durationMs(group.settings.drainTimeout);
   return member.machine.status.simulated ? 0 : DEFAULT_DRAIN_MS;
 }
 
 /** Whoever sends requests to ready machines needs a moment to see that this one no longer is. */
-function leave(work: Work): Progress {
+function leave(work: MemberWork): Progress {
   const { facts, member } = work;
   const drainMs = drainMsOf(work);
   if (!member.isConnected || !member.hasServed || drainMs === 0) return DONE;

@@ -12,27 +12,27 @@ import { DONE, done, inOrder, type Progress, pending } from "../steps/progress.j
 import { awaitWithdrawal } from "./network.js";
 import { proceduresOf } from "./procedures.js";
 import { TASKS } from "./tasks.js";
-import type { Work } from "./work.js";
+import type { MemberWork } from "./work.js";
 
 /** `verdict` is for the machine's `Member` condition. It is undefined if nothing is being done to the machine. */
 type Activity = Readonly<{ progress: Progress; verdict: Verdict | undefined }>;
 
-function causeOf({ member }: Work): string {
+function causeOf({ member }: MemberWork): string {
   return member.claim?.cause ?? "";
 }
 
-function endClaim({ member }: Work): Progress {
+function endClaim({ member }: MemberWork): Progress {
   return done({ claims: { [member.name]: undefined } });
 }
 
-function destroy(work: Work): Progress {
+function destroy(work: MemberWork): Progress {
   const { machine, name, group } = work.member;
   const step = { action: "delete", kind: "Machine", name, group, detail: causeOf(work) } as const;
   // It stays pending until the machine is gone, so that its operations are kept.
   return pending({ destroyMachines: [machine], steps: [step] });
 }
 
-function leaving(work: Work): Activity {
+function leaving(work: MemberWork): Activity {
   const { facts, member } = work;
   const progress = inOrder([
     () => awaitWithdrawal(facts, member),
@@ -42,7 +42,7 @@ function leaving(work: Work): Activity {
   return { progress, verdict: conditionFalse("Leaving", causeOf(work)) };
 }
 
-function upgrading(work: Work, version: string): Activity {
+function upgrading(work: MemberWork, version: string): Activity {
   const { facts, member } = work;
   const progress = inOrder([
     () => awaitWithdrawal(facts, member),
@@ -52,7 +52,7 @@ function upgrading(work: Work, version: string): Activity {
   return { progress, verdict: conditionFalse("Upgrading", causeOf(work)) };
 }
 
-function doingTask(work: Work, task: NodeTask): Activity {
+function doingTask(work: MemberWork, task: NodeTask): Activity {
   const { facts, member } = work;
   const isDrainedAndHeld = member.claim?.drained && member.isHeld;
   const progress = inOrder([
@@ -63,7 +63,7 @@ function doingTask(work: Work, task: NodeTask): Activity {
   return { progress, verdict: conditionFalse(isDrainedAndHeld ? HELD : "Maintenance", causeOf(work)) };
 }
 
-function joining(work: Work): Activity {
+function joining(work: MemberWork): Activity {
   if (work.member.isLeaving) return { progress: DONE, verdict: undefined };
   const progress = proceduresOf(work.facts).join(work);
   const isSettlingIn = !progress.isDone && work.member.node !== undefined;
@@ -71,7 +71,7 @@ function joining(work: Work): Activity {
 }
 
 /** Only a claim that is stored is acted on, and not one that this plan replaces. */
-function activityOf(work: Work): Activity {
+function activityOf(work: MemberWork): Activity {
   const { claimedFor } = work.member;
   if (claimedFor?.kind === "remove") return leaving(work);
   if (claimedFor === undefined || work.justClaimed.has(work.member)) return joining(work);
@@ -84,7 +84,7 @@ function failureIn({ waits = [] }: Progress, member: Member): Verdict | undefine
 }
 
 /** The machine with its group's labels, the changes that it takes in place, and its conditions. */
-function updatedMachine(work: Work, { progress, verdict }: Activity): Whole<Machine> {
+function updatedMachine(work: MemberWork, { progress, verdict }: Activity): Whole<Machine> {
   const { facts, group, member } = work;
   const { metadata, spec, status } = member.machine;
   const { labels, annotations } = group.wanted ? group.settings : metadata;
@@ -102,7 +102,7 @@ function updatedMachine(work: Work, { progress, verdict }: Activity): Whole<Mach
   };
 }
 
-function planMember(work: Work): Progress {
+function planMember(work: MemberWork): Progress {
   const activity = activityOf(work);
   const { machineSpec: _usedHere, ...progress } = activity.progress;
   if (progress.destroyMachines?.length) return progress;

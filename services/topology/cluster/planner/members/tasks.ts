@@ -18,16 +18,16 @@ import {
 } from "../steps/settings.js";
 import { claimKey, drain, editClaim, uncordon } from "./drain.js";
 import { drainingHold, dueCertificate } from "./due-tasks.js";
-import type { Work } from "./work.js";
+import type { MemberWork } from "./work.js";
 
 /** The pods of a broken node never end, and what waits for the drain may be what repairs the node. */
-function drainUnlessBroken(work: Work): Progress {
+function drainUnlessBroken(work: MemberWork): Progress {
   const isBroken = work.facts.view !== undefined && !work.member.isNodeReady;
   return isBroken ? done(editClaim(work.member, { drained: true })) : drain(work);
 }
 
 /** Keeps the node drained for as long as it is held, or its host takes steps that need that. */
-function maintain(work: Work): Progress {
+function maintain(work: MemberWork): Progress {
   const { member } = work;
   const { host, reference, name } = member;
   const isHeld = drainingHold(work) !== undefined || host?.status.hold?.drain === true;
@@ -40,7 +40,7 @@ function maintain(work: Work): Progress {
   return inOrder([() => drainUnlessBroken(work), () => stayDrained]);
 }
 
-function reconfigure(work: Work): Progress {
+function reconfigure(work: MemberWork): Progress {
   const { facts, member } = work;
   const digest = wantedSettingsDigest(work);
   const key = `${claimKey(member)} ${digest}`;
@@ -61,7 +61,7 @@ function reconfigure(work: Work): Progress {
 }
 
 /** The host's report may come after its answer. And if kubeadm has left a certificate out, a second run would too. */
-function awaitRenewedCertificates(work: Work): Progress {
+function awaitRenewedCertificates(work: MemberWork): Progress {
   const { name, reference } = work.member;
   const certificate = dueCertificate(work);
   if (certificate === undefined) return DONE;
@@ -69,14 +69,14 @@ function awaitRenewedCertificates(work: Work): Progress {
   return waitFor(reference, "NotRenewed", `${certificate} of ${name} is still due`, { remedy });
 }
 
-function renew(work: Work): Progress {
+function renew(work: MemberWork): Progress {
   const { facts, member } = work;
   const request = { action: NodeAction.RENEW, member, bootstrap: member.machine.spec.bootstrap, key: claimKey(member) };
   return inOrder([() => run(facts, request), () => awaitRenewedCertificates(work)]);
 }
 
 /** A role shows only in the node's taints, so nothing is restarted. */
-function changeRoles(work: Work): Progress {
+function changeRoles(work: MemberWork): Progress {
   const { facts, member } = work;
   const { roles: present, bootstrap } = member.machine.spec;
   const { roles } = wantedSpec(work);
@@ -93,7 +93,7 @@ function changeRoles(work: Work): Progress {
   return inOrder([() => run(facts, request), () => pending({ machineSpec: { roles } })]);
 }
 
-export const TASKS: Readonly<Record<NodeTask, (work: Work) => Progress>> = {
+export const TASKS: Readonly<Record<NodeTask, (work: MemberWork) => Progress>> = {
   reconfigure,
   renew,
   roles: changeRoles,

@@ -3,7 +3,7 @@ import { NodeAction } from "../../../../../libs/api/index.js";
 type ActionTraits = Readonly<{
   /** Its part of an operation's name. Stored operations are found by name, so this never changes. */
   slug: string;
-  /** Begins the sentence of a wait, and is followed by a machine's name. */
+  /** The words that begin a wait's message, before the machine's name. */
   doing: string;
   /** Its action in `oakum plan`, if it is worth a line there. */
   shownAs?: string;

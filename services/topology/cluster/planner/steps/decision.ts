@@ -28,7 +28,7 @@ export type PlanStep = Readonly<{
 }>;
 
 /** When decisions are combined, their lists are joined. */
-type Lists = {
+type DecisionLists = {
   writes: Write;
   events: NewEvent;
   waits: Wait;
@@ -52,7 +52,7 @@ type Lists = {
 };
 
 /** When decisions are combined, a later one's fields replace an earlier one's. */
-type Edits = {
+type DecisionEdits = {
   clusterStatus: Partial<ClusterStatus>;
   backupStatus: Partial<BackupStanding>;
   /** By the machine's name. Undefined ends a claim. */
@@ -65,7 +65,7 @@ type Edits = {
 
 /** A decision in which every field is present. */
 export type Combined = Readonly<
-  { [Name in keyof Lists]: readonly Lists[Name][] } & Edits & {
+  { [Name in keyof DecisionLists]: readonly DecisionLists[Name][] } & DecisionEdits & {
       infrastructure: Whole<ClusterInfrastructure> | undefined;
     }
 >;

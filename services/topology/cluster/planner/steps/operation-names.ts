@@ -11,7 +11,7 @@ export type OperationRequest = Partial<NodeOperation> &
     member?: Member | undefined;
     /** The operation whose output this one needs. */
     input?: OperationRequest;
-    /** Tells it from other requests with the same action, version and peer URL. */
+    /** Distinguishes it from other requests with the same action, version and peer URL. */
     key?: string;
     /** What people can do if it keeps failing. */
     remedy?: string;

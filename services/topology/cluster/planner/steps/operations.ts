@@ -15,7 +15,7 @@ import { along, DONE, type Progress, pending } from "./progress.js";
 const MIN_RETRY_MS = 5_000;
 const FAILED = "failed, and is tried again: ";
 
-/** Undefined if any fit machine of the control plane can run it. */
+/** Returns the machine that must run the operation, or undefined if any fit machine of the control plane can. */
 function fixedRunnerOf({ action, member }: OperationRequest): Member | undefined {
   // A check that names a machine is about that machine's own repositories.
   return ACTIONS[action].runsOn === "machine" || action === NodeAction.CHECK ? member : undefined;
@@ -40,7 +40,7 @@ function subjectOf(facts: Facts, { member }: OperationRequest): Reference {
   return member?.reference ?? facts.reference;
 }
 
-/** Such as "draining shop-front-x7k2m". */
+/** Describes a request in a few words, such as "draining shop-front-x7k2m". */
 function describe(facts: Facts, { action, member, node, version, peerUrl }: OperationRequest): string {
   const target = member?.name ?? (node || version || peerUrl || facts.cluster.metadata.name);
   return `${ACTIONS[action].doing} ${target}`;

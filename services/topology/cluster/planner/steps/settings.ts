@@ -6,7 +6,7 @@ import { effectiveSpec } from "../../../../../libs/model/kubernetes/endpoint.js"
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import type { OperationRequest } from "./operation-names.js";
 
-type Settings = Pick<MachineSpec, "bootstrap" | "bootstrapSecrets">;
+type KubeadmSettings = Pick<MachineSpec, "bootstrap" | "bootstrapSecrets">;
 
 /** One machine, with its group and cluster. */
 export type MemberContext = Readonly<{ facts: Facts; group: GroupFacts; member: Member }>;
@@ -17,7 +17,7 @@ export function wantedSpec({ group, member }: MemberContext): MachineSpec {
   return template ?? member.machine.spec;
 }
 
-export function wantedSettings(context: MemberContext): Settings {
+export function wantedSettings(context: MemberContext): KubeadmSettings {
   const { bootstrap } = wantedSpec(context);
   const secretNames = Object.values(bootstrap?.files ?? {}).flatMap(({ secret }) => secret?.name ?? []);
   const generations = secretNames.map((name) => [name, context.facts.snapshot.secretGeneration(name)] as const);

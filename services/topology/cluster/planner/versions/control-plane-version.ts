@@ -14,11 +14,11 @@ import { type ControlPlaneVersion, isBusy, trackControlPlane, type UpgradeGates 
 export const HOOKS_OF_ONE_VERSION = ["AfterControlPlaneUpgrade", "BeforeWorkersUpgrade", "AfterWorkersUpgrade"];
 
 export type UpgradePath = Readonly<{
-  /** Undefined while the control plane is not stored. */
+  /** The control plane's present version. It is undefined while the control plane is not stored. */
   from: string | undefined;
   /** The versions that the control plane has yet to go through. */
   versions: readonly string[];
-  /** Says so if there is no way to the target. */
+  /** Holds a wait if there is no path to the target. */
   decision: Decision;
 }>;
 
@@ -49,7 +49,7 @@ function gatesOf(facts: Facts, path: UpgradePath): UpgradeGates {
   };
 }
 
-/** The lowest version among its Nodes. Undefined until it has come up. */
+/** Returns the lowest version among the control plane's Nodes, or undefined until it has come up. */
 function runningVersionOf({ record, members }: GroupFacts): string | undefined {
   if (record?.status.initializedAt === undefined) return undefined;
   return lowest(members.filter(({ node }) => node !== undefined).map(({ version }) => version)) || undefined;

@@ -6,11 +6,11 @@ import { DONE, inOrder, type Progress } from "../steps/progress.js";
 
 export type ControlPlaneInput = Readonly<{
   target: string;
-  /** Undefined for a control plane that is not stored yet. Its `statusVersion` is undefined until it has come up. */
+  /** This is undefined for a control plane that is not stored yet. Its `statusVersion` is undefined until it has come up. */
   current: Readonly<{ specVersion: string; statusVersion: string | undefined; scaling: boolean }> | undefined;
   /** The versions that the control plane has yet to go through. */
   path: readonly string[];
-  /** The same for the deployments, and for the pools. */
+  /** The versions that the deployments, and the pools, have yet to go through. */
   workerPaths: readonly (readonly string[])[];
   workersUpgrading: boolean;
   pendingHooks: readonly string[];
@@ -136,7 +136,7 @@ export function trackControlPlane(input: ControlPlaneInput, gates: UpgradeGates)
 }
 
 export type WorkerInput = Readonly<{
-  /** Undefined for a group that does not exist yet. */
+  /** The group's version, or undefined if the group does not exist yet. */
   current: string | undefined;
   target: string;
   /** The versions that the group has yet to go through. */

@@ -3,11 +3,11 @@ import { compareVersions, isBehind, lowest } from "../../../../../libs/model/kub
 
 /** The versions that groups of workers have now. */
 export type WorkerVersions = Readonly<{
-  /** Of all the cluster's groups. */
+  /** The versions of all the cluster's groups. */
   all: readonly string[];
-  /** Of the groups in the list that is asked about: the deployments or the pools. */
+  /** The versions of the groups in the list that is asked about: the deployments or the pools. */
   inList: readonly string[];
-  /** Of those in that list that are neither deferred nor pinned. */
+  /** The versions of the groups in that list that are neither deferred nor pinned. */
   following: readonly string[];
 }>;
 
