@@ -1,4 +1,4 @@
-// Installs and builds what is missing or out of date. Plain JavaScript, as it runs before anything is installed.
+// Installs and builds what is missing or out of date. It is plain JavaScript, as it runs before anything is installed.
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -10,7 +10,7 @@ process.chdir(join(dirname(fileURLToPath(import.meta.url)), ".."));
 const preparing = process.env.npm_lifecycle_event === "prepare";
 const lock = ["package-lock.json"].filter((path) => existsSync(path));
 
-// Results belong to the command that follows the build, so everything here goes to standard error.
+// Standard output belongs to the command that follows the build, so everything here goes to standard error.
 const run = (program, ...args) => execFileSync(program, args, { stdio: ["ignore", 2, 2] });
 const buf = (...args) => run(process.execPath, "node_modules/@bufbuild/buf/bin/buf", ...args);
 
@@ -87,7 +87,7 @@ async function compile(sources) {
     OAKUM_DESCRIPTORS: JSON.stringify(readFileSync("dist/descriptors-bare.binpb", "base64")),
     "import.meta.url": '""',
   };
-  // Only classes need these, and a host reads none.
+  // Only ClusterClasses need these libraries, and the agent never reads one.
   const external = ["ajv", "ajv-formats", "re2js", "@bufbuild/cel"];
   const bundled = { ...options, bundle: true, minify: true, define, external };
   await build({ ...bundled, entryPoints: ["cli/agent-main.ts"], outfile: "dist/oakum-agent.cjs" });
@@ -97,7 +97,8 @@ async function compile(sources) {
     outfile: "dist/oakum-launch.cjs",
     banner: { js: "#!/usr/libexec/oakum-agent/node" },
   });
-  // Loading hundreds of small modules took most of a command's time. The chunks lie as deep as `packageFile` expects.
+  // The command line is bundled, because loading hundreds of small modules would take most of a command's time.
+  // Its chunks must be three folders below the package's root, where `packageFile` expects them.
   const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
   const inEveryCommand = [
     "@bufbuild/protobuf",
@@ -134,6 +135,6 @@ await whenChanged(
 );
 const sources = filesIn(["cli", "libs", "services", "test"], ".ts");
 await whenChanged("dist/.code", [...lock, "package.json", "scripts/build.mjs", ...sources], () => compile(sources));
-// Only the package's users read declarations, and they take longer than all the rest.
+// Type declarations take longer than all the rest, and only the package's users need them.
 if (preparing)
   await whenChanged("dist/.types", ["dist/.code", "tsconfig.json", "scripts/tsconfig.types.json"], declareTypes);

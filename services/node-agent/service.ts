@@ -9,7 +9,7 @@ import { implement } from "../../libs/rpc/handlers.js";
 import { serveWebhook, WEBHOOK_PATH } from "../../libs/server/git-requests.js";
 import { announceAgentBuilds } from "../../libs/server/peers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
-import { typedReads } from "../../libs/server/resources/reads.js";
+import { typedReads } from "../../libs/server/resources/typed-reads.js";
 import { agentUpgradeController } from "./hub/agent-upgrades.js";
 import { backupSweeper } from "./hub/backup-sweeper.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";

@@ -3,7 +3,7 @@ import { ProvisionerServiceService } from "../../libs/api/index.js";
 import { instanceClaimKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
-import { typedReads } from "../../libs/server/resources/reads.js";
+import { typedReads } from "../../libs/server/resources/typed-reads.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { containerCalls } from "./api/container-calls.js";
 import { instanceCalls, lifeCalls, statusCalls } from "./api/machine-calls.js";

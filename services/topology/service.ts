@@ -5,7 +5,7 @@ import type { Whole } from "../../libs/api/kind.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
-import { typedReads } from "../../libs/server/resources/reads.js";
+import { typedReads } from "../../libs/server/resources/typed-reads.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { backupCalls } from "./backups/calls.js";
 import { budgetController } from "./cluster/budget-controller.js";

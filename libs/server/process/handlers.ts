@@ -32,9 +32,9 @@ import {
   listResources,
   pageSize,
   scopeOf,
-  typedReads,
   watchResources,
 } from "../resources/reads.js";
+import { typedReads } from "../resources/typed-reads.js";
 import { why } from "../resources/why.js";
 import { homeOf, requireMayChange } from "../resources/write-rights.js";
 import type { Planner } from "./service.js";
@@ -46,13 +46,14 @@ function kindNamed(field: string, word: string, among = publicKinds): Kind {
   throw invalidArgument(field, `${quote(word)} is not a kind; ${suggest(word, names)}`);
 }
 
+/** Implements SystemService, which every process serves: the calls on any kind, on hosts and on the installation. */
 export function systemService(
   store: Store,
   installation: Installation,
   gatekeeper: StoreGatekeeper,
   planner: Planner | undefined,
 ): Implementation {
-  const key = installation.keyring;
+  const keyring = installation.keyring;
   const homeOfNamed = ({ kind, get = GetRequest.create() }: GetResourceRequest): string =>
     homeOf(kindNamed("kind", kind), get);
   return implement(SystemServiceService, {
@@ -61,7 +62,7 @@ export function systemService(
     apply: {
       access: "user",
       async handle(request, call) {
-        const response = await apply(store, key, request, call, planner?.forecastShrinking);
+        const response = await apply(store, keyring, request, call, planner?.forecastShrinking);
         if (installation.isPaused) response.warnings.push(PAUSED_AFTER_RESTORE);
         return response;
       },
@@ -93,7 +94,7 @@ export function systemService(
           const { address } = await findEndpoint(store, "topology");
           throw failedPrecondition("WRONG_SERVICE", `only the topology service plans; call ${address}`);
         }
-        const proposal = await propose(store, key, resources, call);
+        const proposal = await propose(store, keyring, resources, call);
         const removals = await proposeDeletions(store, deletions?.hostProfiles ?? [], call.rights);
         const response = await planner.preview(
           { ...proposal, implied: [...proposal.implied, ...removals] },
@@ -173,8 +174,8 @@ export function systemService(
     labelHost: { access: "write", handle: (request, { actor }) => labelHost(store, request, actor) },
     holdHost: { access: "write", handle: (request, { actor }) => holdHost(store, request, actor) },
     unholdHost: { access: "write", handle: (request, { actor }) => unholdHost(store, request, actor) },
-    // A journal can hold anything, so reading one takes more than reading resources does.
-    readLogs: { access: "write", handle: (request, call) => readLogs(store, key, request, call) },
+    // A journal can hold anything, so reading one needs more rights than reading resources.
+    readLogs: { access: "write", handle: (request, call) => readLogs(store, keyring, request, call) },
     ...typedReads(store),
   });
 }

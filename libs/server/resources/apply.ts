@@ -1,3 +1,4 @@
+// Applies resources in two steps: `propose` admits them and works out the writes, and `apply` commits those.
 import { status } from "@grpc/grpc-js";
 import { deepEqual } from "fast-equals";
 import type { Reference } from "../../api/index.js";
@@ -31,39 +32,40 @@ import { requireMayChange, requireMayPropose } from "./write-rights.js";
 
 /** An admitted apply that has not been committed. */
 export type Proposal = Readonly<{
-  /** One for each resource of the request, in its order. */
+  /** One write for each resource of the request, in the same order. */
   declared: readonly (Write & { before: AnyResource | undefined })[];
-  /** Class revisions, and checks of what admission relied on. */
+  /** New class revisions, and checks that what admission read has not changed. */
   implied: readonly Write[];
   warnings: readonly string[];
-  /** The machines that it destroys, by cluster. */
+  /** The machines that the apply destroys, by cluster. */
   losses: readonly Losses[];
 }>;
 
-/** A user, or a GitSource. */
+/** Whoever applies or deletes: a user, or a GitSource. */
 export type Writer = Readonly<{
   actor: string;
   rights: Rights;
-  /** Marks what it declares as that source's. */
+  /** If this is set, the declared resources are marked as belonging to that GitSource. */
   source?: Reference;
-  /** Added to its events. */
+  /** Text that is added to the messages of the events. */
   note?: string;
-  /** In place of the store's own. */
+  /** If this is set, it is used instead of the store's own commit. */
   commit?(transaction: Transaction): Promise<unknown>;
 }>;
 
-function sealed(entry: Entry, before: AnyResource | undefined, key: Keyring): Partial<AnyResource> {
+/** Returns the spec to store. A Secret's values are encrypted. */
+function sealed(entry: Entry, before: AnyResource | undefined, keyring: Keyring): Partial<AnyResource> {
   if (!isKind(entry, kinds.secret)) return { spec: entry.resource.spec };
   const { metadata, spec, status } = entry.resource;
   const stored = before && kinds.secret.complete(before).spec.sealed;
   // Sealing is random, so equal values must keep their old bytes to count as unchanged.
-  const same = stored && deepEqual(unsealSecretData(key, metadata, stored), spec.data);
-  return { spec: { sealed: same ? stored : sealSecretData(key, metadata, spec.data) }, status };
+  const same = stored && deepEqual(unsealSecretData(keyring, metadata, stored), spec.data);
+  return { spec: { sealed: same ? stored : sealSecretData(keyring, metadata, spec.data) }, status };
 }
 
-function writeFor(entry: Entry, before: AnyResource | undefined, key: Keyring): Write {
+function writeFor(entry: Entry, before: AnyResource | undefined, keyring: Keyring): Write {
   const { kind, resource } = entry;
-  const content = sealed(entry, before, key);
+  const content = sealed(entry, before, keyring);
   if (before === undefined) {
     if (isKind(entry, kinds.machine)) return newMachine(resource.metadata, resource.spec);
     const finalizers = isKind(entry, kinds.cluster) ? [CLUSTER_FINALIZER] : [];
@@ -93,9 +95,10 @@ function consentOf({ source }: Writer, allowDestroy: boolean): Consent {
   return source ? { from: "git" } : { from: "request", allowDestroy };
 }
 
+/** Admits the resources and works out the writes, or throws. It stores nothing. */
 export async function propose(
   store: Store,
-  key: Keyring,
+  keyring: Keyring,
   resources: readonly Resource[],
   writer: Writer,
   allowDestroy = false,
@@ -107,6 +110,7 @@ export async function propose(
     requireMayPropose(rights, entry);
     return entry;
   });
+
   const { entries, problems, warnings, world } = await admit(input, {
     get: (kind, project, name) => store.get(kind, project, name),
     all: (kind, project) => store.all(kind, project),
@@ -130,15 +134,16 @@ export async function propose(
   const declared = [];
   for (const entry of entries) {
     const before = await world.stored(entry.kind, entry.resource.metadata.project, entry.resource.metadata.name);
-    // Whoever applies what its source no longer declares takes it over, and it is not pruned.
-    entry.resource.metadata.source = source ?? (before && (await sourceOf(store, before)) && before.metadata.source);
-    declared.push({ ...writeFor(entry, before, key), before });
+    const ownerInGit = before && (await sourceOf(store, before)) ? before.metadata.source : undefined;
+    // A user who applies what its source no longer declares takes it over, so that it is not pruned.
+    entry.resource.metadata.source = source ?? ownerInGit;
+    declared.push({ ...writeFor(entry, before, keyring), before });
   }
   const checks = [...world.relied.values()].map(({ kind, resource }) => relyOn(kind, resource));
   return { declared, implied: [...declared.flatMap(newClassRevision), ...checks], warnings, losses };
 }
 
-/** What a plan leaves out, as it changes nothing. */
+/** Checks rights, ownership by git and consent to destruction. A plan skips these checks, as it changes nothing. */
 export async function requireMayCommit(
   store: Store,
   { declared, losses }: Proposal,
@@ -148,7 +153,7 @@ export async function requireMayCommit(
   const { rights, source } = writer;
   for (const { op, kind, resource, before } of declared.filter(changesAnything)) {
     const isPause = before !== undefined && source === undefined && onlyPauses(before, resource);
-    // Stopping a source is part of handling an incident, and reaches nothing.
+    // Any operator may pause a GitSource, because that is part of handling an incident and gives no new access.
     if (!(isPause && kind === kinds.gitSource))
       requireMayChange(rights, kind, resource.metadata, op === "create" ? "creating" : "changing");
     if (before && !isPause) await requireNotOwned(store, { kind, resource: before }, source);
@@ -157,55 +162,55 @@ export async function requireMayCommit(
   if (refusal) throw refusal;
 }
 
-/** `forecast` names the machines of the groups that shrink. */
+const OUTCOME_OF_OP: Readonly<Record<string, Outcome>> = { create: Outcome.CREATED, update: Outcome.UPDATED };
+
+/** Throws if any resource has been edited since the generation that the caller read. */
+function requireSameGenerations({ declared }: Proposal, resources: readonly Resource[]): void {
+  for (const [index, { kind, resource, before }] of declared.entries()) {
+    const generationRead = resources[index]?.kind?.value.metadata?.generation;
+    if ((before?.metadata.generation ?? 0) === generationRead) continue;
+    const message = `${kind.name} ${resource.metadata.name} has been edited since it was read; read it again`;
+    throw new ApiError(status.ABORTED, "EDITED_SINCE", message);
+  }
+}
+
+function transactionOf({ declared, implied, losses }: Proposal, { actor, note = "" }: Writer): Transaction {
+  const changed = declared.filter(changesAnything);
+  // An unchanged resource is only relied on, so that a write of its status meanwhile is not a conflict.
+  const unchanged = declared.filter(({ op }) => op === "keep").map(({ kind, resource }) => relyOn(kind, resource));
+  const events = changed.map(({ op, kind, resource }) => ({
+    subject: referenceTo(kind, resource),
+    reason: op === "create" ? "Created" : "Updated",
+    message: `applied generation ${resource.metadata.generation}${note}`,
+  }));
+  return { writes: [...changed, ...unchanged, ...implied], events: [...events, ...losses.flatMap(eventsOf)], actor };
+}
+
+/** Stores all of the resources or none. `forecast` fills in which machines go from the groups that shrink. */
 export function apply(
   store: Store,
-  key: Keyring,
+  keyring: Keyring,
   { resources, matchGenerations, allowDestroy }: ApplyRequest,
   writer: Writer,
   forecast?: (proposal: Proposal) => Promise<void>,
 ): Promise<ApplyResponse> {
   return retryConflicts(async () => {
-    const proposal = await propose(store, key, resources, writer, allowDestroy);
-    const { declared, implied, warnings } = proposal;
-    const { actor, note = "" } = writer;
-    const stale = declared.find(
-      ({ before }, at) =>
-        matchGenerations && (before?.metadata.generation ?? 0) !== resources[at]?.kind?.value.metadata?.generation,
-    );
-    if (stale)
-      throw new ApiError(
-        status.ABORTED,
-        "EDITED_SINCE",
-        `${stale.kind.name} ${stale.resource.metadata.name} has been edited since it was read; read it again`,
-      );
-    const changed = declared.filter(changesAnything);
+    const proposal = await propose(store, keyring, resources, writer, allowDestroy);
+    if (matchGenerations) requireSameGenerations(proposal, resources);
     await requireMayCommit(store, proposal, writer, allowDestroy);
     await forecast?.(proposal);
-    if (changed.length > 0) {
-      // An unchanged resource is only relied on, so that a write of its status meanwhile is no conflict.
-      const unchanged = declared.filter(({ op }) => op === "keep").map(({ kind, resource }) => relyOn(kind, resource));
-      const events = changed.map(({ op, kind, resource }) => ({
-        subject: referenceTo(kind, resource),
-        reason: op === "create" ? "Created" : "Updated",
-        message: `applied generation ${resource.metadata.generation}${note}`,
-      }));
-      const transaction = {
-        writes: [...changed, ...unchanged, ...implied],
-        events: [...events, ...proposal.losses.flatMap(eventsOf)],
-        actor,
-      };
+
+    if (proposal.declared.some(changesAnything)) {
+      const transaction = transactionOf(proposal, writer);
       await (writer.commit?.(transaction) ?? store.commit(transaction));
     }
-    const results = declared.map(({ op, kind, resource }) => ({
+
+    const results = proposal.declared.map(({ op, kind, resource }) => ({
       resource: referenceTo(kind, resource),
-      outcome: op === "create" ? Outcome.CREATED : op === "update" ? Outcome.UPDATED : Outcome.UNCHANGED,
+      outcome: OUTCOME_OF_OP[op] ?? Outcome.UNCHANGED,
       generation: resource.metadata.generation,
     }));
-    return {
-      results,
-      warnings: [...warnings],
-      destructions: proposal.losses.flatMap(({ destructions }) => destructions),
-    };
+    const destructions = proposal.losses.flatMap((losses) => losses.destructions);
+    return { results, warnings: [...proposal.warnings], destructions };
   });
 }

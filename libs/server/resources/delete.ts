@@ -1,4 +1,6 @@
+import type { Cluster } from "../../api/index.js";
 import { type DeleteResponse, Life, type Reference } from "../../api/index.js";
+import type { Whole } from "../../api/kind.js";
 import {
   DEFAULT_PROJECT,
   declaredKinds,
@@ -12,36 +14,58 @@ import {
 import { CLUSTER_LABEL } from "../../api/labels.js";
 import { listSome } from "../../base/text.js";
 import { type ApiError, failedPrecondition } from "../../rpc/errors.js";
+import type { Transaction } from "../../store/store.js";
 import { retryConflicts, type Store } from "../../store/store.js";
+import type { Write } from "../../store/writes.js";
 import { changesAnything, requestDeletion, requireUnused } from "../../store/writes.js";
 import type { Writer } from "./apply.js";
 import { requireNotOwned } from "./ownership.js";
 import { getResource } from "./reads.js";
 
+function whyClusterStays({ metadata: { name }, spec }: Whole<Cluster>, isRelease: boolean): string | undefined {
+  if (spec.deletionProtection) {
+    const why = "it has deletionProtection; apply it without that first";
+    if (!spec.adopt) return why;
+    // Releasing an adopted cluster only undoes the adoption, and destroys nothing.
+    if (!isRelease) return `${why}, which lets its hosts be reset, or keep it running with \`oakum release ${name}\``;
+  }
+  return spec.paused ? `it is paused; run \`oakum resume ${name}\` first` : undefined;
+}
+
+/** Explains why a resource may not be deleted, or returns undefined if it may. */
 function refusal(entry: Entry, isRelease: boolean): string | undefined {
   const { name, owner } = entry.resource.metadata;
+  if (isKind(entry, kinds.cluster)) return whyClusterStays(entry.resource, isRelease);
   if (isKind(entry, kinds.project) && name === DEFAULT_PROJECT) return "it always exists";
   if (isKind(entry, kinds.disruptionBudget) && !owner)
     return "it holds the permits of hosts; it goes with the last of them";
-  if (isKind(entry, kinds.cluster) && entry.resource.spec.deletionProtection) {
-    const why = "it has deletionProtection; apply it without that first";
-    if (!entry.resource.spec.adopt) return why;
-    // A release only undoes the adoption, and destroys nothing.
-    if (!isRelease) return `${why}, which lets its hosts be reset, or keep it running with \`oakum release ${name}\``;
-  }
-  if (isKind(entry, kinds.cluster) && entry.resource.spec.paused)
-    return `it is paused; run \`oakum resume ${name}\` first`;
   if (isKind(entry, kinds.host) && !owner && entry.resource.spec.machineLabels.includes(CLUSTER_LABEL))
     return `it is in use by a cluster; run \`oakum machine remove ${name}\` first`;
   if (isKind(entry, kinds.volume) && entry.resource.status.machine !== "") {
     const { machine } = entry.resource.status;
     return `Machine ${machine} has it; \`oakum machine remove ${machine} --delete-volumes\` removes both`;
   }
-  // Deleting a machine is how to have it replaced.
+  // A cluster's machine may be deleted although it is derived, because that is how a user has it replaced.
   if (declaredKinds.includes(entry.kind) || isKind(entry, kinds.machine) || !owner) return undefined;
   return `it is derived from ${owner.kind} ${owner.name}; change or delete that`;
 }
 
+async function commitDeletion(store: Store, { kind, resource }: Entry, write: Write, writer: Writer): Promise<void> {
+  const isGoneAtOnce = write.op === "remove";
+  const event = {
+    subject: referenceTo(kind, resource),
+    reason: isGoneAtOnce ? "Deleted" : "DeletionRequested",
+    message: isGoneAtOnce ? "deleted" : "it goes once what it owns is gone",
+  };
+  const transaction: Transaction = {
+    writes: [requireUnused(kind, resource), write],
+    events: [event],
+    actor: writer.actor,
+  };
+  await (writer.commit?.(transaction) ?? store.commit(transaction));
+}
+
+/** Deletes a resource with everything that it owns, and lists those. `statusChange` is stored along with the deletion. */
 export function deleteResource(
   store: Store,
   kind: Kind,
@@ -70,15 +94,7 @@ export function deleteResource(
     const write = requestDeletion(kind, resource, {
       status: { ...resource.status, ...statusChange, ...(dying && { life: Life.DYING }) },
     });
-    if (!dryRun && changesAnything(write)) {
-      const event = {
-        subject: referenceTo(kind, resource),
-        reason: write.op === "remove" ? "Deleted" : "DeletionRequested",
-        message: write.op === "remove" ? "deleted" : "it goes once what it owns is gone",
-      };
-      const transaction = { writes: [requireUnused(kind, resource), write], events: [event], actor: writer.actor };
-      await (writer.commit?.(transaction) ?? store.commit(transaction));
-    }
+    if (!dryRun && changesAnything(write)) await commitDeletion(store, entry, write, writer);
     return { deleted: [entry, ...dependents].map((gone) => referenceTo(gone.kind, gone.resource)) };
   });
 }

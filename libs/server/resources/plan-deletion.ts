@@ -7,7 +7,7 @@ import { requestDeletion, type Write } from "../../store/writes.js";
 import { getResource } from "./reads.js";
 import { requireMayChange } from "./write-rights.js";
 
-/** The writes that would delete some profiles, for a plan of what hosts would then do. */
+/** Returns the writes that would delete some profiles, so that a plan can show what hosts would then do. */
 export async function proposeDeletions(store: Store, profiles: readonly Reference[], rights: Rights): Promise<Write[]> {
   const writes: Write[] = [];
   for (const [index, reference] of profiles.entries()) {

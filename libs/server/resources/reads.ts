@@ -1,44 +1,42 @@
+// Get, List and Watch, for any kind.
 import { status } from "@grpc/grpc-js";
 import type { GetRequest, ListRequest, WatchRequest } from "../../api/index.js";
-import type { Plural, ResourceOf } from "../../api/kind.js";
-import {
-  type AnyResource,
-  DEFAULT_PROJECT,
-  type Entry,
-  isKind,
-  type Kind,
-  type KindKey,
-  kinds,
-  publicKinds,
-} from "../../api/kinds.js";
+import { type AnyResource, DEFAULT_PROJECT, type Entry, isKind, type Kind, kinds } from "../../api/kinds.js";
 import { matchesSelector, parseSelector, type Requirement } from "../../api/labels.js";
 import { nearest, quote } from "../../base/text.js";
 import { ANY_PROJECT, type Rights, type Scope } from "../../rpc/access.js";
 import { ApiError, invalidArgument } from "../../rpc/errors.js";
-import type { Call, Send, Streaming, Unary } from "../../rpc/handlers.js";
+import type { Call, Send } from "../../rpc/handlers.js";
 import { CompactedError } from "../../store/change-log.js";
 import type { Store } from "../../store/store.js";
-import { homeOf } from "./write-rights.js";
 
-export type Listed<T> = { items: T[]; nextPageToken: string; resumeToken: string };
+export type ListedPage<T> = { items: T[]; nextPageToken: string; resumeToken: string };
+
 export type Watched<T> = { changed: T[]; removed: T[]; resumeToken: string };
 
-/** With one more resource of the largest size, a message still fits gRPC's usual 4 MiB. */
+type WatchedChange = Entry & Readonly<{ removed: boolean; previousLabels?: Record<string, string> | undefined }>;
+
+/** A message is sent once it passes this size. With one more resource of the largest size, it still fits gRPC's usual 4 MiB. */
 const MESSAGE_BYTES = 2 * 1024 * 1024;
-/** A watch that is told of no changes still needs a fresh token before compaction reaches its old one. */
+
+/** A watch with no changes is still sent a fresh token this often, before compaction makes its old one expire. */
 const PROGRESS_EVERY_MS = 60_000;
 
+const DEFAULT_PAGE_SIZE = 500;
+
+const MAX_PAGE_SIZE = 1_000;
+
 export function pageSize(asked: number): number {
-  return Math.min(asked || 500, 1_000);
+  return Math.min(asked || DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE);
 }
 
-/** Keeps what cannot be a name away from Postgres, which has its own ways of refusing it. */
+/** Refuses what cannot be a name with a clear error, before Postgres refuses it with an obscure one. */
 export function checkedName(field: string, name: string): string {
   if (/^[a-z0-9.-]{1,100}$/.test(name)) return name;
   throw invalidArgument(field, name ? `${quote(name)} is not a name; names are in lower case` : "is required");
 }
 
-/** A misspelt project must not look like an empty one. */
+/** Returns the project's name, or throws if there is no such project, so that a misspelt one does not look empty. */
 export async function existingProject(store: Store, given: string): Promise<string> {
   if (given === "" || given === DEFAULT_PROJECT) return DEFAULT_PROJECT;
   return (await getResource(store, kinds.project, { project: "", name: checkedName("project", given) })).metadata.name;
@@ -75,11 +73,10 @@ export async function getResource<T extends AnyResource>(store: Store, kind: Kin
   const project = kind.inProject ? await existingProject(store, request.project) : "";
   const resource = await store.get(kind, project, checkedName("name", request.name));
   if (resource) return withoutSecrets(kind, resource);
-  const { items } = await store.page(kind, { project, limit: 1_000 });
-  const guess = nearest(
-    request.name,
-    items.map(({ metadata }) => metadata.name),
-  );
+
+  const { items } = await store.page(kind, { project, limit: MAX_PAGE_SIZE });
+  const names = items.map(({ metadata }) => metadata.name);
+  const guess = nearest(request.name, names);
   const remedy = guess ? `did you mean ${quote(guess)}?` : `\`oakum get ${kind.plural.toLowerCase()}\` lists them`;
   throw new ApiError(status.NOT_FOUND, "NOT_FOUND", `there is no ${kind.name} named ${quote(request.name)}; ${remedy}`);
 }
@@ -89,12 +86,13 @@ export async function listResources<T extends AnyResource>(
   kind: Kind<T>,
   request: ListRequest,
   rights: Rights,
-): Promise<Listed<T>> {
+): Promise<ListedPage<T>> {
   const from = request.pageToken ? readToken(store, "page_token", request.pageToken) : undefined;
+  const scope = kind.inProject
+    ? { project: await existingProject(store, request.project) }
+    : { project: "", names: rights.projects };
   const page = await store.page(kind, {
-    ...(kind.inProject
-      ? { project: await existingProject(store, request.project) }
-      : { project: "", names: rights.projects }),
+    ...scope,
     selector: selectorOf(request.labelSelector),
     after: from?.after ?? "",
     limit: pageSize(request.pageSize),
@@ -107,6 +105,7 @@ export async function listResources<T extends AnyResource>(
   };
 }
 
+/** Streams changes until the call ends. Without a resume token, it first sends the resources as they are now. */
 export async function watchResources<T>(
   store: Store,
   watched: readonly Kind[],
@@ -121,14 +120,13 @@ export async function watchResources<T>(
   const wrap = ({ kind, resource }: Entry): T => output.wrap({ kind, resource: withoutSecrets(kind, resource) });
   const project = watched.some(({ inProject }) => inProject) ? await existingProject(store, request.project) : "";
   const selector = selectorOf(request.labelSelector);
+  const isSelected = ({ resource }: Entry): boolean => matchesSelector(resource.metadata.labels, selector);
 
   async function sendCurrent(): Promise<number> {
     const { entries, revision } = await store.snapshot(watched, project);
     let changed: T[] = [];
-    let bytes: number = 0;
-    for (const entry of entries
-      .filter(isVisible)
-      .filter(({ resource }) => matchesSelector(resource.metadata.labels, selector))) {
+    let bytes = 0;
+    for (const entry of entries.filter(isVisible).filter(isSelected)) {
       if (bytes > MESSAGE_BYTES) {
         await send({ changed, removed: [], resumeToken: "" });
         changed = [];
@@ -141,19 +139,24 @@ export async function watchResources<T>(
     return revision;
   }
 
+  /** A resource whose labels no longer match the selector is reported as removed. */
+  function watchMessageOf(revision: number, changes: readonly WatchedChange[]): Watched<T> {
+    const message: Watched<T> = { changed: [], removed: [], resumeToken: resumeToken(store, revision) };
+    for (const change of changes.filter(isVisible)) {
+      if (!change.removed && isSelected(change)) message.changed.push(wrap(change));
+      else if (change.previousLabels && matchesSelector(change.previousLabels, selector))
+        message.removed.push(wrap(change));
+    }
+    return message;
+  }
+
   const after = request.resumeToken
     ? readToken(store, "resume_token", request.resumeToken).revision
     : await sendCurrent();
   let sentAtMs = performance.now();
   try {
     for await (const { revision, changes } of store.changes.watch({ kinds: watched, project, after, signal })) {
-      const message: Watched<T> = { changed: [], removed: [], resumeToken: resumeToken(store, revision) };
-      for (const change of changes.filter(isVisible)) {
-        if (!change.removed && matchesSelector(change.resource.metadata.labels, selector))
-          message.changed.push(wrap(change));
-        else if (change.previousLabels && matchesSelector(change.previousLabels, selector))
-          message.removed.push(wrap(change));
-      }
+      const message = watchMessageOf(revision, changes);
       const isEmpty = message.changed.length + message.removed.length === 0;
       if (isEmpty && performance.now() - sentAtMs < PROGRESS_EVERY_MS) continue;
       sentAtMs = performance.now();
@@ -164,39 +167,7 @@ export async function watchResources<T>(
   }
 }
 
-/** Lists and watches of Projects are narrowed to the caller's own. */
+/** Returns the project in which a list or a watch needs rights. Any caller may list Projects, and sees only its own. */
 export function scopeOf(read: readonly Kind[], project: string): Scope {
   return read.length > 0 && read.every(({ inProject }) => !inProject) ? ANY_PROJECT : project;
-}
-
-type ResourceAt<Key extends KindKey> = ResourceOf<(typeof kinds)[Key]> & AnyResource;
-
-/** The handlers of the methods `GetHook`, `ListHooks` and `WatchHooks`, and so on for every kind. */
-type TypedReads = { [Key in KindKey as `get${Capitalize<Key>}`]: Unary<GetRequest, ResourceAt<Key>> } & {
-  [Key in KindKey as `list${Plural<Capitalize<Key>>}`]: Unary<ListRequest, Listed<ResourceAt<Key>>>;
-} & { [Key in KindKey as `watch${Plural<Capitalize<Key>>}`]: Streaming<WatchRequest, Watched<ResourceAt<Key>>> };
-
-function readsOfKind(store: Store, kind: Kind): object {
-  const get: Unary<GetRequest, AnyResource> = {
-    access: "read",
-    scope: (request) => homeOf(kind, request),
-    handle: (request) => getResource(store, kind, request),
-  };
-  const list: Unary<ListRequest, Listed<AnyResource>> = {
-    access: "read",
-    scope: ({ project }) => scopeOf([kind], project),
-    handle: (request, { rights }) => listResources(store, kind, request, rights),
-  };
-  const watch: Streaming<WatchRequest, Watched<AnyResource>> = {
-    access: "read",
-    scope: ({ project }) => scopeOf([kind], project),
-    handle: (request, call, send) =>
-      watchResources(store, [kind], request, { wrap: ({ resource }) => resource, send, call }),
-  };
-  return { [`get${kind.name}`]: get, [`list${kind.plural}`]: list, [`watch${kind.plural}`]: watch };
-}
-
-/** Returns Get, List and Watch handlers for every kind. A service serves only those that its `.proto` file declares. */
-export function typedReads(store: Store): TypedReads {
-  return Object.assign({}, ...publicKinds.map((kind) => readsOfKind(store, kind)));
 }

@@ -1,3 +1,5 @@
+// Answers `oakum why`: it follows a resource's waits to their causes, and those to theirs.
+
 import {
   byUrgency,
   conditionOf,
@@ -8,6 +10,7 @@ import {
   restingReason,
   SWEPT,
 } from "../../api/conditions.js";
+import type { Cluster } from "../../api/index.js";
 import { type Cause, ConditionStatus, type Provider, type Reference, Wait } from "../../api/index.js";
 import { type Entry, findKind, isKind, kinds, referenceTo, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../api/labels.js";
@@ -18,13 +21,14 @@ import { isErrorValue } from "../../model/machine/known-values.js";
 import type { Store } from "../../store/store.js";
 
 const MAX_CAUSES = 60;
+const MAX_HOSTS_OF_A_PROFILE = 3;
 
 /** While a machine has one of these, its cluster's waits say which step it is at. */
 const IN_A_STEP: readonly string[] = ["Upgrading", "Maintenance", "Leaving", "Joining"] satisfies Reason[];
 
 const sameAs = (a: Reference | undefined, b: Reference): boolean => a?.kind === b.kind && a.name === b.name;
 
-/** What a resource's own readiness hangs on. */
+/** Lists the resources that a resource's own readiness depends on. */
 async function causesOf(store: Store, entry: Entry, reason: string): Promise<Reference[]> {
   const { project, name } = entry.resource.metadata;
   const to = (kind: string, named: string): Reference => ({ kind, project, name: named, uid: "" });
@@ -33,23 +37,23 @@ async function causesOf(store: Store, entry: Entry, reason: string): Promise<Ref
   if (isKind(entry, kinds.machine)) {
     const { container } = entry.resource.spec;
     const needsItsHost = reason === "Starting" || reason === "WaitingForHost";
-    return [to(kinds.host.name, name), ...(container && needsItsHost ? [to(kinds.machine.name, container.host)] : [])];
+    const references = [to(kinds.host.name, name)];
+    if (container && needsItsHost) references.push(to(kinds.machine.name, container.host));
+    return references;
   }
   if (isKind(entry, kinds.disruptionBudget))
     return Object.keys(entry.resource.spec.permits).map((holder) => to(kinds.host.name, holder));
   if (isKind(entry, kinds.host) && reason === "WaitingForPermit")
     return [to(kinds.disruptionBudget.name, budgetKeyOf(entry.resource).slice(project.length + 1))];
   if (!isKind(entry, kinds.hostProfile)) return [];
-  const hosts = (await store.all(kinds.host, project)).filter(
-    (host) => entryOf(host.status.profiles, name) && !isReady(host),
-  );
-  return hosts
-    .sort(byUrgency)
-    .slice(0, 3)
-    .map((host) => referenceTo(kinds.host, host));
+  const hosts = await store.all(kinds.host, project);
+  const unready = hosts.filter((host) => entryOf(host.status.profiles, name) && !isReady(host));
+  const mostUrgent = unready.sort(byUrgency).slice(0, MAX_HOSTS_OF_A_PROFILE);
+  return mostUrgent.map((host) => referenceTo(kinds.host, host));
 }
 
-async function releaseOf(store: Store, entry: Entry, reason: string): Promise<string> {
+/** Returns the remedy for a resource's own wait, or an empty string if a wait below it will give one. */
+async function remedyFor(store: Store, entry: Entry, reason: string): Promise<string> {
   const subject = referenceTo(entry.kind, entry.resource);
   const remedy = remedyOf(reason, subject);
   // The hosts that a profile waits for are listed below it, each with its own remedy.
@@ -63,13 +67,13 @@ async function releaseOf(store: Store, entry: Entry, reason: string): Promise<st
   return onlyRepeatsHost ? "" : remedy;
 }
 
-/** A planner's own words come first. A wait that has causes ends with those. */
+/** Adds the reason's usual remedy, unless the planner has given one or the wait has causes, which have their own. */
 function withRemedy(wait: Wait): Wait {
   if (wait.release !== "" || wait.causes.length > 0) return wait;
   return { ...wait, release: remedyOf(wait.reason, wait.subject) };
 }
 
-/** What a provider that can start instances still has trouble with. */
+/** Lists the problems of a provider that is Ready all the same. */
 function providerWaits(provider: Whole<Provider>): Wait[] {
   const subject = referenceTo(kinds.provider, provider);
   const swept = conditionOf(provider, SWEPT);
@@ -82,64 +86,71 @@ function providerWaits(provider: Whole<Provider>): Wait[] {
   ].map((wait) => Wait.fromPartial({ ...wait, subject }));
 }
 
-/** What topology's planner says of it, and then what its own status does. */
-async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
-  const { kind, resource } = entry;
-  const subject = referenceTo(kind, resource);
-  const clusterName = resource.metadata.labels[CLUSTER_LABEL];
-  const cluster = isKind(entry, kinds.cluster)
-    ? entry.resource
-    : clusterName
-      ? await store.get(kinds.cluster, subject.project, clusterName)
-      : undefined;
-  if (isKind(entry, kinds.provider) && isReady(resource)) return providerWaits(entry.resource);
-  if (isKind(entry, kinds.rollout) && isCurrent(resource)) return entry.resource.status.waits;
-  const all = cluster?.status.waits ?? [];
-  const planned = all.filter((wait) => sameAs(wait.subject, subject));
-  if (kind === kinds.cluster && all.length > 0) return [...planned, ...all.filter((wait) => !planned.includes(wait))];
-  if ((planned.length > 0 && kind !== kinds.machine) || !converges(resource) || isReady(resource)) return planned;
-
-  const {
-    reason = "Pending",
-    message = "it has not been looked at yet",
-    since,
-  } = (isCurrent(resource) && conditionOf(resource, READY)) || {};
-  const causes = await causesOf(store, entry, reason);
-  const release = await releaseOf(store, entry, reason);
-  const own = {
-    ...Wait.create(),
-    subject,
-    reason,
-    message,
-    since,
-    causes,
-    release,
-    resting: restingReason(resource) !== undefined,
-  };
-  const isToldByCluster = planned.some((wait) => wait.reason === reason || IN_A_STEP.includes(reason));
-  return isToldByCluster
-    ? planned.map((wait) => ({ ...wait, causes: [...wait.causes, ...causes] }))
-    : [...planned, own];
+async function clusterOf(store: Store, entry: Entry): Promise<Whole<Cluster> | undefined> {
+  if (isKind(entry, kinds.cluster)) return entry.resource;
+  const { project, labels } = entry.resource.metadata;
+  const name = labels[CLUSTER_LABEL];
+  return name ? store.get(kinds.cluster, project, name) : undefined;
 }
 
-/** Each wait is shown once, under the first thing that waits for it. */
+/** Makes a wait from a resource's own Ready condition. */
+async function ownWaitOf(store: Store, entry: Entry): Promise<Wait> {
+  const { kind, resource } = entry;
+  const ready = isCurrent(resource) ? conditionOf(resource, READY) : undefined;
+  const reason = ready?.reason ?? "Pending";
+  return {
+    subject: referenceTo(kind, resource),
+    reason,
+    message: ready?.message ?? "it has not been looked at yet",
+    since: ready?.since,
+    causes: await causesOf(store, entry, reason),
+    release: await remedyFor(store, entry, reason),
+    resting: restingReason(resource) !== undefined,
+  };
+}
+
+/** Lists what the cluster's planner says that a resource waits for, and then what its own status says. */
+async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
+  const { kind, resource } = entry;
+  if (isKind(entry, kinds.provider) && isReady(resource)) return providerWaits(entry.resource);
+  if (isKind(entry, kinds.rollout) && isCurrent(resource)) return entry.resource.status.waits;
+
+  const subject = referenceTo(kind, resource);
+  const all = (await clusterOf(store, entry))?.status.waits ?? [];
+  const planned = all.filter((wait) => sameAs(wait.subject, subject));
+  if (kind === kinds.cluster && all.length > 0) return [...planned, ...all.filter((wait) => !planned.includes(wait))];
+  if (!converges(resource) || isReady(resource)) return planned;
+  if (planned.length > 0 && kind !== kinds.machine) return planned;
+
+  const own = await ownWaitOf(store, entry);
+  const isExplainedByCluster = planned.some((wait) => wait.reason === own.reason || IN_A_STEP.includes(own.reason));
+  if (!isExplainedByCluster) return [...planned, own];
+  return planned.map((wait) => ({ ...wait, causes: [...wait.causes, ...own.causes] }));
+}
+
+/** Returns a tree of waits as a flat list. Each wait appears once, under the first resource that waits for it. */
 export async function why(store: Store, root: Entry): Promise<Cause[]> {
   const found: Cause[] = [];
   const shown = new Set<string>();
+
+  async function followReference({ kind: kindName, project, name }: Reference, depth: number): Promise<void> {
+    const kind = findKind(kindName);
+    const resource = kind && (await store.get(kind, project, name));
+    if (kind && resource) await follow({ kind, resource }, depth);
+  }
+
   async function follow(entry: Entry, depth: number): Promise<void> {
     for (const wait of await waitsOf(store, entry)) {
       const key = [wait.subject?.kind, wait.subject?.name, wait.reason, wait.message].join(" ");
       if (shown.has(key) || found.length >= MAX_CAUSES) continue;
       shown.add(key);
       found.push({ depth, wait: withRemedy(wait) });
+      // At the top, a wait that is about a machine leads on to that machine's own waits.
       const machine = depth === 0 && wait.subject?.kind === kinds.machine.name ? [wait.subject] : [];
-      for (const { kind: kindName, project, name } of [...wait.causes, ...machine]) {
-        const kind = findKind(kindName);
-        const resource = kind && (await store.get(kind, project, name));
-        if (kind && resource) await follow({ kind, resource }, depth + 1);
-      }
+      for (const reference of [...wait.causes, ...machine]) await followReference(reference, depth + 1);
     }
   }
+
   await follow(root, 0);
   return found;
 }

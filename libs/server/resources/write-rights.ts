@@ -3,21 +3,21 @@ import type { Entry, Kind } from "../../api/kinds.js";
 import { isAdminOnly } from "../../model/kinds/table.js";
 import type { Rights } from "../../rpc/access.js";
 
-type Named = Readonly<{ project: string; name: string }>;
+type ResourceName = Readonly<{ project: string; name: string }>;
 
-/** A Project is in itself. */
-export const homeOf = (kind: Kind, { project, name }: Named): string => (kind.inProject ? project : name);
+/** Returns the project whose roles govern a resource. A Project is governed by its own. */
+export const homeOf = (kind: Kind, { project, name }: ResourceName): string => (kind.inProject ? project : name);
 
-/** Checked before admission, whose answers tell of what the project holds. */
+/** This is checked before admission, because admission's errors reveal what the project holds. */
 export function requireMayPropose(rights: Rights, { kind, resource: { metadata } }: Entry): void {
   rights.require(Role.OPERATOR, homeOf(kind, metadata), `applying a ${kind.name}`);
 }
 
-/** Only for what changes, so that an operator can apply files that also hold the Provider as it stands. */
+/** This is checked only for what changes, so that an operator can apply files that also hold an unchanged Provider. */
 export function requireMayChange(
   rights: Rights,
   kind: Kind,
-  target: Named,
+  target: ResourceName,
   how: "creating" | "changing" | "deleting",
 ): void {
   const what = `${how} ${kind.name} ${target.name}`;
