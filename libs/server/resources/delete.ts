@@ -14,7 +14,7 @@ import {
 import { CLUSTER_LABEL } from "../../api/labels.js";
 import { listSome } from "../../base/text.js";
 import { type ApiError, failedPrecondition } from "../../rpc/errors.js";
-import type { Transaction } from "../../store/store.js";
+
 import { retryConflicts, type Store } from "../../store/store.js";
 import type { Write } from "../../store/writes.js";
 import { changesAnything, requestDeletion, requireUnused } from "../../store/writes.js";
