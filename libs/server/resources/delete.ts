@@ -57,7 +57,7 @@ async function commitDeletion(store: Store, { kind, resource }: Entry, write: Wr
     reason: isGoneAtOnce ? "Deleted" : "DeletionRequested",
     message: isGoneAtOnce ? "deleted" : "it goes once what it owns is gone",
   };
-  const transaction: Transaction = {
+  const transaction = {
     writes: [requireUnused(kind, resource), write],
     events: [event],
     actor: writer.actor,
