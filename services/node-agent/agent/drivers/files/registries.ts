@@ -6,7 +6,10 @@ import { ownPaths } from "../host/own-files.js";
 
 const AREA = "registry";
 
-/** The files driver writes the settings of registries. This removes those that the project has dropped, as they hold passwords. */
+/**
+ * Removes the settings of container registries that the project has dropped, as they may hold passwords. The files driver
+ * is the one that writes them.
+ */
 export function registriesDriver({ files, notes }: Readonly<{ files: FileStore; notes: Notes }>): Driver {
   return {
     area: AREA,
@@ -22,12 +25,12 @@ export function registriesDriver({ files, notes }: Readonly<{ files: FileStore; 
         return { action: "claim", target: path, detail: "", quiet: true, apply };
       };
       const drop = (path: string): Step => {
-        const stays = !isManaged || Object.hasOwn(state.files, path);
+        const isKept = !isManaged || Object.hasOwn(state.files, path);
         async function apply(): Promise<void> {
-          if (!stays) await files.remove(path);
+          if (!isKept) await files.remove(path);
           await notes.remove("ownFiles", [`${AREA} ${path}`]);
         }
-        return { action: "remove", target: path, detail: "no longer declared", quiet: stays, apply };
+        return { action: "remove", target: path, detail: "no longer declared", quiet: isKept, apply };
       };
       return {
         steps: [

@@ -10,25 +10,25 @@ import {
 } from "../host/package-sources.js";
 import type { PackageSystem } from "./package-run.js";
 
-/** Each try asks every source, so one that only earns a warning is tried less often. */
+/** Each retry contacts every source, so a source that only causes a warning is retried less often. */
 const RETRY_MS = { blocked: 30_000, warned: 300_000 };
 
-type Findings = Readonly<{ blocked: Blocked[]; warnings: string[] }>;
+type DeadSourceFindings = Readonly<{ blocked: Blocked[]; warnings: string[] }>;
 
 function isForSecurity({ url, suite }: DeadSource): boolean {
   return /\bsecurity\b/.test(`${url} ${suite}`);
 }
 
 /**
- * A declared source is a problem. One of the host's own is only worth a warning, unless the host is to take
- * updates and cannot learn of them without it.
+ * Sorts dead sources into problems and warnings. A declared source is a problem. One of the host's own causes only a
+ * warning, unless the host is to install updates and cannot learn of them without that source.
  */
-export function judgeDeadSources(
+export function classifyDeadSources(
   { dead, areAllDead }: RefreshOutcome,
   declared: Readonly<Record<string, WorkingSource>>,
   wantsUpdates: boolean,
-): Findings {
-  const findings: Findings = { blocked: [], warnings: [] };
+): DeadSourceFindings {
+  const findings: DeadSourceFindings = { blocked: [], warnings: [] };
   for (const source of dead) {
     const address = describeSource(source);
     const cause = source.message.replace(/\.$/, "");
@@ -52,10 +52,10 @@ export function judgeDeadSources(
 const locationsIn = (outcome: RefreshOutcome | undefined): string =>
   (outcome?.dead ?? []).map(locationOf).sort().join();
 
-/** It comes after the drivers that fetch the lists, so that what they find is reported in the same pass. */
+/** This driver must run after those that fetch the lists, so that what they find is reported in the same pass. */
 export function deadSourcesDriver({ packages: manager, notes }: PackageSystem): Driver {
-  /** The note outlives the process. The lists are new too, so the updates have to be worked out again. */
-  async function noteOutcome(): Promise<void> {
+  /** Saves the outcome, so that it outlives the process. The lists are new too, so the updates are worked out again. */
+  async function saveOutcome(): Promise<void> {
     const outcome = manager.lastRefresh;
     await notes.change(({ failedRefresh, updatesCheckedAtMs = 0 }) => ({
       failedRefresh: outcome?.dead.length ? outcome : undefined,
@@ -64,7 +64,7 @@ export function deadSourcesDriver({ packages: manager, notes }: PackageSystem): 
   }
 
   function retryStep({ proxyEnvironment }: Goal): Step {
-    const apply = (): Promise<void> => manager.refresh(proxyEnvironment).then(noteOutcome);
+    const apply = (): Promise<void> => manager.refresh(proxyEnvironment).then(saveOutcome);
     return { action: "retry", target: "*", detail: "the dead sources", quiet: true, apply };
   }
 
@@ -76,11 +76,11 @@ export function deadSourcesDriver({ packages: manager, notes }: PackageSystem): 
       const outcome = lastRefresh ?? failedRefresh;
       const steps: Step[] = [];
       if (locationsIn(outcome) !== locationsIn(failedRefresh)) {
-        steps.push({ action: "note", target: "dead sources", detail: "", quiet: true, apply: noteOutcome });
+        steps.push({ action: "note", target: "dead sources", detail: "", quiet: true, apply: saveOutcome });
       }
       if (outcome === undefined || outcome.dead.length === 0) return { steps };
 
-      const findings = judgeDeadSources(outcome, workingSources, goal.state.updates !== undefined);
+      const findings = classifyDeadSources(outcome, workingSources, goal.state.updates !== undefined);
       const retryMs = findings.blocked.length > 0 ? RETRY_MS.blocked : RETRY_MS.warned;
       const dueInMs = retryMs - Math.abs(Date.now() - (lastRefresh?.atMs ?? 0));
       if (dueInMs <= 0) return { steps: [retryStep(goal)], ...findings };

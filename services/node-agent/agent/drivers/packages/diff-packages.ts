@@ -6,60 +6,72 @@ import type { InstalledPackage } from "../host/installed-packages.js";
 import type { NoteValues } from "../host/notes.js";
 import { isNewer, satisfies } from "../host/package-versions.js";
 
-/** `replaces` is true if an installed version goes. */
 export type PackageChange = Readonly<{
   action: "install" | "remove" | "hold" | "unhold" | "blocked";
   name: string;
   detail: string;
+  /** True if the change removes or replaces an installed version. */
   replaces?: boolean;
 }>;
 
-/** What oakum has done to a host's packages. */
+/** The holds and pins that oakum itself has put in place on a host. */
 export type OwnPackages = Pick<NoteValues, "heldPackages" | "installedPins">;
 
 /**
- * An older program may not read what a newer one has stored. So by default a pin only goes back from a version that
- * an earlier pin installed, which is how a mistake is undone. The data of a node's pods is not risked even then.
+ * An older program may not read what a newer one has stored. By default, a pin therefore downgrades only a version that
+ * an earlier pin installed, which is how a mistake is undone. A node's critical packages are not downgraded even then.
  */
-function mayDowngrade(name: string, have: InstalledPackage, { installedPins = {} }: OwnPackages): boolean {
+function mayDowngrade(name: string, current: InstalledPackage, { installedPins = {} }: OwnPackages): boolean {
   const pin = entryOf(installedPins, name);
-  return pin !== undefined && satisfies(have.version, pin) && !isNodeCritical(name);
+  return pin !== undefined && satisfies(current.version, pin) && !isNodeCritical(name);
+}
+
+/** Explains why an installed package must not be changed as declared. Returns undefined if it may be. */
+function findObstacle(name: string, declared: Package, current: InstalledPackage, own: OwnPackages): string | undefined {
+  const { state, version, allowDowngrade, overrideHold } = declared;
+  const absent = state === Presence.ABSENT;
+  const needsOtherVersion = version !== "" && !satisfies(current.version, version);
+
+  const isHeldByAdministrator = current.held && !own.heldPackages.includes(name);
+  if (isHeldByAdministrator && (absent || (needsOtherVersion && !overrideHold)))
+    return `an administrator holds it at ${current.version}; lift that hold on the host, or change the profile`;
+
+  const isDowngrade = !absent && needsOtherVersion && isNewer(current.version, version);
+  if (isDowngrade && !(allowDowngrade ?? mayDowngrade(name, current, own)))
+    return `${current.version} is newer than ${version}; set allowDowngrade, or pin the newer one`;
+  return undefined;
 }
 
 function diffPackage(
   name: string,
-  { state, version, allowDowngrade, overrideHold }: Package,
-  have: InstalledPackage | undefined,
+  declared: Package,
+  current: InstalledPackage | undefined,
   own: OwnPackages,
 ): Omit<PackageChange, "name"> | undefined {
+  const { state, version } = declared;
   const absent = state === Presence.ABSENT;
-  if (have === undefined) return absent ? undefined : { action: "install", detail: version };
-  const fits = version === "" || satisfies(have.version, version);
-  if (have.held && !own.heldPackages.includes(name) && (absent || !(fits || overrideHold))) {
-    const detail = `an administrator holds it at ${have.version}; lift that hold on the host, or change the profile`;
-    return { action: "blocked", detail };
-  }
-  if (absent) return { action: "remove", detail: have.version, replaces: true };
-  if (!fits && isNewer(have.version, version) && !(allowDowngrade ?? mayDowngrade(name, have, own))) {
-    return {
-      action: "blocked",
-      detail: `${have.version} is newer than ${version}; set allowDowngrade, or pin the newer one`,
-    };
-  }
-  if (!fits) return { action: "install", detail: `${have.version} → ${version}`, replaces: true };
-  if (have.broken) return { action: "install", detail: "finishing an interrupted installation" };
-  return version !== "" && !have.held ? { action: "hold", detail: `at ${have.version}` } : undefined;
+  if (current === undefined) return absent ? undefined : { action: "install", detail: version };
+
+  const obstacle = findObstacle(name, declared, current, own);
+  if (obstacle) return { action: "blocked", detail: obstacle };
+
+  if (absent) return { action: "remove", detail: current.version, replaces: true };
+  if (version !== "" && !satisfies(current.version, version))
+    return { action: "install", detail: `${current.version} → ${version}`, replaces: true };
+  if (current.broken) return { action: "install", detail: "finishing an interrupted installation" };
+  return version !== "" && !current.held ? { action: "hold", detail: `at ${current.version}` } : undefined;
 }
 
+/** Compares the declared packages with the installed ones, and returns the changes that would make them agree. */
 export function diffPackages(
   wanted: Readonly<Record<string, Package>>,
   installed: ReadonlyMap<string, InstalledPackage>,
   own: OwnPackages,
 ): PackageChange[] {
-  // A package that is to go keeps its hold until it has gone, as its removal may be refused.
-  const isToGo = (name: string): boolean => entryOf(wanted, name)?.state === Presence.ABSENT && installed.has(name);
+  // A package that is to be removed keeps its hold until it is gone, as its removal may be refused.
+  const isToBeRemoved = (name: string): boolean => entryOf(wanted, name)?.state === Presence.ABSENT && installed.has(name);
   const changes: PackageChange[] = own.heldPackages
-    .filter((name) => !entryOf(wanted, name)?.version && !isToGo(name))
+    .filter((name) => !entryOf(wanted, name)?.version && !isToBeRemoved(name))
     .map((name) => ({ action: "unhold", name, detail: "no longer pinned" }));
   for (const [name, declared] of sortedEntries(wanted)) {
     const change = diffPackage(name, declared, installed.get(name), own);

@@ -9,8 +9,8 @@ import { readSigningKeys, rearmour, type SigningKey } from "./signing-keys.js";
 const WARN_AHEAD_MS = 30 * 86_400_000;
 export const GET_NEW_KEY = "get the extended or new key from its publisher";
 
-/** `message` is a clause such as "its key … expires on 2030-01-01". */
-export type Expiry = Readonly<{ expired: boolean; message: string }>;
+/** The expiry of a key. `message` is a clause such as "its key … expires on 2030-01-01". */
+export type KeyExpiry = Readonly<{ expired: boolean; message: string }>;
 
 /** A file may hold a repository's old key beside its new one. */
 function longestLasting(file: Buffer): SigningKey | undefined {
@@ -18,12 +18,13 @@ function longestLasting(file: Buffer): SigningKey | undefined {
   return keys.find(({ expiresAtMs }) => keys.every((other) => other.expiresAtMs <= expiresAtMs));
 }
 
+/** Whether the keys in `file` can sign for longer than those in `other`. */
 export function outlasts(file: Buffer, other: Buffer): boolean {
   return (longestLasting(file)?.expiresAtMs ?? 0) > (longestLasting(other)?.expiresAtMs ?? 0);
 }
 
-/** Undefined while the end of a file's keys is far off. */
-export function expiryOf(file: Buffer, nowMs: number): Expiry | undefined {
+/** Describes the expiry of a file's keys. Returns undefined while that is still far off. */
+export function expiryOf(file: Buffer, nowMs: number): KeyExpiry | undefined {
   const key = longestLasting(file);
   if (key === undefined || key.expiresAtMs - nowMs > WARN_AHEAD_MS) return undefined;
   const expired = key.expiresAtMs <= nowMs;
@@ -31,12 +32,12 @@ export function expiryOf(file: Buffer, nowMs: number): Expiry | undefined {
   return { expired, message: `its key ${key.fingerprint} ${expired ? "expired" : "expires"} on ${day}` };
 }
 
-/** Why a file from `keyUrl` is not the repository's key. */
+/** Explains why a file from `keyUrl` is not the repository's key. Returns undefined if it is. */
 export function mismatchOf(file: Buffer, { keyFingerprint }: Repository): string | undefined {
   const keys = readSigningKeys(file);
   if (keys.length === 0) return "it is no OpenPGP key; check the URL";
-  const stranger = keys.find(({ fingerprint }) => keyFingerprint !== "" && fingerprint !== keyFingerprint);
-  return stranger && `it is the key ${stranger.fingerprint}, not ${keyFingerprint}; if you trust it, give it as key`;
+  const unexpected = keys.find(({ fingerprint }) => keyFingerprint !== "" && fingerprint !== keyFingerprint);
+  return unexpected && `it is the key ${unexpected.fingerprint}, not ${keyFingerprint}; if you trust it, give it as key`;
 }
 
 function hasNoOtherKeys(copy: Buffer, original: Buffer): boolean {
@@ -46,7 +47,7 @@ function hasNoOtherKeys(copy: Buffer, original: Buffer): boolean {
 
 /**
  * Kubernetes signs all minors with one key, and publishes its extensions only beside the minors that still get
- * releases. So a copy that is near its end gives way to a later minor's copy of the same key.
+ * releases. A copy that is about to expire is therefore replaced by a later minor's copy of the same key.
  */
 async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: ProxyEnvironment): Promise<Buffer> {
   let longest = own;
@@ -59,7 +60,7 @@ async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: P
   return longest;
 }
 
-/** Resolves to the key, armoured. */
+/** Downloads and checks a repository's key, and resolves to it in armoured form. */
 export async function fetchKey(remote: Remote, repository: Repository, proxy: ProxyEnvironment): Promise<string> {
   const { keyUrl } = repository;
   const own = await remote.download(keyUrl, proxy).catch((error: unknown) => {

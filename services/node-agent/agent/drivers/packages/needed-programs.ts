@@ -11,8 +11,8 @@ const PACKAGES_OF_PROGRAM: Readonly<Record<string, readonly string[]>> = {
 };
 
 /**
- * For a driver that does not wait for the packages to have their turn. A program that it misses is no failure while
- * the package with that program is still to be installed.
+ * Wraps a driver that runs without waiting for the packages driver. A missing program then counts as a wait, and not as
+ * a failure, while the declared package with that program is still to be installed.
  */
 export function awaitingPrograms(driver: Driver, manager: PackageManager): Driver {
   async function explain(error: unknown, { state }: Goal): Promise<unknown> {
@@ -20,12 +20,13 @@ export function awaitingPrograms(driver: Driver, manager: PackageManager): Drive
     const names = entryOf(PACKAGES_OF_PROGRAM, error.program) ?? [];
     const declared = names.find((name) => entryOf(state.packages, name)?.state === Presence.PRESENT);
     if (declared === undefined) return error;
-    // Without the second look, a package that was finished a moment ago would count as a broken one.
-    const isReady = (await manager.installed()).get(declared)?.broken === false && !findProgram(error.program);
-    return isReady ? error : new WaitError(`it follows once the package ${declared} is installed`);
+    // The program is looked for again. Otherwise a package that was finished a moment ago would count as a broken one.
+    const isInstalled = (await manager.installed()).get(declared)?.broken === false;
+    if (isInstalled && !findProgram(error.program)) return error;
+    return new WaitError(`it follows once the package ${declared} is installed`);
   }
 
-  function patiently(step: Step, goal: Goal): Step {
+  function withExplainedErrors(step: Step, goal: Goal): Step {
     const apply: Step["apply"] = (going) =>
       step.apply(going).catch(async (error: unknown) => {
         throw await explain(error, goal);
@@ -38,7 +39,7 @@ export function awaitingPrograms(driver: Driver, manager: PackageManager): Drive
     async plan(goal): Promise<DriverPlan> {
       try {
         const plan = await driver.plan(goal);
-        return { ...plan, steps: plan.steps.map((step) => patiently(step, goal)) };
+        return { ...plan, steps: plan.steps.map((step) => withExplainedErrors(step, goal)) };
       } catch (error) {
         const cause = await explain(error, goal);
         if (!(cause instanceof WaitError)) throw cause;

@@ -1,3 +1,4 @@
+// Decides whether the effects of a transaction are acceptable, given what the profile and the administrator allow.
 import { type Package, Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { listSome } from "../../../../../libs/base/text.js";
@@ -7,25 +8,25 @@ import type { Effect } from "../host/package-transaction.js";
 import { compareVersions, isNewer } from "../host/package-versions.js";
 
 /** One change that a profile asks for. An `upgrade` is an update, and has its full version. */
-export type Request = Readonly<{ action: "install" | "upgrade" | "remove"; name: string; version: string }>;
+export type ChangeRequest = Readonly<{ action: "install" | "upgrade" | "remove"; name: string; version: string }>;
 
-/** What limits a transaction. */
-export type Limits = Readonly<{
+/** The declarations and the state of the host that a transaction has to respect. */
+export type TransactionLimits = Readonly<{
   wanted: Readonly<Record<string, Package>>;
   installed: ReadonlyMap<string, InstalledPackage>;
   /** Installed packages that updates leave alone. */
   excluded?: readonly string[];
 }>;
 
-/** The most names in a refusal. The user has to declare each, so it is generous. */
+/** The most names that a refusal lists. The user has to declare each of them, so the limit is generous. */
 const MAX_NAMES = 20;
 
 export const isDowngrade = ({ from, to }: Effect): boolean => from !== "" && to !== "" && compareVersions(to, from) < 0;
 
-/** Whether an installed version goes. */
+/** Whether the effect removes or replaces an installed version. */
 export const isReplacement = ({ from, to }: Effect): boolean => from !== "" && from !== to;
 
-function objectionToRemovals(removals: readonly Effect[], { wanted, installed }: Limits): string | undefined {
+function objectionToRemovals(removals: readonly Effect[], { wanted, installed }: TransactionLimits): string | undefined {
   const names = removals.map(({ name }) => name).sort();
   const declared = names.filter((name) => (entryOf(wanted, name)?.state ?? Presence.ABSENT) !== Presence.ABSENT);
   if (declared.length > 0) return `it would remove ${listSome(declared, MAX_NAMES)}, which is declared present`;
@@ -41,19 +42,19 @@ function objectionToRemovals(removals: readonly Effect[], { wanted, installed }:
   return `it would also remove ${listSome(others.sort(), MAX_NAMES)}; ${remedy}`;
 }
 
-/** A dependency goes back only along with a package that may, and never against its own entry. */
-function mayGoBack(name: string, requests: readonly Request[], { wanted, installed }: Limits): boolean {
+/** A dependency is downgraded only along with a package that may be, and never against its own `allowDowngrade`. */
+function mayDowngradeDependency(name: string, requests: readonly ChangeRequest[], { wanted, installed }: TransactionLimits): boolean {
   const own = entryOf(wanted, name)?.allowDowngrade;
   if (own !== undefined) return own;
   if (isNodeCritical(name)) return false;
   return requests.some((request) => {
-    const have = installed.get(request.name);
+    const current = installed.get(request.name);
     if (request.action !== "install" || request.version === "") return false;
-    return entryOf(wanted, request.name)?.allowDowngrade || (have && isNewer(have.version, request.version));
+    return entryOf(wanted, request.name)?.allowDowngrade || (current && isNewer(current.version, request.version));
   });
 }
 
-function objectionToVersion(effect: Effect, requests: readonly Request[], limits: Limits): string | undefined {
+function objectionToVersion(effect: Effect, requests: readonly ChangeRequest[], limits: TransactionLimits): string | undefined {
   const { name, from, to } = effect;
   const entry = entryOf(limits.wanted, name);
   if (from === "") return entry?.state === Presence.ABSENT ? `it needs ${name}, which is declared absent` : undefined;
@@ -61,26 +62,28 @@ function objectionToVersion(effect: Effect, requests: readonly Request[], limits
 
   const needs = `it needs ${name} ${to}`;
   if (entry?.version) return `${needs}, which is pinned to ${entry.version}; change one of the two`;
-  const have = limits.installed.get(name);
-  if (have?.held && !requests.some((request) => request.name === have.heldWith)) {
+  const current = limits.installed.get(name);
+  if (current?.held && !requests.some((request) => request.name === current.heldWith)) {
     return `${needs}, and an administrator holds that at ${from}; lift that hold on the host, or change the profile`;
   }
   if (limits.excluded?.includes(name)) return `${needs}, which is excluded from updates`;
-  if (isDowngrade(effect) && !mayGoBack(name, requests, limits)) {
+  if (isDowngrade(effect) && !mayDowngradeDependency(name, requests, limits)) {
     const where = entry?.allowDowngrade === false || isNodeCritical(name) ? ` for ${name}` : "";
     return `${needs}, which is older than the installed ${from}; set allowDowngrade${where}, or pin a newer version`;
   }
   return undefined;
 }
 
-/** Why the requests must not be carried out with these effects. Undefined if they may. */
+/** Explains why the requests must not be carried out with these effects. Returns undefined if they may be. */
 export function objectionTo(
   effects: readonly Effect[],
-  requests: readonly Request[],
-  limits: Limits,
+  requests: readonly ChangeRequest[],
+  limits: TransactionLimits,
 ): string | undefined {
-  const isRequested = ({ name, to }: Effect): boolean =>
-    requests.some((request) => request.name === name && (request.action === "remove") === (to === ""));
+  const isRequested = ({ name, to }: Effect): boolean => {
+    const isRemoval = to === "";
+    return requests.some((request) => request.name === name && (request.action === "remove") === isRemoval);
+  };
   const others = effects.filter((effect) => !isRequested(effect));
   const removals = others.filter(({ to }) => to === "");
   const versions = others.filter(({ to }) => to !== "");

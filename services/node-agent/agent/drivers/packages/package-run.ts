@@ -11,19 +11,23 @@ import { installedUnder } from "../host/package-names.js";
 import { describeSource } from "../host/package-sources.js";
 import type { Effect } from "../host/package-transaction.js";
 import { satisfies } from "../host/package-versions.js";
-import { isDowngrade, isReplacement, type Limits, objectionTo, type Request } from "./objections.js";
+import { isDowngrade, isReplacement, type TransactionLimits, objectionTo, type ChangeRequest } from "./objections.js";
 import { RefusalError, type Solution, solve, transactionOf } from "./solve.js";
 
-export type RunTerms = Omit<Limits, "installed"> &
+/** The parts of a host that the package drivers work with. */
+export type PackageSystem = Readonly<{ packages: PackageManager; notes: Notes }>;
+
+/** The conditions under which a `PackageRun` works. */
+export type RunTerms = Omit<TransactionLimits, "installed"> &
   Readonly<{
     goal: Goal;
     /** Which replaced files make a service need a restart. */
     staleAfter: "libraries" | "programs";
     /** Throws unless the permit that the requests have covers these effects. */
-    checkPermit?(effects: readonly Effect[], requests: readonly Request[]): void;
+    checkPermit?(effects: readonly Effect[], requests: readonly ChangeRequest[]): void;
   }>;
 
-/** How a change of one package is reported. */
+/** Returns the line with which a change to one package is reported. */
 export function lineOfEffect(effect: Effect): PlannedChange {
   const { name: target, from, to } = effect;
   if (from === "") return { action: "install", target, detail: to };
@@ -32,7 +36,7 @@ export function lineOfEffect(effect: Effect): PlannedChange {
   return { action: isDowngrade(effect) ? "downgrade" : "upgrade", target, detail: `${from} → ${to}` };
 }
 
-/** What has become of the packages that a run was to change, and of those that were unfinished before it. */
+/** Finds what has happened to the packages that a run was to change, and to those that were unfinished before it. */
 export function changesBetween(before: Installed, after: Installed, touched: readonly string[]): Effect[] {
   const unfinished = [...before.keys()].filter((name) => before.get(name)?.broken);
   return [...new Set([...touched, ...unfinished])].flatMap((name) => {
@@ -43,18 +47,27 @@ export function changesBetween(before: Installed, after: Installed, touched: rea
   });
 }
 
+/** A pin counts as installed even if its script has failed, because a downgrade from it is how that is undone. */
+function pinsInstalledBy(effects: readonly Effect[], wanted: TransactionLimits["wanted"]): Record<string, string> {
+  const pins = effects.flatMap(({ name, to }) => {
+    const pin = entryOf(wanted, name)?.version;
+    return pin && satisfies(to, pin) ? [[name, pin] as const] : [];
+  });
+  return Object.fromEntries(pins);
+}
+
 function checkedFiles({ files }: HostProfileSpec): string[] {
   return Object.entries(files).flatMap(([path, file]) => (checkOf(file).length > 0 ? path : []));
 }
 
-/** Carries out requests in as few transactions as it can, and keeps account of what has really changed. */
+/** Carries out requests in as few transactions as it can, and records what has really changed. */
 export class PackageRun {
-  /** By package, whether it was requested or not, and whether or not its transaction succeeded. */
+  /** The change to each package, whether it was requested or not, and whether or not its transaction succeeded. */
   readonly changes = new Map<string, Effect>();
   readonly #manager: PackageManager;
   readonly #notes: Notes;
   readonly #terms: RunTerms;
-  readonly #errors = new Map<Request, unknown>();
+  readonly #errors = new Map<ChangeRequest, unknown>();
   readonly #reported = new Set<string>();
   #installed: Installed = new Map();
 
@@ -64,12 +77,12 @@ export class PackageRun {
     this.#terms = terms;
   }
 
-  get #limits(): Limits {
+  get #limits(): TransactionLimits {
     return { ...this.#terms, installed: this.#installed };
   }
 
-  /** `going` may go ahead now. The rest of `all` waits for a permit, but has its say in what is refused. */
-  async carryOut(going: readonly Request[], all: readonly Request[] = going): Promise<void> {
+  /** Carries out `going`. The other requests in `all` are waiting for a permit, but they count in what is refused. */
+  async carryOut(going: readonly ChangeRequest[], all: readonly ChangeRequest[] = going): Promise<void> {
     if (going.some(({ action }) => action === "install"))
       await this.#manager.prepare(this.#terms.goal.proxyEnvironment);
     this.#installed = await this.#manager.installed();
@@ -82,25 +95,30 @@ export class PackageRun {
       this.#errors.set(request, new WaitError("it goes together with another change, which takes a permit"));
     }
 
-    let left = await this.#commit(solution);
-    if (solution.accepted.length === 1) return;
-    // A download or a package's script has failed, and only running each alone shows whose.
-    for (const request of left) {
-      if (!left.includes(request)) continue;
-      const alone = await solve(this.#manager, [request], this.#limits, left);
+    const unmet = await this.#commit(solution);
+    if (solution.accepted.length > 1) await this.#retrySeparately(unmet);
+  }
+
+  /** After a download or a package's script has failed, only running each request alone shows which is at fault. */
+  async #retrySeparately(requests: readonly ChangeRequest[]): Promise<void> {
+    let unmet = requests;
+    for (const request of requests) {
+      // An earlier retry may have met this request too.
+      if (!unmet.includes(request)) continue;
+      const alone = await solve(this.#manager, [request], this.#limits, unmet);
       if (alone.refused.has(request)) continue;
       await this.#commit(alone);
-      left = await this.#unmet(left);
+      unmet = await this.#unmet(unmet);
     }
   }
 
-  /** Throws what has stopped a request. Otherwise, reporting it is left to its step. */
-  conclude(request: Request): void {
+  /** Throws the error that has stopped a request. If there is none, the request's step is the one to report its change. */
+  conclude(request: ChangeRequest): void {
     if (this.#errors.has(request)) throw this.#errors.get(request);
     this.#reported.add(request.name);
   }
 
-  /** The changes that no step has reported. */
+  /** Returns the lines for the changes that no step has reported. */
   otherLines(): PlannedChange[] {
     const others = [...this.changes.values()].filter(({ name }) => !this.#reported.has(name));
     return others.map((effect) => {
@@ -111,37 +129,42 @@ export class PackageRun {
   }
 
   /** A package that seems not to exist may only be in a source that is down. */
-  #withDeadSources({ action }: Request, error: unknown): unknown {
+  #withDeadSources({ action }: ChangeRequest, error: unknown): unknown {
     const dead = this.#manager.lastRefresh?.dead ?? [];
     if (action !== "install" || error instanceof RefusalError || dead.length === 0) return error;
     const sources = listSome(dead.map(describeSource), 3);
     return new Error(`${sources} cannot be read, which may be why this fails: ${messageOf(error)}`, { cause: error });
   }
 
-  /** A package manager also fails over other people's packages, so only the host can tell which requests are met. */
-  async #unmet(requests: readonly Request[]): Promise<Request[]> {
+  /**
+   * Clears the errors of the requests that are met, and resolves to the others. A package manager also fails over
+   * unrelated packages, so only the installed packages show which requests are met.
+   */
+  async #unmet(requests: readonly ChangeRequest[]): Promise<ChangeRequest[]> {
     const names = requests.map(({ name }) => name);
     const found = await installedUnder(this.#manager, names, this.#installed);
     const unmet = requests.filter(({ action, name, version }) => {
       if (action === "remove") return this.#installed.has(name);
-      const have = found.get(name);
-      return have === undefined || have.broken || (version !== "" && !satisfies(have.version, version));
+      const current = found.get(name);
+      return current === undefined || current.broken || (version !== "" && !satisfies(current.version, version));
     });
-    for (const request of requests) if (!unmet.includes(request)) this.#errors.delete(request);
+    for (const request of requests) {
+      if (!unmet.includes(request)) this.#errors.delete(request);
+    }
     return unmet;
   }
 
-  /** Resolves to the requests that it has not met, and that are worth another try. */
-  async #commit({ accepted }: Solution): Promise<Request[]> {
+  /** Runs one transaction. Resolves to the requests that it has not met, and that are worth another try. */
+  async #commit({ accepted }: Solution): Promise<ChangeRequest[]> {
     if (accepted.length === 0) return [];
     const { goal, checkPermit } = this.#terms;
-    let settleAccount: (() => Promise<void>) | undefined;
+    let recordOutcome: (() => Promise<void>) | undefined;
     const approve = async (effects: readonly Effect[]): Promise<void> => {
       this.#installed = await this.#manager.installed();
       const objection = objectionTo(effects, accepted, this.#limits);
       if (objection) throw new RefusalError(objection);
       checkPermit?.(effects, accepted);
-      settleAccount = await this.#openAccount(effects);
+      recordOutcome = await this.#recordIntent(effects);
     };
     try {
       await this.#manager.commit(transactionOf(accepted, this.#limits), goal.proxyEnvironment, approve);
@@ -151,16 +174,16 @@ export class PackageRun {
       // Running each alone would only wait again.
       if (error instanceof WaitError) return [];
     } finally {
-      await settleAccount?.();
+      await recordOutcome?.();
     }
     return this.#unmet(accepted.filter((request) => this.#errors.has(request)));
   }
 
   /**
-   * Notes what the effects will make necessary, so that it is done even if the agent dies meanwhile. Resolves to the
-   * function that records what has come of them, and takes back the notes for those that have not happened.
+   * Notes the checks and restarts that the effects will make necessary, so that they happen even if the agent dies
+   * meanwhile. Resolves to a function that records the outcome, and withdraws the notes for effects that did not happen.
    */
-  async #openAccount(effects: readonly Effect[]): Promise<() => Promise<void>> {
+  async #recordIntent(effects: readonly Effect[]): Promise<() => Promise<void>> {
     const { goal, wanted, staleAfter } = this.#terms;
     const notes = this.#notes;
     const before = this.#installed;
@@ -184,8 +207,8 @@ export class PackageRun {
         this.changes.set(effect.name, { ...effect, from: this.changes.get(effect.name)?.from ?? effect.from });
       }
 
-      const owed = [...earlier.pendingRestarts, ...restartsFor(happened)];
-      const needless = restartsFor(effects).filter((unit) => !owed.includes(unit));
+      const needed = [...earlier.pendingRestarts, ...restartsFor(happened)];
+      const needless = restartsFor(effects).filter((unit) => !needed.includes(unit));
       await notes.remove("pendingRestarts", needless);
       if (replaces && replacedIn(happened).length === 0) {
         const newChecks = checks.filter((path) => !earlier.pendingChecks.includes(path));
@@ -193,18 +216,11 @@ export class PackageRun {
         await notes.change(() => ({ replacedFiles: earlier.replacedFiles }));
       }
 
-      // A pin counts even if its script has failed, as going back from it is how that is undone.
-      const pins = happened.flatMap(({ name, to }) => {
-        const pin = entryOf(wanted, name)?.version;
-        return pin && satisfies(to, pin) ? [[name, pin] as const] : [];
+      const newPins = pinsInstalledBy(happened, wanted);
+      await notes.change(({ installedPins }) => {
+        if (Object.keys(newPins).length === 0) return { installing: false };
+        return { installing: false, installedPins: { ...installedPins, ...newPins } };
       });
-      const newPins = Object.fromEntries(pins);
-      await notes.change(({ installedPins }) => ({
-        installing: false,
-        ...(pins.length > 0 && { installedPins: { ...installedPins, ...newPins } }),
-      }));
     };
   }
 }
-
-export type PackageSystem = Readonly<{ packages: PackageManager; notes: Notes }>;

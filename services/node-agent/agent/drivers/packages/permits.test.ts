@@ -7,7 +7,10 @@ import { simulatedSystem } from "../../system/simulated-system.js";
 import { EMPTY_TRANSACTION } from "../host/package-transaction.js";
 import { packagesDriver } from "./packages.js";
 
-/** Installing `new` has the side effect, by fresh lists and, unless `isOnlyInFreshLists`, by the old ones too. */
+/**
+ * Makes a host on which installing `new` has this side effect. With `isOnlyInFreshLists`, the side effect shows only
+ * after the package lists have been fetched.
+ */
 async function hostWhereNewCauses(effect, { isOnlyInFreshLists = false } = {}) {
   const system = await simulatedSystem("host");
   const { simulate, commit } = system.packages;

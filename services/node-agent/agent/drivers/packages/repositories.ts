@@ -1,3 +1,4 @@
+// The driver that gives a host its declared package repositories.
 import { chmod, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { digestOf } from "../../../../../libs/base/digest.js";
@@ -10,16 +11,11 @@ import { describeSource, type WorkingSource } from "../host/package-sources.js";
 import { fetchKey, outlasts } from "./fetched-keys.js";
 import { withKeyInPlace } from "./repository-keys.js";
 import { settingsOf } from "./source-files.js";
-import { isInPlace, type SourceSystem, type Standing, surveySources } from "./source-survey.js";
+import { isInPlace, type SourceSystem, type RepositoryStatus, surveySources } from "./source-survey.js";
 
 const RENEW_EVERY_MS = 86_400_000;
 
-function tryWithKey(
-  remote: Remote,
-  { name, repository }: Standing,
-  key: string,
-  proxy: ProxyEnvironment,
-): Promise<void> {
+function tryWithKey(remote: Remote, { name, repository }: RepositoryStatus, key: string, proxy: ProxyEnvironment): Promise<void> {
   return withScratch(async (folder) => {
     const keyPath = join(folder, "key.asc");
     await writeFile(keyPath, key);
@@ -30,13 +26,14 @@ function tryWithKey(
   });
 }
 
-/** Fetches and verifies a source away from the host's own lists. Resolves to what has worked. */
-async function tryOut(remote: Remote, standing: Standing, proxy: ProxyEnvironment): Promise<WorkingSource> {
-  const { name, repository, entries, untried, working } = standing;
+/** Fetches and verifies a source without touching the host's own lists. Resolves to the source as it has worked. */
+async function verifySource(remote: Remote, status: RepositoryStatus, proxy: ProxyEnvironment): Promise<WorkingSource> {
+  const { name, repository, entries, untried, working } = status;
   const [entry] = entries;
+  // A source that the host lists itself is tried with the key of the host's own entry.
   const key = entry ? undefined : (untried?.key ?? (await fetchKey(remote, repository, proxy)));
   try {
-    if (key !== undefined) await tryWithKey(remote, standing, key, proxy);
+    if (key !== undefined) await tryWithKey(remote, status, key, proxy);
     else await remote.trySource?.({ name, repository, keyPath: "", settings: settingsOf(entries) }, proxy);
     return { repository, key };
   } catch (error) {
@@ -52,7 +49,7 @@ export function repositoriesDriver(system: SourceSystem): Driver {
   const { packages: manager, notes } = system;
   const { remote } = manager;
 
-  function noteWorking(name: string, working: WorkingSource): Promise<void> {
+  function saveWorking(name: string, working: WorkingSource): Promise<void> {
     return notes.change(({ workingSources }) => ({
       workingSources: { ...workingSources, [name]: working },
       staleLists: true,
@@ -73,29 +70,30 @@ export function repositoriesDriver(system: SourceSystem): Driver {
     await notes.change(() => ({ staleLists: false }));
   }
 
-  async function addStep(from: Remote, standing: Standing, goal: Goal): Promise<Step> {
-    const { name, repository, entries, working } = standing;
+  async function addStep(from: Remote, status: RepositoryStatus, goal: Goal): Promise<Step> {
+    const { name, repository, entries, working } = status;
     async function apply(): Promise<void> {
-      await noteWorking(name, await tryOut(from, standing, goal.proxyEnvironment));
+      await saveWorking(name, await verifySource(from, status, goal.proxyEnvironment));
       await writeFiles(goal);
       // The packages that come next need the lists. If this fails, the step for stale lists tries again and says why.
       await refresh(goal).catch(() => undefined);
     }
     const [entry] = entries;
-    const key = repository.keyUrl && `, with the key from ${repository.keyUrl}`;
-    const detail = describeSource(repository) + (entry ? `, beside the host's entry in ${entry.path}` : key);
-    const quiet = await isInPlace(system, standing);
+    let detail = describeSource(repository);
+    if (entry) detail += `, beside the host's entry in ${entry.path}`;
+    else if (repository.keyUrl) detail += `, with the key from ${repository.keyUrl}`;
+    const quiet = await isInPlace(system, status);
     return { action: working ? "change" : "add", target: name, detail, quiet, apply };
   }
 
-  /** Takes an extension before the key ends, so that the repository is never away. */
-  function renewStep(from: Remote, ending: readonly Standing[], goal: Goal): Step {
+  /** Looks for extended copies of keys before they expire, so that the host never loses the repository. */
+  function renewStep(from: Remote, expiring: readonly RepositoryStatus[], goal: Goal): Step {
     async function apply(): Promise<void> {
-      for (const { name, repository, working } of ending) {
+      for (const { name, repository, working } of expiring) {
         // The key in place still works, and its warning stays, so a failure can wait for the next try.
         const key = await fetchKey(from, repository, goal.proxyEnvironment).catch(() => undefined);
         const isExtension = key && working?.key && outlasts(Buffer.from(key), Buffer.from(working.key));
-        if (isExtension) await noteWorking(name, { repository, key });
+        if (isExtension) await saveWorking(name, { repository, key });
       }
       await writeFiles(goal);
       await notes.change(() => ({ keysCheckedAtMs: Date.now() }));
@@ -104,43 +102,47 @@ export function repositoriesDriver(system: SourceSystem): Driver {
   }
 
   /** Follows renamed repositories, and forgets those that are no longer declared. */
-  function noteSteps(standings: readonly Standing[]): Step[] {
+  function noteSteps(statuses: readonly RepositoryStatus[]): Step[] {
     const workingSources = Object.fromEntries(
-      standings.flatMap(({ name, working }) => (working ? [[name, working]] : [])),
+      statuses.flatMap(({ name, working }) => (working ? [[name, working]] : [])),
     );
     if (digestOf(workingSources) === digestOf(notes.values.workingSources ?? {})) return [];
     const apply = (): Promise<void> => notes.change(() => ({ workingSources }));
     return [{ action: "note", target: "*", detail: "the sources in use", quiet: true, apply }];
   }
 
-  function stalingLists(step: Step): Step {
-    return { ...step, apply: (going) => notes.change(() => ({ staleLists: true })).then(() => step.apply(going)) };
+  /** Makes a step first note that the package lists will be out of date. */
+  function markingListsStale(step: Step): Step {
+    async function apply(going: readonly Step[]): Promise<void> {
+      await notes.change(() => ({ staleLists: true }));
+      await step.apply(going);
+    }
+    return { ...step, apply };
+  }
+
+  function refreshStep(goal: Goal): Step {
+    return { action: "refresh", target: "*", detail: "the package lists", quiet: true, apply: () => refresh(goal) };
   }
 
   return {
     area: "repository",
     async plan(goal): Promise<DriverPlan> {
-      const { standings, fileSteps, watched } = await surveySources(system, goal.state.repositories);
-      const steps = [...noteSteps(standings), ...fileSteps.map(stalingLists)];
-      const ending = standings.filter(({ repository, untried, warning }) => repository.keyUrl && warning && !untried);
+      const { statuses, fileSteps, watched } = await surveySources(system, goal.state.repositories);
+      const steps = [...noteSteps(statuses), ...fileSteps.map(markingListsStale)];
+
+      const expiring = statuses.filter(({ repository, untried, warning }) => repository.keyUrl && warning && !untried);
       const isRenewalDue = Math.abs(Date.now() - (notes.values.keysCheckedAtMs ?? 0)) >= RENEW_EVERY_MS;
-      const renews = remote !== undefined && ending.length > 0 && isRenewalDue;
-      if (renews) steps.push(renewStep(remote, ending, goal));
-      if (fileSteps.length > 0 || renews || notes.values.staleLists) {
-        steps.push({
-          action: "refresh",
-          target: "*",
-          detail: "the package lists",
-          quiet: true,
-          apply: () => refresh(goal),
-        });
+      const renews = remote !== undefined && expiring.length > 0 && isRenewalDue;
+      if (renews) steps.push(renewStep(remote, expiring, goal));
+      if (fileSteps.length > 0 || renews || notes.values.staleLists) steps.push(refreshStep(goal));
+
+      for (const status of statuses) {
+        if (remote && status.untried) steps.push(await addStep(remote, status, goal));
       }
-      for (const standing of standings)
-        if (remote && standing.untried) steps.push(await addStep(remote, standing, goal));
       return {
         steps,
-        blocked: standings.flatMap(({ name, blocked }) => (blocked ? { target: name, message: blocked } : [])),
-        warnings: standings.flatMap(({ name, warning }) => (warning ? `repository ${name}: ${warning}` : [])),
+        blocked: statuses.flatMap(({ name, blocked }) => (blocked ? { target: name, message: blocked } : [])),
+        warnings: statuses.flatMap(({ name, warning }) => (warning ? `repository ${name}: ${warning}` : [])),
         watched,
       };
     },

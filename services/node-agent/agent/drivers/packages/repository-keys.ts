@@ -5,20 +5,22 @@ import type { FileStore } from "../host/file-store.js";
 import type { PackageManager } from "../host/package-manager.js";
 import type { WorkingSource } from "../host/package-sources.js";
 import { expiryOf, GET_NEW_KEY, mismatchOf } from "./fetched-keys.js";
-import { isArmoured, rearmour } from "./signing-keys.js";
+import { isArmoured } from "./openpgp-packets.js";
+import { rearmour } from "./signing-keys.js";
 import type { SourceInUse } from "./source-files.js";
 
 type KeySystem = Readonly<{ packages: PackageManager; files: FileStore }>;
 
-/** `key` is armoured. With neither that nor `blocked`, it has to be fetched. */
-export type KeyStanding = Readonly<{ key?: string; blocked?: string; warning?: string | undefined }>;
+/** The state of a repository's key. `key` is armoured. If there is neither a key nor `blocked`, it has to be fetched. */
+export type KeyStatus = Readonly<{ key?: string; blocked?: string; warning?: string | undefined }>;
 
-/** Where oakum puts its copy of a key. A fetched key is named for its URL, so that another URL's is never taken for it. */
+/** Returns the path of oakum's copy of a key. A fetched key is named for its URL, so another URL's is never mistaken for it. */
 export function keyPathOf({ keyFolder }: PackageManager, name: string, { keyUrl }: Repository): string {
-  return `${keyFolder}/oakum-${name}${keyUrl && `-${sha256(keyUrl).slice(0, 8)}`}.asc`;
+  const suffix = keyUrl === "" ? "" : `-${sha256(keyUrl).slice(0, 8)}`;
+  return `${keyFolder}/oakum-${name}${suffix}.asc`;
 }
 
-/** Undefined for a file that is no key. */
+/** Returns a key file in armoured form, or undefined if the file is not a key. */
 function armouredText(file: Buffer): string | undefined {
   try {
     return isArmoured(file) ? file.toString() : rearmour(file);
@@ -28,7 +30,7 @@ function armouredText(file: Buffer): string | undefined {
   }
 }
 
-function standingOfFetched(repository: Repository, key: Buffer | undefined): KeyStanding {
+function checkFetchedKey(repository: Repository, key: Buffer | undefined): KeyStatus {
   if (key === undefined || mismatchOf(key, repository)) return {};
   const expiry = expiryOf(key, Date.now());
   if (expiry?.expired) return {};
@@ -36,7 +38,7 @@ function standingOfFetched(repository: Repository, key: Buffer | undefined): Key
   return { key: key.toString(), warning: expiry && `${expiry.message}; ${outlook}` };
 }
 
-function standingOfGiven({ keyFile }: Repository, file: Buffer | undefined): KeyStanding {
+function checkGivenKey({ keyFile }: Repository, file: Buffer | undefined): KeyStatus {
   if (file === undefined) return { blocked: `its key ${keyFile} does not exist; add it under files, or use key` };
   const key = armouredText(file);
   if (key === undefined) return { blocked: `its key ${keyFile} is no OpenPGP key; use the output of gpg --export` };
@@ -46,22 +48,23 @@ function standingOfGiven({ keyFile }: Repository, file: Buffer | undefined): Key
   return expiry.expired ? { blocked: message } : { key, warning: message };
 }
 
-/** `fetched` is the key that this declaration has worked with, if any. */
+/** Finds a repository's key, and checks it. `fetched` is the key that this declaration has worked with, if any. */
 export async function observeKey(
   { packages, files }: KeySystem,
   name: string,
   repository: Repository,
   fetched: string | undefined,
-): Promise<KeyStanding> {
+): Promise<KeyStatus> {
   const { key, keyFile, keyUrl } = repository;
-  if (keyUrl === "") return standingOfGiven(repository, key ? Buffer.from(key) : await files.read(keyFile));
+  if (keyUrl === "") return checkGivenKey(repository, key ? Buffer.from(key) : await files.read(keyFile));
   const copy = fetched ? Buffer.from(fetched) : await files.read(keyPathOf(packages, name, repository));
-  return standingOfFetched(repository, copy);
+  return checkFetchedKey(repository, copy);
 }
 
 /**
- * A `keyFile` is used where it lies while it is the key that has worked, in a form that the package manager reads.
- * Otherwise oakum's copy is. Undefined if the key has expired or been removed, as every refresh would then fail.
+ * Chooses where the package manager reads a source's key. A `keyFile` is used in place while it is the key that has
+ * worked, in a form that the package manager reads. Otherwise oakum's copy is used. Resolves to undefined if the key has
+ * expired or been removed, as every refresh would then fail.
  */
 export async function withKeyInPlace(
   { packages, files }: KeySystem,

@@ -1,3 +1,4 @@
+// Finds other programs that install updates by themselves, outside oakum's window and budget.
 import { join } from "node:path";
 import { namesIn, readText } from "../../../../../libs/base/files.js";
 import { run } from "../../../../../libs/base/programs.js";
@@ -8,11 +9,17 @@ import { stampOf } from "./file-stamp.js";
 const APT_SETTINGS = "/etc/apt/apt.conf";
 const APT_SETTINGS_FOLDER = "/etc/apt/apt.conf.d";
 const DNF_SETTINGS = "/etc/dnf/automatic.conf";
-/** Where early releases of dnf 5 have them. */
+/** Early releases of dnf 5 have the settings here. */
 const DNF5_SETTINGS = "/etc/dnf/dnf5-plugins/automatic.conf";
 
-/** `path` is a file of its package. `installs` says whether it is set to install what it finds. */
-type Rival = Readonly<{ name: string; timer: string; path: string; installs(): Promise<boolean> }>;
+type OtherUpdater = Readonly<{
+  name: string;
+  timer: string;
+  /** A file of the updater's package, which shows that it is installed. */
+  path: string;
+  /** Resolves to whether the updater is set to install what it finds. */
+  installs(): Promise<boolean>;
+}>;
 
 /** Reads `apt-config dump`. The interval is in days unless it has a unit, and may also be `always`. */
 function runsUnattendedUpgrades(settings: string): boolean {
@@ -49,13 +56,13 @@ export function rivalUpdaterFinder({
     return known.isOn;
   }
 
-  const dnfRival = (name: string, timer: string, installs: Rival["installs"]): Rival => ({
+  const dnfRival = (name: string, timer: string, installs: OtherUpdater["installs"]): OtherUpdater => ({
     name,
     timer,
     path: `/usr/lib/systemd/system/${timer}`,
     installs,
   });
-  const rivals: Rival[] = [
+  const rivals: OtherUpdater[] = [
     {
       name: "unattended-upgrades",
       timer: "apt-daily-upgrade.timer",
@@ -70,7 +77,7 @@ export function rivalUpdaterFinder({
   return async () => {
     const warnings: string[] = [];
     for (const { name, timer, path, installs } of rivals) {
-      // Asking systemd takes a process, so it comes last.
+      // Asking systemd starts a process, so that check comes last.
       if ((await files.observe(path)).type === "missing" || !(await installs())) continue;
       const [status] = await services.observe([timer]);
       if (status?.run === undefined) continue;

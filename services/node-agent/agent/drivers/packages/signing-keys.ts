@@ -1,125 +1,94 @@
-// Reads just enough of an OpenPGP key (RFC 9580) to say which it is and when it ends. It verifies nothing: apt and dnf do.
+// Reads the fingerprint and the expiry of an OpenPGP key (RFC 9580). It verifies no signature, as apt and dnf do that.
+//
+// The library `openpgp` is not used. Bundling it raised the agent's resident memory from about 60 MB to over 70 MB, even
+// while it was never loaded. It is also under the LGPL, whose terms would extend to the agent's single minified file.
 import { createHash } from "node:crypto";
+import { armour, type OpenPgpPacket, readPackets, readSubpackets } from "./openpgp-packets.js";
 
+/** `expiresAtMs` is infinite for a key that never expires. */
 export type SigningKey = Readonly<{ fingerprint: string; expiresAtMs: number }>;
 
-type Packet = Readonly<{ tag: number; body: Buffer }>;
-/** `signedAt` is the time of the newest self-signature, which alone sets the lifetime and the usage. */
-type Part = { createdAt: number; lifetime: number; signs: boolean; signedAt: number };
+/** A primary key or a subkey. Times are in seconds, and a lifetime of zero means that it never expires. */
+type KeyComponent = {
+  createdAt: number;
+  lifetime: number;
+  canSign: boolean;
+  /** The time of the newest self-signature, which alone sets the lifetime and the usage. */
+  signedAt: number;
+};
 
+/** A primary key, which is the first component, with its subkeys. */
+type ParsedKey = Readonly<{ fingerprint: string; components: KeyComponent[] }>;
+
+const SUPPORTED_VERSION = 4;
 const TAG = { signature: 2, key: 6, userId: 13, subkey: 14 };
 const SUBPACKET = { createdAt: 2, keyLifetime: 9, issuer: 16, usage: 27, issuerFingerprint: 33 };
-/** Certifications of a user id, the binding of a subkey, and a signature directly on the key. */
+/** The types of self-signature: four certifications of a user id, the binding of a subkey, and one directly on the key. */
 const SELF_SIGNATURES = [0x10, 0x11, 0x12, 0x13, 0x18, 0x1f];
+const SIGNING_USAGE = 0x02;
 
-export function isArmoured(file: Buffer): boolean {
-  return file.includes("-----BEGIN PGP PUBLIC KEY BLOCK-----");
+/** A version 4 fingerprint is the SHA-1 of the key's packet, with a fixed first byte and a length of two bytes. */
+function fingerprintOf(body: Buffer): string {
+  const header = Buffer.of(0x99, body.length >> 8, body.length & 0xff);
+  return createHash("sha1").update(header).update(body).digest("hex").toUpperCase();
 }
 
-function dearmour(file: Buffer): Buffer {
-  const blocks = [...file.toString("latin1").matchAll(/-----BEGIN PGP PUBLIC KEY BLOCK-----(.*?)-----END/gs)];
-  const lines = (block = ""): string[] => block.split(/\r?\n/).filter((line) => /^\s*[A-Za-z0-9+/]+=*\s*$/.test(line));
-  return blocks.length > 0
-    ? Buffer.concat(blocks.map(([, block]) => Buffer.from(lines(block).join(""), "base64")))
-    : file;
-}
-
-/** A length of one, two or five bytes, and where its content starts. */
-function readLength(bytes: Buffer, at: number): [length: number, start: number] {
-  const first = bytes.readUInt8(at);
-  if (first === 255) return [bytes.readUInt32BE(at + 1), at + 5];
-  return first < 192 ? [first, at + 1] : [((first - 192) << 8) + bytes.readUInt8(at + 1) + 192, at + 2];
-}
-
-function* packetsIn(bytes: Buffer): Generator<Packet> {
-  for (let at = 0; at < bytes.length; ) {
-    const header = bytes.readUInt8(at);
-    if (header < 0x80) throw new RangeError("not a packet");
-    const oldSize = 1 << (header & 3);
-    const [length, start] =
-      header & 0x40 ? readLength(bytes, at + 1) : [bytes.readUIntBE(at + 1, oldSize), at + 1 + oldSize];
-    yield { tag: header & 0x40 ? header & 0x3f : (header >> 2) & 0xf, body: bytes.subarray(start, start + length) };
-    at = start + length;
-  }
-}
-
-/** Those of a signature of version 4: the hashed ones win over the others. */
-function subpacketsIn(signature: Buffer): Map<number, Buffer> {
-  const found = new Map<number, Buffer>();
-  let at = 4;
-  for (const _area of ["hashed", "unhashed"]) {
-    const end = at + 2 + signature.readUInt16BE(at);
-    for (at += 2; at < end; ) {
-      const [length, start] = readLength(signature, at);
-      const type = signature.readUInt8(start) & 0x7f;
-      if (!found.has(type)) found.set(type, signature.subarray(start + 1, start + length));
-      at = start + length;
-    }
-  }
-  return found;
-}
-
-function applySignature(part: Part, fingerprint: string, signature: Buffer): void {
-  if (signature[0] !== 4 || !SELF_SIGNATURES.includes(signature.readUInt8(1))) return;
-  const subpackets = subpacketsIn(signature);
+/** Takes a component's lifetime and usage from a signature, if that is the newest self-signature so far. */
+function applySignature(component: KeyComponent, fingerprint: string, signature: Buffer): void {
+  if (signature[0] !== SUPPORTED_VERSION || !SELF_SIGNATURES.includes(signature.readUInt8(1))) return;
+  const subpackets = readSubpackets(signature);
+  // The issuer is named by the end of its fingerprint, or by a version byte and the whole fingerprint.
   const issuer = subpackets.get(SUBPACKET.issuer) ?? subpackets.get(SUBPACKET.issuerFingerprint)?.subarray(1);
+  const isOwn = issuer !== undefined && fingerprint.endsWith(issuer.toString("hex").toUpperCase());
   const signedAt = subpackets.get(SUBPACKET.createdAt)?.readUInt32BE() ?? 0;
-  if (!issuer || !fingerprint.endsWith(issuer.toString("hex").toUpperCase()) || signedAt < part.signedAt) return;
-  const lifetime = subpackets.get(SUBPACKET.keyLifetime)?.readUInt32BE() ?? 0;
-  Object.assign(part, { signedAt, lifetime, signs: ((subpackets.get(SUBPACKET.usage)?.[0] ?? 2) & 2) !== 0 });
+  if (!isOwn || signedAt < component.signedAt) return;
+
+  const usage = subpackets.get(SUBPACKET.usage)?.[0] ?? SIGNING_USAGE;
+  component.signedAt = signedAt;
+  component.lifetime = subpackets.get(SUBPACKET.keyLifetime)?.readUInt32BE() ?? 0;
+  component.canSign = (usage & SIGNING_USAGE) !== 0;
 }
 
-/** The keys of version 4 in a file, armoured or not. Each ends when the last of its parts that can sign does. */
+/** Groups packets into keys. Each subkey and signature belongs to the key or subkey that precedes it. */
+function parseKeys(packets: readonly OpenPgpPacket[]): ParsedKey[] {
+  const keys: ParsedKey[] = [];
+  for (const { tag, body } of packets) {
+    if (tag === TAG.key) keys.push({ fingerprint: fingerprintOf(body), components: [] });
+    const { fingerprint = "", components = [] } = keys.at(-1) ?? {};
+    if (tag === TAG.key || tag === TAG.subkey)
+      components.push({ createdAt: body.readUInt32BE(1), lifetime: 0, canSign: tag === TAG.key, signedAt: 0 });
+
+    const component = components.at(-1);
+    if (tag === TAG.signature && component) applySignature(component, fingerprint, body);
+  }
+  return keys;
+}
+
+function expiryMsOf(component: KeyComponent | undefined): number {
+  return component?.lifetime ? (component.createdAt + component.lifetime) * 1000 : Number.POSITIVE_INFINITY;
+}
+
+/** A key expires with its primary key, or with the last of its components that can sign if that is sooner. */
+function summarise({ fingerprint, components }: ParsedKey): SigningKey {
+  const signingExpiries = components.filter(({ canSign }) => canSign).map(expiryMsOf);
+  const signsUntilMs = signingExpiries.length > 0 ? Math.max(...signingExpiries) : Number.POSITIVE_INFINITY;
+  return { fingerprint, expiresAtMs: Math.min(expiryMsOf(components[0]), signsUntilMs) };
+}
+
+/** Reads the keys in a file, armoured or not. It finds none if the file is malformed or has a key of another version. */
 export function readSigningKeys(file: Buffer): SigningKey[] {
-  const keys: { fingerprint: string; parts: Part[] }[] = [];
   try {
-    for (const { tag, body } of packetsIn(dearmour(file))) {
-      if (tag === TAG.key && body[0] !== 4) return [];
-      if (tag === TAG.key) {
-        const hash = createHash("sha1").update(Buffer.of(0x99, body.length >> 8, body.length & 0xff));
-        keys.push({ fingerprint: hash.update(body).digest("hex").toUpperCase(), parts: [] });
-      }
-      const { fingerprint = "", parts = [] } = keys.at(-1) ?? {};
-      if (tag === TAG.key || tag === TAG.subkey) {
-        parts.push({ createdAt: body.readUInt32BE(1), lifetime: 0, signs: tag === TAG.key, signedAt: 0 });
-      }
-      const part = parts.at(-1);
-      if (tag === TAG.signature && part) applySignature(part, fingerprint, body);
-    }
+    const packets = readPackets(file);
+    if (packets.some(({ tag, body }) => tag === TAG.key && body[0] !== SUPPORTED_VERSION)) return [];
+    return parseKeys(packets).map(summarise);
   } catch (error) {
     if (error instanceof RangeError) return [];
     throw error;
   }
-  const endOf = (part: Part | undefined): number =>
-    part?.lifetime ? (part.createdAt + part.lifetime) * 1000 : Number.POSITIVE_INFINITY;
-  return keys.map(({ fingerprint, parts }) => {
-    const signing = parts.filter(({ signs }) => signs).map(endOf);
-    return {
-      fingerprint,
-      expiresAtMs: Math.min(endOf(parts[0]), signing.length > 0 ? Math.max(...signing) : endOf(undefined)),
-    };
-  });
 }
 
-function crc24(bytes: Buffer): Buffer {
-  let crc = 0xb704ce;
-  for (const byte of bytes) {
-    crc ^= byte << 16;
-    for (let bit = 0; bit < 8; bit++) crc = crc & 0x800000 ? (crc << 1) ^ 0x1864cfb : crc << 1;
-  }
-  return Buffer.of(crc >> 16, crc >> 8, crc);
-}
-
-/** Only what `readSigningKeys` has seen of a file, armoured afresh, so that no other reader can find a further key in it. */
+/** Armours only the packets that `readSigningKeys` looks at, so that no other reader can find a further key in the file. */
 export function rearmour(file: Buffer): string {
-  const packets = [...packetsIn(dearmour(file))].filter(({ tag }) => Object.values(TAG).includes(tag));
-  const bytes = Buffer.concat(
-    packets.flatMap(({ tag, body }) => {
-      const header = Buffer.of(0x81 | (tag << 2), 0, 0);
-      header.writeUInt16BE(body.length, 1);
-      return [header, body];
-    }),
-  );
-  const lines = [...(bytes.toString("base64").match(/.{1,64}/g) ?? []), `=${crc24(bytes).toString("base64")}`];
-  return `-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n${lines.join("\n")}\n-----END PGP PUBLIC KEY BLOCK-----\n`;
+  const knownTags = Object.values(TAG);
+  return armour(readPackets(file).filter(({ tag }) => knownTags.includes(tag)));
 }

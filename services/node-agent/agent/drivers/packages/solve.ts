@@ -1,38 +1,36 @@
+// Finds the largest set of requests that the package manager can carry out together with acceptable effects.
 import { Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { WaitError } from "../driver.js";
-import type { Effect, PackageTransaction, Solver } from "../host/package-transaction.js";
-import { type Limits, objectionTo, type Request } from "./objections.js";
+import type { Effect, Solver, PackageTransaction } from "../host/package-transaction.js";
+import { type TransactionLimits, objectionTo, type ChangeRequest } from "./objections.js";
 
-/** The requests that can go in one transaction, what that does, and why each of the others cannot. */
+/** The requests that can go into one transaction, the effects of that, and why each of the other requests cannot. */
 export type Solution = Readonly<{
-  accepted: readonly Request[];
+  accepted: readonly ChangeRequest[];
   effects: readonly Effect[];
-  refused: ReadonlyMap<Request, unknown>;
+  refused: ReadonlyMap<ChangeRequest, unknown>;
 }>;
 
-type Attempt = Readonly<{ effects: readonly Effect[] } | { error: unknown }>;
+type SimulationResult = Readonly<{ effects: readonly Effect[] } | { error: unknown }>;
 
-/** A batch that fails is halved while it is larger than this. Below it, halving saves no simulations. */
+/** A batch that fails is halved while it is larger than this. For smaller ones, halving saves no simulations. */
 const SMALL_BATCH = 6;
 
-/** Says what the requests need that the profile, or the host's administrator, does not allow. */
+/** An error which says that the requests need something that the profile, or the host's administrator, does not allow. */
 export class RefusalError extends Error {}
 
-/** All that is declared: the requests, and the pinned and absent packages that they have to respect. */
-export function transactionOf(
-  requests: readonly Request[],
-  { wanted, installed, excluded = [] }: Limits,
-): PackageTransaction {
-  const having = (action: Request["action"]): Request[] => requests.filter((request) => request.action === action);
+/** Builds the transaction for these requests, with the pinned and absent packages that they have to respect. */
+export function transactionOf(requests: readonly ChangeRequest[], { wanted, installed, excluded = [] }: TransactionLimits): PackageTransaction {
+  const withAction = (action: ChangeRequest["action"]): ChangeRequest[] => requests.filter((request) => request.action === action);
   const isRequested = (name: string): boolean => requests.some((request) => request.name === name);
   const declared = Object.keys(wanted);
   const pinned = declared.filter((name) => entryOf(wanted, name)?.version && installed.has(name));
   return {
-    install: having("install"),
-    upgrade: having("upgrade"),
-    remove: having("remove").map(({ name }) => name),
+    install: withAction("install"),
+    upgrade: withAction("upgrade"),
+    remove: withAction("remove").map(({ name }) => name),
     keep: [...pinned, ...excluded].filter((name) => !isRequested(name)),
     forbid: declared.filter((name) => entryOf(wanted, name)?.state === Presence.ABSENT && !installed.has(name)),
   };
@@ -40,20 +38,20 @@ export function transactionOf(
 
 /** Adds requests to a transaction for as long as its simulation is acceptable. */
 class Search {
-  accepted: readonly Request[] = [];
+  accepted: readonly ChangeRequest[] = [];
   effects: readonly Effect[] = [];
-  readonly refused = new Map<Request, unknown>();
+  readonly refused = new Map<ChangeRequest, unknown>();
   readonly #solver: Solver;
-  readonly #limits: Limits;
-  readonly #pool: readonly Request[];
+  readonly #limits: TransactionLimits;
+  readonly #pool: readonly ChangeRequest[];
 
-  constructor(solver: Solver, limits: Limits, pool: readonly Request[]) {
+  constructor(solver: Solver, limits: TransactionLimits, pool: readonly ChangeRequest[]) {
     this.#solver = solver;
     this.#limits = limits;
     this.#pool = pool;
   }
 
-  async add(requests: readonly Request[]): Promise<void> {
+  async add(requests: readonly ChangeRequest[]): Promise<void> {
     const batch = requests.filter((request) => !this.accepted.includes(request));
     const [first] = batch;
     if (first === undefined) return;
@@ -65,13 +63,13 @@ class Search {
     for (let start = 0; start < batch.length; start += size) await this.add(batch.slice(start, start + size));
   }
 
-  #accept(batch: readonly Request[], effects: readonly Effect[]): void {
+  #accept(batch: readonly ChangeRequest[], effects: readonly Effect[]): void {
     this.accepted = [...this.accepted, ...batch];
     this.effects = effects;
     for (const request of batch) this.refused.delete(request);
   }
 
-  async #simulate(transaction: PackageTransaction): Promise<Attempt> {
+  async #simulate(transaction: PackageTransaction): Promise<SimulationResult> {
     try {
       return { effects: await this.#solver.simulate(transaction) };
     } catch (error) {
@@ -80,7 +78,7 @@ class Search {
     }
   }
 
-  async #attempt(batch: readonly Request[]): Promise<Attempt> {
+  async #attempt(batch: readonly ChangeRequest[]): Promise<SimulationResult> {
     const requests = [...this.accepted, ...batch];
     const transaction = transactionOf(requests, this.#limits);
     const attempt = await this.#simulate(transaction);
@@ -94,7 +92,7 @@ class Search {
   /** To keep a dependant of what it removes, a solver may install any other provider, such as some mail server. */
   async #objectionToStandIns(transaction: PackageTransaction, effects: readonly Effect[]): Promise<string | undefined> {
     const { install, remove } = transaction;
-    const newIn = (attempt: Attempt): string[] =>
+    const newIn = (attempt: SimulationResult): string[] =>
       "effects" in attempt ? attempt.effects.filter(({ from }) => from === "").map(({ name }) => name) : [];
     let standIns = newIn({ effects }).filter((name) => !install.some((request) => request.name === name));
     if (remove.length === 0 || standIns.length === 0) return undefined;
@@ -111,20 +109,16 @@ class Search {
   }
 
   /**
-   * Some requests only work together, such as the two halves of a swap. A simulation without limits shows which others
-   * one needs, or else what stands in its way.
+   * Retries a request that has failed alone. Some requests only work together, such as the two halves of a swap. A
+   * simulation without limits shows which others the request needs, or else what stands in its way.
    */
-  async #addWithPartners(request: Request, firstError: unknown): Promise<void> {
+  async #addWithPartners(request: ChangeRequest, firstError: unknown): Promise<void> {
     let group = [request];
     let error = firstError;
-    for (;;) {
+    while (true) {
       const requests = [...this.accepted, ...group];
-      const limited = transactionOf(requests, this.#limits);
-      const isHeld = [...this.#limits.installed.values()].some(({ held }) => held);
-      const hasLimits = isHeld || limited.keep.length + limited.forbid.length > 0;
-      if (!hasLimits && !(error instanceof RefusalError)) break;
-      const free = await this.#simulate({ ...limited, keep: [], forbid: [], ...(isHeld && { ignoresHolds: true }) });
-      if ("error" in free) break;
+      const free = await this.#simulateWithoutLimits(requests, error);
+      if (free === undefined || "error" in free) break;
 
       const touched = free.effects.map(({ name }) => name);
       const partners = this.#pool.filter((other) => touched.includes(other.name) && !requests.includes(other));
@@ -140,17 +134,27 @@ class Search {
     }
     this.refused.set(request, error);
   }
+
+  /** Resolves to undefined if there are no limits to lift, so that the simulation would only fail in the same way. */
+  async #simulateWithoutLimits(requests: readonly ChangeRequest[], lastError: unknown): Promise<SimulationResult | undefined> {
+    const limited = transactionOf(requests, this.#limits);
+    const hasHolds = [...this.#limits.installed.values()].some(({ held }) => held);
+    const hasLimits = hasHolds || limited.keep.length + limited.forbid.length > 0;
+    if (!hasLimits && !(lastError instanceof RefusalError)) return undefined;
+    const free = { ...limited, keep: [], forbid: [] };
+    return this.#simulate(hasHolds ? { ...free, ignoresHolds: true } : free);
+  }
 }
 
 /**
- * Finds as many of the requests as can go together, so that a bad one stops no other. Mostly that takes one simulation.
- * Where two contradict each other, the earlier one wins. Those in `pool` are taken in only if a request needs them.
+ * Finds as many of the requests as can go together, so that a bad one stops no other. Usually that takes one simulation.
+ * Where two conflict, the earlier one wins. Other requests from `pool` are added only if a request needs them.
  */
 export async function solve(
   solver: Solver,
-  requests: readonly Request[],
-  limits: Limits,
-  pool: readonly Request[] = requests,
+  requests: readonly ChangeRequest[],
+  limits: TransactionLimits,
+  pool: readonly ChangeRequest[] = requests,
 ): Promise<Solution> {
   const search = new Search(solver, limits, pool);
   await search.add(requests);

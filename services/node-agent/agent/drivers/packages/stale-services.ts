@@ -13,7 +13,7 @@ export type StaleServiceFinder = (options: Readonly<{ programs: boolean }>) => P
 
 export type StaleServiceSystem = UnitSystem & Readonly<{ findStaleServices?: StaleServiceFinder }>;
 
-/** A restart of these ends users' sessions, other programs' guests or the host's network. They wait for a reboot. */
+/** A restart of these units ends users' sessions, other programs' guests or the host's network, so they wait for a reboot. */
 const NEVER_RESTARTED = [
   "dbus*",
   "systemd-logind",
@@ -37,6 +37,7 @@ const NEVER_RESTARTED = [
   "unattended-upgrades",
 ];
 
+/** Lists the stale services in the notes that have not been restarted since. */
 async function stillRunning({ notes, services }: StaleServiceSystem): Promise<StaleService[]> {
   const noted = notes.values.staleServices ?? [];
   const statuses = await services.observe(noted.map(({ unit }) => unit));
@@ -45,12 +46,12 @@ async function stillRunning({ notes, services }: StaleServiceSystem): Promise<St
 
 const needsReboot = ({ unit, restartable }: StaleService): boolean => !restartable || matchesAny(unit, NEVER_RESTARTED);
 
-/** The services that only a reboot gives their new libraries. */
+/** Lists the services that get their new libraries only through a reboot. */
 export async function unitsAwaitingReboot(system: StaleServiceSystem): Promise<string[]> {
   return (await stillRunning(system)).filter(needsReboot).map(({ unit }) => unit);
 }
 
-/** Restarts the services whose libraries oakum has replaced. What others have replaced waits until it next does. */
+/** Restarts the services whose libraries oakum has replaced. Libraries that others replace are noticed at its next change. */
 export function staleServicesDriver(system: StaleServiceSystem): Driver {
   const { notes, services, findStaleServices } = system;
 
@@ -79,18 +80,18 @@ export function staleServicesDriver(system: StaleServiceSystem): Driver {
     async plan({ state: { updates } }): Promise<DriverPlan> {
       if (notes.values.replacedFiles) return { steps: [findStep()] };
 
-      // A service that owes a restart for a file gets it from the services driver, once that file has passed its check.
-      // That driver also follows a restart that has begun.
+      // The services driver restarts a service for a changed file, once that file has passed its check. It also follows
+      // a restart that has begun. Both kinds of service are left to it.
       const { pendingRestarts, pendingStarts = {} } = notes.values;
-      const isInHand = (unit: string): boolean => pendingRestarts.includes(unit) || Object.hasOwn(pendingStarts, unit);
-      const stale = (await stillRunning(system)).filter(({ unit }) => !isInHand(unit));
-      const isLeft = (service: StaleService): boolean =>
+      const isHandled = (unit: string): boolean => pendingRestarts.includes(unit) || Object.hasOwn(pendingStarts, unit);
+      const stale = (await stillRunning(system)).filter(({ unit }) => !isHandled(unit));
+      const isExempt = (service: StaleService): boolean =>
         needsReboot(service) || matchesAny(service.unit, updates?.neverRestart ?? []);
-      const left = stale.filter(isLeft).map(({ unit }) => unit);
+      const exempt = stale.filter(isExempt).map(({ unit }) => unit);
       return {
-        steps: stale.filter((service) => !isLeft(service)).map(restartStep),
-        warnings: left.length > 0 ? [`these services use replaced files until they restart: ${listSome(left)}`] : [],
-        watched: left.map((unit) => services.markerOf(unit)),
+        steps: stale.filter((service) => !isExempt(service)).map(restartStep),
+        warnings: exempt.length > 0 ? [`these services use replaced files until they restart: ${listSome(exempt)}`] : [],
+        watched: exempt.map((unit) => services.markerOf(unit)),
       };
     },
   };

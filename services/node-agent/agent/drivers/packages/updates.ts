@@ -1,3 +1,4 @@
+// The driver that installs updates in a host's maintenance window, and reboots the host if they need it.
 import { type HostProfileSpec, Presence, UpdateScope, type Updates } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { digestOf } from "../../../../../libs/base/digest.js";
@@ -18,16 +19,15 @@ import type { Installed } from "../host/installed-packages.js";
 import type { Kernel } from "../host/kernel.js";
 import { declaredPackages, withoutArchitecture } from "../host/package-names.js";
 import { matchesAny } from "./name-patterns.js";
-import type { Limits, Request } from "./objections.js";
-import type { PackageSystem } from "./package-run.js";
-import { PackageRun } from "./package-run.js";
+import type { TransactionLimits, ChangeRequest } from "./objections.js";
+import { PackageRun, type PackageSystem } from "./package-run.js";
 import { rivalUpdaterFinder } from "./rival-updaters.js";
 import { RefusalError, solve } from "./solve.js";
 import { type StaleServiceSystem, unitsAwaitingReboot } from "./stale-services.js";
 
 const CHECK_EVERY_MS = 6 * 3_600_000;
 const REBOOT_MARKER = "/run/reboot-required";
-/** What no restart of a service puts to use. Not every system leaves the marker for these. */
+/** Updates of these packages take effect only after a reboot. Not every system leaves the marker for them. */
 const NEEDS_REBOOT =
   /^(linux-image-.*|kernel(-core)?|libc6|glibc|systemd|dbus|.*-microcode|microcode_ctl|linux-firmware)$/;
 
@@ -37,18 +37,30 @@ const LATER_RESTARTS: PlannedChange = {
   detail: "the services that use a replaced file",
 };
 
-/** `warnings` name the updates that a pin, a hold or the like keeps back. */
-type Upgrades = Required<Omit<Limits, "installed">> & Readonly<{ requests: Request[]; warnings: string[] }>;
+/** The updates to install, and their limits. `warnings` name the updates that a pin, a hold or the like keeps back. */
+type Upgrades = Required<Omit<TransactionLimits, "installed">> & Readonly<{ requests: ChangeRequest[]; warnings: string[] }>;
+
+/** Explains why a reboot that is needed does not happen now. `opensAtMs` is the start of the current or next window. */
+function rebootWarnings({ reboot }: Updates, opensAtMs: number, nowMs: number): string[] {
+  if (!reboot) return ["an update needs a reboot; updates.reboot is not set"];
+  if (opensAtMs <= nowMs) return [];
+  return [`an update needs a reboot; it comes in the window at ${new Date(opensAtMs).toISOString()}`];
+}
+
+/** Whether the package lists must be fetched first. A time in the future means that the clock has been set back. */
+function areListsOutdated(checkedAtMs: number, opensAtMs: number, nowMs: number): boolean {
+  return checkedAtMs < Math.max(opensAtMs, nowMs - CHECK_EVERY_MS) || checkedAtMs > nowMs;
+}
 
 export function updatesDriver(
   system: PackageSystem & StaleServiceSystem & Readonly<{ kernel: Kernel; files: FileStore }>,
 ): Driver {
   const { packages: manager, notes, kernel, files } = system;
   const findRivals = rivalUpdaterFinder(system);
-  /** Working out the upgrades takes seconds, so it is done again only when what they follow from has changed. */
+  /** Working out the upgrades takes seconds, so they are cached until `basis`, a digest of their inputs, changes. */
   let known: Readonly<{ basis: string; upgrades: Upgrades }> | undefined;
 
-  /** Without these, a host whose repositories publish no errata would look up to date and never get a fix. */
+  /** Without these warnings, a host whose repositories publish no errata would look up to date and never get a fix. */
   async function errataWarnings(isLeftOut: (name: string) => boolean): Promise<string[]> {
     const bySource = (await manager.upgradesWithoutErrata?.()) ?? new Map<string, string[]>();
     return [...bySource].flatMap(([source, upgrades]) => {
@@ -72,17 +84,17 @@ export function updatesDriver(
     const excluded = [...installed.keys()].filter((name) =>
       matchesAny(withoutArchitecture(name), [...exclude, "oakum-agent"]),
     );
-    const stays = (name: string): boolean => {
+    const isLeftAlone = (name: string): boolean => {
       const entry = entryOf(wanted, name);
       const isDeclaredOtherwise = Boolean(entry?.version) || entry?.state === Presence.ABSENT;
       return isDeclaredOtherwise || excluded.includes(name) || installed.get(name)?.held === true;
     };
-    const offered = (await manager.upgrades(scope)).filter(({ name }) => !stays(name));
-    const all = offered.map(({ name, version }): Request => ({ action: "upgrade", name, version }));
+    const offered = (await manager.upgrades(scope)).filter(({ name }) => !isLeftAlone(name));
+    const all = offered.map(({ name, version }): ChangeRequest => ({ action: "upgrade", name, version }));
 
     const { refused } = await solve(manager, all, { wanted, installed, excluded });
     const keptBack = all.filter((request) => refused.get(request) instanceof RefusalError);
-    const unrated = scope === UpdateScope.ALL ? [] : await errataWarnings(stays);
+    const unrated = scope === UpdateScope.ALL ? [] : await errataWarnings(isLeftAlone);
     return {
       requests: all.filter((request) => !keptBack.includes(request)),
       wanted,
@@ -94,7 +106,7 @@ export function updatesDriver(
     };
   }
 
-  /** A package whose script has failed has its new version, so no later plan has a step that could fail for it. */
+  /** A package whose script has failed already has its new version, so no later plan would report it without this note. */
   function noteFailure(name: string, error: unknown): Promise<void> {
     return notes.change(({ failedUpdates }) => ({ failedUpdates: { ...failedUpdates, [name]: messageOf(error) } }));
   }
@@ -151,59 +163,71 @@ export function updatesDriver(
   }
 
   function refreshStep({ proxyEnvironment }: Goal): Step {
-    const apply = (): Promise<void> =>
-      manager.refresh(proxyEnvironment).then(() => notes.change(() => ({ updatesCheckedAtMs: Date.now() })));
+    async function apply(): Promise<void> {
+      await manager.refresh(proxyEnvironment);
+      await notes.change(() => ({ updatesCheckedAtMs: Date.now() }));
+    }
     return { action: "refresh", target: "*", detail: "the package lists", quiet: true, apply };
+  }
+
+  function rebootStep(): Step {
+    const line: PlannedChange = { action: "reboot", target: "*", detail: "an update needs it", disruption: "each-time" };
+    return { ...line, final: true, apply: () => kernel.reboot() };
+  }
+
+  async function isRebootNeeded(): Promise<boolean> {
+    if (notes.values.rebootOwedIn === (await kernel.bootId())) return true;
+    if ((await files.observe(REBOOT_MARKER)).type !== "missing") return true;
+    return (await unitsAwaitingReboot(system)).length > 0;
+  }
+
+  /** Outdated lists still show what a plan can expect, although nothing is installed from them. */
+  async function previewUpgrades(updates: Updates, goal: Goal): Promise<PlannedChange[]> {
+    const steps = await planUpgrades(updates, goal).then(
+      (plan) => plan.steps,
+      () => [],
+    );
+    return steps.length > 0 ? [...steps, LATER_RESTARTS] : [];
+  }
+
+  async function plan(updates: Updates, goal: Goal): Promise<DriverPlan> {
+    const nowMs = Date.now();
+    const opensAtMs = updates.window ? openingOf(updates.window, nowMs).fromMs : 0;
+    const needsReboot = await isRebootNeeded();
+    const warnings = needsReboot ? rebootWarnings(updates, opensAtMs, nowMs) : [];
+    warnings.push(...(await findRivals()));
+
+    const failed = await planFailedUpdates();
+    const { blocked } = failed;
+    const watched = blocked.length > 0 ? [...manager.databasePaths] : [];
+    if (opensAtMs > nowMs) return { ...failed, warnings, watched };
+
+    if (areListsOutdated(notes.values.updatesCheckedAtMs ?? 0, opensAtMs, nowMs)) {
+      const expected = await previewUpgrades(updates, goal);
+      return { steps: [refreshStep(goal)], expected, blocked, warnings, watched };
+    }
+
+    const upgrades = await planUpgrades(updates, goal);
+    const hasUpgrades = upgrades.steps.length > 0;
+    const steps = [...failed.steps, ...upgrades.steps];
+    // The host is not rebooted while an update is blocked, as a kernel whose script has failed may not boot.
+    const mayReboot = updates.reboot && !hasUpgrades && blocked.length === 0;
+    if (needsReboot && mayReboot) steps.push(rebootStep());
+    return {
+      ...upgrades,
+      steps,
+      expected: hasUpgrades ? [LATER_RESTARTS] : [],
+      blocked,
+      warnings: [...warnings, ...(upgrades.warnings ?? [])],
+      watched: [...watched, REBOOT_MARKER],
+    };
   }
 
   return {
     area: "update",
     async plan(goal): Promise<DriverPlan> {
       const { updates } = goal.state;
-      if (updates === undefined) return { steps: [] };
-      const nowMs = Date.now();
-      const { fromMs } = updates.window ? openingOf(updates.window, nowMs) : { fromMs: 0 };
-      const needsReboot =
-        notes.values.rebootOwedIn === (await kernel.bootId()) ||
-        (await files.observe(REBOOT_MARKER)).type !== "missing" ||
-        (await unitsAwaitingReboot(system)).length > 0;
-      const when = updates.reboot
-        ? `it comes in the window at ${new Date(fromMs).toISOString()}`
-        : "updates.reboot is not set";
-      const warnings = needsReboot && (!updates.reboot || fromMs > nowMs) ? [`an update needs a reboot; ${when}`] : [];
-      warnings.push(...(await findRivals()));
-      const failed = await planFailedUpdates();
-      const { blocked } = failed;
-      const watched = blocked.length > 0 ? [...manager.databasePaths] : [];
-      if (fromMs > nowMs) return { ...failed, warnings, watched };
-
-      const { updatesCheckedAtMs = 0 } = notes.values;
-      if (updatesCheckedAtMs < Math.max(fromMs, nowMs - CHECK_EVERY_MS) || updatesCheckedAtMs > nowMs) {
-        // The old lists still say what a plan can expect, but nothing is installed by them.
-        const upgrades = await planUpgrades(updates, goal).then(
-          ({ steps }) => steps,
-          () => [],
-        );
-        const expected = upgrades.length > 0 ? [...upgrades, LATER_RESTARTS] : [];
-        return { steps: [refreshStep(goal)], expected, blocked, warnings, watched };
-      }
-      const upgrades = await planUpgrades(updates, goal);
-      const { steps } = upgrades;
-      warnings.push(...(upgrades.warnings ?? []));
-      const expected = steps.length > 0 ? [LATER_RESTARTS] : [];
-      // A kernel whose script has failed may not boot.
-      if (steps.length + blocked.length === 0 && needsReboot && updates.reboot) {
-        const line = { action: "reboot", target: "*", detail: "an update needs it", disruption: "each-time" } as const;
-        steps.push({ ...line, final: true, apply: () => kernel.reboot() });
-      }
-      return {
-        ...upgrades,
-        steps: [...failed.steps, ...steps],
-        expected,
-        blocked,
-        warnings,
-        watched: [...watched, REBOOT_MARKER],
-      };
+      return updates === undefined ? { steps: [] } : plan(updates, goal);
     },
   };
 }

@@ -8,7 +8,7 @@ import type { RefreshOutcome } from "../../host/package-sources.js";
 import type { Approval, Effect, PackageTransaction, ResolvedName } from "../../host/package-transaction.js";
 import { compareVersions } from "../../host/package-versions.js";
 import { stampOf } from "../file-stamp.js";
-import { APT_OPTIONS, KEEP_CONFIG_FILES, unattended } from "./commands.js";
+import { APT_OPTIONS, KEEP_CONFIG_FILES, runUnattended } from "./commands.js";
 import { DPKG_STATUS, type DpkgPackage, installedPackages, nativeArchitectureOf } from "./dpkg.js";
 import { AptLists } from "./lists.js";
 import { Catalogue, qualifiedName } from "./records.js";
@@ -17,7 +17,7 @@ import { AptSolver, automaticPackages } from "./solver.js";
 import { remote, sourceFile } from "./sources.js";
 
 const LISTS = "/var/lib/apt/lists";
-/** What a simulation goes by. */
+/** The files and folders on which the result of a simulation depends. */
 const SOLVER_INPUTS = [
   DPKG_STATUS,
   "/var/lib/dpkg/arch",
@@ -29,40 +29,57 @@ const SOLVER_INPUTS = [
   "/etc/apt/preferences.d",
   "/etc/apt/apt.conf.d",
 ];
-/** Its answers are dropped after this, to free their memory and because not every edit shows in those paths. */
+/** A solver is dropped after this long, to free its memory and because not every edit shows in those paths. */
 const SOLVER_LIFE_MS = 20_000;
+
+/** One version of a package in `apt list`. Only the candidate's row has `from`, which is the installed version. */
+type ListedVersion = Readonly<{ name: string; suites: string; version: string; architecture: string; from: string }>;
+
+function parseListedVersions(paragraph: string): ListedVersion[] {
+  const rows = [...paragraph.matchAll(/^([^/\s]+)\/(\S+) (\S+) (\S+)(?: \[upgradable from: (\S+)\])?/gm)];
+  return rows.map(([, name = "", suites = "", version = "", architecture = "", from = ""]) => {
+    return { name, suites, version, architecture, from };
+  });
+}
 
 /** Reads `apt list --upgradable --all-versions`. A security fix counts even when a later version has come since. */
 export function parseUpgrades(output: string, scope: UpdateScope, native: string): PackageRequest[] {
   return output.split("\n\n").flatMap((paragraph) => {
-    const rows = [...paragraph.matchAll(/^([^/\s]+)\/(\S+) (\S+) (\S+)(?: \[upgradable from: (\S+)\])?/gm)];
-    const candidate = rows.findIndex(([, , , , , from]) => from);
-    const from = rows[candidate]?.[5] ?? "";
-    const [, plain, , version, architecture = ""] =
-      rows.slice(candidate).find(([, , suites = ""]) => scope === UpdateScope.ALL || suites.includes("security")) ?? [];
-    if (candidate < 0 || !plain || !version || compareVersions(version, from) <= 0) return [];
-    return [{ name: qualifiedName(plain, architecture, native), version }];
+    const rows = parseListedVersions(paragraph);
+    const candidate = rows.find(({ from }) => from !== "");
+    if (candidate === undefined) return [];
+
+    // The highest version is listed first, so this leaves out those above apt's own choice.
+    const allowed = rows.slice(rows.indexOf(candidate));
+    const chosen = allowed.find(({ suites }) => scope === UpdateScope.ALL || suites.includes("security"));
+    if (chosen === undefined || compareVersions(chosen.version, candidate.from) <= 0) return [];
+    return [{ name: qualifiedName(chosen.name, chosen.architecture, native), version: chosen.version }];
   });
+}
+
+function installedProviders(name: string, installed: ReadonlyMap<string, DpkgPackage>): string[] {
+  return [...installed].flatMap(([other, { provides }]) => (provides.includes(name) ? other : []));
 }
 
 /** apt refuses all work while dpkg's journal has entries. */
 async function replayJournal(): Promise<void> {
   if ((await namesIn("/var/lib/dpkg/updates")).length === 0) return;
-  await unattended(["dpkg", ...KEEP_CONFIG_FILES, "--configure", "--pending"]).catch((error: unknown) => {
-    // What this cannot configure, the install that follows unpacks again or reports.
+  await runUnattended(["dpkg", ...KEEP_CONFIG_FILES, "--configure", "--pending"]).catch((error: unknown) => {
+    // A package that cannot be configured here is unpacked again, or reported, by the install that follows.
     if (error instanceof WaitError) throw error;
   });
 }
 
+/** The package manager of Debian's family. */
 export class Apt implements PackageManager {
   readonly sourceFile = sourceFile;
   readonly remote = remote;
   readonly databasePaths = [DPKG_STATUS];
   readonly keyFolder = "/etc/apt/keyrings";
   readonly #lists = new AptLists();
-  /** Kept until the lists change, so that a pass over a host with a virtual name need not ask apt again. */
-  #known: Readonly<{ stamp: string; catalogue: Catalogue }> | undefined;
-  #recent: Readonly<{ stamp: string; solver: Promise<AptSolver> }> | undefined;
+  /** This is kept until the lists change, so that a pass over a host with a virtual package need not ask apt again. */
+  #cachedCatalogue: Readonly<{ stamp: string; catalogue: Catalogue }> | undefined;
+  #cachedSolver: Readonly<{ stamp: string; solver: Promise<AptSolver> }> | undefined;
 
   get lastRefresh(): RefreshOutcome | undefined {
     return this.#lists.lastRefresh;
@@ -81,9 +98,7 @@ export class Apt implements PackageManager {
     for (const declared of names) {
       const [plain = "", architecture = ""] = declared.split(":");
       const name = qualifiedName(plain, architecture, native);
-      const providers = installed.has(name)
-        ? []
-        : [...installed].flatMap(([other, { provides }]) => (provides.includes(name) ? other : []));
+      const providers = installed.has(name) ? [] : installedProviders(name, installed);
       const isVirtual = providers.length > 0 && !(await this.#isOffered(name, native));
       resolved.set(declared, { name, providers: isVirtual ? providers : [] });
     }
@@ -92,24 +107,24 @@ export class Apt implements PackageManager {
 
   async #isOffered(name: string, native: string): Promise<boolean> {
     const stamp = stampOf([LISTS]);
-    if (this.#known?.stamp !== stamp) this.#known = { stamp, catalogue: new Catalogue(native) };
-    return (await this.#known.catalogue.offerOf(name)).versions.length > 0;
+    if (this.#cachedCatalogue?.stamp !== stamp) this.#cachedCatalogue = { stamp, catalogue: new Catalogue(native) };
+    return (await this.#cachedCatalogue.catalogue.offerOf(name)).versions.length > 0;
   }
 
   async prepare(proxy: ProxyEnvironment): Promise<void> {
     await this.#lists.ensureFresh(proxy);
   }
 
-  /** A plan, its steps and the plan after them mostly ask the same questions about the same host. */
+  /** The solver is shared, as a plan, its steps and the next plan mostly ask the same questions about the same host. */
   #solver(): Promise<AptSolver> {
     const stamp = stampOf(SOLVER_INPUTS);
-    if (this.#recent?.stamp === stamp) return this.#recent.solver;
-    const recent = { stamp, solver: AptSolver.observe() };
-    this.#recent = recent;
+    if (this.#cachedSolver?.stamp === stamp) return this.#cachedSolver.solver;
+    const cached = { stamp, solver: AptSolver.observe() };
+    this.#cachedSolver = cached;
     setTimeout(() => {
-      if (this.#recent === recent) this.#recent = undefined;
+      if (this.#cachedSolver === cached) this.#cachedSolver = undefined;
     }, SOLVER_LIFE_MS).unref();
-    return recent.solver;
+    return cached.solver;
   }
 
   async simulate(transaction: PackageTransaction): Promise<Effect[]> {
@@ -119,8 +134,9 @@ export class Apt implements PackageManager {
 
   async commit(transaction: PackageTransaction, proxy: ProxyEnvironment, approve: Approval): Promise<void> {
     await replayJournal();
-    const download = await (await this.#solver()).solve(transaction);
-    await withCommand(download.run, ["--download-only"], (argv) => unattended(argv, proxy, DOWNLOAD_TIMEOUT_MS));
+    const firstSolver = await this.#solver();
+    const download = await firstSolver.solve(transaction);
+    await withCommand(download.run, ["--download-only"], (argv) => runUnattended(argv, proxy, DOWNLOAD_TIMEOUT_MS));
 
     // A download can take long enough for somebody to change the host or its lists.
     const solver = await this.#solver();
@@ -128,32 +144,36 @@ export class Apt implements PackageManager {
     const solved = await solver.solve(transaction);
     await approve(solved.effects);
 
-    // apt ends the hold on a package that it is asked for by name, and marks that as installed by hand.
-    const named = [...transaction.install, ...transaction.upgrade, ...transaction.remove.map((name) => ({ name }))];
-    const held = named.map(({ name }) => name).filter((name) => installed.get(name)?.held);
+    // apt lifts the hold on a package that it is asked for by name, and marks the package as installed by hand. Both are
+    // put back after the run.
+    const requested = [...transaction.install, ...transaction.upgrade].map(({ name }) => name);
+    const held = [...requested, ...transaction.remove].filter((name) => installed.get(name)?.held);
     const automatic = transaction.upgrade.length > 0 ? await automaticPackages() : [];
     const dependencies = transaction.upgrade.map(({ name }) => name).filter((name) => automatic.includes(name));
     try {
-      await withCommand(solved.run, [], (argv) => unattended(argv, proxy));
+      await withCommand(solved.run, [], (argv) => runUnattended(argv, proxy));
     } finally {
-      const left = await this.installed();
-      dependencies.push(...solved.mending.filter((name) => left.has(name) && !installed.has(name)));
-      for (const name of held) if (left.get(name)?.held === false) await this.setHold(name, true);
-      if (dependencies.length > 0) await unattended(["apt-mark", "auto", "--", ...dependencies]);
+      const after = await this.installed();
+      dependencies.push(...solved.repairPackages.filter((name) => after.has(name) && !installed.has(name)));
+      for (const name of held) {
+        if (after.get(name)?.held === false) await this.setHold(name, true);
+      }
+      if (dependencies.length > 0) await runUnattended(["apt-mark", "auto", "--", ...dependencies]);
     }
   }
 
   setHold(name: string, held: boolean): Promise<void> {
-    return unattended(["apt-mark", held ? "hold" : "unhold", "--", name]);
+    return runUnattended(["apt-mark", held ? "hold" : "unhold", "--", name]);
   }
 
   async finish(proxy: ProxyEnvironment): Promise<void> {
     await replayJournal();
-    if (![...(await this.installed()).values()].some(({ broken }) => broken)) return;
-    // What is only recommended may be declared absent.
+    const installed = await this.installed();
+    if (![...installed.values()].some(({ broken }) => broken)) return;
+    // Recommended packages are left out, because a profile may declare one of them absent.
     const words = ["install", ...APT_OPTIONS, "--fix-broken", "--no-remove", "--no-install-recommends"];
-    await unattended(["apt-get", "--download-only", ...words], proxy, DOWNLOAD_TIMEOUT_MS);
-    await unattended(["apt-get", ...words], proxy);
+    await runUnattended(["apt-get", "--download-only", ...words], proxy, DOWNLOAD_TIMEOUT_MS);
+    await runUnattended(["apt-get", ...words], proxy);
   }
 
   refresh(proxy: ProxyEnvironment): Promise<void> {

@@ -1,3 +1,4 @@
+// The options and the environment with which the agent runs apt and dpkg.
 import { type Argv, run } from "../../../../../../libs/base/programs.js";
 import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import { runManager } from "../../host/package-manager.js";
@@ -15,17 +16,17 @@ export const APT_OPTIONS = [
   "-oAPT::Cmd::Pattern-Only=true",
   ...KEEP_CONFIG_FILES.map((option) => `-oDpkg::Options::=${option}`),
 ];
-/** apt prints the unmet dependencies, and dpkg the failing script's name, on standard output. */
-export const HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
+/** Matches the lines of standard output that explain a failure: apt's unmet dependencies, and dpkg's failing script. */
+export const FAILURE_HINT = /Depends:|Conflicts:|Breaks:|^dpkg: error/;
 
-export async function unattended(argv: Argv, proxy: ProxyEnvironment = {}, timeoutMs = 0): Promise<void> {
-  await runManager(argv, { env: { ...UNATTENDED, ...proxy }, timeoutMs }, HINT);
+/** Runs apt or dpkg so that it asks no questions. With a timeout of zero, it may take as long as it needs. */
+export async function runUnattended(argv: Argv, proxy: ProxyEnvironment = {}, timeoutMs = 0): Promise<void> {
+  await runManager(argv, { env: { ...UNATTENDED, ...proxy }, timeoutMs }, FAILURE_HINT);
 }
 
-/** Highest first, in dpkg's order. */
+/** Lists the versions of a package that the repositories offer, the highest first. */
 export async function versionsOf(name: string, options: readonly string[] = []): Promise<string[]> {
-  const rows = (await run(["apt-cache", "-oAPT::Cmd::Pattern-Only=true", ...options, "madison", "--", name])).split(
-    "\n",
-  );
-  return rows.filter((row) => row.endsWith("Packages")).map((row) => row.split("|")[1]?.trim() ?? "");
+  const output = await run(["apt-cache", "-oAPT::Cmd::Pattern-Only=true", ...options, "madison", "--", name]);
+  const rows = output.split("\n").filter((row) => row.endsWith("Packages"));
+  return rows.map((row) => row.split("|")[1]?.trim() ?? "");
 }

@@ -8,28 +8,31 @@ const NAMED_SOURCE = /(?:^|[\s'])(cdrom:\/\/\[.*\]|[\w+.-]+:\/\S*) (\S*) (?:In)?
 const NAMED_FILE = /(?:Failed to fetch|Release file for) (\S+)/;
 const FILE_IN_SUITE =
   /^(.*)\/dists\/(.+?)\/(?:InRelease|Release|[^/]+\/(?:binary-|source\/|i18n\/|dep11\/|cnf\/|Contents-))/;
-/** On standard output: `Err:3 URL SUITE InRelease` or `Err:3 URL SUITE/COMPONENT all Packages`, and then the cause. */
+/** On standard output, `Err:3 URL SUITE InRelease` or `Err:3 URL SUITE/COMPONENT all Packages` precedes the cause. */
 const FAILED_DOWNLOAD = /^Err:\d+ (cdrom:\/\/\[.*\]|\S+) (\S*) (.*)\n +(.*)/gm;
 const END_OF_FULL_LIST = "E: Some index files failed to download";
 
+/** Removes the user names and passwords from all URLs in a text. */
 export function withoutLogins(text: string): string {
   return text.replace(/\/\/[^/\s]*@/g, "//");
 }
 
-function sourceNamedIn(message: string): SourceAddress | undefined {
+function findNamedSource(message: string): SourceAddress | undefined {
   const file = NAMED_FILE.exec(message)?.[1];
   if (file === undefined) {
     const [, url, suite = ""] = NAMED_SOURCE.exec(message) ?? [];
     return url === undefined ? undefined : { url, suite };
   }
   const [, url, suite = ""] = FILE_IN_SUITE.exec(file) ?? [];
-  return url === undefined ? { url: file.replace(/(\/\.)?\/(by-hash\/.*|[^/]*)$/, ""), suite: "" } : { url, suite };
+  if (url !== undefined) return { url, suite };
+  // The file belongs to a flat repository, whose URL is the file's folder.
+  return { url: file.replace(/(\/\.)?\/(by-hash\/.*|[^/]*)$/, ""), suite: "" };
 }
 
 /** A source is dead if an error names it. Its warnings, which come first, often say why. */
 function parseErrors(stderr: string): DeadSource[] {
   const messages = [...stderr.matchAll(/^([EW]): (.*)/gm)].flatMap(([, level, text = ""]) => {
-    const source = sourceNamedIn(text);
+    const source = findNamedSource(text);
     return source ? { source, isError: level === "E", text: text.replace(/\s+/g, " ").replace(/[ .]*$/, "") } : [];
   });
   return [...groupBy(messages, ({ source }) => locationOf(source)).values()].flatMap((group) => {
@@ -46,7 +49,7 @@ function parseFailedDownloads(stdout: string): DeadSource[] {
   });
 }
 
-/** `listed` are the sources that apt was given. */
+/** Finds the sources that `apt-get update` could not read. `listed` are the sources that apt was given. */
 export function parseDeadSources(
   { stdout, stderr }: Omit<Finished, "code">,
   listed: readonly SourceAddress[],

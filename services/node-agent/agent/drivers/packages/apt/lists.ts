@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { withScratch } from "../../../../../../libs/base/files.js";
 import { groupBy } from "../../../../../../libs/base/order.js";
 import { run, tryRun } from "../../../../../../libs/base/programs.js";
-import type { PackageRequest, ProxyEnvironment } from "../../host/installed-packages.js";
+import type { ProxyEnvironment, PackageRequest } from "../../host/installed-packages.js";
 import { managerError, REFRESH_TIMEOUT_MS } from "../../host/package-manager.js";
 import {
   type DeadSource,
@@ -18,7 +18,7 @@ import { APT_OPTIONS } from "./commands.js";
 import { formatEntry, readEntries } from "./entries.js";
 import { parseDeadSources, withoutLogins } from "./failures.js";
 
-/** Keeps a run with other sources or lists from replacing the host's cache of them. */
+/** These options keep a run with other sources or lists from replacing the host's package cache. */
 export const WITHOUT_CACHE = ["-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="];
 
 /** Resolves to the options that give apt these sources, in the deb822 format, in place of the host's. */
@@ -27,7 +27,7 @@ export async function onlySources(folder: string, text: string): Promise<string[
   return ["-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`];
 }
 
-/** Fails only if apt could not try the sources at all, as when another program has its lock. */
+/** Runs `apt-get update`. It rejects only if apt could not try the sources at all, as when another program has its lock. */
 export async function aptUpdate(
   options: readonly string[],
   listed: readonly SourceAddress[],
@@ -46,8 +46,8 @@ const serverOf = ({ url }: SourceAddress): string => /^\w+:\/\/[^/]+/.exec(url)?
 const withoutPort = (server: string): string => server.replace(/:\d+$/, "");
 
 /**
- * After one port of a server has failed, apt gives up on the others too, and says that it cannot resolve the name.
- * So those get a run of their own. Resolves to the sources that are dead even so.
+ * After one port of a server has failed, apt gives up on its other ports too, and says that it cannot resolve the name.
+ * Those sources therefore get a run of their own. Resolves to the sources that are dead even then.
  */
 async function retryOtherPorts(
   dead: readonly DeadSource[],
@@ -68,7 +68,8 @@ async function retryOtherPorts(
     await withScratch(async (folder) => {
       const only = await onlySources(folder, own.map(formatEntry).join("\n"));
       const options = [...only, ...WITHOUT_CACHE, "--no-list-cleanup"];
-      stillDead.push(...(await aptUpdate(options, own, proxy)).dead);
+      const retry = await aptUpdate(options, own, proxy);
+      stillDead.push(...retry.dead);
     });
   }
   return stillDead;
@@ -96,13 +97,14 @@ export class AptLists {
   async refresh(proxy: ProxyEnvironment): Promise<void> {
     this.#refreshedAtMs = Number.NEGATIVE_INFINITY;
     const entries = await readEntries();
-    const dead = await retryOtherPorts((await aptUpdate([], entries, proxy)).dead, entries, proxy);
+    const update = await aptUpdate([], entries, proxy);
+    const dead = await retryOtherPorts(update.dead, entries, proxy);
     const areAllDead = dead.length > 0 && entries.every((entry) => dead.some((source) => isSameSource(source, entry)));
     this.#lastRefresh = { atMs: Date.now(), dead, areAllDead };
     this.#refreshedAtMs = performance.now();
   }
 
-  /** Comes before each install. Lists that were fetched a moment ago are used as they are. */
+  /** Refreshes the lists before an install, unless they were fetched a moment ago. */
   async ensureFresh(proxy: ProxyEnvironment): Promise<void> {
     if (performance.now() - this.#refreshedAtMs > freshForMs(this.#lastRefresh)) await this.refresh(proxy);
   }

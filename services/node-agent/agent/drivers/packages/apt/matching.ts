@@ -12,7 +12,7 @@ function fitTogether(a: PackageRecord, b: PackageRecord): boolean {
   return allowsVersionOf(a, b) && allowsVersionOf(b, a);
 }
 
-/** The dependencies that a later version may be too new for. */
+/** Names the dependencies with an upper bound, for which the newest version may be too new. */
 async function boundedDependencies(
   { architecture, constraints }: PackageRecord,
   catalogue: Catalogue,
@@ -30,9 +30,10 @@ async function boundedDependencies(
 }
 
 /**
- * apt's solver knows only the installed version and the candidate of each package. So it cannot install an older
- * `tool` that depends on `tool-common (= its version)`, and would remove a plugin rather than take it along. This
- * finds the versions that go with the requested ones, to be made the candidates. Checking them is left to apt.
+ * Finds the versions of other packages that go with the requested ones, so that they can be made apt's candidates.
+ * apt's solver knows only the installed version and the candidate of each package. By itself, it cannot install an older
+ * `tool` that depends on `tool-common (= its version)`, and it would remove a plugin rather than move that too. Checking
+ * the result is left to apt.
  *
  * A request with an empty version gets the best one that fits. The packages in `fixed` do not move.
  */
@@ -52,16 +53,26 @@ export async function matchingVersions(
     moving.push(record);
   }
 
-  for (const { name, version } of requests) if (version) settle(await catalogue.recordOf(name, version));
-  for (const { name, version } of requests) if (!version) settle((await catalogue.choicesOf(name)).find(fits));
+  async function settleBestFit(name: string): Promise<void> {
+    const choices = await catalogue.choicesOf(name);
+    settle(choices.find(fits));
+  }
 
-  // The list grows while it is walked.
+  // The requests with a version come first, as the others have to fit them.
+  const pinned = requests.filter(({ version }) => version !== "");
+  const unpinned = requests.filter(({ version }) => version === "");
+  for (const { name, version } of pinned) settle(await catalogue.recordOf(name, version));
+  for (const { name } of unpinned) await settleBestFit(name);
+
+  // The loop also visits the records that `settle` adds meanwhile.
   for (const record of moving) {
-    const upset = [...installed.values()].filter((other) => !settled.has(other.name) && !fitTogether(record, other));
+    const clashing = [...installed.values()].filter((other) => !settled.has(other.name) && !fitTogether(record, other));
     const missing = (await boundedDependencies(record, catalogue)).filter((name) => !installed.has(name));
-    const affected = [...upset.map(({ name }) => name), ...missing];
+    const affected = [...clashing.map(({ name }) => name), ...missing];
     await catalogue.load(affected);
-    for (const name of affected) if (!settled.has(name)) settle((await catalogue.choicesOf(name)).find(fits));
+    for (const name of affected) {
+      if (!settled.has(name)) await settleBestFit(name);
+    }
   }
   return new Map(moving.map(({ name, version }) => [name, version]));
 }

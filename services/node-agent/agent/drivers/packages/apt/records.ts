@@ -1,3 +1,4 @@
+// Reads the records that dpkg and apt-cache keep about packages, and follows their dependencies.
 import { run, tryRun } from "../../../../../../libs/base/programs.js";
 import { managerError } from "../../host/package-manager.js";
 import { compareVersions } from "../../host/package-versions.js";
@@ -7,10 +8,10 @@ export type Dependency = Readonly<{ name: string; operator: string; version: str
 
 /** One version of one package. */
 export type PackageRecord = Readonly<{
-  /** With its architecture if that is foreign, as in `libc6:i386`. */
+  /** The name, with the architecture if that is foreign, as in `libc6:i386`. */
   name: string;
   plainName: string;
-  /** Empty unless it is foreign. */
+  /** The architecture if it is foreign, and otherwise empty. */
   architecture: string;
   version: string;
   /** Each entry lists alternatives, of which one has to be installed. Their names have no architecture. */
@@ -24,17 +25,18 @@ export type PackageRecord = Readonly<{
   isPhased: boolean;
 }>;
 
-/** `candidate` is the version that apt would choose. `versions` has the highest first. */
+/** What apt can install of one package. `candidate` is the version that it would choose. `versions` has the highest first. */
 export type Offer = Readonly<{
   candidate: string | undefined;
   versions: readonly Readonly<{ version: string; priority: number }>[];
 }>;
 
-/** A package's name as oakum spells it: only a foreign architecture is spelt out. */
+/** Spells a package's name as oakum does, with the architecture only if that is foreign. */
 export function qualifiedName(name: string, architecture: string, native: string): string {
   return ["", "all", "native", native].includes(architecture) ? name : `${name}:${architecture}`;
 }
 
+/** Parses a field such as `a (>= 1) | b, c:any` into one list of alternatives for each entry. */
 export function parseDependencies(field: string): Dependency[][] {
   const entries = field.split(",").filter((entry) => entry.trim() !== "");
   return entries.map((entry) =>
@@ -46,6 +48,7 @@ export function parseDependencies(field: string): Dependency[][] {
   );
 }
 
+/** Whether the offered version meets the dependency. */
 export function accepts({ operator, version }: Dependency, offered: string): boolean {
   if (operator === "") return true;
   const order = compareVersions(offered, version);
@@ -53,7 +56,7 @@ export function accepts({ operator, version }: Dependency, offered: string): boo
   return operator.includes(order < 0 ? "<" : ">");
 }
 
-/** The value of a field in one paragraph of a control file, with its continuation lines. */
+/** Returns the value of a field in one paragraph of a control file, with its continuation lines. */
 export function fieldOf(paragraph: string, field: string): string {
   return new RegExp(`^${field}:(.*(?:\n[ \t].*)*)`, "im").exec(paragraph)?.[1]?.trim() ?? "";
 }
@@ -117,8 +120,8 @@ async function aptCache(command: string, names: readonly string[]): Promise<stri
 }
 
 /**
- * What apt's lists say, remembered for the length of one transaction. apt-cache answers for similar names too, such as
- * that of another architecture, so its answers are filed under the names that they give.
+ * A cache of what apt's lists say, which lasts for one transaction. apt-cache also answers for similar names, such as
+ * that of another architecture, so each answer is filed under the name that it gives.
  */
 export class Catalogue {
   readonly #native: string;
@@ -129,7 +132,7 @@ export class Catalogue {
     this.#native = native;
   }
 
-  /** Asking for many names at once saves time. */
+  /** Reads these packages into the cache. Asking for many names at once is quicker than asking for each. */
   async load(names: readonly string[]): Promise<void> {
     const fresh = names.filter((name) => !this.#records.has(name));
     if (fresh.length === 0) return;
@@ -145,7 +148,7 @@ export class Catalogue {
     }
   }
 
-  /** It has no versions if no package has this very name. */
+  /** The offer has no versions if no package has exactly this name. */
   async offerOf(name: string): Promise<Offer> {
     await this.load([name]);
     return this.#offers.get(name) ?? { candidate: undefined, versions: [] };
@@ -156,7 +159,7 @@ export class Catalogue {
     return this.#records.get(name)?.find((record) => record.version === version);
   }
 
-  /** The versions that apt may install, from the best: its own choice, then older ones, then newer ones. */
+  /** Lists the versions that apt may install, the best first: its own choice, then older ones, then newer ones. */
   async choicesOf(name: string): Promise<PackageRecord[]> {
     const { candidate, versions } = await this.offerOf(name);
     const allowed = versions.filter(({ priority }) => priority > 0).map(({ version }) => version);
@@ -166,7 +169,7 @@ export class Catalogue {
     return ordered.flatMap((version) => records.find((record) => record.version === version) ?? []);
   }
 
-  /** The packages whose candidates provide a name. */
+  /** Lists the packages whose candidates provide a name. */
   async providersOf(name: string): Promise<string[]> {
     const output = await aptCache("showpkg", [name]);
     const rows = /^Reverse Provides:[^\n]*\n(.*)/ms.exec(output)?.[1] ?? "";
@@ -176,7 +179,7 @@ export class Catalogue {
     return [...new Set(current.map(([, provider = ""]) => provider))].sort();
   }
 
-  /** The names under which apt knows a package for foreign architectures, once the plain name has been asked for. */
+  /** Lists the names that a package has for foreign architectures. The plain name must have been loaded before. */
   foreignCopiesOf(name: string): string[] {
     return [...this.#offers].flatMap(([other, { candidate }]) =>
       candidate && other.startsWith(`${name}:`) ? other : [],
@@ -184,7 +187,7 @@ export class Catalogue {
   }
 }
 
-/** `roots`, and the installed packages that those depend on, however indirectly. */
+/** Returns the names of `roots`, and of the installed packages that those depend on, however indirectly. */
 export function dependencyClosure(
   roots: readonly PackageRecord[],
   installed: ReadonlyMap<string, PackageRecord>,

@@ -1,9 +1,10 @@
+// Builds the command line of one run of apt-get, and reads what a simulated run would do.
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { readText, withScratch } from "../../../../../../libs/base/files.js";
 import type { Argv } from "../../../../../../libs/base/programs.js";
 import type { Effect } from "../../host/package-transaction.js";
-import { type Breakage, sizeOf, statusWithout } from "./breakage.js";
+import { type Breakage, countFaults, statusWithout } from "./breakage.js";
 import { APT_OPTIONS } from "./commands.js";
 import { DPKG_STATUS } from "./dpkg.js";
 
@@ -15,21 +16,21 @@ const STATUS_COPY = `${DPKG_STATUS}.oakum`;
 export type AptRun = Readonly<{
   /** The command and its arguments. */
   words: readonly string[];
-  /** Entries for apt_preferences(5), which count for this run alone. */
+  /** Entries for apt_preferences(5), which apply to this run alone. */
   preferences: string;
-  /** What apt is to overlook. */
+  /** The faults in the installed packages that are hidden from apt. */
   breakage: Breakage;
   native: string;
 }>;
 
-/** Calls `work` with the command line of a run, and keeps the files that it names for that long. */
+/** Calls `work` with the command line of a run. The temporary files that it names exist until `work` has ended. */
 export function withCommand<T>(run: AptRun, mode: readonly string[], work: (argv: Argv) => Promise<T>): Promise<T> {
   return withScratch(async (folder) => {
     const preferences = join(folder, "preferences");
     // The first entry for a version is the one that counts.
     await writeFile(preferences, run.preferences + ((await readText(PREFERENCES)) ?? ""));
     const options = [...APT_OPTIONS, ...mode, `-oDir::Etc::Preferences=${preferences}`];
-    if (sizeOf(run.breakage) === 0) return work(["apt-get", ...options, ...run.words]);
+    if (countFaults(run.breakage) === 0) return work(["apt-get", ...options, ...run.words]);
 
     const status = mode.includes("--simulate") ? join(folder, "status") : STATUS_COPY;
     await writeFile(status, await statusWithout(run.breakage, run.native));
@@ -49,7 +50,7 @@ export function parseEffects(output: string): Effect[] {
   return [...effects.values()];
 }
 
-/** The names under one of apt's headings, such as "The following held packages will be changed". */
+/** Returns the names under one of apt's headings, such as "The following held packages will be changed". */
 export function namesUnder(heading: string, output: string): string[] {
   const rows = new RegExp(`${heading}:\n((?:  .*\n)+)`).exec(output)?.[1] ?? "";
   return rows.split(/\s+/).filter(Boolean);

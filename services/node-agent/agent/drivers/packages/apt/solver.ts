@@ -3,8 +3,8 @@ import { listSome } from "../../../../../../libs/base/text.js";
 import type { PackageRequest } from "../../host/installed-packages.js";
 import { managerError } from "../../host/package-manager.js";
 import type { Effect, PackageTransaction } from "../../host/package-transaction.js";
-import { type Breakage, blamesHost, NO_BREAKAGE, sizeOf, stillLacking, withComplaints } from "./breakage.js";
-import { HINT } from "./commands.js";
+import { type Breakage, blamesHost, NO_BREAKAGE, countFaults, stillLacking, withComplaints } from "./breakage.js";
+import { FAILURE_HINT } from "./commands.js";
 import { type DpkgPackage, installedPackages, nativeArchitectureOf } from "./dpkg.js";
 import { matchingVersions } from "./matching.js";
 import { Catalogue, dependencyClosure, installedRecords, type PackageRecord } from "./records.js";
@@ -17,14 +17,18 @@ const NEVER_PRIORITY = -1;
 
 type Simulation = Readonly<{ run: AptRun; output: string }>;
 
-/** `mending` are the packages that are asked for only because a broken one lacks them. */
-export type SolvedRun = Readonly<{ run: AptRun; effects: Effect[]; mending: readonly string[] }>;
+export type SolvedRun = Readonly<{
+  run: AptRun;
+  effects: Effect[];
+  /** The packages that are asked for only because a broken package lacks them. */
+  repairPackages: readonly string[];
+}>;
 
 function preference(name: string, version: string, priority: number): string {
   return `Package: ${name}\nPin: version ${version}\nPin-Priority: ${priority}\n\n`;
 }
 
-/** The packages that came only as dependencies, and that `apt autoremove` may take once nothing needs them. */
+/** Lists the packages that were installed only as dependencies, which `apt autoremove` removes once nothing needs them. */
 export async function automaticPackages(): Promise<string[]> {
   return (await run(["apt-mark", "showauto"])).split("\n");
 }
@@ -58,8 +62,9 @@ export class AptSolver {
   }
 
   /**
-   * A phased update goes to a share of all hosts, and to none once its maker has halted it. `apt list` shows it all
-   * the same, and apt installs what it is asked for by name. Only its own upgrade says whether the host's turn has come.
+   * Leaves out the phased updates that are not yet due on this host. A phased update goes to a share of all hosts, and to
+   * none once its publisher has halted it. `apt list` shows it anyway, and apt installs whatever it is asked for by name.
+   * Only a simulation of apt's own upgrade shows whether the host's turn has come.
    */
   async withoutDeferred(upgrades: readonly PackageRequest[]): Promise<PackageRequest[]> {
     await this.#catalogue.load(upgrades.map(({ name }) => name));
@@ -82,12 +87,12 @@ export class AptSolver {
     }
     await this.#catalogue.load([...install, ...upgrade].map(({ name }) => name));
     const targets = [...(await targetsOf(transaction, this.#catalogue)), ...upgrade];
-    const words = this.#wordsFor(transaction, targets);
+    const words = this.#argumentsFor(transaction, targets);
     const preferences = await this.#preferencesFor(transaction, targets);
 
     let simulation = await this.#simulate(words, preferences);
-    const mending = await this.#lackingFor(targets, parseEffects(simulation.output));
-    if (mending.length > 0) simulation = await this.#simulate([...words, ...mending], preferences);
+    const repairPackages = await this.#findMissingDependencies(targets, parseEffects(simulation.output));
+    if (repairPackages.length > 0) simulation = await this.#simulate([...words, ...repairPackages], preferences);
 
     // A hold on a package that is not installed keeps it off the host.
     const changedHolds = namesUnder("held packages will be changed", simulation.output);
@@ -100,13 +105,13 @@ export class AptSolver {
     return {
       run: simulation.run,
       effects: await this.#markLeftovers(parseEffects(simulation.output), remove),
-      mending,
+      repairPackages,
     };
   }
 
-  #wordsFor({ remove, ignoresHolds }: PackageTransaction, targets: readonly PackageRequest[]): string[] {
+  #argumentsFor({ remove, ignoresHolds }: PackageTransaction, targets: readonly PackageRequest[]): string[] {
     const isHalfUnpacked = (name: string): boolean => this.installed.get(name)?.halfUnpacked === true;
-    // The caller checks the effects, so apt need not ask about them.
+    // The caller checks the effects, so apt need not ask for confirmation.
     const flags = ["--allow-downgrades", "--allow-change-held-packages", "--no-auto-remove", "--no-purge"];
     if (ignoresHolds) flags.push("--ignore-hold");
     // Any run configures what is only unpacked, and apt fails if it is told to reinstall that.
@@ -126,8 +131,8 @@ export class AptSolver {
     const { remove, keep, forbid, ignoresHolds } = transaction;
     const held = ignoresHolds ? [] : [...this.installed.keys()].filter((name) => this.installed.get(name)?.held);
     const fixed = [...keep, ...held].filter((name) => !targets.some((target) => target.name === name));
-    const staying = new Map([...this.#records].filter(([name]) => !remove.includes(name)));
-    const versions = await matchingVersions(targets, fixed, staying, this.#catalogue);
+    const remaining = new Map([...this.#records].filter(([name]) => !remove.includes(name)));
+    const versions = await matchingVersions(targets, fixed, remaining, this.#catalogue);
     return [
       ...forbid.map((name) => preference(name, "*", NEVER_PRIORITY)),
       ...keep.map((name) => preference(name, this.installed.get(name)?.version ?? "", CHOSEN_PRIORITY)),
@@ -135,29 +140,30 @@ export class AptSolver {
     ].join("");
   }
 
-  #try(run: AptRun): Promise<Finished> {
+  #runSimulation(run: AptRun): Promise<Finished> {
     return withCommand(run, ["--simulate"], (argv) => tryRun(argv));
   }
 
   async #simulate(words: readonly string[], preferences: string): Promise<Simulation> {
     const run = { words, preferences, breakage: this.#breakage, native: this.native };
-    const finished = await this.#try(run);
+    const finished = await this.#runSimulation(run);
     if (finished.code === 0) return { run, output: finished.stdout };
 
     if (blamesHost(finished.stdout + finished.stderr)) {
-      // The failed run also lists what the request itself would break, and that must not be overlooked.
-      const check = await this.#try({ ...run, words: ["check"], preferences: "" });
+      // The failed run also lists what the request itself would break, which must not be hidden. `check` lists only the
+      // faults that the host has already.
+      const check = await this.#runSimulation({ ...run, words: ["check"], preferences: "" });
       const found = withComplaints(run.breakage, check.stdout + check.stderr);
-      if (sizeOf(found) > sizeOf(run.breakage)) {
+      if (countFaults(found) > countFaults(run.breakage)) {
         this.#breakage = found;
         return this.#simulate(words, preferences);
       }
     }
-    throw await managerError("apt-get", finished, HINT);
+    throw await managerError("apt-get", finished, FAILURE_HINT);
   }
 
-  /** What is missing for the broken packages that the targets are, or need. */
-  async #lackingFor(targets: readonly PackageRequest[], effects: readonly Effect[]): Promise<string[]> {
+  /** Names the missing dependencies of those broken packages that are among the targets, or that the targets need. */
+  async #findMissingDependencies(targets: readonly PackageRequest[], effects: readonly Effect[]): Promise<string[]> {
     if (this.#breakage.unmet.size === 0) return [];
     await this.#catalogue.load(effects.map(({ name }) => name));
     const found = await Promise.all(effects.map(({ name, to }) => this.#catalogue.recordOf(name, to)));
@@ -180,6 +186,7 @@ export class AptSolver {
     return lacking;
   }
 
+  /** Marks the removals of packages that were installed only as dependencies of those in `remove`. */
   async #markLeftovers(effects: Effect[], remove: readonly string[]): Promise<Effect[]> {
     const alongside = effects.filter(({ name, to }) => to === "" && !remove.includes(name));
     if (alongside.length === 0) return effects;

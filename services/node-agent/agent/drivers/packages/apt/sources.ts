@@ -7,12 +7,16 @@ import { OWN_FILE_HEADER } from "../../../../shared/managed-files.js";
 import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import type { OwnFile } from "../../host/own-files.js";
 import { KEY_TIMEOUT_MS, type Remote, type RepositorySource } from "../../host/package-manager.js";
-import { isSameSource, type SourceEntry } from "../../host/package-sources.js";
-import { isArmoured } from "../signing-keys.js";
-import { unattended, versionsOf } from "./commands.js";
+import { type DeadSource, isSameSource, type SourceEntry } from "../../host/package-sources.js";
+import { isArmoured } from "../openpgp-packets.js";
+import { runUnattended, versionsOf } from "./commands.js";
 import { formatEntry, MAIN_LIST, NATIVE_ARCHITECTURE, readEntries, SOURCES_FOLDER } from "./entries.js";
 import { aptUpdate, onlySources, WITHOUT_CACHE } from "./lists.js";
 
+const OTHERS_MAY_READ = 0o004;
+const OTHERS_MAY_ENTER = 0o001;
+
+/** Builds the file with which oakum declares a repository to apt. */
 export function sourceFile(
   name: string,
   { url, suite, components }: Repository,
@@ -23,7 +27,7 @@ export function sourceFile(
   return { path: `${SOURCES_FOLDER}/oakum-${name}.sources`, content };
 }
 
-/** Resolves to the options that make apt keep its lists in `folder`, and read only `source` if there is one. */
+/** Resolves to the options that make apt keep its lists in `folder`. If `source` is given, apt reads only that. */
 async function scratchOptions(folder: string, source: RepositorySource | undefined): Promise<string[]> {
   // apt fetches and verifies as a user of its own.
   await chmod(folder, 0o755);
@@ -42,21 +46,17 @@ function missingComponents({ components }: Repository, stderr: string): string[]
   );
 }
 
-async function fetchAlone(
-  source: RepositorySource,
-  options: readonly string[],
-  proxy: ProxyEnvironment,
-): Promise<void> {
+async function fetchAlone(source: RepositorySource, options: readonly string[], proxy: ProxyEnvironment): Promise<void> {
   const { dead, stderr } = await aptUpdate(options, [source.repository], proxy);
   if (dead.length > 0) throw new Error(dead.map(({ message }) => message).join("; "));
   const missing = missingComponents(source.repository, stderr);
   if (missing.length > 0) throw new Error(`it has no component ${missing.join(" or ")}`);
 }
 
-/** Whether apt's own user gets to a path that has no links in it. */
+/** Whether every user, and so apt's own, can reach a path. The path must have no symbolic links in it. */
 async function isOpenToAll(path: string, neededBit: number): Promise<boolean> {
   if (((await stat(path)).mode & neededBit) === 0) return false;
-  return path === "/" || isOpenToAll(dirname(path), 0o001);
+  return path === "/" || isOpenToAll(dirname(path), OTHERS_MAY_ENTER);
 }
 
 export const remote: Remote = {
@@ -67,7 +67,7 @@ export const remote: Remote = {
     withScratch(async (folder) => {
       const path = join(folder, "file");
       const options = ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"];
-      await unattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, KEY_TIMEOUT_MS);
+      await runUnattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, KEY_TIMEOUT_MS);
       return readFile(path);
     }),
   trySource: (source, proxy) =>
@@ -75,8 +75,10 @@ export const remote: Remote = {
   offers: (names, source, proxy) =>
     withScratch(async (folder) => {
       const options = await scratchOptions(folder, source);
-      const dead = source ? [] : (await aptUpdate(options, await readEntries(), proxy)).dead;
+      let dead: DeadSource[] = [];
       if (source) await fetchAlone(source, options, proxy);
+      else dead = (await aptUpdate(options, await readEntries(), proxy)).dead;
+
       const offers = new Map<string, string[]>();
       for (const name of names) offers.set(name, await versionsOf(name, options));
       // A dead source matters only if the packages may be in it.
@@ -85,12 +87,12 @@ export const remote: Remote = {
       return offers;
     }),
   async isListed(url) {
-    const theirs = (await readEntries()).filter(({ path }) => !basename(path).startsWith("oakum-"));
-    return theirs.some((entry) => isSameSource(entry, { url, suite: "" }));
+    const hostEntries = (await readEntries()).filter(({ path }) => !basename(path).startsWith("oakum-"));
+    return hostEntries.some((entry) => isSameSource(entry, { url, suite: "" }));
   },
   async canUseKey(path, content) {
-    // apt tells a key's format by its name alone.
+    // apt infers a key's format from the file's name alone.
     if (!path.endsWith(isArmoured(content) ? ".asc" : ".gpg")) return false;
-    return isOpenToAll(await realpath(path), 0o004);
+    return isOpenToAll(await realpath(path), OTHERS_MAY_READ);
   },
 };

@@ -6,9 +6,17 @@ import type { PackageTransaction } from "../../host/package-transaction.js";
 import { satisfies } from "../../host/package-versions.js";
 import type { Catalogue } from "./records.js";
 
+const MAX_PROVIDERS_SHOWN = 12;
+
+async function isForeignArchitectureEnabled(architecture: string): Promise<boolean> {
+  const output = await run(["dpkg", "--print-foreign-architectures"]);
+  return output.split("\n").includes(architecture);
+}
+
+/** Builds the error for a name that no package has or provides, with the most likely remedy. */
 async function unknownPackage(name: string, catalogue: Catalogue): Promise<Error> {
   const architecture = name.split(":")[1];
-  if (architecture && !(await run(["dpkg", "--print-foreign-architectures"])).split("\n").includes(architecture)) {
+  if (architecture && !(await isForeignArchitectureEnabled(architecture))) {
     return new Error(
       `this host does not have the architecture ${architecture}; correct the name, or run dpkg --add-architecture ${architecture} there`,
     );
@@ -18,7 +26,7 @@ async function unknownPackage(name: string, catalogue: Catalogue): Promise<Error
   return new Error(`no repository has the package ${name}; correct the name, or add its repository`);
 }
 
-/** Undefined if another request of the transaction brings a provider. */
+/** Chooses the package to install for a virtual one. There is none if another request already brings a provider. */
 async function providerOf(
   { name, version }: PackageRequest,
   { install, remove, forbid }: PackageTransaction,
@@ -32,11 +40,11 @@ async function providerOf(
   const allowed = providers.filter((provider) => !remove.includes(provider) && !forbid.includes(provider));
   if (allowed.length === 1) return allowed[0];
   if (allowed.length === 0) throw new Error(`only ${listSome(providers)} provides it, which is declared absent`);
-  throw new Error(`it is a virtual package that several provide; declare one of ${listSome(allowed, 12)}`);
+  throw new Error(`it is a virtual package that several provide; declare one of ${listSome(allowed, MAX_PROVIDERS_SHOWN)}`);
 }
 
 /**
- * The real packages that a transaction's `install` stands for, with their full versions where they are pinned. Given a
+ * Finds the real packages that a transaction's `install` stands for, with full versions where they are pinned. Given a
  * name that it does not know, apt would guess: it takes `tool+` for `tool`, and `tool` for `tool:i386`.
  */
 export async function targetsOf(transaction: PackageTransaction, catalogue: Catalogue): Promise<PackageRequest[]> {

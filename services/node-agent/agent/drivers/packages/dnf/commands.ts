@@ -10,7 +10,7 @@ import { runManager } from "../../host/package-manager.js";
 
 export type DnfVersion = 4 | 5;
 
-/** dnf 5 holds these while it changes packages. Its early releases have only the second. */
+/** dnf 5 holds these locks while it changes packages. Its early releases have only the second. */
 const SYSTEM_LOCK_FILE = "/var/lib/dnf/system-repo.lock";
 const DNF5_LOCK_FILES = [SYSTEM_LOCK_FILE, "/run/dnf/rpmtransaction.lock"];
 
@@ -27,7 +27,7 @@ export function dnfCommand(version: DnfVersion, words: readonly string[]): Argv 
   return version === 5 ? ["dnf5", ...words] : ["dnf", "--setopt=exit_on_lock=True", ...words];
 }
 
-/** Resolves to standard output. */
+/** Runs dnf so that it asks no questions, and resolves to its standard output. */
 export function runDnf(
   version: DnfVersion,
   words: readonly string[],
@@ -37,12 +37,12 @@ export function runDnf(
   return runManager(dnfCommand(version, ["--assumeyes", "--quiet", ...words]), { env, timeoutMs });
 }
 
-/** Upstream's own repository file hides the Kubernetes packages from every command that does not ask for them. */
+/** Returns the option that shows the Kubernetes packages, which upstream's own repository file otherwise excludes. */
 export function withKubernetes(version: DnfVersion): string {
   return version === 5 ? "--setopt=disable_excludes=kubernetes" : "--disableexcludes=kubernetes";
 }
 
-/** Lets a simulation go ahead while another dnf is at work. A release without that lock would refuse the option. */
+/** Returns the options that let a simulation run beside another dnf. A release without that lock would refuse them. */
 export function withoutLocking(version: DnfVersion): string[] {
   return version === 5 && existsSync(SYSTEM_LOCK_FILE) ? ["--setopt=skip_system_repo_lock=True"] : [];
 }
@@ -53,7 +53,10 @@ async function hasLockFileOpen(pid: string): Promise<boolean> {
   return paths.some((path) => DNF5_LOCK_FILES.includes(path));
 }
 
-/** dnf 5 has no `exit_on_lock`. It would wait in silence, and then act on a host that has changed since the simulation. */
+/**
+ * Throws a WaitError while another process has dnf 5's lock. dnf 5 has no `exit_on_lock`: it would wait in silence, and
+ * then act on a host that has changed since the simulation.
+ */
 export async function requireUnlocked(version: DnfVersion): Promise<void> {
   if (version === 4) return;
   const writeLocks = ((await readText("/proc/locks")) ?? "").matchAll(/^\d+: \w+ +ADVISORY +WRITE (\d+) /gm);

@@ -6,10 +6,17 @@ import { OWN_FILE_HEADER } from "../../../../shared/managed-files.js";
 import type { OwnFile } from "../../host/own-files.js";
 import { matchesAny } from "../name-patterns.js";
 
-/** `urls` are its base URLs as they are written. `address` is the first of those, or else its list of mirrors. */
-export type HostRepository = Readonly<{ id: string; path: string; urls: readonly string[]; address: string }>;
+export type HostRepository = Readonly<{
+  id: string;
+  /** The file that defines the repository. */
+  path: string;
+  /** The base URLs, as they are written. */
+  urls: readonly string[];
+  /** The first base URL, or else the URL of the list of mirrors. */
+  address: string;
+}>;
 
-type Section = Map<string, string>;
+type ConfigSection = Map<string, string>;
 
 export const REPOSITORY_FOLDERS = ["/etc/yum.repos.d", "/etc/distro.repos.d", "/usr/share/dnf5/repos.d"];
 /** dnf 5's config-manager turns repositories on and off here. */
@@ -17,14 +24,14 @@ const OVERRIDE_FOLDER = "/etc/dnf/repos.override.d";
 
 const FALSE = /^(0|no|false|off)$/i;
 
-/** As in dnf, an indented line continues the value above it. */
-export function parseConfig(text: string): Map<string, Section> {
-  const sections = new Map<string, Section>();
+/** Parses an INI file into its sections. As in dnf, an indented line continues the value above it. */
+export function parseConfig(text: string): Map<string, ConfigSection> {
+  const sections = new Map<string, ConfigSection>();
   const lines = text
     .replace(/^\s*[#;].*$/gm, "")
     .replace(/\r?\n[ \t]+(?=\S)/g, " ")
     .split("\n");
-  let section: Section | undefined;
+  let section: ConfigSection | undefined;
   for (const line of lines) {
     const heading = /^\s*\[([^\]]+)\]/.exec(line)?.[1];
     const [, key, value = ""] = /^([\w.-]+)\s*=(.*)/.exec(line) ?? [];
@@ -38,13 +45,13 @@ export function parseConfig(text: string): Map<string, Section> {
   return sections;
 }
 
-/** One option of the section `main`. */
+/** Reads one option of a file's section `main`. */
 export async function readMainOption(path: string, option: string): Promise<string | undefined> {
   const sections = parseConfig((await readText(path)) ?? "");
   return sections.get("main")?.get(option);
 }
 
-async function sectionsIn(folder: string): Promise<{ id: string; path: string; options: Section }[]> {
+async function sectionsIn(folder: string): Promise<{ id: string; path: string; options: ConfigSection }[]> {
   const found = [];
   for (const name of (await namesIn(folder)).filter((each) => each.endsWith(".repo"))) {
     const path = join(folder, name);
@@ -65,6 +72,7 @@ export async function enabledRepositories(): Promise<HostRepository[]> {
   });
 }
 
+/** Builds the file with which oakum declares a repository to dnf. */
 export function sourceFile(name: string, { url }: Repository, keyPath: string): OwnFile {
   const lines = [`[oakum-${name}]`, `name=${name}`, `baseurl=${url}`, "gpgcheck=1"];
   if (keyPath !== "") lines.push(`gpgkey=file://${keyPath}`);

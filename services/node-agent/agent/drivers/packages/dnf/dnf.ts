@@ -12,7 +12,7 @@ import { sourceFile } from "./config-files.js";
 import { upgradesWithoutErrata } from "./errata.js";
 import { FailedScriptlets } from "./failed-scriptlets.js";
 import { type Job, jobFor } from "./job.js";
-import { Lists } from "./lists.js";
+import { DnfLists } from "./lists.js";
 import { resolveName } from "./names.js";
 import { dnfRemote } from "./remote.js";
 import { replaceImportedKey } from "./rpm-keys.js";
@@ -22,7 +22,7 @@ import { isPluginMissing, LOCK_FILES, lockedNames, PLUGIN_PACKAGE, setLocks } fr
 
 const RPM_DATABASES = ["/var/lib/rpm/rpmdb.sqlite", "/var/lib/rpm/Packages", "/usr/lib/sysimage/rpm/rpmdb.sqlite"];
 
-/** dnf 4 or dnf 5. */
+/** The package manager of Red Hat's family, with dnf 4 or dnf 5. */
 export class Dnf implements PackageManager {
   readonly sourceFile = sourceFile;
   readonly replaceImportedKey = replaceImportedKey;
@@ -32,9 +32,9 @@ export class Dnf implements PackageManager {
   readonly remote: Remote;
   readonly databasePaths: readonly string[];
   readonly #version: DnfVersion = detectDnfVersion();
-  readonly #lists = new Lists(this.#version);
+  readonly #lists = new DnfLists(this.#version);
   readonly #scriptlets: FailedScriptlets;
-  /** What names stand for changes only with the installed packages and the lists, which `basis` sums up. */
+  /** A cache of resolved names. They change only with the installed packages and the lists, of which `basis` is a digest. */
   #resolved = { basis: "", names: new Map<string, ResolvedName>() };
 
   constructor(stateDir: string = AGENT_PATHS.state) {
@@ -62,15 +62,16 @@ export class Dnf implements PackageManager {
     names: readonly string[],
     installed: ReadonlyMap<string, InstalledPackage>,
   ): Promise<Map<string, ResolvedName>> {
-    const open = names.filter((name) => !installed.has(name));
-    if (open.length === 0) return new Map();
+    const unresolved = names.filter((name) => !installed.has(name));
+    if (unresolved.length === 0) return new Map();
+
     const basis = digestOf([this.lastRefresh?.atMs, [...installed]]);
     if (this.#resolved.basis !== basis) this.#resolved = { basis, names: new Map() };
     const known = this.#resolved.names;
-    for (const name of open.filter((each) => !known.has(each))) {
+    for (const name of unresolved.filter((each) => !known.has(each))) {
       known.set(name, await resolveName(this.#version, this.#lists, name, (key) => installed.has(key)));
     }
-    return new Map([...known].filter(([name]) => open.includes(name)));
+    return new Map([...known].filter(([name]) => unresolved.includes(name)));
   }
 
   prepare(proxy: ProxyEnvironment): Promise<void> {
@@ -85,7 +86,7 @@ export class Dnf implements PackageManager {
     await requireUnlocked(this.#version);
     const job = await this.#jobFor(transaction);
     await downloadJob(job, proxy);
-    // A download can take an hour, so the host is looked at again after it.
+    // A download can take an hour, so the transaction is simulated again after it.
     const effects = await simulateJob({ ...job, installed: await installedRpms() });
     await approve(effects);
     await carryOutJob(job, effects, this.#scriptlets, proxy);
@@ -103,7 +104,7 @@ export class Dnf implements PackageManager {
     return setLocks(this.#version, [nameOf(name)], held);
   }
 
-  /** A package that rpm did not get to is not listed, and so is installed by the next run. */
+  /** There is nothing to finish: a package that rpm did not get to is not listed, so the next run installs it. */
   async finish(): Promise<void> {}
 
   refresh(proxy: ProxyEnvironment): Promise<void> {

@@ -1,11 +1,11 @@
-// rpm counts a package as installed though the scriptlet that sets it up has failed, and keeps no record of that.
-// This is that record. It lets such a package count as unfinished, as it does with dpkg.
+// rpm counts a package as installed even if the scriptlet that sets it up has failed, and keeps no record of the failure.
+// The agent keeps one here, so that such a package counts as unfinished, as it does with dpkg.
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { readJson, replaceFile } from "../../../../../../libs/base/files.js";
 import { tryRun } from "../../../../../../libs/base/programs.js";
 
-/** For each package's name: which installation of it failed. Another one, such as an administrator's, does not count. */
+/** For each package's name, the installation that failed. A later installation, such as an administrator's, clears it. */
 type Failures = Readonly<Record<string, string>>;
 
 /** dnf 4 gives the package's name, and dnf 5 adds its version. */
@@ -16,6 +16,7 @@ export function namesWithFailedScriptlets(output: string): string[] {
   return [...output.matchAll(FAILURE)].map(([, fromDnf4, fromDnf5]) => fromDnf4 ?? fromDnf5 ?? "");
 }
 
+/** Resolves to a text that identifies the present installation of a package. */
 async function installationOf(name: string): Promise<string> {
   return (await tryRun(["rpm", "--query", "--queryformat=%{EVR} %{INSTALLTID};", "--", name])).stdout;
 }
@@ -27,6 +28,7 @@ export class FailedScriptlets {
     this.#path = path;
   }
 
+  /** Lists the packages whose present installation has a failed scriptlet. */
   async names(): Promise<string[]> {
     // Only root can read the record, and `oakum host plan` runs without root too.
     const failures = (await readJson<Failures>(this.#path).catch(() => undefined)) ?? {};

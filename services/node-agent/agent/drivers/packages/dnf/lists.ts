@@ -1,4 +1,4 @@
-// The repositories' lists of packages: fetching them, and asking them.
+// Fetches and queries the repositories' package lists.
 import { tryRun } from "../../../../../../libs/base/programs.js";
 import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import { managerError, REFRESH_TIMEOUT_MS } from "../../host/package-manager.js";
@@ -7,9 +7,9 @@ import { type DnfVersion, dnfCommand, FAIL_ON_DEAD, requireUnlocked, runDnf, SKI
 import { enabledRepositories } from "./config-files.js";
 import { parseRpms, type Rpm } from "./rpms.js";
 
-/** How dnf 4 and dnf 5 name the repository that has stopped them. */
+/** Matches the ways in which dnf 4 and dnf 5 name the repository that has failed. */
 const FAILED_REPOSITORY = /\b(?:for repo|for repository|repository:?) ['"]([^'"\s]+)['"]/;
-/** The lines that say why a download failed. dnf's last line says only that it did. */
+/** Matches the lines that say why a download failed. dnf's last line says only that it did. */
 const DOWNLOAD_FAILURE = /^(?:>>>| +-) (.*)$/gm;
 
 /** dnf 4 ends each record with a newline, and dnf 5 does not. An empty line does no harm. */
@@ -29,14 +29,15 @@ export async function fetchLists(
   const id = FAILED_REPOSITORY.exec(lastLine)?.[1];
   if (id === undefined) throw await managerError("dnf", { stdout, stderr });
 
-  // dnf 5 fetches side by side, so some of the causes may be another repository's.
+  // dnf 5 fetches several repositories at once, so some of the causes may be another repository's.
   const url = /\(\w+: "([^"]+)"\)/.exec(lastLine)?.[1] ?? "";
   const cause = [...stderr.matchAll(DOWNLOAD_FAILURE)].map(([, text = ""]) => text).find((text) => text.includes(url));
   const { message } = await managerError("dnf", { stdout: "", stderr: cause ?? lastLine });
   return { id, message };
 }
 
-export class Lists {
+/** The package lists that dnf keeps of the host's repositories. */
+export class DnfLists {
   readonly #version: DnfVersion;
   #deadIds: readonly string[] = [];
   lastRefresh: RefreshOutcome | undefined;
@@ -45,7 +46,10 @@ export class Lists {
     this.#version = version;
   }
 
-  /** Told to skip dead repositories, dnf 5 would not say which they are. So each one fails a run, and is then left out. */
+  /**
+   * Fetches the lists, and finds the dead repositories. If dnf 5 were told to skip those, it would not say which they
+   * are. Each one is therefore allowed to fail a run, and is left out of the next.
+   */
   async refresh(proxy: ProxyEnvironment): Promise<void> {
     const repositories = await enabledRepositories();
     const dead = new Map<string, DeadSource>();
@@ -66,7 +70,7 @@ export class Lists {
     if (ageMs < 0 || ageMs >= freshForMs(this.lastRefresh)) await this.refresh(proxy);
   }
 
-  /** Options that keep a run away from dead repositories, whose old lists offer what cannot be downloaded. */
+  /** Resolves to options that keep a run away from dead repositories, whose old lists offer what cannot be downloaded. */
   async withoutDead(): Promise<string[]> {
     if (this.#deadIds.length === 0) return [SKIP_DEAD];
     // dnf 5 refuses to disable a repository that has been removed since.
@@ -80,7 +84,7 @@ export class Lists {
     return runDnf(this.#version, [...options, "repoquery", ...words], {}, REFRESH_TIMEOUT_MS);
   }
 
-  /** Highest version first. */
+  /** Resolves to the matching packages, the highest version first. */
   async query(words: readonly string[]): Promise<Rpm[]> {
     return parseRpms(await this.repoquery([QUERY_FORMAT, ...words]));
   }

@@ -1,5 +1,5 @@
-// Finds the packages that declared names stand for. Given a name, dnf itself would also take a package that differs in
-// case, that has the name's end for its version, or that obsoletes the one that was asked for.
+// Finds the packages that declared names stand for. Given a name, dnf itself would also accept a package whose name differs
+// in case, one whose version is the end of that name, or one that obsoletes the package that was asked for.
 import { tryRun } from "../../../../../../libs/base/programs.js";
 import { listSome } from "../../../../../../libs/base/text.js";
 import type { PackageRequest } from "../../host/installed-packages.js";
@@ -7,20 +7,21 @@ import { missingVersion } from "../../host/package-manager.js";
 import type { ResolvedName } from "../../host/package-transaction.js";
 import { satisfies } from "../../host/package-versions.js";
 import { type DnfVersion, withKubernetes } from "./commands.js";
-import type { Lists } from "./lists.js";
+import type { DnfLists } from "./lists.js";
 import { argumentOf, exactArgument, keyOf, keyOfDeclared, parseRpms, RPM_QUERY, type Rpm } from "./rpms.js";
 
-/** The distinct packages among these, without the 32-bit copies, which provide the same names. */
+/** Returns the distinct names of these packages, without the 32-bit copies, which provide the same names. */
 function nativeNames(rpms: readonly Rpm[]): string[] {
   return [...new Set(rpms.filter((rpm) => keyOf(rpm) === rpm.name).map(({ name }) => name))].sort();
 }
 
 async function installedProviders(name: string): Promise<string[]> {
-  // rpm exits with 1 if there is none.
-  return nativeNames(parseRpms((await tryRun([...RPM_QUERY, "--whatprovides", "--", name])).stdout));
+  // rpm exits with 1 if there is none, so its exit code is ignored.
+  const { stdout } = await tryRun([...RPM_QUERY, "--whatprovides", "--", name]);
+  return nativeNames(parseRpms(stdout));
 }
 
-/** A package that obsoletes a name and provides it is that package renamed, though a repository still has the old one. */
+/** A package that both obsoletes and provides a name is that package renamed, even if a repository still has the old one. */
 async function isRenamed(name: string, providers: readonly string[]): Promise<boolean> {
   const { stdout } = await tryRun(["rpm", "--query", "--queryformat=[%{OBSOLETENAME}\n]", "--", ...providers]);
   return stdout.split("\n").includes(name);
@@ -28,7 +29,7 @@ async function isRenamed(name: string, providers: readonly string[]): Promise<bo
 
 export async function resolveName(
   version: DnfVersion,
-  lists: Lists,
+  lists: DnfLists,
   declared: string,
   isInstalled: (key: string) => boolean,
 ): Promise<ResolvedName> {
@@ -39,7 +40,7 @@ export async function resolveName(
   return { name, providers: offered.some((rpm) => keyOf(rpm) === name) ? [] : providers };
 }
 
-async function onlyProviderOf(version: DnfVersion, lists: Lists, name: string): Promise<Rpm> {
+async function onlyProviderOf(version: DnfVersion, lists: DnfLists, name: string): Promise<Rpm> {
   const found = await lists.query([withKubernetes(version), `--whatprovides=${name}`]);
   const providers = nativeNames(found);
   if (providers.length > 1) {
@@ -59,7 +60,7 @@ async function onlyProviderOf(version: DnfVersion, lists: Lists, name: string): 
 /** Resolves to arguments for `dnf install` that can each mean only one package. */
 export async function installArguments(
   version: DnfVersion,
-  lists: Lists,
+  lists: DnfLists,
   requests: readonly PackageRequest[],
 ): Promise<string[]> {
   if (requests.length === 0) return [];

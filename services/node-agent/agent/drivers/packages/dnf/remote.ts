@@ -6,22 +6,18 @@ import {
   KEY_TIMEOUT_MS,
   REFRESH_TIMEOUT_MS,
   type Remote,
-  type RepositorySource,
   runManager,
+  type RepositorySource,
 } from "../../host/package-manager.js";
 import { type DnfVersion, FAIL_ON_DEAD, runDnf, SKIP_DEAD, withKubernetes } from "./commands.js";
 import { enabledRepositories, REPOSITORY_FOLDERS, sourceFile } from "./config-files.js";
 import { fetchLists, QUERY_FORMAT } from "./lists.js";
 import { keyOf, parseRpms } from "./rpms.js";
 
-/** Options for a run that keeps its lists in `folder`. With a source, it reads only that one. */
-async function privateOptions(
-  version: DnfVersion,
-  folder: string,
-  source: RepositorySource | undefined,
-): Promise<string[]> {
+/** Resolves to the options for a run that keeps its lists in `folder`. If `source` is given, dnf reads only that. */
+async function privateOptions(version: DnfVersion, folder: string, source: RepositorySource | undefined): Promise<string[]> {
   const options = [`--setopt=cachedir=${folder}/cache`];
-  // Run by root, dnf 5 would use this one.
+  // dnf 5 uses this other folder when root runs it.
   if (version === 5) options.push(`--setopt=system_cachedir=${folder}/cache`);
   if (source === undefined) return options;
   await writeFile(join(folder, "only.repo"), sourceFile(source.name, source.repository, source.keyPath).content);

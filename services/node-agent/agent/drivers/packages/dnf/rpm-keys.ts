@@ -6,7 +6,7 @@ import { readSigningKeys } from "../signing-keys.js";
 
 const SEPARATOR = "\t";
 
-/** Replaces rpm's copies of the keys in a file, where those end sooner than the file's. */
+/** Replaces rpm's copies of the keys in a file, where those expire sooner than the file's. */
 export async function replaceImportedKey(keyPath: string): Promise<void> {
   const current = readSigningKeys(await readFile(keyPath));
   const format = `--queryformat=${SEPARATOR}%{NAME}-%{VERSION}-%{RELEASE}\n%{DESCRIPTION}\n`;

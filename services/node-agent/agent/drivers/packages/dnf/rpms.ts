@@ -20,11 +20,12 @@ const RPM_ARCH_OF: ReadonlyMap<string, string> = new Map([
 
 export const NATIVE_ARCH = process.arch === "arm64" ? "aarch64" : "x86_64";
 
-/** The name by which oakum knows a package: its own, with a foreign architecture added as apt would. */
+/** Returns the key by which oakum knows a package: its name, with a foreign architecture added as apt would add it. */
 export function keyOf({ name, arch }: Pick<Rpm, "name" | "arch">): string {
   return FOREIGN_ARCH.test(arch) ? `${name}:${arch}` : name;
 }
 
+/** Returns the key of a name as a profile spells it. */
 export function keyOfDeclared(declared: string): string {
   const [, name, rpmArch, aptArch = ""] = ARCH_SUFFIX.exec(declared) ?? [];
   if (name === undefined) return declared;
@@ -32,17 +33,17 @@ export function keyOfDeclared(declared: string): string {
   return arch === NATIVE_ARCH || arch === "noarch" ? name : `${name}:${arch}`;
 }
 
-/** A key without its architecture. */
+/** Removes the architecture from a key. */
 export function nameOf(key: string): string {
   return key.replace(/:.*/, "");
 }
 
-/** A key as dnf spells it. */
+/** Spells a key as dnf does. */
 export function argumentOf(key: string): string {
   return key.replace(":", ".");
 }
 
-/** An argument for dnf that can mean only this package. */
+/** Returns an argument for dnf that can mean only this package. */
 export function exactArgument({ name, version, arch }: Rpm): string {
   return `${name}-${version}.${arch}`;
 }

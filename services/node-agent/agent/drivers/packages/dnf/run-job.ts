@@ -13,39 +13,40 @@ import { installedRpms, nameOf } from "./rpms.js";
 import { hasTable, parseEffects } from "./transaction-table.js";
 import { setLocks, withoutLocks } from "./version-locks.js";
 
-/** Downloading and installing go by the lists that the simulation had, however soon a repository wants them renewed. */
+/** Downloading and installing use the same lists as the simulation, however soon a repository wants them renewed. */
 const SAME_LISTS = "--setopt=*.metadata_expire=-1";
 
-/** Progress, and advice about options that a profile cannot pass. */
+/** Matches progress lines, and advice about options that a profile cannot pass. */
 const NOISE =
   /^(\[\d+\/\d+\] .*|.*\d% \|.*|You can try to add.*| {2}--\w.*|\(try to add .*|.*epositories( loaded\.|:))\n/gm;
 
-/** The command, which may need a file in `folder`. With `--allowerasing`, a conflict shows as a removal that can be judged. */
-async function commandOf({ version, actions, options }: Job, more: readonly string[], folder: string): Promise<Argv> {
+/** Builds the command, which may need a file in `folder`. `--allowerasing` turns a conflict into a removal to judge. */
+async function commandOf({ version, actions, options }: Job, extraOptions: readonly string[], folder: string): Promise<Argv> {
   const [only] = actions;
   if (only && actions.length === 1) {
     const erasing = only.verb === "remove" ? [] : ["--allowerasing"];
-    return dnfCommand(version, [only.verb, ...erasing, ...options, ...more, ...only.words]);
+    return dnfCommand(version, [only.verb, ...erasing, ...options, ...extraOptions, ...only.words]);
   }
   if (version === 5) {
     const items = actions.flatMap(({ verb, words }) => [`--action=${verb}`, ...words]);
-    return dnfCommand(version, ["do", "--allowerasing", ...options, ...more, ...items]);
+    return dnfCommand(version, ["do", "--allowerasing", ...options, ...extraOptions, ...items]);
   }
-  // The script has no `run`, which hides failures. At its end, dnf runs the transaction as for any other command.
+  // The script leaves out `run`, which would hide failures. At the script's end, dnf runs the transaction as usual.
   const script = join(folder, "script");
   await writeFile(script, actions.map(({ verb, words }) => `${verb} ${words.join(" ")}\n`).join(""));
-  return dnfCommand(version, ["shell", "--allowerasing", ...options, ...more, script]);
+  return dnfCommand(version, ["shell", "--allowerasing", ...options, ...extraOptions, script]);
 }
 
+/** Runs dnf for a job. The locks in `hiddenLocks` are hidden from this run, and stay on the host. */
 function runJob(
   job: Job,
-  more: readonly string[],
-  unseenLocks: readonly string[],
+  extraOptions: readonly string[],
+  hiddenLocks: readonly string[],
   options: RunOptions,
 ): Promise<Finished> {
   return withScratch(async (folder) => {
-    const command = await commandOf(job, more, folder);
-    return withoutLocks(job.version, unseenLocks, command, (argv) => tryRun(argv, options));
+    const command = await commandOf(job, extraOptions, folder);
+    return withoutLocks(job.version, hiddenLocks, command, (argv) => tryRun(argv, options));
   });
 }
 
@@ -55,13 +56,13 @@ function failureOf({ stdout, stderr }: Finished): Promise<Error> {
 
 export async function simulateJob(job: Job): Promise<Effect[]> {
   if (job.actions.length === 0) return [];
-  const more = ["--assumeno", "--cacheonly", ...withoutLocking(job.version)];
+  const extraOptions = ["--assumeno", "--cacheonly", ...withoutLocking(job.version)];
   // dnf prints the transaction, takes the answer no, and exits with 1.
-  const finished = await runJob(job, more, job.liftedLocks, { timeoutMs: REFRESH_TIMEOUT_MS });
+  const finished = await runJob(job, extraOptions, job.liftedLocks, { timeoutMs: REFRESH_TIMEOUT_MS });
   if (finished.code !== 0 && !hasTable(finished.stdout)) throw await failureOf(finished);
   const effects = parseEffects(finished.stdout, job.installed);
 
-  // Unless the host sets `best`, dnf passes over an upgrade that it cannot solve, and counts that as success.
+  // Unless the host sets `best`, dnf skips an upgrade that it cannot solve, and still reports success.
   const isDone = (name: string, version: string): boolean =>
     job.installed.get(name)?.version === version || effects.some((effect) => effect.name === name);
   if (!job.upgrades.every(({ name, version }) => isDone(name, version))) throw await failureOf(finished);
@@ -70,11 +71,12 @@ export async function simulateJob(job: Job): Promise<Effect[]> {
 
 export async function downloadJob(job: Job, proxy: ProxyEnvironment): Promise<void> {
   if (job.actions.every(({ verb }) => verb === "remove")) return;
-  const more = ["--assumeyes", "--quiet", "--downloadonly", SAME_LISTS];
-  const finished = await runJob(job, more, job.liftedLocks, { env: proxy, timeoutMs: DOWNLOAD_TIMEOUT_MS });
+  const extraOptions = ["--assumeyes", "--quiet", "--downloadonly", SAME_LISTS];
+  const finished = await runJob(job, extraOptions, job.liftedLocks, { env: proxy, timeoutMs: DOWNLOAD_TIMEOUT_MS });
   if (finished.code !== 0) throw await failureOf(finished);
 }
 
+/** Runs the transaction. The locks in its way are lifted for the run, and put back on the packages that remain. */
 export async function carryOutJob(
   job: Job,
   effects: readonly Effect[],
@@ -90,7 +92,7 @@ export async function carryOutJob(
     const arriving = effects.flatMap(({ name, to }) => (to === "" ? [] : nameOf(name)));
     const failed = namesWithFailedScriptlets(finished.stderr).filter((name) => arriving.includes(name));
     await scriptlets.record(failed, finished.code === 0 ? arriving : []);
-    // dnf 4 exits with 0 after such a failure.
+    // dnf 4 exits with 0 even after a scriptlet has failed.
     if (finished.code !== 0 || failed.length > 0) throw await failureOf(finished);
   } finally {
     const remaining = liftedLocks.length > 0 ? [...(await installedRpms()).values()] : [];

@@ -12,7 +12,7 @@ export function hasTable(output: string): boolean {
   return output.includes("Transaction Summary");
 }
 
-/** `installed` gives the versions that packages move from, which dnf 4 does not show. */
+/** Parses the table's rows. `installed` gives the versions that packages move from, which dnf 4 does not show. */
 export function parseEffects(output: string, installed: ReadonlyMap<string, Rpm>): Effect[] {
   const incoming: Rpm[] = [];
   const outgoing = new Map<string, string | undefined>();
@@ -31,7 +31,9 @@ export function parseEffects(output: string, installed: ReadonlyMap<string, Rpm>
   const effects: Effect[] = [...arriving].map(([name, { version }]) => ({ name, from: versionOf(name), to: version }));
   for (const [name, replacedBy] of outgoing) {
     // An old version that makes room for a new one, as the oldest kernel does, is no removal of the package.
-    if (!arriving.has(name)) effects.push({ name, from: versionOf(name), to: "", ...(replacedBy && { replacedBy }) });
+    if (arriving.has(name)) continue;
+    const removal = { name, from: versionOf(name), to: "" };
+    effects.push(replacedBy ? { ...removal, replacedBy } : removal);
   }
   return effects;
 }

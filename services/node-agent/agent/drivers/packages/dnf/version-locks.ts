@@ -1,4 +1,4 @@
-// Holds, which dnf calls version locks. dnf 4 has them from a plugin, and dnf 5 has them built in.
+// Reads and sets holds, which dnf calls version locks. dnf 4 has them from a plugin, and dnf 5 has them built in.
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -22,7 +22,7 @@ function nameLockedBy(line: string): string | undefined {
   return /^(?:\d+:)?([^#!\s]\S*)-[^-\s]+-[^-\s]+$/.exec(line.trim())?.[1];
 }
 
-/** dnf 5 reads its own file best, and is asked again only when that has changed. */
+/** The locks that dnf 5 last listed. It is asked again only when the text of its file has changed. */
 let lastListing = { fileText: "", names: [] as readonly string[] };
 
 async function namesListedByDnf5(fileText: string): Promise<readonly string[]> {
@@ -42,10 +42,11 @@ export function isPluginMissing(version: DnfVersion): boolean {
 
 async function readLockFile(version: DnfVersion): Promise<string> {
   const path = version === 5 ? LOCK_FILES[5] : await readMainOption(join(PLUGIN_FOLDER, PLUGIN_CONFIG), "locklist");
-  return (path && (await readText(path))) || "";
+  if (!path) return "";
+  return (await readText(path)) ?? "";
 }
 
-/** A lock holds a package in all its architectures. */
+/** Resolves to the names of the locked packages. A lock holds a package in all its architectures. */
 export async function lockedNames(version: DnfVersion): Promise<Set<string>> {
   const text = await readLockFile(version);
   if (version === 5) return new Set(await namesListedByDnf5(text));
@@ -87,11 +88,9 @@ export async function withoutLocks<T>(
       return work([program, `--setopt=pluginconfpath=${PLUGIN_FOLDER},${folder}`, ...words]);
     }
     await writeFile(copy, text);
-    await runManager(
-      seeingLockFile(copy, dnfCommand(5, [WITHOUT_REPOSITORIES, "versionlock", "delete", ...names])),
-      {},
-    );
-    return work(seeingLockFile(copy, command));
+    const unlock = dnfCommand(5, [WITHOUT_REPOSITORIES, "versionlock", "delete", ...names]);
+    await runManager(withLockFileMounted(copy, unlock), {});
+    return work(withLockFileMounted(copy, command));
   });
 }
 
@@ -99,6 +98,6 @@ export async function withoutLocks<T>(
  * Runs dnf 5 with `path` mounted over its file of locks, in a mount namespace of its own. It has no option for that
  * file's path, and `disable_excludes=*` would drop the administrator's exclusions along with the locks.
  */
-function seeingLockFile(path: string, command: Argv): Argv {
+function withLockFileMounted(path: string, command: Argv): Argv {
   return ["unshare", "--mount", "sh", "-c", `mount --bind "$0" ${LOCK_FILES[5]} && exec "$@"`, path, ...command];
 }
