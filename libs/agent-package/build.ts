@@ -147,7 +147,9 @@ ${paths.join("\n")}
   return join("RPMS", architecture, fileName);
 }
 
-/** Packs the agent with the given Node, so that a host needs none of its own. A Node that hosts cannot run is refused. */
+/**
+ * Packs the agent with the given Node, so that a host needs none of its own. A Node that hosts cannot run is refused.
+ */
 export async function buildAgentPackage(format: AgentPackageFormat, node: string, destination: string): Promise<void> {
   const { tool, provider } = BUILD_TOOLS[format];
   if (!findProgram(tool)) throw new Error(`making a .${format} needs ${tool}; install ${provider}`);

@@ -7,9 +7,9 @@ export const SUPPORTED_SYSTEMS: string =
   "relatives, on amd64 or arm64, with systemd, apt or dnf, and a writable /usr";
 
 /**
- * Returns a script that exits with every cause on one line, unless the system is supported. It changes nothing, and runs
- * in any POSIX shell. Afterwards `$arch` and `$format` name the agent's package, and `needs_glibc VERSION` checks for a
- * later glibc.
+ * Returns a script that exits with every cause on one line, unless the system is supported. It changes nothing, and
+ * runs in any POSIX shell. Afterwards `$arch` and `$format` name the agent's package, and `needs_glibc VERSION` checks
+ * for a later glibc.
  */
 export function systemCheck({ needsSystemd = true }: Readonly<{ needsSystemd?: boolean }> = {}): string {
   const systemd = needsSystemd ? '[ -d /run/systemd/system ] || unfit "systemd does not run here"' : "";

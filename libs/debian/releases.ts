@@ -6,7 +6,10 @@ export const CODENAMES: ReadonlyMap<string, string> = new Map([
   ["debian-13", "trixie"],
 ]);
 
-/** Explains why a `local` host cannot run this `os`, or returns undefined if it can. An empty `os` is the default release. */
+/**
+ * Explains why a `local` host cannot run this `os`, or returns undefined if it can. An empty `os` is the default
+ * release.
+ */
 export function localOsProblem(os: string): string | undefined {
   if (os === "" || CODENAMES.has(os)) return undefined;
   return `the type local has no os ${quote(os)}; give ${[...CODENAMES.keys()].join(" or ")}`;

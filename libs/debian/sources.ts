@@ -52,7 +52,9 @@ export function sourcesOfRelease([release, ...rest]: ReleaseSources, codename: s
   return [rename(release), ...rest.map(rename)];
 }
 
-/** Finds the archives of a release. The default is the release that OAKUM_DEBIAN_RELEASE names, or else this machine's. */
+/**
+ * Finds the archives of a release. The default is the release that OAKUM_DEBIAN_RELEASE names, or else this machine's.
+ */
 export async function debianSources(
   signal?: AbortSignal,
   codename: string | undefined = chosenCodename(),

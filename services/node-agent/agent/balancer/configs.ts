@@ -85,7 +85,10 @@ ${listeners.map((peer) => `    ${peer}\n`).join("")}  }
 }\n`;
 }
 
-/** Returns undefined if this host may hold no address. With `nopreempt`, a host that comes back takes none from its holder. */
+/**
+ * Returns undefined if this host may hold no address. With `nopreempt`, a host that comes back takes none from its
+ * holder.
+ */
 export function keepalivedConfig(
   ingresses: readonly Balancing[],
   deviceFor: (ingress: Balancing) => string,

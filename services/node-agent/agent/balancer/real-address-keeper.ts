@@ -19,7 +19,10 @@ import {
 } from "./api-address-configs.js";
 import { OwnUnits } from "./own-units.js";
 
-/** Runs a keepalived apart from that of the ingresses, so that nothing that happens to an ingress moves the API's address. */
+/**
+ * Runs a keepalived apart from that of the ingresses, so that nothing that happens to an ingress moves the API's
+ * address.
+ */
 export class RealAddressKeeper implements AddressKeeper {
   readonly #units: OwnUnits;
 

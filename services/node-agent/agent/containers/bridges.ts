@@ -27,7 +27,9 @@ const UNDO_PATH = "/run/oakum-bridges.undo";
 /** This is longer than both probes of the hub can take. */
 const REVERT_AFTER_MS = 15_000;
 
-/** A failure that must not be retried. Its cause will not go away by itself, and a retry could cut the host off again. */
+/**
+ * A failure that must not be retried. Its cause will not go away by itself, and a retry could cut the host off again.
+ */
 export class BridgeRefused extends Error {}
 
 /** Returns a value as one word of a command for `ip -batch`, and refuses a value that could be read as more. */

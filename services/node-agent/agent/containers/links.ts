@@ -40,7 +40,9 @@ function typeOf({ link_type, linkinfo }: Link): string {
   return link_type === "ether" ? "ethernet" : "other";
 }
 
-/** Describes the host's own devices. It leaves out those of pods and containers, and tunnels, which no bridge can take. */
+/**
+ * Describes the host's own devices. It leaves out those of pods and containers, and tunnels, which no bridge can take.
+ */
 export function interfacesOf(links: readonly Link[]): NetworkInterface[] {
   const own = links.filter(
     (link) => typeOf(link) !== "other" && (PRIVATE_BRIDGE.test(link.ifname) || !VIRTUAL_DEVICE.test(link.ifname)),

@@ -141,7 +141,10 @@ async function configureRoot(
   await run(["systemctl", `--root=${root}`, "enable", AGENT_UNIT, "systemd-networkd.service"]);
 }
 
-/** Runs containers as systemd units, which need no daemon. Each has its own copy of its image, named for its machine's uid. */
+/**
+ * Runs containers as systemd units, which need no daemon. Each has its own copy of its image, named for its machine's
+ * uid.
+ */
 export class Nspawn implements ContainerRuntime {
   readonly #services: ServiceManager;
 

@@ -11,13 +11,25 @@ const cases = [
   ["a missing package is installed", { declared: {} }, ["install"]],
   ["an installed package is left alone", { declared: {}, installed: { version: "2" } }, []],
   ["an absent package that is not there is left alone", { declared: ABSENT }, []],
-  ["an unfinished package is installed again", { declared: {}, installed: { version: "2", broken: true } }, ["install"]],
+  [
+    "an unfinished package is installed again",
+    { declared: {}, installed: { version: "2", broken: true } },
+    ["install"],
+  ],
   ["a pinned package is held", { declared: { version: "2" }, installed: { version: "2" } }, ["hold"]],
   ["oakum lifts its own hold when the pin goes", { declared: {}, installed: HELD, isOwnHold: true }, ["unhold"]],
   ["a package keeps its hold until it is removed", { declared: ABSENT, installed: HELD, isOwnHold: true }, ["remove"]],
   ["an administrator's hold blocks a new version", { declared: { version: "3" }, installed: HELD }, ["blocked"]],
-  ["overrideHold lets the version change", { declared: { version: "3", overrideHold: true }, installed: HELD }, ["install"]],
-  ["overrideHold does not allow a removal", { declared: { ...ABSENT, overrideHold: true }, installed: HELD }, ["blocked"]],
+  [
+    "overrideHold lets the version change",
+    { declared: { version: "3", overrideHold: true }, installed: HELD },
+    ["install"],
+  ],
+  [
+    "overrideHold does not allow a removal",
+    { declared: { ...ABSENT, overrideHold: true }, installed: HELD },
+    ["blocked"],
+  ],
   ["a downgrade is blocked", { declared: { version: "1" }, installed: { version: "2" } }, ["blocked"]],
   [
     "allowDowngrade allows a downgrade",

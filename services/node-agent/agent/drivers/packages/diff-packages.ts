@@ -27,7 +27,12 @@ function mayDowngrade(name: string, current: InstalledPackage, { installedPins =
 }
 
 /** Explains why an installed package must not be changed as declared. Returns undefined if it may be. */
-function findObstacle(name: string, declared: Package, current: InstalledPackage, own: OwnPackages): string | undefined {
+function findObstacle(
+  name: string,
+  declared: Package,
+  current: InstalledPackage,
+  own: OwnPackages,
+): string | undefined {
   const { state, version, allowDowngrade, overrideHold } = declared;
   const absent = state === Presence.ABSENT;
   const needsOtherVersion = version !== "" && !satisfies(current.version, version);
@@ -69,7 +74,8 @@ export function diffPackages(
   own: OwnPackages,
 ): PackageChange[] {
   // A package that is to be removed keeps its hold until it is gone, as its removal may be refused.
-  const isToBeRemoved = (name: string): boolean => entryOf(wanted, name)?.state === Presence.ABSENT && installed.has(name);
+  const isToBeRemoved = (name: string): boolean =>
+    entryOf(wanted, name)?.state === Presence.ABSENT && installed.has(name);
   const changes: PackageChange[] = own.heldPackages
     .filter((name) => !entryOf(wanted, name)?.version && !isToBeRemoved(name))
     .map((name) => ({ action: "unhold", name, detail: "no longer pinned" }));

@@ -37,7 +37,9 @@ export function mismatchOf(file: Buffer, { keyFingerprint }: Repository): string
   const keys = readSigningKeys(file);
   if (keys.length === 0) return "it is no OpenPGP key; check the URL";
   const unexpected = keys.find(({ fingerprint }) => keyFingerprint !== "" && fingerprint !== keyFingerprint);
-  return unexpected && `it is the key ${unexpected.fingerprint}, not ${keyFingerprint}; if you trust it, give it as key`;
+  return (
+    unexpected && `it is the key ${unexpected.fingerprint}, not ${keyFingerprint}; if you trust it, give it as key`
+  );
 }
 
 function hasNoOtherKeys(copy: Buffer, original: Buffer): boolean {

@@ -26,7 +26,10 @@ export const isDowngrade = ({ from, to }: Effect): boolean => from !== "" && to 
 /** Whether the effect removes or replaces an installed version. */
 export const isReplacement = ({ from, to }: Effect): boolean => from !== "" && from !== to;
 
-function objectionToRemovals(removals: readonly Effect[], { wanted, installed }: TransactionLimits): string | undefined {
+function objectionToRemovals(
+  removals: readonly Effect[],
+  { wanted, installed }: TransactionLimits,
+): string | undefined {
   const names = removals.map(({ name }) => name).sort();
   const declared = names.filter((name) => (entryOf(wanted, name)?.state ?? Presence.ABSENT) !== Presence.ABSENT);
   if (declared.length > 0) return `it would remove ${listSome(declared, MAX_NAMES)}, which is declared present`;
@@ -43,7 +46,11 @@ function objectionToRemovals(removals: readonly Effect[], { wanted, installed }:
 }
 
 /** A dependency is downgraded only along with a package that may be, and never against its own `allowDowngrade`. */
-function mayDowngradeDependency(name: string, requests: readonly ChangeRequest[], { wanted, installed }: TransactionLimits): boolean {
+function mayDowngradeDependency(
+  name: string,
+  requests: readonly ChangeRequest[],
+  { wanted, installed }: TransactionLimits,
+): boolean {
   const own = entryOf(wanted, name)?.allowDowngrade;
   if (own !== undefined) return own;
   if (isNodeCritical(name)) return false;
@@ -54,7 +61,11 @@ function mayDowngradeDependency(name: string, requests: readonly ChangeRequest[]
   });
 }
 
-function objectionToVersion(effect: Effect, requests: readonly ChangeRequest[], limits: TransactionLimits): string | undefined {
+function objectionToVersion(
+  effect: Effect,
+  requests: readonly ChangeRequest[],
+  limits: TransactionLimits,
+): string | undefined {
   const { name, from, to } = effect;
   const entry = entryOf(limits.wanted, name);
   if (from === "") return entry?.state === Presence.ABSENT ? `it needs ${name}, which is declared absent` : undefined;

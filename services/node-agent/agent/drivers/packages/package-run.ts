@@ -11,7 +11,7 @@ import { installedUnder } from "../host/package-names.js";
 import { describeSource } from "../host/package-sources.js";
 import type { Effect } from "../host/package-transaction.js";
 import { satisfies } from "../host/package-versions.js";
-import { isDowngrade, isReplacement, type TransactionLimits, objectionTo, type ChangeRequest } from "./objections.js";
+import { type ChangeRequest, isDowngrade, isReplacement, objectionTo, type TransactionLimits } from "./objections.js";
 import { RefusalError, type Solution, solve, transactionOf } from "./solve.js";
 
 /** The parts of a host that the package drivers work with. */
@@ -112,7 +112,9 @@ export class PackageRun {
     }
   }
 
-  /** Throws the error that has stopped a request. If there is none, the request's step is the one to report its change. */
+  /**
+   * Throws the error that has stopped a request. If there is none, the request's step is the one to report its change.
+   */
   conclude(request: ChangeRequest): void {
     if (this.#errors.has(request)) throw this.#errors.get(request);
     this.#reported.add(request.name);
@@ -181,7 +183,8 @@ export class PackageRun {
 
   /**
    * Notes the checks and restarts that the effects will make necessary, so that they happen even if the agent dies
-   * meanwhile. Resolves to a function that records the outcome, and withdraws the notes for effects that did not happen.
+   * meanwhile. Resolves to a function that records the outcome, and withdraws the notes for effects that did not
+   * happen.
    */
   async #recordIntent(effects: readonly Effect[]): Promise<() => Promise<void>> {
     const { goal, wanted, staleAfter } = this.#terms;

@@ -4,7 +4,15 @@ import { entryOf } from "../../../../../libs/api/labels.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
-import { type Driver, type DriverPlan, type Goal, type PlannedChange, type Step, sharedAction, WaitError } from "../driver.js";
+import {
+  type Driver,
+  type DriverPlan,
+  type Goal,
+  type PlannedChange,
+  type Step,
+  sharedAction,
+  WaitError,
+} from "../driver.js";
 import type { Installed } from "../host/installed-packages.js";
 import type { PackageManager } from "../host/package-manager.js";
 import { type DeclaredPackages, declaredPackages, installedUnder } from "../host/package-names.js";
@@ -98,7 +106,9 @@ function requestsFor(
   return changeOf;
 }
 
-/** Plans the installs and removals. Each is a step of its own, and the steps that may go ahead share one transaction. */
+/**
+ * Plans the installs and removals. Each is a step of its own, and the steps that may go ahead share one transaction.
+ */
 async function transactionPlan(
   system: PackageSystem,
   changes: readonly PackageChange[],
@@ -146,7 +156,8 @@ async function transactionPlan(
     const line = lineOf(change, sideEffects.get(request) ?? [], declared);
     requestOf.set({ ...line, apply }, request);
     const refusal = solution.refused.get(request);
-    if (refusal instanceof RefusalError) refusals.push({ action: "blocked", target: line.target, detail: refusal.message });
+    if (refusal instanceof RefusalError)
+      refusals.push({ action: "blocked", target: line.target, detail: refusal.message });
   }
 
   const isDependency = ({ name, from }: Effect): boolean => from === "" && !spelling.has(name);
@@ -173,7 +184,10 @@ export function packagesDriver(system: PackageSystem): Driver {
       const withAction = (action: PackageChange["action"]): PackageChange[] =>
         changes.filter((change) => change.action === action);
       const stepsOf = (action: PackageChange["action"], act: typeof hold): Step[] =>
-        withAction(action).map((change) => ({ ...lineOf(change, [], declared), apply: () => act(system, change.name) }));
+        withAction(action).map((change) => ({
+          ...lineOf(change, [], declared),
+          apply: () => act(system, change.name),
+        }));
       const transaction = await transactionPlan(system, changes, declared, installed, goal);
 
       const blocked = withAction("blocked").map(({ name, detail }) => ({

@@ -13,7 +13,9 @@ const DELETED_CODE = /^\S+ r.x. \S+ \S+ \d+ +(\/(?:usr|lib\w*|s?bin|opt)\/.*) \(
 /** rpm unpacks a file under its name with a suffix, and dpkg may leave its own suffix on the file that it replaces. */
 const WORKING_SUFFIX = /(;[0-9a-f]{8}|\.dpkg-(new|tmp))$/;
 const LIBRARY = /\.so(\.|$)/;
-/** Matches a service's cgroup, or a template's in its own slice. Containers and users' sessions lie deeper or elsewhere. */
+/**
+ * Matches a service's cgroup, or a template's in its own slice. Containers and users' sessions lie deeper or elsewhere.
+ */
 const SERVICE_CGROUP = /^\d+:(?:name=systemd)?:\/system\.slice\/(?:[^/\n]+\.slice\/)*([^/\n]+)\.service$/m;
 
 /** A process can end at any moment, so a file that cannot be read counts as empty. */

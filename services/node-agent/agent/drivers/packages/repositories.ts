@@ -11,11 +11,16 @@ import { describeSource, type WorkingSource } from "../host/package-sources.js";
 import { fetchKey, outlasts } from "./fetched-keys.js";
 import { withKeyInPlace } from "./repository-keys.js";
 import { settingsOf } from "./source-files.js";
-import { isInPlace, type SourceSystem, type RepositoryStatus, surveySources } from "./source-survey.js";
+import { isInPlace, type RepositoryStatus, type SourceSystem, surveySources } from "./source-survey.js";
 
 const RENEW_EVERY_MS = 86_400_000;
 
-function tryWithKey(remote: Remote, { name, repository }: RepositoryStatus, key: string, proxy: ProxyEnvironment): Promise<void> {
+function tryWithKey(
+  remote: Remote,
+  { name, repository }: RepositoryStatus,
+  key: string,
+  proxy: ProxyEnvironment,
+): Promise<void> {
   return withScratch(async (folder) => {
     const keyPath = join(folder, "key.asc");
     await writeFile(keyPath, key);

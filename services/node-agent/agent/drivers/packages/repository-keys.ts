@@ -11,10 +11,15 @@ import type { SourceInUse } from "./source-files.js";
 
 type KeySystem = Readonly<{ packages: PackageManager; files: FileStore }>;
 
-/** The state of a repository's key. `key` is armoured. If there is neither a key nor `blocked`, it has to be fetched. */
+/**
+ * The state of a repository's key. `key` is armoured. If there is neither a key nor `blocked`, it has to be fetched.
+ */
 export type KeyStatus = Readonly<{ key?: string; blocked?: string; warning?: string | undefined }>;
 
-/** Returns the path of oakum's copy of a key. A fetched key is named for its URL, so another URL's is never mistaken for it. */
+/**
+ * Returns the path of oakum's copy of a key. A fetched key is named for its URL, so another URL's is never mistaken for
+ * it.
+ */
 export function keyPathOf({ keyFolder }: PackageManager, name: string, { keyUrl }: Repository): string {
   const suffix = keyUrl === "" ? "" : `-${sha256(keyUrl).slice(0, 8)}`;
   return `${keyFolder}/oakum-${name}${suffix}.asc`;
@@ -63,8 +68,8 @@ export async function observeKey(
 
 /**
  * Chooses where the package manager reads a source's key. A `keyFile` is used in place while it is the key that has
- * worked, in a form that the package manager reads. Otherwise oakum's copy is used. Resolves to undefined if the key has
- * expired or been removed, as every refresh would then fail.
+ * worked, in a form that the package manager reads. Otherwise oakum's copy is used. Resolves to undefined if the key
+ * has expired or been removed, as every refresh would then fail.
  */
 export async function withKeyInPlace(
   { packages, files }: KeySystem,

@@ -3,7 +3,7 @@ import { listSome } from "../../../../../libs/base/text.js";
 import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
 import { WaitError } from "../driver.js";
 import type { Effect, Solver } from "../host/package-transaction.js";
-import { isDowngrade, isReplacement, type TransactionLimits, type ChangeRequest } from "./objections.js";
+import { type ChangeRequest, isDowngrade, isReplacement, type TransactionLimits } from "./objections.js";
 import { type Solution, solve } from "./solve.js";
 
 /** For each request, the other installed packages that it would remove or move to another version. */
@@ -58,7 +58,10 @@ export async function sideEffectsOf(
   return found;
 }
 
-/** Returns a clause such as "it also upgrades libssl3 and removes exim4-base", or an empty string if there are no effects. */
+/**
+ * Returns a clause such as "it also upgrades libssl3 and removes exim4-base", or an empty string if there are no
+ * effects.
+ */
 export function describeSideEffects(effects: readonly Effect[]): string {
   const verbOf = (effect: Effect): string => {
     if (effect.to === "") return "removes";
@@ -72,9 +75,9 @@ export function describeSideEffects(effects: readonly Effect[]): string {
 }
 
 /**
- * Throws a WaitError if a transaction would do more than was planned. That can happen because the lists are fetched just
- * before an install, and the next plan then shows it. The permit for a change of version covers whatever comes with the
- * change, unless that needs a drain.
+ * Throws a WaitError if a transaction would do more than was planned. That can happen because the lists are fetched
+ * just before an install, and the next plan then shows it. The permit for a change of version covers whatever comes
+ * with the change, unless that needs a drain.
  */
 export function requirePlanned(
   effects: readonly Effect[],

@@ -1,7 +1,8 @@
 // Reads the fingerprint and the expiry of an OpenPGP key (RFC 9580). It verifies no signature, as apt and dnf do that.
 //
-// The library `openpgp` is not used. Bundling it raised the agent's resident memory from about 60 MB to over 70 MB, even
-// while it was never loaded. It is also under the LGPL, whose terms would extend to the agent's single minified file.
+// The library `openpgp` is not used. Bundling it raised the agent's resident memory from about 60 MB to over 70 MB,
+// even while it was never loaded. It is also under the LGPL, whose terms would extend to the agent's single minified
+// file.
 import { createHash } from "node:crypto";
 import { armour, type OpenPgpPacket, readPackets, readSubpackets } from "./openpgp-packets.js";
 
@@ -23,7 +24,9 @@ type ParsedKey = Readonly<{ fingerprint: string; components: KeyComponent[] }>;
 const SUPPORTED_VERSION = 4;
 const TAG = { signature: 2, key: 6, userId: 13, subkey: 14 };
 const SUBPACKET = { createdAt: 2, keyLifetime: 9, issuer: 16, usage: 27, issuerFingerprint: 33 };
-/** The types of self-signature: four certifications of a user id, the binding of a subkey, and one directly on the key. */
+/**
+ * The types of self-signature: four certifications of a user id, the binding of a subkey, and one directly on the key.
+ */
 const SELF_SIGNATURES = [0x10, 0x11, 0x12, 0x13, 0x18, 0x1f];
 const SIGNING_USAGE = 0x02;
 
@@ -75,7 +78,9 @@ function summarise({ fingerprint, components }: ParsedKey): SigningKey {
   return { fingerprint, expiresAtMs: Math.min(expiryMsOf(components[0]), signsUntilMs) };
 }
 
-/** Reads the keys in a file, armoured or not. It finds none if the file is malformed or has a key of another version. */
+/**
+ * Reads the keys in a file, armoured or not. It finds none if the file is malformed or has a key of another version.
+ */
 export function readSigningKeys(file: Buffer): SigningKey[] {
   try {
     const packets = readPackets(file);
@@ -87,7 +92,9 @@ export function readSigningKeys(file: Buffer): SigningKey[] {
   }
 }
 
-/** Armours only the packets that `readSigningKeys` looks at, so that no other reader can find a further key in the file. */
+/**
+ * Armours only the packets that `readSigningKeys` looks at, so that no other reader can find a further key in the file.
+ */
 export function rearmour(file: Buffer): string {
   const knownTags = Object.values(TAG);
   return armour(readPackets(file).filter(({ tag }) => knownTags.includes(tag)));

@@ -3,8 +3,8 @@ import { Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { WaitError } from "../driver.js";
-import type { Effect, Solver, PackageTransaction } from "../host/package-transaction.js";
-import { type TransactionLimits, objectionTo, type ChangeRequest } from "./objections.js";
+import type { Effect, PackageTransaction, Solver } from "../host/package-transaction.js";
+import { type ChangeRequest, objectionTo, type TransactionLimits } from "./objections.js";
 
 /** The requests that can go into one transaction, the effects of that, and why each of the other requests cannot. */
 export type Solution = Readonly<{
@@ -18,12 +18,18 @@ type SimulationResult = Readonly<{ effects: readonly Effect[] } | { error: unkno
 /** A batch that fails is halved while it is larger than this. For smaller ones, halving saves no simulations. */
 const SMALL_BATCH = 6;
 
-/** An error which says that the requests need something that the profile, or the host's administrator, does not allow. */
+/**
+ * An error which says that the requests need something that the profile, or the host's administrator, does not allow.
+ */
 export class RefusalError extends Error {}
 
 /** Builds the transaction for these requests, with the pinned and absent packages that they have to respect. */
-export function transactionOf(requests: readonly ChangeRequest[], { wanted, installed, excluded = [] }: TransactionLimits): PackageTransaction {
-  const withAction = (action: ChangeRequest["action"]): ChangeRequest[] => requests.filter((request) => request.action === action);
+export function transactionOf(
+  requests: readonly ChangeRequest[],
+  { wanted, installed, excluded = [] }: TransactionLimits,
+): PackageTransaction {
+  const withAction = (action: ChangeRequest["action"]): ChangeRequest[] =>
+    requests.filter((request) => request.action === action);
   const isRequested = (name: string): boolean => requests.some((request) => request.name === name);
   const declared = Object.keys(wanted);
   const pinned = declared.filter((name) => entryOf(wanted, name)?.version && installed.has(name));
@@ -136,7 +142,10 @@ class Search {
   }
 
   /** Resolves to undefined if there are no limits to lift, so that the simulation would only fail in the same way. */
-  async #simulateWithoutLimits(requests: readonly ChangeRequest[], lastError: unknown): Promise<SimulationResult | undefined> {
+  async #simulateWithoutLimits(
+    requests: readonly ChangeRequest[],
+    lastError: unknown,
+  ): Promise<SimulationResult | undefined> {
     const limited = transactionOf(requests, this.#limits);
     const hasHolds = [...this.#limits.installed.values()].some(({ held }) => held);
     const hasLimits = hasHolds || limited.keep.length + limited.forbid.length > 0;
@@ -147,8 +156,9 @@ class Search {
 }
 
 /**
- * Finds as many of the requests as can go together, so that a bad one stops no other. Usually that takes one simulation.
- * Where two conflict, the earlier one wins. Other requests from `pool` are added only if a request needs them.
+ * Finds as many of the requests as can go together, so that a bad one stops no other. Usually that takes one
+ * simulation. Where two conflict, the earlier one wins. Other requests from `pool` are added only if a request needs
+ * them.
  */
 export async function solve(
   solver: Solver,

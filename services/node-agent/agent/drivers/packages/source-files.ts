@@ -8,13 +8,17 @@ import { isFlat, isSameSource, locationOf, type SourceEntry } from "../host/pack
 export type SourceInUse = Readonly<{
   name: string;
   repository: Repository;
-  /** Where the package manager reads the key. It is empty for a source that was tried only through the host's own entry. */
+  /**
+   * Where the package manager reads the key. It is empty for a source that was tried only through the host's own entry.
+   */
   keyPath: string;
   /** The text to write to `keyPath`, if that is oakum's own copy of the key. */
   copy?: string;
 }>;
 
-/** apt reads these settings only in the one-line format, so no file of oakum's could agree with an entry that has one. */
+/**
+ * apt reads these settings only in the one-line format, so no file of oakum's could agree with an entry that has one.
+ */
 const ONE_LINE_SETTINGS = /^(Allow-|InRelease-Path)/;
 
 export function entriesFor(repository: Repository, hostEntries: readonly SourceEntry[]): SourceEntry[] {
@@ -26,7 +30,9 @@ export function settingsOf(entries: readonly SourceEntry[]): SourceEntry["settin
   return Object.assign({}, ...entries.map(({ settings }) => settings));
 }
 
-/** Returns the part of a repository that the host's entries for it do not cover, or undefined if they cover all of it. */
+/**
+ * Returns the part of a repository that the host's entries for it do not cover, or undefined if they cover all of it.
+ */
 function remainderOf(repository: Repository, entries: readonly SourceEntry[]): Repository | undefined {
   const useful = entries.filter(({ hasPackages }) => hasPackages);
   if (isFlat(repository.suite) || repository.components.length === 0) return useful.length > 0 ? undefined : repository;
@@ -34,7 +40,9 @@ function remainderOf(repository: Repository, entries: readonly SourceEntry[]): R
   return components.length > 0 ? { ...repository, components } : undefined;
 }
 
-/** Explains why the rest of a repository cannot be added beside the host's entries for it. Returns undefined if it can. */
+/**
+ * Explains why the rest of a repository cannot be added beside the host's entries for it. Returns undefined if it can.
+ */
 export function clashOf(repository: Repository, entries: readonly SourceEntry[]): string | undefined {
   if (remainderOf(repository, entries) === undefined) return undefined;
   for (const { path, settings } of entries) {
@@ -68,9 +76,9 @@ function filesForAddress(
 }
 
 /**
- * Builds the files for these sources. apt refuses all work if two entries of one source differ in their keys or settings.
- * Repositories with the same address therefore share a file, and where the host has an entry of its own, oakum adds only
- * what that entry lacks, with the same settings.
+ * Builds the files for these sources. apt refuses all work if two entries of one source differ in their keys or
+ * settings. Repositories with the same address therefore share a file, and where the host has an entry of its own,
+ * oakum adds only what that entry lacks, with the same settings.
  */
 export function sourceFiles(
   manager: Pick<PackageManager, "sourceFile">,

@@ -46,7 +46,9 @@ async function observeRepository(
   const entries = entriesFor(repository, hostEntries);
   const base = { name, repository, entries, working: earlier };
   // A source that has worked under another name counts too, so that a repository can be renamed while it is down.
-  const identical = Object.values(workingSources).filter((other) => digestOf(other.repository) === digestOf(repository));
+  const identical = Object.values(workingSources).filter(
+    (other) => digestOf(other.repository) === digestOf(repository),
+  );
   const proven = identical.find((other) => other === earlier) ?? identical[0];
 
   if (entries.length > 0) {
@@ -77,8 +79,8 @@ export async function isInPlace(system: SourceSystem, status: RepositoryStatus):
 }
 
 /**
- * Whether a file belongs to a repository that is in place but has no note of a trial, as release 0.1 left them. The source
- * may only be down, so its files are kept until it has been tried, unless they would clash with another entry.
+ * Whether a file belongs to a repository that is in place but has no note of a trial, as release 0.1 left them. The
+ * source may only be down, so its files are kept until it has been tried, unless they would clash with another entry.
  */
 function isAwaitingTrial(
   { packages }: SourceSystem,

@@ -13,7 +13,10 @@ export type StaleServiceFinder = (options: Readonly<{ programs: boolean }>) => P
 
 export type StaleServiceSystem = UnitSystem & Readonly<{ findStaleServices?: StaleServiceFinder }>;
 
-/** A restart of these units ends users' sessions, other programs' guests or the host's network, so they wait for a reboot. */
+/**
+ * A restart of these units ends users' sessions, other programs' guests or the host's network, so they wait for a
+ * reboot.
+ */
 const NEVER_RESTARTED = [
   "dbus*",
   "systemd-logind",
@@ -51,7 +54,10 @@ export async function unitsAwaitingReboot(system: StaleServiceSystem): Promise<s
   return (await stillRunning(system)).filter(needsReboot).map(({ unit }) => unit);
 }
 
-/** Restarts the services whose libraries oakum has replaced. Libraries that others replace are noticed at its next change. */
+/**
+ * Restarts the services whose libraries oakum has replaced. Libraries that others replace are noticed at its next
+ * change.
+ */
 export function staleServicesDriver(system: StaleServiceSystem): Driver {
   const { notes, services, findStaleServices } = system;
 
@@ -90,7 +96,8 @@ export function staleServicesDriver(system: StaleServiceSystem): Driver {
       const exempt = stale.filter(isExempt).map(({ unit }) => unit);
       return {
         steps: stale.filter((service) => !isExempt(service)).map(restartStep),
-        warnings: exempt.length > 0 ? [`these services use replaced files until they restart: ${listSome(exempt)}`] : [],
+        warnings:
+          exempt.length > 0 ? [`these services use replaced files until they restart: ${listSome(exempt)}`] : [],
         watched: exempt.map((unit) => services.markerOf(unit)),
       };
     },

@@ -19,7 +19,7 @@ import type { Installed } from "../host/installed-packages.js";
 import type { Kernel } from "../host/kernel.js";
 import { declaredPackages, withoutArchitecture } from "../host/package-names.js";
 import { matchesAny } from "./name-patterns.js";
-import type { TransactionLimits, ChangeRequest } from "./objections.js";
+import type { ChangeRequest, TransactionLimits } from "./objections.js";
 import { PackageRun, type PackageSystem } from "./package-run.js";
 import { rivalUpdaterFinder } from "./rival-updaters.js";
 import { RefusalError, solve } from "./solve.js";
@@ -38,7 +38,8 @@ const LATER_RESTARTS: PlannedChange = {
 };
 
 /** The updates to install, and their limits. `warnings` name the updates that a pin, a hold or the like keeps back. */
-type Upgrades = Required<Omit<TransactionLimits, "installed">> & Readonly<{ requests: ChangeRequest[]; warnings: string[] }>;
+type Upgrades = Required<Omit<TransactionLimits, "installed">> &
+  Readonly<{ requests: ChangeRequest[]; warnings: string[] }>;
 
 /** Explains why a reboot that is needed does not happen now. `opensAtMs` is the start of the current or next window. */
 function rebootWarnings({ reboot }: Updates, opensAtMs: number, nowMs: number): string[] {
@@ -106,7 +107,9 @@ export function updatesDriver(
     };
   }
 
-  /** A package whose script has failed already has its new version, so no later plan would report it without this note. */
+  /**
+   * A package whose script has failed already has its new version, so no later plan would report it without this note.
+   */
   function noteFailure(name: string, error: unknown): Promise<void> {
     return notes.change(({ failedUpdates }) => ({ failedUpdates: { ...failedUpdates, [name]: messageOf(error) } }));
   }
@@ -171,7 +174,12 @@ export function updatesDriver(
   }
 
   function rebootStep(): Step {
-    const line: PlannedChange = { action: "reboot", target: "*", detail: "an update needs it", disruption: "each-time" };
+    const line: PlannedChange = {
+      action: "reboot",
+      target: "*",
+      detail: "an update needs it",
+      disruption: "each-time",
+    };
     return { ...line, final: true, apply: () => kernel.reboot() };
   }
 
@@ -188,6 +196,17 @@ export function updatesDriver(
       () => [],
     );
     return steps.length > 0 ? [...steps, LATER_RESTARTS] : [];
+  }
+
+  /** The reboot is planned only once no upgrade is left. */
+  async function planUpgradesThenReboot(
+    updates: Updates,
+    goal: Goal,
+    { wantsReboot }: Readonly<{ wantsReboot: boolean }>,
+  ): Promise<DriverPlan> {
+    const upgrades = await planUpgrades(updates, goal);
+    if (upgrades.steps.length > 0) return { ...upgrades, expected: [LATER_RESTARTS] };
+    return { ...upgrades, steps: wantsReboot ? [rebootStep()] : [], expected: [] };
   }
 
   async function plan(updates: Updates, goal: Goal): Promise<DriverPlan> {
@@ -207,18 +226,14 @@ export function updatesDriver(
       return { steps: [refreshStep(goal)], expected, blocked, warnings, watched };
     }
 
-    const upgrades = await planUpgrades(updates, goal);
-    const hasUpgrades = upgrades.steps.length > 0;
-    const steps = [...failed.steps, ...upgrades.steps];
     // The host is not rebooted while an update is blocked, as a kernel whose script has failed may not boot.
-    const mayReboot = updates.reboot && !hasUpgrades && blocked.length === 0;
-    if (needsReboot && mayReboot) steps.push(rebootStep());
+    const wantsReboot = needsReboot && updates.reboot && blocked.length === 0;
+    const work = await planUpgradesThenReboot(updates, goal, { wantsReboot });
     return {
-      ...upgrades,
-      steps,
-      expected: hasUpgrades ? [LATER_RESTARTS] : [],
+      ...work,
+      steps: [...failed.steps, ...work.steps],
       blocked,
-      warnings: [...warnings, ...(upgrades.warnings ?? [])],
+      warnings: [...warnings, ...(work.warnings ?? [])],
       watched: [...watched, REBOOT_MARKER],
     };
   }

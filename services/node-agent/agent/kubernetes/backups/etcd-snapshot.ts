@@ -9,7 +9,9 @@ type SnapshotLine = Readonly<{ result?: { blob?: string }; error?: string | { me
 
 const IDLE_TIMEOUT_MS = 120_000;
 
-/** A member that is cut off would hand over stale data. A read of a key succeeds only on a member that is up to date. */
+/**
+ * A member that is cut off would hand over stale data. A read of a key succeeds only on a member that is up to date.
+ */
 async function requireUpToDate(url: string, credentials: Credentials, signal: AbortSignal): Promise<void> {
   const body = { key: btoa("health"), count_only: true };
   const read = await callJson(`${url}/v3/kv/range`, credentials, { body, signal });

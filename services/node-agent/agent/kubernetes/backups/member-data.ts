@@ -9,8 +9,8 @@ const SIDE_PREFIX = "oakum-restore-";
 const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
 
 /**
- * The folders of an etcd member's data during one restore. They all lie inside etcd's own folder, which may be a disk of
- * its own, so every move is a single rename. Which of them exist shows how far the restore has come.
+ * The folders of an etcd member's data during one restore. They all lie inside etcd's own folder, which may be a disk
+ * of its own, so every move is a single rename. Which of them exist shows how far the restore has come.
  */
 export class MemberData {
   /** The folder that this restore works in, beside the live data. */
@@ -41,7 +41,9 @@ export class MemberData {
     return this.hasMovedOld && !existsSync(this.#restored);
   }
 
-  /** Creates the restored data. `make` is given an empty scratch folder, and resolves to the data folder it made there. */
+  /**
+   * Creates the restored data. `make` is given an empty scratch folder, and resolves to the data folder it made there.
+   */
   async prepare(make: (scratch: string) => Promise<string>): Promise<void> {
     if (this.isPrepared) return;
     for (const name of await namesIn(this.#dataDir)) {
@@ -76,7 +78,9 @@ export class MemberData {
     await moveIfThere(this.#replaced, this.#live);
   }
 
-  /** Removes the restore's folder. The replaced data is kept, and overwrites the data that the previous restore kept. */
+  /**
+   * Removes the restore's folder. The replaced data is kept, and overwrites the data that the previous restore kept.
+   */
   async clearAway(): Promise<void> {
     const kept = join(this.#dataDir, "member.before-restore");
     if (this.hasMovedOld) await remove(kept);

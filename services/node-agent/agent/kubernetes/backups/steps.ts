@@ -141,7 +141,9 @@ async function runPhase(context: StepContext): Promise<void> {
 const oneAtATime = new Limiter(1);
 let latestPhase: AbortController | undefined;
 
-/** Runs one phase of a restore. It first aborts any phase that still runs, as an abandoned restore leaves one behind. */
+/**
+ * Runs one phase of a restore. It first aborts any phase that still runs, as an abandoned restore leaves one behind.
+ */
 export const restore: NodeStep = (context) => {
   const phase = stopper();
   latestPhase?.abort(new Error("a later step of the restore has taken over"));

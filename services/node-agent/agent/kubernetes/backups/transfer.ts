@@ -5,11 +5,13 @@ import type { KeyFiles } from "../../../../../libs/model/kubernetes/key-files.js
 import { PIECE_BYTES, SnapshotCheck } from "../../../../../libs/model/kubernetes/snapshot-check.js";
 import type { WithHub } from "../step.js";
 
+type SnapshotStream = AsyncIterable<Buffer> | Iterable<Buffer>;
+
 /** How many pieces may be unacknowledged at once. This bounds the memory that both ends use. */
 const WINDOW = 4;
 
 /** Cuts a snapshot into pieces of equal size. An empty piece marks the end, and follows only a complete snapshot. */
-async function* piecesOf(snapshot: AsyncIterable<Buffer> | Iterable<Buffer>): AsyncGenerator<Buffer> {
+async function* piecesOf(snapshot: SnapshotStream): AsyncGenerator<Buffer> {
   const check = new SnapshotCheck();
   let piece = Buffer.allocUnsafe(PIECE_BYTES);
   let filled = 0;
@@ -30,11 +32,30 @@ async function* piecesOf(snapshot: AsyncIterable<Buffer> | Iterable<Buffer>): As
   yield Buffer.alloc(0);
 }
 
-/** Resolves once the hub has verified and stored the snapshot. */
+/**
+ * Sends a snapshot's pieces. `awaitAnswer` waits for one answer, and resolves to whether the hub has stored them all.
+ */
+async function sendPieces(
+  snapshot: SnapshotStream,
+  send: (data: Buffer, index: number) => void,
+  awaitAnswer: () => Promise<boolean>,
+): Promise<void> {
+  let sent = 0;
+  let isStored = false;
+  for await (const data of piecesOf(snapshot)) {
+    send(data, sent);
+    sent++;
+    if (sent >= WINDOW) isStored = await awaitAnswer();
+    if (isStored) return;
+  }
+  while (!isStored) isStored = await awaitAnswer();
+}
+
+/** Resolves once the hub has verified and stored the snapshot. The key files travel with its first piece. */
 export function sendSnapshot(
   withHub: WithHub,
   backup: string,
-  snapshot: AsyncIterable<Buffer> | Iterable<Buffer>,
+  snapshot: SnapshotStream,
   stop: AbortSignal,
   keyFiles: KeyFiles = {},
 ): Promise<void> {
@@ -42,23 +63,19 @@ export function sendSnapshot(
     withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
       const { send, responses } = hub.sendSnapshot(signal);
       const answers = responses[Symbol.asyncIterator]();
-      /** Waits for the hub's next acknowledgement, and resolves to whether the hub has stored the whole snapshot. */
-      async function nextAnswer(): Promise<boolean> {
+
+      function sendPiece(data: Buffer, index: number): void {
+        send({ backup, data, keyFiles: index === 0 ? keyFiles : {} });
+      }
+
+      async function awaitAnswer(): Promise<boolean> {
         const { done, value } = await answers.next();
         signal.throwIfAborted();
         if (done) throw new Error("the hub has not kept the snapshot");
         return value.kept;
       }
 
-      let sent = 0;
-      let isStored = false;
-      for await (const data of piecesOf(snapshot)) {
-        send({ backup, data, keyFiles: sent === 0 ? keyFiles : {} });
-        sent++;
-        if (sent >= WINDOW) isStored = await nextAnswer();
-        if (isStored) return;
-      }
-      while (!isStored) isStored = await nextAnswer();
+      await sendPieces(snapshot, sendPiece, awaitAnswer);
     }),
   );
 }

@@ -115,7 +115,9 @@ export class Etcd {
     await this.#call(this.#url, "cluster/member/add", { peerURLs: [peerUrl], isLearner: true }, signal);
   }
 
-  /** Removes a member, unless that would lose the quorum. The check is repeated here, as topology's may be seconds old. */
+  /**
+   * Removes a member, unless that would lose the quorum. The check is repeated here, as topology's may be seconds old.
+   */
   async remove(peerUrl: string, signal: AbortSignal): Promise<void> {
     const members = await this.members(signal);
     const leaving = members.find((member) => member.peerUrl === peerUrl);

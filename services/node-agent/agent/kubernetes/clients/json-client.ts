@@ -17,7 +17,9 @@ export type JsonCall = Readonly<{
 
 const ANSWER_WITHIN_MS = 15_000;
 
-/** Sends one HTTPS request with a client certificate, which is all that the API server and etcd need. It uses no proxy. */
+/**
+ * Sends one HTTPS request with a client certificate, which is all that the API server and etcd need. It uses no proxy.
+ */
 async function send(
   url: string,
   { ca, certificate, key }: Credentials,

@@ -42,7 +42,8 @@ function matches({ selector, namespaces }: DrainRule, { metadata: { namespace, l
 
 /**
  * A pod that arrives after the cordon is not waited for, as its replacement would arrive too. The exception is a pod
- * that the scheduler had already placed here and bound only later: it is older than the cordon, and does not tolerate it.
+ * that the scheduler had already placed here and bound only later: it is older than the cordon, and does not tolerate
+ * it.
  */
 function wasThereAtCordon(pod: Pod, { podUids, cordonedAtMs }: DrainRecord): boolean {
   if (podUids.includes(pod.metadata.uid)) return true;

@@ -78,7 +78,9 @@ export async function refreshCoreDns(context: StepContext, api: ApiServer, clust
   await runKubeadm(context, { args: ["init", "phase", "addon", "coredns"], config });
 }
 
-/** Has kubeadm deploy kube-proxy again. It keeps the cluster's settings, except for those that the operation changes. */
+/**
+ * Has kubeadm deploy kube-proxy again. It keeps the cluster's settings, except for those that the operation changes.
+ */
 export async function refreshKubeProxy(context: StepContext, api: ApiServer, cluster: Document): Promise<void> {
   const { operation, signal } = context;
   const writer = new KubeadmConfig(operation);

@@ -29,7 +29,9 @@ const BINDINGS = [
   },
 ];
 
-/** These phases of `upgrade apply` are skipped. They change the node, or add-ons that must wait for the last API server. */
+/**
+ * These phases of `upgrade apply` are skipped. They change the node, or add-ons that must wait for the last API server.
+ */
 const SKIPPED_PHASES = ["preflight", "control-plane", "kubelet-config", "addon"];
 
 /** Must run before a control-plane machine gets new certificates. A binding that exists is left as it is. */

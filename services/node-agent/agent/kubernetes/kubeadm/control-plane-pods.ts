@@ -10,7 +10,9 @@ import { moveIfThere } from "./move.js";
 
 import { flagOf, type PodContainer, type PodManifest } from "./pod-manifest.js";
 
-/** For each pod, a flag whose value distinguishes its process. etcd is last, so that its clients can shut down first. */
+/**
+ * For each pod, a flag whose value distinguishes its process. etcd is last, so that its clients can shut down first.
+ */
 const PODS = {
   "kube-controller-manager": "kubeconfig",
   "kube-scheduler": "kubeconfig",
@@ -31,7 +33,9 @@ const runningPath = ({ folder }: NodePlaces, pod: ControlPlanePod): string => jo
 const stoppedFolder = ({ folder }: NodePlaces): string => join(folder, "oakum-stopped");
 const stoppedPath = (places: NodePlaces, pod: ControlPlanePod): string => join(stoppedFolder(places), `${pod}.yaml`);
 
-/** Reads a pod's container from its manifest, also while it is stopped. Resolves to undefined if there is no such pod. */
+/**
+ * Reads a pod's container from its manifest, also while it is stopped. Resolves to undefined if there is no such pod.
+ */
 export async function containerOf(places: NodePlaces, pod: ControlPlanePod): Promise<PodContainer | undefined> {
   const read = (path: string): Promise<PodManifest | undefined> => unlessMissing(readYaml<PodManifest>(path));
   const manifest = (await read(runningPath(places, pod))) ?? (await read(stoppedPath(places, pod)));
@@ -82,7 +86,9 @@ async function signalContainers(
   return { found: ids.length, signalled };
 }
 
-/** Explains that a pod's process has outlived every attempt to stop it, and says what came of the attempt to kill it. */
+/**
+ * Explains that a pod's process has outlived every attempt to stop it, and says what came of the attempt to kill it.
+ */
 export function describeSurvivor(pod: ControlPlanePod, argument: string, { found, signalled }: SignalResult): string {
   let attempt = "it was killed";
   if (found === 0) attempt = "containerd lists no container for it";

@@ -32,7 +32,9 @@ const RESOLVED_CONF = "/run/systemd/resolve/resolv.conf";
 const isNamed = (item: unknown): item is Document => isMap(item) && typeof item.name === "string";
 const isEmpty = (value: unknown): boolean => value === null || value === undefined || deepEqual(value, []);
 
-/** Lists each value with its path. List items that have names are keyed by name, so that their order does not matter. */
+/**
+ * Lists each value with its path. List items that have names are keyed by name, so that their order does not matter.
+ */
 function flatten(document: Document, prefix = ""): [string, unknown][] {
   return Object.entries(document).flatMap(([key, value]): [string, unknown][] => {
     const path = prefix + key;

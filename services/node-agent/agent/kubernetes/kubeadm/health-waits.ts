@@ -50,7 +50,9 @@ export async function untilApiServerStaysUp(api: ApiServer, signal: AbortSignal)
   await pollUntilSteady(() => api.isReady(signal), limits, signal);
 }
 
-/** Waits for this host's API server. Just after its start it refuses even its admin, until it has read the RBAC rules. */
+/**
+ * Waits for this host's API server. Just after its start it refuses even its admin, until it has read the RBAC rules.
+ */
 export async function readyApiServer({ places, signal }: StepContext): Promise<ApiServer> {
   const api = await apiServerAt(places);
   const deadlineMs = performance.now() + API_STARTS_WITHIN_MS;

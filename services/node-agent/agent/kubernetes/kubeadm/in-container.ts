@@ -27,7 +27,9 @@ function withContainerDefaults(bootstrap: Bootstrap = Bootstrap.create()): Boots
   };
 }
 
-/** Adds the defaults for a container. The class's own settings win, except for the one that would change the machine. */
+/**
+ * Adds the defaults for a container. The class's own settings win, except for the one that would change the machine.
+ */
 export function fitToContainer(operation: NodeOperation): NodeOperation {
   return {
     ...operation,

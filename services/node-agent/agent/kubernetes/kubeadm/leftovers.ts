@@ -45,7 +45,9 @@ async function findJoinedAtMs(places: NodePlaces): Promise<number> {
   return Math.min(Date.now(), ...found.flatMap((stats) => stats?.mtimeMs ?? []));
 }
 
-/** Records the leftovers before kubeadm removes the files that name them, in case the reset is interrupted after that. */
+/**
+ * Records the leftovers before kubeadm removes the files that name them, in case the reset is interrupted after that.
+ */
 export async function recordLeftovers(places: NodePlaces, clusterUid: string): Promise<Leftovers> {
   const earlier = await readLeftovers(places, clusterUid);
   const leftovers = {
@@ -77,7 +79,9 @@ async function removeCniFiles(folder: string, sinceMs: number, keptPaths: readon
   }
 }
 
-/** `declaredPaths` are the files of the host's profiles. They are kept, as are CNI files from before the host joined. */
+/**
+ * `declaredPaths` are the files of the host's profiles. They are kept, as are CNI files from before the host joined.
+ */
 export async function removeLeftovers(
   places: NodePlaces,
   { etcdFolders, joinedAtMs }: Leftovers,

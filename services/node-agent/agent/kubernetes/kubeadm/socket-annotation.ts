@@ -7,8 +7,8 @@ import { CRI_SOCKET } from "./kubeadm-config.js";
 export const SOCKET_ANNOTATION = "kubeadm.alpha.kubernetes.io/cri-socket";
 
 /**
- * `kubeadm upgrade` finds the runtime's socket in an annotation that the join has put on the Node, and fails without it.
- * A kubelet that registers again, as after a restore or `kubectl delete node`, does not bring the annotation back.
+ * `kubeadm upgrade` finds the runtime's socket in an annotation that the join has put on the Node, and fails without
+ * it. A kubelet that registers again, as after a restore or `kubectl delete node`, does not bring the annotation back.
  */
 export async function ensureSocketAnnotation({ places, operation, signal }: StepContext): Promise<void> {
   const api = await kubeletApi(places);

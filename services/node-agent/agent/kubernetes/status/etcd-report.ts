@@ -37,8 +37,8 @@ async function reportOn(etcd: Etcd, signal: AbortSignal): Promise<EtcdReport | u
 }
 
 /**
- * Resolves to undefined while etcd has no alarm, or if this host's member does not answer. A healthy cluster's sizes are
- * not reported, because they change with every reading, and each change would be sent to the hub and stored.
+ * Resolves to undefined while etcd has no alarm, or if this host's member does not answer. A healthy cluster's sizes
+ * are not reported, because they change with every reading, and each change would be sent to the hub and stored.
  */
 export function readEtcdReport(places: NodePlaces, signal: AbortSignal): Promise<EtcdReport | undefined> {
   return etcdAt(places)

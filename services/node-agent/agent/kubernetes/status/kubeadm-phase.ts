@@ -12,7 +12,10 @@ export function lastPhaseIn(output: string): string {
 
 export type PhaseSource = Readonly<{ logPath: string; isRunning(): Promise<boolean> }>;
 
-/** Polls kubeadm's phase and passes it to the listener, until the signal aborts. It is empty while kubeadm is not running. */
+/**
+ * Polls kubeadm's phase and passes it to the listener, until the signal aborts. It is empty while kubeadm is not
+ * running.
+ */
 export async function followPhase(
   { logPath, isRunning }: PhaseSource,
   listener: (phase: string) => void,

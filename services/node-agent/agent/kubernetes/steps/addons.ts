@@ -22,7 +22,7 @@ import {
   type Workload,
 } from "./addon-workloads.js";
 
-type ParsedAddon = Readonly<{
+type LabelledAddon = Readonly<{
   name: string;
   /** True if the add-on's text comes from a Secret, so that no message may quote it. */
   isSecret: boolean;
@@ -45,7 +45,7 @@ const AVAILABILITY_CACHE_MS = 30_000;
 const oneAtATime = new Limiter(1);
 let assumeAvailableUntilMs = 0;
 
-function parseAndLabel(name: string, { content, secret }: Addon): ParsedAddon {
+function parseAndLabel(name: string, { content, secret }: Addon): LabelledAddon {
   if (content === undefined) throw new Error(`Secret ${secret?.name} has no entry ${secret?.key}; add it`);
   const { objects: given, leftOut } = parseAddon(content);
   const objects = given.map((object) => {
@@ -56,7 +56,7 @@ function parseAndLabel(name: string, { content, secret }: Addon): ParsedAddon {
   return { name, isSecret: secret !== undefined, objects, leftOut };
 }
 
-function describeFault({ name, isSecret }: ParsedAddon, object: KubernetesObject, failure: ApplyFailure): string {
+function describeFault({ name, isSecret }: LabelledAddon, object: KubernetesObject, failure: ApplyFailure): string {
   const mayQuoteSecret = isSecret || object.kind === "Secret";
   return `${name}: ${describeObject(object)}: ${mayQuoteSecret ? failure.redactedMessage : failure.message}`;
 }
@@ -64,7 +64,7 @@ function describeFault({ name, isSecret }: ParsedAddon, object: KubernetesObject
 /** Applies the objects whose kind `isSelected` accepts, and resolves to the faults. */
 async function applyKinds(
   applier: ObjectApplier,
-  addons: readonly ParsedAddon[],
+  addons: readonly LabelledAddon[],
   isSelected: (kind: string) => boolean,
 ): Promise<string[]> {
   const faults: string[] = [];
@@ -78,7 +78,7 @@ async function applyKinds(
 }
 
 /** Applies an add-on's objects as a dry run, and resolves to the faults of those that can never be accepted. */
-async function findInvalidObjects(applier: ObjectApplier, addon: ParsedAddon): Promise<string[]> {
+async function findInvalidObjects(applier: ObjectApplier, addon: LabelledAddon): Promise<string[]> {
   const faults: string[] = [];
   for (const object of addon.objects.filter(({ kind }) => !FIRST_KINDS.includes(kind))) {
     const failure = await applier.apply(object, true);
@@ -88,10 +88,10 @@ async function findInvalidObjects(applier: ObjectApplier, addon: ParsedAddon): P
 }
 
 /** Resolves to the faults. An add-on with an invalid object is skipped, and does not hold up the others. */
-async function applyAll(applier: ObjectApplier, addons: readonly ParsedAddon[]): Promise<string[]> {
+async function applyAll(applier: ObjectApplier, addons: readonly LabelledAddon[]): Promise<string[]> {
   const faults = await applyKinds(applier, addons, (kind) => FIRST_KINDS.includes(kind));
 
-  const valid: ParsedAddon[] = [];
+  const valid: LabelledAddon[] = [];
   for (const addon of addons) {
     const invalid = await findInvalidObjects(applier, addon);
     faults.push(...invalid);
@@ -126,7 +126,7 @@ async function applyTask(
   task: AddonTask,
   signal: AbortSignal,
 ): Promise<string> {
-  const addons: ParsedAddon[] = [];
+  const addons: LabelledAddon[] = [];
   const faults: string[] = [];
   for (const [name, addon] of sortedEntries(task.apply)) {
     try {

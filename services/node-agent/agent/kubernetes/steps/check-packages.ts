@@ -17,7 +17,9 @@ import type { StepContext } from "../step.js";
 export type SoftwareContext = Pick<StepContext, "operation" | "proxyEnvironment"> &
   Readonly<{ system: Pick<HostSystem, "packages" | "files" | "notes">; state: HostProfileSpec }>;
 
-/** Finds the repository that oakum has declared for the node's kubelet. There is none if that is left to someone else. */
+/**
+ * Finds the repository that oakum has declared for the node's kubelet. There is none if that is left to someone else.
+ */
 export function ownRepository({ repositories, packages }: HostProfileSpec): Repository | undefined {
   const repository = repositories[repositoryName(packages.kubelet?.version ?? "")];
   return repository?.url.includes("/core:/stable:/") && repository.keyFile === "" ? repository : undefined;

@@ -31,7 +31,9 @@ async function findMissingPods(api: ApiServer, node: string, signal: AbortSignal
   return lacksProxy ? ["kube-system/kube-proxy", ...unready] : unready;
 }
 
-/** Waits for the DaemonSets' pods of the priority `system-node-critical`, on a node that has just joined or come back. */
+/**
+ * Waits for the DaemonSets' pods of the priority `system-node-critical`, on a node that has just joined or come back.
+ */
 export async function untilCriticalPodsRun(api: ApiServer, name: string, signal: AbortSignal): Promise<void> {
   const node = await api.ifThere<NodeObject>(nodePath(name), { signal });
   const changedAt = node?.status?.conditions?.find(({ type }) => type === "Ready")?.lastTransitionTime;

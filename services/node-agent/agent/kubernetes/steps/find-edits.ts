@@ -114,7 +114,8 @@ export const findEdits: NodeStep = async (context) => {
     };
   } catch (error) {
     context.signal.throwIfAborted();
-    // The failure goes into the output, which is encrypted, because kubeadm may quote a value and viewers can read errors.
+    // The failure goes into the output, which is encrypted, because kubeadm may quote a value and viewers can read
+    // errors.
     found = { edits: [], kubelet: {}, failure: messageOf(error) };
   } finally {
     await rm(root, { recursive: true, force: true });

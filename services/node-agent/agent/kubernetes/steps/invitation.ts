@@ -17,7 +17,9 @@ import { ensureCertificateBindings } from "../kubeadm/cluster-objects.js";
 import type { NodeStep } from "../step.js";
 import { untilCriticalPodsRun } from "./critical-pods.js";
 
-/** What a node needs in order to join. `pki` holds files of kubeadm's folder of that name. A worker gets only `ca.crt`. */
+/**
+ * What a node needs in order to join. `pki` holds files of kubeadm's folder of that name. A worker gets only `ca.crt`.
+ */
 export type Invitation = Readonly<{ token: string; pki: Readonly<Record<string, string>> }>;
 
 /** The token must outlast the pulling of images, which comes before its last use. */

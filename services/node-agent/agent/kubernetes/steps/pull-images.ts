@@ -7,8 +7,8 @@ import { writeNote } from "../kubeadm/node-notes.js";
 import type { NodeStep } from "../step.js";
 
 /**
- * Pulls the images that kubeadm's join would pull, so that the machine's turn to join is short. A pull can be interrupted
- * at no cost, so it runs outside kubeadm's unit, where no join or reset has to wait for it.
+ * Pulls the images that kubeadm's join would pull, so that the machine's turn to join is short. A pull can be
+ * interrupted at no cost, so it runs outside kubeadm's unit, where no join or reset has to wait for it.
  */
 export const pullImages: NodeStep = async ({ places, operation, signal }) => {
   const writer = new KubeadmConfig(operation);

@@ -23,7 +23,9 @@ async function prepareControlPlane(context: StepContext): Promise<boolean> {
   return versionIn(await readClusterConfig(api, signal)) !== operation.version;
 }
 
-/** From `v1beta4` on, kubeadm's upgrade takes a configuration file. Earlier versions take the same settings as flags. */
+/**
+ * From `v1beta4` on, kubeadm's upgrade takes a configuration file. Earlier versions take the same settings as flags.
+ */
 function runUpgrade(context: StepContext, args: readonly string[]): Promise<void> {
   const writer = new KubeadmConfig(context.operation);
   if (writer.isBeta4) return runKubeadm(context, { args, config: asFile(writer.upgrade()) });
@@ -33,8 +35,9 @@ function runUpgrade(context: StepContext, args: readonly string[]): Promise<void
 }
 
 /**
- * Upgrades this node. The first control-plane node moves the cluster, and the others follow it. The class's settings are
- * applied with the version, since some fit only that version. kubeadm itself rolls back a component that does not come up.
+ * Upgrades this node. The first control-plane node moves the cluster, and the others follow it. The class's settings
+ * are applied with the version, since some fit only that version. kubeadm itself rolls back a component that does not
+ * come up.
  */
 export const upgrade: NodeStep = async (context) => {
   const { places, operation, signal } = context;

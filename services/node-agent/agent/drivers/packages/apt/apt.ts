@@ -144,8 +144,8 @@ export class Apt implements PackageManager {
     const solved = await solver.solve(transaction);
     await approve(solved.effects);
 
-    // apt lifts the hold on a package that it is asked for by name, and marks the package as installed by hand. Both are
-    // put back after the run.
+    // apt lifts the hold on a package that it is asked for by name, and marks the package as installed by hand. Both
+    // are put back after the run.
     const requested = [...transaction.install, ...transaction.upgrade].map(({ name }) => name);
     const held = [...requested, ...transaction.remove].filter((name) => installed.get(name)?.held);
     const automatic = transaction.upgrade.length > 0 ? await automaticPackages() : [];

@@ -52,7 +52,9 @@ export async function statusWithout({ unmet, lost }: Breakage, native: string): 
   return paragraphs.join("\n\n");
 }
 
-/** Names the first choice for each unmet dependency of a broken package, unless one of the `coming` packages meets it. */
+/**
+ * Names the first choice for each unmet dependency of a broken package, unless one of the `coming` packages meets it.
+ */
 export function stillLacking(broken: PackageRecord, { unmet }: Breakage, coming: readonly PackageRecord[]): string[] {
   const isMet = (dependency: Dependency): boolean =>
     coming.some(

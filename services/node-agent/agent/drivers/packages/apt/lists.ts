@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { withScratch } from "../../../../../../libs/base/files.js";
 import { groupBy } from "../../../../../../libs/base/order.js";
 import { run, tryRun } from "../../../../../../libs/base/programs.js";
-import type { ProxyEnvironment, PackageRequest } from "../../host/installed-packages.js";
+import type { PackageRequest, ProxyEnvironment } from "../../host/installed-packages.js";
 import { managerError, REFRESH_TIMEOUT_MS } from "../../host/package-manager.js";
 import {
   type DeadSource,
@@ -27,7 +27,9 @@ export async function onlySources(folder: string, text: string): Promise<string[
   return ["-oDir::Etc::SourceList=/dev/null", `-oDir::Etc::SourceParts=${folder}`];
 }
 
-/** Runs `apt-get update`. It rejects only if apt could not try the sources at all, as when another program has its lock. */
+/**
+ * Runs `apt-get update`. It rejects only if apt could not try the sources at all, as when another program has its lock.
+ */
 export async function aptUpdate(
   options: readonly string[],
   listed: readonly SourceAddress[],

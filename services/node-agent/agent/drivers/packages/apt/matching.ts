@@ -31,9 +31,9 @@ async function boundedDependencies(
 
 /**
  * Finds the versions of other packages that go with the requested ones, so that they can be made apt's candidates.
- * apt's solver knows only the installed version and the candidate of each package. By itself, it cannot install an older
- * `tool` that depends on `tool-common (= its version)`, and it would remove a plugin rather than move that too. Checking
- * the result is left to apt.
+ * apt's solver knows only the installed version and the candidate of each package. By itself, it cannot install an
+ * older `tool` that depends on `tool-common (= its version)`, and it would remove a plugin rather than move that too.
+ * Checking the result is left to apt.
  *
  * A request with an empty version gets the best one that fits. The packages in `fixed` do not move.
  */

@@ -25,8 +25,11 @@ export type PackageRecord = Readonly<{
   isPhased: boolean;
 }>;
 
-/** What apt can install of one package. `candidate` is the version that it would choose. `versions` has the highest first. */
-export type Offer = Readonly<{
+/**
+ * What apt can install of one package. `candidate` is the version that it would choose. `versions` has the highest
+ * first.
+ */
+export type AptOffer = Readonly<{
   candidate: string | undefined;
   versions: readonly Readonly<{ version: string; priority: number }>[];
 }>;
@@ -81,8 +84,8 @@ export function parseRecord(paragraph: string, native: string): PackageRecord {
 }
 
 /** Reads `apt-cache policy`. */
-export function parseOffers(output: string): Map<string, Offer> {
-  const offers = new Map<string, Offer>();
+export function parseOffers(output: string): Map<string, AptOffer> {
+  const offers = new Map<string, AptOffer>();
   for (const [, name = "", body = ""] of output.matchAll(/^(\S+):\n((?: .*\n)*)/gm)) {
     const candidate = /^ {2}Candidate: ([^\s(]+)/m.exec(body)?.[1];
     const rows = [...body.matchAll(/^ (?:\*{3}| {3}) (\S+) (-?\d+)/gm)];
@@ -125,7 +128,7 @@ async function aptCache(command: string, names: readonly string[]): Promise<stri
  */
 export class Catalogue {
   readonly #native: string;
-  readonly #offers = new Map<string, Offer>();
+  readonly #offers = new Map<string, AptOffer>();
   readonly #records = new Map<string, PackageRecord[]>();
 
   constructor(native: string) {
@@ -149,7 +152,7 @@ export class Catalogue {
   }
 
   /** The offer has no versions if no package has exactly this name. */
-  async offerOf(name: string): Promise<Offer> {
+  async offerOf(name: string): Promise<AptOffer> {
     await this.load([name]);
     return this.#offers.get(name) ?? { candidate: undefined, versions: [] };
   }

@@ -3,7 +3,7 @@ import { listSome } from "../../../../../../libs/base/text.js";
 import type { PackageRequest } from "../../host/installed-packages.js";
 import { managerError } from "../../host/package-manager.js";
 import type { Effect, PackageTransaction } from "../../host/package-transaction.js";
-import { type Breakage, blamesHost, NO_BREAKAGE, countFaults, stillLacking, withComplaints } from "./breakage.js";
+import { type Breakage, blamesHost, countFaults, NO_BREAKAGE, stillLacking, withComplaints } from "./breakage.js";
 import { FAILURE_HINT } from "./commands.js";
 import { type DpkgPackage, installedPackages, nativeArchitectureOf } from "./dpkg.js";
 import { matchingVersions } from "./matching.js";
@@ -28,12 +28,16 @@ function preference(name: string, version: string, priority: number): string {
   return `Package: ${name}\nPin: version ${version}\nPin-Priority: ${priority}\n\n`;
 }
 
-/** Lists the packages that were installed only as dependencies, which `apt autoremove` removes once nothing needs them. */
+/**
+ * Lists the packages that were installed only as dependencies, which `apt autoremove` removes once nothing needs them.
+ */
 export async function automaticPackages(): Promise<string[]> {
   return (await run(["apt-mark", "showauto"])).split("\n");
 }
 
-/** Simulates transactions on the host as it was at one moment. It remembers its answers, as each takes about a second. */
+/**
+ * Simulates transactions on the host as it was at one moment. It remembers its answers, as each takes about a second.
+ */
 export class AptSolver {
   readonly installed: ReadonlyMap<string, DpkgPackage>;
   readonly native: string;
@@ -62,9 +66,9 @@ export class AptSolver {
   }
 
   /**
-   * Leaves out the phased updates that are not yet due on this host. A phased update goes to a share of all hosts, and to
-   * none once its publisher has halted it. `apt list` shows it anyway, and apt installs whatever it is asked for by name.
-   * Only a simulation of apt's own upgrade shows whether the host's turn has come.
+   * Leaves out the phased updates that are not yet due on this host. A phased update goes to a share of all hosts, and
+   * to none once its publisher has halted it. `apt list` shows it anyway, and apt installs whatever it is asked for by
+   * name. Only a simulation of apt's own upgrade shows whether the host's turn has come.
    */
   async withoutDeferred(upgrades: readonly PackageRequest[]): Promise<PackageRequest[]> {
     await this.#catalogue.load(upgrades.map(({ name }) => name));

@@ -46,7 +46,11 @@ function missingComponents({ components }: Repository, stderr: string): string[]
   );
 }
 
-async function fetchAlone(source: RepositorySource, options: readonly string[], proxy: ProxyEnvironment): Promise<void> {
+async function fetchAlone(
+  source: RepositorySource,
+  options: readonly string[],
+  proxy: ProxyEnvironment,
+): Promise<void> {
   const { dead, stderr } = await aptUpdate(options, [source.repository], proxy);
   if (dead.length > 0) throw new Error(dead.map(({ message }) => message).join("; "));
   const missing = missingComponents(source.repository, stderr);

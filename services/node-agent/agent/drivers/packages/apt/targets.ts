@@ -40,7 +40,9 @@ async function providerOf(
   const allowed = providers.filter((provider) => !remove.includes(provider) && !forbid.includes(provider));
   if (allowed.length === 1) return allowed[0];
   if (allowed.length === 0) throw new Error(`only ${listSome(providers)} provides it, which is declared absent`);
-  throw new Error(`it is a virtual package that several provide; declare one of ${listSome(allowed, MAX_PROVIDERS_SHOWN)}`);
+  throw new Error(
+    `it is a virtual package that several provide; declare one of ${listSome(allowed, MAX_PROVIDERS_SHOWN)}`,
+  );
 }
 
 /**

@@ -34,7 +34,10 @@ export class Dnf implements PackageManager {
   readonly #version: DnfVersion = detectDnfVersion();
   readonly #lists = new DnfLists(this.#version);
   readonly #scriptlets: FailedScriptlets;
-  /** A cache of resolved names. They change only with the installed packages and the lists, of which `basis` is a digest. */
+  /**
+   * A cache of resolved names. They change only with the installed packages and the lists, of which `basis` is a
+   * digest.
+   */
   #resolved = { basis: "", names: new Map<string, ResolvedName>() };
 
   constructor(stateDir: string = AGENT_PATHS.state) {

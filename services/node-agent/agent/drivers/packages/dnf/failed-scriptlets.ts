@@ -1,11 +1,13 @@
-// rpm counts a package as installed even if the scriptlet that sets it up has failed, and keeps no record of the failure.
-// The agent keeps one here, so that such a package counts as unfinished, as it does with dpkg.
+// rpm counts a package as installed even if the scriptlet that sets it up has failed, and keeps no record of the
+// failure. The agent keeps one here, so that such a package counts as unfinished, as it does with dpkg.
 import { mkdir, rm } from "node:fs/promises";
 import { dirname } from "node:path";
 import { readJson, replaceFile } from "../../../../../../libs/base/files.js";
 import { tryRun } from "../../../../../../libs/base/programs.js";
 
-/** For each package's name, the installation that failed. A later installation, such as an administrator's, clears it. */
+/**
+ * For each package's name, the installation that failed. A later installation, such as an administrator's, clears it.
+ */
 type Failures = Readonly<Record<string, string>>;
 
 /** dnf 4 gives the package's name, and dnf 5 adds its version. */

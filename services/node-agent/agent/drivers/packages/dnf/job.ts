@@ -21,7 +21,9 @@ export type Job = Readonly<{
   liftedLocks: readonly string[];
 }>;
 
-/** Returns patterns that keep dnf from installing a package, and that leave its copies for other architectures alone. */
+/**
+ * Returns patterns that keep dnf from installing a package, and that leave its copies for other architectures alone.
+ */
 function exclusionsOf(key: string): string[] {
   return nameOf(key) === key ? [`${key}.noarch`, `${key}.${NATIVE_ARCH}*`] : [argumentOf(key)];
 }
@@ -37,7 +39,9 @@ async function upgradeArguments(lists: DnfLists, upgrades: readonly PackageReque
   });
 }
 
-/** `unfinished` names the packages whose scriptlets have failed. They are reinstalled, which runs the scriptlets again. */
+/**
+ * `unfinished` names the packages whose scriptlets have failed. They are reinstalled, which runs the scriptlets again.
+ */
 export async function jobFor(
   version: DnfVersion,
   lists: DnfLists,

@@ -70,7 +70,9 @@ export class DnfLists {
     if (ageMs < 0 || ageMs >= freshForMs(this.lastRefresh)) await this.refresh(proxy);
   }
 
-  /** Resolves to options that keep a run away from dead repositories, whose old lists offer what cannot be downloaded. */
+  /**
+   * Resolves to options that keep a run away from dead repositories, whose old lists offer what cannot be downloaded.
+   */
   async withoutDead(): Promise<string[]> {
     if (this.#deadIds.length === 0) return [SKIP_DEAD];
     // dnf 5 refuses to disable a repository that has been removed since.

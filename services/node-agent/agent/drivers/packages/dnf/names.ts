@@ -1,5 +1,5 @@
-// Finds the packages that declared names stand for. Given a name, dnf itself would also accept a package whose name differs
-// in case, one whose version is the end of that name, or one that obsoletes the package that was asked for.
+// Finds the packages that declared names stand for. Given a name, dnf itself would also accept a package whose name
+// differs in case, one whose version is the end of that name, or one that obsoletes the package that was asked for.
 import { tryRun } from "../../../../../../libs/base/programs.js";
 import { listSome } from "../../../../../../libs/base/text.js";
 import type { PackageRequest } from "../../host/installed-packages.js";
@@ -21,7 +21,10 @@ async function installedProviders(name: string): Promise<string[]> {
   return nativeNames(parseRpms(stdout));
 }
 
-/** A package that both obsoletes and provides a name is that package renamed, even if a repository still has the old one. */
+/**
+ * A package that both obsoletes and provides a name is that package renamed, even if a repository still has the old
+ * one.
+ */
 async function isRenamed(name: string, providers: readonly string[]): Promise<boolean> {
   const { stdout } = await tryRun(["rpm", "--query", "--queryformat=[%{OBSOLETENAME}\n]", "--", ...providers]);
   return stdout.split("\n").includes(name);

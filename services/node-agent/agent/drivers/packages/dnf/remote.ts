@@ -6,8 +6,8 @@ import {
   KEY_TIMEOUT_MS,
   REFRESH_TIMEOUT_MS,
   type Remote,
-  runManager,
   type RepositorySource,
+  runManager,
 } from "../../host/package-manager.js";
 import { type DnfVersion, FAIL_ON_DEAD, runDnf, SKIP_DEAD, withKubernetes } from "./commands.js";
 import { enabledRepositories, REPOSITORY_FOLDERS, sourceFile } from "./config-files.js";
@@ -15,7 +15,11 @@ import { fetchLists, QUERY_FORMAT } from "./lists.js";
 import { keyOf, parseRpms } from "./rpms.js";
 
 /** Resolves to the options for a run that keeps its lists in `folder`. If `source` is given, dnf reads only that. */
-async function privateOptions(version: DnfVersion, folder: string, source: RepositorySource | undefined): Promise<string[]> {
+async function privateOptions(
+  version: DnfVersion,
+  folder: string,
+  source: RepositorySource | undefined,
+): Promise<string[]> {
   const options = [`--setopt=cachedir=${folder}/cache`];
   // dnf 5 uses this other folder when root runs it.
   if (version === 5) options.push(`--setopt=system_cachedir=${folder}/cache`);

@@ -1,4 +1,5 @@
-// rpm checks packages with copies of keys in its own database, and keeps an old copy when it is offered an extended one.
+// rpm checks packages with copies of keys in its own database, and keeps an old copy when it is offered an extended
+// one.
 import { readFile } from "node:fs/promises";
 import { run } from "../../../../../../libs/base/programs.js";
 import { runManager } from "../../host/package-manager.js";

@@ -21,7 +21,11 @@ const NOISE =
   /^(\[\d+\/\d+\] .*|.*\d% \|.*|You can try to add.*| {2}--\w.*|\(try to add .*|.*epositories( loaded\.|:))\n/gm;
 
 /** Builds the command, which may need a file in `folder`. `--allowerasing` turns a conflict into a removal to judge. */
-async function commandOf({ version, actions, options }: Job, extraOptions: readonly string[], folder: string): Promise<Argv> {
+async function commandOf(
+  { version, actions, options }: Job,
+  extraOptions: readonly string[],
+  folder: string,
+): Promise<Argv> {
   const [only] = actions;
   if (only && actions.length === 1) {
     const erasing = only.verb === "remove" ? [] : ["--allowerasing"];

@@ -12,8 +12,10 @@ export function hasTable(output: string): boolean {
   return output.includes("Transaction Summary");
 }
 
-/** Parses the table's rows. `installed` gives the versions that packages move from, which dnf 4 does not show. */
-export function parseEffects(output: string, installed: ReadonlyMap<string, Rpm>): Effect[] {
+/** The rows of a table. `outgoing` maps each package that goes to the one that replaces it, if there is one. */
+type TableRows = Readonly<{ incoming: Rpm[]; outgoing: Map<string, string | undefined> }>;
+
+function parseRows(output: string): TableRows {
   const incoming: Rpm[] = [];
   const outgoing = new Map<string, string | undefined>();
   for (const [, verb, rows = ""] of output.matchAll(SECTION)) {
@@ -25,7 +27,12 @@ export function parseEffects(output: string, installed: ReadonlyMap<string, Rpm>
       else incoming.push(rpm);
     }
   }
+  return { incoming, outgoing };
+}
 
+/** Parses a transaction's table. `installed` gives the versions that packages move from, which dnf 4 does not show. */
+export function parseEffects(output: string, installed: ReadonlyMap<string, Rpm>): Effect[] {
+  const { incoming, outgoing } = parseRows(output);
   const versionOf = (key: string): string => installed.get(key)?.version ?? "";
   const arriving = highestByKey(incoming);
   const effects: Effect[] = [...arriving].map(([name, { version }]) => ({ name, from: versionOf(name), to: version }));

@@ -3,10 +3,10 @@ import { X509Certificate } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { run } from "../../../../../libs/base/programs.js";
-import { generateKey, publicKeyOf } from "../../../../../libs/pki/keys.js";
-import { scratch } from "../../../../../test/support/basics.js";
-import { signUserCertificate } from "./user-certificate.js";
+import { run } from "../../libs/base/programs.js";
+import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
+import { signUserCertificate } from "../../services/node-agent/agent/kubernetes/steps/user-certificate.js";
+import { scratch } from "../support/basics.js";
 
 for (const algorithm of [["rsa:2048"], ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"]]) {
   test(`openssl accepts a user's certificate from a CA with ${algorithm[0]}`, async () => {

@@ -2,10 +2,10 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { scratch } from "../../test/support/basics.js";
-import { run } from "../base/programs.js";
-import { readElf } from "./elf.js";
-import { inspectNode } from "./portable-node.js";
+import { readElf } from "../../libs/agent-package/elf.js";
+import { inspectNode } from "../../libs/agent-package/portable-node.js";
+import { run } from "../../libs/base/programs.js";
+import { scratch } from "../support/basics.js";
 
 /** A copy of a small, real program, with one string changed. */
 function programWith(from, to) {
