@@ -1,4 +1,4 @@
-# The images of docker-compose.yml. The last target, `oakum`, is the default. See docs/compose.md.
+# The images of docker-compose.yml. The last target, `oakum`, is the default. See docs/reference/compose.md.
 ARG NODE_IMAGE=node:24-bookworm-slim
 ARG DEBIAN_IMAGE=debian:bookworm-slim
 ARG COLLECTOR_IMAGE=otel/opentelemetry-collector:0.135.0

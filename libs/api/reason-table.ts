@@ -1,4 +1,4 @@
-// Every reason that a condition or a wait can give. `npm run format` makes docs/troubleshooting.md from this table.
+// Every reason that a condition or a wait can give. `npm run format` makes docs/reference/reasons.md from this table.
 // In a remedy, NAME stands for the name of the resource.
 
 /**

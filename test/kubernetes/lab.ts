@@ -1,4 +1,4 @@
-// The lab for tests of Kubernetes. docs/kubernetes-lab.md says what it is made of.
+// The lab for tests of Kubernetes. docs/development/kubernetes-lab.md says what it is made of.
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
