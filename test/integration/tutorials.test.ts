@@ -1,14 +1,19 @@
 // Runs the tutorials that use simulated hosts, and checks that the runner notices a tutorial that is wrong.
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
-import { scratch } from "../support/basics.js";
+import { after, describe, test } from "node:test";
 import { readPage } from "../support/manual.js";
+import { Oakum } from "../support/oakum.js";
 import { matchOutput, withActualValues } from "../support/shown-output.js";
 import { findTutorials, followTutorial } from "../support/tutorial.js";
 
-for (const path of findTutorials().simulated) {
-  test(`${path} works as written`, () => followTutorial(readPage(path), scratch()));
-}
+describe("the tutorials on simulated hosts", () => {
+  const oakum = new Oakum();
+  after(() => oakum.server?.stop());
+
+  for (const path of findTutorials().simulated) {
+    test(`${path} works as written`, () => followTutorial(readPage(path), oakum));
+  }
+});
 
 describe("a tutorial fails", () => {
   const fenced = (info, text) => `\`\`\`${info}\n${text}\n\`\`\`\n`;
@@ -22,7 +27,7 @@ describe("a tutorial fails", () => {
     ["if a block would not be run", fenced("sh", "oakum status"), /may have only/],
   ];
   for (const [name, markdown, message] of cases) {
-    test(name, () => assert.rejects(followTutorial(markdown, scratch()), message));
+    test(name, () => assert.rejects(followTutorial(markdown, new Oakum()), message));
   }
 });
 

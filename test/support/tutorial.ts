@@ -4,9 +4,9 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { searchPath, tryRun } from "../../libs/base/programs.js";
-import { eventually } from "./basics.js";
+import { eventually, scratch } from "./basics.js";
 import { codeBlocksOf, pagesIn, readPage } from "./manual.js";
-import { CLI, Oakum } from "./oakum.js";
+import { CLI } from "./oakum.js";
 import { matchOutput, withActualValues } from "./shown-output.js";
 
 /** The first `apply` on real hosts may have to build their root file system. */
@@ -48,8 +48,9 @@ class TutorialReader {
   #workFolder;
   #env;
 
-  constructor(folder) {
-    this.#oakum = new Oakum(join(folder, "data"));
+  constructor(oakum) {
+    this.#oakum = oakum;
+    const folder = scratch();
     this.#workFolder = join(folder, "work");
     mkdirSync(this.#workFolder);
 
@@ -80,11 +81,7 @@ class TutorialReader {
   /** Removes the machines that a failed tutorial has left, because real ones would outlive the server. */
   async cleanUp() {
     if (this.#oakum.server === undefined) return;
-    try {
-      for (const name of await this.#oakum.names("clusters")) await this.#oakum.deleteCluster(name);
-    } finally {
-      await this.#oakum.server.stop();
-    }
+    for (const name of await this.#oakum.names("clusters")) await this.#oakum.deleteCluster(name);
   }
 
   #fileOf(block) {
@@ -100,9 +97,9 @@ class TutorialReader {
     writeFileSync(path, parts.join(sideOfDiff(block.text, "-")));
   }
 
-  /** The server gets its own data folder and port, so that tests can run side by side. */
+  /** Starting a server is a large part of a tutorial's cost, so one that an earlier tutorial started is used again. */
   async #startServer({ shownOutput }) {
-    await this.#oakum.up([], { OAKUM_LOG_LEVEL: "info" });
+    if (this.#oakum.server === undefined) await this.#oakum.up([], { OAKUM_LOG_LEVEL: "info" });
     const { output } = this.#oakum.server;
     assert.ok(matchOutput(`...\n${shownOutput}\n...`, output), `oakum up printed:\n${output}`);
   }
@@ -120,9 +117,12 @@ class TutorialReader {
   }
 }
 
-/** Carries out a tutorial in an empty `folder`, and throws at the first step that differs from the page. */
-export async function followTutorial(markdown, folder) {
-  const reader = new TutorialReader(folder);
+/**
+ * Carries out a tutorial in an empty folder, and throws at the first step that differs from the page.
+ * The command `oakum up` starts the server of the installation `oakum`, which the caller has to stop.
+ */
+export async function followTutorial(markdown, oakum) {
+  const reader = new TutorialReader(oakum);
   try {
     for (const block of codeBlocksOf(markdown)) await reader.carryOut(block);
   } finally {
