@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { buildProgram } from "./program/build.js";
+import { program } from "./oakum.js";
 import { runProgram } from "./program/run.js";
 
-await runProgram(buildProgram());
+await runProgram(program);

@@ -1,22 +1,29 @@
-import { SystemServiceService } from "../../libs/api/index.js";
-import { Connection } from "../../libs/rpc/client.js";
 import { startTelemetry } from "../../libs/telemetry/sdk.js";
 import { inSpan } from "../../libs/telemetry/spans.js";
+import { type ClientSettings, createClient, type InternalClient } from "../sdk/client.js";
 import { configPath, readConfig } from "../sdk/config.js";
-import type { Api } from "./resources.js";
-export type ProjectOptions = Readonly<{ project: string }>;
 
-export async function withConnection<T>(
-  path: string,
-  work: (api: Api, connection: Connection) => Promise<T>,
+/** Runs `work` with a client for the installation that a client.yaml names, and closes the client afterwards. */
+export async function withClient<T>(
+  configFile: string,
+  work: (client: InternalClient) => Promise<T>,
+  overrides: Partial<ClientSettings> = {},
 ): Promise<T> {
-  const { address, credentials } = await readConfig(path);
-  const connection = new Connection(address, credentials);
-  return work(connection.stub(SystemServiceService), connection).finally(() => connection.close());
+  const config = await readConfig(configFile);
+  const client = createClient({
+    address: overrides.address ?? config.address,
+    credentials: config.credentials,
+    timeoutMs: overrides.timeoutMs,
+  });
+  try {
+    return await work(client);
+  } finally {
+    client.close();
+  }
 }
 
-/** Runs a command against the configured installation, as one trace. */
-export async function withApi<T>(command: string, work: (api: Api, connection: Connection) => Promise<T>): Promise<T> {
-  const flush = await startTelemetry("oakum-cli");
-  return inSpan(`oakum ${command}`, {}, () => withConnection(configPath(), work)).finally(flush);
+/** Runs a command's calls against the configured installation, as one trace that is named after the command. */
+export async function withServer<T>(commandName: string, work: (client: InternalClient) => Promise<T>): Promise<T> {
+  const flushTelemetry = await startTelemetry("oakum-cli");
+  return inSpan(`oakum ${commandName}`, {}, () => withClient(configPath(), work)).finally(flushTelemetry);
 }

@@ -1,35 +1,37 @@
-import {
-  type BackupStanding,
-  type Cluster,
-  SystemServiceService,
-  TopologyServiceService,
-} from "../../libs/api/index.js";
+// Takes and downloads backups of a cluster's etcd, for `oakum cluster` and `oakum release`.
+
+import type { BackupStanding, Cluster, EtcdBackup } from "../../libs/api/index.js";
 import { isKind, kinds, type Whole } from "../../libs/api/kinds.js";
 import { formatDuration } from "../../libs/api/units.js";
 import { stopper, withDeadline } from "../../libs/base/waiting.js";
 import { SnapshotCheck } from "../../libs/model/kubernetes/snapshot-check.js";
-import type { Connection } from "../../libs/rpc/client.js";
-import { ApiError } from "../../libs/rpc/errors.js";
 import { TimeoutError } from "../failure.js";
 import { requirePlainFile, saveFile } from "../output/save-file.js";
+import type { Client, SystemApi, TopologyApi } from "../sdk/client.js";
+import { hasReason } from "../sdk/error.js";
 import { follow } from "./follow.js";
 
-export type ClusterName = Readonly<{ project: string; cluster: string; deleted?: boolean }>;
+export type ClusterAddress = Readonly<{
+  project: string;
+  name: string;
+  /** Whether a deleted cluster of this name is meant. */
+  deleted?: boolean;
+}>;
 
-/** Follows a cluster until `isOver` holds for it. It outlasts restarts of the server. */
-export function followBackups(
-  connection: Connection,
-  { project, cluster: name }: ClusterName,
+/** Watches a cluster until `isDone` returns true, and resolves to its backup status. It survives restarts of the server. */
+export function waitForBackupStatus(
+  system: SystemApi,
+  { project, name }: ClusterAddress,
   timeoutMs: number,
-  isOver: (standing: Partial<BackupStanding>, cluster: Whole<Cluster>) => boolean,
+  isDone: (backupStatus: Partial<BackupStanding>, cluster: Whole<Cluster>) => boolean,
 ): Promise<Partial<BackupStanding>> {
-  const query = { project, kinds: [kinds.cluster] };
   return withDeadline(stopper().signal, timeoutMs, async (signal) => {
-    for await (const { all } of follow(connection.stub(SystemServiceService), query, signal)) {
+    for await (const { all } of follow(system, { project, kinds: [kinds.cluster] }, signal)) {
       const entry = [...all.values()].find(({ resource }) => resource.metadata.name === name);
       if (!entry || !isKind(entry, kinds.cluster)) throw new Error(`${name} has been deleted`);
-      const standing = entry.resource.status.backup ?? {};
-      if (isOver(standing, entry.resource)) return standing;
+
+      const backupStatus = entry.resource.status.backup ?? {};
+      if (isDone(backupStatus, entry.resource)) return backupStatus;
     }
     throw new TimeoutError(
       `not done after ${formatDuration(timeoutMs)}; oakum carries on, see \`oakum status ${name}\``,
@@ -37,49 +39,55 @@ export function followBackups(
   });
 }
 
-/** Resolves to the backup's name once it is kept. */
-export async function takeBackup(connection: Connection, where: ClusterName, timeoutMs: number): Promise<string> {
-  const topology = connection.stub(TopologyServiceService);
-  const request = { project: where.project, name: where.cluster };
-  const asked = await topology.backUpCluster(request).catch((error: unknown) => {
-    if (!(error instanceof ApiError && error.reason === "BACKING_UP")) throw error;
-  });
-  if (asked === undefined) {
-    await followBackups(connection, where, timeoutMs, ({ pending }) => pending === undefined);
-    return takeBackup(connection, where, timeoutMs);
+/** Asks for a new backup, and resolves to its name. If another backup is being taken, it first waits for that one. */
+async function requestBackup(
+  { system, topology }: Client,
+  cluster: ClusterAddress,
+  timeoutMs: number,
+): Promise<string> {
+  for (;;) {
+    try {
+      const response = await topology.backUpCluster({ project: cluster.project, name: cluster.name });
+      return response.backup;
+    } catch (error) {
+      if (!hasReason(error, "BACKING_UP")) throw error;
+    }
+    await waitForBackupStatus(system, cluster, timeoutMs, ({ pending }) => pending === undefined);
   }
-  const { failed } = await followBackups(connection, where, timeoutMs, ({ pending }) => pending?.name !== asked.backup);
-  if ((await topology.listEtcdBackups({ ...request, deleted: false })).items.some(({ name }) => name === asked.backup))
-    return asked.backup;
-  throw new Error(`the backup failed: ${failed?.error ?? `see \`oakum events cluster ${where.cluster}\``}`);
 }
 
-/** An empty `backup` is the newest. */
+/** Takes a backup, and resolves to it once the server has stored it. */
+export async function takeBackup(client: Client, cluster: ClusterAddress, timeoutMs: number): Promise<EtcdBackup> {
+  const name = await requestBackup(client, cluster, timeoutMs);
+  const { failed } = await waitForBackupStatus(
+    client.system,
+    cluster,
+    timeoutMs,
+    ({ pending }) => pending?.name !== name,
+  );
+
+  const { items } = await client.topology.listEtcdBackups({ project: cluster.project, name: cluster.name });
+  const backup = items.find((item) => item.name === name);
+  if (backup) return backup;
+
+  const cause = failed?.error ?? `see \`oakum events cluster ${cluster.name}\``;
+  throw new Error(`the backup failed: ${cause}`);
+}
+
+/** Downloads a backup as an unencrypted snapshot, and verifies it. An empty `backupName` means the newest backup. */
 export async function saveSnapshot(
-  connection: Connection,
-  { project, cluster: name, deleted = false }: ClusterName,
-  backup: string,
+  topology: TopologyApi,
+  cluster: ClusterAddress,
+  backupName: string,
   path: string,
 ): Promise<void> {
   await requirePlainFile(path);
   await saveFile(path, async (file) => {
-    const topology = connection.stub(TopologyServiceService);
     const check = new SnapshotCheck();
-    for await (const { data } of topology.readEtcdBackup({ project, name, backup, deleted }, stopper().signal)) {
+    for await (const { data } of topology.readEtcdBackup({ ...cluster, backup: backupName })) {
       check.add(data);
       await file.writeFile(data);
     }
     check.finish();
   });
-}
-
-/** Takes a backup now, and writes it as a plain snapshot. */
-export async function saveFreshSnapshot(
-  connection: Connection,
-  where: ClusterName,
-  path: string,
-  timeoutMs: number,
-): Promise<void> {
-  await requirePlainFile(path);
-  await saveSnapshot(connection, where, await takeBackup(connection, where, timeoutMs), path);
 }

@@ -2,28 +2,36 @@ import type { GitSource } from "../../libs/api/index.js";
 import { declaredKinds, type Entry, kinds, toResource, type Whole } from "../../libs/api/kinds.js";
 import { UsageError } from "../../libs/base/errors.js";
 import { listSome } from "../../libs/base/text.js";
-import { type Api, getOne, listAll } from "./resources.js";
+import type { SystemApi } from "../sdk/client.js";
+import { getOne, listAll, toEntries } from "./resources.js";
 
-/** With no name, the project's only one. */
-export async function findSource(api: Api, project: string, name: string | undefined): Promise<Whole<GitSource>> {
-  if (name !== undefined) return getOne(api, kinds.gitSource, project, name);
-  const [first, ...others] = await listAll(api, kinds.gitSource, project);
-  if (first === undefined) throw new UsageError(`the project ${project} has no GitSource; apply one`);
-  if (others.length === 0) return first;
-  throw new UsageError(`name one of the sources ${listSome([first, ...others].map(({ metadata }) => metadata.name))}`);
+/** Reads the named GitSource. If no name is given, the project must have exactly one. */
+export async function findSource(
+  system: SystemApi,
+  project: string,
+  name: string | undefined,
+): Promise<Whole<GitSource>> {
+  if (name !== undefined) return getOne(system, kinds.gitSource, project, name);
+
+  const sources = await listAll(system, kinds.gitSource, project);
+  const [source] = sources;
+  if (source === undefined) throw new UsageError(`the project ${project} has no GitSource; apply one`);
+  if (sources.length > 1) {
+    throw new UsageError(`name one of the sources ${listSome(sources.map(({ metadata }) => metadata.name))}`);
+  }
+  return source;
 }
 
-export async function pauseSource(api: Api, source: Whole<GitSource>, paused: boolean): Promise<void> {
+export async function setSourcePaused(system: SystemApi, source: Whole<GitSource>, paused: boolean): Promise<void> {
   const resource = { ...source, spec: { ...source.spec, paused } };
-  await api.apply({ resources: [toResource({ kind: kinds.gitSource, resource })], matchGenerations: true });
+  await system.apply({ resources: [toResource({ kind: kinds.gitSource, resource })], matchGenerations: true });
 }
 
-/** Without its Project. */
-export async function ownedBy(api: Api, { metadata }: Whole<GitSource>): Promise<Entry[]> {
+/** Lists the stored resources that a source owns, except its Project. */
+export async function listOwnedBy(system: SystemApi, { metadata }: Whole<GitSource>): Promise<Entry[]> {
+  const projectKinds = declaredKinds.filter(({ inProject }) => inProject);
   const lists = await Promise.all(
-    declaredKinds
-      .filter(({ inProject }) => inProject)
-      .map(async (kind) => (await listAll(api, kind, metadata.project)).map((resource) => ({ kind, resource }))),
+    projectKinds.map(async (kind) => toEntries(kind, await listAll(system, kind, metadata.project))),
   );
   return lists.flat().filter(({ resource }) => resource.metadata.source?.uid === metadata.uid);
 }

@@ -1,147 +1,142 @@
-import { conditionOf, converges, isCurrent, isReady, READY, restingReason } from "../../libs/api/conditions.js";
-import { type Applied, type Wait as ClusterWait, RolloutPhase } from "../../libs/api/index.js";
-import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
-import { CLUSTER_LABEL, entryOf } from "../../libs/api/labels.js";
+// Implements `--wait`: it watches resources and shows their progress until they are done, fail, or the time is up.
+
+import { conditionOf, READY } from "../../libs/api/conditions.js";
+import type { Wait } from "../../libs/api/index.js";
+import { Applied } from "../../libs/api/index.js";
+import { type Entry, isKind, type Kind, kinds, referenceTo } from "../../libs/api/kinds.js";
+import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { formatDuration } from "../../libs/api/units.js";
 import { compareText, groupBy } from "../../libs/base/order.js";
 import { withDeadline } from "../../libs/base/waiting.js";
-import { LATEST } from "../../libs/model/cluster/blueprint.js";
 import { TimeoutError } from "../failure.js";
-import { qualified } from "../output/changes.js";
 import { simulatedMark, stateOf } from "../output/columns.js";
-import { Progress } from "../output/progress.js";
-import { tell } from "../output/terminal.js";
-import { type FailingHost, FailureWatch, failingHosts } from "./failing-hosts.js";
+import { qualifiedName } from "../output/names.js";
+import { ProgressDisplay } from "../output/progress.js";
+import { printNote } from "../output/terminal.js";
+import type { SystemApi } from "../sdk/client.js";
+import { assessConvergence, type WaitState } from "./convergence.js";
+import { HostFailureMonitor } from "./failing-hosts.js";
 import { follow } from "./follow.js";
-import type { Api } from "./resources.js";
 
-export type Patience = Readonly<{ timeoutMs: number; signal?: AbortSignal }>;
-/** What is being waited for, which of those are not there yet, and which will not get there. */
-export type Judge = (
-  all: readonly Entry[],
-) => Readonly<{ followed: Entry[]; pending: Entry[]; failed?: Entry[]; failingHosts?: FailingHost[] }>;
-type Wait = Readonly<{ project: string; kinds: readonly Kind[]; judge: Judge }>;
+export type WaitLimits = Readonly<{ timeoutMs: number; signal?: AbortSignal }>;
 
-const titleOf = ({ kind, resource }: Entry): string => `${kind.name} ${qualified(resource.metadata)}`;
+/** What to wait for in one project. `assess` is given all the watched resources after each change. */
+type WaitTarget = Readonly<{ project: string; kinds: readonly Kind[]; assess(all: readonly Entry[]): WaitState }>;
 
-/** What would let a Rollout that has stopped go on. */
-function waysOn(entry: Entry): string[] {
-  const waits = isKind(entry, kinds.rollout) ? entry.resource.status.waits : [];
-  return waits.flatMap(({ message, release }) =>
-    release ? `${titleOf(entry)}: ${message}; to go on: ${release}` : [],
-  );
+/** `state` is undefined if the wait ended before the first view arrived. */
+type WaitResult = Readonly<{ state: WaitState | undefined; hostFailure: string | undefined }>;
+
+const CONVERGING_KINDS = [kinds.provider, kinds.hostProfile, kinds.host, kinds.cluster, kinds.rollout, kinds.gitSource];
+
+function titleOf({ kind, resource }: Entry): string {
+  return `${kind.name} ${qualifiedName(resource.metadata)}`;
 }
 
-/** A machine says only that it is joining or upgrading. Its cluster knows the step, and kubeadm's phase in that. */
-function progressOf(entry: Entry, clusterWaits: readonly ClusterWait[]): string {
-  const { reason = "" } = conditionOf(entry.resource, READY) ?? {};
+/** Says what would let a stopped Rollout continue. For any other kind there are no lines. */
+function describeRemedies(entry: Entry): string[] {
+  if (!isKind(entry, kinds.rollout)) return [];
+  return entry.resource.status.waits
+    .filter((wait) => wait.release)
+    .map((wait) => `${titleOf(entry)}: ${wait.message}; to go on: ${wait.release}`);
+}
+
+/** A machine says only that it is joining or upgrading. Its cluster's waits name the step, and kubeadm's phase in it. */
+function describeProgress(entry: Entry, clusterWaits: readonly Wait[]): string {
+  const reason = conditionOf(entry.resource, READY)?.reason;
+  const isInSteps = isKind(entry, kinds.machine) && (reason === "Joining" || reason === "Upgrading");
   const step = clusterWaits.find(({ subject }) => subject?.uid === entry.resource.metadata.uid);
-  const isInStep = isKind(entry, kinds.machine) && ["Joining", "Upgrading"].includes(reason);
-  return (isInStep && step ? `${reason}: ${step.message}` : stateOf(entry.resource)) + simulatedMark(entry);
+
+  const state = isInSteps && step ? `${reason}: ${step.message}` : stateOf(entry.resource);
+  return state + simulatedMark(entry);
 }
 
-/** Shows progress until nothing is pending. A followed cluster's machines are shown with it. */
-function waitUntil(api: Api, waits: readonly Wait[], { timeoutMs, signal: stop }: Patience): Promise<void> {
-  return withDeadline(stop ?? new AbortController().signal, timeoutMs, async (signal) => {
-    for (const { project, kinds: watched, judge } of waits) {
-      const progress = new Progress();
-      let last: ReturnType<Judge> | undefined;
-      const failures = new FailureWatch(signal);
-      const query = { project, kinds: [...new Set([...watched, kinds.machine])] };
-      for await (const view of follow(api, query, failures.signal)) {
-        const all = [...view.all.values()];
-        last = judge(all);
-        const { followed, pending, failed = [] } = last;
-        const clusters = new Set(
-          followed.filter((entry) => isKind(entry, kinds.cluster)).map(({ resource }) => resource.metadata.name),
-        );
-        const machines = all
-          .filter(
-            (entry) =>
-              isKind(entry, kinds.machine) && clusters.has(entry.resource.metadata.labels[CLUSTER_LABEL] ?? ""),
-          )
-          .sort((a, b) => compareText(titleOf(a), titleOf(b)));
-        const steps = followed.flatMap((entry) => (isKind(entry, kinds.cluster) ? entry.resource.status.waits : []));
-        progress.show(new Map([...followed, ...machines].map((entry) => [titleOf(entry), progressOf(entry, steps)])));
-        failures.note(last.failingHosts ?? []);
-        if (pending.length === 0 || failed.length > 0) break;
-      }
-      failures.close();
-      progress.flush();
-      stop?.throwIfAborted();
-      if (failures.verdict) throw new Error(failures.verdict);
-      if (last?.failed?.length) throw new Error(last.failed.flatMap(waysOn).join("\n"));
-      if (last?.pending.length === 0) {
-        tell(...last.followed.flatMap(waysOn));
-        continue;
-      }
-      const reasons = (last?.pending ?? []).map((entry) => `\n  ${titleOf(entry)}: ${stateOf(entry.resource)}`);
-      throw new TimeoutError(`not done after ${formatDuration(timeoutMs)}; oakum carries on${reasons.join("")}`);
+/** The progress of each followed resource, and then of the followed clusters' machines, by title. */
+function progressByTitle(all: readonly Entry[], followed: readonly Entry[]): Map<string, string> {
+  const clusters = followed.filter((entry) => isKind(entry, kinds.cluster)).map(({ resource }) => resource);
+  const clusterNames = new Set(clusters.map(({ metadata }) => metadata.name));
+  const clusterWaits = clusters.flatMap(({ status }) => status.waits);
+
+  const machines = all
+    .filter((entry) => isKind(entry, kinds.machine))
+    .filter(({ resource }) => clusterNames.has(resource.metadata.labels[CLUSTER_LABEL] ?? ""))
+    .sort((a, b) => compareText(titleOf(a), titleOf(b)));
+
+  return new Map([...followed, ...machines].map((entry) => [titleOf(entry), describeProgress(entry, clusterWaits)]));
+}
+
+/** Shows progress until nothing is pending, something has failed, or the signal aborts. */
+async function watchTarget(system: SystemApi, target: WaitTarget, signal: AbortSignal): Promise<WaitResult> {
+  const display = new ProgressDisplay();
+  const monitor = new HostFailureMonitor(signal);
+  const query = { project: target.project, kinds: [...new Set([...target.kinds, kinds.machine])] };
+
+  let state: WaitState | undefined;
+  for await (const view of follow(system, query, monitor.signal)) {
+    const all = [...view.all.values()];
+    state = target.assess(all);
+    display.show(progressByTitle(all, state.followed));
+    monitor.update(state.failingHosts);
+    if (state.pending.length === 0 || state.failed.length > 0) break;
+  }
+
+  monitor.close();
+  display.flush();
+  return { state, hostFailure: monitor.failure };
+}
+
+/** Throws unless the wait ended because everything was done. */
+function reportResult({ state, hostFailure }: WaitResult, timeoutMs: number): void {
+  if (hostFailure) throw new Error(hostFailure);
+  if (state && state.failed.length > 0) throw new Error(state.failed.flatMap(describeRemedies).join("\n"));
+  if (state?.pending.length === 0) {
+    printNote(...state.followed.flatMap(describeRemedies));
+    return;
+  }
+
+  const pendingLines = (state?.pending ?? []).map((entry) => `  ${titleOf(entry)}: ${stateOf(entry.resource)}`);
+  throw new TimeoutError([`not done after ${formatDuration(timeoutMs)}; oakum carries on`, ...pendingLines].join("\n"));
+}
+
+/** Waits for the targets one after another. They share one timeout. */
+function waitForTargets(system: SystemApi, targets: readonly WaitTarget[], limits: WaitLimits): Promise<void> {
+  const { timeoutMs, signal: interrupted = new AbortController().signal } = limits;
+  return withDeadline(interrupted, timeoutMs, async (signal) => {
+    for (const target of targets) {
+      const result = await watchTarget(system, target, signal);
+      interrupted.throwIfAborted();
+      reportResult(result, timeoutMs);
     }
   });
 }
 
-/** Follows what was applied, the profiles that use an applied Secret, and the clusters that follow an applied class. */
-function judgeApplied(applied: readonly Applied[]): Judge {
-  const generations = new Map(
-    applied.map(({ resource, generation }) => [`${resource?.kind}/${resource?.name}`, generation]),
-  );
-
-  /** Each applied thing that the entry depends on: the generation it has seen, and the applied one. */
-  function dependencies(entry: Entry): [seen: number, wanted: number | undefined][] {
-    const { name, generation } = entry.resource.metadata;
-    const own: [number, number | undefined] = [generation, generations.get(`${entry.kind.name}/${name}`)];
-    if (isKind(entry, kinds.cluster) && entry.resource.spec.classRevision === LATEST) {
-      return [own, [entry.resource.status.classRevision, generations.get(`ClusterClass/${entry.resource.spec.class}`)]];
-    }
-    if (!isKind(entry, kinds.hostProfile)) return [own];
-    const { secrets } = entry.resource.status;
-    const used = kinds.hostProfile.uses(entry.resource).map((secret) => secret.name);
-    return [
-      own,
-      ...used.map((secret): typeof own => [entryOf(secrets, secret) ?? 0, generations.get(`Secret/${secret}`)]),
-    ];
+/** Waits until the applied resources have converged, or have got as far as oakum is allowed to take them. */
+export function waitForApplied(system: SystemApi, applied: readonly Applied[], limits: WaitLimits): Promise<void> {
+  const targets: WaitTarget[] = [];
+  for (const [project, inProject] of groupBy(applied, ({ resource }) => resource?.project ?? "")) {
+    if (project === "") continue;
+    targets.push({ project, kinds: CONVERGING_KINDS, assess: (all) => assessConvergence(all, inProject) });
   }
-
-  return (all) => {
-    const followed = all.filter(
-      (entry) => converges(entry.resource) && dependencies(entry).some(([, wanted]) => wanted),
-    );
-    const isSeen = (entry: Entry): boolean => dependencies(entry).every(([seen, wanted = 0]) => seen >= wanted);
-    const isDone = (entry: Entry): boolean =>
-      // What is held or only observed is as far as oakum may take it.
-      (isReady(entry.resource) || restingReason(entry.resource) !== undefined) && isSeen(entry);
-    const hasFailed = (entry: Entry): boolean =>
-      isKind(entry, kinds.rollout) &&
-      entry.resource.status.phase === RolloutPhase.FAILED &&
-      isCurrent(entry.resource) &&
-      isSeen(entry);
-    const pending = followed.filter((entry) => !isDone(entry));
-    return {
-      followed,
-      pending,
-      failed: followed.filter(hasFailed),
-      failingHosts: failingHosts(all, pending, generations),
-    };
-  };
+  return waitForTargets(system, targets, limits);
 }
 
-export function waitForApplied(api: Api, applied: readonly Applied[], patience: Patience): Promise<void> {
-  const byProject = [...groupBy(applied, ({ resource }) => resource?.project ?? "")].filter(
-    ([project]) => project !== "",
+/** Waits until stored resources have converged at their current generations, as if they had just been applied. */
+export function waitForConverged(system: SystemApi, entries: readonly Entry[], limits: WaitLimits): Promise<void> {
+  const applied = entries.map(({ kind, resource }) =>
+    Applied.fromPartial({ resource: referenceTo(kind, resource), generation: resource.metadata.generation }),
   );
-  const watched = [kinds.provider, kinds.hostProfile, kinds.host, kinds.cluster, kinds.rollout, kinds.gitSource];
-  return waitUntil(
-    api,
-    byProject.map(([project, own]) => ({ project, kinds: watched, judge: judgeApplied(own) })),
-    patience,
-  );
+  return waitForApplied(system, applied, limits);
 }
 
-export function waitUntilGone(api: Api, kind: Kind, project: string, uid: string, patience: Patience): Promise<void> {
-  const judge: Judge = (all) => {
-    const left = all.filter(({ resource }) => resource.metadata.uid === uid);
-    return { followed: left, pending: left };
-  };
-  return waitUntil(api, [{ project, kinds: [kind], judge }], patience);
+export function waitUntilGone(
+  system: SystemApi,
+  kind: Kind,
+  project: string,
+  uid: string,
+  limits: WaitLimits,
+): Promise<void> {
+  function assess(all: readonly Entry[]): WaitState {
+    const remaining = all.filter(({ resource }) => resource.metadata.uid === uid);
+    return { followed: remaining, pending: remaining, failed: [], failingHosts: [] };
+  }
+  return waitForTargets(system, [{ project, kinds: [kind], assess }], limits);
 }

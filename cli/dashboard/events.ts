@@ -1,5 +1,5 @@
 import { type Event, ListEventsRequest } from "../../libs/api/index.js";
-import type { Api } from "../client/resources.js";
+import type { SystemApi } from "../sdk/client.js";
 
 /** The last page has no token after it and is read every time, so pages are small once the history has been read. */
 const PAGE_SIZE = { history: 1_000, recent: 50 };
@@ -11,7 +11,7 @@ export type EventTail = Readonly<{ events: readonly Event[]; pageToken: string }
 
 /** Adds what has happened since `earlier`. Events cannot be watched, and are only listed oldest first. */
 export async function readEventTail(
-  api: Api,
+  api: SystemApi,
   query: EventQuery,
   earlier: EventTail | undefined,
   signal?: AbortSignal,
@@ -21,7 +21,7 @@ export async function readEventTail(
   const request = ListEventsRequest.fromPartial({ project, kind, name, pageSize, pageToken: earlier?.pageToken });
   let events = earlier?.events ?? [];
   for (;;) {
-    const { items, nextPageToken } = await api.listEvents(request, signal);
+    const { items, nextPageToken } = await api.listEvents(request, { signal });
     const newestId = events[0]?.id ?? 0;
     const fresh = items.filter((event) => event.id > newestId && (reason === undefined || event.reason === reason));
     if (fresh.length > 0) events = [...fresh.reverse(), ...events].slice(0, limit);

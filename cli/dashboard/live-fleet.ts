@@ -1,13 +1,12 @@
-import { status } from "@grpc/grpc-js";
 import type { Cause, Event } from "../../libs/api/index.js";
 import { type Entry, type Kind, kinds } from "../../libs/api/kinds.js";
 import { messageOf } from "../../libs/base/errors.js";
 import { sleep, Wakeup, withDeadline } from "../../libs/base/waiting.js";
-import { ApiError } from "../../libs/rpc/errors.js";
-import { withConnection } from "../client/connect.js";
+import { withClient } from "../client/connect.js";
 import { follow } from "../client/follow.js";
-import type { Api } from "../client/resources.js";
+import type { Client, SystemApi } from "../sdk/client.js";
 import { configPath } from "../sdk/config.js";
+import { hasCode } from "../sdk/error.js";
 import { AnswerCache } from "./answers.js";
 import { type EventTail, readEventTail } from "./events.js";
 import { DRIFT_REPAIRED, type Fleet, type FleetSource, indexFleet, WATCHED_KINDS } from "./fleet.js";
@@ -28,7 +27,7 @@ export class LiveFleet implements FleetSource {
   /** When oakum and its database last answered. It comes from `Date.now`, which keeps running while a laptop sleeps. */
   confirmedAtMs = Date.now();
   /** Set from a connection's first view until it fails. */
-  #api: Api | undefined;
+  #api: SystemApi | undefined;
   #entries: ReadonlyMap<string, Entry> = new Map();
   #indexed: Fleet | undefined;
   #changedAtMs = 0;
@@ -64,7 +63,7 @@ export class LiveFleet implements FleetSource {
     return tail?.events;
   }
 
-  #connected(): Api {
+  #connected(): SystemApi {
     if (this.#api === undefined) throw new Error("oakum cannot be reached");
     return this.#api;
   }
@@ -76,17 +75,16 @@ export class LiveFleet implements FleetSource {
       if (!seen) onFirstView();
       seen = true;
     };
+    const watchAndPoll = ({ system }: Client): Promise<unknown> =>
+      withDeadline(signal, Number.POSITIVE_INFINITY, (attempt) =>
+        Promise.all([this.#watch(system, attempt, onView), this.#poll(system, attempt)]),
+      );
     while (!signal.aborted) {
       // client.yaml is read at each attempt, as oakum may come back on another port.
-      await withConnection(configPath(), (api, connection) => {
-        connection.deadlineMs = SILENCE_MS;
-        return withDeadline(signal, Number.POSITIVE_INFINITY, (attempt) =>
-          Promise.all([this.#watch(api, attempt, onView), this.#poll(api, attempt)]),
-        );
-      }).catch((error: unknown) => {
+      await withClient(configPath(), watchAndPoll, { timeoutMs: SILENCE_MS }).catch((error: unknown) => {
         if (!seen && !signal.aborted) throw error;
         this.#api = undefined;
-        const hangs = error instanceof ApiError && error.code === status.DEADLINE_EXCEEDED;
+        const hangs = hasCode(error, "DEADLINE_EXCEEDED");
         this.lost = hangs ? "it or its database does not answer" : messageOf(error);
         this.changes.wake();
       });
@@ -94,7 +92,7 @@ export class LiveFleet implements FleetSource {
     }
   }
 
-  async #watch(api: Api, signal: AbortSignal, onView: () => void): Promise<void> {
+  async #watch(api: SystemApi, signal: AbortSignal, onView: () => void): Promise<void> {
     for await (const { all } of follow(api, { kinds: WATCHED_KINDS, project: this.project }, signal)) {
       if (signal.aborted) return;
       if (this.#api !== api) {
@@ -113,7 +111,7 @@ export class LiveFleet implements FleetSource {
   }
 
   /** A server or database that hangs leaves a watch open and quiet, so only this poll can detect that. */
-  async #poll(api: Api, signal: AbortSignal): Promise<void> {
+  async #poll(api: SystemApi, signal: AbortSignal): Promise<void> {
     const query = { project: this.project, kind: kinds.host.name, reason: DRIFT_REPAIRED, limit: MAX_REPAIRS };
     let tail: EventTail | undefined;
     while (!signal.aborted) {

@@ -1,61 +1,88 @@
+// Formats a plan for a person to read.
+
 import type { Change } from "../../libs/api/index.js";
 import { groupBy } from "../../libs/base/order.js";
 import { count, listSome } from "../../libs/base/text.js";
 import { printMessage } from "../../libs/model/manifest/print.js";
 import { type OutputOptions, printData } from "./formats.js";
-import { print, table } from "./terminal.js";
+import { qualifiedName } from "./names.js";
+import { printLines, table } from "./terminal.js";
 
-const SIGNS: Readonly<Record<string, string>> = { create: "+", update: "~", delete: "-" };
+const SIGN_BY_ACTION: Readonly<Record<string, string>> = { create: "+", update: "~", delete: "-" };
 
-export function qualified({ project, name }: Readonly<{ project: string; name: string }>): string {
-  return project === "" || project === "default" ? name : `${project}/${name}`;
+function signOfResourceChange({ action, disruptive }: Change): string {
+  return SIGN_BY_ACTION[action] ?? (disruptive ? "!" : " ");
 }
 
-function signOfStep({ disruptive, inWaves }: Change): string {
+function signOfHostStep({ disruptive, inWaves }: Change): string {
   if (disruptive) return "!";
   return inWaves ? ">" : " ";
 }
 
-/** Resources and machines in order; then the hosts, with those that take the same steps shown together. */
-export function describeChanges(changes: readonly Change[]): string[] {
-  if (changes.length === 0) return ["No changes."];
-  const mark = (change: Change | undefined): string => (change?.simulated ? " (simulated)" : "");
-  const onResources = changes.filter(({ kind }) => kind !== "Host");
-  const rows = table(
-    onResources.map((c) => [
-      `${SIGNS[c.action] ?? (c.disruptive ? "!" : " ")} ${c.action}`,
-      `${c.kind} ${qualified(c)}`,
-      (c.detail + mark(c)).trim(),
-    ]),
-  );
-  let wave = 0;
-  const lines = rows.flatMap((row, at) => {
-    // A Rollout's edit of a cluster has its wave as its stage.
-    const { kind, stage = 0 } = onResources[at] ?? {};
-    if (kind !== "Cluster" || stage === 0 || stage === wave) return [row];
-    wave = stage;
-    return ["", `Wave ${wave}:`, row];
-  });
-
-  const hosts = [
-    ...groupBy(
-      changes.filter(({ kind }) => kind === "Host"),
-      qualified,
-    ),
-  ].map(([name, steps]) => ({
-    name,
-    mark: mark(steps[0]),
-    steps: table(steps.map((c) => [`${signOfStep(c)} ${c.action}`, `${c.area} ${c.target}`, c.detail])),
-  }));
-  for (const alike of groupBy(hosts, (host) => host.mark + host.steps.join("\n")).values()) {
-    lines.push("", `On ${listSome(alike.map(({ name }) => name))}${alike[0]?.mark}:`, ...(alike[0]?.steps ?? []));
-  }
-  const disruptive = changes.filter((change) => change.disruptive).length;
-  const tally = `${count(changes.length, "change")}${disruptive > 0 ? `, ${disruptive} disruptive` : ""}.`;
-  return [...lines.slice(lines[0] === "" ? 1 : 0), "", tally];
+function simulatedSuffix(change: Change | undefined): string {
+  return change?.simulated ? " (simulated)" : "";
 }
 
-export function showChanges(changes: readonly Change[], { output }: OutputOptions): void {
+/** One line for each change, in order, with a heading wherever a Rollout's next wave begins. */
+function describeResourceChanges(changes: readonly Change[]): string[] {
+  const rows = table(
+    changes.map((change) => [
+      `${signOfResourceChange(change)} ${change.action}`,
+      `${change.kind} ${qualifiedName(change)}`,
+      (change.detail + simulatedSuffix(change)).trim(),
+    ]),
+  );
+
+  const lines: string[] = [];
+  let wave = 0;
+  for (const [index, { kind, stage = 0 }] of changes.entries()) {
+    // When a Rollout edits a cluster, the change's stage is the number of its wave.
+    if (kind === "Cluster" && stage !== 0 && stage !== wave) {
+      wave = stage;
+      lines.push("", `Wave ${wave}:`);
+    }
+    lines.push(rows[index] ?? "");
+  }
+  return lines;
+}
+
+/** One block of steps for each set of hosts that take the same steps. */
+function describeHostSteps(changes: readonly Change[]): string[] {
+  const hosts = [...groupBy(changes, qualifiedName)].map(([name, steps]) => ({
+    name,
+    suffix: simulatedSuffix(steps[0]),
+    lines: table(
+      steps.map((step) => [`${signOfHostStep(step)} ${step.action}`, `${step.area} ${step.target}`, step.detail]),
+    ),
+  }));
+
+  const hostsBySteps = groupBy(hosts, ({ suffix, lines }) => suffix + lines.join("\n"));
+  return [...hostsBySteps.values()].flatMap((alike) => {
+    const [first] = alike;
+    if (first === undefined) return [];
+    return ["", `On ${listSome(alike.map(({ name }) => name))}${first.suffix}:`, ...first.lines];
+  });
+}
+
+function describeTotal(changes: readonly Change[]): string {
+  const total = count(changes.length, "change");
+  const disruptiveCount = changes.filter(({ disruptive }) => disruptive).length;
+  return disruptiveCount > 0 ? `${total}, ${disruptiveCount} disruptive.` : `${total}.`;
+}
+
+/** Lists the changes to resources and machines, then the steps on hosts, and ends with a blank line and the total. */
+export function describeChanges(changes: readonly Change[]): string[] {
+  if (changes.length === 0) return ["No changes."];
+
+  const lines = [
+    ...describeResourceChanges(changes.filter(({ kind }) => kind !== "Host")),
+    ...describeHostSteps(changes.filter(({ kind }) => kind === "Host")),
+  ];
+  if (lines[0] === "") lines.shift();
+  return [...lines, "", describeTotal(changes)];
+}
+
+export function printChanges(changes: readonly Change[], { output }: OutputOptions): void {
   if (output) printData({ changes: changes.map((change) => printMessage("oakum.common.v1.Change", change)) }, output);
-  else for (const line of describeChanges(changes)) print(line);
+  else printLines(describeChanges(changes));
 }

@@ -1,22 +1,24 @@
-// What happens when standard output cannot be written. The command always runs to its end, so no change is left half made.
+// Handles a standard output that cannot be written to. The command still runs to its end, so no change is left half made.
+
 import { fstatSync, writeFileSync } from "node:fs";
-import { codeOf, messageOf } from "../../libs/base/errors.js";
+import { codeOf } from "../../libs/base/errors.js";
 import { stopper } from "../../libs/base/waiting.js";
-import { tell } from "./terminal.js";
+import { describeSystemError } from "./system-errors.js";
+import { printNote } from "./terminal.js";
 
-const STDOUT = 1;
+const STDOUT_DESCRIPTOR = 1;
 
-const ending = stopper();
+const outputStopper = stopper();
 
-/** Aborts once output can no longer be delivered. A command that only follows and prints should end then. */
-export const outputEnded: AbortSignal = ending.signal;
+/** Aborts once output can no longer be delivered. A command that only watches and prints should then end. */
+export const outputEnded: AbortSignal = outputStopper.signal;
 
-/** Node ignores a short write to a file, so a disk that fills up within the last write would go unnoticed. */
-function writeFilesWhole(): void {
-  if (!fstatSync(STDOUT).isFile()) return;
-  process.stdout._write = (chunk: Buffer, _, done): void => {
+/** Node ignores a short write to a file, so a disk that fills up during the last write would go unnoticed. */
+function reportShortWrites(): void {
+  if (!fstatSync(STDOUT_DESCRIPTOR).isFile()) return;
+  process.stdout._write = (chunk: Buffer, _encoding, done): void => {
     try {
-      writeFileSync(STDOUT, chunk);
+      writeFileSync(STDOUT_DESCRIPTOR, chunk);
     } catch (error) {
       done(error as Error);
       return;
@@ -25,17 +27,21 @@ function writeFilesWhole(): void {
   };
 }
 
-export function guardStandardStreams(): void {
-  writeFilesWhole();
-  process.stderr.on("error", () => undefined);
-  process.stdout.on("error", (error) => {
-    if (outputEnded.aborted) return;
-    ending.abort();
-    // A reader such as `head` may stop early, which is no failure.
-    if (codeOf(error) === "EPIPE") return;
-    tell(`error: cannot write the output, so it is incomplete: ${messageOf(error).split(",")[0]}`);
-    process.on("exit", () => {
-      process.exitCode = 1;
-    });
+function onOutputError(error: unknown): void {
+  if (outputEnded.aborted) return;
+  outputStopper.abort();
+  // A reader such as `head` may stop early, and that is not a failure.
+  if (codeOf(error) === "EPIPE") return;
+
+  printNote(`error: cannot write the output, so it is incomplete: ${describeSystemError(error)}`);
+  process.on("exit", () => {
+    process.exitCode = 1;
   });
+}
+
+/** Keeps a write error on standard output or standard error from crashing the process. */
+export function guardStandardStreams(): void {
+  reportShortWrites();
+  process.stderr.on("error", () => undefined);
+  process.stdout.on("error", onOutputError);
 }

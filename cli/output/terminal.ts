@@ -1,50 +1,50 @@
-import { createInterface } from "node:readline/promises";
-import { UsageError } from "../../libs/base/errors.js";
+// Everything that these functions print is escaped, so text from a host or a manifest cannot control the terminal.
+
 import { printable } from "../../libs/base/escape.js";
 
-/** Results go to standard output. */
-export function print(...lines: string[]): void {
-  if (lines.length > 0) process.stdout.write(`${lines.map(printable).join("\n")}\n`);
+function writeLines(stream: NodeJS.WriteStream, lines: readonly string[]): void {
+  if (lines.length > 0) stream.write(`${lines.map(printable).join("\n")}\n`);
 }
 
-/** Progress and advice go to standard error. */
-export function tell(...lines: string[]): void {
-  if (lines.length > 0) process.stderr.write(`${lines.map(printable).join("\n")}\n`);
+/** Prints a command's result on standard output. */
+export function print(...lines: string[]): void {
+  writeLines(process.stdout, lines);
+}
+
+/** Like `print`, for a list that may be too long to spread into arguments. */
+export function printLines(lines: readonly string[]): void {
+  writeLines(process.stdout, lines);
+}
+
+/** Prints progress or advice on standard error. */
+export function printNote(...lines: string[]): void {
+  writeLines(process.stderr, lines);
 }
 
 export function warn(warnings: readonly string[]): void {
-  tell(...warnings.map((warning) => `warning: ${warning}`));
+  printNote(...warnings.map((warning) => `warning: ${warning}`));
 }
 
+/** Lays out rows of cells as lines with aligned columns. */
 export function table(cells: readonly (readonly string[])[]): string[] {
-  // An escape is wider than its character, so the columns are measured afterwards.
+  // An escape sequence is wider than the character that it replaces, so the cells are escaped before they are measured.
   const rows = cells.map((row) => row.map(printable));
+
   const widths: number[] = [];
-  for (const row of rows)
+  for (const row of rows) {
     for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
-  return rows.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join("  ")
-      .trimEnd(),
+  }
+
+  return rows.map((row) => {
+    const padded = row.map((cell, column) => cell.padEnd(widths[column] ?? 0));
+    return padded.join("  ").trimEnd();
+  });
+}
+
+/** Lays out sections as two columns, with each title beside its first line. Sections without lines are left out. */
+export function titledSections(linesByTitle: Readonly<Record<string, readonly string[]>>): string[] {
+  const rows = Object.entries(linesByTitle).flatMap(([title, lines]) =>
+    lines.map((line, index) => [index === 0 ? title : "", line]),
   );
-}
-
-export function canAsk(): boolean {
-  return process.stdin.isTTY === true && process.stderr.isTTY === true;
-}
-
-/** Anything but a yes, the end of input included, is a no. */
-export async function confirm(question: string): Promise<boolean> {
-  const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
-  const answer = await Promise.race([terminal.question(`${printable(question)} [y/N] `).catch(() => ""), closed]);
-  terminal.close();
-  return /^y(es)?$/i.test(answer.trim());
-}
-
-/** Throws unless the user agrees. `done` ends the sentence "nothing was …". */
-export async function requireConsent(question: string, done: string): Promise<void> {
-  if (!canAsk()) throw new UsageError(`nothing was ${done}, as there is no terminal to ask on; pass --yes`);
-  if (!(await confirm(question))) throw new Error(`nothing was ${done}`);
+  return table(rows);
 }

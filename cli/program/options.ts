@@ -1,32 +1,95 @@
-import { InvalidArgumentError, Option } from "commander";
+// Options and value parsers that several commands share. The return types of the option functions are left to
+// inference, because they carry the flag's name and value type into each command's `OptionsOf`.
+
+import { Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { parseDurationMs } from "../../libs/api/units.js";
 
-export function duration(text: string): number {
-  const ms = parseDurationMs(text);
-  if (ms === undefined) throw new InvalidArgumentError("Write a duration, such as 90s or 1h30m.");
-  return ms;
+/** Node's timers fire at once if they are given a longer delay. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+const DEFAULT_TIMEOUT_MS = 600_000;
+const MANIFEST_FILES = "a manifest file, a folder of manifests, or - for standard input; can be repeated";
+
+/** Parses a duration such as `1h30m` into milliseconds. */
+export function parseDuration(text: string): number {
+  const durationMs = parseDurationMs(text);
+  if (durationMs === undefined) throw new InvalidArgumentError("Write a duration, such as 90s or 1h30m.");
+  return durationMs;
 }
 
-function timerDuration(text: string): number {
-  if (duration(text) > 2 ** 31 - 1) throw new InvalidArgumentError("Write a duration of up to 24d.");
-  return duration(text);
+function parseTimeout(text: string): number {
+  const timeoutMs = parseDuration(text);
+  if (timeoutMs > MAX_TIMER_MS) throw new InvalidArgumentError("Write a duration of up to 24d.");
+  return timeoutMs;
 }
 
-export function positive(text: string): number {
+export function parsePositiveInteger(text: string): number {
   if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Write a whole number of 1 or more.");
   return Number(text);
 }
 
-export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+/** The parser for an option that can be repeated. It collects the values in a list. */
+export function collectValues(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
 
-export const files = (description = "a manifest, a folder of them, or - for standard input; can be repeated"): Option =>
-  new Option("-f, --file <path>", description).argParser(repeated).makeOptionMandatory();
-export const output = (): Option => new Option("-o, --output <format>", "print for programs").choices(["json", "yaml"]);
-export const project = (): Option => new Option("-p, --project <name>", "the project").default("default");
-export const timeout = (description = "how long --wait waits"): Option =>
-  new Option("--timeout <duration>", description).argParser(timerDuration).default(600_000, "10m");
-export const dataDir = (): Option =>
-  new Option("--data-dir <dir>", "holds keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
-export const database = (): Option => new Option("--database-url <url>", "a Postgres server").env("OAKUM_DATABASE_URL");
-export const allowDestroy = (): Option =>
-  new Option("--allow-destroy", "confirm removing a group, or replacing machines that have volumes or are InPlace");
+export function optionalFilesOption(description = MANIFEST_FILES) {
+  return new Option("-f, --file <path>", description).argParser(collectValues);
+}
+
+export function filesOption() {
+  return optionalFilesOption().makeOptionMandatory();
+}
+
+export function outputOption() {
+  return new Option("-o, --output <format>", "print the result in this format").choices(["json", "yaml"]);
+}
+
+export function projectOption() {
+  return new Option("-p, --project <name>", "the project to work in").default("default");
+}
+
+export function timeoutOption(description = "how long --wait waits") {
+  return new Option("--timeout <duration>", description).argParser(parseTimeout).default(DEFAULT_TIMEOUT_MS, "10m");
+}
+
+export function yesOption(description = "do not ask for confirmation") {
+  return new Option("-y, --yes", description);
+}
+
+export function dataDirOption() {
+  return new Option("--data-dir <dir>", "the folder for keys, client.yaml and local state (env: OAKUM_DATA_DIR)");
+}
+
+export function databaseOption() {
+  return new Option("--database-url <url>", "the URL of a Postgres server").env("OAKUM_DATABASE_URL");
+}
+
+export function allowDestroyOption() {
+  return new Option(
+    "--allow-destroy",
+    "allow the change to remove a group, or to replace machines that have volumes or use the InPlace strategy",
+  );
+}
+
+/** Starts the definition of a command that runs services, with the options for their storage and addresses. */
+export function serverCommand(name: string) {
+  return new Command(name)
+    .addOption(dataDirOption())
+    .addOption(databaseOption())
+    .option("--listen <host:port>", "the address on which the API listens; port 0 picks a free port", "127.0.0.1:7443")
+    .option(
+      "--listen-public <host:port>",
+      "the address on which the hub serves enrolment and packages (default: the port after that of --listen)",
+    )
+    .option("--advertise <name>", "the host name or address at which other machines reach this process");
+}
+
+/** Starts the definition of a command that changes one field of a stored Cluster. */
+export function clusterEditCommand(name: string) {
+  return new Command(name)
+    .option("--plan", "show what the change would do, without making it")
+    .option("--wait", "wait until oakum has done everything that it is allowed to do")
+    .addOption(timeoutOption())
+    .addOption(projectOption())
+    .addOption(outputOption());
+}

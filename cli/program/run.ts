@@ -1,20 +1,18 @@
-import { type Command, CommanderError } from "commander";
-import { printableLines } from "../../libs/base/escape.js";
-import { reportFailure } from "../failure.js";
+import { CommanderError, type CommandUnknownOpts } from "@commander-js/extra-typings";
+import { EXIT_STATUS, reportFailure } from "../failure.js";
 import { guardStandardStreams } from "../output/standard-streams.js";
 
-/** Commander's own errors repeat the arguments that it does not understand. */
-function escapeErrors(command: Command): void {
-  command.configureOutput({ outputError: (text, write) => write(printableLines(text)) });
-  for (const subcommand of command.commands) escapeErrors(subcommand);
-}
-
-export async function runProgram(program: Command): Promise<void> {
+/** Runs the command that this process's arguments name, reports any failure, and sets the exit status. */
+export async function runProgram(program: CommandUnknownOpts): Promise<void> {
   guardStandardStreams();
-  escapeErrors(program);
   try {
     await program.parseAsync();
   } catch (error) {
-    process.exitCode = error instanceof CommanderError ? (error.exitCode === 0 ? 0 : 2) : reportFailure(error);
+    if (error instanceof CommanderError) {
+      // Commander has already printed its message. It also throws after it has printed help or the version.
+      process.exitCode = error.exitCode === 0 ? EXIT_STATUS.success : EXIT_STATUS.invalidInput;
+    } else {
+      process.exitCode = reportFailure(error);
+    }
   }
 }

@@ -1,3 +1,5 @@
+// Reads and writes client.yaml, which holds the server's address and the paths of the caller's credentials.
+
 import { readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { parse, stringify } from "yaml";
@@ -8,53 +10,79 @@ import { defaultDataDir } from "../../libs/base/folders.js";
 import type { Credentials } from "../../libs/pki/identity.js";
 
 export type CredentialFiles = Readonly<Record<keyof Credentials, string>>;
-/** `address` can be several, joined by commas. */
-export type ClientConfig = Readonly<{ address: string; credentials: Credentials; files: CredentialFiles }>;
 
-export function credentialFilesOf(folder: string, name = "admin"): CredentialFiles {
-  return { ca: join(folder, "ca.crt"), certificate: join(folder, `${name}.crt`), key: join(folder, `${name}.key`) };
+export type ClientConfig = Readonly<{
+  /** One address as `HOST:PORT`, or several joined by commas. */
+  address: string;
+  credentials: Credentials;
+  files: CredentialFiles;
+}>;
+
+const READABLE_BY_ALL = 0o644;
+
+export function credentialFilesOf(folder: string, identityName = "admin"): CredentialFiles {
+  return {
+    ca: join(folder, "ca.crt"),
+    certificate: join(folder, `${identityName}.crt`),
+    key: join(folder, `${identityName}.key`),
+  };
 }
 
 export function configPathIn(dataDir: string): string {
   return join(dataDir, "client.yaml");
 }
 
+/** The path of the client.yaml that this process uses. */
 export function configPath(): string {
   return process.env.OAKUM_CONFIG || configPathIn(defaultDataDir());
 }
 
-/** Its paths are relative, so that the four files can be copied anywhere together. */
-export function writeConfig(folder: string, address: string, name?: string): Promise<void> {
-  return replaceFile(configPathIn(folder), stringify({ address, ...credentialFilesOf("", name) }), 0o644);
+/** Writes a client.yaml with relative paths, so that it can be copied anywhere together with its three credential files. */
+export function writeConfig(folder: string, address: string, identityName?: string): Promise<void> {
+  const settings = { address, ...credentialFilesOf("", identityName) };
+  return replaceFile(configPathIn(folder), stringify(settings), READABLE_BY_ALL);
 }
 
-/** The certificate is ready to take its name before the key is replaced, so a full disk cannot part the two. */
 export async function writeCredentials(files: CredentialFiles, { ca, certificate, key }: Credentials): Promise<void> {
-  await replaceFile(files.ca, ca, 0o644);
-  await replaceFile(files.certificate, certificate, 0o644, () => replaceFile(files.key, key));
+  await replaceFile(files.ca, ca, READABLE_BY_ALL);
+  // The key is replaced after the new certificate is written and before it is renamed into place. A full disk
+  // therefore cannot leave a key and a certificate that do not match.
+  await replaceFile(files.certificate, certificate, READABLE_BY_ALL, () => replaceFile(files.key, key));
 }
 
+/** A setting is a string, or a list of strings, which is joined by commas. */
+function requireSetting(settings: ReadonlyMap<string, unknown>, name: string): string {
+  const values = [settings.get(name)].flat();
+  if (!values.every((value) => typeof value === "string")) throw new Error(`it has no ${name}`);
+  return values.join(",");
+}
+
+async function loadConfig(path: string): Promise<ClientConfig> {
+  const document: unknown = parse(await readFile(path, "utf8"), { prettyErrors: false });
+  const settings = new Map<string, unknown>(Object.entries(document ?? {}));
+
+  const pathOf = (name: keyof Credentials): string => resolve(dirname(path), requireSetting(settings, name));
+  const files = { ca: pathOf("ca"), certificate: pathOf("certificate"), key: pathOf("key") };
+  const credentials = {
+    ca: await readFile(files.ca, "utf8"),
+    certificate: await readFile(files.certificate, "utf8"),
+    key: await readFile(files.key, "utf8"),
+  };
+
+  const address = requireSetting(settings, "address");
+  parseAddresses(address);
+  return { address, credentials, files };
+}
+
+/** Reads a client.yaml, and the credential files that it names. */
 export async function readConfig(path: string): Promise<ClientConfig> {
   try {
-    const settings = new Map<string, unknown>(
-      Object.entries(parse(await readFile(path, "utf8"), { prettyErrors: false }) ?? {}),
-    );
-    const setting = (name: string): string => {
-      const value = [settings.get(name)].flat();
-      if (!value.every((each) => typeof each === "string")) throw new Error(`it has no ${name}`);
-      return value.join();
-    };
-    const pathOf = (name: string): string => resolve(dirname(path), setting(name));
-    const files = { ca: pathOf("ca"), certificate: pathOf("certificate"), key: pathOf("key") };
-    const read = (name: keyof Credentials): Promise<string> => readFile(files[name], "utf8");
-    const credentials = { ca: await read("ca"), certificate: await read("certificate"), key: await read("key") };
-    parseAddresses(setting("address"));
-    return { address: setting("address"), credentials, files };
+    return await loadConfig(path);
   } catch (cause) {
-    const why =
+    const problem =
       codeOf(cause) === "ENOENT"
         ? `${(cause as NodeJS.ErrnoException).path} does not exist`
         : `cannot use ${path}: ${messageOf(cause)}`;
-    throw new Error(`${why}; run \`oakum up\`, or set OAKUM_CONFIG to an installation's client.yaml`, { cause });
+    throw new Error(`${problem}; run \`oakum up\`, or set OAKUM_CONFIG to an installation's client.yaml`, { cause });
   }
 }

@@ -1,5 +1,6 @@
-// What `import … from "oakum"` gives. Whatever is exported here must stay as it is.
-export { type Client, type ConnectOptions, connect } from "./connect.js";
+// This is what `import … from "oakum"` provides. Other programs depend on these names, so they must not change.
+export type { Client } from "./client.js";
+export { type ConnectOptions, connect } from "./connect.js";
 export { type ErrorCode, type FieldViolation, OakumError } from "./error.js";
 export { type Manifest, parseManifest } from "./manifest.js";
 export { isReady } from "./readiness.js";

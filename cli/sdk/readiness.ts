@@ -1,9 +1,13 @@
-import { isReady as isWholeReady } from "../../libs/api/conditions.js";
+import { isReady as isCompleteResourceReady } from "../../libs/api/conditions.js";
 import type { Condition, Metadata } from "../../libs/api/generated/messages.js";
 
-type Converging = Readonly<{ metadata?: Metadata | undefined; status?: { conditions: Condition[] } | undefined }>;
+type ResourceWithConditions = Readonly<{
+  metadata?: Metadata | undefined;
+  status?: { conditions: Condition[] } | undefined;
+}>;
 
-/** True if its `Ready` condition holds for its present spec, and it is not being deleted. */
-export function isReady({ metadata, status }: Converging): boolean {
-  return metadata !== undefined && status !== undefined && isWholeReady({ metadata, spec: {}, status });
+/** Returns true if the resource's `Ready` condition is true for its current spec, and it is not being deleted. */
+export function isReady({ metadata, status }: ResourceWithConditions): boolean {
+  if (metadata === undefined || status === undefined) return false;
+  return isCompleteResourceReady({ metadata, spec: {}, status });
 }

@@ -1,6 +1,6 @@
 import { stopper } from "../../libs/base/waiting.js";
 
-/** Steps that undo a command's set-up, newest first. */
+/** Collects the steps that undo a command's set-up. They run in reverse order. */
 export class Cleanup {
   readonly #steps: (() => Promise<unknown>)[] = [];
 
@@ -8,18 +8,23 @@ export class Cleanup {
     this.#steps.push(step);
   }
 
-  /** Runs every step whatever the work and the other steps do, and throws the first error. */
+  /** Runs `work`, and then every step that it has added, even if the work or a step fails. It throws the first error. */
   static async around<T>(work: (cleanup: Cleanup) => Promise<T>): Promise<T> {
     const cleanup = new Cleanup();
     const errors: unknown[] = [];
-    const result = await work(cleanup).catch((error: unknown) => void errors.push(error));
-    for (const step of cleanup.#steps.reverse()) await step().catch((error: unknown) => errors.push(error));
+    const recordError = (error: unknown): void => {
+      errors.push(error);
+    };
+
+    const result = await work(cleanup).catch(recordError);
+    for (const step of cleanup.#steps.reverse()) await step().catch(recordError);
+
     if (errors.length > 0) throw errors[0];
     return result as T;
   }
 }
 
-/** Aborts at Ctrl-C or a request to end. Repeats are ignored, as npm passes Ctrl-C on a second time. */
+/** Returns a signal that aborts on Ctrl-C, SIGTERM or SIGHUP. Repeats are ignored, because npm forwards Ctrl-C a second time. */
 export function stopSignal(): AbortSignal {
   const stopping = stopper();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stopping.abort(new Error("interrupted")));

@@ -1,3 +1,5 @@
+// The data folder holds an installation's master key, the admin's credentials and, by default, its database.
+
 import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
@@ -19,24 +21,25 @@ import {
 } from "../../libs/server/installation/installation.js";
 import type { Database } from "../../libs/store/connections.js";
 import { Store } from "../../libs/store/store.js";
-import { tell } from "../output/terminal.js";
+import { printNote } from "../output/terminal.js";
 import { credentialFilesOf, writeCredentials } from "../sdk/config.js";
 import type { Cleanup } from "./cleanup.js";
 import { startDataFolderServer } from "./postgres/data-folder-server.js";
 
 export type StorageOptions = Readonly<{ dataDir?: string; databaseUrl?: string }>;
-export type Opened = Readonly<{ dataDir: string; store: Store; installation: Installation }>;
+export type OpenDataFolder = Readonly<{ dataDir: string; store: Store; installation: Installation }>;
 
-/** How events name a command that has the master key and the database, and so no identity. */
+/** The actor that events name for a command that uses the master key and the database directly, and so has no identity. */
 export const LOCAL_ACTOR = "key-holder:cli";
 
 export function dataDirOf(options: StorageOptions): string {
   return options.dataDir === undefined ? defaultDataDir() : resolve(options.dataDir);
 }
 
-export function checkedDatabaseUrl(url: string): string {
-  if (/^postgres(ql)?:\/\//.test(url)) return url;
-  throw new UsageError("the database URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE");
+export function validateDatabaseUrl(url: string): void {
+  if (!/^postgres(ql)?:\/\//.test(url)) {
+    throw new UsageError("the database URL must look like postgres://USER:PASSWORD@HOST:PORT/DATABASE");
+  }
 }
 
 export function masterKeyPath(dataDir: string): string {
@@ -45,61 +48,85 @@ export function masterKeyPath(dataDir: string): string {
 
 export async function readMasterKey(dataDir: string): Promise<Keyring> {
   const path = masterKeyPath(dataDir);
-  if ((await readText(path)) !== undefined) return new Keyring(() => readFileSync(path, "utf8"), path);
-  throw new Error(`there is no master key at ${path}; set OAKUM_MASTER_KEY_FILE to the one that \`oakum init\` made`);
+  if ((await readText(path)) === undefined) {
+    throw new Error(`there is no master key at ${path}; set OAKUM_MASTER_KEY_FILE to the one that \`oakum init\` made`);
+  }
+  return new Keyring(() => readFileSync(path, "utf8"), path);
 }
 
-/** Whoever holds the master key can always get back in this way, also after the admin has been revoked. */
-export async function ensureAdminFiles({ dataDir, store, installation }: Opened): Promise<void> {
+/** Checks that the folder's credentials belong to the stored admin, and come from the current CA. */
+async function hasCurrentAdminFiles({ dataDir, store, installation }: OpenDataFolder): Promise<boolean> {
   const files = credentialFilesOf(dataDir);
   const admin = await store.get(identityKind, "", ADMIN_NAME);
-  const own = await readText(files.certificate);
-  const isCurrent = (pem: string): boolean =>
-    Boolean(
-      admin && !admin.status.suspended && new X509Certificate(pem).subjectAltName?.endsWith(admin.metadata.uid),
-    ) && issuerOf(pem) === installation.signer.name;
-  if (own && isCurrent(own) && existsSync(files.key) && (await readText(files.ca)) === installation.trusted) return;
-  const key = generateKey();
-  const { certificate, caCertificates: ca } = await new Identities(store, installation).certifyAdmin(
-    publicKeyOf(key),
-    LOCAL_ACTOR,
-  );
-  await writeCredentials(files, { ca, certificate, key });
+  const certificate = await readText(files.certificate);
+  if (!certificate || !admin || admin.status.suspended) return false;
+
+  const belongsToAdmin = new X509Certificate(certificate).subjectAltName?.endsWith(admin.metadata.uid);
+  if (!belongsToAdmin || issuerOf(certificate) !== installation.signer.name) return false;
+
+  return existsSync(files.key) && (await readText(files.ca)) === installation.trusted;
 }
 
-/** Takes the folder for this process alone, and starts its database unless another is named. */
-export async function takeDataFolder(options: StorageOptions, cleanup: Cleanup): Promise<Database> {
+/**
+ * Writes new admin credentials into the data folder, unless it has working ones. Whoever holds the master key can
+ * always regain access this way, even after the admin has been revoked.
+ */
+export async function ensureAdminFiles(folder: OpenDataFolder): Promise<void> {
+  if (await hasCurrentAdminFiles(folder)) return;
+
+  const key = generateKey();
+  const identities = new Identities(folder.store, folder.installation);
+  const { certificate, caCertificates } = await identities.certifyAdmin(publicKeyOf(key), LOCAL_ACTOR);
+  await writeCredentials(credentialFilesOf(folder.dataDir), { ca: caCertificates, certificate, key });
+}
+
+async function createAndTryLock(dataDir: string): ReturnType<typeof tryLock> {
+  try {
+    await mkdir(dataDir, { recursive: true, mode: 0o700 });
+    return await tryLock(join(dataDir, "lock"));
+  } catch (cause) {
+    const message = `cannot use the data folder ${dataDir}: ${messageOf(cause)}; choose another with --data-dir`;
+    throw new Error(message, { cause });
+  }
+}
+
+/** Locks the data folder for this process, and resolves to its database. Without a URL, it starts the embedded one. */
+export async function lockDataFolder(options: StorageOptions, cleanup: Cleanup): Promise<Database> {
   const dataDir = dataDirOf(options);
-  const url = options.databaseUrl && checkedDatabaseUrl(options.databaseUrl);
-  const lock = await mkdir(dataDir, { recursive: true, mode: 0o700 })
-    .then(() => tryLock(join(dataDir, "lock")))
-    .catch((cause: unknown) => {
-      throw new Error(`cannot use the data folder ${dataDir}: ${messageOf(cause)}; choose another with --data-dir`, {
-        cause,
-      });
-    });
-  if (lock === undefined)
+  const { databaseUrl } = options;
+  if (databaseUrl) validateDatabaseUrl(databaseUrl);
+
+  const lock = await createAndTryLock(dataDir);
+  if (lock === undefined) {
     throw new Error(`another oakum is already running on ${dataDir}; stop it, or choose another --data-dir`);
+  }
   cleanup.add(() => lock.close());
-  if (url) return url;
-  const embedded = await startDataFolderServer(dataDir, tell);
+  if (databaseUrl) return databaseUrl;
+
+  const embedded = await startDataFolderServer(dataDir, printNote);
   cleanup.add(() => embedded.stop());
   return embedded.database;
 }
 
-/** Opens the folder's database, and makes whatever the installation still lacks. */
-export async function openDataFolder(options: StorageOptions, cleanup: Cleanup, stop?: AbortSignal): Promise<Opened> {
+/** Opens the folder's database, and creates whatever the installation still lacks: a master key, a CA, or admin files. */
+export async function openDataFolder(
+  options: StorageOptions,
+  cleanup: Cleanup,
+  stop?: AbortSignal,
+): Promise<OpenDataFolder> {
   const dataDir = dataDirOf(options);
-  const store = await Store.open(await takeDataFolder(options, cleanup), stop);
+  const database = await lockDataFolder(options, cleanup);
+  const store = await Store.open(database, stop);
   cleanup.add(() => store.close());
 
-  // A new key could never open an existing installation, so none is made for one.
+  // A new key could never open an existing installation, so one is generated only for an empty database.
   if (!existsSync(masterKeyPath(dataDir)) && !(await isInitialised(store))) {
     await replaceFile(masterKeyPath(dataDir), Keyring.generate());
   }
   const keyring = await readMasterKey(dataDir);
   await initialise(store, keyring);
-  const opened = { dataDir, store, installation: await openInstallation(store, keyring) };
-  await ensureAdminFiles(opened);
-  return opened;
+
+  const folder = { dataDir, store, installation: await openInstallation(store, keyring) };
+  await ensureAdminFiles(folder);
+  return folder;
 }

@@ -1,7 +1,6 @@
+// Puts the services together in a process. This is the only file that knows all three of them.
+
 import { hostname } from "node:os";
-import { type Address, parseAddress } from "../../libs/base/address.js";
-import { UsageError } from "../../libs/base/errors.js";
-import { quote } from "../../libs/base/text.js";
 import { backupScheduleFrom } from "../../libs/server/installation/scheduled-backups.js";
 import type { ServiceName } from "../../libs/server/peers.js";
 import { type ProcessOptions, startProcess } from "../../libs/server/process/process.js";
@@ -12,10 +11,10 @@ import { nodeAgentService } from "../../services/node-agent/service.js";
 import { provisionerService } from "../../services/provisioner/service.js";
 import { topologyService } from "../../services/topology/service.js";
 import type { Cleanup } from "./cleanup.js";
-import type { Opened } from "./data-folder.js";
+import type { OpenDataFolder } from "./data-folder.js";
+import type { ListenAddresses } from "./listen-options.js";
 
-export type ListenOptions = Readonly<{ listen: string; listenPublic?: string; advertise?: string }>;
-export type Addresses = Readonly<{ listen: Address; listenPublic: Address; advertise: string | undefined }>;
+type ServiceSettings = OpenDataFolder & ListenAddresses & Pick<ProcessOptions, "log" | "afterPause">;
 
 const SERVICES: Record<ServiceName, (context: ServiceContext) => Service> = {
   topology: topologyService,
@@ -23,38 +22,36 @@ const SERVICES: Record<ServiceName, (context: ServiceContext) => Service> = {
   "node-agent": nodeAgentService,
 };
 
-export function addressesOf({ advertise, ...options }: ListenOptions): Addresses {
-  if (advertise !== undefined && !/^([A-Za-z0-9._-]+|[0-9A-Fa-f]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$/.test(advertise)) {
-    throw new UsageError(`--advertise takes a host name or an address with no port, not ${quote(advertise)}`);
-  }
-  const listen = parseAddress(options.listen);
-  const nextPort = { host: listen.host, port: listen.port && listen.port + 1 };
-  return { listen, advertise, listenPublic: options.listenPublic ? parseAddress(options.listenPublic) : nextPort };
+/**
+ * Names this process as the holder of leases. No two live processes share a port or a locked data folder, so a process
+ * that has restarted can tell its own earlier lease from another's.
+ */
+function leaseHolderName(names: readonly ServiceName[], { listen, dataDir }: ServiceSettings): string {
+  const place = names.length === 1 ? `${listen.host}:${listen.port || process.pid}` : dataDir;
+  return `${hostname()} ${place}`;
 }
 
-/** The one place that knows all three services. Resolves to the address at which clients reach them. */
+/** Starts the named services in this process, and resolves to the address at which clients reach them. */
 export async function startServices(
   names: readonly ServiceName[],
-  options: Opened & Addresses & Pick<ProcessOptions, "log" | "afterPause">,
+  settings: ServiceSettings,
   cleanup: Cleanup,
 ): Promise<string> {
-  const alone = names.length === 1;
-  // An agent on this host finds the server's ports by this name, and keeps its firewall from closing them. The title
-  // also takes the place of the arguments, which every local user can read and which may hold a database's password.
-  process.title = `oakum ${alone ? names[0] : "server"} ${options.dataDir}`;
-  cleanup.add(
-    await startTelemetry(alone ? `oakum-${names[0]}` : "oakum", {
-      log: options.log,
-      isHub: names.includes("node-agent"),
-    }),
-  );
-  // No two live processes share a port or a locked folder, so a restart can tell its own lease from another's.
-  const { host, port } = options.listen;
-  const holder = `${hostname()} ${alone ? `${host}:${port || process.pid}` : options.dataDir}`;
+  const { dataDir, log } = settings;
+  const onlyService = names.length === 1 ? names[0] : undefined;
+
+  // An agent on this machine finds the server's ports by this title, and keeps its firewall from closing them. The title
+  // also replaces the process's arguments, which every local user can read and which may hold a database password.
+  process.title = `oakum ${onlyService ?? "server"} ${dataDir}`;
+
+  const telemetryName = onlyService ? `oakum-${onlyService}` : "oakum";
+  const stopTelemetry = await startTelemetry(telemetryName, { log, isHub: names.includes("node-agent") });
+  cleanup.add(stopTelemetry);
+
   const running = await startProcess({
-    ...options,
-    holder,
-    backups: names.includes("topology") ? backupScheduleFrom(process.env, options.dataDir) : undefined,
+    ...settings,
+    holder: leaseHolderName(names, settings),
+    backups: names.includes("topology") ? backupScheduleFrom(process.env, dataDir) : undefined,
     services: new Map(names.map((name) => [name, SERVICES[name]])),
   });
   cleanup.add(() => running.stop());

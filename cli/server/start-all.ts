@@ -3,19 +3,21 @@ import type { Logger } from "../../libs/telemetry/log.js";
 import { writeConfig } from "../sdk/config.js";
 import type { Cleanup } from "./cleanup.js";
 import { ensureAdminFiles, openDataFolder, type StorageOptions } from "./data-folder.js";
-import { addressesOf, type ListenOptions, startServices } from "./services.js";
+import { type ListenOptions, parseListenOptions } from "./listen-options.js";
+import { startServices } from "./services.js";
 
-/** Resolves to the API's address once client.yaml names it. */
-export async function startAll(
+/** Starts all three services on a data folder, writes their address into its client.yaml, and resolves to that address. */
+export async function startAllServices(
   options: StorageOptions & ListenOptions,
   log: Logger,
   cleanup: Cleanup,
   stop?: AbortSignal,
 ): Promise<string> {
-  const addresses = addressesOf(options);
-  const opened = await openDataFolder(options, cleanup, stop);
-  const afterPause = (): Promise<void> => ensureAdminFiles(opened);
-  const address = await startServices(SERVICE_NAMES, { ...opened, ...addresses, log, afterPause }, cleanup);
-  await writeConfig(opened.dataDir, address);
+  const addresses = parseListenOptions(options);
+  const folder = await openDataFolder(options, cleanup, stop);
+
+  const afterPause = (): Promise<void> => ensureAdminFiles(folder);
+  const address = await startServices(SERVICE_NAMES, { ...folder, ...addresses, log, afterPause }, cleanup);
+  await writeConfig(folder.dataDir, address);
   return address;
 }

@@ -1,54 +1,81 @@
-import type { Command } from "commander";
-import { optionIn, type Position, positionAfter } from "./position.js";
-import type { Values } from "./values.js";
-import { splitWords } from "./words.js";
+import type { Argument, CommandUnknownOpts, Option } from "@commander-js/extra-typings";
+import { findOptionIn, type ParsedLine, parsePartialLine } from "./partial-line.js";
+import { splitWords } from "./shell-words.js";
+import type { PossibleValues } from "./values.js";
 
-export type Candidate = Readonly<{ word: string; description: string }>;
-export type Completion = readonly Candidate[] | "files" | "folders";
+export type Suggestion = Readonly<{ word: string; description: string }>;
 
-/** Loading the API's kinds takes longer than all the rest, and commands and options do without. */
-const values = () => import("./values.js");
+/** Either a list of words, or a request that the shell itself complete a path. */
+export type Completion = readonly Suggestion[] | "files" | "folders";
 
-const startingWith = (typed: string, all: readonly Candidate[]): Candidate[] =>
-  all.filter(({ word }) => word.startsWith(typed));
-
-function matching(typed: string, all: Values): Completion {
-  if (typeof all === "string") return all;
-  return startingWith(
-    typed,
-    all.map((word) => ({ word, description: "" })),
-  );
+/** Loading the API's kinds takes longer than everything else here, and completing a command or an option needs none. */
+function loadValues(): Promise<typeof import("./values.js")> {
+  return import("./values.js");
 }
 
-function optionsOf({ command }: Position): Candidate[] {
-  return command
-    .createHelp()
-    .visibleOptions(command)
-    .map(({ long, short, description }) => ({ word: long ?? short ?? "", description }));
+function startingWith(prefix: string, suggestions: readonly Suggestion[]): Suggestion[] {
+  return suggestions.filter(({ word }) => word.startsWith(prefix));
 }
 
-function commandsOf({ command }: Position): Candidate[] {
-  return command
-    .createHelp()
-    .visibleCommands(command)
-    .map((each) => ({ word: each.name(), description: each.description() }));
+function matchValues(prefix: string, values: PossibleValues): Completion {
+  if (typeof values === "string") return values;
+  const suggestions = values.map((word) => ({ word, description: "" }));
+  return startingWith(prefix, suggestions);
 }
 
-/** What the last word of a line can become. After `--option=`, that is the part behind the sign. */
-export async function complete(program: Command, line: string): Promise<Completion> {
-  const words = splitWords(line).slice(1);
-  const typed = words.pop() ?? "";
-  const at = positionAfter(program, words);
-  if (typed.startsWith("-") && !at.optionsEnded && (at.awaited === undefined || at.awaited.variadic)) {
-    const { option, value } = (typed.startsWith("--") && optionIn(at.command, typed)) || {};
-    if (option && value !== undefined) return matching(value, await (await values()).optionValues(at, option));
-    return startingWith(typed, optionsOf(at));
-  }
-  if (at.awaited) return matching(typed, await (await values()).optionValues(at, at.awaited));
-  if (at.command.commands.length > 0 && at.operands.length === 0) return startingWith(typed, commandsOf(at));
-  if (at.asksForHelp || at.command.commands.length > 0) return [];
-  const last = at.command.registeredArguments.at(-1);
-  const argument = at.command.registeredArguments[at.operands.length] ?? (last?.variadic ? last : undefined);
-  if (argument) return matching(typed, await (await values()).argumentValues(at, argument));
-  return at.optionsEnded ? [] : startingWith(typed, optionsOf(at));
+function completeFlag({ command }: ParsedLine, prefix: string): Suggestion[] {
+  const options = command.createHelp().visibleOptions(command);
+  const suggestions = options.map(({ long, short, description }) => ({ word: long ?? short ?? "", description }));
+  return startingWith(prefix, suggestions);
+}
+
+function completeSubcommand({ command }: ParsedLine, prefix: string): Suggestion[] {
+  const subcommands = command.createHelp().visibleCommands(command);
+  const suggestions = subcommands.map((subcommand) => ({
+    word: subcommand.name(),
+    description: subcommand.description(),
+  }));
+  return startingWith(prefix, suggestions);
+}
+
+async function completeOptionValue(parsed: ParsedLine, option: Option, prefix: string): Promise<Completion> {
+  const { valuesOfOption } = await loadValues();
+  return matchValues(prefix, await valuesOfOption(parsed, option));
+}
+
+/** Completes a word that begins with a dash. That is a flag, unless it is already of the form `--option=value`. */
+async function completeOptionWord(parsed: ParsedLine, word: string): Promise<Completion> {
+  const match = word.startsWith("--") ? findOptionIn(parsed.command, word) : undefined;
+  if (match?.value === undefined) return completeFlag(parsed, word);
+  return completeOptionValue(parsed, match.option, match.value);
+}
+
+function nextArgument({ command, operands }: ParsedLine): Argument | undefined {
+  const last = command.registeredArguments.at(-1);
+  return command.registeredArguments[operands.length] ?? (last?.variadic ? last : undefined);
+}
+
+async function completeOperand(parsed: ParsedLine, prefix: string): Promise<Completion> {
+  const hasSubcommands = parsed.command.commands.length > 0;
+  if (hasSubcommands) return parsed.operands.length === 0 ? completeSubcommand(parsed, prefix) : [];
+  if (parsed.asksForHelp) return [];
+
+  const argument = nextArgument(parsed);
+  if (argument === undefined) return parsed.optionsEnded ? [] : completeFlag(parsed, prefix);
+
+  const { valuesOfArgument } = await loadValues();
+  return matchValues(prefix, await valuesOfArgument(parsed, argument));
+}
+
+/** Finds what the last word of a line can become. After `--option=`, it completes only the part after the `=`. */
+export async function complete(program: CommandUnknownOpts, line: string): Promise<Completion> {
+  const [_programName, ...words] = splitWords(line);
+  const lastWord = words.pop() ?? "";
+  const parsed = parsePartialLine(program, words);
+
+  const { awaitedOption, optionsEnded } = parsed;
+  const mayBeOption = !optionsEnded && (awaitedOption === undefined || awaitedOption.variadic);
+  if (mayBeOption && lastWord.startsWith("-")) return completeOptionWord(parsed, lastWord);
+  if (awaitedOption) return completeOptionValue(parsed, awaitedOption, lastWord);
+  return completeOperand(parsed, lastWord);
 }

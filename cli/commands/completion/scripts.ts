@@ -1,5 +1,6 @@
-// Each script hands the line to `oakum __complete` at every Tab, so a saved script never goes out of date. The answer's
-// first line is `files`, `folders` or `words`; after `words`, each line is a candidate, a tab and a description.
+// Each script passes the command line to `oakum __complete` whenever Tab is pressed, so a saved script never goes out of
+// date. The first line of the answer is `files`, `folders` or `words`. After `words`, each line holds a suggested word,
+// followed by a tab and its description if it has one.
 
 const BASH = `# Completion for oakum. In ~/.bashrc: eval "$(oakum completion bash)"
 _oakum() {
@@ -59,5 +60,4 @@ complete -c oakum -e
 complete -c oakum -f -a '(__oakum_complete)'
 `;
 
-export const SCRIPTS = { bash: BASH, zsh: ZSH, fish: FISH } as const;
-export type Shell = keyof typeof SCRIPTS;
+export const COMPLETION_SCRIPTS = { bash: BASH, zsh: ZSH, fish: FISH } as const;

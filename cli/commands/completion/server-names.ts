@@ -1,27 +1,50 @@
-import { ListRequest } from "../../../libs/api/index.js";
-import { fromResource, type Kind } from "../../../libs/api/kinds.js";
-import { withConnection } from "../../client/connect.js";
+import { type Entry, fromResource, type Kind } from "../../../libs/api/kinds.js";
+import { withClient } from "../../client/connect.js";
+import type { Client, SystemApi } from "../../sdk/client.js";
 import { configPath } from "../../sdk/config.js";
 
-const PATIENCE_MS = 2_000;
+/** A person who has pressed Tab does not wait longer than this. */
+const TIMEOUT_MS = 2_000;
 
-export type NameQuery = Readonly<{ kinds: readonly Kind[]; project: string; labelSelector?: string; label?: string }>;
+export type NameQuery = Readonly<{
+  kinds: readonly Kind[];
+  project: string;
+  labelSelector?: string;
+  /** If set, the values of this label are returned instead of the resources' names. */
+  label?: string;
+}>;
 
-/** Resources' names, or their values of one label: as many as arrive before a person would stop waiting. */
-export async function namesOnServer({ kinds, project, labelSelector = "", label }: NameQuery): Promise<string[]> {
+async function* listPageByPage(
+  system: SystemApi,
+  kind: Kind,
+  query: NameQuery,
+  signal: AbortSignal,
+): AsyncGenerator<Entry> {
+  const project = kind.inProject ? query.project : "";
+  let pageToken = "";
+  do {
+    const list = { project, labelSelector: query.labelSelector, pageToken };
+    const page = await system.listResources({ kind: kind.name, list }, { signal });
+    yield* page.items.flatMap((item) => fromResource(item) ?? []);
+    pageToken = page.nextPageToken;
+  } while (pageToken !== "");
+}
+
+/** Fetches names from the server. If it is slow or fails, this returns the names that have arrived so far. */
+export async function fetchNames(query: NameQuery): Promise<string[]> {
   const names: string[] = [];
-  await withConnection(configPath(), async (api) => {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
-    for (const kind of kinds) {
-      const list = ListRequest.fromPartial({ project: kind.inProject ? project : "", labelSelector });
-      do {
-        const page = await api.listResources({ kind: kind.name, list }, signal);
-        for (const { resource } of page.items.flatMap((item) => fromResource(item) ?? []))
-          names.push(label ? (resource.metadata.labels[label] ?? "") : resource.metadata.name);
-        list.pageToken = page.nextPageToken;
-      } while (list.pageToken !== "");
+
+  async function collectNames({ system }: Client): Promise<void> {
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    for (const kind of query.kinds) {
+      for await (const { resource } of listPageByPage(system, kind, query, signal)) {
+        const name = query.label ? resource.metadata.labels[query.label] : resource.metadata.name;
+        if (name) names.push(name);
+      }
     }
-    // An error would land in the middle of the line being typed, and running the command will report it.
-  }).catch(() => undefined);
-  return names.filter(Boolean);
+  }
+
+  // An error message would land in the middle of the line that is being typed. Running the command will report it.
+  await withClient(configPath(), collectNames).catch(() => undefined);
+  return names;
 }

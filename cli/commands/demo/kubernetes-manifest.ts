@@ -1,17 +1,20 @@
 import { stringify } from "yaml";
 import { ARCHITECTURE } from "./cloud-image.js";
 
-export const DEMO = "demo";
-/** Every node answers on it for the Service `hello`. */
+/** The name of the demo's Provider, ClusterClass and Cluster. */
+export const DEMO_NAME = "demo";
+/** The port on which every node answers for the Service `hello`. */
 export const PAGE_PORT = 30080;
-/** Kubernetes' own copy of busybox, so that the demo needs no registry but the one that every cluster needs. */
+/** This is Kubernetes' own copy of busybox, so that the demo needs only the registry that every cluster needs. */
 export const PAGE_IMAGE = "registry.k8s.io/e2e-test-images/busybox:1.36.1-1";
 
-export type Guests = Readonly<{ acceleration: boolean; image: string; apiAddress: string | undefined }>;
-/** Without `guests`, the machines are the `local` provider's. */
-export type DemoFacts = Readonly<{ version: string; guests?: Guests | undefined }>;
+/** The settings of the demo's libvirt virtual machines. */
+export type GuestSettings = Readonly<{ acceleration: boolean; image: string; apiAddress: string | undefined }>;
 
-/** Four times kubeadm's own. */
+/** Without `guests`, the machines come from the `local` provider. */
+type DemoSettings = Readonly<{ version: string; guests?: GuestSettings | undefined }>;
+
+/** Emulated processors are slow, so these timeouts are four times kubeadm's defaults. */
 const EMULATED_TIMEOUTS = {
   controlPlaneComponentHealthCheck: "16m",
   kubeletHealthCheck: "16m",
@@ -45,45 +48,52 @@ spec:
   ports: [{ port: 80, targetPort: 8080, nodePort: ${PAGE_PORT} }]
 `;
 
-function providerOf(guests: Guests | undefined): object {
+// In the specs below, a field that is undefined is left out of the YAML.
+
+function providerSpec(guests: GuestSettings | undefined): object {
   if (guests === undefined) return { type: "local" };
   return {
     type: "libvirt",
     libvirt: { acceleration: guests.acceleration },
     images: [{ source: guests.image, architecture: ARCHITECTURE }],
-    ...(!guests.acceleration && { agentTimeout: "1h" }),
+    agentTimeout: guests.acceleration ? undefined : "1h",
   };
 }
 
-function groupOf(guests: Guests | undefined): object {
-  if (guests === undefined) return { machine: { provider: DEMO } };
+function groupSpec(guests: GuestSettings | undefined): object {
+  if (guests === undefined) return { machine: { provider: DEMO_NAME } };
   return {
-    machine: { provider: DEMO, constraints: { cores: 2, memory: "2GiB", architecture: ARCHITECTURE } },
-    ...(!guests.acceleration && { bootstrap: { timeouts: EMULATED_TIMEOUTS } }),
+    machine: { provider: DEMO_NAME, constraints: { cores: 2, memory: "2GiB", architecture: ARCHITECTURE } },
+    bootstrap: guests.acceleration ? undefined : { timeouts: EMULATED_TIMEOUTS },
   };
 }
 
-/** One control-plane machine and one worker, as YAML, without the kinds in `replaced`. */
-export function kubernetesManifest({ version, guests }: DemoFacts, replaced: readonly string[]): string {
-  const specs = {
-    Provider: providerOf(guests),
+function formatResource(kind: string, spec: object): string {
+  const resource = { apiVersion: "oakum/v1", kind, metadata: { name: DEMO_NAME }, spec };
+  return stringify(resource, { aliasDuplicateObjects: false, lineWidth: 0 });
+}
+
+/** Returns the YAML for a cluster of one control-plane machine and one worker, without the kinds that the user replaces. */
+export function kubernetesManifest({ version, guests }: DemoSettings, replacedKinds: readonly string[]): string {
+  const specsByKind = {
+    Provider: providerSpec(guests),
     ClusterClass: {
       provisioner: "kubeadm",
       infrastructure: { addons: { hello: { content: PAGE_ADDON } } },
-      controlPlane: groupOf(guests),
-      workers: { deployments: [{ name: "general", ...groupOf(guests) }] },
+      controlPlane: groupSpec(guests),
+      workers: { deployments: [{ name: "general", ...groupSpec(guests) }] },
     },
     Cluster: {
-      class: DEMO,
+      class: DEMO_NAME,
       version,
-      endpoint: guests?.apiAddress && { address: guests.apiAddress },
+      endpoint: guests?.apiAddress ? { address: guests.apiAddress } : undefined,
       controlPlane: { replicas: 1 },
       workers: { deployments: [{ name: "work", class: "general", replicas: 1 }] },
     },
   };
-  const options = { aliasDuplicateObjects: false, lineWidth: 0 };
-  return Object.entries(specs)
-    .filter(([kind]) => !replaced.includes(kind))
-    .map(([kind, spec]) => stringify({ apiVersion: "oakum/v1", kind, metadata: { name: DEMO }, spec }, options))
+
+  return Object.entries(specsByKind)
+    .filter(([kind]) => !replacedKinds.includes(kind))
+    .map(([kind, spec]) => formatResource(kind, spec))
     .join("---\n");
 }

@@ -1,16 +1,17 @@
 import { type NodePlatform, upgradeObstacles } from "../../../libs/model/kubernetes/support.js";
 
-const USUAL = "1.35.5";
-/** Of the last minor that runs on cgroup v1, and that supports Debian 12's containerd. */
-const FALLBACK = "1.34.3";
+const PREFERRED_VERSION = "1.35.5";
+/** This version is of the last minor release that runs on cgroup v1 and supports Debian 12's containerd. */
+const FALLBACK_VERSION = "1.34.3";
 
-/** What the hosts of a release of Debian install. Later releases are new enough. */
-export const containerdOf = (codename: string): string => (codename === "bookworm" ? "1.6.20" : "");
+/** Returns the containerd version that a Debian release installs. It is empty for later releases, which are new enough. */
+export function containerdVersionOf(debianCodename: string): string {
+  return debianCodename === "bookworm" ? "1.6.20" : "";
+}
 
-/** `note` says why it is not the usual version. */
+/** Chooses a Kubernetes version that the platform can run. If that is not the preferred one, `note` says why. */
 export function chooseVersion(platform: NodePlatform): Readonly<{ version: string; note?: string }> {
-  const [obstacle] = upgradeObstacles(USUAL, platform);
-  return obstacle
-    ? { version: FALLBACK, note: `${obstacle.cause}, so the demo uses ${FALLBACK}.` }
-    : { version: USUAL };
+  const [obstacle] = upgradeObstacles(PREFERRED_VERSION, platform);
+  if (obstacle === undefined) return { version: PREFERRED_VERSION };
+  return { version: FALLBACK_VERSION, note: `${obstacle.cause}, so the demo uses ${FALLBACK_VERSION}.` };
 }

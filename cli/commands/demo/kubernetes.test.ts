@@ -85,11 +85,11 @@ test("the image is kept only if its checksum is the published one", async () => 
 test("a data folder that holds anything is refused, and an empty one is left empty", async () => {
   const folder = scratch();
   const fill = () => writeFileSync(join(folder, "master.key"), "");
-  await Cleanup.around((cleanup) => DemoInstallation.in(folder, cleanup).then(fill));
+  await Cleanup.around((cleanup) => DemoInstallation.create(folder, cleanup).then(fill));
   assert.deepEqual(readdirSync(folder), []);
   fill();
   await assert.rejects(
-    Cleanup.around((cleanup) => DemoInstallation.in(folder, cleanup)),
+    Cleanup.around((cleanup) => DemoInstallation.create(folder, cleanup)),
     /is not empty/,
   );
   assert.deepEqual(readdirSync(folder), ["master.key"]);

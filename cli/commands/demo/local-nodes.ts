@@ -4,27 +4,35 @@ import { run } from "../../../libs/base/programs.js";
 import { debianSources } from "../../../libs/debian/sources.js";
 import type { NodePlatform } from "../../../libs/model/kubernetes/support.js";
 import { linuxKernel } from "../../../services/node-agent/agent/drivers/host/kernel.js";
-import { canAsk, confirm, tell } from "../../output/terminal.js";
-import { containerdOf } from "./kubernetes-version.js";
+import { canAsk, confirm } from "../../output/prompts.js";
+import { printNote } from "../../output/terminal.js";
+import { containerdVersionOf } from "./kubernetes-version.js";
 import { prepareForRealHosts } from "./system-packages.js";
 
-/** A host cannot load it, and the provider does not, as it also changes how the machine's own bridges are filtered. */
+/**
+ * Loads the module br_netfilter, with the user's consent. A local host cannot load it. The provider does not load it
+ * either, because the module also changes how this machine's own bridges are filtered.
+ */
 async function ensureBridgeFilter(): Promise<void> {
-  if ((await linuxKernel.missingModules(["br_netfilter"])).length === 0) return;
-  const need = "Services need the kernel module br_netfilter, which this machine has not loaded";
-  if (!canAsk()) throw new Error(`${need}; run \`modprobe br_netfilter\``);
-  tell(`${need}. With it, the machine's firewall also sees the traffic on its own bridges.`);
-  if (!(await confirm("Load it with modprobe?"))) throw new Error(`${need}; load it, or add --libvirt`);
+  const missing = await linuxKernel.missingModules(["br_netfilter"]);
+  if (missing.length === 0) return;
+
+  const problem = "Services need the kernel module br_netfilter, which this machine has not loaded";
+  if (!canAsk()) throw new Error(`${problem}; run \`modprobe br_netfilter\``);
+  printNote(`${problem}. With it, the machine's firewall also sees the traffic on its own bridges.`);
+  if (!(await confirm("Load it with modprobe?"))) throw new Error(`${problem}; load it, or add --libvirt`);
+
   await run(["modprobe", "br_netfilter"]).catch((cause: unknown) => {
-    throw new Error(`${need}, and it cannot be loaded: ${messageOf(cause)}`, { cause });
+    throw new Error(`${problem}, and it cannot be loaded: ${messageOf(cause)}`, { cause });
   });
 }
 
-/** Fails unless the `local` provider's hosts can be nodes here. Resolves to what they will run on. */
+/** Fails unless the `local` provider's hosts can be Kubernetes nodes here. Resolves to the platform that they will have. */
 export async function prepareLocalNodes(dataDir: string, signal: AbortSignal): Promise<NodePlatform> {
   const obstacle = await prepareForRealHosts(dataDir);
   if (obstacle) throw new Error(`${obstacle}; for virtual machines instead, add --libvirt`);
   await ensureBridgeFilter();
+
   const [{ codename }] = await debianSources(signal);
-  return { cgroupVersion: cgroupVersion(), containerdVersion: containerdOf(codename) };
+  return { cgroupVersion: cgroupVersion(), containerdVersion: containerdVersionOf(codename) };
 }

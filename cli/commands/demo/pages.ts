@@ -1,20 +1,20 @@
 import { get } from "node:http";
 import { text } from "node:stream/consumers";
-import type { Machine } from "../../../libs/api/index.js";
-import type { Whole } from "../../../libs/api/kinds.js";
 
+const TIMEOUT_MS = 10_000;
+
+/** Fetches a page from one of the demo's hosts. Any status but 200 is an error. */
 export function fetchPage(url: string): Promise<string> {
   return new Promise((resolve, reject) => {
-    get(url, { agent: false, signal: AbortSignal.timeout(10_000) }, (response) => {
-      if (response.statusCode === 200) resolve(text(response));
-      else reject(new Error(`${url} answered ${response.resume().statusCode}`));
-    }).on("error", reject);
+    const request = get(url, { agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) }, (response) => {
+      if (response.statusCode === 200) {
+        resolve(text(response));
+      } else {
+        // The body is discarded, so that the connection can close.
+        response.resume();
+        reject(new Error(`${url} answered ${response.statusCode}`));
+      }
+    });
+    request.on("error", reject);
   });
-}
-
-/** One line for a machine: what its web server really answers. */
-export async function describePage({ metadata, status }: Whole<Machine>): Promise<string> {
-  if (status.simulated) return `${metadata.name} (simulated): converged, with no real server to fetch a page from`;
-  const url = `http://${status.addresses[0]}/`;
-  return `${metadata.name} ${url} ${(await fetchPage(url)).trimEnd()}`;
 }

@@ -5,28 +5,37 @@ import {
   missingPackages,
   obstacleToLocalHosts,
 } from "../../../services/provisioner/providers/local/requirements.js";
-import { canAsk, confirm, tell } from "../../output/terminal.js";
+import { canAsk, confirm } from "../../output/prompts.js";
+import { printNote } from "../../output/terminal.js";
 
-async function install(packages: readonly string[]): Promise<string | undefined> {
-  tell(`Real hosts need these system packages: ${packages.join(", ")}.`);
+/** Installs packages with apt, asking first if there is a terminal. Resolves to the reason if they were not installed. */
+async function installPackages(packages: readonly string[]): Promise<string | undefined> {
+  printNote(`Real hosts need these system packages: ${packages.join(", ")}.`);
   if (!findProgram("apt-get")) return `this machine has no apt to install ${packages.join(", ")} with`;
   if (canAsk() && !(await confirm("Install them with apt-get?")))
     return "the packages for real hosts were not installed";
-  tell("Installing them with apt-get.");
+
+  printNote("Installing them with apt-get.");
   const options = { env: { DEBIAN_FRONTEND: "noninteractive" } };
-  // One dead third-party source fails the update, though the lists that matter have arrived.
+  // A failed update is ignored. One dead third-party source makes it fail even though the lists that matter have arrived.
   await tryRun(["apt-get", "update"], options);
-  return run(
-    ["apt-get", "install", "--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=120", ...packages],
-    options,
-  ).then(
-    () => undefined,
-    (error: unknown) => `the packages for real hosts could not be installed: ${messageOf(error)}`,
-  );
+  try {
+    await run(
+      ["apt-get", "install", "--yes", "--no-install-recommends", "-oDPkg::Lock::Timeout=120", ...packages],
+      options,
+    );
+    return undefined;
+  } catch (error) {
+    return `the packages for real hosts could not be installed: ${messageOf(error)}`;
+  }
 }
 
-/** Installs what real hosts need, if it may. Resolves to why they cannot boot here, if they cannot. */
+/** Installs the packages that real hosts need. Resolves to the reason why they cannot boot here, if there is one. */
 export async function prepareForRealHosts(dataDir: string): Promise<string | undefined> {
   const missing = missingPackages();
-  return basicObstacle() ?? (missing.length > 0 ? await install(missing) : undefined) ?? obstacleToLocalHosts(dataDir);
+  const obstacle = basicObstacle();
+  if (obstacle !== undefined) return obstacle;
+
+  const installFailure = missing.length > 0 ? await installPackages(missing) : undefined;
+  return installFailure ?? obstacleToLocalHosts(dataDir);
 }

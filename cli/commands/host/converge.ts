@@ -1,6 +1,14 @@
+// `oakum host plan` and `oakum host apply`, which run the agent's drivers on this machine without a server.
+
 import { hostname } from "node:os";
-import { Assignment, type Change } from "../../../libs/api/index.js";
-import { isKind, kinds } from "../../../libs/api/kinds.js";
+import {
+  Assignment,
+  type Change,
+  type HostProfile,
+  type HostProfileSpec,
+  type Secret,
+} from "../../../libs/api/index.js";
+import { isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { codeOf, UsageError } from "../../../libs/base/errors.js";
 import { sortedByName } from "../../../libs/base/order.js";
@@ -15,62 +23,76 @@ import { convergeOnce } from "../../../services/node-agent/agent/one-run.js";
 import { ownFolder, prepareOwnFolder, withOwnHost } from "../../../services/node-agent/agent/own-host.js";
 import { preview } from "../../../services/node-agent/agent/system/preview.js";
 import { realSystem } from "../../../services/node-agent/agent/system/real-system.js";
-import type { FileOptions } from "../../client/manifests.js";
 import { requireResources } from "../../client/require-resources.js";
 import { TimeoutError } from "../../failure.js";
-import { showChanges } from "../../output/changes.js";
+import { printChanges } from "../../output/changes.js";
 import type { OutputOptions } from "../../output/formats.js";
-import { tell, warn } from "../../output/terminal.js";
+import { printNote, warn } from "../../output/terminal.js";
+import type { HostApplyOptions, HostPlanOptions } from "./command.js";
 
-/** All profiles in the files, whatever they select. Together they are everything that the host should have from oakum. */
-async function assignmentFrom(options: FileOptions): Promise<Assignment> {
-  const sources = await readSources(options.file);
+type Declarations = Readonly<{ profiles: Whole<HostProfile>[]; secrets: Whole<Secret>[] }>;
+
+/** Reads every profile in the files, whatever its selector says, and the Secrets of the profiles' project. */
+async function readDeclarations(paths: readonly string[]): Promise<Declarations> {
+  const sources = await readSources(paths);
   const { entries } = requireResources(await readHostManifest(sources), sources);
+
   const profiles = sortedByName(entries.flatMap((entry) => (isKind(entry, kinds.hostProfile) ? entry.resource : [])));
-  const secrets = entries.flatMap((entry) => (isKind(entry, kinds.secret) ? entry.resource : []));
   if (profiles.length === 0) throw new UsageError("the files declare no HostProfile");
-  if (new Set(profiles.map(({ metadata }) => metadata.project)).size > 1) {
+  const projects = new Set(profiles.map(({ metadata }) => metadata.project));
+  if (projects.size > 1) {
     throw new UsageError("the profiles are in several projects, and a host is in one; give those of one project");
   }
 
+  const secrets = entries.flatMap((entry) => (isKind(entry, kinds.secret) ? entry.resource : []));
+  return { profiles, secrets: secrets.filter(({ metadata }) => projects.has(metadata.project)) };
+}
+
+function warnAboutRulesForOtherHosts({ firewall }: HostProfileSpec): void {
+  for (const [name, { fromCluster, fromSelector }] of Object.entries(firewall?.allow ?? {})) {
+    if (fromCluster || fromSelector) {
+      warn([`with no server no other host is known, so the rule ${name} lets none of them in`]);
+    }
+  }
+}
+
+/** Builds what the hub would send. The files' profiles together are everything that the host should have from oakum. */
+async function readAssignment(paths: readonly string[]): Promise<Assignment> {
+  const { profiles, secrets } = await readDeclarations(paths);
+
   const { state, conflicts } = mergeDeclared(profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })));
   if (conflicts.length > 0) throw new UsageError(`${conflicts.join("; ")}; change one`);
-  const project = profiles[0]?.metadata.project;
   fillInSecrets(state, (name, key) => {
-    const secret = secrets.find(({ metadata }) => metadata.name === name && metadata.project === project);
+    const secret = secrets.find(({ metadata }) => metadata.name === name);
     return entryOf(secret?.spec.data ?? {}, key) ?? "";
   });
-  for (const [name, { fromCluster, fromSelector }] of Object.entries(state.firewall?.allow ?? {})) {
-    if (fromCluster || fromSelector)
-      warn([`with no server no other host is known, so the rule ${name} lets none of them in`]);
-  }
-  const times = longestTrialTimes(
-    profiles.map(({ spec }) => spec),
-    defaultTrialTimes(),
-  );
-  return Assignment.fromPartial({ state, stateId: "local", ...times });
+  warnAboutRulesForOtherHosts(state);
+
+  const specs = profiles.map(({ spec }) => spec);
+  return Assignment.fromPartial({ state, stateId: "local", ...longestTrialTimes(specs, defaultTrialTimes()) });
 }
 
-function onThisHost(changes: readonly Change[]): Change[] {
-  return changes.map((change) => ({ ...change, kind: "Host", name: hostname() }));
+function printChangesOnThisHost(changes: readonly Change[], options: OutputOptions): void {
+  const named = changes.map((change) => ({ ...change, kind: "Host", name: hostname() }));
+  printChanges(named, options);
 }
 
-export async function hostPlan(options: FileOptions & OutputOptions): Promise<void> {
-  const goal = goalOf(await assignmentFrom(options));
-  if (process.platform !== "linux")
+export async function planHost(options: HostPlanOptions): Promise<void> {
+  const goal = goalOf(await readAssignment(options.file));
+  if (process.platform !== "linux") {
     throw new Error("only a Linux machine can be a host; `oakum validate` checks the files");
-  const system = await realSystem(ownFolder.path, release()).catch((cause: unknown) => {
-    throw codeOf(cause) === "EACCES"
-      ? new Error("only root can see what oakum has done on this host; use sudo")
-      : cause;
+  }
+
+  const system = await realSystem(ownFolder.path, release()).catch((error: unknown) => {
+    if (codeOf(error) === "EACCES") throw new Error("only root can see what oakum has done on this host; use sudo");
+    throw error;
   });
   const { changes, warnings } = await preview(system, goal);
   warn(warnings);
-  showChanges(onThisHost(changes), options);
+  printChangesOnThisHost(changes, options);
 }
 
-export async function hostApply(options: FileOptions & OutputOptions & Readonly<{ timeout: number }>): Promise<void> {
-  const assignment = await assignmentFrom(options);
+async function requireNotEnrolled(): Promise<void> {
   await prepareOwnFolder();
   const identity = await ownFolder.identity();
   if (identity) {
@@ -78,30 +100,44 @@ export async function hostApply(options: FileOptions & OutputOptions & Readonly<
       `this machine is enrolled as ${identity.host}, so its agent would undo this; use \`oakum apply\``,
     );
   }
-  let lastWait = "";
+}
+
+/** Brings this host to the assignment's state, and prints each step when it is done and each new reason to wait. */
+function converge(assignment: Assignment, deadline: AbortSignal): ReturnType<typeof convergeOnce> {
+  let lastWaitMessage = "";
   const observer = {
-    done: ({ action, area, target }: Change): void => tell(`${action} ${area} ${target}`),
+    done({ action, area, target }: Change): void {
+      printNote(`${action} ${area} ${target}`);
+    },
     waiting({ message }: Readonly<{ message: string }>): void {
-      if (message !== lastWait) tell(message);
-      lastWait = message;
+      if (message !== lastWaitMessage) printNote(message);
+      lastWaitMessage = message;
     },
   };
-  const deadline = AbortSignal.timeout(options.timeout);
-  const { changes, pending, problems, warnings } = await withOwnHost(async (system) => {
-    const earlier = await ownFolder.permitted();
-    const before = earlier && Assignment.fromPartial({ state: earlier });
+
+  return withOwnHost(async (system) => {
+    const earlierState = await ownFolder.permitted();
+    const before = earlierState && Assignment.fromPartial({ state: earlierState });
     const result = await convergeOnce(system, { assignment, before }, observer, deadline);
-    const isReached = result.problems.length + result.pending.length === 0;
-    if (isReached) await ownFolder.keepPermitted(goalOf(assignment).state);
+
+    const hasConverged = result.problems.length === 0 && result.pending.length === 0;
+    if (hasConverged) await ownFolder.keepPermitted(goalOf(assignment).state);
     return result;
   });
-  warn([
-    ...warnings,
-    ...pending.map(({ action, area, target }) => `only observed, so not done: ${action} ${area} ${target}`),
-  ]);
-  showChanges(onThisHost(changes), options);
+}
+
+export async function applyToHost(options: HostApplyOptions): Promise<void> {
+  const assignment = await readAssignment(options.file);
+  await requireNotEnrolled();
+
+  const deadline = AbortSignal.timeout(options.timeout);
+  const { changes, pending, problems, warnings } = await converge(assignment, deadline);
+  warn(warnings);
+  warn(pending.map(({ action, area, target }) => `only observed, so not done: ${action} ${area} ${target}`));
+  printChangesOnThisHost(changes, options);
   if (problems.length === 0) return;
-  const lines = problems.map(({ area, target, message }) => `\n  ${area} ${target}: ${message}`);
-  const message = `${count(problems.length, "thing")} could not be done${lines.join("")}`;
+
+  const problemLines = problems.map(({ area, target, message }) => `  ${area} ${target}: ${message}`);
+  const message = [`${count(problems.length, "thing")} could not be done`, ...problemLines].join("\n");
   throw deadline.aborted ? new TimeoutError(message) : new Error(message);
 }

@@ -1,22 +1,23 @@
 import { kinds } from "../../../libs/api/kinds.js";
 import { sortedEntries } from "../../../libs/base/order.js";
 import { printResource } from "../../../libs/model/manifest/print.js";
-import { type ProjectOptions, withApi } from "../../client/connect.js";
+import { withServer } from "../../client/connect.js";
 import { parseLabels } from "../../client/labels.js";
-import { type OutputOptions, printData } from "../../output/formats.js";
-import { print } from "../../output/terminal.js";
+import { printData } from "../../output/formats.js";
+import { printLines } from "../../output/terminal.js";
+import type { LabelOptions } from "./command.js";
 
-export async function label(
-  name: string,
-  words: string[],
-  { project, output }: ProjectOptions & OutputOptions,
-): Promise<void> {
-  const isRemoval = (word: string): boolean => /^[^=]+-$/.test(word);
+/** A word of the form `KEY-` removes a label. */
+function isRemoval(word: string): boolean {
+  return /^[^=]+-$/.test(word);
+}
+
+export async function labelHost(name: string, words: string[], { project, output }: LabelOptions): Promise<void> {
   const set = parseLabels(words.filter((word) => !isRemoval(word)));
   const remove = words.filter(isRemoval).map((word) => word.slice(0, -1));
-  const resource = kinds.host.complete(
-    await withApi("host label", (api) => api.labelHost({ project, name, set, remove })),
-  );
-  if (output) printData(printResource({ kind: kinds.host, resource }), output);
-  else print(...sortedEntries(resource.metadata.labels).map((pair) => pair.join("=")));
+
+  const response = await withServer("host label", ({ system }) => system.labelHost({ project, name, set, remove }));
+  const host = kinds.host.complete(response);
+  if (output) printData(printResource({ kind: kinds.host, resource: host }), output);
+  else printLines(sortedEntries(host.metadata.labels).map(([key, value]) => `${key}=${value}`));
 }

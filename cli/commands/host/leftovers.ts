@@ -5,7 +5,7 @@ import { listLeftovers } from "../../../services/node-agent/agent/system/leftove
 import { realSystem } from "../../../services/node-agent/agent/system/real-system.js";
 import { print, table } from "../../output/terminal.js";
 
-export async function leftovers(): Promise<void> {
+export async function showLeftovers(): Promise<void> {
   await prepareOwnFolder();
   const { notes } = await realSystem(ownFolder.path, release());
   const state = (await ownFolder.assignment())?.state ?? HostProfileSpec.create();

@@ -4,9 +4,10 @@ import { remedyOf } from "../../../libs/api/reasons.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { listSome } from "../../../libs/base/text.js";
 
-export type Failure = Readonly<{ kind: string; name: string; reason: string; remedy: string }>;
+/** A resource that is failing. The field names appear in `oakum status -o json`. */
+export type FailingResource = Readonly<{ kind: string; name: string; reason: string; remedy: string }>;
 
-export function failuresOf(entries: readonly Entry[]): Failure[] {
+export function findFailures(entries: readonly Entry[]): FailingResource[] {
   return entries
     .filter(({ resource }) => healthOf(resource) === "failing")
     .map(({ kind, resource }) => {
@@ -16,11 +17,12 @@ export function failuresOf(entries: readonly Entry[]): Failure[] {
     });
 }
 
-/** Those of one kind and reason share a line, which ends with the remedy for the first of them. */
-export function describeFailures(failures: readonly Failure[]): string[] {
-  const alike = groupBy(failures, ({ kind, reason }) => `${kind} ${reason}`);
-  return [...alike.values()].flatMap((some) => {
-    const names = listSome(some.map(({ name }) => name));
-    return some.slice(0, 1).map(({ kind, reason, remedy }) => `${kind} ${names} (${reason}): ${remedy}`);
+/** Failures of one kind and reason share a line, which ends with the remedy for the first of them. */
+export function describeFailures(failures: readonly FailingResource[]): string[] {
+  const groups = groupBy(failures, ({ kind, reason }) => `${kind} ${reason}`);
+  return [...groups.values()].flatMap((alike) => {
+    const [first] = alike;
+    if (first === undefined) return [];
+    return `${first.kind} ${listSome(alike.map(({ name }) => name))} (${first.reason}): ${first.remedy}`;
   });
 }

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { conditionFalse, conditionTrue } from "../../../libs/api/conditions.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { describeSummary } from "./describe-summary.js";
-import { summarise } from "./summary.js";
+import { summariseFleet } from "./summary.js";
 
 const day = (number) => new Date(Date.UTC(2030, 0, number));
 const named = (kind, name, status) => kind.complete({ metadata: { name }, status });
@@ -15,7 +15,7 @@ const group = (name, version) =>
 const identity = (name, expiresAt) => ({ metadata: { name, uid: name }, spec: { expiresAt } });
 
 test("the summary names versions, what ends soon, what differs and which sources are stuck, and nothing else", () => {
-  const summary = summarise({
+  const summary = summariseFleet({
     classes: [],
     rollouts: [],
     clusters: [named(kinds.cluster, "prod", { version: "1.34.3" }), named(kinds.cluster, "plain", {})],

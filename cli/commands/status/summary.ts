@@ -1,4 +1,6 @@
-// What `oakum status` says of the fleet as a whole. This is also its JSON.
+// What `oakum status` says about the fleet as a whole. With `--output`, the summary is printed as it is, so its field
+// names are part of the command's interface.
+
 import { conditionOf, DRIFTED, isCurrent, isReady, READY } from "../../../libs/api/conditions.js";
 import type {
   Cluster,
@@ -15,11 +17,12 @@ import { groupBy } from "../../../libs/base/order.js";
 import { compareVersions } from "../../../libs/model/kubernetes/versions.js";
 import { isUnfinished } from "../../../libs/model/rollout/phases.js";
 import { describeTarget } from "../../../libs/model/rollout/targets.js";
+import { toEntries } from "../../client/resources.js";
 import { stateOf } from "../../output/columns.js";
-import { type Expiry, expiriesOf } from "./expiries.js";
-import { type Failure, failuresOf } from "./failures.js";
+import { findUpcomingExpiries, type UpcomingExpiry } from "./expiries.js";
+import { type FailingResource, findFailures } from "./failures.js";
 
-export type Observed = Readonly<{
+export type ObservedFleet = Readonly<{
   clusters: readonly Whole<Cluster>[];
   workerGroups: readonly Group[];
   classes: readonly Whole<ClusterClass>[];
@@ -30,45 +33,52 @@ export type Observed = Readonly<{
   installation: DescribeInstallationResponse;
 }>;
 
-/** `groups` are those, as CLUSTER/GROUP, whose control plane is on another version. */
+/** Who runs one Kubernetes version. `groups` lists, as CLUSTER/GROUP, the worker groups whose control plane runs another. */
 type VersionUse = Readonly<{ version: string; clusters: string[]; groups: string[] }>;
-type Behind = Readonly<{ class: string; revision: number; newest: number; clusters: string[] }>;
-type Drift = Readonly<{ host: string; differences: string[]; cause: string }>;
+/** The clusters that use one outdated revision of a class. */
+type ClassLag = Readonly<{ class: string; revision: number; newest: number; clusters: string[] }>;
+type HostDrift = Readonly<{ host: string; differences: string[]; cause: string }>;
 
-export type Summary = Readonly<{
-  failing: Failure[];
+export type FleetSummary = Readonly<{
+  failing: FailingResource[];
   versions: VersionUse[];
-  behind: Behind[];
-  drift: Drift[];
+  behind: ClassLag[];
+  drift: HostDrift[];
+  /** The Rollouts that have not finished. */
   rollouts: Readonly<{ name: string; target: string; state: string }>[];
+  /** The GitSources that are not ready. */
   gitSources: Readonly<{ name: string; state: string }>[];
-  expiring: Expiry[];
+  expiring: UpcomingExpiry[];
 }>;
 
-const namesOf = (clusters: readonly Whole<Cluster>[]): string[] => clusters.map(({ metadata }) => metadata.name);
+function namesOf(clusters: readonly Whole<Cluster>[]): string[] {
+  return clusters.map(({ metadata }) => metadata.name);
+}
 
-function versionsOf({ clusters, workerGroups }: Observed): VersionUse[] {
-  const ofCluster = new Map(clusters.map(({ metadata, status }) => [metadata.name, status.version]));
-  const apart = workerGroups.filter(
-    ({ metadata, status }) => status.version !== ofCluster.get(metadata.labels[CLUSTER_LABEL] ?? ""),
+function findVersionsInUse({ clusters, workerGroups }: ObservedFleet): VersionUse[] {
+  const versionByCluster = new Map(clusters.map(({ metadata, status }) => [metadata.name, status.version]));
+  const skewedGroups = workerGroups.filter(
+    ({ metadata, status }) => status.version !== versionByCluster.get(metadata.labels[CLUSTER_LABEL] ?? ""),
   );
-  const inUse = new Set([...clusters, ...apart].flatMap(({ status }) => status.version || []));
-  return [...inUse].sort(compareVersions).map((version) => ({
+  const versions = new Set([...clusters, ...skewedGroups].map(({ status }) => status.version).filter(Boolean));
+
+  return [...versions].sort(compareVersions).map((version) => ({
     version,
     clusters: namesOf(clusters.filter(({ status }) => status.version === version)),
-    groups: apart
+    groups: skewedGroups
       .filter(({ status }) => status.version === version)
       .map(({ metadata: { labels } }) => `${labels[CLUSTER_LABEL]}/${labels[GROUP_LABEL]}`),
   }));
 }
 
-function behindOf({ clusters, classes }: Observed): Behind[] {
+function findClassLags({ clusters, classes }: ObservedFleet): ClassLag[] {
   return classes.flatMap(({ metadata: { name, generation: newest } }) => {
-    const own = clusters.filter(
+    const outdated = clusters.filter(
       ({ spec, status }) => spec.class === name && status.classRevision > 0 && status.classRevision < newest,
     );
-    return [...groupBy(own, ({ status }) => String(status.classRevision))]
-      .map(([revision, some]) => ({ class: name, revision: Number(revision), newest, clusters: namesOf(some) }))
+    const clustersByRevision = groupBy(outdated, ({ status }) => String(status.classRevision));
+    return [...clustersByRevision]
+      .map(([revision, users]) => ({ class: name, revision: Number(revision), newest, clusters: namesOf(users) }))
       .sort((a, b) => a.revision - b.revision);
   });
 }
@@ -81,32 +91,29 @@ function causeOfDrift(host: Whole<Host>): string {
   return wantsPermit ? "waiting for a permit" : "pending";
 }
 
-function driftOf(host: Whole<Host>): Drift[] {
+function findDrift(host: Whole<Host>): HostDrift[] {
   const { pending, problems } = host.status;
-  const differences = [...new Set([...problems, ...pending].map(({ area, target }) => `${area} ${target}`.trim()))];
-  return differences.length > 0 ? [{ host: host.metadata.name, differences, cause: causeOfDrift(host) }] : [];
+  const differences = new Set([...problems, ...pending].map(({ area, target }) => `${area} ${target}`.trim()));
+  if (differences.size === 0) return [];
+  return [{ host: host.metadata.name, differences: [...differences], cause: causeOfDrift(host) }];
 }
 
-export function summarise(observed: Observed): Summary {
-  const { hosts, rollouts, gitSources, identities, installation } = observed;
+export function summariseFleet(observed: ObservedFleet): FleetSummary {
+  const { clusters, hosts, identities, installation } = observed;
+  const unfinishedRollouts = observed.rollouts.filter((rollout) => isUnfinished(rollout.status) || !isCurrent(rollout));
+  const unreadySources = observed.gitSources.filter((source) => !isReady(source));
+
   return {
-    failing: failuresOf([
-      ...observed.clusters.map((resource) => ({ kind: kinds.cluster, resource })),
-      ...hosts.map((resource) => ({ kind: kinds.host, resource })),
-    ]),
-    versions: versionsOf(observed),
-    behind: behindOf(observed),
-    drift: hosts.flatMap(driftOf),
-    rollouts: rollouts
-      .filter((rollout) => isUnfinished(rollout.status) || !isCurrent(rollout))
-      .map((rollout) => ({
-        name: rollout.metadata.name,
-        target: describeTarget(rollout.spec),
-        state: stateOf(rollout),
-      })),
-    gitSources: gitSources
-      .filter((source) => !isReady(source))
-      .map((source) => ({ name: source.metadata.name, state: stateOf(source) })),
-    expiring: expiriesOf(installation, identities, hosts),
+    failing: findFailures([...toEntries(kinds.cluster, clusters), ...toEntries(kinds.host, hosts)]),
+    versions: findVersionsInUse(observed),
+    behind: findClassLags(observed),
+    drift: hosts.flatMap(findDrift),
+    rollouts: unfinishedRollouts.map((rollout) => ({
+      name: rollout.metadata.name,
+      target: describeTarget(rollout.spec),
+      state: stateOf(rollout),
+    })),
+    gitSources: unreadySources.map((source) => ({ name: source.metadata.name, state: stateOf(source) })),
+    expiring: findUpcomingExpiries(installation, identities, hosts),
   };
 }

@@ -1,3 +1,5 @@
+// Chooses the system account that the embedded Postgres runs as when oakum itself runs as root.
+
 import { chmod, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { messageOf } from "../../../libs/base/errors.js";
@@ -5,12 +7,16 @@ import { isRoot } from "../../../libs/base/folders.js";
 import { run, tryRun } from "../../../libs/base/programs.js";
 import { sleep } from "../../../libs/base/waiting.js";
 
-export type Account = Readonly<{ uid: number; gid: number }>;
+export type SystemAccount = Readonly<{ uid: number; gid: number }>;
 
-/** Any process of the database's account could read and write it, and whoever can write a profile is root on all hosts. */
-const OWN_ACCOUNT = "oakum-postgres";
-/** Release 0.1.0 used these, which other programs use too. */
+/**
+ * The database has an account to itself. Any process of that account can read and write the database, and whoever can
+ * write a HostProfile is root on every host.
+ */
+const DEDICATED_ACCOUNT = "oakum-postgres";
+/** Release 0.1.0 ran the database under one of these accounts, which other programs use too. */
 const SHARED_ACCOUNTS = ["postgres", "nobody"];
+
 const CREATE_ACCOUNT = [
   "useradd",
   "--system",
@@ -18,52 +24,67 @@ const CREATE_ACCOUNT = [
   "--no-create-home",
   "--home-dir=/nonexistent",
   "--shell=/usr/sbin/nologin",
-  OWN_ACCOUNT,
+  DEDICATED_ACCOUNT,
 ] as const;
+const MAX_ATTEMPTS = 5;
+const RETRY_DELAY_MS = 200;
 
-async function lookUp(name: string): Promise<Account | undefined> {
+async function findAccount(name: string): Promise<SystemAccount | undefined> {
   const { code, stdout } = await tryRun(["getent", "passwd", name]);
-  const [, , uid, gid] = stdout.split(":");
-  return code === 0 ? { uid: Number(uid), gid: Number(gid) } : undefined;
+  if (code !== 0) return undefined;
+
+  const [_name, _password, uid, gid] = stdout.split(":");
+  return { uid: Number(uid), gid: Number(gid) };
 }
 
-async function ensureOwnAccount(): Promise<Account> {
-  let problem = "";
-  // useradd fails while another program edits the accounts, such as a second oakum that makes this same one.
-  for (let attempt = 1; attempt <= 5; attempt++) {
-    const account = await lookUp(OWN_ACCOUNT);
+async function ensureDedicatedAccount(): Promise<SystemAccount> {
+  let lastProblem = "";
+  for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+    const account = await findAccount(DEDICATED_ACCOUNT);
     if (account) return account;
-    await run(CREATE_ACCOUNT).catch((error: unknown) => {
-      problem = messageOf(error);
-      return sleep(200);
-    });
+
+    try {
+      await run(CREATE_ACCOUNT);
+    } catch (error) {
+      // useradd fails while another program is editing the accounts, such as a second oakum that creates this same one.
+      lastProblem = messageOf(error);
+      await sleep(RETRY_DELAY_MS);
+    }
   }
   throw new Error(
-    `cannot make the account ${OWN_ACCOUNT} for the embedded database (${problem}); ` +
+    `cannot make the account ${DEDICATED_ACCOUNT} for the embedded database (${lastProblem}); ` +
       "make a system account of that name, run oakum as an ordinary user, or pass --database-url",
   );
 }
 
-/** The owner of the data folder has the master key anyway, and keeps the database when root starts oakum there. */
-async function ordinaryOwnerOf(dataDir: string): Promise<Account | undefined> {
+/**
+ * Finds the ordinary user who owns the data folder, if one does. That user can read the master key anyway, and so keeps
+ * the database when root starts oakum in their folder.
+ */
+async function findOrdinaryOwner(dataDir: string): Promise<SystemAccount | undefined> {
   const { uid, gid } = await stat(dataDir);
   if (uid === 0) return undefined;
-  const shared = await Promise.all(SHARED_ACCOUNTS.map(lookUp));
-  return shared.some((account) => account?.uid === uid) ? undefined : { uid, gid };
+
+  const sharedAccounts = await Promise.all(SHARED_ACCOUNTS.map(findAccount));
+  const isShared = sharedAccounts.some((account) => account?.uid === uid);
+  return isShared ? undefined : { uid, gid };
 }
 
 /**
- * Closes the database's folder to all but one account. Resolves to that account if it is not the caller's, as Postgres
- * refuses to run as root. No server may be running in the folder.
+ * Makes the database's folder private to one account. If the caller is root, which Postgres refuses to run as, this
+ * resolves to the account to switch to. No server may be running in the folder.
  */
-export async function secureFolder(folder: string): Promise<Account | undefined> {
+export async function secureFolder(folder: string): Promise<SystemAccount | undefined> {
   await chmod(folder, 0o700);
   if (!isRoot()) return undefined;
-  if (process.platform !== "linux")
+  if (process.platform !== "linux") {
     throw new Error("the embedded database cannot run as root here; run oakum as an ordinary user");
-  const account = (await ordinaryOwnerOf(dirname(folder))) ?? (await ensureOwnAccount());
-  // chown comes to the folder itself last, so one that was interrupted is repeated.
-  if ((await stat(folder)).uid !== account.uid)
+  }
+
+  const account = (await findOrdinaryOwner(dirname(folder))) ?? (await ensureDedicatedAccount());
+  // chown changes the folder itself last, so after an interruption this check fails and chown runs again.
+  if ((await stat(folder)).uid !== account.uid) {
     await run(["chown", "--recursive", "--no-dereference", `+${account.uid}:+${account.gid}`, `${folder}/.`]);
+  }
   return account;
 }

@@ -1,0 +1,2 @@
+export { checkProvider } from "./check.js";
+export { showPools } from "./pools.js";
