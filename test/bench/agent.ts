@@ -93,7 +93,7 @@ async function measure(lab, host) {
   await host.install("ansible-core", "python3-apt", "iptables");
   const repository = new Repository(await new Signer().make());
   for (const name of packages) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
-  await lab.settle({
+  await lab.convergeProfile({
     repositories: await repository.publish([host]),
     packages: keyed(packages, (name) => [name, {}]),
     files: keyed(files, ({ path, content }) => [path, { content }]),
@@ -117,7 +117,7 @@ async function measure(lab, host) {
   const removal = await lab.withApi((api) =>
     noticedMs(
       async (round) => {
-        await lab.sees(host, /^Converged/);
+        await lab.waitForState(host, /^Converged/);
         await host.run(["dpkg", "--remove", packages[10 + round]]);
       },
       async () => {
@@ -126,7 +126,7 @@ async function measure(lab, host) {
       },
     ),
   );
-  await eventually(() => lab.sees(host, /^Converged/));
+  await eventually(() => lab.waitForState(host, /^Converged/));
 
   console.error(`Leaving the agent idle for ${IDLE_S} s`);
   const usedBefore = cpuSeconds(pid);

@@ -7,9 +7,14 @@ import { kinds, toResource } from "../../libs/api/kinds.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { scratch } from "../support/basics.js";
-import { EXCESSES, fleetOf, SENDABLE_EXCESSES, unchecked } from "../support/excesses.js";
+import { CLI } from "../support/commands.js";
 import { profile } from "../support/manifests.js";
-import { CLI } from "../support/oakum.js";
+import {
+  fleetOf,
+  OVERSIZED_MANIFESTS,
+  SENDABLE_OVERSIZED_MANIFESTS,
+  unchecked,
+} from "../support/oversized-manifests.js";
 import { ThreeServices } from "../support/three-services.js";
 import { result, secondsFor } from "./measures.js";
 
@@ -33,7 +38,9 @@ const MANIFESTS = {
   "a resource of empty lines": [() => `kind: Cluster${"\n".repeat(15 * MIB)}spec: {}`, /limited to/],
   "deep nesting": [() => "[".repeat(15 * MIB), /depth of 64/],
   "an alias bomb": [() => ["a0: &a0 x", ...many(30, aliasLevel)].join("\n"), /alias expansion/],
-  ...Object.fromEntries(Object.entries(EXCESSES).map(([name, { manifest, refusal }]) => [name, [manifest, refusal]])),
+  ...Object.fromEntries(
+    Object.entries(OVERSIZED_MANIFESTS).map(([name, { manifest, refusal }]) => [name, [manifest, refusal]]),
+  ),
 };
 
 function applyOf(oakum, count, bytes) {
@@ -53,7 +60,7 @@ function enrolWith({ addresses, credentials: { ca } }, token) {
 
 const CALLS = {
   ...Object.fromEntries(
-    SENDABLE_EXCESSES.map(([name, { manifest, refusal }]) => {
+    SENDABLE_OVERSIZED_MANIFESTS.map(([name, { manifest, refusal }]) => {
       const resources = unchecked(manifest());
       return [`a plan of ${name}`, [(oakum) => oakum.api.plan({ resources }), refusal]];
     }),

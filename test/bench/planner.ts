@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { CONNECTED, conditionFalse, withConditions } from "../../libs/api/conditions.js";
 import { groupOf } from "../../libs/api/labels.js";
 import { planCluster } from "../../services/topology/cluster/planner/plan-cluster.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { MACHINE, TestCluster } from "../support/test-cluster.js";
 
 const SMALL = 100;
 const LARGE = 5_000;
@@ -12,20 +12,20 @@ const HEALTH_CHECK = { unhealthyConditions: [{ type: CONNECTED, status: "False",
 
 /** A settled cluster with one worker. */
 async function settledCluster() {
-  const trial = new Trial();
+  const sim = new TestCluster();
   const worker = { name: "worker", machine: MACHINE, healthCheck: HEALTH_CHECK, strategy: { type: "InPlace" } };
   const classSpec = { provisioner: "kubeadm", controlPlane: { machine: MACHINE }, workers: { deployments: [worker] } };
   const workers = { deployments: [{ name: "web", class: "worker", replicas: 1 }] };
-  await trial.apply(classSpec, { version: "1.33.1", controlPlane: { replicas: 3 }, workers });
-  trial.settle();
-  return trial;
+  await sim.apply(classSpec, { version: "1.33.1", controlPlane: { replicas: 3 }, workers });
+  sim.settle();
+  return sim;
 }
 
 const isWorker = (resource) => groupOf(resource) === "web";
 
 /** The snapshot with copies of its worker, each of which `change` may alter. */
-function withWorkers(trial, amount, change) {
-  const snapshot = trial.snapshotOf("c");
+function withWorkers(sim, amount, change) {
+  const snapshot = sim.snapshotOf("c");
   const groups = snapshot.groups.map(({ kind, resource }) => ({ kind, resource: structuredClone(resource) }));
   const { cluster, machines, hosts, membership } = structuredClone({
     cluster: snapshot.cluster,
@@ -68,9 +68,9 @@ const STATES = {
   },
 };
 
-function microsecondsPerMachine(trial, amount, change) {
-  const snapshot = withWorkers(trial, amount, change);
-  const plan = () => planCluster(snapshot, { nowMs: trial.nowMs, newUid: randomUUID });
+function microsecondsPerMachine(sim, amount, change) {
+  const snapshot = withWorkers(sim, amount, change);
+  const plan = () => planCluster(snapshot, { nowMs: sim.nowMs, newUid: randomUUID });
   const times = Array.from({ length: MACHINES_PLANNED / amount }, () => {
     const startedAtMs = performance.now();
     plan();
@@ -81,12 +81,12 @@ function microsecondsPerMachine(trial, amount, change) {
 }
 
 export async function plannerBench() {
-  const trial = await settledCluster();
+  const sim = await settledCluster();
   return Object.entries(STATES).map(([state, change]) => {
-    const small = microsecondsPerMachine(trial, SMALL, change);
+    const small = microsecondsPerMachine(sim, SMALL, change);
     return {
       name: `a plan for ${LARGE} workers: ${state}`,
-      value: microsecondsPerMachine(trial, LARGE, change),
+      value: microsecondsPerMachine(sim, LARGE, change),
       unit: "µs a worker",
       peer: `${small.toPrecision(3)} µs with ${SMALL} workers`,
     };

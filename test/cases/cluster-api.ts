@@ -1,12 +1,13 @@
-// A set of Cluster API files passes if it imports unchanged, all that is listed points into its files, and its clusters
-// become Ready on simulated hosts.
+// A set of Cluster API files passes if it can be imported without edits, every finding points to a line of its files,
+// and its clusters become Ready on simulated hosts.
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
-import { Oakum, readyOf, runCli } from "../support/oakum.js";
+import { runCli } from "../support/commands.js";
+import { Oakum, readyOf } from "../support/oakum.js";
 
-/** What clusterctl takes from its arguments. The environment goes over these. */
+/** What clusterctl takes from its arguments. The environment overrides these. */
 const DEFAULTS = {
   CLUSTER_NAME: "imported",
   CLUSTER_CLASS_NAME: "imported",
@@ -21,8 +22,8 @@ async function checkSet(folder) {
     env: { ...DEFAULTS, ...process.env },
   });
   assert.equal(code, 0, stderr);
-  const listed = stderr.split("\n").filter((line) => line.startsWith("  "));
-  for (const line of listed)
+  const findings = stderr.split("\n").filter((line) => line.startsWith("  "));
+  for (const line of findings)
     assert.ok(line.startsWith(`  ${folder}/`) && /:\d+:\d+: /.test(line), `has no position: ${line}`);
   const clusters = parseAllDocuments(stdout)
     .map((document) => document.toJS())
@@ -40,7 +41,7 @@ async function checkSet(folder) {
   } finally {
     await oakum.server.stop();
   }
-  return `${clusters.length} Ready, ${listed.length} listed`;
+  return `${clusters.length} Ready, ${findings.length} listed`;
 }
 
 /** Each folder in `parent` is one set. Returns whether there are some, and all of them pass. */

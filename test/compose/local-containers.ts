@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { packageFile } from "../../libs/base/package-files.js";
 import { searchPath, tryRun } from "../../libs/base/programs.js";
 import { eventually } from "../support/basics.js";
-import { CLI } from "../support/oakum.js";
+import { CLI } from "../support/commands.js";
 import { mountsOf } from "./compose-file.js";
 
 const children = new Set();

@@ -105,8 +105,8 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
 
     const { code, stdout, stderr } = await enrol(hosts[0], "NUC-1.Example.com", command);
     assert.equal(code, 0, stdout + stderr);
-    await lab.sees(nuc, /^Converged/);
-    const { metadata, status } = await lab.record(nuc);
+    await lab.waitForState(nuc, /^Converged/);
+    const { metadata, status } = await lab.getHost(nuc);
     const { "oakum/arch": architecture, ...labels } = metadata.labels;
     assert.deepEqual(labels, {
       site: "zurich",
@@ -130,12 +130,12 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
   test("the printed command mends a broken install, and the host stays enrolled", async () => {
     const [host] = hosts;
     const command = await commandFor();
-    const { metadata } = await lab.record(nuc);
+    const { metadata } = await lab.getHost(nuc);
     await host.sh("systemctl stop oakum-agent; truncate --size=20000 /usr/libexec/oakum-agent/node");
     assert.match(await host.sh(command), /The agent is installed again, and this machine stays enrolled/);
     await host.sh("dpkg --verify oakum-agent | diff /dev/null -; systemctl is-active oakum-agent");
-    await lab.sees(nuc, /^Converged/);
-    assert.equal((await lab.record(nuc)).metadata.uid, metadata.uid);
+    await lab.waitForState(nuc, /^Converged/);
+    assert.equal((await lab.getHost(nuc)).metadata.uid, metadata.uid);
   });
 
   test("`oakum host enrol` refuses an unsupported system too", async () => {
@@ -148,16 +148,16 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
   });
 
   test("two hosts with one machine id stay two hosts, and are both named", async () => {
-    await lab.warns(nuc, /nuc-1 has the same machine id as db-1/);
-    await lab.warns(db, /db-1 has the same machine id as nuc-1/);
+    await lab.waitForWarning(nuc, /nuc-1 has the same machine id as db-1/);
+    await lab.waitForWarning(db, /db-1 has the same machine id as nuc-1/);
     await hosts[1].put("/etc/machine-id", "f123456789abcdef0123456789abcdef\n");
     await hosts[1].sh("systemctl restart oakum-agent");
-    await lab.warns(nuc, /^$/);
+    await lab.waitForWarning(nuc, /^$/);
   });
 
   test("hosts in no cluster take turns by their profile's maxUnavailable, and the first failure stops it", async () => {
-    await lab.settle(base("sleep 1000"), "base");
-    await lab.declare(base("sleep nonsense"), "base");
+    await lab.convergeProfile(base("sleep 1000"), "base");
+    await lab.applyProfile(base("sleep nonsense"), "base");
     await eventually(async () => {
       assert.match(
         (await lab.ok(["status"])).stdout,
@@ -166,10 +166,10 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     });
     const states = await Promise.all(hosts.slice(0, 2).map((host) => host.sh("systemctl is-active app || true")));
     assert.equal(states.filter((state) => state === "active").length, 1);
-    await lab.settle(base("sleep 2000"), "base");
+    await lab.convergeProfile(base("sleep 2000"), "base");
 
     const seen = (await lab.json(["events", "host"])).items.length;
-    await lab.settle(base("sleep 3000", { maxUnavailable: 2 }), "base");
+    await lab.convergeProfile(base("sleep 3000", { maxUnavailable: 2 }), "base");
     const story = (await lab.json(["events", "host"])).items.slice(seen).filter(({ reason }) => reason === "Permitted");
     assert.ok(
       story.length === 2 && Math.abs(Date.parse(story[1].time) - Date.parse(story[0].time)) < 2_000,
@@ -179,22 +179,25 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
 
   test("a copy of an agent's state takes over neither the record nor the desired state", async () => {
     const [original, , clone] = hosts;
-    const { metadata, status } = await lab.record(nuc);
+    const { metadata, status } = await lab.getHost(nuc);
     const archive = await original.sh("tar -C / -c var/lib/oakum-agent etc/oakum-agent/agent.json | base64");
     await clone.run(["sh", "-c", "base64 -d | tar -C / -x; systemctl start oakum-agent"], archive);
-    await lab.warns(nuc, new RegExp(`third at ${clone.address} runs a copy of the agent of nuc-1, and is refused`));
+    await lab.waitForWarning(
+      nuc,
+      new RegExp(`third at ${clone.address} runs a copy of the agent of nuc-1, and is refused`),
+    );
 
     // Not even while the original is away.
     await original.sh("systemctl stop oakum-agent");
-    await lab.sees(nuc, /^AgentSilent/);
+    await lab.waitForState(nuc, /^AgentSilent/);
     await original.sh("systemctl start oakum-agent");
-    await lab.sees(nuc, /^Converged/);
-    const now = await lab.record(nuc);
+    await lab.waitForState(nuc, /^Converged/);
+    const now = await lab.getHost(nuc);
     assert.deepEqual([now.metadata.uid, now.status.facts.addresses], [metadata.uid, status.facts.addresses]);
     assert.equal(await clone.sh("nft list tables; systemctl is-active app || true"), "inactive");
 
     assert.equal((await enrol(clone, "third", `${await commandFor()} --replace`)).code, 0);
-    await lab.sees({ name: "third" }, /^Converged/);
+    await lab.waitForState({ name: "third" }, /^Converged/);
   });
 
   const setVersion = (agentVersion) => lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion }));
@@ -202,7 +205,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
   const runs = (version) =>
     eventually(async () => {
       assert.equal((await lab.statusOf(nuc)).facts.agentVersion, version);
-      await lab.sees(nuc, /^Converged/, 0);
+      await lab.waitForState(nuc, /^Converged/, 0);
     }, 60_000);
 
   const upgrades = () => lab.json(["get", "disruptionbudget", "agent.upgrades"]);
@@ -211,7 +214,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     const own = readFileSync(buildPath(release()), "utf8");
     writeFileSync(buildPath("9.0.0"), edited(own, `"${release()}"`, '"9.0.0"'));
     await setVersion("8.0.0");
-    await lab.warns(nuc, /the hub has no build of the agent 8.0.0/);
+    await lab.waitForWarning(nuc, /the hub has no build of the agent 8.0.0/);
     await setVersion("v9.0.0");
     await runs("9.0.0");
     assert.equal(await hosts[0].sh("oakum --version"), "9.0.0");
@@ -256,7 +259,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
 
     writeFileSync(buildPath("9.2.0"), "setInterval(() => {}, 1000)");
     await setVersion("9.2.0");
-    await lab.warns(db, /the agent 9.2.0 did not reach the hub, so 9.0.0 runs again/);
+    await lab.waitForWarning(db, /the agent 9.2.0 did not reach the hub, so 9.0.0 runs again/);
     await setVersion(release());
     await runs(release());
   });

@@ -8,8 +8,8 @@ import { isRoot } from "../../libs/base/folders.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { eventually, scratch } from "../support/basics.js";
+import { CLI } from "../support/commands.js";
 import { containerCount, footprint, hostScratch, withRealHosts } from "../support/hosts.js";
-import { CLI } from "../support/oakum.js";
 
 const real = await withRealHosts();
 const NOBODY = 65534;

@@ -66,13 +66,13 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
 
     const guarded = /the rules would close port 22, on which sshd listens; allow it, or set firewall.closeSsh/;
     assert.match((await planned(allow({})))[0], guarded);
-    await lab.declare(allow({ dns: { ports: [22], protocol: "udp" } }));
-    await lab.sees(host, guarded);
+    await lab.applyProfile(allow({ dns: { ports: [22], protocol: "udp" } }));
+    await lab.waitForState(host, guarded);
     await host.sh("systemctl disable --now ssh; systemctl start ssh.socket; systemctl reload oakum-agent");
     assert.match((await planned(allow({})))[0], guarded);
     assert.deepEqual([await table(), await probe(host, 22)], ["", "open"]);
 
-    await lab.settle(allow({}, { closeSsh: true }));
+    await lab.convergeProfile(allow({}, { closeSsh: true }));
     assert.deepEqual(await probeAll(22, 8080), ["dropped", "dropped"]);
     await host.sh("systemctl stop ssh.socket ssh");
   });
@@ -129,12 +129,12 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
   test("IPv6 sources count, and a selector follows labels and lets nobody in while it matches none", async () => {
     await host.sh("ip address add fd00::1/64 dev host0 nodad");
     await peer.sh("ip address add fd00::2/64 dev host0 nodad");
-    await lab.settle(allow({ web: { ports: [8080], from: ["fd00::3"] } }));
+    await lab.convergeProfile(allow({ web: { ports: [8080], from: ["fd00::3"] } }));
     assert.equal(await peer.reaches("fd00::1", 8080), false);
-    await lab.settle(allow({ web: { ports: [8080], from: ["fd00::/64"] } }));
+    await lab.convergeProfile(allow({ web: { ports: [8080], from: ["fd00::/64"] } }));
     assert.deepEqual([await peer.reaches("fd00::1", 8080), await peer.reaches(host.address, 8080)], [true, false]);
 
-    await lab.settle(allow({ web: { ports: [8080], fromSelector: { matchLabels: { role: "client" } } } }));
+    await lab.convergeProfile(allow({ web: { ports: [8080], fromSelector: { matchLabels: { role: "client" } } } }));
     assert.deepEqual([await peer.reaches(host.address, 8080), await probe(host, 8080)], [false, "dropped"]);
     await lab.ok(["host", "label", peer.name, "role=client"]);
     await eventually(async () => assert.ok(await peer.reaches(host.address, 8080)));
@@ -146,11 +146,11 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
   const lifeline = allow({ hub: { ports: ["1024-65535"] } });
 
   test("rules that cut off the hub undo themselves, and are not tried again", async () => {
-    await lab.settle(lifeline);
+    await lab.convergeProfile(lifeline);
     await load(UNTRACKED);
     const confirmed = await table();
-    await lab.declare(allow({ web: { ports: [80] } }));
-    await lab.sees(host, /^Failing: firewall inet oakum: the new rules cut this host off from the hub/, 90_000);
+    await lab.applyProfile(allow({ web: { ports: [80] } }));
+    await lab.waitForState(host, /^Failing: firewall inet oakum: the new rules cut this host off from the hub/, 90_000);
     assert.equal(await table(), confirmed);
     assert.doesNotMatch(await host.sh("cat /etc/oakum-agent/firewall.nft"), /"web"/);
 
@@ -169,7 +169,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     const killing = host.sh(
       "until nft list table inet oakum | grep -c fatal; do sleep 0.05; done; systemctl kill --signal=KILL oakum-agent",
     );
-    await lab.declare(allow({ fatal: { ports: [80] } }));
+    await lab.applyProfile(allow({ fatal: { ports: [80] } }));
     await killing;
     assert.match(await table(), /fatal/);
     await eventually(async () => assert.equal(await table(), confirmed), 40_000);
@@ -179,21 +179,21 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
       "rm -r /run/systemd/system/oakum-agent.service.d; systemctl daemon-reload; nft delete table inet untracked",
     );
     await host.sh("systemctl start oakum-agent");
-    await lab.settle(allow({ fatal: { ports: [80] } }));
+    await lab.convergeProfile(allow({ fatal: { ports: [80] } }));
   });
 
   test("other tables are as they were after all that, and after the rules are removed", async () => {
     assert.equal(await listOthers(), others);
-    await lab.settle({ firewall: { state: "absent" } });
+    await lab.convergeProfile({ firewall: { state: "absent" } });
     assert.deepEqual([await table(), await listOthers()], ["", others]);
     assert.equal(await host.sh("find /etc/systemd /etc/oakum-agent -name '*firewall*'"), "");
   });
 
   test("a flushed ruleset is restored, and firewalls that overrule or flush it are named", async () => {
-    await lab.settle(allow({ web: { ports: [80] } }));
+    await lab.convergeProfile(allow({ web: { ports: [80] } }));
     const confirmed = await table();
     await host.sh("systemctl start nftables");
-    await lab.warns(host, /nftables.service is active/);
+    await lab.waitForWarning(host, /nftables.service is active/);
     await eventually(async () => assert.equal(await table(), confirmed));
     await host.sh("systemctl stop nftables");
 
@@ -201,7 +201,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     await host.sh(
       "sed -i s/^ENABLED=no/ENABLED=yes/ /etc/ufw/ufw.conf; systemd-run --unit=firewalld sleep 600; systemctl reload oakum-agent",
     );
-    await lab.warns(host, /^ufw is enabled.*\nfirewalld is active[^\n]*$/);
+    await lab.waitForWarning(host, /^ufw is enabled.*\nfirewalld is active[^\n]*$/);
     assert.match((await lab.ok(["status"])).stdout, new RegExp(`${host.name}: warning: ufw is enabled`));
     await host.sh("sed -i s/^ENABLED=yes/ENABLED=no/ /etc/ufw/ufw.conf");
   });
@@ -209,18 +209,18 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
   test("a missing nft is a failure only until its package is declared, and progress from then on", async () => {
     await host.sh("dpkg --purge nftables");
     const rules = allow({ web: { ports: [80] }, other: { ports: [81] } });
-    await lab.declare(rules);
-    await lab.sees(host, /^Failing: .*nft is not installed; add nftables/);
+    await lab.applyProfile(rules);
+    await lab.waitForState(host, /^Failing: .*nft is not installed; add nftables/);
 
     // A slow package manager keeps the host in that state for long enough to be seen.
     await host.put(
       "/etc/apt/apt.conf.d/slow",
       'DPkg::Pre-Invoke { "until test -e /run/go-on; do sleep 0.2; done"; };\n',
     );
-    await lab.declare({ ...rules, packages: { nftables: {} } });
-    await lab.sees(host, /^Waiting: firewall .*: it follows once the package nftables is installed/);
+    await lab.applyProfile({ ...rules, packages: { nftables: {} } });
+    await lab.waitForState(host, /^Waiting: firewall .*: it follows once the package nftables is installed/);
     await host.sh("touch /run/go-on; rm /etc/apt/apt.conf.d/slow");
-    await lab.settle({ ...rules, packages: { nftables: {} } });
+    await lab.convergeProfile({ ...rules, packages: { nftables: {} } });
     assert.match(await table(), /elements = \{ 81 \}/);
   });
 

@@ -66,21 +66,21 @@ describe("a health check on real hosts", await withRealHosts(), () => {
   after(() => lab.stop());
 
   test("a config that stops a service costs no machine", async () => {
-    await lab.declare(app({ command: "/bin/false" }));
+    await lab.applyProfile(app({ command: "/bin/false" }));
     await kept(1, /same profiles: .*\bapp\b/);
-    await lab.settle(app());
+    await lab.convergeProfile(app());
     await assertNoneReplaced();
   });
 
   test("nor does a probe that fails", async () => {
-    await lab.declare(app({ probes: { port: { tcp: { port: 9 } } } }));
+    await lab.applyProfile(app({ probes: { port: { tcp: { port: 9 } } } }));
     await kept(1, /same profiles: .*probe port/);
-    await lab.settle(app());
+    await lab.convergeProfile(app());
     await assertNoneReplaced();
   });
 
   test("a misspelt package fails the profile, the hosts stay, and `why` says what to do", async () => {
-    await lab.declare(MISSPELT);
+    await lab.applyProfile(MISSPELT);
     await kept(1, /hotp-no-such/);
     assert.match((await lab.ok(["why", "cluster", "shop"])).stdout, /is kept.*hotp-no-such.*correct its profiles/s);
     await assertNoneReplaced();
@@ -96,7 +96,7 @@ describe("a health check on real hosts", await withRealHosts(), () => {
     const withReplacement = await lab.names("machines");
     assert.ok(withReplacement.includes(survivor.name));
 
-    await lab.settle(app());
+    await lab.convergeProfile(app());
     assert.deepEqual(await lab.names("machines"), withReplacement);
     assert.equal((await lab.ok(["events"])).stdout.match(/Remediating/g)?.length, 1);
   });

@@ -20,8 +20,8 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
   let repositories;
   let hosts;
   let first;
-  const settle = (spec) => lab.settle({ repositories, ...spec });
-  const declare = (spec) => lab.declare({ repositories, ...spec });
+  const settle = (spec) => lab.convergeProfile({ repositories, ...spec });
+  const declare = (spec) => lab.applyProfile({ repositories, ...spec });
   const onAll = (work) => Promise.all(hosts.map(work));
 
   before(async () => {
@@ -69,7 +69,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
       const pid = await first.sh("systemctl show --value -p MainPID holder");
       const spec = { packages: { [name]: {} }, firewall: { allow: { [name]: { ports: [81] } } } };
       await declare(spec);
-      await lab.sees(
+      await lab.waitForState(
         first,
         new RegExp(`^Waiting: package ${name}: waiting for the package lock, which process ${pid} \\(perl\\) holds`),
       );
@@ -93,7 +93,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
 
     await onAll((host) => host.sh("apt-mark hold held"));
     await declare({ packages: { held: { version: "1.0" } } });
-    await lab.sees(first, /^Failing: package held: an administrator holds it at 2.0-1/);
+    await lab.waitForState(first, /^Failing: package held: an administrator holds it at 2.0-1/);
     await settle({});
     assert.deepEqual([await first.versionOf("held"), await first.sh("apt-mark showhold")], ["2.0-1", "held"]);
   });
@@ -108,7 +108,9 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     const pids = () => onAll((host) => host.sh("systemctl show --value -p MainPID tool"));
     const earlier = await pids();
     await declare(spec("2.0", "for 1.0-1\n"));
-    const tried = await lab.oneSees(/^Failing: file \/etc\/tool.conf: .*version 2.0-1 cannot read \/etc\/tool.conf/);
+    const tried = await lab.waitForStateOnOneHost(
+      /^Failing: file \/etc\/tool.conf: .*version 2.0-1 cannot read \/etc\/tool.conf/,
+    );
     assert.deepEqual((await onAll((host) => host.versionOf("tool"))).sort(), ["1.0-1", "2.0-1"]);
     assert.deepEqual([await tried.sh("cat /etc/tool.conf"), await pids()], ["for 1.0-1", earlier]);
     assert.deepEqual((await lab.statusOf(tried)).packages.tool, {
@@ -142,7 +144,9 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     assert.deepEqual(await lab.plan(exported), []);
 
     await declare({ packages: { kubectl: { version: "1.34.2" } } });
-    await lab.oneSees(/version 1.34.2 is not in this host's repositories; they have 2.10-1, 2.1-1, 1.34.10-1.1/);
+    await lab.waitForStateOnOneHost(
+      /version 1.34.2 is not in this host's repositories; they have 2.10-1, 2.1-1, 1.34.10-1.1/,
+    );
   });
 
   test("drift of the runtime is reported, and undone only by policy and one host at a time", async () => {
@@ -152,7 +156,8 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     await settle(software());
     assert.equal(await first.sh("systemctl is-active containerd; systemctl is-enabled kubelet"), "active\nenabled");
     await onAll((host) => host.sh("apt-get install -qqy --allow-change-held-packages containerd=2.0-1"));
-    for (const host of hosts) await lab.sees(host, /package containerd: 2.0-1 is newer than 1.0; set allowDowngrade/);
+    for (const host of hosts)
+      await lab.waitForState(host, /package containerd: 2.0-1 is newer than 1.0; set allowDowngrade/);
     const { packages, software: slots } = await lab.statusOf(first);
     assert.deepEqual(packages.containerd, { wanted: "1.0", installed: "2.0-1", running: "1.0-1" });
     assert.deepEqual([slots.containerRuntime.matches, slots.kubelet.matches], [false, true]);
@@ -193,13 +198,16 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     });
     await declare(await spec());
     const day = new Date(Date.now() - 60_000 - 20 * 86_400_000).toISOString().slice(0, 7);
-    await lab.sees(first, new RegExp(`repository aged-stable: its key ${signer.fingerprint} expired on ${day}`));
+    await lab.waitForState(
+      first,
+      new RegExp(`repository aged-stable: its key ${signer.fingerprint} expired on ${day}`),
+    );
     assert.equal(await first.versionOf("aged"), undefined);
 
     await signer.extend("10d");
     await settle(await spec());
     assert.equal(await first.versionOf("aged"), "1.0-1");
-    await lab.warns(first, new RegExp(`repository aged-stable: its key ${signer.fingerprint} expires on`));
+    await lab.waitForWarning(first, new RegExp(`repository aged-stable: its key ${signer.fingerprint} expires on`));
     await settle({});
     assert.equal(await first.sh("ls /etc/apt/sources.list.d /etc/apt/keyrings | grep -c aged || true"), "0");
   });
@@ -210,7 +218,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     const { "forged-stable": source } = await signed.publish(hosts, "forged");
     const forged = { ...source, key: repositories["test-stable"].key };
     await declare({ repositories: { ...repositories, forged }, packages: { forged: {} } });
-    await lab.sees(first, /^Failing: repository forged: .*(NO_PUBKEY|Missing key)/);
+    await lab.waitForState(first, /^Failing: repository forged: .*(NO_PUBKEY|Missing key)/);
     assert.equal(await first.versionOf("forged"), undefined);
     await settle({});
   });
@@ -241,7 +249,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
 
   test("a package that fails is named in its own words, and the others are installed", async () => {
     await declare({ packages: { broken: {}, three: {} }, files: { "/srv/after": { content: "yes" } } });
-    await lab.sees(first, /^Failing: package broken: .*out of cheese/);
+    await lab.waitForState(first, /^Failing: package broken: .*out of cheese/);
     assert.deepEqual([await first.versionOf("three"), await first.sh("cat /srv/after")], ["1.0-1", "yes"]);
     await settle({ firewall: { state: "absent" } });
   });
@@ -351,7 +359,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     const inits = await onAll((host) => host.init());
     await settle(spec({ window: windowIn(-1) }));
     for (const host of hosts) assert.deepEqual(await versions(host), ["1.1-1", "1.0-1", "1.0-1", "1.0-1", "1.1-1"]);
-    await lab.warns(first, /an update needs a reboot; updates.reboot is not set/);
+    await lab.waitForWarning(first, /an update needs a reboot; updates.reboot is not set/);
     assert.deepEqual(await onAll((host) => host.init()), inits);
 
     // systemd may end the agent before it learns that the reboot was accepted. On this host it always does.

@@ -42,7 +42,7 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
       planned.map(({ target, disruptive }) => [target, disruptive]),
       everywhere([CONFIG, true]),
     );
-    await lab.declare(broken);
+    await lab.applyProfile(broken);
     const first = await stopped();
     await sleep(5_000);
     assert.deepEqual(await pages(), everywhere("one"));
@@ -59,7 +59,7 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     assert.equal(stdout.match(/─ .*WaitingForPermit/g).length, 4);
 
     const seen = (await lab.json(["events", "host"])).items.length;
-    await lab.settle(site(serving("two")));
+    await lab.convergeProfile(site(serving("two")));
     assert.deepEqual(await pages(), everywhere("two"));
     const story = (await lab.json(["events", "host"])).items.slice(seen).map(({ subject }) => subject.name);
     const turns = story.filter((name, index) => name !== story[index - 1]);
@@ -70,7 +70,7 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     const files = {
       "/etc/systemd/system/nginx.service.d/bad.conf": { content: "[Service]\nExecStartPre=false\n", restart: "nginx" },
     };
-    await lab.declare(site(serving("two"), { files }));
+    await lab.applyProfile(site(serving("two"), { files }));
     await eventually(async () =>
       assert.match((await budget()).status.conditions[0].message, /service nginx: cannot (re)?start it/),
     );
@@ -81,7 +81,7 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
       "two",
       "two",
     ]);
-    await lab.settle(
+    await lab.convergeProfile(
       site(serving("two"), { files: { [Object.keys(files)[0]]: { state: "absent", restart: "nginx" } } }),
     );
     assert.deepEqual(await pages(), everywhere("two"));
@@ -89,8 +89,8 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
 
   test("a silent host uses up the budget until it is widened", async () => {
     await host.sh("systemctl stop oakum-agent");
-    await lab.sees(host, /^AgentSilent/);
-    await lab.declare(site(serving("four")));
+    await lab.waitForState(host, /^AgentSilent/);
+    await lab.applyProfile(site(serving("four")));
     await eventually(async () => {
       assert.match(
         (await lab.ok(["status"])).stdout,
@@ -102,7 +102,7 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     await lab.ok(["apply", "-f", "-"], resource("Cluster", "shop", { ...spec, disruption: { maxUnavailable: 5 } }));
     await eventually(async () => assert.deepEqual(await pages(), ["two", "four", "four", "four", "four"]));
     await host.sh("systemctl start oakum-agent");
-    await lab.settle(site(serving("four")));
+    await lab.convergeProfile(site(serving("four")));
   });
 
   const editByHand = () => host.sh(`sed -i s/four/manual/ ${CONFIG}; systemctl restart nginx`);
@@ -113,8 +113,8 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     assert.match((await lab.ok(["status"])).stdout, new RegExp(`${host.name} .*Ready, held by admin: chasing a leak`));
     await editByHand();
     await host.reboot();
-    await lab.sees(host, /^Held: held by admin: chasing a leak \(1 difference\)/);
-    await lab.settle(site(serving("four"), { files: { "/srv/new": { content: "" } } }));
+    await lab.waitForState(host, /^Held: held by admin: chasing a leak \(1 difference\)/);
+    await lab.convergeProfile(site(serving("four"), { files: { "/srv/new": { content: "" } } }));
     assert.deepEqual(
       [await pageOf(host), await host.sh("ls /srv"), await hosts[1].sh("ls /srv")],
       ["manual", "", "new"],
@@ -137,7 +137,7 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     await host.run(["oakum", "host", "hold", host.name, "--reason", "no hub"]);
     await editByHand();
     await lab.up();
-    await lab.sees(host, /^Held: held by root on the host: no hub/);
+    await lab.waitForState(host, /^Held: held by root on the host: no hub/);
     assert.equal(await pageOf(host), "manual");
     await lab.ok(["host", "unhold", host.name]);
     await repaired();
@@ -146,7 +146,7 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     await editByHand();
     assert.match(await host.run(["oakum", "host", "unhold"]), /write +file \/etc\/nginx\/nginx.conf/);
     await repaired();
-    await eventually(async () => assert.equal((await lab.record(host)).spec.hold, undefined));
+    await eventually(async () => assert.equal((await lab.getHost(host)).spec.hold, undefined));
 
     await lab.ok(["host", "hold", host.name, "--reason", "briefly", "--for", "6s"]);
     await editByHand();
@@ -155,8 +155,8 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
   });
 
   test("mode: observe reports drift and changes nothing", async () => {
-    await lab.settle(site(serving("five"), { mode: "observe", packages: { hello: {} }, firewall: {} }));
-    await lab.sees(host, /^Drifted: \d+ differences, only observed/);
+    await lab.convergeProfile(site(serving("five"), { mode: "observe", packages: { hello: {} }, firewall: {} }));
+    await lab.waitForState(host, /^Drifted: \d+ differences, only observed/);
     const { pending } = await lab.statusOf(host);
     assert.deepEqual(pending.map(({ action, target }) => `${action} ${target}`).slice(-2), [
       "install hello",
@@ -172,15 +172,15 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     const secret = resource("Secret", "site", { data: { config: serving("six", "planted on;") } });
     const spec = { software: { nginx: { package: "nginx-light", configSecret: { name: "site", key: "config" } } } };
     await lab.ok(["apply", "-f", "-"], documents(secret, profile(spec)));
-    await lab.oneSees(/`nginx -t` refuses it: its words are left out/);
+    await lab.waitForStateOnOneHost(/`nginx -t` refuses it: its words are left out/);
     assert.doesNotMatch(JSON.stringify([await lab.list("hosts"), await lab.json(["events"])]), /planted/);
-    await lab.settle(site(serving("four")));
+    await lab.convergeProfile(site(serving("four")));
   });
 
   test("a program that keeps undoing a repair is named instead of fought for ever", async () => {
-    await lab.settle({ files: { "/srv/fought": { content: "ours" } } });
+    await lab.convergeProfile({ files: { "/srv/fought": { content: "ours" } } });
     await host.run(["systemd-run", "--unit=rival", "sh", "-c", "while sleep 0.7; do echo theirs > /srv/fought; done"]);
-    await lab.sees(host, /file \/srv\/fought: another program keeps changing it back/);
+    await lab.waitForState(host, /file \/srv\/fought: another program keeps changing it back/);
     await host.sh("systemctl stop rival");
   });
 

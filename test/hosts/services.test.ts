@@ -49,13 +49,13 @@ describe("services on a real host", await withRealHosts(), () => {
     t.after(() => forgetAgent(host));
     const hanging = serviceFile("app", `Type=notify\nTimeoutStartSec=infinity\n${SLEEP}`);
     const files = { ...hanging, ...serviceFile("later", SLEEP), "/srv/note": { content: "kept" } };
-    await lab.declare({ files, services: { app: {}, later: {} } });
-    await lab.sees(host, /^Waiting: service app: it is still starting/);
+    await lab.applyProfile({ files, services: { app: {}, later: {} } });
+    await lab.waitForState(host, /^Waiting: service app: it is still starting/);
     assert.equal(await activity("later"), "active");
     await host.sh("rm /srv/note");
     await eventually(async () => assert.equal(await host.sh("cat /srv/note"), "kept"), 60_000);
 
-    await lab.settle({ files: serviceFile("app", SLEEP), services: { app: {} } });
+    await lab.convergeProfile({ files: serviceFile("app", SLEEP), services: { app: {} } });
     assert.equal(await activity("app"), "active");
   });
 

@@ -84,7 +84,7 @@ describe("repositories on a host with sources of its own", await withRealHosts("
   after(() => lab.stop());
 
   test("the agent gives way at once to an entry that the host adds later, and returns when that goes", async () => {
-    await lab.settle({ repositories: { vendor } });
+    await lab.convergeProfile({ repositories: { vendor } });
     await host.put(`${SOURCES}/vendor.list`, `deb [signed-by=${BINARY_KEY}] file:/srv/vendor stable main\n`);
     await eventually(async () => assert.equal(await ownFiles(), ""), 60_000);
     await eventually(assertAptWorks);

@@ -45,14 +45,14 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
   test("the agent gets a profile with sysctls to Ready, and repairs a mounted file as soon as it changes", async () => {
     const source = await mountFile("/etc/watched.conf", "old\n");
     const files = { "/etc/watched.conf": { content: "new\n" } };
-    await lab.settle({ files, sysctls: { "net.ipv4.tcp_syn_retries": "0x4" } });
+    await lab.convergeProfile({ files, sysctls: { "net.ipv4.tcp_syn_retries": "0x4" } });
     assert.deepEqual(await bootLines(), ["net.ipv4.tcp_syn_retries = 0x4"]);
     // No pass is due for two minutes, so only a watch can find these in time.
     for (const path of ["/etc/watched.conf", source]) {
       await host.sh(`echo drifted > ${path}`);
       await eventually(async () => assert.equal(await host.run(["cat", source]), "new"), 60_000);
     }
-    await lab.settle({});
+    await lab.convergeProfile({});
   });
 
   describe("with no agent", () => {

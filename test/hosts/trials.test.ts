@@ -85,7 +85,7 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
     const earlier = await run();
     await first.sh("systemctl restart oakum-agent");
     await sleep(3_000);
-    await lab.sees(first, /^Failing: ingress http: .* the host has gone back/);
+    await lab.waitForState(first, /^Failing: ingress http: .* the host has gone back/);
     assert.equal(await run(), earlier);
     // It keeps the state that it has gone back to.
     await first.sh(`rm ${CONFIG}`);
@@ -98,7 +98,7 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
     assert.equal(code, 1, stderr);
     assert.match(stderr, /restart names ngnix, and this host has no such unit; did you mean nginx\?/);
     assert.deepEqual(await onAll(`cat ${CONFIG}`), thrice(answering("200 one").trim()));
-    await lab.settle(site({ answer: "200 two", probes: HEALTH }));
+    await lab.convergeProfile(site({ answer: "200 two", probes: HEALTH }));
     assert.deepEqual(await answers(), thrice("200 two"));
   });
 
@@ -121,7 +121,7 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
       documents(secret, profile(bad)),
       /probe health: GET \/health on port 8080 answers 404/,
       async () => {
-        const host = await lab.oneSees(/on trial: probe health/);
+        const host = await lab.waitForStateOnOneHost(/on trial: probe health/);
         assert.equal(
           await host.sh("cd /var/lib/oakum-agent; stat -c '%U %a' . kept kept/* notes.json | sort -u"),
           "root 600\nroot 700",
@@ -157,16 +157,16 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
     await lab.ok(["host", "hold", first.name, "--reason", "to look"]);
     await onAll("touch /run/flag");
     await lab.ok(["host", "unhold", first.name]);
-    await lab.settle(good({ probes }));
+    await lab.convergeProfile(good({ probes }));
   });
 
   test("a probe that was failing already makes its host unavailable, and is not held against a change", async () => {
     const probes = { ...HEALTH, flag: { run: ["test", "-e", "/run/flag"] } };
     await hosts[0].sh("rm /run/flag");
-    await lab.sees(hosts[0], /^Failing: probe flag: test exits with 1$/);
+    await lab.waitForState(hosts[0], /^Failing: probe flag: test exits with 1$/);
     const { conditions } = await lab.statusOf(hosts[0]);
     assert.equal(conditions.find(({ type }) => type === "Available").reason, "ProbeFails");
-    await lab.declare(good({ probes, files: { [PAGE]: { content: "fine" } } }));
+    await lab.applyProfile(good({ probes, files: { [PAGE]: { content: "fine" } } }));
     await eventually(async () => assert.deepEqual(await answers("/health"), thrice("200 fine")), 60_000);
   });
 
@@ -208,9 +208,9 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
       "/srv/fresh": { content: "" },
     };
     const services = { once: {}, spent: {} };
-    await lab.settle(good({ files, services }));
+    await lab.convergeProfile(good({ files, services }));
     await onAll("systemctl restart oakum-agent");
-    await lab.settle(
+    await lab.convergeProfile(
       good({ files: { ...files, [path]: { content: unit(`RemainAfterExit=yes\n${command}`, guard) } }, services }),
     );
     assert.deepEqual(await onAll("cat /var/tmp/once.log"), thrice("ran"));

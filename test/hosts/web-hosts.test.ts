@@ -30,7 +30,7 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
   before(async () => {
     untouched = await footprint();
     otherContainers = containerCount();
-    await oakum.up();
+    await oakum.upUnprepared();
   });
   after(() => oakum.server.stop());
 

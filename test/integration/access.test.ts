@@ -1,5 +1,6 @@
+// Who may do what: the roles of users, and the rights of services and agents.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { status } from "@grpc/grpc-js";
@@ -9,35 +10,34 @@ import * as api from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { Keyring } from "../../libs/secrets/keyring.js";
 import { openInstallation } from "../../libs/server/installation/installation.js";
 import { Store } from "../../libs/store/store.js";
 import { eventually, scratch } from "../support/basics.js";
-import { outcomeOfCall } from "../support/calls.js";
-import { documents, resource } from "../support/manifests.js";
+import { messageReader, outcomeOfCall } from "../support/calls.js";
+import { keyringOf } from "../support/data-folder.js";
+import { documents, inProject, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 
 const oakum = new Oakum();
 const messages = { ...api };
-const folder = scratch();
+
 const users = {};
 let postgres;
 let store;
 
-const inProject = (project, kind, name, spec) =>
-  JSON.stringify({ apiVersion: "oakum/v1", kind, metadata: { name, project }, spec });
-const projectFiles = (project, description = "") =>
-  documents(
+const APPLY = ["apply", "-f", "-"];
+
+/** Returns a project with a simulated provider and the machine `m`. */
+function projectFiles(project, description = "") {
+  return documents(
     resource("Project", project, { description }),
-    inProject(project, "Provider", "lab", { type: "simulated" }),
-    inProject(project, "Machine", "m", { provider: "lab" }),
+    inProject(project, resource("Provider", "lab", { type: "simulated" })),
+    inProject(project, resource("Machine", "m", { provider: "lab" })),
   );
-async function newUser(name, flags, by = oakum) {
-  await by.ok(["identity", "create", name, "--dir", join(folder, name), ...flags]);
-  return new Oakum(join(folder, name));
 }
-async function refuses(user, args, pattern, input) {
+
+async function assertRefused(user, args, pattern, input) {
   const { code, stderr } = await user.run(args, input);
   assert.notEqual(code, 0, args.join(" "));
   assert.match(stderr, pattern);
@@ -49,24 +49,31 @@ before(async () => {
   await oakum.up(["--database-url", url]);
   store = await Store.open(url);
   await oakum.converge(documents(projectFiles("shop"), projectFiles("other")));
-  const roles = {
-    viewer: "shop=viewer",
-    operator: "shop=Operator",
-    owner: "shop=admin",
-    outsider: "other=admin",
-    victim: "shop=viewer",
-  };
-  await Promise.all(
-    Object.entries(roles).map(async ([name, role]) => (users[name] = await newUser(name, ["--role", role]))),
-  );
+  users.viewer = await oakum.createUser("viewer", "--role", "shop=viewer");
+  users.operator = await oakum.createUser("operator", "--role", "shop=Operator");
+  users.owner = await oakum.createUser("owner", "--role", "shop=admin");
+  users.outsider = await oakum.createUser("outsider", "--role", "other=admin");
 });
 after(async () => {
-  await oakum.server.stop();
-  await store.close();
+  await oakum.server?.stop();
+  await store?.close();
   await postgres.stop();
 });
 
-/** Who may make each call about the project `shop`. `owner` is its admin, and `root` the installation's. */
+const KINDS_IN_A_PROJECT =
+  `Secret Provider Subnet Volume Machine ClusterInfrastructure HostProfile Host ClusterMembership
+  DisruptionBudget Operation Cluster ClusterClass ClusterClassRevision ControlPlane MachineDeployment MachinePool
+  MachineSet Hook GitSource Rollout`.split(/\s+/);
+
+function readMethodsOf(kind) {
+  const plural = kind.endsWith("s") ? `${kind}es` : `${kind}s`;
+  return `Get${kind} List${plural} Watch${plural}`;
+}
+
+/**
+ * Who may make each call about the project `shop`, as rows of callers and methods. `owner` is the project's admin,
+ * `outsider` is the admin of another project, and `root` is the installation's admin.
+ */
 const RULES = [
   [
     "viewer operator owner outsider root service agent foreignAgent",
@@ -82,18 +89,12 @@ const RULES = [
   [
     "viewer operator owner root service",
     `GetResource ListResources WatchResources Why ListEvents ListEtcdBackups GetProject ListPools WatchMachineLives WatchRetryTicks
-    ${`Secret Provider Subnet Volume Machine ClusterInfrastructure HostProfile Host ClusterMembership DisruptionBudget Operation Cluster
-      ClusterClass ClusterClassRevision ControlPlane MachineDeployment MachinePool MachineSet Hook GitSource Rollout`
-      .split(/\s+/)
-      .map(
-        (kind) =>
-          `Get${kind} ${["List", "Watch"].map((verb) => verb + kind + (kind.endsWith("s") ? "es" : "s")).join(" ")}`,
-      )
-      .join(" ")}`,
+    ${KINDS_IN_A_PROJECT.map(readMethodsOf).join(" ")}`,
   ],
   [
     "operator owner root",
-    "Apply Plan Delete IssueKubeconfig ForceDrain DraftAdoption CreateJoinToken RevokeJoinToken LabelHost HoldHost UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets",
+    `Apply Plan Delete IssueKubeconfig ForceDrain DraftAdoption CreateJoinToken RevokeJoinToken LabelHost HoldHost
+    UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets`,
   ],
   [
     "owner root service agent",
@@ -116,80 +117,100 @@ const RULES = [
   ["", "Enrol"],
 ];
 
-test("every RPC admits exactly its callers, among each role, an agent and another project", async (t) => {
-  const installation = await openInstallation(
-    store,
-    new Keyring(() => readFileSync(join(oakum.dataDir, "master.key"), "utf8"), ""),
-  );
-  const agentIn = async (project) => {
-    const { metadata } = await eventually(async () => (await store.get(kinds.host, project, "m")) ?? assert.fail());
-    return installation.authority.issue({ type: "agent", ...metadata });
-  };
+/** Resolves to a connection for each caller of `RULES`. */
+async function connectCallers(t) {
+  const { authority } = await openInstallation(store, keyringOf(oakum));
   const credentialsOf = async (user) => (await readConfig(user.config)).credentials;
-  // The weakest come first, so that nobody finds done what an earlier caller was allowed to do.
-  const callers = Object.entries({
+  async function agentIn(project) {
+    const { metadata } = await eventually(async () => (await store.get(kinds.host, project, "m")) ?? assert.fail());
+    return authority.issue({ type: "agent", ...metadata });
+  }
+
+  // The weakest come first, so that no caller finds something changed by one who was allowed to change it.
+  const credentials = {
     foreignAgent: await agentIn("other"),
     agent: await agentIn("shop"),
-    service: installation.authority.issue({ type: "service", name: "topology" }),
+    service: authority.issue({ type: "service", name: "topology" }),
     outsider: await credentialsOf(users.outsider),
     viewer: await credentialsOf(users.viewer),
     operator: await credentialsOf(users.operator),
     owner: await credentialsOf(users.owner),
     root: await credentialsOf(oakum),
-  }).map(([who, credentials]) => [who, new Connection(oakum.server.address, credentials)]);
-  t.after(() => callers.map(([, connection]) => connection.close()));
-
-  const where = { project: "shop", name: "none" };
-  const everyField = {
-    ...where,
-    get: where,
-    list: where,
-    watch: where,
-    kind: "Cluster",
-    kinds: ["Cluster"],
-    machine: "m",
-    type: "lxd",
-    resource: { ...where, kind: "Cluster" },
-    resources: [{ kind: { $case: "cluster", value: { metadata: where } } }],
-    roles: { shop: api.Role.VIEWER },
-    message: { $case: "hello", value: {} },
   };
-  const overrides = {
-    GetProject: { name: "shop" },
-    ConfirmIdentity: { name: "root" },
-    RevokeIdentity: { name: "victim" },
-    SetHostNetwork: { interfaces: [] },
-  };
-  const rules = new Map(RULES.flatMap(([who, methods]) => methods.split(/\s+/).map((method) => [method, who])));
-  const served = readDescriptors()
-    .file.filter((file) => /^oakum\.(?!hooks|provider\.)/.test(file.package))
-    .flatMap((file) => file.service.flatMap((service) => service.method.map((method) => [service.name, method])));
-  assert.deepEqual(served.map(([, { name }]) => name).sort(), [...rules.keys()].sort(), "each RPC has a rule");
+  return Object.keys(credentials).map((caller) => {
+    const connection = new Connection(oakum.server.address, credentials[caller]);
+    t.after(() => connection.close());
+    return { caller, connection };
+  });
+}
 
-  for (const [service, { name, inputType }] of served) {
-    const request = messages[inputType.split(".").at(-1)].fromPartial({ ...everyField, ...overrides[name] });
-    const admitted = [];
-    for (const [who, connection] of callers) {
-      const { code, reason } = await outcomeOfCall(
-        connection,
-        messages[`${service}Service`],
-        name[0].toLowerCase() + name.slice(1),
-        request,
-      );
-      assert.ok(
-        ![status.INTERNAL, status.UNAVAILABLE, status.UNAUTHENTICATED].includes(code),
-        `${who}, ${name}: ${status[code]}`,
-      );
-      if (reason !== "NOT_ALLOWED" && code !== status.UNIMPLEMENTED) admitted.push(who);
-    }
-    assert.deepEqual(admitted.sort(), rules.get(name).split(" ").filter(Boolean).sort(), name);
+/** Returns the methods that oakum serves, as opposed to those that it calls on hook servers and providers. */
+function servedMethods() {
+  const files = readDescriptors().file.filter((file) => /^oakum\.(?!hooks|provider\.)/.test(file.package));
+  const services = files.flatMap((file) => file.service);
+  return services.flatMap((service) =>
+    service.method.map(({ name, inputType }) => ({
+      name,
+      localName: name[0].toLowerCase() + name.slice(1),
+      service: messages[`${service.name}Service`],
+      requestType: messages[inputType.split(".").at(-1)],
+    })),
+  );
+}
+
+const IN_SHOP = { project: "shop", name: "none" };
+/** The fields of all requests together, so that each request is about the project `shop`. */
+const REQUEST_FIELDS = {
+  ...IN_SHOP,
+  get: IN_SHOP,
+  list: IN_SHOP,
+  watch: IN_SHOP,
+  kind: "Cluster",
+  kinds: ["Cluster"],
+  machine: "m",
+  type: "lxd",
+  resource: { ...IN_SHOP, kind: "Cluster" },
+  resources: [{ kind: { $case: "cluster", value: { metadata: IN_SHOP } } }],
+  roles: { shop: api.Role.VIEWER },
+  message: { $case: "hello", value: {} },
+};
+const REQUEST_OVERRIDES = {
+  GetProject: { name: "shop" },
+  ConfirmIdentity: { name: "root" },
+  RevokeIdentity: { name: "victim" },
+  SetHostNetwork: { interfaces: [] },
+};
+/** A call that fails with one of these says nothing about the caller's rights. */
+const INCONCLUSIVE_CODES = [status.INTERNAL, status.UNAVAILABLE, status.UNAUTHENTICATED];
+
+async function admittedCallers({ name, localName, service, requestType }, callers) {
+  const request = requestType.fromPartial({ ...REQUEST_FIELDS, ...REQUEST_OVERRIDES[name] });
+  const admitted = [];
+  for (const { caller, connection } of callers) {
+    const { code, reason } = await outcomeOfCall(connection, service, localName, request);
+    assert.ok(!INCONCLUSIVE_CODES.includes(code), `${caller}, ${name}: ${status[code]}`);
+    if (reason !== "NOT_ALLOWED" && code !== status.UNIMPLEMENTED) admitted.push(caller);
+  }
+  return admitted;
+}
+
+test("every RPC admits exactly the callers that it should, among users, services and agents", async (t) => {
+  await oakum.createUser("victim", "--role", "shop=viewer");
+  const callers = await connectCallers(t);
+  const rules = new Map(RULES.flatMap(([allowed, names]) => names.split(/\s+/).map((name) => [name, allowed])));
+  const methods = servedMethods();
+  assert.deepEqual(methods.map(({ name }) => name).sort(), [...rules.keys()].sort(), "each RPC has a rule");
+
+  for (const method of methods) {
+    const allowed = rules.get(method.name).split(" ").filter(Boolean);
+    const admitted = await admittedCallers(method, callers);
+    assert.deepEqual(admitted.sort(), allowed.sort(), method.name);
   }
 });
 
-test("what reaches the server needs the installation's admin, and a refused apply stores nothing", async () => {
+test("a resource that makes the server call out needs the installation's admin, and a refused apply stores nothing", async () => {
   const { operator, owner } = users;
-  const apply = ["apply", "-f", "-"];
-  const profile = inProject("shop", "HostProfile", "web", {});
+  const shopProfile = inProject("shop", profile({}));
   const cases = [
     [
       owner,
@@ -198,30 +219,31 @@ test("what reaches the server needs the installation's admin, and a refused appl
     ],
     [
       owner,
-      inProject("shop", "Hook", "h", { address: "127.0.0.1:1", hooks: ["BeforeClusterCreate"] }),
+      inProject("shop", resource("Hook", "h", { address: "127.0.0.1:1", hooks: ["BeforeClusterCreate"] })),
       /creating Hook h needs an admin of the/,
     ],
     [owner, resource("Project", "new", {}), /needs the role operator in the project "new"/],
     [operator, projectFiles("shop", "mine"), /changing Project shop needs the role admin/],
-    [
-      operator,
-      inProject("other", "HostProfile", "web", {}),
-      /role operator in the project "other", which operator lacks/,
-    ],
+    [operator, inProject("other", profile({})), /role operator in the project "other", which operator lacks/],
   ];
-  await Promise.all([
-    ...cases.map(([user, manifest, pattern]) => refuses(user, apply, pattern, documents(profile, manifest))),
-    refuses(owner, ["delete", "project", "shop", "--yes"], /needs an admin of the installation/),
-    refuses(owner, ["delete", "provider", "lab", "-p", "shop", "--yes"], /needs an admin of the installation/),
-  ]);
+  for (const [user, manifest, pattern] of cases) {
+    await assertRefused(user, APPLY, pattern, documents(shopProfile, manifest));
+  }
+  await assertRefused(owner, ["delete", "project", "shop", "--yes"], /needs an admin of the installation/);
+  await assertRefused(
+    owner,
+    ["delete", "provider", "lab", "-p", "shop", "--yes"],
+    /needs an admin of the installation/,
+  );
   assert.deepEqual(await oakum.names("hostprofiles", "-p", "shop"), []);
-  await operator.ok(apply, documents(projectFiles("shop"), profile));
-  await owner.ok(apply, projectFiles("shop", "ours"));
+
+  await operator.applyManifest(documents(projectFiles("shop"), shopProfile));
+  await owner.applyManifest(projectFiles("shop", "ours"));
 });
 
 test("a user sees only its own projects, and none of the installation's events", async () => {
   assert.deepEqual(await users.viewer.names("projects"), ["shop"]);
-  await refuses(users.viewer, ["get", "project", "other"], /needs the role viewer/);
+  await assertRefused(users.viewer, ["get", "project", "other"], /needs the role viewer/);
   await users.viewer.withApi(async (system) => {
     const request = api.WatchResourcesRequest.fromPartial({
       kinds: ["Project", "Machine"],
@@ -232,92 +254,101 @@ test("a user sees only its own projects, and none of the installation's events",
       const projects = changed.filter(({ kind }) => kind.$case === "project").map(({ kind }) => kind.value);
       seen.push(...projects.map(({ metadata }) => metadata.name));
       if (projects.some(({ spec }) => spec.description === "last")) break;
-      if (projects.length > 0)
-        for (const name of ["other", "shop"]) await oakum.ok(["apply", "-f", "-"], projectFiles(name, "last"));
+      if (projects.length === 0) continue;
+      // The other project is edited first, so its change would arrive before the one that ends the loop.
+      for (const name of ["other", "shop"]) await oakum.applyManifest(projectFiles(name, "last"));
     }
     assert.deepEqual(seen, ["shop", "shop"]);
   });
-  const kindsSeenBy = async (user) =>
-    (await user.json(["events", "-p", "shop"])).items.map(({ subject }) => subject.kind);
-  assert.deepEqual(
-    [(await kindsSeenBy(users.owner)).includes("Identity"), (await kindsSeenBy(oakum)).includes("Identity")],
-    [false, true],
-  );
+
+  const seesIdentityEvents = async (user) =>
+    (await user.events("-p", "shop")).some(({ subject }) => subject.kind === "Identity");
+  assert.equal(await seesIdentityEvents(users.owner), false);
+  assert.equal(await seesIdentityEvents(oakum), true);
 });
 
 test("every write of a user is an event with that user's name", async () => {
+  await eventually(() => oakum.get("host", "m", "-p", "shop"));
   await users.owner.withApi(async (system, connection) => {
     const host = { project: "shop", name: "m" };
     const provisioner = connection.stub(api.ProvisionerServiceService);
-    const profile = { metadata: { project: "shop", name: "audited" } };
-    let token;
-    const writes = {
-      Created: () =>
-        system.apply(api.ApplyRequest.fromPartial({ resources: [{ kind: { $case: "hostProfile", value: profile } }] })),
-      Deleted: () =>
-        system.delete(api.DeleteRequest.fromPartial({ resource: { ...profile.metadata, kind: "HostProfile" } })),
-      Labelled: () => system.labelHost({ ...host, set: { a: "b" }, remove: [] }),
-      HoldRequested: () => system.holdHost({ ...host, reason: "audit" }),
-      HoldLifted: () => system.unholdHost(host),
-      Edited: () =>
-        provisioner.setModificationStatuses(
-          api.SetStatusesRequest.fromPartial({ project: "shop", items: [{ machine: "m", status: { value: "x" } }] }),
-        ),
-      "Created ": async () =>
-        (token = await system.createJoinToken(api.CreateJoinTokenRequest.fromPartial({ project: "shop" }))),
-      Revoked: () => system.revokeJoinToken({ project: "shop", name: token.id }),
-    };
-    const own = () => store.sql`select reason from oakum.events where actor = 'owner' order by id`;
-    const earlier = (await own()).length;
-    for (const write of Object.values(writes)) await write();
-    assert.deepEqual(
-      (await own()).slice(earlier).map(({ reason }) => reason),
-      Object.keys(writes).map((reason) => reason.trim()),
+    const metadata = { project: "shop", name: "audited" };
+    const eventsOfOwner = () => store.sql`select reason from oakum.events where actor = 'owner' order by id`;
+    const earlierCount = (await eventsOfOwner()).length;
+
+    await system.apply(
+      api.ApplyRequest.fromPartial({ resources: [{ kind: { $case: "hostProfile", value: { metadata } } }] }),
     );
+    await system.delete(api.DeleteRequest.fromPartial({ resource: { ...metadata, kind: "HostProfile" } }));
+    await system.labelHost({ ...host, set: { a: "b" }, remove: [] });
+    await system.holdHost({ ...host, reason: "audit" });
+    await system.unholdHost(host);
+    const items = [{ machine: "m", status: { value: "x" } }];
+    await provisioner.setModificationStatuses(api.SetStatusesRequest.fromPartial({ project: "shop", items }));
+    const token = await system.createJoinToken(api.CreateJoinTokenRequest.fromPartial({ project: "shop" }));
+    await system.revokeJoinToken({ project: "shop", name: token.id });
+
+    const reasons = (await eventsOfOwner()).slice(earlierCount).map(({ reason }) => reason);
+    assert.deepEqual(reasons, [
+      "Created",
+      "Deleted",
+      "Labelled",
+      "HoldRequested",
+      "HoldLifted",
+      "Edited",
+      "Created",
+      "Revoked",
+    ]);
   });
 });
 
 test("revoking ends open streams and later calls, also when the name is given out again", async () => {
-  const ann = await newUser("ann", ["--role", "viewer", "-p", "shop"], users.owner);
+  const ann = await users.owner.createUser("ann", "--role", "viewer", "-p", "shop");
   assert.equal(statSync(join(ann.dataDir, "ann.key")).mode & 0o777, 0o600);
   await ann.withApi(async (system) => {
     const stream = system.watchSecrets(
       { project: "shop", labelSelector: "", resumeToken: "" },
       AbortSignal.timeout(60_000),
     );
-    const iterator = stream[Symbol.asyncIterator]();
-    await iterator.next();
-    const ended = assert.rejects(iterator.next(), { code: status.UNAUTHENTICATED, reason: "REVOKED" });
+    const nextMessage = messageReader(stream);
+    await nextMessage();
+    const ended = assert.rejects(nextMessage(), { code: status.UNAUTHENTICATED, reason: "REVOKED" });
     await users.owner.ok(["identity", "revoke", "ann"]);
     await ended;
     await assert.rejects(system.renewIdentity({ publicKey: publicKeyOf(generateKey()) }), { reason: "REVOKED" });
   });
-  await oakum.ok(["identity", "create", "ann", "--installation-admin", "--dir", join(folder, "ann-2")]);
-  await refuses(ann, ["get", "projects"], /the identity ann has been revoked/);
-  const events = (await oakum.json(["events", "identity", "ann"])).items.map(
-    ({ reason, actor }) => `${reason} ${actor}`,
-  );
+
+  await oakum.createUser("ann", "--installation-admin");
+  await assertRefused(ann, ["get", "projects"], /the identity ann has been revoked/);
+  const events = (await oakum.events("identity", "ann")).map(({ reason, actor }) => `${reason} ${actor}`);
   assert.deepEqual(events, ["Created owner", "Revoked owner", "Created admin"]);
+  await oakum.ok(["identity", "revoke", "ann"]);
 });
 
-test("nobody hands out more than they have, or removes the last admin", async () => {
+test("nobody can create an identity with more rights than their own, and a refused one leaves no files", async () => {
   const { owner } = users;
-  const create = (name, ...flags) => ["identity", "create", name, "--dir", join(folder, `refused-${name}`), ...flags];
-  await Promise.all([
-    refuses(owner, create("a", "--installation-admin"), /needs an admin of the installation/),
-    refuses(owner, create("b", "--role", "shop=viewer", "--role", "other=viewer"), /role admin in the project "other"/),
-    refuses(owner, ["identity", "revoke", "outsider"], /needs an admin of the installation/),
-    refuses(oakum, create("c", "--role", "veiwer"), /did you mean "viewer"/),
-    refuses(oakum, create("d", "--role", "shpo=viewer"), /no Project named "shpo"/),
-    refuses(oakum, create("viewer", "--role", "viewer"), /there is an identity named viewer/),
-    refuses(oakum, ["identity", "create", "e", "--role", "viewer", "--dir", folder], /it exists; choose another/),
-  ]);
-  assert.ok(!["a", "b", "d", "viewer"].some((name) => existsSync(join(folder, `refused-${name}`))));
+  const folder = scratch();
+  const create = (name, ...flags) => ["identity", "create", name, "--dir", join(folder, name), ...flags];
+  const cases = [
+    [owner, create("a", "--installation-admin"), /needs an admin of the installation/],
+    [owner, create("b", "--role", "shop=viewer", "--role", "other=viewer"), /role admin in the project "other"/],
+    [owner, ["identity", "revoke", "outsider"], /needs an admin of the installation/],
+    [oakum, create("c", "--role", "veiwer"), /did you mean "viewer"/],
+    [oakum, create("d", "--role", "shpo=viewer"), /no Project named "shpo"/],
+    [oakum, create("viewer", "--role", "viewer"), /there is an identity named viewer/],
+    [oakum, ["identity", "create", "e", "--role", "viewer", "--dir", owner.dataDir], /it exists; choose another/],
+  ];
+  for (const [user, args, pattern] of cases) await assertRefused(user, args, pattern);
+
+  for (const name of ["a", "b", "d", "viewer"]) assert.ok(!existsSync(join(folder, name)), name);
+  const { items } = await owner.json(["identity", "list"]);
   assert.deepEqual(
-    (await owner.json(["identity", "list"])).items.map(({ metadata }) => metadata.name),
+    items.map(({ metadata }) => metadata.name),
     ["operator", "owner", "viewer"],
   );
-  await oakum.ok(["identity", "revoke", "ann"]);
-  await refuses(oakum, ["identity", "revoke", "admin"], /admin is the last admin/);
-  await refuses(oakum, ["delete", "project", "other", "--yes"], /it is used by .*Identity outsider/);
+});
+
+test("the last admin cannot be revoked, and a project in which someone has a role cannot be deleted", async () => {
+  await assertRefused(oakum, ["identity", "revoke", "admin"], /admin is the last admin/);
+  await assertRefused(oakum, ["delete", "project", "other", "--yes"], /it is used by .*Identity outsider/);
 });

@@ -4,8 +4,8 @@ import { after, before, test } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
 import { Store } from "../../libs/store/store.js";
 import { eventually } from "../support/basics.js";
+import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, resource } from "../support/manifests.js";
-import { fakeCloud } from "../support/providers.js";
 import { ThreeServices } from "../support/three-services.js";
 
 const HOUR_MS = 3_600_000;
@@ -18,7 +18,7 @@ before(async () => {
   store = await Store.open(oakum.postgres.database);
 });
 after(async () => {
-  await store.close();
+  await store?.close();
   await oakum.stop();
   cloud.stop();
 });
@@ -34,9 +34,9 @@ async function backdate(kind, name, edit = () => {}) {
   await store.commit({ writes: [{ op: "update", kind, resource: stored }] });
 }
 
-async function assertGoesCleanly(kind, name) {
+async function assertRemovedWithoutLeftovers(kind, name) {
   await eventually(async () => assert.equal(await store.get(kind, "default", name), undefined));
-  assert.doesNotMatch((await oakum.ok(["events", kind.name, name])).stdout, /may be left/);
+  assert.doesNotMatch(await oakum.stdout(["events", kind.name, name]), /may be left/);
 }
 
 test("a Provider that was deleted while the provisioner was down still has its network removed", async () => {
@@ -49,7 +49,7 @@ test("a Provider that was deleted while the provisioner was down still has its n
   await oakum.ok(["delete", "provider", "cloud", "--yes"]);
   await backdate(kinds.provider, "cloud");
   await oakum.serve("provisioner");
-  await assertGoesCleanly(kinds.provider, "cloud");
+  await assertRemovedWithoutLeftovers(kinds.provider, "cloud");
   assert.deepEqual(cloud.resources, []);
 });
 
@@ -62,6 +62,6 @@ test("a forced removal whose time ran out while the provisioner was down still d
     status.removal = { keepInstance: false, marked: false, forceAt: new Date(Date.now() - HOUR_MS + 60_000) };
   });
   await oakum.serve("provisioner");
-  await assertGoesCleanly(kinds.machine, "web");
+  await assertRemovedWithoutLeftovers(kinds.machine, "web");
   assert.deepEqual(cloud.instances, []);
 });

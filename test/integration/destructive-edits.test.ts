@@ -1,13 +1,13 @@
 // Every way to edit a cluster asks before it destroys what cannot simply be made again. The hosts are simulated.
+// test/interop/git-destructive-edits.test.ts has the edits that come from git.
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { eventually } from "../support/basics.js";
-import { newRepository } from "../support/git.js";
 import { documents, profile, resource, resourcesOf } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 
 const oakum = new Oakum();
-const repository = await newRepository();
+
 before(async () => {
   await oakum.up();
   await oakum.converge(resource("Provider", "sim", { type: "simulated" }));
@@ -40,6 +40,7 @@ async function assertRefused(args, manifest, pattern) {
   assert.match(stderr, pattern);
 }
 
+/** Resolves to the machines that the plan of a manifest deletes. */
 const deletedBy = async (manifest) =>
   (await oakum.plan(manifest))
     .filter(({ kind, action }) => kind === "Machine" && action === "delete")
@@ -56,8 +57,11 @@ test("one more profile on a protected InPlace group with a volume is installed, 
     ),
   );
   const identities = async () =>
-    (await oakum.list("machines")).map(({ metadata, status }) => [metadata.uid, status.volumes]);
-  const had = await identities();
+    (await oakum.list("machines", "-l", "oakum/cluster=data")).map(({ metadata, status }) => [
+      metadata.uid,
+      status.volumes,
+    ]);
+  const earlier = await identities();
   const edit = documents(
     profile({ packages: { htop: {} } }, "tools"),
     classOf("data", { ...group, profiles: ["pg", "tools"] }),
@@ -67,19 +71,24 @@ test("one more profile on a protected InPlace group with a volume is installed, 
     ["create HostProfile", "update ClusterClass", "install Host htop"],
   );
   await oakum.converge(documents(edit, clusterOf("data", {}, { deletionProtection: true })));
-  const [host] = await oakum.list("hosts");
-  assert.deepEqual([await identities(), Object.keys(host.status.profiles).sort()], [had, ["pg", "tools"]]);
+  const [host] = await oakum.list("hosts", "-l", "oakum/cluster=data");
+  assert.deepEqual([await identities(), Object.keys(host.status.profiles).sort()], [earlier, ["pg", "tools"]]);
 });
 
 test("deletionProtection refuses a replacement and a removal even with the flag, and cannot be lifted in the same edit", async () => {
-  const [machine] = await machinesOf("data");
-  const larger = classOf("data", { ...withCores(4, WITH_VOLUME), ...IN_PLACE });
+  const protection = { deletionProtection: true };
+  await oakum.converge(
+    documents(classOf("vault", { machine: WITH_VOLUME, ...IN_PLACE }), clusterOf("vault", {}, protection)),
+  );
+  const [machine] = await machinesOf("vault");
+  const larger = classOf("vault", { ...withCores(4, WITH_VOLUME), ...IN_PLACE });
   const refusal = new RegExp(`under deletionProtection.*\n.*${machine}`);
+
   await assertRefused(CONFIRMED, larger, refusal);
-  await assertRefused(CONFIRMED, documents(larger, clusterOf("data")), refusal);
-  await assertRefused(CONFIRMED, clusterOf("data", { name: "bd" }, { deletionProtection: true }), refusal);
+  await assertRefused(CONFIRMED, documents(larger, clusterOf("vault")), refusal);
+  await assertRefused(CONFIRMED, clusterOf("vault", { name: "bd" }, protection), refusal);
   assert.match((await oakum.ok(["plan", "-f", "-"], larger)).stderr, /deletionProtection refuses this/);
-  assert.deepEqual(await machinesOf("data"), [machine]);
+  assert.deepEqual(await machinesOf("vault"), [machine]);
 });
 
 test("a renamed group is refused with its machines' names, stores nothing, and goes once it is confirmed", async () => {
@@ -101,15 +110,15 @@ test("a renamed group is refused with its machines' names, stores nothing, and g
   assert.deepEqual(await deletedBy(renamed), machines);
 
   await oakum.ok(["pause", "shop"]);
-  assert.match((await oakum.ok([...APPLY, "--allow-destroy"], renamed)).stdout, new RegExp(line));
+  assert.match(await oakum.stdout([...APPLY, "--allow-destroy"], renamed), new RegExp(line));
   // What has been confirmed is not asked about again while it is under way.
-  assert.doesNotMatch((await oakum.ok(APPLY, renamed)).stdout, /destroys/);
+  assert.doesNotMatch(await oakum.stdout(APPLY, renamed), /destroys/);
   await oakum.ok(["resume", "shop", "--wait"]);
   assert.deepEqual(
     (await machinesOf("shop")).map((name) => name.slice(0, 7)),
     ["shop-bd", "shop-bd"],
   );
-  assert.match((await oakum.ok(["events", "cluster", "shop"])).stdout, new RegExp(`DestructionRequested.*${line}`));
+  assert.match(await oakum.stdout(["events", "cluster", "shop"]), new RegExp(`DestructionRequested.*${line}`));
 });
 
 test("an apply that needs no confirmation still names what it destroys, as plan does, and replicas may be left out", async () => {
@@ -118,16 +127,16 @@ test("an apply that needs no confirmation still names what it destroys, as plan 
   assert.match((await oakum.converge(clusterOf("web"))).stdout, /Cluster web unchanged/);
   assert.equal((await machinesOf("web")).length, 4);
   for (const edit of [clusterOf("web", { replicas: 2 }), documents(classOf("web", withCores(4)), clusterOf("web"))]) {
-    const had = await machinesOf("web");
+    const earlier = await machinesOf("web");
     const planned = await deletedBy(edit);
     const { destructions } = await oakum.json([...APPLY, "--wait"], edit);
     const left = await machinesOf("web");
-    const gone = had.filter((name) => !left.includes(name));
+    const gone = earlier.filter((name) => !left.includes(name));
     assert.deepEqual([gone.length, planned, destructions.flatMap(({ machines }) => machines)], [2, gone, gone]);
   }
 });
 
-test("a class edit is refused for the clusters that follow it, and a scale for what a patch makes of it", async () => {
+test("a class edit that would replace machines is refused, and so is a scale that would through a patch", async () => {
   const expression = "builtin.machineDeployment.replicas + 1";
   const operations = [{ op: "replace", path: "/machine/constraints/cores", valueFrom: { expression } }];
   const patches = [{ name: "size", target: { deployments: ["db"] }, operations }];
@@ -141,35 +150,35 @@ test("a class edit is refused for the clusters that follow it, and a scale for w
 });
 
 test("an upgrade that replaces machines with volumes is refused, unless their group is deferred or InPlace", async () => {
-  const pattern = classOf(
+  const clusterClass = classOf(
     "kube",
     { machine: WITH_VOLUME },
     { provisioner: "kubeadm", controlPlane: { machine: { provider: "sim" } } },
   );
-  await oakum.converge(documents(pattern, clusterOf("kube", {}, { version: "1.34.1" })));
+  await oakum.converge(documents(clusterClass, clusterOf("kube", {}, { version: "1.34.1" })));
   await oakum.ok(["pause", "kube"]);
   const refusal = /changing version of the group db replaces kube-db-\w+; each successor takes over the volume data/;
   await assertRefused(["upgrade", "kube", "1.34.2"], undefined, refusal);
-  const { stdout } = await oakum.ok(APPLY, clusterOf("kube", { deferUpgrade: true }, { version: "1.34.2" }));
+  const { stdout } = await oakum.applyManifest(clusterOf("kube", { deferUpgrade: true }, { version: "1.34.2" }));
   assert.match(
     stdout,
     /^Cluster kube updated\nCluster kube: changing version of the group control-plane replaces [\w-]+\n$/,
   );
   await assertRefused(APPLY, clusterOf("kube", {}, { version: "1.34.2" }), refusal);
-  await oakum.ok(APPLY, clusterOf("kube", IN_PLACE, { version: "1.34.2" }));
+  await oakum.applyManifest(clusterOf("kube", IN_PLACE, { version: "1.34.2" }));
 });
 
-test("a Rollout is confirmed when it is applied, stops before what was not, and its undo is confirmed anew", async () => {
+test("a Rollout needs confirmation, stops at a cluster that the confirmation did not cover, and its undo needs its own", async () => {
   const pinned = (name) => clusterOf(name, {}, { class: "edge", classRevision: "1" });
   await oakum.converge(documents(classOf("edge", IN_PLACE), pinned("edge")));
-  await oakum.ok(APPLY, classOf("edge", { ...withCores(4), ...IN_PLACE }));
+  await oakum.applyManifest(classOf("edge", { ...withCores(4), ...IN_PLACE }));
   const [machine] = await machinesOf("edge");
   const rollout = resource("Rollout", "larger", { selector: {}, class: "edge", classRevision: "2" });
   await assertRefused(APPLY, rollout, new RegExp(`--allow-destroy:\n.*replaces ${machine}`));
 
   await oakum.ok(["pause", "edge"]);
-  assert.match((await oakum.ok([...APPLY, "--allow-destroy"], rollout)).stdout, new RegExp(`replaces ${machine}`));
-  assert.match((await oakum.ok(APPLY, rollout)).stdout, /^Rollout larger unchanged\n$/);
+  assert.match(await oakum.stdout([...APPLY, "--allow-destroy"], rollout), new RegExp(`replaces ${machine}`));
+  assert.match(await oakum.stdout(APPLY, rollout), /^Rollout larger unchanged\n$/);
   await oakum.ok(["rollout", "pause", "larger"]);
   await oakum.converge(pinned("late"));
   const late = await machinesOf("late");
@@ -189,50 +198,5 @@ test("a Rollout is confirmed when it is applied, stops before what was not, and 
   assert.notDeepEqual(await machinesOf("late"), late);
   await assertRefused(["rollout", "undo", "larger"], undefined, /--allow-destroy:\n.*replaces (edge|late)-db/);
   await oakum.ok(["rollout", "undo", "larger", "--allow-destroy"]);
-  await eventually(
-    async () => assert.equal(readyOf(await oakum.json(["get", "rollout", "larger"])).reason, "Undone"),
-    90_000,
-  );
-});
-
-const source = (more = {}) =>
-  resource("GitSource", "fleet", { url: repository.bare, interval: "1h", prune: true, ...more });
-
-/** Resolves to what the run of that commit prints. */
-async function push(files) {
-  await repository.push(files);
-  const { stdout, stderr } = await oakum.run(["git", "run", "--until-ready"]);
-  return stdout + stderr;
-}
-
-test("a commit needs allowPrune to destroy", async () => {
-  const fleet = (group, more) => ({ "desired/fleet.yaml": documents(classOf("git"), clusterOf("git", group, more)) });
-  await oakum.ok(APPLY, source());
-  await push(fleet());
-  const [machine] = await machinesOf("git");
-  assert.match(
-    await push(fleet({ name: "bd" })),
-    new RegExp(`changes nothing:\n.*set allowPrune on the cluster: .*destroys ${machine}`),
-  );
-  assert.match((await oakum.run(["plan", "--source", "fleet"])).stderr, /set allowPrune/);
-  assert.match(
-    await push(fleet({ name: "bd" }, { allowPrune: true, deletionProtection: true })),
-    /under deletionProtection/,
-  );
-  assert.deepEqual(await machinesOf("git"), [machine]);
-  await push(fleet({ name: "bd" }, { allowPrune: true }));
-  assert.match((await machinesOf("git")).join(), /^git-bd-\w+$/);
-});
-
-test("a commit has only an operator's rights, also to prune, unless its source grants more", async () => {
-  await oakum.ok(APPLY, source());
-  const provider = { "desired/provider.yaml": resource("Provider", "pushed", { type: "simulated" }) };
-  assert.match(await push(provider), /creating Provider pushed needs an admin.*set installationAdmin on the GitSource/);
-  await oakum.ok(APPLY, source({ installationAdmin: true }));
-  await oakum.ok(["git", "run", "--once"]);
-  await oakum.ok(APPLY, source());
-  await push({ "desired/provider.yaml": null });
-  const { leftovers } = (await oakum.json(["get", "gitsource", "fleet"])).status;
-  assert.match(leftovers[0].reason, /does not have installationAdmin/);
-  assert.deepEqual(await oakum.names("providers"), ["pushed", "sim"]);
+  await eventually(async () => assert.equal(readyOf(await oakum.get("rollout", "larger")).reason, "Undone"), 90_000);
 });

@@ -22,20 +22,21 @@ function manifest() {
   );
 }
 
-test("after drainTimeout a machine goes with a pod that was refused, and an event names the pod", async (t) => {
+test("after drainTimeout a machine is removed although a pod cannot be evicted, and an event names the pod", async (t) => {
   const oakum = new Oakum();
   await oakum.up([], { OAKUM_LOG_LEVEL: "warn" });
   t.after(() => oakum.server.stop());
   await oakum.converge(manifest(), "3m");
+
   const [worker] = await oakum.names("machines", "-l", "oakum/group=web");
   const provider = resource("Provider", "lab", { type: "simulated", simulated: { undrainableMachines: [worker] } });
-  await oakum.ok(["apply", "-f", "-"], provider);
+  await oakum.applyManifest(provider);
 
   await oakum.ok(["scale", "c", "web", "0"]);
   await oakum.ok(["resume", "c", "--wait", "--timeout", "3m"]);
   assert.deepEqual(await oakum.names("machines", "-l", "oakum/group=web"), []);
-  const { items } = await oakum.json(["events"]);
-  const messages = items.filter(({ reason }) => reason === "DrainTimedOut").map(({ message }) => message);
+  const events = await oakum.events();
+  const messages = events.filter(({ reason }) => reason === "DrainTimedOut").map(({ message }) => message);
   assert.deepEqual(messages, [
     `the drain of ${worker} ran out of time: the pod default/guarded cannot be evicted: the disruption budget guarded allows none`,
   ]);

@@ -16,18 +16,19 @@ import { enrol } from "../../services/node-agent/agent/link/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { eventually, scratch, unless } from "../support/basics.js";
 import { documents, profile, resource } from "../support/manifests.js";
-import { Oakum, readyOf } from "../support/oakum.js";
+import { Oakum, readyStateOf } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
 
 const oakum = new Oakum();
 const cacheDir = scratch();
 let publicHub;
 
-const apply = (...manifests) => oakum.ok(["apply", "-f", "-"], documents(...manifests));
+const apply = (...manifests) => oakum.applyManifest(documents(...manifests));
 
 before(async () => {
+  // The mirror starts with three files, of which only one fits its limit.
   mkdirSync(join(cacheDir, "mirror"));
-  for (const name of "abc") writeFileSync(join(cacheDir, "mirror", sha256(name)), randomBytes(600_000));
+  for (const name of ["a", "b", "c"]) writeFileSync(join(cacheDir, "mirror", sha256(name)), randomBytes(600_000));
   await oakum.up([], { OAKUM_CACHE_DIR: cacheDir, OAKUM_MIRROR_MAX_SIZE: "1MiB" });
   const { servers } = await oakum.withApi((_, connection) =>
     connection.stub(ProvisionerServiceService).getApiAddresses({}),
@@ -36,7 +37,7 @@ before(async () => {
 });
 after(() => oakum.server.stop());
 
-test("a host cannot choose a name that something waits for", async () => {
+test("a host cannot enrol under a name that a resource refers to, unless its token gives it that name", async () => {
   const byName = (name) => ({ matchLabels: { "oakum/host": name } });
   const member = { name: "member", machine: { provider: "rack", hostSelector: byName("chosen") } };
   await apply(
@@ -53,7 +54,7 @@ test("a host cannot choose a name that something waits for", async () => {
       AbortSignal.timeout(60_000),
     );
 
-  const nameless = await tokenFor();
+  const namelessToken = await tokenFor();
   for (const [hostname, claimant] of [
     ["Selected.example.com", "HostProfile own"],
     ["trusted", "HostProfile wall"],
@@ -61,29 +62,29 @@ test("a host cannot choose a name that something waits for", async () => {
     ["chosen", "ClusterClass metal"],
   ]) {
     const message = new RegExp(`${claimant} waits for a host named .*token create --name`);
-    await assert.rejects(joinAs(hostname, nameless), { reason: "NAME_CLAIMED", message });
+    await assert.rejects(joinAs(hostname, namelessToken), { reason: "NAME_CLAIMED", message });
   }
-  await joinAs("plain", nameless);
+  await joinAs("plain", namelessToken);
   for (const name of ["selected", "awaited"]) await joinAs("other", await tokenFor("--name", name));
   assert.deepEqual(await oakum.names("hosts"), ["awaited", "plain", "selected"]);
 });
 
 test("the mirrors are off without a local provider", async (t) => {
-  let asked = 0;
-  const upstream = createServer((_, response) => response.end(String(++asked))).listen(0, "127.0.0.1");
+  let upstreamRequests = 0;
+  const upstream = createServer((_, response) => response.end(String(++upstreamRequests))).listen(0, "127.0.0.1");
   await once(upstream, "listening");
   t.after(() => upstream.close().closeAllConnections());
   const url = `http://127.0.0.1:${upstream.address().port}`;
   await apply(resource("Project", "default", { kubernetes: { packages: { url } } }));
 
   const { ca } = (await readConfig(oakum.config)).credentials;
-  async function ask(path) {
+  async function fetchFromMirror(path) {
     const [response] = await once(get(`https://${publicHub}/mirror/${path}`, { ca, agent: false }), "response");
     return `${response.statusCode} ${await text(response)}`;
   }
-  assert.match(await ask("kubernetes/default/0/core:/stable:/v1.35/deb/Release"), /^404/);
-  assert.equal(asked, 0);
-  assert.match(await ask("debian/none/dists/none/InRelease"), /^404 the mirror is off/);
+  assert.match(await fetchFromMirror("kubernetes/default/0/core:/stable:/v1.35/deb/Release"), /^404/);
+  assert.equal(upstreamRequests, 0);
+  assert.match(await fetchFromMirror("debian/none/dists/none/InRelease"), /^404 the mirror is off/);
 });
 
 test("the mirror is pruned though nobody asks it for anything", () =>
@@ -93,7 +94,7 @@ const ownAddress = Object.values(networkInterfaces())
   .flat()
   .find(({ internal, family }) => !internal && family === "IPv4")?.address;
 
-/** An LXD that is asked only whether it is there. */
+/** Starts a stand-in for LXD that only says that it is there. Resolves to the spec of a Provider that uses it. */
 async function startLxd(t) {
   const socket = join(scratch(), "lxd.socket");
   const metadata = { auth: "trusted", environment: { server_clustered: false } };
@@ -103,31 +104,26 @@ async function startLxd(t) {
   return { type: "lxd", lxd: { address: socket }, images: [{ source: "debian/12/cloud" }] };
 }
 
-const seesProvider = (pattern) =>
-  eventually(async () => {
-    const { reason, message } = readyOf(await oakum.json(["get", "provider", "guests"])) ?? {};
-    assert.match(`${reason}: ${message}`, pattern);
-  });
+const waitForProvider = (pattern) =>
+  eventually(async () => assert.match(readyStateOf(await oakum.get("provider", "guests")), pattern));
 
 test("a Provider whose guests would be sent to loopback is not Ready, and starts nothing", async (t) => {
   const spec = await startLxd(t);
   await apply(resource("Provider", "guests", spec), resource("Machine", "guest", { provider: "guests" }));
-  await seesProvider(/^HubUnreachable: .*enrol at 127\.0\.0\.1:\d+, .*--listen 0\.0\.0\.0:\d+ --advertise NAME/);
-  await eventually(async () =>
-    assert.match((await oakum.ok(["why", "machine", "guest"])).stdout, /ProviderNotReady.*--advertise NAME/),
-  );
+  await waitForProvider(/^HubUnreachable: .*enrol at 127\.0\.0\.1:\d+, .*--listen 0\.0\.0\.0:\d+ --advertise NAME/);
+  await oakum.waitForOutput(["why", "machine", "guest"], /ProviderNotReady.*--advertise NAME/);
   await oakum.ok(["machine", "remove", "guest", "--yes"]);
 
   await apply(resource("Provider", "guests", { ...spec, hub: oakum.server.address, publicHub }));
-  await seesProvider(/^Available/);
+  await waitForProvider(/^Available/);
 });
 
 test(
-  "nor is one that names an address of this machine on which nothing listens",
+  "a Provider that sends guests to an address of this machine on which nothing listens is not Ready",
   unless(ownAddress ? undefined : "this machine has no address but loopback"),
   async (t) => {
     const address = `${ownAddress}:${await freePort()}`;
     await apply(resource("Provider", "guests", { ...(await startLxd(t)), hub: address, publicHub: address }));
-    await seesProvider(/^HubUnreachable: .*where nothing listens/);
+    await waitForProvider(/^HubUnreachable: .*where nothing listens/);
   },
 );

@@ -3,9 +3,8 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { createReadStream, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { after, before } from "node:test";
-import { inflateRawSync } from "node:zlib";
 import connect from "postgres";
 import { EtcdBackup, HubServiceService, NodeAction } from "../../libs/api/index.js";
 import { kinds, referenceTo } from "../../libs/api/kinds.js";
@@ -20,8 +19,9 @@ import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
 import { asSnapshot } from "../../services/node-agent/agent/kubernetes/backups/simulated.js";
 import { fetchSnapshot, sendSnapshot } from "../../services/node-agent/agent/kubernetes/backups/transfer.js";
-import { eventually, scratch } from "../support/basics.js";
-import { documents, resource } from "../support/manifests.js";
+import { eventually, freshKeyring, scratch } from "../support/basics.js";
+import { keyringOf } from "../support/data-folder.js";
+import { documents, inProject, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 import { sequentialTests } from "../support/sequential-tests.js";
@@ -30,11 +30,11 @@ const test = sequentialTests();
 const oakum = new Oakum();
 const folder = scratch();
 const signal = AbortSignal.timeout(600_000);
-const SECRET = "the-database-password";
-const LARGE = asSnapshot(SECRET + randomBytes(1_500_000).toString("hex"));
+
+const LARGE_SNAPSHOT = asSnapshot(randomBytes(1_500_000).toString("hex"));
 const CA_KEY = Buffer.from("the-key-of-the-ca");
 const SENT_FILES = { "pki/ca.key": CA_KEY, "../elsewhere": Buffer.from("x") };
-const keyFile = () => readFileSync(join(oakum.dataDir, "master.key"), "utf8");
+
 const PROVIDER = resource("Provider", "lab", { type: "simulated" });
 const CLASS = resource("ClusterClass", "k", { provisioner: "kubeadm", controlPlane: { machine: { provider: "lab" } } });
 const cluster = (name, address, policy = {}) =>
@@ -44,18 +44,22 @@ const cluster = (name, address, policy = {}) =>
     endpoint: { address },
     backup: { every: "0s", keep: 2, ...policy },
   });
-const whole = async (pieces) => Buffer.concat(await Readable.from(pieces).toArray());
-const rows = async () => (await store.sql`select name from oakum.etcd_backups order by name`).map(({ name }) => name);
+
+const storedBackupNames = async () =>
+  (await store.sql`select name from oakum.etcd_backups order by name`).map(({ name }) => name);
 let postgres;
 let store;
 let backups;
 let prod;
 
-/** The agent of a host that answers no operation itself, so that the test can. */
-async function strayAgent(name, clusterName) {
+/**
+ * Stores a host that has no running agent, so that the test can answer its operations. Resolves to a function that
+ * runs some work with a client that has the agent's certificate.
+ */
+async function passiveAgent(name, clusterName) {
   const host = create(kinds.host, { metadata: { project: "default", name, labels: { "oakum/cluster": clusterName } } });
   await store.commit({ writes: [host] });
-  const { authority } = await openInstallation(store, new Keyring(keyFile, ""));
+  const { authority } = await openInstallation(store, keyringOf(oakum));
   const credentials = authority.issue({ type: "agent", ...host.resource.metadata });
   return async (work) => {
     const connection = new Connection(oakum.server.address, credentials);
@@ -76,11 +80,11 @@ before(async () => {
   store = await Store.open(url);
   await oakum.converge(documents(PROVIDER, CLASS, cluster("prod", "192.0.2.1"), cluster("test", "192.0.2.2")));
   prod = await store.get(kinds.cluster, "default", "prod");
-  backups = new EtcdBackups(store.sql, new Keyring(keyFile, ""));
+  backups = new EtcdBackups(store.sql, keyringOf(oakum));
 });
 after(async () => {
-  await oakum.server.stop();
-  await store.close();
+  await oakum.server?.stop();
+  await store?.close();
   await postgres.stop();
 });
 
@@ -108,40 +112,40 @@ test("backups are taken, pruned, listed, exported and restored", async () => {
   );
 });
 
-test("an agent reaches a backup only for its own operation, and half of one leaves nothing", async () => {
-  const own = await strayAgent("own", "prod");
-  const foreign = await strayAgent("foreign", "test");
-  const before = await rows();
+test("an agent reaches a backup only for its own operation, and an incomplete upload leaves nothing", async () => {
+  const own = await passiveAgent("own", "prod");
+  const foreign = await passiveAgent("foreign", "test");
+  const before = await storedBackupNames();
   await openOperation("own", "large");
   await openOperation("foreign", "large");
   const refusal = { reason: "NO_OPERATION" };
-  await assert.rejects(sendSnapshot(foreign, "large", [LARGE], signal), refusal);
-  await assert.rejects(sendSnapshot(own, "another", [LARGE], signal), refusal);
+  await assert.rejects(sendSnapshot(foreign, "large", [LARGE_SNAPSHOT], signal), refusal);
+  await assert.rejects(sendSnapshot(own, "another", [LARGE_SNAPSHOT], signal), refusal);
   await assert.rejects(fetchSnapshot(own, before[0], assert.fail, signal), refusal);
 
-  await assert.rejects(sendSnapshot(own, "large", [LARGE.subarray(0, -512)], signal), /cut short or damaged/);
-  await eventually(async () => assert.deepEqual(await rows(), before));
-  const damaged = Buffer.from(LARGE).fill(0, 100, 101);
+  await assert.rejects(sendSnapshot(own, "large", [LARGE_SNAPSHOT.subarray(0, -512)], signal), /cut short or damaged/);
+  await eventually(async () => assert.deepEqual(await storedBackupNames(), before));
+  const damaged = Buffer.from(LARGE_SNAPSHOT).fill(0, 100, 101);
   const draft = EtcdBackup.fromPartial({ name: "damaged" });
   await assert.rejects(backups.write(prod.metadata.uid, draft, [damaged]), /cut short or damaged/);
-  assert.deepEqual(await rows(), before);
+  assert.deepEqual(await storedBackupNames(), before);
 
-  for (let repeat = 0; repeat < 2; repeat++) await sendSnapshot(own, "large", [LARGE], signal, SENT_FILES);
-  assert.ok(LARGE.equals(await whole(backups.read(prod.metadata.uid, "large"))));
+  for (let repeat = 0; repeat < 2; repeat++) await sendSnapshot(own, "large", [LARGE_SNAPSHOT], signal, SENT_FILES);
+  assert.ok(LARGE_SNAPSHOT.equals(await buffer(backups.read(prod.metadata.uid, "large"))));
   await assert.rejects(fetchSnapshot(own, "large", assert.fail, signal), refusal);
 });
 
-test("they open with the new master key alone after a rotation, also in a restored installation", async () => {
+test("after a rotation, backups open with the new master key alone, also in a restored installation", async () => {
   await oakum.ok(["master-key", "add", "--data-dir", oakum.dataDir]);
   await eventually(() => oakum.ok(["master-key", "rotate"]));
   const path = join(folder, "oakum.backup");
   await oakum.ok(["backup", path]);
-  const newKey = keyFile().trim().split("\n").at(-1);
+  const newKey = readFileSync(join(oakum.dataDir, "master.key"), "utf8").trim().split("\n").at(-1);
   const sql = connect(await postgres.newDatabase(), { onnotice: false });
   const keyring = new Keyring(() => newKey, "");
   try {
     await restoreInstallation(sql, createReadStream(path), keyring, "test");
-    assert.ok(LARGE.equals(await whole(new EtcdBackups(sql, keyring).read(prod.metadata.uid, "large"))));
+    assert.ok(LARGE_SNAPSHOT.equals(await buffer(new EtcdBackups(sql, keyring).read(prod.metadata.uid, "large"))));
     const keyFiles = await new EtcdBackups(sql, keyring).readKeyFiles(prod.metadata.uid, "large");
     assert.deepEqual(keyFiles, { "pki/ca.key": CA_KEY });
   } finally {
@@ -149,9 +153,37 @@ test("they open with the new master key alone after a rotation, also in a restor
   }
 });
 
-test("the cluster's keys are sealed with a backup, and exported with it", async () => {
-  const [{ sealed_files: sealed }] = await store.sql`select sealed_files from oakum.etcd_backups where name = 'large'`;
-  assert.ok(!sealed.includes(CA_KEY));
+/** Whether any run of 12 bytes is in both. That is longer than the header with which every sealed value starts. */
+function haveBytesInCommon(one, other) {
+  const RUN_BYTES = 12;
+  const sample = one.subarray(0, 1_000);
+  for (let start = 0; start + RUN_BYTES <= sample.length; start++) {
+    if (other.includes(sample.subarray(start, start + RUN_BYTES))) return true;
+  }
+  return false;
+}
+
+test("the stored form of a backup opens only with the master key", async () => {
+  const { uid } = prod.metadata;
+  const withAnotherKey = new EtcdBackups(store.sql, freshKeyring());
+  await assert.rejects(buffer(withAnotherKey.read(uid, "large")), /does not open|another master key/);
+  await assert.rejects(withAnotherKey.readKeyFiles(uid, "large"), /not open|another master key/);
+
+  // The same snapshot and keys are stored again. No encoding could make two copies that have nothing in common.
+  await backups.write(uid, EtcdBackup.fromPartial({ name: "twin" }), [LARGE_SNAPSHOT], {
+    keyFiles: { "pki/ca.key": CA_KEY },
+  });
+  const [original, twin] = await store.sql`
+    select sealed_files as files, sealed as piece
+    from oakum.etcd_backups join oakum.etcd_backup_pieces on backup_id = id
+    where name in ('large', 'twin') and position = 0`;
+  await store.sql`delete from oakum.etcd_backups where name = 'twin'`;
+  for (const column of ["files", "piece"]) {
+    assert.ok(!haveBytesInCommon(original[column], twin[column]), `the ${column} of two backups are alike`);
+  }
+});
+
+test("the cluster's keys are exported with a backup", async () => {
   const keys = join(folder, "keys");
   const args = ["cluster", "export-backup", "prod", join(folder, "large.db"), "--keys", keys];
   await oakum.ok(args);
@@ -161,13 +193,13 @@ test("the cluster's keys are sealed with a backup, and exported with it", async 
   assert.match((await oakum.run(args)).stderr, /is not empty, and might hold another cluster's keys/);
 });
 
-test("a stored backup shows nothing, and any change of it is found", async () => {
+test("any change of a stored backup is detected", async () => {
   const { sql } = store;
   const [{ id }] = await sql`select id from oakum.etcd_backups where name = 'large'`;
   const pieces = await sql`select sealed from oakum.etcd_backup_pieces where backup_id = ${id} order by position`;
   assert.equal(pieces.length, 6);
-  assert.throws(() => inflateRawSync(pieces[0].sealed));
-  assert.ok(!pieces[0].sealed.includes(SECRET));
+
+  // Each statement damages the backup, and is listed under the finding that it must lead to.
   const changes = {
     "its piece 1 does not open":
       "update oakum.etcd_backup_pieces set sealed = set_bit(sealed, 900, 1 - get_bit(sealed, 900)) where position = 1",
@@ -180,7 +212,7 @@ test("a stored backup shows nothing, and any change of it is found", async () =>
     const attempt = sql.begin(async (transaction) => {
       await transaction.unsafe(statement);
       const uid = statement.includes("other") ? "other" : prod.metadata.uid;
-      await whole(new EtcdBackups(transaction, new Keyring(keyFile, "")).read(uid, "large"));
+      await buffer(new EtcdBackups(transaction, keyringOf(oakum)).read(uid, "large"));
     });
     await assert.rejects(attempt, { message: `the backup large is damaged: ${finding}; use another` });
   }
@@ -190,25 +222,25 @@ test("a stored backup shows nothing, and any change of it is found", async () =>
   assert.ok(!existsSync(path));
 });
 
-const listed = async (...args) => (await oakum.json(["cluster", "backups", ...args])).items;
+const listBackups = async (...args) => (await oakum.json(["cluster", "backups", ...args])).items;
 const namesOf = (items) => items.map(({ name }) => name);
 
 test("a deleted cluster's backups are kept for 30 days, and can be listed and exported", async () => {
-  const before = await listed("prod");
+  const before = await listBackups("prod");
   await oakum.deleteCluster("prod");
   await backups.sweep(3_600_000);
-  const after = await listed("prod");
+  const after = await listBackups("prod");
   assert.deepEqual(namesOf(after), namesOf(before));
   assert.equal(Math.round((Date.parse(after[0].expiresAt) - Date.now()) / 86_400_000), 30);
-  assert.match((await oakum.ok(["cluster", "backups", "--deleted"])).stdout, /KEPT UNTIL\nlarge .* prod \(\w{8}\)/);
+  assert.match(await oakum.stdout(["cluster", "backups", "--deleted"]), /KEPT UNTIL\nlarge .* prod \(\w{8}\)/);
 
   const path = join(folder, "deleted.db");
   await oakum.ok(["cluster", "export-backup", "prod", path, "--from", after[1].name]);
   assert.equal(sha256(readFileSync(path)), after[1].sha256);
 });
 
-test("a new cluster of the same name does not take them for its own", async () => {
-  const old = namesOf(await listed("prod"));
+test("a new cluster of the same name does not take the deleted one's backups for its own", async () => {
+  const old = namesOf(await listBackups("prod"));
   await oakum.converge(cluster("prod", "192.0.2.1"));
   const own = await oakum.ok(["cluster", "backups", "prod"]);
   assert.equal(own.stdout, "");
@@ -220,21 +252,21 @@ test("a new cluster of the same name does not take them for its own", async () =
   ])
     assert.match((await oakum.run(["cluster", ...args])).stderr, refusal);
   await oakum.ok(["cluster", "backup", "prod"]);
-  assert.deepEqual(namesOf(await listed("prod", "--deleted")), old);
+  assert.deepEqual(namesOf(await listBackups("prod", "--deleted")), old);
 });
 
-test("they are deleted on request, after a question, or when their time is up", async () => {
-  const own = namesOf(await listed("prod"));
-  const old = namesOf(await listed("prod", "--deleted"));
+test("a deleted cluster's backups go when a user confirms it, or when their time is up", async () => {
+  const own = namesOf(await listBackups("prod"));
+  const old = namesOf(await listBackups("prod", "--deleted"));
   const remove = (...args) => oakum.run(["cluster", "delete-backup", "prod", "--deleted", ...args]);
   assert.match((await remove("--all")).stderr, /nothing was deleted.*pass --yes/);
   assert.match((await remove("large", "typo", "--yes")).stderr, /has no backup "typo"/);
   assert.equal((await remove("large", "--yes")).stdout, "1 backup of prod deleted\n");
-  assert.deepEqual(namesOf(await listed("prod", "--deleted")), old.slice(1));
+  assert.deepEqual(namesOf(await listBackups("prod", "--deleted")), old.slice(1));
 
   await store.sql`update oakum.etcd_backups set orphaned_at = orphaned_at - interval '30 days'`;
-  await oakum.ok(["apply", "-f", "-"], cluster("prod", "192.0.2.1", { keepAfterDeletion: "0s" }));
-  await eventually(async () => assert.deepEqual(await rows(), own));
+  await oakum.applyManifest(cluster("prod", "192.0.2.1", { keepAfterDeletion: "0s" }));
+  await eventually(async () => assert.deepEqual(await storedBackupNames(), own));
   await oakum.deleteCluster("prod");
   await eventually(async () => {
     const events = await store.sql`select reason from oakum.events where reason ~ '^Backup(Del|Exp)' order by id`;
@@ -245,26 +277,24 @@ test("they are deleted on request, after a question, or when their time is up", 
 
 test("a later Project of the same name does not reach an earlier one's backups", async () => {
   const shop = resource("Project", "shop", {});
-  const inShop = (text) =>
-    JSON.stringify({ ...JSON.parse(text), metadata: { ...JSON.parse(text).metadata, project: "shop" } });
-  const contents = documents(...[PROVIDER, CLASS, cluster("prod", "192.0.2.3")].map(inShop));
+
+  const contents = documents(
+    ...[PROVIDER, CLASS, cluster("prod", "192.0.2.3")].map((document) => inProject("shop", document)),
+  );
   await oakum.converge(documents(shop, contents));
-  const theirs = await oakum.json(["cluster", "backup", "prod", "-p", "shop"]);
+  const earlierBackup = await oakum.json(["cluster", "backup", "prod", "-p", "shop"]);
   await oakum.ok(["destroy", "-f", "-", "--yes"], contents);
 
-  const config = join(folder, "owner");
-  const namesFor = async (OAKUM_CONFIG) => {
-    const args = ["cluster", "backups", "--deleted", "-p", "shop", "-o", "json"];
-    return namesOf(JSON.parse((await oakum.run(args, undefined, { OAKUM_CONFIG })).stdout).items);
-  };
+  const deletedBackupsSeenBy = async (user) =>
+    namesOf((await user.json(["cluster", "backups", "--deleted", "-p", "shop"])).items);
   await oakum.ok(["delete", "project", "shop", "--yes"]);
-  assert.deepEqual(await namesFor(oakum.config), [theirs.name]);
-  await oakum.ok(["apply", "-f", "-"], shop);
-  await oakum.ok(["identity", "create", "owner", "--role", "shop=admin", "--dir", config]);
-  assert.deepEqual(await namesFor(join(config, "client.yaml")), []);
+  assert.deepEqual(await deletedBackupsSeenBy(oakum), [earlierBackup.name]);
+  await oakum.applyManifest(shop);
+  const owner = await oakum.createUser("owner", "--role", "shop=admin");
+  assert.deepEqual(await deletedBackupsSeenBy(owner), []);
 });
 
-test("a backup from before backups named their cluster outlives that cluster too", async (t) => {
+test("a backup that was stored by an older schema, without its cluster's name, outlives that cluster too", async (t) => {
   const sql = connect(await postgres.newDatabase(), { onnotice: false });
   t.after(() => sql.end());
   await migrate(sql, migrations.slice(0, 4));
@@ -277,7 +307,7 @@ test("a backup from before backups named their cluster outlives that cluster too
   await migrate(sql);
   await sql`delete from oakum.resources where uid = 'c'`;
 
-  const migrated = new EtcdBackups(sql, new Keyring(keyFile, ""));
+  const migrated = new EtcdBackups(sql, keyringOf(oakum));
   assert.deepEqual(await migrated.sweep(0), []);
   const orphans = await migrated.listOrphans({ project: "shop", name: "prod", ofEarlierProjects: false });
   assert.deepEqual([namesOf(orphans), await migrated.readKeyFiles("c", "old")], [["old"], {}]);

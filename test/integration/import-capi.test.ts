@@ -1,12 +1,14 @@
+// `oakum import capi` from end to end: its output is applied, and the clusters become Ready on simulated hosts.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseAllDocuments } from "yaml";
 import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
-import { Oakum, runCli } from "../support/oakum.js";
+import { runInWorker } from "../support/commands.js";
+import { Oakum } from "../support/oakum.js";
 
-/** The same class and cluster in both API versions. */
-function files(version) {
+/** Returns one class and one cluster, written in the given version of Cluster API. */
+function capiFiles(version) {
   const either = (beta1, beta2) => (version === "v1beta1" ? beta1 : beta2);
   const ref = (kind, name) => `${either("ref", "templateRef")}: {kind: ${kind}, name: ${name}}`;
   const flags = (name, value) => either(`{${name}: "${value}"}`, `[{name: ${name}, value: "${value}"}]`);
@@ -62,12 +64,12 @@ spec:
 `;
 }
 
-const importing = (input, env = { NAME: "one" }, ...args) =>
-  runCli(["import", "capi", "-f", "-", ...args], { input, env });
+const runImport = (input, env = { NAME: "one" }, ...args) =>
+  runInWorker(["import", "capi", "-f", "-", ...args], { input, env });
 
 test("both API versions give the same manifests, list the rest, and become Ready", async (t) => {
-  const older = await importing(files("v1beta1"));
-  const newer = await importing(files("v1beta2"));
+  const older = await runImport(capiFiles("v1beta1"));
+  const newer = await runImport(capiFiles("v1beta2"));
   assert.deepEqual([older.code, newer], [0, older], older.stderr);
   assert.deepEqual(older.stderr.trim().split("\n"), [
     "From the environment: NAME",
@@ -88,7 +90,7 @@ test("both API versions give the same manifests, list the rest, and become Ready
     [bootstrap, cluster.spec.workers.deployments[0].deferUpgrade],
     [{ kubeletExtraArgs: { "max-pods": "50" } }, true],
   );
-  assert.equal((await runCli(["validate", "-f", "-"], { input: older.stdout })).code, 0);
+  assert.equal((await runInWorker(["validate", "-f", "-"], { input: older.stdout })).code, 0);
 
   const oakum = await new Oakum().up();
   t.after(() => oakum.server.stop());
@@ -113,23 +115,23 @@ test("a template and an export, both with much to rename and leave out, become R
 });
 
 test("files with no cluster that can be imported are refused at the cause, and print nothing", async () => {
-  const text = files("v1beta2");
-  for (const [result, message] of [
-    [await importing(text, {}), /^<stdin>:32:12: Cluster \S+: metadata.name: uses \$\{NAME\}, which is not set/],
-    [
-      await importing(text.replace("{name: metal}\n    version", "{name: none}\n    version")),
-      /^<stdin>:36:16: .* ClusterClass none is not in the files/,
-    ],
-    [await importing("a: [\n"), /^<stdin>:2:1: document: not valid YAML/],
-    [await importing("kind: Pod\n"), /^<stdin>:1:1: .*no Cluster API ClusterClass or Cluster/],
-    [await importing(text, { NAME: "one" }, "--provider", "My Rack"), /--provider: "My Rack" is not a name/],
-  ]) {
-    assert.deepEqual([result.code, result.stdout, message.test(result.stderr)], [2, "", true], result.stderr);
+  const text = capiFiles("v1beta2");
+  const withoutClass = text.replace("{name: metal}\n    version", "{name: none}\n    version");
+  const cases = [
+    [await runImport(text, {}), /^<stdin>:32:12: Cluster \S+: metadata.name: uses \$\{NAME\}, which is not set/],
+    [await runImport(withoutClass), /^<stdin>:36:16: .* ClusterClass none is not in the files/],
+    [await runImport("a: [\n"), /^<stdin>:2:1: document: not valid YAML/],
+    [await runImport("kind: Pod\n"), /^<stdin>:1:1: .*no Cluster API ClusterClass or Cluster/],
+    [await runImport(text, { NAME: "one" }, "--provider", "My Rack"), /--provider: "My Rack" is not a name/],
+  ];
+  for (const [{ code, stdout, stderr }, message] of cases) {
+    assert.deepEqual({ code, stdout }, { code: 2, stdout: "" }, stderr);
+    assert.match(stderr, message);
   }
 });
 
-test("with a provider of the user's, none is printed, and a missing address is pointed out", async () => {
-  const { stdout, stderr } = await importing(files("v1beta2"), { NAME: "one" }, "--provider", "rack");
+test("with --provider, no Provider is printed, and a missing address is pointed out", async () => {
+  const { stdout, stderr } = await runImport(capiFiles("v1beta2"), { NAME: "one" }, "--provider", "rack");
   assert.match(stdout, /^(?!.*kind: Provider).*provider: rack/s);
   assert.match(stderr, /Check before you apply:\n {2}<stdin>:33:1: Cluster one: spec: has no address for its API/);
 });

@@ -1,3 +1,4 @@
+// scripts/check-imports.mjs, which `npm run lint` runs, on small trees of made-up files.
 import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";

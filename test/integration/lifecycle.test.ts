@@ -1,61 +1,61 @@
-// Topology's and the command line's logic, on simulated hosts. test/hosts shows that the features work.
+// The life of a plain cluster through the command line, on simulated hosts. test/hosts does the same on real ones.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { readdirSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { edited, eventually, simulatedExample } from "../support/basics.js";
-import { CLI, Oakum, readyOf } from "../support/oakum.js";
+import { CLI, runCli } from "../support/commands.js";
+import { simulatedInstancesOf } from "../support/data-folder.js";
+import { documents, inProject, profile, resource } from "../support/manifests.js";
+import { Oakum, readyOf } from "../support/oakum.js";
+import { sequentialTests } from "../support/sequential-tests.js";
 
+const MIB = 1024 * 1024;
+
+const step = sequentialTests();
 const oakum = new Oakum();
-before(() => oakum.up());
+before(() => oakum.upUnprepared());
 after(async () => assert.equal(await oakum.server.stop(), 0));
 
-const change = (from, to) => edited(simulatedExample, from, to);
-const resource = (kind, name, spec, more = "") =>
-  `---\n{apiVersion: oakum/v1, kind: ${kind}, metadata: {name: ${name}${more}}, spec: ${spec}}\n`;
-const instances = () =>
-  readdirSync(join(oakum.dataDir, "simulated"), { recursive: true }).filter((path) => path.endsWith("instance.json"));
-const machineSteps = (changes) =>
-  changes.filter(({ kind }) => kind === "Machine").map(({ action, name }) => `${action} ${name}`);
+const exampleWith = (from, to) => edited(simulatedExample, from, to);
+const MACHINE_ACTIONS = { Created: "create", DeletionRequested: "delete" };
 
-/** Applies a manifest, and checks that the machines made and destroyed were the planned ones, in order. */
-async function keepsItsPlan(manifest) {
-  const events = async () => (await oakum.json(["events", "machine"])).items;
-  const planned = machineSteps(await oakum.plan(manifest));
-  const earlier = (await events()).length;
+/**
+ * Applies a manifest, and asserts that the machines made and destroyed were the planned ones, in the planned order.
+ * Resolves to one letter for each: `c` for a creation and `d` for a deletion.
+ */
+async function applyAsPlanned(manifest) {
+  const planned = (await oakum.plan(manifest)).filter(({ kind }) => kind === "Machine");
+  const earlierCount = (await oakum.events("machine")).length;
   await oakum.converge(manifest);
-  const verbs = { Created: "create", DeletionRequested: "delete" };
-  const happened = (await events()).slice(earlier).filter(({ reason }) => verbs[reason]);
+
+  const happened = (await oakum.events("machine")).slice(earlierCount).filter(({ reason }) => MACHINE_ACTIONS[reason]);
   assert.deepEqual(
-    happened.map(({ reason, subject }) => `${verbs[reason]} ${subject.name}`),
-    planned,
+    happened.map(({ reason, subject }) => `${MACHINE_ACTIONS[reason]} ${subject.name}`),
+    planned.map(({ action, name }) => `${action} ${name}`),
   );
-  return planned.map((step) => step[0]).join("");
+  return planned.map(({ action }) => action[0]).join("");
 }
 
 test("up writes the client's files, with the keys private", () => {
-  const mode = (name) => (statSync(join(oakum.dataDir, name)).mode & 0o777).toString(8);
-  assert.deepEqual(["client.yaml", "ca.crt", "admin.crt", "admin.key", "master.key"].map(mode), [
-    "644",
-    "644",
-    "644",
-    "600",
-    "600",
-  ]);
+  const modes = { "client.yaml": 0o644, "ca.crt": 0o644, "admin.crt": 0o644, "admin.key": 0o600, "master.key": 0o600 };
+  for (const [name, mode] of Object.entries(modes)) {
+    assert.equal(statSync(join(oakum.dataDir, name)).mode & 0o777, mode, name);
+  }
 });
 
 test("invalid input exits with 2, says where, and stores nothing", async () => {
   const revision = await oakum.revision();
   const faults = [
-    [change("replicas", "replcas"), /^<stdin>:49:38: .*did you mean "replicas"/],
-    [change("    telnet:", "    telnet: {}\n    telnet:"), /^<stdin>:18:5: .*duplicate key/],
+    [exampleWith("replicas", "replcas"), /^<stdin>:49:38: .*did you mean "replicas"/],
+    [exampleWith("    telnet:", "    telnet: {}\n    telnet:"), /^<stdin>:18:5: .*duplicate key/],
     [
-      change("provider: lab", "provider: lap"),
+      exampleWith("provider: lab", "provider: lap"),
       /^<stdin>:38:19: .*no Provider named "lap" is in this apply or stored; did you mean "lab"/,
     ],
-    [`${simulatedExample}#${"x".repeat(17 << 20)}`, /limited to 16 MiB/],
-    [change("Managed", "x".repeat(1 << 20)), /limited to 1 MiB/],
+    [`${simulatedExample}#${"x".repeat(17 * MIB)}`, /limited to 16 MiB/],
+    [exampleWith("Managed", "x".repeat(MIB)), /limited to 1 MiB/],
     [`${simulatedExample}---\n${"[".repeat(70)}`, /depth of 64/],
     [`${simulatedExample}---\na: &a [${"x,".repeat(999)}]\nb: [${"*a,".repeat(999)}]`, /alias expansion is limited/],
     ["# nothing\n", /no resource is declared/],
@@ -65,82 +65,75 @@ test("invalid input exits with 2, says where, and stores nothing", async () => {
     assert.deepEqual([code, stdout], [2, ""], stderr);
     assert.match(stderr, message);
   }
-  for (const args of [
+  const invalidCommands = [
     ["get", "clustres"],
     ["get", "clusters", "-l", "a=b=c"],
     ["apply"],
     ["validate", "-f", "/no/such"],
     ["up", "--listen", "x"],
     ["frobnicate"],
-  ]) {
+  ];
+  for (const args of invalidCommands) {
     assert.equal((await oakum.run(args)).code, 2, args.join(" "));
   }
   assert.equal(await oakum.revision(), revision);
 });
 
-test("a plan writes nothing, reaches down to the hosts, and is kept", async () => {
+step("a plan writes nothing, reaches down to the hosts, and is what an apply then does", async () => {
   const revision = await oakum.revision();
   const steps = (await oakum.plan(simulatedExample)).filter(({ kind }) => kind === "Host");
   assert.equal(await oakum.revision(), revision);
   assert.equal(steps.filter(({ action, target }) => `${action} ${target}` === "install nginx-light").length, 3);
   assert.ok(steps.every(({ simulated }) => simulated));
-  assert.equal(await keepsItsPlan(simulatedExample), "ccc");
-  assert.match(
-    (await oakum.ok(["status", "shop"])).stdout,
-    /group front +3\/3 ready.*\n.*zone [abc].*Ready \(simulated\)/,
-  );
+  assert.equal(await applyAsPlanned(simulatedExample), "ccc");
+  assert.match(await oakum.stdout(["status", "shop"]), /group front +3\/3 ready.*\n.*zone [abc].*Ready \(simulated\)/);
 });
 
-test("hosts that come up without a hitch raise no warning", async () => {
-  const { items } = await oakum.json(["events", "host"]);
-  assert.ok(items.some(({ message }) => message.startsWith("allow firewall http")));
+step("hosts that come up without problems raise no warning", async () => {
+  const events = await oakum.events("host");
+  assert.ok(events.some(({ message }) => message.startsWith("allow firewall http")));
   assert.deepEqual(
-    items.filter(({ warning }) => warning).map(({ message }) => message),
+    events.filter(({ warning }) => warning).map(({ message }) => message),
     [],
   );
 });
 
-test("get prints for programs what the other tests read through the API", async () => {
-  for (const args of [
-    ["get", "machines", "-l", "oakum/cluster=shop"],
-    ["get", "Cluster", "shop"],
-  ])
-    assert.deepEqual(JSON.parse((await oakum.ok([...args, "-o", "json"])).stdout), await oakum.json(args));
+step("get prints the same in a process of its own as in the tests' shared worker", async () => {
+  const args = ["get", "machines", "-l", "oakum/cluster=shop", "-o", "json"];
+  assert.deepEqual(await runCli(args, { env: { OAKUM_CONFIG: oakum.config } }), await oakum.run(args));
 });
 
-test("scaling keeps the zones balanced, and rewrites no host that stays", async () => {
+step("scaling keeps the zones balanced, and rewrites no host that stays", async () => {
   const revisions = async () =>
     new Map((await oakum.list("hosts")).map(({ metadata }) => [metadata.name, metadata.revision]));
   const earlier = await revisions();
-  assert.equal(await keepsItsPlan(change("replicas: 3", "replicas: 8")), "ccccc");
+  assert.equal(await applyAsPlanned(exampleWith("replicas: 3", "replicas: 8")), "ccccc");
   assert.equal(await oakum.zones(), "aaabbbcc");
   const later = await revisions();
   for (const [name, revision] of earlier) assert.equal(later.get(name), revision);
-  assert.equal((await oakum.json(["get", "clustermembership", "shop"])).spec.members.length, 8);
-  assert.equal(await keepsItsPlan(simulatedExample), "ddddd");
-  assert.deepEqual([await oakum.zones(), instances().length], ["abc", 3]);
+  assert.equal((await oakum.get("clustermembership", "shop")).spec.members.length, 8);
+  assert.equal(await applyAsPlanned(simulatedExample), "ddddd");
+  assert.deepEqual([await oakum.zones(), simulatedInstancesOf(oakum).length], ["abc", 3]);
 });
 
-test("a class edit moves no cluster until it asks, and then replaces one machine at a time", async () => {
-  const bigger = change("{provider: lab}", "{provider: lab, constraints: {cores: 2}}");
-  assert.equal(await keepsItsPlan(bigger), "");
+step("a class edit moves no cluster until it asks, and then replaces one machine at a time", async () => {
+  const bigger = exampleWith("{provider: lab}", "{provider: lab, constraints: {cores: 2}}");
+  assert.equal(await applyAsPlanned(bigger), "");
   assert.match(
     (await oakum.converge(bigger)).stderr,
     /stays on revision 1 of ClusterClass web.*classRevision to 2 or latest/,
   );
-  assert.equal(await keepsItsPlan(edited(bigger, "class: web", "class: web\n  classRevision: latest")), "cdcdcd");
+  assert.equal(await applyAsPlanned(edited(bigger, "class: web", "class: web\n  classRevision: latest")), "cdcdcd");
   assert.deepEqual([await oakum.zones(), (await oakum.names("machinesets")).length], ["abc", 1]);
 
-  await oakum.converge(simulatedExample.split("---")[2]);
+  const [_provider, _profile, originalClass] = simulatedExample.split("---");
+  await oakum.converge(originalClass);
   assert.ok((await oakum.list("machines")).every(({ spec }) => spec.constraints === undefined));
-  const { code, stderr } = await oakum.run(
-    ["apply", "-f", "-"],
-    change("class: web", "class: web\n  classRevision: 9"),
-  );
-  assert.deepEqual([code, /has no revision 9; its newest is 3/.test(stderr)], [2, true]);
+  const input = exampleWith("class: web", "class: web\n  classRevision: 9");
+  await oakum.fails(["apply", "-f", "-"], { input, code: 2, error: /has no revision 9; its newest is 3/ });
 });
 
-test("a deleted machine is replaced, and get --watch shows it going", async (t) => {
+step("a deleted machine is replaced, and get --watch shows it going", async (t) => {
   const [victim] = await oakum.names("machines");
   const watcher = spawn(process.execPath, [CLI, "get", "MACHINE", "--watch", "-o", "json"], {
     env: { OAKUM_CONFIG: oakum.config },
@@ -163,49 +156,38 @@ test("a deleted machine is replaced, and get --watch shows it going", async (t) 
   assert.deepEqual([...new Set(lives)], ["alive", "dying", "dead", "removed"]);
 });
 
-test("profiles that disagree are both named, and the host is left as it is", async () => {
-  const rival = resource(
-    "HostProfile",
+step("profiles that disagree are both named, and the host is left as it is", async () => {
+  const rival = profile(
+    { selector: { matchLabels: { "oakum/group": "front" } }, packages: { telnet: {}, extra: {} } },
     "rival",
-    "{selector: {matchLabels: {oakum/group: front}}, packages: {telnet: {}, extra: {}}}",
   );
   assert.match((await oakum.ok(["plan", "-f", "-"], rival)).stderr, /rival and web disagree on the package telnet/);
-  await oakum.ok(["apply", "-f", "-"], rival);
+  await oakum.applyManifest(rival);
   await eventually(async () => assert.equal(readyOf((await oakum.list("hosts"))[0]).reason, "ProfileConflict"));
-  assert.doesNotMatch((await oakum.ok(["events", "host"])).stdout, /extra/);
+  assert.doesNotMatch(await oakum.stdout(["events", "host"]), /extra/);
   await oakum.ok(["delete", "hostprofile", "rival", "--yes"]);
   await oakum.converge(simulatedExample);
 });
 
-test("a wait that times out exits with 3 and names the cause; other clusters go on; the fix releases it", async () => {
-  const stuck = (failing) =>
-    resource("Project", "other", "{}") +
-    resource(
-      "Provider",
-      "lab",
-      `{type: simulated, zones: [a, b], simulated: {failingZones: [${failing}]}}`,
-      ", project: other",
-    ) +
-    resource(
-      "ClusterClass",
-      "web",
-      "{provisioner: plain, workers: {deployments: {name: w, machine: {provider: lab}, zones: [b]}}}",
-      ", project: other",
-    ) +
-    resource(
-      "Cluster",
-      "shop",
-      "{class: web, workers: {deployments: {name: w, class: w, replicas: 2}}}",
-      ", project: other",
-    );
-  const { code, stderr } = await oakum.run(["apply", "-f", "-", "--wait", "--timeout", "4s"], stuck("b"));
+/** Returns the project `other`, with a cluster whose machines must all go to zone b. */
+function otherProject({ failingZones }) {
+  const group = { name: "w", machine: { provider: "lab" }, zones: ["b"] };
+  const contents = [
+    resource("Provider", "lab", { type: "simulated", zones: ["a", "b"], simulated: { failingZones } }),
+    resource("ClusterClass", "web", { provisioner: "plain", workers: { deployments: group } }),
+    resource("Cluster", "shop", { class: "web", workers: { deployments: { name: "w", class: "w", replicas: 2 } } }),
+  ];
+  return documents(resource("Project", "other", {}), ...contents.map((document) => inProject("other", document)));
+}
+
+step("a wait that times out exits with 3 and names the cause, and the stuck cluster holds up no other", async () => {
+  const stuck = otherProject({ failingZones: ["b"] });
+  const { code, stderr } = await oakum.run(["apply", "-f", "-", "--wait", "--timeout", "4s"], stuck);
   assert.equal(code, 3);
   assert.match(stderr, /error: not done after 4s.*\n +Cluster other\/shop: /);
-  await eventually(async () =>
-    assert.match((await oakum.ok(["status", "-p", "other"])).stdout, /0\/2.*zone b is set to fail/),
-  );
-  await oakum.converge(change("replicas: 3", "replicas: 4"));
-  await oakum.converge(stuck(""));
+  await oakum.waitForOutput(["status", "-p", "other"], /0\/2.*zone b is set to fail/);
+  await oakum.converge(exampleWith("replicas: 3", "replicas: 4"));
+  await oakum.converge(otherProject({ failingZones: [] }));
   assert.deepEqual(
     [(await oakum.names("machines", "-p", "other")).length, (await oakum.names("machines")).length],
     [2, 4],
@@ -217,7 +199,7 @@ test("a wait that times out exits with 3 and names the cause; other clusters go 
   await oakum.ok(["delete", "cluster", "shop", "-p", "other", "--yes", "--wait"]);
 });
 
-test("what is in use or derived cannot be deleted, and nothing is without a yes", async () => {
+step("what is in use or derived cannot be deleted, and nothing is deleted without --yes", async () => {
   const refusals = [
     [["provider", "lab", "--yes"], 1, /used by ClusterClass web, ClusterInfrastructure shop, Machine/],
     [["clusterclass", "web", "--yes"], 1, /used by Cluster shop/],
@@ -227,15 +209,11 @@ test("what is in use or derived cannot be deleted, and nothing is without a yes"
     [["cluster", "shpo", "--yes"], 1, /did you mean "shop"/],
     [["cluster", "shop"], 2, /With Cluster shop go:.*Machine +shop-front.*pass --yes/s],
   ];
-  for (const [args, want, message] of refusals) {
-    const { code, stderr } = await oakum.run(["delete", ...args]);
-    assert.equal(code, want, stderr);
-    assert.match(stderr, message);
-  }
+  for (const [args, code, error] of refusals) await oakum.fails(["delete", ...args], { code, error });
 });
 
-test("a removed group and a deleted cluster leave nothing, and the events say who asked", async () => {
-  await oakum.ok(["apply", "-f", "-", "--allow-destroy", "--wait"], change("name: front", "name: back"));
+step("a removed group and a deleted cluster leave nothing, and the events say who asked", async () => {
+  await oakum.ok(["apply", "-f", "-", "--allow-destroy", "--wait"], exampleWith("name: front", "name: back"));
   assert.deepEqual(
     (await oakum.list("machinedeployments")).map(({ metadata }) => metadata.labels["oakum/group"]),
     ["back"],
@@ -244,15 +222,15 @@ test("a removed group and a deleted cluster leave nothing, and the events say wh
   for (const kind of ["clusters", "machinedeployments", "machinesets", "machines", "hosts", "clustermemberships"]) {
     assert.deepEqual(await oakum.names(kind), [], kind);
   }
-  assert.deepEqual(instances(), []);
-  const events = (await oakum.json(["events", "cluster", "shop"])).items.map(
-    ({ reason, actor }) => `${reason} ${actor}`,
-  );
+  assert.deepEqual(simulatedInstancesOf(oakum), []);
+  const events = (await oakum.events("cluster", "shop")).map(({ reason, actor }) => `${reason} ${actor}`);
   assert.deepEqual(
     [events[0], ...events.slice(-2)],
     ["Created admin", "DeletionRequested admin", "Deleted service:topology"],
   );
-  for (const target of ["clusterclass web", "hostprofile web", "provider lab"])
-    await oakum.ok(["delete", ...target.split(" "), "--yes"]);
+
+  await oakum.ok(["delete", "clusterclass", "web", "--yes"]);
+  await oakum.ok(["delete", "hostprofile", "web", "--yes"]);
+  await oakum.ok(["delete", "provider", "lab", "--yes"]);
   assert.deepEqual(await oakum.names("clusterclassrevisions"), []);
 });

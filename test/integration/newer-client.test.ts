@@ -1,3 +1,4 @@
+// A client of a later release may send fields that this server does not know.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
@@ -6,17 +7,18 @@ import { describeMessage } from "../../libs/api/schema.js";
 import { Oakum } from "../support/oakum.js";
 
 /** Encodes a field that holds a message, given as the encoded parts. */
-function nested(typeName, fieldName, ...parts) {
+function encodeField(typeName, fieldName, ...parts) {
   const { number } = describeMessage(typeName).field[fieldName];
   return new BinaryWriter().tag(number, WireType.LengthDelimited).bytes(Buffer.concat(parts)).finish();
 }
 
+/** Encodes a request to apply a profile whose firewall consists of these encoded fields. */
 function applyRequestWith(...firewallParts) {
   const PROFILE = "oakum.nodeagent.v1.HostProfile";
-  const metadata = nested(PROFILE, "metadata", Metadata.encode(Metadata.fromPartial({ name: "web" })).finish());
-  const spec = nested(PROFILE, "spec", nested(`${PROFILE}Spec`, "firewall", ...firewallParts));
-  const resource = nested("oakum.system.v1.Resource", "hostProfile", metadata, spec);
-  return Buffer.from(nested("oakum.system.v1.ApplyRequest", "resources", resource));
+  const metadata = encodeField(PROFILE, "metadata", Metadata.encode(Metadata.fromPartial({ name: "web" })).finish());
+  const spec = encodeField(PROFILE, "spec", encodeField(`${PROFILE}Spec`, "firewall", ...firewallParts));
+  const resource = encodeField("oakum.system.v1.Resource", "hostProfile", metadata, spec);
+  return Buffer.from(encodeField("oakum.system.v1.ApplyRequest", "resources", resource));
 }
 
 test("a manifest with a field of a later release is refused, and not stored without it", async (t) => {

@@ -10,13 +10,15 @@ import { parse } from "yaml";
 import { tryRun } from "../../libs/base/programs.js";
 import { yamlText } from "../../libs/model/manifest/yaml-text.js";
 import { eventually, sampleSize, scratch } from "../support/basics.js";
+import { CLI } from "../support/commands.js";
 import { documents, profile, resource } from "../support/manifests.js";
-import { CLI, Oakum } from "../support/oakum.js";
+import { Oakum } from "../support/oakum.js";
 
 const oakum = new Oakum();
 const folder = scratch();
 const env = { ...process.env, OAKUM_CONFIG: oakum.config, NODE_EXTRA_CA_CERTS: "" };
 
+/** Text with control characters, line separators and changes of direction. */
 const TRICKY = "a\u202eb\u2028c\u009bd\u001be\u007ff\u2066g";
 const UNSAFE = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/u;
 
@@ -26,16 +28,16 @@ function manifestFile(name, text) {
   return path;
 }
 
-/** Starts a command whose readers have gone before it prints anything. */
-function startUnread(args) {
+/** Runs a command whose readers have gone before it prints anything. */
+async function exitCodeWithClosedPipes(args) {
   const child = spawn(process.execPath, [CLI, ...args], { env, timeout: 60_000 });
   child.stdout.destroy();
   child.stderr.destroy();
-  return child;
+  const [code] = await once(child, "exit");
+  return code;
 }
 
-const statusUnread = async (args) => (await once(startUnread(args), "exit"))[0];
-
+/** Runs a shell script in which "$@" is the command. */
 const inShell = (script, args) => tryRun(["sh", "-c", script, "sh", process.execPath, CLI, ...args], { env });
 
 before(() => oakum.up());
@@ -49,7 +51,7 @@ test("a closed pipe does not cut a destroy short", async () => {
   );
   const path = manifestFile("two.yaml", manifest);
   await oakum.ok(["apply", "-f", path]);
-  assert.equal(await statusUnread(["destroy", "-f", path, "--yes"]), 0);
+  assert.equal(await exitCodeWithClosedPipes(["destroy", "-f", path, "--yes"]), 0);
   assert.deepEqual(await oakum.names("secrets"), []);
 });
 
@@ -61,13 +63,13 @@ test("a closed pipe leaves the exit status as it is", async () => {
       resource("Machine", "late", { provider: "slow" }),
     ),
   );
-  assert.equal(await statusUnread(["plan", "-f", path, "--exit-code"]), 4);
-  assert.equal(await statusUnread(["apply", "-f", path, "--wait", "--timeout", "1s"]), 3);
-  assert.equal(await statusUnread(["backup", "-"]), 1);
+  assert.equal(await exitCodeWithClosedPipes(["plan", "-f", path, "--exit-code"]), 4);
+  assert.equal(await exitCodeWithClosedPipes(["apply", "-f", path, "--wait", "--timeout", "1s"]), 3);
+  assert.equal(await exitCodeWithClosedPipes(["backup", "-"]), 1);
 });
 
 test("a command that only follows ends when its reader has gone", async () => {
-  assert.equal(await statusUnread(["get", "projects", "--watch"]), 0);
+  assert.equal(await exitCodeWithClosedPipes(["get", "projects", "--watch"]), 0);
 });
 
 test("a full disk gives a message and a failure, and the change is still made", async () => {
@@ -76,7 +78,7 @@ test("a full disk gives a message and a failure, and the change is still made", 
   assert.equal(full.code, 1);
   assert.match(full.stderr, /cannot write the output, so it is incomplete: ENOSPC/);
 
-  // The file takes the beginning of the one and only write.
+  // The limit lets the file take only the beginning of the single write that the command makes.
   const partial = await inShell(`ulimit -f 1; "$@" >${folder}/cut`, ["get", "hostprofile", "full", "-o", "yaml"]);
   assert.equal(partial.code, 1);
   assert.match(partial.stderr, /cannot write the output, so it is incomplete: EFBIG/);
@@ -84,7 +86,7 @@ test("a full disk gives a message and a failure, and the change is still made", 
 
 test("control and direction characters are escaped in data, and read back the same", async () => {
   const files = { "/etc/line": { content: TRICKY }, "/etc/lines": { content: `\u202e\n${"long ".repeat(20)}\n` } };
-  await oakum.ok(["apply", "-f", "-"], profile({ files }, "tricky"));
+  await oakum.applyManifest(profile({ files }, "tricky"));
   for (const [format, read] of [
     ["json", JSON.parse],
     ["yaml", parse],
@@ -96,9 +98,9 @@ test("control and direction characters are escaped in data, and read back the sa
   }
 });
 
-test("they are escaped in plans, Markdown and errors", async () => {
+test("control characters are escaped in plans, Markdown and errors", async () => {
   const project = (description) => resource("Project", "default", { description });
-  await oakum.ok(["apply", "-f", "-"], project("plain"));
+  await oakum.applyManifest(project("plain"));
   for (const [args, input] of [
     [["plan", "-f", "-"], project(TRICKY)],
     [["plan", "-f", "-", "-o", "markdown"], project(TRICKY)],
@@ -111,7 +113,7 @@ test("they are escaped in plans, Markdown and errors", async () => {
   }
 });
 
-test("they are escaped in the log", async () => {
+test("control characters are escaped in the log", async () => {
   await oakum.run(["get", "hosts", "-p", TRICKY]);
   const line = await eventually(() => {
     const found = oakum.server.output.split("\n").find((each) => each.includes("is not a name"));

@@ -1,14 +1,13 @@
 // A password is planted in every place where users write one, and then looked for in all that a viewer can read.
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { ListRequest, ProvisionerServiceService, TopologyServiceService, WatchRequest } from "../../libs/api/index.js";
 import { kinds, publicKinds } from "../../libs/api/kinds.js";
 import { HIDDEN } from "../../libs/api/redaction/hide.js";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/basics.js";
+import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
-import { fakeCloud } from "../support/providers.js";
 
 const PASSWORD = "hunter2";
 const admin = new Oakum();
@@ -85,13 +84,7 @@ const manifest = () =>
     }),
   );
 
-async function userWith(name, ...roles) {
-  const folder = join(scratch(), name);
-  await admin.ok(["identity", "create", name, ...roles.flatMap((role) => ["--role", role]), "--dir", folder]);
-  return new Oakum(folder);
-}
-
-/** Every kind by list and by watch, the events, and calls that have types of their own. */
+/** Reads every kind by list and by watch, the events, and the calls that have types of their own. */
 function readEverything(user) {
   return user.withApi(async (api, connection) => {
     const read = [await api.listEvents({ project: "", kind: "", name: "", pageSize: 1_000, pageToken: "" })];
@@ -113,13 +106,16 @@ function readEverything(user) {
 before(async () => {
   cloud = await fakeCloud();
   await admin.up();
-  await admin.ok(["apply", "-f", "-"], documents(manifest(), resource("Project", "other", {})));
+  await admin.applyManifest(documents(manifest(), resource("Project", "other", {})));
   await eventually(async () => assert.ok((await admin.names("hosts")).length > 0));
-  // A right elsewhere opens nothing here, and the other way round.
-  users.viewer = await userWith("viewer", "default=viewer", "other=admin");
-  users.operator = await userWith("operator", "default=operator", "other=viewer");
+  // Each user has the opposite rights in another project, which must make no difference in this one.
+  users.viewer = await admin.createUser("viewer", "--role", "default=viewer", "--role", "other=admin");
+  users.operator = await admin.createUser("operator", "--role", "default=operator", "--role", "other=viewer");
 });
-after(() => admin.server.stop().then(() => cloud.stop()));
+after(async () => {
+  await admin.server?.stop();
+  cloud.stop();
+});
 
 test("a viewer reads no password, and an operator reads them all", async () => {
   assert.deepEqual(plantedIn(await readEverything(users.viewer)), []);
@@ -140,7 +136,7 @@ test("a viewer still reads what is public, and that copy cannot be applied", asy
 
 test("a plan says that a password has changed, and not to what", async () => {
   const files = (text) => ({ "/a": { content: planted(text), mode: "0600" }, "/b": { content: text, mode: "0644" } });
-  await admin.ok(["apply", "-f", "-"], profile({ files: files("old") }, "planned"));
+  await admin.applyManifest(profile({ files: files("old") }, "planned"));
   const [{ detail }] = await admin.plan(profile({ files: files("new") }, "planned"));
   assert.equal(detail, 'spec.files["/a"].content changed, spec.files["/b"].content "old" → "new"');
 });
@@ -150,7 +146,7 @@ const FROM_SECRET = { cloudInitSecret: { name: "boot", key: "config" } };
 
 test("cloud-init comes from a Secret, and reaches the provider but no user", async () => {
   const machine = resource("Machine", "fresh", { provider: "cloud" });
-  await admin.ok(["apply", "-f", "-"], documents(secret("password: sealed-word"), project(FROM_SECRET), machine));
+  await admin.applyManifest(documents(secret("password: sealed-word"), project(FROM_SECRET), machine));
   await eventually(() => {
     const { request } = cloud.calls.find((call) => call.name === "startInstance" && call.request.spec.name === "fresh");
     assert.match(request.spec.boot.userData, /"password":"sealed-word"/);
@@ -159,8 +155,8 @@ test("cloud-init comes from a Secret, and reaches the provider but no user", asy
   assert.match((await admin.run(["delete", "secret", "boot", "--yes"])).stderr, /used by Project default/);
 });
 
-test("mistakes in it are refused, without being quoted", async () => {
-  await admin.ok(["apply", "-f", "-"], documents(secret("{}"), project(FROM_SECRET)));
+test("mistakes in cloud-init and in mirror URLs are refused without being quoted", async () => {
+  await admin.applyManifest(documents(secret("{}"), project(FROM_SECRET)));
   for (const [text, refusal] of [
     [secret(`a: *${PASSWORD}`), /is the Project's cloud-init, and is not cloud-config: it is not YAML/],
     [resource("Secret", "boot", { data: { other: "x" } }), /Project default uses the entry "config"/],

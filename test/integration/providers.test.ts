@@ -1,52 +1,61 @@
+// The conformance suite for providers, a provider's load balancer, and what admission refuses of infrastructure.
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { createLogger } from "../../libs/telemetry/log.js";
 import { SimulatedDriver } from "../../services/provisioner/providers/simulated/simulated.js";
-import { edited, scratch, unless } from "../support/basics.js";
+import { edited, scratch } from "../support/basics.js";
+import { runInWorker } from "../support/commands.js";
+import { simulatedFilesOf } from "../support/data-folder.js";
+import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, resource } from "../support/manifests.js";
-import { Oakum, runCli } from "../support/oakum.js";
-import { assertConforms, fakeCloud, python, startPythonProvider } from "../support/providers.js";
+import { Oakum } from "../support/oakum.js";
+import { assertConforms } from "../support/providers.js";
 
-const check = (address, ...more) => runCli(["provider", "check", address, "--plaintext", ...more]);
-const interpreter = await python();
+const checkProvider = (address, ...more) => runInWorker(["provider", "check", address, "--plaintext", ...more]);
 
 test("the simulated provider passes the conformance suite", () => {
   const driver = new SimulatedDriver(scratch(), undefined, async () => {}, createLogger());
   return assertConforms((owner) => driver.open({ owner, provider: kinds.provider.complete({}) }), {}, 19);
 });
 
-test("the Python provider passes oakum provider check", unless(interpreter.obstacle), async (t) => {
-  const program = join(scratch(), "cloud");
-  const log = join(scratch(), "log");
-  writeFileSync(program, `#!/bin/sh\necho "$1 $4" >>'${log}'\n`, { mode: 0o755 });
-  const { code, stdout } = await check(
-    await startPythonProvider(t, interpreter.path, program, "--zone", "a", "--zone", "b"),
-  );
-  assert.deepEqual(
-    [code, stdout.split("\n").at(-2), readFileSync(log, "utf8")],
-    [0, "7 passed, 0 failed", "start a\nstop \n"],
-    stdout,
-  );
-});
-
-test("the suite catches ownership by prefix, a second instance for one machine, and a server that is not there", async (t) => {
+async function startCloud(t) {
   const cloud = await fakeCloud();
   t.after(() => cloud.stop());
+  return cloud;
+}
+
+test("provider check passes a provider whose listings lag behind", async (t) => {
+  const cloud = await startCloud(t);
   cloud.listLagMs = 500;
-  assert.match((await check(cloud.address)).stdout, /19 passed, 0 failed/);
-  cloud.sees = (owner, asker) => asker.startsWith(owner);
-  const { code, stdout } = await check(cloud.address);
-  assert.deepEqual([code, stdout.match(/^FAILED .*other owner/gm).length], [1, 5]);
-  cloud.sees = (owner, asker) => owner === asker;
-  cloud.after = async (method) =>
-    method === "startInstance" && cloud.instances.push({ ...cloud.instances[0], id: "twin" });
-  assert.match((await check(cloud.address, "--timeout", "2s")).stdout, /FAILED +it is listed once/);
+  assert.match((await checkProvider(cloud.address)).stdout, /19 passed, 0 failed/);
+});
+
+test("provider check fails a provider that matches owners by prefix", async (t) => {
+  const cloud = await startCloud(t);
+  cloud.isVisibleTo = (owner, caller) => caller.startsWith(owner);
+  const { code, stdout } = await checkProvider(cloud.address);
+  assert.equal(code, 1);
+  assert.equal(stdout.match(/^FAILED .*other owner/gm).length, 5);
+});
+
+test("provider check fails a provider that makes a second instance for one machine", async (t) => {
+  const cloud = await startCloud(t);
+  cloud.after = async (method) => {
+    if (method === "startInstance") cloud.instances.push({ ...cloud.instances[0], id: "twin" });
+  };
+  assert.match((await checkProvider(cloud.address, "--timeout", "2s")).stdout, /FAILED +it is listed once/);
+});
+
+test("provider check stops at once if the provider cannot be reached", async () => {
+  const cloud = await fakeCloud();
   cloud.stop();
-  assert.match((await check(cloud.address)).stdout, /FAILED .*cannot reach the provider at .*\n0 passed, 1 failed/);
+  assert.match(
+    (await checkProvider(cloud.address)).stdout,
+    /FAILED .*cannot reach the provider at .*\n0 passed, 1 failed/,
+  );
 });
 
 test("a provider's load balancer follows the pool through a replacement, and goes with its cluster", async (t) => {
@@ -70,35 +79,28 @@ test("a provider's load balancer follows the pool through a replacement, and goe
     }),
   );
   const balancers = () =>
-    readdirSync(join(oakum.dataDir, "simulated"), { recursive: true })
-      .filter((path) => /balancer.oakum-/.test(path))
-      .map((path) => JSON.parse(readFileSync(join(oakum.dataDir, "simulated", path), "utf8")).balancer.members);
+    simulatedFilesOf(oakum, /balancer.oakum-/).map((path) => JSON.parse(readFileSync(path, "utf8")).balancer.members);
   assert.match(
-    (await oakum.ok(["plan", "-f", "-"], manifest)).stdout,
+    await oakum.stdout(["plan", "-f", "-"], manifest),
     /create +ProviderResource c\/http +balancer at provider lab, port 80 to 80/,
   );
-  for (const text of [
-    manifest,
-    edited(manifest, '{"provider":"lab"}', '{"provider":"lab","constraints":{"cores":2}}'),
-  ]) {
+  const withLargerMachines = edited(manifest, '{"provider":"lab"}', '{"provider":"lab","constraints":{"cores":2}}');
+  for (const text of [manifest, withLargerMachines]) {
     await oakum.converge(text, "1m");
     const machines = await oakum.list("machines");
     assert.deepEqual(balancers(), [machines.map(({ status }) => status.addresses[0])]);
     assert.match(
-      (await oakum.ok(["status", "c"])).stdout,
+      await oakum.stdout(["status", "c"]),
       new RegExp(`Ingress own at 2001:db8::80 on ${machines[0].metadata.name}, 2 members\n`),
     );
   }
   await oakum.deleteCluster("c");
-  for (const target of [
-    ["clusterclass", "k"],
-    ["provider", "lab"],
-  ])
-    await oakum.ok(["delete", ...target, "--yes", "--wait"]);
+  await oakum.ok(["delete", "clusterclass", "k", "--yes", "--wait"]);
+  await oakum.ok(["delete", "provider", "lab", "--yes", "--wait"]);
   assert.deepEqual(balancers(), []);
 });
 
-test("what a provider, a machine, a subnet or an ingress cannot be is refused, with its cause", async () => {
+test("an invalid provider, machine, subnet or ingress is refused, with its cause", async () => {
   const metal = readFileSync(packageFile("examples/bare-metal.yaml"), "utf8");
   const local = (kind, spec) => documents(resource("Provider", "lab", { type: "local" }), resource(kind, "x", spec));
   const faults = [
@@ -132,9 +134,9 @@ test("what a provider, a machine, a subnet or an ingress cannot be is refused, w
     ],
     [resource("Project", "x", { instances: { cloudInit: "runcmd: date" } }), /runcmd must be a list/],
   ];
-  assert.equal((await runCli(["validate", "-f", "-"], { input: metal })).code, 0);
+  assert.equal((await runInWorker(["validate", "-f", "-"], { input: metal })).code, 0);
   for (const [input, message] of faults) {
-    const { code, stderr } = await runCli(["validate", "-f", "-"], { input });
+    const { code, stderr } = await runInWorker(["validate", "-f", "-"], { input });
     assert.equal(code, 2, String(message));
     assert.match(stderr, message);
   }

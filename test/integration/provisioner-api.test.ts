@@ -1,4 +1,4 @@
-// Walks the table of calls in docs/reference/machine-api.md. The tests run in order and build on each other.
+// Makes every call of the provisioner's API that the manual lists. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before } from "node:test";
@@ -11,6 +11,7 @@ import { announceReplica } from "../../libs/store/replicas.js";
 import { enrol } from "../../services/node-agent/agent/link/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { eventually, scratch } from "../support/basics.js";
+import { messageReader } from "../support/calls.js";
 import { resource } from "../support/manifests.js";
 import { outcomeOf, startProvisionerApi } from "../support/provisioner-api.js";
 import { sequentialTests } from "../support/sequential-tests.js";
@@ -24,31 +25,32 @@ const machine = (name, spec = {}) => resource("Machine", name, { provider: "lab"
 const container = (name, host, spec = {}, type = "nspawn") =>
   resource("Machine", name, { container: { host, type, image: type === "lxd" ? "debian" : "/image" }, ...spec });
 const outcomes = async (call) => (await call).results.map(outcomeOf);
-const first = async (call) => (await call).results[0];
+const firstResult = async (call) => (await call).results[0];
 const named = (...machines) => ({ machines });
-const told = (machine, value, message, data) => ({ machine, status: { value, message, data } });
-const info = (machine, id, more = {}) => ({ machine, nonce: "n", instance: { id }, ...more });
+const statusItem = (machine, value, message, data) => ({ machine, status: { value, message, data } });
+const instanceItem = (machine, id, more = {}) => ({ machine, nonce: "n", instance: { id }, ...more });
 
-let world;
+let provisioner;
 let admin;
 let service;
 let agent;
-const statusOf = async (name) => (await world.machine(name)).status;
+const statusOf = async (name) => (await provisioner.machine(name)).status;
+
+/** Starts a watch that ends with the test. Returns a function that resolves to its next message. */
 function watch(t, call, request) {
   const stopping = new AbortController();
   t.after(() => stopping.abort());
-  const messages = call(request, stopping.signal)[Symbol.asyncIterator]();
-  return async () => (await messages.next()).value;
+  return messageReader(call(request, stopping.signal));
 }
 
 before(async () => {
-  world = await startProvisionerApi();
+  provisioner = await startProvisionerApi();
   const images = [
     { source: "second", os: "debian-12", priority: 2 },
     { source: "first", os: "debian-12", priority: 1 },
     { source: "arm", os: "debian-12", architecture: "arm64" },
   ];
-  await world.apply(
+  await provisioner.apply(
     resource("Provider", "lab", { type: "simulated", zones: ["a", "b"], images }),
     resource("Subnet", "lan", {
       cidr: "10.1.0.0/24",
@@ -66,13 +68,13 @@ before(async () => {
     container("box", "host", { constraints: { spaces: ["lan"] } }),
     container("foreign", "other"),
   );
-  admin = await world.as(world.admin);
-  service = await world.as({ type: "service", name: "topology" });
-  agent = await world.agentOf("host");
+  admin = await provisioner.clientOf(provisioner.admin);
+  service = await provisioner.clientOf({ type: "service", name: "topology" });
+  agent = await provisioner.agentOf("host");
 });
-after(() => world.stop());
+after(() => provisioner.stop());
 
-test("every batch checks reach before existence, item by item", async () => {
+test("every batch checks the caller's rights before a machine's existence, item by item", async () => {
   const names = ["host", "box", "other", "foreign", "absent", "Not a name"];
   const byName = [
     "getMachines",
@@ -92,11 +94,13 @@ test("every batch checks reach before existence, item by item", async () => {
     "setInstanceProfiles",
     "setSupportedContainers",
   ];
-  const reach = (all) => all.map((outcome) => (outcome === DENIED ? "-" : outcome === MISSING ? "?" : "+")).join("");
+  // Each item is written as - if it is denied, as ? if it is missing, and as + otherwise.
+  const symbols = { [DENIED]: "-", [MISSING]: "?" };
+  const symbolsOf = (all) => all.map((outcome) => symbols[outcome] ?? "+").join("");
   for (const method of [...byName, ...byItem]) {
     const request = { machines: names, items: names.map((machine) => ({ machine, names: ["none"] })) };
     const seen = await Promise.all(
-      [agent, service, admin].map(async (caller) => reach(await outcomes(caller[method](request)))),
+      [agent, service, admin].map(async (caller) => symbolsOf(await outcomes(caller[method](request)))),
     );
     assert.deepEqual(seen, ["++----", "+-+-?-", "++++?-"], method);
     assert.deepEqual(await outcomes(agent[method]({})), [], method);
@@ -107,30 +111,31 @@ test("every batch checks reach before existence, item by item", async () => {
 });
 
 test("a stranger and a revoked agent get nothing, and only a service can speak for another", async () => {
-  const callers = [
-    await world.as({ type: "user", name: "stranger", uid: "1" }, world.admin),
-    await world.as({ type: "agent", project: "default", name: "host", uid: "old" }, world.admin),
-  ];
-  for (const [at, code] of [status.UNAUTHENTICATED, status.PERMISSION_DENIED].entries()) {
-    for (const method of ["getMachines", "getInstallation", "getContainerConfig", "requestRemoval"])
-      await assert.rejects(callers[at][method](named("host")), { code }, method);
+  const stranger = await provisioner.clientOf({ type: "user", name: "stranger", uid: "1" }, provisioner.admin);
+  const revokedAgent = await provisioner.clientOf(
+    { type: "agent", project: "default", name: "host", uid: "old" },
+    provisioner.admin,
+  );
+  for (const method of ["getMachines", "getInstallation", "getContainerConfig", "requestRemoval"]) {
+    await assert.rejects(stranger[method](named("host")), { code: status.UNAUTHENTICATED }, method);
+    await assert.rejects(revokedAgent[method](named("host")), { code: status.PERMISSION_DENIED }, method);
   }
   for (const method of ["requestRemoval", "retryMachines", "listPools", "createMachines"])
     await assert.rejects(agent[method](named("host")), { code: status.PERMISSION_DENIED }, method);
 });
 
-test("the three statuses", async () => {
+test("the agent's status takes only known values, and follows a failure of the instance's status", async () => {
   const { agent: own, instance, modification } = await statusOf("third");
   assert.deepEqual([own.value, instance.value, modification.value], ["pending", "pending", "idle"]);
-  const items = ["started", "stopped", "error", "down", "odd", "pending"].map((value) => told("third", value));
+  const items = ["started", "stopped", "error", "down", "odd", "pending"].map((value) => statusItem("third", value));
   assert.deepEqual(await outcomes(service.setAgentStatuses({ items })), ["ok", "ok", INVALID, INVALID, INVALID, "ok"]);
-  await service.setModificationStatuses({ items: [told("third", "anything", "at all")] });
-  await service.setInstanceStatuses({ items: [told("third", "warming up")] });
+  await service.setModificationStatuses({ items: [statusItem("third", "anything", "at all")] });
+  await service.setInstanceStatuses({ items: [statusItem("third", "warming up")] });
   assert.equal((await statusOf("third")).agent.value, "pending");
 
-  const { revision } = (await world.machine("third")).metadata;
-  const failed = await first(
-    service.setInstanceStatuses({ items: [told("third", "provisioning error", "no luck", { code: 7 })] }),
+  const { revision } = (await provisioner.machine("third")).metadata;
+  const failed = await firstResult(
+    service.setInstanceStatuses({ items: [statusItem("third", "provisioning error", "no luck", { code: 7 })] }),
   );
   assert.equal(failed.machine.metadata.revision, revision + 1, "both statuses change in one transaction");
   const { value, message, data } = failed.machine.status.agent;
@@ -141,7 +146,7 @@ test("the three statuses", async () => {
   assert.deepEqual(
     await outcomes(
       agent.setInstanceStatuses({
-        items: [told("host", "released"), told("box", "x", "", { big: "x".repeat(20_000) })],
+        items: [statusItem("host", "released"), statusItem("box", "x", "", { big: "x".repeat(20_000) })],
       }),
     ),
     [DENIED, INVALID],
@@ -149,26 +154,26 @@ test("the three statuses", async () => {
 });
 
 test("a retry marks a failed machine as transient, or is refused with a reason", async () => {
-  const transient = async (caller) =>
+  const transientlyFailed = async (caller) =>
     (await caller.listTransientErrors()).results.map(({ machine }) => machine.metadata.name);
-  await agent.setInstanceStatuses({ items: [told("box", "error", "no luck", { transient: "true" })] });
-  assert.deepEqual(await transient(admin), []);
+  await agent.setInstanceStatuses({ items: [statusItem("box", "error", "no luck", { transient: "true" })] });
+  assert.deepEqual(await transientlyFailed(admin), []);
   assert.deepEqual(await outcomes(admin.retryMachines(named("third", "box", "other"))), [
     "ok",
     "ok",
     refused("NOT_FAILED"),
   ]);
   assert.deepEqual(
-    [await transient(admin), await transient(service), await transient(agent)],
+    [await transientlyFailed(admin), await transientlyFailed(service), await transientlyFailed(agent)],
     [["box", "third"], ["third"], ["box"]],
   );
-  await agent.setInstanceStatuses({ items: [told("box", "pending")] });
+  await agent.setInstanceStatuses({ items: [statusItem("box", "pending")] });
 });
 
-test("provisioning info", async () => {
+test("provisioning info has all that a start needs, or names what is missing", async () => {
   const volumes = { data: { size: "1GiB" }, old: { existing: "vol-1" } };
   const instanceProfiles = { nest: { config: { "security.nesting": "true" } }, empty: {} };
-  await world.apply(
+  await provisioner.apply(
     resource("Project", "default", {
       instances: { tags: { team: "web" }, cloudInit: "runcmd: [date]\ntimezone: UTC" },
     }),
@@ -198,7 +203,7 @@ test("provisioning info", async () => {
   );
   assert.deepEqual(spec.tags, {
     team: "web",
-    "oakum/installation": world.installation.id,
+    "oakum/installation": provisioner.installation.id,
     "oakum/project": "default",
     "oakum/machine": "rich",
   });
@@ -210,12 +215,12 @@ test("provisioning info", async () => {
   const { runcmd, timezone, hostname } = JSON.parse(spec.boot.userData.replace("#cloud-config\n", ""));
   assert.deepEqual([runcmd, timezone, hostname], [["date", ["sh", "-c", spec.boot.script]], "UTC", "rich"]);
   assert.deepEqual(
-    (await first(service.getProvisioningInfo(named("rich")))).spec.boot,
+    (await firstResult(service.getProvisioningInfo(named("rich")))).spec.boot,
     spec.boot,
     "a repeated start has the same identity",
   );
   await assert.rejects(
-    world.apply(machine("torn", { constraints: { excludedSpaces: ["lan"] }, bindings: { public: "lan" } })),
+    provisioner.apply(machine("torn", { constraints: { excludedSpaces: ["lan"] }, bindings: { public: "lan" } })),
     /exclude the space lan/,
   );
 });
@@ -228,17 +233,17 @@ test("instance info is set once, wholly or not at all, and an id is one machine'
   for (const method of ["planContainerBridges", "prepareContainerInterfaces", "getContainerProfiles"])
     await assert.rejects(agent[method](named("box")), { reason: "NOT_PROVISIONED" });
 
-  const whole = info("rich", "i-rich", {
+  const whole = instanceItem("rich", "i-rich", {
     volumes: { data: "v-data", old: "vol-1" },
     attached: ["old"],
     profiles: ["p", "q"],
   });
   const items = [
-    info("host", ""),
-    info("host", "i-host", { nonce: "" }),
-    info("host", "i-host", { interfaces: [{ name: "eth0" }], volumes: { stray: "v" } }),
-    info("host", "i-host", { instance: { id: "i-host", zone: "b", hardware: { cores: 2 } } }),
-    info("other", "i-host"),
+    instanceItem("host", ""),
+    instanceItem("host", "i-host", { nonce: "" }),
+    instanceItem("host", "i-host", { interfaces: [{ name: "eth0" }], volumes: { stray: "v" } }),
+    instanceItem("host", "i-host", { instance: { id: "i-host", zone: "b", hardware: { cores: 2 } } }),
+    instanceItem("other", "i-host"),
     whole,
     whole,
     { ...whole, interfaces: [{ name: "eth0" }] },
@@ -266,8 +271,8 @@ test("instance info is set once, wholly or not at all, and an id is one machine'
       ["i-rich", ""],
     ],
   );
-  assert.deepEqual(await outcomes(service.setAgentStatuses({ items: [told("host", "pending")] })), [INVALID]);
-  const { spec } = await first(service.getProvisioningInfo(named("rich")));
+  assert.deepEqual(await outcomes(service.setAgentStatuses({ items: [statusItem("host", "pending")] })), [INVALID]);
+  const { spec } = await firstResult(service.getProvisioningInfo(named("rich")));
   assert.deepEqual([spec.boot, spec.volumes.map(({ id }) => id)], [undefined, ["v-data"]]);
   for (const names of [["p"], []]) {
     await service.setInstanceProfiles({ items: [{ machine: "rich", names }] });
@@ -276,8 +281,8 @@ test("instance info is set once, wholly or not at all, and an id is one machine'
 });
 
 test("a join secret is stored as a hash, and is good only for the recorded instance", async () => {
-  const secretFor = async (machine, secret) => first(service.setJoinSecrets({ items: [{ machine, secret }] }));
-  const { publicAddress: publicHub } = await findEndpoint(world.store, "node-agent");
+  const secretFor = async (machine, secret) => firstResult(service.setJoinSecrets({ items: [{ machine, secret }] }));
+  const { publicAddress: publicHub } = await findEndpoint(provisioner.store, "node-agent");
   const join = ({ joinToken }) =>
     enrol(
       { folder: new StateFolder(scratch()), joinToken, publicHub, facts: HostFacts.create() },
@@ -286,14 +291,14 @@ test("a join secret is stored as a hash, and is good only for the recorded insta
   assert.equal(outcomeOf(await secretFor("lost", "x".repeat(23))), INVALID);
   const replaced = await secretFor("lost", "a".repeat(24));
   const early = await secretFor("lost", "b".repeat(24));
-  assert.doesNotMatch(JSON.stringify(await world.store.all(joinTokenKind, "default")), /b{24}/);
+  assert.doesNotMatch(JSON.stringify(await provisioner.store.all(joinTokenKind, "default")), /b{24}/);
   await assert.rejects(join(replaced), { reason: "TOKEN_UNKNOWN" });
-  await service.setInstanceInfo({ items: [info("lost", "i-lost", { nonce: "another" })] });
+  await service.setInstanceInfo({ items: [instanceItem("lost", "i-lost", { nonce: "another" })] });
   await assert.rejects(join(early), { reason: "TOKEN_REPLACED" });
   assert.equal((await join(await secretFor("lost", "c".repeat(24)))).host, "lost");
 });
 
-test("distribution groups and pools", async () => {
+test("a distribution group lists a machine's peers, and a pool lists a provider's machines by state", async () => {
   const { results } = await admin.getDistributionGroups(named("host", "third", "rich"));
   assert.deepEqual(
     results.map(({ machines, instanceIds }) => [machines, instanceIds]),
@@ -308,12 +313,14 @@ test("distribution groups and pools", async () => {
   await assert.rejects(service.listPools({ provider: "lap" }), /did you mean "lab"/);
 });
 
-test("container support, configuration and profiles", async () => {
-  await world.apply(container("lx", "host", { instanceProfiles: { a: { config: { k: "v" } }, none: {} } }, "lxd"));
-  assert.equal((await first(agent.getMachines(named("host")))).machine.status.containerSupport, undefined);
-  const support = (names) => first(agent.setSupportedContainers({ items: [{ machine: "host", names }] }));
+test("a host declares which containers it supports, and gets their configuration and profiles", async () => {
+  await provisioner.apply(
+    container("lx", "host", { instanceProfiles: { a: { config: { k: "v" } }, none: {} } }, "lxd"),
+  );
+  assert.equal((await firstResult(agent.getMachines(named("host")))).machine.status.containerSupport, undefined);
+  const support = (names) => firstResult(agent.setSupportedContainers({ items: [{ machine: "host", names }] }));
   assert.equal(outcomeOf(await support(["none"])), INVALID);
-  await agent.setInstanceStatuses({ items: [told("box", "provisioning")] });
+  await agent.setInstanceStatuses({ items: [statusItem("box", "provisioning")] });
   assert.deepEqual((await support([])).machine.status.containerSupport, { types: [] });
   const lx = await statusOf("lx");
   const box = await statusOf("box");
@@ -327,7 +334,7 @@ test("container support, configuration and profiles", async () => {
     results.slice(0, 2).map(({ profiles }) => profiles.map(({ name }) => name)),
     [["a"], []],
   );
-  await world.apply(
+  await provisioner.apply(
     resource("Project", "default", {
       proxy: { url: "http://proxy:3128" },
       instances: { imageServer: "https://images.example" },
@@ -350,11 +357,11 @@ test("container support, configuration and profiles", async () => {
 
 test("a project's cloud-init goes only to a host that is starting an LXD container", async () => {
   const instances = { cloudInitSecret: { name: "boot", key: "config" } };
-  await world.apply(
+  await provisioner.apply(
     resource("Secret", "boot", { data: { config: "password: hunter2" } }),
     resource("Project", "default", { instances }),
   );
-  const plain = await world.agentOf("plan9");
+  const plain = await provisioner.agentOf("plan9");
   assert.equal((await agent.getContainerConfig()).settings.cloudInit, "password: hunter2");
   const seenBy = async (caller) =>
     JSON.stringify([
@@ -362,19 +369,22 @@ test("a project's cloud-init goes only to a host that is starting an LXD contain
       await caller.getProjectSettings(),
       await caller.getContainerManagerConfig({ type: "lxd" }),
     ]);
-  for (const caller of [plain, await world.as(world.admin)]) assert.doesNotMatch(await seenBy(caller), /hunter2/);
+  for (const caller of [plain, await provisioner.clientOf(provisioner.admin)])
+    assert.doesNotMatch(await seenBy(caller), /hunter2/);
 
   // The machine `other` has no instance yet, so its first boot is part of the answer.
-  const { spec } = await first((await world.as(world.admin)).getProvisioningInfo(named("other")));
+  const { spec } = await firstResult(
+    (await provisioner.clientOf(provisioner.admin)).getProvisioningInfo(named("other")),
+  );
   assert.doesNotMatch(spec.boot.userData, /hunter2/);
 
   const inline = { cloudInit: "password: hunter2", imageServer: "https://ann:hunter2@images.example" };
-  await world.apply(resource("Project", "default", { instances: inline }));
+  await provisioner.apply(resource("Project", "default", { instances: inline }));
   assert.doesNotMatch(await seenBy(plain), /hunter2/);
-  await world.apply(resource("Project", "default", {}));
+  await provisioner.apply(resource("Project", "default", {}));
 });
 
-test("container networking", async () => {
+test("containers get bridges and addresses from their host's network, or the reason why they cannot", async () => {
   const device = (name, type, addresses, parent) => ({
     name,
     type,
@@ -384,7 +394,7 @@ test("container networking", async () => {
     mtu: 1400,
   });
   const observe = (...interfaces) => agent.setHostNetwork({ machine: "host", interfaces });
-  await world.apply(
+  await provisioner.apply(
     container("box2", "host", { constraints: { spaces: ["lan"] } }),
     container("box3", "host", { constraints: { spaces: ["lan"] } }),
     container("wide", "host", { constraints: { spaces: ["lan", "store"] } }),
@@ -436,24 +446,24 @@ test("container networking", async () => {
     "ok",
     refused("NOT_A_CONTAINER"),
   ]);
-  assert.deepEqual((await first(agent.prepareContainerInterfaces(named("box3")))).interfaces[0].addresses, [
+  assert.deepEqual((await firstResult(agent.prepareContainerInterfaces(named("box3")))).interfaces[0].addresses, [
     "10.1.0.4/24",
   ]);
 });
 
-test("life only moves forward, each obstacle is named, and watchers tell of lives alone", async (t) => {
-  const provider = await world.store.get(kinds.provider, "default", "lab");
+test("a machine's life only moves forward, each obstacle is named, and watchers report only changes of life", async (t) => {
+  const provider = await provisioner.store.get(kinds.provider, "default", "lab");
   await service.createMachines({
     machines: [
       { metadata: { name: "member", owner: referenceTo(kinds.provider, provider) }, spec: { provider: "lab" } },
     ],
   });
-  const top = watch(t, service.watchMachineLives);
-  const all = watch(t, agent.watchAllContainers, { machine: "host" });
-  const lxd = watch(t, agent.watchContainers, { machine: "host", type: "lxd" });
-  assert.deepEqual((await top()).machines, ["bare", "host", "lost", "member", "other", "plan9", "rich", "third"]);
+  const nextLives = watch(t, service.watchMachineLives);
+  const nextContainers = watch(t, agent.watchAllContainers, { machine: "host" });
+  const nextLxdContainers = watch(t, agent.watchContainers, { machine: "host", type: "lxd" });
+  assert.deepEqual((await nextLives()).machines, ["bare", "host", "lost", "member", "other", "plan9", "rich", "third"]);
   assert.deepEqual(
-    [(await all()).machines, (await lxd()).machines],
+    [(await nextContainers()).machines, (await nextLxdContainers()).machines],
     [["box", "box2", "box3", "lx", "typo", "wide"], ["lx"]],
   );
   assert.deepEqual((await watch(t, agent.watchContainers, { machine: "host", type: "kvm" })()).machines, []);
@@ -475,14 +485,14 @@ test("life only moves forward, each obstacle is named, and watchers tell of live
   assert.deepEqual(await outcomes(admin.requestRemoval(named("host"))), [refused("HAS_CONTAINERS")]);
   for (const method of ["markForRemoval", "removeMachines"])
     assert.deepEqual(await outcomes(agent[method](named("box"))), [refused("NOT_DEAD")]);
-  await agent.setAgentStatuses({ items: [told("lx", "started")] });
+  await agent.setAgentStatuses({ items: [statusItem("lx", "started")] });
   assert.deepEqual(await outcomes(agent.ensureDead(named("box", "box"))), ["ok", "ok"]);
-  assert.deepEqual((await all()).machines, ["box"]);
+  assert.deepEqual((await nextContainers()).machines, ["box"]);
   assert.deepEqual(await outcomes(agent.markForRemoval(named("box", "box"))), ["ok", "ok"]);
   for (const [method, item] of [
     ["setJoinSecrets", { secret: "s".repeat(24) }],
     ["setSupportedContainers", { names: ["lxd"] }],
-    ["setInstanceInfo", info("box", "i")],
+    ["setInstanceInfo", instanceItem("box", "i")],
   ])
     assert.deepEqual(
       await outcomes(agent[method]({ items: [{ machine: "box", ...item }] })),
@@ -490,9 +500,11 @@ test("life only moves forward, each obstacle is named, and watchers tell of live
       method,
     );
   assert.deepEqual(await outcomes(admin.removeMachines(named("box", "box"))), ["ok", MISSING]);
-  assert.deepEqual((await world.store.get(kinds.subnet, "default", "lan")).status.allocations, { "10.1.0.4": "box3" });
+  assert.deepEqual((await provisioner.store.get(kinds.subnet, "default", "lan")).status.allocations, {
+    "10.1.0.4": "box3",
+  });
   await agent.ensureDead(named("lx"));
-  assert.deepEqual([(await all()).machines, (await lxd()).machines], [["lx"], ["lx"]]);
+  assert.deepEqual([(await nextContainers()).machines, (await nextLxdContainers()).machines], [["lx"], ["lx"]]);
 
   const kept = await admin.requestRemoval({ machines: ["lost", "bare"], keepInstances: true });
   assert.deepEqual(
@@ -503,35 +515,38 @@ test("life only moves forward, each obstacle is named, and watchers tell of live
     ],
   );
   assert.deepEqual(
-    await outcomes(service.setInstanceInfo({ items: [info("bare", "i-late")] })),
+    await outcomes(service.setInstanceInfo({ items: [instanceItem("bare", "i-late")] })),
     ["ok"],
     "a dying machine still takes its instance",
   );
-  await world.apply(machine("brief"));
+  await provisioner.apply(machine("brief"));
   await service.ensureDead(named("brief"));
   await service.removeMachines(named("brief"));
-  for (const seen = new Set(); !seen.has("brief"); )
-    for (const name of (await top()).machines) seen.add(name) && assert.match(name, /^(lost|bare|brief)$/);
+  const reported = new Set();
+  while (!reported.has("brief")) {
+    for (const name of (await nextLives()).machines) reported.add(name);
+  }
+  for (const name of reported) assert.match(name, /^(lost|bare|brief)$/);
 });
 
-test("what every agent may read, and the signals that it has changed", async (t) => {
+test("every agent can read settings, addresses and builds, and is signalled when they change", async (t) => {
   const settings = watch(t, agent.watchProjectSettings);
   const addresses = watch(t, agent.watchApiAddresses);
   for (const next of [settings, addresses, watch(t, service.watchRetryTicks)]) assert.deepEqual(await next(), {});
   await assert.rejects(agent.getAgentVersion(), { reason: "NOT_SET" });
-  await world.apply(resource("Project", "default", { agentVersion: "9.9.9" }));
+  await provisioner.apply(resource("Project", "default", { agentVersion: "9.9.9" }));
   assert.deepEqual([await settings(), await agent.getAgentVersion()], [{}, { version: "9.9.9" }]);
   assert.equal(
     (await agent.getProjectSettings()).uid,
-    (await world.store.get(kinds.project, "", "default")).metadata.uid,
+    (await provisioner.store.get(kinds.project, "", "default")).metadata.uid,
   );
   assert.deepEqual(await agent.getInstallation(), {
-    id: world.installation.id,
-    caCertificate: world.installation.authority.certificate,
+    id: provisioner.installation.id,
+    caCertificate: provisioner.installation.authority.certificate,
     release: release(),
   });
   const { addresses: flat, servers } = await agent.getApiAddresses();
-  assert.deepEqual(flat, [world.hub]);
+  assert.deepEqual(flat, [provisioner.hub]);
   const [build] = (
     await eventually(() => agent.findAgentBuilds({ version: release(), osFamily: "debian", architecture: "arm64" }))
   ).builds;
@@ -545,7 +560,7 @@ test("what every agent may read, and the signals that it has changed", async (t)
   for (const request of [{ version: "9.9.9" }, { architecture: "vax" }])
     await assert.rejects(agent.findAgentBuilds(request), { code: status.NOT_FOUND });
   await announceReplica(
-    world.store.sql,
+    provisioner.store.sql,
     "second",
     Replica.fromPartial({ service: "node-agent", address: "127.0.0.1:1" }),
     0,
@@ -556,5 +571,5 @@ test("what every agent may read, and the signals that it has changed", async (t)
 test("every call in the manual's table has been made", () => {
   const table = readFileSync(packageFile("docs/reference/machine-api.md"), "utf8").split("| Juju")[1].split("\n\n")[0];
   const rpcs = [...table.matchAll(/^\| `[^|]+\| `(\w+)`/gm)].map(([, rpc]) => rpc);
-  assert.deepEqual([rpcs.length, rpcs.filter((rpc) => !world.called.has(rpc))], [49, []]);
+  assert.deepEqual([rpcs.length, rpcs.filter((rpc) => !provisioner.calledMethods.has(rpc))], [49, []]);
 });

@@ -3,12 +3,20 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect } from "node:http2";
 import { test } from "node:test";
+import { promisify } from "node:util";
 import { pino } from "pino";
-import { sleep } from "../../libs/base/waiting.js";
 import { Authority } from "../../libs/pki/authority.js";
 import { listenMutual } from "../../libs/rpc/listeners.js";
 
-test("the connection of a silent agent is closed, and not that of one that pings, or of a user", async (t) => {
+const AGENT_PING_INTERVAL_MS = 20_000;
+
+/** Resolves once the server has answered, and rejects if the connection is closed. */
+const ping = (session) => promisify(session.ping.bind(session))();
+
+test("the connection of a silent agent is closed, but not that of one that pings, or of a user", {
+  timeout: 60_000,
+}, async (t) => {
+  t.mock.timers.enable({ apis: ["setInterval"] });
   const { certificate, key } = Authority.generate("test");
   const authority = new Authority(certificate, key);
   const listener = await listenMutual({
@@ -17,18 +25,30 @@ test("the connection of a silent agent is closed, and not that of one that pings
     log: pino({ level: "silent" }),
     credentials: authority.issue({ type: "service", name: "node-agent" }),
   });
-  const [silent, pinging, user] = ["agent", "agent", "user"].map((type) => {
-    const { ca, certificate: cert, key } = authority.issue({ type, project: "p", name: "n", uid: "u" });
-    return connect(`https://127.0.0.1:${listener.port}`, { ca, cert, key }).on("error", () => {});
-  });
-  const pings = setInterval(() => pinging.ping(() => {}), 20_000);
-  t.after(() => clearInterval(pings) ?? listener.close());
+  t.after(() => listener.close());
 
-  await once(silent, "connect");
-  await Promise.race([new Promise((resolve) => silent.on("close", resolve)), sleep(90_000, t.signal)]);
-  await sleep(6_000);
-  assert.deepEqual(
-    [silent, pinging, user].map(({ destroyed }) => destroyed),
-    [true, false, false],
-  );
+  async function connectAs(type) {
+    const issued = authority.issue({ type, project: "p", name: "n", uid: "u" });
+    const session = connect(`https://127.0.0.1:${listener.port}`, {
+      ca: issued.ca,
+      cert: issued.certificate,
+      key: issued.key,
+    });
+    session.on("error", () => {});
+    await once(session, "connect");
+    await ping(session);
+    return session;
+  }
+  const silentAgent = await connectAs("agent");
+  const pingingAgent = await connectAs("agent");
+  const user = await connectAs("user");
+  const silentAgentClosed = new Promise((resolve) => silentAgent.on("close", resolve));
+
+  for (let round = 0; round < 4; round++) {
+    t.mock.timers.tick(AGENT_PING_INTERVAL_MS);
+    await ping(pingingAgent);
+  }
+
+  await silentAgentClosed;
+  await assert.doesNotReject(ping(user));
 });

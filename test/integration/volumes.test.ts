@@ -1,9 +1,10 @@
 // Volumes outlive their machines. The hosts are simulated, and each disk is a file of the simulated provider's.
 import assert from "node:assert/strict";
-import { copyFileSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { copyFileSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { after, before } from "node:test";
 import { eventually } from "../support/basics.js";
+import { simulatedFilesOf } from "../support/data-folder.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";
@@ -30,44 +31,41 @@ function fleet({ replicas = 3, machine = {}, group = {} } = {}) {
   );
 }
 const LARGER = { machine: { constraints: { cores: 4 } } };
-const destroying = (manifest) =>
+const convergeDestructively = (manifest) =>
   oakum.ok(["apply", "-f", "-", "--allow-destroy", "--wait", "--timeout", "2m"], manifest);
 
-const diskPaths = () =>
-  readdirSync(oakum.dataDir, { recursive: true })
-    .filter((path) => /resources-\w+.volume.oakum-volume-/.test(path))
-    .map((path) => join(oakum.dataDir, path));
+const diskPaths = () => simulatedFilesOf(oakum, /resources-\w+.volume.oakum-volume-/);
 const disks = () =>
   diskPaths()
     .map((path) => basename(path))
     .sort();
 const pathOf = (id) => diskPaths().find((path) => basename(path) === id);
-/** Each machine's zone and disks, without its name. */
-const holdings = async () =>
+/** Resolves to each machine's zone and disks, but not its name, so that a successor compares as equal. */
+const zonesAndDisks = async () =>
   (await oakum.list("machines"))
     .map(({ status }) => `${status.zone} ${status.volumes.data.id} ${status.volumes.wal.id}`)
     .sort();
-const kept = async () => (await oakum.list("volumes")).filter(({ status }) => !status.machine);
-const volumeLines = (changes) => changes.filter(({ area }) => area === "volume").map(({ action }) => action);
-let first;
+const unattachedVolumes = async () => (await oakum.list("volumes")).filter(({ status }) => !status.machine);
+const volumeActions = (changes) => changes.filter(({ area }) => area === "volume").map(({ action }) => action);
+let original;
 
-test("a replacement passes each machine's volumes to its successor, in their zone, and never has two on one", async () => {
+test("a replacement passes each machine's volumes to its successor, in their zone, and never has two machines on one volume", async () => {
   await oakum.converge(fleet());
-  first = await holdings();
+  original = await zonesAndDisks();
   const machines = await oakum.names("machines");
   const made = disks();
   for (const path of diskPaths()) writeFileSync(path, "rows");
   const plan = await oakum.plan(fleet(LARGER));
-  assert.deepEqual(volumeLines(plan), Array(6).fill("attach"));
+  assert.deepEqual(volumeActions(plan), Array(6).fill("attach"));
   const steps = plan.filter(({ kind }) => kind === "Machine");
   assert.deepEqual(
     steps.map(({ action }) => action),
     ["delete", "create", "delete", "create", "delete", "create"],
   );
 
-  const { stdout } = await destroying(fleet(LARGER));
+  const { stdout } = await convergeDestructively(fleet(LARGER));
   assert.match(stdout, new RegExp(`replaces ${machines.join(", ")}; each successor takes over the volumes data, wal`));
-  assert.deepEqual([await holdings(), disks(), await kept()], [first, made, []]);
+  assert.deepEqual([await zonesAndDisks(), disks(), await unattachedVolumes()], [original, made, []]);
   assert.deepEqual(
     diskPaths().map((path) => readFileSync(path, "utf8")),
     Array(6).fill("rows"),
@@ -80,23 +78,23 @@ test("a replacement passes each machine's volumes to its successor, in their zon
 });
 
 test("a scale-down keeps volumes and shows them, a repair takes its predecessor's, and a scale-up takes the rest", async () => {
-  assert.deepEqual(volumeLines(await oakum.plan(fleet({ ...LARGER, replicas: 2 }))), ["keep", "keep"]);
+  assert.deepEqual(volumeActions(await oakum.plan(fleet({ ...LARGER, replicas: 2 }))), ["keep", "keep"]);
   await oakum.ok(["scale", "data", "db", "2", "--wait"]);
   assert.match(
-    (await oakum.ok(["get", "volumes"])).stdout,
+    await oakum.stdout(["get", "volumes"]),
     /data-db-data-\w+ +sim +[abc] +10GiB +- +Kept for \w+, from data-db-/,
   );
-  const two = await holdings();
+  const afterScaleDown = await zonesAndDisks();
 
   const [victim] = await oakum.names("machines");
-  await oakum.ok(["apply", "-f", "-"], provider({ deadMachines: [victim] }));
+  await oakum.applyManifest(provider({ deadMachines: [victim] }));
   await eventually(async () => {
     assert.ok(!(await oakum.names("machines")).includes(victim));
-    assert.deepEqual(await holdings(), two);
+    assert.deepEqual(await zonesAndDisks(), afterScaleDown);
   }, 90_000);
 
   await oakum.ok(["scale", "data", "db", "3", "--wait"]);
-  assert.deepEqual([await holdings(), disks().length], [first, 6]);
+  assert.deepEqual([await zonesAndDisks(), disks().length], [original, 6]);
 });
 
 test("a new size replaces nothing, and says that it is for new volumes", async () => {
@@ -109,12 +107,12 @@ test("a new size replaces nothing, and says that it is for new volumes", async (
 });
 
 test("volumes that cannot follow their group out of a zone are kept, and go only when they are deleted", async () => {
-  const { stdout } = await destroying(fleet({ ...LARGER, group: { zones: ["a", "b"] } }));
+  const { stdout } = await convergeDestructively(fleet({ ...LARGER, group: { zones: ["a", "b"] } }));
   assert.match(
     stdout,
     /changing zones of the group db replaces data-db-\w+; oakum keeps the volumes data, wal, which cannot pass/,
   );
-  const left = await kept();
+  const left = await unattachedVolumes();
   assert.deepEqual([left.map(({ spec }) => spec.zone), disks().length], [["c", "c"], 8]);
 
   const inUse = (await oakum.list("volumes")).find(({ status }) => status.machine);
@@ -128,13 +126,13 @@ test("volumes that cannot follow their group out of a zone are kept, and go only
 });
 
 test("volumes outlive their cluster, keep their Provider, and return to a cluster of that name", async () => {
-  const had = await holdings();
+  const earlier = await zonesAndDisks();
   await oakum.deleteCluster("data");
   await oakum.ok(["delete", "clusterclass", "data", "--yes"]);
   assert.match((await oakum.run(["delete", "provider", "sim", "--yes"])).stderr, /used by Volume data-db-/);
-  assert.equal((await kept()).length, 6);
+  assert.equal((await unattachedVolumes()).length, 6);
   await oakum.converge(fleet());
-  assert.deepEqual(await holdings(), had);
+  assert.deepEqual(await zonesAndDisks(), earlier);
 });
 
 test("a lost volume is not made again empty, until its successor is removed with its volumes", async () => {
@@ -153,7 +151,7 @@ test("a lost volume is not made again empty, until its successor is removed with
   assert.equal(disks().length, 5);
   await oakum.ok(["machine", "remove", successor, "--delete-volumes", "--yes", "--wait"]);
   await oakum.converge(unchecked);
-  await eventually(async () => assert.deepEqual([disks().length, await kept()], [6, []]));
+  await eventually(async () => assert.deepEqual([disks().length, await unattachedVolumes()], [6, []]));
   assert.ok(!disks().includes(status.volumes.wal.id));
 });
 
@@ -162,7 +160,7 @@ test("a disk that the store does not know is listed and kept, and destroy delete
   copyFileSync(known, join(dirname(known), "oakum-volume-unknown"));
   const { stderr } = await oakum.ok(["destroy", "-f", "-", "--yes"], fleet());
   assert.match(stderr, /volumes are kept, unless you pass --delete-volumes: .*\nWith them stay: Provider sim/);
-  await eventually(async () => assert.equal((await kept()).length, 7));
+  await eventually(async () => assert.equal((await unattachedVolumes()).length, 7));
   assert.deepEqual([await oakum.names("clusters"), disks().length], [[], 7]);
   await oakum.ok(["destroy", "-f", "-", "--yes", "--delete-volumes"], fleet());
   assert.deepEqual([await oakum.names("providers"), await oakum.names("volumes"), disks()], [[], [], []]);

@@ -168,7 +168,7 @@ describe("the Node of agents", await withRealHosts(), () => {
 
     await restartHubOn(process.execPath);
     await eventually(() => host.sh(command), 60_000);
-    await lab.sees({ name: "fresh" }, /^Converged/);
+    await lab.waitForState({ name: "fresh" }, /^Converged/);
     await host.sh(`[ ! -e ${AGENT_PATHS.nodeDropIn} ] && [ ! -e ${AGENT_PATHS.fetchedNodes} ]`);
   });
 
@@ -180,7 +180,7 @@ describe("the Node of agents", await withRealHosts(), () => {
     await lab.ok(["agent-package", buildPath(`oakum-agent-${release()}-${OWN_ARCHITECTURE}.deb`), "--node", node]);
     await host.sh("dpkg --purge oakum-agent libatomic1");
     await host.sh(await enrolCommand("atomic"));
-    await lab.sees({ name: "atomic" }, /^Converged/);
+    await lab.waitForState({ name: "atomic" }, /^Converged/);
     assert.match(await host.sh("dpkg --status oakum-agent"), /^Depends: libatomic1, .*libc6 \(>= 2/m);
     await host.sh("apt-get check");
   });

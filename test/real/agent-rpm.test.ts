@@ -68,7 +68,7 @@ describe("the agent's rpm", await withRealHosts("rpmbuild", "rpm"), () => {
   test("brings that library along once a repository has it, with the same token", async () => {
     await host.put("/etc/yum.repos.d/test.repo", "[test]\nbaseurl=file:///srv/rpms\ngpgcheck=0\n");
     await host.sh(command);
-    await lab.sees(rocky, /^Converged/);
+    await lab.waitForState(rocky, /^Converged/);
     await host.sh("rpm --query libatomic");
     assert.equal(
       await host.sh("readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe"),
@@ -80,7 +80,7 @@ describe("the agent's rpm", await withRealHosts("rpmbuild", "rpm"), () => {
     await host.sh(`systemctl stop oakum-agent; rm ${AGENT_PATHS.bundle}`);
     assert.match(await host.sh(command), /stays enrolled/);
     await host.sh("rpm --verify oakum-agent; systemctl is-active oakum-agent");
-    await lab.sees(rocky, /^Converged/);
+    await lab.waitForState(rocky, /^Converged/);
   });
 
   test("leaves none of its programs when it is erased", async () => {

@@ -122,7 +122,7 @@ describe("containers on a real host", await withRealHosts(), () => {
   test("the bridge and the container come back when the host boots", async () => {
     await host.reboot();
     await eventually(async () => assert.equal(await probe({ address: address(200) }, 80), "refused"), 60_000);
-    await lab.sees(host, /^Converged/);
+    await lab.waitForState(host, /^Converged/);
   });
 
   test("its host cannot be made dead before it, and its address is released with it", async () => {

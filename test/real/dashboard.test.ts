@@ -1,7 +1,7 @@
 // The dashboard in Chromium, with a real host, and with a server and a database that hang.
 import { after, before, describe } from "node:test";
 import { eventually } from "../support/basics.js";
-import { openDashboard, PATIENCE_MS } from "../support/dashboard.js";
+import { BROWSER_TIMEOUT_MS, openDashboard } from "../support/dashboard.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { startPostgres } from "../support/postgres.js";
@@ -20,7 +20,7 @@ describe("the dashboard", await withRealHosts("chromium", "chromium"), () => {
     postgres = await startPostgres();
     proxy = await startFreezingProxy(postgres.port);
     [host] = await lab.start(1, { OAKUM_DATABASE_URL: proxy.url });
-    await lab.settle({ files: { "/etc/motd": { content: "Welcome\n" } } });
+    await lab.convergeProfile({ files: { "/etc/motd": { content: "Welcome\n" } } });
     dashboard = await openDashboard(lab);
   });
   after(async () => {
@@ -73,7 +73,7 @@ describe("the dashboard", await withRealHosts("chromium", "chromium"), () => {
         })
         .finally(end);
       await dashboard.onBoth((screen) => screen.shows(screen.status, /^Live$/));
-      await eventually(() => lab.ok(["host", "hold", host.name, "--reason", outage]), PATIENCE_MS);
+      await eventually(() => lab.ok(["host", "hold", host.name, "--reason", outage]), BROWSER_TIMEOUT_MS);
       await dashboard.onBoth((screen) => screen.shows(screen.section("Held hosts"), new RegExp(outage)));
     });
   }

@@ -33,14 +33,14 @@ describe("an enrolled host with dnf", await withRealHosts("rpmbuild", "rpm"), ()
     await host.sh("rpm --install --nodeps /root/agent.rpm");
     const repositories = { test: { url: "file:///srv/rpms", key: `${await host.sh("gpg --armor --export")}\n` } };
     const selector = { matchLabels: { "oakum/os-family": "rhel" } };
-    await lab.declare({ selector, repositories, packages: { tool: {} } }, "rhel");
+    await lab.applyProfile({ selector, repositories, packages: { tool: {} } }, "rhel");
     const gateway = host.address.replace(/\d+$/, "1");
     const { token } = await lab.json(["token", "create", "--name", "rocky"]);
     await host.sh(`OAKUM_JOIN_TOKEN=${token} oakum host enrol --hub ${gateway}:17443 --public-hub ${gateway}:17444`);
-    await lab.sees({ name: "rocky" }, /^Converged/);
+    await lab.waitForState({ name: "rocky" }, /^Converged/);
     await host.sh("rpm --erase tool");
     await eventually(() => host.sh("rpm --query tool"));
-    await lab.sees({ name: "rocky" }, /^Converged/);
+    await lab.waitForState({ name: "rocky" }, /^Converged/);
 
     assert.match(await host.sh("rpm --erase oakum-agent"), /package +tool/);
     assert.equal(

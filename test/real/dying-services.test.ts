@@ -28,7 +28,7 @@ describe("services that keep dying", await withRealHosts(), () => {
 
   async function assertNeverReady() {
     for (let look = 0; look < 20; look++) {
-      const { reason, message } = readyOf(await lab.record(host));
+      const { reason, message } = readyOf(await lab.getHost(host));
       assert.equal(reason, "Failing", message);
       await sleep(400);
     }
@@ -48,24 +48,24 @@ describe("services that keep dying", await withRealHosts(), () => {
 
   for (const restart of ["no", "always"]) {
     test(`one with Restart=${restart} that begins to die later stays unready until it stays up`, async () => {
-      await lab.settle(app(`${DIES_ON_DEMAND}\nRestart=${restart}`, { minReady: "0s" }));
+      await lab.convergeProfile(app(`${DIES_ON_DEMAND}\nRestart=${restart}`, { minReady: "0s" }));
       await host.sh("touch /srv/die");
-      await lab.sees(host, /^Failing: service app: it does not stay up/);
+      await lab.waitForState(host, /^Failing: service app: it does not stay up/);
       await assertNeverReady();
       const { conditions } = await lab.statusOf(host);
       assert.equal(conditions.find(({ type }) => type === "Available").reason, "ServiceDown");
       await host.sh("rm /srv/die");
-      await lab.sees(host, /^Converged/, 240_000);
+      await lab.waitForState(host, /^Converged/, 240_000);
     });
   }
 
   test("a leaver with a process is reported until that ends, and is then removed", async () => {
-    await lab.settle({ users: { eve: {} }, minReady: "0s" });
+    await lab.convergeProfile({ users: { eve: {} }, minReady: "0s" });
     await host.sh("systemd-run --unit=busy --uid=eve sleep 600");
-    await lab.declare({ users: { eve: { state: "absent" } }, minReady: "0s" });
-    await lab.sees(host, /^Failing: user eve: it is locked/);
+    await lab.applyProfile({ users: { eve: { state: "absent" } }, minReady: "0s" });
+    await lab.waitForState(host, /^Failing: user eve: it is locked/);
     await host.sh("systemctl stop busy");
-    await lab.sees(host, /^Converged/);
+    await lab.waitForState(host, /^Converged/);
     assert.equal((await host.try(["id", "eve"])).code, 1);
   });
 

@@ -122,7 +122,7 @@ function faultRun(startDatabase) {
       const machines = await oakum.list("machines");
       assert.equal(machines.length, 12);
       assert.deepEqual(
-        [...cloud.instances.values()].map(({ name, told }) => `${name} ${told.id}`).sort(),
+        [...cloud.instances.values()].map(({ name, reported }) => `${name} ${reported.id}`).sort(),
         machines.map(({ metadata, status }) => `${metadata.name} ${status.instanceId}`).sort(),
       );
     }, 120_000);

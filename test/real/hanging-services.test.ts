@@ -25,28 +25,28 @@ describe("services that hang, under a hub", await withRealHosts(), () => {
 
   test("a restart that hangs is still awaited by a restarted agent, and yields to a correction", async () => {
     const undeclared = (service) => ({ files: serviceFile("app", service, { restart: "app" }) });
-    await lab.settle(app(SLEEP));
-    await lab.declare(undeclared(NEVER_READY));
-    await lab.sees(host, /^Waiting: service app: it is still starting/);
+    await lab.convergeProfile(app(SLEEP));
+    await lab.applyProfile(undeclared(NEVER_READY));
+    await lab.waitForState(host, /^Waiting: service app: it is still starting/);
     await host.sh("systemctl restart oakum-agent");
-    await lab.settle(undeclared(SLEEP));
+    await lab.convergeProfile(undeclared(SLEEP));
     assert.equal(await activity("app"), "active");
   });
 
   test("a stop that hangs yields to a corrected unit", async () => {
     const stuck = app(`${SLEEP}\nExecStop=sleep 1000\nTimeoutStopSec=infinity`);
-    await lab.settle(stuck);
-    await lab.declare({ ...stuck, services: { app: { state: "stopped" } } });
-    await lab.sees(host, /^Waiting: service app: it is still stopping/);
-    await lab.settle(app(SLEEP));
+    await lab.convergeProfile(stuck);
+    await lab.applyProfile({ ...stuck, services: { app: { state: "stopped" } } });
+    await lab.waitForState(host, /^Waiting: service app: it is still stopping/);
+    await lab.convergeProfile(app(SLEEP));
     assert.equal(await activity("app"), "active");
   });
 
   test("a start that waits for another unit is not ready, until the profile drops it", async () => {
     await host.put("/etc/systemd/system/base.service", `[Service]\n${NEVER_READY}\n`);
     const files = serviceFile("top", SLEEP, { head: "Wants=base.service\nAfter=base.service" });
-    await lab.declare({ files, services: { top: {} } });
-    await lab.sees(host, /^Waiting: service top: it is still waiting for another unit/);
-    await lab.settle({});
+    await lab.applyProfile({ files, services: { top: {} } });
+    await lab.waitForState(host, /^Waiting: service top: it is still waiting for another unit/);
+    await lab.convergeProfile({});
   });
 });

@@ -8,9 +8,10 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
 import { ClusterAccess, withKubernetesLab } from "../kubernetes/lab.js";
 import { eventually } from "../support/basics.js";
+import { runCli } from "../support/commands.js";
 import { footprint, hostScratch } from "../support/hosts.js";
 import { resource } from "../support/manifests.js";
-import { Oakum, runCli } from "../support/oakum.js";
+import { Oakum } from "../support/oakum.js";
 
 const real = await withKubernetesLab();
 const LAB = packageFile("dist/test/kubernetes/main.js");

@@ -9,7 +9,8 @@ import { after, describe } from "node:test";
 import { findInstalledPostgres, majorOf } from "../../cli/server/postgres/programs.js";
 import { findProgram, run } from "../../libs/base/programs.js";
 import { eventually, simulatedExample, unless } from "../support/basics.js";
-import { CLI, Oakum } from "../support/oakum.js";
+import { CLI } from "../support/commands.js";
+import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { condaEnvironment } from "../support/tool-cache.js";
 

@@ -3,9 +3,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { status } from "@grpc/grpc-js";
 import { eventually } from "../support/basics.js";
+import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
-import { fakeCloud } from "../support/providers.js";
 
 test("a deleted Provider that fails every call goes after several attempts, and so do its deleted volumes", async (t) => {
   const oakum = await new Oakum().up();

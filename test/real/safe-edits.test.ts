@@ -27,7 +27,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
   /** Settles an edit, and checks that the second host got its permit only after the first had made the change. */
   async function settlesInTurn(spec, change) {
     const seen = (await lab.json(["events", "host"])).items.length;
-    await lab.settle(spec);
+    await lab.convergeProfile(spec);
     const story = (await lab.json(["events", "host"])).items
       .slice(seen)
       .filter(({ reason, message }) => reason === "Permitted" || change.test(message))
@@ -60,11 +60,11 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     await onAll((each) =>
       each.sh(`useradd -m ada; su ada -c 'mkdir ~/.ssh; printf "%s\\n" "${own}" "${leaked}" > ~/.ssh/authorized_keys'`),
     );
-    await lab.settle({ users: { ada: { sshKeys: [own, added] }, bob: { sshKeys: [added] } } });
+    await lab.convergeProfile({ users: { ada: { sshKeys: [own, added] }, bob: { sshKeys: [added] } } });
     assert.deepEqual([await keysOf("ada"), await keysOf("bob")], ["own\nadded", "added"]);
     assert.equal(await host.sh("cat /home/ada/.ssh/authorized_keys.before-oakum.*"), `${own}\n${leaked}`);
 
-    await lab.settle({});
+    await lab.convergeProfile({});
     assert.deepEqual([await keysOf("ada"), await keysOf("bob")], ["own", ""]);
     assert.equal(await host.sh("id -un bob"), "bob");
   });
@@ -75,13 +75,13 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     await settlesInTurn({ users: { eve: { sshKeys: [key] }, max: { state: "absent" } } }, /^remove user max/);
 
     await onAll((each) => each.sh("systemd-run --unit=busy --uid=eve sleep 600"));
-    await lab.declare({ users: { eve: { state: "absent" } } });
+    await lab.applyProfile({ users: { eve: { state: "absent" } } });
     for (const each of hosts) {
-      await lab.sees(each, /user eve: it is locked/);
+      await lab.waitForState(each, /user eve: it is locked/);
       assert.equal(await each.sh("ls /home/eve/.ssh"), "");
     }
     await onAll((each) => each.sh("systemctl stop busy"));
-    await lab.settle({});
+    await lab.convergeProfile({});
   });
 
   test("a firewall edit and its removal go to one host first, while members are followed at once", async () => {
@@ -90,7 +90,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
 
     // A host that fails stops the spread, so the other one waits with its old rules.
     await onAll((each) => each.sh("mkdir -p /srv/folder"));
-    await lab.declare({
+    await lab.applyProfile({
       firewall: { allow: { clients, more: { ports: [81] } } },
       files: { "/srv/folder": { content: "" } },
     });
@@ -104,27 +104,27 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     await eventually(async () => assert.ok((await table(waiting)).includes(other.address)));
     assert.doesNotMatch(await table(waiting), /"more"/);
 
-    await lab.settle({ firewall: { allow: { clients } } });
+    await lab.convergeProfile({ firewall: { allow: { clients } } });
     await settlesInTurn(noFirewall, /^remove firewall/);
     assert.equal(await table(), "");
   });
 
   test("deleting a profile shows what hosts will do, and their firewall stays until it is declared absent", async () => {
     const [key] = await newKeys("ops");
-    await lab.settle({});
+    await lab.convergeProfile({});
     const base = { selector: {}, firewall: { allow: { web: { ports: [80] } } }, users: { ops: { sshKeys: [key] } } };
-    await lab.settle({ ...base, selector: { matchLabels: { "oakum/cluster": "shop" } } }, "base");
+    await lab.convergeProfile({ ...base, selector: { matchLabels: { "oakum/cluster": "shop" } } }, "base");
     const rules = await table();
 
     const { stderr } = await lab.ok(["delete", "hostprofile", "base", "--yes"]);
     assert.match(stderr, /revoke +user ops +the SSH keys that oakum added; none is left/);
     assert.match(stderr, /no profile declares a firewall any more, so its last rules stay/);
-    await lab.warns(host, /its last rules stay; to remove them, declare firewall: \{state: absent\}/);
+    await lab.waitForWarning(host, /its last rules stay; to remove them, declare firewall: \{state: absent\}/);
     assert.deepEqual([await table(), await probe(host, 81)], [rules, "dropped"]);
 
     await host.sh("nft flush ruleset; systemctl reload oakum-agent");
     await eventually(async () => assert.equal(await table(), rules));
-    await lab.settle(noFirewall);
+    await lab.convergeProfile(noFirewall);
     assert.deepEqual([await table(), await probe(host, 81)], ["", "refused"]);
   });
 
@@ -135,12 +135,15 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     t.after(() => host.sh("systemctl stop server"));
     await eventually(async () => assert.equal(await probe(host, 7443), "open"));
 
-    await lab.declare({ firewall: {} });
-    await lab.sees(host, /would close port 7443, on which oakum's server listens, to all other hosts and clients/);
+    await lab.applyProfile({ firewall: {} });
+    await lab.waitForState(
+      host,
+      /would close port 7443, on which oakum's server listens, to all other hosts and clients/,
+    );
     assert.equal(await probe(host, 7443), "open");
-    await lab.settle({ firewall: { allow: { oakum: { ports: [7443], fromCluster: true } } } });
+    await lab.convergeProfile({ firewall: { allow: { oakum: { ports: [7443], fromCluster: true } } } });
     assert.deepEqual([await hosts[1].reaches(host.address, 7443), await probe(host, 7443)], [true, "dropped"]);
-    await lab.settle(noFirewall);
+    await lab.convergeProfile(noFirewall);
   });
 
   test("a port that Docker publishes is not said to be closed, and is named for as long as it is open", async (t) => {
@@ -161,25 +164,25 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     const { lines, warnings } = await planned({ firewall: {} });
     assert.deepEqual(lines, ["close *: all other incoming traffic, but for the ports that containers publish"]);
     assert.match(warnings, stillOpen);
-    await lab.settle({ firewall: {} });
+    await lab.convergeProfile({ firewall: {} });
     assert.deepEqual([await probe(host, 8080), await probe(host, 8082)], ["open", "dropped"]);
-    await lab.warns(host, stillOpen);
+    await lab.waitForWarning(host, stillOpen);
 
-    await lab.settle({ firewall: { allow: { web: { ports: [8080] } } } });
+    await lab.convergeProfile({ firewall: { allow: { web: { ports: [8080] } } } });
     assert.deepEqual((await lab.statusOf(host)).warnings, []);
-    await lab.settle(noFirewall);
+    await lab.convergeProfile(noFirewall);
   });
 
   test("a pin does not downgrade what oakum has not installed, unless it is allowed to", async () => {
     for (const version of ["15-1", "16-1"]) await repository.add("database", version);
     repositories = await repository.publish(hosts);
-    await lab.settle({ repositories });
+    await lab.convergeProfile({ repositories });
     await onAll((each) => each.install("database"));
 
-    await lab.declare({ repositories, packages: { database: { version: "15" } } });
-    await lab.sees(host, /package database: 16-1 is newer than 15; set allowDowngrade/, 20_000);
+    await lab.applyProfile({ repositories, packages: { database: { version: "15" } } });
+    await lab.waitForState(host, /package database: 16-1 is newer than 15; set allowDowngrade/, 20_000);
     assert.deepEqual(await onAll((each) => each.versionOf("database")), ["16-1", "16-1"]);
-    await lab.settle({ repositories, packages: { database: { version: "15", allowDowngrade: true } } });
+    await lab.convergeProfile({ repositories, packages: { database: { version: "15", allowDowngrade: true } } });
     assert.equal(await host.versionOf("database"), "15-1");
   });
 
@@ -205,7 +208,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
   test("an install that upgrades a library goes to one host first, even if the host's lists do not show that yet", async () => {
     await repository.add("libshared", "1-1", { files: library("libshared") });
     repositories = await repository.publish(hosts);
-    await lab.settle({ repositories });
+    await lab.convergeProfile({ repositories });
     await startWith("libshared", ["user-of-shared"]);
 
     await repository.add("libshared", "2-1", { files: library("libshared") });
@@ -213,7 +216,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     await repository.publish(hosts);
     await host.sh("apt-get update -qq");
     await onAll((each) => each.sh("systemctl restart oakum-agent"));
-    await lab.settle({ repositories });
+    await lab.convergeProfile({ repositories });
     const spec = { repositories, packages: { newcomer: {} } };
     await eventually(async () =>
       assert.deepEqual((await planned(spec)).lines, ["install newcomer: it also upgrades libshared"]),
@@ -225,7 +228,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
   test("a security update restarts the services that use its library, one host at a time, but for those exempted", async () => {
     await repository.add("libsecure", "1-1", { files: library("libsecure") });
     repositories = await repository.publish(hosts);
-    await lab.settle({ repositories });
+    await lab.convergeProfile({ repositories });
     await startWith("libsecure", ["shop", "ledger", "lxc-guest"]);
     const bystander = () => host.sh("systemctl show --value -p InvocationID systemd-journald");
     const bystandersRun = await bystander();
@@ -239,7 +242,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
       true,
     ]);
     assert.equal(await bystander(), bystandersRun);
-    await lab.warns(
+    await lab.waitForWarning(
       host,
       /an update needs a reboot.*\nthese services use replaced files until they restart: ledger, lxc-guest/,
     );

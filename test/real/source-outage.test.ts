@@ -24,17 +24,17 @@ describe("an agent whose sources fail", await withRealHosts("gpg", "gnupg"), () 
       for (const version of ["1", "2"]) await repository.add(name, version);
       Object.assign(repositories, await repository.publish([host], name));
     }
-    await lab.settle({ repositories, packages: { steady: { version: "1" }, shaky: { version: "1" } } });
-    await lab.warns(host, /cannot read the host's source file:\/srv\/nowhere/);
+    await lab.convergeProfile({ repositories, packages: { steady: { version: "1" }, shaky: { version: "1" } } });
+    await lab.waitForWarning(host, /cannot read the host's source file:\/srv\/nowhere/);
 
     await host.sh("mv /srv/shaky /srv/away");
-    await lab.declare({ repositories, updates: { scope: "all" } });
+    await lab.applyProfile({ repositories, updates: { scope: "all" } });
     await eventually(async () => assert.equal(await host.versionOf("steady"), "2"), 90_000);
-    await lab.sees(host, /repository shaky-stable: cannot read file:\/srv\/shaky/);
+    await lab.waitForState(host, /repository shaky-stable: cannot read file:\/srv\/shaky/);
 
     await host.sh("mv /srv/away /srv/shaky");
     await eventually(async () => assert.equal(await host.versionOf("shaky"), "2"), 200_000);
-    await lab.sees(host, /^Converged/);
+    await lab.waitForState(host, /^Converged/);
   });
 
   test("an install that has failed for a dead source names it, and succeeds once that is back", async () => {
@@ -44,11 +44,11 @@ describe("an agent whose sources fail", await withRealHosts("gpg", "gnupg"), () 
     await repository.publish([host], "late");
     await host.put("/etc/apt/keyrings/late.asc", await signer.publicKey());
     await host.put("/etc/apt/sources.list", "deb [signed-by=/etc/apt/keyrings/late.asc] file:/srv/back stable main\n");
-    await lab.declare({ packages: { late: {} } });
-    await lab.sees(host, /package late: .*file:\/srv\/back stable.* cannot be read/);
+    await lab.applyProfile({ packages: { late: {} } });
+    await lab.waitForState(host, /package late: .*file:\/srv\/back stable.* cannot be read/);
 
     await host.sh("mv /srv/late /srv/back");
     // Lists with no dead source are used for a minute, which these must not be.
-    await lab.sees(host, /^Converged/, 50_000);
+    await lab.waitForState(host, /^Converged/, 50_000);
   });
 });

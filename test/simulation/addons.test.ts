@@ -1,10 +1,11 @@
+// When the planner has add-ons applied, and what admission refuses of them.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { MACHINE, TestCluster } from "../support/test-cluster.js";
 
-const text = (name) => `apiVersion: v1\nkind: Namespace\nmetadata: {name: ${name}}\n`;
+const namespace = (name) => `apiVersion: v1\nkind: Namespace\nmetadata: {name: ${name}}\n`;
 const clusterClass = (addons, more = {}) => ({
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE },
@@ -14,87 +15,95 @@ const clusterClass = (addons, more = {}) => ({
 });
 const CLUSTER = { version: "1.34.1", workers: { deployments: { name: "w", class: "d", replicas: 2 } } };
 
-/** Has the cluster refuse add-ons while `refusal` is set, and report `unavailable`. */
-function watched() {
-  const trial = Object.assign(new Trial(), { tasks: [], refusal: "", unavailable: [] });
-  const model = trial.kubernetes("c");
-  const run = model.run.bind(model);
-  const viewFrom = model.viewFrom.bind(model);
-  model.run = (operation, ...rest) => {
-    if (operation.action === NodeAction.APPLY_ADDONS && !operation.addons.awaitAvailable) {
-      const { apply, forget } = operation.addons;
-      trial.tasks.push([...Object.keys(apply), ...forget.map((name) => `-${name}`)].join(" "));
-      if (trial.refusal) throw new Error(trial.refusal);
-    }
-    return run(operation, ...rest);
-  };
-  model.viewFrom = (name) => viewFrom(name) && { ...viewFrom(name), unavailableAddons: trial.unavailable };
-  trial.tasksFor = async (classSpec, clusterSpec) => {
-    await trial.apply(classSpec, clusterSpec);
-    trial.settle(0);
-    return trial.tasks.splice(0);
-  };
-  return trial;
+class AddonCluster extends TestCluster {
+  /** One entry for each operation that applied add-ons: their names, and `-NAME` for each that it forgot. */
+  tasks = [];
+  /** While this is set, applying add-ons fails with it. */
+  refusal = "";
+  /** The add-ons that the cluster reports as not available. */
+  unavailable = [];
+
+  constructor() {
+    super();
+    this.interceptOperations(({ action, addons }, run) => {
+      if (action !== NodeAction.APPLY_ADDONS || addons.awaitAvailable) return run();
+      this.tasks.push([...Object.keys(addons.apply), ...addons.forget.map((name) => `-${name}`)].join(" "));
+      if (this.refusal) throw new Error(this.refusal);
+      return run();
+    });
+    const kubernetes = this.kubernetes("c");
+    const viewFrom = kubernetes.viewFrom.bind(kubernetes);
+    kubernetes.viewFrom = (name) => {
+      const view = viewFrom(name);
+      return view && { ...view, unavailableAddons: this.unavailable };
+    };
+  }
+
+  /** Applies an edit, and resolves to the tasks that it leads to at once. */
+  async tasksFor(classSpec, clusterSpec) {
+    await this.apply(classSpec, clusterSpec);
+    this.settle(0);
+    return this.tasks.splice(0);
+  }
 }
 
 test("add-ons are applied once, again when they change, and forgotten when they go", async () => {
-  const trial = watched();
-  const a = { content: text("a") };
-  const b = { content: text("b") };
-  assert.deepEqual(await trial.tasksFor(clusterClass({ a, b }), CLUSTER), ["a b"]);
-  assert.deepEqual(await trial.tasksFor(clusterClass({ a, b: { content: text("c") } })), ["b"]);
-  assert.deepEqual(await trial.tasksFor(clusterClass({ b })), ["b -a"]);
-  trial.settle();
-  assert.deepEqual([trial.verdict(), trial.tasks, trial.all(kinds.operation)], ["MachinesReady", [], []]);
+  const sim = new AddonCluster();
+  const a = { content: namespace("a") };
+  const b = { content: namespace("b") };
+  assert.deepEqual(await sim.tasksFor(clusterClass({ a, b }), CLUSTER), ["a b"]);
+  assert.deepEqual(await sim.tasksFor(clusterClass({ a, b: { content: namespace("c") } })), ["b"]);
+  assert.deepEqual(await sim.tasksFor(clusterClass({ b })), ["b -a"]);
+  sim.settle();
+  assert.deepEqual([sim.readyReason(), sim.tasks, sim.all(kinds.operation)], ["MachinesReady", [], []]);
 });
 
-test("an edit that fails is named, and the text before it is applied again", async () => {
-  const trial = watched();
-  const good = clusterClass({ a: { content: text("a") } });
-  await trial.tasksFor(good, CLUSTER);
-  trial.refusal = "a: no such kind";
-  await trial.tasksFor(clusterClass({ a: { content: text("b") } }));
-  assert.match(trial.waits(), /applying the add-ons of c failed, and is tried again: a: no such kind/);
-  trial.refusal = "";
-  assert.deepEqual(await trial.tasksFor(good), ["a"]);
+test("an edit that fails is named, and going back to the earlier text applies that again", async () => {
+  const sim = new AddonCluster();
+  const good = clusterClass({ a: { content: namespace("a") } });
+  await sim.tasksFor(good, CLUSTER);
+  sim.refusal = "a: no such kind";
+  await sim.tasksFor(clusterClass({ a: { content: namespace("b") } }));
+  assert.match(sim.waits(), /applying the add-ons of c failed, and is tried again: a: no such kind/);
+  sim.refusal = "";
+  assert.deepEqual(await sim.tasksFor(good), ["a"]);
 });
 
 test("the step that applies an add-on names the hooks that were left out, also those in a Secret", async () => {
-  const trial = watched();
+  const sim = new AddonCluster();
   const hook = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: uninstall, annotations: {helm.sh/hook: pre-delete}}";
-  await trial.apply(
-    clusterClass({ open: { content: `${text("a")}---\n${hook}` }, plain: { content: text("b") } }),
+  await sim.apply(
+    clusterClass({ open: { content: `${namespace("a")}---\n${hook}` }, plain: { content: namespace("b") } }),
     CLUSTER,
   );
-  const [revision] = trial.all(kinds.clusterClassRevision);
+  const [revision] = sim.all(kinds.clusterClassRevision);
   revision.spec.infrastructure.addons.sealed = { secret: { name: "chart", key: "manifests" } };
-  const snapshotOf = trial.snapshotOf.bind(trial);
-  trial.snapshotOf = (name) => ({ ...snapshotOf(name), outputOf: () => JSON.stringify({ sealed: ["Pod x/probe"] }) });
+  sim.editSnapshots((snapshot) => ({ ...snapshot, outputOf: () => JSON.stringify({ sealed: ["Pod x/probe"] }) }));
 
   const details = {};
-  trial.settle(0, () => {
-    for (const { kind, name, detail } of trial.plan.steps) if (kind === "Addon") details[name] = detail;
+  sim.settle(0, () => {
+    for (const { kind, name, detail } of sim.plan.steps) if (kind === "Addon") details[name] = detail;
   });
   const without = "without Helm's delete, rollback and test hooks";
   assert.deepEqual(details, { open: `${without}: Job uninstall`, plain: "", sealed: `${without}: Pod x/probe` });
 });
 
 test("an unavailable add-on holds back Ready but no machine, and only until it has once been available", async () => {
-  const trial = watched();
-  trial.unavailable = ["kube-system/coredns"];
-  await trial.apply(clusterClass({}), CLUSTER);
-  trial.settle();
-  assert.equal(trial.waits(), "AddonsPending: not available yet: kube-system/coredns");
-  assert.equal(trial.cluster.status.readyMachines, 3);
+  const sim = new AddonCluster();
+  sim.unavailable = ["kube-system/coredns"];
+  await sim.apply(clusterClass({}), CLUSTER);
+  sim.settle();
+  assert.equal(sim.waits(), "AddonsPending: not available yet: kube-system/coredns");
+  assert.equal(sim.cluster.status.readyMachines, 3);
   for (const unavailable of [[], ["kube-system/coredns"]]) {
-    trial.unavailable = unavailable;
-    trial.settle();
-    assert.equal(trial.verdict(), "MachinesReady");
+    sim.unavailable = unavailable;
+    sim.settle();
+    sim.assertReady();
   }
 });
 
 test("a patch can add an add-on, and what it adds is checked", async () => {
-  const trial = watched();
+  const sim = new AddonCluster();
   const patched = clusterClass(
     {},
     {
@@ -107,17 +116,17 @@ test("a patch can add an add-on, and what it adds is checked", async () => {
     },
   );
   const given = (manifest) => ({ ...CLUSTER, variables: { manifest } });
-  assert.match(await trial.tryApply(patched, given("kind: Pod")), /addons.extra.content: .* needs an apiVersion/);
-  assert.deepEqual(await trial.tasksFor(patched, given(text("a"))), ["extra"]);
+  assert.match(await sim.tryApply(patched, given("kind: Pod")), /addons.extra.content: .* needs an apiVersion/);
+  assert.deepEqual(await sim.tasksFor(patched, given(namespace("a"))), ["extra"]);
 });
 
 for (const [infrastructure, problem] of [
   [{ addons: { a: {} } }, /addons.a: an add-on has content or secret/],
-  [{ addons: { A_b: { content: text("a") } } }, /"A_b" is not a name/],
+  [{ addons: { A_b: { content: namespace("a") } } }, /"A_b" is not a name/],
   [{ addons: { a: { secret: { name: "gone", key: "k" } } } }, /no Secret named "gone"/],
   [{ unmanaged: ["containerruntime"] }, /cannot be left alone.*containerRuntime/],
   [{ imageRepository: "r.example.com" }, /follows controlPlane.bootstrap.imageRepository/],
 ]) {
-  test(`refused: ${problem.source}`, async () =>
-    assert.match(await new Trial().tryApply(clusterClass({}, { infrastructure })), problem));
+  test(`admission refuses with: ${problem.source}`, async () =>
+    assert.match(await new TestCluster().tryApply(clusterClass({}, { infrastructure })), problem));
 }

@@ -6,11 +6,9 @@ import { kinds } from "../../libs/api/kinds.js";
 import { abandoned, proposeRestore } from "../../services/topology/backups/propose-restore.js";
 import { withBackupChange } from "../../services/topology/cluster/planner/etcd/standing.js";
 import { observe } from "../../services/topology/cluster/planner/facts/observe.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { CONTROL_PLANE, HOUR_MS, MACHINE, TestCluster } from "../support/test-cluster.js";
 
-const CP = "control-plane";
-const HOUR = 3_600_000;
-const PATTERN = {
+const CLASS_SPEC = {
   provisioner: "kubeadm",
   controlPlane: { machine: MACHINE },
   workers: { deployments: { name: "d", machine: MACHINE } },
@@ -23,182 +21,175 @@ const spec = (more = {}, replicas = 1) => ({
 });
 const nameOf = (values, value) => Object.keys(values).find((name) => values[name] === value);
 
-class Backups extends Trial {
-  /** What the agents have been asked, and the events. */
-  asked = [];
-  reasons = [];
-  refuse = () => false;
+class BackedUpCluster extends TestCluster {
+  /** The operations that the agents have carried out. */
+  operationsRun = [];
+  /** An operation fails if this returns true for it. */
+  shouldFail = () => false;
 
-  static async running(...args) {
-    const trial = new Backups();
-    await trial.apply(PATTERN, spec(...args));
-    const model = trial.kubernetes("c");
-    const run = model.run.bind(model);
-    model.run = (operation, ...rest) => {
-      if (trial.refuse(operation)) throw new Error("the disk is full");
-      trial.asked.push(operation);
-      return run(operation, ...rest);
-    };
-    trial.settle();
-    return trial;
+  constructor() {
+    super();
+    this.interceptOperations((operation, run) => {
+      if (this.shouldFail(operation)) throw new Error("the disk is full");
+      this.operationsRun.push(operation);
+      return run();
+    });
   }
 
-  look(crash) {
-    const hasChanged = super.look(crash);
-    this.reasons.push(...this.plan.events.map(({ reason }) => reason));
-    return hasChanged;
+  #snapshotsOf(action) {
+    return this.operationsRun.filter((operation) => operation.action === action).map(({ snapshot }) => snapshot);
   }
 
-  taken = () => this.asked.flatMap(({ action, snapshot }) => (action === NodeAction.SNAPSHOT ? snapshot.backup : []));
-  phases = () =>
-    this.asked.flatMap(({ action, snapshot }) =>
-      action === NodeAction.RESTORE ? nameOf(RestorePhase, snapshot.phase) : [],
-    );
-  names = (group) => this.machinesOf(group).map(({ metadata }) => metadata.name);
-  propose = (backup = this.taken()[0]) =>
-    proposeRestore(this.cluster, observe(this.snapshotOf("c"), this.nowMs).members, backup, "ab", this.nowMs);
+  backupsTaken = () => this.#snapshotsOf(NodeAction.SNAPSHOT).map(({ backup }) => backup);
+  restorePhases = () => this.#snapshotsOf(NodeAction.RESTORE).map(({ phase }) => nameOf(RestorePhase, phase));
 
-  begin(restore) {
+  proposeRestore(backup = this.backupsTaken()[0]) {
+    const { members } = observe(this.snapshotOf("c"), this.nowMs);
+    return proposeRestore(this.cluster, members, backup, "ab", this.nowMs);
+  }
+
+  /** Stores a restore in the cluster's status, as the API does when a user asks for one or abandons it. */
+  storeRestore(restore) {
     const { status } = this.cluster;
     this.put(kinds.cluster, {
       ...this.cluster,
       status: { ...status, backup: withBackupChange(status.backup, { restore }) },
     });
   }
-
-  delete(name) {
-    const machine = this.table(kinds.machine).get(name);
-    this.put(kinds.machine, { ...machine, metadata: { ...machine.metadata, deletingSince: new Date(this.nowMs) } });
-  }
 }
 
+const running = (settings) => new BackedUpCluster().bringUp(CLASS_SPEC, spec(settings));
+
 test("a policy is checked at admission", async () => {
-  const trial = new Trial();
-  assert.match(await trial.tryApply(PATTERN, spec({ backup: { every: "1m" } })), /backup.every: must be between 5m/);
-  assert.match(await trial.tryApply(PATTERN, spec({ backup: { keep: 0 } })), /backup.keep: must be between 1 and 500/);
-  const plain = { provisioner: "plain", workers: PATTERN.workers };
-  assert.match(await trial.tryApply(plain, { backup: { keep: 1 } }), /spec.backup: .*Kubernetes/);
+  const sim = new TestCluster();
+  assert.match(await sim.tryApply(CLASS_SPEC, spec({ backup: { every: "1m" } })), /backup.every: must be between 5m/);
+  assert.match(await sim.tryApply(CLASS_SPEC, spec({ backup: { keep: 0 } })), /backup.keep: must be between 1 and 500/);
+  const plain = { provisioner: "plain", workers: CLASS_SPEC.workers };
+  assert.match(await sim.tryApply(plain, { backup: { keep: 1 } }), /spec.backup: .*Kubernetes/);
 });
 
-test("a simulated cluster takes none unasked, and any other takes one every six hours and stays Ready", async () => {
-  const trial = await Backups.running();
-  trial.settle(24 * HOUR);
-  assert.deepEqual([trial.taken(), trial.cluster.status.backup], [[], undefined]);
+test("a simulated cluster takes no backup unless asked, and any other takes one every six hours and stays Ready", async () => {
+  const sim = await running();
+  sim.settle(24 * HOUR_MS);
+  assert.deepEqual([sim.backupsTaken(), sim.cluster.status.backup], [[], undefined]);
 
-  trial.table(kinds.provider).get("lab").spec.type = "local";
-  for (const { status } of trial.all(kinds.machine)) status.simulated = false;
-  trial.settle(13 * HOUR, () => assert.equal(trial.verdict(), "MachinesReady"));
+  sim.table(kinds.provider).get("lab").spec.type = "local";
+  for (const { status } of sim.all(kinds.machine)) status.simulated = false;
+  sim.settle(13 * HOUR_MS, () => assert.equal(sim.readyReason(), "MachinesReady"));
   assert.deepEqual(
-    trial.taken().map(({ name, cause, version, nodes }) => [name.slice(0, 11), cause, version, nodes.length]),
+    sim.backupsTaken().map(({ name, cause, version, nodes }) => [name.slice(0, 11), cause, version, nodes.length]),
     ["00", "06", "12"].map((hour) => [`20300102-${hour}`, BackupCause.SCHEDULE, "1.33.1", 4]),
   );
-  assert.deepEqual(trial.all(kinds.operation), []);
+  assert.deepEqual(sim.all(kinds.operation), []);
 });
 
 test("a backup that fails is shown and tried again, with one event", async () => {
-  const trial = await Backups.running({ backup: { every: "1h" } });
-  trial.refuse = ({ action }) => action === NodeAction.SNAPSHOT;
-  trial.settle(1.5 * HOUR);
-  assert.match(trial.cluster.status.backup.failed.error, /^on c-control-plane-\w+: the disk is full$/);
-  assert.deepEqual([trial.refusals.length, trial.verdict()], [7, "MachinesReady"]);
-  trial.refuse = () => false;
-  trial.settle(HOUR / 10);
-  assert.deepEqual(trial.reasons, ["Ready", "BackedUp", "BackupFailed", "BackedUp"]);
-  assert.equal(trial.cluster.status.backup.failed, undefined);
+  const sim = await running({ backup: { every: "1h" } });
+  sim.shouldFail = ({ action }) => action === NodeAction.SNAPSHOT;
+  sim.settle(1.5 * HOUR_MS);
+  assert.match(sim.cluster.status.backup.failed.error, /^on c-control-plane-\w+: the disk is full$/);
+  assert.deepEqual([sim.refusals.length, sim.readyReason()], [7, "MachinesReady"]);
+  sim.shouldFail = () => false;
+  sim.settle(HOUR_MS / 10);
+  assert.deepEqual(sim.eventReasons, ["Ready", "BackedUp", "BackupFailed", "BackedUp"]);
+  assert.equal(sim.cluster.status.backup.failed, undefined);
 });
 
 test("each step of an upgrade waits for its backup, until that is turned off", async () => {
-  const trial = await Backups.running({ backup: { every: "0s" } });
-  await trial.apply(undefined, spec({ version: "1.33.2", backup: { every: "0s" } }));
-  trial.settle();
+  const sim = await running({ backup: { every: "0s" } });
+  await sim.apply(undefined, spec({ version: "1.33.2", backup: { every: "0s" } }));
+  sim.settle();
   assert.deepEqual(
-    trial.taken().map(({ cause, version }) => [cause, version]),
+    sim.backupsTaken().map(({ cause, version }) => [cause, version]),
     [[BackupCause.UPGRADE, "1.33.1"]],
   );
-  trial.refuse = ({ action }) => action === NodeAction.SNAPSHOT;
-  await trial.apply(undefined, spec({ version: "1.34.0", backup: { every: "0s" } }));
-  assert.deepEqual(trial.settle(100_000), []);
-  assert.match(trial.waits(), /BackupFailed: the upgrade to 1.34.0 waits for a backup of etcd, .*the disk is full/);
-  await trial.apply(undefined, spec({ version: "1.34.0", backup: { every: "0s", beforeUpgrade: false } }));
-  trial.settle();
-  assert.deepEqual([trial.versionsOf(CP), trial.verdict()], ["1.34.0", "MachinesReady"]);
+  sim.shouldFail = ({ action }) => action === NodeAction.SNAPSHOT;
+  await sim.apply(undefined, spec({ version: "1.34.0", backup: { every: "0s" } }));
+  assert.deepEqual(sim.settle(100_000), []);
+  assert.match(sim.waits(), /BackupFailed: the upgrade to 1.34.0 waits for a backup of etcd, .*the disk is full/);
+  await sim.apply(undefined, spec({ version: "1.34.0", backup: { every: "0s", beforeUpgrade: false } }));
+  sim.settle();
+  assert.deepEqual([sim.versionsOf(CONTROL_PLANE), sim.readyReason()], ["1.34.0", "MachinesReady"]);
 });
 
 test("a restore takes each phase on all hosts before the next, through crashes, and holds other work", async () => {
-  const trial = await Backups.running({ backup: {} });
-  const [departed] = trial.names("w");
-  trial.delete(departed);
-  trial.settle();
-  const { restore, warnings } = trial.propose();
-  assert.deepEqual([restore.departedNodes, restore.joinedNodes, warnings.length], [[departed], trial.names("w"), 2]);
-  trial.begin(restore);
-  await trial.apply(undefined, spec({ backup: {} }, 2));
-  trial.asked.length = 0;
-  while (trial.cluster.status.backup.restore) {
-    assert.equal(trial.names("w").length, 1);
-    trial.look(true);
-    if (trial.cluster.status.backup.restore) trial.look();
-    for (const happen of trial.events("c")) happen();
+  const sim = await running({ backup: {} });
+  const [departed] = sim.namesOf("w");
+  sim.deleteMachine(departed);
+  sim.settle();
+  const { restore, warnings } = sim.proposeRestore();
+  assert.deepEqual([restore.departedNodes, restore.joinedNodes, warnings.length], [[departed], sim.namesOf("w"), 2]);
+  sim.storeRestore(restore);
+  await sim.apply(undefined, spec({ backup: {} }, 2));
+  sim.operationsRun.length = 0;
+  while (sim.cluster.status.backup.restore) {
+    assert.equal(sim.namesOf("w").length, 1);
+    sim.planOnce({ crash: true });
+    if (sim.cluster.status.backup.restore) sim.planOnce();
+    sim.letOthersAct();
   }
-  assert.deepEqual(trial.phases(), [
+  assert.deepEqual(sim.restorePhases(), [
     ...["PREPARE", "STOP", "SWAP", "START"].flatMap((phase) => [phase, phase, phase]),
     ...Array(4).fill("RESTART_KUBELETS"),
   ]);
   assert.deepEqual(
-    trial.asked.slice(16).map(({ action, node }) => `${nameOf(NodeAction, action)} ${node}`),
+    sim.operationsRun.slice(16).map(({ action, node }) => `${nameOf(NodeAction, action)} ${node}`),
     [`DELETE_NODE ${departed}`, `SETTLE ${restore.joinedNodes}`],
   );
-  trial.settle();
-  assert.deepEqual([trial.names("w").length, trial.verdict(), trial.all(kinds.operation)], [2, "MachinesReady", []]);
+  sim.settle();
+  assert.deepEqual([sim.namesOf("w").length, sim.readyReason(), sim.all(kinds.operation)], [2, "MachinesReady", []]);
   assert.equal(
-    trial.propose({ ...trial.taken()[0], version: "1.33.0", nodes: [], restoresBefore: 0 }).restore.revisionBump,
+    sim.proposeRestore({ ...sim.backupsTaken()[0], version: "1.33.0", nodes: [], restoresBefore: 0 }).restore
+      .revisionBump,
     2e9,
   );
 });
 
 test("with two of three hosts lost for good, the last is restored, and the others are replaced", async () => {
-  const trial = await Backups.running({ backup: {} });
-  const [left, ...lost] = trial.names(CP);
-  for (const name of lost) trial.power(name, false);
-  trial.settle();
-  assert.match(trial.propose().refusal, /is silent; start it, or give it up for good with `oakum delete machine c-/);
-  for (const name of lost) trial.delete(name);
-  trial.settle();
-  const { restore } = trial.propose();
-  assert.deepEqual(Object.keys(restore.members), [left]);
-  trial.begin(restore);
-  trial.settle(HOUR);
-  assert.equal(trial.verdict(), "MachinesReady", trial.waits());
+  const sim = await running({ backup: {} });
+  const [survivor, ...lost] = sim.namesOf(CONTROL_PLANE);
+  for (const name of lost) sim.switchOff(name);
+  sim.settle();
+  assert.match(
+    sim.proposeRestore().refusal,
+    /is silent; start it, or give it up for good with `oakum delete machine c-/,
+  );
+  for (const name of lost) sim.deleteMachine(name);
+  sim.settle();
+  const { restore } = sim.proposeRestore();
+  assert.deepEqual(Object.keys(restore.members), [survivor]);
+  sim.storeRestore(restore);
+  sim.settle(HOUR_MS);
+  sim.assertReady();
+  const names = sim.namesOf(CONTROL_PLANE);
+  assert.equal(names.length, 3);
   assert.deepEqual(
-    trial
-      .names(CP)
-      .map((name) => [left, ...lost].indexOf(name))
-      .sort(),
-    [-1, -1, 0],
+    names.filter((name) => name === survivor || lost.includes(name)),
+    [survivor],
   );
 });
 
 test("only a backup of the control plane's minor version, or of the one before, is restored", async () => {
-  const trial = await Backups.running({ backup: {} });
+  const sim = await running({ backup: {} });
   const refusals = ["1.31.9", "1.32.0", "1.33.7", "1.34.0"].map(
-    (version) => trial.propose({ ...trial.taken()[0], version }).refusal,
+    (version) => sim.proposeRestore({ ...sim.backupsTaken()[0], version }).refusal,
   );
   assert.deepEqual(refusals.map(Boolean), [true, false, false, true]);
   assert.match(refusals[0], /is of Kubernetes 1.31.9, which c-control-plane-\w+ on 1.33.1 cannot run/);
 });
 
 test("a backup from before an upgrade is brought up to the hosts' version", async () => {
-  const trial = await Backups.running({ backup: {} });
-  await trial.apply(undefined, spec({ version: "1.34.0", backup: {} }));
-  trial.settle();
-  trial.begin(trial.propose().restore);
-  trial.kubernetes("c").contents.version = "1.33.1";
-  trial.settle();
+  const sim = await running({ backup: {} });
+  await sim.apply(undefined, spec({ version: "1.34.0", backup: {} }));
+  sim.settle();
+  sim.storeRestore(sim.proposeRestore().restore);
+  sim.kubernetes("c").contents.version = "1.33.1";
+  sim.settle();
   assert.deepEqual(
-    trial.asked.slice(-2).map(({ action, version }) => `${nameOf(NodeAction, action)} ${version}`),
+    sim.operationsRun.slice(-2).map(({ action, version }) => `${nameOf(NodeAction, action)} ${version}`),
     ["UPGRADE 1.34.0", "REFRESH_ADDONS 1.34.0"],
   );
-  assert.deepEqual([trial.verdict(), trial.refusals], ["MachinesReady", []]);
+  assert.deepEqual([sim.readyReason(), sim.refusals], ["MachinesReady", []]);
 });
 
 for (const [stuck, after] of [
@@ -206,16 +197,17 @@ for (const [stuck, after] of [
   ["START", ["ROLL_BACK", "RESTART_KUBELETS"]],
 ]) {
   test(`a restore that fails to ${stuck.toLowerCase()} goes no further, and is rolled back when abandoned`, async () => {
-    const trial = await Backups.running({ backup: {} });
-    trial.refuse = ({ node, snapshot }) => node === trial.names(CP)[0] && snapshot?.phase === RestorePhase[stuck];
-    trial.begin(trial.propose().restore);
-    trial.settle(7_000);
-    assert.match(trial.waits(), /^Restoring: .*\nOperationFailed: restoring etcd on .* the disk is full$/);
-    assert.equal(trial.phases().at(-1), stuck);
-    trial.asked.length = 0;
-    trial.begin(abandoned(trial.cluster.status.backup.restore, trial.nowMs));
-    trial.settle();
-    assert.deepEqual([...new Set(trial.phases())], after);
-    assert.deepEqual([trial.reasons.slice(-2), trial.all(kinds.operation)], [["RestoreRolledBack", "Ready"], []]);
+    const sim = await running({ backup: {} });
+    sim.shouldFail = ({ node, snapshot }) =>
+      node === sim.namesOf(CONTROL_PLANE)[0] && snapshot?.phase === RestorePhase[stuck];
+    sim.storeRestore(sim.proposeRestore().restore);
+    sim.settle(7_000);
+    assert.match(sim.waits(), /^Restoring: .*\nOperationFailed: restoring etcd on .* the disk is full$/);
+    assert.equal(sim.restorePhases().at(-1), stuck);
+    sim.operationsRun.length = 0;
+    sim.storeRestore(abandoned(sim.cluster.status.backup.restore, sim.nowMs));
+    sim.settle();
+    assert.deepEqual([...new Set(sim.restorePhases())], after);
+    assert.deepEqual([sim.eventReasons.slice(-2), sim.all(kinds.operation)], [["RestoreRolledBack", "Ready"], []]);
   });
 }

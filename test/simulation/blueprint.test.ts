@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
 import { readManifest } from "../../libs/model/admission/read-manifest.js";
 import { printResource } from "../../libs/model/manifest/print.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { MACHINE, TestCluster } from "../support/test-cluster.js";
 
 const clusterClass = (more = {}) => ({
   provisioner: "kubeadm",
@@ -20,14 +20,14 @@ const patch = (operation, more = {}) => ({ name: "p", target: { controlPlane: tr
 const variable = (schema, more = {}) => ({ variables: { name: "v", schema, ...more } });
 
 test("defaults, overrides, built-ins and ordered patches decide each group's machines", async () => {
-  const trial = new Trial();
+  const sim = new TestCluster();
   const flag = (name, valueFrom) => ({ op: "add", path: `/bootstrap/kubeletExtraArgs/${name}`, valueFrom });
   const size = {
     type: "object",
     default: {},
     properties: { cores: { type: "integer", default: 2 }, tier: { type: "string", default: "low" } },
   };
-  await trial.apply(
+  await sim.apply(
     clusterClass({
       variables: [
         { name: "size", schema: size },
@@ -62,10 +62,10 @@ test("defaults, overrides, built-ins and ordered patches decide each group's mac
         {
           name: "sans",
           target: { controlPlane: true },
-          operations: ["-", "0"].map((at) => ({
+          operations: ["-", "0"].map((position) => ({
             op: "add",
-            path: `/bootstrap/apiServer/certSans/${at}`,
-            value: `san${at}x`,
+            path: `/bootstrap/apiServer/certSans/${position}`,
+            value: `san${position}x`,
           })),
         },
         {
@@ -86,16 +86,16 @@ test("defaults, overrides, built-ins and ordered patches decide each group's mac
       { name: "c", class: "big" },
     ),
   );
-  trial.settle();
-  const made = (group) =>
-    trial.machinesOf(group).map(({ spec }) => [spec.constraints?.cores, spec.bootstrap.kubeletExtraArgs])[0];
-  assert.deepEqual(["a", "b", "c"].map(made), [
+  sim.settle();
+  const settingsOf = (group) =>
+    sim.machinesOf(group).map(({ spec }) => [spec.constraints?.cores, spec.bootstrap.kubeletExtraArgs])[0];
+  assert.deepEqual(["a", "b", "c"].map(settingsOf), [
     [6, { tier: "low", who: "c/a" }],
     [4, { tier: "high" }],
     [undefined, { tier: "low", who: "c/c" }],
   ]);
-  assert.deepEqual(trial.machinesOf("control-plane")[0].spec.bootstrap.apiServer.certSans, ["san0x", "san-x"]);
-  assert.deepEqual(trial.all(kinds.clusterInfrastructure)[0].spec.endpoint, {
+  assert.deepEqual(sim.machinesOf("control-plane")[0].spec.bootstrap.apiServer.certSans, ["san0x", "san-x"]);
+  assert.deepEqual(sim.all(kinds.clusterInfrastructure)[0].spec.endpoint, {
     address: "c.example.com",
     port: 6443,
     via: "",
@@ -103,16 +103,16 @@ test("defaults, overrides, built-ins and ordered patches decide each group's mac
 });
 
 test("labels merge key by key, the cluster's over the class's, and a change replaces no machine", async () => {
-  const trial = new Trial();
+  const sim = new TestCluster();
   const labelled = (labels) => topology({ controlPlane: { metadata: { labels } } });
-  await trial.apply(
+  await sim.apply(
     clusterClass({ controlPlane: { machine: MACHINE, metadata: { labels: { a: "class", b: "class" } } } }),
     labelled({ b: "own", c: "own" }),
   );
-  trial.settle();
-  await trial.apply(undefined, labelled({ b: "new" }));
-  assert.deepEqual(trial.settle(), []);
-  assert.deepEqual(trial.machinesOf("control-plane")[0].metadata.labels, {
+  sim.settle();
+  await sim.apply(undefined, labelled({ b: "new" }));
+  assert.deepEqual(sim.settle(), []);
+  assert.deepEqual(sim.machinesOf("control-plane")[0].metadata.labels, {
     a: "class",
     b: "new",
     "oakum/cluster": "c",
@@ -135,7 +135,8 @@ test("a value keeps the text that was typed, through a variable, a patch and an 
   assert.deepEqual(kinds.clusterClass.decode(kinds.clusterClass.encode(entry.resource)), entry.resource);
 });
 
-const set = (path, value) => clusterClass({ patches: patch({ op: "add", path, value }) });
+const classThatSets = (path, value) => clusterClass({ patches: patch({ op: "add", path, value }) });
+/** Each row has a class, a cluster unless the class alone is refused, and the message. */
 const refusals = [
   [clusterClass(), { version: "1.34" }, /1.34 needs its patch number/],
   [clusterClass(), topology({ version: "" }), /spec.version: is required/],
@@ -186,16 +187,16 @@ const refusals = [
   ],
   [clusterClass(variable({ type: "string", minimum: 1 })), undefined, /is not for the type string/],
   [clusterClass(variable({ type: "string" }, { name: "builtin" })), undefined, /cannot name a variable/],
-  [set("/strategy/maxSurge", 1), undefined, /is not a path under \/machine/],
-  [set("/bootstrap/__proto__/x", 1), undefined, /is not a path/],
-  [set("/profiles/3", "x"), undefined, /0 for the front, - for the end/],
+  [classThatSets("/strategy/maxSurge", 1), undefined, /is not a path under \/machine/],
+  [classThatSets("/bootstrap/__proto__/x", 1), undefined, /is not a path/],
+  [classThatSets("/profiles/3", "x"), undefined, /0 for the front, - for the end/],
   [
-    set("/machine/constraints/coers", 2),
+    classThatSets("/machine/constraints/coers", 2),
     topology(),
     /the patch p, machine.constraints.coers: unknown field; did you mean "cores"/,
   ],
-  [set("/machine/constraints/cores", 1), topology(), /kubeadm needs 2 cores/],
-  [set("/machine/provider", "other"), topology(), /no Provider named "other"/],
+  [classThatSets("/machine/constraints/cores", 1), topology(), /kubeadm needs 2 cores/],
+  [classThatSets("/machine/provider", "other"), topology(), /no Provider named "other"/],
   [
     clusterClass({ patches: patch({ op: "replace", path: "/bootstrap/imageRepository", value: "x" }) }),
     topology(),
@@ -240,15 +241,15 @@ const refusals = [
   [clusterClass(), topology({ network: { services: "fd00::/112" } }), /needs a network of the family/],
 ];
 for (const [classSpec, clusterSpec, message] of refusals) {
-  test(`refused: ${message.source}`, async () =>
-    assert.match(await new Trial().tryApply(classSpec, clusterSpec), message));
+  test(`admission refuses with: ${message.source}`, async () =>
+    assert.match(await new TestCluster().tryApply(classSpec, clusterSpec), message));
 }
 
-test("what a running cluster cannot get to is refused, also through an edit of the class that it follows", async () => {
-  const trial = new Trial();
+test("an edit that a running cluster cannot follow is refused, also if it is made to its class", async () => {
+  const sim = new TestCluster();
   const group = { name: "a", class: "big" };
-  await trial.apply(clusterClass(), topology({}, group));
-  trial.settle();
+  await sim.apply(clusterClass(), topology({}, group));
+  sim.settle();
   for (const [classSpec, clusterSpec, message] of [
     [undefined, topology({ network: { pods: "10.245.0.0/16" } }, group), /spec.network: cannot be changed/],
     [undefined, topology({ network: { podNetwork: "own" } }, group), /spec.network: cannot be changed/],
@@ -264,6 +265,6 @@ test("what a running cluster cannot get to is refused, also through an edit of t
     ],
     [clusterClass({ versions: ["1.33.0"] }), undefined, /would break at version/],
   ]) {
-    assert.match(await trial.tryApply(classSpec, clusterSpec), message);
+    assert.match(await sim.tryApply(classSpec, clusterSpec), message);
   }
 });

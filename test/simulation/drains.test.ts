@@ -7,7 +7,7 @@ import { kinds } from "../../libs/api/kinds.js";
 import { durationMs } from "../../libs/api/units.js";
 import { UNFINISHED } from "../../libs/model/kubernetes/unfinished.js";
 import { newHold } from "../../libs/model/profile/holds.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { MACHINE, TestCluster } from "../support/test-cluster.js";
 
 const classSpec = (settings) => ({
   provisioner: "kubeadm",
@@ -21,150 +21,162 @@ const cluster = (settings) => ({
 const SKIP = { selector: { matchLabels: { app: "cache" } }, behavior: "Skip" };
 const REFUSAL = "the pod default/db cannot be evicted: The disruption budget db needs 1 healthy pods";
 
-/** A running cluster whose drains are noted in `drains`, and end with `error` while that is set. */
-async function running(settings) {
-  const trial = Object.assign(new Trial(), { drains: [], error: "" });
-  const model = trial.kubernetes("c");
-  const run = model.run.bind(model);
-  model.run = (operation, ...rest) => {
-    const output = run(operation, ...rest);
-    if (operation.action !== NodeAction.DRAIN) return output;
-    trial.drains.push(operation);
-    if (trial.error) throw new Error(trial.error);
-    return output;
-  };
-  await trial.apply(classSpec(settings), cluster());
-  trial.settle();
-  const { name } = trial.machinesOf("web")[0].metadata;
-  trial.hold = () => (trial.table(kinds.host).get(name).spec.hold = newHold("firmware", "me", undefined, true));
-  trial.unhold = () => (trial.table(kinds.host).get(name).spec.hold = undefined);
-  trial.isCordoned = () => model.contents.nodes[name].cordoned;
-  trial.isDrained = () => trial.table(kinds.disruptionBudget).get("c").spec.claims[name]?.drained === true;
-  return trial;
+/** A cluster with one worker, which tests drain by holding it. */
+class DrainedCluster extends TestCluster {
+  /** Each attempt at a drain so far. */
+  drains = [];
+  /** While this is set, every attempt ends with it. */
+  error = "";
+
+  constructor() {
+    super();
+    this.interceptOperations((operation, run) => {
+      const output = run();
+      if (operation.action !== NodeAction.DRAIN) return output;
+      this.drains.push(operation);
+      if (this.error) throw new Error(this.error);
+      return output;
+    });
+  }
+
+  get #worker() {
+    return this.namesOf("web")[0];
+  }
+
+  hold() {
+    this.host(this.#worker).spec.hold = newHold("firmware", "me", undefined, true);
+  }
+
+  unhold() {
+    this.host(this.#worker).spec.hold = undefined;
+  }
+
+  isCordoned = () => this.kubernetes("c").contents.nodes[this.#worker].cordoned;
+  isDrained = () => this.claims()[this.#worker]?.drained === true;
 }
 
+const running = (settings) => new DrainedCluster().bringUp(classSpec(settings), cluster());
+
 test("new rules replace no machine, and a cluster's take the place of its class's", async () => {
-  const trial = await running();
-  await trial.apply(classSpec({ drainRules: [SKIP] }));
-  assert.deepEqual(trial.settle(), []);
-  await trial.apply(undefined, cluster({ drainRules: [{ namespaces: ["web"], order: -5 }] }));
-  assert.deepEqual([trial.settle(), trial.verdict()], [[], "MachinesReady"]);
-  trial.hold();
-  trial.settle();
+  const sim = await running();
+  await sim.apply(classSpec({ drainRules: [SKIP] }));
+  assert.deepEqual(sim.settle(), []);
+  await sim.apply(undefined, cluster({ drainRules: [{ namespaces: ["web"], order: -5 }] }));
+  assert.deepEqual([sim.settle(), sim.readyReason()], [[], "MachinesReady"]);
+  sim.hold();
+  sim.settle();
   assert.deepEqual(
-    trial.drains[0].drainRules.map(({ namespaces, order }) => [namespaces, order]),
+    sim.drains[0].drainRules.map(({ namespaces, order }) => [namespaces, order]),
     [[["web"], -5]],
   );
 });
 
 test("no drain starts until the nodes have had time to follow the API's address", async () => {
-  const trial = await running();
-  const movedAt = new Date(trial.nowMs);
+  const sim = await running();
+  const movedAt = new Date(sim.nowMs);
   const membership = { metadata: { name: "c", project: "default" }, status: { apiAddressMovedAt: movedAt } };
-  const snapshotOf = trial.snapshotOf.bind(trial);
-  trial.snapshotOf = (name) => ({ ...snapshotOf(name), membership: kinds.clusterMembership.complete(membership) });
-  trial.hold();
-  trial.settle(30_000);
-  assert.match(trial.waits(), /Reconnecting: .* is drained once the nodes have followed the API's address/);
-  assert.equal(trial.drains.length, 0);
-  trial.settle(10_000);
-  assert.ok(trial.isDrained());
+  sim.editSnapshots((snapshot) => ({ ...snapshot, membership: kinds.clusterMembership.complete(membership) }));
+  sim.hold();
+  sim.settle(30_000);
+  assert.match(sim.waits(), /Reconnecting: .* is drained once the nodes have followed the API's address/);
+  assert.equal(sim.drains.length, 0);
+  sim.settle(10_000);
+  assert.ok(sim.isDrained());
 });
 
 test("a group that is taken out of the cluster is drained by its last rules", async () => {
-  const trial = await running({ drainRules: [SKIP] });
-  await trial.apply(undefined, { version: "1.34.1" });
-  assert.deepEqual(trial.settle(), ["drain web", "delete web"]);
-  assert.equal(trial.drains[0].drainRules[0].behavior, DrainBehavior.SKIP);
+  const sim = await running({ drainRules: [SKIP] });
+  await sim.apply(undefined, { version: "1.34.1" });
+  assert.deepEqual(sim.settle(), ["drain web", "delete web"]);
+  assert.equal(sim.drains[0].drainRules[0].behavior, DrainBehavior.SKIP);
 });
 
 test("drainTimeout takes no machine down until an agent has ended the drain, and what is left is named", async () => {
-  const trial = await running({ drainTimeout: "1m" });
-  trial.error = "the API server answered 503";
-  await trial.apply(undefined, cluster({ replicas: 0 }));
-  assert.deepEqual(trial.settle(5 * 60_000), ["drain web"]);
-  assert.equal(new Set(trial.drains.map(({ drainId }) => drainId)).size, 1);
-  assert.equal(durationMs(trial.drains[0].drainTimeout), 60_000);
+  const sim = await running({ drainTimeout: "1m" });
+  sim.error = "the API server answered 503";
+  await sim.apply(undefined, cluster({ replicas: 0 }));
+  assert.deepEqual(sim.settle(5 * 60_000), ["drain web"]);
+  assert.equal(new Set(sim.drains.map(({ drainId }) => drainId)).size, 1);
+  assert.equal(durationMs(sim.drains[0].drainTimeout), 60_000);
 
-  const snapshotOf = trial.snapshotOf.bind(trial);
-  trial.snapshotOf = (name) => ({ ...snapshotOf(name), outputOf: () => REFUSAL });
-  trial.error = "";
+  sim.editSnapshots((snapshot) => ({ ...snapshot, outputOf: () => REFUSAL }));
+  sim.error = "";
   const events = new Set();
   function noteEvents() {
-    for (const event of trial.plan.events) if (event.reason === "DrainTimedOut") events.add(event);
+    for (const event of sim.plan.events) if (event.reason === "DrainTimedOut") events.add(event);
   }
-  assert.deepEqual(trial.settle(10_000, noteEvents), ["delete web"]);
+  assert.deepEqual(sim.settle(10_000, noteEvents), ["delete web"]);
   assert.equal(events.size, 1);
   assert.match([...events][0].message, /^the drain of c-web-\w+ ran out of time: the pod default\/db cannot/);
 });
 
 test("a drain that keeps failing makes its machine and cluster failing, until it succeeds", async () => {
-  const trial = await running();
-  const states = () => [trial.machinesOf("web")[0], trial.cluster].map((each) => `${reasonOf(each)} ${healthOf(each)}`);
-  trial.error = "the API server answered 503";
-  trial.hold();
-  trial.settle(60_000);
+  const sim = await running();
+  const states = () => [sim.machinesOf("web")[0], sim.cluster].map((each) => `${reasonOf(each)} ${healthOf(each)}`);
+  sim.error = "the API server answered 503";
+  sim.hold();
+  sim.settle(60_000);
   assert.deepEqual(states(), ["OperationFailed failing", "MachinesNotReady failing"]);
-  trial.error = "";
-  trial.settle(60_000);
+  sim.error = "";
+  sim.settle(60_000);
   assert.deepEqual(states(), ["Held resting", "Held resting"]);
 });
 
 test("refused evictions are a failure only while the drain does not move", async () => {
-  const trial = await running();
-  const reason = () => reasonOf(trial.machinesOf("web")[0]);
-  trial.hold();
+  const sim = await running();
+  const reason = () => reasonOf(sim.machinesOf("web")[0]);
+  sim.hold();
   for (const pod of [1, 2, 3]) {
-    trial.error = UNFINISHED + REFUSAL.replace("default/db", `default/db-${pod}`);
-    trial.settle(20_000);
+    sim.error = UNFINISHED + REFUSAL.replace("default/db", `default/db-${pod}`);
+    sim.settle(20_000);
     assert.equal(reason(), "Maintenance");
   }
-  trial.settle(30_000);
+  sim.settle(30_000);
   assert.equal(reason(), "DrainBlocked");
-  trial.error = `${UNFINISHED}evicted, and not ended yet: default/db-3`;
-  trial.settle(60_000);
+  sim.error = `${UNFINISHED}evicted, and not ended yet: default/db-3`;
+  sim.settle(60_000);
   assert.equal(reason(), "Maintenance");
 });
 
 test("drainTimeout does not pass while no agent can drain", async () => {
-  const trial = await running({ drainTimeout: "1m" });
-  trial.hold();
-  trial.look();
-  trial.dead.add(trial.machinesOf("control-plane")[0].metadata.name);
-  trial.settle(5 * 60_000);
-  assert.deepEqual([trial.drains, trial.isDrained()], [[], false]);
+  const sim = await running({ drainTimeout: "1m" });
+  sim.hold();
+  sim.planOnce();
+  sim.dead.add(sim.namesOf("control-plane")[0]);
+  sim.settle(5 * 60_000);
+  assert.deepEqual([sim.drains, sim.isDrained()], [[], false]);
 });
 
 test("a drain that waits names its cause between attempts too, and is uncordoned when it is called off", async () => {
-  const trial = await running();
-  trial.error = UNFINISHED + REFUSAL;
-  trial.hold();
-  trial.settle();
-  const isNamed = () =>
-    assert.match(trial.waits(), /(Unfinished|DrainBlocked): draining c-web-\w+ is not finished: the pod default\/db/);
-  trial.settle(30_000, isNamed);
-  assert.equal(trial.isCordoned(), true);
-  trial.unhold();
-  assert.deepEqual([trial.settle(), trial.isCordoned()], [["uncordon web"], false]);
+  const sim = await running();
+  sim.error = UNFINISHED + REFUSAL;
+  sim.hold();
+  sim.settle();
+  const assertCauseIsNamed = () =>
+    assert.match(sim.waits(), /(Unfinished|DrainBlocked): draining c-web-\w+ is not finished: the pod default\/db/);
+  sim.settle(30_000, assertCauseIsNamed);
+  assert.equal(sim.isCordoned(), true);
+  sim.unhold();
+  assert.deepEqual([sim.settle(), sim.isCordoned()], [["uncordon web"], false]);
 });
 
 test("a node that is held again during its uncordon is drained again, and uncordoned again", async () => {
-  const trial = await running();
-  trial.hold();
-  trial.settle();
-  trial.unhold();
-  const isUncordoning = () => trial.all(kinds.operation).some(({ spec }) => spec.node.action === NodeAction.UNCORDON);
+  const sim = await running();
+  sim.hold();
+  sim.settle();
+  sim.unhold();
+  const isUncordoning = () => sim.operationsOf(NodeAction.UNCORDON).length > 0;
   let isHeldAgain = false;
   function holdAgain() {
-    assert.ok(trial.isCordoned() || !trial.isDrained(), "it passes for drained while it takes pods");
+    assert.ok(sim.isCordoned() || !sim.isDrained(), "the node counts as drained while it accepts pods");
     if (isHeldAgain || !isUncordoning()) return;
-    trial.hold();
+    sim.hold();
     isHeldAgain = true;
   }
-  assert.deepEqual(trial.settle(10_000, holdAgain), ["uncordon web", "drain web"]);
-  assert.notEqual(trial.drains[1].drainId, trial.drains[0].drainId);
-  trial.unhold();
-  assert.deepEqual([trial.settle(), trial.isCordoned()], [["uncordon web"], false]);
+  assert.deepEqual(sim.settle(10_000, holdAgain), ["uncordon web", "drain web"]);
+  assert.notEqual(sim.drains[1].drainId, sim.drains[0].drainId);
+  sim.unhold();
+  assert.deepEqual([sim.settle(), sim.isCordoned()], [["uncordon web"], false]);
 });
 
 for (const [drainRules, problem] of [
@@ -179,17 +191,17 @@ for (const [drainRules, problem] of [
   [[{ namespaces: ["a", "b"] }, { ...SKIP, namespaces: ["b"] }], /drainRules\[1\]: never applies/],
 ]) {
   test(`admission refuses the rules ${JSON.stringify(drainRules)}`, async () => {
-    assert.match(await new Trial().tryApply(classSpec({ drainRules })), problem);
-    assert.match(await new Trial().tryApply(classSpec(), cluster({ drainRules })), problem);
+    assert.match(await new TestCluster().tryApply(classSpec({ drainRules })), problem);
+    assert.match(await new TestCluster().tryApply(classSpec(), cluster({ drainRules })), problem);
   });
 }
 
 test("admission refuses rules for plain hosts", async () => {
   const plain = (settings) => ({ provisioner: "plain", workers: classSpec(settings).workers });
   const rules = { drainRules: [SKIP] };
-  assert.match(await new Trial().tryApply(plain(rules)), /drainRules: is for Kubernetes/);
+  assert.match(await new TestCluster().tryApply(plain(rules)), /drainRules: is for Kubernetes/);
   assert.match(
-    await new Trial().tryApply(plain(), { workers: cluster(rules).workers }),
+    await new TestCluster().tryApply(plain(), { workers: cluster(rules).workers }),
     /drainRules: is for Kubernetes/,
   );
 });

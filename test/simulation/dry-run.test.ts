@@ -1,23 +1,25 @@
+// The dry run behind `oakum plan`, which runs the planner to its end in a made-up world.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { dryRun } from "../../services/topology/plan/dry-run.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { MACHINE, TestCluster } from "../support/test-cluster.js";
 
+/** Stands in for the provisioner's choice of zones. */
 const place = async (machines) => machines;
 
 async function backedUpHourly() {
-  const trial = new Trial();
+  const sim = new TestCluster();
   const classSpec = { provisioner: "kubeadm", controlPlane: { machine: MACHINE } };
-  await trial.apply(classSpec, { version: "1.33.4", backup: { every: "1h" } });
-  return trial;
+  await sim.apply(classSpec, { version: "1.33.4", backup: { every: "1h" } });
+  return sim;
 }
 
 test("a dry run reaches its end, takes no backup, and leaves the cluster's spec as it was", async () => {
-  const trial = await backedUpHourly();
-  const { spec } = structuredClone(trial.cluster);
-  const { steps, cutShort } = await dryRun(trial, "c", place, new AbortController().signal);
+  const sim = await backedUpHourly();
+  const { spec } = structuredClone(sim.cluster);
+  const { steps, cutShort } = await dryRun(sim, "c", place, new AbortController().signal);
   assert.deepEqual([steps.map(({ action }) => action), cutShort], [["create", "init"], false]);
-  assert.deepEqual([trial.cluster.spec, trial.cluster.status.backup], [spec, undefined]);
+  assert.deepEqual([sim.cluster.spec, sim.cluster.status.backup], [spec, undefined]);
 });
 
 test("a dry run stops when its caller has gone", async () => {

@@ -10,10 +10,8 @@ import {
   withConditions,
 } from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { HOUR_MS, MACHINE, MINUTE_MS, stepsLike, TestCluster } from "../support/test-cluster.js";
 
-const MINUTE = 60_000;
-const HOUR = 60 * MINUTE;
 const lasting = (type: string, status: string) => ({ type, status, timeout: "1m" });
 const CHECK = {
   unhealthyConditions: [
@@ -31,20 +29,23 @@ const SERVICE_DOWN = {
 };
 const DISK_PRESSURE = { DiskPressure: conditionTrue("Full") };
 
-/** Its hosts report what `troubleOf` says, where those of a Trial are always well. */
-class TroubledTrial extends Trial {
+/** A cluster whose hosts report the conditions that `troubleOf` returns for them. Other hosts are always well. */
+class TroubledCluster extends TestCluster {
   troubleOf = (_name: string): object | undefined => undefined;
 
   override events(cluster: string) {
-    return super.events(cluster).map((happen) => () => {
-      const before = this.all(kinds.host).map((host) => [host.metadata.name, host] as const);
-      const standing = () => JSON.stringify([this.all(kinds.host), this.all(kinds.machine), this.all(kinds.operation)]);
-      const earlier = standing();
-      happen();
-      const known = new Map(before);
-      for (const host of this.all(kinds.host)) this.#overrule(host, known.get(host.metadata.name));
-      return standing() !== earlier;
+    return super.events(cluster).map((act) => () => {
+      const hostsBefore = new Map(this.all(kinds.host).map((host) => [host.metadata.name, host]));
+      const stateBefore = this.#state();
+      act();
+      for (const host of this.all(kinds.host)) this.#overrule(host, hostsBefore.get(host.metadata.name));
+      // A stand-in that only reports its host well again has changed nothing once it is overruled.
+      return this.#state() !== stateBefore;
     });
+  }
+
+  #state() {
+    return JSON.stringify([this.all(kinds.host), this.all(kinds.machine), this.all(kinds.operation)]);
   }
 
   #overrule(host, before) {
@@ -60,8 +61,9 @@ class TroubledTrial extends Trial {
     this.put(kinds.host, { ...host, status: { ...host.status, conditions } });
   }
 
-  names = (group = "web"): string[] => this.machinesOf(group).map(({ metadata }) => metadata.name);
-  deletions = (forMs: number): number => this.settle(forMs).filter((step) => step.startsWith("delete")).length;
+  webNames = () => this.namesOf("web");
+  /** Runs for this long, and returns how many machines were deleted. */
+  deletionsWithin = (forMs: number): number => stepsLike(this.settle(forMs), "delete").length;
 
   grantPermit(name: string) {
     const budget = this.snapshotOf("c").budget;
@@ -84,170 +86,162 @@ async function running(replicas: number, { check = {}, isKubernetes = false } = 
     { name: "checked", machine: MACHINE, healthCheck: { ...CHECK, ...check } },
     { name: "unchecked", machine: MACHINE },
   ];
-  const trial = new TroubledTrial();
-  if (isKubernetes) {
-    const classSpec = { provisioner: "kubeadm", controlPlane: { machine: MACHINE }, workers: { deployments } };
-    await trial.apply(classSpec, { ...topology(replicas), version: "1.33.1" });
-  } else await trial.apply({ provisioner: "plain", workers: { deployments } }, topology(replicas));
-  trial.settle();
-  assert.equal(trial.verdict(), "MachinesReady", trial.waits());
-  return trial;
+  const sim = new TroubledCluster();
+  if (!isKubernetes) return sim.bringUp({ provisioner: "plain", workers: { deployments } }, topology(replicas));
+  const classSpec = { provisioner: "kubeadm", controlPlane: { machine: MACHINE }, workers: { deployments } };
+  return sim.bringUp(classSpec, { ...topology(replicas), version: "1.33.1" });
 }
 
 for (const [what, trouble] of Object.entries({ "a misspelt package": NO_PACKAGE, "a dead service": SERVICE_DOWN })) {
-  test(`${what} on every host costs no machine, even with the brake off`, async () => {
-    const trial = await running(3, { check: { maxUnhealthy: "100%" } });
-    trial.troubleOf = () => trouble;
-    assert.equal(trial.deletions(2 * HOUR), 0);
-    assert.match(
-      trial.waits(),
-      /ProfilesNotMet: .* is kept, as a new machine would get the same profiles: (pack|serv)/,
-    );
+  test(`${what} on every host costs no machine, even with maxUnhealthy at 100%`, async () => {
+    const sim = await running(3, { check: { maxUnhealthy: "100%" } });
+    sim.troubleOf = () => trouble;
+    assert.equal(sim.deletionsWithin(2 * HOUR_MS), 0);
+    assert.match(sim.waits(), /ProfilesNotMet: .* is kept, as a new machine would get the same profiles: (pack|serv)/);
   });
 }
 
 test("a host that serves is kept though it alone fails its profile", async () => {
-  const trial = await running(3);
-  const [first] = trial.names();
-  trial.troubleOf = (name) => (name === first ? NO_PACKAGE : undefined);
-  assert.equal(trial.deletions(HOUR), 0);
+  const sim = await running(3);
+  const [first] = sim.webNames();
+  sim.troubleOf = (name) => (name === first ? NO_PACKAGE : undefined);
+  assert.equal(sim.deletionsWithin(HOUR_MS), 0);
 });
 
 test("a service that is down on one host counts against the machine, unless that host is trying a change", async () => {
   for (const hasPermit of [true, false]) {
-    const trial = await running(3);
-    const [first] = trial.names();
-    if (hasPermit) trial.grantPermit(first);
-    trial.troubleOf = (name) => (name === first ? SERVICE_DOWN : undefined);
-    assert.equal(trial.deletions(HOUR), hasPermit ? 0 : 1);
+    const sim = await running(3);
+    const [first] = sim.webNames();
+    if (hasPermit) sim.grantPermit(first);
+    sim.troubleOf = (name) => (name === first ? SERVICE_DOWN : undefined);
+    assert.equal(sim.deletionsWithin(HOUR_MS), hasPermit ? 0 : 1);
   }
 });
 
 test("a Node that a change has broken is kept, and gets time to recover once the change is corrected", async () => {
-  const trial = await running(3, { isKubernetes: true });
-  const [first] = trial.names();
-  trial.kubernetes("c").note(first, { up: false }, trial.nowMs);
-  trial.troubleOf = (name) => (trial.names().includes(name) ? SERVICE_DOWN : undefined);
-  assert.equal(trial.deletions(HOUR), 0);
-  trial.troubleOf = () => undefined;
-  assert.equal(trial.deletions(30_000), 0);
-  assert.equal(trial.deletions(2 * MINUTE), 1);
+  const sim = await running(3, { isKubernetes: true });
+  const [first] = sim.webNames();
+  sim.kubernetes("c").note(first, { up: false }, sim.nowMs);
+  sim.troubleOf = (name) => (sim.webNames().includes(name) ? SERVICE_DOWN : undefined);
+  assert.equal(sim.deletionsWithin(HOUR_MS), 0);
+  sim.troubleOf = () => undefined;
+  assert.equal(sim.deletionsWithin(30_000), 0);
+  assert.equal(sim.deletionsWithin(2 * MINUTE_MS), 1);
 });
 
 for (const isKubernetes of [false, true]) {
   const kind = isKubernetes ? "node" : "plain host";
   test(`a new ${kind} that cannot converge is kept past startupTimeout, and comes up once it can`, async () => {
-    const trial = await running(1, { isKubernetes });
-    const old = trial.all(kinds.machine).map(({ metadata }) => metadata.name);
-    trial.troubleOf = (name) => (old.includes(name) ? undefined : NO_PACKAGE);
-    await trial.apply(undefined, { ...topology(2), version: isKubernetes ? "1.33.1" : undefined });
-    assert.equal(trial.deletions(2 * HOUR), 0);
-    assert.match(trial.waits(), /ProfilesNotMet: .*has not come up within 10m/);
-    trial.troubleOf = () => undefined;
-    assert.deepEqual([trial.deletions(MINUTE), trial.verdict()], [0, "MachinesReady"]);
+    const sim = await running(1, { isKubernetes });
+    const old = sim.all(kinds.machine).map(({ metadata }) => metadata.name);
+    sim.troubleOf = (name) => (old.includes(name) ? undefined : NO_PACKAGE);
+    await sim.apply(undefined, { ...topology(2), version: isKubernetes ? "1.33.1" : undefined });
+    assert.equal(sim.deletionsWithin(2 * HOUR_MS), 0);
+    assert.match(sim.waits(), /ProfilesNotMet: .*has not come up within 10m/);
+    sim.troubleOf = () => undefined;
+    assert.deepEqual([sim.deletionsWithin(MINUTE_MS), sim.readyReason()], [0, "MachinesReady"]);
   });
 }
 
 test("a dead host is replaced while a profile fails on all the others", async () => {
-  const trial = await running(3);
-  const [dead] = trial.names();
-  trial.troubleOf = () => NO_PACKAGE;
-  trial.settle(HOUR);
-  trial.power(dead, false);
-  assert.equal(trial.deletions(30_000), 0);
-  assert.equal(trial.deletions(HOUR), 1);
-  assert.ok(!trial.names().includes(dead));
+  const sim = await running(3);
+  const [dead] = sim.webNames();
+  sim.troubleOf = () => NO_PACKAGE;
+  sim.settle(HOUR_MS);
+  sim.switchOff(dead);
+  assert.equal(sim.deletionsWithin(30_000), 0);
+  assert.equal(sim.deletionsWithin(HOUR_MS), 1);
+  assert.ok(!sim.webNames().includes(dead));
 });
 
 test("a host that falls silent while it takes a change is kept, so that the change goes no further", async () => {
-  const trial = await running(3);
-  const [first] = trial.names();
-  trial.grantPermit(first);
-  trial.power(first, false);
-  assert.equal(trial.deletions(HOUR), 0);
-  assert.match(trial.waits(), /SilentDuringChange/);
+  const sim = await running(3);
+  const [first] = sim.webNames();
+  sim.grantPermit(first);
+  sim.switchOff(first);
+  assert.equal(sim.deletionsWithin(HOUR_MS), 0);
+  assert.match(sim.waits(), /SilentDuringChange/);
 });
 
 test("by default, half of a group is replaced and more than half is not", async () => {
   for (const dead of [2, 3]) {
-    const trial = await running(4);
-    for (const name of trial.names().slice(0, dead)) trial.power(name, false);
-    assert.equal(trial.deletions(HOUR), dead === 2 ? 2 : 0);
-    if (dead === 3) assert.match(trial.waits(), /3 of 4 in web are not healthy, and maxUnhealthy is half of the group/);
+    const sim = await running(4);
+    for (const name of sim.webNames().slice(0, dead)) sim.switchOff(name);
+    assert.equal(sim.deletionsWithin(HOUR_MS), dead === 2 ? 2 : 0);
+    if (dead === 3) assert.match(sim.waits(), /3 of 4 in web are not healthy, and maxUnhealthy is half of the group/);
   }
 });
 
 test("of two unhealthy machines that serve, the second goes only once a replacement serves", async () => {
-  const trial = await running(2, { check: { maxUnhealthy: "100%" } });
-  const old = trial.names();
-  trial.troubleOf = (name) =>
-    old.includes(name) ? DISK_PRESSURE : trial.names().includes(name) ? NO_PACKAGE : undefined;
-  assert.equal(trial.deletions(HOUR), 1);
-  assert.match(trial.waits(), /LastServing/);
-  trial.troubleOf = (name) => (old.includes(name) ? DISK_PRESSURE : undefined);
-  assert.equal(trial.deletions(MINUTE), 1);
+  const sim = await running(2, { check: { maxUnhealthy: "100%" } });
+  const old = sim.webNames();
+  sim.troubleOf = (name) => {
+    if (old.includes(name)) return DISK_PRESSURE;
+    return sim.webNames().includes(name) ? NO_PACKAGE : undefined;
+  };
+  assert.equal(sim.deletionsWithin(HOUR_MS), 1);
+  assert.match(sim.waits(), /LastServing/);
+  sim.troubleOf = (name) => (old.includes(name) ? DISK_PRESSURE : undefined);
+  assert.equal(sim.deletionsWithin(MINUTE_MS), 1);
 });
 
 test("a group's only machine is kept while it may serve, and replaced when its Node shows that it does not", async () => {
   for (const isKubernetes of [false, true]) {
-    const trial = await running(1, { isKubernetes });
-    trial.power(trial.names()[0], false);
-    assert.equal(trial.deletions(HOUR), isKubernetes ? 1 : 0);
+    const sim = await running(1, { isKubernetes });
+    sim.switchOff(sim.webNames()[0]);
+    assert.equal(sim.deletionsWithin(HOUR_MS), isKubernetes ? 1 : 0);
   }
 });
 
 test("when a replacement fails in the same way, the group's repairs stop for good, until that machine is dealt with", async () => {
-  const trial = await running(6);
-  const old = trial.names();
-  const isNew = (name: string): boolean => trial.names().includes(name) && !old.includes(name);
-  trial.troubleOf = (name) => (name === old[0] || isNew(name) ? DISK_PRESSURE : undefined);
-  assert.equal(trial.deletions(5 * HOUR), 1);
-  trial.power(old[1], false);
-  assert.equal(trial.deletions(5 * HOUR), 0);
-  assert.match(trial.waits(), /ReplacementsFail: .* failed in the same way as a machine before it/);
+  const sim = await running(6);
+  const old = sim.webNames();
+  const isNew = (name: string): boolean => sim.webNames().includes(name) && !old.includes(name);
+  sim.troubleOf = (name) => (name === old[0] || isNew(name) ? DISK_PRESSURE : undefined);
+  assert.equal(sim.deletionsWithin(5 * HOUR_MS), 1);
+  sim.switchOff(old[1]);
+  assert.equal(sim.deletionsWithin(5 * HOUR_MS), 0);
+  assert.match(sim.waits(), /ReplacementsFail: .* failed in the same way as a machine before it/);
 
-  trial.troubleOf = () => undefined;
-  trial.machinesOf("web").find(({ metadata }) => isNew(metadata.name)).metadata.deletingSince = new Date(trial.nowMs);
-  assert.deepEqual([trial.deletions(HOUR), trial.verdict()], [2, "MachinesReady"]);
+  sim.troubleOf = () => undefined;
+  sim.deleteMachine(sim.webNames().find(isNew));
+  assert.deepEqual([sim.deletionsWithin(HOUR_MS), sim.readyReason()], [2, "MachinesReady"]);
 });
 
 test("machines that fail at different times do not hide each other's failed replacements", async () => {
-  const trial = await running(6);
-  const old = trial.names();
+  const sim = await running(6);
+  const old = sim.webNames();
   const sick = [old[0]];
-  trial.troubleOf = (name) =>
-    sick.includes(name) || (!old.includes(name) && trial.names().includes(name)) ? DISK_PRESSURE : undefined;
-  trial.settle(30_000);
+  sim.troubleOf = (name) =>
+    sick.includes(name) || (!old.includes(name) && sim.webNames().includes(name)) ? DISK_PRESSURE : undefined;
+  sim.settle(30_000);
   sick.push(old[1]);
-  assert.equal(trial.deletions(5 * HOUR), 2);
+  assert.equal(sim.deletionsWithin(5 * HOUR_MS), 2);
 });
 
 test("a replacement that fails only after minHealthyPeriod is replaced like any machine", async () => {
-  const trial = await running(3);
-  const old = trial.names();
-  trial.power(old[0], false);
-  assert.equal(trial.deletions(2 * HOUR), 1);
-  trial.power(
-    trial.names().find((name) => !old.includes(name)),
-    false,
-  );
-  assert.equal(trial.deletions(10 * MINUTE), 1);
+  const sim = await running(3);
+  const old = sim.webNames();
+  sim.switchOff(old[0]);
+  assert.equal(sim.deletionsWithin(2 * HOUR_MS), 1);
+  sim.switchOff(sim.webNames().find((name) => !old.includes(name)));
+  assert.equal(sim.deletionsWithin(10 * MINUTE_MS), 1);
 });
 
 test("a Node that one report lacks is not gone, and one that all reports lack is after a minute", async () => {
-  const trial = await running(3, { isKubernetes: true });
-  const [name] = trial.names();
-  const server = trial.all(kinds.host).find(({ status }) => status.kubernetes?.cluster);
+  const sim = await running(3, { isKubernetes: true });
+  const [name] = sim.webNames();
+  const server = sim.all(kinds.host).find(({ status }) => status.kubernetes?.cluster);
   const view = server.status.kubernetes.cluster;
   const nodes = view.nodes.filter((node) => node.name !== name);
-  const cluster = { ...view, nodes, since: new Date(trial.nowMs + MINUTE) };
+  const cluster = { ...view, nodes, since: new Date(sim.nowMs + MINUTE_MS) };
   const stale = { ...server.status, kubernetes: { ...server.status.kubernetes, cluster } };
-  trial.put(kinds.host, { ...server, metadata: { ...server.metadata, name: "behind" }, status: stale });
-  assert.equal(trial.deletions(HOUR), 0);
-  trial.table(kinds.host).delete("behind");
-  trial.settle();
+  sim.put(kinds.host, { ...server, metadata: { ...server.metadata, name: "behind" }, status: stale });
+  assert.equal(sim.deletionsWithin(HOUR_MS), 0);
+  sim.table(kinds.host).delete("behind");
+  sim.settle();
 
-  delete trial.kubernetes("c").contents.nodes[name];
-  assert.equal(trial.deletions(30_000), 0);
-  assert.equal(trial.deletions(MINUTE), 1);
+  delete sim.kubernetes("c").contents.nodes[name];
+  assert.equal(sim.deletionsWithin(30_000), 0);
+  assert.equal(sim.deletionsWithin(MINUTE_MS), 1);
 });

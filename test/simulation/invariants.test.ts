@@ -1,13 +1,15 @@
-// The planner alone, on larger clusters than system/ has: random edits, failures and crashes, with the others' events in any order.
+// Random edits, failures and crashes of the planner alone, on larger clusters than system/ has. The provisioner, the hub
+// and the agents act in any order.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { NodeAction } from "../../libs/api/index.js";
+import { ConditionStatus, NodeAction } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { newHold } from "../../libs/model/profile/holds.js";
 import { sampleSize } from "../support/basics.js";
-import { Trial } from "../support/world.js";
-import { CP, checkOutcome, checkQuorumAndSkew, edited, manifestsOf } from "./shapes.js";
+import { Dice } from "../support/dice.js";
+import { CONTROL_PLANE, HOUR_MS, MINUTE_MS, TestCluster } from "../support/test-cluster.js";
+import { checkOutcome, checkQuorumAndSkew, editedShape, specsOf } from "./shapes.js";
 
 const RUNS = sampleSize(30);
 
@@ -46,105 +48,136 @@ const moves = fc.record({
   ticks: fc.nat(400),
 });
 
-function checkCluster(trial) {
-  checkQuorumAndSkew(trial.kubernetes("c"));
-  const { nodes } = trial.kubernetes("c").contents;
-  const claims = trial.all(kinds.disruptionBudget)[0]?.spec.claims ?? {};
-  for (const [name, { cordoned }] of Object.entries(nodes))
-    assert.ok(!cordoned || name in claims || !trial.table(kinds.machine).has(name), "a drain with no claim");
-  const living = trial.machinesOf(CP).filter(({ metadata }) => metadata.finalizers.length > 0);
-  // One that was claimed while it was dead took nothing from the others, even if it has come back since.
-  for (const name of trial.dead) if (name in claims) trial.claimedDead.add(name);
-  const out = living.filter(
-    ({ metadata: { name } }) => name in claims && name in nodes && !trial.claimedDead.has(name),
-  );
-  assert.ok(out.length <= 1, "two of the control plane out");
+const JOINING_ACTIONS = [NodeAction.INIT, NodeAction.ADD_MEMBER, NodeAction.JOIN];
 
-  const starts = [NodeAction.INIT, NodeAction.ADD_MEMBER, NodeAction.JOIN];
-  const hasBegun = ({ metadata: { uid } }) =>
-    trial
-      .all(kinds.operation)
-      .some(({ metadata, spec }) => metadata.name.startsWith(uid) && starts.includes(spec.node.action));
-  const joining = living.filter((machine) => !(machine.metadata.name in nodes) && hasBegun(machine));
-  assert.ok(joining.length <= 1, "two of the control plane join at once");
-  assert.ok(!trial.refusals.includes("the cluster has been initialised already"), "a second init");
-}
+class CheckedCluster extends TestCluster {
+  /** A machine that was claimed while it was dead took nothing from the others, even if it has come back since. */
+  #claimedWhileDead = new Set();
 
-/** Counted from the stored resources, not from the planner's own sums. */
-function lookWithinBudget(trial, crash) {
-  const claims = () => Object.keys(trial.all(kinds.disruptionBudget)[0]?.spec.claims ?? {});
-  const isDown = (name) =>
-    trial
-      .table(kinds.host)
-      .get(name)
-      ?.status.conditions.some(({ type, status }) => type === "Available" && status !== 1);
-  const served = trial.all(kinds.machine).flatMap(({ metadata, status }) => (status.firstReadyAt ? metadata.name : []));
-  const before = claims();
-  const changed = trial.look(crash);
-  const out = served.filter((name) => claims().includes(name) || isDown(name));
-  const most =
-    trial.cluster.spec.disruption?.maxUnavailable ??
-    Math.max(1, ...trial.snapshotOf("c").groups.map(({ resource }) => resource.spec.maxUnavailable));
-  const tookOne = out.some((name) => !before.includes(name) && !isDown(name) && !trial.dead.has(name));
-  assert.ok(!tookOne || out.length <= most, `budget: ${out} are out, and ${most} may be`);
-  return changed;
-}
-
-function harm(trial, { what, amount }) {
-  const machines = trial.all(kinds.machine);
-  const machine = machines[amount % machines.length];
-  if (machine === undefined) return;
-  if (what === "delete") machine.metadata.deletingSince ??= new Date(trial.nowMs);
-  const host = trial.table(kinds.host).get(machine.metadata.name);
-  if (what === "hold" && host) host.spec.hold = host.spec.hold ? undefined : newHold("a test", "me", undefined, true);
-  // No planner can keep a quorum that the failures alone take away.
-  const spare =
-    trial.kubernetes("c").contents.members.filter(({ learner }) => !learner).length >= 3 &&
-    trial.machinesOf(CP).every(({ metadata }) => !trial.dead.has(metadata.name));
-  if (what === "kill" && (machine.metadata.labels["oakum/group"] !== CP || spare))
-    trial.power(machine.metadata.name, false);
-}
-
-async function play(drawn, script, seed) {
-  const trial = Object.assign(new Trial(), { claimedDead: new Set() });
-  let shape = {
-    ...drawn,
-    cores: 2,
-    maxPods: 100,
-    version: 0,
-    groups: drawn.groups.map((group, at) => ({ ...group, name: `g${at}` })),
-  };
-  await trial.apply(...manifestsOf(shape));
-  if (seed % 3 > 0) trial.settle();
-  const dice = fc
-    .sample(fc.nat(), { seed, numRuns: 1, unbiased: true })
-    .map((start) => () => (start = (start * 1_103_515_245 + 12_345) % 2 ** 31) >> 8)[0];
-  for (const move of script) {
-    const next = edited(shape, move);
-    if ((await trial.tryApply(...manifestsOf(next))) === "") shape = next;
-    harm(trial, move);
-    for (let tick = 0; tick < move.ticks; tick++) {
-      const events = trial.events("c");
-      if (events.length === 0 || dice() % 5 === 0) lookWithinBudget(trial, dice() % 10 === 0);
-      else for (let some = 0; some < 4; some++) events[dice() % events.length]();
-      trial.nowMs += dice() % 50 === 0 ? 120_000 : 100;
-      checkCluster(trial);
+  checkInvariants() {
+    checkQuorumAndSkew(this.kubernetes("c"));
+    const { nodes } = this.kubernetes("c").contents;
+    const claims = this.claims();
+    for (const [name, { cordoned }] of Object.entries(nodes)) {
+      assert.ok(!cordoned || name in claims || !this.machine(name), "a drain with no claim");
     }
+    for (const name of this.dead) {
+      if (name in claims) this.#claimedWhileDead.add(name);
+    }
+
+    const controlPlane = this.machinesOf(CONTROL_PLANE).filter(({ metadata }) => metadata.finalizers.length > 0);
+    const out = controlPlane.filter(
+      ({ metadata: { name } }) => name in claims && name in nodes && !this.#claimedWhileDead.has(name),
+    );
+    assert.ok(out.length <= 1, "two of the control plane out");
+    const joining = controlPlane.filter(
+      (machine) => !(machine.metadata.name in nodes) && this.#hasBegunToJoin(machine),
+    );
+    assert.ok(joining.length <= 1, "two of the control plane join at once");
+    assert.ok(!this.refusals.includes("the cluster has been initialised already"), "a second init");
   }
 
-  // The faults stop.
-  for (const name of [...trial.dead]) trial.power(name, true);
-  for (const { spec } of trial.all(kinds.host)) spec.hold = undefined;
-  shape.groups = shape.groups.map((group) => ({ ...group, deferUpgrade: false }));
-  await trial.apply(...manifestsOf(shape));
-  trial.settle(3_600_000, () => checkCluster(trial));
-  assert.equal(trial.verdict(), "MachinesReady", trial.waits());
-  checkOutcome(shape, trial.all(kinds.machine), trial.kubernetes("c"));
-  trial.nowMs += 86_400_000;
-  assert.deepEqual([trial.look(), trial.all(kinds.operation), trial.cluster.status.owedHooks], [false, [], []]);
+  #hasBegunToJoin(machine) {
+    const operations = this.all(kinds.operation).filter(({ metadata }) =>
+      metadata.name.startsWith(machine.metadata.uid),
+    );
+    return operations.some(({ spec }) => JOINING_ACTIONS.includes(spec.node.action));
+  }
+
+  #isDown(name) {
+    const conditions = this.host(name)?.status.conditions ?? [];
+    return conditions.some(({ type, status }) => type === "Available" && status !== ConditionStatus.TRUE);
+  }
+
+  #maxUnavailable() {
+    const ofGroups = () => this.snapshotOf("c").groups.map(({ resource }) => resource.spec.maxUnavailable);
+    return this.cluster.spec.disruption?.maxUnavailable ?? Math.max(1, ...ofGroups());
+  }
+
+  /** Plans once, and checks the budget by counting the stored resources, without the planner's own sums. */
+  planWithinBudget(options) {
+    const served = this.all(kinds.machine).filter(({ status }) => status.firstReadyAt);
+    const claimedBefore = Object.keys(this.claims());
+    this.planOnce(options);
+
+    const out = served
+      .map(({ metadata }) => metadata.name)
+      .filter((name) => name in this.claims() || this.#isDown(name));
+    const tookHealthyMachine = out.some(
+      (name) => !claimedBefore.includes(name) && !this.#isDown(name) && !this.dead.has(name),
+    );
+    const limit = this.#maxUnavailable();
+    assert.ok(!tookHealthyMachine || out.length <= limit, `budget: ${out} are out, and ${limit} may be`);
+  }
+
+  /** No planner can keep a quorum that the failures alone take away, so a control plane of three or more loses one at most. */
+  #canSpare(machine) {
+    if (machine.metadata.labels["oakum/group"] !== CONTROL_PLANE) return true;
+    const voters = this.kubernetes("c").contents.members.filter(({ learner }) => !learner);
+    return voters.length >= 3 && this.namesOf(CONTROL_PLANE).every((name) => !this.dead.has(name));
+  }
+
+  /** Makes those moves that act on one machine and do not edit the cluster. */
+  disturb({ what, amount }) {
+    const machines = this.all(kinds.machine);
+    const machine = machines[amount % machines.length];
+    if (machine === undefined) return;
+    const { name, deletingSince } = machine.metadata;
+    const host = this.host(name);
+    if (what === "delete" && !deletingSince) this.deleteMachine(name);
+    if (what === "hold" && host) host.spec.hold = host.spec.hold ? undefined : newHold("a test", "me", undefined, true);
+    if (what === "kill" && this.#canSpare(machine)) this.switchOff(name);
+  }
+
+  /** Lets either the planner act, or four of the others at random, and moves the clock on. */
+  tick(dice) {
+    const events = this.events("c");
+    if (events.length === 0 || dice.oneIn(5)) {
+      this.planWithinBudget({ crash: dice.oneIn(10) });
+    } else {
+      for (let count = 0; count < 4; count++) dice.pick(events)();
+    }
+    this.nowMs += dice.oneIn(50) ? 2 * MINUTE_MS : 100;
+    this.checkInvariants();
+  }
 }
 
-test("skew, quorum and budget hold throughout; then it converges, and is quiet", async () => {
+/** Ends every fault, hold and deferral, and asserts that the cluster then reaches its shape and stays quiet. */
+async function assertRecovers(sim, shape) {
+  for (const name of [...sim.dead]) sim.switchOn(name);
+  for (const { spec } of sim.all(kinds.host)) spec.hold = undefined;
+  const groups = shape.groups.map((group) => ({ ...group, deferUpgrade: false }));
+  await sim.apply(...specsOf({ ...shape, groups }));
+
+  sim.settle(HOUR_MS, () => sim.checkInvariants());
+  sim.assertReady();
+  checkOutcome(shape, sim.all(kinds.machine), sim.kubernetes("c"));
+
+  sim.nowMs += 24 * HOUR_MS;
+  assert.equal(sim.planOnce(), false);
+  assert.deepEqual(sim.all(kinds.operation), []);
+  assert.deepEqual(sim.cluster.status.owedHooks, []);
+}
+
+async function play(drawnShape, script, seed) {
+  const sim = new CheckedCluster();
+  const dice = new Dice(seed);
+  const groups = drawnShape.groups.map((group, index) => ({ ...group, name: `g${index}` }));
+  let shape = { ...drawnShape, groups, cores: 2, maxPods: 100, version: 0 };
+  await sim.apply(...specsOf(shape));
+  // In a third of the runs, the moves begin while the cluster is still coming up.
+  if (seed % 3 > 0) sim.settle();
+
+  for (const move of script) {
+    const next = editedShape(shape, move);
+    if ((await sim.tryApply(...specsOf(next))) === "") shape = next;
+    sim.disturb(move);
+    for (let tick = 0; tick < move.ticks; tick++) sim.tick(dice);
+  }
+  await assertRecovers(sim, shape);
+}
+
+test("skew, quorum and budget hold throughout; then the cluster converges, and is quiet", async () => {
   await fc.assert(fc.asyncProperty(shapes, fc.array(moves, { minLength: 1, maxLength: 6 }), fc.nat(), play), {
     seed: 20_261_225,
     numRuns: RUNS,

@@ -7,38 +7,49 @@ import { fitsCost } from "../../libs/model/cluster/cost.js";
 import { evaluate, toCel } from "../../libs/model/cluster/expressions.js";
 import { create } from "../../libs/store/writes.js";
 import { preview } from "../../services/topology/plan/preview.js";
-import { ANY_OBJECT, EXCESSES, fleetOf, many, NUMBERS, patchIf, withVariable } from "../support/excesses.js";
-import { MACHINE, Trial } from "../support/world.js";
+import {
+  ANY_OBJECT,
+  fleetOf,
+  many,
+  NUMBERS,
+  OVERSIZED_MANIFESTS,
+  patchIf,
+  withVariable,
+} from "../support/oversized-manifests.js";
+import { MACHINE, TestCluster } from "../support/test-cluster.js";
 
 const validate = (text: string) => readManifest([{ file: "f", bytes: Buffer.from(text) }], { partial: false });
 
-for (const [name, { manifest, refusal }] of Object.entries(EXCESSES)) {
-  test(`it refuses ${name}`, () => assert.rejects(validate(manifest()), refusal));
+for (const [name, { manifest, refusal }] of Object.entries(OVERSIZED_MANIFESTS)) {
+  test(`validation refuses ${name}`, () => assert.rejects(validate(manifest()), refusal));
 }
 
 test("aliases cannot nest deeper than text can", async () => {
-  const level = (at: number): string => `      a${at + 1}: &a${at + 1} ${"[".repeat(40)}*a${at}${"]".repeat(40)}`;
+  const level = (index: number): string =>
+    `      a${index + 1}: &a${index + 1} ${"[".repeat(40)}*a${index}${"]".repeat(40)}`;
   const text = `apiVersion: oakum/v1\nkind: Cluster\nspec:\n  variables:\n    v:\n      a0: &a0 x\n${many(50, level).join("\n")}`;
   await assert.rejects(validate(text), /nesting is limited to a depth of 64/);
 });
 
 test("what is large but ordinary is accepted", async () => {
   await validate(fleetOf(10, 10, 100));
-  const patches = many(30, (at) => patchIf(`v.exists(a, a == ${at}) && v.map(a, string(a)).join(",") != ""`, `p${at}`));
+  const patches = many(30, (index) =>
+    patchIf(`v.exists(a, a == ${index}) && v.map(a, string(a)).join(",") != ""`, `p${index}`),
+  );
   await validate(
     withVariable(
       NUMBERS,
-      many(50, (at) => at),
+      many(50, (index) => index),
       patches,
       10,
     ),
   );
   const field = { type: "string", default: "a", pattern: "^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$" };
-  const properties = Object.fromEntries(many(500, (at) => [`f${at}`, field]));
+  const properties = Object.fromEntries(many(500, (index) => [`f${index}`, field]));
   await validate(withVariable({ ...ANY_OBJECT, properties }, {}, [], 10));
 });
 
-test("counting its cost changes nothing about what an expression gives", () => {
+test("counting an expression's cost does not change its result", () => {
   const scope = { v: toCel([3, 1, 2]), m: toCel({ a: { b: "x,y" } }) };
   const expressions = [
     "v.map(a, a * 2) + [7]",
@@ -71,12 +82,12 @@ const sized = (replicas: number, more = {}) => ({
 });
 
 test("a cluster that was stored with more machines than the limit may stay or shrink, but not grow", async () => {
-  const trial = new Trial();
-  await trial.apply(PLAIN, sized(1));
-  trial.cluster.spec.workers.deployments[0].replicas = 3_000;
-  await trial.apply(PLAIN, sized(3_000, { paused: true }));
-  await trial.apply(PLAIN, sized(2_000));
-  assert.match(await trial.tryApply(PLAIN, sized(2_001)), /limited to 1,000 machines, and this asks for 2,001/);
+  const sim = new TestCluster();
+  await sim.apply(PLAIN, sized(1));
+  sim.cluster.spec.workers.deployments[0].replicas = 3_000;
+  await sim.apply(PLAIN, sized(3_000, { paused: true }));
+  await sim.apply(PLAIN, sized(2_000));
+  assert.match(await sim.tryApply(PLAIN, sized(2_001)), /limited to 1,000 machines, and this asks for 2,001/);
 });
 
 test("a cluster that was stored at more than the limit's cost runs and scales, and its variables cannot grow", async () => {
@@ -86,29 +97,29 @@ test("a cluster that was stored at more than the limit's cost runs and scales, a
     patches: [patchIf("v.all(a, v.exists_one(b, a == b))")],
   };
   const withNumbers = (replicas: number, count: number) =>
-    sized(replicas, { variables: { v: many(count, (at) => at) } });
-  const trial = new Trial();
-  assert.match(await trial.tryApply(classSpec, withNumbers(1, 350)), /the patch p: .* limited to a cost/);
-  await trial.apply(classSpec, withNumbers(1, 3));
-  trial.cluster.spec.variables.v = many(350, (at) => at);
+    sized(replicas, { variables: { v: many(count, (index) => index) } });
+  const sim = new TestCluster();
+  assert.match(await sim.tryApply(classSpec, withNumbers(1, 350)), /the patch p: .* limited to a cost/);
+  await sim.apply(classSpec, withNumbers(1, 3));
+  sim.cluster.spec.variables.v = many(350, (index) => index);
 
-  await trial.apply(classSpec, withNumbers(2, 350));
-  trial.settle();
+  await sim.apply(classSpec, withNumbers(2, 350));
+  sim.settle();
   assert.deepEqual(
-    trial.all(kinds.machine).map(({ spec }) => spec.constraints.cores),
+    sim.all(kinds.machine).map(({ spec }) => spec.constraints.cores),
     [2, 2],
   );
-  assert.match(await trial.tryApply(classSpec, withNumbers(2, 351)), /limited to a cost/);
+  assert.match(await sim.tryApply(classSpec, withNumbers(2, 351)), /limited to a cost/);
 });
 
 test("a plan whose time runs out fails, and says that it is incomplete", async (context) => {
-  const trial = new Trial();
-  await trial.apply(PLAIN, sized(3));
+  const sim = new TestCluster();
+  await sim.apply(PLAIN, sized(3));
   const entries = [kinds.clusterClass, kinds.clusterClassRevision].flatMap((kind) =>
-    trial.all(kind).map((resource) => ({ kind, resource })),
+    sim.all(kind).map((resource) => ({ kind, resource })),
   );
   const store = { snapshot: async () => ({ entries }) };
-  const proposal = { declared: [create(kinds.cluster, trial.cluster)], implied: [], warnings: [], losses: [] };
+  const proposal = { declared: [create(kinds.cluster, sim.cluster)], implied: [], warnings: [], losses: [] };
   let nowMs = 0;
   context.mock.method(performance, "now", () => (nowMs += 100_000));
   await assert.rejects(preview(proposal, store, {}, new AbortController().signal), {

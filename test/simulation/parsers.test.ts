@@ -22,26 +22,27 @@ import { sampleSize } from "../support/basics.js";
 const RUNS = { seed: 7, numRuns: sampleSize(500) };
 const PIECES = [..."0019.-+:,=!/~[]% \t\n|amsdBi", "", "", "00", "9".repeat(17), "e9", "٣", "\0", "__proto__"];
 
-/** One of the samples, with a few parts cut out or put in. */
-const near = (...samples) =>
-  fc
-    .tuple(
-      fc.constantFrom(...samples),
-      fc.array(fc.tuple(fc.nat(), fc.nat(3), fc.constantFrom(...PIECES)), { maxLength: 3 }),
-    )
-    .map(([sample, damages]) =>
-      damages.reduce((text, [at, cut, put]) => {
-        const start = at % (text.length + 1);
-        return text.slice(0, start) + put + text.slice(start + cut);
-      }, sample),
-    );
+/** An edit of a text: a position, how many characters to cut there, and what to put in their place. */
+const damages = fc.tuple(fc.nat(), fc.nat(3), fc.constantFrom(...PIECES));
 
-const formatSelector = (terms) =>
-  terms
-    .map(({ key, value, negated }) =>
-      value === undefined ? `${negated ? "!" : ""}${key}` : `${key}${negated ? "!=" : "="}${value}`,
-    )
-    .join();
+function applyDamage(text, [position, cutLength, inserted]) {
+  const start = position % (text.length + 1);
+  return text.slice(0, start) + inserted + text.slice(start + cutLength);
+}
+
+/** Draws one of the samples, with up to three damages. */
+function damaged(...samples) {
+  return fc
+    .tuple(fc.constantFrom(...samples), fc.array(damages, { maxLength: 3 }))
+    .map(([sample, edits]) => edits.reduce(applyDamage, sample));
+}
+
+function formatTerm({ key, value, negated }) {
+  if (value === undefined) return negated ? `!${key}` : key;
+  return negated ? `${key}!=${value}` : `${key}=${value}`;
+}
+
+const formatSelector = (terms) => terms.map(formatTerm).join();
 const unlessProblem = (result) => (result.problem ? undefined : result);
 function addressOrNothing(text) {
   try {
@@ -69,27 +70,27 @@ for (const [what, parse, format, samples] of [
       // Adding zero makes one value of -0 and 0.
       if (value !== undefined) assert.deepEqual(parse(format(value)), typeof value === "number" ? value + 0 : value);
     };
-    fc.assert(fc.property(near(...samples), check), RUNS);
+    fc.assert(fc.property(damaged(...samples), check), RUNS);
     assert.equal(outcomes.size, 2);
   });
 }
 
 test("a network holds the address that it was written with", () => {
   const check = (text) => parseNetwork(text) === undefined || isInNetwork(normalNetwork(text), withoutPrefix(text));
-  fc.assert(fc.property(near("10.1.2.3/8", "2001:db8::1/64", "::ffff:1.2.3.4/120"), check), RUNS);
+  fc.assert(fc.property(damaged("10.1.2.3/8", "2001:db8::1/64", "::ffff:1.2.3.4/120"), check), RUNS);
 });
 
 for (const [what, compare, versions] of [
   [
     "Kubernetes",
     kubernetes.compareVersions,
-    near("1.33.4", "1.33.4-rc.1", "1.33.4-rc.1.2", "1.34.0-0").filter(
+    damaged("1.33.4", "1.33.4-rc.1", "1.33.4-rc.1.2", "1.34.0-0").filter(
       (text) => kubernetes.isVersion(text) && !text.includes("+"),
     ),
   ],
-  ["packages", packages.compareVersions, near("1:1.6.20~ds1-1+b1", "1.6.20", "2.0-0.1", "")],
+  ["packages", packages.compareVersions, damaged("1:1.6.20~ds1-1+b1", "1.6.20", "2.0-0.1", "")],
 ]) {
-  test(`versions of ${what} are in one order`, () => {
+  test(`versions of ${what} have a consistent order`, () => {
     const check = (three) => {
       const [a, b, c] = three.toSorted(compare);
       assert.ok(compare(a, b) <= 0 && compare(b, c) <= 0 && compare(a, c) <= 0);
@@ -132,11 +133,11 @@ for (const [what, sample, isSound] of [
   ],
 ]) {
   test(`damaged output of ${what} gives nothing malformed`, () => {
-    fc.assert(fc.property(near(sample), isSound), RUNS);
+    fc.assert(fc.property(damaged(sample), isSound), RUNS);
   });
 }
 
-test("any bytes read as a signing key give keys or none", () => {
+test("random packets that are read as a signing key give only well-formed keys", () => {
   const packet = fc.tuple(
     fc.constantFrom(0xc6, 0xc2, 0xce, 0x98, 0x89, 0x9b),
     fc.nat(24),

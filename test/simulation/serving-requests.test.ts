@@ -3,25 +3,21 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NodeAction, ServingRequest } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { MACHINE, Trial } from "../support/world.js";
+import { MACHINE, TestCluster } from "../support/test-cluster.js";
 
 const SERVING = { kubelet: { serverTLSBootstrap: true } };
 const API_NAME = "192.0.2.100";
 
 async function running(bootstrap = SERVING) {
-  const trial = new Trial();
   const classSpec = {
     provisioner: "kubeadm",
     controlPlane: { machine: MACHINE, bootstrap: { apiServer: { certSans: [API_NAME] } } },
     workers: { deployments: { name: "d", machine: MACHINE, bootstrap } },
   };
-  await trial.apply(classSpec, {
+  return new TestCluster().bringUp(classSpec, {
     version: "1.33.1",
     workers: { deployments: [{ name: "web", class: "d", replicas: 2 }] },
   });
-  trial.settle();
-  assert.equal(trial.verdict(), "MachinesReady", trial.waits());
-  return trial;
 }
 
 function ownRequest({ metadata: { name }, status }) {
@@ -35,34 +31,33 @@ function ownRequest({ metadata: { name }, status }) {
 }
 
 /** Puts requests in the cluster's view, and returns the nodes whose requests the planner has an agent approve. */
-function approvedOf(trial, requests) {
-  for (const { status } of trial.all(kinds.host))
+function approvedNodes(sim, requests) {
+  for (const { status } of sim.all(kinds.host))
     if (status.kubernetes.cluster) status.kubernetes.cluster.servingRequests = requests;
-  trial.look();
-  return trial
-    .all(kinds.operation)
-    .filter(({ spec }) => spec.node.action === NodeAction.APPROVE_SERVING_REQUESTS)
+  sim.planOnce();
+  return sim
+    .operationsOf(NodeAction.APPROVE_SERVING_REQUESTS)
     .flatMap(({ spec }) => spec.node.servingRequests.map(({ node }) => node));
 }
 
 for (const bootstrap of [SERVING, { kubeletExtraArgs: { "rotate-server-certificates": "true" } }]) {
   test(`with ${JSON.stringify(bootstrap)}, nodes get certificates for their own names and addresses`, async () => {
-    const trial = await running(bootstrap);
-    const requests = trial.machinesOf("web").map(ownRequest);
-    assert.deepEqual(approvedOf(trial, requests).sort(), requests.map(({ node }) => node).sort());
-    trial.settle();
-    assert.deepEqual([trial.verdict(), trial.all(kinds.operation), trial.waits()], ["MachinesReady", [], ""]);
+    const sim = await running(bootstrap);
+    const requests = sim.machinesOf("web").map(ownRequest);
+    assert.deepEqual(approvedNodes(sim, requests).sort(), requests.map(({ node }) => node).sort());
+    sim.settle();
+    assert.deepEqual([sim.readyReason(), sim.all(kinds.operation), sim.waits()], ["MachinesReady", [], ""]);
   });
 }
 
 test("requests of a group without the setting, and of nodes that are no machine's, are left to others", async () => {
-  const trial = await running();
+  const sim = await running();
   const stranger = ServingRequest.fromPartial({ name: "csr", node: "stranger", dnsNames: ["stranger"] });
-  assert.deepEqual(approvedOf(trial, [ownRequest(trial.machinesOf("control-plane")[0]), stranger]), []);
-  assert.equal(trial.waits(), "");
+  assert.deepEqual(approvedNodes(sim, [ownRequest(sim.machinesOf("control-plane")[0]), stranger]), []);
+  assert.equal(sim.waits(), "");
 });
 
-/** As a static host can, whose addresses are those that its own agent names. */
+/** Gives a machine an address that is not its own. A static host can do that, as its agent names its addresses. */
 function claiming(machine, address) {
   machine.status.addresses.push(address);
   return { addresses: [address] };
@@ -79,13 +74,13 @@ const refusals = [
 ];
 for (const [what, change, objection] of refusals) {
   test(`a node that asks for ${what} is told why not, and holds up no other`, async () => {
-    const trial = await running();
-    const [own, other] = trial.machinesOf("web");
+    const sim = await running();
+    const [own, other] = sim.machinesOf("web");
     const request = { ...ownRequest(own), ...change(own, other) };
-    assert.deepEqual(approvedOf(trial, [request]), []);
-    assert.match(trial.waits(), /^CertificateNotApproved: /);
-    assert.match(trial.waits(), objection);
-    assert.equal(trial.verdict(), "MachinesReady");
-    assert.deepEqual(approvedOf(trial, [request, ownRequest(other)]), [other.metadata.name]);
+    assert.deepEqual(approvedNodes(sim, [request]), []);
+    assert.match(sim.waits(), /^CertificateNotApproved: /);
+    assert.match(sim.waits(), objection);
+    sim.assertReady();
+    assert.deepEqual(approvedNodes(sim, [request, ownRequest(other)]), [other.metadata.name]);
   });
 }

@@ -1,25 +1,37 @@
 import { status } from "@grpc/grpc-js";
 
-/** Calls a method, by default with an empty request, and resolves to its error or to `{ code: OK }`. */
-export async function outcomeOfCall(
-  connection,
-  definition,
-  name,
-  request = definition[name].requestDeserialize(Buffer.alloc(0)),
-) {
-  const { requestStream, responseStream } = definition[name];
-  const call = connection.stub(definition)[name];
+/**
+ * Calls a gRPC method of any shape, by default with an empty request. Resolves to its error, or to `{ code: OK }`.
+ * A stream counts as successful once its first message has arrived.
+ */
+export async function outcomeOfCall(connection, service, methodName, request = undefined) {
+  const { requestStream, responseStream, requestDeserialize } = service[methodName];
+  const message = request ?? requestDeserialize(Buffer.alloc(0));
+  const call = connection.stub(service)[methodName];
   const { signal } = new AbortController();
   try {
-    if (!responseStream) await call(request);
-    else if (!requestStream) for await (const _ of call(request, signal)) break;
-    else {
+    if (requestStream && responseStream) {
       const { send, responses } = call(signal);
-      send(request);
-      for await (const _ of responses) break;
+      send(message);
+      await readFirstMessage(responses);
+    } else if (responseStream) {
+      await readFirstMessage(call(message, signal));
+    } else {
+      await call(message);
     }
     return { code: status.OK };
   } catch (error) {
     return error;
   }
+}
+
+/** Reads one message, and then closes the stream. */
+export async function readFirstMessage(stream) {
+  for await (const message of stream) return message;
+}
+
+/** Returns a function that resolves to the stream's next message, or to undefined once the stream has ended. */
+export function messageReader(stream) {
+  const iterator = stream[Symbol.asyncIterator]();
+  return async () => (await iterator.next()).value;
 }

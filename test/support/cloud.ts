@@ -1,3 +1,4 @@
+// An external provider with real agents on simulated hosts. fake-cloud.ts has one that only keeps records.
 import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Server, ServerCredentials, status } from "@grpc/grpc-js";
@@ -13,36 +14,37 @@ import { documents, profile, resource } from "./manifests.js";
 export const clusterOf = (name, replicas) =>
   resource("Cluster", name, { class: "web", workers: { deployments: [{ name: "web", class: "server", replicas }] } });
 
-const asReal = (system) => ({
-  ...system,
-  facts: async () => ({ ...(await system.facts()), simulated: false, cgroupVersion: 2 }),
-});
+/** Makes a simulated host report the facts of a real one. */
+function disguisedAsReal(system) {
+  return { ...system, facts: async () => ({ ...(await system.facts()), simulated: false, cgroupVersion: 2 }) };
+}
 
 /**
- * An external provider whose instances are real agents on simulated hosts, all in this process. So they outlive any of
- * oakum's processes, cost those nothing, and are counted by someone else.
+ * The agents all run in the test's process. They therefore outlive oakum's processes, cost those no time or memory,
+ * and can be counted without asking oakum.
  */
 export class Cloud {
-  /** By the machine's uid. */
+  /** The running instances, by the uid of their machine. */
   instances = new Map();
   /** Called before and after each start and stop. A call fails if this returns true. */
   fails = () => false;
-  /** Whether a start is answered only once its agent is connected. So a Provider's `maxParallel` bounds the boots. */
+  /** Whether a start is answered only once its agent is connected, so that `maxParallel` bounds the boots. */
   awaitsBoot = false;
-  /** How often the agents look for drift unasked, if not as usual. */
+  /** How often the agents look for drift. They use their default if this is not set. */
   recheckMs;
-  /** Whether its hosts keep from oakum that they are simulated. */
+  /** Whether the hosts hide from oakum that they are simulated. */
   passesForReal = false;
+  /** The number of instances that were ever started. */
   made = 0;
-  /** How many calls of any kind it has had. */
+  /** The number of calls so far, of any kind. */
   calls = 0;
   #server = new Server();
   #lastTurn = Promise.resolve();
-  // Real hosts do not share one disk.
+  // The state is kept in memory if possible, because real hosts would not have to share one disk.
   #folder = scratch(existsSync("/dev/shm") ? "/dev/shm" : undefined);
 
   async start() {
-    const answer =
+    const reliably =
       (work) =>
       async ({ request }, reply) => {
         this.calls++;
@@ -57,8 +59,8 @@ export class Cloud {
         else reply({ code: status.UNAVAILABLE, details: "the cloud is having a bad day" });
       };
     this.#server.addService(ProviderServiceService, {
-      describe: answer(() => ({ zones: ["a", "b", "c"], resourceKinds: [] })),
-      listInstances: answer(() => ({ instances: [...this.instances.values()].map(({ told }) => told) })),
+      describe: reliably(() => ({ zones: ["a", "b", "c"], resourceKinds: [] })),
+      listInstances: reliably(() => ({ instances: [...this.instances.values()].map(({ reported }) => reported) })),
       startInstance: unreliably(({ spec }) => this.#startInstance(spec)),
       stopInstance: unreliably(({ machineUid }) => this.#stopInstance(machineUid)),
     });
@@ -70,7 +72,7 @@ export class Cloud {
     return this;
   }
 
-  /** The Provider, and the class `web` with a profile like the example's. */
+  /** Returns a manifest with the Provider, and the class `web` with a profile like the example's. */
   manifest(provider = {}) {
     const external = { address: `127.0.0.1:${this.port}`, plaintext: true };
     const server = { name: "server", machine: { provider: "cloud" }, profiles: ["web"] };
@@ -90,15 +92,15 @@ export class Cloud {
     if (!this.instances.has(machineUid)) {
       const id = `i-${++this.made}`;
       const addresses = [`2001:db8::${(this.made >> 16).toString(16)}:${(this.made & 0xffff).toString(16)}`];
-      const instance = { name, boot, told: Instance.fromPartial({ id, machineUid, zone, addresses }) };
+      const instance = { name, boot, reported: Instance.fromPartial({ id, machineUid, zone, addresses }) };
       instance.stateDir = join(this.#folder, id);
       mkdirSync(instance.stateDir);
       this.instances.set(machineUid, instance);
       this.#boot(instance);
     }
-    const { told, connected } = this.instances.get(machineUid);
+    const { reported, connected } = this.instances.get(machineUid);
     if (this.awaitsBoot) await connected;
-    return told;
+    return reported;
   }
 
   #boot(instance) {
@@ -106,9 +108,15 @@ export class Cloud {
     const halting = stopper();
     const findHub = () => this.#turnToDial().then(() => ({ address: boot.hub, publicAddress: boot.publicHub }));
     const log = { warn() {} };
-    instance.connected = new Promise((resolve) => (log.info = ({ hub }) => hub && resolve()));
+    // The agent logs the hub's address once it is connected.
+    instance.connected = new Promise((resolve) => {
+      log.info = ({ hub }) => {
+        if (hub) resolve();
+      };
+    });
+
     const agent = { folder: new StateFolder(stateDir), joinToken: boot.joinToken, findHub, log };
-    instance.system ??= simulatedSystem(name).then((system) => (this.passesForReal ? asReal(system) : system));
+    instance.system ??= simulatedSystem(name).then((system) => (this.passesForReal ? disguisedAsReal(system) : system));
     const running = instance.system.then((system) =>
       runAgent({ ...agent, system, recheckMs: this.recheckMs }, halting.signal),
     );
@@ -118,7 +126,10 @@ export class Cloud {
     };
   }
 
-  /** Real hosts have a core each. These share a thread, where thousands that dial at once would starve those that are in. */
+  /**
+   * Lets one agent dial in each turn of the event loop. Real hosts have a core each, but these share a thread, on which
+   * thousands that dial at once would starve those that are connected.
+   */
   #turnToDial() {
     this.#lastTurn = this.#lastTurn.then(() => new Promise(setImmediate));
     return this.#lastTurn;
@@ -126,16 +137,24 @@ export class Cloud {
 
   async #stopInstance(machineUid) {
     const instance = this.instances.get(machineUid);
+    if (instance === undefined) return {};
     this.instances.delete(machineUid);
-    await instance?.halt();
-    if (instance) rmSync(instance.stateDir, { recursive: true, force: true, maxRetries: 3 });
+    await instance.halt();
+    rmSync(instance.stateDir, { recursive: true, force: true, maxRetries: 3 });
     return {};
+  }
+
+  async stopAgents() {
+    await Promise.all([...this.instances.values()].map(({ halt }) => halt()));
   }
 
   async restartAgents() {
     const instances = [...this.instances];
-    await Promise.all(instances.map(([, { halt }]) => halt()));
-    for (const [uid, instance] of instances) if (this.instances.has(uid)) this.#boot(instance);
+    await this.stopAgents();
+    for (const [uid, instance] of instances) {
+      // Oakum may have stopped an instance in the meantime.
+      if (this.instances.has(uid)) this.#boot(instance);
+    }
   }
 
   async stop() {

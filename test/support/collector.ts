@@ -2,20 +2,26 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 
-/** Receives OTLP over HTTP as JSON only, which `settings` make a sender use. `env` also points it here. */
+function spansOf({ resource, scopeSpans }) {
+  const service = resource.attributes.find(({ key }) => key === "service.name").value.stringValue;
+  return scopeSpans.flatMap((scope) => scope.spans).map((span) => ({ ...span, service, resource }));
+}
+
+/**
+ * Starts a collector of traces, which understands only OTLP as JSON over HTTP. `settings` are the variables that make a
+ * sender use that format, and `env` also has the collector's address.
+ */
 export async function startCollector(port = 0) {
   const spans = [];
   const server = createServer(async (request, response) => {
     if (request.url !== "/v1/traces") return response.writeHead(404).end();
     // A sender that is killed leaves half a request.
     const body = await json(request).catch(() => undefined);
-    for (const { resource, scopeSpans } of body?.resourceSpans ?? []) {
-      const service = resource.attributes.find(({ key }) => key === "service.name").value.stringValue;
-      spans.push(...scopeSpans.flatMap((scope) => scope.spans.map((span) => ({ ...span, service, resource }))));
-    }
+    spans.push(...(body?.resourceSpans ?? []).flatMap(spansOf));
     response.writeHead(body ? 200 : 400).end("{}");
   }).listen(port, "127.0.0.1");
   await once(server, "listening");
+
   const settings = { OTEL_EXPORTER_OTLP_PROTOCOL: "http/json", OTEL_BSP_SCHEDULE_DELAY: "200" };
   const env = { ...settings, OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}` };
   return { spans, settings, env, close: () => server.close().closeAllConnections() };

@@ -3,10 +3,15 @@ import { spawn } from "node:child_process";
 import { chromium } from "playwright-core";
 import { findProgram } from "../../libs/base/programs.js";
 import { eventually } from "./basics.js";
-import { CLI } from "./oakum.js";
+import { CLI } from "./commands.js";
 
-export const PATIENCE_MS = 90_000;
-const OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
+export const BROWSER_TIMEOUT_MS = 90_000;
+const OFFLINE_FLAGS = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--disable-background-networking",
+  "--disable-component-update",
+];
 const DEVICES = {
   desktop: { viewport: { width: 1280, height: 800 } },
   phone: { viewport: { width: 390, height: 844 }, isMobile: true, hasTouch: true },
@@ -38,14 +43,15 @@ class Screen {
     await this.main.locator("h1").waitFor();
   }
 
-  /** Waits until the visible text matches. Each run of white space counts as one space, as layouts differ in those. */
+  /** Waits until the visible text matches. Each run of white space counts as one space, because layouts differ in those. */
   shows(part, pattern) {
     const text = async () => (await part.allInnerTexts()).join(" ").replace(/\s+/g, " ").trim();
-    return eventually(async () => assert.match(await text(), pattern), PATIENCE_MS);
+    return eventually(async () => assert.match(await text(), pattern), BROWSER_TIMEOUT_MS);
   }
 
+  /** Waits until the rows of a section have exactly these names. */
   lists(section, names) {
-    return eventually(async () => assert.deepEqual(await this.namesIn(section), names), PATIENCE_MS);
+    return eventually(async () => assert.deepEqual(await this.namesIn(section), names), BROWSER_TIMEOUT_MS);
   }
 }
 
@@ -55,17 +61,20 @@ export async function openDashboard(oakum) {
   process.on("exit", () => child.kill("SIGKILL"));
   let output = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));
-  const browser = await chromium.launch({ executablePath: findProgram("chromium"), args: OFFLINE });
-  const url = await eventually(() => /^(http:\S+)\n/m.exec(output)?.[1] ?? assert.fail(output), PATIENCE_MS);
-  const complaints = [];
-  const fetched = [];
+  const browser = await chromium.launch({ executablePath: findProgram("chromium"), args: OFFLINE_FLAGS });
+  const url = await eventually(() => /^(http:\S+)\n/m.exec(output)?.[1] ?? assert.fail(output), BROWSER_TIMEOUT_MS);
+
+  const errors = [];
+  const requestedUrls = [];
   const screens = [];
   for (const [device, options] of Object.entries(DEVICES)) {
     const page = await browser.newPage(options);
-    page.setDefaultTimeout(PATIENCE_MS);
-    page.on("pageerror", (error) => complaints.push(error.message));
-    page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
-    page.on("request", (request) => fetched.push(request.url()));
+    page.setDefaultTimeout(BROWSER_TIMEOUT_MS);
+    page.on("pageerror", (error) => errors.push(error.message));
+    page.on("console", (message) => {
+      if (message.type() === "error") errors.push(message.text());
+    });
+    page.on("request", (request) => requestedUrls.push(request.url()));
     screens.push(new Screen(device, page, url));
   }
 
@@ -79,9 +88,9 @@ export async function openDashboard(oakum) {
   return {
     child,
     url,
-    complaints,
-    fetched,
-    /** Takes the steps on both screens at once. */
+    errors,
+    requestedUrls,
+    /** Runs `steps` on both screens at once. */
     onBoth: (steps) => Promise.all(screens.map((screen) => check(screen, steps))),
     close() {
       child.kill("SIGKILL");

@@ -16,7 +16,7 @@ async function mirrorOptions() {
 export function debianRoot(codename, packages) {
   return cached(`root-${codename}-${digestOf(packages).slice(0, 8)}`, async (draft) => {
     const [{ url }] = await debianSources();
-    // In namespaces of its own and tied to this process, so that no mount or child outlives it.
+    // mmdebstrap gets namespaces of its own and dies with this process, so that it leaves no mount or child behind.
     const contained = ["--pdeathsig=KILL", "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
     const options = ["--mode=root", "--variant=apt", "--dpkgopt=force-unsafe-io", `--include=${packages.join(",")}`];
     await run(["setpriv", ...contained, "mmdebstrap", ...options, ...(await mirrorOptions()), codename, draft, "-"], {

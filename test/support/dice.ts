@@ -1,4 +1,4 @@
-/** Seeded chance, so that a run can be repeated. Mulberry32. */
+/** A seeded random number generator (Mulberry32), so that a run can be repeated. */
 export class Dice {
   #state;
 
@@ -6,7 +6,7 @@ export class Dice {
     this.#state = seed >>> 0;
   }
 
-  /** A whole number from 0 up to, and without, `limit`. */
+  /** Returns a whole number that is at least 0 and less than `limit`. */
   below(limit) {
     this.#state = (this.#state + 0x6d2b79f5) >>> 0;
     let mixed = Math.imul(this.#state ^ (this.#state >>> 15), this.#state | 1);

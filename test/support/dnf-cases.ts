@@ -19,7 +19,10 @@ rm -rf /etc/dnf/versionlock.toml /tmp/ran-*
 : > /etc/dnf/plugins/versionlock.list
 rpm --initdb`;
 
-/** `repositories` has the packages of each folder under /srv. The host lists `base`. `suite` declares the tests. */
+/**
+ * Declares a suite once for each major version of dnf. `repositories` maps each folder under /srv to its packages, and
+ * the host starts with `base` enabled. `suite` declares the tests, and is given the helpers for the host.
+ */
 export async function describeOnDnf(title, repositories, suite) {
   const options = await withRealHosts();
   for (const major of [4, 5]) {
@@ -29,7 +32,7 @@ export async function describeOnDnf(title, repositories, suite) {
         major,
         run,
         sh: (script) => on.host.sh(script),
-        dnf: (words) => on.sh(`dnf --quiet --assumeyes ${words}`),
+        dnf: (args) => on.sh(`dnf --quiet --assumeyes ${args}`),
         apply: (spec) => localCommands(on.host).apply(spec),
         /** Applies, and makes sure that nothing is left to do. Resolves to the changes. */
         async settle(spec) {
@@ -49,12 +52,13 @@ export async function describeOnDnf(title, repositories, suite) {
           assert.equal(code, 0, stdout + stderr);
           return stdout + stderr;
         },
-        /** Every package, as rpm names it but without `.noarch`. */
+        /** Resolves to every package, as rpm names it but without `.noarch`. */
         async installed() {
           const names = (await on.sh("rpm --query --all")).split("\n");
-          return names.flatMap((name) => (/^(gpg-pubkey|$)/.test(name) ? [] : name.replace(/\.noarch$/, ""))).sort();
+          const packages = names.filter((name) => name !== "" && !name.startsWith("gpg-pubkey"));
+          return packages.map((name) => name.replace(/\.noarch$/, "")).sort();
         },
-        /** The locks as dnf lists them, each as `NAME VERSION-RELEASE`. */
+        /** Resolves to the locks as dnf lists them, each as `NAME VERSION-RELEASE`. */
         async locks() {
           const listing = await on.dnf("'--disablerepo=*' versionlock list");
           const lock = major === 4 ? /^(\S+)-0:(\S+)\.\*$/gm : /^Package name: (\S+)\nevr = (\S+)$/gm;

@@ -12,6 +12,7 @@ import { debianRoot } from "./debian-roots.js";
 import { hostScratch } from "./hosts.js";
 
 const TOOLS = ["rpm", "createrepo-c", "gnupg", "curl", "iproute2"];
+/** The Debian release and the packages for each major version of dnf. */
 const ROOTS = {
   4: ["bookworm", ["dnf", "dnf-plugins-core", ...TOOLS]],
   5: ["forky", ["dnf5", "mount", ...TOOLS]],
@@ -32,7 +33,10 @@ ln -s /proc/self/fd dev/fd
 # bash stays as the first process, to collect those that have lost their parents.
 exec chroot . bash -ec 'ip link set lo up; echo started; while :; do sleep 3600; done'`;
 
-/** Only Debian turns on the plugin `local`, which copies each package into a repository with no key. */
+/**
+ * Makes the host look like Rocky Linux. That includes turning off the plugin `local`, which only Debian turns on, and
+ * which copies each package into a repository with no key.
+ */
 export const AS_ROCKY = `
 rm /etc/os-release; printf 'ID="rocky"\\nID_LIKE="rhel centos fedora"\\nPRETTY_NAME="Rocky Linux"\\n' > /etc/os-release
 mkdir -p /etc/rpm /etc/dnf/vars /etc/dnf/plugins /etc/yum.repos.d
@@ -60,7 +64,7 @@ async function addAgent(root) {
   symlinkSync(AGENT_PATHS.launcher, join(root, AGENT_PATHS.command));
 }
 
-/** `major` is dnf's, 4 or 5. The host ends with `stop`, or with this process. */
+/** Starts a host with dnf 4 or dnf 5. The host ends with `stop`, or with this process. */
 export async function startDnfHost(major) {
   const folder = hostScratch();
   for (const name of ["memory", "root"]) mkdirSync(join(folder, name));

@@ -3,59 +3,94 @@ import { dirname, join } from "node:path";
 import { run } from "../../libs/base/programs.js";
 import { scratch } from "./basics.js";
 
-const AS_ANN = {
+const MAX_PUSH_ATTEMPTS = 6;
+const GIT_ENVIRONMENT = {
   GIT_AUTHOR_NAME: "Ann",
   GIT_AUTHOR_EMAIL: "ann@example.com",
   GIT_COMMITTER_NAME: "Ann",
   GIT_COMMITTER_EMAIL: "ann@example.com",
+  GIT_CONFIG_GLOBAL: "/dev/null",
 };
 
-/** A bare repository, and a user's checkout of it. */
-export async function newRepository(bare = join(scratch(), "fleet.git")) {
-  const cwd = scratch();
-  const env = { ...AS_ANN, GIT_CONFIG_GLOBAL: "/dev/null" };
-  const git = async (...args) => (await run(["git", ...args], { cwd, env })).trimEnd();
-  const inBare = (...args) => git(`--git-dir=${bare}`, ...args);
-  await git("init", "--quiet", "--bare", "--initial-branch=main", bare);
-  await git("init", "--quiet", "--initial-branch=main");
-  const repository = {
-    bare,
-    cwd,
-    git,
-    show: (path) => inBare("show", `main:${path}`),
-    tip: () => inBare("rev-parse", "main"),
-    authors: async () => (await inBare("log", "--format=%an", "main")).split("\n"),
-    hook: (name, script) =>
-      script
-        ? writeFileSync(join(bare, "hooks", name), `#!/bin/sh\n${script}\n`, { mode: 0o755 })
-        : rmSync(join(bare, "hooks", name)),
-    /** Files by path: text, null to remove it, or a function that makes it. */
-    async commit(files) {
-      for (const [name, content] of Object.entries(files)) {
-        const path = join(cwd, name);
-        rmSync(path, { recursive: true, force: true });
-        mkdirSync(dirname(path), { recursive: true });
-        if (typeof content === "function") content(path);
-        else if (content !== null) writeFileSync(path, content);
+/** A bare repository in the folder `bare`, and the checkout of a user named Ann in the folder `cwd`. */
+class GitRepository {
+  cwd = scratch();
+
+  constructor(bare) {
+    this.bare = bare;
+  }
+
+  /** Runs git in the checkout. */
+  async git(...args) {
+    const output = await run(["git", ...args], { cwd: this.cwd, env: GIT_ENVIRONMENT });
+    return output.trimEnd();
+  }
+
+  #gitInBare(...args) {
+    return this.git(`--git-dir=${this.bare}`, ...args);
+  }
+
+  /** Resolves to the text of a file on the bare repository's main branch. */
+  show(path) {
+    return this.#gitInBare("show", `main:${path}`);
+  }
+
+  /** Resolves to the newest commit of the bare repository's main branch. */
+  tip() {
+    return this.#gitInBare("rev-parse", "main");
+  }
+
+  /** Resolves to the author of each commit, newest first. */
+  async authors() {
+    return (await this.#gitInBare("log", "--format=%an", "main")).split("\n");
+  }
+
+  setHook(name, script) {
+    writeFileSync(join(this.bare, "hooks", name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  }
+
+  removeHook(name) {
+    rmSync(join(this.bare, "hooks", name));
+  }
+
+  /** Commits files in the checkout. Each path maps to its content, to null to remove it, or to a function that makes it. */
+  async commit(files) {
+    for (const [name, content] of Object.entries(files)) {
+      const path = join(this.cwd, name);
+      rmSync(path, { recursive: true, force: true });
+      mkdirSync(dirname(path), { recursive: true });
+      if (typeof content === "function") content(path);
+      else if (content !== null) writeFileSync(path, content);
+    }
+    await this.git("add", "--all");
+    await this.git("commit", "--quiet", "--allow-empty", "--message=edit");
+  }
+
+  /** Commits and pushes files, and resolves to the commit. Oakum pushes too, so it goes on top of whatever is there. */
+  async push(files) {
+    const hasMain = await this.tip().then(Boolean, () => false);
+    if (hasMain) {
+      await this.git("fetch", "--quiet", this.bare, "main");
+      await this.git("reset", "--quiet", "--hard", "FETCH_HEAD");
+    }
+    await this.commit(files);
+
+    for (let attempt = 1; ; attempt++) {
+      try {
+        await this.git("push", "--quiet", this.bare, "HEAD:main");
+        return await this.git("rev-parse", "HEAD");
+      } catch (error) {
+        if (attempt === MAX_PUSH_ATTEMPTS) throw error;
+        await this.git("pull", "--quiet", "--rebase", this.bare, "main");
       }
-      await git("add", "--all");
-      await git("commit", "--quiet", "--allow-empty", "--message=edit");
-    },
-    /** Resolves to the commit. Oakum pushes too, so it goes on top of whatever is there. */
-    async push(files) {
-      if (await repository.tip().catch(() => ""))
-        await git("fetch", "--quiet", bare, "main").then(() => git("reset", "--quiet", "--hard", "FETCH_HEAD"));
-      await repository.commit(files);
-      for (
-        let tries = 1;
-        !(await git("push", "--quiet", bare, "HEAD:main").then(
-          () => true,
-          (error) => tries++ > 5 && Promise.reject(error),
-        ));
-      )
-        await git("pull", "--quiet", "--rebase", bare, "main");
-      return git("rev-parse", "HEAD");
-    },
-  };
+    }
+  }
+}
+
+/** Makes an empty bare repository, and a checkout of it. */
+export async function newRepository(bare = join(scratch(), "fleet.git")) {
+  const repository = new GitRepository(bare);
+  await repository.git("init", "--quiet", "--bare", "--initial-branch=main", bare);
+  await repository.git("init", "--quiet", "--initial-branch=main");
   return repository;
 }

@@ -1,4 +1,4 @@
-// Profiles with units of their own, and `oakum host apply` with the times that a user gets.
+// Helpers for tests whose profiles bring systemd units of their own.
 import assert from "node:assert/strict";
 import { localCommands } from "./lab.js";
 import { profile } from "./manifests.js";
@@ -7,12 +7,12 @@ export const WANTED = "[Install]\nWantedBy=multi-user.target\n";
 
 export const unitPath = (name) => `/etc/systemd/system/${name.includes(".") ? name : `${name}.service`}`;
 
-/** The `files` entry of a service's unit. */
+/** Returns the `files` entry of a service's unit. `service` and `head` are the lines of [Service] and of [Unit]. */
 export function serviceFile(name, service, { head = "", install = WANTED, ...entry } = {}) {
   return { [unitPath(name)]: { content: `[Unit]\n${head}\n[Service]\n${service}\n${install}`, ...entry } };
 }
 
-/** As `localCommands`, and `fails` resolves to what an apply that exits with 1 has printed. */
+/** Like `localCommands`, with `fails`, which expects an apply to exit with 1 and resolves to its errors. */
 export function localRuns(host) {
   const local = localCommands(host);
   async function fails(spec) {

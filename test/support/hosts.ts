@@ -1,77 +1,116 @@
+// Real hosts: containers of the local provider, and what they could leave behind on this machine.
 import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { connect } from "node:net";
 import { isRoot } from "../../libs/base/folders.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { findHostInit } from "../../services/provisioner/providers/local/enter.js";
-import { eventually, isAnotherTests, scratch, unless } from "./basics.js";
+import { belongsToAnotherTest, eventually, scratch, unless } from "./basics.js";
 import { installForRealHosts, installProgram } from "./tools.js";
 
-/** A folder on a disk, for real hosts' files. */
+const BOOT_TIMEOUT_MS = 120_000;
+
+/** Makes a temporary folder for real hosts' files, on a disk and not in memory. */
 export const hostScratch = () => scratch(isRoot() ? "/var/tmp" : undefined);
 
-/** Installs what real hosts need, as the demo does, and a program for the test if one is named. Resolves to test options. */
+/** Installs what real hosts need, and a program for the test if one is named. Resolves to options for `describe`. */
 export async function withRealHosts(program, debianPackage) {
-  return unless(
-    (await installForRealHosts(hostScratch())) ?? (program && (await installProgram(program, debianPackage))),
-  );
+  const obstacle = await installForRealHosts(hostScratch());
+  if (obstacle !== undefined || program === undefined) return unless(obstacle);
+  return unless(await installProgram(program, debianPackage));
 }
 
-export async function realHosts(oakum, ...selector) {
-  return (await oakum.list("machines", ...selector)).map(({ metadata: { name }, status }) => {
-    const host = {
-      name,
-      address: status.addresses[0],
-      init: () => findHostInit(oakum.dataDir, "default", name),
-      async try(argv, input) {
-        const env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin", TMPDIR: "/tmp", DEBIAN_FRONTEND: "noninteractive" };
-        return tryRun(["nsenter", `--target=${await host.init()}`, "--all", "--", ...argv], { input, env });
-      },
-      async run(argv, input) {
-        const { code, stdout, stderr } = await host.try(argv, input);
-        assert.equal(code, 0, `${argv.join(" ")} on ${name}: ${stdout}${stderr}`);
-        return stdout.trim();
-      },
-      sh: (script) => host.run(["bash", "-euo", "pipefail", "-c", script]),
-      put: (path, content) =>
-        host
-          .run(["install", "-D", "--mode=644", "/dev/null", path])
-          .then(() => host.run(["dd", `of=${path}`, "status=none"], content)),
-      /** A path on this machine to one inside the host. */
-      outside: async (path) => `/proc/${await host.init()}/root${path}`,
-      install: (...packages) =>
-        host.sh(`apt-get update -qq; apt-get install -qqy -oDPkg::Lock::Timeout=60 ${packages.join(" ")}`),
-      versionOf: async (name) => /^.i +\S+ +(\S+)/m.exec((await host.try(["dpkg-query", "--list", name])).stdout)?.[1],
-      async reboot() {
-        const old = await host.init();
-        await host.try(["systemctl", "reboot"]);
-        await host.booted(old);
-      },
-      booted: (old) =>
-        eventually(async () => {
-          assert.ok(![old, undefined].includes(await host.init()));
-          assert.match((await host.try(["systemctl", "is-system-running"])).stdout, /^(running|degraded)/);
-        }, 120_000),
-      listenOn(port) {
-        const server = `require("net").createServer((s) => s.on("error", () => {}).end()).listen(${port})`;
-        return host.run(["systemd-run", `--unit=listen-${port}`, "/usr/lib/oakum-agent/node", "-e", server]);
-      },
-      reaches: async (address, port) =>
-        (await host.try(["timeout", "2", "bash", "-c", `</dev/tcp/${address}/${port}`])).code === 0,
-    };
-    return host;
-  });
+/** Returns an object through which a test acts inside one host. Its methods can be passed around unbound. */
+function realHost(dataDir, name, address) {
+  const host = {
+    name,
+    address,
+    /** Resolves to the id, on this machine, of the host's first process. It changes with each boot. */
+    init: () => findHostInit(dataDir, "default", name),
+
+    /** Runs a program in the host. Resolves to `{ code, stdout, stderr }`. */
+    async try(argv, input) {
+      const env = { PATH: "/usr/sbin:/usr/bin:/sbin:/bin", TMPDIR: "/tmp", DEBIAN_FRONTEND: "noninteractive" };
+      return tryRun(["nsenter", `--target=${await host.init()}`, "--all", "--", ...argv], { input, env });
+    },
+
+    /** Runs a program that must succeed. Resolves to its trimmed output. */
+    async run(argv, input) {
+      const { code, stdout, stderr } = await host.try(argv, input);
+      assert.equal(code, 0, `${argv.join(" ")} on ${name}: ${stdout}${stderr}`);
+      return stdout.trim();
+    },
+
+    sh: (script) => host.run(["bash", "-euo", "pipefail", "-c", script]),
+
+    /** Writes a file, and makes its folders. */
+    async put(path, content) {
+      await host.run(["install", "-D", "--mode=644", "/dev/null", path]);
+      await host.run(["dd", `of=${path}`, "status=none"], content);
+    },
+
+    /** Resolves to the path by which this machine reaches a path inside the host. */
+    outside: async (path) => `/proc/${await host.init()}/root${path}`,
+
+    install: (...packages) =>
+      host.sh(`apt-get update -qq; apt-get install -qqy -oDPkg::Lock::Timeout=60 ${packages.join(" ")}`),
+
+    /** Resolves to the installed version of a package, or to undefined. */
+    async versionOf(packageName) {
+      const { stdout } = await host.try(["dpkg-query", "--list", packageName]);
+      return /^.i +\S+ +(\S+)/m.exec(stdout)?.[1];
+    },
+
+    async reboot() {
+      const previousInit = await host.init();
+      await host.try(["systemctl", "reboot"]);
+      await host.booted(previousInit);
+    },
+
+    /** Waits until a later boot than that of `previousInit` has finished. */
+    booted: (previousInit) =>
+      eventually(async () => {
+        const init = await host.init();
+        assert.ok(init !== undefined && init !== previousInit);
+        assert.match((await host.try(["systemctl", "is-system-running"])).stdout, /^(running|degraded)/);
+      }, BOOT_TIMEOUT_MS),
+
+    /** Starts a service that accepts connections on a port. */
+    listenOn(port) {
+      const server = `require("net").createServer((s) => s.on("error", () => {}).end()).listen(${port})`;
+      return host.run(["systemd-run", `--unit=listen-${port}`, "/usr/lib/oakum-agent/node", "-e", server]);
+    },
+
+    /** Resolves to whether the host can open a connection to an address. */
+    async reaches(target, port) {
+      const { code } = await host.try(["timeout", "2", "bash", "-c", `</dev/tcp/${target}/${port}`]);
+      return code === 0;
+    },
+  };
+  return host;
 }
 
-/** From this machine: `open`, `refused`, or `dropped` if nothing answers. */
+/** Resolves to the host of each machine. `flags` are those of `oakum get machines`, such as a selector. */
+export async function realHosts(oakum, ...flags) {
+  const machines = await oakum.list("machines", ...flags);
+  return machines.map(({ metadata, status }) => realHost(oakum.dataDir, metadata.name, status.addresses[0]));
+}
+
+/** Connects from this machine to a port of a host. Resolves to `open`, `refused`, or `dropped` if nothing answers. */
 export function probe(host, port) {
   return new Promise((resolve) => {
     const socket = connect({ host: host.address, port, timeout: 2_000 });
-    const finish = (state) => () => resolve(state) ?? socket.destroy();
-    socket.on("connect", finish("open")).on("error", finish("refused")).on("timeout", finish("dropped"));
+    function finish(state) {
+      socket.destroy();
+      resolve(state);
+    }
+    socket.on("connect", () => finish("open"));
+    socket.on("error", () => finish("refused"));
+    socket.on("timeout", () => finish("dropped"));
   });
 }
 
+/** Resolves to the front page of a host's web server. */
 export async function pageOf(host) {
   const response = await fetch(`http://${host.address}/`, {
     headers: { connection: "close" },
@@ -80,7 +119,10 @@ export async function pageOf(host) {
   return response.text();
 }
 
-/** Without the databases of the tests that run beside this one. Each is in `/` until it has read its arguments. */
+/**
+ * Returns the command line of each process of this machine, except the databases of tests that run beside this one.
+ * A database is known by its working folder, which is `/` until it has read its arguments.
+ */
 function commandLines() {
   return readdirSync("/proc")
     .filter((name) => /^\d+$/.test(name))
@@ -88,7 +130,7 @@ function commandLines() {
       try {
         const line = readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
         const cwd = /^\S*\/postgres /.test(line) ? readlinkSync(`/proc/${pid}/cwd`) : "";
-        return cwd === "/" || isAnotherTests(cwd) ? [] : line;
+        return cwd === "/" || belongsToAnotherTest(cwd) ? [] : line;
       } catch {
         return [];
       }
@@ -97,6 +139,7 @@ function commandLines() {
 
 export const containerCount = () => commandLines().filter((line) => line.startsWith("systemd-nspawn")).length;
 
+/** Kernel settings that all containers share with this machine, and that a host must therefore never change. */
 const GLOBAL_SETTINGS = [
   "kernel/hostname",
   "kernel/pid_max",
@@ -117,7 +160,7 @@ export function globalSettings() {
   return run(["grep", "", ...paths.filter((path) => existsSync(path))]);
 }
 
-/** Everything on this machine that hosts could leave behind or alter. */
+/** Resolves to everything on this machine that hosts could leave behind or alter, for a comparison before and after. */
 export async function footprint() {
   return {
     processes: commandLines().filter((line) =>

@@ -6,7 +6,7 @@ import { unpackPackages } from "./tools.js";
 const PACKAGES = ["nftables", "libnftables1", "libnftnl11", "libjansson4", "libedit2", "libxtables12", "libmnl0"];
 
 /**
- * nft from the PATH, or else unpacked from Debian's packages, so that its service is never installed.
+ * Finds nft on the PATH, or else unpacks it from Debian's packages, so that its service is never installed.
  * Resolves to `{ path, env }` or `{ obstacle }`.
  */
 export async function nftTool() {
@@ -16,6 +16,6 @@ export async function nftTool() {
   const folder = await unpackPackages(PACKAGES);
   const path = join(folder, "usr/sbin/nft");
   const libraries = join(folder, "usr/lib");
-  const ofArchitecture = readdirSync(libraries).map((name) => join(libraries, name));
-  return { path, env: { LD_LIBRARY_PATH: ofArchitecture.join(":") } };
+  const libraryFolders = readdirSync(libraries).map((name) => join(libraries, name));
+  return { path, env: { LD_LIBRARY_PATH: libraryFolders.join(":") } };
 }

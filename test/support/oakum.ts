@@ -1,124 +1,142 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { join } from "node:path";
-import { parseArgs } from "node:util";
-import { getOne, kindArgument, listAll } from "../../cli/client/resources.js";
 import { readConfig } from "../../cli/sdk/config.js";
 import { SystemServiceService } from "../../libs/api/index.js";
-import { packageFile } from "../../libs/base/package-files.js";
-import { tryRun } from "../../libs/base/programs.js";
-import { printResource } from "../../libs/model/manifest/print.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { eventually, scratch } from "./basics.js";
+import { runCli, runInWorker, startServer } from "./commands.js";
+import { seedDataFolder } from "./postgres-template.js";
 
-export const CLI = packageFile("dist/cli/main.js");
+/** These start a database or a server, or hand their standard streams to another program. */
+const COMMANDS_THAT_NEED_A_PROCESS = ["up", "serve", "init", "restore", "demo", "dashboard", "local"];
 
-export const runCli = (args, options = {}) =>
-  tryRun([process.execPath, CLI, ...args], { timeoutMs: 1_860_000, ...options });
-
-const children = new Set();
-process.on("exit", () => [...children].map((child) => child.kill("SIGKILL")));
-
-/** Starts `oakum up` or `oakum serve`, and resolves once it says that it is ready. */
-export async function startServer(args, env = {}) {
-  // Each change waits for its trial on every real host, so trials are short unless a test asks for more.
-  const defaults = { OAKUM_LOG_LEVEL: "debug", OAKUM_MIN_READY: "1s" };
-  const child = spawn(process.execPath, [CLI, ...args], { env: { ...process.env, ...defaults, ...env } });
-  children.add(child);
-  const exited = once(child, "exit").finally(() => children.delete(child));
-  const server = {
-    pid: child.pid,
-    address: "",
-    output: "",
-    isRunning: () => children.has(child),
-    /** Hands the output to `listener` from here on, in place of keeping it. */
-    follow(listener) {
-      listener(server.output);
-      for (const stream of [child.stdout, child.stderr]) stream.removeAllListeners("data").on("data", listener);
-    },
-    async stop(signal = "SIGTERM") {
-      child.kill(signal);
-      return (await exited)[0];
-    },
-  };
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (server.output += text));
-  await eventually(() => {
-    server.address = /^oakum is ready on (\S+)\n/m.exec(server.output)?.[1];
-    assert.ok(server.address || child.exitCode !== null, server.output);
-  }, 300_000);
-  assert.ok(server.address, server.output);
-  return server;
-}
-
-/** A user of one installation. */
+/** A user of one installation, who can start its server and run commands against it. */
 export class Oakum {
   constructor(dataDir = join(scratch(), "data")) {
     this.dataDir = dataDir;
     this.config = join(dataDir, "client.yaml");
   }
 
+  /** Runs `oakum up`. To save time, a new data folder gets a ready-made empty database first. */
   async up(args = [], env = {}) {
+    const isEmbedded = !args.includes("--database-url") && !env.OAKUM_DATABASE_URL;
+    if (isEmbedded) await seedDataFolder(this.dataDir);
+    return this.upUnprepared(args, env);
+  }
+
+  /** Runs `oakum up` on the data folder as it is, for tests of a first start. */
+  async upUnprepared(args = [], env = {}) {
     this.server = await startServer(["up", "--data-dir", this.dataDir, "--listen", "127.0.0.1:0", ...args], env);
     return this;
   }
 
-  /** A client trusts only oakum's CA, and reading a machine's extra ones takes a fifth of its start. */
-  run(args, input, env = {}) {
-    return runCli(args, { input, env: { OAKUM_CONFIG: this.config, NODE_EXTRA_CA_CERTS: "", ...env } });
+  /** Resolves to `{ code, stdout, stderr }`. A command with an `env` of its own gets a process of its own. */
+  run(args, input, env = undefined) {
+    // A client trusts only oakum's CA, and reading the machine's extra ones takes a fifth of its start.
+    const options = { input, env: { OAKUM_CONFIG: this.config, NODE_EXTRA_CA_CERTS: "", ...env } };
+    const needsProcess = env !== undefined || COMMANDS_THAT_NEED_A_PROCESS.includes(args[0]);
+    return needsProcess ? runCli(args, options) : runInWorker(args, options);
   }
 
+  /** Runs a command that must succeed. */
   async ok(args, input) {
     const result = await this.run(args, input);
     assert.equal(result.code, 0, `oakum ${args.join(" ")}\n${result.stdout}${result.stderr}`);
     return result;
   }
 
-  /** What the command prints with `-o json`. Tests poll with `get`, so that is answered here, without starting a Node. */
-  async json(args, input) {
-    const {
-      positionals: [command, word, name],
-      values: { p: project = "default", l: selector, ...others },
-    } = parseArgs({
-      args,
-      strict: false,
-      options: { p: { type: "string" }, l: { type: "string" } },
-    });
-    if (command === "get" && Object.keys(others).length === 0) {
-      const kind = kindArgument(word);
-      const printed = (resource) => JSON.parse(JSON.stringify(printResource({ kind, resource })));
-      return this.withApi(async (api) =>
-        name
-          ? printed(await getOne(api, kind, project, name))
-          : { items: (await listAll(api, kind, project, selector)).map(printed) },
-      );
-    }
-    return JSON.parse((await this.ok([...args, "-o", "json"], input)).stdout);
+  /** Runs a command that must fail with this exit code, and with an error that matches. */
+  async fails(args, { code = 1, error, input }) {
+    const result = await this.run(args, input);
+    assert.equal(result.code, code, `oakum ${args.join(" ")}\n${result.stdout}${result.stderr}`);
+    assert.match(result.stderr, error);
+    return result;
   }
 
-  converge = (manifest, timeout = "5m") => this.ok(["apply", "-f", "-", "--wait", "--timeout", timeout], manifest);
-  plan = async (manifest) => (await this.json(["plan", "-f", "-"], manifest)).changes;
-  list = async (kind, ...args) => (await this.json(["get", kind, ...args])).items;
-  names = async (kind, ...args) => (await this.list(kind, ...args)).map(({ metadata }) => metadata.name);
-  zones = async () =>
-    (await this.list("machines"))
-      .map(({ status }) => status.zone)
-      .sort()
-      .join("");
-  deleteCluster = (name) => this.ok(["delete", "cluster", name, "--yes", "--wait"]);
+  /** Runs a command that must succeed, and resolves to its standard output. */
+  async stdout(args, input) {
+    return (await this.ok(args, input)).stdout;
+  }
 
-  /** Runs `work` with a typed client that has the admin's certificate. */
+  /** Runs a command with `-o json`, and resolves to what it printed. */
+  async json(args, input) {
+    return JSON.parse(await this.stdout([...args, "-o", "json"], input));
+  }
+
+  /** Stores a manifest, without waiting for it to take effect. */
+  applyManifest(manifest) {
+    return this.ok(["apply", "-f", "-"], manifest);
+  }
+
+  /** Stores a manifest, and waits until it has taken effect. */
+  converge(manifest, timeout = "5m") {
+    return this.ok(["apply", "-f", "-", "--wait", "--timeout", timeout], manifest);
+  }
+
+  /** Resolves to the changes that applying the manifest would make. */
+  async plan(manifest) {
+    return (await this.json(["plan", "-f", "-"], manifest)).changes;
+  }
+
+  get(kind, name, ...args) {
+    return this.json(["get", kind, name, ...args]);
+  }
+
+  async list(kind, ...args) {
+    return (await this.json(["get", kind, ...args])).items;
+  }
+
+  async names(kind, ...args) {
+    return (await this.list(kind, ...args)).map(({ metadata }) => metadata.name);
+  }
+
+  /** Resolves to the events of the project, or to those of one kind and name. */
+  async events(...subject) {
+    return (await this.json(["events", ...subject])).items;
+  }
+
+  /** Waits until what a command prints matches. */
+  waitForOutput(args, pattern, timeoutMs = undefined) {
+    return eventually(async () => assert.match(await this.stdout(args), pattern), timeoutMs);
+  }
+
+  /** Creates an identity with these flags of `oakum identity create`, and resolves to a user who has it. */
+  async createUser(name, ...flags) {
+    const user = new Oakum(join(scratch(), name));
+    await this.ok(["identity", "create", name, "--dir", user.dataDir, ...flags]);
+    return user;
+  }
+
+  /** Resolves to the zones of all machines as one sorted string, such as "aabc". */
+  async zones() {
+    const zones = (await this.list("machines")).map(({ status }) => status.zone);
+    return zones.sort().join("");
+  }
+
+  deleteCluster(name) {
+    return this.ok(["delete", "cluster", name, "--yes", "--wait"]);
+  }
+
+  /** Runs `work` with a typed client that has this user's certificate. */
   async withApi(work) {
     const { address, credentials } = await readConfig(this.config);
     const connection = new Connection(address, credentials);
     return work(connection.stub(SystemServiceService), connection).finally(() => connection.close());
   }
 
-  /** The store's revision, which every write of any resource raises. */
-  revision() {
+  /** Resolves to the store's revision, which every write of any resource raises. */
+  async revision() {
     const request = { project: "", labelSelector: "", pageSize: 0, pageToken: "" };
-    return this.withApi(async (api) => Number((await api.listProjects(request)).resumeToken.split(".")[1]));
+    const { resumeToken } = await this.withApi((api) => api.listProjects(request));
+    return Number(resumeToken.split(".")[1]);
   }
 }
 
+/** Returns the Ready condition of a resource. */
 export const readyOf = (resource) => resource.status.conditions.find(({ type }) => type === "Ready");
+
+/** Returns the Ready condition of a resource as `REASON: message`, or "" if it has none yet. */
+export function readyStateOf(resource) {
+  const ready = resource.status?.conditions?.find(({ type }) => type === "Ready");
+  return ready ? `${ready.reason}: ${ready.message}` : "";
+}

@@ -4,6 +4,9 @@ import { profile } from "./manifests.js";
 import { Repository, Signer } from "./repository.js";
 
 const SECTION = "for-tests";
+/** How `packages` shows the states of dpkg that tests expect. */
+const STATE_SUFFIXES = { ii: "", hi: " held" };
+/** Each test package appends its name to this file when it is configured. */
 const SCRIPT_LOG = "/run/scripts-that-ran";
 
 /** One real host with no agent running, whose only source is a repository of small packages. */
@@ -11,7 +14,10 @@ export class PackageHost {
   #lab = new Lab();
   #files = new Map();
 
-  /** `addPackages` is given `add(name, versions, control, options)`, in whose `control` $V stands for the version. */
+  /**
+   * Boots the host and builds its repository. `addPackages` is given `add(name, versions, control, options)`, where
+   * `versions` are separated by spaces, and `$V` in `control` stands for the version.
+   */
   async start(addPackages) {
     const repository = new Repository(await new Signer().make());
     const add = async (name, versions = "1", control = "", { script = "", files, ...options } = {}) => {
@@ -34,8 +40,9 @@ export class PackageHost {
     await host.put("/etc/apt/keyrings/test.asc", sources[0].key);
     const lines = sources.map(({ url, suite }) => `deb [signed-by=/etc/apt/keyrings/test.asc] ${url} ${suite} main\n`);
     await host.put("/etc/apt/sources.list", lines.join(""));
-    // As on a stock host. Writing through to the disk is most of the time that dpkg takes.
+    // A stock host installs recommended packages.
     await host.put("/etc/apt/apt.conf.d/99test", 'APT::Install-Recommends "true";\n');
+    // Syncing the disk is most of the time that dpkg takes.
     await host.put("/etc/dpkg/dpkg.cfg.d/test", "force-unsafe-io\n");
     await host.sh("rm -f /etc/apt/apt.conf.d/70debconf; dpkg --add-architecture i386; apt-get update -qq");
   }
@@ -44,9 +51,9 @@ export class PackageHost {
 
   /** The path of a package's file on the host, by `NAME=VERSION`. */
   fileOf = (nameAndVersion) => this.#files.get(nameAndVersion);
-  install = (words) => this.host.sh(`apt-get install -qqy ${words}`);
+  install = (args) => this.host.sh(`apt-get install -qqy ${args}`);
 
-  /** Takes away the test packages, their holds, and the agent's notes. */
+  /** Removes the test packages, their holds, and the agent's state. */
   reset() {
     return this.host.sh(`
       names=$(dpkg-query --show --showformat='\${Section} \${binary:Package}\\n' | sed -n 's/^${SECTION} //p')
@@ -55,7 +62,7 @@ export class PackageHost {
       rm -rf /var/lib/oakum-agent ${SCRIPT_LOG}`);
   }
 
-  /** The test packages as `NAME=VERSION`, with dpkg's state unless that is a plain "installed". */
+  /** Resolves to the test packages as `NAME=VERSION`, with dpkg's state unless that is a plain "installed". */
   async packages() {
     const format = ["Section", "Package", "Architecture", "Version", "db:Status-Abbrev"].map((field) => `\${${field}}`);
     const output = await this.host.run(["dpkg-query", "--show", `--showformat=${format.join(" ")}\\n`]);
@@ -63,8 +70,8 @@ export class PackageHost {
     return rows
       .filter(([section, , , , state]) => section === SECTION && !/^.[nc]/.test(state))
       .map(([, name, architecture, version, state]) => {
-        const suffix = state === "ii" ? "" : ` ${state === "hi" ? "held" : state}`;
-        return `${name}${architecture === "i386" ? ":i386" : ""}=${version}${suffix}`;
+        const qualifiedName = architecture === "i386" ? `${name}:i386` : name;
+        return `${qualifiedName}=${version}${STATE_SUFFIXES[state] ?? ` ${state}`}`;
       });
   }
 
@@ -75,11 +82,8 @@ export class PackageHost {
     const { code, stdout, stderr } = await this.local.run(verb, profile({ packages, ...more }));
     assert.ok(stdout, stderr);
     const { changes = [] } = JSON.parse(stdout);
-    const problems =
-      stderr
-        .split(/^error: .*\n/m)[1]
-        ?.trim()
-        .split("\n") ?? [];
+    const [, afterHeading] = stderr.split(/^error: .*\n/m);
+    const problems = afterHeading?.trim().split("\n") ?? [];
     if (verb === "apply") assert.equal(code, problems.length > 0 ? 1 : 0, stderr);
     return {
       changes: changes.map(({ action, target }) => `${action} ${target}`).sort(),
@@ -89,21 +93,21 @@ export class PackageHost {
     };
   }
 
-  /** An apply that leaves nothing to do makes exactly these changes. */
+  /** Asserts that an apply has no problems, and makes exactly these changes. */
   async settles(packages, changes, more = {}) {
     const result = await this.run("apply", packages, more);
     assert.deepEqual([result.problems, result.changes], ["", changes.toSorted()]);
     return result;
   }
 
-  /** An apply fails with this problem, and changes no package, hold or note. */
+  /** Asserts that an apply fails with this problem, and changes no package, no hold and none of the agent's records. */
   async refuses(packages, problem) {
-    const trace = () =>
+    const fingerprint = () =>
       this.host.sh(`cat ${SCRIPT_LOG} /var/lib/apt/extended_states 2>/dev/null || true; md5sum /var/lib/dpkg/status
         grep -rhoE '"(heldPackages|pendingRestarts|pendingChecks)":\\[[^]]+|"(replacedFiles|installedPins)":[^,]*|"installing":true' /var/lib/oakum-agent 2>/dev/null || true`);
-    const before = await trace();
+    const before = await fingerprint();
     const { problems, changes } = await this.run("apply", packages);
     assert.match(problems, problem);
-    assert.deepEqual([changes, await trace()], [[], before]);
+    assert.deepEqual([changes, await fingerprint()], [[], before]);
   }
 }

@@ -4,9 +4,8 @@ import { status } from "@grpc/grpc-js";
 import { ErrorInfo } from "../../libs/api/generated/google/rpc/error_details.js";
 import * as api from "../../libs/api/index.js";
 import { ProvisionerServiceService, SystemServiceService } from "../../libs/api/index.js";
-import { kinds, referenceTo, toResource } from "../../libs/api/kinds.js";
+import { kinds, referenceTo } from "../../libs/api/kinds.js";
 import { describeMessage } from "../../libs/api/schema.js";
-import { readManifest } from "../../libs/model/admission/read-manifest.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { Identities } from "../../libs/server/installation/identities.js";
@@ -18,17 +17,17 @@ import { createLogger } from "../../libs/telemetry/log.js";
 import { nodeAgentService } from "../../services/node-agent/service.js";
 import { provisionerService } from "../../services/provisioner/service.js";
 import { freshKeyring, scratch } from "./basics.js";
-import { documents } from "./manifests.js";
+import { documents, resourcesOf } from "./manifests.js";
 import { startPostgres } from "./postgres.js";
 
-/** `ok`, or the code and reason of a failed item. */
+/** Returns `ok` for an item of a batch that succeeded, and otherwise its code and reason. */
 export const outcomeOf = ({ error }) =>
   error ? `${status[error.code]} ${ErrorInfo.decode(error.details[0].value).reason}` : "ok";
 
 const messages = { ...api };
 const service = describeMessage("oakum.provisioner.v1.CreateMachinesRequest").file.services[0];
 
-/** Agents call the hub, which is a process of its own and passes their calls on. */
+/** Starts the provisioner's API, and the hub, to which agents send their calls and which passes them on. */
 export async function startProvisionerApi() {
   const postgres = await startPostgres();
   const store = await Store.open(await postgres.newDatabase());
@@ -49,47 +48,51 @@ export async function startProvisionerApi() {
       listenPublic: anyPort,
       holder: name,
     });
-  const idle = { kinds: [], prepare: () => async () => {} };
-  const processes = [
-    await start("provisioner", (context) => ({ ...provisionerService(context), controllers: idle })),
-    await start("node-agent", nodeAgentService),
-  ];
+  const idleControllers = { kinds: [], prepare: () => async () => {} };
+  const provisioner = await start("provisioner", (context) => ({
+    ...provisionerService(context),
+    controllers: idleControllers,
+  }));
+  const hub = await start("node-agent", nodeAgentService);
   const connections = [];
-  const called = new Set();
+  const calledMethods = new Set();
 
-  async function connect(identity) {
-    const connection = new Connection(
-      processes[identity.type === "agent" ? 1 : 0].address,
-      installation.authority.issue(identity),
-    );
+  function connect(identity) {
+    const { address } = identity.type === "agent" ? hub : provisioner;
+    const connection = new Connection(address, installation.authority.issue(identity));
     connections.push(connection);
     return connection;
   }
-  /** Its methods take partial requests. */
-  async function as(identity, onBehalfOf) {
-    const stub = (await connect(identity)).stub(ProvisionerServiceService, onBehalfOf);
-    const methods = service.methods.map(({ localName, name, input }) => [
-      localName,
-      (request = {}, signal) => called.add(name) && stub[localName](messages[input.name].fromPartial(request), signal),
-    ]);
-    return Object.fromEntries(methods);
+
+  /** Returns a client of the provisioner that calls as `identity`. Its methods take partial requests. */
+  function clientOf(identity, onBehalfOf) {
+    const stub = connect(identity).stub(ProvisionerServiceService, onBehalfOf);
+    const client = {};
+    for (const { localName, name, input } of service.methods) {
+      client[localName] = (request = {}, signal = undefined) => {
+        calledMethods.add(name);
+        return stub[localName](messages[input.name].fromPartial(request), signal);
+      };
+    }
+    return client;
   }
-  const system = (await connect(admin)).stub(SystemServiceService);
+
+  const system = connect(admin).stub(SystemServiceService);
 
   return {
     store,
     installation,
-    called,
-    as,
+    /** The names of the methods that have been called so far. */
+    calledMethods,
+    clientOf,
     admin,
-    hub: processes[1].address,
+    hub: hub.address,
     machine: (name) => store.get(kinds.machine, "default", name),
     async apply(...manifests) {
-      const { entries } = await readManifest([{ file: "test", bytes: Buffer.from(documents(...manifests)) }], {
-        partial: true,
-      });
-      await system.apply({ resources: entries.map(toResource), matchGenerations: false });
+      const resources = await resourcesOf(documents(...manifests));
+      await system.apply({ resources, matchGenerations: false });
     },
+    /** Stores a Host for a machine, and resolves to a client that calls as its agent. */
     async agentOf(name) {
       const machine = await store.get(kinds.machine, "default", name);
       assert.ok(machine);
@@ -98,11 +101,11 @@ export async function startProvisionerApi() {
         spec: { machine: name },
       });
       await store.commit({ writes: [write] });
-      return as({ type: "agent", ...write.resource.metadata });
+      return clientOf({ type: "agent", ...write.resource.metadata });
     },
     async stop() {
       for (const connection of connections) connection.close();
-      await Promise.all(processes.map((process) => process.stop()));
+      await Promise.all([provisioner.stop(), hub.stop()]);
       await store.close();
       await postgres.stop();
     },

@@ -15,14 +15,14 @@ function frozenCopy(value) {
 function frozenSnapshot({ groups, unusedHosts, ...rest }) {
   return Object.freeze({
     ...frozenCopy(rest),
-    // A kind is told by its identity, so it is not copied.
+    // Kinds are compared by identity, so they are not copied.
     groups: Object.freeze(groups.map(({ kind, resource }) => ({ kind, resource: frozenCopy(resource) }))),
     unusedHosts: () => frozenCopy(unusedHosts()),
   });
 }
 
 /**
- * As `planCluster`, but it plans a second time, from a frozen copy of the snapshot. So it throws if the planner changes
+ * Like `planCluster`, but it plans a second time, from a frozen copy of the snapshot. So it throws if the planner changes
  * its snapshot, or if the plan depends on anything else, such as the clock or an earlier plan.
  */
 export function planTwice(snapshot, { nowMs, newUid = randomUUID }) {

@@ -29,7 +29,7 @@ export class Signer {
     return this;
   }
 
-  /** The extension replaces the key's own signature, and apt 3 trusts nothing that was signed before that. */
+  /** Extends the key's life. That replaces its own signature, and apt 3 trusts nothing that was signed before that. */
   async extend(lifetime) {
     await this.gpg(["--quick-set-expire", this.fingerprint, lifetime]);
     this.#signsDaysAgo = 0;
@@ -49,7 +49,7 @@ export class Repository {
   }
 
   /**
-   * Files under /etc are conffiles, and those that start with #! are executable. `control` has more lines for the
+   * Builds a package. Files under /etc are conffiles, and those that start with #! are executable. `control` has more lines for the
    * control file. A host sees a package of a foreign `architecture` after `dpkg --add-architecture`. Resolves to the
    * package's file name, which is in `/srv/NAME` on a host once the repository is published.
    */
@@ -57,12 +57,12 @@ export class Repository {
     const root = join(scratch(), "root");
     const conffiles = Object.keys(files).filter((path) => path.startsWith("/etc/"));
     const fields = `Package: ${name}\nVersion: ${version}\nArchitecture: ${architecture}\nMaintainer: oakum\n${control}Description: for tests\n`;
-    const all = {
+    const contents = {
       ...files,
       "/DEBIAN/control": fields,
       "/DEBIAN/conffiles": conffiles.map((path) => `${path}\n`).join(""),
     };
-    for (const [path, content] of Object.entries(all)) {
+    for (const [path, content] of Object.entries(contents)) {
       mkdirSync(dirname(root + path), { recursive: true });
       writeFileSync(root + path, content, { mode: content.startsWith("#!") ? 0o755 : 0o644 });
     }
@@ -74,7 +74,7 @@ export class Repository {
     return file;
   }
 
-  /** Copies it to each host. Resolves to its entries for a profile, one for each suite. */
+  /** Signs the repository and copies it to each host. Resolves to its entries for a profile, one for each suite. */
   async publish(hosts, name = "test") {
     const declared = {};
     for (const [suite, entries] of this.#entries) {
@@ -83,7 +83,10 @@ export class Repository {
       let checksums = "";
       for (const architecture of architectures) {
         const index = `main/binary-${architecture}/Packages`;
-        const packages = entries.flatMap((each) => (each.architecture === architecture ? each.entry : [])).join("");
+        const packages = entries
+          .filter((each) => each.architecture === architecture)
+          .map(({ entry }) => entry)
+          .join("");
         mkdirSync(dirname(join(folder, index)), { recursive: true });
         writeFileSync(join(folder, index), packages);
         const { digest, size } = measure(Buffer.from(packages));
@@ -106,7 +109,7 @@ export class Repository {
 
 const measure = (bytes) => ({ digest: createHash("sha256").update(bytes).digest("hex"), size: bytes.length });
 
-/** The files of a package that brings a service, which it neither starts nor restarts. */
+/** Returns the files of a package that brings a service, which it neither starts nor restarts. */
 export function serviceFiles(name) {
   return {
     [`/usr/lib/systemd/system/${name}.service`]:

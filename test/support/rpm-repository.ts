@@ -1,4 +1,6 @@
 // Small signed rpms and their repositories, built inside a host by its own rpm.
+
+/** The command that makes the key with which the packages are signed. */
 export const RPM_KEY = "gpg --batch --quiet --passphrase= --quick-generate-key Packager rsa2048 sign never";
 
 /** `id` is `NAME VERSION-RELEASE`. `tags` are lines of the preamble, and `sections` come after the list of files. */
@@ -22,17 +24,17 @@ function advisoryOf(id) {
 export async function buildRpmRepository(host, folder, packages) {
   const entries = packages.map((entry) => (Array.isArray(entry) ? entry : [entry, {}]));
   const commands = [`mkdir -p ${folder}/signed ${folder}/unsigned`];
-  for (const [at, [id, options]] of entries.entries()) {
-    await host.put(`/tmp/specs/${at}.spec`, specOf(id, options));
+  for (const [index, [id, options]] of entries.entries()) {
+    await host.put(`/tmp/specs/${index}.spec`, specOf(id, options));
     const destination = `${folder}/${options.unsigned ? "unsigned" : "signed"}`;
     const target = options.arch ? `--target=${options.arch}` : "";
-    commands.push(`rpmbuild -bb --quiet ${target} --define '_rpmdir ${destination}' /tmp/specs/${at}.spec`);
+    commands.push(`rpmbuild -bb --quiet ${target} --define '_rpmdir ${destination}' /tmp/specs/${index}.spec`);
   }
   commands.push(
     `rpmsign --addsign --define '__gpg /usr/bin/gpg' --define '_gpg_name Packager' ${folder}/signed/*/*.rpm`,
     `createrepo_c --quiet ${folder}`,
   );
-  const advisories = entries.flatMap(([id, { security }]) => (security ? advisoryOf(id) : []));
+  const advisories = entries.filter(([, { security }]) => security).map(([id]) => advisoryOf(id));
   if (advisories.length > 0) {
     await host.put("/tmp/updateinfo.xml", `<updates>${advisories.join("")}</updates>`);
     commands.push(`modifyrepo_c /tmp/updateinfo.xml ${folder}/repodata`);

@@ -14,7 +14,7 @@ import { unpackPackages } from "./tools.js";
 const NOBODY = 65_534;
 const isRoot = process.getuid() === 0;
 
-/** Neither Postgres nor PgBouncer runs as root. Both end with the test's process. */
+/** Wraps a command so that it ends with the test's process. Postgres and PgBouncer refuse root, so they run as nobody. */
 function unprivileged(argv) {
   const account = isRoot ? [`--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"] : [];
   return ["setpriv", ...account, "--pdeathsig=QUIT", "--", ...argv];
@@ -88,6 +88,7 @@ export class TcpPostgres {
     if (this.#child.kill(signal)) await once(this.#child, "exit");
   }
 
+  /** Restarts the server with a self-signed certificate. This needs openssl. */
   async offerTls() {
     const key = join(this.data, "server.key");
     const certificate = join(this.data, "server.crt");
@@ -122,7 +123,7 @@ export class TcpPostgres {
     await query(this.url, "select pg_promote()");
   }
 
-  /** Stops the server for a copy of its folder. Resolves to a function that puts the copy back in the same way. */
+  /** Copies the server's folder, with the server stopped meanwhile. Resolves to a function that puts the copy back. */
   async keepCopy() {
     const copy = join(scratch(), "copy");
     await this.stop();
@@ -137,7 +138,7 @@ export class TcpPostgres {
   }
 }
 
-/** Debian's PgBouncer before a server, with its default settings but for the mode: `session` or `transaction`. */
+/** Starts Debian's PgBouncer in front of a server, with its default settings but for the mode: `session` or `transaction`. */
 export async function startPgBouncer(serverPort, mode) {
   const unpacked = await unpackPackages(["pgbouncer", "libc-ares2", "libevent-2.1-7"]);
   const folder = unprivilegedFolder();
@@ -183,7 +184,7 @@ export async function startPgBouncer(serverPort, mode) {
   return bouncer.start();
 }
 
-/** A proxy whose open connections can be frozen: they stay open and pass nothing, as after a silent failover. */
+/** Starts a proxy whose open connections can be frozen: they stay open and pass nothing, as after a silent failover. */
 export async function startFreezingProxy(targetPort, ownPort = undefined) {
   const pairs = new Set();
   let freezesNew = false;
@@ -194,8 +195,16 @@ export async function startFreezingProxy(targetPort, ownPort = undefined) {
     const outbound = connect({ host: "127.0.0.1", port: targetPort, noDelay: true });
     const pair = [inbound, outbound];
     pairs.add(pair);
-    for (const socket of pair) socket.on("error", () => pair.map((end) => end.destroy()));
-    inbound.on("close", () => pairs.delete(pair) && outbound.destroy());
+    for (const socket of pair) {
+      socket.on("error", () => {
+        inbound.destroy();
+        outbound.destroy();
+      });
+    }
+    inbound.on("close", () => {
+      pairs.delete(pair);
+      outbound.destroy();
+    });
     if (!freezesNew) inbound.pipe(outbound).pipe(inbound);
   }).listen(ownPort ?? (await freePort()), "127.0.0.1");
   await once(server, "listening");

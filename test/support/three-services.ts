@@ -7,13 +7,15 @@ import { startEmbeddedPostgres } from "../../cli/server/postgres/server.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { scratch } from "./basics.js";
+import { startServer } from "./commands.js";
 import { resourcesOf } from "./manifests.js";
-import { Oakum, startServer } from "./oakum.js";
+import { Oakum } from "./oakum.js";
 import { freePort } from "./ports.js";
+import { seedPostgresFolder } from "./postgres-template.js";
 
 export const SERVICES = ["topology", "provisioner", "node-agent"];
 
-/** Each service as a process of its own, on a Postgres that comes back when it ends. */
+/** An installation in which each service is a process of its own, on an embedded Postgres that restarts if it dies. */
 export class ThreeServices extends Oakum {
   servers = {};
   addresses = {};
@@ -24,7 +26,7 @@ export class ThreeServices extends Oakum {
     this.postgresDir = postgresDir;
   }
 
-  /** With a `databaseUrl`, it starts no Postgres of its own. */
+  /** Initialises the installation and starts the services. With a `databaseUrl`, it starts no Postgres of its own. */
   async start(services = SERVICES, databaseUrl = undefined) {
     this.env = {
       ...(databaseUrl ? { OAKUM_DATABASE_URL: databaseUrl } : await this.#startPostgres()),
@@ -42,6 +44,7 @@ export class ThreeServices extends Oakum {
   }
 
   async #startPostgres() {
+    await seedPostgresFolder(this.postgresDir);
     this.postgres = await startEmbeddedPostgres(this.postgresDir, () => {});
     this.sql = postgres({ ...this.postgres.database, onnotice: false, backoff: 0.2 });
     const { path, user, database } = this.postgres.database;
@@ -53,12 +56,14 @@ export class ThreeServices extends Oakum {
     this.servers[service] = await startServer(["serve", service, ...listen], this.env);
   }
 
-  /** The system API, on a connection of its own. */
+  /** Returns a client of the system API, on a connection of its own. */
   connect(service = "topology") {
-    this.#connections.push(new Connection(this.addresses[service], this.credentials));
-    return this.#connections.at(-1).stub(SystemServiceService);
+    const connection = new Connection(this.addresses[service], this.credentials);
+    this.#connections.push(connection);
+    return connection.stub(SystemServiceService);
   }
 
+  /** Stores a manifest through the API, without running a command. */
   apply = async (text) => this.api.apply({ resources: await resourcesOf(text), matchGenerations: false });
 
   get postgresPid() {

@@ -8,7 +8,7 @@ import { run } from "../../libs/base/programs.js";
 const toolPath = (name) => join(cacheDir(), "test-tools", name);
 
 /** Runs `work` while no other process holds the lock of this name. */
-export function inTurn(name, work) {
+export function withToolLock(name, work) {
   mkdirSync(toolPath(""), { recursive: true });
   return withLock(toolPath(`${name}.lock`), undefined, work);
 }
@@ -17,7 +17,7 @@ export function inTurn(name, work) {
 export async function cached(name, fill) {
   const folder = toolPath(name);
   if (existsSync(folder)) return folder;
-  await inTurn(name, async () => {
+  await withToolLock(name, async () => {
     if (existsSync(folder)) return;
     const draft = `${folder}.draft`;
     rmSync(draft, { recursive: true, force: true });
@@ -29,14 +29,14 @@ export async function cached(name, fill) {
 
 /**
  * Resolves to a folder in the cache with these packages of conda-forge. Their files name that folder,
- * so it cannot be filled as a draft and renamed. A marker tells a whole one from one that was cut short.
+ * so it cannot be filled as a draft and renamed. A marker file shows that it is complete.
  */
 export async function condaEnvironment(name, packages) {
   const prefix = toolPath(name);
   const marker = join(prefix, ".complete");
   if (existsSync(marker)) return prefix;
   // One lock serves all environments, because they share micromamba's own cache of packages.
-  await inTurn("micromamba", async () => {
+  await withToolLock("micromamba", async () => {
     if (existsSync(marker)) return;
     rmSync(prefix, { recursive: true, force: true });
     await run(["micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", ...packages]);

@@ -1,26 +1,30 @@
+// Finds, fetches or installs the programs that tests in test/interop and test/hosts need.
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { prepareForRealHosts } from "../../cli/commands/demo/system-packages.js";
 import { findProgram, run, tryRun } from "../../libs/base/programs.js";
 import { scratch } from "./basics.js";
-import { cached, condaEnvironment, inTurn } from "./tool-cache.js";
+import { cached, condaEnvironment, withToolLock } from "./tool-cache.js";
 
-/** A program from conda-forge, or from the PATH unless a package and version are named. Resolves to `{ path }` or `{ obstacle }`. */
+/**
+ * Finds a program on the PATH, or else fetches it from conda-forge. With `pinned`, a package and perhaps its version,
+ * it is always fetched. Resolves to `{ path }` or `{ obstacle }`.
+ */
 export async function condaTool(name, pinned) {
   const installed = !pinned && findProgram(name);
   if (installed) return { path: installed };
   if (!findProgram("micromamba"))
     return { obstacle: `${name} is not installed, and there is no micromamba to fetch it with` };
-  const from = pinned ?? name;
-  return { path: join(await condaEnvironment(from, [from]), "bin", name) };
+  const condaPackage = pinned ?? name;
+  return { path: join(await condaEnvironment(condaPackage, [condaPackage]), "bin", name) };
 }
 
-/** A program from the PATH, or else unpacked from Debian's package, so that its service is never installed. */
-export async function debianTool(name, from) {
+/** Like `condaTool`, but from a Debian package. That is only unpacked, so that its service is never installed. */
+export async function debianTool(name, debianPackage) {
   const installed = findProgram(name);
   if (installed) return { path: installed };
   if (!findProgram("apt-get")) return { obstacle: `${name} is not installed, and there is no apt to fetch it with` };
-  return { path: join(await unpackPackages([from]), "usr/bin", name) };
+  return { path: join(await unpackPackages([debianPackage]), "usr/bin", name) };
 }
 
 /** Resolves to a folder in the cache with the files of these packages of the machine's release. */
@@ -47,12 +51,12 @@ export function installPackages(packages) {
 
 /** Installs what real hosts need, as the demo does. Resolves to why they cannot boot here, if they cannot. */
 export function installForRealHosts(dataDir) {
-  return inTurn("apt", () => prepareForRealHosts(dataDir));
+  return withToolLock("apt", () => prepareForRealHosts(dataDir));
 }
 
-/** An update fails at once while another holds the lists, and leaves its caller with none. So tests take turns. */
+/** Tests take turns here, because an update fails at once while another one runs, and leaves its caller with no lists. */
 function withFreshLists(work) {
-  return inTurn("apt", async () => {
+  return withToolLock("apt", async () => {
     // One dead third-party source fails the update, though the lists that matter have arrived.
     await tryRun(["apt-get", "update"]);
     return work();

@@ -1,4 +1,4 @@
-// A provider that keeps its contract, and has bad days.
+// The simulation's provider. It keeps the provider contract, but its calls fail at random while there are faults.
 import { Instance } from "../../../libs/api/index.js";
 import { groupOf } from "../../../libs/api/labels.js";
 import { ProviderError } from "../../../libs/backends/backend.js";
@@ -7,10 +7,10 @@ import { Process } from "./scheduler.js";
 import { WebService } from "./web-service.js";
 
 export class Cloud {
-  /** By the uid that each was asked for with. */
+  /** The running hosts, by the uid of their machine. */
   hosts = new Map();
   #process = new Process("the provider");
-  #made = 0;
+  #startedCount = 0;
   #origins = new Map();
   #world;
 
@@ -31,8 +31,8 @@ export class Cloud {
     };
   }
 
-  /** Notes what a new machine is made as. Its record may be gone by the time that a late call starts its instance. */
-  ordered({ metadata, spec }) {
+  /** Records a new machine's settings. The Machine itself may be gone by the time that a late call starts its instance. */
+  recordMachine({ metadata, spec }) {
     const origin = { group: groupOf({ metadata }), cores: spec.constraints.cores, version: spec.versions?.kubelet };
     this.#origins.set(metadata.name, origin);
   }
@@ -46,19 +46,18 @@ export class Cloud {
   #start({ machineUid, name, zone, boot }) {
     if (!this.hosts.has(machineUid)) {
       this.#world.invariants.starting(name);
-      const number = ++this.#made;
+      const number = ++this.#startedCount;
       const instance = Instance.fromPartial({
         id: `i-${number}`,
         machineUid,
         zone,
         addresses: [`2001:db8::${number}`],
       });
-      const web = new WebService(this.#world, number % 2 === 1);
-      const host = Object.assign(new Host(this.#world, name, boot.joinToken), {
-        instance,
-        web,
-        origin: this.#origins.get(name),
-      });
+      const showsAllFlaws = number % 2 === 1;
+      const host = new Host(this.#world, name, boot.joinToken);
+      host.instance = instance;
+      host.web = new WebService(this.#world, showsAllFlaws);
+      host.origin = this.#origins.get(name);
       this.hosts.set(machineUid, host);
       this.#world.safety.started(host);
     }

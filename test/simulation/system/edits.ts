@@ -1,11 +1,11 @@
 // The edits that a user makes, with the mistakes among them.
 import type { Dice } from "../../support/dice.js";
-import { edited } from "../shapes.js";
+import { editedShape } from "../shapes.js";
 import { FLAWS } from "./web-service.js";
 
 const workersOf = (cluster) => [...cluster.workers.deployments, ...cluster.workers.pools];
 
-/** The shape with a profile that works. */
+/** Returns the shape with its profile corrected. */
 export const corrected = (shape) => ({
   ...shape,
   edition: shape.edition + Number(shape.flaw !== undefined),
@@ -22,21 +22,21 @@ function renamed(shape, dice: Dice) {
   return next;
 }
 
-/** The amounts make a small change: one minor or two, and no control plane of five. */
-const meant = (what: string) => (shape, dice: Dice) => ({
-  shape: edited(shape, { what, amount: dice.pick([0, 10, 15, 25, 40, 1]) }),
+/** An edit that the user means. The amounts keep it small: one minor or two, and no control plane of five. */
+const intended = (what: string) => (shape, dice: Dice) => ({
+  shape: editedShape(shape, { what, amount: dice.pick([0, 10, 15, 25, 40, 1]) }),
   // A user who is asked to confirm an edit sometimes thinks better of it.
   wouldConfirm: !dice.oneIn(4),
 });
 
-/** Each gives the next shape, whether the user would confirm what it destroys, and a slip in writing it down. */
+/** Each edit returns the next shape, whether the user would confirm what it destroys, and perhaps a typo in its files. */
 export const EDITS = {
-  upgrade: meant("upgrade"),
-  scale: meant("scale"),
-  controlPlane: meant("controlPlane"),
-  resize: meant("resize"),
-  settings: meant("settings"),
-  drop: meant("drop"),
+  upgrade: intended("upgrade"),
+  scale: intended("scale"),
+  controlPlane: intended("controlPlane"),
+  resize: intended("resize"),
+  settings: intended("settings"),
+  drop: intended("drop"),
   rename: (shape, dice: Dice) => ({ shape: renamed(shape, dice), wouldConfirm: true }),
   "a new config": (shape) => ({ shape: { ...shape, edition: shape.edition + 1, flaw: undefined } }),
   "one more profile": (shape) => ({ shape: { ...shape, extraProfiles: (shape.extraProfiles ?? 0) + 1 } }),
@@ -47,16 +47,17 @@ export const EDITS = {
   "a misspelt group": (shape, dice: Dice) => ({ shape: renamed(shape, dice) }),
   "a misspelt profile": (shape) => ({
     shape,
-    slip: (pattern) => Object.assign(pattern.workers.deployments, { profiles: ["wbe"] }),
+    typo: (classSpec) => Object.assign(classSpec.workers.deployments, { profiles: ["wbe"] }),
   }),
   "replicas left out": (shape) => ({
     shape,
-    slip(_pattern, cluster) {
+    typo(_classSpec, cluster) {
       for (const group of workersOf(cluster)) group.replicas = undefined;
     },
   }),
 };
 
+/** These are drawn more often than the rest. */
 const FREQUENT = ["upgrade", "a new config", "a bad config", "a bad config", "a misspelt package"];
 
 export const drawEdit = (dice: Dice): string => dice.pick([...Object.keys(EDITS), ...FREQUENT]);

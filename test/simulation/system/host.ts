@@ -96,17 +96,24 @@ export class Host {
     return { ...node, run };
   }
 
-  /** As the journal on disk: what has not ended is run again after a restart. */
+  /** Stands in for the journal on disk. Outcomes outlast a restart of the agent, and unfinished work is then run again. */
   #openJournal() {
     const running = new Map();
-    const keep = (id, outcome) => this.#outcomes.set(id, outcome) && outcome;
+    const record = (id, outcome) => {
+      this.#outcomes.set(id, outcome);
+      return outcome;
+    };
     const run = (id, work) =>
       work().then(
-        (output) => keep(id, { output, error: "" }),
-        ({ message }) => keep(id, { output: "", error: message }),
+        (output) => record(id, { output, error: "" }),
+        ({ message }) => record(id, { output: "", error: message }),
       );
     return {
-      once: (id, _, work) => this.#outcomes.get(id) ?? running.get(id) ?? running.set(id, run(id, work)).get(id),
+      once: (id, _description, work) => {
+        if (this.#outcomes.has(id)) return this.#outcomes.get(id);
+        if (!running.has(id)) running.set(id, run(id, work));
+        return running.get(id);
+      },
     };
   }
 
@@ -129,37 +136,42 @@ export class Host {
     if (this.#assignment) reconciler.assign(this.#assignment);
     void reconciler.run(signal);
     const hello = { facts: await system.facts(), runId: String(dice.below(2 ** 30)) };
-    for (; ; await sleep(500 + dice.below(4_000))) {
-      const request = { token: this.#joinToken, publicKey, facts: hello.facts };
-      if (!this.#caller && (await services.call("node-agent", "enrol", request).catch(() => undefined)))
-        this.#caller = { type: "agent", ...database.get(kinds.host, this.name)?.metadata };
+    const request = { token: this.#joinToken, publicKey, facts: hello.facts };
+    for (;;) {
+      if (!this.#caller) {
+        const enrolled = await services.call("node-agent", "enrol", request).catch(() => undefined);
+        if (enrolled) this.#caller = { type: "agent", ...database.get(kinds.host, this.name)?.metadata };
+      }
       if (this.#caller) await withDeadline(signal, Infinity, (ended) => this.#attach(parts, hello, ended, signal));
+      await sleep(500 + dice.below(4_000));
     }
   }
 
+  /** Holds one stream to the hub, until either side hangs up. */
   async #attach(parts, hello, ended, stop) {
     const { network, services } = this.#world;
     const hub = services.processes["node-agent"];
     if (!hub.calls || network.isCutOff(hub) || network.isCutOff(this.process)) return;
-    const up = network.pipe(hub);
-    const down = network.pipe(this.process);
+    const toHub = network.pipe(hub);
+    const fromHub = network.pipe(this.process);
     const hangUp = () => {
       hub.onDeath.delete(hangUp);
-      up.close();
-      down.close();
+      toHub.close();
+      fromHub.close();
     };
     this.#hangUp = hangUp;
     hub.onDeath.add(hangUp);
     network.send(hub, () => {
       const call = { caller: this.#caller, signal: stopper().signal };
-      hub.calls.attach(up.messages, call, async (response) => down.send(response)).then(hangUp, hangUp);
+      hub.calls.attach(toHub.messages, call, async (response) => fromHub.send(response)).then(hangUp, hangUp);
     });
     const send = ($case, value) => {
-      up.send({ message: { $case, value } });
-      if ($case !== "hello" && network.oneIn(20)) up.send({ message: { $case, value } });
+      toHub.send({ message: { $case, value } });
+      // The network sometimes delivers a message twice.
+      if ($case !== "hello" && network.oneIn(20)) toHub.send({ message: { $case, value } });
     };
     send("hello", hello);
-    for await (const { message } of down.messages) {
+    for await (const { message } of fromHub.messages) {
       if (message.$case === "welcome") void keepReporting(parts, hello.facts, send, ended);
       if (message.$case === "question") void answer(message.value, parts, stop).then((value) => send("answer", value));
       if (message.$case !== "assignment") continue;
@@ -171,7 +183,8 @@ export class Host {
 
 async function keepReporting({ reconciler, kubernetes }, facts, send, signal) {
   kubernetes.onChange(() => reconciler.changed.wake(), signal);
-  for (let sent; !signal.aborted; ) {
+  let sent;
+  while (!signal.aborted) {
     const nextChange = reconciler.changed.wait(Infinity, signal);
     const report = reconciler.takeReport();
     if (report) {

@@ -5,10 +5,14 @@ import { ConditionStatus, NodeAction } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { checkQuorumAndSkew } from "../shapes.js";
 
+/** Returns the names of the hosts that a budget has taken out of service. */
 const outOf = (budget) => Object.keys({ ...budget?.spec.permits, ...budget?.spec.claims });
 
 export class Invariants {
-  /** Taking out one that is down, or that a user has deleted, needs no room. A late reader may think so long after. */
+  /**
+   * The machines that do not count against the budget, because they were down or a user had deleted them. They stay
+   * here, as a controller with a stale cache may still think so long afterwards.
+   */
   #excused = new Set();
   #world;
 
@@ -20,9 +24,14 @@ export class Invariants {
     return Boolean(this.#world.database.get(kinds.machine, name)?.status.firstReadyAt);
   }
 
+  #isOut(name) {
+    return outOf(this.#world.database.get(kinds.disruptionBudget, "c")).includes(name);
+  }
+
   #requireOut(name, what) {
-    const isOut = outOf(this.#world.database.get(kinds.disruptionBudget, "c")).includes(name);
-    this.#world.check(() => assert.ok(isOut || !this.#serves(name), `permit: ${name} has none, and ${what}`));
+    this.#world.check(() =>
+      assert.ok(this.#isOut(name) || !this.#serves(name), `permit: ${name} has none, and ${what}`),
+    );
   }
 
   switchedOff(name) {
@@ -49,17 +58,25 @@ export class Invariants {
 
   committed(changes) {
     for (const { kind, resource, before, removed } of changes) {
-      const { name, deletingSince } = resource.metadata;
-      const health = conditionOf(resource, kind === kinds.host ? AVAILABLE : MEMBER);
-      const isUnwell = deletingSince || (health && health.status !== ConditionStatus.TRUE);
-      const isOut = () => outOf(this.#world.database.get(kinds.disruptionBudget, "c")).includes(name);
-      if ((kind === kinds.host || kind === kinds.machine) && (!this.#serves(name) ? isOut() : isUnwell && !isOut()))
-        this.#excused.add(name);
-      if (kind !== kinds.disruptionBudget || removed) continue;
-      const out = outOf(resource).filter((each) => this.#serves(each) && !this.#excused.has(each));
-      const most = this.#world.database.get(kinds.cluster, "c").spec.disruption.maxUnavailable;
-      const tookOne = out.some((each) => !outOf(before).includes(each));
-      this.#world.check(() => assert.ok(!tookOne || out.length <= most, `budget: ${out} are out, and ${most} may be`));
+      if (kind === kinds.host) this.#excuseIfNeeded(resource, AVAILABLE);
+      if (kind === kinds.machine) this.#excuseIfNeeded(resource, MEMBER);
+      if (kind === kinds.disruptionBudget && !removed) this.#checkBudget(resource, before);
     }
+  }
+
+  /** A machine is excused if it was taken out before it served, or if it became unwell before it was taken out. */
+  #excuseIfNeeded(resource, healthType) {
+    const { name, deletingSince } = resource.metadata;
+    const health = conditionOf(resource, healthType);
+    const isUnwell = deletingSince || (health && health.status !== ConditionStatus.TRUE);
+    const isExcused = this.#serves(name) ? isUnwell && !this.#isOut(name) : this.#isOut(name);
+    if (isExcused) this.#excused.add(name);
+  }
+
+  #checkBudget(budget, before) {
+    const out = outOf(budget).filter((name) => this.#serves(name) && !this.#excused.has(name));
+    const limit = this.#world.database.get(kinds.cluster, "c").spec.disruption.maxUnavailable;
+    const tookOne = out.some((name) => !outOf(before).includes(name));
+    this.#world.check(() => assert.ok(!tookOne || out.length <= limit, `budget: ${out} are out, and ${limit} may be`));
   }
 }

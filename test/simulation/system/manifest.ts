@@ -1,9 +1,9 @@
 // The files that declare a shape.
 import { documents, profile, resource } from "../../support/manifests.js";
-import { manifestsOf } from "../shapes.js";
+import { specsOf } from "../shapes.js";
 import { CONFIG_PATH, type Config, MISSPELT_PACKAGE } from "./web-service.js";
 
-/** As eager as a user might write it: each of these also holds of a host whose profile fails. */
+/** A check as eager as a user might write it. Each of its conditions is also met by a host whose profile fails. */
 const HEALTH_CHECK = {
   unhealthyConditions: ["Connected", "Ready", "Available"].map((type) => ({ type, status: "False", timeout: "5m" })),
 };
@@ -12,12 +12,13 @@ export function configOf({ edition, flaw, onlyOnSome }): Config {
   return { content: `edition ${edition}${flaw ? `, which ${flaw}` : ""}`, flaw, onlyOnSome };
 }
 
-/** `slip` changes the class and the cluster as a careless edit would, with no change of what the user means. */
-export function manifestOf(shape, slip = (_pattern, _cluster) => {}): string {
-  const extras = Array.from({ length: shape.extraProfiles ?? 0 }, (_, at) => `extra-${at}`);
-  const [pattern, cluster] = manifestsOf({ ...shape, profiles: ["web", ...extras] });
-  for (const group of [pattern.workers.deployments, pattern.controlPlane]) if (group) group.healthCheck = HEALTH_CHECK;
-  slip(pattern, cluster);
+/** `typo` changes the class and the cluster as a careless edit would, with no change of what the user means. */
+export function manifestOf(shape, typo = (_classSpec, _cluster) => {}): string {
+  const extras = Array.from({ length: shape.extraProfiles ?? 0 }, (_, index) => `extra-${index}`);
+  const [classSpec, cluster] = specsOf({ ...shape, profiles: ["web", ...extras] });
+  classSpec.workers.deployments.healthCheck = HEALTH_CHECK;
+  if (classSpec.controlPlane) classSpec.controlPlane.healthCheck = HEALTH_CHECK;
+  typo(classSpec, cluster);
   return documents(
     resource("Provider", "lab", { type: "simulated", zones: ["a", "b", "c"] }),
     profile({
@@ -30,7 +31,7 @@ export function manifestOf(shape, slip = (_pattern, _cluster) => {}): string {
       startupTimeout: "30s",
     }),
     ...extras.map((name) => profile({ packages: { [name]: {} } }, name)),
-    resource("ClusterClass", "k", pattern),
+    resource("ClusterClass", "k", classSpec),
     resource("Cluster", "c", { class: "k", classRevision: "latest", ...cluster }),
   );
 }

@@ -1,19 +1,26 @@
-// All that passes between two processes takes time, and while there is trouble it can be late, lost or doubled.
+// Every message between two processes takes time. While there are faults, it can also be late, lost or doubled.
 import { status } from "@grpc/grpc-js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 
 const unreachable = ({ name }) => new ApiError(status.UNAVAILABLE, "", `cannot reach ${name}`);
 
 export class Network {
-  hasTrouble = false;
+  hasFaults = false;
 
   constructor(scheduler, dice) {
-    Object.assign(this, { scheduler, dice });
+    this.scheduler = scheduler;
+    this.dice = dice;
   }
 
-  /** Never, once the trouble is over. */
-  oneIn = (times) => this.hasTrouble && this.dice.oneIn(times);
-  lagMs = () => 1 + this.dice.below(this.oneIn(300) ? 20_000 : this.oneIn(20) ? 1_000 : 5);
+  /** Whether a fault strikes now. None does once the faults have stopped. */
+  oneIn = (times) => this.hasFaults && this.dice.oneIn(times);
+
+  lagMs() {
+    if (this.oneIn(300)) return 1 + this.dice.below(20_000);
+    if (this.oneIn(20)) return 1 + this.dice.below(1_000);
+    return 1 + this.dice.below(5);
+  }
+
   isCutOff = ({ alive, cutOffUntilMs }) => !alive || cutOffUntilMs > this.scheduler.nowMs;
   send = (to, act) => this.scheduler.after(this.lagMs(), to, act);
 
@@ -34,7 +41,7 @@ export class Network {
     });
   }
 
-  /** One direction of a stream: in order, until it is closed. */
+  /** Returns one direction of a stream. Its messages arrive in order, until it is closed. */
   pipe(to) {
     const arrived = [];
     let lastAtMs = 0;

@@ -1,18 +1,13 @@
 // No edit may destroy or break more than it asks for. This is judged by what the user did and by what really happens on
 // the hosts. It reads no status, and does not ask oakum what an edit means.
 import assert from "node:assert/strict";
-import { CP, VERSIONS } from "../shapes.js";
+import { groupsOf, VERSIONS } from "../shapes.js";
 import type { Host } from "./host.js";
 import type { Config } from "./web-service.js";
 import type { World } from "./world.js";
 
 /** After this long, a new host's clients rely on it even if the user has not yet seen the cluster Ready. */
 const IN_SERVICE_AFTER_MS = 5 * 60_000;
-
-function groupsOf(shape) {
-  const controlPlane = { name: CP, replicas: shape.controlPlane, type: shape.type };
-  return shape.isPlain ? shape.groups : [controlPlane, ...shape.groups];
-}
 
 /** What a shape means for a host: it stays, it goes, or it goes only if the user has confirmed that. */
 function fateOf(shape, { origin }: Host): "stays" | "goes" | "needs consent" {
@@ -46,7 +41,7 @@ export class Safety {
     return [...this.#world.cloud.hosts.values()].filter((host) => this.#hasServed(host));
   }
 
-  /** An edit has been stored. `guarded` are the hosts for which it has no consent. */
+  /** Called when an edit has been stored. `guarded` are the hosts for which it has no consent. */
   edited(shape, guarded: readonly Host[]): void {
     for (const before of this.#shape ? groupsOf(this.#shape) : []) {
       const after = groupsOf(shape).find(({ name }) => name === before.name);
@@ -65,7 +60,7 @@ export class Safety {
     if (fateOf(this.#shape, host) !== "stays") this.#forfeited.add(host.name);
   }
 
-  /** The user has deleted the machine, or its host has failed. */
+  /** Called when the user has deleted a machine, or its host has failed. */
   forfeit(name: string): void {
     this.#forfeited.add(name);
   }
@@ -74,7 +69,7 @@ export class Safety {
     for (const name of Object.keys(this.#world.kubernetes.contents.nodes)) this.#nodes.add(name);
   }
 
-  /** All that was asked for has been done. */
+  /** Called once all that was asked for has been done. */
   settled(): void {
     this.#surplus.clear();
     for (const host of this.#world.cloud.hosts.values()) this.#inService.add(host);
@@ -95,7 +90,7 @@ export class Safety {
     if (this.#hasServed(host) && soundForMs >= IN_SERVICE_AFTER_MS) this.#inService.add(host);
   }
 
-  /** That config has just broken the service of a host. */
+  /** Called when a config has just broken the service of a host. */
   broken(config: Config): void {
     const hosts = [...this.#world.cloud.hosts.values()];
     const broken = hosts.filter((host) => this.#inService.has(host) && host.web.brokenBy === config);

@@ -1,5 +1,5 @@
-// Time, chance and processes, all made up. Each timer belongs to the process that set it. So a process has a clock of
-// its own, and one that is killed stops where it is, with none of its clean-up run.
+// Simulated time, randomness and processes. Each timer belongs to the process that set it. A process can therefore have
+// a clock of its own, and one that is killed stops where it is, with none of its clean-up run.
 import crypto from "node:crypto";
 import { syncBuiltinESMExports } from "node:module";
 
@@ -19,7 +19,7 @@ export class Process {
 
   kill() {
     this.alive = false;
-    for (const tell of [...this.onDeath]) tell();
+    for (const listener of [...this.onDeath]) listener();
   }
 }
 
@@ -28,10 +28,11 @@ export class Scheduler {
   current = new Process("outside");
   /** The first thing that went wrong. */
   failure;
+  /** The pending timers, as a binary heap with the earliest first. */
   #heap = [];
-  #made = 0;
+  #timerCount = 0;
 
-  /** Takes over this thread's clocks, timers and chance, for good. */
+  /** Takes over this thread's clocks, timers and random numbers, and never gives them back. */
   constructor(dice) {
     const now = () => START_MS + this.nowMs + this.current.skewMs;
     function FakeDate(...parts) {
@@ -40,7 +41,9 @@ export class Scheduler {
     Object.assign(FakeDate, { now, parse: RealDate.parse, UTC: RealDate.UTC, prototype: RealDate.prototype });
     globalThis.Date = FakeDate;
     globalThis.setTimeout = (act, delayMs) => this.after(Math.max(1, Math.ceil(delayMs) || 1), this.current, act);
-    globalThis.clearTimeout = (timer) => timer && (timer.act = undefined);
+    globalThis.clearTimeout = (timer) => {
+      if (timer) timer.act = undefined;
+    };
     performance.now = () => this.nowMs;
     Math.random = () => dice.below(2 ** 30) / 2 ** 30;
     const hex = (digits) => Array.from({ length: digits }, () => dice.below(16).toString(16)).join("");
@@ -48,12 +51,18 @@ export class Scheduler {
     syncBuiltinESMExports();
   }
 
+  /** Runs `act` as a process after a delay, unless that process has died by then. */
   after(delayMs, process, act) {
     const heap = this.#heap;
-    const timer = { atMs: this.nowMs + delayMs, order: this.#made++, process, act };
-    let at = heap.length;
-    for (; at > 0 && precedes(timer, heap[(at - 1) >> 1]); at = (at - 1) >> 1) heap[at] = heap[(at - 1) >> 1];
-    heap[at] = timer;
+    const timer = { atMs: this.nowMs + delayMs, order: this.#timerCount++, process, act };
+    let index = heap.length;
+    while (index > 0) {
+      const parent = Math.floor((index - 1) / 2);
+      if (!precedes(timer, heap[parent])) break;
+      heap[index] = heap[parent];
+      index = parent;
+    }
+    heap[index] = timer;
     return timer;
   }
 
@@ -66,7 +75,7 @@ export class Scheduler {
       this.nowMs = atMs;
       this.current = process;
       act();
-      // Every promise that can go on does, still as that process.
+      // This lets every promise that can continue do so, while that process is still the current one.
       await new Promise(setImmediate);
       if (this.failure) throw this.failure;
       if (isDone()) return true;
@@ -79,13 +88,16 @@ export class Scheduler {
     const heap = this.#heap;
     const first = heap[0];
     const last = heap.pop();
-    let at = 0;
-    for (let child = 1; child < heap.length; [at, child] = [child, child * 2 + 1]) {
+    if (heap.length === 0) return first;
+    let index = 0;
+    while (index * 2 + 1 < heap.length) {
+      let child = index * 2 + 1;
       if (child + 1 < heap.length && precedes(heap[child + 1], heap[child])) child++;
       if (!precedes(heap[child], last)) break;
-      heap[at] = heap[child];
+      heap[index] = heap[child];
+      index = child;
     }
-    if (heap.length > 0) heap[at] = last;
+    heap[index] = last;
     return first;
   }
 }

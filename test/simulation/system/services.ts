@@ -28,10 +28,10 @@ const spec = {
   authorities: [newAuthority("simulated", keyring)],
 };
 export const installation = new Installation(installationKind.complete({ spec }), keyring);
-// No connection here checks one.
+// No connection here checks certificates, so none is really signed.
 installation.signer.certify = () => "a certificate";
 
-/** Each returns its calls and what it runs. */
+/** Each function sets up one service. It returns the calls that it answers, and the controllers that it runs. */
 const SERVICES = {
   topology(term, context) {
     return { calls: {}, work: [clusterController(term, context, planTwice), budgetController(term)] };

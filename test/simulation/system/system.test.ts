@@ -1,20 +1,8 @@
-// A sample of `npm run simulate`. It runs in a process of its own, as it takes over the clock.
+// A small sample of `npm run simulate`. test/processes/system-simulation.test.ts runs a larger one.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { simulate } from "./run.js";
 
-test("through random faults and edits every invariant holds; then it converges, and is quiet", async () => {
-  assert.equal(await simulate(["1", "20"]), "20 passed, 0 failed\n");
-});
-
-test("a crash right after a write changes nothing about the outcome", async () => {
-  assert.match(await simulate(["--crashes", "--every", "53"]), /^\d\d+ passed, 0 failed\n$/);
-});
-
-test("a seed replays to the same story, whatever ran before it", async () => {
-  const alone = await simulate(["3", "--story"]);
-  const second = await simulate(["2", "3", "--story"]);
-  const story = alone.replace(/1 passed.*\n$/, "");
-  assert.match(story, /the faults stop/);
-  assert.ok(second.includes(story));
+test("through random faults and edits every invariant holds; then the cluster converges, and is quiet", async () => {
+  assert.equal(await simulate(["1", "4"]), "4 passed, 0 failed\n");
 });

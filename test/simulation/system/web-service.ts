@@ -9,7 +9,7 @@ export const FLAWS = ["does not start", "crashes soon", "answers errors"] as con
 /** One edition of the service's config. A flaw may show only on every other host, as one in a path or an address can. */
 export type Config = Readonly<{ content: string; flaw?: (typeof FLAWS)[number]; onlyOnSome?: boolean }>;
 
-/** Well within the time for which a change must prove itself. */
+/** This is well within the time for which a change must prove itself. */
 const CRASHES_AFTER_MS = 4_000;
 
 export class WebService {
@@ -20,12 +20,12 @@ export class WebService {
   hasServed = false;
   #crashesAtMs = Number.POSITIVE_INFINITY;
   readonly #world: World;
-  readonly #isPicky: boolean;
+  readonly #showsAllFlaws: boolean;
 
-  /** A picky host is one on which all flaws show. */
-  constructor(world: World, isPicky: boolean) {
+  /** Unless `showsAllFlaws` is set, the host is spared the flaws that show only on some. */
+  constructor(world: World, showsAllFlaws: boolean) {
     this.#world = world;
-    this.#isPicky = isPicky;
+    this.#showsAllFlaws = showsAllFlaws;
   }
 
   get #hasCrashed(): boolean {
@@ -48,8 +48,8 @@ export class WebService {
       if (this.#hasCrashed) throw new Error("web has failed to start");
     };
     system.services.observe = async (units) =>
-      (await observe(units)).map((status, at) =>
-        units[at] === "web" && this.#hasCrashed ? { ...status, run: undefined } : status,
+      (await observe(units)).map((status, index) =>
+        units[index] === "web" && this.#hasCrashed ? { ...status, run: undefined } : status,
       );
     system.probes = {
       run: async () => {
@@ -59,7 +59,7 @@ export class WebService {
     };
   }
 
-  /** A simulated system keeps only the digests of files, so each config that was ever declared is held against it. */
+  /** A simulated system keeps only the digests of files, so each config that was ever declared is compared with it. */
   async #readConfig({ files }: HostSystem): Promise<Config | undefined> {
     for (const config of this.#world.configs.values()) {
       const found = await files.observe(CONFIG_PATH, { content: config.content, mode: "", owner: "", group: "" });
@@ -70,7 +70,7 @@ export class WebService {
 
   #start(config: Config | undefined): void {
     const { nowMs } = this.#world.scheduler;
-    const flaw = config?.onlyOnSome && !this.#isPicky ? undefined : config?.flaw;
+    const flaw = config?.onlyOnSome && !this.#showsAllFlaws ? undefined : config?.flaw;
     const lifeMs = { "does not start": 0, "crashes soon": CRASHES_AFTER_MS }[flaw] ?? Number.POSITIVE_INFINITY;
     this.#crashesAtMs = nowMs + lifeMs;
     this.brokenBy = flaw && config;

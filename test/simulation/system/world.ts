@@ -21,25 +21,26 @@ import { installation, Services } from "./services.js";
 
 const MINUTE_MS = 60_000;
 const ADMIN = { actor: "user:admin", rights: new Rights({ type: "user" }, { installationAdmin: true }) };
-/** A controller would retry these for ever, or be saved by luck. */
-const SLIP = /Cannot read properties|is not a function|is not iterable/;
+/** Logged errors that fail a run. A controller would otherwise retry them for ever, or get past them by luck. */
+const PROGRAMMING_ERROR = /Cannot read properties|is not a function|is not iterable/;
 
 export class World {
   kubernetes = new SimulatedCluster();
-  isDisbanding = false;
+  isDeletingCluster = false;
   outside = new Process("a user");
   /** Every config that has been declared, by its content. */
   configs = new Map();
   #onEditStored = () => {};
 
-  /** `tell` hears of all that happens. */
-  constructor(seed, tell = () => {}) {
+  /** `print` is given a line for each thing that happens. */
+  constructor(seed, print = () => {}) {
     this.dice = new Dice(seed);
     this.scheduler = new Scheduler(this.dice);
-    this.tell = (what) => tell(`${(this.scheduler.nowMs / 1_000).toFixed(3)} ${this.scheduler.current.name}: ${what}`);
+    this.trace = (what) =>
+      print(`${(this.scheduler.nowMs / 1_000).toFixed(3)} ${this.scheduler.current.name}: ${what}`);
     const warn = ({ error = "", controller = "" }, message) => {
-      this.tell(`${controller} ${message}: ${error}`);
-      if (SLIP.test(error)) this.scheduler.failure ??= new Error(`${message}: ${error}`);
+      this.trace(`${controller} ${message}: ${error}`);
+      if (PROGRAMMING_ERROR.test(error)) this.scheduler.failure ??= new Error(`${message}: ${error}`);
     };
     this.log = { debug() {}, info() {}, warn, error: warn };
     this.network = new Network(this.scheduler, this.dice);
@@ -49,16 +50,21 @@ export class World {
     this.cloud = new Cloud(this);
     this.services = new Services(this);
     this.database.commit({ writes: [create(kinds.project, { metadata: { name: "default" } })] });
-    this.database.onCommit = (changes, sender) => {
-      this.tell(`${sender?.name} wrote ${changes.map(describeChange).join(", ")}`);
-      if (sender === this.outside) this.#onEditStored();
-      for (const { kind, resource, before, removed } of changes)
-        if (kind === kinds.machine && !before && !removed) this.cloud.ordered(resource);
-      this.invariants.committed(changes);
-      if (this.services.processes[sender?.name] !== sender || !sender || !this.crashesAfterWrite()) return;
-      this.tell(`${sender.name} crashes`);
-      this.services.crash(sender.name);
-    };
+    this.database.onCommit = (changes, sender) => this.#afterCommit(changes, sender);
+  }
+
+  #afterCommit(changes, sender) {
+    this.trace(`${sender?.name} wrote ${changes.map(describeChange).join(", ")}`);
+    if (sender === this.outside) this.#onEditStored();
+    for (const { kind, resource, before, removed } of changes) {
+      if (kind === kinds.machine && !before && !removed) this.cloud.recordMachine(resource);
+    }
+    this.invariants.committed(changes);
+
+    const isFromRunningService = sender !== undefined && this.services.processes[sender.name] === sender;
+    if (!isFromRunningService || !this.crashesAfterWrite()) return;
+    this.trace(`${sender.name} crashes`);
+    this.services.crash(sender.name);
   }
 
   crashesAfterWrite = () => this.network.oneIn(60);
@@ -66,30 +72,23 @@ export class World {
   /** Ends the run if an invariant throws. None holds while the whole cluster is being deleted. */
   check(invariant) {
     try {
-      if (!this.isDisbanding) invariant();
+      if (!this.isDeletingCluster) invariant();
     } catch (error) {
       this.scheduler.failure ??= error;
     }
   }
 
   /** Resolves to whether it was admitted. With `wouldConfirm`, an edit that needs confirmation is sent again with it. */
-  async apply(shape, { wouldConfirm = false, slip } = {}) {
+  async apply(shape, { wouldConfirm = false, typo } = {}) {
     const config = configOf(shape);
     if (!this.configs.has(config.content)) this.configs.set(config.content, config);
-    const request = { resources: await resourcesOf(manifestOf(shape, slip)), matchGenerations: false };
-    for (let allowDestroy = false; ; ) {
+    const request = { resources: await resourcesOf(manifestOf(shape, typo)), matchGenerations: false };
+    let allowDestroy = false;
+    for (;;) {
       const guarded = allowDestroy ? [] : this.safety.serving();
       this.#onEditStored = () => this.safety.edited(shape, guarded);
-      let outcome;
-      this.scheduler.after(0, this.outside, () =>
-        apply(this.database.connect(), installation.keyring, { ...request, allowDestroy }, ADMIN).then(
-          () => (outcome = { admitted: true }),
-          (error) => (outcome = { error }),
-        ),
-      );
-      await this.scheduler.run(60 * MINUTE_MS, () => outcome);
-      const { admitted, error } = outcome;
-      this.tell(`applied ${JSON.stringify(shape)}: ${error?.message ?? "admitted"}`);
+      const { admitted, error } = await this.#sendApply({ ...request, allowDestroy });
+      this.trace(`applied ${JSON.stringify(shape)}: ${error?.message ?? "admitted"}`);
       if (admitted) return true;
       if (error.reason === "DESTROY_NOT_CONFIRMED" && wouldConfirm) allowDestroy = true;
       else if (error.reason === "DESTROY_NOT_CONFIRMED" || error.code === status.INVALID_ARGUMENT) return false;
@@ -98,34 +97,58 @@ export class World {
     }
   }
 
+  /** Sends one request as the user, and runs the world until it is answered. */
+  async #sendApply(request) {
+    let outcome;
+    this.scheduler.after(0, this.outside, () =>
+      apply(this.database.connect(), installation.keyring, request, ADMIN).then(
+        () => (outcome = { admitted: true }),
+        (error) => (outcome = { error }),
+      ),
+    );
+    await this.scheduler.run(60 * MINUTE_MS, () => outcome);
+    return outcome;
+  }
+
   delete(kind, name) {
-    this.tell(`deletes ${name}`);
+    this.trace(`deletes ${name}`);
     if (kind === kinds.machine) this.safety.forfeit(name);
     this.database.commit({ writes: [requestDeletion(kind, this.database.get(kind, name))] });
   }
 
-  /** Until nothing is written for a while, and not just until it first says Ready. */
+  /** Runs until the cluster is Ready and nothing has been written for a minute, and then checks the outcome. */
   async settle(shape) {
-    const { scheduler, database, cloud } = this;
+    const { scheduler, database } = this;
     const cluster = () => database.get(kinds.cluster, "c");
     const deadlineMs = scheduler.nowMs + 60 * MINUTE_MS;
-    for (let revision; revision !== database.log.length || !isReady(cluster()); await scheduler.run(MINUTE_MS)) {
+    let revision;
+    while (revision !== database.log.length || !isReady(cluster())) {
       revision = database.log.length;
       const waits = cluster().status.waits.map(({ reason, message }) => `; ${reason}: ${message}`);
       assert.ok(scheduler.nowMs < deadlineMs, `convergence: ${conditionOf(cluster(), READY)?.reason}${waits.join("")}`);
+      await scheduler.run(MINUTE_MS);
     }
+    this.#checkSettled(shape);
+    this.safety.settled();
+  }
+
+  #checkSettled(shape) {
+    const { database, cloud } = this;
     const machines = database.all(kinds.machine);
     checkOutcome(shape, machines, this.kubernetes);
-    const [have, want] = [
-      [...cloud.hosts.values()].map(({ name, instance }) => `${name} ${instance.id}`),
-      machines.map(({ metadata, status }) => `${metadata.name} ${status.instanceId}`),
-    ].map((list) => list.sort().join());
-    assert.ok(have === want, `instances: the provider has ${have}, and the machines are ${want}`);
+    const instances = [...cloud.hosts.values()]
+      .map(({ name, instance }) => `${name} ${instance.id}`)
+      .sort()
+      .join();
+    const recorded = machines
+      .map(({ metadata, status }) => `${metadata.name} ${status.instanceId}`)
+      .sort()
+      .join();
+    assert.ok(instances === recorded, `instances: the provider has ${instances}, and the machines are ${recorded}`);
     const cordoned = Object.entries(this.kubernetes.contents.nodes).filter(([, node]) => node.cordoned);
     assert.ok(cordoned.length === 0, `convergence: ${cordoned.map(([name]) => name)} stays cordoned`);
     const broken = [...cloud.hosts.values()].filter(({ web }) => web.brokenBy || !web.hasServed);
     assert.ok(broken.length === 0, `convergence: it is Ready, but ${broken.map(({ name }) => name)} does not serve`);
-    this.safety.settled();
   }
 
   async stayQuiet() {
@@ -135,7 +158,7 @@ export class World {
   }
 
   async deleteCluster() {
-    this.isDisbanding = true;
+    this.isDeletingCluster = true;
     this.delete(kinds.cluster, "c");
     const isGone = await this.scheduler.run(60 * MINUTE_MS, () => !this.database.get(kinds.cluster, "c"));
     assert.ok(isGone, "convergence: the deleted cluster stays");

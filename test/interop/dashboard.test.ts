@@ -14,6 +14,7 @@ import { startPostgres } from "../support/postgres.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { installProgram } from "../support/tools.js";
 
+/** Text that would change the page if it were taken for HTML. */
 const MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp; </script>';
 const MACHINE = { provider: "lab" };
 
@@ -55,7 +56,7 @@ const FLEET = documents(
   prod("1.33.4"),
 );
 
-/** Runs in the browser. Each badge's contrast with what is behind it, by the formula of WCAG 2. */
+/** Runs in the browser. Returns each badge's contrast with what is behind it, by the formula of WCAG 2. */
 function contrastsOf(badges) {
   const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
   function luminance(layers) {
@@ -86,7 +87,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   let onBoth;
 
   const up = () => oakum.up(["--database-url", database], { OAKUM_LOG_LEVEL: "warn" });
-  const apply = (manifest) => oakum.ok(["apply", "-f", "-"], manifest);
+  const apply = (manifest) => oakum.applyManifest(manifest);
   const machinesOf = (selector) => oakum.names("machines", "-l", selector);
   const scrollOf = ({ page }) => page.evaluate(() => Math.round(globalThis.scrollY));
   const focusOf = ({ page }) => page.locator(":focus").allInnerTexts();
@@ -103,7 +104,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     await postgres?.stop();
   });
 
-  test("it refuses an outside address, a taken port and an unknown project", async () => {
+  test("the command refuses an outside address, a taken port and an unknown project", async () => {
     const [outside, taken, unknown] = await Promise.all([
       oakum.run(["dashboard", "--listen", "0.0.0.0:0"]),
       oakum.run(["dashboard", "--listen", new URL(url).host]),
@@ -114,8 +115,8 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     assert.match(`${unknown.code} ${unknown.stdout}${unknown.stderr}`, /^1 error: there is no Project named "nowhere"/);
   });
 
-  test("it answers only GET, with the token, under a loopback name", async () => {
-    const ask = async (target, options = {}) => {
+  test("the server answers only GET, with the token, under a loopback name", async () => {
+    const send = async (target, options = {}) => {
       const [response] = await once(request(new URL(target, url), options).end(), "response");
       response.destroy();
       return response;
@@ -133,7 +134,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       [421, "live", { headers: { host: "dashboard.example" } }],
       [421, "", { headers: { host: "127.0.0.1.example" } }],
     ]) {
-      const { statusCode, headers } = await ask(target, options);
+      const { statusCode, headers } = await send(target, options);
       assert.equal(statusCode, status, `${target} ${JSON.stringify(options)}`);
       assert.match(headers["content-security-policy"], /^default-src 'none'; script-src 'self';/);
     }
@@ -187,7 +188,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   test("back, forward and reload return to the same place, and a new page starts at the top", () =>
     onBoth(async (screen) => {
       const { page } = screen;
-      const isAt = async (title, place) => {
+      const waitForPage = async (title, place) => {
         await screen.shows(page.locator("h1"), title);
         await eventually(async () => assert.equal(await scrollOf(screen), place));
       };
@@ -197,21 +198,21 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       const place = await scrollOf(screen);
       assert.ok(place > 300, `${place}`);
       await link.click();
-      await isAt(/^shop-front-/, 0);
+      await waitForPage(/^shop-front-/, 0);
       await page.evaluate(() => globalThis.scrollTo(0, 40));
       await page.goBack();
-      await isAt(/^shop /, place);
+      await waitForPage(/^shop /, place);
       await page.reload();
-      await isAt(/^shop /, place);
+      await waitForPage(/^shop /, place);
       await page.goForward();
-      await isAt(/^shop-front-/, 40);
+      await waitForPage(/^shop-front-/, 40);
 
       await page.goBack();
-      await isAt(/^shop /, place);
+      await waitForPage(/^shop /, place);
       await page.locator(".brand").evaluate((brand) => brand.click());
-      await isAt(/^Fleet/, 0);
+      await waitForPage(/^Fleet/, 0);
       await page.goBack();
-      await isAt(/^shop /, place);
+      await waitForPage(/^shop /, place);
 
       await screen.link("Next", screen.section("Machines")).click();
       await screen.shows(screen.section("Machines"), /26–50 of 50/);
@@ -278,12 +279,16 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       await screen.open();
       await screen.main.evaluate((main) => {
         globalThis.seen = new Set();
-        const note = () => {
+        const recordCounts = () => {
           for (const { textContent } of main.querySelectorAll("td")) {
             for (const [text] of textContent.matchAll(/\d+(\/| of )\d+ (machines? )?ready/g)) globalThis.seen.add(text);
           }
         };
-        new globalThis.MutationObserver(note).observe(main, { subtree: true, childList: true, characterData: true });
+        new globalThis.MutationObserver(recordCounts).observe(main, {
+          subtree: true,
+          childList: true,
+          characterData: true,
+        });
       });
     });
     await apply(provider({ undrainableMachines }));
@@ -346,7 +351,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   });
 
   test("long lists of drift are paged, and repairs are found among many events and stay text", async () => {
-    const packages = Object.fromEntries([..."abcdefghijkl"].map((letter) => [`tool-${letter}`, {}]));
+    const packages = Object.fromEntries("abcdefghijkl".split("").map((letter) => [`tool-${letter}`, {}]));
     await apply(profile({ mode: "observe", packages }));
     await oakum.ok(["host", "hold", "solo", "--reason", "audit"]);
     // Nothing outside a simulated host can change it, so its repairs are recorded here as the hub records them.
@@ -484,10 +489,14 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     }));
 
   test("the page has loaded nothing from elsewhere, and broken no rule of its own policy", () => {
-    assert.deepEqual([dashboard.complaints, dashboard.fetched.filter((each) => !each.startsWith(url))], [[], []]);
+    assert.deepEqual(dashboard.errors, []);
+    assert.deepEqual(
+      dashboard.requestedUrls.filter((each) => !each.startsWith(url)),
+      [],
+    );
   });
 
-  test("it says when oakum has gone, recovers on another port, and says when it has itself stopped", async () => {
+  test("the page says when oakum has gone, recovers on another port, and says when the dashboard has stopped", async () => {
     await onBoth((screen) => screen.open());
     await oakum.server.stop();
     await onBoth(async (screen) => {

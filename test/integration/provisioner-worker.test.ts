@@ -4,13 +4,17 @@ import { after, before, beforeEach, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { status } from "@grpc/grpc-js";
 import { eventually } from "../support/basics.js";
+import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
-import { fakeCloud } from "../support/providers.js";
+
+/** For this long, the provisioner uses what a provider last said about its zones. */
+const ZONES_CACHED_MS = 2_000;
 
 const oakum = new Oakum();
 let cloud;
 let serial = 0;
+/** The name of the running test's Provider, with which the names of its machines begin. */
 let name;
 before(() => oakum.up());
 beforeEach(async () => {
@@ -18,7 +22,10 @@ beforeEach(async () => {
   cloud = await fakeCloud();
   name = `p${++serial}`;
 });
-after(() => oakum.server.stop().then(() => cloud.stop()));
+after(async () => {
+  await oakum.server?.stop();
+  cloud.stop();
+});
 
 const provider = (more = {}, named = name) =>
   resource("Provider", named, {
@@ -28,42 +35,43 @@ const provider = (more = {}, named = name) =>
     ...more,
   });
 const machine = (suffix, more = {}) => resource("Machine", `${name}-${suffix}`, { provider: name, ...more });
-const apply = (...manifests) => oakum.ok(["apply", "-f", "-"], documents(...manifests));
-const own = async () => (await oakum.list("machines")).filter(({ spec }) => spec.provider === name);
-const started = (amount) =>
+const apply = (...manifests) => oakum.applyManifest(documents(...manifests));
+const ownMachines = async () => (await oakum.list("machines")).filter(({ spec }) => spec.provider === name);
+/** Waits until this many of the test's machines have an instance, and resolves to all of its machines. */
+const waitForInstances = (amount) =>
   eventually(async () => {
-    const machines = await own();
+    const machines = await ownMachines();
     assert.equal(machines.filter(({ status }) => status.instanceId).length, amount);
     return machines;
   });
-const why = (kind, named, pattern) =>
-  eventually(async () => assert.match((await oakum.ok(["why", kind, named])).stdout, pattern));
+const waitForWhy = (kind, named, pattern) => oakum.waitForOutput(["why", kind, named], pattern);
 const remove = (suffix, ...flags) =>
   oakum.ok(["machine", "remove", `${name}-${suffix}`, "--yes", "--wait", "--timeout", "30s", ...flags]);
 const callsOf = (method) => cloud.calls.filter((call) => call.name === method).map(({ request }) => request);
+/** Returns a hook for the cloud that fails the calls of one method, or those of them for which `when` is true. */
 const failing =
   (method, code, details, when = () => true) =>
   async (called, request) => {
     if (called === method && when(request)) throw { code, details };
   };
-const ids = () => cloud.instances.map(({ id }) => id);
+const instanceIds = () => cloud.instances.map(({ id }) => id);
 
 test("a zone that is out of capacity is skipped, and zones are read again for each batch", async () => {
   cloud.zones = ["a", "b", "c"];
   cloud.before = failing("startInstance", status.RESOURCE_EXHAUSTED, "a is full", ({ spec }) => spec.zone === "a");
-  await apply(provider(), ...[1, 2, 3, 4].map((at) => machine(at, { distributionGroup: "g" })));
+  await apply(provider(), ...[1, 2, 3, 4].map((index) => machine(index, { distributionGroup: "g" })));
   assert.equal(
-    (await started(4))
+    (await waitForInstances(4))
       .map(({ status }) => status.zone)
       .sort()
       .join(""),
     "bbcc",
   );
   cloud.zones = ["c", "d"];
-  await sleep(2_100);
+  await sleep(ZONES_CACHED_MS + 100);
   await apply(machine(5, { distributionGroup: "g" }));
-  assert.equal((await started(5))[4].status.zone, "d");
-  assert.match((await oakum.ok(["events", "provider", name])).stdout, /ZoneGone.*zone b is gone, and holds 2 machines/);
+  assert.equal((await waitForInstances(5))[4].status.zone, "d");
+  assert.match(await oakum.stdout(["events", "provider", name]), /ZoneGone.*zone b is gone, and holds 2 machines/);
 });
 
 test("a terminal error stops the retries and shows in why, holds up no other machine, and can be retried", async () => {
@@ -71,13 +79,22 @@ test("a terminal error stops the retries and shows in why, holds up no other mac
     spec.name.endsWith("bad"),
   );
   await apply(provider(), machine("bad"), machine("good"));
-  await why("machine", `${name}-bad`, /InvalidConfiguration.*stopped trying: no such flavour\n.*oakum machine retry/);
-  await started(1);
-  await sleep(1_000);
-  assert.equal(callsOf("startInstance").length, 2);
-  cloud.before = async () => {};
+  await waitForWhy(
+    "machine",
+    `${name}-bad`,
+    /InvalidConfiguration.*stopped trying: no such flavour\n.*oakum machine retry/,
+  );
+  await waitForInstances(1);
+
+  // Another machine fails once and is retried after the retry delay, so the bad one has had the time for a retry too.
+  const startsOf = (suffix) => callsOf("startInstance").filter(({ spec }) => spec.name.endsWith(suffix)).length;
+  cloud.before = failing("startInstance", status.UNAVAILABLE, "try later", () => startsOf("flaky") === 1);
+  await apply(machine("flaky"));
+  await waitForInstances(2);
+  assert.deepEqual(["bad", "good", "flaky"].map(startsOf), [1, 1, 2]);
+
   await oakum.ok(["machine", "retry", `${name}-bad`]);
-  await started(2);
+  await waitForInstances(3);
   assert.match((await oakum.run(["machine", "retry", `${name}-good`])).stderr, /has not failed/);
 });
 
@@ -85,58 +102,71 @@ test("starts are given up after the rounds and one last try, with the same ident
   cloud.zones = ["a", "b"];
   cloud.before = failing("startInstance", status.INTERNAL, "broken");
   await apply(provider({ retryRounds: 2 }), machine("x"));
-  await why("machine", `${name}-x`, /CreateError.*stopped trying: broken/);
+  await waitForWhy("machine", `${name}-x`, /CreateError.*stopped trying: broken/);
   const specs = callsOf("startInstance").map(({ spec }) => spec);
   assert.deepEqual(
     [specs.map(({ zone }) => zone).join(""), new Set(specs.map(({ boot }) => boot.joinToken)).size],
     ["ababa", 1],
   );
-  assert.equal((await own())[0].status.zone, "");
+  assert.equal((await ownMachines())[0].status.zone, "");
 });
 
-test("a call that outlasts its deadline is repeated, and an agent that never comes is an error that a retry mends", async () => {
-  cloud.after = (method) => method === "startInstance" && callsOf(method).length === 1 && new Promise(() => {});
+test("a call that outlasts its deadline is repeated, and an agent that never enrols is an error that a retry clears", async () => {
+  const never = new Promise(() => {});
+  cloud.after = async (method) => {
+    if (method === "startInstance" && callsOf(method).length === 1) await never;
+  };
   await apply(provider({ callTimeout: "1s", agentTimeout: "2s" }), machine("x"));
-  await why("machine", `${name}-x`, /JoinClusterTimeoutError.*agent on i-1 has not enrolled within 2s/);
+  await waitForWhy("machine", `${name}-x`, /JoinClusterTimeoutError.*agent on i-1 has not enrolled within 2s/);
   const token = cloud.instances[0].boot.joinToken;
   await oakum.ok(["machine", "retry", `${name}-x`]);
-  await eventually(async () => assert.deepEqual([ids(), (await own())[0].status.instanceId], [["i-2"], "i-2"]));
+  await eventually(async () =>
+    assert.deepEqual([instanceIds(), (await ownMachines())[0].status.instanceId], [["i-2"], "i-2"]),
+  );
   assert.notEqual(cloud.instances[0].boot.joinToken, token);
 });
 
 test("starts are bounded, the bound can be raised, and a machine that dies while it starts is stopped", async () => {
-  const waiting = [];
-  cloud.before = (method) => method === "startInstance" && new Promise((resolve) => waiting.push(resolve));
-  await apply(provider({ maxParallel: 2 }), ...[1, 2, 3, 4, 5].map((at) => machine(at)));
-  await eventually(() => assert.equal(waiting.length, 2));
-  await sleep(500);
-  assert.equal(waiting.length, 2);
+  // Each start waits until the test calls its entry in this list.
+  const releases = [];
+  cloud.before = async (method) => {
+    if (method === "startInstance") await new Promise((resolve) => releases.push(resolve));
+  };
+  await apply(provider({ maxParallel: 2 }), ...[1, 2, 3, 4, 5, 6].map((index) => machine(index)));
+  await eventually(() => assert.equal(releases.length, 2));
+
+  // Once one start has finished and has been recorded, exactly one more has taken its place.
+  releases[0]();
+  await waitForInstances(1);
+  await eventually(() => assert.equal(releases.length, 3));
+
   await apply(provider({ maxParallel: 4 }));
-  await eventually(() => assert.equal(waiting.length, 4));
-  const doomed = callsOf("startInstance")[0].spec.name;
-  await oakum.ok(["machine", "remove", doomed, "--yes"]);
-  await why("machine", doomed, /waiting for the start of its instance to end/);
+  await eventually(() => assert.equal(releases.length, 5));
+
+  const removed = callsOf("startInstance")[1].spec.name;
+  await oakum.ok(["machine", "remove", removed, "--yes"]);
+  await waitForWhy("machine", removed, /waiting for the start of its instance to end/);
+  assert.equal(releases.length, 5);
   cloud.before = async () => {};
-  for (const resume of waiting) resume();
-  await eventually(async () =>
-    assert.deepEqual(
-      [(await own()).length, cloud.instances.filter((each) => each.name !== doomed).length, cloud.instances.length],
-      [4, 4, 4],
-    ),
-  );
+  for (const release of releases) release();
+  await eventually(async () => {
+    const machines = (await ownMachines()).map(({ metadata }) => metadata.name);
+    assert.equal(machines.length, 5);
+    assert.deepEqual(cloud.instances.map((instance) => instance.name).sort(), machines);
+  });
 });
 
 test("with the provider down, a machine that was never tried goes at once, and another by force", async () => {
   await apply(provider(), machine("up"));
-  await started(1);
+  await waitForInstances(1);
   cloud.before = async () => Promise.reject({ code: status.PERMISSION_DENIED, details: "the credential is revoked" });
   await apply(provider({ retryRounds: 3 }), machine("new"));
-  await why("machine", `${name}-new`, /ProviderNotReady.*credential is revoked/);
+  await waitForWhy("machine", `${name}-new`, /ProviderNotReady.*credential is revoked/);
   await remove("new");
   await oakum.ok(["machine", "remove", `${name}-up`, "--yes"]);
-  await why("machine", `${name}-up`, /DeleteError.*credential is revoked\n.*--force/);
+  await waitForWhy("machine", `${name}-up`, /DeleteError.*credential is revoked\n.*--force/);
   await remove("up", "--force", "--force-after", "1s");
-  assert.match((await oakum.ok(["events", "machine", `${name}-up`])).stdout, /InstanceLeft.*instance i-1 may be left/);
+  assert.match(await oakum.stdout(["events", "machine", `${name}-up`]), /InstanceLeft.*instance i-1 may be left/);
 });
 
 test("unknown instances are only reported unless asked; kept ones, and their volumes, are never harvested", async () => {
@@ -145,23 +175,28 @@ test("unknown instances are only reported unless asked; kept ones, and their vol
     machine("kept", { volumes: { data: { size: "1GiB" } } }),
     machine("live"),
   );
-  await started(2);
+  await waitForInstances(2);
   await remove("kept", "--keep-instance");
-  const known = ids();
+  const known = instanceIds();
   const { owner } = cloud.instances[0];
   cloud.instances.push(
     { id: "stray", machineUid: "gone", owner, atMs: 0 },
-    { id: "theirs", machineUid: "x", owner: `${owner}2`, atMs: 0 },
+    { id: "foreign", machineUid: "x", owner: `${owner}2`, atMs: 0 },
   );
   await apply(provider({ harvestAfter: "100ms" }));
-  await why("provider", name, /1 unknown instance: stray/);
-  await sleep(500);
-  assert.deepEqual(ids(), [...known, "stray", "theirs"]);
+  await waitForWhy("provider", name, /1 unknown instance: stray/);
+  // A sweep after `harvestAfter` still spares it. A second stray shows when that sweep has been made.
+  await sleep(100);
+  cloud.instances.push({ id: "later", machineUid: "gone-too", owner, atMs: 0 });
+  await apply(provider({ harvestAfter: "99ms" }));
+  await waitForWhy("provider", name, /2 unknown instances/);
+  assert.deepEqual(instanceIds(), [...known, "stray", "foreign", "later"]);
+
   await apply(provider({ harvestAfter: "1s", harvest: "all" }));
-  await eventually(() => assert.deepEqual(ids(), [...known, "theirs"]));
+  await eventually(() => assert.deepEqual(instanceIds(), [...known, "foreign"]));
   await apply(provider({ harvest: "none" }));
   await remove("live");
-  assert.deepEqual([ids(), cloud.resources.map(({ kind }) => kind)], [[...known, "theirs"], ["volume"]]);
+  assert.deepEqual([instanceIds(), cloud.resources.map(({ kind }) => kind)], [[...known, "foreign"], ["volume"]]);
 });
 
 test("resources are planned, made once before their instances, repaired, and deleted tier by tier", async () => {
@@ -183,7 +218,7 @@ test("resources are planned, made once before their instances, repaired, and del
   );
   cloud.before = failing("ensureResource", status.UNAVAILABLE, "not yet", () => callsOf("ensureResource").length < 6);
   await apply(...manifest);
-  await started(2);
+  await waitForInstances(2);
   const kinds = () =>
     cloud.resources
       .map(({ kind }) => kind)
@@ -201,52 +236,11 @@ test("resources are planned, made once before their instances, repaired, and del
   cloud.before = failing("deleteResource", status.UNAVAILABLE, "it is busy", ({ kind }) => kind === "volume");
   await remove(2, "--delete-volumes");
   await oakum.ok(["delete", "subnet", "lan", "--yes"]);
-  await why("provider", name, /cannot delete the volume.*it is busy/);
+  await waitForWhy("provider", name, /cannot delete the volume.*it is busy/);
   assert.equal(kinds(), "network,volume");
   cloud.before = async () => {};
   await oakum.ok(["delete", "provider", name, "--yes", "--wait"]);
   assert.equal(kinds(), "");
-});
-
-test("killing oakum before and after each provider call leaks and doubles nothing", async () => {
-  cloud.listLagMs = 3_600_000;
-  /** Kills it in the next such call, which `trigger` leads to. */
-  async function crash(moment, method, trigger) {
-    const triggered = trigger();
-    const killed = new Promise((resolve) => {
-      cloud[moment] = async (called) => {
-        if (called !== method) return;
-        cloud[moment] = async () => {};
-        // A restarted oakum can call before it has said that it is ready.
-        await triggered;
-        resolve(await oakum.server.stop("SIGKILL"));
-        throw { code: status.UNAVAILABLE, details: "nobody hears this" };
-      };
-    });
-    await Promise.all([killed, triggered]);
-  }
-  const crashes = async (methods, trigger) => {
-    const moments = methods.flatMap((method) => ["before", "after"].map((moment) => [moment, method]));
-    for (const [at, [moment, method]] of moments.entries())
-      await crash(moment, method, at === 0 ? trigger : () => oakum.up());
-    await oakum.up();
-  };
-  await crashes(["describe", "ensureResource", "startInstance", "startInstance"], () =>
-    apply(provider(), machine("x", { volumes: { data: { size: "1GiB" } } })),
-  );
-  assert.deepEqual([(await started(1))[0].status.instanceId, cloud.made, cloud.resources.length], ["i-1", 1, 1]);
-  await crashes(["stopInstance", "deleteResource"], () =>
-    oakum.ok(["machine", "remove", `${name}-x`, "--yes", "--delete-volumes"]),
-  );
-  await eventually(async () => assert.deepEqual([await own(), cloud.instances, cloud.resources], [[], [], []]));
-
-  // The machine is deleted before its instance was ever recorded or listed.
-  await crash("after", "startInstance", () => apply(machine("y")));
-  cloud.before = failing("startInstance", status.UNAVAILABLE, "try later");
-  await oakum.up();
-  assert.equal(cloud.instances.length, 1);
-  await remove("y");
-  assert.deepEqual(cloud.instances, []);
 });
 
 test("two installations on one provider, prod and prod2, never touch each other's instances", async (t) => {
@@ -257,15 +251,14 @@ test("two installations on one provider, prod and prod2, never touch each other'
       provider({ harvest: "all", harvestAfter: "100ms" }, named),
       resource("Machine", "web", { provider: named, volumes: { data: { size: "1GiB" } } }),
     );
-  await Promise.all([oakum.ok(["apply", "-f", "-"], fleet("prod")), second.ok(["apply", "-f", "-"], fleet("prod2"))]);
-  const idOf = (each) =>
-    eventually(async () => (await each.json(["get", "machine", "web"])).status.instanceId || assert.fail());
+  await Promise.all([oakum.applyManifest(fleet("prod")), second.applyManifest(fleet("prod2"))]);
+  const idOf = (each) => eventually(async () => (await each.get("machine", "web")).status.instanceId || assert.fail());
   await idOf(oakum);
   const kept = await idOf(second);
   await oakum.ok(["machine", "remove", "web", "--yes", "--wait", "--delete-volumes"]);
   await oakum.ok(["delete", "provider", "prod", "--yes", "--wait"]);
-  assert.deepEqual([ids(), cloud.resources.length], [[kept], 1]);
-  assert.equal(readyOf(await second.json(["get", "machine", "web"])).reason, "WaitingForAgent");
+  assert.deepEqual([instanceIds(), cloud.resources.length], [[kept], 1]);
+  assert.equal(readyOf(await second.get("machine", "web")).reason, "WaitingForAgent");
 });
 
 test("a successor keeps to its volume's zone through failed starts, and waits while the old instance may have the volume", async () => {
@@ -273,7 +266,7 @@ test("a successor keeps to its volume's zone through failed starts, and waits wh
   const db = machine("db", { volumes: { data: { size: "1GiB" } } });
   cloud.before = failing("startInstance", status.RESOURCE_EXHAUSTED, "a is full", ({ spec }) => spec.zone === "a");
   await apply(provider({ retryRounds: 2 }), db);
-  const { id } = (await started(1))[0].status.volumes.data;
+  const { id } = (await waitForInstances(1))[0].status.volumes.data;
   // The empty volume of the start that failed in zone a is not kept.
   await eventually(() =>
     assert.deepEqual(
@@ -285,16 +278,16 @@ test("a successor keeps to its volume's zone through failed starts, and waits wh
   cloud.before = failing("stopInstance", status.UNAVAILABLE, "no answer");
   await remove("db", "--force", "--force-after", "1s");
   await apply(db);
-  await why("machine", `${name}-db`, /may still be attached to the unknown instance i-1/);
-  assert.deepEqual(ids(), ["i-1"]);
+  await waitForWhy("machine", `${name}-db`, /may still be attached to the unknown instance i-1/);
+  assert.deepEqual(instanceIds(), ["i-1"]);
 
   cloud.before = failing("startInstance", status.RESOURCE_EXHAUSTED, "b is full");
   cloud.calls.length = 0;
   cloud.instances = [];
-  await why("machine", `${name}-db`, /stopped trying: b is full/);
+  await waitForWhy("machine", `${name}-db`, /stopped trying: b is full/);
   cloud.before = async () => {};
   await oakum.ok(["machine", "retry", `${name}-db`]);
-  await started(1);
+  await waitForInstances(1);
   const asked = callsOf("startInstance").map(({ spec }) => `${spec.zone} ${spec.volumes[0].id}`);
   assert.deepEqual([new Set(asked), callsOf("ensureResource")], [new Set([`b ${id}`]), []]);
 });

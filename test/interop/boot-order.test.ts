@@ -26,7 +26,7 @@ const OWN_FILES = {
 };
 
 /** Resolves to what systemd says of ordering cycles in a boot with these files, each unit enabled. */
-async function cyclesOf(files) {
+async function findOrderingCycles(files) {
   const folder = scratch();
   function put(path, content) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
@@ -50,13 +50,13 @@ describe("the order of a boot", unless(await installProgram("systemd-analyze", "
   };
   for (const [name, files] of Object.entries(neighbours)) {
     test(`oakum's units make no cycle with ${name}`, async () => {
-      assert.deepEqual(await cyclesOf({ ...OWN_FILES, ...files }), []);
+      assert.deepEqual(await findOrderingCycles({ ...OWN_FILES, ...files }), []);
     });
   }
 
-  test("a firewall unit that comes before sysinit.target does make one with Red Hat's", async () => {
+  test("a firewall unit that comes before sysinit.target does make a cycle with Red Hat's nftables.service", async () => {
     const early = edited(OWN_FILES["oakum-firewall.service"], /^Before=.*/m, "$& sysinit.target");
     const files = { ...OWN_FILES, "oakum-firewall.service": early, "nftables.service": RED_HAT_NFTABLES_UNIT };
-    assert.notDeepEqual(await cyclesOf(files), []);
+    assert.notDeepEqual(await findOrderingCycles(files), []);
   });
 });

@@ -1,74 +1,16 @@
-// Completion with a real server and a real shell, and the schema for editors.
+// The JSON Schema of manifests, which `oakum schema` prints for editors.
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { Ajv } from "ajv";
 import { parse, parseAllDocuments } from "yaml";
-import { complete } from "../../cli/commands/completion/candidates.js";
-import { program } from "../../cli/oakum.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { findProgram, tryRun } from "../../libs/base/programs.js";
 import { readManifest } from "../../libs/model/admission/read-manifest.js";
 import { manifestSchema } from "../../libs/model/manifest/json-schema.js";
 import { printResource } from "../../libs/model/manifest/print.js";
-import { edited, eventually, example, scratch, simulatedExample, unless } from "../support/basics.js";
-import { documents, resource } from "../support/manifests.js";
-import { CLI, Oakum, runCli } from "../support/oakum.js";
-
-async function offered(line) {
-  const found = await complete(program, line);
-  return typeof found === "string" ? found : found.map(({ word }) => word).join(" ");
-}
-
-test("completion asks the server for names, and is quiet without one", async (t) => {
-  const oakum = await new Oakum().up([], { OAKUM_LOG_LEVEL: "warn" });
-  t.after(() => oakum.server.stop());
-  process.env.OAKUM_CONFIG = oakum.config;
-  await oakum.ok(
-    ["apply", "-f", "-"],
-    documents(edited(simulatedExample, "replicas: 3", "replicas: 0"), resource("Project", "other", {})),
-  );
-  for (const [line, expected] of Object.entries({
-    "oakum status ": "shop",
-    "oakum status -p other ": "",
-    "oakum status --project o": "other",
-    "oakum get HostProfiles ": "web",
-    "oakum provider pools ": "lab",
-    "oakum scale shop ": "front",
-    "oakum token create --profile ": "web",
-  }))
-    await eventually(async () => assert.equal(await offered(line), expected, line));
-  await oakum.server.stop();
-  const { code, stdout, stderr } = await oakum.run(["__complete", "--", "oakum status "]);
-  assert.deepEqual([code, stdout, stderr], [0, "words\n", ""]);
-});
-
-const lacking = ["bash", "script"].find((name) => !findProgram(name));
-
-test("Tab completes in a real bash", unless(lacking && `${lacking} is not installed`), async () => {
-  const home = scratch();
-  mkdirSync(join(home, "bin"));
-  symlinkSync(CLI, join(home, "bin/oakum"));
-  writeFileSync(join(home, "my fleet.yaml"), "");
-  writeFileSync(join(home, "rc"), 'cd; PATH=~/bin:$PATH; eval "$(oakum completion bash)"');
-  const typed = {
-    "oakum mach\tret\t": "oakum machine retry",
-    "oakum get hostp\t--output=j\t": "oakum get hostprofiles --output=json",
-    "oakum apply -f my\t": "oakum apply -f my fleet.yaml",
-  };
-  // Ctrl-A goes to the start of the line, so that it is written down and not run.
-  const keys = Object.keys(typed).map((line) => `${line}\x01echo >>lines \n`);
-  writeFileSync(join(home, "keys"), `${keys.join("")}exit\n`);
-  // `script` gives bash a terminal. Its input stays open until bash has ended.
-  const session = "mkfifo input; exec 3<>input; cat keys >&3; script -qec 'bash --rcfile rc -i' /dev/null <&3";
-  const { code, stdout } = await tryRun(["bash", "-c", `cd; ${session}`], {
-    env: { HOME: home, TERM: "dumb", INPUTRC: "/dev/null", SHELL: findProgram("bash") },
-    timeoutMs: 120_000,
-  });
-  assert.equal(code, 0, stdout);
-  assert.deepEqual(readFileSync(join(home, "lines"), "utf8").trim().split("\n"), Object.values(typed), stdout);
-});
+import { edited, example } from "../support/basics.js";
+import { runCli } from "../support/commands.js";
+import { resource } from "../support/manifests.js";
 
 const EDITORS_KEYWORDS = ["doNotSuggest", "enumDescriptions", "patternErrorMessage"];
 const fitsSchema = new Ajv({ keywords: EDITORS_KEYWORDS, allowUnionTypes: true, strictTypes: false }).compile(
@@ -82,9 +24,10 @@ test("oakum schema prints the schema, with the API's comments in the spelling of
   assert.deepEqual(printed, manifestSchema());
   const { description } = printed.definitions["oakum.topology.v1.Disruption"].properties.maxUnavailable;
   assert.match(description, /^Counts hosts .* `maxUnavailable` of the cluster's groups/);
-  for (const [name, { properties = {} }] of Object.entries(printed.definitions))
-    for (const [field, schema] of Object.entries(properties))
-      assert.ok(schema.description || /^(apiVersion|kind|metadata)$/.test(field), `${name}.${field}`);
+  for (const [name, { properties = {} }] of Object.entries(printed.definitions)) {
+    const fields = Object.entries(properties).filter(([field]) => !["apiVersion", "kind", "metadata"].includes(field));
+    for (const [field, schema] of fields) assert.ok(schema.description, `${name}.${field} has no description`);
+  }
 });
 
 test("the examples fit the schema, as written and as oakum prints them", async () => {
@@ -100,6 +43,7 @@ test("the examples fit the schema, as written and as oakum prints them", async (
 
 test("the schema accepts and refuses the forms that oakum does", async () => {
   const machine = "machine: {provider: lab}";
+  // Each row says whether the example is still valid after one replacement.
   const cases = [
     [true, "kind: Cluster\n", "kind: clusters\nstatus: {anything: 1}\n"],
     [true, "oakum/v1", "Oakum/V1"],
@@ -134,6 +78,9 @@ test("the schema accepts and refuses the forms that oakum does", async () => {
     const bySchema = documentsIn(text).every((document) => fitsSchema(document));
     assert.deepEqual({ byOakum, bySchema }, { byOakum: accepted, bySchema: accepted }, to);
   }
+});
+
+test("the schema finds a misspelt field in a single resource, in a list, and in the output of get", () => {
   const misspelt = parse(resource("Secret", "a", { date: {} }));
   assert.deepEqual(
     [misspelt, [misspelt], { items: [misspelt] }].map((each) => fitsSchema(each)),

@@ -1,4 +1,4 @@
-// A real bare repository, by path. The tests run in order and build on each other.
+// A GitSource on a real bare repository. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { createHmac } from "node:crypto";
@@ -17,13 +17,49 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { Authority } from "../../libs/pki/authority.js";
 import { edited, eventually, scratch, simulatedExample, unless } from "../support/basics.js";
+import { runCli } from "../support/commands.js";
 import { newRepository } from "../support/git.js";
 import { documents, profile, resource } from "../support/manifests.js";
-import { Oakum, runCli } from "../support/oakum.js";
+import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { debianTool } from "../support/tools.js";
 
 const age = await debianTool("age", "age");
+
+/** Serves the repository through git's CGI program, to the user `oakum` with the password `planted-token`. */
+async function serveGitOverHttps(t, repository) {
+  const { certificate, key } = Authority.generate("test");
+  const tls = new Authority(certificate, key).issue({ type: "service", name: "git" });
+  const server = createServer({ cert: tls.certificate, key: tls.key }, async (incoming, response) => {
+    if (incoming.headers.authorization !== `Basic ${btoa("oakum:planted-token")}`)
+      return response.writeHead(401, { "www-authenticate": "Basic" }).end();
+    const [path, query] = incoming.url.split("?");
+    const env = {
+      PATH: process.env.PATH,
+      GIT_PROJECT_ROOT: dirname(repository.bare),
+      GIT_HTTP_EXPORT_ALL: "1",
+      REMOTE_USER: "oakum",
+      PATH_INFO: path,
+      QUERY_STRING: query,
+    };
+    const backend = spawn("git", ["http-backend"], {
+      env: {
+        ...env,
+        REQUEST_METHOD: incoming.method,
+        CONTENT_TYPE: incoming.headers["content-type"],
+        HTTP_CONTENT_ENCODING: incoming.headers["content-encoding"],
+      },
+    });
+    incoming.pipe(backend.stdin.on("error", () => {}));
+    const answer = await buffer(backend.stdout);
+    response
+      .writeHead(200, { "content-type": /Content-Type: (.*)\r/.exec(answer.toString("latin1"))[1] })
+      .end(answer.subarray(answer.indexOf("\r\n\r\n") + 4));
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  t.after(() => server.close());
+  return { port: server.address().port, certificate };
+}
 
 describe("a GitSource", unless(age.obstacle), () => {
   const test = sequentialTests();
@@ -33,21 +69,25 @@ describe("a GitSource", unless(age.obstacle), () => {
   const FLEET = { project: "", name: "fleet" };
   let repository;
 
-  const example = (more = "") =>
+  const exampleSource = (more = "") =>
     `${readFileSync(packageFile("examples/git-source.yaml"), "utf8").replace("/srv/git/fleet.git", repository.bare).replace("30s", "1h")}  installationAdmin: true\n${more}`;
-  const topology = (work) => oakum.withApi((_, connection) => work(connection.stub(TopologyServiceService)));
+  const withTopology = (work) => oakum.withApi((_, connection) => work(connection.stub(TopologyServiceService)));
   const sync = (more) =>
-    topology(async (api) => (await api.syncGitSource({ ...FLEET, acceptRewrite: false, ...more })).status);
-  const says = async (pattern, more) => {
-    const {
-      conditions: [{ reason, message }],
-      ...status
-    } = await sync(more);
+    withTopology(async (api) => (await api.syncGitSource({ ...FLEET, acceptRewrite: false, ...more })).status);
+
+  /** Runs the source, and asserts that its state, written as `REASON: message`, matches. Resolves to its status. */
+  async function syncExpecting(pattern, options) {
+    const status = await sync(options);
+    const [{ reason, message }] = status.conditions;
     assert.match(`${reason}: ${message}`, pattern);
     return status;
-  };
-  const current = async () => parse(await repository.show("current.yaml"));
-  const stored = () =>
+  }
+
+  /** Resolves to what oakum has last written back to the repository. */
+  const currentFile = async () => parse(await repository.show("current.yaml"));
+
+  /** Resolves to one line for each resource, with its kind, name and generation. */
+  const storedResources = () =>
     oakum.withApi(async (system) => {
       const lists = ["Cluster", "ClusterClass", "HostProfile", "Provider", "Secret"].map((kind) =>
         system.listResources({ kind }),
@@ -56,14 +96,17 @@ describe("a GitSource", unless(age.obstacle), () => {
         items.map(({ kind: { $case, value } }) => `${$case} ${value.metadata.name} ${value.metadata.generation}`),
       );
     });
+
   let serial = 0;
-  async function recovers(files = {}) {
+
+  /** Pushes these files along with a change that is new each time, and asserts that the commit is applied. */
+  async function pushAndExpectApplied(files = {}) {
     const commit = await repository.push({
       "desired/notes.yaml": profile({ sysctls: { "net.ipv4.tcp_syn_retries": String(++serial) } }, "notes"),
       ...files,
     });
-    assert.equal((await says(/^Applied/)).appliedCommit, commit);
-    assert.deepEqual([(await current()).appliedCommit, (await current()).errors], [commit, []]);
+    assert.equal((await syncExpecting(/^Applied/)).appliedCommit, commit);
+    assert.deepEqual([(await currentFile()).appliedCommit, (await currentFile()).errors], [commit, []]);
   }
 
   before(async () => {
@@ -73,17 +116,17 @@ describe("a GitSource", unless(age.obstacle), () => {
   after(() => oakum.server.stop());
 
   test("a push creates a cluster, and the current file comes back", async () => {
-    await oakum.ok(["apply", "-f", "-"], example());
+    await oakum.applyManifest(exampleSource());
     assert.match((await oakum.run(["git", "run", "--once"])).stderr, /has no branch main; push one/);
     const commit = await repository.push({
       "desired/shop.yaml": Buffer.from(`\uFEFF${shop}`, "utf16le"),
       "desired/README.md": "not: [a manifest",
     });
     assert.match(
-      (await oakum.ok(["git", "run", "--until-ready"])).stdout,
+      await oakum.stdout(["git", "run", "--until-ready"]),
       new RegExp(`at commit ${commit}, with 4 resources`),
     );
-    const { resources, ...head } = await current();
+    const { resources, ...head } = await currentFile();
     assert.deepEqual(head, { commit, appliedCommit: commit, errors: [] });
     assert.deepEqual(
       resources.map(({ kind, ready, machines }) => [kind, ready, machines?.length]),
@@ -96,27 +139,27 @@ describe("a GitSource", unless(age.obstacle), () => {
     );
     assert.equal((await repository.authors())[0], "oakum");
     assert.match(
-      (await oakum.ok(["events", "cluster", "shop"])).stdout,
+      await oakum.stdout(["events", "cluster", "shop"]),
       new RegExp(`Created +git:fleet .*from commit ${commit.slice(0, 8)}`),
     );
   });
 
   test("ten idle runs make no commit and change no resource, and signals during a run merge into one more", async () => {
     const tip = await repository.tip();
-    const resources = await stored();
-    for (let runs = 0; runs < 10; runs++) await says(/^Applied/);
-    assert.deepEqual([await repository.tip(), await stored()], [tip, resources]);
+    const resources = await storedResources();
+    for (let runs = 0; runs < 10; runs++) await syncExpecting(/^Applied/);
+    assert.deepEqual([await repository.tip(), await storedResources()], [tip, resources]);
 
     // The run waits inside its push, while eight more requests come.
     const gate = join(scratch(), "gate");
-    repository.hook(
+    repository.setHook(
       "pre-receive",
       `[ "$GIT_AUTHOR_NAME" = Ann ] || { touch ${gate}.in; until [ -e ${gate} ]; do sleep 0.05; done; }`,
     );
     await repository.push({ "desired/empty.yaml": "# nothing\n" });
     const first = sync();
     await eventually(() => readFileSync(`${gate}.in`));
-    const read = () => topology(async (api) => (await api.getGitSource(FLEET)).status);
+    const read = () => withTopology(async (api) => (await api.getGitSource(FLEET)).status);
     const { requests } = await read();
     const later = Array.from({ length: 8 }, () => sync());
     await eventually(async () => assert.equal((await read()).requests, requests + 8));
@@ -126,12 +169,13 @@ describe("a GitSource", unless(age.obstacle), () => {
         .stub(TopologyServiceService)
         .watchGitSources({ project: "", labelSelector: "", resumeToken: "" }, AbortSignal.timeout(30_000))) {
         writeFileSync(gate, "");
-        if (answered.add(changed[0].status.answered).has(requests + 8)) break;
+        answered.add(changed[0].status.answered);
+        if (answered.has(requests + 8)) break;
       }
     });
     await Promise.all([first, ...later]);
     assert.deepEqual([...answered], [requests - 1, requests, requests + 8]);
-    repository.hook("pre-receive");
+    repository.removeHook("pre-receive");
   });
 
   test("its resources refuse other writers, but pauses and holds work", async () => {
@@ -143,18 +187,18 @@ describe("a GitSource", unless(age.obstacle), () => {
         (await oakum.run(args)).stderr,
         /Cluster shop comes from GitSource fleet \(desired on main of .*fleet\.git\)/,
       );
-    await oakum.ok(["apply", "-f", "-"], shop);
+    await oakum.applyManifest(shop);
     await oakum.ok(["pause", "shop"]);
     await oakum.ok(["host", "hold", (await oakum.names("hosts"))[0], "--reason", "test", "--for", "1s"]);
-    await says(/^Applied/);
-    assert.equal((await oakum.json(["get", "cluster", "shop"])).spec.paused, true);
+    await syncExpecting(/^Applied/);
+    assert.equal((await oakum.get("cluster", "shop")).spec.paused, true);
     await oakum.ok(["resume", "shop"]);
 
     await oakum.ok(["git", "pause"]);
-    await oakum.ok(["apply", "-f", "-"], edited(shop, "Managed by oakum", "An incident"));
-    await says(/^Paused/);
+    await oakum.applyManifest(edited(shop, "Managed by oakum", "An incident"));
+    await syncExpecting(/^Paused/);
     await oakum.ok(["git", "resume"]);
-    await says(/^Applied/);
+    await syncExpecting(/^Applied/);
     assert.deepEqual(await oakum.plan(shop), []);
   });
 
@@ -187,59 +231,64 @@ describe("a GitSource", unless(age.obstacle), () => {
       [{ "secrets.yaml": null, desired: null }, /desired:1:1: document: it is missing or declares nothing/],
       [{ desired: (path) => symlinkSync("/etc", path) }, /desired:1:1: document: this is a link/],
     ];
-    const resources = await stored();
+    const resources = await storedResources();
     for (const [files, pattern] of cases) {
       const commit = await repository.push({ ...(!("desired" in files) && good), ...files });
-      await says(new RegExp(`^InvalidCommit: commit ${commit.slice(0, 8)} changes nothing`));
-      const { errors, ...file } = await current();
+      await syncExpecting(new RegExp(`^InvalidCommit: commit ${commit.slice(0, 8)} changes nothing`));
+      const { errors, ...file } = await currentFile();
       assert.match(errors.join("\n"), pattern);
-      assert.deepEqual([file.commit, file.appliedCommit === commit, await stored()], [commit, false, resources]);
+      assert.deepEqual(
+        [file.commit, file.appliedCommit === commit, await storedResources()],
+        [commit, false, resources],
+      );
     }
     const { code, stderr } = await oakum.run(["git", "run", "--once"]);
-    assert.deepEqual([code, /changes nothing:\ndesired:1:1/.test(stderr)], [2, true], stderr);
-    await recovers({ desired: null, "desired/shop.yaml": shop, "desired/notes.yaml": null });
+    assert.equal(code, 2, stderr);
+    assert.match(stderr, /changes nothing:\ndesired:1:1/);
+    await pushAndExpectApplied({ desired: null, "desired/shop.yaml": shop, "desired/notes.yaml": null });
   });
 
   test("a force-push is held back until a commit follows it, or it is accepted", async () => {
-    await recovers();
+    await pushAndExpectApplied();
     for (const accept of [false, true]) {
       const base = await repository.tip();
-      await recovers({ "desired/late.yaml": profile({}, `late-${accept}`) });
-      const resources = await stored();
+      await pushAndExpectApplied({ "desired/late.yaml": profile({}, `late-${accept}`) });
+      const resources = await storedResources();
       await eventually(() => repository.git("push", "--quiet", "--force", repository.bare, `${base}:main`));
-      for (const _ of [1, 2]) await says(/^HistoryRewritten: a force-push has dropped the applied commit/);
-      assert.match((await current()).errors[0], /force-push/);
-      assert.deepEqual(await stored(), resources);
-      if (accept) await says(/^Applied/, { acceptRewrite: true });
-      await recovers({ "desired/late.yaml": null });
+      for (let runs = 0; runs < 2; runs++)
+        await syncExpecting(/^HistoryRewritten: a force-push has dropped the applied commit/);
+      assert.match((await currentFile()).errors[0], /force-push/);
+      assert.deepEqual(await storedResources(), resources);
+      if (accept) await syncExpecting(/^Applied/, { acceptRewrite: true });
+      await pushAndExpectApplied({ "desired/late.yaml": null });
     }
   });
 
   test("a push that races ours is kept, a refused one is reported, and so is a remote that is gone", async () => {
     const racer = join(scratch(), "race");
     const race = `env -u GIT_QUARANTINE_PATH -u GIT_OBJECT_DIRECTORY -u GIT_ALTERNATE_OBJECT_DIRECTORIES sh -c 'git update-ref refs/heads/main $(git commit-tree -m race -p main main^{tree})'`;
-    repository.hook(
+    repository.setHook(
       "pre-receive",
       `[ "$GIT_AUTHOR_NAME" = Ann ] || [ -e ${racer} ] || { touch ${racer}; GIT_AUTHOR_NAME=Racer ${race}; }`,
     );
-    await recovers();
+    await pushAndExpectApplied();
     const authors = await repository.authors();
     assert.deepEqual([authors[0], authors.includes("Racer")], ["oakum", true]);
 
-    repository.hook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || { echo "main is protected"; exit 1; }`);
+    repository.setHook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || { echo "main is protected"; exit 1; }`);
     const commit = await repository.push({ "desired/more.yaml": profile({}, "more") });
-    assert.equal((await says(/^PushRefused: .*main is protected/)).appliedCommit, commit);
-    repository.hook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || ${race}`);
-    await says(/^BranchBusy: main has moved during each of 5 pushes/);
-    repository.hook("pre-receive");
+    assert.equal((await syncExpecting(/^PushRefused: .*main is protected/)).appliedCommit, commit);
+    repository.setHook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || ${race}`);
+    await syncExpecting(/^BranchBusy: main has moved during each of 5 pushes/);
+    repository.removeHook("pre-receive");
 
-    const resources = await stored();
+    const resources = await storedResources();
     renameSync(repository.bare, `${repository.bare}.away`);
-    await says(/^Unreachable: cannot fetch .*fleet\.git/);
-    assert.match((await oakum.ok(["why", "gitsource", "fleet"])).stdout, /Unreachable/);
+    await syncExpecting(/^Unreachable: cannot fetch .*fleet\.git/);
+    assert.match(await oakum.stdout(["why", "gitsource", "fleet"]), /Unreachable/);
     renameSync(`${repository.bare}.away`, repository.bare);
-    assert.deepEqual(await stored(), resources);
-    await recovers();
+    assert.deepEqual(await storedResources(), resources);
+    await pushAndExpectApplied();
   });
 
   test("secrets open with age, two writers both keep theirs, and a moved or changed one is refused", async () => {
@@ -266,17 +315,17 @@ describe("a GitSource", unless(age.obstacle), () => {
     );
     await repository.commit({});
     await repository.git("push", "--quiet", repository.bare, "HEAD:ann");
-    repository.hook("pre-receive", "env -u GIT_QUARANTINE_PATH git update-ref refs/heads/main ann; rm $0");
+    repository.setHook("pre-receive", "env -u GIT_QUARANTINE_PATH git update-ref refs/heads/main ann; rm $0");
     await Promise.all(["db/a", "db/b"].map((name) => oakum.ok(["secret", "set", name], `planted-${name}`)));
-    await says(/^Applied/);
-    assert.deepEqual((await oakum.json(["get", "secret", "db"])).status.keys, ["a", "ann", "b", "password"]);
-    assert.equal((await oakum.ok(["secret", "get", "db/b", "-i", keyFile])).stdout, "planted-db/b");
+    await syncExpecting(/^Applied/);
+    assert.deepEqual((await oakum.get("secret", "db")).status.keys, ["a", "ann", "b", "password"]);
+    assert.equal(await oakum.stdout(["secret", "get", "db/b", "-i", keyFile]), "planted-db/b");
     await oakum.ok(["secret", "delete", "db/b"]);
-    assert.equal((await oakum.ok(["secret", "list"])).stdout, "db/a\ndb/ann\ndb/password\n");
+    assert.equal(await oakum.stdout(["secret", "list"]), "db/a\ndb/ann\ndb/password\n");
 
-    await says(/^Applied/);
+    await syncExpecting(/^Applied/);
     const good = `${await repository.show("secrets.yaml")}\n`;
-    const resources = await stored();
+    const resources = await storedResources();
     const file = parse(good);
     const bytes = armor.decode(file.secrets["db/a"]);
     for (const [bad, pattern] of [
@@ -288,10 +337,10 @@ describe("a GitSource", unless(age.obstacle), () => {
       [null, /secrets\.yaml:1:1: document: it is gone/],
     ]) {
       await repository.push({ "secrets.yaml": bad });
-      await says(pattern);
-      assert.deepEqual(await stored(), resources);
+      await syncExpecting(pattern);
+      assert.deepEqual(await storedResources(), resources);
     }
-    await recovers({ "secrets.yaml": good });
+    await pushAndExpectApplied({ "secrets.yaml": good });
     assert.doesNotMatch(
       (await repository.git(`--git-dir=${repository.bare}`, "log", "--patch", "--", "secrets.yaml", "current.yaml")) +
         oakum.server.output,
@@ -303,8 +352,10 @@ describe("a GitSource", unless(age.obstacle), () => {
     const tokens = [];
     const hooks = new Server();
     hooks.addService(LifecycleHookServiceService, {
-      beforeClusterDelete: ({ metadata }, reply) =>
-        reply(null, HookResponse.create(), void tokens.push(...metadata.get("authorization"))),
+      beforeClusterDelete({ metadata }, reply) {
+        tokens.push(...metadata.get("authorization"));
+        reply(null, HookResponse.create());
+      },
     });
     const port = await promisify(hooks.bindAsync.bind(hooks))("127.0.0.1:0", ServerCredentials.createInsecure());
     t.after(() => hooks.forceShutdown());
@@ -315,14 +366,14 @@ describe("a GitSource", unless(age.obstacle), () => {
       token: { name: "db", key: "password" },
     });
     const cluster = (name, allowPrune) => resource("Cluster", name, { class: "web", allowPrune });
-    await recovers({
+    await pushAndExpectApplied({
       "desired/extra.yaml": documents(cluster("guarded", false), cluster("free", true)),
       "desired/hook.yaml": hook,
     });
     assert.deepEqual((await sync()).leftovers.map(({ resource }) => resource.name).sort(), ["late-false", "late-true"]);
-    await oakum.ok(["apply", "-f", "-"], profile({}, "late-true"));
-    await oakum.ok(["apply", "-f", "-"], example("  prune: true\n"));
-    await says(/^Applied/);
+    await oakum.applyManifest(profile({}, "late-true"));
+    await oakum.applyManifest(exampleSource("  prune: true\n"));
+    await syncExpecting(/^Applied/);
     assert.deepEqual(await oakum.names("hostprofiles"), ["late-true", "more", "notes", "web"]);
 
     const plan = (...args) => oakum.run(["plan", "--source", "fleet", "-o", "markdown", "--exit-code", ...args]);
@@ -343,10 +394,10 @@ describe("a GitSource", unless(age.obstacle), () => {
       /^### oakum plan: 3 changes, 1 disruptive\.\n\n````diff\n~ update +HostProfile more .*\n- delete +Cluster free +pruned.*write +file \/srv\/``` .*\n````\n\nWarnings:.*Cluster guarded .*allowPrune/s,
     );
 
-    await recovers(change);
+    await pushAndExpectApplied(change);
     await eventually(async () => assert.deepEqual(await oakum.names("clusters"), ["guarded", "shop"]));
     assert.deepEqual([...new Set(tokens)], ["Bearer planted-one"]);
-    await recovers({ "desired/hook.yaml": null });
+    await pushAndExpectApplied({ "desired/hook.yaml": null });
     await oakum.ok(["delete", "cluster", "guarded", "--yes", "--wait"]);
   });
 
@@ -361,50 +412,21 @@ describe("a GitSource", unless(age.obstacle), () => {
         ...more,
       ),
     });
-    await recovers(files(1));
-    await recovers(files(2, resource("Rollout", "up", { selector: {}, class: "k", classRevision: 2 })));
+    await pushAndExpectApplied(files(1));
+    await pushAndExpectApplied(files(2, resource("Rollout", "up", { selector: {}, class: "k", classRevision: 2 })));
     await oakum.ok(["git", "run", "--until-ready"]);
-    await recovers();
-    const { metadata, spec } = await oakum.json(["get", "cluster", "moved"]);
+    await pushAndExpectApplied();
+    const { metadata, spec } = await oakum.get("cluster", "moved");
     assert.deepEqual([spec.classRevision, metadata.generation, metadata.source.name], ["2", 2, "fleet"]);
   });
 
   test("a signed webhook starts a run over HTTPS with a token, and by default a source changes no Provider", async (t) => {
-    const { certificate, key } = Authority.generate("test");
-    const tls = new Authority(certificate, key).issue({ type: "service", name: "git" });
-    const server = createServer({ cert: tls.certificate, key: tls.key }, async (incoming, response) => {
-      if (incoming.headers.authorization !== `Basic ${btoa("oakum:planted-token")}`)
-        return response.writeHead(401, { "www-authenticate": "Basic" }).end();
-      const [path, query] = incoming.url.split("?");
-      const env = {
-        PATH: process.env.PATH,
-        GIT_PROJECT_ROOT: dirname(repository.bare),
-        GIT_HTTP_EXPORT_ALL: "1",
-        REMOTE_USER: "oakum",
-        PATH_INFO: path,
-        QUERY_STRING: query,
-      };
-      const backend = spawn("git", ["http-backend"], {
-        env: {
-          ...env,
-          REQUEST_METHOD: incoming.method,
-          CONTENT_TYPE: incoming.headers["content-type"],
-          HTTP_CONTENT_ENCODING: incoming.headers["content-encoding"],
-        },
-      });
-      incoming.pipe(backend.stdin.on("error", () => {}));
-      const answer = await buffer(backend.stdout);
-      response
-        .writeHead(200, { "content-type": /Content-Type: (.*)\r/.exec(answer.toString("latin1"))[1] })
-        .end(answer.subarray(answer.indexOf("\r\n\r\n") + 4));
-    }).listen(0, "127.0.0.1");
-    await once(server, "listening");
-    t.after(() => server.close());
-    const over = (token) =>
+    const { port, certificate } = await serveGitOverHttps(t, repository);
+    const sourceOverHttps = (token) =>
       documents(
         resource("Secret", "forge", { data: { token, hook: "shared" } }),
         resource("GitSource", "fleet", {
-          url: `https://127.0.0.1:${server.address().port}/fleet.git`,
+          url: `https://127.0.0.1:${port}/fleet.git`,
           current: "current.yaml",
           secrets: "secrets.yaml",
           interval: "1h",
@@ -412,10 +434,10 @@ describe("a GitSource", unless(age.obstacle), () => {
           webhookSecret: { name: "forge", key: "hook" },
         }),
       );
-    await oakum.ok(["apply", "-f", "-"], over("planted-wrong"));
-    await says(/^Unreachable: .*it wants another token/);
-    await oakum.ok(["apply", "-f", "-"], over("planted-token"));
-    await recovers();
+    await oakum.applyManifest(sourceOverHttps("planted-wrong"));
+    await syncExpecting(/^Unreachable: .*it wants another token/);
+    await oakum.applyManifest(sourceOverHttps("planted-token"));
+    await pushAndExpectApplied();
 
     const { publicAddress } = (await oakum.withApi((system) => system.describeInstallation({}))).replicas.find(
       (each) => each.publicAddress,
@@ -439,9 +461,9 @@ describe("a GitSource", unless(age.obstacle), () => {
       [403, 403, 202],
     );
     await eventually(async () =>
-      assert.match((await current()).errors.join(), /creating Provider lab2 needs an admin of the installation/),
+      assert.match((await currentFile()).errors.join(), /creating Provider lab2 needs an admin of the installation/),
     );
-    await recovers({ "desired/lab2.yaml": null });
+    await pushAndExpectApplied({ "desired/lab2.yaml": null });
     assert.doesNotMatch(
       JSON.stringify(await oakum.json(["events"])) + oakum.server.output,
       new RegExp(`planted|${btoa("oakum:planted").slice(0, 16)}`),
@@ -449,21 +471,21 @@ describe("a GitSource", unless(age.obstacle), () => {
   });
 
   test("the interval alone finds a commit, and destroy removes all that the source declared or nothing", async () => {
-    await oakum.ok(["apply", "-f", "-"], example().replace("1h", "1s"));
-    await says(/^Applied/);
+    await oakum.applyManifest(exampleSource().replace("1h", "1s"));
+    await syncExpecting(/^Applied/);
     const commit = await repository.push({
       "desired/kept.yaml": resource("Cluster", "kept", { class: "web", deletionProtection: true }),
     });
-    await eventually(async () => assert.equal((await current()).appliedCommit, commit));
+    await eventually(async () => assert.equal((await currentFile()).appliedCommit, commit));
     assert.match(
       (await oakum.run(["destroy", "--source", "fleet", "--yes"])).stderr,
       /cannot delete Cluster kept: it has deletionProtection/,
     );
     assert.deepEqual(await oakum.names("clusters"), ["kept", "moved", "shop"]);
     await repository.push({ "desired/kept.yaml": resource("Cluster", "kept", { class: "web" }) });
-    await says(/^Applied/);
+    await syncExpecting(/^Applied/);
     await oakum.ok(["destroy", "--source", "fleet", "--yes"]);
-    assert.deepEqual(await stored(), ["hostProfile late-true 1", "secret forge 2", "secret git-fleet-age 1"]);
+    assert.deepEqual(await storedResources(), ["hostProfile late-true 1", "secret forge 2", "secret git-fleet-age 1"]);
     await oakum.ok(["destroy", "-f", "-", "--yes"], documents(profile({}, "late-true"), profile({}, "never")));
     assert.deepEqual(
       [await oakum.names("hostprofiles"), await oakum.names("gitsources"), await oakum.names("machines")],
@@ -492,7 +514,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     ];
     const { stderr } = await oakum.run(
       ["validate", "-f", "-"],
-      documents(...specs.map((spec, at) => resource("GitSource", `s${at}`, spec))),
+      documents(...specs.map((spec, index) => resource("GitSource", `s${index}`, spec))),
     );
     assert.deepEqual(
       stderr

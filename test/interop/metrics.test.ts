@@ -1,3 +1,4 @@
+// The server's metrics and the example alerts, checked by Prometheus's own promtool.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -5,16 +6,17 @@ import { test } from "node:test";
 import { parse } from "yaml";
 import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
-import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
 import { eventually, scratch, simulatedExample, unless } from "../support/basics.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
+import { startSimulatedAgent } from "../support/simulated-agent.js";
 import { debianTool } from "../support/tools.js";
 
 const promtool = await debianTool("promtool", "prometheus");
 const alerts = packageFile("examples/prometheus/alerts.yaml");
-async function accepts(args, input) {
+
+async function assertPromtoolAccepts(args, input) {
   const { code, stdout, stderr } = await tryRun([promtool.path, ...args], { input });
   assert.equal(code, 0, stdout + stderr);
 }
@@ -32,18 +34,16 @@ test(
     const oakum = await new Oakum().up([], env);
     t.after(() => oakum.server.stop());
     const scrape = async () => (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
-    const shows = (...patterns) =>
+    const waitForMetrics = (...patterns) =>
       eventually(async () => {
         const text = (await scrape()).replace(/,?otel_scope_\w+="[^"]*"/g, "").replaceAll("{}", "");
         for (const pattern of patterns) assert.match(text, new RegExp(`^oakum_${pattern}$`, "m"));
         return text;
       });
-    assert.equal(
-      (await oakum.run(["apply", "-f", "-", "--wait"], simulatedExample, env)).stderr.includes("warning"),
-      false,
-    );
+    const { stderr } = await oakum.run(["apply", "-f", "-", "--wait"], simulatedExample, env);
+    assert.doesNotMatch(stderr, /warning/);
     await oakum.run(["get", "cluster", "none"]);
-    await shows(
+    await waitForMetrics(
       "agents_connected 3",
       'hosts{project="default",state="ready"} 3',
       'machines{project="default",state="ready"} 3',
@@ -57,17 +57,16 @@ test(
     );
 
     await oakum.deleteCluster("shop");
-    await oakum.ok(["apply", "-f", "-"], profile({ selector: {}, mode: "observe", packages: { vim: {} } }, "watch"));
-    const { token, command } = await oakum.json(["token", "create"]);
-    const [, address, publicAddress] = /'(\S+)' '(\S+)'$/.exec(command);
-    const stopping = new AbortController();
-    const parts = { hostname: "own", stateDir: scratch(), log: { info() {}, warn() {} }, joinToken: token };
-    const agent = runSimulatedAgent({ ...parts, findHub: async () => ({ address, publicAddress }) }, stopping.signal);
-    t.after(() => stopping.abort() ?? agent);
-    const text = await shows('hosts{project="default",state="drifted"} 1', 'hosts{project="default",state="ready"} 0');
+    await oakum.applyManifest(profile({ selector: {}, mode: "observe", packages: { vim: {} } }, "watch"));
+    const agent = startSimulatedAgent({ hostname: "own", token: await oakum.json(["token", "create"]) });
+    t.after(agent.stop);
+    const text = await waitForMetrics(
+      'hosts{project="default",state="drifted"} 1',
+      'hosts{project="default",state="ready"} 0',
+    );
     assert.doesNotMatch(text, /^oakum_clusters.* 1$/m, "what is gone is no longer reported");
 
-    await accepts(["check", "metrics"], await scrape());
+    await assertPromtoolAccepts(["check", "metrics"], await scrape());
     const used = new Set(readFileSync(alerts, "utf8").match(/oakum_\w+/g));
     // No drift has been repaired here.
     assert.deepEqual(
@@ -78,11 +77,12 @@ test(
 );
 
 test(
-  "promtool accepts the alerts, and each fires on its trouble and not before",
+  "promtool accepts the alerts, and each fires once its problem begins and not before",
   unless(promtool.obstacle),
   async () => {
-    await accepts(["check", "rules", alerts]);
-    const troubles = {
+    await assertPromtoolAccepts(["check", "rules", alerts]);
+    // For each alert, a series whose values, one a minute, are fine at first and then go wrong.
+    const problems = {
       OakumServiceHasNoLeader: ['oakum_leader{service="topology"}', "1x30 0x60"],
       OakumPausedAfterRestore: ["oakum_paused_after_restore", "0x30 1x60"],
       OakumCallsFail: ['oakum_rpc_calls_total{code="INTERNAL"}', "0x30 0+60x60"],
@@ -99,9 +99,9 @@ test(
     const rules = parse(readFileSync(alerts, "utf8")).groups.flatMap((group) => group.rules);
     assert.deepEqual(
       rules.map(({ alert }) => alert),
-      Object.keys(troubles),
+      Object.keys(problems),
     );
-    const tests = Object.entries(troubles).map(([alert, [series, values]]) => ({
+    const tests = Object.entries(problems).map(([alert, [series, values]]) => ({
       input_series: [{ series, values }],
       interval: "1m",
       promql_expr_test: Object.entries({ "15m": [], "90m": [{ labels: "{}", value: 1 }] }).map(([time, samples]) => ({
@@ -112,6 +112,6 @@ test(
     }));
     const file = join(scratch(), "alerts.test.yaml");
     writeFileSync(file, JSON.stringify({ rule_files: [alerts], tests }));
-    await accepts(["test", "rules", file]);
+    await assertPromtoolAccepts(["test", "rules", file]);
   },
 );

@@ -2,20 +2,23 @@
 import { findKind, toResource } from "../../libs/api/kinds.js";
 import { documents, resource } from "./manifests.js";
 
-export const many = <T>(count: number, make: (at: number) => T): T[] =>
-  Array.from({ length: count }, (_, at) => make(at));
+/** Returns a list of `count` items. */
+export const many = <T>(count: number, make: (index: number) => T): T[] =>
+  Array.from({ length: count }, (_, index) => make(index));
+/** Returns an object that is nested to this depth. */
 export const nested = (levels: number): unknown => (levels === 0 ? 1 : { a: nested(levels - 1) });
 
 const PROVIDER = resource("Provider", "lab", { type: "simulated" });
 const GROUP = { name: "w", machine: { provider: "lab" } };
 const PLAIN = { provisioner: "plain", workers: { deployments: [GROUP] } };
 const groupsOf = (count: number, replicas: number) => ({
-  deployments: many(count, (at) => ({ name: `g${at}`, class: "w", replicas })),
+  deployments: many(count, (index) => ({ name: `g${index}`, class: "w", replicas })),
 });
 
+/** Returns plain clusters with `groups` groups of `replicas` machines each. */
 export function fleetOf(clusters: number, replicas: number, groups = 1): string {
-  const each = many(clusters, (at) =>
-    resource("Cluster", `c${at}`, { class: "k", workers: groupsOf(groups, replicas) }),
+  const each = many(clusters, (index) =>
+    resource("Cluster", `c${index}`, { class: "k", workers: groupsOf(groups, replicas) }),
   );
   return documents(PROVIDER, resource("ClusterClass", "k", PLAIN), ...each);
 }
@@ -27,7 +30,7 @@ export const patchIf = (enabledIf: string, name = "p") => ({
   operations: [{ op: "add", path: "/machine/constraints", value: { cores: 2 } }],
 });
 
-/** A cluster that gives the variable `v` that value. */
+/** Returns a cluster that gives the variable `v` that value. */
 export function withVariable(schema: object, value: unknown, patches: object[] = [], groups = 1): string {
   return documents(
     PROVIDER,
@@ -39,7 +42,7 @@ export function withVariable(schema: object, value: unknown, patches: object[] =
 export const NUMBERS = { type: "array", items: { type: "integer" } };
 export const ANY_OBJECT = { type: "object", preserveUnknownFields: true };
 const TEXT = { type: "string" };
-const numbers = (count: number): number[] => many(count, (at) => at);
+const numbers = (count: number): number[] => many(count, (index) => index);
 const overNumbers = (count: number, expression: string) => withVariable(NUMBERS, numbers(count), [patchIf(expression)]);
 
 function kubernetesWith(bootstrap: object, replicas: number, more: object = {}): string {
@@ -66,23 +69,24 @@ function defaultsOf(levels: number): object {
   };
 }
 
-const COST = /limited to a cost of 1,000,000 steps/;
-const DEPTH = /nested too deeply/;
-const filePatch = (at: number, valueFrom: object) => ({
+const TOO_COSTLY = /limited to a cost of 1,000,000 steps/;
+const TOO_DEEP = /nested too deeply/;
+const filePatch = (index: number, valueFrom: object) => ({
   op: "add",
-  path: `/bootstrap/files/~1etc~1f${at}/content`,
+  path: `/bootstrap/files/~1etc~1f${index}/content`,
   valueFrom,
 });
 const patchOf = (operations: object[]) => [{ name: "p", target: { deployments: ["w"] }, operations }];
 
-export const EXCESSES: Record<string, Readonly<{ manifest(): string; refusal: RegExp }>> = {
+/** Each manifest by name, with the message that refuses it. */
+export const OVERSIZED_MANIFESTS: Record<string, Readonly<{ manifest(): string; refusal: RegExp }>> = {
   "100,000 machines in one cluster": { manifest: () => fleetOf(1, 10_000, 10), refusal: /limited to 1,000 machines/ },
   "100,000 machines in 100 clusters": {
     manifest: () => fleetOf(100, 1_000),
     refusal: /limited to 10,000 new machines/,
   },
   "20,001 resources": {
-    manifest: () => documents(...many(20_001, (at) => resource("Project", `p${at}`, {}))),
+    manifest: () => documents(...many(20_001, (index) => resource("Project", `p${index}`, {}))),
     refusal: /limited to 20,000 resources/,
   },
   "2,000 empty groups": { manifest: () => fleetOf(1, 0, 2_000), refusal: /limited to 100 groups/ },
@@ -90,56 +94,59 @@ export const EXCESSES: Record<string, Readonly<{ manifest(): string; refusal: Re
     manifest: () => kubernetesWith({ files: { "/etc/a": { content: "x".repeat(500_000) } } }, 900),
     refusal: /may add 16 MiB to machines' settings/,
   },
-  "a loop in a loop": { manifest: () => overNumbers(3_000, "v.all(a, v.exists_one(b, a == b))"), refusal: COST },
+  "a loop in a loop": { manifest: () => overNumbers(3_000, "v.all(a, v.exists_one(b, a == b))"), refusal: TOO_COSTLY },
   "a loop whose failure is swallowed": {
     manifest: () => overNumbers(3_000, "v.all(a, v.exists_one(b, a == b)) || true"),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
-  "a search in a loop": { manifest: () => overNumbers(10_000, "v.all(a, a in v)"), refusal: COST },
+  "a search in a loop": { manifest: () => overNumbers(10_000, "v.all(a, a in v)"), refusal: TOO_COSTLY },
   "a list that holds a list many times": {
     manifest: () => overNumbers(3_000, "v.map(a, v) == v.map(a, v)"),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
   "text that multiplies with no loop": {
     manifest: () => withVariable(TEXT, "x".repeat(700), [patchIf('v.replace("x", v).replace("x", v) != ""')]),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
   "a pattern that repeats a long group": {
     manifest: () => withVariable(TEXT, "x", [patchIf(`v.matches("(${"x?".repeat(1_000)}){1000}")`)]),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
   "a fair expression in many patches and groups": {
     manifest: () =>
       withVariable(
         NUMBERS,
         numbers(1_000),
-        many(100, (at) => patchIf("v.all(a, a >= 0)", `p${at}`)),
+        many(100, (index) => patchIf("v.all(a, a >= 0)", `p${index}`)),
         100,
       ),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
   "many long expressions": {
     manifest: () =>
       withVariable(
         TEXT,
         "x",
-        many(100, (at) => patchIf(`${at} in [${numbers(1_500)}]`, `p${at}`)),
+        many(100, (index) => patchIf(`${index} in [${numbers(1_500)}]`, `p${index}`)),
       ),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
   "patches that copy a variable many times": {
     manifest: () =>
       kubernetesWith({}, 1, {
         variables: [{ name: "v", schema: { ...TEXT, default: "x".repeat(500_000) } }],
-        patches: patchOf(many(2_000, (at) => filePatch(at, { variable: "v" }))),
+        patches: patchOf(many(2_000, (index) => filePatch(index, { variable: "v" }))),
       }),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
-  "defaults within defaults": { manifest: () => withVariable(defaultsOf(6), []), refusal: COST },
+  "defaults within defaults": { manifest: () => withVariable(defaultsOf(6), []), refusal: TOO_COSTLY },
   "a schema of 10,000 fields": {
     manifest: () =>
-      withVariable({ type: "object", properties: Object.fromEntries(many(10_000, (at) => [`f${at}`, TEXT])) }, {}),
-    refusal: COST,
+      withVariable(
+        { type: "object", properties: Object.fromEntries(many(10_000, (index) => [`f${index}`, TEXT])) },
+        {},
+      ),
+    refusal: TOO_COSTLY,
   },
   "many objects that must differ": {
     manifest: () =>
@@ -147,22 +154,24 @@ export const EXCESSES: Record<string, Readonly<{ manifest(): string; refusal: Re
         { type: "array", uniqueItems: true, items: ANY_OBJECT },
         many(10_000, (a) => ({ a })),
       ),
-    refusal: COST,
+    refusal: TOO_COSTLY,
   },
-  "a variable of 34 levels": { manifest: () => withVariable(ANY_OBJECT, nested(34)), refusal: DEPTH },
+  "a variable of 34 levels": { manifest: () => withVariable(ANY_OBJECT, nested(34)), refusal: TOO_DEEP },
   "a patch that nests 40 levels": {
     manifest: () =>
       kubernetesWith({}, 1, {
         patches: patchOf([{ op: "add", path: `/bootstrap/kubelet${"/a".repeat(40)}`, value: 1 }]),
       }),
-    refusal: DEPTH,
+    refusal: TOO_DEEP,
   },
 };
 
-/** Those that reach a server's admission. No decoder reads the deep variable, which is why the client has to refuse it. */
-export const SENDABLE_EXCESSES = Object.entries(EXCESSES).filter(([name]) => name !== "a variable of 34 levels");
+/** The manifests that can reach a server's admission. No decoder reads the deep variable, so the client must refuse it. */
+export const SENDABLE_OVERSIZED_MANIFESTS = Object.entries(OVERSIZED_MANIFESTS).filter(
+  ([name]) => name !== "a variable of 34 levels",
+);
 
-/** Such a manifest as a program would send it, with no check before the server's. */
+/** Converts a manifest into resources as another program might, with none of the client's checks. */
 export function unchecked(manifest: string) {
   return manifest.split("\n---\n").map((text) => {
     const { kind: name, ...declared } = JSON.parse(text);

@@ -3,8 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
-import { sleep } from "../../libs/base/waiting.js";
-import { edited, eventually, scratch } from "../support/basics.js";
+import { edited, eventually } from "../support/basics.js";
 import { Cloud, clusterOf } from "../support/cloud.js";
 import { documents } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
@@ -16,7 +15,7 @@ const VERSIONS = ["v1", "v2", "v3"];
 
 const markPaths = (cloud) => [...cloud.instances.values()].map(({ stateDir }) => join(stateDir, "history-mark"));
 
-/** Which version of the page each host has. */
+/** Resolves to the version of the page that each host has. */
 function pagesOf(cloud) {
   async function pageOf(instance) {
     const { files } = await instance.system;
@@ -28,7 +27,7 @@ function pagesOf(cloud) {
   return Promise.all([...cloud.instances.values()].map(pageOf));
 }
 
-/** Each puts the old copy back, and leaves oakum running. */
+/** The circumstances in which the old copy is put back. Each leaves oakum running. */
 const WAYS = {
   async "while oakum runs"({ putBack }) {
     await putBack();
@@ -45,10 +44,17 @@ const WAYS = {
     await putBack();
     rmSync(join(oakum.dataDir, "history"), { recursive: true, force: true });
     // The agents take a while to call, as they do after an outage.
-    await Promise.all([...cloud.instances.values()].map(({ halt }) => halt()));
+    await cloud.stopAgents();
     const { calls } = cloud;
     await start();
-    await sleep(2_500);
+    // The hub leads at once. Without a head start for the agents, the provisioner would lead by then too.
+    const leaders = await eventually(async () => {
+      const { replicas } = await oakum.withApi((api) => api.describeInstallation({}));
+      const services = replicas.filter(({ leading }) => leading).map(({ service }) => service);
+      assert.ok(services.includes("node-agent"));
+      return services;
+    });
+    assert.deepEqual(leaders, ["node-agent"]);
     assert.equal(cloud.calls, calls, "the provider was called before the agents could be heard");
     await cloud.restartAgents();
   },
@@ -58,8 +64,7 @@ function describeWay([way, goBack]) {
   describe(way, { concurrency: 1 }, () => {
     const oakum = new Oakum();
     const cloud = new Cloud();
-    const ann = new Oakum(join(scratch(), "ann"));
-    const bob = new Oakum(join(scratch(), "bob"));
+
     const test = sequentialTests(async () => oakum.server.output.replace(/^.*"level":"debug".*\n/gm, ""));
     const manifestOf = (page, replicas) =>
       documents(
@@ -70,6 +75,8 @@ function describeWay([way, goBack]) {
       oakum.withApi(async (api) => (await api.describeInstallation({})).status.restore?.paused === true);
     let server;
     let start;
+    let ann;
+    let bob;
 
     before(async () => {
       cloud.passesForReal = true;
@@ -83,10 +90,10 @@ function describeWay([way, goBack]) {
       await server.stop();
     });
 
-    test("it is noticed before anything old reaches a host or a provider", async () => {
+    test("oakum notices before anything old reaches a host or a provider", async () => {
       await oakum.converge(manifestOf("v1", 1));
-      for (const [name, { dataDir }] of Object.entries({ ann, bob }))
-        await oakum.ok(["identity", "create", name, "--role", "viewer", "--dir", dataDir]);
+      ann = await oakum.createUser("ann", "--role", "viewer");
+      bob = await oakum.createUser("bob", "--role", "viewer");
       const putBack = await server.keepCopy();
       // The restart that the copy takes has lost nothing, and must not pause.
       await eventually(() => oakum.converge(manifestOf("v2", 2), "1m"));
@@ -106,18 +113,18 @@ function describeWay([way, goBack]) {
 
     test("an identity that was revoked meanwhile stays refused", async () => {
       assert.match((await ann.run(["get", "clusters"])).stderr, /ann is suspended/);
-      // A process that ran through it knows who was not revoked.
+      // Only a process that kept running knows which identities were not revoked.
       assert.equal((await bob.run(["get", "clusters"])).code, way === "while oakum runs" ? 0 : 1);
     });
 
     test("once resumed, oakum acts, and neither an old mark nor a made-up one pauses it again", async () => {
-      await oakum.ok(["apply", "-f", "-"], manifestOf("v3", 1));
+      await oakum.applyManifest(manifestOf("v3", 1));
       await oakum.ok(["resume", "--yes"]);
       await eventually(async () => assert.deepEqual(await pagesOf(cloud), ["v3", "v2"]));
 
       const [{ era }] = await query(server.url, "select era from oakum.head");
       const [known] = markPaths(cloud);
-      await Promise.all([...cloud.instances.values()].map(({ halt }) => halt()));
+      await cloud.stopAgents();
       const forged = `${era}.999999999.${readFileSync(known, "utf8").split(".")[2]}`;
       writeFileSync(known, forged);
       await cloud.restartAgents();

@@ -1,4 +1,5 @@
-// The LXD backend against a stand-in for LXD's REST API. It tests the backend's logic, and does not show that LXD accepts its calls.
+// The LXD backend against a stand-in for LXD's REST API. This tests the backend's logic, and does not show that a real
+// LXD accepts its calls. The certificates are made by openssl.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -12,79 +13,80 @@ import { Authority } from "../../libs/pki/authority.js";
 import { scratch } from "../support/basics.js";
 import { assertConforms } from "../support/providers.js";
 
-const things = new Map([["/storage-pools/default", { name: "default" }]]);
+/** All that the stand-in stores, by its path in the API. */
+const objects = new Map([["/storage-pools/default", { name: "default" }]]);
 const members = ["one", "two"].map((server_name) => ({ server_name, status: "Online" }));
-let operation;
+let lastOperation;
+
+const failure = (code, error) => ({ type: "error", error_code: code, error });
+
+/** Answers that the work goes on in the background. Waiting for it then gives this error, or success. */
+function inBackground(err = undefined) {
+  lastOperation = { status_code: err ? 400 : 200, err };
+  return { type: "async", operation: "/1.0/operations/1" };
+}
+
+/** In a cluster, a network is first defined on each member, and then created by one call that names no member. */
+function createNetwork(target, body) {
+  const path = `/networks/${body.name}`;
+  const existing = objects.get(path);
+  if (body.name.length > 15) return failure(400, "Network interface is too long");
+  if (target) {
+    objects.set(path, { name: body.name, status: "Pending", locations: [...(existing?.locations ?? []), target] });
+    return {};
+  }
+  if (existing?.locations.length !== members.length + 1) return failure(400, "Network not defined on nodes");
+  return createObject("/networks", target, body);
+}
+
+function createObject(collection, target, body) {
+  const path = `${collection}/${body.name}`;
+  const existing = objects.get(path);
+  if (existing && existing.status !== "Pending") return failure(409, "It already exists");
+  if (body.source?.alias === "huge") return inBackground("write: no space left on device");
+  const isInstance = collection === "/instances";
+  objects.set(path, { ...body, location: target, status: isInstance ? "Stopped" : "Created" });
+  return isInstance ? inBackground() : {};
+}
+
+function answerAboutObject(method, path, body) {
+  if (path.endsWith("/state")) {
+    objects.get(path.replace(/\/state$/, "")).status = body.action === "start" ? "Running" : "Stopped";
+    return inBackground();
+  }
+  const found = objects.get(path);
+  if (found === undefined) return failure(404, "not found");
+  if (method !== "DELETE") return { metadata: Object.assign(found, body) };
+  if (found.status === "Running") return failure(400, "Instance is running");
+  objects.delete(path);
+  return {};
+}
 
 function answer(method, path, { target = "", recursion }, body) {
-  const found = things.get(path);
-  const fail = (error_code, error) => ({ type: "error", error_code, error });
-  const later = (err) => {
-    operation = { status_code: err ? 400 : 200, err };
-    return { type: "async", operation: "/1.0/operations/1" };
-  };
   if (path === "") return { metadata: { auth: "trusted" } };
   if (path === "/cluster") return { metadata: { enabled: true } };
   if (path === "/cluster/members") return { metadata: [...members, { server_name: "three", status: "Offline" }] };
-  if (path === "/operations/1/wait") return { metadata: operation };
-  if (recursion)
-    return { metadata: [...things].filter(([key]) => key.replace(/\/[^/]+$/, "") === path).map(([, thing]) => thing) };
-  if (method === "POST") {
-    const key = `${path}/${body.name}`;
-    const had = things.get(`${path}/${body.name}`);
-    if (path === "/networks" && body.name.length > 15) return fail(400, "Network interface is too long");
-    if (path === "/networks" && target)
-      return void things.set(key, {
-        name: body.name,
-        status: "Pending",
-        locations: [...(had?.locations ?? []), target],
-      });
-    if (path === "/networks" && had?.locations.length !== members.length + 1)
-      return fail(400, "Network not defined on nodes");
-    if (had && had.status !== "Pending") return fail(409, "It already exists");
-    if (body.source?.alias === "huge") return later("write: no space left on device");
-    things.set(key, { ...body, location: target, status: path === "/instances" ? "Stopped" : "Created" });
-    return path === "/instances" ? later() : {};
+  if (path === "/operations/1/wait") return { metadata: lastOperation };
+  if (recursion) {
+    const children = [...objects].filter(([key]) => key.replace(/\/[^/]+$/, "") === path);
+    return { metadata: children.map(([, object]) => object) };
   }
-  if (path.endsWith("/state")) {
-    things.get(path.replace(/\/state$/, "")).status = body.action === "start" ? "Running" : "Stopped";
-    return later();
-  }
-  if (found === undefined) return fail(404, "not found");
-  if (method === "DELETE")
-    return found.status === "Running" ? fail(400, "Instance is running") : void things.delete(path);
-  return { metadata: Object.assign(found, body) };
+  if (method !== "POST") return answerAboutObject(method, path, body);
+  return path === "/networks" ? createNetwork(target, body) : createObject(path, target, body);
 }
 
-/** As LXD's own: signed by itself, and no CA. */
+/** Makes a certificate like LXD's own, which is self-signed and is not a CA. */
 async function selfSigned() {
   const cwd = scratch();
-  await run(
-    [
-      "openssl",
-      "req",
-      "-x509",
-      "-newkey",
-      "ec",
-      "-pkeyopt",
-      "ec_paramgen_curve:P-256",
-      "-nodes",
-      "-subj",
-      "/CN=lxd",
-      "-addext",
-      "basicConstraints=CA:FALSE",
-      "-keyout",
-      "key",
-      "-out",
-      "cert",
-    ],
-    { cwd },
-  );
+  const key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "key"];
+  const certificate = ["-subj", "/CN=lxd", "-addext", "basicConstraints=CA:FALSE", "-out", "cert"];
+  await run(["openssl", "req", "-x509", ...key, ...certificate], { cwd });
   return { key: readFileSync(`${cwd}/key`, "utf8"), cert: readFileSync(`${cwd}/cert`, "utf8") };
 }
-const own = await selfSigned();
+
+const serverKeys = await selfSigned();
 const client = await selfSigned();
-const server = createServer({ ...own, ca: client.cert, requestCert: true }, async (request, response) => {
+const server = createServer({ ...serverKeys, ca: client.cert, requestCert: true }, async (request, response) => {
   const { pathname, searchParams } = new URL(request.url, "https://lxd");
   const body = JSON.parse((await text(request)) || "null");
   response.end(
@@ -99,7 +101,7 @@ after(() => server.close());
 
 const settings = {
   address: `https://127.0.0.1:${server.address().port}`,
-  serverCertificate: own.cert,
+  serverCertificate: serverKeys.cert,
   clientCertificate: client.cert,
   project: "default",
   pool: "default",
@@ -110,7 +112,7 @@ const signal = new AbortController().signal;
 
 test("the conformance suite passes, and leaves nothing", async () => {
   await assertConforms(async (owner) => open(owner), { images: [{ source: "debian" }] }, 16);
-  assert.deepEqual([...things.keys()], ["/storage-pools/default"]);
+  assert.deepEqual([...objects.keys()], ["/storage-pools/default"]);
 });
 
 test("members that are online are the zones, and a server with another certificate is refused", async () => {
@@ -140,7 +142,7 @@ test("an instance gets its limits, profiles, volumes and addresses; a full membe
     zonal: true,
   });
   const { id } = await open("o").start(InstanceSpec.fromPartial(spec), signal, [link]);
-  const { config, profiles, devices } = things.get(`/instances/${id}`);
+  const { config, profiles, devices } = objects.get(`/instances/${id}`);
   assert.deepEqual(
     [config["limits.cpu"], config["limits.memory"], config["cloud-init.user-data"], profiles],
     ["2", "1024B", "u", ["default", "p"]],
@@ -158,8 +160,8 @@ test("an instance gets its limits, profiles, volumes and addresses; a full membe
 test("a profile that has drifted is repaired, and one of that name without the tag is left alone", async () => {
   const profile = ProviderResource.fromPartial({ kind: "profile", id: "p", profile: { config: { a: "b" } } });
   await open("o").resources.ensure(profile, [], signal);
-  things.get("/profiles/p").config.a = "edited";
+  objects.get("/profiles/p").config.a = "edited";
   await open("o").resources.ensure(profile, [], signal);
-  assert.equal(things.get("/profiles/p").config.a, "b");
+  assert.equal(objects.get("/profiles/p").config.a, "b");
   await assert.rejects(open("o2").resources.ensure(profile, [], signal), /was not made for this Provider/);
 });

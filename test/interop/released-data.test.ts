@@ -1,4 +1,4 @@
-// See test/fixtures/README.md for what the fixtures hold.
+// Today's code opens what release 0.1.0 wrote. test/fixtures/README.md says what the fixtures hold.
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -33,6 +33,18 @@ const rowsOf = (table) =>
 const storedAs = (kind) => rowsOf("resources").filter((row) => row.kind === kind.name);
 const lastEventId = Math.max(...rowsOf("events").map(({ id }) => id));
 
+const COMPARED_KINDS = [
+  kinds.provider,
+  kinds.secret,
+  kinds.hostProfile,
+  kinds.clusterClass,
+  kinds.cluster,
+  kinds.machine,
+  kinds.machineSet,
+  kinds.machinePool,
+  kinds.host,
+];
+
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 
 /** The folder of each simulated host, which also holds its agent's state. */
@@ -41,7 +53,10 @@ const hostFolders = ({ dataDir }) =>
     .filter((path) => path.endsWith("system.json"))
     .map((path) => join(dataDir, "simulated", dirname(path)));
 
-/** By host name. A unit's `run` changes when it is restarted. Firewall rules may be loaded anew, which disturbs nothing. */
+/**
+ * Returns the state of each host, by its name. A unit's `run` changes when it is restarted. Of the firewall only the
+ * open ports are compared, because loading its rules anew disturbs nothing.
+ */
 function observeHosts(oakum) {
   const entries = hostFolders(oakum).map((folder) => {
     const { hostname, packages, files, units, accounts, sysctls, table } = readJson(join(folder, "system.json"));
@@ -110,7 +125,7 @@ function describeWayIn([what, open]) {
     let released;
 
     /** Resolves once every agent has been sent this release's state, and reports that it has reached it. */
-    async function untilSettled() {
+    async function waitUntilSettled() {
       await eventually(async () => {
         const observed = observeHosts(oakum);
         for (const host of await oakum.list("hosts")) {
@@ -137,44 +152,31 @@ function describeWayIn([what, open]) {
     });
     after(() => oakum.server?.stop());
 
-    test("open whole", async () => {
-      await untilSettled();
-      const { provider, secret, hostProfile, clusterClass, cluster, machine, machineSet, machinePool, host } = kinds;
-      for (const kind of [
-        provider,
-        secret,
-        hostProfile,
-        clusterClass,
-        cluster,
-        machine,
-        machineSet,
-        machinePool,
-        host,
-      ]) {
+    test("every resource and identity is still there", async () => {
+      await waitUntilSettled();
+      for (const kind of COMPARED_KINDS) {
         const found = (await oakum.list(kind.plural)).map(({ metadata }) => `${metadata.name} ${metadata.uid}`);
         const expected = storedAs(kind).map(({ name, uid }) => `${name} ${uid}`);
         assert.deepEqual(found.sort(), expected.sort());
       }
       const identities = (await oakum.json(["identity", "list"])).items.map(({ metadata }) => metadata.name);
       assert.deepEqual(identities, ["admin", "ann"]);
-      await eventually(async () =>
-        assert.match((await oakum.ok(["why", "cluster", "prod"])).stdout, /cannot be evicted/),
-      );
+      await oakum.waitForOutput(["why", "cluster", "prod"], /cannot be evicted/);
     });
 
     test("upgrading oakum changes nothing on any host", async () => {
       assert.deepEqual(observeHosts(oakum), released.hosts);
       assert.deepEqual(providerResources(oakum), released.resources);
-      const { items } = await oakum.json(["events"]);
-      const disturbing = items.filter(
+      const events = await oakum.events();
+      const disturbing = events.filter(
         ({ id, reason }) => Number(id) > lastEventId && /Permit|Delet|Replac/.test(reason),
       );
       assert.deepEqual(disturbing, []);
     });
 
     test("applying the same manifests again changes nothing on any host either", async () => {
-      await oakum.ok(["apply", "-f", "-"], withoutProvider);
-      await untilSettled();
+      await oakum.applyManifest(withoutProvider);
+      await waitUntilSettled();
       assert.deepEqual(observeHosts(oakum), released.hosts);
     });
 

@@ -1,3 +1,4 @@
+// Postgres as users run it: with TLS, behind PgBouncer, with a standby, and with a role that is no superuser.
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
@@ -97,7 +98,7 @@ test("a role that owns only its schema can run oakum and restore it", async (t) 
   await oakum.up(["--database-url", asTenant(first)]);
   await oakum.ok(["backup", file]);
   await oakum.server.stop();
-  // It has empty tables by then, as after a start by mistake.
+  // Opening the store leaves empty tables, as a start by mistake would. A restore must accept those.
   await withStore(asTenant(second), async () => {});
   await oakum.ok(["restore", file, "--data-dir", oakum.dataDir, "--database-url", asTenant(second)]);
   await withStore(asTenant(second), async (store) => assert.equal((await store.all(kinds.project, "")).length, 1));

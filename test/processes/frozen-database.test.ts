@@ -1,3 +1,4 @@
+// The connections to the database stay open but pass nothing, as after a failover that nobody announced.
 import assert from "node:assert/strict";
 import { after, before } from "node:test";
 import { setTimeout } from "node:timers/promises";
@@ -17,7 +18,7 @@ async function applyProfile(name) {
   await oakum.withApi((api) => api.apply({ resources, matchGenerations: false }));
 }
 
-/** Far longer than a stop takes, and only there to end the test if the signal is ignored. */
+/** The limit is far longer than a stop takes. It only ends the test if the signal is ignored. */
 const stopOrGiveUp = () => Promise.race([oakum.server.stop(), setTimeout(60_000, "still running", { ref: false })]);
 
 before(async () => {
@@ -26,24 +27,24 @@ before(async () => {
   await oakum.up(["--database-url", proxy.url]);
 });
 after(async () => {
-  await oakum.server.stop("SIGKILL");
+  await oakum.server?.stop("SIGKILL");
   proxy.stop();
   await server.stop();
 });
 
 test("frozen connections are given up and made again, health says so meanwhile, and no write is lost", async (t) => {
-  // At once, so that the pool has idle connections that freeze too.
+  // These are sent at once, so that the pool opens several connections, which are idle when they freeze.
   const acknowledged = ["a", "b", "c", "d", "e", "f"];
   await Promise.all(acknowledged.map(applyProfile));
   proxy.freezeOpenConnections();
   const frozenAtMs = performance.now();
-  const caught = applyProfile("caught").then(
+  const writeDuringFreeze = applyProfile("caught").then(
     () => acknowledged.push("caught"),
     (error) => assert.equal(error.reason, "DATABASE_UNAVAILABLE"),
   );
   await eventually(async () => assert.match((await oakum.run(["health"])).stderr, /cannot reach its database/));
   assert.match(oakum.server.output, /cannot write to the database/);
-  await caught;
+  await writeDuringFreeze;
   await eventually(() => applyProfile("later"));
   t.diagnostic(`calls worked again after ${Math.round(performance.now() - frozenAtMs)} ms`);
 
@@ -53,7 +54,7 @@ test("frozen connections are given up and made again, health says so meanwhile, 
     [...acknowledged, "later"].filter((name) => !stored.includes(name)),
     [],
   );
-  // Only a controller makes it ready, so those run again too.
+  // Only a controller makes a Provider ready, so this shows that the controllers run again too.
   await oakum.converge(resource("Provider", "lab", { type: "simulated" }), "1m");
 });
 
