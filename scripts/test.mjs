@@ -12,7 +12,16 @@ const USAGE = `usage: npm test -- [WORD...] [--case TEXT]
   WORD         run only the files whose path contains one of these words
   --case TEXT  in those files, run only the cases whose name contains this text`;
 
-/** A test's folder decides its suite. Every test that is in none of these folders belongs to `npm test`. */
+/**
+ * A test's folder decides its suite:
+ *
+ * - test/hosts and test/compose boot real hosts, and need root.
+ * - test/interop needs other programs, such as git, etcd or Chromium.
+ * - test/processes is slow, mostly because it kills and restarts real servers.
+ * - test/real is too slow for CI.
+ *
+ * Every other test belongs to `npm test`, and must need no root and no program but Node and Postgres.
+ */
 const SUITE_FOLDERS = {
   "npm run test:hosts": ["test/hosts/", "test/interop/", "test/processes/", "test/compose/"],
   "npm run test:real": ["test/real/"],
@@ -78,8 +87,9 @@ function startOrder(file) {
   if (needsAllCores(file)) return 0;
   if (needsOnlyHosts(file)) return 1;
   if (bootsHosts(file)) return 2;
-  if (file.startsWith("test/")) return 3;
-  return 4;
+  if (file.startsWith("test/processes/")) return 3;
+  if (file.startsWith("test/")) return 4;
+  return 5;
 }
 
 function canStartBeside(file, runningFiles) {
@@ -150,6 +160,9 @@ function printSummary(results) {
 const ranAnyCase = ({ output }) => /^ℹ (pass|fail) [1-9]/m.test(output);
 
 const { suite, words, caseName } = parseCommandLine();
+// These tests reach no outside server, and each Node process starts sooner if it has no extra CAs to read.
+if (suite === DEFAULT_SUITE) delete process.env.NODE_EXTRA_CA_CERTS;
+
 const files = findTestFiles(suite, words);
 const parallelFiles = suite === "npm run test:real" ? 1 : Math.min(PARALLEL_FILES, files.length);
 const results = await runFiles(files, { caseName, parallelFiles });
