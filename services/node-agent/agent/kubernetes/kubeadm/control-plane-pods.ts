@@ -7,7 +7,6 @@ import { run, tryRun } from "../../../../../libs/base/programs.js";
 import { sleep, withDeadline } from "../../../../../libs/base/waiting.js";
 import { type NodePlaces, readYaml } from "../clients/places.js";
 import { moveIfThere } from "./move.js";
-
 import { flagOf, type PodContainer, type PodManifest } from "./pod-manifest.js";
 
 /**
@@ -26,6 +25,7 @@ const KUBELET_NOTICES_WITHIN_MS = 25_000;
 /** The time that a kubelet gives a pod between asking it to end and killing it. */
 const GRACE_MS = 30_000;
 const KILLED_WITHIN_MS = 120_000;
+const POLL_MS = 250;
 
 const CTR = ["ctr", "--namespace=k8s.io"] as const;
 
@@ -56,7 +56,7 @@ function endsWithin(timeoutMs: number, argument: string, stop: AbortSignal): Pro
     while (await isProcessRunning(argument)) {
       stop.throwIfAborted();
       if (signal.aborted) return false;
-      await sleep(250, signal);
+      await sleep(POLL_MS, signal);
     }
     return true;
   });

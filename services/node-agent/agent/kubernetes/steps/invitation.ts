@@ -32,6 +32,7 @@ const tokenPath = (node: string): string => `${SYSTEM_OBJECTS}/secrets/${tokenNa
 
 /** Replaces the node's bootstrap token with a new one, and resolves to that. */
 async function createToken(api: ApiServer, node: string, signal: AbortSignal): Promise<string> {
+  // A token's secret is 16 lower-case letters and digits.
   const secret = [...randomBytes(16)].map((byte) => (byte % 32).toString(32)).join("");
   const stringData = {
     description: `lets ${node} join`,

@@ -145,12 +145,9 @@ export const reconfigure: NodeStep = async (given) => {
   const operation = { ...given.operation, previousBootstrap: previous };
   const context = { ...given, operation };
   const { bootstrap = Bootstrap.create() } = operation;
+  const proxyDiffers = applied !== undefined && !deepEqual(applied.proxyEnvironment, proxyEnvironment);
   const differs: Differs = (...parts) =>
-    parts.some((part) =>
-      part === "proxy"
-        ? applied !== undefined && !deepEqual(applied.proxyEnvironment, proxyEnvironment)
-        : !deepEqual(previous[part], bootstrap[part]),
-    );
+    parts.some((part) => (part === "proxy" ? proxyDiffers : !deepEqual(previous[part], bootstrap[part])));
 
   const api = isControlPlane(places) ? await apiServerAt(places) : undefined;
   const cluster = api && new KubeadmConfig(operation).cluster(await readClusterConfig(api, signal));
