@@ -5,12 +5,12 @@ import type { NodePlaces } from "../clients/places.js";
 import { notePaths, writeNote } from "./node-notes.js";
 
 /** A file as it was saved. Without `was`, the file did not exist. `content` is in base64. */
-type FileState = Readonly<{
+type UndoEntry = Readonly<{
   path: string;
   was?: Readonly<{ content: string; mode: number; uid: number; gid: number }>;
 }>;
 
-async function readState(path: string): Promise<FileState> {
+async function readState(path: string): Promise<UndoEntry> {
   const stats = await unlessMissing(stat(path));
   if (!stats?.isFile()) return { path };
   const { mode, uid, gid } = stats;
@@ -22,8 +22,8 @@ export async function saveFiles(places: NodePlaces, paths: readonly string[]): P
   await writeNote(places, notePaths(places).undo, JSON.stringify(saved));
 }
 
-async function findChanged(places: NodePlaces): Promise<FileState[]> {
-  const saved = (await readJson<FileState[]>(notePaths(places).undo)) ?? [];
+async function findChanged(places: NodePlaces): Promise<UndoEntry[]> {
+  const saved = (await readJson<UndoEntry[]>(notePaths(places).undo)) ?? [];
   const current = await Promise.all(saved.map(({ path }) => readState(path)));
   return saved.filter(({ was }, index) => was?.content !== current[index]?.was?.content);
 }
