@@ -6,21 +6,35 @@ import { etcdBackups } from "./migrations/003-etcd-backups.js";
 import { groupCommit } from "./migrations/004-group-commit.js";
 import { etcdBackupOwners } from "./migrations/005-etcd-backup-owners.js";
 import { history } from "./migrations/006-history.js";
+import { dropSingleCommits } from "./migrations/007-drop-single-commits.js";
 
 /**
- * Migration N is at index N - 1. One that has been released is never edited. They only add, so that the release before
- * can run beside this one. One that cannot keep to that must raise the setting `oldest-schema`, which shuts those out.
+ * Migration N is at index N - 1. A migration that has been released is never edited.
+ *
+ * The previous release must be able to run beside this one during an upgrade. So a migration only adds, or drops what
+ * no release uses. One that cannot keep to this must raise the setting `oldest-schema`, which shuts older releases out.
  */
-export const migrations: readonly string[] = [resources, replicas, etcdBackups, groupCommit, etcdBackupOwners, history];
+export const migrations: readonly string[] = [
+  resources,
+  replicas,
+  etcdBackups,
+  groupCommit,
+  etcdBackupOwners,
+  history,
+  dropSingleCommits,
+];
 
+/** The key of an advisory lock. It spells "oaku" in ASCII. */
 const MIGRATION_LOCK = 0x6f616b75;
+const MAX_IDLE_WITH_LOCK_MS = 30_000;
 
-/** Until the transaction ends, no other process migrates or restores. */
+/** Keeps every other process from migrating or restoring until this transaction ends. */
 export async function lockSchema(transaction: TransactionSql): Promise<void> {
-  await limitIdleTime(transaction, 30_000);
+  await limitIdleTime(transaction, MAX_IDLE_WITH_LOCK_MS);
   await transaction`select pg_advisory_xact_lock(${MIGRATION_LOCK})`;
 }
 
+/** Resolves to the number of the last migration that the database has had. */
 export async function schemaVersion(sql: TransactionSql): Promise<number> {
   const [stored] = await sql<{ version: number }[]>`select coalesce(max(version), 0) as version from oakum.migrations`;
   return stored?.version ?? 0;
@@ -41,7 +55,10 @@ async function ensureSchema(transaction: TransactionSql): Promise<void> {
   await transaction`create schema oakum`;
 }
 
-/** Drops all that migrations have made. The schema stays, as the role may not be allowed to make it again. */
+/**
+ * Drops everything that migrations have made. The schema itself is kept, because the role may not be allowed to make it
+ * again.
+ */
 export async function emptySchema(transaction: TransactionSql): Promise<void> {
   const objects = await transaction<{ statement: string }[]>`
     select format('drop table if exists oakum.%I cascade', tablename) as statement
@@ -52,23 +69,27 @@ export async function emptySchema(transaction: TransactionSql): Promise<void> {
   for (const { statement } of objects) await transaction.unsafe(statement);
 }
 
+/** Throws if a newer release has migrated the database in a way that this one cannot work with. */
+async function requireCompatible(transaction: TransactionSql, knownVersion: number): Promise<void> {
+  const [oldest] = await transaction<{ value: number }[]>`
+    select value from oakum.settings where name = 'oldest-schema'`;
+  if (oldest && oldest.value > knownVersion) {
+    throw new Error(
+      `the database needs a newer release of oakum (schema ${oldest.value}; this one knows ${knownVersion}). ` +
+        "Nothing was changed; upgrade oakum",
+    );
+  }
+}
+
+/** Runs those of the known migrations that the database has not had, inside the caller's transaction. */
 export async function migrateWithin(transaction: TransactionSql, known: readonly string[]): Promise<void> {
   await lockSchema(transaction);
   await ensureSchema(transaction);
   await transaction`
     create table if not exists oakum.migrations (version int primary key, applied_at timestamptz not null default now())`;
+
   const version = await schemaVersion(transaction);
-  if (version > known.length) {
-    const [oldest] = await transaction<
-      { value: number }[]
-    >`select value from oakum.settings where name = 'oldest-schema'`;
-    if (oldest && oldest.value > known.length) {
-      throw new Error(
-        `the database needs a newer release of oakum (schema ${oldest.value}; this one knows ${known.length}). ` +
-          "Nothing was changed; upgrade oakum",
-      );
-    }
-  }
+  if (version > known.length) await requireCompatible(transaction, known.length);
   for (const [index, statements] of known.entries()) {
     if (index < version) continue;
     await transaction.unsafe(statements);
