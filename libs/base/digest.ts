@@ -2,14 +2,17 @@ import { createHash } from "node:crypto";
 import { open } from "node:fs/promises";
 import { sortedEntries } from "./order.js";
 
+const READ_BUFFER_BYTES = 256 * 1024;
+
+/** Returns the SHA-256 of the data, in hex. */
 export function sha256(data: string | Uint8Array): string {
   return createHash("sha256").update(data).digest("hex");
 }
 
-/** Reads through one small buffer, so that a large file costs no memory. */
+/** Resolves to the SHA-256 of a file. It reads through one small buffer, so a large file costs no memory. */
 export async function sha256OfFile(path: string): Promise<string> {
   const hash = createHash("sha256");
-  const buffer = Buffer.alloc(1 << 18);
+  const buffer = Buffer.alloc(READ_BUFFER_BYTES);
   const file = await open(path);
   try {
     for (;;) {
@@ -22,9 +25,12 @@ export async function sha256OfFile(path: string): Promise<string> {
   }
 }
 
-/** Equal for equal values, whatever the order of their keys. */
+function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** Returns the SHA-256 of a value's JSON. Equal values have equal digests, whatever the order of their keys. */
 export function digestOf(value: unknown): string {
-  const isMap = (item: unknown): item is Record<string, unknown> =>
-    typeof item === "object" && item !== null && !Array.isArray(item);
-  return sha256(JSON.stringify(value, (_, item) => (isMap(item) ? Object.fromEntries(sortedEntries(item)) : item)));
+  const json = JSON.stringify(value, (_, item) => (isMap(item) ? Object.fromEntries(sortedEntries(item)) : item));
+  return sha256(json);
 }

@@ -6,23 +6,25 @@ const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 /** Tabs and line feeds are part of the layout of a document. */
 const isLayout = (character: string): boolean => character === "\n" || character === "\t";
 
-const hexOf = (character: string, digits: number): string => character.charCodeAt(0).toString(16).padStart(digits, "0");
+function hexOf(character: string, digits: number): string {
+  return character.charCodeAt(0).toString(16).padStart(digits, "0");
+}
 
-/** One line for people to read. */
+/** Escapes the unsafe characters of a text that people read as one line. Line feeds and tabs are escaped too. */
 export function printable(text: string): string {
   return text.replace(UNSAFE, (character) =>
     character <= "\xff" ? `\\x${hexOf(character, 2)}` : `\\u${hexOf(character, 4)}`,
   );
 }
 
-/** Several lines for people to read. */
+/** Escapes the unsafe characters of a text that people read, but keeps its line feeds and tabs. */
 export function printableLines(text: string): string {
   return text.replace(UNSAFE, (character) => (isLayout(character) ? character : printable(character)));
 }
 
 /**
- * For JSON, and for YAML that has such characters only between double quotes. Both read `\uXXXX` there as the
- * character itself, so the document keeps its meaning.
+ * Escapes the unsafe characters of a JSON document, or of YAML that has them only between double quotes. Both formats
+ * read `\uXXXX` there as the character itself, so the document keeps its meaning.
  */
 export function escapeInQuotes(document: string): string {
   return document.replace(UNSAFE, (character) => (isLayout(character) ? character : `\\u${hexOf(character, 4)}`));

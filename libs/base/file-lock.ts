@@ -4,8 +4,11 @@ import { codeOf } from "./errors.js";
 import { tryRun } from "./programs.js";
 import { sleep } from "./waiting.js";
 
+/** The flag with which `open` takes a lock on macOS and the BSDs. Node has no constant for it. */
 const BSD_O_EXLOCK = 0x20;
+/** What flock(1) is told to exit with if another process holds the lock. */
 const HELD_EXIT_CODE = 75;
+const RETRY_EVERY_MS = 250;
 
 /**
  * Takes an exclusive lock, or resolves to undefined if it is held. Closing the handle releases it,
@@ -30,11 +33,12 @@ export async function tryLock(path: string): Promise<FileHandle | undefined> {
   return undefined;
 }
 
+/** Waits for the lock, runs `work`, and releases the lock. The signal ends only the waiting. */
 export async function withLock<T>(path: string, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
   for (;;) {
     signal?.throwIfAborted();
     const lock = await tryLock(path);
     if (lock) return work().finally(() => lock.close());
-    await sleep(250, signal);
+    await sleep(RETRY_EVERY_MS, signal);
   }
 }

@@ -14,23 +14,28 @@ export async function unlessMissing<T>(reading: Promise<T>): Promise<T | undefin
   }
 }
 
+/** Resolves to a file's text, or to undefined if there is no such file. */
 export function readText(path: string): Promise<string | undefined> {
   return unlessMissing(readFile(path, "utf8"));
 }
 
-/** For files that oakum wrote itself. */
+/**
+ * Resolves to undefined if there is no such file. The content is not validated, so use it only for oakum's own files.
+ */
 export async function readJson<T>(path: string): Promise<T | undefined> {
   const text = await readText(path);
   return text === undefined ? undefined : (JSON.parse(text) as T);
 }
 
+/** Resolves to the sorted names in a folder. A folder that does not exist counts as empty. */
 export async function namesIn(folder: string): Promise<string[]> {
-  return ((await unlessMissing(readdir(folder))) ?? []).sort();
+  const names = await unlessMissing(readdir(folder));
+  return names?.sort() ?? [];
 }
 
 /**
- * Leaves the old content or the new, never a part, even after a power loss.
- * `prepare` sees the finished file before it takes the name, and can refuse it by throwing.
+ * Writes a file atomically: even after a power loss, it has either its old content or the new. `prepare` sees the
+ * finished draft before it is renamed into place, and can refuse it by throwing.
  */
 export async function replaceFile(
   path: string,
@@ -43,7 +48,7 @@ export async function replaceFile(
   try {
     await file.writeFile(content);
     await prepare?.(file, draftPath);
-    // After `prepare`, because a change of owner clears the set-user-id bit.
+    // The mode is set after `prepare`, because a change of owner clears the set-user-id bit.
     await file.chmod(mode);
     await file.sync();
     await rename(draftPath, path);
@@ -53,11 +58,13 @@ export async function replaceFile(
   } finally {
     await file.close();
   }
+
+  // The rename survives a power loss only once the folder has been synced.
   const folder = await open(dirname(path), "r");
   await folder.sync().finally(() => folder.close());
 }
 
-/** A private folder that goes when the work ends. */
+/** Runs `work` with a private temporary folder, and deletes the folder afterwards. */
 export async function withScratch<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), "oakum-"));
   return work(folder).finally(() => rm(folder, { recursive: true, force: true }));

@@ -5,13 +5,16 @@ export function isRoot(): boolean {
   return process.getuid?.() === 0;
 }
 
+/** Returns the folder in which a server keeps its data, unless a flag names another. */
 export function defaultDataDir(): string {
   if (process.env.OAKUM_DATA_DIR) return resolve(process.env.OAKUM_DATA_DIR);
-  return isRoot() ? "/var/lib/oakum" : join(process.env.XDG_DATA_HOME || join(homedir(), ".local/share"), "oakum");
+  if (isRoot()) return "/var/lib/oakum";
+  return join(process.env.XDG_DATA_HOME || join(homedir(), ".local/share"), "oakum");
 }
 
-/** For what can be fetched again. All installations of one user share it. */
+/** Returns the folder for whatever can be downloaded or built again. All installations of one user share it. */
 export function cacheDir(): string {
   if (process.env.OAKUM_CACHE_DIR) return resolve(process.env.OAKUM_CACHE_DIR);
-  return isRoot() ? "/var/cache/oakum" : join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "oakum");
+  if (isRoot()) return "/var/cache/oakum";
+  return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "oakum");
 }

@@ -1,43 +1,75 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 
-export type Network = Readonly<{ first: bigint; last: bigint; prefix: number; bytes: number }>;
+/** An IPv4 or IPv6 network, with its addresses as numbers. */
+export type Network = Readonly<{
+  first: bigint;
+  last: bigint;
+  /** The length of its prefix in bits. */
+  prefix: number;
+  /** The length of one address: 4 for IPv4 and 16 for IPv6. */
+  bytes: number;
+}>;
 
-export const isAddress = (text: string): boolean => isIP(text) !== 0 && !text.includes("%");
+const CIDR = /^([^/]+)\/(0|[1-9]\d{0,2})$/;
 
-export const isSameFamily = (one: string, other: string): boolean => one.includes(":") === other.includes(":");
+/** Whether the text is an IP address. An IPv6 address with a zone, such as `fe80::1%eth0`, does not count. */
+export function isAddress(text: string): boolean {
+  return isIP(text) !== 0 && !text.includes("%");
+}
 
-/** The one spelling of an address, so that equal ones compare equal. */
-export const normalAddress = (address: string): string => ipaddr.parse(address).toString();
+/** Whether both addresses are IPv4, or both are IPv6. */
+export function isSameFamily(one: string, other: string): boolean {
+  return one.includes(":") === other.includes(":");
+}
 
+/** Returns the canonical spelling of an address, so that equal addresses compare equal. */
+export function normalAddress(address: string): string {
+  return ipaddr.parse(address).toString();
+}
+
+/** Returns an IP address as a number. */
 export function numberOf(address: string): bigint {
-  return BigInt(`0x${Buffer.from(ipaddr.parse(address).toByteArray()).toString("hex")}`);
+  const bytes = Buffer.from(ipaddr.parse(address).toByteArray());
+  return BigInt(`0x${bytes.toString("hex")}`);
 }
 
+/** Returns the address that has this number, in the network's family. */
 export function addressIn({ bytes }: Network, value: bigint): string {
-  return ipaddr.fromByteArray([...Buffer.from(value.toString(16).padStart(bytes * 2, "0"), "hex")]).toString();
+  const hex = value.toString(16).padStart(bytes * 2, "0");
+  return ipaddr.fromByteArray([...Buffer.from(hex, "hex")]).toString();
 }
 
-/** Reads `ADDRESS/LENGTH`, where the address may be any in the network. */
+function bytesOfFamily(address: string): number {
+  return isIP(address) === 4 ? 4 : 16;
+}
+
+/** Parses `ADDRESS/LENGTH`, where the address may be any in the network. */
 export function parseNetwork(text: string): Network | undefined {
-  const [, address = "", length] = /^([^/]+)\/(0|[1-9]\d{0,2})$/.exec(text) ?? [];
-  const bytes = isIP(address) === 4 ? 4 : 16;
+  const [, address = "", length] = CIDR.exec(text) ?? [];
+  const bytes = bytesOfFamily(address);
   const prefix = Number(length);
   if (!isAddress(address) || prefix > bytes * 8) return undefined;
+
   const size = 1n << BigInt(bytes * 8 - prefix);
   const first = (numberOf(address) / size) * size;
   return { first, last: first + size - 1n, prefix, bytes };
 }
 
-export const withoutPrefix = (text: string): string => text.replace(/\/\d+$/, "");
-
-export function isInNetwork(cidr: string, address: string): boolean {
-  const network = parseNetwork(cidr);
-  if (network === undefined || !isAddress(address) || (isIP(address) === 4) !== (network.bytes === 4)) return false;
-  return network.first <= numberOf(address) && numberOf(address) <= network.last;
+/** Returns the address of `ADDRESS/LENGTH`. */
+export function withoutPrefix(text: string): string {
+  return text.replace(/\/\d+$/, "");
 }
 
-/** The one spelling of the network that `ADDRESS/LENGTH` is in. */
+/** Returns false if either argument is malformed, or if they are of different families. */
+export function isInNetwork(cidr: string, address: string): boolean {
+  const network = parseNetwork(cidr);
+  if (network === undefined || !isAddress(address) || bytesOfFamily(address) !== network.bytes) return false;
+  const value = numberOf(address);
+  return network.first <= value && value <= network.last;
+}
+
+/** Returns the canonical spelling of the network that `ADDRESS/LENGTH` is in. */
 export function normalNetwork(text: string): string | undefined {
   const network = parseNetwork(text);
   return network && `${addressIn(network, network.first)}/${network.prefix}`;

@@ -1,7 +1,7 @@
-// An agent reaches only the hub, so it notes its spans as plain data, and the hub exports them.
+// An agent reaches only the hub, so it records its spans as plain data, and the hub exports them.
 import { AsyncLocalStorage } from "node:async_hooks";
 
-/** This has the shape of the API's `AgentSpan`, as which it is sent. */
+/** A span as plain data. It has the shape of the API's `AgentSpan`, and is sent as one. */
 export type RecordedSpan = {
   name: string;
   attributes: Record<string, string>;
@@ -20,7 +20,10 @@ export function newSpan(name: string, attributes: Record<string, string>, tracep
   return { name, attributes, traceparent, startedAt: new Date(), endedAt: undefined, failed: false, children: [] };
 }
 
-/** Fills `span` in with the work's time and its children. Errors' texts are left out, as they can quote a Secret. */
+/**
+ * Runs `work`, and fills `span` in with its end, its outcome and its children. The text of an error is left out,
+ * because it can quote a Secret.
+ */
 export async function recordInto<T>(span: RecordedSpan, work: () => Promise<T>): Promise<T> {
   try {
     return await active.run(span, work);
@@ -32,13 +35,13 @@ export async function recordInto<T>(span: RecordedSpan, work: () => Promise<T>):
   }
 }
 
-/** A timer that the work has set can run after the span has ended. */
+/** Returns the active span unless it has ended, as it has when a timer that its work set fires late. */
 function openSpan(): RecordedSpan | undefined {
   const span = active.getStore();
   return span?.endedAt ? undefined : span;
 }
 
-/** Outside a recording, it only runs the work. */
+/** Runs `work` as a child of the span that is being recorded. Outside a recording, it only runs the work. */
 export function recorded<T>(name: string, attributes: Record<string, string>, work: () => Promise<T>): Promise<T> {
   const parent = openSpan();
   if (parent === undefined || parent.children.length >= MAX_CHILDREN) return work();

@@ -1,4 +1,7 @@
-/** For a folder with the files `key` and `known_hosts`. Nothing of the machine's own SSH set-up counts. */
+/**
+ * An ssh config for a working folder that has the files `key` and `known_hosts`. It ignores the machine's own SSH
+ * set-up.
+ */
 export const PINNED_SSH_CONFIG = `Host *
   BatchMode yes
   ConnectTimeout 10
@@ -13,7 +16,7 @@ export const PINNED_SSH_CONFIG = `Host *
   LogLevel ERROR
 `;
 
-/** The alias of the host that showed a key that is not pinned, if that is why ssh gave up. */
+/** If ssh gave up because a host showed a key that is not pinned, this returns that host's alias. */
 export function refusedHostIn(stderr: string): string | undefined {
   return /[Hh]ost key (?:is known )?for (\w+)/.exec(stderr)?.[1];
 }

@@ -1,37 +1,52 @@
+const MAX_QUOTED_LENGTH = 80;
+/** Comparing words costs the product of their lengths, so a longer one gets no suggestion. */
+const MAX_SUGGESTED_LENGTH = 100;
+const MAX_KNOWN_LISTED = 16;
+
+/** Returns a number with its noun, such as `1 host` or `2 hosts`. */
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-export function listSome(names: readonly string[], most = 5): string {
-  return names.length <= most ? names.join(", ") : `${names.slice(0, most).join(", ")} and ${names.length - most} more`;
+/** Lists the first few names for a message, such as `a, b and 7 more`. */
+export function listSome(names: readonly string[], limit = 5): string {
+  const listed = names.slice(0, limit).join(", ");
+  return names.length <= limit ? listed : `${listed} and ${names.length - limit} more`;
 }
 
-/** Quotes users' text for a message, with control characters escaped and its length bounded. */
+/** Quotes a user's text for a message, with its control characters escaped and its length bounded. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+  return JSON.stringify(text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}…` : text);
 }
 
-/** Edits between two words, where swapping neighbours counts as one. */
+/** Counts the edits that turn one word into another. Swapping two neighbouring letters counts as one edit. */
 function editDistance(a: string, b: string): number {
-  let beforeLast: number[] = [];
-  let last = Array.from({ length: b.length + 1 }, (_, j) => j);
-  const at = (row: number[], j: number): number => row[j] ?? Number.POSITIVE_INFINITY;
+  const cell = (row: number[], column: number): number => row[column] ?? Number.POSITIVE_INFINITY;
+  // Row i holds the distances between the first i letters of `a` and each prefix of `b`.
+  let twoRowsBack: number[] = [];
+  let previousRow = Array.from({ length: b.length + 1 }, (_, j) => j);
   for (let i = 1; i <= a.length; i++) {
     const row = [i];
     for (let j = 1; j <= b.length; j++) {
-      const swapped = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? at(beforeLast, j - 2) + 1 : i + j;
-      row[j] = Math.min(at(last, j) + 1, at(row, j - 1) + 1, at(last, j - 1) + Number(a[i - 1] !== b[j - 1]), swapped);
+      const byDeletion = cell(previousRow, j) + 1;
+      const byInsertion = cell(row, j - 1) + 1;
+      const bySubstitution = cell(previousRow, j - 1) + (a[i - 1] === b[j - 1] ? 0 : 1);
+      const isSwap = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1];
+      const bySwap = isSwap ? cell(twoRowsBack, j - 2) + 1 : Number.POSITIVE_INFINITY;
+      row[j] = Math.min(byDeletion, byInsertion, bySubstitution, bySwap);
     }
-    beforeLast = last;
-    last = row;
+    twoRowsBack = previousRow;
+    previousRow = row;
   }
-  return at(last, b.length);
+  return cell(previousRow, b.length);
 }
 
+/** Returns the known word of which `word` is most likely a misspelling, if any is close enough. */
 export function nearest(word: string, known: Iterable<string>): string | undefined {
-  if (word.length > 100) return undefined;
+  if (word.length > MAX_SUGGESTED_LENGTH) return undefined;
+  const maxDistance = Math.max(2, Math.floor(word.length / 3));
   let best: string | undefined;
-  let bestDistance = Math.max(2, Math.floor(word.length / 3)) + 1;
+  let bestDistance = maxDistance + 1;
   for (const candidate of known) {
     if (Math.abs(candidate.length - word.length) >= bestDistance) continue;
     const distance = editDistance(word.toLowerCase(), candidate.toLowerCase());
@@ -43,14 +58,14 @@ export function nearest(word: string, known: Iterable<string>): string | undefin
   return best;
 }
 
-/** The end of a message about an unknown word: the nearest spelling, or else what is known. */
+/** Returns the end of a message about an unknown word: the nearest spelling, or else the words that are known. */
 export function suggest(word: string, known: readonly string[]): string {
   const guess = nearest(word, known);
   if (guess !== undefined) return `did you mean ${quote(guess)}?`;
-  return known.length > 0 ? `known: ${listSome(known, 16)}` : "there are none";
+  return known.length > 0 ? `known: ${listSome(known, MAX_KNOWN_LISTED)}` : "there are none";
 }
 
-/** In ISO 8601, to the second. */
+/** Formats a time in ISO 8601, to the second. */
 export function formatTime(time: Date | number): string {
   return new Date(time).toISOString().replace(/\.\d+/, "");
 }

@@ -1,11 +1,13 @@
 import { setMaxListeners } from "node:events";
 
+const POLL_EVERY_MS = 50;
+
 /** Resolves after the delay, or at once when the signal aborts. It never rejects. */
 export function sleep(delayMs: number, signal?: AbortSignal): Promise<void> {
   return new Wakeup().wait(delayMs, signal);
 }
 
-/** Lets loops wait for a nudge, a timeout or a stop, whichever comes first. */
+/** Lets a loop wait for a call of `wake`, a timeout or an abort, whichever comes first. */
 export class Wakeup {
   readonly #waiting = new Set<() => void>();
 
@@ -33,7 +35,7 @@ export function untilAborted(signal: AbortSignal): Promise<void> {
   return sleep(Number.POSITIVE_INFINITY, signal);
 }
 
-/** Resolves to whether `done` came true within the timeout. */
+/** Polls `done`, and resolves to whether it came true within the timeout. It rejects if the signal aborts. */
 export async function pollUntil(
   done: () => boolean | Promise<boolean>,
   timeoutMs: number,
@@ -43,19 +45,25 @@ export async function pollUntil(
   while (!(await done())) {
     signal?.throwIfAborted();
     if (performance.now() > deadlineMs) return false;
-    await sleep(50, signal);
+    await sleep(POLL_EVERY_MS, signal);
   }
   return true;
 }
 
 export type Backoff = Readonly<{ firstMs: number; maxMs: number }>;
 
-/** Doubles with each failure. The jitter keeps those that failed together from retrying together. */
+/**
+ * Returns a delay that doubles with each failure. Its jitter keeps callers that failed together from retrying together.
+ */
 export function backoffMs({ firstMs, maxMs }: Backoff, failures: number): number {
-  return Math.min(maxMs, firstMs * 2 ** Math.min(failures - 1, 30)) * (0.75 + Math.random() / 4);
+  const doublings = Math.min(failures - 1, 30);
+  const jitter = 0.75 + Math.random() / 4;
+  return Math.min(maxMs, firstMs * 2 ** doublings) * jitter;
 }
 
-/** The reason for a routine abort. Without one, Node makes an exception each time, and its stack is costly. */
+/**
+ * The reason for a routine abort. Without a reason, Node makes an exception for each abort, and its stack is costly.
+ */
 export const ENDED = new DOMException("This operation was aborted", "AbortError");
 
 /** Runs `work` with a signal that aborts with `parent`, at the deadline, and when the work ends. */
@@ -66,21 +74,21 @@ export async function withDeadline<T>(
 ): Promise<T> {
   // AbortSignal.any would do, but on Node 20 a long-lived parent keeps a record of every child.
   const child = stopper();
-  const follow = (): void => child.abort(parent.reason);
+  const abortWithParent = (): void => child.abort(parent.reason);
   const expire = (): void => child.abort(new Error(`no result within ${deadlineMs / 1000} s`));
   const timer = Number.isFinite(deadlineMs) ? setTimeout(expire, deadlineMs) : undefined;
-  if (parent.aborted) follow();
-  parent.addEventListener("abort", follow);
+  if (parent.aborted) abortWithParent();
+  parent.addEventListener("abort", abortWithParent);
   try {
     return await work(child.signal);
   } finally {
     clearTimeout(timer);
-    parent.removeEventListener("abort", follow);
+    parent.removeEventListener("abort", abortWithParent);
     child.abort(ENDED);
   }
 }
 
-/** An AbortController that any number of waits may listen to. */
+/** Returns an AbortController whose signal may have any number of listeners, without Node warning of a leak. */
 export function stopper(): AbortController {
   const controller = new AbortController();
   setMaxListeners(0, controller.signal);
@@ -97,10 +105,14 @@ export class Limiter {
     this.#width = width;
   }
 
-  /** Tasks that run already go on. */
+  /** Changes the width. Tasks that are already running go on, even if they are now too many. */
   resize(width: number): void {
     this.#width = width;
-    while (this.#running < width && this.#waiting.length > 0) {
+    this.#startWaitingTasks();
+  }
+
+  #startWaitingTasks(): void {
+    while (this.#running < this.#width && this.#waiting.length > 0) {
       this.#running++;
       this.#waiting.shift()?.();
     }
@@ -113,7 +125,7 @@ export class Limiter {
       return await task();
     } finally {
       this.#running--;
-      this.resize(this.#width);
+      this.#startWaitingTasks();
     }
   }
 }
@@ -133,7 +145,8 @@ export class KeyedLimiter {
     try {
       return await queue.limiter.run(task);
     } finally {
-      if (--queue.tasks === 0) this.#queues.delete(key);
+      queue.tasks--;
+      if (queue.tasks === 0) this.#queues.delete(key);
     }
   }
 }

@@ -5,7 +5,7 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import type { Reason } from "../../../libs/api/reasons.js";
 import { withLock } from "../../../libs/base/file-lock.js";
 import { withScratch } from "../../../libs/base/files.js";
-import { type Finished, lastLines, type RunOptions, tryRun } from "../../../libs/base/programs.js";
+import { type Finished, lastLines, type RunOptions, tryRun, tryRunForBytes } from "../../../libs/base/programs.js";
 import { refusedHostIn } from "../../../libs/base/ssh.js";
 import { backoffMs, sleep } from "../../../libs/base/waiting.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
@@ -125,7 +125,8 @@ export class Repository {
 
   async read(files: readonly GitTreeEntry[]): Promise<Buffer[]> {
     const input = files.map(({ id }) => `${id}\n`).join("");
-    const { code, stdout, stderr } = await this.#try(["cat-file", "--batch"], { input, encoding: "latin1" });
+    const argv = ["git", `--git-dir=${this.#gitDir}`, "cat-file", "--batch"] as const;
+    const { code, stdout, stderr } = await tryRunForBytes(argv, { ...this.#options, input });
     if (code !== 0) throw new Error(`git cat-file: ${lastLines(stderr)}`);
 
     // For each file, git prints a line of header, the content and a newline.
@@ -133,7 +134,7 @@ export class Repository {
     return files.map(({ size }) => {
       const start = stdout.indexOf("\n", end + 1) + 1;
       end = start + size;
-      return Buffer.from(stdout.slice(start, end), "latin1");
+      return stdout.subarray(start, end);
     });
   }
 
