@@ -7,16 +7,26 @@ import type { Logger } from "../telemetry/log.js";
 import { inTrace } from "../telemetry/spans.js";
 
 /** `resource` is the new state, or the last one if it was removed. */
-export type Listener<T> = (resource: T, before: T | undefined, removed: boolean) => void;
+export type ChangeListener<T> = (resource: T, before: T | undefined, removed: boolean) => void;
 
-type Index = Readonly<{ keysOf: (resource: never) => readonly string[]; buckets: Map<string, Set<AnyResource>> }>;
-type Table = Readonly<{ kind: Kind; items: Map<string, AnyResource>; indexes: Index[]; listeners: Listener<never>[] }>;
-type Update = Entry & Readonly<{ removed: boolean }>;
+type CacheIndex = Readonly<{ keysOf: (resource: never) => readonly string[]; buckets: Map<string, Set<AnyResource>> }>;
+type CacheTable = Readonly<{
+  kind: Kind;
+  items: Map<string, AnyResource>;
+  indexes: CacheIndex[];
+  listeners: ChangeListener<never>[];
+}>;
+type CacheUpdate = Entry & Readonly<{ removed: boolean }>;
 
-/** A copy of some kinds, kept current by a watch. It always shows whole transactions. Never modify what it returns. */
+const RETRY_DELAY_MS = 1_000;
+
+/**
+ * A copy in memory of all resources of some kinds, which a watch keeps current. It always shows whole transactions.
+ * Its resources are shared, so callers must never modify them.
+ */
 export class Cache {
   readonly #store: Store;
-  readonly #tables: ReadonlyMap<string, Table>;
+  readonly #tables: ReadonlyMap<string, CacheTable>;
   readonly #advanced = new Wakeup();
   #revision = -1;
 
@@ -33,16 +43,16 @@ export class Cache {
     return [...this.#table(kind).items.values()] as T[];
   }
 
-  /** Returns a look-up by the keys that `keysOf` gives each resource. */
+  /** Adds an index, and returns a function that looks resources up by any of the keys that `keysOf` gives them. */
   index<T extends AnyResource>(kind: Kind<T>, keysOf: (resource: T) => readonly string[]): (key: string) => T[] {
-    const index: Index = { keysOf, buckets: new Map() };
+    const index: CacheIndex = { keysOf, buckets: new Map() };
     this.#table(kind).indexes.push(index);
-    for (const resource of this.all(kind)) file(index, resource);
+    for (const resource of this.all(kind)) addToIndex(index, resource);
     return (key) => [...(index.buckets.get(key) ?? [])] as T[];
   }
 
-  /** Register before `run`, whose first load reports every resource. */
-  onChange<T extends AnyResource>(kind: Kind<T>, listener: Listener<T>): void {
+  /** Adds a listener. Call this before `run`, whose first load reports every resource. */
+  onChange<T extends AnyResource>(kind: Kind<T>, listener: ChangeListener<T>): void {
     this.#table(kind).listeners.push(listener);
   }
 
@@ -54,6 +64,7 @@ export class Cache {
     }
   }
 
+  /** Resolves once the cache shows a later revision than it does now. */
   changed(signal: AbortSignal): Promise<void> {
     return this.reached(this.#revision + 1, signal);
   }
@@ -71,10 +82,11 @@ export class Cache {
         }
         return;
       } catch (error) {
-        if (error instanceof CompactedError) mustLoad = true;
-        else if (!signal.aborted) {
+        if (error instanceof CompactedError) {
+          mustLoad = true;
+        } else if (!signal.aborted) {
           log.warn({ error: messageOf(error) }, "cannot follow the database; retrying");
-          await sleep(1_000, signal);
+          await sleep(RETRY_DELAY_MS, signal);
         }
       }
     }
@@ -82,49 +94,64 @@ export class Cache {
 
   async #load(kinds: readonly Kind[]): Promise<void> {
     const { entries, revision } = await this.#store.snapshot(kinds);
-    const current = new Set(entries.map(({ resource }) => resource.metadata.uid));
-    const gone = kinds.flatMap((kind) =>
+    const storedUids = new Set(entries.map(({ resource }) => resource.metadata.uid));
+    const removals = kinds.flatMap((kind) =>
       this.all(kind)
-        .filter((resource) => !current.has(resource.metadata.uid))
+        .filter((resource) => !storedUids.has(resource.metadata.uid))
         .map((resource) => ({ kind, resource, removed: true })),
     );
-    this.#apply([...gone, ...entries.map((entry) => ({ ...entry, removed: false }))], revision);
+    const present = entries.map((entry) => ({ ...entry, removed: false }));
+    this.#apply([...removals, ...present], revision);
   }
 
-  #apply(updates: readonly Update[], revision: number): void {
-    const befores = updates.map(({ kind, resource, removed }) => {
-      const { items, indexes } = this.#table(kind);
-      const key = keyOf(resource.metadata);
-      const before = items.get(key);
-      if (before) for (const index of indexes) unfile(index, before);
-      if (removed) items.delete(key);
-      else {
-        items.set(key, resource);
-        for (const index of indexes) file(index, resource);
-      }
-      return before;
-    });
+  /** Listeners are called only after all updates have been made, so that they see the whole transaction. */
+  #apply(updates: readonly CacheUpdate[], revision: number): void {
+    const previous = updates.map((update) => this.#replace(update));
     this.#revision = revision;
     for (const [position, { kind, resource, removed }] of updates.entries()) {
-      for (const listener of this.#table(kind).listeners)
-        listener(resource as never, befores[position] as never, removed);
+      for (const listener of this.#table(kind).listeners) {
+        listener(resource as never, previous[position] as never, removed);
+      }
     }
     this.#advanced.wake();
   }
 
-  #table(kind: Kind): Table {
+  /** Updates a table and its indexes, and returns the resource that was there before. */
+  #replace({ kind, resource, removed }: CacheUpdate): AnyResource | undefined {
+    const { items, indexes } = this.#table(kind);
+    const key = keyOf(resource.metadata);
+    const before = items.get(key);
+    if (before) {
+      for (const index of indexes) removeFromIndex(index, before);
+    }
+    if (removed) {
+      items.delete(key);
+    } else {
+      items.set(key, resource);
+      for (const index of indexes) addToIndex(index, resource);
+    }
+    return before;
+  }
+
+  #table(kind: Kind): CacheTable {
     const table = this.#tables.get(kind.name);
     if (table === undefined) throw new Error(`this cache does not hold ${kind.plural}`);
     return table;
   }
 }
 
-function file({ keysOf, buckets }: Index, resource: AnyResource): void {
-  for (const key of keysOf(resource as never)) buckets.set(key, (buckets.get(key) ?? new Set()).add(resource));
+function addToIndex({ keysOf, buckets }: CacheIndex, resource: AnyResource): void {
+  for (const key of keysOf(resource as never)) {
+    const bucket = buckets.get(key);
+    if (bucket) bucket.add(resource);
+    else buckets.set(key, new Set([resource]));
+  }
 }
 
-function unfile({ keysOf, buckets }: Index, resource: AnyResource): void {
+function removeFromIndex({ keysOf, buckets }: CacheIndex, resource: AnyResource): void {
   for (const key of keysOf(resource as never)) {
-    if (buckets.get(key)?.delete(resource) && buckets.get(key)?.size === 0) buckets.delete(key);
+    const bucket = buckets.get(key);
+    bucket?.delete(resource);
+    if (bucket?.size === 0) buckets.delete(key);
   }
 }

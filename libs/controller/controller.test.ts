@@ -6,6 +6,7 @@ import { eventually } from "../../test/support/basics.js";
 import { startPostgres } from "../../test/support/postgres.js";
 import { kinds } from "../api/kinds.js";
 import { backoffMs, stopper, untilAborted } from "../base/waiting.js";
+import { acquireLease } from "../store/leases.js";
 import { Store } from "../store/store.js";
 import { create, requestDeletion, update } from "../store/writes.js";
 import { Background } from "./background.js";
@@ -18,15 +19,19 @@ const log = pino({ level: "silent" });
 const server = await startPostgres();
 after(() => server.stop());
 
+/** Calls `run` with a signal. Returns a function that aborts the signal and waits for `run`, as the test's end does. */
 function started(t, run) {
   const stopping = stopper();
   const running = run(stopping.signal);
-  const stop = () => stopping.abort() ?? running;
+  const stop = () => {
+    stopping.abort();
+    return running;
+  };
   t.after(stop);
   return stop;
 }
 
-function controlling(t, options) {
+function startController(t, options) {
   const controller = new Controller({ name: "test", log, backoff: { firstMs: 1, maxMs: 5 }, ...options });
   return Object.assign(controller, { stop: started(t, (signal) => controller.run(signal)) });
 }
@@ -46,7 +51,7 @@ test("the queue holds a key once, and hands it out again only after it is done",
 });
 
 test("back-off doubles up to its bound", () => {
-  for (const [failures, most] of [
+  for (const [failures, maxMs] of [
     [1, 100],
     [2, 200],
     [4, 800],
@@ -54,19 +59,25 @@ test("back-off doubles up to its bound", () => {
     [5000, 1000],
   ]) {
     const delay = backoffMs({ firstMs: 100, maxMs: 1000 }, failures);
-    assert.ok(delay >= most * 0.75 && delay <= most, `${failures}: ${delay}`);
+    assert.ok(delay >= maxMs * 0.75 && delay <= maxMs, `${failures}: ${delay}`);
   }
 });
 
 test("a failing key is retried until it succeeds, comes back when it asks to, and then rests", async (t) => {
   let passes = 0;
-  const reconcile = async () => {
-    if (++passes < 4) throw new Error("not yet");
+  let markerPasses = 0;
+  const reconcile = async (key) => {
+    if (key === "marker") return ++markerPasses === 1 ? { afterMs: 20 } : undefined;
+    passes++;
+    if (passes < 4) throw new Error("not yet");
     return passes === 4 ? { afterMs: 5 } : undefined;
   };
-  controlling(t, { reconcile }).wake("a");
+  const controller = startController(t, { reconcile });
+  controller.wake("a");
   await eventually(() => assert.equal(passes, 5));
-  await sleep(100);
+  // Another key's timer is set later, and for longer than any of the first key's, so those have all fired before it.
+  controller.wake("marker");
+  await eventually(() => assert.equal(markerPasses, 2));
   assert.equal(passes, 5);
 });
 
@@ -76,7 +87,7 @@ test("a stuck key meets its deadline and holds up no other", async (t) => {
     if (key === "stuck") await untilAborted(signal);
     order.push(signal.aborted ? signal.reason.message : key);
   };
-  const controller = controlling(t, { reconcile, workers: 2, deadlineMs: 200 });
+  const controller = startController(t, { reconcile, workers: 2, deadlineMs: 200 });
   for (const key of ["stuck", "a", "b"]) controller.wake(key);
   await eventually(() => assert.deepEqual(order, ["a", "b", "no result within 0.2 s"]));
 });
@@ -88,7 +99,7 @@ test("stopping waits for the pass in flight and starts no other", async (t) => {
     await untilAborted(signal).then(() => sleep(20));
     steps.push("tidied");
   };
-  const controller = controlling(t, { reconcile, workers: 1 });
+  const controller = startController(t, { reconcile, workers: 1 });
   for (const key of "ab") controller.wake(key);
   await eventually(() => assert.deepEqual(steps, ["a"]));
   await controller.stop();
@@ -127,7 +138,9 @@ test("the cache and its indexes follow the store through lost connections and co
   const cache = new Cache(store, [kinds.provider]);
   const inZone = cache.index(kinds.provider, ({ spec }) => spec.zones);
   const removed = [];
-  cache.onChange(kinds.provider, ({ metadata }, _, gone) => gone && removed.push(metadata.name));
+  cache.onChange(kinds.provider, ({ metadata }, _, isRemoved) => {
+    if (isRemoved) removed.push(metadata.name);
+  });
   const names = (zone) =>
     inZone(zone)
       .map(({ metadata }) => metadata.name)
@@ -166,9 +179,9 @@ test("one candidate leads at a time, reads its own writes, and hands over when i
   };
   const stopFirst = started(t, candidate("ann"));
   await eventually(() => assert.deepEqual(terms, ["ann"]));
+  assert.equal(await acquireLease(store.sql, "test", "bob", 6_000), undefined);
   started(t, candidate("bob"));
   t.after(() => store.close());
-  await sleep(1_000);
   assert.deepEqual(terms, ["ann"]);
   await stopFirst();
   await eventually(() => assert.deepEqual(terms, ["ann", "ann,bob"]));

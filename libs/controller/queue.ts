@@ -1,15 +1,20 @@
+/** Node fires a timer with a longer delay at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
 /**
- * Keys that need a look. A key is held once however often it is added, and is never handed to two
- * workers at a time: added while it is being worked on, it comes up again afterwards.
+ * A queue of keys to reconcile. It holds a key once, however often the key is added, and never hands it to two workers
+ * at a time. A key that is added while a worker has it comes up again when that worker is done.
  */
 export class KeyedQueue {
   readonly #ready = new Set<string>();
   readonly #active = new Set<string>();
+  /** The active keys that have been added again since they were taken. */
   readonly #again = new Set<string>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
   readonly #idleWorkers: (() => void)[] = [];
   #closed = false;
 
+  /** How many keys wait for a worker. */
   get depth(): number {
     return this.#ready.size + this.#again.size;
   }
@@ -21,11 +26,12 @@ export class KeyedQueue {
 
   add(key: string): void {
     if (this.#closed) return;
-    (this.#active.has(key) ? this.#again : this.#ready).add(key);
+    if (this.#active.has(key)) this.#again.add(key);
+    else this.#ready.add(key);
     this.#idleWorkers.pop()?.();
   }
 
-  /** Replaces the key's earlier timer. */
+  /** Adds the key after a delay. This replaces any earlier timer of that key. */
   addAfter(key: string, delayMs: number): void {
     if (this.#closed) return;
     clearTimeout(this.#timers.get(key));
@@ -33,11 +39,13 @@ export class KeyedQueue {
       this.#timers.delete(key);
       this.add(key);
     };
-    // Node fires a longer timer at once.
-    this.#timers.set(key, setTimeout(due, Math.min(delayMs, 2 ** 31 - 1)));
+    this.#timers.set(key, setTimeout(due, Math.min(delayMs, MAX_TIMER_MS)));
   }
 
-  /** The longest-waiting key, or undefined once the queue is closed. Call `done` with it afterwards. */
+  /**
+   * Resolves to the key that has waited longest, or to undefined once the queue is closed. Call `done` with it
+   * afterwards.
+   */
   async take(): Promise<string | undefined> {
     while (!this.#closed) {
       for (const key of this.#ready) {

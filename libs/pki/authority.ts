@@ -8,23 +8,54 @@ import { generateKey, publicKeyOf } from "./keys.js";
 
 const CA_LIFETIME_MS = 3_650 * 86_400_000;
 
-const limits = (constraints: Partial<x509.BasicConstraints>, usage: x509.KeyUsageFlags): x509.Extension[] => [
-  extension(x509.id_ce_basicConstraints, new x509.BasicConstraints(constraints), true),
-  extension(x509.id_ce_keyUsage, new x509.KeyUsage(usage), true),
-];
-const leafFor = (...purposes: string[]): x509.Extension[] => [
-  ...limits({ cA: false }, x509.KeyUsageFlags.digitalSignature),
-  extension(x509.id_ce_extKeyUsage, new x509.ExtendedKeyUsage(purposes)),
-];
-const CLIENT = leafFor(x509.id_kp_clientAuth);
-const SERVER = leafFor(x509.id_kp_clientAuth, x509.id_kp_serverAuth);
+function constraintExtensions(
+  constraints: Partial<x509.BasicConstraints>,
+  usage: x509.KeyUsageFlags,
+): x509.Extension[] {
+  return [
+    extension(x509.id_ce_basicConstraints, new x509.BasicConstraints(constraints), true),
+    extension(x509.id_ce_keyUsage, new x509.KeyUsage(usage), true),
+  ];
+}
 
-const issuerFrom = (name: string, key: string): Issuer => ({
-  name,
-  key: createPrivateKey(key),
-  publicKey: publicKeyOf(key),
-});
-const backdated = (): Date => new Date(Date.now() - BACKDATE_MS);
+function leafExtensions(purposes: string[]): x509.Extension[] {
+  return [
+    ...constraintExtensions({ cA: false }, x509.KeyUsageFlags.digitalSignature),
+    extension(x509.id_ce_extKeyUsage, new x509.ExtendedKeyUsage(purposes)),
+  ];
+}
+
+const CLIENT_EXTENSIONS = leafExtensions([x509.id_kp_clientAuth]);
+const SERVER_EXTENSIONS = leafExtensions([x509.id_kp_clientAuth, x509.id_kp_serverAuth]);
+
+function alternativeNames(identity: Identity, hostNames: readonly string[]): x509.Extension {
+  const names = new x509.SubjectAlternativeName([
+    new x509.GeneralName({ uniformResourceIdentifier: identityUri(identity) }),
+    ...hostNames.map((host) => new x509.GeneralName(isIP(host) ? { iPAddress: host } : { dNSName: host })),
+  ]);
+  return extension(x509.id_ce_subjectAltName, names);
+}
+
+/** Only a service's certificate is good for a server, so that no user or agent can pose as a service. */
+function extensionsFor(identity: Identity, hostNames: readonly string[]): x509.Extension[] {
+  if (identity.type !== "service") return [...CLIENT_EXTENSIONS, alternativeNames(identity, [])];
+  const allHostNames = new Set([SERVER_NAME, "localhost", "127.0.0.1", "::1", ...hostNames]);
+  return [...SERVER_EXTENSIONS, alternativeNames(identity, [...allHostNames])];
+}
+
+function issuerFrom(name: string, key: string): Issuer {
+  return { name, key: createPrivateKey(key), publicKey: publicKeyOf(key) };
+}
+
+function backdatedNow(): Date {
+  return new Date(Date.now() - BACKDATE_MS);
+}
+
+type CertifyOptions = Readonly<{
+  /** More names and addresses under which a service is reached. */
+  hostNames?: readonly string[];
+  lifetimeMs?: number;
+}>;
 
 /** An installation's certificate authority. */
 export class Authority {
@@ -42,37 +73,34 @@ export class Authority {
     this.#issuer = issuerFrom(this.name, key);
   }
 
+  /** Makes the self-signed certificate and the private key of a new CA, both as PEM. */
   static generate(installationId: string): { certificate: string; key: string } {
     const key = generateKey();
     const issuer = issuerFrom(`oakum ${installationId} ${randomBytes(4).toString("hex")}`, key);
-    const extensions = limits({ cA: true, pathLenConstraint: 0 }, x509.KeyUsageFlags.keyCertSign);
-    const validity = { notBefore: backdated(), notAfter: new Date(Date.now() + CA_LIFETIME_MS) };
-    return { key, certificate: signCertificate({ ...issuer, ...validity, extensions }, issuer) };
+    const subject = {
+      name: issuer.name,
+      publicKey: issuer.publicKey,
+      notBefore: backdatedNow(),
+      notAfter: new Date(Date.now() + CA_LIFETIME_MS),
+      extensions: constraintExtensions({ cA: true, pathLenConstraint: 0 }, x509.KeyUsageFlags.keyCertSign),
+    };
+    return { key, certificate: signCertificate(subject, issuer) };
   }
 
-  /** Only a service's certificate can serve, so no user or agent can pose as one. None outlasts the CA. */
-  certify(
-    identity: Identity,
-    publicKey: Buffer,
-    {
-      hostNames = [],
-      lifetimeMs = CA_LIFETIME_MS,
-    }: Readonly<{ hostNames?: readonly string[]; lifetimeMs?: number }> = {},
-  ): string {
-    const serves = identity.type === "service";
-    const hosts = serves ? [...new Set([SERVER_NAME, "localhost", "127.0.0.1", "::1", ...hostNames])] : [];
-    const names = new x509.SubjectAlternativeName([
-      new x509.GeneralName({ uniformResourceIdentifier: identityUri(identity) }),
-      ...hosts.map((host) => new x509.GeneralName(isIP(host) ? { iPAddress: host } : { dNSName: host })),
-    ]);
-    const extensions = [...(serves ? SERVER : CLIENT), extension(x509.id_ce_subjectAltName, names)];
-    const notAfter = new Date(Math.min(Date.now() + lifetimeMs, this.expiresAt.getTime()));
-    return signCertificate(
-      { name: identity.name, publicKey, notBefore: backdated(), notAfter, extensions },
-      this.#issuer,
-    );
+  /** Signs a certificate for a public key, and returns it as PEM. No certificate outlasts the CA. */
+  certify(identity: Identity, publicKey: Buffer, options: CertifyOptions = {}): string {
+    const { hostNames = [], lifetimeMs = CA_LIFETIME_MS } = options;
+    const subject = {
+      name: identity.name,
+      publicKey,
+      notBefore: backdatedNow(),
+      notAfter: new Date(Math.min(Date.now() + lifetimeMs, this.expiresAt.getTime())),
+      extensions: extensionsFor(identity, hostNames),
+    };
+    return signCertificate(subject, this.#issuer);
   }
 
+  /** Makes a new private key, and a certificate for it. */
   issue(identity: Identity, hostNames: readonly string[] = []): Credentials {
     const key = generateKey();
     return { ca: this.certificate, key, certificate: this.certify(identity, publicKeyOf(key), { hostNames }) };

@@ -1,12 +1,13 @@
-// X.509 for P-256 keys. The library's higher layer parses all that it builds several times, at ten times the cost.
+// Builds X.509 certificates for P-256 keys. It uses the library's ASN.1 layer, because the higher layer parses all that
+// it builds several times, at ten times the cost.
 import { createHash, type KeyObject, randomBytes, sign } from "node:crypto";
 import { AsnConvert, OctetString } from "@peculiar/asn1-schema";
 import * as x509 from "@peculiar/asn1-x509";
 
 export type Issuer = Readonly<{ name: string; key: KeyObject; publicKey: Buffer }>;
-export type Subject = Readonly<{
+export type CertificateSubject = Readonly<{
   name: string;
-  /** As DER SubjectPublicKeyInfo. */
+  /** The key as a DER SubjectPublicKeyInfo. */
   publicKey: Buffer;
   notBefore: Date;
   notAfter: Date;
@@ -15,10 +16,27 @@ export type Subject = Readonly<{
 
 const COMMON_NAME = "2.5.4.3";
 const ECDSA_WITH_SHA256 = new x509.AlgorithmIdentifier({ algorithm: "1.2.840.10045.4.3.2" });
+/** A P-256 SubjectPublicKeyInfo ends with the key itself, which is a point of this length. */
 const POINT_BYTES = 65;
 
-const bytesOf = (buffer: Buffer): ArrayBuffer => Uint8Array.from(buffer).buffer;
-const keyIdOf = (publicKey: Buffer): Buffer => createHash("sha1").update(publicKey.subarray(-POINT_BYTES)).digest();
+function toArrayBuffer(buffer: Buffer): ArrayBuffer {
+  return Uint8Array.from(buffer).buffer;
+}
+
+function keyIdOf(publicKey: Buffer): Buffer {
+  return createHash("sha1").update(publicKey.subarray(-POINT_BYTES)).digest();
+}
+
+/** The leading 1 keeps the number positive, and its length fixed. */
+function randomSerialNumber(): ArrayBuffer {
+  return toArrayBuffer(Buffer.concat([Buffer.of(1), randomBytes(15)]));
+}
+
+function toPem(certificate: x509.Certificate): string {
+  const base64 = Buffer.from(AsnConvert.serialize(certificate)).toString("base64");
+  const lines = base64.replace(/.{1,64}/g, "$&\n");
+  return `-----BEGIN CERTIFICATE-----\n${lines}-----END CERTIFICATE-----\n`;
+}
 
 function nameOf(printableString: string): x509.Name {
   const value = new x509.AttributeValue({ printableString });
@@ -31,12 +49,15 @@ export function extension(extnID: string, value: object, critical = false): x509
   return new x509.Extension({ extnID, critical, extnValue: new OctetString(AsnConvert.serialize(value)) });
 }
 
-/** As PEM. */
-export function signCertificate({ name, publicKey, notBefore, notAfter, extensions }: Subject, issuer: Issuer): string {
+/** Builds a certificate, signs it with the issuer's key, and returns it as PEM. */
+export function signCertificate(
+  { name, publicKey, notBefore, notAfter, extensions }: CertificateSubject,
+  issuer: Issuer,
+): string {
   const keyIdentifier = new x509.KeyIdentifier(keyIdOf(issuer.publicKey));
   const tbsCertificate = new x509.TBSCertificate({
     version: x509.Version.v3,
-    serialNumber: bytesOf(Buffer.concat([Buffer.of(1), randomBytes(15)])),
+    serialNumber: randomSerialNumber(),
     signature: ECDSA_WITH_SHA256,
     issuer: nameOf(issuer.name),
     validity: new x509.Validity({ notBefore, notAfter }),
@@ -48,10 +69,8 @@ export function signCertificate({ name, publicKey, notBefore, notAfter, extensio
       extension(x509.id_ce_authorityKeyIdentifier, new x509.AuthorityKeyIdentifier({ keyIdentifier })),
     ]),
   });
-  const signatureValue = bytesOf(sign("sha256", Buffer.from(AsnConvert.serialize(tbsCertificate)), issuer.key));
-  const certificate = new x509.Certificate({ tbsCertificate, signatureAlgorithm: ECDSA_WITH_SHA256, signatureValue });
-  const lines = Buffer.from(AsnConvert.serialize(certificate))
-    .toString("base64")
-    .replace(/.{1,64}/g, "$&\n");
-  return `-----BEGIN CERTIFICATE-----\n${lines}-----END CERTIFICATE-----\n`;
+
+  const signedBytes = Buffer.from(AsnConvert.serialize(tbsCertificate));
+  const signatureValue = toArrayBuffer(sign("sha256", signedBytes, issuer.key));
+  return toPem(new x509.Certificate({ tbsCertificate, signatureAlgorithm: ECDSA_WITH_SHA256, signatureValue }));
 }

@@ -12,38 +12,37 @@ export const SERVER_NAME = "oakum.internal";
 /** Certificates start this early, so that a host whose clock is behind accepts a new one. */
 export const BACKDATE_MS = 86_400_000;
 
-/** All PEM. */
+/** The trusted CAs, and one's own certificate and private key, all as PEM. */
 export type Credentials = Readonly<{ ca: string; certificate: string; key: string }>;
 
 export function identityUri(identity: Identity): string {
-  const parts = [
-    identity.type === "agent" && identity.project,
-    identity.name,
-    identity.type !== "service" && identity.uid,
-  ];
-  return `oakum://${identity.type}/${parts.filter(Boolean).join("/")}`;
+  const project = identity.type === "agent" ? identity.project : "";
+  const uid = identity.type === "service" ? "" : identity.uid;
+  const path = [project, identity.name, uid].filter(Boolean).join("/");
+  return `oakum://${identity.type}/${path}`;
 }
 
-/** Reads the alternative names of a verified certificate, as Node prints them. */
+/** Finds the identity among the alternative names of a verified certificate, as Node prints them. */
 export function parseIdentity(alternativeNames: string): Identity | undefined {
   const uri = /(?:^|, )URI:oakum:\/\/([a-z0-9/-]+)(?:,|$)/.exec(alternativeNames)?.[1];
-  const [type, first, name, uid] = uri?.split("/") ?? [];
-  if (type === "agent" && first && name && uid) return { type, project: first, name, uid };
-  if (type === "user" && first && name && !uid) return { type, name: first, uid: name };
-  return type === "service" && first && !name ? { type, name: first } : undefined;
+  const [type, first, second, third] = uri?.split("/") ?? [];
+  if (type === "agent" && first && second && third) return { type, project: first, name: second, uid: third };
+  if (type === "user" && first && second && !third) return { type, name: first, uid: second };
+  if (type === "service" && first && !second) return { type, name: first };
+  return undefined;
 }
 
-/** How events and logs name it. */
+/** Returns the name under which events and logs show an identity. */
 export function actorName(identity: Identity): string {
   return identity.type === "user" ? identity.name : `${identity.type}:${identity.name}`;
 }
 
-/** Of several in PEM. */
+/** Returns the first certificate of a PEM bundle. */
 export function firstCertificate(bundle: string): string {
   return /^.*?-----END CERTIFICATE-----\n?/s.exec(bundle)?.[0] ?? "";
 }
 
-/** The name of the CA that signed it. */
+/** Returns the name of the CA that signed a certificate. */
 export function issuerOf(certificate: string): string {
   return new X509Certificate(certificate).issuer.replace(/^CN=/, "");
 }

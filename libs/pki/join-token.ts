@@ -4,7 +4,9 @@ import { sha256 } from "../base/digest.js";
 /** `caPin` lets an agent recognise the hub before it trusts anything that the hub says. */
 export type JoinTokenParts = Readonly<{ project: string; id: string; secret: string; caPin: string }>;
 
-/** SHA-256 of the certificate's public key. */
+const JOIN_TOKEN = /^oakum1\.([a-z0-9-]{1,63})\.([a-z0-9-]{1,63})\.([\w-]{20,100})\.([0-9a-f]{64})$/;
+
+/** Returns the SHA-256 of the certificate's public key. */
 export function pinOf(certificate: string | X509Certificate): string {
   const { publicKey } = typeof certificate === "string" ? new X509Certificate(certificate) : certificate;
   return sha256(publicKey.export({ type: "spki", format: "der" }));
@@ -15,7 +17,6 @@ export function formatJoinToken({ project, id, secret, caPin }: JoinTokenParts):
 }
 
 export function parseJoinToken(text: string): JoinTokenParts | undefined {
-  const [, project, id, secret, caPin] =
-    /^oakum1\.([a-z0-9-]{1,63})\.([a-z0-9-]{1,63})\.([\w-]{20,100})\.([0-9a-f]{64})$/.exec(text.trim()) ?? [];
+  const [, project, id, secret, caPin] = JOIN_TOKEN.exec(text.trim()) ?? [];
   return project && id && secret && caPin ? { project, id, secret, caPin } : undefined;
 }

@@ -1,6 +1,6 @@
 import { createPublicKey, generateKeyPairSync } from "node:crypto";
 
-/** A new P-256 private key, as PEM. */
+/** Returns a new P-256 private key, as PEM. */
 export function generateKey(): string {
   return generateKeyPairSync("ec", {
     namedCurve: "P-256",
@@ -9,14 +9,15 @@ export function generateKey(): string {
   }).privateKey;
 }
 
-/** As DER SubjectPublicKeyInfo. */
+/** Returns the public half of a key, as a DER SubjectPublicKeyInfo. */
 export function publicKeyOf(privateKey: string): Buffer {
   return createPublicKey(privateKey).export({ type: "spki", format: "der" });
 }
 
 export function isP256PublicKey(der: Buffer): boolean {
   try {
-    return createPublicKey({ key: der, format: "der", type: "spki" }).asymmetricKeyDetails?.namedCurve === "prime256v1";
+    const key = createPublicKey({ key: der, format: "der", type: "spki" });
+    return key.asymmetricKeyDetails?.namedCurve === "prime256v1";
   } catch {
     return false;
   }

@@ -6,10 +6,18 @@ import { quote } from "../base/text.js";
 import { actorName, type Identity } from "../pki/identity.js";
 import { ApiError } from "./errors.js";
 
-/** `users` is the role that a user needs in the request's project. With `any`, the handler decides what each gets. */
-type Rule = Readonly<{ users?: Role | "any" | "installation"; services?: true; agents?: true }>;
+/** Who may call a method. A kind of caller that is left out may not. */
+type AccessRule = Readonly<{
+  /**
+   * The role that a user needs in the request's project. `installation` asks for an admin of the installation. With
+   * `any`, the handler decides what each user gets.
+   */
+  users?: Role | "any" | "installation";
+  services?: true;
+  agents?: true;
+}>;
 
-/** Every method names one of these, or `anyone`; there is no default. */
+/** Every method names one of these rules, or `anyone`. There is no default. */
 const RULES = {
   known: { users: "any", services: true, agents: true },
   user: { users: "any" },
@@ -21,20 +29,38 @@ const RULES = {
   installation: { users: "installation" },
   service: { services: true },
   agent: { agents: true },
-} as const satisfies Record<string, Rule>;
+} as const satisfies Record<string, AccessRule>;
 
 export type Access = keyof typeof RULES | "anyone";
 
-/** In place of a project, for a request whose answer the handler narrows to what the caller may see. */
+/** The scope of a request that names no single project, and whose handler returns only what the caller may see. */
 export const ANY_PROJECT = Symbol("any project");
+
+/** The project to which an access rule is applied. */
 export type Scope = string | typeof ANY_PROJECT;
 
-export const roleName = (role: Role): string =>
-  Object.entries(Role)
-    .find(([, value]) => value === role)?.[0]
-    .toLowerCase() ?? String(role);
+/** Returns a role as users write it, such as `viewer`. */
+export function roleName(role: Role): string {
+  const name = Object.entries(Role).find(([, value]) => value === role)?.[0];
+  return name?.toLowerCase() ?? String(role);
+}
 
-const notAllowed = (message: string): ApiError => new ApiError(status.PERMISSION_DENIED, "NOT_ALLOWED", message);
+function notAllowed(message: string): ApiError {
+  return new ApiError(status.PERMISSION_DENIED, "NOT_ALLOWED", message);
+}
+
+function allowsCallerType(rule: AccessRule, { type }: Identity): boolean {
+  if (type === "user") return rule.users !== undefined;
+  return type === "service" ? rule.services === true : rule.agents === true;
+}
+
+function describeAllowedCallers(rule: AccessRule): string {
+  const callers: string[] = [];
+  if (rule.users) callers.push("users");
+  if (rule.services) callers.push("oakum's own services");
+  if (rule.agents) callers.push("enrolled agents");
+  return callers.join(" and ");
+}
 
 /** What one caller may do. Services read every project. */
 export class Rights {
@@ -50,16 +76,20 @@ export class Rights {
     return this.#grants?.installationAdmin === true;
   }
 
-  /** The projects that it can read. Undefined for all. */
+  /** The projects that the caller can read, or undefined if it can read all of them. */
   get projects(): string[] | undefined {
-    return this.isInstallationAdmin || this.#caller?.type === "service"
-      ? undefined
-      : Object.keys(this.#grants?.roles ?? {});
+    if (this.isInstallationAdmin || this.#caller?.type === "service") return undefined;
+    return Object.keys(this.#grants?.roles ?? {});
   }
 
+  /** Whether the caller has this role, or a higher one, in a project. */
   has(role: Role, project: string): boolean {
-    return this.isInstallationAdmin || (entryOf(this.#grants?.roles ?? {}, project || DEFAULT_PROJECT) ?? 0) >= role;
+    if (this.isInstallationAdmin) return true;
+    const granted = entryOf(this.#grants?.roles ?? {}, project || DEFAULT_PROJECT) ?? Role.UNSPECIFIED;
+    return granted >= role;
   }
+
+  /** Throws unless the caller has the role. `what` names the action in the message. */
 
   require(role: Role, project: string, what: string): void {
     if (this.has(role, project)) return;
@@ -72,17 +102,22 @@ export class Rights {
       throw notAllowed(`${what} needs an admin of the installation, which ${this.#name} is not`);
   }
 
-  /** A request that names no project is for an admin of the installation, so a forgotten scope opens nothing. */
+  /**
+   * Throws unless the access rule lets the caller call the method. A request that names no project needs an admin of
+   * the installation, so a handler that forgets its scope opens nothing.
+   */
   authorise(access: Access, method: string, scope: Scope | undefined): void {
     if (access === "anyone") return;
-    const { users, services, agents }: Rule = RULES[access];
-    const caller: Identity | undefined = this.#caller;
-    if (caller === undefined)
+    const rule: AccessRule = RULES[access];
+    const caller = this.#caller;
+    if (caller === undefined) {
       throw new ApiError(status.UNAUTHENTICATED, "NO_IDENTITY", `${method} needs a client certificate from oakum's CA`);
-    if (caller.type === "user" ? users === undefined : !(caller.type === "service" ? services : agents)) {
-      const who = [users && "users", services && "oakum's own services", agents && "enrolled agents"];
-      throw notAllowed(`${method} is for ${who.filter(Boolean).join(" and ")}, not for ${this.#name}`);
     }
+    if (!allowsCallerType(rule, caller)) {
+      throw notAllowed(`${method} is for ${describeAllowedCallers(rule)}, not for ${this.#name}`);
+    }
+
+    const { users } = rule;
     if (caller.type !== "user" || users === undefined || users === "any" || scope === ANY_PROJECT) return;
     if (users === "installation" || scope === undefined) this.requireInstallationAdmin(method);
     else this.require(users, scope, method);
@@ -93,13 +128,16 @@ export class Rights {
   }
 }
 
-/** A verified certificate. `caller` is whom a service speaks for, and otherwise the holder. */
+/**
+ * What a verified certificate proves. `caller` is its holder, unless the holder is a service that relays another's
+ * call.
+ */
 export type Proof = Readonly<{ caller: Identity; issuer: string }>;
 
-/** Knows which certificates still count. */
+/** Knows which certificates are still valid, and what their holders may do. */
 export interface Gatekeeper {
-  /** Rejects for a certificate that no longer counts. */
+  /** Resolves to the caller's rights, and rejects if the certificate is no longer valid. */
   admit(proof: Proof): Promise<Rights>;
-  /** Calls `end` if the certificate stops counting before the signal aborts. */
+  /** Calls `end` if the certificate stops being valid before the signal aborts. */
   watch(proof: Proof, signal: AbortSignal, end: (why: ApiError) => void): void;
 }

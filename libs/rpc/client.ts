@@ -1,5 +1,6 @@
 import {
   type ChannelCredentials,
+  type ChannelOptions,
   Client,
   type ClientReadableStream,
   credentials,
@@ -17,12 +18,14 @@ import {
   type RequestOf,
   type ResponseOf,
 } from "./methods.js";
-
 import { targetOf } from "./several-addresses.js";
 
+/** A call in which both sides stream. */
 export type Duplex<Request, Response> = Readonly<{ send(request: Request): void; responses: AsyncIterable<Response> }>;
 
-/** Calls fail with ApiError. A stream ends quietly when its signal aborts. */
+/**
+ * The methods of a service, as functions. A call fails with an ApiError. A stream ends quietly when its signal aborts.
+ */
 export type Stub<D extends Definition> = {
   [Name in keyof D]: D[Name]["requestStream"] extends true
     ? (signal: AbortSignal) => Duplex<RequestOf<D[Name]>, ResponseOf<D[Name]>>
@@ -38,7 +41,7 @@ function metadataFor(onBehalfOf: Identity | undefined): Metadata {
   return metadata;
 }
 
-/** Returns a function that ends the link between the signal and the call. */
+/** Cancels the call when the signal aborts. Returns a function that stops listening to the signal. */
 function cancelOnAbort(call: { cancel(): void }, signal: AbortSignal | undefined): () => void {
   const cancel = (): void => call.cancel();
   if (signal?.aborted) cancel();
@@ -46,48 +49,81 @@ function cancelOnAbort(call: { cancel(): void }, signal: AbortSignal | undefined
   return () => signal?.removeEventListener("abort", cancel);
 }
 
+/** The CA that a client trusts, and the client's own certificate and key if it has any. */
 export type Trust = Pick<Credentials, "ca"> & Partial<Credentials>;
 
 /** Reading the keys takes longer than a handshake, so it is done once for all connections that use them. */
-const prepared = new WeakMap<Trust, ChannelCredentials>();
+const credentialsCache = new WeakMap<Trust, ChannelCredentials>();
 
 function channelCredentialsOf(trust: Trust): ChannelCredentials {
+  const cached = credentialsCache.get(trust);
+  if (cached) return cached;
+
   const pem = (text: string | undefined): Buffer | null => (text === undefined ? null : Buffer.from(text));
-  const made = prepared.get(trust) ?? credentials.createSsl(pem(trust.ca), pem(trust.key), pem(trust.certificate));
-  prepared.set(trust, made);
-  return made;
+  const created = credentials.createSsl(pem(trust.ca), pem(trust.key), pem(trust.certificate));
+  credentialsCache.set(trust, created);
+  return created;
 }
 
-/** A TLS channel to one address, or to any of several joined by commas. Without a certificate and key it can only use a public listener. */
+const CLIENT_OPTIONS: ChannelOptions = {
+  ...CHANNEL_OPTIONS,
+  "grpc.enable_http_proxy": 0,
+  "grpc.service_config_disable_resolution": 1,
+  "grpc.use_local_subchannel_pool": 1,
+  "grpc.initial_reconnect_backoff_ms": 200,
+  "grpc.max_reconnect_backoff_ms": 2_000,
+};
+
+/** Oakum's own services are verified under one name, whatever address is dialled. */
+const OAKUM_CLIENT_OPTIONS: ChannelOptions = {
+  ...CLIENT_OPTIONS,
+  "grpc.ssl_target_name_override": SERVER_NAME,
+  "grpc.default_authority": SERVER_NAME,
+};
+
+/** Yields the messages of a stream. It ends quietly if the signal aborts, and cancels the call when it ends. */
+async function* readResponses(
+  call: ClientReadableStream<unknown>,
+  signal: AbortSignal,
+  address: string,
+  stopListening: () => void,
+): AsyncGenerator<unknown> {
+  try {
+    yield* call;
+  } catch (error) {
+    if (!signal.aborted) throw fromGrpcError(error as ServiceError, address);
+  } finally {
+    stopListening();
+    call.cancel();
+  }
+}
+
+/**
+ * A TLS channel to one address, or to any of several that are joined by commas. Without a certificate and a key, it can
+ * use only a public listener.
+ */
 export class Connection {
   readonly address: string;
-  /** For calls that answer once. */
+  /** The time limit of a unary call. Streams have none. */
   deadlineMs = 120_000;
-  /** For a server that a user runs. */
+  /** A token that is sent with each unary call, for a server that a user runs. */
   bearerToken: string | undefined;
   readonly #client: Client;
 
-  /** `peer` is for servers that users run, whose certificates have their own names, if they have any. */
+  /**
+   * `peer` says who serves. `outside` is a user's own server, whose certificate is verified under the name that is
+   * dialled, and `plaintext` is one that has no certificate.
+   */
   constructor(address: string, trust: Trust, peer: "oakum" | "outside" | "plaintext" = "oakum") {
     this.address = address;
     this.#client = new Client(
       targetOf(address),
       peer === "plaintext" ? credentials.createInsecure() : channelCredentialsOf(trust),
-      {
-        ...CHANNEL_OPTIONS,
-        ...(peer === "oakum" && {
-          "grpc.ssl_target_name_override": SERVER_NAME,
-          "grpc.default_authority": SERVER_NAME,
-        }),
-        "grpc.enable_http_proxy": 0,
-        "grpc.service_config_disable_resolution": 1,
-        "grpc.use_local_subchannel_pool": 1,
-        "grpc.initial_reconnect_backoff_ms": 200,
-        "grpc.max_reconnect_backoff_ms": 2_000,
-      },
+      peer === "oakum" ? OAKUM_CLIENT_OPTIONS : CLIENT_OPTIONS,
     );
   }
 
+  /** Returns the methods of a service. A service that relays a call names the original caller in `onBehalfOf`. */
   stub<D extends Definition>(definition: D, onBehalfOf?: Identity): Stub<D> {
     const calls = Object.entries(definition).map(([name, method]) => [name, this.#caller(method, onBehalfOf)]);
     return Object.fromEntries(calls) as Stub<D>;
@@ -117,28 +153,17 @@ export class Connection {
         const metadata = metadataFor(onBehalfOf);
         if (this.bearerToken) metadata.set("authorization", `Bearer ${this.bearerToken}`);
         const call = this.#client.makeUnaryRequest(...wire, request, metadata, options, (error, response) => {
-          unlink();
+          stopListening();
           if (error) reject(signal?.aborted ? signal.reason : fromGrpcError(error, this.address));
           else resolve(response);
         });
-        const unlink = cancelOnAbort(call, signal);
+        const stopListening = cancelOnAbort(call, signal);
       });
   }
 
   #responses(call: ClientReadableStream<unknown>, signal: AbortSignal): AsyncIterable<unknown> {
     // Cancelling raises an error event after the iterator has stopped listening.
     call.on("error", () => undefined);
-    const unlink = cancelOnAbort(call, signal);
-    const { address } = this;
-    return (async function* (): AsyncGenerator<unknown> {
-      try {
-        yield* call;
-      } catch (error) {
-        if (!signal.aborted) throw fromGrpcError(error as ServiceError, address);
-      } finally {
-        unlink();
-        call.cancel();
-      }
-    })();
+    return readResponses(call, signal, this.address, cancelOnAbort(call, signal));
   }
 }

@@ -19,11 +19,13 @@ import { type Definition, type Method, ON_BEHALF_OF, type RequestOf, type Respon
 import { redactResponse } from "./redact-response.js";
 import { keepingRequestBytes, requireKnownFields } from "./unknown-fields.js";
 
+/** What a handler knows about the call that it answers. */
 export type Call = Readonly<{
   method: string;
-  /** Undefined on the public listener. */
+  /** The caller's identity. It is undefined on the public listener. */
   caller: Identity | undefined;
   rights: Rights;
+  /** The caller's name for events and logs. */
   actor: string;
   /** The caller's address, with no port. */
   from: string;
@@ -35,14 +37,15 @@ export type Call = Readonly<{
 export type Send<Response> = (response: Response) => Promise<void>;
 
 /** `scope` gives the project that the access rule is about, where that is not the request's `project`. */
-type Guard<Request> = Readonly<{ access: Access; scope?(request: Request): Scope }>;
+type AccessGuard<Request> = Readonly<{ access: Access; scope?(request: Request): Scope }>;
 
-export type Unary<Request, Response> = Guard<Request> &
+export type Unary<Request, Response> = AccessGuard<Request> &
   Readonly<{ handle(request: Request, call: Call): Promise<Response> }>;
 
-export type Streaming<Request, Response> = Guard<Request> &
+export type Streaming<Request, Response> = AccessGuard<Request> &
   Readonly<{ handle(request: Request, call: Call, send: Send<Response>): Promise<void> }>;
 
+/** A handler, with its access rule, for each method of a service. */
 export type Handlers<D extends Definition> = {
   [Name in keyof D]: D[Name]["requestStream"] extends true
     ? Streaming<AsyncIterable<RequestOf<D[Name]>>, ResponseOf<D[Name]>>
@@ -51,24 +54,32 @@ export type Handlers<D extends Definition> = {
       : Unary<RequestOf<D[Name]>, ResponseOf<D[Name]>>;
 };
 
-type AnyHandler = Guard<unknown> &
+type AnyHandler = AccessGuard<unknown> &
   Readonly<{ handle(request: unknown, call: Call, send: Send<unknown>): Promise<unknown> }>;
 export type Implementation = Readonly<{ definition: Definition; handlers: Readonly<Record<string, AnyHandler>> }>;
-export type Surroundings = Readonly<{ log: Logger; gatekeeper: Gatekeeper }>;
+export type HandlerContext = Readonly<{ log: Logger; gatekeeper: Gatekeeper }>;
+
 type GrpcCall = ServerDuplexStream<unknown, unknown> & { request?: { project?: string } };
 
+/** Pairs a service with its handlers. The compiler checks that each method has one. */
 export function implement<D extends Definition>(definition: D, handlers: Handlers<D>): Implementation {
   return { definition, handlers: handlers as Implementation["handlers"] };
 }
 
 /**
- * Connection failures of the driver and the system, Postgres's classes for shutdown and lost connections, a write to a
- * standby, and a database that went back in time.
+ * The codes that mean that the database is away: connection failures of the driver and of the system, Postgres's
+ * classes for shutdown and lost connections, a write to a standby, and a database that went back in time.
  */
 const DATABASE_OUTAGE = /^(CONNECT|ECONN|EPIPE|ETIMEDOUT|QUERY_TIMEOUT|CANCEL_UNANSWERED|57P0|08|25006|OK005)/;
 /** Postgres's class for a lack of disk, memory or connections. */
 const OUT_OF_ROOM = /^53\d{3}$/;
 
+function isDatabaseOutage(error: unknown): boolean {
+  const failedToConnect = (error as NodeJS.ErrnoException | undefined)?.syscall === "connect";
+  return failedToConnect || DATABASE_OUTAGE.test(codeOf(error) ?? "");
+}
+
+/** Chooses the status code, and the message for the caller, of whatever a handler has thrown. */
 export function toApiError(error: unknown): ApiError {
   if (error instanceof ApiError) return error;
   if (error instanceof ConflictError) return new ApiError(status.ABORTED, "CONFLICT", `${error.message}; try again`);
@@ -77,17 +88,17 @@ export function toApiError(error: unknown): ApiError {
     const message = `oakum's database is out of room (${messageOf(error)}); make some, and try again`;
     return new ApiError(status.UNAVAILABLE, "DATABASE_FULL", message);
   }
-  if (
-    DATABASE_OUTAGE.test(codeOf(error) ?? "") ||
-    (error as NodeJS.ErrnoException | undefined)?.syscall === "connect"
-  ) {
+  if (isDatabaseOutage(error)) {
     return new ApiError(status.UNAVAILABLE, "DATABASE_UNAVAILABLE", "oakum cannot reach its database; try again");
   }
   return new ApiError(status.INTERNAL, "INTERNAL", messageOf(error));
 }
 
-/** An AbortController that is made only once its signal is asked for. Most short calls never ask, and one is costly. */
-class Ending {
+/**
+ * An AbortController that is made only when its signal is asked for. Making one is costly, and most short calls never
+ * ask.
+ */
+class LazyAbortController {
   reason: Error | undefined;
   #controller: AbortController | undefined;
 
@@ -103,7 +114,7 @@ class Ending {
   }
 }
 
-function sender(grpcCall: GrpcCall, ended: Ending): Send<unknown> {
+function sender(grpcCall: GrpcCall, ended: LazyAbortController): Send<unknown> {
   return (response) =>
     new Promise((resolve) => {
       const { signal } = ended;
@@ -117,6 +128,7 @@ function sender(grpcCall: GrpcCall, ended: Ending): Send<unknown> {
     });
 }
 
+/** Returns who is calling. Only a service is believed when it says that it calls on behalf of another. */
 function proofOf(grpcCall: GrpcCall): Proof | undefined {
   const certificate = grpcCall.getAuthContext()?.sslPeerCertificate;
   const peer = parseIdentity(certificate?.subjectaltname ?? "");
@@ -125,17 +137,44 @@ function proofOf(grpcCall: GrpcCall): Proof | undefined {
   return caller && { caller, issuer: String(certificate?.issuer.CN) };
 }
 
+function describeCall(
+  grpcCall: GrpcCall,
+  known: Pick<Call, "method" | "caller" | "rights" | "actor">,
+  ended: LazyAbortController,
+): Call {
+  return {
+    method: known.method,
+    caller: known.caller,
+    rights: known.rights,
+    actor: known.actor,
+    get from(): string {
+      return grpcCall.getPeer().replace(/:\d+$/, "");
+    },
+    get signal(): AbortSignal {
+      return ended.signal;
+    },
+  };
+}
+
 /** Puts the access rule, a span, metrics, a log line and error details around one method. */
 function wrap(
   method: Method,
   handler: AnyHandler,
-  { log, gatekeeper }: Surroundings,
+  { log, gatekeeper }: HandlerContext,
 ): (call: GrpcCall, reply?: sendUnaryData<unknown>) => void {
   const name = method.path.slice(1);
   const [service, methodName = name] = name.split("/");
   const attributes = { "rpc.system": "grpc", "rpc.service": service, "rpc.method": methodName };
 
-  async function answer(grpcCall: GrpcCall, proof: Proof | undefined, ended: Ending): Promise<unknown> {
+  function reportFailure(cause: unknown, actor: string, ended: LazyAbortController): ApiError {
+    const error = toApiError(cause);
+    // A handler may well fail once its caller has gone, and that is no fault of the server's.
+    const level = error.code === status.INTERNAL && !ended.reason ? "error" : "debug";
+    log[level]({ method: name, actor, code: status[error.code], error: messageOf(cause) }, "call failed");
+    return error;
+  }
+
+  async function answer(grpcCall: GrpcCall, proof: Proof | undefined, ended: LazyAbortController): Promise<unknown> {
     const caller = proof?.caller;
     const actor = caller ? actorName(caller) : "anonymous";
     try {
@@ -144,53 +183,47 @@ function wrap(
       rights.authorise(handler.access, methodName, scope);
       requireKnownFields(method, grpcCall.request);
       if (proof && method.responseStream) gatekeeper.watch(proof, ended.signal, (why) => ended.abort(why));
+
       const request = method.requestStream ? grpcCall.iterator({ destroyOnReturn: false }) : grpcCall.request;
-      const call = {
-        method: methodName,
-        caller,
-        rights,
-        actor,
-        get from(): string {
-          return grpcCall.getPeer().replace(/:\d+$/, "");
-        },
-        get signal(): AbortSignal {
-          return ended.signal;
-        },
-      };
+      const call = describeCall(grpcCall, { method: methodName, caller, rights, actor }, ended);
       const redact = (message: unknown): unknown => redactResponse(method.path, message, rights, scope);
       const send = sender(grpcCall, ended);
       const response = redact(await handler.handle(request, call, (message) => send(redact(message))));
+
+      // The gatekeeper has ended the stream, and the caller must learn why.
       if (ended.reason instanceof ApiError) throw ended.reason;
       log.debug({ method: name, actor }, "call answered");
       return response;
     } catch (cause) {
-      const error = toApiError(cause);
-      const level = error.code === status.INTERNAL && !ended.reason ? "error" : "debug";
-      log[level]({ method: name, actor, code: status[error.code], error: messageOf(cause) }, "call failed");
-      throw error;
+      throw reportFailure(cause, actor, ended);
     }
   }
 
+  /** A user's call starts a trace. The call of a service or an agent only continues one. */
+  function answerInTrace(grpcCall: GrpcCall, proof: Proof | undefined, ended: LazyAbortController): Promise<unknown> {
+    const parent = propagation.extract(ROOT_CONTEXT, grpcCall.metadata.getMap());
+    const work = (): Promise<unknown> => answer(grpcCall, proof, ended);
+    const isTraced =
+      proof !== undefined && (proof.caller.type === "user" || trace.getSpanContext(parent) !== undefined);
+    if (isTraced) return inSpan(name, { kind: SpanKind.SERVER, attributes }, work, parent);
+    return context.with(ROOT_CONTEXT, work);
+  }
+
+  // grpc-js passes `reply` only for a unary method.
   return (grpcCall, reply) => {
-    const ended = new Ending();
+    const ended = new LazyAbortController();
     const proof = proofOf(grpcCall);
     const startedAtMs = performance.now();
     grpcCall.on("cancelled", () => ended.abort());
+
     function finish(code: status): void {
-      countOne("rpc_calls", {
-        method: name,
-        code: ended.reason && code === status.INTERNAL ? "CANCELLED" : status[code],
-      });
+      const wasCancelled = ended.reason !== undefined && code === status.INTERNAL;
+      countOne("rpc_calls", { method: name, code: wasCancelled ? "CANCELLED" : status[code] });
       if (reply) recordTimeSince("rpc_duration_seconds", startedAtMs, { method: name });
       ended.abort();
     }
-    const parent = propagation.extract(ROOT_CONTEXT, grpcCall.metadata.getMap());
-    const work = (): Promise<unknown> => answer(grpcCall, proof, ended);
-    const isTraced = proof?.caller.type === "user" || (proof && trace.getSpanContext(parent));
-    (isTraced
-      ? inSpan(name, { kind: SpanKind.SERVER, attributes }, work, parent)
-      : context.with(ROOT_CONTEXT, work)
-    ).then(
+
+    answerInTrace(grpcCall, proof, ended).then(
       (response) => {
         finish(status.OK);
         if (reply) reply(null, response);
@@ -205,15 +238,16 @@ function wrap(
   };
 }
 
+/** Has a gRPC server serve one service. It throws if a method has no handler, or no access rule. */
 export function addImplementation(
   server: Server,
   { definition, handlers }: Implementation,
-  surroundings: Surroundings,
+  handlerContext: HandlerContext,
 ): void {
   const wrapped = Object.entries(definition).map(([name, method]) => {
     const handler = handlers[name];
     if (handler?.access === undefined) throw new Error(`${method.path} has no handler with an access rule`);
-    return [name, wrap(method, handler, surroundings)];
+    return [name, wrap(method, handler, handlerContext)];
   });
   const methods = Object.entries(definition).map(([name, method]) => [name, keepingRequestBytes(method)]);
   server.addService(Object.fromEntries(methods) as ServiceDefinition, Object.fromEntries(wrapped));

@@ -6,7 +6,7 @@ import type { Rights, Scope } from "./access.js";
 
 let responseTypes: ReadonlyMap<string, string> | undefined;
 
-/** By the method's path, such as `/oakum.system.v1.SystemService/Apply`. */
+/** Returns the type of each method's response by the method's path, such as `/oakum.system.v1.SystemService/Apply`. */
 function readResponseTypes(): Map<string, string> {
   const types = new Map<string, string>();
   for (const file of readDescriptors().file) {
@@ -19,13 +19,14 @@ function readResponseTypes(): Map<string, string> {
 }
 
 /**
- * What a user gets of a response. An operator can read any Secret of a project through a profile, so only viewers have
- * anything hidden. Every response passes through here, so that a new method cannot forget it.
+ * Returns a response without the private fields that the caller may not see. An operator can read any Secret of a
+ * project through a profile, so fields are hidden only from viewers. Every response passes through here, so that a new
+ * method cannot forget it.
  */
 export function redactResponse(path: string, response: unknown, rights: Rights, scope: Scope | undefined): unknown {
   const isTrusted = (project: string): boolean => rights.has(Role.OPERATOR, project);
-  const viewsOnlySomewhere = rights.projects?.some((project) => !isTrusted(project)) ?? false;
-  if (!viewsOnlySomewhere || response === undefined) return response;
+  const isViewerSomewhere = rights.projects?.some((project) => !isTrusted(project)) ?? false;
+  if (!isViewerSomewhere || response === undefined) return response;
   if (typeof scope === "string" && isTrusted(scope)) return response;
 
   responseTypes ??= readResponseTypes();

@@ -1,17 +1,17 @@
-import type { Identity } from "../pki/identity.js";
-import type { Connection, Stub } from "./client.js";
+import type { Connection } from "./client.js";
 import type { Call, Implementation, Send } from "./handlers.js";
 import type { Definition } from "./methods.js";
 
+/** A method of a stub. It returns a promise if the method is unary, and otherwise a stream. */
 type Forward = (request: unknown, signal: AbortSignal) => Promise<unknown> & AsyncIterable<unknown>;
 
 /** Serves another service's methods by calling it in the caller's name. That service applies the access rules. */
 export function relay(definition: Definition, connect: () => Promise<Connection>): Implementation {
-  const stubFor = async (caller: Identity | undefined): Promise<Stub<Definition>> =>
-    (await connect()).stub(definition, caller);
   const handlers = Object.entries(definition).map(([name, { responseStream }]) => {
     async function handle(request: unknown, { caller, signal }: Call, send: Send<unknown>): Promise<unknown> {
-      const answer = ((await stubFor(caller))[name] as Forward)(request, signal);
+      const connection = await connect();
+      const forward = connection.stub(definition, caller)[name] as Forward;
+      const answer = forward(request, signal);
       if (!responseStream) return answer;
       for await (const response of answer) await send(response);
       return undefined;

@@ -3,7 +3,10 @@ import { parseAddresses } from "../base/address.js";
 
 const SCHEME = "oakum";
 
-/** gRPC's own lists take only IP addresses. With this one too, a channel uses the first that answers, and moves on. */
+/**
+ * Resolves a list of addresses that may hold names, because gRPC's own lists take only IP addresses. As with those, a
+ * channel uses the first address that answers, and moves on when it fails.
+ */
 class ListResolver implements experimental.Resolver {
   readonly #target: experimental.GrpcUri;
   readonly #listener: experimental.ResolverListener;
@@ -32,5 +35,5 @@ class ListResolver implements experimental.Resolver {
 
 experimental.registerResolver(SCHEME, ListResolver);
 
-/** gRPC's target for one address, or for several joined by commas. */
+/** Returns gRPC's target for one address, or for several that are joined by commas. */
 export const targetOf = (addresses: string): string => (addresses.includes(",") ? `${SCHEME}:${addresses}` : addresses);

@@ -14,7 +14,7 @@ const CHECKED = new Map([
 
 const bytesOfRequests = new WeakMap<object, Buffer>();
 
-/** The method, with a decoder that keeps the bytes of each request that is to be checked. */
+/** Returns the method with a decoder that keeps the bytes of each request, if its requests are to be checked. */
 export function keepingRequestBytes(method: Method): Method {
   if (!CHECKED.has(method.path)) return method;
   function requestDeserialize(bytes: Buffer): unknown {
@@ -25,23 +25,27 @@ export function keepingRequestBytes(method: Method): Method {
   return { ...method, requestDeserialize };
 }
 
-/** The number of the value in an entry of a map. */
+/** The field number of the value in an entry of a map. */
 const MAP_VALUE = 2;
 
-/** The fields of an encoded message. Only those that can be messages have their bytes. */
+/** Yields the fields of an encoded message. Only a field that could itself be a message comes with its bytes. */
 function* fieldsIn(message: Uint8Array): Generator<Readonly<{ number: number; bytes?: Uint8Array }>> {
   const reader = new BinaryReader(message);
   while (reader.pos < reader.len) {
     const [number, wireType] = reader.tag();
-    if (wireType === WireType.LengthDelimited) yield { number, bytes: reader.bytes() };
-    else {
+    if (wireType === WireType.LengthDelimited) {
+      yield { number, bytes: reader.bytes() };
+    } else {
       reader.skip(wireType, number);
       yield { number };
     }
   }
 }
 
-/** The names that lead to the first message with an unknown field. It decodes nothing, as a request can be large. */
+/**
+ * Returns the names of the fields that lead to the first message with an unknown field. It decodes no values, because a
+ * request can be large.
+ */
 function findUnknown(type: DescMessage, message: Uint8Array): string[] | undefined {
   for (const { number, bytes } of fieldsIn(message)) {
     const field = type.fields.find((each) => each.number === number);
@@ -56,6 +60,7 @@ function findUnknown(type: DescMessage, message: Uint8Array): string[] | undefin
   return undefined;
 }
 
+/** Throws if the request of a checked method has a field that this release does not know. */
 export function requireKnownFields(method: Method, request: object | undefined): void {
   const typeName = CHECKED.get(method.path);
   const bytes = request && bytesOfRequests.get(request);

@@ -11,7 +11,9 @@ test("a sealed value opens only whole, under its own name and key", () => {
   assert.throws(() => key.unseal("b", sealed), /damaged/);
   assert.throws(() => fresh().unseal("a", sealed), /another master key/);
   for (let at = 0; at < sealed.length; at++) {
-    assert.throws(() => key.unseal("a", Buffer.from(sealed.map((byte, index) => (index === at ? byte ^ 1 : byte)))));
+    const altered = Buffer.from(sealed);
+    altered[at] ^= 1;
+    assert.throws(() => key.unseal("a", altered));
     assert.throws(() => key.unseal("a", sealed.subarray(0, at)));
   }
 });
@@ -21,15 +23,15 @@ test("an empty or short key file is refused", () => {
     assert.throws(() => new Keyring(() => text, "k.key"), /k\.key is not a master key/);
 });
 
-test("a key that is added to the file opens at once, and seals only when it is taken up", () => {
+test("a key that is added to the file opens at once, and seals only once the installation chooses it", () => {
   let text = Keyring.generate();
   const ring = new Keyring(() => text, "k");
   const first = text;
   const second = Keyring.generate();
-  const theirs = new Keyring(() => second, "k").seal("a", "later");
+  const sealedWithSecond = new Keyring(() => second, "k").seal("a", "later");
   text = first + second;
-  assert.equal(ring.unseal("a", theirs), "later");
-  assert.notEqual(keyIdOf(ring.seal("a", "b")), keyIdOf(theirs));
-  ring.use(keyIdOf(theirs), "seed");
-  assert.equal(keyIdOf(ring.seal("a", "b")), keyIdOf(theirs));
+  assert.equal(ring.unseal("a", sealedWithSecond), "later");
+  assert.notEqual(keyIdOf(ring.seal("a", "b")), keyIdOf(sealedWithSecond));
+  ring.use(keyIdOf(sealedWithSecond), "seed");
+  assert.equal(keyIdOf(ring.seal("a", "b")), keyIdOf(sealedWithSecond));
 });

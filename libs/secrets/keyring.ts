@@ -2,28 +2,39 @@ import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } f
 
 const FORMAT = 1;
 const KEY_BYTES = 32;
-const HEADER_BYTES = 5;
+const KEY_ID_BYTES = 4;
+/** The header of a sealed value is the format byte and the key's id. */
+const HEADER_BYTES = 1 + KEY_ID_BYTES;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-/** The sealing keys by their ids, in the file's order. */
-function parseKeys(text: string, source: string): Map<string, Buffer> {
-  const keys = text
-    .trim()
-    .split(/\s+/)
-    .map((line) => {
-      const key = Buffer.from(line, "base64");
-      if (key.length !== KEY_BYTES)
-        throw new Error(`${source} is not a master key file, which has ${KEY_BYTES} bytes in base64 on each line`);
-      const subkey = (use: string): Buffer => Buffer.from(hkdfSync("sha256", key, "", `oakum ${use}`, KEY_BYTES));
-      return [subkey("key id").toString("hex", 0, HEADER_BYTES - 1), subkey("sealing")] as const;
-    });
-  return new Map(keys);
+function deriveSubkey(masterKey: Buffer, purpose: string): Buffer {
+  return Buffer.from(hkdfSync("sha256", masterKey, "", `oakum ${purpose}`, KEY_BYTES));
 }
 
-export const keyIdOf = (sealed: Buffer): string => sealed.toString("hex", 1, HEADER_BYTES);
+/** Returns the sealing keys of a key file by their ids, in the file's order. */
+function parseKeys(text: string, source: string): Map<string, Buffer> {
+  const keys = new Map<string, Buffer>();
+  for (const line of text.trim().split(/\s+/)) {
+    const masterKey = Buffer.from(line, "base64");
+    if (masterKey.length !== KEY_BYTES) {
+      throw new Error(`${source} is not a master key file, which has ${KEY_BYTES} bytes in base64 on each line`);
+    }
+    const id = deriveSubkey(masterKey, "key id").toString("hex", 0, KEY_ID_BYTES);
+    keys.set(id, deriveSubkey(masterKey, "sealing"));
+  }
+  return keys;
+}
 
-/** The master keys of one key file. Seals values with AES-256-GCM, as: format byte, 4-byte key id, nonce, ciphertext, tag. */
+/** Returns the id of the master key under which a value was sealed. */
+export function keyIdOf(sealed: Buffer): string {
+  return sealed.toString("hex", 1, HEADER_BYTES);
+}
+
+/**
+ * The master keys of one key file. It seals values with AES-256-GCM. A sealed value consists of a format byte, the
+ * key's id, a nonce, the ciphertext and the authentication tag.
+ */
 export class Keyring {
   readonly #read: () => string;
   readonly #source: string;
@@ -39,30 +50,33 @@ export class Keyring {
     this.#current = this.reload()[0] ?? "";
   }
 
+  /** Returns a new master key, as a line of a key file. */
   static generate(): string {
     return `${randomBytes(KEY_BYTES).toString("base64")}\n`;
   }
 
-  /** The key that seals. */
+  /** The id of the key under which new values are sealed. */
   get currentId(): string {
     return this.#current;
   }
 
-  /** Returns the ids of the keys that the file has now, the newest last. */
+  /** Reads the key file again, and returns the ids of the keys that it has now, the newest last. */
   reload(): string[] {
     const keys = parseKeys(this.#read(), this.#source);
     for (const [id, key] of keys) this.#keys.set(id, key);
     return [...keys.keys()];
   }
 
-  /** The installation says which key seals, and what secrets are derived from. */
+  /**
+   * Takes on the installation's choices: the key that seals new values, and the seed from which secrets are derived.
+   */
   use(keyId: string, seed: string): void {
     this.#keyFor("the installation", keyId);
     this.#current = keyId;
     this.#seed = seed;
   }
 
-  /** The value opens only under the same `name`, so sealed values cannot be swapped. */
+  /** Encrypts a value. It can be unsealed only under the same `name`, so sealed values cannot be swapped. */
   seal(name: string, value: string | Buffer, keyId = this.#current): Buffer {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv("aes-256-gcm", this.#keyFor(name, keyId), nonce).setAAD(Buffer.from(name));
@@ -88,7 +102,10 @@ export class Keyring {
     }
   }
 
-  /** A secret that can be made again after a crash, and so need not be stored. */
+  /**
+   * Returns a secret that depends only on the name and the seed. It can be made again after a crash, so it is not
+   * stored.
+   */
   derive(name: string): string {
     if (this.#seed === "") throw new Error("no installation has been opened with this keyring");
     return createHmac("sha256", this.#seed).update(name).digest("base64url");

@@ -1,14 +1,15 @@
 import type { Keyring } from "./keyring.js";
 
+/** The entries of a Secret, in the clear. */
 export type SecretData = Readonly<Record<string, string>>;
 type SecretName = Readonly<{ project: string; name: string }>;
 
 const sealingName = ({ project, name }: SecretName): string => `Secret ${project}/${name}`;
 
-export function sealSecretData(key: Keyring, secret: SecretName, data: SecretData): Buffer {
-  return key.seal(sealingName(secret), JSON.stringify(data));
+export function sealSecretData(keyring: Keyring, secret: SecretName, data: SecretData): Buffer {
+  return keyring.seal(sealingName(secret), JSON.stringify(data));
 }
 
-export function unsealSecretData(key: Keyring, secret: SecretName, sealed: Buffer): SecretData {
-  return JSON.parse(key.unseal(sealingName(secret), sealed)) as SecretData;
+export function unsealSecretData(keyring: Keyring, secret: SecretName, sealed: Buffer): SecretData {
+  return JSON.parse(keyring.unseal(sealingName(secret), sealed)) as SecretData;
 }

@@ -9,6 +9,7 @@ import { base64Of, encodeEvent, encodeWrite } from "./rows.js";
 import { withUnknownFields } from "./unknown-fields.js";
 import { ConflictError, LeaseLostError, type NewEvent, type Write } from "./writes.js";
 
+/** Writes and events that are stored together or not at all. */
 export type Transaction = Readonly<{
   writes: readonly Write[];
   events?: readonly NewEvent[];
@@ -18,78 +19,108 @@ export type Transaction = Readonly<{
   lease?: Lease;
 }>;
 
-type Client = Sql | TransactionSql;
-type Request = Readonly<{ json: string; leaseName: string | undefined }>;
-type Outcome = Readonly<{ committed: string; code: string | null; message: string }>;
+type SqlClient = Sql | TransactionSql;
+
+/** A transaction as `oakum.commit_one` reads it. */
+type CommitRequest = Readonly<{ json: string; leaseName: string | undefined }>;
+
+/** What became of one transaction. `code` is null if it was stored, and `committed` is then its revision. */
+type CommitOutcome = Readonly<{ committed: string; code: string | null; message: string }>;
 
 /** Larger batches save little, and leave this process idle while Postgres works on them. */
 const BATCH_TRANSACTIONS = 20;
 const BATCH_BYTES = 1024 * 1024;
 
-/** If a body changes between this read and the commit, the commit's check of its revision fails. */
-async function keepingUnknownFields(sql: Client, writes: readonly Write[]): Promise<object[]> {
-  const uids = writes.flatMap(({ op, resource }) => (op === "update" ? resource.metadata.uid : []));
+// The codes with which `oakum.commit_one` refuses a transaction.
+const CONFLICT = "OK001";
+const LEASE_LOST = "OK002";
+/** Another release wrote the resource last, so its body may have fields that this release does not know. */
+const WRITTEN_BY_OTHER_RELEASE = "OK004";
+
+/**
+ * Encodes writes so that each update keeps the stored fields that this release does not know. If a body changes between
+ * this read and the commit, the commit's check of its revision fails.
+ */
+async function encodeKeepingUnknownFields(sql: SqlClient, writes: readonly Write[]): Promise<object[]> {
+  const updatedUids = writes.filter(({ op }) => op === "update").map(({ resource }) => resource.metadata.uid);
   const rows = await sql<{ uid: string; body: Buffer }[]>`
-    select uid, body from oakum.resources where uid = any(${uids}::text[])`;
-  const bodies = new Map(rows.map(({ uid, body }) => [uid, body]));
+    select uid, body from oakum.resources where uid = any(${updatedUids}::text[])`;
+  const storedBodies = new Map(rows.map(({ uid, body }) => [uid, body]));
+
   return writes.map((write) => {
     const { op, kind, resource } = write;
-    const old = op === "update" ? bodies.get(resource.metadata.uid) : undefined;
-    const body = old && withUnknownFields(describeMessage(kind.typeName), old, kind.encode(resource));
-    return { ...encodeWrite(write), ...(body && { body: base64Of(body), mixed: true }) };
+    const stored = op === "update" ? storedBodies.get(resource.metadata.uid) : undefined;
+    const merged = stored && withUnknownFields(describeMessage(kind.typeName), stored, kind.encode(resource));
+    if (merged === undefined) return encodeWrite(write);
+    // `mixed` records that no single release knows all of this body, so the next writer has to compare too.
+    return { ...encodeWrite(write), body: base64Of(merged), mixed: true };
   });
 }
 
-function encode({ events = [], actor = "", lease }: Transaction, writes: object): Request {
-  const rest = { events: events.map((event) => encodeEvent(event, actor)), lease, trace: currentTrace() };
-  return { json: JSON.stringify({ ...writes, ...rest }), leaseName: lease?.name };
+/** `compared` tells the database that the writes already keep the fields that this release does not know. */
+function toRequest(
+  { events = [], actor = "", lease }: Transaction,
+  { writes, compared }: Readonly<{ writes: object[]; compared?: true }>,
+): CommitRequest {
+  const encodedEvents = events.map((event) => encodeEvent(event, actor));
+  const json = JSON.stringify({ writes, compared, events: encodedEvents, lease, trace: currentTrace() });
+  return { json, leaseName: lease?.name };
 }
 
-async function encodeComparing(sql: Client, transaction: Transaction): Promise<Request> {
-  return encode(transaction, { writes: await keepingUnknownFields(sql, transaction.writes), compared: true });
+async function toComparedRequest(sql: SqlClient, transaction: Transaction): Promise<CommitRequest> {
+  const writes = await encodeKeepingUnknownFields(sql, transaction.writes);
+  return toRequest(transaction, { writes, compared: true });
 }
 
-/** The last three arguments of `oakum.commit_all` and `oakum.commit_onto`. */
-function batchArguments(sql: Client, requests: readonly Request[]): PendingQuery<Row[]> {
+/** Returns the last three arguments of `oakum.commit_all` and `oakum.commit_onto`. */
+function batchArguments(sql: SqlClient, requests: readonly CommitRequest[]): PendingQuery<Row[]> {
   const leaseNames = [...new Set(requests.flatMap(({ leaseName }) => leaseName ?? []))];
   const lines = requests.map(({ json }) => json).join("\n");
   return sql`${lines}, ${leaseNames}::text[], ${modelDigest()}`;
 }
 
-async function send(sql: Sql, history: History, requests: readonly Request[]): Promise<Outcome[]> {
-  const rows = await history.checking(sql<(Outcome & { era: string })[]>`
+async function sendBatch(sql: Sql, history: History, requests: readonly CommitRequest[]): Promise<CommitOutcome[]> {
+  const rows = await history.checking(sql<(CommitOutcome & { era: string })[]>`
     select * from oakum.commit_onto(${history.sqlArguments}, ${batchArguments(sql, requests)})`);
+  // After one row for each request comes one that describes the head.
   const head = rows.at(-1);
   if (head) history.advance({ era: head.era, revision: head.committed });
   return rows.slice(0, -1);
 }
 
-function revisionOf(outcome: Outcome | undefined): number {
+function revisionOrThrow(outcome: CommitOutcome | undefined): number {
   const { committed, code, message = "" } = outcome ?? {};
   if (code === null) return Number(committed);
-  if (code === "OK001") throw new ConflictError(message);
-  if (code === "OK002") throw new LeaseLostError(message);
+  if (code === CONFLICT) throw new ConflictError(message);
+  if (code === LEASE_LOST) throw new LeaseLostError(message);
   throw Object.assign(new Error(message), { code });
 }
 
-/** The slow way, which is safe whichever release wrote the resources last. */
+/**
+ * Commits inside the caller's own SQL transaction. It reads the stored bodies first, which is slower, but is safe
+ * whichever release wrote them last.
+ */
 export async function commitComparing(sql: TransactionSql, transaction: Transaction): Promise<number> {
-  const request = await encodeComparing(sql, transaction);
-  const [outcome] = await sql<Outcome[]>`select * from oakum.commit_all(${batchArguments(sql, [request])})`;
-  return revisionOf(outcome);
+  const request = await toComparedRequest(sql, transaction);
+  const [outcome] = await sql<CommitOutcome[]>`select * from oakum.commit_all(${batchArguments(sql, [request])})`;
+  return revisionOrThrow(outcome);
 }
 
-/** Commits are serial in any case, so those that come at once share one round trip, one lock and one flush. */
+/**
+ * Returns a function that commits a transaction and resolves to its revision. Commits are serial in any case, so those
+ * that come at the same time share one round trip, one lock and one flush.
+ */
 export function groupCommitter(sql: Sql, history: History): (transaction: Transaction) => Promise<number> {
-  const batcher = new Batcher<Request, Outcome>({
-    send: (requests) => send(sql, history, requests),
+  const batcher = new Batcher<CommitRequest, CommitOutcome>({
+    send: (requests) => sendBatch(sql, history, requests),
     weigh: ({ json }) => Math.max(1 / BATCH_TRANSACTIONS, json.length / BATCH_BYTES),
   });
   return (transaction) =>
     inChildSpan("store commit", { "oakum.writes": transaction.writes.length }, async () => {
-      const outcome = await batcher.add(encode(transaction, { writes: transaction.writes.map(encodeWrite) }));
-      return revisionOf(
-        outcome.code === "OK004" ? await batcher.add(await encodeComparing(sql, transaction)) : outcome,
-      );
+      let outcome = await batcher.add(toRequest(transaction, { writes: transaction.writes.map(encodeWrite) }));
+      if (outcome.code === WRITTEN_BY_OTHER_RELEASE) {
+        outcome = await batcher.add(await toComparedRequest(sql, transaction));
+      }
+      return revisionOrThrow(outcome);
     });
 }

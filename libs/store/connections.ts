@@ -14,16 +14,22 @@ const BULK_QUERY_TIMEOUT_S = 1_800;
 const CANCEL_TIMEOUT_S = 3;
 const KEEP_ALIVE_S = 10;
 const POOL_SIZE = 8;
+const BULK_IDLE_TIMEOUT_S = 5;
+const RECONNECT_BACKOFF_S = 0.2;
+/** Postgres's code for a write in a read-only transaction. */
+const READ_ONLY_TRANSACTION = "25006";
 
 /** The connections of one process to Postgres. When one of them freezes, all are given up and made again. */
 export class Connections {
-  /** For all that a caller waits for. A query fails after 15 s. */
+  /** The pool for everything that a caller waits for. A query fails after 15 s. */
   readonly sql: Sql;
-  /** For work that grows with the database, such as migrations, backups and large deletions. */
+  /** The pool for work that grows with the database, such as migrations, backups and large deletions. */
   readonly bulkSql: Sql;
-  /** One lasting connection. A pool would pass over frozen ones and open another, and so hide that they are frozen. */
+  /**
+   * One lasting connection. A pool would pass over frozen connections and open another, which would hide the freeze.
+   */
   readonly heartbeatSql: Sql;
-  /** Whether a pooler such as PgBouncer stands before the server, so that no session lasts beyond a transaction. */
+  /** Whether a pooler such as PgBouncer is in front of the server, so that no session lasts beyond a transaction. */
   readonly isPooled: boolean;
   readonly #sockets = new Set<Socket>();
 
@@ -31,7 +37,7 @@ export class Connections {
     this.isPooled = isPooled;
     this.sql = this.#pool(database, { query_timeout: QUERY_TIMEOUT_S });
     // Nothing would notice that an idle connection of this pool has frozen, so it keeps none for long.
-    this.bulkSql = this.#pool(database, { query_timeout: BULK_QUERY_TIMEOUT_S, idle_timeout: 5 });
+    this.bulkSql = this.#pool(database, { query_timeout: BULK_QUERY_TIMEOUT_S, idle_timeout: BULK_IDLE_TIMEOUT_S });
     this.heartbeatSql = this.#pool(database, { query_timeout: HEARTBEAT_TIMEOUT_S, max: 1 });
   }
 
@@ -42,13 +48,16 @@ export class Connections {
       first = new Connections(database, true);
       return new Connections(database, await reachesPooler(first.sql));
     } catch (cause) {
-      throw new Error(`cannot reach Postgres: ${explain(cause)}; check the database URL and the server`, { cause });
+      throw new Error(
+        `cannot reach Postgres: ${describeConnectFailure(cause)}; check the database URL and the server`,
+        { cause },
+      );
     } finally {
       await first?.close(0);
     }
   }
 
-  /** Fails the queries that are on their way. The next ones connect anew, and so find a new primary. */
+  /** Fails the queries that are in flight. The next ones connect anew, and so find a new primary. */
   reconnect(): void {
     for (const socket of this.#sockets) socket.destroy();
   }
@@ -64,7 +73,7 @@ export class Connections {
       max: POOL_SIZE,
       ...limits,
       onnotice: false,
-      backoff: 0.2,
+      backoff: RECONNECT_BACKOFF_S,
       connect_timeout: CONNECT_TIMEOUT_S,
       cancel_timeout: CANCEL_TIMEOUT_S,
       keep_alive: KEEP_ALIVE_S,
@@ -73,7 +82,7 @@ export class Connections {
       connection: { application_name: "oakum" },
       socket: ({ path }: postgres.ParsedOptions, host: string, port: number) => this.#openSocket(path, host, port),
       onclose: (_: number, error: Error): void => {
-        // Whatever froze this one has most likely frozen the idle ones too, and each would cost another timeout.
+        // Whatever froze this connection has most likely frozen the idle ones too, and each would cost another timeout.
         if (isUnansweredCancel(error)) this.reconnect();
       },
     } as const;
@@ -104,16 +113,18 @@ export class Connections {
   }
 }
 
-/** Where oakum differs from the driver's defaults, unless the URL or the environment chooses. */
-function defaultsFor(url: string): Readonly<{ ssl?: "prefer"; target_session_attrs?: "primary" }> {
+type DriverDefaults = { ssl?: "prefer"; target_session_attrs?: "primary" };
+
+/** Returns the options in which oakum differs from the driver's defaults. A choice of TLS by the user is kept. */
+function defaultsFor(url: string): DriverDefaults {
   const { host: hosts, ssl } = postgres(url).options;
+  const defaults: DriverDefaults = {};
   const choosesTls = Boolean(ssl || process.env.PGSSLMODE) || /[?&]ssl(mode)?=/.test(url);
-  return {
-    ...(!choosesTls && { ssl: "prefer" }),
-    // This also overrides `read-write`, for which the driver takes a standby. A single host is not asked, because
-    // PgBouncer goes on reporting a promoted server as a standby.
-    ...(hosts.length > 1 && { target_session_attrs: "primary" }),
-  };
+  if (!choosesTls) defaults.ssl = "prefer";
+  // This also overrides `read-write`, for which the driver accepts a standby. A single host is not asked whether it is
+  // the primary, because PgBouncer goes on reporting a promoted server as a standby.
+  if (hosts.length > 1) defaults.target_session_attrs = "primary";
+  return defaults;
 }
 
 /** A pooler makes up the process id that it announces, since it has no one server process to name. */
@@ -126,14 +137,14 @@ function isUnansweredCancel(error: Error): boolean {
   return codeOf(error) === "CANCEL_UNANSWERED" || codeOf(error.cause) === "CANCEL_UNANSWERED";
 }
 
-function explain(error: unknown): string {
+function describeConnectFailure(error: unknown): string {
   // The driver says this when it has passed over a standby and has no host left to try.
   return codeOf(error) === "CONNECTION_DESTROYED" ? "none of its hosts is a primary" : messageOf(error);
 }
 
 /** Whether a write reached a standby, as after a failover in which the old primary kept its address. */
 export function isReadOnlyError(error: unknown): boolean {
-  return codeOf(error) === "25006";
+  return codeOf(error) === READ_ONLY_TRANSACTION;
 }
 
 /** Has the server end the transaction if its client falls silent, so that a frozen client holds no locks for ever. */

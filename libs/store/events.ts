@@ -3,9 +3,11 @@ import type { Event } from "../api/index.js";
 
 export type EventQuery = Readonly<{
   project: string;
-  /** Adds those about identities, keys and backups. */
+  /** Whether to add the events about identities, keys and backups, which belong to no project. */
   ofInstallation?: boolean;
+  /** The kind of the events' subject. Empty matches all. */
   kind: string;
+  /** The name of the events' subject. Empty matches all. */
   name: string;
   afterId: number;
   limit: number;
@@ -16,13 +18,18 @@ type EventRow = Record<"id" | "kind" | "project" | "name" | "uid" | "reason" | "
   warning: boolean;
 };
 
-/** A project's events, those about the Project itself included. An empty kind or name matches all. */
+/** Resolves to a project's events, oldest first. They include those about the Project itself. */
 export async function listEvents(sql: Sql, query: EventQuery): Promise<Event[]> {
+  const { ofInstallation = false } = query;
   const rows = await sql<EventRow[]>`
     select * from oakum.events
-    where (project = ${query.project} or (project = '' and
-      case kind when 'Project' then name = ${query.project} else ${query.ofInstallation ?? false}::boolean end)) and id > ${query.afterId}
-      ${query.kind ? sql`and kind = ${query.kind}` : sql``} ${query.name ? sql`and name = ${query.name}` : sql``}
+    where (
+        project = ${query.project}
+        or (project = '' and case kind when 'Project' then name = ${query.project} else ${ofInstallation}::boolean end)
+      )
+      and id > ${query.afterId}
+      ${query.kind ? sql`and kind = ${query.kind}` : sql``}
+      ${query.name ? sql`and name = ${query.name}` : sql``}
     order by id limit ${query.limit}`;
   return rows.map(({ id, at, kind, project, name, uid, reason, message, actor, warning }) => ({
     id: Number(id),
@@ -35,6 +42,7 @@ export async function listEvents(sql: Sql, query: EventQuery): Promise<Event[]> 
   }));
 }
 
+/** Deletes the events that are older than this, by the database's clock. */
 export async function forgetEvents(sql: Sql, olderThanMs: number): Promise<void> {
   await sql`delete from oakum.events where at < clock_timestamp() - ${olderThanMs}::float8 * interval '1 millisecond'`;
 }

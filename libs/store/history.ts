@@ -5,11 +5,16 @@ import { stopper } from "../base/waiting.js";
 /** A point in a database's history. `migrations/006-history.ts` explains eras. */
 export type Mark = Readonly<{ era: number; revision: number }>;
 
-/** Why a process cannot go on. `witnessed` is set if the proof came from outside, and not from what it has read itself. */
+/**
+ * The finding that the database has lost commits. `witnessed` is set if the evidence came from outside, such as from an
+ * agent, and not from what this process has read itself.
+ */
 export type Loss = Readonly<{ witnessed?: Mark }>;
 
-/** Far more revisions than can have been lost, so that no number is given to two different commits. */
+/** A new history skips far more revisions than can have been lost, so that no number names two different commits. */
 const REVISION_GAP = 1_000_000;
+/** The code with which `oakum.require_history` fails. */
+const HISTORY_LOST = "OK005";
 
 /**
  * How far this process has seen the database's history. Every read and commit makes sure that the database still has
@@ -19,7 +24,7 @@ export class History {
   readonly #sql: Sql;
   #seen: Mark = { era: 0, revision: 0 };
   #restoredEra = 0;
-  #losing = stopper();
+  #lossController = stopper();
   #loss: Loss | undefined;
 
   private constructor(sql: Sql) {
@@ -38,7 +43,7 @@ export class History {
 
   /** Aborts when the database is found to have gone back in time. `startAfresh` replaces it. */
   get lost(): AbortSignal {
-    return this.#losing.signal;
+    return this.#lossController.signal;
   }
 
   get loss(): Loss | undefined {
@@ -56,14 +61,14 @@ export class History {
     return this.#sql`oakum.require_history(${this.sqlArguments})`;
   }
 
-  /** Runs a query that has the check in it, and takes note if that fails. */
+  /** Awaits a query that contains the check of the history. If that check fails, the loss is recorded. */
   async checking<T>(query: PromiseLike<T>): Promise<T> {
-    const losing = this.#losing;
+    const lossController = this.#lossController;
     try {
       return await query;
     } catch (error) {
       // A query from before a fresh start says nothing about the history after it.
-      if (codeOf(error) === "OK005" && losing === this.#losing) this.#lose({});
+      if (codeOf(error) === HISTORY_LOST && lossController === this.#lossController) this.#recordLoss({});
       throw error;
     }
   }
@@ -75,27 +80,30 @@ export class History {
     if (isLater({ era, revision }, this.#seen)) this.#seen = { era, revision };
   }
 
-  /** Checks what someone else has seen, such as an agent. If the database lacks it, that counts as a loss here too. */
+  /**
+   * Checks a mark that someone else has seen, such as an agent. If the database lacks it, this process records a loss
+   * too, and the result is false.
+   */
   async hear(witnessed: Mark): Promise<boolean> {
     if (witnessed.era === this.#seen.era && !isLater(witnessed, this.#seen)) return true;
     if (await hasHistory(this.#sql, witnessed)) return true;
-    this.#lose({ witnessed });
+    this.#recordLoss({ witnessed });
     return false;
   }
 
-  /** Takes the database as it is now. Whatever was read before must have been thrown away. */
+  /** Accepts the database as it is now. The caller must have thrown away whatever it read before. */
   async startAfresh(): Promise<void> {
     const [head] = await this.#sql<{ era: string; revision: string; restored_era: string }[]>`
       select era, revision, restored_era from oakum.head`;
     this.#seen = { era: Number(head?.era), revision: Number(head?.revision) };
     this.#restoredEra = Number(head?.restored_era);
     this.#loss = undefined;
-    this.#losing = stopper();
+    this.#lossController = stopper();
   }
 
-  #lose(loss: Loss): void {
+  #recordLoss(loss: Loss): void {
     this.#loss ??= loss;
-    this.#losing.abort();
+    this.#lossController.abort();
   }
 }
 
@@ -103,14 +111,15 @@ function isLater(mark: Mark, other: Mark): boolean {
   return mark.era === other.era ? mark.revision > other.revision : mark.era > other.era;
 }
 
+/** Whether the database has every commit up to a mark. */
 export async function hasHistory(sql: Sql | TransactionSql, { era, revision }: Mark): Promise<boolean> {
   const [row] = await sql<{ has: boolean }[]>`select oakum.has_history(${era}::bigint, ${revision}::bigint) as has`;
   return row?.has === true;
 }
 
-/** The time of the last commit that the database shares with a history that it has lost. */
+/** Resolves to the time of the last commit that the database shares with a history that it has lost. */
 export async function lastSharedCommitAt(transaction: TransactionSql, lost: Mark): Promise<Date> {
-  // An era that is older than all of them leaves only the time at which it began.
+  // If the lost era is older than all on record, only the time at which it began is known. Its number is that time.
   const [row] = await transaction<{ changed_at: Date }[]>`
     select changed_at
     from (select era, changed_at from oakum.past_eras union all select era, changed_at from oakum.head) eras

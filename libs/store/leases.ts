@@ -1,6 +1,8 @@
 import type { Sql } from "postgres";
 
-/** The term rises with every acquisition, so it also tells a holder from its own earlier self. */
+/**
+ * The term rises each time that the lease is acquired, so it also sets a restarted holder apart from its earlier run.
+ */
 export type Lease = Readonly<{ name: string; term: number }>;
 
 /** Succeeds if the lease is free, has expired by the database's clock, or belongs to the same holder. */
@@ -14,7 +16,7 @@ export async function acquireLease(sql: Sql, name: string, holder: string, ttlMs
   return row && { name, term: Number(row.term) };
 }
 
-/** False if it has been acquired again since. */
+/** Resolves to false if the lease has been acquired again since, whether by another holder or by the same one. */
 export async function renewLease(sql: Sql, lease: Lease, ttlMs: number): Promise<boolean> {
   const rows = await sql`
     update oakum.leases set expires_at = clock_timestamp() + ${ttlMs}::float8 * interval '1 millisecond'

@@ -1,9 +1,12 @@
 import type { Sql } from "postgres";
 import type { Replica } from "../api/index.js";
 
+/** What a process says about itself. */
 export type Presence = Omit<Replica, "alive" | "leading">;
 
-/** Says that a process runs a service, for this long by the database's clock. It makes no revision. */
+/**
+ * Records that a process runs a service. The record holds for `ttlMs` by the database's clock, and makes no revision.
+ */
 export async function announceReplica(sql: Sql, holder: string, replica: Presence, ttlMs: number): Promise<void> {
   const { service, address, publicAddress, release, masterKeyIds, keysRevision } = replica;
   await sql`
@@ -15,7 +18,10 @@ export async function announceReplica(sql: Sql, holder: string, replica: Presenc
       master_key_ids = excluded.master_key_ids, keys_revision = excluded.keys_revision, expires_at = excluded.expires_at`;
 }
 
-/** Of one service, or of all. The leader comes first, and then those that were heard from last. */
+/**
+ * Lists the replicas of one service, or of all. A service's leader comes first, and then those that announced
+ * themselves last.
+ */
 export async function listReplicas(sql: Sql, service?: string): Promise<Replica[]> {
   const rows = await sql<Replica[]>`
     select service, address, public_address as "publicAddress", release, master_key_ids as "masterKeyIds",
@@ -27,6 +33,9 @@ export async function listReplicas(sql: Sql, service?: string): Promise<Replica[
   return [...rows];
 }
 
+/** Deletes the records that expired more than this long ago. */
 export async function forgetReplicas(sql: Sql, silentForMs: number): Promise<void> {
-  await sql`delete from oakum.replicas where expires_at < clock_timestamp() - ${silentForMs}::float8 * interval '1 millisecond'`;
+  await sql`
+    delete from oakum.replicas
+    where expires_at < clock_timestamp() - ${silentForMs}::float8 * interval '1 millisecond'`;
 }

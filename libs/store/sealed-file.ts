@@ -1,7 +1,10 @@
-// The outer form of a backup: a line that names the format, and then frames, each a 4-byte length and that many bytes.
-// The first frame is a key for this file alone, under the master key. Pieces under that key follow, and an empty one
-// ends them. Each is sealed with its position, so none can be dropped or moved. The last frame is a SHA-256 of all
-// before it, with which a client that has no key can tell a whole file.
+// The outer form of a backup: a line that names the format, followed by frames. A frame is a 4-byte length and that
+// many bytes.
+//
+// 1. The first frame holds a key for this file alone, sealed under the master key.
+// 2. The pieces of the content follow, sealed under the file's key, and an empty piece ends them. Each is sealed with
+//    its position, so none can be dropped or moved.
+// 3. The last frame is a SHA-256 of all before it, with which a client that has no key can check that a file is whole.
 import { createHash } from "node:crypto";
 import { UsageError } from "../base/errors.js";
 import { Keyring } from "../secrets/keyring.js";
@@ -23,20 +26,22 @@ function framed(content: Buffer): Buffer {
   return Buffer.concat([length, content]);
 }
 
+/** Yields the bytes of a sealed file that holds these pieces. */
 export async function* seal(pieces: AsyncIterable<Buffer>, keyring: Keyring): AsyncGenerator<Buffer> {
   const key = Keyring.generate();
-  const own = new Keyring(() => key, KEY_NAME);
+  const fileKeyring = new Keyring(() => key, KEY_NAME);
   const hash = createHash("sha256");
   function hashed(data: Buffer): Buffer {
     hash.update(data);
     return data;
   }
+
   yield hashed(Buffer.concat([FIRST_LINE, framed(keyring.seal(KEY_NAME, key))]));
   let position = 0;
   for await (const piece of pieces) {
-    if (piece.length > 0) yield hashed(framed(own.seal(`piece ${position++}`, piece)));
+    if (piece.length > 0) yield hashed(framed(fileKeyring.seal(`piece ${position++}`, piece)));
   }
-  yield hashed(framed(own.seal(`piece ${position}`, "")));
+  yield hashed(framed(fileKeyring.seal(`piece ${position}`, "")));
   yield framed(hash.digest());
 }
 
@@ -49,7 +54,7 @@ class ByteReader {
     this.#source = source[Symbol.asyncIterator]();
   }
 
-  /** Fewer only at the end of the stream. */
+  /** Resolves to the next bytes without consuming them. They are fewer than asked for only at the end of the stream. */
   async peek(length: number): Promise<Buffer> {
     while (this.#buffered.length < length) {
       const next = await this.#source.next();
@@ -72,7 +77,7 @@ class ByteReader {
   }
 }
 
-/** Every frame but the digest, which it checks. */
+/** Yields every frame but the last, and checks the digest that the last one holds. */
 async function* framesOf(reader: ByteReader): AsyncGenerator<Buffer> {
   const hash = createHash("sha256").update(await reader.take(FIRST_LINE.length));
   for (;;) {
@@ -102,33 +107,38 @@ async function isSealed(reader: ByteReader): Promise<boolean> {
 export async function checkSealedFile(file: AsyncIterable<Buffer>): Promise<boolean> {
   const reader = new ByteReader(file);
   if (!(await isSealed(reader))) return false;
-  for await (const _ of framesOf(reader));
+  for await (const _ of framesOf(reader)) {
+    // Reading the frames is what checks them.
+  }
   return true;
 }
 
-/** The pieces of a sealed file. It can throw after the last. Release 0.1.0 sealed none, and those pass as they are. */
+/**
+ * Yields the pieces of a sealed file. Damage may be noticed only after the last piece. Release 0.1.0 did not seal its
+ * backups, so a file that is not sealed is passed on as it is.
+ */
 export async function* unseal(file: AsyncIterable<Buffer>, keyring: Keyring): AsyncGenerator<Buffer> {
   const reader = new ByteReader(file);
   if (!(await isSealed(reader))) return yield* reader.rest();
-  let own: Keyring | undefined;
+  let fileKeyring: Keyring | undefined;
   let position = 0;
   let hasEnded = false;
   for await (const frame of framesOf(reader)) {
-    if (own === undefined) {
+    if (fileKeyring === undefined) {
       const key = keyring.unseal(KEY_NAME, frame);
-      own = new Keyring(() => key, KEY_NAME);
+      fileKeyring = new Keyring(() => key, KEY_NAME);
       continue;
     }
-    const piece = unsealPiece(own, position++, frame);
+    const piece = unsealPiece(fileKeyring, position++, frame);
     hasEnded = piece.length === 0;
     yield piece;
   }
   if (!hasEnded) throw cutShort();
 }
 
-function unsealPiece(own: Keyring, position: number, frame: Buffer): Buffer {
+function unsealPiece(fileKeyring: Keyring, position: number, frame: Buffer): Buffer {
   try {
-    return own.unsealBytes(`piece ${position}`, frame);
+    return fileKeyring.unsealBytes(`piece ${position}`, frame);
   } catch {
     throw damaged();
   }

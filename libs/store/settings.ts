@@ -1,6 +1,6 @@
 import type { Sql } from "postgres";
 
-/** Facts about the installation that are no resource, such as the agent's builds. */
+/** Reads a fact about the installation that is not a resource, such as the list of the agent's builds. */
 export async function readSetting<T>(sql: Sql, name: string): Promise<T | undefined> {
   const [row] = await sql<{ value: T }[]>`select value from oakum.settings where name = ${name}`;
   return row?.value;

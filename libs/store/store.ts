@@ -1,7 +1,8 @@
-import type { Sql } from "postgres";
+import type { PendingQuery, Sql, Row as SqlRow } from "postgres";
 import type { AnyResource, Entry, Kind } from "../api/kinds.js";
 import { storedKinds } from "../api/kinds.js";
 import type { Requirement } from "../api/labels.js";
+import type { Backoff } from "../base/waiting.js";
 import { backoffMs, sleep } from "../base/waiting.js";
 import { Batcher } from "./batcher.js";
 import { ChangeLog } from "./change-log.js";
@@ -15,20 +16,39 @@ import { ConflictError } from "./writes.js";
 export type PageQuery = Readonly<{
   project: string;
   selector?: readonly Requirement[];
+  /** If this is given, only resources with these names are listed. */
   names?: readonly string[] | undefined;
+  /** The last name of the page before. */
   after?: string;
   limit: number;
 }>;
-type Place = Readonly<{ kind: string; project: string; name: string }>;
+
 export type Page<T> = Readonly<{ items: T[]; more: boolean; revision: number }>;
+
+type ResourceName = Readonly<{ kind: string; project: string; name: string }>;
 
 /** With one more resource of the largest size, a page still fits gRPC's usual 4 MiB. */
 const PAGE_BYTES = 2 * 1024 * 1024;
 const GETS_PER_READ = 100;
+const MAX_CONFLICTS = 30;
+const CONFLICT_BACKOFF: Backoff = { firstMs: 2, maxMs: 200 };
 
-async function readRows(sql: Sql, history: History, places: readonly Place[]): Promise<(Row | undefined)[]> {
-  const column = (part: keyof Place): string[] => places.map((place) => place[part]);
-  // The limit keeps the planner to one index look-up for each.
+/** Returns the SQL condition for the names and the label selector of a query. */
+function pageCondition(sql: Sql, { names, selector = [] }: PageQuery): PendingQuery<SqlRow[]> {
+  let condition = names ? sql`name = any(${[...names]}::text[])` : sql`true`;
+  for (const { key, value, negated } of selector) {
+    const hasLabel =
+      value === undefined ? sql`labels ? ${key}::text` : sql`labels->>${key}::text is not distinct from ${value}`;
+    condition = sql`${condition} and (${hasLabel}) <> ${negated}::boolean`;
+  }
+  return condition;
+}
+
+/** Reads many resources with one query. The results are in the order of the names, with undefined for a missing one. */
+
+async function readRows(sql: Sql, history: History, names: readonly ResourceName[]): Promise<(Row | undefined)[]> {
+  const column = (part: keyof ResourceName): string[] => names.map((name) => name[part]);
+  // The limit keeps Postgres's planner to one index look-up for each name.
   const rows = await history.checking(sql<Row[]>`
     select revision, body
     from unnest(${column("kind")}::text[], ${column("project")}::text[], ${column("name")}::text[])
@@ -41,17 +61,17 @@ async function readRows(sql: Sql, history: History, places: readonly Place[]): P
   return rows.map((row) => (row.revision === null ? undefined : row));
 }
 
-/** Versioned resources in Postgres. Its contract is store.test.ts. */
+/** Versioned resources in Postgres. The tests in store.test.ts are its contract. */
 export class Store {
   readonly connections: Connections;
   readonly sql: Sql;
-  /** For statements that may take longer than the 15 s that `sql` allows. */
+  /** The pool for statements that may take longer than the 15 s that `sql` allows. */
   readonly bulkSql: Sql;
   readonly history: History;
   readonly changes: ChangeLog;
   readonly #commit: (transaction: Transaction) => Promise<number>;
-  readonly #gets = new Batcher<Place, Row | undefined>({
-    send: (places) => readRows(this.sql, this.history, places),
+  readonly #gets = new Batcher<ResourceName, Row | undefined>({
+    send: (names) => readRows(this.sql, this.history, names),
     weigh: () => 1 / GETS_PER_READ,
   });
 
@@ -95,17 +115,10 @@ export class Store {
     return row && decodeRow(kind, row);
   }
 
-  /** Resources in the order of their names, and the revision at which they were read. */
+  /** Resolves to a page of resources in the order of their names, with the revision at which they were read. */
   async page<T extends AnyResource>(kind: Kind<T>, query: PageQuery): Promise<Page<T>> {
     const { sql } = this;
-    const matching = (query.selector ?? []).reduce(
-      (terms, { key, value, negated }) => {
-        const term =
-          value === undefined ? sql`labels ? ${key}::text` : sql`labels->>${key}::text is not distinct from ${value}`;
-        return sql`${terms} and (${term}) <> ${negated}::boolean`;
-      },
-      query.names ? sql`name = any(${[...query.names]}::text[])` : sql`true`,
-    );
+    const matching = pageCondition(sql, query);
     // The join yields one row even for an empty page. Rows past the byte limit come back without a body.
     const rows = await this.history.checking(sql<{ head: string; revision: string | null; body: Buffer | null }[]>`
       select head.revision as head, page.revision, case when bytes_before < ${PAGE_BYTES} then body end as body
@@ -119,13 +132,15 @@ export class Store {
     const items = rows
       .slice(0, query.limit)
       .flatMap(({ revision, body }) => (revision && body ? [decodeRow(kind, { revision, body })] : []));
-    return { items, more: rows.filter((row) => row.revision).length > items.length, revision: Number(rows[0]?.head) };
+    const candidates = rows.filter((row) => row.revision !== null);
+    return { items, more: candidates.length > items.length, revision: Number(rows[0]?.head) };
   }
 
-  /** Everything of these kinds, in one project or in all, as it was at one revision. */
+  /** Resolves to all resources of these kinds, in one project or in all, as they were at one revision. */
   async snapshot(kinds: readonly Kind[], project?: string): Promise<{ entries: Entry[]; revision: number }> {
     const sql = project === undefined ? this.bulkSql : this.sql;
-    // One statement, so the head and the resources come from one snapshot. The join yields a row even if there are none.
+    // This is one statement, so the head and the resources come from one snapshot. The join yields a row for the head
+    // even if there are no resources.
     const rows = await this.history.checking(sql<(Row & { head: string; era: string })[]>`
       select head.revision as head, era, kind, resources.revision, body
       from oakum.head left join oakum.resources
@@ -137,6 +152,7 @@ export class Store {
     return { entries: rows.filter((row) => row.kind !== null).map(decodeEntry), revision: Number(rows[0]?.head) };
   }
 
+  /** Resolves to all resources of one kind in a project, in the order of their names. */
   async all<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]> {
     const rows = await this.history.checking(this.sql<Row[]>`
       select revision, body from oakum.resources
@@ -144,7 +160,7 @@ export class Store {
     return rows.map((row) => decodeRow(kind, row));
   }
 
-  /** What a resource owns, directly or not, nearest first. */
+  /** Resolves to everything that a resource owns, directly or not, nearest first. */
   async dependents(uid: string): Promise<Entry[]> {
     const rows = await this.sql<Row[]>`
       with recursive family as (
@@ -156,7 +172,7 @@ export class Store {
     return rows.map(decodeEntry);
   }
 
-  /** The resources whose `uses` name this one. */
+  /** Resolves to the resources that use this one, and so keep it from being deleted. */
   async users(kind: Kind, { metadata }: AnyResource): Promise<{ kind: string; name: string }[]> {
     const rows = await this.sql<{ kind: string; name: string }[]>`
       select kind, name from oakum.resources
@@ -164,7 +180,10 @@ export class Store {
     return [...rows];
   }
 
-  /** Applies all of it under one revision, which it returns, or none of it: ConflictError, LeaseLostError. */
+  /**
+   * Stores the whole transaction under one revision, and resolves to that revision. It stores nothing, and rejects, if
+   * something has changed since it was read (ConflictError) or the lease is no longer held (LeaseLostError).
+   */
   async commit(transaction: Transaction): Promise<number> {
     const revision = await this.#commit(transaction);
     this.changes.announce(revision);
@@ -178,8 +197,8 @@ export async function retryConflicts<T>(attempt: () => Promise<T>): Promise<T> {
     try {
       return await attempt();
     } catch (error) {
-      if (!(error instanceof ConflictError) || failures === 30) throw error;
-      await sleep(backoffMs({ firstMs: 2, maxMs: 200 }, failures));
+      if (!(error instanceof ConflictError) || failures === MAX_CONFLICTS) throw error;
+      await sleep(backoffMs(CONFLICT_BACKOFF, failures));
     }
   }
 }

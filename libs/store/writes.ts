@@ -12,11 +12,16 @@ export type Write<T extends AnyResource = AnyResource> = Entry<T> &
 
 export type NewEvent = Readonly<{ subject: Reference; reason: string; message: string; warning?: boolean }>;
 
-/** Something was changed since it was read. Read again and decide afresh. */
+/** Something has changed since it was read. The caller should read it again and decide afresh. */
 export class ConflictError extends Error {}
+
+/** The transaction was made under a lease that this process no longer holds. */
 export class LeaseLostError extends Error {}
 
-/** Fails if the name is taken, or if the owner is gone or being deleted. A pure planner passes its own `origin`. */
+/**
+ * Returns a write that creates a resource. It fails if the name is taken, or if the owner is gone or being deleted. A
+ * pure planner passes its own `origin`.
+ */
 export function create<T extends AnyResource>(
   kind: Kind<T>,
   draft: object,
@@ -27,7 +32,10 @@ export function create<T extends AnyResource>(
   return { op: "create", kind, resource };
 }
 
-/** An update that changes nothing makes no revision. One that lifts a deleted resource's last finalizer removes it. */
+/**
+ * Returns a write that changes a resource as it was `seen`. If nothing changes, the write makes no revision. If it
+ * lifts the last finalizer of a resource that is being deleted, it removes the resource.
+ */
 export function update<T extends AnyResource>(kind: Kind<T>, seen: T, change: Partial<T>): Write<T> {
   const resource = kind.complete({ ...seen, ...change });
   const { name, project, uid, revision, createdAt, owner, generation } = seen.metadata;
@@ -51,7 +59,10 @@ export function updateStatus<T extends AnyResource>(kind: Kind<T>, seen: T, chan
   return update(kind, seen, { status: { ...seen.status, ...change } } as Partial<T>);
 }
 
-/** Marks a resource that has finalizers. Removes one that has none, along with everything that it owns. */
+/**
+ * Returns a write that marks a resource as being deleted. If the resource has no finalizers, the write removes it,
+ * along with everything that it owns.
+ */
 export function requestDeletion<T extends AnyResource>(
   kind: Kind<T>,
   seen: T,
@@ -66,16 +77,17 @@ export function liftFinalizer<T extends AnyResource>(kind: Kind<T>, seen: T, fin
   return update(kind, seen, { metadata: { ...seen.metadata, finalizers } } as Partial<T>);
 }
 
-/** Writes nothing. Fails if the resource's spec has changed, or it is gone or being deleted. */
+/** Returns a guard, which fails the transaction if the resource's spec has changed, or it is gone or being deleted. */
 export function relyOn<T extends AnyResource>(kind: Kind<T>, resource: T): Write<T> {
   return { op: "rely", kind, resource };
 }
 
-/** Writes nothing. Fails if any resource uses this one. */
+/** Returns a guard, which fails the transaction if any resource uses this one. */
 export function requireUnused<T extends AnyResource>(kind: Kind<T>, resource: T): Write<T> {
   return { op: "unused", kind, resource };
 }
 
+/** Returns false for a guard, and for an update that changes nothing. */
 export function changesAnything({ op }: Write): boolean {
   return op === "create" || op === "update" || op === "remove";
 }

@@ -9,15 +9,19 @@ const MAX_TEXT_LENGTH = 300;
 
 let tracer: Tracer | undefined;
 
-/** The tracer's resource names the agent as the service. */
-export function exportAgentSpansWith(agents: Tracer): void {
-  tracer = agents;
+/** Sets the tracer for agents' spans. Its resource must name the agent, and not the hub, as the service. */
+export function exportAgentSpansWith(agentTracer: Tracer): void {
+  tracer = agentTracer;
 }
 
+/** Exports the spans that an agent has recorded, each within the trace that it names. */
 export function exportAgentSpans(host: string, spans: readonly AgentSpan[]): void {
-  let left = MAX_SPANS;
+  let emitted = 0;
+
   function emit({ name, attributes, startedAt, endedAt, failed, children }: AgentSpan, parent: Context): void {
-    if (tracer === undefined || trace.getSpanContext(parent) === undefined || left-- <= 0) return;
+    if (tracer === undefined || trace.getSpanContext(parent) === undefined || emitted >= MAX_SPANS) return;
+    emitted++;
+
     const span = tracer.startSpan(name.slice(0, MAX_TEXT_LENGTH), { startTime: startedAt }, parent);
     for (const [key, value] of Object.entries(attributes).slice(0, MAX_ATTRIBUTES))
       span.setAttribute(key.slice(0, MAX_TEXT_LENGTH), value.slice(0, MAX_TEXT_LENGTH));
@@ -26,5 +30,6 @@ export function exportAgentSpans(host: string, spans: readonly AgentSpan[]): voi
     for (const child of children) emit(child, trace.setSpan(parent, span));
     span.end(endedAt);
   }
+
   for (const span of spans) emit(span, contextOf(span.traceparent));
 }

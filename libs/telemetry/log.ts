@@ -7,7 +7,10 @@ import { suggest } from "../base/text.js";
 
 export type { Logger };
 
-/** JSON lines on standard error, with the id of the current trace. Callers log names, never whole resources. */
+/**
+ * Returns a logger that writes JSON lines to standard error, with the id of the current trace. Callers should log
+ * names, and never whole resources.
+ */
 export function createLogger(defaultLevel = "info"): Logger {
   const level = process.env.OAKUM_LOG_LEVEL?.toLowerCase() || defaultLevel;
   const known = [...Object.keys(levels.values), "silent"];

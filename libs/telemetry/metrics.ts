@@ -17,37 +17,44 @@ const HELP = {
   paused_after_restore: "1 while oakum only observes, after a restore.",
 } as const;
 
-type Name = keyof typeof HELP;
+type MetricName = keyof typeof HELP;
+
+/** The value of one series of a gauge. */
 export type Reading = readonly [value: number, attributes?: Attributes];
 
 const BUCKETS = { explicitBucketBoundaries: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 30] };
 
-// Instruments are made on first use: one from before the SDK's start would record nothing for good.
-const counters: Partial<Record<Name, Counter>> = {};
-const histograms: Partial<Record<Name, Histogram>> = {};
+// Instruments are made on first use: one that is made before the SDK has started would never record anything.
+const counters: Partial<Record<MetricName, Counter>> = {};
+const histograms: Partial<Record<MetricName, Histogram>> = {};
 
-export function countOne(name: Name, attributes: Attributes): void {
+/** Adds one to a counter. */
+export function countOne(name: MetricName, attributes: Attributes): void {
   counters[name] ??= metrics.getMeter("oakum").createCounter(`oakum_${name}`, { description: HELP[name] });
   counters[name].add(1, attributes);
 }
 
-export function recordTimeSince(name: Name, startedAtMs: number, attributes: Attributes): void {
+/** Adds to a histogram the seconds that have passed since a reading of `performance.now()`. */
+export function recordTimeSince(name: MetricName, startedAtMs: number, attributes: Attributes): void {
   const options = { description: HELP[name], advice: BUCKETS };
   histograms[name] ??= metrics.getMeter("oakum").createHistogram(`oakum_${name}`, options);
   histograms[name].record((performance.now() - startedAtMs) / 1_000, attributes);
 }
 
 type Reader = () => readonly Reading[];
-const gauges: Partial<Record<Name, Set<Reader>>> = {};
+const gauges: Partial<Record<MetricName, Set<Reader>>> = {};
 
-/** The SDK repeats a series' last value for ever, so one that is no longer read is reported as nothing. */
-function newGauge(name: Name): Set<Reader> {
+/**
+ * Registers a gauge, and returns the set to which its readers are added. The SDK repeats the last value of a series for
+ * ever, so a series that is no longer read is reported as zero, or as NaN if it is a time.
+ */
+function newGauge(name: MetricName): Set<Reader> {
   const readers = new Set<Reader>();
   const seen = new Map<string, Attributes>();
-  const nothing = name.endsWith("timestamp_seconds") ? Number.NaN : 0;
+  const absentValue = name.endsWith("timestamp_seconds") ? Number.NaN : 0;
   const gauge = metrics.getMeter("oakum").createObservableGauge(`oakum_${name}`, { description: HELP[name] });
   gauge.addCallback((result) => {
-    for (const attributes of seen.values()) result.observe(nothing, attributes);
+    for (const attributes of seen.values()) result.observe(absentValue, attributes);
     for (const [value, attributes = {}] of [...readers].flatMap((read) => read())) {
       seen.set(JSON.stringify(attributes), attributes);
       result.observe(value, attributes);
@@ -57,14 +64,14 @@ function newGauge(name: Name): Set<Reader> {
 }
 
 /** Calls `read` at each scrape, until the signal aborts. */
-export function observe(name: Name, signal: AbortSignal, read: Reader): void {
+export function observe(name: MetricName, signal: AbortSignal, read: Reader): void {
   if (signal.aborted) return;
   gauges[name] ??= newGauge(name);
   gauges[name].add(read);
   signal.addEventListener("abort", () => gauges[name]?.delete(read), { once: true });
 }
 
-/** One reading for each project and state, zeros included. */
+/** Counts resources by project and state. A project gets a reading for every state, even where that is zero. */
 export function tally<T extends { metadata: { project: string } }>(
   all: readonly T[],
   states: readonly string[],
@@ -72,17 +79,22 @@ export function tally<T extends { metadata: { project: string } }>(
 ): Reading[] {
   const byProject = new Map<string, Map<string, number>>();
   for (const resource of all) {
-    const amounts = byProject.get(resource.metadata.project) ?? new Map(states.map((state) => [state, 0]));
+    const { project } = resource.metadata;
+    const amounts = byProject.get(project) ?? new Map(states.map((state) => [state, 0]));
+    byProject.set(project, amounts);
     const state = stateOf(resource);
-    byProject.set(resource.metadata.project, amounts.set(state, (amounts.get(state) ?? 0) + 1));
+    amounts.set(state, (amounts.get(state) ?? 0) + 1);
   }
   return [...byProject].flatMap(([project, amounts]) =>
     [...amounts].map(([state, amount]): Reading => [amount, { project, state }]),
   );
 }
 
-/** No reading if there is no date. */
+/** Returns the earliest of the dates as a reading, or no reading if there is no date. */
 export function firstExpiry(holder: string, dates: readonly (Date | undefined)[]): Reading[] {
-  const firstMs = dates.reduce((least, date) => Math.min(least, date?.getTime() ?? least), Number.POSITIVE_INFINITY);
+  const firstMs = dates.reduce(
+    (earliest, date) => Math.min(earliest, date?.getTime() ?? earliest),
+    Number.POSITIVE_INFINITY,
+  );
   return Number.isFinite(firstMs) ? [[firstMs / 1_000, { holder }]] : [];
 }

@@ -10,7 +10,7 @@ import {
 } from "@opentelemetry/api";
 import { messageOf } from "../base/errors.js";
 
-/** Costs next to nothing unless tracing was started. */
+/** Runs `work` in a new span. This costs next to nothing unless tracing has been started. */
 export function inSpan<T>(
   name: string,
   options: SpanOptions,
@@ -29,24 +29,28 @@ export function inSpan<T>(
   });
 }
 
-/** Starts no trace of its own. Every trace then begins with something that a user asked for, and routine work has none. */
+/**
+ * Runs `work` in a new span only if a trace is under way. Every trace therefore begins with something that a user asked
+ * for, and routine work has none.
+ */
 export function inChildSpan<T>(name: string, attributes: Attributes, work: () => Promise<T>): Promise<T> {
   return trace.getActiveSpan() ? inSpan(name, { attributes }, work) : work();
 }
 
-/** The active span as a W3C traceparent, to be stored or sent. Empty outside a sampled trace. */
+/** Returns the active span as a W3C traceparent, to be stored or sent. It is empty outside a sampled trace. */
 export function currentTrace(): string {
   const span = trace.getActiveSpan()?.spanContext();
   return span && span.traceFlags & TraceFlags.SAMPLED ? `00-${span.traceId}-${span.spanId}-01` : "";
 }
 
+/** Returns the context that a traceparent names, or the root context if the text is empty or malformed. */
 export function contextOf(traceparent: string): Context {
   const [, traceId, spanId] = /^00-([0-9a-f]{32})-([0-9a-f]{16})-01$/.exec(traceparent) ?? [];
   if (!traceId || !spanId) return ROOT_CONTEXT;
   return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags: TraceFlags.SAMPLED, isRemote: true });
 }
 
-/** Runs `work` in that trace. With an empty one it leaves the trace that it is in. */
+/** Runs `work` in the trace that a traceparent names. With an empty traceparent, `work` runs outside any trace. */
 export function inTrace<T>(traceparent: string, work: () => T): T {
   return context.with(contextOf(traceparent), work);
 }

@@ -1,6 +1,6 @@
 import type { RequestListener } from "node:http";
 import type { PlanResponse } from "../../api/index.js";
-import type { Candidate } from "../../controller/leadership.js";
+import type { LeaderOptions } from "../../controller/leadership.js";
 import type { Implementation } from "../../rpc/handlers.js";
 import type { Store } from "../../store/store.js";
 import type { Logger } from "../../telemetry/log.js";
@@ -20,7 +20,7 @@ export type ServiceContext = Readonly<{
 /** What a service gives the process that runs it. */
 export type Service = Readonly<{
   implementations: readonly Implementation[];
-  controllers: Pick<Candidate, "kinds" | "prepare">;
+  controllers: Pick<LeaderOptions, "kinds" | "prepare">;
   /** Served to callers with no client certificate, on a listener of its own. */
   public?: Readonly<{ implementations: readonly Implementation[]; onRequest: RequestListener }>;
   planner?: Planner;
