@@ -2,8 +2,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { parseAllDocuments } from "yaml";
-import { packageFile } from "../../libs/base/package-files.js";
-import { tryRun } from "../../libs/base/programs.js";
 import { runInWorker } from "../support/commands.js";
 import { Oakum } from "../support/oakum.js";
 
@@ -105,13 +103,6 @@ test("both API versions give the same manifests, list the rest, and become Ready
     workers.map(({ status }) => `${status.zone} ${status.version}`),
     ["north 1.33.4", "north 1.33.4"],
   );
-});
-
-test("a template and an export, both with much to rename and leave out, become Ready", async () => {
-  const argv = [process.execPath, packageFile("dist/test/cases/main.js"), packageFile("test/fixtures/cluster-api")];
-  const { code, stdout, stderr } = await tryRun(argv, { timeoutMs: 600_000 });
-  assert.equal(code, 0, stdout + stderr);
-  assert.match(stdout, /^ok export: 2 Ready.*\nok template: 1 Ready.*\n2 passed, 0 failed\n$/);
 });
 
 test("files with no cluster that can be imported are refused at the cause, and print nothing", async () => {

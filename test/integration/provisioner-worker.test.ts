@@ -186,9 +186,9 @@ test("unknown instances are only reported unless asked; kept ones, and their vol
   await apply(provider({ harvestAfter: "100ms" }));
   await waitForWhy("provider", name, /1 unknown instance: stray/);
   // A sweep after `harvestAfter` still spares it. A second stray shows when that sweep has been made.
-  await sleep(100);
+  await sleep(101);
   cloud.instances.push({ id: "later", machineUid: "gone-too", owner, atMs: 0 });
-  await apply(provider({ harvestAfter: "99ms" }));
+  await apply(provider({ harvestAfter: "101ms" }));
   await waitForWhy("provider", name, /2 unknown instances/);
   assert.deepEqual(instanceIds(), [...known, "stray", "foreign", "later"]);
 
