@@ -85,7 +85,9 @@ async function printRestingWaits(
   }
 }
 
-/** Shows what an apply has stored and what that destroys. With `--wait`, it then waits for the resources to converge. */
+/**
+ * Shows what an apply has stored and what that destroys. With `--wait`, it then waits for the resources to converge.
+ */
 export async function finishApply(
   system: SystemApi,
   response: ApplyResponse,

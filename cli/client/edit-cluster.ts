@@ -36,7 +36,10 @@ function describeViolations(violations: readonly FieldViolation[]): string {
   return lines.join("\n");
 }
 
-/** Reads a cluster, lets `edit` change its spec in place, and applies it. If another write came between, it starts again. */
+/**
+ * Reads a cluster, lets `edit` change its spec in place, and applies it. If another write came between, it starts
+ * again.
+ */
 export function editCluster(
   commandName: string,
   clusterName: string,

@@ -18,7 +18,9 @@ export type ClusterAddress = Readonly<{
   deleted?: boolean;
 }>;
 
-/** Watches a cluster until `isDone` returns true, and resolves to its backup status. It survives restarts of the server. */
+/**
+ * Watches a cluster until `isDone` returns true, and resolves to its backup status. It survives restarts of the server.
+ */
 export function waitForBackupStatus(
   system: SystemApi,
   { project, name }: ClusterAddress,

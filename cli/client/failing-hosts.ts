@@ -7,7 +7,9 @@ import { CLUSTER_LABEL } from "../../libs/api/labels.js";
 import { ENDED, stopper } from "../../libs/base/waiting.js";
 import { qualifiedName } from "../output/names.js";
 
-/** A failure from before the wait may be the one that this apply corrects, and the correction takes a moment to arrive. */
+/**
+ * A failure from before the wait may be the one that this apply corrects, and the correction takes a moment to arrive.
+ */
 const EARLIER_FAILURE_GRACE_MS = 15_000;
 /** This is longer than an agent waits between two attempts at a step, so a transient fault does not end the wait. */
 const RETRIED_FAILURE_GRACE_MS = 90_000;
@@ -96,7 +98,9 @@ export class HostFailureMonitor {
     return this.#stopper.signal;
   }
 
-  /** Takes the hosts that are failing now. It starts a timer for each new failure, and cancels those that have passed. */
+  /**
+   * Takes the hosts that are failing now. It starts a timer for each new failure, and cancels those that have passed.
+   */
   update(failingHosts: readonly FailingHost[]): void {
     const presentKeys = new Set(failingHosts.map(({ key }) => key));
     this.#earlierKeys = (this.#earlierKeys ?? [...presentKeys]).filter((key) => presentKeys.has(key));

@@ -40,7 +40,9 @@ function describeRemedies(entry: Entry): string[] {
     .map((wait) => `${titleOf(entry)}: ${wait.message}; to go on: ${wait.release}`);
 }
 
-/** A machine says only that it is joining or upgrading. Its cluster's waits name the step, and kubeadm's phase in it. */
+/**
+ * A machine says only that it is joining or upgrading. Its cluster's waits name the step, and kubeadm's phase in it.
+ */
 function describeProgress(entry: Entry, clusterWaits: readonly Wait[]): string {
   const reason = conditionOf(entry.resource, READY)?.reason;
   const isInSteps = isKind(entry, kinds.machine) && (reason === "Joining" || reason === "Upgrading");

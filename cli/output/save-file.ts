@@ -11,7 +11,10 @@ export async function requirePlainFile(path: string, remedy = "name one"): Promi
   if (stats && !stats.isFile()) throw new UsageError(`${path} is not a plain file; ${remedy}`);
 }
 
-/** Writes a file that only its owner can read. An existing file is kept until `fill` has written and checked the new one. */
+/**
+ * Writes a file that only its owner can read. An existing file is kept until `fill` has written and checked the new
+ * one.
+ */
 export async function saveFile(
   path: string,
   fill: (file: FileHandle, draftPath: string) => Promise<void>,

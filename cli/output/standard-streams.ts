@@ -1,4 +1,5 @@
-// Handles a standard output that cannot be written to. The command still runs to its end, so no change is left half made.
+// Handles a standard output that cannot be written to. The command still runs to its end, so no change is left half
+// made.
 
 import { fstatSync, writeFileSync } from "node:fs";
 import { codeOf } from "../../libs/base/errors.js";

@@ -4,7 +4,9 @@ export function isSystemCallError(error: unknown): error is NodeJS.ErrnoExceptio
   return error instanceof Error && "syscall" in error && Boolean(error.syscall);
 }
 
-/** Node's message is like "ENOSPC: no space left on device, write". This drops the system call and path after the comma. */
+/**
+ * Node's message is like "ENOSPC: no space left on device, write". This drops the system call and path after the comma.
+ */
 export function describeSystemError(error: unknown): string {
   const [description = ""] = messageOf(error).split(",");
   return description;

@@ -37,7 +37,9 @@ export function configPath(): string {
   return process.env.OAKUM_CONFIG || configPathIn(defaultDataDir());
 }
 
-/** Writes a client.yaml with relative paths, so that it can be copied anywhere together with its three credential files. */
+/**
+ * Writes a client.yaml with relative paths, so that it can be copied anywhere together with its three credential files.
+ */
 export function writeConfig(folder: string, address: string, identityName?: string): Promise<void> {
   const settings = { address, ...credentialFilesOf("", identityName) };
   return replaceFile(configPathIn(folder), stringify(settings), READABLE_BY_ALL);

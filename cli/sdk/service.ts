@@ -120,8 +120,8 @@ function bindStreaming(stub: StreamingStub, { requestType, responseType }: Metho
 }
 
 /**
- * Creates the methods of one service. `wire` and `schema` are two generated descriptions of that service: gRPC needs the
- * first, and the second knows the defaults of its messages. `closed` aborts when the client is closed.
+ * Creates the methods of one service. `wire` and `schema` are two generated descriptions of that service: gRPC needs
+ * the first, and the second knows the defaults of its messages. `closed` aborts when the client is closed.
  */
 export function bindService<S extends ServiceSchema>(
   connection: Connection,

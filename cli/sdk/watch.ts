@@ -49,7 +49,9 @@ async function* joinSnapshotParts<T>(messages: AsyncIterable<WatchMessage<T>>): 
   }
 }
 
-/** Yields a stream's changes until the signal aborts. After an interruption, it reopens the stream from its last token. */
+/**
+ * Yields a stream's changes until the signal aborts. After an interruption, it reopens the stream from its last token.
+ */
 export async function* resumingWatch<T>(stream: ResumableStream<T>): AsyncGenerator<Changes<T>> {
   const { open, signal, onRetry } = stream;
   let { resumeToken } = stream;

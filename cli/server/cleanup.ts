@@ -8,7 +8,9 @@ export class Cleanup {
     this.#steps.push(step);
   }
 
-  /** Runs `work`, and then every step that it has added, even if the work or a step fails. It throws the first error. */
+  /**
+   * Runs `work`, and then every step that it has added, even if the work or a step fails. It throws the first error.
+   */
   static async around<T>(work: (cleanup: Cleanup) => Promise<T>): Promise<T> {
     const cleanup = new Cleanup();
     const errors: unknown[] = [];
@@ -24,7 +26,10 @@ export class Cleanup {
   }
 }
 
-/** Returns a signal that aborts on Ctrl-C, SIGTERM or SIGHUP. Repeats are ignored, because npm forwards Ctrl-C a second time. */
+/**
+ * Returns a signal that aborts on Ctrl-C, SIGTERM or SIGHUP. Repeats are ignored, because npm forwards Ctrl-C a second
+ * time.
+ */
 export function stopSignal(): AbortSignal {
   const stopping = stopper();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stopping.abort(new Error("interrupted")));

@@ -29,7 +29,9 @@ import { startDataFolderServer } from "./postgres/data-folder-server.js";
 export type StorageOptions = Readonly<{ dataDir?: string; databaseUrl?: string }>;
 export type OpenDataFolder = Readonly<{ dataDir: string; store: Store; installation: Installation }>;
 
-/** The actor that events name for a command that uses the master key and the database directly, and so has no identity. */
+/**
+ * The actor that events name for a command that uses the master key and the database directly, and so has no identity.
+ */
 export const LOCAL_ACTOR = "key-holder:cli";
 
 export function dataDirOf(options: StorageOptions): string {
@@ -108,7 +110,9 @@ export async function lockDataFolder(options: StorageOptions, cleanup: Cleanup):
   return embedded.database;
 }
 
-/** Opens the folder's database, and creates whatever the installation still lacks: a master key, a CA, or admin files. */
+/**
+ * Opens the folder's database, and creates whatever the installation still lacks: a master key, a CA, or admin files.
+ */
 export async function openDataFolder(
   options: StorageOptions,
   cleanup: Cleanup,

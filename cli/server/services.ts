@@ -40,8 +40,9 @@ export async function startServices(
   const { dataDir, log } = settings;
   const onlyService = names.length === 1 ? names[0] : undefined;
 
-  // An agent on this machine finds the server's ports by this title, and keeps its firewall from closing them. The title
-  // also replaces the process's arguments, which every local user can read and which may hold a database password.
+  // An agent on this machine finds the server's ports by this title, and keeps its firewall from closing them. The
+  // title also replaces the process's arguments, which every local user can read and which may hold a database
+  // password.
   process.title = `oakum ${onlyService ?? "server"} ${dataDir}`;
 
   const telemetryName = onlyService ? `oakum-${onlyService}` : "oakum";

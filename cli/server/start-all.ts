@@ -6,7 +6,9 @@ import { ensureAdminFiles, openDataFolder, type StorageOptions } from "./data-fo
 import { type ListenOptions, parseListenOptions } from "./listen-options.js";
 import { startServices } from "./services.js";
 
-/** Starts all three services on a data folder, writes their address into its client.yaml, and resolves to that address. */
+/**
+ * Starts all three services on a data folder, writes their address into its client.yaml, and resolves to that address.
+ */
 export async function startAllServices(
   options: StorageOptions & ListenOptions,
   log: Logger,

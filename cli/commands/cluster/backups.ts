@@ -20,7 +20,8 @@ const CAUSE_NAMES: Partial<Record<BackupCause, string>> = {
 
 function backupRow({ name, cause, version, size, takenAt, cluster, clusterUid, expiresAt }: EtcdBackup): string[] {
   const row = [name, CAUSE_NAMES[cause] ?? "", version, `${(size / 1024 ** 2).toFixed(1)} MiB`, age(takenAt)];
-  // Only a deleted cluster's backups expire. Several deleted clusters may have had the same name, so the uid is shown too.
+  // Only a deleted cluster's backups expire. Several deleted clusters may have had the same name, so the uid is shown
+  // too.
   if (expiresAt) row.push(`${cluster} (${clusterUid.slice(0, 8)})`, formatTime(expiresAt));
   return row;
 }

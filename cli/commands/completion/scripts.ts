@@ -1,6 +1,6 @@
-// Each script passes the command line to `oakum __complete` whenever Tab is pressed, so a saved script never goes out of
-// date. The first line of the answer is `files`, `folders` or `words`. After `words`, each line holds a suggested word,
-// followed by a tab and its description if it has one.
+// Each script passes the command line to `oakum __complete` whenever Tab is pressed, so a saved script never goes out
+// of date. The first line of the answer is `files`, `folders` or `words`. After `words`, each line holds a suggested
+// word, followed by a tab and its description if it has one.
 
 const BASH = `# Completion for oakum. In ~/.bashrc: eval "$(oakum completion bash)"
 _oakum() {

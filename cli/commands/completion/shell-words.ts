@@ -1,4 +1,7 @@
-/** Matches a single-quoted string, a double-quoted string, an escaped character, or any other character. Quotes may be open. */
+/**
+ * Matches a single-quoted string, a double-quoted string, an escaped character, or any other character. Quotes may be
+ * open.
+ */
 const PIECE = /'(?<singleQuoted>[^']*)'?|"(?<doubleQuoted>(?:\\.|[^"])*)"?|\\(?<escaped>.?)|./gs;
 
 /** Matches white space, or a backslash that continues the line. */

@@ -41,7 +41,10 @@ function groupNames(parsed: ParsedLine): Promise<string[]> {
   return askServer(parsed, { kinds: groupKinds, labelSelector, label: GROUP_LABEL });
 }
 
-/** An argument is named after its kind, as `<cluster>` is. `<name>` takes its kind from `<kind>`, or from the parent command. */
+/**
+ * An argument is named after its kind, as `<cluster>` is. `<name>` takes its kind from `<kind>`, or from the parent
+ * command.
+ */
 function kindNamedBy(parsed: ParsedLine, argument: Argument): Kind | undefined {
   if (argument.name() !== "name") return findKind(argument.name());
   return findKind(typedArgument(parsed, "kind") ?? parsed.command.parent?.name() ?? "");

@@ -60,7 +60,9 @@ export class DemoInstallation {
     this.#cleanup = cleanup;
   }
 
-  /** Prepares the given data folder, or a temporary one. The cleanup empties the folder, so a given one must be empty. */
+  /**
+   * Prepares the given data folder, or a temporary one. The cleanup empties the folder, so a given one must be empty.
+   */
   static async create(givenFolder: string | undefined, cleanup: Cleanup): Promise<DemoInstallation> {
     const dataDir =
       givenFolder === undefined ? await createTemporaryFolder() : await requireEmptyFolder(resolve(givenFolder));

@@ -73,7 +73,9 @@ function formatResource(kind: string, spec: object): string {
   return stringify(resource, { aliasDuplicateObjects: false, lineWidth: 0 });
 }
 
-/** Returns the YAML for a cluster of one control-plane machine and one worker, without the kinds that the user replaces. */
+/**
+ * Returns the YAML for a cluster of one control-plane machine and one worker, without the kinds that the user replaces.
+ */
 export function kubernetesManifest({ version, guests }: DemoSettings, replacedKinds: readonly string[]): string {
   const specsByKind = {
     Provider: providerSpec(guests),

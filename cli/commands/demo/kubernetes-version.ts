@@ -4,7 +4,9 @@ const PREFERRED_VERSION = "1.35.5";
 /** This version is of the last minor release that runs on cgroup v1 and supports Debian 12's containerd. */
 const FALLBACK_VERSION = "1.34.3";
 
-/** Returns the containerd version that a Debian release installs. It is empty for later releases, which are new enough. */
+/**
+ * Returns the containerd version that a Debian release installs. It is empty for later releases, which are new enough.
+ */
 export function containerdVersionOf(debianCodename: string): string {
   return debianCodename === "bookworm" ? "1.6.20" : "";
 }

@@ -67,7 +67,9 @@ async function readUserManifests(options: DemoOptions): Promise<UserManifests> {
   return { sources, replacedKinds, provider };
 }
 
-/** Prepares this machine for the user's own Provider if there is one, and otherwise for the one that the flags choose. */
+/**
+ * Prepares this machine for the user's own Provider if there is one, and otherwise for the one that the flags choose.
+ */
 async function prepareEnvironment(
   { libvirt: wantsLibvirt, acceleration }: DemoOptions,
   userProvider: ProviderSpec | undefined,
@@ -124,7 +126,8 @@ async function printReadyCluster(
   }
   print(`${DEMO_NAME} is ready`);
 
-  // The page is an add-on of the demo's own class, so there may be none if the user has replaced the class or the cluster.
+  // The page is an add-on of the demo's own class, so there may be none if the user has replaced the class or the
+  // cluster.
   const usesDemoClass = replacedKinds.every((kind) => kind === kinds.provider.name);
   if (usesDemoClass && !machines[0]?.status.simulated) print(await describePodPage(machines, signal));
 }

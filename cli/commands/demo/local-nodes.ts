@@ -27,7 +27,9 @@ async function ensureBridgeFilter(): Promise<void> {
   });
 }
 
-/** Fails unless the `local` provider's hosts can be Kubernetes nodes here. Resolves to the platform that they will have. */
+/**
+ * Fails unless the `local` provider's hosts can be Kubernetes nodes here. Resolves to the platform that they will have.
+ */
 export async function prepareLocalNodes(dataDir: string, signal: AbortSignal): Promise<NodePlatform> {
   const obstacle = await prepareForRealHosts(dataDir);
   if (obstacle) throw new Error(`${obstacle}; for virtual machines instead, add --libvirt`);

@@ -8,7 +8,9 @@ import {
 import { canAsk, confirm } from "../../output/prompts.js";
 import { printNote } from "../../output/terminal.js";
 
-/** Installs packages with apt, asking first if there is a terminal. Resolves to the reason if they were not installed. */
+/**
+ * Installs packages with apt, asking first if there is a terminal. Resolves to the reason if they were not installed.
+ */
 async function installPackages(packages: readonly string[]): Promise<string | undefined> {
   printNote(`Real hosts need these system packages: ${packages.join(", ")}.`);
   if (!findProgram("apt-get")) return `this machine has no apt to install ${packages.join(", ")} with`;
@@ -17,7 +19,8 @@ async function installPackages(packages: readonly string[]): Promise<string | un
 
   printNote("Installing them with apt-get.");
   const options = { env: { DEBIAN_FRONTEND: "noninteractive" } };
-  // A failed update is ignored. One dead third-party source makes it fail even though the lists that matter have arrived.
+  // A failed update is ignored. One dead third-party source makes it fail even though the lists that matter have
+  // arrived.
   await tryRun(["apt-get", "update"], options);
   try {
     await run(

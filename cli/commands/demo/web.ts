@@ -50,7 +50,9 @@ function printSuggestions(dataDir: string, manifestPath: string, realHost: strin
   );
 }
 
-/** Resolves to the lines to print after the cleanup. With `--once`, those show each host and the page that it serves. */
+/**
+ * Resolves to the lines to print after the cleanup. With `--once`, those show each host and the page that it serves.
+ */
 export async function runWebDemo(options: DemoOptions, cleanup: Cleanup): Promise<string[]> {
   const signal = stopSignal();
   const installation = await DemoInstallation.create(options.dataDir, cleanup);

@@ -75,7 +75,10 @@ function printKept({ keptVolumes, keptForVolumes }: DestroyPlan): void {
   if (titles.length > 0) printNote(`With them stay: ${listSome(titles)}`);
 }
 
-/** Only a profile with a selector can affect a host that stays. One that a cluster lists goes after the cluster's machines. */
+/**
+ * Only a profile with a selector can affect a host that stays. One that a cluster lists goes after the cluster's
+ * machines.
+ */
 function isProfileWithSelector(entry: Entry): boolean {
   return isKind(entry, kinds.hostProfile) && entry.resource.spec.selector !== undefined;
 }
@@ -91,8 +94,8 @@ async function deleteBatch(system: SystemApi, batch: readonly Entry[], timeoutMs
 }
 
 /**
- * Destroys the declared resources, and then their source if they have one. The command can be run again after a failure,
- * because the source stays, paused, until everything that it declared is gone.
+ * Destroys the declared resources, and then their source if they have one. The command can be run again after a
+ * failure, because the source stays, paused, until everything that it declared is gone.
  */
 async function destroy(
   system: SystemApi,

@@ -46,7 +46,9 @@ function timeLeftMs(deadlineMs: number): number {
   return Math.max(1, seconds) * 1_000;
 }
 
-/** Waits until what a source declares has converged, and syncs again. A commit that arrives meanwhile is waited for too. */
+/**
+ * Waits until what a source declares has converged, and syncs again. A commit that arrives meanwhile is waited for too.
+ */
 async function waitUntilConverged(
   { system, topology }: Client,
   synced: Whole<GitSource>,

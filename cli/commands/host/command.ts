@@ -91,7 +91,9 @@ export type UnholdOptions = OptionsOf<typeof unholdHost>;
 export type HostEnrolOptions = OptionsOf<typeof enrolHost>;
 export type LabelOptions = OptionsOf<typeof labelHost>;
 
-/** The subcommands that work without a server. The agent's package has only these, and runs them with `run-locally.ts`. */
+/**
+ * The subcommands that work without a server. The agent's package has only these, and runs them with `run-locally.ts`.
+ */
 export const localHostCommands = defineGroup("host", DESCRIPTION, {
   planHost,
   applyToHost,

@@ -30,10 +30,10 @@ import type { OutputOptions } from "../../output/formats.js";
 import { printNote, warn } from "../../output/terminal.js";
 import type { HostApplyOptions, HostPlanOptions } from "./command.js";
 
-type Declarations = Readonly<{ profiles: Whole<HostProfile>[]; secrets: Whole<Secret>[] }>;
+type ProfilesAndSecrets = Readonly<{ profiles: Whole<HostProfile>[]; secrets: Whole<Secret>[] }>;
 
 /** Reads every profile in the files, whatever its selector says, and the Secrets of the profiles' project. */
-async function readDeclarations(paths: readonly string[]): Promise<Declarations> {
+async function readProfilesAndSecrets(paths: readonly string[]): Promise<ProfilesAndSecrets> {
   const sources = await readSources(paths);
   const { entries } = requireResources(await readHostManifest(sources), sources);
 
@@ -58,7 +58,7 @@ function warnAboutRulesForOtherHosts({ firewall }: HostProfileSpec): void {
 
 /** Builds what the hub would send. The files' profiles together are everything that the host should have from oakum. */
 async function readAssignment(paths: readonly string[]): Promise<Assignment> {
-  const { profiles, secrets } = await readDeclarations(paths);
+  const { profiles, secrets } = await readProfilesAndSecrets(paths);
 
   const { state, conflicts } = mergeDeclared(profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })));
   if (conflicts.length > 0) throw new UsageError(`${conflicts.join("; ")}; change one`);

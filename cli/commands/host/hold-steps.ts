@@ -23,7 +23,9 @@ export function printHold(name: string, hold: Hold, { output }: OutputOptions): 
   else print(`Host ${name} is ${describeHold(hold)}`);
 }
 
-/** Shows what the agent will do without the hold. It then calls `lift`, unless this is a dry run or the user declines. */
+/**
+ * Shows what the agent will do without the hold. It then calls `lift`, unless this is a dry run or the user declines.
+ */
 export async function previewAndLiftHold(
   name: string,
   changes: readonly Change[],

@@ -20,7 +20,9 @@ async function readCaFile(path: string): Promise<string> {
   }
 }
 
-/** A server with its own CA can be checked on a machine without an installation, so the credentials are then optional. */
+/**
+ * A server with its own CA can be checked on a machine without an installation, so the credentials are then optional.
+ */
 async function readOwnCredentials(serverCa: string): Promise<Credentials | undefined> {
   try {
     return (await readConfig(configPath())).credentials;

@@ -17,7 +17,7 @@ import type { TopologyApi } from "../../sdk/client.js";
 import type { SecretsFileOptions } from "./command.js";
 
 /** One change, in both of its forms. `editLocally` returns false, or a promise of false, if nothing had to change. */
-type SecretsEdit = Readonly<{ request: EditGitSecretsRequest["edit"]; editLocally(file: SecretsFile): unknown }>;
+type SecretsFileChange = Readonly<{ request: EditGitSecretsRequest["edit"]; editLocally(file: SecretsFile): unknown }>;
 
 const NO_CHANGE = "Nothing had to change.";
 
@@ -48,7 +48,7 @@ function lockPathFor(path: string): string {
   return join(tmpdir(), `oakum-${process.getuid?.()}-${pathDigest}.lock`);
 }
 
-async function editLocalFile(path: string, edit: SecretsEdit): Promise<void> {
+async function editLocalFile(path: string, edit: SecretsFileChange): Promise<void> {
   const file = new SecretsFile(path, (await readText(path)) ?? "");
   if ((await edit.editLocally(file)) === false) {
     print(NO_CHANGE);
@@ -61,7 +61,7 @@ async function editLocalFile(path: string, edit: SecretsEdit): Promise<void> {
 }
 
 /** Makes a change, and prints what came of it. */
-export async function editSecrets(options: SecretsFileOptions, edit: SecretsEdit): Promise<void> {
+export async function editSecrets(options: SecretsFileOptions, edit: SecretsFileChange): Promise<void> {
   const { file: path, project } = options;
   if (path !== undefined) return withLock(lockPathFor(path), undefined, () => editLocalFile(path, edit));
 

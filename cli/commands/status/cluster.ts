@@ -90,7 +90,9 @@ function groupRow(group: Group, cluster: Whole<Cluster>, isLast: boolean): strin
   ];
 }
 
-/** Returns a row for each of a group's machines, followed by a row for each remark about it. `trunk` begins every row. */
+/**
+ * Returns a row for each of a group's machines, followed by a row for each remark about it. `trunk` begins every row.
+ */
 function machineRows(group: Group, trunk: string, { cluster, machines, hosts }: ObservedCluster): string[][] {
   const members = machines.filter(
     ({ metadata }) => metadata.labels[GROUP_LABEL] === group.metadata.labels[GROUP_LABEL],

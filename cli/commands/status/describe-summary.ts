@@ -15,7 +15,9 @@ const EXPIRING_THINGS: Readonly<Record<UpcomingExpiry["what"], string>> = {
   hold: "the hold on",
 };
 
-/** Expiries of one kind and day share a line, so that a fleet that was enrolled all at once does not fill the screen. */
+/**
+ * Expiries of one kind and day share a line, so that a fleet that was enrolled all at once does not fill the screen.
+ */
 function describeExpiries(expiries: readonly UpcomingExpiry[]): string[] {
   const groups = groupBy(expiries, ({ what, expiresAt, expired, remedy }) => {
     const day = expiresAt.slice(0, 10);

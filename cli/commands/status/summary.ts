@@ -33,7 +33,10 @@ export type ObservedFleet = Readonly<{
   installation: DescribeInstallationResponse;
 }>;
 
-/** Who runs one Kubernetes version. `groups` lists, as CLUSTER/GROUP, the worker groups whose control plane runs another. */
+/**
+ * Who runs one Kubernetes version. `groups` lists, as CLUSTER/GROUP, the worker groups whose control plane runs
+ * another.
+ */
 type VersionUse = Readonly<{ version: string; clusters: string[]; groups: string[] }>;
 /** The clusters that use one outdated revision of a class. */
 type ClassLag = Readonly<{ class: string; revision: number; newest: number; clusters: string[] }>;

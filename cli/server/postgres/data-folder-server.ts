@@ -44,7 +44,9 @@ async function withTemporaryServer<T>(
   return withSql(server, work).finally(() => server.stop());
 }
 
-/** Replaces the old data with a complete copy, if there is one. It also recovers from a crash between its two renames. */
+/**
+ * Replaces the old data with a complete copy, if there is one. It also recovers from a crash between its two renames.
+ */
 async function finishMove({ current, moved }: DatabaseFolders, notify: NotifyUser): Promise<void> {
   if (!existsSync(moved)) return;
 

@@ -21,7 +21,10 @@ type KeptProgramsIndex = Readonly<{
   id: string;
 }>;
 
-/** The parts of the C library are not copied. They must match the system's loader, and they stay compatible with old programs. */
+/**
+ * The parts of the C library are not copied. They must match the system's loader, and they stay compatible with old
+ * programs.
+ */
 const C_LIBRARY = /^(ld-|lib(c|m|dl|rt|pthread|resolv|util)\.so)/;
 
 function indexPath(keptFolder: string): string {

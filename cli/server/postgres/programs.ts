@@ -131,7 +131,10 @@ function notInstalledError(major: string | undefined, installCommand: string, de
   return new Error(`${wanted} is not installed${detail}; run \`${installCommand}\`, or pass --database-url`);
 }
 
-/** Finds Postgres, and fetches Debian's if none is installed. `major` is the version that wrote the data, if there is data. */
+/**
+ * Finds Postgres, and fetches Debian's if none is installed. `major` is the version that wrote the data, if there is
+ * data.
+ */
 export async function findPostgres(major: string | undefined, notify: NotifyUser): Promise<PostgresPrograms> {
   const installed = await findInstalledPostgres(major);
   if (installed) return installed;

@@ -185,7 +185,9 @@ export async function majorOfData(folder: string): Promise<string | undefined> {
   return (await readText(join(folder, "data/PG_VERSION")))?.trim();
 }
 
-/** Runs a private Postgres in `folder`, with no TCP port, and restarts it if it dies. The caller must lock the folder. */
+/**
+ * Runs a private Postgres in `folder`, with no TCP port, and restarts it if it dies. The caller must lock the folder.
+ */
 export async function startEmbeddedPostgres(
   folder: string,
   notify: NotifyUser,

@@ -25,6 +25,7 @@ import (
 	topologyv1 "example/gen/oakum/topology/v1"
 )
 
+// must ends the program if a call has failed, which keeps this example short.
 func must[T any](value T, err error) T {
 	if err != nil {
 		log.Fatal(err)
@@ -40,7 +41,7 @@ func connect(address, folder string) *grpc.ClientConn {
 	return must(grpc.Dial(address, grpc.WithTransportCredentials(credentials.NewTLS(config))))
 }
 
-// apply returns the cluster's generation.
+// apply applies the JSON file with the given number of replicas, and returns the cluster's generation.
 func apply(ctx context.Context, system systemv1.SystemServiceClient, path string, replicas uint32) uint64 {
 	request := &systemv1.ApplyRequest{}
 	if err := protojson.Unmarshal(must(os.ReadFile(path)), request); err != nil {
@@ -98,18 +99,24 @@ func main() {
 	if len(os.Args) != 4 {
 		log.Fatal("usage: main HOST:PORT DATA_FOLDER CLUSTER_JSON")
 	}
-	connection, path := connect(os.Args[1], os.Args[2]), os.Args[3]
+	connection := connect(os.Args[1], os.Args[2])
 	defer connection.Close()
-	system, topology := systemv1.NewSystemServiceClient(connection), topologyv1.NewTopologyServiceClient(connection)
+	system := systemv1.NewSystemServiceClient(connection)
+	topology := topologyv1.NewTopologyServiceClient(connection)
+	path := os.Args[3]
+
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
 
-	token := watchUntilReady(ctx, topology, apply(ctx, system, path, 2), "")
+	generation := apply(ctx, system, path, 2)
+	token := watchUntilReady(ctx, topology, generation, "")
 
-	// Nothing is watching now, yet the resumed watch sees both edits.
+	// No watch is open during these two edits, but a watch that resumes from the token sees both.
 	apply(ctx, system, path, 3)
-	watchUntilReady(ctx, topology, apply(ctx, system, path, 4), token)
+	generation = apply(ctx, system, path, 4)
+	watchUntilReady(ctx, topology, generation, token)
 
+	// The class's name is misspelt, so the server refuses this cluster and says which field is wrong.
 	typo := &topologyv1.Cluster{Metadata: &commonv1.Metadata{Name: "typo"}, Spec: &topologyv1.ClusterSpec{Class: "basik"}}
 	resource := &systemv1.Resource{Kind: &systemv1.Resource_Cluster{Cluster: typo}}
 	_, err := system.Apply(ctx, &systemv1.ApplyRequest{Resources: []*systemv1.Resource{resource}})

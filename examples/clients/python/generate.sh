@@ -1,5 +1,5 @@
 #!/bin/sh
-# Writes Python stubs into the given folder. Needs grpcio-tools, in the interpreter that PYTHON names.
+# Writes Python stubs into the given folder. It needs grpcio-tools, in python3 or the interpreter that PYTHON names.
 set -eu
 mkdir -p "${1:?usage: generate.sh FOLDER}"
 out=$(cd "$1" && pwd)

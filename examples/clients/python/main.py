@@ -19,12 +19,14 @@ CLUSTER_JSON = pathlib.Path(__file__).resolve().parent.parent / "cluster.json"
 
 
 def connect(address, folder):
-    ca, key, certificate = (pathlib.Path(folder, name).read_bytes() for name in ("ca.crt", "admin.key", "admin.crt"))
+    ca = pathlib.Path(folder, "ca.crt").read_bytes()
+    key = pathlib.Path(folder, "admin.key").read_bytes()
+    certificate = pathlib.Path(folder, "admin.crt").read_bytes()
     return grpc.secure_channel(address, grpc.ssl_channel_credentials(ca, key, certificate))
 
 
 def apply(system, replicas):
-    """Returns the cluster's generation."""
+    """Applies cluster.json with the given number of replicas, and returns the cluster's generation."""
     request = json_format.Parse(CLUSTER_JSON.read_text(), system_pb2.ApplyRequest())
     request.resources[-1].cluster.spec.workers.deployments[0].replicas = replicas
     return system.Apply(request, timeout=60).results[-1].generation
@@ -40,7 +42,8 @@ def is_ready(cluster, generation):
 def watch_until_ready(topology, generation, token=""):
     """Prints each size that the cluster is given, and returns a token once it is Ready at that generation."""
     request = requests_pb2.WatchRequest(label_selector="example=clients", resume_token=token)
-    watch, replicas = topology.WatchClusters(request, timeout=120), None
+    watch = topology.WatchClusters(request, timeout=120)
+    replicas = None
     for message in watch:
         for cluster in message.changed:
             wanted = cluster.spec.workers.deployments[0].replicas
@@ -57,7 +60,8 @@ def watch_until_ready(topology, generation, token=""):
 def print_details(error):
     # The package grpcio-status does this step as rpc_status.from_call(error).
     status = status_pb2.Status.FromString(dict(error.trailing_metadata()).get("grpc-status-details-bin", b""))
-    info, bad_request = error_details_pb2.ErrorInfo(), error_details_pb2.BadRequest()
+    info = error_details_pb2.ErrorInfo()
+    bad_request = error_details_pb2.BadRequest()
     for detail in status.details:
         if not detail.Unpack(info):
             detail.Unpack(bad_request)
@@ -68,13 +72,18 @@ def print_details(error):
 
 def main(address, folder):
     with connect(address, folder) as channel:
-        system, topology = SystemServiceStub(channel), TopologyServiceStub(channel)
-        token = watch_until_ready(topology, apply(system, 2))
+        system = SystemServiceStub(channel)
+        topology = TopologyServiceStub(channel)
 
-        # Nothing is watching now, yet the resumed watch sees both edits.
+        generation = apply(system, 2)
+        token = watch_until_ready(topology, generation)
+
+        # No watch is open during these two edits, but a watch that resumes from the token sees both.
         apply(system, 3)
-        watch_until_ready(topology, apply(system, 4), token)
+        generation = apply(system, 4)
+        watch_until_ready(topology, generation, token)
 
+        # The class's name is misspelt, so the server refuses this cluster and says which field is wrong.
         typo = {"cluster": {"metadata": {"name": "typo"}, "spec": {"class": "basik"}}}
         try:
             system.Apply(system_pb2.ApplyRequest(resources=[typo]), timeout=60)

@@ -28,15 +28,15 @@ spec:
 const oakum = await connect();
 const replicasOf = (cluster: Cluster): number | undefined => cluster.spec?.workers?.deployments[0]?.replicas;
 
-/** Resolves to the cluster's generation. */
+/** Applies the manifest with the given number of replicas, and resolves to the cluster's generation. */
 async function apply(replicas: number): Promise<number> {
   const { results } = await oakum.system.apply(await parseManifest(manifest(replicas)));
   return results.at(-1)?.generation ?? 0;
 }
 
 /** Prints each size that the cluster is given, and resolves to a token once it is Ready at that generation. */
-async function watchUntilReady(generation: number, from = ""): Promise<string> {
-  const request = { labelSelector: "example=clients", resumeToken: from };
+async function watchUntilReady(generation: number, resumeToken = ""): Promise<string> {
+  const request = { labelSelector: "example=clients", resumeToken };
   let replicas: number | undefined;
   for await (const changes of oakum.topology.watchClusters(request, { signal: AbortSignal.timeout(120_000) })) {
     for (const cluster of changes.changed) {
@@ -52,10 +52,11 @@ async function watchUntilReady(generation: number, from = ""): Promise<string> {
 
 const token = await watchUntilReady(await apply(2));
 
-// Nothing is watching now, yet the resumed watch sees both edits.
+// No watch is open during these two edits, but a watch that resumes from the token sees both.
 await apply(3);
 await watchUntilReady(await apply(4), token);
 
+// The class's name is misspelt, so the server refuses this cluster and says which field is wrong.
 try {
   await oakum.system.apply({
     resources: [{ kind: { $case: "cluster", value: { metadata: { name: "typo" }, spec: { class: "basik" } } } }],
