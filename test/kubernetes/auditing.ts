@@ -5,6 +5,8 @@ import { resource } from "../support/manifests.js";
 import { LONG_MS } from "./watching.js";
 
 const POLICY = "/etc/kubernetes/audit/policy.yaml";
+
+/** Returns the Secret with an audit policy of this level. Its comment lets a test see whether the Secret leaks. */
 export const auditPolicy = (level) =>
   resource("Secret", "audit", {
     data: {
@@ -12,9 +14,8 @@ export const auditPolicy = (level) =>
     },
   });
 
-/** For a control plane's `bootstrap`. */
+/** The part of a control plane's `bootstrap` that turns the audit log on. */
 export const AUDITED = {
-  timeouts: { controlPlaneComponentHealthCheck: "60s" },
   files: { [POLICY]: { secret: { name: "audit", key: "policy" } } },
   apiServer: {
     certSans: ["api.example.com"],

@@ -76,7 +76,12 @@ describe("day two", await withKubernetesLab(), () => {
   });
 
   test("a flag that the API server refuses is undone, and is not tried again", async (t) => {
-    await lab.ok(["apply", "-f", "-"], audited({ apiServer: { extraArgs: { "no-such-flag": "1" } } }));
+    // Only this case shortens the timeout, since it must wait that out. A restart of the whole control plane needs longer.
+    const refused = {
+      timeouts: { controlPlaneComponentHealthCheck: "60s" },
+      apiServer: { extraArgs: { "no-such-flag": "1" } },
+    };
+    await lab.applyManifest(audited(refused));
     const failure =
       /ReconfigurationFailed.*it was undone, as kube-apiserver did not come up: .*unknown flag: --no-such-flag/;
     await eventually(async () => assert.match(await why(lab, "cluster", "prod"), failure), LONG_MS);
