@@ -1,11 +1,12 @@
-// Accounts that come, go and come back on a real host, judged by its files, sshd and sudo.
+// Accounts are added, removed and added again on a real host. Its files, sshd and sudo show the result.
+
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { eventually } from "../support/basics.js";
-import { localRuns } from "../support/host-units.js";
 import { withRealHosts } from "../support/hosts.js";
-import { forgetAgent, Lab } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
+import { startHostWithoutAgent } from "./agent.js";
 
 const ABSENT = { state: "absent" };
 
@@ -14,17 +15,15 @@ describe("accounts on a real host", await withRealHosts(), () => {
   let host;
   let local;
   let key;
+
   const apply = (users) => local.apply({ users });
   const idsOf = (name) => host.sh(`echo $(id -u ${name}):$(id -g ${name})`);
   const ownerOf = (path) => host.sh(`stat -c %U:%G ${path}`);
-  const ssh = "ssh -oStrictHostKeyChecking=no -oBatchMode=yes -i /root/key";
-  const logsIn = async (name) => (await host.try(["sh", "-c", `${ssh} ${name}@127.0.0.1 true`])).code === 0;
+  const sshCommand = "ssh -oStrictHostKeyChecking=no -oBatchMode=yes -i /root/key";
+  const canLogIn = async (name) => (await host.try(["sh", "-c", `${sshCommand} ${name}@127.0.0.1 true`])).code === 0;
 
   before(async () => {
-    [host] = await lab.start(1);
-    local = localRuns(host);
-    await host.install("openssh-server", "sudo");
-    await forgetAgent(host);
+    ({ host, local } = await startHostWithoutAgent(lab, "openssh-server", "sudo"));
     key = await host.sh("ssh-keygen -q -t ed25519 -N '' -f /root/key; cat /root/key.pub");
     // Newer versions of sshd shut out an address after a few refused logins.
     await host.sh(`if sshd -T | grep -i persourcepenalties; then
@@ -32,36 +31,42 @@ describe("accounts on a real host", await withRealHosts(), () => {
   });
   after(() => lab.stop());
 
-  test("a leaver's ids go to no new user or group in the same profile, and come back with her", async () => {
+  test("a removed user's ids go to no new user or group, and are restored when the user returns", async () => {
     await apply({ ada: {} });
     const ids = await idsOf("ada");
     await host.sh("su ada -c 'umask 077; echo mine > ~/diary'");
+
     await apply({ ada: ABSENT, bob: { groups: ["deploy"] } });
     assert.equal(await ownerOf("/home/ada/diary"), "UNKNOWN:UNKNOWN");
+
     await apply({ aaron: {}, ada: {}, bob: {} });
     assert.equal(await idsOf("ada"), ids);
     assert.equal(await host.sh("su ada -c 'cat ~/diary'"), "mine");
   });
 
-  test("ids that own files anywhere are passed over, though oakum has no notes of their accounts", async () => {
+  test("ids that own files anywhere are not reused, though oakum has no record of their accounts", async () => {
     await host.sh(`useradd -m cleo; useradd dan; useradd eli; groupadd crew
       mkdir -p /srv/a/b/c /usr/share/x; touch /srv/a/b/c/$'\\xff' /usr/share/x/f /var/tmp/shared
       chown dan: /srv/a/b/c/*; chown eli: /usr/share/x/f; chgrp crew /var/tmp/shared`);
     const ids = await idsOf("cleo");
-    await host.sh("userdel cleo; userdel dan; userdel eli; groupdel crew; rm /var/lib/oakum-agent/notes.json");
+    await host.sh("userdel cleo; userdel dan; userdel eli; groupdel crew; rm -f /var/lib/oakum-agent/notes.json");
+
     await apply({ fay: { groups: ["ops"] }, gus: {} });
     const owners = await host.sh("stat -c %U:%G /home/cleo /srv/a/b/c/* /usr/share/x/f /var/tmp/shared");
     assert.deepEqual(owners.split("\n"), [...Array(3).fill("UNKNOWN:UNKNOWN"), "root:UNKNOWN"]);
+
     await apply({ cleo: {} });
     assert.equal(await idsOf("cleo"), ids);
   });
 
-  test("a returning user gets a home in another place back, and a folder of root's becomes a new user's", async () => {
+  test("a returning user gets a home outside /home back, and a new user takes over a home that root owns", async () => {
     await host.sh("useradd -m -d /srv/hal hal; mkdir /home/ida");
     const ids = await idsOf("hal");
     await apply({ hal: ABSENT });
+
     await apply({ hal: {}, ida: {} });
-    assert.deepEqual([await idsOf("hal"), await host.sh("echo ~hal")], [ids, "/srv/hal"]);
+    assert.deepEqual(await idsOf("hal"), ids);
+    assert.equal(await host.sh("echo ~hal"), "/srv/hal");
     assert.equal(await ownerOf("/home/ida"), "ida:ida");
   });
 
@@ -75,44 +80,46 @@ describe("accounts on a real host", await withRealHosts(), () => {
     );
     assert.equal(await host.sh("getent passwd jo || ls /home/jo/.ssh 2>/dev/null || echo nothing"), "nothing");
 
+    // The message names a command, which must solve the problem.
     await host.sh("useradd jo");
     const remedy = /belongs to kim; if the files are jo's, run: (.*)/.exec(await local.fails({ users: { jo: {} } }));
     await host.sh(remedy[1]);
     assert.deepEqual(await apply({ jo: {} }), []);
   });
 
-  test("a leaver with a process loses keys, password, sudo and groups, and goes when it ends", async () => {
+  test("a removed user with a process loses keys, password, sudo and groups, and is deleted once it ends", async () => {
     await host.sh(`useradd -m -s /bin/bash -G adm lee; echo lee:secret | chpasswd
       echo 'lee ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/lee
       su lee -c 'mkdir ~/.ssh; echo "${key}" > ~/.ssh/authorized_keys'
       systemd-run --unit=lees --uid=lee sleep 1000`);
-    const succeeds = async (uid, script) =>
+
+    const succeedsAs = async (uid, script) =>
       (await host.try(["setpriv", `--reuid=${uid}`, "--regid=100", "--clear-groups", "sh", "-c", script])).code === 0;
-    const access = async () => ({
-      key: await logsIn("lee"),
-      sudo: await succeeds("lee", "sudo -n true"),
+    const accessOfLee = async () => ({
+      key: await canLogIn("lee"),
+      sudo: await succeedsAs("lee", "sudo -n true"),
       password: (await host.sh("passwd --status lee")).split(" ")[1],
       groups: await host.sh("id -Gn lee"),
     });
-    const full = { key: true, sudo: true, password: "P", groups: "lee adm" };
-    assert.deepEqual(await access(), full);
+    const fullAccess = { key: true, sudo: true, password: "P", groups: "lee adm" };
+    assert.deepEqual(await accessOfLee(), fullAccess);
 
     assert.match(await local.fails({ users: { lee: ABSENT } }), /user lee: it is locked, and cannot be removed while/);
-    assert.deepEqual(await access(), { key: false, sudo: false, password: "L", groups: "lee" });
+    assert.deepEqual(await accessOfLee(), { key: false, sudo: false, password: "L", groups: "lee" });
     assert.equal(await host.sh("systemctl is-active lees"), "active");
 
-    // The removal was a mistake.
+    // If the removal was a mistake, declaring the user again restores all access.
     assert.deepEqual(await apply({ lee: {} }), ["unlock user lee"]);
-    assert.deepEqual(await access(), full);
+    assert.deepEqual(await accessOfLee(), fullAccess);
 
     await host.sh("systemctl stop lees; loginctl terminate-user lee || true");
     await eventually(async () => assert.equal((await host.try(["pgrep", "-U", "lee"])).code, 1), 60_000);
     assert.deepEqual(await apply({ lee: ABSENT }), ["remove user lee"]);
     await apply({ lee: {} });
-    assert.equal(await logsIn("lee"), false);
+    assert.equal(await canLogIn("lee"), false);
   });
 
-  test("modes and owners for which sshd ignores the keys are mended, or else reported", async () => {
+  test("modes and owners for which sshd ignores the keys are repaired, or else reported", async () => {
     const users = { max: { sshKeys: [key] } };
     await apply(users);
     for (const damage of [
@@ -122,13 +129,16 @@ describe("accounts on a real host", await withRealHosts(), () => {
       "chown -R daemon ~max/.ssh; chmod 755 ~max/.ssh; chmod 666 ~max/.ssh/authorized_keys",
     ]) {
       await host.sh(damage);
-      assert.equal(await logsIn("max"), false, damage);
+      assert.equal(await canLogIn("max"), false, damage);
       await apply(users);
-      assert.equal(await logsIn("max"), true, damage);
+      assert.equal(await canLogIn("max"), true, damage);
     }
+
+    // The agent does not change a home that belongs to root, so it can only report this one.
     await host.sh("chown root: ~max; chmod 777 ~max");
     assert.match(await local.fails({ users }), /belongs to root and has mode 0777, so sshd ignores its keys/);
     await host.sh("chmod 755 ~max");
-    assert.deepEqual([await apply(users), await logsIn("max")], [[], true]);
+    assert.deepEqual(await apply(users), []);
+    assert.equal(await canLogIn("max"), true);
   });
 });

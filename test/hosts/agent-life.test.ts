@@ -1,4 +1,5 @@
-// From the printed command to the removal of the package. The tests run in order and build on each other.
+// The life of an agent, from the printed enrolment command to the removal of its package.
+
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,10 +10,12 @@ import { probe, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { resource } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { enrolmentCommand } from "./agent.js";
 
-const LIFETIME = { OAKUM_AGENT_CERTIFICATE_LIFETIME: "90s" };
+const SHORT_CERTIFICATE_LIFETIME = { OAKUM_AGENT_CERTIFICATE_LIFETIME: "90s" };
+const SYS_SETHOSTNAME = process.arch === "x64" ? 170 : 161;
 
-/** Runs a command on what looks like another system. The mounts end with it. */
+/** Returns an argv that runs `command` in a new mount namespace, after `disguise` has made it look like another system. */
 function inDisguise(disguise, command) {
   const tools = `
     replace() { f=$(mktemp); printf '%b\\n' "$2" >$f; chmod 755 $f; mount --bind $f "$1"; }
@@ -21,7 +24,8 @@ function inDisguise(disguise, command) {
   return ["unshare", "--mount", "sh", "-c", `${tools}\n${disguise}\n${command}`];
 }
 
-const UNSUPPORTED = [
+/** Each row has a disguise, and a pattern for the cause that the refusal must name. */
+const UNSUPPORTED_SYSTEMS = [
   ["mount -t tmpfs none /run", "systemd does not run here"],
   [
     "mount -t tmpfs none /run; mkdir -p /run/systemd/system; touch /run/ostree-booted",
@@ -39,54 +43,50 @@ const UNSUPPORTED = [
   ["fake uname 'echo riscv64'", "its architecture is riscv64"],
 ];
 
+/** Renames a host and runs an enrolment command on it. hostname(1) would refuse some names that the kernel accepts. */
+function enrol(host, name, command) {
+  const setHostname = `perl -e 'syscall(${SYS_SETHOSTNAME}, $n = "${name}", ${name.length})'`;
+  return host.try(["sh", "-c", `${setHostname}; ${command}`]);
+}
+
+/** Returns a profile for the enrolled hosts, with a service that runs `command`. */
+function appProfile(command, more = {}) {
+  return {
+    selector: { matchLabels: { site: "zurich", "oakum/os-family": "debian" } },
+    files: { "/etc/systemd/system/app.service": { content: `[Service]\nExecStart=${command}\n`, restart: "app" } },
+    services: { app: {} },
+    firewall: { allow: { web: { ports: [80] } } },
+    ...more,
+  };
+}
+
 describe("the life of an agent on hosts that oakum did not make", await withRealHosts(), () => {
   const test = sequentialTests();
   const lab = new Lab();
   const nuc = { name: "nuc-1" };
   const db = { name: "db-1" };
   let hosts;
-  let firstExpiry;
+  let firstExpiryMs;
 
-  async function commandFor(...args) {
-    const gateway = hosts[0].address.replace(/\d+$/, "1");
-    const addresses = ["--hub", `${gateway}:17443`, "--public-hub", `${gateway}:17444`];
-    return (await lab.ok(["token", "create", ...addresses, ...args])).stdout.trim();
-  }
-  const enrol = (
-    host,
-    name,
-    command, // hostname(1) would refuse some of these names, which the kernel takes.
-  ) =>
-    host.try([
-      "sh",
-      "-c",
-      `perl -e 'syscall(${process.arch === "x64" ? 170 : 161}, $n = "${name}", ${name.length})'; ${command}`,
-    ]);
-  const base = (content, more = {}) => ({
-    selector: { matchLabels: { site: "zurich", "oakum/os-family": "debian" } },
-    files: { "/etc/systemd/system/app.service": { content: `[Service]\nExecStart=${content}\n`, restart: "app" } },
-    services: { app: {} },
-    firewall: { allow: { web: { ports: [80] } } },
-    ...more,
-  });
+  const newEnrolmentCommand = (...flags) => enrolmentCommand(lab, hosts[0], ...flags);
 
   before(async () => {
-    hosts = await lab.start(3, LIFETIME);
+    hosts = await lab.start(3, SHORT_CERTIFICATE_LIFETIME);
     for (const host of hosts) {
       await forgetAgent(host);
       await host.sh("rm -r /usr/lib{,exec}/oakum-agent /usr/bin/oakum /usr/lib/systemd/system/oakum-agent.service");
       await host.put("/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
     }
-    // The journal is filed under the machine id.
+    // journald files its journal under the machine id, so it must learn of the new one.
     for (const host of hosts) await host.sh("systemctl restart systemd-journald; journalctl --flush");
     await Promise.all(hosts.map((host) => host.install("curl")));
   });
   after(() => lab.stop());
 
-  test("an unsupported system is told why, before anything is installed or the token is spent", async () => {
+  test("an unsupported system is refused with the cause, before anything is installed or the token is spent", async () => {
     const [host] = hosts;
-    const command = await commandFor();
-    for (const [disguise, cause] of UNSUPPORTED) {
+    const command = await newEnrolmentCommand();
+    for (const [disguise, cause] of UNSUPPORTED_SYSTEMS) {
       const { code, stderr } = await host.try(inDisguise(disguise, command));
       assert.equal(code, 1, disguise);
       assert.match(
@@ -99,9 +99,12 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
   });
 
   test("one printed command enrols a host that has no Node, under one lower-case name", async () => {
-    const command = await commandFor("--label", "site=zurich", "--uses", "2");
+    const command = await newEnrolmentCommand("--label", "site=zurich", "--uses", "2");
+
+    // A command whose checksum was changed installs nothing.
     const tampered = await enrol(hosts[0], "NUC-1", edited(command, /echo "./, 'echo "0000'));
-    assert.deepEqual([tampered.code !== 0, await hosts[0].versionOf("oakum-agent")], [true, undefined]);
+    assert.notEqual(tampered.code, 0);
+    assert.equal(await hosts[0].versionOf("oakum-agent"), undefined);
 
     const { code, stdout, stderr } = await enrol(hosts[0], "NUC-1.Example.com", command);
     assert.equal(code, 0, stdout + stderr);
@@ -115,7 +118,8 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
       "oakum/os-family": "debian",
     });
     assert.equal(architecture, await hosts[0].sh("dpkg --print-architecture"));
-    firstExpiry = Date.parse(status.facts.certificateExpiresAt);
+    firstExpiryMs = Date.parse(status.facts.certificateExpiresAt);
+
     assert.match((await enrol(hosts[0], "NUC-1", command)).stderr, /enrolled as nuc-1 already/);
 
     assert.match(
@@ -127,10 +131,11 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     assert.match((await enrol(hosts[2], "third", command)).stderr, /used up/);
   });
 
-  test("the printed command mends a broken install, and the host stays enrolled", async () => {
+  test("the printed command repairs a broken install, and the host stays enrolled", async () => {
     const [host] = hosts;
-    const command = await commandFor();
+    const command = await newEnrolmentCommand();
     const { metadata } = await lab.getHost(nuc);
+
     await host.sh("systemctl stop oakum-agent; truncate --size=20000 /usr/libexec/oakum-agent/node");
     assert.match(await host.sh(command), /The agent is installed again, and this machine stays enrolled/);
     await host.sh("dpkg --verify oakum-agent | diff /dev/null -; systemctl is-active oakum-agent");
@@ -139,7 +144,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
   });
 
   test("`oakum host enrol` refuses an unsupported system too", async () => {
-    const [token] = /OAKUM_JOIN_TOKEN=\S+/.exec(await commandFor());
+    const [token] = /OAKUM_JOIN_TOKEN=\S+/.exec(await newEnrolmentCommand());
     const command = `${token} oakum host enrol --hub 127.0.0.1:1 --public-hub 127.0.0.1:1`;
     const noSystemd = "mount -t tmpfs none /run";
     assert.match((await hosts[0].try(inDisguise(noSystemd, command))).stderr, /not supported: systemd does not run/);
@@ -147,34 +152,30 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     assert.match(allowed.stderr, /enrolled as nuc-1 already/);
   });
 
-  test("two hosts with one machine id stay two hosts, and are both named", async () => {
+  test("two hosts with one machine id stay two hosts, and both get a warning", async () => {
     await lab.waitForWarning(nuc, /nuc-1 has the same machine id as db-1/);
     await lab.waitForWarning(db, /db-1 has the same machine id as nuc-1/);
+
     await hosts[1].put("/etc/machine-id", "f123456789abcdef0123456789abcdef\n");
     await hosts[1].sh("systemctl restart oakum-agent");
     await lab.waitForWarning(nuc, /^$/);
   });
 
   test("hosts in no cluster take turns by their profile's maxUnavailable, and the first failure stops it", async () => {
-    await lab.convergeProfile(base("sleep 1000"), "base");
-    await lab.applyProfile(base("sleep nonsense"), "base");
-    await eventually(async () => {
-      assert.match(
-        (await lab.ok(["status"])).stdout,
-        /Permits of standalone.hosts, 1 waiting. Stopped: stopped at .*: service app/,
-      );
-    });
+    await lab.convergeProfile(appProfile("sleep 1000"), "base");
+    await lab.applyProfile(appProfile("sleep nonsense"), "base");
+    await lab.waitForOutput(["status"], /Permits of standalone.hosts, 1 waiting. Stopped: stopped at .*: service app/);
     const states = await Promise.all(hosts.slice(0, 2).map((host) => host.sh("systemctl is-active app || true")));
     assert.equal(states.filter((state) => state === "active").length, 1);
-    await lab.convergeProfile(base("sleep 2000"), "base");
+    await lab.convergeProfile(appProfile("sleep 2000"), "base");
 
-    const seen = (await lab.json(["events", "host"])).items.length;
-    await lab.convergeProfile(base("sleep 3000", { maxUnavailable: 2 }), "base");
-    const story = (await lab.json(["events", "host"])).items.slice(seen).filter(({ reason }) => reason === "Permitted");
-    assert.ok(
-      story.length === 2 && Math.abs(Date.parse(story[1].time) - Date.parse(story[0].time)) < 2_000,
-      JSON.stringify(story),
-    );
+    // With maxUnavailable: 2, both hosts get their permits together.
+    const eventCount = (await lab.events("host")).length;
+    await lab.convergeProfile(appProfile("sleep 3000", { maxUnavailable: 2 }), "base");
+    const permits = (await lab.events("host")).slice(eventCount).filter(({ reason }) => reason === "Permitted");
+    assert.equal(permits.length, 2, JSON.stringify(permits));
+    const gapMs = Math.abs(Date.parse(permits[1].time) - Date.parse(permits[0].time));
+    assert.ok(gapMs < 2_000, JSON.stringify(permits));
   });
 
   test("a copy of an agent's state takes over neither the record nor the desired state", async () => {
@@ -187,59 +188,65 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
       new RegExp(`third at ${clone.address} runs a copy of the agent of nuc-1, and is refused`),
     );
 
-    // Not even while the original is away.
+    // The copy stays refused while the original is offline.
     await original.sh("systemctl stop oakum-agent");
     await lab.waitForState(nuc, /^AgentSilent/);
     await original.sh("systemctl start oakum-agent");
     await lab.waitForState(nuc, /^Converged/);
-    const now = await lab.getHost(nuc);
-    assert.deepEqual([now.metadata.uid, now.status.facts.addresses], [metadata.uid, status.facts.addresses]);
+    const afterwards = await lab.getHost(nuc);
+    assert.deepEqual(afterwards.metadata.uid, metadata.uid);
+    assert.deepEqual(afterwards.status.facts.addresses, status.facts.addresses);
     assert.equal(await clone.sh("nft list tables; systemctl is-active app || true"), "inactive");
 
-    assert.equal((await enrol(clone, "third", `${await commandFor()} --replace`)).code, 0);
+    // With --replace, the copy becomes a host of its own.
+    assert.equal((await enrol(clone, "third", `${await newEnrolmentCommand()} --replace`)).code, 0);
     await lab.waitForState({ name: "third" }, /^Converged/);
   });
 
-  const setVersion = (agentVersion) => lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion }));
+  const setAgentVersion = (agentVersion) => lab.applyManifest(resource("Project", "default", { agentVersion }));
   const buildPath = (version) => join(lab.dataDir, "agent-builds", `${version}.cjs`);
-  const runs = (version) =>
+  const waitForAgentVersion = (version) =>
     eventually(async () => {
       assert.equal((await lab.statusOf(nuc)).facts.agentVersion, version);
       await lab.waitForState(nuc, /^Converged/, 0);
     }, 60_000);
 
-  const upgrades = () => lab.json(["get", "disruptionbudget", "agent.upgrades"]);
+  const upgradeBudget = () => lab.get("disruptionbudget", "agent.upgrades");
 
   test("agents upgrade themselves to the project's version, one first and then the others", async () => {
-    const own = readFileSync(buildPath(release()), "utf8");
-    writeFileSync(buildPath("9.0.0"), edited(own, `"${release()}"`, '"9.0.0"'));
-    await setVersion("8.0.0");
+    const currentBuild = readFileSync(buildPath(release()), "utf8");
+    writeFileSync(buildPath("9.0.0"), edited(currentBuild, `"${release()}"`, '"9.0.0"'));
+    await setAgentVersion("8.0.0");
     await lab.waitForWarning(nuc, /the hub has no build of the agent 8.0.0/);
-    await setVersion("v9.0.0");
-    await runs("9.0.0");
+
+    await setAgentVersion("v9.0.0");
+    await waitForAgentVersion("9.0.0");
     assert.equal(await hosts[0].sh("oakum --version"), "9.0.0");
     await eventually(async () => assert.ok(!(await lab.names("disruptionbudgets")).includes("agent.upgrades")));
-    const turns = (await lab.json(["events", "host"])).items.filter(({ message }) => /upgrade its agent/.test(message));
-    const [first, second] = turns.map(({ time }) => Date.parse(time));
-    assert.ok(turns.length === 3 && second - first >= 1_000, JSON.stringify(turns));
+    const upgradePermits = (await lab.events("host")).filter(({ message }) => /upgrade its agent/.test(message));
+    const [first, second] = upgradePermits.map(({ time }) => Date.parse(time));
+    assert.equal(upgradePermits.length, 3, JSON.stringify(upgradePermits));
+    assert.ok(second - first >= 1_000, JSON.stringify(upgradePermits));
   });
 
   test("a build that crashes, has another digest or never connects stops at the first host, which falls back", async () => {
+    // This build crashes.
     writeFileSync(buildPath("9.1.0"), "process.exit(1)");
-    await setVersion("9.1.0");
+    await setAgentVersion("9.1.0");
     await eventually(async () => {
       const stopped =
         /agent.upgrades, 2 waiting. Stopped: stopped at db-1, .* 9.1.0 did not reach the hub, so 9.0.0 runs again/;
-      assert.match((await lab.ok(["status"])).stdout, stopped);
+      assert.match(await lab.stdout(["status"]), stopped);
     });
     assert.doesNotMatch((await lab.eventsOf(nuc)).map(({ message }) => message).join("\n"), /9\.1\.0/);
 
-    // The agent stands still until it has been named the build, and the hub until the download has begun.
+    // The build is swapped between the hub naming its digest and the agent downloading it. To hit that moment, the
+    // agent is frozen until the name waits in its socket, and the hub is then frozen until the download has begun.
     await hosts[1].sh("systemctl kill --signal=STOP oakum-agent");
     writeFileSync(buildPath("9.1.1"), "process.exit(2)");
-    await setVersion("9.1.1");
+    await setAgentVersion("9.1.1");
     await eventually(async () => {
-      assert.equal((await upgrades()).spec.permits[db.name].stateId, "9.1.1");
+      assert.equal((await upgradeBudget()).spec.permits[db.name].stateId, "9.1.1");
       assert.match(await hosts[1].sh("ss -Htn state established"), /^\d{3,} .*:17443/m);
     });
     process.kill(lab.server.pid, "SIGSTOP");
@@ -257,17 +264,18 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
       ),
     );
 
+    // This build runs, but never connects.
     writeFileSync(buildPath("9.2.0"), "setInterval(() => {}, 1000)");
-    await setVersion("9.2.0");
+    await setAgentVersion("9.2.0");
     await lab.waitForWarning(db, /the agent 9.2.0 did not reach the hub, so 9.0.0 runs again/);
-    await setVersion(release());
-    await runs(release());
+    await setAgentVersion(release());
+    await waitForAgentVersion(release());
   });
 
   test("certificates have renewed themselves, so agents connect after their first has expired", async () => {
-    await eventually(() => assert.ok(Date.now() > firstExpiry), 90_000);
+    await eventually(() => assert.ok(Date.now() > firstExpiryMs), 90_000);
     await hosts[0].sh("systemctl restart oakum-agent");
-    assert.match((await lab.ok(["logs", nuc.name, "-u", "oakum-agent"])).stdout, /renewed the certificate/);
+    assert.match(await lab.stdout(["logs", nuc.name, "-u", "oakum-agent"]), /renewed the certificate/);
     assert.ok(Date.parse((await lab.statusOf(nuc)).facts.certificateExpiresAt) > Date.now());
   });
 
@@ -276,17 +284,17 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     const workload = () =>
       host.sh("systemctl show -p MainPID -p ActiveState app; nft -a list ruleset; cat /etc/systemd/system/app.service");
     const earlier = await workload();
-    const said = await host.sh("dpkg --purge oakum-agent");
-    for (const line of [/file +\/etc\/systemd\/system\/app.service/, /service +app/, /firewall table +inet oakum/])
-      assert.match(said, line);
+
+    const purgeOutput = await host.sh("dpkg --purge oakum-agent");
+    for (const line of [/file +\/etc\/systemd\/system\/app.service/, /service +app/, /firewall table +inet oakum/]) {
+      assert.match(purgeOutput, line);
+    }
     assert.equal(await workload(), earlier);
-    assert.equal(
-      await host.sh(
-        "ls /var/lib/oakum-agent /usr/lib{,exec}/oakum-agent 2>/dev/null | grep -c 'identity\\|binpb\\|node' || true",
-      ),
-      "0",
-    );
+    const agentFiles = "ls /var/lib/oakum-agent /usr/lib{,exec}/oakum-agent 2>/dev/null";
+    assert.equal(await host.sh(`${agentFiles} | grep -c 'identity\\|binpb\\|node' || true`), "0");
+
     await host.reboot();
-    assert.deepEqual([await probe(host, 80), await probe(host, 81)], ["refused", "dropped"]);
+    assert.equal(await probe(host, 80), "refused");
+    assert.equal(await probe(host, 81), "dropped");
   });
 });

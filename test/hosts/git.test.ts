@@ -1,4 +1,4 @@
-// A repository behind a real sshd, on the real host that it also manages.
+// A GitSource whose repository is behind a real sshd, on a host that oakum also manages.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -17,7 +17,7 @@ describe("git over SSH", await withRealHosts(), () => {
   const keyFile = join(scratch(), "deploy");
   let host;
 
-  const source = async () =>
+  const sourceManifest = async () =>
     documents(
       resource("Secret", "deploy", { data: { key: readFileSync(keyFile, "utf8") } }),
       resource("GitSource", "fleet", {
@@ -32,11 +32,12 @@ describe("git over SSH", await withRealHosts(), () => {
         },
       }),
     );
+
   async function push(path, content) {
     await host.put(`/srv/work/${path}`, content);
-    await host.sh(
-      "cd /srv/work; git add --all; git commit --quiet -m edit; until git push --quiet origin HEAD:main; do git pull --quiet --rebase origin main; done",
-    );
+    // oakum pushes to the same branch, so a push may have to be rebased first.
+    await host.sh(`cd /srv/work; git add --all; git commit --quiet -m edit
+      until git push --quiet origin HEAD:main; do git pull --quiet --rebase origin main; done`);
   }
 
   before(async () => {
@@ -49,7 +50,7 @@ describe("git over SSH", await withRealHosts(), () => {
   });
   after(() => lab.stop());
 
-  test("a push creates a cluster, and the current file comes back", async () => {
+  test("a push creates a cluster, and oakum pushes the current state back", async () => {
     const deployments = [{ name: "one", machine: { provider: "sim" } }];
     const cluster = resource("Cluster", "from-git", {
       class: "small",
@@ -63,10 +64,12 @@ describe("git over SSH", await withRealHosts(), () => {
         cluster,
       ),
     );
-    await lab.ok(["apply", "-f", "-"], await source());
+
+    await lab.applyManifest(await sourceManifest());
     await lab.ok(["git", "run", "--until-ready"]);
     const { name, ready } = parse(await host.sh("git -C /srv/fleet.git show main:current.yaml")).resources.at(-1);
-    assert.deepEqual([name, ready], ["from-git", true]);
+    assert.equal(name, "from-git");
+    assert.equal(ready, true);
   });
 
   test("a changed secret reaches a file on the host", async () => {
@@ -78,23 +81,21 @@ describe("git over SSH", await withRealHosts(), () => {
     );
     await lab.ok(["git", "run", "--until-ready"]);
     assert.equal(await host.sh("cat /etc/db.password"), "first");
+
     await lab.ok(["secret", "set", "db/password"], "second");
     await lab.ok(["git", "run", "--until-ready"]);
     assert.equal(await host.sh("cat /etc/db.password"), "second");
   });
 
-  test("a changed host key is refused and loses nothing, until it is pinned", async () => {
+  test("a changed host key is refused until it is pinned, and nothing is deleted meanwhile", async () => {
     await host.sh("rm /etc/ssh/ssh_host_*; ssh-keygen -A; systemctl restart ssh");
     await push("desired/c.yaml", profile({}, "later"));
     assert.match((await lab.run(["git", "sync"])).stderr, /shows a host key that is not in ssh\.hostKeys/);
-    assert.deepEqual(
-      [await lab.names("hostprofiles"), await lab.names("clusters")],
-      [
-        ["db", "web"],
-        ["from-git", "shop"],
-      ],
-    );
-    await lab.ok(["apply", "-f", "-"], await source());
+    assert.deepEqual(await lab.names("hostprofiles"), ["db", "web"]);
+    assert.deepEqual(await lab.names("clusters"), ["from-git", "shop"]);
+
+    // The manifest pins whichever key the host has now.
+    await lab.applyManifest(await sourceManifest());
     await lab.ok(["git", "sync"]);
     assert.deepEqual(await lab.names("hostprofiles"), ["db", "later", "web"]);
   });

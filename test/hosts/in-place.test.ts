@@ -1,4 +1,4 @@
-// Edits of a protected InPlace group, on a real host that holds data. The tests run in order and build on each other.
+// Edits of a protected InPlace group, on a real host that holds data.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { realHosts, withRealHosts } from "../support/hosts.js";
@@ -13,6 +13,7 @@ const classOf = (profiles, machine = {}) =>
       deployments: [{ name: "db", machine: { provider: "lab", ...machine }, strategy: { type: "InPlace" }, profiles }],
     },
   });
+
 const clusterOf = (deletionProtection, name = "db") =>
   resource("Cluster", "shop", {
     class: "data",
@@ -20,19 +21,20 @@ const clusterOf = (deletionProtection, name = "db") =>
     deletionProtection,
     workers: { deployments: [{ name, class: "db" }] },
   });
-const LARGER = classOf(["base"], { constraints: { memory: "1GiB" } });
+
+const LARGER_CLASS = classOf(["base"], { constraints: { memory: "1GiB" } });
 
 describe("edits of a protected InPlace group on a real host", await withRealHosts(), () => {
   const test = sequentialTests();
   const lab = new Lab();
   let host;
-  let init;
+  let firstInit;
 
+  /** Asserts that the host is still the same machine, has not rebooted, and has its data. */
   async function assertUntouched() {
-    assert.deepEqual(
-      [await lab.names("machines"), await host.init(), await host.sh("cat /srv/rows")],
-      [[host.name], init, "42"],
-    );
+    assert.deepEqual(await lab.names("machines"), [host.name]);
+    assert.deepEqual(await host.init(), firstInit);
+    assert.equal(await host.sh("cat /srv/rows"), "42");
   }
 
   async function assertRefused(manifest, flags, pattern) {
@@ -54,7 +56,7 @@ describe("edits of a protected InPlace group on a real host", await withRealHost
       "10m",
     );
     [host] = await realHosts(lab);
-    init = await host.init();
+    firstInit = await host.init();
     await host.put("/srv/rows", "42");
   });
   after(async () => {
@@ -62,13 +64,14 @@ describe("edits of a protected InPlace group on a real host", await withRealHost
     await lab.stop();
   });
 
-  test("one more profile installs its package, as plan says, and is done when apply --wait returns", async () => {
+  test("one more profile installs its package, as the plan says, before apply --wait returns", async () => {
     const edit = documents(profile({ packages: { hello: {} } }, "tools"), classOf(["base", "tools"]));
     const steps = (await lab.plan(edit)).filter(({ kind }) => kind === "Host" || kind === "Machine");
     assert.deepEqual(
       steps.map(({ name, action, target }) => [name, action, target]),
       [[host.name, "install", "hello"]],
     );
+
     await lab.converge(edit);
     assert.ok(await host.versionOf("hello"));
     await assertUntouched();
@@ -81,16 +84,20 @@ describe("edits of a protected InPlace group on a real host", await withRealHost
   });
 
   test("a typo in the group's name and a new size are refused, under deletionProtection even with the flag", async () => {
-    for (const edit of [clusterOf(true, "bd"), LARGER])
+    for (const edit of [clusterOf(true, "bd"), LARGER_CLASS]) {
       await assertRefused(edit, ["--allow-destroy"], "under deletionProtection");
+    }
+
     await lab.converge(clusterOf(false));
-    for (const edit of [clusterOf(false, "bd"), LARGER]) await assertRefused(edit, [], "pass --allow-destroy");
+    for (const edit of [clusterOf(false, "bd"), LARGER_CLASS]) await assertRefused(edit, [], "pass --allow-destroy");
   });
 
-  test("once it is confirmed, the new size replaces the host, and apply says so", async () => {
-    const { stdout } = await lab.ok(["apply", "-f", "-", "--allow-destroy", "--wait"], LARGER);
+  test("with --allow-destroy, the new size replaces the host, and apply says so", async () => {
+    const { stdout } = await lab.ok(["apply", "-f", "-", "--allow-destroy", "--wait"], LARGER_CLASS);
     assert.match(stdout, new RegExp(`changing constraints of the group db replaces ${host.name}`));
     const [successor, ...others] = await realHosts(lab);
-    assert.deepEqual([successor.name === host.name, others, await host.init()], [false, [], undefined]);
+    assert.notEqual(successor.name, host.name);
+    assert.deepEqual(others, []);
+    assert.equal(await host.init(), undefined);
   });
 });

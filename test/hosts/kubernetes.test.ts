@@ -1,4 +1,4 @@
-// Two real nodes, from a class with no special settings. The tests build on each other.
+// Two real nodes, from a class with no special settings.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { BUSYBOX } from "../kubernetes/images.js";
@@ -8,7 +8,7 @@ import { eventually } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
-/** As the operators of some pod networks do, it comes back to a node that is being drained. */
+/** Returns a Deployment whose pod comes back to a node that is being drained, as some network operators' pods do. */
 function stubbornManifest(nodeName) {
   const labels = { app: "stubborn" };
   const spec = {
@@ -32,6 +32,7 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
   let cluster;
   let server;
   let worker;
+
   const podOn = async ({ name }) => (await cluster.webPods()).find(({ spec }) => spec.nodeName === name);
   const isCordoned = async ({ name }) =>
     (await cluster.kubectl(["get", "node", name, "-o=jsonpath={.spec.unschedulable}"])) === "true";
@@ -39,12 +40,12 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
   before(() => lab.start());
   after(() => lab.stop());
 
-  test("it comes up with no false alarm, on an address from its provider, and shows kubeadm's phases", async () => {
+  test("the cluster comes up with no false alarm, on an address from its provider, and shows kubeadm's phases", async () => {
     const { stderr } = await lab.converge(lab.manifest({ workers: 1, version: NEWEST, address: undefined }), "10m");
     assert.doesNotMatch(stderr, /fail|error|cannot/i);
     assert.match(stderr, /kubeadm is at [a-z-]+/);
     assert.deepEqual(
-      (await lab.json(["events"])).items.filter(({ warning }) => warning),
+      (await lab.events()).filter(({ warning }) => warning),
       [],
     );
 
@@ -75,11 +76,11 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
   });
 
   test("a pod finds a Service by its name, and reaches a pod on the other node, with the firewall on", async () => {
-    const near = await podOn(worker);
-    const far = await podOn(server);
+    const workerPod = await podOn(worker);
+    const serverPod = await podOn(server);
     for (const [from, to] of [
-      [near, far],
-      [far, near],
+      [workerPod, serverPod],
+      [serverPod, workerPod],
     ]) {
       await eventually(
         async () => assert.equal(await cluster.fetchFrom(from, "http://web/"), to.metadata.name),
@@ -89,7 +90,7 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
     assert.deepEqual(await Promise.all([probe(server, 2379), probe(worker, 10250)]), ["dropped", "dropped"]);
   });
 
-  test("a drain passes a budget that yields only to a cordon, and a pod that tolerates every taint", async () => {
+  test("a drain gets past a budget that yields only to a cordon, and past a pod that tolerates every taint", async () => {
     await cluster.apply(stubbornManifest(worker.name));
     await cluster.kubectl(["rollout", "status", "deployment/stubborn", "--timeout=180s"]);
     const [first] = await cluster.items("pods", "-l", "app=stubborn");
@@ -106,7 +107,9 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
     assert.equal(await podOn(worker), undefined);
     await cluster.kubectl(["rollout", "status", "deployment/stubborn", "--timeout=180s"]);
     const [second] = await cluster.items("pods", "-l", "app=stubborn");
-    assert.deepEqual([second.spec.nodeName, second.metadata.uid === first.metadata.uid], [worker.name, false]);
+    assert.deepEqual(second.spec.nodeName, worker.name);
+    assert.notEqual(second.metadata.uid, first.metadata.uid);
+
     await lab.ok(["host", "unhold", worker.name]);
     await isSettled(lab);
     assert.ok(!(await isCordoned(worker)));

@@ -1,10 +1,12 @@
 // Sysctls and files on one real host. Only sysctls of the host's own network namespace are used.
+
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { run } from "../../libs/base/programs.js";
 import { eventually } from "../support/basics.js";
+import { localRuns } from "../support/host-units.js";
 import { withRealHosts } from "../support/hosts.js";
-import { forgetAgent, Lab, localCommands } from "../support/lab.js";
+import { forgetAgent, Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 
 const BOOT_FILE = "/etc/sysctl.d/99-zz-oakum.conf";
@@ -14,21 +16,18 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
   let host;
   let local;
 
-  async function failure(spec) {
-    const { code, stderr } = await local.run("apply", profile(spec));
-    assert.equal(code, 1, stderr);
-    return stderr;
-  }
+  /** Applies a spec, asserts that a second apply changes nothing, and resolves to the changes of the first. */
   async function settle(spec) {
     const changes = await local.apply(spec);
     assert.deepEqual(await local.apply(spec), []);
     return changes;
   }
-  const sysctl = async (name) => (await host.run(["sysctl", "-n", name])).replaceAll("\t", " ");
+
+  const readSysctl = async (name) => (await host.run(["sysctl", "-n", name])).replaceAll("\t", " ");
   const bootLines = async () => (await host.run(["cat", BOOT_FILE])).split("\n").slice(1);
   const chattr = async (flag, path) => run(["chattr", flag, await host.outside(path)]);
 
-  /** Mounts a file with this content at `path`. Resolves to the path by which its provider knows it. */
+  /** Bind-mounts a file with this content at `path`, as a container runtime would. Resolves to the mount's source. */
   async function mountFile(path, content) {
     const source = `/srv/mounted${path}`;
     await host.put(source, content);
@@ -38,7 +37,7 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
 
   before(async () => {
     [host] = await lab.start(1);
-    local = localCommands(host);
+    local = localRuns(host);
   });
   after(() => lab.stop());
 
@@ -60,6 +59,8 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
 
     test("sysctls settle however they are spelt, and the boot file sets the same values", async () => {
       await host.sh("ip link add lan.7 type veth peer name wan.7");
+
+      // Each row has a name, the value as declared, and the value as the kernel shows it.
       const cases = [
         ["net.ipv4.ip_local_reserved_ports", "30002,30000,30001,8080,30001-30005", "8080,30000-30005"],
         ["net.ipv4.tcp_fastopen", "0x403", "1027"],
@@ -68,20 +69,21 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
         ["net.ipv6.conf.default.router_solicitations", "-0x1", "-1"],
         ["net.ipv4.conf.lan/7.rp_filter", "2", "2"],
         ["net/ipv4/conf/lan.7/arp_ignore", "1", "1"],
-        // Turning forwarding on turns this off, so their order matters.
+        // Turning forwarding on turns accept_redirects off, so the order of these two matters.
         ["net.ipv4.conf.all.accept_redirects", "1", "1"],
         ["net.ipv4.ip_forward", "1", "1"],
       ];
       const sysctls = Object.fromEntries(cases.map(([name, value]) => [name, value]));
-      const shown = () => Promise.all(cases.map(([name]) => sysctl(name)));
+      const readAll = () => Promise.all(cases.map(([name]) => readSysctl(name)));
       const expected = cases.map(([, , value]) => value);
+
       await settle({ sysctls: { ...sysctls, "net.ipv4.conf.wan.7.rp_filter": "1" } });
-      assert.deepEqual(await shown(), expected);
-      assert.equal(await sysctl("net/ipv4/conf/wan.7/rp_filter"), "1");
+      assert.deepEqual(await readAll(), expected);
+      assert.equal(await readSysctl("net/ipv4/conf/wan.7/rp_filter"), "1");
 
       await host.sh("sysctl -qw net.ipv4.ip_forward=0 net.ipv4.tcp_fastopen=1 net.ipv4.conf.lan/7.rp_filter=0");
       await host.run(["/lib/systemd/systemd-sysctl", BOOT_FILE]);
-      assert.deepEqual(await shown(), expected);
+      assert.deepEqual(await readAll(), expected);
     });
 
     test("a value that the kernel has already, or the start of its vector, is not set again", async () => {
@@ -89,8 +91,8 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
       const sysctls = { "net.ipv4.tcp_rmem": "8192 65536", "net.ipv4.ip_default_ttl": "0x40" };
       assert.deepEqual(await local.apply({ sysctls }), [`write sysctl ${BOOT_FILE}`]);
       await settle({ sysctls: { "net.ipv4.tcp_rmem": "4096", "net.ipv4.ip_local_reserved_ports": "" } });
-      assert.equal(await sysctl("net.ipv4.tcp_rmem"), "4096 65536 131072");
-      assert.equal(await sysctl("net.ipv4.ip_local_reserved_ports"), "");
+      assert.equal(await readSysctl("net.ipv4.tcp_rmem"), "4096 65536 131072");
+      assert.equal(await readSysctl("net.ipv4.ip_local_reserved_ports"), "");
     });
 
     test("values that the kernel rounds, rewords or hides settle, and their drift is still found", async () => {
@@ -102,8 +104,8 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
         "net.ipv4.route.flush": "1",
       };
       await settle({ sysctls });
-      assert.equal(await sysctl("net.ipv4.tcp_fastopen_key"), "00000001-00000002-00000003-00000004");
-      const rounded = await sysctl("net.ipv4.icmp_ratelimit");
+      assert.equal(await readSysctl("net.ipv4.tcp_fastopen_key"), "00000001-00000002-00000003-00000004");
+      const rounded = await readSysctl("net.ipv4.icmp_ratelimit");
 
       await host.sh("sysctl -qw net.ipv4.icmp_ratelimit=2000");
       const { stdout, stderr } = await local.run("apply", profile({ sysctls }));
@@ -117,8 +119,8 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
 
     test("sysctls that fail stop no other, change nothing, and stay out of the boot file", async () => {
       await local.apply({ sysctls: { "net.ipv4.tcp_fin_timeout": "30" } });
-      const buffers = await sysctl("net.ipv4.tcp_wmem");
-      const problems = await failure({
+      const buffers = await readSysctl("net.ipv4.tcp_wmem");
+      const problems = await local.fails({
         sysctls: {
           "net.ipv4": "1",
           "net.ipv4.ip_default_ttl": "32 33",
@@ -129,14 +131,15 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
           "net.ipv4.tcp_wmem": "5000 lots",
         },
       });
+
       assert.match(problems, /net.ipv4: it is a group of settings/);
       assert.match(problems, /ip_default_ttl: it holds 1 number/);
       assert.match(problems, /ipv4.nonsense: this kernel has no such setting/);
       assert.match(problems, /tcp_congestion_control: the kernel does not know "nonsense"/);
       assert.match(problems, /tcp_fin_timeout: the kernel refuses the value "\+30"/);
       assert.match(problems, /tcp_wmem: the kernel refuses the value/);
-      assert.equal(await sysctl("net.ipv4.tcp_keepalive_probes"), "4");
-      assert.equal(await sysctl("net.ipv4.tcp_wmem"), buffers);
+      assert.equal(await readSysctl("net.ipv4.tcp_keepalive_probes"), "4");
+      assert.equal(await readSysctl("net.ipv4.tcp_wmem"), buffers);
       assert.deepEqual(await bootLines(), ["net.ipv4.tcp_fin_timeout = 30", "net.ipv4.tcp_keepalive_probes = 4"]);
     });
 
@@ -162,12 +165,12 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
         const check = (path) => ["grep", "-q", "good", path.endsWith("draft") ? "{}" : path];
         return { files: Object.fromEntries(paths.map((path) => [path, { content, mode, check: check(path) }])) };
       };
-      const found = () => Promise.all(paths.map((path) => host.sh(`cat ${path}; stat -c %a ${path}`)));
+      const contentsAndModes = () => Promise.all(paths.map((path) => host.sh(`cat ${path}; stat -c %a ${path}`)));
 
-      assert.equal((await failure(declared("bad\n", "0664"))).match(/refuses it/g).length, 4);
-      assert.deepEqual(await found(), Array(4).fill("good: old\n644"));
+      assert.equal((await local.fails(declared("bad\n", "0664"))).match(/refuses it/g).length, 4);
+      assert.deepEqual(await contentsAndModes(), Array(4).fill("good: old\n644"));
       await settle(declared("good\n", "0664"));
-      assert.deepEqual(await found(), Array(4).fill("good\n664"));
+      assert.deepEqual(await contentsAndModes(), Array(4).fill("good\n664"));
     });
 
     test("a trial that fails puts a mounted file back", async () => {
@@ -175,7 +178,7 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
       const spec = { probes: { app: { run: ["grep", "-q", "good", "/etc/tried.conf"] } }, startupTimeout: "1s" };
       await local.apply(spec);
       const files = { "/etc/tried.conf": { content: "bad, and longer\n", mode: "0664" } };
-      assert.match(await failure({ ...spec, files }), /the host has gone back/);
+      assert.match(await local.fails({ ...spec, files }), /the host has gone back/);
       assert.equal(await host.sh(`cat ${source}; stat -c %a ${source}`), "good\n644");
     });
 
@@ -190,7 +193,8 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
         await chattr("+i", path);
         t.after(() => chattr("-i", path));
       }
-      const problems = await failure({
+
+      const problems = await local.fails({
         files: {
           "/srv/stuck/mounted": { state: "absent" },
           "/srv/stuck/read-only": { content: "new", check: ["true"] },
@@ -200,6 +204,7 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
           "/srv/stuck/locked/inside": { content: "new" },
         },
       });
+
       assert.match(problems, /mounted is a mount point, which cannot be removed; unmount it/);
       assert.match(problems, /read-only is on a read-only mount/);
       assert.match(problems, /folder\/new is on a read-only mount/);
@@ -222,6 +227,7 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
         "/etc/adas/a": { content: "", owner: "ada" },
         "/var/www/html/a": { content: "", owner: "www-data" },
       };
+
       await settle({ users: { ada: {} }, files });
       const owners = {
         "/home/ada/.config": "ada:ada",
@@ -244,7 +250,7 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
     test("a user's link in their home gets them no folder elsewhere", async () => {
       await host.sh("useradd -m eve; mkdir /srv/private; runuser -u eve -- ln -s /srv/private /home/eve/.config");
       const files = { "/home/eve/.config/tool/rc": { content: "", owner: "eve" } };
-      assert.match(await failure({ files }), /\/home\/eve\/.config is a link that a user controls/);
+      assert.match(await local.fails({ files }), /\/home\/eve\/.config is a link that a user controls/);
       assert.equal(await host.sh("stat -c %U /srv/private; ls -A /srv/private"), "root");
     });
   });

@@ -5,24 +5,26 @@ import { FOREIGN_ARCHITECTURE, NATIVE_ARCHITECTURE, Repository, serviceFiles } f
 const VERSIONS = ["1.0-1", "2.0-1"];
 const FOREIGN_LIB = `lib:${FOREIGN_ARCHITECTURE}`;
 
-/** These have two versions each. */
+/** The packages that have two versions, and so can be pinned. */
 export const PINNABLE = ["plain", "app", "app-common", "lib", FOREIGN_LIB];
 export const UNPINNED = ["friendly", "mta-a", "mta-b", "mailer", "flaky"];
 export const SERVICES = ["s1", "s2"];
 
-/** Resolves to the `repositories` of a profile. Another repository is published that no profile declares. */
+/** Publishes one repository for the profiles and one for the administrators. Resolves to a profile's `repositories`. */
 export async function publishPackages(host, signer) {
   const declared = new Repository(signer);
   for (const version of VERSIONS) {
     await declared.add("plain", version);
     await declared.add("app-common", version);
     await declared.add("app", version, { control: `Depends: app-common (= ${version})\n` });
-    for (const architecture of [NATIVE_ARCHITECTURE, FOREIGN_ARCHITECTURE])
+    for (const architecture of [NATIVE_ARCHITECTURE, FOREIGN_ARCHITECTURE]) {
       await declared.add("lib", version, { architecture, control: "Multi-Arch: same\n" });
+    }
   }
   await declared.add("friendly", "1.0-1", { control: "Recommends: plain\n" });
-  for (const name of ["mta-a", "mta-b"])
+  for (const name of ["mta-a", "mta-b"]) {
     await declared.add(name, "1.0-1", { control: "Provides: mta\nConflicts: mta\n" });
+  }
   await declared.add("mailer", "1.0-1", { control: "Depends: mta-a | mta\n" });
   await declared.add("flaky", "1.0-1", { files: { "/DEBIAN/postinst": "#!/bin/sh\ntest ! -e /run/flaky\n" } });
   for (const name of SERVICES) await declared.add(name, "1.0-1", { files: serviceFiles(name) });
@@ -67,13 +69,13 @@ export const MESSES = {
   ],
 };
 
-/** For some of the kinds, one script. */
+/** Generates a choice of some kinds of untidiness, with one script for each. */
 export const messes = fc.record(
   Object.fromEntries(Object.entries(MESSES).map(([kind, scripts]) => [kind, fc.constantFrom(...scripts)])),
   { requiredKeys: [] },
 );
 
-/** Takes away the packages and the administrator's sources. */
+/** Removes the test packages, the administrators' sources and the foreign architecture. */
 export function tidy(host) {
   const names = [...PINNABLE, ...UNPINNED, "theirs"].filter((name) => !name.startsWith("lib"));
   const libs = [NATIVE_ARCHITECTURE, FOREIGN_ARCHITECTURE].map((architecture) => `lib:${architecture}`);

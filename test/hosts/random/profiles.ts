@@ -1,8 +1,9 @@
+// Generators of random profiles.
 import fc from "fast-check";
 import { PINNABLE, SERVICES, UNPINNED } from "./packages.js";
 
-const maybe = (fields) => fc.record(fields, { requiredKeys: [] });
-const some = (keys, value) => maybe(Object.fromEntries(keys.map((name) => [name, value])));
+const optionalFields = (fields) => fc.record(fields, { requiredKeys: [] });
+const someKeys = (keys, value) => optionalFields(Object.fromEntries(keys.map((name) => [name, value])));
 const absent = fc.constant({ state: "absent" });
 const present = fc.constant({});
 const pinned = fc.record({ allowDowngrade: fc.constant(true), version: fc.constantFrom("1.0", "2.0") });
@@ -20,7 +21,7 @@ const rule = fc.record({
   protocol: fc.constantFrom("tcp", "udp"),
 });
 
-/** A few at a time, since most declarations of all of them would contradict themselves. */
+/** A profile declares only a few packages, because most declarations of all of them would contradict themselves. */
 const packages = fc
   .array(
     fc.oneof(
@@ -31,18 +32,22 @@ const packages = fc
   )
   .map(Object.fromEntries);
 
-/** The specs of profiles, in which users may get `sshKey`. */
+/** Returns a generator of profiles' specs, in which users may get `sshKey`. */
 export function profiles(sshKey) {
-  const user = maybe({ groups: fc.subarray(["adm", "g1"]), sudo: fc.boolean(), sshKeys: fc.subarray([sshKey]) });
+  const user = optionalFields({
+    groups: fc.subarray(["adm", "g1"]),
+    sudo: fc.boolean(),
+    sshKeys: fc.subarray([sshKey]),
+  });
   const fields = {
     packages,
-    files: some(["/srv/r/a", "/srv/r/deep/er/b", "/srv/r/c d"], fc.oneof(absent, file, file)),
-    services: some(SERVICES, fc.record({ state: fc.constantFrom("running", "stopped", "enabled") })),
-    users: some(["u1", "u2", "u3"], fc.oneof(absent, user)),
-    sysctls: some(["net.ipv4.tcp_fin_timeout", "net.ipv4.ip_default_ttl"], fc.constantFrom("30", "64", "0x40")),
+    files: someKeys(["/srv/r/a", "/srv/r/deep/er/b", "/srv/r/c d"], fc.oneof(absent, file, file)),
+    services: someKeys(SERVICES, fc.record({ state: fc.constantFrom("running", "stopped", "enabled") })),
+    users: someKeys(["u1", "u2", "u3"], fc.oneof(absent, user)),
+    sysctls: someKeys(["net.ipv4.tcp_fin_timeout", "net.ipv4.ip_default_ttl"], fc.constantFrom("30", "64", "0x40")),
     hostname: fc.constantFrom("a", "b.example.com"),
     swap: fc.constant("disabled"),
-    firewall: fc.record({ allow: some(["a", "b"], rule), closeSsh: fc.constant(true), logDrops: fc.boolean() }),
+    firewall: fc.record({ allow: someKeys(["a", "b"], rule), closeSsh: fc.constant(true), logDrops: fc.boolean() }),
   };
   return fc.record(fields, { requiredKeys: ["packages"] });
 }

@@ -1,13 +1,16 @@
 // Random profiles, applied one after another to a real host that administrators keep making untidy.
-// OAKUM_TEST_RUNS and OAKUM_TEST_SEED choose how many, and which.
+// OAKUM_TEST_RUNS sets the number of stories, and OAKUM_TEST_SEED chooses them.
+
 import assert from "node:assert/strict";
-import { after, before, describe, test } from "node:test";
+import { after, before, describe } from "node:test";
 import fc from "fast-check";
 import { sampleSize } from "../../support/basics.js";
 import { withRealHosts } from "../../support/hosts.js";
-import { forgetAgent, Lab, localCommands } from "../../support/lab.js";
+import { Lab } from "../../support/lab.js";
 import { profile } from "../../support/manifests.js";
 import { Signer } from "../../support/repository.js";
+import { sequentialTests } from "../../support/sequential-tests.js";
+import { startHostWithoutAgent } from "../agent.js";
 import { aptFaults, checkHost, packagesOn, snapshot } from "./check.js";
 import { MESSES, messes, publishPackages, SERVICES, tidy } from "./packages.js";
 import { profiles } from "./profiles.js";
@@ -17,22 +20,21 @@ const SEED = Number(process.env.OAKUM_TEST_SEED ?? 20_261_231);
 const SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl u@example.com";
 
 describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"), () => {
+  // Each story starts on the host as the earlier ones have left it, and the last case counts what they have covered.
+  const test = sequentialTests();
   const lab = new Lab();
   let host;
   let local;
   let repositories;
 
   before(async () => {
-    [host] = await lab.start(1);
-    local = localCommands(host);
-    await host.install("sudo");
-    await forgetAgent(host);
+    ({ host, local } = await startHostWithoutAgent(lab, "sudo"));
     await host.sh(": > /etc/apt/sources.list");
     repositories = await publishPackages(host, await new Signer().make());
   });
   after(() => lab.stop());
 
-  /** Leaves oakum with no holds or sources of its own, and then lets the administrators at the host. */
+  /** Clears oakum's holds and sources, and then runs the administrators' scripts. Resolves to the packages they hold. */
   async function startFrom(mess) {
     await local.apply({ firewall: { state: "absent" } });
     await tidy(host);
@@ -41,17 +43,19 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
     return Object.keys(installed).filter((name) => installed[name].held);
   }
 
-  /** Whatever the outcome, oakum leaves alone what is not its to change. */
+  /** Asserts that oakum has kept the administrators' holds, and every sound package that is not declared absent. */
   function checkNoHarm({ declared, installed, adminHolds }, afterwards) {
     for (const name of adminHolds) {
       const { version, held } = afterwards[name] ?? {};
-      assert.deepEqual([version, held], [installed[name].version, true], `the hold on ${name} stands`);
+      assert.deepEqual(version, installed[name].version, `the hold on ${name} stands`);
+      assert.equal(held, true, `the hold on ${name} stands`);
     }
     for (const [name, { whole }] of Object.entries(installed)) {
       if (whole && declared[name]?.state !== "absent") assert.ok(afterwards[name]?.whole, `${name} stays`);
     }
   }
 
+  /** Asserts that the reported changes name every package whose version has changed. */
   function checkReport({ installed }, afterwards, changes) {
     const reported = changes
       .map(({ target, detail }) => `${target} ${detail}`)
@@ -67,7 +71,7 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
     );
   }
 
-  /** Resolves to whether oakum says that the host is as declared. */
+  /** Applies a random profile and checks the outcome. Resolves to whether oakum says that the host is as declared. */
   async function applyAndCheck(drawn, adminHolds) {
     const packages = { ...drawn.packages, ...Object.fromEntries(SERVICES.map((name) => [name, {}])) };
     const spec = { firewall: { state: "absent" }, ...drawn, repositories, packages };
@@ -84,8 +88,9 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
     const afterwards = await packagesOn(host);
     checkNoHarm(situation, afterwards);
     checkReport(situation, afterwards, JSON.parse(stdout).changes);
-    for (const [command, fault] of Object.entries(await aptFaults(host)))
+    for (const [command, fault] of Object.entries(await aptFaults(host))) {
       assert.ok(command in faultsBefore, `apt-get ${command} worked before: ${fault}`);
+    }
 
     if (code === 1) {
       assert.ok(!isSolvable(situation), `it could have been done: ${stderr}`);
@@ -93,25 +98,31 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
     }
     await checkHost(host, spec);
     const settled = await snapshot(host);
-    assert.deepEqual([await local.apply(spec), await snapshot(host)], [[], settled], "a second pass changes nothing");
+    assert.deepEqual(await local.apply(spec), [], "a second pass changes nothing");
+    assert.deepEqual(await snapshot(host), settled, "a second pass changes nothing");
     return true;
   }
 
-  const stories = fc.record({ mess: messes, chain: fc.array(profiles(SSH_KEY), { minLength: 2, maxLength: 2 }) });
   const kindsOvercome = new Set();
-  for (const [index, { mess, chain }] of fc.sample(stories, { seed: SEED, numRuns: sampleSize(6) }).entries()) {
-    const start = Object.keys(mess).join(", ") || "a tidy host";
-    test(`story ${index + 1} of seed ${SEED}, from ${start}: Ready means right, and refusals have a cause`, async (t) => {
-      const adminHolds = await startFrom(mess);
-      for (const [step, drawn] of chain.entries()) {
-        const isReady = await applyAndCheck(drawn, adminHolds).catch((error) => {
-          t.diagnostic(JSON.stringify({ mess, profiles: chain.slice(0, step + 1) }));
-          throw error;
-        });
-        t.diagnostic(isReady ? "met" : "refused");
-        if (isReady) for (const kind of Object.keys(mess)) kindsOvercome.add(kind);
-      }
-    });
+
+  async function runStory({ mess, chain }, t) {
+    const adminHolds = await startFrom(mess);
+    for (const [step, drawn] of chain.entries()) {
+      const isReady = await applyAndCheck(drawn, adminHolds).catch((error) => {
+        t.diagnostic(JSON.stringify({ mess, profiles: chain.slice(0, step + 1) }));
+        throw error;
+      });
+      t.diagnostic(isReady ? "met" : "refused");
+      if (!isReady) continue;
+      for (const kind of Object.keys(mess)) kindsOvercome.add(kind);
+    }
+  }
+
+  const stories = fc.record({ mess: messes, chain: fc.array(profiles(SSH_KEY), { minLength: 2, maxLength: 2 }) });
+  for (const [index, story] of fc.sample(stories, { seed: SEED, numRuns: sampleSize(6) }).entries()) {
+    const start = Object.keys(story.mess).join(", ") || "a tidy host";
+    test(`story ${index + 1} of seed ${SEED}, from ${start}: each profile is met, or refused with cause`, (t) =>
+      runStory(story, t));
   }
 
   test("a profile has been met after each kind of untidiness", () => {

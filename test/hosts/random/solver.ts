@@ -3,6 +3,7 @@ import { PINNABLE, UNPINNED } from "./packages.js";
 
 const FOREIGN_LIB = PINNABLE.at(-1);
 
+/** Whether these versions satisfy the dependencies and conflicts of the packages in packages.ts. */
 function isConsistent(versions) {
   const has = (name) => versions[name] !== undefined;
   return [
@@ -14,7 +15,7 @@ function isConsistent(versions) {
   ].every(Boolean);
 }
 
-/** The versions that a package may end with, of which `undefined` is none. */
+/** Returns the versions that a package may end up with, where `undefined` stands for not installed. */
 function choicesFor(name, { declared, installed, adminHolds, hasForeignArchitecture }) {
   const { state, version } = declared[name] ?? {};
   const present = installed[name]?.version;
@@ -30,7 +31,7 @@ function choicesFor(name, { declared, installed, adminHolds, hasForeignArchitect
   return choices;
 }
 
-/** Whether it can, with nothing removed or downgraded that is not declared so, and no administrator's hold lifted. */
+/** Whether the declaration can be met with no undeclared removal or downgrade, and with every administrator's hold kept. */
 export function isSolvable(situation) {
   let combinations = [{ theirs: situation.installed.theirs?.version }];
   for (const name of [...PINNABLE, ...UNPINNED]) {

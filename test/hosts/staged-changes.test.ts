@@ -1,88 +1,97 @@
-// Permits and holds, with nginx on five real hosts. The tests run in order and build on each other.
+// Staged changes, permits and holds, with nginx on five real hosts.
+
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { eventually } from "../support/basics.js";
 import { pageOf, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { runAgentPass } from "./agent.js";
 
 const CONFIG = "/etc/nginx/nginx.conf";
-const serving = (page, more = "") =>
+const nginxConfig = (page, more = "") =>
   `pid /run/nginx.pid;\nevents {}\nhttp { server { listen 80; return 200 "${page}"; ${more} } }\n`;
-const site = (config, more = {}) => ({ software: { nginx: { package: "nginx-light", config } }, ...more });
+const nginxProfile = (config, more = {}) => ({ software: { nginx: { package: "nginx-light", config } }, ...more });
 
-describe("changes that spread over five real hosts", await withRealHosts(), () => {
+describe("staged changes on five real hosts", await withRealHosts(), () => {
   const test = sequentialTests();
   const lab = new Lab();
   let hosts;
   let host;
+
   const pages = () => Promise.all(hosts.map(pageOf));
   const everywhere = (page) => hosts.map(() => page);
-  const budget = () => lab.json(["get", "disruptionbudget", "shop"]);
-  const stopped = () =>
+  const budget = () => lab.get("disruptionbudget", "shop");
+
+  /** Waits until the change has stopped at one host while four wait, and resolves to that host. */
+  const waitUntilStopped = () =>
     eventually(async () => {
       const { spec, status } = await budget();
-      assert.deepEqual([status.conditions[0].reason, status.waitingHosts], ["Stopped", 4]);
+      assert.equal(status.conditions[0].reason, "Stopped");
+      assert.equal(status.waitingHosts, 4);
       return hosts.find(({ name }) => name in spec.permits);
     }, 60_000);
 
   before(async () => {
     hosts = await lab.start(5);
     [host] = hosts;
-    await lab.converge(profile(site(serving("one"))), "10m");
+    await lab.converge(profile(nginxProfile(nginxConfig("one"))), "10m");
   });
   after(() => lab.stop());
 
   test("a broken nginx config stops at the first host, all five keep serving, and the corrected one goes through", async () => {
-    const broken = site(serving("two", "no_such_directive on;"));
+    const broken = nginxProfile(nginxConfig("two", "no_such_directive on;"));
     const planned = (await lab.plan(profile(broken))).filter(({ kind }) => kind === "Host");
     assert.deepEqual(
       planned.map(({ target, disruptive }) => [target, disruptive]),
       everywhere([CONFIG, true]),
     );
+
     await lab.applyProfile(broken);
-    const first = await stopped();
-    await sleep(5_000);
+    const stoppedHost = await waitUntilStopped();
+    const waitingHosts = hosts.filter((each) => each !== stoppedHost);
+
+    // Each waiting agent looks at its host once more, and must still leave the config alone.
+    await Promise.all(waitingHosts.map(runAgentPass));
     assert.deepEqual(await pages(), everywhere("one"));
     const onDisk = (each) => each.sh(`cat ${CONFIG}; ls -A /etc/nginx | grep oakum || true`);
-    for (const each of hosts.filter((each) => each !== first)) assert.equal(await onDisk(each), serving("one").trim());
+    for (const each of waitingHosts) assert.equal(await onDisk(each), nginxConfig("one").trim());
     // The first host tries again now and then, and has the broken file in place for as long as nginx reads it.
-    await eventually(async () => assert.equal(await onDisk(first), serving("one").trim()));
-    assert.deepEqual(Object.keys((await budget()).spec.permits), [first.name]);
+    await eventually(async () => assert.equal(await onDisk(stoppedHost), nginxConfig("one").trim()));
+    assert.deepEqual(Object.keys((await budget()).spec.permits), [stoppedHost.name]);
+
     const { stdout } = await lab.ok(["status", "shop"]);
     assert.match(
       stdout,
-      new RegExp(`─ ${first.name} .*Failing: file ${CONFIG}: .*unknown directive "no_such_directive" in ${CONFIG}:3`),
+      new RegExp(
+        `─ ${stoppedHost.name} .*Failing: file ${CONFIG}: .*unknown directive "no_such_directive" in ${CONFIG}:3`,
+      ),
     );
     assert.equal(stdout.match(/─ .*WaitingForPermit/g).length, 4);
 
-    const seen = (await lab.json(["events", "host"])).items.length;
-    await lab.convergeProfile(site(serving("two")));
+    // The corrected config reaches the stopped host first, and then the others one at a time.
+    const eventCount = (await lab.events("host")).length;
+    await lab.convergeProfile(nginxProfile(nginxConfig("two")));
     assert.deepEqual(await pages(), everywhere("two"));
-    const story = (await lab.json(["events", "host"])).items.slice(seen).map(({ subject }) => subject.name);
-    const turns = story.filter((name, index) => name !== story[index - 1]);
-    assert.deepEqual([turns[0], turns.length], [first.name, 5], story.join(" "));
+    const eventHosts = (await lab.events("host")).slice(eventCount).map(({ subject }) => subject.name);
+    const hostOrder = eventHosts.filter((name, index) => name !== eventHosts[index - 1]);
+    assert.deepEqual(hostOrder[0], stoppedHost.name, eventHosts.join(" "));
+    assert.equal(hostOrder.length, 5, eventHosts.join(" "));
   });
 
-  test("a config that passes its check but cannot start takes down one host only, and going back mends it", async () => {
-    const files = {
-      "/etc/systemd/system/nginx.service.d/bad.conf": { content: "[Service]\nExecStartPre=false\n", restart: "nginx" },
-    };
-    await lab.applyProfile(site(serving("two"), { files }));
+  test("a config that passes its check but cannot start takes down one host only, and reverting it repairs that host", async () => {
+    const dropIn = "/etc/systemd/system/nginx.service.d/bad.conf";
+    const files = { [dropIn]: { content: "[Service]\nExecStartPre=false\n", restart: "nginx" } };
+    await lab.applyProfile(nginxProfile(nginxConfig("two"), { files }));
     await eventually(async () =>
       assert.match((await budget()).status.conditions[0].message, /service nginx: cannot (re)?start it/),
     );
-    const first = await stopped();
-    assert.deepEqual(await Promise.all(hosts.filter((each) => each !== first).map(pageOf)), [
-      "two",
-      "two",
-      "two",
-      "two",
-    ]);
+    const stoppedHost = await waitUntilStopped();
+    const waitingHosts = hosts.filter((each) => each !== stoppedHost);
+    assert.deepEqual(await Promise.all(waitingHosts.map(pageOf)), Array(4).fill("two"));
     await lab.convergeProfile(
-      site(serving("two"), { files: { [Object.keys(files)[0]]: { state: "absent", restart: "nginx" } } }),
+      nginxProfile(nginxConfig("two"), { files: { [dropIn]: { state: "absent", restart: "nginx" } } }),
     );
     assert.deepEqual(await pages(), everywhere("two"));
   });
@@ -90,35 +99,34 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
   test("a silent host uses up the budget until it is widened", async () => {
     await host.sh("systemctl stop oakum-agent");
     await lab.waitForState(host, /^AgentSilent/);
-    await lab.applyProfile(site(serving("four")));
-    await eventually(async () => {
-      assert.match(
-        (await lab.ok(["status"])).stdout,
-        new RegExp(`4 waiting. BudgetUsed: Cluster shop lets 1 host be out at once, and ${host.name} does not report`),
-      );
-    });
+    await lab.applyProfile(nginxProfile(nginxConfig("four")));
+    await lab.waitForOutput(
+      ["status"],
+      new RegExp(`4 waiting. BudgetUsed: Cluster shop lets 1 host be out at once, and ${host.name} does not report`),
+    );
     assert.deepEqual(await pages(), everywhere("two"));
-    const { spec } = await lab.json(["get", "cluster", "shop"]);
-    await lab.ok(["apply", "-f", "-"], resource("Cluster", "shop", { ...spec, disruption: { maxUnavailable: 5 } }));
+
+    const { spec } = await lab.get("cluster", "shop");
+    await lab.applyManifest(resource("Cluster", "shop", { ...spec, disruption: { maxUnavailable: 5 } }));
     await eventually(async () => assert.deepEqual(await pages(), ["two", "four", "four", "four", "four"]));
+
     await host.sh("systemctl start oakum-agent");
-    await lab.convergeProfile(site(serving("four")));
+    await lab.convergeProfile(nginxProfile(nginxConfig("four")));
   });
 
   const editByHand = () => host.sh(`sed -i s/four/manual/ ${CONFIG}; systemctl restart nginx`);
-  const repaired = () => eventually(async () => assert.equal(await pageOf(host), "four"));
+  const waitForRepair = () => eventually(async () => assert.equal(await pageOf(host), "four"));
 
   test("a manual edit on a held host stays, also over a reboot, and unhold shows what it undoes", async () => {
     await lab.ok(["host", "hold", host.name, "--reason", "chasing a leak"]);
-    assert.match((await lab.ok(["status"])).stdout, new RegExp(`${host.name} .*Ready, held by admin: chasing a leak`));
+    assert.match(await lab.stdout(["status"]), new RegExp(`${host.name} .*Ready, held by admin: chasing a leak`));
     await editByHand();
     await host.reboot();
     await lab.waitForState(host, /^Held: held by admin: chasing a leak \(1 difference\)/);
-    await lab.convergeProfile(site(serving("four"), { files: { "/srv/new": { content: "" } } }));
-    assert.deepEqual(
-      [await pageOf(host), await host.sh("ls /srv"), await hosts[1].sh("ls /srv")],
-      ["manual", "", "new"],
-    );
+    await lab.convergeProfile(nginxProfile(nginxConfig("four"), { files: { "/srv/new": { content: "" } } }));
+    assert.equal(await pageOf(host), "manual");
+    assert.equal(await host.sh("ls /srv"), "");
+    assert.equal(await hosts[1].sh("ls /srv"), "new");
 
     const shown = await lab.json(["host", "unhold", host.name, "--dry-run"]);
     assert.deepEqual(
@@ -126,13 +134,14 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
       [CONFIG, "/srv/new"],
     );
     assert.match(
-      (await lab.ok(["host", "unhold", host.name])).stdout,
+      await lab.stdout(["host", "unhold", host.name]),
       new RegExp(`! write +file ${CONFIG} +content; then restart nginx`),
     );
-    await repaired();
+    await waitForRepair();
   });
 
   test("a hold placed on the host needs no hub, either side can lift the other's, and one with --for ends", async () => {
+    // This hold is placed on the host and lifted through the hub.
     await lab.server.stop();
     await host.run(["oakum", "host", "hold", host.name, "--reason", "no hub"]);
     await editByHand();
@@ -140,44 +149,47 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     await lab.waitForState(host, /^Held: held by root on the host: no hub/);
     assert.equal(await pageOf(host), "manual");
     await lab.ok(["host", "unhold", host.name]);
-    await repaired();
+    await waitForRepair();
 
+    // This hold is placed through the hub and lifted on the host.
     await lab.ok(["host", "hold", host.name, "--reason", "from afar"]);
     await editByHand();
     assert.match(await host.run(["oakum", "host", "unhold"]), /write +file \/etc\/nginx\/nginx.conf/);
-    await repaired();
+    await waitForRepair();
     await eventually(async () => assert.equal((await lab.getHost(host)).spec.hold, undefined));
 
+    // This hold ends by itself.
     await lab.ok(["host", "hold", host.name, "--reason", "briefly", "--for", "6s"]);
     await editByHand();
     assert.equal(await pageOf(host), "manual");
-    await repaired();
+    await waitForRepair();
   });
 
   test("mode: observe reports drift and changes nothing", async () => {
-    await lab.convergeProfile(site(serving("five"), { mode: "observe", packages: { hello: {} }, firewall: {} }));
+    await lab.convergeProfile(
+      nginxProfile(nginxConfig("five"), { mode: "observe", packages: { hello: {} }, firewall: {} }),
+    );
     await lab.waitForState(host, /^Drifted: \d+ differences, only observed/);
     const { pending } = await lab.statusOf(host);
     assert.deepEqual(pending.map(({ action, target }) => `${action} ${target}`).slice(-2), [
       "install hello",
       `write ${CONFIG}`,
     ]);
-    assert.deepEqual(
-      [await pages(), await host.versionOf("hello"), await host.sh("nft list tables")],
-      [everywhere("four"), undefined, ""],
-    );
+    assert.deepEqual(await pages(), everywhere("four"));
+    assert.equal(await host.versionOf("hello"), undefined);
+    assert.equal(await host.sh("nft list tables"), "");
   });
 
-  test("a check's words are withheld when the file is a Secret", async () => {
-    const secret = resource("Secret", "site", { data: { config: serving("six", "planted on;") } });
+  test("a check's output is withheld when the file is a Secret", async () => {
+    const secret = resource("Secret", "site", { data: { config: nginxConfig("six", "planted on;") } });
     const spec = { software: { nginx: { package: "nginx-light", configSecret: { name: "site", key: "config" } } } };
-    await lab.ok(["apply", "-f", "-"], documents(secret, profile(spec)));
+    await lab.applyManifest(documents(secret, profile(spec)));
     await lab.waitForStateOnOneHost(/`nginx -t` refuses it: its words are left out/);
     assert.doesNotMatch(JSON.stringify([await lab.list("hosts"), await lab.json(["events"])]), /planted/);
-    await lab.convergeProfile(site(serving("four")));
+    await lab.convergeProfile(nginxProfile(nginxConfig("four")));
   });
 
-  test("a program that keeps undoing a repair is named instead of fought for ever", async () => {
+  test("a program that keeps undoing a repair is reported, and the agent stops repairing", async () => {
     await lab.convergeProfile({ files: { "/srv/fought": { content: "ours" } } });
     await host.run(["systemd-run", "--unit=rival", "sh", "-c", "while sleep 0.7; do echo theirs > /srv/fought; done"]);
     await lab.waitForState(host, /file \/srv\/fought: another program keeps changing it back/);
@@ -189,15 +201,20 @@ describe("changes that spread over five real hosts", await withRealHosts(), () =
     const { lines } = await lab.json(["logs", host.name, "--unit", "chatty", "--lines", "5"]);
     assert.equal(lines.length, 5);
     assert.match(lines.join("\n"), /: 299\n.*: 300\n/);
-    assert.ok(!(await lab.ok(["logs", host.name, "-u", "chatty"])).stdout.includes("\x1b"));
+    assert.ok(!(await lab.stdout(["logs", host.name, "-u", "chatty"])).includes("\x1b"));
+
     await host.sh(
       "systemd-run --wait --unit=wordy bash -c 'for i in $(seq 400); do printf \"%01000d\\n\" $i; done; sleep 1'",
     );
-    const long = (await lab.ok(["logs", host.name, "-u", "wordy", "-n", "5000"])).stdout;
-    assert.ok(long.length > 200_000 && long.length <= 256 * 1024 && long.includes("0400\n"), String(long.length));
-    for (const args of [["--unit=--vacuum-size=1"], ["--lines", "5001"]])
+    const longLog = await lab.stdout(["logs", host.name, "-u", "wordy", "-n", "5000"]);
+    assert.ok(longLog.length > 200_000 && longLog.length <= 256 * 1024, `${longLog.length} characters`);
+    assert.ok(longLog.includes("0400\n"), "the last line is kept");
+    for (const args of [["--unit=--vacuum-size=1"], ["--lines", "5001"]]) {
       assert.equal((await lab.run(["logs", host.name, ...args])).code, 2);
+    }
+
     const recorded = (await lab.eventsOf(host)).find(({ reason }) => reason === "LogsRead");
-    assert.deepEqual([recorded.actor, recorded.message], ["admin", "up to 5 lines of chatty"]);
+    assert.equal(recorded.actor, "admin");
+    assert.equal(recorded.message, "up to 5 lines of chatty");
   });
 });
