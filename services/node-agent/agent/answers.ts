@@ -1,4 +1,4 @@
-import { Answer, NodeAction, type Question } from "../../../libs/api/index.js";
+import { Answer, NodeAction, type OperationSpec, type Question } from "../../../libs/api/index.js";
 import { durationMs } from "../../../libs/api/units.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
@@ -12,7 +12,7 @@ import type { StateFolder } from "./state-folder.js";
 import type { HostSystem } from "./system/host-system.js";
 import { preview } from "./system/preview.js";
 
-type Parts = Readonly<{
+type AnswerParts = Readonly<{
   system: HostSystem;
   kubernetes: KubernetesNode | undefined;
   folder: StateFolder;
@@ -21,29 +21,32 @@ type Parts = Readonly<{
   withHub: WithHub;
 }>;
 
-/** The closed set of things that the hub can ask of an agent. */
+/** Returns the operation's line in the journal, such as `drain worker-1`. */
+function describeOperation({ action, node, version }: NonNullable<OperationSpec["node"]>): string {
+  const [actionName] = Object.entries(NodeAction).find(([, value]) => value === action) ?? [];
+  return [actionName?.toLowerCase(), node, version].filter(Boolean).join(" ");
+}
+
+/** Answers one question of the hub. These are the only things that the hub can ask of an agent. */
 export async function answer(
-  { id, preview: supposed, operation, operationId, input, journalSince }: Question,
-  { system, kubernetes, folder, journal, reconciler, withHub }: Parts,
+  { id, preview: previewed, operation, operationId, input, journalSince }: Question,
+  { system, kubernetes, folder, journal, reconciler, withHub }: AnswerParts,
   stop: AbortSignal,
 ): Promise<Answer> {
   if (operation?.node && kubernetes) {
-    const { action, node, version } = operation.node;
-    const work = async (): Promise<string> => {
+    const { action } = operation.node;
+    const timeoutMs = durationMs(operation.timeout) || Number.POSITIVE_INFINITY;
+    const runOperation = async (): Promise<string> => {
       if (folder.holdUnder(reconciler.assignment) && !runsOnHeldHost(action)) throw new Error("the host is held");
-      return withDeadline(stop, durationMs(operation.timeout) || Number.POSITIVE_INFINITY, (signal) =>
-        kubernetes.run(operation, input, signal, withHub),
-      );
+      return withDeadline(stop, timeoutMs, (signal) => kubernetes.run(operation, input, signal, withHub));
     };
-    const word = Object.entries(NodeAction)
-      .find(([, value]) => value === action)?.[0]
-      .toLowerCase();
-    const description = [word, node, version].filter(Boolean).join(" ");
-    return Answer.fromPartial({ id, ...(await journal.once(operationId, description, work, stop)) });
+    const outcome = await journal.once(operationId, describeOperation(operation.node), runOperation, stop);
+    return Answer.fromPartial({ id, ...outcome });
   }
+
   try {
     if (journalSince) return Answer.fromPartial({ id, journal: await journal.since(journalSince) });
-    if (supposed) return Answer.fromPartial({ id, ...(await preview(system, goalOf(supposed))) });
+    if (previewed) return Answer.fromPartial({ id, ...(await preview(system, goalOf(previewed))) });
     if (operation?.logs) return Answer.fromPartial({ id, output: await system.readLogs(operation.logs) });
     return Answer.fromPartial({ id, error: operation ? "this agent is too old for the operation; upgrade it" : "" });
   } catch (error) {

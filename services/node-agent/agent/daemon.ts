@@ -10,22 +10,25 @@ import { realNode } from "./kubernetes/real-node.js";
 import { ownFolder as folder, withOwnHost } from "./own-host.js";
 import { SelfUpgrade } from "./self-upgrade.js";
 
-/** The mirror is another installation's if its file lacks the CA that this hub serves under. */
-async function onTrust(ca: string): Promise<void> {
-  const own = await readText(AGENT_PATHS.mirrorCa);
-  if (own !== ca && own?.includes(firstCertificate(ca))) await replaceFile(AGENT_PATHS.mirrorCa, ca, 0o644);
+/** Has the package manager trust the hub's new CAs, unless its mirror belongs to another installation. */
+async function updateMirrorCa(ca: string): Promise<void> {
+  const trusted = await readText(AGENT_PATHS.mirrorCa);
+  const isOwnMirror = trusted?.includes(firstCertificate(ca));
+  if (isOwnMirror && trusted !== ca) await replaceFile(AGENT_PATHS.mirrorCa, ca, 0o644);
 }
 
-/** The agent as systemd runs it. It ends when asked to, or to be started again as another build. */
+/** Runs the agent as a service of systemd. It ends on SIGTERM, or so that systemd starts it again as another build. */
 export async function runDaemon(): Promise<void> {
   const settings = await readJson<AgentSettings>(AGENT_PATHS.settings);
-  if (settings === undefined)
+  if (settings === undefined) {
     throw new Error("this host is not enrolled; `oakum token create` prints the command for that");
+  }
+
   const { hub, publicHub, joinToken = "" } = settings;
   const stopping = stopper();
   const log = createLogger();
   const stop = (): void => stopping.abort();
-  // Until there is something to look at, a reload must not end the process as it would by default.
+  // SIGHUP ends a process by default, so it is ignored until the agent has started and can handle it.
   process.on("SIGTERM", stop).on("SIGHUP", () => undefined);
 
   function onStarted(checkNow: () => Promise<void>): void {
@@ -35,12 +38,13 @@ export async function runDaemon(): Promise<void> {
       log.info({ ms: Number((performance.now() - startedAtMs).toFixed(2)) }, "checked the whole host");
     });
   }
+
   await withOwnHost(async (system) => {
     const upgrade = await SelfUpgrade.open({ release: release(), folder, restart: stop });
     const findHub = async () => ({ address: hub, publicAddress: publicHub });
     const kubernetes = realNode(KUBEADM_PLACES, system, folder);
     await runAgent(
-      { folder, system, kubernetes, joinToken, findHub, log, upgrade, onStarted, onTrust },
+      { folder, system, kubernetes, joinToken, findHub, log, upgrade, onStarted, onTrust: updateMirrorCa },
       stopping.signal,
     );
   });

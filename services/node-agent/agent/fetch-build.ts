@@ -10,16 +10,21 @@ import { parseAddress } from "../../../libs/base/address.js";
 import { sha256OfFile } from "../../../libs/base/digest.js";
 import { replaceFile, unlessMissing } from "../../../libs/base/files.js";
 import { SERVER_NAME } from "../../../libs/pki/identity.js";
-import { pathOf } from "./builds.js";
+import { buildPathOf } from "./builds.js";
 import { nodePathOf } from "./node-switch.js";
 
 export type BuildSource = Readonly<{ publicHub: string; ca: string | undefined }>;
 
-/** `name` is the file's on the hub, and `path` is where it goes. */
-type Download = Readonly<{ name: string; sha256: string; path: string; mode: number }>;
+/** `name` is the file's name on the hub, and `path` is where it goes on this host. */
+type BuildFile = Readonly<{ name: string; sha256: string; path: string; mode: number }>;
 
-async function download(from: BuildSource, { name, sha256, path, mode }: Download, signal: AbortSignal): Promise<void> {
+async function download(
+  from: BuildSource,
+  { name, sha256, path, mode }: BuildFile,
+  signal: AbortSignal,
+): Promise<void> {
   if ((await unlessMissing(sha256OfFile(path))) === sha256) return;
+
   await mkdir(dirname(path), { recursive: true });
   const request = get({
     ...parseAddress(from.publicHub),
@@ -34,8 +39,8 @@ async function download(from: BuildSource, { name, sha256, path, mode }: Downloa
     // Node is about 100 MB, so it is never held in memory.
     await replaceFile(path, "", mode, async (file, draftPath) => {
       await writeFile(file, response);
-      if ((await sha256OfFile(draftPath)) !== sha256)
-        throw new Error("what came has another digest than the hub named");
+      const received = await sha256OfFile(draftPath);
+      if (received !== sha256) throw new Error("what came has another digest than the hub named");
     });
   } finally {
     request.destroy();
@@ -45,7 +50,8 @@ async function download(from: BuildSource, { name, sha256, path, mode }: Downloa
 /** Puts a build of the agent on this host, with its Node if it names one. */
 export async function fetchBuild(from: BuildSource, build: AgentBuild, signal: AbortSignal): Promise<void> {
   const { version, sha256, node } = build;
-  await download(from, { name: `${version}.cjs`, sha256, path: pathOf(build), mode: 0o600 }, signal);
+  await download(from, { name: `${version}.cjs`, sha256, path: buildPathOf(build), mode: 0o600 }, signal);
+
   if (node === undefined) return;
   const name = nodeFileName(version, node.version, OWN_ARCHITECTURE);
   await download(from, { name, sha256: node.sha256, path: nodePathOf(node), mode: 0o755 }, signal);

@@ -5,11 +5,15 @@ import type { DeclarationSelector, Step } from "./drivers/driver.js";
 import type { Notes } from "./drivers/host/notes.js";
 import type { StateFolder } from "./state-folder.js";
 
-/** Decides which steps the agent may take. */
+function isDeclaredRunning(state: HostProfileSpec | undefined, unit: string): boolean {
+  return entryOf(state?.services ?? {}, unit)?.state === ServiceState.RUNNING;
+}
+
+/** Decides which steps the agent may take, from the host's holds and permits. */
 export class Gate {
   readonly #folder: StateFolder;
   readonly #notes: Notes;
-  /** The last state that had a permit, or that the host reached without one. */
+  /** The last state that had a permit, or that the host reached without needing one. */
   #permitted: HostProfileSpec | undefined;
 
   constructor(folder: StateFolder, notes: Notes, permitted: HostProfileSpec | undefined) {
@@ -18,31 +22,34 @@ export class Gate {
     this.#permitted = permitted;
   }
 
-  isShut(assignment: Assignment): boolean {
+  /** Whether the agent must change nothing, because the host is held or only observed. */
+  isReadOnly(assignment: Assignment): boolean {
     return assignment.state?.mode === ProfileMode.OBSERVE || this.#folder.holdUnder(assignment) !== undefined;
   }
 
-  /** Whether it is a machine that oakum has just made, which serves nobody until it has first converged. */
-  isNew({ disposable }: Assignment): boolean {
+  /** Whether the host is a machine that oakum has just made, which serves nobody until it has first converged. */
+  isNewMachine({ disposable }: Assignment): boolean {
     return disposable && this.#permitted === undefined;
   }
 
+  /** Whether the assignment has an unspent permit. The first state of a new machine counts as having one. */
   hasPermit(assignment: Assignment): boolean {
     const { permit } = assignment;
-    return permit === "" ? this.isNew(assignment) : permit !== this.#notes.values.spentPermit;
+    return permit === "" ? this.isNewMachine(assignment) : permit !== this.#notes.values.spentPermit;
   }
 
   allows({ disruption, waves }: Step, assignment: Assignment): boolean {
-    if (this.isShut(assignment)) return false;
+    if (this.isReadOnly(assignment)) return false;
+
     const hasPermit = this.hasPermit(assignment);
     if (hasPermit && !assignment.wavesOnly) return true;
     if (disruption === "each-time" || disruption === "permit") return false;
-    const declarations = (hasPermit ? [disruption] : [disruption, waves]).filter((part) => typeof part === "function");
-    return declarations.every((declaration) => this.#wasPermitted(declaration, assignment));
+    if (typeof disruption === "function" && !this.#wasPermitted(disruption, assignment)) return false;
+    return hasPermit || waves === undefined || this.#wasPermitted(waves, assignment);
   }
 
-  #wasPermitted(declaration: DeclarationSelector, { state = HostProfileSpec.create() }: Assignment): boolean {
-    return this.#permitted !== undefined && deepEqual(declaration(this.#permitted), declaration(state));
+  #wasPermitted(select: DeclarationSelector, { state = HostProfileSpec.create() }: Assignment): boolean {
+    return this.#permitted !== undefined && deepEqual(select(this.#permitted), select(state));
   }
 
   /** The last permitted state, with the addresses that its firewall rules stood for. */
@@ -50,20 +57,22 @@ export class Gate {
     return Assignment.fromPartial({ ...this.#notes.values.permittedAddresses, state: this.#permitted ?? {} });
   }
 
-  async notePermitted(assignment: Assignment): Promise<void> {
+  /** Stores an assignment's state as the last permitted one. Steps that restore it need no further permit. */
+  async recordPermitted(assignment: Assignment): Promise<void> {
     const { state = HostProfileSpec.create(), clusterAddresses, selectedAddresses } = assignment;
     const permittedAddresses = { clusterAddresses, selectedAddresses };
-    if (state.firewall && !deepEqual(permittedAddresses, this.#notes.values.permittedAddresses))
+    if (state.firewall && !deepEqual(permittedAddresses, this.#notes.values.permittedAddresses)) {
       await this.#notes.change(() => ({ permittedAddresses }));
+    }
+
     if (state === this.#permitted) return;
     if (!deepEqual(state, this.#permitted)) await this.#folder.keepPermitted(state);
     this.#permitted = state;
   }
 
-  /** A service that is only now being added is not down. */
+  /** Returns the services that should be running already. One that is only now being added does not count as down. */
   servicesInUse({ state }: Assignment): string[] {
-    const runs = (spec: HostProfileSpec | undefined, unit: string): boolean =>
-      entryOf(spec?.services ?? {}, unit)?.state === ServiceState.RUNNING;
-    return Object.keys(state?.services ?? {}).filter((unit) => runs(state, unit) && runs(this.#permitted, unit));
+    const units = Object.keys(state?.services ?? {});
+    return units.filter((unit) => isDeclaredRunning(state, unit) && isDeclaredRunning(this.#permitted, unit));
   }
 }

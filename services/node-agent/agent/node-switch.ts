@@ -1,4 +1,5 @@
 // Makes systemd start the agent on a Node that an upgrade has brought. The package's own files stay as they are.
+
 import { mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { AGENT_ARGUMENTS, AGENT_PATHS } from "../../../libs/agent-package/layout.js";
@@ -14,14 +15,19 @@ ExecStart=
 ExecStart=${START_SCRIPT}
 `;
 
-export const nodePathOf = ({ sha256 }: NodeBuild): string => join(AGENT_PATHS.fetchedNodes, `node-${sha256}`);
+export function nodePathOf({ sha256 }: NodeBuild): string {
+  return join(AGENT_PATHS.fetchedNodes, `node-${sha256}`);
+}
 
-/** It is a shell script because the way back must not depend on any Node. */
+function execLine(node: string): string {
+  return `exec ${node} ${AGENT_ARGUMENTS.join(" ")}`;
+}
+
+/** Tries the new Node, then the current one, then the package's. Falling back must not depend on any Node, hence a shell. */
 function startScript(current: string, trial: string | undefined): string {
-  const start = (node: string): string => `exec ${node} ${AGENT_ARGUMENTS.join(" ")}`;
   const lines = ["#!/bin/sh"];
-  if (trial) lines.push("# A new Node gets one start.", `rm ${TRIAL_MARK} 2>/dev/null && ${start(trial)}`);
-  lines.push(`${current} --version >/dev/null && ${start(current)}`, start(AGENT_PATHS.nodeLink));
+  if (trial) lines.push("# A new Node gets one start.", `rm ${TRIAL_MARK} 2>/dev/null && ${execLine(trial)}`);
+  lines.push(`${current} --version >/dev/null && ${execLine(current)}`, execLine(AGENT_PATHS.nodeLink));
   return `${lines.join("\n")}\n`;
 }
 
@@ -34,12 +40,14 @@ export async function checkNode(node: NodeBuild, signal: AbortSignal): Promise<v
     const cause = lastLines(stderr.replaceAll(`${nodePathOf(node)}: `, ""), 2) || `it exited with ${code}`;
     throw new Error(`that Node does not run here (${cause}); install what it lacks, or run the hub on another`);
   }
-  // Otherwise the host would stay behind, and be upgraded again and again.
-  if (stdout.trim() !== node.version)
+
+  // With another version than the hub expects, the host would seem out of date and be upgraded again and again.
+  if (stdout.trim() !== node.version) {
     throw new Error(`that Node says that it is ${lastLines(stdout, 1)}; correct the name of its file on the hub`);
+  }
 }
 
-/** The next start is on the new Node, and those after it are on the one that runs now. */
+/** Makes the next start use the new Node, and the starts after it the one that runs now. */
 export async function tryNodeOnce(node: NodeBuild): Promise<void> {
   await replaceFile(START_SCRIPT, startScript(process.execPath, nodePathOf(node)), 0o755);
   if ((await readText(AGENT_PATHS.nodeDropIn)) !== DROP_IN_TEXT) {
@@ -50,13 +58,13 @@ export async function tryNodeOnce(node: NodeBuild): Promise<void> {
   await replaceFile(TRIAL_MARK, "");
 }
 
-/** Every later start is on the Node that runs now. */
+/** Makes every later start use the Node that runs now. */
 export async function keepRunningNode(): Promise<void> {
   await replaceFile(START_SCRIPT, startScript(process.execPath, undefined), 0o755);
   await removeOtherNodes(undefined);
 }
 
-/** Deletes what has been fetched, but for the Node that runs and the one that is wanted. */
+/** Deletes the Nodes that have been fetched, except the one that runs and the one that is wanted. */
 export async function removeOtherNodes(wanted: NodeBuild | undefined): Promise<void> {
   const kept = [START_SCRIPT, process.execPath, wanted && nodePathOf(wanted)];
   for (const name of await namesIn(AGENT_PATHS.fetchedNodes)) {

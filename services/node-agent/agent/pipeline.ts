@@ -12,24 +12,25 @@ import {
 } from "./drivers/driver.js";
 import { changeOf, planOf } from "./system/preview.js";
 
+/** How the caller of a pass decides which steps are taken, and hears of them. */
 export type PassControl = Readonly<{
-  /** Asked just before each step, so that a hold takes effect in the middle of a pass. */
+  /** Called again just before each step, so that a hold takes effect in the middle of a pass. */
   allows(step: Step): boolean;
   /** Called for each of a driver's allowed steps before any is taken. If it throws, that step has failed. */
   prepare?(area: string, step: Step): Promise<void>;
-  /** Called before a step that is not just another try at one that failed. */
+  /** Called before a step, unless that is a retry of one that failed. */
   starting(step: Step): void;
   done(change: Change): void;
-  /** Called before a final step, in place of `done`: the agent may be ended before that step returns. */
+  /** Called before a final step, in place of `done`, because the agent may be ended before that step returns. */
   announce(change: Change): Promise<void>;
 }>;
 
 export type PassResult = {
-  /** What still differs from the goal, though the agent may act. */
+  /** What still differs from the goal, although the agent is allowed to change it. */
   problems: HostProblem[];
-  /** How many of those are steps that have not had their turn. */
+  /** How many of the problems are steps that have not been tried yet. */
   untried: number;
-  /** What differs and was not allowed. */
+  /** What differs from the goal and was not allowed. */
   pending: Change[];
   warnings: string[];
   watched: string[];
@@ -38,35 +39,77 @@ export type PassResult = {
   acted: boolean;
   /** Whether any step succeeded, which may have cleared the way for another. */
   progressed: boolean;
-  /** The final step, if it was taken. The host is going down. */
+  /** The final step, if it was taken. The host is then going down. */
   ending?: Change;
 };
 
-type Failure = Readonly<{ message: string; waiting: boolean; failures: number; retryAtMs: number }>;
+type StepFailure = Readonly<{ message: string; waiting: boolean; failures: number; retryAtMs: number }>;
 
-const RETRY = { firstMs: 2_000, maxMs: 60_000 };
+/** The error of each step that was tried, or undefined if it succeeded. */
+type StepOutcomes = Map<Step, unknown>;
+
+/** The working state of one pass. `failures` collects, by key, the steps that still fail. */
+type PassInProgress = Readonly<{ control: PassControl; result: PassResult; failures: Map<string, StepFailure> }>;
+
+const RETRY_FAILED = { firstMs: 2_000, maxMs: 60_000 };
 const RETRY_WAITING = { firstMs: 1_000, maxMs: 5_000 };
-/** More repairs of one thing than this are a fight with another program, and each may restart a service. */
-const FIGHT = { repairs: 5, withinMs: 60_000 };
-const FIGHT_MESSAGE = "another program keeps changing it back; stop that, or hold the host";
 
-/** Some drivers, run in order, with a back-off for each step that fails. */
+/** Repairing one thing this often means that another program undoes it, and each repair may restart a service. */
+const MAX_REPAIRS = 5;
+const REPAIR_WINDOW_MS = 60_000;
+const TOO_MANY_REPAIRS = "another program keeps changing it back; stop that, or hold the host";
+
+/** Identifies a step across passes, each of which plans new Step objects. */
+function keyOf({ area }: Driver, { action, target }: Step): string {
+  return `${area} ${action} ${target}`;
+}
+
+function nextFailure(error: unknown, earlier: StepFailure | undefined): StepFailure {
+  const waiting = error instanceof WaitError;
+  const failures = (earlier?.failures ?? 0) + 1;
+  const retryAtMs = performance.now() + backoffMs(waiting ? RETRY_WAITING : RETRY_FAILED, failures);
+  return { message: messageOf(error), waiting, failures, retryAtMs };
+}
+
+function emptyResult(): PassResult {
+  return {
+    problems: [],
+    untried: 0,
+    pending: [],
+    warnings: [],
+    watched: [],
+    observed: {},
+    acted: false,
+    progressed: false,
+  };
+}
+
+/** Adds everything of a plan but its steps to the result. */
+function collectFindings({ area }: Driver, plan: DriverPlan, result: PassResult): void {
+  result.problems.push(...(plan.blocked ?? []).map((blocked) => ({ area, waiting: false, ...blocked })));
+  result.warnings.push(...(plan.warnings ?? []));
+  result.watched.push(...(plan.watched ?? []));
+  result.observed = { ...result.observed, ...plan.observed };
+}
+
+/** Runs a list of drivers in order, with a backoff for each step that fails. */
 export class Pipeline {
   readonly #drivers: readonly Driver[];
-  #failures = new Map<string, Failure>();
+  #failures = new Map<string, StepFailure>();
   #successes: Readonly<{ key: string; atMs: number }>[] = [];
-  /** When a driver has asked to look again. */
+  /** The earliest time at which a driver has asked to plan again. */
   #recheckAtMs = Number.POSITIVE_INFINITY;
 
   constructor(drivers: readonly Driver[]) {
     this.#drivers = drivers;
   }
 
-  /** A new goal deserves a fresh try. */
+  /** Lets the next pass retry every failed step at once. */
   forgetFailures(): void {
     this.#failures = new Map();
   }
 
+  /** Resets the count of repairs. */
   forgetRepairs(): void {
     this.#successes = [];
   }
@@ -76,64 +119,57 @@ export class Pipeline {
     return Math.min(this.#recheckAtMs, ...retriesAtMs) - performance.now();
   }
 
-  /** One failing step stops no other. */
+  /** Plans and takes the steps of each driver once. A step that fails stops no other. */
   async pass(goal: Goal, control: PassControl): Promise<PassResult> {
-    const lists = { problems: [], pending: [], warnings: [], watched: [] };
-    const result: PassResult = { ...lists, untried: 0, observed: {}, acted: false, progressed: false };
-    const stillFailing = new Map<string, Failure>();
+    const result = emptyResult();
+    const pass: PassInProgress = { control, result, failures: new Map() };
     this.#recheckAtMs = Number.POSITIVE_INFINITY;
-    // Most passes find nothing, so all drivers look at once. After a step, the later ones look again.
-    const firstLooks = await Promise.all(this.#drivers.map((driver) => planOf(driver, goal)));
+
+    // Most passes find nothing, so all drivers plan at once. After a step, the later drivers plan again.
+    const firstPlans = await Promise.all(this.#drivers.map((driver) => planOf(driver, goal)));
 
     for (const [index, driver] of this.#drivers.entries()) {
-      let plan: DriverPlan = (!result.acted && firstLooks[index]) || (await planOf(driver, goal));
-      const outcomes = await this.#takeSteps(driver, plan.steps, control, result);
+      const currentPlan = result.acted ? undefined : firstPlans[index];
+      let plan = currentPlan ?? (await planOf(driver, goal));
+      const outcomes = await this.#takeSteps(driver, plan.steps, pass);
       if (result.ending) return result;
+
       const sideEffects = plan.sideEffects?.() ?? [];
-      // Only a new observation counts as success.
       if (outcomes.size > 0) {
+        // A step counts as done only if a new plan no longer has it.
         plan = await planOf(driver, goal);
         result.acted = true;
       }
-      this.#judge(driver, plan, outcomes, control, result, stillFailing);
-      for (const line of sideEffects) control.done(changeOf(driver, line));
+      const errors = this.#verifySteps(driver, outcomes, plan.steps, pass);
+      collectFindings(driver, plan, result);
+      this.#collectRemainingSteps(driver, plan.steps, errors, pass);
+      for (const sideEffect of sideEffects) control.done(changeOf(driver, sideEffect));
       if (plan.recheckInMs) this.#recheckAtMs = Math.min(this.#recheckAtMs, performance.now() + plan.recheckInMs);
     }
-    this.#failures = stillFailing;
+
+    this.#failures = pass.failures;
     return result;
   }
 
-  /** Resolves to the error, or else undefined, of each step that it tried. */
-  async #takeSteps(
-    driver: Driver,
-    steps: Step[],
-    control: PassControl,
-    result: PassResult,
-  ): Promise<Map<Step, unknown>> {
-    const outcomes = new Map<Step, unknown>();
-    const going: Step[] = [];
+  async #takeSteps(driver: Driver, steps: readonly Step[], pass: PassInProgress): Promise<StepOutcomes> {
+    const { control, result } = pass;
+    const outcomes: StepOutcomes = new Map();
+
+    const prepared: Step[] = [];
     for (const step of steps.filter(control.allows)) {
       try {
         await control.prepare?.(driver.area, step);
-        going.push(step);
+        prepared.push(step);
       } catch (error) {
         outcomes.set(step, error);
       }
     }
-    for (const step of going) {
-      const key = keyOf(driver, step);
-      const earlier = this.#failures.get(key);
-      if (!control.allows(step) || (earlier && earlier.retryAtMs > performance.now())) continue;
-      if (step.final && result.problems.length + result.pending.length > 0) continue;
+
+    for (const step of prepared) {
+      if (!this.#isDue(driver, step, pass)) continue;
       try {
-        if (this.#isFight(key)) throw new Error(step.whenRepeated ?? FIGHT_MESSAGE);
-        if (earlier === undefined) control.starting(step);
-        if (step.final && earlier === undefined) {
-          await control.announce(changeOf(driver, step));
-          // That can take seconds, in which the host may be held or the agent told to stop.
-          if (!control.allows(step)) continue;
-        }
-        await recorded(`${step.action} ${driver.area}`, { "oakum.target": step.target }, () => step.apply(going));
+        const wasTaken = await this.#takeStep(driver, step, prepared, control);
+        if (!wasTaken) continue;
         outcomes.set(step, undefined);
         if (step.final) result.ending = changeOf(driver, step);
       } catch (error) {
@@ -143,59 +179,94 @@ export class Pipeline {
     return outcomes;
   }
 
-  #judge(
+  #isDue(driver: Driver, step: Step, { control, result }: PassInProgress): boolean {
+    if (!control.allows(step)) return false;
+
+    const failure = this.#failures.get(keyOf(driver, step));
+    if (failure && failure.retryAtMs > performance.now()) return false;
+
+    const hasOtherWork = result.problems.length > 0 || result.pending.length > 0;
+    return !(step.final && hasOtherWork);
+  }
+
+  /** Resolves to false if the step was called off at the last moment. */
+  async #takeStep(driver: Driver, step: Step, prepared: readonly Step[], control: PassControl): Promise<boolean> {
+    const key = keyOf(driver, step);
+    if (this.#countRecentSuccesses(key) >= MAX_REPAIRS) throw new Error(step.whenRepeated ?? TOO_MANY_REPAIRS);
+
+    const isFirstTry = !this.#failures.has(key);
+    if (isFirstTry) control.starting(step);
+    if (isFirstTry && step.final) {
+      await control.announce(changeOf(driver, step));
+      // Announcing can take seconds, in which the host may be held or the agent told to stop.
+      if (!control.allows(step)) return false;
+    }
+
+    await recorded(`${step.action} ${driver.area}`, { "oakum.target": step.target }, () => step.apply(prepared));
+    return true;
+  }
+
+  /** Reports the steps that have had their effect, and returns the errors of the others by key. */
+  #verifySteps(
     driver: Driver,
-    plan: DriverPlan,
-    outcomes: ReadonlyMap<Step, unknown>,
-    control: PassControl,
-    result: PassResult,
-    stillFailing: Map<string, Failure>,
-  ): void {
-    const { area } = driver;
-    const remaining = new Map(plan.steps.map((step) => [keyOf(driver, step), step]));
+    outcomes: StepOutcomes,
+    remainingSteps: readonly Step[],
+    { control, result }: PassInProgress,
+  ): Map<string, unknown> {
+    const remaining = new Map(remainingSteps.map((step) => [keyOf(driver, step), step]));
     const errors = new Map<string, unknown>();
+
     for (const [step, error] of outcomes) {
       const key = keyOf(driver, step);
-      if (error !== undefined) errors.set(key, error);
-      else if (remaining.has(key))
-        errors.set(key, remaining.get(key)?.whenRepeated ?? `it still differs after the ${step.action} succeeded`);
-      else {
+      const repeated = remaining.get(key);
+      if (error !== undefined) {
+        errors.set(key, error);
+      } else if (repeated) {
+        errors.set(key, repeated.whenRepeated ?? `it still differs after the ${step.action} succeeded`);
+      } else {
         result.progressed = true;
-        this.#successes.push({ key, atMs: performance.now() });
+        this.#recordSuccess(key);
         if (!step.quiet || step.hasChanged?.()) control.done(changeOf(driver, step));
       }
     }
-    result.problems.push(...(plan.blocked ?? []).map((blocked) => ({ area, waiting: false, ...blocked })));
-    for (const step of plan.steps) {
-      const key = keyOf(driver, step);
+    return errors;
+  }
+
+  /** Adds each step that is still planned to the result: as pending if it is not allowed, and otherwise as a problem. */
+  #collectRemainingSteps(
+    driver: Driver,
+    steps: readonly Step[],
+    errors: ReadonlyMap<string, unknown>,
+    { control, result, failures }: PassInProgress,
+  ): void {
+    for (const step of steps) {
       if (!control.allows(step)) {
         if (!step.quiet) result.pending.push(changeOf(driver, step));
         continue;
       }
-      const failure = errors.has(key)
-        ? failureAfter(errors.get(key), this.#failures.get(key))
-        : this.#failures.get(key);
-      if (failure) stillFailing.set(key, failure);
+
+      const key = keyOf(driver, step);
+      const earlier = this.#failures.get(key);
+      const failure = errors.has(key) ? nextFailure(errors.get(key), earlier) : earlier;
+      if (failure) failures.set(key, failure);
       else result.untried++;
-      const { message = `the ${step.action} comes after the other steps`, waiting = true } = failure ?? {};
-      result.problems.push({ area, target: step.target, message, waiting });
+
+      const { message, waiting } = failure ?? {
+        message: `the ${step.action} comes after the other steps`,
+        waiting: true,
+      };
+      result.problems.push({ area: driver.area, target: step.target, message, waiting });
     }
-    result.warnings.push(...(plan.warnings ?? []));
-    result.watched.push(...(plan.watched ?? []));
-    result.observed = { ...result.observed, ...plan.observed };
   }
 
-  #isFight(key: string): boolean {
-    this.#successes = this.#successes.filter(({ atMs }) => performance.now() - atMs < FIGHT.withinMs);
-    return this.#successes.filter((success) => success.key === key).length >= FIGHT.repairs;
+  #recordSuccess(key: string): void {
+    const nowMs = performance.now();
+    const recent = this.#successes.filter(({ atMs }) => nowMs - atMs < REPAIR_WINDOW_MS);
+    this.#successes = [...recent, { key, atMs: nowMs }];
   }
-}
 
-const keyOf = ({ area }: Driver, { action, target }: Step): string => `${area} ${action} ${target}`;
-
-function failureAfter(error: unknown, earlier: Failure | undefined): Failure {
-  const waiting = error instanceof WaitError;
-  const failures = (earlier?.failures ?? 0) + 1;
-  const retryAtMs = performance.now() + backoffMs(waiting ? RETRY_WAITING : RETRY, failures);
-  return { message: messageOf(error), waiting, failures, retryAtMs };
+  #countRecentSuccesses(key: string): number {
+    const nowMs = performance.now();
+    return this.#successes.filter((success) => success.key === key && nowMs - success.atMs < REPAIR_WINDOW_MS).length;
+  }
 }

@@ -2,34 +2,41 @@ import type { Assignment, HostProblem } from "../../../libs/api/index.js";
 import type { FailingProbe } from "./trial/probe-results.js";
 import type { Trial } from "./trial/trial.js";
 
-export type Findings = Readonly<{
+export type ProblemSources = Readonly<{
   /** What has made the trial fail. */
-  ofTrial: HostProblem | undefined;
-  ofSteps: readonly HostProblem[];
+  trialProblem: HostProblem | undefined;
+  stepProblems: readonly HostProblem[];
   unsteadyUnits: readonly HostProblem[];
   failingProbes: readonly FailingProbe[];
 }>;
 
-const isSameThing = (a: HostProblem, b: HostProblem): boolean => a.area === b.area && a.target === b.target;
+function hasSameTarget(first: HostProblem, second: HostProblem): boolean {
+  return first.area === second.area && first.target === second.target;
+}
 
-/** What is wrong with a host, with the cause of a failed trial first. */
-export function problemsToReport(trial: Trial, assignment: Assignment, findings: Findings): HostProblem[] {
-  const { ofTrial, ofSteps, unsteadyUnits, failingProbes } = findings;
-  // During a trial, its verdict speaks for the services and the probes that count in it.
-  const isOnTrial = trial.isOpen && !trial.hasFailed(assignment);
-  const steps = ofSteps.map((problem) => (trial.isExcused(problem) ? { ...problem, predatesChange: true } : problem));
-  const units = isOnTrial
-    ? []
-    : unsteadyUnits.filter((unit) => !steps.some((step) => isSameThing(step, unit) && !step.waiting));
-  const probes = failingProbes
-    .filter(({ check }) => !isOnTrial || trial.excusesCheck(check))
-    .map(({ check: { area, target }, message, isStarting }) => ({
-      area,
-      target,
-      message,
-      waiting: isStarting,
-      ...(isOnTrial && { predatesChange: true }),
-    }));
-  const others = [...steps, ...units, ...probes];
-  return ofTrial ? [ofTrial, ...others.filter((problem) => !isSameThing(problem, ofTrial))] : others;
+function problemOfProbe({ check, message, isStarting }: FailingProbe): HostProblem {
+  return { area: check.area, target: check.target, message, waiting: isStarting };
+}
+
+function markAsOlder(problem: HostProblem): HostProblem {
+  return { ...problem, predatesChange: true };
+}
+
+/** Lists what is wrong with a host, with the cause of a failed trial first. */
+export function problemsToReport(trial: Trial, assignment: Assignment, sources: ProblemSources): HostProblem[] {
+  const { trialProblem, stepProblems, unsteadyUnits, failingProbes } = sources;
+  const problems = stepProblems.map((problem) => (trial.isExcused(problem) ? markAsOlder(problem) : problem));
+
+  if (trial.isOpen && !trial.hasFailed(assignment)) {
+    // The trial's verdict covers the services and the probes that count in it, so only the excused probes are listed.
+    const excused = failingProbes.filter(({ check }) => trial.excusesCheck(check));
+    problems.push(...excused.map(problemOfProbe).map(markAsOlder));
+  } else {
+    const failedSteps = stepProblems.filter(({ waiting }) => !waiting);
+    problems.push(...unsteadyUnits.filter((unit) => !failedSteps.some((step) => hasSameTarget(step, unit))));
+    problems.push(...failingProbes.map(problemOfProbe));
+  }
+
+  if (trialProblem === undefined) return problems;
+  return [trialProblem, ...problems.filter((problem) => !hasSameTarget(problem, trialProblem))];
 }

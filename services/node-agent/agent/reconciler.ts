@@ -1,5 +1,12 @@
 import { deepEqual } from "fast-equals";
-import { type Assignment, type DoneChange, type HostProblem, Report } from "../../../libs/api/index.js";
+import {
+  type Assignment,
+  type Change,
+  type DoneChange,
+  type HostProblem,
+  type HostStatus,
+  Report,
+} from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, Wakeup } from "../../../libs/base/waiting.js";
 import type { PipelineName } from "./drivers/area.js";
@@ -8,6 +15,7 @@ import type { HubProbe } from "./drivers/host/hub-probe.js";
 import type { Gate } from "./gate.js";
 import type { AgentLog } from "./log.js";
 import { type PassControl, type PassResult, Pipeline } from "./pipeline.js";
+import { isSettled, type PipelineState, progressUnder } from "./pipeline-state.js";
 import { problemsToReport } from "./problems.js";
 import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
@@ -16,30 +24,19 @@ import { createPipelines } from "./system/pipelines.js";
 import { Traces } from "./traces.js";
 import { permittedAfterRollback } from "./trial/fallback.js";
 import { HealthWatch } from "./trial/health-watch.js";
-import { type Rest, Trial } from "./trial/trial.js";
+import { Trial } from "./trial/trial.js";
 
-/** Files, packages and services are watched, so their timed pass is only a net. Nothing announces a changed rule. */
+/** Files, packages and services are watched, so their timed pass is only a safety net. Firewall rules cannot be watched. */
 const RECHECK_MS: Record<PipelineName, number> = { firewall: 20_000, software: 120_000 };
-/** Lets an editor or dpkg finish its burst of writes. */
+const MIN_PAUSE_MS = 100;
+const RETRY_FAILED_PASS_MS = 5_000;
+/** Lets an editor or dpkg finish its burst of writes before a pass begins. */
 const DEBOUNCE_MS = 200;
-const REBOOT_PATIENCE_MS = 600_000;
+/** How long to wait for a reboot to happen before passes resume. */
+const REBOOT_TIMEOUT_MS = 600_000;
 /** A hub that is away must not hold up a reboot that it has permitted. */
-const ANNOUNCE_WITHIN_MS = 10_000;
+const ANNOUNCE_TIMEOUT_MS = 10_000;
 const MAX_UNSENT_CHANGES = 500;
-
-/** `isFallback` if the pass kept the host at what it has gone back to from that assignment. */
-type Finished = Readonly<{ assignment: Assignment; isFallback: boolean; result: PassResult; startedAtMs: number }>;
-type LaneState = {
-  readonly name: PipelineName;
-  readonly lane: Pipeline;
-  finished?: Finished;
-  /** The last pass that left nothing to do. What is done after it undoes drift, even if it first has to wait for a lock. */
-  settled?: Finished;
-  /** The state of the last pass that began. */
-  begunStateId?: string;
-  working: boolean;
-  due: boolean;
-};
 
 export type ReconcilerParts = Readonly<{
   system: HostSystem;
@@ -47,50 +44,76 @@ export type ReconcilerParts = Readonly<{
   gate: Gate;
   log: AgentLog;
   probeHub: HubProbe;
-  /** The time between two passes that nothing has asked for, in place of each lane's own. */
+  /** The time between two passes that nothing has asked for, in place of each pipeline's own. */
   recheckMs?: number | undefined;
 }>;
 
-/** Keeps the host at its assignment, whether or not the hub is there. */
+/** What is fixed when a pass begins. */
+type PassContext = Readonly<{
+  state: PipelineState;
+  assignment: Assignment;
+  /** What the pass converges on: the assignment, or the state that the host has rolled back to. */
+  inForce: Assignment;
+  isFallback: boolean;
+  wasReadOnly: boolean;
+  /** Whether the pipeline's previous pass converged on the same state. */
+  isSameState: boolean;
+  /** The result with which the pipeline has already reached this assignment, if it has. */
+  settledResult: PassResult | undefined;
+  startedAtMs: number;
+  signal: AbortSignal;
+}>;
+
+/** Loading new members is routine. Reported as work, it would make every host of the cluster unready for a moment. */
+function isRoutine({ name }: PipelineState, { target }: Readonly<{ target: string }>): boolean {
+  return name === "firewall" && target === "members";
+}
+
+/** Whether a change undid drift. One that had to wait, such as for the end of a hold, may well have been asked for. */
+function isRepair({ area, target }: Change, settledResult: PassResult | undefined): boolean {
+  if (settledResult === undefined) return false;
+  return !settledResult.pending.some((step) => step.area === area && step.target === target);
+}
+
+/** Keeps the host at its assignment, whether or not the hub can be reached. */
 export class Reconciler {
   /** Woken whenever `takeReport` may have something new. */
   readonly changed = new Wakeup();
+  /** Woken by each new assignment. */
   readonly assigned = new Wakeup();
-  /** To be woken once the hub has received a report that announces a reboot. */
+  /** The link wakes this once the hub has received a report that announces a reboot. */
   readonly rebootAnnounced = new Wakeup();
   readonly trial: Trial;
   readonly #parts: ReconcilerParts;
   readonly #health: HealthWatch;
-  readonly #lanes: Record<PipelineName, LaneState>;
-  readonly #nudged = new Wakeup();
+  readonly #firewall: PipelineState;
+  readonly #software: PipelineState;
+  readonly #pipelines: readonly PipelineState[];
+  readonly #passRequested = new Wakeup();
   readonly #traces = new Traces();
   #assignment: Assignment | undefined;
-  #done: DoneChange[] = [];
-  #software: SoftwareStatus = { packages: {}, software: {} };
-  /** What was wrong under the state before this one. */
+  #unsentChanges: DoneChange[] = [];
+  #softwareStatus: SoftwareStatus = { packages: {}, software: {} };
+  /** The problems of the state before this one, for which a trial does not blame the change. */
   #earlierProblems: HostProblem[] = [];
   #wasHeld = false;
 
   constructor(parts: ReconcilerParts) {
     const drivers = createPipelines(parts.system, parts.probeHub);
-    const lane = (name: PipelineName): LaneState => ({
-      name,
-      lane: new Pipeline(drivers[name]),
-      working: false,
-      due: false,
-    });
-    this.#lanes = { firewall: lane("firewall"), software: lane("software") };
     this.#parts = parts;
+    this.#firewall = { name: "firewall", pipeline: new Pipeline(drivers.firewall), working: false, due: false };
+    this.#software = { name: "software", pipeline: new Pipeline(drivers.software), working: false, due: false };
+    this.#pipelines = [this.#firewall, this.#software];
     this.trial = new Trial(parts.system);
     this.#health = new HealthWatch({
       system: parts.system,
       log: parts.log,
       trial: this.trial,
       assignment: () => this.#assignment,
-      isShut: (assignment) => parts.gate.isShut(assignment),
-      restUnder: (assignment) => this.#restUnder(assignment),
-      looked: (outcome) => {
-        if (outcome === "going-back") this.#nudge(Object.values(this.#lanes));
+      isReadOnly: (assignment) => parts.gate.isReadOnly(assignment),
+      progressUnder: (assignment) => progressUnder(this.#pipelines, assignment),
+      onChecked: (outcome) => {
+        if (outcome === "rolling-back") this.#requestPass(this.#pipelines);
         this.changed.wake();
       },
     });
@@ -100,280 +123,362 @@ export class Reconciler {
     return this.#assignment;
   }
 
-  /** The members of its cluster that the firewall lets in. Undefined if it has no firewall. */
+  /** The members of the host's cluster that its firewall lets in, or undefined if it has no firewall. */
   get admittedMembers(): readonly string[] | undefined {
-    const { finished } = this.#lanes.firewall;
     if (this.#assignment?.state?.firewall === undefined) return undefined;
+    const { finished } = this.#firewall;
     const isLoaded = finished?.result.problems.every(({ area }) => area !== "firewall");
     return finished && isLoaded ? finished.assignment.clusterAddresses : [];
   }
 
   assign(assignment: Assignment, traceparent = ""): void {
     if (deepEqual(assignment, this.#assignment)) return;
-    this.#traces.begin(traceparent, assignment.stateId === this.#assignment?.stateId);
-    if (assignment.stateId !== this.#assignment?.stateId)
-      this.#earlierProblems = Object.values(this.#lanes).flatMap(({ finished }) => finished?.result.problems ?? []);
+
+    const isSameState = assignment.stateId === this.#assignment?.stateId;
+    this.#traces.begin(traceparent, isSameState);
+    if (!isSameState)
+      this.#earlierProblems = this.#pipelines.flatMap(({ finished }) => finished?.result.problems ?? []);
     this.#assignment = assignment;
-    this.#nudge(Object.values(this.#lanes));
+
+    this.#requestPass(this.#pipelines);
     this.assigned.wake();
     this.changed.wake();
   }
 
-  /** Tries again at once whatever has failed, and resolves when the whole host has been looked at afresh. */
+  /** Retries at once whatever has failed, and resolves when the whole host has been observed afresh. */
   async checkNow(signal: AbortSignal): Promise<void> {
-    const lanes = Object.values(this.#lanes);
-    const nowMs = performance.now();
-    for (const { lane } of lanes) lane.forgetFailures();
+    const requestedAtMs = performance.now();
+    for (const { pipeline } of this.#pipelines) pipeline.forgetFailures();
     await this.trial.reopen();
-    this.#nudge(lanes);
-    while (!signal.aborted && lanes.some(({ finished }) => (finished?.startedAtMs ?? 0) < nowMs)) {
+    this.#requestPass(this.#pipelines);
+
+    const isStale = ({ finished }: PipelineState): boolean => (finished?.startedAtMs ?? 0) < requestedAtMs;
+    while (!signal.aborted && this.#pipelines.some(isStale)) {
       await this.changed.wait(Number.POSITIVE_INFINITY, signal);
     }
   }
 
-  /** How the host stands, with the changes made since the last call. Undefined while there is nothing to tell. */
+  /** Returns the host's status and the changes made since the last call, or undefined while there is nothing to report. */
   takeReport(): Report | undefined {
-    const { system, folder, gate } = this.#parts;
+    const { folder, gate } = this.#parts;
     const assignment = this.#assignment;
-    const lanes = Object.values(this.#lanes);
     if (assignment === undefined) return undefined;
-    const { stateId } = assignment;
-    const results = lanes.flatMap(({ finished }) => (finished?.assignment.stateId === stateId ? finished.result : []));
-    const working = lanes.some((lane) => lane.working);
-    // Looking is not working: a restart of the agent on a settled host must not show.
-    if (!working && (results.length < lanes.length || !this.#health.hasProbed(assignment))) return undefined;
 
-    const { firewall, software } = this.#lanes;
-    const loaded = firewall.finished?.result.problems.length === 0 ? firewall.finished.assignment : undefined;
-    const { downUnits, unsteadyUnits = [] } = software.finished?.result.observed ?? {};
-    const pending = results.flatMap((result) => result.pending);
-    const isReached = this.#isSettled(assignment) && !(assignment.permit !== "" && gate.hasPermit(assignment));
-    const isBack = !working && lanes.every(({ finished }) => finished?.isFallback);
-    const isPaused = gate.isShut(assignment) && !this.trial.hasFailed(assignment);
-    const { problem: ofTrial, ...trial } = isPaused ? {} : this.trial.report(assignment, isBack);
-    const problems = problemsToReport(this.trial, assignment, {
-      ofTrial,
-      ofSteps: results.flatMap((result) => result.problems),
-      unsteadyUnits,
-      failingProbes: this.#health.failingProbes,
-    });
-    // Which kind of permit it needs is known only once both lanes have looked. But an install that hangs, and that an
-    // earlier state began, must not hold up new firewall rules.
-    const hasLooked = results.length === lanes.length || (software.working && software.begunStateId !== stateId);
-    const mayAsk = hasLooked && !gate.isShut(assignment) && !this.trial.hasFailed(assignment);
-    const inForce = this.trial.inForce(software.finished?.assignment ?? assignment);
+    // An agent that restarts on a settled host says nothing until it has observed everything, so the restart never shows.
+    const working = this.#pipelines.some((state) => state.working);
+    if (!working && !(this.#haveAllPassed(assignment) && this.#health.hasProbed(assignment))) return undefined;
+
+    const hasUnspentPermit = assignment.permit !== "" && gate.hasPermit(assignment);
+    const isReached = isSettled(this.#pipelines, assignment) && !hasUnspentPermit;
+    const firewallPass = this.#firewall.finished;
+    const loaded = firewallPass?.result.problems.length === 0 ? firewallPass.assignment : undefined;
+    const status = this.#statusUnder(assignment, working);
+
     return Report.fromPartial({
       ...this.#traces.take(isReached),
       working,
-      done: this.#done.splice(0),
+      done: this.#unsentChanges.splice(0),
       membershipGeneration: loaded?.membershipGeneration,
-      downServices: gate.servicesInUse(inForce).filter((unit) => downUnits?.has(unit)),
+      downServices: this.#downServices(assignment),
       failingProbes: this.#health.failingProbes.map(({ check }) => check.target),
       liftedHold: folder.localHold().liftedHold,
-      status: {
-        ...this.#software,
-        stateId,
-        pending,
-        wantsPermit: pending.some(({ disruptive, inWaves }) => disruptive || inWaves) && mayAsk,
-        spentPermit: system.notes.values.spentPermit,
-        spentWithoutProof: system.notes.values.spentWithoutProof,
-        ...trial,
-        hold: folder.holdUnder(assignment),
-        problems,
-        warnings: results.flatMap(({ warnings }) => warnings),
-        firewallRules: firewall.finished?.result.observed.firewallRules,
-      },
+      status,
     });
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const lanes = Object.values(this.#lanes).map((lane) => this.#runLane(lane, signal));
-    await Promise.all([...lanes, this.#health.run(signal)]);
+    const loops = this.#pipelines.map((state) => this.#runPipeline(state, signal));
+    await Promise.all([...loops, this.#health.run(signal)]);
   }
 
-  #nudge(lanes: readonly LaneState[]): void {
-    for (const lane of lanes) lane.due = true;
-    this.#nudged.wake();
+  /** The results of the pipelines that have finished a pass under the assignment's state. */
+  #resultsUnder({ stateId }: Assignment): PassResult[] {
+    return this.#pipelines.flatMap(({ finished }) => (finished?.assignment.stateId === stateId ? finished.result : []));
   }
 
-  async #runLane(state: LaneState, signal: AbortSignal): Promise<void> {
-    const { system, folder, log } = this.#parts;
-    let noticed = false;
-    const watcher = system.watch(() => {
-      if (noticed) return;
-      noticed = true;
+  #haveAllPassed(assignment: Assignment): boolean {
+    return this.#resultsUnder(assignment).length === this.#pipelines.length;
+  }
+
+  #statusUnder(assignment: Assignment, working: boolean): Partial<HostStatus> {
+    const { system, folder, gate } = this.#parts;
+    const results = this.#resultsUnder(assignment);
+    const pending = results.flatMap((result) => result.pending);
+
+    const isRolledBack = !working && this.#pipelines.every(({ finished }) => finished?.isFallback);
+    const isTrialPaused = gate.isReadOnly(assignment) && !this.trial.hasFailed(assignment);
+    const trialReport = isTrialPaused ? {} : this.trial.report(assignment, isRolledBack);
+    const { problem: trialProblem, ...trialStatus } = trialReport;
+    const problems = problemsToReport(this.trial, assignment, {
+      trialProblem,
+      stepProblems: results.flatMap((result) => result.problems),
+      unsteadyUnits: this.#software.finished?.result.observed.unsteadyUnits ?? [],
+      failingProbes: this.#health.failingProbes,
+    });
+    const needsPermit = pending.some(({ disruptive, inWaves }) => disruptive || inWaves);
+
+    return {
+      ...this.#softwareStatus,
+      ...trialStatus,
+      stateId: assignment.stateId,
+      pending,
+      wantsPermit: needsPermit && this.#mayAskForPermit(assignment),
+      spentPermit: system.notes.values.spentPermit,
+      spentWithoutProof: system.notes.values.spentWithoutProof,
+      hold: folder.holdUnder(assignment),
+      problems,
+      warnings: results.flatMap(({ warnings }) => warnings),
+      firewallRules: this.#firewall.finished?.result.observed.firewallRules,
+    };
+  }
+
+  /**
+   * The kind of permit that the host needs is known only once both pipelines have planned. But an install that an earlier
+   * state began, and that hangs, must not hold up new firewall rules.
+   */
+  #mayAskForPermit(assignment: Assignment): boolean {
+    const isBusyWithEarlierState = this.#software.working && this.#software.begunStateId !== assignment.stateId;
+    if (!this.#haveAllPassed(assignment) && !isBusyWithEarlierState) return false;
+    return !this.#parts.gate.isReadOnly(assignment) && !this.trial.hasFailed(assignment);
+  }
+
+  #downServices(assignment: Assignment): string[] {
+    const { finished } = this.#software;
+    const inForce = this.trial.inForce(finished?.assignment ?? assignment);
+    return this.#parts.gate.servicesInUse(inForce).filter((unit) => finished?.result.observed.downUnits?.has(unit));
+  }
+
+  #requestPass(states: readonly PipelineState[]): void {
+    for (const state of states) state.due = true;
+    this.#passRequested.wake();
+  }
+
+  /** Returns a watcher that requests a pass shortly after a watched path has changed. */
+  #watchForDrift(state: PipelineState): ReturnType<HostSystem["watch"]> {
+    let isScheduled = false;
+    return this.#parts.system.watch(() => {
+      if (isScheduled) return;
+      isScheduled = true;
       setTimeout(() => {
-        noticed = false;
-        this.#nudge([state]);
+        isScheduled = false;
+        this.#requestPass([state]);
       }, DEBOUNCE_MS);
     });
+  }
+
+  async #runPipeline(state: PipelineState, signal: AbortSignal): Promise<void> {
+    const { folder, log, recheckMs = RECHECK_MS[state.name] } = this.#parts;
+    const watcher = this.#watchForDrift(state);
+
     while (!signal.aborted) {
       state.due = false;
-      let pauseMs = this.#parts.recheckMs ?? RECHECK_MS[state.name];
+      let pauseMs = recheckMs;
       try {
         if (this.#assignment) pauseMs = Math.min(pauseMs, await this.#pass(state, this.#assignment, signal));
-        if (await watcher.follow([folder.holdPath, ...(state.finished?.result.watched ?? [])])) pauseMs = 0;
+        // A folder may have changed between the pass and the start of its watch.
+        const watchesNewFolder = await watcher.follow([folder.holdPath, ...(state.finished?.result.watched ?? [])]);
+        if (watchesNewFolder) pauseMs = 0;
       } catch (error) {
-        // Such as a full disk, which the agent must outlive in order to report anything again.
+        // The agent must outlive a failure such as a full disk, or it could never report again.
         log.warn({ error: messageOf(error) }, "cannot finish a pass");
         state.working = false;
-        pauseMs = 5_000;
+        pauseMs = RETRY_FAILED_PASS_MS;
       }
-      const untilMs = performance.now() + pauseMs;
-      while (!state.due && !signal.aborted && performance.now() < untilMs) {
-        await this.#nudged.wait(Math.ceil(untilMs - performance.now()), signal);
-      }
+      await this.#pauseUntilDue(state, pauseMs, signal);
     }
   }
 
-  /** Brings the trial up to date with the assignment. Resolves to what the lanes are to converge on. */
-  async #enter(state: LaneState, assignment: Assignment): Promise<Assignment> {
+  async #pauseUntilDue(state: PipelineState, pauseMs: number, signal: AbortSignal): Promise<void> {
+    const untilMs = performance.now() + pauseMs;
+    while (!state.due && !signal.aborted && performance.now() < untilMs) {
+      await this.#passRequested.wait(Math.ceil(untilMs - performance.now()), signal);
+    }
+  }
+
+  /** Runs one pass of a pipeline, and resolves to how long the next one can wait. */
+  async #pass(state: PipelineState, assignment: Assignment, signal: AbortSignal): Promise<number> {
+    const pass = await this.#beginPass(state, assignment, signal);
+    const control = this.#controlFor(pass);
+    const converge = (): Promise<PassResult> => state.pipeline.pass(goalOf(pass.inForce), control);
+    const result = await this.#traces.record(`converge ${state.name}`, converge);
+
+    if (result.ending) {
+      this.changed.wake();
+      await sleep(REBOOT_TIMEOUT_MS, signal);
+      return 0;
+    }
+    // Steps that only follow from those just taken are not reported as problems, as the next pass takes them at once.
+    const isMidway = result.progressed && result.untried > 0 && result.untried === result.problems.length;
+    if (isMidway || !this.#isCurrent(pass)) return 0;
+
+    this.#logNewProblems(state, result);
+    if (state === this.#software) await this.#finishSoftwarePass(pass, result);
+    this.#recordResult(pass, result);
+    await this.#recordIfReached(assignment);
+
+    if (this.trial.isOpen || result.acted || !pass.isSameState) this.#health.requestCheck();
+    this.changed.wake();
+    return this.#pauseAfter(pass, result);
+  }
+
+  async #beginPass(state: PipelineState, assignment: Assignment, signal: AbortSignal): Promise<PassContext> {
+    const previous = state.finished;
+    const startedAtMs = performance.now();
+    const wasReadOnly = this.#parts.gate.isReadOnly(assignment);
+    state.begunStateId = assignment.stateId;
+
+    await this.#resumeTrial(state, assignment);
+    const inForce = await this.#usePermit(assignment);
+    const isFallback = inForce !== assignment;
+
+    const isSameState = previous?.assignment.stateId === assignment.stateId && previous.isFallback === isFallback;
+    if (!isSameState) state.pipeline.forgetFailures();
+    if (!isSameState || previous.assignment !== assignment) state.pipeline.forgetRepairs();
+
+    const settledResult = isSameState && state.settled?.assignment === assignment ? state.settled.result : undefined;
+    return { state, assignment, inForce, isFallback, wasReadOnly, isSameState, settledResult, startedAtMs, signal };
+  }
+
+  /** Brings an open trial up to date with the assignment: abandons it, rolls it back, or gives it another try. */
+  async #resumeTrial(state: PipelineState, assignment: Assignment): Promise<void> {
     const { folder, gate } = this.#parts;
     const { trial } = this;
     if (assignment.returning) await trial.abandon();
+
+    // Whoever held the host may have repaired what made the change fail.
     const isHeld = folder.holdUnder(assignment) !== undefined;
-    // Whoever has held the host may have mended what made the change fail.
     if (this.#wasHeld && !isHeld) await trial.reopen();
     this.#wasHeld = isHeld;
 
-    if (state.name === "software" && trial.owesUndo && !gate.isShut(assignment)) {
-      await trial.goBack((change) => this.#noteDone({ change, repair: false }));
+    if (state === this.#software && trial.needsRollback && !gate.isReadOnly(assignment)) {
+      await trial.rollBack((change) => this.#recordChange({ change, repair: false }));
     }
     if (!trial.hasFailed(assignment)) await trial.reopen();
-    const isPermitted = assignment.permit !== "" && gate.hasPermit(assignment);
-    if (gate.hasPermit(assignment) && !assignment.returning && !gate.isShut(assignment))
-      await trial.open(gate.isNew(assignment) ? undefined : gate.permitted, assignment, this.#earlierProblems);
+  }
+
+  /** Opens a trial if the assignment has a permit, and records what is permitted. Resolves to what to converge on. */
+  async #usePermit(assignment: Assignment): Promise<Assignment> {
+    const { gate } = this.#parts;
+    const { trial } = this;
+    const hasPermit = gate.hasPermit(assignment);
+    if (hasPermit && !assignment.returning && !gate.isReadOnly(assignment)) {
+      const before = gate.isNewMachine(assignment) ? undefined : gate.permitted;
+      await trial.open(before, assignment, this.#earlierProblems);
+    }
+
+    // A wave's permit does not cover the whole state, which is recorded only once nothing waits for another permit.
+    const hasFullPermit = hasPermit && assignment.permit !== "" && !assignment.wavesOnly;
     const inForce = trial.inForce(assignment);
-    // A wave's permit does not cover the whole state, so that is noted only once nothing waits for another.
-    const isWhollyPermitted = isPermitted && !assignment.wavesOnly && (trial.isOpen || assignment.returning);
-    if (inForce !== assignment) await gate.notePermitted(permittedAfterRollback(gate.permitted, inForce));
-    else if (isWhollyPermitted) await gate.notePermitted(assignment);
+    if (inForce !== assignment) await gate.recordPermitted(permittedAfterRollback(gate.permitted, inForce));
+    else if (hasFullPermit && (trial.isOpen || assignment.returning)) await gate.recordPermitted(assignment);
     return inForce;
   }
 
-  #noteDone(done: DoneChange): void {
-    const { area, action, target, detail } = done.change ?? {};
-    this.#parts.log.info({ area, action, target, detail }, done.repair ? "repaired drift" : "changed the host");
-    this.#done = [...this.#done, done].slice(-MAX_UNSENT_CHANGES);
+  /** Whether the pass still converges on the state that the host should have. */
+  #isCurrent({ assignment, isFallback, signal }: PassContext): boolean {
+    if (signal.aborted || this.#assignment?.stateId !== assignment.stateId) return false;
+    return this.trial.hasFailed(assignment) === isFallback;
   }
 
-  /** Resolves to how long the next pass can wait. */
-  async #pass(state: LaneState, assignment: Assignment, signal: AbortSignal): Promise<number> {
-    const { system, folder, gate, log } = this.#parts;
-    const { trial } = this;
-    const before = state.finished;
-    const startedAtMs = performance.now();
-    const wasShut = gate.isShut(assignment);
-    state.begunStateId = assignment.stateId;
-    const inForce = await this.#enter(state, assignment);
-    const isFallback = inForce !== assignment;
-    const sameState = before?.assignment.stateId === assignment.stateId && before.isFallback === isFallback;
-    const settled = sameState && state.settled?.assignment === assignment ? state.settled.result : undefined;
-    if (!sameState) state.lane.forgetFailures();
-    if (!sameState || before.assignment !== assignment) state.lane.forgetRepairs();
-
-    // Loading new members is routine. Reported as work, it would make every host of the cluster unready for a moment.
-    const isRoutine = ({ target }: Readonly<{ target: string }>): boolean =>
-      state.name === "firewall" && target === "members";
-    const isCurrent = (): boolean =>
-      !signal.aborted && this.#assignment?.stateId === assignment.stateId && trial.hasFailed(assignment) === isFallback;
-    const control: PassControl = {
+  #controlFor(pass: PassContext): PassControl {
+    const { gate } = this.#parts;
+    const { state, assignment, inForce } = pass;
+    return {
       // A hold counts at once. A permit, or the end of a hold, counts from the next pass, which opens the trial.
       allows: (step) =>
-        isCurrent() &&
-        !wasShut &&
+        this.#isCurrent(pass) &&
+        !pass.wasReadOnly &&
         gate.allows(step, inForce) &&
-        gate.allows(step, trial.inForce(this.#assignment ?? assignment)),
+        gate.allows(step, this.trial.inForce(this.#assignment ?? assignment)),
       prepare: async (area, step) => {
-        if (!isRoutine(step)) await trial.prepare(area, step, assignment);
+        if (!isRoutine(state, step)) await this.trial.prepare(area, step, assignment);
       },
       starting: (step) => {
-        state.working ||= !isRoutine(step) && !step.quiet;
+        if (!isRoutine(state, step) && !step.quiet) state.working = true;
         this.changed.wake();
       },
-      done: (change) => {
-        const { area, target } = change;
-        if (isRoutine(change)) return log.info({ area, target }, "loaded the members");
-        // What had to wait, such as for the end of a hold, may well have been asked for.
-        const repair =
-          settled !== undefined && !settled.pending.some((step) => step.area === area && step.target === target);
-        trial.interrupt();
-        this.#noteDone({ change, repair });
-      },
+      done: (change) => this.#onStepDone(pass, change),
       announce: async (change) => {
-        const announced = this.rebootAnnounced.wait(ANNOUNCE_WITHIN_MS, signal);
-        control.done(change);
+        const announced = this.rebootAnnounced.wait(ANNOUNCE_TIMEOUT_MS, pass.signal);
+        this.#onStepDone(pass, change);
         this.changed.wake();
         await announced;
       },
     };
-    const result = await this.#traces.record(`converge ${state.name}`, () => state.lane.pass(goalOf(inForce), control));
-    if (result.ending) {
-      this.changed.wake();
-      await sleep(REBOOT_PATIENCE_MS, signal);
-    }
-    // Steps that only follow from those just taken are no problem to report: the next pass takes them at once.
-    const isMidway = result.progressed && result.untried > 0 && result.untried === result.problems.length;
-    if (result.ending || isMidway || !isCurrent()) return 0;
+  }
 
-    if (!deepEqual(result.problems, before?.result.problems)) {
-      for (const problem of result.problems) log.warn(problem, "cannot converge");
+  #onStepDone({ state, settledResult }: PassContext, change: Change): void {
+    if (isRoutine(state, change)) {
+      this.#parts.log.info({ area: change.area, target: change.target }, "loaded the members");
+      return;
     }
-    if (state.name === "software") {
-      this.#software = await softwareStatus(goalOf(inForce).state, result, system);
-      const wasFirst = gate.hasPermit(inForce) && inForce.permit === "";
-      if (wasFirst && !wasShut && !gate.isShut(assignment)) await gate.notePermitted(inForce);
-    }
+    this.trial.restartSoakTimer();
+    this.#recordChange({ change, repair: isRepair(change, settledResult) });
+  }
+
+  #recordChange(done: DoneChange): void {
+    const { area, action, target, detail } = done.change ?? {};
+    this.#parts.log.info({ area, action, target, detail }, done.repair ? "repaired drift" : "changed the host");
+    this.#unsentChanges = [...this.#unsentChanges, done].slice(-MAX_UNSENT_CHANGES);
+  }
+
+  #logNewProblems({ finished }: PipelineState, { problems }: PassResult): void {
+    if (deepEqual(problems, finished?.result.problems)) return;
+    for (const problem of problems) this.#parts.log.warn(problem, "cannot converge");
+  }
+
+  async #finishSoftwarePass({ assignment, inForce, wasReadOnly }: PassContext, result: PassResult): Promise<void> {
+    const { system, gate } = this.#parts;
+    this.#softwareStatus = await softwareStatus(goalOf(inForce).state, result, system);
+
+    const isFirstState = gate.hasPermit(inForce) && inForce.permit === "";
+    if (isFirstState && !wasReadOnly && !gate.isReadOnly(assignment)) await gate.recordPermitted(inForce);
+
     // The firewall may have been waiting for a package.
-    const { firewall } = this.#lanes;
-    if (state !== firewall && result.progressed && firewall.finished?.result.problems.length) {
-      firewall.lane.forgetFailures();
-      this.#nudge([firewall]);
+    const firewallProblems = this.#firewall.finished?.result.problems ?? [];
+    if (result.progressed && firewallProblems.length > 0) {
+      this.#firewall.pipeline.forgetFailures();
+      this.#requestPass([this.#firewall]);
     }
-    // A step that succeeded may be what a failed one needed.
-    const again = result.progressed && result.problems.length > 0;
-    if (again) state.lane.forgetFailures();
-    Object.assign(state, { finished: { assignment, isFallback, result, startedAtMs }, working: false });
-    // One driver's step can leave work for an earlier one, which is no drift. The firewall has its lane to itself.
-    if (result.problems.length === 0 && !(state.name === "software" && result.progressed))
-      state.settled = state.finished;
-    // Both lanes count: a step that waits in one would pass for a repair once the state was noted.
-    const hasHadWave = assignment.wavesOnly && this.#restUnder(assignment)?.isPartial === false;
-    if ((this.#isSettled(assignment) || hasHadWave) && !gate.isShut(assignment)) {
-      await gate.notePermitted(assignment);
-      // A host that is given back has no trial, as it has nothing to go back to.
-      if (assignment.returning && gate.hasPermit(assignment))
-        await system.notes.change(() => ({ spentPermit: assignment.permit }));
-    }
-    if (trial.isOpen || result.acted || !sameState) this.#health.nudge();
-    this.changed.wake();
-    const holdEndsInMs = (folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY) - Date.now();
-    const isReleased = wasShut && !gate.isShut(assignment);
-    return again || isReleased ? 0 : Math.max(100, Math.min(state.lane.nextRetryInMs, holdEndsInMs));
   }
 
-  #isSettled(assignment: Assignment): boolean {
-    return Object.values(this.#lanes).every(
-      ({ finished, working }) =>
-        !working &&
-        finished?.assignment === assignment &&
-        !finished.isFallback &&
-        finished.result.problems.length + finished.result.pending.length === 0,
-    );
+  #recordResult({ state, assignment, isFallback, startedAtMs }: PassContext, result: PassResult): void {
+    if (shouldRetryAtOnce(result)) state.pipeline.forgetFailures();
+    state.finished = { assignment, isFallback, result, startedAtMs };
+    state.working = false;
+
+    // Among the software drivers, one's step can leave work for an earlier one, and that work is not drift.
+    const mayHaveLeftWork = state === this.#software && result.progressed;
+    if (result.problems.length === 0 && !mayHaveLeftWork) state.settled = state.finished;
   }
 
-  /** How the lanes stand, once they have done what they can under this state and permit. */
-  #restUnder({ stateId, permit, wavesOnly }: Assignment): Rest | undefined {
-    const problems: HostProblem[] = [];
-    let isPartial = false;
-    for (const { finished, working } of Object.values(this.#lanes)) {
-      if (working || finished === undefined || finished.isFallback) return undefined;
-      if (finished.assignment.stateId !== stateId || finished.assignment.permit !== permit) return undefined;
-      isPartial ||= finished.result.pending.length > 0;
-      problems.push(...finished.result.problems);
+  /**
+   * Records the assignment as permitted once the host has reached it. Both pipelines count, because a step that waits in
+   * one of them would afterwards be taken for a repair.
+   */
+  async #recordIfReached(assignment: Assignment): Promise<void> {
+    const { system, gate } = this.#parts;
+    const hasFinishedWave = assignment.wavesOnly && progressUnder(this.#pipelines, assignment)?.isPartial === false;
+    const isReached = isSettled(this.#pipelines, assignment) || hasFinishedWave;
+    if (!isReached || gate.isReadOnly(assignment)) return;
+
+    await gate.recordPermitted(assignment);
+    // A host that is given back has nothing to roll back to, so it has no trial that would spend the permit.
+    if (assignment.returning && gate.hasPermit(assignment)) {
+      await system.notes.change(() => ({ spentPermit: assignment.permit }));
     }
-    // What a wave's permit does not cover gets a permit and a trial of its own afterwards.
-    if (isPartial && !wavesOnly) return undefined;
-    return problems.some(({ waiting }) => waiting) ? undefined : { problems, isPartial };
   }
+
+  #pauseAfter({ state, assignment, wasReadOnly }: PassContext, result: PassResult): number {
+    const { folder, gate } = this.#parts;
+    const holdEndsAtMs = folder.holdUnder(assignment)?.until?.getTime() ?? Number.POSITIVE_INFINITY;
+    const wasReleased = wasReadOnly && !gate.isReadOnly(assignment);
+    if (shouldRetryAtOnce(result) || wasReleased) return 0;
+    return Math.max(MIN_PAUSE_MS, Math.min(state.pipeline.nextRetryInMs, holdEndsAtMs - Date.now()));
+  }
+}
+
+/** A step that succeeded may be what a failed one needed. */
+function shouldRetryAtOnce({ progressed, problems }: PassResult): boolean {
+  return progressed && problems.length > 0;
 }

@@ -5,12 +5,12 @@ import type { LinkParts } from "./link/hub-link.js";
 import { StateFolder } from "./state-folder.js";
 import { simulatedSystem } from "./system/simulated-system.js";
 
-type Options = Omit<LinkParts, "system" | "folder" | "kubernetes"> &
+type SimulatedAgentOptions = Omit<LinkParts, "system" | "folder" | "kubernetes"> &
   Readonly<{ hostname: string; stateDir: string; surroundings?: SimulatedSurroundings }>;
 
-/** The real agent, over real gRPC, on a host that exists only in its state folder. */
+/** Runs the real agent, over real gRPC, on a host that exists only in its state folder. */
 export async function runSimulatedAgent(
-  { hostname, stateDir, surroundings, ...link }: Options,
+  { hostname, stateDir, surroundings, ...link }: SimulatedAgentOptions,
   signal: AbortSignal,
 ): Promise<void> {
   const system = await simulatedSystem(hostname, stateDir);

@@ -1,24 +1,33 @@
 import { readFileSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { HubAddress } from "../../../libs/api/index.js";
-import { Assignment, type Hold, HostProfileSpec, HostSpec } from "../../../libs/api/index.js";
+import { Assignment, type Hold, HostProfileSpec, HostSpec, type HubAddress } from "../../../libs/api/index.js";
 import { codeOf } from "../../../libs/base/errors.js";
 import { readJson, replaceFile, unlessMissing } from "../../../libs/base/files.js";
 import { inForce } from "../../../libs/model/profile/holds.js";
 import type { Credentials } from "../../../libs/pki/identity.js";
 import type { Hardware } from "../shared/hardware.js";
 
-/** `hardware` is that of the machine on which the hub last accepted it, and `hubs` are those that it was last told of. */
-export type AgentIdentity = Credentials & Readonly<{ host: string; hardware: Hardware; hubs?: readonly HubAddress[] }>;
+export type AgentIdentity = Credentials &
+  Readonly<{
+    host: string;
+    /** The hardware of the machine on which the hub last accepted this identity. */
+    hardware: Hardware;
+    /** The hubs of the last welcome. */
+    hubs?: readonly HubAddress[];
+  }>;
 
 /** A hold placed on the host itself, and the id of one from the hub that was lifted there. */
 export type LocalHold = Pick<HostSpec, "hold" | "liftedHold">;
 
-/** What the agent keeps across restarts, besides its drivers' notes. */
+function holdUnlessLifted(hold: Hold | undefined, liftedId: string | undefined): Hold | undefined {
+  return hold?.id === liftedId ? undefined : inForce(hold, Date.now());
+}
+
+/** The files that the agent keeps across restarts, besides its drivers' notes. */
 export class StateFolder {
   readonly path: string;
-  /** Only commands on the host write it, so the agent and they never race. */
+  /** Only commands on the host write this file, so they never race with the agent. */
   readonly holdPath: string;
 
   constructor(path: string) {
@@ -43,6 +52,7 @@ export class StateFolder {
     return replaceFile(join(this.path, "assignment.binpb"), Assignment.encode(assignment).finish());
   }
 
+  /** Reads the last state that was permitted. */
   async permitted(): Promise<HostProfileSpec | undefined> {
     const bytes = await unlessMissing(readFile(join(this.path, "permitted.binpb")));
     return bytes && HostProfileSpec.decode(bytes);
@@ -52,10 +62,11 @@ export class StateFolder {
     return replaceFile(join(this.path, "permitted.binpb"), HostProfileSpec.encode(state).finish());
   }
 
-  /** They belonged to the Host that the agent was before. */
+  /** Removes the states of the Host that the agent was before it enrolled again. */
   async forgetStates(): Promise<void> {
-    for (const name of ["assignment.binpb", "permitted.binpb", "loan.binpb"])
+    for (const name of ["assignment.binpb", "permitted.binpb", "loan.binpb"]) {
       await rm(join(this.path, name), { force: true });
+    }
   }
 
   localHold(): LocalHold {
@@ -71,11 +82,9 @@ export class StateFolder {
     return replaceFile(this.holdPath, HostSpec.encode(HostSpec.fromPartial(hold)).finish());
   }
 
-  /** Either side can lift the other's hold, by its id. */
+  /** Returns the hold in force, whether it was placed on the host or at the hub. Each side can lift the other's. */
   holdUnder(assignment: Assignment | undefined): Hold | undefined {
     const local = this.localHold();
-    const standing = (hold: Hold | undefined, lifted: string | undefined): Hold | undefined =>
-      hold?.id === lifted ? undefined : inForce(hold, Date.now());
-    return standing(local.hold, assignment?.liftedHold) ?? standing(assignment?.hold, local.liftedHold);
+    return holdUnlessLifted(local.hold, assignment?.liftedHold) ?? holdUnlessLifted(assignment?.hold, local.liftedHold);
   }
 }

@@ -1,6 +1,8 @@
+// The contract between the agent and its drivers. A driver observes one area of a host and returns the steps that would
+// bring it to the goal. The agent decides which of those steps are taken, and when.
 import { type Assignment, type HostProblem, HostProfileSpec } from "../../../../libs/api/index.js";
 
-/** What a host should be. */
+/** What a host should be: the parts of an assignment that drivers read. */
 export type Goal = Readonly<
   { state: HostProfileSpec } & Pick<Assignment, "clusterAddresses" | "selectedAddresses" | "proxyEnvironment"> &
     Partial<Pick<Assignment, "nodeNetwork" | "loan" | "returning" | "ingressChecks" | "startupTimeout">>
@@ -11,83 +13,96 @@ export function goalOf({ state = HostProfileSpec.create(), ...rest }: Assignment
 }
 
 /**
- * What lets a step that can interrupt service go ahead. Always a permit; and for a function, also an
- * earlier one, if the part of the profile that it picks was the same then. `owed` finishes what was permitted.
- * `permit` and `each-time` need a permit that is within the budget, even to undo drift, and `each-time` a drain too.
+ * Picks the part of a profile that a step carries out. While that part is the same as in the last permitted state, the
+ * step only repairs drift.
+ */
+export type DeclarationSelector = (state: HostProfileSpec) => unknown;
+
+/**
+ * Marks a step that can interrupt service, and says what allows it. A permit within the budget always does.
+ * - A selector: the step needs no new permit if it only repairs drift.
+ * - `owed`: the step finishes something that was permitted, such as the restart after a file has changed.
+ * - `permit`: the step needs a permit even to repair drift.
+ * - `each-time`: the same, and a node has to be drained too.
  */
 export type Disruption = "each-time" | "permit" | "owed" | DeclarationSelector;
 
-/** Picks the part of a profile that a step carries out. While that part is as last permitted, the step only undoes drift. */
-export type DeclarationSelector = (state: HostProfileSpec) => unknown;
-
+/** One line of a plan. */
 export type PlannedChange = Readonly<{
+  /** A verb, such as `install`. */
   action: string;
+  /** What the verb applies to, such as a package's name. */
   target: string;
   detail: string;
   disruption?: Disruption | undefined;
   /**
-   * Set on a step that interrupts nothing if it is right, but does harm if it is wrong. It needs a permit unless it
-   * undoes drift, and such permits go to one host first and then in growing waves, however small the budget is.
+   * Marks a step that interrupts nothing if it is right, but does harm if it is wrong. It needs a permit unless it
+   * repairs drift, and such permits go to one host first and then out in growing waves, however small the budget is.
    */
   waves?: DeclarationSelector | undefined;
 }>;
 
+/** A planned change, with the function that makes it. */
 export type Step = PlannedChange &
   Readonly<{
-    /** Housekeeping that changes nothing declared, and so is in no plan and no event. */
+    /** Marks housekeeping that changes nothing declared, and so appears in no plan and no event. */
     quiet?: boolean;
-    /** For a quiet step that only sometimes changes something. It is asked afterwards, and true makes it an event. */
+    /** For a quiet step that only sometimes changes something. It is called afterwards, and true makes an event. */
     hasChanged?(): boolean;
-    /** What it means if the step has to be taken again and again, where that is not a fight with another program. */
+    /** The problem to report if the step is needed again and again, where the cause is not another program. */
     whenRepeated?: string | undefined;
-    /** The agent does not outlive it. It is taken only when nothing else is left to do. */
+    /** Marks a step that ends the agent, such as a reboot. It is taken only when nothing else is left to do. */
     final?: boolean;
     /**
-     * Makes no decisions: the next observation sees how far it got. `going` is every step of the
-     * driver that may go ahead, for those that are quicker or only valid together.
+     * Makes the change, and decides nothing: the next observation shows how far it got. `allowed` has all the driver's
+     * steps that may go ahead, for steps that are quicker, or only valid, together.
      */
-    apply(going: readonly Step[]): Promise<void>;
+    apply(allowed: readonly Step[]): Promise<void>;
   }>;
 
+/** A difference from the goal that no step can remove. */
 export type Blocked = Omit<HostProblem, "area" | "waiting"> & Readonly<{ waiting?: boolean }>;
 
 export type DriverPlan = Readonly<{
   steps: Step[];
-  /** What differs but has no step that could mend it. */
   blocked?: Blocked[];
-  /** What is likely to follow from the steps, for plans. */
+  /** Changes that are likely to follow from the steps. They are only shown in plans. */
   expected?: PlannedChange[];
-  /** Called once the steps have been tried: what they changed besides their own targets, even if they failed. */
+  /** Called after the steps have been tried. Returns what they changed besides their targets, even if they failed. */
   sideEffects?(): PlannedChange[];
-  /** How soon to look again, where something is under way whose end no path announces. */
+  /** How soon to plan again, if something is in progress whose end changes no watched path. */
   recheckInMs?: number | undefined;
   warnings?: string[];
-  /** Paths whose change can mean drift. */
+  /** The paths whose change can mean drift, and so starts a pass. */
   watched?: string[];
   observed?: HostObservation;
 }>;
 
-/** What a plan saw that the host's status shows. */
+/** What drivers have seen that the host's status shows. */
 export type HostObservation = Readonly<
   Partial<{
     firewallRules: string[];
+    /** The installed version of each package. */
     versions: ReadonlyMap<string, string>;
-    /** For each unit that runs, what tells this run from others. */
+    /** The current run of each unit that runs. */
     runs: ReadonlyMap<string, UnitRun>;
-    /** The units that are declared to run, and do not or keep ending. */
+    /** The units that are declared to run, but do not run or keep crashing. */
     downUnits: ReadonlySet<string>;
-    /** The units that have ended of late, and have yet to show that they stay up. */
+    /** The units that have ended recently, and have yet to show that they stay up. */
     unsteadyUnits: readonly HostProblem[];
     swap: string;
     hostname: string;
   }>
 >;
+
+/** One run of a unit. The id changes with each start. */
 export type UnitRun = Readonly<{ id: string; pid: number }>;
 
-/** Looks after one area of a host. The agent, and every plan, go through the same drivers. */
+/** Manages one area of a host. Converging and planning both use the same drivers. */
 export interface Driver {
+  /** The noun for its changes and problems, such as `package`. */
   readonly area: string;
-  /** Observes the host afresh and compares. It only reads. */
+  /** Observes the host afresh and compares it with the goal. It only reads. */
   plan(goal: Goal): Promise<DriverPlan>;
 }
 
@@ -97,8 +112,8 @@ export class WaitError extends Error {}
 /** Lets several steps share one action, which runs when the first of them is applied. */
 export function sharedAction(action: Step["apply"]): Step["apply"] {
   let started: Promise<void> | undefined;
-  return (going) => {
-    started ??= action(going);
+  return (allowed) => {
+    started ??= action(allowed);
     return started;
   };
 }

@@ -2,6 +2,9 @@ import { randomUUID } from "node:crypto";
 import {
   type Answer,
   type Assignment,
+  type AttachRequest,
+  type AttachResponse,
+  type HostFacts,
   HubServiceService,
   ProvisionerServiceService,
   type Welcome,
@@ -22,12 +25,12 @@ import type { AgentLog } from "../log.js";
 import type { AgentIdentity, StateFolder } from "../state-folder.js";
 import type { HostSystem } from "../system/host-system.js";
 import { firstContact } from "./first-contact.js";
+import { HistoryMark } from "./history-mark.js";
 import { type Clock, grossClockFault, HubClock } from "./hub-clock.js";
 import { hubProbe } from "./hub-probe.js";
 import { enrol, hardwareOf, renew } from "./identity.js";
-import { KeptIdentity } from "./kept-identity.js";
-import { KeptMark } from "./kept-mark.js";
 import { keepReporting, type ReportSources } from "./reports.js";
+import { StoredIdentity } from "./stored-identity.js";
 
 export type LinkParts = Readonly<{
   folder: StateFolder;
@@ -38,17 +41,34 @@ export type LinkParts = Readonly<{
   /** Called with the CAs that the hub says to trust. */
   onTrust?: (ca: string) => Promise<void>;
   log: AgentLog;
-  /** This host's clock, as it is compared with the hub's. */
+  /** This host's clock, for the comparison with the hub's. */
   nowMs?: Clock;
 }>;
 
+/** The rest of the agent, from which the link takes reports and to which it hands assignments. */
 export type LinkUser = Pick<ReportSources, "reconciler" | "balancer" | "apiAddress" | "warnings"> &
   Readonly<{ assign(assignment: Assignment, traceparent: string): Promise<void> }>;
 
-const RECONNECT = { firstMs: 250, maxMs: 5_000 };
-const CLOCK_WITHIN_MS = 5_000;
-/** A handshake has no limit of its own, and there may be another hub to try. */
-const WELCOME_WITHIN_MS = 30_000;
+/** One stream to a hub. */
+type HubSession = Readonly<{
+  hub: Stub<typeof HubServiceService>;
+  user: LinkUser;
+  send(request: AttachRequest): void;
+  /** Aborts when this stream ends. */
+  signal: AbortSignal;
+  /** Aborts when the agent stops. An operation outlasts the stream on which it was asked for. */
+  stop: AbortSignal;
+}>;
+
+const RECONNECT_BACKOFF = { firstMs: 250, maxMs: 5_000 };
+const CLOCK_TIMEOUT_MS = 5_000;
+const ENROL_TIMEOUT_MS = 30_000;
+/** A handshake has no timeout of its own, and there may be another hub to try. */
+const WELCOME_TIMEOUT_MS = 30_000;
+/** The host may sleep or have its clock set, so the time to renew is worked out again at least this often. */
+const MAX_RENEWAL_PAUSE_MS = 3_600_000;
+const MIN_RENEWAL_INTERVAL_MS = 10_000;
+const MAX_REMEMBERED_ERRORS = 20;
 
 /** The agent's side of its connection to the hub. */
 export class HubLink {
@@ -56,21 +76,26 @@ export class HubLink {
   readonly #runId = randomUUID();
   readonly #journal: Journal;
   readonly #clock: HubClock;
-  readonly #mark: KeptMark;
-  #identity: KeptIdentity | undefined;
-  #attachedTo: Endpoint | undefined;
-  #signer = "";
+  readonly #historyMark: HistoryMark;
   readonly #welcomed = new Wakeup();
+  /** The errors that have been logged since the last connection, each of which is logged only once. */
+  readonly #loggedErrors = new Set<string>();
+  #identity: StoredIdentity | undefined;
+  #attachedTo: Endpoint | undefined;
+  /** The name of the CA that signs certificates, as the hub last gave it. */
+  #signer = "";
+  /** How often all hubs have been tried since the last connection. */
+  #failedRounds = 0;
 
   constructor(parts: LinkParts, identity: AgentIdentity | undefined) {
     this.#parts = parts;
     this.#journal = new Journal(parts.folder.path);
-    this.#mark = new KeptMark(parts.folder.path);
+    this.#historyMark = new HistoryMark(parts.folder.path);
     this.#clock = new HubClock(parts.nowMs ?? Date.now);
-    this.#identity = identity && new KeptIdentity(parts.folder, identity);
+    this.#identity = identity && new StoredIdentity(parts.folder, identity);
   }
 
-  /** The hub that it is attached to, or else the one that it was given. */
+  /** Resolves to the hub that the agent is attached to, or else to the one in its settings. */
   async endpoint(): Promise<Endpoint> {
     return this.#attachedTo ?? this.#parts.findHub();
   }
@@ -80,17 +105,18 @@ export class HubLink {
     return hubProbe(findAddress, () => this.#enrolled.trust, stop);
   }
 
-  get #enrolled(): KeptIdentity {
+  get #enrolled(): StoredIdentity {
     if (this.#identity === undefined) throw new Error("this host is not enrolled");
     return this.#identity;
   }
 
-  /** On a connection of its own, so that a long transfer neither delays reports nor ends with their stream. */
+  /** Uses a connection of its own, so that a long transfer neither delays reports nor ends with their stream. */
   readonly #withHub: WithHub = async (work) => {
     const connection = new Connection((await this.endpoint()).address, this.#enrolled.trust);
     return work(connection.stub(HubServiceService)).finally(() => connection.close());
   };
 
+  /** Runs `work` with a new connection to the provisioner's API, which the hub passes on. */
   async withProvisioner<T>(work: (calls: HubCalls) => Promise<T>, stop: AbortSignal): Promise<T> {
     const endpoint = await this.endpoint();
     const { current: identity, trust } = this.#enrolled;
@@ -105,148 +131,209 @@ export class HubLink {
     return work(calls).finally(() => connection.close());
   }
 
+  /** Connects to the hubs in turn, and reconnects whenever a stream ends, until the signal aborts. */
   async stayAttached(user: LinkUser, signal: AbortSignal): Promise<void> {
-    const { log } = this.#parts;
-    const logged = new Set<string>();
-    let failures = 0;
-    let turn = 0;
-    const onAttached = (): void => {
-      failures = 0;
-      logged.clear();
-      log.info({ hub: this.#attachedTo?.address }, "connected to the hub");
-    };
+    let attempts = 0;
     while (!signal.aborted) {
-      let amount = 1;
-      const attempt = async (): Promise<void> => {
-        const hubs = await this.#hubs();
-        amount = hubs.length;
-        await this.#attach(hubs[turn % amount] ?? hubs[0], user, onAttached, signal);
-      };
-      await attempt().catch(async (error: unknown) => {
-        const message = await this.#explain(error, signal);
-        if (!logged.has(message) && !signal.aborted) log.warn({ error: message }, "no hub; still trying");
-        if (logged.size > 20) logged.clear();
-        logged.add(message);
-      });
+      let hubCount = 1;
+      try {
+        const hubs = await this.#listHubs();
+        hubCount = hubs.length;
+        await this.#attach(hubs[attempts % hubCount] ?? hubs[0], user, signal);
+      } catch (error) {
+        await this.#logConnectionError(error, signal);
+      }
       this.#attachedTo = undefined;
+      attempts++;
+
       // Every hub gets one try between two pauses.
-      if (++turn % amount === 0) await sleep(backoffMs(RECONNECT, ++failures), signal);
+      if (attempts % hubCount === 0) {
+        this.#failedRounds++;
+        await sleep(backoffMs(RECONNECT_BACKOFF, this.#failedRounds), signal);
+      }
     }
   }
 
-  async #explain(error: unknown, signal: AbortSignal): Promise<string> {
-    const { nowMs = Date.now } = this.#parts;
-    const expired = this.#identity && this.#identity.certificate.expiresAt.getTime() < nowMs();
-    if (!expired && !/certificate (has expired|is not yet valid)/.test(messageOf(error))) return messageOf(error);
-    const publicHub = (await this.endpoint().catch(() => undefined))?.publicAddress ?? "";
-    const ask = async (soon: AbortSignal): Promise<number> => (await firstContact(publicHub, nowMs, soon)).offsetMs;
-    const clockFault = grossClockFault(await withDeadline(signal, CLOCK_WITHIN_MS, ask).catch(() => 0));
-    if (clockFault) return clockFault;
-    return expired
-      ? "its certificate has expired; delete the Host, and enrol it again with --replace"
-      : messageOf(error);
-  }
-
-  /** The one that it was given comes first. Another machine's loopback address would only lead to this host. */
-  async #hubs(): Promise<[Endpoint, ...Endpoint[]]> {
-    const given = await this.#parts.findHub();
+  /** The hub in the settings comes first. Another machine's loopback address is left out, as it leads to this host. */
+  async #listHubs(): Promise<[Endpoint, ...Endpoint[]]> {
+    const configured = await this.#parts.findHub();
     const others = (this.#identity?.current.hubs ?? []).filter(
-      ({ address }) => address !== given.address && (!isLoopback(address) || isLoopback(given.address)),
+      ({ address }) => address !== configured.address && (!isLoopback(address) || isLoopback(configured.address)),
     );
-    return [given, ...others];
+    return [configured, ...others];
   }
 
-  async #heed({ hubs, caCertificates: ca, signer }: Welcome): Promise<void> {
+  async #logConnectionError(error: unknown, signal: AbortSignal): Promise<void> {
+    const message = await this.#explainConnectionError(error, signal);
+    const logged = this.#loggedErrors;
+    if (!logged.has(message) && !signal.aborted) this.#parts.log.warn({ error: message }, "no hub; still trying");
+    if (logged.size > MAX_REMEMBERED_ERRORS) logged.clear();
+    logged.add(message);
+  }
+
+  /** A certificate that seems out of date may only show that the clock is wrong, so the clock is checked first. */
+  async #explainConnectionError(error: unknown, signal: AbortSignal): Promise<string> {
+    const { nowMs = Date.now } = this.#parts;
+    const message = messageOf(error);
+    const hasExpired = this.#identity && this.#identity.certificate.expiresAt.getTime() < nowMs();
+    if (!hasExpired && !/certificate (has expired|is not yet valid)/.test(message)) return message;
+
+    const endpoint = await this.endpoint().catch(() => undefined);
+    const contact = await withDeadline(signal, CLOCK_TIMEOUT_MS, (deadline) =>
+      firstContact(endpoint?.publicAddress ?? "", nowMs, deadline),
+    ).catch(() => undefined);
+    const clockFault = contact && grossClockFault(contact.offsetMs);
+    if (clockFault) return clockFault;
+    return hasExpired ? "its certificate has expired; delete the Host, and enrol it again with --replace" : message;
+  }
+
+  async #enrol(
+    { publicAddress: publicHub = "" }: Endpoint,
+    facts: HostFacts,
+    stop: AbortSignal,
+  ): Promise<StoredIdentity> {
+    const { folder, joinToken, nowMs } = this.#parts;
+    const request = { folder, joinToken, publicHub, facts, nowMs };
+    const identity = await withDeadline(stop, ENROL_TIMEOUT_MS, (signal) => enrol(request, signal));
+    return new StoredIdentity(folder, identity);
+  }
+
+  /** Serves one connection from start to end. It ends by throwing, unless the agent stops. */
+  async #attach(endpoint: Endpoint, user: LinkUser, stop: AbortSignal): Promise<void> {
+    const facts = await this.#parts.system.facts();
+    this.#identity ??= await this.#enrol(endpoint, facts, stop);
+
+    const hello = { facts, runId: this.#runId, historyMark: await this.#historyMark.read() };
+    const connection = new Connection(endpoint.address, this.#identity.trust);
+    const stream = stopper();
+    const welcomeTimer = setTimeout(() => stream.abort(), WELCOME_TIMEOUT_MS);
+
+    const serve = async (signal: AbortSignal): Promise<void> => {
+      const hub = connection.stub(HubServiceService);
+      void untilAborted(signal).then(() => stream.abort());
+      const { send, responses } = hub.attach(stream.signal);
+      const session = { hub, user, send, signal, stop };
+      send({ message: { $case: "hello", value: hello } });
+
+      await this.#receive(session, responses, async () => {
+        clearTimeout(welcomeTimer);
+        await this.#onAttached(session, endpoint, facts);
+      });
+      if (signal.aborted) return;
+      throw new Error(
+        stream.signal.aborted ? `the hub at ${endpoint.address} does not answer` : "the hub closed the stream",
+      );
+    };
+
+    try {
+      // There is no deadline. The signal aborts when `serve` ends, which stops the session's background tasks.
+      await withDeadline(stop, Number.POSITIVE_INFINITY, serve);
+    } finally {
+      clearTimeout(welcomeTimer);
+      connection.close();
+    }
+  }
+
+  /** Handles the hub's messages in order. `onAttached` is called at the first one that does not come from a standby hub. */
+  async #receive(
+    session: HubSession,
+    responses: AsyncIterable<AttachResponse>,
+    onAttached: () => Promise<void>,
+  ): Promise<void> {
+    for await (const response of responses) {
+      const { message } = response;
+      if (message?.$case === "welcome") {
+        await this.#applyWelcome(message.value);
+        if (!message.value.leading) continue;
+      }
+      if (this.#attachedTo === undefined) await onAttached();
+      await this.#handle(session, response);
+    }
+  }
+
+  async #applyWelcome({ hubs, caCertificates: ca, signer }: Welcome): Promise<void> {
     await this.#enrolled.change({ hubs, ca });
     await this.#parts.onTrust?.(ca);
     this.#signer = signer;
     this.#welcomed.wake();
   }
 
-  /** One connection's life. It ends by throwing, unless the signal aborts. */
-  async #attach(endpoint: Endpoint, user: LinkUser, onAttached: () => void, stop: AbortSignal): Promise<void> {
-    const { folder, system, joinToken, log, nowMs } = this.#parts;
-    const { address, publicAddress: publicHub = "" } = endpoint;
-    const facts = await system.facts();
-    this.#identity ??= new KeptIdentity(
-      folder,
-      await withDeadline(stop, 30_000, (signal) => enrol({ folder, joinToken, publicHub, facts, nowMs }, signal)),
-    );
+  /** Starts the tasks that last as long as the stream: reporting, renewing the certificate, and comparing clocks. */
+  async #onAttached(session: HubSession, endpoint: Endpoint, facts: HostFacts): Promise<void> {
+    const { hub, user, send, signal } = session;
+    const identity = this.#enrolled;
+    this.#attachedTo = endpoint;
+    this.#failedRounds = 0;
+    this.#loggedErrors.clear();
+    this.#parts.log.info({ hub: endpoint.address }, "connected to the hub");
+    await identity.change({ hardware: hardwareOf(facts) });
 
-    const identity = this.#identity;
-    const hello = { facts, runId: this.#runId, historyMark: await this.#mark.read() };
-    const connection = new Connection(address, identity.trust);
-    const stream = stopper();
-    const giveUp = setTimeout(() => stream.abort(), WELCOME_WITHIN_MS);
-    await withDeadline(stop, Number.POSITIVE_INFINITY, async (signal) => {
-      const hub = connection.stub(HubServiceService);
-      void untilAborted(signal).then(() => stream.abort());
-      const { send, responses } = hub.attach(stream.signal);
-      send({ message: { $case: "hello", value: hello } });
-      const logFailure = (error: unknown): void => log.warn({ error: messageOf(error) }, "cannot report to the hub");
-      for await (const { message, traceparent, historyMark } of responses) {
-        if (message?.$case === "welcome") await this.#heed(message.value);
-        if (message?.$case === "welcome" && !message.value.leading) continue;
-        if (this.#attachedTo === undefined) {
-          this.#attachedTo = endpoint;
-          clearTimeout(giveUp);
-          onAttached();
-          await this.#enrolled.change({ hardware: hardwareOf(facts) });
-          // The call shares the stream's connection, so its answer shows that the reports before it have arrived.
-          const untilReceived = (): Promise<unknown> => hub.confirm({}, signal).catch(logFailure);
-          const sources = { ...this.#parts, ...user, identity, clock: this.#clock, untilReceived };
-          keepReporting(sources, (value) => send({ message: { $case: "report", value } }), signal).catch(logFailure);
-          this.#keepRenewing(hub, user, signal).catch(logFailure);
-          const askTime = async (): Promise<Date | undefined> => (await hub.confirm({}, signal)).now;
-          void this.#clock.follow(askTime, () => user.reconciler.changed.wake(), signal);
-        }
-        // Before the agent acts, so that it never has a state that it could not testify to. A full disk must not stop it.
-        if (historyMark)
-          await this.#mark
-            .keep(historyMark)
-            .catch((error: unknown) => log.warn({ error: messageOf(error) }, "cannot keep the hub's mark"));
-        if (message?.$case === "assignment") await user.assign(message.value, traceparent);
-        if (message?.$case === "question") {
-          const parts = { ...this.#parts, journal: this.#journal, reconciler: user.reconciler, withHub: this.#withHub };
-          answer(message.value, parts, stop).then(
-            (value) => send({ message: { $case: "answer", value: this.#blamingClock(value) } }),
-            logFailure,
-          );
-        }
-      }
-      if (!signal.aborted)
-        throw new Error(stream.signal.aborted ? `the hub at ${address} does not answer` : "the hub closed the stream");
-    }).finally(() => {
-      clearTimeout(giveUp);
-      connection.close();
-    });
+    // The call shares the stream's connection, so its answer shows that the reports before it have arrived.
+    const untilReceived = (): Promise<unknown> => hub.confirm({}, signal).catch(this.#logFailure);
+    const sources = { ...this.#parts, ...user, identity, clock: this.#clock, untilReceived };
+    keepReporting(sources, (value) => send({ message: { $case: "report", value } }), signal).catch(this.#logFailure);
+
+    this.#keepRenewing(session).catch(this.#logFailure);
+
+    const askTime = async (): Promise<Date | undefined> => (await hub.confirm({}, signal)).now;
+    void this.#clock.follow(askTime, () => user.reconciler.changed.wake(), signal);
   }
 
-  /** Tokens and certificates fail in words that do not point at the clock. */
-  #blamingClock(answer: Answer): Answer {
-    const { fault } = this.#clock;
-    return answer.error && fault ? { ...answer, error: `${fault}. That may be why: ${answer.error}` } : answer;
-  }
-
-  async #keepRenewing(
-    hub: Stub<typeof HubServiceService>,
-    { reconciler }: LinkUser,
-    signal: AbortSignal,
+  async #handle(
+    { user, send, stop }: HubSession,
+    { message, traceparent, historyMark }: AttachResponse,
   ): Promise<void> {
-    const { system, log } = this.#parts;
-    for (let pauseMs = 0; !signal.aborted; await this.#welcomed.wait(pauseMs, signal)) {
+    // The mark is stored before the agent acts, so that the agent never has a state that is newer than its mark.
+    // A full disk must not keep it from acting, though.
+    if (historyMark) {
+      await this.#historyMark.store(historyMark).catch((error: unknown) => {
+        this.#parts.log.warn({ error: messageOf(error) }, "cannot keep the hub's mark");
+      });
+    }
+
+    if (message?.$case === "assignment") await user.assign(message.value, traceparent);
+    if (message?.$case === "question") {
+      const parts = { ...this.#parts, journal: this.#journal, reconciler: user.reconciler, withHub: this.#withHub };
+      answer(message.value, parts, stop).then(
+        (value) => send({ message: { $case: "answer", value: this.#withClockHint(value) } }),
+        this.#logFailure,
+      );
+    }
+  }
+
+  readonly #logFailure = (error: unknown): void => {
+    this.#parts.log.warn({ error: messageOf(error) }, "cannot report to the hub");
+  };
+
+  /** When a wrong clock makes a token or a certificate fail, the error does not mention the clock. */
+  #withClockHint(reply: Answer): Answer {
+    const { fault } = this.#clock;
+    return reply.error && fault ? { ...reply, error: `${fault}. That may be why: ${reply.error}` } : reply;
+  }
+
+  /** Renews the certificate when it is old enough, or when the hub has begun to sign with another CA. */
+  async #keepRenewing(session: HubSession): Promise<void> {
+    const { signal } = session;
+    while (!signal.aborted) {
       const { renewAtMs, issuer } = this.#enrolled.certificate;
-      // In steps of an hour at most, as the host may sleep or its clock be set.
-      pauseMs = Math.min(3_600_000, renewAtMs - Date.now());
-      if (pauseMs > 0 && (this.#signer === "" || this.#signer === issuer)) continue;
-      pauseMs = 10_000;
-      try {
-        await this.#enrolled.change(await renew(hub, await system.facts(), signal));
-        log.info({}, "renewed the certificate");
-        reconciler.changed.wake();
-      } catch (error) {
-        if (!signal.aborted) log.warn({ error: messageOf(error) }, "cannot renew the certificate");
-      }
+      const dueInMs = renewAtMs - Date.now();
+      const hasOtherSigner = this.#signer !== "" && this.#signer !== issuer;
+      const isDue = dueInMs <= 0 || hasOtherSigner;
+
+      if (isDue) await this.#renewCertificate(session);
+      await this.#welcomed.wait(isDue ? MIN_RENEWAL_INTERVAL_MS : Math.min(MAX_RENEWAL_PAUSE_MS, dueInMs), signal);
+    }
+  }
+
+  async #renewCertificate({ hub, user, signal }: HubSession): Promise<void> {
+    const { system, log } = this.#parts;
+    try {
+      const renewed = await renew(hub, await system.facts(), signal);
+      await this.#enrolled.change(renewed);
+      log.info({}, "renewed the certificate");
+      user.reconciler.changed.wake();
+    } catch (error) {
+      if (!signal.aborted) log.warn({ error: messageOf(error) }, "cannot renew the certificate");
     }
   }
 }

@@ -20,28 +20,31 @@ export type EnrolmentRequest = Readonly<{
   nowMs?: Clock | undefined;
 }>;
 
-export const hardwareOf = ({ productUuid, hardwareAddresses }: HostFacts): Hardware => ({
-  productUuid,
-  hardwareAddresses,
-});
+export function hardwareOf({ productUuid, hardwareAddresses }: HostFacts): Hardware {
+  return { productUuid, hardwareAddresses };
+}
 
+/** Exchanges a join token for a certificate, and stores the new identity. The token says which CA to trust. */
 export async function enrol(
   { folder, publicHub, joinToken, facts, nowMs = Date.now }: EnrolmentRequest,
   signal: AbortSignal,
 ): Promise<AgentIdentity> {
   const token = parseJoinToken(joinToken);
   if (token === undefined) throw new Error("the join token is malformed; copy it again, whole");
+
   // The key is stored before the token is spent on it, so that a lost answer can be asked for again.
   const keyPath = join(folder.path, "agent.key");
   const key = (await readText(keyPath)) ?? generateKey();
   await replaceFile(keyPath, key);
 
   const offered = await firstContact(publicHub, nowMs, signal);
-  if (offered.ca === undefined || pinOf(offered.ca) !== token.caPin)
+  if (offered.ca === undefined || pinOf(offered.ca) !== token.caPin) {
     throw new Error(`the hub at ${publicHub} is not the one that issued the join token; check the address`);
-  const ca = offered.ca.toString();
+  }
   const clockFault = grossClockFault(offered.offsetMs);
   if (clockFault) throw new Error(clockFault);
+
+  const ca = offered.ca.toString();
   const connection = new Connection(publicHub, { ca });
   try {
     const request = { token: joinToken, publicKey: publicKeyOf(key), facts };
@@ -56,7 +59,7 @@ export async function enrol(
   }
 }
 
-/** Renewing after a third of the lifetime leaves a host that is switched off the other two. */
+/** A certificate is renewed after a third of its lifetime, so a host can be switched off for the other two thirds. */
 export function validityOf({ certificate }: AgentIdentity): Readonly<{ renewAtMs: number; expiresAt: Date }> {
   const { validFrom, validTo } = new X509Certificate(certificate);
   const issuedAtMs = Date.parse(validFrom) + BACKDATE_MS;
@@ -64,7 +67,7 @@ export function validityOf({ certificate }: AgentIdentity): Readonly<{ renewAtMs
   return { renewAtMs: issuedAtMs + (expiresAtMs - issuedAtMs) / 3, expiresAt: new Date(expiresAtMs) };
 }
 
-/** With a new key. The old certificate stays good until it expires, so a lost answer costs nothing. */
+/** Has a new key signed. The old certificate is valid until it expires, so a lost answer does no harm. */
 export async function renew(
   hub: Stub<typeof HubServiceService>,
   facts: HostFacts,

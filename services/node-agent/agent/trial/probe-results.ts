@@ -1,41 +1,55 @@
-import type { Check } from "./checks.js";
+import type { HealthCheck } from "./checks.js";
 
-/** One or two failures of a probe that had passed may be a hiccup. */
-const FAILURES_IN_A_ROW = 3;
+/** A probe that had passed is reported only after this many failures in a row, as one or two may be a hiccup. */
+const FAILURES_TO_REPORT = 3;
 
-type History = Readonly<{ last: Check; hasPassed: boolean; failures: number; firstSeenAtMs: number }>;
+type ProbeHistory = Readonly<{ last: HealthCheck; hasPassed: boolean; failures: number; firstSeenAtMs: number }>;
 
-/** `isStarting` while a probe that has never passed is still within the time that it may take. */
-export type FailingProbe = Readonly<{ check: Check; message: string; isStarting: boolean }>;
+export type FailingProbe = Readonly<{
+  check: HealthCheck;
+  message: string;
+  /** True while a probe that has never passed is still within the startup timeout. */
+  isStarting: boolean;
+}>;
 
-/** What a host's probes have shown lately. They also run between changes. */
+function isStarting({ hasPassed, firstSeenAtMs }: ProbeHistory, startupTimeoutMs: number, nowMs: number): boolean {
+  return !hasPassed && nowMs - firstSeenAtMs < startupTimeoutMs;
+}
+
+function mayBeHiccup({ hasPassed, failures }: ProbeHistory): boolean {
+  return hasPassed && failures > 0 && failures < FAILURES_TO_REPORT;
+}
+
+/** The recent results of a host's probes, which also run between changes. */
 export class ProbeResults {
-  #histories = new Map<string, History>();
+  #histories = new Map<string, ProbeHistory>();
 
-  record(checks: readonly Check[], nowMs: number): void {
-    const follow = (check: Check): History => {
-      const before = this.#histories.get(check.id) ?? { hasPassed: false, failures: 0, firstSeenAtMs: nowMs };
-      if (check.failure === undefined) return { ...before, last: check, hasPassed: true, failures: 0 };
-      return { ...before, last: check, failures: before.failures + 1 };
-    };
-    this.#histories = new Map(checks.map((check) => [check.id, follow(check)]));
+  /** Records one round. A probe that is not in it is forgotten. */
+  record(checks: readonly HealthCheck[], nowMs: number): void {
+    this.#histories = new Map(checks.map((check) => [check.id, this.#historyAfter(check, nowMs)]));
   }
 
   has(id: string): boolean {
     return this.#histories.has(id);
   }
 
-  /** Whether the next try could change a verdict, and so should come soon. */
-  isUnsure(startupTimeoutMs: number, nowMs: number): boolean {
-    return [...this.#histories.values()].some(({ hasPassed, failures, firstSeenAtMs }) =>
-      hasPassed ? failures > 0 && failures < FAILURES_IN_A_ROW : nowMs - firstSeenAtMs < startupTimeoutMs,
-    );
+  /** Whether the next round could change a verdict, and so should come soon. */
+  isUndecided(startupTimeoutMs: number, nowMs: number): boolean {
+    const histories = [...this.#histories.values()];
+    return histories.some((history) => mayBeHiccup(history) || isStarting(history, startupTimeoutMs, nowMs));
   }
 
   failing(startupTimeoutMs: number, nowMs: number): FailingProbe[] {
-    return [...this.#histories.values()].flatMap(({ last, hasPassed, failures, firstSeenAtMs }) => {
-      if (last.failure === undefined || (hasPassed && failures < FAILURES_IN_A_ROW)) return [];
-      return { check: last, message: last.failure, isStarting: !hasPassed && nowMs - firstSeenAtMs < startupTimeoutMs };
+    return [...this.#histories.values()].flatMap((history) => {
+      const { last } = history;
+      if (last.failure === undefined || mayBeHiccup(history)) return [];
+      return { check: last, message: last.failure, isStarting: isStarting(history, startupTimeoutMs, nowMs) };
     });
+  }
+
+  #historyAfter(check: HealthCheck, nowMs: number): ProbeHistory {
+    const before = this.#histories.get(check.id) ?? { hasPassed: false, failures: 0, firstSeenAtMs: nowMs };
+    if (check.failure === undefined) return { ...before, last: check, hasPassed: true, failures: 0 };
+    return { ...before, last: check, failures: before.failures + 1 };
   }
 }

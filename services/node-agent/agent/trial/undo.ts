@@ -1,4 +1,5 @@
-// Notes how a change finds files, units and sysctls, and puts them back.
+// Records how a change finds files, units and sysctls, and puts them back if the change fails its trial.
+
 import { Change, type HostProfileSpec, ServiceState } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { messageOf } from "../../../../libs/base/errors.js";
@@ -10,82 +11,123 @@ import type { HostSystem } from "../system/host-system.js";
 
 export const NOTHING_TO_UNDO: UndoNotes = { files: {}, units: {}, sysctls: {} };
 
-/** Resolves to the notes with the step's target added. Only the first sight of a target counts. */
-export async function noteBefore(
+async function recordFile(
+  system: HostSystem,
+  undo: UndoNotes,
+  path: string,
+  states: readonly HostProfileSpec[],
+): Promise<UndoNotes> {
+  const knownRestarts = entryOf(undo.files, path);
+  if (knownRestarts === undefined) await system.keptFiles.keep(path);
+
+  const declaredRestarts = states.flatMap(({ files }) => entryOf(files, path)?.restart ?? []);
+  const restarts = new Set([...(knownRestarts ?? []), ...declaredRestarts]);
+  return { ...undo, files: { ...undo.files, [path]: [...restarts] } };
+}
+
+async function recordUnit(system: HostSystem, undo: UndoNotes, { action, target }: Step): Promise<UndoNotes> {
+  const { run, enabled } = await observeUnit(system, target);
+  const before = entryOf(undo.units, target) ?? { ran: run !== undefined, enabled };
+  const isStopped = action === "stop" || action === "disable";
+  return { ...undo, units: { ...undo.units, [target]: { ...before, isStopped } } };
+}
+
+async function recordSysctl(system: HostSystem, undo: UndoNotes, name: string): Promise<UndoNotes> {
+  if (Object.hasOwn(undo.sysctls, name)) return undo;
+  const value = await system.kernel.sysctl(name);
+  return value === undefined ? undo : { ...undo, sysctls: { ...undo.sysctls, [name]: value } };
+}
+
+/**
+ * Resolves to the notes with the step's target added, as it was before the trial's first step on it. `states` are the
+ * states before and after the change.
+ */
+export async function recordBeforeStep(
   system: HostSystem,
   undo: UndoNotes,
   { area, step }: Readonly<{ area: string; step: Step }>,
   states: readonly HostProfileSpec[],
 ): Promise<UndoNotes> {
-  const { target } = step;
-  if (area === "file") {
-    const known = entryOf(undo.files, target);
-    const restarts = states.flatMap(({ files }) => entryOf(files, target)?.restart ?? []);
-    if (known === undefined) await system.keptFiles.keep(target);
-    return { ...undo, files: { ...undo.files, [target]: [...new Set([...(known ?? []), ...restarts])] } };
-  }
-  if (area === "service") {
-    const { run, enabled } = await observeUnit(system, target);
-    const before = entryOf(undo.units, target) ?? { ran: run !== undefined, enabled };
-    const isStopped = step.action === "stop" || step.action === "disable";
-    return { ...undo, units: { ...undo.units, [target]: { ...before, isStopped } } };
-  }
-  if (area === "sysctl" && step.action === "set" && !Object.hasOwn(undo.sysctls, target)) {
-    const value = await system.kernel.sysctl(target);
-    if (value !== undefined) return { ...undo, sysctls: { ...undo.sysctls, [target]: value } };
-  }
+  if (area === "file") return recordFile(system, undo, step.target, states);
+  if (area === "service") return recordUnit(system, undo, step);
+  if (area === "sysctl" && step.action === "set") return recordSysctl(system, undo, step.target);
   return undo;
 }
 
+/** Runs one action of a rollback, and reports it as done or collects its failure. */
+type AttemptUndo = (action: string, area: string, target: string, work: () => Promise<void>) => Promise<void>;
+
+type UnitsBefore = readonly [unit: string, before: UndoNotes["units"][string]][];
+
+async function stopNewUnits(system: HostSystem, units: UnitsBefore, attempt: AttemptUndo): Promise<void> {
+  for (const [unit, before] of units) {
+    const { name, missing, enabled } = await observeUnit(system, unit);
+    // It is stopped even if it does not run now, because a unit that is between two crashes would come back.
+    if (!before.ran && !missing) await attempt("stop", "service", unit, () => stopUnit(system, name));
+    if (enabled && !before.enabled)
+      await attempt("disable", "service", unit, () => system.services.act("disable", name));
+  }
+}
+
+async function restoreFiles(system: HostSystem, { files }: UndoNotes, attempt: AttemptUndo): Promise<void> {
+  const { keptFiles, notes, services } = system;
+  for (const [path, restarts] of Object.entries(files)) {
+    const hasChanged = await keptFiles.hasChanged(path).catch(() => true);
+    if (!hasChanged) continue;
+    await notes.add("pendingRestarts", restarts);
+    await attempt("restore", "file", path, () => keptFiles.restore(path));
+  }
+  if (Object.keys(files).some((path) => path.includes("/systemd/system/"))) await services.reload();
+}
+
+async function restoreSysctls({ kernel }: HostSystem, { sysctls }: UndoNotes, attempt: AttemptUndo): Promise<void> {
+  for (const [name, value] of Object.entries(sysctls)) {
+    if ((await kernel.sysctl(name)) === value) continue;
+    await attempt("restore", "sysctl", name, () => kernel.setSysctl(name, value));
+  }
+}
+
+async function startStoppedUnits(system: HostSystem, units: UnitsBefore, attempt: AttemptUndo): Promise<void> {
+  const { services, notes } = system;
+  for (const [unit, before] of units) {
+    const { name, missing, enabled, run } = await observeUnit(system, unit);
+    if (before.enabled && enabled === false)
+      await attempt("enable", "service", unit, () => services.act("enable", name));
+    if (!before.ran || run || missing) continue;
+    await attempt("start", "service", unit, () => services.act("start", name, { detach: true }));
+    await notes.remove("pendingRestarts", [unit]);
+  }
+}
+
 /**
- * Puts back what the notes describe, and leaves the restarts that this calls for to the next pass.
- * It can be repeated after a crash. One thing that fails stops no other; it resolves to those failures.
+ * Puts back what the notes describe, and leaves the restarts that this calls for to the next pass. It can be repeated
+ * after a crash. One action that fails stops no other, and it resolves to a message for each failure.
  */
 export async function undoChange(
   system: HostSystem,
   undo: UndoNotes,
   earlier: HostProfileSpec,
-  done: (change: Change) => void,
+  onDone: (change: Change) => void,
 ): Promise<string[]> {
-  const { services, keptFiles, kernel, notes } = system;
   const failures: string[] = [];
-  async function attempt(action: string, area: string, target: string, work: () => Promise<void>): Promise<void> {
+  const attempt: AttemptUndo = async (action, area, target, work) => {
     try {
       await work();
-      done(Change.fromPartial({ action, area, target, detail: "going back" }));
+      onDone(Change.fromPartial({ action, area, target, detail: "going back" }));
     } catch (error) {
       failures.push(`cannot ${action} ${target}: ${messageOf(error)}`);
     }
-  }
-  // The next pass looks after the units that the earlier state runs.
+  };
+
+  // The next pass takes care of the units that the earlier state runs.
   const units = Object.entries(undo.units).filter(
     ([unit]) => entryOf(earlier.services, unit)?.state !== ServiceState.RUNNING,
   );
 
-  // New services go first, while their unit files are still there, and so that they free their ports.
-  for (const [unit, was] of units) {
-    const is = await observeUnit(system, unit);
-    // One that is between two crashes does not count as running, but would come back.
-    if (!was.ran && !is.missing) await attempt("stop", "service", unit, () => stopUnit(system, is.name));
-    if (is.enabled && !was.enabled) await attempt("disable", "service", unit, () => services.act("disable", is.name));
-  }
-  for (const [path, restarts] of Object.entries(undo.files)) {
-    if (!(await keptFiles.hasChanged(path).catch(() => true))) continue;
-    await notes.add("pendingRestarts", restarts);
-    await attempt("restore", "file", path, () => keptFiles.restore(path));
-  }
-  if (Object.keys(undo.files).some((path) => path.includes("/systemd/system/"))) await services.reload();
-  for (const [name, value] of Object.entries(undo.sysctls)) {
-    if ((await kernel.sysctl(name)) !== value)
-      await attempt("restore", "sysctl", name, () => kernel.setSysctl(name, value));
-  }
-  for (const [unit, was] of units) {
-    const is = await observeUnit(system, unit);
-    if (was.enabled && is.enabled === false)
-      await attempt("enable", "service", unit, () => services.act("enable", is.name));
-    if (!was.ran || is.run || is.missing) continue;
-    await attempt("start", "service", unit, () => services.act("start", is.name, { detach: true }));
-    await notes.remove("pendingRestarts", [unit]);
-  }
+  // New services are stopped first, while their unit files are still there, and so that they free their ports.
+  await stopNewUnits(system, units, attempt);
+  await restoreFiles(system, undo, attempt);
+  await restoreSysctls(system, undo, attempt);
+  await startStoppedUnits(system, units, attempt);
   return failures;
 }

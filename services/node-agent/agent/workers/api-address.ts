@@ -9,14 +9,20 @@ import type { Gate } from "../gate.js";
 import type { Reconciler } from "../reconciler.js";
 import type { HostSystem } from "../system/host-system.js";
 
-const LOOK_EVERY_MS = 1_000;
-/** `kubeadm init` waits for the first host to have the address. */
-const LOOK_EAGERLY_MS = 200;
+const CHECK_INTERVAL_MS = 1_000;
+/** The interval on the first host while `kubeadm init` waits for it to have the address. */
+const FAST_CHECK_INTERVAL_MS = 200;
+
+function pauseAfter(assignment: Assignment | undefined, report: BalancerReport | undefined): number {
+  const { active, alone } = assignment?.nodeNetwork?.apiAddress ?? {};
+  if (active && alone && !report?.holdsAddress && !report?.problem) return FAST_CHECK_INTERVAL_MS;
+  return assignment?.nodeNetwork || report ? CHECK_INTERVAL_MS : Number.POSITIVE_INFINITY;
+}
 
 /** Runs a host's part in holding the API's address. Peers come and go without a permit, as they do in the firewall. */
 export class ApiAddressHolder {
   report: BalancerReport | undefined;
-  /** On a node, this changes with its addresses. The hub chooses among them, and so should hear of a new one at once. */
+  /** On a node, its addresses as one string. The hub chooses among them, so a new one is reported at once. */
   ownAddresses = "";
   readonly #system: HostSystem;
   readonly #reconciler: Reconciler;
@@ -31,7 +37,9 @@ export class ApiAddressHolder {
   async run(signal: AbortSignal): Promise<void> {
     const reconciler = this.#reconciler;
     const keeper = this.#system.addressKeeper;
-    while (keeper && !signal.aborted) {
+    if (keeper === undefined) return;
+
+    while (!signal.aborted) {
       const { assignment } = reconciler;
       const report = assignment && (await this.#pass(keeper, assignment));
       const ownAddresses = assignment?.nodeNetwork ? keeper.addresses().join() : "";
@@ -40,11 +48,7 @@ export class ApiAddressHolder {
         this.ownAddresses = ownAddresses;
         reconciler.changed.wake();
       }
-      const { active, alone } = assignment?.nodeNetwork?.apiAddress ?? {};
-      const isEager = active && alone && !report?.holdsAddress && !report?.problem;
-      const restMs = assignment?.nodeNetwork || report ? LOOK_EVERY_MS : Number.POSITIVE_INFINITY;
-      if (assignment === reconciler.assignment)
-        await reconciler.assigned.wait(isEager ? LOOK_EAGERLY_MS : restMs, signal);
+      if (assignment === reconciler.assignment) await reconciler.assigned.wait(pauseAfter(assignment, report), signal);
     }
   }
 
@@ -53,21 +57,29 @@ export class ApiAddressHolder {
     let peers = this.report?.peers ?? [];
     let problem = "";
     try {
-      if (!this.#gate.isShut(assignment) && !(await keepsItsNetwork(this.#system, assignment))) {
-        if (wanted) checkAssignment({ ...wanted, members: wanted.heirs });
-        await (wanted ? keeper.load(wanted) : keeper.remove());
-        const admitted = this.#reconciler.admittedMembers;
-        peers = wanted?.peers.filter((peer) => admitted?.includes(peer) ?? true) ?? [];
-      }
+      const mayChange = !this.#gate.isReadOnly(assignment) && !(await keepsItsNetwork(this.#system, assignment));
+      if (mayChange) peers = await this.#apply(keeper, assignment);
     } catch (error) {
-      // What the host's packages wait for is in its own status.
+      // A wait for the host's packages is already in the host's own status.
       if (!(error instanceof WaitError)) problem = messageOf(error);
     }
+
     if (wanted === undefined && problem === "") return undefined;
-    return BalancerReport.fromPartial({
-      peers,
-      problem,
-      holdsAddress: keeper.addresses().includes(wanted?.address ?? ""),
-    });
+    const holdsAddress = keeper.addresses().includes(wanted?.address ?? "");
+    return BalancerReport.fromPartial({ peers, problem, holdsAddress });
+  }
+
+  /** Resolves to the peers that are both loaded and let in by the firewall. */
+  async #apply(keeper: AddressKeeper, assignment: Assignment): Promise<string[]> {
+    const wanted = assignment.nodeNetwork?.apiAddress;
+    if (wanted === undefined) {
+      await keeper.remove();
+      return [];
+    }
+
+    checkAssignment({ ...wanted, members: wanted.heirs });
+    await keeper.load(wanted);
+    const admitted = this.#reconciler.admittedMembers;
+    return wanted.peers.filter((peer) => admitted?.includes(peer) ?? true);
   }
 }

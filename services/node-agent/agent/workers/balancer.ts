@@ -6,8 +6,9 @@ import type { BalancerPrograms } from "../balancer/programs.js";
 import type { Gate } from "../gate.js";
 import type { Reconciler } from "../reconciler.js";
 
-const CHECK_EVERY_MS = 1_000;
-const FAILURES_IN_A_ROW = 2;
+const CHECK_INTERVAL_MS = 1_000;
+/** A member is unhealthy after this many failed checks in a row, and until it has first passed. */
+const MAX_FAILURES = 2;
 
 /** Runs a host's part in its cluster's ingresses. Members come and go without a permit, as they do in the firewall. */
 export class Balancer {
@@ -15,8 +16,9 @@ export class Balancer {
   readonly #programs: BalancerPrograms;
   readonly #reconciler: Reconciler;
   readonly #gate: Gate;
-  /** By ingress and member. One that has never passed has no entry. */
+  /** The failures in a row, by ingress and member. */
   #failures = new Map<string, number>();
+  /** The revisions that were loaded last, and whether any connection from before that is still open. */
   #draining: Readonly<{ revisions: string; isOpen: () => boolean }> | undefined;
 
   constructor(programs: BalancerPrograms, reconciler: Reconciler, gate: Gate) {
@@ -30,60 +32,68 @@ export class Balancer {
     while (!signal.aborted) {
       const { assignment } = reconciler;
       const hasWork = assignment !== undefined && (assignment.balancers.length > 0 || this.#programs.isSetUp());
-      const reports = hasWork ? await this.#pass(assignment.balancers, this.#gate.isShut(assignment)) : [];
+      const reports = hasWork ? await this.#pass(assignment.balancers, this.#gate.isReadOnly(assignment)) : [];
       if (!deepEqual(reports, this.reports)) {
         this.reports = reports;
         reconciler.changed.wake();
       }
-      if (assignment === reconciler.assignment)
-        await reconciler.assigned.wait(hasWork ? CHECK_EVERY_MS : Number.POSITIVE_INFINITY, signal);
+
+      const pauseMs = hasWork ? CHECK_INTERVAL_MS : Number.POSITIVE_INFINITY;
+      if (assignment === reconciler.assignment) await reconciler.assigned.wait(pauseMs, signal);
     }
   }
 
-  async #check(assigned: readonly BalancerAssignment[]): Promise<Balancing[]> {
+  /** Probes every member once, and resolves to the ingresses with their healthy members. */
+  async #checkMembers(assigned: readonly BalancerAssignment[]): Promise<Balancing[]> {
     const failures = new Map<string, number>();
-    const checkAll = assigned.map(async (ingress) => {
-      const verdicts = ingress.members.map(async (member) => {
-        const key = `${ingress.name} ${member}`;
-        const inARow = (await this.#programs.probe(ingress, member))
-          ? 0
-          : (this.#failures.get(key) ?? FAILURES_IN_A_ROW) + 1;
-        failures.set(key, inARow);
-        return inARow < FAILURES_IN_A_ROW ? [member] : [];
-      });
-      return { ...ingress, healthy: (await Promise.all(verdicts)).flat() };
-    });
-    const ingresses = await Promise.all(checkAll);
+
+    const checkMember = async (ingress: BalancerAssignment, member: string): Promise<boolean> => {
+      const key = `${ingress.name} ${member}`;
+      const hasPassed = await this.#programs.probe(ingress, member);
+      const failuresInARow = hasPassed ? 0 : (this.#failures.get(key) ?? MAX_FAILURES) + 1;
+      failures.set(key, failuresInARow);
+      return failuresInARow < MAX_FAILURES;
+    };
+    const checkIngress = async (ingress: BalancerAssignment): Promise<Balancing> => {
+      const isHealthy = await Promise.all(ingress.members.map((member) => checkMember(ingress, member)));
+      return { ...ingress, healthy: ingress.members.filter((_member, index) => isHealthy[index]) };
+    };
+
+    const ingresses = await Promise.all(assigned.map(checkIngress));
     this.#failures = failures;
     return ingresses;
   }
 
-  async #pass(assigned: readonly BalancerAssignment[], isShut: boolean): Promise<BalancerReport[]> {
+  async #pass(assigned: readonly BalancerAssignment[], isReadOnly: boolean): Promise<BalancerReport[]> {
     let ingresses: Balancing[] = assigned.map((ingress) => ({ ...ingress, healthy: [] }));
-    let problem: string = "";
+    let problem = "";
     try {
-      assigned.forEach(checkAssignment);
-      ingresses = await this.#check(assigned);
-      if (!isShut) await this.#programs.load(ingresses);
+      for (const ingress of assigned) checkAssignment(ingress);
+      ingresses = await this.#checkMembers(assigned);
+      if (!isReadOnly) await this.#programs.load(ingresses);
     } catch (error) {
       problem = messageOf(error);
     }
-    const isLoaded = !isShut && problem === "";
+
+    // A revision is reported only when it is loaded and the connections from before it have ended.
+    const isLoaded = !isReadOnly && problem === "";
     const revisions = assigned.map(({ revision }) => revision).join();
-    if (isLoaded && this.#draining?.revisions !== revisions)
+    if (isLoaded && this.#draining?.revisions !== revisions) {
       this.#draining = { revisions, isOpen: this.#programs.olderConnections() };
-    const isDone = this.#draining?.revisions === revisions && !this.#draining.isOpen();
+    }
+    const isDrained = this.#draining?.revisions === revisions && !this.#draining.isOpen();
+
     const admitted = this.#reconciler.admittedMembers;
     return ingresses.map((ingress) => {
       const { name, revision, peers, healthy } = ingress;
-      const before = this.reports.find((report) => report.name === name);
+      const previous = this.reports.find((report) => report.name === name);
       return {
         name,
         problem,
         healthy: [...healthy],
         holdsAddress: this.#programs.holds(ingress),
-        revision: isDone ? revision : (before?.revision ?? ""),
-        peers: isLoaded ? peers.filter((peer) => admitted?.includes(peer) ?? true) : (before?.peers ?? []),
+        revision: isDrained ? revision : (previous?.revision ?? ""),
+        peers: isLoaded ? peers.filter((peer) => admitted?.includes(peer) ?? true) : (previous?.peers ?? []),
       };
     });
   }

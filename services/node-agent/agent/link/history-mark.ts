@@ -1,8 +1,11 @@
 import { join } from "node:path";
 import { readText, replaceFile } from "../../../../libs/base/files.js";
 
-/** The hub's last word on how far its database had come. By it, a hub notices that its database went back in time. */
-export class KeptMark {
+/**
+ * Stores the hub's last statement of how far its database had come. The agent sends it back on each connection, which
+ * lets a hub notice that its database has gone back in time.
+ */
+export class HistoryMark {
   readonly #path: string;
   #current: string | undefined;
 
@@ -15,7 +18,7 @@ export class KeptMark {
     return this.#current;
   }
 
-  async keep(mark: string): Promise<void> {
+  async store(mark: string): Promise<void> {
     if (mark === this.#current) return;
     this.#current = mark;
     await replaceFile(this.#path, mark);
