@@ -1,6 +1,6 @@
 export const PROTOCOLS_WITH_PORTS: readonly string[] = ["tcp", "udp", "sctp"];
 
-/** By number, because nft takes names from /etc/protocols, which not every host has. */
+/** The known protocols. nft is given their numbers, as it takes names from /etc/protocols, which not every host has. */
 export const PROTOCOL_NUMBERS: ReadonlyMap<string, number> = new Map(
   Object.entries({
     tcp: 6,

@@ -1,31 +1,36 @@
 // The files through which the container runtime and the kubelet get the project's proxy.
-
 export type ProxyVariables = Readonly<Record<string, string>>;
 
 export const PROXIED_UNITS = ["containerd", "kubelet"] as const;
 
-export const proxyDropInPath = (unit: string): string => `/etc/systemd/system/${unit}.service.d/oakum-proxy.conf`;
-/** Beside the drop-in. systemd reads only the files there that end in `.conf`. */
-export const proxyVariablesPath = (unit: string): string => `/etc/systemd/system/${unit}.service.d/oakum-proxy.env`;
+export function proxyDropInPath(unit: string): string {
+  return `/etc/systemd/system/${unit}.service.d/oakum-proxy.conf`;
+}
 
-/** systemd shows a unit's `Environment=` to every local user, and of an `EnvironmentFile=` only the name. */
+/** This file can lie beside the drop-in, because systemd reads only the files there that end in `.conf`. */
+export function proxyVariablesPath(unit: string): string {
+  return `/etc/systemd/system/${unit}.service.d/oakum-proxy.env`;
+}
+
+/** The values are in a file of their own, because systemd shows a unit's `Environment=` to every local user. */
 export function proxyDropIn(unit: string): string {
   return `[Service]\nEnvironmentFile=${proxyVariablesPath(unit)}\n`;
 }
 
+/** Removes the user name and the password from each URL. */
 export function withoutLogin(variables: ProxyVariables): ProxyVariables {
   const entries = Object.entries(variables).map(([name, value]) => [name, value.replace(/^(\w+:\/\/)[^/]*@/, "$1")]);
   return Object.fromEntries(entries);
 }
 
-/** In the form that `EnvironmentFile=` reads. */
+/** Formats the variables in the form that `EnvironmentFile=` reads. */
 export function environmentFile(variables: ProxyVariables): string {
   return Object.entries(variables)
     .map(([name, value]) => `${name}="${value.replace(/["\\$`]/g, "\\$&")}"\n`)
     .join("");
 }
 
-/** The drop-in of release 0.1, which holds the values itself. */
+/** Returns the drop-in of release 0.1, which holds the values itself. */
 export function inlineProxyDropIn(variables: ProxyVariables): string {
   const lines = Object.entries(variables).map(
     ([name, value]) => `Environment="${name}=${value.replaceAll("%", "%%")}"\n`,

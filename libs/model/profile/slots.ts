@@ -1,7 +1,20 @@
-import { HostProfileSpec, type PackageSlot, Presence, ServiceState, type Software, Swap } from "../../api/index.js";
+// Software slots are shorthands in a profile, such as `software.nginx`. Each compiles to ordinary entries: a package,
+// and perhaps its service, its configuration file and some sysctls.
+import {
+  HostProfileSpec,
+  type Package,
+  type PackageSlot,
+  Presence,
+  type ServiceSlot,
+  ServiceState,
+  type Software,
+  Swap,
+} from "../../api/index.js";
 
+/** The slots that are one package of the same name. */
 export const PACKAGE_SLOTS = ["kubelet", "kubeadm", "kubectl"] as const;
 
+/** The slots that are a package, its service and its main configuration file. */
 export const SERVICE_SLOTS = {
   containerRuntime: {
     unit: "containerd",
@@ -14,65 +27,78 @@ export const SERVICE_SLOTS = {
     unit: "keepalived",
     path: "/etc/keepalived/keepalived.conf",
     check: ["keepalived", "--config-test", "--use-file", "{}"],
-    // It holds the password of VRRP.
+    // The file holds VRRP's password.
     mode: "0600",
     sysctls: { "net.ipv4.ip_forward": "1", "net.ipv4.ip_nonlocal_bind": "1" },
   },
   nginx: { unit: "nginx", path: "/etc/nginx/nginx.conf", check: ["nginx", "-t"], mode: "", sysctls: {} },
 } as const;
 
-export const SERVICE_SLOT_NAMES = Object.keys(SERVICE_SLOTS) as (keyof typeof SERVICE_SLOTS)[];
+type ServiceSlotName = keyof typeof SERVICE_SLOTS;
 
-/** Packages and units that carry every pod of a node. Touching them always takes a permit, even to undo drift. */
+export const SERVICE_SLOT_NAMES = Object.keys(SERVICE_SLOTS) as ServiceSlotName[];
+
 const NODE_CRITICAL = /^(kubelet|containerd(\.io)?|cri-o|crio|docker(-ce|\.io)?)$/;
 
-export const isNodeCritical = (name: string): boolean => NODE_CRITICAL.test(name);
+/** Whether every pod of a node depends on this package or unit. Touching one always takes a permit, even to repair drift. */
+export function isNodeCritical(name: string): boolean {
+  return NODE_CRITICAL.test(name);
+}
 
-/** The profile entries that each declared slot stands for, by the slot's name. */
+function packageOf({ state, version, allowDowngrade, overrideHold }: Partial<PackageSlot>): Partial<Package> {
+  return { state, version, allowDowngrade, overrideHold };
+}
+
+function compilePackageSlot(name: string, slot: PackageSlot): HostProfileSpec {
+  if (name !== "kubelet" || slot.state === Presence.ABSENT) {
+    return HostProfileSpec.fromPartial({ packages: { [name]: packageOf(slot) } });
+  }
+  return HostProfileSpec.fromPartial({
+    packages: { kubelet: { ...packageOf(slot), restart: ["kubelet"] } },
+    // The service is only enabled, because a kubelet exits at every start until its host has joined a cluster.
+    services: { kubelet: { state: ServiceState.ENABLED } },
+  });
+}
+
+function compileServiceSlot(name: ServiceSlotName, slot: ServiceSlot): HostProfileSpec {
+  const { unit, path, check, mode, sysctls } = SERVICE_SLOTS[name];
+  const { state, config: content, configSecret: secret } = slot;
+  const packageName = slot.package || unit;
+
+  if (state === Presence.ABSENT) {
+    return HostProfileSpec.fromPartial({
+      packages: { [packageName]: { state } },
+      files: { [path]: { state } },
+      services: { [unit]: { state: ServiceState.STOPPED } },
+    });
+  }
+
+  const hasConfig = content !== undefined || secret !== undefined;
+  const file = { state, content, secret, mode: secret ? "0600" : mode, check: [...check], restart: [unit] };
+  return HostProfileSpec.fromPartial({
+    packages: { [packageName]: { ...packageOf(slot), restart: [unit] } },
+    files: hasConfig ? { [path]: file } : {},
+    services: { [unit]: { state: ServiceState.RUNNING } },
+    sysctls,
+  });
+}
+
+/** Returns the profile entries that each declared slot stands for, by the slot's name. */
 export function compileSlots(software: Software | undefined): Map<string, HostProfileSpec> {
   const slots = new Map<string, HostProfileSpec>();
   if (software === undefined) return slots;
-  const put = (name: string, entries: Parameters<typeof HostProfileSpec.fromPartial>[0]): unknown =>
-    slots.set(name, HostProfileSpec.fromPartial(entries));
-  const packageOf = ({ state, version, allowDowngrade, overrideHold }: Partial<PackageSlot>) => ({
-    state,
-    version,
-    allowDowngrade,
-    overrideHold,
-  });
 
-  if (software.swap !== Swap.UNSPECIFIED) put("swap", { swap: software.swap });
-  if (software.hostname !== "") put("hostname", { hostname: software.hostname });
+  const { swap, hostname } = software;
+  if (swap !== Swap.UNSPECIFIED) slots.set("swap", HostProfileSpec.fromPartial({ swap }));
+  if (hostname !== "") slots.set("hostname", HostProfileSpec.fromPartial({ hostname }));
+
   for (const name of PACKAGE_SLOTS) {
     const slot = software[name];
-    if (slot === undefined) continue;
-    if (name !== "kubelet" || slot.state === Presence.ABSENT) put(name, { packages: { [name]: packageOf(slot) } });
-    else {
-      // Only enabled: until its host has joined a cluster, a kubelet exits at every start.
-      const services = { kubelet: { state: ServiceState.ENABLED } };
-      put(name, { packages: { kubelet: { ...packageOf(slot), restart: [name] } }, services });
-    }
+    if (slot) slots.set(name, compilePackageSlot(name, slot));
   }
   for (const name of SERVICE_SLOT_NAMES) {
     const slot = software[name];
-    if (slot === undefined) continue;
-    const { unit, path, check, mode, sysctls } = SERVICE_SLOTS[name];
-    const { state, config: content, configSecret: secret } = slot;
-    if (state === Presence.ABSENT) {
-      put(name, {
-        packages: { [slot.package || unit]: { state } },
-        files: { [path]: { state } },
-        services: { [unit]: { state: ServiceState.STOPPED } },
-      });
-      continue;
-    }
-    const file = { state, content, secret, mode: secret ? "0600" : mode, check: [...check], restart: [unit] };
-    put(name, {
-      packages: { [slot.package || unit]: { ...packageOf(slot), restart: [unit] } },
-      files: content === undefined && secret === undefined ? {} : { [path]: file },
-      services: { [unit]: { state: ServiceState.RUNNING } },
-      sysctls,
-    });
+    if (slot) slots.set(name, compileServiceSlot(name, slot));
   }
   return slots;
 }

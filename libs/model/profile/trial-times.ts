@@ -3,6 +3,7 @@ import { durationMs, parseDurationMs, toDuration } from "../../api/units.js";
 import { UsageError } from "../../base/errors.js";
 import { quote } from "../../base/text.js";
 
+/** For how long a host has to work after a change, and how long it may take to start working. */
 export type TrialTimes = Readonly<{ minReadyMs: number; startupTimeoutMs: number }>;
 
 const DEFAULTS: TrialTimes = { minReadyMs: 10_000, startupTimeoutMs: 30_000 };
@@ -10,7 +11,7 @@ const DEFAULTS: TrialTimes = { minReadyMs: 10_000, startupTimeoutMs: 30_000 };
 /** Nothing on a simulated host is slow to start, or fails later. */
 export const SIMULATED_TIMES: TrialTimes = { minReadyMs: 0, startupTimeoutMs: 3_000 };
 
-/** What holds where neither a profile nor a group says anything. */
+/** Returns the times that apply where neither a profile nor a group declares any. */
 export function defaultTrialTimes(): TrialTimes {
   const given = process.env.OAKUM_MIN_READY;
   const minReadyMs = given ? parseDurationMs(given) : DEFAULTS.minReadyMs;
@@ -20,16 +21,16 @@ export function defaultTrialTimes(): TrialTimes {
   return { ...DEFAULTS, minReadyMs };
 }
 
-type Declared = Partial<Pick<HostProfileSpec, "minReady" | "startupTimeout">>;
+type DeclaredTimes = Partial<Pick<HostProfileSpec, "minReady" | "startupTimeout">>;
 
-/** The longest times that are declared, so that no profile can cut short the trial that another asks for. */
+/** Returns the longest times that are declared, so that no profile can cut short the trial that another asks for. */
 export function longestTrialTimes(
-  declared: readonly Declared[],
+  declared: readonly DeclaredTimes[],
   defaults: TrialTimes,
 ): Pick<Assignment, "minReady" | "startupTimeout"> {
-  function longest(name: keyof Declared, otherwiseMs: number): Duration {
-    const given = declared.flatMap((each) => each[name] ?? []).map(durationMs);
-    return toDuration(given.length > 0 ? Math.max(...given) : otherwiseMs);
+  function longest(name: keyof DeclaredTimes, defaultMs: number): Duration {
+    const given = declared.flatMap((times) => times[name] ?? []).map(durationMs);
+    return toDuration(given.length > 0 ? Math.max(...given) : defaultMs);
   }
   return {
     minReady: longest("minReady", defaults.minReadyMs),
@@ -37,8 +38,8 @@ export function longestTrialTimes(
   };
 }
 
-/** An assignment that an earlier release stored has none. */
-export function trialTimesOf({ minReady, startupTimeout }: Declared): TrialTimes {
+/** Reads the times of an assignment. One that an earlier release stored has none, and gets the defaults. */
+export function trialTimesOf({ minReady, startupTimeout }: DeclaredTimes): TrialTimes {
   return {
     minReadyMs: minReady ? durationMs(minReady) : DEFAULTS.minReadyMs,
     startupTimeoutMs: startupTimeout ? durationMs(startupTimeout) : DEFAULTS.startupTimeoutMs,

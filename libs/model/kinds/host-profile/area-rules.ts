@@ -51,21 +51,21 @@ export function mergeEntries<Entry>(
   combine: (first: Entry, second: Entry) => Entry | undefined = combineIfEqual,
 ): MergeFunction<Record<string, Entry>> {
   return (declarations) => {
-    const merged = new Map<string, Entry>();
-    const firstOwners = new Map<string, string>();
+    const declared = declarations.flatMap(({ owner, value }) =>
+      Object.entries(value).map(([key, entry]) => ({ owner, key, entry })),
+    );
+    const merged = new Map<string, OwnedValue<Entry>>();
     const conflicts: string[] = [];
 
-    for (const { owner, value } of declarations) {
-      for (const [key, entry] of Object.entries(value)) {
-        const earlier = merged.get(key);
-        if (earlier === undefined) firstOwners.set(key, owner);
-
-        const combined = earlier === undefined ? entry : combine(earlier, entry);
-        if (combined !== undefined) merged.set(key, combined);
-        else conflicts.push(`the profiles ${firstOwners.get(key)} and ${owner} disagree on the ${noun} ${key}`);
-      }
+    for (const { owner, key, entry } of declared) {
+      const first = merged.get(key) ?? { owner, value: entry };
+      const combined = combine(first.value, entry);
+      if (combined !== undefined) merged.set(key, { owner: first.owner, value: combined });
+      else conflicts.push(`the profiles ${first.owner} and ${owner} disagree on the ${noun} ${key}`);
     }
-    return { value: Object.fromEntries(merged), conflicts };
+
+    const entries = [...merged].map(([key, { value }]) => [key, value] as const);
+    return { value: Object.fromEntries(entries), conflicts };
   };
 }
 

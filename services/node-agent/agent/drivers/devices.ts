@@ -1,20 +1,26 @@
 import { networkInterfaces } from "node:os";
 import { isInNetwork } from "../../../../libs/base/networks.js";
 
-const devices = (): { name: string; address: string; cidr: string }[] =>
-  Object.entries(networkInterfaces()).flatMap(([name, all = []]) =>
+type DeviceAddress = Readonly<{ device: string; address: string; cidr: string }>;
+
+function listAddresses(): DeviceAddress[] {
+  return Object.entries(networkInterfaces()).flatMap(([label, addresses = []]) => {
     // An address may have a label, such as eth0:1.
-    all.map(({ address, cidr }) => ({ name: name.replace(/:.*/, ""), address, cidr: cidr ?? "" })),
-  );
+    const device = label.replace(/:.*/, "");
+    return addresses.map(({ address, cidr }) => ({ device, address, cidr: cidr ?? "" }));
+  });
+}
 
-/** The interface that has the address now. */
-export const deviceWith = (address: string): string | undefined =>
-  devices().find((device) => device.address === address)?.name;
+/** Returns the network interface that has the address now. */
+export function deviceWith(address: string): string | undefined {
+  return listAddresses().find((own) => own.address === address)?.device;
+}
 
-/** The interface that a floating address belongs on. */
+/** Returns the network interface that a floating address belongs on. */
 export function deviceFor(address: string): string {
-  const device = devices().find((each) => each.address !== address && isInNetwork(each.cidr, address));
-  if (device === undefined)
+  const neighbour = listAddresses().find((own) => own.address !== address && isInNetwork(own.cidr, address));
+  if (neighbour === undefined) {
     throw new Error(`no interface is in the network of ${address}; choose an address in one of the hosts' networks`);
-  return device.name;
+  }
+  return neighbour.device;
 }

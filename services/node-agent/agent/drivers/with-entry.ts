@@ -1,4 +1,4 @@
-/** A copy of the entries with one of them set, or removed if the value is undefined. */
+/** Returns a copy of the entries with one of them set, or removed if the value is undefined. */
 export function withEntry<T>(
   entries: Readonly<Record<string, T>> | undefined,
   name: string,

@@ -4,7 +4,7 @@ import { Firewall, HostProfileSpec, Presence, ServiceState, Swap } from "../../.
 import { NO_MEMBERS, renderRuleset } from "../drivers/firewall/ruleset.js";
 import { EMPTY_TRANSACTION } from "../drivers/host/package-transaction.js";
 import { satisfies } from "../drivers/host/package-versions.js";
-import { modulesDriver } from "../drivers/kernel/settings.js";
+import { modulesDriver } from "../drivers/kernel/modules.js";
 import { parseInstalled } from "../drivers/packages/apt/dpkg.js";
 import { diffPackages } from "../drivers/packages/diff-packages.js";
 import { diffUnit } from "../drivers/services/diff-unit.js";
@@ -104,10 +104,10 @@ test("a failing package stops nothing else, and is not tried again at once", asy
     packages: { bad: {}, good: {} },
     files: { "/f": { content: "", mode: "0644" } },
   });
-  const lane = new Pipeline(createPipelines(system).software);
+  const pipeline = new Pipeline(createPipelines(system).software);
   const done = [];
   const control = { allows: () => true, starting() {}, done: ({ target }) => done.push(target) };
-  const pass = async () => (await lane.pass({ state, ...NO_MEMBERS, proxyEnvironment: {} }, control)).problems;
+  const pass = async () => (await pipeline.pass({ state, ...NO_MEMBERS, proxyEnvironment: {} }, control)).problems;
   const problem = { area: "package", target: "bad", message: "no such package", waiting: false };
   assert.deepEqual([await pass(), done, attempts], [[problem], ["good", "/f"], 3]);
   assert.deepEqual([await pass(), attempts], [[problem], 3]);
@@ -116,10 +116,10 @@ test("a failing package stops nothing else, and is not tried again at once", asy
 test("swap is turned off only with a permit, guarded for the boot, and given back when it is no longer declared", async () => {
   const system = await simulatedSystem("host");
   await system.kernel.setSwap(true);
-  const lane = new Pipeline(createPipelines(system).software);
+  const pipeline = new Pipeline(createPipelines(system).software);
   const pass = async (swap, permit) => {
     const control = { allows: ({ disruption }) => permit || !disruption, starting() {}, done() {} };
-    const { pending } = await lane.pass({ state: HostProfileSpec.fromPartial({ swap }), ...NO_MEMBERS }, control);
+    const { pending } = await pipeline.pass({ state: HostProfileSpec.fromPartial({ swap }), ...NO_MEMBERS }, control);
     const guard = await system.files.observe("/etc/systemd/system/swap.d/oakum.conf");
     return [pending.length, (await system.kernel.activeSwap()).length, guard.type];
   };
@@ -172,14 +172,14 @@ test("a reboot is announced before it starts, and a hold that comes meanwhile st
     const story = [];
     const apply = async () => void story.push("reboot");
     const step = { action: "reboot", target: "*", detail: "", final: true, apply };
-    const lane = new Pipeline([{ area: "update", plan: async () => ({ steps: [step] }) }]);
+    const pipeline = new Pipeline([{ area: "update", plan: async () => ({ steps: [step] }) }]);
     let isHeld = false;
     const announce = async () => {
       story.push("announce");
       isHeld = heldMeanwhile;
     };
     const control = { allows: () => !isHeld, starting() {}, done() {}, announce };
-    const { pending } = await lane.pass({ state: HostProfileSpec.create() }, control);
+    const { pending } = await pipeline.pass({ state: HostProfileSpec.create() }, control);
     return { story, pending: pending.map(({ action }) => action) };
   }
   assert.deepEqual(await rebootWith({ heldMeanwhile: false }), { story: ["announce", "reboot"], pending: [] });

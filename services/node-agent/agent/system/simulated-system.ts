@@ -190,7 +190,7 @@ function simulatedFilter(host: SimulatedHost, update: Update): PacketFilter {
     loadLater: async () => doNothing,
     listeners: async () => [],
     publishedPorts: async () => [],
-    rivals: async () => [],
+    competingFirewalls: async () => [],
   };
 }
 

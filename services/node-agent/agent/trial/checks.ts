@@ -2,10 +2,10 @@
 import { type HostProblem, type Probe, ServiceState } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
-import { isPrivate } from "../drivers/discretion.js";
 import type { Goal } from "../drivers/driver.js";
 import { isAtRest, isUp, type UnitStatus } from "../drivers/host/unit-status.js";
 import { activeProbes, digestOfProbe } from "../drivers/probes/probes.js";
+import { isPrivate } from "../drivers/redaction.js";
 import { observeUnits } from "../drivers/services/units.js";
 import type { HostSystem } from "../system/host-system.js";
 
@@ -38,13 +38,13 @@ export function idOfProbe(area: string, name: string, probe: Probe): string {
 
 function runProbes(system: HostSystem, goal: Goal, area: string, probes: [string, Probe][]): Promise<HealthCheck[]> {
   // A probe's program may quote a private file that it has read.
-  const discreet = Object.values(goal.state.files).some(isPrivate);
+  const hideOutput = Object.values(goal.state.files).some(isPrivate);
   return Promise.all(
     probes.map(async ([target, probe]) => ({
       id: idOfProbe(area, target, probe),
       area,
       target,
-      failure: await system.probes.run(probe, { discreet }).then(() => undefined, messageOf),
+      failure: await system.probes.run(probe, { hideOutput }).then(() => undefined, messageOf),
     })),
   );
 }

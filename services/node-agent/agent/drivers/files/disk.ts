@@ -1,14 +1,15 @@
 import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
-import { constants, existsSync } from "node:fs";
-import { chmod, chown, link, lstat, readFile, rename, rm, unlink, writeFile } from "node:fs/promises";
+import { constants, existsSync, type Stats } from "node:fs";
+import { chmod, chown, type FileHandle, link, lstat, readFile, rename, rm, unlink, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../../../../libs/base/errors.js";
 import { readJson, replaceFile, unlessMissing, withScratch } from "../../../../../libs/base/files.js";
 import { lastLines, run, tryRun } from "../../../../../libs/base/programs.js";
 import { MAX_RESOURCE_BYTES } from "../../../../../libs/model/manifest/limits.js";
+import { type AccountDatabase, lookUpId, readLocalIds } from "../host/account-database.js";
 import type { Aspect, FileObservation, FileStore, WantedFile } from "../host/file-store.js";
-import { atSafePath } from "./folders.js";
+import { atSafePath, UNCHANGED_ID } from "./folders.js";
 import { explainFailure, type FileState, isUnreplaceable, writeInPlace } from "./in-place.js";
 
 const CHECK_TIMEOUT_MS = 60_000;
@@ -18,6 +19,7 @@ const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NON
 type SavedFile = Readonly<{ content: string; mode: number; uid: number; gid: number }>;
 
 /**
+ * How to put one file back.
  * `copy` is the name of a hard link to the old file, beside it. A file that can have no such link, such as a
  * mount point, is `saved` in the note itself. A file that was missing has neither.
  */
@@ -27,23 +29,45 @@ type DraftCheck = (draftPath: string) => Promise<void>;
 
 type WantedBytes = Omit<WantedFile, "content"> & Readonly<{ content: string | Uint8Array }>;
 
-const hasSelinux = (): boolean => existsSync("/sys/fs/selinux/enforce");
-
-async function accountId(database: "passwd" | "group", name: string): Promise<number | undefined> {
-  if (name === "root") return 0;
-  if (/^\d+$/.test(name)) return Number(name);
-  const local = (await readFile(`/etc/${database}`, "utf8")).split("\n").find((line) => line.startsWith(`${name}:`));
-  const entry = local ?? (await tryRun(["getent", database, "--", name])).stdout;
-  return entry === "" ? undefined : Number(entry.split(":")[2]);
+function hasSelinux(): boolean {
+  return existsSync("/sys/fs/selinux/enforce");
 }
 
-async function requiredId(database: "passwd" | "group", name: string, otherwise: number): Promise<number> {
-  const id = name === "" ? otherwise : await accountId(database, name);
+/** The local files are read first, which saves starting a program in every pass. */
+async function accountId(database: AccountDatabase, name: string): Promise<number | undefined> {
+  if (name === "root") return 0;
+  if (/^\d+$/.test(name)) return Number(name);
+
+  const local = (await readLocalIds(database)).find((entry) => entry.name === name);
+  const entry = local ?? (await lookUpId(database, name));
+  return entry?.id;
+}
+
+/** An empty name stands for `currentId`. */
+async function requiredId(database: AccountDatabase, name: string, currentId: number): Promise<number> {
+  const id = name === "" ? currentId : await accountId(database, name);
   if (id === undefined) throw new Error(`this host has no ${database === "passwd" ? "user" : "group"} named ${name}`);
   return id;
 }
 
-/** Shows `accept` a draft of a file whose own folder takes none. */
+/** Fills in what `wanted` leaves open from the file that is there now, if there is one. */
+async function resolveState(wanted: WantedBytes, before: Stats | undefined): Promise<FileState> {
+  const uid = await requiredId("passwd", wanted.owner, before?.uid ?? UNCHANGED_ID);
+  const gid = await requiredId("group", wanted.group, before?.gid ?? UNCHANGED_ID);
+  // As with chown, the set-id bits do not pass to another owner.
+  const keptBits = before?.uid === uid && before.gid === gid ? 0o7777 : 0o777;
+  const mode = wanted.keepsMode && before ? before.mode & keptBits : wanted.mode;
+  return { content: wanted.content, mode, uid, gid };
+}
+
+/** The SELinux label is one of the extended attributes, so where SELinux is on, a failure to copy them is an error. */
+async function copyExtendedAttributes(path: string, draft: FileHandle): Promise<void> {
+  const argv = ["cp", "--attributes-only", "--preserve=xattr", "--", path, "/proc/self/fd/3"] as const;
+  const runCopy = hasSelinux() ? run : tryRun;
+  await runCopy(argv, { descriptors: [draft.fd] });
+}
+
+/** Has `accept` check a draft in a scratch folder, for a file whose own folder takes no new file. */
 function checkElsewhere(path: string, { content, mode, uid, gid }: FileState, accept: DraftCheck): Promise<void> {
   return withScratch(async (folder) => {
     const draftPath = join(folder, basename(path));
@@ -76,6 +100,7 @@ async function prepareUndo(undo: Undo): Promise<Undo> {
   });
 }
 
+/** The files of a real host. */
 export class DiskFileStore implements FileStore {
   readonly #undoPath: string;
 
@@ -91,8 +116,8 @@ export class DiskFileStore implements FileStore {
 
     const content = Buffer.from(wanted.content);
     const differs: Aspect[] = [];
-    if (stats.size !== content.length || !content.equals(await readFile(path, { flag: READ_NO_LINK })))
-      differs.push("content");
+    const hasContent = stats.size === content.length && content.equals(await readFile(path, { flag: READ_NO_LINK }));
+    if (!hasContent) differs.push("content");
     if (!wanted.keepsMode && (stats.mode & 0o7777) !== wanted.mode) differs.push("mode");
     if (wanted.owner && stats.uid !== (await accountId("passwd", wanted.owner))) differs.push("owner");
     if (wanted.group && stats.gid !== (await accountId("group", wanted.group))) differs.push("group");
@@ -105,30 +130,24 @@ export class DiskFileStore implements FileStore {
 
   async original(path: string): Promise<WantedFile | undefined> {
     const { size, mode, uid, gid } = await lstat(path);
-    const bytes = size <= MAX_RESOURCE_BYTES ? await readFile(path) : undefined;
-    return bytes && isUtf8(bytes)
-      ? { content: bytes.toString(), mode: mode & 0o7777, owner: String(uid), group: String(gid) }
-      : undefined;
+    if (size > MAX_RESOURCE_BYTES) return undefined;
+
+    const bytes = await readFile(path);
+    if (!isUtf8(bytes)) return undefined;
+    return { content: bytes.toString(), mode: mode & 0o7777, owner: String(uid), group: String(gid) };
   }
 
   async write(path: string, wanted: WantedBytes, accept?: DraftCheck): Promise<void> {
     const stats = await unlessMissing(lstat(path));
     const before = stats?.isFile() ? stats : undefined;
-    const uid = await requiredId("passwd", wanted.owner, before?.uid ?? -1);
-    const gid = await requiredId("group", wanted.group, before?.gid ?? -1);
-    // As with chown, the set-id bits do not pass to another owner.
-    const keptBits = before?.uid === uid && before.gid === gid ? 0o7777 : 0o777;
-    const mode = wanted.keepsMode && before ? before.mode & keptBits : wanted.mode;
-    const state = { content: wanted.content, mode, uid, gid };
+    const state = await resolveState(wanted, before);
 
-    async function put(safePath: string): Promise<void> {
+    async function replaceOrOverwrite(safePath: string): Promise<void> {
       let isAccepted = false;
       try {
-        await replaceFile(safePath, wanted.content, mode, async (draft, draftPath) => {
-          // The SELinux label is one of the extended attributes.
-          const copy = ["--attributes-only", "--preserve=xattr", "--", path, "/proc/self/fd/3"];
-          if (before) await (hasSelinux() ? run : tryRun)(["cp", ...copy], { descriptors: [draft.fd] });
-          await draft.chown(uid, gid);
+        await replaceFile(safePath, state.content, state.mode, async (draft, draftPath) => {
+          if (before) await copyExtendedAttributes(path, draft);
+          await draft.chown(state.uid, state.gid);
           await accept?.(join(dirname(path), basename(draftPath)));
           isAccepted = true;
         });
@@ -138,7 +157,8 @@ export class DiskFileStore implements FileStore {
         await writeInPlace(safePath, state);
       }
     }
-    await atSafePath(path, put).catch((error: unknown) => {
+
+    await atSafePath(path, replaceOrOverwrite).catch((error: unknown) => {
       throw explainFailure(path, error);
     });
     // A new file has its folder's label, which need not be the one that the policy gives its name.
@@ -156,8 +176,11 @@ export class DiskFileStore implements FileStore {
     const undos: Undo[] = [];
     for (const path of paths) {
       const copy = `.oakum-${randomBytes(6).toString("hex")}`;
-      undos.push((await unlessMissing(lstat(path))) ? { path, copy } : { path });
+      const exists = (await unlessMissing(lstat(path))) !== undefined;
+      undos.push(exists ? { path, copy } : { path });
     }
+
+    // The list is on disk before any link is made or any file is changed, so that a crash leaves nothing unknown.
     await replaceFile(this.#undoPath, JSON.stringify(undos));
     try {
       for (const [index, undo] of undos.entries()) undos[index] = await prepareUndo(undo);
@@ -167,8 +190,11 @@ export class DiskFileStore implements FileStore {
       await this.undoUnfinished();
       throw error;
     }
+
     await rm(this.#undoPath);
-    for (const { path, copy } of undos) if (copy) await this.remove(join(dirname(path), copy));
+    for (const { path, copy } of undos) {
+      if (copy) await this.remove(join(dirname(path), copy));
+    }
   }
 
   /** Puts back the files of a check that failed or never ended. */
@@ -184,7 +210,7 @@ export class DiskFileStore implements FileStore {
   async #restoreSaved(path: string, { content, mode, uid, gid }: SavedFile): Promise<void> {
     const wanted = { content: Buffer.from(content, "base64"), mode, owner: String(uid), group: String(gid) };
     const seen = await this.observe(path, wanted);
-    // A file that could not be changed cannot be written back either.
+    // An unchanged file is left alone, because one that could not be changed cannot be written back either.
     if (seen.type !== "file" || seen.differs.length > 0) await this.write(path, wanted);
   }
 

@@ -1,13 +1,17 @@
-// Writes into a file that no other can be renamed over, and explains the failures that nothing can get round.
+// Writes into a file that no other can be renamed over, and explains the failures that have no workaround.
+
 import { constants } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { codeOf } from "../../../../../libs/base/errors.js";
+import { NOT_A_FILE } from "../host/file-store.js";
 
 /** An id of -1 is left as it is. */
 export type FileState = Readonly<{ content: string | Uint8Array; mode: number; uid: number; gid: number }>;
 
-const syscallOf = (error: unknown): unknown => (error instanceof Error && "syscall" in error ? error.syscall : "");
+function syscallOf(error: unknown): unknown {
+  return error instanceof Error && "syscall" in error ? error.syscall : "";
+}
 
 /** Whether a replacement failed because the file is a mount point, or because its folder takes no new file. */
 export function isUnreplaceable(error: unknown): boolean {
@@ -18,24 +22,28 @@ export function isUnreplaceable(error: unknown): boolean {
 
 async function overwrite(file: FileHandle, { content, mode, uid, gid }: FileState): Promise<void> {
   const bytes = Buffer.from(content);
-  // Meanwhile, only those may read it who may read both the old text and the new.
-  await file.chmod((await file.stat()).mode & mode & 0o777);
+  // During the write, the file is readable only by those who may read both the old text and the new.
+  const { mode: oldMode } = await file.stat();
+  await file.chmod(oldMode & mode & 0o777);
   await file.chown(uid, gid);
-  // It is cut to length afterwards, so that no reader finds it empty.
-  for (let written = 0; written < bytes.length; ) {
-    written += (await file.write(bytes, written, bytes.length - written, written)).bytesWritten;
+
+  // The file is cut to length only afterwards, so that no reader finds it empty.
+  let offset = 0;
+  while (offset < bytes.length) {
+    const { bytesWritten } = await file.write(bytes, offset, bytes.length - offset, offset);
+    offset += bytesWritten;
   }
   await file.truncate(bytes.length);
   await file.chmod(mode);
   await file.sync();
 }
 
-/** A write that fails part of the way, as on a full disk, is taken back. */
+/** Overwrites a file without replacing it. A write that fails part of the way, as on a full disk, is undone. */
 export async function writeInPlace(path: string, wanted: FileState): Promise<void> {
   const file = await open(path, constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   try {
     const stats = await file.stat();
-    if (!stats.isFile()) throw new Error("it is a folder or a device, which oakum never replaces; move it away");
+    if (!stats.isFile()) throw new Error(NOT_A_FILE);
     const before = { content: await file.readFile(), mode: stats.mode & 0o7777, uid: stats.uid, gid: stats.gid };
     await overwrite(file, wanted).catch(async (error: unknown) => {
       // The first failure is the one to report.
@@ -66,7 +74,7 @@ function obstacleOf(path: string, error: unknown): string | undefined {
   }
 }
 
-/** Puts cause and remedy in place of the kernel's code, where they are known. */
+/** Returns an error that names the cause and the remedy in place of the kernel's code, where they are known. */
 export function explainFailure(path: string, error: unknown): unknown {
   const obstacle = obstacleOf(path, error);
   return obstacle === undefined ? error : new Error(obstacle, { cause: error });

@@ -5,10 +5,11 @@ import { dirname, join } from "node:path";
 import { deepEqual } from "fast-equals";
 import { sha256 } from "../../../../../libs/base/digest.js";
 import { readJson, replaceFile, unlessMissing } from "../../../../../libs/base/files.js";
+import { NOT_A_FILE } from "../host/file-store.js";
 import type { DiskFileStore } from "./disk.js";
 import { atSafePath } from "./folders.js";
 
-/** Copies of files as they were before a change, for going back. */
+/** Copies of files as they were before a change, for a rollback. */
 export interface KeptFiles {
   /** Copies what is at the path now, or notes that nothing is. */
   keep(path: string): Promise<void>;
@@ -22,21 +23,23 @@ type Description =
   | Readonly<{ type: "missing" }>
   | Readonly<{ type: "link"; target: string; uid: number; gid: number }>
   | Readonly<{ type: "file"; digest: string; mode: number; uid: number; gid: number }>;
-type Found = Readonly<{ description: Description; content?: Buffer }>;
 
-async function describe(path: string): Promise<Found> {
+type FileSnapshot = Readonly<{ description: Description; content?: Buffer }>;
+
+async function readExisting(path: string): Promise<FileSnapshot> {
   const stats = await lstat(path);
   const { uid, gid } = stats;
   if (stats.isSymbolicLink()) return { description: { type: "link", target: await readlink(path), uid, gid } };
-  if (!stats.isFile()) throw new Error("it is a folder or a device, which oakum never replaces; move it away");
+  if (!stats.isFile()) throw new Error(NOT_A_FILE);
+
   const content = await readFile(path, { flag: constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK });
   return { description: { type: "file", digest: sha256(content), mode: stats.mode & 0o7777, uid, gid }, content };
 }
 
-/** Reads by the same way as oakum writes, so that a user's link cannot have another folder's file copied. */
-async function find(path: string): Promise<Found> {
+/** Reads through the same safe path as oakum writes, so that a user's link cannot have another folder's file copied. */
+async function readSnapshot(path: string): Promise<FileSnapshot> {
   if ((await unlessMissing(lstat(path))) === undefined) return { description: { type: "missing" } };
-  return atSafePath(path, describe);
+  return atSafePath(path, readExisting);
 }
 
 /** The copies may hold Secrets, so they are in the agent's own folder, for root alone, whoever owned the originals. */
@@ -50,14 +53,15 @@ export class KeptOnDisk implements KeptFiles {
   }
 
   async keep(path: string): Promise<void> {
-    const { description, content } = await find(path);
+    const { description, content } = await readSnapshot(path);
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
     if (content) await replaceFile(this.#copyOf(path), content);
     await replaceFile(`${this.#copyOf(path)}.json`, JSON.stringify(description));
   }
 
   async hasChanged(path: string): Promise<boolean> {
-    return !deepEqual((await find(path)).description, await this.#descriptionOf(path));
+    const { description } = await readSnapshot(path);
+    return !deepEqual(description, await this.#descriptionOf(path));
   }
 
   async restore(path: string): Promise<void> {

@@ -40,7 +40,8 @@ export function proxyMigrationDriver(system: Readonly<{ files: FileStore; servic
       const steps: Step[] = [];
       for (const unit of PROXIED_UNITS) {
         if (entryOf(state.files, proxyVariablesPath(unit))?.state !== Presence.PRESENT) continue;
-        const variables = parseInlineProxyDropIn(String((await files.read(proxyDropInPath(unit))) ?? ""));
+        const dropIn = await files.read(proxyDropInPath(unit));
+        const variables = parseInlineProxyDropIn(dropIn?.toString() ?? "");
         if (Object.keys(variables).length > 0) steps.push(moveStep(unit, variables));
       }
       return { steps };

@@ -9,13 +9,13 @@ import { CONTAINER_SETTING, OWN_FILE_HEADER, PAUSE_TAG_MARK } from "../../../sha
 import type { Driver, DriverPlan } from "../driver.js";
 import type { FileStore } from "../host/file-store.js";
 
-/** Resolves to undefined while kubeadm is not installed. */
+/** Resolves to the pause image's tag for a Kubernetes version, or to undefined while kubeadm is not installed. */
 export type PauseTagSource = (version: string) => Promise<string | undefined>;
 
 const CONFIG = SERVICE_SLOTS.containerRuntime.path;
 const PAUSE_IMAGE = /\/pause:([\w.-]+)/;
 
-/** Asks the program once, and again only when it has been replaced. */
+/** Asks kubeadm once, and again only when the program has been replaced. */
 export function kubeadmPauseTag(): PauseTagSource {
   let known: Readonly<{ changedAtMs: number; tag: string }> | undefined;
   return async (version) => {
@@ -23,9 +23,10 @@ export function kubeadmPauseTag(): PauseTagSource {
     if (program === undefined) return undefined;
     const changedAtMs = statSync(program).ctimeMs;
     if (known?.changedAtMs === changedAtMs) return known.tag;
+
     // Without a version, kubeadm would ask the internet for the latest.
-    const [, tag] =
-      PAUSE_IMAGE.exec(await run([program, "config", "images", "list", `--kubernetes-version=${version}`])) ?? [];
+    const images = await run([program, "config", "images", "list", `--kubernetes-version=${version}`]);
+    const tag = PAUSE_IMAGE.exec(images)?.[1];
     if (tag === undefined) throw new Error("it lists no such image");
     known = { changedAtMs, tag };
     return tag;
@@ -34,19 +35,23 @@ export function kubeadmPauseTag(): PauseTagSource {
 
 /** Has the files driver write containerd's configuration with the tag filled in. */
 export function withSandboxImage(driver: Driver, files: FileStore, askKubeadm: PauseTagSource): Driver {
+  async function readConfig(): Promise<string> {
+    return (await files.read(CONFIG))?.toString() ?? "";
+  }
+
   async function tagFor({ packages: { kubeadm, kubelet } }: HostProfileSpec): Promise<string | undefined> {
     // An upgrade moves kubeadm first. The tag waits for the kubelet, so that containerd restarts on a drained node.
     if (kubeadm?.version !== kubelet?.version) {
-      const written = String((await files.read(CONFIG)) ?? "");
-      const [, tag] = (written.startsWith(OWN_FILE_HEADER) && PAUSE_IMAGE.exec(written)) || [];
+      const written = await readConfig();
+      const tag = written.startsWith(OWN_FILE_HEADER) ? PAUSE_IMAGE.exec(written)?.[1] : undefined;
       if (tag !== undefined) return tag;
     }
     return askKubeadm(kubeadm?.version ?? "");
   }
 
   /** A node from release 0.1 runs without the setting for containers, and gets it when containerd next has to restart. */
-  async function sparingRestart(content: string): Promise<string> {
-    const written = String((await files.read(CONFIG)) ?? "");
+  async function avoidNeedlessRestart(content: string): Promise<string> {
+    const written = await readConfig();
     return written === content.replace(`${CONTAINER_SETTING}\n`, "") ? written : content;
   }
 
@@ -66,8 +71,9 @@ export function withSandboxImage(driver: Driver, files: FileStore, askKubeadm: P
         const message = `kubeadm does not name its pause image: ${messageOf(error)}`;
         return { ...plan, blocked: [...(plan.blocked ?? []), { target: CONFIG, message }] };
       }
+
       if (tag !== undefined) {
-        const content = await sparingRestart(config.content.replace(PAUSE_TAG_MARK, tag));
+        const content = await avoidNeedlessRestart(config.content.replace(PAUSE_TAG_MARK, tag));
         return planWith({ ...others, [CONFIG]: { ...config, content } });
       }
       const expected = [{ action: "write", target: CONFIG, detail: "once kubeadm is installed" }];

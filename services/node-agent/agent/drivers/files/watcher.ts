@@ -4,74 +4,89 @@ import { basename, dirname } from "node:path";
 import { groupBy } from "../../../../../libs/base/order.js";
 import { readMounts } from "../mounts.js";
 
-type Watch = { readonly watcher: FSWatcher; names: ReadonlySet<string>; stale: boolean };
+type FolderWatch = {
+  readonly watcher: FSWatcher;
+  /** The names in the folder whose changes matter. */
+  names: ReadonlySet<string>;
+  /** True once the folder has been moved or removed, or the watch has failed. */
+  isStale: boolean;
+};
 
-/** In place of a file's name, it stands for every name. */
+/** In place of a file's name, this stands for every name. */
 const ANY_NAME = "\0";
 
-/** Those of the paths that are mount points, with no links in them. */
-async function mountedAmong(paths: readonly string[]): Promise<string[]> {
+/** Resolves to those of the paths that are mount points, with their links resolved. */
+async function findMountPoints(paths: readonly string[]): Promise<string[]> {
   const mounts = await readMounts().catch(() => []);
   const points = mounts.map(({ point }) => point);
   const names = new Set(points.map((point) => basename(point)));
-  const likely = paths.filter((path) => names.has(basename(path)));
-  const resolved = await Promise.all(likely.map((path) => realpath(path).catch(() => path)));
+  const candidates = paths.filter((path) => names.has(basename(path)));
+  const resolved = await Promise.all(candidates.map((path) => realpath(path).catch(() => path)));
   return resolved.filter((path) => points.includes(path));
 }
 
+/** Resolves to the path, or if its folder does not exist yet, to the first missing folder on the way to it. */
+async function nearestWatchablePath(path: string): Promise<string> {
+  const folder = dirname(path);
+  const stats = await stat(folder).catch(() => undefined);
+  return stats?.isDirectory() || folder === "/" ? path : nearestWatchablePath(folder);
+}
+
+async function groupByWatch(paths: readonly string[]): Promise<Map<string, string[]>> {
+  const named = paths.map((path) => (path.endsWith("/") ? path + ANY_NAME : path));
+  const groups = groupBy(await Promise.all(named.map(nearestWatchablePath)), dirname);
+  // A folder's watch gets no events for a file that is mounted in it, so that file gets a watch of its own.
+  for (const path of await findMountPoints(paths)) groups.set(path, [...(groups.get(path) ?? []), ANY_NAME]);
+  return groups;
+}
+
 /**
- * Watches files through their folders, as a file that is replaced takes its own watch with it.
+ * Watches files through their folders, because a file that is replaced takes its own watch with it.
  * A path that ends in a slash stands for everything in that folder.
  */
 export class PathWatcher {
-  readonly #watches = new Map<string, Watch>();
+  readonly #watches = new Map<string, FolderWatch>();
   readonly #onChange: () => void;
 
   constructor(onChange: () => void) {
     this.#onChange = onChange;
   }
 
-  /** Resolves to whether anything is watched that was not before, and so may have changed unseen. */
+  /** Watches exactly these paths. Resolves to whether any was not watched before, and so may have changed unseen. */
   async follow(paths: readonly string[]): Promise<boolean> {
-    const named = paths.map((path) => (path.endsWith("/") ? path + ANY_NAME : path));
-    const visible = await Promise.all(named.map((path) => this.#underExistingFolder(path)));
-    const wanted = groupBy(visible, dirname);
-    // A folder hears nothing of a file that is mounted in it, so that file gets a watch of its own.
-    for (const path of await mountedAmong(paths)) wanted.set(path, [...(wanted.get(path) ?? []), ANY_NAME]);
-    for (const [folder, { watcher, stale }] of this.#watches) {
-      if (wanted.has(folder) && !stale) continue;
+    const wanted = await groupByWatch(paths);
+    for (const [folder, { watcher, isStale }] of this.#watches) {
+      if (wanted.has(folder) && !isStale) continue;
       watcher.close();
       this.#watches.delete(folder);
     }
-    let grown = false;
-    for (const [folder, inFolder] of wanted) {
-      const own = this.#watches.get(folder) ?? this.#open(folder);
-      if (own === undefined) continue;
-      const names = new Set(inFolder.map((path) => basename(path)));
-      grown ||= [...names].some((name) => !own.names.has(name));
-      own.names = names;
+
+    let hasNewPath = false;
+    for (const [folder, pathsInFolder] of wanted) {
+      const folderWatch = this.#watches.get(folder) ?? this.#open(folder);
+      if (folderWatch === undefined) continue;
+      const names = pathsInFolder.map((path) => basename(path));
+      if (names.some((name) => !folderWatch.names.has(name))) hasNewPath = true;
+      folderWatch.names = new Set(names);
     }
-    return grown;
+    return hasNewPath;
   }
 
-  async #underExistingFolder(path: string): Promise<string> {
-    const folder = dirname(path);
-    const stats = await stat(folder).catch(() => undefined);
-    return stats?.isDirectory() || folder === "/" ? path : this.#underExistingFolder(folder);
-  }
-
-  /** Undefined where the kernel has no watch to spare. The timed pass still finds the drift. */
-  #open(folder: string): Watch | undefined {
+  /** Returns undefined if the kernel has no watch to spare. The timed pass still finds the drift. */
+  #open(folder: string): FolderWatch | undefined {
     try {
-      const watcher = watch(folder, { persistent: false }, (_, name) => {
-        // The folder's own name says that it has been moved or removed.
-        own.stale ||= name === basename(folder);
-        if (own.stale || name === null || own.names.has(name) || own.names.has(ANY_NAME)) this.#onChange();
+      const watcher = watch(folder, { persistent: false }, (_event, name) => {
+        // An event with the folder's own name means that the folder has been moved or removed.
+        if (name === basename(folder)) folderWatch.isStale = true;
+        const { isStale, names } = folderWatch;
+        if (isStale || name === null || names.has(name) || names.has(ANY_NAME)) this.#onChange();
       });
-      const own: Watch = { watcher, names: new Set(), stale: false };
-      watcher.on("error", () => Object.assign(own, { stale: true }));
-      this.#watches.set(folder, own);
-      return own;
+      const folderWatch: FolderWatch = { watcher, names: new Set(), isStale: false };
+      watcher.on("error", () => {
+        folderWatch.isStale = true;
+      });
+      this.#watches.set(folder, folderWatch);
+      return folderWatch;
     } catch {
       return undefined;
     }

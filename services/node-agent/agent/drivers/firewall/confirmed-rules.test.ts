@@ -4,7 +4,8 @@ import { simulatedSystem } from "../../system/simulated-system.js";
 import { WaitError } from "../driver.js";
 import { ConfirmedRules, REJECTED } from "./confirmed-rules.js";
 
-const [OLD, NEW] = ["old", "new"].map((name) => ({ allow: {}, policy: name, script: name }));
+const OLD = { allow: {}, policy: "old", script: "old" };
+const NEW = { allow: {}, policy: "new", script: "new" };
 
 /** `underNew` is how the hub seems while the new rules are loaded. Under the old ones it answers. */
 async function tryOut(underNew) {

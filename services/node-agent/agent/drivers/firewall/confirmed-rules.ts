@@ -14,16 +14,16 @@ export type FirewallSystem = Readonly<{
   notes: Notes;
 }>;
 
-/** What a boot and the revert timer load. It only ever holds confirmed rules. */
+/** The file that a boot and the revert timer load. It only ever holds confirmed rules. */
 export const CONFIRMED_PATH = "/etc/oakum-agent/firewall.nft";
 export const REJECTED = "the new rules cut this host off from the hub, so the old ones are back; change them";
 
-/** Longer than both probes can take. */
+/** This is longer than both probes of the hub can take together. */
 const REVERT_AFTER_MS = 15_000;
 
 type Ruleset = Omit<FirewallNotes, "listing">;
 
-const NONE: Ruleset = { allow: {}, policy: "", script: REMOVE_TABLE };
+const NO_RULES: Ruleset = { allow: {}, policy: "", script: REMOVE_TABLE };
 
 /** Changes the kernel's rules so that, wherever the agent dies, the host ends up with confirmed ones. */
 export class ConfirmedRules {
@@ -33,30 +33,42 @@ export class ConfirmedRules {
     this.#system = system;
   }
 
+  /** Loads rules and confirms them without a test. */
   async load(ruleset: Ruleset): Promise<void> {
     await this.#claim();
     await this.#system.filter.load(ruleset.script);
-    await this.#confirm(ruleset, await this.#listing());
+    await this.#confirm(ruleset, await this.#listingDigest());
   }
 
+  /**
+   * Loads rules, and confirms them only if the hub still answers. Otherwise the old ones come back, by a timer if the
+   * agent has died. It throws a WaitError if the test was inconclusive.
+   */
   async tryOut(ruleset: Ruleset, probeHub: HubProbe): Promise<void> {
     const { filter, notes } = this.#system;
-    const waiting = new WaitError("new rules are kept only once the hub answers, and it cannot be reached");
-    if (!(await probeHub.answers())) throw waiting;
+    const inconclusive = new WaitError("new rules are kept only once the hub answers, and it cannot be reached");
+    if (!(await probeHub.answers())) throw inconclusive;
+
     const old = await this.#claim();
-    await this.#keep(old.script);
-    const callOff = await filter.loadLater(CONFIRMED_PATH, REVERT_AFTER_MS);
+    await this.#writeConfirmedFile(old.script);
+    const cancelRevert = await filter.loadLater(CONFIRMED_PATH, REVERT_AFTER_MS);
     await filter.load(ruleset.script);
-    const listing = await this.#listing();
-    const reached = await probeHub.answers();
-    const isBlocked = !reached && !(await probeHub.accepts());
-    // The timer of an earlier trial may have put the old rules back, and then it is those that were tried.
-    const intact = listing === (await this.#listing());
-    await (reached && intact ? this.#confirm(ruleset, listing) : this.load(old));
-    await callOff();
-    if (reached && intact) return;
-    // Only if they block what the old rules let through is it the new ones' fault. Then they are never tried again.
-    if (!isBlocked || !intact || !(await probeHub.answers())) throw waiting;
+
+    const listing = await this.#listingDigest();
+    const hasAnswered = await probeHub.answers();
+    const isBlocked = !hasAnswered && !(await probeHub.accepts());
+    // The timer of an earlier test may have put the old rules back, and then it is those that were tested.
+    const wereStillLoaded = listing === (await this.#listingDigest());
+    const hasPassed = hasAnswered && wereStillLoaded;
+
+    if (hasPassed) await this.#confirm(ruleset, listing);
+    else await this.load(old);
+    await cancelRevert();
+    if (hasPassed) return;
+
+    // The new rules are at fault only if they block what the old ones let through. Then they are never tried again.
+    const isTheirFault = isBlocked && wereStillLoaded && (await probeHub.answers());
+    if (!isTheirFault) throw inconclusive;
     await notes.change(({ firewall }) => ({ firewall: firewall && { ...firewall, rejected: ruleset.policy } }));
     throw new Error(REJECTED);
   }
@@ -67,23 +79,26 @@ export class ConfirmedRules {
     await this.#system.notes.change(() => ({ firewall: undefined }));
   }
 
-  /** Noted before the first load, so that a table loaded just before a crash is still known to be oakum's. */
+  /**
+   * Resolves to the confirmed rules. Before the first load it notes that there are none, so that a table which is loaded
+   * just before a crash is still known to be oakum's.
+   */
   async #claim(): Promise<Ruleset> {
     const { notes } = this.#system;
-    if (notes.values.firewall === undefined) await this.#confirm(NONE, sha256(""));
-    return notes.values.firewall ?? NONE;
+    if (notes.values.firewall === undefined) await this.#confirm(NO_RULES, sha256(""));
+    return notes.values.firewall ?? NO_RULES;
   }
 
   async #confirm(ruleset: Ruleset, listing: string): Promise<void> {
     await this.#system.notes.change(() => ({ firewall: { ...ruleset, listing } }));
-    await this.#keep(ruleset.script);
+    await this.#writeConfirmedFile(ruleset.script);
   }
 
-  #keep(content: string): Promise<void> {
+  #writeConfirmedFile(content: string): Promise<void> {
     return this.#system.files.write(CONFIRMED_PATH, { content, mode: 0o644, owner: "root", group: "root" });
   }
 
-  async #listing(): Promise<string> {
+  async #listingDigest(): Promise<string> {
     return sha256((await this.#system.filter.listing()) ?? "");
   }
 }

@@ -1,9 +1,4 @@
-import {
-  type Firewall,
-  type FirewallRule,
-  FirewallState,
-  type HostProfileSpec,
-} from "../../../../../libs/api/index.js";
+import { type Firewall, FirewallState, type HostProfileSpec } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { formatPortRange } from "../../../../../libs/api/units.js";
 import { sha256 } from "../../../../../libs/base/digest.js";
@@ -16,13 +11,14 @@ import type { HubProbe } from "../host/hub-probe.js";
 import type { FirewallNotes } from "../host/notes.js";
 import { ownFileSteps } from "../host/own-files.js";
 import { CONFIRMED_PATH, ConfirmedRules, type FirewallSystem, REJECTED } from "./confirmed-rules.js";
-import type { Listener } from "./listeners.js";
+import type { ListeningPort } from "./listeners.js";
 import { withCurrentMembers } from "./members.js";
-import { opens, opensToAll, type Rules, whyNotClosed, withSeenPorts } from "./open-ports.js";
+import { type FirewallRules, opens, opensToAll, whyNotClosed, withSeenPorts } from "./open-ports.js";
 import type { PublishedPort } from "./published-ports.js";
 import { describeRule, NO_MEMBERS, renderRuleset, rulesIn, TABLE } from "./ruleset.js";
 
 /**
+ * The unit that loads the confirmed rules at boot.
  * It follows nftables.service, which may flush every table. Red Hat's starts after sysinit.target, so this unit must
  * not come before that target: systemd would break the cycle by dropping one of the two.
  * It has no stop action, because rules go only when a profile asks for that.
@@ -43,33 +39,76 @@ ExecStart=nft --file ${CONFIRMED_PATH}
 `,
 );
 
-function diffRules(before: Rules, after: Rules): PlannedChange[] {
-  const described = (rules: Rules, name: string): string | undefined => {
-    const rule = entryOf(rules, name);
-    return rule && describeRule(rule);
-  };
-  const line =
-    (action: string) =>
-    ([target, rule]: [string, FirewallRule]): PlannedChange => ({ action, target, detail: describeRule(rule) });
-  return [
-    ...sortedEntries(after)
-      .filter(([name, rule]) => described(before, name) !== describeRule(rule))
-      .map(line("allow")),
-    ...sortedEntries(before)
-      .filter(([name]) => described(after, name) === undefined)
-      .map(line("close")),
-  ];
+function diffRules(before: FirewallRules, after: FirewallRules): PlannedChange[] {
+  const changes: PlannedChange[] = [];
+  for (const [name, rule] of sortedEntries(after)) {
+    const earlier = entryOf(before, name);
+    const detail = describeRule(rule);
+    if (earlier === undefined || describeRule(earlier) !== detail)
+      changes.push({ action: "allow", target: name, detail });
+  }
+  for (const [name, rule] of sortedEntries(before)) {
+    if (!Object.hasOwn(after, name)) changes.push({ action: "close", target: name, detail: describeRule(rule) });
+  }
+  return changes;
 }
 
-const policyOf = (firewall: Firewall): string => sha256(renderRuleset(firewall, NO_MEMBERS));
+/** Identifies a firewall's rules, whatever addresses its members have. */
+function policyOf(firewall: Firewall): string {
+  return sha256(renderRuleset(firewall, NO_MEMBERS));
+}
 
-const KEPT =
+/** Returns the listeners that new rules would cut off. `before` is undefined while the host lets everything in. */
+function findCutOffListeners(
+  listeners: readonly ListeningPort[],
+  before: FirewallRules | undefined,
+  after: FirewallRules,
+  published: readonly PublishedPort[],
+): ListeningPort[] {
+  const isPublished = ({ protocol, port }: ListeningPort): boolean =>
+    published.some((range) => range.protocol === protocol && range.first <= port && port <= range.last);
+  const reachable = listeners.filter((listener) => before === undefined || opens(before, listener));
+  return reachable.filter((listener) => !opens(after, listener) && !isPublished(listener));
+}
+
+/** Describes a change of policy for a plan. The result is never empty. */
+function describePolicyChange(
+  before: FirewallRules | undefined,
+  firewall: Firewall,
+  cutOff: readonly ListeningPort[],
+  published: readonly PublishedPort[],
+): PlannedChange[] {
+  const changes = diffRules(before ?? {}, firewall.allow);
+  for (const { protocol, port, program } of cutOff) {
+    changes.push({ action: "close", target: `${protocol}/${port}`, detail: `${program || "a program"} listens on it` });
+  }
+
+  if (before === undefined) {
+    const exception = published.length > 0 ? ", but for the ports that containers publish" : "";
+    changes.push({ action: "close", target: "*", detail: `all other incoming traffic${exception}` });
+  } else if (changes.length === 0) {
+    changes.push({ action: "load", target: "settings", detail: `logDrops ${firewall.logDrops}` });
+  }
+  return changes;
+}
+
+const RULES_ARE_KEPT =
   "no profile declares a firewall any more, so its last rules stay; to remove them, declare firewall: {state: absent}";
 
 /** Rules go to one host first, because wrong ones may shut a service's clients out. */
 const waves = (state: HostProfileSpec): unknown => state.firewall;
 
-function publishedPortWarnings(rules: Rules, published: readonly PublishedPort[]): string[] {
+/** All changes of the rules are made by one load. */
+function planOneLoad(changes: readonly PlannedChange[], load: () => Promise<void>): DriverPlan {
+  const apply = sharedAction(load);
+  return { steps: changes.map((change) => ({ ...change, waves, apply })) };
+}
+
+function blockedBy(message: string): DriverPlan {
+  return { steps: [], blocked: [{ target: TABLE, message }] };
+}
+
+function publishedPortWarnings(rules: FirewallRules, published: readonly PublishedPort[]): string[] {
   const unfiltered = published.filter((range) => !opensToAll(rules, range));
   if (unfiltered.length === 0) return [];
   const ports = listSome(
@@ -82,6 +121,7 @@ function publishedPortWarnings(rules: Rules, published: readonly PublishedPort[]
   ];
 }
 
+/** Keeps oakum's nftables table at the declared rules. With `probeHub`, new rules are undone if they cut off the hub. */
 export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | undefined): Driver {
   const { filter, notes, services } = system;
   const rules = new ConfirmedRules(system);
@@ -95,9 +135,11 @@ export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | unde
 
   async function planEdit(declared: Firewall, goal: Goal, published: readonly PublishedPort[]): Promise<DriverPlan> {
     const confirmed = notes.values.firewall;
+    const before = confirmed?.policy ? confirmed.allow : undefined;
+
     // Finding listeners reads all of /proc, so it is done only for new rules.
-    const known = withSeenPorts(declared, confirmed?.allow, []);
-    const listeners = policyOf(known) === confirmed?.policy ? [] : await filter.listeners();
+    const isUnchanged = policyOf(withSeenPorts(declared, confirmed?.allow, [])) === confirmed?.policy;
+    const listeners = isUnchanged ? [] : await filter.listeners();
     const firewall = withSeenPorts(declared, confirmed?.allow, listeners);
     const members = { clusterAddresses: goal.clusterAddresses, selectedAddresses: goal.selectedAddresses };
     const next = {
@@ -106,37 +148,40 @@ export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | unde
       script: renderRuleset(firewall, members),
       policy: policyOf(firewall),
     };
-    const before = confirmed?.policy ? confirmed.allow : undefined;
-    const lines = diffRules(before ?? {}, firewall.allow);
-    if (next.policy === confirmed?.policy) {
-      // At most a selector has changed, which cannot cut off the hub.
-      const apply = sharedAction(() => rules.load(next));
-      return { steps: lines.map((line) => ({ ...line, waves, apply })) };
-    }
-    if (next.policy === confirmed?.rejected) return { steps: [], blocked: [{ target: TABLE, message: REJECTED }] };
 
-    const isPublished = ({ protocol, port }: Listener): boolean =>
-      published.some((range) => range.protocol === protocol && range.first <= port && port <= range.last);
-    const closing = listeners.filter(
-      (listener) =>
-        (before === undefined || opens(before, listener)) && !opens(firewall.allow, listener) && !isPublished(listener),
-    );
-    const refusal = whyNotClosed(closing, firewall);
-    if (refusal) return { steps: [], blocked: [{ target: TABLE, message: refusal }] };
+    // With the same policy, at most a selector has changed, which cannot cut off the hub.
+    if (next.policy === confirmed?.policy)
+      return planOneLoad(diffRules(confirmed.allow, next.allow), () => rules.load(next));
+    if (next.policy === confirmed?.rejected) return blockedBy(REJECTED);
 
-    for (const { protocol, port, program } of closing) {
-      lines.push({ action: "close", target: `${protocol}/${port}`, detail: `${program || "a program"} listens on it` });
-    }
-    if (before === undefined) {
-      const exception = published.length > 0 ? ", but for the ports that containers publish" : "";
-      lines.push({ action: "close", target: "*", detail: `all other incoming traffic${exception}` });
-    } else if (lines.length === 0) {
-      lines.push({ action: "load", target: "settings", detail: `logDrops ${firewall.logDrops}` });
-    }
-    const apply = sharedAction(() => (probeHub ? rules.tryOut(next, probeHub) : rules.load(next)));
-    return { steps: lines.map((line) => ({ ...line, waves, apply })) };
+    const cutOff = findCutOffListeners(listeners, before, firewall.allow, published);
+    const refusal = whyNotClosed(cutOff, firewall);
+    if (refusal) return blockedBy(refusal);
+
+    const changes = describePolicyChange(before, firewall, cutOff, published);
+    return planOneLoad(changes, () => (probeHub ? rules.tryOut(next, probeHub) : rules.load(next)));
   }
 
+  /** The kernel normalises what it is given, so its listing is compared with its own earlier one. */
+  function driftSteps(confirmed: FirewallNotes | undefined, listing: string | undefined): Step[] {
+    if (confirmed === undefined || sha256(listing ?? "") === confirmed.listing) return [];
+    const detail = listing === undefined ? "the table is gone" : "the table was edited";
+    return [{ action: "load", target: TABLE, detail, apply: () => rules.load(confirmed) }];
+  }
+
+  async function findWarnings(
+    declared: Firewall | undefined,
+    confirmed: FirewallNotes | undefined,
+    published: readonly PublishedPort[],
+  ): Promise<string[]> {
+    const warnings = declared ? [] : [RULES_ARE_KEPT];
+    warnings.push(...(await filter.competingFirewalls()));
+    warnings.push(...publishedPortWarnings(declared?.allow ?? confirmed?.allow ?? {}, published));
+    if (!services.available()) warnings.push(`without systemd, nothing loads ${CONFIRMED_PATH} at boot`);
+    return warnings;
+  }
+
+  /** Returns the steps that keep the files with which a boot loads the script, or that remove them. */
   async function bootSteps(script: string | undefined): Promise<Step[]> {
     const steps = [
       ...(await ownFileSteps(system, "firewall-rules", script ? [{ path: CONFIRMED_PATH, content: script }] : [])),
@@ -166,25 +211,18 @@ export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | unde
       if (declared === undefined && confirmed === undefined) return { steps: await bootSteps(undefined) };
 
       const listing = await filter.listing();
-      const steps = await bootSteps(confirmed?.script);
-      // The kernel normalises what it is given, so its listing is compared with its own earlier one.
-      if (confirmed && sha256(listing ?? "") !== confirmed.listing) {
-        const detail = listing === undefined ? "the table is gone" : "the table was edited";
-        steps.push({ action: "load", target: TABLE, detail, apply: () => rules.load(confirmed) });
-      }
-      steps.push(...memberSteps(confirmed, goal));
+      const steps = [
+        ...(await bootSteps(confirmed?.script)),
+        ...driftSteps(confirmed, listing),
+        ...memberSteps(confirmed, goal),
+      ];
       const observed = { firewallRules: rulesIn(listing ?? "") };
       const removal = confirmed && removalStep(confirmed, goal);
       if (removal) return { steps: [...steps, removal], observed };
 
       const published = await filter.publishedPorts();
       const edit: DriverPlan = declared ? await planEdit(declared, goal, published) : { steps: [] };
-      const warnings = [
-        ...(declared ? [] : [KEPT]),
-        ...(await filter.rivals()),
-        ...publishedPortWarnings(declared?.allow ?? confirmed?.allow ?? {}, published),
-      ];
-      if (!services.available()) warnings.push(`without systemd, nothing loads ${CONFIRMED_PATH} at boot`);
+      const warnings = await findWarnings(declared, confirmed, published);
       return { ...edit, steps: [...steps, ...edit.steps], warnings, observed };
     },
   };

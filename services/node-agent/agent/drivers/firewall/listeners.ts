@@ -2,11 +2,12 @@ import { readdir, readlink } from "node:fs/promises";
 import { namesIn, readText } from "../../../../../libs/base/files.js";
 import { tryRun } from "../../../../../libs/base/programs.js";
 
-/** A port that takes connections from other hosts. `program` is empty where it cannot be told. */
-export type Listener = Readonly<{ protocol: string; port: number; program: string }>;
+/** A port that takes connections from other hosts. `program` is empty if it is not known. */
+export type ListeningPort = Readonly<{ protocol: string; port: number; program: string }>;
 
-const LISTENING = { tcp: "0A", udp: "07" };
-/** As /proc writes 127.x.x.x, its mapped form and ::1 on a little-endian machine. */
+/** The state that /proc/net shows for a socket that listens. */
+const LISTENING_STATES = { tcp: "0A", udp: "07" };
+/** Matches 127.x.x.x, its mapped form and ::1, as /proc writes them on a little-endian machine. */
 const LOOPBACK = /^((0{16}FFFF0000)?[0-9A-F]{6}7F|0{24}01000000)$/;
 
 async function programsBySocket(): Promise<Map<string, string>> {
@@ -16,7 +17,7 @@ async function programsBySocket(): Promise<Map<string, string>> {
     const descriptors = await readdir(`/proc/${pid}/fd`).catch(() => []);
     const links = await Promise.all(descriptors.map((fd) => readlink(`/proc/${pid}/fd/${fd}`).catch(() => "")));
     const name = (await readText(`/proc/${pid}/comm`).catch(() => ""))?.trim() ?? "";
-    for (const link of links) if (link.startsWith("socket:")) programs.set(link, name);
+    for (const socket of links.filter((link) => link.startsWith("socket:"))) programs.set(socket, name);
   }
   return programs;
 }
@@ -28,19 +29,25 @@ async function sshSocketPorts(): Promise<number[]> {
   return [...stdout.matchAll(/:(\d+) \(Stream\)/g)].map(([, port]) => Number(port));
 }
 
-export async function findListeners(): Promise<Listener[]> {
+/** Parses a table of /proc/net, and returns the sockets in that state that are not bound to loopback. */
+function parseSockets(table: string, state: string): { port: number; inode: string }[] {
+  return table.split("\n").flatMap((line) => {
+    const columns = line.trim().split(/\s+/);
+    const [address = "", hexPort = ""] = columns[1]?.split(":") ?? [];
+    if (columns[3] !== state || LOOPBACK.test(address)) return [];
+    return { port: Number.parseInt(hexPort, 16), inode: columns[9] ?? "" };
+  });
+}
+
+export async function findListeners(): Promise<ListeningPort[]> {
   const [programs, sshPorts] = await Promise.all([programsBySocket(), sshSocketPorts()]);
-  const found = new Map<string, Listener>();
-  for (const [protocol, listening] of Object.entries(LISTENING)) {
-    const tables = await Promise.all([protocol, `${protocol}6`].map((name) => readText(`/proc/net/${name}`)));
-    for (const line of tables.join("\n").split("\n")) {
-      const columns = line.trim().split(/\s+/);
-      const [address = "", hexPort = ""] = columns[1]?.split(":") ?? [];
-      if (columns[3] !== listening || LOOPBACK.test(address)) continue;
-      const port = Number.parseInt(hexPort, 16);
-      const owner = programs.get(`socket:[${columns[9]}]`) ?? "";
+  const found = new Map<string, ListeningPort>();
+  for (const [protocol, state] of Object.entries(LISTENING_STATES)) {
+    const tables = await Promise.all([readText(`/proc/net/${protocol}`), readText(`/proc/net/${protocol}6`)]);
+    for (const { port, inode } of parseSockets(tables.join("\n"), state)) {
+      const owner = programs.get(`socket:[${inode}]`) ?? "";
       const isSshSocket = owner === "systemd" && protocol === "tcp" && sshPorts.includes(port);
-      // Oakum's server has its role after its name.
+      // The process name of oakum's server has its role appended.
       const program = isSshSocket ? "sshd" : owner.replace(/^oakum .*/, "oakum");
       found.set(`${protocol}/${port}`, { protocol, port, program });
     }

@@ -7,9 +7,9 @@ import type { FirewallNotes, Members } from "../host/notes.js";
 import { logsDrops, renderRuleset } from "./ruleset.js";
 
 /**
- * The confirmed rules with today's members, for while other rules wait for their permit or are refused. The goal has
- * addresses only for the declared rules, so a confirmed rule that has been edited or removed keeps those that it has.
- * Undefined if they are not known.
+ * Returns the confirmed rules with the current members, for the time in which other rules wait for their permit or are
+ * refused. The goal has addresses only for the declared rules, so a confirmed rule that has been edited or removed keeps
+ * the addresses that it has. The result is undefined if those are not known.
  */
 export function withCurrentMembers(confirmed: FirewallNotes, goal: Goal): FirewallNotes | undefined {
   const declared = goal.state.firewall;

@@ -11,12 +11,12 @@ import type { PacketFilter } from "./packet-filter.js";
 import { findPublishedPorts } from "./published-ports.js";
 import { TABLE } from "./ruleset.js";
 
-const RIVALS = {
+const WARNINGS_BY_UNIT = {
   firewalld: "firewalld is active, and what it blocks stays blocked whatever oakum allows",
   nftables:
     "nftables.service is active, and a stop or reload of it flushes every table, oakum's and the CNI's included",
 };
-const UFW = "ufw is enabled, and what it blocks stays blocked whatever oakum allows";
+const UFW_WARNING = "ufw is enabled, and what it blocks stays blocked whatever oakum allows";
 
 function nftProgram(): string {
   const path = findProgram("nft");
@@ -24,6 +24,7 @@ function nftProgram(): string {
   return path;
 }
 
+/** The packet filter of a real host. */
 export class Nft implements PacketFilter {
   readonly listeners = findListeners;
   readonly publishedPorts = findPublishedPorts;
@@ -35,7 +36,7 @@ export class Nft implements PacketFilter {
 
   async listing(table = TABLE): Promise<string | undefined> {
     try {
-      // Protocols' names come from a file that any package may bring along, which would look like an edit.
+      // Protocols are listed by number. Their names come from a file that a package may add, which would look like drift.
       const { code, stdout, stderr } = await tryRun([
         "nft",
         "--stateless",
@@ -63,17 +64,21 @@ export class Nft implements PacketFilter {
 
   async loadLater(path: string, delayMs: number): Promise<() => Promise<void>> {
     if (this.#services.available()) return runLater("oakum-firewall-revert", [nftProgram(), "--file", path], delayMs);
+
+    // Without systemd, the timer is a detached Node process.
     const code = `setTimeout(() => child_process.execFileSync(process.argv[1], ["--file", process.argv[2]]), ${delayMs})`;
     const timer = spawn(process.execPath, ["--eval", code, nftProgram(), path], { detached: true, stdio: "ignore" });
     timer.unref();
     await once(timer, "spawn");
-    return async () => void timer.kill();
+    return async () => {
+      timer.kill();
+    };
   }
 
-  async rivals(): Promise<string[]> {
-    const warnings =
-      /^ENABLED=yes/m.test((await readText("/etc/ufw/ufw.conf")) ?? "") && findProgram("ufw") ? [UFW] : [];
-    for (const [unit, warning] of Object.entries(RIVALS)) {
+  async competingFirewalls(): Promise<string[]> {
+    const ufwConfig = (await readText("/etc/ufw/ufw.conf")) ?? "";
+    const warnings = /^ENABLED=yes/m.test(ufwConfig) && findProgram("ufw") ? [UFW_WARNING] : [];
+    for (const [unit, warning] of Object.entries(WARNINGS_BY_UNIT)) {
       if (await unlessMissing(lstat(this.#services.markerOf(unit)))) warnings.push(warning);
     }
     return warnings;

@@ -17,7 +17,7 @@ const cases = [
   ["\t\tip daddr 127.0.0.1 tcp dport 8080 dnat ip to 10.88.0.2:80", []],
 ];
 
-test("a published port is told from one on loopback, and from other rules", () => {
+test("only rules that publish a port to other hosts are found", () => {
   for (const [rule, expected] of cases) {
     const found = parsePublishedPorts(rule).map(({ protocol, first, last }) => `${protocol} ${first}-${last}`);
     assert.deepEqual(found, expected, rule);

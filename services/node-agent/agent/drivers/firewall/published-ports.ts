@@ -22,7 +22,7 @@ export function parsePublishedPorts(rules: string): PublishedPort[] {
   return [...found.values()].sort((a, b) => a.first - b.first);
 }
 
-/** The ports that a container engine forwards for other hosts. */
+/** Finds the ports that a container engine forwards for other hosts. */
 export async function findPublishedPorts(): Promise<PublishedPort[]> {
   // Listing the rules of a large Kubernetes node takes seconds, so it is done only where there is an engine.
   if (!ENGINES.some((engine) => findProgram(engine))) return [];

@@ -8,13 +8,16 @@ import { POD_INTERFACE_MATCHES } from "./pod-interfaces.js";
 
 export const TABLE = "inet oakum";
 
-/** nft 1.0.6 has no `destroy`, and deleting a table that is not there would fail the whole load. */
-export const removalOf = (table: string): string => `add table ${table}\ndelete table ${table}\n`;
+/** Returns a script that removes a table. nft 1.0.6 has no `destroy`, and deleting a missing table fails the whole load. */
+export function removalOf(table: string): string {
+  return `add table ${table}\ndelete table ${table}\n`;
+}
+
 export const REMOVE_TABLE = removalOf(TABLE);
 export const NO_MEMBERS: Members = { clusterAddresses: [], selectedAddresses: {} };
 
-/** What a host needs to stay on its network and to hear replies, the hub's included. */
-const ALWAYS = [
+/** The rules that a host needs to stay on its network and to receive replies, the hub's included. */
+const BASE_RULES = [
   "ct state established,related accept",
   // Tracking starts with the first rules, so a download that was open by then looks new. This cannot open a connection.
   "ct state new tcp dport >= 1024 tcp flags & (syn | rst | ack) == ack accept",
@@ -27,21 +30,23 @@ const ALWAYS = [
 ];
 const LOG_DROPS = 'limit rate 10/second log prefix "oakum drop: "';
 
+/** IPv4 and IPv6, each with nft's keyword for matching it and the type of its addresses in a set. */
 export const FAMILIES = [
-  { match: "ip", type: "ipv4_addr", holds: (source: string): boolean => !source.includes(":") },
-  { match: "ip6", type: "ipv6_addr", holds: (source: string): boolean => source.includes(":") },
+  { match: "ip", type: "ipv4_addr", contains: (source: string): boolean => !source.includes(":") },
+  { match: "ip6", type: "ipv6_addr", contains: (source: string): boolean => source.includes(":") },
 ];
 
-/** Admission has checked all of these. The agent runs as root, so it checks again before they become nft's syntax. */
-export function word(text: string): string {
-  if (!/^[A-Za-z0-9:][A-Za-z0-9._:/-]*$/.test(text))
+/** Returns the text if it is one token for nft. Admission has checked that too, but the agent runs as root. */
+function safeToken(text: string): string {
+  if (!/^[A-Za-z0-9:][A-Za-z0-9._:/-]*$/.test(text)) {
     throw new Error(`${JSON.stringify(text)} cannot be part of a firewall rule`);
+  }
   return text;
 }
 
-/** `auto-merge` lets ranges overlap, which would otherwise fail the load. */
+/** Declares a set. `auto-merge` lets ranges overlap, which would otherwise fail the load. */
 export function namedSet(name: string, type: string, elements: readonly string[]): string {
-  const content = elements.length > 0 ? ` elements = { ${[...new Set(elements)].map(word).join(", ")} };` : "";
+  const content = elements.length > 0 ? ` elements = { ${[...new Set(elements)].map(safeToken).join(", ")} };` : "";
   return `set ${name} { type ${type}; flags interval; auto-merge;${content} }`;
 }
 
@@ -49,8 +54,12 @@ export function describeRule(rule: FirewallRule): string {
   const { protocol, ports, from, fromCluster, fromSelector, fromPodInterfaces } = rule;
   const labels = sortedEntries(fromSelector?.matchLabels ?? {}).map((pair) => pair.join("="));
   const selected = labels.length > 0 ? `hosts with ${labels.join(",")}` : "the project's hosts";
-  const sources = [...from, ...(fromCluster ? ["the cluster's members"] : []), ...(fromSelector ? [selected] : [])];
+
+  const sources = [...from];
+  if (fromCluster) sources.push("the cluster's members");
+  if (fromSelector) sources.push(selected);
   if (fromPodInterfaces) sources.push("pods' interfaces");
+
   const what = ports.length > 0 ? `${protocol} ${ports.map(formatPortRange).join(", ")}` : `protocol ${protocol}`;
   return `${what} from ${sources.join(", ") || "anywhere"}`;
 }
@@ -59,49 +68,67 @@ export function isFromAnywhere({ from, fromCluster, fromSelector, fromPodInterfa
   return from.length === 0 && !fromCluster && !fromSelector && !fromPodInterfaces;
 }
 
-export const logsDrops = (script: string): boolean => script.includes(LOG_DROPS);
+export function logsDrops(script: string): boolean {
+  return script.includes(LOG_DROPS);
+}
 
-/** A script that replaces oakum's table, and nothing else, in one transaction. */
-export function renderRuleset(firewall: Firewall, { clusterAddresses, selectedAddresses }: Members): string {
+/** Adds a set to the table, and returns the reference to it. */
+type DeclareSet = (name: string, type: string, elements: readonly string[]) => string;
+
+/** Returns the lines of the chain for one rule. `index` makes the names of its sets unique. */
+function renderRule(
+  name: string,
+  rule: FirewallRule,
+  index: number,
+  members: Members,
+  declareSet: DeclareSet,
+): string[] {
+  const { protocol, ports, from, fromCluster, fromSelector, fromPodInterfaces } = rule;
+  const traffic =
+    ports.length > 0
+      ? `${safeToken(protocol)} dport ${declareSet(`rule${index}_ports`, "inet_service", ports.map(formatPortRange))}`
+      : `meta l4proto ${PROTOCOL_NUMBERS.get(protocol) ?? safeToken(protocol)}`;
+  const accept = `${traffic} accept comment "${safeToken(name)}"`;
+  if (isFromAnywhere(rule)) return [accept];
+
+  const sourceMatches = fromPodInterfaces ? [...POD_INTERFACE_MATCHES] : [];
+  // A selector that matches no host makes an empty set, which lets nobody in.
+  const selected = entryOf(members.selectedAddresses, name)?.items ?? [];
+  for (const { match, type, contains } of FAMILIES) {
+    const matchSet = (set: string, sources: readonly string[]): string =>
+      `${match} saddr ${declareSet(`${set}_${match}`, type, sources.filter(contains))}`;
+    if (fromCluster) sourceMatches.push(matchSet("cluster", members.clusterAddresses));
+    if (fromSelector) sourceMatches.push(matchSet(`selected${index}`, selected));
+    if (from.some(contains)) sourceMatches.push(matchSet(`rule${index}`, from));
+  }
+  return sourceMatches.map((source) => `${source} ${accept}`);
+}
+
+/** Returns a script that replaces oakum's table, and nothing else, in one transaction. */
+export function renderRuleset(firewall: Firewall, members: Members): string {
   const sets = new Map<string, string>();
-  const rules = [...ALWAYS];
-  const use = (name: string, type: string, elements: readonly string[]): string => {
+  const declareSet: DeclareSet = (name, type, elements) => {
     sets.set(name, namedSet(name, type, elements));
     return `@${name}`;
   };
+
+  const rules = [...BASE_RULES];
   for (const [index, [name, rule]] of sortedEntries(firewall.allow).entries()) {
-    const { protocol, ports, from, fromCluster, fromSelector, fromPodInterfaces } = rule;
-    const traffic =
-      ports.length > 0
-        ? `${word(protocol)} dport ${use(`rule${index}_ports`, "inet_service", ports.map(formatPortRange))}`
-        : `meta l4proto ${PROTOCOL_NUMBERS.get(protocol) ?? word(protocol)}`;
-    const verdict = `${traffic} accept comment "${word(name)}"`;
-    // A selector that matches no host is an empty set, which lets nobody in.
-    if (isFromAnywhere(rule)) rules.push(verdict);
-    if (fromPodInterfaces) rules.push(...POD_INTERFACE_MATCHES.map((match) => `${match} ${verdict}`));
-    for (const { match, type, holds } of FAMILIES) {
-      const allow = (set: string, sources: readonly string[]): unknown =>
-        rules.push(`${match} saddr ${use(`${set}_${match}`, type, sources.filter(holds))} ${verdict}`);
-      if (fromCluster) allow("cluster", clusterAddresses);
-      if (fromSelector) allow(`selected${index}`, entryOf(selectedAddresses, name)?.items ?? []);
-      if (from.some(holds)) allow(`rule${index}`, from);
-    }
+    rules.push(...renderRule(name, rule, index, members, declareSet));
   }
   if (firewall.logDrops) rules.push(LOG_DROPS);
   const chain = ["chain input {", "type filter hook input priority filter; policy drop;", ...rules, "}"];
   return `${REMOVE_TABLE}table ${TABLE} {\n${[...sets.values(), ...chain].join("\n")}\n}\n`;
 }
 
-/** The chains of a listing, line by line. Sets are written out, except for those of members, which change often. */
+/** Returns the lines of a listing's chains. Sets are written out, except those of members, which change often. */
 export function rulesIn(listing: string): string[] {
-  const sets = new Map(
-    [...listing.matchAll(/^\tset (rule\w+) \{[^}]*elements = \{([^}]*)\}/gm)].map(([, name, elements = ""]) => [
-      `@${name}`,
-      `{ ${elements.trim().replace(/\s+/g, " ")} }`,
-    ]),
-  );
-  return [...listing.matchAll(/^\tchain [^\n]*\n(.*?)^\t\}/gms)]
-    .flatMap(([, body = ""]) => body.split("\n"))
-    .map((line) => line.trim().replace(/@rule\w+/g, (name) => sets.get(name) ?? name))
-    .filter(Boolean);
+  const sets = new Map<string, string>();
+  for (const [, name, elements = ""] of listing.matchAll(/^\tset (rule\w+) \{[^}]*elements = \{([^}]*)\}/gm)) {
+    sets.set(`@${name}`, `{ ${elements.trim().replace(/\s+/g, " ")} }`);
+  }
+
+  const chains = [...listing.matchAll(/^\tchain [^\n]*\n(.*?)^\t\}/gms)];
+  const lines = chains.flatMap(([, body = ""]) => body.split("\n")).map((line) => line.trim());
+  return lines.filter(Boolean).map((line) => line.replace(/@rule\w+/g, (name) => sets.get(name) ?? name));
 }

@@ -7,7 +7,7 @@ import type { ServiceManager } from "./service-manager.js";
 
 export const UNIT_FOLDER = "/etc/systemd/system";
 
-/** A unit of oakum's own, and a drop-in that has it run at each boot. Both are plain files, so drift in them shows. */
+/** Returns a unit's file, and a drop-in that runs it at each boot. Unlike a link, both are files whose drift shows. */
 export function bootUnit(name: string, text: string): OwnFile[] {
   return [
     { path: `${UNIT_FOLDER}/${name}.service`, content: OWN_FILE_HEADER + text },
@@ -18,16 +18,19 @@ export function bootUnit(name: string, text: string): OwnFile[] {
   ];
 }
 
-/** As ownFileSteps, for files that systemd reads. */
+/** Like `ownFileSteps`, for files that systemd reads. The last step also has systemd reload them. */
 export async function unitFileSteps(
   system: Readonly<{ files: FileStore; notes: Notes; services: ServiceManager }>,
   area: string,
   wanted: readonly OwnFile[],
 ): Promise<Step[]> {
   const steps = await ownFileSteps(system, area, system.services.available() ? wanted : []);
-  return steps.map((step) =>
-    step === steps.at(-1)
-      ? { ...step, apply: (going) => step.apply(going).then(() => system.services.reload()) }
-      : step,
-  );
+  const last = steps.at(-1);
+  if (last === undefined) return steps;
+
+  const applyAndReload: Step["apply"] = async (allowed) => {
+    await last.apply(allowed);
+    await system.services.reload();
+  };
+  return steps.with(-1, { ...last, apply: applyAndReload });
 }

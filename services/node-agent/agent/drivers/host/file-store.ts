@@ -14,6 +14,9 @@ export type Aspect = "content" | "mode" | "owner" | "group";
 export type FileObservation =
   Readonly<{ type: "missing" | "link" | "other" }> | Readonly<{ type: "file"; differs: readonly Aspect[] }>;
 
+/** The problem with a path whose type is `other`. */
+export const NOT_A_FILE = "it is a folder or a device, which oakum never replaces; move it away";
+
 /** The files of a host. */
 export interface FileStore {
   /** Compares a path with `wanted`, or only finds its type if that is left out. It never follows a link. */

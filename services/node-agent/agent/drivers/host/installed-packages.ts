@@ -1,10 +1,13 @@
-/**
- * `broken` is one whose installation began and did not finish.
- * `heldWith` names another package whose hold covers this one too.
- */
-export type InstalledPackage = Readonly<{ version: string; held: boolean; broken: boolean; heldWith?: string }>;
+export type InstalledPackage = Readonly<{
+  version: string;
+  held: boolean;
+  /** Whether its installation began and did not finish. */
+  broken: boolean;
+  /** Another package whose hold covers this one too. */
+  heldWith?: string;
+}>;
 
-/** By name. On apt, that of a foreign architecture's package has the architecture, as in `libc6:i386`. */
+/** The installed packages by name. With apt, a package of a foreign architecture is named like `libc6:i386`. */
 export type Installed = ReadonlyMap<string, InstalledPackage>;
 
 export type PackageRequest = Readonly<{ name: string; version: string }>;

@@ -7,13 +7,14 @@ import { run } from "../../../../../libs/base/programs.js";
 
 /** The running kernel. Nothing set here lasts past a reboot. */
 export interface Kernel {
-  /** Undefined if it has no such setting, or does not let it be read. */
+  /** Resolves to undefined if the kernel has no such setting, or does not let it be read. */
   sysctl(name: string): Promise<string | undefined>;
   hasSysctl(name: string): Promise<boolean>;
   setSysctl(name: string, value: string): Promise<void>;
-  /** Those of the modules that are neither loaded nor built in. */
+  /** Resolves to those of the modules that are neither loaded nor built in. */
   missingModules(names: readonly string[]): Promise<string[]>;
   loadModule(name: string): Promise<void>;
+  /** Resolves to the devices and files that are in use as swap. */
   activeSwap(): Promise<string[]>;
   setSwap(on: boolean): Promise<void>;
   hostname(): string;
@@ -29,25 +30,28 @@ export function inContainer(): boolean {
   return ["/run/systemd/container", "/run/.containerenv", "/.dockerenv"].some((path) => existsSync(path));
 }
 
-/** One that is shared must be changed on the machine, where the other containers' needs are known. */
+/** A kernel that a container shares has to be changed on its machine, where the other containers' needs are known. */
 function requireOwnKernel(what: string, remedy = "declare that for the machine"): void {
   if (inContainer()) throw new Error(`a container shares its machine's ${what}; ${remedy}`);
 }
 
-/** One that is built in may have no folder in /sys, on a host that has no list of them either. */
-export async function isAtWork(module: string): Promise<boolean> {
+/** A module that is built in may have no folder in /sys, and the host may have no list of such modules either. */
+async function isModuleActive(module: string): Promise<boolean> {
   if (existsSync(`/sys/module/${module}`)) return true;
   if (module === "br_netfilter") return existsSync("/proc/sys/net/bridge/bridge-nf-call-iptables");
   return module === "overlay" && /\toverlay$/m.test((await readText("/proc/filesystems")) ?? "");
 }
 
-const sysctlPath = (name: string): string => `/proc/sys/${name.replace(/[./]/g, (mark) => (mark === "." ? "/" : "."))}`;
+/** Dots and slashes change places between a sysctl's name and its path. */
+function sysctlPath(name: string): string {
+  return `/proc/sys/${name.replace(/[./]/g, (separator) => (separator === "." ? "/" : "."))}`;
+}
 
 /** The errors of reading a sysctl that is missing, is write-only, has no value yet, or is a group of sysctls. */
 const UNREADABLE = ["ENOENT", "ENOTDIR", "EACCES", "EPERM", "EIO", "EINVAL", "EISDIR"];
 const NO_SUCH_SYSCTL = "this kernel has no such setting; check the name, or add the module that brings it to modules";
 
-function sysctlRefusal(name: string, value: string, error: unknown): string {
+function explainSysctlError(name: string, value: string, error: unknown): string {
   const code = codeOf(error);
   // The kernel also says ENOENT of a value that names something unknown, such as an algorithm.
   if (!existsSync(sysctlPath(name))) return NO_SUCH_SYSCTL;
@@ -71,13 +75,16 @@ export const linuxKernel: Kernel = {
   hasSysctl: async (name) => existsSync(sysctlPath(name)),
   async setSysctl(name, value) {
     await writeFile(sysctlPath(name), `${value}\n`, { flag: constants.O_WRONLY }).catch((error: unknown) => {
-      throw new Error(sysctlRefusal(name, value, error), { cause: error });
+      throw new Error(explainSysctlError(name, value, error), { cause: error });
     });
   },
   async missingModules(names) {
     const unseen: string[] = [];
-    for (const name of names) if (!(await isAtWork(name))) unseen.push(name);
+    for (const name of names) {
+      if (!(await isModuleActive(name))) unseen.push(name);
+    }
     if (unseen.length === 0) return [];
+
     const builtIn = ((await readText(`/lib/modules/${release()}/modules.builtin`)) ?? "").replaceAll("-", "_");
     return unseen.filter((name) => !builtIn.includes(`/${name}.ko`));
   },
@@ -96,8 +103,18 @@ export const linuxKernel: Kernel = {
     if (on && existsSync("/run/systemd/system")) await run(["systemctl", "start", "swap.target"]);
   },
   hostname,
-  setHostname: async (name) => void (await run(["hostname", "--", name])),
-  bootId: async () => (await readFile("/proc/sys/kernel/random/boot_id", "utf8")).trim(),
-  runsReplacedProgram: async (pid) => (await readlink(`/proc/${pid}/exe`).catch(() => "")).endsWith(" (deleted)"),
-  reboot: async () => void (await run(["systemctl", "--no-block", "reboot"])),
+  async setHostname(name) {
+    await run(["hostname", "--", name]);
+  },
+  async bootId() {
+    const id = await readFile("/proc/sys/kernel/random/boot_id", "utf8");
+    return id.trim();
+  },
+  async runsReplacedProgram(pid) {
+    const program = await readlink(`/proc/${pid}/exe`).catch(() => "");
+    return program.endsWith(" (deleted)");
+  },
+  async reboot() {
+    await run(["systemctl", "--no-block", "reboot"]);
+  },
 };

@@ -2,13 +2,12 @@ import type { Assignment, FirewallRule } from "../../../../../libs/api/index.js"
 import { readJson, replaceFile } from "../../../../../libs/base/files.js";
 import { Limiter } from "../../../../../libs/base/waiting.js";
 import type { Goal } from "../driver.js";
-
 import type { RefreshOutcome, WorkingSource } from "./package-sources.js";
 
 type NoteLists = {
-  /** Packages that oakum holds, as against those that an administrator does. */
+  /** The packages that oakum holds, as opposed to those that an administrator holds. */
   heldPackages: string[];
-  /** Units that still owe a restart for a file or a package that has changed. */
+  /** The units that still have to be restarted because a file or a package has changed. */
   pendingRestarts: string[];
   /** Files whose check has not run since a package's version changed. */
   pendingChecks: string[];
@@ -18,12 +17,13 @@ type NoteLists = {
   memberships: string[];
 };
 
-/** The confirmed rules. */
+/** The firewall rules that were last confirmed to leave the hub reachable. */
 export type FirewallNotes = Readonly<{
   allow: Record<string, FirewallRule>;
   script: string;
-  /** Digests: of the script without its members, and of the kernel's listing of it. */
+  /** The digest of the script without its members. It is empty while no rules have been confirmed. */
   policy: string;
+  /** The digest of the kernel's listing of the rules. */
   listing: string;
   /** The addresses in the script. The notes of release 0.1 lack them. */
   members?: Members | undefined;
@@ -35,7 +35,7 @@ export type FirewallNotes = Readonly<{
 export type UndoNotes = Readonly<{
   /** By path: the units to restart if the file has to be put back. */
   files: Record<string, string[]>;
-  /** `isStopped` if the change has stopped it on purpose, so that it need not stay up. */
+  /** By unit. `isStopped` is true if the change has stopped it on purpose, so that it need not stay up. */
   units: Record<string, Readonly<{ ran: boolean; enabled?: boolean | undefined; isStopped?: boolean }>>;
   sysctls: Record<string, string>;
 }>;
@@ -51,7 +51,7 @@ export type TrialNotes = Readonly<{
   /** Whether any step has been tried. */
   hasActed: boolean;
   undo: UndoNotes;
-  /** Set once the host has to go back. `attempt` stands for the state and the terms, which are not tried again. */
+  /** Set once the host has to roll back. `attempt` identifies the state and the trial's terms, which are not retried. */
   failure?: Readonly<{ attempt: string; area: string; target: string; message: string; isUndone: boolean }> | undefined;
 }>;
 
@@ -61,9 +61,9 @@ export type PendingStart = Readonly<{
   begunAtMs: number;
   /** Why the last try that has ended failed. */
   failure?: string | undefined;
-  /** No try has been made since that failure. */
+  /** True if no try has been made since that failure. */
   hasFailed?: boolean;
-  /** It is for replaced libraries, and so is owed even if no profile names the unit. */
+  /** True if the restart is for replaced libraries, and so is needed even if no profile names the unit. */
   isForLibraries?: boolean | undefined;
 }>;
 
@@ -78,7 +78,7 @@ export type AccessNotes = Readonly<{
   keysCopy?: string | undefined;
 }>;
 
-/** What the agent must remember because the host itself cannot tell it. */
+/** What the agent has to remember because it cannot be observed on the host. These keys are stored, so they never change. */
 export type NoteValues = NoteLists & {
   firewall?: FirewallNotes | undefined;
   /** True from a change of repositories until the package lists have been fetched. */
@@ -105,37 +105,41 @@ export type NoteValues = NoteLists & {
   updatesCheckedAtMs?: number;
   /** By package: why its update has failed. That counts for as long as the package is unfinished. */
   failedUpdates?: Record<string, string> | undefined;
-  /** When extended copies were last looked for, of the fetched keys that end soon. */
+  /** When the agent last looked for extended versions of the fetched keys that expire soon. */
   keysCheckedAtMs?: number;
   /** The id of the boot in which an update came that needs a reboot. */
   rebootOwedIn?: string;
   /** The version that each unit's current run was started from. */
   runningVersions?: Record<string, Readonly<{ run: string; version: string }>>;
+  /** The id of the last permit that the host has used and given back. */
   spentPermit?: string;
+  /** True if that permit's trial did not show that the change works. */
   spentWithoutProof?: boolean;
   trial?: TrialNotes | undefined;
-  /** Whom the firewall rules of the last permitted state let in, in case the host goes back to them. */
+  /** The addresses that the firewall rules of the last permitted state let in, in case the host rolls back to them. */
   permittedAddresses?: Pick<Assignment, "clusterAddresses" | "selectedAddresses">;
   /** The digest of each probe that the host has taken on, by name. */
   probes?: Record<string, string>;
   /** The id of the boot in which each one-time unit was last run, or a unit was skipped by its condition. */
   ranOnceIn?: Record<string, string>;
   pendingStarts?: Record<string, PendingStart>;
-  /** `package NAME` or `file PATH` for each that owes a restart, and names a unit for it that does not exist. */
+  /** `package NAME` or `file PATH` for each entry that needs a restart of a unit that does not exist. */
   misnamedRestarts?: string[];
   /** By alias: the unit's own name. Disabling a unit removes its aliases. */
   unitAliases?: Record<string, string>;
   /** The accounts that oakum has removed, whose ids no other account gets. */
   formerAccounts?: Record<string, Readonly<{ uid: number; gid: number; home: string }>>;
+  /** The accounts that are locked until they can be removed, each with the access that it had. */
   lockedAccounts?: Record<string, AccessNotes>;
 };
 
+/** Keeps the notes in one JSON file. Each change is on disk before it shows in `values`. */
 export class Notes {
   readonly #path: string | undefined;
-  readonly #turns = new Limiter(1);
+  readonly #lock = new Limiter(1);
   #values: NoteValues;
 
-  /** With no path, they last only as long as the object. */
+  /** With no path, the notes last only as long as the object. */
   constructor(path?: string, stored: Partial<NoteValues> = {}) {
     this.#path = path;
     const lists: NoteLists = {
@@ -157,7 +161,7 @@ export class Notes {
   }
 
   change(edit: (values: Readonly<NoteValues>) => Partial<NoteValues>): Promise<void> {
-    return this.#turns.run(async () => {
+    return this.#lock.run(async () => {
       const next = { ...this.#values, ...edit(this.#values) };
       if (this.#path) await replaceFile(this.#path, JSON.stringify(next));
       this.#values = next;
@@ -174,12 +178,12 @@ export class Notes {
     await this.change((values) => ({ [list]: values[list].filter((name) => !names.includes(name)) }));
   }
 
-  /** Notes what `work` will owe before it starts, so that a crash cannot lose it, and takes that back if it fails. */
+  /** Adds names to a list before `work` starts, so that a crash cannot lose them, and removes them again if it fails. */
   async addBefore(list: keyof NoteLists, names: readonly string[], work: () => Promise<void>): Promise<void> {
-    const newlyOwed = names.filter((name) => !this.#values[list].includes(name));
-    await this.add(list, newlyOwed);
+    const added = names.filter((name) => !this.#values[list].includes(name));
+    await this.add(list, added);
     await work().catch(async (error: unknown) => {
-      await this.remove(list, newlyOwed);
+      await this.remove(list, added);
       throw error;
     });
   }
@@ -194,5 +198,5 @@ export type StaleService = Readonly<{
   restartable: boolean;
 }>;
 
-/** The addresses that come and go. */
+/** The addresses in firewall rules that change as hosts come and go. */
 export type Members = Pick<Goal, "clusterAddresses" | "selectedAddresses">;

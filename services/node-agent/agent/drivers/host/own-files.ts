@@ -1,6 +1,7 @@
 // Files that a driver writes for its own purposes, such as a list of modules to load at boot. Each is noted as
 // `AREA PATH`, so that oakum never removes a file that it did not make.
 
+import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
 import type { Step } from "../driver.js";
 import type { FileStore, WantedFile } from "./file-store.js";
 import type { Notes, NoteValues } from "./notes.js";
@@ -17,6 +18,11 @@ export function ownPaths(notes: Notes, area: string): string[] {
 /** Returns the paths of the files that any area owns. */
 export function allOwnPaths({ ownFiles }: Readonly<NoteValues>): string[] {
   return ownFiles.map((entry) => entry.replace(/^\S+ /, ""));
+}
+
+/** Describes an own file with one entry on each line. It returns no file for an empty list. */
+export function listFile(path: string, lines: readonly string[]): OwnFile[] {
+  return lines.length > 0 ? [{ path, content: `${OWN_FILE_HEADER}${lines.join("\n")}\n` }] : [];
 }
 
 /** Returns the steps that write an area's wanted files, and remove those that it no longer wants. */

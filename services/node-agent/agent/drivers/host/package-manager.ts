@@ -7,6 +7,7 @@ import type { OwnFile } from "./own-files.js";
 import type { RefreshOutcome, SourceEntry } from "./package-sources.js";
 import type { Solver } from "./package-transaction.js";
 
+/** What the drivers need of apt or dnf. */
 export interface PackageManager extends Solver {
   /** Files that change when a package does. */
   readonly databasePaths: readonly string[];
@@ -16,26 +17,27 @@ export interface PackageManager extends Solver {
   setHold(name: string, held: boolean): Promise<void>;
   /** Completes a run that was cut short. */
   finish(proxy: ProxyEnvironment): Promise<void>;
-  /** Fetches the package lists. A dead source is no failure: `lastRefresh` names it. */
+  /** Fetches the package lists. A source that cannot be fetched is not a failure, and is listed in `lastRefresh`. */
   refresh(proxy: ProxyEnvironment): Promise<void>;
   /** Undefined until this process has fetched the lists. */
   readonly lastRefresh?: RefreshOutcome | undefined;
-  /** By the lists that it has. */
+  /** Lists the available upgrades according to the package lists that the host already has. */
   upgrades(scope: UpdateScope): Promise<PackageRequest[]>;
+  /** Returns the file that adds a repository to the host's sources. */
   sourceFile(name: string, repository: Repository, keyPath: string, settings?: SourceEntry["settings"]): OwnFile;
   /** The package with the rest of the running kernel's modules, where a distribution splits them off. */
   readonly extraModules?: PackageRequest;
-  /** The package that holds need, while the host lacks it. */
+  /** Returns the package that is needed in order to hold others, if the host lacks it. */
   packageForHolds?(): string | undefined;
   /** For a manager that knows security fixes only from errata: the packages to upgrade in each source that has none. */
   upgradesWithoutErrata?(): Promise<ReadonlyMap<string, readonly string[]>>;
-  /** For a manager that keeps copies of keys: has it take the extensions that are in this file. */
+  /** For a manager that keeps copies of keys: replaces its copy with the extended key in this file. */
   replaceImportedKey?(keyPath: string): Promise<void>;
-  /** Absent on a simulated host, which has nothing outside it. */
+  /** A simulated host has none, because it has no network. */
   readonly remote?: Remote;
 }
 
-/** With `settings`, it follows the host's own entry for the repository, and `keyPath` is empty. */
+/** A repository to read. With `settings`, it follows the host's own entry for the repository, and `keyPath` is empty. */
 export type RepositorySource = Readonly<{
   name: string;
   repository: Repository;
@@ -59,7 +61,7 @@ export interface Remote {
   trySource?(source: RepositorySource, proxy: ProxyEnvironment): Promise<void>;
   /** Every enabled source of the host, oakum's included. */
   entries?(): Promise<SourceEntry[]>;
-  /** Where those are listed. A path that ends in a slash stands for all that is in the folder. */
+  /** The files that list the sources. A path that ends in a slash stands for all that is in the folder. */
   readonly sourcePaths?: readonly string[];
   /** Whether the package manager can use this key file where it lies. Without this, any armoured one will do. */
   canUseKey?(path: string, content: Buffer): Promise<boolean>;
@@ -74,11 +76,23 @@ export const DOWNLOAD_TIMEOUT_MS = 3_600_000;
 const LOCKED =
   /Could not get lock|Unable to acquire the dpkg|lock was locked by another process|already locked by|Waiting for process with pid/;
 
-/** Resolves to standard output. A lock in another program's hands is waited for, and never broken. */
+/** Runs a package manager and resolves to its output. If another program has the lock, it throws a WaitError. */
 export async function runManager(argv: Argv, options: RunOptions, hint?: RegExp): Promise<string> {
   const { code, stdout, stderr } = await tryRun(argv, options);
   if (code === 0) return stdout;
   throw await managerError(argv[0], { stdout, stderr }, hint);
+}
+
+async function describeLockHolder(output: string): Promise<string> {
+  const pid = /(?:held by process|with pid|locked by) (\d+)/.exec(output)?.[1];
+  if (pid === undefined) return "another process";
+
+  const name = (await readText(`/proc/${pid}/comm`).catch(() => undefined))?.trim();
+  return name ? `process ${pid} (${name})` : `process ${pid}`;
+}
+
+function hidePasswords(text: string): string {
+  return text.replace(/(\/\/[^/\s:@]*):[^/\s]*@/g, "$1:***@");
 }
 
 /** Says why a package manager has failed. `hint` matches the lines of its standard output that explain that. */
@@ -89,14 +103,12 @@ export async function managerError(
 ): Promise<Error> {
   if (LOCKED.test(stderr)) {
     // While apt waits, it names the holder on standard output.
-    const pid = /(?:held by process|with pid|locked by) (\d+)/.exec(stderr + stdout)?.[1];
-    const name = pid && (await readText(`/proc/${pid}/comm`).catch(() => undefined))?.trim();
-    const holder = pid ? `process ${pid}${name ? ` (${name})` : ""}` : "another process";
+    const holder = await describeLockHolder(stderr + stdout);
     return new WaitError(`waiting for the package lock, which ${holder} holds`);
   }
   const hints = hint ? stdout.split("\n").filter((line) => hint.test(line)) : [];
-  const words = `${hints.join("\n")}\n${stderr || stdout}`.replace(/(\/\/[^/\s:@]*):[^/\s]*@/g, "$1:***@");
-  return new Error(`${program}: ${lastLines(words, 8)}`);
+  const output = hidePasswords(`${hints.join("\n")}\n${stderr || stdout}`);
+  return new Error(`${program}: ${lastLines(output, 8)}`);
 }
 
 export function missingVersion(wanted: string, offered: readonly string[]): Error {

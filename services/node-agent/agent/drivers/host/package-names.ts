@@ -1,24 +1,33 @@
+// A profile may name a package in several ways: with an architecture, or by a virtual name that another package provides.
 import { type Package, Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import type { Blocked } from "../driver.js";
-import type { InstalledPackage } from "./installed-packages.js";
+import type { Installed, InstalledPackage } from "./installed-packages.js";
 import type { PackageManager } from "./package-manager.js";
 import type { ResolvedName } from "./package-transaction.js";
 
 /** A profile's packages under the names that the package manager has for them. */
 export type DeclaredPackages = Readonly<{
   wanted: Readonly<Record<string, Package>>;
-  /** For each name in `wanted`: the one in the profile. */
+  /** For each name in `wanted`, the name that the profile uses. */
   spelling: ReadonlyMap<string, string>;
   blocked: Blocked[];
   warnings: string[];
 }>;
 
-export const withoutArchitecture = (name: string): string => name.replace(/:.*/, "");
+/** One package of a profile. `target` is its name there. */
+type ResolvedEntry = Readonly<{ target: string; entry: Package; resolved: ResolvedName }>;
 
-/** The installed package that each of a profile's names stands for, where there is one. */
+/** The result of `declaredPackages` while it is being built. */
+type Declarations = { wanted: Record<string, Package>; spelling: Map<string, string>; blocked: Blocked[] };
+
+export function withoutArchitecture(name: string): string {
+  return name.replace(/:.*/, "");
+}
+
+/** Resolves to the installed package that each of a profile's names stands for, where there is one. */
 export async function installedUnder(
   manager: PackageManager,
   names: readonly string[],
@@ -26,66 +35,88 @@ export async function installedUnder(
 ): Promise<Map<string, InstalledPackage>> {
   const installed = known ?? (await manager.installed());
   const resolved = await manager.resolve(names, installed);
+
   const found = new Map<string, InstalledPackage>();
   for (const declared of names) {
     const { name, providers } = resolved.get(declared) ?? { name: declared, providers: [] };
-    const packages = [name, ...providers].flatMap((each) => installed.get(each) ?? []);
-    const best = packages.find(({ broken }) => !broken) ?? packages[0];
+    const candidates = [name, ...providers].flatMap((candidate) => installed.get(candidate) ?? []);
+    const best = candidates.find(({ broken }) => !broken) ?? candidates[0];
     if (best) found.set(declared, best);
   }
   return found;
 }
 
-/** `absent` removes the package of that very name. These are the ones that a user may have meant as well. */
-function namesakesOf({ name, providers }: ResolvedName, installed: ReadonlyMap<string, InstalledPackage>): string[] {
-  return [...providers, ...[...installed.keys()].filter((other) => other.startsWith(`${name}:`))];
+function declare({ wanted, spelling }: Declarations, name: string, { target, entry }: ResolvedEntry): void {
+  wanted[name] = entry;
+  spelling.set(name, target);
+}
+
+function isProvidedByOthers({ entry, resolved }: ResolvedEntry): boolean {
+  return resolved.providers.length > 0 && entry.state !== Presence.ABSENT;
+}
+
+/** Where two entries stand for one package and disagree, neither is carried out. */
+function declareRealPackages(declarations: Declarations, entries: readonly ResolvedEntry[]): void {
+  const { wanted, spelling, blocked } = declarations;
+  const disputed: string[] = [];
+
+  for (const current of entries) {
+    const { target, entry, resolved } = current;
+    const earlier = entryOf(wanted, resolved.name);
+    if (earlier === undefined) {
+      declare(declarations, resolved.name, current);
+    } else if (earlier.state !== entry.state || earlier.version !== entry.version) {
+      const message = `${spelling.get(resolved.name)} is the same package, and is declared otherwise; remove one of them`;
+      blocked.push({ target, message });
+      disputed.push(resolved.name);
+    }
+  }
+  for (const name of disputed) delete wanted[name];
+}
+
+/** A virtual package stands for an installed provider that is not being removed, if there is one. */
+function declareVirtualPackage(declarations: Declarations, current: ResolvedEntry, installed: Installed): void {
+  const { wanted, spelling, blocked } = declarations;
+  const { target, entry, resolved } = current;
+  if (entry.version !== "") {
+    const message = `it is a virtual package, which has no versions; pin ${listSome(resolved.providers)} instead`;
+    blocked.push({ target, message });
+    return;
+  }
+
+  const remaining = resolved.providers.filter((name) => entryOf(wanted, name)?.state !== Presence.ABSENT);
+  const provider = remaining.find((name) => !installed.get(name)?.broken) ?? remaining[0];
+  if (provider === undefined) declare(declarations, resolved.name, current);
+  else if (!spelling.has(provider)) declare(declarations, provider, current);
+}
+
+/** `absent` removes only the package of that very name, so this warns of others that a user may have meant as well. */
+function warnOfNamesakes(
+  { spelling }: Declarations,
+  { target, resolved }: ResolvedEntry,
+  installed: Installed,
+): string[] {
+  const otherArchitectures = [...installed.keys()].filter((name) => name.startsWith(`${resolved.name}:`));
+  const namesakes = [...resolved.providers, ...otherArchitectures].filter((name) => !spelling.has(name));
+  if (namesakes.length === 0) return [];
+  return [`${target} is declared absent, which leaves ${listSome(namesakes)} installed; declare that by its name`];
 }
 
 export function declaredPackages(
   packages: Readonly<Record<string, Package>>,
-  resolved: ReadonlyMap<string, ResolvedName>,
-  installed: ReadonlyMap<string, InstalledPackage>,
+  resolvedNames: ReadonlyMap<string, ResolvedName>,
+  installed: Installed,
 ): DeclaredPackages {
-  const wanted: Record<string, Package> = {};
-  const spelling = new Map<string, string>();
-  const blocked: Blocked[] = [];
-  const warnings: string[] = [];
   const entries = sortedEntries(packages).map(([target, entry]) => {
-    const meaning = resolved.get(target) ?? { name: target, providers: [] };
-    const isProvided = meaning.providers.length > 0 && entry.state !== Presence.ABSENT;
-    return { target, entry, meaning, isProvided };
+    const resolved = resolvedNames.get(target) ?? { name: target, providers: [] };
+    return { target, entry, resolved };
   });
 
-  function declare(name: string, target: string, entry: Package): void {
-    wanted[name] = entry;
-    spelling.set(name, target);
-  }
+  const declarations: Declarations = { wanted: {}, spelling: new Map(), blocked: [] };
+  const real = entries.filter((entry) => !isProvidedByOthers(entry));
+  declareRealPackages(declarations, real);
+  for (const entry of entries.filter(isProvidedByOthers)) declareVirtualPackage(declarations, entry, installed);
 
-  for (const { target, entry, meaning } of entries.filter(({ isProvided }) => !isProvided)) {
-    const earlier = entryOf(wanted, meaning.name);
-    if (earlier === undefined) declare(meaning.name, target, entry);
-    else if (earlier.state !== entry.state || earlier.version !== entry.version) {
-      const message = `${spelling.get(meaning.name)} is the same package, and is declared otherwise; remove one of them`;
-      blocked.push({ target, message });
-    }
-  }
-  // Where two entries disagree, neither is carried out.
-  for (const { target } of blocked) delete wanted[resolved.get(target)?.name ?? target];
-
-  for (const { target, entry, meaning } of entries.filter(({ isProvided }) => isProvided)) {
-    const staying = meaning.providers.filter((name) => entryOf(wanted, name)?.state !== Presence.ABSENT);
-    const provider = staying.find((name) => !installed.get(name)?.broken) ?? staying[0];
-    if (entry.version !== "") {
-      const message = `it is a virtual package, which has no versions; pin ${listSome(meaning.providers)} instead`;
-      blocked.push({ target, message });
-    } else if (provider === undefined) declare(meaning.name, target, entry);
-    else if (!spelling.has(provider)) declare(provider, target, entry);
-  }
-
-  for (const { target, meaning } of entries.filter(({ entry }) => entry.state === Presence.ABSENT)) {
-    const others = namesakesOf(meaning, installed).filter((name) => !spelling.has(name));
-    if (others.length === 0) continue;
-    warnings.push(`${target} is declared absent, which leaves ${listSome(others)} installed; declare that by its name`);
-  }
-  return { wanted, spelling, blocked, warnings };
+  const absent = entries.filter(({ entry }) => entry.state === Presence.ABSENT);
+  return { ...declarations, warnings: absent.flatMap((entry) => warnOfNamesakes(declarations, entry, installed)) };
 }

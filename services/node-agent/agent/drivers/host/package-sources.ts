@@ -1,8 +1,9 @@
 // What apt and dnf say about a host's package sources, and how two mentions of one source are recognised.
+
 import { posix } from "node:path";
 import type { Repository } from "../../../../../libs/api/index.js";
 
-/** With dnf, the suite is empty. */
+/** Where a source is. With dnf, the suite is empty. */
 export type SourceAddress = Readonly<{ url: string; suite: string }>;
 
 /** One enabled source in one of the host's files. */
@@ -23,23 +24,24 @@ export type WorkingSource = Readonly<{
   key?: string | undefined;
 }>;
 
-/** A source whose lists could not be fetched. `message` has the package manager's own words. */
+/** A source whose lists could not be fetched. `message` is the package manager's own. */
 export type DeadSource = SourceAddress & Readonly<{ message: string }>;
 
 /** How a fetch of the package lists went. */
 export type RefreshOutcome = Readonly<{ atMs: number; dead: readonly DeadSource[]; areAllDead: boolean }>;
 
-/** For how long an install may go by these lists. A source that was dead may be back, and have what the install lacked. */
+/** Returns how long an install may rely on these lists. That is short if a source was dead, as it may be back soon. */
 export function freshForMs(outcome: RefreshOutcome | undefined): number {
   return outcome?.dead.length ? 5_000 : 60_000;
 }
 
+/** A flat repository has its index at its URL, with no `dists` folder. */
 export function isFlat(suite: string): boolean {
   return suite === "" || suite.endsWith("/");
 }
 
 /**
- * The folder of a source's index, which is the same however the source is spelt.
+ * Returns the folder of a source's index, which is the same however the source is spelt.
  * As in apt's names for its lists, the scheme and the login do not count.
  */
 export function locationOf({ url, suite }: SourceAddress): string {

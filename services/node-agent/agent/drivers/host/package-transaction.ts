@@ -3,9 +3,9 @@ import type { InstalledPackage, PackageRequest, ProxyEnvironment } from "./insta
 /** One run of the package manager. Names are spelt as `installed` spells them, and are never patterns. */
 export type PackageTransaction = Readonly<{
   /**
-   * To install, to move up or down to a version, or to finish. An empty version means the manager's own choice. A name
-   * that no package has stands for the one package that provides it. A hold on one of these does not count, and is
-   * there again after the run.
+   * Packages to install, to move up or down to a version, or to finish installing. An empty version leaves the choice to
+   * the manager. A name that no package has stands for the one package that provides it. A hold on one of these packages
+   * is ignored, and is in place again after the run.
    */
   install: readonly PackageRequest[];
   /** Installed packages to bring to exactly these versions. One that came as a dependency stays marked as such. */
@@ -33,11 +33,11 @@ export type Effect = Readonly<{
   replacedBy?: string;
 }>;
 
-/** Is told what a run is about to do, and stops it by rejecting. */
+/** Receives what a run is about to do, and stops it by rejecting. */
 export type Approval = (effects: readonly Effect[]) => Promise<void>;
 
 export type ResolvedName = Readonly<{
-  /** As `installed` spells it, or would. */
+  /** The name as `installed` spells it, or would spell it. */
   name: string;
   /** The installed packages that provide it. Empty if a package has this very name, on the host or in a repository. */
   providers: readonly string[];
@@ -53,10 +53,10 @@ export interface Solver {
     names: readonly string[],
     installed: ReadonlyMap<string, InstalledPackage>,
   ): Promise<ReadonlyMap<string, ResolvedName>>;
-  /** Comes before the simulations that lead to an install. It fetches the package lists unless they are fresh. */
+  /** Is called before the simulations that lead to an install. It fetches the package lists unless they are fresh. */
   prepare(proxy: ProxyEnvironment): Promise<void>;
   /**
-   * Every effect that the transaction would have, by the lists that the host has. That includes the removal of
+   * Lists every effect of the transaction, according to the host's package lists. That includes the removal of
    * packages that conflict with it or depend on what it removes. It only reads, and rejects if there is no solution.
    */
   simulate(transaction: PackageTransaction): Promise<Effect[]>;

@@ -1,52 +1,77 @@
 /** Debian marks a repacked upstream release with a suffix such as `~ds1` or `+dfsg`. */
-const REPACK = /^[~+.](ds|dfsg|repack)[\d.]*$/;
+const REPACK_SUFFIX = /^[~+.](ds|dfsg|repack)[\d.]*$/;
+const EPOCH = /^(\d+):/;
+
+function withoutEpoch(version: string): string {
+  return version.replace(EPOCH, "");
+}
 
 /**
- * Whether a package's full version is the wanted one. `1.6.20` accepts any revision and epoch of
- * that release, but never `1.6.200` or `1.6.20~rc1`.
+ * Whether a package's full version is the wanted one. `1.6.20` accepts any revision and epoch of that release, but never
+ * `1.6.200` or `1.6.20~rc1`.
  */
 export function satisfies(full: string, wanted: string): boolean {
-  const epochOf = (version: string): string | undefined => /^(\d+):/.exec(version)?.[1];
-  const wantedEpoch = epochOf(wanted);
-  if (wantedEpoch !== undefined && Number(wantedEpoch) !== Number(epochOf(full) ?? 0)) return false;
-  const have = full.replace(/^\d+:/, "");
-  const want = wanted.replace(/^\d+:/, "");
-  const upstream = have.replace(/-[^-]*$/, "");
-  return have === want || upstream === want || (upstream.startsWith(want) && REPACK.test(upstream.slice(want.length)));
+  const wantedEpoch = EPOCH.exec(wanted)?.[1];
+  const fullEpoch = EPOCH.exec(full)?.[1] ?? "0";
+  if (wantedEpoch !== undefined && Number(wantedEpoch) !== Number(fullEpoch)) return false;
+
+  const version = withoutEpoch(full);
+  const wantedVersion = withoutEpoch(wanted);
+  const upstream = version.replace(/-[^-]*$/, "");
+  if (version === wantedVersion || upstream === wantedVersion) return true;
+  return upstream.startsWith(wantedVersion) && REPACK_SUFFIX.test(upstream.slice(wantedVersion.length));
 }
 
-/** dpkg's order of characters: `~` before the end, then letters, then the rest. */
-function rank(character: string | undefined): number {
+/** dpkg sorts `~` first, then the end of the text, then letters, and then all other characters. */
+function rankOf(character: string | undefined): number {
   if (character === undefined) return 0;
-  return character === "~" ? -1 : character.charCodeAt(0) + (/[A-Za-z]/.test(character) ? 0 : 256);
+  if (character === "~") return -1;
+  const code = character.charCodeAt(0);
+  return /[A-Za-z]/.test(character) ? code : code + 256;
 }
 
-function compareParts(a: string, b: string): number {
-  const left = [...a.matchAll(/(\D*)(\d*)/g)];
-  const right = [...b.matchAll(/(\D*)(\d*)/g)];
-  for (let at = 0; at < Math.max(left.length, right.length); at++) {
-    const [, textA = "", digitsA = ""] = left[at] ?? [];
-    const [, textB = "", digitsB = ""] = right[at] ?? [];
-    for (let i = 0; i < Math.max(textA.length, textB.length); i++) {
-      if (rank(textA[i]) !== rank(textB[i])) return Math.sign(rank(textA[i]) - rank(textB[i]));
-    }
-    if (BigInt(digitsA) !== BigInt(digitsB)) return BigInt(digitsA) > BigInt(digitsB) ? 1 : -1;
+function compareNonDigits(a: string, b: string): number {
+  for (let index = 0; index < Math.max(a.length, b.length); index++) {
+    const difference = rankOf(a[index]) - rankOf(b[index]);
+    if (difference !== 0) return Math.sign(difference);
   }
   return 0;
 }
 
-function partsOf(version: string): [epoch: string, upstream: string, revision: string] {
+function compareDigits(a: string, b: string): number {
+  return Math.sign(Number(BigInt(a) - BigInt(b)));
+}
+
+/** Compares one part of two versions, as alternating runs of other characters and of digits. */
+function compareParts(a: string, b: string): number {
+  const runsOfA = [...a.matchAll(/(\D*)(\d*)/g)];
+  const runsOfB = [...b.matchAll(/(\D*)(\d*)/g)];
+  for (let index = 0; index < Math.max(runsOfA.length, runsOfB.length); index++) {
+    const [, textA = "", digitsA = ""] = runsOfA[index] ?? [];
+    const [, textB = "", digitsB = ""] = runsOfB[index] ?? [];
+    const order = compareNonDigits(textA, textB) || compareDigits(digitsA, digitsB);
+    if (order !== 0) return order;
+  }
+  return 0;
+}
+
+function splitVersion(version: string): { epoch: string; upstream: string; revision: string } {
   const [, epoch = "", upstream = "", revision = ""] = /^(?:(\d+):)?(.*?)(?:-([^-]*))?$/s.exec(version) ?? [];
-  return [epoch, upstream, revision];
+  return { epoch, upstream, revision };
 }
 
-/** As dpkg orders them: -1, 0 or 1. rpm differs only where punctuation does. */
+/** Returns -1, 0 or 1, in dpkg's order. rpm's order differs only where the punctuation does. */
 export function compareVersions(a: string, b: string): number {
-  const right = partsOf(b);
-  return partsOf(a).reduce((order, part, at) => order || compareParts(part, right[at] ?? ""), 0);
+  const left = splitVersion(a);
+  const right = splitVersion(b);
+  return (
+    compareParts(left.epoch, right.epoch) ||
+    compareParts(left.upstream, right.upstream) ||
+    compareParts(left.revision, right.revision)
+  );
 }
 
-/** Whether going to a wanted version, which may leave its epoch out, would be a downgrade. */
+/** Whether going from `full` to a wanted version, which may leave its epoch out, would be a downgrade. */
 export function isNewer(full: string, wanted: string): boolean {
-  return compareVersions(wanted.includes(":") ? full : full.replace(/^\d+:/, ""), wanted) > 0;
+  return compareVersions(wanted.includes(":") ? full : withoutEpoch(full), wanted) > 0;
 }

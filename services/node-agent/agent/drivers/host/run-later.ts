@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { run, tryRun } from "../../../../../libs/base/programs.js";
 
-/** Has systemd run a program after the delay, even if this process is dead by then. Resolves to what calls that off. */
+/** Has systemd run a program after the delay, even if this process is dead by then. Resolves to a cancel function. */
 export async function runLater(
   purpose: string,
   argv: readonly string[],
@@ -10,5 +10,7 @@ export async function runLater(
   const unit = `${purpose}-${randomBytes(4).toString("hex")}`;
   const timer = [`--on-active=${delayMs}ms`, "--timer-property=AccuracySec=100ms"];
   await run(["systemd-run", "--quiet", "--collect", `--unit=${unit}`, ...timer, ...argv]);
-  return async () => void (await tryRun(["systemctl", "stop", `${unit}.timer`]));
+  return async () => {
+    await tryRun(["systemctl", "stop", `${unit}.timer`]);
+  };
 }

@@ -7,7 +7,7 @@ export type Transition = Readonly<{
   forMs: number;
   /** The unit's files, and the files that its commands name, which have been written since it began. */
   changedFiles: readonly string[];
-  /** Whether systemd waits for a command such as ExecStop, as against the main process. */
+  /** Whether systemd waits for a command such as ExecStop, as opposed to the main process. */
   awaitsCommand: boolean;
 }>;
 
@@ -49,12 +49,12 @@ export type UnitStatus = Readonly<{
   ports?: readonly number[];
 }>;
 
-/** Whether it has finished starting, and has not ended. */
+/** Whether the unit has finished starting, and has not ended. */
 export function isUp({ run, transition }: UnitStatus): boolean {
   return run !== undefined && transition?.kind !== "starting";
 }
 
-/** Whether it does not run, and that is as it should be. */
+/** Whether the unit is not expected to run, because it has done its one-time work or a condition has skipped it. */
 export function isAtRest({ oneTime, skipped }: UnitStatus): boolean {
   return oneTime?.hasRun === true || skipped === true;
 }

@@ -1,7 +1,7 @@
 import { Swap } from "../../../../../libs/api/index.js";
 import { type HostArea, unrecordedKeys } from "../area.js";
 import { hostnameDriver } from "./hostname.js";
-import { modulesDriver } from "./settings.js";
+import { modulesDriver } from "./modules.js";
 import { swapDriver } from "./swap.js";
 import { sysctlsDriver } from "./sysctls.js";
 

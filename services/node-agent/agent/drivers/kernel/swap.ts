@@ -1,14 +1,14 @@
 import { Swap } from "../../../../../libs/api/index.js";
 import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
 import type { Driver, DriverPlan, Step } from "../driver.js";
+import type { BaseSystem } from "../host/base-system.js";
 import { bootUnit, UNIT_FOLDER, unitFileSteps } from "../host/boot-unit.js";
-import type { ServiceManager } from "../host/service-manager.js";
-import type { KernelSystem } from "./settings.js";
+import type { Kernel } from "../host/kernel.js";
 
-/** fstab is never edited: taking these files away gives the host back exactly the swap that it had. */
+/** The files that keep swap off after a boot. fstab is never edited, so removing them restores exactly the old swap. */
 export const KEEP_OFF = [
   {
-    // It applies to every swap unit: those from fstab, zram-generator and the partition table, and hand-written ones.
+    // This applies to every swap unit: those from fstab, zram-generator and the partition table, and hand-written ones.
     path: `${UNIT_FOLDER}/swap.d/oakum.conf`,
     content: `${OWN_FILE_HEADER}[Unit]\nConditionPathExists=!${UNIT_FOLDER}/swap.d/oakum.conf\n`,
   },
@@ -28,7 +28,23 @@ ExecStart=swapoff --all
   ),
 ];
 
-export function swapDriver(system: KernelSystem & Readonly<{ services: ServiceManager }>): Driver {
+function switchStep(kernel: Kernel, turnOn: boolean, activeDevices: readonly string[]): Step {
+  return {
+    action: turnOn ? "enable" : "disable",
+    target: "*",
+    detail: activeDevices.join(", "),
+    disruption: (state) => state.swap,
+    async apply(): Promise<void> {
+      await kernel.setSwap(turnOn);
+      if (turnOn && (await kernel.activeSwap()).length === 0) {
+        throw new Error("this host has no swap to turn on; add some to /etc/fstab");
+      }
+    },
+  };
+}
+
+/** Turns swap on or off, now and for later boots. */
+export function swapDriver(system: BaseSystem): Driver {
   const { kernel } = system;
   return {
     area: "swap",
@@ -37,21 +53,12 @@ export function swapDriver(system: KernelSystem & Readonly<{ services: ServiceMa
       const steps = await unitFileSteps(system, "swap", files);
       if (swap === Swap.UNSPECIFIED) return { steps };
 
-      const active = await kernel.activeSwap();
-      const on = swap === Swap.ENABLED;
-      const change: Step = {
-        action: on ? "enable" : "disable",
-        target: "*",
-        detail: active.join(", "),
-        disruption: (state) => state.swap,
-        async apply(): Promise<void> {
-          await kernel.setSwap(on);
-          if (!on || (await kernel.activeSwap()).length > 0) return;
-          throw new Error("this host has no swap to turn on; add some to /etc/fstab");
-        },
-      };
-      if (active.length > 0 !== on) steps.push(change);
-      const observed = { swap: active.length > 0 ? "enabled" : "disabled" };
+      const activeDevices = await kernel.activeSwap();
+      const isOn = activeDevices.length > 0;
+      const shouldBeOn = swap === Swap.ENABLED;
+      if (isOn !== shouldBeOn) steps.push(switchStep(kernel, shouldBeOn, activeDevices));
+
+      const observed = { swap: isOn ? "enabled" : "disabled" };
       return { steps, observed, watched: files.map(({ path }) => path) };
     },
   };

@@ -1,5 +1,4 @@
 // Compares a declared value of a sysctl with the one that the kernel prints.
-
 /** The kernel does not say what type a sysctl has, so those that do not hold integers are known by name. */
 const TEXTS = /^kernel\.(hostname|domainname|core_pattern|modprobe|poweroff_cmd|hotplug)$/;
 const RANGE_LISTS = /^(net\.ipv4\.ip_local_reserved_ports|kernel\.watchdog_cpumask)$/;
@@ -10,7 +9,7 @@ function wordsOf(text: string): string[] {
   return text.split(/\s+/).filter(Boolean);
 }
 
-/** Reads as the kernel does: `0x` starts a hexadecimal number, `0` an octal one, and there is no plus sign. */
+/** Parses a number as the kernel does: `0x` starts a hexadecimal number, `0` an octal one, and there is no plus sign. */
 function parseInteger(word: string): bigint | undefined {
   const [, minus, digits] = /^(-?)(0x[0-9a-f]+|0[0-7]*|[1-9]\d*)$/i.exec(word) ?? [];
   if (digits === undefined) return undefined;
@@ -33,6 +32,7 @@ function normaliseRanges(text: string): string | undefined {
     if (ends.length > 2 || first === undefined || last === undefined || last < first) return undefined;
     ranges.push({ first, last });
   }
+
   const joined: typeof ranges = [];
   for (const range of ranges.sort((a, b) => Number(a.first - b.first))) {
     const previous = joined.at(-1);
@@ -53,7 +53,7 @@ function normaliseWords(text: string): string {
   return [...new Set(wordsOf(text))].sort().join(" ");
 }
 
-/** Undefined for a sysctl that may hold integers. */
+/** Returns the function that puts a sysctl's values in a comparable form, or undefined if it may hold integers. */
 function normaliserOf(name: string): ((text: string) => string | undefined) | undefined {
   if (TEXTS.test(name)) return (text) => text;
   if (RANGE_LISTS.test(name)) return normaliseRanges;
@@ -71,7 +71,7 @@ export function sysctlMatches(name: string, wanted: string, shown: string): bool
   return parseIntegers(wanted)?.every((number, index) => number === shownNumbers?.[index]) ?? false;
 }
 
-/** How many integers the sysctl holds. Undefined if it holds something else. */
+/** Returns how many integers the sysctl holds, or undefined if it holds something else. */
 export function countIntegers(name: string, shown: string): number | undefined {
   return normaliserOf(name) ? undefined : parseIntegers(shown)?.length;
 }

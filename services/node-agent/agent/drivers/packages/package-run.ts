@@ -3,7 +3,7 @@ import { entryOf } from "../../../../../libs/api/labels.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { type Goal, type PlannedChange, WaitError } from "../driver.js";
-import { checkOf } from "../files/files.js";
+import { checkOf } from "../files/file-checks.js";
 import type { Installed } from "../host/installed-packages.js";
 import type { Notes } from "../host/notes.js";
 import type { PackageManager } from "../host/package-manager.js";

@@ -8,7 +8,7 @@ import type { OwnFile } from "../host/own-files.js";
 
 export const NETWORK_NAME = "oakum";
 export const BRIDGE = "cni0";
-/** Tells oakum's routes from all others. No routing daemon is known by this number. */
+/** Marks oakum's routes. No known routing daemon uses this number. */
 export const ROUTE_PROTOCOL = "111";
 export const PODS_TABLE = "inet oakum-pods";
 export const CNI_PATH = "/etc/cni/net.d/10-oakum.conflist";
@@ -19,10 +19,10 @@ const UNIT = "oakum-pod-network";
 
 /** The agent runs as root, so it checks again what the hub has checked. */
 export function checkPodNetwork({ clusterNetworks, ownNetworks, routes, nodeAddresses }: PodNetwork): void {
-  const stray =
-    [...clusterNetworks, ...ownNetworks, ...Object.keys(routes)].find((each) => !parseNetwork(each)) ??
-    [...nodeAddresses, ...Object.values(routes)].find((each) => !isAddress(each));
-  if (stray !== undefined) throw new Error(`${JSON.stringify(stray)} cannot be part of a pod network`);
+  const networks = [...clusterNetworks, ...ownNetworks, ...Object.keys(routes)];
+  const addresses = [...nodeAddresses, ...Object.values(routes)];
+  const invalid = networks.find((text) => !parseNetwork(text)) ?? addresses.find((text) => !isAddress(text));
+  if (invalid !== undefined) throw new Error(`${JSON.stringify(invalid)} cannot be part of a pod network`);
 }
 
 export function cniConfig({ ownNetworks }: PodNetwork, mtu: number): string {
@@ -39,13 +39,13 @@ export function cniConfig({ ownNetworks }: PodNetwork, mtu: number): string {
   return `${JSON.stringify({ cniVersion: "1.0.0", name: NETWORK_NAME, plugins }, undefined, 2)}\n`;
 }
 
-/** For `ip -batch`. */
+/** Returns the routes as input for `ip -batch`. */
 export function routeList({ routes }: PodNetwork): string {
   const lines = sortedEntries(routes).map(([to, via]) => `route replace ${to} via ${via} proto ${ROUTE_PROTOCOL}\n`);
   return OWN_FILE_HEADER + lines.join("");
 }
 
-/** A script that replaces the pod network's table in one transaction. `members` are all the addresses of nodes. */
+/** Returns a script that replaces the pod network's table in one transaction. `members` are all addresses of nodes. */
 export function podRuleset(
   { clusterNetworks, nodeAddresses, guarded }: PodNetwork,
   members: readonly string[],
@@ -53,25 +53,27 @@ export function podRuleset(
   const sets: string[] = [];
   const leaving: string[] = [];
   const arriving: string[] = [];
-  for (const { match, type, holds } of FAMILIES) {
-    const pods = clusterNetworks.find(holds);
+  for (const { match, type, contains } of FAMILIES) {
+    const pods = clusterNetworks.find(contains);
     if (pods === undefined) continue;
     const multicast = match === "ip" ? "224.0.0.0/4" : "ff00::/8";
-    sets.push(namedSet(`direct_${match}`, type, [pods, multicast, ...nodeAddresses.filter(holds)]));
+    sets.push(namedSet(`direct_${match}`, type, [pods, multicast, ...nodeAddresses.filter(contains)]));
     leaving.push(`${match} saddr ${pods} ${match} daddr != @direct_${match} masquerade`);
     if (!guarded) continue;
-    sets.push(namedSet(`inside_${match}`, type, [pods, ...[...nodeAddresses, ...members].filter(holds)]));
+    sets.push(namedSet(`inside_${match}`, type, [pods, ...[...nodeAddresses, ...members].filter(contains)]));
     arriving.push(`${match} daddr ${pods} ${match} saddr != @inside_${match} drop`);
   }
+
   const chains = ["chain postrouting {", "type nat hook postrouting priority srcnat;", ...leaving, "}"];
-  // What a Service or a host port sends to a pod has had its destination changed.
-  const passing = ["ct state established,related accept", "ct status dnat accept"];
-  if (guarded)
-    chains.push("chain forward {", "type filter hook forward priority filter;", ...passing, ...arriving, "}");
+  if (guarded) {
+    // A packet that a Service or a host port sends to a pod has had its destination changed.
+    const accepted = ["ct state established,related accept", "ct status dnat accept"];
+    chains.push("chain forward {", "type filter hook forward priority filter;", ...accepted, ...arriving, "}");
+  }
   return `${OWN_FILE_HEADER}${removalOf(PODS_TABLE)}table ${PODS_TABLE} {\n${[...sets, ...chains].join("\n")}\n}\n`;
 }
 
-/** It is tried until the nodes' interface is up. */
+/** The unit that restores the routes and rules at boot. It is retried until the interface between the nodes is up. */
 export const BOOT_FILES: readonly OwnFile[] = [
   {
     path: `${UNIT_FOLDER}/${UNIT}.service`,

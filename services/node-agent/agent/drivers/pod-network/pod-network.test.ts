@@ -24,12 +24,12 @@ async function node() {
     mtuAt: async () => 1500,
     removeBridge: async () => {},
   };
-  const lane = new Pipeline([podNetworkDriver({ ...system, routing })]);
+  const pipeline = new Pipeline([podNetworkDriver({ ...system, routing })]);
   async function pass(assignment) {
-    const told = [];
-    const control = { allows: () => true, starting() {}, done: ({ target }) => told.push(target) };
-    const { problems } = await lane.pass(goalOf(Assignment.fromPartial(assignment)), control);
-    return [...told, ...problems.map(({ message }) => message)];
+    const done = [];
+    const control = { allows: () => true, starting() {}, done: ({ target }) => done.push(target) };
+    const { problems } = await pipeline.pass(goalOf(Assignment.fromPartial(assignment)), control);
+    return [...done, ...problems.map(({ message }) => message)];
   }
   const has = async (path) => (await system.files.observe(path)).type === "file";
   return { system, routes, pass, has };
@@ -55,9 +55,9 @@ test("a node of no cluster keeps its pod network, and a host that is given back 
 
 test("text that is no network reaches neither ip nor nft", async () => {
   const { routes, pass, has } = await node();
-  const said = await pass({
+  const messages = await pass({
     nodeNetwork: { pods: { ...pods, routes: { "10.244.1.0/24\nroute flush all": "192.0.2.2" } } },
   });
-  assert.match(said.join(), /cannot be part of a pod network/);
+  assert.match(messages.join(), /cannot be part of a pod network/);
   assert.deepEqual([routes.size, await has(ROUTES_PATH)], [0, false]);
 });

@@ -19,16 +19,19 @@ import {
 import { keepsItsNetwork } from "./released.js";
 import type { Routing } from "./routing.js";
 
+// The driver's own files are noted under three areas, so that each group can be written and removed on its own.
 const CNI_FILES = "pod-network-cni";
 const BOOT_LISTS = "pod-network-lists";
 const UNIT_FILES = "pod-network-unit";
 
-const quietly = (steps: readonly Step[], quiet = true): Step[] => steps.map((step) => ({ ...step, quiet }));
+function quietly(steps: readonly Step[]): Step[] {
+  return steps.map((step) => ({ ...step, quiet: true }));
+}
 
 async function routeSteps(routing: Routing, wanted: PodNetwork["routes"]): Promise<Step[]> {
-  const have = await routing.routes();
-  const missing = sortedEntries(wanted).filter(([target, via]) => have.get(target) !== via);
-  const stray = [...have.keys()].filter((target) => !Object.hasOwn(wanted, target));
+  const existing = await routing.routes();
+  const missing = sortedEntries(wanted).filter(([target, via]) => existing.get(target) !== via);
+  const stray = [...existing.keys()].filter((target) => !Object.hasOwn(wanted, target));
   return [
     ...stray.map((target) => ({
       action: "remove",
@@ -45,7 +48,7 @@ async function routeSteps(routing: Routing, wanted: PodNetwork["routes"]): Promi
   ];
 }
 
-/** A bridge for this node's pods, a route to every other node's, and masquerading for what leaves the cluster. */
+/** Keeps a bridge for this node's pods, a route to every other node's, and masquerading for what leaves the cluster. */
 export function podNetworkDriver(system: FirewallSystem & Readonly<{ routing?: Routing }>): Driver {
   const { filter, notes, routing } = system;
   /** The kernel normalises what it is given, so its listing is compared with its own earlier one. */
@@ -71,18 +74,24 @@ export function podNetworkDriver(system: FirewallSystem & Readonly<{ routing?: R
       { path: RULES_PATH, content: script },
       { path: ROUTES_PATH, content: routeList(pods) },
     ]);
-    // Following a new member is routine. With the list as it was, a route that differs has drifted.
-    const isRoutine = lists.some(({ target }) => target === ROUTES_PATH);
+    const unitSteps = await unitFileSteps(system, UNIT_FILES, BOOT_FILES);
+    const table = await tableSteps(script);
+    const routes = await routeSteps(routing, pods.routes);
+
+    // Following a new member is routine and makes no event. If the list is as it was, a route that differs has drifted.
+    const haveMembersChanged = lists.some(({ target }) => target === ROUTES_PATH);
     const steps = [
-      ...quietly([...lists, ...(await unitFileSteps(system, UNIT_FILES, BOOT_FILES))]),
-      ...(await tableSteps(script)),
-      ...quietly(await routeSteps(routing, pods.routes), isRoutine),
+      ...quietly(lists),
+      ...quietly(unitSteps),
+      ...table,
+      ...(haveMembersChanged ? quietly(routes) : routes),
     ];
     if (mtu === undefined) {
       const message = "no interface that is up has this address of the node; bring it back";
       return { steps, blocked: [{ target: pods.ownAddress, message }] };
     }
-    // It comes last, as the node turns Ready once the runtime has seen it.
+
+    // The CNI file comes last, because the node turns Ready once the runtime has seen it.
     const cni = pods.ownNetworks.length > 0 ? [{ path: CNI_PATH, content: cniConfig(pods, mtu) }] : [];
     return { steps: [...steps, ...(await ownFileSteps(system, CNI_FILES, cni))], watched: cni.map(({ path }) => path) };
   }
@@ -93,12 +102,13 @@ export function podNetworkDriver(system: FirewallSystem & Readonly<{ routing?: R
       ...quietly(await unitFileSteps(system, UNIT_FILES, [])),
       ...(await routeSteps(routing, {})),
     ];
-    // The lists go last: they show that the rest was oakum's.
+
+    // The lists are removed last, because they show that the rest was oakum's.
     const lists = await ownFileSteps(system, BOOT_LISTS, []);
-    async function apply(going: readonly Step[]): Promise<void> {
+    async function apply(allowed: readonly Step[]): Promise<void> {
       if (await filter.listing(PODS_TABLE)) await filter.load(removalOf(PODS_TABLE));
       await routing.removeBridge();
-      for (const step of lists) await step.apply(going);
+      for (const step of lists) await step.apply(allowed);
       loaded = undefined;
     }
     return {
@@ -110,9 +120,12 @@ export function podNetworkDriver(system: FirewallSystem & Readonly<{ routing?: R
     area: "pod-network",
     async plan(goal): Promise<DriverPlan> {
       const pods = goal.nodeNetwork?.pods;
-      if (routing && pods) return planPresent(routing, pods, goal.clusterAddresses);
+      if (routing === undefined) return { steps: [] };
+      if (pods) return planPresent(routing, pods, goal.clusterAddresses);
+
       const isSetUp = ownPaths(notes, BOOT_LISTS).length > 0;
-      return routing && isSetUp && !(await keepsItsNetwork(system, goal)) ? planAbsent(routing) : { steps: [] };
+      if (!isSetUp || (await keepsItsNetwork(system, goal))) return { steps: [] };
+      return planAbsent(routing);
     },
   };
 }

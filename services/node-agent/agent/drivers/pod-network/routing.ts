@@ -5,14 +5,15 @@ import { lastLines, MissingProgramError, run, tryRun } from "../../../../../libs
 import { deviceWith } from "../devices.js";
 import { BRIDGE, NETWORK_NAME, ROUTE_PROTOCOL } from "./configs.js";
 
+/** What the pod network's driver needs of the kernel's routes and interfaces. */
 export interface Routing {
-  /** Oakum's routes, with the next hop of each network. */
+  /** Resolves to oakum's routes, as the next hop of each network. */
   routes(): Promise<Map<string, string>>;
   setRoute(network: string, via: string): Promise<void>;
   removeRoute(network: string): Promise<void>;
-  /** Of the interface that has the address. */
+  /** Resolves to the MTU of the interface that has the address. */
   mtuAt(address: string): Promise<number | undefined>;
-  /** Also forgets which addresses pods have had. */
+  /** Removes the pods' bridge, and forgets which addresses pods have had. */
   removeBridge(): Promise<void>;
 }
 
@@ -41,7 +42,8 @@ export const linuxRouting: Routing = {
   },
   async mtuAt(address) {
     const device = deviceWith(address);
-    return (device && Number(await readText(`/sys/class/net/${device}/mtu`))) || undefined;
+    if (!device) return undefined;
+    return Number(await readText(`/sys/class/net/${device}/mtu`)) || undefined;
   },
   async removeBridge() {
     if (existsSync(`/sys/class/net/${BRIDGE}`)) await run(["ip", "link", "delete", BRIDGE]);

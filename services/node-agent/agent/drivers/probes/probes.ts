@@ -2,13 +2,14 @@ import { type HostProfileSpec, Probe, ServiceState } from "../../../../../libs/a
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { sha256 } from "../../../../../libs/base/digest.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
-import { describeCommand, describeRequest } from "../discretion.js";
 import type { Driver, DriverPlan, Goal, Step } from "../driver.js";
 import type { Notes } from "../host/notes.js";
+import { describeCommand, describeRequest } from "../redaction.js";
+import { withEntry } from "../with-entry.js";
 
 export interface ProbeRunner {
-  /** Tries once, and throws the cause unless the probe passes. With `discreet`, a program's output is left out. */
-  run(probe: Probe, options?: Readonly<{ discreet: boolean }>): Promise<void>;
+  /** Tries once, and throws the cause unless the probe passes. With `hideOutput`, a program's output is left out. */
+  run(probe: Probe, options?: Readonly<{ hideOutput: boolean }>): Promise<void>;
 }
 
 export function digestOfProbe(probe: Probe): string {
@@ -21,7 +22,7 @@ export function hasChecks({ state, ingressChecks = {} }: Goal): boolean {
   return runsService || Object.keys(state.probes).length > 0 || Object.keys(ingressChecks).length > 0;
 }
 
-/** The declared probes that the host has taken on. No other is run. */
+/** Returns the declared probes that the probes driver has activated on this host. No other is run. */
 export function activeProbes(notes: Notes, { probes }: HostProfileSpec): [name: string, probe: Probe][] {
   return sortedEntries(probes).filter(
     ([name, probe]) => entryOf(notes.values.probes ?? {}, name) === digestOfProbe(probe),
@@ -33,13 +34,13 @@ function describeProbe({ http, tcp, run }: Probe): string {
   return tcp ? `TCP port ${tcp.port}` : describeCommand(run);
 }
 
-/** A probe is a change like any other: a wrong one must fail on one host, and not make all of them unavailable. */
+/**
+ * Activates each declared probe by noting its digest. That makes a probe a change like any other, so a wrong one fails
+ * on one host and does not make all of them unavailable.
+ */
 export function probesDriver({ notes }: Readonly<{ notes: Notes }>): Driver {
   function note(name: string, digest: string | undefined): Promise<void> {
-    return notes.change(({ probes = {} }) => {
-      const others = Object.entries(probes).filter(([other]) => other !== name);
-      return { probes: Object.fromEntries(digest ? [...others, [name, digest]] : others) };
-    });
+    return notes.change(({ probes }) => ({ probes: withEntry(probes, name, digest) }));
   }
 
   return {
@@ -54,10 +55,11 @@ export function probesDriver({ notes }: Readonly<{ notes: Notes }>): Driver {
           action: Object.hasOwn(active, name) ? "change" : "add",
           target: name,
           detail: describeProbe(probe),
-          waves: (of) => entryOf(of.probes, name),
+          waves: (profile) => entryOf(profile.probes, name),
           apply: () => note(name, digest),
         });
       }
+
       for (const name of Object.keys(active)) {
         if (Object.hasOwn(state.probes, name)) continue;
         steps.push({

@@ -6,12 +6,12 @@ import type { HttpProbe, TcpProbe } from "../../../../../libs/api/index.js";
 import { durationMs, formatDuration } from "../../../../../libs/api/units.js";
 import { codeOf, messageOf } from "../../../../../libs/base/errors.js";
 import { lastLines, tryRun } from "../../../../../libs/base/programs.js";
-import { describeRequest } from "../discretion.js";
+import { describeRequest } from "../redaction.js";
 import type { ProbeRunner } from "./probes.js";
 
 const DEFAULT_TIMEOUT_MS = 5_000;
 const LOOPBACK = "127.0.0.1";
-const MAX_OUTPUT = 4_000;
+const MAX_OUTPUT_BYTES = 4_000;
 
 function connectionFailure(error: unknown, port: number, timeoutMs: number): Error {
   const code = codeOf(error);
@@ -42,6 +42,7 @@ async function probeHttp(http: HttpProbe, timeoutMs: number): Promise<void> {
     agent: false,
     rejectUnauthorized: false,
   }).on("error", () => undefined);
+
   let code: number;
   try {
     const signal = AbortSignal.timeout(timeoutMs);
@@ -52,19 +53,22 @@ async function probeHttp(http: HttpProbe, timeoutMs: number): Promise<void> {
   } finally {
     request.destroy();
   }
+
   const passes = status === 0 ? code >= 200 && code < 400 : code === status;
   if (!passes) throw new Error(`${describeRequest(http)} answers ${code}`);
 }
 
-async function probeProgram([program = "", ...args]: string[], timeoutMs: number, discreet: boolean): Promise<void> {
+async function probeProgram([program = "", ...args]: string[], timeoutMs: number, hideOutput: boolean): Promise<void> {
   const { code, stdout, stderr } = await tryRun([program, ...args], {
     timeoutMs,
     killSignal: "SIGKILL",
-    maxOutputBytes: MAX_OUTPUT,
+    maxOutputBytes: MAX_OUTPUT_BYTES,
   });
   if (code === 0) return;
-  const words = discreet ? "" : lastLines(stderr || stdout, 2);
-  throw new Error(`${program} exits with ${code}${words && `: ${words}`}`);
+
+  const failure = `${program} exits with ${code}`;
+  const output = hideOutput ? "" : lastLines(stderr || stdout, 2);
+  throw new Error(output ? `${failure}: ${output}` : failure);
 }
 
 export const realProbes: ProbeRunner = {
@@ -72,6 +76,6 @@ export const realProbes: ProbeRunner = {
     const timeoutMs = durationMs(timeout) || DEFAULT_TIMEOUT_MS;
     if (http) return probeHttp(http, timeoutMs);
     if (tcp) return probeTcp(tcp, timeoutMs);
-    return probeProgram(run, timeoutMs, options?.discreet ?? false);
+    return probeProgram(run, timeoutMs, options?.hideOutput ?? false);
   },
 };

@@ -1,4 +1,4 @@
-// A unit that keeps dying runs at many of the moments when it is looked at. Its history tells it from one that works.
+// A unit in a crash loop is often running at the moment when it is observed, so only its history shows the loop.
 import { hasCrashed, isUp, type UnitStatus } from "../host/unit-status.js";
 
 /** For how long a unit has to stay up after it has crashed. */
@@ -13,42 +13,49 @@ const SHORT_RUN_MS = {
   ended: 10_000,
 };
 
-type Ending = Readonly<{ way: keyof typeof SHORT_RUN_MS; lastedMs: number; cause?: string | undefined }>;
+type RunEnding = Readonly<{ way: keyof typeof SHORT_RUN_MS; lastedMs: number; cause?: string | undefined }>;
 
-type History = Readonly<{
+type UnitHistory = Readonly<{
   last: UnitStatus;
   /** The run whose end was counted last, by the time at which it started. */
   countedRun?: number | undefined;
   /** How many runs in a row have ended. */
   endings: number;
-  ending?: Ending | undefined;
+  ending?: RunEnding | undefined;
 }>;
 
 /** `waiting` is true after a single crash, which may be all there is to it. */
 export type Unsteadiness = Readonly<{ message: string; waiting: boolean }>;
 
-/** How the unit's last run has ended, or the run before the present one, unless that has been counted. */
-function endingOf(status: UnitStatus, before: History | undefined): Ending | undefined {
-  const { lastRun, failure, restarts = 0 } = status;
+/** For a unit that is up: returns the ending of its previous run, if systemd has restarted it since the last observation. */
+function restartOf({ lastRun, restarts = 0 }: UnitStatus, before: UnitHistory | undefined): RunEnding | undefined {
   const earlierRun = before?.last.lastRun;
-  if (lastRun === undefined) return undefined;
-  if (isUp(status)) {
-    const isCounted = earlierRun !== undefined && before?.countedRun === earlierRun.startedAtMs;
-    if (restarts === 0 || earlierRun?.startedAtMs === lastRun.startedAtMs || isCounted) return undefined;
-    return { way: "restarted", lastedMs: earlierRun ? lastRun.startedAtMs - earlierRun.startedAtMs : 0 };
-  }
-  if (before?.countedRun === lastRun.startedAtMs) return undefined;
+  if (lastRun === undefined || restarts === 0) return undefined;
+  if (earlierRun === undefined) return { way: "restarted", lastedMs: 0 };
+
+  const isKnown = earlierRun.startedAtMs === lastRun.startedAtMs || earlierRun.startedAtMs === before?.countedRun;
+  return isKnown ? undefined : { way: "restarted", lastedMs: lastRun.startedAtMs - earlierRun.startedAtMs };
+}
+
+/** Returns how a run of the unit has ended, if there is such an ending that has not been counted yet. */
+function endingOf(status: UnitStatus, before: UnitHistory | undefined): RunEnding | undefined {
+  if (isUp(status)) return restartOf(status, before);
+
+  const { lastRun, failure } = status;
+  if (lastRun === undefined || before?.countedRun === lastRun.startedAtMs) return undefined;
   const { lastedMs } = lastRun;
   if (hasCrashed(status)) return { way: failure ? "crashed" : "restarted", lastedMs, cause: failure };
   return status.isIdle && before !== undefined ? { way: "ended", lastedMs } : undefined;
 }
 
-function follow(before: History | undefined, status: UnitStatus): History {
+function extendHistory(before: UnitHistory | undefined, status: UnitStatus): UnitHistory {
   const ending = endingOf(status, before);
   if (ending === undefined) return { endings: 0, ...before, last: status };
   const countedRun = isUp(status) ? undefined : status.lastRun?.startedAtMs;
-  if (ending.lastedMs < SHORT_RUN_MS[ending.way])
+  if (ending.lastedMs < SHORT_RUN_MS[ending.way]) {
     return { last: status, countedRun, endings: (before?.endings ?? 0) + 1, ending };
+  }
+  // After a long run the count starts anew, and only a crash counts at all.
   return { last: status, countedRun, endings: ending.way === "crashed" ? 1 : 0, ending };
 }
 
@@ -56,7 +63,7 @@ export function describeCrashLoop(cause: string | undefined): string {
   return `it does not stay up${cause ? ` (${cause})` : ""}; its journal may say why`;
 }
 
-function judge({ last, endings, ending }: History): Unsteadiness | undefined {
+function judge({ last, endings, ending }: UnitHistory): Unsteadiness | undefined {
   if (ending === undefined || endings === 0) return undefined;
   const upForMs = isUp(last) ? (last.lastRun?.lastedMs ?? 0) : 0;
   if (endings > 1) {
@@ -70,14 +77,14 @@ function judge({ last, endings, ending }: History): Unsteadiness | undefined {
 
 /** Follows the units that are meant to keep running. Nothing here touches the host. */
 export class CrashHistory {
-  #histories = new Map<string, History>();
+  #histories = new Map<string, UnitHistory>();
 
-  /** Takes one look at all such units, and returns those that are not steady. */
+  /** Records one observation of all such units, and returns those that are not steady. */
   record(statuses: ReadonlyMap<string, UnitStatus>): Map<string, Unsteadiness> {
-    const histories = new Map<string, History>();
+    const histories = new Map<string, UnitHistory>();
     const unsteady = new Map<string, Unsteadiness>();
     for (const [unit, status] of statuses) {
-      const history = follow(this.#histories.get(unit), status);
+      const history = extendHistory(this.#histories.get(unit), status);
       const verdict = judge(history);
       if (verdict) unsteady.set(unit, verdict);
       // Once it is steady again, a later crash counts as its first.
@@ -88,9 +95,10 @@ export class CrashHistory {
     return unsteady;
   }
 
-  /** The profile has changed, which may have mended them. Each has to stay up as after a single crash. */
+  /** Called when the profile has changed, which may have fixed the units. Each has to stay up as after a single crash. */
   forgive(): void {
-    for (const [unit, history] of this.#histories)
+    for (const [unit, history] of this.#histories) {
       this.#histories.set(unit, { ...history, endings: Math.min(history.endings, 1) });
+    }
   }
 }

@@ -1,4 +1,5 @@
 // Gathers what the profile and the notes say of each unit, under however many names they know it.
+
 import { type HostProfileSpec, Presence, ServiceState } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { groupBy } from "../../../../../libs/base/order.js";
@@ -6,6 +7,7 @@ import type { Goal } from "../driver.js";
 import { declaredSshdPorts, SSH_SOCKET } from "./sshd-ports.js";
 import { type NamedStatus, observeUnits, socketToRestart, type UnitSystem } from "./units.js";
 
+/** A systemd unit that the services driver is concerned with. */
 export type Unit = Readonly<{
   /** Its name in steps and problems: the one that the profile declares, if any. */
   target: string;
@@ -13,8 +15,8 @@ export type Unit = Readonly<{
   names: readonly string[];
   status: NamedStatus;
   wanted: ServiceState | undefined;
-  /** The entries of `pendingRestarts` that a restart of this unit settles. */
-  owed: readonly string[];
+  /** The entries of the notes' `pendingRestarts` that a restart of this unit takes care of. */
+  pendingRestarts: readonly string[];
   /** Whether the profile names it, or the service that it starts, at all. */
   isNamed: boolean;
   /** The stopped service that this socket, timer or path would start. */
@@ -23,12 +25,16 @@ export type Unit = Readonly<{
   conflict?: string | undefined;
 }>;
 
-/** By `package NAME` or `file PATH`: the units that each restarts. What is absent may have taken its unit along. */
+/**
+ * Returns the units that each entry restarts, by `package NAME` or `file PATH`. Absent entries are left out, because
+ * their removal may have removed the unit too.
+ */
 export function restartLists({ packages, files }: HostProfileSpec): Map<string, readonly string[]> {
   const lists = new Map<string, readonly string[]>();
   for (const [area, entries] of Object.entries({ package: packages, file: files })) {
-    for (const [name, { state, restart }] of Object.entries(entries))
+    for (const [name, { state, restart }] of Object.entries(entries)) {
       if (state !== Presence.ABSENT && restart.length > 0) lists.set(`${area} ${name}`, restart);
+    }
   }
   return lists;
 }
@@ -38,6 +44,7 @@ function namedUnits({ services, packages, files }: HostProfileSpec): Set<string>
   return new Set([...Object.keys(services), ...restarts]);
 }
 
+/** Observes the names, and returns one Unit for all names that are aliases of each other. */
 async function lookUp(system: UnitSystem, state: HostProfileSpec, names: readonly string[]): Promise<Unit[]> {
   const statuses = await observeUnits(system, names);
   const named = namedUnits(state);
@@ -48,20 +55,22 @@ async function lookUp(system: UnitSystem, state: HostProfileSpec, names: readonl
     const stateOf = (name: string): ServiceState | undefined => entryOf(state.services, name)?.state;
     const target = declared.find((name) => stateOf(name) === ServiceState.RUNNING) ?? declared[0] ?? ownName;
     const isStopped = (name: string): boolean => stateOf(name) === ServiceState.STOPPED;
-    const rival = declared.find((name) => isStopped(name) !== isStopped(target));
+    const contradicting = declared.find((name) => isStopped(name) !== isStopped(target));
     return {
       target,
       names: aliases,
       status: group[0]?.status ?? { name: ownName },
       wanted: stateOf(target),
-      owed: aliases.filter((name) => system.notes.values.pendingRestarts.includes(name)),
+      pendingRestarts: aliases.filter((name) => system.notes.values.pendingRestarts.includes(name)),
       isNamed: aliases.some((name) => named.has(name)),
-      conflict: rival && `${rival} is another name of this unit, and only one of them is declared stopped; remove one`,
+      conflict:
+        contradicting &&
+        `${contradicting} is another name of this unit, and only one of them is declared stopped; remove one`,
     };
   });
 }
 
-/** By the unit's own name. */
+/** The units found so far, by each one's own name. */
 type Units = Map<string, Unit>;
 
 async function addUnits(system: UnitSystem, state: HostProfileSpec, units: Units, names: string[]): Promise<void> {
@@ -69,7 +78,7 @@ async function addUnits(system: UnitSystem, state: HostProfileSpec, units: Units
   for (const unit of await lookUp(system, state, unknown)) units.set(unit.status.name, unit);
 }
 
-/** A service is not stopped for as long as the next connection or the next hour would start it. */
+/** Marks the sockets, timers and paths of a stopped service as stopped too, because they would start it again. */
 async function stopTriggers(system: UnitSystem, state: HostProfileSpec, units: Units): Promise<void> {
   const stopped = [...units.values()].filter(({ wanted, conflict }) => wanted === ServiceState.STOPPED && !conflict);
   const triggers = stopped.flatMap(({ status }) => status.triggers ?? []);
@@ -82,21 +91,27 @@ async function stopTriggers(system: UnitSystem, state: HostProfileSpec, units: U
       units.set(service.status.name, { ...service, conflict });
       continue;
     }
-    for (const trigger of own.filter(({ wanted }) => wanted === undefined))
+    for (const trigger of own.filter(({ wanted }) => wanted === undefined)) {
       units.set(trigger.status.name, { ...trigger, wanted: ServiceState.STOPPED, wouldStart: service.target });
+    }
   }
 }
 
+/** Moves a service's pending restarts to its socket, where that has to be restarted in its place. */
 async function passRestartsToSockets(system: UnitSystem, state: HostProfileSpec, units: Units): Promise<void> {
   for (const service of [...units.values()]) {
-    if (service.owed.length === 0 || service.wanted === ServiceState.STOPPED) continue;
+    if (service.pendingRestarts.length === 0 || service.wanted === ServiceState.STOPPED) continue;
     const name = await socketToRestart(system, service.status);
     if (name === undefined) continue;
     await addUnits(system, state, units, [name]);
     const socket = units.get(name);
     if (socket === undefined || socket.wanted === ServiceState.STOPPED) continue;
-    units.set(name, { ...socket, owed: [...socket.owed, ...service.owed], isNamed: true });
-    units.set(service.status.name, { ...service, owed: [] });
+    units.set(name, {
+      ...socket,
+      pendingRestarts: [...socket.pendingRestarts, ...service.pendingRestarts],
+      isNamed: true,
+    });
+    units.set(service.status.name, { ...service, pendingRestarts: [] });
   }
 }
 
@@ -105,7 +120,7 @@ function rankOf({ target, wouldStart }: Unit): number {
   return wouldStart !== undefined || target.endsWith(".socket") ? 0 : 1;
 }
 
-/** Every unit that the profile or the notes bear on, in the order in which they are to be acted on. */
+/** Observes every unit that the profile or the notes name, in the order in which they are to be acted on. */
 export async function observeDeclaredUnits(system: UnitSystem, { state, returning }: Goal): Promise<Unit[]> {
   const { pendingRestarts, pendingStarts = {} } = system.notes.values;
   const units: Units = new Map();

@@ -2,42 +2,46 @@ import { ServiceState } from "../../../../../libs/api/index.js";
 import type { UnitAction } from "../host/service-manager.js";
 import { isAtRest, type UnitStatus } from "../host/unit-status.js";
 
-/** What else is known of a unit, beside what is declared and whether it owes a restart. */
+/** What is known of a unit besides its status, its declaration and whether it needs a restart. */
 export type Circumstances = Readonly<{
   /** Oakum has begun to start it, and has not seen that succeed. */
   isBegun?: boolean;
   /** That start has failed. */
   hasFailed?: boolean;
-  /** It is still starting or stopping as files said that the profile has since changed. */
+  /** It is still starting or stopping, according to files that the profile has changed since. */
   isOutdated?: boolean;
 }>;
 
 function stopActions({ run, transition, awaitsRestart }: UnitStatus): UnitAction[] {
-  // One that is between two crashes does not run, but would come back.
+  // A unit that is between two crashes does not run, but would come back.
   return run || awaitsRestart || transition?.kind === "queued" ? ["stop"] : [];
 }
 
 function startActions(
   wanted: ServiceState | undefined,
   status: UnitStatus,
-  owesRestart: boolean,
+  needsRestart: boolean,
   { isBegun, hasFailed, isOutdated }: Circumstances,
 ): UnitAction[] {
   const mustRun = wanted === ServiceState.RUNNING;
-  if (status.run) return owesRestart || (isOutdated && (mustRun || isBegun)) ? ["restart"] : [];
+  if (status.run) {
+    const isStartingWithOldFiles = isOutdated && (mustRun || isBegun);
+    return needsRestart || isStartingWithOldFiles ? ["restart"] : [];
+  }
   if (status.transition) return [];
-  // A restart that has failed is not done with until the unit runs again.
-  const isWanted = hasFailed || (mustRun && (owesRestart || !isAtRest(status)));
+
+  // A restart that has failed is retried until the unit runs again.
+  const isWanted = hasFailed || (mustRun && (needsRestart || !isAtRest(status)));
   if (!isWanted) return [];
   // A start would wait for the unit's RestartSec to pass.
-  return status.awaitsRestart && owesRestart ? ["restart"] : ["start"];
+  return status.awaitsRestart && needsRestart ? ["restart"] : ["start"];
 }
 
-/** `wanted` is undefined for a unit that is only named in `restart`. */
+/** Returns the actions that a unit needs, in order. `wanted` is undefined for a unit that is only named in `restart`. */
 export function diffUnit(
   wanted: ServiceState | undefined,
   status: UnitStatus,
-  owesRestart: boolean,
+  needsRestart: boolean,
   circumstances: Circumstances = {},
 ): UnitAction[] {
   const { enabled, transition } = status;
@@ -49,7 +53,7 @@ export function diffUnit(
     if (enabled) actions.push("disable");
     return actions;
   }
-  actions.push(...startActions(wanted, status, owesRestart, circumstances));
+  actions.push(...startActions(wanted, status, needsRestart, circumstances));
   if (wanted !== undefined && enabled === false) actions.push("enable");
   return actions;
 }

@@ -17,12 +17,27 @@ import { awaitsPackage, declaredUnitFile } from "./unknown-units.js";
 
 type ServiceSystem = UnitSystem & Readonly<{ packages: PackageManager; files: FileStore }>;
 
+/** `inTransition` has the problem of a unit that is on its way up or down, which is checked again soon. */
+type UnitPlan = Readonly<{ steps: Step[]; blocked?: Blocked | undefined; inTransition?: Blocked | undefined }>;
+
 const RECHECK_WAITING_MS = 1_000;
 const RECHECK_FAILING_MS = 5_000;
-/** Nothing announces that a unit's conditions have come true. */
+/** No event announces that a unit's conditions have come true. */
 const RETRY_SKIPPED_MS = 60_000;
 
-const mustRun = ({ wanted }: Unit): boolean => wanted === ServiceState.RUNNING;
+function mustRun({ wanted }: Unit): boolean {
+  return wanted === ServiceState.RUNNING;
+}
+
+/** Whether a service that should keep running does not, because a condition in its unit is not met. */
+function isSkippedDaemon(unit: Unit): boolean {
+  return mustRun(unit) && unit.status.skipped === true && unit.status.oneTime === undefined;
+}
+
+function recheckInMsFor(awaited: readonly Blocked[]): number | undefined {
+  if (awaited.length === 0) return undefined;
+  return awaited.some(({ waiting }) => waiting) ? RECHECK_WAITING_MS : RECHECK_FAILING_MS;
+}
 
 /** Whether an earlier step, which has failed or waits for a permit, may still bring the unit. */
 async function isExpected(system: ServiceSystem, { target }: Unit, state: HostProfileSpec): Promise<boolean> {
@@ -42,6 +57,7 @@ function observedOf(units: readonly Unit[], unsteadyUnits: readonly HostProblem[
   };
 }
 
+/** Starts, stops and enables the declared units, and carries out the restarts that files and packages have asked for. */
 export function servicesDriver(system: ServiceSystem): Driver {
   const { services: manager, notes, kernel } = system;
   const crashes = new CrashHistory();
@@ -49,18 +65,20 @@ export function servicesDriver(system: ServiceSystem): Driver {
   const startedAtMs = new Map<string, number>();
   let lastState: HostProfileSpec | undefined;
 
-  function enter(state: HostProfileSpec): void {
-    // Each new assignment, even of the same state, may come with the permit for what a condition looks for.
-    if (state !== lastState) startedAtMs.clear();
-    if (state !== lastState && !deepEqual(state, lastState)) crashes.forgive();
+  function noticeNewState(state: HostProfileSpec): void {
+    if (state === lastState) return;
+    // Each new assignment, even of the same state, may come with the permit for what a unit's condition tests for.
+    startedAtMs.clear();
+    if (!deepEqual(state, lastState)) crashes.forgive();
     lastState = state;
   }
 
   function findUnsteady(units: readonly Unit[]): HostProblem[] {
     // A unit that is about to get new files starts with a clean record.
-    const daemons = units.filter((unit) => mustRun(unit) && !unit.status.oneTime && unit.owed.length === 0);
-    const statuses = daemons.flatMap(({ target, status }) => (isAtRest(status) ? [] : [[target, status] as const]));
-    return [...crashes.record(new Map(statuses))].map(([target, verdict]) => ({ area: "service", target, ...verdict }));
+    const daemons = units.filter((unit) => mustRun(unit) && !unit.status.oneTime && unit.pendingRestarts.length === 0);
+    const watched = daemons.filter(({ status }) => !isAtRest(status));
+    const verdicts = crashes.record(new Map(watched.map(({ target, status }) => [target, status])));
+    return [...verdicts].map(([target, verdict]) => ({ area: "service", target, ...verdict }));
   }
 
   /** A start that was begun in an earlier boot, or that the profile no longer asks for, is not awaited. */
@@ -71,16 +89,14 @@ export function servicesDriver(system: ServiceSystem): Driver {
   }
 
   function retrySteps(unit: Unit): Step[] {
-    const { target, status } = unit;
-    const triedAtMs = startedAtMs.get(target) ?? Number.NEGATIVE_INFINITY;
+    const triedAtMs = startedAtMs.get(unit.target) ?? Number.NEGATIVE_INFINITY;
     const isDue = performance.now() - triedAtMs >= RETRY_SKIPPED_MS;
-    if (!mustRun(unit) || !status.skipped || status.oneTime || !isDue) return [];
-    return [retrySkippedStep(system, unit)];
+    return isSkippedDaemon(unit) && isDue ? [retrySkippedStep(system, unit)] : [];
   }
 
-  function notingTries(step: Step): Step {
-    async function apply(going: readonly Step[]): Promise<void> {
-      await step.apply(going);
+  function recordingStartTime(step: Step): Step {
+    async function apply(allowed: readonly Step[]): Promise<void> {
+      await step.apply(allowed);
       startedAtMs.set(step.target, performance.now());
     }
     return step.action === "start" ? { ...step, apply } : step;
@@ -92,45 +108,45 @@ export function servicesDriver(system: ServiceSystem): Driver {
     return problem && !(await isExpected(system, unit, goal.state)) ? problem : undefined;
   }
 
+  async function planUnit(unit: Unit, goal: Goal, bootId: string): Promise<UnitPlan> {
+    const blocked = await problemBeforeSteps(unit, goal);
+    if (blocked) return { steps: [], blocked };
+
+    const pending = pendingStartOf(unit, bootId);
+    const steps = unitSteps(system, unit, goal, { pending, bootId });
+    const isAboutToBeInterrupted = steps.some(({ disruption }) => disruption);
+    const inTransition = isAboutToBeInterrupted ? undefined : problemOfTransition(unit, pending, goal);
+    if (steps.length > 0) return { steps, inTransition };
+
+    const ignoredPort = problemOfSshSocket(unit, goal);
+    const isPortIgnored = ignoredPort && (await areSshdFilesWritten(system, goal.state));
+    return { steps: retrySteps(unit), inTransition, blocked: isPortIgnored ? ignoredPort : undefined };
+  }
+
   return {
     area: "service",
     async plan(goal): Promise<DriverPlan> {
-      enter(goal.state);
+      noticeNewState(goal.state);
       const units = await observeDeclaredUnits(system, goal);
-      const needsBootId =
-        units.some(({ status }) => status.oneTime) || Object.keys(notes.values.pendingStarts ?? {}).length > 0;
+      const hasPendingStart = Object.keys(notes.values.pendingStarts ?? {}).length > 0;
+      const needsBootId = hasPendingStart || units.some(({ status }) => status.oneTime);
       const bootId = needsBootId ? await kernel.bootId() : "";
-      const steps = misnamedRestartSteps(notes, goal.state, units);
-      const blocked: Blocked[] = [];
-      const underWay: Blocked[] = [];
-      for (const unit of units) {
-        const problem = await problemBeforeSteps(unit, goal);
-        if (problem) {
-          blocked.push(problem);
-          continue;
-        }
-        const pending = pendingStartOf(unit, bootId);
-        const own = unitSteps(system, unit, goal, { pending, bootId });
-        steps.push(...(own.length > 0 ? own : retrySteps(unit)).map(notingTries));
-        const transition = problemOfTransition(unit, pending, goal);
-        if (transition && !own.some(({ disruption }) => disruption)) underWay.push(transition);
-        const ignoredPort = own.length === 0 ? problemOfSshSocket(unit, goal) : undefined;
-        if (ignoredPort && (await areSshdFilesWritten(system, goal.state))) blocked.push(ignoredPort);
-      }
 
+      const noteSteps = misnamedRestartSteps(notes, goal.state, units);
+      const plans: UnitPlan[] = [];
+      for (const unit of units) plans.push(await planUnit(unit, goal, bootId));
+
+      const inTransition = plans.flatMap((plan) => plan.inTransition ?? []);
       const unsteady = findUnsteady(units);
-      const awaited = [...underWay, ...unsteady];
-      const recheckInMs = awaited.some(({ waiting }) => waiting) ? RECHECK_WAITING_MS : RECHECK_FAILING_MS;
-      const skipped = units.filter((unit) => mustRun(unit) && unit.status.skipped && !unit.status.oneTime);
       return {
-        steps,
-        blocked: [...blocked, ...underWay],
-        warnings: skipped.map(
-          ({ target }) => `the service ${target} does not run, as a condition in its unit is not met`,
-        ),
+        steps: [...noteSteps, ...plans.flatMap(({ steps }) => steps).map(recordingStartTime)],
+        blocked: [...plans.flatMap(({ blocked }) => blocked ?? []), ...inTransition],
+        warnings: units
+          .filter(isSkippedDaemon)
+          .map(({ target }) => `the service ${target} does not run, as a condition in its unit is not met`),
         observed: observedOf(units, unsteady),
         watched: units.map(({ status }) => manager.markerOf(status.name)),
-        recheckInMs: awaited.length > 0 ? recheckInMs : undefined,
+        recheckInMs: recheckInMsFor([...inTransition, ...unsteady]),
       };
     },
   };

@@ -1,11 +1,12 @@
 // The firewall refuses rules that close sshd's port. This is the other half: sshd may not move to a port that is closed.
+
 import { basename, dirname } from "node:path";
 import { FirewallState, type HostProfileSpec, Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { namesIn } from "../../../../../libs/base/files.js";
 import { SSH_RULE } from "../../../shared/firewall-rules.js";
 import type { Driver, DriverPlan, Goal } from "../driver.js";
-import { opens, type Rules } from "../firewall/open-ports.js";
+import { type FirewallRules, opens } from "../firewall/open-ports.js";
 import type { FileStore } from "../host/file-store.js";
 import type { Notes } from "../host/notes.js";
 
@@ -16,17 +17,18 @@ const DROP_IN_FOLDER = "/etc/ssh/sshd_config.d";
 const DEFAULT_PORT = 22;
 const LOOPBACK = /^(127\.|localhost|\[?::1(\]|$))/;
 
-type System = Readonly<{ files: FileStore; notes: Notes }>;
+type SshdSystem = Readonly<{ files: FileStore; notes: Notes }>;
 
-const isSshdFile = (path: string): boolean =>
-  path === MAIN_FILE || (dirname(path) === DROP_IN_FOLDER && basename(path).endsWith(".conf"));
+function isSshdFile(path: string): boolean {
+  return path === MAIN_FILE || (dirname(path) === DROP_IN_FOLDER && basename(path).endsWith(".conf"));
+}
 
 function valuesOf(keyword: string, config: string): string[] {
   const lines = config.matchAll(new RegExp(`^[ \\t]*${keyword}[ \\t=]+"?([^\\s"#]+)`, "gim"));
   return [...lines].map(([, value = ""]) => value);
 }
 
-/** The ports on which an sshd with this configuration takes connections from other hosts. */
+/** Returns the ports on which an sshd with this configuration takes connections from other hosts. */
 export function sshdPortsIn(config: string): number[] {
   const named = valuesOf("Port", config).map(Number).filter(Number.isInteger);
   const ports = named.length > 0 ? named : [DEFAULT_PORT];
@@ -39,13 +41,14 @@ export function sshdPortsIn(config: string): number[] {
   return [...new Set(addresses.filter((address) => !LOOPBACK.test(address)).flatMap(portsOf))];
 }
 
-/** sshd's configuration as it is once the `declared` files are in place. */
+/** Resolves to sshd's configuration as it will be once the `declared` files are in place. */
 async function readConfig(files: FileStore, declared: HostProfileSpec["files"]): Promise<string> {
   async function textOf(path: string): Promise<string> {
     const file = entryOf(declared, path);
     if (file === undefined) return (await files.read(path))?.toString() ?? "";
     return file.state === Presence.ABSENT ? "" : (file.content ?? "");
   }
+
   const main = await textOf(MAIN_FILE);
   if (!valuesOf("Include", main).some((pattern) => pattern.includes("sshd_config.d"))) return main;
   const present = (await namesIn(DROP_IN_FOLDER)).map((name) => `${DROP_IN_FOLDER}/${name}`);
@@ -55,8 +58,8 @@ async function readConfig(files: FileStore, declared: HostProfileSpec["files"]):
   return [main, ...(await Promise.all(dropIns.map(textOf)))].join("\n");
 }
 
-/** The rules that the host is going to have. Undefined if they cannot shut sshd's clients out, or are meant to. */
-function rulesInForce(notes: Notes, { firewall }: HostProfileSpec): Rules | undefined {
+/** Returns the rules that the host will have, or undefined if they cannot shut sshd's clients out or are meant to. */
+function rulesInForce(notes: Notes, { firewall }: HostProfileSpec): FirewallRules | undefined {
   const confirmed = notes.values.firewall?.policy ? notes.values.firewall.allow : undefined;
   if (firewall === undefined) return confirmed;
   if (firewall.state === FirewallState.ABSENT || firewall.closeSsh) return undefined;
@@ -65,24 +68,26 @@ function rulesInForce(notes: Notes, { firewall }: HostProfileSpec): Rules | unde
   return seen ? { ...firewall.allow, [SSH_RULE]: seen } : firewall.allow;
 }
 
-async function refuseClosedPorts({ files, notes }: System, { state }: Goal, plan: DriverPlan): Promise<DriverPlan> {
+async function refuseClosedPorts({ files, notes }: SshdSystem, { state }: Goal, plan: DriverPlan): Promise<DriverPlan> {
   const rules = rulesInForce(notes, state);
-  const held = plan.steps.filter(({ target, quiet }) => isSshdFile(target) && !quiet);
-  if (rules === undefined || held.length === 0) return plan;
+  const sshdSteps = plan.steps.filter(({ target, quiet }) => isSshdFile(target) && !quiet);
+  if (rules === undefined || sshdSteps.length === 0) return plan;
+
   const before = sshdPortsIn(await readConfig(files, {}));
   const added = sshdPortsIn(await readConfig(files, state.files)).filter((port) => !before.includes(port));
   const closed = added.filter((port) => !opens(rules, { protocol: "tcp", port, program: "sshd" }));
   if (closed.length === 0) return plan;
+
   const message = `sshd would listen on port ${closed.join(", ")}, which the firewall closes; allow it, or set firewall.closeSsh`;
   return {
     ...plan,
-    steps: plan.steps.filter((step) => !held.includes(step)),
-    blocked: [...(plan.blocked ?? []), ...held.map(({ target }) => ({ target, message, needsCorrection: true }))],
+    steps: plan.steps.filter((step) => !sshdSteps.includes(step)),
+    blocked: [...(plan.blocked ?? []), ...sshdSteps.map(({ target }) => ({ target, message, needsCorrection: true }))],
   };
 }
 
 /** Guards the changes that the files driver makes to sshd's configuration. */
-export function withSshdPortGuard(driver: Driver, system: System): Driver {
+export function withSshdPortGuard(driver: Driver, system: SshdSystem): Driver {
   return {
     area: driver.area,
     async plan(goal): Promise<DriverPlan> {
@@ -92,7 +97,7 @@ export function withSshdPortGuard(driver: Driver, system: System): Driver {
   };
 }
 
-/** The ports that the profile's own files give sshd with `Port`. */
+/** Returns the ports that the profile's own files give sshd with `Port`. */
 export function declaredSshdPorts({ files }: HostProfileSpec): number[] {
   const config = Object.entries(files)
     .flatMap(([path, { content }]) => (isSshdFile(path) ? (content ?? "") : []))
@@ -100,7 +105,7 @@ export function declaredSshdPorts({ files }: HostProfileSpec): number[] {
   return valuesOf("Port", config).length > 0 ? sshdPortsIn(config) : [];
 }
 
-/** False while a declared file waits for its permit, or has been refused. */
-export async function areSshdFilesWritten({ files }: System, state: HostProfileSpec): Promise<boolean> {
+/** Resolves to false while a declared file of sshd waits for its permit, or has been refused. */
+export async function areSshdFilesWritten({ files }: SshdSystem, state: HostProfileSpec): Promise<boolean> {
   return (await readConfig(files, {})) === (await readConfig(files, state.files));
 }

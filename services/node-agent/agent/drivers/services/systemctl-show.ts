@@ -3,9 +3,13 @@ import type { Transition, UnitStatus } from "../host/unit-status.js";
 
 const UNIT_TYPE = /\.(service|socket|timer|path|mount|automount|swap|target)$/;
 
-export const fullName = (unit: string): string => (UNIT_TYPE.test(unit) ? unit : `${unit}.service`);
+export function fullName(unit: string): string {
+  return UNIT_TYPE.test(unit) ? unit : `${unit}.service`;
+}
 
-const shortName = (unit: string): string => unit.replace(/\.service$/, "");
+function shortName(unit: string): string {
+  return unit.replace(/\.service$/, "");
+}
 
 export const STATUS_PROPERTIES = [
   "Id",
@@ -52,6 +56,7 @@ export const TRANSITION_PROPERTIES = [
   "StateChangeTimestampMonotonic",
 ];
 
+/** Returns a property's value, which is empty if it was not printed. */
 type Properties = (name: string) => string;
 
 /** A property that is printed on several lines, such as ExecStart, is joined with spaces. */
@@ -65,12 +70,18 @@ function propertiesOf(paragraph: string): Properties {
   return (name) => values.get(name) ?? "";
 }
 
-const integerOf = (text: string): number => Number(/^\d{1,15}$/.exec(text)?.[0] ?? 0);
+function integerOf(text: string): number {
+  return /^\d{1,15}$/.test(text) ? Number(text) : 0;
+}
 
 /** systemd counts in microseconds. */
-const timeMsOf = (text: string): number => integerOf(text) / 1000;
+function timeMsOf(text: string): number {
+  return integerOf(text) / 1000;
+}
 
-const unitsIn = (text: string): string[] => text.split(" ").filter(Boolean).map(shortName);
+function unitsIn(text: string): string[] {
+  return text.split(" ").filter(Boolean).map(shortName);
+}
 
 function transitionOf(property: Properties): Transition | undefined {
   const awaitsCommand = /^stop(-post)?$/.test(property("SubState"));
@@ -96,24 +107,39 @@ function lastRunOf(property: Properties, nowMs: number): UnitStatus["lastRun"] {
   return { startedAtMs, lastedMs: (endedAtMs >= startedAtMs ? endedAtMs : nowMs) - startedAtMs };
 }
 
+/** Returns undefined for a unit that has no say in whether it starts at boot, such as a static one. */
+function isEnabled(fileState: string): boolean | undefined {
+  if (fileState === "enabled") return true;
+  return fileState === "disabled" || fileState === "enabled-runtime" ? false : undefined;
+}
+
+function hasUnmetCondition(property: Properties): boolean {
+  if (property("Result") === "exec-condition") return true;
+  return property("ConditionResult") === "no" && property("ConditionTimestampMonotonic") !== "0";
+}
+
+function hasRunToItsEnd(property: Properties): boolean {
+  const hasSucceeded = property("ExecMainExitTimestampMonotonic") !== "0" && property("ExecMainStatus") === "0";
+  // A unit that remains after its exit is inactive only because somebody has stopped it.
+  return hasSucceeded && property("RemainAfterExit") === "no";
+}
+
 function statusOf(property: Properties, nowMs: number): UnitStatus {
   const activeState = property("ActiveState");
   const fileState = property("UnitFileState");
   // A unit between two failed attempts counts as activating, but is not running.
   const awaitsRestart = property("SubState").startsWith("auto-restart");
-  const hasRun = /^(active|reloading|refreshing|activating)$/.test(activeState) && !awaitsRestart;
+  const isRunning = /^(active|reloading|refreshing|activating)$/.test(activeState) && !awaitsRestart;
   const transition = awaitsRestart ? undefined : transitionOf(property);
   const isIdle = activeState === "inactive" && transition === undefined;
-  const hasUnmetCondition = property("ConditionResult") === "no" && property("ConditionTimestampMonotonic") !== "0";
-  const skipped = isIdle && (hasUnmetCondition || property("Result") === "exec-condition");
-  const hasSucceeded = property("ExecMainExitTimestampMonotonic") !== "0" && property("ExecMainStatus") === "0";
-  // One that remains after its exit is inactive only because somebody has stopped it.
-  const hasEnded = isIdle && hasSucceeded && property("RemainAfterExit") === "no";
+  const skipped = isIdle && hasUnmetCondition(property);
+  const hasEnded = isIdle && hasRunToItsEnd(property);
   const isPulledIn = ["WantedBy", "RequiredBy", "BoundBy", "TriggeredBy"].some((name) => property(name) !== "");
+
   return {
     name: shortName(property("Id")),
-    run: hasRun ? { id: property("InvocationID"), pid: integerOf(property("MainPID")) } : undefined,
-    enabled: fileState === "enabled" ? true : /^(disabled|enabled-runtime)$/.test(fileState) ? false : undefined,
+    run: isRunning ? { id: property("InvocationID"), pid: integerOf(property("MainPID")) } : undefined,
+    enabled: isEnabled(fileState),
     masked: fileState.startsWith("masked"),
     missing: property("LoadState") === "not-found",
     invalid: /^(bad-setting|error)$/.test(property("LoadState")),
@@ -140,7 +166,7 @@ export function parseUnits(output: string, nowMs = 0): UnitStatus[] {
     .map((paragraph) => statusOf(propertiesOf(paragraph), nowMs));
 }
 
-/** When a unit began to start or to stop, on the monotonic clock, and the paths that its definition names. */
+/** Returns when a unit began to start or to stop, on the monotonic clock, and the paths that its definition names. */
 export function parseTransition(output: string, kind: Transition["kind"]): { beganAtMs: number; paths: string[] } {
   const property = propertiesOf(output);
   const began = kind === "starting" ? "InactiveExitTimestampMonotonic" : "StateChangeTimestampMonotonic";

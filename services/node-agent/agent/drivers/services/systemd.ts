@@ -17,10 +17,14 @@ const MAX_LOG_BYTES = 256 * 1024;
 /** The two clocks that are compared are not read at the same instant. */
 const CLOCK_SLACK_MS = 50;
 
-const monotonicMs = (): number => Number(process.hrtime.bigint() / 1_000_000n);
+function monotonicMs(): number {
+  return Number(process.hrtime.bigint() / 1_000_000n);
+}
 
 /** systemctl fails for all units if it is asked about a template, such as `backup@.timer`. */
-const isTemplate = (unit: string): boolean => /@\.[a-z]+$/.test(fullName(unit));
+function isTemplate(unit: string): boolean {
+  return /@\.[a-z]+$/.test(fullName(unit));
+}
 
 function show(properties: readonly string[], units: readonly string[]): Promise<string> {
   return run(["systemctl", "show", `--property=${properties.join(",")}`, "--", ...units.map(fullName)], {
@@ -28,24 +32,27 @@ function show(properties: readonly string[], units: readonly string[]): Promise<
   });
 }
 
+/** Resolves to the last entries of the journal that match the query, the oldest first. */
 export async function readJournal({ unit, lines, since }: LogQuery): Promise<string> {
   const args = ["--quiet", "--no-pager", "--output=short-iso", "--reverse", `--lines=${lines}`];
   if (unit !== "") args.push(`--unit=${unit}`);
   if (since) args.push(`--since=@${Math.max(0, Math.floor((Date.now() - durationMs(since)) / 1000))}`);
-  // Newest first, so that the bound cuts off the oldest. The further lines of an entry are indented.
+
+  // The entries are read newest first, so that the size limit cuts off the oldest.
   const { code, stdout, stderr } = await tryRun(["journalctl", ...args], {
     timeoutMs: 20_000,
     maxOutputBytes: MAX_LOG_BYTES,
   });
   if (code !== 0) throw new Error(`journalctl: ${lastLines(stderr)}`);
-  const whole = Buffer.from(stdout).subarray(0, MAX_LOG_BYTES).toString();
-  return whole
-    .slice(0, Math.max(0, whole.lastIndexOf("\n")))
-    .split(/\n(?! )/)
-    .reverse()
-    .join("\n");
+
+  const limited = Buffer.from(stdout).subarray(0, MAX_LOG_BYTES).toString();
+  const wholeLines = limited.slice(0, Math.max(0, limited.lastIndexOf("\n")));
+  // The further lines of an entry are indented.
+  const entries = wholeLines.split(/\n(?! )/);
+  return entries.reverse().join("\n");
 }
 
+/** Resolves to the unit's files that have been written since it began to start or to stop. */
 async function filesChangedDuring(unit: string, kind: Transition["kind"]): Promise<string[]> {
   if (kind === "queued") return [];
   const { beganAtMs, paths } = parseTransition(await show(TRANSITION_PROPERTIES, [unit]), kind);
@@ -66,7 +73,7 @@ async function journalOf(matches: readonly string[], sinceMs: number): Promise<s
   return lastLines(stdout);
 }
 
-/** Resolves to undefined once the unit's job has been seen to take its time. */
+/** Resolves to systemctl's result, or to undefined once the unit's job has turned out to be slow. */
 async function unlessSlow(job: Promise<Finished>, unit: string, signal: AbortSignal): Promise<Finished | undefined> {
   for (;;) {
     const finished = await Promise.race([job, sleep(QUICK_JOB_MS, signal)]);
@@ -91,11 +98,13 @@ export class Systemd implements ServiceManager {
     if (!this.available()) return units.map(() => ({}));
     const asked = units.filter((unit) => !isTemplate(unit));
     const statuses = asked.length > 0 ? parseUnits(await show(STATUS_PROPERTIES, asked), monotonicMs()) : [];
-    if (statuses.length !== asked.length)
+    if (statuses.length !== asked.length) {
       throw new Error(`systemctl described ${statuses.length} of ${asked.length} units`);
+    }
     return Promise.all(units.map((unit) => this.#withTransition(statuses[asked.indexOf(unit)] ?? { missing: true })));
   }
 
+  /** Adds how long a transition has lasted, and which files have changed during it. */
   async #withTransition(status: UnitStatus): Promise<UnitStatus> {
     const { name = "", transition, run: unitRun } = status;
     if (transition === undefined) {
@@ -119,8 +128,8 @@ export class Systemd implements ServiceManager {
   }
 
   async wasSkipped(unit: string, sinceMs: number): Promise<boolean> {
-    const words = await journalOf(["_PID=1", `UNIT=${fullName(unit)}`], sinceMs);
-    return /was skipped because of|being skipped|Skipped due to|skipped, unmet condition/.test(words);
+    const messages = await journalOf(["_PID=1", `UNIT=${fullName(unit)}`], sinceMs);
+    return /was skipped because of|being skipped|Skipped due to|skipped, unmet condition/.test(messages);
   }
 
   async lackedDependency(unit: string, sinceMs: number): Promise<boolean> {
@@ -136,7 +145,7 @@ export class Systemd implements ServiceManager {
     if (action === "start" || action === "restart") {
       if (name.endsWith(".socket")) return this.#startSocket(action, name, detach);
       // A profile may just have written the unit's file. systemd does not notice a new folder of drop-ins,
-      // so before a restart it is not trusted.
+      // so a restart always reloads first.
       if (action === "restart" || (await show(["NeedDaemonReload"], [name])).includes("=yes")) await this.reload();
     }
     await this.#request(action, name, detach);
@@ -144,16 +153,18 @@ export class Systemd implements ServiceManager {
 
   /** A socket refuses to start while its service runs, so that is stopped for the moment. */
   async #startSocket(action: "start" | "restart", socket: string, detach: boolean): Promise<void> {
-    const [{ activates = [] } = {}] = await this.observe([socket]);
-    const [service] = await this.observe(activates);
+    const [socketStatus] = await this.observe([socket]);
+    const [service] = await this.observe(socketStatus?.activates ?? []);
     const running = service?.name && (service.run || service.transition) ? fullName(service.name) : undefined;
     if (running && !(await this.#request("stop", running, detach))) throw new WaitError(`${running} is still stopping`);
+
     // A generator, such as Ubuntu's for sshd, may now give the socket other addresses.
     await this.reload();
     if (running === undefined) {
       await this.#request(action, socket, detach);
       return;
     }
+
     // A connection may have started the service again meanwhile.
     await this.#request("stop", socket, detach);
     await this.#request("stop", running, detach);
@@ -161,20 +172,23 @@ export class Systemd implements ServiceManager {
     await this.#request("start", running, detach);
   }
 
-  /** Resolves to false if it has left the job to systemd. */
+  /** Runs one action with systemctl. It resolves to false if the job was slow, and has been left to systemd. */
   async #request(action: UnitAction, name: string, detach: boolean): Promise<boolean> {
     const sinceMs = Date.now();
     // Earlier failures count against the start limit.
     if (action === "start" || action === "restart") await tryRun(["systemctl", "reset-failed", "--", name]);
+
     const stop = new AbortController();
     const options = { timeoutMs: ACTION_TIMEOUT_MS, signal: stop.signal };
     const finishing = tryRun(["systemctl", "--no-ask-password", action, "--", name], options);
-    const mayLeave = detach && action !== "enable" && action !== "disable";
+    const mayDetach = detach && action !== "enable" && action !== "disable";
+    const waiting = mayDetach ? unlessSlow(finishing, name, stop.signal) : finishing;
     // Ending systemctl does not cancel its job.
-    const finished = await (mayLeave ? unlessSlow(finishing, name, stop.signal) : finishing).finally(() =>
-      stop.abort(),
-    );
-    if (finished === undefined || finished.code === 0) return finished !== undefined;
-    throw new Error(`cannot ${action} it: ${(await this.recentLogs(name, sinceMs)) || lastLines(finished.stderr)}`);
+    const finished = await waiting.finally(() => stop.abort());
+
+    if (finished === undefined) return false;
+    if (finished.code === 0) return true;
+    const logs = await this.recentLogs(name, sinceMs);
+    throw new Error(`cannot ${action} it: ${logs || lastLines(finished.stderr)}`);
   }
 }

@@ -1,4 +1,5 @@
 // Says why a unit is not as it is declared, where no step would help.
+
 import { ServiceState } from "../../../../../libs/api/index.js";
 import { formatDuration } from "../../../../../libs/api/units.js";
 import { trialTimesOf } from "../../../../../libs/model/profile/trial-times.js";
@@ -12,13 +13,13 @@ import { describeUnknownRestart, NO_SUCH_UNIT } from "./unknown-units.js";
 /** A unit that is starting has not failed yet, so it gets this many times as long as a check that fails. */
 const STARTUP_TIMEOUTS_PER_JOB = 10;
 
-const DOINGS: Record<Transition["kind"], string> = {
+const TRANSITION_DESCRIPTIONS: Record<Transition["kind"], string> = {
   starting: "starting",
   stopping: "stopping",
   queued: "waiting for another unit, which `systemctl list-jobs` names",
 };
 
-/** For a unit that the host lacks, and that nothing in the profile is going to bring. */
+/** Reports a unit that the host lacks, and that nothing in the profile is going to bring. */
 export function problemOfMissing(
   { target, wanted, names }: Unit,
   goal: Goal,
@@ -30,7 +31,7 @@ export function problemOfMissing(
   return { target, message: describeUnknownRestart(target, goal.state), needsCorrection: true };
 }
 
-/** What keeps any step from being taken for the unit. */
+/** Reports what keeps any step from being taken for the unit. */
 export function obstacleOf({ target, wanted, status, conflict }: Unit, hasSystemd: boolean): Blocked | undefined {
   if (conflict) return { target, message: conflict, needsCorrection: true };
   if (wanted === undefined || wanted === ServiceState.STOPPED) return undefined;
@@ -51,9 +52,9 @@ export function problemOfSshSocket({ target, status }: Unit, { state }: Goal): B
   return { target, message: `it listens for sshd, but not on port ${ignored.join(", ")}; ${remedy}` };
 }
 
-/** For a unit that is on its way up or down, if the profile or an unfinished restart depends on where it gets. */
+/** Reports a unit that is on its way up or down, if the profile or an unfinished restart depends on the outcome. */
 export function problemOfTransition(
-  { target, wanted, status, owed }: Unit,
+  { target, wanted, status, pendingRestarts }: Unit,
   pending: PendingStart | undefined,
   goal: Goal,
 ): Blocked | undefined {
@@ -61,10 +62,10 @@ export function problemOfTransition(
   if (transition === undefined) return undefined;
   const isInOrder = isAtRest(status) || (transition.kind === "queued" && run !== undefined);
   const isAwaited = wanted === ServiceState.STOPPED || (wanted === ServiceState.RUNNING && !isInOrder);
-  if (!isAwaited && pending === undefined && owed.length === 0) return undefined;
+  if (!isAwaited && pending === undefined && pendingRestarts.length === 0) return undefined;
 
   if (pending?.failure) return { target, message: `${pending.failure}; it is being tried again` };
-  const doing = DOINGS[transition.kind];
+  const doing = TRANSITION_DESCRIPTIONS[transition.kind];
   const limitMs = STARTUP_TIMEOUTS_PER_JOB * trialTimesOf(goal).startupTimeoutMs;
   if (transition.forMs < limitMs) return { target, message: `it is still ${doing}`, waiting: true };
   const remedy = transition.kind === "stopping" ? "`systemctl kill --signal=KILL` ends it" : "correct its unit";

@@ -1,7 +1,7 @@
 import { type HostProfileSpec, ServiceState } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
-import { type Disruption, type Goal, type Step, sharedAction } from "../driver.js";
+import { type DeclarationSelector, type Disruption, type Goal, type Step, sharedAction } from "../driver.js";
 import type { PendingStart } from "../host/notes.js";
 import type { UnitAction } from "../host/service-manager.js";
 import { hasCrashed, type UnitStatus } from "../host/unit-status.js";
@@ -10,10 +10,10 @@ import { withEntry } from "../with-entry.js";
 import { describeCrashLoop } from "./crash-history.js";
 import type { Unit } from "./declared-units.js";
 import { diffUnit } from "./diff-unit.js";
-import { DEPENDENCY_FAILED, noteStart, startUnit, stopUnit } from "./unit-actions.js";
+import { DEPENDENCY_FAILED, recordStart, type StartNotes, startUnit, stopUnit } from "./unit-actions.js";
 import { observeUnit, type UnitSystem } from "./units.js";
 
-function declarationOf({ target, wouldStart }: Unit): (state: HostProfileSpec) => unknown {
+function declarationOf({ target, wouldStart }: Unit): DeclarationSelector {
   return (state) => entryOf(state.services, wouldStart ?? target);
 }
 
@@ -29,7 +29,7 @@ function detailOf(action: UnitAction, { wouldStart }: Unit): string {
   return action === "restart" ? "a file or package of its own has changed" : "";
 }
 
-function describeRelapse(status: UnitStatus): string {
+function describeRepeatedStart(status: UnitStatus): string {
   return hasCrashed(status)
     ? describeCrashLoop(status.failure)
     : "it does not stay up, or another program keeps stopping it";
@@ -40,45 +40,66 @@ function hasFinished({ isIdle, oneTime }: UnitStatus, pending: PendingStart | un
   return pending !== undefined && !pending.hasFailed && isIdle === true && oneTime !== undefined;
 }
 
-async function take(system: UnitSystem, action: UnitAction, unit: Unit, state: HostProfileSpec): Promise<void> {
+async function takeAction(system: UnitSystem, action: UnitAction, unit: Unit, state: HostProfileSpec): Promise<void> {
   const { services, notes } = system;
-  const { target, names, owed } = unit;
+  const { target, names, pendingRestarts } = unit;
   const { name } = unit.status;
-  if (action === "disable" && target !== name)
+  if (action === "disable" && target !== name) {
+    // Disabling a unit removes its aliases, and the profile knows it by one of them.
     await notes.change(({ unitAliases }) => ({ unitAliases: withEntry(unitAliases, target, name) }));
+  }
   if (action === "enable" || action === "disable" || action === "interrupt") return services.act(action, name);
 
-  const restarts = (path: string): boolean =>
-    [...names, ...owed].some((each) => entryOf(state.files, path)?.restart.includes(each));
-  const refused = notes.values.pendingChecks.find(restarts);
-  if (action === "restart" && refused) throw new Error(`it is left running, as ${refused} has not passed its check`);
-  await (action === "stop" ? stopUnit(system, name) : startUnit(system, name, action));
-  await notes.remove("pendingRestarts", owed);
+  const ownNames = [...names, ...pendingRestarts];
+  const restartsUnit = (path: string): boolean =>
+    ownNames.some((own) => entryOf(state.files, path)?.restart.includes(own));
+  const uncheckedFile = notes.values.pendingChecks.find(restartsUnit);
+  if (action === "restart" && uncheckedFile)
+    throw new Error(`it is left running, as ${uncheckedFile} has not passed its check`);
+
+  if (action === "stop") await stopUnit(system, name);
+  else await startUnit(system, name, action);
+  await notes.remove("pendingRestarts", pendingRestarts);
 }
 
-/** Brings the notes up to date for a unit that needs no start: nothing is owed any more, and it may have had its run. */
+/** Returns what should be noted of the starts of a unit that needs no action, given what is `noted` now. */
+function settledNotesOf(
+  { wanted, status }: Unit,
+  noted: StartNotes,
+  pending: PendingStart | undefined,
+  bootId: string,
+): StartNotes {
+  // A unit that oakum has left failed is started again if a later profile names it, even if this one does not.
+  const isLeftFailed = noted.pending?.bootId === bootId && hasCrashed(status) && wanted !== ServiceState.STOPPED;
+  const keptStart = isLeftFailed ? noted.pending : undefined;
+
+  const hasRun = hasFinished(status, pending) || (status.oneTime?.hasRun && wanted === ServiceState.RUNNING);
+  if (hasRun) return { pending: keptStart, ranIn: bootId };
+
+  // A unit that was skipped and now runs has to be started again if it stops.
+  const runsAsDaemon = status.run !== undefined && status.oneTime === undefined;
+  return { pending: keptStart, ranIn: runsAsDaemon ? undefined : noted.ranIn };
+}
+
+/** Brings the notes up to date for a unit that needs no start: no restart is pending any more, and it may have run. */
 function settleSteps(system: UnitSystem, unit: Unit, pending: PendingStart | undefined, bootId: string): Step[] {
   const { notes } = system;
-  const { target, wanted, status, owed } = unit;
+  const { target, status, pendingRestarts } = unit;
   const { ranOnceIn = {}, pendingStarts = {} } = notes.values;
-  const notedRun = entryOf(ranOnceIn, status.name);
-  const hasRun = hasFinished(status, pending) || (status.oneTime?.hasRun && wanted === ServiceState.RUNNING);
-  // A unit that was skipped and now runs has to be started again if it stops.
-  const isNoteOutdated = notedRun !== undefined && status.run !== undefined && status.oneTime === undefined;
-  const ranIn = hasRun ? bootId : isNoteOutdated ? undefined : notedRun;
+  const noted = { pending: entryOf(pendingStarts, status.name), ranIn: entryOf(ranOnceIn, status.name) };
+  const settled = settledNotesOf(unit, noted, pending, bootId);
+
   const isAwaited = pending !== undefined && status.transition !== undefined;
-  // A unit that oakum has left failed is started again if a later profile names it, even if this one does not.
-  const noted = entryOf(pendingStarts, status.name);
-  const kept = noted?.bootId === bootId && hasCrashed(status) && wanted !== ServiceState.STOPPED ? noted : undefined;
-  const isNoted = ranIn === notedRun && kept === noted;
-  if (isAwaited || (isNoted && owed.length === 0)) return [];
+  const isNoted = settled.ranIn === noted.ranIn && settled.pending === noted.pending;
+  if (isAwaited || (isNoted && pendingRestarts.length === 0)) return [];
 
   async function apply(): Promise<void> {
     // A start that systemd has called off leaves the unit as inactive as one that has done its work.
-    if (pending && status.isIdle && (await system.services.lackedDependency?.(status.name, pending.begunAtMs)))
-      return noteStart(notes, status.name, { pending: { ...pending, failure: DEPENDENCY_FAILED, hasFailed: true } });
-    await noteStart(notes, status.name, { pending: kept, ranIn });
-    await notes.remove("pendingRestarts", owed);
+    if (pending && status.isIdle && (await system.services.lackedDependency?.(status.name, pending.begunAtMs))) {
+      return recordStart(notes, status.name, { pending: { ...pending, failure: DEPENDENCY_FAILED, hasFailed: true } });
+    }
+    await recordStart(notes, status.name, settled);
+    await notes.remove("pendingRestarts", pendingRestarts);
   }
   return [{ action: "settle", target, detail: "", quiet: true, apply }];
 }
@@ -93,6 +114,7 @@ export function retrySkippedStep(system: UnitSystem, { target, status }: Unit): 
   return { action: "start", target, detail: "", quiet: true, hasChanged: () => hasStarted, apply };
 }
 
+/** Returns the steps for one unit. `pending` is the start that oakum has begun in this boot, if any. */
 export function unitSteps(
   system: UnitSystem,
   unit: Unit,
@@ -100,20 +122,24 @@ export function unitSteps(
   { pending, bootId }: Readonly<{ pending: PendingStart | undefined; bootId: string }>,
 ): Step[] {
   const { state } = goal;
-  const { target, wanted, status, owed } = unit;
+  const { target, wanted, status, pendingRestarts } = unit;
   const isOutdated = status.transition?.changedFiles.some((path) => Object.hasOwn(state.files, path)) ?? false;
   const seen = hasFinished(status, pending) ? { ...status, oneTime: { hasRun: true } } : status;
   const hasFailed = pending !== undefined && (pending.hasFailed || hasCrashed(status)) && !status.skipped;
-  const actions = diffUnit(wanted, seen, owed.length > 0, { isBegun: pending !== undefined, hasFailed, isOutdated });
+  const actions = diffUnit(wanted, seen, pendingRestarts.length > 0, {
+    isBegun: pending !== undefined,
+    hasFailed,
+    isOutdated,
+  });
 
-  const enable = sharedAction(() => take(system, "enable", unit, state));
-  async function apply(action: UnitAction, going: readonly Step[]): Promise<void> {
-    if (action === "enable") return enable(going);
+  const enable = sharedAction(() => takeAction(system, "enable", unit, state));
+  async function apply(action: UnitAction, allowed: readonly Step[]): Promise<void> {
+    if (action === "enable") return enable(allowed);
     // When a running unit gains an alias that other units name, as ssh does with sshd, systemd 257 loses its process.
     // So it is enabled before it starts. If that fails, its own step says so.
-    const isEnabledToo = going.some((step) => step.action === "enable" && step.target === target);
-    if (action === "start" && isEnabledToo) await enable(going).catch(() => undefined);
-    await take(system, action, unit, state);
+    const isEnabledToo = allowed.some((step) => step.action === "enable" && step.target === target);
+    if (action === "start" && isEnabledToo) await enable(allowed).catch(() => undefined);
+    await takeAction(system, action, unit, state);
   }
 
   const steps = actions.map((action): Step => {
@@ -125,12 +151,13 @@ export function unitSteps(
       disruption,
       // A new service waits for the same permit as its files do.
       waves: disruption === undefined && hasChecks(goal) ? declarationOf(unit) : undefined,
-      whenRepeated: action === "start" ? describeRelapse(status) : undefined,
-      apply: (going) => apply(action, going),
+      whenRepeated: action === "start" ? describeRepeatedStart(status) : undefined,
+      apply: (allowed) => apply(action, allowed),
     };
   });
+
   const isActedOn = actions.some((action) => action !== "enable" && action !== "disable");
   // A unit that is stopping for a restart reads its new files when it comes up, but one that only stops does not.
-  const staysOwed = owed.length > 0 && status.transition !== undefined;
-  return isActedOn || staysOwed ? steps : [...steps, ...settleSteps(system, unit, pending, bootId)];
+  const mayStillNeedRestart = pendingRestarts.length > 0 && status.transition !== undefined;
+  return isActedOn || mayStillNeedRestart ? steps : [...steps, ...settleSteps(system, unit, pending, bootId)];
 }

@@ -1,4 +1,5 @@
-// Looks at units under the names that a profile uses, and adds what only the agent's notes can tell.
+// Observes units under the names that a profile uses, and adds what only the agent's notes know.
+
 import { entryOf } from "../../../../../libs/api/labels.js";
 import type { Kernel } from "../host/kernel.js";
 import type { Notes } from "../host/notes.js";
@@ -8,13 +9,13 @@ import { hasCrashed, type UnitStatus } from "../host/unit-status.js";
 export type UnitSystem = Readonly<{ services: ServiceManager; kernel: Kernel; notes: Notes }>;
 export type NamedStatus = UnitStatus & Readonly<{ name: string }>;
 
-/** One server under Debian's name and under Red Hat's. Debian has the second only while the service is enabled. */
+/** The SSH server is `ssh` in Debian and `sshd` in Red Hat. Debian has the second name only while the service is enabled. */
 const SSH_NAMES = new Map([
   ["ssh", "sshd"],
   ["sshd", "ssh"],
 ]);
 
-/** One for each name, in order. A name that the host lacks stands for the unit that it is known to be an alias of. */
+/** Resolves to a status for each name, in order. A name that the host lacks stands for the unit whose alias it was. */
 export async function findUnits(
   { services, notes }: Pick<UnitSystem, "services" | "notes">,
   units: readonly string[],
@@ -31,7 +32,7 @@ export async function findUnits(
   });
 }
 
-/** systemd forgets a unit that has ended unless another refers to it, so the agent's notes are asked too. */
+/** Like `findUnits`, but adds from the notes that a unit has run, which systemd forgets unless another refers to it. */
 export async function observeUnits(system: UnitSystem, units: readonly string[]): Promise<NamedStatus[]> {
   const statuses = await findUnits(system, units);
   const { ranOnceIn = {} } = system.notes.values;
@@ -51,7 +52,7 @@ export async function observeUnit(system: UnitSystem, unit: string): Promise<Nam
 }
 
 /**
- * The socket that has to be restarted in place of the unit. Ubuntu makes the addresses of ssh.socket from sshd's
+ * Finds the socket that has to be restarted in place of the unit. Ubuntu makes the addresses of ssh.socket from sshd's
  * configuration. Other sockets stay open while their services restart, as that is what they are for.
  */
 export async function socketToRestart(
@@ -64,7 +65,7 @@ export async function socketToRestart(
   return status?.run || status?.failure ? socket : undefined;
 }
 
-/** Those of the units whose restart would interrupt something. */
+/** Resolves to those of the units whose restart would interrupt something. */
 export async function unitsInUse(
   system: Pick<UnitSystem, "services" | "notes">,
   units: readonly string[],

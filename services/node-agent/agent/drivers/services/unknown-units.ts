@@ -1,4 +1,6 @@
+// Finds the names of units that do not exist.
 // A misspelt name would otherwise start or restart nothing, and the old configuration would go on serving.
+
 import { basename } from "node:path";
 import { type HostProfileSpec, Presence } from "../../../../../libs/api/index.js";
 import { nearest } from "../../../../../libs/base/text.js";
@@ -8,7 +10,7 @@ import { installedUnder } from "../host/package-names.js";
 import { satisfies } from "../host/package-versions.js";
 import { findUnits, type UnitSystem } from "./units.js";
 
-type System = Pick<UnitSystem, "services" | "notes"> & Readonly<{ packages: PackageManager }>;
+type UnitLookupSystem = Pick<UnitSystem, "services" | "notes"> & Readonly<{ packages: PackageManager }>;
 
 export const NO_SUCH_UNIT = "this host has no such unit; correct the name, or declare the package that has it";
 
@@ -18,7 +20,7 @@ export function describeUnknownRestart(unit: string, state: HostProfileSpec): st
   return `restart names ${unit}, and ${cause}`;
 }
 
-/** The declared path of the unit's file, or of its template's. */
+/** Returns the declared path of the unit's file, or of its template's. */
 export function declaredUnitFile(unit: string, { files }: HostProfileSpec): string | undefined {
   const template = unit.replace(/@[^.]*/, "@");
   const names = [unit, template].flatMap((name) => [name, `${name}.service`]);
@@ -26,22 +28,21 @@ export function declaredUnitFile(unit: string, { files }: HostProfileSpec): stri
 }
 
 /** Whether a package that has yet to be installed or changed may bring a unit. */
-export async function awaitsPackage({ packages }: System, state: HostProfileSpec): Promise<boolean> {
+export async function awaitsPackage({ packages }: UnitLookupSystem, state: HostProfileSpec): Promise<boolean> {
   const wanted = Object.entries(state.packages).filter(([, entry]) => entry.state !== Presence.ABSENT);
   if (wanted.length === 0) return false;
-  const installed = await installedUnder(
-    packages,
-    wanted.map(([name]) => name),
-  );
+
+  const names = wanted.map(([name]) => name);
+  const installed = await installedUnder(packages, names);
   return wanted.some(([name, { version }]) => {
     const present = installed.get(name);
     return present === undefined || (version !== "" && !satisfies(present.version, version));
   });
 }
 
-/** Of the files that are about to be written, given with their restarts, those that name a unit which does not exist. */
+/** Reports each file that would restart a unit which does not exist. `restarts` has the files that are about to be written. */
 export async function unknownRestarts(
-  system: System,
+  system: UnitLookupSystem,
   { state, returning }: Goal,
   restarts: ReadonlyMap<string, readonly string[]>,
 ): Promise<Blocked[]> {

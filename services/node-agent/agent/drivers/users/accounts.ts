@@ -1,29 +1,17 @@
 import { constants, existsSync } from "node:fs";
-import { link, lstat, open, readFile, rename, rm, stat } from "node:fs/promises";
+import { link, lstat, open, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { namesIn, readText, unlessMissing } from "../../../../../libs/base/files.js";
 import { run, tryRun } from "../../../../../libs/base/programs.js";
 import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
 import { atSafePath, openFolder } from "../files/folders.js";
-import type { AccountDatabase, AccountDefaults, Accounts, Folder, LocalAccount } from "./account-store.js";
+import { lookUpId, readGroups, readLocalIds, readPasswd, readShadow } from "../host/account-database.js";
+import type { AccountDefaults, Accounts, Folder, LocalAccount } from "./account-store.js";
 import type { IdRange } from "./choose-id.js";
 import { keysPath } from "./ssh-keys.js";
 import { findUsedIds } from "./used-ids.js";
 
 const MAX_KEYS_BYTES = 4 * 1024 * 1024;
-
-async function rowsOf(path: string): Promise<string[][]> {
-  return (await readFile(path, "utf8")).split("\n").flatMap((line) => (line === "" ? [] : [line.split(":")]));
-}
-
-async function rowOf(path: string, name: string): Promise<string[]> {
-  return (await rowsOf(path)).find(([first]) => first === name) ?? [];
-}
-
-async function lookUp(database: AccountDatabase, key: string): Promise<string[] | undefined> {
-  const { code, stdout } = await tryRun(["getent", database, "--", key]);
-  return code === 0 ? stdout.split(":") : undefined;
-}
 
 async function readDefaults(): Promise<AccountDefaults> {
   const definitions = (await readText("/etc/login.defs")) ?? "";
@@ -47,8 +35,8 @@ async function processesOf(uid: number): Promise<number[]> {
 
 /** A process in a container may have the same uid, and has nothing to do with the account. */
 async function sharesOurRoot(pid: string): Promise<boolean> {
-  const [ours, its] = await Promise.all([stat("/"), stat(`/proc/${pid}/root`).catch(() => undefined)]);
-  return its?.dev === ours.dev && its.ino === ours.ino;
+  const [agentRoot, processRoot] = await Promise.all([stat("/"), stat(`/proc/${pid}/root`).catch(() => undefined)]);
+  return processRoot?.dev === agentRoot.dev && processRoot.ino === agentRoot.ino;
 }
 
 async function repairFolder(path: string, { uid, gid, mode }: Folder): Promise<void> {
@@ -61,38 +49,46 @@ async function repairFolder(path: string, { uid, gid, mode }: Folder): Promise<v
   }
 }
 
+async function readAccounts(): Promise<Map<string, LocalAccount>> {
+  const allGroups = await readGroups();
+  const accounts = new Map<string, LocalAccount>();
+  for (const { name, uid, gid, home, shell } of await readPasswd()) {
+    const groups = allGroups.filter((group) => group.gid === gid || group.members.includes(name));
+    accounts.set(name, { uid, gid, home, shell, groups: groups.map((group) => group.name) });
+  }
+  return accounts;
+}
+
+/** The accounts of a real host, managed with useradd and its companions. */
 export const localAccounts: Accounts = {
-  async all() {
-    const groups = await rowsOf("/etc/group");
-    const entries = (await rowsOf("/etc/passwd")).map(
-      ([name = "", , uid, gid, , home = "", shell = ""]): [string, LocalAccount] => {
-        const own = groups.filter(([, , id, members = ""]) => id === gid || members.split(",").includes(name));
-        return [name, { uid: Number(uid), gid: Number(gid), home, shell, groups: own.map(([group = ""]) => group) }];
-      },
-    );
-    return new Map(entries);
-  },
+  all: readAccounts,
   defaults: readDefaults,
-  assignedIds: async (database) => (await rowsOf(`/etc/${database}`)).map(([, , id]) => Number(id)),
-  nameOf: async (database, id) => (await lookUp(database, String(id)))?.[0],
+  assignedIds: async (database) => (await readLocalIds(database)).map(({ id }) => id),
+  nameOf: async (database, id) => (await lookUpId(database, String(id)))?.name,
   findUsedIds: async () => findUsedIds((await readDefaults()).homes),
-  hasGroup: async (group) => (await rowsOf("/etc/group")).some(([name]) => name === group),
-  createGroup: async (group, gid) => void (await run(["groupadd", `--gid=${gid}`, "--", group])),
+  hasGroup: async (group) => (await readGroups()).some(({ name }) => name === group),
+  async createGroup(group, gid) {
+    await run(["groupadd", `--gid=${gid}`, "--", group]);
+  },
   async create(name, { uid, home, shell }) {
     const options = [`--uid=${uid}`, `--gid=${name}`, `--home-dir=${home}`, `--shell=${shell}`];
     // No password matches `*`. The default, `!`, marks the account as locked, and sshd may then refuse its keys.
     await run(["useradd", "--create-home", "--password=*", ...options, "--", name]);
   },
-  remove: async (name) => void (await run(["userdel", "--", name])),
-  setShell: async (name, shell) => void (await run(["usermod", `--shell=${shell}`, "--", name])),
+  async remove(name) {
+    await run(["userdel", "--", name]);
+  },
+  async setShell(name, shell) {
+    await run(["usermod", `--shell=${shell}`, "--", name]);
+  },
   async setMember(name, group, member) {
     await run(["gpasswd", member ? `--add=${name}` : `--delete=${name}`, "--", group]);
   },
   async accessOf(name) {
-    const [, , , , , , shell = ""] = await rowOf("/etc/passwd", name);
-    const [, password = "", , , , , , expiry = ""] = await rowOf("/etc/shadow", name);
-    const rows = (await rowsOf("/etc/group")).filter(([, , , members = ""]) => members.split(",").includes(name));
-    return { shell, groups: rows.map(([group = ""]) => group), expiry, wasPasswordLocked: password.startsWith("!") };
+    const shell = (await readPasswd()).find((account) => account.name === name)?.shell ?? "";
+    const { password, expiry } = await readShadow(name);
+    const groups = (await readGroups()).filter(({ members }) => members.includes(name));
+    return { shell, groups: groups.map((group) => group.name), expiry, wasPasswordLocked: password.startsWith("!") };
   },
   async setAccess(name, { shell, groups, expiry, wasPasswordLocked }) {
     const password = wasPasswordLocked ? "--lock" : "--unlock";

@@ -1,4 +1,6 @@
-// userdel refuses an account for as long as it has a process, so a leaver's access is taken away first.
+// Removes the accounts that are declared absent. userdel refuses an account for as long as it has a process, so the
+// account is locked first.
+
 import { deepEqual } from "fast-equals";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { listSome } from "../../../../../libs/base/text.js";
@@ -12,9 +14,10 @@ function noteAccess(notes: Notes, name: string, access: AccessNotes | undefined)
   return notes.change(({ lockedAccounts }) => ({ lockedAccounts: withEntry(lockedAccounts, name, access) }));
 }
 
-/** So that the keys do not come back to life with a later account of this name. Resolves to the name of their copy. */
+/** Moves the keys away, so that they do not work for a later account of this name. Resolves to the name of their copy. */
 async function setKeysAside({ accounts, files }: UserSystem, account: LocalAccount): Promise<string | undefined> {
-  const isHomeShared = [...(await accounts.all()).values()].filter(({ home }) => home === account.home).length > 1;
+  const allAccounts = [...(await accounts.all()).values()];
+  const isHomeShared = allAccounts.filter(({ home }) => home === account.home).length > 1;
   if (isHomeShared || (await files.observe(keysPath(account))).type === "missing") return undefined;
   const copy = await accounts.copyKeys(account);
   await files.remove(keysPath(account));
@@ -42,14 +45,16 @@ async function remove(system: UserSystem, name: string, account: LocalAccount): 
   await noteAccess(notes, name, undefined);
 }
 
+/** Returns the step that removes an account, or that locks it while it still has processes. */
 export async function planLeaver(system: UserSystem, name: string, account: LocalAccount): Promise<Step | Blocked> {
   const { accounts } = system;
-  // What can lock a person out goes to one host first.
+  // A change that can lock a person out goes to one host first.
   const waves: Step["waves"] = (state) => entryOf(state.users, name);
   const line = { target: name, waves };
   const pids = await accounts.processesOf(account.uid);
-  if (pids.length === 0)
+  if (pids.length === 0) {
     return { ...line, action: "remove", detail: `${account.home} is kept`, apply: () => remove(system, name, account) };
+  }
   if (!deepEqual(await accounts.accessOf(name), NO_ACCESS)) {
     const detail = "no login, password, keys or groups; it is removed once its processes have ended";
     return { ...line, action: "lock", detail, apply: () => lock(system, name, account) };
@@ -63,14 +68,16 @@ export async function planLeaver(system: UserSystem, name: string, account: Loca
   };
 }
 
-/** For a user who is declared again before the account could be removed. */
+/** Returns the step that restores the access of a user who is declared again before the account could be removed. */
 export function unlockStep({ accounts, notes }: UserSystem, name: string, account: LocalAccount): Step | undefined {
   const before = entryOf(notes.values.lockedAccounts ?? {}, name);
   if (before === undefined) return undefined;
   const { keysCopy, ...access } = before;
   async function apply(): Promise<void> {
     const groups: string[] = [];
-    for (const group of access.groups) if (await accounts.hasGroup(group)) groups.push(group);
+    for (const group of access.groups) {
+      if (await accounts.hasGroup(group)) groups.push(group);
+    }
     if (keysCopy) await accounts.restoreKeys(account, keysCopy);
     await accounts.setAccess(name, { ...access, groups });
     await noteAccess(notes, name, undefined);
@@ -78,7 +85,7 @@ export function unlockStep({ accounts, notes }: UserSystem, name: string, accoun
   return { action: "unlock", target: name, detail: "it is no longer absent", apply };
 }
 
-/** An account may be locked with nothing in the notes to undo that by, as when they have been lost. */
+/** Reports a locked account whose earlier access is not in the notes, for example because those have been lost. */
 export async function problemOfLock(
   { accounts }: UserSystem,
   name: string,
@@ -89,7 +96,7 @@ export async function problemOfLock(
   return { target: name, message: `it is locked and has expired; declare it absent, or run: ${remedy}` };
 }
 
-/** For accounts that somebody else has removed since they were locked. */
+/** Returns the steps that drop the notes on accounts that somebody else has removed since they were locked. */
 export function forgetLockSteps({ notes }: UserSystem, all: ReadonlyMap<string, LocalAccount>): Step[] {
   const gone = Object.keys(notes.values.lockedAccounts ?? {}).filter((name) => !all.has(name));
   return gone.map((name) => ({

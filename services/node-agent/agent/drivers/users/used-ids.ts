@@ -1,5 +1,6 @@
 // Finds the user and group ids that own files or processes. An account that got one would own those too.
-import { lstatSync, opendirSync } from "node:fs";
+
+import { lstatSync, opendirSync, type Stats } from "node:fs";
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay, setImmediate as yieldToOthers } from "node:timers/promises";
@@ -13,14 +14,14 @@ export type SearchLimits = Readonly<{ maxEntries: number; maxMs: number }>;
 
 const LIMITS: SearchLimits = { maxEntries: 500_000, maxMs: 20_000 };
 const ENTRIES_BETWEEN_YIELDS = 500;
-/** A share whose server is away answers nothing. */
+/** The homes may be on a share whose server is away, and then reading them never ends. */
 const HOMES_TIMEOUT_MS = 10_000;
 
 /** The kernel's own file systems hold nobody's files, and those on a network may hang. */
 const UNSEARCHED_TYPES =
   /^(proc|sysfs|devpts|cgroup2?|debugfs|tracefs|bpf|nsfs|autofs|squashfs|nfs4?|nfsd|cifs|smb3|ceph|9p|afs|lustre|fuse(\..*)?)$/;
 
-/** They are large and seldom hold users' files, so they are searched last. */
+/** These folders are large and seldom hold users' files, so they are searched last. */
 const SEARCHED_LAST = new Set(["/usr", "/var/lib/docker", "/var/lib/containerd", "/var/lib/containers"]);
 
 async function unsearchedMounts(): Promise<Set<string>> {
@@ -40,27 +41,37 @@ function* pathsIn(folder: string): Generator<string> {
 
 type Owner = Readonly<{ uid: number; gid: number }>;
 
-/** Level by level, so that a search which is cut short has seen the top of every tree. */
+function* entriesIn(folder: string, skipped: ReadonlySet<string>): Generator<{ path: string; stats: Stats }> {
+  try {
+    for (const path of pathsIn(folder)) {
+      if (skipped.has(path)) continue;
+      const stats = lstatSync(Buffer.from(path, "latin1"), { throwIfNoEntry: false });
+      if (stats) yield { path, stats };
+    }
+  } catch {
+    // The folder has gone meanwhile, or not even root may read it.
+  }
+}
+
+/** Searches level by level, so that a search which is cut short has seen the top of every tree. */
 function* ownersUnder(root: string, skipped: ReadonlySet<string>): Generator<Owner> {
   const postponed: string[] = [];
-  let level = [root];
-  while (level.length > 0) {
-    const next: string[] = [];
+  let nextLevel: string[] = [root];
+
+  function enqueue(folder: string): void {
+    if (SEARCHED_LAST.has(folder)) postponed.push(folder);
+    else nextLevel.push(folder);
+  }
+
+  while (nextLevel.length > 0 || postponed.length > 0) {
+    const level = nextLevel.length > 0 ? nextLevel : postponed.splice(0);
+    nextLevel = [];
     for (const folder of level) {
-      try {
-        for (const path of pathsIn(folder)) {
-          const stats = skipped.has(path)
-            ? undefined
-            : lstatSync(Buffer.from(path, "latin1"), { throwIfNoEntry: false });
-          if (stats === undefined) continue;
-          if (stats.isDirectory()) (SEARCHED_LAST.has(path) ? postponed : next).push(path);
-          yield stats;
-        }
-      } catch {
-        // The folder has gone meanwhile, or not even root may read it.
+      for (const { path, stats } of entriesIn(folder, skipped)) {
+        if (stats.isDirectory()) enqueue(path);
+        yield stats;
       }
     }
-    level = next.length > 0 ? next : postponed.splice(0);
   }
 }
 
@@ -78,9 +89,11 @@ export async function findUsedIds(homes: string, root = "/", limits = LIMITS): P
     uids.add(uid);
     gids.add(gid);
   }
-  const ofHomes = await Promise.race([ownersIn(homes), delay(HOMES_TIMEOUT_MS, undefined, { ref: false })]);
-  if (ofHomes === undefined) throw new Error(`${homes} does not answer; check its mount`);
-  for (const owner of [...ofHomes, ...(await ownersIn("/proc"))]) add(owner);
+
+  const homeOwners = await Promise.race([ownersIn(homes), delay(HOMES_TIMEOUT_MS, undefined, { ref: false })]);
+  if (homeOwners === undefined) throw new Error(`${homes} does not answer; check its mount`);
+  const processOwners = await ownersIn("/proc");
+  for (const owner of [...homeOwners, ...processOwners]) add(owner);
 
   const deadlineMs = performance.now() + limits.maxMs;
   let entries = 0;

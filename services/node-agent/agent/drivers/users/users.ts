@@ -1,158 +1,211 @@
 import { Presence, type User } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
-import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
-import type { Blocked, Driver, DriverPlan, Goal, Step } from "../driver.js";
-import { ownFileSteps } from "../host/own-files.js";
+import type { Blocked, DeclarationSelector, Driver, DriverPlan, Goal, Step } from "../driver.js";
+import { listFile, ownFileSteps } from "../host/own-files.js";
 import type { LocalAccount, UserSystem } from "./account-store.js";
 import { planHome } from "./homes.js";
 import { forgetLockSteps, planLeaver, problemOfLock, unlockStep } from "./leavers.js";
 import { NewAccounts } from "./new-accounts.js";
 import { keysPath, SshKeys } from "./ssh-keys.js";
 
-/** One file for all, because sudo skips a file with a dot in its name, which an account's may have. */
+/** All grants are in one file, because sudo skips a file with a dot in its name, and an account's name may have one. */
 const SUDO_FILE = "/etc/sudoers.d/oakum";
-/** Nothing announces the end of a leaver's last process. */
+/** No event announces the end of an absent user's last process. */
 const RECHECK_LEAVERS_MS = 10_000;
 
-type Finding = Step | Blocked;
+type StepOrProblem = Step | Blocked;
 
-const isStep = (finding: Finding): finding is Step => "apply" in finding;
+/** What all parts of one plan share. */
+type UserPlanning = Readonly<{
+  system: UserSystem;
+  goal: Goal;
+  existing: ReadonlyMap<string, LocalAccount>;
+  newAccounts: NewAccounts;
+  sshKeys: SshKeys;
+}>;
+
+function isStep(item: StepOrProblem): item is Step {
+  return "apply" in item;
+}
 
 function sudoersOf(users: Readonly<Record<string, User>>): string[] {
   return sortedEntries(users).flatMap(([name, { sudo }]) => (sudo ? name : []));
 }
 
+/** sshd also reads this file by default. */
+function secondKeysPath(account: LocalAccount): string {
+  return `${keysPath(account)}2`;
+}
+
+function shellSteps({ accounts }: UserSystem, name: string, { shell }: User, account: LocalAccount): Step[] {
+  if (shell === "" || shell === account.shell) return [];
+  return [
+    {
+      action: "change",
+      target: name,
+      detail: `shell ${account.shell} → ${shell}`,
+      // A change that can lock a person out goes to one host first.
+      waves: (state) => entryOf(state.users, name),
+      apply: () => accounts.setShell(name, shell),
+    },
+  ];
+}
+
+function joinSteps(
+  { system: { accounts, notes }, existing, newAccounts }: UserPlanning,
+  name: string,
+  user: User,
+): Step[] {
+  const groups = user.groups.filter((group) => !existing.get(name)?.groups.includes(group));
+  if (groups.length === 0) return [];
+
+  async function apply(): Promise<void> {
+    for (const group of groups) {
+      await newAccounts.ensureGroup(group);
+      await notes.addBefore("memberships", [`${name}:${group}`], () => accounts.setMember(name, group, true));
+    }
+  }
+  return [{ action: "join", target: name, detail: groups.join(", "), apply }];
+}
+
+async function planKeys(
+  { system, goal, existing, sshKeys }: UserPlanning,
+  name: string,
+  user: User,
+): Promise<StepOrProblem[]> {
+  if (user.sshKeys === undefined) return [];
+  const account = existing.get(name);
+  const steps = await sshKeys.authorise(name, user.sshKeys.items, account, goal);
+  if (account === undefined) return steps;
+
+  const path = secondKeysPath(account);
+  if ((await system.files.observe(path)).type === "missing") return steps;
+  return [...steps, { target: name, message: `sshd also reads ${path}, so the keys are not exclusive; remove it` }];
+}
+
+async function planPresentUser(planning: UserPlanning, name: string, user: User): Promise<StepOrProblem[]> {
+  const { system, existing, newAccounts } = planning;
+  const account = existing.get(name);
+  const planned: StepOrProblem[] = [];
+
+  if (account === undefined) {
+    const creation = await newAccounts.plan(name, user.shell);
+    if (!isStep(creation)) return [creation];
+    planned.push(creation);
+  } else {
+    // Nothing else is planned for a locked account until it has its access back.
+    const unlock = unlockStep(system, name, account) ?? (await problemOfLock(system, name, account));
+    if (unlock) return [unlock];
+    const hasKeys = Boolean(user.sshKeys?.items.length);
+    planned.push(...(await planHome(system.accounts, name, account, hasKeys)));
+    planned.push(...shellSteps(system, name, user, account));
+  }
+
+  return [...planned, ...joinSteps(planning, name, user), ...(await planKeys(planning, name, user))];
+}
+
+function releaseKeysSteps({ goal, existing, sshKeys }: UserPlanning): Step[] {
+  const undeclared = sshKeys.notedAccounts.filter((name) => entryOf(goal.state.users, name)?.sshKeys === undefined);
+  return undeclared.flatMap((name) => sshKeys.release(name, existing.get(name), goal));
+}
+
+/** Returns the step that ends a membership which oakum added, unless that is still declared. */
+function leaveSteps({ system: { accounts, notes }, goal, existing }: UserPlanning, membership: string): Step[] {
+  const [name = "", group = ""] = membership.split(":");
+  if (entryOf(goal.state.users, name)?.groups.includes(group)) return [];
+
+  async function apply(): Promise<void> {
+    const account = (await accounts.all()).get(name);
+    if (account?.groups.includes(group)) await accounts.setMember(name, group, false);
+    await notes.remove("memberships", [membership]);
+  }
+
+  const step = { action: "leave", target: membership, detail: "no longer declared", apply };
+  const isMember = existing.get(name)?.groups.includes(group);
+  return [isMember ? { ...step, waves: (state) => entryOf(state.users, name)?.groups } : { ...step, quiet: true }];
+}
+
+async function sudoSteps({ system, goal }: UserPlanning): Promise<Step[]> {
+  // The names are quoted, because sudoers reads a name in capitals as an alias.
+  const grants = sudoersOf(goal.state.users).map((name) => `"${name}" ALL=(ALL:ALL) NOPASSWD: ALL`);
+  const wanted = listFile(SUDO_FILE, grants).map((file) => ({ ...file, mode: 0o440 }));
+  const waves: DeclarationSelector = (state) => sudoersOf(state.users);
+  const steps = await ownFileSteps(system, "user", wanted);
+  return steps.map((step) => (step.quiet ? step : { ...step, waves }));
+}
+
+/** useradd, and release 0.1, give a removed user's uid to the next account, which then owns the old home. */
+async function inheritedHomeWarnings(
+  { system: { accounts, notes }, existing }: UserPlanning,
+  name: string,
+): Promise<string[]> {
+  const home = entryOf(notes.values.formerAccounts ?? {}, name)?.home ?? `/home/${name}`;
+  const folder = await accounts.observeFolder(home);
+  const [ownerName, owner] = [...existing].find(([, { uid }]) => uid === folder?.uid && uid !== 0) ?? [];
+  if (owner === undefined || owner.home === home) return [];
+  return [`${home}, the home of the removed user ${name}, belongs to ${ownerName}; if that is not meant, chown it`];
+}
+
+function watchedPaths({ goal, existing }: UserPlanning): string[] {
+  if (existing.size === 0) return [];
+  const paths = ["/etc/passwd", "/etc/group", SUDO_FILE];
+  for (const [name, { sshKeys }] of sortedEntries(goal.state.users)) {
+    const account = existing.get(name);
+    if (account && sshKeys)
+      paths.push(account.home, `${account.home}/.ssh`, keysPath(account), secondKeysPath(account));
+  }
+  return paths;
+}
+
+async function planUsers(planning: UserPlanning): Promise<DriverPlan> {
+  const { system, goal, existing } = planning;
+  const { memberships } = system.notes.values;
+  const users = sortedEntries(goal.state.users);
+  const leavers = users.filter(([, { state }]) => state === Presence.ABSENT).map(([name]) => name);
+  const planned: StepOrProblem[] = [...forgetLockSteps(system, existing), ...releaseKeysSteps(planning)];
+  const warnings: string[] = [];
+
+  // Absent users come first, because making an account may have to search the host's files, which is slow.
+  for (const name of leavers) {
+    const account = existing.get(name);
+    if (account) planned.push(await planLeaver(system, name, account));
+    else warnings.push(...(await inheritedHomeWarnings(planning, name)));
+  }
+  for (const [name, user] of users) {
+    if (user.state !== Presence.ABSENT) planned.push(...(await planPresentUser(planning, name, user)));
+  }
+  planned.push(...memberships.flatMap((membership) => leaveSteps(planning, membership)));
+  planned.push(...(await sudoSteps(planning)));
+
+  const needsSudo = users.some(([, { sudo }]) => sudo);
+  if (needsSudo && (await system.files.observe("/etc/sudoers")).type === "missing") {
+    warnings.push("sudo is not installed; add it to packages");
+  }
+  return {
+    steps: planned.filter(isStep),
+    blocked: planned.filter((item): item is Blocked => !isStep(item)),
+    watched: watchedPaths(planning),
+    warnings,
+    recheckInMs: leavers.some((name) => existing.has(name)) ? RECHECK_LEAVERS_MS : undefined,
+  };
+}
+
+/** Manages local accounts, their groups, their sudo rights and their SSH keys. */
 export function usersDriver(system: UserSystem): Driver {
-  const { accounts, files, notes } = system;
   const sshKeys = new SshKeys(system);
-
-  function shellSteps(name: string, { shell }: User, account: LocalAccount): Step[] {
-    if (shell === "" || shell === account.shell) return [];
-    const detail = `shell ${account.shell} → ${shell}`;
-    // What can lock a person out goes to one host first.
-    const waves: Step["waves"] = (state) => entryOf(state.users, name);
-    return [{ action: "change", target: name, detail, waves, apply: () => accounts.setShell(name, shell) }];
-  }
-
-  function joinSteps(name: string, user: User, account: LocalAccount | undefined, newAccounts: NewAccounts): Step[] {
-    const groups = user.groups.filter((group) => !account?.groups.includes(group));
-    async function apply(): Promise<void> {
-      for (const group of groups) {
-        await newAccounts.ensureGroup(group);
-        await notes.addBefore("memberships", [`${name}:${group}`], () => accounts.setMember(name, group, true));
-      }
-    }
-    return groups.length > 0 ? [{ action: "join", target: name, detail: groups.join(", "), apply }] : [];
-  }
-
-  async function planPresent(
-    name: string,
-    user: User,
-    account: LocalAccount | undefined,
-    { goal, newAccounts }: Readonly<{ goal: Goal; newAccounts: NewAccounts }>,
-  ): Promise<Finding[]> {
-    const findings: Finding[] = [];
-    if (account === undefined) {
-      const creation = await newAccounts.plan(name, user.shell);
-      if (!isStep(creation)) return [creation];
-      findings.push(creation);
-    } else {
-      // The rest is planned once the account is as it was.
-      const unlock = unlockStep(system, name, account) ?? (await problemOfLock(system, name, account));
-      if (unlock) return [unlock];
-      const home = await planHome(accounts, name, account, Boolean(user.sshKeys?.items.length));
-      findings.push(...home.blocked, ...home.steps, ...shellSteps(name, user, account));
-    }
-    findings.push(...joinSteps(name, user, account, newAccounts));
-    if (user.sshKeys === undefined) return findings;
-
-    findings.push(...(await sshKeys.authorise(name, user.sshKeys.items, account, goal)));
-    const second = account && `${keysPath(account)}2`;
-    if (second && (await files.observe(second)).type !== "missing")
-      findings.push({ target: name, message: `sshd also reads ${second}, so the keys are not exclusive; remove it` });
-    return findings;
-  }
-
-  /** useradd, and release 0.1, give a removed user's uid to the next account. */
-  async function inheritedHomeWarnings(name: string, all: ReadonlyMap<string, LocalAccount>): Promise<string[]> {
-    const home = entryOf(notes.values.formerAccounts ?? {}, name)?.home ?? `/home/${name}`;
-    const folder = await accounts.observeFolder(home);
-    const heir = [...all].find(([, account]) => account.uid === folder?.uid && account.uid !== 0);
-    if (heir === undefined || heir[1].home === home) return [];
-    return [`${home}, the home of the removed user ${name}, belongs to ${heir[0]}; if that is not meant, chown it`];
-  }
-
-  async function sudoSteps(users: Readonly<Record<string, User>>): Promise<Step[]> {
-    // Quoted, because sudoers reads a name in capitals as an alias.
-    const grants = sudoersOf(users).map((name) => `"${name}" ALL=(ALL:ALL) NOPASSWD: ALL\n`);
-    const wanted =
-      grants.length > 0 ? [{ path: SUDO_FILE, content: OWN_FILE_HEADER + grants.join(""), mode: 0o440 }] : [];
-    const waves: Step["waves"] = (state) => sudoersOf(state.users);
-    return (await ownFileSteps(system, "user", wanted)).map((step) => (step.quiet ? step : { ...step, waves }));
-  }
-
-  function leave(membership: string, all: ReadonlyMap<string, LocalAccount>): Step {
-    const [name = "", group = ""] = membership.split(":");
-    const isMember = async (): Promise<boolean> => (await accounts.all()).get(name)?.groups.includes(group) ?? false;
-    async function apply(): Promise<void> {
-      if (await isMember()) await accounts.setMember(name, group, false);
-      await notes.remove("memberships", [membership]);
-    }
-    const quiet = !all.get(name)?.groups.includes(group);
-    const waves: Step["waves"] = (state) => entryOf(state.users, name)?.groups;
-    return {
-      action: "leave",
-      target: membership,
-      detail: "no longer declared",
-      apply,
-      ...(quiet ? { quiet } : { waves }),
-    };
-  }
-
   return {
     area: "user",
     async plan(goal): Promise<DriverPlan> {
-      const { users } = goal.state;
-      const { memberships, lockedAccounts = {} } = notes.values;
-      const concerned = [...Object.keys({ ...users, ...lockedAccounts }), ...memberships, ...sshKeys.notedAccounts];
-      const all = concerned.length > 0 ? await accounts.all() : new Map<string, LocalAccount>();
-      const newAccounts = new NewAccounts(system);
-      const findings: Finding[] = forgetLockSteps(system, all);
-      const warnings: string[] = [];
-      const watched = all.size > 0 ? ["/etc/passwd", "/etc/group", SUDO_FILE] : [];
-
-      for (const name of sshKeys.notedAccounts) {
-        if (entryOf(users, name)?.sshKeys === undefined) findings.push(...sshKeys.release(name, all.get(name), goal));
-      }
-      // Leavers go first, as making an account may have to search the host's files.
-      const leavers = sortedEntries(users).filter(([, { state }]) => state === Presence.ABSENT);
-      for (const [name] of leavers) {
-        const account = all.get(name);
-        if (account) findings.push(await planLeaver(system, name, account));
-        else warnings.push(...(await inheritedHomeWarnings(name, all)));
-      }
-      for (const [name, user] of sortedEntries(users).filter(([, { state }]) => state !== Presence.ABSENT)) {
-        const account = all.get(name);
-        findings.push(...(await planPresent(name, user, account, { goal, newAccounts })));
-        if (account && user.sshKeys)
-          watched.push(account.home, `${account.home}/.ssh`, keysPath(account), `${keysPath(account)}2`);
-      }
-      for (const membership of memberships) {
-        const [name = "", group = ""] = membership.split(":");
-        if (!entryOf(users, name)?.groups.includes(group)) findings.push(leave(membership, all));
-      }
-      findings.push(...(await sudoSteps(users)));
-
-      if (sudoersOf(users).length > 0 && (await files.observe("/etc/sudoers")).type === "missing")
-        warnings.push("sudo is not installed; add it to packages");
-      return {
-        steps: findings.filter(isStep),
-        blocked: findings.filter((finding): finding is Blocked => !isStep(finding)),
-        watched,
-        warnings,
-        recheckInMs: leavers.some(([name]) => all.has(name)) ? RECHECK_LEAVERS_MS : undefined,
-      };
+      // A host on which oakum manages no account does not have its accounts read.
+      const { memberships, lockedAccounts } = system.notes.values;
+      const managed = [
+        ...Object.keys({ ...goal.state.users, ...lockedAccounts }),
+        ...memberships,
+        ...sshKeys.notedAccounts,
+      ];
+      const existing = managed.length > 0 ? await system.accounts.all() : new Map<string, LocalAccount>();
+      return planUsers({ system, goal, existing, sshKeys, newAccounts: new NewAccounts(system) });
     },
   };
 }
