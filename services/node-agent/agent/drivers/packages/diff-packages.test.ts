@@ -30,6 +30,21 @@ const cases = [
     { declared: { ...ABSENT, overrideHold: true }, installed: HELD },
     ["blocked"],
   ],
+  [
+    "oakum's own hold does not block a new version",
+    { declared: { version: "3" }, installed: HELD, isOwnHold: true },
+    ["install"],
+  ],
+  [
+    "someone else's upgrade past a pin is not undone",
+    { declared: { version: "1" }, installed: { version: "2" }, pin: "1" },
+    ["blocked"],
+  ],
+  [
+    "allowDowngrade: false keeps even an earlier pin",
+    { declared: { version: "1", allowDowngrade: false }, installed: { version: "2" }, pin: "2" },
+    ["blocked"],
+  ],
   ["a downgrade is blocked", { declared: { version: "1" }, installed: { version: "2" } }, ["blocked"]],
   [
     "allowDowngrade allows a downgrade",
