@@ -17,7 +17,7 @@ const USAGE = `usage: npm test -- [WORD...] [--case TEXT]
  *
  * - test/hosts and test/compose boot real hosts, and need root.
  * - test/interop needs other programs, such as git, etcd or Chromium.
- * - test/processes is slow, mostly because it kills and restarts real servers.
+ * - test/processes is slow: it kills and restarts real servers, waits on their timers, or runs long simulations.
  * - test/real is too slow for CI.
  *
  * Every other test belongs to `npm test`, and must need no root and no program but Node and Postgres.

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { simulate } from "../simulation/system/run.js";
 
 test("through random faults and edits every invariant holds; then the cluster converges, and is quiet", async () => {
-  assert.equal(await simulate(["5", "20"]), "16 passed, 0 failed\n");
+  assert.equal(await simulate(["3", "20"]), "18 passed, 0 failed\n");
 });
 
 test("a crash right after a write changes nothing about the outcome", async () => {

@@ -4,5 +4,5 @@ import { test } from "node:test";
 import { simulate } from "./run.js";
 
 test("through random faults and edits every invariant holds; then the cluster converges, and is quiet", async () => {
-  assert.equal(await simulate(["1", "4"]), "4 passed, 0 failed\n");
+  assert.equal(await simulate(["1", "2"]), "2 passed, 0 failed\n");
 });
