@@ -25,7 +25,7 @@ export class Clients {
   /** The watchers that do not read just now. */
   stalled = new Set();
   /** Refusals other than those that say to try again. */
-  surprises = [];
+  unexpectedErrors = [];
   #writing = stopper();
   #watching = stopper();
   #writers = [];
@@ -33,7 +33,7 @@ export class Clients {
 
   #note(error) {
     if (![status.UNAVAILABLE, status.ABORTED, status.DEADLINE_EXCEEDED].includes(error.code))
-      this.surprises.push(`${status[error.code]}: ${error.message}`);
+      this.unexpectedErrors.push(`${status[error.code]}: ${error.message}`);
   }
 
   addWriter(name, api, names) {

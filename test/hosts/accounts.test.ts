@@ -101,6 +101,7 @@ describe("accounts on a real host", await withRealHosts(), () => {
       password: (await host.sh("passwd --status lee")).split(" ")[1],
       groups: await host.sh("id -Gn lee"),
     });
+
     const fullAccess = { key: true, sudo: true, password: "P", groups: "lee adm" };
     assert.deepEqual(await accessOfLee(), fullAccess);
 

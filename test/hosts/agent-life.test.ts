@@ -109,6 +109,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     const { code, stdout, stderr } = await enrol(hosts[0], "NUC-1.Example.com", command);
     assert.equal(code, 0, stdout + stderr);
     await lab.waitForState(nuc, /^Converged/);
+
     const { metadata, status } = await lab.getHost(nuc);
     const { "oakum/arch": architecture, ...labels } = metadata.labels;
     assert.deepEqual(labels, {
@@ -165,6 +166,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     await lab.convergeProfile(appProfile("sleep 1000"), "base");
     await lab.applyProfile(appProfile("sleep nonsense"), "base");
     await lab.waitForOutput(["status"], /Permits of standalone.hosts, 1 waiting. Stopped: stopped at .*: service app/);
+
     const states = await Promise.all(hosts.slice(0, 2).map((host) => host.sh("systemctl is-active app || true")));
     assert.equal(states.filter((state) => state === "active").length, 1);
     await lab.convergeProfile(appProfile("sleep 2000"), "base");
@@ -193,6 +195,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     await lab.waitForState(nuc, /^AgentSilent/);
     await original.sh("systemctl start oakum-agent");
     await lab.waitForState(nuc, /^Converged/);
+
     const afterwards = await lab.getHost(nuc);
     assert.deepEqual(afterwards.metadata.uid, metadata.uid);
     assert.deepEqual(afterwards.status.facts.addresses, status.facts.addresses);
@@ -205,6 +208,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
 
   const setAgentVersion = (agentVersion) => lab.applyManifest(resource("Project", "default", { agentVersion }));
   const buildPath = (version) => join(lab.dataDir, "agent-builds", `${version}.cjs`);
+
   const waitForAgentVersion = (version) =>
     eventually(async () => {
       assert.equal((await lab.statusOf(nuc)).facts.agentVersion, version);
@@ -223,6 +227,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     await waitForAgentVersion("9.0.0");
     assert.equal(await hosts[0].sh("oakum --version"), "9.0.0");
     await eventually(async () => assert.ok(!(await lab.names("disruptionbudgets")).includes("agent.upgrades")));
+
     const upgradePermits = (await lab.events("host")).filter(({ message }) => /upgrade its agent/.test(message));
     const [first, second] = upgradePermits.map(({ time }) => Date.parse(time));
     assert.equal(upgradePermits.length, 3, JSON.stringify(upgradePermits));
@@ -249,6 +254,7 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
       assert.equal((await upgradeBudget()).spec.permits[db.name].stateId, "9.1.1");
       assert.match(await hosts[1].sh("ss -Htn state established"), /^\d{3,} .*:17443/m);
     });
+
     process.kill(lab.server.pid, "SIGSTOP");
     try {
       writeFileSync(buildPath("9.1.1"), "require('fs').writeFileSync('/run/swapped', '')");

@@ -55,6 +55,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     await host.put("/run/rules.nft", `${script}\n`);
     await host.sh("nft -f /run/rules.nft");
   }
+
   const listForeignTables = () => host.sh("nft -j list table ip nat; nft -j list table ip kube-proxy");
   const listOwnTable = () => host.sh("nft list table inet oakum || true");
   /** The kernel gives the table a new handle each time that it is loaded. */
@@ -78,6 +79,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
       (await lab.plan(profile(spec)))
         .filter(({ name }) => name === host.name)
         .map(({ action, target, detail }) => `${action} ${target}: ${detail}`);
+
     assert.deepEqual(await planned(allow({ ssh: { ports: [22] } })), [
       "allow ssh: tcp 22 from anywhere",
       "close tcp/8080: node listens on it",
@@ -110,6 +112,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     await lab.converge(profile(allow(rules, { logDrops: true })).replace('"UNQUOTED"', "23:25"));
     assert.deepEqual(await probeAll(30000, 32767, 23, 25), Array(4).fill("refused"));
     assert.deepEqual(await probeAll(29999, 32768, 26), Array(3).fill("dropped"));
+
     // Later releases of nft print the default burst.
     const loaded = (await lab.statusOf(host)).firewallRules.map((rule) => rule.replace(" burst 5 packets", ""));
     assert.deepEqual(loaded.slice(-4), [
@@ -139,6 +142,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     await peer.sh("ip address add fd00::2/64 dev host0 nodad");
     await lab.convergeProfile(allow({ web: { ports: [8080], from: ["fd00::3"] } }));
     assert.equal(await peer.reaches("fd00::1", 8080), false);
+
     await lab.convergeProfile(allow({ web: { ports: [8080], from: ["fd00::/64"] } }));
     assert.equal(await peer.reaches("fd00::1", 8080), true);
     assert.equal(await peer.reaches(host.address, 8080), false);
@@ -146,6 +150,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     await lab.convergeProfile(allow({ web: { ports: [8080], fromSelector: { matchLabels: { role: "client" } } } }));
     assert.equal(await peer.reaches(host.address, 8080), false);
     assert.equal(await probe(host, 8080), "dropped");
+
     await lab.ok(["host", "label", peer.name, "role=client"]);
     await eventually(async () => assert.ok(await peer.reaches(host.address, 8080)));
     assert.equal(await probe(host, 8080), "dropped");
@@ -235,6 +240,7 @@ describe("the firewall on real hosts", await withRealHosts(), () => {
     );
     await lab.applyProfile({ ...rules, packages: { nftables: {} } });
     await lab.waitForState(host, /^Waiting: firewall .*: it follows once the package nftables is installed/);
+
     await host.sh("touch /run/go-on; rm /etc/apt/apt.conf.d/slow");
     await lab.convergeProfile({ ...rules, packages: { nftables: {} } });
     assert.match(await listOwnTable(), /elements = \{ 81 \}/);

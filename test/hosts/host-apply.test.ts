@@ -94,6 +94,7 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
     await local.apply(ada({ groups: ["adm"], shell: "/bin/sh", sshKeys: newKey }));
     assert.equal((await login("old", "true")).code, 255);
     assert.equal((await login("new", "id -Gn; sudo -n whoami; echo $SHELL")).stdout, "A.da adm video\n/bin/sh\n");
+
     await local.apply(ada({ sshKeys: newKey }));
     assert.equal((await login("new", "id -Gn")).stdout, "A.da video\n");
     await local.apply(ada({ sshKeys: [] }));

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { BUSYBOX } from "../kubernetes/images.js";
 import { ClusterAccess, KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { budgetManifest, isSettled, why } from "../kubernetes/watching.js";
+import { budgetManifest, waitUntilSettled, why } from "../kubernetes/watching.js";
 import { eventually } from "../support/basics.js";
 import { probe } from "../support/hosts.js";
 import { sequentialTests } from "../support/sequential-tests.js";
@@ -99,6 +99,7 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
     const holding = lab.run(["host", "hold", worker.name, "--drain", "--reason", "firmware", "--timeout", "5m"]);
     await eventually(async () => assert.match(await why(lab, "machine", worker.name), /budget keep-web/), 120_000);
     assert.ok(await isCordoned(worker));
+
     // This is what Longhorn and CloudNativePG do once they see the cordon.
     await cluster.kubectl(["delete", "poddisruptionbudget", "keep-web"]);
     const { code, stderr } = await holding;
@@ -111,7 +112,7 @@ describe("a cluster of two real nodes", await withKubernetesLab(), () => {
     assert.notEqual(second.metadata.uid, first.metadata.uid);
 
     await lab.ok(["host", "unhold", worker.name]);
-    await isSettled(lab);
+    await waitUntilSettled(lab);
     assert.ok(!(await isCordoned(worker)));
   });
 });

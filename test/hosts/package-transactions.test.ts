@@ -142,6 +142,7 @@ describe("package transactions on a real host", await withRealHosts("gpg", "gnup
         ["it also removes mailer-a", true],
       ],
     );
+
     const { problems, changes } = await apt.run("apply", { ...swap, misspelt: {} });
     assert.match(problems, /^misspelt: no repository has[^\n]*$/);
     assert.deepEqual(changes, ["install mailer-b", "remove mailer-a"]);

@@ -138,6 +138,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     await onAll((host) => host.sh("apt-mark hold held"));
     await apply({ packages: { held: { version: "1.0" } } });
     await lab.waitForState(firstHost, /^Failing: package held: an administrator holds it at 2.0-1/);
+
     await converge({});
     assert.equal(await firstHost.versionOf("held"), "2.0-1");
     assert.equal(await firstHost.sh("apt-mark showhold"), "held");
@@ -149,6 +150,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
       files: { "/etc/tool.conf": { content, check: ["tool-check", "{}"], restart: ["tool"] } },
       services: { tool: {} },
     });
+
     await converge(spec("1.0", "for 1.0-1\n"));
     const pids = () => onAll((host) => host.sh("systemctl show --value -p MainPID tool"));
     const earlier = await pids();
@@ -209,6 +211,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     for (const host of hosts) {
       await lab.waitForState(host, /package containerd: 2.0-1 is newer than 1.0; set allowDowngrade/);
     }
+
     const { packages, software: slots } = await lab.statusOf(firstHost);
     assert.deepEqual(packages.containerd, { wanted: "1.0", installed: "2.0-1", running: "1.0-1" });
     assert.equal(slots.containerRuntime.matches, false);
@@ -243,6 +246,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
       repositories: { ...repositories, ...(await agedRepository.publish(hosts, "aged")) },
       packages: { aged: {} },
     });
+
     await apply(await spec());
     // The signer dates its keys a month back, so a key for ten days has expired twenty days ago.
     const expiryMonth = new Date(Date.now() - 60_000 - 20 * DAY_MS).toISOString().slice(0, 7);
@@ -283,6 +287,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
       assert.equal(await probe(host, 82), "refused");
       return host;
     };
+
     const hostWithRule = await eventually(() => Promise.any(hosts.map(hasRule)));
     assert.match(await lab.stdout(["logs", hostWithRule.name, "--unit", "oakum-agent"]), /"area":"firewall"/);
 
@@ -331,6 +336,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
     const environment = (host) =>
       host.sh("tr '\\0' '\\n' < /proc/$(systemctl show --value -p MainPID containerd)/environ");
     assert.deepEqual((await lab.plan(project([".example.com"]))).filter(({ disruptive }) => disruptive).length, 2);
+
     await lab.converge(project([".example.com"]));
     for (const host of hosts) {
       const noProxyList = `localhost,127.0.0.1,::1,oakum.internal,.svc,.cluster.local,${host.name},${host.address},.example.com`;
@@ -361,6 +367,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
       rm oakum-proxy.env; systemctl daemon-reload; systemctl show containerd | grep -c planted
       systemctl start oakum-agent`);
     await eventually(async () => assert.doesNotMatch(await firstHost.sh("systemctl show containerd"), /planted/));
+
     await lab.converge(project([".example.com"]));
     assert.deepEqual(await invocationId(), earlierInvocationId);
     assert.deepEqual((await lab.statusOf(firstHost)).pending, []);
@@ -392,6 +399,7 @@ describe("packages on real hosts", await withRealHosts("gpg", "gnupg"), () => {
       packages: { pinned: { version: "1.0" } },
       updates: { exclude: ["excl*"], ...updates },
     });
+
     const versions = (host) => Promise.all(names.map(host.versionOf));
 
     // Nothing is updated outside the window.

@@ -85,6 +85,7 @@ describe("services on a real host", await withRealHosts(), () => {
         services: { web: {} },
         ...more,
       });
+
       await local.apply(spec("web"));
       assert.match(await local.fails(spec("wbe")), /restart names wbe, and this host has no such unit/);
 
@@ -167,6 +168,7 @@ describe("services on a real host", await withRealHosts(), () => {
         },
         services,
       });
+
       const { files } = spec({});
       await local.apply({ files: { ...files, "/srv/db.conf": { content: "one" } }, services: { maria: {} } });
       assert.deepEqual(await local.apply(spec({ db: {} }, "two")), ["write file /srv/db.conf", "restart service db"]);
@@ -194,10 +196,12 @@ describe("services on a real host", await withRealHosts(), () => {
     describe("with ssh.socket", () => {
       const test = sequentialTests();
       const PORT_FILE = "/etc/ssh/sshd_config.d/port.conf";
+
       const onPort = (port, more) => ({
         files: { [PORT_FILE]: { content: `Port ${port}\n`, restart: "sshd" } },
         ...more,
       });
+
       const allowing = (...ports) => ({ firewall: { allow: { ssh: { ports } } } });
       const sshdAnswersOn = async (port) =>
         (await host.try(["timeout", "20", "bash", "-c", `head -c 4 </dev/tcp/127.0.0.1/${port}`])).stdout === "SSH-";

@@ -176,6 +176,7 @@ signed-by: ${BINARY_KEY}\n\nTypes: deb\nURIs: file:/srv/vendor\nSuites: extras\n
       assert.equal(await countVersionsOf("tool"), 2);
       assert.equal(await countVersionsOf("extra"), 1);
       await assertAptWorks();
+
       await local.apply({ repositories: { c: extras } });
       assert.equal(await countVersionsOf("tool"), 0);
       assert.equal(await countVersionsOf("extra"), 1);
@@ -250,6 +251,7 @@ signed-by: ${BINARY_KEY}\n\nTypes: deb\nURIs: file:/srv/vendor\nSuites: extras\n
       await host.run(["systemd-run", "--unit=sources", "--service-type=exec", AGENT_PATHS.node, "/srv/server.cjs"]);
       t.after(() => host.run(["systemctl", "stop", "sources"]));
       await eventually(async () => assert.ok(await host.reaches("127.0.0.1", 8080)));
+
       const repositories = { vendor: { ...vendor, url: "http://127.0.0.1:8080/vendor" } };
       const lines = [
         `deb ${DEAD_URL} stable main`,

@@ -74,6 +74,7 @@ describe("staged changes on five real hosts", await withRealHosts(), () => {
     const eventCount = (await lab.events("host")).length;
     await lab.convergeProfile(nginxProfile(nginxConfig("two")));
     assert.deepEqual(await pages(), everywhere("two"));
+
     const eventHosts = (await lab.events("host")).slice(eventCount).map(({ subject }) => subject.name);
     const hostOrder = eventHosts.filter((name, index) => name !== eventHosts[index - 1]);
     assert.deepEqual(hostOrder[0], stoppedHost.name, eventHosts.join(" "));
@@ -87,9 +88,11 @@ describe("staged changes on five real hosts", await withRealHosts(), () => {
     await eventually(async () =>
       assert.match((await budget()).status.conditions[0].message, /service nginx: cannot (re)?start it/),
     );
+
     const stoppedHost = await waitUntilStopped();
     const waitingHosts = hosts.filter((each) => each !== stoppedHost);
     assert.deepEqual(await Promise.all(waitingHosts.map(pageOf)), Array(4).fill("two"));
+
     await lab.convergeProfile(
       nginxProfile(nginxConfig("two"), { files: { [dropIn]: { state: "absent", restart: "nginx" } } }),
     );
@@ -123,6 +126,7 @@ describe("staged changes on five real hosts", await withRealHosts(), () => {
     await editByHand();
     await host.reboot();
     await lab.waitForState(host, /^Held: held by admin: chasing a leak \(1 difference\)/);
+
     await lab.convergeProfile(nginxProfile(nginxConfig("four"), { files: { "/srv/new": { content: "" } } }));
     assert.equal(await pageOf(host), "manual");
     assert.equal(await host.sh("ls /srv"), "");
@@ -170,6 +174,7 @@ describe("staged changes on five real hosts", await withRealHosts(), () => {
       nginxProfile(nginxConfig("five"), { mode: "observe", packages: { hello: {} }, firewall: {} }),
     );
     await lab.waitForState(host, /^Drifted: \d+ differences, only observed/);
+
     const { pending } = await lab.statusOf(host);
     assert.deepEqual(pending.map(({ action, target }) => `${action} ${target}`).slice(-2), [
       "install hello",

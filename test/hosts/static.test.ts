@@ -47,6 +47,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     const [_header, ...rows] = table.trim().split("\n");
     return rows.map((row) => row.split(/ +/).join(" "));
   }
+
   const describeAdminLogin = (host) =>
     host.sh("getent passwd admin; cd ~admin/.ssh; stat -c '%n %U %a' *; cat authorized_keys");
   const rackManifest = (more = {}) =>
@@ -177,6 +178,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     const taken = await oakum.list("machines");
     assert.equal(taken.length, 2);
     assert.equal(await pageOf({ address: `${ingressAddress()}:8080` }), "Managed by oakum\n");
+
     for (const { metadata, status } of taken) {
       const host = hosts[hostNames.indexOf(metadata.name)];
       assert.equal(await localPageOf(host), "Managed by oakum");
@@ -209,6 +211,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     await one.put("/var/www/html/upload.txt", "a customer's");
     assert.notEqual(await describeAdminLogin(one), originalLogin);
     assert.equal(await one.sh("cat /srv/link /srv/binary"), "texttext");
+
     await two.run(["systemctl", "stop", "oakum-agent"]);
     await eventually(async () =>
       assert.deepEqual(await pools(), [

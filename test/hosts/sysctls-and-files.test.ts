@@ -46,6 +46,7 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
     const files = { "/etc/watched.conf": { content: "new\n" } };
     await lab.convergeProfile({ files, sysctls: { "net.ipv4.tcp_syn_retries": "0x4" } });
     assert.deepEqual(await bootLines(), ["net.ipv4.tcp_syn_retries = 0x4"]);
+
     // No pass is due for two minutes, so only a watch can find these in time.
     for (const path of ["/etc/watched.conf", source]) {
       await host.sh(`echo drifted > ${path}`);
@@ -165,6 +166,7 @@ describe("sysctls and files on an untidy host", await withRealHosts("chattr", "e
         const check = (path) => ["grep", "-q", "good", path.endsWith("draft") ? "{}" : path];
         return { files: Object.fromEntries(paths.map((path) => [path, { content, mode, check: check(path) }])) };
       };
+
       const contentsAndModes = () => Promise.all(paths.map((path) => host.sh(`cat ${path}; stat -c %a ${path}`)));
 
       assert.equal((await local.fails(declared("bad\n", "0664"))).match(/refuses it/g).length, 4);

@@ -38,6 +38,7 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
     const response = await fetch(`http://${address}:8080${path}`, options);
     return `${response.status} ${await response.text()}`;
   }
+
   const answers = (path) => Promise.all(hosts.map((host) => answerOf(host, path)));
   const onAll = (script) => Promise.all(hosts.map((host) => host.sh(script)));
   const onEveryHost = (value) => [value, value, value];
@@ -135,6 +136,7 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
       startupTimeout: "6s",
     });
     const secret = resource("Secret", "site", { data: { key: "planted" } });
+
     async function killAgentInTrial() {
       const host = await lab.waitForStateOnOneHost(/on trial: probe health/);
       // The copies of the old files may hold secrets, so only root may read them.
@@ -199,6 +201,7 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
       services: { app: {} },
       minReady: "4s",
     });
+
     const deployments = [{ name: "app", machine: { provider: "lab" }, profiles: ["app"] }];
     const clusterClass = resource("ClusterClass", "app", { provisioner: "plain", workers: { deployments } });
     const cluster = resource("Cluster", "app", {

@@ -44,10 +44,12 @@ function lastBytesIn(element) {
 describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
   const test = sequentialTests();
   const oakum = new Oakum(join(hostScratch(), "data, with: odd characters"));
+
   const instanceFolders = () => {
     const [installation] = readdirSync(join(oakum.dataDir, "local"));
     return readdirSync(join(oakum.dataDir, "local", installation, "hosts")).sort();
   };
+
   // The deadline comes before the agent's timed pass over packages and files, so only its watches can meet it.
   const waitForRepair = (check) => eventually(check, 90_000);
   let footprintBefore;
@@ -191,6 +193,7 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
       hosts[0].sh(
         `stat -c '%i %y' ${INDEX} /var/lib/dpkg/status; systemctl show -p MainPID nginx; nft -a list ruleset`,
       );
+
     const state = async () => [await oakum.revision(), (await oakum.events()).length, await onHost()];
     const earlier = await state();
     assert.deepEqual(await oakum.plan(withReplicas(2)), []);

@@ -4,35 +4,50 @@ import { get } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
 import { eventually } from "../support/basics.js";
 
+/** The timeout for anything that may need a run of kubeadm, or several. */
 export const LONG_MS = 900_000;
 
-/** Calls `attempt` over and over. The function that results ends that, and resolves to the counts and the outages. */
-export function keepTrying(attempt, pauseMs = 100) {
+/**
+ * Calls `attempt` in a loop, as a client would. An attempt is good if it resolves to something truthy. Returns a function
+ * that ends the loop, and resolves to the counts, the longest gap between good attempts, and the start of each outage.
+ */
+export function startClient(attempt, pauseMs = 100) {
   const tally = { good: 0, bad: 0, longestGapMs: 0, outages: [] };
-  let going = true;
+  let isRunning = true;
   let wasGood = true;
-  let lastGoodMs = performance.now();
-  const loop = (async () => {
-    for (; going; await sleep(pauseMs)) {
-      const [isGood, error] = await attempt().then(
-        (result) => [result],
-        (cause) => [false, cause],
-      );
-      tally[isGood ? "good" : "bad"]++;
-      tally.longestGapMs = Math.max(tally.longestGapMs, Math.round(performance.now() - lastGoodMs));
-      if (isGood) lastGoodMs = performance.now();
-      else if (wasGood) tally.outages.push(`${new Date().toISOString()} ${error?.cause?.code ?? error ?? "not ready"}`);
-      wasGood = isGood;
+  let lastGoodAtMs = performance.now();
+
+  function record(isGood, error) {
+    tally.longestGapMs = Math.max(tally.longestGapMs, Math.round(performance.now() - lastGoodAtMs));
+    if (isGood) {
+      tally.good++;
+      lastGoodAtMs = performance.now();
+    } else {
+      tally.bad++;
+      if (wasGood) tally.outages.push(`${new Date().toISOString()} ${error?.cause?.code ?? error ?? "not ready"}`);
     }
-  })();
+    wasGood = isGood;
+  }
+
+  async function loop() {
+    while (isRunning) {
+      await attempt().then(
+        (result) => record(Boolean(result)),
+        (error) => record(false, error),
+      );
+      await sleep(pauseMs);
+    }
+  }
+
+  const looping = loop();
   return async () => {
-    going = false;
-    await loop;
+    isRunning = false;
+    await looping;
     return tally;
   };
 }
 
-/** Resolves to the certificate that the API serves, if it is ready. */
+/** Resolves to the certificate that the API server presents, or to false if it is not ready. */
 export function apiCertificate(address, withinMs = 30_000) {
   return new Promise((resolve, reject) => {
     const options = { agent: false, rejectUnauthorized: false, signal: AbortSignal.timeout(withinMs) };
@@ -49,35 +64,39 @@ export async function servesPage(address) {
   return (await fetch(`http://${address}:30080/`, options)).ok;
 }
 
-/** Resolves to the host on which kubeadm runs that command. */
-export function whereKubeadmRuns(lab, verb) {
+/** Waits until this kubeadm command runs on some host, and resolves to that host. */
+export function waitForKubeadm(lab, verb) {
   return eventually(async () => {
-    for (const host of await lab.hosts())
+    for (const host of await lab.hosts()) {
       if ((await host.try(["pgrep", "--full", `^\\S*kubeadm ${verb}`])).code === 0) return host;
+    }
     assert.fail(`kubeadm ${verb} runs nowhere`);
   }, LONG_MS);
 }
 
-/** The commands that the agent has had kubeadm run on a host, as their first two words. */
+/** Resolves to the kubeadm commands that the agent has run on a host, each as its first two words. */
 export async function kubeadmRuns(host) {
   const journal = await host.sh("journalctl --unit=oakum-kubeadm --output=cat");
   return [...journal.matchAll(/^Starting .*kubeadm (\w+( [a-z]\w*)?)/gm)].map(([, words]) => words);
 }
 
-/** Each host's processes of Kubernetes and of its pods, by which a restart of any of them shows. */
-export const podRuns = (hosts) =>
+/** Resolves to the ids and names of Kubernetes' processes on each host. A restart of any of them changes the result. */
+export const podProcesses = (hosts) =>
   Promise.all(hosts.map((host) => host.sh("pgrep --list-name '^(kube|containerd|etcd|coredns|catatonit)' | sort")));
 
-export const why = async (lab, ...what) => (await lab.ok(["why", ...what])).stdout;
-export const isSettled = (lab, name = "prod") =>
+/** Resolves to what `oakum why` prints about a kind and a name. */
+export const why = (lab, ...subject) => lab.stdout(["why", ...subject]);
+
+/** Waits until the cluster is Ready at its latest generation, with nothing to wait for. */
+export const waitUntilSettled = (lab, name = "prod") =>
   eventually(async () => {
-    const { metadata, status } = await lab.json(["get", "cluster", name]);
-    assert.deepEqual(
-      [status.waits, status.observedGeneration, status.conditions[0].status],
-      [[], metadata.generation, "True"],
-    );
+    const { metadata, status } = await lab.get("cluster", name);
+    assert.deepEqual(status.waits, []);
+    assert.deepEqual(status.observedGeneration, metadata.generation);
+    assert.equal(status.conditions[0].status, "True");
   }, LONG_MS);
 
+/** Returns the PodDisruptionBudget `keep-web`, for the pods of `webManifest`. */
 export const budgetManifest = (minAvailable) =>
   JSON.stringify({
     apiVersion: "policy/v1",
@@ -86,7 +105,7 @@ export const budgetManifest = (minAvailable) =>
     spec: { minAvailable, selector: { matchLabels: { app: "web" } } },
   });
 
-/** What the cluster's planner has had done so far, such as `drain NAME`. */
+/** Resolves to the steps that the planner has started for the cluster `prod`, such as `drain NAME`. */
 export async function stepsOf(lab) {
   const { items } = await lab.json(["events", "cluster", "prod"]);
   return items.filter(({ reason }) => reason === "Step").map(({ message }) => message);

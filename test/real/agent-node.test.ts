@@ -1,4 +1,5 @@
-// The Node that hosts get from the hub. The second real build is conda-forge's, whose libraries the test lends to hosts.
+// Hosts get their Node from the hub. conda-forge's Node serves as a second real build, and hosts are given its libraries.
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
@@ -9,6 +10,7 @@ import { AGENT_PATHS } from "../../libs/agent-package/layout.js";
 import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { release } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
+import { enrolmentCommand } from "../hosts/agent.js";
 import { fromDebian } from "../kubernetes/binaries.js";
 import { edited, eventually, scratch } from "../support/basics.js";
 import { hostScratch, withRealHosts } from "../support/hosts.js";
@@ -18,48 +20,45 @@ import { sequentialTests } from "../support/sequential-tests.js";
 import { condaEnvironment } from "../support/tool-cache.js";
 import { debianTool } from "../support/tools.js";
 
-const HUBS_NODE = process.versions.node;
-const OTHER_MAJOR = HUBS_NODE.startsWith("24.") ? 22 : 24;
+const HUB_NODE_VERSION = process.versions.node;
+const OTHER_MAJOR = HUB_NODE_VERSION.startsWith("24.") ? 22 : 24;
 
 describe("the Node of agents", await withRealHosts(), () => {
   const lab = new Lab();
   const test = sequentialTests(async () => (await lab.run(["status"])).stdout);
   const buildPath = (name) => join(lab.dataDir, "agent-builds", name);
-  const setVersion = (agentVersion) => lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion }));
+  const setAgentVersion = (agentVersion) => lab.applyManifest(resource("Project", "default", { agentVersion }));
   let hosts;
   let otherNode;
   let otherVersion;
 
-  /** Asks the program that systemd runs, and not only the agent's report. */
+  /** Asserts the versions that the agent reports, and that systemd really runs it on that Node. */
   async function assertRuns(host, agentVersion, nodeVersion) {
     const { facts } = await lab.statusOf(host);
-    assert.deepEqual([facts.agentVersion, facts.nodeVersion], [agentVersion, nodeVersion]);
+    assert.deepEqual(facts.agentVersion, agentVersion);
+    assert.deepEqual(facts.nodeVersion, nodeVersion);
     const program = "$(readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe)";
     assert.equal(await host.sh(`${program} --version`), `v${nodeVersion}`);
   }
 
-  const allRun = (agentVersion, nodeVersion) =>
+  const waitUntilAllRun = (agentVersion, nodeVersion) =>
     eventually(async () => {
       for (const host of hosts) await assertRuns(host, agentVersion, nodeVersion);
       assert.ok(!(await lab.names("disruptionbudgets")).includes("agent.upgrades"));
     }, 240_000);
 
-  const stopsWith = (pattern) =>
-    eventually(async () => assert.match((await lab.ok(["status"])).stdout, pattern), 120_000);
+  const waitForStatus = (pattern) => lab.waitForOutput(["status"], pattern, 120_000);
 
+  /** Gives the hub a copy of the current agent under another version, to run on the program `node`. */
   function addRelease(version, nodeVersion, node) {
     const own = readFileSync(buildPath(`${release()}.cjs`), "utf8");
     writeFileSync(buildPath(`${version}-node-${nodeVersion}-${OWN_ARCHITECTURE}`), node);
     writeFileSync(buildPath(`${version}.cjs`), edited(own, `"${release()}"`, `"${version}"`));
   }
 
-  async function enrolCommand(name) {
-    const gateway = hosts[0].address.replace(/\d+$/, "1");
-    const addresses = ["--hub", `${gateway}:17443`, "--public-hub", `${gateway}:17444`];
-    return (await lab.ok(["token", "create", "--name", name, ...addresses])).stdout.trim();
-  }
+  const enrolCommand = (name) => enrolmentCommand(lab, hosts[0], "--name", name);
 
-  /** The LXD is a stand-in, as it is asked only whether it is there. */
+  /** Asserts that an LXD provider reports the missing package. A stub can stand in for LXD, which is only pinged. */
   async function assertGuestsAreRefused() {
     const address = join(scratch(), "lxd.socket");
     const metadata = { auth: "trusted", environment: { server_clustered: false } };
@@ -67,20 +66,17 @@ describe("the Node of agents", await withRealHosts(), () => {
     await once(lxd.listen(address).unref(), "listening");
     const hub = lab.server.address;
     const spec = { type: "lxd", lxd: { address }, images: [{ source: "debian" }], hub, publicHub: hub };
-    await lab.ok(["apply", "-f", "-"], resource("Provider", "guests", spec));
-    await eventually(async () => {
-      assert.match((await lab.ok(["why", "provider", "guests"])).stdout, /NoAgentPackage.*is not self-contained/s);
-    });
+    await lab.applyManifest(resource("Provider", "guests", spec));
+    await lab.waitForOutput(["why", "provider", "guests"], /NoAgentPackage.*is not self-contained/s);
     await lab.ok(["delete", "provider", "guests", "--yes"]);
   }
 
+  /** Restarts oakum on another Node. `lab.up` starts whichever program `process.execPath` names. */
   async function restartHubOn(node) {
     const own = process.execPath;
     await lab.server.stop();
     process.execPath = node;
-    const starting = lab.up();
-    process.execPath = own;
-    await starting;
+    await lab.up().finally(() => (process.execPath = own));
   }
 
   before(async () => {
@@ -96,11 +92,12 @@ describe("the Node of agents", await withRealHosts(), () => {
 
   test("no package is made of conda-forge's Node or Debian's, which need their own libraries", async () => {
     const file = join(scratch(), "agent.deb");
-    const debians = join(await fromDebian("trixie", ["nodejs"]), "usr/bin/node");
-    for (const node of [otherNode, debians]) {
+    const debianNode = join(await fromDebian("trixie", ["nodejs"]), "usr/bin/node");
+    for (const node of [otherNode, debianNode]) {
       const { code, stderr } = await lab.run(["agent-package", file, "--node", node]);
       assert.match(stderr, /is not self-contained: it needs .*libnode\.so.*; use a build for Linux from nodejs.org/);
-      assert.deepEqual([code !== 0, existsSync(file)], [true, false]);
+      assert.notEqual(code, 0);
+      assert.equal(existsSync(file), false);
     }
   });
 
@@ -109,50 +106,52 @@ describe("the Node of agents", await withRealHosts(), () => {
       await host.sh(`ln -sf /opt/other/bin/node ${AGENT_PATHS.node}; systemctl restart oakum-agent`);
       await eventually(() => assertRuns(host, release(), otherVersion));
     }
-    await setVersion(release());
-    await allRun(release(), HUBS_NODE);
-    const turns = (await lab.json(["events", "host"])).items.filter(({ message }) => /upgrade its agent/.test(message));
-    const permitted = `it may upgrade its agent to ${release()} on Node ${HUBS_NODE}`;
+    await setAgentVersion(release());
+    await waitUntilAllRun(release(), HUB_NODE_VERSION);
+    const upgradePermits = (await lab.events("host")).filter(({ message }) => /upgrade its agent/.test(message));
+    const permitted = `it may upgrade its agent to ${release()} on Node ${HUB_NODE_VERSION}`;
     assert.deepEqual(
-      turns.map(({ message }) => message),
+      upgradePermits.map(({ message }) => message),
       [permitted, permitted],
     );
     await hosts[0].reboot();
-    await eventually(() => assertRuns(hosts[0], release(), HUBS_NODE));
+    await eventually(() => assertRuns(hosts[0], release(), HUB_NODE_VERSION));
   });
 
   test("a Node that lacks a library stops at the first host, and goes on once that is installed", async () => {
     addRelease("9.0.0", otherVersion, readFileSync(otherNode));
-    await setVersion("9.0.0");
-    await stopsWith(/1 waiting. Stopped: .* that Node does not run here \(error while loading shared libraries: lib/);
-    for (const host of hosts) await assertRuns(host, release(), HUBS_NODE);
+    await setAgentVersion("9.0.0");
+    await waitForStatus(
+      /1 waiting. Stopped: .* that Node does not run here \(error while loading shared libraries: lib/,
+    );
+    for (const host of hosts) await assertRuns(host, release(), HUB_NODE_VERSION);
     // That build looks for its libraries in ../lib.
     for (const host of hosts) await host.sh("ln -s /opt/other/lib /usr/libexec/oakum-agent/lib");
-    await allRun("9.0.0", otherVersion);
+    await waitUntilAllRun("9.0.0", otherVersion);
   });
 
-  test("a Node that dies when it is to run the agent stops at the first host, which falls back", async () => {
+  test("a Node that crashes when it runs the agent stops at the first host, which falls back", async () => {
     addRelease("9.1.0", "99.0.0", '#!/bin/sh\ncase "$*" in *--print*) echo 99.0.0 ;; *) exit 1 ;; esac\n');
-    await setVersion("9.1.0");
-    await stopsWith(
+    await setAgentVersion("9.1.0");
+    await waitForStatus(
       /1 waiting. Stopped: .* 9.1.0 on Node 99.0.0 did not reach the hub, so 9.0.0 on Node \S+ runs again/,
     );
     for (const host of hosts) await assertRuns(host, "9.0.0", otherVersion);
   });
 
   test("going back to a release brings back its Node, and no other is kept", async () => {
-    await setVersion(release());
-    await allRun(release(), HUBS_NODE);
+    await setAgentVersion(release());
+    await waitUntilAllRun(release(), HUB_NODE_VERSION);
     for (const host of hosts) assert.match(await host.sh(`ls ${AGENT_PATHS.fetchedNodes}`), /^node-\w+\nstart$/);
   });
 
   test("a host whose fetched Node is gone starts on the package's", async () => {
-    await setVersion("");
+    await setAgentVersion("");
     await hosts[0].sh(`rm ${AGENT_PATHS.fetchedNodes}/node-*; systemctl restart oakum-agent`);
     await eventually(() => assertRuns(hosts[0], release(), otherVersion));
   });
 
-  test("a hub whose Node cannot travel says so at enrolment, and serves a whole package once it runs on another", async () => {
+  test("a hub whose Node is not self-contained says so at enrolment, and serves a package once it runs on another", async () => {
     const [host] = hosts;
     await host.install("curl");
     await forgetAgent(host);
@@ -172,7 +171,7 @@ describe("the Node of agents", await withRealHosts(), () => {
     await host.sh(`[ ! -e ${AGENT_PATHS.nodeDropIn} ] && [ ! -e ${AGENT_PATHS.fetchedNodes} ]`);
   });
 
-  test("a Node that needs libatomic, as those from 25 on do, brings it along", async () => {
+  test("the package of a Node that needs libatomic, as those from 25 on do, installs that library", async () => {
     const [host] = hosts;
     const node = join(scratch(), "node");
     copyFileSync(process.execPath, node);

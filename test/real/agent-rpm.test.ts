@@ -1,4 +1,5 @@
 // The printed command with real rpm and dnf, on a Debian host that calls itself Rocky Linux.
+
 import assert from "node:assert/strict";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,14 +8,18 @@ import { AGENT_PATHS } from "../../libs/agent-package/layout.js";
 import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { release } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
+import { enrolmentCommand } from "../hosts/agent.js";
 import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { debianTool } from "../support/tools.js";
 
-/** rpm does not know what dpkg has installed, so one package stands for that. Another has the real libatomic. */
-const setUp = (requires) => `
+/**
+ * Returns a script that makes the host look like Rocky Linux. rpm does not know what dpkg has installed, so a dummy
+ * package provides what the agent `requires`, except libatomic. That moves into a package of its own in /srv/rpms.
+ */
+const disguiseAsRocky = (requires) => `
 rm -r /usr/lib{,exec}/oakum-agent ${AGENT_PATHS.command} ${AGENT_PATHS.unit} /etc/os-release
 printf 'ID="rocky"\\nID_LIKE="rhel centos fedora"\\nVERSION_ID="9.6"\\nPRETTY_NAME="Rocky Linux"\\n' >/etc/os-release
 mkdir -p /etc/rpm /etc/dnf/vars /etc/yum.repos.d /srv/rpms
@@ -51,11 +56,9 @@ describe("the agent's rpm", await withRealHosts("rpmbuild", "rpm"), () => {
     await run([(await debianTool("patchelf", "patchelf")).path, "--add-needed", "libatomic.so.1", node]);
     const rpm = join(lab.dataDir, "agent-builds", `oakum-agent-${release()}-${OWN_ARCHITECTURE}.rpm`);
     await lab.ok(["agent-package", rpm, "--node", node]);
-    await host.sh(setUp((await run(["rpm", "--query", "--package", "--requires", rpm])).split("\n")));
+    await host.sh(disguiseAsRocky((await run(["rpm", "--query", "--package", "--requires", rpm])).split("\n")));
 
-    const gateway = host.address.replace(/\d+$/, "1");
-    const addresses = ["--hub", `${gateway}:17443`, "--public-hub", `${gateway}:17444`];
-    command = (await lab.ok(["token", "create", "--name", rocky.name, ...addresses])).stdout.trim();
+    command = await enrolmentCommand(lab, host, "--name", rocky.name);
   });
   after(() => lab.stop());
 
@@ -65,7 +68,7 @@ describe("the agent's rpm", await withRealHosts("rpmbuild", "rpm"), () => {
     assert.notEqual((await host.try(["rpm", "--query", "oakum-agent"])).code, 0);
   });
 
-  test("brings that library along once a repository has it, with the same token", async () => {
+  test("is installed with that library once a repository has it, with the same token", async () => {
     await host.put("/etc/yum.repos.d/test.repo", "[test]\nbaseurl=file:///srv/rpms\ngpgcheck=0\n");
     await host.sh(command);
     await lab.waitForState(rocky, /^Converged/);
@@ -76,7 +79,7 @@ describe("the agent's rpm", await withRealHosts("rpmbuild", "rpm"), () => {
     );
   });
 
-  test("is mended by the printed command", async () => {
+  test("is repaired by the printed command", async () => {
     await host.sh(`systemctl stop oakum-agent; rm ${AGENT_PATHS.bundle}`);
     assert.match(await host.sh(command), /stays enrolled/);
     await host.sh("rpm --verify oakum-agent; systemctl is-active oakum-agent");

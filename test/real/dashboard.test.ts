@@ -49,6 +49,7 @@ describe("the dashboard", await withRealHosts("chromium", "chromium"), () => {
     });
   });
 
+  /** Each outage has a function that begins it, and one that ends it. */
   const outages = {
     "oakum is frozen": [() => process.kill(lab.server.pid, "SIGSTOP"), () => process.kill(lab.server.pid, "SIGCONT")],
     "the database is frozen": [() => proxy.freezeAll(), () => proxy.reset()],

@@ -1,5 +1,7 @@
-// OAKUM_TEST_FAULTS sets how many faults are made with each database, and OAKUM_TEST_SEED which.
-// OAKUM_TEST_DATABASE names one of those in test/faults/databases.ts.
+// The three services under load, while real faults hit them and their database.
+//
+// OAKUM_TEST_FAULTS sets the number of faults for each database, and OAKUM_TEST_SEED chooses them.
+// OAKUM_TEST_DATABASE selects set-ups from test/faults/databases.ts by name, separated by commas.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { run } from "../../libs/base/programs.js";
@@ -15,13 +17,13 @@ import { documents } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { SERVICES, ThreeServices } from "../support/three-services.js";
 
-const COUNT = Number(process.env.OAKUM_TEST_FAULTS ?? 60);
+const FAULT_COUNT = Number(process.env.OAKUM_TEST_FAULTS ?? 60);
 const SEED = Number(process.env.OAKUM_TEST_SEED ?? 1);
 const CLUSTERS = ["one", "two", "three"];
 
 const obstacle = process.getuid?.() === 0 ? undefined : "only root can mount the small disk that is filled";
 
-function faultRun(startDatabase) {
+function defineFaultTests(startDatabase) {
   const test = sequentialTests();
   const disk = scratch();
   const cloud = new Cloud();
@@ -32,8 +34,39 @@ function faultRun(startDatabase) {
   let resized;
 
   async function keepResizing(dice) {
-    for (; !resizing.signal.aborted; await sleep(1_500, resizing.signal))
+    while (!resizing.signal.aborted) {
+      // An apply may fail during a fault, and the next one replaces it.
       await oakum.apply(clusterOf(dice.pick(CLUSTERS), 2 + dice.below(8))).catch(() => {});
+      await sleep(1_500, resizing.signal);
+    }
+  }
+
+  async function startClients() {
+    const apis = SERVICES.map((service) => oakum.connect(service));
+    const listing = { project: "", labelSelector: "", pageSize: 0, pageToken: "" };
+    const { resumeToken } = await oakum.api.listProjects(listing);
+    clients.addWatcher("steady", apis, resumeToken);
+    clients.addWatcher("restless", apis, resumeToken, 700);
+    clients.addWatcher("stalling", [oakum.connect("provisioner")], resumeToken);
+    for (const [index, api] of apis.entries()) {
+      clients.addWriter(`own${index}`, api, [`own${index}-a`, `own${index}-b`]);
+      clients.addWriter(`rival${index}`, api, ["shared-a", "shared-b"]);
+    }
+  }
+
+  /** Waits until a write that is sent from now on has been acknowledged, and resolves to how long that took. */
+  async function msUntilWritesResume(faultName) {
+    const startedAtMs = performance.now();
+    const earlierWrites = clients.writes.length;
+    const hasAcknowledged = () => clients.writes.slice(earlierWrites).some(({ generation }) => generation);
+    await eventually(() => assert.ok(hasAcknowledged(), `no write is acknowledged after ${faultName}`), 60_000);
+    return Math.round(performance.now() - startedAtMs);
+  }
+
+  function assertServicesRun(faultName) {
+    for (const [service, { isRunning, output }] of Object.entries(oakum.servers)) {
+      assert.ok(isRunning(), `${service} has ended by itself after ${faultName}:\n${output.slice(-3_000)}`);
+    }
   }
 
   before(async () => {
@@ -50,51 +83,31 @@ function faultRun(startDatabase) {
     await run(["umount", "--lazy", disk]);
   });
 
-  test("the services get through them", async (t) => {
-    const apis = SERVICES.map((service) => oakum.connect(service));
-    const { resumeToken } = await oakum.api.listProjects({
-      project: "",
-      labelSelector: "",
-      pageSize: 0,
-      pageToken: "",
-    });
-    clients.addWatcher("steady", apis, resumeToken);
-    clients.addWatcher("restless", apis, resumeToken, 700);
-    clients.addWatcher("stalling", [oakum.connect("provisioner")], resumeToken);
-    for (const [at, api] of apis.entries()) {
-      clients.addWriter(`own${at}`, api, [`own${at}-a`, `own${at}-b`]);
-      clients.addWriter(`rival${at}`, api, ["shared-a", "shared-b"]);
-    }
+  test("the services survive each fault, and acknowledge writes again after it", async (t) => {
+    await startClients();
     const dice = new Dice(SEED);
     const cloudDice = new Dice(SEED + 1);
-    const made = {};
+    const faultCounts = {};
     cloud.fails = () => cloudDice.oneIn(20);
     resized = keepResizing(new Dice(SEED + 2));
 
     const faults = { ...FAULTS, ...database.faults };
     const longestPauseMs = {};
-    for (let count = 0; count < COUNT; count++) {
-      // The database's own come first, so that even a short run has each of them.
+    for (let count = 0; count < FAULT_COUNT; count++) {
+      // The database's own faults come first, so that even a short run has each of them.
       const name = Object.keys(database.faults)[count] ?? dice.pick(Object.keys(faults));
       await faults[name]({ oakum, database, cloud, clients, dice, disk });
-      const endedAtMs = performance.now();
-      made[name] = (made[name] ?? 0) + 1;
-      const from = clients.writes.length;
-      await eventually(
-        () =>
-          assert.ok(
-            clients.writes.slice(from).some(({ generation }) => generation),
-            name,
-          ),
-        60_000,
-      );
-      longestPauseMs[name] = Math.max(longestPauseMs[name] ?? 0, Math.round(performance.now() - endedAtMs));
+      faultCounts[name] = (faultCounts[name] ?? 0) + 1;
+      longestPauseMs[name] = Math.max(longestPauseMs[name] ?? 0, await msUntilWritesResume(name));
+
+      // The load runs undisturbed for a random time before the next fault.
       await sleep(dice.below(1_500));
-      for (const [service, { isRunning, output }] of Object.entries(oakum.servers))
-        assert.ok(isRunning(), `${service} has ended by itself after ${name}:\n${output.slice(-3_000)}`);
+      assertServicesRun(name);
     }
-    for (const [name, times] of Object.entries(made))
+    for (const [name, times] of Object.entries(faultCounts)) {
       t.diagnostic(`${name}: ${times} times; a write was acknowledged after ${longestPauseMs[name]} ms at most`);
+    }
+
     resizing.abort();
     cloud.fails = () => false;
     clients.stalled.clear();
@@ -105,15 +118,15 @@ function faultRun(startDatabase) {
     await eventually(async () => assert.deepEqual(brokenPromises(await clients.history(oakum)).slice(0, 5), []));
     const acknowledged = clients.writes.filter(({ generation }) => generation).length;
     t.diagnostic(`${acknowledged} of ${clients.writes.length} writes were acknowledged`);
-    assert.ok(acknowledged > COUNT);
+    assert.ok(acknowledged > FAULT_COUNT);
   });
 
-  test("none of them is taken for a database that went back in time", async () => {
+  test("no fault is mistaken for a restore of the database", async () => {
     assert.equal((await eventually(() => oakum.api.describeInstallation({}))).status.restore, undefined);
   });
 
-  test("every failed call said to try again", () => {
-    assert.deepEqual([...new Set(clients.surprises)], []);
+  test("every failed call has a code that says to retry", () => {
+    assert.deepEqual([...new Set(clients.unexpectedErrors)], []);
   });
 
   test("the clusters converge, and the provider has one instance for each machine and no other", async (t) => {
@@ -135,7 +148,7 @@ function faultRun(startDatabase) {
 for (const name of process.env.OAKUM_TEST_DATABASE?.split(",") ?? Object.keys(DATABASES)) {
   const startDatabase = DATABASES[name];
   if (startDatabase === undefined) throw new Error(`${name} is not one of ${Object.keys(DATABASES).join(", ")}`);
-  describe(`${COUNT} faults under load (${name}), with the seed ${SEED}`, unless(obstacle), () =>
-    faultRun(startDatabase),
+  describe(`${FAULT_COUNT} faults under load (${name}), with the seed ${SEED}`, unless(obstacle), () =>
+    defineFaultTests(startDatabase),
   );
 }

@@ -23,7 +23,7 @@ const PACKAGES = [
   "protoc-gen-go-grpc",
 ];
 
-/** Resolves to why it cannot, if it cannot. */
+/** Installs Go and its libraries if they are missing. Resolves to an obstacle if that is not possible. */
 async function installGo() {
   if (!findProgram("apt-get")) return "Go's libraries come from Debian's packages, and there is no apt";
   const { stdout } = await tryRun(["dpkg-query", "--status", ...PACKAGES]);
@@ -40,7 +40,7 @@ test("the Go example runs on stubs from the .proto files", unless(await installG
   cpSync(join(examples, "go/main.go"), join(cwd, "main.go"));
   const env = { PATH: "/usr/bin:/bin", GO111MODULE: "off", GOPATH: `${goPath}:/usr/share/gocode` };
   await run([join(examples, "go/generate.sh"), "gen", "example/gen"], { cwd, env });
-  // Also the packages that the example does not import.
+  // This also builds the generated packages that the example does not import.
   await run(["go", "build", "./..."], { cwd, env });
 
   const oakum = await new Oakum().up();

@@ -1,4 +1,4 @@
-// Units that hang, on a real host under a hub. The tests run in order and build on each other.
+// Units that hang, on a real host under a hub.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { serviceFile } from "../support/host-units.js";
@@ -15,31 +15,31 @@ describe("services that hang, under a hub", await withRealHosts(), () => {
     async () => (await lab.run(["status", "shop"])).stdout + (await lab.run(["events"])).stdout,
   );
   let host;
-  const app = (service) => ({ files: serviceFile("app", service), services: { app: {} } });
-  const activity = (unit) => host.sh(`systemctl show --value --property=ActiveState ${unit}`);
+  const appProfile = (service) => ({ files: serviceFile("app", service), services: { app: {} } });
+  const activeStateOf = (unit) => host.sh(`systemctl show --value --property=ActiveState ${unit}`);
 
   before(async () => {
     [host] = await lab.start(1);
   });
   after(() => lab.stop());
 
-  test("a restart that hangs is still awaited by a restarted agent, and yields to a correction", async () => {
+  test("a restart that hangs is still awaited by a restarted agent, and yields to a corrected unit", async () => {
     const undeclared = (service) => ({ files: serviceFile("app", service, { restart: "app" }) });
-    await lab.convergeProfile(app(SLEEP));
+    await lab.convergeProfile(appProfile(SLEEP));
     await lab.applyProfile(undeclared(NEVER_READY));
     await lab.waitForState(host, /^Waiting: service app: it is still starting/);
     await host.sh("systemctl restart oakum-agent");
     await lab.convergeProfile(undeclared(SLEEP));
-    assert.equal(await activity("app"), "active");
+    assert.equal(await activeStateOf("app"), "active");
   });
 
   test("a stop that hangs yields to a corrected unit", async () => {
-    const stuck = app(`${SLEEP}\nExecStop=sleep 1000\nTimeoutStopSec=infinity`);
+    const stuck = appProfile(`${SLEEP}\nExecStop=sleep 1000\nTimeoutStopSec=infinity`);
     await lab.convergeProfile(stuck);
     await lab.applyProfile({ ...stuck, services: { app: { state: "stopped" } } });
     await lab.waitForState(host, /^Waiting: service app: it is still stopping/);
-    await lab.convergeProfile(app(SLEEP));
-    assert.equal(await activity("app"), "active");
+    await lab.convergeProfile(appProfile(SLEEP));
+    assert.equal(await activeStateOf("app"), "active");
   });
 
   test("a start that waits for another unit is not ready, until the profile drops it", async () => {

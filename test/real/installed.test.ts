@@ -8,18 +8,20 @@ import { run, tryRun } from "../../libs/base/programs.js";
 import { scratch, unless } from "../support/basics.js";
 import { hostScratch, withRealHosts } from "../support/hosts.js";
 
-const real = await withRealHosts();
-const inGit = unless(existsSync(packageFile(".git")) ? undefined : "the sources are not in a git checkout");
+const needsRealHosts = await withRealHosts();
+const needsGitCheckout = unless(existsSync(packageFile(".git")) ? undefined : "the sources are not in a git checkout");
 
-/** A repository of the files as they are now, committed or not, with nothing installed or built. */
-async function freshRepository(without = []) {
+/** Resolves to a new repository with the project's files as they are now, with nothing installed or built. */
+async function freshRepository(excludedPaths = []) {
   const cwd = scratch();
   const listed = await run(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
     cwd: packageFile("."),
   });
   for (const path of listed.split("\0")) {
-    if (path && !without.includes(path) && existsSync(packageFile(path))) cpSync(packageFile(path), join(cwd, path));
+    if (path && !excludedPaths.includes(path) && existsSync(packageFile(path)))
+      cpSync(packageFile(path), join(cwd, path));
   }
+
   const git = (...args) => run(["git", "-c", "user.name=test", "-c", "user.email=test@example.org", ...args], { cwd });
   await git("init");
   await git("add", "--all");
@@ -27,12 +29,14 @@ async function freshRepository(without = []) {
   return cwd;
 }
 
+/** Installs oakum from an npm source, and asserts that its types, its client and its demo work. */
 async function assertWorksFrom(source) {
   const cwd = scratch();
   writeFileSync(join(cwd, "package.json"), "{}");
   await run(["npm", "install", "--no-audit", "--no-fund", source], { cwd });
   assert.ok(existsSync(join(cwd, "node_modules/oakum/dist/types/cli/sdk/index.d.ts")));
   await run([process.execPath, "--input-type=module", "--eval", 'import { connect } from "oakum"'], { cwd });
+
   const { code, stdout, stderr } = await tryRun([join(cwd, "node_modules/.bin/oakum"), "demo", "--once"], {
     cwd,
     env: { TMPDIR: hostScratch() },
@@ -41,14 +45,14 @@ async function assertWorksFrom(source) {
   assert.match(stdout, /^(shop-front-\w+ http:\/\/[\d.]+\/ Managed by oakum\n){3}$/);
 }
 
-describe("outside the checkout", inGit, () => {
-  test("oakum demo --once passes when installed from npm pack", real, async () => {
+describe("outside the checkout", needsGitCheckout, () => {
+  test("oakum demo --once passes when installed from npm pack", needsRealHosts, async () => {
     const folder = scratch();
     await run(["npm", "pack", "--pack-destination", folder], { cwd: await freshRepository() });
     await assertWorksFrom(join(folder, readdirSync(folder)[0]));
   });
 
-  test("oakum demo --once passes when installed from a git URL", real, async () => {
+  test("oakum demo --once passes when installed from a git URL", needsRealHosts, async () => {
     await assertWorksFrom(`git+file://${await freshRepository()}`);
   });
 

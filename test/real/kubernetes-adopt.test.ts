@@ -1,4 +1,4 @@
-// A cluster that plain kubeadm has built comes to oakum, and leaves again.
+// oakum adopts a cluster that plain kubeadm has built, upgrades it, and releases it again.
 import assert from "node:assert/strict";
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -14,7 +14,7 @@ import {
   webManifest,
   withKubernetesLab,
 } from "../kubernetes/lab.js";
-import { kubeadmRuns, podRuns } from "../kubernetes/watching.js";
+import { kubeadmRuns, podProcesses } from "../kubernetes/watching.js";
 import { edited, eventually, scratch } from "../support/basics.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
@@ -40,12 +40,12 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
   test("a new cluster does not take the nodes of another for spare hosts", async () => {
     await eventually(() => oakum.ok(["adopt", "old", "--dry-run"]), 60_000);
     const machine = { provider: "rack", hostSelector: { matchLabels: { rack: "lab" } } };
-    await oakum.ok(["apply", "-f", "-"], lab.manifest({ controlPlane: { machine }, worker: { machine } }));
-    await eventually(async () => assert.match((await oakum.ok(["why", "cluster", "prod"])).stdout, /a node already/));
+    await oakum.applyManifest(lab.manifest({ controlPlane: { machine }, worker: { machine } }));
+    await oakum.waitForOutput(["why", "cluster", "prod"], /a node already/);
     await oakum.deleteCluster("prod");
   });
 
-  test("a kubelet's setting that was edited by hand is refused, unless it is given up", async () => {
+  test("a kubelet's setting that was edited by hand stops the adoption, unless --discard-edits is given", async () => {
     const [, worker] = hosts;
     await worker.sh("echo 'podsPerCore: 40' >>/var/lib/kubelet/config.yaml");
     const refused = await oakum.run(["adopt", "old"]);
@@ -58,16 +58,17 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
   });
 
   test("adopting restarts no pod, changes no host, and prints a manifest whose plan is empty", async (t) => {
-    const runs = await podRuns(hosts);
-    assert.match(runs[0], /kube-apiserver/);
+    const processesBefore = await podProcesses(hosts);
+    assert.match(processesBefore[0], /kube-apiserver/);
     assert.match(
       (await oakum.run(["adopt", "old", "-l", "rack=other"])).stderr,
       /no such host runs a kubeadm control plane/,
     );
-    manifest = (await oakum.ok(["adopt", "old", "-l", "rack=lab"])).stdout;
+
+    manifest = await oakum.stdout(["adopt", "old", "-l", "rack=lab"]);
     t.diagnostic(manifest);
-    const [pattern] = parseAllDocuments(manifest).map((document) => document.toJS());
-    assert.deepEqual(pattern.spec.controlPlane.bootstrap, {
+    const [clusterClass] = parseAllDocuments(manifest).map((document) => document.toJS());
+    assert.deepEqual(clusterClass.spec.controlPlane.bootstrap, {
       apiServer: { extraArgs: { "event-ttl": "2h" }, certSans: ["api.example.com"] },
     });
     assert.deepEqual(await oakum.plan(manifest), []);
@@ -75,7 +76,8 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
       await oakum.names("machines"),
       hosts.map(({ name }) => name),
     );
-    assert.deepEqual(await podRuns(hosts), runs);
+    assert.deepEqual(await podProcesses(hosts), processesBefore);
+
     const { items } = await oakum.json(["events", "host"]);
     assert.deepEqual(
       items.filter(({ reason }) => /Changed|Repaired|Permitted/.test(reason)),
@@ -83,10 +85,11 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
     );
   });
 
-  test("it is upgraded in place over two minors, through which its worker passes too, and keeps its own settings", async () => {
+  test("the adopted cluster is upgraded in place over two minors, through which its worker passes too, and keeps its own settings", async () => {
     const withVersions = edited(manifest, "provisioner: kubeadm", `$&\n  versions: [${OLDER}, ${NEWEST}]`);
     await oakum.converge(edited(edited(withVersions, OLDEST, NEWEST), /\s+- repository/, ""), "30m");
     assert.deepEqual(await kubeadmRuns(hosts[1]), ["upgrade node", "upgrade node"]);
+
     const nodes = await cluster.items("nodes");
     assert.deepEqual(
       nodes.map(({ status }) => status.nodeInfo.kubeletVersion),
@@ -101,27 +104,27 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
   });
 
   test("releasing restarts no pod, and hands over a kubeconfig, a snapshot and the package sources", async () => {
-    const runs = await podRuns(hosts);
+    const processesBefore = await podProcesses(hosts);
     const folder = join(scratch(), "out");
     assert.equal((await oakum.run(["release", "old", "--to", folder])).code, 2);
+
     await oakum.ok(["release", "old", "--to", folder, "--yes"]);
-    assert.deepEqual([await oakum.names("clusters"), await oakum.names("machines")], [[], []]);
-    const own = new ClusterAccess(readFileSync(join(folder, "admin.conf"), "utf8"));
-    await own.fetchFrom((await own.webPods())[0]);
+    assert.deepEqual(await oakum.names("clusters"), []);
+    assert.deepEqual(await oakum.names("machines"), []);
+
+    const releasedCluster = new ClusterAccess(readFileSync(join(folder, "admin.conf"), "utf8"));
+    await releasedCluster.fetchFrom((await releasedCluster.webPods())[0]);
     assert.equal(statSync(join(folder, "admin.conf")).mode & 0o777, 0o600);
     assert.ok(readFileSync(join(folder, "etcd.db")).includes("/registry/deployments/default/web"));
     for (const host of hosts) {
       assert.match(await host.sh("cat /etc/apt/sources.list.d/*"), /\/core:\/stable:\/v1\.34\/deb\//);
       assert.equal(await host.sh("apt-get update -qq; apt-mark showhold | xargs"), "kubeadm kubectl kubelet");
-      assert.match(
-        (await oakum.json(["get", "host", host.name])).status.hold.reason,
-        /its cluster old has been released/,
-      );
+      assert.match((await oakum.get("host", host.name)).status.hold.reason, /its cluster old has been released/);
     }
-    assert.deepEqual(await podRuns(hosts), runs);
+    assert.deepEqual(await podProcesses(hosts), processesBefore);
   });
 
-  test("it can be adopted again, and deleting it then resets its hosts and leaves no copy of etcd", async () => {
+  test("a released cluster can be adopted again, and deleting it then resets its hosts and leaves no copy of etcd", async () => {
     for (const { name } of hosts) await oakum.ok(["host", "unhold", name]);
     await eventually(() => oakum.ok(["adopt", "again", "--dry-run"]), 60_000);
     const { stdout } = await oakum.ok(["adopt", "again"]);
@@ -129,14 +132,11 @@ describe("adopting and releasing", await withKubernetesLab(), () => {
       (await oakum.run(["delete", "cluster", "again", "--yes"])).stderr,
       /keep it running with `oakum release/,
     );
-    await oakum.ok(["apply", "-f", "-"], edited(stdout, "deletionProtection: true", ""));
+
+    await oakum.applyManifest(edited(stdout, "deletionProtection: true", ""));
     await oakum.deleteCluster("again");
-    for (const host of hosts)
-      assert.equal(
-        await host.sh(
-          "find /etc/kubernetes /var/lib -path '/etc/kubernetes/*.conf' -o -path '*/snap/db' -o -name '*.wal'; pgrep kube-apiserver || true",
-        ),
-        "",
-      );
+    const findLeftovers = `find /etc/kubernetes /var/lib -path '/etc/kubernetes/*.conf' -o -path '*/snap/db' -o -name '*.wal'
+      pgrep kube-apiserver || true`;
+    for (const host of hosts) assert.equal(await host.sh(findLeftovers), "");
   });
 });

@@ -1,18 +1,17 @@
 // Changes to a running cluster of one control-plane machine and a worker.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { AUDITED, auditPolicy, auditsAt } from "../kubernetes/auditing.js";
 import { KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { merged } from "../kubernetes/manifests.js";
 import {
   apiCertificate,
   budgetManifest,
-  isSettled,
   kubeadmRuns,
   LONG_MS,
   stepsOf,
-  whereKubeadmRuns,
+  waitForKubeadm,
+  waitUntilSettled,
   why,
 } from "../kubernetes/watching.js";
 import { eventually } from "../support/basics.js";
@@ -27,48 +26,55 @@ describe("day two", await withKubernetesLab(), () => {
   let worker;
   const manifest = (options) =>
     lab.manifest(merged({ workers: 1, worker: { strategy: { type: "InPlace" } } }, options));
-  const audited = (more, options) => manifest({ controlPlane: { bootstrap: merged(AUDITED, more) }, ...options });
-  const node = async ({ name }) => JSON.parse(await cluster.kubectl(["get", "node", name, "-o", "json"]));
+  const auditedManifest = (more, options) =>
+    manifest({ controlPlane: { bootstrap: merged(AUDITED, more) }, ...options });
+  const nodeOf = async ({ name }) => JSON.parse(await cluster.kubectl(["get", "node", name, "-o", "json"]));
   const steps = () => stepsOf(lab);
 
   before(() => lab.start());
   after(() => lab.stop());
 
   test("an init and a join that are cut short by a power cut are finished, in the same cluster", async () => {
-    await lab.ok(["apply", "-f", "-"], manifest());
-    server = await whereKubeadmRuns(lab, "init");
+    await lab.applyManifest(manifest());
+    server = await waitForKubeadm(lab, "init");
     await eventually(() => server.sh("test -d /var/lib/etcd/member/wal"), 120_000);
+
     // The worst moment for etcd is when its log has a header and no entry. It is too short to hit, so it is staged.
     await server.sh(`pkill -STOP --exact etcd; cd /var/lib/etcd/member
       rm snap/db; truncate --size=80 wal/*.wal; truncate --size=64MB wal/*.wal`);
     const ca = await server.sh("cat /etc/kubernetes/pki/ca.crt");
     // The agent comes back only once the kubelet, which cannot reach the API server, has started the pods again.
     await server.sh("systemctl disable oakum-agent");
-    await (await lab.cutPower(server))();
+    const bootServer = await lab.cutPower(server);
+    await bootServer();
     await eventually(() => server.sh("pgrep --exact kube-controller && pgrep --exact etcd"), 120_000);
     await server.sh("systemctl enable --now oakum-agent");
-    worker = await whereKubeadmRuns(lab, "join");
+
+    worker = await waitForKubeadm(lab, "join");
     await worker.sh("until test -f /var/lib/kubelet/config.yaml; do sleep 0.05; done");
-    await (await lab.cutPower(worker))();
-    await isSettled(lab);
+    const bootWorker = await lab.cutPower(worker);
+    await bootWorker();
+    await waitUntilSettled(lab);
     assert.equal(await worker.sh("cat /etc/kubernetes/pki/ca.crt"), ca);
     cluster = await lab.access();
     assert.equal((await cluster.items("nodes")).length, 2);
   });
 
   test("flags, a name and a file from a Secret reach the API server in place, and so does a change of the Secret", async () => {
-    const change = documents(auditPolicy("Metadata"), audited());
+    const change = documents(auditPolicy("Metadata"), auditedManifest());
     const planned = (await lab.plan(change)).filter(({ kind }) => kind === "Machine");
     assert.deepEqual(
       planned.map(({ action, name }) => [action, name]),
       [["reconfigure", server.name]],
     );
+
     await lab.converge(change, "10m");
     await auditsAt(cluster, server, "Metadata");
     assert.match((await apiCertificate(lab.apiAddress)).subjectAltName, /DNS:api\.example\.com/);
-    await lab.ok(["apply", "-f", "-"], auditPolicy("Request"));
+
+    await lab.applyManifest(auditPolicy("Request"));
     await auditsAt(cluster, server, "Request");
-    await isSettled(lab);
+    await waitUntilSettled(lab);
     assert.doesNotMatch(
       JSON.stringify([await lab.list("hosts"), await lab.list("machines"), await lab.json(["events"])]),
       /planted/,
@@ -81,42 +87,53 @@ describe("day two", await withKubernetesLab(), () => {
       timeouts: { controlPlaneComponentHealthCheck: "60s" },
       apiServer: { extraArgs: { "no-such-flag": "1" } },
     };
-    await lab.applyManifest(audited(refused));
+    await lab.applyManifest(auditedManifest(refused));
     const failure =
       /ReconfigurationFailed.*it was undone, as kube-apiserver did not come up: .*unknown flag: --no-such-flag/;
     await eventually(async () => assert.match(await why(lab, "cluster", "prod"), failure), LONG_MS);
     t.diagnostic(await why(lab, "cluster", "prod"));
+
+    // An unrelated edit shows when the planner has looked at the cluster again. It must not have started another try.
+    const reconfigurations = async () => (await steps()).filter((step) => step.startsWith("reconfigure "));
+    const reconfigurationsBefore = await reconfigurations();
     const runs = await kubeadmRuns(server);
-    await sleep(10_000);
+    await lab.applyManifest(auditedManifest(refused, { spec: { disruption: { maxUnavailable: 2 } } }));
+    await eventually(async () => {
+      const { metadata, status } = await lab.get("cluster", "prod");
+      assert.equal(status.observedGeneration, metadata.generation);
+    });
+    assert.match(await why(lab, "cluster", "prod"), failure);
+    assert.deepEqual(await reconfigurations(), reconfigurationsBefore);
     assert.deepEqual(await kubeadmRuns(server), runs);
     assert.doesNotMatch(
       await cluster.kubectl(["get", "configmap", "-n", "kube-system", "kubeadm-config", "-o", "yaml"]),
       /no-such-flag/,
     );
-    await lab.converge(audited(), "10m");
+    await lab.converge(auditedManifest(), "10m");
   });
 
-  test("a worker takes labels, taints and kubelet settings in place, and gives them up again", async () => {
+  test("a worker takes labels, taints and kubelet settings in place, and drops them again", async () => {
     const bootstrap = {
       kubelet: { maxPods: 50 },
       nodeLabels: { "node-role.kubernetes.io/web": "" },
       taints: [{ key: "a", effect: "PreferNoSchedule" }],
     };
-    const seen = async () => {
-      const { metadata, spec, status } = await node(worker);
+    const nodeSettings = async () => {
+      const { metadata, spec, status } = await nodeOf(worker);
       return [status.capacity.pods, metadata.labels["node-role.kubernetes.io/web"], spec.taints];
     };
-    await lab.converge(audited({}, { worker: { bootstrap } }), "10m");
-    await eventually(async () => assert.deepEqual(await seen(), ["50", "", bootstrap.taints]));
-    await lab.converge(audited(), "10m");
-    await eventually(async () => assert.deepEqual(await seen(), ["110", undefined, undefined]));
+
+    await lab.converge(auditedManifest({}, { worker: { bootstrap } }), "10m");
+    await eventually(async () => assert.deepEqual(await nodeSettings(), ["50", "", bootstrap.taints]));
+    await lab.converge(auditedManifest(), "10m");
+    await eventually(async () => assert.deepEqual(await nodeSettings(), ["110", undefined, undefined]));
   });
 
-  test("the control plane takes the role worker in place, and gives it up again", async () => {
-    const taints = async () => ((await node(server)).spec.taints ?? []).map(({ key }) => key);
+  test("the control plane takes the role worker in place, and drops it again", async () => {
+    const taints = async () => ((await nodeOf(server)).spec.taints ?? []).map(({ key }) => key);
     await lab.converge(manifest({ controlPlane: { bootstrap: AUDITED, roles: ["control-plane", "worker"] } }), "10m");
     assert.deepEqual(await taints(), []);
-    await lab.converge(audited(), "10m");
+    await lab.converge(auditedManifest(), "10m");
     assert.deepEqual(await taints(), ["node-role.kubernetes.io/control-plane"]);
   });
 
@@ -125,11 +142,12 @@ describe("day two", await withKubernetesLab(), () => {
     await cluster.webPods();
     const early = await lab.run(["machine", "force-drain", worker.name, "--reason", "early"]);
     assert.match(early.stderr, /is not waiting to be drained/);
+
     const hold = ["host", "hold", worker.name, "--reason", "firmware", "--drain"];
     const { code, stderr } = await lab.run([...hold, "--timeout", "30s"]);
     assert.equal(code, 3);
     assert.match(stderr, /The disruption budget keep-web/);
-    assert.equal((await node(worker)).spec.unschedulable, true);
+    assert.equal((await nodeOf(worker)).spec.unschedulable, true);
 
     await lab.ok(["machine", "force-drain", worker.name, "--reason", "its owners agreed"]);
     await lab.ok(hold);
@@ -137,16 +155,15 @@ describe("day two", await withKubernetesLab(), () => {
       (await cluster.webPods()).map(({ spec }) => spec.nodeName),
       [server.name, server.name],
     );
-    const forced = (await lab.json(["events", "machine", worker.name])).items.find(
-      ({ reason }) => reason === "DrainForced",
-    );
-    assert.deepEqual(
-      [forced.actor, forced.message, (await node(worker)).spec.unschedulable],
-      ["admin", "its owners agreed", true],
-    );
+
+    const forced = (await lab.events("machine", worker.name)).find(({ reason }) => reason === "DrainForced");
+    assert.equal(forced.actor, "admin");
+    assert.equal(forced.message, "its owners agreed");
+    assert.equal((await nodeOf(worker)).spec.unschedulable, true);
+
     await lab.ok(["host", "unhold", worker.name]);
-    await isSettled(lab);
-    assert.equal((await node(worker)).spec.unschedulable, undefined);
+    await waitUntilSettled(lab);
+    assert.equal((await nodeOf(worker)).spec.unschedulable, undefined);
     await cluster.kubectl(["delete", "pdb", "keep-web"]);
   });
 
@@ -155,19 +172,18 @@ describe("day two", await withKubernetesLab(), () => {
     const init = await worker.init();
     await worker.sh("touch /run/reboot-required");
     const updates = { scope: "security", exclude: ["*"], reboot: true };
-    await lab.ok(
-      ["apply", "-f", "-"],
+    await lab.applyManifest(
       resource("HostProfile", "updates", { selector: { matchLabels: { "oakum/group": "work" } }, updates }),
     );
     await worker.booted(init);
     assert.deepEqual((await steps()).slice(before, before + 1), [`drain ${worker.name}`]);
-    await isSettled(lab);
+    await waitUntilSettled(lab);
     assert.deepEqual((await steps()).slice(before), [`drain ${worker.name}`, `uncordon ${worker.name}`]);
   });
 
   test("certificates that are due are renewed unattended, and the new ones are served", async () => {
-    const old = await apiCertificate(lab.apiAddress);
-    // As if it had been made three years ago, and so were in the last third of its life.
+    const oldCertificate = await apiCertificate(lab.apiAddress);
+    // The files look as if they were made three years ago, so their certificates are in the last third of their life.
     await server.sh("touch --date='3 years ago' /etc/kubernetes/pki/apiserver.crt");
     const rotated = "/var/lib/kubelet/pki/kubelet-client-current.pem";
     await worker.sh(`data=$(base64 -w0 ${rotated}); sed -i -E "s#(client-(certificate|key)): .*#\\1-data: $data#" /etc/kubernetes/kubelet.conf
@@ -176,43 +192,46 @@ describe("day two", await withKubernetesLab(), () => {
       async () => assert.equal((await steps()).filter((step) => step.startsWith("renew ")).length, 2),
       LONG_MS,
     );
-    await isSettled(lab);
+    await waitUntilSettled(lab);
     const served = await apiCertificate(lab.apiAddress);
-    assert.ok(Date.parse(served.validTo) > Date.parse(old.validTo));
+    assert.ok(Date.parse(served.validTo) > Date.parse(oldCertificate.validTo));
     assert.equal(served.toString().trim(), await server.sh("cat /etc/kubernetes/pki/apiserver.crt"));
     assert.match(await worker.sh("cat /etc/kubernetes/kubelet.conf"), new RegExp(`client-key: ${rotated}`));
   });
 
-  test("a proxy and its exclusions reach all that copies them, and go again", async () => {
-    const copies = async () => [
+  test("a proxy and its exclusions reach every component that copies them, and are removed again", async () => {
+    const proxySettings = async () => [
       await server.sh("cat /etc/kubernetes/manifests/kube-apiserver.yaml"),
       await cluster.kubectl(["get", "daemonset", "-n", "kube-system", "kube-proxy", "-o", "yaml"]),
       await worker.sh("cat /proc/$(systemctl show --value --property=MainPID containerd)/environ"),
     ];
-    const having = (expected) =>
+
+    const waitForExclusion = (expected) =>
       eventually(
         async () =>
           assert.deepEqual(
-            (await copies()).map((text) => text.includes("direct.example")),
+            (await proxySettings()).map((text) => text.includes("direct.example")),
             Array(3).fill(expected),
           ),
         LONG_MS,
       );
+
     const proxy = {
       url: "http://me@127.0.0.1:3128",
       password: { name: "proxy", key: "k" },
       noProxy: ["direct.example"],
     };
-    await lab.ok(["apply", "-f", "-"], resource("Secret", "proxy", { data: { k: "planted" } }));
-    await lab.ok(["apply", "-f", "-"], lab.project({ proxy }));
-    await having(true);
-    // Pods are readable by the cluster's viewers.
+    await lab.applyManifest(resource("Secret", "proxy", { data: { k: "planted" } }));
+    await lab.applyManifest(lab.project({ proxy }));
+    await waitForExclusion(true);
+    // Only containerd gets the password, because the cluster's viewers can read pods.
     assert.deepEqual(
-      (await copies()).map((text) => text.includes("planted")),
+      (await proxySettings()).map((text) => text.includes("planted")),
       [false, false, true],
     );
-    await lab.ok(["apply", "-f", "-"], lab.project());
-    await having(false);
-    await isSettled(lab);
+
+    await lab.applyManifest(lab.project());
+    await waitForExclusion(false);
+    await waitUntilSettled(lab);
   });
 });

@@ -1,4 +1,4 @@
-// The lab against kubeadm alone, so that a failure in its other tests can be laid at oakum's door.
+// Tests of the lab itself, mostly with plain kubeadm. While these pass, a failure of its other tests is oakum's fault.
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -21,9 +21,9 @@ import { footprint, hostScratch } from "../support/hosts.js";
 import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
-const real = await withKubernetesLab();
+const needsLab = await withKubernetesLab();
 
-test("`up` leaves a lab whose cluster has DNS and busybox, and `down` removes it all", real, async () => {
+test("`up` leaves a lab whose cluster has DNS and busybox, and `down` removes it all", needsLab, async () => {
   const before = await footprint();
   const folder = join(hostScratch(), "lab");
   const lab = (verb) => run([process.execPath, packageFile("dist/test/kubernetes/main.js"), verb, folder]);
@@ -32,7 +32,7 @@ test("`up` leaves a lab whose cluster has DNS and busybox, and `down` removes it
     const oakum = new Oakum(join(folder, "data"));
     await oakum.converge(readFileSync(join(folder, "cluster.yaml")), "10m");
     assert.equal((await oakum.names("machines")).length, 2);
-    const cluster = new ClusterAccess((await oakum.ok(["kubeconfig", "prod"])).stdout);
+    const cluster = new ClusterAccess(await oakum.stdout(["kubeconfig", "prod"]));
     await cluster.kubectl(["run", "box", `--image=${BUSYBOX}`, "--", "sleep", "1000"]);
     await cluster.kubectl(["wait", "pod/box", "--for=condition=Ready", "--timeout=120s"]);
     const found = await cluster.kubectl(["exec", "box", "--", "nslookup", "kubernetes.default.svc.cluster.local"]);
@@ -40,10 +40,11 @@ test("`up` leaves a lab whose cluster has DNS and busybox, and `down` removes it
   } finally {
     await lab("down");
   }
-  assert.deepEqual([await footprint(), existsSync(folder)], [before, false]);
+  assert.deepEqual(await footprint(), before);
+  assert.equal(existsSync(folder), false);
 });
 
-describe("the Kubernetes lab", real, () => {
+describe("the Kubernetes lab", needsLab, () => {
   const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST] });
   let hosts;

@@ -1,4 +1,4 @@
-// The API's address, the routed pod network and the derived firewall. The tests run in order and build on each other.
+// The API's address, the routed pod network and the derived firewall.
 import assert from "node:assert/strict";
 import { get } from "node:https";
 import { after, before, describe } from "node:test";
@@ -11,16 +11,19 @@ import { profile } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const NODE_PORT = 30080;
-const SIXTH = `#!/bin/sh -e
+/** keepalived takes an address after it has missed three adverts, which are half a second apart. This is twice as long. */
+const VRRP_TAKEOVER_MS = 3_000;
+const ADD_IPV6_ADDRESS = `#!/bin/sh -e
 last=$(ip -4 -brief address show host1 | sed -E 's|.*\\.([0-9]+)/24.*|\\1|')
 ip address replace "2001:db8:18::$last/64" dev host1 nodad
 `;
-/** Gives each host's second interface an IPv6 address too. */
-const sixth = profile(
+
+/** This profile gives each host's second interface an IPv6 address too. */
+const IPV6_PROFILE = profile(
   {
     selector: { matchLabels: { "oakum/cluster": "prod" } },
     files: {
-      "/usr/local/sbin/sixth": { content: SIXTH, mode: "0755" },
+      "/usr/local/sbin/sixth": { content: ADD_IPV6_ADDRESS, mode: "0755" },
       "/etc/systemd/system/sixth.service": {
         content: `[Unit]\nAfter=second-interface.service\n[Service]\nType=oneshot\nRemainAfterExit=yes
 ExecStart=/usr/local/sbin/sixth\n[Install]\nWantedBy=multi-user.target\n`,
@@ -37,31 +40,34 @@ describe("a cluster's network", await withKubernetesLab(), () => {
   const network = { nodes: [SECOND_NETWORK], pods: [POD_NETWORK, "fd00:244::/56"] };
   const manifest = (controlPlanes, workers) => lab.manifest({ controlPlanes, workers, spec: { network } });
   const controlPlane = () => lab.hosts("-l", "oakum/group=control-plane");
-  const why = async () => (await lab.ok(["why", "cluster", "prod"])).stdout;
-  const standing = async () => (await lab.json(["get", "clustermembership", "prod"])).status;
-  const is = (reason) =>
+  const why = async () => await lab.stdout(["why", "cluster", "prod"]);
+  const membershipStatus = async () => (await lab.get("clustermembership", "prod")).status;
+
+  const waitForAddressReason = (reason) =>
     eventually(async () => {
-      const held = (await standing()).conditions.find(({ type }) => type === "ApiAddressHeld");
+      const held = (await membershipStatus()).conditions.find(({ type }) => type === "ApiAddressHeld");
       assert.equal(held.reason, reason, held.message);
     }, 120_000);
+
   let cluster;
 
   async function holders() {
     const hosts = await controlPlane();
     const addresses = await Promise.all(hosts.map((host) => host.run(["ip", "-brief", "address"])));
-    return hosts.filter((_, at) => addresses[at].includes(`${lab.apiAddress}/`));
+    return hosts.filter((_, index) => addresses[index].includes(`${lab.apiAddress}/`));
   }
 
-  const askApi = () =>
+  const requestApiVersion = () =>
     new Promise((resolve, reject) => {
       const place = { host: lab.apiAddress, port: 6443, path: "/version", rejectUnauthorized: false, agent: false };
       get({ ...place, signal: AbortSignal.timeout(1_000) }, (response) => {
         response.destroy();
-        response.statusCode === 200 ? resolve() : reject(new Error(`the API answers ${response.statusCode}`));
+        if (response.statusCode === 200) resolve();
+        else reject(new Error(`the API answers ${response.statusCode}`));
       }).on("error", reject);
     });
 
-  async function assertPodsMeet() {
+  async function assertPodsConnect() {
     await eventually(async () => {
       const [from, to] = await cluster.webPods();
       assert.notEqual(from.spec.nodeName, to.spec.nodeName);
@@ -74,10 +80,10 @@ describe("a cluster's network", await withKubernetesLab(), () => {
   before(() => lab.start());
   after(() => lab.stop());
 
-  test("a host that lacks an address is waited for, and the nodes then go by their second interface", async () => {
-    await lab.ok(["apply", "-f", "-"], manifest(1, 1));
+  test("a host that lacks an address is waited for, and the nodes then use their second interface", async () => {
+    await lab.applyManifest(manifest(1, 1));
     await eventually(async () => assert.match(await why(), /has no IPv6 address \(it has .*198\.18/), 300_000);
-    await lab.ok(["apply", "-f", "-"], sixth);
+    await lab.applyManifest(IPV6_PROFILE);
     await lab.converge(manifest(1, 1), "10m");
     cluster = await lab.access();
     const addresses = (await cluster.items("nodes")).map(({ status }) => status.addresses[0].address);
@@ -89,7 +95,7 @@ describe("a cluster's network", await withKubernetesLab(), () => {
 
   test("a pod reaches one on another node, through a Service and over IPv6", async () => {
     await cluster.apply(webManifest(2, { nodePort: NODE_PORT }));
-    await assertPodsMeet();
+    await assertPodsConnect();
   });
 
   test("what leaves the cluster is masqueraded, and what stays in it is not", async () => {
@@ -97,66 +103,54 @@ describe("a cluster's network", await withKubernetesLab(), () => {
     const pod = (await cluster.webPods()).find(({ spec }) => spec.nodeName === worker.name);
     const server = `require("http").createServer((q, r) => r.end(q.socket.remoteAddress)).listen(30999, "0.0.0.0")`;
     await first.run(["systemd-run", "/usr/lib/oakum-agent/node", "-e", server]);
-    const seenAt = (address) => eventually(() => cluster.fetchFrom(pod, `http://${address}:30999/`));
-    assert.equal(await seenAt(first.secondAddress), pod.status.podIP);
-    assert.equal(await seenAt(first.address), worker.address);
+    const sourceAddressSeenAt = (address) => eventually(() => cluster.fetchFrom(pod, `http://${address}:30999/`));
+    assert.equal(await sourceAddressSeenAt(first.secondAddress), pod.status.podIP);
+    assert.equal(await sourceAddressSeenAt(first.address), worker.address);
   });
 
   test("only the ports that a role needs are open, and only to those who need them", async () => {
     const [first, worker] = await lab.hosts();
     await worker.listenOn(9100);
-    const fromOutside = [
-      [first, 6443],
-      [worker, NODE_PORT],
-      [first, 2379],
-      [first, 10250],
-      [worker, 9100],
-    ];
-    assert.deepEqual(await Promise.all(fromOutside.map(([host, port]) => probe(host, port))), [
-      "open",
-      "open",
-      "dropped",
-      "dropped",
-      "dropped",
-    ]);
+    const fromOutside = (...targets) => Promise.all(targets.map(([host, port]) => probe(host, port)));
+    assert.deepEqual(await fromOutside([first, 6443], [worker, NODE_PORT]), ["open", "open"]);
+    assert.deepEqual(await fromOutside([first, 2379], [first, 10250], [worker, 9100]), Array(3).fill("dropped"));
+
     const fromWorker = await Promise.all([6443, 2379, 2380].map((port) => worker.reaches(first.secondAddress, port)));
     assert.deepEqual(fromWorker, [true, false, false]);
     assert.ok(await first.reaches(first.secondAddress, 2380));
 
-    const stranger = `ip netns add stranger; ip link add side type veth peer name side netns stranger
+    // A stranger who routes through the worker reaches its node ports, but not its pods.
+    const addStranger = `ip netns add stranger; ip link add side type veth peer name side netns stranger
       ip address add 203.0.113.1/24 dev side; ip link set side up
       ip -n stranger address add 203.0.113.2/24 dev side; ip -n stranger link set side up
       ip -n stranger route add default via 203.0.113.1`;
-    await worker.sh(stranger);
+    await worker.sh(addStranger);
     const { status } = (await cluster.webPods()).find(({ spec }) => spec.nodeName === worker.name);
     const reaches = async (place) =>
       (await worker.try(["ip", "netns", "exec", "stranger", "timeout", "2", "bash", "-c", `</dev/tcp/${place}`]))
         .code === 0;
-    assert.deepEqual(
-      [await reaches(`${worker.secondAddress}/${NODE_PORT}`), await reaches(`${status.podIP}/8080`)],
-      [true, false],
-    );
+    assert.equal(await reaches(`${worker.secondAddress}/${NODE_PORT}`), true);
+    assert.equal(await reaches(`${status.podIP}/8080`), false);
     await worker.sh("ip link delete side; ip netns delete stranger");
   });
 
   test("routes, rules and the CNI's file are repaired", async () => {
     const [, worker] = await lab.hosts();
-    const look = () => worker.sh("ip route show proto 111; nft list table inet oakum-pods; cat /etc/cni/net.d/*oakum*");
-    const before = await look();
+    const podNetworkState = () =>
+      worker.sh("ip route show proto 111; nft list table inet oakum-pods; cat /etc/cni/net.d/*oakum*");
+    const before = await podNetworkState();
     await worker.sh("ip route flush proto 111; nft delete table inet oakum-pods; rm /etc/cni/net.d/10-oakum.conflist");
-    await eventually(async () => assert.equal(await look(), before), 60_000);
-    await eventually(async () =>
-      assert.match((await lab.ok(["events", "host", worker.name])).stdout, /DriftRepaired.*route pod-network/),
-    );
-    await assertPodsMeet();
+    await eventually(async () => assert.equal(await podNetworkState(), before), 60_000);
+    await lab.waitForOutput(["events", "host", worker.name], /DriftRepaired.*route pod-network/);
+    await assertPodsConnect();
   });
 
   test("the address, the routes and the firewall are back after a boot with no agent", async () => {
     const hosts = await lab.hosts();
     for (const host of hosts) await host.run(["systemctl", "disable", "--now", "oakum-agent"]);
     await Promise.all(hosts.map((host) => host.reboot()));
-    await eventually(askApi, 120_000);
-    await assertPodsMeet();
+    await eventually(requestApiVersion, 120_000);
+    await assertPodsConnect();
     assert.equal(await probe(hosts[0], 2379), "dropped");
     for (const host of hosts) await host.run(["systemctl", "enable", "--now", "oakum-agent"]);
   });
@@ -166,22 +160,26 @@ describe("a cluster's network", await withKubernetesLab(), () => {
     const [first] = await controlPlane();
     await lab.converge(manifest(1, 0), "5m");
     await eventually(async () => assert.equal(await first.sh("ip route show proto 111"), ""));
+
     await lab.converge(manifest(3, 0), "9m");
     for (const host of (await controlPlane()).filter(({ name }) => name !== first.name)) {
       const log = () => host.run(["journalctl", "--unit=oakum-api-address"]);
       await eventually(async () => assert.match(await log(), /Entering BACKUP STATE/));
-      await sleep(3_000);
+      // keepalived's own timer must run out, as the host would take the address only then.
+      await sleep(VRRP_TAKEOVER_MS);
       assert.doesNotMatch(await log(), /Entering MASTER STATE/);
     }
-    assert.deepEqual((await standing()).apiAddressHolders, [first.name]);
+    assert.deepEqual((await membershipStatus()).apiAddressHolders, [first.name]);
     const ownLog = await first.run(["journalctl", "--boot", "--unit=oakum-api-address"]);
     assert.equal(ownLog.match(/Entering MASTER STATE/g).length, 1, ownLog);
   });
 
-  async function timeOutage(t, what) {
+  /** Asserts that the API answers again within ten seconds of a fault that has just begun. */
+  async function assertApiReturnsQuickly(t, what) {
     const startedAtMs = performance.now();
+    // The killed processes need a moment to die, and must not answer the first request.
     await sleep(100);
-    await eventually(askApi, 60_000);
+    await eventually(requestApiVersion, 60_000);
     const tookMs = Math.round(performance.now() - startedAtMs);
     t.diagnostic(`the API answered ${tookMs} ms after ${what}`);
     assert.ok(tookMs < 10_000, `${tookMs} ms`);
@@ -190,7 +188,7 @@ describe("a cluster's network", await withKubernetesLab(), () => {
   test("the address leaves a host whose API server is down", async (t) => {
     const [holder] = await holders();
     await holder.sh("mv /etc/kubernetes/manifests/kube-apiserver.yaml /root; kill -KILL $(pidof kube-apiserver)");
-    await timeOutage(t, "its server was killed");
+    await assertApiReturnsQuickly(t, "its server was killed");
     assert.notEqual((await holders())[0].name, holder.name);
     await holder.sh("mv /root/kube-apiserver.yaml /etc/kubernetes/manifests");
     await lab.converge(manifest(3, 0));
@@ -199,7 +197,7 @@ describe("a cluster's network", await withKubernetesLab(), () => {
   test("the API answers within 10 s of killing the holder, which takes nothing back after its boot", async (t) => {
     const [holder] = await holders();
     const boot = await lab.cutPower(holder);
-    await timeOutage(t, "its holder was killed");
+    await assertApiReturnsQuickly(t, "its holder was killed");
     await boot();
     const log = () => holder.run(["journalctl", "--boot", "--unit=oakum-api-address"]);
     await eventually(async () => assert.match(await log(), /Entering BACKUP STATE/), 120_000);
@@ -210,25 +208,24 @@ describe("a cluster's network", await withKubernetesLab(), () => {
 
   test("two holders raise an alarm, and one is left once VRRP passes again", async () => {
     const [holder] = await holders();
-    const deaf = (await controlPlane()).find(({ name }) => name !== holder.name);
-    // Its own adverts go too, or the holder might give way to them.
-    await deaf.sh(`nft 'add table inet fault
+    const isolatedHost = (await controlPlane()).find(({ name }) => name !== holder.name);
+    // The host's own adverts are dropped too, because the holder might otherwise give way to them.
+    await isolatedHost.sh(`nft 'add table inet fault
       add chain inet fault in { type filter hook input priority -10; }; add rule inet fault in ip protocol 112 drop
       add chain inet fault out { type filter hook output priority -10; }; add rule inet fault out ip protocol 112 drop'`);
-    await is("SeveralHolders");
+    await waitForAddressReason("SeveralHolders");
     await eventually(async () => assert.match(await why(), /all hold the API's address .*let VRRP/));
-    await eventually(
-      async () => assert.match((await lab.ok(["events", "cluster", "prod"])).stdout, /SeveralHolders/),
-      60_000,
-    );
-    await deaf.run(["nft", "delete", "table", "inet", "fault"]);
-    await is("Held");
-    const [left, ...others] = await holders();
+    await lab.waitForOutput(["events", "cluster", "prod"], /SeveralHolders/, 60_000);
+
+    await isolatedHost.run(["nft", "delete", "table", "inet", "fault"]);
+    await waitForAddressReason("Held");
+    const [remainingHolder, ...others] = await holders();
     assert.deepEqual(others, []);
-    await eventually(askApi, 10_000);
-    const hardware = await left.sh("cat /sys/class/net/host0/address");
+
+    await eventually(requestApiVersion, 10_000);
+    const macAddress = await remainingHolder.sh("cat /sys/class/net/host0/address");
     await eventually(
-      async () => assert.match(await run(["ip", "neighbour", "show", lab.apiAddress]), RegExp(hardware)),
+      async () => assert.match(await run(["ip", "neighbour", "show", lab.apiAddress]), RegExp(macAddress)),
       10_000,
     );
   });
@@ -236,14 +233,16 @@ describe("a cluster's network", await withKubernetesLab(), () => {
   test("a holder that leaves hands the address over first", async (t) => {
     const [holder] = await holders();
     await lab.ok(["delete", "machine", holder.name, "--yes"]);
-    let asked = 0;
+    let requests = 0;
     let failed = 0;
-    for (const endMs = Date.now() + 600_000; (await lab.names("machines")).includes(holder.name); asked++) {
-      assert.ok(Date.now() < endMs, "it does not leave");
-      await askApi().catch(() => failed++);
+    const deadlineMs = Date.now() + 600_000;
+    while ((await lab.names("machines")).includes(holder.name)) {
+      assert.ok(Date.now() < deadlineMs, "the holder does not leave");
+      requests++;
+      await requestApiVersion().catch(() => failed++);
       await sleep(200);
     }
-    t.diagnostic(`${asked} requests, ${failed} failed`);
-    assert.ok(failed <= 2, `${failed} of ${asked} failed`);
+    t.diagnostic(`${requests} requests, ${failed} failed`);
+    assert.ok(failed <= 2, `${failed} of ${requests} failed`);
   });
 });

@@ -3,16 +3,16 @@ import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { AUDITED, auditPolicy, auditsAt } from "../kubernetes/auditing.js";
 import { KubernetesLab, NEWEST, OLDER, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { apiCertificate, budgetManifest, keepTrying, servesPage } from "../kubernetes/watching.js";
+import { apiCertificate, budgetManifest, servesPage, startClient } from "../kubernetes/watching.js";
 import { eventually } from "../support/basics.js";
 import { documents } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
-describe("an upgrade by replacement", await withKubernetesLab(), () => {
+describe("an upgrade that replaces machines", await withKubernetesLab(), () => {
   const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab({ versions: [OLDER, NEWEST] });
   const manifest = (version) => lab.manifest({ version, workers: 1, controlPlane: { bootstrap: AUDITED } });
-  const inSystem = (object) => cluster.kubectl(["get", "--namespace=kube-system", object, "--output=yaml"]);
+  const readSystemObject = (object) => cluster.kubectl(["get", "--namespace=kube-system", object, "--output=yaml"]);
   let cluster;
 
   before(async () => {
@@ -28,16 +28,17 @@ describe("an upgrade by replacement", await withKubernetesLab(), () => {
 
   test("the API and a Service keep answering while every machine is replaced", async (t) => {
     const oldNames = await lab.names("machines");
-    const stopAsking = [
-      keepTrying(() => apiCertificate(lab.apiAddress, 5_000)),
-      keepTrying(() => servesPage(lab.apiAddress)),
+    const stopClients = [
+      startClient(() => apiCertificate(lab.apiAddress, 5_000)),
+      startClient(() => servesPage(lab.apiAddress)),
     ];
-    for (const stop of stopAsking) t.after(stop);
+    for (const stop of stopClients) t.after(stop);
     await lab.converge(manifest(NEWEST), "20m");
-    const [ofApi, ofPods] = await Promise.all(stopAsking.map((stop) => stop()));
-    t.diagnostic(`requests to the API: ${JSON.stringify(ofApi)}; to the pods: ${JSON.stringify(ofPods)}`);
-    for (const asked of [ofApi, ofPods])
-      assert.ok(asked.good > 100 && asked.bad < asked.good / 50, JSON.stringify(asked));
+    const [apiRequests, podRequests] = await Promise.all(stopClients.map((stop) => stop()));
+    t.diagnostic(`requests to the API: ${JSON.stringify(apiRequests)}; to the pods: ${JSON.stringify(podRequests)}`);
+    for (const requests of [apiRequests, podRequests]) {
+      assert.ok(requests.good > 100 && requests.bad < requests.good / 50, JSON.stringify(requests));
+    }
 
     const nodes = await cluster.items("nodes");
     assert.deepEqual(
@@ -48,14 +49,14 @@ describe("an upgrade by replacement", await withKubernetesLab(), () => {
 
   test("the data and the settings are kept", async () => {
     await cluster.kubectl(["get", "configmap", "kept"]);
-    assert.match(await inSystem("configmap/kube-proxy"), /maxPerCore: 0/);
+    assert.match(await readSystemObject("configmap/kube-proxy"), /maxPerCore: 0/);
     const [server] = await lab.hosts("-l", "oakum/group=control-plane");
     await auditsAt(cluster, server, "Request");
   });
 
   test("the cluster's own objects are those of the new version, and exec works", async () => {
-    assert.ok((await inSystem("daemonset/kube-proxy")).includes(`kube-proxy:v${NEWEST}`));
-    assert.ok((await inSystem("configmap/kubeadm-config")).includes(`kubernetesVersion: v${NEWEST}`));
+    assert.ok((await readSystemObject("daemonset/kube-proxy")).includes(`kube-proxy:v${NEWEST}`));
+    assert.ok((await readSystemObject("configmap/kubeadm-config")).includes(`kubernetesVersion: v${NEWEST}`));
     await cluster.kubectl(["get", "clusterrolebinding", "kubeadm:apiserver-kubelet-client"]);
     const [pod] = await cluster.webPods();
     assert.equal(await cluster.exec(pod, "hostname"), pod.metadata.name);

@@ -1,8 +1,16 @@
-// containerd under a running cluster. The tests build on each other.
+// Changes to containerd's version under a running cluster.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import { KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { budgetManifest, isSettled, keepTrying, LONG_MS, servesPage, stepsOf, why } from "../kubernetes/watching.js";
+import {
+  budgetManifest,
+  LONG_MS,
+  servesPage,
+  startClient,
+  stepsOf,
+  waitUntilSettled,
+  why,
+} from "../kubernetes/watching.js";
 import { eventually } from "../support/basics.js";
 import { profile } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
@@ -27,9 +35,9 @@ describe("a cluster's container runtime", await withKubernetesLab(), () => {
   });
   after(() => lab.stop());
 
-  test("an upgrade that the nodes' runtime cannot take is refused before anything moves", async (t) => {
+  test("an upgrade that the nodes' runtime does not support is refused before any step starts", async (t) => {
     const steps = await stepsOf(lab);
-    await lab.ok(["apply", "-f", "-"], manifest("1.35.5"));
+    await lab.applyManifest(manifest("1.35.5"));
     await eventually(
       async () => assert.match(await why(lab, "cluster", "prod"), /needs containerd 1\.7 or later/),
       60_000,
@@ -45,8 +53,8 @@ describe("a cluster's container runtime", await withKubernetesLab(), () => {
     const { version, repository } = await lab.upstreams.newContainerd(lab.gateway);
     const hosts = await lab.hosts();
     const earlierSteps = (await stepsOf(lab)).length;
-    const stopAsking = keepTrying(() => servesPage(hosts[1].address));
-    t.after(stopAsking);
+    const stopClient = startClient(() => servesPage(hosts[1].address));
+    t.after(stopClient);
     await cluster.apply(budgetManifest(1));
 
     const runtime = {
@@ -54,14 +62,14 @@ describe("a cluster's container runtime", await withKubernetesLab(), () => {
       repositories: { containerd: repository },
       software: { containerRuntime: { version } },
     };
-    await lab.ok(["apply", "-f", "-"], profile(runtime, "runtime"));
+    await lab.applyManifest(profile(runtime, "runtime"));
     await eventually(async () => {
       for (const each of await runtimes()) assert.match(each, /^containerd:\/\/2\.1\./);
     }, LONG_MS);
-    await isSettled(lab);
-    const asked = await stopAsking();
-    t.diagnostic(`requests during the move: ${JSON.stringify(asked)}`);
-    assert.ok(asked.bad < asked.good / 50, JSON.stringify(asked));
+    await waitUntilSettled(lab);
+    const requests = await stopClient();
+    t.diagnostic(`requests during the move: ${JSON.stringify(requests)}`);
+    assert.ok(requests.bad < requests.good / 50, JSON.stringify(requests));
 
     const steps = (await stepsOf(lab)).slice(earlierSteps);
     const order = steps[0] === `drain ${hosts[0].name}` ? hosts : hosts.toReversed();

@@ -1,4 +1,4 @@
-// The network of a cluster on static hosts: SSH, the proxy, and what a release leaves. The tests run in order.
+// The network of a cluster on static hosts: SSH, the proxy, and what a release leaves.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:net";
@@ -13,17 +13,23 @@ import { sequentialTests } from "../support/sequential-tests.js";
 describe("a cluster's network on static hosts", await withKubernetesLab(), () => {
   const test = sequentialTests(() => lab.report());
   const lab = new KubernetesLab();
-  const asked = [];
-  const proxy = createServer((socket) =>
-    socket.on("error", () => {}).once("data", (data) => asked.push(String(data).split("\r")[0]) && socket.destroy()),
-  );
+  const proxiedRequests = [];
+  // The proxy records the first line of each request, and answers none.
+  const proxy = createServer((socket) => {
+    socket.on("error", () => {});
+    socket.once("data", (data) => {
+      proxiedRequests.push(String(data).split("\r")[0]);
+      socket.destroy();
+    });
+  });
   let hosts;
   let oakum;
   let cluster;
 
   const machine = { provider: "rack", hostSelector: { matchLabels: { rack: "lab" } } };
   const manifest = () => lab.manifest({ workers: 1, controlPlane: { machine }, worker: { machine } });
-  const assertPodsMeet = () =>
+
+  const assertPodsConnect = () =>
     eventually(async () => {
       const [from, to] = await cluster.webPods();
       assert.notEqual(from.spec.nodeName, to.spec.nodeName);
@@ -54,49 +60,60 @@ describe("a cluster's network on static hosts", await withKubernetesLab(), () =>
     const registries = { "private.example.com": { ...entry, password: { name: "registry", key: "password" } } };
     const secret = resource("Secret", "registry", { data: { password: "s3cret" } });
     await oakum.converge(documents(secret, lab.project({ kubernetes: { registries } }, lab.gateway)));
-    for (const host of hosts)
+    for (const host of hosts) {
       await eventually(() => host.sh("test -f /etc/containerd/certs.d/private.example.com/hosts.toml"));
+    }
     const command = ["run", "private", "--image=private.example.com/busybox:1", "--image-pull-policy=Always"];
     await cluster.kubectl([...command, "--restart=Never", "--", "true"]);
     await cluster.kubectl(["wait", "pod/private", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=120s"]);
     await cluster.kubectl(["delete", "pod", "private"]);
   });
 
-  test("a proxy and each change of its exclusions reach all that copies them, and nothing of the cluster's uses it", async () => {
+  /** Resolves to the proxy exclusions of each `kube-` pod, and of containerd and the kubelet on each host. */
+  async function exclusionLists() {
+    const pods = await cluster.items("pods", "-n", "kube-system");
+    const ofPods = pods
+      .filter(({ metadata }) => /^kube-/.test(metadata.name))
+      .map(({ spec }) => spec.containers[0].env?.find(({ name }) => name === "NO_PROXY")?.value);
+    const ofUnits = hosts.flatMap((host) =>
+      ["containerd", "kubelet"].map((unit) =>
+        host.sh(`grep -z ^no_proxy= /proc/$(systemctl show --value -p MainPID ${unit})/environ`),
+      ),
+    );
+    return [...ofPods, ...(await Promise.all(ofUnits))];
+  }
+
+  async function assertExcludedEverywhere(exclusions) {
+    const lists = await exclusionLists();
+    assert.equal(lists.length, 9);
+    for (const exclusion of exclusions) {
+      const isEverywhere = lists.every((list) => list?.includes(exclusion));
+      assert.ok(isEverywhere, `${exclusion} in each of\n${lists.join("\n")}`);
+    }
+  }
+
+  test("a proxy and each change of its exclusions reach every component, and the cluster's own traffic avoids it", async () => {
     const url = `http://${lab.gateway}:${proxy.address().port}`;
+    const automatic = [lab.apiAddress, `${lab.prefix}.0/24`, "10.244.0.0/16", "10.96.0.0/12", ".svc"];
     for (const exclusion of [".first.example", ".second.example"]) {
-      await oakum.ok(["apply", "-f", "-"], lab.project({ proxy: { url, noProxy: [exclusion] } }, lab.gateway));
-      await eventually(async () => {
-        const pods = await cluster.items("pods", "-n", "kube-system");
-        const ofPods = pods
-          .filter(({ metadata }) => /^kube-/.test(metadata.name))
-          .map(({ spec }) => spec.containers[0].env?.find(({ name }) => name === "NO_PROXY")?.value);
-        const ofUnits = hosts.flatMap((host) =>
-          ["containerd", "kubelet"].map((unit) =>
-            host.sh(`grep -z ^no_proxy= /proc/$(systemctl show --value -p MainPID ${unit})/environ`),
-          ),
-        );
-        const lists = [...ofPods, ...(await Promise.all(ofUnits))];
-        assert.equal(lists.length, 9);
-        for (const direct of [exclusion, lab.apiAddress, `${lab.prefix}.0/24`, "10.244.0.0/16", "10.96.0.0/12", ".svc"])
-          for (const list of lists) assert.ok(list?.includes(direct), `${direct} in each of\n${lists.join("\n")}`);
-      }, 420_000);
+      await oakum.applyManifest(lab.project({ proxy: { url, noProxy: [exclusion] } }, lab.gateway));
+      await eventually(() => assertExcludedEverywhere([exclusion, ...automatic]), 420_000);
       await oakum.converge(manifest(), "10m");
     }
-    assert.deepEqual(asked, []);
+    assert.deepEqual(proxiedRequests, []);
   });
 
   test("a released cluster keeps its address, its pod network and its firewall, also with the holds lifted and after a boot", async () => {
     await cluster.apply(webManifest(2));
-    await assertPodsMeet();
+    await assertPodsConnect();
     await oakum.ok(["release", "prod", "--to", join(scratch(), "out"), "--yes"]);
     for (const host of hosts) await oakum.ok(["host", "unhold", host.name]);
     await eventually(async () => {
-      const { warnings } = (await oakum.json(["get", "host", hosts[0].name])).status;
+      const { warnings } = (await oakum.get("host", hosts[0].name)).status;
       assert.match(warnings.join("\n"), /its last rules stay/);
     }, 60_000);
     await Promise.all(hosts.map((host) => host.reboot()));
-    await assertPodsMeet();
+    await assertPodsConnect();
     assert.equal(await probe(hosts[0], 9), "dropped");
   });
 });

@@ -3,11 +3,12 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { after, before, describe } from "node:test";
 import { KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { isSettled, LONG_MS, why } from "../kubernetes/watching.js";
+import { LONG_MS, waitUntilSettled, why } from "../kubernetes/watching.js";
 import { eventually } from "../support/basics.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const MIB = 1024 * 1024;
+const MAX_WRITES = 200;
 
 describe("a cluster's upkeep", await withKubernetesLab(), () => {
   const test = sequentialTests(() => lab.report());
@@ -23,16 +24,19 @@ describe("a cluster's upkeep", await withKubernetesLab(), () => {
     return lab.manifest({ version: NEWEST, controlPlane: { bootstrap } });
   }
 
-  function write(name) {
+  function writeLargeConfigMap(name) {
     const data = { filler: randomBytes(0.4 * MIB).toString("hex") };
     const object = JSON.stringify({ apiVersion: "v1", kind: "ConfigMap", metadata: { name }, data });
     return cluster.try(["apply", "--server-side", "--validate=false", "-f", "-"], object);
   }
 
-  /** `nameOf` gets the number of the write. */
-  async function fill(nameOf) {
-    for (let count = 0; !/database space exceeded/.test((await write(nameOf(count))).stderr); count++)
-      assert.ok(count < 200, "etcd does not fill up");
+  /** Writes large ConfigMaps until etcd is full. `nameOf` turns the number of a write into the ConfigMap's name. */
+  async function fillEtcd(nameOf) {
+    for (let count = 0; count <= MAX_WRITES; count++) {
+      const { stderr } = await writeLargeConfigMap(nameOf(count));
+      if (/database space exceeded/.test(stderr)) return;
+    }
+    assert.fail("etcd does not fill up");
   }
 
   before(async () => {
@@ -50,24 +54,21 @@ describe("a cluster's upkeep", await withKubernetesLab(), () => {
   });
 
   test("an etcd that is full of old revisions takes writes again, unattended", async () => {
-    await fill(() => "rewritten");
-    await eventually(
-      async () => assert.match((await lab.ok(["events", "cluster", "prod"])).stdout, /EtcdRecovered/),
-      LONG_MS,
-    );
-    assert.equal((await write("rewritten")).code, 0);
-    await isSettled(lab);
+    await fillEtcd(() => "rewritten");
+    await lab.waitForOutput(["events", "cluster", "prod"], /EtcdRecovered/, LONG_MS);
+    assert.equal((await writeLargeConfigMap("rewritten")).code, 0);
+    await waitUntilSettled(lab);
   });
 
   test("data that does not fit is named, and a larger quota takes effect though nothing can be written", async (t) => {
     const machines = await lab.names("machines");
     await eventually(async () => {
-      await fill((count) => `kept-${Date.now()}-${count}`);
+      await fillEtcd((count) => `kept-${Date.now()}-${count}`);
       assert.match(await why(lab, "cluster", "prod"), /EtcdFull.*does not fit/s);
     }, LONG_MS);
     t.diagnostic(await why(lab, "cluster", "prod"));
     await lab.converge(manifest(256 * MIB), "10m");
-    assert.equal((await write("afterwards")).code, 0);
+    assert.equal((await writeLargeConfigMap("afterwards")).code, 0);
     assert.deepEqual(await lab.names("machines"), machines);
   });
 });

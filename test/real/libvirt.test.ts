@@ -13,8 +13,8 @@ import { documents, resource } from "../support/manifests.js";
 import { assertConforms } from "../support/providers.js";
 import { installPackages } from "../support/tools.js";
 
-/** Sends each command to its driver. The test driver has no q35 machine and no NVRAM. */
-const router = (virsh, socket) => `#!/bin/bash
+/** Returns a `virsh` that sends each command to its driver. It drops q35 and NVRAM, which the test driver lacks. */
+const virshWrapper = (virsh, socket) => `#!/bin/bash
 set -e
 shift 2
 case $1 in
@@ -32,7 +32,7 @@ esac
 exec ${virsh} --quiet "--connect=$uri?socket=${socket}" "$@"
 `;
 
-/** The test driver's domains never boot, so the addresses need lead nowhere. */
+/** The test driver's domains never boot, so nothing has to answer at these addresses. */
 const UNUSED_HUB = { hub: "127.0.0.1:7443", publicHub: "127.0.0.1:7444" };
 
 describe("libvirt", await withRealHosts(), () => {
@@ -46,19 +46,22 @@ describe("libvirt", await withRealHosts(), () => {
   before(async () => {
     if (!["virsh", "genisoimage", "xmllint"].every(findProgram))
       await installPackages(["libvirt-clients", "genisoimage", "libxml2-utils"]);
-    const real = findProgram("virsh");
+    const realVirsh = findProgram("virsh");
     process.env.PATH = `${folder}:${process.env.PATH}`;
+
     [host] = await lab.start(1);
     await host.install("libvirt-daemon", "libvirt-clients", "qemu-utils", "dnsmasq-base", "iptables");
     // Without its QEMU driver, the daemon neither probes for KVM nor starts an emulator.
     await host.sh(
       "rm /usr/lib/*/libvirt/connection-driver/libvirt_driver_qemu.so; systemd-run --unit=libvirtd libvirtd",
     );
+
     await host.sh("qemu-img create -f qcow2 /root/image.qcow2 64M");
     await run(["cp", await host.outside("/root/image.qcow2"), images[0].source]);
-    writeFileSync(join(folder, "virsh"), router(real, await host.outside("/run/libvirt/libvirt-sock")), {
+    writeFileSync(join(folder, "virsh"), virshWrapper(realVirsh, await host.outside("/run/libvirt/libvirt-sock")), {
       mode: 0o755,
     });
+
     // The test driver forgets everything when its last client leaves.
     await host.sh(
       "systemd-run --unit=client --property=Restart=always --property=RestartSec=1 virsh -c test+unix:///default event --all --loop",
@@ -70,16 +73,17 @@ describe("libvirt", await withRealHosts(), () => {
   test("the conformance suite passes", () =>
     assertConforms(async (owner) => new LibvirtBackend(settings, owner), { images }, 13));
 
-  test("a machine gets its size, disks, network and seed, and they go with it", async () => {
+  test("a machine gets its size, disks, network and seed, and they are deleted with it", async () => {
     const constraints = { cores: 3, memory: "1GiB", rootDisk: "2GiB", spaces: ["lan"] };
     const manifest = documents(
       resource("Provider", "virt", { type: "libvirt", libvirt: settings, images, ...UNUSED_HUB }),
       resource("Subnet", "lan", { cidr: "10.77.0.0/24", space: "lan", provider: "virt" }),
       resource("Machine", "vm", { provider: "virt", constraints, volumes: { data: { size: "100MiB" } } }),
     );
-    await lab.ok(["apply", "-f", "-"], manifest);
+
+    await lab.applyManifest(manifest);
     const { instanceId } = await eventually(async () => {
-      const { status } = await lab.json(["get", "machine", "vm"]);
+      const { status } = await lab.get("machine", "vm");
       assert.ok(status.instanceId, status.instance.message);
       return status;
     }, 60_000);
@@ -91,6 +95,7 @@ describe("libvirt", await withRealHosts(), () => {
       await run(["cat", join(folder, "domain.xml")]),
       /<domain type="qemu">.*type="qcow2".*network="oakum-network-/,
     );
+
     const disks = await host.sh(
       "for disk in /srv/disks/*/*; do qemu-img info $disk | awk '/^(file format|virtual size)/ {printf \"%s \", $3}'; done",
     );
@@ -105,8 +110,9 @@ describe("libvirt", await withRealHosts(), () => {
     for (const target of [
       ["subnet", "lan"],
       ["provider", "virt"],
-    ])
+    ]) {
       await lab.ok(["delete", ...target, "--yes", "--wait"]);
+    }
     assert.equal(await host.sh("find /srv/disks -type f; ip -brief address | grep -F 10.77.0.1 || true"), "");
     assert.doesNotMatch(await virsh("list", "--all", "--name"), /oakum/);
   });

@@ -1,4 +1,5 @@
-// The repositories of Kubernetes against real apt and dnf, with empty packages. The tests build on each other.
+// The repositories of Kubernetes against real apt and dnf, with empty packages.
+
 import assert from "node:assert/strict";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
@@ -6,10 +7,11 @@ import { after, before, describe } from "node:test";
 import { build } from "esbuild";
 import { packageFile } from "../../libs/base/package-files.js";
 import { kubernetesRepository } from "../../libs/model/kubernetes/package-sources.js";
+import { startHostWithoutAgent } from "../hosts/agent.js";
 import { buildRepository } from "../kubernetes/packages.js";
 import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
-import { forgetAgent, Lab, localCommands } from "../support/lab.js";
+import { Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 import { Signer } from "../support/repository.js";
 import { sequentialTests } from "../support/sequential-tests.js";
@@ -17,8 +19,8 @@ import { sequentialTests } from "../support/sequential-tests.js";
 const NAMES = ["kubeadm", "kubectl", "kubelet"];
 const VERSIONS = ["1.32.3", "1.33.4"];
 
-/** Takes one of the agent's steps, as the hub would ask for it. */
-const STEP = `
+/** A program that runs one of the agent's steps: the check of a version if it is given one, and else a release. */
+const STEP_PROGRAM = `
 import { HostProfileSpec } from "./libs/api/index.js";
 import { withOwnHost } from "./services/node-agent/agent/own-host.js";
 import { checkPackages } from "./services/node-agent/agent/kubernetes/steps/check-packages.js";
@@ -28,6 +30,7 @@ const context = { state: HostProfileSpec.fromPartial(JSON.parse(spec)), operatio
 withOwnHost((system) => (version ? checkPackages : restoreUpstreamSources)({ ...context, system }))
   .then((output) => console.log(output ?? "found"), ({ message }) => console.log(message));`;
 
+/** Makes the host look like Rocky Linux, and publishes the packages as signed rpms. */
 const AS_ROCKY = `
 mkdir -p /etc/yum.repos.d /etc/rpm /etc/dnf/vars /etc/dnf/plugins; echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros; rpm --initdb
 rm /etc/os-release /var/lib/oakum-agent/*.json; printf 'ID="rocky"\\nID_LIKE="rhel"\\n' > /etc/os-release
@@ -52,20 +55,19 @@ describe("the repositories of Kubernetes", await withRealHosts("gpg", "gnupg"), 
   let local;
 
   before(async () => {
-    [host] = await lab.start(1);
-    local = localCommands(host);
-    await forgetAgent(host);
+    ({ host, local } = await startHostWithoutAgent(lab));
     const signer = await new Signer().make();
     const folder = scratch();
     for (const version of VERSIONS) {
       const packages = NAMES.map((name) => ({ name, version: `${version}-1.1` }));
       await buildRepository(join(folder, `core:/stable:/v${version.slice(0, 4)}/deb`), packages, signer);
     }
+
     await build({
       bundle: true,
       platform: "node",
       outfile: join(folder, "step.cjs"),
-      stdin: { contents: STEP, resolveDir: packageFile("dist") },
+      stdin: { contents: STEP_PROGRAM, resolveDir: packageFile("dist") },
       define: { OAKUM_RELEASE: '"0.0.0"', "import.meta.url": '""' },
     });
     cpSync(folder, await host.outside("/srv/k"), { recursive: true });
@@ -73,7 +75,7 @@ describe("the repositories of Kubernetes", await withRealHosts("gpg", "gnupg"), 
   });
   after(() => lab.stop());
 
-  for (const [format, folder, holds] of [
+  for (const [format, folder, listHolds] of [
     ["deb", "/etc/apt/sources.list.d", "apt-mark showhold"],
     ["rpm", "/etc/yum.repos.d", "grep ^kube /etc/dnf/plugins/versionlock.list"],
   ]) {
@@ -84,7 +86,7 @@ describe("the repositories of Kubernetes", await withRealHosts("gpg", "gnupg"), 
         packages: Object.fromEntries(NAMES.map((name) => [name, { version }])),
       };
     }
-    const step = (state, ...version) =>
+    const runStep = (state, ...version) =>
       host.run(["/usr/lib/oakum-agent/node", "/srv/k/step.cjs", JSON.stringify(state), ...version]);
     const sources = () => host.sh(`cd ${folder}; ls *kubernetes* || true`);
 
@@ -102,20 +104,21 @@ describe("the repositories of Kubernetes", await withRealHosts("gpg", "gnupg"), 
 
     test(`${format}: a check finds the next minor, or says what is missing, and adds no source`, async () => {
       const state = stateAt("1.32.3");
-      assert.equal(await step(state, "1.33.4"), "found");
-      assert.match(await step(state, "1.33.9"), /version 1.33.9 is not in .* they have 1.33.4-/);
-      assert.match(await step(state, "1.34.0"), /cannot fetch file:.*v1.34/);
+      assert.equal(await runStep(state, "1.33.4"), "found");
+      assert.match(await runStep(state, "1.33.9"), /version 1.33.9 is not in .* they have 1.33.4-/);
+      assert.match(await runStep(state, "1.34.0"), /cannot fetch file:.*v1.34/);
       assert.match(await sources(), /^oakum-kubernetes-1.32.\w+$/);
       await local.apply(stateAt("1.33.4"));
       assert.match(await sources(), /^oakum-kubernetes-1.33.\w+$/);
     });
 
     test(`${format}: a released node keeps a source that works, and its holds`, async () => {
-      for (let repeat = 0; repeat < 2; repeat++) assert.match(await step(stateAt("1.33.4")), /the mirror stays in use/);
+      for (let repeat = 0; repeat < 2; repeat++)
+        assert.match(await runStep(stateAt("1.33.4")), /the mirror stays in use/);
       await local.apply(stateAt("1.33.4"));
       await local.apply({});
       assert.match(await sources(), /^kubernetes.(list|repo)$/);
-      assert.equal(await host.sh(`${holds} | wc -l`), "3");
+      assert.equal(await host.sh(`${listHolds} | wc -l`), "3");
       const query = "dnf -q repoquery --disableexcludes=kubernetes kubeadm";
       const offered = format === "deb" ? "apt-get update -qq --error-on=any; apt-cache madison kubeadm" : query;
       assert.match(await host.sh(offered), /1\.33\.4/);

@@ -6,6 +6,7 @@ import { build } from "esbuild";
 import { packageFile } from "../../libs/base/package-files.js";
 import { MAIN, simulate } from "../simulation/system/run.js";
 
+/** `change` has the text to find in the built `file` and its replacement, and `breaks` names the invariant. */
 const BUGS = {
   "no idempotency key for a start": {
     file: "services/provisioner/machines/instance-spec.js",
@@ -55,15 +56,17 @@ const BUGS = {
 };
 
 for (const [name, { file, change, breaks }] of Object.entries(BUGS)) {
-  test(`it catches this: ${name}`, async () => {
+  test(`the simulation catches this bug: ${name}`, async () => {
     const path = packageFile(`dist/${file}`);
     const outfile = packageFile("dist/test/simulation/planted.js");
     const source = readFileSync(path, "utf8");
     assert.equal(source.split(change[0]).length, 2, `${file} has changed; plant the bug anew`);
+
     const plant = (bundler) =>
       bundler.onLoad({ filter: /\.js$/ }, (loading) =>
         loading.path === path ? { contents: source.replace(...change) } : undefined,
       );
+
     await build({
       entryPoints: [MAIN],
       outfile,
@@ -73,6 +76,7 @@ for (const [name, { file, change, breaks }] of Object.entries(BUGS)) {
       platform: "node",
       plugins: [{ name: "plant", setup: plant }],
     });
+
     assert.match(await simulate(["1", "100", "--failures", "3"], outfile), new RegExp(`^FAILED \\d+: ${breaks}`, "m"));
   });
 }

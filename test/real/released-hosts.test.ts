@@ -1,4 +1,5 @@
 // Release 0.1.0 is built from the repository's history and makes real hosts. Then oakum and its agents are upgraded.
+
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -8,6 +9,7 @@ import { after, before, describe } from "node:test";
 import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { packageFile, release } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
+import { enrolmentCommand } from "../hosts/agent.js";
 import { edited, eventually, example, scratch, unless } from "../support/basics.js";
 import { hostScratch, probe, realHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
@@ -18,7 +20,7 @@ import { cached, condaEnvironment } from "../support/tool-cache.js";
 import { installForRealHosts } from "../support/tools.js";
 
 const RELEASED = { commit: "d5e846f", version: "0.1.0" };
-const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ada@example.com";
+const SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f ada@example.com";
 const git = (...args) => ["git", "-C", packageFile("."), ...args];
 
 async function buildRelease(folder) {
@@ -38,13 +40,14 @@ function manifestOf(version) {
       "/etc/nginx/conf.d/private.conf": { content: "# Nothing yet.\n", mode: "0640", restart: ["nginx"] },
     },
     services: { nginx: { state: "running" } },
-    users: { ada: { groups: ["adm"], sudo: true, sshKeys: [KEY] } },
+    users: { ada: { groups: ["adm"], sudo: true, sshKeys: [SSH_KEY] } },
     firewall: { allow: { http: { ports: [80] }, metrics: { ports: [9100], fromCluster: true } } },
   });
   return documents(provider, web, ...cluster);
 }
 
-const OBSERVE = `
+/** Prints everything on a host that an upgrade of oakum must leave as it is. */
+const OBSERVE_SCRIPT = `
   systemctl show --property=Id,InvocationID nginx dbus systemd-journald
   dpkg-query --show; apt-mark showhold; id ada
   stat --format='%n %a %U %i' /etc/nginx/conf.d/* /home/ada/.ssh/authorized_keys /etc/sudoers.d/*
@@ -60,13 +63,13 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
   const test = sequentialTests(async () => (await lab.run(["status", "shop"])).stdout);
   let hosts;
   let manifest;
-  let released;
+  let stateUnderRelease;
 
   const observe = () =>
     Promise.all(
       hosts.map(async (host) => ({
         init: await host.init(),
-        state: await host.sh(OBSERVE),
+        state: await host.sh(OBSERVE_SCRIPT),
         ports: [await probe(host, 80), await probe(host, 8080)],
       })),
     );
@@ -83,13 +86,14 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
       hosts = await realHosts(lab);
       manifest = manifestOf(await hosts[0].versionOf("nginx-light"));
       await apply(manifest);
-      // One has the release's package, as a host that was enrolled by the printed command does.
+
+      // One host gets the release's package, as a host that was enrolled by the printed command has.
       const deb = join(scratch(), "agent.deb");
       await run([...cli, "agent-package", deb]);
       copyFileSync(deb, await hosts[0].outside("/root/agent.deb"));
       await hosts[0].sh("dpkg --install /root/agent.deb");
       await hosts[0].install("curl");
-      released = await observe();
+      stateUnderRelease = await observe();
     } finally {
       if (server.kill()) await once(server, "exit");
       await lab.up(listen);
@@ -97,25 +101,26 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
   });
   after(() => lab.stop());
 
-  test("upgrading oakum changes nothing on them", async () => {
-    assert.match(released[0].state, /^nginx-light$/m);
-    assert.deepEqual(released[0].ports, ["open", "dropped"]);
+  test("upgrading oakum changes nothing on the hosts", async () => {
+    assert.match(stateUnderRelease[0].state, /^nginx-light$/m);
+    assert.deepEqual(stateUnderRelease[0].ports, ["open", "dropped"]);
     // Logs come only from an agent that has called the new hub.
     for (const { name } of hosts) await eventually(() => lab.ok(["logs", name]), 60_000);
     await lab.converge(manifest);
-    assert.deepEqual(await observe(), released);
+    assert.deepEqual(await observe(), stateUnderRelease);
   });
 
-  test("nor does upgrading their agents, which read the old ones' state", async () => {
-    await lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion: release() }));
-    for (const host of hosts)
+  test("upgrading the agents changes nothing, and they read the old agents' state", async () => {
+    await lab.applyManifest(resource("Project", "default", { agentVersion: release() }));
+    for (const host of hosts) {
       await eventually(async () => assert.equal((await lab.statusOf(host)).facts.agentVersion, release()), 180_000);
+    }
     await lab.converge(manifest);
-    assert.deepEqual(await observe(), released);
+    assert.deepEqual(await observe(), stateUnderRelease);
     for (const host of hosts) assert.ok(!(await lab.statusOf(host)).wantsPermit);
   });
 
-  test("nor does giving them another Node, of which their launcher and unit know nothing", async () => {
+  test("moving the agents to another Node changes nothing, though their launcher and unit predate that", async () => {
     const [host] = hosts;
     const prefix = await condaEnvironment("nodejs-24", ["nodejs=24"]);
     const builds = join(lab.dataDir, "agent-builds");
@@ -129,11 +134,13 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
     const program = readFileSync(join(builds, `${release()}.cjs`), "utf8");
     writeFileSync(join(builds, "9.0.0.cjs"), edited(program, `"${release()}"`, '"9.0.0"'));
 
-    await lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion: "9.0.0" }));
-    for (const each of hosts)
+    await lab.applyManifest(resource("Project", "default", { agentVersion: "9.0.0" }));
+    for (const each of hosts) {
       await eventually(async () => assert.equal((await lab.statusOf(each)).facts.nodeVersion, version), 180_000);
+    }
+
     await lab.converge(manifest);
-    assert.deepEqual(await observe(), released);
+    assert.deepEqual(await observe(), stateUnderRelease);
     await host.reboot();
     const running = "$(readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe) --version";
     await eventually(async () => assert.equal(await host.sh(running), `v${version}`));
@@ -141,17 +148,8 @@ describe(`real hosts that ${RELEASED.version} made`, unless(obstacle), () => {
 
   test("the printed command replaces the release's package, and the host stays enrolled", async () => {
     const [host] = hosts;
-    await lab.ok(["apply", "-f", "-"], resource("Project", "default", { agentVersion: release() }));
-    const gateway = host.address.replace(/\d+$/, "1");
-    const { stdout } = await lab.ok([
-      "token",
-      "create",
-      "--hub",
-      `${gateway}:17443`,
-      "--public-hub",
-      `${gateway}:17444`,
-    ]);
-    assert.match(await host.sh(stdout), /stays enrolled/);
+    await lab.applyManifest(resource("Project", "default", { agentVersion: release() }));
+    assert.match(await host.sh(await enrolmentCommand(lab, host)), /stays enrolled/);
     assert.equal(await host.versionOf("oakum-agent"), release().replace("-", "~"));
     const program = await host.sh("readlink /proc/$(systemctl show --value -p MainPID oakum-agent)/exe");
     assert.equal(program, "/usr/libexec/oakum-agent/node");

@@ -15,7 +15,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
   let repository;
   let repositories;
   const onAll = (work) => Promise.all(hosts.map(work));
-  const table = (of = host) => of.sh("nft list table inet oakum || true");
+  const listOwnTable = (target = host) => target.sh("nft list table inet oakum || true");
   const noFirewall = { firewall: { state: "absent" } };
 
   async function planned(spec) {
@@ -24,18 +24,18 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     return { lines: own.map(({ action, target, detail }) => `${action} ${target}: ${detail}`), warnings: stderr };
   }
 
-  /** Settles an edit, and checks that the second host got its permit only after the first had made the change. */
-  async function settlesInTurn(spec, change) {
-    const seen = (await lab.json(["events", "host"])).items.length;
+  /** Converges on an edit, and asserts that the second host got its permit only after the first had made the change. */
+  async function convergeHostByHost(spec, change) {
+    const eventCount = (await lab.events("host")).length;
     await lab.convergeProfile(spec);
-    const story = (await lab.json(["events", "host"])).items
-      .slice(seen)
+    const history = (await lab.events("host"))
+      .slice(eventCount)
       .filter(({ reason, message }) => reason === "Permitted" || change.test(message))
       .map(({ subject, reason }) => `${subject.name} ${reason === "Permitted" ? "permit" : "change"}`);
-    const inTurn = story[0]?.startsWith(host.name) ? hosts : hosts.toReversed();
+    const hostsInOrder = history[0]?.startsWith(host.name) ? hosts : hosts.toReversed();
     assert.deepEqual(
-      [...new Set(story)],
-      inTurn.flatMap(({ name }) => [`${name} permit`, `${name} change`]),
+      [...new Set(history)],
+      hostsInOrder.flatMap(({ name }) => [`${name} permit`, `${name} change`]),
     );
   }
 
@@ -53,6 +53,7 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     await host.sh(`for name in ${names.join(" ")}; do ssh-keygen -q -t ed25519 -N '' -C $name -f /root/$name; done`);
     return Promise.all(names.map((name) => host.sh(`cat /root/${name}.pub`)));
   }
+
   const keysOf = (user) => host.sh(`sed -n 's/^ssh-.* //p' /home/${user}/.ssh/authorized_keys || true`);
 
   test("a user who is dropped from a profile loses the keys that oakum added, and revoked ones stay revoked", async () => {
@@ -61,18 +62,20 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
       each.sh(`useradd -m ada; su ada -c 'mkdir ~/.ssh; printf "%s\\n" "${own}" "${leaked}" > ~/.ssh/authorized_keys'`),
     );
     await lab.convergeProfile({ users: { ada: { sshKeys: [own, added] }, bob: { sshKeys: [added] } } });
-    assert.deepEqual([await keysOf("ada"), await keysOf("bob")], ["own\nadded", "added"]);
+    assert.equal(await keysOf("ada"), "own\nadded");
+    assert.equal(await keysOf("bob"), "added");
     assert.equal(await host.sh("cat /home/ada/.ssh/authorized_keys.before-oakum.*"), `${own}\n${leaked}`);
 
     await lab.convergeProfile({});
-    assert.deepEqual([await keysOf("ada"), await keysOf("bob")], ["own", ""]);
+    assert.equal(await keysOf("ada"), "own");
+    assert.equal(await keysOf("bob"), "");
     assert.equal(await host.sh("id -un bob"), "bob");
   });
 
   test("new keys and a removed user go to one host first, and a user with a process is locked out of all hosts", async () => {
     const [key] = await newKeys("eve");
-    await settlesInTurn({ users: { eve: { sshKeys: [key] }, max: {} } }, /^authorise user eve/);
-    await settlesInTurn({ users: { eve: { sshKeys: [key] }, max: { state: "absent" } } }, /^remove user max/);
+    await convergeHostByHost({ users: { eve: { sshKeys: [key] }, max: {} } }, /^authorise user eve/);
+    await convergeHostByHost({ users: { eve: { sshKeys: [key] }, max: { state: "absent" } } }, /^remove user max/);
 
     await onAll((each) => each.sh("systemd-run --unit=busy --uid=eve sleep 600"));
     await lab.applyProfile({ users: { eve: { state: "absent" } } });
@@ -86,27 +89,27 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
 
   test("a firewall edit and its removal go to one host first, while members are followed at once", async () => {
     const clients = { ports: [8080], fromSelector: { matchLabels: { role: "client" } } };
-    await settlesInTurn({ firewall: { allow: { clients } } }, /^allow firewall clients/);
+    await convergeHostByHost({ firewall: { allow: { clients } } }, /^allow firewall clients/);
 
-    // A host that fails stops the spread, so the other one waits with its old rules.
+    // A host that fails stops the staged change, so the other one waits with its old rules.
     await onAll((each) => each.sh("mkdir -p /srv/folder"));
     await lab.applyProfile({
       firewall: { allow: { clients, more: { ports: [81] } } },
       files: { "/srv/folder": { content: "" } },
     });
     const waiting = await eventually(async () => {
-      assert.match((await lab.ok(["get", "disruptionbudgets"])).stdout, /Stopped/);
-      const { permits } = (await lab.json(["get", "disruptionbudget", "shop"])).spec;
+      assert.match(await lab.stdout(["get", "disruptionbudgets"]), /Stopped/);
+      const { permits } = (await lab.get("disruptionbudget", "shop")).spec;
       return hosts.find(({ name }) => !permits[name]);
     });
     const other = hosts.find((each) => each !== waiting);
     await lab.ok(["host", "label", other.name, "role=client"]);
-    await eventually(async () => assert.ok((await table(waiting)).includes(other.address)));
-    assert.doesNotMatch(await table(waiting), /"more"/);
+    await eventually(async () => assert.ok((await listOwnTable(waiting)).includes(other.address)));
+    assert.doesNotMatch(await listOwnTable(waiting), /"more"/);
 
     await lab.convergeProfile({ firewall: { allow: { clients } } });
-    await settlesInTurn(noFirewall, /^remove firewall/);
-    assert.equal(await table(), "");
+    await convergeHostByHost(noFirewall, /^remove firewall/);
+    assert.equal(await listOwnTable(), "");
   });
 
   test("deleting a profile shows what hosts will do, and their firewall stays until it is declared absent", async () => {
@@ -114,18 +117,20 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     await lab.convergeProfile({});
     const base = { selector: {}, firewall: { allow: { web: { ports: [80] } } }, users: { ops: { sshKeys: [key] } } };
     await lab.convergeProfile({ ...base, selector: { matchLabels: { "oakum/cluster": "shop" } } }, "base");
-    const rules = await table();
+    const rules = await listOwnTable();
 
     const { stderr } = await lab.ok(["delete", "hostprofile", "base", "--yes"]);
     assert.match(stderr, /revoke +user ops +the SSH keys that oakum added; none is left/);
     assert.match(stderr, /no profile declares a firewall any more, so its last rules stay/);
     await lab.waitForWarning(host, /its last rules stay; to remove them, declare firewall: \{state: absent\}/);
-    assert.deepEqual([await table(), await probe(host, 81)], [rules, "dropped"]);
+    assert.deepEqual(await listOwnTable(), rules);
+    assert.equal(await probe(host, 81), "dropped");
 
     await host.sh("nft flush ruleset; systemctl reload oakum-agent");
-    await eventually(async () => assert.equal(await table(), rules));
+    await eventually(async () => assert.equal(await listOwnTable(), rules));
     await lab.convergeProfile(noFirewall);
-    assert.deepEqual([await table(), await probe(host, 81)], ["", "refused"]);
+    assert.equal(await listOwnTable(), "");
+    assert.equal(await probe(host, 81), "refused");
   });
 
   test("rules that would close the ports of oakum's own server are refused", async (t) => {
@@ -141,13 +146,15 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
       /would close port 7443, on which oakum's server listens, to all other hosts and clients/,
     );
     assert.equal(await probe(host, 7443), "open");
+
     await lab.convergeProfile({ firewall: { allow: { oakum: { ports: [7443], fromCluster: true } } } });
-    assert.deepEqual([await hosts[1].reaches(host.address, 7443), await probe(host, 7443)], [true, "dropped"]);
+    assert.equal(await hosts[1].reaches(host.address, 7443), true);
+    assert.equal(await probe(host, 7443), "dropped");
     await lab.convergeProfile(noFirewall);
   });
 
-  test("a port that Docker publishes is not said to be closed, and is named for as long as it is open", async (t) => {
-    // What Docker sets up for `-p 8080:80` and `-p 127.0.0.1:8081:80`: a namespace, two rules and a listener.
+  test("a port that Docker publishes is not listed as closed, and causes a warning while no rule allows it", async (t) => {
+    // This is what Docker sets up for `-p 8080:80` and `-p 127.0.0.1:8081:80`: a namespace, two rules and a listener.
     await host.sh(`ip netns add box; ip link add docker0 type veth peer name eth0 netns box
       ip address add 172.17.0.1/24 dev docker0; ip link set docker0 up; sysctl -qw net.ipv4.ip_forward=1
       ip -n box address add 172.17.0.2/24 dev eth0; ip -n box link set eth0 up; ip -n box route add default via 172.17.0.1
@@ -164,8 +171,10 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     const { lines, warnings } = await planned({ firewall: {} });
     assert.deepEqual(lines, ["close *: all other incoming traffic, but for the ports that containers publish"]);
     assert.match(warnings, stillOpen);
+
     await lab.convergeProfile({ firewall: {} });
-    assert.deepEqual([await probe(host, 8080), await probe(host, 8082)], ["open", "dropped"]);
+    assert.equal(await probe(host, 8080), "open");
+    assert.equal(await probe(host, 8082), "dropped");
     await lab.waitForWarning(host, stillOpen);
 
     await lab.convergeProfile({ firewall: { allow: { web: { ports: [8080] } } } });
@@ -186,13 +195,15 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     assert.equal(await host.versionOf("database"), "15-1");
   });
 
-  /** Its script makes the library from one of the host's own, so that it can really be loaded. */
-  function library(name) {
+  /** Returns the files of a library's package. Its script copies one of the host's libraries, so that it really loads. */
+  function libraryFiles(name) {
     const path = `/usr/lib/${name}.so.1`;
     const postinst = `#!/bin/sh\ncp /usr/lib/*/libz.so.1 ${path}.new && mv ${path}.new ${path}\n`;
     return { "/DEBIAN/postinst": postinst };
   }
-  async function startWith(name, units) {
+
+  /** Installs a library's package on every host, and starts these services with the library loaded. */
+  async function startServicesUsing(name, units) {
     for (const each of hosts) {
       await each.install(name);
       for (const unit of units) {
@@ -202,16 +213,17 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
       await each.sh(`systemctl daemon-reload; systemctl start ${units.join(" ")}`);
     }
   }
-  const usesOldLibrary = async (unit, of = host) =>
-    (await of.sh(`cat /proc/$(systemctl show --value -p MainPID ${unit})/maps`)).includes("(deleted)");
+
+  const usesOldLibrary = async (unit, target = host) =>
+    (await target.sh(`cat /proc/$(systemctl show --value -p MainPID ${unit})/maps`)).includes("(deleted)");
 
   test("an install that upgrades a library goes to one host first, even if the host's lists do not show that yet", async () => {
-    await repository.add("libshared", "1-1", { files: library("libshared") });
+    await repository.add("libshared", "1-1", { files: libraryFiles("libshared") });
     repositories = await repository.publish(hosts);
     await lab.convergeProfile({ repositories });
-    await startWith("libshared", ["user-of-shared"]);
+    await startServicesUsing("libshared", ["user-of-shared"]);
 
-    await repository.add("libshared", "2-1", { files: library("libshared") });
+    await repository.add("libshared", "2-1", { files: libraryFiles("libshared") });
     await repository.add("newcomer", "1-1", { control: "Depends: libshared (>= 2)\n" });
     await repository.publish(hosts);
     await host.sh("apt-get update -qq");
@@ -221,27 +233,25 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     await eventually(async () =>
       assert.deepEqual((await planned(spec)).lines, ["install newcomer: it also upgrades libshared"]),
     );
-    await settlesInTurn(spec, /^install package newcomer/);
+    await convergeHostByHost(spec, /^install package newcomer/);
     assert.deepEqual(await onAll((each) => usesOldLibrary("user-of-shared", each)), [false, false]);
   });
 
-  test("a security update restarts the services that use its library, one host at a time, but for those exempted", async () => {
-    await repository.add("libsecure", "1-1", { files: library("libsecure") });
+  test("a security update restarts the services that use its library, one host at a time, except exempt ones", async () => {
+    await repository.add("libsecure", "1-1", { files: libraryFiles("libsecure") });
     repositories = await repository.publish(hosts);
     await lab.convergeProfile({ repositories });
-    await startWith("libsecure", ["shop", "ledger", "lxc-guest"]);
-    const bystander = () => host.sh("systemctl show --value -p InvocationID systemd-journald");
-    const bystandersRun = await bystander();
+    await startServicesUsing("libsecure", ["shop", "ledger", "lxc-guest"]);
+    const journaldInvocationId = () => host.sh("systemctl show --value -p InvocationID systemd-journald");
+    const journaldBefore = await journaldInvocationId();
 
-    await repository.add("libsecure", "1-2", { files: library("libsecure"), suite: "stable-security" });
+    await repository.add("libsecure", "1-2", { files: libraryFiles("libsecure"), suite: "stable-security" });
     repositories = await repository.publish(hosts);
-    await settlesInTurn({ repositories, updates: { neverRestart: ["led*"] } }, /^restart service shop/);
-    assert.deepEqual(await Promise.all(["shop", "ledger", "lxc-guest"].map((unit) => usesOldLibrary(unit))), [
-      false,
-      true,
-      true,
-    ]);
-    assert.equal(await bystander(), bystandersRun);
+    await convergeHostByHost({ repositories, updates: { neverRestart: ["led*"] } }, /^restart service shop/);
+    assert.equal(await usesOldLibrary("shop"), false);
+    assert.equal(await usesOldLibrary("ledger"), true);
+    assert.equal(await usesOldLibrary("lxc-guest"), true);
+    assert.equal(await journaldInvocationId(), journaldBefore);
     await lab.waitForWarning(
       host,
       /an update needs a reboot.*\nthese services use replaced files until they restart: ledger, lxc-guest/,

@@ -16,7 +16,7 @@ describe("an agent whose sources fail", await withRealHosts("gpg", "gnupg"), () 
   });
   after(() => lab.stop());
 
-  test("it takes the other sources' updates meanwhile, and is Ready again when the source is back", async () => {
+  test("it takes the other sources' updates during an outage, and is Ready again when the source is back", async () => {
     const signer = await new Signer().make();
     const repositories = {};
     for (const name of ["steady", "shaky"]) {
@@ -48,7 +48,7 @@ describe("an agent whose sources fail", await withRealHosts("gpg", "gnupg"), () 
     await lab.waitForState(host, /package late: .*file:\/srv\/back stable.* cannot be read/);
 
     await host.sh("mv /srv/late /srv/back");
-    // Lists with no dead source are used for a minute, which these must not be.
+    // Complete package lists are reused for a minute. This shorter timeout shows that incomplete ones are not.
     await lab.waitForState(host, /^Converged/, 50_000);
   });
 });
