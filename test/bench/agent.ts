@@ -10,10 +10,11 @@ import { hostScratch } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { Repository, Signer, serviceFiles } from "../support/repository.js";
 import { installForRealHosts, installProgram } from "../support/tools.js";
-import { median } from "./measures.js";
+import { median, residentKb, result } from "./measures.js";
 
 const IDLE_S = 180;
-const numbered = (amount, name) => Array.from({ length: amount }, (_, index) => name(index));
+const AGENT_PASSES = 31;
+const numbered = (count, name) => Array.from({ length: count }, (_, index) => name(index));
 const packages = numbered(20, (index) => `bench${index}`);
 const services = packages.slice(0, 5);
 const files = numbered(20, (index) => ({
@@ -23,7 +24,7 @@ const files = numbered(20, (index) => ({
 const ports = numbered(20, (index) => 8000 + index);
 const keyed = (items, entry) => Object.fromEntries(items.map(entry));
 
-/** As quick as Ansible is in plain use: a local connection, pipelining, no facts, and all packages in one task. */
+/** The playbook is as quick as plain Ansible gets, with a local connection, pipelining, no facts, and all packages in one task. */
 const PLAYBOOK = [
   {
     hosts: "localhost",
@@ -39,7 +40,7 @@ const PLAYBOOK = [
   },
 ];
 
-async function ansibleMs(host) {
+async function timeAnsible(host) {
   await host.put("/root/play.yaml", JSON.stringify(PLAYBOOK));
   const play = () => host.sh("LC_ALL=C.UTF-8 ansible-playbook /root/play.yaml 2>&1 </dev/null | cat");
   await play();
@@ -52,19 +53,19 @@ async function ansibleMs(host) {
   return median(times);
 }
 
-/** The agent times a pass that it is asked for by SIGHUP, from the signal to the end of both lanes. */
-async function passMs(host, pid) {
-  for (let round = 0; round < 31; round++) {
+/** The agent times a pass that it is asked for by SIGHUP, from the signal to the end of both pipelines. */
+async function timeAgentPass(host, pid) {
+  for (let round = 0; round < AGENT_PASSES; round++) {
     process.kill(pid, "SIGHUP");
     await sleep(500);
   }
   const lines = (await host.sh("journalctl -u oakum-agent -o cat | grep 'checked the whole host'")).split("\n");
-  assert.equal(lines.length, 31);
+  assert.equal(lines.length, AGENT_PASSES);
   return median(lines.map((line) => JSON.parse(line).ms));
 }
 
-/** From the end of the edit to the start of its repair, which is when the agent has seen it. */
-async function noticedMs(drift, repairBegan) {
+/** Resolves to the longest of four times from the end of an edit to the start of its repair. */
+async function timeDriftDetection(drift, repairBegan) {
   const times = [];
   for (let round = 0; round < 4; round++) {
     await drift(round);
@@ -76,21 +77,20 @@ async function noticedMs(drift, repairBegan) {
   return Math.max(...times);
 }
 
-/** The agent's process id on this machine: the child of the host's init that runs the launcher. */
+/** Resolves to the agent's process id on this machine. It is the child of the host's init that runs the launcher. */
 async function agentPid(host) {
   const init = await host.init();
   const children = readFileSync(`/proc/${init}/task/${init}/children`, "utf8").trim().split(" ");
   return Number(children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("launch.cjs")));
 }
 
-/** Its own time and that of the programs it has run, which the kernel counts in hundredths. */
+/** Returns the processor time of the agent and of the programs that it has run. The kernel counts hundredths of a second. */
 function cpuSeconds(pid) {
   const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
   return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
 }
 
-async function measure(lab, host) {
-  await host.install("ansible-core", "python3-apt", "iptables");
+async function applyDeclarations(lab, host) {
   const repository = new Repository(await new Signer().make());
   for (const name of packages) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
   await lab.convergeProfile({
@@ -100,22 +100,28 @@ async function measure(lab, host) {
     services: keyed(services, (name) => [name, {}]),
     firewall: { allow: keyed(ports, (port) => [`port${port}`, { ports: [port] }]) },
   });
-  const peer = /core ([\d.]+)/.exec(
+}
+
+async function measure(lab, host) {
+  await host.install("ansible-core", "python3-apt", "iptables");
+  await applyDeclarations(lab, host);
+
+  const ansibleVersion = /core ([\d.]+)/.exec(
     await host.sh("LC_ALL=C.UTF-8 ansible-playbook --version 2>&1 </dev/null | cat"),
   )[1];
   console.error("Timing Ansible, then the agent");
-  const theirs = await ansibleMs(host);
+  const ansibleRunMs = await timeAnsible(host);
   const pid = await agentPid(host);
-  const ours = await passMs(host, pid);
+  const agentPassMs = await timeAgentPass(host, pid);
 
   const root = await host.outside("");
-  const file = await noticedMs(
+  const fileDriftMs = await timeDriftDetection(
     (round) => appendFileSync(root + files[round].path, "drift\n"),
     (round) => readFileSync(root + files[round].path, "utf8") === files[round].content,
   );
   // The agent reports that it is at work when it has planned the repair, and takes its first step.
-  const removal = await lab.withApi((api) =>
-    noticedMs(
+  const packageDriftMs = await lab.withApi((api) =>
+    timeDriftDetection(
       async (round) => {
         await lab.waitForState(host, /^Converged/);
         await host.run(["dpkg", "--remove", packages[10 + round]]);
@@ -131,19 +137,21 @@ async function measure(lab, host) {
   console.error(`Leaving the agent idle for ${IDLE_S} s`);
   const usedBefore = cpuSeconds(pid);
   await sleep(IDLE_S * 1_000);
-  const rssMb = /VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] * 1024e-6;
+  const rssMb = (residentKb(pid) * 1_024) / 1e6;
+  const idleCpuPercent = (100 * (cpuSeconds(pid) - usedBefore)) / IDLE_S;
+
   return [
-    {
-      name: "agent-pass-ratio",
-      value: theirs / ours,
-      unit: "x",
-      peer: `ansible-core ${peer}: ${Math.round(theirs)} ms`,
-    },
-    { name: "agent-pass-ms", value: ours, unit: "ms", peer: "" },
-    { name: "agent-rss-mb", value: rssMb, unit: "MB", peer: "" },
-    { name: "agent-idle-cpu", value: (100 * (cpuSeconds(pid) - usedBefore)) / IDLE_S, unit: "%", peer: "" },
-    { name: "agent-file-drift-ms", value: file, unit: "ms", peer: "" },
-    { name: "agent-package-drift-ms", value: removal, unit: "ms", peer: "" },
+    result(
+      "agent-pass-ratio",
+      ansibleRunMs / agentPassMs,
+      "x",
+      `ansible-core ${ansibleVersion}: ${Math.round(ansibleRunMs)} ms`,
+    ),
+    result("agent-pass-ms", agentPassMs, "ms"),
+    result("agent-rss-mb", rssMb, "MB"),
+    result("agent-idle-cpu", idleCpuPercent, "%"),
+    result("agent-file-drift-ms", fileDriftMs, "ms"),
+    result("agent-package-drift-ms", packageDriftMs, "ms"),
   ];
 }
 

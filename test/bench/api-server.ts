@@ -11,7 +11,7 @@ import { freePort } from "../support/ports.js";
 import { condaTool } from "../support/tools.js";
 
 const THINGS = "/apis/example.com/v1/namespaces/default/things";
-const text = { type: "object", properties: { text: { type: "string" } } };
+const SPEC_SCHEMA = { type: "object", properties: { text: { type: "string" } } };
 const DEFINITION = {
   apiVersion: "apiextensions.k8s.io/v1",
   kind: "CustomResourceDefinition",
@@ -25,13 +25,13 @@ const DEFINITION = {
         name: "v1",
         served: true,
         storage: true,
-        schema: { openAPIV3Schema: { type: "object", properties: { spec: text } } },
+        schema: { openAPIV3Schema: { type: "object", properties: { spec: SPEC_SCHEMA } } },
       },
     ],
   },
 };
 
-async function program(name, pinned) {
+async function findPeerProgram(name, pinned) {
   const { path, obstacle } = await condaTool(name, pinned);
   if (obstacle) throw new Error(`this benchmark needs its peer: ${obstacle}`);
   return path;
@@ -43,6 +43,7 @@ export class ApiServer {
   #token = randomUUID();
   #versions = new Map();
   #sessions = [];
+  #connect;
 
   #spawn(path, args) {
     const child = spawn(path, args, { stdio: "ignore" });
@@ -56,6 +57,7 @@ export class ApiServer {
     const etcdPort = await freePort();
     const peerPort = await freePort();
     const etcd = `http://127.0.0.1:${etcdPort}`;
+
     const key = join(folder, "key");
     const tokens = join(folder, "tokens");
     writeFileSync(
@@ -63,14 +65,15 @@ export class ApiServer {
       generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs1", format: "pem" }),
     );
     writeFileSync(tokens, `${this.#token},admin,admin,system:masters\n`);
-    this.#spawn(await program("etcd", "etcd=3.4.16"), [
+
+    this.#spawn(await findPeerProgram("etcd", "etcd=3.4.16"), [
       `--data-dir=${folder}/etcd`,
       `--listen-client-urls=${etcd}`,
       `--advertise-client-urls=${etcd}`,
       `--listen-peer-urls=http://127.0.0.1:${peerPort}`,
       `--quota-backend-bytes=${2 ** 33}`,
     ]);
-    this.#spawn(await program("kube-apiserver", "kubernetes-server=1.32.3"), [
+    this.#spawn(await findPeerProgram("kube-apiserver", "kubernetes-server=1.32.3"), [
       `--etcd-servers=${etcd}`,
       `--cert-dir=${folder}`,
       "--bind-address=127.0.0.1",
@@ -87,19 +90,19 @@ export class ApiServer {
       "--max-requests-inflight=0",
       "--max-mutating-requests-inflight=0",
     ]);
+
     this.#connect = async () => {
       const session = connect(`https://127.0.0.1:${port}`, { ca: readFileSync(join(folder, "apiserver.crt")) });
       await once(session, "connect");
       this.#sessions.push(session.on("error", () => {}));
       return session;
     };
+
     await eventually(this.#connect, 120_000);
     await eventually(() => this.#call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", DEFINITION));
     await eventually(() => this.put("first", ""));
     return this;
   }
-
-  #connect;
 
   #request(session, method, path) {
     const headers = { authorization: `Bearer ${this.#token}`, "content-type": "application/json" };
@@ -122,7 +125,7 @@ export class ApiServer {
     });
   }
 
-  /** Creates or updates. */
+  /** Creates or updates the object of this name. */
   async put(name, text) {
     const resourceVersion = this.#versions.get(name);
     const thing = { apiVersion: "example.com/v1", kind: "Thing", metadata: { name, resourceVersion }, spec: { text } };
@@ -132,8 +135,8 @@ export class ApiServer {
     this.#versions.set(name, metadata.resourceVersion);
   }
 
-  /** Calls `seen` with the text of each write, until the signal aborts. The server ends watches under load. */
-  async watch(seen, signal) {
+  /** Calls `onWrite` with the text of each write, until the signal aborts. It resumes the watch, which the server ends under load. */
+  async watch(onWrite, signal) {
     const session = await this.#connect();
     let version = Math.max(...[...this.#versions.values()].map(Number));
     while (!signal.aborted) {
@@ -142,7 +145,7 @@ export class ApiServer {
         const { type, object } = JSON.parse(line);
         if (type === "ERROR") throw new Error(line);
         version = object.metadata.resourceVersion;
-        seen(object.spec.text);
+        onWrite(object.spec.text);
       }
       stream.close();
     }

@@ -9,7 +9,9 @@ const TURN_MS = 5_000;
 const CLUSTERS = 10;
 /** The change log is trimmed every 5 minutes, to the last 15. */
 const FULL_AFTER_MINUTES = 20;
+const WINDOW_MINUTES = 10;
 
+/** Creates one cluster, grows one and deletes one, and then watches for the rest of the turn. Every 24th turn restarts the agents. */
 async function takeTurn(oakum, cloud, turn) {
   await oakum.apply(clusterOf(`c${turn}`, 2));
   if (turn >= 3) await oakum.apply(clusterOf(`c${turn - 3}`, 3));
@@ -25,9 +27,32 @@ async function takeTurn(oakum, cloud, turn) {
 async function sample({ servers, sql }) {
   const [{ rows, bytes }] = await sql`
     select count(*) as rows, pg_total_relation_size('oakum.changes') as bytes from oakum.changes`;
-  const each = (what, read) => SERVICES.map((name) => [`${what} of ${name}`, read(servers[name].pid)]);
-  const log = { "change log rows": Number(rows), "change log kB": bytes / 1024 };
-  return { ...Object.fromEntries([...each("memory kB", residentKb), ...each("open files", openFiles)]), ...log };
+  const perService = (what, read) =>
+    Object.fromEntries(SERVICES.map((name) => [`${what} of ${name}`, read(servers[name].pid)]));
+  return {
+    ...perService("memory kB", residentKb),
+    ...perService("open files", openFiles),
+    "change log rows": Number(rows),
+    "change log kB": bytes / 1024,
+  };
+}
+
+/** Returns the median of a figure over the ten minutes from `fromMinute` on. */
+function medianFrom(samples, name, fromMinute) {
+  const inWindow = samples.filter(({ minute }) => minute >= fromMinute && minute < fromMinute + WINDOW_MINUTES);
+  return median(inWindow.map(({ figures }) => figures[name]));
+}
+
+/** Of the figures whose names start with `what`, reports the one that has grown most since the change log filled up. */
+function largestGrowth(samples, what) {
+  const names = Object.keys(samples[0].figures).filter((name) => name.startsWith(what));
+  const growths = names.map((name) => ({
+    name,
+    early: medianFrom(samples, name, FULL_AFTER_MINUTES),
+    late: medianFrom(samples, name, MINUTES - WINDOW_MINUTES),
+  }));
+  const [{ name, early, late }] = growths.sort((a, b) => b.late / b.early - a.late / a.early);
+  return result(`churn-${what.replace(" ", "-")}`, late / early, "x", `most of all ${name}: ${early}, then ${late}`);
 }
 
 export async function churnBench() {
@@ -38,7 +63,8 @@ export async function churnBench() {
     await Promise.all([oakum.start(), cloud.start()]);
     await oakum.converge(cloud.manifest());
     const startedAtMs = performance.now();
-    for (let turn = 0, minute = 0; minute < MINUTES; turn++) {
+    let minute = 0;
+    for (let turn = 0; minute < MINUTES; turn++) {
       await takeTurn(oakum, cloud, turn);
       minute = (performance.now() - startedAtMs) / 60_000;
       samples.push({ minute, figures: await sample(oakum) });
@@ -48,14 +74,8 @@ export async function churnBench() {
     await oakum.stop().finally(() => cloud.stop());
   }
 
-  const during = (from, name) =>
-    median(samples.flatMap(({ minute, figures }) => (minute >= from && minute < from + 10 ? figures[name] : [])));
-  const growthOf = (what) => {
-    const [[name, early, late]] = Object.keys(samples[0].figures)
-      .filter((each) => each.startsWith(what))
-      .map((each) => [each, during(FULL_AFTER_MINUTES, each), during(MINUTES - 10, each)])
-      .sort((a, b) => b[2] / b[1] - a[2] / a[1]);
-    return result(`churn-${what.replace(" ", "-")}`, late / early, "x", `most of all ${name}: ${early}, then ${late}`);
-  };
-  return [...["memory", "open files", "change log"].map(growthOf), result("churn-machines", cloud.made, "machines")];
+  return [
+    ...["memory", "open files", "change log"].map((what) => largestGrowth(samples, what)),
+    result("churn-machines", cloud.made, "machines"),
+  ];
 }

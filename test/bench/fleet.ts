@@ -9,7 +9,7 @@ import { freePort } from "../support/ports.js";
 import { SERVICES, ThreeServices } from "../support/three-services.js";
 import { ApiServer } from "./api-server.js";
 import { secondsForHandshakes } from "./handshakes.js";
-import { cpuSeconds, residentKb, result, secondsFor, spread } from "./measures.js";
+import { cpuSeconds, residentKb, result, runConcurrently, secondsFor } from "./measures.js";
 
 const MACHINES = Number(process.env.BENCH_MACHINES ?? 10_000);
 const PER_CLUSTER = 10;
@@ -29,8 +29,8 @@ export class Fleet {
 
   stop = () => this.oakum.stop().finally(() => this.cloud.stop());
 
-  /** The processor's time so far, by who spent it. */
-  spent() {
+  /** Returns the processor time so far, as `[name, seconds]` for each service, for Postgres, and last for the agents. */
+  cpuTimes() {
     const { servers, postgresPid } = this.oakum;
     const pids = SERVICES.map((name) => [name, servers[name].pid]);
     return [...pids, ["Postgres", postgresPid], ["agents", process.pid]].map(([name, pid]) => [name, cpuSeconds(pid)]);
@@ -38,18 +38,19 @@ export class Fleet {
 
   /** Resolves to the seconds that passed, the cores that the services and Postgres used, and the revisions made. */
   async measure(what, work) {
-    const before = this.spent();
+    const before = this.cpuTimes();
     const revision = await this.oakum.revision();
     const seconds = await secondsFor(work);
-    const spent = this.spent().map(([name, now], at) => [name, now - before[at][1]]);
+    const spent = this.cpuTimes().map(([name, now], index) => [name, now - before[index][1]]);
     const revisions = (await this.oakum.revision()) - revision;
     const shares = spent.map(([name, cpu]) => `${name} ${cpu.toFixed(1)} s`).join(", ");
     console.error(`${what}: ${seconds.toFixed(1)} s, ${revisions} revisions; processor: ${shares}`);
     return { seconds, revisions, cores: spent.slice(0, -1).reduce((sum, [, cpu]) => sum + cpu, 0) / seconds };
   }
 
+  /** Applies clusters with this many machines in all, and resolves to the seconds until all are Ready. */
   async bringUp(machines) {
-    const names = Array.from({ length: machines / PER_CLUSTER }, (_, at) => `c${at}`);
+    const names = Array.from({ length: machines / PER_CLUSTER }, (_, index) => `c${index}`);
     const resources = await resourcesOf(documents(...names.map((name) => clusterOf(name, PER_CLUSTER))));
     const { api } = this.oakum;
     const ready = new Set();
@@ -58,7 +59,12 @@ export class Fleet {
     const { seconds } = await this.measure(`${machines} machines to Ready`, async () => {
       await api.apply({ resources, matchGenerations: false });
       for await (const { changed } of api.watchResources(request, watching.signal)) {
-        for (const { kind } of changed) ready[isReady(kind.value) ? "add" : "delete"](kind.value.metadata.name);
+        for (const {
+          kind: { value: cluster },
+        } of changed) {
+          if (isReady(cluster)) ready.add(cluster.metadata.name);
+          else ready.delete(cluster.metadata.name);
+        }
         if (ready.size === names.length) break;
       }
     });
@@ -72,7 +78,7 @@ export class Fleet {
     return Number((await sql`select count(*) from oakum.resources where kind = any(${names}::text[])`)[0].count);
   }
 
-  /** Counted by the hub itself, as a Host's status does not show a short absence. */
+  /** Restarts the hub, and times how long all agents take to return. The hub counts them, as a Host's status hides a short absence. */
   async restartHub(machines) {
     const { oakum } = this;
     const port = await freePort();
@@ -86,7 +92,8 @@ export class Fleet {
       OTEL_EXPORTER_PROMETHEUS_HOST: "127.0.0.1",
       OTEL_EXPORTER_PROMETHEUS_PORT: port,
     });
-    // With the hub's own start, as agents begin to arrive before this process hears that it is ready.
+
+    // The time includes the hub's start, because agents begin to arrive before this process learns that it is ready.
     const revision = await oakum.revision();
     const seconds = await secondsFor(async () => {
       await oakum.serve("node-agent");
@@ -114,8 +121,8 @@ async function peerSecondsFor(objects) {
   try {
     await peer.start();
     return await secondsFor(() =>
-      spread(objects, 64, async (at) => {
-        for (let write = 0; write <= 5; write++) await peer.put(`t${at}`, String(write).padEnd(1_000, " "));
+      runConcurrently(objects, 64, async (index) => {
+        for (let write = 0; write <= 5; write++) await peer.put(`t${index}`, String(write).padEnd(1_000, " "));
       }),
     );
   } finally {
@@ -132,6 +139,7 @@ export async function fleetBench() {
   const bareSeconds = await secondsForHandshakes(MACHINES);
   const peerSeconds = await peerSecondsFor(objects);
   console.error(`bare handshakes: ${bareSeconds.toFixed(1)} s; the peer: ${peerSeconds.toFixed(1)} s`);
+
   const large = await withFleet(async (fleet) => {
     const hubKb = () => residentKb(fleet.oakum.servers["node-agent"].pid);
     const emptyKb = hubKb();
@@ -143,6 +151,7 @@ export async function fleetBench() {
     console.error(`the hub has grown by ${kbPerAgent.toFixed(0)} kB for each agent`);
     return { seconds, idle, kbPerAgent, restart: await fleet.restartHub(MACHINES) };
   });
+
   const { seconds, idle, restart } = large;
   return [
     result(

@@ -5,26 +5,28 @@ import { connect, createSecureContext, createServer } from "node:tls";
 import { fileURLToPath } from "node:url";
 import { Authority } from "../../libs/pki/authority.js";
 import { SERVER_NAME } from "../../libs/pki/identity.js";
-import { secondsFor, spread } from "./measures.js";
+import { runConcurrently, secondsFor } from "./measures.js";
 
 const SELF = fileURLToPath(import.meta.url);
 
-/** The server is a process of its own, as the hub is. Each connection stays open. */
+/** Times this many handshakes with a server that is a process of its own, as the hub is. Each connection stays open. */
 export async function secondsForHandshakes(count) {
-  const made = Authority.generate("bench");
+  const authority = Authority.generate("bench");
   function issue(identity) {
-    const { ca, certificate: cert, key } = new Authority(made.certificate, made.key).issue(identity);
+    const { ca, certificate: cert, key } = new Authority(authority.certificate, authority.key).issue(identity);
     return { ca, cert, key };
   }
+
   const server = fork(SELF);
   server.send(issue({ type: "service", name: "node-agent" }));
   const [port] = await once(server, "message");
+
   const sockets = [];
   const secureContext = createSecureContext(issue({ type: "agent", project: "p", name: "n", uid: "u" }));
   const options = { port, host: "127.0.0.1", secureContext, servername: SERVER_NAME };
   try {
     return await secondsFor(() =>
-      spread(count, 100, () => {
+      runConcurrently(count, 100, () => {
         sockets.push(connect(options));
         return once(sockets.at(-1), "data");
       }),

@@ -5,7 +5,7 @@ import { KubernetesLab, NEWEST, plainCluster, withKubernetesLab } from "../kuber
 import { withoutMirrorLayer } from "../kubernetes/layer.js";
 import { eventually } from "../support/basics.js";
 import { documents } from "../support/manifests.js";
-import { median, secondsFor } from "./measures.js";
+import { median, result, secondsFor } from "./measures.js";
 
 const CONTROL_PLANES = 3;
 const WORKERS = 1;
@@ -43,10 +43,10 @@ async function withScript(lab) {
     assert.equal(hosts.length, count);
     await Promise.all(hosts.map((host) => host.booted()));
   }
-  const [bootS, hosts] = await Promise.all([secondsFor(() => eventually(booted, 120_000)), lab.bareHosts(count)]);
+  const [bootSeconds, hosts] = await Promise.all([secondsFor(() => eventually(booted, 120_000)), lab.bareHosts(count)]);
   const sources = await lab.exposeUpstreams();
   const options = { controlPlanes: CONTROL_PLANES, version: VERSION, address: lab.apiAddress, sources };
-  return bootS + (await secondsFor(() => plainCluster(hosts, options)));
+  return bootSeconds + (await secondsFor(() => plainCluster(hosts, options)));
 }
 
 async function inFreshLab(build) {
@@ -61,7 +61,7 @@ async function inFreshLab(build) {
   }
 }
 
-/** So that neither side pays for filling the hub's mirror of Debian. */
+/** Fills the hub's mirror of Debian, so that neither side pays for that. */
 async function warmUp(lab) {
   const [host] = await lab.bareHosts(1);
   return secondsFor(() => host.install("containerd", "keepalived", "curl", "iptables"));
@@ -71,12 +71,15 @@ export async function kubernetesBench() {
   const { skip } = await withKubernetesLab();
   if (skip) throw new Error(`this benchmark needs the Kubernetes lab: ${skip}`);
   await inFreshLab(warmUp);
+
   const sides = [withOakum, withScript].map((build) => ({ build, times: [] }));
-  for (let round = 0; round < ROUNDS; round++)
+  for (let round = 0; round < ROUNDS; round++) {
     for (const { build, times } of sides) times.push(await inFreshLab(build));
-  const [ours, theirs] = sides.map(({ times }) => median(times));
+  }
+
+  const [oakumSeconds, scriptSeconds] = sides.map(({ times }) => median(times));
   return [
-    { name: "kubernetes-ratio", value: ours / theirs, unit: "x", peer: `a plain script: ${theirs.toFixed(1)} s` },
-    { name: "kubernetes-ready-s", value: ours, unit: "s", peer: "" },
+    result("kubernetes-ratio", oakumSeconds / scriptSeconds, "x", `a plain script: ${scriptSeconds.toFixed(1)} s`),
+    result("kubernetes-ready-s", oakumSeconds, "s"),
   ];
 }

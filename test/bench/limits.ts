@@ -19,25 +19,28 @@ import { ThreeServices } from "../support/three-services.js";
 import { result, secondsFor } from "./measures.js";
 
 const MIB = 2 ** 20;
-const CAP = `--data=${512 * MIB}`;
-const many = (count, make) => Array.from({ length: count }, (_, at) => make(at));
+const MEMORY_CAP = `--data=${512 * MIB}`;
+const generate = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const withFile = (bytes, name = "web") => profile({ files: { "/etc/a": { content: "x".repeat(bytes) } } }, name);
-const withPorts = (count) => profile({ firewall: { allow: { a: { ports: many(count, () => 1) } } } });
-const aliasLevel = (at) => `a${at + 1}: &a${at + 1} [${many(10, () => `*a${at}`)}]`;
+const withPorts = (count) => profile({ firewall: { allow: { a: { ports: generate(count, () => 1) } } } });
+const aliasLevel = (index) => `a${index + 1}: &a${index + 1} [${generate(10, () => `*a${index}`)}]`;
 
-/** Each is as costly to read as its size allows. */
+/** Each entry has a function that makes a manifest, as costly to read as its size allows, and the expected refusal. */
 const MANIFESTS = {
-  "an apply of 17 MiB": [() => many(34, (at) => withFile(MIB / 2, `p${at}`)).join("\n---\n"), /16 MiB/],
+  "an apply of 17 MiB": [() => generate(34, (index) => withFile(MIB / 2, `p${index}`)).join("\n---\n"), /16 MiB/],
   "a resource of one long text": [() => withFile(15 * MIB), /1 MiB/],
   "a resource of many entries": [
-    () => profile({ files: Object.fromEntries(many(15_000, (at) => [`/etc/f${at}`, { content: "x".repeat(60) }])) }),
+    () =>
+      profile({
+        files: Object.fromEntries(generate(15_000, (index) => [`/etc/f${index}`, { content: "x".repeat(60) }])),
+      }),
     /1 MiB/,
   ],
   "a resource of tiny values": [() => withPorts(7 * MIB), /limited to/],
   "the same in a list": [() => `[${withPorts(7 * MIB)}]`, /limited to/],
   "a resource of empty lines": [() => `kind: Cluster${"\n".repeat(15 * MIB)}spec: {}`, /limited to/],
   "deep nesting": [() => "[".repeat(15 * MIB), /depth of 64/],
-  "an alias bomb": [() => ["a0: &a0 x", ...many(30, aliasLevel)].join("\n"), /alias expansion/],
+  "an alias bomb": [() => ["a0: &a0 x", ...generate(30, aliasLevel)].join("\n"), /alias expansion/],
   ...Object.fromEntries(
     Object.entries(OVERSIZED_MANIFESTS).map(([name, { manifest, refusal }]) => [name, [manifest, refusal]]),
   ),
@@ -45,8 +48,8 @@ const MANIFESTS = {
 
 function applyOf(oakum, count, bytes) {
   const spec = { files: { "/etc/a": { content: "x".repeat(bytes) } } };
-  const draft = (at) => kinds.hostProfile.complete({ metadata: { name: `p${at}` }, spec });
-  const resources = many(count, (at) => toResource({ kind: kinds.hostProfile, resource: draft(at) }));
+  const draft = (index) => kinds.hostProfile.complete({ metadata: { name: `p${index}` }, spec });
+  const resources = generate(count, (index) => toResource({ kind: kinds.hostProfile, resource: draft(index) }));
   return oakum.api.apply({ resources, matchGenerations: false });
 }
 
@@ -58,6 +61,7 @@ function enrolWith({ addresses, credentials: { ca } }, token) {
     .finally(() => connection.close());
 }
 
+/** Each entry has a function that makes a call to the API, and the expected refusal. */
 const CALLS = {
   ...Object.fromEntries(
     SENDABLE_OVERSIZED_MANIFESTS.map(([name, { manifest, refusal }]) => {
@@ -76,25 +80,39 @@ export async function limitsBench() {
   const path = join(scratch(), "input.yaml");
   const oakum = new ThreeServices();
   const times = [];
+
   async function time(name, refuse) {
     times.push([name, await secondsFor(refuse)]);
     console.error(`${name}: ${times.at(-1)[1].toFixed(2)} s`);
   }
+
   for (const [name, [make, refusal]] of Object.entries(MANIFESTS)) {
     writeFileSync(path, make());
     await time(name, async () => {
-      const { stderr } = await tryRun(["prlimit", CAP, process.execPath, CLI, "validate", "--partial", "-f", path]);
+      const { stderr } = await tryRun([
+        "prlimit",
+        MEMORY_CAP,
+        process.execPath,
+        CLI,
+        "validate",
+        "--partial",
+        "-f",
+        path,
+      ]);
       assert.match(stderr.slice(0, 2_000), refusal, name);
     });
   }
+
   try {
     await oakum.start(["topology", "node-agent"]);
-    for (const { pid } of Object.values(oakum.servers)) await run(["prlimit", CAP, `--pid=${pid}`]);
-    for (const [name, [call, refusal]] of Object.entries(CALLS))
+    for (const { pid } of Object.values(oakum.servers)) await run(["prlimit", MEMORY_CAP, `--pid=${pid}`]);
+    for (const [name, [call, refusal]] of Object.entries(CALLS)) {
       await time(name, () => assert.rejects(call(oakum), refusal));
+    }
   } finally {
     await oakum.stop();
   }
+
   const [[slowest, seconds]] = times.sort((a, b) => b[1] - a[1]);
   return [result("refusal-s", seconds, "s", `the slowest of ${times.length}: ${slowest}`)];
 }

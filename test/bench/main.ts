@@ -9,8 +9,9 @@ import { limitsBench } from "./limits.js";
 import { plannerBench } from "./planner.js";
 import { writesBench } from "./writes.js";
 
-const USUAL = { writes: writesBench, fleet: fleetBench, limits: limitsBench, agent: agentBench };
-const BENCHMARKS = { ...USUAL, churn: churnBench, planner: plannerBench, kubernetes: kubernetesBench };
+/** The benchmarks that run when none is named. */
+const DEFAULT_BENCHMARKS = { writes: writesBench, fleet: fleetBench, limits: limitsBench, agent: agentBench };
+const BENCHMARKS = { ...DEFAULT_BENCHMARKS, churn: churnBench, planner: plannerBench, kubernetes: kubernetesBench };
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
 const unknown = positionals.filter((name) => !Object.hasOwn(BENCHMARKS, name));
@@ -20,8 +21,9 @@ if (unknown.length > 0) {
 }
 
 const results = [];
-for (const name of positionals.length > 0 ? positionals : Object.keys(USUAL))
+for (const name of positionals.length > 0 ? positionals : Object.keys(DEFAULT_BENCHMARKS)) {
   results.push(...(await BENCHMARKS[name]()));
+}
 for (const result of results) result.value = Number(result.value.toPrecision(3));
 const rows = results.map(({ name, value, unit, peer }) => [name, `${value} ${unit}`, peer]);
 console.log(values.json ? JSON.stringify({ results }, null, 2) : table(rows).join("\n"));

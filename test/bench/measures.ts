@@ -1,3 +1,4 @@
+// What the benchmarks measure with.
 import { readdirSync, readFileSync } from "node:fs";
 
 const TICKS_PER_SECOND = 100;
@@ -12,7 +13,7 @@ export async function secondsFor(work) {
 }
 
 /** Calls `work` with each number below `count`, from `width` workers. */
-export async function spread(count, width, work) {
+export async function runConcurrently(count, width, work) {
   let next = 0;
   const worker = async () => {
     while (next < count) await work(next++);
@@ -23,12 +24,15 @@ export async function spread(count, width, work) {
 export const residentKb = (pid) => Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
 export const openFiles = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 
-/** With that of its children, running or ended. */
+/** Returns the processor time of a process and of its ended children. Except for this process, running children count too. */
 export function cpuSeconds(pid) {
   const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
+
+  // These four fields are utime, stime, cutime and cstime.
   const own = fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / TICKS_PER_SECOND;
   const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g) ?? [];
   return pid === process.pid ? own : children.reduce((sum, child) => sum + cpuSeconds(child), own);
 }
 
+/** Returns one row of a benchmark's results. `peer` says what the value was compared with. */
 export const result = (name, value, unit, peer = "") => ({ name, value, unit, peer });

@@ -1,4 +1,4 @@
-// What can be told from docker-compose.yml without starting it.
+// Checks of docker-compose.yml that need no running stack.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { run } from "../../libs/base/programs.js";
@@ -8,30 +8,30 @@ import { COMPOSE_FILE, HOSTS, mountsOf, readServices } from "./compose-file.js";
 
 const compose = await findCompose();
 const services = readServices();
-const namesWhere = (holds) => Object.keys(services).filter((name) => holds(services[name], name));
+const namesWhere = (matches) => Object.keys(services).filter((name) => matches(services[name], name));
 
-test("Compose accepts the file, and reads it as the process form does", unless(compose.obstacle), async () => {
+/** Returns, for each service, the fields that the stack of plain processes relies on. */
+function relevantFields(all) {
+  return Object.keys(all)
+    .sort()
+    .map((name) => {
+      const { command, environment, healthcheck, depends_on, build } = all[name];
+      return {
+        name,
+        command: command ?? [],
+        environment: environment ?? {},
+        healthcheck: healthcheck?.test,
+        dependencies: Object.keys(depends_on ?? {}).sort(),
+        buildArgs: build?.args,
+      };
+    });
+}
+
+test("Compose accepts the file, and reads it as these tests do", unless(compose.obstacle), async () => {
   const env = { OAKUM_HUB_PORT: "1234" };
-  const config = JSON.parse(
-    await run([...compose.argv, "--file", COMPOSE_FILE, "--env-file", "/dev/null", "config", "--format", "json"], {
-      env,
-    }),
-  );
-  const essence = (all) =>
-    Object.keys(all)
-      .sort()
-      .map((name) => {
-        const { command, environment, healthcheck, depends_on, build } = all[name];
-        return [
-          name,
-          command ?? [],
-          environment ?? {},
-          healthcheck?.test,
-          Object.keys(depends_on ?? {}).sort(),
-          build?.args,
-        ];
-      });
-  assert.deepEqual(essence(config.services), essence(readServices({ ...process.env, ...env })));
+  const args = ["--file", COMPOSE_FILE, "--env-file", "/dev/null", "config", "--format", "json"];
+  const config = JSON.parse(await run([...compose.argv, ...args], { env }));
+  assert.deepEqual(relevantFields(config.services), relevantFields(readServices({ ...process.env, ...env })));
 });
 
 test("ports are published on loopback only, and only hosts have capabilities", () => {
@@ -57,7 +57,8 @@ test("a host shares only the join tokens with the others, and a network only wit
       ["invitations", true],
       [host, false],
     ]);
-    assert.deepEqual([services[host].environment, Object.keys(services[host].networks)], [undefined, ["hosts"]]);
+    assert.equal(services[host].environment, undefined);
+    assert.deepEqual(Object.keys(services[host].networks), ["hosts"]);
   }
   assert.deepEqual(
     namesWhere(({ networks }) => networks?.hosts),
@@ -66,7 +67,7 @@ test("a host shares only the join tokens with the others, and a network only wit
 });
 
 test("each service either has a health check, or is one that another waits to see finish", () => {
-  // Otherwise `up --wait` takes its exit for a failure.
+  // `up --wait` treats the exit of any other service as a failure.
   const isAwaited = (name) =>
     Object.values(services).some(
       ({ depends_on }) => depends_on?.[name]?.condition === "service_completed_successfully",

@@ -1,3 +1,4 @@
+// Reads docker-compose.yml.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -11,12 +12,13 @@ export const SERVICES = ["topology", "provisioner", "node-agent"];
 
 const text = readFileSync(COMPOSE_FILE, "utf8");
 
-/** The file's services, with its variables filled in as Compose does. */
+/** Returns the file's services, with its variables filled in as Compose does. */
 export function readServices(variables = {}) {
   const filled = text.replace(/\$\{(\w+):-([^}]*)\}/g, (_, name, fallback) => variables[name] || fallback);
   return parse(filled, { merge: true }).services;
 }
 
+/** The names of the services that act as managed hosts. */
 export const HOSTS = Object.entries(readServices()).flatMap(([name, { build }]) =>
   build?.target === "host" ? name : [],
 );
@@ -26,9 +28,9 @@ export const mountsOf = ({ volumes = [] }) =>
     .map((mount) => mount.split(":"))
     .map(([volume, target, mode]) => ({ volume, target, readOnly: mode === "ro" }));
 
-/** A free port for each of the file's port variables. */
+/** Resolves to a free port for each of the file's port variables. */
 export async function freePorts() {
-  // Below the range that outgoing connections use, so that none can take a port while its service is down.
+  // The ports lie below the range of outgoing connections, so that no connection can take a port while its service is down.
   let candidate = 20_000 + (process.pid % 1_000) * 10;
   const ports = {};
   for (const name of new Set(text.match(/\bOAKUM_\w+_PORT\b/g))) {
@@ -42,7 +44,7 @@ export async function freePorts() {
   return ports;
 }
 
-/** Where this machine reaches a service's first published port. */
+/** Returns the address at which this machine reaches a service's first published port. */
 export function publishedAddress(service) {
   const [host, port] = service.ports[0].split(":");
   assert.equal(host, "127.0.0.1");

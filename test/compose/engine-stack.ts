@@ -33,7 +33,7 @@ export class EngineStack implements Stack {
   }
 
   async up() {
-    // Images that the project lacks are built.
+    // This also builds any images that the project lacks.
     await this.#compose("up", ...UNTIL_HEALTHY);
     mkdirSync(this.oakum.dataDir, { recursive: true });
     await this.#compose("cp", "topology:/var/lib/oakum/client/.", this.oakum.dataDir);
@@ -53,7 +53,7 @@ export class EngineStack implements Stack {
 
   async stop(name) {
     await this.#compose("stop", name);
-    // One object, which Compose before 2.21 puts in a list.
+    // Compose prints one object, which versions before 2.21 wrap in a list.
     return [JSON.parse(await this.#compose("ps", "--all", "--format", "json", name))].flat()[0].ExitCode;
   }
 

@@ -1,4 +1,4 @@
-// The tests on the stack that main.ts names. Its own name keeps it out of `npm test`.
+// Runs the suite on the Compose project that main.ts passes in. The file's name keeps the test runner from finding it.
 import { before } from "node:test";
 import { EngineStack } from "./engine-stack.js";
 import { testStack } from "./suite.js";

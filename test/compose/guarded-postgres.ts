@@ -1,7 +1,7 @@
 import postgres from "postgres";
 import { startPostgres } from "../support/postgres.js";
 
-/** Stands in for the Postgres image: the database `oakum` lets only those in who know the password. */
+/** Stands in for the Postgres image: the database `oakum` accepts only clients with this password. */
 export async function startGuardedPostgres(password) {
   const server = await startPostgres();
   const sql = postgres(await server.newDatabase("oakum"), { max: 1 });

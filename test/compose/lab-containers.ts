@@ -11,12 +11,12 @@ import { HOSTS, mountsOf } from "./compose-file.js";
 
 const UNIT = "container.service";
 const ENTRY_SCRIPT = "services/compose/run-host.sh";
-/** What Docker gives a container unless told otherwise. */
-const USUAL_CAPABILITIES =
+/** The capabilities that Docker gives a container by default. */
+const DEFAULT_CAPABILITIES =
   "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP SETGID SETPCAP SETUID SYS_CHROOT";
 
 function unitOf(command, { cap_add = [] }) {
-  const capabilities = [...USUAL_CAPABILITIES.split(" "), ...cap_add].map((name) => `CAP_${name}`);
+  const capabilities = [...DEFAULT_CAPABILITIES.split(" "), ...cap_add].map((name) => `CAP_${name}`);
   return `[Service]
 ExecStart=${command.join(" ")}
 CapabilityBoundingSet=${capabilities.join(" ")}
@@ -27,7 +27,7 @@ BindReadOnlyPaths=/run/systemd/container
 `;
 }
 
-/** Runs the services of the image `host`, each in a real host that a second installation has booted and let go. */
+/** Runs each service of the image `host` in a real host, which a second installation boots and then leaves alone. */
 export class LabContainers {
   #lab = new Lab();
   #services;
@@ -42,12 +42,17 @@ export class LabContainers {
     this.#folderOf = folderOf;
   }
 
-  /** The hosts have no route out, so each port of the hub gets a twin on their gateway. */
+  /** Forwards a new port on the hosts' gateway to a port of the hub, as hosts have no route out. Resolves to its address. */
   async #forward(gateway, port) {
     const server = createServer({ noDelay: true }, (inbound) => {
       const outbound = connect({ host: "127.0.0.1", port, noDelay: true });
-      for (const socket of [inbound, outbound])
-        socket.on("error", () => {}).on("close", () => [inbound, outbound].map((end) => end.destroy()));
+      for (const socket of [inbound, outbound]) {
+        socket.on("error", () => {});
+        socket.on("close", () => {
+          inbound.destroy();
+          outbound.destroy();
+        });
+      }
       inbound.pipe(outbound).pipe(inbound);
     }).listen(0, gateway);
     this.#forwarders.push(server);
@@ -67,13 +72,17 @@ export class LabContainers {
     this.#hosts[host.name] = host;
   }
 
+  async #bootHosts() {
+    await this.#lab.up();
+    const machines = HOSTS.map((name) => resource("Machine", this.#services[name].hostname, { provider: "lab" }));
+    await this.#lab.converge(documents(resource("Provider", "lab", { type: "local" }), ...machines), "10m");
+    await Promise.all((await realHosts(this.#lab)).map((host) => this.#prepare(host)));
+  }
+
+  /** Boots the hosts, unless an earlier call has begun to. */
   boot() {
-    return (this.#booted ??= (async () => {
-      await this.#lab.up();
-      const machines = HOSTS.map((name) => resource("Machine", this.#services[name].hostname, { provider: "lab" }));
-      await this.#lab.converge(documents(resource("Provider", "lab", { type: "local" }), ...machines), "10m");
-      await Promise.all((await realHosts(this.#lab)).map((host) => this.#prepare(host)));
-    })());
+    this.#booted ??= this.#bootHosts();
+    return this.#booted;
   }
 
   async start(name) {
@@ -99,7 +108,7 @@ export class LabContainers {
     return Number(await host.run(["systemctl", "show", "--value", "--property=ExecMainStatus", UNIT]));
   }
 
-  /** Of what a new container would lack, only the agent's own files are taken away. */
+  /** Stops the containers. A new container would start from its image, which is imitated by deleting the agent's own files. */
   async down() {
     await Promise.all(
       Object.values(this.#hosts).map(async (host) => {

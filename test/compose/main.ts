@@ -7,7 +7,7 @@ import { findEngine } from "./compose-command.js";
 import { freePorts } from "./compose-file.js";
 import { EngineStack } from "./engine-stack.js";
 
-async function passes(file, env = {}) {
+async function runTests(file, env = {}) {
   const args = ["--enable-source-maps", "--test", "--test-reporter=spec", packageFile(`dist/test/compose/${file}`)];
   const runner = spawn(process.execPath, args, { stdio: "inherit", env: { ...process.env, ...env } });
   // An interruption ends the tests, but not the clean-up after them.
@@ -15,12 +15,12 @@ async function passes(file, env = {}) {
   return (await once(runner, "exit"))[0] === 0;
 }
 
-async function passesOnEngine(compose) {
+async function runTestsOnEngine(compose) {
   const settings = { compose, project: `oakum-test-${randomBytes(4).toString("hex")}`, ports: await freePorts() };
   const stack = new EngineStack(settings);
   console.error(`Building and starting the Compose project ${settings.project}`);
   try {
-    const passed = await passes("engine.js", { OAKUM_TEST_STACK: JSON.stringify(settings) });
+    const passed = await runTests("engine.js", { OAKUM_TEST_STACK: JSON.stringify(settings) });
     if (!passed) console.error(await stack.logs());
     return passed;
   } finally {
@@ -31,4 +31,5 @@ async function passesOnEngine(compose) {
 const { argv, obstacle } = await findEngine();
 if (obstacle)
   console.error(`No container engine answers (${obstacle}).\nThe same tests run on plain processes instead.`);
-process.exitCode = (await (obstacle ? passes("processes.test.js") : passesOnEngine(argv))) ? 0 : 1;
+const passed = obstacle ? await runTests("processes.test.js") : await runTestsOnEngine(argv);
+process.exitCode = passed ? 0 : 1;

@@ -32,7 +32,7 @@ export class ProcessStack implements Stack {
     this.hostObstacle = hostObstacle;
   }
 
-  /** For the services whose images are not oakum's. These run until the stack is removed. */
+  /** Starts a stand-in for each service whose image is not oakum's. The stand-ins run until the stack is removed. */
   #standIns = {
     postgres: async () => {
       const file = this.#local.pathIn("postgres", this.#services.postgres.environment.POSTGRES_PASSWORD_FILE);
@@ -55,11 +55,15 @@ export class ProcessStack implements Stack {
 
   async up() {
     const starts = {};
-    const start = (name) =>
-      (starts[name] ??= Promise.all(Object.keys(this.#services[name].depends_on ?? {}).map(start)).then(() =>
-        this.start(name),
-      ));
-    // All have ended before a failure is thrown, so that none starts something after the clean-up.
+    const startAfterDependencies = async (name) => {
+      await Promise.all(Object.keys(this.#services[name].depends_on ?? {}).map(start));
+      await this.start(name);
+    };
+    function start(name) {
+      starts[name] ??= startAfterDependencies(name);
+      return starts[name];
+    }
+    // Every start settles before a failure is thrown, so that nothing starts after the clean-up.
     const results = await Promise.allSettled([this.#lab?.boot(), ...Object.keys(this.#services).map(start)]);
     for (const result of results) if (result.status === "rejected") throw result.reason;
   }

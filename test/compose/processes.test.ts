@@ -11,8 +11,8 @@ const { oakum } = stack;
 before(() => stack.up());
 after(() => stack.remove());
 
-// The provisioner's container could boot no `local` host.
-test("three processes bring up a real host", unless(stack.hostObstacle), async () => {
+// This case runs only on plain processes, because the provisioner's container cannot boot a `local` host.
+test("the three services, as separate processes, bring up a real host", unless(stack.hostObstacle), async () => {
   try {
     await oakum.converge(edited(example, "replicas: 3", "replicas: 1"), "9m");
     assert.equal(await pageOf((await realHosts(oakum))[0]), "Managed by oakum\n");

@@ -14,22 +14,22 @@ export interface Stack {
   up(): Promise<void>;
   /** Stops everything, and keeps only the volumes. */
   down(): Promise<void>;
-  /** Leaves nothing behind. */
+  /** Stops everything, and deletes the volumes too. */
   remove(): Promise<void>;
 
-  /** Resolves once it is healthy. */
+  /** Starts a service, and resolves once it is healthy. */
   start(name: string): Promise<void>;
-  /** Resolves to its exit code. */
+  /** Stops a service, and resolves to its exit code. */
   stop(name: string): Promise<number>;
   kill(name: string): Promise<void>;
   restart(name: string): Promise<void>;
 
   addressOf(service: string): string;
-  /** Runs a command as root. Any exit code resolves. */
+  /** Runs a command in a host as root. It resolves whatever the exit code is. */
   inHost(host: string, argv: readonly string[]): Promise<Finished>;
 
   /** The variables with which a command on this machine sends its spans to the stack. */
   tracing(): Record<string, string>;
-  /** Those that have arrived so far. */
+  /** Resolves to the spans that have arrived so far. */
   spans(): Promise<Span[]>;
 }

@@ -1,4 +1,4 @@
-// The tests that run alike on an engine and on plain processes. They build on each other.
+// The tests that run alike on a container engine and on plain processes.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -16,10 +16,13 @@ import { testReflection } from "./reflection.js";
 import type { Stack } from "./stack.js";
 
 const PATIENCE_MS = 120_000;
+/** The exit code of timeout(1) when the time is up. */
+const TIMED_OUT = 124;
 
 const profile = readFileSync(packageFile("services/compose/profile.yaml"), "utf8");
 const tracedCluster = edited(simulatedExample, "replicas: 3", "replicas: 1");
-/** Debian's own package lists take each host many seconds to read. */
+
+/** Replaces a host's sources with one that has only `hello`, because Debian's own lists take many seconds to read. */
 const OFFER_ONLY_HELLO = `
 umask 022; mkdir -p /srv/apt/root/DEBIAN; cd /srv/apt
 printf '%s\\n' 'Package: hello' 'Version: 1' 'Architecture: all' 'Maintainer: oakum' 'Description: for tests' >Packages
@@ -53,7 +56,7 @@ export function testStack(stack: Stack) {
     return stdout;
   }
 
-  const readyHosts = () =>
+  const waitForReadyHosts = () =>
     eventually(async () => {
       const hosts = await composeHosts();
       assert.deepEqual(
@@ -64,15 +67,16 @@ export function testStack(stack: Stack) {
       return hosts;
     }, PATIENCE_MS);
 
-  /** Nothing listens, so the kernel refuses what the firewall lets through. */
-  async function knock(port) {
+  /** Connects from the second host to the first. Nothing listens, so a port that the firewall opens is `refused`. */
+  async function probePort(port) {
     const [address] = (await composeHosts())[0].status.facts.addresses;
     const { code, stderr } = await stack.inHost(second, ["timeout", "1", "bash", "-c", `</dev/tcp/${address}/${port}`]);
-    return code === 124 ? "dropped" : /refused/.test(stderr) ? "refused" : `${code} ${stderr}`;
+    if (code === TIMED_OUT) return "dropped";
+    return /refused/.test(stderr) ? "refused" : `${code} ${stderr}`;
   }
 
   hostStep("the hosts enrol by themselves, and of the stack's files they have only their join tokens", async () => {
-    await readyHosts();
+    await waitForReadyHosts();
     const files = await outputOn(first, "find", "/var/lib/oakum", "-type", "f", "-printf", "%P\\n");
     assert.deepEqual(
       files.trim().split("\n").sort(),
@@ -81,7 +85,7 @@ export function testStack(stack: Stack) {
   });
 
   hostStep("a profile's package, file and firewall converge on the hosts, with no systemd", async () => {
-    await eventually(async () => assert.equal(await knock(81), "refused"));
+    await eventually(async () => assert.equal(await probePort(81), "refused"));
     await Promise.all(HOSTS.map((host) => outputOn(host, "sh", "-ec", OFFER_ONLY_HELLO)));
     const { code, stderr } = await oakum.run(
       ["apply", "-f", "-", "--wait", "--timeout", "2m"],
@@ -89,14 +93,15 @@ export function testStack(stack: Stack) {
       stack.tracing(),
     );
     assert.equal(code, 0, stderr);
-    for (const host of HOSTS)
+    for (const host of HOSTS) {
       assert.equal(await outputOn(host, "sh", "-c", "hello; cat /etc/motd"), "Hello\nManaged by oakum\n");
-    await eventually(async () => assert.equal(await knock(80), "refused"));
-    assert.equal(await knock(81), "dropped");
+    }
+    await eventually(async () => assert.equal(await probePort(80), "refused"));
+    assert.equal(await probePort(81), "dropped");
     assert.match((await composeHosts())[0].status.warnings.join(), /without systemd/);
   });
 
-  hostStep("that apply is one trace, through the three services to the agents' apt-get and nft", async () => {
+  hostStep("an apply is one trace, through the three services to the agents' apt-get and nft", async () => {
     const wanted = [
       "oakum-topology store commit",
       "oakum-topology reconcile cluster",
@@ -122,49 +127,47 @@ export function testStack(stack: Stack) {
   hostStep("hosts that are restarted or killed while the hub is down get their firewall back", async () => {
     assert.equal(await stack.stop("node-agent"), 0);
     await Promise.all([stack.restart(first), stack.kill(second).then(() => stack.start(second))]);
-    for (const host of HOSTS)
+    for (const host of HOSTS) {
       await eventually(
         async () => assert.match(await outputOn(host, "nft", "list", "ruleset"), /comment "http"/),
         PATIENCE_MS,
       );
+    }
     await stack.start("node-agent");
   });
 
   step("with the provisioner down, topology says so and goes on when it is back", async () => {
     await stack.kill("provisioner");
-    await oakum.ok(["apply", "-f", "-"], simulatedExample);
-    await eventually(
-      async () => assert.match((await oakum.ok(["status"])).stdout, /ServiceFailed: cannot reach/),
-      PATIENCE_MS,
-    );
+    await oakum.applyManifest(simulatedExample);
+    await oakum.waitForOutput(["status"], /ServiceFailed: cannot reach/, PATIENCE_MS);
     await stack.start("provisioner");
     await oakum.converge(simulatedExample);
     assert.equal(await readyZones(), "abc");
   });
 
   step("`oakum machine` reaches the provisioner through topology", async () => {
-    const [
-      {
-        metadata: { name },
-      },
-    ] = await machines();
-    assert.equal((await oakum.ok(["machine", "remove", name, "--yes", "--wait"])).stdout, `Machine ${name} removed\n`);
+    const [machine] = await machines();
+    const { name } = machine.metadata;
+    assert.equal(await oakum.stdout(["machine", "remove", name, "--yes", "--wait"]), `Machine ${name} removed\n`);
     await eventually(async () => assert.equal(await readyZones(), "abc"), PATIENCE_MS);
     assert.ok((await machines()).every(({ metadata }) => metadata.name !== name));
   });
 
-  testReflection(stack);
+  step("grpcurl lists, describes and calls each service by reflection, but only with a certificate", (t) =>
+    testReflection(t, stack),
+  );
 
   step("the services stop cleanly, and the next `up` keeps everything and enrols a deleted host anew", async (t) => {
     const uidsOf = (resources) => resources.map(({ metadata }) => metadata.uid);
     const adminKey = () => readFileSync(join(oakum.dataDir, "admin.key"), "utf8");
     const key = adminKey();
-    const kept = await machines();
+    const machinesBefore = await machines();
     const hosts = await composeHosts();
-    // A new container would fetch them from Debian.
+
+    // The packages are dropped from the profile, because a new container would fetch them from Debian.
     const withoutPackages = edited(profile, "  packages:\n    hello: {}\n", "");
     if (!stack.hostObstacle) {
-      await oakum.ok(["apply", "-f", "-"], withoutPackages);
+      await oakum.applyManifest(withoutPackages);
       await oakum.ok(["delete", "host", second, "--yes", "--wait"]);
     }
 
@@ -173,12 +176,13 @@ export function testStack(stack: Stack) {
     await stack.up();
 
     await oakum.converge(simulatedExample);
-    assert.deepEqual(uidsOf(await machines()), uidsOf(kept));
+    assert.deepEqual(uidsOf(await machines()), uidsOf(machinesBefore));
     assert.ok(adminKey() === key, "the admin has a new key");
+
     await t.test("the hosts", withHosts, async () => {
-      const now = uidsOf(await readyHosts());
+      const uidsNow = uidsOf(await waitForReadyHosts());
       assert.deepEqual(
-        uidsOf(hosts).map((uid) => now.includes(uid)),
+        uidsOf(hosts).map((uid) => uidsNow.includes(uid)),
         HOSTS.map((name) => name !== second),
       );
       assert.equal(await outputOn(first, "ls", "/var/lib/oakum/invitations"), `${second}\n`);

@@ -5,10 +5,16 @@ import { sleep, stopper, withDeadline } from "../../libs/base/waiting.js";
 
 const LABELS = { recorded: "yes" };
 const PATH = "/etc/mark";
-/** So that a watcher that stops reading soon fills its stream's buffers. */
+/** Each write is padded, so that a watcher that stops reading soon fills its stream's buffers. */
 const PADDING = " ".repeat(2_000);
 
-const seenAs = ({ metadata, spec }) => ({
+const WRITE_PAUSE_MS = 50;
+const RETRY_WRITE_MS = 200;
+const RETRY_WATCH_MS = 100;
+const STALL_POLL_MS = 50;
+const RETRYABLE_CODES = [status.UNAVAILABLE, status.ABORTED, status.DEADLINE_EXCEEDED];
+
+const toChange = ({ metadata, spec }) => ({
   name: metadata.name,
   generation: metadata.generation,
   mark: spec.files[PATH].content.trim(),
@@ -22,20 +28,20 @@ function profileOf(name, mark) {
 export class Clients {
   writes = [];
   watches = {};
-  /** The watchers that do not read just now. */
+  /** The names of the watchers that have stopped reading for now. */
   stalled = new Set();
-  /** Refusals other than those that say to try again. */
+  /** The errors whose codes do not say to retry. */
   unexpectedErrors = [];
   #writing = stopper();
   #watching = stopper();
   #writers = [];
   #watchers = [];
 
-  #note(error) {
-    if (![status.UNAVAILABLE, status.ABORTED, status.DEADLINE_EXCEEDED].includes(error.code))
-      this.unexpectedErrors.push(`${status[error.code]}: ${error.message}`);
+  #recordError(error) {
+    if (!RETRYABLE_CODES.includes(error.code)) this.unexpectedErrors.push(`${status[error.code]}: ${error.message}`);
   }
 
+  /** Starts a writer that keeps putting a new mark into all the profiles in `names`, in one apply. */
   addWriter(name, api, names) {
     const write = async () => {
       for (let count = 1; !this.#writing.signal.aborted; count++) {
@@ -44,34 +50,35 @@ export class Clients {
         try {
           const resources = names.map((each) => profileOf(each, sent.mark));
           sent.generation = (await api.apply({ resources, matchGenerations: false })).results[0].generation;
-          await sleep(50);
+          await sleep(WRITE_PAUSE_MS);
         } catch (error) {
-          this.#note(error);
-          await sleep(200);
+          this.#recordError(error);
+          await sleep(RETRY_WRITE_MS);
         }
       }
     };
     this.#writers.push(write());
   }
 
-  /** It resumes at the next of `apis` whenever its stream ends, and ends it itself after `stayMs`. */
-  addWatcher(name, apis, resumeToken, stayMs = Number.POSITIVE_INFINITY) {
+  /** Starts a watcher that resumes at the next of `apis` whenever its stream ends. It ends each stream after `maxStreamMs`. */
+  addWatcher(name, apis, resumeToken, maxStreamMs = Number.POSITIVE_INFINITY) {
     this.watches[name] = [];
     const read = async (api, signal) => {
       const watch = { project: "", labelSelector: "recorded=yes", resumeToken };
       for await (const message of api.watchResources({ kinds: ["HostProfile"], watch }, signal)) {
         resumeToken = message.resumeToken;
-        const changes = message.changed.map(({ kind }) => seenAs(kind.value));
+        const changes = message.changed.map(({ kind }) => toChange(kind.value));
         if (changes.length > 0) this.watches[name].push({ revision: Number(resumeToken.split(".")[1]), changes });
-        while (this.stalled.has(name)) await sleep(50);
+        while (this.stalled.has(name)) await sleep(STALL_POLL_MS);
       }
     };
+
     const follow = async () => {
-      for (let turn = 0; !this.#watching.signal.aborted; turn++) {
-        await withDeadline(this.#watching.signal, stayMs, (signal) => read(apis[turn % apis.length], signal)).catch(
-          (error) => this.#note(error),
-        );
-        await sleep(100);
+      for (let attempt = 0; !this.#watching.signal.aborted; attempt++) {
+        await withDeadline(this.#watching.signal, maxStreamMs, (signal) =>
+          read(apis[attempt % apis.length], signal),
+        ).catch((error) => this.#recordError(error));
+        await sleep(RETRY_WATCH_MS);
       }
     };
     this.#watchers.push(follow());
@@ -89,7 +96,7 @@ export class Clients {
   }
 
   async history(oakum) {
-    const stored = (await oakum.list("hostprofiles", "-l", "recorded=yes")).map(seenAs);
+    const stored = (await oakum.list("hostprofiles", "-l", "recorded=yes")).map(toChange);
     return { writes: this.writes, watches: this.watches, stored };
   }
 }

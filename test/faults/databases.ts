@@ -7,7 +7,7 @@ import { query, startFreezingProxy, startPgBouncer, TcpPostgres } from "../suppo
 
 const childrenOf = (pid) => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g)?.map(Number) ?? [];
 
-/** One of Postgres's processes may end by itself at any time. */
+/** Kills all of a server's processes. A child may have ended by itself meanwhile, which is no error. */
 async function kill(server) {
   for (const pid of childrenOf(server.pid)) {
     try {
@@ -19,8 +19,8 @@ async function kill(server) {
   await server.stop("SIGKILL");
 }
 
-/** Starts a server again that a full disk has ended, and resolves once it answers. */
-async function revive(server) {
+/** Restarts a server if a full disk has ended it, and resolves once it answers. */
+async function ensureRunning(server) {
   await eventually(() => (server.isRunning ? query(server.url, "select 1") : server.start()), 60_000);
 }
 
@@ -35,7 +35,7 @@ async function behindProxy(disk) {
   return {
     url: proxy.url,
     faults: { ...faultsOf(server), "connections frozen": async () => proxy.freezeOpenConnections() },
-    recover: () => revive(server),
+    recover: () => ensureRunning(server),
     stop: () => Promise.all([proxy.stop(), server.stop()]),
   };
 }
@@ -46,7 +46,7 @@ async function behindPgBouncer(disk, mode) {
   return {
     url: bouncer.url,
     faults: { ...faultsOf(server), "PgBouncer killed": () => bouncer.stop().then(() => bouncer.start()) },
-    recover: () => revive(server),
+    recover: () => ensureRunning(server),
     stop: () => Promise.all([bouncer.stop(), server.stop()]),
   };
 }
@@ -60,6 +60,8 @@ async function withStandby(disk) {
   async function failOver() {
     const dead = primary;
     await kill(dead);
+
+    // The services get to see a database with no primary, as they would in a real failover.
     await sleep(500);
     await standby.promote();
     primary = standby;
@@ -73,12 +75,12 @@ async function withStandby(disk) {
       "the primary killed, and its standby promoted": failOver,
       "the primary restarted": () => primary.stop().then(() => primary.start()),
     },
-    recover: () => revive(primary).then(() => revive(standby)),
+    recover: () => ensureRunning(primary).then(() => ensureRunning(standby)),
     stop: () => primary.stop().then(() => standby.stop()),
   };
 }
 
-/** Each takes the folder for Postgres's files. */
+/** Each function starts Postgres in a folder, and resolves to its `url`, its `faults`, `recover` and `stop`. */
 export const DATABASES = {
   proxy: behindProxy,
   "pgbouncer-session": (disk) => behindPgBouncer(disk, "session"),

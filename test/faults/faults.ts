@@ -4,25 +4,26 @@ import { join } from "node:path";
 import { sleep } from "../../libs/base/waiting.js";
 import { SERVICES } from "../support/three-services.js";
 
+/** A pause that outlasts a service's lease. */
 const PAST_THE_LEASE_MS = 17_000;
 
-const briefly = (dice) => sleep(200 + dice.below(1_500));
+const randomPause = (dice) => sleep(200 + dice.below(1_500));
 
-const ofService = (service) => ({
+const faultsOfService = (service) => ({
   async [`kill -9 of ${service}`]({ oakum, dice }) {
     await oakum.servers[service].stop("SIGKILL");
-    await briefly(dice);
+    await randomPause(dice);
     await oakum.serve(service);
   },
   async [`SIGSTOP of ${service}`]({ oakum, dice }) {
     process.kill(oakum.servers[service].pid, "SIGSTOP");
-    await (dice.oneIn(8) ? sleep(PAST_THE_LEASE_MS) : briefly(dice));
+    await (dice.oneIn(8) ? sleep(PAST_THE_LEASE_MS) : randomPause(dice));
     process.kill(oakum.servers[service].pid, "SIGCONT");
   },
 });
 
 export const FAULTS = {
-  ...Object.assign({}, ...SERVICES.map(ofService)),
+  ...Object.assign({}, ...SERVICES.map(faultsOfService)),
 
   async "a full disk"({ database, dice, disk }) {
     const ballast = join(disk, "ballast");
@@ -32,13 +33,15 @@ export const FAULTS = {
     } catch (error) {
       if (error.code !== "ENOSPC") throw error;
     }
+
+    // The disk stays full for at least a second, so that the writers run into it.
     await sleep(1_000);
-    await briefly(dice);
+    await randomPause(dice);
     rmSync(ballast);
     await database.recover();
   },
 
-  // It stays so through the faults that follow.
+  // The watcher stays stalled for ten seconds, and so through the faults that follow.
   async "a watcher that stops reading"({ clients }) {
     clients.stalled.add("stalling");
     setTimeout(() => clients.stalled.clear(), 10_000).unref();

@@ -5,7 +5,7 @@ import { brokenPromises } from "./history.js";
 const names = ["a", "b"];
 const both = (generation, mark) => names.map((name) => ({ name, generation, mark }));
 
-function sound() {
+function validHistory() {
   const watch = () => [
     { revision: 3, changes: both(1, "one") },
     { revision: 4, changes: [{ name: "a", generation: 1, mark: "one" }] },
@@ -25,9 +25,10 @@ function sound() {
 }
 
 test("a write with no answer may be stored or not", () => {
-  assert.deepEqual(brokenPromises(sound()), []);
+  assert.deepEqual(brokenPromises(validHistory()), []);
 });
 
+/** For each promise, an edit of a valid history that breaks it. */
 const DAMAGE = {
   ordered: ({ watches }) => watches.second.push(watches.second.at(-1)),
   "without holes": ({ watches }) => watches.second.splice(2, 1),
@@ -40,7 +41,7 @@ const DAMAGE = {
 
 for (const [promise, damage] of Object.entries(DAMAGE)) {
   test(`the checker sees a history that breaks "${promise}"`, () => {
-    const history = sound();
+    const history = validHistory();
     damage(history);
     assert.match(brokenPromises(history).join("\n"), new RegExp(`^second: ${promise}: `, "m"));
   });

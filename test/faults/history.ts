@@ -4,24 +4,30 @@
 // generation if it was acknowledged. A watch is a list of `{ revision, changes: [{ name, generation, mark }] }`.
 import { isDeepStrictEqual } from "node:util";
 
-/** The changes of a spec, without those of a status alone. */
+/** Returns the changes of a spec in a watch, each with its revision and the generation before it. */
 function editsOf(watch) {
-  const latest = new Map();
-  return watch.flatMap(({ revision, changes }) =>
-    changes.flatMap((change) => {
-      const previous = latest.get(change.name) ?? 0;
-      latest.set(change.name, change.generation);
-      return change.generation === previous ? [] : { ...change, revision, previous };
-    }),
-  );
+  const latestGenerations = new Map();
+  const edits = [];
+  for (const { revision, changes } of watch) {
+    for (const change of changes) {
+      const previous = latestGenerations.get(change.name) ?? 0;
+      latestGenerations.set(change.name, change.generation);
+      // A change of the status alone keeps the generation.
+      if (change.generation !== previous) edits.push({ ...change, revision, previous });
+    }
+  }
+  return edits;
 }
 
 const labelOf = ({ name, generation, mark }) => `${name} ${generation} ${mark}`;
 
+/** Each function checks one promise against one watch, and returns a description of each violation. */
 const PROMISES = {
   ordered: ({ watch }) =>
-    watch.flatMap(({ revision }, at) =>
-      at > 0 && revision <= watch[at - 1].revision ? `revision ${revision} after ${watch[at - 1].revision}` : [],
+    watch.flatMap(({ revision }, index) =>
+      index > 0 && revision <= watch[index - 1].revision
+        ? `revision ${revision} after ${watch[index - 1].revision}`
+        : [],
     ),
 
   "without holes": ({ edits }) =>
@@ -40,9 +46,9 @@ const PROMISES = {
   },
 
   "nothing invented"({ edits, writes }) {
-    const unspent = new Set(writes.flatMap(({ names, mark }) => names.map((name) => `${name} ${mark}`)));
+    const unmatched = new Set(writes.flatMap(({ names, mark }) => names.map((name) => `${name} ${mark}`)));
     return edits.flatMap(({ name, mark }) =>
-      unspent.delete(`${name} ${mark}`) ? [] : `${name} got ${mark} more often than it was sent`,
+      unmatched.delete(`${name} ${mark}`) ? [] : `${name} got ${mark} more often than it was sent`,
     );
   },
 
@@ -62,15 +68,15 @@ const PROMISES = {
     );
   },
 
-  // Only this one sees a missed change of a status. Watches may stop at different points.
+  // Only this check sees a missed change of a status. Watches may stop at different points.
   "the same for all"({ watch, watches }) {
     const [other] = Object.values(watches);
-    const differing = watch.find((message, at) => at < other.length && !isDeepStrictEqual(message, other[at]));
+    const differing = watch.find((message, index) => index < other.length && !isDeepStrictEqual(message, other[index]));
     return differing ? [`it differs from the first watch at revision ${differing.revision}`] : [];
   },
 };
 
-/** Each broken promise, as `WATCH: PROMISE: how`. */
+/** Returns each broken promise, as `WATCH: PROMISE: how`. */
 export function brokenPromises({ writes, watches, stored }) {
   return Object.entries(watches).flatMap(([name, watch]) => {
     const given = { writes, watches, stored, watch, edits: editsOf(watch) };

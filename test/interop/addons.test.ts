@@ -11,29 +11,28 @@ function job(name, hook) {
   return JSON.stringify({ apiVersion: "batch/v1", kind: "Job", metadata, spec: { template: { spec } } });
 }
 
-test(
-  "a chart's delete, rollback and test hooks never reach the cluster, and are named",
-  unless(obstacle),
-  async (t) => {
-    const plane = new LoopbackControlPlane();
-    t.after(() => plane.stop());
-    await plane.start();
-    const content = [
-      job("plain"),
-      job("prepare", "pre-install,pre-upgrade"),
-      job("uninstall", "pre-delete"),
-      job("undo", "post-rollback"),
-      job("probe", "test"),
-    ].join("\n---\n");
+const needsControlPlane = unless(obstacle);
 
-    const output = await plane.run({
-      node: { action: NodeAction.APPLY_ADDONS, addons: { apply: { chart: { content } } } },
-    });
-    const { items } = await plane.get("/apis/batch/v1/jobs");
-    assert.deepEqual(
-      items.map(({ metadata }) => metadata.name),
-      ["plain", "prepare"],
-    );
-    assert.deepEqual(JSON.parse(output), { chart: ["Job uninstall", "Job undo", "Job probe"] });
-  },
-);
+test("a chart's delete, rollback and test hooks are reported and never applied", needsControlPlane, async (t) => {
+  const plane = new LoopbackControlPlane();
+  t.after(() => plane.stop());
+  await plane.start();
+
+  const content = [
+    job("plain"),
+    job("prepare", "pre-install,pre-upgrade"),
+    job("uninstall", "pre-delete"),
+    job("undo", "post-rollback"),
+    job("probe", "test"),
+  ].join("\n---\n");
+
+  const output = await plane.run({
+    node: { action: NodeAction.APPLY_ADDONS, addons: { apply: { chart: { content } } } },
+  });
+  const { items } = await plane.get("/apis/batch/v1/jobs");
+  assert.deepEqual(
+    items.map(({ metadata }) => metadata.name),
+    ["plain", "prepare"],
+  );
+  assert.deepEqual(JSON.parse(output), { chart: ["Job uninstall", "Job undo", "Job probe"] });
+});

@@ -1,10 +1,10 @@
-// When a node is put into service, against the real API server and controllers. The test plays the kubelet.
+// A node is put into service only once its critical pods run. The API server and the controllers are real, and the test
+// plays the kubelet.
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { NodeAction } from "../../libs/api/index.js";
-import { sleep } from "../../libs/base/waiting.js";
 import { eventually, unless } from "../support/basics.js";
-import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
+import { LoopbackControlPlane, obstacle, PATIENCE_MS, watchPolling } from "./loopback-control-plane.js";
 
 const PODS = "/api/v1/namespaces/kube-system/pods";
 
@@ -23,12 +23,14 @@ describe("a node's critical pods", unless(obstacle), () => {
     return plane.create("/api/v1/nodes", { metadata: { name }, status: { capacity: { pods: "110" }, conditions } });
   }
 
-  async function start(app, node) {
+  /** Waits until the DaemonSet's controller has made the app's pod for a node, and resolves to the pod's name. */
+  function waitForPod(app, node) {
     const query = `labelSelector=k8s-app=${app}&fieldSelector=spec.nodeName=${node}`;
-    const name = await eventually(
-      async () => (await plane.get(`${PODS}?${query}`)).items[0].metadata.name,
-      PATIENCE_MS,
-    );
+    return eventually(async () => (await plane.get(`${PODS}?${query}`)).items[0].metadata.name, PATIENCE_MS);
+  }
+
+  async function markReady(app, node) {
+    const name = await waitForPod(app, node);
     await plane.patch(`${PODS}/${name}/status`, { status: { conditions: [{ type: "Ready", status: "True" }] } });
   }
 
@@ -40,19 +42,22 @@ describe("a node's critical pods", unless(obstacle), () => {
   after(() => plane.stop());
 
   for (const action of ["SETTLE", "UNCORDON"]) {
-    test(`${action} waits for each of them, and for no other pod`, async () => {
+    test(`${action} waits for each critical pod, and for no other pod`, async (t) => {
       const node = action.toLowerCase();
       await addNode(node, new Date());
-      const done = eventually(() => plane.operate(NodeAction[action], { node }), PATIENCE_MS).then(() => "done");
+      const operation = eventually(() => plane.operate(NodeAction[action], { node }), PATIENCE_MS);
+      const assertStillWaiting = watchPolling(t, node, operation);
+      for (const app of ["kube-proxy", "network", "logs"]) await waitForPod(app, node);
+
       for (const app of ["kube-proxy", "network"]) {
-        assert.equal(await Promise.race([done, sleep(1_500).then(() => "waiting")]), "waiting");
-        await start(app, node);
+        await assertStillWaiting();
+        await markReady(app, node);
       }
-      await done;
+      await operation;
     });
   }
 
-  test("one that never starts holds up a node only for three minutes", async () => {
+  test("a critical pod that never starts holds up a node for only three minutes", async () => {
     await addNode("old", new Date(Date.now() - 181_000));
     assert.equal(await plane.operate(NodeAction.SETTLE, { node: "old" }), "");
   });

@@ -3,10 +3,9 @@ import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { DrainBehavior, NodeAction } from "../../libs/api/index.js";
 import { toDuration } from "../../libs/api/units.js";
-import { sleep } from "../../libs/base/waiting.js";
 import { UNFINISHED } from "../../libs/model/kubernetes/unfinished.js";
 import { eventually, unless } from "../support/basics.js";
-import { LoopbackControlPlane, obstacle } from "./loopback-control-plane.js";
+import { LoopbackControlPlane, obstacle, watchPolling } from "./loopback-control-plane.js";
 
 const plane = new LoopbackControlPlane();
 const PATIENCE_MS = 120_000;
@@ -42,7 +41,7 @@ class Site {
     return { nodeSelector: { site: this.name }, terminationGracePeriodSeconds: 0, containers, ...more };
   }
 
-  /** Its label `app` is its name without a number at the end. */
+  /** Adds a running pod. Its label `app` is its name without a number at the end. */
   async addPod(name, spec) {
     const labels = { app: name.replace(/-\d+$/, "") };
     // A drain would wait for a pod with no owner. No garbage collector runs here, so the owner need not exist.
@@ -55,7 +54,7 @@ class Site {
     await plane.patch(`${this.pods}/${name}/status`, { status });
   }
 
-  /** Resolves once its controller and the scheduler have put its one pod on the node. */
+  /** Adds a workload with one pod, and resolves to that pod once the controller and the scheduler have put it on the node. */
   async addWorkload(kind, app, spec) {
     const template = { metadata: { labels: { app } }, spec: this.podSpec(spec) };
     await plane.create(`/apis/apps/v1/namespaces/${this.name}/${kind.toLowerCase()}s`, {
@@ -73,14 +72,14 @@ class Site {
     });
   }
 
-  /** A budget that lets none of the app's pods go. */
-  async guard(app, healthy = 1, name = app) {
+  /** Adds a disruption budget that lets none of the app's pods go. */
+  async addBudget(app, healthy = 1, name = app) {
     const spec = { minAvailable: healthy, selector: { matchLabels: { app } } };
     await plane.create(this.budgets, { metadata: { name }, spec });
     await until(async () => assert.equal((await plane.get(`${this.budgets}/${name}`)).status.currentHealthy, healthy));
   }
 
-  /** Resolves to the part of a pod's spec that uses it. Its PersistentVolume is called `SITE-NAME`. */
+  /** Adds a claim and its PersistentVolume, called `SITE-NAME`. Resolves to the part of a pod's spec that uses it. */
   async addVolume(name, source) {
     const volumeName = `${this.name}-${name}`;
     const claims = `/api/v1/namespaces/${this.name}/persistentvolumeclaims`;
@@ -111,7 +110,7 @@ class Site {
     return () => plane.patch(path, { metadata: { finalizers: null } });
   }
 
-  hasAttached(count) {
+  waitForAttachedVolumes(count) {
     return until(async () => assert.equal((await plane.get(this.node)).status.volumesAttached?.length, count));
   }
 
@@ -123,7 +122,7 @@ class Site {
   isCordoned = async () => (await plane.get(this.node)).spec.unschedulable === true;
   uncordon = () => plane.run({ node: { action: NodeAction.UNCORDON, node: this.name } });
 
-  /** The pods' apps, with `(ending)` after those that have been evicted. */
+  /** Resolves to the pods' apps, with `(ending)` after those that have been evicted. */
   async apps() {
     const { items } = await plane.get(this.pods);
     return items.map(({ metadata }) => metadata.labels.app + (metadata.deletionTimestamp ? " (ending)" : ""));
@@ -138,14 +137,15 @@ class Site {
   drain = (more) => until(() => this.attempt(more));
 
   /** Makes attempts until one says that it waits for exactly this. */
-  async waitsFor(cause, more) {
+  async assertWaitsFor(cause, more) {
     const end = await until(async () => {
-      const error = await this.attempt(more).then(
-        () => undefined,
-        (thrown) => thrown,
-      );
-      if (error) assert.equal(error.message, UNFINISHED + cause);
-      return error ? "waiting" : "over";
+      try {
+        await this.attempt(more);
+        return "over";
+      } catch (error) {
+        assert.equal(error.message, UNFINISHED + cause);
+        return "waiting";
+      }
     });
     assert.equal(end, "waiting");
   }
@@ -158,28 +158,31 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
   before(() => plane.start(["disruption", "replicaset", "daemonset", "attachdetach", "persistentvolume-binder"]));
   after(() => plane.stop());
 
-  test("a budget that yields only to a cordon, and one that yields only once another pod has gone, are passed", async () => {
+  test("a drain gets past a budget that yields only to a cordon, and one that yields once another pod has gone", async () => {
     const site = await Site.create("yielding");
     for (const name of ["a-storage", "b-primary", "c-user"]) await site.addPod(name);
-    await site.guard("a-storage");
-    await site.guard("b-primary");
+    await site.addBudget("a-storage");
+    await site.addBudget("b-primary");
+
     async function playOperators() {
       await until(async () => assert.ok(await site.isCordoned()));
       await plane.remove(`${site.budgets}/b-primary`);
       await until(async () => assert.ok(!(await site.apps()).includes("c-user")));
       await plane.remove(`${site.budgets}/a-storage`);
     }
+
     const [leftBehind] = await Promise.all([site.drain(), playOperators()]);
-    assert.deepEqual([leftBehind, await site.apps()], ["", []]);
+    assert.equal(leftBehind, "");
+    assert.deepEqual(await site.apps(), []);
   });
 
   test("all refusals are reported together, the other pods go, and force deletes the rest", async () => {
     const site = await Site.create("refusing");
     for (const name of ["db", "free", "web-1", "web-2"]) await site.addPod(name);
     await site.addWorkload("DaemonSet", "daemon");
-    await site.guard("db");
-    await site.guard("web", 2);
-    await site.waitsFor(
+    await site.addBudget("db");
+    await site.addBudget("web", 2);
+    await site.assertWaitsFor(
       `${refusal("refusing/db", "db")}; ${refusal("refusing/web-1", "web", 2)} (also refusing/web-2)`,
     );
     assert.deepEqual(await site.apps(), ["daemon", "db", "web", "web"]);
@@ -191,8 +194,8 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
     const site = await Site.create("tolerating");
     const first = await site.addWorkload("ReplicaSet", "operator", TOLERATES_ALL);
     await site.addPod("db");
-    await site.guard("db");
-    await site.waitsFor(refusal("tolerating/db", "db"));
+    await site.addBudget("db");
+    await site.assertWaitsFor(refusal("tolerating/db", "db"));
     const second = await site.scheduledPod("operator");
     assert.notEqual(second.metadata.uid, first.metadata.uid);
 
@@ -214,15 +217,17 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
       ruleFor("job", { behavior: DrainBehavior.WAIT_COMPLETED }),
       ruleFor("storage", { order: 10 }),
     ];
-    await site.waitsFor(
+    await site.assertWaitsFor(
       "evicted, and not ended yet: ordered/early; later in the order: ordered/job, ordered/plain, ordered/storage",
       { drainRules },
     );
+
     await site.endPod("early");
-    await site.waitsFor(
+    await site.assertWaitsFor(
       "evicted, and not ended yet: ordered/plain; not completed yet: ordered/job; later in the order: ordered/storage",
       { drainRules },
     );
+
     await site.endPod("plain");
     await plane.patch(`${site.pods}/job/status`, { status: { phase: "Succeeded" } });
     const drained = site.drain({ drainRules });
@@ -239,34 +244,34 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
     await site.addPod("db", await site.addVolume("data"));
     await site.attach("logs");
     const letDetach = await site.attach("data");
-    await site.hasAttached(3);
+    await site.waitForAttachedVolumes(3);
 
     const drainRules = [ruleFor("kept", { behavior: DrainBehavior.SKIP })];
     const cause = "volumes that are still attached: volumes-data";
-    await site.waitsFor(cause, { drainRules });
+    await site.assertWaitsFor(cause, { drainRules });
     // One attempt is shorter than this timeout, so its clock must outlast attempts.
     assert.equal(await site.drain({ drainRules, volumeDetachTimeout: toDuration(7_000) }), cause);
+
     await letDetach();
     assert.equal(await site.drain({ drainRules }), "");
-    await site.hasAttached(2);
+    await site.waitForAttachedVolumes(2);
   });
 
-  test("the timeout runs from the cordon, and then every pod is tried, and given time to end", async () => {
+  test("the timeout runs from the cordon, and then every pod is tried, and given time to end", async (t) => {
     const site = await Site.create("late");
     for (const name of ["db", "job", "twice"]) await site.addPod(name);
     await site.addPod("storage", SLOW_TO_END);
-    await site.guard("db");
-    await site.guard("twice", 1, "one");
-    await site.guard("twice", 1, "other");
+    await site.addBudget("db");
+    await site.addBudget("twice", 1, "one");
+    await site.addBudget("twice", 1, "other");
     const drainRules = [ruleFor("job", { behavior: DrainBehavior.WAIT_COMPLETED }), ruleFor("storage", { order: 1 })];
 
     const startedAtMs = Date.now();
-    let isOver = false;
-    const drained = site.drain({ drainRules, drainTimeout: toDuration(7_000) }).finally(() => (isOver = true));
+    const drained = site.drain({ drainRules, drainTimeout: toDuration(7_000) });
+    const assertStillWaiting = watchPolling(t, site.name, drained);
     await until(async () => assert.deepEqual(await site.apps(), ["db", "storage (ending)", "twice"]));
     assert.ok(Date.now() - startedAtMs >= 7_000);
-    await sleep(1_000);
-    assert.equal(isOver, false);
+    await assertStillWaiting();
     await site.endPod("storage");
     assert.match(await drained, /^the pod late\/db cannot be evicted: .*; the pod late\/twice .* more than one/);
   });
@@ -290,6 +295,7 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
     await assert.rejects(site.attempt({ drainTimeout: toDuration(1) }), {
       message: /^the pod undecided\/db cannot be evicted: .*failed calling webhook/,
     });
+
     await plane.remove(`${webhooks}/broken`);
     await site.drain({ drainTimeout: toDuration(1) });
     assert.deepEqual(await site.apps(), []);
@@ -298,10 +304,10 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
   test("on a node that is unreachable, pods are evicted in order and not waited for, and budgets still hold", async () => {
     const site = await Site.create("silent");
     for (const name of ["db", "storage", "web"]) await site.addPod(name, SLOW_TO_END);
-    await site.guard("db");
+    await site.addBudget("db");
     await plane.patch(`${site.node}/status`, { status: { conditions: [{ type: "Ready", status: "Unknown" }] } });
     const drainRules = [ruleFor("storage", { order: 1 })];
-    await site.waitsFor(`${refusal("silent/db", "db")}; later in the order: silent/storage`, { drainRules });
+    await site.assertWaitsFor(`${refusal("silent/db", "db")}; later in the order: silent/storage`, { drainRules });
     await plane.remove(`${site.budgets}/db`);
     await site.drain({ drainRules });
     assert.deepEqual(await site.apps(), ["db (ending)", "storage (ending)", "web (ending)"]);
@@ -310,14 +316,15 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
   test("a drain that is called off leaves the Node as it was, with someone else's cordon if it had one", async () => {
     const site = await Site.create("called-off");
     await site.addPod("db");
-    await site.guard("db");
+    await site.addBudget("db");
     for (const unschedulable of [null, true]) {
       const before = await plane.patch(site.node, { spec: { unschedulable } });
-      await site.waitsFor(refusal("called-off/db", "db"));
+      await site.assertWaitsFor(refusal("called-off/db", "db"));
       assert.ok(await site.isCordoned());
       await site.uncordon();
       const { metadata, spec } = await plane.get(site.node);
-      assert.deepEqual([metadata.annotations, spec], [before.metadata.annotations, before.spec]);
+      assert.deepEqual(metadata.annotations, before.metadata.annotations);
+      assert.deepEqual(spec, before.spec);
     }
   });
 
@@ -327,13 +334,15 @@ describe("drains against the real programs", { ...unless(obstacle), concurrency:
     await plane.patch(site.node, { spec: { unschedulable: null } });
     await site.addPod("newcomer", TOLERATES_ALL);
     await site.drain();
-    assert.deepEqual([await site.isCordoned(), await site.apps()], [true, []]);
+    assert.equal(await site.isCordoned(), true);
+    assert.deepEqual(await site.apps(), []);
   });
 
   test("a Node that is gone needs no deletion, drain or uncordon", async () => {
     const site = await Site.create("gone");
-    for (const action of [NodeAction.DELETE_NODE, NodeAction.DELETE_NODE, NodeAction.DRAIN, NodeAction.UNCORDON])
+    for (const action of [NodeAction.DELETE_NODE, NodeAction.DELETE_NODE, NodeAction.DRAIN, NodeAction.UNCORDON]) {
       await plane.run({ node: { action, node: site.name } });
+    }
     await assert.rejects(plane.get(site.node), /answered 404/);
   });
 });

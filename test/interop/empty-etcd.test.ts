@@ -1,4 +1,4 @@
-// What a second try of `kubeadm init` does with the etcd that a power cut has left.
+// A second try of `kubeadm init` resets an etcd that a power cut has left empty, and no other.
 import assert from "node:assert/strict";
 import { existsSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -31,19 +31,22 @@ describe("a real etcd after a power cut", unless(obstacle), () => {
   });
   after(() => plane.stop());
 
-  test("one that has recorded something keeps it", async () => {
+  test("an etcd that has recorded something keeps its data", async () => {
     await plane.etcdctl("put", "key", "kept");
     await plane.kill(member.process);
     await resetAndStart();
     assert.equal((await plane.etcdctl("get", "key", "--print-value-only")).trim(), "kept");
   });
 
-  test("one whose log has no entry has no members, and works once it is reset", async () => {
+  test("an etcd whose log has no entry has no members, and works once it is reset", async () => {
     await plane.kill(member.process);
+
+    // The log is cut after its header and padded with zeroes, as etcd allocates it in advance.
     const log = join(dataDir, "member/wal/0000000000000000-0000000000000000.wal");
     truncateSync(log, LOG_HEADER_BYTES);
     truncateSync(log, 64_000_000);
     rmSync(join(dataDir, "member/snap/db"));
+
     member.log = "";
     plane.startMember(member);
     await eventually(() => assert.match(member.log, /peers: \[\], term: 0, commit: 0/), PATIENCE_MS);

@@ -25,24 +25,26 @@ describe("a real etcd with an alarm", unless(obstacle), () => {
   let etcd;
   let written = 0;
 
-  const patiently = (check) => eventually(check, PATIENCE_MS);
+  const retry = (check) => eventually(check, PATIENCE_MS);
   const report = (member) => readEtcdReport(plane.placesOf(member), signal);
   const recover = () => plane.operate(NodeAction.RECOVER_ETCD);
   const alarms = async () => [...new Set((await etcd.status(signal)).alarms.map(({ type }) => type))].sort();
 
   const put = (key) => plane.callEtcd("kv/put", { key: btoa(key), value: VALUE });
 
-  async function fill(keyOf) {
-    await patiently(async () => {
-      const refusal = await (async () => {
-        for (;;) await put(keyOf(written++));
-      })().catch((error) => error);
-      assert.match(refusal.message, /database space exceeded/);
+  async function putUntilRefused(keyOf) {
+    while (true) await put(keyOf(written++));
+  }
+
+  /** Writes until etcd raises its alarm. `keyOf` turns the number of a write into its key. */
+  function fillEtcd(keyOf) {
+    return retry(async () => {
+      await assert.rejects(putUntilRefused(keyOf), /database space exceeded/);
       assert.deepEqual(await alarms(), ["NOSPACE"]);
     });
   }
 
-  /** From the members' own logs, oldest first. */
+  /** Returns each defragmentation in the members' own logs, oldest first. */
   function defragmentations() {
     const timesOf = ({ log }, message) =>
       log
@@ -52,7 +54,7 @@ describe("a real etcd with an alarm", unless(obstacle), () => {
     return members
       .flatMap((member) => {
         const ends = timesOf(member, "finished defragmenting directory");
-        return timesOf(member, "defragmenting").map((start, at) => ({ name: member.name, start, end: ends[at] }));
+        return timesOf(member, "defragmenting").map((start, index) => ({ name: member.name, start, end: ends[index] }));
       })
       .sort((a, b) => (a.start < b.start ? -1 : 1));
   }
@@ -66,12 +68,13 @@ describe("a real etcd with an alarm", unless(obstacle), () => {
 
   test("without an alarm there is no report, and a recovery touches nothing", async () => {
     await recover();
-    assert.deepEqual([await report(), defragmentations()], [undefined, []]);
+    assert.equal(await report(), undefined);
+    assert.deepEqual(defragmentations(), []);
   });
 
   test("a full etcd is reported with sizes and quotas, and its members count as healthy", async () => {
-    await fill(() => "rewritten");
-    await patiently(async () => {
+    await fillEtcd(() => "rewritten");
+    await retry(async () => {
       const { alarms: raised, members: usages } = await report();
       assert.ok(raised.length > 0 && raised.every(({ type, member }) => type === "NOSPACE" && /^[abc]$/.test(member)));
       assert.deepEqual(
@@ -89,36 +92,39 @@ describe("a real etcd with an alarm", unless(obstacle), () => {
     const following = new AbortController();
     t.after(() => following.abort());
     node.onChange(() => undefined, following.signal);
-    await patiently(async () => {
+    await retry(async () => {
       const status = await node.status();
-      assert.deepEqual([status.etcd.alarms[0].type, status.cluster], ["NOSPACE", undefined]);
+      assert.equal(status.etcd.alarms[0].type, "NOSPACE");
+      assert.equal(status.cluster, undefined);
     });
   });
 
   test("no member is defragmented while another is down", async () => {
     await plane.kill(members[2].process);
-    await patiently(() => assert.rejects(recover(), /without an answer from c$/));
-    await patiently(async () => {
+    await retry(() => assert.rejects(recover(), /without an answer from c$/));
+    await retry(async () => {
       const down = (await report()).members.filter(({ healthy }) => !healthy).map(({ name }) => name);
       assert.deepEqual(down, ["c"]);
     });
-    assert.deepEqual([defragmentations(), await alarms()], [[], ["NOSPACE"]]);
+    assert.deepEqual(defragmentations(), []);
+    assert.deepEqual(await alarms(), ["NOSPACE"]);
     plane.startMember(members[2]);
   });
 
   test("history is compacted, members are defragmented in turn with the leader last, and writes go on", async () => {
-    // The first in etcd's list, so that the order of that list cannot put it last.
-    const leader = await patiently(async () => {
+    // The first member in etcd's list is made the leader, so that the order of that list cannot put the leader last.
+    const leader = await retry(async () => {
       const [first] = await etcd.members(signal);
       const endpoints = `--endpoints=${members.map(({ url }) => url)}`;
       await plane.etcdctl(endpoints, "move-leader", BigInt(first.id).toString(16));
       return first;
     });
-    await patiently(recover);
-    await patiently(() => assert.equal(defragmentations().filter(({ end }) => end).length, 3));
+    await retry(recover);
+    await retry(() => assert.equal(defragmentations().filter(({ end }) => end).length, 3));
     const [first, second, third] = defragmentations();
     assert.deepEqual([first.name, second.name, third.name].sort(), ["a", "b", "c"]);
     assert.ok(first.end <= second.start && second.end <= third.start);
+
     const leaderName = (await etcd.status(signal)).leaderId === leader.id ? leader.name : third.name;
     assert.equal(third.name, leaderName);
     assert.equal(await report(), undefined);
@@ -129,21 +135,21 @@ describe("a real etcd with an alarm", unless(obstacle), () => {
   test("data that does not fit keeps the alarm, until it is deleted", async () => {
     const doesNotFit = new RegExp(`^Error: ${DOES_NOT_FIT}.*[abc] still has [\\d.]+ MiB of a quota of 8 MiB$`);
     // The first rounds may still find free pages.
-    await patiently(async () => {
-      await fill((index) => `kept/${index}`);
+    await retry(async () => {
+      await fillEtcd((index) => `kept/${index}`);
       await assert.rejects(recover(), doesNotFit);
     });
     assert.deepEqual(await alarms(), ["NOSPACE"]);
 
-    const { revision } = await patiently(async () => (await report()) ?? assert.fail("no report"));
+    const { revision } = await retry(async () => (await report()) ?? assert.fail("no report"));
     await plane.callEtcd("kv/deleterange", { key: btoa("kept/"), range_end: btoa("kept0") });
-    await patiently(async () => assert.ok((await report()).revision > revision));
-    await patiently(recover);
+    await retry(async () => assert.ok((await report()).revision > revision));
+    await retry(recover);
     assert.deepEqual(await alarms(), []);
   });
 
   test("a larger quota is written to each member's manifest in turn, and then the alarm is cleared", async () => {
-    await fill((index) => `more/${index}`);
+    await fillEtcd((index) => `more/${index}`);
     const path = join(plane.folder, "manifests/etcd.yaml");
     const etcdQuotaBytes = 4 * QUOTA_BYTES;
     for (const member of members) {
@@ -151,9 +157,9 @@ describe("a real etcd with an alarm", unless(obstacle), () => {
       writeFileSync(path, JSON.stringify(manifest));
       const raise = () =>
         plane.operate(NodeAction.RAISE_ETCD_QUOTA, { peerUrl: member.peerUrl, etcdQuotaBytes }, member);
-      const raising = patiently(raise);
+      const raising = retry(raise);
       // The test does the kubelet's part, and restarts the member from the changed manifest.
-      const flags = await patiently(() => {
+      const flags = await retry(() => {
         const { command } = parse(readFileSync(path, "utf8")).spec.containers[0];
         const quotas = command.filter((flag) => flag.startsWith("--quota-backend-bytes"));
         assert.deepEqual(quotas, [`--quota-backend-bytes=${etcdQuotaBytes}`]);
@@ -165,24 +171,26 @@ describe("a real etcd with an alarm", unless(obstacle), () => {
       assert.equal(await etcd.quotaBytes(signal, member.url), etcdQuotaBytes);
     }
     const before = defragmentations().length;
-    await patiently(recover);
+    await retry(recover);
     await put("after the raise");
-    assert.deepEqual([await alarms(), defragmentations().length], [[], before]);
+    assert.deepEqual(await alarms(), []);
+    assert.deepEqual(defragmentations().length, before);
   });
 
   test("a CORRUPT alarm is reported with its member, and no alarm is cleared beside it", async () => {
     const { id } = (await etcd.members(signal)).find(({ name }) => name === "b");
-    for (const alarm of ["NOSPACE", "CORRUPT"])
-      await patiently(() => plane.callEtcd("maintenance/alarm", { action: "ACTIVATE", memberID: id, alarm }));
+    for (const alarm of ["NOSPACE", "CORRUPT"]) {
+      await retry(() => plane.callEtcd("maintenance/alarm", { action: "ACTIVATE", memberID: id, alarm }));
+    }
     const expected = ["CORRUPT", "NOSPACE"].map((type) => ({ type, member: "b" }));
-    await patiently(async () => assert.deepEqual((await report()).alarms, expected));
+    await retry(async () => assert.deepEqual((await report()).alarms, expected));
     await assert.rejects(recover(), /etcd has the alarm CORRUPT, so its data is left as it is/);
     assert.deepEqual(await alarms(), ["CORRUPT", "NOSPACE"]);
   });
 
   test("a member that is cut off from the majority reports no alarm", async () => {
     await Promise.all(members.slice(1).map(({ process }) => plane.kill(process)));
-    await patiently(async () => assert.equal((await etcd.status(signal)).leaderId, undefined));
+    await retry(async () => assert.equal((await etcd.status(signal)).leaderId, undefined));
     assert.equal(await report(), undefined);
   });
 });

@@ -1,4 +1,5 @@
-// A snapshot from a real etcd on loopback, and back into it. This etcd is too old for etcdutl, and for raising the revision.
+// A snapshot is taken from a real etcd on loopback, and restored into it. This etcd is too old to have etcdutl, or to
+// raise the revision in a restore, so the fallbacks are what is tested.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -19,47 +20,46 @@ import { condaTool } from "../support/tools.js";
 
 const etcd = await condaTool("etcd", "etcd=3.4.16");
 
-test("a snapshot is read, restored beside the data, swapped in and swapped back", unless(etcd.obstacle), async (t) => {
+/** Makes a self-signed certificate, which serves as the CA, the server's and the client's. */
+async function makeCertificate(keyFile, certFile) {
+  const newKey = ["-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"];
+  const names = ["-subj", "/CN=etcd", "-addext", "subjectAltName=IP:127.0.0.1"];
+  await run(["openssl", "req", "-x509", ...newKey, ...names, "-keyout", keyFile, "-out", certFile]);
+  const certificate = readFileSync(certFile, "utf8");
+  return { key: readFileSync(keyFile, "utf8"), certificate, ca: certificate };
+}
+
+/** Prepares an etcd of one member. It runs only during `withEtcd(work)`, and `kv` calls it about one fixed key. */
+async function prepareEtcd(signal) {
   const folder = scratch();
-  const signal = AbortSignal.timeout(300_000);
-  const [dataDir, keyFile, certFile] = ["data", "key", "crt"].map((name) => join(folder, name));
-  await run([
-    ..."openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=etcd".split(" "),
-    "-addext",
-    "subjectAltName=IP:127.0.0.1",
-    "-keyout",
-    keyFile,
-    "-out",
-    certFile,
-  ]);
-  const [key, certificate] = [keyFile, certFile].map((path) => readFileSync(path, "utf8"));
-  const credentials = { key, certificate, ca: certificate };
+  const dataDir = join(folder, "data");
+  const keyFile = join(folder, "key");
+  const certFile = join(folder, "crt");
+  const credentials = await makeCertificate(keyFile, certFile);
   const url = `https://127.0.0.1:${await freePort()}`;
   const peerUrl = `http://127.0.0.1:${await freePort()}`;
+  const flags = [
+    "--name=a",
+    `--data-dir=${dataDir}`,
+    "--heartbeat-interval=10",
+    "--election-timeout=100",
+    `--listen-client-urls=${url}`,
+    `--advertise-client-urls=${url}`,
+    `--listen-peer-urls=${peerUrl}`,
+    `--cert-file=${certFile}`,
+    `--key-file=${keyFile}`,
+    `--trusted-ca-file=${certFile}`,
+    "--client-cert-auth",
+  ];
+
   async function kv(method, body) {
     const reply = await callJson(`${url}/v3/kv/${method}`, credentials, { body: { key: btoa("k"), ...body }, signal });
     assert.ok(reply.ok, reply.body.message);
     return reply.body;
   }
-  const value = async () => atob((await kv("range")).kvs[0].value);
+
   async function withEtcd(work) {
-    const child = spawn(
-      etcd.path,
-      [
-        "--name=a",
-        `--data-dir=${dataDir}`,
-        "--heartbeat-interval=10",
-        "--election-timeout=100",
-        `--listen-client-urls=${url}`,
-        `--advertise-client-urls=${url}`,
-        `--listen-peer-urls=${peerUrl}`,
-        `--cert-file=${certFile}`,
-        `--key-file=${keyFile}`,
-        `--trusted-ca-file=${certFile}`,
-        "--client-cert-auth",
-      ],
-      { stdio: "ignore" },
-    );
+    const child = spawn(etcd.path, flags, { stdio: "ignore" });
     const exited = once(child, "exit");
     try {
       await eventually(() => kv("range"), 60_000);
@@ -69,11 +69,19 @@ test("a snapshot is read, restored beside the data, swapped in and swapped back"
       await exited;
     }
   }
+  return { dataDir, url, peerUrl, credentials, kv, withEtcd };
+}
 
+test("a snapshot is read, restored beside the data, swapped in and swapped back", unless(etcd.obstacle), async (t) => {
+  const signal = AbortSignal.timeout(300_000);
+  const { dataDir, url, peerUrl, credentials, kv, withEtcd } = await prepareEtcd(signal);
+  const readValue = async () => atob((await kv("range")).kvs[0].value);
+
+  // The snapshot is taken between two writes.
   const pieces = [];
-  const before = "x".repeat(700_000);
+  const valueInSnapshot = "x".repeat(700_000);
   await withEtcd(async () => {
-    await kv("put", { value: btoa(before) });
+    await kv("put", { value: btoa(valueInSnapshot) });
     for await (const piece of readSnapshot(url, credentials, signal)) pieces.push(piece);
     await kv("put", { value: btoa("after") });
   });
@@ -81,7 +89,7 @@ test("a snapshot is read, restored beside the data, swapped in and swapped back"
   for (const piece of pieces) check.add(piece);
   assert.equal(check.finish().size, Buffer.concat(pieces).length);
 
-  const lacking = t.mock.fn(async () => ({ ok: false, output: "" }));
+  const missingTool = t.mock.fn(async () => ({ ok: false, output: "" }));
   const etcdctl = t.mock.fn(async (args) => {
     const { code, stderr } = await tryRun([join(dirname(etcd.path), "etcdctl"), ...args]);
     return { ok: code === 0, output: stderr };
@@ -93,19 +101,25 @@ test("a snapshot is read, restored beside the data, swapped in and swapped back"
       await writeFile(join(side, "snapshot"), content);
       return restoreWith(tools, join(side, "snapshot"), side, "a", task);
     });
-  await assert.rejects(prepare(pieces, [lacking]), /has no tool that restores a snapshot; install etcdutl/);
+
+  // A restore that fails leaves nothing behind.
+  await assert.rejects(prepare(pieces, [missingTool]), /has no tool that restores a snapshot; install etcdutl/);
   await assert.rejects(prepare(pieces.slice(0, -1), [etcdctl]), /cannot restore the snapshot: .*missing hash/);
   assert.deepEqual(readdirSync(data.side), []);
+
+  // A restore is safe to repeat. This etcdctl refuses to raise the revision, and is then run without that flag.
   etcdctl.mock.resetCalls();
-  for (let repeat = 0; repeat < 2; repeat++) await prepare(pieces, [lacking, etcdctl]);
+  for (let repeat = 0; repeat < 2; repeat++) await prepare(pieces, [missingTool, etcdctl]);
   assert.deepEqual(
     etcdctl.mock.calls.map((call) => call.arguments[0].includes("--bump-revision=1000")),
     [true, false],
   );
 
   for (let repeat = 0; repeat < 2; repeat++) await data.swap();
-  assert.ok((await withEtcd(value)) === before);
+  assert.ok((await withEtcd(readValue)) === valueInSnapshot, "the value is not the snapshot's");
+
   for (let repeat = 0; repeat < 2; repeat++) await data.swapBack();
   await data.clearAway();
-  assert.deepEqual([await withEtcd(value), readdirSync(dataDir)], ["after", ["member"]]);
+  assert.equal(await withEtcd(readValue), "after");
+  assert.deepEqual(readdirSync(dataDir), ["member"]);
 });

@@ -21,7 +21,8 @@ const MANIFEST = "application/vnd.oci.image.manifest.v1+json";
 describe("the mirror of images", unless(findProgram("apt-get") ? undefined : "the registry comes from Debian"), () => {
   const storage = scratch();
   const servers = [];
-  const seen = { tokens: [], logins: [], blobs: [] };
+  /** What the upstream's servers have received: the scopes and logins of token requests, and the logins of blob requests. */
+  const received = { tokens: [], logins: [], blobs: [] };
   const project = { password: "right", tokenSeconds: 300 };
   let registry;
   let hub;
@@ -33,6 +34,7 @@ describe("the mirror of images", unless(findProgram("apt-get") ? undefined : "th
     return `http://127.0.0.1:${server.address().port}`;
   }
 
+  /** Returns a signed JWT that grants a scope, as a registry's token service does. */
   function tokenFor(scope, { key, certificate }) {
     const [type, name, actions] = scope.split(":");
     const header = { alg: "RS256", x5c: [new X509Certificate(readFileSync(certificate)).raw.toString("base64")] };
@@ -49,36 +51,42 @@ describe("the mirror of images", unless(findProgram("apt-get") ? undefined : "th
   }
 
   before(async () => {
-    const open = await startRegistry(storage);
+    // The images are pushed through a registry that needs no login.
+    const openRegistry = await startRegistry(storage);
     const layer = join(scratch(), "layer");
     writeFileSync(layer, LAYER);
-    for (const name of ["team/app:1", "team/other:1", "team/public:1"]) await pushImage(open.url, name, [layer], {});
-    await open.stop();
+    for (const name of ["team/app:1", "team/other:1", "team/public:1"])
+      await pushImage(openRegistry.url, name, [layer], {});
+    await openRegistry.stop();
 
     const issuer = await selfSigned("127.0.0.1");
     const realm = await serve(({ url, headers }, response) => {
       const scope = new URL(url, "http://any").searchParams.get("scope");
-      seen.tokens.push(scope);
-      seen.logins.push(headers.authorization);
+      received.tokens.push(scope);
+      received.logins.push(headers.authorization);
       const isPublic = scope.includes("team/public");
       if (!isPublic && headers.authorization !== basicLogin("nodes", "right")) return response.writeHead(401).end();
       response.end(JSON.stringify({ token: tokenFor(scope, issuer) }));
     });
     const baseurl = await serve(({ url, headers }, response) => {
-      seen.blobs.push(headers.authorization);
+      received.blobs.push(headers.authorization);
       response.end(readFileSync(join(storage, url)));
     });
+
     registry = await startRegistry(storage, {
       auth: { token: { realm, service: "images", issuer: "tokens", rootcertbundle: issuer.certificate } },
       middleware: { storage: [{ name: "redirect", options: { baseurl } }] },
     });
 
-    const front = await serve(({ url }, response) => response.writeHead(307, { location: registry.url + url }).end());
+    const redirector = await serve(({ url }, response) =>
+      response.writeHead(307, { location: registry.url + url }).end(),
+    );
     const login = { username: "nodes", password: { name: "s", key: "k" } };
     const registries = {
       "example.com": { mirror: registry.url, ...login },
-      "front.example.com": { mirror: front, ...login },
+      "front.example.com": { mirror: redirector, ...login },
     };
+
     const projects = {
       sourcesOf: async (name) => ({ shop: { registries }, other: {} })[name],
       secretEntry: async () => project.password,
@@ -97,43 +105,43 @@ describe("the mirror of images", unless(findProgram("apt-get") ? undefined : "th
     const head = await pull("shop/example.com/v2/team/app/manifests/1?ns=example.com", { method: "HEAD" });
     const digest = head.headers.get("docker-content-digest");
     const { content, headers } = await pull(`shop/example.com/v2/team/app/manifests/${digest}`);
-    assert.deepEqual(
-      [digest, head.headers.get("content-length"), headers.get("content-type")],
-      [`sha256:${createHash("sha256").update(content).digest("hex")}`, String(content.length), MANIFEST],
-    );
-    assert.deepEqual(seen.tokens.splice(0), ["repository:team/app:pull"]);
+    assert.equal(digest, `sha256:${createHash("sha256").update(content).digest("hex")}`);
+    assert.deepEqual(head.headers.get("content-length"), String(content.length));
+    assert.deepEqual(headers.get("content-type"), MANIFEST);
+    assert.deepEqual(received.tokens.splice(0), ["repository:team/app:pull"]);
     assert.equal((await pull("shop/example.com/v2/team/app/manifests/2")).status, 404);
   });
 
   test("it follows a blob's redirect without the token, and fetches it once for all hosts", async () => {
     const blob = () => pull(`shop/example.com/v2/team/app/blobs/${LAYER_DIGEST}`);
-    for (const { content } of [...(await Promise.all([blob(), blob(), blob()])), await blob()])
+    for (const { content } of [...(await Promise.all([blob(), blob(), blob()])), await blob()]) {
       assert.ok(content.equals(LAYER));
-    assert.deepEqual(seen.blobs, [undefined]);
+    }
+    assert.deepEqual(received.blobs, [undefined]);
   });
 
   test("a challenge that comes after a redirect is answered there, without the login", async () => {
-    seen.logins.length = 0;
+    received.logins.length = 0;
     assert.equal((await pull("shop/front.example.com/v2/team/public/manifests/1")).status, 200);
-    assert.deepEqual(seen.logins, [undefined]);
+    assert.deepEqual(received.logins, [undefined]);
   });
 
   test("only a project's own hosts may pull, and only from the registries that it names", async () => {
-    seen.tokens.length = 0;
+    received.tokens.length = 0;
     const path = `example.com/v2/team/app/blobs/${LAYER_DIGEST}`;
-    for (const login of ["", basicLogin("shop", "guess"), basicLogin("other", "another")])
+    for (const login of ["", basicLogin("shop", "guess"), basicLogin("other", "another")]) {
       assert.equal((await pull(`shop/${path}`, { login })).status, 403);
+    }
+
     const unnamed = await pull(`other/${path}`, { login: basicLogin("other", "another") });
-    assert.deepEqual(
-      [unnamed.status, unnamed.statusText],
-      [403, "Add example.com to the Project's kubernetes.registries, to pull from it"],
-    );
+    assert.equal(unnamed.status, 403);
+    assert.equal(unnamed.statusText, "Add example.com to the Project's kubernetes.registries, to pull from it");
     assert.equal((await pull("shop/example.com/v2/_catalog")).status, 404);
     assert.equal((await pull("shop/example.com/v2/team/app/manifests/1", { method: "DELETE" })).status, 405);
-    assert.deepEqual(seen.tokens, []);
+    assert.deepEqual(received.tokens, []);
   });
 
-  test("a wrong password is told to the host, and a token that has run out is replaced", async () => {
+  test("a wrong password is reported to the host, and a token that has expired is replaced", async () => {
     const manifest = () => pull("shop/example.com/v2/team/other/manifests/1");
     project.password = "wrong";
     assert.equal((await manifest()).statusText, "The hub cannot fetch this from its upstream: it answered 401");

@@ -24,8 +24,9 @@ const tools = {
   etcd: await condaTool("etcd", "etcd=3.4.16"),
 };
 
-const ODD = 'a "b": {c}\\ #d';
-const settings = (version, action, roles) =>
+const ODD_TEXT = 'a "b": {c}\\ #d';
+
+const operationFor = (version, action, roles) =>
   NodeOperation.fromPartial({
     version,
     action,
@@ -43,7 +44,7 @@ const settings = (version, action, roles) =>
       imageRepository: "registry.example.com/k8s",
       apiServer: {
         certSans: ["api.example.com", "127.0.0.1"],
-        extraArgs: { "oidc-username-prefix": ODD, empty: "" },
+        extraArgs: { "oidc-username-prefix": ODD_TEXT, empty: "" },
         extraVolumes: [{ name: "a", hostPath: "/a", mountPath: "/b", readOnly: true }],
       },
       etcd: { imageTag: "3.5.16-0", extraArgs: { "snapshot-count": "100" } },
@@ -71,168 +72,171 @@ function validatedInit(kubeadm, operation, stored) {
   return validated(kubeadm, config.init(), config.cluster(stored), config.kubeProxy());
 }
 
-describe(
-  "operations against the real programs",
-  unless(Object.values(tools).find(({ obstacle }) => obstacle)?.obstacle),
-  () => {
-    const test = sequentialTests();
-    const folder = scratch();
-    const signal = AbortSignal.timeout(600_000);
-    const pki = (name) => join(folder, "pki", name);
-    const children = [];
-    const members = [];
-    let node;
-    let etcd;
-    const operate = (action, fields) =>
-      node.run(OperationSpec.fromPartial({ node: { action, ...fields } }), "", signal);
+const missingTool = Object.values(tools).find(({ obstacle }) => obstacle);
 
-    function start(program, flags) {
-      const child = spawn(
-        program,
-        Object.entries(flags).map((flag) => `--${flag.join("=")}`),
-        { stdio: "ignore" },
-      );
-      children.push({ child, exited: once(child, "exit") });
-      return children.at(-1);
-    }
-    const kill = ({ child, exited }) => child.kill("SIGKILL") && exited;
-    const newMember = async (name) => ({
-      name,
-      peerUrl: `https://127.0.0.1:${await freePort()}`,
-      url: `https://127.0.0.1:${await freePort()}`,
+describe("operations against the real programs", unless(missingTool?.obstacle), () => {
+  const test = sequentialTests();
+  const folder = scratch();
+  const signal = AbortSignal.timeout(600_000);
+  const pki = (name) => join(folder, "pki", name);
+  const children = [];
+  const members = [];
+  let node;
+  let etcd;
+  const operate = (action, fields) => node.run(OperationSpec.fromPartial({ node: { action, ...fields } }), "", signal);
+
+  function start(program, flags) {
+    const child = spawn(
+      program,
+      Object.entries(flags).map((flag) => `--${flag.join("=")}`),
+      { stdio: "ignore" },
+    );
+    children.push({ child, exited: once(child, "exit") });
+    return children.at(-1);
+  }
+
+  function kill({ child, exited }) {
+    child.kill("SIGKILL");
+    return exited;
+  }
+
+  const newMember = async (name) => ({
+    name,
+    peerUrl: `https://127.0.0.1:${await freePort()}`,
+    url: `https://127.0.0.1:${await freePort()}`,
+  });
+
+  function startMember(member, all, state) {
+    const files = {
+      "cert-file": pki("etcd/peer.crt"),
+      "key-file": pki("etcd/peer.key"),
+      "trusted-ca-file": pki("etcd/ca.crt"),
+      "client-cert-auth": true,
+    };
+    member.process = start(tools.etcd.path, {
+      name: member.name,
+      "data-dir": join(folder, member.name),
+      "initial-cluster-state": state,
+      "listen-peer-urls": member.peerUrl,
+      "initial-advertise-peer-urls": member.peerUrl,
+      "listen-client-urls": member.url,
+      "advertise-client-urls": member.url,
+      "initial-cluster": all.map(({ name, peerUrl }) => `${name}=${peerUrl}`).join(),
+      ...files,
+      ...Object.fromEntries(Object.entries(files).map(([flag, value]) => [`peer-${flag}`, value])),
     });
+  }
 
-    function startMember(member, all, state) {
-      const files = {
-        "cert-file": pki("etcd/peer.crt"),
-        "key-file": pki("etcd/peer.key"),
-        "trusted-ca-file": pki("etcd/ca.crt"),
-        "client-cert-auth": true,
-      };
-      member.process = start(tools.etcd.path, {
-        name: member.name,
-        "data-dir": join(folder, member.name),
-        "initial-cluster-state": state,
-        "listen-peer-urls": member.peerUrl,
-        "initial-advertise-peer-urls": member.peerUrl,
-        "listen-client-urls": member.url,
-        "advertise-client-urls": member.url,
-        "initial-cluster": all.map(({ name, peerUrl }) => `${name}=${peerUrl}`).join(),
-        ...files,
-        ...Object.fromEntries(Object.entries(files).map(([flag, value]) => [`peer-${flag}`, value])),
-      });
-    }
-    const summary = async () =>
-      (await etcd.members(signal))
-        .map(({ name, learner, healthy }) => `${name}${learner ? " learner" : ""}${healthy ? "" : " down"}`)
-        .sort();
-    const has = (...expected) => eventually(async () => assert.deepEqual(await summary(), expected), 60_000);
-    /** etcd refuses changes for five seconds after its members have connected. */
-    const patiently = (action, fields) => eventually(() => operate(action, fields), 60_000);
+  function describeMember({ name, learner, healthy }) {
+    return `${name}${learner ? " learner" : ""}${healthy ? "" : " down"}`;
+  }
 
-    before(async () => {
-      // kubeadm makes the certificates, from a configuration that oakum wrote.
-      const kubeadm = tools["1.34.3"].path;
-      const operation = settings("1.34.3", NodeAction.INIT, ["control-plane"]);
-      const config = await validatedInit(kubeadm, operation, { certificatesDir: pki("") });
-      await run([kubeadm, "init", "phase", "certs", "all", "--config", config]);
-      await run([
-        kubeadm,
-        "init",
-        "phase",
-        "kubeconfig",
-        "super-admin",
-        "--config",
-        config,
-        "--kubeconfig-dir",
-        folder,
-      ]);
+  const describeMembers = async () => (await etcd.members(signal)).map(describeMember).sort();
+  const waitForMembers = (...expected) =>
+    eventually(async () => assert.deepEqual(await describeMembers(), expected), 60_000);
+  /** Retries an operation, because etcd refuses changes for five seconds after its members have connected. */
+  const operateWithRetries = (action, fields) => eventually(() => operate(action, fields), 60_000);
 
-      for (const name of ["a", "b", "c"]) members.push(await newMember(name));
-      for (const member of members) startMember(member, members, "new");
-      const pem = (name) => readFileSync(pki(`etcd/${name}`), "utf8");
-      etcd = new Etcd(members[0].url, {
-        ca: pem("ca.crt"),
-        certificate: pem("healthcheck-client.crt"),
-        key: pem("healthcheck-client.key"),
-      });
-      node = realNode(
-        { folder, kubeadm, etcdUrl: members[0].url },
-        await simulatedSystem("control"),
-        new StateFolder(folder),
-      );
-      await has("a", "b", "c");
+  before(async () => {
+    // kubeadm makes the certificates, from a configuration that oakum wrote.
+    const kubeadm = tools["1.34.3"].path;
+    const operation = operationFor("1.34.3", NodeAction.INIT, ["control-plane"]);
+    const config = await validatedInit(kubeadm, operation, { certificatesDir: pki("") });
+    await run([kubeadm, "init", "phase", "certs", "all", "--config", config]);
+    await run([
+      kubeadm,
+      "init",
+      "phase",
+      "kubeconfig",
+      "super-admin",
+      `--config=${config}`,
+      `--kubeconfig-dir=${folder}`,
+    ]);
+
+    for (const name of ["a", "b", "c"]) members.push(await newMember(name));
+    for (const member of members) startMember(member, members, "new");
+    const pem = (name) => readFileSync(pki(`etcd/${name}`), "utf8");
+    etcd = new Etcd(members[0].url, {
+      ca: pem("ca.crt"),
+      certificate: pem("healthcheck-client.crt"),
+      key: pem("healthcheck-client.key"),
     });
-    after(() => Promise.all(children.map(kill)));
+    node = realNode(
+      { folder, kubeadm, etcdUrl: members[0].url },
+      await simulatedSystem("control"),
+      new StateFolder(folder),
+    );
+    await waitForMembers("a", "b", "c");
+  });
+  after(() => Promise.all(children.map(kill)));
 
-    for (const version of ["1.30.3", "1.34.3"]) {
-      test(`kubeadm ${version} accepts what oakum writes, and keeps users' text as it is`, async () => {
-        const kubeadm = tools[version].path;
-        for (const roles of [["worker"], ["control-plane", "worker"]]) {
-          const config = new KubeadmConfig(settings(version, NodeAction.JOIN, roles));
-          await validated(kubeadm, config.join(join(folder, "super-admin.conf"), "abcdef.0123456789abcdef"));
-        }
-        const path = await validatedInit(kubeadm, settings(version, NodeAction.INIT, ["control-plane"]));
-        const read = parse(
-          (await run([kubeadm, "config", "migrate", "--old-config", path]))
-            .split("\n---\n")
-            .find((part) => part.includes("kind: ClusterConfiguration")),
-        );
-        const args = read.apiServer.extraArgs;
-        assert.deepEqual(
-          Array.isArray(args) ? Object.fromEntries(args.map(({ name, value }) => [name, value])) : args,
-          { empty: "", "oidc-username-prefix": ODD },
-        );
+  for (const version of ["1.30.3", "1.34.3"]) {
+    test(`kubeadm ${version} accepts what oakum writes, and keeps users' text as it is`, async () => {
+      const kubeadm = tools[version].path;
+      for (const roles of [["worker"], ["control-plane", "worker"]]) {
+        const config = new KubeadmConfig(operationFor(version, NodeAction.JOIN, roles));
+        await validated(kubeadm, config.join(join(folder, "super-admin.conf"), "abcdef.0123456789abcdef"));
+      }
 
-        const bad = settings(version, NodeAction.INIT, []);
-        bad.network.services = ["10.0.0.0/8"];
-        await assert.rejects(validatedInit(kubeadm, bad), /serviceSubnet/);
-      });
-    }
+      const path = await validatedInit(kubeadm, operationFor(version, NodeAction.INIT, ["control-plane"]));
+      const migrated = await run([kubeadm, "config", "migrate", "--old-config", path]);
+      const clusterPart = migrated.split("\n---\n").find((part) => part.includes("kind: ClusterConfiguration"));
+      const { extraArgs } = parse(clusterPart).apiServer;
+      // v1beta4 has a list where v1beta3 has a map.
+      const args = Array.isArray(extraArgs)
+        ? Object.fromEntries(extraArgs.map(({ name, value }) => [name, value]))
+        : extraArgs;
+      assert.deepEqual(args, { empty: "", "oidc-username-prefix": ODD_TEXT });
 
-    test("a learner that never started is removed by its peer URL, and the next is accepted and joins", async () => {
-      const failed = await newMember("failed");
-      const next = await newMember("d");
-      await patiently(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
-      await operate(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
-      await has(" learner down", "a", "b", "c");
-      await assert.rejects(operate(NodeAction.ADD_MEMBER, { peerUrl: next.peerUrl }), /too many learner/);
-      for (let repeat = 0; repeat < 2; repeat++) await operate(NodeAction.REMOVE_MEMBER, { peerUrl: failed.peerUrl });
-      await has("a", "b", "c");
-
-      await patiently(NodeAction.ADD_MEMBER, { peerUrl: next.peerUrl });
-      members.push(next);
-      startMember(next, members, "existing");
-      // As kubeadm's join does.
-      const id = BigInt((await etcd.members(signal)).find(({ learner }) => learner).id).toString(16);
-      const access = [
-        `--endpoints=${members[0].url}`,
-        `--cacert=${pki("etcd/ca.crt")}`,
-        `--cert=${pki("etcd/peer.crt")}`,
-        `--key=${pki("etcd/peer.key")}`,
-      ];
-      const etcdctl = (...args) => run([join(dirname(tools.etcd.path), "etcdctl"), ...access, ...args]);
-      await eventually(() => etcdctl("member", "promote", id));
-      await has("a", "b", "c", "d");
-
-      // The next machine's turn comes at once, while etcd still refuses new members.
-      await operate(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
-      await operate(NodeAction.REMOVE_MEMBER, { peerUrl: failed.peerUrl });
-
-      await etcdctl(`--endpoints=${members.map(({ url }) => url)}`, "move-leader", id);
-      await patiently(NodeAction.REMOVE_MEMBER, { peerUrl: next.peerUrl });
-      await has("a", "b", "c");
+      const bad = operationFor(version, NodeAction.INIT, []);
+      bad.network.services = ["10.0.0.0/8"];
+      await assert.rejects(validatedInit(kubeadm, bad), /serviceSubnet/);
     });
+  }
 
-    test("with one of three dead, a healthy member is not removed, and the dead one is", async () => {
-      await kill(members[2].process);
-      await has("a", "b", "c down");
-      await assert.rejects(
-        operate(NodeAction.REMOVE_MEMBER, { peerUrl: members[1].peerUrl }),
-        /1 healthy of 2 members, which is no majority/,
-      );
-      await patiently(NodeAction.REMOVE_MEMBER, { peerUrl: members[2].peerUrl });
-      await has("a", "b");
-    });
-  },
-);
+  test("a learner that never started is removed by its peer URL, and the next is accepted and joins", async () => {
+    const failed = await newMember("failed");
+    const next = await newMember("d");
+    await operateWithRetries(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
+    await operate(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
+    await waitForMembers(" learner down", "a", "b", "c");
+    await assert.rejects(operate(NodeAction.ADD_MEMBER, { peerUrl: next.peerUrl }), /too many learner/);
+    for (let repeat = 0; repeat < 2; repeat++) await operate(NodeAction.REMOVE_MEMBER, { peerUrl: failed.peerUrl });
+    await waitForMembers("a", "b", "c");
+
+    await operateWithRetries(NodeAction.ADD_MEMBER, { peerUrl: next.peerUrl });
+    members.push(next);
+    startMember(next, members, "existing");
+
+    // The test promotes the learner, as kubeadm's join does.
+    const id = BigInt((await etcd.members(signal)).find(({ learner }) => learner).id).toString(16);
+    const access = [
+      `--endpoints=${members[0].url}`,
+      `--cacert=${pki("etcd/ca.crt")}`,
+      `--cert=${pki("etcd/peer.crt")}`,
+      `--key=${pki("etcd/peer.key")}`,
+    ];
+    const etcdctl = (...args) => run([join(dirname(tools.etcd.path), "etcdctl"), ...access, ...args]);
+    await eventually(() => etcdctl("member", "promote", id));
+    await waitForMembers("a", "b", "c", "d");
+
+    // The next machine's turn comes at once, while etcd still refuses new members.
+    await operate(NodeAction.ADD_MEMBER, { peerUrl: failed.peerUrl });
+    await operate(NodeAction.REMOVE_MEMBER, { peerUrl: failed.peerUrl });
+
+    await etcdctl(`--endpoints=${members.map(({ url }) => url)}`, "move-leader", id);
+    await operateWithRetries(NodeAction.REMOVE_MEMBER, { peerUrl: next.peerUrl });
+    await waitForMembers("a", "b", "c");
+  });
+
+  test("with one of three dead, a healthy member is not removed, and the dead one is", async () => {
+    await kill(members[2].process);
+    await waitForMembers("a", "b", "c down");
+    await assert.rejects(
+      operate(NodeAction.REMOVE_MEMBER, { peerUrl: members[1].peerUrl }),
+      /1 healthy of 2 members, which is no majority/,
+    );
+    await operateWithRetries(NodeAction.REMOVE_MEMBER, { peerUrl: members[2].peerUrl });
+    await waitForMembers("a", "b");
+  });
+});

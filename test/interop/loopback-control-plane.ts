@@ -1,4 +1,5 @@
 // A control plane of real programs on loopback, with the files that kubeadm would have left for the agent.
+
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -8,6 +9,7 @@ import { parse } from "yaml";
 import { OperationSpec } from "../../libs/api/index.js";
 import { findProgram, run } from "../../libs/base/programs.js";
 import { stopper } from "../../libs/base/waiting.js";
+import { ApiServer } from "../../services/node-agent/agent/kubernetes/clients/api-server.js";
 import { callJson } from "../../services/node-agent/agent/kubernetes/clients/json-client.js";
 import { apiServerAt, etcdCredentials } from "../../services/node-agent/agent/kubernetes/clients/places.js";
 import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.js";
@@ -19,11 +21,32 @@ import { freePort } from "../support/ports.js";
 
 export const VERSION = "1.34.3";
 export const PATIENCE_MS = 180_000;
-export const obstacle = ["micromamba", "apt-get", "openssl"]
-  .filter((program) => !findProgram(program))
-  .map((program) => `${program} is not installed`)[0];
+
+const missingProgram = ["micromamba", "apt-get", "openssl"].find((program) => !findProgram(program));
+/** Why the control plane cannot run on this machine, or undefined if it can. */
+export const obstacle = missingProgram && `${missingProgram} is not installed`;
 
 const asFlags = (flags) => Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
+
+/**
+ * Returns a function that asserts that `operation`, which polls the pods of `node`, is still waiting. That function first
+ * lets the operation list the pods twice more. The second listing shows that it has judged the first, and has gone on.
+ */
+export function watchPolling(t, node, operation) {
+  const path = `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${node}`)}`;
+  const spy = t.mock.method(ApiServer.prototype, "require");
+  const countListings = () => spy.mock.calls.filter((call) => call.arguments[0] === path).length;
+
+  let hasEnded = false;
+  const onEnd = () => (hasEnded = true);
+  operation.then(onEnd, onEnd);
+
+  return async function assertStillWaiting() {
+    const wanted = countListings() + 2;
+    await eventually(() => assert.ok(hasEnded || countListings() >= wanted, "the pods are not listed"), PATIENCE_MS);
+    assert.equal(hasEnded, false, "the operation has ended too early");
+  };
+}
 
 export class LoopbackControlPlane {
   folder = scratch();
@@ -48,7 +71,7 @@ export class LoopbackControlPlane {
   patch = (path, body) =>
     this.api.require(path, { method: "PATCH", contentType: "application/merge-patch+json", body, signal: this.signal });
 
-  /** For tests with pods, which no kubelet runs. With `controllers`, those and the scheduler run too. */
+  /** Starts etcd and an API server for tests with pods. If `controllers` are named, those and the scheduler run too. */
   async start(controllers = []) {
     await this.startEtcd(["a"], { "unsafe-no-fsync": true });
     await this.startApiServer({ "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition" });
@@ -61,7 +84,7 @@ export class LoopbackControlPlane {
     this.#startClient("kube-scheduler");
   }
 
-  /** kubeadm makes the certificates and the administrator's kubeconfig. */
+  /** Starts an etcd member for each name, after kubeadm has made the certificates and the administrator's kubeconfig. */
   async startEtcd(names, flags = {}) {
     this.kubernetes = await kubernetesPrograms(VERSION);
     this.etcd = await etcdPrograms();
@@ -84,6 +107,7 @@ export class LoopbackControlPlane {
       },
     ];
     writeFileSync(config, documents.map((document) => JSON.stringify(document)).join("\n---\n"));
+
     const phase = (...args) => run([join(this.kubernetes, "kubeadm"), "init", "phase", ...args, `--config=${config}`]);
     await phase("certs", "all");
     await phase("kubeconfig", "super-admin", `--kubeconfig-dir=${this.folder}`);
@@ -123,7 +147,7 @@ export class LoopbackControlPlane {
     return run([join(this.etcd, "etcdctl"), ...asFlags(access), ...args]);
   }
 
-  /** Resolves to the administrator's client. */
+  /** Starts the API server, and resolves to the administrator's client once it is ready. */
   async startApiServer(moreFlags = {}) {
     const port = await freePort();
     const url = `https://127.0.0.1:${port}`;
@@ -147,24 +171,26 @@ export class LoopbackControlPlane {
       "endpoint-reconciler-type": "none",
       ...moreFlags,
     };
-    const startIt = () => this.#start(join(this.kubernetes, "kube-apiserver"), asFlags(flags));
-    let server = startIt();
+    const startServer = () => this.#start(join(this.kubernetes, "kube-apiserver"), asFlags(flags));
+
+    let server = startServer();
     const kubeconfig = parse(readFileSync(join(this.folder, "super-admin.conf"), "utf8"));
     kubeconfig.clusters[0].cluster.server = url;
     writeFileSync(join(this.folder, "admin.conf"), JSON.stringify(kubeconfig));
     const annotation = `kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint: 127.0.0.1:${port}\n`;
     writeFileSync(join(this.folder, "manifests/kube-apiserver.yaml"), annotation);
+
     this.api = await apiServerAt(this.placesOf());
     await eventually(async () => {
-      // On a busy machine it gives up on its own start, and a kubelet would start it again.
-      if (server.child.exitCode !== null) server = startIt();
+      // On a busy machine the API server may give up during its start. A kubelet would then start it again.
+      if (server.child.exitCode !== null) server = startServer();
       server.child.stderr.resume();
       assert.ok(await this.api.isReady(this.signal));
     }, PATIENCE_MS);
     return this.api;
   }
 
-  /** The controller manager, with only the controller that signs approved requests. */
+  /** Starts the controller manager, with only the controller that signs approved requests. */
   startSigner() {
     this.#startClient("kube-controller-manager", {
       controllers: "certificatesigningrequest-signing-controller",
@@ -183,8 +209,8 @@ export class LoopbackControlPlane {
   }
 
   #startClient(name, flags = {}) {
-    const alone = { kubeconfig: join(this.folder, "admin.conf"), "leader-elect": false, "secure-port": 0 };
-    this.#start(join(this.kubernetes, name), asFlags({ ...alone, ...flags })).child.stderr.resume();
+    const standalone = { kubeconfig: join(this.folder, "admin.conf"), "leader-elect": false, "secure-port": 0 };
+    this.#start(join(this.kubernetes, name), asFlags({ ...standalone, ...flags })).child.stderr.resume();
   }
 
   #start(program, args) {

@@ -14,14 +14,14 @@ const NODE = "192.0.2.1";
 const MEMBER = "192.0.2.2";
 const STRANGER = "192.0.2.99";
 const ROUTED_POD = "10.244.1.5";
-/** From Cilium's default pool, of which `network.pods` says nothing. */
+/** An address from Cilium's default pool, which `network.pods` does not list. */
 const CILIUM_POD = "10.0.1.5";
 
 const ROUTED = { pods: ["10.244.0.0/16"] };
 const OWN = { podNetwork: "own" };
 
 /** MetalLB's gossip, Cilium's health check and tunnel, the kubelet, metrics-server on the host, and node-exporter. */
-const INSIDE = ["tcp/7946", "udp/7946", "tcp/4240", "udp/8472", "tcp/10250", "tcp/4443", "tcp/9100"];
+const INTERNAL_PORTS = ["tcp/7946", "udp/7946", "tcp/4240", "udp/8472", "tcp/10250", "tcp/4443", "tcp/9100"];
 const ETCD = "tcp/2379";
 const NODE_PORT = "tcp/30080";
 
@@ -38,7 +38,7 @@ function rulesetOf(network) {
   return renderRuleset(spec.firewall, { clusterAddresses: [NODE, MEMBER], selectedAddresses: {} });
 }
 
-/** A later chain counts what the firewall lets through, so that no case has to wait for an answer that never comes. */
+/** Returns a later chain that counts what the firewall lets through, so that no case has to wait for an answer that never comes. */
 function counters(ports) {
   const rules = ports.map((each) => `${each.replace("/", " dport ")} counter comment "${each}"`);
   return `table inet witness {\nchain input {\ntype filter hook input priority 100;\n${rules.join("\n")}\n}\n}\n`;
@@ -59,8 +59,9 @@ const sent = ports.map((each) => new Promise((resolve) => {
 }));
 Promise.all(sent).then(() => process.exit());`;
 
-async function admitted(network, from, device) {
-  const ports = [...INSIDE, ETCD, NODE_PORT];
+/** Sends a packet to each port from an address, through a device of this name. Resolves to the ports that it reached. */
+async function admittedPorts(network, from, device) {
+  const ports = [...INTERNAL_PORTS, ETCD, NODE_PORT];
   const script = `
     ip link set lo name ${device}
     ip link set ${device} up
@@ -78,19 +79,19 @@ async function admitted(network, from, device) {
 
 describe("a node's default firewall", unless(nft.obstacle), () => {
   const cases = [
-    ["routed: a member", ROUTED, MEMBER, "eth0", INSIDE],
-    ["routed: a pod", ROUTED, ROUTED_POD, "cni0", INSIDE],
+    ["routed: a member", ROUTED, MEMBER, "eth0", INTERNAL_PORTS],
+    ["routed: a pod", ROUTED, ROUTED_POD, "cni0", INTERNAL_PORTS],
     ["routed: a stranger", ROUTED, STRANGER, "eth0", []],
-    ["own: a member", OWN, MEMBER, "eth0", INSIDE],
-    ["own: a pod of Cilium on this node", OWN, CILIUM_POD, "lxcb3f09a41c2d7", INSIDE],
-    ["own: a pod of Cilium on another node", OWN, CILIUM_POD, "cilium_vxlan", INSIDE],
-    ["own: a pod of Calico on another node", OWN, CILIUM_POD, "vxlan.calico", INSIDE],
+    ["own: a member", OWN, MEMBER, "eth0", INTERNAL_PORTS],
+    ["own: a pod of Cilium on this node", OWN, CILIUM_POD, "lxcb3f09a41c2d7", INTERNAL_PORTS],
+    ["own: a pod of Cilium on another node", OWN, CILIUM_POD, "cilium_vxlan", INTERNAL_PORTS],
+    ["own: a pod of Calico on another node", OWN, CILIUM_POD, "vxlan.calico", INTERNAL_PORTS],
     ["own: a stranger", OWN, STRANGER, "eth0", []],
     ["own: a stranger with an address of Cilium's pool", OWN, CILIUM_POD, "eth0", []],
     ["own: a stranger behind a bridge of LXC", OWN, STRANGER, "lxcbr0", []],
   ];
   for (const [who, network, from, device, wanted] of cases) {
     test(`${who} reaches ${wanted.length > 0 ? "all but etcd" : "only what is public"}`, async () =>
-      assert.deepEqual(await admitted(network, from, device), [...wanted, NODE_PORT]));
+      assert.deepEqual(await admittedPorts(network, from, device), [...wanted, NODE_PORT]));
   }
 });

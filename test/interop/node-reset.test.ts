@@ -17,19 +17,24 @@ import { scratch, unless } from "../support/basics.js";
 
 const SECRET = "the password of the database";
 const DAY_MS = 86_400_000;
-const obstacle =
-  process.getuid() !== 0 ? "only root can confine kubeadm" : !findProgram("micromamba") && "no micromamba";
 
-/** Named as kubeadm's upgrade names them. */
+function findObstacle() {
+  if (process.getuid() !== 0) return "only root can confine kubeadm";
+  if (!findProgram("micromamba")) return "there is no micromamba to fetch kubeadm with";
+  return undefined;
+}
+
+/** The copies that `kubeadm upgrade` leaves behind, under the names that it gives them. */
 const UPGRADE_COPIES = {
   "/etc/kubernetes/tmp/kubeadm-backup-etcd-2030-01-02-03-04-05/etcd/member/snap/db": SECRET,
   "/etc/kubernetes/tmp/kubeadm-backup-manifests-2030-01-02-03-04-05/etcd.yaml": "",
   "/etc/kubernetes/tmp/kubeadm-kubelet-config123/config.yaml": "",
 };
 
-/** First on the PATH. */
+/** A folder for stand-in programs, which comes first on the PATH. */
 const bin = scratch();
 
+/** A folder that stands for a host's root. */
 class ScratchHost {
   root = scratch();
   at = (path) => join(this.root, path);
@@ -54,9 +59,9 @@ class ScratchHost {
     return names.filter((name) => statSync(join(this.at(folder), name)).isFile()).sort();
   }
 
-  secrets = () => this.filesIn("/").filter((path) => readFileSync(this.at(path), "utf8").includes(SECRET));
+  filesWithSecret = () => this.filesIn("/").filter((path) => readFileSync(this.at(path), "utf8").includes(SECRET));
 
-  /** `afterwards` is shell that runs when kubeadm has ended. */
+  /** Installs a kubeadm that is confined to this host. `afterwards` is a shell command that runs when it has ended. */
   useKubeadm(program, afterwards = "") {
     const script = `#!/bin/sh\n'${program}' --rootfs='${this.root}' "$@" || exit\n${afterwards}\n`;
     writeFileSync(join(bin, this.places.kubeadm), script, { mode: 0o755 });
@@ -74,12 +79,12 @@ class ScratchHost {
   }
 }
 
-describe("a host that is given back", unless(obstacle || undefined), () => {
+describe("a host that is given back", unless(findObstacle()), () => {
   let kubeadm;
 
   before(async () => {
     kubeadm = join(await kubernetesPrograms("1.34.3"), "kubeadm");
-    // In place of systemd, which would start kubeadm as a unit of this machine.
+    // These scripts replace systemd, which would start kubeadm as a unit of this machine.
     writeFileSync(join(bin, "systemctl"), "#!/bin/sh\necho inactive\n", { mode: 0o755 });
     writeFileSync(join(bin, "systemd-run"), '#!/bin/sh\nwhile [ "$1" != -- ]; do shift; done\nshift\nexec "$@" >&2\n', {
       mode: 0o755,
@@ -87,7 +92,7 @@ describe("a host that is given back", unless(obstacle || undefined), () => {
     process.env.PATH = `${bin}:${process.env.PATH}`;
   });
 
-  /** A node that joined a day ago, and has been upgraded and restored since. */
+  /** Resolves to a node that joined a day ago, and has been upgraded and restored since. */
   async function controlPlaneHost() {
     const host = new ScratchHost();
     host.useKubeadm(kubeadm);
@@ -103,6 +108,7 @@ describe("a host that is given back", unless(obstacle || undefined), () => {
     ];
     host.put({ "/kubeadm.yaml": documents.map((document) => JSON.stringify(document)).join("\n---\n") });
     await run([host.places.kubeadm, "init", "phase", "etcd", "local", "--config=/kubeadm.yaml"]);
+
     // The log gets a disk of its own, and the agent, which is not confined, needs the paths from outside.
     const manifest = parse(readFileSync(host.at("/etc/kubernetes/manifests/etcd.yaml"), "utf8"));
     manifest.spec.containers[0].command.push("--wal-dir=/fast/wal");
@@ -123,11 +129,13 @@ describe("a host that is given back", unless(obstacle || undefined), () => {
       "/etc/cni/net.d/90-declared.conflist": "",
       "/etc/cni/net.d/multus.d/multus.kubeconfig": SECRET,
     });
+
     async function restoreSnapshot(folder) {
       mkdirSync(join(folder, "member"));
       writeFileSync(join(folder, "member/db"), SECRET);
       return folder;
     }
+
     const finished = new MemberData(host.at("/var/lib/etcd"), "a1");
     await finished.prepare(restoreSnapshot);
     await finished.swap();
@@ -136,15 +144,14 @@ describe("a host that is given back", unless(obstacle || undefined), () => {
     return host;
   }
 
-  test("keeps no copy of etcd and no file of the cluster's pod network, but what was there before", async () => {
+  test("keeps no copy of etcd and no file of the cluster's pod network, and keeps what was there before", async () => {
     const host = await controlPlaneHost();
     host.put({ "/var/lib/oakum-agent/kubernetes/begun": "uid" }, DAY_MS);
     await host.reset({}, ["/etc/cni/net.d/90-declared.conflist"]);
-    assert.deepEqual(host.secrets(), []);
-    assert.deepEqual(
-      [host.filesIn("/etc/kubernetes"), host.filesIn("/var/lib"), host.filesIn("/mnt")],
-      [[], [], ["fast/other"]],
-    );
+    assert.deepEqual(host.filesWithSecret(), []);
+    assert.deepEqual(host.filesIn("/etc/kubernetes"), []);
+    assert.deepEqual(host.filesIn("/var/lib"), []);
+    assert.deepEqual(host.filesIn("/mnt"), ["fast/other"]);
     assert.deepEqual(host.filesIn("/etc/cni/net.d"), [
       "10-oakum.conflist",
       "87-podman-bridge.conflist",
@@ -152,7 +159,7 @@ describe("a host that is given back", unless(obstacle || undefined), () => {
     ]);
   });
 
-  test("keeps none either if it was adopted, and its reset was cut short right after kubeadm", async () => {
+  test("keeps no copy of etcd if it was adopted, and its reset was cut short right after kubeadm", async () => {
     const host = await controlPlaneHost();
     host.useKubeadm(kubeadm, "exit 1");
     await assert.rejects(host.reset({ force: true }), /kubeadm reset failed/);
@@ -163,7 +170,7 @@ describe("a host that is given back", unless(obstacle || undefined), () => {
 
     host.useKubeadm(kubeadm);
     await host.reset({ force: true });
-    assert.deepEqual(host.secrets(), []);
+    assert.deepEqual(host.filesWithSecret(), []);
     assert.deepEqual(host.filesIn("/etc/cni/net.d"), ["10-oakum.conflist", "87-podman-bridge.conflist"]);
   });
 
@@ -180,7 +187,8 @@ test("on a running node, only kubeadm's own copies are pruned", async () => {
   await pruneUpgradeCopies(host.places);
   host.put({ ...UPGRADE_COPIES, "/etc/kubernetes/tmp/notes": "" });
   await pruneEtcdCopies(host.places);
-  assert.deepEqual([host.secrets(), host.filesIn("/etc/kubernetes/tmp").length], [[], 3]);
+  assert.deepEqual(host.filesWithSecret(), []);
+  assert.equal(host.filesIn("/etc/kubernetes/tmp").length, 3);
   await pruneUpgradeCopies(host.places);
   assert.deepEqual(readdirSync(host.at("/etc/kubernetes/tmp")), ["notes"]);
 });

@@ -42,8 +42,8 @@ describe("kubelets' serving certificates", unless(obstacle), () => {
     return run(["openssl", "req", "-new", "-key", keyFile, "-subj", subject, ...added]);
   }
 
-  /** By default, as the kubelet of `node` asks. */
-  async function ask(node, change = {}) {
+  /** Submits a certificate request as the kubelet of `node` would, except for what `change` overrides. */
+  async function submitRequest(node, change = {}) {
     const {
       name = node,
       group = "system:nodes",
@@ -56,12 +56,14 @@ describe("kubelets' serving certificates", unless(obstacle), () => {
     return clientOf(`system:node:${node}`, group).require(REQUESTS, { body: { metadata: { name }, spec }, signal });
   }
 
-  async function seenFrom(node) {
+  async function requestsInView(node) {
     const { servingRequests } = await readView(plane.placesOf(), watch, signal);
     return servingRequests.filter((request) => request.node === node);
   }
-  const patiently = (check) => eventually(check, PATIENCE_MS);
-  const untilSeen = (node) => patiently(async () => (await seenFrom(node))[0] ?? assert.fail("it is not in the view"));
+
+  const retry = (check) => eventually(check, PATIENCE_MS);
+  const waitForRequest = (node) =>
+    retry(async () => (await requestsInView(node))[0] ?? assert.fail("it is not in the view"));
   const statusOf = async (name) => (await api.require(`${REQUESTS}/${name}`, { signal })).status;
   const approve = (...servingRequests) => plane.operate(NodeAction.APPROVE_SERVING_REQUESTS, { servingRequests });
 
@@ -79,15 +81,15 @@ describe("kubelets' serving certificates", unless(obstacle), () => {
   after(() => plane.stop());
 
   test("a node's request is in the view until it is approved, and is then signed for its names", async () => {
-    const { metadata } = await ask("n1");
-    const request = await untilSeen("n1");
+    const { metadata } = await submitRequest("n1");
+    const request = await waitForRequest("n1");
     const addresses = ["192.0.2.7", "2001:db8::7"];
     assert.deepEqual(request, { name: "n1", uid: metadata.uid, node: "n1", dnsNames: ["n1"], addresses, problem: "" });
     for (let repeat = 0; repeat < 2; repeat++) await approve(request);
-    const certificate = await patiently(async () => new X509Certificate(atob((await statusOf("n1")).certificate)));
+    const certificate = await retry(async () => new X509Certificate(atob((await statusOf("n1")).certificate)));
     assert.equal(certificate.subjectAltName, "DNS:n1, IP Address:192.0.2.7, IP Address:2001:DB8:0:0:0:0:0:7");
     assert.ok(certificate.verify(new X509Certificate(readFileSync(plane.pki("ca.crt"))).publicKey));
-    assert.deepEqual(await seenFrom("n1"), []);
+    assert.deepEqual(await requestsInView("n1"), []);
   });
 
   const problems = [
@@ -100,43 +102,46 @@ describe("kubelets' serving certificates", unless(obstacle), () => {
     ["for no name", { extensions: [] }, /from 1 to 16 names/],
     ["for too many names", { extensions: [NAMES + ",DNS:n1".repeat(60)] }, /from 1 to 16 names/],
   ];
-  for (const [at, [what, change, problem]] of problems.entries()) {
+  for (const [index, [what, change, problem]] of problems.entries()) {
     test(`a request ${what} is reported with its problem`, async () => {
-      await ask(`odd-${at}`, change);
-      assert.match((await untilSeen(`odd-${at}`)).problem, problem);
+      await submitRequest(`odd-${index}`, change);
+      assert.match((await waitForRequest(`odd-${index}`)).problem, problem);
     });
   }
 
   test("requests to another signer, or from a user who is no node, are not in the view", async () => {
-    await ask("client", { signerName: "kubernetes.io/kube-apiserver-client-kubelet" });
-    await ask("user", { group: "system:masters" });
-    await ask("later");
-    await untilSeen("later");
-    assert.deepEqual([await seenFrom("client"), await seenFrom("user")], [[], []]);
+    await submitRequest("client", { signerName: "kubernetes.io/kube-apiserver-client-kubelet" });
+    await submitRequest("user", { group: "system:masters" });
+    await submitRequest("later");
+    await waitForRequest("later");
+    assert.deepEqual(await requestsInView("client"), []);
+    assert.deepEqual(await requestsInView("user"), []);
   });
 
   test("only a node's latest request counts, also once that one is approved", async () => {
-    const { metadata } = await ask("again", { name: "again-old" });
-    await patiently(() => assert.ok(Date.now() > Date.parse(metadata.creationTimestamp) + 1_000));
-    await ask("again", { name: "again-new" });
-    await patiently(async () =>
+    const { metadata } = await submitRequest("again", { name: "again-old" });
+
+    // Creation times have whole seconds, so the second request must come in a later one.
+    await retry(() => assert.ok(Date.now() > Date.parse(metadata.creationTimestamp) + 1_000));
+    await submitRequest("again", { name: "again-new" });
+    await retry(async () =>
       assert.deepEqual(
-        (await seenFrom("again")).map(({ name }) => name),
+        (await requestsInView("again")).map(({ name }) => name),
         ["again-new"],
       ),
     );
-    await approve(await untilSeen("again"));
-    await patiently(async () => assert.deepEqual(await seenFrom("again"), []));
+    await approve(await waitForRequest("again"));
+    await retry(async () => assert.deepEqual(await requestsInView("again"), []));
     assert.deepEqual(await statusOf("again-old"), {});
   });
 
   test("a request that is gone, was made anew under its name, or was denied meanwhile is not approved", async () => {
-    await ask("swapped");
-    const judged = await untilSeen("swapped");
+    await submitRequest("swapped");
+    const original = await waitForRequest("swapped");
     await api.remove(`${REQUESTS}/swapped`, signal);
-    await approve(judged);
-    const replacement = await ask("swapped", { extensions: ["subjectAltName=DNS:kubernetes"] });
-    await approve(judged);
+    await approve(original);
+    const replacement = await submitRequest("swapped", { extensions: ["subjectAltName=DNS:kubernetes"] });
+    await approve(original);
     assert.deepEqual(await statusOf("swapped"), {});
 
     const body = { ...replacement, status: { conditions: [{ type: "Denied", status: "True" }] } };
@@ -152,6 +157,7 @@ describe("kubelets' serving certificates", unless(obstacle), () => {
     const text = await requestText("/O=system:nodes/CN=system:node:n1", [NAMES]);
     assert.equal(parseCertificateRequest(text).commonName, "system:node:n1");
     assert.throws(() => parseCertificateRequest(text + text), /not a well-formed/);
+
     const der = Buffer.from(text.replace(/-----.*/g, ""), "base64");
     for (let length = 0; length < der.length; length++) {
       const part = der.subarray(0, length).toString("base64");
@@ -161,10 +167,11 @@ describe("kubelets' serving certificates", unless(obstacle), () => {
   });
 
   test("an API server on a full etcd is still seen, and so is its member as healthy", async () => {
-    await ask("before-the-alarm");
+    await submitRequest("before-the-alarm");
     await plane.callEtcd("maintenance/alarm", { action: "ACTIVATE", alarm: "NOSPACE" });
-    await assert.rejects(ask("during-the-alarm"), /database space exceeded/);
-    await patiently(async () => {
+    await assert.rejects(submitRequest("during-the-alarm"), /database space exceeded/);
+
+    await retry(async () => {
       const view = await readView(plane.placesOf(), watch, signal);
       assert.deepEqual(
         view.members.map(({ healthy }) => healthy),
@@ -175,6 +182,6 @@ describe("kubelets' serving certificates", unless(obstacle), () => {
     await api.remove(`${REQUESTS}/before-the-alarm`, signal);
     assert.equal(await api.ifThere(`${REQUESTS}/before-the-alarm`, { signal }), undefined);
     await plane.operate(NodeAction.RECOVER_ETCD);
-    await ask("after-the-alarm");
+    await submitRequest("after-the-alarm");
   });
 });

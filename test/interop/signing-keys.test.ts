@@ -1,4 +1,4 @@
-// Kubernetes' signing key as it ends and is extended, with real gpg, apt and rpm and a repository on loopback.
+// Kubernetes' signing key as it expires and is extended, with real gpg, apt and rpm and a repository on loopback.
 // apt and rpm work in scratch folders, so this machine's own lists and keys are left alone.
 import assert from "node:assert/strict";
 import { once } from "node:events";
@@ -31,17 +31,17 @@ const obstacle =
   (await installProgram("gpg", "gnupg"));
 
 const KEY_FILES = { deb: "Release.key", rpm: "repodata/repomd.xml.key" };
-const endOf = (key) => readSigningKeys(Buffer.from(key))[0].expiresAtMs;
+const expiryOf = (key) => readSigningKeys(Buffer.from(key))[0].expiresAtMs;
 
 describe("the signing key of Kubernetes' repositories", unless(obstacle), () => {
   const served = new Map();
-  const asked = [];
+  const requestedPaths = [];
   const server = createServer((request, response) => {
     const path = decodeURIComponent(request.url).replace("/./", "/");
-    asked.push(path);
+    requestedPaths.push(path);
     response.writeHead(served.has(path) ? 200 : 404).end(served.get(path));
   });
-  /** Copies of one key, and a key of someone else's. */
+  /** Copies of one key with different expiry dates, and a key that belongs to someone else. */
   const keys = {};
   const index = "Package: kubeadm\nVersion: 1.33.4-1.1\nArchitecture: all\nFilename: kubeadm.deb\nSize: 1\n\n";
   let signer;
@@ -58,7 +58,7 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
     inRelease = await signer.sign(release);
     keys.expired = await signer.publicKey();
     await signer.gpg(["--quick-set-expire", signer.fingerprint, "15d"], { daysAgo: 5 });
-    keys.ending = await signer.publicKey();
+    keys.expiring = await signer.publicKey();
     await signer.extend("2y");
     keys.extended = await signer.publicKey();
     keys.stranger = await (await new Signer().make()).publicKey();
@@ -66,20 +66,23 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
   });
   after(() => server.close());
 
-  /** Serves 1.33's packages and these copies by minor, below a path as long as that of the hub's mirror. */
+  /**
+   * Serves 1.33's packages and these copies of the key, by minor, below a path as long as that of the hub's mirror.
+   * Returns a function that gives a profile's repository for a version.
+   */
   function publish(copies, format = "deb") {
     const base = "/mirror/kubernetes/default/0a1b2c";
     const pathOf = (minor, file) => `${base}/core:/stable:/v${minor}/${format}/${file}`;
     served.clear();
-    asked.length = 0;
+    requestedPaths.length = 0;
     served.set(pathOf("1.33", "InRelease"), inRelease).set(pathOf("1.33", "Packages"), index);
     for (const [minor, key] of Object.entries(copies)) served.set(pathOf(minor, KEY_FILES[format]), key);
     const url = `http://127.0.0.1:${server.address().port}${base}`;
     return (version) => ({ ...kubernetesRepository({ url }, version, format), keyFingerprint: signer.fingerprint });
   }
 
-  /** The check before an upgrade from 1.32 to 1.33. */
-  function check(repository) {
+  /** Runs the check that comes before an upgrade from 1.32 to 1.33. */
+  function checkBeforeUpgrade(repository) {
     const state = HostProfileSpec.fromPartial({
       repositories: { [repositoryName("1.32.3")]: repository },
       packages: { kubeadm: { version: "1.32.3" } },
@@ -91,7 +94,7 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
     return checkPackages({ operation: { version: "1.33.4" }, proxyEnvironment: {}, system, state });
   }
 
-  /** A host whose keys and sources are in a scratch folder, and whose refresh has real apt read the repository. */
+  /** Returns a host whose keys and sources are in a scratch folder, and whose refresh has real apt read the repository. */
   function hostWith(repository) {
     const folder = scratch();
     const apt = new Apt();
@@ -112,7 +115,7 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
       for (const step of steps) await step.apply(steps);
       return plan();
     }
-    return { converge, notes, keyPath, keyEnd: () => endOf(readFileSync(keyPath)) };
+    return { converge, notes, keyPath, keyEnd: () => expiryOf(readFileSync(keyPath)) };
   }
 
   test("apt refuses the repository with the expired copy", async () => {
@@ -126,41 +129,45 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
 
   test("the check before an upgrade takes a later minor's copy, past a gap, an expired copy and another key", async () => {
     const copies = { 1.33: keys.expired, 1.35: keys.expired, 1.36: keys.stranger, 1.37: keys.extended };
-    await check(publish(copies)("1.32.3"));
-    assert.ok(!asked.some((path) => path.includes("v1.38")), "it stops at the first good copy");
+    await checkBeforeUpgrade(publish(copies)("1.32.3"));
+    assert.ok(!requestedPaths.some((path) => path.includes("v1.38")), "it stops at the first good copy");
   });
 
   test("another key is never taken in its place, also where no fingerprint is named", async () => {
     const repository = { ...publish({ 1.33: keys.expired, 1.34: keys.stranger })("1.32.3"), keyFingerprint: "" };
     await assert.rejects(
-      check(repository),
+      checkBeforeUpgrade(repository),
       /v1.33\/deb\/Release.key is refused: its key \w{40} expired on .*, and no later minor offers an extended copy; get/,
     );
   });
 
   test("a key that was given and has expired fails the check", async () => {
     const repository = { ...publish({})("1.32.3"), keyUrl: "", key: keys.expired };
-    await assert.rejects(check(repository), /cannot use .*v1.33\/deb\/: its key \w{40} expired on/);
+    await assert.rejects(checkBeforeUpgrade(repository), /cannot use .*v1.33\/deb\/: its key \w{40} expired on/);
   });
 
   test("a host whose copy has expired takes the extended one, and then has nothing left to do", async () => {
     const host = hostWith(publish({ 1.33: keys.expired, 1.34: keys.extended })("1.33.4"));
     writeFileSync(host.keyPath, keys.expired);
     const { steps, warnings } = await host.converge();
-    assert.deepEqual([steps, warnings, host.keyEnd()], [[], [], endOf(keys.extended)]);
+    assert.deepEqual(steps, []);
+    assert.deepEqual(warnings, []);
+    assert.deepEqual(host.keyEnd(), expiryOf(keys.extended));
   });
 
-  test("a key that ends soon is warned of, and gives way to an extension on a later day", async () => {
-    const host = hostWith(publish({ 1.33: keys.ending })("1.33.4"));
+  test("a key that expires soon causes a warning, and is replaced by its extension on a later day", async () => {
+    const host = hostWith(publish({ 1.33: keys.expiring })("1.33.4"));
     await host.converge();
     const { steps, warnings } = await host.converge();
     assert.match(warnings.join(), /^repository k: its key \w{40} expires on .*; this host looks for an extended copy/);
     assert.deepEqual(steps, []);
 
-    publish({ 1.33: keys.ending, 1.34: keys.extended });
+    publish({ 1.33: keys.expiring, 1.34: keys.extended });
     await host.notes.change(({ keysCheckedAtMs }) => ({ keysCheckedAtMs: keysCheckedAtMs - 86_400_000 }));
     const later = await host.converge();
-    assert.deepEqual([later.steps, later.warnings, host.keyEnd()], [[], [], endOf(keys.extended)]);
+    assert.deepEqual(later.steps, []);
+    assert.deepEqual(later.warnings, []);
+    assert.deepEqual(host.keyEnd(), expiryOf(keys.extended));
   });
 
   test("for dnf, the extended copy is fetched too, and replaces the one in rpm's database", async () => {
@@ -168,11 +175,12 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
     writeFileSync(join(bin, "rpm"), `#!/bin/sh\nexec '${rpm.path}' --dbpath=${scratch()} "$@"\n`, { mode: 0o755 });
     process.env.PATH = `${bin}:${process.env.PATH}`;
     const keyPath = join(bin, "key.asc");
-    for (const key of [keys.stranger, keys.ending]) {
+    for (const key of [keys.stranger, keys.expiring]) {
       writeFileSync(keyPath, key);
       await run(["rpm", "--import", keyPath]);
     }
-    const importedEnds = async () =>
+
+    const importedExpiries = async () =>
       readSigningKeys(Buffer.from(await run(["rpm", "--query", "--queryformat=%{DESCRIPTION}\n", "gpg-pubkey"])))
         .map(({ expiresAtMs }) => expiresAtMs)
         .sort();
@@ -181,8 +189,8 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
     const repository = publish({ 1.33: keys.expired, 1.34: keys.extended }, "rpm")("1.33.4");
     writeFileSync(keyPath, await fetchKey(dnf.remote, repository, {}));
     await run(["rpm", "--import", keyPath]);
-    assert.deepEqual(await importedEnds(), [endOf(keys.ending), Infinity], "rpm by itself keeps the old copy");
+    assert.deepEqual(await importedExpiries(), [expiryOf(keys.expiring), Infinity], "rpm by itself keeps the old copy");
     for (let repeat = 0; repeat < 2; repeat++) await dnf.replaceImportedKey(keyPath);
-    assert.deepEqual(await importedEnds(), [endOf(keys.extended), Infinity]);
+    assert.deepEqual(await importedExpiries(), [expiryOf(keys.extended), Infinity]);
   });
 });

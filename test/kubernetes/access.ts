@@ -16,13 +16,14 @@ export class ClusterAccess {
     writeFileSync(this.kubeconfig, kubeconfigText, { mode: 0o600 });
   }
 
+  /** Runs kubectl, and resolves to `{ code, stdout, stderr }`. */
   async try(args, input) {
     const program = join(await kubernetesPrograms(OLDER), "kubectl");
     const options = [`--kubeconfig=${this.kubeconfig}`, `--cache-dir=${this.#folder}`];
     return tryRun([program, ...options, ...args], { input, env: { NO_PROXY: "*", no_proxy: "*" }, timeoutMs: 600_000 });
   }
 
-  /** Resolves to what it prints. */
+  /** Runs kubectl, which must succeed, and resolves to its trimmed output. */
   async kubectl(args, input) {
     const { code, stdout, stderr } = await this.try(args, input);
     assert.equal(code, 0, `kubectl ${args.join(" ")}\n${stdout}${stderr}`);
@@ -42,6 +43,6 @@ export class ClusterAccess {
   exec = ({ metadata }, ...argv) =>
     this.kubectl(["exec", `--namespace=${metadata.namespace}`, metadata.name, "--", ...argv]);
 
-  /** Resolves to what a pod gets from `url`, which by default is the name of the pod behind the Service `web`. */
+  /** Resolves to what a pod gets from `url`, by default from the Service `web`, whose pods answer with their names. */
   fetchFrom = (pod, url = `http://${WEB_SERVICE_ADDRESS}/`) => this.exec(pod, "wget", "-q", "-T", "3", "-O", "-", url);
 }

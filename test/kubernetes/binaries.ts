@@ -1,17 +1,15 @@
-// Fetches the real programs of the lab, once.
+// Downloads and caches the real programs of the lab.
 import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { run } from "../../libs/base/programs.js";
 import { debianSources } from "../../libs/debian/sources.js";
 import { cached, condaEnvironment } from "../support/tool-cache.js";
 
-export const VERSIONS = ["1.32.3", "1.33.4"];
-
 async function fromConda(name, packages) {
   return join(await condaEnvironment(name, ["--no-deps", ...packages]), "bin");
 }
 
-/** Resolves to the folder of its programs. */
+/** Resolves to the folder with kubeadm, the kubelet, kubectl and the control plane's programs of this version. */
 export function kubernetesPrograms(version) {
   const packages = ["node", "server", "client"].map((part) => `kubernetes-${part}=${version}`);
   return fromConda(`kubernetes-${version}`, packages);
@@ -19,7 +17,7 @@ export function kubernetesPrograms(version) {
 
 export const coreDnsProgram = async () => join(await fromConda("coredns", ["coredns"]), "coredns");
 
-/** Resolves to apt's options for any release of Debian. Its lists are its own, so this machine's are left alone. */
+/** Resolves to apt's options for any release of Debian. They keep apt's lists in `folder`, apart from this machine's. */
 async function aptFor(codename, folder) {
   mkdirSync(join(folder, "lists/partial"), { recursive: true });
   mkdirSync(join(folder, "archives/partial"), { recursive: true });
@@ -53,13 +51,14 @@ export async function downloadDebs(folder, codename, packages, { withDependencie
 export function fromDebian(codename, packages, options) {
   return cached(`debian-${codename}-${packages[0]}`, async (folder) => {
     const scratch = join(folder, "apt");
-    for (const file of await downloadDebs(scratch, codename, packages, options))
+    for (const file of await downloadDebs(scratch, codename, packages, options)) {
       await run(["dpkg", "--extract", file, folder]);
+    }
     rmSync(scratch, { recursive: true });
   });
 }
 
-/** Debian 12's etcd is too old for kubeadm. */
+/** Resolves to the folder with etcd's programs. They come from Debian 13, because Debian 12's are too old for kubeadm. */
 export const etcdPrograms = async () => join(await fromDebian("trixie", ["etcd-server", "etcd-client"]), "usr/bin");
 
 export const cniPlugins = async () =>

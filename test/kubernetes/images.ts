@@ -1,4 +1,4 @@
-// Images under upstream's names, made from the real programs.
+// Builds container images from the real programs, under the names that Kubernetes' own images have.
 import { cpSync, mkdirSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { PAGE_IMAGE } from "../../cli/commands/demo/kubernetes-manifest.js";
@@ -12,7 +12,7 @@ import { pushImage } from "./registry.js";
 export const BUSYBOX = "example.com/busybox:1";
 
 const Env = ["PATH=/usr/local/bin:/usr/sbin:/usr/bin"];
-const UNNEEDED = ["usr/share/doc", "usr/share/man", "usr/share/locale", "usr/lib/*/gconv"];
+const EXCLUDED_PATHS = ["usr/share/doc", "usr/share/man", "usr/share/locale", "usr/lib/*/gconv"];
 
 /** Before an upgrade, kubeadm runs `/pause -v` as a Job. */
 const PAUSE_WRAPPER = `#!/bin/sh
@@ -20,13 +20,13 @@ const PAUSE_WRAPPER = `#!/bin/sh
 exec catatonit -P
 `;
 
-/** The only CoreDNS to be had is 1.8.4, which refuses the `disable` lines of kubeadm's Corefile. */
+/** The only CoreDNS available is 1.8.4, which refuses the `disable` lines of kubeadm's Corefile. */
 const COREDNS_WRAPPER = `#!/bin/sh -e
 grep -v '^ *disable ' "$2" >/dev/shm/Corefile
 exec /usr/local/libexec/coredns -conf /dev/shm/Corefile
 `;
 
-/** The only etcd to be had is 3.5, and kubeadm spells two flags differently for an image whose tag says 3.6. */
+/** The only etcd available is 3.5, and kubeadm spells two flags differently for an image whose tag says 3.6. */
 const ETCD_WRAPPER = `#!/bin/sh
 for flag; do
   shift
@@ -40,11 +40,11 @@ exec /usr/local/libexec/etcd "$@"
 `;
 
 async function tarOf(root, path = join(scratch("/var/tmp"), "layer.tar")) {
-  await run(["tar", "-C", root, "-cf", path, ...UNNEEDED.map((part) => `--exclude=./${part}`), "."]);
+  await run(["tar", "-C", root, "-cf", path, ...EXCLUDED_PATHS.map((part) => `--exclude=./${part}`), "."]);
   return path;
 }
 
-/** `programs` go into /usr/local/bin, and `wrapped` into /usr/local/libexec. */
+/** Resolves to a layer's tar file. `programs` go into /usr/local/bin, and `wrapped` into /usr/local/libexec. */
 function layerOf({ programs = [], wrapped = [], files }) {
   const root = join(scratch("/var/tmp"), "root");
   for (const path of programs) cpSync(path, join(root, "usr/local/bin", basename(path)));
@@ -65,7 +65,7 @@ async function debianLayer(packages, addLinks) {
   return join(folder, "layer.tar");
 }
 
-/** libc, and busybox under each of its names. */
+/** Resolves to a layer with libc, and with busybox under each of its names. */
 const shellLayer = () =>
   debianLayer(["busybox"], async (root) => {
     for (const name of ["bin", "sbin", "lib", "lib64"]) symlinkSync(`usr/${name}`, join(root, name));
@@ -104,7 +104,7 @@ async function contentsOf(program, version) {
   return [layers, { Env }];
 }
 
-/** One registry stands for all, so names lose their first part. */
+/** Removes the registry from an image's name, because the lab's one registry stands in for all of them. */
 const withoutRegistry = (name) => name.replace(/^[^/]+\//, "");
 
 export async function pushKubernetesImages(registryUrl, version) {
@@ -114,12 +114,13 @@ export async function pushKubernetesImages(registryUrl, version) {
     const [program] = basename(name).split(":");
     const [layers, settings] = await contentsOf(program, version);
     await pushImage(registryUrl, withoutRegistry(name), layers, settings);
-    // Under another `imageRepository`, kubeadm looks for it beside the others.
+    // Under another `imageRepository`, kubeadm looks for CoreDNS beside the other images.
     if (program === "coredns") await pushImage(registryUrl, basename(name), layers, settings);
   }
 }
 
 export async function pushBusybox(registryUrl) {
-  for (const name of [BUSYBOX, PAGE_IMAGE])
+  for (const name of [BUSYBOX, PAGE_IMAGE]) {
     await pushImage(registryUrl, withoutRegistry(name), [await shellLayer()], { Env, Cmd: ["sh"] });
+  }
 }

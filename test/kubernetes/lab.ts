@@ -22,10 +22,10 @@ export { plainCluster, upgradePlainCluster } from "./plain-cluster.js";
 export { NEWEST, OLDER, OLDEST } from "./upstreams.js";
 export { ClusterAccess };
 
-/** For `network.nodes`. This machine has no route to it. */
+/** The network of the hosts' second interfaces, for `network.nodes`. This machine has no route to it. */
 export const SECOND_NETWORK = `${SECOND_PREFIX}.0/24`;
 
-/** Resolves to test options. */
+/** Installs what the lab needs. Resolves to options for `test` or `describe`, which skip it if the lab cannot run. */
 export async function withKubernetesLab() {
   const options = await withRealHosts();
   if (options.skip) return options;
@@ -35,11 +35,11 @@ export async function withKubernetesLab() {
 /** An installation whose Project has the lab's packages and images, with the `local` Provider `lab`. */
 export class KubernetesLab extends Oakum {
   upstreams = new Upstreams();
-  #guests = [];
+  #otherInstallations = [];
   #options;
   #exposed;
 
-  /** `versions` are those that need packages and images. */
+  /** `versions` lists the versions of Kubernetes for which the lab must have packages and images. */
   constructor({ dataDir = join(hostScratch(), "data"), versions = [OLDER], secondInterface = false } = {}) {
     super(dataDir);
     this.#options = { versions, secondInterface };
@@ -64,14 +64,14 @@ export class KubernetesLab extends Oakum {
 
   up = (args = [], env = {}) => super.up(args, { ...this.env, ...env });
 
-  /** The Project `default`, pointed at the lab's upstreams. With `address`, hosts can reach those without the hub. */
+  /** Returns the Project `default`, pointed at the lab's upstreams. With `address`, hosts can reach those without the hub. */
   project(spec = {}, address = undefined) {
     return resource("Project", "default", merged({ kubernetes: this.upstreams.sources(address) }, spec));
   }
 
   provider = () => resource("Provider", "lab", { type: "local" });
 
-  /** `onOutput` gets the services' log. */
+  /** Starts the upstreams and oakum, and applies the Project and the Provider. `onOutput` gets the services' log. */
   async start(env = {}, onOutput = undefined) {
     await this.prepare();
     await this.upstreams.start(this.#options.versions);
@@ -81,17 +81,17 @@ export class KubernetesLab extends Oakum {
     return this;
   }
 
-  /** Lets hosts fetch from the upstreams without the hub. Resolves to where. It needs a host, as the gateway does. */
+  /** Lets hosts fetch from the upstreams without the hub. Resolves to their sources. The gateway exists only once a host does. */
   async exposeUpstreams() {
     this.#exposed ??= this.upstreams.expose(this.gateway);
     await this.#exposed;
     return this.upstreams.sources(this.gateway);
   }
 
-  /** Takes the options of `clusterManifest`. */
+  /** Like `clusterManifest`, with the lab's address for the API. */
   manifest = (options = {}) => clusterManifest({ address: this.apiAddress, ...options });
 
-  /** The hosts of all machines that have one, or of those with `-l SELECTOR`. */
+  /** Resolves to the hosts of the machines that have an address. Pass `-l` and a selector to choose among them. */
   async hosts(...selector) {
     const hosts = (await realHosts(this, ...selector)).filter(({ address }) => address);
     return hosts.map((host) =>
@@ -99,7 +99,7 @@ export class KubernetesLab extends Oakum {
     );
   }
 
-  /** With kubeadm's own admin.conf, from any host that has one for that address. */
+  /** Resolves to a ClusterAccess with kubeadm's own admin.conf, from any host that has one for this address. */
   async access(address = this.apiAddress) {
     for (const host of await this.hosts()) {
       const { stdout } = await host.try(["cat", "/etc/kubernetes/admin.conf"]);
@@ -110,11 +110,14 @@ export class KubernetesLab extends Oakum {
 
   kubectl = async (args, input) => (await this.access()).kubectl(args, input);
 
-  /** Booted hosts on which no agent runs. */
+  /** Boots hosts and stops their agents. Resolves to the hosts. */
   async bareHosts(replicas, name = "bare") {
-    const kind = { provisioner: "plain", workers: { deployments: [{ name: "host", machine: { provider: "lab" } }] } };
+    const classSpec = {
+      provisioner: "plain",
+      workers: { deployments: [{ name: "host", machine: { provider: "lab" } }] },
+    };
     const spec = { class: name, workers: { deployments: [{ name: "host", class: "host", replicas }] } };
-    await this.converge(documents(resource("ClusterClass", name, kind), resource("Cluster", name, spec)), "10m");
+    await this.converge(documents(resource("ClusterClass", name, classSpec), resource("Cluster", name, spec)), "10m");
     const hosts = (await this.hosts()).filter((host) => host.name.startsWith(`${name}-host-`));
     await Promise.all(hosts.map(forgetAgent));
     return hosts;
@@ -128,6 +131,7 @@ export class KubernetesLab extends Oakum {
     await installProgram("ssh", "openssh-client");
     const key = join(scratch(), "key");
     await run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key]);
+
     const entries = hosts.map(async (host) => {
       await host.install("openssh-server", "curl");
       await host.put("/root/.ssh/authorized_keys", readFileSync(`${key}.pub`, "utf8"));
@@ -138,8 +142,9 @@ export class KubernetesLab extends Oakum {
       ssh: { user: "root", key: { name: "ssh", key: "key" } },
       hosts: Object.fromEntries(await Promise.all(entries)),
     };
+
     const oakum = await new Oakum().up(["--listen", `${this.gateway}:0`]);
-    this.#guests.push(oakum);
+    this.#otherInstallations.push(oakum);
     const secret = resource("Secret", "ssh", { data: { key: readFileSync(key, "utf8") } });
     await this.exposeUpstreams();
     await oakum.converge(
@@ -150,7 +155,7 @@ export class KubernetesLab extends Oakum {
       ),
     );
     await eventually(async () => {
-      const { status } = await oakum.json(["get", "provider", "rack"]);
+      const { status } = await oakum.get("provider", "rack");
       assert.equal((await oakum.names("hosts")).length, hosts.length, JSON.stringify(status.unenrolledHosts));
     }, 120_000);
     return oakum;
@@ -161,7 +166,7 @@ export class KubernetesLab extends Oakum {
     return (await namesIn(parent)).map((installation) => new LocalLab(join(parent, installation)));
   }
 
-  /** As a power cut. The provider still lists the host, and cannot boot it until the function that results is called. */
+  /** Kills a host, as a power cut would. The provider still lists it, but cannot boot it until the returned function is called. */
   async cutPower(host) {
     for (const lab of await this.#localLabs()) {
       for (const id of await lab.hostIds()) {
@@ -179,26 +184,29 @@ export class KubernetesLab extends Oakum {
     throw new Error(`there is no host ${host.name}`);
   }
 
-  /** How things stand, for the reader of a failed test. */
+  /** Resolves to the state of the cluster and the recent logs of its hosts, to explain a failed test. */
   async report() {
     const parts = [];
-    for (const oakum of [this, ...this.#guests]) {
-      for (const args of [["status"], ["why", "cluster", "prod"], ["events", "cluster", "prod"]])
+    for (const oakum of [this, ...this.#otherInstallations]) {
+      for (const args of [["status"], ["why", "cluster", "prod"], ["events", "cluster", "prod"]]) {
         parts.push((await oakum.run(args)).stdout);
+      }
     }
-    const lookAround = `journalctl --unit=oakum-kubeadm --lines=20 --output=short-iso
+
+    const diagnostics = `journalctl --unit=oakum-kubeadm --lines=20 --output=short-iso
       tail /var/lib/oakum-agent/kubernetes/kubeadm.log
       journalctl --unit=oakum-agent --output=cat | grep -v '"level":"info"' | tail
       kubectl --kubeconfig=/etc/kubernetes/admin.conf --request-timeout=5s get nodes,pods -A -o wide
       kubectl --kubeconfig=/etc/kubernetes/admin.conf --request-timeout=5s get events -A --field-selector=type=Warning | tail`;
-    for (const host of await this.hosts())
-      parts.push(`On ${host.name}:`, (await host.try(["sh", "-c", lookAround])).stdout);
+    for (const host of await this.hosts()) {
+      parts.push(`On ${host.name}:`, (await host.try(["sh", "-c", diagnostics])).stdout);
+    }
     return parts.join("\n");
   }
 
-  /** The hosts go on running. */
+  /** Stops oakum and the upstreams, and leaves the hosts running. */
   async stopServices() {
-    for (const { server } of [...this.#guests, this]) await server?.stop();
+    for (const { server } of [...this.#otherInstallations, this]) await server?.stop();
     await this.upstreams.stop();
   }
 

@@ -32,7 +32,7 @@ ip address add "${SECOND_PREFIX}.$last/24" dev host1
 };
 const LINKS = { "/etc/systemd/system/multi-user.target.wants/second-interface.service": "../second-interface.service" };
 
-/** Resolves to the folder. Hosts may be using it, so a change of its files makes another. */
+/** Resolves to a layer that adds a second interface. Running hosts may use the folder, so changed files get a new one. */
 export function secondInterfaceLayer() {
   return cached(`second-interface-${digestOf(FILES).slice(0, 12)}`, (draft) => writeTree(draft, FILES, LINKS));
 }
@@ -43,7 +43,7 @@ ExecStartPre=sed -i -E 's/,"hubMirror":"[^"]*"//' ${AGENT_PATHS.settings}
 `,
 };
 
-/** Its hosts fetch Kubernetes' packages and images from the Project's sources themselves, as hosts with a route out do. */
+/** Resolves to a layer whose hosts fetch Kubernetes' packages and images directly, as hosts with a route out do. */
 export function withoutMirrorLayer() {
   const name = `without-mirror-${digestOf(WITHOUT_MIRROR).slice(0, 12)}`;
   return cached(name, (draft) => writeTree(draft, WITHOUT_MIRROR, {}));

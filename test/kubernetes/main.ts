@@ -36,7 +36,7 @@ async function requireLab() {
 async function stopServices() {
   if (!existsSync(path("pid"))) return;
   const pid = Number(readFileSync(path("pid"), "utf8"));
-  // The number may be another process's by now.
+  // The id may belong to another process by now, so the command line is checked too.
   const isRunning = () => existsSync(`/proc/${pid}`) && readFileSync(`/proc/${pid}/cmdline`, "utf8").includes(folder);
   if (isRunning()) process.kill(pid);
   await eventually(() => {
@@ -44,7 +44,7 @@ async function stopServices() {
   }, 60_000);
 }
 
-/** The process that `up` leaves running. It has the upstreams, and oakum as its child. */
+/** Runs as the process that `up` leaves behind. It serves the upstreams, and has oakum as its child. */
 async function serve() {
   const lab = labIn();
   process.on("SIGTERM", () => lab.stopServices().finally(() => process.exit()));
@@ -58,11 +58,13 @@ async function up() {
   mkdirSync(folder, { recursive: true });
   const lab = await labIn().prepare();
   console.error("Starting the lab. The first start builds its packages and images.");
+
   const log = openSync(path("oakum.log"), "w");
   const options = { detached: true, stdio: ["ignore", log, log] };
   const services = spawn(process.execPath, [fileURLToPath(import.meta.url), "serve", folder], options);
   services.unref();
   writeFileSync(path("pid"), String(services.pid));
+
   const output = () => readFileSync(path("oakum.log"), "utf8");
   await eventually(() => {
     if (!output().includes(READY) && services.exitCode === null) throw new Error(output());
@@ -86,7 +88,7 @@ async function down() {
   try {
     rmdirSync(folder);
   } catch {
-    // It holds files that are not the lab's.
+    // The folder stays if it holds files that are not the lab's.
   }
 }
 
@@ -104,6 +106,7 @@ async function demo() {
     `--with=${project}`,
     ...(version === NEWEST ? [] : [`--kubernetes-version=${NEWEST}`]),
   ];
+
   const child = spawn(process.execPath, [CLI, ...args, ...rest], { stdio: "inherit", cwd: process.env.INIT_CWD });
   // The demo cleans up when it is told to stop, and needs the upstreams no longer than that.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => child.kill(signal));

@@ -9,17 +9,17 @@ const WEB_SERVER = 'echo -n $HOSTNAME >/tmp/index.html; echo "$HOSTNAME is servi
 
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
-/** Objects are merged, and anything else is replaced. */
-export function merged(base, over = {}) {
-  const pairs = Object.entries(over).map(([key, value]) => [
-    key,
-    isObject(value) && isObject(base[key]) ? merged(base[key], value) : value,
-  ]);
-  return { ...base, ...Object.fromEntries(pairs) };
+/** Returns `base` with `overrides` applied. Objects are merged deeply, and any other value is replaced. */
+export function merged(base, overrides = {}) {
+  const result = { ...base };
+  for (const [key, value] of Object.entries(overrides)) {
+    result[key] = isObject(value) && isObject(base[key]) ? merged(base[key], value) : value;
+  }
+  return result;
 }
 
 /**
- * A ClusterClass and a Cluster, both called `name`, with the deployment `work`. `controlPlane` and `worker` are merged
+ * Returns a ClusterClass and a Cluster, both called `name`, with the deployment `work`. `controlPlane` and `worker` are merged
  * into the class's groups, `classSpec` into the class, and `spec` into the cluster.
  */
 export function clusterManifest({
@@ -46,6 +46,7 @@ export function clusterManifest({
     controlPlane: { replicas: controlPlanes },
     workers: { deployments: [{ name: "work", class: "general", replicas: workers }] },
   };
+
   const document = (kind, spec) => JSON.stringify({ apiVersion: "oakum/v1", kind, metadata: { name }, spec });
   return documents(
     document("ClusterClass", merged(classSpec, more.classSpec)),
@@ -53,7 +54,7 @@ export function clusterManifest({
   );
 }
 
-/** The Deployment and the Service `web`, spread over all nodes. Each pod answers with its name. */
+/** Returns the Deployment and the Service `web`, spread over all nodes. Each pod answers with its name. */
 export function webManifest(replicas = 2, { nodePort, podSpec } = {}) {
   const metadata = { name: "web" };
   const labels = { app: "web" };
@@ -77,6 +78,7 @@ export function webManifest(replicas = 2, { nodePort, podSpec } = {}) {
     selector: { matchLabels: labels },
     template: { metadata: { labels }, spec: merged(pod, podSpec) },
   };
+
   const ports = [{ port: 80, targetPort: 8080, nodePort }];
   const service = {
     type: nodePort ? "NodePort" : "ClusterIP",

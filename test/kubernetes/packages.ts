@@ -1,4 +1,4 @@
-// Packages in upstream's layout, made from the real programs.
+// Builds Debian packages from the real programs, laid out as Kubernetes' own packages are.
 import { createHash } from "node:crypto";
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -31,7 +31,7 @@ ExecStart=
 ExecStart=/usr/bin/kubelet $KUBELET_KUBECONFIG_ARGS $KUBELET_CONFIG_ARGS $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
 `;
 
-/** For `buildRepository`. `copies` maps a path in the package to a file or folder of this machine. */
+/** Resolves to the packages of a version, for `buildRepository`. `copies` maps paths in a package to this machine's. */
 export async function kubernetesPackages(version) {
   const folder = await kubernetesPrograms(version);
   const program = (name) => ({ name, version: `${version}-1.1`, copies: { [`/usr/bin/${name}`]: join(folder, name) } });
@@ -49,11 +49,12 @@ export async function kubernetesPackages(version) {
   ];
 }
 
-/** Those that start with #! are executable. */
+/** Writes files and symbolic links below `root`. A file that starts with #! is made executable. */
 export function writeTree(root, files = {}, links = {}) {
   for (const path of Object.keys({ ...files, ...links })) mkdirSync(dirname(root + path), { recursive: true });
-  for (const [path, text] of Object.entries(files))
+  for (const [path, text] of Object.entries(files)) {
     writeFileSync(root + path, text, { mode: text.startsWith("#!") ? 0o755 : 0o644 });
+  }
   for (const [path, target] of Object.entries(links)) symlinkSync(target, root + path);
 }
 
@@ -82,7 +83,7 @@ async function indexEntry(folder, file) {
   return `${fields}Filename: ./${file}\nSize: ${bytes.length}\nSHA256: ${sha256(bytes)}\n\n`;
 }
 
-/** A flat signed repository of these packages, and of those that are in the folder already. */
+/** Builds a flat, signed repository of these packages, and of those that are in the folder already. */
 export async function buildRepository(folder, packages, signer) {
   mkdirSync(folder, { recursive: true });
   await Promise.all(packages.map((each) => buildPackage(folder, each)));

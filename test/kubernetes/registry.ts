@@ -1,4 +1,4 @@
-// Debian's docker-registry on loopback, and what it takes to put an image into it.
+// Debian's docker-registry on loopback, and a minimal client that pushes images to it.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
@@ -27,11 +27,13 @@ export async function startRegistry(folder, more = {}) {
     http: { addr: `127.0.0.1:${port}`, ...more.http },
   };
   writeFileSync(path, JSON.stringify(config));
+
   const argv = ["--pdeathsig=KILL", await registryProgram(), "serve", path];
   const child = spawn("setpriv", argv, { stdio: "ignore" });
   const url = `http://127.0.0.1:${port}`;
   const exited = once(child, "exit");
   await eventually(async () => (await request(`${url}/v2/`)).body.dump());
+
   async function stop() {
     child.kill();
     await exited;
@@ -39,21 +41,24 @@ export async function startRegistry(folder, more = {}) {
   return { url, port, stop };
 }
 
-/** Resolves to the paths of a new key and of its own certificate, which is good for an IP address. */
+/** Resolves to the paths of a new key and of its self-signed certificate, which is valid for an IP address. */
 export async function selfSigned(address) {
   const key = join(scratch(), "key.pem");
   const certificate = join(scratch(), "certificate.pem");
-  const options = [
+  const names = ["-subj", "/CN=registry", "-addext", `subjectAltName=IP:${address}`];
+  await run([
+    "openssl",
+    "req",
     "-x509",
     "-nodes",
     "-newkey",
     "rsa:2048",
-    "-subj",
-    "/CN=registry",
-    "-addext",
-    `subjectAltName=IP:${address}`,
-  ];
-  await run(["openssl", "req", ...options, "-keyout", key, "-out", certificate]);
+    ...names,
+    "-keyout",
+    key,
+    "-out",
+    certificate,
+  ]);
   return { key, certificate };
 }
 
@@ -81,7 +86,7 @@ async function pushBlob(url, repository, bytes) {
   return { digest, size: bytes.length };
 }
 
-/** `name` is without a registry, and `layers` are the paths of tar files. They stay uncompressed, which is quicker. */
+/** Pushes an image. `name` has no registry, and `layers` are paths of tar files, which stay uncompressed to save time. */
 export async function pushImage(url, name, layers, settings) {
   const [repository, tag] = name.split(":");
   const pushed = [];
@@ -92,6 +97,7 @@ export async function pushImage(url, name, layers, settings) {
     config: settings,
     rootfs: { type: "layers", diff_ids: pushed.map(({ digest }) => digest) },
   };
+
   const manifest = {
     schemaVersion: 2,
     mediaType: `${MEDIA}.manifest.v1+json`,

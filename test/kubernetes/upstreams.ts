@@ -1,4 +1,4 @@
-// What pkgs.k8s.io and registry.k8s.io are to a real cluster: servers on loopback, which only the hub can reach.
+// Stand-ins for pkgs.k8s.io and registry.k8s.io. They listen on loopback, so by default only the hub can reach them.
 import { once } from "node:events";
 import { cpSync, createReadStream, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -21,7 +21,7 @@ export const OLDEST = "1.32.3";
 export const OLDER = "1.33.4";
 export const NEWEST = "1.34.3";
 
-/** A change of the code that makes the packages and images makes another folder of them. */
+/** Resolves to the cache of packages and images. Its name depends on the code that builds them, so it never goes stale. */
 function materialsFolder() {
   const recipe = ["binaries", "images", "packages"].map((name) =>
     readFileSync(packageFile(`test/kubernetes/${name}.ts`), "utf8"),
@@ -34,7 +34,7 @@ function materialsFolder() {
   });
 }
 
-/** As upstream does, it answers with a redirect to where the file is. */
+/** Returns a server for the packages. Like pkgs.k8s.io, it answers with a redirect to the file. */
 function servePackages(folder) {
   return createServer((request, response) => {
     const path = normalize(decodeURIComponent(request.url));
@@ -59,8 +59,8 @@ export class Upstreams {
     this.key = readFileSync(join(this.#folder, "key.asc"), "utf8");
     this.#registry = await startRegistry(join(this.#folder, "images"));
     this.#registries.push(this.#registry);
-    await this.#once("busybox", () => pushBusybox(this.#registry.url));
-    for (const version of versions) await this.#once(version, () => this.#addVersion(version));
+    await this.#buildOnce("busybox", () => pushBusybox(this.#registry.url));
+    for (const version of versions) await this.#buildOnce(version, () => this.#addVersion(version));
     this.#packagesPort = await this.#listen(servePackages(join(this.#folder, "packages")), "127.0.0.1");
     return this;
   }
@@ -70,7 +70,7 @@ export class Upstreams {
     for (const registry of this.#registries.splice(0)) await registry.stop();
   }
 
-  /** For a Project's `kubernetes`. `address` is one that `expose` has been called with. */
+  /** Returns a Project's `kubernetes` field. An `address` other than loopback must have been passed to `expose`. */
   sources(address = "127.0.0.1") {
     const mirror = `http://${address}:${this.#registry.port}`;
     return {
@@ -93,12 +93,13 @@ export class Upstreams {
     return { mirror: `https://${address}:${registry.port}`, ca, username: "nodes" };
   }
 
-  /** Resolves to a profile's repository with the containerd of Debian testing, and to that one's version. */
+  /** Resolves to a profile's repository with the containerd of Debian testing, and to that containerd's version. */
   async newContainerd(address) {
     const folder = join(this.#folder, "packages/containerd");
-    await this.#once("containerd", async () => {
-      for (const path of await downloadDebs(scratch("/var/tmp"), "forky", ["containerd"]))
+    await this.#buildOnce("containerd", async () => {
+      for (const path of await downloadDebs(scratch("/var/tmp"), "forky", ["containerd"])) {
         cpSync(path, join(folder, basename(path)));
+      }
       await buildRepository(folder, [], this.#signer());
     });
     const [, version] = /^Version: (.*)$/m.exec(readFileSync(join(folder, "Packages"), "utf8"));
@@ -115,7 +116,7 @@ export class Upstreams {
     await pushKubernetesImages(this.#registry.url, version);
   }
 
-  #once(name, build) {
+  #buildOnce(name, build) {
     const marker = join(this.#folder, "done", name);
     return withLock(join(this.#folder, "lock"), undefined, async () => {
       if (existsSync(marker)) return;
