@@ -24,7 +24,10 @@ const files = numbered(20, (index) => ({
 const ports = numbered(20, (index) => 8000 + index);
 const keyed = (items, entry) => Object.fromEntries(items.map(entry));
 
-/** The playbook is as quick as plain Ansible gets, with a local connection, pipelining, no facts, and all packages in one task. */
+/**
+ * The playbook is as quick as plain Ansible gets, with a local connection, pipelining, no facts, and all packages in
+ * one task.
+ */
 const PLAYBOOK = [
   {
     hosts: "localhost",
@@ -84,7 +87,10 @@ async function agentPid(host) {
   return Number(children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("launch.cjs")));
 }
 
-/** Returns the processor time of the agent and of the programs that it has run. The kernel counts hundredths of a second. */
+/**
+ * Returns the processor time of the agent and of the programs that it has run. The kernel counts hundredths of a
+ * second.
+ */
 function cpuSeconds(pid) {
   const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
   return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;

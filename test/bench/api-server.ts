@@ -135,7 +135,10 @@ export class ApiServer {
     this.#versions.set(name, metadata.resourceVersion);
   }
 
-  /** Calls `onWrite` with the text of each write, until the signal aborts. It resumes the watch, which the server ends under load. */
+  /**
+   * Calls `onWrite` with the text of each write, until the signal aborts. It resumes the watch, which the server ends
+   * under load.
+   */
   async watch(onWrite, signal) {
     const session = await this.#connect();
     let version = Math.max(...[...this.#versions.values()].map(Number));

@@ -11,7 +11,10 @@ const CLUSTERS = 10;
 const FULL_AFTER_MINUTES = 20;
 const WINDOW_MINUTES = 10;
 
-/** Creates one cluster, grows one and deletes one, and then watches for the rest of the turn. Every 24th turn restarts the agents. */
+/**
+ * Creates one cluster, grows one and deletes one, and then watches for the rest of the turn. Every 24th turn restarts
+ * the agents.
+ */
 async function takeTurn(oakum, cloud, turn) {
   await oakum.apply(clusterOf(`c${turn}`, 2));
   if (turn >= 3) await oakum.apply(clusterOf(`c${turn - 3}`, 3));

@@ -29,7 +29,9 @@ export class Fleet {
 
   stop = () => this.oakum.stop().finally(() => this.cloud.stop());
 
-  /** Returns the processor time so far, as `[name, seconds]` for each service, for Postgres, and last for the agents. */
+  /**
+   * Returns the processor time so far, as `[name, seconds]` for each service, for Postgres, and last for the agents.
+   */
   cpuTimes() {
     const { servers, postgresPid } = this.oakum;
     const pids = SERVICES.map((name) => [name, servers[name].pid]);
@@ -78,7 +80,10 @@ export class Fleet {
     return Number((await sql`select count(*) from oakum.resources where kind = any(${names}::text[])`)[0].count);
   }
 
-  /** Restarts the hub, and times how long all agents take to return. The hub counts them, as a Host's status hides a short absence. */
+  /**
+   * Restarts the hub, and times how long all agents take to return. The hub counts them, as a Host's status hides a
+   * short absence.
+   */
   async restartHub(machines) {
     const { oakum } = this;
     const port = await freePort();

@@ -24,7 +24,10 @@ export async function runConcurrently(count, width, work) {
 export const residentKb = (pid) => Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
 export const openFiles = (pid) => readdirSync(`/proc/${pid}/fd`).length;
 
-/** Returns the processor time of a process and of its ended children. Except for this process, running children count too. */
+/**
+ * Returns the processor time of a process and of its ended children. Except for this process, running children count
+ * too.
+ */
 export function cpuSeconds(pid) {
   const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1].split(" ");
 

@@ -24,7 +24,10 @@ export class OakumServer extends ThreeServices {
     this.session = connect(`https://${this.addresses.topology}`, { ca, cert, key }).on("error", () => {});
   }
 
-  /** Writes over bare HTTP/2, as for the peer. The writers share the cores, of which a gRPC library would take a third. */
+  /**
+   * Writes over bare HTTP/2, as for the peer. The writers share the cores, of which a gRPC library would take a
+   * third.
+   */
   put(name, content) {
     const { path, requestSerialize, responseDeserialize } = SystemServiceService.apply;
     const resource = kinds.hostProfile.complete({ metadata: { name }, spec: { files: { [PATH]: { content } } } });

@@ -30,7 +30,8 @@ export const mountsOf = ({ volumes = [] }) =>
 
 /** Resolves to a free port for each of the file's port variables. */
 export async function freePorts() {
-  // The ports lie below the range of outgoing connections, so that no connection can take a port while its service is down.
+  // The ports lie below the range of outgoing connections, so that no connection can take a port while its service is
+  // down.
   let candidate = 20_000 + (process.pid % 1_000) * 10;
   const ports = {};
   for (const name of new Set(text.match(/\bOAKUM_\w+_PORT\b/g))) {

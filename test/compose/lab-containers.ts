@@ -42,7 +42,10 @@ export class LabContainers {
     this.#folderOf = folderOf;
   }
 
-  /** Forwards a new port on the hosts' gateway to a port of the hub, as hosts have no route out. Resolves to its address. */
+  /**
+   * Forwards a new port on the hosts' gateway to a port of the hub, as hosts have no route out. Resolves to its
+   * address.
+   */
   async #forward(gateway, port) {
     const server = createServer({ noDelay: true }, (inbound) => {
       const outbound = connect({ host: "127.0.0.1", port, noDelay: true });
@@ -108,7 +111,10 @@ export class LabContainers {
     return Number(await host.run(["systemctl", "show", "--value", "--property=ExecMainStatus", UNIT]));
   }
 
-  /** Stops the containers. A new container would start from its image, which is imitated by deleting the agent's own files. */
+  /**
+   * Stops the containers. A new container would start from its image, which is imitated by deleting the agent's own
+   * files.
+   */
   async down() {
     await Promise.all(
       Object.values(this.#hosts).map(async (host) => {

@@ -32,7 +32,9 @@ export class LocalContainers {
 
   volume = (name) => join(this.#folder, "volumes", name);
 
-  /** Returns where a path in a service's container lies on this machine. Only a service that mounts a volume sees it. */
+  /**
+   * Returns where a path in a service's container lies on this machine. Only a service that mounts a volume sees it.
+   */
   pathIn(name, path) {
     const mount = mountsOf(this.#services[name]).find(({ target }) => `${path}/`.startsWith(`${target}/`));
     if (mount) return this.volume(mount.volume) + path.slice(mount.target.length);

@@ -73,7 +73,9 @@ async function checkReflection(stack, name, { service, method, request = {}, ite
   }
 }
 
-/** Checks reflection on each of the three services, in subtests of `t`. The simulated example must have been applied. */
+/**
+ * Checks reflection on each of the three services, in subtests of `t`. The simulated example must have been applied.
+ */
 export function testReflection(t, stack: Stack) {
   const needsGrpcurl = unless(grpcurl.obstacle);
   // The checks start together, because each refused grpcurl waits out its time limit.

@@ -60,7 +60,10 @@ export class Clients {
     this.#writers.push(write());
   }
 
-  /** Starts a watcher that resumes at the next of `apis` whenever its stream ends. It ends each stream after `maxStreamMs`. */
+  /**
+   * Starts a watcher that resumes at the next of `apis` whenever its stream ends. It ends each stream after
+   * `maxStreamMs`.
+   */
   addWatcher(name, apis, resumeToken, maxStreamMs = Number.POSITIVE_INFINITY) {
     this.watches[name] = [];
     const read = async (api, signal) => {

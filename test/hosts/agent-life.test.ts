@@ -15,7 +15,10 @@ import { enrolmentCommand } from "./agent.js";
 const SHORT_CERTIFICATE_LIFETIME = { OAKUM_AGENT_CERTIFICATE_LIFETIME: "90s" };
 const SYS_SETHOSTNAME = process.arch === "x64" ? 170 : 161;
 
-/** Returns an argv that runs `command` in a new mount namespace, after `disguise` has made it look like another system. */
+/**
+ * Returns an argv that runs `command` in a new mount namespace, after `disguise` has made it look like another
+ * system.
+ */
 function inDisguise(disguise, command) {
   const tools = `
     replace() { f=$(mktemp); printf '%b\\n' "$2" >$f; chmod 755 $f; mount --bind $f "$1"; }

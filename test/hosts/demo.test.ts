@@ -47,7 +47,10 @@ test("Ctrl-C while hosts are booting leaves nothing behind", needsRealHosts, asy
   assert.deepEqual(await footprint(), before);
 });
 
-/** Resolves to an argv that runs oakum as `nobody`, from a copy in `folder`, since that user may not read the checkout. */
+/**
+ * Resolves to an argv that runs oakum as `nobody`, from a copy in `folder`, since that user may not read the
+ * checkout.
+ */
 async function commandAsNobody(folder, home) {
   const files = ["dist", "examples", "node_modules", "package.json"].map(packageFile);
   await run(["cp", "-r", ...files, process.execPath, folder]);

@@ -11,7 +11,9 @@ import { sequentialTests } from "../support/sequential-tests.js";
 const REPOSITORY_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
 const UNSAFE_TEXTS = ["-rf", 'a"b', "a\nb", "../a", "/a/../b", "net.a/../b"];
 
-/** Each function returns a profile's spec with `text` in a field that reaches a command line, a path or a config file. */
+/**
+ * Each function returns a profile's spec with `text` in a field that reaches a command line, a path or a config file.
+ */
 const SENSITIVE_FIELDS = [
   (text) => ({ packages: { [text]: {} } }),
   (text) => ({ packages: { a: { version: text } } }),

@@ -47,7 +47,10 @@ async function buildRepository() {
   return repository;
 }
 
-/** Starts an HTTP proxy that answers every request from `folder`. `requests` gets each URL, with the login it came with. */
+/**
+ * Starts an HTTP proxy that answers every request from `folder`. `requests` gets each URL, with the login it came
+ * with.
+ */
 async function startProxy(folder, address) {
   const requests = [];
   const server = createServer((request, response) => {

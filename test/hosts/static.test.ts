@@ -1,4 +1,5 @@
-// The static provider, on hosts with a real sshd. `lab` only boots the hosts, and `oakum` is the installation under test.
+// The static provider, on hosts with a real sshd. `lab` only boots the hosts, and `oakum` is the installation under
+// test.
 
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -92,7 +93,10 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     hubAddress = oakum.server.address;
   }
 
-  /** Points examples/bare-metal.yaml at these hosts, and makes its profile change the admin's login and two more files. */
+  /**
+   * Points examples/bare-metal.yaml at these hosts, and makes its profile change the admin's login and two more
+   * files.
+   */
   async function adaptExample(keys) {
     const example = readFileSync(packageFile("examples/bare-metal.yaml"), "utf8");
     const { items } = await oakum.json(["validate", "-f", "-"], example);

@@ -45,7 +45,9 @@ describe("changes on trial on three real hosts", await withRealHosts(), () => {
   const events = async () => await lab.events("host");
   const describeEvent = ({ subject, reason, message }) => `${subject.name} ${reason}: ${message}`;
 
-  /** Applies a change that must fail its trial while `meanwhile` runs, and resolves to the only host that it reached. */
+  /**
+   * Applies a change that must fail its trial while `meanwhile` runs, and resolves to the only host that it reached.
+   */
   async function applyFailingChange(manifest, cause, meanwhile = async () => {}) {
     const startedAt = new Date().toISOString();
     const applying = lab.run(["apply", "-f", "-", "--wait", "--timeout", "90s"], manifest);

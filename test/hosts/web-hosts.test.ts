@@ -35,7 +35,10 @@ async function fetchFromReadyMachines(api, { served, failures }) {
 
 const lastByteOf = (address) => Number(address.split(".")[3]);
 
-/** Returns the last bytes of the addresses in an element of an nft set. nft merges two neighbours into a prefix or a range. */
+/**
+ * Returns the last bytes of the addresses in an element of an nft set. nft merges two neighbours into a prefix or a
+ * range.
+ */
 function lastBytesIn(element) {
   if (element.prefix) return [lastByteOf(element.prefix.addr), lastByteOf(element.prefix.addr) + 1];
   return (element.range ?? [element]).map(lastByteOf);

@@ -59,7 +59,10 @@ describe("adopting nodes that real kubeadms have set up", unless(obstacle || not
     }
   }
 
-  /** Writes a node's files into a new folder. Its kubelet gets only a node's rights, and only a control plane gets manifests. */
+  /**
+   * Writes a node's files into a new folder. Its kubelet gets only a node's rights, and only a control plane gets
+   * manifests.
+   */
   async function buildNode(name, version, controlPlane) {
     const node = { root: scratch(), name, version, controlPlane };
     const folder = join(node.root, "etc/kubernetes");

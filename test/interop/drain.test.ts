@@ -54,7 +54,10 @@ class Site {
     await plane.patch(`${this.pods}/${name}/status`, { status });
   }
 
-  /** Adds a workload with one pod, and resolves to that pod once the controller and the scheduler have put it on the node. */
+  /**
+   * Adds a workload with one pod, and resolves to that pod once the controller and the scheduler have put it on the
+   * node.
+   */
   async addWorkload(kind, app, spec) {
     const template = { metadata: { labels: { app } }, spec: this.podSpec(spec) };
     await plane.create(`/apis/apps/v1/namespaces/${this.name}/${kind.toLowerCase()}s`, {

@@ -21,7 +21,10 @@ const MANIFEST = "application/vnd.oci.image.manifest.v1+json";
 describe("the mirror of images", unless(findProgram("apt-get") ? undefined : "the registry comes from Debian"), () => {
   const storage = scratch();
   const servers = [];
-  /** What the upstream's servers have received: the scopes and logins of token requests, and the logins of blob requests. */
+  /**
+   * What the upstream's servers have received: the scopes and logins of token requests, and the logins of blob
+   * requests.
+   */
   const received = { tokens: [], logins: [], blobs: [] };
   const project = { password: "right", tokenSeconds: 300 };
   let registry;

@@ -29,8 +29,9 @@ export const obstacle = missingProgram && `${missingProgram} is not installed`;
 const asFlags = (flags) => Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
 
 /**
- * Returns a function that asserts that `operation`, which polls the pods of `node`, is still waiting. That function first
- * lets the operation list the pods twice more. The second listing shows that it has judged the first, and has gone on.
+ * Returns a function that asserts that `operation`, which polls the pods of `node`, is still waiting. That function
+ * first lets the operation list the pods twice more. The second listing shows that it has judged the first, and has
+ * gone on.
  */
 export function watchPolling(t, node, operation) {
   const path = `/api/v1/pods?fieldSelector=${encodeURIComponent(`spec.nodeName=${node}`)}`;
@@ -84,7 +85,9 @@ export class LoopbackControlPlane {
     this.#startClient("kube-scheduler");
   }
 
-  /** Starts an etcd member for each name, after kubeadm has made the certificates and the administrator's kubeconfig. */
+  /**
+   * Starts an etcd member for each name, after kubeadm has made the certificates and the administrator's kubeconfig.
+   */
   async startEtcd(names, flags = {}) {
     this.kubernetes = await kubernetesPrograms(VERSION);
     this.etcd = await etcdPrograms();

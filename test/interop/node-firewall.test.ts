@@ -38,7 +38,10 @@ function rulesetOf(network) {
   return renderRuleset(spec.firewall, { clusterAddresses: [NODE, MEMBER], selectedAddresses: {} });
 }
 
-/** Returns a later chain that counts what the firewall lets through, so that no case has to wait for an answer that never comes. */
+/**
+ * Returns a later chain that counts what the firewall lets through, so that no case has to wait for an answer that
+ * never comes.
+ */
 function counters(ports) {
   const rules = ports.map((each) => `${each.replace("/", " dport ")} counter comment "${each}"`);
   return `table inet witness {\nchain input {\ntype filter hook input priority 100;\n${rules.join("\n")}\n}\n}\n`;
@@ -59,7 +62,9 @@ const sent = ports.map((each) => new Promise((resolve) => {
 }));
 Promise.all(sent).then(() => process.exit());`;
 
-/** Sends a packet to each port from an address, through a device of this name. Resolves to the ports that it reached. */
+/**
+ * Sends a packet to each port from an address, through a device of this name. Resolves to the ports that it reached.
+ */
 async function admittedPorts(network, from, device) {
   const ports = [...INTERNAL_PORTS, ETCD, NODE_PORT];
   const script = `

@@ -94,7 +94,10 @@ describe("the signing key of Kubernetes' repositories", unless(obstacle), () => 
     return checkPackages({ operation: { version: "1.33.4" }, proxyEnvironment: {}, system, state });
   }
 
-  /** Returns a host whose keys and sources are in a scratch folder, and whose refresh has real apt read the repository. */
+  /**
+   * Returns a host whose keys and sources are in a scratch folder, and whose refresh has real apt read the
+   * repository.
+   */
   function hostWith(repository) {
     const folder = scratch();
     const apt = new Apt();

@@ -17,7 +17,9 @@ export function kubernetesPrograms(version) {
 
 export const coreDnsProgram = async () => join(await fromConda("coredns", ["coredns"]), "coredns");
 
-/** Resolves to apt's options for any release of Debian. They keep apt's lists in `folder`, apart from this machine's. */
+/**
+ * Resolves to apt's options for any release of Debian. They keep apt's lists in `folder`, apart from this machine's.
+ */
 async function aptFor(codename, folder) {
   mkdirSync(join(folder, "lists/partial"), { recursive: true });
   mkdirSync(join(folder, "archives/partial"), { recursive: true });
@@ -58,7 +60,9 @@ export function fromDebian(codename, packages, options) {
   });
 }
 
-/** Resolves to the folder with etcd's programs. They come from Debian 13, because Debian 12's are too old for kubeadm. */
+/**
+ * Resolves to the folder with etcd's programs. They come from Debian 13, because Debian 12's are too old for kubeadm.
+ */
 export const etcdPrograms = async () => join(await fromDebian("trixie", ["etcd-server", "etcd-client"]), "usr/bin");
 
 export const cniPlugins = async () =>

@@ -64,7 +64,10 @@ export class KubernetesLab extends Oakum {
 
   up = (args = [], env = {}) => super.up(args, { ...this.env, ...env });
 
-  /** Returns the Project `default`, pointed at the lab's upstreams. With `address`, hosts can reach those without the hub. */
+  /**
+   * Returns the Project `default`, pointed at the lab's upstreams. With `address`, hosts can reach those without the
+   * hub.
+   */
   project(spec = {}, address = undefined) {
     return resource("Project", "default", merged({ kubernetes: this.upstreams.sources(address) }, spec));
   }
@@ -81,7 +84,10 @@ export class KubernetesLab extends Oakum {
     return this;
   }
 
-  /** Lets hosts fetch from the upstreams without the hub. Resolves to their sources. The gateway exists only once a host does. */
+  /**
+   * Lets hosts fetch from the upstreams without the hub. Resolves to their sources. The gateway exists only once a
+   * host does.
+   */
   async exposeUpstreams() {
     this.#exposed ??= this.upstreams.expose(this.gateway);
     await this.#exposed;
@@ -166,7 +172,10 @@ export class KubernetesLab extends Oakum {
     return (await namesIn(parent)).map((installation) => new LocalLab(join(parent, installation)));
   }
 
-  /** Kills a host, as a power cut would. The provider still lists it, but cannot boot it until the returned function is called. */
+  /**
+   * Kills a host, as a power cut would. The provider still lists it, but cannot boot it until the returned function
+   * is called.
+   */
   async cutPower(host) {
     for (const lab of await this.#localLabs()) {
       for (const id of await lab.hostIds()) {
@@ -210,7 +219,9 @@ export class KubernetesLab extends Oakum {
     await this.upstreams.stop();
   }
 
-  /** Ends every host at once, whatever its cluster is in the middle of. Fails if the machine's settings have changed. */
+  /**
+   * Ends every host at once, whatever its cluster is in the middle of. Fails if the machine's settings have changed.
+   */
   async stop() {
     await this.stopServices();
     for (const lab of await this.#localLabs()) {

@@ -32,7 +32,9 @@ ip address add "${SECOND_PREFIX}.$last/24" dev host1
 };
 const LINKS = { "/etc/systemd/system/multi-user.target.wants/second-interface.service": "../second-interface.service" };
 
-/** Resolves to a layer that adds a second interface. Running hosts may use the folder, so changed files get a new one. */
+/**
+ * Resolves to a layer that adds a second interface. Running hosts may use the folder, so changed files get a new one.
+ */
 export function secondInterfaceLayer() {
   return cached(`second-interface-${digestOf(FILES).slice(0, 12)}`, (draft) => writeTree(draft, FILES, LINKS));
 }

@@ -19,8 +19,8 @@ export function merged(base, overrides = {}) {
 }
 
 /**
- * Returns a ClusterClass and a Cluster, both called `name`, with the deployment `work`. `controlPlane` and `worker` are merged
- * into the class's groups, `classSpec` into the class, and `spec` into the cluster.
+ * Returns a ClusterClass and a Cluster, both called `name`, with the deployment `work`. `controlPlane` and `worker`
+ * are merged into the class's groups, `classSpec` into the class, and `spec` into the cluster.
  */
 export function clusterManifest({
   name = "prod",

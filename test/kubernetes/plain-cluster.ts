@@ -106,9 +106,9 @@ function podNetworkScript(host, hosts, rangeOf) {
 
 /**
  * Builds a cluster on hosts from `bareHosts`, of which the first `controlPlanes` run the control plane. `sources` come
- * from `exposeUpstreams`. If `address` is given, keepalived holds it for the API. All hosts install at once, and those of
- * the control plane pull their images while the first runs `kubeadm init`. Resolves to a ClusterAccess, once the nodes,
- * DNS and kube-proxy are ready.
+ * from `exposeUpstreams`. If `address` is given, keepalived holds it for the API. All hosts install at once, and
+ * those of the control plane pull their images while the first runs `kubeadm init`. Resolves to a ClusterAccess, once
+ * the nodes, DNS and kube-proxy are ready.
  */
 export async function plainCluster(hosts, options) {
   const { controlPlanes = 1, version = OLDER, sources, address, clusterConfiguration } = options;

@@ -86,7 +86,9 @@ async function pushBlob(url, repository, bytes) {
   return { digest, size: bytes.length };
 }
 
-/** Pushes an image. `name` has no registry, and `layers` are paths of tar files, which stay uncompressed to save time. */
+/**
+ * Pushes an image. `name` has no registry, and `layers` are paths of tar files, which stay uncompressed to save time.
+ */
 export async function pushImage(url, name, layers, settings) {
   const [repository, tag] = name.split(":");
   const pushed = [];

@@ -21,7 +21,10 @@ export const OLDEST = "1.32.3";
 export const OLDER = "1.33.4";
 export const NEWEST = "1.34.3";
 
-/** Resolves to the cache of packages and images. Its name depends on the code that builds them, so it never goes stale. */
+/**
+ * Resolves to the cache of packages and images. Its name depends on the code that builds them, so it never goes
+ * stale.
+ */
 function materialsFolder() {
   const recipe = ["binaries", "images", "packages"].map((name) =>
     readFileSync(packageFile(`test/kubernetes/${name}.ts`), "utf8"),

@@ -8,8 +8,9 @@ import { eventually } from "../support/basics.js";
 export const LONG_MS = 900_000;
 
 /**
- * Calls `attempt` in a loop, as a client would. An attempt is good if it resolves to something truthy. Returns a function
- * that ends the loop, and resolves to the counts, the longest gap between good attempts, and the start of each outage.
+ * Calls `attempt` in a loop, as a client would. An attempt is good if it resolves to something truthy. Returns a
+ * function that ends the loop, and resolves to the counts, the longest gap between good attempts, and the start of
+ * each outage.
  */
 export function startClient(attempt, pauseMs = 100) {
   const tally = { good: 0, bad: 0, longestGapMs: 0, outages: [] };

@@ -1,4 +1,5 @@
-// Hosts get their Node from the hub. conda-forge's Node serves as a second real build, and hosts are given its libraries.
+// Hosts get their Node from the hub. conda-forge's Node serves as a second real build, and hosts are given its
+// libraries.
 
 import assert from "node:assert/strict";
 import { once } from "node:events";

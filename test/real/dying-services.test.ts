@@ -28,7 +28,9 @@ describe("services that keep dying", await withRealHosts(), () => {
 
   const applyOnHost = (spec) => host.try(["oakum", "host", "apply", "-f", "-"], profile(spec));
 
-  /** Samples the host's state for eight seconds of real time, in which its service crashes and restarts several times. */
+  /**
+   * Samples the host's state for eight seconds of real time, in which its service crashes and restarts several times.
+   */
   async function assertNeverReady() {
     for (let sample = 0; sample < 20; sample++) {
       const { reason, message } = readyOf(await lab.getHost(host));

@@ -11,10 +11,15 @@ import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
-/** keepalived takes an address after it has missed three adverts, which are half a second apart. This is twice as long. */
+/**
+ * keepalived takes an address after it has missed three adverts, which are half a second apart. This is twice as
+ * long.
+ */
 const VRRP_TAKEOVER_MS = 3_000;
 
-/** A web server that answers with its host's name. /slow is slow, so that a request is in flight when a member leaves. */
+/**
+ * A web server that answers with its host's name. /slow is slow, so that a request is in flight when a member leaves.
+ */
 const SERVER = `require("http").createServer((q, r) => {
   r.statusCode = q.url === "/health" && require("fs").existsSync("/run/sick") ? 503 : 200;
   setTimeout(() => r.end(require("os").hostname()), q.url === "/slow" ? 4000 : 0);

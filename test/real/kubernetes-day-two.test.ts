@@ -82,7 +82,8 @@ describe("day two", await withKubernetesLab(), () => {
   });
 
   test("a flag that the API server refuses is undone, and is not tried again", async (t) => {
-    // Only this case shortens the timeout, since it must wait that out. A restart of the whole control plane needs longer.
+    // Only this case shortens the timeout, since it must wait that out. A restart of the whole control plane needs
+    // longer.
     const refused = {
       timeouts: { controlPlaneComponentHealthCheck: "60s" },
       apiServer: { extraArgs: { "no-such-flag": "1" } },

@@ -11,7 +11,10 @@ import { profile } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const NODE_PORT = 30080;
-/** keepalived takes an address after it has missed three adverts, which are half a second apart. This is twice as long. */
+/**
+ * keepalived takes an address after it has missed three adverts, which are half a second apart. This is twice as
+ * long.
+ */
 const VRRP_TAKEOVER_MS = 3_000;
 const ADD_IPV6_ADDRESS = `#!/bin/sh -e
 last=$(ip -4 -brief address show host1 | sed -E 's|.*\\.([0-9]+)/24.*|\\1|')

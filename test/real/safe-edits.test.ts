@@ -1,4 +1,5 @@
-// Ordinary edits of users, firewalls and packages, which must not lock anyone out, open a host or break all hosts at once.
+// Ordinary edits of users, firewalls and packages, which must not lock anyone out, open a host or break all hosts at
+// once.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
@@ -195,7 +196,9 @@ describe("ordinary edits on real hosts", await withRealHosts("gpg", "gnupg"), ()
     assert.equal(await host.versionOf("database"), "15-1");
   });
 
-  /** Returns the files of a library's package. Its script copies one of the host's libraries, so that it really loads. */
+  /**
+   * Returns the files of a library's package. Its script copies one of the host's libraries, so that it really loads.
+   */
   function libraryFiles(name) {
     const path = `/usr/lib/${name}.so.1`;
     const postinst = `#!/bin/sh\ncp /usr/lib/*/libz.so.1 ${path}.new && mv ${path}.new ${path}\n`;

@@ -34,7 +34,9 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
   });
   after(() => lab.stop());
 
-  /** Clears oakum's holds and sources, and then runs the administrators' scripts. Resolves to the packages they hold. */
+  /**
+   * Clears oakum's holds and sources, and then runs the administrators' scripts. Resolves to the packages they hold.
+   */
   async function startFrom(mess) {
     await local.apply({ firewall: { state: "absent" } });
     await tidy(host);

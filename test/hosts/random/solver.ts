@@ -31,7 +31,10 @@ function choicesFor(name, { declared, installed, adminHolds, hasForeignArchitect
   return choices;
 }
 
-/** Whether the declaration can be met with no undeclared removal or downgrade, and with every administrator's hold kept. */
+/**
+ * Whether the declaration can be met with no undeclared removal or downgrade, and with every administrator's hold
+ * kept.
+ */
 export function isSolvable(situation) {
   let combinations = [{ theirs: situation.installed.theirs?.version }];
   for (const name of [...PINNABLE, ...UNPINNED]) {
