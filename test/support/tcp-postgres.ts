@@ -6,7 +6,7 @@ import { connect, createServer } from "node:net";
 import { join } from "node:path";
 import postgres from "postgres";
 import { findPostgres } from "../../cli/server/postgres/programs.js";
-import { run } from "../../libs/base/programs.js";
+import { run, searchPath } from "../../libs/base/programs.js";
 import { eventually, scratch } from "./basics.js";
 import { freePort } from "./ports.js";
 import { unpackPackages } from "./tools.js";
@@ -72,8 +72,8 @@ export class TcpPostgres {
     const settings = ["listen_addresses=127.0.0.1", `port=${this.port}`, "unix_socket_directories=", "jit=off"];
     const server = [join(this.#programs.binDir, "postgres"), "-D", this.data];
     const [program, ...args] = unprivileged([...server, ...settings.flatMap((setting) => ["-c", setting])]);
-    const launch = () =>
-      spawn(program, args, { cwd: "/", env: { ...process.env, ...this.#programs.env }, stdio: "ignore" });
+    const env = { ...process.env, PATH: searchPath(), ...this.#programs.env };
+    const launch = () => spawn(program, args, { cwd: "/", env, stdio: "ignore" });
     this.#child = launch();
     await eventually(() => {
       // After a kill it refuses to start until the last of the earlier processes is gone.
