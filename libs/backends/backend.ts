@@ -10,28 +10,27 @@ import type {
 import type { Reason } from "../api/reasons.js";
 import { groupBy } from "../base/order.js";
 
-/** Of these, only the first two cannot be mended by trying again. */
-const REASONS = [
-  "InvalidConfiguration",
-  "UnsupportedChange",
-  "InsufficientResources",
-  "Unreachable",
-  "CreateError",
-  "UpdateError",
-  "DeleteError",
-] as const satisfies readonly Reason[];
+/** Trying again cannot help with these failures. */
+const TERMINAL_REASONS = ["InvalidConfiguration", "UnsupportedChange"] as const satisfies readonly Reason[];
 
-/** Any other error of a backend is a CreateError or a DeleteError that may be the zone's fault. */
+type ProviderReason =
+  | (typeof TERMINAL_REASONS)[number]
+  | Extract<Reason, "InsufficientResources" | "Unreachable" | "CreateError" | "UpdateError" | "DeleteError">;
+
+/**
+ * A backend's failure, with what the provisioner needs in order to decide on a retry. Any other error that a backend
+ * throws counts as a CreateError or a DeleteError that may be the zone's fault.
+ */
 export class ProviderError extends Error implements Failure {
   readonly reason: string;
   readonly terminal: boolean;
   /** Whether another zone might do better. */
   readonly zonal: boolean;
 
-  constructor(reason: (typeof REASONS)[number], message: string, zonal = reason === "InsufficientResources") {
+  constructor(reason: ProviderReason, message: string, zonal = reason === "InsufficientResources") {
     super(message);
     this.reason = reason;
-    this.terminal = REASONS.indexOf(reason) < 2;
+    this.terminal = TERMINAL_REASONS.some((terminal) => terminal === reason);
     this.zonal = zonal;
   }
 }
@@ -43,34 +42,51 @@ export const RESOURCE_KINDS = ["network", "profile", "volume", "balancer"] as co
  * `oakum.provider.v1.ProviderService`, and the provisioner's conformance suite tests it.
  */
 export interface Backend {
-  /** Also does the slow work that all instances share, or says why none can be started. */
+  /**
+   * Says what the backend offers, and rejects if it can start no instance. It also does any slow work that all
+   * instances share.
+   */
   describe(signal: AbortSignal): Promise<DescribeResponse>;
-  /** `interfaces` are a container's, on its host's bridges. */
+  /**
+   * Starts a machine's instance, or returns the one that an earlier call started. `interfaces` are a container's, on
+   * its host's bridges.
+   */
   start(spec: InstanceSpec, signal: AbortSignal, interfaces?: readonly NetworkInterface[]): Promise<Instance>;
+  /** Resolves to the owner's instances, running or not. */
   list(signal: AbortSignal): Promise<Instance[]>;
+  /** Destroys a machine's instance. It succeeds if inZone is none. */
   stop(machineUid: string, signal: AbortSignal): Promise<void>;
-  /** In place of `stop`, where leaving an instance as it is takes a step. */
+  /**
+   * Is called instead of `stop` if the instance is to be left as it is. Only a backend of existing hosts has to do
+   * anything for that.
+   */
   keep?(machineUid: string): Promise<void>;
-  /** Only for the kinds that `describe` names. */
+  /** The backend's other resources. It is asked only about the kinds that `describe` names. */
   readonly resources?: Resources;
 }
 
+/** One owner's networks, profiles, volumes and balancers at a provider. */
 export interface Resources {
+  /**
+   * Makes or repairs a resource. Resolves to a balancer's address, or to the provider's own name for any other kind.
+   */
   ensure(resource: ProviderResource, dependencies: readonly string[], signal: AbortSignal): Promise<string>;
   list(kind: string, signal: AbortSignal): Promise<string[]>;
   delete(kind: string, id: string, signal: AbortSignal): Promise<void>;
 }
 
+/** Returns an id that follows from the machine's uid, so that a repeated start finds the same instance. */
 export function instanceIdFor(prefix: string, machineUid: string): string {
   return `${prefix}-${machineUid.replaceAll("-", "").slice(0, 16)}`;
 }
 
-/** The first subnet of each space that exists in the instance's zone. */
+/** Returns, for each of the instance's spaces, the first subnet that exists in its zone. */
 export function subnetsIn({ subnets, zone }: InstanceSpec): InstanceSubnet[] {
-  const there = subnets.filter(({ zones }) => zones.length === 0 || zones.includes(zone));
-  return [...groupBy(there, ({ space }) => space).values()].flatMap(([first]) => first ?? []);
+  const inZone = subnets.filter(({ zones }) => zones.length === 0 || zones.includes(zone));
+  return [...groupBy(inZone, ({ space }) => space).values()].flatMap(([first]) => first ?? []);
 }
 
+/** Returns the error for something that has the name that oakum would use, but not the owner's tag. */
 export function notOurs(what: string): ProviderError {
   return new ProviderError(
     "InvalidConfiguration",

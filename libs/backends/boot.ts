@@ -1,3 +1,4 @@
+// What a new instance is given at its first boot, so that it installs the agent and enrols.
 import { parse, YAMLError } from "yaml";
 import { enrolCommand } from "../agent-package/install-script.js";
 import { AGENT_PATHS } from "../agent-package/layout.js";
@@ -6,24 +7,29 @@ import type { Boot, ContainerConfig, NetworkInterface } from "../api/index.js";
 export type BootParts = Pick<Boot, "joinToken" | "hub" | "publicHub"> &
   Readonly<{ ca: string; hostname: string; config: ContainerConfig }>;
 
-const asList = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+type CloudConfig = Record<string, unknown>;
 
 class CloudConfigError extends Error {}
 
-/** Throws unless it is cloud-config that oakum can add to. */
-export function readCloudConfig(text: string): Record<string, unknown> {
-  const config: unknown = parse(text, { version: "1.1", logLevel: "error" }) ?? {};
-  if (typeof config !== "object" || Array.isArray(config)) throw new CloudConfigError("it must be keys and values");
-  const fields: Record<string, unknown> = { ...config };
-  for (const key of ["runcmd", "ssh_authorized_keys"])
-    if (key in fields && !Array.isArray(fields[key])) throw new CloudConfigError(`${key} must be a list`);
-  return fields;
+function asList(value: unknown): unknown[] {
+  return Array.isArray(value) ? value : [];
 }
 
-/** Says what is wrong without quoting any of the text, as the parser's own messages do. */
+/** Throws unless the text is cloud-config to which oakum can add its own keys and commands. */
+function parseCloudConfig(text: string): CloudConfig {
+  const parsed: unknown = parse(text, { version: "1.1", logLevel: "error" }) ?? {};
+  if (typeof parsed !== "object" || Array.isArray(parsed)) throw new CloudConfigError("it must be keys and values");
+  const config: CloudConfig = { ...parsed };
+  for (const key of ["runcmd", "ssh_authorized_keys"]) {
+    if (key in config && !Array.isArray(config[key])) throw new CloudConfigError(`${key} must be a list`);
+  }
+  return config;
+}
+
+/** Says what is wrong with a cloud-config. The parser's own message is not used, because it quotes the secret text. */
 export function cloudConfigProblem(text: string): string | undefined {
   try {
-    readCloudConfig(text);
+    parseCloudConfig(text);
     return undefined;
   } catch (error) {
     if (error instanceof CloudConfigError) return error.message;
@@ -32,39 +38,52 @@ export function cloudConfigProblem(text: string): string | undefined {
   }
 }
 
-/** cloud-init reads YAML, of which JSON is a part, so no value needs escaping of its own. */
-export function bootFor({ ca, hostname, config: { settings, proxy }, ...enrolment }: BootParts): Boot {
-  const { joinToken, hub, publicHub } = enrolment;
-  // The network may come up late, and the hub may be restarting.
-  const script = `until [ -e ${AGENT_PATHS.settings} ] || { ${enrolCommand(ca, joinToken, hub, publicHub)}; }; do sleep 10; done`;
-  const own = readCloudConfig(settings?.cloudInit ?? "");
-  const apt = {
-    ...(settings?.packageMirror && { primary: [{ arches: ["default"], uri: settings.packageMirror }] }),
-    ...(proxy && { http_proxy: proxy, https_proxy: proxy }),
-  };
-  const keys = [...asList(own.ssh_authorized_keys), ...(settings?.sshKeys ?? [])];
-  const cloudConfig = {
+/** Returns the cloud-config that follows from a project's settings. The user's own cloud-config overrides it. */
+function packageDefaults({ settings, proxy }: ContainerConfig): CloudConfig {
+  const apt: CloudConfig = {};
+  if (settings?.packageMirror) apt.primary = [{ arches: ["default"], uri: settings.packageMirror }];
+  if (proxy) {
+    apt.http_proxy = proxy;
+    apt.https_proxy = proxy;
+  }
+  const defaults: CloudConfig = {
     package_update: settings?.updatePackages,
     package_upgrade: settings?.upgradePackages,
-    ...(Object.keys(apt).length > 0 && { apt }),
-    ...own,
-    hostname,
-    ...(keys.length > 0 && { ssh_authorized_keys: keys }),
-    runcmd: [...asList(own.runcmd), ["sh", "-c", script]],
   };
-  return { ...enrolment, script, userData: `#cloud-config\n${JSON.stringify(cloudConfig)}\n` };
+  if (Object.keys(apt).length > 0) defaults.apt = apt;
+  return defaults;
 }
 
-/** Version 2 of cloud-init's network configuration. */
+/** Returns the ways in which a new instance can enrol: as user data for cloud-init, as a script, and as a bare token. */
+export function bootFor({ ca, hostname, config, joinToken, hub, publicHub }: BootParts): Boot {
+  // The script repeats until it has worked, because the network may come up late, and the hub may be restarting.
+  const enrol = enrolCommand(ca, joinToken, hub, publicHub);
+  const script = `until [ -e ${AGENT_PATHS.settings} ] || { ${enrol}; }; do sleep 10; done`;
+
+  const userConfig = parseCloudConfig(config.settings?.cloudInit ?? "");
+  const cloudConfig: CloudConfig = { ...packageDefaults(config), ...userConfig, hostname };
+  const sshKeys = [...asList(userConfig.ssh_authorized_keys), ...(config.settings?.sshKeys ?? [])];
+  if (sshKeys.length > 0) cloudConfig.ssh_authorized_keys = sshKeys;
+  cloudConfig.runcmd = [...asList(userConfig.runcmd), ["sh", "-c", script]];
+
+  // cloud-init reads YAML, of which JSON is a subset, so no value needs any further escaping.
+  return { joinToken, hub, publicHub, script, userData: `#cloud-config\n${JSON.stringify(cloudConfig)}\n` };
+}
+
+function ethernetConfig({ name, mac, mtu, method, addresses, gateway, dns, routes }: NetworkInterface): CloudConfig {
+  const config: CloudConfig = { match: { macaddress: mac }, "set-name": name };
+  if (mtu > 0) config.mtu = mtu;
+  if (method === "dhcp") return { ...config, dhcp4: true };
+
+  const defaultRoute = { to: gateway.includes(":") ? "::/0" : "0.0.0.0/0", via: gateway };
+  config.addresses = addresses;
+  config.routes = gateway ? [defaultRoute, ...routes] : routes;
+  if (dns.length > 0) config.nameservers = { addresses: dns };
+  return config;
+}
+
+/** Returns a container's interfaces as version 2 of cloud-init's network configuration. */
 export function networkConfigFor(interfaces: readonly NetworkInterface[]): string {
-  const ethernets = interfaces.map(({ name, mac, mtu, method, addresses, gateway, dns, routes }) => {
-    const everywhere = gateway.includes(":") ? "::/0" : "0.0.0.0/0";
-    const allRoutes = [...(gateway ? [{ to: everywhere, via: gateway }] : []), ...routes];
-    const how =
-      method === "dhcp"
-        ? { dhcp4: true }
-        : { addresses, routes: allRoutes, ...(dns.length > 0 && { nameservers: { addresses: dns } }) };
-    return [name, { match: { macaddress: mac }, "set-name": name, ...(mtu > 0 && { mtu }), ...how }];
-  });
-  return JSON.stringify({ version: 2, ethernets: Object.fromEntries(ethernets) });
+  const ethernets = Object.fromEntries(interfaces.map((device) => [device.name, ethernetConfig(device)]));
+  return JSON.stringify({ version: 2, ethernets });
 }

@@ -2,13 +2,17 @@ import { stat } from "node:fs/promises";
 import { posix } from "node:path";
 import { sha256 } from "../../base/digest.js";
 import { KeyedLimiter } from "../../base/waiting.js";
+import type { LibvirtVolume } from "./definitions.js";
 import { poolXml, readVolume } from "./definitions.js";
 import type { Virsh } from "./virsh.js";
 
-const turns = new KeyedLimiter();
+const poolLocks = new KeyedLimiter();
 
-/** A volume can hold no tag, so each owner has a pool of its own, named by a digest of the whole owner. */
-export class OwnPool {
+/**
+ * The storage pool of one owner. A volume cannot carry a tag, so each owner has its own pool, named by a digest of the
+ * owner.
+ */
+export class OwnerPool {
   readonly name: string;
   readonly #virsh: Virsh;
   readonly #folder: string;
@@ -20,27 +24,33 @@ export class OwnPool {
   }
 
   async volumes(): Promise<string[]> {
-    return (await this.#open(false)) ? this.#virsh.names("vol-list", this.name) : [];
+    const exists = await this.#activate({ create: false });
+    return exists ? this.#virsh.names("vol-list", this.name) : [];
   }
 
   async create(name: string, size: number, format: string): Promise<void> {
-    await this.#open(true);
+    await this.#activate({ create: true });
     await this.#virsh.run("vol-create-as", this.name, name, `${size}b`, "--format", format);
   }
 
-  /** Through the daemon, which may be on another machine. It is grown to `size` if it is smaller. */
+  /**
+   * Copies a file into a new volume, and grows that to `size` if it is smaller. The copy goes through the daemon, which
+   * may be on another machine.
+   */
   async upload(name: string, path: string, size = 0): Promise<void> {
     const virsh = this.#virsh;
     await this.delete(name);
-    await this.create(name, (await stat(path)).size, "raw");
+    const file = await stat(path);
+    await this.create(name, file.size, "raw");
     await virsh.run("vol-upload", "--pool", this.name, name, path);
-    // Only a refresh has libvirt read the new content's format and size, and it is refused during others' work.
-    await turns.run(this.name, 1, () => virsh.run("pool-refresh", this.name));
-    if ((await this.describe(name)).capacity < size)
-      await virsh.run("vol-resize", "--pool", this.name, name, `${size}b`);
+
+    // Only a refresh makes libvirt read the new content's format and size. It refuses one while the pool is busy.
+    await poolLocks.run(this.name, 1, () => virsh.run("pool-refresh", this.name));
+    const { capacity } = await this.describe(name);
+    if (capacity < size) await virsh.run("vol-resize", "--pool", this.name, name, `${size}b`);
   }
 
-  async describe(name: string, pool = this.name): Promise<ReturnType<typeof readVolume>> {
+  async describe(name: string, pool = this.name): Promise<LibvirtVolume> {
     return readVolume(await this.#virsh.run("vol-dumpxml", "--pool", pool, name));
   }
 
@@ -48,13 +58,13 @@ export class OwnPool {
     if ((await this.volumes()).includes(name)) await this.#virsh.run("vol-delete", "--pool", this.name, name);
   }
 
-  /** Resolves to whether it exists. */
-  #open(create: boolean): Promise<boolean> {
+  /** Starts the pool if it is stopped, and defines it first if `create` is set. Resolves to whether it exists. */
+  #activate({ create }: Readonly<{ create: boolean }>): Promise<boolean> {
     const virsh = this.#virsh;
     const { name } = this;
-    return turns.run(name, 1, async () => {
-      if ((await virsh.names("pool-list", "--name")).includes(name)) return true;
-      if (!(await virsh.names("pool-list", "--all", "--name")).includes(name)) {
+    return poolLocks.run(name, 1, async () => {
+      if (await virsh.isActive("pool", name)) return true;
+      if (!(await virsh.exists("pool", name))) {
         if (!create) return false;
         await virsh.define("pool-define", poolXml(name, posix.join(this.#folder, name)));
       }

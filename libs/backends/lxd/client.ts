@@ -1,17 +1,21 @@
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
-import { type IncomingMessage, request as plainRequest } from "node:http";
+import { type ClientRequest, type IncomingMessage, request as plainRequest, type RequestOptions } from "node:http";
 import { request as tlsRequest } from "node:https";
 import type { PeerCertificate } from "node:tls";
 import type { LxdSettings } from "../../api/index.js";
 import { messageOf } from "../../base/errors.js";
 import { ProviderError } from "../backend.js";
 
+/** The wrapper of every response. Its type is `sync`, `async` or `error`. */
 type Envelope = Readonly<{ type: string; error: string; error_code: number; operation: string; metadata: unknown }>;
-type Operation = Readonly<{ status_code: number; err: string }>;
-type Query = Readonly<Record<string, string>>;
+type LxdOperation = Readonly<{ status_code: number; err: string }>;
+type LxdQuery = Readonly<Record<string, string>>;
 
+/** An operation with a lower status is still running, and one with a higher status has failed. */
 const SUCCESS = 200;
+const NOT_FOUND = 404;
+const WAIT_SECONDS = "30";
 
 class LxdError extends Error {
   readonly code: number;
@@ -37,60 +41,73 @@ export class LxdClient {
     path: readonly string[],
     signal: AbortSignal,
     body?: object,
-    query: Query = {},
+    query: LxdQuery = {},
   ): Promise<T> {
-    const first = await this.#send(method, ["/1.0", ...path.map(encodeURIComponent)].join("/"), query, body, signal);
-    if (first.type !== "async") return first.metadata as T;
-    const wait = `${first.operation.replace(/\?.*/, "")}/wait`;
+    const url = ["/1.0", ...path.map(encodeURIComponent)].join("/");
+    const response = await this.#send(method, url, query, body, signal);
+    if (response.type !== "async") return response.metadata as T;
+
+    const waitUrl = `${response.operation.replace(/\?.*/, "")}/wait`;
     for (;;) {
-      const operation = (await this.#send("GET", wait, { timeout: "30" }, undefined, signal)).metadata as Operation;
+      const { metadata } = await this.#send("GET", waitUrl, { timeout: WAIT_SECONDS }, undefined, signal);
+      const operation = metadata as LxdOperation;
       if (operation.status_code === SUCCESS) return operation as T;
       if (operation.status_code > SUCCESS) throw new LxdError(operation.status_code, operation.err);
     }
   }
 
-  /** Undefined if there is no such thing. */
-  find<T>(path: readonly string[], signal: AbortSignal, query: Query = {}): Promise<T | undefined> {
+  /** Resolves to what is at a path, or to undefined if there is nothing. */
+  find<T>(path: readonly string[], signal: AbortSignal, query: LxdQuery = {}): Promise<T | undefined> {
     return this.call<T>("GET", path, signal, undefined, query).catch((error: unknown) => {
-      if (error instanceof LxdError && error.code === 404) return undefined;
+      if (error instanceof LxdError && error.code === NOT_FOUND) return undefined;
       throw error;
     });
   }
 
+  /** Resolves to the whole objects of a collection. */
   async all<T>(path: readonly string[], signal: AbortSignal): Promise<T[]> {
     return (await this.call<T[] | null>("GET", path, signal, undefined, { recursion: "1" })) ?? [];
+  }
+
+  #openRequest(options: RequestOptions): ClientRequest {
+    const { address, serverCertificate, clientCertificate } = this.#settings;
+    if (address.startsWith("/")) return plainRequest({ ...options, socketPath: address });
+
+    // LXD's certificate is its own CA, and need not name the address at which it is reached.
+    function checkServerIdentity(_: string, { raw }: PeerCertificate): Error | undefined {
+      return raw.equals(new X509Certificate(serverCertificate).raw)
+        ? undefined
+        : new Error("it is not serverCertificate");
+    }
+    return tlsRequest(address, {
+      ...options,
+      ca: serverCertificate,
+      cert: clientCertificate,
+      key: this.#key,
+      checkServerIdentity,
+    });
   }
 
   async #send(
     method: string,
     path: string,
-    query: Query,
+    query: LxdQuery,
     body: object | undefined,
     signal: AbortSignal,
   ): Promise<Envelope> {
-    const { address, project, serverCertificate, clientCertificate } = this.#settings;
-    const options = {
+    const { address, project } = this.#settings;
+    const request = this.#openRequest({
       method,
       signal,
       agent: false,
       path: `${path}?${new URLSearchParams({ project, ...query })}`,
       headers: { "content-type": "application/json" },
-    };
-    // LXD's certificate is its own CA, and need not name the address that it is reached at.
-    const checkServerIdentity = (_: string, { raw }: PeerCertificate): Error | undefined =>
-      raw.equals(new X509Certificate(serverCertificate).raw) ? undefined : new Error("it is not serverCertificate");
-    const request = address.startsWith("/")
-      ? plainRequest({ ...options, socketPath: address })
-      : tlsRequest(address, {
-          ...options,
-          ca: serverCertificate,
-          cert: clientCertificate,
-          key: this.#key,
-          checkServerIdentity,
-        });
+    });
+
     let envelope: Envelope;
     try {
-      const [response] = (await once(request.end(body && JSON.stringify(body)), "response")) as [IncomingMessage];
+      request.end(body && JSON.stringify(body));
+      const [response] = (await once(request, "response")) as [IncomingMessage];
       envelope = JSON.parse(Buffer.concat(await response.toArray()).toString());
     } catch (error) {
       throw new ProviderError("CreateError", `cannot reach LXD at ${address}: ${messageOf(signal.reason ?? error)}`);

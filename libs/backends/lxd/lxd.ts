@@ -6,14 +6,15 @@ import {
   type NetworkInterface,
 } from "../../api/index.js";
 import { messageOf } from "../../base/errors.js";
-import { type Backend, instanceIdFor, notOurs, ProviderError, subnetsIn } from "../backend.js";
-import { networkConfigFor } from "../boot.js";
+import { type Backend, instanceIdFor, notOurs, ProviderError } from "../backend.js";
 import { LxdClient } from "./client.js";
-import { type Config, LxdResources, membersOf, networkName, OWNER_KEY, onMember } from "./resources.js";
+import { instanceRequest, MACHINE_KEY } from "./instance-request.js";
+import { type LxdConfig, LxdResources, membersOf, OWNER_KEY, onMember } from "./resources.js";
 
-type LxdInstance = Readonly<{ name: string; status: string; location: string; config: Config }>;
+type LxdInstance = Readonly<{ name: string; status: string; location: string; config: LxdConfig }>;
 
-const MACHINE_KEY = "user.oakum.machine";
+/** How LXD words a lack of disk space or of quota. */
+const OUT_OF_ROOM = /no space left|quota|reached maximum/i;
 
 function instanceOf({ name, location, config }: LxdInstance): Instance {
   return Instance.fromPartial({ id: name, machineUid: config[MACHINE_KEY], zone: onMember(location).target });
@@ -50,15 +51,10 @@ export class LxdBackend implements Backend {
     const path = ["instances", instanceIdFor("oakum", spec.machineUid)];
     let found = await client.find<LxdInstance>(path, signal);
     if (found === undefined) {
-      await client
-        .call("POST", ["instances"], signal, this.#request(spec, interfaces), onMember(spec.zone))
-        .catch((error: unknown) => {
-          throw /no space left|quota|reached maximum/i.test(messageOf(error))
-            ? new ProviderError("InsufficientResources", messageOf(error))
-            : error;
-        });
+      await this.#create(spec, interfaces, signal);
       found = await client.call<LxdInstance>("GET", path, signal);
     }
+
     if (found.config[OWNER_KEY] !== this.#owner) throw notOurs(path.join("/"));
     if (found.status !== "Running")
       await client.call("PUT", [...path, "state"], signal, { action: "start", timeout: -1 });
@@ -67,10 +63,10 @@ export class LxdBackend implements Backend {
 
   async list(signal: AbortSignal): Promise<Instance[]> {
     const all = await this.#client.all<LxdInstance>(["instances"], signal);
-    // `lxc copy` copies the tags, but not the name.
-    const isOwn = ({ name, config }: LxdInstance): boolean =>
+    // `lxc copy` copies the tags too, so a user's copy is told apart by its name.
+    const isOwned = ({ name, config }: LxdInstance): boolean =>
       config?.[OWNER_KEY] === this.#owner && name === instanceIdFor("oakum", config[MACHINE_KEY] ?? "");
-    return all.filter(isOwn).map(instanceOf);
+    return all.filter(isOwned).map(instanceOf);
   }
 
   async stop(machineUid: string, signal: AbortSignal): Promise<void> {
@@ -82,40 +78,12 @@ export class LxdBackend implements Backend {
     await this.#client.call("DELETE", path, signal);
   }
 
-  #request(spec: InstanceSpec, interfaces: readonly NetworkInterface[]): object {
-    const { pool, profiles, virtualMachines } = this.#settings;
-    const { cores, memory, rootDisk, rootDiskPool } = spec.constraints ?? {};
-    const { source = "", server = "" } = spec.images[0] ?? {};
-    const nics = [
-      ...subnetsIn(spec).map(({ id }) => ({ network: networkName(id) })),
-      ...interfaces.map(({ parent, mac }) => ({ nictype: "bridged", parent, hwaddr: mac })),
-    ].map((nic, at) => [`eth${at}`, { type: "nic", name: `eth${at}`, ...nic }]);
-    const disks = spec.volumes.map(({ name, id, path, ...volume }) => [
-      `volume-${name}`,
-      { type: "disk", source: id, pool: volume.pool || pool, ...(path && { path }) },
-    ]);
-    const root = { type: "disk", path: "/", pool: rootDiskPool || pool, ...(rootDisk && { size: `${rootDisk}B` }) };
-    return {
-      name: instanceIdFor("oakum", spec.machineUid),
-      description: `${spec.project}/${spec.name}`,
-      type: virtualMachines ? "virtual-machine" : "container",
-      source: {
-        type: "image",
-        [/^[0-9a-f]{12,64}$/.test(source) ? "fingerprint" : "alias"]: source,
-        ...(server && { server, protocol: "simplestreams", mode: "pull" }),
-      },
-      profiles: [...profiles, ...spec.profiles],
-      devices: Object.fromEntries([["root", root], ...nics, ...disks]),
-      config: {
-        ...Object.fromEntries(Object.entries(spec.tags).map(([key, value]) => [`user.tag.${key}`, value])),
-        [OWNER_KEY]: this.#owner,
-        [MACHINE_KEY]: spec.machineUid,
-        "boot.autostart": "true",
-        "cloud-init.user-data": spec.boot?.userData,
-        ...(interfaces.length > 0 && { "cloud-init.network-config": networkConfigFor(interfaces) }),
-        ...(cores && { "limits.cpu": String(cores) }),
-        ...(memory && { "limits.memory": `${memory}B` }),
-      },
-    };
+  async #create(spec: InstanceSpec, interfaces: readonly NetworkInterface[], signal: AbortSignal): Promise<void> {
+    const request = instanceRequest(spec, interfaces, this.#settings, this.#owner);
+    try {
+      await this.#client.call("POST", ["instances"], signal, request, onMember(spec.zone));
+    } catch (error) {
+      throw OUT_OF_ROOM.test(messageOf(error)) ? new ProviderError("InsufficientResources", messageOf(error)) : error;
+    }
   }
 }

@@ -1,5 +1,11 @@
 import { deepEqual } from "fast-equals";
-import type { InstanceProfile, LxdSettings, ProviderResource, VolumeDescription } from "../../api/index.js";
+import type {
+  InstanceProfile,
+  LxdSettings,
+  NetworkDescription,
+  ProviderResource,
+  VolumeDescription,
+} from "../../api/index.js";
 import { sha256 } from "../../base/digest.js";
 import { notOurs, type Resources } from "../backend.js";
 import type { LxdClient } from "./client.js";
@@ -7,22 +13,42 @@ import type { LxdClient } from "./client.js";
 export const OWNER_KEY = "user.oakum.owner";
 const ID_KEY = "user.oakum.id";
 
-export type Config = Readonly<Record<string, string>>;
-type Thing = Readonly<{
+export type LxdConfig = Readonly<Record<string, string>>;
+
+/** A network, a profile, a volume or a pool, as LXD describes it. */
+type LxdObject = Readonly<{
   name: string;
-  config?: Config | null;
+  config?: LxdConfig | null;
   description?: string;
   devices?: object;
   location?: string;
 }>;
-type Found = Readonly<{ id: string; path: string[]; target: string }>;
 
-/** A network's name is that of its bridge, which has at most 15 characters. */
-export const networkName = (id: string): string =>
-  id.startsWith("oakum-network-") ? `ok${sha256(id).slice(0, 13)}` : id;
+/** `id` is oakum's id for the object, and `target` is the cluster member that has it. */
+type OwnedObject = Readonly<{ id: string; path: string[]; target: string }>;
 
-export const onMember = (target: string): Config => (target === "" || target === "none" ? {} : { target });
+/** Returns LXD's name for a network. That is also the name of its bridge, and so has at most 15 characters. */
+export function networkName(id: string): string {
+  return id.startsWith("oakum-network-") ? `ok${sha256(id).slice(0, 13)}` : id;
+}
 
+/** Returns the query that directs a call to one member of a cluster. A server on its own says that it is `none`. */
+export function onMember(target: string): LxdConfig {
+  return target === "" || target === "none" ? {} : { target };
+}
+
+function networkConfig({ cidr, gateway }: NetworkDescription): LxdConfig {
+  const isIpv6 = gateway.includes(":");
+  const family = isIpv6 ? "ipv6" : "ipv4";
+  const otherFamily = isIpv6 ? "ipv4" : "ipv6";
+  return {
+    [`${family}.address`]: `${gateway}/${cidr.split("/")[1]}`,
+    [`${family}.nat`]: "true",
+    [`${otherFamily}.address`]: "none",
+  };
+}
+
+/** Resolves to the members of an LXD cluster. A server on its own has none. */
 export async function membersOf(
   client: LxdClient,
   signal: AbortSignal,
@@ -31,6 +57,7 @@ export async function membersOf(
   return enabled ? client.all(["cluster", "members"], signal) : [];
 }
 
+/** One owner's networks, profiles and volumes at an LXD server. */
 export class LxdResources implements Resources {
   readonly #client: LxdClient;
   readonly #settings: LxdSettings;
@@ -51,10 +78,7 @@ export class LxdResources implements Resources {
     if (profile) await this.#ensureProfile(id, profile, tags, signal);
     if (volume) await this.#ensureVolume(id, volume, tags, signal);
     if (network === undefined) return id;
-    const [family, other] = network.gateway.includes(":") ? ["ipv6", "ipv4"] : ["ipv4", "ipv6"];
-    const address = `${network.gateway}/${network.cidr.split("/")[1]}`;
-    const config = { [`${family}.address`]: address, [`${family}.nat`]: "true", [`${other}.address`]: "none", ...tags };
-    await this.#ensureNetwork(networkName(id), config, signal);
+    await this.#ensureNetwork(networkName(id), { ...networkConfig(network), ...tags }, signal);
     return networkName(id);
   }
 
@@ -63,72 +87,83 @@ export class LxdResources implements Resources {
   }
 
   async delete(kind: string, id: string, signal: AbortSignal): Promise<void> {
-    for (const { path, target } of (await this.#owned(kind, signal)).filter((found) => found.id === id))
+    const owned = await this.#owned(kind, signal);
+    for (const { path, target } of owned.filter((found) => found.id === id)) {
       await this.#client.call("DELETE", path, signal, undefined, onMember(target));
+    }
   }
 
-  async #owned(kind: string, signal: AbortSignal): Promise<Found[]> {
-    const pools = kind === "volume" ? await this.#client.all<Thing>(["storage-pools"], signal) : undefined;
-    const found: Found[] = [];
-    for (const folder of pools?.map(({ name }) => ["storage-pools", name, "volumes", "custom"]) ?? [[`${kind}s`]]) {
-      for (const { name, config, location = "" } of await this.#client.all<Thing>(folder, signal)) {
+  /** Resolves to the paths under which LXD lists a kind. Volumes are listed pool by pool. */
+  async #collectionsOf(kind: string, signal: AbortSignal): Promise<string[][]> {
+    if (kind !== "volume") return [[`${kind}s`]];
+    const pools = await this.#client.all<LxdObject>(["storage-pools"], signal);
+    return pools.map(({ name }) => ["storage-pools", name, "volumes", "custom"]);
+  }
+
+  async #owned(kind: string, signal: AbortSignal): Promise<OwnedObject[]> {
+    const found: OwnedObject[] = [];
+    for (const collection of await this.#collectionsOf(kind, signal)) {
+      for (const { name, config, location = "" } of await this.#client.all<LxdObject>(collection, signal)) {
         // A snapshot is listed as VOLUME/NAME, with its volume's config.
         if (config?.[OWNER_KEY] === this.#owner && !name.includes("/"))
-          found.push({ id: config[ID_KEY] ?? name, path: [...folder, name], target: location });
+          found.push({ id: config[ID_KEY] ?? name, path: [...collection, name], target: location });
       }
     }
     return found;
   }
 
-  async #findOwn(path: readonly string[], signal: AbortSignal, query: Config = {}): Promise<Thing | undefined> {
-    const thing = await this.#client.find<Thing>(path, signal, query);
-    if (thing && thing.config?.[OWNER_KEY] !== this.#owner) throw notOurs(path.join("/"));
-    return thing;
+  /** Resolves to the object at a path, if there is one, and rejects if that belongs to someone else. */
+  async #findOwn(path: readonly string[], signal: AbortSignal, query: LxdConfig = {}): Promise<LxdObject | undefined> {
+    const object = await this.#client.find<LxdObject>(path, signal, query);
+    if (object && object.config?.[OWNER_KEY] !== this.#owner) throw notOurs(path.join("/"));
+    return object;
   }
 
-  async #ensureProfile(name: string, profile: InstanceProfile, tags: Config, signal: AbortSignal): Promise<void> {
+  async #ensureProfile(name: string, profile: InstanceProfile, tags: LxdConfig, signal: AbortSignal): Promise<void> {
     const devices = Object.entries(profile.devices).map(([device, { type, config }]) => [device, { ...config, type }]);
     const wanted = {
       description: profile.description,
       config: { ...profile.config, ...tags },
       devices: Object.fromEntries(devices),
     };
-    const have = await this.#findOwn(["profiles", name], signal);
-    if (have === undefined) await this.#client.call("POST", ["profiles"], signal, { name, ...wanted });
-    else if (!deepEqual({ description: have.description, config: have.config, devices: have.devices }, wanted))
-      await this.#client.call("PUT", ["profiles", name], signal, wanted);
+    const existing = await this.#findOwn(["profiles", name], signal);
+    if (existing === undefined) {
+      await this.#client.call("POST", ["profiles"], signal, { name, ...wanted });
+      return;
+    }
+    const actual = { description: existing.description, config: existing.config, devices: existing.devices };
+    if (!deepEqual(actual, wanted)) await this.#client.call("PUT", ["profiles", name], signal, wanted);
   }
 
   async #ensureVolume(
     name: string,
     { pool, size, zone }: VolumeDescription,
-    tags: Config,
+    tags: LxdConfig,
     signal: AbortSignal,
   ): Promise<void> {
-    const folder = ["storage-pools", pool || this.#settings.pool, "volumes", "custom"];
-    if (await this.#findOwn([...folder, name], signal, onMember(zone))) return;
-    const content_type = this.#settings.virtualMachines ? "block" : "filesystem";
-    await this.#client.call(
-      "POST",
-      folder,
-      signal,
-      { name, content_type, config: { size: `${size}B`, ...tags } },
-      onMember(zone),
-    );
+    const collection = ["storage-pools", pool || this.#settings.pool, "volumes", "custom"];
+    if (await this.#findOwn([...collection, name], signal, onMember(zone))) return;
+    const contentType = this.#settings.virtualMachines ? "block" : "filesystem";
+    const volume = { name, content_type: contentType, config: { size: `${size}B`, ...tags } };
+    await this.#client.call("POST", collection, signal, volume, onMember(zone));
   }
 
-  async #ensureNetwork(name: string, config: Config, signal: AbortSignal): Promise<void> {
+  async #ensureNetwork(name: string, config: LxdConfig, signal: AbortSignal): Promise<void> {
     const client = this.#client;
-    const seen = await client.find<Thing & { status: string; locations?: string[] }>(["networks", name], signal);
-    if (seen && seen.status !== "Pending") {
-      if (seen.config?.[OWNER_KEY] !== this.#owner) throw notOurs(`networks/${name}`);
-      if (Object.entries(config).some(([key, value]) => seen.config?.[key] !== value))
-        await client.call("PATCH", ["networks", name], signal, { config });
+    const existing = await client.find<LxdObject & { status: string; locations?: string[] }>(
+      ["networks", name],
+      signal,
+    );
+    if (existing && existing.status !== "Pending") {
+      if (existing.config?.[OWNER_KEY] !== this.#owner) throw notOurs(`networks/${name}`);
+      const differs = Object.entries(config).some(([key, value]) => existing.config?.[key] !== value);
+      if (differs) await client.call("PATCH", ["networks", name], signal, { config });
       return;
     }
+
     // In a cluster, a network is announced on each member before it is made. Until then it can hold no tag.
     for (const { server_name: target } of await membersOf(client, signal)) {
-      if (!seen?.locations?.includes(target))
+      if (!existing?.locations?.includes(target))
         await client.call("POST", ["networks"], signal, { name, type: "bridge" }, { target });
     }
     await client.call("POST", ["networks"], signal, { name, type: "bridge", config });
