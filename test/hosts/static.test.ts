@@ -8,7 +8,7 @@ import { after, before, describe } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { Store } from "../../libs/store/store.js";
-import { StaticBackend } from "../../services/provisioner/providers/static/static.js";
+import { StaticBackend } from "../../services/provisioner/providers/static/backend.js";
 import { edited, eventually, scratch } from "../support/basics.js";
 import { pageOf, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";

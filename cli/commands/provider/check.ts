@@ -4,7 +4,7 @@ import { parseAddress } from "../../../libs/base/address.js";
 import { messageOf, UsageError } from "../../../libs/base/errors.js";
 import type { Credentials } from "../../../libs/pki/identity.js";
 import { type CheckResult, checkConformance } from "../../../services/provisioner/providers/conformance.js";
-import { ExternalBackend } from "../../../services/provisioner/providers/external/external.js";
+import { ExternalBackend } from "../../../services/provisioner/providers/external/backend.js";
 import { parseLabels } from "../../client/labels.js";
 import { EXIT_STATUS } from "../../failure.js";
 import { printData } from "../../output/formats.js";

@@ -1,21 +1,13 @@
-import type {
-  Duration,
-  Machine,
-  NetworkInterface,
-  NewBridge,
-  Project,
-  ProviderResource,
-} from "../../../libs/api/index.js";
+// The calls with which an agent prepares its host for containers, and starts them.
+import type { Duration, Machine, NetworkInterface, NewBridge, ProviderResource } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { hideInUrls } from "../../../libs/api/redaction/hide.js";
 import { toDuration } from "../../../libs/api/units.js";
 import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
-import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import type { Call } from "../../../libs/rpc/handlers.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
-import { getResource } from "../../../libs/server/resources/reads.js";
-import { retryConflicts } from "../../../libs/store/store.js";
-import { prepareInterfaces, releaseAddresses } from "../containers/addresses.js";
+import { retryConflicts, type Store } from "../../../libs/store/store.js";
+import { prepareInterfaces } from "../containers/addresses.js";
 import { type ContainerPlace, planBridges } from "../containers/bridges.js";
 import { recordHostNetwork } from "../containers/host-network.js";
 import { recordSupport } from "../containers/support.js";
@@ -23,8 +15,9 @@ import { requireInstance } from "../edits/edit.js";
 import { profileNodes } from "../graph/plan-resources.js";
 import { firstBootConfigOf, publicBootConfigOf, unsealedBootConfigOf } from "../machines/boot.js";
 import { ownerOf } from "../providers/driver.js";
-import type { Methods } from "./handlers.js";
-import { itemByItem, machineByMachine, Reach } from "./reach.js";
+import { itemByItem, machineByMachine } from "./batches.js";
+import { MachineAccess } from "./machine-access.js";
+import type { Methods } from "./methods.js";
 
 type ContainerCalls = Methods<
   | "setSupportedContainers"
@@ -34,147 +27,136 @@ type ContainerCalls = Methods<
   | "planContainerBridges"
   | "prepareContainerInterfaces"
   | "setHostNetwork"
-  | "releaseContainerAddresses"
 >;
 
-async function containerNamed(reach: Reach, name: string): Promise<Whole<Machine>> {
-  const machine = await reach.machine(name);
-  if (machine.spec.container === undefined)
-    throw failedPrecondition("NOT_A_CONTAINER", `the machine ${name} is not a container`);
-  return machine;
+async function readContainersOn(store: Store, access: MachineAccess, host: Whole<Machine>): Promise<Whole<Machine>[]> {
+  const names = await access.containersOn(host);
+  const containers = await Promise.all(names.map((name) => store.get(kinds.machine, access.project, name)));
+  return containers.filter((container) => container !== undefined);
+}
+
+/** Resolves to those of an agent's containers that boot a cloud image with cloud-init. nspawn's containers do not. */
+async function cloudContainersOf(store: Store, access: MachineAccess): Promise<Whole<Machine>[]> {
+  const containers = access.ownMachine ? await readContainersOn(store, access, access.ownMachine) : [];
+  return containers.filter(({ spec }) => spec.container?.type !== "nspawn");
+}
+
+async function readPlace(store: Store, access: MachineAccess, containerName: string): Promise<ContainerPlace> {
+  const container = await access.container(containerName);
+  const host = await access.machine(container.spec.container?.host ?? "");
+  requireInstance(host);
+  const subnets = await store.all(kinds.subnet, access.project);
+  const project = await access.readProject();
+  return { container, host, subnets, settings: instanceSettingsOf(project.spec) };
+}
+
+/** Resolves to the addresses of a project's hosts and ingresses, which no container may be given. */
+async function addressesInUse(store: Store, project: string): Promise<Set<string>> {
+  const hosts = await store.all(kinds.host, project);
+  const clusters = await store.all(kinds.cluster, project);
+  return new Set([
+    ...hosts.flatMap(({ status }) => status.facts?.addresses ?? []),
+    ...clusters.flatMap(({ spec }) => spec.ingresses.map(({ address }) => address)),
+  ]);
 }
 
 export function containerCalls(context: ServiceContext): ContainerCalls {
   const { store, installation } = context;
-  const projectOf = ({ project: name }: Reach): Promise<Whole<Project>> =>
-    getResource(store, kinds.project, { project: "", name });
 
-  async function reachOfHost(call: Call, project: string): Promise<Reach> {
-    const reach = await Reach.of(store, call, project);
-    if (reach.own) requireInstance(reach.own);
-    return reach;
-  }
-
-  /** The agent's containers that boot from a cloud image, by cloud-init. One of nspawn's does not. */
-  async function cloudContainersOf(reach: Reach): Promise<Whole<Machine>[]> {
-    const names = reach.own ? await reach.containersOn(reach.own) : [];
-    const containers = await Promise.all(names.map((name) => store.get(kinds.machine, reach.project, name)));
-    return containers.flatMap((machine) => (machine && machine.spec.container?.type !== "nspawn" ? machine : []));
-  }
-
-  async function placeOf(reach: Reach, name: string): Promise<ContainerPlace> {
-    const container = await containerNamed(reach, name);
-    const host = await reach.machine(container.spec.container?.host ?? "");
-    requireInstance(host);
-    return {
-      container,
-      host,
-      subnets: await store.all(kinds.subnet, reach.project),
-      settings: instanceSettingsOf((await projectOf(reach)).spec),
-    };
+  /** Does what `MachineAccess.of` does, and also refuses an agent whose own machine has no instance yet. */
+  async function provisionedAccess(call: Call, project: string): Promise<MachineAccess> {
+    const access = await MachineAccess.of(store, call, project);
+    if (access.ownMachine) requireInstance(access.ownMachine);
+    return access;
   }
 
   return {
     setSupportedContainers: {
       access: "member",
       async handle({ project, items }, call) {
-        const reach = await Reach.of(store, call, project);
-        return machineByMachine(items, async ({ machine, names }) => {
-          const host = await reach.machine(machine);
-          const containers = await Promise.all(
-            (await reach.containersOn(host)).map((name) => store.get(kinds.machine, reach.project, name)),
-          );
-          return reach.commit(
-            recordSupport(
-              host,
-              names,
-              containers.filter((container) => container !== undefined),
-            ),
-          );
+        const access = await MachineAccess.of(store, call, project);
+        return machineByMachine(items, async ({ machine, names: types }) => {
+          const host = await access.machine(machine);
+          const containers = await readContainersOn(store, access, host);
+          return access.commit(recordSupport(host, types, containers));
         });
       },
     },
     getContainerConfig: {
       access: "member",
-      async handle({ project: name }, call) {
-        const reach = await Reach.of(store, call, name);
-        const project = await projectOf(reach);
+      async handle(request, call) {
+        const access = await MachineAccess.of(store, call, request.project);
+        const project = await access.readProject();
         if (call.caller?.type !== "agent") return firstBootConfigOf(project);
-        const isStartingOne = (await cloudContainersOf(reach)).some(({ status }) => status.instanceId === "");
+
+        // The cloud-config can hold secrets, so an agent gets it only while it has a container to start with it.
+        const containers = await cloudContainersOf(store, access);
+        const isStartingOne = containers.some(({ status }) => status.instanceId === "");
         return isStartingOne ? unsealedBootConfigOf(context, project) : publicBootConfigOf(project);
       },
     },
     getContainerManagerConfig: {
       access: "member",
-      async handle({ project: name, type }, call) {
-        const reach = await Reach.of(store, call, name);
-        const project = await projectOf(reach);
-        const mayHaveLogin = call.caller?.type !== "agent" || (await cloudContainersOf(reach)).length > 0;
-        const { containerNetworking: networking, imageServer: url } = instanceSettingsOf(project.spec);
-        const imageServer = mayHaveLogin ? url : hideInUrls(url);
-        const common = { "project-uid": project.metadata.uid, owner: ownerOf(installation.id, project), networking };
-        return { settings: { ...common, ...(type === "lxd" && imageServer && { "image-server": imageServer }) } };
+      async handle(request, call) {
+        const access = await MachineAccess.of(store, call, request.project);
+        const project = await access.readProject();
+        // The image server's URL can hold a login, which an agent gets only if it has a container that needs images.
+        const maySeeLogin = call.caller?.type !== "agent" || (await cloudContainersOf(store, access)).length > 0;
+        const { containerNetworking, imageServer } = instanceSettingsOf(project.spec);
+        const settings: Record<string, string> = {
+          "project-uid": project.metadata.uid,
+          owner: ownerOf(installation.id, project),
+          networking: containerNetworking,
+        };
+        if (request.type === "lxd" && imageServer !== "") {
+          settings["image-server"] = maySeeLogin ? imageServer : hideInUrls(imageServer);
+        }
+        return { settings };
       },
     },
     getContainerProfiles: {
       access: "member",
       async handle({ project, machines }, call) {
-        const reach = await reachOfHost(call, project);
-        const owner = ownerOf(installation.id, await projectOf(reach));
-        return itemByItem(machines, { profiles: [] as ProviderResource[] }, async (name) => ({
-          profiles: profileNodes(owner, (await placeOf(reach, name)).container).map(({ description }) => description),
-        }));
+        const access = await provisionedAccess(call, project);
+        const owner = ownerOf(installation.id, await access.readProject());
+        return itemByItem(machines, { profiles: [] as ProviderResource[] }, async (name) => {
+          const { container } = await readPlace(store, access, name);
+          return { profiles: profileNodes(owner, container).map(({ description }) => description) };
+        });
       },
     },
     planContainerBridges: {
       access: "member",
       async handle({ project, machines }, call) {
-        const reach = await reachOfHost(call, project);
-        return itemByItem(
-          machines,
-          { bridges: [] as NewBridge[], delay: undefined as Duration | undefined },
-          async (name) => {
-            const { bridges, delayMs } = planBridges(await placeOf(reach, name));
-            return { bridges, delay: toDuration(delayMs) };
-          },
-        );
+        const access = await provisionedAccess(call, project);
+        const blank: { bridges: NewBridge[]; delay: Duration | undefined } = { bridges: [], delay: undefined };
+        return itemByItem(machines, blank, async (name) => {
+          const { bridges, delayMs } = planBridges(await readPlace(store, access, name));
+          return { bridges, delay: toDuration(delayMs) };
+        });
       },
     },
     prepareContainerInterfaces: {
       access: "member",
       async handle({ project, machines }, call) {
-        const reach = await reachOfHost(call, project);
-        const hosts = await store.all(kinds.host, reach.project);
-        const clusters = await store.all(kinds.cluster, reach.project);
-        const inUse = new Set([
-          ...hosts.flatMap(({ status }) => status.facts?.addresses ?? []),
-          ...clusters.flatMap(({ spec }) => spec.ingresses.map(({ address }) => address)),
-        ]);
-        return itemByItem(machines, { interfaces: [] as NetworkInterface[] }, async (name) => ({
-          interfaces:
-            (await reach.commit(prepareInterfaces(await placeOf(reach, name), inUse)))?.status?.interfaces ?? [],
-        }));
+        const access = await provisionedAccess(call, project);
+        const inUse = await addressesInUse(store, access.project);
+        return itemByItem(machines, { interfaces: [] as NetworkInterface[] }, async (name) => {
+          const place = await readPlace(store, access, name);
+          const container = await access.commit(prepareInterfaces(place, inUse));
+          return { interfaces: container?.status?.interfaces ?? [] };
+        });
       },
     },
     setHostNetwork: {
       access: "member",
       async handle({ project, machine: name, interfaces }, call) {
-        const reach = await Reach.of(store, call, project);
+        const access = await MachineAccess.of(store, call, project);
         return retryConflicts(async () => {
-          const machine = await reach.machine(name);
-          return (await reach.commit(recordHostNetwork(machine, interfaces))) ?? machine;
+          const machine = await access.machine(name);
+          const updated = await access.commit(recordHostNetwork(machine, interfaces));
+          return updated ?? machine;
         });
-      },
-    },
-    releaseContainerAddresses: {
-      access: "member",
-      async handle({ project, machines }, call) {
-        const reach = await Reach.of(store, call, project);
-        return machineByMachine(machines, async (name) =>
-          reach.commit(
-            releaseAddresses(await containerNamed(reach, name), await store.all(kinds.subnet, reach.project)),
-          ),
-        );
       },
     },
   };

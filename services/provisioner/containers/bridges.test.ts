@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { kinds } from "../../../libs/api/kinds.js";
 import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
 import { prepareInterfaces } from "./addresses.js";
-import { bridgeNameFor, planBridges } from "./bridges.js";
+import { planBridges } from "./bridges.js";
 
 const LAN = ["10.1.0.2/24"];
 const device = (name, type = "ethernet", addresses = LAN, parent = "") => ({ name, type, addresses, parent });
@@ -31,7 +31,10 @@ test("a bridge's name fits 15 characters", () => {
     enx00e07cc81e1d: "b-x00e07cc81e1d",
     fourteenchars1: "b-5590a4-chars1",
   };
-  for (const [from, to] of Object.entries(names)) assert.equal(bridgeNameFor(from), to);
+  for (const [deviceName, bridgeName] of Object.entries(names)) {
+    const { bridges } = planBridges(place([device(deviceName)]));
+    assert.equal(bridges[0].name, bridgeName);
+  }
 });
 
 const cases = [
@@ -58,13 +61,10 @@ const cases = [
   ],
 ];
 for (const [name, interfaces, options, want] of cases) {
-  test(`bridges ${name}`, () =>
-    assert.equal(
-      planBridges(place(interfaces, options))
-        .bridges.map((bridge) => bridge.device)
-        .join(" "),
-      want,
-    ));
+  test(`bridges ${name}`, () => {
+    const { bridges } = planBridges(place(interfaces, options));
+    assert.equal(bridges.map((bridge) => bridge.device).join(" "), want);
+  });
 }
 
 test("a container gets one interface for each bridge, by DHCP where its Subnet has no range", () => {

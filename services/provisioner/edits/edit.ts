@@ -3,15 +3,22 @@ import { keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.j
 import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { type NewEvent, updateStatus, type Write } from "../../../libs/store/writes.js";
 
-/** One transaction about one machine. The RPCs and the worker commit the same ones. */
-export type Edit = Readonly<{ writes: readonly [Write<Whole<Machine>>, ...Write[]]; events: readonly NewEvent[] }>;
+/**
+ * One transaction about one machine, whose own write comes first. The functions that return one do no I/O, so the API's
+ * handlers and the machine controller can commit the same edits.
+ */
+export type MachineEdit = Readonly<{
+  writes: readonly [Write<Whole<Machine>>, ...Write[]];
+  events: readonly NewEvent[];
+}>;
+
 export type MachineEvent = Omit<NewEvent, "subject">;
 
-/** The event is recorded only if the machine changes. */
-export function editOf(write: Write<Whole<Machine>>, event?: MachineEvent, others: readonly Write[] = []): Edit {
-  const events =
-    event && write.op !== "keep" ? [{ subject: referenceTo(kinds.machine, write.resource), ...event }] : [];
-  return { writes: [write, ...others], events };
+/** Returns an edit that consists of these writes. The event is recorded only if the machine itself changes. */
+export function editOf(write: Write<Whole<Machine>>, event?: MachineEvent, others: readonly Write[] = []): MachineEdit {
+  const writes = [write, ...others] as const;
+  if (event === undefined || write.op === "keep") return { writes, events: [] };
+  return { writes, events: [{ subject: referenceTo(kinds.machine, write.resource), ...event }] };
 }
 
 export function editStatus(
@@ -19,23 +26,38 @@ export function editStatus(
   change: Partial<MachineStatus>,
   event?: MachineEvent,
   others: readonly Write[] = [],
-): Edit {
+): MachineEdit {
   return editOf(updateStatus(kinds.machine, machine, change), event, others);
 }
 
-/** Adds a second step to the same transaction. */
-export function andThen({ writes: [first, ...others], events }: Edit, step: (machine: Whole<Machine>) => Edit): Edit {
-  const {
-    writes: [second, ...more],
-    events: later,
-  } = step(first.resource);
-  return { writes: [second.op === "keep" ? first : second, ...others, ...more], events: [...events, ...later] };
+export function noChange(machine: Whole<Machine>): MachineEdit {
+  return editStatus(machine, {});
 }
 
-export function requireInstance({ metadata, status: { instanceId } }: Whole<Machine>): void {
-  if (instanceId === "")
+/** Returns an edit that writes other resources, and fails if the machine has changed since it was read. */
+export function alongside(machine: Whole<Machine>, writes: readonly Write[]): MachineEdit {
+  return editStatus(machine, {}, undefined, writes);
+}
+
+/** Adds a second step to the same transaction. The step is given the machine as the first edit leaves it. */
+export function andThen(first: MachineEdit, step: (machine: Whole<Machine>) => MachineEdit): MachineEdit {
+  const [firstWrite, ...firstOthers] = first.writes;
+  const second = step(firstWrite.resource);
+  const [secondWrite, ...secondOthers] = second.writes;
+  const machineWrite = secondWrite.op === "keep" ? firstWrite : secondWrite;
+  return { writes: [machineWrite, ...firstOthers, ...secondOthers], events: [...first.events, ...second.events] };
+}
+
+export function requireInstance({ metadata, status }: Whole<Machine>): void {
+  if (status.instanceId === "") {
     throw failedPrecondition("NOT_PROVISIONED", `the machine ${metadata.name} has no instance yet`);
+  }
 }
 
-export const providerKeyOf = ({ metadata, spec }: Whole<Machine>): string =>
-  keyOf({ ...metadata, name: spec.provider });
+/** Returns the cache key of the Provider that a resource names. */
+export function providerKeyOf({
+  metadata,
+  spec,
+}: Readonly<{ metadata: { project: string }; spec: { provider: string } }>): string {
+  return keyOf({ project: metadata.project, name: spec.provider });
+}

@@ -5,7 +5,8 @@ import { Executor, idFor } from "./graph.js";
 
 const node = (id, dependencies = [], more = {}) => ({ id, kind: id[0], description: {}, dependencies, ...more });
 
-function trial({ existing = [], failing = [], delays = {} } = {}) {
+/** An id's first letter is its kind. `failing` lists the ids that cannot be changed, and the kinds that cannot be listed. */
+function fakeExecutor({ existing = [], failing = [], delays = {} } = {}) {
   const log = [];
   const act = async (what, id) => {
     log.push(`${what} ${id}`);
@@ -13,9 +14,14 @@ function trial({ existing = [], failing = [], delays = {} } = {}) {
     if (failing.includes(id)) throw new Error(`${id} failed`);
   };
   const service = {
-    ensure: ({ id }, results) => act("ensure", id).then(() => (id === "a-empty" ? "" : `${id}(${results})`)),
-    list: async (kind) =>
-      failing.includes(kind) ? Promise.reject(new Error("no list")) : existing.filter((id) => id[0] === kind),
+    async ensure({ id }, dependencyResults) {
+      await act("ensure", id);
+      return id === "a-empty" ? "" : `${id}(${dependencyResults})`;
+    },
+    async list(kind) {
+      if (failing.includes(kind)) throw new Error("no list");
+      return existing.filter((id) => id[0] === kind);
+    },
     delete: (_, id) => act("delete", id),
   };
   return { log, executor: new Executor(service, [["c"], ["b"], ["a"]]) };
@@ -40,11 +46,11 @@ test("an id follows from content and dependencies, in any order, and keeps its w
 });
 
 test("a shared node is ensured once, branches run at once, results keep their order, and every callback runs", async () => {
-  const { log, executor } = trial({ delays: { "a-slow": 30 } });
-  const told = [];
-  const duplicate = () => node("a-slow", [], { onEnsured: (result) => told.push(result) });
+  const { log, executor } = fakeExecutor({ delays: { "a-slow": 30 } });
+  const results = [];
+  const duplicate = () => node("a-slow", [], { onEnsured: (result) => results.push(result) });
   await executor.ensure([
-    node("c1", [duplicate(), node("a-empty"), node("b1")], { onEnsured: (result) => told.push(result) }),
+    node("c1", [duplicate(), node("a-empty"), node("b1")], { onEnsured: (result) => results.push(result) }),
     node("c2", [duplicate()]),
   ]);
   assert.deepEqual(
@@ -54,11 +60,11 @@ test("a shared node is ensured once, branches run at once, results keep their or
       ["ensure c1", "ensure c2"],
     ],
   );
-  assert.deepEqual(told, ["a-slow()", "a-slow()", "c1(a-slow(),,b1())"]);
+  assert.deepEqual(results, ["a-slow()", "a-slow()", "c1(a-slow(),,b1())"]);
 });
 
-test("a failure stops every dependant and the clean-up, but no other branch, and all errors are told", async () => {
-  const { log, executor } = trial({ failing: ["a1"], existing: ["a-old"], delays: { b3: 20 } });
+test("a failure stops every dependant and the clean-up, but no other branch, and all errors are reported", async () => {
+  const { log, executor } = fakeExecutor({ failing: ["a1"], existing: ["a-old"], delays: { b3: 20 } });
   const refusing = node("b4", [], { onEnsured: () => Promise.reject(new Error("its callback failed")) });
   const roots = [node("b1", [node("a1")]), node("b2", [node("a1")]), node("c1", [node("b3")]), node("c2", [refusing])];
   await assert.rejects(executor.run(roots), { message: "a1 failed; its callback failed" });
@@ -67,19 +73,19 @@ test("a failure stops every dependant and the clean-up, but no other branch, and
 
 test("the clean-up goes tier by tier, spares what is wanted, and ends with the tier that fails", async () => {
   const existing = ["a1", "a2", "b1", "b2", "b3", "c1"];
-  const whole = trial({ existing });
+  const whole = fakeExecutor({ existing });
   await whole.executor.run([node("a2")], (id) => id === "b3");
   assert.deepEqual(whole.log, ["ensure a2", "delete c1", "delete b1", "delete b2", "delete a1"]);
-  const broken = trial({ existing, failing: ["b1", "b3"] });
+  const broken = fakeExecutor({ existing, failing: ["b1", "b3"] });
   await assert.rejects(broken.executor.run([]), { message: "b1 failed; b3 failed" });
   assert.deepEqual(broken.log, ["delete c1", "delete b1", "delete b2", "delete b3"]);
-  const blind = trial({ existing, failing: ["b"] });
+  const blind = fakeExecutor({ existing, failing: ["b"] });
   await assert.rejects(blind.executor.run([]), /no list/);
   assert.deepEqual(blind.log, ["delete c1"]);
 });
 
 test("a kind that no tier would delete is never made", async () => {
-  const { log, executor } = trial();
+  const { log, executor } = fakeExecutor();
   await assert.rejects(executor.ensure([node("a1"), node("z1")]), /z1 is in no tier/);
   assert.deepEqual(log, []);
 });

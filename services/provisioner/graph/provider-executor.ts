@@ -6,12 +6,12 @@ import { Executor, type GraphService } from "./graph.js";
 import { TIERS } from "./plan-resources.js";
 
 /** Starts and sweeps run side by side, and must not work on one resource at once. */
-const turns = new KeyedLimiter();
+const resourceLocks = new KeyedLimiter();
 
-/** The graph's executor for one backend. `offered` are the kinds that it makes. */
+/** Returns an executor that works on one backend's resources. */
 export function executorFor(
   backend: Backend,
-  offered: readonly string[],
+  offeredKinds: readonly string[],
   signal: AbortSignal,
 ): Executor<ProviderResource> {
   async function call<T>(
@@ -21,21 +21,25 @@ export function executorFor(
     work: (resources: Resources) => Promise<T>,
   ): Promise<T> {
     const { resources } = backend;
-    if (resources === undefined || !offered.includes(kind))
+    if (resources === undefined || !offeredKinds.includes(kind))
       throw new ProviderError("InvalidConfiguration", `cannot ${what}: this provider makes no ${kind}s`);
-    return turns
-      .run(id, 1, () => work(resources))
-      .catch((cause: unknown) => {
-        const message = `cannot ${what}: ${messageOf(cause)}`;
-        throw cause instanceof ProviderError ? Object.assign(cause, { message }) : new Error(message, { cause });
-      });
+
+    try {
+      return await resourceLocks.run(id, 1, () => work(resources));
+    } catch (cause) {
+      const message = `cannot ${what}: ${messageOf(cause)}`;
+      // A ProviderError is kept, because its reason decides whether the start is retried.
+      throw cause instanceof ProviderError ? Object.assign(cause, { message }) : new Error(message, { cause });
+    }
   }
+
   const service: GraphService<ProviderResource> = {
     ensure: ({ kind, id, description }, results) =>
       call(`make the ${kind} ${description.name}`, kind, id, (resources) =>
         resources.ensure({ ...description, id }, results, signal),
       ),
-    list: async (kind) => (offered.includes(kind) && (await backend.resources?.list(kind, signal))) || [],
+    list: async (kind) =>
+      offeredKinds.includes(kind) && backend.resources ? backend.resources.list(kind, signal) : [],
     delete: (kind, id) => call(`delete the ${kind} ${id}`, kind, id, (resources) => resources.delete(kind, id, signal)),
   };
   return new Executor(service, TIERS);

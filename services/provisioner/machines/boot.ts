@@ -6,16 +6,22 @@ import { instanceSettingsOf } from "../../../libs/model/machine/settings.js";
 import { findEndpoint } from "../../../libs/server/peers.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../libs/server/secret-entries.js";
-import type { Surroundings } from "./instance-spec.js";
+import type { InstanceContext } from "./instance-spec.js";
 import { joinTokenFor } from "./join-tokens.js";
 
-/** A proxy that needs a password is left out: the agent gets that one once it has enrolled. */
+/**
+ * Returns what a project's instances get at their first boot, with no Secret filled in. A proxy that needs a password
+ * is left out. The agent gets that one once it has enrolled.
+ */
 export function firstBootConfigOf({ spec }: Whole<Project>): ContainerConfig {
-  const { url = "", noProxy = [] } = spec.proxy?.password ? {} : (spec.proxy ?? {});
-  return { settings: instanceSettingsOf(spec), proxy: url, noProxy };
+  const proxy = spec.proxy?.password ? undefined : spec.proxy;
+  return { settings: instanceSettingsOf(spec), proxy: proxy?.url ?? "", noProxy: proxy?.noProxy ?? [] };
 }
 
-/** With the cloud-config of the project's Secret filled in. It is only for whoever starts an instance. */
+/**
+ * Resolves to the first-boot config with the cloud-config from the project's Secret. It is only for whoever starts an
+ * instance.
+ */
 export async function unsealedBootConfigOf(context: ServiceContext, project: Whole<Project>): Promise<ContainerConfig> {
   const config = firstBootConfigOf(project);
   const secret = config.settings?.cloudInitSecret;
@@ -26,16 +32,20 @@ export async function unsealedBootConfigOf(context: ServiceContext, project: Who
   return { ...config, settings: { ...config.settings, cloudInit } };
 }
 
-/** For an agent that starts no instance from it. */
+/** Returns the first-boot config without its private parts, for an agent that starts no instance from it. */
 export function publicBootConfigOf(project: Whole<Project>): ContainerConfig {
   const config = firstBootConfigOf(redactResource(kinds.project, project));
   return { ...config, settings: config.settings && { ...config.settings, cloudInit: "" } };
 }
 
+/**
+ * Resolves to the scripts and the join token with which a new instance gets its agent. `config` defaults to the
+ * unsealed one.
+ */
 export async function bootOf(
   context: ServiceContext,
   machine: Whole<Machine>,
-  { provider, project }: Surroundings,
+  { provider, project }: InstanceContext,
   config?: ContainerConfig,
 ): Promise<Boot> {
   const { store, installation } = context;

@@ -1,6 +1,13 @@
 import { status } from "@grpc/grpc-js";
 import { deepEqual } from "fast-equals";
-import { Instance, type InstanceClaim, type InstanceInfo, Life, type Machine } from "../../../libs/api/index.js";
+import {
+  Instance,
+  type InstanceClaim,
+  type InstanceInfo,
+  Life,
+  type Machine,
+  type MachineStatus,
+} from "../../../libs/api/index.js";
 import { instanceClaimKind, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { sha256 } from "../../../libs/base/digest.js";
 import { isAddress } from "../../../libs/base/networks.js";
@@ -8,13 +15,19 @@ import { quote } from "../../../libs/base/text.js";
 import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { statusReport } from "../../../libs/model/machine/records.js";
 import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
+import type { Write } from "../../../libs/store/writes.js";
 import { create } from "../../../libs/store/writes.js";
 import { checkedInterfaces } from "../containers/host-network.js";
-import { type Edit, editStatus, requireInstance } from "../edits/edit.js";
+import { editStatus, type MachineEdit, noChange, requireInstance } from "../edits/edit.js";
 
 const MAX_INFO_BYTES = 128 * 1024;
+const MAX_PROFILES = 100;
+const MAX_PROFILE_NAME_LENGTH = 255;
 
-/** Two machines with one id would destroy each other's instance, so the id is claimed under this name. */
+/**
+ * Returns the name of the InstanceClaim that reserves an instance's id. Two machines with one id would destroy each
+ * other's instance.
+ */
 export function claimNameOf({ spec }: Whole<Machine>, instanceId: string): string {
   return sha256(JSON.stringify([spec.provider, spec.container?.host, instanceId])).slice(0, 40);
 }
@@ -24,81 +37,91 @@ export function instanceOf(machine: Whole<Machine>): Instance {
   return Instance.fromPartial({ ...machine.status, id: machine.status.instanceId, machineUid: machine.metadata.uid });
 }
 
-function check({ spec }: Whole<Machine>, info: InstanceInfo): void {
+function checkInstanceInfo({ spec }: Whole<Machine>, info: InstanceInfo): void {
   const { instance, nonce, volumes, attached } = info;
   if (!instance?.id) throw invalidArgument("instance.id", "is required");
   if (nonce === "") throw invalidArgument("nonce", "is required");
   if (JSON.stringify(info).length > MAX_INFO_BYTES) throw invalidArgument("instance", "is limited to 128 KiB");
-  const stray = instance.addresses.find((address) => !isAddress(address));
-  if (stray !== undefined) throw invalidArgument("instance.addresses", `${quote(stray)} is not an IP address`);
-  const unknown =
-    Object.keys(volumes).find((name) => !Object.hasOwn(spec.volumes, name)) ??
-    attached.find((name) => !Object.hasOwn(volumes, name));
+  const malformed = instance.addresses.find((address) => !isAddress(address));
+  if (malformed !== undefined) throw invalidArgument("instance.addresses", `${quote(malformed)} is not an IP address`);
+
+  const undeclared = Object.keys(volumes).find((name) => !Object.hasOwn(spec.volumes, name));
+  const unknown = undeclared ?? attached.find((name) => !Object.hasOwn(volumes, name));
   if (unknown !== undefined) throw invalidArgument("volumes", `${quote(unknown)} is not one of the machine's volumes`);
 }
 
-/** `claim` is the stored one for the new id. A dying machine takes its instance too, so that it is destroyed as any other. */
+/** Returns the fields of a machine's status that describe its instance. What is not reported keeps its old value. */
+function instanceFields(before: MachineStatus, info: InstanceInfo): Partial<MachineStatus> {
+  const { id, zone, addresses, displayName, hardware } = info.instance ?? Instance.create();
+  const volumes = Object.entries(info.volumes).map(([name, volumeId]) => {
+    const state = info.attached.includes(name) ? "attached" : "attaching";
+    return [name, { id: volumeId, state }];
+  });
+  return {
+    instanceId: id,
+    displayName,
+    hardware,
+    nonce: info.nonce,
+    zone: zone || before.zone,
+    instanceProfiles: info.profiles,
+    addresses: addresses.length > 0 ? addresses : before.addresses,
+    interfaces: info.interfaces.length > 0 ? checkedInterfaces(info.interfaces) : before.interfaces,
+    volumes: Object.fromEntries(volumes),
+  };
+}
+
+function claimInstance(machine: Whole<Machine>, instanceId: string): Write[] {
+  const { project, name, deletingSince } = machine.metadata;
+  // The store lets nothing new belong to a resource that is being deleted.
+  if (deletingSince) return [];
+  const metadata = { name: claimNameOf(machine, instanceId), project, owner: referenceTo(kinds.machine, machine) };
+  return [create(instanceClaimKind, { metadata, spec: { machine: name } })];
+}
+
+/**
+ * Records a machine's instance. This is done once, and can be repeated only with the same values. A dying machine takes
+ * its instance too, so that the instance is destroyed like any other. `claim` is the stored claim on the id, if any.
+ */
 export function recordInstance(
   machine: Whole<Machine>,
   info: InstanceInfo,
   claim: Whole<InstanceClaim> | undefined,
-): Edit {
-  check(machine, info);
-  const { metadata, status: had } = machine;
-  const { id: instanceId, zone, addresses, displayName, hardware } = info.instance ?? Instance.create();
-  const volumes = Object.entries(info.volumes).map(([name, id]) => [
-    name,
-    { id, state: info.attached.includes(name) ? "attached" : "attaching" },
-  ]);
-  const told = {
-    instanceId,
-    displayName,
-    hardware,
-    nonce: info.nonce,
-    zone: zone || had.zone,
-    instanceProfiles: info.profiles,
-    addresses: addresses.length > 0 ? addresses : had.addresses,
-    interfaces: info.interfaces.length > 0 ? checkedInterfaces(info.interfaces) : had.interfaces,
-    volumes: Object.fromEntries(volumes),
-  };
-  if (had.instanceId !== "") {
-    if (deepEqual({ ...had, ...told }, had)) return editStatus(machine, {});
-    throw new ApiError(
-      status.ALREADY_EXISTS,
-      "INSTANCE_SET",
-      `the machine ${metadata.name} has the instance ${had.instanceId} already`,
-    );
-  }
-  if (had.life === Life.DEAD || had.releasing)
-    throw failedPrecondition("NOT_ALIVE", `the machine ${metadata.name} takes no instance any more`);
-  if (claim)
-    throw new ApiError(
-      status.ALREADY_EXISTS,
-      "INSTANCE_TAKEN",
-      `the instance ${quote(instanceId)} is that of the machine ${claim.spec.machine}`,
-    );
+): MachineEdit {
+  checkInstanceInfo(machine, info);
+  const { name } = machine.metadata;
+  const before = machine.status;
+  const fields = instanceFields(before, info);
+  const { id, addresses } = info.instance ?? Instance.create();
 
-  const owner = referenceTo(kinds.machine, machine);
-  const claimed = {
-    metadata: { name: claimNameOf(machine, instanceId), project: metadata.project, owner },
-    spec: { machine: metadata.name },
+  if (before.instanceId !== "") {
+    if (deepEqual({ ...before, ...fields }, before)) return noChange(machine);
+    const message = `the machine ${name} has the instance ${before.instanceId} already`;
+    throw new ApiError(status.ALREADY_EXISTS, "INSTANCE_SET", message);
+  }
+  if (before.life === Life.DEAD || before.releasing) {
+    throw failedPrecondition("NOT_ALIVE", `the machine ${name} takes no instance any more`);
+  }
+  if (claim) {
+    const message = `the instance ${quote(id)} is that of the machine ${claim.spec.machine}`;
+    throw new ApiError(status.ALREADY_EXISTS, "INSTANCE_TAKEN", message);
+  }
+
+  const change = {
+    ...fields,
+    agent: before.agent?.value === "error" ? statusReport("pending") : before.agent,
+    instance: statusReport(INSTANCE.running),
+    failure: undefined,
+    attempts: undefined,
   };
-  const agent = had.agent?.value === "error" ? statusReport("pending") : had.agent;
-  return editStatus(
-    machine,
-    { ...told, agent, instance: statusReport(INSTANCE.running), failure: undefined, attempts: undefined },
-    {
-      reason: "InstanceStarted",
-      message: `instance ${instanceId}${addresses.length > 0 ? ` at ${addresses.join(", ")}` : ""}`,
-    },
-    // The store lets nothing new belong to what is being deleted.
-    metadata.deletingSince ? [] : [create(instanceClaimKind, claimed)],
-  );
+  const where = addresses.length > 0 ? ` at ${addresses.join(", ")}` : "";
+  const event = { reason: "InstanceStarted", message: `instance ${id}${where}` };
+  return editStatus(machine, change, event, claimInstance(machine, id));
 }
 
-export function recordProfiles(machine: Whole<Machine>, names: readonly string[]): Edit {
+export function recordProfiles(machine: Whole<Machine>, names: readonly string[]): MachineEdit {
   requireInstance(machine);
-  if (names.length > 100 || names.some((name) => name.length > 255))
-    throw invalidArgument("names", "is limited to 100 of 255 characters");
+  if (names.length > MAX_PROFILES || names.some((name) => name.length > MAX_PROFILE_NAME_LENGTH)) {
+    throw invalidArgument("names", `is limited to ${MAX_PROFILES} of ${MAX_PROFILE_NAME_LENGTH} characters`);
+  }
   return editStatus(machine, { instanceProfiles: [...names] });
 }

@@ -1,4 +1,5 @@
 import {
+  type AttachedVolume,
   type Image,
   InstanceSpec,
   type Machine,
@@ -13,63 +14,86 @@ import { failedPrecondition } from "../../../libs/rpc/errors.js";
 import { networkNode, profileNodes, type ResourceNode, volumeNodes } from "../graph/plan-resources.js";
 import { requireKnownSpaces, spacesOf } from "../placement/spaces.js";
 
-export type Surroundings = Readonly<{
+/** What a machine's instance depends on, besides the machine itself. */
+export type InstanceContext = Readonly<{
+  /** The installation's id. */
   installation: string;
+  /** The tag on everything that is made for the instance. */
   owner: string;
   project: Whole<Project>;
-  /** Undefined for a container. */
+  /** The machine's Provider. A container has none. */
   provider: Whole<Provider> | undefined;
   subnets: readonly Whole<Subnet>[];
 }>;
 
+/** Returns the provider's Subnets in each of the machine's spaces. A container uses its host's bridges instead. */
 function subnetsOf({ spec }: Whole<Machine>, subnets: readonly Whole<Subnet>[]): Whole<Subnet>[] {
   requireKnownSpaces(spacesOf(spec), subnets);
-  return (spec.container ? [] : spacesOf(spec)).flatMap((space) => {
-    const own = subnets.filter((subnet) => subnet.spec.space === space && subnet.spec.provider === spec.provider);
-    if (own.length === 0)
-      throw failedPrecondition(
-        "NO_SUBNET",
-        `the space ${space} has no Subnet at Provider ${spec.provider}; declare one`,
-      );
-    return sortedByName(own);
+  if (spec.container) return [];
+  return spacesOf(spec).flatMap((space) => {
+    const inSpace = subnets.filter((subnet) => subnet.spec.space === space && subnet.spec.provider === spec.provider);
+    if (inSpace.length > 0) return sortedByName(inSpace);
+    throw failedPrecondition("NO_SUBNET", `the space ${space} has no Subnet at Provider ${spec.provider}; declare one`);
   });
 }
 
-function imagesOf({ spec }: Whole<Machine>, { provider, project }: Surroundings): Partial<Image>[] {
+/** Returns the images that fit the machine, best first. */
+function imagesOf({ spec }: Whole<Machine>, { provider, project }: InstanceContext): Partial<Image>[] {
   if (spec.container) return [{ source: spec.container.image, server: project.spec.instances?.imageServer ?? "" }];
-  const all = provider?.spec.images ?? [];
+
+  const images = provider?.spec.images ?? [];
   const architecture = spec.constraints?.architecture || "amd64";
-  const fitting = all.filter(
+  const fitting = images.filter(
     (image) => image.architecture === architecture && (spec.os === "" || image.os === spec.os),
   );
-  if (all.length > 0 && fitting.length === 0)
-    throw failedPrecondition(
-      "NO_IMAGE",
-      `Provider ${spec.provider} has no image of ${spec.os || "any system"} for ${architecture}; add one`,
-    );
+  if (images.length > 0 && fitting.length === 0) {
+    const message = `Provider ${spec.provider} has no image of ${spec.os || "any system"} for ${architecture}; add one`;
+    throw failedPrecondition("NO_IMAGE", message);
+  }
   return fitting.sort((a, b) => a.priority - b.priority);
 }
 
-/** All of a start but its `boot`, and the resources that must exist before it. */
+function tagsOf({ metadata }: Whole<Machine>, { installation, project }: InstanceContext): Record<string, string> {
+  return {
+    ...project.spec.instances?.tags,
+    ...metadata.labels,
+    "oakum/installation": installation,
+    "oakum/project": metadata.project,
+    "oakum/machine": metadata.name,
+  };
+}
+
+function volumesToAttach({ spec, status }: Whole<Machine>, nodes: ReadonlyMap<string, ResourceNode>): AttachedVolume[] {
+  const unattached = sortedEntries(spec.volumes).filter(
+    ([name]) => entryOf(status.volumes, name)?.state !== "attached",
+  );
+  return unattached.map(([name, { existing, pool, path }]) => {
+    const id = nodes.get(name)?.id ?? existing;
+    return { name, pool, path, id, existing: existing !== "" };
+  });
+}
+
+/** Returns all that a provider needs to start an instance except its `boot`, and the resources that must exist first. */
 export function planInstance(
   machine: Whole<Machine>,
-  surroundings: Surroundings,
+  context: InstanceContext,
 ): Readonly<{ spec: InstanceSpec; needs: ResourceNode[] }> {
-  const { installation, owner, project } = surroundings;
   const { metadata, spec, status } = machine;
-  const subnets = subnetsOf(machine, surroundings.subnets).map((subnet) => ({
+  const { owner } = context;
+  const subnets = subnetsOf(machine, context.subnets).map((subnet) => ({
     ...subnet.spec,
     node: networkNode(owner, subnet),
   }));
+  const networks = subnets.flatMap(({ node }) => node ?? []);
   const profiles = profileNodes(owner, machine);
   const volumes = volumeNodes(owner, machine);
-  const own = { "oakum/installation": installation, "oakum/project": metadata.project, "oakum/machine": metadata.name };
-  // One that it has taken over is never made again, as it would come back empty.
-  const newVolumes = [...volumes].flatMap(([name, node]) => (entryOf(status.volumes, name) ? [] : [node]));
+  // A volume that the machine has taken over is never made again, because it would come back empty.
+  const newVolumes = [...volumes].filter(([name]) => !entryOf(status.volumes, name)).map(([, node]) => node);
+
   return {
-    needs: [...subnets.flatMap(({ node }) => node ?? []), ...profiles, ...newVolumes],
+    needs: [...networks, ...profiles, ...newVolumes],
     spec: InstanceSpec.fromPartial({
-      installation,
+      installation: context.installation,
       machineUid: metadata.uid,
       name: metadata.name,
       project: metadata.project,
@@ -78,9 +102,9 @@ export function planInstance(
       os: spec.os,
       placement: spec.placement,
       bindings: spec.bindings,
-      images: imagesOf(machine, surroundings),
+      images: imagesOf(machine, context),
       jobs: spec.roles.length > 0 ? spec.roles : ["host"],
-      tags: { ...project.spec.instances?.tags, ...metadata.labels, ...own },
+      tags: tagsOf(machine, context),
       hostLabels: spec.hostSelector?.matchLabels,
       profiles: profiles.map(({ id }) => id),
       subnets: subnets.map(({ space, cidr, zones, providerId, node }) => ({
@@ -89,15 +113,7 @@ export function planInstance(
         zones,
         id: node?.id ?? providerId,
       })),
-      volumes: sortedEntries(spec.volumes)
-        .filter(([name]) => entryOf(status.volumes, name)?.state !== "attached")
-        .map(([name, { existing, pool, path }]) => ({
-          name,
-          pool,
-          path,
-          id: volumes.get(name)?.id ?? existing,
-          existing: existing !== "",
-        })),
+      volumes: volumesToAttach(machine, volumes),
     }),
   };
 }

@@ -1,6 +1,6 @@
 import { deepEqual } from "fast-equals";
 import { conditionFalse, conditionOf, isReady, READY } from "../../../libs/api/conditions.js";
-import { type Host, Life, type Machine, type Provider } from "../../../libs/api/index.js";
+import { type Host, Life, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
 import {
   instanceClaimKind,
   joinTokenKind,
@@ -9,184 +9,235 @@ import {
   MEMBER_FINALIZER,
   type Whole,
 } from "../../../libs/api/kinds.js";
-import type { Reason } from "../../../libs/api/reasons.js";
-import { durationMs, formatDuration } from "../../../libs/api/units.js";
-import { isAddress } from "../../../libs/base/networks.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byContainerHost, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
-import { INSTANCE } from "../../../libs/model/machine/known-values.js";
-import { machineUidOf, statusReport, tokenIdOf } from "../../../libs/model/machine/records.js";
+import { machineUidOf, tokenIdOf } from "../../../libs/model/machine/records.js";
 import { ownVolumesOf } from "../../../libs/model/machine/volumes.js";
 import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
-import { andThen, type Edit, editStatus, providerKeyOf } from "../edits/edit.js";
-import { hasFailed, setInstanceStatus, startOver, wantsRetry } from "../edits/statuses.js";
+import { andThen, editStatus, type MachineEdit, noChange, providerKeyOf } from "../edits/edit.js";
+import { isRetryRequested, startOver } from "../edits/statuses.js";
 import type { Providers } from "../providers/providers.js";
 import { planVolumes, releaseVolumes, withVolumeChanges } from "../volumes/plan-volumes.js";
 import { VolumeIndex } from "../volumes/volume-index.js";
+import { awaitAgent } from "./await-agent.js";
 import { claimNameOf } from "./instance-info.js";
 import { keepTokenValid, TOKEN_LIFETIME_MS } from "./join-tokens.js";
-import { dependantOf, ensureDead, markForRemoval, removeRecord, requestRemoval } from "./life.js";
+import { ensureDead, findDependant, markForRemoval, removeRecord, requestRemoval } from "./life.js";
+import type { NextAction } from "./next-action.js";
 import { reportReadiness } from "./readiness.js";
-import { isReleased, keepsInstance, noteReleased, Releaser } from "./releaser.js";
-import { type Move, Starter } from "./starter.js";
+import { isReleased, keepsInstance, markReleased, Releaser } from "./releaser.js";
+import { Starter } from "./starter.js";
 
-const DEFAULT_AGENT_TIMEOUT_MS = 900_000;
-const AGENT_LATE: Reason = "JoinClusterTimeoutError";
+/** A machine, with its Provider unless it is a container, and with its Host once its agent has enrolled. */
+type MachineView = Readonly<{
+  machine: Whole<Machine>;
+  provider: Whole<Provider> | undefined;
+  host: Whole<Host> | undefined;
+}>;
 
-/** Follows a machine that has its instance, until its agent has enrolled and from then on. */
-function watchOver(
-  machine: Whole<Machine>,
-  provider: Whole<Provider> | undefined,
-  host: Whole<Host> | undefined,
-): Move {
-  const { agent, instance, failure, addresses, instanceId } = machine.status;
-  if (host) {
-    const wasLate = failure?.reason === AGENT_LATE;
-    const change = {
-      ...((wasLate || agent?.value === "pending") && { agent: statusReport("started") }),
-      ...(wasLate && { failure: undefined, instance: statusReport(INSTANCE.running) }),
-      addresses: addresses.length > 0 ? addresses : (host.status.facts?.addresses.filter(isAddress) ?? []),
-    };
-    return { edit: editStatus(machine, change) };
-  }
-  const limitMs = durationMs(provider?.spec.agentTimeout) || DEFAULT_AGENT_TIMEOUT_MS;
-  const afterMs = (instance?.since?.getTime() ?? 0) + limitMs - Date.now();
-  if (hasFailed(machine) || afterMs > 0) return { afterMs: afterMs > 0 ? afterMs : undefined };
-  const message = `the agent on ${instanceId} has not enrolled within ${formatDuration(limitMs)}; check that it can reach the hub`;
-  // Not terminal: it may yet come, and a health check has its own limit for that.
-  const late = editStatus(machine, { failure: { reason: AGENT_LATE, message, terminal: false } });
-  return { edit: andThen(late, (next) => setInstanceStatus(next, { value: INSTANCE.failed, message })) };
+/** Records that a forced removal has given up on the instance. */
+function abandonInstance({ machine, provider }: MachineView): MachineEdit {
+  const { instanceId } = machine.status;
+  const what = instanceId ? `the instance ${instanceId}` : "an instance";
+  const where = provider ? `at Provider ${provider.metadata.name}` : `on ${machine.spec.container?.host}`;
+  const message = `removed by force; ${what} may be left ${where}`;
+  return markReleased(machine, { reason: "InstanceLeft", message, warning: true });
 }
 
-/** The worker. Containers go the same way, but their host's agent makes the calls that start and destroy them. */
-export function machineController(term: Term, context: ServiceContext, providers: Providers): () => Promise<void> {
-  const { cache, log, signal } = term;
-  const wake = (key: string): void => controller.wake(key);
-  const volumes = new VolumeIndex(cache);
-  const starter = new Starter(term, context, providers, volumes, wake);
-  const releaser = new Releaser(term, providers, wake);
-  const machinesOf = cache.index(kinds.machine, (machine) =>
-    machine.status.firstReadyAt && !machine.metadata.deletingSince ? [] : [providerKeyOf(machine)],
-  );
-  const containersOn = cache.index(kinds.machine, byContainerHost);
-  const subnetsIn = cache.index(kinds.subnet, byProject);
+/** Returns the parts of a Provider that can change what is done for its machines. */
+function relevantParts(provider: Whole<Provider> | undefined): unknown {
+  if (provider === undefined) return undefined;
+  return [provider.spec, provider.status.zones, provider.status.observedGeneration, conditionOf(provider, READY)];
+}
 
-  function volumeEdit(machine: Whole<Machine>, provider: Whole<Provider>): Edit | undefined {
-    const held = volumes.heldBy(machine);
+/**
+ * Takes each machine through its life: it gets an instance, its agent enrols, and in the end its instance is released
+ * and its record removed. A container goes the same way, but its host's agent starts and destroys its instance.
+ */
+class MachineReconciler {
+  readonly #term: Term;
+  readonly #context: ServiceContext;
+  readonly #providers: Providers;
+  readonly #volumes: VolumeIndex;
+  readonly #starter: Starter;
+  readonly #releaser: Releaser;
+  readonly #containersOn: (machineKey: string) => Whole<Machine>[];
+  readonly #subnetsIn: (project: string) => Whole<Subnet>[];
+
+  constructor(
+    term: Term,
+    context: ServiceContext,
+    providers: Providers,
+    volumes: VolumeIndex,
+    wake: (key: string) => void,
+  ) {
+    this.#term = term;
+    this.#context = context;
+    this.#providers = providers;
+    this.#volumes = volumes;
+    this.#starter = new Starter(term, context, providers, volumes, wake);
+    this.#releaser = new Releaser(term, providers, wake);
+    this.#containersOn = term.cache.index(kinds.machine, byContainerHost);
+    this.#subnetsIn = term.cache.index(kinds.subnet, byProject);
+  }
+
+  async reconcile(key: string): Promise<Requeue> {
+    const machine = this.#term.cache.get(kinds.machine, key);
+    if (machine === undefined) {
+      this.#releaser.forget(key);
+      return undefined;
+    }
+    const view = this.#viewOf(machine);
+    // A Provider cannot be deleted while a machine uses it, so only a container should be without one.
+    if (view.provider === undefined && !machine.spec.container) return undefined;
+
+    const volumeEdit = this.#planVolumes(view);
+    if (volumeEdit) {
+      await this.#term.commit(volumeEdit);
+      return { afterMs: 0 };
+    }
+
+    const finishedStart = view.provider && this.#starter.finished(machine, view.provider);
+    if (finishedStart) {
+      await this.#store(view, { edit: finishedStart });
+      this.#starter.calls.forget(machine);
+      return { afterMs: 0 };
+    }
+
+    const action = machine.metadata.deletingSince ? await this.#whileDying(view) : await this.#whileAlive(view);
+    await this.#store(view, action);
+    const { afterMs } = action;
+    return afterMs !== undefined && Number.isFinite(afterMs) ? { afterMs } : undefined;
+  }
+
+  /** Resolves once the calls to providers that are in flight have ended. */
+  async drained(): Promise<void> {
+    await Promise.all([this.#starter.calls.drained(), this.#releaser.calls.drained()]);
+  }
+
+  #viewOf(machine: Whole<Machine>): MachineView {
+    const { cache } = this.#term;
+    const namesake = cache.get(kinds.host, keyOf(machine.metadata));
+    const host = namesake && machineUidOf(namesake) === machine.metadata.uid ? namesake : undefined;
+    return { machine, provider: cache.get(kinds.provider, providerKeyOf(machine)), host };
+  }
+
+  /** Commits an action's edit together with the conditions that follow from it. */
+  #store({ machine, host }: MachineView, { edit = noChange(machine), waiting }: NextAction): Promise<void> {
+    const removesMachine = edit.writes[0].op === "remove";
+    return this.#term.commit(removesMachine ? edit : andThen(edit, (next) => reportReadiness(next, host, waiting)));
+  }
+
+  #planVolumes({ machine, provider }: MachineView): MachineEdit | undefined {
+    if (provider === undefined) return undefined;
+    const held = this.#volumes.heldBy(machine);
     if (held.length === 0 && ownVolumesOf(machine).length === 0) return undefined;
     const facts = {
-      owner: providers.ownerOf(provider),
+      owner: this.#providers.ownerOf(provider),
       isPlaced: isReady(provider) && (machine.status.zone !== "" || provider.status.zones.length === 0),
       held,
-      inheritance: volumes.inheritanceOf(machine),
-      hasRecord: (id: string) => volumes.isKnown(providerKeyOf(machine), id),
+      inheritance: this.#volumes.inheritanceOf(machine),
+      hasRecord: (id: string) => this.#volumes.isKnown(providerKeyOf(machine), id),
     };
     return planVolumes(machine, facts, new Date());
   }
 
-  async function whileDying(machine: Whole<Machine>, provider: Whole<Provider> | undefined): Promise<Move> {
-    const { metadata, status } = machine;
-    const { forceAt, keepInstance = false } = status.removal ?? {};
-    const containers = containersOn(keyOf(metadata));
+  async #whileAlive(view: MachineView): Promise<NextAction> {
+    const { machine, provider, host } = view;
+    if (machine.status.releasing || isRetryRequested(machine)) return this.#whileRetrying(view);
+
+    const { isSimulated, usesExistingHosts } = capabilitiesOf(provider?.spec);
+    if (isSimulated !== machine.status.simulated) return { edit: editStatus(machine, { simulated: isSimulated }) };
+    // An existing host enrols by itself, and needs no join token of the machine's.
+    if (host || usesExistingHosts) return this.#provision(view);
+
+    const token = this.#term.cache.get(joinTokenKind, keyOf({ ...machine.metadata, name: tokenIdOf(machine) }));
+    await this.#term.commit({ writes: keepTokenValid(this.#context.installation, machine, token) });
+    const action = this.#provision(view);
+    // The machine is looked at again in time to extend its token.
+    return { ...action, afterMs: Math.min(TOKEN_LIFETIME_MS / 4, action.afterMs ?? Number.POSITIVE_INFINITY) };
+  }
+
+  #provision({ machine, provider, host }: MachineView): NextAction {
+    if (machine.status.instanceId !== "") return awaitAgent(machine, provider, host, Date.now());
+    return provider ? this.#starter.next(machine, provider) : {};
+  }
+
+  #whileRetrying({ machine, provider, host }: MachineView): NextAction {
+    const waiting = conditionFalse("Retrying", "its failed instance is released first");
+    if (this.#starter.calls.isRunning(machine)) return { waiting };
+    if (!isReleased(machine)) return { waiting, ...this.#releaser.next(machine, provider) };
+
+    this.#releaser.calls.forget(machine);
+    const claimKey = keyOf({ ...machine.metadata, name: claimNameOf(machine, machine.status.instanceId) });
+    const claim = this.#term.cache.get(instanceClaimKind, claimKey);
+    const ownClaim = claim?.spec.machine === machine.metadata.name ? claim : undefined;
+    return { edit: startOver(machine, host, ownClaim) };
+  }
+
+  async #whileDying(view: MachineView): Promise<NextAction> {
+    const { machine } = view;
     // Force never skips the cluster: its drain and its quorum come first.
-    if (metadata.finalizers.includes(MEMBER_FINALIZER))
+    if (machine.metadata.finalizers.includes(MEMBER_FINALIZER)) {
       return { waiting: conditionFalse("Leaving", "it is being taken out of its cluster") };
-    for (const container of forceAt ? containers : [])
-      await term.commit(requestRemoval(container, [], { forceAt, keepInstance }));
-    const dependant = dependantOf(machine, containers.map((container) => container.metadata.name).sort());
+    }
+
+    // A forced removal also forces that of the machine's containers.
+    const containers = this.#containersOn(keyOf(machine.metadata));
+    const { forceAt, keepInstance = false } = machine.status.removal ?? {};
+    if (forceAt) {
+      for (const container of containers)
+        await this.#term.commit(requestRemoval(container, [], { forceAt, keepInstance }));
+    }
+    const dependant = findDependant(machine, containers.map(({ metadata }) => metadata.name).sort());
     if (dependant) return { waiting: conditionFalse("HasContainers", dependant.message) };
 
-    const waiting = conditionFalse("Deleting", "its record is being removed");
-    if (isReleased(machine)) {
-      if (status.life !== Life.DEAD || !status.removal?.marked)
-        return { waiting, edit: andThen(ensureDead(machine, []), markForRemoval) };
-      const keeps = keepsInstance(machine, provider);
-      const removal = removeRecord(
-        machine,
-        subnetsIn(metadata.project),
-        `its instance is ${keeps ? "kept" : "released"}`,
-      );
-      return { edit: withVolumeChanges(removal, releaseVolumes(machine, volumes.heldBy(machine), keeps, new Date())) };
-    }
-    const forceInMs = releaser.givesUpAtMs(machine) - Date.now();
-    const move = starter.calls.isRunning(machine)
+    const action = isReleased(machine) ? { edit: this.#nextRemovalStep(view) } : this.#releaseInstance(view);
+    return { waiting: conditionFalse("Deleting", "its record is being removed"), ...action };
+  }
+
+  /** Releases a dying machine's instance. If the removal is forced, it gives up once the grace period is over. */
+  #releaseInstance(view: MachineView): NextAction {
+    const { machine, provider } = view;
+    const graceLeftMs = this.#releaser.startGracePeriod(machine) - Date.now();
+    const action: NextAction = this.#starter.calls.isRunning(machine)
       ? { waiting: conditionFalse("Deleting", "waiting for the start of its instance to end") }
-      : releaser.next(machine, provider);
-    if (forceInMs > 0 || (move.edit && isReleased(move.edit.writes[0].resource)))
-      return { waiting, ...move, afterMs: Math.min(forceInMs, move.afterMs ?? forceInMs) };
-    const where = provider ? `at Provider ${provider.metadata.name}` : `on ${machine.spec.container?.host}`;
-    const message = `removed by force; ${status.instanceId ? `the instance ${status.instanceId}` : "an instance"} may be left ${where}`;
-    return { waiting, edit: noteReleased(machine, { reason: "InstanceLeft", message, warning: true }) };
+      : this.#releaser.next(machine, provider);
+
+    const hasSucceeded = action.edit !== undefined && isReleased(action.edit.writes[0].resource);
+    if (graceLeftMs <= 0 && !hasSucceeded) return { edit: abandonInstance(view) };
+    return { ...action, afterMs: Math.min(graceLeftMs, action.afterMs ?? graceLeftMs) };
   }
 
-  function whileRetried(
-    machine: Whole<Machine>,
-    provider: Whole<Provider> | undefined,
-    host: Whole<Host> | undefined,
-  ): Move {
-    const waiting = conditionFalse("Retrying", "its failed instance is released first");
-    if (starter.calls.isRunning(machine)) return { waiting };
-    if (!isReleased(machine)) return { waiting, ...releaser.next(machine, provider) };
-    releaser.calls.forget(machine);
-    const claim = cache.get(
-      instanceClaimKind,
-      keyOf({ ...machine.metadata, name: claimNameOf(machine, machine.status.instanceId) }),
-    );
-    return { edit: startOver(machine, host, claim?.spec.machine === machine.metadata.name ? claim : undefined) };
-  }
-
-  async function whileAlive(
-    machine: Whole<Machine>,
-    provider: Whole<Provider> | undefined,
-    host: Whole<Host> | undefined,
-  ): Promise<Move> {
+  /** A released machine is first stored as dead and marked, and its record is removed in the next pass. */
+  #nextRemovalStep({ machine, provider }: MachineView): MachineEdit {
     const { metadata, status } = machine;
-    if (status.releasing || wantsRetry(machine)) return whileRetried(machine, provider, host);
-    const { isSimulated, usesExistingHosts } = capabilitiesOf(provider?.spec);
-    if (isSimulated !== status.simulated) return { edit: editStatus(machine, { simulated: isSimulated }) };
-    const needsToken = host === undefined && !usesExistingHosts;
-    if (needsToken) {
-      const token = cache.get(joinTokenKind, keyOf({ ...metadata, name: tokenIdOf(machine) }));
-      await term.commit({ writes: keepTokenValid(context.installation, machine, token) });
-    }
-    const move =
-      status.instanceId !== "" ? watchOver(machine, provider, host) : provider ? starter.next(machine, provider) : {};
-    return needsToken ? { ...move, afterMs: Math.min(TOKEN_LIFETIME_MS / 4, move.afterMs ?? TOKEN_LIFETIME_MS) } : move;
-  }
+    if (status.life !== Life.DEAD || !status.removal?.marked) return andThen(ensureDead(machine, []), markForRemoval);
 
-  async function reconcile(key: string): Promise<Requeue> {
-    const machine = cache.get(kinds.machine, key);
-    // A Provider cannot be deleted while a machine uses it.
-    const provider = machine && cache.get(kinds.provider, providerKeyOf(machine));
-    if (machine === undefined) releaser.forget(key);
-    if (machine === undefined || (provider === undefined && !machine.spec.container)) return undefined;
-    const ofVolumes = provider && volumeEdit(machine, provider);
-    if (ofVolumes) {
-      await term.commit(ofVolumes);
-      return { afterMs: 0 };
-    }
-    const named = cache.get(kinds.host, key);
-    const host = named && machineUidOf(named) === machine.metadata.uid ? named : undefined;
-    const started = provider && starter.finished(machine, provider);
-    const {
-      edit = editStatus(machine, {}),
-      waiting,
-      afterMs,
-    }: Move = started
-      ? { edit: started, afterMs: 0 }
-      : await (machine.metadata.deletingSince ? whileDying(machine, provider) : whileAlive(machine, provider, host));
-    await term.commit(
-      edit.writes[0].op === "remove" ? edit : andThen(edit, (next) => reportReadiness(next, host, waiting)),
-    );
-    if (started) starter.calls.forget(machine);
-    return afterMs !== undefined && Number.isFinite(afterMs) ? { afterMs } : undefined;
+    const isKept = keepsInstance(machine, provider);
+    const message = `its instance is ${isKept ? "kept" : "released"}`;
+    const removal = removeRecord(machine, this.#subnetsIn(metadata.project), message);
+    return withVolumeChanges(removal, releaseVolumes(machine, this.#volumes.heldBy(machine), isKept, new Date()));
   }
+}
 
-  const controller = new Controller({ name: "machine", log, reconcile });
+/** Sets up the controller of machines, and returns the function that runs it. */
+export function machineController(term: Term, context: ServiceContext, providers: Providers): () => Promise<void> {
+  const { cache, log, signal } = term;
+  const wake = (key: string): void => controller.wake(key);
+  const volumes = new VolumeIndex(cache);
+  const reconciler = new MachineReconciler(term, context, providers, volumes, wake);
+  const controller = new Controller({ name: "machine", log, reconcile: (key) => reconciler.reconcile(key) });
+  // A machine that is in service needs nothing of its provider until it is removed.
+  const machinesNeeding = cache.index(kinds.machine, (machine) =>
+    machine.status.firstReadyAt && !machine.metadata.deletingSince ? [] : [providerKeyOf(machine)],
+  );
+
   cache.onChange(kinds.machine, (machine, _, removed) => {
     wake(keyOf(machine.metadata));
+    // The host of a removed container may have been waiting for it to go.
     if (removed) byContainerHost(machine).forEach(wake);
   });
   cache.onChange(kinds.volume, (volume) => {
@@ -194,13 +245,12 @@ export function machineController(term: Term, context: ServiceContext, providers
   });
   cache.onChange(kinds.host, ({ metadata }) => wake(keyOf(metadata)));
   cache.onChange(kinds.provider, (provider, before) => {
-    const matters = (each: Whole<Provider> | undefined): unknown =>
-      each && [each.spec, each.status.zones, each.status.observedGeneration, conditionOf(each, READY)];
-    if (!deepEqual(matters(provider), matters(before)))
-      for (const { metadata } of machinesOf(keyOf(provider.metadata))) wake(keyOf(metadata));
+    if (deepEqual(relevantParts(provider), relevantParts(before))) return;
+    for (const { metadata } of machinesNeeding(keyOf(provider.metadata))) wake(keyOf(metadata));
   });
+
   return async () => {
     await controller.run(signal);
-    await Promise.all([starter.calls.drained(), releaser.calls.drained()]);
+    await reconciler.drained();
   };
 }

@@ -26,7 +26,7 @@ export type StartStep =
   | Readonly<{ kind: "mark-provisioning" }>
   | Readonly<{ kind: "call-provider" }>;
 
-/** Changes whenever the spec of the machine or of its provider does. */
+/** Returns a number that changes whenever the spec of the machine or of its provider does. */
 export function generationsOf({ machine, provider }: Pick<StartFacts, "machine" | "provider">): number {
   return machine.metadata.generation + provider.metadata.generation;
 }

@@ -10,23 +10,30 @@ import type { Term } from "../../../libs/controller/leadership.js";
 
 const DEFAULT_PARALLEL = 32;
 const DEFAULT_TIMEOUT_MS = 600_000;
+const MAX_FAILURE_LENGTH = 1_500;
 
-export const callTimeoutOf = ({ spec }: Whole<Provider>): number => durationMs(spec.callTimeout) || DEFAULT_TIMEOUT_MS;
-
-export function failureOf(error: unknown, otherwise: Reason): Failure {
-  const { reason = otherwise, terminal = false } = error instanceof ProviderError ? error : {};
-  return { reason, terminal, message: messageOf(error).slice(0, 1_500) };
+export function callTimeoutOf({ spec }: Whole<Provider>): number {
+  return durationMs(spec.callTimeout) || DEFAULT_TIMEOUT_MS;
 }
 
-/** By uid, since a machine that was removed by force can leave a call behind. */
-const taskOf = ({ metadata }: Whole<Machine>): string => `${keyOf(metadata)} ${metadata.uid}`;
+/** Returns a backend's error in the form in which it is stored. Only a ProviderError has a reason of its own. */
+export function failureOf(error: unknown, defaultReason: Reason): Failure {
+  const message = messageOf(error).slice(0, MAX_FAILURE_LENGTH);
+  if (error instanceof ProviderError) return { reason: error.reason, terminal: error.terminal, message };
+  return { reason: defaultReason, terminal: false, message };
+}
 
-/** Slow calls about single machines, within each provider's bound. */
+/** The key includes the uid, because a machine that is removed by force can leave a call running under its name. */
+function taskKeyOf({ metadata }: Whole<Machine>): string {
+  return `${keyOf(metadata)} ${metadata.uid}`;
+}
+
+/** Runs one slow call to a provider for each machine in the background, within each Provider's `maxParallel`. */
 export class ProviderCalls<T> {
   readonly #tasks: Background<T>;
 
   constructor(name: string, { cache, signal }: Term, wake: (machineKey: string) => void) {
-    const ended = (task: string): void => {
+    const onTaskEnd = (task: string): void => {
       const [key = "", uid] = task.split(" ");
       if (cache.get(kinds.machine, key)?.metadata.uid === uid) wake(key);
       else this.#tasks.forget(task);
@@ -36,32 +43,36 @@ export class ProviderCalls<T> {
       width: DEFAULT_PARALLEL,
       deadlineMs: DEFAULT_TIMEOUT_MS,
       signal,
-      wake: ended,
+      wake: onTaskEnd,
     });
-    cache.onChange(kinds.machine, (machine, _, removed) => removed && this.forget(machine));
+    cache.onChange(kinds.machine, (machine, _, removed) => {
+      if (removed) this.forget(machine);
+    });
   }
 
   advance(machine: Whole<Machine>, provider: Whole<Provider>, work: (signal: AbortSignal) => Promise<T>): Progress<T> {
     const key = keyOf(provider.metadata);
     const { maxParallel = DEFAULT_PARALLEL } = provider.spec;
-    // One cluster whose calls hang leaves half of the turns to the others.
-    const ofCluster = byCluster(machine).map((cluster) => [`${key} ${cluster}`, Math.ceil(maxParallel / 2)] as const);
-    return this.#tasks.advance(taskOf(machine), work, {
-      queues: [...ofCluster, [key, maxParallel]],
+    // One cluster whose calls hang leaves half of the slots to the others.
+    const clusterQueues = byCluster(machine).map(
+      (cluster) => [`${key} ${cluster}`, Math.ceil(maxParallel / 2)] as const,
+    );
+    return this.#tasks.advance(taskKeyOf(machine), work, {
+      queues: [...clusterQueues, [key, maxParallel]],
       deadlineMs: callTimeoutOf(provider),
     });
   }
 
   isRunning(machine: Whole<Machine>): boolean {
-    return this.#tasks.isRunning(taskOf(machine));
+    return this.#tasks.isRunning(taskKeyOf(machine));
   }
 
   resultOf(machine: Whole<Machine>): T | undefined {
-    return this.#tasks.resultOf(taskOf(machine));
+    return this.#tasks.resultOf(taskKeyOf(machine));
   }
 
   forget(machine: Whole<Machine>): void {
-    this.#tasks.forget(taskOf(machine));
+    this.#tasks.forget(taskKeyOf(machine));
   }
 
   drained(): Promise<void> {

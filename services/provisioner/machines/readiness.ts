@@ -11,40 +11,44 @@ import {
 import type { Host, Machine } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kinds.js";
 import { knownReason } from "../../../libs/api/reasons.js";
-import { type Edit, editStatus } from "../edits/edit.js";
+import { editStatus, type MachineEdit } from "../edits/edit.js";
 import { hasFailed } from "../edits/statuses.js";
 
+/** Says why a machine is not ready, if it has no instance yet or its start has failed. */
 function startVerdict(machine: Whole<Machine>): Verdict {
   const { failure, instance, agent } = machine.status;
-  if (hasFailed(machine))
-    return conditionFalse(
-      knownReason(failure?.reason ?? "ProvisioningError"),
-      instance?.message || (agent?.message ?? ""),
-    );
-  const pending = machine.spec.container
-    ? `waiting for the agent on ${machine.spec.container.host} to start it`
-    : "starting its instance";
+  if (hasFailed(machine)) {
+    const message = instance?.message || (agent?.message ?? "");
+    return conditionFalse(knownReason(failure?.reason ?? "ProvisioningError"), message);
+  }
+  const { container } = machine.spec;
+  const pending = container ? `waiting for the agent on ${container.host} to start it` : "starting its instance";
   return conditionFalse(knownReason(failure?.reason ?? "Starting"), instance?.message || pending);
 }
 
-/** `host` is the machine's own, if it has one. */
-function verdictOf(machine: Whole<Machine>, host: Whole<Host> | undefined): Verdict {
+function readinessOf(machine: Whole<Machine>, host: Whole<Host> | undefined): Verdict {
   if (machine.status.instanceId === "" || (host === undefined && hasFailed(machine))) return startVerdict(machine);
   if (host === undefined) return conditionFalse("WaitingForAgent", "waiting for its agent to enrol");
-  const own = conditionOf(host, READY) ?? conditionFalse("WaitingForAgent", "waiting for its agent to connect");
-  return machineReadiness(own, machine, machine.spec.versions !== undefined);
+  const hostReadiness =
+    conditionOf(host, READY) ?? conditionFalse("WaitingForAgent", "waiting for its agent to connect");
+  const isNode = machine.spec.versions !== undefined;
+  return machineReadiness(hostReadiness, machine, isNode);
 }
 
-/** Brings the conditions in line with the rest of the status, or with what the worker waits for. */
-export function reportReadiness(machine: Whole<Machine>, host: Whole<Host> | undefined, waiting?: Verdict): Edit {
-  const verdict = waiting ?? verdictOf(machine, host);
-  const now = new Date();
+/**
+ * Brings a machine's conditions in line with the rest of its status and with its own Host, if it has one. If the
+ * controller is `waiting` for something, that is reported instead.
+ */
+export function reportReadiness(
+  machine: Whole<Machine>,
+  host: Whole<Host> | undefined,
+  waiting?: Verdict,
+): MachineEdit {
   const { status } = machine;
-  const verdicts = {
-    Provisioned: status.instanceId === "" ? verdict : conditionTrue("InstanceStarted"),
-    [READY]: verdict,
-  };
-  const conditions = withConditions(status.conditions, verdicts, now);
-  const firstReadyAt = status.firstReadyAt ?? (isReady({ ...machine, status: { conditions } }) ? now : undefined);
-  return editStatus(machine, { conditions, firstReadyAt });
+  const now = new Date();
+  const ready = waiting ?? readinessOf(machine, host);
+  const provisioned = status.instanceId === "" ? ready : conditionTrue("InstanceStarted");
+  const conditions = withConditions(status.conditions, { Provisioned: provisioned, [READY]: ready }, now);
+  const isReadyNow = isReady({ ...machine, status: { conditions } });
+  return editStatus(machine, { conditions, firstReadyAt: status.firstReadyAt ?? (isReadyNow ? now : undefined) });
 }

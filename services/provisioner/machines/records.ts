@@ -1,4 +1,4 @@
-// What topology asks for the machines of its clusters.
+// Creates, updates and destroys the machines of clusters, as the topology service asks. Each call is safe to repeat.
 
 import { status } from "@grpc/grpc-js";
 import { deepEqual } from "fast-equals";
@@ -14,10 +14,10 @@ import { ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc
 import type { Store } from "../../../libs/store/store.js";
 import { relyOn, update } from "../../../libs/store/writes.js";
 
-export const atRevision = (machine: Whole<Machine>, revision: number): Machine => ({
-  ...machine,
-  metadata: { ...machine.metadata, revision },
-});
+/** Returns a machine as it was written, with the revision that its commit got. */
+export function atRevision(machine: Whole<Machine>, revision: number): Machine {
+  return { ...machine, metadata: { ...machine.metadata, revision } };
+}
 
 export async function createMachine(store: Store, given: Machine, actor: string): Promise<Machine> {
   const { metadata, spec } = kinds.machine.complete(given);
@@ -38,12 +38,13 @@ export async function createMachine(store: Store, given: Machine, actor: string)
   const write = newMachine({ ...metadata, project }, spec, capabilitiesOf(provider.spec).isSimulated);
   const message = owner ? `for ${owner.kind} ${owner.name}` : "";
   const events = [{ subject: referenceTo(kinds.machine, write.resource), reason: "Created", message }];
-  return atRevision(
-    write.resource,
-    await store.commit({ writes: [relyOn(kinds.provider, provider), write], events, actor }),
-  );
+  const revision = await store.commit({ writes: [relyOn(kinds.provider, provider), write], events, actor });
+  return atRevision(write.resource, revision);
 }
 
+/**
+ * Ends a machine's membership of its cluster, and makes it dying. Resolves to undefined if the machine is already gone.
+ */
 export async function destroyMachine(
   store: Store,
   target: Reference,
@@ -53,6 +54,7 @@ export async function destroyMachine(
   if (target.uid === "") throw invalidArgument("uid", "is required, so that a later machine of the same name is safe");
   const machine = await store.get(kinds.machine, target.project || DEFAULT_PROJECT, target.name);
   if (machine?.metadata.uid !== target.uid) return undefined;
+
   const finalizers = machine.metadata.finalizers.filter((name) => name !== MEMBER_FINALIZER);
   const life = machine.status.life === Life.ALIVE ? Life.DYING : machine.status.life;
   const removal =
@@ -64,23 +66,23 @@ export async function destroyMachine(
     status: { ...machine.status, life, removal },
   });
   if (write.op === "keep") return machine;
-  const events = [
-    {
-      subject: referenceTo(kinds.machine, machine),
-      reason: "DeletionRequested",
-      message: keepInstance ? "its instance is kept" : "no longer wanted",
-    },
-  ];
+
+  const message = keepInstance ? "its instance is kept" : "no longer wanted";
+  const events = [{ subject: referenceTo(kinds.machine, machine), reason: "DeletionRequested", message }];
   return atRevision(write.resource, await store.commit({ writes: [write], events, actor }));
 }
 
+/**
+ * Stores those parts of a machine that its cluster may change in place. Resolves to undefined if the machine is gone.
+ */
 export async function updateMachine(store: Store, given: Machine, actor: string): Promise<Machine | undefined> {
   const wanted = kinds.machine.complete(given);
   const { project, name, uid, labels, annotations } = wanted.metadata;
   const machine = await store.get(kinds.machine, project || DEFAULT_PROJECT, name);
   if (machine?.metadata.uid !== uid) return undefined;
-  const told = { member: conditionOf(wanted, MEMBER), failure: conditionOf(wanted, PROGRESSING) };
-  const conditions = withClusterConditions(machine.status.conditions, told, new Date());
+
+  const fromCluster = { member: conditionOf(wanted, MEMBER), failure: conditionOf(wanted, PROGRESSING) };
+  const conditions = withClusterConditions(machine.status.conditions, fromCluster, new Date());
   const { versions, roles, bootstrap, bootstrapSecrets } = wanted.spec;
   const write = update(kinds.machine, machine, {
     metadata: { ...machine.metadata, labels, annotations },

@@ -4,7 +4,7 @@ import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import { ProviderError } from "../../../libs/backends/backend.js";
 import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
-import { andThen, type Edit, editStatus } from "../edits/edit.js";
+import { andThen, editStatus, type MachineEdit, noChange } from "../edits/edit.js";
 import { setInstanceStatus } from "../edits/statuses.js";
 import { planRetry } from "./plan-retry.js";
 import { generationsOf, type StartFacts } from "./plan-start.js";
@@ -17,23 +17,26 @@ export function failedStart(facts: StartFacts, error: unknown): FailedStart {
   return { error, zone: facts.machine.status.zone, generations: generationsOf(facts) };
 }
 
-export function forgetAttempts(machine: Whole<Machine>): Edit {
+export function forgetAttempts(machine: Whole<Machine>): MachineEdit {
   const agent = machine.status.agent && { ...machine.status.agent, value: "pending", message: "" };
   const reset = editStatus(machine, { attempts: undefined, failure: undefined, agent });
   return andThen(reset, (next) => setInstanceStatus(next, { value: INSTANCE.provisioning }));
 }
 
-/** Whether another zone may do better. An error that oakum's own API has raised would be the same in any. */
+/** Whether another zone may do better. An error that oakum's own API has raised would be the same in every zone. */
 function isZonal(error: unknown): boolean {
   return error instanceof ProviderError ? error.zonal : !(error instanceof ApiError);
 }
 
-/** `volumeZone` is the zone of the machine's volumes, if it has any. It cannot move away from them. */
+/**
+ * Records a failed start, and when and where the next is tried. `volumeZone` is the zone of the machine's volumes, if
+ * it has any. The machine cannot move away from them.
+ */
 export function recordFailedStart(
   { machine, provider, eligibleZones }: StartFacts,
   { error, zone, generations }: FailedStart,
   { volumeZone, nowMs }: Readonly<{ volumeZone: string | undefined; nowMs: number }>,
-): Edit {
+): MachineEdit {
   const cause = failureOf(error, "CreateError");
   const soFar = StartAttempts.fromPartial({ ...machine.status.attempts, generations });
   const attempt = { failure: cause, zone, zonal: isZonal(error), eligibleZones, attempts: soFar };
@@ -53,10 +56,13 @@ export function recordFailedStart(
   return andThen(edit, (next) => setInstanceStatus(next, report));
 }
 
-/** Someone has recorded an instance through the API meanwhile. Ours, if it is another, goes when the machine does. */
-export function recordSecondInstance(machine: Whole<Machine>, ours: InstanceInfo): Edit {
-  const id = ours.instance?.id;
-  const edit = editStatus(machine, {});
+/**
+ * Handles a start that has succeeded after someone recorded an instance through the API. If the started instance is a
+ * different one, this warns of it. That instance is destroyed with the machine.
+ */
+export function recordSecondInstance(machine: Whole<Machine>, started: InstanceInfo): MachineEdit {
+  const id = started.instance?.id;
+  const edit = noChange(machine);
   if (id === undefined || id === machine.status.instanceId) return edit;
   const message = `the instance ${id} was started too, and cannot enrol; it goes with the machine`;
   const subject = referenceTo(kinds.machine, machine);

@@ -1,4 +1,3 @@
-import type { Verdict } from "../../../libs/api/conditions.js";
 import { InstanceInfo, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
 import { instanceClaimKind, keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { ProviderError } from "../../../libs/backends/backend.js";
@@ -7,7 +6,7 @@ import type { Term } from "../../../libs/controller/leadership.js";
 import { INSTANCE } from "../../../libs/model/machine/known-values.js";
 import { ApiError } from "../../../libs/rpc/errors.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
-import { type Edit, editStatus } from "../edits/edit.js";
+import { type MachineEdit, noChange } from "../edits/edit.js";
 import { hasFailed, setInstanceStatus } from "../edits/statuses.js";
 import { RESOURCES_FINALIZER } from "../graph/graph.js";
 import { executorFor } from "../graph/provider-executor.js";
@@ -18,6 +17,7 @@ import type { VolumeIndex } from "../volumes/volume-index.js";
 import { bootOf } from "./boot.js";
 import { claimNameOf, recordInstance } from "./instance-info.js";
 import { planInstance } from "./instance-spec.js";
+import type { NextAction } from "./next-action.js";
 import { planStart, type StartFacts } from "./plan-start.js";
 import { ProviderCalls } from "./provider-calls.js";
 import {
@@ -28,14 +28,11 @@ import {
   recordSecondInstance,
 } from "./start-edits.js";
 
-/** What the worker does next for one machine: store an edit, say what it waits for, and look again later. */
-export type Move = Readonly<{ edit?: Edit | undefined; waiting?: Verdict | undefined; afterMs?: number | undefined }>;
-
-type Outcome = Readonly<{ info: InstanceInfo }> | FailedStart;
+type StartOutcome = Readonly<{ info: InstanceInfo }> | FailedStart;
 
 /** Gets machines their instances, by carrying out the steps that `planStart` decides on. */
 export class Starter {
-  readonly calls: ProviderCalls<Outcome>;
+  readonly calls: ProviderCalls<StartOutcome>;
   readonly #term: Term;
   readonly #context: ServiceContext;
   readonly #providers: Providers;
@@ -59,8 +56,11 @@ export class Starter {
     this.#subnetsIn = term.cache.index(kinds.subnet, byProject);
   }
 
-  /** What a finished start has to store. It stays until the caller has stored it and calls `calls.forget`. */
-  finished(machine: Whole<Machine>, provider: Whole<Provider>): Edit | undefined {
+  /**
+   * Returns what a start that has ended has to store. The outcome is kept until the caller has stored it and calls
+   * `calls.forget`.
+   */
+  finished(machine: Whole<Machine>, provider: Whole<Provider>): MachineEdit | undefined {
     const outcome = this.calls.resultOf(machine);
     if (outcome === undefined) return undefined;
     const hasInstance = machine.status.instanceId !== "";
@@ -68,10 +68,11 @@ export class Starter {
       return hasInstance ? recordSecondInstance(machine, outcome.info) : this.#record(machine, provider, outcome.info);
     }
     const noLongerMatters = hasInstance || machine.metadata.deletingSince !== undefined || hasFailed(machine);
-    return noLongerMatters ? editStatus(machine, {}) : this.#recordFailure(this.#factsOf(machine, provider), outcome);
+    return noLongerMatters ? noChange(machine) : this.#recordFailure(this.#factsOf(machine, provider), outcome);
   }
 
-  next(machine: Whole<Machine>, provider: Whole<Provider>): Move {
+  /** Takes the next step towards an instance, for a machine that has none. */
+  next(machine: Whole<Machine>, provider: Whole<Provider>): NextAction {
     const facts = this.#factsOf(machine, provider);
     const step = planStart(facts, Date.now());
     switch (step.kind) {
@@ -100,7 +101,7 @@ export class Starter {
     return { machine, provider, eligibleZones, isStarting: this.calls.isRunning(machine) };
   }
 
-  #record(machine: Whole<Machine>, provider: Whole<Provider>, info: InstanceInfo): Edit {
+  #record(machine: Whole<Machine>, provider: Whole<Provider>, info: InstanceInfo): MachineEdit {
     const name = claimNameOf(machine, info.instance?.id ?? "");
     const claim = this.#term.cache.get(instanceClaimKind, keyOf({ ...machine.metadata, name }));
     try {
@@ -115,16 +116,16 @@ export class Starter {
     }
   }
 
-  #refuse(facts: StartFacts, message: string): Edit {
+  #refuse(facts: StartFacts, message: string): MachineEdit {
     return this.#recordFailure(facts, failedStart(facts, new ProviderError("InvalidConfiguration", message)));
   }
 
-  #recordFailure(facts: StartFacts, failed: FailedStart): Edit {
+  #recordFailure(facts: StartFacts, failed: FailedStart): MachineEdit {
     return recordFailedStart(facts, failed, { volumeZone: this.#volumes.zoneOf(facts.machine), nowMs: Date.now() });
   }
 
   /** Never rejects, as a failure is retried by the machine's stored attempts and not by the background task. */
-  async #attempt(facts: StartFacts, signal: AbortSignal): Promise<Outcome> {
+  async #attempt(facts: StartFacts, signal: AbortSignal): Promise<StartOutcome> {
     try {
       return { info: await this.#start(facts.machine, facts.provider, signal) };
     } catch (error) {
@@ -132,32 +133,39 @@ export class Starter {
     }
   }
 
+  /** The finalizer is what gets a Provider's resources cleaned up. The sweep adds it as soon as it sees this machine. */
+  async #waitForResourcesFinalizer(provider: Whole<Provider>, signal: AbortSignal): Promise<void> {
+    const { cache } = this.#term;
+    const key = keyOf(provider.metadata);
+    while (!cache.get(kinds.provider, key)?.metadata.finalizers.includes(RESOURCES_FINALIZER))
+      await cache.changed(signal);
+  }
+
   async #start(machine: Whole<Machine>, provider: Whole<Provider>, signal: AbortSignal): Promise<InstanceInfo> {
     const { cache } = this.#term;
+    // This call may have waited long in its queue, and the machine may have been removed meanwhile.
     const project = cache.get(kinds.project, keyOf({ project: "", name: machine.metadata.project }));
-    // It may have waited long for its turn.
-    if (project === undefined || cache.get(kinds.machine, keyOf(machine.metadata))?.metadata.deletingSince)
-      throw new Error("it is no longer wanted");
-    const owner = this.#providers.ownerOf(provider);
-    const surroundings = {
+    const isBeingRemoved = cache.get(kinds.machine, keyOf(machine.metadata))?.metadata.deletingSince !== undefined;
+    if (project === undefined || isBeingRemoved) throw new Error("it is no longer wanted");
+
+    const instanceContext = {
       installation: this.#context.installation.id,
-      owner,
+      owner: this.#providers.ownerOf(provider),
       project,
       provider,
       subnets: this.#subnetsIn(project.metadata.name),
     };
-    const { spec, needs } = planInstance(machine, surroundings);
-    // The finalizer is what has them cleaned up, and the sweep adds it as soon as it sees this machine.
-    while (
-      needs.length > 0 &&
-      !cache.get(kinds.provider, keyOf(provider.metadata))?.metadata.finalizers.includes(RESOURCES_FINALIZER)
-    )
-      await cache.changed(signal);
+    const { spec, needs } = planInstance(machine, instanceContext);
+    if (needs.length > 0) await this.#waitForResourcesFinalizer(provider, signal);
+
     const backend = await this.#providers.open(provider);
-    const used = this.#volumes.heldBy(machine).filter(({ status }) => status.used);
-    await requireDetached(machine, used, provider, backend, (uid) => this.#withUid(uid).length > 0, signal);
+    const volumesWithData = this.#volumes.heldBy(machine).filter(({ status }) => status.used);
+    const hasMachine = (uid: string): boolean => this.#withUid(uid).length > 0;
+    await requireDetached(machine, volumesWithData, provider, backend, hasMachine, signal);
     await executorFor(backend, provider.status.resourceKinds, signal).ensure(needs);
-    const instance = await backend.start({ ...spec, boot: await bootOf(this.#context, machine, surroundings) }, signal);
+
+    const boot = await bootOf(this.#context, machine, instanceContext);
+    const instance = await backend.start({ ...spec, boot }, signal);
     const volumes = Object.fromEntries(spec.volumes.map(({ name, id }) => [name, id]));
     return InstanceInfo.fromPartial({
       instance,

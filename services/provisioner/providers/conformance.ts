@@ -1,36 +1,48 @@
 // What every backend must do. `oakum provider check` and the tests of the built-in providers run this same suite.
 import { randomUUID } from "node:crypto";
-import { type DescribeResponse, type InstanceSpec, ProviderResource } from "../../../libs/api/index.js";
+import { type DescribeResponse, type Instance, type InstanceSpec, ProviderResource } from "../../../libs/api/index.js";
 import { type Backend, RESOURCE_KINDS } from "../../../libs/backends/backend.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, withDeadline } from "../../../libs/base/waiting.js";
 import { idFor } from "../graph/graph.js";
 
-export type Subject = Readonly<{
+/** The backend under test. */
+export type ConformanceSubject = Readonly<{
   open(owner: string): Promise<Backend>;
   specFor(machineUid: string, zone: string): InstanceSpec;
-  /** For each check, which includes waiting for a list that lags. */
+  /** The time limit of each check, which includes waiting for a list that lags. */
   timeoutMs: number;
 }>;
 
-/** `error` is empty if it passed. */
+/** `error` is empty if the check has passed. */
 export type CheckResult = Readonly<{ name: string; error: string }>;
-type Check = readonly [name: string, body: (signal: AbortSignal) => Promise<unknown>];
-type Pair = Readonly<{ own: Backend; other: Backend; owner: string }>;
 
-function expect(holds: boolean, otherwise: string): void {
-  if (!holds) throw new Error(otherwise);
+type ConformanceCheck = readonly [name: string, body: (signal: AbortSignal) => Promise<unknown>];
+
+/** The same provider as two owners see it. The other owner's name begins with this one's. */
+type BackendPair = Readonly<{ own: Backend; other: Backend; owner: string }>;
+
+const POLL_EVERY_MS = 250;
+
+function expect(condition: boolean, failure: string): void {
+  if (!condition) throw new Error(failure);
 }
 
-async function soon(holds: () => Promise<boolean>, otherwise: string, signal: AbortSignal): Promise<void> {
-  while (!signal.aborted && !(await holds())) await sleep(250, signal);
-  expect(!signal.aborted, otherwise);
+/** Polls until the condition holds, and fails with this message if the signal aborts first. */
+async function eventually(condition: () => Promise<boolean>, failure: string, signal: AbortSignal): Promise<void> {
+  while (!signal.aborted && !(await condition())) await sleep(POLL_EVERY_MS, signal);
+  expect(!signal.aborted, failure);
 }
 
-function instanceChecks({ own, other }: Pair, spec: InstanceSpec, zones: readonly string[]): Check[] {
+/** Returns checks that take one instance through its life. They must be run in order. */
+function instanceChecks({ own, other }: BackendPair, spec: InstanceSpec, zones: readonly string[]): ConformanceCheck[] {
   const { machineUid } = spec;
-  const listed = async (backend: Backend, signal: AbortSignal): Promise<string[]> =>
-    (await backend.list(signal)).filter((instance) => instance.machineUid === machineUid).map(({ id }) => id);
+  async function listed(backend: Backend, signal: AbortSignal): Promise<string[]> {
+    const instances = await backend.list(signal);
+    return instances.filter((instance) => instance.machineUid === machineUid).map(({ id }) => id);
+  }
+  const isInRequestedZone = ({ zone }: Instance): boolean => spec.zone === "" || zone === spec.zone;
+
   let id = "";
   return [
     ["stopping an instance that never existed succeeds", (signal) => own.stop(randomUUID(), signal)],
@@ -40,10 +52,7 @@ function instanceChecks({ own, other }: Pair, spec: InstanceSpec, zones: readonl
         const instance = await own.start(spec, signal);
         id = instance.id;
         expect(id !== "" && instance.machineUid === machineUid, "it has no id, or not the machine's uid");
-        expect(
-          spec.zone === "" || instance.zone === spec.zone,
-          `it is in the zone "${instance.zone}", not ${spec.zone}`,
-        );
+        expect(isInRequestedZone(instance), `it is in the zone "${instance.zone}", not ${spec.zone}`);
       },
     ],
     [
@@ -52,17 +61,15 @@ function instanceChecks({ own, other }: Pair, spec: InstanceSpec, zones: readonl
         const again = await Promise.all(
           [spec.zone, zones.at(-1) ?? ""].map((zone) => own.start({ ...spec, zone }, signal)),
         );
-        for (const instance of again)
-          expect(
-            instance.id === id && (spec.zone === "" || instance.zone === spec.zone),
-            `it returned ${instance.id} in "${instance.zone}"`,
-          );
+        for (const instance of again) {
+          expect(instance.id === id && isInRequestedZone(instance), `it returned ${instance.id} in "${instance.zone}"`);
+        }
       },
     ],
     [
       "it is listed once",
       (signal) =>
-        soon(
+        eventually(
           async () => (await listed(own, signal)).join() === id,
           `the list does not come to hold exactly ${id} for its machine`,
           signal,
@@ -81,13 +88,18 @@ function instanceChecks({ own, other }: Pair, spec: InstanceSpec, zones: readonl
       async (signal) => {
         await own.stop(machineUid, signal);
         await own.stop(machineUid, signal);
-        await soon(async () => (await listed(own, signal)).length === 0, "it is still listed", signal);
+        await eventually(async () => (await listed(own, signal)).length === 0, "it is still listed", signal);
       },
     ],
   ];
 }
 
-function resourceChecks({ own: { resources }, other, owner }: Pair, kind: string, zone: string): Check[] {
+/** Returns checks that take one resource of a kind through its life. They must be run in order. */
+function resourceChecks(
+  { own: { resources }, other, owner }: BackendPair,
+  kind: string,
+  zone: string,
+): ConformanceCheck[] {
   const id = idFor("oakum", owner, kind, "check");
   // The addresses are from a range that is set aside for benchmarks.
   const descriptions = {
@@ -102,15 +114,22 @@ function resourceChecks({ own: { resources }, other, owner }: Pair, kind: string
     name: "check",
     [kind]: descriptions[kind as keyof typeof descriptions],
   });
-  const count = async (of: Backend["resources"], signal: AbortSignal): Promise<number> =>
-    ((await of?.list(kind, signal)) ?? []).filter((listed) => listed === id).length;
+  async function count(owners: Backend["resources"], signal: AbortSignal): Promise<number> {
+    const ids = (await owners?.list(kind, signal)) ?? [];
+    return ids.filter((listedId) => listedId === id).length;
+  }
+
   return [
     [
       `a ${kind} is made once, however often it is ensured`,
       async (signal) => {
         const results = [await resources?.ensure(resource, [], signal), await resources?.ensure(resource, [], signal)];
         expect(Boolean(results[0]) && results[0] === results[1], `the results were ${JSON.stringify(results)}`);
-        await soon(async () => (await count(resources, signal)) === 1, "it does not come to be listed once", signal);
+        await eventually(
+          async () => (await count(resources, signal)) === 1,
+          "it does not come to be listed once",
+          signal,
+        );
       },
     ],
     [
@@ -126,20 +145,24 @@ function resourceChecks({ own: { resources }, other, owner }: Pair, kind: string
       async (signal) => {
         await resources?.delete(kind, id, signal);
         await resources?.delete(kind, id, signal);
-        await soon(async () => (await count(resources, signal)) === 0, "it is still listed", signal);
+        await eventually(async () => (await count(resources, signal)) === 0, "it is still listed", signal);
       },
     ],
   ];
 }
 
-/** Every check runs, whatever the earlier ones did, and the last of each series removes what it made. */
-export async function* checkConformance({ open, specFor, timeoutMs }: Subject): AsyncGenerator<CheckResult> {
+/**
+ * Runs the checks and yields their results. Each runs whatever the earlier ones did, and the last of each series
+ * removes what that series has made.
+ */
+export async function* checkConformance({ open, specFor, timeoutMs }: ConformanceSubject): AsyncGenerator<CheckResult> {
   const owner = `check-${randomUUID()}/prod`;
   const pair = { owner, own: await open(owner), other: await open(`${owner}2`) };
-  const run = async ([name, body]: Check): Promise<CheckResult> => ({
+  const run = async ([name, body]: ConformanceCheck): Promise<CheckResult> => ({
     name,
     error: await withDeadline(new AbortController().signal, timeoutMs, body).then(() => "", messageOf),
   });
+
   let offer: DescribeResponse | undefined;
   yield await run([
     "it describes itself",
@@ -150,6 +173,7 @@ export async function* checkConformance({ open, specFor, timeoutMs }: Subject): 
     },
   ]);
   if (offer === undefined) return;
+
   const { zones, resourceKinds } = offer;
   const checks = [
     ...instanceChecks(pair, specFor(randomUUID(), zones[0] ?? ""), zones),

@@ -130,6 +130,12 @@ export function providerController(term: Term, providers: Providers): Offers {
     if (dueInMs > 0 && isCurrent(provider)) return { afterMs: dueInMs };
 
     const progress = tasks.advance(key, (deadline) => fetchOffer(providers, provider, deadline), { queues: [] });
+    return applyProgress(provider, progress);
+  }
+
+  async function applyProgress(provider: Whole<Provider>, progress: Progress<Offer>): Promise<Requeue> {
+    const key = keyOf(provider.metadata);
+    // The Provider has been edited while it was being described, so it is described again.
     if (progress.state === "done" && progress.value.generation !== provider.metadata.generation) {
       tasks.forget(key);
       return { afterMs: 0 };

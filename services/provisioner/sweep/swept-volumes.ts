@@ -13,7 +13,10 @@ export function forgetVolumes(volumes: readonly VolumeRecord[], message: string)
   };
 }
 
-/** A disk of oakum's that the store does not know may hold data. It gets a record, so that someone can decide. */
+/**
+ * Gives a record to each disk of oakum's that the store does not know. Such a disk may hold data, so a user must decide
+ * what becomes of it.
+ */
 export function recordFoundVolumes({ metadata }: Whole<Provider>, ids: readonly string[]): VolumeChanges {
   const writes = ids.map((id) => {
     const spec = StorageVolumeSpec.fromPartial({ provider: metadata.name, id });

@@ -1,4 +1,4 @@
-// Keeps a machine's Volume resources in step with the machine. The worker stores this before any other step.
+// Keeps a machine's Volume resources in step with the machine. The machine controller stores this before any other step.
 import type { Machine } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import {
@@ -17,84 +17,94 @@ import {
   updateStatus,
   type Write,
 } from "../../../libs/store/writes.js";
-import { type Edit, editStatus } from "../edits/edit.js";
+import { alongside, editStatus, type MachineEdit, noChange } from "../edits/edit.js";
 import { volumeNodes } from "../graph/plan-resources.js";
 
 export type VolumeFacts = Readonly<{
-  /** The provider's account. */
+  /** The tag on everything that is made for the machine's Provider. */
   owner: string;
   /** Whether the machine's zone is settled. A new volume's id follows from it. */
   isPlaced: boolean;
+  /** The Volumes that belong to the machine now. */
   held: readonly VolumeRecord[];
+  /** The kept Volumes that it is to take over. */
   inheritance: readonly VolumeRecord[];
+  /** Whether the disk with this id has a Volume. */
   hasRecord(id: string): boolean;
 }>;
 
 export type VolumeChanges = Readonly<{ writes: readonly Write[]; events: readonly NewEvent[] }>;
 
-const eventOn = (volume: VolumeRecord, reason: string, message: string): NewEvent => ({
-  subject: referenceTo(kinds.volume, volume),
-  reason,
-  message,
-});
+function eventOn(volume: VolumeRecord, reason: string, message: string): NewEvent {
+  return { subject: referenceTo(kinds.volume, volume), reason, message };
+}
 
-const isAttachedTo = ({ status }: Whole<Machine>, { spec }: VolumeRecord): boolean =>
-  status.instanceId !== "" && Object.values(status.volumes).some(({ id }) => id === spec.id);
+function isAttachedTo({ status }: Whole<Machine>, { spec }: VolumeRecord): boolean {
+  return status.instanceId !== "" && Object.values(status.volumes).some(({ id }) => id === spec.id);
+}
 
-function inherit(machine: Whole<Machine>, volumes: readonly VolumeRecord[]): Edit {
+/** Gives kept volumes to a new machine, which ties it to their zone. */
+function inherit(machine: Whole<Machine>, volumes: readonly VolumeRecord[]): MachineEdit {
   const change = { volumes: attaching(volumes), zone: volumes[0]?.spec.zone ?? "" };
-  const edit = editStatus(
-    machine,
-    change,
-    undefined,
-    volumes.map((volume) => giveVolume(volume, machine)),
-  );
+  const volumeWrites = volumes.map((volume) => giveVolume(volume, machine));
   const events = volumes.map((volume) =>
     eventOn(volume, "PassedOn", `from ${volume.status.lastMachine} to ${machine.metadata.name}`),
   );
-  return { ...edit, events };
+  return { ...editStatus(machine, change, undefined, volumeWrites), events };
 }
 
-/** A retry clears a machine's status, and an edit of one that has failed can leave a volume without a use. */
-function restoreTies(machine: Whole<Machine>, held: readonly VolumeRecord[], now: Date): Edit {
-  const used = held.filter(({ status }) => status.used);
-  if (used.length === 0) return editStatus(machine, {});
-  const fitting = used.filter(({ spec }) => canTake(machine.spec, spec));
-  const unfit = used.filter((volume) => !fitting.includes(volume));
-  const zone = fitting[0]?.spec.zone || (fitting.length > 0 ? machine.status.zone : "");
-  return editStatus(
-    machine,
-    { volumes: attaching(fitting), zone },
-    undefined,
-    unfit.map((volume) => keepVolume(volume, now)),
+/**
+ * Writes the volumes that hold data, and their zone, back into the status of a machine that has yet to start, because
+ * a retry clears that status. An edit of a failed machine can leave it with no use for a volume, which is then kept.
+ */
+function restoreHeldVolumes(machine: Whole<Machine>, held: readonly VolumeRecord[], now: Date): MachineEdit {
+  const withData = held.filter(({ status }) => status.used);
+  if (withData.length === 0) return noChange(machine);
+
+  const fitting = withData.filter(({ spec }) => canTake(machine.spec, spec));
+  const keepWrites = withData.filter((volume) => !fitting.includes(volume)).map((volume) => keepVolume(volume, now));
+  const [first] = fitting;
+  const zone = first ? first.spec.zone || machine.status.zone : "";
+  return editStatus(machine, { volumes: attaching(fitting), zone }, undefined, keepWrites);
+}
+
+/** A Volume is stored before its disk is made, so that no disk is ever without a record. */
+function missingRecords(machine: Whole<Machine>, { owner, isPlaced, held, hasRecord }: VolumeFacts): Write[] {
+  const isAboutToStart = isPlaced && !machine.metadata.deletingSince;
+  if (machine.status.instanceId === "" && !isAboutToStart) return [];
+  const unrecorded = [...volumeNodes(owner, machine)].filter(([, { id }]) => !hasRecord(id));
+  return unrecorded.map(([name, { id }]) => newVolume(machine, name, id, held));
+}
+
+/** Once a start has succeeded, its volumes count as used. Those of starts that failed in other zones are deleted. */
+function settleUnusedRecords(machine: Whole<Machine>, held: readonly VolumeRecord[]): Write[] {
+  if (machine.status.instanceId === "") return [];
+  const unused = held.filter(({ status }) => !status.used);
+  return unused.map((volume) =>
+    isAttachedTo(machine, volume)
+      ? updateStatus(kinds.volume, volume, { used: true })
+      : requestDeletion(kinds.volume, volume),
   );
 }
 
-/** A record is stored before its disk is made. Those of starts that failed in other zones go once one has succeeded. */
-function recordVolumes(machine: Whole<Machine>, { owner, isPlaced, held, hasRecord }: VolumeFacts): Edit {
-  const hasInstance = machine.status.instanceId !== "";
-  const isAboutToStart = isPlaced && !machine.metadata.deletingSince;
-  const writes: Write[] = [];
-  for (const [name, { id }] of hasInstance || isAboutToStart ? volumeNodes(owner, machine) : [])
-    if (!hasRecord(id)) writes.push(newVolume(machine, name, id, held));
-  for (const volume of hasInstance ? held.filter(({ status }) => !status.used) : []) {
-    const isAttached = isAttachedTo(machine, volume);
-    writes.push(
-      isAttached ? updateStatus(kinds.volume, volume, { used: true }) : requestDeletion(kinds.volume, volume),
-    );
-  }
-  return editStatus(machine, {}, undefined, writes);
-}
-
-/** Undefined once there is nothing to store. */
-export function planVolumes(machine: Whole<Machine>, facts: VolumeFacts, now: Date): Edit | undefined {
+/** Returns the next edit that a machine's volumes need, or undefined once there is nothing to store. */
+export function planVolumes(machine: Whole<Machine>, facts: VolumeFacts, now: Date): MachineEdit | undefined {
   if (facts.inheritance.length > 0) return inherit(machine, facts.inheritance);
-  const isWaiting = machine.status.instanceId === "" && !machine.status.releasing && !machine.metadata.deletingSince;
-  const edits = [...(isWaiting ? [restoreTies(machine, facts.held, now)] : []), recordVolumes(machine, facts)];
-  return edits.find(({ writes }) => writes.some(changesAnything));
+
+  const isYetToStart = machine.status.instanceId === "" && !machine.status.releasing && !machine.metadata.deletingSince;
+  if (isYetToStart) {
+    const restored = restoreHeldVolumes(machine, facts.held, now);
+    if (restored.writes.some(changesAnything)) return restored;
+  }
+
+  const writes = [...missingRecords(machine, facts), ...settleUnusedRecords(machine, facts.held)];
+  return writes.some(changesAnything) ? alongside(machine, writes) : undefined;
 }
 
-/** What becomes of a machine's volumes when its record goes. It is one transaction, so a successor finds them free. */
+/**
+ * Decides what becomes of a machine's volumes when its record is removed. This is stored in the same transaction, so
+ * that a successor finds them free.
+ */
 export function releaseVolumes(
   machine: Whole<Machine>,
   held: readonly VolumeRecord[],
@@ -105,26 +115,23 @@ export function releaseVolumes(
   const events: NewEvent[] = [];
   for (const volume of held) {
     const { metadata } = volume;
-    if (keepsInstance && isAttachedTo(machine, volume)) {
+    const isAttached = isAttachedTo(machine, volume);
+    const mayHoldData = volume.status.used || isAttached;
+    if (keepsInstance && isAttached) {
       // The disk stays with its instance, which is no longer oakum's.
       writes.push(update(kinds.volume, volume, { metadata: { ...metadata, finalizers: [], deletingSince: now } }));
-    } else if (metadata.deletingSince || !(volume.status.used || isAttachedTo(machine, volume))) {
+    } else if (metadata.deletingSince || !mayHoldData) {
       writes.push(requestDeletion(kinds.volume, volume, { status: { ...volume.status, machine: "" } }));
     } else {
       writes.push(keepVolume(volume, now));
-      events.push(
-        eventOn(
-          volume,
-          "Kept",
-          `${machine.metadata.name} is gone; \`oakum delete volume ${metadata.name}\` deletes it`,
-        ),
-      );
+      const message = `${machine.metadata.name} is gone; \`oakum delete volume ${metadata.name}\` deletes it`;
+      events.push(eventOn(volume, "Kept", message));
     }
   }
   return { writes, events };
 }
 
-/** They are deleted once the machine is gone, and pass to no successor. */
+/** Requests the deletion of a machine's volumes. They go once the machine is gone, and pass to no successor. */
 export function discardVolumes(held: readonly VolumeRecord[]): VolumeChanges {
   const living = held.filter(({ metadata }) => !metadata.deletingSince);
   return {
@@ -133,6 +140,6 @@ export function discardVolumes(held: readonly VolumeRecord[]): VolumeChanges {
   };
 }
 
-export function withVolumeChanges({ writes, events }: Edit, more: VolumeChanges): Edit {
+export function withVolumeChanges({ writes, events }: MachineEdit, more: VolumeChanges): MachineEdit {
   return { writes: [...writes, ...more.writes], events: [...events, ...more.events] };
 }

@@ -3,14 +3,18 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import { type Backend, ProviderError } from "../../../libs/backends/backend.js";
 import { listSome } from "../../../libs/base/text.js";
 import type { VolumeRecord } from "../../../libs/model/machine/volume-records.js";
+import { findUnknownInstances } from "../providers/unknown-instances.js";
 
-/** Before a start with volumes that hold data: they must still exist, and no other instance may be writing to them. */
+/**
+ * Checks, before a start with volumes that hold data, that they still exist and that no other instance may be writing
+ * to them.
+ */
 export async function requireDetached(
   machine: Whole<Machine>,
   volumes: readonly VolumeRecord[],
   provider: Whole<Provider>,
   backend: Backend,
-  isClaimed: (machineUid: string) => boolean,
+  hasMachine: (machineUid: string) => boolean,
   signal: AbortSignal,
 ): Promise<void> {
   if (volumes.length === 0) return;
@@ -25,10 +29,7 @@ export async function requireDetached(
   }
 
   // An instance that was given up by force, or made after a backup that has been restored, may still have them.
-  const kept = new Set(provider.status.keptInstances.map(({ machineUid }) => machineUid));
-  const unknown = (await backend.list(signal)).filter(
-    ({ machineUid }) => !isClaimed(machineUid) && !kept.has(machineUid),
-  );
+  const unknown = findUnknownInstances(provider, await backend.list(signal), hasMachine);
   if (unknown.length > 0) {
     const names = listSome(unknown.map(({ id }) => id));
     throw new ProviderError(

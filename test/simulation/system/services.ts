@@ -11,7 +11,7 @@ import { editOperations, operationController } from "../../../services/node-agen
 import { Registrar } from "../../../services/node-agent/hub/public/enrolment.js";
 import { Sessions } from "../../../services/node-agent/hub/streams/sessions.js";
 import { topologyCalls } from "../../../services/provisioner/api/topology-calls.js";
-import { infrastructureController } from "../../../services/provisioner/infrastructure/infrastructure.js";
+import { infrastructureController } from "../../../services/provisioner/infrastructure/infrastructure-controller.js";
 import { machineController } from "../../../services/provisioner/machines/machine-controller.js";
 import { placementController } from "../../../services/provisioner/placement/placement-controller.js";
 import { providerController } from "../../../services/provisioner/providers/provider-controller.js";

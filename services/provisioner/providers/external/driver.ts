@@ -1,7 +1,7 @@
 import { ExternalSettings } from "../../../../libs/api/index.js";
 import type { DriverContext, ProviderDriver } from "../driver.js";
 import { isRemote } from "../hub-reach.js";
-import { ExternalBackend } from "./external.js";
+import { ExternalBackend } from "./backend.js";
 
 export function externalDriver({ peers }: DriverContext): ProviderDriver {
   return {

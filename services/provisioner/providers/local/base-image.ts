@@ -10,6 +10,7 @@ import { cacheDir } from "../../../../libs/base/folders.js";
 import { findProgram, run } from "../../../../libs/base/programs.js";
 import { debianSources, type ReleaseSources } from "../../../../libs/debian/sources.js";
 
+/** The folder of a Debian root, and the suites from which its hosts install packages. */
 export type BaseImage = Readonly<{ folder: string; codenames: readonly string[] }>;
 
 const NODE_IN_IMAGE = AGENT_PATHS.node;
@@ -39,14 +40,17 @@ async function proxyOptions(): Promise<string[]> {
   const settings = findProgram("apt-config")
     ? await run(["apt-config", "dump", "Acquire::http", "Acquire::https"])
     : "";
-  return settings.split("\n").flatMap((line) => (/^Acquire::https?::Proxy/.test(line) ? `--aptopt=${line}` : []));
+  const proxyLines = settings.split("\n").filter((line) => /^Acquire::https?::Proxy/.test(line));
+  return proxyLines.map((line) => `--aptopt=${line}`);
 }
 
-async function build(draft: string, sources: ReleaseSources, signal: AbortSignal): Promise<void> {
+/** Runs mmdebstrap, which makes a minimal Debian root with what hosts and this Node need. */
+async function bootstrap(draft: string, sources: ReleaseSources, signal: AbortSignal): Promise<void> {
   const { dependencies } = await inspectNode(OWN_NODE);
   const packages = [...PACKAGES, ...dependencies.deb.map((dependency) => dependency.replace(/ .*/, ""))];
   await rm(draft, { recursive: true, force: true });
-  // In namespaces of its own and tied to this process, so that no mount or child survives even `kill -9`.
+
+  // It runs in its own namespaces and dies with this process, so that no mount or child survives even `kill -9`.
   const contained = ["--pdeathsig=KILL", "unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
   const options = ["--mode=root", "--variant=apt", `--include=${packages.join(",")}`, ...(await proxyOptions())];
   await run(["setpriv", ...contained, "mmdebstrap", ...options, sources[0].codename, draft, "-"], {
@@ -54,16 +58,24 @@ async function build(draft: string, sources: ReleaseSources, signal: AbortSignal
     signal,
     killSignal: "SIGKILL",
   });
+}
 
-  // Nothing of this machine's identity, resolver or sources may reach a host.
+/** Nothing of this machine's identity, resolver or package sources may reach a host. */
+async function removeMachineSettings(draft: string): Promise<void> {
   for (const file of ["etc/machine-id", "etc/resolv.conf", "etc/hostname", "etc/apt/sources.list"]) {
     await rm(join(draft, file), { force: true });
     await writeFile(join(draft, file), "");
   }
   for (const file of ["etc/apt/apt.conf.d/99mmdebstrap", "var/lib/dbus/machine-id"])
     await rm(join(draft, file), { force: true });
-  for (const unit of MASKED_UNITS) await symlink("/dev/null", join(draft, "etc/systemd/system", unit));
+}
 
+async function maskUnits(draft: string): Promise<void> {
+  for (const unit of MASKED_UNITS) await symlink("/dev/null", join(draft, "etc/systemd/system", unit));
+}
+
+/** Copies this process's own Node into the root, for the agent, and checks that it runs there. */
+async function installNode(draft: string): Promise<void> {
   await mkdir(join(draft, NODE_IN_IMAGE, ".."), { recursive: true });
   await copyFile(OWN_NODE, join(draft, NODE_IN_IMAGE));
   await run(["chroot", draft, NODE_IN_IMAGE, "--eval", "0"]).catch((error: unknown) => {
@@ -73,7 +85,10 @@ async function build(draft: string, sources: ReleaseSources, signal: AbortSignal
   });
 }
 
-/** The root that all hosts of a release of Debian share read-only. It is built once, and never changes afterwards. */
+/**
+ * Resolves to the root that all hosts of one release of Debian share read-only. It is built once, and never changes
+ * afterwards.
+ */
 export async function ensureBaseImage(signal: AbortSignal, codename?: string): Promise<BaseImage> {
   const sources = await debianSources(signal, codename);
   const release = sources[0].codename;
@@ -82,10 +97,14 @@ export async function ensureBaseImage(signal: AbortSignal, codename?: string): P
   const digest = digestOf([PACKAGES, MASKED_UNITS, NODE_IN_IMAGE, process.version]);
   const folder = join(parent, `${release}-${digest.slice(0, 8)}`);
   const draft = join(parent, `${release}.draft`);
+
   await mkdir(parent, { recursive: true });
   await withLock(join(parent, `${release}.lock`), signal, async () => {
     if (existsSync(folder)) return;
-    await build(draft, sources, signal);
+    await bootstrap(draft, sources, signal);
+    await removeMachineSettings(draft);
+    await maskUnits(draft);
+    await installNode(draft);
     await rename(draft, folder);
   });
   return { folder, codenames };

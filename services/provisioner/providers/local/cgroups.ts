@@ -9,6 +9,7 @@ import type { LabHost } from "./lab.js";
 
 const MAX_PROCESSES = "4096";
 const CPU_PERIOD_US = 100_000;
+const REMOVAL_TIMEOUT_MS = 30_000;
 /** The limits need the first three, and a kubelet looks for the rest. */
 const CONTROLLERS = ["pids", "memory", "cpu", "cpuset", "io", "hugetlb"];
 
@@ -17,32 +18,36 @@ type Hierarchy = Readonly<{ own: string; parent: string }>;
 
 const isUnified = (): boolean => cgroupVersion() === 2;
 
-function hierarchies(): Hierarchy[] {
-  return readFileSync("/proc/self/cgroup", "utf8")
-    .trim()
-    .split("\n")
-    .flatMap((line) => {
-      const [, controllers = "", path = ""] = /^\d+:([^:]*):(.*)$/.exec(line) ?? [];
-      // Under cgroup v2 a cgroup that holds processes can set no limits for its children, so hosts go at the top.
-      if (isUnified()) return controllers === "" ? [{ own: join(ROOT, path), parent: ROOT }] : [];
-      const own = join(ROOT, controllers.replace("name=", "") || "unified", path);
-      return existsSync(own) ? [{ own, parent: own }] : [];
-    });
+/** Parses a line of /proc/self/cgroup. Returns undefined for a hierarchy that hosts do not use. */
+function parseHierarchy(line: string): Hierarchy | undefined {
+  const [, controllers = "", path = ""] = /^\d+:([^:]*):(.*)$/.exec(line) ?? [];
+  // Under cgroup v2, a cgroup that holds processes can set no limits for its children, so hosts go at the top.
+  if (isUnified()) return controllers === "" ? { own: join(ROOT, path), parent: ROOT } : undefined;
+
+  const mountName = controllers.replace("name=", "") || "unified";
+  const own = join(ROOT, mountName, path);
+  return existsSync(own) ? { own, parent: own } : undefined;
 }
 
+function hierarchies(): Hierarchy[] {
+  const lines = readFileSync("/proc/self/cgroup", "utf8").trim().split("\n");
+  return lines.flatMap((line) => parseHierarchy(line) ?? []);
+}
+
+async function isWritable(path: string): Promise<boolean> {
+  try {
+    await access(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Resolves to why this process cannot make cgroups for hosts, if it cannot. */
 export async function cgroupObstacle(): Promise<string | undefined> {
-  const parents = hierarchies().map(({ parent }) => parent);
-  const writable = await Promise.all(
-    parents.map((parent) =>
-      access(parent, constants.W_OK).then(
-        () => true,
-        () => false,
-      ),
-    ),
-  );
-  return writable.length > 0 && writable.every(Boolean)
-    ? undefined
-    : `real hosts need to write to ${ROOT} (is this a container?)`;
+  const writable = await Promise.all(hierarchies().map(({ parent }) => isWritable(parent)));
+  if (writable.length > 0 && writable.every(Boolean)) return undefined;
+  return `real hosts need to write to ${ROOT} (is this a container?)`;
 }
 
 /**
@@ -74,36 +79,52 @@ async function inheritCpuset(cgroup: string): Promise<void> {
   await writeFile(join(cgroup, "cgroup.clone_children"), "1");
 }
 
+/** Sets a limit, given the file and the value under each version of cgroups. Resolves to whether either file exists. */
+async function trySetLimit(
+  cgroups: readonly string[],
+  valueByFile: Readonly<Record<string, string>>,
+): Promise<boolean> {
+  for (const [name, value] of Object.entries(valueByFile)) {
+    const file = cgroups.map((cgroup) => join(cgroup, name)).find(existsSync);
+    if (file === undefined) continue;
+    await writeFile(file, value);
+    return true;
+  }
+  return false;
+}
+
+async function setLimit(cgroups: readonly string[], valueByFile: Readonly<Record<string, string>>): Promise<void> {
+  const isSet = await trySetLimit(cgroups, valueByFile);
+  if (!isSet) throw new Error("this machine's cgroups cannot limit memory or cores; remove the constraints");
+}
+
+/** Makes a host's cgroups, and sets its limits in them. */
 export async function makeCgroups(cgroups: readonly string[], { cores, memoryBytes }: LabHost): Promise<void> {
-  for (const controller of isUnified() ? CONTROLLERS : []) {
-    // One that cannot be had shows below, if a limit needs it.
-    await writeFile(join(ROOT, "cgroup.subtree_control"), `+${controller}`).catch(() => undefined);
+  if (isUnified()) {
+    for (const controller of CONTROLLERS) {
+      // A controller that cannot be enabled is reported below, if a limit needs it.
+      await writeFile(join(ROOT, "cgroup.subtree_control"), `+${controller}`).catch(() => undefined);
+    }
   }
   for (const cgroup of cgroups) {
     await mkdir(cgroup, { recursive: true });
     await inheritCpuset(cgroup);
   }
 
-  /** Takes the file's name under each version of cgroups. */
-  async function limit(valueByFile: Readonly<Record<string, string>>): Promise<boolean> {
-    for (const [name, value] of Object.entries(valueByFile)) {
-      const file = cgroups.map((cgroup) => join(cgroup, name)).find(existsSync);
-      if (file) return writeFile(file, value).then(() => true);
-    }
-    return false;
+  await trySetLimit(cgroups, { "pids.max": MAX_PROCESSES });
+  if (memoryBytes) {
+    const bytes = String(memoryBytes);
+    await setLimit(cgroups, { "memory.max": bytes, "memory.limit_in_bytes": bytes });
   }
-  await limit({ "pids.max": MAX_PROCESSES });
-  const bytes = String(memoryBytes);
-  const quota = String(cores * CPU_PERIOD_US);
-  const limited =
-    (!memoryBytes || (await limit({ "memory.max": bytes, "memory.limit_in_bytes": bytes }))) &&
-    (!cores || (await limit({ "cpu.max": `${quota} ${CPU_PERIOD_US}`, "cpu.cfs_quota_us": quota })));
-  if (!limited) throw new Error("this machine's cgroups cannot limit memory or cores; remove the constraints");
+  if (cores) {
+    const quota = String(cores * CPU_PERIOD_US);
+    await setLimit(cgroups, { "cpu.max": `${quota} ${CPU_PERIOD_US}`, "cpu.cfs_quota_us": quota });
+  }
 }
 
 /** A child starts in its parent's cgroups, so this process steps into them for the moment of the spawn. */
 export function spawnInside<T>(cgroups: readonly string[], spawnChild: () => T): T {
-  const home = hierarchies().map(({ own }) => own);
+  const ownCgroups = hierarchies().map(({ own }) => own);
   const enter = (folders: readonly string[]): void => {
     for (const folder of folders) writeFileSync(join(folder, "cgroup.procs"), "0");
   };
@@ -111,16 +132,17 @@ export function spawnInside<T>(cgroups: readonly string[], spawnChild: () => T):
     enter(cgroups);
     return spawnChild();
   } finally {
-    enter(home);
+    enter(ownCgroups);
   }
 }
 
+/** Resolves to a cgroup and all below it, in an order in which they can be removed. */
 async function deepestFirst(cgroup: string): Promise<string[]> {
   const entries = await unlessMissing(readdir(cgroup, { withFileTypes: true }));
-  const below = (entries ?? [])
-    .filter((entry) => entry.isDirectory())
-    .map(({ name }) => deepestFirst(join(cgroup, name)));
-  return entries ? [...(await Promise.all(below)).flat(), cgroup] : [];
+  if (entries === undefined) return [];
+  const children = entries.filter((entry) => entry.isDirectory());
+  const below = await Promise.all(children.map(({ name }) => deepestFirst(join(cgroup, name))));
+  return [...below.flat(), cgroup];
 }
 
 export async function processesIn(cgroups: readonly string[]): Promise<number[]> {
@@ -135,23 +157,28 @@ async function thaw(cgroup: string): Promise<void> {
   await writeFile(join(cgroup, "freezer.state"), "THAWED", { flag: "r+" }).catch(() => undefined);
 }
 
-/** Kills everything in them first. */
+function kill(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch {
+    // The process has just ended by itself.
+  }
+}
+
+/** Makes one attempt to empty and remove cgroups, and resolves to whether they are gone. */
+async function tryRemoveCgroups(cgroups: readonly string[]): Promise<boolean> {
+  for (const pid of await processesIn(cgroups)) kill(pid);
+  for (const cgroup of cgroups) {
+    for (const folder of await deepestFirst(cgroup)) {
+      await thaw(folder);
+      await rmdir(folder).catch(() => undefined);
+    }
+  }
+  return !cgroups.some((cgroup) => existsSync(cgroup));
+}
+
+/** Kills every process in these cgroups, and removes them. */
 export async function removeCgroups(cgroups: readonly string[]): Promise<void> {
-  const removed = async (): Promise<boolean> => {
-    for (const pid of await processesIn(cgroups)) {
-      try {
-        process.kill(pid, "SIGKILL");
-      } catch {
-        // It has just ended.
-      }
-    }
-    for (const cgroup of cgroups) {
-      for (const folder of await deepestFirst(cgroup)) {
-        await thaw(folder);
-        await rmdir(folder).catch(() => undefined);
-      }
-    }
-    return !cgroups.some((cgroup) => existsSync(cgroup));
-  };
-  if (!(await pollUntil(removed, 30_000))) throw new Error(`processes in ${cgroups[0]} do not end`);
+  const areGone = await pollUntil(() => tryRemoveCgroups(cgroups), REMOVAL_TIMEOUT_MS);
+  if (!areGone) throw new Error(`processes in ${cgroups[0]} do not end`);
 }

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { open, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../../../libs/base/errors.js";
-import { readJson, readText, replaceFile } from "../../../../libs/base/files.js";
+import { readText, replaceFile } from "../../../../libs/base/files.js";
 import { lastLines, run, searchPath, tryRun } from "../../../../libs/base/programs.js";
 import { sleep, withDeadline } from "../../../../libs/base/waiting.js";
 import { cgroupsFor, makeCgroups, removeCgroups, spawnInside } from "./cgroups.js";
@@ -14,31 +14,53 @@ import { nodeOptions } from "./node-support.js";
 
 /** How systemd-nspawn exits when the host has asked for a reboot. */
 const REBOOT_EXIT_CODE = 133;
+/** Whatever systemd-nspawn refuses, it refuses at once. A host that has run for this long counts as booted. */
+const BOOTED_AFTER_MS = 700;
+const RETRY_DELAY_MS = 5_000;
 
-/** Ends whatever is left of a host, also from an earlier keeper. Its files stay. */
+/** Ends whatever is left of a running host, even if an earlier keeper started it. The host's files are kept. */
 export async function clearContainer(lab: Lab, id: string): Promise<void> {
-  await removeCgroups((await readJson<string[]>(lab.hostPath(id, "cgroups.json"))) ?? []);
+  await removeCgroups(await lab.cgroupsOf(id));
   await tryRun(["umount", lab.hostPath(id, "root")]);
   await rm(lab.hostPath(id, "booted"), { force: true });
 }
 
-/** Resolves to the exit code, or to undefined if the signal came first. */
+/** Mounts a host's root, which is an overlay of its own files on the base image. */
+async function mountRoot(hostFolder: string, { hasLayer }: LabHost): Promise<void> {
+  if (hasLayer && !existsSync(join(hostFolder, "layer"))) throw new Error("the host's layer is gone; put it back");
+  // The paths are relative, because a comma or a colon in the data folder's path would split the options.
+  const options = `lowerdir=${hasLayer ? "layer:base" : "base"},upperdir=upper,workdir=work`;
+  await run(["mount", "-t", "overlay", "-o", options, "overlay", "root"], { cwd: hostFolder });
+}
+
+function nspawnArguments(id: string, host: LabHost, hostFolder: string): string[] {
+  return [
+    "--boot",
+    "--directory=root",
+    `--machine=h${id.slice(-11)}`,
+    `--hostname=${host.hostname}`,
+    // These four keep nspawn away from the machine's own systemd, if it has one.
+    "--register=no",
+    "--keep-unit",
+    "--settings=no",
+    "--link-journal=no",
+    `--network-bridge=${BRIDGE}`,
+    "--resolv-conf=off",
+    "--timezone=off",
+    "--console=read-only",
+    ...nodeOptions(hostFolder),
+  ];
+}
+
+/** Boots a host and waits for it to end. Resolves to nspawn's exit code, or to undefined if the signal aborts first. */
 async function boot(lab: Lab, id: string, host: LabHost, signal: AbortSignal): Promise<number | undefined> {
   const cwd = lab.hostPath(id);
-  // Relative paths, because a comma or a colon in the data folder's own would split the options.
-  const lower = host.hasLayer ? "layer:base" : "base";
-  if (host.hasLayer && !existsSync(join(cwd, "layer"))) throw new Error("the host's layer is gone; put it back");
-  const folders = `lowerdir=${lower},upperdir=upper,workdir=work`;
-  await run(["mount", "-t", "overlay", "-o", folders, "overlay", "root"], { cwd });
+  await mountRoot(cwd, host);
   const cgroups = cgroupsFor(id);
   await replaceFile(lab.hostPath(id, "cgroups.json"), JSON.stringify(cgroups));
   await makeCgroups(cgroups, host);
 
-  const args = ["--boot", "--directory=root", `--machine=h${id.slice(-11)}`, `--hostname=${host.hostname}`];
-  // Together these keep nspawn away from the machine's own systemd, if it has one.
-  args.push("--register=no", "--keep-unit", "--settings=no", "--link-journal=no");
-  args.push(`--network-bridge=${BRIDGE}`, "--resolv-conf=off", "--timezone=off", "--console=read-only");
-  args.push(...nodeOptions(cwd));
+  const args = nspawnArguments(id, host, cwd);
   const log = await open(lab.hostPath(id, "console.log"), "w", 0o600);
   try {
     const env = { PATH: searchPath() };
@@ -47,8 +69,8 @@ async function boot(lab: Lab, id: string, host: LabHost, signal: AbortSignal): P
     );
     return await withDeadline(signal, Number.POSITIVE_INFINITY, async (ended) => {
       const exited = once(child, "exit", { signal: ended }).then(([code]: (number | null)[]) => code ?? 1);
-      // What nspawn refuses, it refuses at once.
-      if ((await Promise.race([exited, sleep(700, ended)])) === undefined) {
+      const earlyExitCode = await Promise.race([exited, sleep(BOOTED_AFTER_MS, ended)]);
+      if (earlyExitCode === undefined) {
         await rm(lab.hostPath(id, "failure"), { force: true });
         await writeFile(lab.hostPath(id, "booted"), "");
       }
@@ -69,12 +91,11 @@ export async function keepContainer(lab: Lab, id: string, host: LabHost, signal:
       await clearContainer(lab, id);
       const code = await boot(lab, id, host, signal);
       if (code === undefined || code === REBOOT_EXIT_CODE) continue;
-      throw new Error(
-        `systemd-nspawn exited with ${code}: ${lastLines((await readText(lab.hostPath(id, "console.log"))) ?? "", 3)}`,
-      );
+      const consoleLog = await readText(lab.hostPath(id, "console.log"));
+      throw new Error(`systemd-nspawn exited with ${code}: ${lastLines(consoleLog ?? "", 3)}`);
     } catch (error) {
       await writeFile(lab.hostPath(id, "failure"), messageOf(error)).catch(() => undefined);
-      await sleep(5_000, signal);
+      await sleep(RETRY_DELAY_MS, signal);
     }
   }
 }

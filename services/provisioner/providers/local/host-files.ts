@@ -6,9 +6,11 @@ import { MIRROR_PATH } from "../../../../libs/debian/sources.js";
 import { SERVER_NAME } from "../../../../libs/pki/identity.js";
 import type { BaseImage } from "./base-image.js";
 import { gatewayOf, type LabHost, type LabNetwork } from "./lab.js";
+import type { HostFile } from "./node-support.js";
 import { nodeFiles } from "./node-support.js";
 import { RELAY_PORTS } from "./relay.js";
 
+/** What a new host's files follow from. */
 export type HostSeed = Readonly<{
   host: LabHost;
   network: LabNetwork;
@@ -18,10 +20,18 @@ export type HostSeed = Readonly<{
 }>;
 
 const NETWORK_UNIT = "oakum-network.service";
+const WANTS_FOLDER = "/etc/systemd/system/multi-user.target.wants";
+/** A host's /etc/hosts points the hub's name at the relay. */
+const PUBLIC_HUB_URL = `https://${SERVER_NAME}:${RELAY_PORTS.publicHub}`;
 
+/** The hardware address follows from the IP address, so no neighbour's cache goes stale when an address is reused. */
+function macFor(address: string): string {
+  const bytes = address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"));
+  return ["02", "6f", ...bytes].join(":");
+}
+
+/** The unit sets no default route, because a host has no way out. */
 function networkUnit({ address }: LabHost): string {
-  // A reused address keeps its hardware address, so no neighbour's cache goes stale. There is no default route.
-  const mac = ["02", "6f", ...address.split(".").map((part) => Number(part).toString(16).padStart(2, "0"))].join(":");
   return `[Unit]
 Description=This host's address
 Wants=network.target
@@ -30,65 +40,86 @@ Before=network.target
 [Service]
 Type=oneshot
 RemainAfterExit=yes
-ExecStart=ip link set dev host0 address ${mac} up
+ExecStart=ip link set dev host0 address ${macFor(address)} up
 ExecStart=ip address replace ${address}/24 dev host0
 `;
 }
 
-/** Writes what makes one host differ from the base image into its overlay's upper folder. */
-export async function writeHostFiles(upper: string, { host, network, image, joinToken, ca }: HostSeed): Promise<void> {
-  async function makeFolderFor(path: string): Promise<void> {
-    await mkdir(join(upper, dirname(path)), { recursive: true });
-    // These folders hide the base image's own, so their modes must not depend on our umask.
-    for (let folder = dirname(path); folder !== "/"; folder = dirname(folder)) await chmod(join(upper, folder), 0o755);
-  }
-  async function put(path: string, content: string | Buffer, mode = 0o644): Promise<void> {
-    await makeFolderFor(path);
-    await writeFile(join(upper, path), content, { mode });
-    await chmod(join(upper, path), mode);
-  }
+function textOf(lines: readonly string[]): string {
+  return lines.map((line) => `${line}\n`).join("");
+}
 
-  const hub = `${SERVER_NAME}:${RELAY_PORTS.hub}`;
-  const publicHub = `${SERVER_NAME}:${RELAY_PORTS.publicHub}`;
-  await put("/etc/hostname", `${host.hostname}\n`);
-  await put("/etc/machine-id", `${host.machineUid.replaceAll("-", "")}\n`);
-  await put(
-    "/etc/hosts",
-    `127.0.0.1 localhost\n::1 localhost\n127.0.1.1 ${host.hostname}\n${gatewayOf(network)} ${SERVER_NAME}\n`,
-  );
-  await put(
-    "/etc/apt/sources.list",
-    image.codenames.map((codename) => `deb https://${publicHub}${MIRROR_PATH}${codename} ${codename} main\n`).join(""),
-  );
-  const aptSettings = [
+function identityFiles({ host, network }: HostSeed): HostFile[] {
+  const hosts = [
+    "127.0.0.1 localhost",
+    "::1 localhost",
+    `127.0.1.1 ${host.hostname}`,
+    `${gatewayOf(network)} ${SERVER_NAME}`,
+  ];
+  return [
+    { path: "/etc/hostname", content: `${host.hostname}\n` },
+    { path: "/etc/machine-id", content: `${host.machineUid.replaceAll("-", "")}\n` },
+    { path: "/etc/hosts", content: textOf(hosts) },
+  ];
+}
+
+/** Points apt at the hub's mirror. */
+function aptFiles({ image, ca }: HostSeed): HostFile[] {
+  const sources = image.codenames.map((codename) => `deb ${PUBLIC_HUB_URL}${MIRROR_PATH}${codename} ${codename} main`);
+  const settings = [
     `Acquire::https::${SERVER_NAME}::CaInfo "${AGENT_PATHS.mirrorCa}";`,
     // Over TLS, Node answers 400 to a pipelined request that arrives while an earlier answer is backed up.
     'Acquire::http::Pipeline-Depth "0";',
     'Acquire::Languages "none";',
     'APT::Install-Recommends "false";',
   ];
-  await put("/etc/apt/apt.conf.d/50oakum", `${aptSettings.join("\n")}\n`);
-  await put(AGENT_PATHS.mirrorCa, ca);
+  return [
+    { path: "/etc/apt/sources.list", content: textOf(sources) },
+    { path: "/etc/apt/apt.conf.d/50oakum", content: textOf(settings) },
+    { path: AGENT_PATHS.mirrorCa, content: ca },
+  ];
+}
+
+function agentSettingsFile({ network, joinToken }: HostSeed): HostFile {
   const gateway = gatewayOf(network);
   const settings: AgentSettings = {
-    hub: hub.replace(SERVER_NAME, gateway),
-    publicHub: publicHub.replace(SERVER_NAME, gateway),
+    hub: `${gateway}:${RELAY_PORTS.hub}`,
+    publicHub: `${gateway}:${RELAY_PORTS.publicHub}`,
     joinToken,
-    hubMirror: `https://${publicHub}`,
+    hubMirror: PUBLIC_HUB_URL,
   };
-  await put(AGENT_PATHS.settings, JSON.stringify(settings), 0o600);
-  for (const { path, content, mode } of await agentFiles()) await put(path, content, mode);
-  await put(`/etc/systemd/system/${NETWORK_UNIT}`, networkUnit(host));
-  for (const { path, content, mode } of nodeFiles(host)) await put(path, content, mode);
+  return { path: AGENT_PATHS.settings, content: JSON.stringify(settings), mode: 0o600 };
+}
 
-  const wants = "/etc/systemd/system/multi-user.target.wants";
+/** These folders hide the base image's own, so their modes must not depend on this process's umask. */
+async function makeFoldersFor(upper: string, path: string): Promise<void> {
+  await mkdir(join(upper, dirname(path)), { recursive: true });
+  for (let folder = dirname(path); folder !== "/"; folder = dirname(folder)) await chmod(join(upper, folder), 0o755);
+}
+
+/** Writes what makes one host differ from the base image into the upper folder of its overlay. */
+export async function writeHostFiles(upper: string, seed: HostSeed): Promise<void> {
+  const files: HostFile[] = [
+    ...identityFiles(seed),
+    ...aptFiles(seed),
+    agentSettingsFile(seed),
+    ...(await agentFiles()),
+    { path: `/etc/systemd/system/${NETWORK_UNIT}`, content: networkUnit(seed.host) },
+    ...nodeFiles(seed.host),
+  ];
+  for (const { path, content, mode = 0o644 } of files) {
+    await makeFoldersFor(upper, path);
+    await writeFile(join(upper, path), content, { mode });
+    await chmod(join(upper, path), mode);
+  }
+
   const links = {
     ...AGENT_LINKS,
-    [`${wants}/${AGENT_UNIT}`]: AGENT_PATHS.unit,
-    [`${wants}/${NETWORK_UNIT}`]: `../${NETWORK_UNIT}`,
+    [`${WANTS_FOLDER}/${AGENT_UNIT}`]: AGENT_PATHS.unit,
+    [`${WANTS_FOLDER}/${NETWORK_UNIT}`]: `../${NETWORK_UNIT}`,
   };
   for (const [path, target] of Object.entries(links)) {
-    await makeFolderFor(path);
+    await makeFoldersFor(upper, path);
     await symlink(target, join(upper, path));
   }
   await chmod(upper, 0o755);

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { tryLock } from "../../../../libs/base/file-lock.js";
 import { namesIn, readJson } from "../../../../libs/base/files.js";
 
+/** What a host's `host.json` holds. */
 export type LabHost = Readonly<{
   owner: string;
   machineUid: string;
@@ -11,18 +12,24 @@ export type LabHost = Readonly<{
   address: string;
   cores: number;
   memoryBytes: number;
+  /** Whether the folder that OAKUM_LOCAL_LAYER names lies over the base image in the host's root. */
   hasLayer?: boolean;
 }>;
 
 /** A /24 whose first address is the machine's end of the link. `prefix` is its first three numbers. */
 export type LabNetwork = Readonly<{ prefix: string; link: string }>;
 
-export const gatewayOf = ({ prefix }: LabNetwork): string => `${prefix}.1`;
+export function gatewayOf({ prefix }: LabNetwork): string {
+  return `${prefix}.1`;
+}
+
+type LabFile = "wanted" | "keeper.lock" | "keeper.log" | "network.json" | "reserved.json" | "up" | "hosts" | "drafts";
+type LabHostFile = "host.json" | "cgroups.json" | "booted" | "failure" | "console.log" | "root";
 
 /**
- * The folder through which the provider and the keeper talk. The provider says what is wanted:
- * the lab while `wanted` exists, and a host while its `host.json` does. The keeper makes it so, and
- * deletes the folder of a host that is no longer wanted.
+ * A lab is the local hosts of one installation, with their network. This class is its folder, through which the
+ * provisioner and the keeper talk. The provisioner says what should run: the lab while the file `wanted` exists, and a
+ * host while its `host.json` does. The keeper runs them, and deletes the folder of a host that is no longer wanted.
  */
 export class Lab {
   readonly folder: string;
@@ -31,16 +38,12 @@ export class Lab {
     this.folder = folder;
   }
 
-  path(
-    name: "wanted" | "keeper.lock" | "keeper.log" | "network.json" | "reserved.json" | "up" | "hosts" | "drafts",
-  ): string {
+  path(name: LabFile): string {
     return join(this.folder, name);
   }
 
-  hostPath(
-    id: string,
-    name: "" | "host.json" | "cgroups.json" | "booted" | "failure" | "console.log" | "root" = "",
-  ): string {
+  /** Returns the path of a host's folder, or of a file in it. */
+  hostPath(id: string, name: LabHostFile | "" = ""): string {
     return join(this.path("hosts"), id, name);
   }
 
@@ -52,10 +55,23 @@ export class Lab {
     return readJson(this.hostPath(id, "host.json"));
   }
 
+  /** Resolves to the hosts that are wanted. */
+  async hosts(): Promise<LabHost[]> {
+    const ids = await this.hostIds();
+    const hosts = await Promise.all(ids.map((id) => this.host(id)));
+    return hosts.filter((host) => host !== undefined);
+  }
+
+  /** Resolves to the cgroups in which a host was last booted. */
+  async cgroupsOf(id: string): Promise<string[]> {
+    return (await readJson<string[]>(this.hostPath(id, "cgroups.json"))) ?? [];
+  }
+
   network(): Promise<LabNetwork | undefined> {
     return readJson(this.path("network.json"));
   }
 
+  /** Whether a keeper is running. A keeper holds the lock for as long as it lives. */
   async hasKeeper(): Promise<boolean> {
     const lock = await tryLock(this.path("keeper.lock"));
     await lock?.close();

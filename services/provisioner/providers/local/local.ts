@@ -15,7 +15,13 @@ import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
 import type { Installation } from "../../../../libs/server/installation/installation.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 import type { ProviderAccess, ProviderDriver } from "../driver.js";
-import { forgetUnusedNetwork, freeAddresses, keepOnlyAddresses, reserveAddress } from "./addresses.js";
+import {
+  forgetUnusedNetwork,
+  freeAddresses,
+  keepOnlyAddresses,
+  reserveAddress,
+  USABLE_ADDRESSES,
+} from "./addresses.js";
 import { type BaseImage, ensureBaseImage } from "./base-image.js";
 import { writeHostFiles } from "./host-files.js";
 import { gatewayOf, type Lab, type LabHost, type LabNetwork } from "./lab.js";
@@ -25,7 +31,9 @@ import { obstacleToLocalHosts } from "./requirements.js";
 import { localSettings } from "./settings.js";
 
 const KEEPER = packageFile("dist/services/provisioner/providers/local/keeper.js");
-const PATIENCE_MS = 60_000;
+/** How long the keeper may take to do what it has been asked. */
+const KEEPER_TIMEOUT_MS = 60_000;
+const UPKEEP_EVERY_MS = 5_000;
 
 function instanceOf({ machineUid, zone, address, cores, memoryBytes: memory }: LabHost): Instance {
   const id = instanceIdFor("local", machineUid);
@@ -42,8 +50,8 @@ export class LocalDriver implements ProviderDriver {
   readonly #findHub: () => Promise<Endpoint>;
   readonly #log: Logger;
   /** Opening the lab, closing it and handing out addresses must not interleave. */
-  readonly #turns = new Limiter(1);
-  /** By a machine's `os`, which is empty for the default release. */
+  readonly #labLock = new Limiter(1);
+  /** The base images that are ready, by a machine's `os`, which is empty for the default release. */
   readonly #images = new Map<string, BaseImage>();
   #stopRelay: (() => void) | undefined;
 
@@ -56,12 +64,15 @@ export class LocalDriver implements ProviderDriver {
 
   async open({ owner }: ProviderAccess): Promise<Backend> {
     return {
-      describe: (signal) => this.#baseImage("", signal).then(() => ({ zones: [], resourceKinds: [] })),
+      describe: async (signal) => {
+        await this.#baseImage("", signal);
+        return { zones: [], resourceKinds: [] };
+      },
       start: (spec, signal) => this.#start(owner, spec, signal),
       stop: (machineUid, signal) => this.#stop(owner, machineUid, signal),
       list: async () => {
-        const hosts = await Promise.all((await this.#lab.hostIds()).map((id) => this.#lab.host(id)));
-        return hosts.flatMap((host) => (host?.owner === owner ? instanceOf(host) : []));
+        const hosts = await this.#lab.hosts();
+        return hosts.filter((host) => host.owner === owner).map(instanceOf);
       },
     };
   }
@@ -72,79 +83,92 @@ export class LocalDriver implements ProviderDriver {
   }
 
   supplyAddress(infrastructureUid: string): Promise<string> {
-    return this.#turns.run(() => reserveAddress(this.#lab, infrastructureUid, localSettings().prefix));
+    return this.#labLock.run(() => reserveAddress(this.#lab, infrastructureUid, localSettings().prefix));
   }
 
   keepOnlyAddresses(infrastructureUids: () => string[]): Promise<void> {
-    return this.#turns.run(() => keepOnlyAddresses(this.#lab, infrastructureUids()));
+    return this.#labLock.run(() => keepOnlyAddresses(this.#lab, infrastructureUids()));
   }
 
   async #start(owner: string, spec: InstanceSpec, signal: AbortSignal): Promise<Instance> {
     const lab = this.#lab;
     const id = instanceIdFor("local", spec.machineUid);
     const image = await this.#baseImage(spec.os, signal);
-    const host = await this.#turns.run(async () => {
+    const host = await this.#labLock.run(async () => {
       const network = await this.#open(signal);
       return (await lab.host(id)) ?? (await this.#addHost(id, owner, spec, network, image));
     });
+
     const hasBooted = async (): Promise<boolean> => {
       const failure = await readText(lab.hostPath(id, "failure"));
       if (failure) throw new Error(failure);
       return existsSync(lab.hostPath(id, "booted"));
     };
-    if (!(await pollUntil(hasBooted, PATIENCE_MS, signal))) throw await this.#keeperError("the host did not boot");
+    if (!(await pollUntil(hasBooted, KEEPER_TIMEOUT_MS, signal)))
+      throw await this.#keeperError("the host did not boot");
     return instanceOf(host);
   }
 
   async #stop(owner: string, machineUid: string, signal: AbortSignal): Promise<void> {
     const lab = this.#lab;
     const id = instanceIdFor("local", machineUid);
-    if (((await lab.host(id))?.owner ?? owner) !== owner) return;
+    const host = await lab.host(id);
+    if (host && host.owner !== owner) return;
+
     if (existsSync(lab.hostPath(id))) {
-      await this.#turns.run(async () => {
+      // The keeper removes a host that has no host.json, so one must be running.
+      await this.#labLock.run(async () => {
         await rm(lab.hostPath(id, "host.json"), { force: true });
         await this.#open(signal);
       });
       const isGone = (): boolean => !existsSync(lab.hostPath(id));
-      if (!(await pollUntil(isGone, PATIENCE_MS, signal))) throw await this.#keeperError("the host did not go");
+      if (!(await pollUntil(isGone, KEEPER_TIMEOUT_MS, signal))) throw await this.#keeperError("the host did not go");
     }
-    await this.#turns.run(() => this.#closeIfEmpty(signal));
+    await this.#labLock.run(() => this.#closeIfEmpty(signal));
   }
 
   /** Brings the hosts back after a reboot of the machine, and the relay after a restart of oakum. */
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      await this.#turns
-        .run(async () => ((await this.#lab.hostIds()).length > 0 ? this.#open(signal) : this.#closeIfEmpty(signal)))
-        .catch(
-          (error: unknown) => signal.aborted || this.#log.warn({ error: messageOf(error) }, "cannot run local hosts"),
-        );
-      await sleep(5_000, signal);
+      try {
+        await this.#labLock.run(async () => {
+          const hostIds = await this.#lab.hostIds();
+          if (hostIds.length > 0) await this.#open(signal);
+          else await this.#closeIfEmpty(signal);
+        });
+      } catch (error) {
+        if (!signal.aborted) this.#log.warn({ error: messageOf(error) }, "cannot run local hosts");
+      }
+      await sleep(UPKEEP_EVERY_MS, signal);
     }
-    await this.#turns.run(async () => this.#closeRelay());
+    await this.#labLock.run(async () => this.#closeRelay());
   }
 
   async #baseImage(os: string, signal: AbortSignal): Promise<BaseImage> {
     const known = this.#images.get(os);
     if (known && existsSync(known.folder)) return known;
+
     const unknownOs = localOsProblem(os);
     if (unknownOs) throw new ProviderError("InvalidConfiguration", unknownOs);
+    // This throws if the environment's settings are invalid.
     localSettings();
     const obstacle = await obstacleToLocalHosts(this.#lab.folder);
     if (obstacle) throw new Error(obstacle);
+
     const image = await ensureBaseImage(signal, CODENAMES.get(os));
     this.#images.set(os, image);
     return image;
   }
 
+  /** Makes sure that the keeper, the hosts' network and the relay are running. */
   async #open(signal: AbortSignal): Promise<LabNetwork> {
     const lab = this.#lab;
     signal.throwIfAborted();
     await mkdir(lab.path("hosts"), { recursive: true, mode: 0o700 });
     if (!existsSync(lab.path("wanted"))) await writeFile(lab.path("wanted"), "");
-    let keeperEnded = async (): Promise<boolean> => !(await lab.hasKeeper());
-    if (await keeperEnded()) keeperEnded = await this.#spawnKeeper();
-    await pollUntil(async () => existsSync(lab.path("up")) || keeperEnded(), PATIENCE_MS, signal);
+
+    const keeperEnded = (await lab.hasKeeper()) ? async () => !(await lab.hasKeeper()) : await this.#spawnKeeper();
+    await pollUntil(async () => existsSync(lab.path("up")) || keeperEnded(), KEEPER_TIMEOUT_MS, signal);
     const network = await lab.network();
     if (!existsSync(lab.path("up")) || network === undefined)
       throw await this.#keeperError("the hosts' network did not come up");
@@ -152,11 +176,12 @@ export class LocalDriver implements ProviderDriver {
     return network;
   }
 
-  /** Resolves to a test of whether it has ended. */
+  /** Starts a keeper in its own namespaces, and resolves to a function that says whether it has ended. */
   async #spawnKeeper(): Promise<() => Promise<boolean>> {
     const { prefix = "" } = localSettings();
     await rm(this.#lab.path("up"), { force: true });
     const log = await open(this.#lab.path("keeper.log"), "w", 0o600);
+    // The keeper gets the machine's network namespace as descriptor 3, in order to link the lab to it.
     const namespace = await open("/proc/self/ns/net");
     const isolated = ["--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"];
     const keeper = spawn("unshare", [...isolated, process.execPath, KEEPER, this.#lab.folder, prefix], {
@@ -170,13 +195,14 @@ export class LocalDriver implements ProviderDriver {
     return async () => keeper.exitCode !== null || keeper.signalCode !== null;
   }
 
+  /** Stops the relay and the keeper if the lab has no host left. */
   async #closeIfEmpty(signal: AbortSignal): Promise<void> {
     const lab = this.#lab;
     if (!existsSync(lab.path("hosts")) || (await lab.hostIds()).length > 0) return;
     this.#closeRelay();
     await rm(lab.path("wanted"), { force: true });
     const hasEnded = async (): Promise<boolean> => !(await lab.hasKeeper());
-    if (!(await pollUntil(hasEnded, PATIENCE_MS, signal)))
+    if (!(await pollUntil(hasEnded, KEEPER_TIMEOUT_MS, signal)))
       throw await this.#keeperError("the hosts' network did not go");
     await forgetUnusedNetwork(lab);
     for (const name of ["drafts", "hosts"] as const) await rm(lab.path(name), { recursive: true, force: true });
@@ -197,7 +223,7 @@ export class LocalDriver implements ProviderDriver {
   ): Promise<LabHost> {
     const lab = this.#lab;
     const [address] = await freeAddresses(lab, network);
-    if (address === undefined) throw new Error("the local provider is limited to 253 hosts");
+    if (address === undefined) throw new Error(`the local provider is limited to ${USABLE_ADDRESSES} hosts`);
     const { cores = 0, memory: memoryBytes = 0 } = constraints ?? {};
     const { layer } = localSettings();
     const hasLayer = layer !== undefined;
@@ -217,8 +243,7 @@ export class LocalDriver implements ProviderDriver {
   }
 
   async #keeperError(what: string): Promise<Error> {
-    return new Error(
-      `${what}: ${lastLines((await readText(this.#lab.path("keeper.log"))) ?? "", 3) || "no cause was logged"}`,
-    );
+    const keeperLog = await readText(this.#lab.path("keeper.log"));
+    return new Error(`${what}: ${lastLines(keeperLog ?? "", 3) || "no cause was logged"}`);
   }
 }

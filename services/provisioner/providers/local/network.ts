@@ -1,5 +1,6 @@
 import { randomInt } from "node:crypto";
 import { replaceFile } from "../../../../libs/base/files.js";
+import { isInNetwork } from "../../../../libs/base/networks.js";
 import { type Argv, run, tryRun } from "../../../../libs/base/programs.js";
 import { pollUntil } from "../../../../libs/base/waiting.js";
 import { gatewayOf, type Lab, type LabNetwork } from "./lab.js";
@@ -9,23 +10,25 @@ const UPLINK = "uplink";
 /** The keeper is given the machine's network namespace as descriptor 3, and passes it on under the same number. */
 const MACHINE_NAMESPACE = "/proc/self/fd/3";
 const WITH_MACHINE = { descriptors: [3] };
+const LAB_PREFIX_LENGTH = 24;
+/** VPNs claim everything with two /1 routes. A route that is shorter than this is a default route in effect. */
+const MIN_ROUTE_LENGTH = 8;
+const RECLAIM_TIMEOUT_MS = 10_000;
 
-const onMachine = (...argv: Argv): Promise<string> =>
-  run(["nsenter", `--net=${MACHINE_NAMESPACE}`, ...argv], WITH_MACHINE);
-
-function toNumber(address: string): number {
-  return address.split(".").reduce((sum, part) => sum * 256 + Number(part), 0);
+/** Runs a program in the machine's network namespace, from inside the keeper's. */
+function onMachine(...argv: Argv): Promise<string> {
+  return run(["nsenter", `--net=${MACHINE_NAMESPACE}`, ...argv], WITH_MACHINE);
 }
 
 /** Whether a route's destination, such as `10.0.0.0/8` or one address, shares addresses with `PREFIX.0/24`. */
-export function overlaps(destination: string, prefix: string): boolean {
+function overlaps(destination: string, prefix: string): boolean {
   const [address = "", length = "32"] = destination.split("/");
-  // VPNs claim everything with two /1 routes, which is a default route in effect.
-  if (destination === "default" || Number(length) < 8) return false;
-  const block = 2 ** (32 - Math.min(Number(length), 24));
-  return Math.floor(toNumber(address) / block) === Math.floor(toNumber(`${prefix}.0`) / block);
+  if (destination === "default" || Number(length) < MIN_ROUTE_LENGTH) return false;
+  const largerNetwork = `${address}/${Math.min(Number(length), LAB_PREFIX_LENGTH)}`;
+  return isInNetwork(largerNetwork, `${prefix}.0`);
 }
 
+/** Returns the networks to try, range by range. Each range is gone through from a random start. */
 function usualPrefixes(): string[] {
   const start = randomInt(256);
   return ["10.213", "172.29", "192.168"].flatMap((range) =>
@@ -33,12 +36,20 @@ function usualPrefixes(): string[] {
   );
 }
 
-/** Those of the prefixes that no route covers. `ask` runs a program in the machine's network namespace. */
-export async function freeNetworks(ask: typeof onMachine, prefixes = usualPrefixes()): Promise<LabNetwork[]> {
-  const routes = JSON.parse(await ask("ip", "-json", "-4", "route", "show", "table", "all")) as { dst: string }[];
+/** Resolves to the networks, of those with these prefixes, that no route of the machine covers. */
+export async function freeNetworks(runOnMachine: typeof onMachine, prefixes = usualPrefixes()): Promise<LabNetwork[]> {
+  const routes = JSON.parse(await runOnMachine("ip", "-json", "-4", "route", "show", "table", "all")) as {
+    dst: string;
+  }[];
   return prefixes
     .filter((prefix) => !routes.some(({ dst }) => overlaps(dst, prefix)))
-    .map((prefix) => ({ prefix, link: `oakum${prefix.replace(/^\d+\./, "").replace(".", "-")}` }));
+    .map((prefix) => ({ prefix, link: linkNameFor(prefix) }));
+}
+
+/** Returns the name of the machine's end of the link, such as `oakum213-7` for 10.213.7. */
+function linkNameFor(prefix: string): string {
+  const [, second, third] = prefix.split(".");
+  return `oakum${second}-${third}`;
 }
 
 export function noFreeNetwork(prefix: string | undefined): Error {
@@ -58,7 +69,7 @@ async function claimNetwork(lab: Lab, prefix: string | undefined): Promise<LabNe
   const recorded = await lab.network();
   if (recorded) {
     // The kernel takes a moment to remove the link of a keeper that was killed.
-    if (await pollUntil(() => claim(recorded), 10_000)) return recorded;
+    if (await pollUntil(() => claim(recorded), RECLAIM_TIMEOUT_MS)) return recorded;
     throw new Error(`the hosts' link ${recorded.link} now belongs to something else; remove that`);
   }
   for (const network of await freeNetworks(onMachine, prefix ? [prefix] : undefined)) {
@@ -69,26 +80,31 @@ async function claimNetwork(lab: Lab, prefix: string | undefined): Promise<LabNe
   throw noFreeNetwork(prefix);
 }
 
+/** Turns forwarding and IPv6 off on the machine's end of the link. Only forwarding is verified, as IPv6 may be absent. */
+async function isolate(link: string): Promise<void> {
+  async function setSysctl(family: string, name: string, value: string): Promise<void> {
+    const path = `/proc/sys/net/${family}/conf/${link}/${name}`;
+    await tryRun(["nsenter", `--net=${MACHINE_NAMESPACE}`, "tee", path], { ...WITH_MACHINE, input: value });
+  }
+  await setSysctl("ipv6", "disable_ipv6", "1");
+  await setSysctl("ipv4", "forwarding", "0");
+
+  const forwarding = await onMachine("cat", `/proc/sys/net/ipv4/conf/${link}/forwarding`);
+  if (forwarding.trim() !== "0")
+    throw new Error(`cannot turn forwarding off on ${link}, so the hosts would have a way out`);
+}
+
 /** Makes the bridge in the keeper's own namespace, and joins it to the machine by one link that forwards nothing. */
 export async function connectLab(lab: Lab, prefix: string | undefined): Promise<void> {
   await run(["ip", "link", "add", BRIDGE, "up", "type", "bridge"]);
   const network = await claimNetwork(lab, prefix);
   await run(["ip", "link", "set", UPLINK, "master", BRIDGE, "up"]);
-  const setOnLink = (family: string, name: string, input: string): Promise<unknown> =>
-    tryRun(["nsenter", `--net=${MACHINE_NAMESPACE}`, "tee", `/proc/sys/net/${family}/conf/${network.link}/${name}`], {
-      ...WITH_MACHINE,
-      input,
-    });
-  await setOnLink("ipv6", "disable_ipv6", "1");
-  await setOnLink("ipv4", "forwarding", "0");
-  if ((await onMachine("cat", `/proc/sys/net/ipv4/conf/${network.link}/forwarding`)).trim() !== "0") {
-    throw new Error(`cannot turn forwarding off on ${network.link}, so the hosts would have a way out`);
-  }
+  await isolate(network.link);
   await onMachine("ip", "address", "add", `${gatewayOf(network)}/24`, "dev", network.link);
   await onMachine("ip", "link", "set", network.link, "up");
 }
 
-/** The link would also go with the namespace, but not at once. */
+/** Deletes the link to the machine. It would also go with the keeper's namespace, but not at once. */
 export async function disconnectLab(): Promise<void> {
   await tryRun(["ip", "link", "delete", UPLINK]);
 }

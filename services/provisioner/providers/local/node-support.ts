@@ -4,12 +4,16 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { LabHost } from "./lab.js";
 
-type HostFile = Readonly<{ path: string; content: string; mode?: number }>;
+/** A file to put into a host's root. */
+export type HostFile = Readonly<{ path: string; content: string | Buffer; mode?: number }>;
 
-/** A host's root is an overlay, and the kernel refuses to lay a container's overlay on another. */
+/**
+ * These folders are kept outside a host's root. That root is an overlay, and the kernel refuses to lay a container's
+ * overlay on another.
+ */
 const VOLUMES = { containerd: "/var/lib/containerd", kubelet: "/var/lib/kubelet" };
 
-/** The kubelet sets each of these that differs, and they are the whole machine's. */
+/** The kubelet sets each of these sysctls that differs from the value here, but they belong to the whole machine. */
 const KUBELET_SYSCTLS = {
   "kernel/panic": 10,
   "kernel/panic_on_oops": 1,
@@ -58,7 +62,7 @@ ExecStartPre=${SCRIPT}
 ExecStart=sh -c 'exec sleep infinity 3<>${RUN_FOLDER}/kmsg'
 `;
 
-/** Nothing of this runs until a kubelet starts on the host. */
+/** Returns the files that prepare a host for a kubelet. Nothing of them runs until a kubelet starts there. */
 export function nodeFiles({ address }: LabHost): HostFile[] {
   return [
     { path: SCRIPT, content: SCRIPT_TEXT, mode: 0o755 },
@@ -79,7 +83,10 @@ export async function makeNodeVolumes(hostFolder: string): Promise<void> {
   }
 }
 
-/** For systemd-nspawn. A host that was made without volumes keeps what it has at their paths. */
+/**
+ * Returns the options of systemd-nspawn that a node needs. A host that was made without volumes keeps what it has at
+ * their paths.
+ */
 export function nodeOptions(hostFolder: string): string[] {
   const binds = Object.entries(VOLUMES).flatMap(([name, target]) => {
     const source = join(hostFolder, "volumes", name);

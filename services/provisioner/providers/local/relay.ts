@@ -1,15 +1,19 @@
 import { once } from "node:events";
-import { connect, createServer, type Socket } from "node:net";
+import { connect, createServer, type Server, type Socket } from "node:net";
 import { parseAddress } from "../../../../libs/base/address.js";
 import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
 
-/** Fixed, so that hosts find the hub again wherever it listens after a restart. */
+/** The relay's ports are fixed, so that hosts find the hub again wherever it listens after a restart. */
 export const RELAY_PORTS = { hub: 17443, publicHub: 17444 } as const;
 
-/** Hosts have no route out. This passes their TLS connections on to the hub, unread. Resolves to its stop. */
+/**
+ * Passes the hosts' TLS connections on to the hub, unread, because hosts have no route out. Resolves to a function that
+ * stops the relay.
+ */
 export async function startRelay(gateway: string, findHub: () => Promise<Endpoint>): Promise<() => void> {
   const sockets = new Set<Socket>();
 
+  /** Remembers a socket until it closes, and then ends the other side of its connection. */
   function track(socket: Socket, other: () => Socket | undefined): Socket {
     sockets.add(socket);
     socket
@@ -21,21 +25,24 @@ export async function startRelay(gateway: string, findHub: () => Promise<Endpoin
     return socket;
   }
 
-  async function relay(inbound: Socket, which: keyof Endpoint): Promise<void> {
+  async function relay(inbound: Socket, listener: keyof Endpoint): Promise<void> {
     let outbound: Socket | undefined;
     track(inbound, () => outbound);
-    const target = parseAddress((await findHub())[which] ?? "");
+    const hub = await findHub();
+    const target = parseAddress(hub[listener] ?? "");
     if (inbound.destroyed) return;
     outbound = track(connect({ ...target, noDelay: true }), () => inbound);
     inbound.pipe(outbound).pipe(inbound);
   }
 
-  const servers = (["address", "publicAddress"] as const).map((which) =>
-    createServer({ noDelay: true }, (inbound) => void relay(inbound, which).catch(() => inbound.destroy())).listen(
-      which === "address" ? RELAY_PORTS.hub : RELAY_PORTS.publicHub,
-      gateway,
-    ),
-  );
+  function listen(port: number, listener: keyof Endpoint): Server {
+    const server = createServer({ noDelay: true }, (inbound) => {
+      relay(inbound, listener).catch(() => inbound.destroy());
+    });
+    return server.listen(port, gateway);
+  }
+
+  const servers = [listen(RELAY_PORTS.hub, "address"), listen(RELAY_PORTS.publicHub, "publicAddress")];
   const stop = (): void => {
     for (const server of servers) server.close();
     for (const socket of sockets) socket.destroy();

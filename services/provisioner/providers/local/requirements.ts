@@ -14,23 +14,22 @@ const PACKAGE_OF_PROGRAM = {
   unshare: "util-linux",
 };
 
-/** The Debian packages that real hosts need and this machine lacks. */
+/** Returns the Debian packages that real hosts need and this machine lacks. */
 export function missingPackages(): string[] {
-  return [
-    ...new Set(Object.entries(PACKAGE_OF_PROGRAM).flatMap(([program, name]) => (findProgram(program) ? [] : name))),
-  ];
+  const missing = Object.entries(PACKAGE_OF_PROGRAM).filter(([program]) => !findProgram(program));
+  return [...new Set(missing.map(([, packageName]) => packageName))];
 }
 
-/** What no package can cure. */
+/** Returns why this machine cannot run real hosts, if the cause is one that no package can cure. */
 export function basicObstacle(): string | undefined {
   if (process.platform !== "linux") return "real hosts need Linux, and this is not Linux";
   return isRoot() ? undefined : "real hosts need root, and oakum is not running as root";
 }
 
 /** Tries what hosts need of the kernel and of the folder's file system, in namespaces that end at once. */
-async function trial(folder: string): Promise<string | undefined> {
+async function probeKernel(folder: string): Promise<string | undefined> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
-  const scratch = await mkdtemp(join(folder, "trial-"));
+  const scratch = await mkdtemp(join(folder, "probeKernel-"));
   let need = "network namespaces and bridges, which are refused here (is this a container?)";
   try {
     await run(["unshare", "--net", "ip", "link", "add", "br0", "type", "bridge"]);
@@ -48,8 +47,9 @@ async function trial(folder: string): Promise<string | undefined> {
 
 /** Why hosts cannot boot on this machine with their files under `folder`, if they cannot. */
 export async function obstacleToLocalHosts(folder: string): Promise<string | undefined> {
+  const obstacle = basicObstacle();
+  if (obstacle) return obstacle;
   const missing = missingPackages();
-  const lacking =
-    missing.length > 0 ? `real hosts need more packages; run \`apt-get install ${missing.join(" ")}\`` : undefined;
-  return basicObstacle() ?? lacking ?? (await trial(folder)) ?? (await cgroupObstacle());
+  if (missing.length > 0) return `real hosts need more packages; run \`apt-get install ${missing.join(" ")}\``;
+  return (await probeKernel(folder)) ?? (await cgroupObstacle());
 }

@@ -3,12 +3,19 @@ import { resolve } from "node:path";
 import { isInNetwork } from "../../../../libs/base/networks.js";
 import { quote } from "../../../../libs/base/text.js";
 
-/** `prefix` is as in LabNetwork. */
-export type LocalSettings = Readonly<{ prefix: string | undefined; layer: string | undefined }>;
+export type LocalSettings = Readonly<{
+  /** The first three numbers of the hosts' /24, if the user has chosen one. */
+  prefix: string | undefined;
+  /** A folder whose files lie over the base image in each new host. */
+  layer: string | undefined;
+}>;
 
 const PRIVATE_NETWORKS = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16"];
 
-/** These are the machine's to choose and no Provider's, as all local Providers share one network. */
+/**
+ * Reads and checks the settings. They come from the environment and not from a Provider, because all local Providers
+ * share one network.
+ */
 export function localSettings(env: NodeJS.ProcessEnv = process.env): LocalSettings {
   const { OAKUM_LOCAL_NETWORK: network, OAKUM_LOCAL_LAYER: layer } = env;
   const prefix = /^(.*)\.0\/24$/.exec(network ?? "")?.[1];

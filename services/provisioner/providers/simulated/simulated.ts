@@ -10,6 +10,7 @@ import { messageOf } from "../../../../libs/base/errors.js";
 import { namesIn, readJson, replaceFile } from "../../../../libs/base/files.js";
 import { sleep, stopper, untilAborted } from "../../../../libs/base/waiting.js";
 import type { Endpoint } from "../../../../libs/rpc/endpoint.js";
+import type { SimulatedSurroundings } from "../../../../libs/simulator/shared-cluster.js";
 import { SharedCluster } from "../../../../libs/simulator/shared-cluster.js";
 import type { ClusterContents } from "../../../../libs/simulator/simulated-cluster.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
@@ -17,7 +18,7 @@ import { inTrace } from "../../../../libs/telemetry/spans.js";
 import type { ProviderAccess, ProviderDriver, RunSimulatedAgent } from "../driver.js";
 import { addressFor, SimulatedResources } from "./resources.js";
 
-/** `provider` and `cluster` are keys. */
+/** What is stored about an instance in its folder. */
 type InstanceRecord = Readonly<{
   owner: string;
   machineUid: string;
@@ -25,14 +26,16 @@ type InstanceRecord = Readonly<{
   hostname: string;
   joinToken: string;
   address: string;
+  /** The key of its Provider. */
   provider: string;
+  /** The key of its Cluster. The name in it is empty if the machine is in none. */
   cluster: string;
 }>;
 
-const INSTANCE = /^simulated-/;
+const ID_PREFIX = "simulated";
 
 function instanceOf({ machineUid, zone, address }: InstanceRecord): Instance {
-  return Instance.fromPartial({ id: instanceIdFor("simulated", machineUid), machineUid, zone, addresses: [address] });
+  return Instance.fromPartial({ id: instanceIdFor(ID_PREFIX, machineUid), machineUid, zone, addresses: [address] });
 }
 
 /** Each instance is a folder, which outlives this process, and an agent that runs inside this process. */
@@ -44,9 +47,12 @@ export class SimulatedDriver implements ProviderDriver {
   readonly #runAgent: RunSimulatedAgent;
   readonly #log: Logger;
   readonly #instances = new Map<string, InstanceRecord>();
+  /** The function that stops each running agent, by its instance's id. */
   readonly #agents = new Map<string, () => Promise<void>>();
+  /** The settings of each Provider, by its key. */
   readonly #settings = new Map<string, SimulatedSettings>();
   readonly #clusters = new Map<string, Promise<SharedCluster>>();
+  /** Resolves once the instances of an earlier run have been read from disk. */
   #resumed: Promise<void> = Promise.resolve();
 
   constructor(folder: string, findHub: () => Promise<Endpoint>, runAgent: RunSimulatedAgent, log: Logger) {
@@ -73,30 +79,38 @@ export class SimulatedDriver implements ProviderDriver {
     return false;
   }
 
-  /** Also after a restart, agents start only here, once it is known which of them are set to be down. */
+  /** After a restart, agents are started only here, once it is known which of them are set to be down. */
   async applySettings({ metadata, spec }: Whole<Provider>): Promise<void> {
     await this.#resumed;
     this.#settings.set(keyOf(metadata), spec.simulated ?? SimulatedSettings.create());
-    for (const [id, record] of this.#instances) if (record.provider === keyOf(metadata)) await this.#power(id, record);
+    for (const [id, record] of this.#instances) {
+      if (record.provider === keyOf(metadata)) await this.#applyFaults(id, record);
+    }
+  }
+
+  /** Throws the failure that the Provider's settings prescribe for this start, if any. */
+  #checkFaults(provider: Whole<Provider>, id: string, { zone, constraints }: InstanceSpec): void {
+    const { failingZones, maxCores, capacity } = provider.spec.simulated ?? SimulatedSettings.create();
+    if (failingZones.includes(zone) && !this.#instances.has(id)) {
+      throw new ProviderError("InsufficientResources", `zone ${zone} is set to fail`);
+    }
+    if (maxCores > 0 && (constraints?.cores ?? 0) > maxCores) {
+      throw new ProviderError("InvalidConfiguration", `no instance has more than ${maxCores} cores`);
+    }
+    if (capacity === 0) return;
+    const providerKey = keyOf(provider.metadata);
+    const others = [...this.#instances].filter(
+      ([otherId, record]) => otherId !== id && record.provider === providerKey,
+    );
+    if (others.length >= capacity) {
+      throw new ProviderError("InsufficientResources", `all ${capacity} instances are in use`, false);
+    }
   }
 
   async #start({ provider, owner }: ProviderAccess, spec: InstanceSpec, signal: AbortSignal): Promise<Instance> {
     const { machineUid, project, zone } = spec;
-    const { failingZones, maxCores, capacity, startDelay } = provider.spec.simulated ?? SimulatedSettings.create();
-    const id = instanceIdFor("simulated", machineUid);
-    const providerKey = keyOf(provider.metadata);
-    const cluster = keyOf({ project, name: spec.tags[CLUSTER_LABEL] ?? "" });
-    if (failingZones.includes(zone) && !this.#instances.has(id))
-      throw new ProviderError("InsufficientResources", `zone ${zone} is set to fail`);
-    if (maxCores > 0 && (spec.constraints?.cores ?? 0) > maxCores)
-      throw new ProviderError("InvalidConfiguration", `no instance has more than ${maxCores} cores`);
-    if (
-      capacity > 0 &&
-      [...this.#instances].filter(([other, record]) => other !== id && record.provider === providerKey).length >=
-        capacity
-    ) {
-      throw new ProviderError("InsufficientResources", `all ${capacity} instances are in use`, false);
-    }
+    const id = instanceIdFor(ID_PREFIX, machineUid);
+    this.#checkFaults(provider, id, spec);
 
     const record: InstanceRecord = this.#instances.get(id) ?? {
       owner,
@@ -105,30 +119,36 @@ export class SimulatedDriver implements ProviderDriver {
       hostname: spec.name,
       joinToken: spec.boot?.joinToken ?? "",
       address: addressFor(machineUid),
-      provider: providerKey,
-      cluster,
+      provider: keyOf(provider.metadata),
+      cluster: keyOf({ project, name: spec.tags[CLUSTER_LABEL] ?? "" }),
     };
     this.#instances.set(id, record);
     await mkdir(join(this.#folder, id), { recursive: true, mode: 0o700 });
     await replaceFile(join(this.#folder, id, "instance.json"), JSON.stringify(record));
-    await sleep(durationMs(startDelay), signal);
+
+    await sleep(durationMs(provider.spec.simulated?.startDelay), signal);
     signal.throwIfAborted();
-    await this.#power(id, record);
+    await this.#applyFaults(id, record);
     return instanceOf(record);
   }
 
   async #stop(owner: string, machineUid: string): Promise<void> {
-    const id = instanceIdFor("simulated", machineUid);
+    const id = instanceIdFor(ID_PREFIX, machineUid);
     const record = this.#instances.get(id);
     if (record && record.owner !== owner) return;
     this.#instances.delete(id);
     await this.#agents.get(id)?.();
-    if (record) await this.#noteUp(record, false);
-    if (record && ![...this.#instances.values()].some(({ cluster }) => cluster === record.cluster)) {
-      this.#clusters.delete(record.cluster);
-      await rm(this.#clusterPath(record), { force: true });
-    }
+    if (record) await this.#leaveCluster(record);
     await rm(join(this.#folder, id), { recursive: true, force: true });
+  }
+
+  /** Takes an instance's node down, and deletes the simulated cluster if that was its last. */
+  async #leaveCluster(record: InstanceRecord): Promise<void> {
+    await this.#setNodeUp(record, false);
+    const hasOthers = [...this.#instances.values()].some(({ cluster }) => cluster === record.cluster);
+    if (hasOthers) return;
+    this.#clusters.delete(record.cluster);
+    await rm(this.#clusterPath(record), { force: true });
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -140,7 +160,8 @@ export class SimulatedDriver implements ProviderDriver {
   }
 
   async #resume(): Promise<void> {
-    for (const id of (await namesIn(this.#folder)).filter((name) => INSTANCE.test(name))) {
+    const names = await namesIn(this.#folder);
+    for (const id of names.filter((name) => name.startsWith(`${ID_PREFIX}-`))) {
       const record = await readJson<InstanceRecord>(join(this.#folder, id, "instance.json"));
       if (record) this.#instances.set(id, record);
     }
@@ -159,29 +180,31 @@ export class SimulatedDriver implements ProviderDriver {
     return cluster;
   }
 
-  async #noteUp(record: InstanceRecord, up: boolean): Promise<void> {
+  async #setNodeUp(record: InstanceRecord, up: boolean): Promise<void> {
     const cluster = await this.#clusterOf(record);
     if (cluster.model.note(record.hostname, { up }, Date.now())) await cluster.changed();
   }
 
   /** Starts or stops an instance's agent, as its provider's faults say. */
-  async #power(id: string, record: InstanceRecord): Promise<void> {
-    const { hostname, joinToken } = record;
+  async #applyFaults(id: string, record: InstanceRecord): Promise<void> {
     const faults = (): SimulatedSettings => this.#settings.get(record.provider) ?? SimulatedSettings.create();
-    const isDead = faults().deadMachines.includes(hostname);
-    if (isDead || faults().silentMachines.includes(hostname)) await this.#agents.get(id)?.();
-    await this.#noteUp(record, !isDead);
-    const surroundings = { cluster: await this.#clusterOf(record), faults };
-    if (isDead || faults().silentMachines.includes(hostname) || this.#agents.has(id) || !this.#instances.has(id))
-      return;
+    const isDead = faults().deadMachines.includes(record.hostname);
+    const mustBeDown = (): boolean => isDead || faults().silentMachines.includes(record.hostname);
+    if (mustBeDown()) await this.#agents.get(id)?.();
+    await this.#setNodeUp(record, !isDead);
 
+    const cluster = await this.#clusterOf(record);
+    // The settings may have changed meanwhile, and the instance may have been stopped.
+    if (mustBeDown() || this.#agents.has(id) || !this.#instances.has(id)) return;
+    this.#startAgent(id, record, { cluster, faults });
+  }
+
+  #startAgent(id: string, { hostname, joinToken }: InstanceRecord, surroundings: SimulatedSurroundings): void {
     const halting = stopper();
-    const log = this.#log.child(
-      { simulatedHost: hostname },
-      { level: this.#log.isLevelEnabled("debug") ? "debug" : "error" },
-    );
+    const level = this.#log.isLevelEnabled("debug") ? "debug" : "error";
+    const log = this.#log.child({ simulatedHost: hostname }, { level });
     const agent = { stateDir: join(this.#folder, id), hostname, joinToken, findHub: this.#findHub, surroundings, log };
-    // It outlasts the call that starts it, and must not stay in that call's trace.
+    // The agent outlasts the call that starts it, and must not stay in that call's trace.
     const running = inTrace("", () => this.#runAgent(agent, halting.signal)).catch((error: unknown) =>
       log.error(messageOf(error)),
     );

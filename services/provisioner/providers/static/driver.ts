@@ -1,6 +1,6 @@
 import type { DriverContext, ProviderDriver } from "../driver.js";
 import { isRemote } from "../hub-reach.js";
-import { StaticBackend } from "./static.js";
+import { StaticBackend } from "./backend.js";
 
 export function staticDriver({ store }: DriverContext): ProviderDriver {
   return {

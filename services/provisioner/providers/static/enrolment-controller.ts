@@ -4,6 +4,7 @@ import { CreateJoinTokenRequest, type Provider, type StaticHost } from "../../..
 import { keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { toDuration } from "../../../../libs/api/units.js";
+import type { Progress } from "../../../../libs/controller/background.js";
 import { Background } from "../../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
@@ -14,25 +15,32 @@ import { updateStatus } from "../../../../libs/store/writes.js";
 import { runOverSsh } from "./ssh.js";
 
 const ACTOR = "service:provisioner";
+/** This is how long one enrolment may take, and so how long its join token lasts. */
 const DEADLINE_MS = 600_000;
-const HAS_CURL = "command -v curl >/dev/null || { echo 'curl is not installed there' >&2; exit 1; }";
+const MAX_PARALLEL = 16;
+const REQUIRE_CURL = "command -v curl >/dev/null || { echo 'curl is not installed there' >&2; exit 1; }";
+
+function describeProgress(progress: Progress<void>): string {
+  const lastError = progress.state === "done" ? undefined : progress.lastError;
+  return lastError || "it is being enrolled over SSH";
+}
 
 /** Installs the agent on each host that a static provider lists, unless a Host of that name exists. */
 export function enrolmentController(term: Term, context: ServiceContext): () => Promise<void> {
   const { store, installation } = context;
   const { cache, log, signal } = term;
-  const listing = cache.index(kinds.provider, ({ metadata, spec }) =>
+  const providersListing = cache.index(kinds.provider, ({ metadata, spec }) =>
     Object.keys(spec.static?.hosts ?? {}).map((name) => keyOf({ ...metadata, name })),
   );
-  const wakeListers = (hostKey: string): void => {
-    for (const { metadata } of listing(hostKey)) controller.wake(keyOf(metadata));
+  const wakeProvidersListing = (hostKey: string): void => {
+    for (const { metadata } of providersListing(hostKey)) controller.wake(keyOf(metadata));
   };
   const enrolments = new Background<void>({
     name: "enrol over ssh",
-    width: 16,
+    width: MAX_PARALLEL,
     deadlineMs: DEADLINE_MS,
     signal,
-    wake: wakeListers,
+    wake: wakeProvidersListing,
   });
 
   /** Throws if the user has taken the host off the list, or has corrected its entry or the login. */
@@ -53,11 +61,12 @@ export function enrolmentController(term: Term, context: ServiceContext): () => 
     const { spec } = provider;
     const login = spec.static?.ssh;
     if (login?.key === undefined) return;
+
     // In a long list, a host may have waited for minutes for its turn.
     requireStillListed(provider, hostName);
     const key = await readSecretEntry(context, project, login.key);
     // No token is made for a host that cannot be reached, or that the agent does not run on.
-    await runOverSsh(login, key, host, `${systemCheck()}\n${HAS_CURL}`, deadline);
+    await runOverSsh(login, key, host, `${systemCheck()}\n${REQUIRE_CURL}`, deadline);
     // This is the last chance to stop, as an install that has begun is not cut short.
     requireStillListed(provider, hostName);
 
@@ -88,7 +97,7 @@ export function enrolmentController(term: Term, context: ServiceContext): () => 
         continue;
       }
       const progress = enrolments.advance(hostKey, (deadline) => enrol(provider, name, host, deadline));
-      unenrolledHosts[name] = (progress.state !== "done" && progress.lastError) || "it is being enrolled over SSH";
+      unenrolledHosts[name] = describeProgress(progress);
       if (progress.state === "failed") afterMs = Math.min(afterMs, progress.retryInMs);
     }
     await term.commit({ writes: [updateStatus(kinds.provider, provider, { unenrolledHosts })] });
@@ -98,12 +107,17 @@ export function enrolmentController(term: Term, context: ServiceContext): () => 
   const controller = new Controller({ name: "static enrolment", log, reconcile });
   cache.onChange(kinds.provider, (provider, before) => {
     if (!specChanged(provider, before)) return;
+    // An edit may have corrected what made an enrolment fail, so its back-off is dropped.
     for (const name of Object.keys(provider.spec.static?.hosts ?? {}))
       enrolments.forget(keyOf({ ...provider.metadata, name }));
     controller.wake(keyOf(provider.metadata));
   });
   cache.onChange(kinds.host, ({ metadata }, before, removed) => {
-    if (removed || before === undefined) wakeListers(keyOf(metadata));
+    if (removed || before === undefined) wakeProvidersListing(keyOf(metadata));
   });
-  return () => controller.run(signal).then(() => enrolments.drained());
+
+  return async () => {
+    await controller.run(signal);
+    await enrolments.drained();
+  };
 }

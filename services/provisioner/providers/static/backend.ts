@@ -12,12 +12,17 @@ import { type Backend, ProviderError } from "../../../../libs/backends/backend.j
 import { sleep } from "../../../../libs/base/waiting.js";
 import { isConnected, isUnused, zoneIn } from "../../../../libs/model/machine/spare-hosts.js";
 import { retryConflicts, type Store } from "../../../../libs/store/store.js";
+import type { Write } from "../../../../libs/store/writes.js";
 import { create, requestDeletion, update } from "../../../../libs/store/writes.js";
 
-/** After this long, a return that has not finished is reported with its host's own words, and waited for again. */
-const RETURN_PATIENCE_MS = 20_000;
+/** A return that has not finished after this long is reported with the host's own status, and is then waited for again. */
+const RETURN_TIMEOUT_MS = 20_000;
+const RETURN_POLL_MS = 250;
 
-/** Lends enrolled hosts to the machines of the same names. A loan is its instance; the hub carries it out. */
+/**
+ * Lends each enrolled host to the machine of the same name. A HostLoan record stands for the machine's instance. The
+ * hub acts on that record: it gives the host to the machine, and puts it back as it was when the loan is returned.
+ */
 export class StaticBackend implements Backend {
   readonly #store: Store;
   readonly #project: string;
@@ -38,9 +43,9 @@ export class StaticBackend implements Backend {
       const host = await this.#store.get(kinds.host, this.#project, name);
       const loan = await this.#store.get(hostLoanKind, this.#project, name);
       if (host === undefined) throw new ProviderError("Unreachable", `no host named ${name} has enrolled yet`);
-      if (loan?.spec.machineUid !== machineUid || loan.spec.owner !== this.#owner || loan.spec.returning) {
-        await this.#lend(host, loan, machineUid, hostLabels);
-      }
+      const isLent = loan?.spec.machineUid === machineUid && loan.spec.owner === this.#owner && !loan.spec.returning;
+      if (!isLent) await this.#lend(host, loan, machineUid, hostLabels);
+
       const { addresses = [], architecture } = host.status.facts ?? {};
       return Instance.fromPartial({
         id: name,
@@ -53,35 +58,41 @@ export class StaticBackend implements Backend {
   }
 
   async list(): Promise<Instance[]> {
-    return (await this.#loans()).map(({ metadata, spec }) =>
-      Instance.fromPartial({ id: metadata.name, machineUid: spec.machineUid }),
-    );
+    const loans = await this.#loans();
+    return loans.map(({ metadata, spec }) => Instance.fromPartial({ id: metadata.name, machineUid: spec.machineUid }));
   }
 
   async stop(machineUid: string, signal: AbortSignal): Promise<void> {
-    const name = await this.#edit(machineUid, (loan) =>
+    const hostName = await this.#editLoan(machineUid, (loan) =>
       update(hostLoanKind, loan, { spec: { ...loan.spec, returning: true } }),
     );
-    const untilMs = performance.now() + RETURN_PATIENCE_MS;
-    while (name && (await this.#store.get(hostLoanKind, this.#project, name))?.spec.machineUid === machineUid) {
+    if (hostName) await this.#waitForReturn(hostName, machineUid, signal);
+  }
+
+  /** The hub deletes the loan once the agent has undone what oakum did on the host. */
+  async #waitForReturn(name: string, machineUid: string, signal: AbortSignal): Promise<void> {
+    const deadlineMs = performance.now() + RETURN_TIMEOUT_MS;
+    for (;;) {
+      const loan = await this.#store.get(hostLoanKind, this.#project, name);
+      if (loan?.spec.machineUid !== machineUid) return;
+
       const host = await this.#store.get(kinds.host, this.#project, name);
-      if (host && !isConnected(host))
-        throw new ProviderError(
-          "Unreachable",
-          `the agent on ${name} does not answer, so what oakum did there is not undone`,
-        );
-      if (host && performance.now() > untilMs)
-        throw new ProviderError(
-          "DeleteError",
-          `${name} is still being put back as it was: ${conditionOf(host, READY)?.message}`,
-        );
-      await sleep(250, signal);
+      if (host && !isConnected(host)) {
+        const message = `the agent on ${name} does not answer, so what oakum did there is not undone`;
+        throw new ProviderError("Unreachable", message);
+      }
+      if (host && performance.now() > deadlineMs) {
+        const message = `${name} is still being put back as it was: ${conditionOf(host, READY)?.message}`;
+        throw new ProviderError("DeleteError", message);
+      }
+      await sleep(RETURN_POLL_MS, signal);
       signal.throwIfAborted();
     }
   }
 
+  /** Ends the loan without a return, so that the host is left as it is. */
   async keep(machineUid: string): Promise<void> {
-    await this.#edit(machineUid, (loan) => requestDeletion(hostLoanKind, loan));
+    await this.#editLoan(machineUid, (loan) => requestDeletion(hostLoanKind, loan));
   }
 
   async #lend(
@@ -96,6 +107,7 @@ export class StaticBackend implements Backend {
     if (loan || !isUnused(host))
       throw new ProviderError("Unreachable", `${name} is still on loan to an earlier machine`);
     if (!isConnected(host)) throw new ProviderError("Unreachable", `the agent on ${name} does not answer`);
+
     const metadata = { name, project, owner: referenceTo(kinds.host, host) };
     await this.#store.commit({
       writes: [create(hostLoanKind, { metadata, spec: { owner: this.#owner, machineUid } })],
@@ -103,13 +115,14 @@ export class StaticBackend implements Backend {
   }
 
   async #loans(): Promise<Whole<HostLoan>[]> {
-    return (await this.#store.all(hostLoanKind, this.#project)).filter(({ spec }) => spec.owner === this.#owner);
+    const loans = await this.#store.all(hostLoanKind, this.#project);
+    return loans.filter(({ spec }) => spec.owner === this.#owner);
   }
 
-  /** Resolves to the host's name, if the machine has one. */
-  #edit(
+  /** Changes the machine's loan, if it has one, and resolves to the name of that loan's host. */
+  #editLoan(
     machineUid: string,
-    change: (loan: Whole<HostLoan>) => ReturnType<typeof update<Whole<HostLoan>>>,
+    change: (loan: Whole<HostLoan>) => Write<Whole<HostLoan>>,
   ): Promise<string | undefined> {
     return retryConflicts(async () => {
       const loan = (await this.#loans()).find(({ spec }) => spec.machineUid === machineUid);

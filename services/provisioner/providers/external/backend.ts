@@ -12,8 +12,9 @@ import type { Credentials } from "../../../../libs/pki/identity.js";
 import { Connection, type Stub, type Trust } from "../../../../libs/rpc/client.js";
 import { ApiError } from "../../../../libs/rpc/errors.js";
 
-type Server = Pick<ExternalSettings, "address" | "ca" | "plaintext">;
+type ExternalServer = Pick<ExternalSettings, "address" | "ca" | "plaintext">;
 
+/** Maps a server's status code to what the provisioner does next, as `ProviderService` documents it. */
 function providerErrorOf({ code, message }: ApiError): ProviderError {
   const text = message.replace(/^cannot reach oakum/, "cannot reach the provider");
   if (code === status.INVALID_ARGUMENT || code === status.FAILED_PRECONDITION)
@@ -25,22 +26,25 @@ function providerErrorOf({ code, message }: ApiError): ProviderError {
 /** A user's own server of `oakum.provider.v1`. */
 export class ExternalBackend implements Backend {
   readonly resources: Resources = {
-    ensure: async (resource, dependencies, signal) =>
-      (
-        await this.#call((api, account) =>
-          api.ensureResource({ account, resource, dependencies: [...dependencies] }, signal),
-        )
-      ).result,
-    list: async (kind, signal) =>
-      (await this.#call((api, account) => api.listResources({ account, kind }, signal))).ids,
-    delete: async (kind, id, signal) =>
-      void (await this.#call((api, account) => api.deleteResource({ account, kind, id }, signal))),
+    ensure: async (resource, dependencies, signal) => {
+      const { result } = await this.#call((api, account) =>
+        api.ensureResource({ account, resource, dependencies: [...dependencies] }, signal),
+      );
+      return result;
+    },
+    list: async (kind, signal) => {
+      const { ids } = await this.#call((api, account) => api.listResources({ account, kind }, signal));
+      return ids;
+    },
+    delete: async (kind, id, signal) => {
+      await this.#call((api, account) => api.deleteResource({ account, kind, id }, signal));
+    },
   };
-  readonly #server: Server;
+  readonly #server: ExternalServer;
   readonly #credentials: Trust;
   readonly #account: ProviderAccount;
 
-  constructor(server: Server, credentials: Credentials | undefined, account: ProviderAccount) {
+  constructor(server: ExternalServer, credentials: Credentials | undefined, account: ProviderAccount) {
     this.#server = server;
     this.#credentials = { ...credentials, ca: server.ca || (credentials?.ca ?? "") };
     this.#account = account;
@@ -55,7 +59,8 @@ export class ExternalBackend implements Backend {
   }
 
   async list(signal: AbortSignal): Promise<Instance[]> {
-    return (await this.#call((api, account) => api.listInstances({ account }, signal))).instances;
+    const { instances } = await this.#call((api, account) => api.listInstances({ account }, signal));
+    return instances;
   }
 
   async stop(machineUid: string, signal: AbortSignal): Promise<void> {
@@ -63,11 +68,8 @@ export class ExternalBackend implements Backend {
   }
 
   async #call<T>(call: (api: Stub<typeof ProviderServiceService>, account: ProviderAccount) => Promise<T>): Promise<T> {
-    const connection = new Connection(
-      this.#server.address,
-      this.#credentials,
-      this.#server.plaintext ? "plaintext" : "outside",
-    );
+    const peer = this.#server.plaintext ? "plaintext" : "outside";
+    const connection = new Connection(this.#server.address, this.#credentials, peer);
     // The caller's signal carries the Provider's own limit.
     connection.deadlineMs = Number.POSITIVE_INFINITY;
     try {
