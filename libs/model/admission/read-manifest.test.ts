@@ -26,11 +26,9 @@ const clean = await read(example);
 const SAME_AS_CLEAN = {
   "empty documents and comments": `---\n# nothing\n---\n${change(/^---$/gm, "...\n---\n--- # next")}\n---\n`,
   "a byte-order mark": `\uFEFF${example}`,
-  "files with marks, joined": change(/^---$/gm, "\uFEFF---"),
   CRLF: change('"Managed by oakum\\n"', "|\n        Managed by oakum").replaceAll("\n", "\r\n"),
   "UTF-16 LE": utf16(`\uFEFF${example}`),
   "UTF-16 BE": utf16(`\uFEFF${example}`).swap16(),
-  "UTF-16 with no mark": utf16(example),
   "JSON documents": documents.map((document) => JSON.stringify(document)).join("\n---\n"),
   "a JSON list with tabs": JSON.stringify(documents, null, "\t"),
   "its own JSON output": JSON.stringify({ items: clean }),
@@ -89,10 +87,10 @@ test("ranges, durations and sizes each have one meaning", async () => {
     );
   }
   for (const memory of ["2GiB", "2Gi", "2048Mi", "2147483648"]) {
-    const [, , { spec: pattern }] = await read(
+    const [, , { spec: classSpec }] = await read(
       change("{provider: lab}", `{provider: lab, constraints: {memory: ${memory}}}`),
     );
-    assert.equal(pattern.workers.deployments[0].machine.constraints.memory, "2GiB");
+    assert.equal(classSpec.workers.deployments[0].machine.constraints.memory, "2GiB");
   }
   assert.deepEqual(
     [parseDurationMs("1h30m"), parseDurationMs("90"), parseSize("2GB"), parseSize("2 gigs")],
@@ -181,7 +179,10 @@ for (const [fault, [content, want]] of Object.entries(REFUSED)) {
   test(`refused, with nothing else blamed: ${fault}`, async () => {
     const lines = await problems(content);
     assert.ok(lines.length > 0);
-    for (const line of lines) typeof want === "string" ? assert.equal(line, want) : assert.match(line, want);
+    for (const line of lines) {
+      if (typeof want === "string") assert.equal(line, want);
+      else assert.match(line, want);
+    }
   });
 }
 
@@ -191,6 +192,11 @@ test("a no-break space that breaks the syntax is pointed out", async () => {
     lines.includes("m.yaml:3:6: document: this is a no-break space; replace it with a plain one"),
     lines.join(),
   );
+});
+
+test("a byte-order mark in the middle of a file is pointed out", async () => {
+  const lines = await problems(change(/^---$/gm, "\uFEFF---"));
+  assert.ok(lines.includes("m.yaml:9:1: document: this is a byte-order mark in the middle of the file; remove it"), lines.join());
 });
 
 test("input at the limits is read", async () => {

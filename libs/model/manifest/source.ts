@@ -1,8 +1,11 @@
+// A manifest file's bytes, their decoding, and the problems that are reported at places in it.
+import { isUtf8 } from "node:buffer";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { UsageError } from "../../base/errors.js";
 import { compareText } from "../../base/order.js";
 import type { Problem } from "./field.js";
 
-/** Line and column count from 1. */
+/** A place in a file. The line and the column count from 1. */
 export type Position = Readonly<{ file: string; line: number; column: number }>;
 export type ManifestProblem = Readonly<{ at: Position; field: string; message: string }>;
 export type Source = Readonly<{ file: string; bytes: Uint8Array }>;
@@ -11,7 +14,7 @@ export function formatProblem({ at, field, message }: ManifestProblem): string {
   return `${at.file}:${at.line}:${at.column}: ${field || "document"}: ${message}`;
 }
 
-/** Reads the server's objections to an apply. */
+/** Converts the field violations with which a server has refused an apply. */
 export function problemsFrom(violations: readonly Readonly<{ field: string; description: string }>[]): Problem[] {
   return violations.flatMap(({ field, description }) => {
     const [, index, path = ""] = /^resources\[(\d+)\]\.?(.*)$/s.exec(field) ?? [];
@@ -21,41 +24,32 @@ export function problemsFrom(violations: readonly Readonly<{ field: string; desc
 
 const MAX_PROBLEMS_SHOWN = 200;
 
-/** Its message has one line for each problem, in the order of the files. */
+function byPosition({ at: a }: ManifestProblem, { at: b }: ManifestProblem): number {
+  return compareText(a.file, b.file) || a.line - b.line || a.column - b.column;
+}
+
+/** An error whose message has one line for each problem, in the order of the files. */
 export class InvalidManifestError extends UsageError {
-  constructor(problems: readonly ManifestProblem[], untold = 0) {
-    const inOrder = [...problems].sort(
-      ({ at: a }, { at: b }) => compareText(a.file, b.file) || a.line - b.line || a.column - b.column,
-    );
-    const lines = [...new Set(inOrder.map(formatProblem))];
-    const hidden = untold + Math.max(0, lines.length - MAX_PROBLEMS_SHOWN);
-    super([...lines.slice(0, MAX_PROBLEMS_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join("\n"));
+  /** `omitted` is the number of further problems that a server had no room to report. */
+  constructor(problems: readonly ManifestProblem[], omitted = 0) {
+    const lines = [...new Set(problems.toSorted(byPosition).map(formatProblem))];
+    const shown = lines.slice(0, MAX_PROBLEMS_SHOWN);
+    const hidden = omitted + lines.length - shown.length;
+    if (hidden > 0) shown.push(`and ${hidden} more`);
+    super(shown.join("\n"));
   }
 }
 
-function encodingOf([first, second]: Uint8Array): string {
-  // With no byte-order mark, UTF-16 shows in the zero half of its first character.
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return "utf-16le";
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return "utf-16be";
-  return "utf-8";
-}
-
-/** The text with plain line feeds and no byte-order marks, or where it stops being text. */
+/** Returns a file's text with line feeds as its line ends, or the place at which the file stops being text. */
 export function decodeSource({ file, bytes }: Source): string | ManifestProblem {
-  const encoding = encodingOf(bytes);
-  const problemAt = (text: string, offset: number): ManifestProblem => {
-    const lines = text.slice(0, offset).split("\n");
-    const at = { file, line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 };
-    return { at, field: "", message: `this is not ${encoding.toUpperCase()} text; save the file as UTF-8` };
-  };
-  let text: string;
-  try {
-    text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    const lossy = new TextDecoder(encoding).decode(bytes);
-    return problemAt(lossy, lossy.indexOf("\uFFFD"));
-  }
-  if (text.includes("\0")) return problemAt(text, text.indexOf("\0"));
-  // Files that were joined with `cat` keep their marks, at the start of a line.
-  return text.replace(/\r\n?/g, "\n").replaceAll("\n\uFEFF", "\n");
+  // This is the WHATWG "decode" algorithm: UTF-8, unless a byte-order mark says otherwise.
+  const text = legacyHookDecode(bytes).replace(/\r\n?/g, "\n");
+
+  // The decoder puts U+FFFD in place of invalid bytes. In valid UTF-8, that character is the author's own.
+  const offset = text.search(isUtf8(bytes) ? /\0/ : /[\0\uFFFD]/);
+  if (offset < 0) return text;
+
+  const linesBefore = text.slice(0, offset).split("\n");
+  const at = { file, line: linesBefore.length, column: (linesBefore.at(-1) ?? "").length + 1 };
+  return { at, field: "", message: "this is not UTF-8 text; save the file as UTF-8" };
 }
