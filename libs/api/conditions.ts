@@ -1,16 +1,21 @@
+// Reads and writes the conditions in a resource's status, and says what they amount to.
 import { type Condition, ConditionStatus } from "./index.js";
 import type { AnyResource } from "./kinds.js";
 import { isFailure, knownReason, type Reason, severityOf, urgencyOf } from "./reasons.js";
 
+// The types of condition.
 export const READY = "Ready";
 export const CONNECTED = "Connected";
 export const AVAILABLE = "Available";
 export const MEMBER = "Member";
-/** A machine has this only while it is false: a step that its cluster takes with it keeps failing. */
+/**
+ * A machine has this condition only while it is false, which means that one of its cluster's steps keeps failing on it.
+ */
 export const PROGRESSING = "Progressing";
 export const API_ADDRESS_HELD = "ApiAddressHeld";
 export const SWEPT = "Swept";
 
+// Two reasons that other code looks for.
 export const HELD = "Held";
 export const DRIFTED = "Drifted";
 
@@ -33,7 +38,7 @@ export const conditionUnknown = (reason: Reason, message: string): Verdict => ({
   message,
 });
 
-/** Sets conditions by type. `since` moves only with the status, so an unchanged verdict makes no write. */
+/** Sets conditions by type. `since` changes only when the status does, so an unchanged verdict causes no write. */
 export function withConditions(
   current: readonly Condition[],
   verdicts: Readonly<Record<string, Verdict>>,
@@ -47,19 +52,23 @@ export function withConditions(
   return [...byType.values()];
 }
 
-type Observed = Partial<{ conditions: Condition[]; observedGeneration: number }>;
+/** The fields that the statuses of most kinds have in common. */
+type CommonStatus = Partial<{ conditions: Condition[]; observedGeneration: number }>;
+
+const commonStatusOf = (resource: AnyResource): CommonStatus | undefined => resource.status;
 
 export function conditionOf(resource: AnyResource, type: string): Condition | undefined {
-  return (resource.status as Observed | undefined)?.conditions?.find((condition) => condition.type === type);
+  return commonStatusOf(resource)?.conditions?.find((condition) => condition.type === type);
 }
 
+/** Whether the resource is of a kind that has conditions, and so can be waited for. */
 export function converges(resource: AnyResource): boolean {
-  return (resource.status as Observed | undefined)?.conditions !== undefined;
+  return commonStatusOf(resource)?.conditions !== undefined;
 }
 
-/** False while the status still describes an earlier spec. */
+/** Whether the status describes the newest spec, and not an earlier one. */
 export function isCurrent(resource: AnyResource): boolean {
-  const observed = (resource.status as Observed | undefined)?.observedGeneration;
+  const observed = commonStatusOf(resource)?.observedGeneration;
   return observed === undefined || observed >= resource.metadata.generation;
 }
 
@@ -71,15 +80,15 @@ export function isReady(resource: AnyResource): boolean {
   );
 }
 
-/** The reason, if it is not ready and will stay so until someone acts. */
+/** Returns the reason if the resource is not ready, and will stay so until someone acts. */
 export function restingReason(resource: AnyResource): Reason | undefined {
   const ready = conditionOf(resource, READY);
-  const rests =
+  const isResting =
     isCurrent(resource) && ready?.status === ConditionStatus.FALSE && severityOf(ready.reason) === "resting";
-  return rests ? knownReason(ready.reason) : undefined;
+  return isResting ? knownReason(ready.reason) : undefined;
 }
 
-/** Why it is ready, or is not. */
+/** Returns the reason why the resource is ready, or why it is not. */
 export function reasonOf(resource: AnyResource): string {
   const ready = isCurrent(resource) ? conditionOf(resource, READY) : undefined;
   if (resource.metadata.deletingSince && ready?.status !== ConditionStatus.FALSE) return "Deleting";
@@ -89,32 +98,36 @@ export function reasonOf(resource: AnyResource): string {
 export const HEALTHS = ["failing", "working", "resting", "ready"] as const;
 export type Health = (typeof HEALTHS)[number];
 
-/** How much attention it needs. A held host rests even if it is Ready, since nothing would repair it. */
+/**
+ * Rates how much attention a resource needs. A held host is resting even if it is Ready, since nothing would repair it.
+ */
 export function healthOf(resource: AnyResource): Health {
   const severity = severityOf(reasonOf(resource));
   if (severity === "failing" || severity === "resting") return severity;
   return isReady(resource) ? "ready" : "working";
 }
 
-/** Orders what is not ready: failures, then work in progress, then what only waits for those, then what rests. */
+/** Orders resources that are not ready: failing, then working, then waiting, then resting. */
 export function byUrgency(a: AnyResource, b: AnyResource): number {
   return urgencyOf(reasonOf(a)) - urgencyOf(reasonOf(b));
 }
 
 /** Whether a host that is not ready explains a machine's state better than its cluster does. */
-function hostSaysMore(host: Verdict, member: Verdict): boolean {
+function hostExplainsBetter(host: Verdict, member: Verdict): boolean {
   if (host.status === ConditionStatus.TRUE) return false;
   if (member.reason === "Joining" || host.reason === "Failing") return true;
-  // A machine that leaves may well be dead, and that holds nothing up.
+  // A machine that is leaving may well be dead, which does not block its removal.
   return isFailure(host.reason) && severityOf(member.reason) === "working" && member.reason !== "Leaving";
 }
 
-/** A machine is ready when its host is and its cluster agrees. What the cluster is doing to it says most. */
+/**
+ * A machine is ready when its host is ready and its cluster agrees. Otherwise the cluster's reason usually comes first.
+ */
 export function machineReadiness(host: Verdict, machine: AnyResource, isNode: boolean): Verdict {
-  const told = conditionOf(machine, PROGRESSING) ?? conditionOf(machine, MEMBER);
-  const member = told ?? (isNode ? conditionFalse("Joining", "it is joining the cluster") : undefined);
+  const fromCluster = conditionOf(machine, PROGRESSING) ?? conditionOf(machine, MEMBER);
+  const member = fromCluster ?? (isNode ? conditionFalse("Joining", "it is joining the cluster") : undefined);
   if (member === undefined || member.status === ConditionStatus.TRUE) return host;
-  return hostSaysMore(host, member) ? host : member;
+  return hostExplainsBetter(host, member) ? host : member;
 }
 
 /** Sets the conditions that a machine's cluster decides. With no `failure`, the machine loses `Progressing`. */

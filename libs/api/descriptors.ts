@@ -4,10 +4,10 @@ import { type FileDescriptorSet, FileDescriptorSetSchema } from "@bufbuild/proto
 import { sha256 } from "../base/digest.js";
 import { packageFile } from "../base/package-files.js";
 
-/** In base64. Set in the agent's bundle, which has no files beside it. */
+/** The descriptors in base64. The build defines this only in the agent's bundle, which has no files beside it. */
 declare const OAKUM_DESCRIPTORS: string | undefined;
 
-/** The compiled `.proto` files, with their comments and options. */
+/** Reads the compiled `.proto` files, with their comments and options. */
 export function readDescriptors(): FileDescriptorSet {
   const bytes =
     typeof OAKUM_DESCRIPTORS === "string"
@@ -18,7 +18,7 @@ export function readDescriptors(): FileDescriptorSet {
 
 let digest: string | undefined;
 
-/** Equal for two releases whose messages have the same fields. */
+/** Returns a digest that is equal for two releases whose messages have the same fields. */
 export function modelDigest(): string {
   digest ??= sha256(toBinary(FileDescriptorSetSchema, withoutComments(readDescriptors()))).slice(0, 16);
   return digest;

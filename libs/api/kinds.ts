@@ -1,3 +1,4 @@
+// Every kind of resource, and the functions that handle resources of any kind.
 import * as api from "./index.js";
 import { type AnyResource, defineKind, type Entry, type Kind, type Whole } from "./kind.js";
 import { profileSecretsOf } from "./profile-areas.js";
@@ -108,16 +109,17 @@ export const INSTANCE_FINALIZER = "oakum/instance";
 /** Keeps a Volume until its disk is gone. */
 export const VOLUME_FINALIZER = "oakum/disk";
 
-/** The three share their spec and status. */
+/** A group of a cluster's machines. Its three kinds have the same spec and status. */
 export type Group = Whole<api.MachineDeployment> & AnyResource;
 export const groupKinds: readonly Kind<Group>[] = [kinds.controlPlane, kinds.machineDeployment, kinds.machinePool];
 
-/** Accepts the singular or the plural, in any case. */
+/** Finds a kind by its name or its plural, in any case. */
 export function findKind(word: string, among = publicKinds): Kind | undefined {
   const wanted = word.toLowerCase();
   return among.find((kind) => kind.name.toLowerCase() === wanted || kind.plural.toLowerCase() === wanted);
 }
 
+/** Returns the project that a resource of the kind is in, given the one that was named, which may be empty. */
 export function projectFor(kind: Kind, given: string): string {
   return kind.inProject ? given || DEFAULT_PROJECT : "";
 }
@@ -130,6 +132,7 @@ export function referenceTo(kind: Kind, { metadata }: AnyResource): api.Referenc
   return { kind: kind.name, project: metadata.project, name: metadata.name, uid: metadata.uid };
 }
 
+/** Whether the resource is new, has been made again, or has another spec than it had before. */
 export function specChanged({ metadata }: AnyResource, before: AnyResource | undefined): boolean {
   return metadata.uid !== before?.metadata.uid || metadata.generation !== before.metadata.generation;
 }
@@ -152,6 +155,9 @@ export function toResource({ kind, resource }: Entry): api.Resource {
   return { kind: { $case: kindKey(kind), value: resource } } as api.Resource;
 }
 
+/**
+ * Unwraps a resource of the API. It returns undefined for an empty one, or for a kind that this release does not know.
+ */
 export function fromResource({ kind: wrapped }: api.Resource): Entry | undefined {
   if (wrapped === undefined) return undefined;
   const kind: Kind = kinds[wrapped.$case];

@@ -74,9 +74,9 @@ const cases = [
     "failing",
   ],
 ];
-for (const [name, host, told, reason, health] of cases) {
+for (const [name, host, fromCluster, reason, health] of cases) {
   test(`${name} is ${health}`, () => {
-    const verdict = machineReadiness(host, machineWith(withClusterConditions([], told, NOW)), true);
+    const verdict = machineReadiness(host, machineWith(withClusterConditions([], fromCluster, NOW)), true);
     assert.deepEqual([verdict.reason, healthOf(readyAs(verdict))], [reason, health]);
   });
 }

@@ -1,3 +1,4 @@
+// Looks reasons up in reason-table.ts.
 import type { Reference } from "./index.js";
 import { REASON_SECTIONS, type ReasonRow, type Severity } from "./reason-table.js";
 
@@ -5,14 +6,14 @@ export type { Severity };
 
 type Sections = typeof REASON_SECTIONS;
 
-/** A word of the table. Conditions and waits are made only from these. */
+/** A reason that is in the table. Conditions and waits are made only with these. */
 export type Reason = { [Heading in keyof Sections]: keyof Sections[Heading] }[keyof Sections];
 
 const ROWS = new Map<string, ReasonRow>(Object.values(REASON_SECTIONS).flatMap((section) => Object.entries(section)));
 
 const isReason = (word: string): word is Reason => ROWS.has(word);
 
-/** For passing on a reason that was stored, perhaps by a newer release. */
+/** Converts a stored reason, which a newer release may have written, so that it can be passed on. */
 export const knownReason = (word: string): Reason => (isReason(word) ? word : "Unrecognised");
 
 const rowOf = (reason: string): ReasonRow => ROWS.get(reason) ?? REASON_SECTIONS["Any resource"].Unrecognised;
@@ -21,7 +22,7 @@ export const severityOf = (reason: string): Severity => rowOf(reason).severity;
 
 export const isFailure = (reason: string): boolean => severityOf(reason) === "failing";
 
-/** What would end it, or nothing if it ends by itself. */
+/** Returns what a user can do about a reason, or the empty string if it clears by itself. */
 export function remedyOf(reason: string, subject?: Pick<Reference, "kind" | "name">): string {
   const { remedy, remedyFor } = rowOf(reason);
   if (subject === undefined) return remedy;
@@ -31,7 +32,7 @@ export function remedyOf(reason: string, subject?: Pick<Reference, "kind" | "nam
 const URGENCIES: Readonly<Record<Severity, number>> = { failing: 0, working: 2, waiting: 3, resting: 4, ok: 5 };
 const URGENCY_OF_BLOCKING = 1;
 
-/** The lowest says most about why something is not ready. */
+/** Ranks a reason. Of several, the one with the lowest rank best explains why something is not ready. */
 export function urgencyOf(reason: string): number {
   const { severity, blocks } = rowOf(reason);
   return blocks ? URGENCY_OF_BLOCKING : URGENCIES[severity];

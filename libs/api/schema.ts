@@ -1,3 +1,4 @@
+// Looks up the descriptors of messages, and the options of oakum's own that their fields carry.
 import {
   createFileRegistry,
   type DescEnumValue,
@@ -11,13 +12,13 @@ import { Format } from "./index.js";
 
 export const API_VERSION = "oakum/v1";
 
-/** Messages that manifests write as one word. */
+// Manifests write these messages as one scalar.
 export const DURATION = "google.protobuf.Duration";
 export const TIMESTAMP = "google.protobuf.Timestamp";
 export const PORT_RANGE = "oakum.nodeagent.v1.PortRange";
-/** Any YAML. */
+/** A message that holds any YAML. */
 export const VALUE = "google.protobuf.Value";
-/** Written as a plain list. */
+/** A message that manifests write as a plain list. */
 export const TEXT_LIST = "oakum.common.v1.TextList";
 
 let loaded: FileRegistry | undefined;
@@ -27,7 +28,7 @@ function registry(): FileRegistry {
   return loaded;
 }
 
-/** Reading one decodes it each time. */
+/** Options are cached, because the library decodes one each time that it is read. */
 const options = new Map<DescField | DescEnumValue, Record<string, unknown>>();
 
 function option(holder: DescField | DescEnumValue, name: string): unknown {
@@ -53,6 +54,7 @@ export const isSize = (field: DescField): boolean => option(field, "format") ===
 export const isOutputOnly = (field: DescField): boolean => option(field, "output_only") === true;
 export const mustNotBeEmpty = (field: DescField): boolean => option(field, "not_empty") === true;
 
+/** Returns the word that manifests use for an enum value. */
 export function spellingOf(value: DescEnumValue): string {
   return String(option(value, "spelling")) || value.localName.toLowerCase();
 }

@@ -1,14 +1,20 @@
+// Parses and formats durations, sizes and port ranges as manifests write them.
 import type { Duration, PortRange } from "./index.js";
 
-const DURATION_UNITS: readonly [string, number][] = [
-  ["d", 86_400_000],
-  ["h", 3_600_000],
-  ["m", 60_000],
-  ["s", 1_000],
+export const SECOND_MS = 1_000;
+export const MINUTE_MS = 60 * SECOND_MS;
+export const HOUR_MS = 60 * MINUTE_MS;
+export const DAY_MS = 24 * HOUR_MS;
+
+const DURATION_UNITS: readonly [unit: string, ms: number][] = [
+  ["d", DAY_MS],
+  ["h", HOUR_MS],
+  ["m", MINUTE_MS],
+  ["s", SECOND_MS],
   ["ms", 1],
 ];
 
-/** `90s`, `1h30m`, `1.5h`, `250ms`. A number with no unit is ambiguous, except for 0. */
+/** Parses `90s`, `1h30m`, `1.5h` or `250ms`. A number with no unit is refused as ambiguous, except for 0. */
 export function parseDurationMs(text: string): number | undefined {
   if (text === "0") return 0;
   if (text.length > 40 || !/^(\d+(\.\d+)? ?(ms|[dhms]) ?)+$/.test(text)) return undefined;
@@ -43,19 +49,29 @@ export function durationMs(duration: Duration | undefined): number {
   return (duration?.seconds ?? 0) * 1_000 + Math.round((duration?.nanos ?? 0) / 1_000_000);
 }
 
+/** Whether a duration is between two bounds, both included. An unset duration counts as zero. */
+export function isDurationWithin(duration: Duration | undefined, minMs: number, maxMs: number): boolean {
+  const ms = durationMs(duration);
+  return ms >= minMs && ms <= maxMs;
+}
+
+/** Parses a finite number as JSON writes it. */
 export function parseNumber(text: string): number | undefined {
   return /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i.test(text) && Number.isFinite(Number(text)) ? Number(text) : undefined;
 }
 
 const SIZE_PREFIXES = ["", "K", "M", "G", "T", "P"];
 
-/** `2GiB` and `2Gi` count in 1024s, `2GB` and `2G` in 1000s, and a bare number is bytes. */
+/** Parses a size in bytes. `2GiB` and `2Gi` count in 1024s, `2GB` and `2G` in 1000s, and a bare number is bytes. */
 export function parseSize(text: string): number | undefined {
   const [, amount, prefix = "", binary] = /^(\d{1,16}(?:\.\d{1,9})?) ?(?:([KMGTP])(i)?)?B?$/i.exec(text) ?? [];
-  const bytes = Math.round(Number(amount) * (binary ? 1024 : 1000) ** SIZE_PREFIXES.indexOf(prefix.toUpperCase()));
+  const base = binary ? 1024 : 1000;
+  const power = SIZE_PREFIXES.indexOf(prefix.toUpperCase());
+  const bytes = Math.round(Number(amount) * base ** power);
   return Number.isSafeInteger(bytes) ? bytes : undefined;
 }
 
+/** Formats a size in the largest unit that divides it exactly, so that it parses back as the same number. */
 export function formatSize(bytes: number): string {
   for (let power = SIZE_PREFIXES.length - 1; power > 0 && bytes > 0; power--) {
     if (bytes % 1024 ** power === 0) return `${bytes / 1024 ** power}${SIZE_PREFIXES[power]}iB`;
@@ -64,7 +80,7 @@ export function formatSize(bytes: number): string {
   return `${bytes}B`;
 }
 
-/** `80`, `80-90` or `80:90`. Admission checks the bounds. */
+/** Parses `80`, `80-90` or `80:90`. Admission checks the bounds. */
 export function parsePortRange(text: string): PortRange | undefined {
   const [, first, last = first] = /^(0|[1-9]\d{0,8})(?: ?[-:] ?([1-9]\d{0,8}))?$/.exec(text) ?? [];
   return first === undefined ? undefined : { first: Number(first), last: Number(last) };

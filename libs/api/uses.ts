@@ -1,3 +1,4 @@
+// Finds the resources and Secret entries that a resource refers to, for the rows of kinds.ts.
 import type * as api from "./index.js";
 import type { UsedResource, Whole } from "./kind.js";
 
@@ -29,35 +30,33 @@ export function usedByClass({ spec }: Whole<api.ClusterClass>): UsedResource[] {
   return [...usedByGroups, ...usedByAddons(spec.infrastructure)];
 }
 
-export const usedByAddons = (spec: api.InfrastructureSpec | undefined): UsedResource[] =>
-  named(
-    "Secret",
-    Object.values(spec?.addons ?? {}).flatMap(({ secret }) => secret?.name ?? []),
-  );
+export function usedByAddons(spec: api.InfrastructureSpec | undefined): UsedResource[] {
+  const secrets = Object.values(spec?.addons ?? {}).flatMap(({ secret }) => secret?.name ?? []);
+  return named("Secret", secrets);
+}
 
 export const usedByGroup = ({ spec }: Readonly<{ spec: api.MachineGroupSpec }>): UsedResource[] =>
   usedByMachine(spec.template);
 
-/** The control plane, then the kinds of deployment and of pool. */
+/** Lists a class's groups: the control plane, then the deployments, then the pools. */
 export function groupClassesOf({ controlPlane, workers }: api.ClusterClassSpec): api.GroupClass[] {
   return [...(controlPlane ? [controlPlane] : []), ...(workers?.deployments ?? []), ...(workers?.pools ?? [])];
 }
 
-/** Each Secret entry that a project names. */
+/** Lists the Secret entries that a project names. */
 export function projectSecretsOf({ proxy, kubernetes, instances }: api.ProjectSpec): api.SecretKey[] {
   const logins = [proxy, ...Object.values(kubernetes?.registries ?? {})];
   return [...logins.map((login) => login?.password), instances?.cloudInitSecret].filter((key) => key !== undefined);
 }
 
-/** Where a source's age identities are, whether or not oakum has made them. */
+/** Returns the Secret entry that holds a source's age identities, whether or not oakum has made it yet. */
 export function ageKeyOf({ metadata, spec }: Whole<api.GitSource>): api.SecretKey {
   return spec.ageKey ?? { name: `git-${metadata.name.slice(0, 55)}-age`, key: "identity" };
 }
 
-/** Each Secret entry that a source itself needs. */
+/** Lists the Secret entries that a source itself needs. */
 export function gitSecretsOf(source: Whole<api.GitSource>): api.SecretKey[] {
   const { ssh, https, webhookSecret, secrets, ageKey } = source.spec;
-  return [ssh?.key, https?.token, webhookSecret, secrets ? ageKeyOf(source) : ageKey].filter(
-    (key) => key !== undefined,
-  );
+  const identities = secrets ? ageKeyOf(source) : ageKey;
+  return [ssh?.key, https?.token, webhookSecret, identities].filter((key) => key !== undefined);
 }

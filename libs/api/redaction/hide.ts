@@ -1,6 +1,6 @@
-// How text that may hold a password is hidden.
+// Hides the parts of a text or a value that may be a password.
 
-/** Admission refuses it, so that a redacted copy is never applied in place of the real thing. */
+/** The placeholder for hidden text. Admission refuses it, so that a redacted copy never replaces the real resource. */
 export const HIDDEN = "(hidden-by-oakum)";
 
 /** The scheme is bounded, and no part can span a slash, so a long text takes linear time. */
@@ -8,10 +8,10 @@ const URL_LOGIN = /([a-z+]{0,16}):\/\/([^\s/?#"'<>]+)@/gi;
 const URL_PARAMETER = /([?&])([\w.-]{1,64})=[^\s&"'<>]+/g;
 
 const SECRET_WORDS = /pass|pwd|secret|token|credential|signature|^(sig|key|auth)$|(api|access|private)[-_.]?key/i;
-/** Such as `token-auth-file`, whose value only says where the secret is. */
-const NAMES_A_PLACE = /(file|dir|path)$/i;
+/** Matches a name such as `token-auth-file`, whose value only says where the secret is. */
+const LOCATION_SUFFIX = /(file|dir|path)$/i;
 
-export const soundsSecret = (name: string): boolean => SECRET_WORDS.test(name) && !NAMES_A_PLACE.test(name);
+export const soundsSecret = (name: string): boolean => SECRET_WORDS.test(name) && !LOCATION_SUFFIX.test(name);
 
 /** Hides the logins and the signed parameters of every URL in a text. */
 export function hideInUrls(text: string): string {
@@ -31,7 +31,7 @@ function mapEntries(value: object, change: (item: unknown, key: string) => unkno
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, change(item, key)]));
 }
 
-/** Hides all text in a value of any shape. Its keys, numbers and booleans stay. */
+/** Hides all text in a value of any shape. Its keys, numbers and booleans are kept. */
 export function hideAllText(value: unknown): unknown {
   if (typeof value === "string") return value === "" ? value : HIDDEN;
   return typeof value === "object" && value !== null ? mapEntries(value, hideAllText) : value;

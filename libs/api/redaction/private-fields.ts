@@ -11,11 +11,12 @@ const hideUnlessPublic: FieldRule = (content, { mode }) => {
   return isPublic ? hideInUrls(String(content)) : hideAllText(content);
 };
 
-const hideArguments: FieldRule = (argv) => (argv as string[]).map((word, at) => (at === 0 ? word : hideAllText(word)));
+/** Shows the program of a command line, and hides its arguments. */
+const hideArguments: FieldRule = (argv) => (argv as string[]).map((word, index) => (index === 0 ? word : hideAllText(word)));
 
 const hideQuery: FieldRule = (path) => String(path).replace(/\?.+/s, `?${HIDDEN}`);
 
-/** The fields in which users write passwords, by their full names. In every other field only URLs are looked at. */
+/** The fields in which users write passwords, by their full names. In every other field, only URLs are redacted. */
 export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
   "oakum.nodeagent.v1.File.content": hideUnlessPublic,
   "oakum.nodeagent.v1.File.check": hideArguments,

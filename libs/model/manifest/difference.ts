@@ -4,37 +4,53 @@ import { listSome } from "../../base/text.js";
 import { childPath } from "./field.js";
 import { printResource } from "./print.js";
 
-type Difference = Readonly<{ path: string; what: string }>;
+/** `change` is what happened at the path, such as `added` or `1 → 3`. */
+type FieldChange = Readonly<{ path: string; change: string }>;
 
-const isBranch = (value: unknown): value is Record<string, unknown> => typeof value === "object" && value !== null;
+const MAX_VALUES_LENGTH = 80;
+const MAX_CHANGES_SHOWN = 8;
 
-function differences(before: unknown, after: unknown, path: string): Difference[] {
-  if (isBranch(before) && isBranch(after)) {
-    const was = new Map(Object.entries(before));
-    const is = new Map(Object.entries(after));
-    return [...new Set([...was.keys(), ...is.keys()])].flatMap((key) =>
-      differences(was.get(key), is.get(key), childPath(path, Array.isArray(after) ? Number(key) : key)),
-    );
-  }
-  if (before === after) return [];
-  if (before === undefined || after === undefined) return [{ path, what: before === undefined ? "added" : "removed" }];
-  const was = JSON.stringify(before);
-  const is = JSON.stringify(after);
-  return [{ path, what: was.length + is.length > 80 ? "changed" : `${was} → ${is}` }];
+const isCollection = (value: unknown): value is object => typeof value === "object" && value !== null;
+
+function describeChange(before: unknown, after: unknown): string {
+  if (before === undefined) return "added";
+  if (after === undefined) return "removed";
+  const oldText = JSON.stringify(before);
+  const newText = JSON.stringify(after);
+  return oldText.length + newText.length > MAX_VALUES_LENGTH ? "changed" : `${oldText} → ${newText}`;
 }
 
-/** The fields that an update changes, in one line. It shows no value of a Secret. */
-export function describeDifference(kind: Kind, before: AnyResource, after: AnyResource): string {
-  const declared = (resource: AnyResource): object => {
+function findChanges(before: unknown, after: unknown, path: string): FieldChange[] {
+  if (before === after) return [];
+  if (!isCollection(before) || !isCollection(after)) return [{ path, change: describeChange(before, after) }];
+
+  const oldItems = new Map(Object.entries(before));
+  const newItems = new Map(Object.entries(after));
+  const keys = new Set([...oldItems.keys(), ...newItems.keys()]);
+  return [...keys].flatMap((key) => {
+    const step = Array.isArray(after) ? Number(key) : key;
+    return findChanges(oldItems.get(key), newItems.get(key), childPath(path, step));
+  });
+}
+
+function findDeclaredChanges(kind: Kind, before: AnyResource, after: AnyResource): FieldChange[] {
+  const declaredPart = (resource: AnyResource): object => {
     const { labels, annotations } = resource.metadata;
     return { metadata: { labels, annotations }, spec: printResource({ kind, resource }).spec };
   };
-  const newValues = kind.name === kinds.secret.name && before.metadata.generation !== after.metadata.generation;
+  return findChanges(declaredPart(before), declaredPart(after), "");
+}
+
+/** Describes in one line the fields that an update changes. It shows no value of a Secret. */
+export function describeDifference(kind: Kind, before: AnyResource, after: AnyResource): string {
   // A plan ends up in logs and reviews, so it shows no value that a viewer would not see.
-  const redacted = differences(declared(redactResource(kind, before)), declared(redactResource(kind, after)), "");
-  const shown = new Map(redacted.map(({ path, what }) => [path, what]));
-  const lines = differences(declared(before), declared(after), "").map(
-    ({ path }) => `${path} ${shown.get(path) ?? "changed"}`,
-  );
-  return listSome([...lines, ...(newValues ? ["spec.data changed"] : [])], 8);
+  const redactedChanges = findDeclaredChanges(kind, redactResource(kind, before), redactResource(kind, after));
+  const shownByPath = new Map(redactedChanges.map(({ path, change }) => [path, change]));
+
+  const changes = findDeclaredChanges(kind, before, after);
+  const phrases = changes.map(({ path }) => `${path} ${shownByPath.get(path) ?? "changed"}`);
+  if (kind.name === kinds.secret.name && before.metadata.generation !== after.metadata.generation) {
+    phrases.push("spec.data changed");
+  }
+  return listSome(phrases, MAX_CHANGES_SHOWN);
 }

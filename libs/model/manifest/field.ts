@@ -1,11 +1,17 @@
 import type { Kind } from "../../api/kinds.js";
 import { nearest, quote } from "../../base/text.js";
 
-/** `path` is like `spec.workers.deployments[0].class`, and empty for the resource as a whole. */
+/**
+ * A problem in the resource at `index` of an apply. `path` is like `spec.workers.deployments[0].class`, and is empty
+ * for the resource as a whole.
+ */
 export type Problem = Readonly<{ index: number; path: string; message: string }>;
+/** A reference to another resource, which is looked up once every resource has been checked by itself. */
 export type Mention = Readonly<{ field: Field; kind: Kind; name: string; key?: string }>;
+/** What the rules have found in one apply. */
 export type Findings = Readonly<{ problems: Problem[]; mentions: Mention[] }>;
 
+/** Appends a field name, a map key or a list index to a path. */
 export function childPath(path: string, step: string | number): string {
   if (typeof step === "number") return `${path}[${step}]`;
   if (!/^[A-Za-z0-9_-]{1,80}$/.test(step)) return `${path}[${quote(step)}]`;
@@ -14,18 +20,22 @@ export function childPath(path: string, step: string | number): string {
 
 const NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
+/** Whether the text can name a resource: it must be a DNS label in lower case. */
 export function isName(text: string): boolean {
   return NAME.test(text);
 }
+
+/** Where a field that is in no file sends its problems, and the text that goes before each of them. */
+type Relay = Readonly<{ to: Field; prefix: string }>;
 
 /** A place in one resource of an apply, at which rules report what they find. */
 export class Field {
   readonly index: number;
   readonly path: string;
   readonly #findings: Findings;
-  readonly #relay: Readonly<{ to: Field; prefix: string }> | undefined;
+  readonly #relay: Relay | undefined;
 
-  constructor(findings: Findings, index: number, path = "", relay?: Readonly<{ to: Field; prefix: string }>) {
+  constructor(findings: Findings, index: number, path = "", relay?: Relay) {
     this.#relay = relay;
     this.#findings = findings;
     this.index = index;
@@ -36,12 +46,15 @@ export class Field {
     return new Field(this.#findings, this.index, steps.reduce<string>(childPath, this.path), this.#relay);
   }
 
-  /** The root of something that is in no file. What is found in it is reported here, with its own path in the message. */
+  /**
+   * Returns a root for something that is in no file, such as a patched section. Its problems are reported at this
+   * field, with the prefix and their own path in the message.
+   */
   quoting(prefix: string): Field {
     return new Field(this.#findings, this.index, "", { to: this, prefix });
   }
 
-  /** In the whole apply, so far. */
+  /** The number of problems that have been found so far in the whole apply. */
   get problemCount(): number {
     return this.#findings.problems.length;
   }
@@ -51,18 +64,15 @@ export class Field {
     else this.#findings.problems.push({ index: this.index, path: this.path, message });
   }
 
-  /** Reports a missing or malformed name, and returns whether it is good. */
+  /** Reports a missing or malformed name, and returns whether the name is valid. */
   requireName(name: string): boolean {
-    if (name === "") this.report("is required");
-    else if (!isName(name)) {
-      this.report(
-        `${quote(name)} is not a name: use up to 63 lower-case letters, digits and dashes, with no dash at an end`,
-      );
-    }
-    return isName(name);
+    if (isName(name)) return true;
+    const form = "use up to 63 lower-case letters, digits and dashes, with no dash at an end";
+    this.report(name === "" ? "is required" : `${quote(name)} is not a name: ${form}`);
+    return false;
   }
 
-  /** Returns one of the known words, given in any case, and reports a missing or unknown one. */
+  /** Returns the given word in lower case, and reports it if it is missing or not among the known ones. */
   choose(given: string, known: readonly string[]): string {
     const choice = given.toLowerCase();
     if (choice === "") this.report(`is required; one of ${known.join(", ")}`);
@@ -73,7 +83,10 @@ export class Field {
     return choice;
   }
 
-  /** gRPC lets any number through as an enum. Zero becomes the fallback, and is refused if there is none. */
+  /**
+   * Reports a number that is not in the enum, which gRPC lets through. Zero becomes the fallback, and is reported if
+   * there is none.
+   */
   enumValue<T extends number>(value: T, known: Record<string, T>, fallback?: T): T {
     if (!Object.values(known).includes(value) || (value === 0 && fallback === undefined)) {
       this.report(`${value} is not a known value`);
@@ -81,7 +94,9 @@ export class Field {
     return value === 0 ? (fallback ?? value) : value;
   }
 
-  /** Reports each repeat in the list at this field, or in one field of its items. */
+  /**
+   * Reports each repeated value of the list at this field. `itemField` is the field of each item that holds its value.
+   */
   requireDistinct(values: readonly string[], itemField?: string): void {
     const seen = new Set<string>();
     for (const [position, value] of values.entries()) {
@@ -91,7 +106,13 @@ export class Field {
     }
   }
 
-  /** Notes a reference to a resource of the same project, which must then exist. `key` is an entry of a Secret. */
+  /** Reports each repeated `name` among the items of the list at this field. */
+  requireDistinctNames(items: readonly Readonly<{ name: string }>[]): void {
+    const names = items.map(({ name }) => name);
+    this.requireDistinct(names, "name");
+  }
+
+  /** Records a reference to a resource of the same project, which must then exist. `key` is an entry of a Secret. */
   refersTo(kind: Kind, name: string, key?: string): void {
     if (this.requireName(name)) this.#findings.mentions.push({ field: this, kind, name, ...(key && { key }) });
   }

@@ -1,3 +1,4 @@
+// Reads the files, folders and standard input that `-f` names.
 import { createReadStream } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join, resolve } from "node:path";
@@ -8,7 +9,7 @@ import type { Source } from "./source.js";
 
 export const isManifestFile = (name: string): boolean => /\.(ya?ml|json)$/i.test(name);
 
-/** Links to files are followed; links to folders are not, as they can form a loop. */
+/** Lists the manifests in a folder and below it. Links to folders are not followed, as they can form a loop. */
 async function manifestsUnder(folder: string): Promise<string[]> {
   const found: string[] = [];
   for (const entry of await readdir(folder, { withFileTypes: true })) {
@@ -26,7 +27,7 @@ async function filesAt(path: string): Promise<string[]> {
   return files;
 }
 
-/** It stops soon after passing that many bytes. */
+/** Reads a stream to its end, or until it has given more than that many bytes. */
 export async function readAtMost(stream: Readable, bytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let total = 0;
@@ -38,22 +39,33 @@ export async function readAtMost(stream: Readable, bytes: number): Promise<Buffe
   return Buffer.concat(chunks);
 }
 
-/** Reads files, folders and `-`. It stops just past the limit of an apply, which readManifest then reports. */
+async function explainingFailure<T>(path: string, read: () => Promise<T>): Promise<T> {
+  try {
+    return await read();
+  } catch (cause) {
+    const why = codeOf(cause) === "ENOENT" ? "there is no such file or folder" : messageOf(cause);
+    throw new UsageError(`cannot read ${path}: ${why}`, { cause });
+  }
+}
+
+async function readSource(path: string, maxBytes: number): Promise<Source> {
+  if (path === "-") return { file: "<stdin>", bytes: await readAtMost(process.stdin, maxBytes) };
+  return { file: path, bytes: await readAtMost(createReadStream(path), maxBytes) };
+}
+
+/**
+ * Reads files, folders and `-`, and each file only once. It stops just past the size limit of an apply, which
+ * `readManifest` then reports.
+ */
 export async function readSources(paths: readonly string[]): Promise<Source[]> {
   const sources = new Map<string, Source>();
-  let room = MAX_APPLY_BYTES;
+  let bytesLeft = MAX_APPLY_BYTES;
   for (const path of paths) {
-    let current = path;
-    try {
-      for (current of await filesAt(path)) {
-        if (room < 0 || sources.has(resolve(current))) continue;
-        const bytes = await readAtMost(current === "-" ? process.stdin : createReadStream(current), room);
-        room -= bytes.length;
-        sources.set(resolve(current), { file: current === "-" ? "<stdin>" : current, bytes });
-      }
-    } catch (cause) {
-      const why = codeOf(cause) === "ENOENT" ? "there is no such file or folder" : messageOf(cause);
-      throw new UsageError(`cannot read ${current}: ${why}`, { cause });
+    for (const file of await explainingFailure(path, () => filesAt(path))) {
+      if (bytesLeft < 0 || sources.has(resolve(file))) continue;
+      const source = await explainingFailure(file, () => readSource(file, bytesLeft));
+      bytesLeft -= source.bytes.length;
+      sources.set(resolve(file), source);
     }
   }
   return [...sources.values()];

@@ -1,39 +1,54 @@
-import type { DescriptorProto, EnumDescriptorProto } from "@bufbuild/protobuf/wkt";
+import type { DescriptorProto, EnumDescriptorProto, FieldDescriptorProto } from "@bufbuild/protobuf/wkt";
 import { readDescriptors } from "../../api/descriptors.js";
 
-/** Field numbers in descriptor.proto, of which a comment's path is made. */
+/** The field numbers in descriptor.proto of which the path of a comment is made. */
 const PATH = { fileMessage: 4, fileEnum: 5, field: 2, nestedMessage: 3, nestedEnum: 4, enumValue: 2 } as const;
 
-/** The comment on each message, field and enum value, by its full name, with fields spelt as manifests spell them. */
+/** A message, a field or an enum value, with its full name and its path in the descriptor of its file. */
+type ProtoElement = Readonly<{ name: string; path: readonly number[]; field?: FieldDescriptorProto }>;
+
+function* enumValuesIn(enums: readonly EnumDescriptorProto[], scope: string, path: number[]): Generator<ProtoElement> {
+  for (const [enumIndex, { name, value: values }] of enums.entries()) {
+    for (const [valueIndex, value] of values.entries()) {
+      yield { name: `${scope}.${name}.${value.name}`, path: [...path, enumIndex, PATH.enumValue, valueIndex] };
+    }
+  }
+}
+
+function* elementsIn(messages: readonly DescriptorProto[], scope: string, path: number[]): Generator<ProtoElement> {
+  for (const [messageIndex, message] of messages.entries()) {
+    const name = `${scope}.${message.name}`;
+    const messagePath = [...path, messageIndex];
+    yield { name, path: messagePath };
+    for (const [fieldIndex, field] of message.field.entries()) {
+      yield { name: `${name}.${field.name}`, path: [...messagePath, PATH.field, fieldIndex], field };
+    }
+    yield* elementsIn(message.nestedType, name, [...messagePath, PATH.nestedMessage]);
+    yield* enumValuesIn(message.enumType, name, [...messagePath, PATH.nestedEnum]);
+  }
+}
+
+/**
+ * Returns the comment on each message, field and enum value, by its full name. Field names in backticks are
+ * changed to the camel case that manifests use.
+ */
 export function readComments(): ReadonlyMap<string, string> {
   const comments = new Map<string, string>();
-  const spellings = new Map<string, string>();
+  const manifestNames = new Map<string, string>();
   for (const file of readDescriptors().file) {
-    const byPath = new Map(file.sourceCodeInfo?.location.map((place) => [place.path.join(), place.leadingComments]));
-    const note = (name: string, path: readonly number[]): void => {
-      comments.set(name, (byPath.get(path.join()) ?? "").trim().replace(/\s*\n\s*/g, " "));
-    };
-    const noteEnums = (enums: readonly EnumDescriptorProto[], scope: string, path: readonly number[]): void => {
-      for (const [index, { name, value: values }] of enums.entries())
-        for (const [place, value] of values.entries())
-          note(`${scope}.${name}.${value.name}`, [...path, index, PATH.enumValue, place]);
-    };
-    const noteMessages = (messages: readonly DescriptorProto[], scope: string, path: readonly number[]): void => {
-      for (const [index, message] of messages.entries()) {
-        const name = `${scope}.${message.name}`;
-        const own = [...path, index];
-        note(name, own);
-        for (const [place, field] of message.field.entries()) {
-          note(`${name}.${field.name}`, [...own, PATH.field, place]);
-          spellings.set(field.name, field.jsonName);
-        }
-        noteMessages(message.nestedType, name, [...own, PATH.nestedMessage]);
-        noteEnums(message.enumType, name, [...own, PATH.nestedEnum]);
-      }
-    };
-    noteMessages(file.messageType, file.package, [PATH.fileMessage]);
-    noteEnums(file.enumType, file.package, [PATH.fileEnum]);
+    const locations = file.sourceCodeInfo?.location ?? [];
+    const commentsByPath = new Map(locations.map(({ path, leadingComments }) => [path.join(), leadingComments]));
+    const elements = [
+      ...elementsIn(file.messageType, file.package, [PATH.fileMessage]),
+      ...enumValuesIn(file.enumType, file.package, [PATH.fileEnum]),
+    ];
+    for (const { name, path, field } of elements) {
+      const comment = commentsByPath.get(path.join()) ?? "";
+      comments.set(name, comment.trim().replace(/\s*\n\s*/g, " "));
+      if (field) manifestNames.set(field.name, field.jsonName);
+    }
   }
-  const respell = (code: string): string => code.replace(/\w+/g, (word) => spellings.get(word) ?? word);
+
+  const respell = (code: string): string => code.replace(/\w+/g, (word) => manifestNames.get(word) ?? word);
   return new Map([...comments].map(([name, text]) => [name, text.replace(/`[^`]*`/g, respell)]));
 }

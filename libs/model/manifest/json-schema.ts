@@ -1,3 +1,4 @@
+// Makes the JSON Schema that editors use to complete and check manifests.
 import type { DescEnum, DescField, DescMessage } from "@bufbuild/protobuf";
 import { declaredKinds, type Kind } from "../../api/kinds.js";
 import {
@@ -10,17 +11,17 @@ import {
   VALUE,
 } from "../../api/schema.js";
 import { readComments } from "./json-schema-comments.js";
-import { inAnyCase, type JsonSchema, oneOfWords, wordSchema } from "./json-schema-words.js";
+import { inAnyCase, type JsonSchema, oneOfWords, scalarSchema } from "./json-schema-scalars.js";
 
 const BARE_KEY = { type: "null" };
-/** So that what `oakum get -o yaml` prints is a manifest too. */
+/** The fields that oakum sets are allowed, so that what `oakum get -o yaml` prints is a valid manifest. */
 const IGNORED = { description: "Set by oakum, and ignored in a manifest.", readOnly: true, doNotSuggest: true };
 
 const definition = (name: string): JsonSchema => ({ $ref: `#/definitions/${name}` });
-// biome-ignore lint/suspicious/noThenProperty: it is JSON Schema's keyword
-const where = (condition: JsonSchema, consequence: JsonSchema): JsonSchema => ({ if: condition, then: consequence });
+// biome-ignore lint/suspicious/noThenProperty: `then` is a keyword of JSON Schema
+const ifThen = (condition: JsonSchema, consequence: JsonSchema): JsonSchema => ({ if: condition, then: consequence });
 
-/** Mirrors MessageReader, and collects each message that it meets. */
+/** Collects a definition for each message that it meets. It must accept what MessageReader accepts. */
 class Definitions {
   readonly byName = new Map<string, JsonSchema>();
   readonly #comments = readComments();
@@ -38,7 +39,7 @@ class Definitions {
 
   #message(message: DescMessage): JsonSchema {
     if (!this.byName.has(message.typeName)) {
-      // Entered before its fields are, as a message can contain itself.
+      // The message is entered before its fields are visited, because it can contain itself.
       this.byName.set(message.typeName, {});
       const properties = this.#properties(message);
       this.byName.set(message.typeName, { type: ["object", "null"], properties, additionalProperties: false });
@@ -71,7 +72,7 @@ class Definitions {
     if (field.message?.typeName === VALUE) return {};
     const items = field.message?.typeName === TEXT_LIST ? field.message.field.items : undefined;
     if (items) return { anyOf: [{ type: "array", items: this.#value(items) }, this.#value(items)] };
-    return wordSchema(field) ?? (field.message ? this.#message(field.message) : {});
+    return scalarSchema(field) ?? (field.message ? this.#message(field.message) : {});
   }
 
   #enum({ typeName, values }: DescEnum): JsonSchema {
@@ -83,7 +84,10 @@ class Definitions {
   }
 }
 
-/** One document of a manifest, in JSON Schema draft 7. It checks form; the rules of admission are not in it. */
+/**
+ * Returns the schema of one document of a manifest, in JSON Schema draft 7. It checks the document's form, and not the
+ * rules of admission.
+ */
 export function manifestSchema(): JsonSchema {
   const definitions = new Definitions();
   const wordsFor = ({ name, plural }: Kind): string[] => [name, plural];
@@ -101,17 +105,17 @@ export function manifestSchema(): JsonSchema {
       metadata: { type: "object", required: ["name"] },
     },
     allOf: declaredKinds.map((kind) =>
-      where(
+      ifThen(
         { type: "object", required: ["kind"], properties: { kind: inAnyCase(wordsFor(kind)) } },
         definitions.resource(kind),
       ),
     ),
   };
-  const resources = { ...where({ type: "array" }, { items: definition("resource") }), else: definition("resource") };
+  const resources = { ...ifThen({ type: "array" }, { items: definition("resource") }), else: definition("resource") };
   return {
     $schema: "http://json-schema.org/draft-07/schema#",
     title: "oakum manifest",
-    ...where(
+    ...ifThen(
       { type: "object", required: ["items"] },
       { properties: { items: definition("resources") }, additionalProperties: false },
     ),

@@ -1,3 +1,4 @@
+// The limits on what one apply or one plan may hold, and the messages that report them.
 const MIB = 1024 * 1024;
 
 export const MAX_APPLY_BYTES = 16 * MIB;
@@ -8,7 +9,10 @@ export const APPLY_TOO_LARGE = "one apply is limited to 16 MiB; split it into se
 export const TOO_MANY_RESOURCES = "one apply is limited to 20,000 resources; split it into several";
 export const RESOURCE_TOO_LARGE = "one resource is limited to 1 MiB; split it into several";
 
-/** The nesting of a resource's protobuf messages. Decoders stop at 100, and the calls that carry a resource add some. */
+/**
+ * How deeply a resource's protobuf messages may nest. Decoders stop at 100, and the calls that carry a resource add
+ * some levels.
+ */
 export const MAX_MESSAGE_DEPTH = 90;
 
 export const MAX_CLUSTER_MACHINES = 1_000;
@@ -19,9 +23,10 @@ export const MAX_NEW_MACHINES = 10_000;
 export const MAX_PLAN_MACHINES = 5_000;
 export const MAX_PLAN_HOST_STEPS = 150_000;
 
-/** For checking one class, and for laying one cluster over its class. See libs/model/cluster/cost.ts. */
+/** The most steps for checking one class, or for laying one cluster over its class. See libs/model/cluster/cost.ts. */
 export const MAX_COST_STEPS = 1_000_000;
 
+/** Formats a whole number with a comma between each three digits. */
 export const withCommas = (amount: number): string => String(amount).replace(/\B(?=(\d{3})+$)/g, ",");
 
 export const TOO_COSTLY =

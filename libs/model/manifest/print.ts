@@ -1,3 +1,4 @@
+// Turns messages into plain data as a manifest writes it. It is the inverse of read-message.ts.
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import type { Duration, PortRange, TextList } from "../../api/index.js";
 import { type Entry, isKind, kinds } from "../../api/kinds.js";
@@ -15,7 +16,7 @@ import {
 import { durationMs, formatDuration, formatPortRange, formatSize } from "../../api/units.js";
 import { sortedEntries } from "../../base/order.js";
 
-type Fields = Record<string, unknown>;
+type PrintedFields = Record<string, unknown>;
 
 function printValue(field: DescField, value: unknown, keepDefaults: boolean): unknown {
   if (field.enum) {
@@ -38,43 +39,49 @@ function printValue(field: DescField, value: unknown, keepDefaults: boolean): un
       return range.first === range.last ? range.first : formatPortRange(range);
     }
     default:
-      return field.message && printFields(field.message, value as Fields, keepDefaults);
+      return field.message && printFields(field.message, value as PrintedFields, keepDefaults);
   }
 }
 
-function printFields(message: DescMessage, fields: Fields, keepDefaults: boolean): Fields {
-  const printed: Fields = {};
+function printField(field: DescField, value: unknown, keepDefaults: boolean): unknown {
+  const print = (item: unknown): unknown => printValue(field, item, keepDefaults);
+  if (field.fieldKind === "list") return (value as unknown[]).map(print);
+  if (field.fieldKind !== "map") return print(value);
+  return Object.fromEntries(sortedEntries(value as PrintedFields).map(([key, item]) => [key, print(item)]));
+}
+
+/** Whether a field that is present has the value that it would have if it were left out. */
+function isDefault(field: DescField, value: unknown): boolean {
+  if (field.fieldKind === "list" || field.fieldKind === "map") return Object.keys(value as object).length === 0;
+  return !value && !field.proto.proto3Optional && field.message === undefined;
+}
+
+function printFields(message: DescMessage, fields: PrintedFields, keepDefaults: boolean): PrintedFields {
+  const printed: PrintedFields = {};
   for (const field of message.fields) {
     const value = fields[field.jsonName];
     if (value === undefined || value instanceof Uint8Array) continue;
-    const print = (item: unknown): unknown => printValue(field, item, keepDefaults);
-    if (field.fieldKind === "list") {
-      if (keepDefaults || (value as unknown[]).length > 0) printed[field.jsonName] = (value as unknown[]).map(print);
-    } else if (field.fieldKind === "map") {
-      const entries = sortedEntries(value as Fields).map(([key, item]) => [key, print(item)]);
-      if (keepDefaults || entries.length > 0) printed[field.jsonName] = Object.fromEntries(entries);
-    } else if (keepDefaults || value || field.proto.proto3Optional || field.message)
-      printed[field.jsonName] = print(value);
+    if (keepDefaults || !isDefault(field, value)) printed[field.jsonName] = printField(field, value, keepDefaults);
   }
   return printed;
 }
 
-/** Any message in the spelling of manifests, with every field, so that scripts need no test for absence. */
-export function printMessage(typeName: string, message: object): Fields {
-  return printFields(describeMessage(typeName), message as Fields, true);
+/** Prints a message with all its fields, even those at their defaults, so that scripts need not test for absence. */
+export function printMessage(typeName: string, message: object): PrintedFields {
+  return printFields(describeMessage(typeName), message as PrintedFields, true);
 }
 
-/** Any message as a manifest would write it. */
-export function printSection(typeName: string, message: object): Fields {
-  return printFields(describeMessage(typeName), message as Fields, false);
+/** Prints a message as a manifest would write it, without the fields that are at their defaults. */
+export function printSection(typeName: string, message: object): PrintedFields {
+  return printFields(describeMessage(typeName), message as PrintedFields, false);
 }
 
-/** A resource as a manifest that can be read again. A Secret's values are left out. */
-export function printResource(entry: Entry): Fields {
+/** Prints a resource as a manifest that can be read again. A Secret's values are left out. */
+export function printResource(entry: Entry): PrintedFields {
   const { kind, resource } = entry;
-  const part = (name: keyof typeof resource, keepDefaults: boolean): Fields => {
+  const part = (name: keyof typeof resource, keepDefaults: boolean): PrintedFields => {
     const message = describeMessage(kind.typeName).field[name]?.message;
-    return message ? printFields(message, resource[name] as Fields, keepDefaults) : {};
+    return message ? printFields(message, resource[name] as PrintedFields, keepDefaults) : {};
   };
   const wasStored = resource.metadata.uid !== "";
   return {
