@@ -84,8 +84,9 @@ export function convertItems(form: Form, items: readonly Part[]): Fields | unkno
 export function convertSetting(form: Form, part: Part): unknown {
   if (form === "text") return carry(part, part.text());
   if (form === "map") return byName(part.entries().map(([name, value]) => [name, carry(value)]));
-  if (form === "flags" && !part.isList)
+  if (form === "flags" && !part.isList) {
     return byName(part.entries().map(([name, value]) => [name, flagOf(name, value, value)]));
+  }
   return convertItems(form, part.items());
 }
 
@@ -94,16 +95,19 @@ function chooseRegistration(form: Form, init: Part, join: Part): unknown {
   const first = convertSetting(form, init);
   const later = convertSetting(form, join);
   if (isEmpty(first) && isEmpty(later)) return undefined;
-  if (isEmpty(first) || isEmpty(later)) (isEmpty(later) ? init : join).remark("changed", FOR_EVERY_NODE);
-  else if (!deepEqual(layOut(first).value, layOut(later).value))
+  if (isEmpty(first) || isEmpty(later)) {
+    (isEmpty(later) ? init : join).remark("changed", FOR_EVERY_NODE);
+  } else if (!deepEqual(layOut(first).value, layOut(later).value)) {
     init.leave("differs from joinConfiguration, which is used for every node");
+  }
   return isEmpty(later) ? first : later;
 }
 
 function explainRegistration(part: Part): void {
   if (part.at("name").exists) part.at("name").leave("a node has its machine's name");
-  if (part.at("criSocket").text()?.endsWith("/run/containerd/containerd.sock") === false)
+  if (part.at("criSocket").text()?.endsWith("/run/containerd/containerd.sock") === false) {
     part.at("criSocket").leave("oakum installs containerd");
+  }
 }
 
 export function bootstrapOf(spec: Part, isControlPlane: boolean): Fields {
@@ -121,8 +125,9 @@ export function bootstrapOf(spec: Part, isControlPlane: boolean): Fields {
   explainRegistration(spec.at("joinConfiguration.nodeRegistration"));
   explainRegistration(spec.at("initConfiguration.nodeRegistration"));
   for (const commands of ["bootCommands", "preKubeadmCommands", "postKubeadmCommands"].map((name) => spec.at(name))) {
-    if (commands.items().length > 0)
+    if (commands.items().length > 0) {
       commands.leave("oakum runs no commands; it installs Kubernetes itself, and a HostProfile declares the rest");
+    }
   }
   if (spec.at("users").items().length > 0) spec.at("users").leave("declare accounts in a HostProfile");
   return bootstrap;

@@ -48,8 +48,9 @@ function platformFaultsIn(bootstrap: Bootstrap | undefined): string[] {
 
 /** Settings of the old platform can also reach a node through a variable, which shows only once the patches have run. */
 function platformFaults([clusterClass, cluster]: readonly Entry[]): Fault[] {
-  if (!clusterClass || !cluster || !isKind(clusterClass, kinds.clusterClass) || !isKind(cluster, kinds.cluster))
+  if (!clusterClass || !cluster || !isKind(clusterClass, kinds.clusterClass) || !isKind(cluster, kinds.cluster)) {
     return [];
+  }
   const blueprint = new Blueprint(cluster.resource, clusterClass.resource.spec);
   return blueprint.groups.flatMap((group) => {
     const { bootstrap } = blueprint.sectionOf(group, cluster.resource.spec.version, group.topology.replicas ?? 1);

@@ -32,8 +32,9 @@ function findTemplate({ owner, documents }: Context, section: Part): CapiDocumen
     name,
     namespace: namespaceIn(reference.at("namespace")) ?? owner.namespace,
   });
-  if (found === undefined)
+  if (found === undefined) {
     return reference.leave(`${kind} ${name} is not in the files; add it with -f to import its settings`);
+  }
   if (!kind.endsWith("Template")) return reference.leave(`${kind} ${name} is not a template`);
   found.isUsed = true;
   return found;

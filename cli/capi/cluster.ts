@@ -34,14 +34,16 @@ function controlPlaneSize(part: Part): Carried | undefined {
   const wanted = Number(part.text());
   if (!Number.isInteger(wanted) || wanted < 0) return carry(part);
   const size = Math.min(wanted % 2 === 0 ? wanted + 1 : wanted, MAX_CONTROL_PLANE);
-  if (size !== wanted)
+  if (size !== wanted) {
     part.remark("changed", `is now ${size}, as a control plane has an odd size of up to ${MAX_CONTROL_PLANE}`);
+  }
   return carry(part, size);
 }
 
 function commonFields(group: Part): Fields {
-  for (const label of Object.values(nodeLabelsOf(group.at("metadata"))) as Carried[])
+  for (const label of Object.values(nodeLabelsOf(group.at("metadata"))) as Carried[]) {
     label.from.remark("changed", "no longer reaches the Nodes; for that, add it to bootstrap.nodeLabels in the class");
+  }
   return {
     variables: valuesOf(group.at("variables.overrides")),
     metadata: metadataOf(group.at("metadata")),

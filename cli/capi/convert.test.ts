@@ -524,8 +524,9 @@ test("damaged files import as something valid, or fail at a position in the file
       assert.ok(error instanceof InvalidManifestError, `seed ${seed}: ${error.stack}`);
       report = error.message;
     }
-    for (const [, file, line, column] of report.matchAll(/^([\w.]+):(\d+):(\d+): /gm))
+    for (const [, file, line, column] of report.matchAll(/^([\w.]+):(\d+):(\d+): /gm)) {
       assert.ok(file === "in.yaml" && text.split("\n")[line - 1]?.length >= column - 1, `seed ${seed}: ${report}`);
+    }
     assert.match(report, /^in\.yaml:/, `seed ${seed}`);
   }
   assert.ok(imported > runs * 0.7, `only ${imported} of ${runs} imported`);

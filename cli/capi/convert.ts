@@ -32,8 +32,9 @@ function isOurKind({ kind, apiVersion }: CapiDocument): boolean {
 /** Why a class or a cluster is not even tried. */
 function whyUnreadable(document: CapiDocument, all: readonly CapiDocument[]): string | undefined {
   if (!CORE.test(document.apiVersion)) return "only cluster.x-k8s.io/v1beta1 and v1beta2 are read";
-  if (document.kind === "Cluster" && !document.root.at("spec.topology").exists)
+  if (document.kind === "Cluster" && !document.root.at("spec.topology").exists) {
     return "has no spec.topology; only a cluster that is made from a ClusterClass can be imported";
+  }
   const first = all.find(
     ({ title, namespace, root }) => title === document.title && namespace === document.namespace && !root.isLeft,
   );
@@ -57,15 +58,16 @@ function advise({ root }: CapiDocument, { version, endpoint }: ClusterSpec, isSi
   if (obstacle) root.at("spec.topology.version").remark("advice", `${obstacle.cause}; ${obstacle.remedy}`);
   const address = endpoint?.address ?? "";
   const spec = root.at("spec");
-  if (isIP(address) !== 0)
+  if (isIP(address) !== 0) {
     spec.remark(
       "advice",
       `the new control plane will hold ${address} for its API; change endpoint.address if that is still in use`,
     );
-  else if (address !== "")
+  } else if (address !== "") {
     spec.remark("advice", `${address} must lead to the new control plane, through a balancer of your own`);
-  else if (!isSimulated)
+  } else if (!isSimulated) {
     spec.remark("advice", "has no address for its API; set endpoint.address unless the provider supplies one");
+  }
 }
 
 function zonesIn(entry: Entry): string[] {
@@ -81,8 +83,9 @@ function zonesIn(entry: Entry): string[] {
 function surroundingsOf(entries: readonly Entry[], isSimulated: boolean): Fields[] {
   const manifests: Fields[] = [];
   for (const project of new Set(entries.map(({ resource }) => resource.metadata.project))) {
-    if (project !== DEFAULT_PROJECT)
+    if (project !== DEFAULT_PROJECT) {
       manifests.push({ apiVersion: API_VERSION, kind: "Project", metadata: { name: project }, spec: {} });
+    }
     if (!isSimulated) continue;
     const zones = [
       ...new Set(entries.filter(({ resource }) => resource.metadata.project === project).flatMap(zonesIn)),
@@ -133,9 +136,12 @@ export async function convert(
     throw new InvalidManifestError(refusals.length > 0 ? [...refusals, ...clusters.flatMap(unfilledIn)] : [nothing]);
   }
   const isSimulated = provider === undefined;
-  for (const [{ document }, entry] of repaired)
+  for (const [{ document }, entry] of repaired) {
     if (isKind(entry, kinds.cluster)) advise(document, entry.resource.spec, isSimulated);
-  for (const document of documents) if (!document.isUsed) leaveUnused(document, entries);
+  }
+  for (const document of documents) {
+    if (!document.isUsed) leaveUnused(document, entries);
+  }
   return {
     manifests: [
       ...surroundingsOf(entries, isSimulated),

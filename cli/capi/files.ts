@@ -25,15 +25,18 @@ function convertFile(file: Part, path: string): Carried | undefined {
   const content = decode(file.at("content").text() ?? "", file.at("encoding").text());
   const reason = whyNotFile(path, content ?? "");
   if (reason) return file.leave(`${path}: ${reason}`);
-  if (file.at("contentFrom").exists)
+  if (file.at("contentFrom").exists) {
     return file.leave(`${path}: comes from a Secret; declare it with a Secret of oakum's`);
+  }
   if (file.at("append").take() === true) return file.leave(`${path}: is appended to, and oakum writes whole files`);
-  if (content === undefined || typeof file.at("content").value === "object")
+  if (content === undefined || typeof file.at("content").value === "object") {
     return file.leave(`${path}: its content is not text`);
+  }
 
   const [owner, group] = file.at("owner").text()?.split(":") ?? [];
-  if (owner && !/^(root|nobody|\d+)$/.test(owner))
+  if (owner && !/^(root|nobody|\d+)$/.test(owner)) {
     file.at("owner").remark("advice", "the hosts must have this account; a HostProfile can declare it");
+  }
   return carry(file, { content, mode: file.at("permissions").take()?.toString(), owner, group });
 }
 

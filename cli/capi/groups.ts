@@ -23,8 +23,9 @@ function healthCheckOf(group: Part): Carried | undefined {
   if (conditions.length === 0) return carry(check, compact({ enable }));
   const maxUnhealthy = check.at("maxUnhealthy", "remediation.triggerIf.unhealthyLessThanOrEqualTo").take();
   const unhealthyRange = check.at("unhealthyRange", "remediation.triggerIf.unhealthyInRange").take();
-  if (maxUnhealthy === undefined && unhealthyRange === undefined)
+  if (maxUnhealthy === undefined && unhealthyRange === undefined) {
     check.remark("changed", "had no limit, and now has oakum's default maxUnhealthy of half the group");
+  }
   return carry(check, {
     enable,
     unhealthyConditions: conditions.map((condition) =>
@@ -42,8 +43,9 @@ function healthCheckOf(group: Part): Carried | undefined {
 
 export function strategyOf(group: Part): Fields | undefined {
   const strategy = group.at("strategy", "rollout.strategy", "rolloutStrategy");
-  if ((strategy.at("type").text() ?? "RollingUpdate") !== "RollingUpdate")
+  if ((strategy.at("type").text() ?? "RollingUpdate") !== "RollingUpdate") {
     return strategy.leave("only RollingUpdate has an equivalent");
+  }
   return compact({
     maxSurge: carry(strategy.at("rollingUpdate.maxSurge")),
     maxUnavailable: carry(strategy.at("rollingUpdate.maxUnavailable")),

@@ -1,7 +1,7 @@
 // Finds flags and mounts that name a file which the imported class does not make. A component does not start without it.
 import { posix } from "node:path";
 import type { Bootstrap, ClusterClassSpec, Component } from "../../libs/api/index.js";
-import { stepsOf } from "../../libs/model/cluster/patches.js";
+import { parsePointer } from "../../libs/model/cluster/json-pointer.js";
 import { childPath } from "../../libs/model/manifest/field.js";
 import type { ConvertedClass } from "./cluster-class.js";
 
@@ -61,7 +61,7 @@ function patchedFiles({ patches }: ClusterClassSpec): string[] {
   return patches
     .flatMap(({ operations }) => operations)
     .flatMap(({ path, value }) => {
-      const [, setting, file] = stepsOf(path);
+      const [, setting, file] = parsePointer(path);
       if (setting !== "files") return [];
       return file === undefined ? Object.keys(value ?? {}) : [file];
     });
@@ -96,7 +96,7 @@ export function missingFiles(original: ConvertedClass, spec: ClusterClassSpec): 
   );
   const usesInPatches = spec.patches.flatMap(({ operations }, index) =>
     operations
-      .filter(({ path }) => stepsOf(path)[1] !== "files")
+      .filter(({ path }) => parsePointer(path)[1] !== "files")
       .flatMap(({ value }) => pathsIn(value))
       .map((file) => ({ path: `spec.patches[${index}]`, file, isNeededAtStart: false })),
   );

@@ -39,8 +39,9 @@ export class Namer {
     const dashed = wanted.toLowerCase().replace(/[^a-z0-9]+/g, "-");
     const stem = shorten(dashed.replace(/^-/, ""), MAX_LENGTH) || "imported";
     let name = stem;
-    for (let number = 2; this.#given.has(name) || this.#wanted.has(name); number++)
+    for (let number = 2; this.#given.has(name) || this.#wanted.has(name); number++) {
       name = `${shorten(stem, MAX_LENGTH - `-${number}`.length)}-${number}`;
+    }
     return name;
   }
 }

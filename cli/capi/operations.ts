@@ -1,5 +1,5 @@
 // Turns one JSON patch on a KubeadmConfigSpec into operations on `bootstrap`.
-import { stepsOf } from "../../libs/model/cluster/patches.js";
+import { parsePointer } from "../../libs/model/cluster/json-pointer.js";
 import {
   CONTROL_PLANE_SETTINGS,
   convertItems,
@@ -42,7 +42,7 @@ function addVariable(steps: readonly string[], variable: string): Conversion {
 /** The steps of an operation's path within the KubeadmConfigSpec. Undefined if it leads elsewhere. */
 export function stepsInSpec(operation: Part, isControlPlane: boolean): string[] | undefined {
   const start = ["spec", "template", "spec", ...(isControlPlane ? ["kubeadmConfigSpec"] : [])];
-  const steps = stepsOf(operation.at("path").text() ?? "");
+  const steps = parsePointer(operation.at("path").text() ?? "");
   return startsWith(steps, start) ? steps.slice(start.length) : undefined;
 }
 
@@ -101,8 +101,9 @@ export function convertOperation(operation: Part, isControlPlane: boolean): Conv
   const setsTaints = ({ from, form }: Setting): boolean =>
     form === "taints" &&
     (from.length === steps.length || operation.at("value").descend(from.slice(steps.length)).exists);
-  if (isControlPlane && replaced.some(setsTaints))
+  if (isControlPlane && replaced.some(setsTaints)) {
     return "it replaces the control plane's taints, which depend on the group's roles here";
+  }
   if (replaced.length > 0) return replaceSettings(operation, replaced, steps.length);
 
   const around = settings.find(({ from }) => from.length === steps.length - 1 && startsWith(steps, from));

@@ -10,8 +10,9 @@ const KEYS_SHOWN = 6;
 /** A number that would lose something, such as the version 1.30 or the mode 0644, stays text. */
 function plainValue(tree: Tree | undefined): unknown {
   if (tree?.type === "list") return tree.items.map((item) => plainValue(item) ?? null);
-  if (tree?.type === "map")
+  if (tree?.type === "map") {
     return Object.fromEntries([...tree.entries].map(([key, { value }]) => [key, plainValue(value) ?? null]));
+  }
   if (tree?.type !== "text") return undefined;
   const { text, quoted } = tree;
   if (quoted) return text;

@@ -43,8 +43,9 @@ function counterpartOf(operation: Part, patch: Part): Part | undefined {
 function convertForControlPlane(operation: Part, patch: Part): Fields[] | string {
   const converted = convertOperation(operation, true);
   const section = stepsInSpec(operation, true)?.[0];
-  if (typeof converted === "string" || (section !== "initConfiguration" && section !== "joinConfiguration"))
+  if (typeof converted === "string" || (section !== "initConfiguration" && section !== "joinConfiguration")) {
     return converted;
+  }
   if (counterpartOf(operation, patch)) return section === "initConfiguration" ? [] : converted;
   operation.remark("changed", FOR_EVERY_NODE);
   return converted;
@@ -120,8 +121,9 @@ export function leaveOverwritten(list: Part, groups: readonly PatchedGroup[]): v
       const parts = selectedBy(definition, groups).flatMap((group) =>
         operations.map((each) => overwrittenBy(each, group)),
       );
-      for (const part of parts)
+      for (const part of parts) {
         if (part?.exists) part.leave(`only a placeholder for the patch ${patch.at("name").value}, which is left out`);
+      }
     }
   }
 }

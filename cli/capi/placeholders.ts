@@ -43,8 +43,9 @@ function expand([, name, rest = ""]: readonly string[], environment: Environment
   const fallback = /^:?[-=](.*)$/s.exec(rest)?.[1];
   if (rest !== "" && fallback === undefined) return markUnfilled(`${name}…`);
   const value = entryOf(environment, name);
-  if (!value && fallback !== undefined)
+  if (!value && fallback !== undefined) {
     return fallback.replace(PLACEHOLDER, (...inner) => expand(inner, environment, used));
+  }
   if (value === undefined) return markUnfilled(name);
   used.add(name);
   return value;

@@ -35,9 +35,11 @@ function leave({ from }: Carried, reason: string): void {
 function leaveCause(draft: Draft, { layout }: Verdict, { path, message }: Fault, refuse: Refuse): void {
   const reason = reasonFrom(message);
   const cause = carriedAround(layout, path);
-  if (cause === undefined) refuse(draft, draft.document.root, `${path}: ${reason}`);
-  else if (cause.isEssential) refuse(draft, cause.from, reason);
-  else {
+  if (cause === undefined) {
+    refuse(draft, draft.document.root, `${path}: ${reason}`);
+  } else if (cause.isEssential) {
+    refuse(draft, cause.from, reason);
+  } else {
     // If more goes than the faulty field, the reason names that field.
     const field = layout.carried.get(path) === cause ? undefined : /\.(\w+)$/.exec(path)?.[1];
     leave(cause, field ? `${field}: ${reason}` : reason);
@@ -74,8 +76,9 @@ async function repairClass({ original, clusterClass }: Family, refuse: Refuse): 
       leaveCause(clusterClass, verdict, { path: lost.path, message }, refuse);
       continue;
     }
-    for (const { path, file } of missing)
+    for (const { path, file } of missing) {
       carriedAround(layout, path)?.from.remark("advice", `needs ${file} on the hosts; add it to bootstrap.files`);
+    }
     return entry;
   }
   return undefined;

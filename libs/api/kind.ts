@@ -10,6 +10,7 @@ export type AnyResource = { metadata: api.Metadata; spec: object; status?: objec
 /** The kind and name of a resource that another one refers to. */
 export type UsedResource = Readonly<{ kind: string; name: string }>;
 
+/** A kind of resource. `kinds` in kinds.ts has them all. */
 export interface Kind<T extends AnyResource = AnyResource> {
   readonly name: string;
   readonly plural: string;
@@ -36,7 +37,7 @@ export type ResourceOf<K> = K extends Kind<infer T> ? T : never;
 /** A resource together with its kind, for code that handles several kinds. */
 export type Entry<T extends AnyResource = AnyResource> = Readonly<{ kind: Kind<T>; resource: T }>;
 
-interface Codec<M> {
+interface MessageCodec<M> {
   encode(message: M, writer: BinaryWriter): BinaryWriter;
   decode(bytes: Uint8Array): M;
   fromPartial(partial: never): M;
@@ -53,7 +54,7 @@ const KINDS_OUTSIDE_PROJECTS = ["Project", "Identity", "Installation"];
 /** One writer is reused, because a new one grows its buffer several times for each message. */
 let spareWriter: BinaryWriter | undefined;
 
-function encodeWith<M>(codec: Codec<M>, message: M): Uint8Array {
+function encodeWith<M>(codec: MessageCodec<M>, message: M): Uint8Array {
   // The writer is put back only after it has finished, as an error would leave it half full.
   const writer = spareWriter ?? new BinaryWriter();
   spareWriter = undefined;
@@ -78,7 +79,7 @@ function pluralOf(name: string): string {
 /** Makes a kind from a generated message. The kind has the message's name. */
 export function defineKind<M extends { metadata?: unknown; spec?: unknown }>(
   typeName: string,
-  codec: Codec<M>,
+  codec: MessageCodec<M>,
   { uses, secretKeys }: References<Whole<M>>,
 ): Kind<Whole<M> & AnyResource> {
   type Resource = Whole<M> & AnyResource;

@@ -12,7 +12,8 @@ const hideUnlessPublic: FieldRule = (content, { mode }) => {
 };
 
 /** Shows the program of a command line, and hides its arguments. */
-const hideArguments: FieldRule = (argv) => (argv as string[]).map((word, index) => (index === 0 ? word : hideAllText(word)));
+const hideArguments: FieldRule = (argv) =>
+  (argv as string[]).map((word, index) => (index === 0 ? word : hideAllText(word)));
 
 const hideQuery: FieldRule = (path) => String(path).replace(/\?.+/s, `?${HIDDEN}`);
 

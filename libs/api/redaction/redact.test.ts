@@ -20,5 +20,6 @@ const urls: [name: string, text: string, shown: string][] = [
   ["no user of SSH", "qemu+ssh://root@server/system?keyfile=/k", "qemu+ssh://root@server/system?keyfile=/k"],
   ["a password of SSH", "ssh://root:x@server", "ssh://*@server"],
 ];
-for (const [name, text, shown] of urls)
+for (const [name, text, shown] of urls) {
   test(`in a URL it hides ${name}`, () => assert.equal(hideInUrls(text), shown.replaceAll("*", HIDDEN)));
+}

@@ -38,7 +38,7 @@ export interface Manifest {
 }
 
 /** A resource as it was read. `reader` knows where each of its fields is. */
-type Declaration = Readonly<{ entry: Entry; at: Position; reader: MessageReader }>;
+type ReadResource = Readonly<{ entry: Entry; at: Position; reader: MessageReader }>;
 
 function requireSizeWithinLimit(sources: readonly Source[]): void {
   let totalBytes = 0;
@@ -90,7 +90,7 @@ function readKind(tree: Tree, problems: ManifestProblem[]): Kind | undefined {
 
 /** Collects the resources of one file after another, before they are admitted. */
 class DeclarationReader {
-  readonly declarations: Declaration[] = [];
+  readonly declarations: ReadResource[] = [];
   readonly problems: ManifestProblem[] = [];
   /** A warning for each resource whose kind is not among the definitions. */
   readonly skipped: string[] = [];
@@ -151,7 +151,7 @@ class DeclarationReader {
 const endsFieldAt = (path: string, length: number): boolean => ["", ".", "["].includes(path.charAt(length));
 
 /** Returns the position of a field, or of the nearest field around it that is in the file. */
-function positionOf({ reader, at }: Declaration, path: string): Position {
+function positionOf({ reader, at }: ReadResource, path: string): Position {
   for (let length = path.length; length > 0; length--) {
     const position = endsFieldAt(path, length) && reader.positions.get(path.slice(0, length));
     if (position) return position;
@@ -159,11 +159,11 @@ function positionOf({ reader, at }: Declaration, path: string): Position {
   return at;
 }
 
-function isInUnreadableField({ reader }: Declaration, path: string): boolean {
+function isInUnreadableField({ reader }: ReadResource, path: string): boolean {
   return reader.unreadable.some((field) => path.startsWith(field) && endsFieldAt(path, field.length));
 }
 
-function locateProblems(declarations: readonly Declaration[], problems: readonly Problem[]): ManifestProblem[] {
+function locateProblems(declarations: readonly ReadResource[], problems: readonly Problem[]): ManifestProblem[] {
   return problems.flatMap(({ index, path, message }) => {
     const declaration = declarations[index];
     // A field that could not be read has been reported once, and admission would only add that it is missing.
@@ -172,7 +172,7 @@ function locateProblems(declarations: readonly Declaration[], problems: readonly
   });
 }
 
-function warnOfIgnoredFields({ at, reader }: Declaration): string[] {
+function warnOfIgnoredFields({ at, reader }: ReadResource): string[] {
   if (reader.ignored.length === 0) return [];
   return [formatProblem({ at, field: reader.ignored.join(", "), message: "set by oakum, so ignored" })];
 }
@@ -189,8 +189,8 @@ export async function readManifestOfKinds(
   const { declarations } = reader;
 
   const entries = declarations.map(({ entry }) => entry);
-  const surroundings = partial || !reader.isComplete ? "anything" : "nothing";
-  const admission = await admitKinds(definitions, entries, surroundings, isFirstLook);
+  const scope = partial || !reader.isComplete ? "anything" : "nothing";
+  const admission = await admitKinds(definitions, entries, scope, isFirstLook);
   const problems = [...reader.problems, ...locateProblems(declarations, admission.problems)];
   if (problems.length > 0) throw new InvalidManifestError(problems);
 

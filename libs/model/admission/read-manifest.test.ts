@@ -196,7 +196,10 @@ test("a no-break space that breaks the syntax is pointed out", async () => {
 
 test("a byte-order mark in the middle of a file is pointed out", async () => {
   const lines = await problems(change(/^---$/gm, "\uFEFF---"));
-  assert.ok(lines.includes("m.yaml:9:1: document: this is a byte-order mark in the middle of the file; remove it"), lines.join());
+  assert.ok(
+    lines.includes("m.yaml:9:1: document: this is a byte-order mark in the middle of the file; remove it"),
+    lines.join(),
+  );
 });
 
 test("input at the limits is read", async () => {
@@ -241,9 +244,11 @@ test("a damaged manifest is either refused in the usual form or read as somethin
     const result = await read(text).catch((error) =>
       error instanceof InvalidManifestError ? error : Promise.reject(error),
     );
-    if (result instanceof Error)
+    if (result instanceof Error) {
       for (const line of result.message.split("\n")) assert.match(line, /^m\.yaml:[1-9]\d*:[1-9]\d*: .+: .+/);
-    else assert.deepEqual(await read(JSON.stringify(result)), result);
+    } else {
+      assert.deepEqual(await read(JSON.stringify(result)), result);
+    }
   };
   await fc.assert(fc.asyncProperty(fc.array(damage, { minLength: 1, maxLength: 3 }), check), { seed: 2, numRuns: 600 });
 });

@@ -26,18 +26,18 @@ export type Admission = Readonly<{
  * What references may point to besides the input: stored resources, nothing, or anything. The last is for a first
  * check of input that a server will see next.
  */
-export type Surroundings = Stored | "nothing" | "anything";
+export type ReferenceScope = Stored | "nothing" | "anything";
 
 /** A copy of one resource of the input, with its rules and the field at which its problems are reported. */
-type Candidate = Entry & Readonly<{ definition: KindDefinition | undefined; root: Field }>;
+type ResourceInAdmission = Entry & Readonly<{ definition: KindDefinition | undefined; root: Field }>;
 
-function admitByItself(candidate: Candidate): void {
-  const { kind, resource, definition, root } = candidate;
+function admitByItself(item: ResourceInAdmission): void {
+  const { kind, resource, definition, root } = item;
   if (definition === undefined) {
     root.at("kind").report(`oakum makes each ${kind.name} itself; declare a Cluster or a HostProfile instead`);
     return;
   }
-  admitMetadata(candidate, root.at("metadata"));
+  admitMetadata(item, root.at("metadata"));
   definition.admit(resource, root.at("spec"));
 }
 
@@ -50,9 +50,9 @@ function hasValidNames(entry: Entry): boolean {
   return isName(entry.resource.metadata.name) && hasValidProject(entry);
 }
 
-async function checkNewMachineCount(candidates: readonly Candidate[], world: World): Promise<void> {
+async function checkNewMachineCount(items: readonly ResourceInAdmission[], world: World): Promise<void> {
   let added = 0;
-  for (const { resource, definition, root } of candidates.filter(hasValidNames)) {
+  for (const { resource, definition, root } of items.filter(hasValidNames)) {
     if (definition?.countNewMachines) added += await definition.countNewMachines(resource, root, world);
     if (added > MAX_NEW_MACHINES) {
       root.report(`one apply is limited to ${withCommas(MAX_NEW_MACHINES)} new machines; split it into several`);
@@ -72,7 +72,7 @@ function reportHiddenText(value: unknown, field: Field): void {
   }
 }
 
-async function checkInWorld({ kind, resource, definition, root }: Candidate, world: World): Promise<void> {
+async function checkInWorld({ kind, resource, definition, root }: ResourceInAdmission, world: World): Promise<void> {
   const { project, name } = resource.metadata;
   if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
 
@@ -86,18 +86,18 @@ async function checkInWorld({ kind, resource, definition, root }: Candidate, wor
   if (!world.invalid.has(resource)) await definition?.checkAgainstOthers?.(resource, root, world);
 }
 
-async function checkAllInWorld(candidates: readonly Candidate[], world: World, pacer: Pacer): Promise<void> {
+async function checkAllInWorld(items: readonly ResourceInAdmission[], world: World, pacer: Pacer): Promise<void> {
   const seen = new Set<string>();
-  for (const candidate of candidates.filter(hasValidNames)) {
+  for (const item of items.filter(hasValidNames)) {
     await pacer.giveWay();
-    const { kind, resource, root } = candidate;
+    const { kind, resource, root } = item;
     const key = entryKey(kind, resource.metadata);
     if (seen.has(key)) {
       const message = `${kind.name} ${resource.metadata.name} is declared twice; remove or rename one`;
       root.at("metadata", "name").report(message);
     }
     seen.add(key);
-    await checkInWorld(candidate, world);
+    await checkInWorld(item, world);
   }
 }
 
@@ -109,7 +109,7 @@ async function reportMissing({ field, kind, name }: Mention, project: string, wo
   field.report(`no ${kind.name} named ${quote(name)} is ${where}; ${advice}`);
 }
 
-async function checkMention(mention: Mention, from: Entry, world: World, surroundings: Surroundings): Promise<void> {
+async function checkMention(mention: Mention, from: Entry, world: World, scope: ReferenceScope): Promise<void> {
   const { field, kind, name, key } = mention;
   // A Project refers to the resources that it contains.
   const { metadata } = from.resource;
@@ -117,7 +117,7 @@ async function checkMention(mention: Mention, from: Entry, world: World, surroun
 
   const target = await world.find(kind, project, name);
   if (target === undefined) {
-    if (surroundings !== "anything") await reportMissing(mention, project, world);
+    if (scope !== "anything") await reportMissing(mention, project, world);
   } else if (key !== undefined) {
     const { keys } = (target as Whole<Secret>).status;
     if (!keys.includes(key)) field.report(`Secret ${name} has no entry ${quote(key)}; ${suggest(key, keys)}`);
@@ -128,7 +128,7 @@ async function checkMention(mention: Mention, from: Entry, world: World, surroun
 export async function admitKinds(
   definitions: KindDefinitions,
   input: readonly Entry[],
-  surroundings: Surroundings,
+  scope: ReferenceScope,
   isFirstLook: boolean,
 ): Promise<Admission> {
   if (input.length > MAX_APPLY_RESOURCES) {
@@ -139,32 +139,32 @@ export async function admitKinds(
 
   const findings: Findings = { problems: [], mentions: [] };
   const pacer = new Pacer();
-  const candidates: Candidate[] = [];
+  const items: ResourceInAdmission[] = [];
   for (const [index, { kind, resource }] of input.entries()) {
-    const candidate = {
+    const item = {
       kind,
       resource: kind.complete({ metadata: resource.metadata, spec: resource.spec }),
       definition: definitions[kindKey(kind)],
       root: new Field(findings, index),
     };
-    admitByItself(candidate);
-    candidates.push(candidate);
+    admitByItself(item);
+    items.push(item);
     await pacer.giveWay();
   }
-  const entries = candidates.map(({ kind, resource }) => ({ kind, resource }));
+  const entries = items.map(({ kind, resource }) => ({ kind, resource }));
   checkSizes(entries, (index) => new Field(findings, index));
 
-  const world = new World(entries, typeof surroundings === "string" ? undefined : surroundings, isFirstLook);
-  if (!isFirstLook) await checkNewMachineCount(candidates, world);
+  const world = new World(entries, typeof scope === "string" ? undefined : scope, isFirstLook);
+  if (!isFirstLook) await checkNewMachineCount(items, world);
   const invalidIndexes = new Set(findings.problems.map(({ index }) => index));
-  for (const { resource, root } of candidates) {
+  for (const { resource, root } of items) {
     if (invalidIndexes.has(root.index)) world.invalid.add(resource);
   }
-  await checkAllInWorld(candidates, world, pacer);
+  await checkAllInWorld(items, world, pacer);
 
   for (const mention of findings.mentions) {
     const from = entries[mention.field.index];
-    if (from && hasValidProject(from)) await checkMention(mention, from, world, surroundings);
+    if (from && hasValidProject(from)) await checkMention(mention, from, world, scope);
     await pacer.giveWay();
   }
 

@@ -5,13 +5,13 @@ import { setImmediate } from "node:timers/promises";
 /** A step is about what one operator of an expression costs. Text is much cheaper to handle than values are. */
 const CHARACTERS_PER_STEP = 16;
 
-/** Set only while `fitsCost` runs. It is not passed down, as the libraries in between have no way to pass it. */
+/** This is set only while `fitsCost` runs. It is global because the libraries in between cannot pass it along. */
 let stepsLeft: number | undefined;
 let stepsEverSpent = 0;
 
 export const isMetered = (): boolean => stepsLeft !== undefined;
 
-/** Throws once the limit is passed, and at every call after that. Outside `fitsCost` all work is free. */
+/** Spends steps. It throws once the limit is passed, and at every later call. Outside `fitsCost`, all work is free. */
 export function charge(steps: number): void {
   if (stepsLeft === undefined) return;
   stepsLeft -= steps;
@@ -21,7 +21,7 @@ export function charge(steps: number): void {
 
 export const stepsForText = (characters: number): number => Math.ceil(characters / CHARACTERS_PER_STEP);
 
-/** The steps that it takes to copy or compare plain data. */
+/** Returns the steps that it takes to copy or compare plain data. */
 export function stepsForData(value: unknown): number {
   if (typeof value === "string") return 1 + stepsForText(value.length);
   if (typeof value !== "object" || value === null) return 1;
@@ -38,19 +38,22 @@ export function chargeData(value: unknown, times = 1): void {
 /** RE2 writes each counted repetition out, and allows nested ones to multiply up to this. */
 const MAX_REPETITIONS = 1_000;
 
-/** An upper estimate of the size of the program that a regular expression compiles to. */
+/** Returns an upper estimate of the size of the program that a regular expression compiles to. */
 export function patternSize(pattern: string): number {
   let size = pattern.length;
   let copies = 1;
-  for (const [, group, least = "", most = ""] of pattern.matchAll(/(\)?)\{(\d{1,4})(?:,(\d{0,4}))?\}/g)) {
-    const repetitions = Math.max(1, Number(most || least));
+  for (const [, group, min = "", max = ""] of pattern.matchAll(/(\)?)\{(\d{1,4})(?:,(\d{0,4}))?\}/g)) {
+    const repetitions = Math.max(1, Number(max || min));
     if (group) copies = Math.min(MAX_REPETITIONS, copies * repetitions);
     else size += repetitions;
   }
   return size * copies;
 }
 
-/** Runs `work`, which must not be asynchronous, and returns whether it took at most `limit` steps. If not, it was cut off. */
+/**
+ * Runs `work`, which must be synchronous, and returns whether it took at most `limit` steps. Work that takes more is
+ * cut off.
+ */
 export function fitsCost(limit: number, work: () => void): boolean {
   const isUsedUp = (): boolean => stepsLeft !== undefined && stepsLeft < 0;
   stepsLeft = limit;
@@ -68,11 +71,13 @@ export function fitsCost(limit: number, work: () => void): boolean {
 const STEPS_PER_RESOURCE = 1_000;
 const STEPS_BETWEEN_PAUSES = 100_000;
 
-/** Lets the server answer others while it goes through many resources, each of which is within its limits. */
+/** Lets the server answer other calls while it goes through many resources, each of which is within its limits. */
 export class Pacer {
   #pauseAt = stepsEverSpent + STEPS_BETWEEN_PAUSES;
 
-  /** To be called once for each resource. */
+  /**
+   * Call this once for each resource. It yields to the event loop when enough work has been done since the last time.
+   */
   async giveWay(): Promise<void> {
     this.#pauseAt -= STEPS_PER_RESOURCE;
     if (stepsEverSpent < this.#pauseAt) return;

@@ -1,3 +1,4 @@
+// Checks and evaluates the CEL expressions of a class's patches.
 import {
   type CelInput,
   type CelResult,
@@ -26,17 +27,20 @@ const environment = celEnv({ funcs: strings });
 const metered = meteredEnvironment(environment);
 
 type Program = (scope: Readonly<Record<string, CelInput>>) => CelResult;
-/** Parsing takes far longer than most expressions take to run, and each pass over a cluster runs the same ones. */
+
+/**
+ * Programs are cached, because parsing takes far longer than running, and each pass over a cluster runs the same ones.
+ */
 const programs = new Map<string, Program>();
 
+/** Returns why the text cannot be used as an expression, or undefined if it can. */
 export function expressionProblem(expression: string): string | undefined {
   if (expression.includes("{{")) return "is a Go template; write CEL, such as size > 2";
   if (expression.length > MAX_LENGTH) return `is limited to ${MAX_LENGTH} characters`;
   charge(expression.length * STEPS_TO_PARSE_CHARACTER);
   try {
-    const loops = [...expressionsIn(parse(expression).expr)].filter(
-      ({ exprKind }) => exprKind.case === "comprehensionExpr",
-    );
+    const parts = [...expressionsIn(parse(expression).expr)];
+    const loops = parts.filter(({ exprKind }) => exprKind.case === "comprehensionExpr");
     return loops.length > MAX_LOOPS ? `may use map, filter, all and exists ${MAX_LOOPS} times in all` : undefined;
   } catch (error) {
     return `is not CEL: ${messageOf(error).replace(/^<input>:/, "at ")}`;
@@ -55,7 +59,7 @@ function programOf(expression: string): Program {
   return program;
 }
 
-/** CEL keeps whole numbers and fractions apart, and the schema says which a value is. */
+/** Converts plain data for CEL. CEL keeps whole numbers and fractions apart, and the schema says which a number is. */
 export function toCel(value: unknown, schema?: Schema): CelInput {
   if (typeof value === "number") return Number.isInteger(value) && schema?.type !== "number" ? BigInt(value) : value;
   if (Array.isArray(value)) return value.map((item) => toCel(item, schema?.items));
@@ -70,15 +74,17 @@ function fromCel(value: unknown): unknown {
   if (isCelUint(value)) return Number(value.value);
   if (isCelList(value)) return [...value].map(fromCel);
   if (isCelMap(value)) return Object.fromEntries([...value].map(([key, item]) => [String(key), fromCel(item)]));
-  if (typeof value === "object" && value !== null)
+  if (typeof value === "object" && value !== null) {
     throw new Error("it gives neither text, a number, true or false, a list nor a map");
+  }
   return value;
 }
 
+/** Returns an expression's value as plain data. It throws if the expression fails. */
 export function evaluate(expression: string, scope: Readonly<Record<string, CelInput>>): unknown {
   charge(expression.length);
   const result = programOf(expression)(scope);
-  // An operator such as `||` may have swallowed the error that the limit caused, so this is paid for in any case.
+  // An operator such as `||` may have swallowed the error that the limit caused, so the result is always charged.
   if (isMetered()) chargeValue(result);
   if (!isCelError(result)) return fromCel(result);
   const isUnknown = result.message === "unresolved attribute";

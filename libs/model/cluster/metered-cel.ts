@@ -1,4 +1,4 @@
-// CEL that pays for its work as it goes. The library has no limit on cost, so its functions and loops are wrapped.
+// Makes CEL charge for its work as it goes. The library has no limit on cost, so its functions and loops are wrapped.
 import {
   type CelEnv,
   type CelFunc,
@@ -24,7 +24,10 @@ const PAY = "@pay";
 /** Copying a reference to an item is much cheaper than evaluating an operator. */
 const ITEMS_COPIED_PER_STEP = 8;
 
-/** A list may hold one large value many times over, so it is paid for while it is walked, and not afterwards. */
+/**
+ * Charges for reading a value. A list may hold one large value many times over, so each item is charged as it is
+ * reached, and not after the walk.
+ */
 export function chargeValue(value: unknown): void {
   if (typeof value === "string" || value instanceof Uint8Array) charge(1 + stepsForText(value.length));
   else charge(1);
@@ -32,10 +35,11 @@ export function chargeValue(value: unknown): void {
   if (isCelMap(value)) for (const entry of value) entry.forEach(chargeValue);
 }
 
-/** What a call costs beyond reading its operands, for the functions that can do or give far more than that. */
+/** Returns what a call costs beyond reading its operands, for the few functions that can do far more work than that. */
 function extraSteps(name: string, [first, second, third]: readonly CelValue[]): number {
-  if (name === "join" && isCelList(first) && typeof second === "string")
+  if (name === "join" && isCelList(first) && typeof second === "string") {
     return stepsForText(first.size * second.length);
+  }
   if (typeof first !== "string" || typeof second !== "string") return 0;
   if (name === "split") return Math.ceil(first.length / Math.max(1, second.length));
   if (name === "matches") return patternSize(second) * (4 + stepsForText(first.length));
@@ -46,7 +50,10 @@ function extraSteps(name: string, [first, second, third]: readonly CelValue[]): 
   return 0;
 }
 
-/** The library chains lists that are added, so that reading the result of `map` would take quadratic time unseen. */
+/**
+ * Copies two lists into one. The library would chain them, and reading the result of `map` would then take quadratic
+ * time that nothing charges for.
+ */
 function concatenate(first: CelList, second: CelList): CelList {
   charge(Math.ceil((first.size + second.size) / ITEMS_COPIED_PER_STEP));
   return celList([...first, ...second]);
@@ -59,7 +66,7 @@ function metered(func: CelFunc): CelFunc {
     const [first, second] = operands;
     if (name === "_+_" && isCelList(first) && isCelList(second)) return concatenate(first, second);
 
-    // Neither counting a collection nor looking a key up goes through it.
+    // Counting a collection or looking up a key does not read the whole collection.
     const isLookup = (name === "size" && typeof first !== "string") || (name === "@in" && isCelMap(second));
     if (!isLookup) operands.forEach(chargeValue);
     charge(extraSteps(name, operands));
@@ -70,6 +77,7 @@ function metered(func: CelFunc): CelFunc {
   return target ? celMethod(name, target, func.arguments, result, call) : celFunc(name, func.arguments, result, call);
 }
 
+/** Returns an environment whose functions charge for their work. */
 export function meteredEnvironment(plain: CelEnv): CelEnv {
   const pay = celFunc(PAY, [CelScalar.DYN, CelScalar.INT], CelScalar.DYN, (value, steps) => {
     // A loop first copies what it runs over, even if it then stops at the first item.
@@ -80,14 +88,14 @@ export function meteredEnvironment(plain: CelEnv): CelEnv {
   return celEnv({ funcs: [...[...plain.funcs].map(metered), pay] });
 }
 
-/** Every expression within a piece of a syntax tree, the innermost first. */
+/** Yields every expression within a piece of a syntax tree, the innermost first. */
 export function* expressionsIn(node: unknown): Generator<Expr> {
   if (typeof node !== "object" || node === null || node instanceof Uint8Array) return;
   for (const child of Object.values(node)) yield* expressionsIn(child);
   if ("exprKind" in node) yield node as Expr;
 }
 
-/** An expression that gives what `expr` gives, and charges that many steps for it. */
+/** Wraps an expression in one that has the same value, and charges that many steps for it. */
 function paying(expr: Expr | undefined, steps: number): Expr | undefined {
   const call = parse(`pay(value, ${steps})`).expr;
   if (expr === undefined || call?.exprKind.case !== "callExpr") return expr;
@@ -96,7 +104,10 @@ function paying(expr: Expr | undefined, steps: number): Expr | undefined {
   return call;
 }
 
-/** Makes each turn of each loop pay for its body. A loop ends at once when its condition fails. */
+/**
+ * Makes each iteration of each loop pay for its body. The charge is in the loop's condition, as a loop ends at once
+ * when that fails.
+ */
 export function meterLoops(root: Expr): void {
   for (const { exprKind } of [...expressionsIn(root)]) {
     if (exprKind.case !== "comprehensionExpr") continue;

@@ -21,16 +21,17 @@ async function storedClassSpecOf(
 ): Promise<ClusterClassSpec | undefined> {
   const { project } = metadata;
   if (spec.classRevision === LATEST) return (await world.stored(kinds.clusterClass, project, spec.class))?.spec;
-  return (await world.stored(kinds.clusterClassRevision, project, classRevisionName(spec.class, spec.classRevision)))
-    ?.spec;
+  const revisionName = classRevisionName(spec.class, spec.classRevision);
+  return (await world.stored(kinds.clusterClassRevision, project, revisionName))?.spec;
 }
 
-/** The class revision that a cluster is on once the apply is stored. */
-async function patternAfterApply(cluster: Whole<Cluster>, world: World): Promise<ClusterClassSpec | undefined> {
+/** Returns the revision of its class that a cluster is on once the apply is stored. */
+async function classSpecAfterApply(cluster: Whole<Cluster>, world: World): Promise<ClusterClassSpec | undefined> {
   const { class: name, classRevision } = cluster.spec;
   const given = world.given(kinds.clusterClass, cluster.metadata.project, name);
-  if (given && (classRevision === LATEST || Number(classRevision) === (await newestRevision(world, given))))
+  if (given && (classRevision === LATEST || Number(classRevision) === (await newestRevision(world, given)))) {
     return given.spec;
+  }
   return storedClassSpecOf(cluster, world);
 }
 
@@ -39,7 +40,8 @@ async function runningGroupsOf(cluster: Whole<Cluster>, world: World): Promise<R
   const living = (await world.allStored(kinds.machine, project)).filter(
     ({ metadata }) => metadata.labels[CLUSTER_LABEL] === name && !metadata.deletingSince,
   );
-  const machinesOf = groupBy(living, groupOf);
+  const machinesByGroup = groupBy(living, groupOf);
+
   const groups: RunningGroup[] = [];
   for (const [group, { record }] of (await runningCluster(cluster, world))?.groups ?? []) {
     const provider = await world.stored(kinds.provider, project, record.spec.template?.provider ?? "");
@@ -51,38 +53,44 @@ async function runningGroupsOf(cluster: Whole<Cluster>, world: World): Promise<R
       name: group,
       record,
       usesExistingHosts,
-      machines: machinesOf.get(group) ?? [],
+      machines: machinesByGroup.get(group) ?? [],
       hostOf: ({ metadata }) => hostsByName.get(metadata.name),
     });
   }
   return groups;
 }
 
-/** What is destroyed if a cluster goes from `before` to `after`. By default, both see the classes as the apply leaves them. */
+/**
+ * Returns what is destroyed if a cluster goes from `before` to `after`. Both use their classes as the apply leaves
+ * them, unless `earlierClassSpec` is given for `before`.
+ */
 export async function lossesBetween(
   before: Whole<Cluster>,
   after: Whole<Cluster>,
   world: World,
-  earlierPattern?: ClusterClassSpec,
+  earlierClassSpec?: ClusterClassSpec,
 ): Promise<Losses> {
-  const patternBefore = earlierPattern ?? (await patternAfterApply(before, world));
-  const patternAfter = await patternAfterApply(after, world);
+  const oldClassSpec = earlierClassSpec ?? (await classSpecAfterApply(before, world));
+  const newClassSpec = await classSpecAfterApply(after, world);
+
   // Patches can read the uid, which a manifest does not have.
   const cluster = { ...after, metadata: { ...after.metadata, uid: before.metadata.uid } };
   const inputsOf = ({ metadata, spec }: Whole<Cluster>): unknown => [metadata.labels, metadata.annotations, spec];
-  const isUnchanged = deepEqual([inputsOf(before), patternBefore], [inputsOf(after), patternAfter]);
-  if (patternBefore === undefined || patternAfter === undefined || isUnchanged) return { cluster, destructions: [] };
+  const isUnchanged = deepEqual([inputsOf(before), oldClassSpec], [inputsOf(after), newClassSpec]);
+  if (oldClassSpec === undefined || newClassSpec === undefined || isUnchanged) return { cluster, destructions: [] };
+
   const groups = await runningGroupsOf(after, world);
-  await loadEnginesFor(patternBefore);
-  await loadEnginesFor(patternAfter);
+  await loadEnginesFor(oldClassSpec);
+  await loadEnginesFor(newClassSpec);
   const destructions = planDestructions(
-    new Blueprint(before, patternBefore),
-    new Blueprint(cluster, patternAfter),
+    new Blueprint(before, oldClassSpec),
+    new Blueprint(cluster, newClassSpec),
     groups,
   );
   return { cluster, destructions };
 }
 
+/** Lists the stored clusters that follow the latest revision of a class, and are not part of the apply. */
 async function followersOf({ resource: { metadata } }: Entry, world: World): Promise<Whole<Cluster>[]> {
   const { project, name } = metadata;
   return (await world.allStored(kinds.cluster, project)).filter(
@@ -94,13 +102,14 @@ async function followersOf({ resource: { metadata } }: Entry, world: World): Pro
   );
 }
 
-/** `entries` and `world` are those of an admission that found no problem. */
+/** Finds what an apply destroys. `entries` and `world` must be those of an admission that found no problem. */
 export async function findLosses(entries: readonly Entry[], world: World): Promise<Losses[]> {
   const edited: Whole<Cluster>[] = [];
   for (const entry of entries) {
     if (isKind(entry, kinds.cluster)) edited.push(entry.resource);
     if (isKind(entry, kinds.clusterClass)) edited.push(...(await followersOf(entry, world)));
   }
+
   const found: Losses[] = [];
   for (const after of edited) {
     const { project, name } = after.metadata;
@@ -108,7 +117,7 @@ export async function findLosses(entries: readonly Entry[], world: World): Promi
     if (before === undefined) continue;
     const losses = await lossesBetween(before, after, world, await storedClassSpecOf(before, world));
     if (losses.destructions.length === 0) continue;
-    // The transaction then fails if a follower is given deletionProtection meanwhile.
+    // This makes the transaction rely on the cluster, so that it fails if a follower gets deletionProtection meanwhile.
     await world.find(kinds.cluster, project, name);
     found.push(losses);
   }

@@ -1,11 +1,10 @@
-// Which machines an edit of one cluster destroys.
-
+// Works out which machines an edit of one cluster destroys.
 import { Destruction, DestructionCause, type Host, type Machine, MachineSpec, StrategyType } from "../../api/index.js";
 import type { Group, Whole } from "../../api/kinds.js";
 import { CONTROL_PLANE } from "../../api/labels.js";
 import type { Blueprint } from "../cluster/blueprint.js";
 import { fieldsNeedingReplacement } from "../machine/in-place.js";
-import { canStopFirst, canTake, ownVolumesOf } from "../machine/volumes.js";
+import { canStopFirst, canTake, ownVolumesOf, type VolumePlace } from "../machine/volumes.js";
 import { renderTemplate } from "../rules/group-template.js";
 
 /** One stored group, with its machines that are not being deleted. */
@@ -17,11 +16,11 @@ export type RunningGroup = Readonly<{
   hostOf(machine: Whole<Machine>): Whole<Host> | undefined;
 }>;
 
-/** What a group comes to under one blueprint. */
-type Target = Readonly<{ template: MachineSpec; version: string; replicas: number; isInPlace: boolean }>;
+/** What a group is to become under one blueprint. */
+type GroupTarget = Readonly<{ template: MachineSpec; version: string; replicas: number; isInPlace: boolean }>;
 
-/** Undefined if the blueprint has no such group. */
-function targetOf(blueprint: Blueprint, { name, record, usesExistingHosts }: RunningGroup): Target | undefined {
+/** Returns undefined if the blueprint has no such group. */
+function targetOf(blueprint: Blueprint, { name, record, usesExistingHosts }: RunningGroup): GroupTarget | undefined {
   const wanted = blueprint.groups.find((group) => group.name === name);
   if (wanted === undefined) return undefined;
   const replicas = wanted.topology.replicas ?? record.spec.replicas;
@@ -29,7 +28,8 @@ function targetOf(blueprint: Blueprint, { name, record, usesExistingHosts }: Run
   const version = wanted.topology.version || blueprint.cluster.spec.version;
   const { template = MachineSpec.create(), version: storedVersion } = record.spec;
   const unchanged = { template, version: storedVersion, replicas, isInPlace };
-  // A deferred group keeps its template with its version, so the edit that lets it go on is the one that replaces it.
+
+  // A deferred group keeps its template along with its version. The edit that ends the deferral is what replaces it.
   if (wanted.deferred && version !== storedVersion) return unchanged;
   try {
     const rendered = renderTemplate(blueprint, wanted, version, replicas, blueprint.infrastructure());
@@ -40,7 +40,7 @@ function targetOf(blueprint: Blueprint, { name, record, usesExistingHosts }: Run
   }
 }
 
-function reasonsToReplace(machine: Whole<Machine>, group: RunningGroup, target: Target): string[] {
+function reasonsToReplace(machine: Whole<Machine>, group: RunningGroup, target: GroupTarget): string[] {
   const fields = fieldsNeedingReplacement(machine, group.hostOf(machine), target.template);
   const version = machine.status.version || (machine.spec.versions?.kubelet ?? "");
   return !target.isInPlace && version !== target.version ? [...fields, "version"] : fields;
@@ -49,25 +49,21 @@ function reasonsToReplace(machine: Whole<Machine>, group: RunningGroup, target: 
 /** A machine that never got an instance holds nothing, so correcting what made it fail needs no confirmation. */
 const hasInstance = ({ status }: Whole<Machine>): boolean => status.instanceId !== "";
 const namesOf = (machines: readonly Whole<Machine>[]): string[] => machines.map(({ metadata }) => metadata.name);
-const distinct = (words: readonly string[]): string[] => [...new Set(words)];
+const distinct = (names: readonly string[]): string[] => [...new Set(names)];
+const volumeNames = (volumes: readonly VolumePlace[]): string[] => distinct(volumes.map(({ name }) => name));
 
-function removal({ machines }: RunningGroup): Partial<Destruction> {
+function planRemoval({ machines }: RunningGroup): Partial<Destruction> {
   return {
     cause: DestructionCause.GROUP_REMOVED,
     machines: namesOf(machines),
     count: machines.length,
     needsConfirmation: machines.some(hasInstance),
-    keptVolumes: distinct(
-      machines
-        .filter(hasInstance)
-        .flatMap(ownVolumesOf)
-        .map(({ name }) => name),
-    ),
+    keptVolumes: volumeNames(machines.filter(hasInstance).flatMap(ownVolumesOf)),
   };
 }
 
-function replacement(group: RunningGroup, before: Target, after: Target): Partial<Destruction> {
-  // Those that an earlier edit has doomed were confirmed then. Asking again would refuse even a pause.
+function planReplacement(group: RunningGroup, before: GroupTarget, after: GroupTarget): Partial<Destruction> {
+  // Machines that an earlier edit replaces were confirmed with that edit. Asking again would refuse even a pause.
   const machines = group.machines.filter(
     (machine) =>
       reasonsToReplace(machine, group, after).length > 0 && reasonsToReplace(machine, group, before).length === 0,
@@ -83,19 +79,19 @@ function replacement(group: RunningGroup, before: Target, after: Target): Partia
     count: machines.length,
     fields: distinct(machines.flatMap((machine) => reasonsToReplace(machine, group, after))),
     needsConfirmation: volumes.length > 0 || (isInPlace && started.length > 0),
-    passedVolumes: distinct(passed.map(({ name }) => name)),
-    keptVolumes: distinct(volumes.filter((volume) => !passed.includes(volume)).map(({ name }) => name)),
+    passedVolumes: volumeNames(passed),
+    keptVolumes: volumeNames(volumes.filter((volume) => !passed.includes(volume))),
   };
 }
 
-/** Only topology's planner can name the machines, unless all of them go. */
-function scaleDown(group: RunningGroup, before: Target, after: Target): Partial<Destruction> {
-  const staying = group.machines.filter((machine) => reasonsToReplace(machine, group, after).length === 0);
+/** The machines are named only if all of them go. Otherwise topology's planner chooses them later. */
+function planScaleDown(group: RunningGroup, before: GroupTarget, after: GroupTarget): Partial<Destruction> {
+  const notReplaced = group.machines.filter((machine) => reasonsToReplace(machine, group, after).length === 0);
   return {
     cause: DestructionCause.SCALED_DOWN,
-    machines: after.replicas === 0 ? namesOf(staying) : [],
-    count: after.replicas < before.replicas ? Math.max(0, staying.length - after.replicas) : 0,
-    keptVolumes: distinct(staying.flatMap(ownVolumesOf).map(({ name }) => name)),
+    machines: after.replicas === 0 ? namesOf(notReplaced) : [],
+    count: after.replicas < before.replicas ? Math.max(0, notReplaced.length - after.replicas) : 0,
+    keptVolumes: volumeNames(notReplaced.flatMap(ownVolumesOf)),
   };
 }
 
@@ -104,26 +100,23 @@ function planGroup(before: Blueprint, after: Blueprint, group: RunningGroup): Pa
   // A group that an earlier edit removed may come back with other settings. Its machines were given up then.
   if (earlier === undefined) return [];
   const target = targetOf(after, group);
-  if (target === undefined) return [removal(group)];
-  return [replacement(group, earlier, target), scaleDown(group, earlier, target)];
+  if (target === undefined) return [planRemoval(group)];
+  return [planReplacement(group, earlier, target), planScaleDown(group, earlier, target)];
 }
 
+/** Lists, for each group, the machines that are removed, replaced or scaled away. */
 export function planDestructions(before: Blueprint, after: Blueprint, groups: readonly RunningGroup[]): Destruction[] {
   const { project, name: cluster } = after.cluster.metadata;
   // An edit cannot lift the protection and make use of that at once.
   const isProtected = before.cluster.spec.deletionProtection || after.cluster.spec.deletionProtection;
-  return groups
-    .filter(({ machines }) => machines.length > 0)
-    .flatMap((group) =>
-      planGroup(before, after, group).map((part) =>
-        Destruction.fromPartial({
-          ...part,
-          project,
-          cluster,
-          group: group.name,
-          protected: isProtected && part.needsConfirmation === true,
-        }),
-      ),
-    )
-    .filter(({ count }) => count > 0);
+
+  const destructions: Destruction[] = [];
+  for (const group of groups.filter(({ machines }) => machines.length > 0)) {
+    for (const part of planGroup(before, after, group)) {
+      const destruction = Destruction.fromPartial({ ...part, project, cluster, group: group.name });
+      destruction.protected = isProtected && destruction.needsConfirmation;
+      if (destruction.count > 0) destructions.push(destruction);
+    }
+  }
+  return destructions;
 }

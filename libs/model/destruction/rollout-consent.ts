@@ -1,4 +1,5 @@
-// A Rollout edits its clusters later, when nobody is there to ask. So it is confirmed when it is applied.
+// A Rollout edits its clusters later, when nobody is there to ask. What it destroys is therefore confirmed when the
+// Rollout is applied.
 import { deepEqual } from "fast-equals";
 import { type Destruction, type Rollout, type RolloutSpec, RolloutTarget } from "../../api/index.js";
 import { kinds, type Whole } from "../../api/kinds.js";
@@ -11,6 +12,7 @@ import { type Losses, lossesBetween } from "./find-destructions.js";
 
 const targetOf = (spec: RolloutSpec): RolloutTarget => RolloutTarget.fromPartial(spec);
 
+/** Returns the entry of `confirmedGroups` that confirms a destruction. */
 export const confirmationOf = ({ cluster, group }: Destruction): string => `${cluster}/${group}`;
 
 export function withConfirmations(confirmed: readonly string[], destructions: readonly Destruction[]): string[] {
@@ -33,8 +35,9 @@ async function lossesOf({ metadata, spec }: Whole<Rollout>, world: World): Promi
 }
 
 /**
- * Notes in an admitted Rollout's spec which groups it may replace, and returns what the apply must answer for.
- * One that is only applied again answers for nothing new: it stops by itself before a group that is not confirmed.
+ * Records in an admitted Rollout's spec which groups it may replace, and returns the losses that the apply must
+ * confirm. A Rollout that is only applied again is never refused, as it stops by itself before a group that is not
+ * confirmed.
  */
 export async function confirmRollout(rollout: Whole<Rollout>, world: World, consent: Consent): Promise<Losses[]> {
   const { metadata, spec } = rollout;
@@ -44,18 +47,17 @@ export async function confirmRollout(rollout: Whole<Rollout>, world: World, cons
   spec.confirmedGroups = hasSameTarget ? stored.spec.confirmedGroups : [];
   if (isRepeated && (!isUnfinished(stored.status) || stored.status.undoing)) return [];
 
-  const answered: Losses[] = [];
+  const toConfirm: Losses[] = [];
   for (const losses of await lossesOf(rollout, world)) {
     const refused = withoutConsent(losses, consent);
     const destructions = losses.destructions.filter((each) => {
       if (spec.confirmedGroups.includes(confirmationOf(each))) return false;
       return !isRepeated || (each.needsConfirmation && !refused.includes(each));
     });
-    if (destructions.length > 0) answered.push({ ...losses, destructions });
+    if (destructions.length > 0) toConfirm.push({ ...losses, destructions });
   }
-  spec.confirmedGroups = withConfirmations(
-    spec.confirmedGroups,
-    answered.flatMap(({ destructions }) => destructions),
-  );
-  return answered;
+
+  const confirmed = toConfirm.flatMap(({ destructions }) => destructions);
+  spec.confirmedGroups = withConfirmations(spec.confirmedGroups, confirmed);
+  return toConfirm;
 }

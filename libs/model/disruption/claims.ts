@@ -1,4 +1,4 @@
-// What a claim is for. The stored message has a `task` and a `version`, and only this file interprets the two together.
+// Says what a claim is for. The stored message has a `task` and a `version`, and only this file interprets the two.
 import type { Claim } from "../../api/index.js";
 
 const NODE_TASKS = ["reconfigure", "renew", "roles", "maintain"] as const;
@@ -12,7 +12,7 @@ export type ClaimPurpose =
   /** `version` is the one that the node runs. */
   | Readonly<{ kind: "task"; task: NodeTask; version: string }>;
 
-/** Undefined for a claim that does not say what it is for. Nothing may be done on the strength of such a claim. */
+/** Returns undefined for a claim that does not say what it is for. Nothing may be done because of such a claim. */
 export function purposeOf({ task, version, cause }: Claim): ClaimPurpose | undefined {
   if (task !== "") {
     // A later release may know more tasks. Maintenance ends one of those safely, by putting the node back in service.

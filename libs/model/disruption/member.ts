@@ -1,32 +1,35 @@
 import type { Permit } from "../../api/index.js";
 
 /** What a host's steps wait for: room within its limits, its turn in a wave, or both. */
-export type Needs = "room" | "wave" | "both";
+export type PermitNeeds = "room" | "wave" | "both";
 
-/** A host, as far as permits go. `limits` names each limit that it counts against. */
+/** A host, as the planner of permits sees it. */
 export type Member = Readonly<{
   name: string;
+  /** The name of each limit that the host counts against. */
   limits: readonly string[];
+  /** The id of the state that the host is to reach. */
   stateId: string;
   wantsPermit: boolean;
-  /** Defaults to room. */
-  needs?: Needs;
-  /** Names the hosts that are so alike that what works on one is likely to work on the others. */
+  /** The default is `room`. */
+  needs?: PermitNeeds;
+  /** A name shared by hosts that are so alike that what works on one is likely to work on the others. */
   cohort?: string;
   largestWave?: number;
-  /** What its permit is to say besides. */
+  /** Further fields to put in the host's permit. */
   terms?: Partial<Pick<Permit, "minReady" | "wasFailing">>;
+  /** The id of the last permit that the host has finished with. */
   spentPermit: string;
   spentWithoutProof?: boolean | undefined;
   held: boolean;
-  /** Topology has taken it out of service, so it needs no more room. */
+  /** Whether topology has taken the host out of service, so that it needs no more room. */
   claimed?: boolean;
   availability: "up" | "down" | "unknown";
-  /** Why it has not reached its state. */
+  /** Why the host has not reached its state. */
   failure: string | undefined;
-  /** What ends a stop at this host, if it is not the usual. */
+  /** What would let a change go on that has stopped at this host, if it is not the usual remedy. */
   remedy?: string;
   hasFailedChange?: boolean;
-  /** It has no permit, but its `failure` stops the change from reaching more of its cohort. */
+  /** Whether the host's `failure` stops the change from reaching more of its cohort, although it has no permit. */
   warnsCohort?: boolean;
 }>;

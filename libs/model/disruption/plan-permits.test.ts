@@ -22,88 +22,89 @@ const plan = (members, permits = {}, limits = { L: 1 }) =>
   );
 const given = { id: "given", stateId: "new" };
 
-const cases = [
-  ["one at a time, by name", [member("b"), member("a")], {}, 1, "a", "BudgetUsed"],
-  ["as many as the limit", [member("a"), member("b"), member("c")], {}, 2, "a b", "BudgetUsed"],
+const cases: [name: string, members: object[], permits: object, limitSize: number, holders: string, reason: string][] =
   [
-    "a spent permit makes room",
-    [member("a", { spentPermit: "given", wantsPermit: false }), member("b")],
-    { a: given },
-    1,
-    "b",
-    "Disrupting",
-  ],
-  [
-    "a permit never expires, even with its host silent",
-    [member("a", { availability: "unknown" }), member("b")],
-    { a: given },
-    1,
-    "a",
-    "BudgetUsed",
-  ],
-  ["the permit of a deleted host ends", [member("b")], { a: given }, 1, "b", "Disrupting"],
-  [
-    "a failure stops the spread, though there is room",
-    [member("a", { failure: "x" }), member("b")],
-    { a: given },
-    5,
-    "a",
-    "Stopped",
-  ],
-  [
-    "a failure of a host with no permit stops nothing",
-    [member("a", { failure: "x", wantsPermit: false }), member("b")],
-    {},
-    1,
-    "b",
-    "Disrupting",
-  ],
-  [
-    "a silent host counts, and gets none",
-    [member("a", { availability: "unknown" }), member("b")],
-    {},
-    1,
-    "",
-    "BudgetUsed",
-  ],
-  ["a held host gets none and takes no room", [member("a", { held: true }), member("b")], {}, 1, "b", "Disrupting"],
-  [
-    "a host that is down is not blocked by being down",
-    [member("a"), member("b", { availability: "down" }), member("c", { availability: "unknown" })],
-    {},
-    1,
-    "b",
-    "BudgetUsed",
-  ],
-  [
-    "hosts that are all down still try one state in turn",
-    ["a", "b"].map((name) => member(name, { availability: "down" })),
-    {},
-    1,
-    "a",
-    "BudgetUsed",
-  ],
-  [
-    "another's failure keeps no host down",
-    [member("a", { failure: "x" }), member("b", { availability: "down", stateId: "other" })],
-    { a: given },
-    1,
-    "a b",
-    "Stopped",
-  ],
-  [
-    "limits that share no host do not wait for each other",
-    [member("a", { failure: "x" }), member("b", { limits: ["M"] })],
-    { a: given },
-    1,
-    "a b",
-    "Stopped",
-  ],
-  ["nothing wanted is idle", [member("a", { wantsPermit: false })], {}, 1, "", "Idle"],
-];
-for (const [name, members, permits, most, holders, reason] of cases) {
+    ["one at a time, by name", [member("b"), member("a")], {}, 1, "a", "BudgetUsed"],
+    ["as many as the limit", [member("a"), member("b"), member("c")], {}, 2, "a b", "BudgetUsed"],
+    [
+      "a spent permit makes room",
+      [member("a", { spentPermit: "given", wantsPermit: false }), member("b")],
+      { a: given },
+      1,
+      "b",
+      "Disrupting",
+    ],
+    [
+      "a permit never expires, even with its host silent",
+      [member("a", { availability: "unknown" }), member("b")],
+      { a: given },
+      1,
+      "a",
+      "BudgetUsed",
+    ],
+    ["the permit of a deleted host ends", [member("b")], { a: given }, 1, "b", "Disrupting"],
+    [
+      "a failure stops the spread, though there is room",
+      [member("a", { failure: "x" }), member("b")],
+      { a: given },
+      5,
+      "a",
+      "Stopped",
+    ],
+    [
+      "a failure of a host with no permit stops nothing",
+      [member("a", { failure: "x", wantsPermit: false }), member("b")],
+      {},
+      1,
+      "b",
+      "Disrupting",
+    ],
+    [
+      "a silent host counts, and gets none",
+      [member("a", { availability: "unknown" }), member("b")],
+      {},
+      1,
+      "",
+      "BudgetUsed",
+    ],
+    ["a held host gets none and takes no room", [member("a", { held: true }), member("b")], {}, 1, "b", "Disrupting"],
+    [
+      "a host that is down is not blocked by being down",
+      [member("a"), member("b", { availability: "down" }), member("c", { availability: "unknown" })],
+      {},
+      1,
+      "b",
+      "BudgetUsed",
+    ],
+    [
+      "hosts that are all down still try one state in turn",
+      ["a", "b"].map((name) => member(name, { availability: "down" })),
+      {},
+      1,
+      "a",
+      "BudgetUsed",
+    ],
+    [
+      "another's failure keeps no host down",
+      [member("a", { failure: "x" }), member("b", { availability: "down", stateId: "other" })],
+      { a: given },
+      1,
+      "a b",
+      "Stopped",
+    ],
+    [
+      "limits that share no host do not wait for each other",
+      [member("a", { failure: "x" }), member("b", { limits: ["M"] })],
+      { a: given },
+      1,
+      "a b",
+      "Stopped",
+    ],
+    ["nothing wanted is idle", [member("a", { wantsPermit: false })], {}, 1, "", "Idle"],
+  ];
+for (const [name, members, permits, limitSize, holders, reason] of cases) {
   test(name, () => {
-    const result = plan(members, permits, { L: most });
+    const result = plan(members, permits, { L: limitSize });
     assert.deepEqual([[...result.permits.keys()].sort().join(" "), result.reason], [holders, reason]);
   });
 }
@@ -120,23 +121,23 @@ test("no grant takes a limit past its size, and a second plan changes nothing", 
     wantsPermit: fc.boolean(),
     availability: fc.constantFrom("up", "up", "up", "down", "unknown"),
     failure: fc.constantFrom(undefined, undefined, undefined, "x"),
-    holds: fc.constantFrom(false, false, false, true),
+    hasPermit: fc.constantFrom(false, false, false, true),
   });
   const limits = fc.record({ L: fc.integer({ min: 1, max: 4 }), M: fc.integer({ min: 1, max: 4 }) });
-  const property = fc.property(fc.array(drawn, { maxLength: 8 }), limits, (all, most) => {
+  const property = fc.property(fc.array(drawn, { maxLength: 8 }), limits, (all, sizes) => {
     // A host that fails only once it has been given its turn shows in the next plan, not in this one.
     const members = all.map((more, index) =>
-      member(`h${index}`, { ...more, failure: more.holds ? more.failure : undefined }),
+      member(`h${index}`, { ...more, failure: more.hasPermit ? more.failure : undefined }),
     );
-    const before = Object.fromEntries(members.filter(({ holds }) => holds).map(({ name }) => [name, given]));
-    const { permits } = plan(members, before, most);
-    for (const granted of members.filter((m) => permits.has(m.name) && !m.holds && m.availability === "up")) {
+    const before = Object.fromEntries(members.filter(({ hasPermit }) => hasPermit).map(({ name }) => [name, given]));
+    const { permits } = plan(members, before, sizes);
+    for (const granted of members.filter((m) => permits.has(m.name) && !m.hasPermit && m.availability === "up")) {
       for (const limit of granted.limits) {
         const out = members.filter((m) => m.limits.includes(limit) && (permits.has(m.name) || m.availability !== "up"));
-        assert.ok(out.length <= most[limit] && !out.some(({ failure }) => failure));
+        assert.ok(out.length <= sizes[limit] && !out.some(({ failure }) => failure));
       }
     }
-    assert.deepEqual(plan(members, Object.fromEntries(permits), most).permits, permits);
+    assert.deepEqual(plan(members, Object.fromEntries(permits), sizes).permits, permits);
   });
   fc.assert(property, { seed: 1, numRuns: 2_000 });
 });

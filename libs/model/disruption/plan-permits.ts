@@ -1,3 +1,4 @@
+// Decides which hosts may take a disruptive or risky step now.
 import type { Permit, Waves } from "../../api/index.js";
 import { compareText } from "../../base/order.js";
 import { count, listSome } from "../../base/text.js";
@@ -20,9 +21,9 @@ export type PermitPlan = Readonly<{
   message: string;
 }>;
 
-type Obstacle = Pick<PermitPlan, "reason" | "message">;
+type PermitObstacle = Pick<PermitPlan, "reason" | "message">;
 
-function stoppedAt({ name, failure, remedy = "it has converged or its profile is corrected" }: Member): Obstacle {
+function stoppedAt({ name, failure, remedy = "it has converged or its profile is corrected" }: Member): PermitObstacle {
   return { reason: "Stopped", message: `stopped at ${name}, until ${remedy}: ${failure}` };
 }
 
@@ -49,81 +50,102 @@ function standingPermits(members: readonly Member[], state: BudgetState, newId: 
   return permits;
 }
 
-/** Grants what the limits leave room for, and what the waves have grown to. */
-export function planPermits(state: BudgetState, now: Date, newId: () => string): PermitPlan {
-  const members = [...state.members].sort((a, b) => compareText(a.name, b.name));
-  const permits = standingPermits(members, state, newId);
-  const waves = countProofs(members, state.permits, state.waves);
-  const holders = members.filter(({ name }) => permits.has(name));
-  // A restore ends all permits, and must not set a change going again that has failed.
-  const failed = members.filter(
-    ({ name, failure, hasFailedChange }) => failure !== undefined && (permits.has(name) || hasFailedChange),
-  );
-  const warners = members.filter(({ warnsCohort }) => warnsCohort);
-  const out = members.filter(
-    ({ name, availability, claimed }) => permits.has(name) || availability !== "up" || claimed,
-  );
+/** One round of granting permits. Each grant counts against the hosts that are considered after it. */
+class GrantRound {
+  readonly permits: Map<string, Permit>;
+  readonly waves: Waves;
+  /** The hosts whose failure stops the change. */
+  readonly failed: readonly Member[];
+  readonly #limits: ReadonlyMap<string, number>;
+  readonly #holders: Member[];
+  readonly #cohortWarners: readonly Member[];
+  /** The hosts that count against the limits. */
+  readonly #unavailable: Member[];
 
-  /** A host that is down takes nothing from the others. It only waits for those that are trying the same state. */
-  function matters(other: Member, member: Member): boolean {
-    return member.availability === "up" || (permits.has(other.name) && other.stateId === member.stateId);
+  constructor(members: readonly Member[], state: BudgetState, newId: () => string) {
+    this.permits = standingPermits(members, state, newId);
+    this.waves = countProofs(members, state.permits, state.waves);
+    this.#limits = state.limits;
+
+    const hasPermit = ({ name }: Member): boolean => this.permits.has(name);
+    this.#holders = members.filter(hasPermit);
+    // A failed change counts even without a permit. A restore ends all permits, and must not start that change again.
+    this.failed = members.filter((each) => each.failure !== undefined && (hasPermit(each) || each.hasFailedChange));
+    this.#cohortWarners = members.filter(({ warnsCohort }) => warnsCohort);
+    this.#unavailable = members.filter((each) => hasPermit(each) || each.availability !== "up" || each.claimed);
   }
 
-  function lackOfRoom(member: Member): string | undefined {
+  findObstacle(member: Member): PermitObstacle | undefined {
+    if (member.claimed || member.limits.length === 0) return undefined;
+    const isPeer = (other: Member): boolean => sharesLimit(member, other) && this.#canBlock(other, member);
+    const isInCohort = (other: Member): boolean => other.cohort === member.cohort && member.availability === "up";
+    const failure = this.failed.find(isPeer) ?? this.#cohortWarners.find(isInCohort);
+    if (failure) return stoppedAt(failure);
+
+    const { needs = "room" } = member;
+    const fullLimit = needs === "wave" ? undefined : this.#describeFullLimit(member);
+    if (fullLimit) return { reason: "BudgetUsed", message: fullLimit };
+
+    const waveAhead = needs === "room" ? undefined : waveAheadOf(member, this.#holders.filter(isPeer), this.waves);
+    return waveAhead === undefined ? undefined : { reason: "InWaves", message: waveAhead };
+  }
+
+  grant(member: Member, id: string, now: Date): void {
+    const permit = { id, stateId: member.stateId, since: now, minReady: undefined, ...member.terms };
+    this.permits.set(member.name, member.needs === "wave" ? { ...permit, wavesOnly: true } : permit);
+    this.#holders.push(member);
+    if (!this.#unavailable.includes(member)) this.#unavailable.push(member);
+  }
+
+  /** Disrupting a host that is down already costs nothing, so it waits only for hosts that are trying the same state. */
+  #canBlock(other: Member, member: Member): boolean {
+    return member.availability === "up" || (this.permits.has(other.name) && other.stateId === member.stateId);
+  }
+
+  #describeFullLimit(member: Member): string | undefined {
     for (const limit of member.limits) {
-      const most = state.limits.get(limit) ?? 1;
-      const others = out.filter((other) => other.limits.includes(limit) && matters(other, member));
-      if (others.length < most) continue;
-      const causes = others.map(({ name, availability, claimed }) =>
-        claimed || permits.has(name)
-          ? `${name} ${claimed ? "is being worked on" : "has a permit"}`
-          : `${name} ${availability === "down" ? "has a service down" : "does not report"}`,
-      );
-      return `${limit} lets ${count(most, "host")} be out at once, and ${listSome(causes, 3)}`;
+      const max = this.#limits.get(limit) ?? 1;
+      const others = this.#unavailable.filter((other) => other.limits.includes(limit) && this.#canBlock(other, member));
+      if (others.length < max) continue;
+      const causes = others.map((other) => `${other.name} ${this.#whyUnavailable(other)}`);
+      return `${limit} lets ${count(max, "host")} be out at once, and ${listSome(causes, 3)}`;
     }
     return undefined;
   }
 
-  function obstacleTo(member: Member): Obstacle | undefined {
-    if (member.claimed || member.limits.length === 0) return undefined;
-    const isPeer = (other: Member): boolean => sharesLimit(member, other) && matters(other, member);
-    const warnsIt = (other: Member): boolean => other.cohort === member.cohort && member.availability === "up";
-    const failure = failed.find(isPeer) ?? warners.find(warnsIt);
-    if (failure) return stoppedAt(failure);
-    const { needs = "room" } = member;
-    const lack = needs === "wave" ? undefined : lackOfRoom(member);
-    if (lack) return { reason: "BudgetUsed", message: lack };
-    const ahead = needs === "room" ? undefined : waveAheadOf(member, holders.filter(isPeer), waves);
-    return ahead === undefined ? undefined : { reason: "InWaves", message: ahead };
+  #whyUnavailable({ name, availability, claimed }: Member): string {
+    if (claimed) return "is being worked on";
+    if (this.permits.has(name)) return "has a permit";
+    return availability === "down" ? "has a service down" : "does not report";
   }
+}
 
-  const wanting = members.filter(
-    (m) => m.wantsPermit && !m.held && m.availability !== "unknown" && !permits.has(m.name),
-  );
+/** Grants as many permits as the limits have room for, and as the waves have grown to. */
+export function planPermits(state: BudgetState, now: Date, newId: () => string): PermitPlan {
+  const members = state.members.toSorted((a, b) => compareText(a.name, b.name));
+  const round = new GrantRound(members, state, newId);
+  const { permits, waves } = round;
+
+  // Hosts that are down come first, because repairing them is what makes room. A silent host gets no permit.
+  const wanting = members.filter(({ name, wantsPermit, held }) => wantsPermit && !held && !permits.has(name));
+  const down = wanting.filter(({ availability }) => availability === "down");
+  const up = wanting.filter(({ availability }) => availability === "up");
+
   const waiting: string[] = [];
-  const obstacles: Obstacle[] = [];
-  // Those that are down come first: mending them is what makes room.
-  for (const member of ["down", "up"].flatMap((turn) => wanting.filter(({ availability }) => availability === turn))) {
-    const obstacle = obstacleTo(member);
+  const obstacles = round.failed.map(stoppedAt);
+  for (const member of [...down, ...up]) {
+    const obstacle = round.findObstacle(member);
     if (obstacle) {
       waiting.push(member.name);
       obstacles.push(obstacle);
-      continue;
+    } else {
+      round.grant(member, newId(), now);
     }
-    const permit = { id: newId(), stateId: member.stateId, since: now, minReady: undefined, ...member.terms };
-    permits.set(member.name, member.needs === "wave" ? { ...permit, wavesOnly: true } : permit);
-    holders.push(member);
-    if (!out.includes(member)) out.push(member);
   }
 
-  const [obstacle] = [...failed.map(stoppedAt), ...obstacles];
-  if (obstacle) return { permits, waiting, waves, ...obstacle };
+  const [firstObstacle] = obstacles;
+  if (firstObstacle) return { permits, waiting, waves, ...firstObstacle };
   if (permits.size === 0) return { permits, waiting, waves: undefined, reason: "Idle", message: "" };
-  return {
-    permits,
-    waiting,
-    waves,
-    reason: "Disrupting",
-    message: `permits are with ${listSome([...permits.keys()])}`,
-  };
+  const message = `permits are with ${listSome([...permits.keys()])}`;
+  return { permits, waiting, waves, reason: "Disrupting", message };
 }

@@ -24,12 +24,16 @@ function fleet(size, more = () => ({})) {
   }
   const holders = () => members.filter(({ name }) => record.permits.has(name));
   function finishWave(outcome = {}) {
-    for (const holder of holders())
+    for (const holder of holders()) {
       Object.assign(holder, { wantsPermit: false, spentPermit: record.permits.get(holder.name).id, ...outcome });
+    }
   }
   function sizes(outcome) {
     const seen = [];
-    for (; plan().permits.size > 0; finishWave(outcome)) seen.push(record.permits.size);
+    while (plan().permits.size > 0) {
+      seen.push(record.permits.size);
+      finishWave(outcome);
+    }
     return seen;
   }
   return { members, plan, holders, finishWave, sizes };

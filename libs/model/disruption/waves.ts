@@ -9,7 +9,10 @@ function proofsIn({ proofs }: Waves, { cohort = "" }: Member): number {
   return entryOf(proofs, cohort) ?? 0;
 }
 
-/** Adds the hosts that have just given their permits back. What was proved counts only until a host's state changes. */
+/**
+ * Counts the hosts that have just finished with their permits as proofs of the change. The count starts again whenever
+ * any host's state changes.
+ */
 export function countProofs(
   members: readonly Member[],
   permits: ReadonlyMap<string, Permit>,
@@ -39,9 +42,9 @@ export function waveAheadOf(member: Member, holders: readonly Member[], waves: W
     const first = holders.find((holder) => proofsIn(waves, holder) === 0);
     return first && `${first.name} tries the change first`;
   }
+
   const size = Math.min(proofs + 1, member.largestWave ?? Number.POSITIVE_INFINITY);
   const wave = holders.filter(({ cohort }) => cohort === member.cohort).map(({ name }) => name);
-  return wave.length < size
-    ? undefined
-    : `the change has proved itself on ${count(proofs, "host")}, and is now with ${listSome(wave, 3)}`;
+  if (wave.length < size) return undefined;
+  return `the change has proved itself on ${count(proofs, "host")}, and is now with ${listSome(wave, 3)}`;
 }

@@ -22,14 +22,16 @@ test("any text comes back as it was, in the order of names", async () => {
 test("a wrong key, any changed byte and another name are each refused", async () => {
   const { armored } = (await fileOf({ "db/password": "x" })).entries.get("db/password");
   await assert.rejects(decryptEntry("db/password", armored, [otherKey]), /not encrypted to this key/);
-  for (const name of ["db/passwor", "db/password2", "web/password"])
+  for (const name of ["db/passwor", "db/password2", "web/password"]) {
     await assert.rejects(decryptEntry(name, armored, [key]), /under another name/);
+  }
   const bytes = armor.decode(armored);
-  for (let at = 0; at < bytes.length; at++)
+  for (let at = 0; at < bytes.length; at++) {
     await assert.rejects(
       decryptEntry("db/password", armor.encode(bytes.with(at, bytes[at] ^ 1)), [key]),
       /damaged|not encrypted to this key/,
     );
+  }
 });
 
 test("a write touches one entry, and a rekey shuts a recipient out", async () => {
@@ -55,12 +57,13 @@ test("a bad file is refused by line, and no error quotes a value or a key", () =
     "secrets: {a/b: 'planted": /^s\.yaml:1:\d+: document: this is not YAML/,
     "- planted": /expected recipients and secrets/,
   };
-  for (const [text, pattern] of Object.entries(cases))
+  for (const [text, pattern] of Object.entries(cases)) {
     assert.throws(
       () => new SecretsFile("s.yaml", text),
       ({ message }) => pattern.test(message) && !message.includes("planted"),
       text,
     );
+  }
   assert.throws(() => identitiesIn(key.slice(0, -1), "k"), {
     message: "k does not hold age identities; make one with age-keygen",
   });

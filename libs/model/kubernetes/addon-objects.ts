@@ -1,3 +1,4 @@
+// Parses an add-on's text into Kubernetes objects, as kubectl would read it.
 import { LineCounter, parseAllDocuments, type ScalarTag } from "yaml";
 import { quote } from "../../base/text.js";
 
@@ -7,10 +8,12 @@ export type KubernetesObject = Readonly<{
   metadata: Readonly<{ name: string; namespace?: string; labels?: Readonly<Record<string, string>> }>;
 }>;
 
-/** `leftOut` describes the hooks of Helm that must not be applied, and are not among the objects. */
+/** `leftOut` describes the Helm hooks that must not be applied, and so are not among the objects. */
 export type ParsedAddon = Readonly<{ objects: KubernetesObject[]; leftOut: string[] }>;
 
-/** Where kubectl, which reads YAML 1.1, differs from YAML 1.2. `defaultMode: 0644` is in many manifests. */
+/**
+ * The scalars in which kubectl, which reads YAML 1.1, differs from YAML 1.2. Many manifests have `defaultMode: 0644`.
+ */
 const KUBECTL_SCALARS: ScalarTag[] = [
   { tag: "tag:yaml.org,2002:int", test: /^0[0-7]+$/, resolve: (text: string) => Number.parseInt(text, 8) },
   { tag: "tag:yaml.org,2002:bool", test: /^(y|Y|yes|Yes|YES|on|On|ON)$/, resolve: () => true },
@@ -19,17 +22,19 @@ const KUBECTL_SCALARS: ScalarTag[] = [
 
 const API_VERSION = /^([a-z0-9]([a-z0-9.-]*[a-z0-9])?\/)?[a-z0-9]+$/;
 const KIND = /^[A-Za-z][A-Za-z0-9]*$/;
-/** What the API server takes as a part of a path. */
+/** A name that the API server accepts as a part of a path. */
 const NAME = /^(?!\.\.?$)[^/%\s]{1,253}$/;
 
 const isMap = (value: unknown): value is Readonly<Record<string, unknown>> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
-const fits = (value: unknown, form: RegExp): boolean => typeof value === "string" && form.test(value);
+const matches = (value: unknown, form: RegExp): boolean => typeof value === "string" && form.test(value);
 
-/** Any of Helm's other hooks is for deleting, rolling back or testing a release, or is one that Helm itself ignores. */
+/**
+ * The Helm hooks that are applied. Any other is for deleting, rolling back or testing a release, or is ignored by Helm.
+ */
 const INSTALL_HOOKS = ["pre-install", "post-install", "pre-upgrade", "post-upgrade", "crd-install"];
 
-/** `helm template` prints a chart's hooks with its other objects, also the Job that uninstalls the chart. */
+/** `helm template` prints a chart's hooks with its other objects, even the Job that uninstalls the chart. */
 function isUnwantedHook({ metadata }: Readonly<Record<string, unknown>>): boolean {
   const hooks = isMap(metadata) && isMap(metadata.annotations) ? metadata.annotations["helm.sh/hook"] : undefined;
   if (typeof hooks !== "string") return false;
@@ -38,37 +43,53 @@ function isUnwantedHook({ metadata }: Readonly<Record<string, unknown>>): boolea
 
 /** A hook needs no name, as it may have a `generateName`. */
 function describeHook(hook: Readonly<Record<string, unknown>>, where: string): string {
-  const isNamed = fits(hook.kind, KIND) && isMap(hook.metadata) && fits(hook.metadata.name, NAME);
+  const isNamed = matches(hook.kind, KIND) && isMap(hook.metadata) && matches(hook.metadata.name, NAME);
   return isNamed ? describeObject(hook as KubernetesObject) : where;
 }
 
-function collect(value: unknown, where: string, found: ParsedAddon): void {
+function collectObjects(value: unknown, where: string, found: ParsedAddon): void {
   if (!isMap(value)) throw new Error(`${where} is not a Kubernetes object; give manifests, not a path or a URL`);
   const { kind, items } = value;
-  if (fits(kind, /List$/) && Array.isArray(items)) {
-    for (const [at, item] of items.entries()) collect(item, `item ${at + 1} of ${where}`, found);
-  } else if (isUnwantedHook(value)) found.leftOut.push(describeHook(value, where));
-  else found.objects.push(checkedObject(value, where));
+  if (matches(kind, /List$/) && Array.isArray(items)) {
+    for (const [index, item] of items.entries()) collectObjects(item, `item ${index + 1} of ${where}`, found);
+  } else if (isUnwantedHook(value)) {
+    found.leftOut.push(describeHook(value, where));
+  } else {
+    found.objects.push(checkedObject(value, where));
+  }
 }
 
 function checkedObject(value: Readonly<Record<string, unknown>>, where: string): KubernetesObject {
   const { apiVersion, kind, metadata } = value;
-  if (!fits(apiVersion, API_VERSION)) throw new Error(`${where} needs an apiVersion, such as apps/v1`);
-  if (!fits(kind, KIND)) throw new Error(`${where} needs a kind, such as Deployment`);
-  if (!isMap(metadata) || !fits(metadata.name, NAME))
+  if (!matches(apiVersion, API_VERSION)) throw new Error(`${where} needs an apiVersion, such as apps/v1`);
+  if (!matches(kind, KIND)) throw new Error(`${where} needs a kind, such as Deployment`);
+  if (!isMap(metadata) || !matches(metadata.name, NAME)) {
     throw new Error(`${where} needs a metadata.name, with no spaces, / or %`);
-  if (metadata.namespace && !fits(metadata.namespace, NAME))
+  }
+  if (metadata.namespace && !matches(metadata.namespace, NAME)) {
     throw new Error(`${where} has a metadata.namespace that is not a name`);
+  }
   if (metadata.labels && !isMap(metadata.labels)) throw new Error(`${where} has metadata.labels that are not a map`);
   return value as KubernetesObject;
 }
 
-/** Such as `Deployment kube-system/coredns`. */
+/** Returns a name such as `Deployment kube-system/coredns`. */
 export function describeObject({ kind, metadata: { namespace, name } }: KubernetesObject): string {
   return `${kind} ${namespace ? `${namespace}/` : ""}${name}`;
 }
 
-/** The objects in an add-on's text. Its errors quote no more than an object's name, as the text may be a Secret's. */
+function requireDistinct(objects: readonly KubernetesObject[]): void {
+  const seen = new Set<string>();
+  for (const object of objects) {
+    // Two versions of one API group hold the same objects.
+    const apiGroup = object.apiVersion.replace(/[^/]*$/, "");
+    const key = `${apiGroup} ${describeObject(object)}`;
+    if (seen.has(key)) throw new Error(`${quote(describeObject(object))} is given twice; remove one`);
+    seen.add(key);
+  }
+}
+
+/** Throws if the text is not valid. Its errors quote no more than an object's name, as the text may be a Secret's. */
 export function parseAddon(text: string): ParsedAddon {
   const lineCounter = new LineCounter();
   const documents = parseAllDocuments(text, {
@@ -79,6 +100,7 @@ export function parseAddon(text: string): ParsedAddon {
     logLevel: "error",
     customTags: (tags) => [...KUBECTL_SCALARS, ...tags],
   });
+
   const found: ParsedAddon = { objects: [], leftOut: [] };
   for (const document of documents) {
     const [error] = document.errors;
@@ -90,15 +112,12 @@ export function parseAddon(text: string): ParsedAddon {
     } catch {
       throw new Error(`the document at line ${line} has aliases that are unknown or too many`);
     }
-    if (value !== null) collect(value, `the document at line ${line}`, found);
+    if (value !== null) collectObjects(value, `the document at line ${line}`, found);
   }
-  if (found.objects.length + found.leftOut.length === 0)
+
+  if (found.objects.length + found.leftOut.length === 0) {
     throw new Error("it holds no objects; give manifests, or remove it");
-  const seen = new Set<string>();
-  for (const object of found.objects) {
-    const key = `${object.apiVersion.replace(/[^/]*$/, "")} ${describeObject(object)}`;
-    if (seen.has(key)) throw new Error(`${quote(describeObject(object))} is given twice; remove one`);
-    seen.add(key);
   }
+  requireDistinct(found.objects);
   return found;
 }

@@ -1,9 +1,11 @@
+// What agents report, as JSON, about a cluster that oakum is about to adopt.
+
 type Flags = Record<string, string> | { name: string; value: string }[];
 type Image = Readonly<{ imageRepository?: string; imageTag?: string }>;
 
 export type StoredComponent = Image & Readonly<{ extraArgs?: Flags; extraVolumes?: object[]; certSANs?: string[] }>;
 
-/** What an agent of the control plane tells of its cluster. `config` is kubeadm's ClusterConfiguration. */
+/** What an agent on the control plane reports about its cluster. `config` is kubeadm's ClusterConfiguration. */
 export type ClusterDescription = Readonly<{
   ownServer: string;
   hasKubeProxy: boolean;
@@ -21,13 +23,13 @@ export type ClusterDescription = Readonly<{
   }>;
 }>;
 
-/** What an agent tells of the edits on its node that kubeadm's next upgrade would drop. */
+/** The edits on a node that kubeadm's next upgrade would drop. */
 export type NodeEdits = Readonly<{
-  /** Only the settings' names, never their values. */
+  /** The names of the edited settings in each file. Their values are never reported. */
   edits: readonly Readonly<{ file: string; settings: readonly string[] }>[];
-  /** The settings in oakum's own patch for the kubelet, which stay only if the class has them. */
+  /** The settings in oakum's own patch for the kubelet, which are kept only if the class has them. */
   kubelet: Readonly<Record<string, unknown>>;
-  /** Whether its API server has proxy variables, which upgrades take from the Project. */
+  /** Whether the node's API server has proxy variables, which upgrades take from the Project. */
   usesProxy?: boolean;
   /** Why the node's files could not be compared. */
   failure?: string;

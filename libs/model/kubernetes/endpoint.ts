@@ -6,17 +6,19 @@ export const VIA_HOSTS = "hosts";
 export const VIA_EXTERNAL = "external";
 export const DEFAULT_API_PORT = 6443;
 
-/** Whether the address is on a host of the control plane: through keepalived, or as that host's own. */
+/**
+ * Whether the API's address is on a host of the control plane, either through keepalived or as that host's own address.
+ */
 export function isHeldByHosts(endpoint: ApiEndpoint | undefined): boolean {
   return endpoint?.via ? endpoint.via === VIA_HOSTS : isAddress(endpoint?.address ?? "");
 }
 
-/** Where each API server listens. With no balancer in between, that is the endpoint's own port. */
+/** Returns the port on which each API server listens. With no balancer in between, that is the endpoint's own port. */
 export function apiPortOf(endpoint: ApiEndpoint | undefined): number {
   return (isHeldByHosts(endpoint) && endpoint?.port) || DEFAULT_API_PORT;
 }
 
-/** Its spec, with the API's address filled in where the provider has supplied that. */
+/** Returns the infrastructure's spec, with the API's address filled in if the provider has supplied it. */
 export function effectiveSpec(
   infrastructure: Whole<ClusterInfrastructure> | undefined,
 ): InfrastructureSpec | undefined {

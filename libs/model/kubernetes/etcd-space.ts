@@ -1,12 +1,13 @@
-// When a member of etcd counts as full, for the agent that makes room and the planner that asks for it.
+// Decides when a member of etcd is full. The agent that makes room and the planner that asks for it must agree on that.
 import type { EtcdMemberUsage } from "../../api/index.js";
 
 type Usage = Pick<EtcdMemberUsage, "sizeBytes" | "quotaBytes">;
 
+/** The alarm that etcd raises at its quota. */
 export const NOSPACE = "NOSPACE";
 export const QUOTA_FLAG = "quota-backend-bytes";
 
-/** Starts the error of a recovery that has done all it can. Trying again helps only after something has changed. */
+/** The start of the error of a recovery that has done all it can. A retry helps only after something has changed. */
 export const DOES_NOT_FIT = "its data does not fit: ";
 
 /** With less of the quota free than this, the first writes after an alarm would raise it again. */

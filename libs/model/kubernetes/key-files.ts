@@ -1,6 +1,6 @@
-// The files without which a snapshot of etcd cannot become the same cluster again.
+// The files that a backup holds besides etcd's snapshot. Without them, it cannot become the same cluster again.
 
-/** What every member of a control plane has in common, in kubeadm's `pki` folder. */
+/** The files in kubeadm's `pki` folder that every member of a control plane has in common. */
 export const SHARED_PKI = [
   "ca.crt",
   "ca.key",
@@ -12,7 +12,7 @@ export const SHARED_PKI = [
   "etcd/ca.key",
 ];
 
-/** The API server's `--encryption-provider-config`, whatever the host calls it. */
+/** The backup's name for the API server's `--encryption-provider-config`, whatever the host calls that file. */
 export const ENCRYPTION_CONFIG = "encryption-config.yaml";
 
 /** The names come from a host, and become paths when a backup is exported, so no others are accepted. */

@@ -1,5 +1,6 @@
 import type { ClusterNetwork } from "../../api/index.js";
 
+// The values of `network.podNetwork`: oakum routes the pods' traffic, or the user installs a network of their own.
 export const ROUTED = "routed";
 export const OWN = "own";
 

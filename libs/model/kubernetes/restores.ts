@@ -1,6 +1,6 @@
 import { type BackupStanding, type EtcdRestore, RestorePhase } from "../../api/index.js";
 
-/** What goes on in each phase, for people. */
+/** What happens in each phase of a restore, as messages say it. */
 export const DOING: Readonly<Record<RestorePhase, string>> = {
   [RestorePhase.UNSPECIFIED]: "",
   [RestorePhase.PREPARE]: "the control plane's hosts fetch and unpack it, and nothing has been stopped",
@@ -18,6 +18,8 @@ export const canRollBack = (phase: RestorePhase): boolean =>
 
 export const isRolledBack = ({ abandonedIn }: EtcdRestore): boolean => canRollBack(abandonedIn);
 
+/** Returns the number of the last restore, or one less if it was rolled back. */
 export function restoresSoFar({ lastRestore }: Partial<BackupStanding> = {}): number {
-  return lastRestore ? lastRestore.number - Number(isRolledBack(lastRestore)) : 0;
+  if (lastRestore === undefined) return 0;
+  return isRolledBack(lastRestore) ? lastRestore.number - 1 : lastRestore.number;
 }

@@ -1,14 +1,14 @@
 // Which minors of Kubernetes oakum supports, and what each needs of a node.
 import { minorOf } from "./versions.js";
 
-type Needs = Readonly<{
+type NodeRequirements = Readonly<{
   /** The oldest series that containerd's own table of releases names for the minor. */
   containerd: string;
   cgroupV1: boolean;
 }>;
 
 /** Patch releases of containerd are not compared, because distributions fix an old one and keep its number. */
-export const SUPPORTED_MINORS: readonly (Needs & Readonly<{ minor: string }>)[] = [
+export const SUPPORTED_MINORS: readonly (NodeRequirements & Readonly<{ minor: string }>)[] = [
   { minor: "1.30", containerd: "1.6", cgroupV1: true },
   { minor: "1.31", containerd: "1.6", cgroupV1: true },
   { minor: "1.32", containerd: "1.6", cgroupV1: true },
@@ -20,8 +20,8 @@ export const SUPPORTED_MINORS: readonly (Needs & Readonly<{ minor: string }>)[] 
 ];
 
 /**
- * Below these, a kubelet does not start at all. From 1.26 it speaks only version 1 of the runtime interface, and
- * from 1.38 it asks the runtime for the cgroup driver, which containerd 1 cannot answer.
+ * The versions of containerd below which a kubelet does not start at all. From 1.26 it speaks only version 1 of the
+ * runtime interface, and from 1.38 it asks the runtime for the cgroup driver, which containerd 1 cannot answer.
  */
 const CONTAINERD_TO_START = [
   { minor: "1.26", containerd: "1.6" },
@@ -37,7 +37,7 @@ export type Obstacle = Readonly<{ part: "cgroup" | "containerd" | "minor"; cause
 /** Orders `1.7`, `1.7.24~ds1` and the like by their first two numbers. It is NaN for any other text. */
 const seriesOf = (version: string): number => minorOf(`${/^\d+\.\d+/.exec(version)?.[0]}.0`);
 
-/** The last row that is not newer than the version, so that a minor after the table has the needs of its end. */
+/** Returns the last row that is not newer than the version, so that a minor past the table's end gets its last row. */
 function rowFor<Row extends Readonly<{ minor: string }>>(rows: readonly Row[], version: string): Row | undefined {
   return rows.findLast(({ minor }) => seriesOf(minor) <= seriesOf(version));
 }
@@ -65,13 +65,15 @@ function containerdObstacle(
   };
 }
 
-/** Why a kubelet of this version would not start on a node. Undefined if it would. */
+/** Returns why a kubelet of this version would not start on a node, or undefined if it would. */
 export function whyCannotRun(version: string, platform: NodePlatform): Obstacle | undefined {
   const needed = rowFor(CONTAINERD_TO_START, version)?.containerd;
   return cgroupObstacle(version, platform) ?? containerdObstacle(version, platform, needed);
 }
 
-/** Stricter than `whyCannotRun`: a node that works is not moved to a pairing that containerd does not support. */
+/**
+ * This is stricter than `whyCannotRun`: a node that works is not moved to a pairing that containerd does not support.
+ */
 export function upgradeObstacles(version: string, platform: NodePlatform): Obstacle[] {
   const needed = (rowFor(SUPPORTED_MINORS, version) ?? rowFor(CONTAINERD_TO_START, version))?.containerd;
   const obstacles = [cgroupObstacle(version, platform), containerdObstacle(version, platform, needed)];
@@ -82,7 +84,7 @@ export function isNewerThanSupported(version: string): boolean {
   return SUPPORTED_MINORS.every(({ minor }) => seriesOf(minor) < seriesOf(version));
 }
 
-/** Undefined for a version of a supported minor. */
+/** Returns undefined for a version of a supported minor. */
 export function whyUnsupported(version: string): Obstacle | undefined {
   if (SUPPORTED_MINORS.some(({ minor }) => seriesOf(minor) === seriesOf(version))) return undefined;
   const range = `${SUPPORTED_MINORS[0]?.minor} to ${SUPPORTED_MINORS.at(-1)?.minor}`;
@@ -93,7 +95,10 @@ export function whyUnsupported(version: string): Obstacle | undefined {
   };
 }
 
-/** The version in a runtime's name as a kubelet gives it, such as `containerd://2.1.9`. Empty for other runtimes. */
+/**
+ * Returns the version in a kubelet's name for its runtime, such as `containerd://2.1.9`. It is empty for other
+ * runtimes.
+ */
 export function containerdVersionIn(runtime: string): string {
   return /^containerd:\/\/v?(\d+\.\d+(?:\.\d+)?)/.exec(runtime)?.[1] ?? "";
 }

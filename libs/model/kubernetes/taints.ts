@@ -3,7 +3,7 @@ import { WORKER } from "../../api/labels.js";
 
 const CONTROL_PLANE_TAINT: Taint = { key: "node-role.kubernetes.io/control-plane", value: "", effect: "NoSchedule" };
 
-/** All that a node has, given its class's. */
+/** Returns a node's taints: those of its class, and the control plane's unless the node is also a worker. */
 export function taintsOf(roles: readonly string[], declared: readonly Taint[]): Taint[] {
-  return [...(roles.includes(WORKER) ? [] : [CONTROL_PLANE_TAINT]), ...declared];
+  return roles.includes(WORKER) ? [...declared] : [CONTROL_PLANE_TAINT, ...declared];
 }

@@ -4,5 +4,5 @@
  */
 export const UNFINISHED = "is not finished: ";
 
-/** Stands between a pod's name and the cause, where a drain's error says that an eviction was refused. */
+/** The text between a pod's name and the cause, in a drain's error about an eviction that was refused. */
 export const EVICTION_REFUSED = " cannot be evicted: ";

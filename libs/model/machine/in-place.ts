@@ -1,12 +1,12 @@
-// Which changes of a group's template its machines take as they run, and which need new machines.
+// Decides which changes of a group's template its machines can take while they run, and which need new machines.
 import { deepEqual } from "fast-equals";
 import type { Host, Machine, MachineSpec } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
 import { hasLabels } from "../../api/labels.js";
 
 /**
- * What an instance is made with, and no agent can change. A volume's size is left out: the volume would pass to the
- * successor as it is, so replacing the machine would gain nothing.
+ * Returns the settings that an instance is made with, and that no agent can change. A volume's size is left out: the
+ * volume would pass to the successor as it is, so replacing the machine would gain nothing.
  */
 export function fixedPartOf(spec: MachineSpec | undefined): Readonly<Record<string, unknown>> {
   if (spec === undefined) return {};
@@ -27,26 +27,26 @@ function isSelected({ spec }: Whole<Machine>, host: Whole<Host> | undefined, { h
   return hasLabels(labels, hostSelector?.matchLabels ?? {});
 }
 
-/** The fields of a template that this machine cannot take in place. With none, it stays. */
+/** Lists the fields of a template that this machine cannot take in place. If there are none, the machine is kept. */
 export function fieldsNeedingReplacement(
   machine: Whole<Machine>,
   host: Whole<Host> | undefined,
   template: MachineSpec,
 ): string[] {
-  const has = fixedPartOf(machine.spec);
+  const current = fixedPartOf(machine.spec);
   const wanted = fixedPartOf(template);
-  const fields = Object.keys(wanted).filter((field) => !deepEqual(has[field], wanted[field]));
+  const fields = Object.keys(wanted).filter((field) => !deepEqual(current[field], wanted[field]));
   if (!isInZones(machine, template)) fields.push("zones");
   if (!isSelected(machine, host, template)) fields.push("hostSelector");
   return fields;
 }
 
-/** What a machine that stays takes from its template at once. `bootstrap` and `roles` follow in its turn. */
-export function inPlacePartOf({
-  profiles,
-  zones,
-  hostSelector,
-}: MachineSpec): Pick<MachineSpec, "profiles" | "zones" | "hostSelector"> {
+/**
+ * Returns the settings that a kept machine takes from its template at once. It takes `bootstrap` and `roles` when its
+ * turn comes.
+ */
+export function inPlacePartOf(template: MachineSpec): Pick<MachineSpec, "profiles" | "zones" | "hostSelector"> {
+  const { profiles, zones, hostSelector } = template;
   return { profiles, zones, hostSelector };
 }
 

@@ -1,4 +1,4 @@
-// The Volume resources of machines, and which kept ones a new machine takes over.
+// Makes the Volume resources of machines, and decides which kept volumes a new machine takes over.
 import type { Machine, StorageVolume, StorageVolumeSpec, VolumeStatus } from "../../api/index.js";
 import { kinds, VOLUME_FINALIZER, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL, GROUP_LABEL, groupOf } from "../../api/labels.js";
@@ -9,21 +9,25 @@ import { canTake, ownVolumesOf } from "./volumes.js";
 
 export type VolumeRecord = Whole<StorageVolume>;
 
-/** A group's machines succeed each other. A Machine of its own is succeeded by the next one of its name. */
+/**
+ * Names the line of machines that pass volumes on. The machines of a group succeed each other, and a Machine outside
+ * any cluster is succeeded by the next one of its name.
+ */
 export function lineageOf(machine: Whole<Machine>): string {
   const { name, labels } = machine.metadata;
   return labels[CLUSTER_LABEL] === undefined ? name : `${labels[CLUSTER_LABEL]}/${groupOf(machine)}`;
 }
 
+/** Whether a volume has outlived its machine, and waits for another. */
 export const isKept = ({ metadata, status }: VolumeRecord): boolean => status.machine === "" && !metadata.deletingSince;
 
-/** The name follows from the disk's id, so that it can have only one record under each stem. */
+/** Derives a Volume's name from its disk's id, so that one disk cannot get two records with the same stem. */
 export function volumeNameOf({ provider, id, name, madeFor }: StorageVolumeSpec): string {
   const stem = madeFor === "" ? "found" : `${madeFor.replace("/", "-")}-${name}`;
   return `${stem.slice(0, 54).replace(/-+$/, "")}-${sha256(`${provider}/${id}`).slice(0, 8)}`;
 }
 
-/** `held` are the volumes that the machine has already. */
+/** Returns the write that records a new disk. `held` are the volumes that the machine has already. */
 export function newVolume(
   machine: Whole<Machine>,
   name: string,
@@ -33,16 +37,25 @@ export function newVolume(
   const { metadata, spec, status } = machine;
   const { size = 0, pool = "" } = spec.volumes[name] ?? {};
   const bundle = held[0]?.spec.bundle ?? metadata.uid;
-  const own = { provider: spec.provider, id, name, size, pool, zone: status.zone, madeFor: lineageOf(machine), bundle };
+  const volumeSpec = {
+    provider: spec.provider,
+    id,
+    name,
+    size,
+    pool,
+    zone: status.zone,
+    madeFor: lineageOf(machine),
+    bundle,
+  };
   const labels = Object.entries(metadata.labels).filter(([key]) => key === CLUSTER_LABEL || key === GROUP_LABEL);
   return create(kinds.volume, {
     metadata: {
       project: metadata.project,
-      name: volumeNameOf(own),
+      name: volumeNameOf(volumeSpec),
       labels: Object.fromEntries(labels),
       finalizers: [VOLUME_FINALIZER],
     },
-    spec: own,
+    spec: volumeSpec,
     status: { machine: metadata.name, used: status.instanceId !== "" },
   });
 }
@@ -56,7 +69,7 @@ export function giveVolume(volume: VolumeRecord, { metadata }: Whole<Machine>): 
   return updateStatus(kinds.volume, volume, { machine: metadata.name, lastMachine: "", keptSince: undefined });
 }
 
-/** How volumes that exist already appear in the status of a machine that has yet to start. */
+/** Returns how volumes that exist already appear in the status of a machine that has yet to start. */
 export function attaching(volumes: readonly VolumeRecord[]): Record<string, VolumeStatus> {
   return Object.fromEntries(volumes.map(({ spec }) => [spec.name, { id: spec.id, state: "attaching" }]));
 }
@@ -71,36 +84,46 @@ export function awaitsVolumes(machine: Whole<Machine>): boolean {
 const keptAtMs = (bundle: readonly VolumeRecord[]): number =>
   Math.max(...bundle.map(({ status }) => status.keptSince?.getTime() ?? 0));
 
+/** Groups the kept volumes that came from one machine. The newest bundle is first, and within each the oldest volume. */
+function freeBundles(volumes: readonly VolumeRecord[]): VolumeRecord[][] {
+  // If a machine has taken only some of its predecessor's volumes, the rest wait for that machine's successor.
+  const inUse = new Set(volumes.filter(({ status }) => status.machine !== "").map(({ spec }) => spec.bundle));
+  const kept = volumes.filter((volume) => isKept(volume) && !inUse.has(volume.spec.bundle));
+
+  const bundlesById = [...groupBy(kept, ({ spec }) => spec.bundle)];
+  bundlesById.sort(([idA, a], [idB, b]) => keptAtMs(b) - keptAtMs(a) || compareText(idA, idB));
+  return bundlesById.map(([, bundle]) => bundle.toSorted((a, b) => keptAtMs([a]) - keptAtMs([b])));
+}
+
+/** The newest volume decides the zone, and wins over an older one of the same name. */
+function chooseFromBundle(oldestFirst: readonly VolumeRecord[]): VolumeRecord[] {
+  const zone = oldestFirst.at(-1)?.spec.zone;
+  const inZone = oldestFirst.filter(({ spec }) => spec.zone === zone);
+  const byName = new Map(inZone.map((volume) => [volume.spec.name, volume]));
+  return [...byName.values()];
+}
+
 /**
- * Gives kept volumes to new machines, by the machines' names. The most recently kept go first, so that a replacement
- * gets its predecessor's rather than those that an earlier scale-down left.
+ * Returns the kept volumes that each new machine takes over, by the machine's name. The most recently kept go first,
+ * so that a replacement gets its predecessor's volumes, and not those that an earlier scale-down left.
  */
 export function planInheritance(
   machines: readonly Whole<Machine>[],
   volumes: readonly VolumeRecord[],
 ): Map<string, VolumeRecord[]> {
   const holders = new Set(volumes.map(({ status }) => status.machine));
-  // What a machine has left of its predecessor's volumes waits for that machine's successor.
-  const inUse = new Set(volumes.filter(({ status }) => status.machine !== "").map(({ spec }) => spec.bundle));
-  const kept = volumes.filter((volume) => isKept(volume) && !inUse.has(volume.spec.bundle));
-  const bundles = [...groupBy(kept, ({ spec }) => spec.bundle)]
-    .sort(([a, ofA], [b, ofB]) => keptAtMs(ofB) - keptAtMs(ofA) || compareText(a, b))
-    .map(([, bundle]) => bundle.sort((a, b) => keptAtMs([a]) - keptAtMs([b])));
+  const bundles = freeBundles(volumes);
 
-  const shares = new Map<string, VolumeRecord[]>();
+  const inherited = new Map<string, VolumeRecord[]>();
   for (const machine of sortedByName(machines)) {
     if (!awaitsVolumes(machine) || holders.has(machine.metadata.name)) continue;
     const fits = ({ spec }: VolumeRecord): boolean =>
       spec.madeFor === lineageOf(machine) && canTake(machine.spec, spec);
-    const at = bundles.findIndex((bundle) => bundle.some(fits));
-    if (at < 0) continue;
-    const fitting = bundles.splice(at, 1).flat().filter(fits);
-    // A bundle is sorted by age. The newest volume decides the zone, and wins over an older one of its name.
-    const zone = fitting.at(-1)?.spec.zone;
-    const byName = new Map(
-      fitting.filter(({ spec }) => spec.zone === zone).map((volume) => [volume.spec.name, volume]),
-    );
-    shares.set(machine.metadata.name, [...byName.values()]);
+    const bundle = bundles.find((each) => each.some(fits));
+    if (bundle === undefined) continue;
+
+    bundles.splice(bundles.indexOf(bundle), 1);
+    inherited.set(machine.metadata.name, chooseFromBundle(bundle.filter(fits)));
   }
-  return shares;
+  return inherited;
 }

@@ -1,4 +1,4 @@
-// Which volumes can pass from a machine to its successor.
+// Decides which volumes can pass from a machine to its successor.
 import type { Machine, MachineSpec } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
 import { entryOf } from "../../api/labels.js";
@@ -14,14 +14,17 @@ export function canTake(spec: MachineSpec, { provider, name, pool, zone }: Volum
   return spec.provider === provider && wanted.pool === pool && (spec.zones.length === 0 || spec.zones.includes(zone));
 }
 
-/** The volumes that oakum makes for a machine. */
+/** Lists the volumes that oakum makes for a machine, as opposed to existing ones that it only attaches. */
 export function ownVolumesOf({ spec, status }: Whole<Machine>): VolumePlace[] {
   return sortedEntries(spec.volumes)
     .filter(([, { existing }]) => existing === "")
     .map(([name, { pool }]) => ({ provider: spec.provider, name, pool, zone: status.zone }));
 }
 
-/** A machine must stop before its successor can have its volumes. A control plane of one would take the cluster with it. */
+/**
+ * Whether a machine can stop before its successor starts, which it must do to pass its volumes on. A control plane of
+ * fewer than three would take the cluster down with it.
+ */
 export function canStopFirst(isControlPlane: boolean, replicas: number): boolean {
   return !isControlPlane || replicas >= 3;
 }

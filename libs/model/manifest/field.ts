@@ -75,8 +75,9 @@ export class Field {
   /** Returns the given word in lower case, and reports it if it is missing or not among the known ones. */
   choose(given: string, known: readonly string[]): string {
     const choice = given.toLowerCase();
-    if (choice === "") this.report(`is required; one of ${known.join(", ")}`);
-    else if (!known.includes(choice)) {
+    if (choice === "") {
+      this.report(`is required; one of ${known.join(", ")}`);
+    } else if (!known.includes(choice)) {
       const guess = nearest(choice, known);
       this.report(`${quote(given)} is not one of ${known.join(", ")}${guess ? `; did you mean ${quote(guess)}?` : ""}`);
     }

@@ -35,7 +35,11 @@ const NUMBER = textOrNumber("a number", /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$
 const WHOLE = { type: "integer", minimum: 0, maximum: 999_999_999 };
 const WHOLE_NUMBER = textOrNumber("a whole number", /^(0|[1-9]\d{0,8})$/, WHOLE);
 const SIGNED_NUMBER = textOrNumber("a whole number", /^(0|-?[1-9]\d{0,8})$/, { ...WHOLE, minimum: -WHOLE.maximum });
-const PORTS = textOrNumber("a port or a range, such as 80 or 8000-8080", /^(0|[1-9]\d{0,8})( ?[-:] ?[1-9]\d{0,8})?$/, WHOLE);
+const PORTS = textOrNumber(
+  "a port or a range, such as 80 or 8000-8080",
+  /^(0|[1-9]\d{0,8})( ?[-:] ?[1-9]\d{0,8})?$/,
+  WHOLE,
+);
 const SIZE = textOrNumber("a size, such as 512MiB or 2GiB", /^\d{1,16}(\.\d{1,9})? ?([KMGTPkmgtp][Ii]?)?[Bb]?$/, {
   type: "number",
   minimum: 0,

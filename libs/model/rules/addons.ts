@@ -1,35 +1,42 @@
-import type { InfrastructureSpec } from "../../api/index.js";
+import type { Addon, InfrastructureSpec } from "../../api/index.js";
 import { messageOf } from "../../base/errors.js";
 import { quote, suggest } from "../../base/text.js";
 import { parseAddon } from "../kubernetes/addon-objects.js";
 import type { Field } from "../manifest/field.js";
 import { admitSecretKey } from "./files.js";
 
+/** The parts of a node that a class can tell oakum to leave alone. */
 const UNMANAGED = ["firewall", "containerRuntime", "repository", "certificates"];
 
-/** `checked` is what has been found sound before. Its texts, which can be long, are not read again. */
-export function checkNodeSoftware(
-  { addons, unmanaged }: InfrastructureSpec,
-  field: Field,
-  checked?: InfrastructureSpec,
-): void {
-  for (const [name, { content, secret }] of Object.entries(addons)) {
-    const item = field.at("addons", name);
-    item.requireName(name);
-    if ((content === undefined) === (secret === undefined))
-      item.report("an add-on has content or secret, one of the two");
-    else if (secret) admitSecretKey(secret, item.at("secret"));
-    else if (content !== checked?.addons[name]?.content) {
-      try {
-        parseAddon(content ?? "");
-      } catch (error) {
-        item.at("content").report(messageOf(error));
-      }
+function checkAddon({ content, secret }: Addon, checkedContent: string | undefined, field: Field): void {
+  if ((content === undefined) === (secret === undefined)) {
+    field.report("an add-on has content or secret, one of the two");
+  } else if (secret) {
+    admitSecretKey(secret, field.at("secret"));
+  } else if (content !== checkedContent) {
+    try {
+      parseAddon(content ?? "");
+    } catch (error) {
+      field.at("content").report(messageOf(error));
     }
   }
-  field.at("unmanaged").requireDistinct(unmanaged);
-  for (const [at, part] of unmanaged.entries()) {
-    if (!UNMANAGED.includes(part))
-      field.at("unmanaged", at).report(`${quote(part)} cannot be left alone; ${suggest(part, UNMANAGED)}`);
+}
+
+/**
+ * Checks the add-ons, and the list of what is unmanaged. `checked` is a spec that has passed this check already. The
+ * add-ons that are the same as there are not parsed again, as they can be long.
+ */
+export function checkNodeSoftware(spec: InfrastructureSpec, field: Field, checked?: InfrastructureSpec): void {
+  for (const [name, addon] of Object.entries(spec.addons)) {
+    const item = field.at("addons", name);
+    item.requireName(name);
+    checkAddon(addon, checked?.addons[name]?.content, item);
+  }
+
+  field.at("unmanaged").requireDistinct(spec.unmanaged);
+  for (const [index, part] of spec.unmanaged.entries()) {
+    if (!UNMANAGED.includes(part)) {
+      field.at("unmanaged", index).report(`${quote(part)} cannot be left alone; ${suggest(part, UNMANAGED)}`);
+    }
   }
 }

@@ -3,7 +3,10 @@ import type { Blueprint, WantedGroup } from "../cluster/blueprint.js";
 import { Field, type Findings } from "../manifest/field.js";
 import { admitSection } from "./groups.js";
 
-/** What a group's machines are made from, patched and with its defaults. Throws if a patch fails or leaves it invalid. */
+/**
+ * Returns the spec that a group's machines are made from, patched and with its defaults. It throws if a patch fails, or
+ * leaves the group invalid.
+ */
 export function renderTemplate(
   blueprint: Blueprint,
   group: WantedGroup,

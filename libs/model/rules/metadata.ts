@@ -13,6 +13,7 @@ export function checkLabels(labels: Labels, field: Field): void {
   }
 }
 
+/** Checks labels that a user sets, which may not have oakum's own prefix. A selector may name any label. */
 export function checkOwnLabels(labels: Labels, field: Field): void {
   checkLabels(labels, field);
   for (const key of Object.keys(labels).filter((key) => key.startsWith(RESERVED_LABEL_PREFIX))) {
@@ -20,7 +21,7 @@ export function checkOwnLabels(labels: Labels, field: Field): void {
   }
 }
 
-/** Keeps only what a user may set. */
+/** Checks a resource's metadata, and drops the fields that a user may not set. */
 export function admitMetadata({ kind, resource }: Entry, field: Field): void {
   const { name, project, labels, annotations } = resource.metadata;
   resource.metadata = Metadata.fromPartial({ name, project: projectFor(kind, project), labels, annotations });

@@ -3,7 +3,7 @@ import type { ClusterClass } from "../../api/index.js";
 import { kinds, type Whole } from "../../api/kinds.js";
 import type { World } from "./world.js";
 
-/** The number that the class's newest revision will have after the apply. */
+/** Returns the number that the class's newest revision will have after the apply. */
 export async function newestRevision(world: World, { metadata, spec }: Whole<ClusterClass>): Promise<number> {
   const stored = await world.stored(kinds.clusterClass, metadata.project, metadata.name);
   if (stored === undefined) return 1;

@@ -1,9 +1,10 @@
-// How a Rollout and the files that declare a cluster share its class revision and version.
+// A Rollout and the files that declare a cluster both set its class revision and its version. `setByRollout` remembers
+// what the files declared, so that applying them again unchanged does not take the Rollout back.
 import type { Cluster, ClusterSpec, MovedField, RolloutValues } from "../../api/index.js";
 import type { Whole } from "../../api/kinds.js";
 import { fieldsIn, MOVED_FIELDS } from "../rollout/targets.js";
 
-/** The spec with a rollout's values. What was declared is remembered through any number of rollouts. */
+/** Returns the spec with a rollout's values. What was declared is remembered through any number of rollouts. */
 export function withRolloutValues(spec: ClusterSpec, values: RolloutValues, rollout: string): ClusterSpec {
   const moved = { ...spec, setByRollout: { ...spec.setByRollout } };
   for (const field of fieldsIn(values)) {
@@ -15,7 +16,7 @@ export function withRolloutValues(spec: ClusterSpec, values: RolloutValues, roll
   return moved;
 }
 
-/** Puts a rollout's values over those that are still declared as they were before it. Returns warnings. */
+/** Puts a rollout's values back in each field that is still declared as it was before the rollout. Returns warnings. */
 export function keepRolloutValues({ metadata, spec }: Whole<Cluster>, stored: ClusterSpec | undefined): string[] {
   const kept: Record<string, MovedField> = {};
   const warnings: string[] = [];
@@ -23,7 +24,8 @@ export function keepRolloutValues({ metadata, spec }: Whole<Cluster>, stored: Cl
     const moved = stored?.setByRollout[field];
     if (!stored || !moved || (field === "classRevision" && spec.class !== stored.class)) continue;
     if (spec.setByRollout[field]) {
-      // No file can hold the mark, so this was read and sent back, as by `oakum scale`. Only an edit declares anything.
+      // No file can hold `setByRollout`, so this spec was read from the server and sent back, as `oakum scale` does.
+      // It declares the field anew only if it has changed the value.
       if (spec[field] === stored[field]) kept[field] = moved;
     } else if (spec[field] === moved.declared) {
       spec[field] = stored[field];

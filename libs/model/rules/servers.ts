@@ -1,3 +1,4 @@
+// Checks the addresses, certificates and host keys of the servers that oakum calls.
 import { X509Certificate } from "node:crypto";
 import { parseAddress } from "../../base/address.js";
 import { messageOf } from "../../base/errors.js";
@@ -20,7 +21,7 @@ export function checkCertificate(pem: string, field: Field): void {
   }
 }
 
-/** The comment goes, and so does the host's name that ssh-keyscan prints first. */
+/** Returns an SSH host key without its comment, and without the host's name that ssh-keyscan prints before it. */
 export function admitHostKey(given: string, field: Field): string {
   const key = /(?:^|\s)((?:ssh|ecdsa)-[\w-]+ [A-Za-z0-9+/]+=*)(?:\s|$)/.exec(given)?.[1] ?? "";
   if (!isWholeKey(key)) field.report("must be the host's public key, as in its /etc/ssh/ssh_host_ed25519_key.pub");

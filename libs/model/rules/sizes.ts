@@ -1,4 +1,4 @@
-// The limits on a resource as it is sent and stored.
+// Checks the limits on a resource as it is sent and stored.
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
 import type { Entry } from "../../api/kinds.js";
 import { describeMessage, VALUE } from "../../api/schema.js";
@@ -16,19 +16,19 @@ type Path = (string | number)[];
 /** Free-form data travels as a Value, with two messages for each level of lists and three for each level of maps. */
 function depthOfValue(value: unknown): number {
   if (typeof value !== "object" || value === null) return 1;
-  const deepest = Object.values(value).reduce<number>((most, item) => Math.max(most, depthOfValue(item)), 0);
+  const deepest = Object.values(value).reduce<number>((max, item) => Math.max(max, depthOfValue(item)), 0);
   return deepest + (Array.isArray(value) ? 2 : 3);
 }
 
-/** The items of a field, each with the steps that lead to it. */
+/** Lists the items of a field, each with the path that leads to it. */
 function itemsOf(field: DescField, value: unknown): [Path, unknown][] {
   const name = field.jsonName;
-  if (field.fieldKind === "list") return (value as unknown[]).map((item, at) => [[name, at], item]);
+  if (field.fieldKind === "list") return (value as unknown[]).map((item, index) => [[name, index], item]);
   if (field.fieldKind === "map") return Object.entries(value as object).map(([key, item]) => [[name, key], item]);
   return [[[name], value]];
 }
 
-/** The path of the first part that needs more than `room` levels of messages. */
+/** Returns the path of the first part that needs more than `room` levels of messages. */
 function findTooDeep(type: DescMessage, message: unknown, room: number): Path | undefined {
   if (type.typeName === VALUE) return depthOfValue(message) > room ? [] : undefined;
   if (room < 1) return [];
@@ -45,12 +45,13 @@ function findTooDeep(type: DescMessage, message: unknown, room: number): Path | 
   return undefined;
 }
 
-/** `levelsAbove` is how deep the message itself lies in a resource. */
+/** Reports a message that nests too deeply. `levelsAbove` is how deep the message itself lies in a resource. */
 export function checkDepth(typeName: string, message: object, field: Field, levelsAbove = 0): void {
   const path = findTooDeep(describeMessage(typeName), message, MAX_MESSAGE_DEPTH - levelsAbove);
   if (path) field.at(...path).report("is nested too deeply to be sent or stored; flatten it to 25 levels or fewer");
 }
 
+/** Reports each resource that is too deep or too large, and the one with which the apply becomes too large. */
 export function checkSizes(entries: readonly Entry[], rootOf: (index: number) => Field): void {
   let total = 0;
   for (const [index, { kind, resource }] of entries.entries()) {

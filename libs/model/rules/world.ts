@@ -1,18 +1,19 @@
 import { type AnyResource, type Entry, type Kind, keyOf } from "../../api/kinds.js";
 
-/** What is stored already. */
+/** Read access to the stored resources. */
 export interface Stored {
   get<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined>;
   all<T extends AnyResource>(kind: Kind<T>, project: string): Promise<T[]>;
 }
 
+/** Identifies a resource among those of all kinds. */
 export function entryKey(kind: Kind, place: Readonly<{ project: string; name: string }>): string {
   return `${kind.name}/${keyOf(place)}`;
 }
 
-/** The resources of one apply, laid over the stored ones. Each stored one is read once. */
+/** The resources of one apply, laid over the stored ones. Each stored resource is read only once. */
 export class World {
-  /** Stored resources that the verdict depends on. The transaction rechecks them. */
+  /** The stored resources that the verdict depends on. The transaction checks that they have not changed. */
   readonly relied = new Map<string, Entry>();
   /** The given resources in which their kind's `admit` or a limit has found a problem. */
   readonly invalid = new Set<AnyResource>();
@@ -20,9 +21,9 @@ export class World {
   readonly warnings: string[] = [];
   /** Whether a server will check the same input next. It knows what is stored, and so which limits apply. */
   readonly isFirstLook: boolean;
-  /** Set once a cluster has been found too costly to check. */
+  /** Whether some cluster has been found too costly to check. */
   hasCostlyCluster = false;
-  /** By how much the clusters checked so far make their machines' settings grow, counted once for each machine. */
+  /** The bytes by which the clusters checked so far make their machines' settings grow, summed over the machines. */
   addedMachineBytes = 0;
   readonly #stored: Stored | undefined;
   readonly #given = new Map<string, Entry>();
@@ -39,6 +40,7 @@ export class World {
     return this.#stored !== undefined;
   }
 
+  /** Returns a resource of the apply. */
   given<T extends AnyResource>(kind: Kind<T>, project: string, name: string): T | undefined {
     return this.#given.get(entryKey(kind, { project, name }))?.resource as T | undefined;
   }
@@ -55,7 +57,7 @@ export class World {
     return ((await this.#listed.get(key)) ?? []) as T[];
   }
 
-  /** The resource as it will be after the apply. */
+  /** Returns a resource as it will be after the apply. If that is a stored one, the verdict now relies on it. */
   async find<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined> {
     const given = this.given(kind, project, name);
     if (given) return given;
@@ -65,11 +67,16 @@ export class World {
     return resource;
   }
 
+  /** Returns a resource of the apply or else the stored one, even if it is being deleted. Nothing relies on it. */
+  async peek<T extends AnyResource>(kind: Kind<T>, project: string, name: string): Promise<T | undefined> {
+    return this.given(kind, project, name) ?? (await this.stored(kind, project, name));
+  }
+
+  /** Lists the names of a project's given and stored resources of one kind. */
   async names(kind: Kind, project: string): Promise<string[]> {
     const given = [...this.#given.values()].filter((entry) => entry.kind === kind).map((entry) => entry.resource);
     const all = [...given, ...(await this.allStored(kind, project))];
-    return [
-      ...new Set(all.filter(({ metadata }) => metadata.project === project).map(({ metadata }) => metadata.name)),
-    ];
+    const inProject = all.filter(({ metadata }) => metadata.project === project);
+    return [...new Set(inProject.map(({ metadata }) => metadata.name))];
   }
 }

@@ -8,9 +8,7 @@ import { admitClusterClass } from "./admit.js";
 export const clusterClass: KindDefinition<Whole<ClusterClass>> = {
   admit: admitClusterClass,
   prepare: ({ spec }) => loadEnginesFor(spec),
-  async checkAgainstOthers(resource, root, world): Promise<void> {
-    world.warnings.push(...(await checkFollowers(resource, root.at("spec"), world)));
-  },
+  checkAgainstOthers: checkFollowers,
   adminOnly: false,
   columns: ({ metadata, spec }) => ({ PROVISIONER: spec.provisioner, REVISION: metadata.generation }),
 };

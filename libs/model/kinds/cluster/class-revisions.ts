@@ -1,6 +1,7 @@
-import type { Cluster, ClusterClass } from "../../../api/index.js";
+// Chooses the revision of its class that a cluster is on, and checks the two against each other when either is edited.
+import type { Cluster, ClusterClass, ClusterClassSpec, ClusterSpec } from "../../../api/index.js";
 import { classRevisionName, kinds, type Whole } from "../../../api/kinds.js";
-import { Blueprint, LATEST } from "../../cluster/blueprint.js";
+import { Blueprint, LATEST, wantedRevision } from "../../cluster/blueprint.js";
 import { Pacer } from "../../cluster/cost.js";
 import { loadEnginesFor } from "../../cluster/engines.js";
 import type { Field } from "../../manifest/field.js";
@@ -13,105 +14,138 @@ import type { World } from "../../rules/world.js";
 import { checkCost } from "./cost.js";
 import { checkMerged } from "./merged-cluster.js";
 
-/** Whether a Rollout will take the cluster to this revision, so that nobody need be told to. */
-async function isOnItsWay(cluster: Whole<Cluster>, revision: number, world: World): Promise<boolean> {
+/** Whether a Rollout will move the cluster to this revision, so that the user need not be told to. */
+async function isRollingOutTo(cluster: Whole<Cluster>, revision: number, world: World): Promise<boolean> {
   const { project } = cluster.metadata;
-  const stored = await world.allStored(kinds.rollout, project);
-  return (await world.names(kinds.rollout, project)).some((name) => {
-    const rollout =
-      world.given(kinds.rollout, project, name) ??
-      stored.find((each) => each.metadata.name === name && isAdvancing(each.status));
+  const advancing = (await world.allStored(kinds.rollout, project)).filter(({ status }) => isAdvancing(status));
+  const names = await world.names(kinds.rollout, project);
+  return names.some((name) => {
+    const rollout = world.given(kinds.rollout, project, name) ?? advancing.find((each) => each.metadata.name === name);
     return rollout?.spec.classRevision === String(revision) && selects(rollout.spec, cluster);
   });
 }
 
-async function behindWarning(cluster: Whole<Cluster>, newest: number, world: World): Promise<string[]> {
+async function warnIfBehind(cluster: Whole<Cluster>, newest: number, world: World): Promise<void> {
   const { metadata, spec } = cluster;
-  if (spec.classRevision === LATEST || Number(spec.classRevision) >= newest) return [];
-  if (await isOnItsWay(cluster, newest, world)) return [];
-  return [
+  if (spec.classRevision === LATEST || Number(spec.classRevision) >= newest) return;
+  if (await isRollingOutTo(cluster, newest, world)) return;
+  world.warnings.push(
     `Cluster ${metadata.name} stays on revision ${spec.classRevision} of ClusterClass ${spec.class}; ` +
       `to move it, set its classRevision to ${newest} or latest`,
-  ];
+  );
 }
 
-/** Fills in what an unset field keeps, and checks the cluster against its class's revision. Returns warnings. */
-export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: World): Promise<string[]> {
+/** A cluster that names no revision stays on the one that it has. A new one, or one of another class, gets the newest. */
+async function defaultRevision(
+  { metadata, spec }: Whole<Cluster>,
+  stored: ClusterSpec | undefined,
+  newest: number,
+  world: World,
+): Promise<string> {
+  if (stored?.class !== spec.class) return String(newest);
+  if (stored.classRevision !== LATEST) return stored.classRevision;
+  const storedClass = await world.stored(kinds.clusterClass, metadata.project, spec.class);
+  return String(storedClass?.metadata.generation);
+}
+
+/** Returns why the cluster cannot move from its stored class to this one, if it cannot. */
+async function findClassChangeProblem(
+  stored: ClusterSpec | undefined,
+  { metadata, spec }: Whole<ClusterClass>,
+  world: World,
+): Promise<string | undefined> {
+  if (stored === undefined || stored.class === metadata.name) return undefined;
+  const oldProvisioner = (await world.stored(kinds.clusterClass, metadata.project, stored.class))?.spec.provisioner;
+  if (!oldProvisioner || oldProvisioner === spec.provisioner) return undefined;
+  return `has the provisioner ${spec.provisioner}, and the cluster was built with ${oldProvisioner}; make a new cluster`;
+}
+
+async function findRevision({ metadata, spec }: Whole<Cluster>, world: World): Promise<ClusterClassSpec | undefined> {
+  const name = classRevisionName(spec.class, spec.classRevision);
+  return (await world.find(kinds.clusterClassRevision, metadata.project, name))?.spec;
+}
+
+/** Fills in the fields that keep their stored values when they are unset, and checks the cluster against its class. */
+export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: World): Promise<void> {
   const { metadata, spec } = cluster;
-  const { project } = metadata;
-  const clusterClass = await world.find(kinds.clusterClass, project, spec.class);
-  if (clusterClass === undefined) return [];
+  const clusterClass = await world.find(kinds.clusterClass, metadata.project, spec.class);
+  if (clusterClass === undefined) return;
   const newest = await newestRevision(world, clusterClass);
   const running = await runningCluster(cluster, world);
-  const before = running?.cluster.spec;
+  const stored = running?.cluster.spec;
 
-  const kept = keepRolloutValues(cluster, before);
-  if (world.hasServer) spec.paused = (spec.paused ?? before?.paused) || undefined;
-  if (spec.classRevision === "" && world.hasServer) {
-    const followed = (await world.stored(kinds.clusterClass, project, spec.class))?.metadata.generation;
-    if (before?.class !== spec.class) spec.classRevision = String(newest);
-    else spec.classRevision = before.classRevision === LATEST ? String(followed) : before.classRevision;
-  }
-  const provisioner = before && (await world.stored(kinds.clusterClass, project, before.class))?.spec.provisioner;
-  if (provisioner && provisioner !== clusterClass.spec.provisioner && before.class !== spec.class) {
-    field
-      .at("class")
-      .report(
-        `has the provisioner ${clusterClass.spec.provisioner}, and the cluster was built with ${provisioner}; make a new cluster`,
-      );
-    return [];
+  const rolloutWarnings = keepRolloutValues(cluster, stored);
+  if (world.hasServer) {
+    spec.paused = (spec.paused ?? stored?.paused) || undefined;
+    spec.classRevision ||= await defaultRevision(cluster, stored, newest, world);
   }
 
-  let classSpec = clusterClass.spec;
-  let named = `ClusterClass ${spec.class}`;
-  if (world.hasServer && spec.classRevision !== LATEST && Number(spec.classRevision) !== newest) {
-    const revision = await world.find(
-      kinds.clusterClassRevision,
-      project,
-      classRevisionName(spec.class, spec.classRevision),
-    );
-    if (revision === undefined) {
-      field.at("classRevision").report(`${named} has no revision ${spec.classRevision}; its newest is ${newest}`);
-      return [];
-    }
-    classSpec = revision.spec;
-    named = `the cluster is on revision ${spec.classRevision} of ${named} (set classRevision to move it), which`;
+  const classChangeProblem = await findClassChangeProblem(stored, clusterClass, world);
+  if (classChangeProblem) {
+    field.at("class").report(classChangeProblem);
+    return;
   }
+
+  let className = `ClusterClass ${spec.class}`;
+  const isOldRevision = world.hasServer && wantedRevision(cluster, newest) !== newest;
+  const classSpec = isOldRevision ? await findRevision(cluster, world) : clusterClass.spec;
+  if (classSpec === undefined) {
+    field.at("classRevision").report(`${className} has no revision ${spec.classRevision}; its newest is ${newest}`);
+    return;
+  }
+  if (isOldRevision) {
+    className = `the cluster is on revision ${spec.classRevision} of ${className} (set classRevision to move it), which`;
+  }
+
   await loadEnginesFor(classSpec);
   const blueprint = new Blueprint(cluster, classSpec);
-  if (!(await checkCost(blueprint, running, field, world))) return [];
-  const warnings = await checkMerged(
-    blueprint,
-    running,
-    { name: named, isOld: classSpec !== clusterClass.spec },
-    field,
-    world,
-  );
-  return [...kept, ...warnings, ...(world.hasServer ? await behindWarning(cluster, newest, world) : [])];
+  if (!(await checkCost(blueprint, running, field, world))) return;
+  const warnings = await checkMerged({ blueprint, running, className, isOldRevision, field, world });
+  world.warnings.push(...rolloutWarnings, ...warnings);
+  if (world.hasServer) await warnIfBehind(cluster, newest, world);
 }
 
-/** Checks an edited class against its stored clusters that are not part of the apply. Returns warnings. */
-export async function checkFollowers(clusterClass: Whole<ClusterClass>, field: Field, world: World): Promise<string[]> {
+async function checkFollower(
+  cluster: Whole<Cluster>,
+  classSpec: ClusterClassSpec,
+  classField: Field,
+  world: World,
+): Promise<void> {
+  const field = classField.quoting(`Cluster ${cluster.metadata.name} follows this class, and would break at `);
+  const blueprint = new Blueprint(cluster, classSpec);
+  const running = await runningCluster(cluster, world);
+  if (!(await checkCost(blueprint, running, field, world))) return;
+  const warnings = await checkMerged({
+    blueprint,
+    running,
+    className: "the class",
+    isOldRevision: false,
+    field,
+    world,
+  });
+  world.warnings.push(...warnings);
+}
+
+/** Checks an edited class against those of its stored clusters that are not part of the apply. */
+export async function checkFollowers(clusterClass: Whole<ClusterClass>, root: Field, world: World): Promise<void> {
   const { project, name } = clusterClass.metadata;
-  const provisioner = (await world.stored(kinds.clusterClass, project, name))?.spec.provisioner;
-  if (provisioner && provisioner !== clusterClass.spec.provisioner) {
-    field.at("provisioner").report(`cannot be changed from ${provisioner}; declare another ClusterClass`);
-    return [];
+  const field = root.at("spec");
+  const oldProvisioner = (await world.stored(kinds.clusterClass, project, name))?.spec.provisioner;
+  if (oldProvisioner && oldProvisioner !== clusterClass.spec.provisioner) {
+    field.at("provisioner").report(`cannot be changed from ${oldProvisioner}; declare another ClusterClass`);
+    return;
   }
+
   const newest = await newestRevision(world, clusterClass);
-  const warnings: string[] = [];
   const pacer = new Pacer();
   for (const cluster of await world.allStored(kinds.cluster, project)) {
     const { metadata, spec } = cluster;
     if (spec.class !== name || metadata.deletingSince || world.given(kinds.cluster, project, metadata.name)) continue;
-    warnings.push(...(await behindWarning(cluster, newest, world)));
-    if (spec.classRevision !== LATEST) continue;
-    const place = field.quoting(`Cluster ${metadata.name} follows this class, and would break at `);
-    const blueprint = new Blueprint(cluster, clusterClass.spec);
-    const running = await runningCluster(cluster, world);
-    if (await checkCost(blueprint, running, place, world))
-      warnings.push(...(await checkMerged(blueprint, running, { name: "the class", isOld: false }, place, world)));
-    await pacer.giveWay();
+    if (spec.classRevision === LATEST) {
+      await checkFollower(cluster, clusterClass.spec, field, world);
+      await pacer.giveWay();
+    } else {
+      await warnIfBehind(cluster, newest, world);
+    }
   }
-  return warnings;
 }

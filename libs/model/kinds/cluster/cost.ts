@@ -1,4 +1,5 @@
-// Limits the work of laying a cluster over its class, which its controller repeats at every pass, and the size of the result.
+// Limits the work of laying a cluster over its class, and the size of the result. The cluster's controller repeats
+// that work at every pass.
 import { deepEqual } from "fast-equals";
 import { type ClusterClassSpec, type GroupClass, InfrastructureSpec, MachineSpec } from "../../../api/index.js";
 import { classRevisionName, kinds } from "../../../api/kinds.js";
@@ -12,23 +13,25 @@ import type { RunningCluster } from "../../rules/running-cluster.js";
 import { checkDepth } from "../../rules/sizes.js";
 import type { World } from "../../rules/world.js";
 
+/** A cluster's infrastructure and the sections of its groups, with the patches applied. */
 type Rendering = {
   infrastructure: InfrastructureSpec;
   sections: Map<WantedGroup, GroupClass>;
-  /** Where in the cluster the limit was passed, if it was, and in which patch, if in one. */
+  /** Where in the cluster the limit was passed, and in which patch. It is undefined if the limit was not passed. */
   excess: Readonly<{ path: (string | number)[]; patch: string | undefined }> | undefined;
 };
 
-/** As in a class: the resource, its spec and its workers. */
+/** In a class, a group lies below three messages: the resource, its spec and its workers. */
 const LEVELS_ABOVE_GROUP = 3;
 
-/** Does what admission and the controller will do, and stops at the limit. */
+/** Applies the patches as admission and the controller will, and stops at the limit. */
 function renderWithinLimit(blueprint: Blueprint): Rendering {
   const { cluster, classSpec } = blueprint;
   const rendering: Rendering = { infrastructure: InfrastructureSpec.create(), sections: new Map(), excess: undefined };
   let path: (string | number)[] = ["variables"];
   let patch: string | undefined;
 
+  /** Renders a group, or the infrastructure if there is none. */
   function render(group: WantedGroup | undefined): void {
     path = group?.path ?? ["class"];
     patch = undefined;
@@ -48,10 +51,12 @@ function renderWithinLimit(blueprint: Blueprint): Rendering {
 
   const fits = fitsCost(MAX_COST_STEPS, () => {
     for (const { name, schema } of classSpec.variables) {
-      if (schema && Object.hasOwn(cluster.spec.variables, name))
+      if (schema && Object.hasOwn(cluster.spec.variables, name)) {
         engines().conform(schema, cluster.spec.variables[name]);
+      }
     }
-    for (const group of [undefined, ...blueprint.groups]) render(group);
+    render(undefined);
+    for (const group of blueprint.groups) render(group);
   });
   return fits ? rendering : { ...rendering, excess: { path, patch } };
 }
@@ -63,7 +68,10 @@ async function storedClassSpecOf({ cluster }: RunningCluster, world: World): Pro
   return (await world.stored(kinds.clusterClassRevision, project, name))?.spec;
 }
 
-/** A cluster that was stored before there was a limit can be scaled, upgraded and paused, as long as its cost stays. */
+/**
+ * Whether the stored cluster is over the limit too, with the same inputs. A cluster that was stored before there was a
+ * limit can still be scaled, upgraded and paused.
+ */
 async function wasAsCostly(blueprint: Blueprint, running: RunningCluster | undefined, world: World): Promise<boolean> {
   const classSpec = running && (await storedClassSpecOf(running, world));
   if (running === undefined || classSpec === undefined) return false;
@@ -80,7 +88,10 @@ async function wasAsCostly(blueprint: Blueprint, running: RunningCluster | undef
 const bytesOf = (template: MachineSpec | undefined): number =>
   template ? MachineSpec.encode(template).finish().length : 0;
 
-/** Patches can make of a group what no class could declare, and each of its machines is stored with a copy. */
+/**
+ * Checks the size of the patched groups. Patches can make a group larger than any class could declare, and each machine
+ * is stored with a copy.
+ */
 function checkResult(
   blueprint: Blueprint,
   { infrastructure, sections }: Rendering,
@@ -94,14 +105,17 @@ function checkResult(
     const patched = item.quoting("as it comes out of the class, ");
     checkDepth("oakum.topology.v1.GroupClass", section, patched, LEVELS_ABOVE_GROUP);
     const bytes = bytesOf(blueprint.templateOf(group, section, infrastructure));
-    if (bytes > MAX_RESOURCE_BYTES)
+    if (bytes > MAX_RESOURCE_BYTES) {
       item.report(
         "the class's patches make its machines' settings larger than 1 MiB; put large files in a HostProfile",
       );
+    }
     const stored = running?.groups.get(group.name)?.record.spec;
     addedBytes += bytes * (group.topology.replicas ?? stored?.replicas ?? 1);
     addedBytes -= bytesOf(stored?.template) * (stored?.replicas ?? 0);
   }
+
+  // Only the cluster with which the apply passes the limit is reported.
   const hadRoom = world.addedMachineBytes <= MAX_APPLY_BYTES;
   world.addedMachineBytes += Math.max(0, addedBytes);
   if (hadRoom && world.addedMachineBytes > MAX_APPLY_BYTES && !world.isFirstLook) {
@@ -112,7 +126,7 @@ function checkResult(
   }
 }
 
-/** Returns whether the cluster may be laid over its class with no limit, as the other checks do. */
+/** Returns whether it is safe to lay the cluster over its class without a limit, as the other checks do. */
 export async function checkCost(
   blueprint: Blueprint,
   running: RunningCluster | undefined,
@@ -123,8 +137,12 @@ export async function checkCost(
   if (world.hasCostlyCluster) return false;
   const rendering = renderWithinLimit(blueprint);
   const { excess } = rendering;
-  if (excess === undefined) checkResult(blueprint, rendering, running, field, world);
-  if (excess === undefined || (await wasAsCostly(blueprint, running, world))) return true;
+  if (excess === undefined) {
+    checkResult(blueprint, rendering, running, field, world);
+    return true;
+  }
+  if (await wasAsCostly(blueprint, running, world)) return true;
+
   world.hasCostlyCluster = true;
   if (!world.isFirstLook) field.at(...excess.path).report(excess.patch ? `${excess.patch}: ${TOO_COSTLY}` : TOO_COSTLY);
   return false;

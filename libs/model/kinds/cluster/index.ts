@@ -15,7 +15,7 @@ export const cluster: KindDefinition<Whole<Cluster>> = {
     // A cluster is laid over its class only if the class is valid by itself, too.
     const givenClass = world.given(kinds.clusterClass, resource.metadata.project, resource.spec.class);
     if (givenClass && world.invalid.has(givenClass)) return;
-    world.warnings.push(...(await bindCluster(resource, root.at("spec"), world)));
+    await bindCluster(resource, root.at("spec"), world);
   },
   adminOnly: false,
   columns({ spec, status }) {

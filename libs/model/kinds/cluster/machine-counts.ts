@@ -1,45 +1,45 @@
-// The limits on machines. What is stored already may be past them: it can then stay as it is or shrink, but not grow.
+// The limits on the size of a cluster. A stored cluster that is past them can stay as it is or shrink, but not grow.
 import type { Cluster, GroupTopology } from "../../../api/index.js";
 import type { Whole } from "../../../api/kinds.js";
 import { CONTROL_PLANE } from "../../../api/labels.js";
 import type { Field } from "../../manifest/field.js";
 import { MAX_CLUSTER_GROUPS, MAX_CLUSTER_MACHINES, withCommas } from "../../manifest/limits.js";
-import { type RunningCluster, runningCluster } from "../../rules/running-cluster.js";
+import { runningCluster } from "../../rules/running-cluster.js";
 import type { World } from "../../rules/world.js";
 
 function workerGroupsOf({ spec }: Whole<Cluster>): GroupTopology[] {
   return [...(spec.workers?.deployments ?? []), ...(spec.workers?.pools ?? [])];
 }
 
-/** How many machines a cluster asks for. A group with no `replicas` keeps the size that `sizeOf` gives. */
+/** Returns how many machines a cluster asks for. A group with no `replicas` keeps the size that `sizeOf` gives. */
 export function wantedMachines(cluster: Whole<Cluster>, sizeOf: (group: string) => number | undefined): number {
   const { version, controlPlane } = cluster.spec;
-  const inControlPlane = version === "" ? 0 : (controlPlane?.replicas ?? sizeOf(CONTROL_PLANE) ?? 1);
-  return workerGroupsOf(cluster).reduce(
-    (sum, { name, replicas }) => sum + (replicas ?? sizeOf(name) ?? 1),
-    inControlPlane,
-  );
+  let total = version === "" ? 0 : (controlPlane?.replicas ?? sizeOf(CONTROL_PLANE) ?? 1);
+  for (const { name, replicas } of workerGroupsOf(cluster)) total += replicas ?? sizeOf(name) ?? 1;
+  return total;
 }
 
-/** Returns how many machines the cluster gains, unless that is refused. */
-function checkCluster(cluster: Whole<Cluster>, running: RunningCluster | undefined, field: Field): number {
+/** Checks the limits, and returns how many machines the cluster gains. A cluster that is too large gains none. */
+export async function countNewMachines(cluster: Whole<Cluster>, root: Field, world: World): Promise<number> {
+  const field = root.at("spec", "workers");
+  const running = await runningCluster(cluster, world);
+
   const groups = workerGroupsOf(cluster).length;
-  if (groups > Math.max(MAX_CLUSTER_GROUPS, running ? workerGroupsOf(running.cluster).length : 0))
-    field.report(
-      `one cluster is limited to ${MAX_CLUSTER_GROUPS} groups, and this has ${groups}; split it into several`,
-    );
+  const groupsBefore = running ? workerGroupsOf(running.cluster).length : 0;
+  if (groups > Math.max(MAX_CLUSTER_GROUPS, groupsBefore)) {
+    const limit = `one cluster is limited to ${MAX_CLUSTER_GROUPS} groups`;
+    field.report(`${limit}, and this has ${groups}; split it into several`);
+  }
 
   const sizeOf = (group: string): number | undefined => running?.groups.get(group)?.record.spec.replicas;
-  const wanted = wantedMachines(cluster, sizeOf);
-  const before = running ? wantedMachines(running.cluster, sizeOf) : 0;
-  if (wanted <= Math.max(MAX_CLUSTER_MACHINES, before)) return Math.max(0, wanted - before);
-  field.report(
-    `one cluster is limited to ${withCommas(MAX_CLUSTER_MACHINES)} machines, and this asks for ${withCommas(wanted)}; ` +
-      "lower replicas, or split it into several clusters",
-  );
-  return 0;
-}
-
-export async function countNewMachines(cluster: Whole<Cluster>, root: Field, world: World): Promise<number> {
-  return checkCluster(cluster, await runningCluster(cluster, world), root.at("spec", "workers"));
+  const machines = wantedMachines(cluster, sizeOf);
+  const machinesBefore = running ? wantedMachines(running.cluster, sizeOf) : 0;
+  if (machines > Math.max(MAX_CLUSTER_MACHINES, machinesBefore)) {
+    const limit = `one cluster is limited to ${withCommas(MAX_CLUSTER_MACHINES)} machines`;
+    field.report(
+      `${limit}, and this asks for ${withCommas(machines)}; lower replicas, or split it into several clusters`,
+    );
+    return 0;
+  }
+  return Math.max(0, machines - machinesBefore);
 }

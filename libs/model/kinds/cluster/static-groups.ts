@@ -1,6 +1,7 @@
+// Checks a group whose provider uses existing hosts, and so cannot start a new machine whenever it needs one.
 import { deepEqual } from "fast-equals";
-import { type MachineSpec, type ProviderSpec, StrategyType } from "../../../api/index.js";
-import { kinds } from "../../../api/kinds.js";
+import { type Host, type MachineSpec, type ProviderSpec, StrategyType } from "../../../api/index.js";
+import { kinds, type Whole } from "../../../api/kinds.js";
 import { CLUSTER_LABEL, groupOf } from "../../../api/labels.js";
 import { rollingLimits } from "../../cluster/amounts.js";
 import type { Blueprint, WantedGroup } from "../../cluster/blueprint.js";
@@ -13,43 +14,64 @@ import type { World } from "../../rules/world.js";
 
 export type StaticGroup = Readonly<{ group: WantedGroup; template: MachineSpec; provider: ProviderSpec }>;
 
-/** Refuses a change that replaces a static group's machines and could not take its first step. */
+async function hasMachineToReplace(
+  { cluster }: Blueprint,
+  { group, template }: StaticGroup,
+  world: World,
+): Promise<boolean> {
+  const { project, name } = cluster.metadata;
+  const hosts = await world.allStored(kinds.host, project);
+  const hostsByName = new Map(hosts.map((host) => [host.metadata.name, host]));
+  const machines = await world.allStored(kinds.machine, project);
+  return machines.some((machine) => {
+    const isInGroup = machine.metadata.labels[CLUSTER_LABEL] === name && groupOf(machine) === group.name;
+    return isInGroup && fieldsNeedingReplacement(machine, hostsByName.get(machine.metadata.name), template).length > 0;
+  });
+}
+
+/** A host that the Provider lists counts as spare even before it has enrolled. */
+function hasSpareHost(hosts: readonly Whole<Host>[], { template, provider }: StaticGroup): boolean {
+  const enrolled = new Set(hosts.map(({ metadata }) => metadata.name));
+  const notYetEnrolled = Object.entries(listedHostsOf(provider)).filter(([name]) => !enrolled.has(name));
+  return (
+    hosts.some((host) => isUnused(host) && suits(template, host.metadata.labels)) ||
+    notYetEnrolled.some(([, { labels }]) => suits(template, labels))
+  );
+}
+
+/** Refuses a change that replaces the group's machines if there is no spare host for its first step. */
 export async function checkStaticGroup(
   blueprint: Blueprint,
-  { group, template, provider }: StaticGroup,
+  staticGroup: StaticGroup,
   running: RunningCluster | undefined,
   field: Field,
   world: World,
 ): Promise<void> {
-  if (template.hostSelector === undefined)
-    return field.report(`Provider ${template.provider} is static, so the class needs a machine.hostSelector`);
-  const record = running?.groups.get(group.name)?.record;
-  if (record === undefined || record.status.replicas === 0) return;
+  const { group, template } = staticGroup;
+  if (template.hostSelector === undefined) {
+    field.report(`Provider ${template.provider} is static, so the class needs a machine.hostSelector`);
+    return;
+  }
+  const stored = running?.groups.get(group.name)?.record;
+  if (stored === undefined || stored.status.replicas === 0) return;
+
   const { strategy } = blueprint.settingsOf(group, true);
-  const version = group.topology.version || blueprint.cluster.spec.version;
-  const rolls = strategy.type === StrategyType.ROLLING_UPDATE && !group.deferred && version !== record.spec.version;
-  const replicas = group.topology.replicas ?? record.spec.replicas;
+  const replicas = group.topology.replicas ?? stored.spec.replicas;
   const { surge, unavailable } = rollingLimits(strategy, replicas);
-  const needsSpare = surge > 0 && unavailable === 0 && replicas >= record.status.replicas;
-  if (!needsSpare || (!rolls && deepEqual(template, record.spec.template))) return;
+  const addsBeforeRemoving = surge > 0 && unavailable === 0 && replicas >= stored.status.replicas;
+  if (!addsBeforeRemoving) return;
 
-  const { project, name: cluster } = blueprint.cluster.metadata;
-  const hosts = await world.allStored(kinds.host, project);
-  const hostsByName = new Map(hosts.map((host) => [host.metadata.name, host]));
-  const replacesAny = (await world.allStored(kinds.machine, project)).some(
-    (machine) =>
-      machine.metadata.labels[CLUSTER_LABEL] === cluster &&
-      groupOf(machine) === group.name &&
-      fieldsNeedingReplacement(machine, hostsByName.get(machine.metadata.name), template).length > 0,
-  );
-  if (!rolls && !replacesAny) return;
+  const version = group.topology.version || blueprint.cluster.spec.version;
+  const upgradesByReplacing =
+    strategy.type === StrategyType.ROLLING_UPDATE && !group.deferred && version !== stored.spec.version;
+  const templateChanges = !deepEqual(template, stored.spec.template);
+  const replacesMachines =
+    upgradesByReplacing || (templateChanges && (await hasMachineToReplace(blueprint, staticGroup, world)));
+  if (!replacesMachines) return;
 
-  const coming = Object.entries(listedHostsOf(provider)).flatMap(([name, { labels }]) =>
-    hosts.some(({ metadata }) => metadata.name === name) ? [] : [labels],
-  );
-  const spare = [...hosts.filter(isUnused).map(({ metadata }) => metadata.labels), ...coming];
-  if (!spare.some((labels) => suits(template, labels)))
-    field.report(
-      "this replaces its machines, and no spare host is there to surge to; enrol one, or set strategy.maxSurge to 0",
-    );
+  const hosts = await world.allStored(kinds.host, blueprint.cluster.metadata.project);
+  if (!hasSpareHost(hosts, staticGroup)) {
+    const remedy = "enrol one, or set strategy.maxSurge to 0";
+    field.report(`this replaces its machines, and no spare host is there to surge to; ${remedy}`);
+  }
 }

@@ -7,9 +7,7 @@ import { admitRollout, checkRollout } from "./admit.js";
 
 export const rollout: KindDefinition<Whole<Rollout>> = {
   admit: admitRollout,
-  async checkAgainstOthers(resource, root, world): Promise<void> {
-    world.warnings.push(...(await checkRollout(resource, root.at("spec"), world)));
-  },
+  checkAgainstOthers: checkRollout,
   adminOnly: false,
   columns({ spec, status }) {
     const { arrived, total, waves } = progressOf(status);

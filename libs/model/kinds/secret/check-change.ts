@@ -12,8 +12,7 @@ type SecretUse = Readonly<{ user: string; secret: SecretKey | undefined }>;
 
 /** Admission can read only a Secret that is being applied. A stored one is checked when a machine is started. */
 async function checkCloudInit({ metadata, spec }: Whole<Secret>, root: Field, world: World): Promise<void> {
-  const project =
-    world.given(kinds.project, "", metadata.project) ?? (await world.stored(kinds.project, "", metadata.project));
+  const project = await world.peek(kinds.project, "", metadata.project);
   const used = project?.spec.instances?.cloudInitSecret;
   if (used?.name !== metadata.name) return;
 

@@ -1,4 +1,4 @@
-import type { Subnet } from "../../../api/index.js";
+import type { Subnet, SubnetSpec } from "../../../api/index.js";
 import { kinds, type Whole } from "../../../api/kinds.js";
 import { addressIn, isAddress, isInNetwork, normalAddress, numberOf, parseNetwork } from "../../../base/networks.js";
 import { quote } from "../../../base/text.js";
@@ -8,6 +8,56 @@ import { capabilitiesOf } from "../../providers/index.js";
 import { checkProviderName } from "../../rules/machine.js";
 import type { World } from "../../rules/world.js";
 
+type ParsedNetwork = NonNullable<ReturnType<typeof parseNetwork>>;
+
+const addressOf = (cidr: string): string => cidr.split("/")[0] ?? "";
+const formatCidr = (network: ParsedNetwork): string => `${addressIn(network, network.first)}/${network.prefix}`;
+
+/** Normalises `cidr`, and returns the network if it is one. */
+function admitCidr(spec: SubnetSpec, field: Field): ParsedNetwork | undefined {
+  const network = parseNetwork(spec.cidr);
+  if (network === undefined) {
+    field.report(`${quote(spec.cidr)} is not a network, such as 10.0.0.0/24`);
+    return undefined;
+  }
+  if (numberOf(addressOf(spec.cidr)) !== network.first) {
+    field.report(`names an address inside its network; did you mean ${formatCidr(network)}?`);
+  }
+  if (network.last - network.first < 3n) field.report("is too small to hold a host and its gateway");
+  spec.cidr = formatCidr(network);
+  return network;
+}
+
+/** Returns the address in its normal form, or the empty string if no host of the network can have it. */
+function admitHostAddress(address: string, network: ParsedNetwork, field: Field): string {
+  const cidr = formatCidr(network);
+  if (isInNetwork(cidr, address) && ![network.first, network.last].includes(numberOf(address))) {
+    return normalAddress(address);
+  }
+  field.report(`${quote(address)} is not a usable address of ${cidr}`);
+  return "";
+}
+
+function admitRouting(spec: SubnetSpec, network: ParsedNetwork, field: Field): void {
+  const isMadeByOakum = spec.provider !== "" && spec.providerId === "";
+  if (spec.gateway !== "") spec.gateway = admitHostAddress(spec.gateway, network, field.at("gateway"));
+  else if (isMadeByOakum) spec.gateway = addressIn(network, network.first + 1n);
+
+  for (const [index, route] of spec.routes.entries()) {
+    if (!parseNetwork(route.to)) field.at("routes", index, "to").report(`${quote(route.to)} is not a network`);
+    route.via = admitHostAddress(route.via, network, field.at("routes", index, "via"));
+  }
+}
+
+function admitContainerRange(range: string, network: ParsedNetwork, field: Field): string {
+  if (range === "") return range;
+  const ends = range.split("-").map((end) => admitHostAddress(end.trim(), network, field));
+  const [first, last] = ends;
+  const isBackwards = first && last && numberOf(first) > numberOf(last);
+  if (ends.length !== 2 || isBackwards) field.report("must be FIRST-LAST, with the lower address first");
+  return ends.join("-");
+}
+
 export function admitSubnet({ spec }: Whole<Subnet>, field: Field): void {
   spec.space ||= DEFAULT_SPACE;
   field.at("space").requireName(spec.space);
@@ -15,54 +65,39 @@ export function admitSubnet({ spec }: Whole<Subnet>, field: Field): void {
   else if (spec.providerId !== "") field.at("provider").report("is required with providerId");
   checkProviderName(spec.providerId, field.at("providerId"));
   field.at("zones").requireDistinct(spec.zones);
-  for (const [at, server] of spec.dns.entries())
-    if (!isAddress(server)) field.at("dns", at).report(`${quote(server)} is not an IP address`);
+  for (const [index, server] of spec.dns.entries()) {
+    if (!isAddress(server)) field.at("dns", index).report(`${quote(server)} is not an IP address`);
+  }
 
-  const network = parseNetwork(spec.cidr);
-  if (network === undefined) {
-    field.at("cidr").report(`${quote(spec.cidr)} is not a network, such as 10.0.0.0/24`);
-    return;
-  }
-  const cidr = `${addressIn(network, network.first)}/${network.prefix}`;
-  if (numberOf(spec.cidr.split("/")[0] ?? "") !== network.first)
-    field.at("cidr").report(`names an address inside its network; did you mean ${cidr}?`);
-  if (network.last - network.first < 3n) field.at("cidr").report("is too small to hold a host and its gateway");
-  spec.cidr = cidr;
-  const inside = (address: string, place: Field): string => {
-    const isUsable = isInNetwork(cidr, address) && ![network.first, network.last].includes(numberOf(address));
-    if (!isUsable) place.report(`${quote(address)} is not a usable address of ${cidr}`);
-    return isUsable ? normalAddress(address) : "";
-  };
-  if (spec.gateway !== "") spec.gateway = inside(spec.gateway, field.at("gateway"));
-  else if (spec.provider !== "" && spec.providerId === "") spec.gateway = addressIn(network, network.first + 1n);
-  for (const [at, route] of spec.routes.entries()) {
-    if (!parseNetwork(route.to)) field.at("routes", at, "to").report(`${quote(route.to)} is not a network`);
-    route.via = inside(route.via, field.at("routes", at, "via"));
-  }
-  if (spec.containerRange === "") return;
-  const ends = spec.containerRange.split("-").map((end) => inside(end.trim(), field.at("containerRange")));
-  const [first, last] = ends;
-  if (ends.length !== 2 || (first && last && numberOf(first) > numberOf(last)))
-    field.at("containerRange").report("must be FIRST-LAST, with the lower address first");
-  spec.containerRange = ends.join("-");
+  const network = admitCidr(spec, field.at("cidr"));
+  if (network === undefined) return;
+  admitRouting(spec, network, field);
+  spec.containerRange = admitContainerRange(spec.containerRange, network, field.at("containerRange"));
 }
 
+const overlap = (a: string, b: string): boolean => isInNetwork(a, addressOf(b)) || isInNetwork(b, addressOf(a));
+
+/** Checks a Subnet against its stored version, its provider and the other Subnets. */
 export async function checkSubnet({ metadata, spec }: Whole<Subnet>, root: Field, world: World): Promise<void> {
   const field = root.at("spec");
   const { project, name } = metadata;
   const stored = await world.stored(kinds.subnet, project, name);
-  if (stored && stored.spec.cidr !== spec.cidr)
+  if (stored && stored.spec.cidr !== spec.cidr) {
     field.at("cidr").report(`cannot be changed from ${stored.spec.cidr}; declare another Subnet`);
+  }
+
   const provider = spec.provider ? (await world.find(kinds.provider, project, spec.provider))?.spec : undefined;
-  if (provider && !capabilitiesOf(provider).hasNetworks)
-    field
-      .at("provider")
-      .report(`a ${provider.type} provider has no networks; remove this, and containers can still use it`);
+  if (provider && !capabilitiesOf(provider).hasNetworks) {
+    const remedy = "remove this, and containers can still use it";
+    field.at("provider").report(`a ${provider.type} provider has no networks; ${remedy}`);
+  }
+
+  // Two subnets that overlap could give out one address twice.
   for (const otherName of await world.names(kinds.subnet, project)) {
-    const other = otherName === name ? undefined : (await world.find(kinds.subnet, project, otherName))?.spec;
-    const overlaps = (a: string, b: string): boolean => isInNetwork(a, b.split("/")[0] ?? "");
-    // Two of them could give out one address twice.
-    if (other && (overlaps(spec.cidr, other.cidr) || overlaps(other.cidr, spec.cidr)))
-      field.at("cidr").report(`overlaps ${other.cidr} of Subnet ${otherName}; move one`);
+    if (otherName === name) continue;
+    const other = await world.find(kinds.subnet, project, otherName);
+    if (other && overlap(spec.cidr, other.spec.cidr)) {
+      field.at("cidr").report(`overlaps ${other.spec.cidr} of Subnet ${otherName}; move one`);
+    }
   }
 }
