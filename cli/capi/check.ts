@@ -1,5 +1,4 @@
 // Puts drafts through the validation that `oakum validate` uses.
-
 import type { Bootstrap } from "../../libs/api/index.js";
 import { type Entry, isKind, type Kind, kinds } from "../../libs/api/kinds.js";
 import { describeMessage } from "../../libs/api/schema.js";
@@ -9,21 +8,22 @@ import { childPath } from "../../libs/model/manifest/field.js";
 import { MessageReader } from "../../libs/model/manifest/read-message.js";
 import type { ManifestProblem } from "../../libs/model/manifest/source.js";
 import type { CapiDocument } from "./documents.js";
-import { type Fields, type Layout, layOut, treeOf } from "./draft.js";
-import type { Part } from "./part.js";
+import { type DraftFields, type Layout, layOut, toTree } from "./draft.js";
+import type { InputNode } from "./input-node.js";
 import { whyUnfilled } from "./placeholders.js";
 import { whyNotFile, whyNotFlag } from "./platform.js";
 
-export type Draft = Readonly<{ kind: Kind; document: CapiDocument; fields: Fields }>;
+/** A class or a cluster that is being converted. */
+export type Draft = Readonly<{ kind: Kind; document: CapiDocument; fields: DraftFields }>;
 export type Fault = Readonly<{ path: string; message: string }>;
 
-/** `entry` is normalised if there are no faults. */
-export type Verdict = Readonly<{ layout: Layout; entry: Entry; faults: readonly Fault[] }>;
+/** The result of checking a draft. `entry` is normalised if there are no faults. */
+export type DraftCheck = Readonly<{ layout: Layout; entry: Entry; faults: readonly Fault[] }>;
 
-function read({ kind, fields }: Draft, without: readonly Part[]): Verdict {
+function readDraft({ kind, fields }: Draft, without: readonly InputNode[]): DraftCheck {
   const layout = layOut(fields, without);
   const problems: ManifestProblem[] = [];
-  const message = new MessageReader(problems).message(describeMessage(kind.typeName), treeOf(layout.value), "");
+  const message = new MessageReader(problems).message(describeMessage(kind.typeName), toTree(layout.value), "");
   const unfilled = layout.texts.flatMap(([path, text]) => {
     const reason = whyUnfilled(text);
     return reason ? [{ path, message: reason }] : [];
@@ -59,11 +59,12 @@ function platformFaults([clusterClass, cluster]: readonly Entry[]): Fault[] {
   });
 }
 
-/** Checks a class alone, or a cluster with its class. What came from the parts in `without` is passed over. */
-export async function check(draft: Draft, itsClass?: Draft, without: readonly Part[] = []): Promise<Verdict> {
-  const own = read(draft, without);
+/** Checks a class alone, or a cluster with its class. What came from the parts in `without` is skipped. */
+export async function check(draft: Draft, classDraft?: Draft, without: readonly InputNode[] = []): Promise<DraftCheck> {
+  const own = readDraft(draft, without);
   if (own.faults.length > 0) return own;
-  const input = itsClass ? [read(itsClass, without).entry, own.entry] : [own.entry];
+
+  const input = classDraft ? [readDraft(classDraft, without).entry, own.entry] : [own.entry];
   const { entries, problems } = await admit(input, "anything");
   const faults =
     problems.length > 0 ? problems.filter(({ index }) => index === input.length - 1) : platformFaults(entries);

@@ -1,27 +1,28 @@
+// Converts a ClusterClass, with the templates that it refers to.
 import type { GroupList } from "../../libs/model/cluster/blueprint.js";
 import { bootstrapOf, rolesOf } from "./bootstrap.js";
 import { type CapiDocument, findDocument, namespaceIn } from "./documents.js";
-import { carry, compact, essential, type Fields } from "./draft.js";
+import { carry, compact, type DraftFields, essential } from "./draft.js";
 import { metadataOf, nodeLabelsOf, settingsOf, strategyOf, timeoutsOf } from "./groups.js";
+import { InputNode } from "./input-node.js";
 import { Namer } from "./names.js";
-import { Part } from "./part.js";
 import { type PatchedGroup, patchesOf } from "./patches.js";
 import { variablesOf } from "./variables.js";
 
 export interface ConvertedClass {
   readonly document: CapiDocument;
-  readonly spec: Fields;
+  readonly spec: DraftFields;
   readonly groups: readonly PatchedGroup[];
-  /** The spec of its infrastructure cluster's template. */
-  readonly infrastructure: Part | undefined;
+  /** The spec of the template of the class's infrastructure cluster. */
+  readonly infrastructure: InputNode | undefined;
 }
 
 export const WORKER_LISTS = { deployments: "workers.machineDeployments", pools: "workers.machinePools" } as const;
 
-type Context = Readonly<{ owner: CapiDocument; documents: readonly CapiDocument[]; provider: string }>;
+type ClassContext = Readonly<{ owner: CapiDocument; documents: readonly CapiDocument[]; provider: string }>;
 
-/** The template that a section refers to. */
-function findTemplate({ owner, documents }: Context, section: Part): CapiDocument | undefined {
+/** Returns the template that a section refers to, and marks it as used. */
+function findTemplate({ owner, documents }: ClassContext, section: InputNode): CapiDocument | undefined {
   const reference = section.at("ref", "templateRef");
   if (!reference.exists) return undefined;
   reference.take();
@@ -33,32 +34,33 @@ function findTemplate({ owner, documents }: Context, section: Part): CapiDocumen
     namespace: namespaceIn(reference.at("namespace")) ?? owner.namespace,
   });
   if (found === undefined) {
-    return reference.leave(`${kind} ${name} is not in the files; add it with -f to import its settings`);
+    return reference.leaveOut(`${kind} ${name} is not in the files; add it with -f to import its settings`);
   }
-  if (!kind.endsWith("Template")) return reference.leave(`${kind} ${name} is not a template`);
+  if (!kind.endsWith("Template")) return reference.leaveOut(`${kind} ${name} is not a template`);
   found.isUsed = true;
   return found;
 }
 
-function leaveInfrastructure(context: Context, section: Part): Part | undefined {
+/** Leaves out the template of the old platform that a section refers to, and returns that template's spec. */
+function leaveOutInfrastructure(context: ClassContext, section: InputNode): InputNode | undefined {
   const template = findTemplate(context, section);
-  template?.root.leave("describes the old platform; machines come from oakum's own providers");
+  template?.root.leaveOut("describes the old platform; machines come from oakum's own providers");
   return template?.root.at("spec.template.spec");
 }
 
-/** The spec of a group's kubeadm template. With any other installer, the group gets kubeadm's defaults. */
-function kubeadmTemplate(context: Context, section: Part, kind: string): Part | undefined {
+/** Returns the spec of a group's kubeadm template. With any other installer, the group gets kubeadm's defaults. */
+function kubeadmTemplate(context: ClassContext, section: InputNode, kind: string): InputNode | undefined {
   const template = findTemplate(context, section);
   const given = section.at("ref.kind", "templateRef.kind").text();
   if (given === kind) return template?.root.at("spec.template.spec");
-  section.remark("changed", `its nodes are set up by kubeadm with its defaults${given ? `, not by ${given}` : ""}`);
-  return template?.root.leave(`only the settings of a ${kind} carry over`);
+  section.addNote("changed", `its nodes are set up by kubeadm with its defaults${given ? `, not by ${given}` : ""}`);
+  return template?.root.leaveOut(`only the settings of a ${kind} carry over`);
 }
 
-function convertControlPlane(context: Context, section: Part): [Fields, PatchedGroup] {
-  leaveInfrastructure(context, section.at("machineInfrastructure"));
+function convertControlPlane(context: ClassContext, section: InputNode): [DraftFields, PatchedGroup] {
+  leaveOutInfrastructure(context, section.at("machineInfrastructure"));
   const found = kubeadmTemplate(context, section, "KubeadmControlPlaneTemplate");
-  const template = found ?? new Part(undefined, section.position);
+  const template = found ?? new InputNode(undefined, section.position);
   // In Cluster API too, the topology's values replace these.
   for (const name of ["replicas", "version", "machineTemplate.infrastructureRef"]) template.at(name).take();
   const config = template.at("kubeadmConfigSpec");
@@ -75,10 +77,14 @@ function convertControlPlane(context: Context, section: Part): [Fields, PatchedG
   return [fields, { list: "controlPlane", oldName: "", name: "", config: found && config }];
 }
 
-function convertWorkers(context: Context, list: GroupList, sections: readonly Part[]): [unknown, PatchedGroup][] {
+function convertWorkers(
+  context: ClassContext,
+  list: GroupList,
+  sections: readonly InputNode[],
+): [unknown, PatchedGroup][] {
   const namer = new Namer(sections.map((section) => section.at("class").text()));
   return sections.map((section) => {
-    leaveInfrastructure(context, section.at("template.infrastructure", "infrastructure"));
+    leaveOutInfrastructure(context, section.at("template.infrastructure", "infrastructure"));
     const config = kubeadmTemplate(context, section.at("template.bootstrap", "bootstrap"), "KubeadmConfigTemplate");
     const metadata = section.at("template.metadata", "metadata");
     const oldName = section.at("class").text() ?? "";
@@ -108,7 +114,7 @@ export function convertClass(
   return {
     document: owner,
     groups,
-    infrastructure: leaveInfrastructure(context, spec.at("infrastructure")),
+    infrastructure: leaveOutInfrastructure(context, spec.at("infrastructure")),
     spec: {
       provisioner: "kubeadm",
       controlPlane,

@@ -7,11 +7,11 @@ import {
   type Source,
 } from "../../libs/model/manifest/source.js";
 import { parseTrees, type Tree } from "../../libs/model/manifest/tree.js";
-import { type Note, type NoteKind, Part } from "./part.js";
-import { type Environment, fillPlaceholders, showUnfilled, whyUnfilled } from "./placeholders.js";
+import { InputNode, type Note, type NoteKind } from "./input-node.js";
+import { fillPlaceholders, showUnfilled, type TemplateVariables, whyUnfilled } from "./placeholders.js";
 
 /** A note with its place in the user's file. */
-export type Finding = ManifestProblem & Readonly<{ kind: NoteKind }>;
+export type ImportFinding = ManifestProblem & Readonly<{ kind: NoteKind }>;
 
 const SET_BY_SERVER = [
   "metadata.creationTimestamp",
@@ -24,26 +24,27 @@ const SET_BY_SERVER = [
   "status",
 ];
 
-/** Undefined stands for the namespace that the files are applied to. */
-export function namespaceIn(part: Part): string | undefined {
+/** Reads a namespace. Undefined stands for whichever namespace the files are applied to. */
+export function namespaceIn(part: InputNode): string | undefined {
   const namespace = part.text() ?? "";
   const problem = whyUnfilled(namespace);
-  return problem ? part.leave(problem) : namespace || undefined;
+  return problem ? part.leaveOut(problem) : namespace || undefined;
 }
 
+/** One Kubernetes object of the user's files. */
 export class CapiDocument {
-  readonly root: Part;
+  readonly root: InputNode;
   readonly apiVersion: string;
   readonly kind: string;
   readonly name: string;
   readonly namespace: string | undefined;
-  /** A document that nothing uses is listed as a whole. */
+  /** Whether the import has used the document. An unused one is reported as a whole. */
   isUsed = false;
   readonly #locate: (position: Position) => Position;
 
   constructor(tree: Tree, locate: (position: Position) => Position) {
     this.#locate = locate;
-    this.root = new Part(tree, tree.at);
+    this.root = new InputNode(tree, tree.at);
     this.apiVersion = this.root.at("apiVersion").text() ?? "";
     this.kind = this.root.at("kind").text() ?? "";
     this.name = this.root.at("metadata.name").text() ?? "";
@@ -51,21 +52,25 @@ export class CapiDocument {
 
     const exported = SET_BY_SERVER.map((path) => this.root.at(path)).filter(({ exists }) => exists);
     for (const part of exported) part.take();
-    const others = exported.slice(1).map(({ path }) => path);
-    exported[0]?.leave(`was set by the old API server${others.length > 0 ? `, like ${others.join(", ")}` : ""}`);
+
+    // One note covers all the fields that the old server set.
+    const [first, ...others] = exported;
+    const likeOthers = others.length > 0 ? `, like ${others.map(({ path }) => path).join(", ")}` : "";
+    first?.leaveOut(`was set by the old API server${likeOthers}`);
   }
 
   get title(): string {
     return `${this.kind} ${this.name}`.trim() || "document";
   }
 
-  describe({ kind, part, text }: Note): Finding {
+  /** Gives a note its position in the user's file, as that was before its placeholders were filled in. */
+  describe({ kind, part, text }: Note): ImportFinding {
     const field = part.path === "" ? this.title : `${this.title}: ${part.path}`;
     return { kind, at: this.#locate(part.position), field: showUnfilled(field), message: showUnfilled(text) };
   }
 }
 
-/** Prefers the one in that very namespace to one whose namespace is open. */
+/** Finds a document by kind and name. One in the wanted namespace is preferred to one that names no namespace. */
 export function findDocument(
   documents: readonly CapiDocument[],
   wanted: Readonly<{ kind: string; name: string | undefined; namespace: string | undefined }>,
@@ -81,21 +86,24 @@ export function findDocument(
 function objectsIn(tree: Tree): Tree[] {
   if (tree.type === "empty") return [];
   if (tree.type === "list") return tree.items.flatMap(objectsIn);
-  const isList = /^$|List$/.test(String(new Part(tree, tree.at).at("kind").value ?? ""));
+  const isList = /^$|List$/.test(String(new InputNode(tree, tree.at).at("kind").value ?? ""));
   const items = isList && tree.type === "map" ? tree.entries.get("items")?.value : undefined;
   return items ? objectsIn(items) : [tree];
 }
 
-/** What kubectl has exported is no template: a `${HOME}` or `$$` in it belongs to a script. */
+/**
+ * Whether kubectl has exported the documents. They are then no template, and a `${HOME}` or `$$` in them belongs to a
+ * script.
+ */
 function isExport(documents: readonly CapiDocument[]): boolean {
   const isTemplate = ({ name, root }: CapiDocument): boolean =>
     `${name} ${root.at("spec.topology.version").value}`.includes("${");
   return documents.some(({ root }) => root.at("metadata.resourceVersion").exists) && !documents.some(isTemplate);
 }
 
-type Reading = Readonly<{ documents: CapiDocument[]; problems: ManifestProblem[]; variables: string[] }>;
+type ReadDocuments = Readonly<{ documents: CapiDocument[]; problems: ManifestProblem[]; variables: string[] }>;
 
-async function parse(file: string, text: string, locate: (position: Position) => Position): Promise<Reading> {
+async function parse(file: string, text: string, locate: (position: Position) => Position): Promise<ReadDocuments> {
   const problems: ManifestProblem[] = [];
   const { trees } = await parseTrees(file, text, problems);
   return {
@@ -105,7 +113,7 @@ async function parse(file: string, text: string, locate: (position: Position) =>
   };
 }
 
-async function readSource(source: Source, environment: Environment): Promise<Reading> {
+async function readSource(source: Source, environment: TemplateVariables): Promise<ReadDocuments> {
   const text = decodeSource(source);
   if (typeof text !== "string") return { documents: [], problems: [text], variables: [] };
   if (text.includes("resourceVersion")) {
@@ -116,11 +124,11 @@ async function readSource(source: Source, environment: Environment): Promise<Rea
   return { ...(await parse(source.file, filled.text, filled.locate)), variables: [...filled.used] };
 }
 
-/** Also names the variables that were filled in from the environment. Throws if a file is not YAML. */
+/** Returns the documents, and the names of the variables that were filled in. It throws if a file is not YAML. */
 export async function readDocuments(
   sources: readonly Source[],
-  environment: Environment,
-): Promise<Omit<Reading, "problems">> {
+  environment: TemplateVariables,
+): Promise<Omit<ReadDocuments, "problems">> {
   const readings = await Promise.all(sources.map((source) => readSource(source, environment)));
   const problems = readings.flatMap((reading) => reading.problems);
   if (problems.length > 0) throw new InvalidManifestError(problems);

@@ -1,78 +1,90 @@
-// A draft is a manifest as plain data, in which values are wrapped with the part of the user's files that they came from.
+// A draft is a manifest as plain data. Its values are wrapped in `Carried`, with the part of the user's files that each
+// came from, so that a value that admission refuses can be traced back and left out.
 import { childPath } from "../../libs/model/manifest/field.js";
 import type { Tree } from "../../libs/model/manifest/tree.js";
-import type { Part } from "./part.js";
+import type { InputNode } from "./input-node.js";
 
-export type Fields = Record<string, unknown>;
+export type DraftFields = Record<string, unknown>;
 
 /**
- * The unit that can be left out of the result. What is not wrapped stands or falls with the nearest wrapper around it:
- * a file whose mode is refused goes as a whole, rather than being written with another mode.
+ * A value that can be left out of the result by itself. A value that is not wrapped goes with the nearest wrapper
+ * around it: a file whose mode is refused is left out as a whole, and not written with another mode.
  */
 export class Carried {
-  readonly from: Part;
+  readonly from: InputNode;
   readonly value: unknown;
-  /** Whether its resource cannot do without it. */
+  /** Whether the resource cannot be imported without this value. */
   readonly isEssential: boolean;
 
-  constructor(from: Part, value: unknown, isEssential = false) {
+  constructor(from: InputNode, value: unknown, isEssential = false) {
     this.from = from;
     this.value = value;
     this.isEssential = isEssential;
   }
 }
 
-/** Takes a part as it is, or carries a value that was made from it. Undefined if there is no value. */
-export function carry(from: Part, ...made: [unknown] | []): Carried | undefined {
+/**
+ * Wraps a value that was made from a part or, if none is passed, the part's own value. It returns undefined if there is
+ * no value.
+ */
+export function carry(from: InputNode, ...made: [unknown] | []): Carried | undefined {
   const value = made.length > 0 ? made[0] : from.take();
   return value === undefined ? undefined : new Carried(from, value);
 }
 
-export function essential(from: Part, value: unknown): Carried {
+export function essential(from: InputNode, value: unknown): Carried {
   return new Carried(from, value, true);
 }
 
 export function isEmpty(value: unknown): boolean {
-  if (value instanceof Carried) return value.from.isLeft || isEmpty(value.value);
+  if (value instanceof Carried) return value.from.isLeftOut || isEmpty(value.value);
   return value === undefined || (typeof value === "object" && Object.values(value ?? {}).every(isEmpty));
 }
 
-/** Without what is empty, and undefined if that is all of it. */
-export function compact(fields: Fields): Fields | undefined {
+/** Returns the fields that are not empty, or undefined if all are. */
+export function compact(fields: DraftFields): DraftFields | undefined {
   const kept = Object.entries(fields).filter(([, value]) => !isEmpty(value));
   return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 
-/** Turns a list into a map. As when Cluster API reads such a list, the last of a name counts. */
-export function byName(entries: readonly (readonly [name: string | undefined, value: Carried | undefined])[]): Fields {
+/** Turns a list into a map. Of several items with one name the last counts, as it does in Cluster API. */
+export function byName(
+  entries: readonly (readonly [name: string | undefined, value: Carried | undefined])[],
+): DraftFields {
   const found = new Map<string, Carried>();
   for (const [name, value] of entries) {
     if (value === undefined) continue;
     if (name === undefined) {
-      value.from.leave("has no name");
+      value.from.leaveOut("has no name");
       continue;
     }
-    found.get(name)?.from.leave(`${name} is given again further down, and can be given only once`);
+    found.get(name)?.from.leaveOut(`${name} is given again further down, and can be given only once`);
     found.set(name, value);
   }
   return Object.fromEntries(found);
 }
 
+/** A draft with its wrappers taken off. */
 export interface Layout {
-  /** Without wrappers, and without what has been left out. */
+  /** The plain data, without what has been left out. */
   readonly value: unknown;
-  /** By path, such as `spec.patches[0]`, with each wrapper before those inside it. */
+  /** The wrappers by their paths, such as `spec.patches[0]`. Each comes before those inside it. */
   readonly carried: ReadonlyMap<string, Carried>;
   /** Every key and text, with its path. */
   readonly texts: readonly (readonly [path: string, text: string])[];
 }
 
-/** What came from the parts in `without` is passed over too, in order to try the draft without them. */
-export function layOut(draft: unknown, without: readonly Part[] = []): Layout {
+/**
+ * Unwraps a draft. What came from the parts in `without` is skipped too, so that the draft can be tried without them.
+ */
+export function layOut(draft: unknown, without: readonly InputNode[] = []): Layout {
   const carried = new Map<string, Carried>();
   const texts: [string, string][] = [];
-  const isKept = (value: unknown): boolean =>
-    value instanceof Carried ? !value.from.isLeft && !without.includes(value.from) : value !== undefined;
+
+  function isKept(value: unknown): boolean {
+    if (value instanceof Carried) return !value.from.isLeftOut && !without.includes(value.from);
+    return value !== undefined;
+  }
 
   function unwrap(value: unknown, path: string): unknown {
     if (value instanceof Carried) {
@@ -82,6 +94,7 @@ export function layOut(draft: unknown, without: readonly Part[] = []): Layout {
     if (typeof value === "string") texts.push([path, value]);
     if (typeof value !== "object" || value === null) return value;
     if (Array.isArray(value)) return value.filter(isKept).map((item, index) => unwrap(item, childPath(path, index)));
+
     const fields: [string, unknown][] = [];
     for (const [key, item] of Object.entries(value)) {
       if (!isKept(item)) continue;
@@ -90,23 +103,26 @@ export function layOut(draft: unknown, without: readonly Part[] = []): Layout {
     }
     return Object.fromEntries(fields);
   }
+
   return { value: isKept(draft) ? unwrap(draft, "") : undefined, carried, texts };
 }
 
-/** The innermost wrapper at or around a path. */
+/** Returns the innermost wrapper at or around a path. */
 export function carriedAround({ carried }: Layout, path: string): Carried | undefined {
   const encloses = (outer: string): boolean => path.startsWith(outer) && /^[.[]?$/.test(path.charAt(outer.length));
   return [...carried].findLast(([outer]) => encloses(outer))?.[1];
 }
 
-const NOWHERE = { file: "", line: 0, column: 0 };
+const NO_POSITION = { file: "", line: 0, column: 0 };
 
-/** For the reader of manifests. Problems are placed by their paths, so it needs no positions. */
-export function treeOf(value: unknown): Tree {
-  const at = NOWHERE;
+/**
+ * Converts plain data for the reader of manifests. Problems are traced by their paths, so the tree needs no positions.
+ */
+export function toTree(value: unknown): Tree {
+  const at = NO_POSITION;
   if (value === null || value === undefined) return { at, type: "empty" };
-  if (Array.isArray(value)) return { at, type: "list", items: value.map(treeOf) };
+  if (Array.isArray(value)) return { at, type: "list", items: value.map(toTree) };
   if (typeof value !== "object") return { at, type: "text", text: String(value), quoted: typeof value === "string" };
-  const entries = Object.entries(value).map(([key, item]) => [key, { at, value: treeOf(item) }] as const);
+  const entries = Object.entries(value).map(([key, item]) => [key, { at, value: toTree(item) }] as const);
   return { at, type: "map", entries: new Map(entries) };
 }

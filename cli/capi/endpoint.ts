@@ -3,22 +3,23 @@
 import { parse } from "yaml";
 import { entryOf } from "../../libs/api/labels.js";
 import type { ConvertedClass } from "./cluster-class.js";
-import { type Carried, carry, compact, type Fields } from "./draft.js";
-import type { Part } from "./part.js";
+import { type Carried, carry, compact, type DraftFields } from "./draft.js";
+import type { InputNode } from "./input-node.js";
 
-type Endpoint = Readonly<{ host?: unknown; port?: unknown }>;
+type RawEndpoint = Readonly<{ host?: unknown; port?: unknown }>;
 type Lookup = (variable: string) => unknown;
 
 const ENDPOINT_PATH = /^\/spec\/template\/spec\/controlPlaneEndpoint(?:\/(host|port))?$/;
 
 const fieldOf = (value: unknown, name: string): unknown =>
-  typeof value === "object" && value !== null ? entryOf(value as Fields, name) : undefined;
+  typeof value === "object" && value !== null ? entryOf(value as DraftFields, name) : undefined;
 
-/** Reads `a.b` from the cluster's values, or else from the class's defaults. */
-function lookupIn(values: Part, declarations: Part): Lookup {
+/** Returns a function that reads a path such as `a.b` from the cluster's values, or else from the class's defaults. */
+function lookupIn(values: InputNode, declarations: InputNode): Lookup {
   return (variable) => {
     const [name, ...steps] = variable.split(".");
-    const named = (list: Part): Part | undefined => list.items().findLast((item) => item.at("name").value === name);
+    const named = (list: InputNode): InputNode | undefined =>
+      list.items().findLast((item) => item.at("name").value === name);
     let schema = named(declarations)?.at("schema.openAPIV3Schema");
     let value = named(values)?.at("value").value ?? schema?.at("default").value;
     for (const step of steps) {
@@ -29,8 +30,11 @@ function lookupIn(values: Part, declarations: Part): Lookup {
   };
 }
 
-/** Of Go templates, it reads only those that do nothing but insert variables. */
-function valueSetBy(operation: Part, lookup: Lookup): unknown {
+/**
+ * Returns the value that an operation sets. It understands only those Go templates that do nothing but insert
+ * variables.
+ */
+function valueSetBy(operation: InputNode, lookup: Lookup): unknown {
   const variable = operation.at("valueFrom.variable").value;
   const template = operation.at("valueFrom.template").value;
   if (typeof variable === "string") return lookup(variable);
@@ -43,10 +47,10 @@ function valueSetBy(operation: Part, lookup: Lookup): unknown {
   }
 }
 
-function endpointFromClass({ document, infrastructure }: ConvertedClass, topology: Part): Endpoint {
+function endpointFromClass({ document, infrastructure }: ConvertedClass, topology: InputNode): RawEndpoint {
   const spec = document.root.at("spec");
   const lookup = lookupIn(topology.at("variables"), spec.at("variables"));
-  let endpoint: Endpoint = infrastructure?.at("controlPlaneEndpoint").value ?? {};
+  let endpoint: RawEndpoint = infrastructure?.at("controlPlaneEndpoint").value ?? {};
   for (const patch of spec.at("patches").items()) {
     const definitions = patch.at("definitions").items();
     for (const operation of definitions.flatMap((definition) => definition.at("jsonPatches").items())) {
@@ -60,14 +64,14 @@ function endpointFromClass({ document, infrastructure }: ConvertedClass, topolog
   return endpoint;
 }
 
-export function endpointOf(spec: Part, clusterClass: ConvertedClass): Carried | undefined {
+export function endpointOf(spec: InputNode, clusterClass: ConvertedClass): Carried | undefined {
   const own = spec.at("controlPlaneEndpoint");
   const host = own.at("host").text();
   const inherited = host ? {} : endpointFromClass(clusterClass, spec.at("topology"));
   const port =
     own.at("port").take() || (inherited.host && inherited.port) || spec.at("clusterNetwork.apiServerPort").take();
   const address = host || inherited.host || undefined;
-  // Names in DNS know no case.
+  // DNS names are not case-sensitive, and admission wants them in lower case.
   const normal = typeof address === "string" && /^[\w.-]+$/.test(address) ? address.toLowerCase() : address;
   return carry(own, compact({ address: normal, port: port || undefined }));
 }

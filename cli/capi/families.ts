@@ -5,14 +5,14 @@ import type { Draft } from "./check.js";
 import { convertCluster } from "./cluster.js";
 import { convertClass } from "./cluster-class.js";
 import { type CapiDocument, findDocument, namespaceIn } from "./documents.js";
-import { essential, type Fields } from "./draft.js";
+import { type DraftFields, essential } from "./draft.js";
 import { metadataOf } from "./groups.js";
+import type { InputNode } from "./input-node.js";
 import { Namer } from "./names.js";
-import type { Part } from "./part.js";
 import { whyUnfilled } from "./placeholders.js";
 import type { Family } from "./repair.js";
 
-type RefuseDocument = (document: CapiDocument, cause: Part, reason: string) => void;
+type RefuseDocument = (document: CapiDocument, cause: InputNode, reason: string) => void;
 
 const namespaceOf = (document: CapiDocument): string => document.namespace ?? DEFAULT_PROJECT;
 
@@ -44,7 +44,7 @@ class Names {
   }
 }
 
-function draftOf(kind: Kind, document: CapiDocument, name: string, project: string, spec: Fields): Draft {
+function draftOf(kind: Kind, document: CapiDocument, name: string, project: string, spec: DraftFields): Draft {
   const metadata = document.root.at("metadata");
   return {
     kind,

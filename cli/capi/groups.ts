@@ -1,7 +1,7 @@
-// What a class and a topology can both say of a group.
+// Converts the settings that a class and a topology can both give for a group.
 import { isLabelValue } from "../../libs/api/labels.js";
-import { byName, type Carried, carry, compact, type Fields } from "./draft.js";
-import type { Part } from "./part.js";
+import { byName, type Carried, carry, compact, type DraftFields } from "./draft.js";
+import type { InputNode } from "./input-node.js";
 import { whyUnfilled } from "./placeholders.js";
 
 /** Cluster API's and kubectl's own labels and annotations mean nothing here, so they are not taken. */
@@ -9,14 +9,16 @@ const FOREIGN_KEY = /(^|\.)(cluster\.x-k8s|kubectl\.kubernetes)\.io\//;
 /** The labels that Cluster API copies from a machine to its Node. */
 const NODE_LABEL = /^node-role\.kubernetes\.io\/|(^|\.)(node-restriction\.kubernetes|node\.cluster\.x-k8s)\.io\//;
 
-/** `NAME: 300s` in v1beta1, and `NAMESeconds: 300` in v1beta2. */
-function duration(part: Part, ...names: string[]): Carried | undefined {
+/** Reads a duration, which is `NAME: 300s` in v1beta1 and `NAMESeconds: 300` in v1beta2. */
+function duration(part: InputNode, ...names: string[]): Carried | undefined {
   const seconds = part.at(...names.map((name) => `${name}Seconds`));
   return seconds.exists ? carry(seconds, `${seconds.take()}s`) : carry(part.at(...names));
 }
 
-/** It carries over whole, since a check without its limit would replace more machines than was meant. */
-function healthCheckOf(group: Part): Carried | undefined {
+/**
+ * A health check is carried over as a whole, since one without its limit would replace more machines than was meant.
+ */
+function healthCheckOf(group: InputNode): Carried | undefined {
   const check = group.at("machineHealthCheck", "healthCheck");
   const conditions = check.at("unhealthyConditions", "checks.unhealthyNodeConditions").items();
   const enable = check.at("enable", "enabled").take();
@@ -24,7 +26,7 @@ function healthCheckOf(group: Part): Carried | undefined {
   const maxUnhealthy = check.at("maxUnhealthy", "remediation.triggerIf.unhealthyLessThanOrEqualTo").take();
   const unhealthyRange = check.at("unhealthyRange", "remediation.triggerIf.unhealthyInRange").take();
   if (maxUnhealthy === undefined && unhealthyRange === undefined) {
-    check.remark("changed", "had no limit, and now has oakum's default maxUnhealthy of half the group");
+    check.addNote("changed", "had no limit, and now has oakum's default maxUnhealthy of half the group");
   }
   return carry(check, {
     enable,
@@ -41,10 +43,10 @@ function healthCheckOf(group: Part): Carried | undefined {
   });
 }
 
-export function strategyOf(group: Part): Fields | undefined {
+export function strategyOf(group: InputNode): DraftFields | undefined {
   const strategy = group.at("strategy", "rollout.strategy", "rolloutStrategy");
   if ((strategy.at("type").text() ?? "RollingUpdate") !== "RollingUpdate") {
-    return strategy.leave("only RollingUpdate has an equivalent");
+    return strategy.leaveOut("only RollingUpdate has an equivalent");
   }
   return compact({
     maxSurge: carry(strategy.at("rollingUpdate.maxSurge")),
@@ -53,23 +55,23 @@ export function strategyOf(group: Part): Fields | undefined {
   });
 }
 
-export function timeoutsOf(group: Part): Fields {
-  const of = (name: string): Carried | undefined => duration(group, name, `deletion.${name}`);
+export function timeoutsOf(group: InputNode): DraftFields {
+  const timeout = (name: string): Carried | undefined => duration(group, name, `deletion.${name}`);
   return {
-    drainTimeout: of("nodeDrainTimeout"),
-    volumeDetachTimeout: of("nodeVolumeDetachTimeout"),
-    nodeDeletionTimeout: of("nodeDeletionTimeout"),
+    drainTimeout: timeout("nodeDrainTimeout"),
+    volumeDetachTimeout: timeout("nodeVolumeDetachTimeout"),
+    nodeDeletionTimeout: timeout("nodeDeletionTimeout"),
   };
 }
 
-function textsOf(maps: readonly Part[], isWanted: (key: string) => boolean): Fields {
+function textsOf(maps: readonly InputNode[], isWanted: (key: string) => boolean): DraftFields {
   const entries = maps.flatMap((map) => map.entries()).filter(([key]) => isWanted(key));
   return byName(entries.map(([key, value]) => [key, carry(value, value.exists ? value.text() : "")]));
 }
 
-/** Of several sections, the later ones go over the earlier. */
-export function metadataOf(...sections: Part[]): Fields | undefined {
-  const own = (name: string): Fields =>
+/** Merges the labels and annotations of several sections. Later sections override earlier ones. */
+export function metadataOf(...sections: InputNode[]): DraftFields | undefined {
+  const own = (name: string): DraftFields =>
     textsOf(
       sections.map((section) => section.at(name)),
       (key) => !FOREIGN_KEY.test(key),
@@ -77,24 +79,26 @@ export function metadataOf(...sections: Part[]): Fields | undefined {
   return compact({ labels: own("labels"), annotations: own("annotations") });
 }
 
-export function nodeLabelsOf(...sections: Part[]): Fields {
+export function nodeLabelsOf(...sections: InputNode[]): DraftFields {
   return textsOf(
     sections.map((section) => section.at("labels")),
     (key) => NODE_LABEL.test(key),
   );
 }
 
-function zonesOf(group: Part): unknown[] {
+function zonesOf(group: InputNode): unknown[] {
   const parts = [...group.at("failureDomains").items(), group.at("failureDomain")];
   return parts.map((part) => {
     const zone = part.text();
     if (!zone) return undefined;
     if (isLabelValue(zone)) return carry(part, zone);
-    return part.leave(whyUnfilled(zone) ?? "a zone's name has up to 63 letters, digits, dots, dashes and underscores");
+    return part.leaveOut(
+      whyUnfilled(zone) ?? "a zone's name has up to 63 letters, digits, dots, dashes and underscores",
+    );
   });
 }
 
-export function settingsOf(group: Part): Fields | undefined {
+export function settingsOf(group: InputNode): DraftFields | undefined {
   return compact({
     ...timeoutsOf(group),
     strategy: strategyOf(group),

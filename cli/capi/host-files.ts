@@ -6,21 +6,26 @@ import { childPath } from "../../libs/model/manifest/field.js";
 import type { ConvertedClass } from "./cluster-class.js";
 
 /** `path` is the setting's place in the class, and `file` the path on the host. */
-type Use = Readonly<{ path: string; file: string; isNeededAtStart: boolean }>;
+type FileUse = Readonly<{ path: string; file: string; isNeededAtStart: boolean }>;
 
 /** `wasDeclared` is whether the user's files make the file, in a way that was left out. */
-export type MissingFile = Use & Readonly<{ wasDeclared: boolean }>;
+export type MissingFile = FileUse & Readonly<{ wasDeclared: boolean }>;
 
 const COMPONENTS = ["apiServer", "controllerManager", "scheduler", "etcd"] as const;
+/** Matches the name of a flag whose file must exist when the component starts. */
 const READS_FILE = /(config|conf|(?<!log)-file|-cafile|-certfile|-keyfile)$/;
-/** What kubeadm makes, and what every host has. */
+/** The files that kubeadm makes, and those that every host has. */
 const ALWAYS_THERE =
   /^\/etc\/kubernetes(\/[a-z-]+\.conf|\/pki(\/etcd)?(\/(ca|sa|server|peer|apiserver.*|front-proxy.*)\.\w+)?)?$|^\/(etc\/ssl|etc\/resolv\.conf|run\/systemd|var\/lib\/kubelet|var\/log$)/;
 
 const isWithin = (path: string, folder: string): boolean => path === folder || path.startsWith(`${folder}/`);
 const trimmed = (path: string): string => path.replace(/\/$/, "");
 
-function usesByFlags(flags: Readonly<Record<string, string>>, path: string, mounts: Component["extraVolumes"]): Use[] {
+function usesByFlags(
+  flags: Readonly<Record<string, string>>,
+  path: string,
+  mounts: Component["extraVolumes"],
+): FileUse[] {
   return Object.entries(flags)
     .filter(([, value]) => value.startsWith("/"))
     .map(([name, value]) => {
@@ -30,8 +35,8 @@ function usesByFlags(flags: Readonly<Record<string, string>>, path: string, moun
     });
 }
 
-/** A flag comes before the mounts, without which its file could no longer be told. */
-function usesIn(bootstrap: Bootstrap, path: string): Use[] {
+/** Flags are listed before mounts. Once a mount has been left out, a flag's file on the host can no longer be found. */
+function usesIn(bootstrap: Bootstrap, path: string): FileUse[] {
   const uses = usesByFlags(bootstrap.kubeletExtraArgs, `${path}.kubeletExtraArgs`, []);
   for (const name of COMPONENTS) {
     const { extraArgs = {}, extraVolumes = [] } = bootstrap[name] ?? {};
@@ -48,7 +53,7 @@ function pathsIn(value: unknown): string[] {
   return JSON.stringify(value ?? "").match(/(?<![\w/])\/[\w./@-]+/g) ?? [];
 }
 
-/** The files that the user's templates and patches make, the Go templates among them included. */
+/** Lists the files that the user's templates and patches make, including the patches that are Go templates. */
 function declaredFiles({ document, groups }: ConvertedClass): string[] {
   const inTemplates = groups.flatMap(({ config }) => config?.at("files").items() ?? []);
   const patches = JSON.stringify(document.root.at("spec.patches").value ?? "");
@@ -56,7 +61,7 @@ function declaredFiles({ document, groups }: ConvertedClass): string[] {
   return [...inTemplates.map((file) => posix.normalize(String(file.at("path").value))), ...inPatches];
 }
 
-/** The files that the imported patches add, one by one or all at once. */
+/** Lists the files that the imported patches add, one by one or all at once. */
 function patchedFiles({ patches }: ClusterClassSpec): string[] {
   return patches
     .flatMap(({ operations }) => operations)
@@ -78,7 +83,7 @@ export function missingFiles(original: ConvertedClass, spec: ClusterClassSpec): 
       })),
     ),
   ];
-  function missingAmong(uses: readonly Use[], made: readonly string[]): MissingFile[] {
+  function missingAmong(uses: readonly FileUse[], made: readonly string[]): MissingFile[] {
     return uses
       .filter(({ file }) => !ALWAYS_THERE.test(file) && !made.some((path) => isWithin(path, file)))
       .map((use) => {

@@ -1,5 +1,5 @@
 import { isName } from "../../libs/model/manifest/field.js";
-import type { Part } from "./part.js";
+import type { InputNode } from "./input-node.js";
 import { whyUnfilled } from "./placeholders.js";
 
 const MAX_LENGTH = 63;
@@ -14,7 +14,7 @@ export class Namer {
   readonly #given: Set<string>;
   readonly #isValid: (name: string) => boolean;
 
-  /** `wanted` are all the names that will be asked for, so that a good name never has to give way to a renamed one. */
+  /** `wanted` are all the names that will be asked for, so that a valid name never has to give way to a renamed one. */
   constructor(wanted: readonly unknown[], reserved: readonly string[] = [], isValid = isName) {
     this.#wanted = new Set(wanted);
     this.#given = new Set(reserved);
@@ -22,7 +22,7 @@ export class Namer {
   }
 
   /** A name that is missing or has an unfilled placeholder is returned as it is, for validation to refuse. */
-  name(part: Part, wanted = part.text() ?? ""): string {
+  name(part: InputNode, wanted = part.text() ?? ""): string {
     if (wanted === "" || whyUnfilled(wanted)) return wanted;
     const name = this.#isValid(wanted) && !this.#given.has(wanted) ? wanted : this.#freeNameLike(wanted);
     this.#given.add(name);
@@ -30,7 +30,7 @@ export class Namer {
       const cause = this.#isValid(wanted)
         ? "its own is taken"
         : "names have up to 63 lower-case letters, digits and dashes";
-      part.remark("changed", `renamed to ${name}, as ${cause}`);
+      part.addNote("changed", `renamed to ${name}, as ${cause}`);
     }
     return name;
   }

@@ -1,5 +1,5 @@
 // Turns one JSON patch on a KubeadmConfigSpec into operations on `bootstrap`.
-import { parsePointer } from "../../libs/model/cluster/json-pointer.js";
+import { isListEnd, parsePointer } from "../../libs/model/cluster/json-pointer.js";
 import {
   CONTROL_PLANE_SETTINGS,
   convertItems,
@@ -8,12 +8,12 @@ import {
   type Setting,
   WORKER_SETTINGS,
 } from "./bootstrap.js";
-import { type Fields, layOut } from "./draft.js";
-import type { Part } from "./part.js";
+import { type DraftFields, layOut } from "./draft.js";
+import type { InputNode } from "./input-node.js";
 import { whyNotFlag } from "./platform.js";
 
-/** Operations, or why there are none. */
-type Conversion = Fields[] | string;
+/** The converted operations, or the reason why the operation cannot be converted. */
+type Conversion = DraftFields[] | string;
 
 /** The built-in variables that mean the same in both tools. */
 const SAME_BUILTINS =
@@ -27,34 +27,34 @@ function pointerTo(steps: readonly string[]): string {
   return ["", "bootstrap", ...steps].map((step) => step.replaceAll("~", "~0").replaceAll("/", "~1")).join("/");
 }
 
-function add(steps: readonly string[], value: unknown): Fields {
+function add(steps: readonly string[], value: unknown): DraftFields {
   return { op: "add", path: pointerTo(steps), value };
 }
 
 function addVariable(steps: readonly string[], variable: string): Conversion {
-  const from = (valueFrom: Fields): Fields[] => [{ op: "add", path: pointerTo(steps), valueFrom }];
+  const from = (valueFrom: DraftFields): DraftFields[] => [{ op: "add", path: pointerTo(steps), valueFrom }];
   if (variable === "builtin.cluster.namespace") return from({ variable: "builtin.cluster.project" });
   if (VERSION_BUILTINS.test(variable)) return from({ expression: `"v" + ${variable}` });
   if (/^builtin\b/.test(variable) && !SAME_BUILTINS.test(variable)) return `${variable} has no equivalent`;
   return from({ variable });
 }
 
-/** The steps of an operation's path within the KubeadmConfigSpec. Undefined if it leads elsewhere. */
-export function stepsInSpec(operation: Part, isControlPlane: boolean): string[] | undefined {
+/** Returns the steps of an operation's path within the KubeadmConfigSpec, or undefined if the path leads elsewhere. */
+export function stepsInSpec(operation: InputNode, isControlPlane: boolean): string[] | undefined {
   const start = ["spec", "template", "spec", ...(isControlPlane ? ["kubeadmConfigSpec"] : [])];
   const steps = parsePointer(operation.at("path").text() ?? "");
   return startsWith(steps, start) ? steps.slice(start.length) : undefined;
 }
 
 /** An operation at or above settings replaces each of them, and so clears those that its value lacks. */
-function replaceSettings(operation: Part, settings: readonly Setting[], depth: number): Conversion {
+function replaceSettings(operation: InputNode, settings: readonly Setting[], depth: number): Conversion {
   const variable = operation.at("valueFrom.variable").text();
   if (variable !== undefined) {
     const [only] = settings;
     const hasSameForm = only?.from.length === depth && only.form !== "files";
     return hasSameForm ? addVariable(only.to, variable) : `the variable ${variable} would need another form here`;
   }
-  // Of the two registrations, that of joining nodes comes first in the table, and counts.
+  // If both registrations give a setting, that of joining nodes counts, as it comes first in the table.
   const distinct = settings.filter((each) => each === settings.find(({ to }) => to.join() === each.to.join()));
   return distinct.map(({ from, to, form }) => {
     const value = convertSetting(form, operation.at("value").descend(from.slice(depth)));
@@ -62,12 +62,15 @@ function replaceSettings(operation: Part, settings: readonly Setting[], depth: n
   });
 }
 
-/** An operation on one key of a map. */
-function changeEntry(operation: Part, { to, form }: Setting, key: string): Conversion {
+/** Converts an operation on one key of a map. */
+function changeEntry(operation: InputNode, { to, form }: Setting, key: string): Conversion {
   const steps = [...to, key];
   const variable = operation.at("valueFrom.variable").text();
   const reason = form === "flags" ? whyNotFlag(key, undefined) : undefined;
-  if (reason) return operation.leave(`${key}: ${reason}`) ?? [];
+  if (reason) {
+    operation.leaveOut(`${key}: ${reason}`);
+    return [];
+  }
   if (operation.at("op").value === "remove") return [{ op: "remove", path: pointerTo(steps) }];
   if (variable !== undefined) return addVariable(steps, variable);
   if (form === "map") return [add(steps, operation.at("value").take())];
@@ -75,19 +78,28 @@ function changeEntry(operation: Part, { to, form }: Setting, key: string): Conve
   return flag ? [add(steps, flag.value)] : [];
 }
 
-/** An operation that adds to the front or the end of a list. Files and flags are maps in oakum. */
-function addItem(operation: Part, { to, form }: Setting, end: string): Conversion {
+/** Converts an operation that adds to the front or the end of a list. Files and flags are maps in oakum. */
+function addItem(operation: InputNode, { to, form }: Setting, end: string): Conversion {
   const variable = operation.at("valueFrom.variable").text();
   if (variable !== undefined) {
     const staysList = form === "list" || form === "taints";
     return staysList ? addVariable([...to, end], variable) : `the variable ${variable} would need another form here`;
   }
-  const converted = layOut(convertItems(form, [operation.at("value")])).value as Fields | unknown[];
+  const converted = layOut(convertItems(form, [operation.at("value")])).value as DraftFields | unknown[];
   if (Array.isArray(converted)) return converted.map((item) => add([...to, end], item));
   return Object.entries(converted).map(([key, value]) => add([...to, key], value));
 }
 
-export function convertOperation(operation: Part, isControlPlane: boolean): Conversion {
+/** Converts an operation on one item or key of a setting. It returns undefined if there is no equivalent. */
+function convertInsideSetting(operation: InputNode, setting: Setting, key: string): Conversion | undefined {
+  const { form } = setting;
+  if (form === "text") return undefined;
+  if (operation.at("op").value === "add" && isListEnd(key)) return addItem(operation, setting, key);
+  const isEntry = (form === "flags" || form === "map") && !/^(\d+|-)$/.test(key);
+  return isEntry ? changeEntry(operation, setting, key) : undefined;
+}
+
+export function convertOperation(operation: InputNode, isControlPlane: boolean): Conversion {
   if (operation.at("valueFrom.template").exists) return "it has a Go template; write it again with a CEL expression";
   const op = operation.at("op").text() ?? "";
   const steps = stepsInSpec(operation, isControlPlane);
@@ -106,10 +118,6 @@ export function convertOperation(operation: Part, isControlPlane: boolean): Conv
   }
   if (replaced.length > 0) return replaceSettings(operation, replaced, steps.length);
 
-  const around = settings.find(({ from }) => from.length === steps.length - 1 && startsWith(steps, from));
-  const last = steps.at(-1) ?? "";
-  if (around === undefined || around.form === "text") return noEquivalent;
-  if (op === "add" && /^[0-]$/.test(last)) return addItem(operation, around, last);
-  const isEntry = (around.form === "flags" || around.form === "map") && !/^(\d+|-)$/.test(last);
-  return isEntry ? changeEntry(operation, around, last) : noEquivalent;
+  const parent = settings.find(({ from }) => from.length === steps.length - 1 && startsWith(steps, from));
+  return (parent && convertInsideSetting(operation, parent, steps.at(-1) ?? "")) ?? noEquivalent;
 }

@@ -1,14 +1,15 @@
-// Fills in `${NAME}` and `${NAME:=default}` as clusterctl does: in the text, before it is read, as a default can be any YAML.
+// Fills in `${NAME}` and `${NAME:=default}` as clusterctl does. That happens in the text, before it is parsed, because a
+// default can be any YAML.
 import { entryOf } from "../../libs/api/labels.js";
 import type { Position } from "../../libs/model/manifest/source.js";
 
-export type Environment = Readonly<Record<string, string | undefined>>;
+export type TemplateVariables = Readonly<Record<string, string | undefined>>;
 
 export interface FilledText {
   readonly text: string;
   /** The variables whose values came from the environment. */
   readonly used: ReadonlySet<string>;
-  /** Where a position in `text` is in the user's file. */
+  /** Converts a position in `text` to one in the user's file. */
   locate(position: Position): Position;
 }
 
@@ -22,10 +23,10 @@ type Replacement = Readonly<{ start: number; end: number; originalStart: number;
 const UNFILLED = /\uE000([\w…]+)\uE001/g;
 const markUnfilled = (name: string): string => `\uE000${name}\uE001`;
 
-/** `$$`, or a placeholder with what follows its name. A default may hold further placeholders. */
+/** Matches `$$`, or a placeholder with what follows its name. A default may hold further placeholders. */
 const PLACEHOLDER = /\$\$|\$\{ *(\w+) *((?:\$\{[^{}\n]*\}|[^}\n])*)\}/g;
 
-/** Undefined if all the placeholders in the text were filled. */
+/** Returns why a placeholder in the text was not filled in, or undefined if all were. */
 export function whyUnfilled(text: string): string | undefined {
   const name = [...text.matchAll(UNFILLED)][0]?.[1];
   if (name === undefined) return undefined;
@@ -38,7 +39,7 @@ export function showUnfilled(text: string): string {
   return text.replace(UNFILLED, (_, name: string) => `\${${name}}`);
 }
 
-function expand([, name, rest = ""]: readonly string[], environment: Environment, used: Set<string>): string {
+function expand([, name, rest = ""]: readonly string[], environment: TemplateVariables, used: Set<string>): string {
   if (name === undefined) return "$";
   const fallback = /^:?[-=](.*)$/s.exec(rest)?.[1];
   if (rest !== "" && fallback === undefined) return markUnfilled(`${name}…`);
@@ -55,7 +56,7 @@ function lineStartsOf(text: string): number[] {
   return [0, ...[...text.matchAll(/\n/g)].map(({ index }) => index + 1)];
 }
 
-export function fillPlaceholders(original: string, environment: Environment): FilledText {
+export function fillPlaceholders(original: string, environment: TemplateVariables): FilledText {
   const used = new Set<string>();
   const replacements: Replacement[] = [];
   let text = "";

@@ -1,38 +1,38 @@
-// Makes drafts valid. It knows none of the rules: it validates, leaves out the part that the first fault came from, and
-// validates again. Each round leaves something out, so it ends.
+// Makes drafts valid without knowing any of the rules. It validates, leaves out the part that the first fault came from,
+// and validates again. Each round leaves something out, so the loop ends.
 import { type Entry, isKind, kinds } from "../../libs/api/kinds.js";
-import { check, type Draft, type Fault, type Verdict } from "./check.js";
+import { check, type Draft, type DraftCheck, type Fault } from "./check.js";
 import type { ConvertedClass } from "./cluster-class.js";
 import { type Carried, carriedAround, layOut } from "./draft.js";
 import { missingFiles } from "./host-files.js";
-import type { Part } from "./part.js";
-import { leaveOverwritten } from "./patches.js";
+import type { InputNode } from "./input-node.js";
+import { leaveOutOverwritten } from "./patches.js";
 
 /** A class in one project, with its clusters there. */
 export type Family = Readonly<{ original: ConvertedClass; clusterClass: Draft; clusters: readonly Draft[] }>;
 
-/** Is told of a resource that cannot be imported at all, with the part that is the cause. */
-export type Refuse = (draft: Draft, cause: Part, reason: string) => void;
+/** Is called for a resource that cannot be imported at all, with the part that is the cause. */
+export type Refuse = (draft: Draft, cause: InputNode, reason: string) => void;
 
-/** The parts of a class that can make a sound cluster invalid. */
+/** The parts of a class that can make a valid cluster invalid. */
 const AFFECTS_CLUSTERS =
   /^spec\.(variables\[\d+\]\.required|patches\[\d+\]|controlPlane\.strategy\.maxSurge|versions)$/;
 
 /**
- * Validation quotes the value that it refuses, which may have come from the environment and be a password. Its advice to
- * remove the value is being followed.
+ * Rewords a message of validation. The quoted value is dropped, as it may have come from the environment and be a
+ * password. So is the advice to remove the value, which the import is following.
  */
 function reasonFrom(message: string): string {
   return message.replace(/(^|: )"(?:[^"\\]|\\.)*"(?= )/g, "$1the value").replace(/; remove (it|this)$/, "");
 }
 
-/** A patch is in a list, so its path does not name it. */
-function leave({ from }: Carried, reason: string): void {
+/** A patch's path is only its index in a list, so the reason names the patch. */
+function leaveOut({ from }: Carried, reason: string): void {
   const isPatch = /^spec\.patches\[\d+\]$/.test(from.path);
-  from.leave(isPatch ? `the whole patch ${from.at("name").value}: ${reason}` : reason);
+  from.leaveOut(isPatch ? `the whole patch ${from.at("name").value}: ${reason}` : reason);
 }
 
-function leaveCause(draft: Draft, { layout }: Verdict, { path, message }: Fault, refuse: Refuse): void {
+function leaveOutCause(draft: Draft, { layout }: DraftCheck, { path, message }: Fault, refuse: Refuse): void {
   const reason = reasonFrom(message);
   const cause = carriedAround(layout, path);
   if (cause === undefined) {
@@ -40,9 +40,9 @@ function leaveCause(draft: Draft, { layout }: Verdict, { path, message }: Fault,
   } else if (cause.isEssential) {
     refuse(draft, cause.from, reason);
   } else {
-    // If more goes than the faulty field, the reason names that field.
+    // If more than the faulty field is left out, the reason names that field.
     const field = layout.carried.get(path) === cause ? undefined : /\.(\w+)$/.exec(path)?.[1];
-    leave(cause, field ? `${field}: ${reason}` : reason);
+    leaveOut(cause, field ? `${field}: ${reason}` : reason);
   }
 }
 
@@ -58,26 +58,27 @@ async function culpritInClass(cluster: Draft, clusterClass: Draft, fault: Fault)
   return suspects.at(-1);
 }
 
-/** Undefined if the class had to be refused. */
+/** Returns the valid class, or undefined if it had to be refused. */
 async function repairClass({ original, clusterClass }: Family, refuse: Refuse): Promise<Entry | undefined> {
   const { root } = clusterClass.document;
-  while (!root.isLeft) {
-    leaveOverwritten(root.at("spec.patches"), original.groups);
+  while (!root.isLeftOut) {
+    leaveOutOverwritten(root.at("spec.patches"), original.groups);
     const verdict = await check(clusterClass);
     const { entry, layout, faults } = verdict;
     if (faults[0]) {
-      leaveCause(clusterClass, verdict, faults[0], refuse);
+      leaveOutCause(clusterClass, verdict, faults[0], refuse);
       continue;
     }
+
     const missing = isKind(entry, kinds.clusterClass) ? missingFiles(original, entry.resource.spec) : [];
-    const lost = missing.find(({ wasDeclared }) => wasDeclared);
-    if (lost) {
-      const message = `needs ${lost.file}, which is left out; declare both again`;
-      leaveCause(clusterClass, verdict, { path: lost.path, message }, refuse);
+    const leftOutFile = missing.find(({ wasDeclared }) => wasDeclared);
+    if (leftOutFile) {
+      const message = `needs ${leftOutFile.file}, which is left out; declare both again`;
+      leaveOutCause(clusterClass, verdict, { path: leftOutFile.path, message }, refuse);
       continue;
     }
     for (const { path, file } of missing) {
-      carriedAround(layout, path)?.from.remark("advice", `needs ${file} on the hosts; add it to bootstrap.files`);
+      carriedAround(layout, path)?.from.addNote("advice", `needs ${file} on the hosts; add it to bootstrap.files`);
     }
     return entry;
   }
@@ -85,17 +86,17 @@ async function repairClass({ original, clusterClass }: Family, refuse: Refuse): 
 }
 
 async function repairCluster(cluster: Draft, family: Family, refuse: Refuse): Promise<Entry | undefined> {
-  while (!cluster.document.root.isLeft) {
+  while (!cluster.document.root.isLeftOut) {
     const verdict = await check(cluster, family.clusterClass);
     const [fault] = verdict.faults;
     if (fault === undefined) return verdict.entry;
     const culprit = await culpritInClass(cluster, family.clusterClass, fault);
     if (culprit === undefined) {
-      leaveCause(cluster, verdict, fault, refuse);
+      leaveOutCause(cluster, verdict, fault, refuse);
       continue;
     }
     const cause = reasonFrom(fault.message).replace(/^(the patch [^,]+|as it comes out of the class), /, "");
-    leave(culprit, `${cluster.document.title} fails with it at ${fault.path}: ${cause}`);
+    leaveOut(culprit, `${cluster.document.title} fails with it at ${fault.path}: ${cause}`);
     await repairClass(family, refuse);
   }
   return undefined;
@@ -108,7 +109,7 @@ async function repairOnce(families: readonly Family[], refuse: Refuse): Promise<
     if (classEntry) entries.set(family.clusterClass, classEntry);
     for (const cluster of family.clusters) {
       const { root } = cluster.document;
-      if (!classEntry && !root.isLeft) refuse(cluster, root.at("spec.topology"), "its class cannot be imported");
+      if (!classEntry && !root.isLeftOut) refuse(cluster, root.at("spec.topology"), "its class cannot be imported");
       const entry = await repairCluster(cluster, family, refuse);
       if (entry) entries.set(cluster, entry);
     }
@@ -120,7 +121,9 @@ async function repairOnce(families: readonly Family[], refuse: Refuse): Promise<
 export async function repair(families: readonly Family[], refuse: Refuse): Promise<Map<Draft, Entry>> {
   const countClassParts = (): number =>
     families.reduce((sum, { clusterClass }) => sum + layOut(clusterClass.fields).carried.size, 0);
-  // What is left out for one cluster changes a class that others have been checked with, and classes share templates.
+
+  // The rounds repeat until no class changes. What is left out for one cluster changes a class that others have been
+  // checked with, and classes share templates.
   for (;;) {
     const before = countClassParts();
     const entries = await repairOnce(families, refuse);

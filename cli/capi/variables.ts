@@ -1,6 +1,6 @@
-// A class's variables with their schemas, and a cluster's values for them.
-import { byName, Carried, carry, type Fields } from "./draft.js";
-import type { Part } from "./part.js";
+// Converts a class's variables with their schemas, and a cluster's values for them.
+import { byName, Carried, carry, type DraftFields } from "./draft.js";
+import type { InputNode } from "./input-node.js";
 
 const SAME_KEYWORDS = [
   "description",
@@ -22,14 +22,14 @@ const SAME_KEYWORDS = [
 ];
 
 /** Oakum needs a type where Kubernetes can do without. */
-function typeOf(schema: Part): unknown {
+function typeOf(schema: InputNode): unknown {
   if (schema.at("type").exists) return schema.at("type").take();
   const type = schema.at("x-kubernetes-int-or-string").take() ? "string" : "object";
-  schema.remark("changed", `has no type, and is given the type ${type}`);
+  schema.addNote("changed", `has no type, and is given the type ${type}`);
   return type;
 }
 
-function schemaOf(schema: Part): Fields | undefined {
+function schemaOf(schema: InputNode): DraftFields | undefined {
   if (!schema.exists) return undefined;
   const others = schema.at("additionalProperties");
   const isSwitch = typeof others.value === "boolean";
@@ -44,7 +44,7 @@ function schemaOf(schema: Part): Fields | undefined {
   };
 }
 
-export function variablesOf(list: Part): unknown[] {
+export function variablesOf(list: InputNode): unknown[] {
   return list.items().map((item) =>
     carry(item, {
       name: item.at("name").text(),
@@ -54,13 +54,16 @@ export function variablesOf(list: Part): unknown[] {
   );
 }
 
-/** An object's fields can be left out one by one. A list goes whole, because patches read its items by position. */
-function fieldsOf(value: Part): unknown {
+/**
+ * An object's fields can be left out one by one. A list is carried as a whole, because patches read its items by
+ * position.
+ */
+function fieldsOf(value: InputNode): unknown {
   const fields = value.entries();
   if (fields.length === 0) return value.take() ?? null;
   return Object.fromEntries(fields.map(([name, field]) => [name, new Carried(field, fieldsOf(field))]));
 }
 
-export function valuesOf(list: Part): Fields {
+export function valuesOf(list: InputNode): DraftFields {
   return byName(list.items().map((item) => [item.at("name").text(), carry(item, fieldsOf(item.at("value")))]));
 }

@@ -4,7 +4,7 @@ import { isName } from "../../../libs/model/manifest/field.js";
 import { readSources } from "../../../libs/model/manifest/files.js";
 import { formatProblem } from "../../../libs/model/manifest/source.js";
 import { convert } from "../../capi/convert.js";
-import type { NoteKind } from "../../capi/part.js";
+import type { NoteKind } from "../../capi/input-node.js";
 import { printData } from "../../output/formats.js";
 import { printNote } from "../../output/terminal.js";
 import type { ImportCapiOptions } from "./command.js";
