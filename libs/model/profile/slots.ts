@@ -40,7 +40,10 @@ export const SERVICE_SLOT_NAMES = Object.keys(SERVICE_SLOTS) as ServiceSlotName[
 
 const NODE_CRITICAL = /^(kubelet|containerd(\.io)?|cri-o|crio|docker(-ce|\.io)?)$/;
 
-/** Whether every pod of a node depends on this package or unit. Touching one always takes a permit, even to repair drift. */
+/**
+ * Whether every pod of a node depends on this package or unit. Touching one always takes a permit, even to repair
+ * drift.
+ */
 export function isNodeCritical(name: string): boolean {
   return NODE_CRITICAL.test(name);
 }

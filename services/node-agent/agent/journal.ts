@@ -11,7 +11,9 @@ type StoredOutcome = OperationOutcome & Readonly<{ description?: string }>;
 
 const RETENTION_MS = 7 * 86_400_000;
 
-/** Runs each operation once. A repeated request gets the first outcome, also after a restart of the agent or the hub. */
+/**
+ * Runs each operation once. A repeated request gets the first outcome, also after a restart of the agent or the hub.
+ */
 export class Journal {
   readonly #folder: string;
   readonly #running = new Map<string, Promise<OperationOutcome>>();

@@ -23,7 +23,10 @@ function execLine(node: string): string {
   return `exec ${node} ${AGENT_ARGUMENTS.join(" ")}`;
 }
 
-/** Tries the new Node, then the current one, then the package's. Falling back must not depend on any Node, hence a shell. */
+/**
+ * Tries the new Node, then the current one, then the package's. Falling back must not depend on any Node, hence a
+ * shell.
+ */
 function startScript(current: string, trial: string | undefined): string {
   const lines = ["#!/bin/sh"];
   if (trial) lines.push("# A new Node gets one start.", `rm ${TRIAL_MARK} 2>/dev/null && ${execLine(trial)}`);

@@ -169,7 +169,9 @@ class SingleRun {
     return problem ? [problem, ...problems] : problems;
   }
 
-  /** A trial takes no time if nothing has changed, and it excuses a unit that was crashing before, so this waits too. */
+  /**
+   * A trial takes no time if nothing has changed, and it excuses a unit that was crashing before, so this waits too.
+   */
   async #awaitSteadyUnits(converged: PassResult): Promise<PassResult> {
     let result = converged;
     for (;;) {

@@ -232,7 +232,9 @@ export class Pipeline {
     return errors;
   }
 
-  /** Adds each step that is still planned to the result: as pending if it is not allowed, and otherwise as a problem. */
+  /**
+   * Adds each step that is still planned to the result: as pending if it is not allowed, and otherwise as a problem.
+   */
   #collectRemainingSteps(
     driver: Driver,
     steps: readonly Step[],

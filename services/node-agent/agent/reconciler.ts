@@ -26,7 +26,9 @@ import { permittedAfterRollback } from "./trial/fallback.js";
 import { HealthWatch } from "./trial/health-watch.js";
 import { Trial } from "./trial/trial.js";
 
-/** Files, packages and services are watched, so their timed pass is only a safety net. Firewall rules cannot be watched. */
+/**
+ * Files, packages and services are watched, so their timed pass is only a safety net. Firewall rules cannot be watched.
+ */
 const RECHECK_MS: Record<PipelineName, number> = { firewall: 20_000, software: 120_000 };
 const MIN_PAUSE_MS = 100;
 const RETRY_FAILED_PASS_MS = 5_000;
@@ -158,13 +160,16 @@ export class Reconciler {
     }
   }
 
-  /** Returns the host's status and the changes made since the last call, or undefined while there is nothing to report. */
+  /**
+   * Returns the host's status and the changes made since the last call, or undefined while there is nothing to report.
+   */
   takeReport(): Report | undefined {
     const { folder, gate } = this.#parts;
     const assignment = this.#assignment;
     if (assignment === undefined) return undefined;
 
-    // An agent that restarts on a settled host says nothing until it has observed everything, so the restart never shows.
+    // An agent that restarts on a settled host says nothing until it has observed everything, so the restart never
+    // shows.
     const working = this.#pipelines.some((state) => state.working);
     if (!working && !(this.#haveAllPassed(assignment) && this.#health.hasProbed(assignment))) return undefined;
 
@@ -233,8 +238,8 @@ export class Reconciler {
   }
 
   /**
-   * The kind of permit that the host needs is known only once both pipelines have planned. But an install that an earlier
-   * state began, and that hangs, must not hold up new firewall rules.
+   * The kind of permit that the host needs is known only once both pipelines have planned. But an install that an
+   * earlier state began, and that hangs, must not hold up new firewall rules.
    */
   #mayAskForPermit(assignment: Assignment): boolean {
     const isBusyWithEarlierState = this.#software.working && this.#software.begunStateId !== assignment.stateId;
@@ -453,8 +458,8 @@ export class Reconciler {
   }
 
   /**
-   * Records the assignment as permitted once the host has reached it. Both pipelines count, because a step that waits in
-   * one of them would afterwards be taken for a repair.
+   * Records the assignment as permitted once the host has reached it. Both pipelines count, because a step that waits
+   * in one of them would afterwards be taken for a repair.
    */
   async #recordIfReached(assignment: Assignment): Promise<void> {
     const { system, gate } = this.#parts;

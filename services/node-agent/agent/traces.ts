@@ -11,7 +11,10 @@ export class Traces {
   #endsAtMs = 0;
   #unsent: AgentSpan[] = [];
 
-  /** Starts the trace of a new assignment. An untraced one for the same state, such as a permit, keeps the current trace. */
+  /**
+   * Starts the trace of a new assignment. An untraced one for the same state, such as a permit, keeps the current
+   * trace.
+   */
   begin(traceparent: string, isSameState: boolean): void {
     if (traceparent === "" && isSameState) return;
     this.#traceparent = traceparent;

@@ -3,8 +3,8 @@ import type { HostFacts } from "../../../libs/api/index.js";
 export type Hardware = Pick<HostFacts, "productUuid" | "hardwareAddresses">;
 
 /**
- * Tells a machine from a copy of it. A cloned disk carries the agent's key and the machine id along, but not the product
- * UUID or the network cards. Where these are unknown, the machine counts as the same.
+ * Tells a machine from a copy of it. A cloned disk carries the agent's key and the machine id along, but not the
+ * product UUID or the network cards. Where these are unknown, the machine counts as the same.
  */
 export function isSameMachine(known: Hardware | undefined, seen: Hardware): boolean {
   if (known?.productUuid && seen.productUuid) return known.productUuid === seen.productUuid;

@@ -69,7 +69,9 @@ export function mergeEntries<Entry>(
   };
 }
 
-/** Merges a single value, on which all profiles that set it have to agree. `unset` is the value of those that do not. */
+/**
+ * Merges a single value, on which all profiles that set it have to agree. `unset` is the value of those that do not.
+ */
 export function mergeSetting<Value>(name: string, unset: Value): MergeFunction<Value> {
   return (declarations) => {
     const given = declarations.filter(({ value }) => value !== unset);

@@ -34,7 +34,9 @@ export type HostArea<Value, System = BaseSystem> = Readonly<{
   onFailedTrial: "revert" | "keep";
   /** With "none", the drivers alone decide what becomes of entries that are no longer declared. */
   baseline: Baseline<Value, System> | "none";
-  /** Lists what the area leaves on the host when the agent is removed. The `files` area lists all drivers' own files. */
+  /**
+   * Lists what the area leaves on the host when the agent is removed. The `files` area lists all drivers' own files.
+   */
   leftovers: (declared: Value, notes: Readonly<NoteValues>) => LeftoversByNoun;
 }>;
 

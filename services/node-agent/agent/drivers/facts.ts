@@ -47,7 +47,10 @@ export function ownInterfaces(): NetworkInterfaceInfo[] {
     .filter(({ address }) => !LINK_LOCAL.test(address));
 }
 
-/** Returns Node's version, or an empty string without systemd, because an upgrade replaces Node through the agent's unit. */
+/**
+ * Returns Node's version, or an empty string without systemd, because an upgrade replaces Node through the agent's
+ * unit.
+ */
 export function replaceableNodeVersion(): string {
   return existsSync("/run/systemd/system") ? process.versions.node : "";
 }

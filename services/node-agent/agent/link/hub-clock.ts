@@ -32,7 +32,9 @@ export function grossClockFault(offsetMs: number): string | undefined {
 export class HubClock {
   readonly #nowMs: Clock;
   #offsetMs = 0;
-  /** The last measurement outlasts a connection, so that a fleet that reconnects to a hub does not ask it all at once. */
+  /**
+   * The last measurement outlasts a connection, so that a fleet that reconnects to a hub does not ask it all at once.
+   */
   #measured: Readonly<{ monotonicMs: number; wallClockMs: number }> | undefined;
 
   constructor(nowMs: Clock) {

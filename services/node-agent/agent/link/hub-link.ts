@@ -234,7 +234,9 @@ export class HubLink {
     }
   }
 
-  /** Handles the hub's messages in order. `onAttached` is called at the first one that does not come from a standby hub. */
+  /**
+   * Handles the hub's messages in order. `onAttached` is called at the first one that does not come from a standby hub.
+   */
   async #receive(
     session: HubSession,
     responses: AsyncIterable<AttachResponse>,

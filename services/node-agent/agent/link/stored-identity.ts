@@ -15,7 +15,9 @@ function trustOf({ ca, certificate, key }: AgentIdentity): Trust {
   return { ca, certificate, key };
 }
 
-/** An enrolled agent's identity, kept in step with its state folder. Parsing keys is costly, so it is done only once. */
+/**
+ * An enrolled agent's identity, kept in step with its state folder. Parsing keys is costly, so it is done only once.
+ */
 export class StoredIdentity {
   current: AgentIdentity;
   certificate: CertificateInfo;

@@ -11,7 +11,9 @@ function revertedAreasOf(assignment: Assignment): Partial<HostProfileSpec> {
   return Object.fromEntries(areas.map((area) => [area, state[area]]));
 }
 
-/** Rolling back to a state with no firewall would keep the new rules, so this declares the rules that are loaded now. */
+/**
+ * Rolling back to a state with no firewall would keep the new rules, so this declares the rules that are loaded now.
+ */
 export function withRulesInForce(before: Assignment, { firewall: confirmed }: NoteValues): Assignment {
   const { state } = goalOf(before);
   const loaded = Firewall.fromPartial(confirmed?.policy ? { allow: confirmed.allow } : { state: FirewallState.ABSENT });
@@ -34,8 +36,8 @@ export function fallbackOf(failed: Assignment, before: Assignment): Assignment {
 }
 
 /**
- * Returns what counts as permitted after a rollback. The reverted areas do, because a rollback needs no permit. The other
- * areas of the failed state are not permitted by it.
+ * Returns what counts as permitted after a rollback. The reverted areas do, because a rollback needs no permit. The
+ * other areas of the failed state are not permitted by it.
  */
 export function permittedAfterRollback(permitted: Assignment, fallback: Assignment): Assignment {
   return { ...fallback, state: { ...goalOf(permitted).state, ...revertedAreasOf(fallback) } };

@@ -4,7 +4,9 @@ import { Soak } from "./soak.js";
 
 const TIMES = { minReadyMs: 3_000, startupTimeoutMs: 4_000 };
 
-/** Each character is one second's check. A letter is the run of a service that is up, and a dash means that it is down. */
+/**
+ * Each character is one second's check. A letter is the run of a service that is up, and a dash means that it is down.
+ */
 function verdictAfter(checks) {
   const soak = new Soak();
   for (const [second, run] of [...checks].entries()) {

@@ -34,7 +34,9 @@ function finalFailureOf(history: CheckHistory, times: TrialTimes, nowMs: number)
   return isFailing(last) && nowMs - failingSinceMs >= times.startupTimeoutMs ? last : undefined;
 }
 
-/** Decides from a series of checks whether a host has worked for long enough. It reads neither the clock nor the host. */
+/**
+ * Decides from a series of checks whether a host has worked for long enough. It reads neither the clock nor the host.
+ */
 export class Soak {
   #histories = new Map<string, CheckHistory>();
   #passingSinceMs: number | undefined;

@@ -66,7 +66,9 @@ function admitFirewall(firewall: Firewall | undefined, field: Field): Firewall |
   return firewall;
 }
 
-/** The rules add up, a switch is on if any profile turns it on, and all have to agree on whether there is a firewall. */
+/**
+ * The rules add up, a switch is on if any profile turns it on, and all have to agree on whether there is a firewall.
+ */
 function mergeFirewalls(declarations: readonly OwnedValue<Firewall | undefined>[]): MergeResult<Firewall | undefined> {
   const firewalls = declarations.flatMap(({ owner, value }) => (value ? [{ owner, firewall: value }] : []));
   if (firewalls.length === 0) return { value: undefined, conflicts: [] };

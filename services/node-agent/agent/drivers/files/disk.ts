@@ -19,9 +19,8 @@ const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NON
 type SavedFile = Readonly<{ content: string; mode: number; uid: number; gid: number }>;
 
 /**
- * How to put one file back.
- * `copy` is the name of a hard link to the old file, beside it. A file that can have no such link, such as a
- * mount point, is `saved` in the note itself. A file that was missing has neither.
+ * How to put one file back. `copy` is the name of a hard link to the old file, beside it. A file that can have no such
+ * link, such as a mount point, is `saved` in the record itself. A file that was missing has neither.
  */
 type Undo = Readonly<{ path: string; copy?: string; saved?: SavedFile }>;
 

@@ -15,7 +15,9 @@ const DEFAULT_CHECKS: Readonly<Record<string, string[]>> = {
   sshd: ["sshd", "-t"],
 };
 
-/** Returns the file's own check, or else the default one of a service that it restarts. It is empty if there is none. */
+/**
+ * Returns the file's own check, or else the default one of a service that it restarts. It is empty if there is none.
+ */
 export function checkOf({ check, restart }: File): string[] {
   if (check.length > 0) return check;
   return restart.map((unit) => entryOf(DEFAULT_CHECKS, unit)).find(Boolean) ?? [];

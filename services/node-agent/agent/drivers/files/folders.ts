@@ -40,8 +40,8 @@ async function makeFolder(parent: FileHandle, path: string): Promise<FileHandle>
 }
 
 /**
- * Opens a folder part by part, and makes what is missing. Only root's links are followed, because a user who owns a part
- * of the path, as with ~/.ssh, could otherwise point root's write at any other folder.
+ * Opens a folder part by part, and makes what is missing. Only root's links are followed, because a user who owns a
+ * part of the path, as with ~/.ssh, could otherwise point root's write at any other folder.
  */
 export async function openFolder(path: string): Promise<FileHandle> {
   if (path === "/") return open(path, OPEN_FOLDER);

@@ -25,7 +25,9 @@ async function findEnclosingHomeOwner(folder: string): Promise<HomeOwner | undef
   return findEnclosingHomeOwner(dirname(folder));
 }
 
-/** Resolves to who should own a folder that is about to be made at `path`, in `parent`, or undefined outside the homes. */
+/**
+ * Resolves to who should own a folder that is about to be made at `path`, in `parent`, or undefined outside the homes.
+ */
 export async function homeOwnerOf(path: string, parent: string): Promise<HomeOwner | undefined> {
   const people = (await readPasswd()).filter(({ uid }) => uid >= FIRST_PERSON_UID && uid <= LAST_PERSON_UID);
   const resident = path === "/nonexistent" ? undefined : people.find((person) => homeOf(person) === path);

@@ -13,8 +13,8 @@ function declaredRegistryFiles({ files }: HostProfileSpec): string[] {
 }
 
 /**
- * Removes the settings of container registries that the project has dropped, as they may hold passwords. The files driver
- * is the one that writes them.
+ * Removes the settings of container registries that the project has dropped, as they may hold passwords. The files
+ * driver is the one that writes them.
  */
 export function registriesDriver({ files, notes }: Readonly<{ files: FileStore; notes: Notes }>): Driver {
   function claimStep(path: string): Step {

@@ -49,7 +49,9 @@ export function withSandboxImage(driver: Driver, files: FileStore, askKubeadm: P
     return askKubeadm(kubeadm?.version ?? "");
   }
 
-  /** A node from release 0.1 runs without the setting for containers, and gets it when containerd next has to restart. */
+  /**
+   * A node from release 0.1 runs without the setting for containers, and gets it when containerd next has to restart.
+   */
   async function avoidNeedlessRestart(content: string): Promise<string> {
     const written = await readConfig();
     return written === content.replace(`${CONTAINER_SETTING}\n`, "") ? written : content;

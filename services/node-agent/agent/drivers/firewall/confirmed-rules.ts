@@ -80,8 +80,8 @@ export class ConfirmedRules {
   }
 
   /**
-   * Resolves to the confirmed rules. Before the first load it notes that there are none, so that a table which is loaded
-   * just before a crash is still known to be oakum's.
+   * Resolves to the confirmed rules. Before the first load it notes that there are none, so that a table which is
+   * loaded just before a crash is still known to be oakum's.
    */
   async #claim(): Promise<Ruleset> {
     const { notes } = this.#system;

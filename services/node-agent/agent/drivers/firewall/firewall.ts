@@ -13,15 +13,15 @@ import { ownFileSteps } from "../host/own-files.js";
 import { CONFIRMED_PATH, ConfirmedRules, type FirewallSystem, REJECTED } from "./confirmed-rules.js";
 import type { ListeningPort } from "./listeners.js";
 import { withCurrentMembers } from "./members.js";
-import { type FirewallRules, opens, opensToAll, whyNotClosed, withSeenPorts } from "./open-ports.js";
+import { opens, opensToAll, type RulesByName, whyNotClosed, withSeenPorts } from "./open-ports.js";
 import type { PublishedPort } from "./published-ports.js";
 import { describeRule, NO_MEMBERS, renderRuleset, rulesIn, TABLE } from "./ruleset.js";
 
 /**
- * The unit that loads the confirmed rules at boot.
- * It follows nftables.service, which may flush every table. Red Hat's starts after sysinit.target, so this unit must
- * not come before that target: systemd would break the cycle by dropping one of the two.
- * It has no stop action, because rules go only when a profile asks for that.
+ * The unit that loads the confirmed rules at boot. It runs after nftables.service, which may flush every table. Red
+ * Hat's nftables.service starts after sysinit.target, so this unit must not come before that target: systemd would
+ * break the cycle by dropping one of the two. It has no stop action, because rules go only when a profile asks for
+ * that.
  */
 export const BOOT_UNIT = bootUnit(
   "oakum-firewall",
@@ -39,7 +39,7 @@ ExecStart=nft --file ${CONFIRMED_PATH}
 `,
 );
 
-function diffRules(before: FirewallRules, after: FirewallRules): PlannedChange[] {
+function diffRules(before: RulesByName, after: RulesByName): PlannedChange[] {
   const changes: PlannedChange[] = [];
   for (const [name, rule] of sortedEntries(after)) {
     const earlier = entryOf(before, name);
@@ -61,8 +61,8 @@ function policyOf(firewall: Firewall): string {
 /** Returns the listeners that new rules would cut off. `before` is undefined while the host lets everything in. */
 function findCutOffListeners(
   listeners: readonly ListeningPort[],
-  before: FirewallRules | undefined,
-  after: FirewallRules,
+  before: RulesByName | undefined,
+  after: RulesByName,
   published: readonly PublishedPort[],
 ): ListeningPort[] {
   const isPublished = ({ protocol, port }: ListeningPort): boolean =>
@@ -73,7 +73,7 @@ function findCutOffListeners(
 
 /** Describes a change of policy for a plan. The result is never empty. */
 function describePolicyChange(
-  before: FirewallRules | undefined,
+  before: RulesByName | undefined,
   firewall: Firewall,
   cutOff: readonly ListeningPort[],
   published: readonly PublishedPort[],
@@ -108,7 +108,7 @@ function blockedBy(message: string): DriverPlan {
   return { steps: [], blocked: [{ target: TABLE, message }] };
 }
 
-function publishedPortWarnings(rules: FirewallRules, published: readonly PublishedPort[]): string[] {
+function publishedPortWarnings(rules: RulesByName, published: readonly PublishedPort[]): string[] {
   const unfiltered = published.filter((range) => !opensToAll(rules, range));
   if (unfiltered.length === 0) return [];
   const ports = listSome(
@@ -121,7 +121,9 @@ function publishedPortWarnings(rules: FirewallRules, published: readonly Publish
   ];
 }
 
-/** Keeps oakum's nftables table at the declared rules. With `probeHub`, new rules are undone if they cut off the hub. */
+/**
+ * Keeps oakum's nftables table at the declared rules. With `probeHub`, new rules are undone if they cut off the hub.
+ */
 export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | undefined): Driver {
   const { filter, notes, services } = system;
   const rules = new ConfirmedRules(system);
@@ -190,7 +192,9 @@ export function firewallDriver(system: FirewallSystem, probeHub: HubProbe | unde
     return steps.map((step) => ({ ...step, quiet: true }));
   }
 
-  /** Deleting a profile, or a slip in its selector, must not open a host. So the rules go only when that is asked for. */
+  /**
+   * Deleting a profile, or a slip in its selector, must not open a host. So the rules go only when that is asked for.
+   */
   function removalStep(confirmed: FirewallNotes, { state, returning, nodeNetwork }: Goal): Step | undefined {
     const step = { action: "remove", target: TABLE, apply: () => rules.remove() };
     if (state.firewall?.state === FirewallState.ABSENT) return { ...step, detail: "all ports are opened", waves };

@@ -8,8 +8,8 @@ import { logsDrops, renderRuleset } from "./ruleset.js";
 
 /**
  * Returns the confirmed rules with the current members, for the time in which other rules wait for their permit or are
- * refused. The goal has addresses only for the declared rules, so a confirmed rule that has been edited or removed keeps
- * the addresses that it has. The result is undefined if those are not known.
+ * refused. The goal has addresses only for the declared rules, so a confirmed rule that has been edited or removed
+ * keeps the addresses that it has. The result is undefined if those are not known.
  */
 export function withCurrentMembers(confirmed: FirewallNotes, goal: Goal): FirewallNotes | undefined {
   const declared = goal.state.firewall;

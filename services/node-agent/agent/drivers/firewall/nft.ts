@@ -36,7 +36,8 @@ export class Nft implements PacketFilter {
 
   async listing(table = TABLE): Promise<string | undefined> {
     try {
-      // Protocols are listed by number. Their names come from a file that a package may add, which would look like drift.
+      // Protocols are listed by number. Their names come from a file that a package may add, which would look like
+      // drift.
       const { code, stdout, stderr } = await tryRun([
         "nft",
         "--stateless",

@@ -5,7 +5,7 @@ import type { ListeningPort } from "./listeners.js";
 import type { PublishedPort } from "./published-ports.js";
 import { isFromAnywhere } from "./ruleset.js";
 
-export type FirewallRules = Readonly<Record<string, FirewallRule>>;
+export type RulesByName = Readonly<Record<string, FirewallRule>>;
 
 const SERVER_RULE = `${NODE_RULE_PREFIX}oakum`;
 
@@ -18,14 +18,14 @@ function isSshd({ protocol, program }: ListeningPort): boolean {
 }
 
 /** Whether any rule lets some address connect to the port. */
-export function opens(rules: FirewallRules, { protocol, port }: ListeningPort): boolean {
+export function opens(rules: RulesByName, { protocol, port }: ListeningPort): boolean {
   return Object.values(rules).some(
     (rule) => rule.protocol === protocol && rule.ports.some(({ first, last }) => first <= port && port <= last),
   );
 }
 
 /** Whether every address may connect to all of the ports. */
-export function opensToAll(rules: FirewallRules, { protocol, first, last }: PublishedPort): boolean {
+export function opensToAll(rules: RulesByName, { protocol, first, last }: PublishedPort): boolean {
   return Object.values(rules).some(
     (rule) =>
       rule.protocol === protocol &&
@@ -41,7 +41,7 @@ export function opensToAll(rules: FirewallRules, { protocol, first, last }: Publ
  */
 export function withSeenPorts(
   firewall: Firewall,
-  confirmed: FirewallRules = {},
+  confirmed: RulesByName = {},
   listeners: readonly ListeningPort[],
 ): Firewall {
   const { [SSH_RULE]: sshRule, ...others } = firewall.allow;

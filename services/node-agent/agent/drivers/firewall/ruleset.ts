@@ -8,7 +8,9 @@ import { POD_INTERFACE_MATCHES } from "./pod-interfaces.js";
 
 export const TABLE = "inet oakum";
 
-/** Returns a script that removes a table. nft 1.0.6 has no `destroy`, and deleting a missing table fails the whole load. */
+/**
+ * Returns a script that removes a table. nft 1.0.6 has no `destroy`, and deleting a missing table fails the whole load.
+ */
 export function removalOf(table: string): string {
   return `add table ${table}\ndelete table ${table}\n`;
 }

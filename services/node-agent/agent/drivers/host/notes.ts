@@ -51,7 +51,7 @@ export type TrialNotes = Readonly<{
   /** Whether any step has been tried. */
   hasActed: boolean;
   undo: UndoNotes;
-  /** Set once the host has to roll back. `attempt` identifies the state and the trial's terms, which are not retried. */
+  /** Set once the host has to roll back. `attempt` identifies the failed attempt, which is not repeated. */
   failure?: Readonly<{ attempt: string; area: string; target: string; message: string; isUndone: boolean }> | undefined;
 }>;
 
@@ -78,7 +78,10 @@ export type AccessNotes = Readonly<{
   keysCopy?: string | undefined;
 }>;
 
-/** What the agent has to remember because it cannot be observed on the host. These keys are stored, so they never change. */
+/**
+ * What the agent has to remember because it cannot be observed on the host. These keys are stored, so they never
+ * change.
+ */
 export type NoteValues = NoteLists & {
   firewall?: FirewallNotes | undefined;
   /** True from a change of repositories until the package lists have been fetched. */
@@ -178,7 +181,9 @@ export class Notes {
     await this.change((values) => ({ [list]: values[list].filter((name) => !names.includes(name)) }));
   }
 
-  /** Adds names to a list before `work` starts, so that a crash cannot lose them, and removes them again if it fails. */
+  /**
+   * Adds names to a list before `work` starts, so that a crash cannot lose them, and removes them again if it fails.
+   */
   async addBefore(list: keyof NoteLists, names: readonly string[], work: () => Promise<void>): Promise<void> {
     const added = names.filter((name) => !this.#values[list].includes(name));
     await this.add(list, added);

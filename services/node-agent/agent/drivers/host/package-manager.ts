@@ -37,7 +37,9 @@ export interface PackageManager extends Solver {
   readonly remote?: Remote;
 }
 
-/** A repository to read. With `settings`, it follows the host's own entry for the repository, and `keyPath` is empty. */
+/**
+ * A repository to read. With `settings`, it follows the host's own entry for the repository, and `keyPath` is empty.
+ */
 export type RepositorySource = Readonly<{
   name: string;
   repository: Repository;

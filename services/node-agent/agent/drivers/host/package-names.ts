@@ -1,4 +1,5 @@
-// A profile may name a package in several ways: with an architecture, or by a virtual name that another package provides.
+// A profile may name a package in several ways: with an architecture, or by a virtual name that another package
+// provides.
 import { type Package, Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
@@ -21,7 +22,7 @@ export type DeclaredPackages = Readonly<{
 type ResolvedEntry = Readonly<{ target: string; entry: Package; resolved: ResolvedName }>;
 
 /** The result of `declaredPackages` while it is being built. */
-type Declarations = { wanted: Record<string, Package>; spelling: Map<string, string>; blocked: Blocked[] };
+type DeclarationsInProgress = { wanted: Record<string, Package>; spelling: Map<string, string>; blocked: Blocked[] };
 
 export function withoutArchitecture(name: string): string {
   return name.replace(/:.*/, "");
@@ -46,7 +47,7 @@ export async function installedUnder(
   return found;
 }
 
-function declare({ wanted, spelling }: Declarations, name: string, { target, entry }: ResolvedEntry): void {
+function declare({ wanted, spelling }: DeclarationsInProgress, name: string, { target, entry }: ResolvedEntry): void {
   wanted[name] = entry;
   spelling.set(name, target);
 }
@@ -56,7 +57,7 @@ function isProvidedByOthers({ entry, resolved }: ResolvedEntry): boolean {
 }
 
 /** Where two entries stand for one package and disagree, neither is carried out. */
-function declareRealPackages(declarations: Declarations, entries: readonly ResolvedEntry[]): void {
+function declareRealPackages(declarations: DeclarationsInProgress, entries: readonly ResolvedEntry[]): void {
   const { wanted, spelling, blocked } = declarations;
   const disputed: string[] = [];
 
@@ -75,7 +76,11 @@ function declareRealPackages(declarations: Declarations, entries: readonly Resol
 }
 
 /** A virtual package stands for an installed provider that is not being removed, if there is one. */
-function declareVirtualPackage(declarations: Declarations, current: ResolvedEntry, installed: Installed): void {
+function declareVirtualPackage(
+  declarations: DeclarationsInProgress,
+  current: ResolvedEntry,
+  installed: Installed,
+): void {
   const { wanted, spelling, blocked } = declarations;
   const { target, entry, resolved } = current;
   if (entry.version !== "") {
@@ -92,7 +97,7 @@ function declareVirtualPackage(declarations: Declarations, current: ResolvedEntr
 
 /** `absent` removes only the package of that very name, so this warns of others that a user may have meant as well. */
 function warnOfNamesakes(
-  { spelling }: Declarations,
+  { spelling }: DeclarationsInProgress,
   { target, resolved }: ResolvedEntry,
   installed: Installed,
 ): string[] {
@@ -112,7 +117,7 @@ export function declaredPackages(
     return { target, entry, resolved };
   });
 
-  const declarations: Declarations = { wanted: {}, spelling: new Map(), blocked: [] };
+  const declarations: DeclarationsInProgress = { wanted: {}, spelling: new Map(), blocked: [] };
   const real = entries.filter((entry) => !isProvidedByOthers(entry));
   declareRealPackages(declarations, real);
   for (const entry of entries.filter(isProvidedByOthers)) declareVirtualPackage(declarations, entry, installed);

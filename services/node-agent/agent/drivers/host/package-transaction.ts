@@ -3,9 +3,9 @@ import type { InstalledPackage, PackageRequest, ProxyEnvironment } from "./insta
 /** One run of the package manager. Names are spelt as `installed` spells them, and are never patterns. */
 export type PackageTransaction = Readonly<{
   /**
-   * Packages to install, to move up or down to a version, or to finish installing. An empty version leaves the choice to
-   * the manager. A name that no package has stands for the one package that provides it. A hold on one of these packages
-   * is ignored, and is in place again after the run.
+   * Packages to install, to move up or down to a version, or to finish installing. An empty version leaves the choice
+   * to the manager. A name that no package has stands for the one package that provides it. A hold on one of these
+   * packages is ignored, and is in place again after the run.
    */
   install: readonly PackageRequest[];
   /** Installed packages to bring to exactly these versions. One that came as a dependency stays marked as such. */

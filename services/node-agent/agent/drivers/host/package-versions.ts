@@ -7,8 +7,8 @@ function withoutEpoch(version: string): string {
 }
 
 /**
- * Whether a package's full version is the wanted one. `1.6.20` accepts any revision and epoch of that release, but never
- * `1.6.200` or `1.6.20~rc1`.
+ * Whether a package's full version is the wanted one. `1.6.20` accepts any revision and epoch of that release, but
+ * never `1.6.200` or `1.6.20~rc1`.
  */
 export function satisfies(full: string, wanted: string): boolean {
   const wantedEpoch = EPOCH.exec(wanted)?.[1];

@@ -19,8 +19,12 @@ export interface ServiceManager {
   markerOf(unit: string): string;
   /** Resolves to the last lines that the unit's own programs have logged since the given time. */
   recentLogs(unit: string, sinceMs: number): Promise<string>;
-  /** Whether a condition has skipped the unit since the given time. This works even if systemd has forgotten the unit. */
+  /**
+   * Whether a condition has skipped the unit since the given time. This works even if systemd has forgotten the unit.
+   */
   wasSkipped(unit: string, sinceMs: number): Promise<boolean>;
-  /** Whether the unit's start was cancelled since the given time because a dependency failed. Simulated units have none. */
+  /**
+   * Whether the unit's start was cancelled since the given time because a dependency failed. Simulated units have none.
+   */
   lackedDependency?(unit: string, sinceMs: number): Promise<boolean>;
 }

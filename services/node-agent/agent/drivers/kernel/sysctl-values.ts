@@ -9,7 +9,9 @@ function wordsOf(text: string): string[] {
   return text.split(/\s+/).filter(Boolean);
 }
 
-/** Parses a number as the kernel does: `0x` starts a hexadecimal number, `0` an octal one, and there is no plus sign. */
+/**
+ * Parses a number as the kernel does: `0x` starts a hexadecimal number, `0` an octal one, and there is no plus sign.
+ */
 function parseInteger(word: string): bigint | undefined {
   const [, minus, digits] = /^(-?)(0x[0-9a-f]+|0[0-7]*|[1-9]\d*)$/i.exec(word) ?? [];
   if (digits === undefined) return undefined;

@@ -20,9 +20,9 @@ function inSettingOrder(sysctls: Readonly<Record<string, string>>): [string, str
 }
 
 /**
- * Returns the lines of the boot file.
- * A value gets its line once the kernel has taken it, and until then the sysctl keeps the line that it has.
- * So a refused value never fails a boot, and a reboot brings no value that has not had its trial.
+ * Returns the lines of the boot file. A value gets its line once the kernel has taken it, and until then the sysctl
+ * keeps the line that it has. So a refused value never fails a boot, and a reboot brings no value that has had no
+ * trial.
  */
 function bootLines(sysctls: readonly Sysctl[], presentFile: string): string[] {
   const presentLines = presentFile.split("\n");

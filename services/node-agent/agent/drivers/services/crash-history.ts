@@ -27,7 +27,10 @@ type UnitHistory = Readonly<{
 /** `waiting` is true after a single crash, which may be all there is to it. */
 export type Unsteadiness = Readonly<{ message: string; waiting: boolean }>;
 
-/** For a unit that is up: returns the ending of its previous run, if systemd has restarted it since the last observation. */
+/**
+ * For a unit that is up: returns the ending of its previous run, if systemd has restarted it since the last
+ * observation.
+ */
 function restartOf({ lastRun, restarts = 0 }: UnitStatus, before: UnitHistory | undefined): RunEnding | undefined {
   const earlierRun = before?.last.lastRun;
   if (lastRun === undefined || restarts === 0) return undefined;
@@ -95,7 +98,9 @@ export class CrashHistory {
     return unsteady;
   }
 
-  /** Called when the profile has changed, which may have fixed the units. Each has to stay up as after a single crash. */
+  /**
+   * Called when the profile has changed, which may have fixed the units. Each has to stay up as after a single crash.
+   */
   forgive(): void {
     for (const [unit, history] of this.#histories) {
       this.#histories.set(unit, { ...history, endings: Math.min(history.endings, 1) });

@@ -37,7 +37,9 @@ function startActions(
   return status.awaitsRestart && needsRestart ? ["restart"] : ["start"];
 }
 
-/** Returns the actions that a unit needs, in order. `wanted` is undefined for a unit that is only named in `restart`. */
+/**
+ * Returns the actions that a unit needs, in order. `wanted` is undefined for a unit that is only named in `restart`.
+ */
 export function diffUnit(
   wanted: ServiceState | undefined,
   status: UnitStatus,

@@ -1,5 +1,5 @@
-// A file or a package may ask for the restart of a unit whose name is misspelt. The entry is then noted, so that the right
-// unit is restarted once the profile has been corrected.
+// A file or a package may ask for the restart of a unit whose name is misspelt. The entry is then noted, so that the
+// right unit is restarted once the profile has been corrected.
 
 import type { HostProfileSpec } from "../../../../../libs/api/index.js";
 import type { Step } from "../driver.js";

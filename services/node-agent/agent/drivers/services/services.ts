@@ -57,7 +57,9 @@ function observedOf(units: readonly Unit[], unsteadyUnits: readonly HostProblem[
   };
 }
 
-/** Starts, stops and enables the declared units, and carries out the restarts that files and packages have asked for. */
+/**
+ * Starts, stops and enables the declared units, and carries out the restarts that files and packages have asked for.
+ */
 export function servicesDriver(system: ServiceSystem): Driver {
   const { services: manager, notes, kernel } = system;
   const crashes = new CrashHistory();

@@ -1,4 +1,5 @@
-// The firewall refuses rules that close sshd's port. This is the other half: sshd may not move to a port that is closed.
+// The firewall refuses rules that close sshd's port. This is the other half: sshd may not move to a port that is
+// closed.
 
 import { basename, dirname } from "node:path";
 import { FirewallState, type HostProfileSpec, Presence } from "../../../../../libs/api/index.js";
@@ -6,7 +7,7 @@ import { entryOf } from "../../../../../libs/api/labels.js";
 import { namesIn } from "../../../../../libs/base/files.js";
 import { SSH_RULE } from "../../../shared/firewall-rules.js";
 import type { Driver, DriverPlan, Goal } from "../driver.js";
-import { type FirewallRules, opens } from "../firewall/open-ports.js";
+import { opens, type RulesByName } from "../firewall/open-ports.js";
 import type { FileStore } from "../host/file-store.js";
 import type { Notes } from "../host/notes.js";
 
@@ -59,7 +60,7 @@ async function readConfig(files: FileStore, declared: HostProfileSpec["files"]):
 }
 
 /** Returns the rules that the host will have, or undefined if they cannot shut sshd's clients out or are meant to. */
-function rulesInForce(notes: Notes, { firewall }: HostProfileSpec): FirewallRules | undefined {
+function rulesInForce(notes: Notes, { firewall }: HostProfileSpec): RulesByName | undefined {
   const confirmed = notes.values.firewall?.policy ? notes.values.firewall.allow : undefined;
   if (firewall === undefined) return confirmed;
   if (firewall.state === FirewallState.ABSENT || firewall.closeSsh) return undefined;

@@ -9,7 +9,10 @@ import { hasCrashed, type UnitStatus } from "../host/unit-status.js";
 export type UnitSystem = Readonly<{ services: ServiceManager; kernel: Kernel; notes: Notes }>;
 export type NamedStatus = UnitStatus & Readonly<{ name: string }>;
 
-/** The SSH server is `ssh` in Debian and `sshd` in Red Hat. Debian has the second name only while the service is enabled. */
+/**
+ * The SSH server is `ssh` in Debian and `sshd` in Red Hat. Debian has the second name only while the service is
+ * enabled.
+ */
 const SSH_NAMES = new Map([
   ["ssh", "sshd"],
   ["sshd", "ssh"],

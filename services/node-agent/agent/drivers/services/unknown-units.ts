@@ -1,5 +1,5 @@
-// Finds the names of units that do not exist.
-// A misspelt name would otherwise start or restart nothing, and the old configuration would go on serving.
+// Finds the names of units that do not exist. A misspelt name would otherwise start or restart nothing, and the old
+// configuration would go on serving.
 
 import { basename } from "node:path";
 import { type HostProfileSpec, Presence } from "../../../../../libs/api/index.js";
@@ -40,7 +40,10 @@ export async function awaitsPackage({ packages }: UnitLookupSystem, state: HostP
   });
 }
 
-/** Reports each file that would restart a unit which does not exist. `restarts` has the files that are about to be written. */
+/**
+ * Reports each file that would restart a unit which does not exist. `restarts` has the files that are about to be
+ * written.
+ */
 export async function unknownRestarts(
   system: UnitLookupSystem,
   { state, returning }: Goal,

@@ -1,6 +1,6 @@
 import { Presence, User } from "../../../../../libs/api/index.js";
 import { type HostArea, presentKeys, unrecordedKeys } from "../area.js";
-import type { Backend } from "../host/backend.js";
+import type { HostBackend } from "../host/backend.js";
 import type { BaseSystem } from "../host/base-system.js";
 import type { Accounts } from "./account-store.js";
 import { localAccounts } from "./accounts.js";
@@ -9,7 +9,7 @@ import { usersDriver } from "./users.js";
 
 type Users = Record<string, User>;
 
-const accountsBackend: Backend<Accounts> = {
+const accountsBackend: HostBackend<Accounts> = {
   real: () => localAccounts,
   simulated: simulatedAccounts,
 };
@@ -28,8 +28,8 @@ async function recordUsers(system: BaseSystem, declared: Users, recorded: Users)
 }
 
 /**
- * An account that oakum made is removed, and its home is kept. One that was there before gets its shell back, but is not
- * made again if it has been removed since.
+ * An account that oakum made is removed, and its home is kept. One that was there before gets its shell back, but is
+ * not made again if it has been removed since.
  */
 async function restoreUsers(system: BaseSystem, declared: Users, recorded: Users): Promise<Users> {
   const accounts = await system.open(accountsBackend).all();

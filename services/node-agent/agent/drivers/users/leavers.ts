@@ -14,7 +14,9 @@ function noteAccess(notes: Notes, name: string, access: AccessNotes | undefined)
   return notes.change(({ lockedAccounts }) => ({ lockedAccounts: withEntry(lockedAccounts, name, access) }));
 }
 
-/** Moves the keys away, so that they do not work for a later account of this name. Resolves to the name of their copy. */
+/**
+ * Moves the keys away, so that they do not work for a later account of this name. Resolves to the name of their copy.
+ */
 async function setKeysAside({ accounts, files }: UserSystem, account: LocalAccount): Promise<string | undefined> {
   const allAccounts = [...(await accounts.all()).values()];
   const isHomeShared = allAccounts.filter(({ home }) => home === account.home).length > 1;

@@ -11,7 +11,9 @@ import type { UsedIds } from "./used-ids.js";
 
 const DEFAULT_SHELL = "/bin/bash";
 
-/** What a removed user left behind. The ids are those to give back, and are undefined if someone else has them by now. */
+/**
+ * What a removed user left behind. The ids are those to give back, and are undefined if someone else has them by now.
+ */
 type FormerIdentity = Readonly<{
   home: string;
   folder: Folder | undefined;
