@@ -25,7 +25,7 @@ const BUGS = {
   },
   "permits are granted past the limit": {
     file: "libs/model/disruption/plan-permits.js",
-    change: ["others.length < most", "others.length <= most"],
+    change: ["others.length < max", "others.length <= max"],
     breaks: "budget",
   },
   "the agent restarts a service with no permit": {
