@@ -1,7 +1,7 @@
 import type { Sql } from "postgres";
 import type { Event } from "../api/index.js";
 
-export type EventQuery = Readonly<{
+export type EventFilter = Readonly<{
   project: string;
   /** Whether to add the events about identities, keys and backups, which belong to no project. */
   ofInstallation?: boolean;
@@ -19,7 +19,7 @@ type EventRow = Record<"id" | "kind" | "project" | "name" | "uid" | "reason" | "
 };
 
 /** Resolves to a project's events, oldest first. They include those about the Project itself. */
-export async function listEvents(sql: Sql, query: EventQuery): Promise<Event[]> {
+export async function listEvents(sql: Sql, query: EventFilter): Promise<Event[]> {
   const { ofInstallation = false } = query;
   const rows = await sql<EventRow[]>`
     select * from oakum.events

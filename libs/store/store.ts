@@ -25,7 +25,7 @@ export type PageQuery = Readonly<{
 
 export type Page<T> = Readonly<{ items: T[]; more: boolean; revision: number }>;
 
-type ResourceName = Readonly<{ kind: string; project: string; name: string }>;
+type RowKey = Readonly<{ kind: string; project: string; name: string }>;
 
 /** With one more resource of the largest size, a page still fits gRPC's usual 4 MiB. */
 const PAGE_BYTES = 2 * 1024 * 1024;
@@ -46,8 +46,8 @@ function pageCondition(sql: Sql, { names, selector = [] }: PageQuery): PendingQu
 
 /** Reads many resources with one query. The results are in the order of the names, with undefined for a missing one. */
 
-async function readRows(sql: Sql, history: History, names: readonly ResourceName[]): Promise<(Row | undefined)[]> {
-  const column = (part: keyof ResourceName): string[] => names.map((name) => name[part]);
+async function readRows(sql: Sql, history: History, names: readonly RowKey[]): Promise<(Row | undefined)[]> {
+  const column = (part: keyof RowKey): string[] => names.map((name) => name[part]);
   // The limit keeps Postgres's planner to one index look-up for each name.
   const rows = await history.checking(sql<Row[]>`
     select revision, body
@@ -70,7 +70,7 @@ export class Store {
   readonly history: History;
   readonly changes: ChangeLog;
   readonly #commit: (transaction: Transaction) => Promise<number>;
-  readonly #gets = new Batcher<ResourceName, Row | undefined>({
+  readonly #gets = new Batcher<RowKey, Row | undefined>({
     send: (names) => readRows(this.sql, this.history, names),
     weigh: () => 1 / GETS_PER_READ,
   });

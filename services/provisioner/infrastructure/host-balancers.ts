@@ -14,7 +14,7 @@ export const SEVERAL_HOLDERS = "SeveralHolders";
 const REVISION_LENGTH = 16;
 
 /** A machine that is to run the ingress. */
-type Balancer = Readonly<{
+type BalancerMachine = Readonly<{
   name: string;
   address: string;
   isInService: boolean;
@@ -23,8 +23,8 @@ type Balancer = Readonly<{
   report: BalancerReport | undefined;
 }>;
 
-type Findings = Readonly<{
-  balancers: readonly Balancer[];
+type BalancerFindings = Readonly<{
+  balancers: readonly BalancerMachine[];
   holders: readonly string[];
   /** The working balancers that have not yet loaded the present revision. */
   behind: readonly string[];
@@ -32,7 +32,7 @@ type Findings = Readonly<{
   failingMembers: readonly string[];
 }>;
 
-function findBalancers(ingress: Ingress, before: IngressStatus | undefined, facts: IngressFacts): Balancer[] {
+function findBalancers(ingress: Ingress, before: IngressStatus | undefined, facts: IngressFacts): BalancerMachine[] {
   const machines = facts.machines.filter(
     (machine) => balancerGroupsOf(ingress).includes(groupOf(machine)) && machine.status.addresses.length > 0,
   );
@@ -51,7 +51,7 @@ function findBalancers(ingress: Ingress, before: IngressStatus | undefined, fact
 }
 
 /** Whether a balancer may take the ingress's address. */
-function isActive(balancer: Balancer, all: readonly Balancer[]): boolean {
+function isActive(balancer: BalancerMachine, all: readonly BalancerMachine[]): boolean {
   if (!balancer.isInService) return false;
   const { report } = balancer;
   const others = all.filter((other) => other !== balancer && other.report && other.isInService);
@@ -69,7 +69,7 @@ function isActive(balancer: Balancer, all: readonly Balancer[]): boolean {
   );
 }
 
-function readinessOf(ingress: Ingress, { balancers, holders, behind, failingMembers }: Findings): Verdict {
+function readinessOf(ingress: Ingress, { balancers, holders, behind, failingMembers }: BalancerFindings): Verdict {
   if (holders.length > 1) {
     const message = `${listSome(holders)} all hold ${ingress.address}; let VRRP (IP protocol 112) pass between them`;
     return conditionFalse(SEVERAL_HOLDERS, message);

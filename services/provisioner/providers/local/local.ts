@@ -116,7 +116,7 @@ export class LocalDriver implements ProviderDriver {
     if (host && host.owner !== owner) return;
 
     if (existsSync(lab.hostPath(id))) {
-      // The keeper removes a host that has no host.json, so one must be running.
+      // It is the keeper that removes a host with no host.json, so the lab is opened to make sure that it runs.
       await this.#labLock.run(async () => {
         await rm(lab.hostPath(id, "host.json"), { force: true });
         await this.#open(signal);
@@ -167,7 +167,8 @@ export class LocalDriver implements ProviderDriver {
     await mkdir(lab.path("hosts"), { recursive: true, mode: 0o700 });
     if (!existsSync(lab.path("wanted"))) await writeFile(lab.path("wanted"), "");
 
-    const keeperEnded = (await lab.hasKeeper()) ? async () => !(await lab.hasKeeper()) : await this.#spawnKeeper();
+    const hasNoKeeper = async (): Promise<boolean> => !(await lab.hasKeeper());
+    const keeperEnded = (await hasNoKeeper()) ? await this.#spawnKeeper() : hasNoKeeper;
     await pollUntil(async () => existsSync(lab.path("up")) || keeperEnded(), KEEPER_TIMEOUT_MS, signal);
     const network = await lab.network();
     if (!existsSync(lab.path("up")) || network === undefined)

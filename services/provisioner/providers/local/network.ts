@@ -38,9 +38,8 @@ function usualPrefixes(): string[] {
 
 /** Resolves to the networks, of those with these prefixes, that no route of the machine covers. */
 export async function freeNetworks(runOnMachine: typeof onMachine, prefixes = usualPrefixes()): Promise<LabNetwork[]> {
-  const routes = JSON.parse(await runOnMachine("ip", "-json", "-4", "route", "show", "table", "all")) as {
-    dst: string;
-  }[];
+  const json = await runOnMachine("ip", "-json", "-4", "route", "show", "table", "all");
+  const routes = JSON.parse(json) as { dst: string }[];
   return prefixes
     .filter((prefix) => !routes.some(({ dst }) => overlaps(dst, prefix)))
     .map((prefix) => ({ prefix, link: linkNameFor(prefix) }));
