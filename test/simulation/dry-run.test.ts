@@ -25,3 +25,19 @@ test("a dry run reaches its end, takes no backup, and leaves the cluster's spec 
 test("a dry run stops when its caller has gone", async () => {
   await assert.rejects(dryRun(await backedUpHourly(), "c", place, AbortSignal.abort()), { name: "AbortError" });
 });
+
+// The provisioner may place each machine as soon as it is stored, and a dry run places them in the order of their names.
+test("new machines are created in the order of their names, so that they get the zones that a plan showed", async () => {
+  const sim = new TestCluster();
+  const classSpec = { provisioner: "plain", workers: { deployments: [{ name: "web", machine: MACHINE }] } };
+  await sim.apply(classSpec, { workers: { deployments: [{ name: "front", class: "web", replicas: 8 }] } });
+  const requested = [];
+  async function record(machines) {
+    requested.push(...machines.map(({ metadata }) => metadata.name));
+    return machines;
+  }
+
+  await dryRun(sim, "c", record, new AbortController().signal);
+  assert.equal(requested.length, 8);
+  assert.deepEqual(requested, requested.toSorted());
+});
