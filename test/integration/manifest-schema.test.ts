@@ -23,7 +23,7 @@ test("oakum schema prints the schema, with the API's comments in the spelling of
   const printed = JSON.parse((await runCli(["schema"])).stdout);
   assert.deepEqual(printed, manifestSchema());
   const { description } = printed.definitions["oakum.topology.v1.Disruption"].properties.maxUnavailable;
-  assert.match(description, /^Counts hosts .* `maxUnavailable` of the cluster's groups/);
+  assert.match(description, /^The most hosts .* `maxUnavailable` of the cluster's groups/);
   for (const [name, { properties = {} }] of Object.entries(printed.definitions)) {
     const fields = Object.entries(properties).filter(([field]) => !["apiVersion", "kind", "metadata"].includes(field));
     for (const [field, schema] of fields) assert.ok(schema.description, `${name}.${field} has no description`);
