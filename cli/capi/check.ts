@@ -18,9 +18,9 @@ export type Draft = Readonly<{ kind: Kind; document: CapiDocument; fields: Draft
 export type Fault = Readonly<{ path: string; message: string }>;
 
 /** The result of checking a draft. `entry` is normalised if there are no faults. */
-export type DraftCheck = Readonly<{ layout: Layout; entry: Entry; faults: readonly Fault[] }>;
+export type ImportCheck = Readonly<{ layout: Layout; entry: Entry; faults: readonly Fault[] }>;
 
-function readDraft({ kind, fields }: Draft, without: readonly InputNode[]): DraftCheck {
+function readDraft({ kind, fields }: Draft, without: readonly InputNode[]): ImportCheck {
   const layout = layOut(fields, without);
   const problems: ManifestProblem[] = [];
   const message = new MessageReader(problems).message(describeMessage(kind.typeName), toTree(layout.value), "");
@@ -46,7 +46,9 @@ function platformFaultsIn(bootstrap: Bootstrap | undefined): string[] {
   return reasons.filter(([, reason]) => reason).map((pair) => pair.join(": "));
 }
 
-/** Settings of the old platform can also reach a node through a variable, which shows only once the patches have run. */
+/**
+ * Settings of the old platform can also reach a node through a variable, which shows only once the patches have run.
+ */
 function platformFaults([clusterClass, cluster]: readonly Entry[]): Fault[] {
   if (!clusterClass || !cluster || !isKind(clusterClass, kinds.clusterClass) || !isKind(cluster, kinds.cluster)) {
     return [];
@@ -60,7 +62,11 @@ function platformFaults([clusterClass, cluster]: readonly Entry[]): Fault[] {
 }
 
 /** Checks a class alone, or a cluster with its class. What came from the parts in `without` is skipped. */
-export async function check(draft: Draft, classDraft?: Draft, without: readonly InputNode[] = []): Promise<DraftCheck> {
+export async function check(
+  draft: Draft,
+  classDraft?: Draft,
+  without: readonly InputNode[] = [],
+): Promise<ImportCheck> {
   const own = readDraft(draft, without);
   if (own.faults.length > 0) return own;
 

@@ -1,4 +1,5 @@
-// Finds flags and mounts that name a file which the imported class does not make. A component does not start without it.
+// Finds flags and mounts that name a file which the imported class does not make. A component does not start without
+// it.
 import { posix } from "node:path";
 import type { Bootstrap, ClusterClassSpec, Component } from "../../libs/api/index.js";
 import { parsePointer } from "../../libs/model/cluster/json-pointer.js";

@@ -1,4 +1,5 @@
-// Tracks what becomes of each part of the user's documents, so that the import can list all that it has not carried over.
+// Tracks what becomes of each part of the user's documents, so that the import can list all that it has not carried
+// over.
 import { childPath } from "../../libs/model/manifest/field.js";
 import type { Position } from "../../libs/model/manifest/source.js";
 import type { Tree } from "../../libs/model/manifest/tree.js";

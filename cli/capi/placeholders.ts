@@ -1,5 +1,5 @@
-// Fills in `${NAME}` and `${NAME:=default}` as clusterctl does. That happens in the text, before it is parsed, because a
-// default can be any YAML.
+// Fills in `${NAME}` and `${NAME:=default}` as clusterctl does. That happens in the text, before it is parsed, because
+// a default can be any YAML.
 import { entryOf } from "../../libs/api/labels.js";
 import type { Position } from "../../libs/model/manifest/source.js";
 

@@ -1,7 +1,7 @@
-// Makes drafts valid without knowing any of the rules. It validates, leaves out the part that the first fault came from,
-// and validates again. Each round leaves something out, so the loop ends.
+// Makes drafts valid without knowing any of the rules. It validates, leaves out the part that the first fault came
+// from, and validates again. Each round leaves something out, so the loop ends.
 import { type Entry, isKind, kinds } from "../../libs/api/kinds.js";
-import { check, type Draft, type DraftCheck, type Fault } from "./check.js";
+import { check, type Draft, type Fault, type ImportCheck } from "./check.js";
 import type { ConvertedClass } from "./cluster-class.js";
 import { type Carried, carriedAround, layOut } from "./draft.js";
 import { missingFiles } from "./host-files.js";
@@ -32,7 +32,7 @@ function leaveOut({ from }: Carried, reason: string): void {
   from.leaveOut(isPatch ? `the whole patch ${from.at("name").value}: ${reason}` : reason);
 }
 
-function leaveOutCause(draft: Draft, { layout }: DraftCheck, { path, message }: Fault, refuse: Refuse): void {
+function leaveOutCause(draft: Draft, { layout }: ImportCheck, { path, message }: Fault, refuse: Refuse): void {
   const reason = reasonFrom(message);
   const cause = carriedAround(layout, path);
   if (cause === undefined) {

@@ -6,11 +6,15 @@ const FORGET_AFTER_MS = 60_000;
 
 type CachedCall<T> = { askedAtMs: number; usedAtMs: number; answer?: T; waiting?: Promise<void> | undefined };
 
-/** Caches the answers to API calls, which all open pages share. If a call fails or hangs, the previous answer is used. */
+/**
+ * Caches the answers to API calls, which all open pages share. If a call fails or hangs, the previous answer is used.
+ */
 export class AnswerCache<T> {
   readonly #calls = new Map<string, CachedCall<T>>();
 
-  /** Returns the latest answer, asking again first if `isOld` says so. Returns undefined if no call has succeeded yet. */
+  /**
+   * Returns the latest answer, asking again first if `isOld` says so. Returns undefined if no call has succeeded yet.
+   */
   async get(
     key: string,
     isOld: (askedAtMs: number) => boolean,

@@ -15,7 +15,10 @@ export type Tag = Readonly<{
 
 export type RenderedPage = Readonly<{ title: string; content: PageContent[] }>;
 
-/** One message of the live stream. They come about every second, so that the browser can tell a quiet fleet from a frozen server. */
+/**
+ * One message of the live stream. They come about every second, so that the browser can tell a quiet fleet from a
+ * frozen server.
+ */
 export type Frame = Readonly<{
   project: string;
   /** How long ago oakum last confirmed the data. It is an age and not a time, as the browser's clock may differ. */

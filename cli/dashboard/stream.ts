@@ -8,7 +8,9 @@ import type { Route } from "./pages/route.js";
 import type { Frame } from "./protocol.js";
 
 const MIN_GAP_MS = 250;
-/** Frames are sent even if nothing changes, because ages move on and the browser takes silence for a frozen dashboard. */
+/**
+ * Frames are sent even if nothing changes, because ages move on and the browser takes silence for a frozen dashboard.
+ */
 const MAX_GAP_MS = 1_000;
 
 const encode = (value: unknown): string =>

@@ -16,8 +16,8 @@ export const outputEnded: AbortSignal = outputStopper.signal;
 
 /** Node ignores a short write to a file, so a disk that fills up during the last write would go unnoticed. */
 function reportShortWrites(): void {
-  // Without `bigint`, the result for a pipe stays in a buffer that Node's module loader reads too. The loader then stops
-  // following symbolic links, and packages that are linked into node_modules come up empty.
+  // Without `bigint`, the result for a pipe stays in a buffer that Node's module loader reads too. The loader then
+  // stops following symbolic links, and packages that are linked into node_modules come up empty.
   if (!fstatSync(STDOUT_DESCRIPTOR, { bigint: true }).isFile()) return;
   process.stdout._write = (chunk: Buffer, _encoding, done): void => {
     try {

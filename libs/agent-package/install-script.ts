@@ -82,7 +82,7 @@ END
   [ "$code" = 200 ] || fail "$(head -c 800 "$package")"
   install_$format
   said=$(${AGENT_PATHS.command} --version 2>&1) ||
-    fail "the agent is installed, but does not start: $(echo "$said" | head -n 1); mend that, and run this again"
+    fail "the agent is installed, but does not start: $(echo "$said" | head -n 1); fix that, and run this again"
   # The CA's last lines are its signature, so a host that has them is this installation's already.
   signature=$(tail -n 3 "$folder/ca.crt" | head -n 1)
   if [ $# = 0 ] && [ -e ${AGENT_PATHS.settings} ] && grep -qsF "$signature" ${AGENT_PATHS.state}/identity.json; then

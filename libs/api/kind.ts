@@ -16,7 +16,7 @@ export interface Kind<T extends AnyResource = AnyResource> {
   readonly plural: string;
   /** The full name of the kind's protobuf message. */
   readonly typeName: string;
-  /** False for kinds that live outside any project. */
+  /** This is false for kinds that live outside any project. */
   readonly inProject: boolean;
   encode(resource: T): Uint8Array;
   decode(bytes: Uint8Array): T;

@@ -18,7 +18,7 @@ export type ReasonRow = Readonly<{
   remedy: string;
   /** The remedies of the kinds for which the same word means something else. */
   remedyFor?: Readonly<Record<string, string>>;
-  /** True if other work waits for this to end, so that this reason explains more than that work's does. */
+  /** This is true if other work waits for this to end, so that this reason explains more than that work's does. */
   blocks?: boolean;
 }>;
 

@@ -54,7 +54,9 @@ function packageDefaults({ settings, proxy }: ContainerConfig): CloudConfig {
   return defaults;
 }
 
-/** Returns the ways in which a new instance can enrol: as user data for cloud-init, as a script, and as a bare token. */
+/**
+ * Returns the ways in which a new instance can enrol: as user data for cloud-init, as a script, and as a bare token.
+ */
 export function bootFor({ ca, hostname, config, joinToken, hub, publicHub }: BootParts): Boot {
   // The script repeats until it has worked, because the network may come up late, and the hub may be restarting.
   const enrol = enrolCommand(ca, joinToken, hub, publicHub);

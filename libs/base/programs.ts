@@ -29,7 +29,9 @@ export type Finished<Output = string> = Readonly<{ code: number; stdout: Output;
 type Collector<Output> = (pipe: Readable | null, limit: number) => () => Output;
 
 const SYSTEM_FOLDERS = ["/usr/local/sbin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
-/** A daemon that a program has started can keep its pipes open for ever, so they are closed this long after it exits. */
+/**
+ * A daemon that a program has started can keep its pipes open for ever, so they are closed this long after it exits.
+ */
 const PIPE_GRACE_MS = 2_000;
 const MAX_QUOTED_CHARACTERS = 1_500;
 

@@ -4,7 +4,7 @@ import { backoffMs, KeyedLimiter, withDeadline } from "../base/waiting.js";
 import { inChildSpan } from "../telemetry/spans.js";
 
 /** The state of one key's task. While a retry is running, `lastError` and `cause` are those of the failure before. */
-export type Progress<T> =
+export type TaskProgress<T> =
   | Readonly<{ state: "running"; lastError: string | undefined; cause?: unknown }>
   | Readonly<{ state: "done"; value: T }>
   | Readonly<{ state: "failed"; lastError: string; cause?: unknown; retryInMs: number }>;
@@ -51,7 +51,7 @@ export class Background<T> {
   }
 
   /** Starts the work unless the key's task is running, done or backing off, and returns the task's state. */
-  advance(key: string, work: (signal: AbortSignal) => Promise<T>, limits: TaskLimits = {}): Progress<T> {
+  advance(key: string, work: (signal: AbortSignal) => Promise<T>, limits: TaskLimits = {}): TaskProgress<T> {
     for (const [name, width] of limits.queues ?? []) this.#queues.resize(name, width);
     const task = this.#tasks.get(key) ?? { failures: 0, retryAtMs: 0 };
     this.#tasks.set(key, task);

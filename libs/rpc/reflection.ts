@@ -7,7 +7,9 @@ import { readDescriptors } from "../api/descriptors.js";
 /** The field number of `service` in a FileDescriptorProto, with which the paths of its comments begin. */
 const SERVICE_FIELD = 6;
 
-/** Removes the other services from a file's descriptor. Comments refer to services by position, so they are renumbered. */
+/**
+ * Removes the other services from a file's descriptor. Comments refer to services by position, so they are renumbered.
+ */
 function keepOnlyServices(file: FileDescriptorProto, served: readonly string[]): void {
   const allServices = file.service;
   file.service = allServices.filter((service) => served.includes(`${file.package}.${service.name}`));

@@ -82,7 +82,10 @@ export class EtcdBackups {
     return rows.map(decodeListed);
   }
 
-  /** Stores a whole snapshot, and verifies it by reading it back, or else stores nothing. It replaces an unfinished attempt. */
+  /**
+   * Stores a whole snapshot, and verifies it by reading it back, or else stores nothing. It replaces an unfinished
+   * attempt.
+   */
   async write(
     clusterUid: string,
     draft: EtcdBackup,
@@ -128,7 +131,9 @@ export class EtcdBackups {
     }
   }
 
-  /** Yields the plain snapshot. It can still throw after the last piece, so the caller must use nothing before the end. */
+  /**
+   * Yields the plain snapshot. It can still throw after the last piece, so the caller must use nothing before the end.
+   */
   async *read(clusterUid: string, name: string): AsyncGenerator<Buffer> {
     const [row] = await this.#sql<BackupRow[]>`
       select * from oakum.etcd_backups where cluster_uid = ${clusterUid} and name = ${name}`;
@@ -160,7 +165,10 @@ export class EtcdBackups {
       where cluster_uid = wanted.uid and keep_for_ms <> wanted.ms`;
   }
 
-  /** Removes unfinished backups that a dead hub left behind. Also removes, and returns, the expired backups of deleted clusters. */
+  /**
+   * Removes unfinished backups that a dead hub left behind. Also removes, and returns, the expired backups of deleted
+   * clusters.
+   */
   async sweep(unfinishedForMs: number): Promise<Expired[]> {
     const sql = this.#sql;
     await this.#nameOwners();
@@ -193,7 +201,10 @@ export class EtcdBackups {
     for (const row of await this.#keys()) this.#keyOf(row);
   }
 
-  /** Fills in the project and cluster of every backup that lacks them, including those written by a hub of the previous release. */
+  /**
+   * Fills in the project and cluster of every backup that lacks them, including those written by a hub of the previous
+   * release.
+   */
   async #nameOwners(): Promise<void> {
     await this.#sql`
       update oakum.etcd_backups b set project = c.project, project_uid = p.uid, cluster_name = c.name

@@ -60,7 +60,9 @@ async function answer(context: ServiceContext, request: IncomingMessage): Promis
   return [202, "it runs now"];
 }
 
-/** The body is used only to check the signature. What is applied comes from a fetch, so a replayed call does no harm. */
+/**
+ * The body is used only to check the signature. What is applied comes from a fetch, so a replayed call does no harm.
+ */
 export async function serveWebhook(
   context: ServiceContext,
   request: IncomingMessage,

@@ -47,7 +47,8 @@ export class Batcher<Item, Result> {
         const results = await this.#options.send(batch.map(({ item }) => item));
         for (const [index, result] of results.entries()) batch[index]?.resolve(result);
       } catch (error) {
-        // The items behind this batch fail too. Each would otherwise wait just as long to learn that the database is away.
+        // The items behind this batch fail too. Each would otherwise wait just as long to learn that the database is
+        // away.
         for (const { reject } of [...batch, ...this.#waiting.splice(0)]) reject(error);
       }
     }

@@ -103,7 +103,9 @@ async function isSealed(reader: ByteReader): Promise<boolean> {
   return false;
 }
 
-/** Refuses a sealed file that is cut short or damaged, and needs no key. Resolves to whether the file is a sealed one. */
+/**
+ * Refuses a sealed file that is cut short or damaged, and needs no key. Resolves to whether the file is a sealed one.
+ */
 export async function checkSealedFile(file: AsyncIterable<Buffer>): Promise<boolean> {
   const reader = new ByteReader(file);
   if (!(await isSealed(reader))) return false;

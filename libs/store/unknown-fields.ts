@@ -39,7 +39,9 @@ function copyUnknownFields(from: unknown, to: unknown): number {
   return copied;
 }
 
-/** Returns the new body with those fields of the old one that this release does not know, or undefined if it has none. */
+/**
+ * Returns the new body with those fields of the old one that this release does not know, or undefined if it has none.
+ */
 export function withUnknownFields(type: DescMessage, old: Uint8Array, body: Uint8Array): Uint8Array | undefined {
   const from = fromBinary(type, old);
   const to = fromBinary(type, body);

@@ -49,7 +49,9 @@ export function nodeAgentService(context: ServiceContext): Service {
   // Only the hub that holds the lease can record what agents report, so only it takes their streams.
   let sessions: Sessions | undefined;
 
-  /** Records the agent's builds in the store, because the provisioner needs them and cannot see this process's folder. */
+  /**
+   * Records the agent's builds in the store, because the provisioner needs them and cannot see this process's folder.
+   */
   async function announceBuilds(signal: AbortSignal): Promise<void> {
     let announced = "";
     while (!signal.aborted) {

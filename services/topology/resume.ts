@@ -80,7 +80,9 @@ async function inAllProjects<T extends AnyResource>(store: Store, kind: Kind<T>)
 
 type Comparison = Readonly<{
   differences: Difference[];
-  /** The keys of clusters that may have changed since the backup. Acting on them could replace or downgrade a live node. */
+  /**
+   * The keys of clusters that may have changed since the backup. Acting on them could replace or downgrade a live node.
+   */
   doubtfulClusters: ReadonlySet<string>;
   /** A GitSource in one of these projects would build a second copy of a cluster that was made after the backup. */
   projectsWithUnknownMachines: ReadonlySet<string>;

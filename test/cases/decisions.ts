@@ -29,7 +29,9 @@ function amount(value) {
 const limitsOf = ({ maxSurge, maxUnavailable, replicas }) =>
   rollingLimits({ maxSurge: amount(maxSurge), maxUnavailable: amount(maxUnavailable) }, replicas);
 
-/** For each kind of case, a function from what is given to the outcome. A RangeError means that the input is refused. */
+/**
+ * For each kind of case, a function from what is given to the outcome. A RangeError means that the input is refused.
+ */
 const KINDS = {
   "control-plane-version"({ target, controlPlane, plan, deploymentPlan, poolPlan, owedHooks, hookReplies, ...given }) {
     const { specVersion, statusVersion, replicas } = controlPlane ?? {};

@@ -26,7 +26,8 @@ test("a dry run stops when its caller has gone", async () => {
   await assert.rejects(dryRun(await backedUpHourly(), "c", place, AbortSignal.abort()), { name: "AbortError" });
 });
 
-// The provisioner may place each machine as soon as it is stored, and a dry run places them in the order of their names.
+// The provisioner may place each machine as soon as it is stored, and a dry run places them in the order of their
+// names.
 test("new machines are created in the order of their names, so that they get the zones that a plan showed", async () => {
   const sim = new TestCluster();
   const classSpec = { provisioner: "plain", workers: { deployments: [{ name: "web", machine: MACHINE }] } };

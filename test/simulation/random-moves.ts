@@ -1,5 +1,5 @@
-// Random edits, failures and crashes of the planner alone, on larger clusters than system/ has. The provisioner, the hub
-// and the agents act in any order.
+// Random edits, failures and crashes of the planner alone, on larger clusters than system/ has. The provisioner, the
+// hub and the agents act in any order.
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { ConditionStatus, NodeAction } from "../../libs/api/index.js";
@@ -106,7 +106,10 @@ class CheckedCluster extends TestCluster {
     assert.ok(!tookHealthyMachine || out.length <= limit, `budget: ${out} are out, and ${limit} may be`);
   }
 
-  /** No planner can keep a quorum that the failures alone take away, so a control plane of three or more loses one at most. */
+  /**
+   * No planner can keep a quorum that the failures alone take away, so a control plane of three or more loses one at
+   * most.
+   */
   #canSpare(machine) {
     if (machine.metadata.labels["oakum/group"] !== CONTROL_PLANE) return true;
     const voters = this.kubernetes("c").contents.members.filter(({ learner }) => !learner);

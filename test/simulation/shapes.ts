@@ -59,7 +59,9 @@ export function groupsOf(shape) {
   return shape.isPlain ? shape.groups : [controlPlane, ...shape.groups];
 }
 
-/** Returns the shape after one edit. `amount` is any whole number, from which the group and the new value are derived. */
+/**
+ * Returns the shape after one edit. `amount` is any whole number, from which the group and the new value are derived.
+ */
 export function editedShape(shape, { what, amount }) {
   const next = structuredClone(shape);
   const group = next.groups[amount % next.groups.length];

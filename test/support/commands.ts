@@ -12,7 +12,9 @@ export const CLI = packageFile("dist/cli/main.js");
 const COMMAND_TIMEOUT_MS = 31 * 60_000;
 const SERVER_START_TIMEOUT_MS = 300_000;
 
-/** Runs a command as a process of its own. Resolves to `{ code, stdout, stderr }`. The options are those of `tryRun`. */
+/**
+ * Runs a command as a process of its own. Resolves to `{ code, stdout, stderr }`. The options are those of `tryRun`.
+ */
 export function runCli(args, options = {}) {
   return tryRun([process.execPath, CLI, ...args], { timeoutMs: COMMAND_TIMEOUT_MS, ...options });
 }

@@ -43,7 +43,9 @@ class Screen {
     await this.main.locator("h1").waitFor();
   }
 
-  /** Waits until the visible text matches. Each run of white space counts as one space, because layouts differ in those. */
+  /**
+   * Waits until the visible text matches. Each run of white space counts as one space, because layouts differ in those.
+   */
   shows(part, pattern) {
     const text = async () => (await part.allInnerTexts()).join(" ").replace(/\s+/g, " ").trim();
     return eventually(async () => assert.match(await text(), pattern), BROWSER_TIMEOUT_MS);

@@ -53,7 +53,9 @@ class GitRepository {
     rmSync(join(this.bare, "hooks", name));
   }
 
-  /** Commits files in the checkout. Each path maps to its content, to null to remove it, or to a function that makes it. */
+  /**
+   * Commits files in the checkout. Each path maps to its content, to null to remove it, or to a function that makes it.
+   */
   async commit(files) {
     for (const [name, content] of Object.entries(files)) {
       const path = join(this.cwd, name);

@@ -166,7 +166,9 @@ export const OVERSIZED_MANIFESTS: Record<string, Readonly<{ manifest(): string; 
   },
 };
 
-/** The manifests that can reach a server's admission. No decoder reads the deep variable, so the client must refuse it. */
+/**
+ * The manifests that can reach a server's admission. No decoder reads the deep variable, so the client must refuse it.
+ */
 export const SENDABLE_OVERSIZED_MANIFESTS = Object.entries(OVERSIZED_MANIFESTS).filter(
   ([name]) => name !== "a variable of 34 levels",
 );

@@ -22,8 +22,8 @@ function frozenSnapshot({ groups, unusedHosts, ...rest }) {
 }
 
 /**
- * Like `planCluster`, but it plans a second time, from a frozen copy of the snapshot. So it throws if the planner changes
- * its snapshot, or if the plan depends on anything else, such as the clock or an earlier plan.
+ * Like `planCluster`, but it plans a second time, from a frozen copy of the snapshot. So it throws if the planner
+ * changes its snapshot, or if the plan depends on anything else, such as the clock or an earlier plan.
  */
 export function planTwice(snapshot, { nowMs, newUid = randomUUID }) {
   const frozen = frozenSnapshot(snapshot);

@@ -49,9 +49,9 @@ export class Repository {
   }
 
   /**
-   * Builds a package. Files under /etc are conffiles, and those that start with #! are executable. `control` has more lines for the
-   * control file. A host sees a package of a foreign `architecture` after `dpkg --add-architecture`. Resolves to the
-   * package's file name, which is in `/srv/NAME` on a host once the repository is published.
+   * Builds a package. Files under /etc are conffiles, and those that start with #! are executable. `control` has more
+   * lines for the control file. A host sees a package of a foreign `architecture` after `dpkg --add-architecture`.
+   * Resolves to the package's file name, which is in `/srv/NAME` on a host once the repository is published.
    */
   async add(name, version, { files = {}, control = "", suite = "stable", architecture = "all" } = {}) {
     const root = join(scratch(), "root");

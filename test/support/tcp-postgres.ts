@@ -14,7 +14,9 @@ import { unpackPackages } from "./tools.js";
 const NOBODY = 65_534;
 const isRoot = process.getuid() === 0;
 
-/** Wraps a command so that it ends with the test's process. Postgres and PgBouncer refuse root, so they run as nobody. */
+/**
+ * Wraps a command so that it ends with the test's process. Postgres and PgBouncer refuse root, so they run as nobody.
+ */
 function unprivileged(argv) {
   const account = isRoot ? [`--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"] : [];
   return ["setpriv", ...account, "--pdeathsig=QUIT", "--", ...argv];
@@ -138,7 +140,10 @@ export class TcpPostgres {
   }
 }
 
-/** Starts Debian's PgBouncer in front of a server, with its default settings but for the mode: `session` or `transaction`. */
+/**
+ * Starts Debian's PgBouncer in front of a server, with its default settings but for the mode: `session` or
+ * `transaction`.
+ */
 export async function startPgBouncer(serverPort, mode) {
   const unpacked = await unpackPackages(["pgbouncer", "libc-ares2", "libevent-2.1-7"]);
   const folder = unprivilegedFolder();

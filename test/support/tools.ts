@@ -54,7 +54,9 @@ export function installForRealHosts(dataDir) {
   return withToolLock("apt", () => prepareForRealHosts(dataDir));
 }
 
-/** Tests take turns here, because an update fails at once while another one runs, and leaves its caller with no lists. */
+/**
+ * Tests take turns here, because an update fails at once while another one runs, and leaves its caller with no lists.
+ */
 function withFreshLists(work) {
   return withToolLock("apt", async () => {
     // One dead third-party source fails the update, though the lists that matter have arrived.

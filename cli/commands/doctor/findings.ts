@@ -94,7 +94,7 @@ function checkMasterKey({ replicas, masterKeyId }: DescribeInstallationResponse)
       `the key file at ${listSome(addresses)} lacks ${masterKeyId}; put it back before a restart`,
     );
   }
-  return ok("master key", `${masterKeyId} seals`);
+  return ok("master key", `${masterKeyId} is in use`);
 }
 
 function checkCa({ authorities }: DescribeInstallationResponse, nowMs: number): DoctorFinding {

@@ -11,7 +11,7 @@ export async function showLeftovers(): Promise<void> {
   const state = (await ownFolder.assignment())?.state ?? HostProfileSpec.create();
   const rows = listLeftovers(state, notes.values).map(([noun, name]) => [`  ${noun}`, name]);
   print(
-    rows.length > 0 ? "These stay as they are without oakum's agent:" : "Oakum has left nothing on this host.",
+    rows.length > 0 ? "These stay as they are without oakum's agent:" : "Oakum's agent has left nothing on this host.",
     ...table(rows),
   );
 }

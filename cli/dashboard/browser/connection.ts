@@ -17,7 +17,10 @@ function setText(element: HTMLElement, text: string): void {
   if (element.textContent !== text) element.textContent = text;
 }
 
-/** Keeps the live stream open, and shows its state in the header. Times come from `Date.now`, which keeps running while a device sleeps. */
+/**
+ * Keeps the live stream open, and shows its state in the header. Times come from `Date.now`, which keeps running while
+ * a device sleeps.
+ */
 export class LiveConnection {
   readonly #onFrame: (frame: Frame) => void;
   #stream: EventSource | undefined;

@@ -1,4 +1,5 @@
-// The browser restores a scroll position before the page has arrived, when there is nothing to scroll. So it is done here.
+// The browser restores a scroll position before the page has arrived, when there is nothing to scroll. So it is done
+// here.
 // Positions are counted from the end of the header, which is taller while it shows trouble.
 import { parts } from "./parts.js";
 

@@ -11,7 +11,10 @@ import { labelled, row, table } from "./table.js";
 
 const EVENTS_PER_PAGE = 10;
 
-/** Returns the latest events about resources of these kinds and this name, newest first, or undefined if some could not be read. */
+/**
+ * Returns the latest events about resources of these kinds and this name, newest first, or undefined if some could not
+ * be read.
+ */
 export async function eventsAbout(
   source: FleetSource,
   subjectKinds: readonly Kind[],

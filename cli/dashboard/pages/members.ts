@@ -16,7 +16,10 @@ export const memberLink = (name: string): Child => link(linkTo({ machine: name }
 
 const heldBadge = ({ host }: FleetMember): Child => badge("resting", host?.status.hold ? "Held" : "Hold requested");
 
-/** Shows a hold that the member's state does not: either something else is wrong too, or the agent has not obeyed it yet. */
+/**
+ * Shows a hold that the member's state does not: either something else is wrong too, or the agent has not obeyed it
+ * yet.
+ */
 export function holdBadge(member: FleetMember): Child {
   if (holdOf(member) === undefined || reasonOf(member.entry.resource) === HELD) return undefined;
   return heldBadge(member);

@@ -94,7 +94,7 @@ class DeclarationReader {
   readonly problems: ManifestProblem[] = [];
   /** A warning for each resource whose kind is not among the definitions. */
   readonly skipped: string[] = [];
-  /** False once some part could not be read. That part may declare what the others refer to. */
+  /** This is false once some part could not be read. That part may declare what the others refer to. */
   isComplete = true;
 
   readonly #definitions: KindDefinitions;

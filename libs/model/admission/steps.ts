@@ -9,7 +9,7 @@ import { Field, type Findings, isName, type Mention, type Problem } from "../man
 import { MAX_APPLY_RESOURCES, MAX_NEW_MACHINES, TOO_MANY_RESOURCES, withCommas } from "../manifest/limits.js";
 import { admitMetadata } from "../rules/metadata.js";
 import { checkSizes } from "../rules/sizes.js";
-import { entryKey, type Stored, World } from "../rules/world.js";
+import { AdmissionWorld, entryKey, type Stored } from "../rules/world.js";
 
 /** The kinds that can be admitted. They are passed in so that the agent's bundle has only the few that a host reads. */
 export type KindDefinitions = Readonly<Partial<Record<KindKey, KindDefinition>>>;
@@ -19,7 +19,7 @@ export type Admission = Readonly<{
   entries: Entry[];
   problems: Problem[];
   warnings: string[];
-  world: World;
+  world: AdmissionWorld;
 }>;
 
 /**
@@ -50,7 +50,7 @@ function hasValidNames(entry: Entry): boolean {
   return isName(entry.resource.metadata.name) && hasValidProject(entry);
 }
 
-async function checkNewMachineCount(items: readonly ResourceInAdmission[], world: World): Promise<void> {
+async function checkNewMachineCount(items: readonly ResourceInAdmission[], world: AdmissionWorld): Promise<void> {
   let added = 0;
   for (const { resource, definition, root } of items.filter(hasValidNames)) {
     if (definition?.countNewMachines) added += await definition.countNewMachines(resource, root, world);
@@ -72,7 +72,10 @@ function reportHiddenText(value: unknown, field: Field): void {
   }
 }
 
-async function checkInWorld({ kind, resource, definition, root }: ResourceInAdmission, world: World): Promise<void> {
+async function checkInWorld(
+  { kind, resource, definition, root }: ResourceInAdmission,
+  world: AdmissionWorld,
+): Promise<void> {
   const { project, name } = resource.metadata;
   if (kind.inProject && project !== DEFAULT_PROJECT) root.at("metadata", "project").refersTo(kinds.project, project);
 
@@ -86,7 +89,11 @@ async function checkInWorld({ kind, resource, definition, root }: ResourceInAdmi
   if (!world.invalid.has(resource)) await definition?.checkAgainstOthers?.(resource, root, world);
 }
 
-async function checkAllInWorld(items: readonly ResourceInAdmission[], world: World, pacer: Pacer): Promise<void> {
+async function checkAllInWorld(
+  items: readonly ResourceInAdmission[],
+  world: AdmissionWorld,
+  pacer: Pacer,
+): Promise<void> {
   const seen = new Set<string>();
   for (const item of items.filter(hasValidNames)) {
     await pacer.giveWay();
@@ -101,7 +108,7 @@ async function checkAllInWorld(items: readonly ResourceInAdmission[], world: Wor
   }
 }
 
-async function reportMissing({ field, kind, name }: Mention, project: string, world: World): Promise<void> {
+async function reportMissing({ field, kind, name }: Mention, project: string, world: AdmissionWorld): Promise<void> {
   const guess = nearest(name, await world.names(kind, project));
   const where = world.hasServer ? "in this apply or stored" : "in these files";
   const remedy = world.hasServer ? "declare it" : "add it, or pass --partial if it is stored already";
@@ -109,7 +116,12 @@ async function reportMissing({ field, kind, name }: Mention, project: string, wo
   field.report(`no ${kind.name} named ${quote(name)} is ${where}; ${advice}`);
 }
 
-async function checkMention(mention: Mention, from: Entry, world: World, scope: ReferenceScope): Promise<void> {
+async function checkMention(
+  mention: Mention,
+  from: Entry,
+  world: AdmissionWorld,
+  scope: ReferenceScope,
+): Promise<void> {
   const { field, kind, name, key } = mention;
   // A Project refers to the resources that it contains.
   const { metadata } = from.resource;
@@ -133,7 +145,7 @@ export async function admitKinds(
 ): Promise<Admission> {
   if (input.length > MAX_APPLY_RESOURCES) {
     const problems = [{ index: MAX_APPLY_RESOURCES, path: "", message: TOO_MANY_RESOURCES }];
-    return { entries: [], problems, warnings: [], world: new World([], undefined) };
+    return { entries: [], problems, warnings: [], world: new AdmissionWorld([], undefined) };
   }
   for (const { kind, resource } of input) await definitions[kindKey(kind)]?.prepare?.(resource);
 
@@ -154,7 +166,7 @@ export async function admitKinds(
   const entries = items.map(({ kind, resource }) => ({ kind, resource }));
   checkSizes(entries, (index) => new Field(findings, index));
 
-  const world = new World(entries, typeof scope === "string" ? undefined : scope, isFirstLook);
+  const world = new AdmissionWorld(entries, typeof scope === "string" ? undefined : scope, isFirstLook);
   if (!isFirstLook) await checkNewMachineCount(items, world);
   const invalidIndexes = new Set(findings.problems.map(({ index }) => index));
   for (const { resource, root } of items) {

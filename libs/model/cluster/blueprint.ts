@@ -61,7 +61,10 @@ export function wantedRevision({ spec }: Whole<Cluster>, newest: number): number
   return spec.classRevision === LATEST ? newest : Number(spec.classRevision);
 }
 
-/** Returns whether each group is deferred. `deferUpgrade` defers one group, and `holdUpgradeSequence` also those after it. */
+/**
+ * Returns whether each group is deferred. `deferUpgrade` defers one group, and `holdUpgradeSequence` also those after
+ * it.
+ */
 export function deferrals(groups: readonly Pick<GroupTopology, "deferUpgrade" | "holdUpgradeSequence">[]): boolean[] {
   const firstHeld = groups.findIndex((group) => group.holdUpgradeSequence);
   return groups.map((group, index) => group.deferUpgrade || (firstHeld >= 0 && index >= firstHeld));

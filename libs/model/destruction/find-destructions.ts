@@ -9,7 +9,7 @@ import { loadEnginesFor } from "../cluster/engines.js";
 import { capabilitiesOf } from "../providers/index.js";
 import { newestRevision } from "../rules/newest-revision.js";
 import { runningCluster } from "../rules/running-cluster.js";
-import type { World } from "../rules/world.js";
+import type { AdmissionWorld } from "../rules/world.js";
 import { planDestructions, type RunningGroup } from "./plan-destructions.js";
 
 /** What an edit destroys in one cluster. `cluster` is as the edit leaves it. */
@@ -17,7 +17,7 @@ export type Losses = Readonly<{ cluster: Whole<Cluster>; destructions: readonly 
 
 async function storedClassSpecOf(
   { metadata, spec }: Whole<Cluster>,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<ClusterClassSpec | undefined> {
   const { project } = metadata;
   if (spec.classRevision === LATEST) return (await world.stored(kinds.clusterClass, project, spec.class))?.spec;
@@ -26,7 +26,10 @@ async function storedClassSpecOf(
 }
 
 /** Returns the revision of its class that a cluster is on once the apply is stored. */
-async function classSpecAfterApply(cluster: Whole<Cluster>, world: World): Promise<ClusterClassSpec | undefined> {
+async function classSpecAfterApply(
+  cluster: Whole<Cluster>,
+  world: AdmissionWorld,
+): Promise<ClusterClassSpec | undefined> {
   const { class: name, classRevision } = cluster.spec;
   const given = world.given(kinds.clusterClass, cluster.metadata.project, name);
   if (given && (classRevision === LATEST || Number(classRevision) === (await newestRevision(world, given)))) {
@@ -35,7 +38,7 @@ async function classSpecAfterApply(cluster: Whole<Cluster>, world: World): Promi
   return storedClassSpecOf(cluster, world);
 }
 
-async function runningGroupsOf(cluster: Whole<Cluster>, world: World): Promise<RunningGroup[]> {
+async function runningGroupsOf(cluster: Whole<Cluster>, world: AdmissionWorld): Promise<RunningGroup[]> {
   const { project, name } = cluster.metadata;
   const living = (await world.allStored(kinds.machine, project)).filter(
     ({ metadata }) => metadata.labels[CLUSTER_LABEL] === name && !metadata.deletingSince,
@@ -67,7 +70,7 @@ async function runningGroupsOf(cluster: Whole<Cluster>, world: World): Promise<R
 export async function lossesBetween(
   before: Whole<Cluster>,
   after: Whole<Cluster>,
-  world: World,
+  world: AdmissionWorld,
   earlierClassSpec?: ClusterClassSpec,
 ): Promise<Losses> {
   const oldClassSpec = earlierClassSpec ?? (await classSpecAfterApply(before, world));
@@ -91,7 +94,7 @@ export async function lossesBetween(
 }
 
 /** Lists the stored clusters that follow the latest revision of a class, and are not part of the apply. */
-async function followersOf({ resource: { metadata } }: Entry, world: World): Promise<Whole<Cluster>[]> {
+async function followersOf({ resource: { metadata } }: Entry, world: AdmissionWorld): Promise<Whole<Cluster>[]> {
   const { project, name } = metadata;
   return (await world.allStored(kinds.cluster, project)).filter(
     (cluster) =>
@@ -103,7 +106,7 @@ async function followersOf({ resource: { metadata } }: Entry, world: World): Pro
 }
 
 /** Finds what an apply destroys. `entries` and `world` must be those of an admission that found no problem. */
-export async function findLosses(entries: readonly Entry[], world: World): Promise<Losses[]> {
+export async function findLosses(entries: readonly Entry[], world: AdmissionWorld): Promise<Losses[]> {
   const edited: Whole<Cluster>[] = [];
   for (const entry of entries) {
     if (isKind(entry, kinds.cluster)) edited.push(entry.resource);

@@ -6,7 +6,7 @@ import { kinds, type Whole } from "../../api/kinds.js";
 import { isUnfinished } from "../rollout/phases.js";
 import { fieldsIn, selects, valuesToSet } from "../rollout/targets.js";
 import { withRolloutValues } from "../rules/rollout-values.js";
-import type { World } from "../rules/world.js";
+import type { AdmissionWorld } from "../rules/world.js";
 import { type Consent, withoutConsent } from "./consent.js";
 import { type Losses, lossesBetween } from "./find-destructions.js";
 
@@ -20,7 +20,7 @@ export function withConfirmations(confirmed: readonly string[], destructions: re
   return [...new Set([...confirmed, ...added])].sort();
 }
 
-async function lossesOf({ metadata, spec }: Whole<Rollout>, world: World): Promise<Losses[]> {
+async function lossesOf({ metadata, spec }: Whole<Rollout>, world: AdmissionWorld): Promise<Losses[]> {
   const found: Losses[] = [];
   for (const stored of await world.allStored(kinds.cluster, metadata.project)) {
     const given = world.given(kinds.cluster, metadata.project, stored.metadata.name);
@@ -39,7 +39,11 @@ async function lossesOf({ metadata, spec }: Whole<Rollout>, world: World): Promi
  * confirm. A Rollout that is only applied again is never refused, as it stops by itself before a group that is not
  * confirmed.
  */
-export async function confirmRollout(rollout: Whole<Rollout>, world: World, consent: Consent): Promise<Losses[]> {
+export async function confirmRollout(
+  rollout: Whole<Rollout>,
+  world: AdmissionWorld,
+  consent: Consent,
+): Promise<Losses[]> {
   const { metadata, spec } = rollout;
   const stored = await world.stored(kinds.rollout, metadata.project, metadata.name);
   const hasSameTarget = stored !== undefined && deepEqual(targetOf(stored.spec), targetOf(spec));

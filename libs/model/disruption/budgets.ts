@@ -14,7 +14,7 @@ import { CLUSTER_LABEL, entryOf } from "../../api/labels.js";
 import type { Term } from "../../controller/leadership.js";
 import { create, type NewEvent, update } from "../../store/writes.js";
 import { inForce } from "../profile/holds.js";
-import type { Member, PermitNeeds } from "./member.js";
+import type { BudgetMember, PermitNeeds } from "./member.js";
 import { planPermits } from "./plan-permits.js";
 
 /** The budget of the hosts that are in no cluster. Its name cannot be a cluster's, as it has a dot. */
@@ -43,13 +43,13 @@ function needsOf({ status: { pending } }: Whole<Host>): PermitNeeds {
   return pending.some(({ disruptive }) => disruptive) ? "both" : "wave";
 }
 
-function availabilityOf(host: Whole<Host>): Member["availability"] {
+function availabilityOf(host: Whole<Host>): BudgetMember["availability"] {
   const status = conditionOf(host, AVAILABLE)?.status;
   if (status === ConditionStatus.TRUE) return "up";
   return status === ConditionStatus.FALSE ? "down" : "unknown";
 }
 
-export function memberOf(host: Whole<Host>, limits: readonly string[]): Member {
+export function memberOf(host: Whole<Host>, limits: readonly string[]): BudgetMember {
   const { stateId, wantsPermit, spentPermit, spentWithoutProof, problems, hold, failedChange } = host.status;
   const problem = problems.find(({ waiting, predatesChange }) => !waiting && !predatesChange);
   return {
@@ -80,7 +80,7 @@ function describeGrant(budgetName: string, permit: Permit, previous: Permit | un
 export async function keepBudget(
   term: Term,
   metadata: Readonly<{ project: string; name: string }>,
-  members: readonly Member[],
+  members: readonly BudgetMember[],
   limits: ReadonlyMap<string, number>,
 ): Promise<void> {
   const stored: Whole<DisruptionBudget> | undefined = term.cache.get(kinds.disruptionBudget, keyOf(metadata));

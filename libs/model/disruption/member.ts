@@ -4,7 +4,7 @@ import type { Permit } from "../../api/index.js";
 export type PermitNeeds = "room" | "wave" | "both";
 
 /** A host, as the planner of permits sees it. */
-export type Member = Readonly<{
+export type BudgetMember = Readonly<{
   name: string;
   /** The name of each limit that the host counts against. */
   limits: readonly string[];

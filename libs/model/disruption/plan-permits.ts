@@ -2,11 +2,11 @@
 import type { Permit, Waves } from "../../api/index.js";
 import { compareText } from "../../base/order.js";
 import { count, listSome } from "../../base/text.js";
-import type { Member } from "./member.js";
+import type { BudgetMember } from "./member.js";
 import { countProofs, waveAheadOf } from "./waves.js";
 
 export type BudgetState = Readonly<{
-  members: readonly Member[];
+  members: readonly BudgetMember[];
   /** How many hosts may be out at once, by the limit's name. */
   limits: ReadonlyMap<string, number>;
   permits: ReadonlyMap<string, Permit>;
@@ -23,16 +23,24 @@ export type PermitPlan = Readonly<{
 
 type PermitObstacle = Pick<PermitPlan, "reason" | "message">;
 
-function stoppedAt({ name, failure, remedy = "it has converged or its profile is corrected" }: Member): PermitObstacle {
+function stoppedAt({
+  name,
+  failure,
+  remedy = "it has converged or its profile is corrected",
+}: BudgetMember): PermitObstacle {
   return { reason: "Stopped", message: `stopped at ${name}, until ${remedy}: ${failure}` };
 }
 
-function sharesLimit(a: Member, b: Member): boolean {
+function sharesLimit(a: BudgetMember, b: BudgetMember): boolean {
   return a.limits.some((limit) => b.limits.includes(limit));
 }
 
 /** Ends the permits that are spent, and passes the others on to corrected states. */
-function standingPermits(members: readonly Member[], state: BudgetState, newId: () => string): Map<string, Permit> {
+function standingPermits(
+  members: readonly BudgetMember[],
+  state: BudgetState,
+  newId: () => string,
+): Map<string, Permit> {
   const permits = new Map<string, Permit>();
   let isWavePassedOn = false;
   for (const { name, stateId, spentPermit, terms } of members) {
@@ -55,19 +63,19 @@ class GrantRound {
   readonly permits: Map<string, Permit>;
   readonly waves: Waves;
   /** The hosts whose failure stops the change. */
-  readonly failed: readonly Member[];
+  readonly failed: readonly BudgetMember[];
   readonly #limits: ReadonlyMap<string, number>;
-  readonly #holders: Member[];
-  readonly #cohortWarners: readonly Member[];
+  readonly #holders: BudgetMember[];
+  readonly #cohortWarners: readonly BudgetMember[];
   /** The hosts that count against the limits. */
-  readonly #unavailable: Member[];
+  readonly #unavailable: BudgetMember[];
 
-  constructor(members: readonly Member[], state: BudgetState, newId: () => string) {
+  constructor(members: readonly BudgetMember[], state: BudgetState, newId: () => string) {
     this.permits = standingPermits(members, state, newId);
     this.waves = countProofs(members, state.permits, state.waves);
     this.#limits = state.limits;
 
-    const hasPermit = ({ name }: Member): boolean => this.permits.has(name);
+    const hasPermit = ({ name }: BudgetMember): boolean => this.permits.has(name);
     this.#holders = members.filter(hasPermit);
     // A failed change counts even without a permit. A restore ends all permits, and must not start that change again.
     this.failed = members.filter((each) => each.failure !== undefined && (hasPermit(each) || each.hasFailedChange));
@@ -75,10 +83,10 @@ class GrantRound {
     this.#unavailable = members.filter((each) => hasPermit(each) || each.availability !== "up" || each.claimed);
   }
 
-  findObstacle(member: Member): PermitObstacle | undefined {
+  findObstacle(member: BudgetMember): PermitObstacle | undefined {
     if (member.claimed || member.limits.length === 0) return undefined;
-    const isPeer = (other: Member): boolean => sharesLimit(member, other) && this.#canBlock(other, member);
-    const isInCohort = (other: Member): boolean => other.cohort === member.cohort && member.availability === "up";
+    const isPeer = (other: BudgetMember): boolean => sharesLimit(member, other) && this.#canBlock(other, member);
+    const isInCohort = (other: BudgetMember): boolean => other.cohort === member.cohort && member.availability === "up";
     const failure = this.failed.find(isPeer) ?? this.#cohortWarners.find(isInCohort);
     if (failure) return stoppedAt(failure);
 
@@ -90,19 +98,21 @@ class GrantRound {
     return waveAhead === undefined ? undefined : { reason: "InWaves", message: waveAhead };
   }
 
-  grant(member: Member, id: string, now: Date): void {
+  grant(member: BudgetMember, id: string, now: Date): void {
     const permit = { id, stateId: member.stateId, since: now, minReady: undefined, ...member.terms };
     this.permits.set(member.name, member.needs === "wave" ? { ...permit, wavesOnly: true } : permit);
     this.#holders.push(member);
     if (!this.#unavailable.includes(member)) this.#unavailable.push(member);
   }
 
-  /** Disrupting a host that is down already costs nothing, so it waits only for hosts that are trying the same state. */
-  #canBlock(other: Member, member: Member): boolean {
+  /**
+   * Disrupting a host that is down already costs nothing, so it waits only for hosts that are trying the same state.
+   */
+  #canBlock(other: BudgetMember, member: BudgetMember): boolean {
     return member.availability === "up" || (this.permits.has(other.name) && other.stateId === member.stateId);
   }
 
-  #describeFullLimit(member: Member): string | undefined {
+  #describeFullLimit(member: BudgetMember): string | undefined {
     for (const limit of member.limits) {
       const max = this.#limits.get(limit) ?? 1;
       const others = this.#unavailable.filter((other) => other.limits.includes(limit) && this.#canBlock(other, member));
@@ -113,7 +123,7 @@ class GrantRound {
     return undefined;
   }
 
-  #whyUnavailable({ name, availability, claimed }: Member): string {
+  #whyUnavailable({ name, availability, claimed }: BudgetMember): string {
     if (claimed) return "is being worked on";
     if (this.permits.has(name)) return "has a permit";
     return availability === "down" ? "has a service down" : "does not report";

@@ -3,9 +3,9 @@ import type { Permit, Waves } from "../../api/index.js";
 import { entryOf } from "../../api/labels.js";
 import { digestOf } from "../../base/digest.js";
 import { count, listSome } from "../../base/text.js";
-import type { Member } from "./member.js";
+import type { BudgetMember } from "./member.js";
 
-function proofsIn({ proofs }: Waves, { cohort = "" }: Member): number {
+function proofsIn({ proofs }: Waves, { cohort = "" }: BudgetMember): number {
   return entryOf(proofs, cohort) ?? 0;
 }
 
@@ -14,7 +14,7 @@ function proofsIn({ proofs }: Waves, { cohort = "" }: Member): number {
  * any host's state changes.
  */
 export function countProofs(
-  members: readonly Member[],
+  members: readonly BudgetMember[],
   permits: ReadonlyMap<string, Permit>,
   before: Waves | undefined,
 ): Waves {
@@ -33,7 +33,7 @@ export function countProofs(
  * Says why it is not the member's turn, if it is not. Hosts that are down or silent without a permit do not count,
  * or one dead host would keep a revoked key on all the others.
  */
-export function waveAheadOf(member: Member, holders: readonly Member[], waves: Waves): string | undefined {
+export function waveAheadOf(member: BudgetMember, holders: readonly BudgetMember[], waves: Waves): string | undefined {
   const silent = holders.find(({ availability }) => availability === "unknown");
   if (silent) return `${silent.name} has the change and does not report`;
 

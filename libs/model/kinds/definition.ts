@@ -2,7 +2,7 @@
 import type { AnyResource } from "../../api/kinds.js";
 import { CLUSTER_LABEL } from "../../api/labels.js";
 import type { Field } from "../manifest/field.js";
-import type { World } from "../rules/world.js";
+import type { AdmissionWorld } from "../rules/world.js";
 
 /** The cells of a row of `oakum get`, by heading. The name, the age and the state are added to them. */
 export type Columns = Record<string, string | number>;
@@ -19,13 +19,13 @@ export interface KindDefinition<T extends AnyResource = AnyResource> {
   admit(resource: T, spec: Field): void;
 
   /** Returns how many machines the resource adds, which count towards the limit of one apply. */
-  countNewMachines?(resource: T, root: Field, world: World): Promise<number>;
+  countNewMachines?(resource: T, root: Field, world: AdmissionWorld): Promise<number>;
 
   /** Checks the resource against its stored version, even if `admit` has found problems in it. */
-  checkChange?(resource: T, root: Field, world: World): Promise<void>;
+  checkChange?(resource: T, root: Field, world: AdmissionWorld): Promise<void>;
 
   /** Checks the resource against other resources, if `admit` has found no problem in it. */
-  checkAgainstOthers?(resource: T, root: Field, world: World): Promise<void>;
+  checkAgainstOthers?(resource: T, root: Field, world: AdmissionWorld): Promise<void>;
 
   /**
    * Whether only an administrator of the installation may change the resource. It must be true for a kind that

@@ -84,7 +84,9 @@ export function awaitsVolumes(machine: Whole<Machine>): boolean {
 const keptAtMs = (bundle: readonly VolumeRecord[]): number =>
   Math.max(...bundle.map(({ status }) => status.keptSince?.getTime() ?? 0));
 
-/** Groups the kept volumes that came from one machine. The newest bundle is first, and within each the oldest volume. */
+/**
+ * Groups the kept volumes that came from one machine. The newest bundle is first, and within each the oldest volume.
+ */
 function freeBundles(volumes: readonly VolumeRecord[]): VolumeRecord[][] {
   // If a machine has taken only some of its predecessor's volumes, the rest wait for that machine's successor.
   const inUse = new Set(volumes.filter(({ status }) => status.machine !== "").map(({ spec }) => spec.bundle));

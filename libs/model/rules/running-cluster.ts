@@ -2,7 +2,7 @@ import type { Cluster, ClusterInfrastructure, Machine } from "../../api/index.js
 import { type Group, kinds, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL, groupOf } from "../../api/labels.js";
 import { type GroupList, KIND_OF_LIST } from "../cluster/blueprint.js";
-import type { World } from "./world.js";
+import type { AdmissionWorld } from "./world.js";
 
 /** A stored cluster and the resources that have been derived from it, as far as they limit an edit. */
 export type RunningCluster = Readonly<{
@@ -15,7 +15,7 @@ export type RunningCluster = Readonly<{
 /** Reads the stored state of a cluster, or returns undefined for a new one. */
 export async function runningCluster(
   { metadata: { project, name } }: Whole<Cluster>,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<RunningCluster | undefined> {
   const cluster = await world.stored(kinds.cluster, project, name);
   if (cluster === undefined) return undefined;

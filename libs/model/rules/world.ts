@@ -12,7 +12,7 @@ export function entryKey(kind: Kind, place: Readonly<{ project: string; name: st
 }
 
 /** The resources of one apply, laid over the stored ones. Each stored resource is read only once. */
-export class World {
+export class AdmissionWorld {
   /** The stored resources that the verdict depends on. The transaction checks that they have not changed. */
   readonly relied = new Map<string, Entry>();
   /** The given resources in which their kind's `admit` or a limit has found a problem. */

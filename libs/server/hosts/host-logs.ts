@@ -21,7 +21,9 @@ const DEFAULT_LINES = 200;
 /** Returns the name under which an Operation's output is sealed. */
 export const outputName = ({ metadata }: AnyResource): string => `the output of Operation ${metadata.uid}`;
 
-/** Reads a host's journal. It stores an Operation, which the leading hub sends to the agent, and waits for the result. */
+/**
+ * Reads a host's journal. It stores an Operation, which the leading hub sends to the agent, and waits for the result.
+ */
 export async function readLogs(
   store: Store,
   keyring: Keyring,

@@ -24,7 +24,10 @@ function suspended(name: string): ApiError {
   return new ApiError(status.UNAUTHENTICATED, "SUSPENDED", message);
 }
 
-/** Decides who may call. It keeps the identities and the installation's keys in a cache, so that no call has to read them. */
+/**
+ * Decides who may call. It keeps the identities and the installation's keys in a cache, so that no call has to read
+ * them.
+ */
 export class StoreGatekeeper implements Gatekeeper {
   readonly #store: Store;
   readonly #installation: Installation;

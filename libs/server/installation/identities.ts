@@ -93,7 +93,10 @@ export class Identities {
     });
   }
 
-  /** Certifies the admin for a caller who holds the master key. An admin that is revoked, suspended or limited is created again. */
+  /**
+   * Certifies the admin for a caller who holds the master key. An admin that is revoked, suspended or limited is
+   * created again.
+   */
   async certifyAdmin(publicKey: Buffer, actor: string): Promise<CertifiedIdentity> {
     return retryConflicts(async () => {
       const stored = await this.#store.get(identityKind, "", ADMIN_NAME);

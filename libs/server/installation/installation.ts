@@ -124,7 +124,10 @@ export async function openInstallation(store: Store, keyring: Keyring): Promise<
 
 export type InstallationEdit = Readonly<{ change: Partial<InstallationRecord>; reason: string; message: string }>;
 
-/** Edits the installation's record, and returns the record as it is afterwards. If `edit` returns undefined, nothing is written. */
+/**
+ * Edits the installation's record, and returns the record as it is afterwards. If `edit` returns undefined, nothing is
+ * written.
+ */
 export async function editInstallation(
   store: Store,
   actor: string,

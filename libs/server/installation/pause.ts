@@ -31,8 +31,8 @@ export async function readAll<T extends AnyResource>(transaction: TransactionSql
 }
 
 /**
- * Makes oakum only observe until `oakum resume`, because its database holds an earlier state. There is no record of which
- * identities and join tokens were revoked after that state, so identities are suspended and tokens are revoked.
+ * Makes oakum only observe until `oakum resume`, because its database holds an earlier state. There is no record of
+ * which identities and join tokens were revoked after that state, so identities are suspended and tokens are revoked.
  */
 export async function pauseInstallation(transaction: TransactionSql, pause: Pause): Promise<void> {
   const { stateAt, fromBackup, stillValid, actor } = pause;

@@ -48,7 +48,9 @@ export class Heartbeat {
   }
 }
 
-/** Waits until every running process passes the test, or throws. The wait is long enough for a dead process to expire. */
+/**
+ * Waits until every running process passes the test, or throws. The wait is long enough for a dead process to expire.
+ */
 export async function requireOfReplicas(
   store: Store,
   test: (replica: Replica) => boolean,

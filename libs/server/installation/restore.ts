@@ -12,7 +12,10 @@ import { pauseInstallation, readAll } from "./pause.js";
 export const PAUSED_AFTER_RESTORE =
   "oakum has been restored to an earlier state of its database, and only observes until `oakum resume`";
 
-/** Fills an empty database from a backup, and pauses oakum. The database stays empty unless the backup is whole and the keys open all of it. */
+/**
+ * Fills an empty database from a backup, and pauses oakum. The database stays empty unless the backup is whole and the
+ * keys open all of it.
+ */
 export function restoreInstallation(sql: Sql, file: Readable, keyring: Keyring, actor: string): Promise<BackupHeader> {
   return sql.begin(async (transaction) => {
     const header = await loadBackup(transaction, file, keyring);

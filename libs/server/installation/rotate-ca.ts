@@ -14,7 +14,10 @@ async function awaitKeysInUse(store: Store, installation: Installation, record: 
   await requireKeysInUse(store, record.metadata.revision);
 }
 
-/** Adds a new CA, and lets it sign once every process trusts it. Running this again finishes a rotation that was interrupted. */
+/**
+ * Adds a new CA, and lets it sign once every process trusts it. Running this again finishes a rotation that was
+ * interrupted.
+ */
 export async function startCaRotation(
   store: Store,
   installation: Installation,
@@ -39,7 +42,9 @@ export async function startCaRotation(
   return { authority: installation.signer.name };
 }
 
-/** Names the resource if it still needs the old CA. `issuer` is the new CA. Every unused join token pins the old one. */
+/**
+ * Names the resource if it still needs the old CA. `issuer` is the new CA. Every unused join token pins the old one.
+ */
 function describeIfDependent(entry: Entry, issuer: string): string[] {
   const hasExpired = (expiresAt: Date | undefined): boolean =>
     expiresAt !== undefined && expiresAt.getTime() < Date.now();

@@ -12,7 +12,9 @@ import { requireKeysInUse, requireOfReplicas } from "./replicas.js";
 
 const WRITES_PER_COMMIT = 20;
 
-/** Returns the write that seals a resource's data with the current master key, unless it is sealed with that already. */
+/**
+ * Returns the write that seals a resource's data with the current master key, unless it is sealed with that already.
+ */
 function resealed(entry: Entry, keyring: Keyring): Write[] {
   const isOld = (sealed: Buffer): boolean => sealed.length > 0 && keyIdOf(sealed) !== keyring.currentId;
   if (isKind(entry, kinds.secret) && isOld(entry.resource.spec.sealed)) {
@@ -48,8 +50,8 @@ async function resealAll(store: Store, keyring: Keyring): Promise<number> {
 }
 
 /**
- * Moves all sealed data to the newest key in the key file. After each step, everything can still be read with that file,
- * so running this again finishes a rotation that was interrupted.
+ * Moves all sealed data to the newest key in the key file. After each step, everything can still be read with that
+ * file, so running this again finishes a rotation that was interrupted.
  */
 export async function rotateMasterKey(
   store: Store,

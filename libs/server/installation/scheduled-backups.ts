@@ -15,7 +15,9 @@ import type { Installation } from "./installation.js";
 export type BackupSchedule = Readonly<{ folder: string; everyMs: number; keep: number }>;
 type BackupContext = Readonly<{ store: Store; installation: Installation; log: Logger }>;
 
-/** How often the folder is checked. The first check waits this long too, so that no backup adds to the load of starting. */
+/**
+ * How often the folder is checked. The first check waits this long too, so that no backup adds to the load of starting.
+ */
 const CHECK_EVERY_MS = 300_000;
 /** The embedded database shares the disk, and must not run out of room because of its backups. */
 const MAX_RESERVE_BYTES = 2 * 1024 ** 3;

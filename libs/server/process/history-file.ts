@@ -1,5 +1,5 @@
-// Records in the data folder the latest revision of the database that a process has seen. At its next start, the process
-// compares that mark with the database, to notice if the database has gone back in time.
+// Records in the data folder the latest revision of the database that a process has seen. At its next start, the
+// process compares that mark with the database, to notice if the database has gone back in time.
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../base/errors.js";

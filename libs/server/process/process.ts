@@ -22,8 +22,8 @@ export interface RunningProcess {
 const RETRY_MS = 1_000;
 
 /**
- * Runs services until it is stopped. If the database goes back in time, it stops the services, pauses oakum as a restore
- * does, and starts them again, so that nothing from the lost history stays in memory.
+ * Runs services until it is stopped. If the database goes back in time, it stops the services, pauses oakum as a
+ * restore does, and starts them again, so that nothing from the lost history stays in memory.
  */
 export async function startProcess(options: ProcessOptions): Promise<RunningProcess> {
   const { store, installation, log, dataDir } = options;
@@ -40,7 +40,8 @@ export async function startProcess(options: ProcessOptions): Promise<RunningProc
 
   async function startAgain(stopped: Serving): Promise<Serving | undefined> {
     const { seen, loss } = store.history;
-    // If the evidence came from an agent, this process has only ever seen the old state, and cannot vouch for any identity.
+    // If the evidence came from an agent, this process has only ever seen the old state, and cannot vouch for any
+    // identity.
     const stillValid = loss?.witnessed ? undefined : stopped.validIdentities();
     while (!stopping.signal.aborted) {
       try {

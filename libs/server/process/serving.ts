@@ -82,7 +82,9 @@ function observeInstallation(installation: Installation, gatekeeper: StoreGateke
   ]);
 }
 
-/** Simulated hosts do not count, because they live in the data folder and know no more history than that folder does. */
+/**
+ * Simulated hosts do not count, because they live in the data folder and know no more history than that folder does.
+ */
 async function hasRealHosts({ sql }: Store): Promise<boolean> {
   const rows = await sql<Row[]>`select revision, body from oakum.resources where kind = ${kinds.host.name} limit 100`;
   return rows.some((row) => !decodeRow(kinds.host, row).status.facts?.simulated);
@@ -133,7 +135,9 @@ export async function startServing(options: ServingOptions): Promise<Serving> {
     boundAddresses[which] = { ...options[which], port: listener.port };
     return formatAddress({ host: reachedAs(options[which]), port: listener.port });
   }
-  /** Takes up any new CAs, and then sends a heartbeat. Returns the revision of the installation that it has reported. */
+  /**
+   * Takes up any new CAs, and then sends a heartbeat. Returns the revision of the installation that it has reported.
+   */
   async function report(): Promise<number> {
     const { revision } = installation.record.metadata;
     if (installation.trusted !== peers.credentials.ca) {
@@ -169,7 +173,8 @@ export async function startServing(options: ServingOptions): Promise<Serving> {
 
     await report();
     observeInstallation(installation, gatekeeper, signal);
-    // An agent may know that the database went back in time, so agents get time to call before anything acts on providers.
+    // An agent may know that the database went back in time, so agents get time to call before anything acts on
+    // providers.
     const headStartMs = !installation.isPaused && (await hasRealHosts(store)) ? AGENTS_CALL_WITHIN_MS : 0;
     tasks.push(
       ...services.map(async ({ name, log, controllers }) => {

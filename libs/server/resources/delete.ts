@@ -65,7 +65,9 @@ async function commitDeletion(store: Store, { kind, resource }: Entry, write: Wr
   await (writer.commit?.(transaction) ?? store.commit(transaction));
 }
 
-/** Deletes a resource with everything that it owns, and lists those. `statusChange` is stored along with the deletion. */
+/**
+ * Deletes a resource with everything that it owns, and lists those. `statusChange` is stored along with the deletion.
+ */
 export function deleteResource(
   store: Store,
   kind: Kind,

@@ -22,7 +22,10 @@ export function onlyPauses(before: AnyResource, after: AnyResource): boolean {
   return deepEqual(declared(before), declared(after));
 }
 
-/** Throws if a resource belongs to another GitSource than `writer`. A paused source lets users write, but never another source. */
+/**
+ * Throws if a resource belongs to another GitSource than `writer`. A paused source lets users write, but never another
+ * source.
+ */
 export async function requireNotOwned(
   store: Store,
   { kind, resource }: Entry,

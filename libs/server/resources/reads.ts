@@ -16,7 +16,10 @@ export type Watched<T> = { changed: T[]; removed: T[]; resumeToken: string };
 
 type WatchedChange = Entry & Readonly<{ removed: boolean; previousLabels?: Record<string, string> | undefined }>;
 
-/** A message is sent once it passes this size. With one more resource of the largest size, it still fits gRPC's usual 4 MiB. */
+/**
+ * A message is sent once it passes this size. With one more resource of the largest size, it still fits gRPC's usual 4
+ * MiB.
+ */
 const MESSAGE_BYTES = 2 * 1024 * 1024;
 
 /** A watch with no changes is still sent a fresh token this often, before compaction makes its old one expire. */

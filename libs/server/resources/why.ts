@@ -61,7 +61,7 @@ async function remedyFor(store: Store, entry: Entry, reason: string): Promise<st
   if (!isKind(entry, kinds.machine)) return remedy;
   const { instance, firstReadyAt, releasing } = entry.resource.status;
   if (isErrorValue(instance?.value) && !firstReadyAt && !releasing)
-    return `${remedy || "mend the cause"}, then \`oakum machine retry ${subject.name}\``;
+    return `${remedy || "fix the cause"}, then \`oakum machine retry ${subject.name}\``;
   const host = await store.get(kinds.host, subject.project, subject.name);
   const onlyRepeatsHost = host !== undefined && conditionOf(host, READY)?.reason === reason;
   return onlyRepeatsHost ? "" : remedy;

@@ -15,7 +15,7 @@ import { BY_DURATION, Controller, type Requeue } from "../../../libs/controller/
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { AGENT_BUDGET, keepBudget } from "../../../libs/model/disruption/budgets.js";
-import type { Member } from "../../../libs/model/disruption/member.js";
+import type { BudgetMember } from "../../../libs/model/disruption/member.js";
 import { inForce } from "../../../libs/model/profile/holds.js";
 import { defaultTrialTimes } from "../../../libs/model/profile/trial-times.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
@@ -71,7 +71,10 @@ export function agentUpgradeController(term: Term, sessions: Sessions, builds: A
     return observing.some((profile) => reaches(profile, host));
   }
 
-  /** Says whether a permit holder has run the new build for long enough. Its run is recorded in `seen` for the next pass. */
+  /**
+   * Says whether a permit holder has run the new build for long enough. Its run is recorded in `seen` for the next
+   * pass.
+   */
   function hasPassedTrial(host: Whole<Host>, build: AgentBuild, permit: Permit, seen: Map<string, AgentRun>): boolean {
     const session = sessions.get(keyOf(host.metadata));
     const report = session?.report;
@@ -88,7 +91,7 @@ export function agentUpgradeController(term: Term, sessions: Sessions, builds: A
     build: AgentBuild,
     held: Permit | undefined,
     seen: Map<string, AgentRun>,
-  ): Member {
+  ): BudgetMember {
     const { facts } = host.status;
     const stateId = nameOfBuild(build);
     const permit = held?.stateId === stateId ? held : undefined;

@@ -9,7 +9,10 @@ import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/model/dis
 import { requestDeletion } from "../../../libs/store/writes.js";
 import { reaches } from "./assignment/desired-state.js";
 
-/** The name of the limit for hosts with no profile. A host that has lost its last profile may still have changes to undo. */
+/**
+ * The name of the limit for hosts with no profile. A host that has lost its last profile may still have changes to
+ * undo.
+ */
 const WITHOUT_PROFILE = "the default for hosts with no profile";
 
 const limitNameOf = ({ metadata }: Whole<HostProfile>): string => `HostProfile ${metadata.name}`;

@@ -42,7 +42,9 @@ export function editOperations(store: Store, { start, remove }: EditOperationsRe
   });
 }
 
-/** Sends each Operation to its agent and stores the answer. No worker waits for an agent, so a hung one delays no other. */
+/**
+ * Sends each Operation to its agent and stores the answer. No worker waits for an agent, so a hung one delays no other.
+ */
 export function operationController(term: Term, sessions: Sessions, installation: Installation): Controller {
   const { keyring } = installation;
   const { cache, log } = term;
@@ -57,7 +59,9 @@ export function operationController(term: Term, sessions: Sessions, installation
     sentByUid.delete(uid);
   }
 
-  /** Fills in the values of Secrets just before sending, so that they reach the agent and are in no stored Operation. */
+  /**
+   * Fills in the values of Secrets just before sending, so that they reach the agent and are in no stored Operation.
+   */
   function withSecrets({ metadata: { project }, spec }: Whole<Operation>): OperationSpec {
     const filled = structuredClone(spec);
     const { node, bootstrap, addons } = filled.node ?? {};

@@ -45,7 +45,9 @@ function knownKeyFiles(sent: KeyFiles): KeyFiles {
   return Object.fromEntries(known);
 }
 
-/** An agent may reach a backup only through an open Operation that its own cluster has given it. Otherwise this throws. */
+/**
+ * An agent may reach a backup only through an open Operation that its own cluster has given it. Otherwise this throws.
+ */
 async function grantOf(store: Store, { caller }: Call, action: NodeAction, name: string): Promise<SnapshotGrant> {
   const host = (await hostOfAgent(store, caller)).metadata;
   const cluster = await store.get(kinds.cluster, host.project, host.labels[CLUSTER_LABEL] ?? "");

@@ -18,7 +18,9 @@ const MAX_VALUE_LENGTH = 63;
 const MAX_DATA_BYTES = 16 * 1024;
 const MAX_MESSAGE_LENGTH = 2_000;
 
-/** Checks an update and returns the report to store. One that says nothing new keeps its time, and so causes no write. */
+/**
+ * Checks an update and returns the report to store. One that says nothing new keeps its time, and so causes no write.
+ */
 function nextReport(before: StatusReport | undefined, { value, message = "", data = {} }: StatusUpdate): StatusReport {
   if (value === "" || value.length > MAX_VALUE_LENGTH) {
     throw invalidArgument("status.value", `is required, and has up to ${MAX_VALUE_LENGTH} characters`);

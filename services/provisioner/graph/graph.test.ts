@@ -5,7 +5,10 @@ import { Executor, idFor } from "./graph.js";
 
 const node = (id, dependencies = [], more = {}) => ({ id, kind: id[0], description: {}, dependencies, ...more });
 
-/** An id's first letter is its kind. `failing` lists the ids that cannot be changed, and the kinds that cannot be listed. */
+/**
+ * An id's first letter is its kind. `failing` lists the ids that cannot be changed, and the kinds that cannot be
+ * listed.
+ */
 function fakeExecutor({ existing = [], failing = [], delays = {} } = {}) {
   const log = [];
   const act = async (what, id) => {

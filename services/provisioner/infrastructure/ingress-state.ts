@@ -40,7 +40,9 @@ export function isInService(machine: Whole<Machine>): boolean {
   return machine.status.firstReadyAt !== undefined && !isLeaving(machine);
 }
 
-/** Returns a machine as an ingress sees it. It prefers an address in the ingress's family, other than the ingress's own. */
+/**
+ * Returns a machine as an ingress sees it. It prefers an address in the ingress's family, other than the ingress's own.
+ */
 export function ingressMachineOf(
   ingress: Ingress,
   { metadata, status: { addresses } }: Whole<Machine>,

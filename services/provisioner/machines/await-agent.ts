@@ -27,7 +27,9 @@ function recordEnrolment(machine: Whole<Machine>, host: Whole<Host>): MachineEdi
   return editStatus(machine, change);
 }
 
-/** Decides what to do for a machine that has its instance: wait for its agent, report it as late, or record its Host. */
+/**
+ * Decides what to do for a machine that has its instance: wait for its agent, report it as late, or record its Host.
+ */
 export function awaitAgent(
   machine: Whole<Machine>,
   provider: Whole<Provider> | undefined,

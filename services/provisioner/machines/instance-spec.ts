@@ -73,7 +73,9 @@ function volumesToAttach({ spec, status }: Whole<Machine>, nodes: ReadonlyMap<st
   });
 }
 
-/** Returns all that a provider needs to start an instance except its `boot`, and the resources that must exist first. */
+/**
+ * Returns all that a provider needs to start an instance except its `boot`, and the resources that must exist first.
+ */
 export function planInstance(
   machine: Whole<Machine>,
   context: InstanceContext,

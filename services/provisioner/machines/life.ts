@@ -14,7 +14,9 @@ function hasContainersError({ metadata }: Whole<Machine>, containers: readonly s
   return failedPrecondition("HAS_CONTAINERS", message);
 }
 
-/** Returns an error that names what must end before the machine's instance may go: its containers, or its membership. */
+/**
+ * Returns an error that names what must end before the machine's instance may go: its containers, or its membership.
+ */
 export function findDependant(machine: Whole<Machine>, containers: readonly string[]): ApiError | undefined {
   if (containers.length > 0) return hasContainersError(machine, containers, "remove those first");
   const { name, finalizers, labels } = machine.metadata;

@@ -4,7 +4,7 @@ import type { Reason } from "../../../libs/api/reasons.js";
 import { durationMs } from "../../../libs/api/units.js";
 import { ProviderError } from "../../../libs/backends/backend.js";
 import { messageOf } from "../../../libs/base/errors.js";
-import { Background, type Progress } from "../../../libs/controller/background.js";
+import { Background, type TaskProgress } from "../../../libs/controller/background.js";
 import { byCluster } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 
@@ -50,7 +50,11 @@ export class ProviderCalls<T> {
     });
   }
 
-  advance(machine: Whole<Machine>, provider: Whole<Provider>, work: (signal: AbortSignal) => Promise<T>): Progress<T> {
+  advance(
+    machine: Whole<Machine>,
+    provider: Whole<Provider>,
+    work: (signal: AbortSignal) => Promise<T>,
+  ): TaskProgress<T> {
     const key = keyOf(provider.metadata);
     const { maxParallel = DEFAULT_PARALLEL } = provider.spec;
     // One cluster whose calls hang leaves half of the slots to the others.

@@ -133,7 +133,9 @@ export class Starter {
     }
   }
 
-  /** The finalizer is what gets a Provider's resources cleaned up. The sweep adds it as soon as it sees this machine. */
+  /**
+   * The finalizer is what gets a Provider's resources cleaned up. The sweep adds it as soon as it sees this machine.
+   */
   async #waitForResourcesFinalizer(provider: Whole<Provider>, signal: AbortSignal): Promise<void> {
     const { cache } = this.#term;
     const key = keyOf(provider.metadata);

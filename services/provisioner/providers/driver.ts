@@ -17,7 +17,7 @@ export type ProviderAccess = Readonly<{
 
 /** The provisioner's side of one type of provider. A single driver serves all Providers of its type. */
 export interface ProviderDriver {
-  /** True if its instances download the agent's package from the hub at their first boot. */
+  /** This is true if its instances download the agent's package from the hub at their first boot. */
   readonly downloadsAgent: boolean;
   /** How long the backend's `describe` may take, where the default of 30 s is too short. */
   readonly describeTimeoutMs?: number;

@@ -10,7 +10,7 @@ import type { DescribeResponse, Provider, ProviderStatus } from "../../../libs/a
 import { keyOf, kinds, referenceTo, specChanged, type Whole } from "../../../libs/api/kinds.js";
 import { count, listSome } from "../../../libs/base/text.js";
 import { withDeadline } from "../../../libs/base/waiting.js";
-import type { Progress } from "../../../libs/controller/background.js";
+import type { TaskProgress } from "../../../libs/controller/background.js";
 import { Background } from "../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import type { Term } from "../../../libs/controller/leadership.js";
@@ -62,7 +62,7 @@ function statusFromOffer({ spec }: Whole<Provider>, offer: Offer): StatusChange 
   return { ready: conditionTrue("Available", note), fields };
 }
 
-function statusFromProgress(provider: Whole<Provider>, progress: Progress<Offer>): StatusChange {
+function statusFromProgress(provider: Whole<Provider>, progress: TaskProgress<Offer>): StatusChange {
   if (progress.state === "done") return statusFromOffer(provider, progress.value);
   if (progress.lastError !== undefined) return { ready: conditionFalse("Unavailable", progress.lastError), fields: {} };
   const message = "it is being asked what it offers; the first time can take a minute";
@@ -133,7 +133,7 @@ export function providerController(term: Term, providers: Providers): Offers {
     return applyProgress(provider, progress);
   }
 
-  async function applyProgress(provider: Whole<Provider>, progress: Progress<Offer>): Promise<Requeue> {
+  async function applyProgress(provider: Whole<Provider>, progress: TaskProgress<Offer>): Promise<Requeue> {
     const key = keyOf(provider.metadata);
     // The Provider has been edited while it was being described, so it is described again.
     if (progress.state === "done" && progress.value.generation !== provider.metadata.generation) {

@@ -61,7 +61,9 @@ export class Providers {
     });
   }
 
-  /** Resolves to why the Provider's hosts could not reach the hub and to the remedy, if anything is known against it. */
+  /**
+   * Resolves to why the Provider's hosts could not reach the hub and to the remedy, if anything is known against it.
+   */
   async findHubProblem(provider: Whole<Provider>): Promise<string | undefined> {
     if (!this.driverOf(provider).hasRemoteHosts(provider.spec)) return undefined;
     return findUnreachableListener(await this.#findHub(), provider.spec);

@@ -25,11 +25,13 @@ export type SweepResult = {
   unknown: string[];
   /** The ids of the unknown instances that were destroyed. */
   harvested: string[];
-  /** The disks that the provider has afterwards, and the Volumes that were to be deleted. Unset if it deleted nothing. */
+  /**
+   * The disks that the provider has afterwards, and the Volumes that were to be deleted. Unset if it deleted nothing.
+   */
   volumes?: Readonly<{ listed: readonly string[]; toDelete: readonly VolumeRecord[] }>;
   /** Set if the sweep only took stock, as it does after a restore. */
   survey?: Pick<ProviderStatus, "sparedInstances" | "surveyedRestore">;
-  /** Empty if the sweep succeeded. */
+  /** This is empty if the sweep succeeded. */
   error: string;
   nextInMs: number;
 };

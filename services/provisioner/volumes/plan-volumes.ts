@@ -1,4 +1,5 @@
-// Keeps a machine's Volume resources in step with the machine. The machine controller stores this before any other step.
+// Keeps a machine's Volume resources in step with the machine. The machine controller stores this before any other
+// step.
 import type { Machine } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
 import {

@@ -58,7 +58,8 @@ export function keptBackupCalls({ store, installation }: ServiceContext): Topolo
   async function find(query: BackupQuery, { rights }: Call): Promise<FoundBackups> {
     const project = checkedName("project", query.project || DEFAULT_PROJECT);
     const name = query.deleted && query.name === "" ? "" : checkedName("name", query.name);
-    // A deleted project may have been someone else's, so only an installation admin sees its backups under the reused name.
+    // A deleted project may have been someone else's, so only an installation admin sees its backups under the reused
+    // name.
     const orphans = await backups.listOrphans({ project, name, ofEarlierProjects: rights.isInstallationAdmin });
     const exists = name !== "" && (await store.get(kinds.cluster, project, name)) !== undefined;
     if (orphans.length > 0 && (query.deleted || !exists)) return { items: orphans, earlier: [] };

@@ -21,9 +21,11 @@ import type { Term } from "../../../libs/controller/leadership.js";
 import { wantedRevision } from "../../../libs/model/cluster/blueprint.js";
 import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../../libs/model/disruption/budgets.js";
 import { purposeOf } from "../../../libs/model/disruption/claims.js";
-import type { Member } from "../../../libs/model/disruption/member.js";
+import type { BudgetMember } from "../../../libs/model/disruption/member.js";
 
-/** A node in one of these states cannot be drained, and the change that its host waits to make may be what repairs it. */
+/**
+ * A node in one of these states cannot be drained, and the change that its host waits to make may be what repairs it.
+ */
 const BROKEN = ["NodeNotReady", "NodeGone", "ControlPlaneSilent"];
 
 /** If a new machine fails on its group's files, services or probes, the group's other hosts should not try them. */
@@ -48,7 +50,9 @@ function minReadyByGroup(cache: Cache, cluster: Whole<Cluster>): Map<string, Dur
   ]);
 }
 
-/** Returns how many hosts may be out at once, for the cluster and for each group that has a limit, by the limit's name. */
+/**
+ * Returns how many hosts may be out at once, for the cluster and for each group that has a limit, by the limit's name.
+ */
 function limitsOf(cluster: Whole<Cluster>, groups: readonly Group[]): Map<string, number> {
   const specs = groups.map(({ spec }) => spec);
   const limits = new Map([[`Cluster ${cluster.metadata.name}`, clusterLimit(cluster, specs)]]);
@@ -67,7 +71,7 @@ function awaitsDrain(host: Whole<Host>, machine: Whole<Machine> | undefined, cla
 }
 
 /** A host that is up by its agent's report still counts as out if its Kubernetes node is not well. */
-function availabilityOf({ availability }: Member, machine: Whole<Machine>): Member["availability"] {
+function availabilityOf({ availability }: BudgetMember, machine: Whole<Machine>): BudgetMember["availability"] {
   if (availability !== "up") return availability;
   const nodeStatus = conditionOf(machine, MEMBER)?.status;
   if (nodeStatus === ConditionStatus.FALSE) return "down";
@@ -86,14 +90,14 @@ function asMember(
   host: Whole<Host>,
   machine: Whole<Machine> | undefined,
   { cluster, limits, claims, minReadyOf }: BudgetFacts,
-): Member {
+): BudgetMember {
   const group = host.metadata.labels[GROUP_LABEL] ?? "";
   const ownLimits = [`Cluster ${cluster.metadata.name}`, `the group ${group}`].filter((limit) => limits.has(limit));
   const claim = entryOf(claims, host.metadata.name);
   // An upgrade waits for its group's `minReady` by itself, and need not keep a drained node waiting at each step.
   const isGoingOrUpgrading = claim !== undefined && purposeOf(claim)?.kind !== "task";
   const minReady = isGoingOrUpgrading ? undefined : minReadyOf.get(group);
-  const member: Member = {
+  const member: BudgetMember = {
     ...memberOf(host, ownLimits),
     cohort: group,
     terms: { minReady },
@@ -109,7 +113,9 @@ function asMember(
   return { ...member, wantsPermit, availability: availabilityOf(member, machine) };
 }
 
-/** Grants permits to each cluster's hosts. It writes to the DisruptionBudget in which the planner records its claims. */
+/**
+ * Grants permits to each cluster's hosts. It writes to the DisruptionBudget in which the planner records its claims.
+ */
 export function budgetController(term: Term): Controller {
   const { cache, log } = term;
   const hostsOf = cache.index(kinds.host, byCluster);

@@ -114,8 +114,9 @@ export function clusterController(term: Term, context: ServiceContext, planner =
   }
 
   async function reconcile(key: string, signal: AbortSignal): Promise<Requeue> {
-    // Nothing may be awaited between taking the snapshot and planning. A machine that reached the cache in between would
-    // be missing from its group while its name was taken, so that one too many would be made, and another removed.
+    // Nothing may be awaited between taking the snapshot and planning. A machine that reached the cache in between
+    // would be missing from its group while its name was taken, so that one too many would be made, and another
+    // removed.
     let snapshot = snapshotOf(key);
     while (snapshot && !hasEnginesFor(snapshot.classSpec)) {
       await loadEnginesFor(snapshot.classSpec);

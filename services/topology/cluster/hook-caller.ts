@@ -12,7 +12,9 @@ import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { HOOK_AGREES, type HookQuestion, type HookReply, mergeHandlers } from "./planner/facts/hook-replies.js";
 
-/** A reply is kept long enough for a step's next hook to answer too. After that, a step that has not started asks again. */
+/**
+ * A reply is kept long enough for a step's next hook to answer too. After that, a step that has not started asks again.
+ */
 const REPLY_STANDS_MS = 60_000;
 const MAX_RETRY_AFTER_SECONDS = 86_400;
 const MAX_MESSAGE_LENGTH = 1_000;
@@ -52,7 +54,10 @@ export class HookCaller {
     this.#dependencies = dependencies;
   }
 
-  /** Returns the reply, or undefined until a call has been answered. A hook that no server handles agrees without a call. */
+  /**
+   * Returns the reply, or undefined until a call has been answered. A hook that no server handles agrees without a
+   * call.
+   */
   replyTo(cluster: Whole<Cluster>, question: HookQuestion): HookReply | undefined {
     if (this.#handlersOf(cluster, question).length === 0) return HOOK_AGREES;
     return this.#calls.get(keyOfCall(cluster, question))?.reply;

@@ -13,7 +13,8 @@ export const loadSecretsFile = (): Promise<typeof import("../../../libs/model/gi
 
 /**
  * Returns the age keys that decrypt a source's secrets file, and generates one first if the source names none. The
- * generated key is an ordinary Secret. It outlives its source, so a new source of the same name can still read the file.
+ * generated key is an ordinary Secret. It outlives its source, so a new source of the same name can still read the
+ * file.
  */
 export async function ageIdentitiesOf(context: ServiceContext, source: Whole<GitSource>): Promise<string[]> {
   const { store, installation } = context;

@@ -5,7 +5,9 @@ import { isAdminOnly } from "../../../libs/model/kinds/table.js";
 import { entryKey } from "../../../libs/model/rules/world.js";
 import type { Store } from "../../../libs/store/store.js";
 
-/** Lists the resources that a source owns. Each kind comes after the kinds that it can refer to, and is sorted by name. */
+/**
+ * Lists the resources that a source owns. Each kind comes after the kinds that it can refer to, and is sorted by name.
+ */
 export async function ownedBy(store: Store, { metadata }: Whole<GitSource>): Promise<Entry[]> {
   const { entries } = await store.snapshot(declaredKinds, metadata.project);
   const rank = ({ kind }: Entry): number => declaredKinds.indexOf(kind);

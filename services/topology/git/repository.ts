@@ -75,7 +75,8 @@ export class Repository {
           signal,
           timeoutMs: REMOTE_WITHIN_MS,
         });
-        // A git process that was killed leaves its lock files behind. No git can be running now, so they are safe to remove.
+        // A git process that was killed leaves its lock files behind. No git can be running now, so they are safe to
+        // remove.
         for (const name of ["config", "HEAD", "packed-refs", "refs/own", "refs/other"])
           await rm(join(repository.#gitDir, `${name}.lock`), { force: true });
         await repository.#git(["init", "--bare", "--quiet", "--template="]);
@@ -163,8 +164,8 @@ export class Repository {
   }
 
   /**
-   * Commits a change to one file on top of the branch, and tries again if the branch has moved meanwhile. `edit` gets the
-   * newest text each time. Returns the new commit, or an empty string if the file needed no change.
+   * Commits a change to one file on top of the branch, and tries again if the branch has moved meanwhile. `edit` gets
+   * the newest text each time. Returns the new commit, or an empty string if the file needed no change.
    */
   async push(
     { branch, tip, path, message, maxBytes }: FilePush,

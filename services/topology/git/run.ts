@@ -87,8 +87,8 @@ export class SyncRun {
   }
 
   /**
-   * Holds back a commit after a force-push, until someone accepts it or pushes on top of it. A force-push can go back in
-   * time by accident, and applying it could delete the resources that were added since.
+   * Holds back a commit after a force-push, until someone accepts it or pushes on top of it. A force-push can go back
+   * in time by accident, and applying it could delete the resources that were added since.
    */
   async #holdBackRewrite(repository: Repository, tip: string): Promise<Verdict | undefined> {
     const status = this.#status;

@@ -56,8 +56,8 @@ async function checkEdit(edit: SecretsEdit, source: Whole<GitSource>, call: Call
 }
 
 /**
- * Edits the secrets file and pushes it. If the branch moves meanwhile, the edit is made again on the newer file. Returns
- * the pushed commit, or an empty string if nothing had to change.
+ * Edits the secrets file and pushes it. If the branch moves meanwhile, the edit is made again on the newer file.
+ * Returns the pushed commit, or an empty string if nothing had to change.
  */
 export async function editSecrets(
   context: ServiceContext,

@@ -24,7 +24,9 @@ export function writerFor(source: Whole<GitSource>): Writer {
   };
 }
 
-/** Describes what is wrong with a commit, one line for each problem. Returns undefined if the commit is not at fault. */
+/**
+ * Describes what is wrong with a commit, one line for each problem. Returns undefined if the commit is not at fault.
+ */
 export function problemsOf(error: unknown, desired: DeclaredResources | undefined): string[] | undefined {
   if (error instanceof InvalidManifestError) return error.message.split("\n");
   if (error instanceof GitError && error.reason === "InvalidCommit") return [error.message];

@@ -47,7 +47,9 @@ function bootstrapOf({ config, kubelet }: FoundCluster, losses: string[]): Boots
   return deepEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
 }
 
-/** Returns the address by which a node is known in its cluster. For a member of etcd, that is the one in its peer URL. */
+/**
+ * Returns the address by which a node is known in its cluster. For a member of etcd, that is the one in its peer URL.
+ */
 function currentAddressOf({ metadata, status }: Whole<Host>, view: ClusterView): string {
   const peerUrl = view.members.find(({ name }) => name === metadata.name)?.peerUrl;
   if (peerUrl) return parseAddress(peerUrl.replace("https://", "")).host;

@@ -85,7 +85,7 @@ export function checkFit({ hosts, view, ownServer }: FoundCluster): void {
     healthy && !learner && servers.some(({ metadata }) => metadata.name === name);
   if (servers.length !== view.members.length || !view.members.every(isHealthyMember))
     throw notSeen(
-      `each of ${namesOf(servers)} must be a healthy member of etcd, and there must be no other; mend that first`,
+      `each of ${namesOf(servers)} must be a healthy member of etcd, and there must be no other; fix that first`,
     );
   if (servers.length % 2 === 0)
     throw unfit(`its control plane has ${servers.length} nodes; make that an odd number first`);

@@ -10,7 +10,9 @@ export type KubeletSettings = Readonly<Record<"controlPlane" | "workers", NodeEd
 /** The API cuts an error's message at 800 characters, and the remedy must fit too. */
 const MAX_LISTED_CHARACTERS = 460;
 
-/** Returns the kubelet settings of one role if all its nodes agree, since the class has one `bootstrap` for them all. */
+/**
+ * Returns the kubelet settings of one role if all its nodes agree, since the class has one `bootstrap` for them all.
+ */
 function sharedKubelet(reports: readonly NodeReport[], isControlPlane: boolean): NodeEdits["kubelet"] | undefined {
   const peers = reports.filter((report) => report.isControlPlane === isControlPlane && !report.failure);
   const first = peers[0]?.kubelet ?? {};

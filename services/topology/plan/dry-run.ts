@@ -1,4 +1,5 @@
-// Runs the cluster controller's own planner until it has nothing left to do. Every step succeeds, and every hook agrees.
+// Runs the cluster controller's own planner until it has nothing left to do. Every step succeeds, and every hook
+// agrees.
 import { randomUUID } from "node:crypto";
 import { BackupPolicy, type Cluster, type Machine, NodeAction, type Wait } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
@@ -17,8 +18,8 @@ import { supposeInherited } from "./supposed-volumes.js";
 import type { World } from "./world.js";
 
 /**
- * The steps of an upgrade are numbered by stage. Each version that the control plane passes through is one stage, and so
- * is each version that the workers pass through.
+ * The steps of an upgrade are numbered by stage. Each version that the control plane passes through is one stage, and
+ * so is each version that the workers pass through.
  */
 export type DryRunStep = PlanStep & Readonly<{ stage: number; resource: Whole<Machine> | undefined }>;
 
@@ -28,7 +29,7 @@ export type DryRun = Readonly<{
   hooks: readonly HookName[];
   /** What the cluster would still be waiting for at the end. */
   waits: readonly Wait[];
-  /** True if the time limit was reached before the end. */
+  /** This is true if the time limit was reached before the end. */
   cutShort: boolean;
 }>;
 
@@ -64,7 +65,9 @@ class Stages {
   }
 }
 
-/** Returns how far the clock may jump for a step that waits only on time. Health checks' timeouts are not waited for. */
+/**
+ * Returns how far the clock may jump for a step that waits only on time. Health checks' timeouts are not waited for.
+ */
 function patienceMsOf(snapshot: ClusterSnapshot, nowMs: number): number {
   const { groups, isKubernetes } = observe(snapshot, nowMs);
   const timers = groups.flatMap(({ settings }) => [

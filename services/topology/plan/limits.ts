@@ -17,7 +17,10 @@ export class PlanLimits {
   readonly endsAtMs = performance.now() + MAX_PLAN_SECONDS * 1_000;
   #machines = 0;
 
-  /** Counts clusters before they are planned, and throws if they are too large. A shrinking cluster counts at today's size. */
+  /**
+   * Counts clusters before they are planned, and throws if they are too large. A shrinking cluster counts at today's
+   * size.
+   */
   admitClusters(clusters: readonly Whole<Cluster>[]): void {
     for (const cluster of clusters) {
       const wanted = wantedMachines(cluster, () => undefined);

@@ -40,7 +40,9 @@ function machineChange(project: string, { kind, action, name, group, stage, deta
   });
 }
 
-/** The plan supposes that work which is under way on the hosts ends well, and that failed operations are tried again. */
+/**
+ * The plan supposes that work which is under way on the hosts ends well, and that failed operations are tried again.
+ */
 function supposeWorkSucceeds(world: World, cluster: string): void {
   const budget = world.table(kinds.disruptionBudget).get(cluster);
   if (budget) world.put(kinds.disruptionBudget, { ...budget, spec: { ...budget.spec, permits: {} } });

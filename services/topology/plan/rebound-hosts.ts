@@ -5,7 +5,10 @@ import { bind } from "../../../libs/model/machine/binding.js";
 import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { World } from "./world.js";
 
-/** Finds the hosts whose machines have other profiles or labels after a dry run, and returns them as the hub would update them. */
+/**
+ * Finds the hosts whose machines have other profiles or labels after a dry run, and returns them as the hub would
+ * update them.
+ */
 export function reboundHosts(stored: readonly Entry[], world: World): Whole<Host>[] {
   return stored.flatMap((entry) => {
     if (!isKind(entry, kinds.host)) return [];

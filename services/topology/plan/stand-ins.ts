@@ -41,7 +41,9 @@ export class StandIns {
     this.#world = world;
   }
 
-  /** Lists everything that those services could do next for a cluster. Each action returns whether it changed anything. */
+  /**
+   * Lists everything that those services could do next for a cluster. Each action returns whether it changed anything.
+   */
   events(cluster: string): (() => boolean)[] {
     const actions: (() => boolean)[] = [];
     for (const { metadata, status } of this.#world.all(kinds.operation, cluster)) {

@@ -17,7 +17,9 @@ export function supposedInfrastructure(snapshot: ClusterSnapshot): Whole<Cluster
   return { ...infrastructure, status: { ...infrastructure.status, ingresses: [], serving: names, withdrawn: names } };
 }
 
-/** Reports that the firewalls have let every machine in, and that the first control-plane machine has the API's address. */
+/**
+ * Reports that the firewalls have let every machine in, and that the first control-plane machine has the API's address.
+ */
 export function supposedMembership(snapshot: ClusterSnapshot, now: Date): Whole<ClusterMembership> {
   const infrastructure = effectiveSpec(snapshot.infrastructure);
   const hostByMachineUid = new Map(snapshot.hosts.map((host) => [machineUidOf(host), host]));

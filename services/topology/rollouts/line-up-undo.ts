@@ -13,7 +13,9 @@ import { clusterOf, type ProjectSnapshot } from "./fleet.js";
 import type { ClusterMove, LineUp } from "./line-up.js";
 import { claimOn } from "./obstacles.js";
 
-/** Returns the values that an undo puts back. A field that someone has changed since the rollout set it is left alone. */
+/**
+ * Returns the values that an undo puts back. A field that someone has changed since the rollout set it is left alone.
+ */
 export function valuesToRestore({ earlier, given }: RolloutCluster, spec: ClusterSpec): RolloutValues {
   return valuesBy((field) => (earlier && given?.[field] === spec[field] ? earlier[field] : ""));
 }

@@ -41,7 +41,9 @@ function rankOf({ record, cluster }: ClusterMove): number {
   return isReady(cluster) ? 1 : 0;
 }
 
-/** Cuts the queue into waves of the rollout's widths. Clusters that are passed over get waves of their own, at the end. */
+/**
+ * Cuts the queue into waves of the rollout's widths. Clusters that are passed over get waves of their own, at the end.
+ */
 function cutIntoWaves(
   moves: readonly ClusterMove[],
   { spec, status }: Whole<Rollout>,

@@ -44,7 +44,7 @@ function failureWaits(rollout: Whole<Rollout>): WaitDraft[] {
   const otherwise = status.undoing
     ? command(rollout, "rollout abort")
     : `correct the target, or ${command(rollout, "rollout undo")}`;
-  const remedy = `mend the cause and run ${command(rollout, "rollout resume")}; or ${otherwise}`;
+  const remedy = `fix the cause and run ${command(rollout, "rollout resume")}; or ${otherwise}`;
   return inState(status, State.FAILED).map((record, index) => ({
     reason: "Failed",
     message: `${record.name} stopped ${status.undoing ? "the undoing of " : ""}wave ${record.wave}: ${record.message}`,
@@ -113,7 +113,7 @@ function obstacleWait(rollout: Whole<Rollout>, obstacle: WaveObstacle, records: 
     case "settling":
       return { ...draft, reason: "ClustersSettling" };
     case "not-ready":
-      return { ...draft, reason: "ClustersNotReady", release: orDeselect("mend it") };
+      return { ...draft, reason: "ClustersNotReady", release: orDeselect("fix it") };
     case "paused":
       return { ...held, causes: [], release: orDeselect(command(rollout, "resume", first)) };
     case "held":

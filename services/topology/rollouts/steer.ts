@@ -30,7 +30,9 @@ async function admitUndo(store: Store, rollout: Whole<Rollout>): Promise<Admitte
   return admitMoves(rollout, waves.flat(), store);
 }
 
-/** An undo can replace machines too, so it needs its own confirmation. Returns the spec with that confirmation recorded. */
+/**
+ * An undo can replace machines too, so it needs its own confirmation. Returns the spec with that confirmation recorded.
+ */
 async function confirmUndo(store: Store, rollout: Whole<Rollout>, allowDestroy: boolean): Promise<RolloutSpec> {
   const { losses, refusals } = await admitUndo(store, rollout);
   const unconfirmed = refusalOf(losses, { from: "request", allowDestroy });

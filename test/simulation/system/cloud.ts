@@ -17,7 +17,8 @@ export class Cloud {
   constructor(world) {
     this.#world = world;
     const { network, scheduler } = world;
-    // A call takes effect when it is made, whenever its answer comes: the contract has no way to call back a late start.
+    // A call takes effect when it is made, whenever its answer comes: the contract has no way to call back a late
+    // start.
     const call = (work) => async (request) => {
       if (network.isCutOff(scheduler.current) || network.oneIn(10)) throw new Error("the provider has a bad day");
       if (network.oneIn(20)) throw new ProviderError("InsufficientResources", "the zone is full");
@@ -31,7 +32,9 @@ export class Cloud {
     };
   }
 
-  /** Records a new machine's settings. The Machine itself may be gone by the time that a late call starts its instance. */
+  /**
+   * Records a new machine's settings. The Machine itself may be gone by the time that a late call starts its instance.
+   */
   recordMachine({ metadata, spec }) {
     const origin = { group: groupOf({ metadata }), cores: spec.constraints.cores, version: spec.versions?.kubelet };
     this.#origins.set(metadata.name, origin);

@@ -66,7 +66,9 @@ export class Database {
     return revision;
   }
 
-  /** A watch that lags leaves its reader's cache stale. One that has to start over never sees what happened meanwhile. */
+  /**
+   * A watch that lags leaves its reader's cache stale. One that has to start over never sees what happened meanwhile.
+   */
   async *#watch({ kinds, after }) {
     const network = this.#network;
     const watcher = network.scheduler.current;

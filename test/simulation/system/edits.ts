@@ -29,7 +29,9 @@ const intended = (what: string) => (shape, dice: Dice) => ({
   wouldConfirm: !dice.oneIn(4),
 });
 
-/** Each edit returns the next shape, whether the user would confirm what it destroys, and perhaps a typo in its files. */
+/**
+ * Each edit returns the next shape, whether the user would confirm what it destroys, and perhaps a typo in its files.
+ */
 export const EDITS = {
   upgrade: intended("upgrade"),
   scale: intended("scale"),

@@ -96,7 +96,9 @@ export class Host {
     return { ...node, run };
   }
 
-  /** Stands in for the journal on disk. Outcomes outlast a restart of the agent, and unfinished work is then run again. */
+  /**
+   * Stands in for the journal on disk. Outcomes outlast a restart of the agent, and unfinished work is then run again.
+   */
   #openJournal() {
     const running = new Map();
     const record = (id, outcome) => {

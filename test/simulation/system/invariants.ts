@@ -1,4 +1,5 @@
-// What must hold at every moment. Each is judged by what happens to the hosts, or by what is stored, and never by a cache.
+// What must hold at every moment. Each is judged by what happens to the hosts, or by what is stored, and never by a
+// cache.
 import assert from "node:assert/strict";
 import { AVAILABLE, conditionOf, MEMBER } from "../../../libs/api/conditions.js";
 import { ConditionStatus, NodeAction } from "../../../libs/api/index.js";

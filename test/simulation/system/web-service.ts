@@ -6,7 +6,9 @@ export const CONFIG_PATH = "/etc/web.conf";
 export const MISSPELT_PACKAGE = "hotp";
 export const FLAWS = ["does not start", "crashes soon", "answers errors"] as const;
 
-/** One edition of the service's config. A flaw may show only on every other host, as one in a path or an address can. */
+/**
+ * One edition of the service's config. A flaw may show only on every other host, as one in a path or an address can.
+ */
 export type Config = Readonly<{ content: string; flaw?: (typeof FLAWS)[number]; onlyOnSome?: boolean }>;
 
 /** This is well within the time for which a change must prove itself. */

@@ -78,7 +78,9 @@ export class World {
     }
   }
 
-  /** Resolves to whether it was admitted. With `wouldConfirm`, an edit that needs confirmation is sent again with it. */
+  /**
+   * Resolves to whether it was admitted. With `wouldConfirm`, an edit that needs confirmation is sent again with it.
+   */
   async apply(shape, { wouldConfirm = false, typo } = {}) {
     const config = configOf(shape);
     if (!this.configs.has(config.content)) this.configs.set(config.content, config);

@@ -10,12 +10,12 @@ import { selects } from "../../rollout/targets.js";
 import { newestRevision } from "../../rules/newest-revision.js";
 import { keepRolloutValues } from "../../rules/rollout-values.js";
 import { runningCluster } from "../../rules/running-cluster.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 import { checkCost } from "./cost.js";
 import { checkMerged } from "./merged-cluster.js";
 
 /** Whether a Rollout will move the cluster to this revision, so that the user need not be told to. */
-async function isRollingOutTo(cluster: Whole<Cluster>, revision: number, world: World): Promise<boolean> {
+async function isRollingOutTo(cluster: Whole<Cluster>, revision: number, world: AdmissionWorld): Promise<boolean> {
   const { project } = cluster.metadata;
   const advancing = (await world.allStored(kinds.rollout, project)).filter(({ status }) => isAdvancing(status));
   const names = await world.names(kinds.rollout, project);
@@ -25,7 +25,7 @@ async function isRollingOutTo(cluster: Whole<Cluster>, revision: number, world: 
   });
 }
 
-async function warnIfBehind(cluster: Whole<Cluster>, newest: number, world: World): Promise<void> {
+async function warnIfBehind(cluster: Whole<Cluster>, newest: number, world: AdmissionWorld): Promise<void> {
   const { metadata, spec } = cluster;
   if (spec.classRevision === LATEST || Number(spec.classRevision) >= newest) return;
   if (await isRollingOutTo(cluster, newest, world)) return;
@@ -35,12 +35,14 @@ async function warnIfBehind(cluster: Whole<Cluster>, newest: number, world: Worl
   );
 }
 
-/** A cluster that names no revision stays on the one that it has. A new one, or one of another class, gets the newest. */
+/**
+ * A cluster that names no revision stays on the one that it has. A new one, or one of another class, gets the newest.
+ */
 async function defaultRevision(
   { metadata, spec }: Whole<Cluster>,
   stored: ClusterSpec | undefined,
   newest: number,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<string> {
   if (stored?.class !== spec.class) return String(newest);
   if (stored.classRevision !== LATEST) return stored.classRevision;
@@ -52,7 +54,7 @@ async function defaultRevision(
 async function findClassChangeProblem(
   stored: ClusterSpec | undefined,
   { metadata, spec }: Whole<ClusterClass>,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<string | undefined> {
   if (stored === undefined || stored.class === metadata.name) return undefined;
   const oldProvisioner = (await world.stored(kinds.clusterClass, metadata.project, stored.class))?.spec.provisioner;
@@ -60,13 +62,16 @@ async function findClassChangeProblem(
   return `has the provisioner ${spec.provisioner}, and the cluster was built with ${oldProvisioner}; make a new cluster`;
 }
 
-async function findRevision({ metadata, spec }: Whole<Cluster>, world: World): Promise<ClusterClassSpec | undefined> {
+async function findRevision(
+  { metadata, spec }: Whole<Cluster>,
+  world: AdmissionWorld,
+): Promise<ClusterClassSpec | undefined> {
   const name = classRevisionName(spec.class, spec.classRevision);
   return (await world.find(kinds.clusterClassRevision, metadata.project, name))?.spec;
 }
 
 /** Fills in the fields that keep their stored values when they are unset, and checks the cluster against its class. */
-export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: World): Promise<void> {
+export async function bindCluster(cluster: Whole<Cluster>, field: Field, world: AdmissionWorld): Promise<void> {
   const { metadata, spec } = cluster;
   const clusterClass = await world.find(kinds.clusterClass, metadata.project, spec.class);
   if (clusterClass === undefined) return;
@@ -109,7 +114,7 @@ async function checkFollower(
   cluster: Whole<Cluster>,
   classSpec: ClusterClassSpec,
   classField: Field,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<void> {
   const field = classField.quoting(`Cluster ${cluster.metadata.name} follows this class, and would break at `);
   const blueprint = new Blueprint(cluster, classSpec);
@@ -127,7 +132,11 @@ async function checkFollower(
 }
 
 /** Checks an edited class against those of its stored clusters that are not part of the apply. */
-export async function checkFollowers(clusterClass: Whole<ClusterClass>, root: Field, world: World): Promise<void> {
+export async function checkFollowers(
+  clusterClass: Whole<ClusterClass>,
+  root: Field,
+  world: AdmissionWorld,
+): Promise<void> {
   const { project, name } = clusterClass.metadata;
   const field = root.at("spec");
   const oldProvisioner = (await world.stored(kinds.clusterClass, project, name))?.spec.provisioner;

@@ -11,7 +11,7 @@ import type { Field } from "../../manifest/field.js";
 import { MAX_APPLY_BYTES, MAX_COST_STEPS, MAX_RESOURCE_BYTES, TOO_COSTLY } from "../../manifest/limits.js";
 import type { RunningCluster } from "../../rules/running-cluster.js";
 import { checkDepth } from "../../rules/sizes.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 /** A cluster's infrastructure and the sections of its groups, with the patches applied. */
 type Rendering = {
@@ -61,7 +61,10 @@ function renderWithinLimit(blueprint: Blueprint): Rendering {
   return fits ? rendering : { ...rendering, excess: { path, patch } };
 }
 
-async function storedClassSpecOf({ cluster }: RunningCluster, world: World): Promise<ClusterClassSpec | undefined> {
+async function storedClassSpecOf(
+  { cluster }: RunningCluster,
+  world: AdmissionWorld,
+): Promise<ClusterClassSpec | undefined> {
   const { project } = cluster.metadata;
   const newest = (await world.stored(kinds.clusterClass, project, cluster.spec.class))?.metadata.generation ?? 0;
   const name = classRevisionName(cluster.spec.class, wantedRevision(cluster, newest));
@@ -72,7 +75,11 @@ async function storedClassSpecOf({ cluster }: RunningCluster, world: World): Pro
  * Whether the stored cluster is over the limit too, with the same inputs. A cluster that was stored before there was a
  * limit can still be scaled, upgraded and paused.
  */
-async function wasAsCostly(blueprint: Blueprint, running: RunningCluster | undefined, world: World): Promise<boolean> {
+async function wasAsCostly(
+  blueprint: Blueprint,
+  running: RunningCluster | undefined,
+  world: AdmissionWorld,
+): Promise<boolean> {
   const classSpec = running && (await storedClassSpecOf(running, world));
   if (running === undefined || classSpec === undefined) return false;
   const inputsOf = ({ cluster, classSpec: { variables, patches }, groups }: Blueprint): unknown => [
@@ -97,7 +104,7 @@ function checkResult(
   { infrastructure, sections }: Rendering,
   running: RunningCluster | undefined,
   field: Field,
-  world: World,
+  world: AdmissionWorld,
 ): void {
   let addedBytes = 0;
   for (const [group, section] of sections) {
@@ -131,7 +138,7 @@ export async function checkCost(
   blueprint: Blueprint,
   running: RunningCluster | undefined,
   field: Field,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<boolean> {
   // One refusal is enough. Finding the same for a thousand clusters would take a thousand times as long.
   if (world.hasCostlyCluster) return false;

@@ -5,7 +5,7 @@ import { CONTROL_PLANE } from "../../../api/labels.js";
 import type { Field } from "../../manifest/field.js";
 import { MAX_CLUSTER_GROUPS, MAX_CLUSTER_MACHINES, withCommas } from "../../manifest/limits.js";
 import { runningCluster } from "../../rules/running-cluster.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 function workerGroupsOf({ spec }: Whole<Cluster>): GroupTopology[] {
   return [...(spec.workers?.deployments ?? []), ...(spec.workers?.pools ?? [])];
@@ -20,7 +20,7 @@ export function wantedMachines(cluster: Whole<Cluster>, sizeOf: (group: string) 
 }
 
 /** Checks the limits, and returns how many machines the cluster gains. A cluster that is too large gains none. */
-export async function countNewMachines(cluster: Whole<Cluster>, root: Field, world: World): Promise<number> {
+export async function countNewMachines(cluster: Whole<Cluster>, root: Field, world: AdmissionWorld): Promise<number> {
   const field = root.at("spec", "workers");
   const running = await runningCluster(cluster, world);
 

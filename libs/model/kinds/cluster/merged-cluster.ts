@@ -13,7 +13,7 @@ import { capabilitiesOf } from "../../providers/index.js";
 import { checkNodeSoftware } from "../../rules/addons.js";
 import { admitSection } from "../../rules/groups.js";
 import type { RunningCluster } from "../../rules/running-cluster.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 import { checkFitsClass } from "./fits-class.js";
 import { checkNetwork, checkNetworkChange } from "./network.js";
 import { checkStaticGroup } from "./static-groups.js";
@@ -28,7 +28,7 @@ export type ClusterCheck = Readonly<{
   /** Whether the cluster is on an earlier revision of its class than the newest. */
   isOldRevision: boolean;
   field: Field;
-  world: World;
+  world: AdmissionWorld;
 }>;
 
 type PatchedClass = Readonly<{ infrastructure: InfrastructureSpec; sections: Map<WantedGroup, GroupClass> }>;

@@ -1,12 +1,12 @@
 import { type Cluster, GroupTopology } from "../../../api/index.js";
 import { kinds, type Whole } from "../../../api/kinds.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 /**
  * Gives each group that leaves out `replicas` the size that it has now. Only the server knows that size, so a client
  * leaves the field unset.
  */
-export async function keepPresentSizes({ metadata, spec }: Whole<Cluster>, world: World): Promise<void> {
+export async function keepPresentSizes({ metadata, spec }: Whole<Cluster>, world: AdmissionWorld): Promise<void> {
   if (!world.hasServer) return;
   const stored = (await world.stored(kinds.cluster, metadata.project, metadata.name))?.spec;
   for (const list of ["deployments", "pools"] as const) {

@@ -10,14 +10,14 @@ import { isUnused, suits } from "../../machine/spare-hosts.js";
 import type { Field } from "../../manifest/field.js";
 import { listedHostsOf } from "../../providers/index.js";
 import type { RunningCluster } from "../../rules/running-cluster.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 export type StaticGroup = Readonly<{ group: WantedGroup; template: MachineSpec; provider: ProviderSpec }>;
 
 async function hasMachineToReplace(
   { cluster }: Blueprint,
   { group, template }: StaticGroup,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<boolean> {
   const { project, name } = cluster.metadata;
   const hosts = await world.allStored(kinds.host, project);
@@ -45,7 +45,7 @@ export async function checkStaticGroup(
   staticGroup: StaticGroup,
   running: RunningCluster | undefined,
   field: Field,
-  world: World,
+  world: AdmissionWorld,
 ): Promise<void> {
   const { group, template } = staticGroup;
   if (template.hostSelector === undefined) {

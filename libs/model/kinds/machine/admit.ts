@@ -9,7 +9,7 @@ import { checkFit, containerMisfits } from "../../providers/fit.js";
 import { capabilitiesOf } from "../../providers/index.js";
 import { checkPath } from "../../rules/host-names.js";
 import { admitMachineShape, checkProviderName } from "../../rules/machine.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 const ONLY_IN_CLUSTERS = "is set for the machines of a Cluster; remove it, or declare a Cluster";
 const NOT_FOR_CONTAINERS = "a container is where its host is; remove this";
@@ -52,7 +52,9 @@ export function admitMachine(machine: Whole<Machine>, field: Field): void {
   admitContainer(machine, field);
 }
 
-/** A machine whose instance has failed to start can change all but its place. Any other can change only its profiles. */
+/**
+ * A machine whose instance has failed to start can change all but its place. Any other can change only its profiles.
+ */
 function isAllowedChange(stored: Whole<Machine>, edited: MachineSpec): boolean {
   const failedToStart = stored.status.instanceId === "" && isErrorValue(stored.status.instance?.value);
   const fixedPart = (spec: MachineSpec): object => {
@@ -63,7 +65,11 @@ function isAllowedChange(stored: Whole<Machine>, edited: MachineSpec): boolean {
 }
 
 /** Checks a Machine against its provider or its host, and against its stored version. */
-export async function checkMachine({ metadata, spec }: Whole<Machine>, root: Field, world: World): Promise<void> {
+export async function checkMachine(
+  { metadata, spec }: Whole<Machine>,
+  root: Field,
+  world: AdmissionWorld,
+): Promise<void> {
   const { project, name } = metadata;
   const field = root.at("spec");
   const provider = spec.container ? undefined : (await world.find(kinds.provider, project, spec.provider))?.spec;

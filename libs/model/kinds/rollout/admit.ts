@@ -10,7 +10,7 @@ import { admitVersion } from "../../rules/groups.js";
 import { checkLabels } from "../../rules/metadata.js";
 import { newestRevision } from "../../rules/newest-revision.js";
 import { admitWindow } from "../../rules/window.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 const DEFAULT_DEADLINE_MS = HOUR_MS;
 const MAX_DURATION_MS = 30 * DAY_MS;
@@ -53,7 +53,7 @@ export function admitRollout({ spec }: Whole<Rollout>, field: Field): void {
   if (spec.window) admitWindow(spec.window, field.at("window"));
 }
 
-async function checkRevision({ metadata, spec }: Whole<Rollout>, field: Field, world: World): Promise<void> {
+async function checkRevision({ metadata, spec }: Whole<Rollout>, field: Field, world: AdmissionWorld): Promise<void> {
   const clusterClass = await world.find(kinds.clusterClass, metadata.project, spec.class);
   if (clusterClass === undefined) return;
 
@@ -74,7 +74,10 @@ async function checkRevision({ metadata, spec }: Whole<Rollout>, field: Field, w
   if (problem) field.at("version").report(problem);
 }
 
-async function selectsAnyCluster({ metadata: { project }, spec }: Whole<Rollout>, world: World): Promise<boolean> {
+async function selectsAnyCluster(
+  { metadata: { project }, spec }: Whole<Rollout>,
+  world: AdmissionWorld,
+): Promise<boolean> {
   const stored = await world.allStored(kinds.cluster, project);
   const storedByName = new Map(stored.map((cluster) => [cluster.metadata.name, cluster]));
   const names = await world.names(kinds.cluster, project);
@@ -85,7 +88,7 @@ async function selectsAnyCluster({ metadata: { project }, spec }: Whole<Rollout>
 }
 
 /** Checks a Rollout against what is stored. The edit of each cluster is admitted later, when its wave starts. */
-export async function checkRollout(rollout: Whole<Rollout>, root: Field, world: World): Promise<void> {
+export async function checkRollout(rollout: Whole<Rollout>, root: Field, world: AdmissionWorld): Promise<void> {
   if (!world.hasServer) return;
   if (rollout.spec.classRevision !== "") await checkRevision(rollout, root.at("spec"), world);
   if (!(await selectsAnyCluster(rollout, world))) {

@@ -5,13 +5,13 @@ import { entryOf } from "../../../api/labels.js";
 import { cloudConfigProblem } from "../../../backends/boot.js";
 import { quote } from "../../../base/text.js";
 import type { Field } from "../../manifest/field.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 /** `user` is the kind and name of the resource that uses the entry. */
 type SecretUse = Readonly<{ user: string; secret: SecretKey | undefined }>;
 
 /** Admission can read only a Secret that is being applied. A stored one is checked when a machine is started. */
-async function checkCloudInit({ metadata, spec }: Whole<Secret>, root: Field, world: World): Promise<void> {
+async function checkCloudInit({ metadata, spec }: Whole<Secret>, root: Field, world: AdmissionWorld): Promise<void> {
   const project = await world.peek(kinds.project, "", metadata.project);
   const used = project?.spec.instances?.cloudInitSecret;
   if (used?.name !== metadata.name) return;
@@ -23,13 +23,13 @@ async function checkCloudInit({ metadata, spec }: Whole<Secret>, root: Field, wo
 }
 
 /** Returns the stored resources of a kind that can use a project's Secrets. A Project uses those that it contains. */
-async function storedUsers(kind: Kind, project: string, world: World): Promise<AnyResource[]> {
+async function storedUsers(kind: Kind, project: string, world: AdmissionWorld): Promise<AnyResource[]> {
   if (kind.inProject) return world.allStored(kind, project);
   const stored = await world.stored(kind, "", project);
   return stored ? [stored] : [];
 }
 
-async function usesByDeclaredKinds(project: string, world: World): Promise<SecretUse[]> {
+async function usesByDeclaredKinds(project: string, world: AdmissionWorld): Promise<SecretUse[]> {
   const uses: SecretUse[] = [];
   for (const kind of declaredKinds) {
     if (kind.secretKeys === undefined) continue;
@@ -44,7 +44,7 @@ async function usesByDeclaredKinds(project: string, world: World): Promise<Secre
 }
 
 /** A patch can choose a cluster's Secrets, so they are read from the resources that are derived from the cluster. */
-async function usesByClusters(project: string, world: World): Promise<SecretUse[]> {
+async function usesByClusters(project: string, world: AdmissionWorld): Promise<SecretUse[]> {
   const uses: SecretUse[] = [];
   for (const { metadata, spec } of await world.allStored(kinds.clusterInfrastructure, project)) {
     for (const { secret } of Object.values(spec.addons)) uses.push({ user: `Cluster ${metadata.name}`, secret });
@@ -56,7 +56,7 @@ async function usesByClusters(project: string, world: World): Promise<SecretUse[
   return uses;
 }
 
-export async function checkSecretChange(edited: Whole<Secret>, root: Field, world: World): Promise<void> {
+export async function checkSecretChange(edited: Whole<Secret>, root: Field, world: AdmissionWorld): Promise<void> {
   await checkCloudInit(edited, root, world);
 
   const { project, name } = edited.metadata;

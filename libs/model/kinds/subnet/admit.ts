@@ -6,7 +6,7 @@ import { DEFAULT_SPACE } from "../../machine/known-values.js";
 import type { Field } from "../../manifest/field.js";
 import { capabilitiesOf } from "../../providers/index.js";
 import { checkProviderName } from "../../rules/machine.js";
-import type { World } from "../../rules/world.js";
+import type { AdmissionWorld } from "../../rules/world.js";
 
 type ParsedNetwork = NonNullable<ReturnType<typeof parseNetwork>>;
 
@@ -78,7 +78,11 @@ export function admitSubnet({ spec }: Whole<Subnet>, field: Field): void {
 const overlap = (a: string, b: string): boolean => isInNetwork(a, addressOf(b)) || isInNetwork(b, addressOf(a));
 
 /** Checks a Subnet against its stored version, its provider and the other Subnets. */
-export async function checkSubnet({ metadata, spec }: Whole<Subnet>, root: Field, world: World): Promise<void> {
+export async function checkSubnet(
+  { metadata, spec }: Whole<Subnet>,
+  root: Field,
+  world: AdmissionWorld,
+): Promise<void> {
   const field = root.at("spec");
   const { project, name } = metadata;
   const stored = await world.stored(kinds.subnet, project, name);

@@ -19,7 +19,9 @@ function admitSettings(spec: ProviderSpec, field: Field): void {
   }
 }
 
-/** A user's own server of `oakum.provider.v1`. Admission cannot know what it offers, and so allows whatever it might. */
+/**
+ * A user's own server of `oakum.provider.v1`. Admission cannot know what it offers, and so allows whatever it might.
+ */
 export const externalRules: ProviderRules = {
   capabilities: {
     usesExistingHosts: false,

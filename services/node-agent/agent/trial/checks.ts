@@ -15,7 +15,7 @@ export type HealthCheck = Readonly<{
   id: string;
   area: string;
   target: string;
-  /** Undefined if the check passed. */
+  /** This is undefined if the check passed. */
   failure?: string | undefined;
   /** For a service, the id of its current run. */
   run?: string | undefined;

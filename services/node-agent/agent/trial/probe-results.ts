@@ -8,7 +8,7 @@ type ProbeHistory = Readonly<{ last: HealthCheck; hasPassed: boolean; failures: 
 export type FailingProbe = Readonly<{
   check: HealthCheck;
   message: string;
-  /** True while a probe that has never passed is still within the startup timeout. */
+  /** This is true while a probe that has never passed is still within the startup timeout. */
   isStarting: boolean;
 }>;
 

@@ -120,7 +120,9 @@ function allDeclared(
   return declared;
 }
 
-/** Fills in the parts of a state that need Secrets, and returns the proxy's variables. Throws if a Secret is missing. */
+/**
+ * Fills in the parts of a state that need Secrets, and returns the proxy's variables. Throws if a Secret is missing.
+ */
 function addSecretsAndProxy(
   state: HostProfileSpec,
   { host, node, declarations, keyring }: AssignmentInputs,
@@ -167,7 +169,9 @@ function firewallAddresses(
   };
 }
 
-/** Returns the part of an assignment that follows from declarations. `planAssignment` adds permits, holds and builds. */
+/**
+ * Returns the part of an assignment that follows from declarations. `planAssignment` adds permits, holds and builds.
+ */
 export function assignmentFor(
   host: Whole<Host>,
   declarations: Declarations,
@@ -194,7 +198,8 @@ export function assignmentFor(
   } catch (error) {
     return { reason: "SecretUnavailable", message: messageOf(error) };
   }
-  // An old agent would read `state: absent` as a firewall that allows nothing. It removes an undeclared firewall instead.
+  // An old agent would read `state: absent` as a firewall that allows nothing. It removes an undeclared firewall
+  // instead.
   if (isAgentTooOld(host.status.facts) && state.firewall?.state === FirewallState.ABSENT) state.firewall = undefined;
 
   return Assignment.fromPartial({

@@ -11,7 +11,9 @@ import type { Whole } from "../../../../libs/api/kinds.js";
 import type { OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
 import { STREAM_PACKAGE } from "../../../../libs/model/machine/ingress-profiles.js";
 
-/** Adapts an ingress's profiles to a host. They give way to what users declare, and add no firewall where there is none. */
+/**
+ * Adapts an ingress's profiles to a host. They give way to what users declare, and add no firewall where there is none.
+ */
 export function adaptIngressProfiles(
   derived: readonly Whole<HostProfile>[],
   declared: HostProfileSpec,

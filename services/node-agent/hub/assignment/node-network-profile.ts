@@ -51,8 +51,10 @@ function nodeRules({ network }: InfrastructureSpec): FirewallRules {
   };
   return {
     kubelet: { ...portsOf("tcp", [10250]), fromCluster: true },
-    // A pod with `hostNetwork`, such as MetalLB's speaker, has its node's address, and needs the same access as other pods.
-    // A pod network of the user's own may ignore `network.pods`, as Cilium does, so its pods are also matched by interface.
+    // A pod with `hostNetwork`, such as MetalLB's speaker, has its node's address, and needs the same access as other
+    // pods.
+    // A pod network of the user's own may ignore `network.pods`, as Cilium does, so its pods are also matched by
+    // interface.
     // That match is part of the members' rule, because an old agent would open a rule with no other source to everyone.
     ...allPortsFrom("members", { fromCluster: true, fromPodInterfaces: isOwn }),
     health: portsOf("tcp", [10256]),

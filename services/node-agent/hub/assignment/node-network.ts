@@ -56,7 +56,9 @@ function podsFor(own: MemberNode, others: readonly MemberNode[], spec: Infrastru
   };
 }
 
-/** Returns undefined for a host that is not a member. A node of a released cluster then keeps the network that it has. */
+/**
+ * Returns undefined for a host that is not a member. A node of a released cluster then keeps the network that it has.
+ */
 export function nodeNetworkOf(
   machine: Whole<Machine> | undefined,
   infrastructure: InfrastructureSpec | undefined,

@@ -23,7 +23,10 @@ function asReachedBy({ host, project }: NodeFacts, repository: Repository): Repo
   return { ...repository, url: move(repository.url), keyUrl: move(repository.keyUrl) };
 }
 
-/** A node may need two repositories, as kubeadm is ahead of the kubelet during an upgrade and on a worker that joins a newer control plane. */
+/**
+ * A node may need two repositories, as kubeadm is ahead of the kubelet during an upgrade and on a worker that joins a
+ * newer control plane.
+ */
 function repositoriesOf(
   node: NodeFacts,
   versions: NodeVersions,

@@ -14,7 +14,10 @@ import { OWN_FILE_HEADER } from "../../shared/managed-files.js";
 
 const DIRECT = ["localhost", "127.0.0.1", "::1", SERVER_NAME, ".svc", ".cluster.local"];
 
-/** Returns the proxy's variables in both letter cases, as programs differ in which they read. `own` is the host's name and addresses. */
+/**
+ * Returns the proxy's variables in both letter cases, as programs differ in which they read. `own` is the host's name
+ * and addresses.
+ */
 export function proxyEnvironment(
   { url, password, noProxy }: ProxySettings,
   own: readonly string[],
@@ -41,7 +44,10 @@ export function proxyEnvironment(
   );
 }
 
-/** Gives containerd and the kubelet their proxy files, or removes those. The services read them at start, so a change restarts them. */
+/**
+ * Gives containerd and the kubelet their proxy files, or removes those. The services read them at start, so a change
+ * restarts them.
+ */
 export function addProxyFiles(state: HostProfileSpec, variables: ProxyVariables, isAgentTooOld: boolean): void {
   const slots = { containerd: state.software?.containerRuntime, kubelet: state.software?.kubelet };
   for (const unit of PROXIED_UNITS) {

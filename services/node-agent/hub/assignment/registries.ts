@@ -33,7 +33,10 @@ function hostsFile({ url, caPath, login }: RegistryServer): string {
   return `${OWN_FILE_HEADER}${[...asServer, "", ...asHost].join("\n")}\n`;
 }
 
-/** Adds the registries' files, except those that a profile declares. containerd reads them at each pull, so nothing restarts. */
+/**
+ * Adds the registries' files, except those that a profile declares. containerd reads them at each pull, so nothing
+ * restarts.
+ */
 export function addRegistryFiles(
   state: HostProfileSpec,
   { versions, infrastructure, project, host }: NodeFacts,

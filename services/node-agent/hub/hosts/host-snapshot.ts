@@ -20,7 +20,9 @@ export type AgentLink = Readonly<{
   isConnected: boolean;
   /** The last report on this connection. */
   report: Report | undefined;
-  /** How much longer the agent may be absent before it is reported silent. It is zero or less once that time is over. */
+  /**
+   * How much longer the agent may be absent before it is reported silent. It is zero or less once that time is over.
+   */
   graceLeftMs: number;
   /** The changes that the agent has reported, and that are not in the events yet. */
   unrecordedChanges: readonly DoneChange[];

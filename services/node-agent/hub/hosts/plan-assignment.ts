@@ -37,8 +37,8 @@ function declarationsOf(snapshot: HostSnapshot): Declarations {
 }
 
 /**
- * A host that its cluster has let go needs no further permit to undo its changes. The agent adds what it restores to the
- * state, so the state gets an id of its own.
+ * A host that its cluster has let go needs no further permit to undo its changes. The agent adds what it restores to
+ * the state, so the state gets an id of its own.
  */
 function whileReturning(declared: Assignment, loan: Whole<HostLoan>): Assignment {
   return {

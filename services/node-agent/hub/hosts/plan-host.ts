@@ -34,7 +34,10 @@ export type HostPlan = Readonly<{
 type Generations = Pick<HostStatus, "profiles" | "secrets">;
 
 const SILENT = "its agent has no connection to the hub";
-/** No event says that a missing build has been added, or that a copy of the host has stopped calling, so they are polled. */
+/**
+ * No event says that a missing build has been added, or that a copy of the host has stopped calling, so they are
+ * polled.
+ */
 const RECHECK_WARNINGS_MS = 30_000;
 const WAKE_MARGIN_MS = 10;
 

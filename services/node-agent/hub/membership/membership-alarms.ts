@@ -1,12 +1,18 @@
 import type { Verdict } from "../../../../libs/api/conditions.js";
 import { ALARMS } from "./plan-api-address.js";
 
-/** Reports can cross during a hand-over, and a crashed holder counts until its silence is noticed. Neither lasts this long. */
+/**
+ * Reports can cross during a hand-over, and a crashed holder counts until its silence is noticed. Neither lasts this
+ * long.
+ */
 const ALARM_AFTER_MS = 15_000;
 
 type Trouble = { readonly reason: string; readonly sinceMs: number; isReported: boolean };
 
-/** Decides when a problem with a cluster's API address has lasted long enough for a warning event. Each is reported once. */
+/**
+ * Decides when a problem with a cluster's API address has lasted long enough for a warning event. Each is reported
+ * once.
+ */
 export class AddressAlarms {
   readonly #troubles = new Map<string, Trouble>();
 

@@ -34,7 +34,9 @@ import { judgeApiAddress } from "./plan-api-address.js";
 import { planMembers } from "./plan-members.js";
 import { planNewcomers } from "./plan-newcomers.js";
 
-/** Every member has to load each new list, so a list is held back for this long while more machines are on their way. */
+/**
+ * Every member has to load each new list, so a list is held back for this long while more machines are on their way.
+ */
 const GATHER_MS = 5_000;
 const WAKE_MARGIN_MS = 10;
 

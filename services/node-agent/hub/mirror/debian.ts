@@ -36,7 +36,9 @@ async function download(url: string, path: string): Promise<boolean> {
   return true;
 }
 
-/** A caching mirror of the configured Debian archives and of nothing else. Hosts check Debian's signatures themselves. */
+/**
+ * A caching mirror of the configured Debian archives and of nothing else. Hosts check Debian's signatures themselves.
+ */
 export class DebianMirror {
   readonly #folder: string;
   readonly #findSources: () => Promise<readonly DebianSource[]>;
@@ -98,7 +100,10 @@ export class DebianMirror {
     return open(path);
   }
 
-  /** Makes sure that the cache has a file, and returns its path. Returns undefined if the mirror does not serve that URL. */
+  /**
+   * Makes sure that the cache has a file, and returns its path. Returns undefined if the mirror does not serve that
+   * URL.
+   */
   async #cached(url: string): Promise<string | undefined> {
     const wanted = url.replace(/%2b/gi, "+").replace(/%7e/gi, "~");
     if (!wanted.startsWith(MIRROR_PATH)) return undefined;

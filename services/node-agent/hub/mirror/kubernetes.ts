@@ -41,7 +41,9 @@ function plainPath(url: string): string {
 
 const isSameText = (a: string, b: string): boolean => timingSafeEqual(Buffer.from(sha256(a)), Buffer.from(sha256(b)));
 
-/** apt and containerd show the status line's reason to the user. It names no address, as the caller may be anonymous. */
+/**
+ * apt and containerd show the status line's reason to the user. It names no address, as the caller may be anonymous.
+ */
 function failure(error: unknown): MirrorReply {
   const cause = error instanceof RefusedError ? error.message : (codeOf(error) ?? "the hub's log says why");
   return { status: 502, reason: `The hub cannot fetch this from its upstream: ${cause}` };

@@ -12,7 +12,10 @@ export type UpstreamRegistry = Readonly<{ apiRoot: string; ca: string; username:
 
 const MAX_TOKENS = 1_000;
 
-/** Parses a `Bearer` challenge into its parameters, such as `realm` and `service`. Returns undefined for other challenges. */
+/**
+ * Parses a `Bearer` challenge into its parameters, such as `realm` and `service`. Returns undefined for other
+ * challenges.
+ */
 export function bearerChallenge(header: string): Record<string, string> | undefined {
   if (!/^Bearer\s/i.test(header)) return undefined;
   const parameters = [...header.matchAll(/(\w+)=(?:"([^"]*)"|([^\s,]+))/g)];

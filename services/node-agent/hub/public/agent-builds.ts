@@ -11,7 +11,9 @@ import { packageFile, release } from "../../../../libs/base/package-files.js";
 import { RELEASE_FORM } from "../../../../libs/model/kinds/project/admit.js";
 import type { Logger } from "../../../../libs/telemetry/log.js";
 
-/** The folder of builds that agents upgrade to: each release's program and its Node.js. Administrators can add to it. */
+/**
+ * The folder of builds that agents upgrade to: each release's program and its Node.js. Administrators can add to it.
+ */
 export class AgentBuilds {
   readonly folder: string;
   readonly #log: Logger;
@@ -36,7 +38,10 @@ export class AgentBuilds {
     );
   }
 
-  /** Finds a release's build. If an architecture is given, the build also names the release's Node.js for it, if there is one. */
+  /**
+   * Finds a release's build. If an architecture is given, the build also names the release's Node.js for it, if there
+   * is one.
+   */
   async find(version: string, architecture?: string): Promise<AgentBuild | undefined> {
     const sha256 = await this.#digestOf(`${version}.cjs`);
     if (sha256 === undefined) return undefined;

@@ -26,7 +26,10 @@ export class AgentDownloads {
   readonly #builds: AgentBuilds;
   readonly #ca: () => string;
   readonly #packing = new Limiter(1);
-  /** The formats that this process has packed. A package left by an earlier process may hold another or a broken Node.js. */
+  /**
+   * The formats that this process has packed. A package left by an earlier process may hold another or a broken
+   * Node.js.
+   */
   readonly #packed = new Set<AgentPackageFormat>();
 
   constructor(builds: AgentBuilds, ca: () => string) {

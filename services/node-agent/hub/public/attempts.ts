@@ -2,14 +2,18 @@ import { status } from "@grpc/grpc-js";
 import { KeyedLimiter } from "../../../../libs/base/waiting.js";
 import { ApiError } from "../../../../libs/rpc/errors.js";
 
-/** An agent with a bad token retries every five seconds, so a few such agents behind one address stay under this limit. */
+/**
+ * An agent with a bad token retries every five seconds, so a few such agents behind one address stay under this limit.
+ */
 const MAX_FAILURES = 60;
 const FORGIVEN_EVERY_MS = 1_000;
 const MAX_ADDRESSES = 10_000;
 /** Concurrent attempts are limited too. Otherwise any number could start before the first had failed. */
 const MAX_CONCURRENT = 16;
 
-/** Rate-limits failed enrolments from each address. Successful ones do not count, so a whole fleet can enrol at once. */
+/**
+ * Rate-limits failed enrolments from each address. Successful ones do not count, so a whole fleet can enrol at once.
+ */
 export class Attempts {
   /** When each address's failures will all have been forgiven. The oldest entry comes first. */
   readonly #clearAtMs = new Map<string, number>();

@@ -57,7 +57,10 @@ export function copyRefused({ metadata: { name } }: Whole<Host>): ApiError {
   return new ApiError(status.PERMISSION_DENIED, "AGENT_COPIED", message);
 }
 
-/** A host's labels come from its token and from its facts at enrolment. An agent that chose its own could claim other hosts' profiles. */
+/**
+ * A host's labels come from its token and from its facts at enrolment. An agent that chose its own could claim other
+ * hosts' profiles.
+ */
 function labelsFor(token: Whole<JoinToken>, facts: HostFacts, name: string): Record<string, string> {
   const factLabels = Object.entries(FACT_LABELS).map(([fact, label]) => [
     label,

@@ -31,7 +31,10 @@ export class Session {
     this.#ending.abort();
   }
 
-  /** Sends an assignment if it has changed. It does not wait, so an agent that has stopped reading cannot block a worker. */
+  /**
+   * Sends an assignment if it has changed. It does not wait, so an agent that has stopped reading cannot block a
+   * worker.
+   */
   assign(assignment: Assignment, traceparent: string): void {
     if (deepEqual(assignment, this.#assignment)) return;
     this.#assignment = assignment;

@@ -37,7 +37,10 @@ const isOperation = ({ message }: AttachResponse): boolean =>
 /** The streams that the hub holds during one term, by host. */
 export class Sessions {
   readonly #open = new Map<string, Session>();
-  /** Reported changes are kept apart from the streams, as a stream can end just after its last report, such as before a reboot. */
+  /**
+   * Reported changes are kept apart from the streams, as a stream can end just after its last report, such as before a
+   * reboot.
+   */
   readonly #unrecorded = new Map<string, readonly DoneChange[]>();
   readonly #silentFromMs = new Map<string, number>();
   readonly #copies = new Map<string, Readonly<{ warning: string; atMs: number }>>();
@@ -103,7 +106,10 @@ export class Sessions {
     return Math.max(this.#graceEndsAtMs - performance.now(), START_GRACE_MS - ageMs);
   }
 
-  /** A large fleet takes minutes to reconnect, so the grace lasts for as long as hosts from before the start keep arriving. */
+  /**
+   * A large fleet takes minutes to reconnect, so the grace lasts for as long as hosts from before the start keep
+   * arriving.
+   */
   #noteArrival({ metadata }: Whole<Host>): void {
     const nowMs = performance.now();
     const isFirst = !this.#open.has(keyOf(metadata)) && !this.#silentFromMs.has(keyOf(metadata));

@@ -5,8 +5,9 @@ import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import type { History, Mark } from "../../../../libs/store/history.js";
 
 /**
- * Gives agents a mark of the database's latest revision, which they show again when they reconnect. If a snapshot of the
- * whole machine is restored, oakum's data folder goes back with the database, and these marks are the only evidence.
+ * Gives agents a mark of the database's latest revision, which they show again when they reconnect. If a snapshot of
+ * the whole machine is restored, oakum's data folder goes back with the database, and these marks are the only
+ * evidence.
  */
 export class Witnesses {
   readonly #history: History;

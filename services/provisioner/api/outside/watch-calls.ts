@@ -36,7 +36,9 @@ type StreamOutput<Message> = Readonly<{ send: Send<Message>; signal: AbortSignal
 /** Follows the store until the signal aborts, and calls `onChange` with the name of each thing that has changed. */
 type ChangeFollower = (onChange: (name: string) => void, signal: AbortSignal) => Promise<void>;
 
-/** Sends the first names at once, and then those that change. Changes during a send are merged into the next message. */
+/**
+ * Sends the first names at once, and then those that change. Changes during a send are merged into the next message.
+ */
 function streamChangedNames(
   first: readonly string[],
   follow: ChangeFollower,

@@ -79,7 +79,9 @@ async function claimNetwork(lab: Lab, prefix: string | undefined): Promise<LabNe
   throw noFreeNetwork(prefix);
 }
 
-/** Turns forwarding and IPv6 off on the machine's end of the link. Only forwarding is verified, as IPv6 may be absent. */
+/**
+ * Turns forwarding and IPv6 off on the machine's end of the link. Only forwarding is verified, as IPv6 may be absent.
+ */
 async function isolate(link: string): Promise<void> {
   async function setSysctl(family: string, name: string, value: string): Promise<void> {
     const path = `/proc/sys/net/${family}/conf/${link}/${name}`;

@@ -15,7 +15,9 @@ import { retryConflicts, type Store } from "../../../../libs/store/store.js";
 import type { Write } from "../../../../libs/store/writes.js";
 import { create, requestDeletion, update } from "../../../../libs/store/writes.js";
 
-/** A return that has not finished after this long is reported with the host's own status, and is then waited for again. */
+/**
+ * A return that has not finished after this long is reported with the host's own status, and is then waited for again.
+ */
 const RETURN_TIMEOUT_MS = 20_000;
 const RETURN_POLL_MS = 250;
 

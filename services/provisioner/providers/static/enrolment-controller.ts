@@ -4,7 +4,7 @@ import { CreateJoinTokenRequest, type Provider, type StaticHost } from "../../..
 import { keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { toDuration } from "../../../../libs/api/units.js";
-import type { Progress } from "../../../../libs/controller/background.js";
+import type { TaskProgress } from "../../../../libs/controller/background.js";
 import { Background } from "../../../../libs/controller/background.js";
 import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
@@ -20,7 +20,7 @@ const DEADLINE_MS = 600_000;
 const MAX_PARALLEL = 16;
 const REQUIRE_CURL = "command -v curl >/dev/null || { echo 'curl is not installed there' >&2; exit 1; }";
 
-function describeProgress(progress: Progress<void>): string {
+function describeProgress(progress: TaskProgress<void>): string {
   const lastError = progress.state === "done" ? undefined : progress.lastError;
   return lastError || "it is being enrolled over SSH";
 }

@@ -66,7 +66,8 @@ function applyChanged(facts: Facts, addons: Addons, { applied }: AddonStanding):
     const steps = touched.map((name) => stepFor(name, entryOf(addons, name), applying.output));
     return combine([applying, { steps, clusterStatus: { addons: { applied: digests, available: false } } }]);
   }
-  // Their digests are cleared, so that an add-on that fails halfway is applied again even if its earlier text comes back.
+  // Their digests are cleared, so that an add-on that fails halfway is applied again even if its earlier text comes
+  // back.
   const cleared = { ...applied, ...Object.fromEntries(touched.map((name) => [name, ""])) };
   return combine([applying, { clusterStatus: { addons: { applied: cleared, available: false } } }]);
 }

@@ -15,7 +15,9 @@ const GROUP_STAYS: readonly string[] = [
   "MachinePoolsUpgradeDeferred",
 ] satisfies Reason[];
 
-/** The reasons for which a cluster's groups do not yet say what its spec does, in the order in which they are reported. */
+/**
+ * The reasons for which a cluster's groups do not yet say what its spec does, in the order in which they are reported.
+ */
 const NOT_RECONCILED: readonly Reason[] = [
   "Deleting",
   "Paused",

@@ -43,12 +43,17 @@ function withLastWaits(facts: Facts, plan: Combined): Combined {
   return isOtherwiseSettled ? combine([withHooks, waitForMembership(facts)]) : withHooks;
 }
 
-/** Identifies a wait from one plan to the next, so that it keeps its `since`. An unfinished step with a new message is a new wait. */
+/**
+ * Identifies a wait from one plan to the next, so that it keeps its `since`. An unfinished step with a new message is a
+ * new wait.
+ */
 function identityOf({ subject, reason, message }: Wait): string {
   return `${subject?.uid} ${reason} ${reason === "Unfinished" ? message : ""}`;
 }
 
-/** Only so many waits are stored: first those of the cluster and its groups, then its machines' failures, then the rest. */
+/**
+ * Only so many waits are stored: first those of the cluster and its groups, then its machines' failures, then the rest.
+ */
 function waitsToStore({ cluster, nowMs }: Facts, waits: readonly Wait[]): Wait[] {
   const summaries = waits.filter((each) => !isOfMachine(each));
   const ofMachines = waits.filter(isOfMachine);

@@ -1,4 +1,5 @@
-// The plan for a cluster that is being deleted or released. With all of it going, nothing is drained and no budget applies.
+// The plan for a cluster that is being deleted or released. With all of it going, nothing is drained and no budget
+// applies.
 import { CLUSTER_FINALIZER, kinds } from "../../../../libs/api/kinds.js";
 import { count } from "../../../../libs/base/text.js";
 import { liftFinalizer } from "../../../../libs/store/writes.js";

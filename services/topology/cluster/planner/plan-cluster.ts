@@ -40,7 +40,7 @@ export type ClusterPlan = Readonly<{
   /** These two are stored in one transaction, before any request is made. */
   writes: readonly Write[];
   events: readonly NewEvent[];
-  /** Undefined if the plan asks nothing of other services. */
+  /** This is undefined if the plan asks nothing of other services. */
   requests: Requests | undefined;
   /** The requests as people read them. */
   steps: readonly PlanStep[];
@@ -88,8 +88,8 @@ function decide(facts: Facts, newUid: () => string): Decision {
 
 function requestsOf(decision: Combined): Requests | undefined {
   const { infrastructure, updateMachines, destroyMachines, startOperations, removeOperations } = decision;
-  // The provisioner may give a machine its zone before the next one is stored. `oakum plan` places machines in the order
-  // of their names, so they must be created in that order to end up in the zones that it showed.
+  // The provisioner may give a machine its zone before the next one is stored. `oakum plan` places machines in the
+  // order of their names, so they must be created in that order to end up in the zones that it showed.
   const createMachines = sortedByName(decision.createMachines);
   const lists = { createMachines, updateMachines, destroyMachines, startOperations, removeOperations };
   const isEmpty = infrastructure === undefined && Object.values(lists).every((list) => list.length === 0);

@@ -24,7 +24,7 @@ import { checkOf, isCheckedAsDraft, isCheckedInPlace, runFileCheck } from "./fil
 type FileDifference = Readonly<{
   path: string;
   file: File;
-  /** Undefined for a file that should be absent. */
+  /** This is undefined for a file that should be absent. */
   wanted: WantedFile | undefined;
   summary: string;
   /** The units to restart. It is empty unless the text changes. */

@@ -8,7 +8,7 @@ type FolderWatch = {
   readonly watcher: FSWatcher;
   /** The names in the folder whose changes matter. */
   names: ReadonlySet<string>;
-  /** True once the folder has been moved or removed, or the watch has failed. */
+  /** This is true once the folder has been moved or removed, or the watch has failed. */
   isStale: boolean;
 };
 

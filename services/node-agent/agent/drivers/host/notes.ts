@@ -61,9 +61,9 @@ export type PendingStart = Readonly<{
   begunAtMs: number;
   /** Why the last try that has ended failed. */
   failure?: string | undefined;
-  /** True if no try has been made since that failure. */
+  /** This is true if no try has been made since that failure. */
   hasFailed?: boolean;
-  /** True if the restart is for replaced libraries, and so is needed even if no profile names the unit. */
+  /** This is true if the restart is for replaced libraries, and so is needed even if no profile names the unit. */
   isForLibraries?: boolean | undefined;
 }>;
 
@@ -86,7 +86,7 @@ export type NoteValues = NoteLists & {
   firewall?: FirewallNotes | undefined;
   /** True from a change of repositories until the package lists have been fetched. */
   staleLists?: boolean;
-  /** True while the package manager runs, and so after the agent has died in such a run. */
+  /** This is true while the package manager runs, and so after the agent has died in such a run. */
   installing?: boolean;
   /** By package: the pinned version that oakum itself last installed. */
   installedPins?: Record<string, string>;
@@ -116,7 +116,7 @@ export type NoteValues = NoteLists & {
   runningVersions?: Record<string, Readonly<{ run: string; version: string }>>;
   /** The id of the last permit that the host has used and given back. */
   spentPermit?: string;
-  /** True if that permit's trial did not show that the change works. */
+  /** This is true if that permit's trial did not show that the change works. */
   spentWithoutProof?: boolean;
   trial?: TrialNotes | undefined;
   /** The addresses that the firewall rules of the last permitted state let in, in case the host rolls back to them. */
@@ -199,7 +199,7 @@ export type StaleService = Readonly<{
   unit: string;
   run: string;
   file: string;
-  /** False where systemd refuses a restart, or where a restart would run a job again. */
+  /** This is false where systemd refuses a restart, or where a restart would run a job again. */
   restartable: boolean;
 }>;
 

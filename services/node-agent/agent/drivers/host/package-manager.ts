@@ -19,7 +19,7 @@ export interface PackageManager extends Solver {
   finish(proxy: ProxyEnvironment): Promise<void>;
   /** Fetches the package lists. A source that cannot be fetched is not a failure, and is listed in `lastRefresh`. */
   refresh(proxy: ProxyEnvironment): Promise<void>;
-  /** Undefined until this process has fetched the lists. */
+  /** This is undefined until this process has fetched the lists. */
   readonly lastRefresh?: RefreshOutcome | undefined;
   /** Lists the available upgrades according to the package lists that the host already has. */
   upgrades(scope: UpdateScope): Promise<PackageRequest[]>;

@@ -11,7 +11,7 @@ export type SourceEntry = SourceAddress &
   Readonly<{
     path: string;
     components: readonly string[];
-    /** False for an entry that brings only source code, or only another architecture's packages. */
+    /** This is false for an entry that brings only source code, or only another architecture's packages. */
     hasPackages: boolean;
     /** The fields on which apt needs all entries of a source to agree, such as `Signed-By`. */
     settings: Readonly<Record<string, string>>;

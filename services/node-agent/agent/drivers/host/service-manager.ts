@@ -8,7 +8,7 @@ export type ActOptions = Readonly<{ detach?: boolean }>;
 
 /** What the drivers need of systemd. */
 export interface ServiceManager {
-  /** False where systemd does not run, as in most containers. No unit is active there. */
+  /** Returns false where systemd does not run, as in most containers. No unit is active there. */
   available(): boolean;
   /** Resolves to one status for each name, in order. A unit that does not exist is inactive. */
   observe(units: readonly string[]): Promise<UnitStatus[]>;

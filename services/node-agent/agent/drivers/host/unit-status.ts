@@ -17,7 +17,7 @@ export type UnitStatus = Readonly<{
   name?: string;
   /** Set while it is active or starting. */
   run?: UnitRun | undefined;
-  /** Undefined for a unit that has no say in whether it starts at boot. */
+  /** This is undefined for a unit that has no say in whether it starts at boot. */
   enabled?: boolean | undefined;
   masked?: boolean;
   /** The host has no unit of this name. */

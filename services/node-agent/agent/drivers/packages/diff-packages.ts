@@ -10,7 +10,7 @@ export type PackageChange = Readonly<{
   action: "install" | "remove" | "hold" | "unhold" | "blocked";
   name: string;
   detail: string;
-  /** True if the change removes or replaces an installed version. */
+  /** This is true if the change removes or replaces an installed version. */
   replaces?: boolean;
 }>;
 

@@ -122,7 +122,7 @@ export function updatesDriver(
       .filter(([name]) => installed.get(name)?.broken)
       .map(([target, cause]) => ({
         target,
-        message: `its update is unfinished; mend the cause, and declare it or run dpkg --configure -a. ${cause}`,
+        message: `its update is unfinished; fix the cause, and declare it or run dpkg --configure -a. ${cause}`,
       }));
     const apply = (): Promise<void> => notes.change(() => ({ failedUpdates: undefined }));
     const forget: Step = { action: "forget", target: "*", detail: "the failed updates", quiet: true, apply };

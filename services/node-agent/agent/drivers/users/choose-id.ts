@@ -8,7 +8,7 @@ export type IdSituation = Readonly<{
   assigned: readonly number[];
   /** The ids that own something, or that a removed account had. */
   used: ReadonlySet<number>;
-  /** False if there may be more such ids. */
+  /** This is false if there may be more such ids. */
   isComplete: boolean;
 }>;
 

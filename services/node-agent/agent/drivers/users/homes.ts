@@ -31,7 +31,7 @@ function repairSteps(accounts: Accounts, name: string, path: string, observed: F
   if (changes.length === 0) return [];
 
   const detail = `${changes.join(", ")}, or sshd ignores the keys of ${name}`;
-  return [{ action: "mend", target: path, detail, apply: () => accounts.repairFolder(path, wanted) }];
+  return [{ action: "repair", target: path, detail, apply: () => accounts.repairFolder(path, wanted) }];
 }
 
 async function sshFolderSteps(accounts: Accounts, name: string, { uid, gid, home }: LocalAccount): Promise<Step[]> {

@@ -11,7 +11,7 @@ export type ApplyFailure = Readonly<{
   message: string;
   /** The message without any of the object's values, for an object that may hold a secret. */
   redactedMessage: string;
-  /** True if the object itself is wrong, so that no retry can succeed. */
+  /** This is true if the object itself is wrong, so that no retry can succeed. */
   invalid: boolean;
 }>;
 

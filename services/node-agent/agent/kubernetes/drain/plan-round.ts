@@ -9,10 +9,10 @@ export type RoundFacts = Readonly<{
   pods: readonly Pod[];
   record: DrainRecord;
   rules: readonly DrainRule[];
-  /** True if there is no kubelet to confirm that a pod has ended or completed. */
+  /** This is true if there is no kubelet to confirm that a pod has ended or completed. */
   isUnreachable: boolean;
   isForced: boolean;
-  /** True once the drain's time is up, after which no pod is put off. */
+  /** This is true once the drain's time is up, after which no pod is put off. */
   isOverdue: boolean;
 }>;
 

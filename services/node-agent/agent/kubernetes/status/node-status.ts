@@ -60,9 +60,9 @@ export class NodeObserver {
   #status: KubernetesStatus | undefined;
   #ownFactsAtMs = Number.NEGATIVE_INFINITY;
   #versions: Readonly<{ stamp: string; value: NodeVersions | undefined }> | undefined;
-  /** True if a Node has changed since the last reading began. */
+  /** This is true if a Node has changed since the last reading began. */
   #isDue = false;
-  /** True while an operation changes the node. Files that differ meanwhile are not drift. */
+  /** This is true while an operation changes the node. Files that differ meanwhile are not drift. */
   #isChanging = false;
   #kubeadmPhase = "";
 

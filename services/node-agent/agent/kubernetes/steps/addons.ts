@@ -24,7 +24,7 @@ import {
 
 type LabelledAddon = Readonly<{
   name: string;
-  /** True if the add-on's text comes from a Secret, so that no message may quote it. */
+  /** This is true if the add-on's text comes from a Secret, so that no message may quote it. */
   isSecret: boolean;
   objects: readonly KubernetesObject[];
   /** The hooks in the add-on's text, which are not applied. */

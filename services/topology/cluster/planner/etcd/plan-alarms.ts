@@ -24,7 +24,10 @@ function latestReport({ members }: GroupFacts): EtcdReport | undefined {
   return reports.sort((a, b) => b.revision - a.revision)[0];
 }
 
-/** A restore replaces the data that the alarm is about. But a backup can hold an alarm too, and catching up needs writes. */
+/**
+ * A restore replaces the data that the alarm is about. But a backup can hold an alarm too, and catching up needs
+ * writes.
+ */
 function restoreGoesFirst({ cluster }: Facts): boolean {
   const restore = cluster.status.backup?.restore;
   if (restore === undefined) return false;
@@ -51,7 +54,7 @@ function describeFull(report: EtcdReport | undefined): string {
 function waitForPeople(facts: Facts, alarms: readonly EtcdAlarm[]): Decision {
   const named = listSome(alarms.map(({ type, member }) => (member ? `${type} for ${member}` : type)));
   const message = `etcd has the alarm ${named} and refuses writes; oakum never clears it, and changes nothing meanwhile`;
-  const remedy = `\`oakum cluster restore ${facts.reference.name}\`, or mend the member and run \`etcdctl alarm disarm\``;
+  const remedy = `\`oakum cluster restore ${facts.reference.name}\`, or fix the member and run \`etcdctl alarm disarm\``;
   return combine([
     wait(facts.reference, "EtcdAlarm", message, { remedy }),
     // A backup would hold the alarm and perhaps wrong data, and would push out an older one that is good.

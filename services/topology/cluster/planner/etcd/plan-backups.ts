@@ -1,4 +1,5 @@
-// A backup is first stored in the cluster's status as pending, and only then taken, so that a crash cannot cause a second one.
+// A backup is first stored in the cluster's status as pending, and only then taken, so that a crash cannot cause a
+// second one.
 import { isReady } from "../../../../../libs/api/conditions.js";
 import { type BackupAttempt, BackupCause, NodeAction, SnapshotTask } from "../../../../../libs/api/index.js";
 import { CONTROL_PLANE } from "../../../../../libs/api/labels.js";
@@ -49,7 +50,7 @@ export function backUpBeforeUpgrade(facts: Facts, version: string): Progress {
   if (failure === undefined) return pending(request, wait(facts.reference, "BackingUp", message));
 
   const failing = `${message}, which failed and is tried again: ${failure.error}`;
-  const remedy = "mend the cause, or set backup.beforeUpgrade to false";
+  const remedy = "fix the cause, or set backup.beforeUpgrade to false";
   return pending(request, wait(facts.reference, "BackupFailed", failing, { remedy }));
 }
 

@@ -30,7 +30,10 @@ function machineOf({ members }: GroupFacts, { peerUrl }: EtcdMemberUsage): Membe
   return members.find((member) => member.peerUrl === peerUrl);
 }
 
-/** Reads the quota from the class, as the group's stored template is not updated during an alarm. It is zero if the class sets none. */
+/**
+ * Reads the quota from the class, as the group's stored template is not updated during an alarm. It is zero if the
+ * class sets none.
+ */
 function wantedQuotaBytes({ blueprint, cluster }: Facts, { wanted, record, replicas }: GroupFacts): number {
   const version = record?.spec.version ?? cluster.spec.version;
   const section = wanted && fromBlueprint(() => blueprint.sectionOf(wanted, version, replicas));
@@ -84,7 +87,10 @@ function raiseQuota(facts: Facts, group: GroupFacts, report: EtcdReport, etcdQuo
   return undefined;
 }
 
-/** Follows the last attempt, and removes it to make way for the next. `isSameAttempt` says that the next would find the same data and quota. */
+/**
+ * Follows the last attempt, and removes it to make way for the next. `isSameAttempt` says that the next would find the
+ * same data and quota.
+ */
 function followAttempt(facts: Facts, last: Whole<Operation>, isSameAttempt: boolean): Recovery {
   const removal = { removeOperations: [last] };
   const { finishedAt, error } = last.status;

@@ -22,7 +22,9 @@ function rejoinRequests(restore: EtcdRestore, member: Member): OperationRequest[
   return isRestoredMember(restore, member) ? [settling, phaseRequest(restore, member)] : [settling];
 }
 
-/** Deletes the Nodes that have left since the backup, uncordons those that it had cordoned, and sets up the new ones. */
+/**
+ * Deletes the Nodes that have left since the backup, uncordons those that it had cordoned, and sets up the new ones.
+ */
 function repairNodes(facts: Facts, restore: EtcdRestore): Progress {
   function nodesAmong(names: readonly string[]): Member[] {
     const wanted = new Set(names);

@@ -6,7 +6,10 @@ export function withBackupChange(status: BackupStanding | undefined, change: Par
   return { ...(status ?? BackupStanding.create()), ...change };
 }
 
-/** A backup is named for its time in UTC, such as `20300131-020000-4f1a`. The suffix distinguishes two in the same second. */
+/**
+ * A backup is named for its time in UTC, such as `20300131-020000-4f1a`. The suffix distinguishes two in the same
+ * second.
+ */
 export function newAttempt(
   { metadata }: Whole<Cluster>,
   cause: BackupCause,

@@ -19,7 +19,10 @@ import type { Blueprint, GroupSettings, WantedGroup } from "../../../../../libs/
 import type { ClaimPurpose } from "../../../../../libs/model/disruption/claims.js";
 import type { ClusterSnapshot } from "./snapshot.js";
 
-/** The order in which machines leave a shrinking group. An `unsure` machine is unavailable, with nothing known to be wrong. */
+/**
+ * The order in which machines leave a shrinking group. An `unsure` machine is unavailable, with nothing known to be
+ * wrong.
+ */
 export const DELETION_RANKS = ["deleting", "marked", "unhealthy", "unsure", "fine", "held"] as const;
 export type DeletionRank = (typeof DELETION_RANKS)[number];
 
@@ -87,7 +90,7 @@ export type GroupFacts = Readonly<{
   isControlPlane: boolean;
   /** Whether it borrows hosts that users have. */
   usesExistingHosts: boolean;
-  /** Undefined for a group that has been taken out of the cluster's spec. */
+  /** This is undefined for a group that has been taken out of the cluster's spec. */
   wanted: WantedGroup | undefined;
   settings: GroupSettings;
   replicas: number;
@@ -117,7 +120,9 @@ export type Facts = Readonly<{
   /** What Kubernetes reports about itself. It is undefined while no agent of the control plane can see the cluster. */
   view: ClusterView | undefined;
   initializedAt: Date | undefined;
-  /** The version of kubeadm that last set up the control plane, or is about to. It is undefined while that is not known. */
+  /**
+   * The version of kubeadm that last set up the control plane, or is about to. It is undefined while that is not known.
+   */
   kubeadmVersion: string | undefined;
 
   /** The control plane comes first. A plain cluster has none. */

@@ -30,7 +30,10 @@ function readyStatusOf(node: NodeStatus | undefined): ConditionStatus | undefine
   return node?.conditions.find(({ type }) => type === READY)?.status;
 }
 
-/** A claim outlives its machine for a moment, and a borrowed host's next machine has the same name, so the uid is compared. */
+/**
+ * A claim outlives its machine for a moment, and a borrowed host's next machine has the same name, so the uid is
+ * compared.
+ */
 function readClaim({ snapshot }: SnapshotIndex, machine: Whole<Machine>): Pick<Member, "claim" | "claimedFor"> {
   const claim = entryOf(snapshot.budget?.spec.claims ?? {}, machine.metadata.name);
   const claimedFor = claim?.uid === machine.metadata.uid ? purposeOf(claim) : undefined;

@@ -7,7 +7,9 @@ import { type Facts, type GroupFacts, isBeingRemoved, type Member, namesOf } fro
 /** Why no other machine can have the turn. `members` are those that are waited for. */
 export type TurnObstacle = Readonly<{ members: readonly Member[]; cause: string; remedy: string }>;
 
-/** A machine keeps the turn until it has joined or is gone. Silence does not end it, as kubeadm may still be running. */
+/**
+ * A machine keeps the turn until it has joined or is gone. Silence does not end it, as kubeadm may still be running.
+ */
 export function turnHolder(facts: Facts, { record, members }: GroupFacts): Member | undefined {
   if (facts.initializedAt === undefined) return members.find(({ uid }) => uid === record?.status.firstMachine);
   // A machine that etcd lists has begun to join, whatever is stored.
@@ -47,7 +49,7 @@ function heldUpBy(unsettled: readonly Member[]): TurnObstacle {
   return {
     members: unsettled,
     cause: leaving ? `${leaving.name} must leave first` : `${listSome(namesOf(unsettled))} must be in service first`,
-    remedy: isBroken ? "mend them, or replace one with `oakum delete machine`" : "",
+    remedy: isBroken ? "fix them, or replace one with `oakum delete machine`" : "",
   };
 }
 

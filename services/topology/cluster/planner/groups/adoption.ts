@@ -21,7 +21,9 @@ function unadoptedHosts({ snapshot, cluster }: Facts): Whole<Host>[] {
   return snapshot.unusedHosts().filter(({ status }) => status.kubernetes?.caHash === cluster.spec.adopt);
 }
 
-/** A step that is done unless the cluster to adopt is one that oakum cannot run. `adopt` may have been written by hand. */
+/**
+ * A step that is done unless the cluster to adopt is one that oakum cannot run. `adopt` may have been written by hand.
+ */
 export function awaitAdoptable(facts: Facts): Progress {
   if (facts.members.length > 0) return DONE;
   const [view] = unadoptedHosts(facts)

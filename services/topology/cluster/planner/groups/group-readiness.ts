@@ -20,7 +20,7 @@ import type { Facts, Member } from "../facts/facts.js";
 export type Census = Readonly<{
   replicas: number;
   members: readonly Member[];
-  /** Those that are not ready, with the one that needs most attention first. */
+  /** The machines that are not ready, with the one that needs most attention first. */
   unready: readonly Member[];
   toReplace: number;
   toUpgrade: number;

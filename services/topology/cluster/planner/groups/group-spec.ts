@@ -10,11 +10,13 @@ import type { GroupVersion } from "../versions/trackers.js";
 export type SpecInputs = Readonly<{
   version: GroupVersion;
   infrastructure: InfrastructureSpec;
-  /** True while an upgrade waits for nodes whose cgroups or containerd suit the new version. */
+  /** This is true while an upgrade waits for nodes whose cgroups or containerd suit the new version. */
   waitsForSupportedNodes: boolean;
 }>;
 
-/** A group that waits for its upgrade keeps its template, so that it is replaced only once. Its profiles need not wait. */
+/**
+ * A group that waits for its upgrade keeps its template, so that it is replaced only once. Its profiles need not wait.
+ */
 function heldTemplate(stored: MachineSpec | undefined, render: () => MachineSpec): MachineSpec | undefined {
   try {
     return stored && { ...stored, profiles: render().profiles };

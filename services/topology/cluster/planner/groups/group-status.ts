@@ -40,7 +40,9 @@ function setUidOf({ machine }: Member): string {
   return machine.metadata.owner?.uid ?? "";
 }
 
-/** A machine's Ready is copied from its host's, so for a moment after a change of profiles it speaks of the old ones. */
+/**
+ * A machine's Ready is copied from its host's, so for a moment after a change of profiles it speaks of the old ones.
+ */
 function lagsBehindProfiles({ machine, host }: Member): boolean {
   return host !== undefined && !(hasProfilesOf(host, machine) && isReady(host));
 }

@@ -74,7 +74,10 @@ function waitForRoom({ limit, disrupted }: Budget, { member, cause }: ClaimReque
   return wait(member.reference, "BudgetUsed", message, { causes, remedy: "raise disruption.maxUnavailable" });
 }
 
-/** Returns undefined if the claim is granted. Otherwise it returns the wait, or nothing if the machine's conditions explain it. */
+/**
+ * Returns undefined if the claim is granted. Otherwise it returns the wait, or nothing if the machine's conditions
+ * explain it.
+ */
 function refusalOf(budget: Budget, request: ClaimRequest): Decision | undefined {
   const { member, cause, isForHold } = request;
   if (member.isHeld && !member.isLeaving && !isForHold) {

@@ -137,7 +137,7 @@ function waitForOthers(facts: Facts, group: GroupFacts, unsettled: readonly Memb
   const isBroken = unsettled.some(({ isDisrupted }) => isDisrupted);
   return wait(group.reference ?? facts.reference, "ControlPlaneUnsettled", message, {
     causes: referencesTo(unsettled),
-    remedy: isBroken ? "mend them, or replace one with `oakum delete machine`" : "",
+    remedy: isBroken ? "fix them, or replace one with `oakum delete machine`" : "",
   });
 }
 
@@ -146,7 +146,10 @@ function isSettled(member: Member): boolean {
   return isHealthyVoter(member) && (member.isAvailable || (member.isLeaving && !member.isDisrupted));
 }
 
-/** Chooses the next machine to upgrade in place. Returns undefined if machines are replaced instead, or all are upgraded. */
+/**
+ * Chooses the next machine to upgrade in place. Returns undefined if machines are replaced instead, or all are
+ * upgraded.
+ */
 function nextUpgrade({ members, settings, record }: GroupFacts): ClaimRequest | undefined {
   if (settings.strategy.type !== StrategyType.IN_PLACE) return undefined;
   const version = record?.spec.version ?? "";

@@ -1,5 +1,5 @@
-// Each agent of the control plane reports the Nodes as it last saw them. One that has just come back may report how they
-// were minutes ago, and with a clock that is ahead, its report passes for the latest.
+// Each agent of the control plane reports the Nodes as it last saw them. One that has just come back may report how
+// they were minutes ago, and with a clock that is ahead, its report passes for the latest.
 import { deepEqual } from "fast-equals";
 import { conditionOf, MEMBER } from "../../../../../libs/api/conditions.js";
 import { ConditionStatus, type NodeStatus } from "../../../../../libs/api/index.js";

@@ -136,7 +136,7 @@ function replacementsFail({ group, repeatedFailure }: GroupSurvey, member: Membe
   return {
     reason: "ReplacementsFail",
     why: `${who} is a replacement that failed in the same way as a machine before it, so nothing more in ${group.name} is replaced`,
-    remedy: `find the cause with \`oakum events machine ${repeatedFailure.name}\`, then mend ${who}`,
+    remedy: `find the cause with \`oakum events machine ${repeatedFailure.name}\`, then fix ${who}`,
   };
 }
 
@@ -163,11 +163,14 @@ function lastServing(
   return {
     reason: "LastServing",
     why: `it may still serve, and no other machine of ${survey.group.name} is known to`,
-    remedy: "mend it, add a replica",
+    remedy: "fix it, add a replica",
   };
 }
 
-/** Finds the reason to keep an unhealthy machine, if there is one. `going` holds the machines that this plan replaces already. */
+/**
+ * Finds the reason to keep an unhealthy machine, if there is one. `going` holds the machines that this plan replaces
+ * already.
+ */
 export function obstacleToRepair(
   survey: GroupSurvey,
   member: Member,

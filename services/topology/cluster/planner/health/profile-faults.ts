@@ -1,4 +1,5 @@
-// Tells the trouble that comes from a host's profiles from that of its machine. A new machine would get the same profiles.
+// Tells the trouble that comes from a host's profiles from that of its machine. A new machine would get the same
+// profiles.
 import { AVAILABLE, conditionOf, DRIFTED, READY } from "../../../../../libs/api/conditions.js";
 import { type Condition, ConditionStatus } from "../../../../../libs/api/index.js";
 import { digestOf } from "../../../../../libs/base/digest.js";
@@ -38,7 +39,8 @@ export function areProfilesSuspect(member: Member, provenProfiles: ReadonlySet<s
 }
 
 /**
- * Whether a host fell silent while it took a change, and before it could say how that went. The change may have cut it off.
+ * Whether a host fell silent while it took a change, and before it could say how that went. The change may have cut it
+ * off.
  * Replacing it would free its permit, and the next host would be cut off too.
  */
 export function fellSilentDuringChange({ isConnected, hasPermit, host }: Member): boolean {

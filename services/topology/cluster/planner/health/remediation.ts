@@ -18,7 +18,7 @@ function isBeingRestarted(member: Member): boolean {
 }
 
 function explain({ member: { name, reference }, cause }: Checked, obstacle: RepairObstacle): Decision {
-  const { reason, why, remedy = "mend it", untilMs } = obstacle;
+  const { reason, why, remedy = "fix it", untilMs } = obstacle;
   const waiting = wait(reference, reason, `${name} is unhealthy (${cause}), but ${why}`, {
     remedy: `${remedy}, or replace ${name} with \`oakum delete machine ${name}\``,
   });

@@ -3,12 +3,15 @@ import { durationMs, formatDuration } from "../../../../../libs/api/units.js";
 import { parseRange, resolveAmount } from "../../../../../libs/model/cluster/amounts.js";
 
 export type HealthFacts = Readonly<{
-  /** False while the cluster is still coming up, or nothing can be seen of its nodes. */
+  /** This is false while the cluster is still coming up, or nothing can be seen of its nodes. */
   canTell: boolean;
   /** A failure that its provider calls terminal. */
   failure: string | undefined;
   node: "none" | "gone" | "present";
-  /** The times before which the machine could not get a Node, such as its creation. The startup timeout runs from the last. */
+  /**
+   * The times before which the machine could not get a Node, such as its creation. The startup timeout runs from the
+   * last.
+   */
   startedAt: readonly (Date | undefined)[];
   conditions: readonly Condition[];
 }>;
@@ -62,7 +65,9 @@ export function judgeHealth(check: HealthCheck, facts: HealthFacts, nowMs: numbe
   return facts.node === "none" ? judgeStartup(check, facts, nowMs) : judgeConditions(check, facts, nowMs);
 }
 
-/** When more than half of a group fails together, the cause is seldom in the machines. A lone one can still be replaced. */
+/**
+ * When more than half of a group fails together, the cause is seldom in the machines. A lone one can still be replaced.
+ */
 function maxUnhealthyOf(setting: string, machines: number): number {
   return setting === "" ? Math.max(1, Math.floor(machines / 2)) : resolveAmount(setting, machines, Math.floor);
 }

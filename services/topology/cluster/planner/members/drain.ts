@@ -84,7 +84,10 @@ function blockedAtMsOf({ facts, member }: MemberWork, { message }: Wait): number
   return earlier.reason === BLOCKED ? 0 : Number(earlier.since) + BLOCKED_AFTER_MS;
 }
 
-/** A budget refuses evictions for a while in any drain. That counts as a failure only once nothing has moved for some time. */
+/**
+ * A budget refuses evictions for a while in any drain. That counts as a failure only once nothing has moved for some
+ * time.
+ */
 function withBlockage(work: MemberWork, draining: Progress): Progress {
   const [current] = draining.waits ?? [];
   const blockedAtMs = current && blockedAtMsOf(work, current);

@@ -42,7 +42,9 @@ function removeEtcdMember({ facts, member }: MemberWork): Progress {
   ]);
 }
 
-/** Where machines are replaced, nothing runs `kubeadm upgrade apply`. A new machine does its part as an old one leaves. */
+/**
+ * Where machines are replaced, nothing runs `kubeadm upgrade apply`. A new machine does its part as an old one leaves.
+ */
 function upgradeKubeadmObjects({ facts, group, member }: MemberWork): Progress {
   const version = group.record?.spec.version ?? "";
   if (!group.isControlPlane || !member.hasBeenNode || member.version === version) return DONE;
@@ -51,7 +53,9 @@ function upgradeKubeadmObjects({ facts, group, member }: MemberWork): Progress {
   return run(facts, kubeadmRequest({ facts, group, member: successor }, NodeAction.UPGRADE_OBJECTS, version));
 }
 
-/** kubeadm's own upgrade ends with kube-proxy and CoreDNS. Where machines are replaced, the last old one sees to them. */
+/**
+ * kubeadm's own upgrade ends with kube-proxy and CoreDNS. Where machines are replaced, the last old one sees to them.
+ */
 function upgradeKubeadmAddons(work: MemberWork): Progress {
   const { facts, group, member } = work;
   const { version = "", template } = group.record?.spec ?? {};
@@ -68,7 +72,10 @@ function resetHost({ facts, group, member }: MemberContext): Progress {
   return run(facts, { action: NodeAction.RESET, member, force: member.hasBeenNode, clusterUid });
 }
 
-/** The machine waits for this only until `nodeDeletionTimeout`, where zero means for ever. The operation then goes on alone. */
+/**
+ * The machine waits for this only until `nodeDeletionTimeout`, where zero means for ever. The operation then goes on
+ * alone.
+ */
 function deleteNode(work: MemberWork): Progress {
   const { facts, group, member } = work;
   if (member.machine.status.instanceId === "") return DONE;
@@ -88,7 +95,8 @@ export function leave(work: MemberWork): Progress {
   const leaveEtcd = (): Progress => inOrder([() => drainNode(work), () => removeEtcdMember(work)]);
   return inOrder([
     () => awaitEndOfJoin(work),
-    // These two go side by side, so that a slow drain does not put the upgrade off, and a failing upgrade risks no quorum.
+    // These two go side by side, so that a slow drain does not put the upgrade off, and a failing upgrade risks no
+    // quorum.
     () => together([upgradeKubeadmObjects(work), leaveEtcd()]),
     () => upgradeKubeadmAddons(work),
     () => resetHost(work),

@@ -1,4 +1,5 @@
-// The steps in which a machine waits for the other hosts: to be let in before it joins, and to be left out before it goes.
+// The steps in which a machine waits for the other hosts: to be let in before it joins, and to be left out before it
+// goes.
 import { API_ADDRESS_HELD, conditionOf, MEMBER } from "../../../../../libs/api/conditions.js";
 import { ConditionStatus, NodeAction } from "../../../../../libs/api/index.js";
 import { knownReason } from "../../../../../libs/api/reasons.js";
@@ -16,7 +17,9 @@ function awaitIntroduction({ name, reference, address, newcomer }: Member): Prog
   return newcomer.reason === "" ? DONE : waitFor(reference, knownReason(newcomer.reason), newcomer.message);
 }
 
-/** kubeadm and the kubelet call the API's address from the start. Until a machine is chosen to be first, none has it. */
+/**
+ * kubeadm and the kubelet call the API's address from the start. Until a machine is chosen to be first, none has it.
+ */
 function awaitApiAddress(facts: Facts, member: Member): Progress {
   const { membership } = facts.snapshot;
   const isFirst = facts.initializedAt === undefined && facts.controlPlane?.record?.status.firstMachine === member.uid;
@@ -29,7 +32,9 @@ function awaitApiAddress(facts: Facts, member: Member): Progress {
   return waitFor(member.reference, "ApiAddressPending", message);
 }
 
-/** A step that is done once the network is ready for a machine to run kubeadm's init or join, or to be added to etcd. */
+/**
+ * A step that is done once the network is ready for a machine to run kubeadm's init or join, or to be added to etcd.
+ */
 export function awaitNetwork(facts: Facts, member: Member): Progress {
   if (member.machine.status.simulated || member.hasJoined) return DONE;
   return inOrder([() => awaitIntroduction(member), () => awaitApiAddress(facts, member)]);

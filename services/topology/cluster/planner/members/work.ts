@@ -8,7 +8,7 @@ export type MemberWork = MemberContext &
   Readonly<{
     /** The machines whose claims are in this plan. Those are not stored yet, so nothing is done under them. */
     justClaimed: ReadonlySet<Member>;
-    /** True once this plan has given another machine of the control plane its turn to join. */
+    /** This is true once this plan has given another machine of the control plane its turn to join. */
     isTurnGiven: boolean;
   }>;
 

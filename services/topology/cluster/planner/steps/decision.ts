@@ -1,4 +1,5 @@
-// Each part of the planner returns a decision, which is its share of the plan. Nothing happens until a plan is carried out.
+// Each part of the planner returns a decision, which is its share of the plan. Nothing happens until a plan is carried
+// out.
 import type {
   BackupStanding,
   BlockingHook,
@@ -113,7 +114,7 @@ export type WaitDetails = Readonly<{
   /** What people can do to end the wait. */
   remedy?: string | undefined;
   causes?: readonly Reference[] | undefined;
-  /** True if the wait was asked for, so that it lasts until someone says otherwise. */
+  /** This is true if the wait was asked for, so that it lasts until someone says otherwise. */
   resting?: boolean;
 }>;
 

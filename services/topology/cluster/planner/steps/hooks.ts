@@ -14,7 +14,9 @@ function blockedBy(facts: Facts, question: HookQuestion, { failed, message, retr
   return pending({ blockingHooks: [blocking], recordedHookReplies: [question] }, wakeAt(retryAtMs));
 }
 
-/** A step that is done once a hook lets the cluster go on. The versions default to the cluster's last and wanted ones. */
+/**
+ * A step that is done once a hook lets the cluster go on. The versions default to the cluster's last and wanted ones.
+ */
 export function askHook(
   facts: Facts,
   hook: HookName,

@@ -11,7 +11,8 @@ const on = (specVersion, statusVersion = specVersion, scaling = false) => ({
 
 const FIRST_GATES = ["check", "BeforeClusterUpgrade", "BeforeControlPlaneUpgrade", "backup"];
 
-// Each row has a change of the input, the gate that blocks, the version that follows, and the gates that are passed through.
+// Each row has a change of the input, the gate that blocks, the version that follows, and the gates that are passed
+// through.
 const controlPlaneCases = [
   ["an upgrade starts after its checks, its hooks and a backup", {}, undefined, NEW, FIRST_GATES],
   ["a failed check calls no hook", {}, "check", OLD, ["check"]],

@@ -6,7 +6,10 @@ import { DONE, inOrder, type Progress } from "../steps/progress.js";
 
 export type ControlPlaneInput = Readonly<{
   target: string;
-  /** This is undefined for a control plane that is not stored yet. Its `statusVersion` is undefined until it has come up. */
+  /**
+   * This is undefined for a control plane that is not stored yet. Its `statusVersion` is undefined until it has come
+   * up.
+   */
   current: Readonly<{ specVersion: string; statusVersion: string | undefined; scaling: boolean }> | undefined;
   /** The versions that the control plane has yet to go through. */
   path: readonly string[];
@@ -39,7 +42,7 @@ export type ControlPlaneVersion = ControlPlaneFlags &
   Readonly<{
     version: string;
     pendingHooks: readonly string[];
-    /** True while AfterControlPlaneUpgrade or BeforeWorkersUpgrade blocks. */
+    /** This is true while AfterControlPlaneUpgrade or BeforeWorkersUpgrade blocks. */
     hookHoldsWorkers: boolean;
     decision: Decision;
   }>;
@@ -70,7 +73,10 @@ function asItStands({ target, current, workerPaths, pendingHooks }: ControlPlane
   };
 }
 
-/** Asks those of the hooks that are pending, in order. A hook stays pending until it gives an answer that does not block. */
+/**
+ * Asks those of the hooks that are pending, in order. A hook stays pending until it gives an answer that does not
+ * block.
+ */
 function askPendingHooks(
   state: ControlPlaneVersion,
   hooks: readonly HookName[],
@@ -147,13 +153,16 @@ export type WorkerInput = Readonly<{
   upgrading: number;
   /** How many groups of one list may upgrade at once. */
   concurrency: number;
-  /** True until a new cluster has been initialised. Its groups are made with its control plane, to prepare meanwhile. */
+  /**
+   * This is true until a new cluster has been initialised. Its groups are made with its control plane, to prepare
+   * meanwhile.
+   */
   isNewCluster: boolean;
 }>;
 
 export type GroupVersion = Readonly<{
   version: string;
-  /** True for a group that must not be made yet. */
+  /** This is true for a group that must not be made yet. */
   pendingCreate?: true;
   /** What keeps the group from going on to its next version. */
   heldBy?: "deferral" | "hook" | "concurrency" | "control plane" | "preflight";

@@ -17,7 +17,7 @@ export type WorkerList = Readonly<{
 
 export type ListVersions = Readonly<{
   versions: ReadonlyMap<GroupFacts, GroupVersion>;
-  /** False if a group is about to upgrade, or follows the cluster and has yet to. */
+  /** This is false if a group is about to upgrade, or follows the cluster and has yet to. */
   isFinished: boolean;
   decision: Decision;
 }>;
