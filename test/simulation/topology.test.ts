@@ -313,17 +313,23 @@ test("a cluster is never Ready for an edit before its machines have followed it"
 test("a host that enrols before its provider's answer is stored does not join, as it has no address yet", async () => {
   const sim = await running(clusterClass(), topology("1.30.0", [], { controlPlane: { replicas: 1 } }));
   await sim.apply(undefined, topology("1.30.0", []));
-  const newcomer = () => sim.machinesOf(CONTROL_PLANE)[1];
-  while (!newcomer()) sim.planOnce();
+  const newcomers = () => sim.machinesOf(CONTROL_PLANE).slice(1);
+  while (newcomers().length === 0) sim.planOnce();
   sim.letOthersAct();
   sim.letOthersAct();
-  const { instanceId, addresses } = newcomer().status;
-  Object.assign(newcomer().status, { instanceId: "", addresses: [] });
-  sim.planOnce();
-  assert.deepEqual(sim.all(kinds.operation), []);
-  Object.assign(newcomer().status, { instanceId, addresses });
-  sim.planOnce();
-  assert.equal(sim.all(kinds.operation)[0]?.spec.node.action, NodeAction.INVITE);
+  // The first plan gives one machine its turn, and the second starts its join.
+  function actionsAfterTwoPlans() {
+    sim.planOnce();
+    sim.planOnce();
+    return sim.all(kinds.operation).map(({ spec }) => spec.node.action);
+  }
+
+  const answers = newcomers().map(({ status: { instanceId, addresses } }) => ({ instanceId, addresses }));
+  for (const { status } of newcomers()) Object.assign(status, { instanceId: "", addresses: [] });
+  assert.deepEqual(actionsAfterTwoPlans(), []);
+
+  for (const [index, { status }] of newcomers().entries()) Object.assign(status, answers[index]);
+  assert.ok(actionsAfterTwoPlans().includes(NodeAction.INVITE));
 });
 
 test("a machine that has not joined when its group moves on joins first, and is then upgraded in place", async () => {

@@ -11,7 +11,6 @@
 
 import type { ClusterInfrastructure, DisruptionBudget, Machine, Operation, Wait } from "../../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../../libs/api/kinds.js";
-import { sortedByName } from "../../../../libs/base/order.js";
 import { type NewEvent, update, type Write } from "../../../../libs/store/writes.js";
 import { withClusterStatus } from "./cluster-status.js";
 import { planConvergence } from "./convergence.js";
@@ -87,10 +86,8 @@ function decide(facts: Facts, newUid: () => string): Decision {
 }
 
 function requestsOf(decision: Combined): Requests | undefined {
-  const { infrastructure, updateMachines, destroyMachines, startOperations, removeOperations } = decision;
-  // The provisioner may give a machine its zone before the next one is stored. `oakum plan` places machines in the
-  // order of their names, so they must be created in that order to end up in the zones that it showed.
-  const createMachines = sortedByName(decision.createMachines);
+  const { infrastructure, createMachines, updateMachines, destroyMachines, startOperations, removeOperations } =
+    decision;
   const lists = { createMachines, updateMachines, destroyMachines, startOperations, removeOperations };
   const isEmpty = infrastructure === undefined && Object.values(lists).every((list) => list.length === 0);
   return isEmpty ? undefined : { infrastructure, ...lists };

@@ -1,5 +1,6 @@
 import type { MachineSet, MachineSpec, NodeVersions } from "../../../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../../../libs/api/kinds.js";
+import { compareText } from "../../../../../libs/base/order.js";
 import type { Facts, GroupFacts } from "../facts/facts.js";
 import { type Combined, combine, type Decision, NOTHING } from "../steps/decision.js";
 import { nodesToAdopt } from "./adoption.js";
@@ -53,5 +54,8 @@ export function createMachines(facts: Facts, group: GroupFacts, amount: number, 
 
   // The series moves on with each machine that the set has given up, so that no name comes back.
   const seed = `${set.metadata.name}/${set.status.retired}`;
-  return combine(chooseNames(facts, group, { seed, amount, isFree }).map((name) => createMachine(source, name)));
+  // The provisioner may give a machine its zone before the next one is stored. `oakum plan` places machines in the order
+  // of their names, so they must be created in that order to end up in the zones that it showed.
+  const names = chooseNames(facts, group, { seed, amount, isFree }).sort(compareText);
+  return combine(names.map((name) => createMachine(source, name)));
 }
