@@ -10,8 +10,8 @@ import { Blueprint } from "../../libs/model/cluster/blueprint.js";
 import { printSection } from "../../libs/model/manifest/print.js";
 import { formatProblem, InvalidManifestError } from "../../libs/model/manifest/source.js";
 import { yamlText } from "../../libs/model/manifest/yaml-text.js";
-import { sampleSize } from "../../test/support/basics.js";
 import { Dice } from "../../test/support/dice.js";
+import { sampleSize } from "../../test/support/sample-size.js";
 import { convert } from "./convert.js";
 
 const API = "cluster.x-k8s.io/v1beta1";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
-import { eventually } from "../../test/support/basics.js";
+import { eventually } from "../../test/support/eventually.js";
 import { startPostgres } from "../../test/support/postgres.js";
 import { kinds } from "../api/kinds.js";
 import { backoffMs, stopper, untilAborted } from "../base/waiting.js";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { freshKeyring as fresh } from "../../test/support/basics.js";
+import { freshKeyring as fresh } from "../../test/support/keyring.js";
 import { Keyring, keyIdOf } from "./keyring.js";
 
 test("a sealed value opens only whole, under its own name and key", () => {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually } from "../../test/support/basics.js";
+import { eventually } from "../../test/support/eventually.js";
 import { query, TcpPostgres } from "../../test/support/tcp-postgres.js";
 import { kinds } from "../api/kinds.js";
 import { hasHistory } from "./history.js";

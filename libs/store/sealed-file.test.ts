@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import { test } from "node:test";
-import { freshKeyring } from "../../test/support/basics.js";
+import { freshKeyring } from "../../test/support/keyring.js";
 import { checkSealedFile, seal, unseal } from "./sealed-file.js";
 
 const keyring = freshKeyring();

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
-import { eventually } from "../../test/support/basics.js";
+import { eventually } from "../../test/support/eventually.js";
 import { startPostgres } from "../../test/support/postgres.js";
 import { kinds, referenceTo } from "../api/kinds.js";
 import { parseSelector } from "../api/labels.js";

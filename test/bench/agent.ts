@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { getOne } from "../../cli/client/resources.js";
 import { isReady } from "../../libs/api/conditions.js";
 import { kinds } from "../../libs/api/kinds.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { hostScratch } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { Repository, Signer, serviceFiles } from "../support/repository.js";

@@ -6,8 +6,9 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { connect } from "node:http2";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
 import { condaTool } from "../support/tools.js";
 
 const THINGS = "/apis/example.com/v1/namespaces/default/things";

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { loadavg, networkInterfaces } from "node:os";
 import { KubernetesLab, NEWEST, plainCluster, withKubernetesLab } from "../kubernetes/lab.js";
 import { withoutMirrorLayer } from "../kubernetes/layer.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { documents } from "../support/manifests.js";
 import { median, result, secondsFor } from "./measures.js";
 

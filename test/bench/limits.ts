@@ -6,7 +6,6 @@ import { EnrolmentServiceService } from "../../libs/api/index.js";
 import { kinds, toResource } from "../../libs/api/kinds.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { scratch } from "../support/basics.js";
 import { CLI } from "../support/commands.js";
 import { profile } from "../support/manifests.js";
 import {
@@ -15,6 +14,7 @@ import {
   SENDABLE_OVERSIZED_MANIFESTS,
   unchecked,
 } from "../support/oversized-manifests.js";
+import { scratch } from "../support/scratch.js";
 import { ThreeServices } from "../support/three-services.js";
 import { result, secondsFor } from "./measures.js";
 

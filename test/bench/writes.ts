@@ -3,7 +3,7 @@ import { connect } from "node:http2";
 import { Outcome, SystemServiceService } from "../../libs/api/index.js";
 import { kinds, toResource } from "../../libs/api/kinds.js";
 import { sleep, stopper } from "../../libs/base/waiting.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { ThreeServices } from "../support/three-services.js";
 import { ApiServer } from "./api-server.js";
 import { median, percentile, result, runConcurrently } from "./measures.js";

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { run } from "../../libs/base/programs.js";
-import { unless } from "../support/basics.js";
+import { unless } from "../support/skip.js";
 import { findCompose } from "./compose-command.js";
 import { COMPOSE_FILE, HOSTS, mountsOf, readServices } from "./compose-file.js";
 

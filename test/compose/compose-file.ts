@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { parse } from "yaml";
 import { packageFile } from "../../libs/base/package-files.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 
 export const COMPOSE_FILE = packageFile("docker-compose.yml");
 export const SERVICES = ["topology", "provisioner", "node-agent"];

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { cpSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { packageFile } from "../../libs/base/package-files.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { realHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { documents, resource } from "../support/manifests.js";

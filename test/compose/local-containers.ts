@@ -5,8 +5,8 @@ import { mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { packageFile } from "../../libs/base/package-files.js";
 import { searchPath, tryRun } from "../../libs/base/programs.js";
-import { eventually } from "../support/basics.js";
 import { CLI } from "../support/commands.js";
+import { eventually } from "../support/eventually.js";
 import { mountsOf } from "./compose-file.js";
 
 const children = new Set();

@@ -1,8 +1,10 @@
 // The stack's tests with no engine, and those that only plain processes allow.
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { edited, example, unless } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { example } from "../support/example-manifest.js";
 import { pageOf, realHosts } from "../support/hosts.js";
+import { unless } from "../support/skip.js";
 import { ProcessStack } from "./process-stack.js";
 import { testStack } from "./suite.js";
 

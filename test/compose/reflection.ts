@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 
 import { tryRun } from "../../libs/base/programs.js";
-import { unless } from "../support/basics.js";
+import { unless } from "../support/skip.js";
 import { condaTool } from "../support/tools.js";
 import type { Stack } from "./stack.js";
 

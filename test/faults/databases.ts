@@ -2,7 +2,7 @@
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { sleep } from "../../libs/base/waiting.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { query, startFreezingProxy, startPgBouncer, TcpPostgres } from "../support/tcp-postgres.js";
 
 const childrenOf = (pid) => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g)?.map(Number) ?? [];

@@ -1,6 +1,6 @@
 // Helpers for tests that enrol, prompt or remove the agent of a real host.
 import assert from "node:assert/strict";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { localRuns } from "../support/host-units.js";
 import { forgetAgent } from "../support/lab.js";
 

@@ -1,7 +1,8 @@
 // The other files here run on Debian 13 only when OAKUM_DEBIAN_RELEASE is trixie. This file always does.
 import assert from "node:assert/strict";
 import { after, describe } from "node:test";
-import { edited, example } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { example } from "../support/example-manifest.js";
 import { pageOf, probe, realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile } from "../support/manifests.js";

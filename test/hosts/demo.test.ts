@@ -8,9 +8,10 @@ import { test } from "node:test";
 import { isRoot } from "../../libs/base/folders.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { eventually, scratch } from "../support/basics.js";
 import { CLI } from "../support/commands.js";
+import { eventually } from "../support/eventually.js";
 import { containerCount, footprint, hostScratch, withRealHosts } from "../support/hosts.js";
+import { scratch } from "../support/scratch.js";
 
 const needsRealHosts = await withRealHosts();
 const NOBODY = 65534;

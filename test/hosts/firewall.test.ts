@@ -1,7 +1,7 @@
 // The agent's firewall driver against the real nft and kernel.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";

@@ -5,10 +5,10 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { parse } from "yaml";
 import { run } from "../../libs/base/programs.js";
-import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("git over SSH", await withRealHosts(), () => {

@@ -1,7 +1,7 @@
 // A health check on two real hosts, under edits that fail.
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";

@@ -4,7 +4,7 @@ import { after, before, describe } from "node:test";
 import { BUSYBOX } from "../kubernetes/images.js";
 import { ClusterAccess, KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { budgetManifest, waitUntilSettled, why } from "../kubernetes/watching.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { probe } from "../support/hosts.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 

@@ -6,7 +6,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, beforeEach, describe, test } from "node:test";
 import { AGENT_PATHS } from "../../libs/agent-package/layout.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { localRuns } from "../support/host-units.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";

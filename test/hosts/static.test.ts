@@ -9,13 +9,15 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { Store } from "../../libs/store/store.js";
 import { StaticBackend } from "../../services/provisioner/providers/static/backend.js";
-import { edited, eventually, scratch } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
 import { pageOf, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 import { assertConforms, python, startPythonProvider } from "../support/providers.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { addressBeside, gatewayOf } from "./agent.js";
 

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { run } from "../../libs/base/programs.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { localRuns } from "../support/host-units.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";

@@ -12,12 +12,13 @@ import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { Connection } from "../../libs/rpc/client.js";
 import { openInstallation } from "../../libs/server/installation/installation.js";
 import { Store } from "../../libs/store/store.js";
-import { eventually, scratch } from "../support/basics.js";
 import { messageReader, outcomeOfCall } from "../support/calls.js";
 import { keyringOf } from "../support/data-folder.js";
+import { eventually } from "../support/eventually.js";
 import { documents, inProject, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { scratch } from "../support/scratch.js";
 
 const oakum = new Oakum();
 const messages = { ...api };

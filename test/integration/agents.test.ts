@@ -3,9 +3,10 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { profile } from "../support/manifests.js";
 import { Oakum, readyStateOf } from "../support/oakum.js";
+import { scratch } from "../support/scratch.js";
 import { startSimulatedAgent } from "../support/simulated-agent.js";
 
 const oakum = new Oakum();

@@ -20,12 +20,15 @@ import { update } from "../../libs/store/writes.js";
 import { enrol } from "../../services/node-agent/agent/link/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { joinTokenFor } from "../../services/provisioner/machines/join-tokens.js";
-import { edited, eventually, scratch, simulatedExample } from "../support/basics.js";
 import { outcomeOfCall } from "../support/calls.js";
 import { startCollector } from "../support/collector.js";
 import { keyringOf } from "../support/data-folder.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { scratch } from "../support/scratch.js";
 import { startSimulatedAgent } from "../support/simulated-agent.js";
 
 const oakum = new Oakum();

@@ -3,7 +3,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { complete } from "../../cli/commands/completion/candidates.js";
 import { program } from "../../cli/oakum.js";
-import { edited, eventually, simulatedExample } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 

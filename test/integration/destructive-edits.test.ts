@@ -2,7 +2,7 @@
 // test/interop/git-destructive-edits.test.ts has the edits that come from git.
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { documents, profile, resource, resourcesOf } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 

@@ -14,10 +14,12 @@ import { HostFacts, ProvisionerServiceService } from "../../libs/api/index.js";
 import { sha256 } from "../../libs/base/digest.js";
 import { enrol } from "../../services/node-agent/agent/link/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
-import { eventually, scratch, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum, readyStateOf } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const oakum = new Oakum();
 const cacheDir = scratch();

@@ -19,11 +19,13 @@ import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
 import { asSnapshot } from "../../services/node-agent/agent/kubernetes/backups/simulated.js";
 import { fetchSnapshot, sendSnapshot } from "../../services/node-agent/agent/kubernetes/backups/transfer.js";
-import { eventually, freshKeyring, scratch } from "../support/basics.js";
 import { keyringOf } from "../support/data-folder.js";
+import { eventually } from "../support/eventually.js";
+import { freshKeyring } from "../support/keyring.js";
 import { documents, inProject, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const test = sequentialTests();

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
-import { scratch } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
 
 /** Checks a tree of these files. Each has the one line that is given for it. */
 function checkImports(files) {

@@ -8,8 +8,9 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { readManifest } from "../../libs/model/admission/read-manifest.js";
 import { manifestSchema } from "../../libs/model/manifest/json-schema.js";
 import { printResource } from "../../libs/model/manifest/print.js";
-import { edited, example } from "../support/basics.js";
 import { runCli } from "../support/commands.js";
+import { edited } from "../support/edit-text.js";
+import { example } from "../support/example-manifest.js";
 import { resource } from "../support/manifests.js";
 
 const EDITORS_KEYWORDS = ["doNotSuggest", "enumDescriptions", "patternErrorMessage"];

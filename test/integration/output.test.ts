@@ -9,10 +9,12 @@ import fc from "fast-check";
 import { parse } from "yaml";
 import { tryRun } from "../../libs/base/programs.js";
 import { yamlText } from "../../libs/model/manifest/yaml-text.js";
-import { eventually, sampleSize, scratch } from "../support/basics.js";
 import { CLI } from "../support/commands.js";
+import { eventually } from "../support/eventually.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
+import { sampleSize } from "../support/sample-size.js";
+import { scratch } from "../support/scratch.js";
 
 const oakum = new Oakum();
 const folder = scratch();

@@ -4,7 +4,7 @@ import { after, before, test } from "node:test";
 import { ListRequest, ProvisionerServiceService, TopologyServiceService, WatchRequest } from "../../libs/api/index.js";
 import { kinds, publicKinds } from "../../libs/api/kinds.js";
 import { HIDDEN } from "../../libs/api/redaction/hide.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";

@@ -6,13 +6,14 @@ import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { createLogger } from "../../libs/telemetry/log.js";
 import { SimulatedDriver } from "../../services/provisioner/providers/simulated/simulated.js";
-import { edited, scratch } from "../support/basics.js";
 import { runInWorker } from "../support/commands.js";
 import { simulatedFilesOf } from "../support/data-folder.js";
+import { edited } from "../support/edit-text.js";
 import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { assertConforms } from "../support/providers.js";
+import { scratch } from "../support/scratch.js";
 
 const checkProvider = (address, ...more) => runInWorker(["provider", "check", address, "--plaintext", ...more]);
 

@@ -10,10 +10,11 @@ import { findEndpoint } from "../../libs/server/peers.js";
 import { announceReplica } from "../../libs/store/replicas.js";
 import { enrol } from "../../services/node-agent/agent/link/identity.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
-import { eventually, scratch } from "../support/basics.js";
 import { messageReader } from "../support/calls.js";
+import { eventually } from "../support/eventually.js";
 import { resource } from "../support/manifests.js";
 import { outcomeOf, startProvisionerApi } from "../support/provisioner-api.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const test = sequentialTests();

@@ -5,7 +5,7 @@ import { after, before } from "node:test";
 import { listAll } from "../../cli/client/resources.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { edited } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
 import { resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";

@@ -4,10 +4,11 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { readConfig } from "../../cli/sdk/config.js";
 import { connect, isReady, OakumError, parseManifest } from "../../cli/sdk/index.js";
-import { edited, scratch } from "../support/basics.js";
 import { messageReader } from "../support/calls.js";
+import { edited } from "../support/edit-text.js";
 import { Oakum } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
 
 const oakum = new Oakum();
 // One test restarts the server, which must then come back on the same address.

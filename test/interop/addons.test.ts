@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { NodeAction } from "../../libs/api/index.js";
-import { unless } from "../support/basics.js";
+import { unless } from "../support/skip.js";
 import { LoopbackControlPlane, obstacle } from "./loopback-control-plane.js";
 
 function job(name, hook) {

@@ -13,8 +13,9 @@ import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.j
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { draftAdoption } from "../../services/topology/nodes/draft-adoption.js";
 import { kubernetesPrograms } from "../kubernetes/binaries.js";
-import { scratch, unless } from "../support/basics.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 import { condaTool } from "../support/tools.js";
 import { LoopbackControlPlane, obstacle, VERSION } from "./loopback-control-plane.js";
 

@@ -4,8 +4,9 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { findProgram, tryRun } from "../../libs/base/programs.js";
-import { scratch, unless } from "../support/basics.js";
 import { CLI } from "../support/commands.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const missingProgram = ["bash", "script"].find((name) => !findProgram(name));
 

@@ -11,8 +11,10 @@ import { BOOT_UNIT } from "../../services/node-agent/agent/drivers/firewall/fire
 import { UNIT_FOLDER } from "../../services/node-agent/agent/drivers/host/boot-unit.js";
 import { KEEP_OFF } from "../../services/node-agent/agent/drivers/kernel/swap.js";
 import { BOOT_FILES } from "../../services/node-agent/agent/drivers/pod-network/configs.js";
-import { edited, scratch, unless } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
 import { DEBIAN_NFTABLES_UNIT, RED_HAT_NFTABLES_UNIT } from "../support/nftables-units.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 import { installProgram } from "../support/tools.js";
 
 const OWN_FILES = {

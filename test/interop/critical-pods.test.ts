@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
 import { NodeAction } from "../../libs/api/index.js";
-import { eventually, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
+import { unless } from "../support/skip.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS, watchPolling } from "./loopback-control-plane.js";
 
 const PODS = "/api/v1/namespaces/kube-system/pods";

@@ -6,12 +6,13 @@ import { request } from "node:http";
 import { after, before, describe } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
 import { Store } from "../../libs/store/store.js";
-import { eventually, unless } from "../support/basics.js";
 import { openDashboard } from "../support/dashboard.js";
+import { eventually } from "../support/eventually.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { installProgram } from "../support/tools.js";
 
 /** Text that would change the page if it were taken for HTML. */

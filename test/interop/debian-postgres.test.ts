@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { unpackDebianPostgres } from "../../cli/server/postgres/programs.js";
 import { findProgram, run } from "../../libs/base/programs.js";
-import { scratch, unless } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 test(
   "Debian's Postgres can be unpacked without installing it",

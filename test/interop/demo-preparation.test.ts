@@ -9,7 +9,7 @@ import { ARCHITECTURE, ensureCloudImage } from "../../cli/commands/demo/cloud-im
 import { DemoInstallation } from "../../cli/commands/demo/installation.js";
 import { prepareLibvirt } from "../../cli/commands/demo/libvirt.js";
 import { Cleanup } from "../../cli/server/cleanup.js";
-import { scratch } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
 
 const NETWORK = `<network><ip address="192.168.122.1" netmask="255.255.255.0"><dhcp>
   <range start="192.168.122.2" end="192.168.122.254"/><host mac="52:54:00:00:00:01" ip="192.168.122.254"/>

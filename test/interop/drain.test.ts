@@ -4,7 +4,8 @@ import { after, before, describe, test } from "node:test";
 import { DrainBehavior, NodeAction } from "../../libs/api/index.js";
 import { toDuration } from "../../libs/api/units.js";
 import { UNFINISHED } from "../../libs/model/kubernetes/unfinished.js";
-import { eventually, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
+import { unless } from "../support/skip.js";
 import { LoopbackControlPlane, obstacle, watchPolling } from "./loopback-control-plane.js";
 
 const plane = new LoopbackControlPlane();

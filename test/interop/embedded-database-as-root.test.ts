@@ -5,10 +5,10 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { isRoot } from "../../libs/base/folders.js";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { unless } from "../support/basics.js";
 import { postgresPidOf } from "../support/data-folder.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
+import { unless } from "../support/skip.js";
 
 const NOBODY = "65534";
 const SOCKET = ".s.PGSQL.5432";

@@ -4,8 +4,9 @@ import { existsSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { resetEmptyEtcd } from "../../services/node-agent/agent/kubernetes/kubeadm/empty-etcd.js";
-import { eventually, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 
 const LOG_HEADER_BYTES = 80;

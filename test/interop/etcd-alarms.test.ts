@@ -11,8 +11,9 @@ import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.j
 import { readEtcdReport } from "../../services/node-agent/agent/kubernetes/status/etcd-report.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
-import { eventually, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 
 const QUOTA_BYTES = 8 * 1024 ** 2;

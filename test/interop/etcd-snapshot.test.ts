@@ -14,8 +14,10 @@ import { readSnapshot } from "../../services/node-agent/agent/kubernetes/backups
 import { MemberData } from "../../services/node-agent/agent/kubernetes/backups/member-data.js";
 import { restoreWith } from "../../services/node-agent/agent/kubernetes/backups/restore-tool.js";
 import { callJson } from "../../services/node-agent/agent/kubernetes/clients/json-client.js";
-import { eventually, scratch, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 import { condaTool } from "../support/tools.js";
 
 const etcd = await condaTool("etcd", "etcd=3.4.16");

@@ -16,12 +16,16 @@ import { HookResponse, LifecycleHookServiceService, TopologyServiceService } fro
 import { packageFile } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { Authority } from "../../libs/pki/authority.js";
-import { edited, eventually, scratch, simulatedExample, unless } from "../support/basics.js";
 import { runCli } from "../support/commands.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
 import { newRepository } from "../support/git.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { debianTool } from "../support/tools.js";
 
 const age = await debianTool("age", "age");

@@ -5,8 +5,8 @@ import { dirname } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { searchPath, tryRun } from "../../libs/base/programs.js";
-import { unless } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
+import { unless } from "../support/skip.js";
 import { condaTool } from "../support/tools.js";
 
 const grpcurl = await condaTool("grpcurl");

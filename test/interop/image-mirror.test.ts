@@ -12,7 +12,8 @@ import { findProgram } from "../../libs/base/programs.js";
 import { KubernetesMirror } from "../../services/node-agent/hub/mirror/kubernetes.js";
 import { basicLogin } from "../../services/node-agent/hub/mirror/upstream.js";
 import { pushImage, selfSigned, startRegistry } from "../kubernetes/registry.js";
-import { scratch, unless } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const LAYER = Buffer.from("a layer ".repeat(100_000));
 const LAYER_DIGEST = `sha256:${createHash("sha256").update(LAYER).digest("hex")}`;

@@ -19,8 +19,10 @@ import {
 import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { etcdPrograms, kubernetesPrograms } from "../kubernetes/binaries.js";
-import { eventually, scratch, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 import { condaTool } from "../support/tools.js";
 
 const NODE = "node-1";

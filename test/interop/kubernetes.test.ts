@@ -13,9 +13,11 @@ import { asFile, KubeadmConfig } from "../../services/node-agent/agent/kubernete
 import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
-import { eventually, scratch, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { condaTool } from "../support/tools.js";
 
 const tools = {

@@ -5,7 +5,8 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run, searchPath, tryRun } from "../../libs/base/programs.js";
-import { edited, scratch } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { scratch } from "../support/scratch.js";
 
 function assertLinksLeadSomewhere(folder) {
   const pages = new Map(readdirSync(folder).map((name) => [name, readFileSync(join(folder, name), "utf8")]));

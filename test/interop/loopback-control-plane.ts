@@ -16,8 +16,9 @@ import { realNode } from "../../services/node-agent/agent/kubernetes/real-node.j
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
 import { etcdPrograms, kubernetesPrograms } from "../kubernetes/binaries.js";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
 
 export const VERSION = "1.34.3";
 export const PATIENCE_MS = 180_000;

@@ -10,8 +10,8 @@ import { InstanceSpec, LxdSettings, NetworkInterface, ProviderResource } from ".
 import { LxdBackend } from "../../libs/backends/lxd/lxd.js";
 import { run } from "../../libs/base/programs.js";
 import { Authority } from "../../libs/pki/authority.js";
-import { scratch } from "../support/basics.js";
 import { assertConforms } from "../support/providers.js";
+import { scratch } from "../support/scratch.js";
 
 /** All that the stand-in stores, by its path in the API. */
 const objects = new Map([["/storage-pools/default", { name: "default" }]]);

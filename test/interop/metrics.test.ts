@@ -6,11 +6,14 @@ import { test } from "node:test";
 import { parse } from "yaml";
 import { packageFile } from "../../libs/base/package-files.js";
 import { tryRun } from "../../libs/base/programs.js";
-import { eventually, scratch, simulatedExample, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
 import { startSimulatedAgent } from "../support/simulated-agent.js";
+import { unless } from "../support/skip.js";
 import { debianTool } from "../support/tools.js";
 
 const promtool = await debianTool("promtool", "prometheus");

@@ -7,8 +7,8 @@ import { kinds } from "../../libs/api/kinds.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { renderRuleset } from "../../services/node-agent/agent/drivers/firewall/ruleset.js";
 import { networkProfile } from "../../services/node-agent/hub/assignment/node-network-profile.js";
-import { unless } from "../support/basics.js";
 import { nftTool } from "../support/nft.js";
+import { unless } from "../support/skip.js";
 
 const NODE = "192.0.2.1";
 const MEMBER = "192.0.2.2";

@@ -13,7 +13,8 @@ import {
 } from "../../services/node-agent/agent/kubernetes/kubeadm/upgrade-copies.js";
 import { reset } from "../../services/node-agent/agent/kubernetes/steps/leave.js";
 import { kubernetesPrograms } from "../kubernetes/binaries.js";
-import { scratch, unless } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const SECRET = "the password of the database";
 const DAY_MS = 86_400_000;

@@ -5,8 +5,8 @@ import fc from "fast-check";
 import { findProgram, tryRun } from "../../libs/base/programs.js";
 import { compareVersions } from "../../services/node-agent/agent/drivers/host/package-versions.js";
 import { readSigningKeys } from "../../services/node-agent/agent/drivers/packages/signing-keys.js";
-import { unless } from "../support/basics.js";
 import { Signer } from "../support/repository.js";
+import { unless } from "../support/skip.js";
 import { installProgram } from "../support/tools.js";
 
 test(

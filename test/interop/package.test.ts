@@ -7,9 +7,10 @@ import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { scratch, unless } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
 import { python } from "../support/providers.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const interpreter = await python();
 const oakum = new Oakum();

@@ -10,7 +10,8 @@ import { kubeadmPauseTag, withSandboxImage } from "../../services/node-agent/age
 import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
 import { containerdConfig } from "../../services/node-agent/hub/assignment/containerd-config.js";
 import { kubernetesPrograms } from "../kubernetes/binaries.js";
-import { scratch, unless } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const CONFIG = "/etc/containerd/config.toml";
 const needsKubeadm = unless(findProgram("micromamba") ? undefined : "kubeadm is fetched with micromamba");

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { readElf } from "../../libs/agent-package/elf.js";
 import { inspectNode } from "../../libs/agent-package/portable-node.js";
 import { run } from "../../libs/base/programs.js";
-import { scratch } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
 
 /** A copy of a small, real program, with one string changed. */
 function programWith(from, to) {

@@ -7,8 +7,11 @@ import { sleep } from "../../libs/base/waiting.js";
 import { writeBackup } from "../../libs/store/backup.js";
 import { Store } from "../../libs/store/store.js";
 import { create } from "../../libs/store/writes.js";
-import { eventually, freshKeyring, scratch, simulatedExample } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
+import { freshKeyring } from "../support/keyring.js";
 import { Oakum } from "../support/oakum.js";
+import { scratch } from "../support/scratch.js";
 import { query, startPgBouncer, TcpPostgres } from "../support/tcp-postgres.js";
 
 let server;

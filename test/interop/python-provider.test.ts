@@ -3,9 +3,10 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { scratch, unless } from "../support/basics.js";
 import { runCli } from "../support/commands.js";
 import { python, startPythonProvider } from "../support/providers.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const interpreter = await python();
 

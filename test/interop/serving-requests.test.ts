@@ -11,7 +11,8 @@ import { readView } from "../../services/node-agent/agent/kubernetes/status/clus
 import { NodeWatch } from "../../services/node-agent/agent/kubernetes/status/node-watch.js";
 import { parseCertificateRequest } from "../../services/node-agent/agent/kubernetes/steps/certificate-request.js";
 import { signUserCertificate } from "../../services/node-agent/agent/kubernetes/steps/user-certificate.js";
-import { eventually, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
+import { unless } from "../support/skip.js";
 import { LoopbackControlPlane, obstacle, PATIENCE_MS } from "./loopback-control-plane.js";
 
 const REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests";

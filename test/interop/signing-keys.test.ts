@@ -19,8 +19,9 @@ import { repositoriesDriver } from "../../services/node-agent/agent/drivers/pack
 import { keyPathOf } from "../../services/node-agent/agent/drivers/packages/repository-keys.js";
 import { readSigningKeys } from "../../services/node-agent/agent/drivers/packages/signing-keys.js";
 import { checkPackages } from "../../services/node-agent/agent/kubernetes/steps/check-packages.js";
-import { scratch, unless } from "../support/basics.js";
 import { Signer } from "../support/repository.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 import { condaTool, installProgram } from "../support/tools.js";
 
 const rpm = await condaTool("rpm", "rpm-tools=4.20.1");

@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { run } from "../../libs/base/programs.js";
 import { generateKey, publicKeyOf } from "../../libs/pki/keys.js";
 import { signUserCertificate } from "../../services/node-agent/agent/kubernetes/steps/user-certificate.js";
-import { scratch } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
 
 for (const algorithm of [["rsa:2048"], ["ec", "-pkeyopt", "ec_paramgen_curve:P-256"]]) {
   test(`openssl accepts a user's certificate from a CA with ${algorithm[0]}`, async () => {

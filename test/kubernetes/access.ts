@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { tryRun } from "../../libs/base/programs.js";
-import { scratch } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
 import { kubernetesPrograms } from "./binaries.js";
 import { WEB_SERVICE_ADDRESS } from "./manifests.js";
 import { OLDER } from "./upstreams.js";

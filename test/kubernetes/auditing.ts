@@ -1,6 +1,6 @@
 // Settings of the API server whose effect a test can see: an audit log, with its policy in a Secret.
 import assert from "node:assert/strict";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { resource } from "../support/manifests.js";
 import { LONG_MS } from "./watching.js";
 

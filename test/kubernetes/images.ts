@@ -3,7 +3,7 @@ import { cpSync, mkdirSync, symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
 import { PAGE_IMAGE } from "../../cli/commands/demo/kubernetes-manifest.js";
 import { run } from "../../libs/base/programs.js";
-import { scratch } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
 import { cached } from "../support/tool-cache.js";
 import { coreDnsProgram, etcdPrograms, fromDebian, kubernetesPrograms } from "./binaries.js";
 import { writeTree } from "./packages.js";

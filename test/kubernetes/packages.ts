@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { run } from "../../libs/base/programs.js";
-import { scratch } from "../support/basics.js";
+import { scratch } from "../support/scratch.js";
 import { cniPlugins, kubernetesPrograms } from "./binaries.js";
 import { ARCHITECTURE } from "./registry.js";
 

@@ -7,8 +7,9 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { request } from "undici";
 import { run } from "../../libs/base/programs.js";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
 import { registryProgram } from "./binaries.js";
 
 const MEDIA = "application/vnd.oci.image";

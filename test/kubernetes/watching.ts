@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { get } from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 
 /** The timeout for anything that may need a run of kubeadm, or several. */
 export const LONG_MS = 900_000;

@@ -9,13 +9,16 @@ import { gunzipSync, gzipSync } from "node:zlib";
 import { packageFile } from "../../libs/base/package-files.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { checkSealedFile } from "../../libs/store/sealed-file.js";
-import { edited, eventually, scratch, simulatedExample } from "../support/basics.js";
 import { readFirstMessage } from "../support/calls.js";
 import { runCli } from "../support/commands.js";
 import { simulatedInstancesOf } from "../support/data-folder.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { query } from "../support/tcp-postgres.js";
 

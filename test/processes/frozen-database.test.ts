@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { after, before } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { resource, resourcesOf } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";

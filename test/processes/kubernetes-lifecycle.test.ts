@@ -7,9 +7,11 @@ import { join } from "node:path";
 import { after, before } from "node:test";
 import { groupBy } from "../../libs/base/order.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { edited, eventually, scratch } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const test = sequentialTests();

@@ -4,7 +4,7 @@ import { after, before } from "node:test";
 import { listAll } from "../../cli/client/resources.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { progressOf } from "../../libs/model/rollout/phases.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { documents, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";

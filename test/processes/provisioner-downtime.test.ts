@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
 import { Store } from "../../libs/store/store.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { fakeCloud } from "../support/fake-cloud.js";
 import { documents, resource } from "../support/manifests.js";
 import { ThreeServices } from "../support/three-services.js";

@@ -4,12 +4,13 @@ import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
-import { eventually, scratch } from "../support/basics.js";
 import { startServer } from "../support/commands.js";
+import { eventually } from "../support/eventually.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 import { freePort } from "../support/ports.js";
 import { startPostgres } from "../support/postgres.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { startSimulatedAgent } from "../support/simulated-agent.js";
 

@@ -4,9 +4,12 @@ import { existsSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Keyring } from "../../libs/secrets/keyring.js";
-import { edited, eventually, scratch, simulatedExample } from "../support/basics.js";
 import { postgresPidOf, simulatedInstancesOf } from "../support/data-folder.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
 import { Oakum } from "../support/oakum.js";
+import { scratch } from "../support/scratch.js";
 
 async function startOakum(t) {
   const oakum = await new Oakum().up();

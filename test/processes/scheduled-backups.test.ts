@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } f
 import { join } from "node:path";
 import { after, describe, test } from "node:test";
 import { backupScheduleFrom } from "../../libs/server/installation/scheduled-backups.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { profile } from "../support/manifests.js";
 import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";

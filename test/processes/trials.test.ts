@@ -1,7 +1,7 @@
 // Trials and waves through the whole system, on simulated hosts. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { after, before } from "node:test";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { Oakum, readyOf } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";

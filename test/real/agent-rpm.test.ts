@@ -9,9 +9,9 @@ import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { release } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
 import { enrolmentCommand } from "../hosts/agent.js";
-import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 import { debianTool } from "../support/tools.js";
 

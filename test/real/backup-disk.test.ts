@@ -4,8 +4,10 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { run } from "../../libs/base/programs.js";
-import { eventually, scratch, unless } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { Oakum } from "../support/oakum.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const obstacle = process.getuid() === 0 ? undefined : "only root can mount the small disk that is filled";
 

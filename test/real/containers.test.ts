@@ -12,7 +12,7 @@ import { ensureBaseImage } from "../../services/provisioner/providers/local/base
 import { Lab as LocalLab } from "../../services/provisioner/providers/local/lab.js";
 import { LocalDriver } from "../../services/provisioner/providers/local/local.js";
 import { addressBeside } from "../hosts/agent.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { hostScratch, probe, realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";

@@ -1,7 +1,7 @@
 // The dashboard in Chromium, with a real host, and with a server and a database that hang.
 import { after, before, describe } from "node:test";
-import { eventually } from "../support/basics.js";
 import { BROWSER_TIMEOUT_MS, openDashboard } from "../support/dashboard.js";
+import { eventually } from "../support/eventually.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { startPostgres } from "../support/postgres.js";

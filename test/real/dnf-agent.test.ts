@@ -6,11 +6,12 @@ import { dirname, join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { AGENT_PATHS, AGENT_UNIT } from "../../libs/agent-package/layout.js";
 import { gatewayOf, startHostWithoutAgent } from "../hosts/agent.js";
-import { eventually, scratch } from "../support/basics.js";
 import { AS_ROCKY } from "../support/dnf-hosts.js";
+import { eventually } from "../support/eventually.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { buildRpmRepository, RPM_KEY } from "../support/rpm-repository.js";
+import { scratch } from "../support/scratch.js";
 
 describe("an enrolled host with dnf", await withRealHosts("rpmbuild", "rpm"), () => {
   const lab = new Lab();

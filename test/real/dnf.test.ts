@@ -1,8 +1,8 @@
 // Packages on real dnf 4 and dnf 5, with real signed rpms.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually } from "../support/basics.js";
 import { describeOnDnf } from "../support/dnf-cases.js";
+import { eventually } from "../support/eventually.js";
 import { profile } from "../support/manifests.js";
 
 const ABSENT = { state: "absent" };

@@ -10,11 +10,13 @@ import { Clients } from "../faults/clients.js";
 import { DATABASES } from "../faults/databases.js";
 import { FAULTS } from "../faults/faults.js";
 import { brokenPromises } from "../faults/history.js";
-import { eventually, scratch, unless } from "../support/basics.js";
 import { Cloud, clusterOf } from "../support/cloud.js";
 import { Dice } from "../support/dice.js";
+import { eventually } from "../support/eventually.js";
 import { documents } from "../support/manifests.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { SERVICES, ThreeServices } from "../support/three-services.js";
 
 const FAULT_COUNT = Number(process.env.OAKUM_TEST_FAULTS ?? 60);

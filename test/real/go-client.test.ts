@@ -6,8 +6,9 @@ import { test } from "node:test";
 import { isRoot } from "../../libs/base/folders.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { findProgram, run, tryRun } from "../../libs/base/programs.js";
-import { scratch, unless } from "../support/basics.js";
 import { Oakum } from "../support/oakum.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 import { installPackages } from "../support/tools.js";
 
 const PACKAGES = [

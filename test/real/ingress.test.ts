@@ -5,7 +5,7 @@ import { get } from "node:http";
 import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { addressBeside } from "../hosts/agent.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { probe, realHosts, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";

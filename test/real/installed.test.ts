@@ -5,8 +5,9 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { packageFile } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
-import { scratch, unless } from "../support/basics.js";
 import { hostScratch, withRealHosts } from "../support/hosts.js";
+import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 const needsRealHosts = await withRealHosts();
 const needsGitCheckout = unless(existsSync(packageFile(".git")) ? undefined : "the sources are not in a git checkout");

@@ -15,7 +15,9 @@ import {
   withKubernetesLab,
 } from "../kubernetes/lab.js";
 import { kubeadmRuns, podProcesses } from "../kubernetes/watching.js";
-import { edited, eventually, scratch } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("adopting and releasing", await withKubernetesLab(), () => {

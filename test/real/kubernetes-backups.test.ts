@@ -8,7 +8,8 @@ import { TopologyServiceService } from "../../libs/api/index.js";
 import { run } from "../../libs/base/programs.js";
 import { etcdPrograms } from "../kubernetes/binaries.js";
 import { KubernetesLab, NEWEST, OLDER, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const IN_PLACE = { strategy: { type: "InPlace" } };

@@ -21,7 +21,7 @@ import {
   waitUntilSettled,
   why,
 } from "../kubernetes/watching.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { probe } from "../support/hosts.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 

@@ -14,7 +14,7 @@ import {
   waitUntilSettled,
   why,
 } from "../kubernetes/watching.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { documents, resource } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 

@@ -16,7 +16,7 @@ import {
   webManifest,
   withKubernetesLab,
 } from "../kubernetes/lab.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { footprint, hostScratch } from "../support/hosts.js";
 import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";

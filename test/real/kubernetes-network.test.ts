@@ -5,7 +5,7 @@ import { after, before, describe } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { run } from "../../libs/base/programs.js";
 import { KubernetesLab, POD_NETWORK, SECOND_NETWORK, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { probe } from "../support/hosts.js";
 import { profile } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";

@@ -4,7 +4,7 @@ import { after, before, describe } from "node:test";
 import { AUDITED, auditPolicy, auditsAt } from "../kubernetes/auditing.js";
 import { KubernetesLab, NEWEST, OLDER, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { apiCertificate, budgetManifest, servesPage, startClient } from "../kubernetes/watching.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { documents } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 

@@ -11,7 +11,7 @@ import {
   waitUntilSettled,
   why,
 } from "../kubernetes/watching.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { profile } from "../support/manifests.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 

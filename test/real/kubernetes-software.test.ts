@@ -6,10 +6,12 @@ import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { parse } from "yaml";
 import { ClusterAccess, KubernetesLab, NEWEST, OLDER, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { edited, eventually, scratch } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
 import { documents, resource } from "../support/manifests.js";
 import { readyOf } from "../support/oakum.js";
 import { startPostgres } from "../support/postgres.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const PASSWORD = "registry-s3cret";

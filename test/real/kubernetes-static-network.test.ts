@@ -5,9 +5,10 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
 import { KubernetesLab, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { probe } from "../support/hosts.js";
 import { documents, resource } from "../support/manifests.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 describe("a cluster's network on static hosts", await withKubernetesLab(), () => {

@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import { after, before, describe } from "node:test";
 import { KubernetesLab, NEWEST, webManifest, withKubernetesLab } from "../kubernetes/lab.js";
 import { LONG_MS, waitUntilSettled, why } from "../kubernetes/watching.js";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const MIB = 1024 * 1024;

@@ -6,11 +6,12 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { LibvirtBackend } from "../../libs/backends/libvirt/libvirt.js";
 import { findProgram, run } from "../../libs/base/programs.js";
-import { eventually, scratch } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, resource } from "../support/manifests.js";
 import { assertConforms } from "../support/providers.js";
+import { scratch } from "../support/scratch.js";
 import { installPackages } from "../support/tools.js";
 
 /** Returns a `virsh` that sends each command to its driver. It drops q35 and NVRAM, which the test driver lacks. */

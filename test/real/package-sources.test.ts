@@ -9,11 +9,11 @@ import { packageFile } from "../../libs/base/package-files.js";
 import { kubernetesRepository } from "../../libs/model/kubernetes/package-sources.js";
 import { startHostWithoutAgent } from "../hosts/agent.js";
 import { buildRepository } from "../kubernetes/packages.js";
-import { scratch } from "../support/basics.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";
 import { Signer } from "../support/repository.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
 
 const NAMES = ["kubeadm", "kubectl", "kubelet"];

@@ -8,10 +8,12 @@ import { join } from "node:path";
 import { after, describe } from "node:test";
 import { findInstalledPostgres, majorOf } from "../../cli/server/postgres/programs.js";
 import { findProgram, run } from "../../libs/base/programs.js";
-import { eventually, simulatedExample, unless } from "../support/basics.js";
 import { CLI } from "../support/commands.js";
+import { eventually } from "../support/eventually.js";
+import { simulatedExample } from "../support/example-manifest.js";
 import { Oakum } from "../support/oakum.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { condaEnvironment } from "../support/tool-cache.js";
 
 const installed = await findInstalledPostgres(undefined);

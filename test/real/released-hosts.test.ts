@@ -10,12 +10,16 @@ import { OWN_ARCHITECTURE } from "../../libs/agent-package/portable-node.js";
 import { packageFile, release } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { enrolmentCommand } from "../hosts/agent.js";
-import { edited, eventually, example, scratch, unless } from "../support/basics.js";
+import { edited } from "../support/edit-text.js";
+import { eventually } from "../support/eventually.js";
+import { example } from "../support/example-manifest.js";
 import { hostScratch, probe, realHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, profile, resource } from "../support/manifests.js";
 import { freePort } from "../support/ports.js";
+import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
+import { unless } from "../support/skip.js";
 import { cached, condaEnvironment } from "../support/tool-cache.js";
 import { installForRealHosts } from "../support/tools.js";
 

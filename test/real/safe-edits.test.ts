@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { probe, withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { profile } from "../support/manifests.js";

@@ -1,7 +1,7 @@
 // A running agent through the outage of a declared source. It waits for the agent's own retry.
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
-import { eventually } from "../support/basics.js";
+import { eventually } from "../support/eventually.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { Repository, Signer } from "../support/repository.js";

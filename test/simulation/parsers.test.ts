@@ -17,7 +17,7 @@ import { parseInstalled } from "../../services/node-agent/agent/drivers/packages
 import { readSigningKeys } from "../../services/node-agent/agent/drivers/packages/signing-keys.js";
 import { parseUnits } from "../../services/node-agent/agent/drivers/services/systemctl-show.js";
 import { causeIn } from "../../services/node-agent/agent/kubernetes/kubeadm/kubeadm.js";
-import { sampleSize } from "../support/basics.js";
+import { sampleSize } from "../support/sample-size.js";
 
 const RUNS = { seed: 7, numRuns: sampleSize(500) };
 const PIECES = [..."0019.-+:,=!/~[]% \t\n|amsdBi", "", "", "00", "9".repeat(17), "e9", "٣", "\0", "__proto__"];

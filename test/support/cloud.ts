@@ -7,8 +7,8 @@ import { stopper } from "../../libs/base/waiting.js";
 import { runAgent } from "../../services/node-agent/agent/agent.js";
 import { StateFolder } from "../../services/node-agent/agent/state-folder.js";
 import { simulatedSystem } from "../../services/node-agent/agent/system/simulated-system.js";
-import { scratch } from "./basics.js";
 import { documents, profile, resource } from "./manifests.js";
+import { scratch } from "./scratch.js";
 
 /** A plain cluster of the class that `Cloud.manifest` declares. */
 export const clusterOf = (name, replicas) =>

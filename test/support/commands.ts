@@ -4,7 +4,7 @@ import { fork, spawn } from "node:child_process";
 import { once } from "node:events";
 import { packageFile } from "../../libs/base/package-files.js";
 import { searchPath, tryRun } from "../../libs/base/programs.js";
-import { eventually } from "./basics.js";
+import { eventually } from "./eventually.js";
 
 export const CLI = packageFile("dist/cli/main.js");
 

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { chromium } from "playwright-core";
 import { findProgram } from "../../libs/base/programs.js";
-import { eventually } from "./basics.js";
 import { CLI } from "./commands.js";
+import { eventually } from "./eventually.js";
 
 export const BROWSER_TIMEOUT_MS = 90_000;
 const OFFLINE_FLAGS = [

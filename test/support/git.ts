@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { run } from "../../libs/base/programs.js";
-import { scratch } from "./basics.js";
+import { scratch } from "./scratch.js";
 
 const MAX_PUSH_ATTEMPTS = 6;
 const GIT_ENVIRONMENT = {

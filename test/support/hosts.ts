@@ -5,7 +5,9 @@ import { connect } from "node:net";
 import { isRoot } from "../../libs/base/folders.js";
 import { run, tryRun } from "../../libs/base/programs.js";
 import { findHostInit } from "../../services/provisioner/providers/local/enter.js";
-import { belongsToAnotherTest, eventually, scratch, unless } from "./basics.js";
+import { eventually } from "./eventually.js";
+import { belongsToAnotherTest, scratch } from "./scratch.js";
+import { unless } from "./skip.js";
 import { installForRealHosts, installProgram } from "./tools.js";
 
 const BOOT_TIMEOUT_MS = 120_000;

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { eventually, example } from "./basics.js";
+import { eventually } from "./eventually.js";
+import { example } from "./example-manifest.js";
 import { hostScratch, realHosts } from "./hosts.js";
 import { documents, profile } from "./manifests.js";
 import { Oakum, readyStateOf } from "./oakum.js";

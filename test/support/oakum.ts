@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { readConfig } from "../../cli/sdk/config.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { eventually, scratch } from "./basics.js";
 import { runCli, runInWorker, startServer } from "./commands.js";
+import { eventually } from "./eventually.js";
 import { seedDataFolder } from "./postgres-template.js";
+import { scratch } from "./scratch.js";
 
 /** These start a database or a server, or hand their standard streams to another program. */
 const COMMANDS_THAT_NEED_A_PROCESS = ["up", "serve", "init", "restore", "demo", "dashboard", "local"];

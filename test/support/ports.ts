@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
-import { eventually } from "./basics.js";
+import { eventually } from "./eventually.js";
 
 /** Outgoing connections use higher ports than these, so none can take a port while its service is down. */
 const FIRST_PORT = 10_000;

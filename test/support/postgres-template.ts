@@ -6,7 +6,7 @@ import { startDataFolderServer } from "../../cli/server/postgres/data-folder-ser
 import { findPostgres } from "../../cli/server/postgres/programs.js";
 import { digestOf } from "../../libs/base/digest.js";
 import { packageFile } from "../../libs/base/package-files.js";
-import { scratch } from "./basics.js";
+import { scratch } from "./scratch.js";
 import { cached } from "./tool-cache.js";
 
 let template;

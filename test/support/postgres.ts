@@ -4,8 +4,8 @@ import { join } from "node:path";
 import postgres from "postgres";
 import { startEmbeddedPostgres } from "../../cli/server/postgres/server.js";
 import { run } from "../../libs/base/programs.js";
-import { scratch } from "./basics.js";
 import { seedPostgresFolder } from "./postgres-template.js";
+import { scratch } from "./scratch.js";
 
 /** Passes connections from a loopback port to a Unix socket, because the embedded Postgres has no TCP port. */
 async function startTcpProxy(socketPath) {

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { InstanceSpec } from "../../libs/api/index.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { checkConformance } from "../../services/provisioner/providers/conformance.js";
-import { scratch } from "./basics.js";
+import { scratch } from "./scratch.js";
 import { condaTool } from "./tools.js";
 
 /** Runs the conformance suite on a provider, and expects it to make `checkCount` checks and to pass them all. */

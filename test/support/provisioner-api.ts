@@ -16,9 +16,10 @@ import { create } from "../../libs/store/writes.js";
 import { createLogger } from "../../libs/telemetry/log.js";
 import { nodeAgentService } from "../../services/node-agent/service.js";
 import { provisionerService } from "../../services/provisioner/service.js";
-import { freshKeyring, scratch } from "./basics.js";
+import { freshKeyring } from "./keyring.js";
 import { documents, resourcesOf } from "./manifests.js";
 import { startPostgres } from "./postgres.js";
+import { scratch } from "./scratch.js";
 
 /** Returns `ok` for an item of a batch that succeeded, and otherwise its code and reason. */
 export const outcomeOf = ({ error }) =>

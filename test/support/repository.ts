@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { run } from "../../libs/base/programs.js";
-import { scratch } from "./basics.js";
+import { scratch } from "./scratch.js";
 
 const DAY_S = 86_400;
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { runSimulatedAgent } from "../../services/node-agent/agent/simulated.js";
-import { eventually, scratch } from "./basics.js";
+import { eventually } from "./eventually.js";
+import { scratch } from "./scratch.js";
 
 /** Reads the hub's two addresses from the shell command that `oakum token create` prints. */
 function hubAddressesOf({ command }) {

@@ -7,8 +7,9 @@ import { join } from "node:path";
 import postgres from "postgres";
 import { findPostgres } from "../../cli/server/postgres/programs.js";
 import { run, searchPath } from "../../libs/base/programs.js";
-import { eventually, scratch } from "./basics.js";
+import { eventually } from "./eventually.js";
 import { freePort } from "./ports.js";
+import { scratch } from "./scratch.js";
 import { unpackPackages } from "./tools.js";
 
 const NOBODY = 65_534;

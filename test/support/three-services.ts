@@ -6,12 +6,12 @@ import { readConfig } from "../../cli/sdk/config.js";
 import { startEmbeddedPostgres } from "../../cli/server/postgres/server.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { Connection } from "../../libs/rpc/client.js";
-import { scratch } from "./basics.js";
 import { startServer } from "./commands.js";
 import { resourcesOf } from "./manifests.js";
 import { Oakum } from "./oakum.js";
 import { freePort } from "./ports.js";
 import { seedPostgresFolder } from "./postgres-template.js";
+import { scratch } from "./scratch.js";
 
 export const SERVICES = ["topology", "provisioner", "node-agent"];
 

@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { prepareForRealHosts } from "../../cli/commands/demo/system-packages.js";
 import { findProgram, run, tryRun } from "../../libs/base/programs.js";
-import { scratch } from "./basics.js";
+import { scratch } from "./scratch.js";
 import { cached, condaEnvironment, withToolLock } from "./tool-cache.js";
 
 /**

@@ -4,9 +4,10 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { searchPath, tryRun } from "../../libs/base/programs.js";
-import { eventually, scratch } from "./basics.js";
 import { CLI } from "./commands.js";
+import { eventually } from "./eventually.js";
 import { codeBlocksOf, pagesIn, readPage } from "./manual.js";
+import { scratch } from "./scratch.js";
 import { matchOutput, withActualValues } from "./shown-output.js";
 
 /** The first `apply` on real hosts may have to build their root file system. */

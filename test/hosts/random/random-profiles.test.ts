@@ -4,11 +4,11 @@
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
 import fc from "fast-check";
-import { sampleSize } from "../../support/basics.js";
 import { withRealHosts } from "../../support/hosts.js";
 import { Lab } from "../../support/lab.js";
 import { profile } from "../../support/manifests.js";
 import { Signer } from "../../support/repository.js";
+import { sampleSize } from "../../support/sample-size.js";
 import { sequentialTests } from "../../support/sequential-tests.js";
 import { startHostWithoutAgent } from "../agent.js";
 import { aptFaults, checkHost, packagesOn, snapshot } from "./check.js";

@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { pino } from "pino";
 import { parseSources } from "../../../../libs/debian/sources.js";
-import { scratch } from "../../../../test/support/basics.js";
+import { scratch } from "../../../../test/support/scratch.js";
 import { DebianMirror } from "./debian.js";
 
 async function serving(t, handler) {

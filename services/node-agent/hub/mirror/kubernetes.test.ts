@@ -8,7 +8,8 @@ import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { pino } from "pino";
 import { sha256 } from "../../../../libs/base/digest.js";
-import { eventually, scratch } from "../../../../test/support/basics.js";
+import { eventually } from "../../../../test/support/eventually.js";
+import { scratch } from "../../../../test/support/scratch.js";
 import { DownloadCache } from "./download-cache.js";
 import { KubernetesMirror } from "./kubernetes.js";
 

@@ -6,7 +6,7 @@ import { pino } from "pino";
 import { OWN_ARCHITECTURE } from "../../../../libs/agent-package/portable-node.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { release } from "../../../../libs/base/package-files.js";
-import { scratch } from "../../../../test/support/basics.js";
+import { scratch } from "../../../../test/support/scratch.js";
 import { AgentBuilds } from "./agent-builds.js";
 
 test("this release comes with the hub's Node, and an earlier release with the Node that it had", async () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { scratch } from "../../../../test/support/basics.js";
+import { scratch } from "../../../../test/support/scratch.js";
 import { freeAddresses, keepOnlyAddresses, reserveAddress } from "./addresses.js";
 import { Lab } from "./lab.js";
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { scratch } from "../../../../../test/support/basics.js";
+import { scratch } from "../../../../../test/support/scratch.js";
 import { readKeyFiles } from "./read-key-files.js";
 
 test("the shared keys and the encryption settings are read, and no key of the host's own", async () => {
