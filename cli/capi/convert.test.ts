@@ -15,24 +15,27 @@ import { sampleSize } from "../../test/support/sample-size.js";
 import { convert } from "./convert.js";
 
 const API = "cluster.x-k8s.io/v1beta1";
-const textOf = (documents) => documents.map((each) => stringify(each, { aliasDuplicateObjects: false })).join("---\n");
+const toYaml = (documents) => documents.map((each) => stringify(each, { aliasDuplicateObjects: false })).join("---\n");
 const fixture = (name) => readFileSync(packageFile(`test/fixtures/cluster-api/${name}`), "utf8");
 
-/** Imports, and reads the printed result as `oakum validate` does, so every test also shows that it is valid. */
+/** Converts the text and reads the result as `oakum validate` does, so every test also shows that it is valid. */
 async function importText(text, environment = {}) {
   const { manifests, findings } = await convert([{ file: "in.yaml", bytes: Buffer.from(text) }], environment);
   const printed = manifests.map((manifest) => yamlText(manifest)).join("---\n");
   const { entries } = await readManifest([{ file: "out", bytes: Buffer.from(printed) }], { partial: false });
+
   const all = (kind) => entries.filter((entry) => entry.kind.name === kind).map(({ resource }) => resource);
   const [clusterClass] = all("ClusterClass");
   const [cluster] = all("Cluster");
-  /** What the nodes of the first cluster's group get, after the patches. */
+
+  /** Returns the patched bootstrap settings of a group of the first cluster. Group 0 is the control plane. */
   function bootstrap(index) {
     const blueprint = new Blueprint(cluster, clusterClass.spec);
     const section = blueprint.sectionOf(blueprint.groups[index], cluster.spec.version, 1);
     return printSection("oakum.topology.v1.GroupClass", section).bootstrap ?? {};
   }
-  return { all, clusterClass, cluster, bootstrap, printed, findings, list: findings.map(formatProblem).join("\n") };
+
+  return { all, clusterClass, cluster, bootstrap, printed, findings, report: findings.map(formatProblem).join("\n") };
 }
 
 const workerClass = (name) => ({
@@ -42,12 +45,12 @@ const workerClass = (name) => ({
 
 function clusterOf(name, topology = {}, spec = {}) {
   const workers = { machineDeployments: [{ class: "w", name: "a" }] };
-  const whole = { class: "c", version: "v1.33.4", workers, ...topology };
-  return { apiVersion: API, kind: "Cluster", metadata: { name }, spec: { topology: whole, ...spec } };
+  const fullTopology = { class: "c", version: "v1.33.4", workers, ...topology };
+  return { apiVersion: API, kind: "Cluster", metadata: { name }, spec: { topology: fullTopology, ...spec } };
 }
 
-/** A class, its two kubeadm templates and a cluster. Each argument adds to one of them. */
-function setOf({ classSpec = {}, controlPlane = {}, worker = {}, topology = {}, clusterSpec = {} } = {}) {
+/** Returns a class, its two kubeadm templates and a cluster. Each option adds fields to one of them. */
+function documentsWith({ classSpec = {}, controlPlane = {}, worker = {}, topology = {}, clusterSpec = {} } = {}) {
   const spec = {
     controlPlane: { ref: { kind: "KubeadmControlPlaneTemplate", name: "cp" } },
     workers: { machineDeployments: [workerClass("w")] },
@@ -65,32 +68,38 @@ function setOf({ classSpec = {}, controlPlane = {}, worker = {}, topology = {}, 
   ];
 }
 
-const importSet = (parts, environment) => importText(textOf(setOf(parts)), environment);
+const importWith = (parts, environment) => importText(toYaml(documentsWith(parts)), environment);
 const registration = (nodeRegistration) => ({ joinConfiguration: { nodeRegistration } });
 const variable = (name, openAPIV3Schema, required) => ({ name, required, schema: { openAPIV3Schema } });
 const namesOf = (items) => items.map((item) => item.name ?? item.metadata.name);
 const FLAGS = "joinConfiguration/nodeRegistration/kubeletExtraArgs";
 
-function patchOf(name, isControlPlane, operations, names = ["w"]) {
-  const selector = isControlPlane
-    ? { kind: "KubeadmControlPlaneTemplate", matchResources: { controlPlane: true } }
-    : { kind: "KubeadmConfigTemplate", matchResources: { machineDeploymentClass: { names } } };
-  const start = `/spec/template/spec/${isControlPlane ? "kubeadmConfigSpec/" : ""}`;
-  const jsonPatches = operations.map(({ path, ...rest }) => ({ op: "add", path: start + path, ...rest }));
+function patchOf(name, selector, pathPrefix, operations) {
+  const jsonPatches = operations.map(({ path, ...rest }) => ({ op: "add", path: pathPrefix + path, ...rest }));
   return { name, definitions: [{ selector, jsonPatches }] };
 }
 
-test("a set with nothing to leave out lists nothing", async () => {
-  assert.equal((await importSet()).list, "");
+function controlPlanePatch(name, operations) {
+  const selector = { kind: "KubeadmControlPlaneTemplate", matchResources: { controlPlane: true } };
+  return patchOf(name, selector, "/spec/template/spec/kubeadmConfigSpec/", operations);
+}
+
+function workerPatch(name, operations, classNames = ["w"]) {
+  const selector = { kind: "KubeadmConfigTemplate", matchResources: { machineDeploymentClass: { names: classNames } } };
+  return patchOf(name, selector, "/spec/template/spec/", operations);
+}
+
+test("an input that converts completely has no findings", async () => {
+  assert.equal((await importWith()).report, "");
 });
 
-test("names are made valid and distinct, a good name keeps its own, and references follow", async () => {
+test("names are made valid and distinct, a valid name is kept, and references are updated", async () => {
   const long = "x".repeat(70);
   const names = ["a.b", "a-b", "A_B", `${long}1`, `${long}2`, "control-plane", "日本"];
-  const documents = setOf({
+  const documents = documentsWith({
     classSpec: {
       workers: { machineDeployments: ["w.1", "w-1"].map(workerClass) },
-      patches: [patchOf("only dotted", false, [{ path: `${FLAGS}/v`, value: "2" }], ["w.*"])],
+      patches: [workerPatch("only dotted", [{ path: `${FLAGS}/v`, value: "2" }], ["w.*"])],
     },
     topology: {
       class: "C.v1",
@@ -99,7 +108,7 @@ test("names are made valid and distinct, a good name keeps its own, and referenc
   });
   documents[0].metadata.name = "C.v1";
   documents[3].metadata = { name: "one.example", namespace: "Team.A" };
-  const { cluster, clusterClass, bootstrap, findings } = await importText(textOf(documents));
+  const { cluster, clusterClass, bootstrap, findings } = await importText(toYaml(documents));
   const groups = cluster.spec.workers.deployments;
   assert.deepEqual(namesOf(groups), [
     "a-b-2",
@@ -125,7 +134,7 @@ test("names are made valid and distinct, a good name keeps its own, and referenc
   );
 });
 
-for (const [name, schema, value, listed] of [
+for (const [name, schema, value, wantFinding] of [
   ["a format on an integer", { type: "integer", format: "int32" }, 4, /\.format: is not for the type integer$/],
   ["a format on a number", { type: "number", format: "double" }, 1.5, /\.format: /],
   ["a format that only Kubernetes has", { type: "string", format: "cidr" }, "10.0.0.0/8", /\.format: /],
@@ -142,14 +151,15 @@ for (const [name, schema, value, listed] of [
       classSpec: { variables: [variable("v", schema)] },
       topology: { variables: [{ name: "v", value }] },
     };
-    const { cluster, list } = await importSet(parts);
+    const { cluster, report } = await importWith(parts);
     assert.deepEqual(cluster.spec.variables, { v: value });
-    assert.match(list, listed);
+    assert.match(report, wantFinding);
   });
 }
 
 const GOOD_FILE = { path: "/etc/good", content: "{{ .Go }} template" };
-for (const [name, file, listed] of [
+
+for (const [name, file, wantFinding] of [
   ["a placeholder", { path: "/dev/null" }, /is only a placeholder/],
   ["a path in /proc", { path: "/proc/sys/vm/swappiness" }, /hold no regular files/],
   ["a relative path", { path: "etc/a" }, /starts with \//],
@@ -176,14 +186,14 @@ for (const [name, file, listed] of [
   ["an unset variable", { path: "/etc/a", content: "${UNSET}" }, /uses \$\{UNSET\}, which is not set/],
   ["a shell's expansion", { path: "/etc/a", content: "${A%.*}" }, /in a form that is not filled in/],
 ]) {
-  test(`a file with ${name} is left out whole, and its neighbour stays`, async () => {
-    const { bootstrap, list, findings } = await importSet({ worker: { files: [file, GOOD_FILE] } });
+  test(`a file with ${name} is left out, and the other file is kept`, async () => {
+    const { bootstrap, report, findings } = await importWith({ worker: { files: [file, GOOD_FILE] } });
     assert.deepEqual(bootstrap(1).files, { "/etc/good": { state: "present", content: GOOD_FILE.content } });
     assert.deepEqual(
       findings.map(({ field }) => field),
       ["KubeadmConfigTemplate w: spec.template.spec.files[0]"],
     );
-    assert.match(list, listed);
+    assert.match(report, wantFinding);
   });
 }
 
@@ -192,7 +202,7 @@ test("encoded files are decoded", async () => {
     { path: "/a", encoding: "base64", content: btoa("one") },
     { path: "/b", encoding: "gzip+base64", content: gzipSync("two").toString("base64") },
   ];
-  const { bootstrap } = await importSet({ worker: { files } });
+  const { bootstrap } = await importWith({ worker: { files } });
   assert.deepEqual(
     Object.values(bootstrap(1).files).map(({ content }) => content),
     ["one", "two"],
@@ -210,7 +220,7 @@ for (const [name, value] of [
   ["register-with-taints", "node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule"],
   ["--dashes", "1"],
 ]) {
-  test(`the flag ${name}=${value} reaches no node, whichever way it comes`, async () => {
+  test(`the flag ${name}=${value} is left out, whether a template, a patch or a variable sets it`, async () => {
     const path = `${FLAGS}/${name}`;
     const worker = registration({ kubeletExtraArgs: { v: "2" } });
     const variables = [variable("x", { type: "string", default: value })];
@@ -224,22 +234,22 @@ for (const [name, value] of [
           ],
         }),
       },
-      { worker, classSpec: { patches: [patchOf("p", false, [{ path, value }])] } },
-      { worker, classSpec: { patches: [patchOf("p", false, [{ path: `${FLAGS}/-`, value: { name, value } }])] } },
-      { worker, classSpec: { variables, patches: [patchOf("p", false, [{ path, valueFrom: { variable: "x" } }])] } },
+      { worker, classSpec: { patches: [workerPatch("p", [{ path, value }])] } },
+      { worker, classSpec: { patches: [workerPatch("p", [{ path: `${FLAGS}/-`, value: { name, value } }])] } },
+      { worker, classSpec: { variables, patches: [workerPatch("p", [{ path, valueFrom: { variable: "x" } }])] } },
     ]) {
-      const { bootstrap, findings, list } = await importSet(parts);
+      const { bootstrap, findings, report } = await importWith(parts);
       assert.deepEqual(bootstrap(1), { kubeletExtraArgs: { v: "2" } });
       assert.deepEqual(
         findings.map(({ kind }) => kind),
         ["leftOut"],
-        list,
+        report,
       );
     }
   });
 }
 
-test("a flag and a mount go with the file that they need, and a file that nothing makes is pointed out", async () => {
+test("a flag and a mount are left out with the file that they need, and a missing file is reported", async () => {
   const apiServer = {
     extraArgs: {
       "encryption-provider-config": "/keys/config",
@@ -249,31 +259,33 @@ test("a flag and a mount go with the file that they need, and a file that nothin
     extraVolumes: [{ name: "keys", hostPath: "/etc/keys", mountPath: "/keys", pathType: "Directory" }],
   };
   const files = [{ path: "/etc/keys/config", contentFrom: { secret: { name: "keys", key: "config" } } }];
-  const { bootstrap, list } = await importSet({ controlPlane: { clusterConfiguration: { apiServer }, files } });
+  const { bootstrap, report } = await importWith({ controlPlane: { clusterConfiguration: { apiServer }, files } });
   assert.deepEqual(bootstrap(0), {
     apiServer: { extraArgs: { "audit-log-path": "/var/log/a", "oidc-ca-file": "/etc/oidc.crt" } },
   });
-  assert.match(list, /encryption-provider-config: needs \/etc\/keys\/config, which is left out/);
-  assert.match(list, /oidc-ca-file: needs \/etc\/oidc.crt on the hosts/);
+  assert.match(report, /encryption-provider-config: needs \/etc\/keys\/config, which is left out/);
+  assert.match(report, /oidc-ca-file: needs \/etc\/oidc.crt on the hosts/);
 });
 
-test("what a patch that is left out would have made or overwritten goes with it", async () => {
+test("settings that depend on a patch are left out when that patch is", async () => {
   const args = "clusterConfiguration/apiServer/extraArgs";
   const patches = [
-    patchOf("issuer", true, [
+    controlPlanePatch("issuer", [
       { op: "replace", path: `${args}/oidc-issuer-url`, valueFrom: { template: "{{ .url }}" } },
     ]),
-    patchOf("file", true, [{ path: "files/-", valueFrom: { template: "path: /etc/pss.yaml\ncontent: {{ .pss }}" } }]),
-    patchOf("flag", true, [{ path: `${args}/admission-control-config-file`, value: "/etc/pss.yaml" }]),
-    { ...patchOf("sometimes", true, [{ path: `${args}/v`, value: "9" }]), enabledIf: "{{ .debug }}" },
+    controlPlanePatch("file", [
+      { path: "files/-", valueFrom: { template: "path: /etc/pss.yaml\ncontent: {{ .pss }}" } },
+    ]),
+    controlPlanePatch("flag", [{ path: `${args}/admission-control-config-file`, value: "/etc/pss.yaml" }]),
+    { ...controlPlanePatch("sometimes", [{ path: `${args}/v`, value: "9" }]), enabledIf: "{{ .debug }}" },
   ];
   const controlPlane = {
     clusterConfiguration: { apiServer: { extraArgs: { "oidc-issuer-url": "REPLACE_ME", v: "2" } } },
   };
-  const { bootstrap, list } = await importSet({ classSpec: { patches }, controlPlane });
+  const { bootstrap, report } = await importWith({ classSpec: { patches }, controlPlane });
   assert.deepEqual(bootstrap(0), { apiServer: { extraArgs: { v: "2" } } });
-  assert.match(list, /oidc-issuer-url: only a placeholder for the patch issuer/);
-  assert.match(list, /the whole patch flag: needs \/etc\/pss.yaml/);
+  assert.match(report, /oidc-issuer-url: only a placeholder for the patch issuer/);
+  assert.match(report, /the whole patch flag: needs \/etc\/pss.yaml/);
 });
 
 test("patches keep their meaning: they replace whole maps, add a taint once, and see versions with a v", async () => {
@@ -290,11 +302,11 @@ test("patches keep their meaning: they replace whole maps, add a taint once, and
   const component = { extraArgs: { a: "1" } };
   const clusterConfiguration = { apiServer: component, scheduler: component, dns: { imageRepository: "old" } };
   const controlPlane = { clusterConfiguration, files: [{ path: "/a", content: "a" }] };
-  const { bootstrap, list } = await importSet({
-    classSpec: { patches: [patchOf("p", true, operations)] },
+  const { bootstrap, report } = await importWith({
+    classSpec: { patches: [controlPlanePatch("p", operations)] },
     controlPlane,
   });
-  assert.equal(list, "");
+  assert.equal(report, "");
   assert.deepEqual(bootstrap(0), {
     apiServer: { extraArgs: { b: "2" } },
     scheduler: {},
@@ -305,44 +317,50 @@ test("patches keep their meaning: they replace whole maps, add a taint once, and
   });
 });
 
-test("a patch that makes a cluster invalid is the one that goes, not the group or the other patches", async () => {
+test("a patch that makes a cluster invalid is left out, and the group and the other patches are kept", async () => {
   const patches = [
-    patchOf("before", false, [{ path: `${FLAGS}/a`, value: "1" }]),
-    patchOf("unset", false, [{ path: `${FLAGS}/b`, valueFrom: { variable: "x" } }]),
-    patchOf("relative", false, [{ path: "files/-", value: { path: "a", content: "" } }]),
-    patchOf("after", false, [{ path: `${FLAGS}/c`, value: "3" }]),
+    workerPatch("before", [{ path: `${FLAGS}/a`, value: "1" }]),
+    workerPatch("unset", [{ path: `${FLAGS}/b`, valueFrom: { variable: "x" } }]),
+    workerPatch("relative", [{ path: "files/-", value: { path: "a", content: "" } }]),
+    workerPatch("after", [{ path: `${FLAGS}/c`, value: "3" }]),
   ];
   const classSpec = { patches, variables: [variable("x", { type: "string" }, true)] };
-  const { bootstrap, list } = await importSet({ classSpec, topology: { variables: [{ name: "x", value: "${X}" }] } });
+  const { bootstrap, report } = await importWith({
+    classSpec,
+    topology: { variables: [{ name: "x", value: "${X}" }] },
+  });
   assert.deepEqual(bootstrap(1), { kubeletExtraArgs: { a: "1", c: "3" } });
   assert.match(
-    list,
+    report,
     /the whole patch unset: Cluster one fails.*\n.*patch relative: .*\n.*required: .*\n.*uses \$\{X\}/,
   );
 });
 
-test("taints and node labels mean on a node what they did", async () => {
-  const own = { key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" };
-  const open = await importSet({ controlPlane: registration({ taints: [] }) });
-  assert.deepEqual(open.clusterClass.spec.controlPlane.roles, ["control-plane", "worker"]);
+test("taints and node labels keep their effect on a node", async () => {
+  const controlPlaneTaint = { key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" };
+  const untainted = await importWith({ controlPlane: registration({ taints: [] }) });
+  assert.deepEqual(untainted.clusterClass.spec.controlPlane.roles, ["control-plane", "worker"]);
 
-  const startup = { key: "node.cilium.io/agent-not-ready", effect: "NoExecute" };
+  const startupTaint = { key: "node.cilium.io/agent-not-ready", effect: "NoExecute" };
   const group = workerClass("w");
   group.template.metadata = { labels: { "node-role.kubernetes.io/web": "", team: "a" } };
   const classSpec = { workers: { machineDeployments: [group] } };
-  const closed = await importSet({ controlPlane: registration({ taints: [own, startup] }), classSpec });
-  assert.deepEqual([closed.clusterClass.spec.controlPlane.roles, closed.bootstrap(0)], [["control-plane"], {}]);
-  assert.deepEqual(closed.bootstrap(1), { nodeLabels: { "node-role.kubernetes.io/web": "" } });
-  assert.match(closed.list, /taints\[1\]: nothing in the imported cluster would take this taint off/);
+  const tainted = await importWith({
+    controlPlane: registration({ taints: [controlPlaneTaint, startupTaint] }),
+    classSpec,
+  });
+  assert.deepEqual([tainted.clusterClass.spec.controlPlane.roles, tainted.bootstrap(0)], [["control-plane"], {}]);
+  assert.deepEqual(tainted.bootstrap(1), { nodeLabels: { "node-role.kubernetes.io/web": "" } });
+  assert.match(tainted.report, /taints\[1\]: nothing in the imported cluster would take this taint off/);
 });
 
-test("a cluster's faulty details are changed or left out one by one", async () => {
+test("a cluster's invalid fields are changed or left out one by one", async () => {
   const check = { maxUnhealthy: "most", unhealthyConditions: [{ type: "Ready", status: "Unknown", timeout: "5m" }] };
   const groups = [
     { class: "w", name: "a", replicas: 2, failureDomain: "a/b", machineHealthCheck: check, nodeDrainTimeout: "soon" },
     { class: "missing", name: "b" },
   ];
-  const { cluster, findings } = await importSet({
+  const { cluster, findings } = await importWith({
     topology: {
       controlPlane: { replicas: 2 },
       workers: { machineDeployments: groups },
@@ -362,16 +380,16 @@ test("a cluster's faulty details are changed or left out one by one", async () =
   assert.equal(findings.length, 7);
 });
 
-test("a health check without a limit is told of oakum's default", async () => {
+test("a health check without a limit is reported as getting oakum's default", async () => {
   const machineHealthCheck = { unhealthyConditions: [{ type: "Ready", status: "Unknown", timeout: "5m" }] };
-  const { list } = await importSet({ topology: { controlPlane: { machineHealthCheck } } });
-  assert.match(list, /machineHealthCheck: had no limit, and now has oakum's default maxUnhealthy/);
+  const { report } = await importWith({ topology: { controlPlane: { machineHealthCheck } } });
+  assert.match(report, /machineHealthCheck: had no limit, and now has oakum's default maxUnhealthy/);
 });
 
-test("a cluster that cannot be imported is listed, and stops no other", async () => {
-  const { all, list } = await importText(
-    textOf([
-      ...setOf(),
+test("a cluster that cannot be imported is reported, and the others are imported", async () => {
+  const { all, report } = await importText(
+    toYaml([
+      ...documentsWith(),
       clusterOf("one"),
       clusterOf("classless", { class: "none" }),
       clusterOf("vague", { version: "v1.33" }),
@@ -382,19 +400,21 @@ test("a cluster that cannot be imported is listed, and stops no other", async ()
   );
   assert.deepEqual(namesOf(all("Cluster")), ["one", "two"]);
   assert.match(
-    list,
+    report,
     /declared twice.*\n.*none is not in the files.*\n.*patch number.*\n.*no spec.topology.*\n.*v1beta2 are read$/,
   );
 });
 
-test("a template that is missing is listed where it is named", async () => {
-  const { cluster, list } = await importText(textOf(setOf().filter(({ kind }) => kind !== "KubeadmConfigTemplate")));
+test("a template that is missing is reported at the reference to it", async () => {
+  const { cluster, report } = await importText(
+    toYaml(documentsWith().filter(({ kind }) => kind !== "KubeadmConfigTemplate")),
+  );
   assert.deepEqual(namesOf(cluster.spec.workers.deployments), ["a"]);
-  assert.match(list, /^in.yaml:15:13: .*bootstrap.ref: KubeadmConfigTemplate w is not in the files/);
+  assert.match(report, /^in.yaml:15:13: .*bootstrap.ref: KubeadmConfigTemplate w is not in the files/);
 });
 
 test("an export is read as it is, and its class goes into each project that uses it", async () => {
-  const { all, clusterClass, cluster, list } = await importText(fixture("export/all.yaml"), { HOME: "/root" });
+  const { all, clusterClass, cluster, report } = await importText(fixture("export/all.yaml"), { HOME: "/root" });
   assert.deepEqual(
     all("ClusterClass").map(({ metadata }) => metadata.project),
     ["shops", "depots"],
@@ -404,8 +424,8 @@ test("an export is read as it is, and its class goes into each project that uses
     "echo ${HOME} $$",
   );
   assert.equal(cluster.spec.version, "1.33.4");
-  assert.match(list, /metadata.resourceVersion: was set by the old API server, like metadata.uid, status/);
-  assert.match(list, /set up by kubeadm with its defaults, not by RKE2ControlPlaneTemplate/);
+  assert.match(report, /metadata.resourceVersion: was set by the old API server, like metadata.uid, status/);
+  assert.match(report, /set up by kubeadm with its defaults, not by RKE2ControlPlaneTemplate/);
 });
 
 test("the API's address is found through a variable or a simple template", async () => {
@@ -425,14 +445,14 @@ test("the API's address is found through a variable or a simple template", async
   ]) {
     const patches = [{ name: "p", definitions: [{ selector: { kind: "RackClusterTemplate" }, jsonPatches }] }];
     const topology = { variables: [{ name: "api", value: { ip: "192.0.2.9" } }] };
-    const { cluster, list } = await importSet({ classSpec: { variables, patches }, topology });
+    const { cluster, report } = await importWith({ classSpec: { variables, patches }, topology });
     assert.deepEqual(cluster.spec.endpoint, { address: "192.0.2.9", port: 8443, via: "" });
-    assert.match(list, /will hold 192.0.2.9/);
+    assert.match(report, /will hold 192.0.2.9/);
   }
 });
 
 test("positions are those of the user's file, also after values of several lines", async () => {
-  const text = `# \${LONG}\n${textOf(setOf())}  extra: {a: \${SHORT:=\${INNER}-x}, b: 1}\n  clusterNetwork: {serviceDomain: "\${LONG}", typo: 1}\n`;
+  const text = `# \${LONG}\n${toYaml(documentsWith())}  extra: {a: \${SHORT:=\${INNER}-x}, b: 1}\n  clusterNetwork: {serviceDomain: "\${LONG}", typo: 1}\n`;
   const { findings } = await importText(text, { LONG: "a\n    #\n    #b", INNER: "i" });
   const lines = text.split("\n");
   assert.deepEqual(
@@ -441,9 +461,9 @@ test("positions are those of the user's file, also after values of several lines
   );
 });
 
-test("the list shows no value that could be a secret", async () => {
+test("the findings show no value that could be a secret", async () => {
   const secret = "hunter 2!";
-  const documents = setOf({
+  const documents = documentsWith({
     worker: { files: [{ path: "/dev/shm/a", content: "${PASSWORD}" }], users: [{ name: "a", passwd: "${PASSWORD}" }] },
     classSpec: { variables: [variable("x", { type: "integer" })] },
     topology: {
@@ -452,11 +472,12 @@ test("the list shows no value that could be a secret", async () => {
     },
   });
   documents.push({ kind: "Secret", metadata: { name: "s" }, stringData: { password: "${PASSWORD}" } });
-  const { list, findings, printed } = await importText(textOf(documents), { PASSWORD: secret });
-  assert.equal(findings.length, 6, list);
-  assert.doesNotMatch(list + printed, /hunter/);
+  const { report, findings, printed } = await importText(toYaml(documents), { PASSWORD: secret });
+  assert.equal(findings.length, 6, report);
+  assert.doesNotMatch(report + printed, /hunter/);
 });
 
+/** Values that `damage` puts in place of valid ones. */
 const ODD_VALUES = [
   null,
   "",
@@ -483,20 +504,28 @@ const ODD_VALUES = [
   { a: { b: 1 } },
 ];
 
-function placesIn(holder) {
+/** Returns every field and list item under a value, each as its holder and its key. */
+function findFields(holder) {
   if (typeof holder !== "object" || holder === null) return [];
-  return Object.keys(holder).flatMap((key) => [[holder, key], ...placesIn(holder[key])]);
+  return Object.keys(holder).flatMap((key) => [[holder, key], ...findFields(holder[key])]);
 }
 
+/** Makes one random change: it repeats a list item, deletes a field, or sets a field to an unexpected value. */
 function damage(documents, dice) {
-  const places = placesIn(documents);
-  if (places.length === 0) return;
-  const [holder, key] = dice.pick(places);
-  const [otherHolder, otherKey] = dice.pick(places);
+  const fields = findFields(documents);
+  if (fields.length === 0) return;
+  const [holder, key] = dice.pick(fields);
+  const [otherHolder, otherKey] = dice.pick(fields);
   const value = structuredClone(dice.oneIn(4) ? otherHolder[otherKey] : dice.pick(ODD_VALUES));
-  if (Array.isArray(holder) && dice.oneIn(2)) holder.push(structuredClone(holder[key]));
-  else if (dice.oneIn(6)) delete holder[key];
-  else holder[!Array.isArray(holder) && dice.oneIn(6) ? otherKey : key] = value;
+
+  if (Array.isArray(holder) && dice.oneIn(2)) {
+    holder.push(structuredClone(holder[key]));
+  } else if (dice.oneIn(6)) {
+    delete holder[key];
+  } else {
+    const usesOtherKey = !Array.isArray(holder) && dice.oneIn(6);
+    holder[usesOtherKey ? otherKey : key] = value;
+  }
 }
 
 test("damaged files import as something valid, or fail at a position in the file", async () => {
@@ -507,23 +536,26 @@ test("damaged files import as something valid, or fail at a position in the file
   const originals = [template, fixture("export/all.yaml")].map((text) =>
     parseAllDocuments(text).map((each) => each.toJS()),
   );
+
   const runs = sampleSize(200);
   let imported = 0;
   for (let seed = 1; seed <= runs; seed++) {
     const dice = new Dice(seed);
     const documents = structuredClone(dice.pick(originals));
     for (let count = dice.below(4); count >= 0; count--) damage(documents, dice);
-    const text = textOf(documents);
+    const text = toYaml(documents);
+
     let report;
     try {
       const result = await importText(text, { CLUSTER_NAME: "one", KUBERNETES_VERSION: "v1.33.4" });
       assert.doesNotMatch(result.printed, /UNSET|\uE000/);
-      report = result.list;
+      report = result.report;
       imported++;
     } catch (error) {
       assert.ok(error instanceof InvalidManifestError, `seed ${seed}: ${error.stack}`);
       report = error.message;
     }
+
     for (const [, file, line, column] of report.matchAll(/^([\w.]+):(\d+):(\d+): /gm)) {
       assert.ok(file === "in.yaml" && text.split("\n")[line - 1]?.length >= column - 1, `seed ${seed}: ${report}`);
     }

@@ -9,17 +9,17 @@ test("OAKUM_DEBIAN_RELEASE takes a codename, a number or an os, and refuses the 
   assert.throws(() => chosen("trixy"), /OAKUM_DEBIAN_RELEASE is "trixy"; give bookworm or trixie/);
 });
 
-test("a local host is told which systems it can run", () => {
+test("an unsupported os for a local host is refused, with the supported ones", () => {
   assert.deepEqual([localOsProblem(""), localOsProblem("debian-13")], [undefined, undefined]);
   assert.equal(localOsProblem("rocky-9"), 'the type local has no os "rocky-9"; give debian-12 or debian-13');
 });
 
 test("another release comes from this machine's archives, security fixes included", () => {
-  const own = [
+  const machineSources = [
     { url: "http://a.example/bookworm/", codename: "bookworm" },
     { url: "http://s.example/", codename: "bookworm-security" },
   ];
-  assert.deepEqual(sourcesOfRelease(own, "trixie"), [
+  assert.deepEqual(sourcesOfRelease(machineSources, "trixie"), [
     { url: "http://a.example/bookworm/", codename: "trixie" },
     { url: "http://s.example/", codename: "trixie-security" },
   ]);

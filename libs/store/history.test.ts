@@ -20,9 +20,10 @@ test("a failover that loses commits is noticed, even after another process has w
   });
   const [store] = stores;
   await addProject(store, "kept");
-  const kept = store.history.seen;
+  const seenBeforeFailover = store.history.seen;
   await eventually(async () => assert.equal((await query(standby.url, "select from oakum.resources")).length, 1));
 
+  // The standby misses one commit, and is then promoted.
   await standby.stop();
   const lostRevision = await addProject(store, "lost");
   await primary.stop("SIGQUIT");
@@ -44,5 +45,5 @@ test("a failover that loses commits is noticed, even after another process has w
   for (const attempt of attempts) await eventually(() => assert.rejects(attempt, { code: "OK005" }));
   assert.equal(store.history.lost.aborted, true);
   assert.equal(await other.get(kinds.project, "", "refused"), undefined);
-  assert.equal(await hasHistory(other.sql, kept), true);
+  assert.equal(await hasHistory(other.sql, seenBeforeFailover), true);
 });

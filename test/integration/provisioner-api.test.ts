@@ -22,12 +22,16 @@ const DENIED = "PERMISSION_DENIED NOT_ALLOWED";
 const MISSING = "NOT_FOUND NOT_FOUND";
 const INVALID = "INVALID_ARGUMENT INVALID_REQUEST";
 const refused = (reason) => `FAILED_PRECONDITION ${reason}`;
+
 const machine = (name, spec = {}) => resource("Machine", name, { provider: "lab", ...spec });
 const container = (name, host, spec = {}, type = "nspawn") =>
   resource("Machine", name, { container: { host, type, image: type === "lxd" ? "debian" : "/image" }, ...spec });
+
+/** Resolves to the outcome of each item of a batch call: `ok`, or the error's code and reason. */
 const outcomes = async (call) => (await call).results.map(outcomeOf);
 const firstResult = async (call) => (await call).results[0];
-const named = (...machines) => ({ machines });
+const forMachines = (...machines) => ({ machines });
+
 const statusItem = (machine, value, message, data) => ({ machine, status: { value, message, data } });
 const instanceItem = (machine, id, more = {}) => ({ machine, nonce: "n", instance: { id }, ...more });
 
@@ -77,7 +81,7 @@ after(() => provisioner.stop());
 
 test("every batch checks the caller's rights before a machine's existence, item by item", async () => {
   const names = ["host", "box", "other", "foreign", "absent", "Not a name"];
-  const byName = [
+  const methodsTakingNames = [
     "getMachines",
     "markForRemoval",
     "removeMachines",
@@ -86,7 +90,7 @@ test("every batch checks the caller's rights before a machine's existence, item 
     "getDistributionGroups",
     "releaseContainerAddresses",
   ];
-  const byItem = [
+  const methodsTakingItems = [
     "setAgentStatuses",
     "setInstanceStatuses",
     "setModificationStatuses",
@@ -98,38 +102,44 @@ test("every batch checks the caller's rights before a machine's existence, item 
   // Each item is written as - if it is denied, as ? if it is missing, and as + otherwise.
   const symbols = { [DENIED]: "-", [MISSING]: "?" };
   const symbolsOf = (all) => all.map((outcome) => symbols[outcome] ?? "+").join("");
-  for (const method of [...byName, ...byItem]) {
+  for (const method of [...methodsTakingNames, ...methodsTakingItems]) {
     const request = { machines: names, items: names.map((machine) => ({ machine, names: ["none"] })) };
-    const seen = await Promise.all(
+    const symbolsByCaller = await Promise.all(
       [agent, service, admin].map(async (caller) => symbolsOf(await outcomes(caller[method](request)))),
     );
-    assert.deepEqual(seen, ["++----", "+-+-?-", "++++?-"], method);
+    assert.deepEqual(symbolsByCaller, ["++----", "+-+-?-", "++++?-"], method);
     assert.deepEqual(await outcomes(agent[method]({})), [], method);
   }
-  assert.deepEqual(await outcomes(agent.ensureDead(named("other", "foreign", "absent"))), [DENIED, DENIED, DENIED]);
+  assert.deepEqual(await outcomes(agent.ensureDead(forMachines("other", "foreign", "absent"))), [
+    DENIED,
+    DENIED,
+    DENIED,
+  ]);
   await assert.rejects(agent.getMachines({ project: "elsewhere" }), { code: status.PERMISSION_DENIED });
-  await assert.rejects(admin.getMachines(named(...Array(1_001).fill("host"))), { code: status.INVALID_ARGUMENT });
+  await assert.rejects(admin.getMachines(forMachines(...Array(1_001).fill("host"))), { code: status.INVALID_ARGUMENT });
 });
 
-test("a stranger and a revoked agent get nothing, and only a service can speak for another", async () => {
+test("an unknown user and a revoked agent are refused, and only a service can act on behalf of another caller", async () => {
   const stranger = await provisioner.clientOf({ type: "user", name: "stranger", uid: "1" }, provisioner.admin);
   const revokedAgent = await provisioner.clientOf(
     { type: "agent", project: "default", name: "host", uid: "old" },
     provisioner.admin,
   );
   for (const method of ["getMachines", "getInstallation", "getContainerConfig", "requestRemoval"]) {
-    await assert.rejects(stranger[method](named("host")), { code: status.UNAUTHENTICATED }, method);
-    await assert.rejects(revokedAgent[method](named("host")), { code: status.PERMISSION_DENIED }, method);
+    await assert.rejects(stranger[method](forMachines("host")), { code: status.UNAUTHENTICATED }, method);
+    await assert.rejects(revokedAgent[method](forMachines("host")), { code: status.PERMISSION_DENIED }, method);
   }
-  for (const method of ["requestRemoval", "retryMachines", "listPools", "createMachines"])
-    await assert.rejects(agent[method](named("host")), { code: status.PERMISSION_DENIED }, method);
+  for (const method of ["requestRemoval", "retryMachines", "listPools", "createMachines"]) {
+    await assert.rejects(agent[method](forMachines("host")), { code: status.PERMISSION_DENIED }, method);
+  }
 });
 
 test("the agent's status takes only known values, and follows a failure of the instance's status", async () => {
-  const { agent: own, instance, modification } = await statusOf("third");
-  assert.deepEqual([own.value, instance.value, modification.value], ["pending", "pending", "idle"]);
+  const { agent: agentStatus, instance, modification } = await statusOf("third");
+  assert.deepEqual([agentStatus.value, instance.value, modification.value], ["pending", "pending", "idle"]);
   const items = ["started", "stopped", "error", "down", "odd", "pending"].map((value) => statusItem("third", value));
   assert.deepEqual(await outcomes(service.setAgentStatuses({ items })), ["ok", "ok", INVALID, INVALID, INVALID, "ok"]);
+
   await service.setModificationStatuses({ items: [statusItem("third", "anything", "at all")] });
   await service.setInstanceStatuses({ items: [statusItem("third", "warming up")] });
   assert.equal((await statusOf("third")).agent.value, "pending");
@@ -139,6 +149,7 @@ test("the agent's status takes only known values, and follows a failure of the i
     service.setInstanceStatuses({ items: [statusItem("third", "provisioning error", "no luck", { code: 7 })] }),
   );
   assert.equal(failed.machine.metadata.revision, revision + 1, "both statuses change in one transaction");
+
   const { value, message, data } = failed.machine.status.agent;
   assert.deepEqual(
     [value, message, data, failed.machine.status.modification.value],
@@ -159,7 +170,7 @@ test("a retry marks a failed machine as transient, or is refused with a reason",
     (await caller.listTransientErrors()).results.map(({ machine }) => machine.metadata.name);
   await agent.setInstanceStatuses({ items: [statusItem("box", "error", "no luck", { transient: "true" })] });
   assert.deepEqual(await transientlyFailed(admin), []);
-  assert.deepEqual(await outcomes(admin.retryMachines(named("third", "box", "other"))), [
+  assert.deepEqual(await outcomes(admin.retryMachines(forMachines("third", "box", "other"))), [
     "ok",
     "ok",
     refused("NOT_FAILED"),
@@ -189,7 +200,7 @@ test("provisioning info has all that a start needs, or names what is missing", a
     machine("bare", { constraints: { spaces: ["store"] } }),
     machine("plan9", { os: "plan9" }),
   );
-  const { results } = await service.getProvisioningInfo(named("rich", "lost", "bare", "plan9", "other"));
+  const { results } = await service.getProvisioningInfo(forMachines("rich", "lost", "bare", "plan9", "other"));
   assert.deepEqual(results.map(outcomeOf), [
     "ok",
     refused("UNKNOWN_SPACE"),
@@ -197,6 +208,7 @@ test("provisioning info has all that a start needs, or names what is missing", a
     refused("NO_IMAGE"),
     "ok",
   ]);
+
   const { spec } = results[0];
   assert.deepEqual(
     [spec.constraints.cores, spec.jobs, spec.bindings, spec.images.map(({ source }) => source)],
@@ -213,10 +225,11 @@ test("provisioning info has all that a start needs, or names what is missing", a
     [[["10.1.0.0/24", ["a"]]], 1, []],
   );
   assert.match(spec.volumes.map(({ id }) => id).join(), /^oakum-volume-[0-9a-f]{32},vol-1$/);
+
   const { runcmd, timezone, hostname } = JSON.parse(spec.boot.userData.replace("#cloud-config\n", ""));
   assert.deepEqual([runcmd, timezone, hostname], [["date", ["sh", "-c", spec.boot.script]], "UTC", "rich"]);
   assert.deepEqual(
-    (await firstResult(service.getProvisioningInfo(named("rich")))).spec.boot,
+    (await firstResult(service.getProvisioningInfo(forMachines("rich")))).spec.boot,
     spec.boot,
     "a repeated start has the same identity",
   );
@@ -226,15 +239,16 @@ test("provisioning info has all that a start needs, or names what is missing", a
   );
 });
 
-test("instance info is set once, wholly or not at all, and an id is one machine's", async () => {
-  assert.deepEqual(await outcomes(agent.getInstances(named("host"))), [refused("NOT_PROVISIONED")]);
+test("instance info is set once, wholly or not at all, and no two machines share an instance id", async () => {
+  assert.deepEqual(await outcomes(agent.getInstances(forMachines("host"))), [refused("NOT_PROVISIONED")]);
   assert.deepEqual(await outcomes(agent.setInstanceProfiles({ items: [{ machine: "host" }] })), [
     refused("NOT_PROVISIONED"),
   ]);
-  for (const method of ["planContainerBridges", "prepareContainerInterfaces", "getContainerProfiles"])
-    await assert.rejects(agent[method](named("box")), { reason: "NOT_PROVISIONED" });
+  for (const method of ["planContainerBridges", "prepareContainerInterfaces", "getContainerProfiles"]) {
+    await assert.rejects(agent[method](forMachines("box")), { reason: "NOT_PROVISIONED" });
+  }
 
-  const whole = instanceItem("rich", "i-rich", {
+  const fullItem = instanceItem("rich", "i-rich", {
     volumes: { data: "v-data", old: "vol-1" },
     attached: ["old"],
     profiles: ["p", "q"],
@@ -245,9 +259,9 @@ test("instance info is set once, wholly or not at all, and an id is one machine'
     instanceItem("host", "i-host", { interfaces: [{ name: "eth0" }], volumes: { stray: "v" } }),
     instanceItem("host", "i-host", { instance: { id: "i-host", zone: "b", hardware: { cores: 2 } } }),
     instanceItem("other", "i-host"),
-    whole,
-    whole,
-    { ...whole, interfaces: [{ name: "eth0" }] },
+    fullItem,
+    fullItem,
+    { ...fullItem, interfaces: [{ name: "eth0" }] },
   ];
   assert.deepEqual(await outcomes(service.setInstanceInfo({ items })), [
     INVALID,
@@ -259,12 +273,14 @@ test("instance info is set once, wholly or not at all, and an id is one machine'
     "ok",
     "ALREADY_EXISTS INSTANCE_SET",
   ]);
+
   const rich = await statusOf("rich");
   assert.deepEqual(
     [rich.volumes.data.state, rich.volumes.old.state, rich.interfaces, (await statusOf("host")).interfaces],
     ["attaching", "attached", [], []],
   );
-  const { results } = await service.getInstances(named("host", "rich"));
+
+  const { results } = await service.getInstances(forMachines("host", "rich"));
   assert.deepEqual(
     results.map(({ instance }) => [instance.id, instance.zone]),
     [
@@ -273,7 +289,8 @@ test("instance info is set once, wholly or not at all, and an id is one machine'
     ],
   );
   assert.deepEqual(await outcomes(service.setAgentStatuses({ items: [statusItem("host", "pending")] })), [INVALID]);
-  const { spec } = await firstResult(service.getProvisioningInfo(named("rich")));
+
+  const { spec } = await firstResult(service.getProvisioningInfo(forMachines("rich")));
   assert.deepEqual([spec.boot, spec.volumes.map(({ id }) => id)], [undefined, ["v-data"]]);
   for (const names of [["p"], []]) {
     await service.setInstanceProfiles({ items: [{ machine: "rich", names }] });
@@ -281,26 +298,29 @@ test("instance info is set once, wholly or not at all, and an id is one machine'
   }
 });
 
-test("a join secret is stored as a hash, and is good only for the recorded instance", async () => {
-  const secretFor = async (machine, secret) => firstResult(service.setJoinSecrets({ items: [{ machine, secret }] }));
+test("a join secret is stored as a hash, and is valid only for the recorded instance", async () => {
+  const setJoinSecret = async (machine, secret) =>
+    firstResult(service.setJoinSecrets({ items: [{ machine, secret }] }));
   const { publicAddress: publicHub } = await findEndpoint(provisioner.store, "node-agent");
   const join = ({ joinToken }) =>
     enrol(
       { folder: new StateFolder(scratch()), joinToken, publicHub, facts: HostFacts.create() },
       AbortSignal.timeout(20_000),
     );
-  assert.equal(outcomeOf(await secretFor("lost", "x".repeat(23))), INVALID);
-  const replaced = await secretFor("lost", "a".repeat(24));
-  const early = await secretFor("lost", "b".repeat(24));
+  assert.equal(outcomeOf(await setJoinSecret("lost", "x".repeat(23))), INVALID);
+
+  const replaced = await setJoinSecret("lost", "a".repeat(24));
+  const early = await setJoinSecret("lost", "b".repeat(24));
   assert.doesNotMatch(JSON.stringify(await provisioner.store.all(joinTokenKind, "default")), /b{24}/);
   await assert.rejects(join(replaced), { reason: "TOKEN_UNKNOWN" });
+
   await service.setInstanceInfo({ items: [instanceItem("lost", "i-lost", { nonce: "another" })] });
   await assert.rejects(join(early), { reason: "TOKEN_REPLACED" });
-  assert.equal((await join(await secretFor("lost", "c".repeat(24)))).host, "lost");
+  assert.equal((await join(await setJoinSecret("lost", "c".repeat(24)))).host, "lost");
 });
 
 test("a distribution group lists a machine's peers, and a pool lists a provider's machines by state", async () => {
-  const { results } = await admin.getDistributionGroups(named("host", "third", "rich"));
+  const { results } = await admin.getDistributionGroups(forMachines("host", "third", "rich"));
   assert.deepEqual(
     results.map(({ machines, instanceIds }) => [machines, instanceIds]),
     [
@@ -318,23 +338,28 @@ test("a host declares which containers it supports, and gets their configuration
   await provisioner.apply(
     container("lx", "host", { instanceProfiles: { a: { config: { k: "v" } }, none: {} } }, "lxd"),
   );
-  assert.equal((await firstResult(agent.getMachines(named("host")))).machine.status.containerSupport, undefined);
-  const support = (names) => firstResult(agent.setSupportedContainers({ items: [{ machine: "host", names }] }));
-  assert.equal(outcomeOf(await support(["none"])), INVALID);
+  assert.equal((await firstResult(agent.getMachines(forMachines("host")))).machine.status.containerSupport, undefined);
+
+  const setSupportedContainers = (names) =>
+    firstResult(agent.setSupportedContainers({ items: [{ machine: "host", names }] }));
+  assert.equal(outcomeOf(await setSupportedContainers(["none"])), INVALID);
   await agent.setInstanceStatuses({ items: [statusItem("box", "provisioning")] });
-  assert.deepEqual((await support([])).machine.status.containerSupport, { types: [] });
+  assert.deepEqual((await setSupportedContainers([])).machine.status.containerSupport, { types: [] });
+
   const lx = await statusOf("lx");
   const box = await statusOf("box");
   assert.deepEqual([lx.agent.value, lx.agent.data, box.instance.value], ["error", { type: "lxd" }, "provisioning"]);
-  const { revision } = (await support(["nspawn", "lxd"])).machine.metadata;
-  assert.equal((await support(["lxd", "nspawn"])).machine.metadata.revision, revision);
 
-  const { results } = await agent.getContainerProfiles(named("lx", "box", "host", "foreign"));
+  const { revision } = (await setSupportedContainers(["nspawn", "lxd"])).machine.metadata;
+  assert.equal((await setSupportedContainers(["lxd", "nspawn"])).machine.metadata.revision, revision);
+
+  const { results } = await agent.getContainerProfiles(forMachines("lx", "box", "host", "foreign"));
   assert.deepEqual(results.map(outcomeOf), ["ok", "ok", refused("NOT_A_CONTAINER"), DENIED]);
   assert.deepEqual(
     results.slice(0, 2).map(({ profiles }) => profiles.map(({ name }) => name)),
     [["a"], []],
   );
+
   await provisioner.apply(
     resource("Project", "default", {
       proxy: { url: "http://proxy:3128" },
@@ -346,6 +371,7 @@ test("a host declares which containers it supports, and gets their configuration
     [settings.containerNetworking, settings.bondDelay.seconds, proxy],
     ["bridge", 17, "http://proxy:3128"],
   );
+
   const keysFor = async (type) =>
     Object.keys((await agent.getContainerManagerConfig({ type })).settings)
       .sort()
@@ -362,26 +388,28 @@ test("a project's cloud-init goes only to a host that is starting an LXD contain
     resource("Secret", "boot", { data: { config: "password: hunter2" } }),
     resource("Project", "default", { instances }),
   );
-  const plain = await provisioner.agentOf("plan9");
+  const agentWithoutLxd = await provisioner.agentOf("plan9");
   assert.equal((await agent.getContainerConfig()).settings.cloudInit, "password: hunter2");
+
   const seenBy = async (caller) =>
     JSON.stringify([
       await caller.getContainerConfig(),
       await caller.getProjectSettings(),
       await caller.getContainerManagerConfig({ type: "lxd" }),
     ]);
-  for (const caller of [plain, await provisioner.clientOf(provisioner.admin)])
+  for (const caller of [agentWithoutLxd, await provisioner.clientOf(provisioner.admin)]) {
     assert.doesNotMatch(await seenBy(caller), /hunter2/);
+  }
 
   // The machine `other` has no instance yet, so its first boot is part of the answer.
   const { spec } = await firstResult(
-    (await provisioner.clientOf(provisioner.admin)).getProvisioningInfo(named("other")),
+    (await provisioner.clientOf(provisioner.admin)).getProvisioningInfo(forMachines("other")),
   );
   assert.doesNotMatch(spec.boot.userData, /hunter2/);
 
   const inline = { cloudInit: "password: hunter2", imageServer: "https://ann:hunter2@images.example" };
   await provisioner.apply(resource("Project", "default", { instances: inline }));
-  assert.doesNotMatch(await seenBy(plain), /hunter2/);
+  assert.doesNotMatch(await seenBy(agentWithoutLxd), /hunter2/);
   await provisioner.apply(resource("Project", "default", {}));
 });
 
@@ -394,15 +422,15 @@ test("containers get bridges and addresses from their host's network, or the rea
     mac: "02:00:00:00:00:01",
     mtu: 1400,
   });
-  const observe = (...interfaces) => agent.setHostNetwork({ machine: "host", interfaces });
+  const reportNetwork = (...interfaces) => agent.setHostNetwork({ machine: "host", interfaces });
   await provisioner.apply(
     container("box2", "host", { constraints: { spaces: ["lan"] } }),
     container("box3", "host", { constraints: { spaces: ["lan"] } }),
     container("wide", "host", { constraints: { spaces: ["lan", "store"] } }),
     container("typo", "host", { constraints: { spaces: ["lna"] } }),
   );
-  await observe(device("bond0", "bond", ["10.1.0.2/24"]));
-  const { results } = await agent.planContainerBridges(named("box", "wide", "typo", "host", "foreign"));
+  await reportNetwork(device("bond0", "bond", ["10.1.0.2/24"]));
+  const { results } = await agent.planContainerBridges(forMachines("box", "wide", "typo", "host", "foreign"));
   assert.deepEqual(results.map(outcomeOf), [
     "ok",
     refused("NO_DEVICE"),
@@ -414,9 +442,9 @@ test("containers get bridges and addresses from their host's network, or the rea
     [results[0].bridges, results[0].delay.seconds],
     [[{ device: "bond0", name: "br-bond0", mac: "02:00:00:00:00:01" }], 17],
   );
-  assert.deepEqual(await outcomes(agent.prepareContainerInterfaces(named("box"))), [refused("NO_BRIDGE")]);
+  assert.deepEqual(await outcomes(agent.prepareContainerInterfaces(forMachines("box"))), [refused("NO_BRIDGE")]);
 
-  const stored = await observe(
+  const stored = await reportNetwork(
     device("bond0", "bond", [], "br-bond0"),
     device("br-bond0", "bridge", ["10.1.0.2/24"]),
     device("eth9", "ethernet", ["10.2.0.9/24"]),
@@ -425,16 +453,16 @@ test("containers get bridges and addresses from their host's network, or the rea
     stored.status.interfaces.map(({ name }) => name),
     ["br-bond0", "eth9", "bond0"],
   );
-  assert.equal((await observe()).metadata.revision, stored.metadata.revision);
+  assert.equal((await reportNetwork()).metadata.revision, stored.metadata.revision);
   assert.deepEqual(
     (await agent.setHostNetwork({ machine: "box", interfaces: [device("eth0", "ethernet", [])] })).status.interfaces,
     [],
   );
   await assert.rejects(agent.setHostNetwork({ machine: "other" }), { code: status.PERMISSION_DENIED });
-  await assert.rejects(observe(device("a b; reboot", "ethernet", [])), { code: status.INVALID_ARGUMENT });
-  assert.deepEqual(await outcomes(agent.planContainerBridges(named("lx"))), [refused("SPACE_UNCLEAR")]);
+  await assert.rejects(reportNetwork(device("a b; reboot", "ethernet", [])), { code: status.INVALID_ARGUMENT });
+  assert.deepEqual(await outcomes(agent.planContainerBridges(forMachines("lx"))), [refused("SPACE_UNCLEAR")]);
 
-  const prepared = (await agent.prepareContainerInterfaces(named("box", "box", "wide", "box2", "box3"))).results;
+  const prepared = (await agent.prepareContainerInterfaces(forMachines("box", "box", "wide", "box2", "box3"))).results;
   assert.deepEqual(prepared.map(outcomeOf), ["ok", "ok", refused("NO_BRIDGE"), "ok", "RESOURCE_EXHAUSTED SUBNET_FULL"]);
   const { name, parent, addresses, gateway, dns, mtu, method } = prepared[0].interfaces[0];
   assert.deepEqual(
@@ -442,12 +470,12 @@ test("containers get bridges and addresses from their host's network, or the rea
     ["eth0", "br-bond0", ["10.1.0.3/24"], "10.1.0.1", ["10.1.0.1"], 1400, "static"],
   );
   assert.deepEqual(prepared[1], prepared[0]);
-  assert.deepEqual(await outcomes(agent.releaseContainerAddresses(named("box2", "box2", "host"))), [
+  assert.deepEqual(await outcomes(agent.releaseContainerAddresses(forMachines("box2", "box2", "host"))), [
     "ok",
     "ok",
     refused("NOT_A_CONTAINER"),
   ]);
-  assert.deepEqual((await firstResult(agent.prepareContainerInterfaces(named("box3")))).interfaces[0].addresses, [
+  assert.deepEqual((await firstResult(agent.prepareContainerInterfaces(forMachines("box3")))).interfaces[0].addresses, [
     "10.1.0.4/24",
   ]);
 });
@@ -468,43 +496,51 @@ test("a machine's life only moves forward, each obstacle is named, and watchers 
     [["box", "box2", "box3", "lx", "typo", "wide"], ["lx"]],
   );
   assert.deepEqual((await watch(t, agent.watchContainers, { machine: "host", type: "kvm" })()).machines, []);
-  for (const type of ["", "none"])
+  for (const type of ["", "none"]) {
     await assert.rejects(watch(t, agent.watchContainers, { machine: "host", type })(), {
       code: status.INVALID_ARGUMENT,
     });
+  }
+
   for (const [call, request] of [
     [agent.watchAllContainers, { machine: "other" }],
     [agent.watchMachineLives],
     [agent.watchRetryTicks],
-  ])
+  ]) {
     await assert.rejects(watch(t, call, request)(), { code: status.PERMISSION_DENIED });
+  }
 
   assert.deepEqual(
-    await outcomes(service.ensureDead(named("host", "member", "rich"))),
+    await outcomes(service.ensureDead(forMachines("host", "member", "rich"))),
     ["HAS_CONTAINERS", "STILL_MEMBER", "HAS_VOLUMES"].map(refused),
   );
-  assert.deepEqual(await outcomes(admin.requestRemoval(named("host"))), [refused("HAS_CONTAINERS")]);
-  for (const method of ["markForRemoval", "removeMachines"])
-    assert.deepEqual(await outcomes(agent[method](named("box"))), [refused("NOT_DEAD")]);
+  assert.deepEqual(await outcomes(admin.requestRemoval(forMachines("host"))), [refused("HAS_CONTAINERS")]);
+  for (const method of ["markForRemoval", "removeMachines"]) {
+    assert.deepEqual(await outcomes(agent[method](forMachines("box"))), [refused("NOT_DEAD")]);
+  }
+
   await agent.setAgentStatuses({ items: [statusItem("lx", "started")] });
-  assert.deepEqual(await outcomes(agent.ensureDead(named("box", "box"))), ["ok", "ok"]);
+  assert.deepEqual(await outcomes(agent.ensureDead(forMachines("box", "box"))), ["ok", "ok"]);
   assert.deepEqual((await nextContainers()).machines, ["box"]);
-  assert.deepEqual(await outcomes(agent.markForRemoval(named("box", "box"))), ["ok", "ok"]);
+  assert.deepEqual(await outcomes(agent.markForRemoval(forMachines("box", "box"))), ["ok", "ok"]);
+
   for (const [method, item] of [
     ["setJoinSecrets", { secret: "s".repeat(24) }],
     ["setSupportedContainers", { names: ["lxd"] }],
     ["setInstanceInfo", instanceItem("box", "i")],
-  ])
+  ]) {
     assert.deepEqual(
       await outcomes(agent[method]({ items: [{ machine: "box", ...item }] })),
       [refused("NOT_ALIVE")],
       method,
     );
-  assert.deepEqual(await outcomes(admin.removeMachines(named("box", "box"))), ["ok", MISSING]);
+  }
+  assert.deepEqual(await outcomes(admin.removeMachines(forMachines("box", "box"))), ["ok", MISSING]);
   assert.deepEqual((await provisioner.store.get(kinds.subnet, "default", "lan")).status.allocations, {
     "10.1.0.4": "box3",
   });
-  await agent.ensureDead(named("lx"));
+
+  await agent.ensureDead(forMachines("lx"));
   assert.deepEqual([(await nextContainers()).machines, (await nextLxdContainers()).machines], [["lx"], ["lx"]]);
 
   const kept = await admin.requestRemoval({ machines: ["lost", "bare"], keepInstances: true });
@@ -520,9 +556,10 @@ test("a machine's life only moves forward, each obstacle is named, and watchers 
     ["ok"],
     "a dying machine still takes its instance",
   );
+
   await provisioner.apply(machine("brief"));
-  await service.ensureDead(named("brief"));
-  await service.removeMachines(named("brief"));
+  await service.ensureDead(forMachines("brief"));
+  await service.removeMachines(forMachines("brief"));
   const reported = new Set();
   while (!reported.has("brief")) {
     for (const name of (await nextLives()).machines) reported.add(name);
@@ -531,12 +568,14 @@ test("a machine's life only moves forward, each obstacle is named, and watchers 
 });
 
 test("every agent can read settings, addresses and builds, and is signalled when they change", async (t) => {
-  const settings = watch(t, agent.watchProjectSettings);
-  const addresses = watch(t, agent.watchApiAddresses);
-  for (const next of [settings, addresses, watch(t, service.watchRetryTicks)]) assert.deepEqual(await next(), {});
+  const nextSettings = watch(t, agent.watchProjectSettings);
+  const nextAddresses = watch(t, agent.watchApiAddresses);
+  for (const next of [nextSettings, nextAddresses, watch(t, service.watchRetryTicks)])
+    assert.deepEqual(await next(), {});
   await assert.rejects(agent.getAgentVersion(), { reason: "NOT_SET" });
+
   await provisioner.apply(resource("Project", "default", { agentVersion: "9.9.9" }));
-  assert.deepEqual([await settings(), await agent.getAgentVersion()], [{}, { version: "9.9.9" }]);
+  assert.deepEqual([await nextSettings(), await agent.getAgentVersion()], [{}, { version: "9.9.9" }]);
   assert.equal(
     (await agent.getProjectSettings()).uid,
     (await provisioner.store.get(kinds.project, "", "default")).metadata.uid,
@@ -546,11 +585,13 @@ test("every agent can read settings, addresses and builds, and is signalled when
     caCertificate: provisioner.installation.authority.certificate,
     release: release(),
   });
-  const { addresses: flat, servers } = await agent.getApiAddresses();
-  assert.deepEqual(flat, [provisioner.hub]);
-  const [build] = (
-    await eventually(() => agent.findAgentBuilds({ version: release(), osFamily: "debian", architecture: "arm64" }))
-  ).builds;
+
+  const { addresses: hubAddresses, servers } = await agent.getApiAddresses();
+  assert.deepEqual(hubAddresses, [provisioner.hub]);
+  const { builds } = await eventually(() =>
+    agent.findAgentBuilds({ version: release(), osFamily: "debian", architecture: "arm64" }),
+  );
+  const [build] = builds;
   assert.deepEqual(
     [build.url, build.size],
     [
@@ -558,19 +599,23 @@ test("every agent can read settings, addresses and builds, and is signalled when
       readFileSync(packageFile("dist/oakum-agent.cjs")).length,
     ],
   );
-  for (const request of [{ version: "9.9.9" }, { architecture: "vax" }])
+  for (const request of [{ version: "9.9.9" }, { architecture: "vax" }]) {
     await assert.rejects(agent.findAgentBuilds(request), { code: status.NOT_FOUND });
+  }
+
   await announceReplica(
     provisioner.store.sql,
     "second",
     Replica.fromPartial({ service: "node-agent", address: "127.0.0.1:1" }),
     0,
   );
-  assert.deepEqual(await addresses(), {});
+  assert.deepEqual(await nextAddresses(), {});
 });
 
 test("every call in the manual's table has been made", () => {
-  const table = readFileSync(packageFile("docs/reference/machine-api.md"), "utf8").split("| Juju")[1].split("\n\n")[0];
+  const page = readFileSync(packageFile("docs/reference/machine-api.md"), "utf8");
+  const [, fromTableOn] = page.split("| Juju");
+  const [table] = fromTableOn.split("\n\n");
   const rpcs = [...table.matchAll(/^\| `[^|]+\| `(\w+)`/gm)].map(([, rpc]) => rpc);
   assert.deepEqual([rpcs.length, rpcs.filter((rpc) => !provisioner.calledMethods.has(rpc))], [49, []]);
 });

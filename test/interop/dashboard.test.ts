@@ -1,5 +1,6 @@
 // The dashboard in a real Chromium, at the widths of a desktop and a phone, against `oakum up` with 60 simulated
-// machines. The tests build on each other. test/real/dashboard.test.ts has those with a real host or a frozen server.
+// machines. The tests build on each other. The tests that need a real host or a frozen server are in
+// test/real/dashboard.test.ts.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { request } from "node:http";
@@ -22,7 +23,7 @@ const MACHINE = { provider: "lab" };
 const provider = (simulated = {}) => resource("Provider", "lab", { type: "simulated", zones: ["a", "b"], simulated });
 const cluster = (metadata, spec) => JSON.stringify({ apiVersion: "oakum/v1", kind: "Cluster", metadata, spec });
 
-function prod(version, more = {}) {
+function prodCluster(version, more = {}) {
   const metadata = { name: "prod", labels: { stage: "live" }, annotations: { note: `${MARKUP}\u202e\u009b` } };
   const workers = {
     deployments: { name: "web", class: "general", replicas: 3 },
@@ -32,7 +33,7 @@ function prod(version, more = {}) {
   return cluster(metadata, { class: "small", version, endpoint, controlPlane: { replicas: 1 }, workers, ...more });
 }
 
-function plain(name, replicas, labels = {}) {
+function plainCluster(name, replicas, labels = {}) {
   return cluster(
     { name, labels },
     { class: "plain", workers: { deployments: { name: "front", class: "server", replicas } } },
@@ -52,14 +53,15 @@ const FLEET = documents(
     provisioner: "plain",
     workers: { deployments: { name: "server", machine: MACHINE } },
   }),
-  plain("cache", 3, { stage: "test" }),
-  plain("shop", 50),
-  prod("1.33.4"),
+  plainCluster("cache", 3, { stage: "test" }),
+  plainCluster("shop", 50),
+  prodCluster("1.33.4"),
 );
 
 /** Runs in the browser. Returns each badge's contrast with what is behind it, by the formula of WCAG 2. */
 function contrastsOf(badges) {
   const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+
   function luminance(layers) {
     for (const colour of layers) {
       canvas.fillStyle = colour;
@@ -69,12 +71,13 @@ function contrastsOf(badges) {
     const [red, green, blue] = channels.map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
     return 0.2126 * red + 0.7152 * green + 0.0722 * blue;
   }
+
   return badges.map((badge) => {
     const style = (element) => globalThis.getComputedStyle(element);
     const layers = [];
     for (let element = badge; element; element = element.parentElement) layers.unshift(style(element).backgroundColor);
-    const both = [luminance(layers), luminance([...layers, style(badge).color])];
-    return { tone: badge.classList[1], ratio: (Math.max(...both) + 0.05) / (Math.min(...both) + 0.05) };
+    const luminances = [luminance(layers), luminance([...layers, style(badge).color])];
+    return { tone: badge.classList[1], ratio: (Math.max(...luminances) + 0.05) / (Math.min(...luminances) + 0.05) };
   });
 }
 
@@ -87,7 +90,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   let url;
   let onBoth;
 
-  const up = () => oakum.up(["--database-url", database], { OAKUM_LOG_LEVEL: "warn" });
+  const startServer = () => oakum.up(["--database-url", database], { OAKUM_LOG_LEVEL: "warn" });
   const apply = (manifest) => oakum.applyManifest(manifest);
   const machinesOf = (selector) => oakum.names("machines", "-l", selector);
   const scrollOf = ({ page }) => page.evaluate(() => Math.round(globalThis.scrollY));
@@ -96,7 +99,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   before(async () => {
     postgres = await startPostgres();
     database = await postgres.newDatabase();
-    await up();
+    await startServer();
     dashboard = await openDashboard(oakum);
     ({ url, onBoth } = dashboard);
   });
@@ -123,6 +126,8 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       return response;
     };
     const wrongToken = url.replace(/.\/$/, "x/");
+
+    // Each row has the expected status, the path or URL, and the options of the request.
     for (const [status, target, options] of [
       [200, ""],
       [200, "live", { headers: { host: "localhost:8000" } }],
@@ -154,7 +159,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     });
   });
 
-  test("a cluster's tree can be filtered, and its annotations stay text", () =>
+  test("a cluster's tree can be filtered, and its annotations are not read as HTML", () =>
     onBoth(async (screen) => {
       await screen.link("prod").click();
       await screen.shows(
@@ -163,6 +168,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       );
       await screen.shows(screen.section("Labels"), /stage live/);
       assert.equal(await screen.section("Annotations").locator("dd").innerText(), `${MARKUP}\\u202e\\x9b`);
+
       await screen.filter.fill("JOBS zone=b");
       await screen.shows(
         screen.section("Machines").locator("tr.member"),
@@ -173,7 +179,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   test("a filter typed just before a click stays with its own page", () =>
     onBoth(async (screen) => {
       await screen.open();
-      // In one task, so that no pause in the typing can come between the two.
+      // The typing and the click happen in one browser task, so that no pause can come between them.
       await screen.filter.evaluate((input) => {
         input.value = "shop";
         input.dispatchEvent(new Event("input"));
@@ -181,6 +187,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       });
       await screen.shows(screen.section("Machines"), /prod-web-/);
       assert.deepEqual([await screen.filter.inputValue(), new URL(screen.page.url()).hash], ["", "#cluster=prod"]);
+
       await screen.page.goBack();
       await screen.lists("Clusters", ["shop"]);
       assert.equal(await screen.filter.inputValue(), "shop");
@@ -189,31 +196,32 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   test("back, forward and reload return to the same place, and a new page starts at the top", () =>
     onBoth(async (screen) => {
       const { page } = screen;
-      const waitForPage = async (title, place) => {
+      const waitForPage = async (title, scrollPosition) => {
         await screen.shows(page.locator("h1"), title);
-        await eventually(async () => assert.equal(await scrollOf(screen), place));
+        await eventually(async () => assert.equal(await scrollOf(screen), scrollPosition));
       };
       await screen.open("cluster=shop");
       const link = screen.section("Machines").locator("td > a").nth(22);
       await link.evaluate((element) => element.scrollIntoView({ block: "center" }));
-      const place = await scrollOf(screen);
-      assert.ok(place > 300, `${place}`);
+      const scrollPosition = await scrollOf(screen);
+      assert.ok(scrollPosition > 300, `${scrollPosition}`);
+
       await link.click();
       await waitForPage(/^shop-front-/, 0);
       await page.evaluate(() => globalThis.scrollTo(0, 40));
       await page.goBack();
-      await waitForPage(/^shop /, place);
+      await waitForPage(/^shop /, scrollPosition);
       await page.reload();
-      await waitForPage(/^shop /, place);
+      await waitForPage(/^shop /, scrollPosition);
       await page.goForward();
       await waitForPage(/^shop-front-/, 40);
 
       await page.goBack();
-      await waitForPage(/^shop /, place);
+      await waitForPage(/^shop /, scrollPosition);
       await page.locator(".brand").evaluate((brand) => brand.click());
       await waitForPage(/^Fleet/, 0);
       await page.goBack();
-      await waitForPage(/^shop /, place);
+      await waitForPage(/^shop /, scrollPosition);
 
       await screen.link("Next", screen.section("Machines")).click();
       await screen.shows(screen.section("Machines"), /26–50 of 50/);
@@ -254,17 +262,18 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       await screen.open("cluster=prod");
       await screen.link(focused).focus();
     });
-    await apply(documents(provider({ missingVersions: "1.34.3" }), prod("1.34.3", { holdUpgrade: true })));
+    await apply(documents(provider({ missingVersions: "1.34.3" }), prodCluster("1.34.3", { holdUpgrade: true })));
     await onBoth(async (screen) => {
       await screen.shows(screen.row("Upgrade to 1.34.3", "web"), /1\.33\.4 → 1\.34\.3 0\/3 upgraded/);
       await screen.shows(screen.section("Waiting"), /holdUpgrade/);
       assert.deepEqual(await focusOf(screen), [focused]);
+
       await screen.link("Fleet").click();
       await screen.shows(screen.row("Clusters", "prod"), /^prod UpgradeHeld simulated 1\.33\.4 → 1\.34\.3 /);
       await screen.filter.fill("1.33.4");
       await screen.lists("Clusters", ["prod"]);
     });
-    await apply(prod("1.34.3"));
+    await apply(prodCluster("1.34.3"));
     await onBoth(async (screen) => {
       await screen.shows(
         screen.section("Waiting"),
@@ -304,7 +313,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     });
   });
 
-  test("a group's wait leads to its machines", () =>
+  test("a group's wait links to its machines", () =>
     onBoth(async (screen) => {
       await screen.open();
       await screen.shows(screen.section("Waiting"), /To release it: remove deferUpgrade from jobs/);
@@ -351,7 +360,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     });
   });
 
-  test("long lists of drift are paged, and repairs are found among many events and stay text", async () => {
+  test("long lists of drift are paged, and repairs are found among many events and are not read as HTML", async () => {
     const packages = Object.fromEntries("abcdefghijkl".split("").map((letter) => [`tool-${letter}`, {}]));
     await apply(profile({ mode: "observe", packages }));
     await oakum.ok(["host", "hold", "solo", "--reason", "audit"]);
@@ -374,7 +383,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     });
   });
 
-  test("a frozen dashboard is not live, says how old its data is, and comes back", async () => {
+  test("while the dashboard is frozen the page shows the age of its data, and afterwards it is live again", async () => {
     await onBoth(async (screen) => {
       await screen.open();
       await screen.shows(screen.status, /^Live$/);
@@ -393,7 +402,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     });
   });
 
-  // The replacement's drain has been refused all through the tests above, which fill the 30 s that it is given.
+  // A drain counts as failing after 30 s. The replacement's drain has been refused that long during the tests above.
   test("a drain that keeps being refused is counted as failing, with its remedy", () =>
     onBoth(async (screen) => {
       await screen.open();
@@ -405,7 +414,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       await screen.shows(screen.tile("Failing or silent").locator("b.failing"), /^1$/);
     }));
 
-  test("name, state and version are together on the screen, and no bar is cut", () =>
+  test("name, state and version are together on the screen, and nothing overflows it", () =>
     onBoth(async (screen) => {
       const { width } = screen.page.viewportSize();
       for (const address of ["", "cluster=prod", "machine=solo"]) {
@@ -418,24 +427,27 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
             width,
           );
         assert.deepEqual(outside, []);
+
         const scrolling = await screen.page
           .locator("section")
           .evaluateAll((all) => all.filter((each) => each.scrollWidth > each.clientWidth).length);
         assert.equal(scrolling, 0);
+
         if (address === "machine=solo") continue;
         const row = address ? screen.section("Machines").locator("tr.member").first() : screen.row("Clusters", "prod");
         const name = await row.locator("a").boundingBox();
-        for (const part of [row.locator(".badge").first(), row.getByText(/1\.3\d\.\d$/).first()])
+        for (const part of [row.locator(".badge").first(), row.getByText(/1\.3\d\.\d$/).first()]) {
           assert.ok(Math.abs((await part.boundingBox()).y - name.y) < 70);
+        }
         assert.ok((await screen.page.locator("progress").first().boundingBox()).width >= 100);
       }
     }));
 
   test("a dead worker is counted and red, with a remedy, and the filter finds it by state, zone and cluster's label", async () => {
-    const inZoneB = async (selector) =>
+    const findMachineInZoneB = async (selector) =>
       (await oakum.list("machines", "-l", selector)).find(({ status }) => status.zone === "b").metadata.name;
-    const worker = await inZoneB("oakum/group=jobs");
-    const other = await inZoneB("oakum/cluster=cache");
+    const worker = await findMachineInZoneB("oakum/group=jobs");
+    const other = await findMachineInZoneB("oakum/cluster=cache");
     await apply(provider({ deadMachines: [worker, other] }));
     await onBoth(async (screen) => {
       await screen.open();
@@ -470,11 +482,12 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
   test("every kind of badge has a contrast of 4.5:1, light and dark, on every background", () =>
     onBoth(async (screen) => {
       await screen.open("cluster=prod");
-      // No one moment has every kind of badge in every place, so each place is given them all.
+      // The page never shows every kind of badge on every background, so each kind is added beside each badge.
       await screen.main.evaluate((main) => {
         for (const badge of main.querySelectorAll(".badge")) {
-          for (const tone of ["ready", "working", "resting", "failing", "simulated"])
+          for (const tone of ["ready", "working", "resting", "failing", "simulated"]) {
             badge.after(Object.assign(badge.cloneNode(true), { className: `badge ${tone}` }));
+          }
         }
       });
       for (const colorScheme of ["dark", "light"]) {
@@ -489,7 +502,7 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
       }
     }));
 
-  test("the page has loaded nothing from elsewhere, and broken no rule of its own policy", () => {
+  test("the page has loaded nothing from elsewhere, and has not violated its content security policy", () => {
     assert.deepEqual(dashboard.errors, []);
     assert.deepEqual(
       dashboard.requestedUrls.filter((each) => !each.startsWith(url)),
@@ -497,14 +510,14 @@ describe("the dashboard", unless(await installProgram("chromium", "chromium")), 
     );
   });
 
-  test("the page says when oakum has gone, recovers on another port, and says when the dashboard has stopped", async () => {
+  test("the page says when oakum has stopped, recovers on another port, and says when the dashboard has stopped", async () => {
     await onBoth((screen) => screen.open());
     await oakum.server.stop();
     await onBoth(async (screen) => {
       await screen.shows(screen.header, /Not live This data is \d+ s old\. Lost the connection to oakum/);
       await screen.shows(screen.section("Clusters"), /prod/);
     });
-    await up();
+    await startServer();
     await apply(resource("Machine", "later", MACHINE));
     await onBoth(async (screen) => {
       await screen.shows(screen.section("Hosts in no cluster"), /later/);

@@ -1,4 +1,4 @@
-// A GitSource on a real bare repository. The tests run in order and build on each other.
+// Tests a GitSource against a real bare repository. The tests run in order and build on each other.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { createHmac } from "node:crypto";
@@ -37,6 +37,7 @@ async function serveGitOverHttps(t, repository) {
   const server = createServer({ cert: tls.certificate, key: tls.key }, async (incoming, response) => {
     if (incoming.headers.authorization !== `Basic ${btoa("oakum:planted-token")}`)
       return response.writeHead(401, { "www-authenticate": "Basic" }).end();
+
     const [path, query] = incoming.url.split("?");
     const env = {
       PATH: process.env.PATH,
@@ -54,11 +55,12 @@ async function serveGitOverHttps(t, repository) {
         HTTP_CONTENT_ENCODING: incoming.headers["content-encoding"],
       },
     });
+
     incoming.pipe(backend.stdin.on("error", () => {}));
-    const answer = await buffer(backend.stdout);
+    const cgiOutput = await buffer(backend.stdout);
     response
-      .writeHead(200, { "content-type": /Content-Type: (.*)\r/.exec(answer.toString("latin1"))[1] })
-      .end(answer.subarray(answer.indexOf("\r\n\r\n") + 4));
+      .writeHead(200, { "content-type": /Content-Type: (.*)\r/.exec(cgiOutput.toString("latin1"))[1] })
+      .end(cgiOutput.subarray(cgiOutput.indexOf("\r\n\r\n") + 4));
   }).listen(0, "127.0.0.1");
   await once(server, "listening");
   t.after(() => server.close());
@@ -73,7 +75,8 @@ describe("a GitSource", unless(age.obstacle), () => {
   const FLEET = { project: "", name: "fleet" };
   let repository;
 
-  const exampleSource = (more = "") =>
+  /** Returns the example GitSource, pointed at the test's repository and polling hourly. `more` extends its spec. */
+  const gitSourceManifest = (more = "") =>
     `${readFileSync(packageFile("examples/git-source.yaml"), "utf8").replace("/srv/git/fleet.git", repository.bare).replace("30s", "1h")}  installationAdmin: true\n${more}`;
   const withTopology = (work) => oakum.withApi((_, connection) => work(connection.stub(TopologyServiceService)));
   const sync = (more) =>
@@ -101,12 +104,12 @@ describe("a GitSource", unless(age.obstacle), () => {
       );
     });
 
-  let serial = 0;
+  let pushCount = 0;
 
   /** Pushes these files along with a change that is new each time, and asserts that the commit is applied. */
   async function pushAndExpectApplied(files = {}) {
     const commit = await repository.push({
-      "desired/notes.yaml": profile({ sysctls: { "net.ipv4.tcp_syn_retries": String(++serial) } }, "notes"),
+      "desired/notes.yaml": profile({ sysctls: { "net.ipv4.tcp_syn_retries": String(++pushCount) } }, "notes"),
       ...files,
     });
     assert.equal((await syncExpecting(/^Applied/)).appliedCommit, commit);
@@ -119,8 +122,8 @@ describe("a GitSource", unless(age.obstacle), () => {
   });
   after(() => oakum.server.stop());
 
-  test("a push creates a cluster, and the current file comes back", async () => {
-    await oakum.applyManifest(exampleSource());
+  test("a push creates a cluster, and oakum commits current.yaml in return", async () => {
+    await oakum.applyManifest(gitSourceManifest());
     assert.match((await oakum.run(["git", "run", "--once"])).stderr, /has no branch main; push one/);
     const commit = await repository.push({
       "desired/shop.yaml": Buffer.from(`\uFEFF${shop}`, "utf16le"),
@@ -130,6 +133,7 @@ describe("a GitSource", unless(age.obstacle), () => {
       await oakum.stdout(["git", "run", "--until-ready"]),
       new RegExp(`at commit ${commit}, with 4 resources`),
     );
+
     const { resources, ...head } = await currentFile();
     assert.deepEqual(head, { commit, appliedCommit: commit, errors: [] });
     assert.deepEqual(
@@ -148,25 +152,25 @@ describe("a GitSource", unless(age.obstacle), () => {
     );
   });
 
-  test("ten idle runs make no commit and change no resource, and signals during a run merge into one more", async () => {
+  test("ten idle runs make no commit and change no resource, and requests during a run are merged into one more run", async () => {
     const tip = await repository.tip();
     const resources = await storedResources();
     for (let runs = 0; runs < 10; runs++) await syncExpecting(/^Applied/);
     assert.deepEqual([await repository.tip(), await storedResources()], [tip, resources]);
 
-    // The run waits inside its push, while eight more requests come.
+    // A hook blocks the run in its push until the gate file exists, while eight more requests arrive.
     const gate = join(scratch(), "gate");
     repository.setHook(
       "pre-receive",
       `[ "$GIT_AUTHOR_NAME" = Ann ] || { touch ${gate}.in; until [ -e ${gate} ]; do sleep 0.05; done; }`,
     );
     await repository.push({ "desired/empty.yaml": "# nothing\n" });
-    const first = sync();
+    const firstSync = sync();
     await eventually(() => readFileSync(`${gate}.in`));
-    const read = () => withTopology(async (api) => (await api.getGitSource(FLEET)).status);
-    const { requests } = await read();
-    const later = Array.from({ length: 8 }, () => sync());
-    await eventually(async () => assert.equal((await read()).requests, requests + 8));
+    const readStatus = () => withTopology(async (api) => (await api.getGitSource(FLEET)).status);
+    const { requests } = await readStatus();
+    const laterSyncs = Array.from({ length: 8 }, () => sync());
+    await eventually(async () => assert.equal((await readStatus()).requests, requests + 8));
     const answered = new Set();
     await oakum.withApi(async (_, connection) => {
       for await (const { changed } of connection
@@ -177,25 +181,27 @@ describe("a GitSource", unless(age.obstacle), () => {
         if (answered.has(requests + 8)) break;
       }
     });
-    await Promise.all([first, ...later]);
+    await Promise.all([firstSync, ...laterSyncs]);
     assert.deepEqual([...answered], [requests - 1, requests, requests + 8]);
     repository.removeHook("pre-receive");
   });
 
-  test("its resources refuse other writers, but pauses and holds work", async () => {
+  test("resources from git cannot be edited in other ways, but pauses and holds work", async () => {
     for (const args of [
       ["scale", "shop", "front", "2"],
       ["delete", "cluster", "shop", "--yes"],
-    ])
+    ]) {
       assert.match(
         (await oakum.run(args)).stderr,
         /Cluster shop comes from GitSource fleet \(desired on main of .*fleet\.git\)/,
       );
+    }
     await oakum.applyManifest(shop);
     await oakum.ok(["pause", "shop"]);
     await oakum.ok(["host", "hold", (await oakum.names("hosts"))[0], "--reason", "test", "--for", "1s"]);
     await syncExpecting(/^Applied/);
     assert.equal((await oakum.get("cluster", "shop")).spec.paused, true);
+
     await oakum.ok(["resume", "shop"]);
 
     await oakum.ok(["git", "pause"]);
@@ -207,7 +213,7 @@ describe("a GitSource", unless(age.obstacle), () => {
   });
 
   test("a bad commit changes nothing, and is reported with its commit, file and line", async () => {
-    const good = { "desired/more.yaml": profile({}, "more") };
+    const validFiles = { "desired/more.yaml": profile({}, "more") };
     const cases = [
       [
         {
@@ -237,7 +243,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     ];
     const resources = await storedResources();
     for (const [files, pattern] of cases) {
-      const commit = await repository.push({ ...(!("desired" in files) && good), ...files });
+      const commit = await repository.push({ ...(!("desired" in files) && validFiles), ...files });
       await syncExpecting(new RegExp(`^InvalidCommit: commit ${commit.slice(0, 8)} changes nothing`));
       const { errors, ...file } = await currentFile();
       assert.match(errors.join("\n"), pattern);
@@ -259,30 +265,34 @@ describe("a GitSource", unless(age.obstacle), () => {
       await pushAndExpectApplied({ "desired/late.yaml": profile({}, `late-${accept}`) });
       const resources = await storedResources();
       await eventually(() => repository.git("push", "--quiet", "--force", repository.bare, `${base}:main`));
-      for (let runs = 0; runs < 2; runs++)
+      for (let runs = 0; runs < 2; runs++) {
         await syncExpecting(/^HistoryRewritten: a force-push has dropped the applied commit/);
+      }
       assert.match((await currentFile()).errors[0], /force-push/);
       assert.deepEqual(await storedResources(), resources);
+
       if (accept) await syncExpecting(/^Applied/, { acceptRewrite: true });
       await pushAndExpectApplied({ "desired/late.yaml": null });
     }
   });
 
-  test("a push that races ours is kept, a refused one is reported, and so is a remote that is gone", async () => {
-    const racer = join(scratch(), "race");
-    const race = `env -u GIT_QUARANTINE_PATH -u GIT_OBJECT_DIRECTORY -u GIT_ALTERNATE_OBJECT_DIRECTORIES sh -c 'git update-ref refs/heads/main $(git commit-tree -m race -p main main^{tree})'`;
+  test("a push that races with oakum's is kept, and a refused push or a missing remote is reported", async () => {
+    const racedMarker = join(scratch(), "race");
+    const pushCompetingCommit = `env -u GIT_QUARANTINE_PATH -u GIT_OBJECT_DIRECTORY -u GIT_ALTERNATE_OBJECT_DIRECTORIES sh -c 'git update-ref refs/heads/main $(git commit-tree -m race -p main main^{tree})'`;
     repository.setHook(
       "pre-receive",
-      `[ "$GIT_AUTHOR_NAME" = Ann ] || [ -e ${racer} ] || { touch ${racer}; GIT_AUTHOR_NAME=Racer ${race}; }`,
+      `[ "$GIT_AUTHOR_NAME" = Ann ] || [ -e ${racedMarker} ] || { touch ${racedMarker}; GIT_AUTHOR_NAME=Racer ${pushCompetingCommit}; }`,
     );
     await pushAndExpectApplied();
     const authors = await repository.authors();
     assert.deepEqual([authors[0], authors.includes("Racer")], ["oakum", true]);
 
+    // The test pushes as Ann, so these hooks affect only the pushes of oakum.
     repository.setHook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || { echo "main is protected"; exit 1; }`);
     const commit = await repository.push({ "desired/more.yaml": profile({}, "more") });
     assert.equal((await syncExpecting(/^PushRefused: .*main is protected/)).appliedCommit, commit);
-    repository.setHook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || ${race}`);
+
+    repository.setHook("pre-receive", `[ "$GIT_AUTHOR_NAME" = Ann ] || ${pushCompetingCommit}`);
     await syncExpecting(/^BranchBusy: main has moved during each of 5 pushes/);
     repository.removeHook("pre-receive");
 
@@ -290,12 +300,13 @@ describe("a GitSource", unless(age.obstacle), () => {
     renameSync(repository.bare, `${repository.bare}.away`);
     await syncExpecting(/^Unreachable: cannot fetch .*fleet\.git/);
     assert.match(await oakum.stdout(["why", "gitsource", "fleet"]), /Unreachable/);
+
     renameSync(`${repository.bare}.away`, repository.bare);
     assert.deepEqual(await storedResources(), resources);
     await pushAndExpectApplied();
   });
 
-  test("secrets open with age, two writers both keep theirs, and a moved or changed one is refused", async () => {
+  test("age can decrypt secrets, concurrent writes are all kept, and a renamed or damaged secret is refused", async () => {
     await run([join(dirname(age.path), "age-keygen"), "-o", keyFile]);
     const recipient = /age1\w+/.exec(readFileSync(keyFile, "utf8"))[0];
     await oakum.ok(["secret", "set", "db/password"], "planted-one\n");
@@ -303,12 +314,13 @@ describe("a GitSource", unless(age.obstacle), () => {
       (await oakum.run(["secret", "get", "db/password", "-i", keyFile])).stderr,
       /not encrypted to this key/,
     );
+
     await oakum.ok(["secret", "rekey", "--add", recipient]);
     const text = await repository.show("secrets.yaml");
-    const opened = await run([age.path, "--decrypt", "--identity", keyFile], {
+    const decrypted = await run([age.path, "--decrypt", "--identity", keyFile], {
       input: parse(text).secrets["db/password"],
     });
-    assert.equal(opened, "oakum-secret db/password\nplanted-one\n");
+    assert.equal(decrypted, "oakum-secret db/password\nplanted-one\n");
 
     // Ann's push of her own entry lands while oakum pushes another.
     await repository.push({});
@@ -317,6 +329,7 @@ describe("a GitSource", unless(age.obstacle), () => {
         .code,
       0,
     );
+
     await repository.commit({});
     await repository.git("push", "--quiet", repository.bare, "HEAD:ann");
     repository.setHook("pre-receive", "env -u GIT_QUARANTINE_PATH git update-ref refs/heads/main ann; rm $0");
@@ -324,16 +337,20 @@ describe("a GitSource", unless(age.obstacle), () => {
     await syncExpecting(/^Applied/);
     assert.deepEqual((await oakum.get("secret", "db")).status.keys, ["a", "ann", "b", "password"]);
     assert.equal(await oakum.stdout(["secret", "get", "db/b", "-i", keyFile]), "planted-db/b");
+
     await oakum.ok(["secret", "delete", "db/b"]);
     assert.equal(await oakum.stdout(["secret", "list"]), "db/a\ndb/ann\ndb/password\n");
 
     await syncExpecting(/^Applied/);
-    const good = `${await repository.show("secrets.yaml")}\n`;
+    const validSecrets = `${await repository.show("secrets.yaml")}\n`;
     const resources = await storedResources();
-    const file = parse(good);
+    const file = parse(validSecrets);
     const bytes = armor.decode(file.secrets["db/a"]);
     for (const [bad, pattern] of [
-      [good.replace("db/ann:", "web/ann:"), /secrets\.yaml:\d+:3: web\/ann: it was encrypted under another name/],
+      [
+        validSecrets.replace("db/ann:", "web/ann:"),
+        /secrets\.yaml:\d+:3: web\/ann: it was encrypted under another name/,
+      ],
       [
         stringify({ ...file, secrets: { ...file.secrets, "db/a": armor.encode(bytes.with(-1, bytes.at(-1) ^ 1)) } }),
         /db\/a: it has been damaged/,
@@ -344,7 +361,7 @@ describe("a GitSource", unless(age.obstacle), () => {
       await syncExpecting(pattern);
       assert.deepEqual(await storedResources(), resources);
     }
-    await pushAndExpectApplied({ "secrets.yaml": good });
+    await pushAndExpectApplied({ "secrets.yaml": validSecrets });
     assert.doesNotMatch(
       (await repository.git(`--git-dir=${repository.bare}`, "log", "--patch", "--", "secrets.yaml", "current.yaml")) +
         oakum.server.output,
@@ -352,7 +369,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     );
   });
 
-  test("a plan of a branch is a review comment, and pruning spares a cluster unless it allows it", async (t) => {
+  test("a plan of a branch is printed as a review comment, and pruning spares a cluster unless it allows it", async (t) => {
     const tokens = [];
     const hooks = new Server();
     hooks.addService(LifecycleHookServiceService, {
@@ -375,8 +392,9 @@ describe("a GitSource", unless(age.obstacle), () => {
       "desired/hook.yaml": hook,
     });
     assert.deepEqual((await sync()).leftovers.map(({ resource }) => resource.name).sort(), ["late-false", "late-true"]);
+
     await oakum.applyManifest(profile({}, "late-true"));
-    await oakum.applyManifest(exampleSource("  prune: true\n"));
+    await oakum.applyManifest(gitSourceManifest("  prune: true\n"));
     await syncExpecting(/^Applied/);
     assert.deepEqual(await oakum.names("hostprofiles"), ["late-true", "more", "notes", "web"]);
 
@@ -401,6 +419,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     await pushAndExpectApplied(change);
     await eventually(async () => assert.deepEqual(await oakum.names("clusters"), ["guarded", "shop"]));
     assert.deepEqual([...new Set(tokens)], ["Bearer planted-one"]);
+
     await pushAndExpectApplied({ "desired/hook.yaml": null });
     await oakum.ok(["delete", "cluster", "guarded", "--yes", "--wait"]);
   });
@@ -446,7 +465,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     const { publicAddress } = (await oakum.withApi((system) => system.describeInstallation({}))).replicas.find(
       (each) => each.publicAddress,
     );
-    async function post(path, secret) {
+    async function postWebhook(path, secret) {
       const headers = { "x-hub-signature-256": `sha256=${createHmac("sha256", secret).update("{}").digest("hex")}` };
       const call = request(`https://${publicAddress}${path}`, {
         method: "POST",
@@ -458,12 +477,13 @@ describe("a GitSource", unless(age.obstacle), () => {
     await repository.push({ "desired/lab2.yaml": resource("Provider", "lab2", { type: "simulated" }) });
     assert.deepEqual(
       [
-        await post("/git/default/fleet", "guess"),
-        await post("/git/default/none", "shared"),
-        await post("/git/default/fleet", "shared"),
+        await postWebhook("/git/default/fleet", "guess"),
+        await postWebhook("/git/default/none", "shared"),
+        await postWebhook("/git/default/fleet", "shared"),
       ],
       [403, 403, 202],
     );
+
     await eventually(async () =>
       assert.match((await currentFile()).errors.join(), /creating Provider lab2 needs an admin of the installation/),
     );
@@ -474,8 +494,8 @@ describe("a GitSource", unless(age.obstacle), () => {
     );
   });
 
-  test("the interval alone finds a commit, and destroy removes all that the source declared or nothing", async () => {
-    await oakum.applyManifest(exampleSource().replace("1h", "1s"));
+  test("polling finds a commit, and destroy removes all that the source declared or nothing", async () => {
+    await oakum.applyManifest(gitSourceManifest().replace("1h", "1s"));
     await syncExpecting(/^Applied/);
     const commit = await repository.push({
       "desired/kept.yaml": resource("Cluster", "kept", { class: "web", deletionProtection: true }),
@@ -486,10 +506,12 @@ describe("a GitSource", unless(age.obstacle), () => {
       /cannot delete Cluster kept: it has deletionProtection/,
     );
     assert.deepEqual(await oakum.names("clusters"), ["kept", "moved", "shop"]);
+
     await repository.push({ "desired/kept.yaml": resource("Cluster", "kept", { class: "web" }) });
     await syncExpecting(/^Applied/);
     await oakum.ok(["destroy", "--source", "fleet", "--yes"]);
     assert.deepEqual(await storedResources(), ["hostProfile late-true 1", "secret forge 2", "secret git-fleet-age 1"]);
+
     await oakum.ok(["destroy", "-f", "-", "--yes"], documents(profile({}, "late-true"), profile({}, "never")));
     assert.deepEqual(
       [await oakum.names("hostprofiles"), await oakum.names("gitsources"), await oakum.names("machines")],
@@ -497,7 +519,7 @@ describe("a GitSource", unless(age.obstacle), () => {
     );
   });
 
-  test("a URL, path or branch that git could misread is refused, and a password is not repeated", async () => {
+  test("a URL, path or branch that git could misread is refused, and the error shows no password", async () => {
     const specs = [
       ...[
         "ext::sh -c id",

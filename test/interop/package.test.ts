@@ -1,4 +1,4 @@
-// What `npm pack` ships, installed in a project outside the checkout.
+// Tests the tarball of `npm pack`, by installing it in a project outside the checkout.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -19,7 +19,7 @@ const examples = join(project, "node_modules/oakum/examples/clients");
 const expectedOutput = readFileSync(packageFile("examples/clients/output.txt"), "utf8");
 const inProject = { cwd: project, env: { OAKUM_CONFIG: oakum.config, TMPDIR: scratch() }, timeoutMs: 600_000 };
 
-const STRICTEST = {
+const STRICT_COMPILER_OPTIONS = {
   module: "NodeNext",
   target: "ES2022",
   lib: ["ES2022"],
@@ -32,8 +32,8 @@ const STRICTEST = {
   skipLibCheck: false,
 };
 
-/** Compiles only if the types are precise: were they `any`, the expected errors would be missing. */
-const MISTAKES = `
+/** This source compiles only if the types are precise. If they were `any`, the expected errors would be missing. */
+const TYPE_ERRORS_SOURCE = `
 import type { Client, OakumError } from "oakum";
 import { type Machine, Outcome } from "oakum/messages";
 
@@ -58,10 +58,11 @@ export async function mistakes(client: Client, error: OakumError): Promise<void>
 async function install() {
   await run(["npm", "pack", "--pack-destination", project], { cwd: packageFile(".") });
   const [tarball] = readdirSync(project);
+
   const { devDependencies } = JSON.parse(readFileSync(packageFile("package.json"), "utf8"));
   const dependencies = { oakum: `file:${tarball}`, "@types/node": devDependencies["@types/node"] };
   writeFileSync(join(project, "package.json"), JSON.stringify({ name: "consumer", private: true, dependencies }));
-  // The locked versions are in npm's cache. test/real/installed.test.ts takes the newest.
+  // The lock file selects versions that are in npm's cache. test/real/installed.test.ts installs the newest ones.
   cpSync(packageFile("package-lock.json"), join(project, "package-lock.json"));
   await run(["npm", "install", "--prefer-offline", "--no-audit", "--no-fund"], inProject);
 }
@@ -82,13 +83,14 @@ test("the installed dashboard serves its script, with Preact built in", async (t
   const env = { ...process.env, ...inProject.env };
   const dashboard = spawn(join(project, "node_modules/.bin/oakum"), ["dashboard"], { cwd: project, env });
   t.after(() => dashboard.kill());
+
   const [url] = await once(dashboard.stdout, "data", { signal: AbortSignal.timeout(90_000) });
   const script = await (await fetch(new URL("main.js", String(url).trim()))).text();
   assert.match(script, /This file includes Preact.*new EventSource/s);
   assert.doesNotMatch(script, /^import /m);
 });
 
-test("the package exports what it promises, and none of its insides", async () => {
+test("the package exports its documented names, and no internal module", async () => {
   const script = `
     console.log(Object.keys(await import("oakum")).join());
     console.log((await import("oakum/messages")).ConditionStatus.TRUE);
@@ -101,12 +103,13 @@ test("the package exports what it promises, and none of its insides", async () =
 
 test("the TypeScript example compiles in a strict project, and runs", async (t) => {
   cpSync(join(examples, "typescript/main.mts"), join(project, "main.mts"));
-  writeFileSync(join(project, "mistakes.mts"), MISTAKES);
+  writeFileSync(join(project, "mistakes.mts"), TYPE_ERRORS_SOURCE);
   const [, documented] = /^```ts\n(.*?)^```/ms.exec(
     readFileSync(packageFile("docs/how-to/write-an-api-client.md"), "utf8"),
   );
   writeFileSync(join(project, "documented.mts"), `declare const yamlText: string;\n${documented}`);
-  writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions: STRICTEST }));
+  writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions: STRICT_COMPILER_OPTIONS }));
+
   const compiled = await tryRun([process.execPath, packageFile("node_modules/typescript/bin/tsc")], inProject);
   assert.deepEqual(compiled, { code: 0, stdout: "", stderr: "" });
   t.after(() => oakum.deleteCluster("demo"));

@@ -1,4 +1,4 @@
-// Classes laid over clusters: variables, patches, metadata, and what is refused.
+// Tests how a class and a cluster combine (variables, patches and metadata), and which combinations are refused.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { kinds } from "../../libs/api/kinds.js";
@@ -16,18 +16,18 @@ const clusterClass = (more = {}) => ({
   ...more,
 });
 const topology = (more = {}, ...groups) => ({ version: "1.34.1", workers: { deployments: groups }, ...more });
-const patch = (operation, more = {}) => ({ name: "p", target: { controlPlane: true }, operations: operation, ...more });
-const variable = (schema, more = {}) => ({ variables: { name: "v", schema, ...more } });
+const patch = (operations, more = {}) => ({ name: "p", target: { controlPlane: true }, operations, ...more });
+const withVariable = (schema, more = {}) => ({ variables: { name: "v", schema, ...more } });
 
 test("defaults, overrides, built-ins and ordered patches decide each group's machines", async () => {
-  const sim = new TestCluster();
+  const cluster = new TestCluster();
   const flag = (name, valueFrom) => ({ op: "add", path: `/bootstrap/kubeletExtraArgs/${name}`, valueFrom });
   const size = {
     type: "object",
     default: {},
     properties: { cores: { type: "integer", default: 2 }, tier: { type: "string", default: "low" } },
   };
-  await sim.apply(
+  await cluster.apply(
     clusterClass({
       variables: [
         { name: "size", schema: size },
@@ -86,33 +86,33 @@ test("defaults, overrides, built-ins and ordered patches decide each group's mac
       { name: "c", class: "big" },
     ),
   );
-  sim.settle();
+  cluster.settle();
   const settingsOf = (group) =>
-    sim.machinesOf(group).map(({ spec }) => [spec.constraints?.cores, spec.bootstrap.kubeletExtraArgs])[0];
+    cluster.machinesOf(group).map(({ spec }) => [spec.constraints?.cores, spec.bootstrap.kubeletExtraArgs])[0];
   assert.deepEqual(["a", "b", "c"].map(settingsOf), [
     [6, { tier: "low", who: "c/a" }],
     [4, { tier: "high" }],
     [undefined, { tier: "low", who: "c/c" }],
   ]);
-  assert.deepEqual(sim.machinesOf("control-plane")[0].spec.bootstrap.apiServer.certSans, ["san0x", "san-x"]);
-  assert.deepEqual(sim.all(kinds.clusterInfrastructure)[0].spec.endpoint, {
+  assert.deepEqual(cluster.machinesOf("control-plane")[0].spec.bootstrap.apiServer.certSans, ["san0x", "san-x"]);
+  assert.deepEqual(cluster.all(kinds.clusterInfrastructure)[0].spec.endpoint, {
     address: "c.example.com",
     port: 6443,
     via: "",
   });
 });
 
-test("labels merge key by key, the cluster's over the class's, and a change replaces no machine", async () => {
-  const sim = new TestCluster();
+test("labels merge key by key, the cluster's take precedence over the class's, and a change replaces no machine", async () => {
+  const cluster = new TestCluster();
   const labelled = (labels) => topology({ controlPlane: { metadata: { labels } } });
-  await sim.apply(
+  await cluster.apply(
     clusterClass({ controlPlane: { machine: MACHINE, metadata: { labels: { a: "class", b: "class" } } } }),
     labelled({ b: "own", c: "own" }),
   );
-  sim.settle();
-  await sim.apply(undefined, labelled({ b: "new" }));
-  assert.deepEqual(sim.settle(), []);
-  assert.deepEqual(sim.machinesOf("control-plane")[0].metadata.labels, {
+  cluster.settle();
+  await cluster.apply(undefined, labelled({ b: "new" }));
+  assert.deepEqual(cluster.settle(), []);
+  assert.deepEqual(cluster.machinesOf("control-plane")[0].metadata.labels, {
     a: "class",
     b: "new",
     "oakum/cluster": "c",
@@ -136,6 +136,7 @@ test("a value keeps the text that was typed, through a variable, a patch and an 
 });
 
 const classThatSets = (path, value) => clusterClass({ patches: patch({ op: "add", path, value }) });
+
 /** Each row has a class, a cluster unless the class alone is refused, and the message. */
 const refusals = [
   [clusterClass(), { version: "1.34" }, /1.34 needs its patch number/],
@@ -160,33 +161,33 @@ const refusals = [
   [clusterClass(), topology({}, { name: "a", class: "big", zones: "d" }), /Provider lab has no zone "d"/],
   [clusterClass(), topology({ variables: { v: 1 } }), /declares no such variable/],
   [
-    clusterClass(variable({ type: "integer" }, { required: true })),
+    clusterClass(withVariable({ type: "integer" }, { required: true })),
     topology(),
     /variables.v: is required by the class/,
   ],
   [
-    clusterClass(variable({ type: "integer", maximum: 4, exclusiveMaximum: true })),
+    clusterClass(withVariable({ type: "integer", maximum: 4, exclusiveMaximum: true })),
     topology({ variables: { v: 4 } }),
     /variables.v: must be < 4/,
   ],
-  [clusterClass(variable({ type: "integer", minimum: 1, default: 0 })), undefined, /default: must be >= 1/],
+  [clusterClass(withVariable({ type: "integer", minimum: 1, default: 0 })), undefined, /default: must be >= 1/],
   [
-    clusterClass(variable({ type: "object", properties: { size: { type: "string" } } })),
+    clusterClass(withVariable({ type: "object", properties: { size: { type: "string" } } })),
     topology({ variables: { v: { sise: 1 } } }),
     /v.sise: unknown field; did you mean "size"/,
   ],
   [
-    clusterClass(variable({ type: "string", pattern: "^(a+)+$" })),
+    clusterClass(withVariable({ type: "string", pattern: "^(a+)+$" })),
     topology({ variables: { v: `${"a".repeat(200)}!` } }),
     /must match pattern/,
   ],
   [
-    clusterClass(variable({ type: "string", format: "ipv4" })),
+    clusterClass(withVariable({ type: "string", format: "ipv4" })),
     topology({ variables: { v: "x" } }),
     /must match format "ipv4"/,
   ],
-  [clusterClass(variable({ type: "string", minimum: 1 })), undefined, /is not for the type string/],
-  [clusterClass(variable({ type: "string" }, { name: "builtin" })), undefined, /cannot name a variable/],
+  [clusterClass(withVariable({ type: "string", minimum: 1 })), undefined, /is not for the type string/],
+  [clusterClass(withVariable({ type: "string" }, { name: "builtin" })), undefined, /cannot name a variable/],
   [classThatSets("/strategy/maxSurge", 1), undefined, /is not a path under \/machine/],
   [classThatSets("/bootstrap/__proto__/x", 1), undefined, /is not a path/],
   [classThatSets("/profiles/3", "x"), undefined, /0 for the front, - for the end/],
@@ -215,7 +216,7 @@ const refusals = [
   ],
   [
     clusterClass({
-      ...variable({ type: "string" }),
+      ...withVariable({ type: "string" }),
       patches: patch({ op: "add", path: "/profiles/-", valueFrom: { variable: "v" } }),
     }),
     topology(),
@@ -240,16 +241,17 @@ const refusals = [
   [clusterClass(), topology({ network: { kubeProxy: false } }), /has no Services without it/],
   [clusterClass(), topology({ network: { services: "fd00::/112" } }), /needs a network of the family/],
 ];
+
 for (const [classSpec, clusterSpec, message] of refusals) {
   test(`admission refuses with: ${message.source}`, async () =>
     assert.match(await new TestCluster().tryApply(classSpec, clusterSpec), message));
 }
 
 test("an edit that a running cluster cannot follow is refused, also if it is made to its class", async () => {
-  const sim = new TestCluster();
+  const cluster = new TestCluster();
   const group = { name: "a", class: "big" };
-  await sim.apply(clusterClass(), topology({}, group));
-  sim.settle();
+  await cluster.apply(clusterClass(), topology({}, group));
+  cluster.settle();
   for (const [classSpec, clusterSpec, message] of [
     [undefined, topology({ network: { pods: "10.245.0.0/16" } }, group), /spec.network: cannot be changed/],
     [undefined, topology({ network: { podNetwork: "own" } }, group), /spec.network: cannot be changed/],
@@ -265,6 +267,6 @@ test("an edit that a running cluster cannot follow is refused, also if it is mad
     ],
     [clusterClass({ versions: ["1.33.0"] }), undefined, /would break at version/],
   ]) {
-    assert.match(await sim.tryApply(classSpec, clusterSpec), message);
+    assert.match(await cluster.tryApply(classSpec, clusterSpec), message);
   }
 });

@@ -1,5 +1,6 @@
-// Hosts with real dnf and rpm, which call themselves Rocky Linux. dnf 5 comes only with a Debian whose systemd refuses
-// cgroup v1, so nothing boots: a host is a root with namespaces of its own, no systemd, and no network but loopback.
+// Starts hosts that have real dnf and rpm, and that identify as Rocky Linux. dnf 5 comes only with a Debian release
+// whose systemd refuses cgroup v1, so these hosts do not boot. Each is a root file system in its own namespaces, with
+// no systemd and no network but loopback.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -18,8 +19,8 @@ const ROOTS = {
   5: ["forky", ["dnf5", "mount", ...TOOLS]],
 };
 
-/** Runs as the first process of the new namespaces. */
-const START = `
+/** This script runs as the first process of the new namespaces. */
+const INIT_SCRIPT = `
 # What the host writes stays in memory, as rpm spends most of its time on syncing the disk.
 mount -t tmpfs tmpfs memory
 mkdir memory/upper memory/work
@@ -30,7 +31,7 @@ mount --bind -o ro proc/sys proc/sys
 mount -t tmpfs tmpfs dev
 for device in null zero random urandom; do touch dev/$device; mount --bind /dev/$device dev/$device; done
 ln -s /proc/self/fd dev/fd
-# bash stays as the first process, to collect those that have lost their parents.
+# bash stays as the first process, to reap orphaned processes.
 exec chroot . bash -ec 'ip link set lo up; echo started; while :; do sleep 3600; done'`;
 
 /**
@@ -52,13 +53,13 @@ else
   printf '[main]\\nenabled=0\\n[createrepo]\\nenabled=0\\n' > /etc/dnf/plugins/local.conf
 fi`;
 
-function put(root, path, content, mode = 0o644) {
+function writeUnder(root, path, content, mode = 0o644) {
   mkdirSync(dirname(join(root, path)), { recursive: true });
   writeFileSync(join(root, path), content, { mode });
 }
 
 async function addAgent(root) {
-  for (const { path, content, mode } of await agentFiles()) put(root, path, content, mode);
+  for (const { path, content, mode } of await agentFiles()) writeUnder(root, path, content, mode);
   cpSync(process.execPath, join(root, AGENT_PATHS.node));
   mkdirSync(join(root, dirname(AGENT_PATHS.command)), { recursive: true });
   symlinkSync(AGENT_PATHS.launcher, join(root, AGENT_PATHS.command));
@@ -72,20 +73,20 @@ export async function startDnfHost(major) {
   await addAgent(join(folder, "agent"));
 
   const namespaces = ["--mount", "--pid", "--net", "--uts", "--ipc"];
-  const contained = ["--pdeathsig=KILL", "unshare", ...namespaces, "--fork", "--kill-child"];
-  const keeper = spawn("setpriv", [...contained, "bash", "-ec", START], {
+  const unshareArgs = ["--pdeathsig=KILL", "unshare", ...namespaces, "--fork", "--kill-child"];
+  const supervisor = spawn("setpriv", [...unshareArgs, "bash", "-ec", INIT_SCRIPT], {
     cwd: folder,
     stdio: ["ignore", "pipe", "inherit"],
   });
-  const exited = once(keeper, "exit");
-  await Promise.race([once(keeper.stdout, "data"), exited.then(() => assert.fail("the host did not start"))]);
-  const init = readFileSync(`/proc/${keeper.pid}/task/${keeper.pid}/children`, "utf8").trim();
+  const exited = once(supervisor, "exit");
+  await Promise.race([once(supervisor.stdout, "data"), exited.then(() => assert.fail("the host did not start"))]);
+  const init = readFileSync(`/proc/${supervisor.pid}/task/${supervisor.pid}/children`, "utf8").trim();
 
   const host = {
     init,
     try(argv, input) {
-      const clean = ["env", "--ignore-environment", "PATH=/usr/sbin:/usr/bin", "HOME=/root"];
-      return tryRun(["nsenter", `--target=${init}`, ...namespaces, "--root", "--wd", "--", ...clean, ...argv], {
+      const cleanEnv = ["env", "--ignore-environment", "PATH=/usr/sbin:/usr/bin", "HOME=/root"];
+      return tryRun(["nsenter", `--target=${init}`, ...namespaces, "--root", "--wd", "--", ...cleanEnv, ...argv], {
         input,
       });
     },
@@ -94,9 +95,9 @@ export async function startDnfHost(major) {
       assert.equal(code, 0, `${script}: ${stdout}${stderr}`);
       return stdout.trim();
     },
-    put: (path, content) => put(`/proc/${init}/root`, path, content),
+    put: (path, content) => writeUnder(`/proc/${init}/root`, path, content),
     stop() {
-      keeper.kill("SIGKILL");
+      supervisor.kill("SIGKILL");
       return exited;
     },
   };

@@ -4,7 +4,7 @@ import { profile } from "./manifests.js";
 import { Repository, Signer } from "./repository.js";
 
 const SECTION = "for-tests";
-/** How `packages` shows the states of dpkg that tests expect. */
+/** The suffix that `packages` adds for each of the usual states of dpkg: installed, and installed with a hold. */
 const STATE_SUFFIXES = { ii: "", hi: " held" };
 /** Each test package appends its name to this file when it is configured. */
 const SCRIPT_LOG = "/run/scripts-that-ran";
@@ -12,6 +12,7 @@ const SCRIPT_LOG = "/run/scripts-that-ran";
 /** One real host with no agent running, whose only source is a repository of small packages. */
 export class PackageHost {
   #lab = new Lab();
+  /** Maps `NAME=VERSION` to the path of that package on the host. */
   #files = new Map();
 
   /**
@@ -31,6 +32,7 @@ export class PackageHost {
         this.#files.set(`${name}=${version}`, `/srv/test/${file}`);
       }
     };
+
     const [[host]] = await Promise.all([this.#lab.start(1), addPackages(add)]);
     this.host = host;
     this.local = localCommands(host);
@@ -49,7 +51,7 @@ export class PackageHost {
 
   stop = () => this.#lab.stop();
 
-  /** The path of a package's file on the host, by `NAME=VERSION`. */
+  /** Returns the path on the host of the package `NAME=VERSION`. */
   fileOf = (nameAndVersion) => this.#files.get(nameAndVersion);
   install = (args) => this.host.sh(`apt-get install -qqy ${args}`);
 
@@ -67,6 +69,8 @@ export class PackageHost {
     const format = ["Section", "Package", "Architecture", "Version", "db:Status-Abbrev"].map((field) => `\${${field}}`);
     const output = await this.host.run(["dpkg-query", "--show", `--showformat=${format.join(" ")}\\n`]);
     const rows = output.split("\n").map((line) => line.split(" "));
+
+    // In dpkg's abbreviation, a second letter of `n` or `c` means not installed, or only configuration files left.
     return rows
       .filter(([section, , , , state]) => section === SECTION && !/^.[nc]/.test(state))
       .map(([, name, architecture, version, state]) => {
@@ -82,6 +86,7 @@ export class PackageHost {
     const { code, stdout, stderr } = await this.local.run(verb, profile({ packages, ...more }));
     assert.ok(stdout, stderr);
     const { changes = [] } = JSON.parse(stdout);
+
     const [, afterHeading] = stderr.split(/^error: .*\n/m);
     const problems = afterHeading?.trim().split("\n") ?? [];
     if (verb === "apply") assert.equal(code, problems.length > 0 ? 1 : 0, stderr);
@@ -105,6 +110,7 @@ export class PackageHost {
     const fingerprint = () =>
       this.host.sh(`cat ${SCRIPT_LOG} /var/lib/apt/extended_states 2>/dev/null || true; md5sum /var/lib/dpkg/status
         grep -rhoE '"(heldPackages|pendingRestarts|pendingChecks)":\\[[^]]+|"(replacedFiles|installedPins)":[^,]*|"installing":true' /var/lib/oakum-agent 2>/dev/null || true`);
+
     const before = await fingerprint();
     const { problems, changes } = await this.run("apply", packages);
     assert.match(problems, problem);

@@ -1,4 +1,4 @@
-// Follows a tutorial the way that a reader would, by carrying out the code blocks of its Markdown.
+// Follows a tutorial the way that a reader would, by running the code blocks of its Markdown.
 // docs/development/writing-the-manual.md describes the blocks and their options.
 import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
@@ -36,14 +36,14 @@ function commandsOf({ text }) {
   });
 }
 
-/** The text before an edit (without the lines marked `+`), or after it (without those marked `-`). */
+/** Returns the text before an edit (without the lines marked `+`), or after it (without those marked `-`). */
 function sideOfDiff(diff, omittedMark) {
   const lines = diff.split("\n").filter((line) => !line.startsWith(omittedMark));
   return lines.map((line) => `${line.slice(1)}\n`).join("");
 }
 
 class TutorialReader {
-  /** By the name or address that the page shows: the one in this run. */
+  /** Maps each name or address that the page shows to the one that this run has produced. */
   #actualValues = new Map();
   #oakum;
   #workFolder;
@@ -67,7 +67,7 @@ class TutorialReader {
     };
   }
 
-  async carryOut(block) {
+  async runBlock(block) {
     if (block.language === "yaml") return writeFileSync(this.#fileOf(block), `${block.text}\n`);
     if (block.language === "diff") return this.#editFile(block);
     assert.equal(block.language, "console", "a tutorial may have only yaml, diff and console blocks");
@@ -119,13 +119,13 @@ class TutorialReader {
 }
 
 /**
- * Carries out a tutorial in an empty folder, and throws at the first step that differs from the page.
+ * Runs a tutorial in an empty folder, and throws at the first step that differs from the page.
  * The command `oakum up` starts the server of the installation `oakum`, which the caller has to stop.
  */
 export async function followTutorial(markdown, oakum) {
   const reader = new TutorialReader(oakum);
   try {
-    for (const block of codeBlocksOf(markdown)) await reader.carryOut(block);
+    for (const block of codeBlocksOf(markdown)) await reader.runBlock(block);
   } finally {
     await reader.cleanUp();
   }

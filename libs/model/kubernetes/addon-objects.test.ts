@@ -2,21 +2,23 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { describeObject, parseAddon } from "./addon-objects.js";
 
-const map = (name, more = "") => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\n${more}`;
+const configMap = (name, more = "") => `apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ${name}}\n${more}`;
 
 test("documents, lists and JSON are read, and empty documents are skipped", () => {
   const list = { apiVersion: "v1", kind: "List", items: [{ apiVersion: "v1", kind: "Pod", metadata: { name: "b" } }] };
-  const { objects } = parseAddon(`---\n# nothing\n---\n${map("a, namespace: x")}---\n${JSON.stringify(list)}\n---\n`);
+  const { objects } = parseAddon(
+    `---\n# nothing\n---\n${configMap("a, namespace: x")}---\n${JSON.stringify(list)}\n---\n`,
+  );
   assert.deepEqual(objects.map(describeObject), ["ConfigMap x/a", "Pod b"]);
 });
 
-test("scalars mean what they mean to kubectl", () => {
+test("scalars are parsed as kubectl parses them", () => {
   const text = 'v: [0644, "0644", yes, off, "no", 2024-01-02, ., e2, 1:30]\nbase: &b {k: 1}\nmerged: {<<: *b}\n';
-  const [{ v, merged }] = parseAddon(map("a", text)).objects;
+  const [{ v, merged }] = parseAddon(configMap("a", text)).objects;
   assert.deepEqual([v, merged], [[420, "0644", true, false, "no", "2024-01-02", ".", "e2", "1:30"], { k: 1 }]);
 });
 
-const hook = (name, events) => map(`${name}, annotations: {helm.sh/hook: "${events}"}`);
+const hook = (name, events) => configMap(`${name}, annotations: {helm.sh/hook: "${events}"}`);
 
 for (const events of [
   "pre-delete",
@@ -28,7 +30,7 @@ for (const events of [
   "Pre-Delete, test",
 ]) {
   test(`a hook for ${events} is left out, even with the name of another object`, () => {
-    const { objects, leftOut } = parseAddon(`${map("a")}---\n${hook("a", events)}`);
+    const { objects, leftOut } = parseAddon(`${configMap("a")}---\n${hook("a", events)}`);
     assert.deepEqual([objects.map(({ metadata }) => metadata), leftOut], [[{ name: "a" }], ["ConfigMap a"]]);
   });
 }
@@ -49,14 +51,14 @@ test("a hook in a list is left out too, and needs no name", () => {
 for (const [text, problem] of [
   ["# nothing", /holds no objects/],
   ["https://example.com/hunter2.yaml", /line 1 is not a Kubernetes object; give manifests/],
-  [map("a", 'data: {password: "hunter2\n'), /line \d is not valid YAML/],
-  [map("a", "data: *hunter2"), /aliases/],
-  [`${map("a")}---\nkind: Pod`, /the document at line 5 needs an apiVersion/],
-  [map("../hunter2"), /needs a metadata.name/],
-  [map("a, namespace: .."), /namespace that is not a name/],
-  [`${map("a")}---\n${map("a")}`, /"ConfigMap a" is given twice/],
+  [configMap("a", 'data: {password: "hunter2\n'), /line \d is not valid YAML/],
+  [configMap("a", "data: *hunter2"), /aliases/],
+  [`${configMap("a")}---\nkind: Pod`, /the document at line 5 needs an apiVersion/],
+  [configMap("../hunter2"), /needs a metadata.name/],
+  [configMap("a, namespace: .."), /namespace that is not a name/],
+  [`${configMap("a")}---\n${configMap("a")}`, /"ConfigMap a" is given twice/],
 ]) {
-  test(`refused, with none of its values: ${problem.source}`, () =>
+  test(`an invalid add-on is refused without showing its values: ${problem.source}`, () =>
     assert.throws(
       () => parseAddon(text),
       ({ message }) => problem.test(message) && !message.includes("hunter2"),

@@ -1,4 +1,4 @@
-// What a profile can say about probes, trials, modes and selectors.
+// Tests how a profile's probes, trial times, file modes and selectors are read.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { toDuration } from "../../api/units.js";
@@ -6,7 +6,7 @@ import { readManifest } from "../admission/read-manifest.js";
 import { mergeDeclared } from "../kinds/host-profile/merge.js";
 import { defaultTrialTimes, longestTrialTimes } from "./trial-times.js";
 
-async function read(spec) {
+async function readSpec(spec) {
   const text = `{apiVersion: oakum/v1, kind: HostProfile, metadata: {name: p}, spec: ${spec}}`;
   const { entries } = await readManifest([{ file: "f", bytes: Buffer.from(text) }], { partial: true });
   return entries[0].resource.spec;
@@ -27,29 +27,31 @@ const refusals = [
   ["{selector: }", /a blank selector/],
   ["{firewall: {allow: {a: {ports: 1, fromSelector: {matchLabels: }}}}}", /a blank selector/],
 ];
-for (const [spec, message] of refusals) test(`refuses ${spec}`, () => assert.rejects(read(spec), message));
 
-test("a written {} selects every host, and is stored as it always was", async () => {
-  for (const spec of ["{selector: {}}", "{selector: {matchLabels: {}}}"])
-    assert.deepEqual((await read(spec)).selector, { matchLabels: {} });
+for (const [spec, message] of refusals) test(`refuses ${spec}`, () => assert.rejects(readSpec(spec), message));
+
+test("an explicit {} selects every host, and is stored as an empty matchLabels", async () => {
+  for (const spec of ["{selector: {}}", "{selector: {matchLabels: {}}}"]) {
+    assert.deepEqual((await readSpec(spec)).selector, { matchLabels: {} });
+  }
 });
 
-test("a file has no default mode, but a Secret's has", async () => {
-  const { files } = await read("{files: {/a: {content: x}, /b: {secret: {name: s, key: k}}}}");
+test("a file has no default mode unless its content comes from a Secret", async () => {
+  const { files } = await readSpec("{files: {/a: {content: x}, /b: {secret: {name: s, key: k}}}}");
   assert.deepEqual([files["/a"].mode, files["/b"].mode], ["", "0600"]);
 });
 
-test("a file with no mode agrees with the same file with one, and two modes do not", async () => {
-  const withModes = async (...modes) => {
-    const specs = await Promise.all(modes.map((mode) => read(`{files: {/a: {content: x, mode: "${mode}"}}}`)));
-    return mergeDeclared(specs.map((spec, at) => ({ owner: String(at), spec })));
+test("a file with no mode merges with one that has a mode, and two different modes conflict", async () => {
+  const mergeModes = async (...modes) => {
+    const specs = await Promise.all(modes.map((mode) => readSpec(`{files: {/a: {content: x, mode: "${mode}"}}}`)));
+    return mergeDeclared(specs.map((spec, index) => ({ owner: String(index), spec })));
   };
-  const { state, conflicts } = await withModes("", "0644", "");
+  const { state, conflicts } = await mergeModes("", "0644", "");
   assert.deepEqual([state.files["/a"].mode, conflicts], ["0644", []]);
-  assert.equal((await withModes("0600", "0644")).conflicts.length, 1);
+  assert.equal((await mergeModes("0600", "0644")).conflicts.length, 1);
 });
 
-test("a change has to work for ten seconds unless the server is told otherwise, in a way that it can read", (t) => {
+test("minReady defaults to ten seconds, and OAKUM_MIN_READY is refused without a unit", (t) => {
   t.after(() => delete process.env.OAKUM_MIN_READY);
   delete process.env.OAKUM_MIN_READY;
   assert.equal(defaultTrialTimes().minReadyMs, 10_000);

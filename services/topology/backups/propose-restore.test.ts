@@ -17,6 +17,7 @@ function propose(machines, backup = {}) {
   return proposeRestore(kinds.cluster.complete({}), machines, stored, "id", 0);
 }
 
+// Each row has the machines, the fields of the backup that differ from the default, and the refusal.
 const refusals = [
   ["a silent control-plane host", [server("a", { isConnected: false })], {}, /a of the control plane is silent/],
   ["a held control-plane host", [server("a", { isHeld: true })], {}, /a of the control plane is held/],

@@ -5,7 +5,7 @@ import { ClusterView } from "../../../libs/api/index.js";
 import { kinds } from "../../../libs/api/kinds.js";
 import { adoptedManifest } from "./adopted-manifest.js";
 
-test("a node whose kubelet reports no address is adopted by its host's", () => {
+test("a node whose kubelet reports no address is adopted with its host's address", () => {
   const host = (name, address, controlPlane) =>
     kinds.host.complete({
       metadata: { name },
@@ -24,12 +24,13 @@ test("a node whose kubelet reports no address is adopted by its host's", () => {
     config: {},
     ownServer: "https://192.0.2.1:6443",
   };
+
   const [, cluster] = parseAllDocuments(adoptedManifest({ project: "default", name: "old" }, {}, found, []));
   assert.deepEqual(cluster.toJS().spec.network.nodes, ["192.0.2.0/24"]);
   assert.equal(cluster.toJS().spec.deletionProtection, true);
 });
 
-test("a flag that is given twice counts as lost", () => {
+test("a flag that is given twice is reported as a setting that adoption would lose", () => {
   const extraArgs = ["a.crt", "b.crt"].map((value) => ({ name: "tls-sni-cert-key", value }));
   const found = {
     hosts: [],
@@ -37,6 +38,7 @@ test("a flag that is given twice counts as lost", () => {
     config: { apiServer: { extraArgs } },
     ownServer: "https://a:6443",
   };
+
   const losses = [];
   adoptedManifest({ project: "default", name: "old" }, {}, found, losses);
   assert.deepEqual(losses, ["in kubeadm-config: --tls-sni-cert-key is given 2 times, and a class holds only the last"]);

@@ -6,27 +6,35 @@ import { readManifest } from "../../admission/read-manifest.js";
 import { printResource } from "../../manifest/print.js";
 import { mergeDeclared } from "./merge.js";
 
-const readText = async (text) =>
-  (await readManifest([{ file: "f", bytes: Buffer.from(text) }], { partial: true })).entries;
-const read = async (spec, kind = "HostProfile") =>
-  (await readText(`{apiVersion: oakum/v1, kind: ${kind}, metadata: {name: p}, spec: ${spec}}`))[0];
-const merge = async (...specs) =>
-  mergeDeclared(
-    await Promise.all(specs.map(async (spec, at) => ({ owner: "abc"[at], spec: (await read(spec)).resource.spec }))),
-  );
+async function readEntries(text) {
+  const { entries } = await readManifest([{ file: "f", bytes: Buffer.from(text) }], { partial: true });
+  return entries;
+}
 
-test("the example and every new field read back as they are printed", async () => {
-  const [example] = await readText(readFileSync(packageFile("examples/host-profile.yaml"), "utf8"));
-  const more =
-    await read(`{users: {a: {sshKeys: []}, b: {}}, mode: Observe, maxUnavailable: 2, software: {nginx: , swap: disabled},
+async function readEntry(spec, kind = "HostProfile") {
+  const [entry] = await readEntries(`{apiVersion: oakum/v1, kind: ${kind}, metadata: {name: p}, spec: ${spec}}`);
+  return entry;
+}
+
+/** Merges up to three specs, as the profiles `a`, `b` and `c`. */
+async function merge(...specs) {
+  const entries = await Promise.all(specs.map((spec) => readEntry(spec)));
+  return mergeDeclared(entries.map(({ resource }, index) => ({ owner: "abc"[index], spec: resource.spec })));
+}
+
+test("the example and the fields that it lacks are the same after printing and reading", async () => {
+  const [example] = await readEntries(readFileSync(packageFile("examples/host-profile.yaml"), "utf8"));
+  const withOtherFields =
+    await readEntry(`{users: {a: {sshKeys: []}, b: {}}, mode: Observe, maxUnavailable: 2, software: {nginx: , swap: disabled},
     packages: {x: {allowDowngrade: false}}, files: {/a: {content: "", check: [c, {}]}},
     updates: {window: {days: saturday, start: "2:00", duration: 90m, timeZone: UTC}}, firewall: {allow: {a: {ports: 1, fromSelector: {}}}}}`);
-  for (const entry of [example, more]) assert.deepEqual(await readText(JSON.stringify(printResource(entry))), [entry]);
-  const { users, files } = more.resource.spec;
+  for (const entry of [example, withOtherFields])
+    assert.deepEqual(await readEntries(JSON.stringify(printResource(entry))), [entry]);
+  const { users, files } = withOtherFields.resource.spec;
   assert.deepEqual([users.a.sshKeys, users.b.sshKeys, files["/a"].check], [{ items: [] }, undefined, ["c", "{}"]]);
 });
 
-test("all eight slots compile to entries", async () => {
+test("all eight software slots expand to packages, services and settings", async () => {
   const { state } =
     await merge(`{software: {swap: disabled, hostname: N1, kubelet: {version: v1.34.1}, kubeadm: , kubectl: {state: absent},
     containerRuntime: {package: containerd.io, config: c}, keepalived: {configSecret: {name: s, key: k}}, nginx: {state: absent}}}`);
@@ -46,7 +54,7 @@ test("all eight slots compile to entries", async () => {
   assert.equal(state.files["/etc/keepalived/keepalived.conf"].mode, "0600");
 });
 
-test("profiles add up, and a conflict names both owners", async () => {
+test("profiles are merged, and a conflict names both owners", async () => {
   const agreeing = await merge(
     "{modules: [a-b], swap: disabled, firewall: }",
     "{modules: [a_b, c], software: {swap: disabled}, firewall: {logDrops: true}}",
@@ -67,13 +75,13 @@ test("profiles add up, and a conflict names both owners", async () => {
 });
 
 const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
-test("a key may have options and a comment", async () => {
-  assert.equal(
-    (await read(`{users: {a: {sshKeys: 'from="10.0.0.1" ${KEY} me'}}}`)).resource.spec.users.a.sshKeys.items.length,
-    1,
-  );
+
+test("an SSH key may have options and a comment", async () => {
+  const { resource } = await readEntry(`{users: {a: {sshKeys: 'from="10.0.0.1" ${KEY} me'}}}`);
+  assert.equal(resource.spec.users.a.sshKeys.items.length, 1);
 });
 
+// Each row has a spec, the message, and the kind unless it is HostProfile. No message may show the password "planted".
 const refusals = [
   [`{users: {a: {sshKeys: ["${KEY.slice(0, -8)}"]}}}`, /sshKeys\[0\]: is not one whole public key/],
   ["{users: {a: {sshKeys: }}}", /could mean none or unmanaged/],
@@ -93,7 +101,11 @@ const refusals = [
   ["{proxy: {url: 'http://u:planted@p:1'}}", /must hold no password/, "Project"],
   ["{agentVersion: ../../etc}", /is not a release/, "Project"],
 ];
+
 for (const [spec, message, kind] of refusals) {
-  test(`refused: ${message.source}`, () =>
-    assert.rejects(read(spec, kind), (error) => message.test(error.message) && !error.message.includes("planted")));
+  test(`admission refuses with: ${message.source}`, () =>
+    assert.rejects(
+      readEntry(spec, kind),
+      (error) => message.test(error.message) && !error.message.includes("planted"),
+    ));
 }

@@ -7,18 +7,21 @@ import { whyAgentIsTooOld } from "./old-agents.js";
 const OLD = { agentVersion: "0.1.0" };
 const NEW = { agentVersion: "0.2.0", cgroupVersion: 1 };
 
-const verdict = (status, spec, needsRuntime = false) =>
+const refusalOf = (status, spec, { needsRuntime = false } = {}) =>
   whyAgentIsTooOld(kinds.host.complete({ status }), HostProfileSpec.fromPartial(spec), needsRuntime);
 
-test("an old agent keeps its node, and sets up no new one", () => {
-  assert.match(verdict({ facts: OLD }, {}, true), /too old to set up a node; set the Project's agentVersion/);
-  assert.equal(verdict({ facts: OLD, kubernetes: { joined: true } }, {}, true), undefined);
-  assert.equal(verdict({ facts: NEW }, {}, true), undefined);
+test("an old agent may run a node that has joined, but may not set up a new one", () => {
+  assert.match(
+    refusalOf({ facts: OLD }, {}, { needsRuntime: true }),
+    /too old to set up a node; set the Project's agentVersion/,
+  );
+  assert.equal(refusalOf({ facts: OLD, kubernetes: { joined: true } }, {}, { needsRuntime: true }), undefined);
+  assert.equal(refusalOf({ facts: NEW }, {}, { needsRuntime: true }), undefined);
 });
 
-test("an old agent is sent no rule that it would take to be open to all", () => {
+test("an old agent is sent no firewall rule that it would misread as open to all", () => {
   const allowing = (rule) => ({ firewall: { allow: { metrics: { fromPodInterfaces: true, ...rule } } } });
-  assert.match(verdict({ facts: OLD }, allowing()), /fromPodInterfaces in the rule metrics/);
-  assert.equal(verdict({ facts: OLD }, allowing({ fromCluster: true })), undefined);
-  assert.equal(verdict({ facts: NEW }, allowing()), undefined);
+  assert.match(refusalOf({ facts: OLD }, allowing()), /fromPodInterfaces in the rule metrics/);
+  assert.equal(refusalOf({ facts: OLD }, allowing({ fromCluster: true })), undefined);
+  assert.equal(refusalOf({ facts: NEW }, allowing()), undefined);
 });

@@ -15,6 +15,7 @@ const profile = (name, spec) =>
   kinds.hostProfile.complete({ metadata: { name, generation: 1 }, spec: { selector: {}, ...spec } });
 const motd = (name, content) => profile(name, { files: { "/etc/motd": { content } } });
 
+/** Plans the host `web-1`. `link` overrides the state of its agent's link, and `change` the rest of the snapshot. */
 function plan(link = {}, change = {}) {
   const host = kinds.host.complete({ metadata: { project: "default", name: "web-1" } });
   const snapshot = {
@@ -43,17 +44,17 @@ const readinessCases = [
   ["a working agent is converging", reporting({}, { working: true }), "Converging"],
   ["a host on trial is still converging", reporting({ trial: "3s left" }), "Converging"],
   ["a pending step waits for a permit", reporting({ pending: [restart] }), "WaitingForPermit"],
-  ["a problem that passes by itself is a wait", reporting({ problems: [problem(true)] }), "Waiting"],
+  ["a problem that clears by itself is a wait", reporting({ problems: [problem(true)] }), "Waiting"],
   ["a failure outranks a wait", reporting({ problems: [problem(true), problem(false)] }), "Failing"],
   ["a hold outranks a failure", reporting({ hold: { id: "1" }, problems: [problem(false)] }), "Held"],
-  ["an agent that stays away is silent", { isConnected: false }, "AgentSilent"],
+  ["an agent that stays disconnected is silent", { isConnected: false }, "AgentSilent"],
 ];
 
 for (const [name, link, want] of readinessCases) {
   test(name, () => assert.equal(conditionOf(plan(link).writes[0].resource, READY).reason, want));
 }
 
-test("an agent that has only just gone is not silent, and is looked at again after its grace", () => {
+test("an agent that has just disconnected is not silent, and is checked again after its grace period", () => {
   const { writes, wakeAfterMs } = plan({ isConnected: false, graceLeftMs: 5_000 });
   assert.notEqual(conditionOf(writes[0].resource, READY).reason, "AgentSilent");
   assert.ok(wakeAfterMs >= 5_000);
@@ -78,7 +79,7 @@ for (const [name, profiles, want] of refusalCases) {
 
 const permitCases = [
   ["a permit for the host's state is passed on", stateId, "p1"],
-  ["a permit for another state is not", "earlier", ""],
+  ["a permit for another state is not passed on", "earlier", ""],
 ];
 
 for (const [name, permittedState, want] of permitCases) {

@@ -7,7 +7,7 @@ import { Sessions } from "./sessions.js";
 
 const hostOf = (name) => kinds.host.complete({ metadata: { project: "p", name, uid: name, createdAt: new Date(0) } });
 
-/** Resolves to a function that drops the stream. */
+/** Connects a host's agent and sends its reports. Resolves to a function that disconnects it. */
 async function attach(sessions, name, reports = []) {
   const host = hostOf(name);
   const call = stopper();
@@ -28,11 +28,14 @@ async function attach(sessions, name, reports = []) {
   };
 }
 
-test("a host that drops is given 10 s, or for as long as the fleet is still coming back", async ({ mock }) => {
+test("a disconnected host has 10 s of grace, which is extended while other hosts are reconnecting", async ({
+  mock,
+}) => {
   let nowMs = 0;
   mock.method(performance, "now", () => nowMs);
   const sessions = new Sessions();
-  await (await attach(sessions, "a"))();
+  const disconnectA = await attach(sessions, "a");
+  await disconnectA();
   assert.equal(sessions.graceLeftMs(hostOf("a")), 10_000);
 
   for (nowMs = 20_000; nowMs <= 100_000; nowMs += 20_000) await attach(sessions, `late-${nowMs}`);
@@ -40,7 +43,8 @@ test("a host that drops is given 10 s, or for as long as the fleet is still comi
   assert.equal(sessions.graceLeftMs(hostOf("never-back")), 5_000);
 
   nowMs = 200_000;
-  await (await attach(sessions, "b"))();
+  const disconnectB = await attach(sessions, "b");
+  await disconnectB();
   assert.equal(sessions.graceLeftMs(hostOf("b")), 10_000);
 });
 
@@ -49,8 +53,8 @@ test("reported changes outlive their stream, until they are recorded or their ho
   const reportOf = (action) => ({ done: [{ change: { action } }] });
   const unrecorded = () => sessions.unrecordedChanges("p/a").map(({ change }) => change.action);
 
-  const drop = await attach(sessions, "a", [reportOf("upgrade"), reportOf("reboot")]);
-  await drop();
+  const disconnect = await attach(sessions, "a", [reportOf("upgrade"), reportOf("reboot")]);
+  await disconnect();
   assert.deepEqual(unrecorded(), ["upgrade", "reboot"]);
 
   await attach(sessions, "a", [reportOf("start")]);

@@ -4,6 +4,8 @@ import { sysctlMatches } from "./sysctl-values.js";
 
 const PORTS = "net.ipv4.ip_local_reserved_ports";
 const MASK = "net.core.flow_limit_cpu_bitmap";
+
+// Each row has the sysctl, the declared value, the value that the kernel shows, and whether the two match.
 const cases = [
   [
     "a number too large for a double keeps its last digit",
@@ -17,7 +19,7 @@ const cases = [
   ["a number that the kernel would refuse matches nothing", "vm.swappiness", "08", "8", false],
   ["an empty value is not the start of a vector", "kernel.printk", "", "4 4 1 7", false],
   ["the start of a vector matches", "kernel.printk", "4 4", "4 4 1 7", true],
-  ["the middle of a vector does not", "kernel.printk", "4 1", "4 4 1 7", false],
+  ["the middle of a vector does not match", "kernel.printk", "4 1", "4 4 1 7", false],
   ["text that looks like a number is text", "kernel.domainname", "0x10", "16", false],
   ["the start of a text does not match", "kernel.core_pattern", "1", "1 2", false],
   ["ranges that touch or overlap are joined", PORTS, "5-9,1-4,3", "1-9", true],
@@ -27,6 +29,7 @@ const cases = [
   ["a mask is not octal", MASK, "010", "8", false],
   ["allowed algorithms have no order", "net.ipv4.tcp_allowed_congestion_control", "cubic reno", "reno cubic", true],
 ];
+
 for (const [title, name, wanted, shown, matches] of cases) {
   test(title, () => assert.equal(sysctlMatches(name, wanted, shown), matches));
 }

@@ -8,7 +8,7 @@ import { findUsedIds } from "./used-ids.js";
 
 const situation = { range: { min: 1000, max: 1005 }, assigned: [0, 1002, 65_534], used: new Set([1003]) };
 
-test("ids count up from the highest account, pass over those in use, and wrap around", () => {
+test("ids count up from the highest account, skip those in use, and wrap around", () => {
   assert.deepEqual([...freeIds("ada", { ...situation, isComplete: true })], [1004, 1005, 1000, 1001]);
 });
 

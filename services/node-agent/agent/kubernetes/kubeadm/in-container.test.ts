@@ -5,7 +5,7 @@ import { fitToContainer } from "./in-container.js";
 
 const fitted = (bootstrap) => fitToContainer(NodeOperation.fromPartial({ bootstrap })).bootstrap;
 
-test("in a container a class's settings win, but never resize the machine's connection table", () => {
+test("in a container a class's settings take precedence, but cannot resize the machine's conntrack table", () => {
   const { kubelet, kubeProxy, ignorePreflightErrors } = fitted({
     ignorePreflightErrors: ["NumCPU", "Swap"],
     kubelet: { maxPods: 50, imageGCHighThresholdPercent: 90 },

@@ -9,15 +9,17 @@ import { removeInheritedEtcd } from "./inherited-etcd.js";
 
 const cases: [name: string, force: boolean, hasManifest: boolean, left: string[]][] = [
   ["a machine with volumes joins without its predecessor's member", true, false, ["other"]],
-  ["a second try keeps the data that the first has made", true, true, ["member", "other"]],
-  ["any other host keeps what it has", false, false, ["member", "other"]],
+  ["a retry keeps the data that the first attempt wrote", true, true, ["member", "other"]],
+  ["any other host keeps its etcd data", false, false, ["member", "other"]],
 ];
+
 for (const [name, force, hasManifest, left] of cases) {
   test(name, () =>
     withScratch(async (folder) => {
       const dataDir = join(folder, "etcd");
-      for (const path of ["etcd/member/wal", "etcd/other", "manifests"])
+      for (const path of ["etcd/member/wal", "etcd/other", "manifests"]) {
         await mkdir(join(folder, path), { recursive: true });
+      }
       if (hasManifest) await writeFile(join(folder, "manifests/etcd.yaml"), "");
       const operation = NodeOperation.fromPartial({
         force,

@@ -7,7 +7,7 @@ import { withSettings } from "./cluster-config.js";
 import { causeIn } from "./kubeadm.js";
 import { withFlags } from "./kubelet.js";
 
-test("a kubelet's flags change, those of kubeadm stay, and a value stays text", () => {
+test("a class's kubelet flags are replaced, kubeadm's are kept, and values are escaped", () => {
   const file = 'KUBELET_KUBEADM_ARGS="--max-pods=5 --node-ip=192.0.2.1 --pod-infra-container-image=pause:3 --v=2"\n';
   assert.equal(
     withFlags(file, ["max-pods", "v"], { v: '$(a)"', "node-ip": "192.0.2.1" }),
@@ -15,7 +15,7 @@ test("a kubelet's flags change, those of kubeadm stay, and a value stays text", 
   );
 });
 
-test("settings that a class has given up go, and those that it never set stay", () => {
+test("settings that a class no longer has are removed, and those that it never set are kept", () => {
   const stored = { mode: "ipvs", clusterCIDR: "10.0.0.0/16", conntrack: { min: 1, maxPerCore: 2 } };
   assert.deepEqual(
     withSettings(stored, { mode: "ipvs", conntrack: { min: 1 } }, { conntrack: { tcpBeLiberal: true } }),
@@ -26,7 +26,7 @@ test("settings that a class has given up go, and those that it never set stay", 
   );
 });
 
-test("of kubeadm's output, the cause is kept and a token is not", () => {
+test("the cause of a failure is taken from kubeadm's output, with tokens masked", () => {
   const advice =
     "[preflight] If you know what you are doing\nTo see the stack trace of this error execute with --v=5\n";
   const checks =
@@ -38,7 +38,7 @@ test("of kubeadm's output, the cause is kept and a token is not", () => {
   );
 });
 
-test("a join names the offset from the API server's clock, and goes on once that is right", async (t) => {
+test("a join names the offset from the API server's clock, and continues once the clocks agree", async (t) => {
   let offsetMs;
   const server = createServer((_, response) =>
     response.setHeader("date", new Date(Date.now() + offsetMs).toUTCString()).end(),

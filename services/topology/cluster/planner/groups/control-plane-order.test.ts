@@ -10,6 +10,7 @@ function member(name, day, change = {}) {
 const broken = { isNodeReady: false, isDisrupted: true };
 const starting = { isNodeReady: false, isDisrupted: false, node: undefined };
 
+// Each row has the members of a control plane, and the name of the one that is removed next.
 const cases = [
   ["the oldest of equal machines goes", [member("new", 2), member("old", 1)], "old"],
   ["the fullest zone loses a machine first", [member("x", 1, { zone: "b" }), member("y", 2), member("z", 3)], "y"],

@@ -17,6 +17,7 @@ const inTwoZones = [
   machine("b3", { zone: "b" }),
 ];
 
+// Each row has the delete policy, the machines, how many must be removed, and the names of those that are chosen.
 const cases = [
   ["the oldest go first under the policy oldest", OLDEST, byAge, 2, ["old", "middle"]],
   ["the newest go first under the policy newest", NEWEST, byAge, 2, ["young", "middle"]],

@@ -14,9 +14,9 @@ const cases = [
   ["no steps at all are done", together, [], true, []],
 ];
 
-for (const [name, take, list, wantDone, wantTimes] of cases) {
+for (const [name, runSteps, list, wantDone, wantTimes] of cases) {
   test(name, () => {
-    const { isDone, wakeTimesMs } = take(list);
+    const { isDone, wakeTimesMs } = runSteps(list);
     assert.equal(isDone, wantDone);
     assert.deepEqual(wakeTimesMs, wantTimes);
   });

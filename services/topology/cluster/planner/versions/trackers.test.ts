@@ -5,7 +5,7 @@ import { trackControlPlane, trackWorker } from "./trackers.js";
 
 const OLD = "1.33.4";
 const NEW = "1.34.1";
-const on = (specVersion, statusVersion = specVersion, scaling = false) => ({
+const currentVersions = (specVersion, statusVersion = specVersion, scaling = false) => ({
   current: { specVersion, statusVersion, scaling },
 });
 
@@ -25,12 +25,12 @@ const controlPlaneCases = [
     NEW,
     ["check", "BeforeControlPlaneUpgrade", "backup"],
   ],
-  ["a control plane that is scaling does not start", on(OLD, OLD, true), undefined, OLD, []],
+  ["a control plane that is scaling does not start", currentVersions(OLD, OLD, true), undefined, OLD, []],
   ["a control plane waits for workers that must reach its version", { workerPaths: [[OLD, NEW]] }, undefined, OLD, []],
   ["a control plane waits for workers that are upgrading", { workersUpgrading: true }, undefined, OLD, []],
   [
     "hooks that follow an upgrade wait until the nodes have the version",
-    { ...on(NEW, OLD), path: [], pendingHooks: ["AfterControlPlaneUpgrade"] },
+    { ...currentVersions(NEW, OLD), path: [], pendingHooks: ["AfterControlPlaneUpgrade"] },
     undefined,
     NEW,
     [],
@@ -46,7 +46,7 @@ for (const [name, change, blocking, wantVersion, wantGates] of controlPlaneCases
     }
     const input = {
       target: NEW,
-      ...on(OLD),
+      ...currentVersions(OLD),
       path: [NEW],
       workerPaths: [],
       workersUpgrading: false,

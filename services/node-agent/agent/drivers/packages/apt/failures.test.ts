@@ -1,10 +1,10 @@
-// The outputs are apt 2.6's, with shorter URLs.
+// The sample output comes from apt 2.6, with the URLs shortened.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { describeSource } from "../../host/package-sources.js";
 import { parseDeadSources } from "./failures.js";
 
-const named = (output, listed = []) => parseDeadSources({ stdout: "", ...output }, listed).map(describeSource);
+const deadSourcesIn = (output, listed = []) => parseDeadSources({ stdout: "", ...output }, listed).map(describeSource);
 
 test("a failed index is traced to its source, flat or not", () => {
   const stderr = `E: The method driver /usr/lib/apt/methods/htp could not be found.
@@ -15,7 +15,7 @@ E: Failed to fetch http://a/dists/stable/updates/main/binary-all/Packages  Hash 
 E: Failed to fetch http://b/flat/./Packages  404  Not Found [IP: 127.0.0.1 80]
 E: Some index files failed to download. They have been ignored, or old ones used instead.
 `;
-  assert.deepEqual(named({ stderr }), ["htp://typo stable", "http://a stable/updates", "http://b/flat"]);
+  assert.deepEqual(deadSourcesIn({ stderr }), ["htp://typo stable", "http://a stable/updates", "http://b/flat"]);
 });
 
 test("beside a refused source, the failures that only the progress lines show are found", () => {
@@ -26,7 +26,7 @@ Err:7 http://mirror-of-b stable InRelease
 `;
   const stderr = "E: The repository 'http://b stable InRelease' is not signed.\n";
   const listed = ["http://a", "http://b"].map((url) => ({ url, suite: "stable" }));
-  assert.deepEqual(named({ stdout, stderr }, listed), ["http://b stable", "http://a stable"]);
+  assert.deepEqual(deadSourcesIn({ stdout, stderr }, listed), ["http://b stable", "http://a stable"]);
 });
 
 test("a password in a URL is left out", () => {
