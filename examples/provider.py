@@ -35,7 +35,9 @@ def digest(text: str) -> str:
 
 class Provider(services.ProviderServiceServicer):
     def __init__(self, folder: pathlib.Path, program: str, zones: list[str]) -> None:
-        self.folder, self.program, self.zones = folder, program, zones
+        self.folder = folder
+        self.program = program
+        self.zones = zones
         # A call may be repeated while the first still runs.
         self.locks: dict[pathlib.Path, threading.Lock] = collections.defaultdict(threading.Lock)
 
@@ -49,10 +51,11 @@ class Provider(services.ProviderServiceServicer):
         path.with_suffix(".draft").replace(path)
 
     def call(self, context: grpc.ServicerContext, *args: str, script: str = "") -> subprocess.CompletedProcess:
-        done = subprocess.run([self.program, *args], input=script, capture_output=True, text=True)
-        if done.returncode not in (0, ZONE_IS_FULL if args[0] == "start" else 0):
-            context.abort(grpc.StatusCode.UNAVAILABLE, f"{args[0]} failed: {done.stderr.strip()[-500:]}")
-        return done
+        result = subprocess.run([self.program, *args], input=script, capture_output=True, text=True)
+        zone_is_full = args[0] == "start" and result.returncode == ZONE_IS_FULL
+        if result.returncode != 0 and not zone_is_full:
+            context.abort(grpc.StatusCode.UNAVAILABLE, f"{args[0]} failed: {result.stderr.strip()[-500:]}")
+        return result
 
     def Describe(self, request, context):
         return messages.DescribeResponse(zones=self.zones)
@@ -66,11 +69,11 @@ class Provider(services.ProviderServiceServicer):
                 self.save(path, {"id": f"py-{path.stem[:16]}", "machine_uid": spec.machine_uid, "zone": spec.zone})
             record = json.loads(path.read_text())
             if "addresses" not in record:
-                done = self.call(context, "start", record["id"], spec.name, record["zone"], script=spec.boot.script)
-                if done.returncode == ZONE_IS_FULL:
+                result = self.call(context, "start", record["id"], spec.name, record["zone"], script=spec.boot.script)
+                if result.returncode == ZONE_IS_FULL:
                     path.unlink()
                     context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"the zone {record['zone']} is full")
-                record["addresses"] = done.stdout.split()
+                record["addresses"] = result.stdout.split()
                 self.save(path, record)
             return instances.Instance(**record)
 
@@ -99,6 +102,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=7500, help="on loopback, with no TLS; 0 picks a free one")
     parser.add_argument("--zone", action="append", default=[], help="can be repeated")
     options = parser.parse_args()
+
     server = grpc.server(futures.ThreadPoolExecutor(32))
     services.add_ProviderServiceServicer_to_server(Provider(options.folder, options.program, options.zone), server)
     port = server.add_insecure_port(f"127.0.0.1:{options.port}")

@@ -22,9 +22,9 @@ const LIBRARIES = [
   "server",
 ];
 
-const ON_HOSTS = /^services\/node-agent\/(agent|shared)\//;
+const RUNS_ON_HOSTS = /^services\/node-agent\/(agent|shared)\//;
 
-/** Each takes the paths of the importing and the imported file, and returns why that is not allowed, if it is not. */
+/** Each rule takes the paths of the importing and the imported file. It returns why that is forbidden, or undefined. */
 const RULES = [
   function librariesKeepTheirOrder(from, to) {
     const [top, library] = from.split("/");
@@ -40,8 +40,8 @@ const RULES = [
     return "a service imports only libraries, and calls other services over gRPC";
   },
   function agentHasNoDatabase(from, to) {
-    const isOfServer = /^(libs\/(store|controller|server)|services\/node-agent\/hub)\//.test(to);
-    return ON_HOSTS.test(from) && isOfServer ? "the agent never sees the database or the hub's code" : undefined;
+    const isServerCode = /^(libs\/(store|controller|server)|services\/node-agent\/hub)\//.test(to);
+    return RUNS_ON_HOSTS.test(from) && isServerCode ? "the agent never sees the database or the hub's code" : undefined;
   },
   function hubLeavesAgentAlone(from, to) {
     // To plan for a host that does not exist yet, the hub runs the agent's own drivers on a simulated one.
@@ -59,7 +59,7 @@ function sourceFiles() {
     .sort();
 }
 
-/** Imports of types and dynamic imports count too. */
+/** Returns a file's relative imports, including those of types and dynamic ones. */
 function importsOf(from) {
   return ts
     .preProcessFile(readFileSync(from, "utf8"))
@@ -67,7 +67,10 @@ function importsOf(from) {
     .map(({ fileName }) => ({ from, to: posix.join(posix.dirname(from), fileName).replace(/\.js$/, ".ts") }));
 }
 
-/** An import links the two entries, files or folders, at which the paths of its ends part. */
+/**
+ * Returns an import as a link between the two sibling files or folders at which its paths diverge. For example, an
+ * import of `a/c/y.ts` in `a/b/x.ts` links `a/b` to `a/c`.
+ */
 function linkOf({ from, to }) {
   const fromParts = from.split("/");
   const toParts = to.split("/");
@@ -82,6 +85,7 @@ function findCycles(links) {
     const byTarget = linksFrom.get(link.source) ?? new Map();
     linksFrom.set(link.source, byTarget.set(link.target, link));
   }
+
   const cycles = [];
   const visited = new Set();
   function visit(entry, path) {

@@ -38,14 +38,14 @@ function parsePage(path) {
 const files = filesIn(".");
 const pages = new Map(files.filter((path) => path.endsWith(".md")).map((path) => [path, parsePage(path)]));
 
-/** Says what is wrong with a link to `path` and its optional `anchor`, or returns undefined. */
+/** Returns what is wrong with a link to `path` and its optional `anchor`, or undefined if nothing is. */
 function findProblem(path, anchor) {
   if (!existsSync(path)) return "there is no such file";
   if (anchor && pages.has(path) && !pages.get(path).anchors.has(anchor)) return "that page has no such heading";
   return undefined;
 }
 
-/** The links of a page, which are relative to that page, or the mentions of pages in any other file. */
+/** Returns the local links of a Markdown page, or the mentions of pages in any other file, as paths from the root. */
 function referencesIn(file) {
   if (!pages.has(file)) {
     const mentions = readFileSync(file, "utf8").match(PAGE_MENTION) ?? [];

@@ -12,15 +12,15 @@ const SERVICES = [
 
 const registry = createFileRegistry(fromBinary(FileDescriptorSetSchema, readFileSync("dist/descriptors.binpb")));
 const methods = SERVICES.flatMap((name) => registry.getService(name).methods);
-const reached = new Set(methods.flatMap(({ input, output }) => [input, output]));
-// A Set's iterator also visits what is added on the way.
-for (const { fields = [] } of reached) {
-  for (const type of fields.flatMap((field) => field.message ?? field.enum ?? [])) reached.add(type);
+const reachableTypes = new Set(methods.flatMap(({ input, output }) => [input, output]));
+// A Set's iterator also visits the items that the loop adds, so this finds nested types at any depth.
+for (const { fields = [] } of reachableTypes) {
+  for (const type of fields.flatMap((field) => field.message ?? field.enum ?? [])) reachableTypes.add(type);
 }
 
 const generatedName = ({ parent, name }) => (parent ? `${generatedName(parent)}_${name}` : name);
-// Messages go out as types only, so that the code generator's functions do not become part of the interface.
+// Messages are exported as types only, so that the code generator's functions do not become part of the interface.
 const exportOf = (type) =>
   `export ${type.kind === "message" ? "type " : ""}{ ${generatedName(type)} } from "./${type.file.name}.js";\n`;
-const own = [...reached].filter(({ typeName }) => typeName.startsWith("oakum."));
-writeFileSync("libs/api/generated/messages.ts", own.map(exportOf).sort().join(""));
+const oakumTypes = [...reachableTypes].filter(({ typeName }) => typeName.startsWith("oakum."));
+writeFileSync("libs/api/generated/messages.ts", oakumTypes.map(exportOf).sort().join(""));

@@ -1,4 +1,4 @@
-// Turns the table of reasons into Markdown.
+// Renders the table of reasons as a page of Markdown.
 const INTRODUCTION = `<!-- Generated from libs/api/reason-table.ts by \`npm run format\`. Do not edit. -->
 
 # Reasons
@@ -19,15 +19,19 @@ Each reason has a severity, which \`oakum status\`, the [dashboard](dashboard.md
 A reason with no remedy clears by itself, or when its cause does. In a remedy, NAME stands for the resource's name.`;
 
 function rowOf([reason, { severity, meaning, remedy, remedyFor = {} }]) {
-  const ofKinds = Object.entries(remedyFor).map(([kind, own]) => `For a ${kind}: ${own}`);
-  const command = remedy.startsWith("oakum ") ? `\`${remedy}\`` : remedy;
-  return `| \`${reason}\` | ${severity} | ${meaning} | ${[command, ...ofKinds].join(". ")} |`;
+  const remediesByKind = Object.entries(remedyFor).map(([kind, text]) => `For a ${kind}: ${text}`);
+  const generalRemedy = remedy.startsWith("oakum ") ? `\`${remedy}\`` : remedy;
+  return `| \`${reason}\` | ${severity} | ${meaning} | ${[generalRemedy, ...remediesByKind].join(". ")} |`;
 }
 
+function sectionOf([heading, reasons]) {
+  const header = ["| Reason | Severity | Meaning | Remedy |", "| --- | --- | --- | --- |"];
+  const rows = Object.entries(reasons).map(rowOf);
+  return `## ${heading}\n\n${[...header, ...rows].join("\n")}`;
+}
+
+/** Returns the page's text. `sections` maps each heading to its reasons, by name. */
 export function reasonsPage(sections) {
-  const parts = Object.entries(sections).map(([heading, rows]) => {
-    const head = ["| Reason | Severity | Meaning | Remedy |", "| --- | --- | --- | --- |"];
-    return `## ${heading}\n\n${[...head, ...Object.entries(rows).map(rowOf)].join("\n")}`;
-  });
+  const parts = Object.entries(sections).map(sectionOf);
   return `${[INTRODUCTION, ...parts].join("\n\n")}\n`;
 }

@@ -1,4 +1,4 @@
-// Turns protobuf descriptors into Markdown.
+// Renders the API reference as Markdown, from the descriptors of the .proto files.
 import { getOption, ScalarType } from "@bufbuild/protobuf";
 import { nestedTypes } from "@bufbuild/protobuf/reflect";
 
@@ -8,10 +8,10 @@ const packageOf = (type) => type.file.proto.package;
 const shortName = (type) => type.typeName.slice(packageOf(type).length + 1);
 const byName = (a, b) => (a.typeName < b.typeName ? -1 : 1);
 
-/** The field numbers and indexes by which descriptor.proto's SourceCodeInfo finds a declaration. */
+/** Returns the field numbers and indexes by which descriptor.proto's SourceCodeInfo finds a declaration. */
 function sourcePath({ kind, parent, file, proto }) {
   const holder = parent?.proto ?? file.proto;
-  const [number, list] = {
+  const [fieldNumber, siblings] = {
     service: [6, holder.service],
     rpc: [2, holder.method],
     message: parent ? [3, holder.nestedType] : [4, holder.messageType],
@@ -21,33 +21,40 @@ function sourcePath({ kind, parent, file, proto }) {
     enum_value: [2, holder.value],
     extension: [parent ? 6 : 7, holder.extension],
   }[kind];
-  return [...(parent ? sourcePath(parent) : []), number, list.indexOf(proto)];
+  const parentPath = parent ? sourcePath(parent) : [];
+  return [...parentPath, fieldNumber, siblings.indexOf(proto)];
 }
 
 /** Outside code spans, a comment's `<name>` or `*` would be read as markup. */
 const escapeMarkup = (text) => text.replace(/(`[^`]*`)|[<*[]/g, (sign, code) => code ?? `\\${sign}`);
 
+/** Returns a declaration's leading comment as Markdown, with one line for each paragraph. */
 function commentOf(declaration) {
-  const wanted = sourcePath(declaration).join();
+  const wantedPath = sourcePath(declaration).join();
   const { location } = (declaration.file ?? declaration.parent.file).proto.sourceCodeInfo;
-  const paragraphs = location.find(({ path }) => path.join() === wanted).leadingComments.split(/\n\s*\n/);
+  const paragraphs = location.find(({ path }) => path.join() === wantedPath).leadingComments.split(/\n\s*\n/);
   return paragraphs.map((text) => escapeMarkup(text.trim().replace(/\s+/g, " "))).join("\n\n");
 }
 
-/** Columns are not padded, so that one longer comment changes one line. */
+const escapeCell = (cell) => String(cell).replaceAll("|", "\\|").replace(/\n+/g, " ");
+const tableRow = (cells) => `| ${cells.map(escapeCell).join(" | ")} |`;
+
+/** Returns a table, or "" if it has no rows. Columns are not padded, so that an edited comment changes one line. */
 function table(headings, rows) {
-  const line = (cells) =>
-    `| ${cells.map((cell) => `${cell}`.replaceAll("|", "\\|").replace(/\n+/g, " ")).join(" | ")} |`;
-  return rows.length === 0 ? "" : [headings, headings.map(() => "---"), ...rows].map(line).join("\n");
+  if (rows.length === 0) return "";
+  const separator = headings.map(() => "---");
+  return [headings, separator, ...rows].map(tableRow).join("\n");
 }
 
+/** Returns a link to a type from the page of `fromPackage`. A type that is not oakum's is only named. */
 function link(type, fromPackage) {
   if (!type.typeName.startsWith("oakum.")) return `\`${type.typeName}\``;
   const page = packageOf(type) === fromPackage ? "" : `${packageOf(type)}.md`;
-  return `[${shortName(type)}](${page}#${shortName(type).replaceAll(".", "").toLowerCase()})`;
+  const anchor = shortName(type).replaceAll(".", "").toLowerCase();
+  return `[${shortName(type)}](${page}#${anchor})`;
 }
 
-function typeOf(field, fromPackage) {
+function formatFieldType(field, fromPackage) {
   const scalar = (type) => ScalarType[type].toLowerCase();
   const named = field.message ?? field.enum;
   const element = named ? link(named, fromPackage) : scalar(field.scalar);
@@ -57,30 +64,39 @@ function typeOf(field, fromPackage) {
 }
 
 function serviceBody(service) {
-  const side = (type, streams) => `${streams ? "stream " : ""}${link(type, packageOf(service))}`;
+  const formatMessage = (type, isStream) => `${isStream ? "stream " : ""}${link(type, packageOf(service))}`;
   const rows = service.methods.map((method) => [
     `\`${method.name}\``,
-    side(method.input, method.proto.clientStreaming),
-    side(method.output, method.proto.serverStreaming),
+    formatMessage(method.input, method.proto.clientStreaming),
+    formatMessage(method.output, method.proto.serverStreaming),
     commentOf(method),
   ]);
   return [table(["Method", "Request", "Response", "Description"], rows)];
+}
+
+/** `outputOnly` is the descriptor of the custom option `output_only`. */
+function describeField(field, outputOnly) {
+  const parts = [];
+  if (field.deprecated) parts.push("_Deprecated._");
+  if (getOption(field, outputOnly)) parts.push("_Output only._");
+  parts.push(commentOf(field));
+  return parts.filter(Boolean).join(" ");
+}
+
+function describeOneof(oneof) {
+  const fieldNames = oneof.fields.map(({ name }) => `\`${name}\``).join(", ");
+  return `Oneof \`${oneof.name}\` (${fieldNames}): ${commentOf(oneof)}`;
 }
 
 function messageBody(message, outputOnly) {
   const rows = message.fields.map((field) => [
     `\`${field.name}\``,
     field.number,
-    typeOf(field, packageOf(message)),
-    [field.deprecated && "_Deprecated._", getOption(field, outputOnly) && "_Output only._", commentOf(field)]
-      .filter(Boolean)
-      .join(" "),
+    formatFieldType(field, packageOf(message)),
+    describeField(field, outputOnly),
   ]);
-  const choices = message.oneofs.map(
-    (oneof) =>
-      `Oneof \`${oneof.name}\` (${oneof.fields.map(({ name }) => `\`${name}\``).join(", ")}): ${commentOf(oneof)}`,
-  );
-  return [table(["Field", "No.", "Type", "Description"], rows), ...choices];
+  const oneofs = message.oneofs.map(describeOneof);
+  return [table(["Field", "No.", "Type", "Description"], rows), ...oneofs];
 }
 
 function enumBody({ values }) {
@@ -92,7 +108,7 @@ function optionsTable(extensions, name) {
   const rows = extensions.map((option) => [
     `\`${option.name}\``,
     link(option.extendee, name),
-    typeOf(option, name),
+    formatFieldType(option, name),
     commentOf(option),
   ]);
   return table(["Option", "Extends", "Type", "Description"], rows);
@@ -101,10 +117,10 @@ function optionsTable(extensions, name) {
 const page = (...blocks) => `${[NOTICE, ...blocks.flat()].filter(Boolean).join("\n\n")}\n`;
 
 function packagePage(name, types, outputOnly) {
-  const all = (kind) => types.filter((type) => type.kind === kind);
+  const typesOfKind = (kind) => types.filter((type) => type.kind === kind);
   const section = (title, blocks) => (blocks.some(Boolean) ? [`## ${title}`, ...blocks] : []);
   const entries = (kind, body) =>
-    all(kind).flatMap((type) => [
+    typesOfKind(kind).flatMap((type) => [
       `### ${shortName(type)}`,
       `${commentOf(type)} ([source](../../../proto/${type.file.proto.name}))`,
       ...body(type, outputOnly),
@@ -114,23 +130,23 @@ function packagePage(name, types, outputOnly) {
     section("Services", entries("service", serviceBody)),
     section("Messages", entries("message", messageBody)),
     section("Enums", entries("enum", enumBody)),
-    section("Custom options", [optionsTable(all("extension"), name)]),
+    section("Custom options", [optionsTable(typesOfKind("extension"), name)]),
   );
 }
 
-/** By file name: a page for each of oakum's packages, and their index. */
+/** Returns a map from file name to text, with a page for each of oakum's packages and an index of them. */
 export function referencePages(registry) {
   const files = [...registry.files].filter(({ proto }) => proto.package.startsWith("oakum."));
   const types = files.flatMap((file) => [...nestedTypes(file)]).sort(byName);
   const packages = [...new Set(types.map(packageOf))];
   const typesIn = (name) => types.filter((type) => packageOf(type) === name);
   const servicesIn = (name) => typesIn(name).filter(({ kind }) => kind === "service");
-  const index = packages.map((name) => [
-    `[${name}](${name}.md)`,
-    servicesIn(name)
-      .map((service) => link(service))
-      .join(", "),
-  ]);
+
+  const index = packages.map((name) => {
+    const serviceLinks = servicesIn(name).map((service) => link(service));
+    return [`[${name}](${name}.md)`, serviceLinks.join(", ")];
+  });
+
   const outputOnly = registry.getExtension("oakum.common.v1.output_only");
   return new Map([
     ["README.md", page("# API reference", table(["Package", "Services"], index))],

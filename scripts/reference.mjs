@@ -11,25 +11,26 @@ import { commandsPage } from "./commands-page.mjs";
 import { reasonsPage } from "./reasons-page.mjs";
 import { referencePages } from "./reference-pages.mjs";
 
-const FOLDER = "docs/reference/api";
+const API_FOLDER = "docs/reference/api";
 
 const registry = createFileRegistry(fromBinary(FileDescriptorSetSchema, readFileSync("dist/descriptors.binpb")));
-const wanted = new Map([...referencePages(registry)].map(([name, text]) => [join(FOLDER, name), text]));
-wanted.set("docs/reference/reasons.md", reasonsPage(REASON_SECTIONS));
-wanted.set("docs/reference/commands.md", commandsPage(program));
+const wantedPages = new Map([...referencePages(registry)].map(([name, text]) => [join(API_FOLDER, name), text]));
+wantedPages.set("docs/reference/reasons.md", reasonsPage(REASON_SECTIONS));
+wantedPages.set("docs/reference/commands.md", commandsPage(program));
 
-const names = existsSync(FOLDER) ? readdirSync(FOLDER).filter((name) => name.endsWith(".md")) : [];
-const paths = new Set([...wanted.keys(), ...names.map((name) => join(FOLDER, name))]);
+// A page in the folder that is no longer generated is stale too, and is deleted.
+const existingNames = existsSync(API_FOLDER) ? readdirSync(API_FOLDER).filter((name) => name.endsWith(".md")) : [];
+const paths = new Set([...wantedPages.keys(), ...existingNames.map((name) => join(API_FOLDER, name))]);
 const textOf = (path) => (existsSync(path) ? readFileSync(path, "utf8") : undefined);
-const stale = [...paths].filter((path) => textOf(path) !== wanted.get(path));
+const stalePaths = [...paths].filter((path) => textOf(path) !== wantedPages.get(path));
 
 if (process.argv.includes("--check")) {
-  for (const path of stale) console.error(`${path} does not match its source; run npm run format`);
-  process.exitCode = stale.length > 0 ? 1 : 0;
+  for (const path of stalePaths) console.error(`${path} does not match its source; run npm run format`);
+  process.exitCode = stalePaths.length > 0 ? 1 : 0;
 } else {
-  mkdirSync(FOLDER, { recursive: true });
-  for (const path of stale) {
-    if (wanted.has(path)) writeFileSync(path, wanted.get(path));
+  mkdirSync(API_FOLDER, { recursive: true });
+  for (const path of stalePaths) {
+    if (wantedPages.has(path)) writeFileSync(path, wantedPages.get(path));
     else rmSync(path);
   }
 }

@@ -1,4 +1,4 @@
-// Settings that oakum's validation would let through, but that work only on the platform that the cluster comes from.
+// Finds settings that oakum's validation would accept, but that work only on the cluster's old platform.
 // Each function returns why a setting must be left out, or undefined.
 
 const NO_CLOUD = "needs a cloud controller, and the imported cluster has none";
@@ -34,11 +34,15 @@ const FLAG_RULES: readonly FlagRule[] = [
 const STARTUP_TAINT = /\/(uninitialized|agent-not-ready)\b/;
 const STAYS_TAINTED = "nothing in the imported cluster would take this taint off again";
 
-/** `value` is undefined if it comes from a variable. */
+function matchesRule(rule: FlagRule, name: string, value: string | undefined): boolean {
+  if (!rule.name.test(name)) return false;
+  if (rule.value === undefined) return true;
+  return value !== undefined && rule.value.test(value);
+}
+
+/** Returns why a flag must be left out. `value` is undefined if it comes from a variable. */
 export function whyNotFlag(name: string, value: string | undefined): string | undefined {
-  const rule = FLAG_RULES.find(
-    (each) => each.name.test(name) && (each.value === undefined || (value !== undefined && each.value.test(value))),
-  );
+  const rule = FLAG_RULES.find((candidate) => matchesRule(candidate, name, value));
   if (rule || value === undefined) return rule?.reason;
   if (/\{\{|\{%|\$\{|\$COREOS_/.test(value)) return CLOUD_INIT;
   return name === "register-with-taints" ? whyNotTaint(value) : undefined;

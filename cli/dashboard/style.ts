@@ -1,3 +1,4 @@
+/** The dashboard's style sheet: colours, header, page layout, tables and lists, then the rules for narrow screens. */
 export const STYLE = `
 :root {
   color-scheme: light dark;
@@ -59,7 +60,7 @@ td > .pager { padding: 0 0 0 22px; border: 0; }
 .tile b { font-size: 24px; font-weight: 650; color: var(--tone, var(--text)); }
 
 table { width: 100%; border-collapse: collapse; }
-/* The browser would scroll after a row that changes places. It keeps the table still instead. */
+/* Without this, the browser scrolls to follow a row that changes places, and the table jumps. */
 tr, li { overflow-anchor: none; }
 th, td { padding: 6px 0 6px 16px; border-top: 1px solid var(--line); text-align: left; vertical-align: baseline; white-space: nowrap; }
 th { font-size: 12px; font-weight: 550; }
@@ -111,7 +112,7 @@ dd { max-height: 12em; overflow-y: auto; }
 @media (max-width: 640px) {
   nav, main { padding-inline: 12px; }
   nav { gap: 6px 12px; padding-block: 8px; min-height: 0; }
-  /* A phone zooms in on a field whose text is smaller. */
+  /* A phone zooms in on an input whose text is smaller than 16px. */
   #filter { order: 1; width: 100%; font-size: 16px; }
   #trouble { padding-inline: 12px; text-align: left; }
   main { gap: 10px; padding-top: 12px; }

@@ -1,12 +1,13 @@
 #!/bin/sh
 # Usage: invite-hosts.sh TOPOLOGY FOLDER NAME...
-# Leaves a join token in FOLDER for each named host that is not enrolled. It is good for that name alone, and once.
+# Leaves a join token in FOLDER for each named host that is not enrolled. A token works once, and only for its name.
 set -eu
-topology=$1 folder=$2
+topology=$1
+folder=$2
 shift 2
 umask 077
 
-# The admin's client.yaml names the published port, which is not the address from in here.
+# The admin's client.yaml names the published port, which is not the service's address inside the stack.
 client=$(mktemp -d)
 trap 'rm -r "$client"' EXIT
 cp -R "$(dirname "$OAKUM_CONFIG")/." "$client"

@@ -6,7 +6,7 @@ cd "$1"
 umask 077
 if [ ! -s password ]; then
   node --print 'crypto.randomBytes(32).toString("hex")' >password.new
-  # Postgres runs as another user. What keeps the file private is who mounts the volume.
+  # Postgres runs as another user, so the file must be readable by all. Only containers that mount the volume see it.
   chmod 644 password.new
   sync password.new
   mv password.new password

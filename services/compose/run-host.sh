@@ -2,12 +2,14 @@
 # Usage: run-host.sh HUB PUBLIC_HUB FOLDER
 # Enrols this host if FOLDER holds a new join token for it, and then becomes its agent.
 set -eu
-hub=$1 public=$2 invitation=$3/$(uname -n)
+hub=$1
+public_hub=$2
+invitation=$3/$(uname -n)
 state=/var/lib/oakum-agent
 
 if [ -s "$invitation" ] && ! cmp -s "$invitation" $state/used-invitation; then
   # A new token for a host that has an identity means that its Host was deleted.
-  if OAKUM_JOIN_TOKEN=$(cat "$invitation") oakum host enrol --hub "$hub" --public-hub "$public" --replace --without-systemd; then
+  if OAKUM_JOIN_TOKEN=$(cat "$invitation") oakum host enrol --hub "$hub" --public-hub "$public_hub" --replace --without-systemd; then
     cp "$invitation" $state/used-invitation
   fi
 fi
@@ -18,5 +20,5 @@ fi
 
 # Only the state is on a volume, so a new container lacks the settings.
 mkdir -p /etc/oakum-agent
-printf '{"hub":"%s","publicHub":"%s"}\n' "$hub" "$public" >/etc/oakum-agent/agent.json
+printf '{"hub":"%s","publicHub":"%s"}\n' "$hub" "$public_hub" >/etc/oakum-agent/agent.json
 exec oakum agent

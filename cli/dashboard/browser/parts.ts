@@ -1,4 +1,4 @@
-function part<T extends HTMLElement>(id: string, type: new () => T): T {
+function findElement<T extends HTMLElement>(id: string, type: new () => T): T {
   const element = document.getElementById(id);
   if (!(element instanceof type)) throw new Error(`the page has no #${id}`);
   return element;
@@ -6,12 +6,12 @@ function part<T extends HTMLElement>(id: string, type: new () => T): T {
 
 /** The fixed elements, which every page has. */
 export const parts = {
-  header: part("header", HTMLElement),
-  project: part("project", HTMLElement),
-  filter: part("filter", HTMLInputElement),
-  connection: part("connection", HTMLElement),
-  trouble: part("trouble", HTMLElement),
-  age: part("age", HTMLElement),
-  cause: part("cause", HTMLElement),
-  page: part("page", HTMLElement),
+  header: findElement("header", HTMLElement),
+  project: findElement("project", HTMLElement),
+  filter: findElement("filter", HTMLInputElement),
+  connection: findElement("connection", HTMLElement),
+  trouble: findElement("trouble", HTMLElement),
+  age: findElement("age", HTMLElement),
+  cause: findElement("cause", HTMLElement),
+  page: findElement("page", HTMLElement),
 };

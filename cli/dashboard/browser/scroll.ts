@@ -1,9 +1,9 @@
-// The browser restores a scroll position before the page has arrived, when there is nothing to scroll. So it is done
-// here.
-// Positions are counted from the end of the header, which is taller while it shows trouble.
+// Saves and restores the scroll position of each history entry. The browser cannot do this itself, because it tries
+// before the page's content has arrived, when there is nothing to scroll.
+// Positions are measured from the bottom of the header, which is taller while it shows a connection problem.
 import { parts } from "./parts.js";
 
-/** Names the present entry of the tab's history. The name outlasts a reload. */
+/** Returns the key of the tab's current history entry, and assigns one if it has none. The key survives a reload. */
 export function historyEntry(): string {
   if (typeof history.state !== "string") history.replaceState(`scroll-${Math.random()}`, "");
   return String(history.state);
@@ -17,6 +17,7 @@ export function saveScroll(entry: string): void {
   }
 }
 
+/** Returns the position that was saved for a history entry, or undefined if there is none or storage is forbidden. */
 export function savedScroll(entry: string): number | undefined {
   try {
     const saved = sessionStorage.getItem(entry);

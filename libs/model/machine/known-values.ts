@@ -13,4 +13,5 @@ export const INSTANCE = {
   released: "released",
 } as const;
 
+/** Whether a value of `status.instance` reports a failure. */
 export const isErrorValue = (value: string | undefined): boolean => value === INSTANCE.failed || value === "error";

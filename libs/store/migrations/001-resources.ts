@@ -1,3 +1,4 @@
+/** Creates the tables of resources, changes, events, leases and settings, and the function that commits to them. */
 export const resources = `
 -- One row. Every commit locks it first, which makes revisions follow commit order with no gaps.
 create table oakum.head (

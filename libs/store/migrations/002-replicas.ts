@@ -1,3 +1,4 @@
+/** Adds the table of running replicas, each change's trace, and the digest of the model that wrote each resource. */
 export const replicas = `
 create table oakum.replicas (
   holder text not null,

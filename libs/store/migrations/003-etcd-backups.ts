@@ -1,3 +1,4 @@
+/** Adds the tables that hold sealed backups of clusters' etcd. */
 export const etcdBackups = `
 -- No foreign key to the cluster: its removal would delete gigabytes while it holds up every other commit.
 create table oakum.etcd_backups (

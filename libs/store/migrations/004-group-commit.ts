@@ -1,3 +1,4 @@
+/** Adds the functions that commit a batch of transactions with one lock and one flush. */
 export const groupCommit = `
 -- One transaction of a batch, under the lock that oakum.commit_all holds. Returns whether it changed a resource.
 -- It does what oakum.commit_as does, with the same codes, but leaves the head alone.

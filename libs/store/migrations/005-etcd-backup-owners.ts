@@ -1,3 +1,4 @@
+/** Lets an etcd backup outlive its cluster, by storing its owner, its retention and the cluster's keys with it. */
 export const etcdBackupOwners = `
 alter table oakum.etcd_backups
   -- A backup outlives its cluster, so it must itself say whose it was.

@@ -1,3 +1,4 @@
+/** Adds eras, by which a client notices that the database has lost commits, such as in a failover. */
 export const history = `
 -- A revision alone does not name a state: a database that goes back in time gives the same numbers to other commits.
 -- It can go back only with a start of a server, so the commits under each start form an era, as in Postgres's timelines.

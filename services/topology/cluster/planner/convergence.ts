@@ -1,4 +1,4 @@
-// The plan for a cluster that is neither paused nor being deleted.
+// Plans for a cluster that is neither paused nor being deleted.
 import type { InfrastructureSpec } from "../../../../libs/api/index.js";
 import { clusterLimit } from "../../../../libs/model/disruption/budgets.js";
 import { planAddons } from "./addons.js";
@@ -29,6 +29,7 @@ type GroupsInputs = Readonly<{
   newUid(): string;
 }>;
 
+/** A step that is done unless the cluster is initialised and no agent can see it. */
 function awaitView({ initializedAt, view, controlPlane, reference }: Facts): Progress {
   if (initializedAt === undefined || view !== undefined) return DONE;
   const message = "no agent of the control plane can see the cluster, so nothing is disrupted";
@@ -46,7 +47,7 @@ function planHooksAndVersions(facts: Facts): Versions {
   return { byGroup, decision: combine([afterInit, decision]) };
 }
 
-/** Adds the groups to the plan so far. They draw on the budget in order, so the control plane has the first call. */
+/** Adds the groups to the plan so far. They draw on the budget in order, so the control plane is served first. */
 function withGroups(facts: Facts, inputs: GroupsInputs): Readonly<{ soFar: Combined; busy: readonly Member[] }> {
   const { infrastructure, newUid } = inputs;
   const waitsForNodes = waitsForSupportedNodes(inputs.soFar);
@@ -73,9 +74,9 @@ function withGroups(facts: Facts, inputs: GroupsInputs): Readonly<{ soFar: Combi
 export function planConvergence(facts: Facts, newUid: () => string): Combined {
   const infrastructure = fromBlueprint(() => facts.blueprint.infrastructure());
   const prepared = prepareInfrastructure(facts, infrastructure);
-  const always = combine([prepared, recordRecovery(facts)]);
+  const baseline = combine([prepared, recordRecovery(facts)]);
   const emergency = planEtcdAlarms(facts) ?? planRestore(facts);
-  if (emergency) return combine([always, emergency]);
+  if (emergency) return combine([baseline, emergency]);
 
   const view = awaitView(facts);
   const versions = planHooksAndVersions(facts);
@@ -83,11 +84,11 @@ export function planConvergence(facts: Facts, newUid: () => string): Combined {
     infrastructure,
     versions: versions.byGroup,
     mayChange: prepared.isDone && view.isDone,
-    soFar: combine([always, view, versions.decision]),
+    soFar: combine([baseline, view, versions.decision]),
     newUid,
   });
 
-  const all: Decision = combine([
+  const planned: Decision = combine([
     // This comes ahead of the groups' waits, so that the cluster's Ready condition names the cause.
     reportUnsupportedNodes(facts, soFar),
     soFar,
@@ -95,5 +96,5 @@ export function planConvergence(facts: Facts, newUid: () => string): Combined {
     planServingRequests(facts),
     planBackups(facts, soFar),
   ]);
-  return combine([all, removeUnusedOperations(facts, all, busy), waitForSharedAddresses(facts)]);
+  return combine([planned, removeUnusedOperations(facts, planned, busy), waitForSharedAddresses(facts)]);
 }

@@ -1,6 +1,6 @@
 /**
- * Matches, in nft's syntax, for the interfaces of well-known pod networks. Each leads to the host's own pods or is the
- * end of a tunnel. A tunnel's outer packets must pass the firewall first, so neither lets in anyone from outside.
+ * The nft expressions that match the interfaces of well-known pod networks. Each interface leads to the host's own pods
+ * or is the end of a tunnel. A tunnel's outer packets must pass the firewall first, so neither kind admits outsiders.
  */
 export const POD_INTERFACE_MATCHES: readonly string[] = [
   // Cilium. The bridges of LXC start with the same letters, and may lead to other machines.

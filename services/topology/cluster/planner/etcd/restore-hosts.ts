@@ -1,4 +1,4 @@
-// The phases of a restore that the hosts carry out.
+// Plans the phases of a restore that the hosts carry out.
 import { type EtcdRestore, NodeAction, RestorePhase, SnapshotTask } from "../../../../../libs/api/index.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { canRollBack } from "../../../../../libs/model/kubernetes/restores.js";
@@ -20,6 +20,7 @@ export function isRestoredMember({ members }: EtcdRestore, { name }: Member): bo
   return Object.hasOwn(members, name);
 }
 
+/** Returns the operation that makes a host carry out the restore's current phase. */
 export function phaseRequest(restore: EtcdRestore, member: Member): OperationRequest {
   const { id, backup: name, phase, members, revisionBump } = restore;
   const snapshot = SnapshotTask.fromPartial({ backup: { name }, restoreId: id, phase, members, revisionBump });
@@ -31,7 +32,8 @@ function participantsIn(facts: Facts, restore: EtcdRestore): Member[] {
   if (restore.phase === RestorePhase.RESTART_KUBELETS) {
     return facts.members.filter((member) => restored.includes(member) || (member.hasJoined && isReachable(member)));
   }
-  // A host that has only prepared runs as it did, and the next restore clears its side folder away.
+  // An unreachable host that has only prepared need not be waited for: it still runs as before, and the next restore
+  // removes the folder that it prepared.
   return restore.abandonedIn === RestorePhase.PREPARE ? restored.filter(isReachable) : restored;
 }
 

@@ -8,7 +8,7 @@ import { grow, type RollingUpdate, type SetSize, shrink } from "./arithmetic.js"
 import { chooseLeaving } from "./delete-order.js";
 import { type Moves, removal, repair, upgradeInPlace, withClaims, withDecision, withNewMachines } from "./moves.js";
 
-/** A number of machines that are to go, from among some of the group's. */
+/** A request to remove `amount` machines, chosen among those in `from`. */
 type Cut = Readonly<{ from: readonly Member[]; amount: number; cause: string }>;
 
 function isStaying({ isLeaving }: Member): boolean {
@@ -51,6 +51,7 @@ function removeLost(facts: Facts, group: GroupFacts, before: Moves): Moves {
   return withClaims(moves, replacements);
 }
 
+/** Claims the machines that each cut removes, chosen by the delete policy. */
 function makeCuts(group: GroupFacts, before: Moves, cuts: readonly Cut[]): Moves {
   let moves = before;
   let staying = group.members.filter(isStaying);
@@ -65,12 +66,13 @@ function makeCuts(group: GroupFacts, before: Moves, cuts: readonly Cut[]): Moves
   return moves;
 }
 
+/** Claims in-place upgrades for as many machines as the group's limit allows. */
 function upgradeNext(group: GroupFacts, moves: Moves): Moves {
   const version = group.record?.spec.version ?? "";
   const behind = group.members.filter(
     (member) => !member.claim && isStaying(member) && !group.outdated.has(member) && member.version !== version,
   );
-  // Machines that are disrupted already go first, as they take no room.
+  // Machines that are disrupted already go first, as upgrading them does not count against the limit.
   behind.sort((a, b) => Number(b.isDisrupted) - Number(a.isDisrupted));
   const room = maxDisruptedIn(group) - group.members.filter(({ isDisrupted }) => isDisrupted).length;
   const upgrades = behind.map((member) => upgradeInPlace(member, version));
@@ -106,8 +108,9 @@ function scaleAndUpdate(group: GroupFacts, before: Moves): Moves {
   return mayUpgrade ? upgradeNext(group, moves) : moves;
 }
 
+/** Adds the group's moves to `before`. Deleted and failed machines are removed before any scaling or update. */
 export function planWorkers(facts: Facts, group: GroupFacts, before: Moves): Moves {
   const moves = removeLost(facts, group, before);
-  // The group's counts do not show what has just been claimed, so its size is looked at in the next plan.
+  // The group's counts do not show what has just been claimed, so its size is left to the next plan.
   return moves.granted.length > 0 ? moves : scaleAndUpdate(group, moves);
 }

@@ -9,7 +9,7 @@ export function removedBy(granted: readonly ClaimRequest[]): Member[] {
   return granted.filter(({ purpose }) => purpose.kind === "remove").map(({ member }) => member);
 }
 
-/** What the group's status must remember of these claims. It is stored in the same transaction as they are. */
+/** Returns the fields of the group's status that record these claims. Both are stored in the same transaction. */
 function statusAfter(
   { nowMs }: Facts,
   group: GroupFacts,
@@ -24,6 +24,7 @@ function statusAfter(
   return status;
 }
 
+/** Returns the decision that stores granted claims, updates the group's status, and warns of each repair. */
 export function recordClaims(facts: Facts, group: GroupFacts, granted: readonly ClaimRequest[]): Decision {
   const now = new Date(facts.nowMs);
   const claims = granted.map(

@@ -9,6 +9,7 @@ import type { Facts, GroupFacts } from "../facts/facts.js";
 import { type Combined, type Decision, NOTHING } from "../steps/decision.js";
 import { chooseNames, freeNameTest } from "./names.js";
 
+/** Creates the next record that the group lacks: first its own, and then the MachineSet of its template. */
 export function createRecords(
   facts: Facts,
   group: GroupFacts,

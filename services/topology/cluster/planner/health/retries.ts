@@ -12,20 +12,20 @@ function healthyPeriodMs({ settings }: GroupFacts): number {
   return period ? durationMs(period) : DEFAULT_HEALTHY_PERIOD_MS;
 }
 
-/** What follows the colon of a cause is about one machine, such as its provider's own words. */
+/** Returns a cause up to its colon. The rest is specific to one machine, such as its provider's error message. */
 function failureOf(cause: string): string {
   return cause.replace(/:.*/s, "");
 }
 
-/** When the state began for which a machine is unhealthy. */
+/** Returns when the machine entered the state that makes it unhealthy. */
 function failedAtMs({ settings }: GroupFacts, member: Member): number {
   const unhealthy = settings.healthCheck?.unhealthyConditions ?? [];
   const matches = machineConditions(member).filter((condition) =>
     unhealthy.some(({ type, status }) => type === condition.type && status === condition.status),
   );
   // A machine whose Node is gone, or whose provider has failed, stopped being ready then.
-  const signs = matches.length > 0 ? matches : [conditionOf(member.machine, READY)];
-  return Math.min(...signs.map((condition) => Number(condition?.since)));
+  const evidence = matches.length > 0 ? matches : [conditionOf(member.machine, READY)];
+  return Math.min(...evidence.map((condition) => Number(condition?.since)));
 }
 
 /**
@@ -49,7 +49,10 @@ export function failsLikeItsPredecessor(group: GroupFacts, check: HealthCheck, m
   return check.maxRetries === undefined && isRetry(group, member) && earlier.includes(failureOf(cause));
 }
 
-/** `before` is the group's status with the repairs that this plan begins already. */
+/**
+ * Returns the fields of the group's status that record one more repair. `before` is the status so far, including the
+ * repairs that this plan has already begun.
+ */
 export function recordRepair(
   group: GroupFacts,
   before: Partial<MachineGroupStatus>,

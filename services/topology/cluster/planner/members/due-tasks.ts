@@ -20,6 +20,7 @@ export function nextCertificate({ facts, member }: MemberContext): NodeCertifica
   return member.host?.status.kubernetes?.certificates[0];
 }
 
+/** Returns the name of the next certificate, if it is time to renew it. */
 export function dueCertificate(context: MemberContext): string | undefined {
   const { name, renewAt } = nextCertificate(context) ?? {};
   return renewAt && context.facts.nowMs >= renewAt.getTime() ? name : undefined;
@@ -54,6 +55,7 @@ function dueChange(context: MemberContext): DueTask | undefined {
   return difference ? { task: "reconfigure", cause: `reconfiguring, as ${difference}` } : undefined;
 }
 
+/** Returns the node's most urgent task: maintenance, then renewal of certificates, then a change of settings. */
 export function dueTask(context: MemberContext): DueTask | undefined {
   return dueMaintenance(context) ?? dueRenewal(context) ?? dueChange(context);
 }

@@ -2,7 +2,7 @@ import type { NodeVersions } from "../../../../../libs/api/index.js";
 import type { Member } from "../facts/facts.js";
 import { along, DONE, type Progress, waitFor } from "../steps/progress.js";
 
-/** Whether its agent has put these packages in place, and has nothing left to do. */
+/** Whether the machine's agent has installed these versions, and has nothing left to do. */
 function hasPackages({ host }: Member, { kubeadm, kubelet }: NodeVersions): boolean {
   const { packages = {}, software = {} } = host?.status ?? {};
   const isAskedFor = packages.kubeadm?.wanted === kubeadm && packages.kubelet?.wanted === kubelet;

@@ -5,11 +5,11 @@ import type { Reason } from "../../../../../libs/api/reasons.js";
 import type { Facts } from "../facts/facts.js";
 import { combine, type Decision, type WaitDetails, wait, wakeAt } from "./decision.js";
 
-/** How a step stands, with what is decided for it now: to run an operation, to wait, or nothing more. */
+/** Whether a step is done, with what is decided for it now: to run an operation, to wait, or nothing more. */
 export type Progress = Decision & Readonly<{ isDone: boolean }>;
 
 export const DONE: Progress = { isDone: true };
-/** A step that is not done, and has nothing to do or say. Another part of oakum is at work, and reports on itself. */
+/** A step that is not done, and reports no wait, because another part of oakum is at work and reports it. */
 export const PENDING: Progress = { isDone: false };
 
 export function done(...decisions: readonly Decision[]): Progress {

@@ -13,13 +13,13 @@ function isDependable(facts: Facts, { peerUrl, healthy, learner }: EtcdMember): 
 /** A step that is done while etcd would keep its quorum without the member at this URL, if there is such a member. */
 export function awaitQuorumWithout(facts: Facts, peerUrl: string, subject: Reference | undefined): Progress {
   if (facts.view === undefined) return PENDING;
-  const left = facts.view.members
+  const remaining = facts.view.members
     .filter((member) => member.peerUrl !== peerUrl)
     .map((member) => ({ healthy: isDependable(facts, member) }));
-  if (hasQuorum(left)) return DONE;
+  if (hasQuorum(remaining)) return DONE;
 
-  const healthyCount = left.filter(({ healthy }) => healthy).length;
-  const message = `removing it would leave etcd ${healthyCount} healthy of ${left.length} members, which is no majority`;
+  const healthyCount = remaining.filter(({ healthy }) => healthy).length;
+  const message = `removing it would leave etcd ${healthyCount} healthy of ${remaining.length} members, which is no majority`;
   const remedy = "bring another machine of the control plane back";
   return waitFor(subject ?? facts.reference, "QuorumAtRisk", message, { remedy });
 }

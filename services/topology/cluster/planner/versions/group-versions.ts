@@ -1,4 +1,4 @@
-// Where a group stands in an upgrade.
+// Works out where a group stands in an upgrade.
 import { compareVersions, highest } from "../../../../../libs/model/kubernetes/versions.js";
 import { claimedVersionOf, type Facts, type GroupFacts, isBeingUpgraded } from "../facts/facts.js";
 
@@ -27,7 +27,10 @@ export function currentVersionOf({ record, members }: GroupFacts, target: string
   return highest(given.flatMap((each) => each || [])) ?? target;
 }
 
-/** A group that is being removed counts too: it takes no more steps, so its kubelets could fall out of the skew. */
+/**
+ * Whether a machine has yet to reach its group's version. A group that is being removed counts too: it takes no more
+ * steps, so its kubelets could fall out of the allowed version skew.
+ */
 export function isUpgrading({ record, members, wanted }: GroupFacts): boolean {
   return members.some((member) => !wanted || isBeingUpgraded(member) || member.version !== record?.spec.version);
 }

@@ -12,7 +12,7 @@ const FIRST_WITH_BETA4 = minorOf("1.31.0");
  */
 export function kubeadmsOnTheWay(facts: Facts, member: Member, version: string): string[] {
   const { kubeadm, kubelet } = member.machine.spec.versions ?? { kubeadm: version, kubelet: version };
-  // Later entries are preferred: the class's word comes before versions that are merely known to exist.
+  // Later entries are preferred, so a version that the class lists wins over one that is merely known to exist.
   const known = [facts.cluster.status.previousVersion, kubeadm, ...facts.snapshot.classSpec.versions];
   const isStoredAsBeta4 = minorOf(facts.view?.version ?? version) >= FIRST_WITH_BETA4;
   return (

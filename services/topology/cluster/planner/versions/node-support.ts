@@ -22,7 +22,7 @@ export function waitsForSupportedNodes({ waits = [] }: Decision): boolean {
   return waits.some(isForUnsupportedNodes);
 }
 
-/** A kubelet names the containerd that runs. Before there is one, the installed package has to do. */
+/** The kubelet reports the running containerd. Before the machine is a node, the package's version is used instead. */
 function platformOf({ host, node }: Member): NodePlatform {
   const installed = host?.status.software.containerRuntime?.observed ?? "";
   const [, packaged = ""] = /^(?:\d+:)?(\d+\.\d+\.\d+)/.exec(installed) ?? [];
@@ -32,7 +32,7 @@ function platformOf({ host, node }: Member): NodePlatform {
   };
 }
 
-/** Where the runtime is left alone, no setting of oakum's moves it. */
+/** If the runtime is unmanaged, no setting of oakum's can upgrade it, so the usual remedy does not apply. */
 function remedyOf({ infrastructure }: Facts, { part, remedy }: Obstacle): string {
   const isUnmanaged = part === "containerd" && infrastructure?.spec.unmanaged.includes("containerRuntime");
   return isUnmanaged ? "upgrade containerd yourself, as the class leaves it unmanaged" : remedy;
@@ -53,9 +53,9 @@ export function awaitSupportForUpgrade(
   );
   const byCause = [...groupBy(found, ({ obstacle }) => obstacle.cause)];
   return together(
-    byCause.map(([cause, alike]) => {
-      const names = listSome(alike.map(({ member }) => member.name));
-      const remedy = `${alike[0] && remedyOf(facts, alike[0].obstacle)}; or set the version back`;
+    byCause.map(([cause, affected]) => {
+      const names = listSome(affected.map(({ member }) => member.name));
+      const remedy = `${affected[0] && remedyOf(facts, affected[0].obstacle)}; or set the version back`;
       return waitFor(subject, "UnsupportedNodes", `${names} cannot be upgraded: ${cause}`, { remedy });
     }),
   );

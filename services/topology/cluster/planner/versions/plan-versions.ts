@@ -42,22 +42,22 @@ export function planVersions(facts: Facts, controlPlane: GroupFacts, pendingHook
   const path = upgradePathOf(facts, controlPlane);
   const lists = workerListsOf(facts, workers, path);
   const workerPaths = lists.map((list) => list.path);
-  const ofControlPlane = planControlPlaneVersion(facts, controlPlane, { path, workerPaths, pendingHooks });
-  const ofLists = lists.map((list) => planListVersions(facts, list, ofControlPlane));
+  const controlPlanePlan = planControlPlaneVersion(facts, controlPlane, { path, workerPaths, pendingHooks });
+  const listPlans = lists.map((list) => planListVersions(facts, list, controlPlanePlan));
 
   const isUpgradeOver =
-    isStable(ofControlPlane) &&
+    isStable(controlPlanePlan) &&
     !workers.some(isUpgrading) &&
-    ofLists.every(({ isFinished }) => isFinished) &&
-    !ofControlPlane.pendingHooks.some((hook) => HOOKS_OF_ONE_VERSION.includes(hook));
+    listPlans.every(({ isFinished }) => isFinished) &&
+    !controlPlanePlan.pendingHooks.some((hook) => HOOKS_OF_ONE_VERSION.includes(hook));
   const lastHook = isUpgradeOver
-    ? askPendingHook(facts, ofControlPlane.pendingHooks, "AfterClusterUpgrade")
+    ? askPendingHook(facts, controlPlanePlan.pendingHooks, "AfterClusterUpgrade")
     : undefined;
-  const owedHooks = [...(lastHook ?? ofControlPlane).pendingHooks];
+  const owedHooks = [...(lastHook ?? controlPlanePlan).pendingHooks];
 
-  const { version, pendingUpgrade } = ofControlPlane;
-  const byGroup = new Map(ofLists.flatMap(({ versions }) => [...versions]));
+  const { version, pendingUpgrade } = controlPlanePlan;
+  const byGroup = new Map(listPlans.flatMap(({ versions }) => [...versions]));
   byGroup.set(controlPlane, pendingUpgrade ? { version, heldBy: "control plane" } : { version });
-  const decisions = [ofControlPlane, ...ofLists].map(({ decision }) => decision);
+  const decisions = [controlPlanePlan, ...listPlans].map(({ decision }) => decision);
   return { byGroup, decision: combine([...decisions, lastHook ?? NOTHING, { clusterStatus: { owedHooks } }]) };
 }

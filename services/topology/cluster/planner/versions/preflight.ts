@@ -1,4 +1,4 @@
-// What is checked before an upgrade touches a machine, so that nothing is found wrong when half of them have moved.
+// Checks an upgrade before it touches a machine, so that no obstacle is found when half of the machines have moved.
 import { NodeAction, StrategyType } from "../../../../../libs/api/index.js";
 import { groupBy } from "../../../../../libs/base/order.js";
 import { isNewerThanSupported, whyUnsupported } from "../../../../../libs/model/kubernetes/support.js";
@@ -10,7 +10,7 @@ import { followsCluster } from "./group-versions.js";
 import { kubeadmsOnTheWay } from "./kubeadms-on-the-way.js";
 import { awaitSupportForUpgrade } from "./node-support.js";
 
-const PUBLISH = "publish the packages, or set the version back";
+const PUBLISH_REMEDY = "publish the packages, or set the version back";
 
 function canCheck({ node, isConnected, isHeld, isLeaving }: Member): boolean {
   return node !== undefined && isConnected && !isHeld && !isLeaving;
@@ -20,13 +20,13 @@ function osFamilyOf({ host }: Member): string {
   return host?.status.facts?.osFamily ?? "";
 }
 
-/** Has a machine look in its own repositories. Its wait is the cluster's too, as it holds up more than that machine. */
-function checkPackagesOn(facts: Facts, member: Member, version: string, remedy = PUBLISH): Progress {
+/** Checks a version in one machine's repositories. A failure blocks other machines too, so the cluster reports it. */
+function checkPackagesOn(facts: Facts, member: Member, version: string, remedy = PUBLISH_REMEDY): Progress {
   const check = run(facts, { action: NodeAction.CHECK, member, version, remedy });
   return along(check, { waits: check.waits?.map((wait) => ({ ...wait, subject: facts.reference })) });
 }
 
-/** A minor that is too old is let through, as the way to a supported one leads over it. */
+/** Waits if the target is too new for oakum. A minor that is too old passes, as it is on the way to a supported one. */
 function awaitKnownMinor(facts: Facts, target: string): Progress {
   const { spec, status } = facts.cluster;
   const isPatch = minorOf(status.version) === minorOf(target);
@@ -35,7 +35,7 @@ function awaitKnownMinor(facts: Facts, target: string): Progress {
   return waitFor(facts.reference, "UnsupportedChange", cause, { remedy: `${remedy}, or set the version back` });
 }
 
-/** One machine of each family of systems that the control plane lacks. Each has other packages and another key file. */
+/** Returns one machine of each OS family that the control plane lacks, as each has its own packages and key file. */
 function oneOfEachOtherFamily(facts: Facts, members: readonly Member[]): Member[] {
   const covered = new Set(facts.controlPlane?.members.map(osFamilyOf));
   const others = members.filter((member) => canCheck(member) && !covered.has(osFamilyOf(member)));
@@ -50,7 +50,7 @@ export function checkUpgradePath(facts: Facts, path: readonly string[]): Progres
   const members = groups.flatMap((group) => group.members);
   const otherFamilies = oneOfEachOtherFamily(facts, members);
   const packageChecks = path.flatMap((version) => [
-    () => run(facts, { action: NodeAction.CHECK, version, remedy: PUBLISH }),
+    () => run(facts, { action: NodeAction.CHECK, version, remedy: PUBLISH_REMEDY }),
     ...otherFamilies.map((member) => () => checkPackagesOn(facts, member, version)),
   ]);
   return inOrder([
@@ -76,7 +76,7 @@ function checkGroupPackages(facts: Facts, group: GroupFacts, version: string): P
   return inOrder([...checksOnTheWay, () => (isProven ? DONE : checkPackagesOn(facts, checker, version))]);
 }
 
-/** The same checks for a group of workers, which may go to other versions than the control plane has, or much later. */
+/** Checks a group of workers, which may go to other versions than the control plane does, or go much later. */
 export function checkGroupUpgrade(facts: Facts, group: GroupFacts, version: string): Progress {
   return inOrder([
     () => awaitSupportForUpgrade(facts, group.reference ?? facts.reference, group.members, version),
