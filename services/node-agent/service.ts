@@ -3,7 +3,7 @@ import { status } from "@grpc/grpc-js";
 import { EnrolmentServiceService, HubServiceService, NodeAgentServiceService } from "../../libs/api/index.js";
 import { hostLoanKind, joinTokenKind, kinds } from "../../libs/api/kinds.js";
 import { messageOf } from "../../libs/base/errors.js";
-import { sleep } from "../../libs/base/waiting.js";
+import { pollUntil, sleep } from "../../libs/base/waiting.js";
 import { ApiError } from "../../libs/rpc/errors.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import { serveWebhook, WEBHOOK_PATH } from "../../libs/server/git-requests.js";
@@ -32,6 +32,7 @@ import { Witnesses } from "./hub/streams/witnesses.js";
 import { tokenController } from "./hub/token-controller.js";
 
 const ANNOUNCE_BUILDS_EVERY_MS = 60_000;
+const LEADS_WITHIN_MS = 20_000;
 
 const notLeading = (): ApiError =>
   new ApiError(status.UNAVAILABLE, "NOT_LEADING", "this hub is not the one that takes agents");
@@ -74,6 +75,8 @@ export function nodeAgentService(context: ServiceContext): Service {
     surveyAgents: {
       access: "service",
       async handle(_, { signal }) {
+        // `oakum resume` may be run as soon as the server is ready, which is a moment before the hub leads.
+        await pollUntil(async () => sessions !== undefined, LEADS_WITHIN_MS, signal);
         if (sessions === undefined) throw notLeading();
         return surveyAgents(store, sessions, installation.record.status.restore?.backupAt ?? new Date(), signal);
       },

@@ -1,4 +1,5 @@
 // An installation is backed up, changed, lost, and restored to another database.
+
 import assert from "node:assert/strict";
 import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,10 +8,11 @@ import { after, before } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { packageFile } from "../../libs/base/package-files.js";
+import { tryRunForBytes } from "../../libs/base/programs.js";
 import { Keyring } from "../../libs/secrets/keyring.js";
 import { checkSealedFile } from "../../libs/store/sealed-file.js";
 import { readFirstMessage } from "../support/calls.js";
-import { runCli } from "../support/commands.js";
+import { CLI } from "../support/commands.js";
 import { simulatedInstancesOf } from "../support/data-folder.js";
 import { edited } from "../support/edit-text.js";
 import { eventually } from "../support/eventually.js";
@@ -78,8 +80,8 @@ test("a backup is taken while oakum runs, and the fleet changes afterwards", asy
   assert.match(await oakum.stdout(["doctor"]), /^warning +backup +there is none/m);
   assert.match((await oakum.run(["backup", join(file, "no", "such")])).stderr, /cannot write .*choose another file/);
   assert.match((await oakum.run(["backup", scratch()])).stderr, /is not a plain file/);
-  const piped = await runCli(["backup", "-"], { env: { OAKUM_CONFIG: oakum.config }, encoding: "latin1" });
-  assert.equal(await checkSealedFile(Readable.from([Buffer.from(piped.stdout, "latin1")])), true);
+  const piped = await tryRunForBytes([process.execPath, CLI, "backup", "-"], { env: { OAKUM_CONFIG: oakum.config } });
+  assert.equal(await checkSealedFile(Readable.from([piped.stdout])), true);
   await oakum.ok(["backup", file]);
   assert.equal(statSync(file).mode & 0o777, 0o600);
   assert.match(await oakum.stdout(["doctor"]), /^ok +backup/m);

@@ -1,4 +1,5 @@
 // A copy of Postgres's folder is put back, as by a point-in-time restore, or a failover to a standby that was behind.
+
 import assert from "node:assert/strict";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -28,6 +29,12 @@ function pagesOf(cloud) {
   return Promise.all([...cloud.instances.values()].map(pageOf));
 }
 
+/** Returns the term of each service's lease. A term goes up whenever a process starts to lead. */
+async function leaseTerms(server) {
+  const rows = await query(server.url, "select name, term from oakum.leases");
+  return Object.fromEntries(rows.map(({ name, term }) => [name, term]));
+}
+
 /** The circumstances in which the old copy is put back. Each leaves oakum running. */
 const WAYS = {
   async "while oakum runs"({ putBack }) {
@@ -40,18 +47,20 @@ const WAYS = {
     await cloud.restartAgents();
     await start();
   },
-  async "with oakum's data folder, so that only the agents can tell"({ oakum, cloud, putBack, start }) {
+  async "with oakum's data folder, so that only the agents can tell"({ oakum, cloud, server, putBack, start }) {
     await oakum.server.stop();
     await putBack();
     rmSync(join(oakum.dataDir, "history"), { recursive: true, force: true });
     // The agents take a while to call, as they do after an outage.
     await cloud.stopAgents();
     const { calls } = cloud;
+    // The copy has the leases of the earlier run, so only a new term shows that a service leads again.
+    const oldTerms = await leaseTerms(server);
     await start();
     // The hub leads at once. Without a head start for the agents, the provisioner would lead by then too.
     const leaders = await eventually(async () => {
-      const { replicas } = await oakum.withApi((api) => api.describeInstallation({}));
-      const services = replicas.filter(({ leading }) => leading).map(({ service }) => service);
+      const terms = await leaseTerms(server);
+      const services = Object.keys(terms).filter((service) => terms[service] !== oldTerms[service]);
       assert.ok(services.includes("node-agent"));
       return services;
     });
@@ -100,7 +109,7 @@ function describeWay([way, goBack]) {
       await eventually(() => oakum.converge(manifestOf("v2", 2), "1m"));
       await oakum.ok(["identity", "revoke", "ann"]);
 
-      await goBack({ oakum, cloud, putBack, start });
+      await goBack({ oakum, cloud, server, putBack, start });
       await eventually(async () => assert.equal(await isPaused(), true));
       await eventually(async () => {
         const { differences } = await oakum.json(["resume", "--plan"]);
