@@ -24,3 +24,7 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
   }
   return groups;
 }
+
+export function mapByName<T extends { metadata: { name: string } }>(resources: readonly T[]): Map<string, T> {
+  return new Map(resources.map((resource) => [resource.metadata.name, resource]));
+}

@@ -28,7 +28,8 @@ test(
     await oakum.server.stop();
 
     // The disk starts with two old backups of this installation, and with hardly any room.
-    const [older, newer] = ["2020", "2021"].map((year) => `oakum-${id}-${year}-01-01T000000Z.backup`);
+    const older = `oakum-${id}-2020-01-01T000000Z.backup`;
+    const newer = `oakum-${id}-2021-01-01T000000Z.backup`;
     for (const name of [older, newer]) writeFileSync(join(disk, name), "");
     writeFileSync(join(disk, "ballast"), Buffer.alloc(9.5 * 1024 * 1024));
 

@@ -8,6 +8,7 @@ import { type Gatekeeper, type Proof, Rights } from "../../rpc/access.js";
 import { ApiError } from "../../rpc/errors.js";
 import type { Store } from "../../store/store.js";
 import type { Logger } from "../../telemetry/log.js";
+import { hasExpired } from "./expiry.js";
 import { ADMIN_NAME } from "./identities.js";
 import type { Installation } from "./installation.js";
 
@@ -116,8 +117,6 @@ export class StoreGatekeeper implements Gatekeeper {
     const record = this.#recordOf(proof);
     if (record === undefined) return refuse("REVOKED", `the identity ${caller.name} has been revoked`);
     if (record.status.suspended) return suspended(caller.name);
-    const { expiresAt } = record.spec;
-    const hasExpired = expiresAt !== undefined && expiresAt.getTime() < Date.now();
-    return hasExpired ? refuse("EXPIRED", `the identity ${caller.name} has expired`) : undefined;
+    return hasExpired(record.spec) ? refuse("EXPIRED", `the identity ${caller.name} has expired`) : undefined;
   }
 }

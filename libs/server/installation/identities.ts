@@ -12,6 +12,7 @@ import { retryConflicts, type Store } from "../../store/store.js";
 import { create, relyOn, requestDeletion, updateStatus, type Write } from "../../store/writes.js";
 import { checkRequest } from "../check-request.js";
 import { checkedName, getResource } from "../resources/reads.js";
+import { hasExpired } from "./expiry.js";
 import type { Installation } from "./installation.js";
 
 type Grants = Pick<CreateIdentityRequest, "installationAdmin" | "roles">;
@@ -39,8 +40,7 @@ export function requirePublicKey(publicKey: Buffer): void {
 }
 
 function isUsableAdmin({ spec, status }: Whole<Identity>): boolean {
-  const hasExpired = spec.expiresAt !== undefined && spec.expiresAt.getTime() < Date.now();
-  return spec.installationAdmin && !status.suspended && !hasExpired;
+  return spec.installationAdmin && !status.suspended && !hasExpired(spec);
 }
 
 /** Creates, renews and revokes the identities of users and programs. */

@@ -3,6 +3,7 @@ import { type Entry, identityKind, isKind, joinTokenKind, keyOf, kinds } from ".
 import { listSome } from "../../base/text.js";
 import { failedPrecondition } from "../../rpc/errors.js";
 import type { Store } from "../../store/store.js";
+import { hasExpired } from "./expiry.js";
 import { editInstallation, type Installation, type InstallationRecord, newAuthority } from "./installation.js";
 import { requireKeysInUse } from "./replicas.js";
 
@@ -46,18 +47,16 @@ export async function startCaRotation(
  * Names the resource if it still needs the old CA. `issuer` is the new CA. Every unused join token pins the old one.
  */
 function describeIfDependent(entry: Entry, issuer: string): string[] {
-  const hasExpired = (expiresAt: Date | undefined): boolean =>
-    expiresAt !== undefined && expiresAt.getTime() < Date.now();
   const { metadata } = entry.resource;
   if (isKind(entry, kinds.host))
     return entry.resource.status.facts?.certificateIssuer === issuer ? [] : [`the host ${keyOf(metadata)}`];
   if (isKind(entry, identityKind)) {
     const { spec, status } = entry.resource;
-    return status.issuer === issuer || hasExpired(spec.expiresAt) ? [] : [`the identity ${metadata.name}`];
+    return status.issuer === issuer || hasExpired(spec) ? [] : [`the identity ${metadata.name}`];
   }
   if (!isKind(entry, joinTokenKind)) return [];
   const { spec, status } = entry.resource;
-  if (hasExpired(spec.expiresAt) || Object.keys(status.hostByKey).length >= (spec.uses || 1)) return [];
+  if (hasExpired(spec) || Object.keys(status.hostByKey).length >= (spec.uses || 1)) return [];
   return [metadata.owner ? `the starting machine ${keyOf(metadata.owner)}` : `the join token ${keyOf(metadata)}`];
 }
 

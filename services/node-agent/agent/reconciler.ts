@@ -1,22 +1,15 @@
 import { deepEqual } from "fast-equals";
-import {
-  type Assignment,
-  type Change,
-  type DoneChange,
-  type HostProblem,
-  type HostStatus,
-  Report,
-} from "../../../libs/api/index.js";
+import { type Assignment, type Change, type DoneChange, type HostProblem, Report } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, Wakeup } from "../../../libs/base/waiting.js";
 import type { PipelineName } from "./drivers/area.js";
 import { goalOf } from "./drivers/driver.js";
 import type { HubProbe } from "./drivers/host/hub-probe.js";
 import type { Gate } from "./gate.js";
+import { downServices, haveBothPassed, statusUnder } from "./host-status.js";
 import type { AgentLog } from "./log.js";
 import { type PassControl, type PassResult, Pipeline } from "./pipeline.js";
 import { isSettled, type PipelineState, progressUnder } from "./pipeline-state.js";
-import { problemsToReport } from "./problems.js";
 import { type SoftwareStatus, softwareStatus } from "./software-status.js";
 import type { StateFolder } from "./state-folder.js";
 import type { HostSystem } from "./system/host-system.js";
@@ -164,27 +157,36 @@ export class Reconciler {
    * Returns the host's status and the changes made since the last call, or undefined while there is nothing to report.
    */
   takeReport(): Report | undefined {
-    const { folder, gate } = this.#parts;
+    const { system, folder, gate } = this.#parts;
     const assignment = this.#assignment;
     if (assignment === undefined) return undefined;
+    const sources = {
+      system,
+      folder,
+      gate,
+      trial: this.trial,
+      health: this.#health,
+      firewall: this.#firewall,
+      software: this.#software,
+    };
 
     // An agent that restarts on a settled host says nothing until it has observed everything, so the restart never
     // shows.
     const working = this.#pipelines.some((state) => state.working);
-    if (!working && !(this.#haveAllPassed(assignment) && this.#health.hasProbed(assignment))) return undefined;
+    if (!working && !(haveBothPassed(sources, assignment) && this.#health.hasProbed(assignment))) return undefined;
 
     const hasUnspentPermit = assignment.permit !== "" && gate.hasPermit(assignment);
     const isReached = isSettled(this.#pipelines, assignment) && !hasUnspentPermit;
     const firewallPass = this.#firewall.finished;
     const loaded = firewallPass?.result.problems.length === 0 ? firewallPass.assignment : undefined;
-    const status = this.#statusUnder(assignment, working);
+    const status = { ...this.#softwareStatus, ...statusUnder(sources, assignment, working) };
 
     return Report.fromPartial({
       ...this.#traces.take(isReached),
       working,
       done: this.#unsentChanges.splice(0),
       membershipGeneration: loaded?.membershipGeneration,
-      downServices: this.#downServices(assignment),
+      downServices: downServices(sources, assignment),
       failingProbes: this.#health.failingProbes.map(({ check }) => check.target),
       liftedHold: folder.localHold().liftedHold,
       status,
@@ -194,63 +196,6 @@ export class Reconciler {
   async run(signal: AbortSignal): Promise<void> {
     const loops = this.#pipelines.map((state) => this.#runPipeline(state, signal));
     await Promise.all([...loops, this.#health.run(signal)]);
-  }
-
-  /** The results of the pipelines that have finished a pass under the assignment's state. */
-  #resultsUnder({ stateId }: Assignment): PassResult[] {
-    return this.#pipelines.flatMap(({ finished }) => (finished?.assignment.stateId === stateId ? finished.result : []));
-  }
-
-  #haveAllPassed(assignment: Assignment): boolean {
-    return this.#resultsUnder(assignment).length === this.#pipelines.length;
-  }
-
-  #statusUnder(assignment: Assignment, working: boolean): Partial<HostStatus> {
-    const { system, folder, gate } = this.#parts;
-    const results = this.#resultsUnder(assignment);
-    const pending = results.flatMap((result) => result.pending);
-
-    const isRolledBack = !working && this.#pipelines.every(({ finished }) => finished?.isFallback);
-    const isTrialPaused = gate.isReadOnly(assignment) && !this.trial.hasFailed(assignment);
-    const trialReport = isTrialPaused ? {} : this.trial.report(assignment, isRolledBack);
-    const { problem: trialProblem, ...trialStatus } = trialReport;
-    const problems = problemsToReport(this.trial, assignment, {
-      trialProblem,
-      stepProblems: results.flatMap((result) => result.problems),
-      unsteadyUnits: this.#software.finished?.result.observed.unsteadyUnits ?? [],
-      failingProbes: this.#health.failingProbes,
-    });
-    const needsPermit = pending.some(({ disruptive, inWaves }) => disruptive || inWaves);
-
-    return {
-      ...this.#softwareStatus,
-      ...trialStatus,
-      stateId: assignment.stateId,
-      pending,
-      wantsPermit: needsPermit && this.#mayAskForPermit(assignment),
-      spentPermit: system.notes.values.spentPermit,
-      spentWithoutProof: system.notes.values.spentWithoutProof,
-      hold: folder.holdUnder(assignment),
-      problems,
-      warnings: results.flatMap(({ warnings }) => warnings),
-      firewallRules: this.#firewall.finished?.result.observed.firewallRules,
-    };
-  }
-
-  /**
-   * The kind of permit that the host needs is known only once both pipelines have planned. But an install that an
-   * earlier state began, and that hangs, must not hold up new firewall rules.
-   */
-  #mayAskForPermit(assignment: Assignment): boolean {
-    const isBusyWithEarlierState = this.#software.working && this.#software.begunStateId !== assignment.stateId;
-    if (!this.#haveAllPassed(assignment) && !isBusyWithEarlierState) return false;
-    return !this.#parts.gate.isReadOnly(assignment) && !this.trial.hasFailed(assignment);
-  }
-
-  #downServices(assignment: Assignment): string[] {
-    const { finished } = this.#software;
-    const inForce = this.trial.inForce(finished?.assignment ?? assignment);
-    return this.#parts.gate.servicesInUse(inForce).filter((unit) => finished?.result.observed.downUnits?.has(unit));
   }
 
   #requestPass(states: readonly PipelineState[]): void {

@@ -1,13 +1,12 @@
 import { Change, type Cluster, type Rollout, RolloutClusterState, RolloutPhase } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
-import { groupBy } from "../../../libs/base/order.js";
+import { groupBy, mapByName } from "../../../libs/base/order.js";
 import { formatTime, listSome } from "../../../libs/base/text.js";
 import { openingOf } from "../../../libs/model/profile/window.js";
 import { isAdvancing } from "../../../libs/model/rollout/phases.js";
 import { describeMove } from "../../../libs/model/rollout/targets.js";
 import type { Stored } from "../../../libs/model/rules/world.js";
 import { admitMoves } from "../rollouts/admit-moves.js";
-import { byName } from "../rollouts/fleet.js";
 import { isPassedOver, type LineUp, lineUp } from "../rollouts/line-up.js";
 import { describeObstacle } from "../rollouts/obstacles.js";
 import { statusAfterEdit } from "../rollouts/take-edit.js";
@@ -61,7 +60,7 @@ export async function* previewRollout(
   };
   const nowMs = Date.now();
   // An earlier rollout of the same plan has already changed the specs.
-  const clusters = byName(standing.map((cluster) => ({ ...cluster, spec: inWorld(cluster).spec })));
+  const clusters = mapByName(standing.map((cluster) => ({ ...cluster, spec: inWorld(cluster).spec })));
   const lined = lineUp(rollout, {
     clusters,
     rollouts: world.all(kinds.rollout),

@@ -14,10 +14,6 @@ export type ProjectSnapshot = Readonly<{
 
 const CATCH_UP_MS = 60_000;
 
-export function byName(clusters: readonly Whole<Cluster>[]): Map<string, Whole<Cluster>> {
-  return new Map(clusters.map((cluster) => [cluster.metadata.name, cluster]));
-}
-
 /** Finds a record's cluster. Returns undefined if the cluster has been deleted, or is being deleted. */
 export function clusterOf(
   { name, uid }: RolloutCluster,

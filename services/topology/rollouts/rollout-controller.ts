@@ -1,5 +1,6 @@
 import { isCurrent } from "../../../libs/api/conditions.js";
 import { type AnyResource, keyOf, kinds } from "../../../libs/api/kinds.js";
+import { mapByName } from "../../../libs/base/order.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
@@ -8,7 +9,7 @@ import type { Store } from "../../../libs/store/store.js";
 import { updateStatus, type Write } from "../../../libs/store/writes.js";
 import { admitMoves } from "./admit-moves.js";
 import { eventsOf } from "./events.js";
-import { byName, type ProjectSnapshot } from "./fleet.js";
+import type { ProjectSnapshot } from "./fleet.js";
 import { planRollout } from "./plan-rollout.js";
 import { reportRollout } from "./report.js";
 
@@ -30,7 +31,7 @@ export function rolloutController(term: Term, store: Store): () => Promise<void>
     if (rollout === undefined) return undefined;
     const { project } = rollout.metadata;
     const fleet: ProjectSnapshot = {
-      clusters: byName(clustersIn(project)),
+      clusters: mapByName(clustersIn(project)),
       rollouts: rolloutsIn(project),
       machinesOf: (name) => machinesOf(keyOf({ project, name })),
       nowMs: Date.now(),

@@ -1,5 +1,6 @@
 import { type Rollout, RolloutAction, type RolloutSpec, type SteerRolloutRequest } from "../../../libs/api/index.js";
 import { kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { mapByName } from "../../../libs/base/order.js";
 import { refusalOf } from "../../../libs/model/destruction/consent.js";
 import { withConfirmations } from "../../../libs/model/destruction/rollout-consent.js";
 import { type ApiError, failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
@@ -7,7 +8,6 @@ import { getResource } from "../../../libs/server/resources/reads.js";
 import { retryConflicts, type Store } from "../../../libs/store/store.js";
 import { update } from "../../../libs/store/writes.js";
 import { type AdmittedMoves, admitMoves } from "./admit-moves.js";
-import { byName } from "./fleet.js";
 import { lineUpUndo } from "./line-up-undo.js";
 import { planSteering, type SteeringAction } from "./plan-steering.js";
 import { reportRollout } from "./report.js";
@@ -25,7 +25,7 @@ const isAction = (action: RolloutAction): action is SteeringAction => action in 
 
 /** Admits every wave of an undo at once, so that an undo that could not finish never starts. */
 async function admitUndo(store: Store, rollout: Whole<Rollout>): Promise<AdmittedMoves> {
-  const clusters = byName(await store.all(kinds.cluster, rollout.metadata.project));
+  const clusters = mapByName(await store.all(kinds.cluster, rollout.metadata.project));
   const { waves } = lineUpUndo(rollout, { clusters, rollouts: [] });
   return admitMoves(rollout, waves.flat(), store);
 }

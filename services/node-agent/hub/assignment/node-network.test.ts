@@ -229,7 +229,8 @@ test("routes follow the Nodes in both families, are kept while no agent sees the
 test("the firewall follows roles and the pod network, and etcd is for the control plane alone", () => {
   const site = new Site(["c1", "c2", "w3"]);
   const ruleNamesOf = ({ state }) => Object.keys(state.firewall.allow).map((name) => name.replace("kubernetes.", ""));
-  const [server, worker] = ["c1", "w3"].map((name) => site.assignmentOf(name));
+  const server = site.assignmentOf("c1");
+  const worker = site.assignmentOf("w3");
   assert.deepEqual(
     ruleNamesOf(server).filter((name) => !ruleNamesOf(worker).includes(name)),
     ["api", "etcd", "vrrp"],

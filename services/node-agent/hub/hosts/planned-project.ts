@@ -1,7 +1,14 @@
-import type { ClusterMembership, Machine } from "../../../../libs/api/index.js";
-import { ClusterInfrastructure, type Host, type PlanHostsRequest, ProjectSpec } from "../../../../libs/api/index.js";
+import {
+  ClusterInfrastructure,
+  type ClusterMembership,
+  type Host,
+  type Machine,
+  type PlanHostsRequest,
+  ProjectSpec,
+} from "../../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
+import { mapByName } from "../../../../libs/base/order.js";
 import { bind } from "../../../../libs/model/machine/binding.js";
 import { ingressProfiles } from "../../../../libs/model/machine/ingress-profiles.js";
 import type { Store } from "../../../../libs/store/store.js";
@@ -17,15 +24,11 @@ export type PlannedProject = Readonly<{
 
 type NewHost = Readonly<{ host: Whole<Host>; machine: Whole<Machine> }>;
 
-function byName<T extends Readonly<{ metadata: Readonly<{ name: string }> }>>(resources: readonly T[]): Map<string, T> {
-  return new Map(resources.map((resource) => [resource.metadata.name, resource]));
-}
-
 /** Returns a function that finds, among resources named for their clusters, the one of a host's cluster. */
 function lookUpByCluster<T extends Whole<ClusterInfrastructure> | Whole<ClusterMembership>>(
   resources: readonly T[],
 ): (host: Whole<Host>) => T | undefined {
-  const named = byName(resources);
+  const named = mapByName(resources);
   return ({ metadata }) => named.get(metadata.labels[CLUSTER_LABEL] ?? "");
 }
 
@@ -50,11 +53,11 @@ function newHostOf(
 
 export async function readPlannedProject(request: PlanHostsRequest, store: Store): Promise<PlannedProject> {
   const { project } = request;
-  const secrets = byName(await store.all(kinds.secret, project));
+  const secrets = mapByName(await store.all(kinds.secret, project));
   const memberships = await store.all(kinds.clusterMembership, project);
   const hosts = await store.all(kinds.host, project);
-  const hostsByName = byName(hosts);
-  const machines = byName(await store.all(kinds.machine, project));
+  const hostsByName = mapByName(hosts);
+  const machines = mapByName(await store.all(kinds.machine, project));
   const infrastructures = await store.all(kinds.clusterInfrastructure, project);
   const stored: Declarations = {
     project: (await store.get(kinds.project, "", project))?.spec,
@@ -67,9 +70,9 @@ export async function readPlannedProject(request: PlanHostsRequest, store: Store
   };
 
   const newHosts = request.newHosts.map((each) => newHostOf(each, hostsByName));
-  const newMachines = byName(newHosts.map(({ machine }) => machine));
+  const newMachines = mapByName(newHosts.map(({ machine }) => machine));
   const leaving = new Set(request.leavingHosts);
-  const changed = byName(request.changedHosts.map(kinds.host.complete));
+  const changed = mapByName(request.changedHosts.map(kinds.host.complete));
   const staying = hosts.filter(({ metadata: { name } }) => !leaving.has(name) && !newMachines.has(name));
   const plannedHosts = [
     ...staying.map((host) => changed.get(host.metadata.name) ?? host),

@@ -142,8 +142,10 @@ async function inheritedHomeWarnings(
 ): Promise<string[]> {
   const home = entryOf(notes.values.formerAccounts ?? {}, name)?.home ?? `/home/${name}`;
   const folder = await accounts.observeFolder(home);
-  const [ownerName, owner] = [...existing].find(([, { uid }]) => uid === folder?.uid && uid !== 0) ?? [];
-  if (owner === undefined || owner.home === home) return [];
+  const owning = [...existing].find(([, { uid }]) => uid === folder?.uid && uid !== 0);
+  if (owning === undefined) return [];
+  const [ownerName, owner] = owning;
+  if (owner.home === home) return [];
   return [`${home}, the home of the removed user ${name}, belongs to ${ownerName}; if that is not meant, chown it`];
 }
 
