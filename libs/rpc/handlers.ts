@@ -61,6 +61,14 @@ export type HandlerContext = Readonly<{ log: Logger; gatekeeper: Gatekeeper }>;
 
 type GrpcCall = ServerDuplexStream<unknown, unknown> & { request?: { project?: string } };
 
+/** One call while it is being answered. */
+type OpenCall = Readonly<{
+  grpcCall: GrpcCall;
+  proof: Proof | undefined;
+  ended: LazyAbortController;
+  responses: ResponseStream;
+}>;
+
 /** Pairs a service with its handlers. The compiler checks that each method has one. */
 export function implement<D extends Definition>(definition: D, handlers: Handlers<D>): Implementation {
   return { definition, handlers: handlers as Implementation["handlers"] };
@@ -114,18 +122,39 @@ class LazyAbortController {
   }
 }
 
-function sender(grpcCall: GrpcCall, ended: LazyAbortController): Send<unknown> {
-  return (response) =>
-    new Promise((resolve) => {
-      const { signal } = ended;
+/** The sending side of a call whose responses are a stream. */
+class ResponseStream {
+  readonly #grpcCall: GrpcCall;
+  readonly #ended: LazyAbortController;
+  /** Writes finish in order, so when the last one has finished, all have. */
+  #lastWrite: Promise<unknown> | undefined;
+
+  constructor(grpcCall: GrpcCall, ended: LazyAbortController) {
+    this.#grpcCall = grpcCall;
+    this.#ended = ended;
+  }
+
+  send(response: unknown): Promise<void> {
+    return new Promise((resolve) => {
+      const { signal } = this.#ended;
       if (signal.aborted) return resolve();
       const finish = (): void => {
         signal.removeEventListener("abort", finish);
         resolve();
       };
       signal.addEventListener("abort", finish);
-      grpcCall.write(response, finish);
+      this.#lastWrite = new Promise((written) => this.#grpcCall.write(response, written)).then(finish);
     });
+  }
+
+  /**
+   * The error also makes the iterator over the requests destroy the stream. If a write were still in flight, grpc-js
+   * would then never send the status, and the caller would go on waiting on a stream that nobody serves.
+   */
+  async fail(error: ApiError): Promise<void> {
+    await this.#lastWrite;
+    this.#grpcCall.emit("error", toGrpcStatus(error));
+  }
 }
 
 /** Returns who is calling. Only a service is believed when it says that it calls on behalf of another. */
@@ -174,7 +203,7 @@ function wrap(
     return error;
   }
 
-  async function answer(grpcCall: GrpcCall, proof: Proof | undefined, ended: LazyAbortController): Promise<unknown> {
+  async function answer({ grpcCall, proof, ended, responses }: OpenCall): Promise<unknown> {
     const caller = proof?.caller;
     const actor = caller ? actorName(caller) : "anonymous";
     try {
@@ -187,8 +216,7 @@ function wrap(
       const request = method.requestStream ? grpcCall.iterator({ destroyOnReturn: false }) : grpcCall.request;
       const call = describeCall(grpcCall, { method: methodName, caller, rights, actor }, ended);
       const redact = (message: unknown): unknown => redactResponse(method.path, message, rights, scope);
-      const send = sender(grpcCall, ended);
-      const response = redact(await handler.handle(request, call, (message) => send(redact(message))));
+      const response = redact(await handler.handle(request, call, (message) => responses.send(redact(message))));
 
       // The gatekeeper has ended the stream, and the caller must learn why.
       if (ended.reason instanceof ApiError) throw ended.reason;
@@ -200,9 +228,10 @@ function wrap(
   }
 
   /** A user's call starts a trace. The call of a service or an agent only continues one. */
-  function answerInTrace(grpcCall: GrpcCall, proof: Proof | undefined, ended: LazyAbortController): Promise<unknown> {
+  function answerInTrace(openCall: OpenCall): Promise<unknown> {
+    const { grpcCall, proof } = openCall;
     const parent = propagation.extract(ROOT_CONTEXT, grpcCall.metadata.getMap());
-    const work = (): Promise<unknown> => answer(grpcCall, proof, ended);
+    const work = (): Promise<unknown> => answer(openCall);
     const isTraced =
       proof !== undefined && (proof.caller.type === "user" || trace.getSpanContext(parent) !== undefined);
     if (isTraced) return inSpan(name, { kind: SpanKind.SERVER, attributes }, work, parent);
@@ -212,7 +241,7 @@ function wrap(
   // grpc-js passes `reply` only for a unary method.
   return (grpcCall, reply) => {
     const ended = new LazyAbortController();
-    const proof = proofOf(grpcCall);
+    const responses = new ResponseStream(grpcCall, ended);
     const startedAtMs = performance.now();
     grpcCall.on("cancelled", () => ended.abort());
 
@@ -223,7 +252,7 @@ function wrap(
       ended.abort();
     }
 
-    answerInTrace(grpcCall, proof, ended).then(
+    answerInTrace({ grpcCall, proof: proofOf(grpcCall), ended, responses }).then(
       (response) => {
         finish(status.OK);
         if (reply) reply(null, response);
@@ -232,7 +261,7 @@ function wrap(
       (error: ApiError) => {
         finish(error.code);
         if (reply) reply(toGrpcStatus(error));
-        else grpcCall.emit("error", toGrpcStatus(error));
+        else void responses.fail(error);
       },
     );
   };
