@@ -81,6 +81,11 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
     assert.equal(await host.sh("nft list tables; ls /etc/sysctl.d | grep oakum || true"), "");
   });
 
+  test("what a local apply has made is listed as left over", async () => {
+    await local.apply({ files: { "/srv/kept": { content: "a" } } });
+    assert.match(await host.sh("oakum host leftovers"), /^ {2}file +\/srv\/kept$/m);
+  });
+
   test("users get their groups, sudo and exactly their keys, and keep their homes", async () => {
     await host.sh("for k in old new; do ssh-keygen -q -t ed25519 -N '' -f /root/$k; done");
     const [oldKey, newKey] = await Promise.all(["old", "new"].map((name) => host.sh(`cat /root/${name}.pub`)));

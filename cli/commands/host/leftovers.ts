@@ -5,11 +5,16 @@ import { listLeftovers } from "../../../services/node-agent/agent/system/leftove
 import { realSystem } from "../../../services/node-agent/agent/system/real-system.js";
 import { print, table } from "../../output/terminal.js";
 
+/** An agent stores its assignment. `oakum host apply` has none, and stores only the state that it has reached. */
+async function declaredState(): Promise<HostProfileSpec> {
+  const assignment = await ownFolder.assignment();
+  return assignment?.state ?? (await ownFolder.permitted()) ?? HostProfileSpec.create();
+}
+
 export async function showLeftovers(): Promise<void> {
   await prepareOwnFolder();
   const { notes } = await realSystem(ownFolder.path, release());
-  const state = (await ownFolder.assignment())?.state ?? HostProfileSpec.create();
-  const rows = listLeftovers(state, notes.values).map(([noun, name]) => [`  ${noun}`, name]);
+  const rows = listLeftovers(await declaredState(), notes.values).map(([noun, name]) => [`  ${noun}`, name]);
   print(
     rows.length > 0 ? "These stay as they are without oakum's agent:" : "Oakum's agent has left nothing on this host.",
     ...table(rows),
