@@ -26,7 +26,7 @@ import { editsRefusal, judgeEdits, type NodeReport } from "./hand-edits.js";
 
 const NODES_ASKED_AT_ONCE = 50;
 
-const namesOf = (hosts: readonly Whole<Host>[]): string => listSome(hosts.map(({ metadata }) => metadata.name));
+const listNames = (hosts: readonly Whole<Host>[]): string => listSome(hosts.map(({ metadata }) => metadata.name));
 /** This error has its own code, because it may clear by itself when hosts have only just enrolled. */
 const notSeen = (message: string): Error => failedPrecondition("NODES_NOT_SEEN", message);
 const unfit = (message: string): Error => failedPrecondition("NOT_ADOPTABLE", message);
@@ -45,12 +45,12 @@ function findNodes(candidates: readonly Whole<Host>[]): Pick<FoundCluster, "host
   const joined = candidates.filter(({ status }) => status.kubernetes?.caHash);
   const [hosts = [], ...others] = groupBy(joined, ({ status }) => status.kubernetes?.caHash ?? "").values();
   if (others[0])
-    throw unfit(`${namesOf(hosts)} and ${namesOf(others[0])} are of different clusters; narrow the selector`);
+    throw unfit(`${listNames(hosts)} and ${listNames(others[0])} are of different clusters; narrow the selector`);
   const misnamed = hosts.find(({ metadata, status }) => metadata.name !== status.kubernetes?.node);
   if (misnamed)
     throw unfit(`${misnamed.metadata.name} is the Node ${misnamed.status.kubernetes?.node}; enrol it under that name`);
   const held = hosts.filter(({ status }) => status.hold);
-  if (held.length > 0) throw unfit(`${namesOf(held)} must not be held; see \`oakum host unhold --dry-run\``);
+  if (held.length > 0) throw unfit(`${listNames(held)} must not be held; see \`oakum host unhold --dry-run\``);
 
   const server = hosts.find((host) => isConnected(host) && host.status.kubernetes?.cluster);
   const view = server?.status.kubernetes?.cluster;
@@ -75,17 +75,20 @@ export function checkFit({ hosts, view, ownServer }: FoundCluster): void {
   const refusal = runtimeRefusal(view);
   if (refusal) throw unfit(refusal);
   const unpackaged = hosts.filter(({ status }) => status.kubernetes?.versions === undefined);
-  if (unpackaged.length > 0) throw unfit(`install kubeadm and the kubelet as packages on ${namesOf(unpackaged)} first`);
+  if (unpackaged.length > 0)
+    throw unfit(`install kubeadm and the kubelet as packages on ${listNames(unpackaged)} first`);
 
   const servers = hosts.filter(({ status }) => status.kubernetes?.controlPlane);
   const behind = servers.filter(({ status }) => status.kubernetes?.versions?.kubelet !== view.version);
   if (behind.length > 0)
-    throw unfit(`the kubelet of ${namesOf(behind)} is not on the cluster's ${view.version}; finish that upgrade first`);
+    throw unfit(
+      `the kubelet of ${listNames(behind)} is not on the cluster's ${view.version}; finish that upgrade first`,
+    );
   const isHealthyMember = ({ name, healthy, learner }: FoundCluster["view"]["members"][number]): boolean =>
     healthy && !learner && servers.some(({ metadata }) => metadata.name === name);
   if (servers.length !== view.members.length || !view.members.every(isHealthyMember))
     throw notSeen(
-      `each of ${namesOf(servers)} must be a healthy member of etcd, and there must be no other; fix that first`,
+      `each of ${listNames(servers)} must be a healthy member of etcd, and there must be no other; fix that first`,
     );
   if (servers.length % 2 === 0)
     throw unfit(`its control plane has ${servers.length} nodes; make that an odd number first`);
@@ -120,7 +123,7 @@ async function askForEdits(
   const reports = await Promise.all(hosts.map((host) => limiter.run(() => ask(host))));
   if (tooOld.length > 0)
     throw unfit(
-      `the agent on ${namesOf(tooOld)} is too old to look for edits made by hand; upgrade it with the Project's agentVersion first`,
+      `the agent on ${listNames(tooOld)} is too old to look for edits made by hand; upgrade it with the Project's agentVersion first`,
     );
   return reports.flat();
 }

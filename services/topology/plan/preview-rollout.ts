@@ -14,7 +14,7 @@ import type { World } from "./world.js";
 
 export type RolloutPreviewItem = Readonly<{ change: Change; cluster: Whole<Cluster> }> | Readonly<{ warning: string }>;
 
-const namesOf = (records: readonly Readonly<{ name: string }>[]): string => listSome(records.map(({ name }) => name));
+const listNames = (records: readonly Readonly<{ name: string }>[]): string => listSome(records.map(({ name }) => name));
 
 /** Says what would delay the rollout, and which clusters it would skip or put off. */
 function remarksOn({ spec, status }: Whole<Rollout>, { records, waves }: LineUp, nowMs: number): string[] {
@@ -25,11 +25,11 @@ function remarksOn({ spec, status }: Whole<Rollout>, { records, waves }: LineUp,
 
   const skipped = records.filter(({ state }) => state === RolloutClusterState.SKIPPED);
   for (const [why, alike] of groupBy(skipped, ({ message }) => message))
-    remarks.push(`skips ${namesOf(alike)}: ${why}`);
+    remarks.push(`skips ${listNames(alike)}: ${why}`);
 
   const passedOver = waves.flat().filter(isPassedOver);
   for (const [why, alike] of groupBy(passedOver, ({ obstacle }) => (obstacle ? describeObstacle(obstacle) : ""))) {
-    const names = namesOf(alike.map(({ record }) => record));
+    const names = listNames(alike.map(({ record }) => record));
     remarks.push(`leaves ${names} for later: it ${why}`);
   }
   return remarks;

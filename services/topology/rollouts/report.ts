@@ -25,7 +25,7 @@ type WaitDraft = Partial<Wait> & Readonly<{ reason: Reason; message: string }>;
 const MAX_WAITS = 10;
 const MAX_CAUSES = 3;
 
-const namesOf = (records: readonly RolloutCluster[]): string => listSome(records.map(({ name }) => name));
+const listNames = (records: readonly RolloutCluster[]): string => listSome(records.map(({ name }) => name));
 const inState = ({ clusters }: RolloutStatus, wanted: State): RolloutCluster[] =>
   clusters.filter(({ state }) => state === wanted);
 
@@ -89,13 +89,13 @@ function waveWaits(rollout: Whole<Rollout>): WaitDraft[] {
   if (working.length > 0)
     waits.push({
       reason: status.undoing ? "Undoing" : "Moving",
-      message: `${wave} waits for ${namesOf(working)} to be Ready`,
+      message: `${wave} waits for ${listNames(working)} to be Ready`,
       causes: causesOf(rollout, working),
     });
   if (held.length > 0)
     waits.push({
       reason: "ClustersHeld",
-      message: `${wave} waits for ${namesOf(held)}, paused or held back`,
+      message: `${wave} waits for ${listNames(held)}, paused or held back`,
       release: "let them go on, or take them out of the selector",
       causes: causesOf(rollout, held),
       resting: true,
@@ -105,7 +105,7 @@ function waveWaits(rollout: Whole<Rollout>): WaitDraft[] {
 
 function obstacleWait(rollout: Whole<Rollout>, obstacle: WaveObstacle, records: readonly RolloutCluster[]): WaitDraft {
   const [first = ""] = records.map(({ name }) => name);
-  const likewise = records.length > 1 ? `; likewise ${namesOf(records.slice(1))}` : "";
+  const likewise = records.length > 1 ? `; likewise ${listNames(records.slice(1))}` : "";
   const draft = { message: `${first} ${describeObstacle(obstacle)}${likewise}`, causes: causesOf(rollout, records) };
   const orDeselect = (remedy: string): string => `${remedy}, or take it out of the selector`;
   const held: WaitDraft = { ...draft, reason: "ClustersHeld", resting: true };

@@ -11,7 +11,7 @@ import type { PlannedMember } from "./membership-facts.js";
 type JoinObstacle = Readonly<{ reason: Reason; message: string }>;
 
 const addressesOf = ({ entry }: PlannedMember): string[] => entry.node?.addresses ?? [];
-const namesOf = (members: readonly PlannedMember[]): string => listSome(members.map(({ entry }) => entry.name));
+const listNames = (members: readonly PlannedMember[]): string => listSome(members.map(({ entry }) => entry.name));
 
 function missingAddress(newcomer: PlannedMember, infrastructure: InfrastructureSpec): JoinObstacle | undefined {
   const { network } = infrastructure;
@@ -68,10 +68,10 @@ export function planNewcomers(
   function unknownToOthers(newcomer: PlannedMember): JoinObstacle | undefined {
     const { name, node } = newcomer.entry;
     if (node?.controlPlane && held.length > 0)
-      return { reason: "MemberHeld", message: `${namesOf(held)} cannot let ${name} in while held; lift the hold` };
+      return { reason: "MemberHeld", message: `${listNames(held)} cannot let ${name} in while held; lift the hold` };
     if (isBehind(newcomer)) return { reason: "Introducing", message: `${name} must still load the list of members` };
     return behind.length > 0
-      ? { reason: "Introducing", message: `${namesOf(behind)} must still let ${name} in` }
+      ? { reason: "Introducing", message: `${listNames(behind)} must still let ${name} in` }
       : undefined;
   }
 

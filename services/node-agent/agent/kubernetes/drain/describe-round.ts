@@ -10,15 +10,15 @@ import { nameOf } from "./pods.js";
 const MAX_REASONS = 5;
 const MAX_NAMES = 3;
 
-const namesOf = (pods: readonly Pod[]): string => listSome(pods.map(nameOf), MAX_NAMES);
+const listNames = (pods: readonly Pod[]): string => listSome(pods.map(nameOf), MAX_NAMES);
 
 /** Pods with the same reason share a clause, so that a budget with many pods does not hide the other budgets. */
 function describeObstacles(evictions: readonly Eviction[]): string[] {
   const obstacles = evictions.filter(({ outcome }) => outcome !== "accepted");
   const clauses = [...groupBy(obstacles, ({ reason }) => reason)].map(([reason, group]) => {
     const pods = group.map(({ pod }) => pod);
-    const others = pods.length > 1 ? ` (also ${namesOf(pods.slice(1))})` : "";
-    return `the pod ${namesOf(pods.slice(0, 1))}${EVICTION_REFUSED}${reason}${others}`;
+    const others = pods.length > 1 ? ` (also ${listNames(pods.slice(1))})` : "";
+    return `the pod ${listNames(pods.slice(0, 1))}${EVICTION_REFUSED}${reason}${others}`;
   });
   if (clauses.length <= MAX_REASONS) return clauses;
   return [...clauses.slice(0, MAX_REASONS), `and ${clauses.length - MAX_REASONS} more such reasons`];
@@ -31,7 +31,7 @@ export function describeRound(
 ): string {
   const evicted = evictions.filter(({ outcome }) => outcome === "accepted").map(({ pod }) => pod);
   const clause = (label: string, pods: readonly Pod[]): string[] =>
-    pods.length > 0 ? [`${label}: ${namesOf(pods)}`] : [];
+    pods.length > 0 ? [`${label}: ${listNames(pods)}`] : [];
   return [
     ...describeObstacles(evictions),
     ...clause("evicted, and not ended yet", [...ending, ...evicted]),
