@@ -23,6 +23,8 @@ export class Fleet {
   cloud = Object.assign(new Cloud(), { awaitsBoot: true, recheckMs: 3_600_000 });
 
   async start() {
+    // The first scheduled backup is recorded five minutes after the start, and could be taken for a write at rest.
+    process.env.OAKUM_BACKUP_EVERY = "0";
     await Promise.all([this.oakum.start(), this.cloud.start()]);
     await this.oakum.converge(this.cloud.manifest());
   }
