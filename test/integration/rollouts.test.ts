@@ -2,7 +2,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before } from "node:test";
-import { listAll } from "../../cli/client/resources.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { packageFile } from "../../libs/base/package-files.js";
 import { edited } from "../support/edit-text.js";
@@ -16,10 +15,7 @@ before(() => oakum.up());
 after(() => oakum.server.stop());
 
 const apply = (manifest, ...args) => oakum.run(["apply", "-f", "-", ...args], manifest);
-// These read through the API, so that the test sees stored values and not their printed form.
-const listStored = (kind) => oakum.withApi((api) => listAll(api, kind, "default"));
-const getStored = async (kind, name) => (await listStored(kind)).find(({ metadata }) => metadata.name === name);
-const specOf = async (name) => (await getStored(kinds.cluster, name)).spec;
+const specOf = async (name) => (await oakum.getStored(kinds.cluster, name)).spec;
 
 const example = readFileSync(packageFile("examples/rollout.yaml"), "utf8");
 const edge = edited(example, "soak: 10s", "soak: 0s");

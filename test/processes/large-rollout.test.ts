@@ -1,7 +1,6 @@
 // A Rollout moves 40 clusters in waves, through a failure and a restart of the server. The hosts are simulated.
 import assert from "node:assert/strict";
 import { after, before } from "node:test";
-import { listAll } from "../../cli/client/resources.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { progressOf } from "../../libs/model/rollout/phases.js";
 import { eventually } from "../support/eventually.js";
@@ -15,11 +14,8 @@ before(() => oakum.up());
 after(() => oakum.server.stop());
 
 const apply = (manifest, ...args) => oakum.run(["apply", "-f", "-", ...args], manifest);
-// These read through the API, so that the test sees stored values and not their printed form.
-const listStored = (kind) => oakum.withApi((api) => listAll(api, kind, "default"));
-const getStored = async (kind, name) => (await listStored(kind)).find(({ metadata }) => metadata.name === name);
-const specOf = async (name) => (await getStored(kinds.cluster, name)).spec;
-const machineNames = async () => (await listStored(kinds.machine)).map(({ metadata }) => metadata.name);
+const specOf = async (name) => (await oakum.getStored(kinds.cluster, name)).spec;
+const machineNames = async () => (await oakum.listStored(kinds.machine)).map(({ metadata }) => metadata.name);
 const eventsOf = async (name) => await oakum.events("rollout", name);
 
 const NAMES = Array.from({ length: 40 }, (_, index) => `c${index + 10}`);
@@ -59,10 +55,10 @@ const classRollout = documents(
   resource("Rollout", "big", { selector: {}, class: "tiny", classRevision: 2, width: [2, "20%", "100%"] }),
 );
 const snapshotOfThirdWave = async () => [
-  (await listStored(kinds.cluster))
+  (await oakum.listStored(kinds.cluster))
     .filter(({ metadata }) => WAVES[2].includes(metadata.name))
     .map(({ metadata, spec }) => [metadata.generation, spec]),
-  (await listStored(kinds.machine))
+  (await oakum.listStored(kinds.machine))
     .filter(({ metadata }) => WAVES[2].includes(metadata.name.slice(0, 3)))
     .map(({ metadata }) => metadata.labels),
 ];
@@ -93,7 +89,7 @@ step("the Rollout stops at a failure in the second wave, and a restart leaves th
   await oakum.up();
   // Once the rest of the wave is Ready, only the failure can be what holds the third back.
   await eventually(
-    async () => assert.equal(progressOf((await getStored(kinds.rollout, "big")).status).arrived, 9),
+    async () => assert.equal(progressOf((await oakum.getStored(kinds.rollout, "big")).status).arrived, 9),
     120_000,
   );
   assert.match(await oakum.stdout(["get", "rollouts"]), /big +tiny revision 2 +2\/3 +9\/40 .* Failed/);
@@ -114,11 +110,14 @@ step("a viewer sees the fleet's state, and cannot steer", async () => {
 step("the Rollout finishes once it is resumed, with the machines that the plan named", async () => {
   await oakum.converge(provider(64));
   await eventually(async () =>
-    assert.ok((await listStored(kinds.machine)).every(({ status }) => !status.failure?.terminal)),
+    assert.ok((await oakum.listStored(kinds.machine)).every(({ status }) => !status.failure?.terminal)),
   );
   await oakum.ok(["rollout", "resume", "big", "--wait"]);
-  assert.equal(readyOf(await getStored(kinds.rollout, "big")).message, "40 clusters moved");
-  assert.equal((await listStored(kinds.machine)).filter(({ metadata }) => metadata.labels.round === "two").length, 40);
+  assert.equal(readyOf(await oakum.getStored(kinds.rollout, "big")).message, "40 clusters moved");
+  assert.equal(
+    (await oakum.listStored(kinds.machine)).filter(({ metadata }) => metadata.labels.round === "two").length,
+    40,
+  );
   assert.deepEqual(
     (await machineNames()).filter((name) => /^c1/.test(name)),
     plannedMachines,

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { listAll } from "../../cli/client/resources.js";
 import { readConfig } from "../../cli/sdk/config.js";
 import { SystemServiceService } from "../../libs/api/index.js";
 import { Connection } from "../../libs/rpc/client.js";
@@ -123,6 +124,15 @@ export class Oakum {
     const { address, credentials } = await readConfig(this.config);
     const connection = new Connection(address, credentials);
     return work(connection.stub(SystemServiceService), connection).finally(() => connection.close());
+  }
+
+  /** Lists the default project's resources through the API, so that a test sees stored values and not printed ones. */
+  listStored(kind) {
+    return this.withApi((api) => listAll(api, kind, "default"));
+  }
+
+  async getStored(kind, name) {
+    return (await this.listStored(kind)).find(({ metadata }) => metadata.name === name);
   }
 
   /** Resolves to the store's revision, which every write of any resource raises. */
