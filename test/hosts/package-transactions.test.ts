@@ -47,7 +47,7 @@ async function addPackages(add) {
   // These cover updates.
   for (const name of ["halted", "released", "grows", "needs-halted"]) await add(name);
   await add("linux-image-bad");
-  await add("linux-image-bad", "2", "", { script: "[ -e /run/mended ] || { echo no room in /boot >&2; exit 1; }" });
+  await add("linux-image-bad", "2", "", { script: "[ -e /run/fixed ] || { echo no room in /boot >&2; exit 1; }" });
   await add("halted", "2", "Phased-Update-Percentage: 0");
   await add("needs-halted", "2", "Depends: halted (>= 2)");
   await add("released", "2", "Phased-Update-Percentage: 100");
@@ -321,7 +321,7 @@ describe("package transactions on a real host", await withRealHosts("gpg", "gnup
     const planned = async () => (await apt.run("plan", {}, { updates: { ...updates, reboot: true } })).changes;
     assert.deepEqual(await planned(), ["blocked linux-image-bad"]);
 
-    await sh("touch /run/mended; dpkg --configure -a");
+    await sh("touch /run/fixed; dpkg --configure -a");
     assert.deepEqual(await planned(), ["reboot *"]);
     await settlesWithUpdates({}, []);
   });
