@@ -88,7 +88,8 @@ async function copyToCache(keptFolder: string, id: string): Promise<string> {
     if (existsSync(copy)) return;
 
     const draft = `${copy}.draft`;
-    await cp(keptFolder, draft, { recursive: true });
+    // If the kept folder is a link, a copy of the link could lead where the server's account may not go.
+    await cp(keptFolder, draft, { recursive: true, dereference: true });
     await run(["chmod", "--recursive", "a+rX", draft]);
     await rename(draft, copy);
   });
