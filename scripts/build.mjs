@@ -103,10 +103,12 @@ async function compile(sources) {
   const inEveryCommand = [
     "@bufbuild/protobuf",
     "@commander-js/extra-typings",
+    "@exodus/bytes",
     "@grpc/grpc-js",
     "@opentelemetry/api",
     "commander",
     "fast-equals",
+    "ipaddr.js",
     "yaml",
   ];
   await build({
