@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { brotliCompressSync, constants } from "node:zlib";
 
 process.chdir(join(dirname(fileURLToPath(import.meta.url)), ".."));
 
@@ -74,6 +75,12 @@ function bundleDashboard(build) {
   });
 }
 
+/** The agent keeps its whole bundle in memory, so what only `oakum host apply` needs goes into it compressed. */
+function packed(path) {
+  const options = { params: { [constants.BROTLI_PARAM_QUALITY]: 9 } };
+  return brotliCompressSync(readFileSync(path), options).toString("base64");
+}
+
 async function compile(sources) {
   const { build } = await import("esbuild");
   for (const folder of ["cli", "libs", "services", "test"])
@@ -85,10 +92,14 @@ async function compile(sources) {
   const define = {
     OAKUM_RELEASE: JSON.stringify(JSON.parse(readFileSync("package.json", "utf8")).version),
     OAKUM_DESCRIPTORS: JSON.stringify(readFileSync("dist/descriptors-bare.binpb", "base64")),
+    OAKUM_MINIJINJA: JSON.stringify({
+      script: packed("node_modules/minijinja-js/dist/node/minijinja_js.js"),
+      wasm: packed("node_modules/minijinja-js/dist/node/minijinja_js_bg.wasm"),
+    }),
     "import.meta.url": '""',
   };
   // Only ClusterClasses need these libraries, and the agent never reads one.
-  const external = ["ajv", "ajv-formats", "re2js", "@bufbuild/cel"];
+  const external = ["ajv", "ajv-formats", "re2js"];
   const bundled = { ...options, bundle: true, minify: true, define, external };
   await build({ ...bundled, entryPoints: ["cli/agent-main.ts"], outfile: "dist/oakum-agent.cjs" });
   await build({

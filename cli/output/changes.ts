@@ -9,6 +9,7 @@ import { qualifiedName } from "./names.js";
 import { printLines, table } from "./terminal.js";
 
 const SIGN_BY_ACTION: Readonly<Record<string, string>> = { create: "+", update: "~", delete: "-" };
+const MAX_VERSIONS_SHOWN = 3;
 
 function signOfResourceChange({ action, disruptive }: Change): string {
   return SIGN_BY_ACTION[action] ?? (disruptive ? "!" : " ");
@@ -64,19 +65,38 @@ function describeHostSteps(changes: readonly Change[]): string[] {
   });
 }
 
+/** Shows each diff once, with all the hosts that share it. */
+function describeDiffs(steps: readonly Change[]): string[] {
+  const withDiffs = steps.filter(({ diff }) => diff !== undefined);
+  return [...groupBy(withDiffs, ({ target }) => target)].flatMap(([path, ofPath]) => {
+    // The version that most hosts get comes first.
+    const versions = [...groupBy(ofPath, ({ diff = "" }) => diff)].sort(([, a], [, b]) => b.length - a.length);
+    const lines = versions
+      .slice(0, MAX_VERSIONS_SHOWN)
+      .flatMap(([diff, alike]) => [
+        "",
+        `${path} on ${listSome(alike.map(qualifiedName))}:`,
+        ...diff.replaceAll("\t", "    ").split("\n"),
+      ]);
+    const omitted = versions.length - MAX_VERSIONS_SHOWN;
+    return omitted > 0 ? [...lines, "", `${path} has ${count(omitted, "more version")}, which -o json shows.`] : lines;
+  });
+}
+
 function describeTotal(changes: readonly Change[]): string {
   const total = count(changes.length, "change");
   const disruptiveCount = changes.filter(({ disruptive }) => disruptive).length;
   return disruptiveCount > 0 ? `${total}, ${disruptiveCount} disruptive.` : `${total}.`;
 }
 
-/** Lists the changes to resources and machines, then the steps on hosts, and ends with a blank line and the total. */
+/** Lists the changes to resources and machines, the steps on hosts and their diffs, then a blank line and the total. */
 export function describeChanges(changes: readonly Change[]): string[] {
   if (changes.length === 0) return ["No changes."];
 
   const lines = [
     ...describeResourceChanges(changes.filter(({ kind }) => kind !== "Host")),
     ...describeHostSteps(changes.filter(({ kind }) => kind === "Host")),
+    ...describeDiffs(changes),
   ];
   if (lines[0] === "") lines.shift();
   return [...lines, "", describeTotal(changes)];

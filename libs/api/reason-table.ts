@@ -55,6 +55,10 @@ const OF_HOSTS = {
     "Two of the host's profiles declare the same thing differently",
     "change one of the profiles",
   ),
+  ProfileInvalid: failing(
+    "A template, a condition or the order of a profile fails on this host",
+    "correct the profile, or give the host the value that it lacks",
+  ),
   SecretUnavailable: failing("A profile uses an entry that its Secret lacks", "add the entry to the Secret"),
   AgentTooOld: failing("The host's agent does not know a field that a profile uses", "set the Project's agentVersion"),
   ServiceDown: failing("A declared service is not running", "look at that unit's journal on the host"),
@@ -135,6 +139,7 @@ const OF_MACHINES = {
   Maintenance: working("The machine is out of service for a restart, a reboot, new settings or new certificates"),
   Leaving: working("The machine is being taken out of its cluster"),
   Withdrawing: working("The machine is being taken out of its ingresses"),
+  StillListed: waiting("Hosts that have the leaving machine among their peers have yet to drop it"),
   InstanceStarted: ok("The provider has started the machine's instance"),
   Supposed: ok("A plan assumes that the machine is ready. No stored resource has this reason"),
 };
@@ -315,6 +320,7 @@ const OF_ADDRESSES = {
   HolderSilent: failing("The address may be on a host whose agent is silent", "start that host or its agent"),
   NoHolder: blocking(waiting("No host holds the address", "if it lasts, check the API servers or the balancers")),
   ApiAddressPending: waiting("No host holds the API's address yet"),
+  PeersPending: waiting("Hosts that have a new machine among their peers have yet to list it"),
   IngressPending: waiting("An ingress does not serve all of its members yet"),
   Loading: working("Balancers are loading their members"),
   Loaded: ok("Every host has the list of members"),

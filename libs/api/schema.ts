@@ -19,6 +19,9 @@ export const PORT_RANGE = "oakum.nodeagent.v1.PortRange";
 /** A message that holds any YAML. */
 export const VALUE = "google.protobuf.Value";
 /** A message that manifests write as a plain list. */
+/** The messages that a manifest may write as plain text, which stands for their `content`. */
+export const WRITTEN_AS_TEXT: readonly string[] = ["oakum.nodeagent.v1.Block", "oakum.nodeagent.v1.Line"];
+
 export const TEXT_LIST = "oakum.common.v1.TextList";
 
 let loaded: FileRegistry | undefined;

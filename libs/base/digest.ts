@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { open } from "node:fs/promises";
+import { isObject } from "./objects.js";
 import { sortedEntries } from "./order.js";
 
 const READ_BUFFER_BYTES = 256 * 1024;
@@ -25,12 +26,8 @@ export async function sha256OfFile(path: string): Promise<string> {
   }
 }
 
-function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 /** Returns the SHA-256 of a value's JSON. Equal values have equal digests, whatever the order of their keys. */
 export function digestOf(value: unknown): string {
-  const json = JSON.stringify(value, (_, item) => (isMap(item) ? Object.fromEntries(sortedEntries(item)) : item));
+  const json = JSON.stringify(value, (_, item) => (isObject(item) ? Object.fromEntries(sortedEntries(item)) : item));
   return sha256(json);
 }

@@ -13,6 +13,8 @@ export type RunOptions = Readonly<{
   cwd?: string;
   /** Variables to add to this process's environment. */
   env?: Readonly<Record<string, string>>;
+  /** If true, the program gets nothing of this process's environment but its PATH. */
+  isolatesEnv?: boolean;
   signal?: AbortSignal | undefined;
   timeoutMs?: number;
   killSignal?: NodeJS.Signals;
@@ -128,7 +130,7 @@ function spawnAndWait<Output>(
   return new Promise((resolve, reject) => {
     const child = spawn(program, args, {
       cwd: options.cwd,
-      env: { ...process.env, PATH: searchPath(), LC_ALL: "C", ...options.env },
+      env: { ...(!options.isolatesEnv && process.env), PATH: searchPath(), LC_ALL: "C", ...options.env },
       signal: options.signal,
       timeout: options.timeoutMs,
       killSignal: options.killSignal,

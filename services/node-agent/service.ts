@@ -13,6 +13,7 @@ import { typedReads } from "../../libs/server/resources/typed-reads.js";
 import { agentUpgradeController } from "./hub/agent-upgrades.js";
 import { backupSweeper } from "./hub/backup-sweeper.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";
+import { effectiveProfile } from "./hub/hosts/effective-profile.js";
 import { hostController } from "./hub/hosts/host-controller.js";
 import { planHosts } from "./hub/hosts/plan-hosts.js";
 import { membershipController } from "./hub/membership/membership-controller.js";
@@ -72,6 +73,7 @@ export function nodeAgentService(context: ServiceContext): Service {
       access: "service",
       handle: (request, { signal }) => planHosts(request, { store, keyring, sessions }, signal),
     },
+    mergeProfiles: { access: "service", handle: (request) => effectiveProfile(request, store, keyring) },
     surveyAgents: {
       access: "service",
       async handle(_, { signal }) {

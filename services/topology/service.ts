@@ -1,10 +1,11 @@
 import { isReady } from "../../libs/api/conditions.js";
 import type { Cluster } from "../../libs/api/index.js";
-import { TopologyServiceService } from "../../libs/api/index.js";
+import { NodeAgentServiceService, TopologyServiceService } from "../../libs/api/index.js";
 import type { Whole } from "../../libs/api/kind.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { implement } from "../../libs/rpc/handlers.js";
 import type { Service, ServiceContext } from "../../libs/server/process/service.js";
+import { getResource } from "../../libs/server/resources/reads.js";
 import { typedReads } from "../../libs/server/resources/typed-reads.js";
 import { observe, tally } from "../../libs/telemetry/metrics.js";
 import { backupCalls } from "./backups/calls.js";
@@ -33,6 +34,15 @@ export function topologyService(context: ServiceContext): Service {
     resumeAfterRestore: {
       access: "installation",
       handle: ({ dryRun }, call) => resumeAfterRestore(context, dryRun, call),
+    },
+    getEffectiveProfile: {
+      // The answer has the text of private files and every value, which is more than a viewer may see.
+      access: "write",
+      async handle(request, { signal }) {
+        // The host is read here first, so that a wrong name gets the usual error.
+        await getResource(store, kinds.host, request);
+        return (await peers.connect("node-agent")).stub(NodeAgentServiceService).mergeProfiles(request, signal);
+      },
     },
     ...backupCalls(context),
     ...git.calls,

@@ -1,4 +1,4 @@
-import type { Entry, Kind } from "../../../libs/api/kinds.js";
+import { type Entry, type Kind, kinds } from "../../../libs/api/kinds.js";
 import { UsageError } from "../../../libs/base/errors.js";
 import { printResource } from "../../../libs/model/manifest/print.js";
 import { withServer } from "../../client/connect.js";
@@ -10,6 +10,7 @@ import { outputEnded } from "../../output/standard-streams.js";
 import { printLines, printNote, table } from "../../output/terminal.js";
 import type { SystemApi } from "../../sdk/client.js";
 import type { GetOptions } from "./command.js";
+import { printEffectiveProfile } from "./effective.js";
 
 type ResourceChanges = Pick<WatchedView, "changed" | "removed">;
 
@@ -63,6 +64,11 @@ export async function run(kindWord: string, name: string | undefined, options: G
   const kind = kindArgument(kindWord);
   if (name !== undefined && options.selector) throw new UsageError("give a name or a selector, not both");
 
+  if (options.effective) {
+    if (kind !== kinds.host || name === undefined || options.watch)
+      throw new UsageError("--effective is for one host, without --watch: oakum get host NAME --effective");
+    return printEffectiveProfile(name, options);
+  }
   await withServer("get", ({ system }) => {
     if (options.watch) return watch(system, kind, name, options);
     return name === undefined ? printList(system, kind, options) : printOne(system, kind, name, options);

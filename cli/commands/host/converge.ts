@@ -1,76 +1,21 @@
 // `oakum host plan` and `oakum host apply`, which run the agent's drivers on this machine without a server.
 
 import { hostname } from "node:os";
-import {
-  Assignment,
-  type Change,
-  type HostProfile,
-  type HostProfileSpec,
-  type Secret,
-} from "../../../libs/api/index.js";
-import { isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
-import { entryOf } from "../../../libs/api/labels.js";
+import { Assignment, type Change } from "../../../libs/api/index.js";
 import { codeOf, UsageError } from "../../../libs/base/errors.js";
-import { sortedByName } from "../../../libs/base/order.js";
 import { release } from "../../../libs/base/package-files.js";
 import { count } from "../../../libs/base/text.js";
-import { readHostManifest } from "../../../libs/model/admission/read-host-manifest.js";
-import { fillInSecrets, mergeDeclared } from "../../../libs/model/kinds/host-profile/merge.js";
-import { readSources } from "../../../libs/model/manifest/files.js";
-import { defaultTrialTimes, longestTrialTimes } from "../../../libs/model/profile/trial-times.js";
 import { goalOf } from "../../../services/node-agent/agent/drivers/driver.js";
 import { convergeOnce } from "../../../services/node-agent/agent/one-run.js";
 import { ownFolder, prepareOwnFolder, withOwnHost } from "../../../services/node-agent/agent/own-host.js";
 import { preview } from "../../../services/node-agent/agent/system/preview.js";
 import { realSystem } from "../../../services/node-agent/agent/system/real-system.js";
-import { requireResources } from "../../client/require-resources.js";
 import { TimeoutError } from "../../failure.js";
 import { printChanges } from "../../output/changes.js";
 import type { OutputOptions } from "../../output/formats.js";
 import { printNote, warn } from "../../output/terminal.js";
 import type { HostApplyOptions, HostPlanOptions } from "./command.js";
-
-type ProfilesAndSecrets = Readonly<{ profiles: Whole<HostProfile>[]; secrets: Whole<Secret>[] }>;
-
-/** Reads every profile in the files, whatever its selector says, and the Secrets of the profiles' project. */
-async function readProfilesAndSecrets(paths: readonly string[]): Promise<ProfilesAndSecrets> {
-  const sources = await readSources(paths);
-  const { entries } = requireResources(await readHostManifest(sources), sources);
-
-  const profiles = sortedByName(entries.flatMap((entry) => (isKind(entry, kinds.hostProfile) ? entry.resource : [])));
-  if (profiles.length === 0) throw new UsageError("the files declare no HostProfile");
-  const projects = new Set(profiles.map(({ metadata }) => metadata.project));
-  if (projects.size > 1) {
-    throw new UsageError("the profiles are in several projects, and a host is in one; give those of one project");
-  }
-
-  const secrets = entries.flatMap((entry) => (isKind(entry, kinds.secret) ? entry.resource : []));
-  return { profiles, secrets: secrets.filter(({ metadata }) => projects.has(metadata.project)) };
-}
-
-function warnAboutRulesForOtherHosts({ firewall }: HostProfileSpec): void {
-  for (const [name, { fromCluster, fromSelector }] of Object.entries(firewall?.allow ?? {})) {
-    if (fromCluster || fromSelector) {
-      warn([`with no server no other host is known, so the rule ${name} lets none of them in`]);
-    }
-  }
-}
-
-/** Builds what the hub would send. The files' profiles together are everything that the host should have from oakum. */
-async function readAssignment(paths: readonly string[]): Promise<Assignment> {
-  const { profiles, secrets } = await readProfilesAndSecrets(paths);
-
-  const { state, conflicts } = mergeDeclared(profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec })));
-  if (conflicts.length > 0) throw new UsageError(`${conflicts.join("; ")}; change one`);
-  fillInSecrets(state, (name, key) => {
-    const secret = secrets.find(({ metadata }) => metadata.name === name);
-    return entryOf(secret?.spec.data ?? {}, key) ?? "";
-  });
-  warnAboutRulesForOtherHosts(state);
-
-  const specs = profiles.map(({ spec }) => spec);
-  return Assignment.fromPartial({ state, stateId: "local", ...longestTrialTimes(specs, defaultTrialTimes()) });
-}
+import { readAssignment } from "./local-assignment.js";
 
 function printChangesOnThisHost(changes: readonly Change[], options: OutputOptions): void {
   const named = changes.map((change) => ({ ...change, kind: "Host", name: hostname() }));

@@ -20,6 +20,18 @@ const hideQuery: FieldRule = (path) => String(path).replace(/\?.+/s, `?${HIDDEN}
 /** The fields in which users write passwords, by their full names. In every other field, only URLs are redacted. */
 export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
   "oakum.nodeagent.v1.File.content": hideUnlessPublic,
+  "oakum.nodeagent.v1.File.template": hideUnlessPublic,
+  "oakum.nodeagent.v1.File.base64": hideAllText,
+  "oakum.nodeagent.v1.Block.content": hideAllText,
+  "oakum.nodeagent.v1.Block.template": hideAllText,
+  "oakum.nodeagent.v1.Line.content": hideAllText,
+  "oakum.nodeagent.v1.Line.template": hideAllText,
+  "oakum.nodeagent.v1.HostCommand.run": hideArguments,
+  "oakum.nodeagent.v1.HostCommand.unless": hideArguments,
+  "oakum.nodeagent.v1.HostCommand.environment": hideAllText,
+  "oakum.nodeagent.v1.HostCommand.input": hideAllText,
+  "oakum.nodeagent.v1.Timer.run": hideArguments,
+  "oakum.nodeagent.v1.DebconfAnswer.value": hideAllText,
   "oakum.nodeagent.v1.File.check": hideArguments,
   "oakum.nodeagent.v1.Probe.run": hideArguments,
   "oakum.nodeagent.v1.HttpProbe.path": hideQuery,
@@ -35,6 +47,12 @@ export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
   // LXD's profiles carry cloud-init and environment variables.
   "oakum.provider.v1.InstanceProfile.config": hideAllText,
   "oakum.provider.v1.ProfileDevice.config": hideByName,
+  // A template can put any of these into a private file.
+  "oakum.nodeagent.v1.HostProfileSpec.values": hideAllText,
+  "oakum.system.v1.ProjectSpec.values": hideAllText,
+  "oakum.system.v1.ProjectSpec.host_values": hideAllText,
+  "oakum.topology.v1.ClusterSpec.values": hideAllText,
+  "oakum.topology.v1.GroupTopology.values": hideAllText,
   // A patch can put any of these into a private file.
   "oakum.topology.v1.ClusterSpec.variables": hideAllText,
   "oakum.topology.v1.GroupTopology.variables": hideAllText,

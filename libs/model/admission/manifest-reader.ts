@@ -1,5 +1,6 @@
 // Turns files into admitted resources, and gives each problem its file, line and column.
-import { declaredKinds, type Entry, findKind, type Kind, kindKey } from "../../api/kinds.js";
+import { normalize } from "node:path";
+import { declaredKinds, type Entry, findKind, isKind, type Kind, kindKey, kinds } from "../../api/kinds.js";
 import { API_VERSION, describeMessage } from "../../api/schema.js";
 import { quote, suggest } from "../../base/text.js";
 import { Pacer } from "../cluster/cost.js";
@@ -15,7 +16,8 @@ import {
   type Source,
 } from "../manifest/source.js";
 import { parseTrees, type Tree } from "../manifest/tree.js";
-import { admitKinds, type KindDefinitions } from "./steps.js";
+import { embedSources } from "./file-sources.js";
+import { type AdmissionRules, admitKinds, type KindDefinitions } from "./steps.js";
 
 export type ReadOptions = Readonly<{
   /** Whether the files may refer to resources that they do not declare. */
@@ -88,15 +90,21 @@ function readKind(tree: Tree, problems: ManifestProblem[]): Kind | undefined {
   return undefined;
 }
 
+/** What one file declares. */
+type FileContents = {
+  readonly file: string;
+  readonly declarations: ReadResource[];
+  readonly problems: ManifestProblem[];
+  /** A warning for each resource whose kind is not among the definitions. */
+  readonly skipped: string[];
+  /** The files that its profiles name as sources. */
+  readonly sources: string[];
+  /** This is false once some part could not be read. That part may declare what the others refer to. */
+  isComplete: boolean;
+};
+
 /** Collects the resources of one file after another, before they are admitted. */
 class DeclarationReader {
-  readonly declarations: ReadResource[] = [];
-  readonly problems: ManifestProblem[] = [];
-  /** A warning for each resource whose kind is not among the definitions. */
-  readonly skipped: string[] = [];
-  /** This is false once some part could not be read. That part may declare what the others refer to. */
-  isComplete = true;
-
   readonly #definitions: KindDefinitions;
   readonly #defaultProject: string;
   readonly #pacer = new Pacer();
@@ -107,44 +115,57 @@ class DeclarationReader {
     this.#defaultProject = defaultProject;
   }
 
-  async readFile(source: Source): Promise<void> {
+  async readFile(source: Source): Promise<FileContents> {
+    const { file } = source;
+    const contents: FileContents = { file, declarations: [], problems: [], skipped: [], sources: [], isComplete: true };
     const text = decodeSource(source);
-    if (typeof text !== "string") {
-      this.problems.push(text);
-      this.isComplete = false;
-      return;
-    }
+    if (typeof text !== "string") return { ...contents, problems: [text], isComplete: false };
 
-    const { trees, complete } = await parseTrees(source.file, text, this.problems);
-    if (!complete) this.isComplete = false;
+    const { trees, complete } = await parseTrees(file, text, contents.problems);
+    contents.isComplete = complete;
     for (const tree of trees.flatMap(resourcesIn)) {
       this.#resourceCount++;
       if (this.#resourceCount > MAX_APPLY_RESOURCES) {
         throw new InvalidManifestError([{ at: tree.at, field: "", message: TOO_MANY_RESOURCES }]);
       }
       await this.#pacer.giveWay();
-      this.#readResource(tree);
+      await this.#readResource(tree, source, contents);
     }
+    return contents;
   }
 
-  #readResource(tree: Tree): void {
-    const kind = readKind(tree, this.problems);
+  async #readResource(tree: Tree, source: Source, contents: FileContents): Promise<void> {
+    const kind = readKind(tree, contents.problems);
     if (kind === undefined) {
-      this.isComplete = false;
+      contents.isComplete = false;
       return;
     }
     if (this.#definitions[kindKey(kind)] === undefined) {
       const message = `a ${kind.name} needs a server, so it is left out`;
-      this.skipped.push(formatProblem({ at: tree.at, field: "kind", message }));
+      contents.skipped.push(formatProblem({ at: tree.at, field: "kind", message }));
       return;
     }
 
-    const reader = new MessageReader(this.problems);
+    const reader = new MessageReader(contents.problems);
     const resource = kind.complete(reader.message(describeMessage(kind.typeName), tree, "", ["apiVersion", "kind"]));
-    if (resource.metadata.name === "") this.isComplete = false;
+    if (resource.metadata.name === "") contents.isComplete = false;
     if (kind.inProject) resource.metadata.project ||= this.#defaultProject;
-    this.declarations.push({ entry: { kind, resource }, at: tree.at, reader });
+    const entry = { kind, resource };
+    contents.declarations.push({ entry, at: tree.at, reader });
+
+    if (!isKind(entry, kinds.hostProfile)) return;
+    const { files, problems } = await embedSources(entry.resource.spec, source, reader);
+    contents.sources.push(...files);
+    contents.problems.push(...problems);
   }
+}
+
+/** Reads the files. One that a profile names as a source is no manifest, even if its name ends in `.yaml`. */
+async function readManifestFiles(reader: DeclarationReader, sources: readonly Source[]): Promise<FileContents[]> {
+  const all: FileContents[] = [];
+  for (const source of sources) all.push(await reader.readFile(source));
+  const named = new Set(all.flatMap((contents) => contents.sources));
+  return all.filter(({ file, declarations }) => declarations.length > 0 || !named.has(normalize(file)));
 }
 
 /** Whether the first `length` characters of a path are the path of a field. */
@@ -163,12 +184,20 @@ function isInUnreadableField({ reader }: ReadResource, path: string): boolean {
   return reader.unreadable.some((field) => path.startsWith(field) && endsFieldAt(path, field.length));
 }
 
+/** Places a problem at its line of a template, if the template's lines are lines of a file. */
+function inTemplate({ reader }: ReadResource, field: string, described: string): ManifestProblem | undefined {
+  const [, line, message = ""] = /^line (\d+) of the template: (.*)$/s.exec(described) ?? [];
+  const first = reader.firstLines.get(field);
+  if (line === undefined || first === undefined) return undefined;
+  return { at: { ...first, line: first.line + Number(line) - 1 }, field, message };
+}
+
 function locateProblems(declarations: readonly ReadResource[], problems: readonly Problem[]): ManifestProblem[] {
   return problems.flatMap(({ index, path, message }) => {
     const declaration = declarations[index];
     // A field that could not be read has been reported once, and admission would only add that it is missing.
     if (declaration === undefined || isInUnreadableField(declaration, path)) return [];
-    return [{ at: positionOf(declaration, path), field: path, message }];
+    return [inTemplate(declaration, path, message) ?? { at: positionOf(declaration, path), field: path, message }];
   });
 }
 
@@ -179,24 +208,26 @@ function warnOfIgnoredFields({ at, reader }: ReadResource): string[] {
 
 /** Does what `readManifest` does, for the given kinds only. Other kinds are left out, with a warning. */
 export async function readManifestOfKinds(
-  definitions: KindDefinitions,
+  rules: AdmissionRules,
   sources: readonly Source[],
   { partial, project = "", isFirstLook = partial }: ReadOptions,
 ): Promise<Manifest> {
   requireSizeWithinLimit(sources);
-  const reader = new DeclarationReader(definitions, project);
-  for (const source of sources) await reader.readFile(source);
-  const { declarations } = reader;
+  const files = await readManifestFiles(new DeclarationReader(rules.definitions, project), sources);
+  const declarations = files.flatMap((contents) => contents.declarations);
+  const readingProblems = files.flatMap((contents) => contents.problems);
 
   const entries = declarations.map(({ entry }) => entry);
-  const scope = partial || !reader.isComplete ? "anything" : "nothing";
-  const admission = await admitKinds(definitions, entries, scope, isFirstLook);
-  const problems = [...reader.problems, ...locateProblems(declarations, admission.problems)];
+  const scope = partial || files.some(({ isComplete }) => !isComplete) ? "anything" : "nothing";
+  // With a part unread, the checks of the whole would only find what follows from that.
+  const usableRules = readingProblems.length > 0 ? { definitions: rules.definitions } : rules;
+  const admission = await admitKinds(usableRules, entries, scope, isFirstLook);
+  const problems = [...readingProblems, ...locateProblems(declarations, admission.problems)];
   if (problems.length > 0) throw new InvalidManifestError(problems);
 
   return {
     entries: admission.entries,
-    warnings: [...reader.skipped, ...declarations.flatMap(warnOfIgnoredFields)],
+    warnings: [...files.flatMap(({ skipped }) => skipped), ...declarations.flatMap(warnOfIgnoredFields)],
     locate: (found) => locateProblems(declarations, found),
   };
 }

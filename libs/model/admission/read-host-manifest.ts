@@ -7,5 +7,5 @@ import { type Manifest, readManifestOfKinds } from "./manifest-reader.js";
 
 /** Reads the kinds that a host can apply by itself. Any other kind is left out, with a warning. */
 export function readHostManifest(sources: readonly Source[]): Promise<Manifest> {
-  return readManifestOfKinds({ project, secret, hostProfile }, sources, { partial: false });
+  return readManifestOfKinds({ definitions: { project, secret, hostProfile } }, sources, { partial: false });
 }

@@ -11,8 +11,14 @@ import { admitMetadata } from "../rules/metadata.js";
 import { checkSizes } from "../rules/sizes.js";
 import { AdmissionWorld, entryKey, type Stored } from "../rules/world.js";
 
-/** The kinds that can be admitted. They are passed in so that the agent's bundle has only the few that a host reads. */
 export type KindDefinitions = Readonly<Partial<Record<KindKey, KindDefinition>>>;
+
+/** What an input is admitted by. It is passed in so that the agent's bundle has only the few kinds that a host reads. */
+export type AdmissionRules = Readonly<{
+  definitions: KindDefinitions;
+  /** Checks the resources as a whole, once nothing else is wrong with them and all that they refer to is known. */
+  checkTogether?: (items: readonly ResourceInAdmission[], world: AdmissionWorld) => Promise<void>;
+}>;
 
 export type Admission = Readonly<{
   /** Normalised copies of the input, in its order. */
@@ -29,7 +35,7 @@ export type Admission = Readonly<{
 export type ReferenceScope = Stored | "nothing" | "anything";
 
 /** A copy of one resource of the input, with its rules and the field at which its problems are reported. */
-type ResourceInAdmission = Entry & Readonly<{ definition: KindDefinition | undefined; root: Field }>;
+export type ResourceInAdmission = Entry & Readonly<{ definition: KindDefinition | undefined; root: Field }>;
 
 function admitByItself(item: ResourceInAdmission): void {
   const { kind, resource, definition, root } = item;
@@ -138,7 +144,7 @@ async function checkMention(
 
 /** Does what `admit` does, for the given kinds only. */
 export async function admitKinds(
-  definitions: KindDefinitions,
+  { definitions, checkTogether }: AdmissionRules,
   input: readonly Entry[],
   scope: ReferenceScope,
   isFirstLook: boolean,
@@ -179,6 +185,8 @@ export async function admitKinds(
     if (from && hasValidProject(from)) await checkMention(mention, from, world, scope);
     await pacer.giveWay();
   }
+
+  if (findings.problems.length === 0 && scope !== "anything") await checkTogether?.(items, world);
 
   const problems = findings.problems.sort((a, b) => a.index - b.index);
   return { entries, problems, warnings: world.warnings, world };

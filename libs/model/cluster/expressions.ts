@@ -1,4 +1,4 @@
-// Checks and evaluates the CEL expressions of a class's patches.
+// Checks and evaluates the CEL expressions of a class's patches, and the conditions of profiles.
 import {
   type CelInput,
   type CelResult,
@@ -14,9 +14,9 @@ import { strings } from "@bufbuild/cel/ext";
 import type { Schema } from "../../api/index.js";
 import { entryOf } from "../../api/labels.js";
 import { messageOf } from "../../base/errors.js";
+import { isObject } from "../../base/objects.js";
 import { charge, isMetered } from "./cost.js";
 import { chargeValue, expressionsIn, meteredEnvironment, meterLoops } from "./metered-cel.js";
-import { isObject } from "./schemas.js";
 
 const MAX_LENGTH = 8_192;
 const MAX_LOOPS = 2;
@@ -80,15 +80,20 @@ function fromCel(value: unknown): unknown {
   return value;
 }
 
-/** Returns an expression's value as plain data. It throws if the expression fails. */
-export function evaluate(expression: string, scope: Readonly<Record<string, CelInput>>): unknown {
+/**
+ * Returns an expression's value as plain data. It throws if the expression fails, with the message `whenUnset` if that
+ * is because a name is not set.
+ */
+export function evaluate(
+  expression: string,
+  scope: Readonly<Record<string, CelInput>>,
+  whenUnset = "it uses a variable that is not set; test for that with has(variables.NAME)",
+): unknown {
   charge(expression.length);
   const result = programOf(expression)(scope);
   // An operator such as `||` may have swallowed the error that the limit caused, so the result is always charged.
   if (isMetered()) chargeValue(result);
   if (!isCelError(result)) return fromCel(result);
   const isUnknown = result.message === "unresolved attribute";
-  throw new Error(
-    isUnknown ? "it uses a variable that is not set; test for that with has(variables.NAME)" : result.message,
-  );
+  throw new Error(isUnknown ? whenUnset : result.message);
 }

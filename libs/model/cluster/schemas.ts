@@ -1,4 +1,5 @@
 // Checks the schemas of a class's variables, and the values that clusters give for them.
+
 import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
 import formats from "ajv-formats";
 import { RE2JS } from "re2js";
@@ -6,14 +7,12 @@ import type { Schema } from "../../api/index.js";
 import { entryOf } from "../../api/labels.js";
 import { parseNumber } from "../../api/units.js";
 import { messageOf } from "../../base/errors.js";
+import { isObject } from "../../base/objects.js";
 import { quote, suggest } from "../../base/text.js";
 import type { Field } from "../manifest/field.js";
 import { parseBoolean } from "../manifest/scalar-forms.js";
 import { charge, chargeData, isMetered, patternSize, stepsForText } from "./cost.js";
 import { parsePointer } from "./json-pointer.js";
-
-export const isObject = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** Compiles a pattern with RE2, which takes time in proportion to the text whatever the pattern is. */
 function linearRegExp(pattern: string): Readonly<{ test(text: string): boolean; toString(): string }> {

@@ -46,6 +46,11 @@ export class Field {
     return new Field(this.#findings, this.index, steps.reduce<string>(childPath, this.path), this.#relay);
   }
 
+  /** Returns the field of the same resource that has this path, as a Problem spells it. */
+  atPath(path: string): Field {
+    return new Field(this.#findings, this.index, path, this.#relay);
+  }
+
   /**
    * Returns a root for something that is in no file, such as a patched section. Its problems are reported at this
    * field, with the prefix and their own path in the message.

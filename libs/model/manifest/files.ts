@@ -1,10 +1,10 @@
 // Reads the files, folders and standard input that `-f` names.
 import { createReadStream } from "node:fs";
-import { readdir, stat } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { readdir, realpath, stat } from "node:fs/promises";
+import { dirname, join, resolve, sep } from "node:path";
 import type { Readable } from "node:stream";
 import { codeOf, messageOf, UsageError } from "../../base/errors.js";
-import { MAX_APPLY_BYTES } from "./limits.js";
+import { MAX_APPLY_BYTES, MAX_RESOURCE_BYTES } from "./limits.js";
 import type { Source } from "./source.js";
 
 export const isManifestFile = (name: string): boolean => /\.(ya?ml|json)$/i.test(name);
@@ -48,9 +48,19 @@ async function explainingFailure<T>(path: string, read: () => Promise<T>): Promi
   }
 }
 
+/** A plan prints files, and a pull request can have one made, so no link may lead out of the manifest's folder. */
+async function readInFolder(folder: string, relativePath: string): Promise<Buffer> {
+  const path = await realpath(join(folder, relativePath));
+  if (!path.startsWith(join(await realpath(folder), sep))) throw new Error("a link leads out of the manifest's folder");
+  if (!(await stat(path)).isFile()) throw new Error("it is not a regular file");
+  return readAtMost(createReadStream(path), MAX_RESOURCE_BYTES);
+}
+
 async function readSource(path: string, maxBytes: number): Promise<Source> {
   if (path === "-") return { file: "<stdin>", bytes: await readAtMost(process.stdin, maxBytes) };
-  return { file: path, bytes: await readAtMost(createReadStream(path), maxBytes) };
+  const readBeside = (relativePath: string): Promise<Buffer> =>
+    explainingFailure(join(dirname(path), relativePath), () => readInFolder(dirname(path), relativePath));
+  return { file: path, bytes: await readAtMost(createReadStream(path), maxBytes), readBeside };
 }
 
 /**

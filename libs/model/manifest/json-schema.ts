@@ -9,6 +9,7 @@ import {
   spellingOf,
   TEXT_LIST,
   VALUE,
+  WRITTEN_AS_TEXT,
 } from "../../api/schema.js";
 import { readComments } from "./json-schema-comments.js";
 import { inAnyCase, type JsonSchema, oneOfWords, scalarSchema } from "./json-schema-scalars.js";
@@ -72,6 +73,8 @@ class Definitions {
     if (field.message?.typeName === VALUE) return {};
     const items = field.message?.typeName === TEXT_LIST ? field.message.field.items : undefined;
     if (items) return { anyOf: [{ type: "array", items: this.#value(items) }, this.#value(items)] };
+    const content = WRITTEN_AS_TEXT.includes(field.message?.typeName ?? "") ? field.message?.field.content : undefined;
+    if (content && field.message) return { anyOf: [this.#message(field.message), this.#value(content)] };
     return scalarSchema(field) ?? (field.message ? this.#message(field.message) : {});
   }
 

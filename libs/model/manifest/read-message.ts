@@ -1,6 +1,6 @@
 // Reads a tree of YAML as a protobuf message, by that message's descriptor.
 import type { DescField, DescMessage } from "@bufbuild/protobuf";
-import { isOutputOnly, mustNotBeEmpty, TEXT_LIST, VALUE } from "../../api/schema.js";
+import { isOutputOnly, mustNotBeEmpty, TEXT_LIST, VALUE, WRITTEN_AS_TEXT } from "../../api/schema.js";
 import { parseNumber } from "../../api/units.js";
 import { nearest, quote, suggest } from "../../base/text.js";
 import { childPath } from "./field.js";
@@ -8,7 +8,7 @@ import { type ScalarForm, scalarFormOf } from "./scalar-forms.js";
 import type { ManifestProblem, Position } from "./source.js";
 import type { Tree, TreeEntry } from "./tree.js";
 
-const LABEL_SELECTOR = "oakum.common.v1.LabelSelector";
+const SELECTORS = ["oakum.common.v1.LabelSelector", "oakum.nodeagent.v1.PeerSelector"];
 
 /** What error messages call each type of tree. */
 const TREE_NAMES: Readonly<Record<Tree["type"], string>> = {
@@ -50,6 +50,8 @@ function readPlainScalar(text: string): unknown {
 export class MessageReader {
   /** The position of each field, by its path. */
   readonly positions = new Map<string, Position>();
+  /** Where the text of a field starts, if that has its lines just as a file has them. */
+  readonly firstLines = new Map<string, Position>();
   /** The paths of the fields that were malformed or misspelt. Admission would only report them again as missing. */
   readonly unreadable: string[] = [];
   /** The paths of the fields that only oakum sets. Their values are dropped. */
@@ -135,7 +137,8 @@ export class MessageReader {
   #nestedMessage(message: DescMessage, tree: Tree, path: string): unknown {
     if (message.typeName === VALUE) return this.#freeForm(tree, path);
     if (message.typeName === TEXT_LIST && message.field.items) return this.#textList(message.field.items, tree, path);
-    if (message.typeName === LABEL_SELECTOR && isBlankSelector(tree)) {
+    if (WRITTEN_AS_TEXT.includes(message.typeName) && tree.type === "text") return { content: tree.text };
+    if (SELECTORS.includes(message.typeName) && isBlankSelector(tree)) {
       const remedy = "give labels, write {} for all, or remove it";
       this.#report(tree.at, path, `a blank selector could mean none or all; ${remedy}`);
       return undefined;
@@ -155,6 +158,7 @@ export class MessageReader {
       this.#report(tree.at, path, `expected ${form.expected}, not ${TREE_NAMES[tree.type]}${remedy}`);
       return undefined;
     }
+    if (tree.isLiteralBlock) this.firstLines.set(path, { ...tree.at, line: tree.at.line + 1, column: 1 });
     const value = form.parse(tree.text);
     if (value === undefined) {
       this.#report(tree.at, path, `${quote(tree.text)} is not ${form.expected}${form.hint?.(tree.text) ?? ""}`);

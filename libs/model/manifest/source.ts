@@ -8,7 +8,12 @@ import type { Problem } from "./field.js";
 /** A place in a file. The line and the column count from 1. */
 export type Position = Readonly<{ file: string; line: number; column: number }>;
 export type ManifestProblem = Readonly<{ at: Position; field: string; message: string }>;
-export type Source = Readonly<{ file: string; bytes: Uint8Array }>;
+export type Source = Readonly<{
+  file: string;
+  bytes: Uint8Array;
+  /** Reads a file at or below this one's folder, by its relative path. Text from elsewhere than a folder has none. */
+  readBeside?: (path: string) => Promise<Uint8Array>;
+}>;
 
 export function formatProblem({ at, field, message }: ManifestProblem): string {
   return `${at.file}:${at.line}:${at.column}: ${field || "document"}: ${message}`;

@@ -13,7 +13,7 @@ import { LimitError, MAX_DEPTH, parseDocuments, TOO_DEEP } from "./yaml-document
 export type Tree = Readonly<{ at: Position }> &
   (
     | Readonly<{ type: "empty" | "reported" }>
-    | Readonly<{ type: "text"; text: string; quoted?: boolean }>
+    | Readonly<{ type: "text"; text: string; quoted?: boolean; isLiteralBlock?: boolean }>
     | Readonly<{ type: "list"; items: Tree[] }>
     | Readonly<{ type: "map"; entries: Map<string, TreeEntry> }>
   );
@@ -97,7 +97,7 @@ class TreeBuilder {
 
     const quoted = type !== "PLAIN" || (tag?.endsWith(":str") ?? false);
     if (!quoted && NULL_WORDS.includes(text)) return { type: "empty", at };
-    return { type: "text", text, at, quoted };
+    return { type: "text", text, at, quoted, isLiteralBlock: type === "BLOCK_LITERAL" };
   }
 
   #buildEntries(pairs: readonly YamlPair[], mapAt: Position, path: string, depth: number): Map<string, TreeEntry> {

@@ -5,7 +5,7 @@ import { isLabelKey, isLabelValue } from "../../api/labels.js";
 import { DAY_MS, HOUR_MS, isDurationWithin, MINUTE_MS, SECOND_MS } from "../../api/units.js";
 import { quote, suggest } from "../../base/text.js";
 import type { Field } from "../manifest/field.js";
-import { admitFile } from "./files.js";
+import { admitBootstrapFile } from "./files.js";
 import { checkPath } from "./host-names.js";
 import { checkLabels } from "./metadata.js";
 
@@ -169,7 +169,7 @@ export function admitBootstrap(
 
   checkLabels(bootstrap.nodeLabels, field.at("nodeLabels"));
   admitTaints(bootstrap, field.at("taints"));
-  for (const [path, file] of Object.entries(bootstrap.files)) admitFile(path, file, field.at("files", path));
+  for (const [path, file] of Object.entries(bootstrap.files)) admitBootstrapFile(path, file, field.at("files", path));
 
   return deepEqual(bootstrap, Bootstrap.create()) ? undefined : bootstrap;
 }

@@ -52,7 +52,7 @@ export function statusUnder(sources: StatusSources, assignment: Assignment, work
   const { problem: trialProblem, ...trialStatus } = trialReport;
   const problems = problemsToReport(trial, assignment, {
     trialProblem,
-    stepProblems: results.flatMap((result) => result.problems),
+    stepProblems: results.flatMap((result) => [...result.problems, ...result.heldBack]),
     unsteadyUnits: software.finished?.result.observed.unsteadyUnits ?? [],
     failingProbes: health.failingProbes,
   });

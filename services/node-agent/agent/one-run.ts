@@ -84,7 +84,8 @@ class SingleRun {
     if (!this.#isObserved) await this.#openTrial();
     const converged = await this.#converge();
     const result = this.#isObserved ? converged : await this.#awaitVerdict(converged);
-    return { ...result, changes: this.#changes };
+    const heldBack = result.problems.length > 0 ? result.heldBack : [];
+    return { ...result, problems: [...result.problems, ...heldBack], changes: this.#changes };
   }
 
   async #openTrial(): Promise<void> {

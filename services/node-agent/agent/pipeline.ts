@@ -10,6 +10,7 @@ import {
   type Step,
   WaitError,
 } from "./drivers/driver.js";
+import { causeOfHold, type HeldStep, StepOrder } from "./step-order.js";
 import { changeOf, planOf } from "./system/preview.js";
 
 /** How the caller of a pass decides which steps are taken, and hears of them. */
@@ -28,6 +29,8 @@ export type PassControl = Readonly<{
 export type PassResult = {
   /** What still differs from the goal, although the agent is allowed to change it. */
   problems: HostProblem[];
+  /** The steps that wait for one of the problems. They are kept apart, so that a trial does not wait for them. */
+  heldBack: HostProblem[];
   /** How many of the problems are steps that have not been tried yet. */
   untried: number;
   /** What differs from the goal and was not allowed. */
@@ -49,7 +52,13 @@ type StepFailure = Readonly<{ message: string; waiting: boolean; failures: numbe
 type StepOutcomes = Map<Step, unknown>;
 
 /** The working state of one pass. `failures` collects, by key, the steps that still fail. */
-type PassInProgress = Readonly<{ control: PassControl; result: PassResult; failures: Map<string, StepFailure> }>;
+type PassInProgress = Readonly<{
+  control: PassControl;
+  result: PassResult;
+  failures: Map<string, StepFailure>;
+  order: StepOrder;
+  held: HeldStep[];
+}>;
 
 const RETRY_FAILED = { firstMs: 2_000, maxMs: 60_000 };
 const RETRY_WAITING = { firstMs: 1_000, maxMs: 5_000 };
@@ -74,6 +83,7 @@ function nextFailure(error: unknown, earlier: StepFailure | undefined): StepFail
 function emptyResult(): PassResult {
   return {
     problems: [],
+    heldBack: [],
     untried: 0,
     pending: [],
     warnings: [],
@@ -119,36 +129,81 @@ export class Pipeline {
     return Math.min(this.#recheckAtMs, ...retriesAtMs) - performance.now();
   }
 
-  /** Plans and takes the steps of each driver once. A step that fails stops no other. */
+  /** Plans and takes the steps of each driver once. A step that fails stops only those that depend on it. */
   async pass(goal: Goal, control: PassControl): Promise<PassResult> {
     const result = emptyResult();
-    const pass: PassInProgress = { control, result, failures: new Map() };
     this.#recheckAtMs = Number.POSITIVE_INFINITY;
 
     // Most passes find nothing, so all drivers plan at once. After a step, the later drivers plan again.
-    const firstPlans = await Promise.all(this.#drivers.map((driver) => planOf(driver, goal)));
-
-    for (const [index, driver] of this.#drivers.entries()) {
-      const currentPlan = result.acted ? undefined : firstPlans[index];
-      let plan = currentPlan ?? (await planOf(driver, goal));
-      const outcomes = await this.#takeSteps(driver, plan.steps, pass);
+    const firstPlans = await Promise.all(
+      this.#drivers.map(async (driver) => [driver, await planOf(driver, goal)] as const),
+    );
+    const pass: PassInProgress = {
+      control,
+      result,
+      failures: new Map(),
+      order: new StepOrder(goal.state, firstPlans),
+      held: [],
+    };
+    for (const [driver, firstPlan] of firstPlans) {
+      await this.#runDriver(driver, result.acted ? await planOf(driver, goal) : firstPlan, goal, pass);
       if (result.ending) return result;
-
-      const sideEffects = plan.sideEffects?.() ?? [];
-      if (outcomes.size > 0) {
-        // A step counts as done only if a new plan no longer has it.
-        plan = await planOf(driver, goal);
-        result.acted = true;
-      }
-      const errors = this.#verifySteps(driver, outcomes, plan.steps, pass);
-      collectFindings(driver, plan, result);
-      this.#collectRemainingSteps(driver, plan.steps, errors, pass);
-      for (const sideEffect of sideEffects) control.done(changeOf(driver, sideEffect));
-      if (plan.recheckInMs) this.#recheckAtMs = Math.min(this.#recheckAtMs, performance.now() + plan.recheckInMs);
     }
 
+    this.#collectHeldSteps(pass);
     this.#failures = pass.failures;
     return result;
+  }
+
+  /** Takes a driver's steps in rounds, because one of them may be what another waits for. */
+  async #runDriver(driver: Driver, firstPlan: DriverPlan, goal: Goal, pass: PassInProgress): Promise<void> {
+    const { control, result, order } = pass;
+    const errors = new Map<string, unknown>();
+    const isFree = (step: Step): boolean => order.unmetDependencies(driver, step).length === 0;
+    let plan = firstPlan;
+    order.notePlan(driver, plan);
+
+    let steps = plan.steps.filter(isFree);
+    while (steps.length > 0) {
+      const heldKeys = plan.steps.filter((step) => !steps.includes(step)).map((step) => keyOf(driver, step));
+      const outcomes = await this.#takeSteps(driver, steps, pass);
+      if (result.ending) return;
+      if (outcomes.size === 0) break;
+
+      const sideEffects = plan.sideEffects?.() ?? [];
+      // A step counts as done only if a new plan no longer has it.
+      plan = await planOf(driver, goal);
+      result.acted = true;
+      order.notePlan(driver, plan);
+      for (const [key, error] of this.#verifySteps(driver, outcomes, plan.steps, pass)) errors.set(key, error);
+      for (const sideEffect of sideEffects) control.done(changeOf(driver, sideEffect));
+      steps = plan.steps.filter((step) => heldKeys.includes(keyOf(driver, step)) && isFree(step));
+    }
+
+    collectFindings(driver, plan, result);
+    this.#collectRemainingSteps(driver, plan.steps, errors, pass);
+    if (plan.recheckInMs) this.#recheckSoon(plan.recheckInMs);
+  }
+
+  #recheckSoon(inMs: number): void {
+    this.#recheckAtMs = Math.min(this.#recheckAtMs, performance.now() + inMs);
+  }
+
+  /** Adds each step that waits for another entry to the result, in the way that suits what it waits for. */
+  #collectHeldSteps({ held, result }: PassInProgress): void {
+    const causes = held.map((each) => ({ ...each, cause: causeOfHold(each, held, result) }));
+    for (const { driver, step, cause } of causes) {
+      const problem = { area: driver.area, target: step.target, message: `it waits for ${cause.id}`, waiting: true };
+      if (cause.kind === "failed") {
+        result.heldBack.push({ ...problem, message: `${problem.message}, which has failed` });
+      } else if (cause.kind === "pending") {
+        result.pending.push(changeOf(driver, step));
+      } else {
+        result.problems.push(problem);
+        result.untried++;
+        this.#recheckSoon(RETRY_WAITING.maxMs);
+      }
+    }
   }
 
   async #takeSteps(driver: Driver, steps: readonly Step[], pass: PassInProgress): Promise<StepOutcomes> {
@@ -179,13 +234,13 @@ export class Pipeline {
     return outcomes;
   }
 
-  #isDue(driver: Driver, step: Step, { control, result }: PassInProgress): boolean {
+  #isDue(driver: Driver, step: Step, { control, result, held }: PassInProgress): boolean {
     if (!control.allows(step)) return false;
 
     const failure = this.#failures.get(keyOf(driver, step));
     if (failure && failure.retryAtMs > performance.now()) return false;
 
-    const hasOtherWork = result.problems.length > 0 || result.pending.length > 0;
+    const hasOtherWork = result.problems.length + result.pending.length + held.length > 0;
     return !(step.final && hasOtherWork);
   }
 
@@ -211,7 +266,7 @@ export class Pipeline {
     driver: Driver,
     outcomes: StepOutcomes,
     remainingSteps: readonly Step[],
-    { control, result }: PassInProgress,
+    { control, result, order }: PassInProgress,
   ): Map<string, unknown> {
     const remaining = new Map(remainingSteps.map((step) => [keyOf(driver, step), step]));
     const errors = new Map<string, unknown>();
@@ -226,39 +281,53 @@ export class Pipeline {
       } else {
         result.progressed = true;
         this.#recordSuccess(key);
-        if (!step.quiet || step.hasChanged?.()) control.done(changeOf(driver, step));
+        order.noteProgress(driver);
+        if (step.hasChanged?.() ?? !step.quiet) control.done(changeOf(driver, step));
       }
     }
     return errors;
   }
 
   /**
-   * Adds each step that is still planned to the result: as pending if it is not allowed, and otherwise as a problem.
+   * Adds each step that is still planned to the result: as pending if it is not allowed, and as a problem unless
+   * it is held.
    */
   #collectRemainingSteps(
     driver: Driver,
     steps: readonly Step[],
     errors: ReadonlyMap<string, unknown>,
-    { control, result, failures }: PassInProgress,
+    pass: PassInProgress,
   ): void {
+    const { control, result, order, held } = pass;
     for (const step of steps) {
       if (!control.allows(step)) {
         if (!step.quiet) result.pending.push(changeOf(driver, step));
         continue;
       }
 
-      const key = keyOf(driver, step);
-      const earlier = this.#failures.get(key);
-      const failure = errors.has(key) ? nextFailure(errors.get(key), earlier) : earlier;
-      if (failure) failures.set(key, failure);
-      else result.untried++;
-
-      const { message, waiting } = failure ?? {
-        message: `the ${step.action} comes after the other steps`,
-        waiting: true,
-      };
-      result.problems.push({ area: driver.area, target: step.target, message, waiting });
+      const waitsFor = errors.has(keyOf(driver, step)) ? [] : order.unmetDependencies(driver, step);
+      if (waitsFor.length > 0) held.push({ driver, step, waitsFor });
+      else this.#collectProblem(driver, step, errors, pass);
     }
+  }
+
+  #collectProblem(
+    driver: Driver,
+    step: Step,
+    errors: ReadonlyMap<string, unknown>,
+    { result, failures }: PassInProgress,
+  ): void {
+    const key = keyOf(driver, step);
+    const earlier = this.#failures.get(key);
+    const failure = errors.has(key) ? nextFailure(errors.get(key), earlier) : earlier;
+    if (failure) failures.set(key, failure);
+    else result.untried++;
+
+    const { message, waiting } = failure ?? {
+      message: `the ${step.action} comes after the other steps`,
+      waiting: true,
+    };
+    result.problems.push({ area: driver.area, target: step.target, message, waiting });
   }
 
   #recordSuccess(key: string): void {

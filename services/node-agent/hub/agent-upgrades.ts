@@ -17,9 +17,9 @@ import type { Term } from "../../../libs/controller/leadership.js";
 import { AGENT_BUDGET, keepBudget } from "../../../libs/model/disruption/budgets.js";
 import type { BudgetMember } from "../../../libs/model/disruption/member.js";
 import { inForce } from "../../../libs/model/profile/holds.js";
+import { reaches } from "../../../libs/model/profile/reach.js";
 import { defaultTrialTimes } from "../../../libs/model/profile/trial-times.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
-import { reaches } from "./assignment/desired-state.js";
 import type { AgentBuilds } from "./public/agent-builds.js";
 import type { Sessions } from "./streams/sessions.js";
 

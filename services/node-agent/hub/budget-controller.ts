@@ -6,8 +6,8 @@ import { BY_DURATION, Controller } from "../../../libs/controller/controller.js"
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
 import { keepBudget, memberOf, STANDALONE_BUDGET } from "../../../libs/model/disruption/budgets.js";
+import { reaches } from "../../../libs/model/profile/reach.js";
 import { requestDeletion } from "../../../libs/store/writes.js";
-import { reaches } from "./assignment/desired-state.js";
 
 /**
  * The name of the limit for hosts with no profile. A host that has lost its last profile may still have changes to

@@ -18,8 +18,8 @@ import { count } from "../../../libs/base/text.js";
 import { BY_DURATION, Controller } from "../../../libs/controller/controller.js";
 import { byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { reaches } from "../../../libs/model/profile/reach.js";
 import { updateStatus } from "../../../libs/store/writes.js";
-import { reaches } from "./assignment/desired-state.js";
 import { secretGenerations } from "./hosts/host-snapshot.js";
 
 /** A profile that is not Ready takes its reason from the host that most needs attention. */

@@ -12,6 +12,7 @@ import {
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byContainerHost, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { whyStillListed } from "../../../libs/model/machine/followers.js";
 import { machineUidOf, tokenIdOf } from "../../../libs/model/machine/records.js";
 import { ownVolumesOf } from "../../../libs/model/machine/volumes.js";
 import { capabilitiesOf } from "../../../libs/model/providers/index.js";
@@ -193,6 +194,9 @@ class MachineReconciler {
     }
     const dependant = findDependant(machine, containers.map(({ metadata }) => metadata.name).sort());
     if (dependant) return { waiting: conditionFalse("HasContainers", dependant.message) };
+
+    const stillListed = forceAt || isReleased(machine) ? undefined : whyStillListed(view.host);
+    if (stillListed) return { waiting: conditionFalse("StillListed", stillListed) };
 
     const action = isReleased(machine) ? { edit: this.#nextRemovalStep(view) } : this.#releaseInstance(view);
     return { waiting: conditionFalse("Deleting", "its record is being removed"), ...action };

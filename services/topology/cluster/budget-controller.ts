@@ -22,6 +22,7 @@ import { wantedRevision } from "../../../libs/model/cluster/blueprint.js";
 import { clusterLimit, keepBudget, memberOf, wantsDrain } from "../../../libs/model/disruption/budgets.js";
 import { purposeOf } from "../../../libs/model/disruption/claims.js";
 import type { BudgetMember } from "../../../libs/model/disruption/member.js";
+import { whyStillListed } from "../../../libs/model/machine/followers.js";
 
 /**
  * A node in one of these states cannot be drained, and the change that its host waits to make may be what repairs it.
@@ -108,6 +109,9 @@ function asMember(
   // A machine that has never been Ready serves nothing, so disrupting it counts against no limit.
   if (!machine?.status.firstReadyAt)
     return { ...member, wantsPermit, limits: [], warnsCohort: failsOnSharedConfiguration(host) };
+  // A leaving machine waits for its followers, so their change must not wait for the room that it takes.
+  if (claim && purposeOf(claim)?.kind === "remove" && whyStillListed(host))
+    return { ...member, wantsPermit, limits: [] };
   // A claimed machine is counted as out already.
   if (claim) return { ...member, wantsPermit, claimed: true };
   return { ...member, wantsPermit, availability: availabilityOf(member, machine) };

@@ -1,4 +1,5 @@
 // Reads the resources that a commit declares: the manifests, and the Secrets in the encrypted secrets file.
+import { dirname, join } from "node:path/posix";
 import type { GitSource } from "../../../libs/api/index.js";
 import { type Entry, isKind, kinds, type Whole } from "../../../libs/api/kinds.js";
 import { gitSecretsOf } from "../../../libs/api/uses.js";
@@ -6,7 +7,7 @@ import { groupBy } from "../../../libs/base/order.js";
 import { type Manifest, readManifest } from "../../../libs/model/admission/read-manifest.js";
 import type { Problem } from "../../../libs/model/manifest/field.js";
 import { isManifestFile } from "../../../libs/model/manifest/files.js";
-import { APPLY_TOO_LARGE, MAX_APPLY_BYTES } from "../../../libs/model/manifest/limits.js";
+import { APPLY_TOO_LARGE, MAX_APPLY_BYTES, MAX_RESOURCE_BYTES } from "../../../libs/model/manifest/limits.js";
 import { InvalidManifestError, type ManifestProblem } from "../../../libs/model/manifest/source.js";
 import { homeOf } from "../../../libs/server/resources/write-rights.js";
 import { loadSecretsFile } from "./age-key.js";
@@ -45,6 +46,23 @@ async function manifestFilesOf(
   if (totalBytes > MAX_APPLY_BYTES) problems.push(problemIn(spec.desired, APPLY_TOO_LARGE));
   if (problems.length > 0) throw new InvalidManifestError(problems);
   return files;
+}
+
+/** Reads a file that a profile names as a source. A change outside the source's folder would go unnoticed. */
+async function readSourceFile(
+  repository: Repository,
+  { spec }: Whole<GitSource>,
+  commit: string,
+  path: string,
+): Promise<Buffer> {
+  if (spec.desired !== "." && !path.startsWith(`${spec.desired}/`)) {
+    throw new Error(`${path} is outside ${spec.desired}; make the GitSource's desired the folder that holds both`);
+  }
+  const [file] = await repository.list(commit, path);
+  if (file?.path !== path || file.type !== "file") throw new Error(`the commit has no file ${path}; add it`);
+  if (file.size > MAX_RESOURCE_BYTES) throw new Error("is limited to 1 MiB; use downloads for a larger file");
+  const [bytes = Buffer.alloc(0)] = await repository.read([file]);
+  return bytes;
 }
 
 /** Objects to a resource that `oakum apply` would accept, but that may not come from git. */
@@ -121,7 +139,11 @@ export async function readDesired(
   const files = await manifestFilesOf(repository, source, commit);
   const contents = await repository.read(files);
   const manifest = await readManifest(
-    files.map(({ path }, at) => ({ file: path, bytes: contents[at] ?? Buffer.alloc(0) })),
+    files.map(({ path }, at) => ({
+      file: path,
+      bytes: contents[at] ?? Buffer.alloc(0),
+      readBeside: (beside) => readSourceFile(repository, source, commit, join(dirname(path), beside)),
+    })),
     { partial: true, project: source.metadata.project },
   );
   if (manifest.entries.length === 0)

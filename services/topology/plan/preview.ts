@@ -3,6 +3,7 @@
 import { CONNECTED, withConditions } from "../../../libs/api/conditions.js";
 import {
   Change,
+  Cluster,
   ClusterInfrastructure,
   type Machine,
   NodeAgentServiceService,
@@ -16,6 +17,7 @@ import { HOST_LABEL } from "../../../libs/api/labels.js";
 import { groupBy } from "../../../libs/base/order.js";
 import { ingressProfiles } from "../../../libs/model/machine/ingress-profiles.js";
 import { describeDifference } from "../../../libs/model/manifest/difference.js";
+import { hasValues } from "../../../libs/model/profile/values.js";
 import { listedHostsOf } from "../../../libs/model/providers/index.js";
 import type { Peers } from "../../../libs/server/peers.js";
 import type { Proposal } from "../../../libs/server/resources/apply.js";
@@ -90,6 +92,10 @@ async function previewHosts(
     proxy: projectSpec.proxy,
     projectSpec: Buffer.from(ProjectSpec.encode(projectSpec).finish()),
     infrastructures: infrastructures.map((each) => Buffer.from(ClusterInfrastructure.encode(each).finish())),
+    clusters: world
+      .all(kinds.cluster)
+      .filter(hasValues)
+      .map((each) => Buffer.from(Cluster.encode(each).finish())),
     profiles: world.all(kinds.hostProfile),
     ingressProfiles: infrastructures.flatMap(ingressProfiles),
     secrets: writes.flatMap((write) =>

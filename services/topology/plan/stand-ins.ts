@@ -25,6 +25,7 @@ import { messageOf } from "../../../libs/base/errors.js";
 import { bind } from "../../../libs/model/machine/binding.js";
 import { hasProfilesOf } from "../../../libs/model/machine/in-place.js";
 import { isUnused } from "../../../libs/model/machine/spare-hosts.js";
+import { valuesGenerationOf } from "../../../libs/model/profile/values.js";
 import { capabilitiesOf } from "../../../libs/model/providers/index.js";
 import { emptyCluster } from "../../../libs/simulator/simulated-cluster.js";
 import { update } from "../../../libs/store/writes.js";
@@ -140,6 +141,8 @@ export class StandIns {
     const status = {
       ...host.status,
       wantsPermit: false,
+      asPeer: undefined,
+      valuesGeneration: valuesGenerationOf(this.#world.table(kinds.cluster).get(cluster)),
       conditions: withConditions(host.status.conditions, verdicts, now),
     };
     const { versions } = machine.spec;

@@ -1,4 +1,5 @@
 // Admits a Cluster by itself. The checks that need its class start in class-revisions.ts.
+
 import type { Cluster, ClusterSpec, GroupTopology } from "../../../api/index.js";
 import { kinds, type Whole } from "../../../api/kinds.js";
 import { CONTROL_PLANE } from "../../../api/labels.js";
@@ -6,6 +7,7 @@ import { quote } from "../../../base/text.js";
 import { LATEST, WORKER_LISTS } from "../../cluster/blueprint.js";
 import type { Field } from "../../manifest/field.js";
 import { admitGroupSettings, admitVersion } from "../../rules/groups.js";
+import { checkValues } from "../../rules/values.js";
 import { admitBackupPolicy } from "./backup.js";
 import { admitIngresses } from "./ingress.js";
 
@@ -19,6 +21,7 @@ function admitControlPlane(group: GroupTopology, field: Field): void {
     field.at("replicas").report("must be 1, 3, 5, 7 or 9: etcd needs a majority, which an even number makes no safer");
   }
   admitGroupSettings(group, "controlPlane", field);
+  checkValues(group.values, field.at("values"));
 }
 
 function checkWorkerName(name: string, taken: ReadonlySet<string>, field: Field): void {
@@ -39,6 +42,7 @@ function admitWorkers(spec: ClusterSpec, field: Field): Set<string> {
       item.at("class").requireName(group.class);
       group.version = admitVersion(group.version, item.at("version"));
       admitGroupSettings(group, list, item);
+      checkValues(group.values, item.at("values"));
     }
   }
   return names;
@@ -68,6 +72,7 @@ export function admitCluster({ spec }: Whole<Cluster>, field: Field): void {
   spec.version = admitVersion(spec.version, field.at("version"));
   spec.adopt = admitCaHash(spec.adopt, field.at("adopt"));
   spec.classRevision = admitClassRevision(spec.classRevision, field.at("classRevision"));
+  checkValues(spec.values, field.at("values"));
   if (spec.backup) admitBackupPolicy(spec.backup, field.at("backup"));
 
   if (spec.controlPlane) admitControlPlane(spec.controlPlane, field.at("controlPlane"));

@@ -3,10 +3,15 @@ import type { Whole } from "../../../api/kinds.js";
 import type { ProfileArea } from "../../../api/profile-areas.js";
 import { durationMs } from "../../../api/units.js";
 import type { Field } from "../../manifest/field.js";
+import { admitSecretKey } from "../../rules/files.js";
 import { checkLabels } from "../../rules/metadata.js";
+import { checkIdentifier, checkValues } from "../../rules/values.js";
+import { admitOrder } from "./admit-order.js";
 import { AREA_RULES, PROFILE_AREAS, type RulesByArea } from "./areas/index.js";
+import { checkConditions } from "./conditions.js";
 import { mergeDeclared } from "./merge.js";
 import { admitSoftware } from "./software.js";
+import { checkTemplateFields } from "./template-fields.js";
 
 const MIN_STARTUP_TIMEOUT_MS = 1_000;
 const MAX_TRIAL_MS = 86_400_000;
@@ -26,11 +31,27 @@ function checkTrialTimes({ minReady, startupTimeout }: HostProfileSpec, field: F
   }
 }
 
+function checkTemplateInputs({ values, secrets, peers }: HostProfileSpec, field: Field): void {
+  checkValues(values, field.at("values"));
+  for (const [name, secret] of Object.entries(secrets)) {
+    checkIdentifier(name, field.at("secrets", name));
+    admitSecretKey(secret, field.at("secrets", name));
+  }
+  for (const [name, { matchLabels }] of Object.entries(peers)) {
+    checkIdentifier(name, field.at("peers", name));
+    checkLabels(matchLabels, field.at("peers", name, "matchLabels"));
+  }
+}
+
 /** Reports the mistakes in a profile's spec, and fills in its defaults in place. */
 export function admitHostProfile({ metadata, spec }: Whole<HostProfile>, field: Field): void {
   checkLabels(spec.selector?.matchLabels ?? {}, field.at("selector", "matchLabels"));
   for (const area of PROFILE_AREAS) admitArea(area, spec, field);
 
+  checkTemplateInputs(spec, field);
+  checkTemplateFields(spec, field);
+  checkConditions(spec, field);
+  admitOrder(spec, field);
   checkTrialTimes(spec, field);
   spec.mode = field.at("mode").enumValue(spec.mode, ProfileMode, ProfileMode.ENFORCE);
   if (spec.maxUnavailable === 0) {

@@ -11,14 +11,17 @@ import {
   type RulesByAreaWithSecrets,
 } from "./areas/index.js";
 
-/** A profile's spec, with the name by which a conflict refers to it. */
-export type OwnedProfile = Readonly<{ owner: string; spec: HostProfileSpec }>;
+/** A profile's spec, with the name by which a conflict refers to it. One that oakum derives has no `priority`. */
+export type OwnedProfile = Readonly<{ owner: string; priority?: number | undefined; spec: HostProfileSpec }>;
 export type MergedProfiles = Readonly<{ state: HostProfileSpec; conflicts: string[] }>;
 
 /** Returns the profile, followed by the entries that each of its software slots stands for. */
-function expandSlots(profile: OwnedProfile): OwnedProfile[] {
+export function expandSlots(profile: OwnedProfile): OwnedProfile[] {
   const slots = [...compileSlots(profile.spec.software)];
-  return [profile, ...slots.map(([slot, spec]) => ({ owner: `${profile.owner} (software.${slot})`, spec }))];
+  return [
+    profile,
+    ...slots.map(([slot, spec]) => ({ ...profile, owner: `${profile.owner} (software.${slot})`, spec })),
+  ];
 }
 
 function mergeArea<Area extends ProfileArea>(
@@ -26,7 +29,7 @@ function mergeArea<Area extends ProfileArea>(
   profiles: readonly OwnedProfile[],
 ): MergeResult<HostProfileSpec[Area]> {
   const rules: RulesByArea = AREA_RULES;
-  return rules[area].merge(profiles.map(({ owner, spec }) => ({ owner, value: spec[area] })));
+  return rules[area].merge(profiles.map(({ owner, priority, spec }) => ({ owner, priority, value: spec[area] })));
 }
 
 /** The slots are kept only so that the agent can report on each. What they declare is in the areas. */
@@ -35,15 +38,21 @@ function collectSlots(profiles: readonly OwnedProfile[]): Partial<Software> | un
   return slots.length > 0 ? Object.fromEntries(slots) : undefined;
 }
 
-/** Merges profiles area by area. Two profiles may declare the same thing only in the same way. */
+/** Puts the highest priority first. Equals keep their order, and the profiles that oakum derives come last. */
+export function byPriority<T extends Readonly<{ priority?: number | undefined }>>(profiles: readonly T[]): T[] {
+  const rankOf = ({ priority }: T): number => priority ?? Number.MIN_SAFE_INTEGER;
+  return profiles.toSorted((a, b) => rankOf(b) - rankOf(a));
+}
+
+/** Merges profiles area by area. Two of equal priority may declare the same thing only in the same way. */
 export function mergeDeclared(profiles: readonly OwnedProfile[]): MergedProfiles {
-  const expanded = profiles.flatMap(expandSlots);
+  const expanded = byPriority(profiles).flatMap(expandSlots);
   const areas = PROFILE_AREAS.map((area) => ({ area, ...mergeArea(area, expanded) }));
   const isObserved = profiles.some(({ spec }) => spec.mode === ProfileMode.OBSERVE);
 
   const state = HostProfileSpec.fromPartial({
     ...Object.fromEntries(areas.map(({ area, value }) => [area, value])),
-    software: collectSlots(profiles),
+    software: collectSlots(profiles.toSorted((a, b) => (a.priority ?? 0) - (b.priority ?? 0))),
     mode: isObserved ? ProfileMode.OBSERVE : ProfileMode.ENFORCE,
   });
   return { state, conflicts: areas.flatMap(({ conflicts }) => conflicts) };

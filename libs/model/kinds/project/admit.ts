@@ -17,6 +17,7 @@ import { checkOwnLabels } from "../../rules/metadata.js";
 import { checkRepositoryUrl, checkSigningKey } from "../../rules/packages.js";
 import { checkImageServer } from "../../rules/servers.js";
 import { isWholeKey } from "../../rules/users.js";
+import { checkHostValues, checkValues } from "../../rules/values.js";
 
 /** The form of the version of a release of oakum. */
 export const RELEASE_FORM = /^\d+\.\d+\.\d+(-[0-9A-Za-z.]{1,40})?$/;
@@ -115,6 +116,8 @@ function admitSources({ packages, registries }: KubernetesSources, field: Field)
 }
 
 export function admitProject({ spec }: Whole<Project>, field: Field): void {
+  checkValues(spec.values, field.at("values"));
+  checkHostValues(spec.hostValues, field.at("hostValues"));
   if (spec.instances) admitInstances(spec.instances, field.at("instances"));
   if (spec.proxy) admitProxy(spec.proxy, field.at("proxy"));
   if (spec.kubernetes) admitSources(spec.kubernetes, field.at("kubernetes"));

@@ -49,3 +49,13 @@ export function unrecordedKeys(declared: object, recorded: object): string[] {
 export function presentKeys(entries: Readonly<Record<string, { state: Presence }>>): string[] {
   return Object.keys(entries).filter((key) => entries[key]?.state !== Presence.ABSENT);
 }
+
+/** A baseline's `restore` for an area in which an unspecified state marks what no declaration can put back. */
+export function restoreDeclarable<Entry extends { state: Presence }>(
+  _system: unknown,
+  declared: Record<string, Entry>,
+  recorded: Record<string, Entry>,
+): Record<string, Entry> {
+  const declarable = Object.entries(recorded).filter(([, { state }]) => state !== Presence.UNSPECIFIED);
+  return { ...Object.fromEntries(declarable), ...declared };
+}

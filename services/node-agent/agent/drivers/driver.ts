@@ -1,6 +1,9 @@
 // The contract between the agent and its drivers. A driver observes one area of a host and returns the steps that would
 // bring it to the goal. The agent decides which of those steps are taken, and when.
+
 import { type Assignment, type HostProblem, HostProfileSpec } from "../../../../libs/api/index.js";
+import { messageOf } from "../../../../libs/base/errors.js";
+import { sortedEntries } from "../../../../libs/base/order.js";
 
 /** What a host should be: the parts of an assignment that drivers read. */
 export type Goal = Readonly<
@@ -40,6 +43,8 @@ export type PlannedChange = Readonly<{
    * repairs drift, and such permits go to one host first and then out in growing waves, however small the budget is.
    */
   waves?: DeclarationSelector | undefined;
+  /** Resolves to how a file's text would change. Only a plan asks for that, so no status or event has it. */
+  diff?: (() => Promise<string>) | undefined;
 }>;
 
 /** A planned change, with the function that makes it. */
@@ -47,7 +52,7 @@ export type Step = PlannedChange &
   Readonly<{
     /** Marks housekeeping that changes nothing declared, and so appears in no plan and no event. */
     quiet?: boolean;
-    /** For a quiet step that only sometimes changes something. It is called afterwards, and true makes an event. */
+    /** For a step that only sometimes changes something. It is called afterwards, and says whether to make an event. */
     hasChanged?(): boolean;
     /** The problem to report if the step is needed again and again, where the cause is not another program. */
     whenRepeated?: string | undefined;
@@ -66,6 +71,8 @@ export type Blocked = Omit<HostProblem, "area" | "waiting"> & Readonly<{ waiting
 export type DriverPlan = Readonly<{
   steps: Step[];
   blocked?: Blocked[];
+  /** The declared targets that do not exist yet. Steps that need one of them wait. */
+  missing?: string[];
   /** Changes that are likely to follow from the steps. They are only shown in plans. */
   expected?: PlannedChange[];
   /** Called after the steps have been tried. Returns what they changed besides their targets, even if they failed. */
@@ -116,4 +123,32 @@ export function sharedAction(action: Step["apply"]): Step["apply"] {
     started ??= action(allowed);
     return started;
   };
+}
+
+/** Sorts the findings about single entries into the two lists of a plan. */
+export function stepsAndBlocked(
+  findings: readonly (Step | Blocked)[],
+): Readonly<{ steps: Step[]; blocked: Blocked[] }> {
+  return {
+    steps: findings.filter((finding): finding is Step => "apply" in finding),
+    blocked: findings.filter((finding): finding is Blocked => !("apply" in finding)),
+  };
+}
+
+/** Plans each entry of an area by itself, in the order of their keys. One that cannot be observed is blocked alone. */
+export async function planEach<Entry>(
+  entries: Readonly<Record<string, Entry>>,
+  planEntry: (key: string, entry: Entry) => Promise<Step | Blocked | undefined>,
+): Promise<Readonly<{ steps: Step[]; blocked: Blocked[] }>> {
+  const findings = await Promise.all(
+    sortedEntries(entries).map(([target, entry]) =>
+      planEntry(target, entry).catch((error: unknown) => ({ target, message: messageOf(error) })),
+    ),
+  );
+  return stepsAndBlocked(findings.filter((finding) => finding !== undefined));
+}
+
+/** Returns the targets that are blocked, or that one of these actions would bring into being. */
+export function missingTargets({ steps, blocked = [] }: DriverPlan, ...actions: string[]): string[] {
+  return [...steps.filter(({ action }) => actions.includes(action)), ...blocked].map(({ target }) => target);
 }

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { hostname, type NetworkInterfaceInfo, networkInterfaces } from "node:os";
+import { availableParallelism, hostname, type NetworkInterfaceInfo, networkInterfaces, totalmem } from "node:os";
 import { AGENT_PATHS, type AgentSettings } from "../../../../libs/agent-package/layout.js";
 import { HostFacts } from "../../../../libs/api/index.js";
 import { cgroupVersion } from "../../../../libs/base/cgroups.js";
@@ -13,6 +13,8 @@ import { inContainer } from "./host/kernel.js";
 export const VIRTUAL_DEVICE =
   /^(lo$|docker|br-[0-9a-f]{12}$|vb-|veth|cni|flannel|cali|cilium|lxc|lxd|kube-|nodelocal|virbr|vnet|tunl|vxlan|podman)/;
 
+/** The kernel keeps a little more or less memory for itself from boot to boot. */
+const MEMORY_STEP_MIB = 64;
 const LINK_LOCAL = /^(fe80:|169\.254\.)/;
 const SINGLE_ADDRESS = /\..*\/32$|\/128$/;
 
@@ -23,10 +25,16 @@ function osFamilyOf(lineage: string): string {
   return "";
 }
 
-export async function readOs(): Promise<Pick<HostFacts, "os" | "osId" | "osFamily">> {
+export async function readOs(): Promise<Pick<HostFacts, "os" | "osId" | "osFamily" | "osVersion" | "osCodename">> {
   const text = (await readText("/etc/os-release")) ?? "";
   const field = (name: string): string => new RegExp(`^${name}=["']?([^"'\n]*)`, "m").exec(text)?.[1] ?? "";
-  return { os: field("PRETTY_NAME"), osId: field("ID"), osFamily: osFamilyOf(`${field("ID")} ${field("ID_LIKE")}`) };
+  return {
+    os: field("PRETTY_NAME"),
+    osId: field("ID"),
+    osVersion: field("VERSION_ID"),
+    osCodename: field("VERSION_CODENAME"),
+    osFamily: osFamilyOf(`${field("ID")} ${field("ID_LIKE")}`),
+  };
 }
 
 /** Resolves to an empty string for a file that is missing, or that only root can read. */
@@ -81,6 +89,8 @@ export async function readFacts(agentVersion: string): Promise<HostFacts> {
     hasOwnContainerd: os.osFamily === "rhel" && (await isRpmInstalled("containerd")),
     hostname: hostname(),
     architecture: process.arch === "x64" ? "amd64" : process.arch,
+    cpus: availableParallelism(),
+    memoryMib: Math.round(totalmem() / 2 ** 20 / MEMORY_STEP_MIB) * MEMORY_STEP_MIB,
     agentVersion,
     nodeVersion: replaceableNodeVersion(),
     cgroupVersion: cgroupVersion(),

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 
-export type MountPoint = Readonly<{ point: string; type: string }>;
+export type MountPoint = Readonly<{ point: string; type: string; options: readonly string[] }>;
 
 /** The kernel writes spaces and backslashes in a path as octal escapes. */
 function decodePath(path: string): string {
@@ -11,7 +11,7 @@ function decodePath(path: string): string {
 export async function readMounts(): Promise<MountPoint[]> {
   const lines = (await readFile("/proc/self/mounts", "utf8")).split("\n").filter(Boolean);
   return lines.map((line) => {
-    const [, point = "", type = ""] = line.split(" ");
-    return { point: decodePath(point), type };
+    const [, point = "", type = "", options = ""] = line.split(" ");
+    return { point: decodePath(point), type, options: options.split(",") };
   });
 }

@@ -1,12 +1,26 @@
 // What an agent reports is read by viewers, who may not see private files or the arguments of commands.
-import type { File, HttpProbe } from "../../../../libs/api/index.js";
 
-const READABLE_BY_OTHERS = 0o004;
+import type { File, HostProfileSpec, HttpProbe } from "../../../../libs/api/index.js";
+import { isPrivateMode } from "../../../../libs/model/profile/file-mode.js";
+
 const BARE_OPTION = /^(-[a-zA-Z]{1,2}|--[a-z-]+|\{\})$/;
 
-/** Whether a file's text comes from a Secret, or its mode keeps other users from reading it. */
-export function isPrivate({ secret, mode }: File): boolean {
-  return secret !== undefined || (mode !== "" && (Number.parseInt(mode, 8) & READABLE_BY_OTHERS) === 0);
+/** Whether a file's text comes from a Secret, in whole or in part. */
+export function holdsSecret({ secret, usesSecret }: File): boolean {
+  return secret !== undefined || usesSecret === true;
+}
+
+/** Whether a file holds a Secret, or its mode keeps other users from reading it. */
+export function isPrivate(file: File): boolean {
+  return holdsSecret(file) || isPrivateMode(file.mode);
+}
+
+/** Whether the output of a user's program has to be withheld, because it may quote something private that it has read. */
+export function hasPrivateText({ files, commands, debconf }: HostProfileSpec): boolean {
+  const hasPassword = Object.values(debconf).some(({ type }) => type === "password");
+  return (
+    hasPassword || Object.values(files).some(isPrivate) || Object.values(commands).some(({ usesSecret }) => usesSecret)
+  );
 }
 
 /** Describes a probe's request without its query, which may hold a token. */

@@ -1,4 +1,5 @@
 import type { PipelineName } from "../drivers/area.js";
+import { withTriggers } from "../drivers/commands/triggers.js";
 import type { Driver } from "../drivers/driver.js";
 import type { HubProbe } from "../drivers/host/hub-probe.js";
 import { awaitingPrograms } from "../drivers/packages/needed-programs.js";
@@ -17,6 +18,6 @@ export function createPipelines(system: HostSystem, probeHub?: HubProbe): Record
   const networkDrivers = [...pipelines.firewall, podNetworkDriver(system)];
   return {
     firewall: networkDrivers.map((driver) => awaitingPrograms(driver, system.packages)),
-    software: pipelines.software,
+    software: pipelines.software.map((driver) => withTriggers(driver, system.notes)),
   };
 }

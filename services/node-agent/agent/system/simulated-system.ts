@@ -8,6 +8,7 @@ import { entryOf } from "../../../../libs/api/labels.js";
 import { sha256 } from "../../../../libs/base/digest.js";
 import { readJson, replaceFile } from "../../../../libs/base/files.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
+import { SAMPLE_FACTS } from "../../../../libs/model/profile/host-view.js";
 import { simulatedBalancer } from "../balancer/programs.js";
 import { noContainers } from "../containers/container-host.js";
 import type { KeptFiles } from "../drivers/files/kept-files.js";
@@ -20,7 +21,7 @@ import type { Kernel } from "../drivers/host/kernel.js";
 import { Notes } from "../drivers/host/notes.js";
 import type { PackageManager } from "../drivers/host/package-manager.js";
 import type { Effect, PackageTransaction } from "../drivers/host/package-transaction.js";
-import type { ServiceManager, UnitAction } from "../drivers/host/service-manager.js";
+import type { ServiceManager, UnitAction, UnitAdjustment } from "../drivers/host/service-manager.js";
 import type { UnitStatus } from "../drivers/host/unit-status.js";
 import { Apt } from "../drivers/packages/apt/apt.js";
 import type { HostSystem } from "./host-system.js";
@@ -31,7 +32,7 @@ type SimulatedFile = Record<Aspect, string | number> & { text?: string | undefin
 /** What `system.json` holds, besides the sections of the drivers' own backends. */
 type SimulatedHost = {
   packages: Record<string, InstalledPackage>;
-  /** Files may hold Secrets, so only their digests are kept, except for those that `READ_BACK` matches. */
+  /** `content` is a digest. `text` is there so that a file can be edited, and compared in a plan. */
   files: Record<string, SimulatedFile>;
   /** The copies for a rollback. Null stands for a file that was missing. */
   kept: Record<string, SimulatedFile | null>;
@@ -46,10 +47,8 @@ type SimulatedHost = {
 
 type Update = SimulatedState["update"];
 
-/** The host name driver reads these two files back, so their text is kept. */
-const READ_BACK = /^\/etc\/host(s|name)$/;
 const ASPECTS: readonly Aspect[] = ["content", "mode", "owner", "group"];
-const SIMULATED_OS = { os: "simulated", osFamily: "debian", osId: "debian", architecture: "amd64" };
+const SIMULATED_OS = { ...SAMPLE_FACTS, os: "simulated" };
 
 const doNothing = async (): Promise<void> => {};
 
@@ -110,14 +109,18 @@ function simulatedFiles({ files }: SimulatedHost, update: Update): FileStore {
     },
     // Every file that a profile relies on, such as a repository's key, is assumed to exist.
     read: async (path) => Buffer.from(files[path]?.text ?? ""),
+    inspect: async (path) => ({
+      bytes: Buffer.from(files[path]?.text ?? ""),
+      isPublic: (Number(files[path]?.mode ?? 0o644) & 0o004) !== 0,
+    }),
     original: async () => undefined,
     write: (path, wanted) =>
       update(() => {
         const { owner, group, content } = wanted;
-        const text = READ_BACK.test(path) ? content : undefined;
+        const text = Buffer.from(content).toString();
         const keptMode = wanted.keepsMode ? files[path]?.mode : undefined;
         const mode = keptMode ?? wanted.mode;
-        files[path] = { owner, group, mode, content: sha256(content), text, faults: faultsIn(content) };
+        files[path] = { owner, group, mode, content: sha256(content), text, faults: faultsIn(text) };
       }),
     remove: (path) => update(() => delete files[path]),
     withUndo: (_paths, work) => work(),
@@ -149,8 +152,10 @@ function simulatedServices(host: SimulatedHost, update: Update): ServiceManager 
     return entryOf(host.units, unit) ?? { enabled: false };
   }
 
-  function statusAfter(action: UnitAction, unit: string): UnitStatus {
+  function statusAfter(action: UnitAction | UnitAdjustment, unit: string): UnitStatus {
     if (action === "enable" || action === "disable") return { ...statusOf(unit), enabled: action === "enable" };
+    if (action === "mask" || action === "unmask") return { ...statusOf(unit), masked: action === "mask" };
+    if (action === "reload") return statusOf(unit);
     const isDown = action === "stop" || hasFault(host, `${CRASH_FAULT} ${unit}`);
     return { ...statusOf(unit), run: isDown ? undefined : { id: randomUUID(), pid: 0 } };
   }

@@ -5,7 +5,7 @@ import { sortedEntries } from "../../../../libs/base/order.js";
 import type { Goal } from "../drivers/driver.js";
 import { isAtRest, isUp, type UnitStatus } from "../drivers/host/unit-status.js";
 import { activeProbes, digestOfProbe } from "../drivers/probes/probes.js";
-import { isPrivate } from "../drivers/redaction.js";
+import { hasPrivateText } from "../drivers/redaction.js";
 import { observeUnits } from "../drivers/services/units.js";
 import type { HostSystem } from "../system/host-system.js";
 
@@ -38,7 +38,7 @@ export function idOfProbe(area: string, name: string, probe: Probe): string {
 
 function runProbes(system: HostSystem, goal: Goal, area: string, probes: [string, Probe][]): Promise<HealthCheck[]> {
   // A probe's program may quote a private file that it has read.
-  const hideOutput = Object.values(goal.state.files).some(isPrivate);
+  const hideOutput = hasPrivateText(goal.state);
   return Promise.all(
     probes.map(async ([target, probe]) => ({
       id: idOfProbe(area, target, probe),

@@ -1,10 +1,12 @@
-// Records how a change finds files, units and sysctls, and puts them back if the change fails its trial.
+// Records how a change finds files, links, directories, units and sysctls, and puts them back if the change fails its trial.
 
 import { Change, type HostProfileSpec, ServiceState } from "../../../../libs/api/index.js";
 import { entryOf } from "../../../../libs/api/labels.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import type { Step } from "../drivers/driver.js";
+import { pathsBackend } from "../drivers/files/paths.js";
 import type { UndoNotes } from "../drivers/host/notes.js";
+import { unmask } from "../drivers/services/masks.js";
 import { stopUnit } from "../drivers/services/unit-actions.js";
 import { observeUnit } from "../drivers/services/units.js";
 import type { HostSystem } from "../system/host-system.js";
@@ -20,15 +22,24 @@ async function recordFile(
   const knownRestarts = entryOf(undo.files, path);
   if (knownRestarts === undefined) await system.keptFiles.keep(path);
 
-  const declaredRestarts = states.flatMap(({ files }) => entryOf(files, path)?.restart ?? []);
-  const restarts = new Set([...(knownRestarts ?? []), ...declaredRestarts]);
-  return { ...undo, files: { ...undo.files, [path]: [...restarts] } };
+  const declared = states.flatMap(({ files, links }) => entryOf(files, path) ?? entryOf(links, path) ?? []);
+  const restarts = new Set([...(knownRestarts ?? []), ...declared.flatMap(({ restart }) => restart)]);
+  const reloads = new Set([...(entryOf(undo.reloads ?? {}, path) ?? []), ...declared.flatMap(({ reload }) => reload)]);
+  const files = { ...undo.files, [path]: [...restarts] };
+  return reloads.size > 0 ? { ...undo, files, reloads: { ...undo.reloads, [path]: [...reloads] } } : { ...undo, files };
+}
+
+async function recordAttributes(system: HostSystem, undo: UndoNotes, path: string): Promise<UndoNotes> {
+  const observed = entryOf(undo.attributes ?? {}, path) ?? (await system.open(pathsBackend).observe(path));
+  if (observed === undefined) return undo;
+  const { mode, owner, group } = observed;
+  return { ...undo, attributes: { ...undo.attributes, [path]: { mode, owner, group } } };
 }
 
 async function recordUnit(system: HostSystem, undo: UndoNotes, { action, target }: Step): Promise<UndoNotes> {
   const { run, enabled } = await observeUnit(system, target);
   const before = entryOf(undo.units, target) ?? { ran: run !== undefined, enabled };
-  const isStopped = action === "stop" || action === "disable";
+  const isStopped = action === "stop" || action === "disable" || action === "mask";
   return { ...undo, units: { ...undo.units, [target]: { ...before, isStopped } } };
 }
 
@@ -48,7 +59,9 @@ export async function recordBeforeStep(
   { area, step }: Readonly<{ area: string; step: Step }>,
   states: readonly HostProfileSpec[],
 ): Promise<UndoNotes> {
-  if (area === "file") return recordFile(system, undo, step.target, states);
+  if ((area === "file" || area === "directory") && step.action === "change")
+    return recordAttributes(system, undo, step.target);
+  if (area === "file" || area === "link") return recordFile(system, undo, step.target, states);
   if (area === "service") return recordUnit(system, undo, step);
   if (area === "sysctl" && step.action === "set") return recordSysctl(system, undo, step.target);
   return undo;
@@ -69,15 +82,48 @@ async function stopNewUnits(system: HostSystem, units: UnitsBefore, attempt: Att
   }
 }
 
-async function restoreFiles(system: HostSystem, { files }: UndoNotes, attempt: AttemptUndo): Promise<void> {
+async function restoreFiles(
+  system: HostSystem,
+  { files, reloads = {} }: UndoNotes,
+  attempt: AttemptUndo,
+): Promise<void> {
   const { keptFiles, notes, services } = system;
   for (const [path, restarts] of Object.entries(files)) {
     const hasChanged = await keptFiles.hasChanged(path).catch(() => true);
     if (!hasChanged) continue;
     await notes.add("pendingRestarts", restarts);
+    await notes.add("pendingReloads", entryOf(reloads, path) ?? []);
     await attempt("restore", "file", path, () => keptFiles.restore(path));
   }
   if (Object.keys(files).some((path) => path.includes("/systemd/system/"))) await services.reload();
+}
+
+async function restoreAttributes(
+  system: HostSystem,
+  { attributes = {} }: UndoNotes,
+  attempt: AttemptUndo,
+): Promise<void> {
+  const paths = system.open(pathsBackend);
+  for (const [path, before] of Object.entries(attributes)) {
+    const observed = await paths.observe(path);
+    if (observed === undefined || (await paths.compare(observed, before)).length === 0) continue;
+    await attempt("restore", observed.type, path, async () => {
+      await paths.setAttributes(path, before);
+    });
+  }
+}
+
+async function liftNewMasks(
+  system: HostSystem,
+  units: UnitsBefore,
+  earlier: HostProfileSpec,
+  attempt: AttemptUndo,
+): Promise<void> {
+  for (const [unit] of units) {
+    const isNew =
+      system.notes.values.maskedUnits.includes(unit) && entryOf(earlier.services, unit)?.state !== ServiceState.MASKED;
+    if (isNew) await attempt("unmask", "service", unit, () => unmask(system, unit));
+  }
 }
 
 async function restoreSysctls({ kernel }: HostSystem, { sysctls }: UndoNotes, attempt: AttemptUndo): Promise<void> {
@@ -127,7 +173,9 @@ export async function undoChange(
   // New services are stopped first, while their unit files are still there, and so that they free their ports.
   await stopNewUnits(system, units, attempt);
   await restoreFiles(system, undo, attempt);
+  await restoreAttributes(system, undo, attempt);
   await restoreSysctls(system, undo, attempt);
+  await liftNewMasks(system, units, earlier, attempt);
   await startStoppedUnits(system, units, attempt);
   return failures;
 }

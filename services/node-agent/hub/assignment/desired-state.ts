@@ -9,18 +9,19 @@ import {
   type Host,
   type HostProfile,
   type HostProfileSpec,
-  type Machine,
-  type ProjectSpec,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { entryOf, hasLabels } from "../../../../libs/api/labels.js";
 import type { Reason } from "../../../../libs/api/reasons.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedByName } from "../../../../libs/base/order.js";
+import type { SecretLookup } from "../../../../libs/model/kinds/host-profile/area-rules.js";
 import { fillInSecrets, mergeDeclared, type OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
+import { describeProfileProblem, type ResolvedProfiles } from "../../../../libs/model/kinds/host-profile/resolve.js";
 import { digestOfState } from "../../../../libs/model/kinds/host-profile/state-digest.js";
 import { effectiveSpec } from "../../../../libs/model/kubernetes/endpoint.js";
 import { nodeAddressOf } from "../../../../libs/model/kubernetes/node-address.js";
+import { reaches } from "../../../../libs/model/profile/reach.js";
 import type { Keyring } from "../../../../libs/secrets/keyring.js";
 import { unsealSecretData } from "../../../../libs/secrets/secret-data.js";
 import { usesCluster } from "../../shared/firewall-rules.js";
@@ -33,26 +34,19 @@ import { nodeProfile } from "./node-profile.js";
 import { fillInModes, isAgentTooOld, whyAgentIsTooOld } from "./old-agents.js";
 import { addProxyFiles, proxyEnvironment } from "./proxy.js";
 import { addRegistryFiles } from "./registries.js";
+import { resolveForHost, type TemplateSources } from "./resolve-profiles.js";
 
 /** Why no state can be made for a host. It becomes the host's Ready condition. */
 export type AssignmentRefusal = Readonly<{ reason: Reason; message: string }>;
 
 /** The resources of a project that bear on its hosts, either as stored or as a plan would leave them. */
-export type Declarations = Readonly<{
-  profiles: readonly Whole<HostProfile>[];
-  ingressProfiles: readonly Whole<HostProfile>[];
-  project: ProjectSpec | undefined;
-  hosts(): readonly Whole<Host>[];
-  machineOf(host: Whole<Host>): Whole<Machine> | undefined;
-  infrastructureOf(host: Whole<Host>): Whole<ClusterInfrastructure> | undefined;
-  sealedSecret(name: string): Buffer | undefined;
-}>;
-
-/** Whether a profile applies to a host, by name or by its selector. */
-export function reaches({ metadata, spec }: Whole<HostProfile>, host: Whole<Host>): boolean {
-  if (host.spec.profiles.includes(metadata.name) || host.spec.machineProfiles.includes(metadata.name)) return true;
-  return spec.selector !== undefined && hasLabels(host.metadata.labels, spec.selector.matchLabels);
-}
+export type Declarations = TemplateSources &
+  Readonly<{
+    profiles: readonly Whole<HostProfile>[];
+    ingressProfiles: readonly Whole<HostProfile>[];
+    infrastructureOf(host: Whole<Host>): Whole<ClusterInfrastructure> | undefined;
+    sealedSecret(name: string): Buffer | undefined;
+  }>;
 
 /** Returns only single addresses, so that an agent cannot open other hosts' firewalls to a network by reporting one. */
 export function addressesOf({ status }: Whole<Host>): string[] {
@@ -93,22 +87,32 @@ function nodeFactsOf(
   return { versions, roles, host, address, infrastructure, project: declarations.project };
 }
 
-/** What an assignment is made from. */
-type AssignmentInputs = Readonly<{
+/** What a host's state is made from. */
+type HostInputs = Readonly<{
   host: Whole<Host>;
   /** Present if the host belongs to a machine. */
   node: NodeFacts | undefined;
   declarations: Declarations;
   membership: Whole<ClusterMembership> | undefined;
-  keyring: Keyring;
+}>;
+
+type AssignmentInputs = HostInputs & Readonly<{ keyring: Keyring }>;
+
+/** A host's merged state before the Secrets of its files are filled in, and what that has been made from. */
+export type DeclaredState = Readonly<{
+  state: HostProfileSpec;
+  resolved: ResolvedProfiles;
+  /** The users' profiles, followed by those that oakum derives. */
+  declared: readonly OwnedProfile[];
+  refusal: AssignmentRefusal | undefined;
 }>;
 
 /** Lists the users' profiles for a host, followed by those that oakum derives for its node and its ingresses. */
 function allDeclared(
-  profiles: readonly Whole<HostProfile>[],
-  { host, node, declarations, membership }: AssignmentInputs,
+  profiles: readonly OwnedProfile[],
+  { host, node, declarations, membership }: HostInputs,
 ): OwnedProfile[] {
-  const declared: OwnedProfile[] = profiles.map(({ metadata, spec }) => ({ owner: metadata.name, spec }));
+  const declared = [...profiles];
   if (node) {
     // Each derived profile gives way to the profiles before it.
     declared.push(...nodeProfile(node, declared));
@@ -120,6 +124,46 @@ function allDeclared(
   return declared;
 }
 
+export function secretsOf(project: string, declarations: Declarations, keyring: Keyring): SecretLookup {
+  return (name, entry) => {
+    const sealed = declarations.sealedSecret(name);
+    const value = sealed && entryOf(unsealSecretData(keyring, { project, name }, sealed), entry);
+    if (value === undefined) throw new Error(`Secret ${name} has no entry ${entry}; add it`);
+    return value;
+  };
+}
+
+function refusalForSecret(error: unknown): AssignmentRefusal {
+  return { reason: "SecretUnavailable", message: messageOf(error) };
+}
+
+function refusalOf(resolved: ResolvedProfiles, conflicts: readonly string[]): AssignmentRefusal | undefined {
+  const [problem] = resolved.problems;
+  if (problem) return { reason: "ProfileInvalid", message: describeProfileProblem(problem) };
+  const all = [...resolved.conflicts, ...conflicts];
+  return all.length > 0 ? { reason: "ProfileConflict", message: `${all.join("; ")}; change one` } : undefined;
+}
+
+/** Merges a host's profiles. It throws if a Secret of a template is missing. */
+export function declaredStateOf(
+  host: Whole<Host>,
+  declarations: Declarations,
+  membership: Whole<ClusterMembership> | undefined,
+  lookUpSecret: SecretLookup,
+): DeclaredState {
+  const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
+  const node = nodeFactsOf(host, declarations, membership);
+  const resolved = resolveForHost(host, profiles, declarations, lookUpSecret);
+  const declared = allDeclared(resolved.profiles, { host, node, declarations, membership });
+  const { state, conflicts } = mergeDeclared(declared);
+  return {
+    state,
+    resolved,
+    declared,
+    refusal: refusalOf(resolved, conflicts) ?? findSharedHostname(profiles, declarations),
+  };
+}
+
 /**
  * Fills in the parts of a state that need Secrets, and returns the proxy's variables. Throws if a Secret is missing.
  */
@@ -128,12 +172,7 @@ function addSecretsAndProxy(
   { host, node, declarations, keyring }: AssignmentInputs,
 ): Record<string, string> {
   const { project, name: hostName } = host.metadata;
-  function secretValue(name: string, entry: string): string {
-    const sealed = declarations.sealedSecret(name);
-    const value = sealed && entryOf(unsealSecretData(keyring, { project, name }, sealed), entry);
-    if (value === undefined) throw new Error(`Secret ${name} has no entry ${entry}; add it`);
-    return value;
-  }
+  const secretValue = secretsOf(project, declarations, keyring);
 
   fillInSecrets(state, secretValue);
   if (node) addRegistryFiles(state, node, { secretValue, mirrorPassword: () => imagesPassword(keyring, project) });
@@ -178,13 +217,16 @@ export function assignmentFor(
   membership: Whole<ClusterMembership> | undefined,
   keyring: Keyring,
 ): Assignment | AssignmentRefusal {
-  const profiles = sortedByName(declarations.profiles.filter((profile) => reaches(profile, host)));
   const node = nodeFactsOf(host, declarations, membership);
   const inputs = { host, node, declarations, membership, keyring };
 
-  const { state, conflicts } = mergeDeclared(allDeclared(profiles, inputs));
-  if (conflicts.length > 0) return { reason: "ProfileConflict", message: `${conflicts.join("; ")}; change one` };
-  const refusal = findSharedHostname(profiles, declarations);
+  let declared: DeclaredState;
+  try {
+    declared = declaredStateOf(host, declarations, membership, secretsOf(host.metadata.project, declarations, keyring));
+  } catch (error) {
+    return refusalForSecret(error);
+  }
+  const { state, refusal } = declared;
   if (refusal) return refusal;
 
   const needsRuntime = node?.versions !== undefined && !node.infrastructure?.unmanaged.includes("containerRuntime");
@@ -196,7 +238,7 @@ export function assignmentFor(
   try {
     environment = addSecretsAndProxy(state, inputs);
   } catch (error) {
-    return { reason: "SecretUnavailable", message: messageOf(error) };
+    return refusalForSecret(error);
   }
   // An old agent would read `state: absent` as a firewall that allows nothing. It removes an undeclared firewall
   // instead.

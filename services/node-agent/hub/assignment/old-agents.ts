@@ -1,7 +1,10 @@
 // Hosts may run agents of release 0.1 until they are upgraded. This file keeps from them what they would get wrong.
-import { type Host, type HostFacts, type HostProfileSpec, Presence } from "../../../../libs/api/index.js";
+
+import { type Host, type HostFacts, type HostProfileSpec, Presence, ServiceState } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
+import { orderedEntriesOf } from "../../../../libs/model/profile/entries.js";
 import { NEW_FILE_MODE } from "../../../../libs/model/profile/file-mode.js";
+import { isGiven } from "../../../../libs/model/rules/files.js";
 
 /** An agent of release 0.1 is recognised by reporting no cgroup version. */
 export function isAgentTooOld(facts: HostFacts | undefined): boolean {
@@ -12,6 +15,24 @@ export function isAgentTooOld(facts: HostFacts | undefined): boolean {
 export function fillInModes({ status }: Whole<Host>, state: HostProfileSpec): void {
   if (!isAgentTooOld(status.facts)) return;
   for (const file of Object.values(state.files)) if (file.state !== Presence.ABSENT) file.mode ||= NEW_FILE_MODE;
+}
+
+/** Names something in the state that an old agent would ignore, or take for an empty file. */
+function findNewerFeature(state: HostProfileSpec): string | undefined {
+  const areas = ["directories", "links", "downloads", "commands", "timers", "mounts", "groups", "debconf"] as const;
+  const area = areas.find((name) => isGiven(state[name]));
+  if (area) return area;
+
+  const newer = orderedEntriesOf(state).find(({ noun, entry }) => {
+    if (entry.after.length > 0) return true;
+    if ("blocks" in entry)
+      return (
+        entry.reload.length > 0 || (entry.state !== Presence.ABSENT && entry.content === undefined && !entry.secret)
+      );
+    if ("sudo" in entry) return entry.uid !== undefined || entry.home !== undefined || entry.system === true;
+    return noun === "service" && "state" in entry && entry.state === ServiceState.MASKED;
+  });
+  return newer && `the fields of ${newer.id}`;
 }
 
 /** Says why the host's agent cannot be given this state, if it cannot. */
@@ -29,6 +50,9 @@ export function whyAgentIsTooOld(
 
   // An old agent would ignore probes, and so let a change spread that they are there to stop.
   if (Object.keys(state.probes).length > 0) return `its agent is too old to run probes; ${remedy}`;
+
+  const feature = findNewerFeature(state);
+  if (feature) return `its agent is too old for ${feature}; ${remedy}`;
 
   // An old agent would see a rule with no source, and open the port to everyone.
   for (const [name, rule] of Object.entries(state.firewall?.allow ?? {})) {

@@ -1,17 +1,19 @@
 // Sends each agent its assignment, and turns its reports into the Host's status. `planHost` decides both.
-import type { AgentBuild, Assignment, Host, ProjectSpec } from "../../../../libs/api/index.js";
+
+import type { AgentBuild, Assignment, Host, Machine, ProjectSpec } from "../../../../libs/api/index.js";
 import { hostLoanKind, keyOf, kinds, type Whole } from "../../../../libs/api/kinds.js";
 import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import { byCluster } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
 import { AGENT_BUDGET, budgetKeyOf } from "../../../../libs/model/disruption/budgets.js";
+import { canEvaluateConditions, loadConditionsFor } from "../../../../libs/model/kinds/host-profile/conditions.js";
 import { bind, machineBehind } from "../../../../libs/model/machine/binding.js";
+import { reaches } from "../../../../libs/model/profile/reach.js";
 import { defaultTrialTimes } from "../../../../libs/model/profile/trial-times.js";
 import type { Installation } from "../../../../libs/server/installation/installation.js";
 import { countOne } from "../../../../libs/telemetry/metrics.js";
 import { currentTrace } from "../../../../libs/telemetry/spans.js";
 import { realArchitectureOf } from "../agent-upgrades.js";
-import { reaches } from "../assignment/desired-state.js";
 import type { AgentBuilds } from "../public/agent-builds.js";
 import type { Session } from "../streams/session.js";
 import type { Sessions } from "../streams/sessions.js";
@@ -41,11 +43,16 @@ export function hostController(
     return session?.hostUid === metadata.uid ? session : undefined;
   }
 
+  function machineOf(host: Whole<Host>): Whole<Machine> | undefined {
+    const key = keyOf(host.metadata);
+    return machineBehind(host, cache.get(kinds.machine, key), cache.get(hostLoanKind, key));
+  }
+
   function snapshotOf(stored: Whole<Host>, agentBuild: AgentBuild | undefined): HostSnapshot {
     const { project } = stored.metadata;
     const key = keyOf(stored.metadata);
     const loan = cache.get(hostLoanKind, key);
-    const machine = machineBehind(stored, cache.get(kinds.machine, key), loan);
+    const machine = machineOf(stored);
     const host = bind(stored, machine, loan);
     const [clusterKey = ""] = byCluster(host);
     const session = sessionOf(host);
@@ -56,7 +63,9 @@ export function hostController(
       loan,
       containers: indexes.containersOn(key),
       profiles: indexes.profilesIn(project).filter((profile) => reaches(profile, host)),
+      profilesOfProject: indexes.profilesIn(project),
       project: projectOf(host),
+      cluster: cache.get(kinds.cluster, clusterKey),
       infrastructure: cache.get(kinds.clusterInfrastructure, clusterKey),
       membership: cache.get(kinds.clusterMembership, clusterKey),
       budget: cache.get(kinds.disruptionBudget, budgetKeyOf(host)),
@@ -71,6 +80,7 @@ export function hostController(
       },
       secretNamed: (name) => cache.get(kinds.secret, keyOf({ project, name })),
       hostsOfProject: () => indexes.hostsIn(project),
+      machineOf,
       hostsWithId: indexes.hostsWithId,
     };
   }
@@ -98,6 +108,11 @@ export function hostController(
     const version = projectOf(stored)?.agentVersion;
     const agentBuild = version ? await agentBuilds.find(version, realArchitectureOf(stored)) : undefined;
     const snapshot = snapshotOf(stored, agentBuild);
+    const specs = snapshot.profiles.map(({ spec }) => spec);
+    if (!canEvaluateConditions(specs)) {
+      await loadConditionsFor(specs);
+      return { afterMs: 0 };
+    }
     const { assignment, writes, events, wakeAfterMs } = planHost(snapshot, { ...settings, nowMs: Date.now() });
 
     send(stored, assignment);

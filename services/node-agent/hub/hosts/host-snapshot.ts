@@ -1,6 +1,7 @@
 // All that the hub knows of one host at one moment.
 import type {
   AgentBuild,
+  Cluster,
   ClusterInfrastructure,
   ClusterMembership,
   DisruptionBudget,
@@ -42,7 +43,9 @@ export type HostSnapshot = Readonly<{
   containers: readonly Whole<Machine>[];
   /** The profiles that apply to the host. */
   profiles: readonly Whole<HostProfile>[];
+  profilesOfProject: readonly Whole<HostProfile>[];
   project: ProjectSpec | undefined;
+  cluster: Whole<Cluster> | undefined;
   infrastructure: Whole<ClusterInfrastructure> | undefined;
   membership: Whole<ClusterMembership> | undefined;
   /** The budget that permits its changes, and the one that permits the upgrade of its agent. */
@@ -54,6 +57,8 @@ export type HostSnapshot = Readonly<{
 
   secretNamed(name: string): Whole<Secret> | undefined;
   hostsOfProject(): readonly Whole<Host>[];
+  /** Returns the machine behind any host of the project. */
+  machineOf(host: Whole<Host>): Whole<Machine> | undefined;
   /** The hosts that have one of the keys that `hardwareIdKeys` gives. */
   hostsWithId(key: string): Whole<Host>[];
 }>;

@@ -20,11 +20,14 @@ function withEachKindFirst(pending: readonly Change[]): Change[] {
 /** Returns the part of a Host's status that comes from its agent, cut to a size that is safe to store. */
 export function reportedStatus({
   status = HostStatus.create(),
-}: Report): Omit<HostStatus, "conditions" | "profiles" | "secrets"> {
+}: Report): Omit<HostStatus, "conditions" | "profiles" | "secrets" | "peersDigest" | "asPeer" | "valuesGeneration"> {
   const {
     conditions: _conditions,
     profiles: _profiles,
     secrets: _secrets,
+    peersDigest: _peersDigest,
+    asPeer: _asPeer,
+    valuesGeneration: _valuesGeneration,
     firewallRules,
     kubernetes,
     balancers,

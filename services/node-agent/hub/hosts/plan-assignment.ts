@@ -24,13 +24,14 @@ export type PlannedAssignment = Readonly<{
 }>;
 
 function declarationsOf(snapshot: HostSnapshot): Declarations {
-  const { profiles, project, machine, infrastructure } = snapshot;
+  const { host, profiles, project, cluster, machine, infrastructure } = snapshot;
   return {
     profiles,
     ingressProfiles: infrastructure ? ingressProfiles(infrastructure) : [],
     project,
     hosts: snapshot.hostsOfProject,
-    machineOf: () => machine,
+    machineOf: (other) => (other === host ? machine : snapshot.machineOf(other)),
+    clusterOf: () => cluster,
     infrastructureOf: () => infrastructure,
     sealedSecret: (name) => snapshot.secretNamed(name)?.spec.sealed,
   };

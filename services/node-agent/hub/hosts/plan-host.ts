@@ -1,4 +1,5 @@
 // A pure function from a host's snapshot to what its agent is sent, and to what is stored of the agent's last report.
+
 import { deepEqual } from "fast-equals";
 import {
   AVAILABLE,
@@ -14,12 +15,14 @@ import {
 import type { Assignment, HostStatus } from "../../../../libs/api/index.js";
 import { hostLoanKind, kinds, referenceTo } from "../../../../libs/api/kinds.js";
 import { bind } from "../../../../libs/model/machine/binding.js";
+import { valuesGenerationOf } from "../../../../libs/model/profile/values.js";
 import { type NewEvent, requestDeletion, update, type Write } from "../../../../libs/store/writes.js";
 import { bounded } from "../bounded.js";
 import { duplicateWarnings } from "./duplicates.js";
 import { eventOf, statusEvents } from "./host-events.js";
 import { type HostSnapshot, secretGenerations } from "./host-snapshot.js";
 import { availability, readiness, reportedStatus } from "./host-status.js";
+import { peerStandingOf, peersDigestOf } from "./peer-standing.js";
 import { type HostEnvironment, type PlannedAssignment, planAssignment } from "./plan-assignment.js";
 
 export type HostPlan = Readonly<{
@@ -30,28 +33,32 @@ export type HostPlan = Readonly<{
   wakeAfterMs: number | undefined;
 }>;
 
-/** Which revisions of its profiles and their Secrets a host's status is about. */
-type Generations = Pick<HostStatus, "profiles" | "secrets">;
+/** Which revisions of its profiles, their Secrets and its cluster's values a host's status is about. */
+type Generations = Pick<HostStatus, "profiles" | "secrets" | "valuesGeneration">;
 
 const SILENT = "its agent has no connection to the hub";
 /**
- * No event says that a missing build has been added, or that a copy of the host has stopped calling, so they are
- * polled.
+ * No event says that a missing build has been added, that a copy of the host has stopped calling, that a follower has
+ * been silent for long, or that a template which timed out would now finish. So these are polled.
  */
-const RECHECK_WARNINGS_MS = 30_000;
+const RECHECK_MS = 30_000;
 const WAKE_MARGIN_MS = 10;
 
-function generationsOf({ profiles, secretNamed }: HostSnapshot): Generations {
+function generationsOf({ profiles, secretNamed, cluster }: HostSnapshot): Generations {
   return {
     profiles: Object.fromEntries(profiles.map(({ metadata }) => [metadata.name, metadata.generation])),
     secrets: secretGenerations(profiles, secretNamed),
+    valuesGeneration: valuesGenerationOf(cluster),
   };
 }
 
 /** Whether the host has been given other profiles, or to another machine, since its status was written. */
-function hasNewWork({ stored, host }: HostSnapshot, generations: Generations): boolean {
-  const { profiles, secrets } = host.status;
-  return !deepEqual({ profiles, secrets }, generations) || host.spec.machineUid !== stored.spec.machineUid;
+function hasNewWork({ stored, host }: HostSnapshot, { stateId }: Assignment, generations: Generations): boolean {
+  const { profiles, secrets, valuesGeneration } = host.status;
+  const hasNewProfiles = !deepEqual([profiles, secrets], [generations.profiles, generations.secrets]);
+  // Most edits of a cluster leave its values as they are.
+  const hasNewValues = valuesGeneration !== generations.valuesGeneration && stateId !== host.status.stateId;
+  return hasNewProfiles || hasNewValues || host.spec.machineUid !== stored.spec.machineUid;
 }
 
 /** A condition that gets no verdict keeps its last one, such as while an agent is reconnecting. */
@@ -69,7 +76,7 @@ function verdictsOn(
     verdicts[CONNECTED] = conditionFalse("AgentSilent", SILENT);
     verdicts[READY] = conditionUnknown("AgentSilent", SILENT);
     verdicts[AVAILABLE] = conditionUnknown("AgentSilent", SILENT);
-  } else if (refusal === undefined && (report || hasNewWork(snapshot, generations))) {
+  } else if (refusal === undefined && (report || hasNewWork(snapshot, assignment, generations))) {
     verdicts[READY] = readiness(assignment, report);
   }
   if (refusal) verdicts[READY] = conditionFalse(refusal.reason, refusal.message);
@@ -101,6 +108,8 @@ function statusOf(snapshot: HostSnapshot, planned: PlannedAssignment, now: Date)
     ...reported,
     ...generations,
     conditions: withConditions(host.status.conditions, verdictsOn(snapshot, planned, generations), now),
+    peersDigest: hasState ? peersDigestOf(snapshot, planned.assignment) : host.status.peersDigest,
+    asPeer: peerStandingOf(snapshot, now),
     warnings: withHubWarnings(snapshot, reported.warnings),
     // What the agent has said about an earlier state does not hold for the one that it is sent now.
     wantsPermit: reported.wantsPermit && isAboutThisState,
@@ -108,10 +117,15 @@ function statusOf(snapshot: HostSnapshot, planned: PlannedAssignment, now: Date)
   };
 }
 
-function wakeAfterMsOf(snapshot: HostSnapshot): number | undefined {
+function wakeAfterMsOf(snapshot: HostSnapshot, { refusal }: PlannedAssignment, status: HostStatus): number | undefined {
   const { isConnected, graceLeftMs, refusedCopy } = snapshot.link;
   if (!isConnected && graceLeftMs > 0) return graceLeftMs + WAKE_MARGIN_MS;
-  return refusedCopy || missingAgentVersion(snapshot) ? RECHECK_WARNINGS_MS : undefined;
+  const isPolled =
+    refusedCopy ||
+    missingAgentVersion(snapshot) ||
+    status.asPeer?.awaited.length ||
+    refusal?.reason === "ProfileInvalid";
+  return isPolled ? RECHECK_MS : undefined;
 }
 
 export function planHost(snapshot: HostSnapshot, environment: HostEnvironment): HostPlan {
@@ -133,6 +147,6 @@ export function planHost(snapshot: HostSnapshot, environment: HostEnvironment): 
     assignment,
     writes,
     events: events.map((event) => ({ ...event, subject })),
-    wakeAfterMs: wakeAfterMsOf(snapshot),
+    wakeAfterMs: wakeAfterMsOf(snapshot, planned, status),
   };
 }

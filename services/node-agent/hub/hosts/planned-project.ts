@@ -1,4 +1,5 @@
 import {
+  Cluster,
   ClusterInfrastructure,
   type ClusterMembership,
   type Host,
@@ -9,6 +10,7 @@ import {
 import { kinds, type Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL } from "../../../../libs/api/labels.js";
 import { mapByName } from "../../../../libs/base/order.js";
+import { loadConditionsFor } from "../../../../libs/model/kinds/host-profile/conditions.js";
 import { bind } from "../../../../libs/model/machine/binding.js";
 import { ingressProfiles } from "../../../../libs/model/machine/ingress-profiles.js";
 import type { Store } from "../../../../libs/store/store.js";
@@ -25,7 +27,7 @@ export type PlannedProject = Readonly<{
 type NewHost = Readonly<{ host: Whole<Host>; machine: Whole<Machine> }>;
 
 /** Returns a function that finds, among resources named for their clusters, the one of a host's cluster. */
-function lookUpByCluster<T extends Whole<ClusterInfrastructure> | Whole<ClusterMembership>>(
+function lookUpByCluster<T extends Whole<Cluster> | Whole<ClusterInfrastructure> | Whole<ClusterMembership>>(
   resources: readonly T[],
 ): (host: Whole<Host>) => T | undefined {
   const named = mapByName(resources);
@@ -51,23 +53,36 @@ function newHostOf(
   return { host: bind(enrolled, borrower, undefined), machine };
 }
 
-export async function readPlannedProject(request: PlanHostsRequest, store: Store): Promise<PlannedProject> {
-  const { project } = request;
+export type StoredProject = Readonly<{ declarations: Declarations; membershipOf: PlannedProject["membershipOf"] }>;
+
+/** Reads all that bears on a project's hosts from the store, and loads what is needed to evaluate it. */
+export async function readStoredProject(project: string, store: Store): Promise<StoredProject> {
   const secrets = mapByName(await store.all(kinds.secret, project));
-  const memberships = await store.all(kinds.clusterMembership, project);
   const hosts = await store.all(kinds.host, project);
-  const hostsByName = mapByName(hosts);
   const machines = mapByName(await store.all(kinds.machine, project));
   const infrastructures = await store.all(kinds.clusterInfrastructure, project);
-  const stored: Declarations = {
+  const profiles = await store.all(kinds.hostProfile, project);
+  await loadConditionsFor(profiles.map(({ spec }) => spec));
+
+  const declarations: Declarations = {
     project: (await store.get(kinds.project, "", project))?.spec,
+    clusterOf: lookUpByCluster(await store.all(kinds.cluster, project)),
     infrastructureOf: lookUpByCluster(infrastructures),
     hosts: () => hosts,
     machineOf: ({ metadata }) => machines.get(metadata.name),
     ingressProfiles: infrastructures.flatMap(ingressProfiles),
-    profiles: await store.all(kinds.hostProfile, project),
+    profiles,
     sealedSecret: (name) => secrets.get(name)?.spec.sealed,
   };
+  return { declarations, membershipOf: lookUpByCluster(await store.all(kinds.clusterMembership, project)) };
+}
+
+export async function readPlannedProject(request: PlanHostsRequest, store: Store): Promise<PlannedProject> {
+  const { project } = request;
+  const { declarations, membershipOf } = await readStoredProject(project, store);
+  const stored = { ...declarations, isPlanned: true };
+  const hosts = stored.hosts();
+  const hostsByName = mapByName(hosts);
 
   const newHosts = request.newHosts.map((each) => newHostOf(each, hostsByName));
   const newMachines = mapByName(newHosts.map(({ machine }) => machine));
@@ -82,6 +97,8 @@ export async function readPlannedProject(request: PlanHostsRequest, store: Store
     kinds.clusterInfrastructure.complete(ClusterInfrastructure.decode(bytes)),
   );
   const planned: Declarations = {
+    isPlanned: true,
+    clusterOf: lookUpByCluster(request.clusters.map((bytes) => kinds.cluster.complete(Cluster.decode(bytes)))),
     project: { ...ProjectSpec.decode(request.projectSpec), proxy: request.proxy },
     infrastructureOf: lookUpByCluster(plannedInfrastructures),
     hosts: () => plannedHosts,
@@ -91,11 +108,13 @@ export async function readPlannedProject(request: PlanHostsRequest, store: Store
     sealedSecret: (name) => request.secrets.find((secret) => secret.name === name)?.sealed ?? stored.sealedSecret(name),
   };
 
+  await loadConditionsFor(planned.profiles.map(({ spec }) => spec));
+
   return {
     name: project,
     stored,
     planned,
     storedHost: (name) => hostsByName.get(name),
-    membershipOf: lookUpByCluster(memberships),
+    membershipOf,
   };
 }

@@ -23,10 +23,10 @@ import { BY_BUSY_KEYS, Controller, type Requeue } from "../../../../libs/control
 import { byCluster, byProject } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
 import { effectiveSpec } from "../../../../libs/model/kubernetes/endpoint.js";
+import { reaches } from "../../../../libs/model/profile/reach.js";
 import type { Write } from "../../../../libs/store/writes.js";
 import { create, update, updateStatus } from "../../../../libs/store/writes.js";
 import { usesCluster } from "../../shared/firewall-rules.js";
-import { reaches } from "../assignment/desired-state.js";
 import type { Sessions } from "../streams/sessions.js";
 import { AddressAlarms } from "./membership-alarms.js";
 import type { MembershipFacts, PlannedMember } from "./membership-facts.js";

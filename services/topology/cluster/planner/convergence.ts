@@ -1,4 +1,5 @@
 // Plans for a cluster that is neither paused nor being deleted.
+
 import type { InfrastructureSpec } from "../../../../libs/api/index.js";
 import { clusterLimit } from "../../../../libs/model/disruption/budgets.js";
 import { planAddons } from "./addons.js";
@@ -13,6 +14,7 @@ import type { Budget } from "./groups/moves.js";
 import { planGroup } from "./groups/plan-group.js";
 import { prepareInfrastructure } from "./infrastructure.js";
 import { waitForSharedAddresses } from "./ingress-waits.js";
+import { waitForFollowers } from "./peer-waits.js";
 import { planServingRequests } from "./serving-requests.js";
 import { type Combined, combine, type Decision, NOTHING } from "./steps/decision.js";
 import { askPendingHook } from "./steps/hooks.js";
@@ -96,5 +98,10 @@ export function planConvergence(facts: Facts, newUid: () => string): Combined {
     planServingRequests(facts),
     planBackups(facts, soFar),
   ]);
-  return combine([planned, removeUnusedOperations(facts, planned, busy), waitForSharedAddresses(facts)]);
+  return combine([
+    planned,
+    removeUnusedOperations(facts, planned, busy),
+    waitForSharedAddresses(facts),
+    waitForFollowers(facts),
+  ]);
 }

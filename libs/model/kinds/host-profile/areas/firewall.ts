@@ -70,20 +70,21 @@ function admitFirewall(firewall: Firewall | undefined, field: Field): Firewall |
  * The rules add up, a switch is on if any profile turns it on, and all have to agree on whether there is a firewall.
  */
 function mergeFirewalls(declarations: readonly OwnedValue<Firewall | undefined>[]): MergeResult<Firewall | undefined> {
-  const firewalls = declarations.flatMap(({ owner, value }) => (value ? [{ owner, firewall: value }] : []));
+  const firewalls = declarations.flatMap(({ value, ...source }) => (value ? [{ source, firewall: value }] : []));
   if (firewalls.length === 0) return { value: undefined, conflicts: [] };
 
   const mergeAbsence = mergeSetting<boolean | undefined>("firewall.state", undefined);
   const isAbsent = mergeAbsence(
-    firewalls.map(({ owner, firewall }) => ({ owner, value: firewall.state === FirewallState.ABSENT })),
+    firewalls.map(({ source, firewall }) => ({ ...source, value: firewall.state === FirewallState.ABSENT })),
   );
   const mergeRules = mergeEntries<FirewallRule>("firewall rule");
-  const rules = mergeRules(firewalls.map(({ owner, firewall }) => ({ owner, value: firewall.allow })));
+  const rules = mergeRules(firewalls.map(({ source, firewall }) => ({ ...source, value: firewall.allow })));
 
   return {
     value: {
       state: isAbsent.value ? FirewallState.ABSENT : FirewallState.UNSPECIFIED,
-      allow: rules.value,
+      // A profile that removes the firewall may have overridden others that have rules.
+      allow: isAbsent.value ? {} : rules.value,
       closeSsh: firewalls.some(({ firewall }) => firewall.closeSsh),
       logDrops: firewalls.some(({ firewall }) => firewall.logDrops),
     },

@@ -1,15 +1,19 @@
 import type { HostProfileSpec } from "../../../../api/index.js";
 import type { FieldWithSecrets, ProfileArea } from "../../../../api/profile-areas.js";
 import type { AreaRules, AreaRulesWithSecrets } from "../area-rules.js";
+import { debconfRules } from "./debconf.js";
+import { downloadRules } from "./downloads.js";
 import { fileRules } from "./files.js";
 import { firewallRules } from "./firewall.js";
 import { hostnameRules, moduleRules, swapRules, sysctlRules } from "./kernel.js";
 import { packageRules } from "./packages.js";
+import { directoryRules, linkRules, mountRules } from "./paths.js";
 import { probeRules } from "./probes.js";
+import { commandRules, timerRules } from "./programs.js";
 import { repositoryRules } from "./repositories.js";
 import { serviceRules } from "./services.js";
 import { updateRules } from "./updates.js";
-import { userRules } from "./users.js";
+import { groupRules, userRules } from "./users.js";
 
 export type RulesByArea = { [Area in ProfileArea]: AreaRules<HostProfileSpec[Area]> };
 export type AreaWithSecrets = ProfileArea & FieldWithSecrets;
@@ -18,9 +22,17 @@ export type RulesByAreaWithSecrets = { [Area in AreaWithSecrets]: AreaRulesWithS
 /** How the server validates and merges each area of a profile. Problems are reported in this order. */
 export const AREA_RULES: RulesByArea & RulesByAreaWithSecrets = {
   repositories: repositoryRules,
+  debconf: debconfRules,
   packages: packageRules,
+  mounts: mountRules,
+  directories: directoryRules,
+  downloads: downloadRules,
   files: fileRules,
+  links: linkRules,
+  groups: groupRules,
   users: userRules,
+  commands: commandRules,
+  timers: timerRules,
   probes: probeRules,
   services: serviceRules,
   sysctls: sysctlRules,

@@ -5,11 +5,12 @@ import { type AreaRules, mergeEntries } from "../area-rules.js";
 
 function admitServices(given: Record<string, Service>, field: Field): Record<string, Service> {
   const services = new Map<string, Service>();
-  for (const [name, { state }] of Object.entries(given)) {
+  for (const [name, service] of Object.entries(given)) {
     const entryField = field.at(name);
     const unit = admitUnit(name, entryField);
     if (services.has(unit)) entryField.report(`${unit} and ${unit}.service are the same unit; remove one`);
-    services.set(unit, { state: entryField.at("state").enumValue(state, ServiceState, ServiceState.RUNNING) });
+    const state = entryField.at("state").enumValue(service.state, ServiceState, ServiceState.RUNNING);
+    services.set(unit, { ...service, state });
   }
   return Object.fromEntries(services);
 }

@@ -1,6 +1,7 @@
-import { Presence, type User } from "../../../../api/index.js";
+import { type LocalGroup, Presence, type User } from "../../../../api/index.js";
 import { quote } from "../../../../base/text.js";
 import type { Field } from "../../../manifest/field.js";
+import { checkAbsent } from "../../../rules/files.js";
 import { checkPath, isAccountName } from "../../../rules/host-names.js";
 import { isWholeKey } from "../../../rules/users.js";
 import { type AreaRules, admitEntries, mergeEntries } from "../area-rules.js";
@@ -12,6 +13,7 @@ function checkAbsentUser(name: string, user: User, field: Field): void {
   if (user.groups.length > 0 || user.shell || user.sudo || user.sshKeys) {
     field.report("an absent user has no groups, shell, sudo or sshKeys; remove them");
   }
+  checkAbsent("user", user, ["uid", "home", "system"], field);
 }
 
 function admitGroups(groups: readonly string[], field: Field): string[] {
@@ -46,10 +48,31 @@ function admitUser(name: string, user: User, field: Field): void {
   user.groups = admitGroups(user.groups, field.at("groups"));
   if (user.shell.includes(":")) field.at("shell").report("a shell's path has no colon");
   else if (user.shell !== "") checkPath(user.shell, field.at("shell"));
+  if (user.uid === 0 && name !== "root") field.at("uid").report("0 would make it a second root; choose another");
+  if (user.home?.includes(":")) field.at("home").report("a home's path has no colon");
+  else if (user.home !== undefined) checkPath(user.home, field.at("home"));
+  if (user.system && user.sshKeys && user.home === undefined)
+    field.at("home").report("is required with sshKeys for a system account");
   if (user.sshKeys) user.sshKeys.items = admitSshKeys(user.sshKeys.items, field.at("sshKeys"));
 }
 
 export const userRules: AreaRules<Record<string, User>> = {
   admit: admitEntries(admitUser),
   merge: mergeEntries("user"),
+};
+
+function admitGroup(name: string, group: LocalGroup, field: Field): void {
+  if (!isAccountName(name))
+    field.report(`${quote(name)} is not a group's name: use up to 32 letters, digits and _ . -`);
+  group.state = field.at("state").enumValue(group.state, Presence, Presence.PRESENT);
+  if (group.gid === 0 && name !== "root") field.at("gid").report("0 is root's group; choose another");
+  if (group.state !== Presence.ABSENT) return;
+  checkAbsent("group", group, ["gid", "system"], field);
+  if (["root", "sudo", "wheel"].includes(name))
+    field.at("state").report(`removing ${name} would lock out administrators`);
+}
+
+export const groupRules: AreaRules<Record<string, LocalGroup>> = {
+  admit: admitEntries(admitGroup),
+  merge: mergeEntries("group"),
 };

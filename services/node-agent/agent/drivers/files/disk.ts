@@ -1,18 +1,33 @@
 import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { constants, existsSync, type Stats } from "node:fs";
-import { chmod, chown, type FileHandle, link, lstat, readFile, rename, rm, unlink, writeFile } from "node:fs/promises";
+import {
+  chmod,
+  chown,
+  type FileHandle,
+  link,
+  lstat,
+  readFile,
+  realpath,
+  rename,
+  rm,
+  unlink,
+  writeFile,
+} from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../../../../libs/base/errors.js";
 import { readJson, replaceFile, unlessMissing, withScratch } from "../../../../../libs/base/files.js";
 import { lastLines, run, tryRun } from "../../../../../libs/base/programs.js";
 import { MAX_RESOURCE_BYTES } from "../../../../../libs/model/manifest/limits.js";
-import { type AccountDatabase, lookUpId, readLocalIds } from "../host/account-database.js";
-import type { Aspect, FileObservation, FileStore, WantedFile } from "../host/file-store.js";
+import { accountId, requiredId } from "../host/account-database.js";
+import type { Aspect, FileObservation, FileStore, FileText, WantedFile } from "../host/file-store.js";
 import { atSafePath, UNCHANGED_ID } from "./folders.js";
 import { explainFailure, type FileState, isUnreplaceable, writeInPlace } from "./in-place.js";
 
 const CHECK_TIMEOUT_MS = 60_000;
+const MAX_INSPECTED_BYTES = 8 * 1024 * 1024;
+const READABLE_BY_OTHERS = 0o004;
+const SEARCHABLE_BY_OTHERS = 0o001;
 const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 /** A file as it was, with its content in base64. */
@@ -26,31 +41,19 @@ type Undo = Readonly<{ path: string; copy?: string; saved?: SavedFile }>;
 
 type DraftCheck = (draftPath: string) => Promise<void>;
 
-type WantedBytes = Omit<WantedFile, "content"> & Readonly<{ content: string | Uint8Array }>;
-
-function hasSelinux(): boolean {
+export function hasSelinux(): boolean {
   return existsSync("/sys/fs/selinux/enforce");
 }
 
-/** The local files are read first, which saves starting a program in every pass. */
-async function accountId(database: AccountDatabase, name: string): Promise<number | undefined> {
-  if (name === "root") return 0;
-  if (/^\d+$/.test(name)) return Number(name);
-
-  const local = (await readLocalIds(database)).find((entry) => entry.name === name);
-  const entry = local ?? (await lookUpId(database, name));
-  return entry?.id;
-}
-
-/** An empty name stands for `currentId`. */
-async function requiredId(database: AccountDatabase, name: string, currentId: number): Promise<number> {
-  const id = name === "" ? currentId : await accountId(database, name);
-  if (id === undefined) throw new Error(`this host has no ${database === "passwd" ? "user" : "group"} named ${name}`);
-  return id;
+/** Whether every user can reach a folder. */
+async function isOpenToAll(folder: string): Promise<boolean> {
+  const path = await realpath(folder);
+  if (((await lstat(path)).mode & SEARCHABLE_BY_OTHERS) === 0) return false;
+  return path === "/" || isOpenToAll(dirname(path));
 }
 
 /** Fills in what `wanted` leaves open from the file that is there now, if there is one. */
-async function resolveState(wanted: WantedBytes, before: Stats | undefined): Promise<FileState> {
+async function resolveState(wanted: WantedFile, before: Stats | undefined): Promise<FileState> {
   const uid = await requiredId("passwd", wanted.owner, before?.uid ?? UNCHANGED_ID);
   const gid = await requiredId("group", wanted.group, before?.gid ?? UNCHANGED_ID);
   // As with chown, the set-id bits do not pass to another owner.
@@ -107,7 +110,7 @@ export class DiskFileStore implements FileStore {
     this.#undoPath = join(stateDir, "undo.json");
   }
 
-  async observe(path: string, wanted?: WantedBytes): Promise<FileObservation> {
+  async observe(path: string, wanted?: WantedFile): Promise<FileObservation> {
     const stats = await unlessMissing(lstat(path));
     if (stats === undefined) return { type: "missing" };
     if (!stats.isFile()) return { type: stats.isSymbolicLink() ? "link" : "other" };
@@ -127,7 +130,15 @@ export class DiskFileStore implements FileStore {
     return unlessMissing(readFile(path));
   }
 
-  async original(path: string): Promise<WantedFile | undefined> {
+  async inspect(path: string): Promise<FileText | undefined> {
+    const stats = await unlessMissing(lstat(path));
+    if (!stats?.isFile()) return undefined;
+    if (stats.size > MAX_INSPECTED_BYTES) throw new Error("it is larger than 8 MiB");
+    const bytes = await atSafePath(path, (safePath) => readFile(safePath, { flag: READ_NO_LINK }));
+    return { bytes, isPublic: (stats.mode & READABLE_BY_OTHERS) !== 0 && (await isOpenToAll(dirname(path))) };
+  }
+
+  async original(path: string): ReturnType<FileStore["original"]> {
     const { size, mode, uid, gid } = await lstat(path);
     if (size > MAX_RESOURCE_BYTES) return undefined;
 
@@ -136,7 +147,7 @@ export class DiskFileStore implements FileStore {
     return { content: bytes.toString(), mode: mode & 0o7777, owner: String(uid), group: String(gid) };
   }
 
-  async write(path: string, wanted: WantedBytes, accept?: DraftCheck): Promise<void> {
+  async write(path: string, wanted: WantedFile, accept?: DraftCheck): Promise<void> {
     const stats = await unlessMissing(lstat(path));
     const before = stats?.isFile() ? stats : undefined;
     const state = await resolveState(wanted, before);

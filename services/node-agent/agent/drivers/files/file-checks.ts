@@ -4,7 +4,7 @@ import { entryOf } from "../../../../../libs/api/labels.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { MissingProgramError } from "../../../../../libs/base/programs.js";
 import type { FileStore } from "../host/file-store.js";
-import { describeCommand, isPrivate } from "../redaction.js";
+import { describeCommand, holdsSecret, isPrivate } from "../redaction.js";
 
 /** In a check's arguments, this stands for the path of a draft. */
 const DRAFT = "{}";
@@ -16,11 +16,11 @@ const DEFAULT_CHECKS: Readonly<Record<string, string[]>> = {
 };
 
 /**
- * Returns the file's own check, or else the default one of a service that it restarts. It is empty if there is none.
+ * Returns the file's own check, or else the default one of a service that it restarts or reloads, if any.
  */
-export function checkOf({ check, restart }: File): string[] {
+export function checkOf({ check, restart, reload }: File): string[] {
   if (check.length > 0) return check;
-  return restart.map((unit) => entryOf(DEFAULT_CHECKS, unit)).find(Boolean) ?? [];
+  return [...restart, ...reload].map((unit) => entryOf(DEFAULT_CHECKS, unit)).find(Boolean) ?? [];
 }
 
 /** Whether the file is checked as a draft, before it is put in place. */
@@ -42,7 +42,7 @@ function isHarmless(error: unknown): boolean {
 /** A program may quote the line that it rejects, so its output is withheld for private files. */
 function describeRejection(error: unknown, files: readonly File[]): string {
   if (error instanceof MissingProgramError || !files.some(isPrivate)) return messageOf(error);
-  const nature = files.some(({ secret }) => secret) ? "a Secret" : "private";
+  const nature = files.some(holdsSecret) ? "a Secret" : "private";
   return `its words are left out, as the text is ${nature}`;
 }
 

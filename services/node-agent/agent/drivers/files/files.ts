@@ -2,22 +2,21 @@ import { type File, type HostProfileSpec, Presence } from "../../../../../libs/a
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
 import { groupBy, sortedEntries } from "../../../../../libs/base/order.js";
+import { hasOnlyAttributes } from "../../../../../libs/model/profile/entries.js";
 import { NEW_FILE_MODE } from "../../../../../libs/model/profile/file-mode.js";
-import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
-import {
-  type Blocked,
-  type DeclarationSelector,
-  type Driver,
-  type DriverPlan,
-  type Goal,
-  type Step,
-  sharedAction,
-} from "../driver.js";
+import { type Blocked, type Driver, type DriverPlan, type Goal, type Step, sharedAction } from "../driver.js";
 import type { BaseSystem } from "../host/base-system.js";
 import { type FileStore, NOT_A_FILE, type WantedFile } from "../host/file-store.js";
-import { hasChecks } from "../probes/probes.js";
-import { unitsInUse } from "../services/units.js";
-import { unknownRestarts } from "../services/unknown-units.js";
+import {
+  describeWithReactions,
+  impossibleReactions,
+  NO_REACTIONS,
+  type Reactions,
+  riskOf,
+  runningUnitsAmong,
+  withReactions,
+} from "../services/reactions.js";
+import { diffOfFile } from "./diffs.js";
 import { checkOf, isCheckedAsDraft, isCheckedInPlace, runFileCheck } from "./file-checks.js";
 
 /** A declared file that is not as it should be. */
@@ -27,15 +26,25 @@ type FileDifference = Readonly<{
   /** This is undefined for a file that should be absent. */
   wanted: WantedFile | undefined;
   summary: string;
-  /** The units to restart. It is empty unless the text changes. */
-  restarts: string[];
+  /** What differs. Only a change of the text is followed by restarts and reloads. */
+  extent: "existence" | "text" | "attributes";
 }>;
 
 type FileDriverSystem = Pick<BaseSystem, "files" | "services" | "packages" | "notes">;
 
-function wantedFileOf({ state, content = "", owner, group, mode }: File): WantedFile | undefined {
+function wantedFileOf({ state, content = "", base64, owner, group, mode }: File): WantedFile | undefined {
   if (state === Presence.ABSENT) return undefined;
-  return { content, owner, group, mode: Number.parseInt(mode || NEW_FILE_MODE, 8), keepsMode: mode === "" };
+  return {
+    content: base64 === undefined ? content : Buffer.from(base64, "base64"),
+    owner,
+    group,
+    mode: Number.parseInt(mode || NEW_FILE_MODE, 8),
+    keepsMode: mode === "",
+  };
+}
+
+function reactionsOf({ file, extent }: FileDifference): Reactions {
+  return extent === "attributes" ? NO_REACTIONS : file;
 }
 
 async function findDifference(store: FileStore, path: string, file: File): Promise<FileDifference | undefined> {
@@ -43,14 +52,15 @@ async function findDifference(store: FileStore, path: string, file: File): Promi
   const observed = await store.observe(path, wanted);
   if (observed.type === "other") throw new Error(NOT_A_FILE);
 
-  const difference = { path, file, wanted, summary: "", restarts: file.restart };
+  const difference: FileDifference = { path, file, wanted, summary: "", extent: "text" };
   if (wanted === undefined) return observed.type === "missing" ? undefined : difference;
   if (observed.type === "link") return { ...difference, summary: "in place of a link" };
-  if (observed.type !== "file") return { ...difference, summary: `new, mode ${file.mode || NEW_FILE_MODE}` };
+  if (observed.type !== "file")
+    return { ...difference, summary: `new, mode ${file.mode || NEW_FILE_MODE}`, extent: "existence" };
   if (observed.differs.length === 0) return undefined;
 
-  const restarts = observed.differs.includes("content") ? file.restart : [];
-  return { ...difference, summary: observed.differs.join(", "), restarts };
+  const extent = observed.differs.includes("content") ? "text" : "attributes";
+  return { ...difference, summary: observed.differs.join(", "), extent };
 }
 
 function writeOrRemove(store: FileStore, { path, file, wanted }: FileDifference): Promise<void> {
@@ -67,13 +77,14 @@ async function applyGroup(
   const [first, ...others] = group;
   if (first === undefined) return;
   const paths = group.map(({ path }) => path);
-  const restarts = group.flatMap((difference) => difference.restarts);
+  const all = group.map(reactionsOf);
+  const reactions = { restart: all.flatMap(({ restart }) => restart), reload: all.flatMap(({ reload }) => reload) };
 
   const writeAllAndCheck = async (): Promise<void> => {
     for (const difference of group) await writeOrRemove(store, difference);
     await runFileCheck(store, [first.file, ...others.map(({ file }) => file)], first.path);
   };
-  await notes.addBefore("pendingRestarts", restarts, () =>
+  await withReactions(notes, reactions, () =>
     isCheckedInPlace(first.file) ? store.withUndo(paths, writeAllAndCheck) : writeOrRemove(store, first),
   );
 
@@ -81,32 +92,12 @@ async function applyGroup(
   if (paths.some((path) => path.includes("/systemd/system/"))) await services.reload();
 }
 
-function describeDifference({ summary, restarts }: FileDifference): string {
-  const restart = restarts.length > 0 ? `then restart ${restarts.join(", ")}` : "";
-  return [summary, restart].filter(Boolean).join("; ");
-}
-
-/** Says which permit a file's change needs, from the running units that it restarts. */
-function riskOf(
-  { path, restarts }: FileDifference,
-  runningUnits: readonly string[],
-  goal: Goal,
-): Pick<Step, "disruption" | "waves"> {
-  const declaration: DeclarationSelector = (state) => entryOf(state.files, path);
-  const interrupted = restarts.filter((unit) => runningUnits.includes(unit));
-  if (interrupted.some(isNodeCritical)) return { disruption: "each-time" };
-  if (interrupted.length > 0) return { disruption: declaration };
-  // A program may read the file without being restarted, so the change goes out in waves wherever harm could be seen.
-  return hasChecks(goal) ? { waves: declaration } : {};
-}
-
 async function changeSteps(
   system: FileDriverSystem,
   differences: readonly FileDifference[],
   goal: Goal,
 ): Promise<Step[]> {
-  const units = [...new Set(differences.flatMap(({ restarts }) => restarts))];
-  const runningUnits = await unitsInUse(system, units);
+  const runningUnits = await runningUnitsAmong(system, differences.map(reactionsOf));
   const groups = groupBy(differences, ({ path, file }) =>
     isCheckedInPlace(file) ? JSON.stringify(checkOf(file)) : path,
   );
@@ -116,13 +107,18 @@ async function changeSteps(
       const allowedFiles = group.filter(({ path }) => allowed.some(({ target }) => target === path));
       return applyGroup(system, allowedFiles);
     });
-    return group.map((difference) => ({
-      action: difference.wanted ? "write" : "remove",
-      target: difference.path,
-      detail: describeDifference(difference),
-      ...riskOf(difference, runningUnits, goal),
-      apply,
-    }));
+    return group.map((difference): Step => {
+      const { path, file, wanted, summary, extent } = difference;
+      const reactions = reactionsOf(difference);
+      return {
+        action: wanted ? "write" : "remove",
+        target: path,
+        detail: describeWithReactions(summary, reactions),
+        ...riskOf(reactions, runningUnits, (state) => entryOf(state.files, path), goal),
+        diff: wanted && extent !== "attributes" ? () => diffOfFile(system, path, file, wanted) : undefined,
+        apply,
+      };
+    });
   });
 }
 
@@ -140,8 +136,9 @@ async function observeFiles(
   files: HostProfileSpec["files"],
 ): Promise<{ differences: FileDifference[]; blocked: Blocked[] }> {
   const blocked: Blocked[] = [];
+  const withText = sortedEntries(files).filter(([, file]) => !hasOnlyAttributes(file));
   const found = await Promise.all(
-    sortedEntries(files).map(([path, file]) =>
+    withText.map(([path, file]) =>
       findDifference(store, path, file).catch((error: unknown) => {
         blocked.push({ target: path, message: messageOf(error) });
         return undefined;
@@ -151,7 +148,7 @@ async function observeFiles(
   return { differences: found.filter((difference) => difference !== undefined), blocked };
 }
 
-/** Writes and removes the declared files. The restarts that this calls for are noted for the services driver. */
+/** Writes and removes whole files. The restarts and reloads that this calls for are noted for other drivers. */
 export function filesDriver(system: FileDriverSystem): Driver {
   return {
     area: "file",
@@ -159,23 +156,22 @@ export function filesDriver(system: FileDriverSystem): Driver {
       const { files } = goal.state;
       const { differences, blocked } = await observeFiles(system.files, files);
 
-      // A file that restarts an unknown unit is not written. Afterwards it would no longer differ, so correcting the
-      // unit's name would restart nothing.
       const toWrite = differences.filter(({ wanted }) => wanted !== undefined);
-      const misnamed = await unknownRestarts(
+      const impossible = await impossibleReactions(
         system,
         goal,
-        new Map(toWrite.map(({ path, restarts }) => [path, restarts])),
+        new Map(toWrite.map((each) => [each.path, reactionsOf(each)])),
       );
-      const possible = differences.filter(({ path }) => !misnamed.some(({ target }) => target === path));
-
+      const possible = differences.filter(({ path }) => !impossible.some(({ target }) => target === path));
       const steps = await changeSteps(system, possible, goal);
+
       const toRecheck = system.notes.values.pendingChecks.filter(
         (path) => !steps.some(({ target }) => target === path),
       );
       return {
         steps: [...steps, ...toRecheck.map((path) => recheckStep(system, path, entryOf(files, path)))],
-        blocked: [...blocked, ...misnamed].sort((a, b) => (a.target < b.target ? -1 : 1)),
+        blocked: [...blocked, ...impossible].sort((a, b) => (a.target < b.target ? -1 : 1)),
+        missing: differences.filter(({ extent }) => extent === "existence").map(({ path }) => path),
         watched: Object.keys(files),
       };
     },

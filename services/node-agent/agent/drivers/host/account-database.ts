@@ -69,7 +69,24 @@ export async function lookUpId(database: AccountDatabase, key: string): Promise<
   return parseIds(await getent(database, key))[0];
 }
 
-/** Looks up a user in the local files and in any directory. */
-export async function lookUpUser(uid: number): Promise<PasswdEntry | undefined> {
-  return parsePasswd(await getent("passwd", String(uid)))[0];
+/** Looks up a user by its name or its id, in the local files and in any directory. */
+export async function lookUpUser(key: number | string): Promise<PasswdEntry | undefined> {
+  return parsePasswd(await getent("passwd", String(key)))[0];
+}
+
+/** The local files are read first, which saves starting a program in every pass. */
+export async function accountId(database: AccountDatabase, name: string): Promise<number | undefined> {
+  if (name === "root") return 0;
+  if (/^\d+$/.test(name)) return Number(name);
+
+  const local = (await readLocalIds(database)).find((entry) => entry.name === name);
+  const entry = local ?? (await lookUpId(database, name));
+  return entry?.id;
+}
+
+/** An empty name stands for `currentId`. */
+export async function requiredId(database: AccountDatabase, name: string, currentId: number): Promise<number> {
+  const id = name === "" ? currentId : await accountId(database, name);
+  if (id === undefined) throw new Error(`this host has no ${database === "passwd" ? "user" : "group"} named ${name}`);
+  return id;
 }

@@ -1,12 +1,18 @@
 /** What a file should be. An empty owner or group is left as it is. */
 export type WantedFile = Readonly<{
-  content: string;
+  content: string | Uint8Array;
   mode: number;
   owner: string;
   group: string;
   /** If true, an existing file keeps its mode, and `mode` is only for a new one. */
   keepsMode?: boolean;
 }>;
+
+/** The mode, in octal, the owner and the group of a path. One that is empty is left as it is. */
+export type Attributes = Readonly<{ mode: string; owner: string; group: string }>;
+
+/** The bytes of a regular file. It is public if every user of the host can read it. */
+export type FileText = Readonly<{ bytes: Buffer; isPublic: boolean }>;
 
 /** A respect in which a file can differ from what is wanted. */
 export type Aspect = "content" | "mode" | "owner" | "group";
@@ -23,8 +29,10 @@ export interface FileStore {
   observe(path: string, wanted?: WantedFile): Promise<FileObservation>;
   /** Resolves to undefined if there is no such file. */
   read(path: string): Promise<Buffer | undefined>;
+  /** Reads a file that oakum may change. It never follows a user's link, and throws if the file is too large. */
+  inspect(path: string): Promise<FileText | undefined>;
   /** Describes a regular file so that it can be written again, unless it is not text or is too large for a profile. */
-  original(path: string): Promise<WantedFile | undefined>;
+  original(path: string): Promise<(WantedFile & Readonly<{ content: string }>) | undefined>;
   /** Replaces the file atomically. `accept` is given the path of a draft first, and prevents the write by throwing. */
   write(path: string, wanted: WantedFile, accept?: (draftPath: string) => Promise<void>): Promise<void>;
   remove(path: string): Promise<void>;

@@ -1,7 +1,8 @@
-import type { Assignment, FirewallRule } from "../../../../../libs/api/index.js";
+import type { Assignment, File, FirewallRule } from "../../../../../libs/api/index.js";
 import { readJson, replaceFile } from "../../../../../libs/base/files.js";
 import { Limiter } from "../../../../../libs/base/waiting.js";
 import type { Goal } from "../driver.js";
+import type { Attributes } from "./file-store.js";
 import type { RefreshOutcome, WorkingSource } from "./package-sources.js";
 
 type NoteLists = {
@@ -9,6 +10,14 @@ type NoteLists = {
   heldPackages: string[];
   /** The units that still have to be restarted because a file or a package has changed. */
   pendingRestarts: string[];
+  /** The units that still have to be reloaded, for the same reason. */
+  pendingReloads: string[];
+  /** The commands that still have to run because an entry under their `onChange` has changed. */
+  pendingCommands: string[];
+  /** The units that oakum has masked, as opposed to those that an administrator has. */
+  maskedUnits: string[];
+  /** The files that hold a Secret although everybody can read them. No plan shows their text. */
+  secretFiles: string[];
   /** Files whose check has not run since a package's version changed. */
   pendingChecks: string[];
   /** `AREA PATH` for each file that oakum made for its own purposes, and so may remove. */
@@ -35,6 +44,10 @@ export type FirewallNotes = Readonly<{
 export type UndoNotes = Readonly<{
   /** By path: the units to restart if the file has to be put back. */
   files: Record<string, string[]>;
+  /** By path: the units to reload then. */
+  reloads?: Record<string, string[]>;
+  /** By path: the directories and files of which the change touches only the mode and the owner. */
+  attributes?: Record<string, Attributes>;
   /** By unit. `isStopped` is true if the change has stopped it on purpose, so that it need not stay up. */
   units: Record<string, Readonly<{ ran: boolean; enabled?: boolean | undefined; isStopped?: boolean }>>;
   sysctls: Record<string, string>;
@@ -98,7 +111,13 @@ export type NoteValues = NoteLists & {
   /** By account: the name of the copy of `authorized_keys` that comes back when the host's loan ends. */
   keysBeforeLoan?: Record<string, Readonly<{ loan: string; copy: string }>>;
   /** By path: the links and other files of which a copy comes back when the host's loan ends. */
-  originals?: Record<string, Readonly<{ restart: string[] }>> | undefined;
+  originals?: Record<string, Readonly<{ restart: string[]; reload?: string[] }>> | undefined;
+  /** By path: the files into which oakum has put blocks, with what follows when those are taken out again. */
+  filesWithBlocks?: Record<string, Pick<File, "restart" | "reload" | "check">>;
+  /** By command: the digest of the declaration that has been carried out, and whether that left its guards unmet. */
+  commands?: Record<string, Readonly<{ digest: string; hasNotHelped?: boolean }>>;
+  /** By question: the digest of the password that debconf has been given. Packages erase it once they have used it. */
+  debconfPasswords?: Record<string, string>;
   /** By sysctl: what the kernel showed after it took a value that it prints differently, or not at all. */
   sysctlEchoes?: Record<string, Readonly<{ written: string; shown?: string | undefined }>>;
   /** By repository: the last declaration that worked on this host. */
@@ -148,6 +167,10 @@ export class Notes {
     const lists: NoteLists = {
       heldPackages: [],
       pendingRestarts: [],
+      pendingReloads: [],
+      pendingCommands: [],
+      maskedUnits: [],
+      secretFiles: [],
       pendingChecks: [],
       ownFiles: [],
       memberships: [],

@@ -25,39 +25,52 @@ export function listFile(path: string, lines: readonly string[]): OwnFile[] {
   return lines.length > 0 ? [{ path, content: `${OWN_FILE_HEADER}${lines.join("\n")}\n` }] : [];
 }
 
-/** Returns the steps that write an area's wanted files, and remove those that it no longer wants. */
-export async function ownFileSteps(
-  { files, notes }: Readonly<{ files: FileStore; notes: Notes }>,
-  area: string,
-  wanted: readonly OwnFile[],
-): Promise<Step[]> {
-  function claim(path: string): Promise<void> {
-    return notes.add("ownFiles", [`${area} ${path}`]);
-  }
-  async function write(path: string, file: WantedFile): Promise<void> {
-    await claim(path);
-    await files.write(path, file);
-  }
-  async function remove(path: string): Promise<void> {
-    await files.remove(path);
-    await notes.remove("ownFiles", [`${area} ${path}`]);
-  }
+type OwnFileSystem = Readonly<{ files: FileStore; notes: Notes }>;
 
-  const owned = ownPaths(notes, area);
+function wantedOf({ content, mode = 0o644 }: OwnFile): WantedFile {
+  return { content, mode, owner: "root", group: "root" };
+}
+
+export async function isInPlace(files: FileStore, file: OwnFile): Promise<boolean> {
+  const observed = await files.observe(file.path, wantedOf(file));
+  return observed.type === "file" && observed.differs.length === 0;
+}
+
+function claim({ notes }: OwnFileSystem, area: string, path: string): Promise<void> {
+  return notes.add("ownFiles", [`${area} ${path}`]);
+}
+
+export async function writeOwnFile(system: OwnFileSystem, area: string, file: OwnFile): Promise<void> {
+  await claim(system, area, file.path);
+  await system.files.write(file.path, wantedOf(file));
+}
+
+export async function removeOwnFile({ files, notes }: OwnFileSystem, area: string, path: string): Promise<void> {
+  await files.remove(path);
+  await notes.remove("ownFiles", [`${area} ${path}`]);
+}
+
+/** Returns the steps that write an area's wanted files, and remove those that it no longer wants. */
+export async function ownFileSteps(system: OwnFileSystem, area: string, wanted: readonly OwnFile[]): Promise<Step[]> {
+  const owned = ownPaths(system.notes, area);
   const steps: Step[] = [];
-  for (const { path, content, mode = 0o644 } of wanted) {
-    const file = { content, mode, owner: "root", group: "root" };
-    const observed = await files.observe(path, file);
-    if (observed.type !== "file" || observed.differs.length > 0) {
-      steps.push({ action: "write", target: path, detail: "", apply: () => write(path, file) });
+  for (const file of wanted) {
+    const { path } = file;
+    if (!(await isInPlace(system.files, file))) {
+      steps.push({ action: "write", target: path, detail: "", apply: () => writeOwnFile(system, area, file) });
     } else if (!owned.includes(path)) {
-      steps.push({ action: "claim", target: path, detail: "", quiet: true, apply: () => claim(path) });
+      steps.push({ action: "claim", target: path, detail: "", quiet: true, apply: () => claim(system, area, path) });
     }
   }
 
   for (const path of owned) {
     if (wanted.some((file) => file.path === path)) continue;
-    steps.push({ action: "remove", target: path, detail: "no longer declared", apply: () => remove(path) });
+    steps.push({
+      action: "remove",
+      target: path,
+      detail: "no longer declared",
+      apply: () => removeOwnFile(system, area, path),
+    });
   }
   return steps;
 }

@@ -50,7 +50,8 @@ export type RepositorySource = Readonly<{
 /** Reads repositories as the package manager would, and changes nothing on the host. */
 export interface Remote {
   readonly format: "deb" | "rpm";
-  download(url: string, proxy: ProxyEnvironment): Promise<Buffer>;
+  /** Fetches a URL into a file, with the program and the trusted CAs that the package manager uses. */
+  fetch(url: string, path: string, proxy: ProxyEnvironment, timeoutMs: number): Promise<void>;
   /** The versions of each package that `source` has at this moment, or else the host's own repositories. */
   offers(
     names: readonly string[],

@@ -3,6 +3,9 @@ import type { UnitStatus } from "./unit-status.js";
 /** `interrupt` ends the command, such as ExecStop, that systemd waits for. */
 export type UnitAction = "start" | "stop" | "restart" | "enable" | "disable" | "interrupt";
 
+/** The actions that leave a unit running or not running, as it is. */
+export type UnitAdjustment = "reload" | "mask" | "unmask";
+
 /** With `detach`, a start, stop or restart that takes more than a moment is left to systemd. */
 export type ActOptions = Readonly<{ detach?: boolean }>;
 
@@ -12,7 +15,7 @@ export interface ServiceManager {
   available(): boolean;
   /** Resolves to one status for each name, in order. A unit that does not exist is inactive. */
   observe(units: readonly string[]): Promise<UnitStatus[]>;
-  act(action: UnitAction, unit: string, options?: ActOptions): Promise<void>;
+  act(action: UnitAction | UnitAdjustment, unit: string, options?: ActOptions): Promise<void>;
   /** Makes systemd read its unit files again. */
   reload(): Promise<void>;
   /** Returns a path that exists while the unit is active. */

@@ -20,6 +20,8 @@ export type UnitStatus = Readonly<{
   /** This is undefined for a unit that has no say in whether it starts at boot. */
   enabled?: boolean | undefined;
   masked?: boolean;
+  /** It has no way to read its files again while it runs. */
+  cannotReload?: boolean;
   /** The host has no unit of this name. */
   missing?: boolean;
   /** systemd cannot use its file. */

@@ -1,9 +1,12 @@
 // Fetches a repository's signing key, and says whether a key can still be used.
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import type { Repository } from "../../../../../libs/api/index.js";
 import { messageOf } from "../../../../../libs/base/errors.js";
+import { withScratch } from "../../../../../libs/base/files.js";
 import { laterKeyUrls } from "../../../../../libs/model/kubernetes/package-sources.js";
 import type { ProxyEnvironment } from "../host/installed-packages.js";
-import type { Remote } from "../host/package-manager.js";
+import { KEY_TIMEOUT_MS, type Remote } from "../host/package-manager.js";
 import { readSigningKeys, rearmour, type SigningKey } from "./signing-keys.js";
 
 const WARN_AHEAD_MS = 30 * 86_400_000;
@@ -11,6 +14,14 @@ export const GET_NEW_KEY = "get the extended or new key from its publisher";
 
 /** The expiry of a key. `message` is a clause such as "its key … expires on 2030-01-01". */
 export type KeyExpiry = Readonly<{ expired: boolean; message: string }>;
+
+function download(remote: Remote, url: string, proxy: ProxyEnvironment): Promise<Buffer> {
+  return withScratch(async (folder) => {
+    const path = join(folder, "key");
+    await remote.fetch(url, path, proxy, KEY_TIMEOUT_MS);
+    return readFile(path);
+  });
+}
 
 /** A file may hold a repository's old key beside its new one. */
 function longestLasting(file: Buffer): SigningKey | undefined {
@@ -56,7 +67,7 @@ async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: P
   for (const url of laterKeyUrls(keyUrl)) {
     if (expiryOf(longest, Date.now()) === undefined) break;
     // A minor may not be released yet, or be left out of a mirror.
-    const copy = await remote.download(url, proxy).catch(() => undefined);
+    const copy = await download(remote, url, proxy).catch(() => undefined);
     if (copy && hasNoOtherKeys(copy, own) && outlasts(copy, longest)) longest = copy;
   }
   return longest;
@@ -65,7 +76,7 @@ async function longestCopy(remote: Remote, keyUrl: string, own: Buffer, proxy: P
 /** Downloads and checks a repository's key, and resolves to it in armoured form. */
 export async function fetchKey(remote: Remote, repository: Repository, proxy: ProxyEnvironment): Promise<string> {
   const { keyUrl } = repository;
-  const own = await remote.download(keyUrl, proxy).catch((error: unknown) => {
+  const own = await download(remote, keyUrl, proxy).catch((error: unknown) => {
     throw new Error(`cannot fetch ${keyUrl}: ${messageOf(error)}`, { cause: error });
   });
   const mismatch = mismatchOf(own, repository);

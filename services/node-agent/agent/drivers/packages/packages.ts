@@ -199,6 +199,7 @@ export function packagesDriver(system: PackageSystem): Driver {
         // Holds that have ended are lifted first, so that they do not stand in the way of the transaction.
         steps: [...finishing.steps, ...stepsOf("unhold", unhold), ...transaction.steps, ...stepsOf("hold", hold)],
         blocked: [...declared.blocked, ...blocked, ...(transaction.blocked ?? [])],
+        missing: names.filter((name) => !found.has(name) && packages[name]?.state !== Presence.ABSENT),
         expected: transaction.expected ?? [],
         warnings: [...declared.warnings, ...unfinishedWarnings(installed, declared)],
         sideEffects: () => [finishing, transaction].flatMap((plan) => plan.sideEffects?.() ?? []),

@@ -2,6 +2,8 @@ import { type Service, ServiceState } from "../../../../../libs/api/index.js";
 import { type HostArea, unrecordedKeys } from "../area.js";
 import type { BaseSystem } from "../host/base-system.js";
 import type { UnitStatus } from "../host/unit-status.js";
+import { withMasks } from "./masks.js";
+import { reloadsDriver } from "./reloads.js";
 import { servicesDriver } from "./services.js";
 
 type Services = Record<string, Service>;
@@ -16,7 +18,9 @@ async function recordServices(system: BaseSystem, declared: Services, recorded: 
   const newUnits = unrecordedKeys(declared, recorded);
 
   // Stopping a service also stops the sockets, timers and paths that would start it.
-  const stopping = newUnits.filter((unit) => declared[unit]?.state === ServiceState.STOPPED);
+  const stopping = newUnits.filter(
+    (unit) => declared[unit]?.state === ServiceState.STOPPED || declared[unit]?.state === ServiceState.MASKED,
+  );
   const triggers = (await system.services.observe(stopping)).flatMap((status) => status.triggers ?? []);
   const newTriggers = triggers.filter((unit) => !Object.hasOwn(recorded, unit));
 
@@ -25,14 +29,14 @@ async function recordServices(system: BaseSystem, declared: Services, recorded: 
   const services = { ...recorded };
   for (const [index, unit] of units.entries()) {
     const status = statuses[index];
-    if (status) services[unit] = { state: declarableState(status) };
+    if (status) services[unit] = { state: declarableState(status), after: [] };
   }
   return services;
 }
 
 export const servicesArea: HostArea<Services> = {
   pipeline: "software",
-  createDrivers: (system) => [servicesDriver(system)],
+  createDrivers: (system) => [...withMasks(servicesDriver(system), system), reloadsDriver(system)],
   onFailedTrial: "revert",
   baseline: {
     record: recordServices,

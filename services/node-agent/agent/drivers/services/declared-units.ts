@@ -26,12 +26,12 @@ export type Unit = Readonly<{
 }>;
 
 /**
- * Returns the units that each entry restarts, by `package NAME` or `file PATH`. Absent entries are left out, because
+ * Returns the units that each entry restarts, by its id, such as `file PATH`. Absent entries are left out, because
  * their removal may have removed the unit too.
  */
-export function restartLists({ packages, files }: HostProfileSpec): Map<string, readonly string[]> {
+export function restartLists({ packages, files, links, downloads }: HostProfileSpec): Map<string, readonly string[]> {
   const lists = new Map<string, readonly string[]>();
-  for (const [area, entries] of Object.entries({ package: packages, file: files })) {
+  for (const [area, entries] of Object.entries({ package: packages, file: files, link: links, download: downloads })) {
     for (const [name, { state, restart }] of Object.entries(entries)) {
       if (state !== Presence.ABSENT && restart.length > 0) lists.set(`${area} ${name}`, restart);
     }
@@ -39,8 +39,10 @@ export function restartLists({ packages, files }: HostProfileSpec): Map<string, 
   return lists;
 }
 
-function namedUnits({ services, packages, files }: HostProfileSpec): Set<string> {
-  const restarts = [...Object.values(packages), ...Object.values(files)].flatMap(({ restart }) => restart);
+function namedUnits({ services, packages, files, links, downloads }: HostProfileSpec): Set<string> {
+  const restarts = [packages, files, links, downloads].flatMap((entries) =>
+    Object.values(entries).flatMap(({ restart }) => restart),
+  );
   return new Set([...Object.keys(services), ...restarts]);
 }
 

@@ -47,7 +47,9 @@ async function readConfig(files: FileStore, declared: HostProfileSpec["files"]):
   async function textOf(path: string): Promise<string> {
     const file = entryOf(declared, path);
     if (file === undefined) return (await files.read(path))?.toString() ?? "";
-    return file.state === Presence.ABSENT ? "" : (file.content ?? "");
+    if (file.state === Presence.ABSENT) return "";
+    // The text of a file with only blocks, lines or attributes is filled in where it is about to be written.
+    return file.content ?? (await files.read(path))?.toString() ?? "";
   }
 
   const main = await textOf(MAIN_FILE);

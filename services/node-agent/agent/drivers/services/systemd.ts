@@ -5,7 +5,7 @@ import { durationMs } from "../../../../../libs/api/units.js";
 import { type Finished, lastLines, run, tryRun } from "../../../../../libs/base/programs.js";
 import { sleep } from "../../../../../libs/base/waiting.js";
 import { WaitError } from "../driver.js";
-import type { ActOptions, ServiceManager, UnitAction } from "../host/service-manager.js";
+import type { ActOptions, ServiceManager, UnitAction, UnitAdjustment } from "../host/service-manager.js";
 import type { Transition, UnitStatus } from "../host/unit-status.js";
 import { fullName, parseTransition, parseUnits, STATUS_PROPERTIES, TRANSITION_PROPERTIES } from "./systemctl-show.js";
 
@@ -136,7 +136,7 @@ export class Systemd implements ServiceManager {
     return /Dependency failed for/.test(await journalOf(["_PID=1", `UNIT=${fullName(unit)}`], sinceMs));
   }
 
-  async act(action: UnitAction, unit: string, { detach = false }: ActOptions = {}): Promise<void> {
+  async act(action: UnitAction | UnitAdjustment, unit: string, { detach = false }: ActOptions = {}): Promise<void> {
     const name = fullName(unit);
     if (action === "interrupt") {
       await run(["systemctl", "kill", "--kill-who=control", "--signal=KILL", "--", name]);
@@ -173,7 +173,7 @@ export class Systemd implements ServiceManager {
   }
 
   /** Runs one action with systemctl. It resolves to false if the job was slow, and has been left to systemd. */
-  async #request(action: UnitAction, name: string, detach: boolean): Promise<boolean> {
+  async #request(action: UnitAction | UnitAdjustment, name: string, detach: boolean): Promise<boolean> {
     const sinceMs = Date.now();
     // Earlier failures count against the start limit.
     if (action === "start" || action === "restart") await tryRun(["systemctl", "reset-failed", "--", name]);
@@ -181,7 +181,7 @@ export class Systemd implements ServiceManager {
     const stop = new AbortController();
     const options = { timeoutMs: ACTION_TIMEOUT_MS, signal: stop.signal };
     const finishing = tryRun(["systemctl", "--no-ask-password", action, "--", name], options);
-    const mayDetach = detach && action !== "enable" && action !== "disable";
+    const mayDetach = detach && ["start", "stop", "restart"].includes(action);
     const waiting = mayDetach ? unlessSlow(finishing, name, stop.signal) : finishing;
     // Ending systemctl does not cancel its job.
     const finished = await waiting.finally(() => stop.abort());

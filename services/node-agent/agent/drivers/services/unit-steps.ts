@@ -60,6 +60,7 @@ async function takeAction(system: UnitSystem, action: UnitAction, unit: Unit, st
   if (action === "stop") await stopUnit(system, name);
   else await startUnit(system, name, action);
   await notes.remove("pendingRestarts", pendingRestarts);
+  await notes.remove("pendingReloads", ownNames);
 }
 
 /** Returns what should be noted of the starts of a unit that needs no action, given what is `noted` now. */

@@ -14,17 +14,19 @@ type UnitLookupSystem = Pick<UnitSystem, "services" | "notes"> & Readonly<{ pack
 
 export const NO_SUCH_UNIT = "this host has no such unit; correct the name, or declare the package that has it";
 
-export function describeUnknownRestart(unit: string, state: HostProfileSpec): string {
+export function describeUnknownRestart(unit: string, state: HostProfileSpec, field = "restart"): string {
   const meant = nearest(unit, Object.keys(state.services));
   const cause = meant ? `this host has no such unit; did you mean ${meant}?` : NO_SUCH_UNIT;
-  return `restart names ${unit}, and ${cause}`;
+  return `${field} names ${unit}, and ${cause}`;
 }
 
 /** Returns the declared path of the unit's file, or of its template's. */
-export function declaredUnitFile(unit: string, { files }: HostProfileSpec): string | undefined {
+export function declaredUnitFile(unit: string, { files, links, downloads }: HostProfileSpec): string | undefined {
   const template = unit.replace(/@[^.]*/, "@");
   const names = [unit, template].flatMap((name) => [name, `${name}.service`]);
-  return Object.keys(files).find((path) => path.includes("/systemd/system/") && names.includes(basename(path)));
+  return Object.keys({ ...files, ...links, ...downloads }).find(
+    (path) => path.includes("/systemd/system/") && names.includes(basename(path)),
+  );
 }
 
 /** Whether a package that has yet to be installed or changed may bring a unit. */
@@ -48,6 +50,7 @@ export async function unknownRestarts(
   system: UnitLookupSystem,
   { state, returning }: Goal,
   restarts: ReadonlyMap<string, readonly string[]>,
+  field = "restart",
 ): Promise<Blocked[]> {
   // A host that is given back gets its old files whether or not their programs are still there.
   if (returning) return [];
@@ -60,6 +63,8 @@ export async function unknownRestarts(
 
   return [...restarts].flatMap(([target, own]) => {
     const unit = own.find((each) => missing.includes(each));
-    return unit === undefined ? [] : { target, message: describeUnknownRestart(unit, state), needsCorrection: true };
+    return unit === undefined
+      ? []
+      : { target, message: describeUnknownRestart(unit, state, field), needsCorrection: true };
   });
 }

@@ -17,8 +17,10 @@ export type Folder = Readonly<{ uid: number; gid: number; mode: number }>;
 /** The settings that decide whether someone can log in to an account, and what they may do. */
 export type AccountAccess = Omit<AccessNotes, "keysCopy">;
 
-/** Where useradd puts homes, and the ids that it gives to people. */
-export type AccountDefaults = Readonly<{ homes: string; ranges: Readonly<Record<AccountDatabase, IdRange>> }>;
+type IdRanges = Readonly<Record<AccountDatabase, IdRange>>;
+
+/** Where useradd puts homes, and the ids that it gives to people and to services. */
+export type AccountDefaults = Readonly<{ homes: string; ranges: IdRanges; systemRanges: IdRanges }>;
 
 /** An account that nobody can log in to or act as: it expired on the second day of 1970. */
 export const NO_ACCESS: AccountAccess = {
@@ -38,12 +40,17 @@ export interface Accounts {
   /** Finds the ids that own files or processes. It searches the host's files, which takes seconds. */
   findUsedIds(): Promise<UsedIds>;
   hasGroup(group: string): Promise<boolean>;
+  /** Resolves to the id of each local group, by its name. */
+  groups(): Promise<ReadonlyMap<string, number>>;
   createGroup(group: string, gid: number): Promise<void>;
-  /** Makes an account. A group of the same name has to exist. */
-  create(name: string, account: Pick<LocalAccount, "uid" | "home" | "shell">): Promise<void>;
+  removeGroup(group: string): Promise<void>;
+  /** Makes an account, and for a person also a home. A group of the same name has to exist. */
+  create(name: string, account: Pick<LocalAccount, "uid" | "home" | "shell">, isSystem: boolean): Promise<void>;
   /** Removes an account, and keeps its home. */
   remove(name: string): Promise<void>;
   setShell(name: string, shell: string): Promise<void>;
+  /** Changes which folder is the account's home. It moves nothing. */
+  setHome(name: string, home: string): Promise<void>;
   setMember(name: string, group: string, member: boolean): Promise<void>;
   /** The result's `groups` leave out the primary one. */
   accessOf(name: string): Promise<AccountAccess>;

@@ -19,7 +19,15 @@ async function readDefaults(): Promise<AccountDefaults> {
     Number(new RegExp(`^\\s*${name}\\s+(\\d+)`, "m").exec(definitions)?.[1] ?? otherwise);
   const rangeOf = (id: string): IdRange => ({ min: numberOf(`${id}_MIN`, 1000), max: numberOf(`${id}_MAX`, 60_000) });
   const homes = /^HOME=(\/.*?)\/*$/m.exec((await readText("/etc/default/useradd")) ?? "")?.[1] ?? "/home";
-  return { homes, ranges: { passwd: rangeOf("UID"), group: rangeOf("GID") } };
+  const systemRangeOf = (id: string): IdRange => ({
+    min: numberOf(`SYS_${id}_MIN`, 101),
+    max: numberOf(`SYS_${id}_MAX`, 999),
+  });
+  return {
+    homes,
+    ranges: { passwd: rangeOf("UID"), group: rangeOf("GID") },
+    systemRanges: { passwd: systemRangeOf("UID"), group: systemRangeOf("GID") },
+  };
 }
 
 /** As for userdel, a process counts if its real, effective or saved uid is this one. */
@@ -67,13 +75,20 @@ export const localAccounts: Accounts = {
   nameOf: async (database, id) => (await lookUpId(database, String(id)))?.name,
   findUsedIds: async () => findUsedIds((await readDefaults()).homes),
   hasGroup: async (group) => (await readGroups()).some(({ name }) => name === group),
+  groups: async () => new Map((await readGroups()).map(({ name, gid }) => [name, gid])),
+
+  async removeGroup(group) {
+    await run(["groupdel", "--", group]);
+  },
+
   async createGroup(group, gid) {
     await run(["groupadd", `--gid=${gid}`, "--", group]);
   },
-  async create(name, { uid, home, shell }) {
+  async create(name, { uid, home, shell }, isSystem) {
     const options = [`--uid=${uid}`, `--gid=${name}`, `--home-dir=${home}`, `--shell=${shell}`];
     // No password matches `*`. The default, `!`, marks the account as locked, and sshd may then refuse its keys.
-    await run(["useradd", "--create-home", "--password=*", ...options, "--", name]);
+    const kind = isSystem ? ["--system", "--no-create-home"] : ["--create-home"];
+    await run(["useradd", ...kind, "--password=*", ...options, "--", name]);
   },
   async remove(name) {
     await run(["userdel", "--", name]);
@@ -81,6 +96,10 @@ export const localAccounts: Accounts = {
   async setShell(name, shell) {
     await run(["usermod", `--shell=${shell}`, "--", name]);
   },
+  async setHome(name, home) {
+    await run(["usermod", `--home=${home}`, "--", name]);
+  },
+
   async setMember(name, group, member) {
     await run(["gpasswd", member ? `--add=${name}` : `--delete=${name}`, "--", group]);
   },

@@ -1,9 +1,10 @@
-import { Presence, User } from "../../../../../libs/api/index.js";
-import { type HostArea, presentKeys, unrecordedKeys } from "../area.js";
+import { LocalGroup, Presence, User } from "../../../../../libs/api/index.js";
+import { type HostArea, presentKeys, restoreDeclarable, unrecordedKeys } from "../area.js";
 import type { HostBackend } from "../host/backend.js";
 import type { BaseSystem } from "../host/base-system.js";
 import type { Accounts } from "./account-store.js";
 import { localAccounts } from "./accounts.js";
+import { groupsDriver } from "./groups.js";
 import { simulatedAccounts } from "./simulated-accounts.js";
 import { usersDriver } from "./users.js";
 
@@ -22,7 +23,9 @@ async function recordUsers(system: BaseSystem, declared: Users, recorded: Users)
   const users = { ...recorded };
   for (const name of names) {
     const account = accounts.get(name);
-    users[name] = User.fromPartial(account ? { shell: account.shell } : { state: Presence.ABSENT });
+    users[name] = User.fromPartial(
+      account ? { shell: account.shell, home: declared[name]?.home && account.home } : { state: Presence.ABSENT },
+    );
   }
   return users;
 }
@@ -45,4 +48,26 @@ export const usersArea: HostArea<Users> = {
   onFailedTrial: "keep",
   baseline: { record: recordUsers, restore: restoreUsers },
   leftovers: (declared, notes) => ({ user: presentKeys(declared), "group membership": notes.memberships }),
+};
+
+type Groups = Record<string, LocalGroup>;
+
+/** A group that was there before is not made again if it has been removed since, so its state is left unspecified. */
+async function recordGroups(system: BaseSystem, declared: Groups, recorded: Groups): Promise<Groups> {
+  const names = unrecordedKeys(declared, recorded);
+  if (names.length === 0) return recorded;
+  const existing = await system.open(accountsBackend).groups();
+  const found = names.map((name) => [
+    name,
+    LocalGroup.fromPartial(existing.has(name) ? {} : { state: Presence.ABSENT }),
+  ]);
+  return { ...recorded, ...Object.fromEntries(found) };
+}
+
+export const groupsArea: HostArea<Groups> = {
+  pipeline: "software",
+  createDrivers: ({ files, notes, open }) => [groupsDriver({ accounts: open(accountsBackend), files, notes })],
+  onFailedTrial: "keep",
+  baseline: { record: recordGroups, restore: restoreDeclarable },
+  leftovers: (declared) => ({ group: presentKeys(declared) }),
 };

@@ -10,6 +10,14 @@ const OPEN_TO_OWNER = 0o700;
 const SEARCHABLE_BY_OWNER = 0o100;
 const SEARCHABLE_BY_ALL = 0o001;
 
+/** This is the home of an account that has none. */
+export const NO_HOME = "/nonexistent";
+
+/** A service's home has nothing private at first, and other services, such as a web server, often have to get into it. */
+export async function makeHome(accounts: Accounts, { home, uid, gid }: LocalAccount, mode = 0o755): Promise<void> {
+  if (home !== NO_HOME) await accounts.repairFolder(home, { uid, gid, mode });
+}
+
 export function describeForeignHome(home: string, owner: string): string {
   return `its home ${home} belongs to ${owner}`;
 }

@@ -1,10 +1,18 @@
 import { Presence, type User } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
-import type { Blocked, DeclarationSelector, Driver, DriverPlan, Goal, Step } from "../driver.js";
+import {
+  type Blocked,
+  type DeclarationSelector,
+  type Driver,
+  type DriverPlan,
+  type Goal,
+  type Step,
+  stepsAndBlocked,
+} from "../driver.js";
 import { listFile, ownFileSteps } from "../host/own-files.js";
 import type { LocalAccount, UserSystem } from "./account-store.js";
-import { planHome } from "./homes.js";
+import { makeHome, planHome } from "./homes.js";
 import { forgetLockSteps, planLeaver, problemOfLock, unlockStep } from "./leavers.js";
 import { NewAccounts } from "./new-accounts.js";
 import { keysPath, SshKeys } from "./ssh-keys.js";
@@ -52,6 +60,36 @@ function shellSteps({ accounts }: UserSystem, name: string, { shell }: User, acc
   ];
 }
 
+/** Renumbering an account would leave its files to whoever gets the old number, so another uid is only reported. */
+function identitySteps(
+  { accounts }: UserSystem,
+  name: string,
+  { uid, home, system }: User,
+  account: LocalAccount,
+): StepOrProblem[] {
+  if (uid !== undefined && uid !== account.uid) {
+    const remedy = `declare that, or run \`usermod --uid ${uid} ${name}\` and chown its files`;
+    return [{ target: name, message: `it has the uid ${account.uid}, and oakum renumbers no account; ${remedy}` }];
+  }
+  if (home === undefined || home === account.home) return [];
+
+  const moved = { ...account, home };
+  async function apply(): Promise<void> {
+    if ((await accounts.observeFolder(moved.home)) === undefined)
+      await makeHome(accounts, moved, system ? 0o755 : 0o700);
+    await accounts.setHome(name, moved.home);
+  }
+  return [
+    {
+      action: "rehome",
+      target: name,
+      detail: `${account.home} → ${home}; no file is moved`,
+      waves: (state) => entryOf(state.users, name),
+      apply,
+    },
+  ];
+}
+
 function joinSteps(
   { system: { accounts, notes }, existing, newAccounts }: UserPlanning,
   name: string,
@@ -90,7 +128,7 @@ async function planPresentUser(planning: UserPlanning, name: string, user: User)
   const planned: StepOrProblem[] = [];
 
   if (account === undefined) {
-    const creation = await newAccounts.plan(name, user.shell);
+    const creation = await newAccounts.plan(name, user);
     if (!isStep(creation)) return [creation];
     planned.push(creation);
   } else {
@@ -99,6 +137,7 @@ async function planPresentUser(planning: UserPlanning, name: string, user: User)
     if (unlock) return [unlock];
     const hasKeys = Boolean(user.sshKeys?.items.length);
     planned.push(...(await planHome(system.accounts, name, account, hasKeys)));
+    planned.push(...identitySteps(system, name, user, account));
     planned.push(...shellSteps(system, name, user, account));
   }
 
@@ -185,8 +224,8 @@ async function planUsers(planning: UserPlanning): Promise<DriverPlan> {
     warnings.push("sudo is not installed; add it to packages");
   }
   return {
-    steps: planned.filter(isStep),
-    blocked: planned.filter((item): item is Blocked => !isStep(item)),
+    ...stepsAndBlocked(planned),
+    missing: users.flatMap(([name, { state }]) => (state === Presence.ABSENT || existing.has(name) ? [] : name)),
     watched: watchedPaths(planning),
     warnings,
     recheckInMs: leavers.some((name) => existing.has(name)) ? RECHECK_LEAVERS_MS : undefined,
@@ -207,7 +246,7 @@ export function usersDriver(system: UserSystem): Driver {
         ...sshKeys.notedAccounts,
       ];
       const existing = managed.length > 0 ? await system.accounts.all() : new Map<string, LocalAccount>();
-      return planUsers({ system, goal, existing, sshKeys, newAccounts: new NewAccounts(system) });
+      return planUsers({ system, goal, existing, sshKeys, newAccounts: new NewAccounts(system, goal.state) });
     },
   };
 }

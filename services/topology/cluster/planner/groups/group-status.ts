@@ -1,4 +1,5 @@
 // Brings the records of a group and of its sets up to date, and removes those that have emptied.
+
 import {
   conditionFalse,
   isReady,
@@ -20,6 +21,7 @@ import { groupBy } from "../../../../../libs/base/order.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { lowest } from "../../../../../libs/model/kubernetes/versions.js";
 import { hasProfilesOf } from "../../../../../libs/model/machine/in-place.js";
+import { valuesGenerationOf } from "../../../../../libs/model/profile/values.js";
 import { requestDeletion, update, type Write } from "../../../../../libs/store/writes.js";
 import { type Facts, type GroupFacts, isBeingUpgraded, type Member, namesOf, referencesTo } from "../facts/facts.js";
 import { combine, type Decision, NOTHING, wait } from "../steps/decision.js";
@@ -41,10 +43,12 @@ function setUidOf({ machine }: Member): string {
 }
 
 /**
- * A machine's Ready is copied from its host's, so for a moment after a change of profiles it speaks of the old ones.
+ * A machine's Ready is copied from its host's, so for a moment after a change of profiles or values it speaks of the
+ * old ones.
  */
-function lagsBehindProfiles({ machine, host }: Member): boolean {
-  return host !== undefined && !(hasProfilesOf(host, machine) && isReady(host));
+function lagsBehindProfiles({ machine, host }: Member, valuesGeneration: number | undefined): boolean {
+  if (host === undefined) return false;
+  return !hasProfilesOf(host, machine) || host.status.valuesGeneration !== valuesGeneration || !isReady(host);
 }
 
 function statusOf(facts: Facts, before: MachineGroupStatus, census: Census, verdict: Verdict): MachineGroupStatus {
@@ -92,7 +96,9 @@ function censusOf({ members, outdated }: GroupFacts, { spec, waits }: GroupChang
 
 function groupReadiness(facts: Facts, census: Census): Verdict {
   const verdict = readinessOf(facts, census);
-  const lagging = verdict.reason === "MachinesReady" ? census.members.filter(lagsBehindProfiles) : [];
+  if (verdict.reason !== "MachinesReady") return verdict;
+  const valuesGeneration = valuesGenerationOf(facts.cluster);
+  const lagging = census.members.filter((member) => lagsBehindProfiles(member, valuesGeneration));
   if (lagging.length === 0) return verdict;
   return conditionFalse("Converging", `waiting for ${listSome(namesOf(lagging))} to converge`);
 }

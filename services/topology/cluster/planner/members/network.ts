@@ -1,10 +1,12 @@
 // The steps in which a machine waits for the other hosts: to be let in before it joins, and to be left out before it
 // goes.
+
 import { API_ADDRESS_HELD, conditionOf, MEMBER } from "../../../../../libs/api/conditions.js";
 import { ConditionStatus, NodeAction } from "../../../../../libs/api/index.js";
 import { knownReason } from "../../../../../libs/api/reasons.js";
 import { listSome } from "../../../../../libs/base/text.js";
 import { effectiveSpec, isHeldByHosts } from "../../../../../libs/model/kubernetes/endpoint.js";
+import { whyStillListed } from "../../../../../libs/model/machine/followers.js";
 import { hasPartIn } from "../../../../../libs/model/machine/ingresses.js";
 import { type Facts, isRunningAny, type Member, namesOf } from "../facts/facts.js";
 import { DONE, inOrder, type Progress, waitFor } from "../steps/progress.js";
@@ -73,4 +75,10 @@ function awaitIngresses({ infrastructure }: Facts, { name, group, reference, has
 /** A step that is done once a machine holds no shared address and gets no more connections. Only then is it drained. */
 export function awaitWithdrawal(facts: Facts, member: Member): Progress {
   return inOrder([() => awaitApiAddressHandover(facts, member), () => awaitIngresses(facts, member)]);
+}
+
+/** A step that is done once no host has the leaving machine among its peers. */
+export function awaitFollowers({ host, reference, hasServed }: Member): Progress {
+  const cause = hasServed ? whyStillListed(host) : undefined;
+  return cause === undefined ? DONE : waitFor(reference, "StillListed", cause);
 }

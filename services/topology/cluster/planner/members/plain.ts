@@ -16,7 +16,10 @@ function leave(work: MemberWork): Progress {
   const drainMs = drainMsOf(work);
   if (!member.isConnected || !member.hasServed || drainMs === 0) return DONE;
   const unreadySince = conditionOf(member.machine, MEMBER)?.since;
-  return unreadySince ? waitUntil(facts, unreadySince.getTime() + drainMs) : PENDING;
+  if (unreadySince === undefined) return PENDING;
+  // A balancer that has just dropped it may still have requests under way.
+  const droppedAtMs = member.host?.status.asPeer?.droppedAt?.getTime() ?? 0;
+  return waitUntil(facts, Math.max(unreadySince.getTime(), droppedAtMs) + drainMs);
 }
 
 /** Groups of hosts with no Kubernetes. */

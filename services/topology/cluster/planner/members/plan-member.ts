@@ -9,7 +9,7 @@ import { inPlacePartOf } from "../../../../../libs/model/machine/in-place.js";
 import type { Facts, GroupFacts, Member } from "../facts/facts.js";
 import { combine, type Decision } from "../steps/decision.js";
 import { DONE, done, inOrder, type Progress, pending } from "../steps/progress.js";
-import { awaitWithdrawal } from "./network.js";
+import { awaitFollowers, awaitWithdrawal } from "./network.js";
 import { proceduresOf } from "./procedures.js";
 import { TASKS } from "./tasks.js";
 import type { MemberWork } from "./work.js";
@@ -36,6 +36,7 @@ function leaving(work: MemberWork): Activity {
   const { facts, member } = work;
   const progress = inOrder([
     () => awaitWithdrawal(facts, member),
+    () => awaitFollowers(member),
     () => proceduresOf(facts).leave(work),
     () => destroy(work),
   ]);

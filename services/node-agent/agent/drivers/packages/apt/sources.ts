@@ -1,12 +1,12 @@
 // Writes apt's sources, and reads repositories without touching the host's own lists.
-import { chmod, mkdir, readFile, realpath, stat } from "node:fs/promises";
+import { chmod, mkdir, realpath, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Repository } from "../../../../../../libs/api/index.js";
 import { withScratch } from "../../../../../../libs/base/files.js";
 import { OWN_FILE_HEADER } from "../../../../shared/managed-files.js";
 import type { ProxyEnvironment } from "../../host/installed-packages.js";
 import type { OwnFile } from "../../host/own-files.js";
-import { KEY_TIMEOUT_MS, type Remote, type RepositorySource } from "../../host/package-manager.js";
+import type { Remote, RepositorySource } from "../../host/package-manager.js";
 import { type DeadSource, isSameSource, type SourceEntry } from "../../host/package-sources.js";
 import { isArmoured } from "../openpgp-packets.js";
 import { runUnattended, versionsOf } from "./commands.js";
@@ -67,13 +67,10 @@ export const remote: Remote = {
   format: "deb",
   sourcePaths: [MAIN_LIST, `${SOURCES_FOLDER}/`],
   entries: readEntries,
-  download: (url, proxy) =>
-    withScratch(async (folder) => {
-      const path = join(folder, "file");
-      const options = ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"];
-      await runUnattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, KEY_TIMEOUT_MS);
-      return readFile(path);
-    }),
+  async fetch(url, path, proxy, timeoutMs) {
+    const options = ["-oAPT::Sandbox::User=root", "-oAcquire::Retries=0"];
+    await runUnattended(["/usr/lib/apt/apt-helper", ...options, "download-file", url, path], proxy, timeoutMs);
+  },
   trySource: (source, proxy) =>
     withScratch(async (folder) => fetchAlone(source, await scratchOptions(folder, source), proxy)),
   offers: (names, source, proxy) =>

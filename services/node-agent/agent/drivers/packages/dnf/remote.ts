@@ -1,14 +1,8 @@
 // Reads rpm repositories with a cache of its own, so that nothing on the host changes.
-import { readFile, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { withScratch } from "../../../../../../libs/base/files.js";
-import {
-  KEY_TIMEOUT_MS,
-  REFRESH_TIMEOUT_MS,
-  type Remote,
-  type RepositorySource,
-  runManager,
-} from "../../host/package-manager.js";
+import { REFRESH_TIMEOUT_MS, type Remote, type RepositorySource, runManager } from "../../host/package-manager.js";
 import { type DnfVersion, FAIL_ON_DEAD, runDnf, SKIP_DEAD, withKubernetes } from "./commands.js";
 import { enabledRepositories, REPOSITORY_FOLDERS, sourceFile } from "./config-files.js";
 import { fetchLists, QUERY_FORMAT } from "./lists.js";
@@ -32,13 +26,10 @@ export function dnfRemote(version: DnfVersion): Remote {
   return {
     format: "rpm",
     sourcePaths: REPOSITORY_FOLDERS.map((folder) => `${folder}/`),
-    download: (url, env) =>
-      withScratch(async (folder) => {
-        const path = join(folder, "file");
-        const options = ["--silent", "--show-error", "--fail", "--globoff", "--location", "--proto-redir", "=https"];
-        await runManager(["curl", ...options, "--output", path, "--url", url], { env, timeoutMs: KEY_TIMEOUT_MS });
-        return readFile(path);
-      }),
+    async fetch(url, path, env, timeoutMs) {
+      const options = ["--silent", "--show-error", "--fail", "--globoff", "--location", "--proto-redir", "=https"];
+      await runManager(["curl", ...options, "--output", path, "--url", url], { env, timeoutMs });
+    },
     offers: (names, source, proxy) =>
       withScratch(async (folder) => {
         const options = [...(await privateOptions(version, folder, source)), source ? FAIL_ON_DEAD : SKIP_DEAD];
