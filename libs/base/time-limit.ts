@@ -1,5 +1,5 @@
 import { createContext, Script } from "node:vm";
-import { codeOf } from "./errors.js";
+import { isObject } from "./objects.js";
 
 export class TimeLimitError extends Error {}
 
@@ -13,7 +13,8 @@ export function withinTime<T>(limitMs: number, work: () => T): T {
   try {
     return callWork.runInContext(context, { timeout: limitMs }) as T;
   } catch (error) {
-    if (codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT") throw new TimeLimitError("it takes too long");
+    // The error is made in the other context, so it is no instance of this one's Error.
+    if (isObject(error) && error.code === "ERR_SCRIPT_EXECUTION_TIMEOUT") throw new TimeLimitError("it takes too long");
     throw error;
   } finally {
     context.work = undefined;

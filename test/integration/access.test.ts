@@ -95,7 +95,7 @@ const RULES = [
   [
     "operator owner root",
     `Apply Plan Delete IssueKubeconfig ForceDrain DraftAdoption CreateJoinToken RevokeJoinToken LabelHost HoldHost
-    UnholdHost ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets`,
+    UnholdHost GetEffectiveProfile ReadLogs RequestRemoval RetryMachines SteerRollout SyncGitSource PlanGitSource ReadGitSecrets EditGitSecrets`,
   ],
   [
     "owner root service agent",
@@ -111,7 +111,7 @@ const RULES = [
   ["root", "Backup ConfirmIdentity RotateMasterKey FinishCaRotation StartCaRotation ResumeAfterRestore"],
   [
     "service",
-    "CreateMachines UpdateMachines DestroyMachines EnsureInfrastructure PlanMachines PlanResources PlanHosts EditOperations SurveyAgents",
+    "CreateMachines UpdateMachines DestroyMachines EnsureInfrastructure PlanMachines PlanResources PlanHosts MergeProfiles EditOperations SurveyAgents",
   ],
   ["agent foreignAgent", "Attach Confirm RenewCertificate SendSnapshot FetchSnapshot"],
   // Only the public listener has it.

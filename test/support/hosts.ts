@@ -83,6 +83,16 @@ function realHost(dataDir, name, address) {
       return host.run(["systemd-run", `--unit=listen-${port}`, "/usr/lib/oakum-agent/node", "-e", server]);
     },
 
+    /** Serves a folder over HTTP, and resolves to its URL inside the host. */
+    async serve(folder, port) {
+      const handler = `(request, response) => require("fs").createReadStream(${JSON.stringify(folder)} + request.url)
+        .on("error", () => response.writeHead(404).end()).pipe(response)`;
+      const server = `require("http").createServer(${handler}).listen(${port}, "127.0.0.1")`;
+      await host.run(["systemd-run", `--unit=serve-${port}`, "/usr/lib/oakum-agent/node", "-e", server]);
+      await eventually(async () => assert.ok(await host.reaches("127.0.0.1", port)));
+      return `http://127.0.0.1:${port}`;
+    },
+
     /** Resolves to whether the host can open a connection to an address. */
     async reaches(target, port) {
       const { code } = await host.try(["timeout", "2", "bash", "-c", `</dev/tcp/${target}/${port}`]);

@@ -8,7 +8,7 @@ const state = HostProfileSpec.fromPartial({ packages: { nginx: {} }, mode: Profi
 
 test("a state that uses no newer field has the digest that release 0.1 gave it", () => {
   const firstRelease = {
-    packages: state.packages,
+    packages: { nginx: { state: 0, version: "", restart: [], overrideHold: false } },
     files: {},
     services: {},
     repositories: {},

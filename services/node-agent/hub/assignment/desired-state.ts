@@ -124,11 +124,20 @@ function allDeclared(
   return declared;
 }
 
+class SecretUnavailableError extends Error {}
+
 export function secretsOf(project: string, declarations: Declarations, keyring: Keyring): SecretLookup {
+  function unseal(name: string, sealed: Buffer): Record<string, string> {
+    try {
+      return unsealSecretData(keyring, { project, name }, sealed);
+    } catch (cause) {
+      throw new SecretUnavailableError(messageOf(cause), { cause });
+    }
+  }
   return (name, entry) => {
     const sealed = declarations.sealedSecret(name);
-    const value = sealed && entryOf(unsealSecretData(keyring, { project, name }, sealed), entry);
-    if (value === undefined) throw new Error(`Secret ${name} has no entry ${entry}; add it`);
+    const value = sealed && entryOf(unseal(name, sealed), entry);
+    if (value === undefined) throw new SecretUnavailableError(`Secret ${name} has no entry ${entry}; add it`);
     return value;
   };
 }
@@ -224,7 +233,8 @@ export function assignmentFor(
   try {
     declared = declaredStateOf(host, declarations, membership, secretsOf(host.metadata.project, declarations, keyring));
   } catch (error) {
-    return refusalForSecret(error);
+    if (error instanceof SecretUnavailableError) return refusalForSecret(error);
+    throw error;
   }
   const { state, refusal } = declared;
   if (refusal) return refusal;

@@ -104,6 +104,7 @@ class Site {
       ingressProfiles: [],
       project: ProjectSpec.fromPartial(project),
       hosts: () => [],
+      clusterOf: () => undefined,
       machineOf: () => this.machines.get(name),
       infrastructureOf: () => kinds.clusterInfrastructure.complete({ spec: this.infrastructure }),
     };

@@ -26,6 +26,8 @@ function plan(link = {}, change = {}) {
     link: { isConnected: true, graceLeftMs: 0, unrecordedChanges: [], ...link },
     secretNamed: () => undefined,
     hostsOfProject: () => [host],
+    profilesOfProject: [],
+    machineOf: () => undefined,
     hostsWithId: () => [],
     ...change,
   };
