@@ -96,8 +96,8 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
   }
 
   /**
-   * Points examples/bare-metal.yaml at these hosts, and makes its profile change the admin's login and two more
-   * files.
+   * Points examples/bare-metal.yaml at these hosts, and makes its profile change the admin's login, some more
+   * files, and one of each other thing that a release has to undo.
    */
   async function adaptExample(keys) {
     const example = readFileSync(packageFile("examples/bare-metal.yaml"), "utf8");
@@ -113,6 +113,17 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
     clusterManifest = edited(clusterManifest, "192.0.2.100", ingressAddress());
     clusterManifest = edited(clusterManifest, "  firewall:\n", `  users: ${JSON.stringify({ admin })}\n  firewall:\n`);
     clusterManifest = edited(clusterManifest, "  files:\n", `$&${files.join("")}`);
+
+    const theirFiles = '    /etc/issue: {mode: "0600"}\n    /etc/hosts: {blocks: {mine: "192.0.2.9 mine"}}\n';
+    const more = {
+      groups: { lent: {} },
+      directories: { "/srv/made": {}, "/srv/made/data": {}, "/srv/empty": {}, "/opt": { mode: "0750" } },
+      links: { "/srv/empty/link": { target: "/etc" } },
+      mounts: { "/srv/scratch": { source: "tmpfs", type: "tmpfs" } },
+      timers: { lent: { schedule: "daily", run: ["true"] } },
+    };
+    const areas = Object.entries(more).map(([area, entries]) => `  ${area}: ${JSON.stringify(entries)}\n`);
+    clusterManifest = edited(clusterManifest, "  files:\n", `${areas.join("")}$&${theirFiles}`);
   }
 
   before(async () => {
@@ -215,6 +226,14 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
   test("releasing a host undoes what oakum did and touches no data; an unreachable host is cleaned when it returns", async () => {
     const [one, two] = hosts;
     await one.put("/var/www/html/upload.txt", "a customer's");
+    await one.put("/srv/made/data/rows", "a customer's");
+    const describeRest = () =>
+      one.sh(`stat -c '%n %a' /etc/issue /opt; find /srv/made /srv/empty 2>/dev/null || true; grep -h 'mine$' /etc/hosts || true
+        getent group lent | cut -d: -f1 || true; findmnt -no TARGET /srv/scratch || true; ls /etc/systemd/system | grep lent || true`);
+    assert.match(
+      await describeRest(),
+      /issue 600\n\/opt 750\n.*\/srv\/empty\/link\n.* mine\nlent\n\/srv\/scratch\n.*lent.timer$/s,
+    );
     assert.notEqual(await describeAdminLogin(one), originalLogin);
     assert.equal(await one.sh("cat /srv/link /srv/binary"), "texttext");
 
@@ -236,6 +255,7 @@ describe("hosts that a user already has", await withRealHosts("ssh", "openssh-cl
       "mine\na customer's admin 664",
     );
     assert.equal(await describeAdminLogin(one), originalLogin);
+    assert.equal(await describeRest(), "/etc/issue 644\n/opt 755\n/srv/made\n/srv/made/data\n/srv/made/data/rows");
     assert.equal(await one.sh("cmp /bin/true /srv/binary; readlink /srv/link"), "/etc/hostname");
     for (const name of ["nginx-light", "keepalived"]) assert.equal(await one.versionOf(name), undefined);
     assert.equal(

@@ -53,7 +53,7 @@ describe("examples/web-stack.yaml on real hosts", await withRealHosts(), () => {
   let client;
 
   const webHosts = () => realHosts(oakum, "-l", "oakum/group=web");
-  const withReplicas = (count) => edited(example, "replicas: 2", `replicas: ${count}`);
+  const withReplicas = (count) => example.replace("replicas: 2", `replicas: ${count}`);
 
   before(() => oakum.up());
   after(async () => {
@@ -65,7 +65,7 @@ describe("examples/web-stack.yaml on real hosts", await withRealHosts(), () => {
   async function assertBalancedOver(count) {
     const hosts = await webHosts();
     assert.equal(hosts.length, count);
-    const servers = await balancer.sh("grep ' server ' /etc/haproxy/haproxy.cfg");
+    const servers = await balancer.sh("grep '^ *server ' /etc/haproxy/haproxy.cfg");
     const wanted = hosts.map(({ name, address }) => `server ${name} ${address}:8080 check`);
     assert.deepEqual(servers.split(/\n\s*/), wanted);
 

@@ -258,6 +258,25 @@ describe("a GitSource", unless(age.obstacle), () => {
     await pushAndExpectApplied({ desired: null, "desired/shop.yaml": shop, "desired/notes.yaml": null });
   });
 
+  test("a profile's sources come from the same commit, and a change of one alone is applied", async () => {
+    const files = { "/etc/app.yaml": { source: "files/app.yaml" }, "/etc/name": { templateSource: "files/name.j2" } };
+    const sources = { "desired/files/app.yaml": "a: 1\n", "desired/files/name.j2": "{{ host.name }}" };
+    await pushAndExpectApplied({ ...sources, "desired/sourced.yaml": profile({ files }, "sourced") });
+
+    await repository.push({ "desired/files/app.yaml": "a: 2\n" });
+    await syncExpecting(/^Applied/);
+    const stored = (await oakum.get("hostprofile", "sourced")).spec.files;
+    assert.deepEqual([stored["/etc/app.yaml"].content, stored["/etc/name"].template], ["a: 2\n", "{{ host.name }}"]);
+
+    await repository.push({ "desired/files/name.j2": "\n{{ values.nope }}" });
+    await syncExpecting(/desired\/files\/name.j2:2:1: .*values.nope is unknown/);
+    await repository.push({ "desired/files/name.j2": null });
+    await syncExpecting(/the commit has no file desired\/files\/name.j2/);
+
+    await pushAndExpectApplied({ "desired/files": null, "desired/sourced.yaml": null });
+    await oakum.ok(["delete", "hostprofile", "sourced", "--yes"]);
+  });
+
   test("a force-push is held back until a commit follows it, or it is accepted", async () => {
     await pushAndExpectApplied();
     for (const accept of [false, true]) {

@@ -11,6 +11,7 @@ import { Signer } from "../../support/repository.js";
 import { sampleSize } from "../../support/sample-size.js";
 import { sequentialTests } from "../../support/sequential-tests.js";
 import { startHostWithoutAgent } from "../agent.js";
+import { BLOCK_NAMES, blockCases, prepareBlocks, runScripts, withBlocks } from "./blocks.js";
 import { aptFaults, checkHost, packagesOn, snapshot } from "./check.js";
 import { MESSES, messes, publishPackages, SERVICES, tidy } from "./packages.js";
 import { profiles } from "./profiles.js";
@@ -26,11 +27,13 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
   let host;
   let local;
   let repositories;
+  let published;
 
   before(async () => {
     ({ host, local } = await startHostWithoutAgent(lab, "sudo"));
     await host.sh(": > /etc/apt/sources.list");
     repositories = await publishPackages(host, await new Signer().make());
+    published = await prepareBlocks(host);
   });
   after(() => lab.stop());
 
@@ -73,10 +76,25 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
     );
   }
 
+  const blocksRepaired = new Set();
+
+  /** Makes each block drift, and asserts that its check notices, and that the next apply repairs it. */
+  async function driftAndRepair(spec, cases) {
+    await runScripts(host, cases, "drift");
+    for (const [name, each] of Object.entries(cases)) {
+      await assert.rejects(runScripts(host, { [name]: each }, "check"), `the check of ${name} misses its drift`);
+    }
+    await local.apply(spec);
+    await runScripts(host, cases, "check");
+    for (const name of Object.keys(cases)) blocksRepaired.add(name);
+  }
+
   /** Applies a random profile and checks the outcome. Resolves to whether oakum says that the host is as declared. */
-  async function applyAndCheck(drawn, adminHolds) {
+  async function applyAndCheck([drawn, cases], adminHolds) {
     const packages = { ...drawn.packages, ...Object.fromEntries(SERVICES.map((name) => [name, {}])) };
-    const spec = { firewall: { state: "absent" }, ...drawn, repositories, packages };
+    const basics = { firewall: { state: "absent" }, ...drawn, repositories, packages };
+    const spec = withBlocks(basics, cases, published);
+    await runScripts(host, cases, "before");
     const situation = {
       declared: packages,
       installed: await packagesOn(host),
@@ -98,10 +116,12 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
       assert.ok(!isSolvable(situation), `it could have been done: ${stderr}`);
       return false;
     }
-    await checkHost(host, spec);
+    await checkHost(host, basics);
+    await runScripts(host, cases, "check");
     const settled = await snapshot(host);
     assert.deepEqual(await local.apply(spec), [], "a second pass changes nothing");
     assert.deepEqual(await snapshot(host), settled, "a second pass changes nothing");
+    await driftAndRepair(spec, cases);
     return true;
   }
 
@@ -120,12 +140,19 @@ describe("random profiles on an untidy host", await withRealHosts("gpg", "gnupg"
     }
   }
 
-  const stories = fc.record({ mess: messes, chain: fc.array(profiles(SSH_KEY), { minLength: 2, maxLength: 2 }) });
+  const stories = fc.record({
+    mess: messes,
+    chain: fc.array(fc.tuple(profiles(SSH_KEY), blockCases), { minLength: 2, maxLength: 2 }),
+  });
   for (const [index, story] of fc.sample(stories, { seed: SEED, numRuns: sampleSize(6) }).entries()) {
     const start = Object.keys(story.mess).join(", ") || "a tidy host";
     test(`story ${index + 1} of seed ${SEED}, from ${start}: each profile is met, or refused with cause`, (t) =>
       runStory(story, t));
   }
+
+  test("each building block has been declared, has drifted, and has been repaired", () => {
+    assert.deepEqual([...blocksRepaired].sort(), BLOCK_NAMES);
+  });
 
   test("a profile has been met after each kind of untidiness", () => {
     assert.deepEqual([...kindsOvercome].sort(), Object.keys(MESSES).sort());

@@ -5,7 +5,6 @@ import {
   type DeclarationSelector,
   type Driver,
   type DriverPlan,
-  type Goal,
   missingTargets,
   planEach,
   type Step,
@@ -24,25 +23,33 @@ function requireDirectory(observed: PathObservation): void {
   if (observed.type !== "directory") throw new Error("it is not a directory; move it away, or correct the path");
 }
 
-async function planRemoval(
-  paths: Paths,
-  path: string,
-  { deleteContents }: Directory,
-  goal: Goal,
-): Promise<Step | undefined> {
+async function planRemoval(paths: Paths, path: string, { deleteContents }: Directory): Promise<Step> {
   const isEmpty = await paths.isEmpty(path);
-  // A host that is given back keeps the data that has been put into a directory since oakum made that.
-  if (goal.returning && !isEmpty) return undefined;
   const apply = (): Promise<void> => paths.removeDirectory(path, deleteContents);
   if (isEmpty || !deleteContents)
     return { action: "remove", target: path, detail: isEmpty ? "" : "once it is empty", apply };
   return { action: "remove", target: path, detail: "with all that is in it", disruption: declarationOf(path), apply };
 }
 
-async function planDirectory(paths: Paths, path: string, wanted: Directory, goal: Goal): Promise<Step | undefined> {
+/**
+ * A host that is given back keeps the data that has been put into a directory since oakum made that. Whether there is
+ * any shows only once oakum's own files are gone, so it is the step that finds out, and adds the path to `withData`.
+ */
+function planReturn(paths: Paths, path: string, withData: Set<string>): Step | undefined {
+  async function apply(): Promise<void> {
+    if (await paths.isEmpty(path)) await paths.removeDirectory(path, false);
+    else withData.add(path);
+  }
+  const hasChanged = (): boolean => !withData.has(path);
+  return withData.has(path)
+    ? undefined
+    : { action: "remove", target: path, detail: "if it is empty", hasChanged, apply };
+}
+
+async function planDirectory(paths: Paths, path: string, wanted: Directory): Promise<Step | undefined> {
   const observed = await paths.observe(path);
   if (observed) requireDirectory(observed);
-  if (wanted.state === Presence.ABSENT) return observed && planRemoval(paths, path, wanted, goal);
+  if (wanted.state === Presence.ABSENT) return observed && planRemoval(paths, path, wanted);
 
   const apply = (): Promise<void> => paths.ensureDirectory(path, wanted);
   if (observed === undefined) return { action: "create", target: path, detail: describeAttributes(wanted), apply };
@@ -59,11 +66,16 @@ async function planDirectory(paths: Paths, path: string, wanted: Directory, goal
 }
 
 function directoriesDriver(paths: Paths): Driver {
+  const withData = new Set<string>();
   return {
     area: "directory",
     async plan(goal): Promise<DriverPlan> {
       const { directories } = goal.state;
-      const plan = await planEach(directories, (path, wanted) => planDirectory(paths, path, wanted, goal));
+      if (!goal.returning) withData.clear();
+      const plan = await planEach(directories, async (path, wanted) => {
+        if (!goal.returning || wanted.state !== Presence.ABSENT) return planDirectory(paths, path, wanted);
+        return (await paths.observe(path))?.type === "directory" ? planReturn(paths, path, withData) : undefined;
+      });
       return { ...plan, missing: missingTargets(plan, "create"), watched: Object.keys(directories) };
     },
   };

@@ -1,4 +1,4 @@
-import { Download, type HostProfileSpec, Presence } from "../../../../../libs/api/index.js";
+import { Assignment, Download, type HostProfileSpec, Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { hideInUrls } from "../../../../../libs/api/redaction/hide.js";
 import { digestOf } from "../../../../../libs/base/digest.js";
@@ -86,12 +86,14 @@ async function planDownload(
   });
 }
 
-/** While a change is on trial, the host may yet have to go back to the earlier downloads. */
+/** While a change is on trial, the host may yet have to go back to the downloads that it had before. */
 async function discardSteps(system: BaseSystem, { downloads }: HostProfileSpec): Promise<Step[]> {
-  if (system.notes.values.trial) return [];
   const store = system.open(downloadsBackend);
-  const declared = Object.values(downloads).map(({ sha256 }) => sha256.toLowerCase());
-  const unused = (await store.keptDigests()).filter((digest) => !declared.includes(digest));
+  const kept = await store.keptDigests();
+  if (kept.length === 0) return [];
+  const before = Assignment.decode(Buffer.from(system.notes.values.trial?.before ?? "", "base64"));
+  const needed = [...Object.values(downloads), ...Object.values(before.state?.downloads ?? {})];
+  const unused = kept.filter((digest) => !needed.some(({ sha256 }) => sha256.toLowerCase() === digest));
   return unused.map((digest) => ({
     action: "discard",
     target: digest,

@@ -132,7 +132,8 @@ export class DiskDownloadStore implements DownloadStore {
       );
       await this.#place(wanted, [{ name: "", type: "directory", source: scratch }, ...unpacked]);
 
-      const entries = unpacked.map(({ source: _source, ...entry }) => entry);
+      const placed = unpacked.filter(({ name }) => !wanted.isOverridden(join(path, name)));
+      const entries = placed.map(({ source: _source, ...entry }) => entry);
       await replaceFile(this.#recordOf(path), JSON.stringify({ identity: identityOf(download), entries }));
     } finally {
       await rm(scratch, { recursive: true, force: true });
