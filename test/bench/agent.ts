@@ -1,4 +1,4 @@
-// The agent beside ansible-playbook, on one real host and the same declarations.
+// The agent beside ansible-playbook, on real hosts and the same declarations.
 import assert from "node:assert/strict";
 import { appendFileSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -14,12 +14,18 @@ import { median, residentKb, result } from "./measures.js";
 
 const IDLE_S = 180;
 const AGENT_PASSES = 31;
+const FIRST_RUNS = 3;
 const numbered = (count, name) => Array.from({ length: count }, (_, index) => name(index));
 const packages = numbered(20, (index) => `bench${index}`);
 const services = packages.slice(0, 5);
 const files = numbered(20, (index) => ({
   path: `/etc/bench/${index}.conf`,
   content: `setting = ${index}\n`.repeat(50),
+}));
+const values = { workers: 4, backends: numbered(25, (index) => ({ name: `app${index}`, port: 9000 + index })) };
+const templates = numbered(20, (index) => ({
+  path: `/etc/bench/${index}.rendered`,
+  template: `# ${index}\nworkers {{ values.workers * 2 }}\n{% for b in values.backends %}\nserver {{ b.name | upper }}:{{ b.port }}\n{% endfor %}\n`,
 }));
 const ports = numbered(20, (index) => 8000 + index);
 const keyed = (items, entry) => Object.fromEntries(items.map(entry));
@@ -28,31 +34,50 @@ const keyed = (items, entry) => Object.fromEntries(items.map(entry));
  * The playbook is as quick as plain Ansible gets, with a local connection, pipelining, no facts, and all packages in
  * one task.
  */
-const PLAYBOOK = [
+const playbookWith = (firstTasks) => [
   {
     hosts: "localhost",
     connection: "local",
     gather_facts: false,
-    vars: { ansible_pipelining: true, ansible_python_interpreter: "/usr/bin/python3" },
+    vars: { ansible_pipelining: true, ansible_python_interpreter: "/usr/bin/python3", values },
     tasks: [
-      { apt: { name: packages } },
+      ...firstTasks,
       { copy: { dest: "{{ item.path }}", content: "{{ item.content }}", mode: "0644" }, loop: files },
+      {
+        template: { src: "/root/{{ item }}.j2", dest: "/etc/bench/{{ item }}.rendered", mode: "0644" },
+        loop: [...templates.keys()],
+      },
       { systemd: { name: "{{ item }}", state: "started", enabled: true }, loop: services },
       { iptables: { chain: "INPUT", protocol: "tcp", destination_port: "{{ item }}", jump: "ACCEPT" }, loop: ports },
     ],
   },
 ];
 
+/** Runs a playbook, and resolves to how long that took. */
+async function timePlay(host, firstTasks, recap) {
+  await host.put("/root/play.yaml", JSON.stringify(playbookWith(firstTasks)));
+  const startedAtMs = performance.now();
+  assert.match(await host.sh("LC_ALL=C.UTF-8 ansible-playbook /root/play.yaml 2>&1 </dev/null | cat"), recap);
+  return performance.now() - startedAtMs;
+}
+
+/** The first run also has to do what the agent does by itself: add the repository, and make the folder. */
+async function timeFirstPlay(host, { url, suite, key }) {
+  for (const [index, { template }] of templates.entries()) await host.put(`/root/${index}.j2`, template);
+  const source = `deb [signed-by=/etc/apt/keyrings/bench.asc] ${url} ${suite} main\n`;
+  const firstTasks = [
+    { copy: { dest: "/etc/apt/keyrings/bench.asc", content: key, mode: "0644" } },
+    { copy: { dest: "/etc/apt/sources.list.d/bench.list", content: source, mode: "0644" } },
+    { apt: { name: packages, update_cache: true } },
+    { file: { path: "/etc/bench", state: "directory" } },
+  ];
+  return timePlay(host, firstTasks, /ok=8 +changed=8/);
+}
+
 async function timeAnsible(host) {
-  await host.put("/root/play.yaml", JSON.stringify(PLAYBOOK));
-  const play = () => host.sh("LC_ALL=C.UTF-8 ansible-playbook /root/play.yaml 2>&1 </dev/null | cat");
-  await play();
   const times = [];
-  for (let round = 0; round < 3; round++) {
-    const startedAtMs = performance.now();
-    assert.match(await play(), /ok=4 +changed=0/);
-    times.push(performance.now() - startedAtMs);
-  }
+  for (let round = 0; round < 3; round++)
+    times.push(await timePlay(host, [{ apt: { name: packages } }], /ok=5 +changed=0/));
   return median(times);
 }
 
@@ -96,27 +121,57 @@ function cpuSeconds(pid) {
   return fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks), 0) / 100;
 }
 
-async function applyDeclarations(lab, host) {
-  const repository = new Repository(await new Signer().make());
-  for (const name of packages) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
-  await lab.convergeProfile({
-    repositories: await repository.publish([host]),
+/** Resolves to the time from `oakum apply` until the host is Ready. Ansible has no trial, so the trial takes no time. */
+async function timeConvergence(lab, host, repositories) {
+  const spec = {
+    selector: { matchLabels: { "oakum/host": host.name } },
+    minReady: "0s",
+    values,
+    repositories,
     packages: keyed(packages, (name) => [name, {}]),
-    files: keyed(files, ({ path, content }) => [path, { content }]),
+    files: keyed([...files, ...templates], ({ path, ...file }) => [path, file]),
     services: keyed(services, (name) => [name, {}]),
     firewall: { allow: keyed(ports, (port) => [`port${port}`, { ports: [port] }]) },
-  });
+  };
+  const startedAtMs = performance.now();
+  await lab.convergeProfile(spec, host.name);
+  return performance.now() - startedAtMs;
 }
 
-async function measure(lab, host) {
-  await host.install("ansible-core", "python3-apt", "iptables");
-  await applyDeclarations(lab, host);
+/** Each side gets blank hosts of its own, and they take turns. */
+async function measureFirstRuns(lab, hosts) {
+  const [theirs, ours] = [hosts.slice(0, FIRST_RUNS), hosts.slice(FIRST_RUNS)];
+  for (const host of theirs) await host.install("ansible-core", "python3-apt", "iptables");
+  // Neither side should spend its time on the lists of Debian's own repository.
+  for (const host of hosts) await host.sh(": > /etc/apt/sources.list; apt-get update -qq");
 
+  const repository = new Repository(await new Signer().make());
+  for (const name of packages) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
+  const repositories = await repository.publish(hosts);
+
+  const [ansibleTimes, ownTimes] = [[], []];
+  for (const [round, host] of theirs.entries()) {
+    ansibleTimes.push(await timeFirstPlay(host, Object.values(repositories)[0]));
+    ownTimes.push(await timeConvergence(lab, ours[round], repositories));
+    const digestsOn = (each) => each.sh("cd /etc/bench; sha256sum *");
+    assert.equal(await digestsOn(ours[round]), await digestsOn(host), "both sides write the same files");
+  }
+  console.error(`First runs: Ansible ${ansibleTimes.map(Math.round)} ms, oakum ${ownTimes.map(Math.round)} ms`);
+
+  const [ansibleMs, ownMs] = [median(ansibleTimes), median(ownTimes)];
+  return [
+    result("converge-ratio", ansibleMs / ownMs, "x", `Ansible: ${Math.round(ansibleMs)} ms`),
+    result("converge-ms", ownMs, "ms"),
+  ];
+}
+
+/** Ansible's runs are timed on a host that it has converged, and the agent's passes on one that the agent has. */
+async function measure(lab, ansibleHost, host) {
   const ansibleVersion = /core ([\d.]+)/.exec(
-    await host.sh("LC_ALL=C.UTF-8 ansible-playbook --version 2>&1 </dev/null | cat"),
+    await ansibleHost.sh("LC_ALL=C.UTF-8 ansible-playbook --version 2>&1 </dev/null | cat"),
   )[1];
   console.error("Timing Ansible, then the agent");
-  const ansibleRunMs = await timeAnsible(host);
+  const ansibleRunMs = await timeAnsible(ansibleHost);
   const pid = await agentPid(host);
   const agentPassMs = await timeAgentPass(host, pid);
 
@@ -165,6 +220,12 @@ export async function agentBench() {
   const obstacle = (await installForRealHosts(hostScratch())) ?? (await installProgram("gpg", "gnupg"));
   if (obstacle) throw new Error(`this benchmark needs a real host: ${obstacle}`);
   const lab = new Lab();
-  const [host] = await lab.start(1);
-  return measure(lab, host).finally(() => lab.stop());
+  const hosts = await lab.start(2 * FIRST_RUNS);
+  try {
+    console.error("Timing first runs on blank hosts");
+    const firstRuns = await measureFirstRuns(lab, hosts);
+    return [...(await measure(lab, hosts[0], hosts.at(-1))), ...firstRuns];
+  } finally {
+    await lab.stop();
+  }
 }

@@ -149,7 +149,7 @@ describe("profiles applied on the host itself", await withRealHosts("gpg", "gnup
     assert.equal(await host.sh("cat /srv/a /srv/b; ls -A /srv | grep oakum || true"), "22");
   });
 
-  test("shell syntax in a file's path or content stays text", async () => {
+  test("shell syntax in a path or content stays text", async () => {
     const content = "'\"`touch /run/planted`\n$(touch /run/planted)\n\\0-";
     const path = "/srv/-x/-- 'a' \"b\" $(touch planted);*";
     const secret = resource("Secret", "s", { data: { k: content } });

@@ -82,7 +82,7 @@ describe("profiles with values and templates", () => {
     web = await oakum.names("hosts", "-l", "oakum/group=web");
     const { content } = (await effective(balancer)).spec.files["/etc/haproxy/haproxy.cfg"];
     assert.deepEqual(
-      [...content.matchAll(/server (\S+) [\d.]+:8080/g)].map(([, name]) => name),
+      [...content.matchAll(/server (\S+) [\w:]+:8080/g)].map(([, name]) => name),
       web,
     );
     assert.deepEqual(await oakum.plan(example), []);
@@ -110,6 +110,14 @@ describe("profiles with values and templates", () => {
     );
     assert.equal(first.spec.files["/srv/shop/env"].content, "(hidden-by-oakum)");
     assert.deepEqual(await oakum.plan(documents(project, withGroupValue)), []);
+  });
+
+  test("values for a host that does not exist draw a warning", async () => {
+    const misspelt = resource("Project", "default", { hostValues: { [`${web[0]}x`]: { a: 1 } } });
+    assert.match(
+      (await oakum.ok(["plan", "-f", "-"], misspelt)).stderr,
+      new RegExp(`is no host of its own; did you mean "${web[0]}"`),
+    );
   });
 
   test("a profile of higher priority overrides an entry, and an equal one that differs is a conflict", async () => {

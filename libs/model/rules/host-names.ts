@@ -32,16 +32,16 @@ export function admitUnits(names: readonly string[], field: Field): string[] {
   return [...new Set(names.map((name, position) => admitUnit(name, field.at(position))))];
 }
 
-/** Checks the absolute path of a regular file on a host. */
+/** Checks the absolute path of something on a host. */
 export function checkPath(path: string, field: Field): void {
   const isNormalised = path.startsWith("/") && posix.normalize(path) === path && !path.endsWith("/");
   const hasLongPart = path.split("/").some((part) => Buffer.byteLength(part) > MAX_FILE_NAME_BYTES);
   if (!isNormalised) {
-    field.report("a file's path starts with / and has no .., . or // and no / at its end");
+    field.report("a path starts with / and has no .., . or // and no / at its end");
   } else if (/\p{Cc}/u.test(path)) {
-    field.report("a file's path has no line breaks or other control characters");
+    field.report("a path has no line breaks or other control characters");
   } else if (path.length > MAX_PATH_LENGTH || hasLongPart) {
-    field.report("a file's path is limited to 1024 characters, and each part of it to 255 bytes");
+    field.report("a path is limited to 1024 characters, and each part of it to 255 bytes");
   } else if (/^\/(proc|sys|dev)\//.test(path)) {
     field.report("/proc, /sys and /dev hold no regular files");
   }

@@ -154,7 +154,10 @@ export class Template {
     const missing = this.#names.locals.has(parts[0] ?? "") ? undefined : findMissingKey(reference, scope);
     let advice = "correct the name, or add `| default(…)`";
     if (missing && missing.key === parts[0]) {
-      advice = `a template sees only values, secrets, host and peers, so a value is values.${name}`;
+      const hint = /^(ansible|inventory)_/.test(name)
+        ? "the host's facts are in host.facts"
+        : `a value is values.${name}`;
+      advice = `a template sees only values, secrets, host and peers, so ${hint}`;
     } else if (missing) {
       advice = missing.known.length > 0 ? suggest(missing.key, missing.known) : `declare it under ${parts[0]}`;
     }

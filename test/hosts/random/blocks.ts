@@ -134,7 +134,7 @@ function command(name, guardOf) {
     return {
       spec: { ...spec, values: { [name]: value }, commands },
       before: name === "creates" ? `rm -f ${path}` : "",
-      check: prints(`cat ${path}`, value),
+      check: `test -e ${path}; ${prints(`cat ${path}`, value)}`,
       drift,
     };
   });
@@ -205,7 +205,7 @@ const reload = word.map((content) => ({
 const mask = fc.oneof(
   fc.constant({
     spec: { services: { vendor: { state: "masked" } } },
-    check: prints("systemctl is-enabled vendor; systemctl is-active vendor", "masked\ninactive\n"),
+    check: prints("systemctl is-enabled vendor || systemctl is-active vendor", "masked\ninactive\n"),
     drift: "systemctl unmask vendor; systemctl start vendor",
   }),
   fc.constant({
@@ -215,7 +215,20 @@ const mask = fc.oneof(
   }),
 );
 
+/** Each command appends its name, and `after` puts them in a random order. */
+const order = fc.shuffledSubarray(["x", "y", "z"], { minLength: 3 }).map((names) => {
+  const commandOf = (name, index) => ({
+    run: ["sh", "-c", `printf ${name} >> ${ROOT}/order`],
+    unless: ["grep", "-q", name, `${ROOT}/order`],
+    after: index === 0 ? [] : [`command ${names[index - 1]}`],
+  });
+  const commands = Object.fromEntries(names.map((name, index) => [name, commandOf(name, index)]));
+  const remove = `rm -f ${ROOT}/order`;
+  return { spec: { commands }, before: remove, check: prints(`cat ${ROOT}/order`, names.join("")), drift: remove };
+});
+
 const BLOCKS = {
+  order,
   directory,
   link,
   attributes,

@@ -60,6 +60,11 @@ function withoutDetails(failure: TemplateFailure): TemplateFailure {
   };
 }
 
+function describeConditionFailure(error: unknown): string {
+  const [, key] = /^field not found: (.*)$/s.exec(messageOf(error)) ?? [];
+  return key === undefined ? messageOf(error) : `${key} is unknown; correct the name, or test for it first with has(…)`;
+}
+
 class ProfileRenderer {
   readonly #original: HostProfileSpec;
   readonly #spec: HostProfileSpec;
@@ -103,7 +108,7 @@ class ProfileRenderer {
       return evaluateCondition(when, this.#variables);
     } catch (error) {
       const mayBeDueToGuess = /\blabels\b|\[/.test(when) && guessed.some((name) => when.includes(name));
-      if (!mayBeDueToGuess) field.at("when").report(messageOf(error));
+      if (!mayBeDueToGuess) field.at("when").report(describeConditionFailure(error));
       // Its templates may need what the condition tests for, so rendering them would only give false problems.
       return false;
     }

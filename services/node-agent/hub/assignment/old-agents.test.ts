@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { HostProfileSpec } from "../../../../libs/api/index.js";
+import { HostProfileSpec, ServiceState } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
 import { whyAgentIsTooOld } from "./old-agents.js";
 
@@ -24,4 +24,21 @@ test("an old agent is sent no firewall rule that it would misread as open to all
   assert.match(refusalOf({ facts: OLD }, allowing()), /fromPodInterfaces in the rule metrics/);
   assert.equal(refusalOf({ facts: OLD }, allowing({ fromCluster: true })), undefined);
   assert.equal(refusalOf({ facts: NEW }, allowing()), undefined);
+});
+
+const NEWER_FEATURES = [
+  [{ links: { "/l": { target: "/t" } } }, /too old for links/],
+  [{ files: { "/f": { mode: "0600" } } }, /too old for the fields of file \/f/],
+  [{ files: { "/f": { content: "", reload: ["nginx"] } } }, /too old for the fields of file \/f/],
+  [{ users: { u: { system: true } } }, /too old for the fields of user u/],
+  [{ services: { s: { state: ServiceState.MASKED } } }, /too old for the fields of service s/],
+  [{ packages: { p: { after: ["user u"] } } }, /too old for the fields of package p/],
+];
+
+test("an old agent is sent nothing that it would ignore, or take for an empty file", () => {
+  for (const [spec, want] of NEWER_FEATURES) {
+    assert.match(refusalOf({ facts: OLD }, spec), want);
+    assert.equal(refusalOf({ facts: NEW }, spec), undefined);
+  }
+  assert.equal(refusalOf({ facts: OLD }, { files: { "/f": { content: "a rendered template" } } }), undefined);
 });

@@ -1,0 +1,74 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { CONNECTED } from "../../../../libs/api/conditions.js";
+import { ConditionStatus, ProfileMode } from "../../../../libs/api/index.js";
+import { kinds } from "../../../../libs/api/kinds.js";
+import { peersDigester, selectPeers } from "../assignment/peers.js";
+import { peerStandingOf } from "./peer-standing.js";
+
+const NOW = new Date("2030-01-01T12:00:00Z");
+const minutesAgo = (minutes) => new Date(NOW.getTime() - minutes * 60_000);
+const WEB = { matchLabels: { role: "web" } };
+
+const hostOf = (name, role, status = {}) =>
+  kinds.host.complete({
+    metadata: { name, uid: name, labels: { role } },
+    status: { facts: { addresses: ["192.0.2.1"] }, ...status },
+  });
+
+const STARTING = kinds.machine.complete({});
+const SERVING = kinds.machine.complete({ status: { firstReadyAt: NOW } });
+const LEAVING = kinds.machine.complete({ metadata: { deletingSince: NOW }, status: { firstReadyAt: NOW } });
+
+test("peers are the hosts in service, by name, and a host is always among its own", () => {
+  const machines = { d: SERVING, c: LEAVING, b: STARTING, a: undefined };
+  const hosts = Object.keys(machines).map((name) => hostOf(name, "web"));
+  const fleet = { hosts: () => hosts, machineOf: ({ metadata }) => machines[metadata.name] };
+  const namesOf = (...args) =>
+    selectPeers(...args)
+      .map(({ name }) => name)
+      .join("");
+  assert.equal(namesOf(WEB, fleet), "ad");
+  assert.equal(namesOf({ ...WEB, includeStarting: true }, fleet), "abd");
+  assert.equal(namesOf(WEB, fleet, hosts[2]), "abd");
+});
+
+/** Returns the standing of a web host whose one follower is a balancer. */
+function standingOf(machine, { isUpToDate = false, conditions = [], mode, followerMachine = SERVING }) {
+  const profile = kinds.hostProfile.complete({
+    spec: { selector: { matchLabels: { role: "lb" } }, peers: { web: WEB }, mode },
+  });
+  const host = hostOf("web", "web");
+  const follower = hostOf("lb", "lb", { conditions });
+  const hosts = () => [host, follower];
+  const machineOf = (each) => (each === host ? machine : followerMachine);
+  if (isUpToDate) follower.status.peersDigest = peersDigester({ hosts, machineOf })([profile]);
+  return peerStandingOf({ host, machine, profilesOfProject: [profile], hostsOfProject: hosts, machineOf }, NOW);
+}
+
+const silentFor = (minutes) => ({
+  conditions: [{ type: CONNECTED, status: ConditionStatus.FALSE, since: minutesAgo(minutes) }],
+});
+
+// Each row describes the follower, and says whether a leaving host has to wait for it.
+const LEAVING_CASES = [
+  ["still lists it", {}, true],
+  ["has been silent for a short time", silentFor(9), true],
+  ["has dropped it", { isUpToDate: true }, false],
+  ["has been silent for long", silentFor(11), false],
+  ["is only observed", { mode: ProfileMode.OBSERVE }, false],
+  ["is leaving too", { followerMachine: LEAVING }, false],
+  ["has never served", { followerMachine: STARTING }, false],
+];
+for (const [name, follower, waits] of LEAVING_CASES) {
+  test(`a leaving host ${waits ? "waits" : "does not wait"} for a follower that ${name}`, () => {
+    const { awaited, droppedAt } = standingOf(LEAVING, follower);
+    assert.deepEqual([awaited, droppedAt], waits ? [["lb"], undefined] : [[], NOW]);
+  });
+}
+
+test("a new host counts as listed once it has served and its follower is up to date", () => {
+  assert.equal(standingOf(STARTING, { isUpToDate: true }).listed, false);
+  assert.equal(standingOf(SERVING, {}).listed, false);
+  assert.equal(standingOf(SERVING, { isUpToDate: true }).listed, true);
+});
