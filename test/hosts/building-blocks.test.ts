@@ -355,6 +355,21 @@ describe("the building blocks of a profile on a real host", await withRealHosts(
     assert.equal((await host.try(["findmnt", path])).code, 1);
   });
 
+  test("a bind mount waits for its source, and a missing device is reported at once", async () => {
+    const spec = {
+      mounts: { "/srv/view": { source: "/srv/origin", type: "none", options: ["bind", "ro"] } },
+      directories: { "/srv/origin": {} },
+      files: { "/srv/origin/f": { content: "seen\n" } },
+    };
+    await local.apply(spec);
+    assert.equal(await host.sh("cat /srv/view/f"), "seen");
+    assert.match((await host.try(["touch", "/srv/view/g"])).stderr, /Read-only/);
+    assert.deepEqual(await local.plan(spec), []);
+
+    const errors = await local.fails({ mounts: { "/srv/disk": { source: "LABEL=data", type: "ext4" } } });
+    assert.match(errors, /this host has no device \/dev\/disk\/by-label\/data/);
+  });
+
   test("an id that is taken, or that an existing account lacks, is reported and nothing is renumbered", async () => {
     const errors = await local.fails({
       users: { second: { uid: 33 }, worker: { uid: 4242 } },

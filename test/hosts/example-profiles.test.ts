@@ -1,4 +1,4 @@
-// The example profiles for PostgreSQL, node_exporter and sshd, applied as they are to a real host.
+// The example profiles for PostgreSQL, node_exporter and sshd, and the one for users of Ansible, applied as they are to a real host.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, before, describe, test } from "node:test";
@@ -7,6 +7,7 @@ import { edited } from "../support/edit-text.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
 import { documents, resource } from "../support/manifests.js";
+import { codeBlocksOf, readPage } from "../support/manual.js";
 import { startHostWithoutAgent } from "./agent.js";
 
 const exampleOf = (name) => readFileSync(packageFile(`examples/${name}.yaml`), "utf8");
@@ -94,5 +95,13 @@ describe("the example profiles on a real host", await withRealHosts(), () => {
     assert.match((await logIn("root")).stderr, /Permission denied \(publickey\)/);
     assert.match(await host.sh("sshd -T"), /^x11forwarding no$/m);
     assert.ok(Number(await host.sh("awk '!/^#/ { print $5 }' /etc/ssh/moduli | sort -n | sed -n 1p")) >= 3071);
+  });
+
+  test("the profile in the guide for users of Ansible diverts a file, and sets a key in another", async () => {
+    const [{ text }] = codeBlocksOf(readPage("docs/how-to/coming-from-ansible.md"));
+    await convergeAndStay(text);
+    assert.match(await host.sh("cat /etc/issue.distrib"), /^Debian/);
+    assert.match(await host.sh("cat /etc/issue"), /^This is /);
+    assert.equal(await host.sh("grep SystemMaxUse /etc/systemd/journald.conf"), "SystemMaxUse=500M");
   });
 });

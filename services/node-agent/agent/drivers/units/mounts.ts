@@ -47,10 +47,18 @@ function declarationOf(path: string): DeclarationSelector {
   return (state) => entryOf(state.mounts, path);
 }
 
+/** Given the path of a device, systemd waits for it at boot. It would not wait for a name such as `LABEL=data`. */
+function pathOfSource(source: string): string {
+  return source.replace(
+    /^(LABEL|UUID|PARTLABEL|PARTUUID)=([\w.-]+)$/,
+    (_, tag: string, name: string) => `/dev/disk/by-${tag.toLowerCase()}/${name}`,
+  );
+}
+
 function fileOf({ path, unit, mount: { source, type, options } }: MountWork): OwnFile {
   return unitFile(unit, {
     Mount: {
-      What: literalValue(source),
+      What: literalValue(pathOfSource(source)),
       Where: literalValue(path),
       Type: type,
       Options: literalValue(options.join(",")),
@@ -68,10 +76,10 @@ async function writeUnit(work: MountWork): Promise<void> {
 /** The unit is enabled only once it has worked. */
 async function mountNow(work: MountWork): Promise<void> {
   const { system, unit, mount } = work;
+  const source = pathOfSource(mount.source);
   // systemd would wait a minute and a half for a device that does not come.
-  const isMissing =
-    mount.source.startsWith("/dev/") && !(await system.open(pathsBackend).leadsSomewhere("/", mount.source));
-  if (isMissing) throw new Error(`this host has no device ${mount.source}`);
+  const isMissing = source.startsWith("/dev/") && !(await system.open(pathsBackend).leadsSomewhere("/", source));
+  if (isMissing) throw new Error(`this host has no device ${source}`);
   await writeUnit(work);
   await system.services.act("start", unit);
   await system.services.act("enable", unit);
