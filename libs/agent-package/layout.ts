@@ -35,14 +35,22 @@ export type AgentSettings = Readonly<{
   hubMirror?: string;
 }>;
 
-/** Node's arguments. The agent mostly waits, so a small young generation and no compiler save memory at no cost. */
+/** Node's arguments. The agent mostly waits, so a small heap, no compiler and no helper threads cost it nothing. */
 export const AGENT_ARGUMENTS: readonly string[] = [
   "--max-semi-space-size=1",
+  "--optimize-for-size",
+  "--single-threaded",
   "--no-opt",
   "--no-sparkplug",
   AGENT_PATHS.launcher,
   "agent",
 ];
+
+/**
+ * Unless this variable fixes it, glibc raises the size from which it maps blocks of their own. It then never returns the
+ * 14 MB that Node has used for parsing the agent.
+ */
+export const MMAP_THRESHOLD_VARIABLE = "MALLOC_MMAP_THRESHOLD_";
 
 export const AGENT_UNIT_TEXT = `[Unit]
 Description=Oakum node agent
@@ -52,6 +60,7 @@ StartLimitIntervalSec=0
 
 [Service]
 ExecStart=${AGENT_PATHS.node} ${AGENT_ARGUMENTS.join(" ")}
+Environment=${MMAP_THRESHOLD_VARIABLE}=131072
 ExecReload=kill -HUP $MAINPID
 Restart=always
 RestartSec=1

@@ -13,7 +13,8 @@ import { installForRealHosts, installProgram } from "../support/tools.js";
 import { median, residentKb, result } from "./measures.js";
 
 const IDLE_S = 180;
-const AGENT_PASSES = 31;
+const ROUNDS = 3;
+const PASSES_IN_ROUND = 11;
 const FIRST_RUNS = 3;
 const numbered = (count, name) => Array.from({ length: count }, (_, index) => name(index));
 const packages = numbered(20, (index) => `bench${index}`);
@@ -74,22 +75,22 @@ async function timeFirstPlay(host, { url, suite, key }) {
   return timePlay(host, firstTasks, /ok=8 +changed=8/);
 }
 
-async function timeAnsible(host) {
-  const times = [];
-  for (let round = 0; round < 3; round++)
-    times.push(await timePlay(host, [{ apt: { name: packages } }], /ok=5 +changed=0/));
-  return median(times);
-}
-
-/** The agent times a pass that it is asked for by SIGHUP, from the signal to the end of both pipelines. */
-async function timeAgentPass(host, pid) {
-  for (let round = 0; round < AGENT_PASSES; round++) {
-    process.kill(pid, "SIGHUP");
-    await sleep(500);
+/**
+ * The two sides take turns, because the machine's speed varies. The agent times a pass that it is asked for by SIGHUP,
+ * from the signal to the end of both pipelines.
+ */
+async function timeIdleRuns(ansibleHost, host, pid) {
+  const ansibleTimes = [];
+  for (let round = 0; round < ROUNDS; round++) {
+    ansibleTimes.push(await timePlay(ansibleHost, [{ apt: { name: packages } }], /ok=5 +changed=0/));
+    for (let pass = 0; pass < PASSES_IN_ROUND; pass++) {
+      process.kill(pid, "SIGHUP");
+      await sleep(500);
+    }
   }
   const lines = (await host.sh("journalctl -u oakum-agent -o cat | grep 'checked the whole host'")).split("\n");
-  assert.equal(lines.length, AGENT_PASSES);
-  return median(lines.map((line) => JSON.parse(line).ms));
+  assert.equal(lines.length, ROUNDS * PASSES_IN_ROUND);
+  return { ansibleRunMs: median(ansibleTimes), agentPassMs: median(lines.map((line) => JSON.parse(line).ms)) };
 }
 
 /** Resolves to the longest of four times from the end of an edit to the start of its repair. */
@@ -170,10 +171,9 @@ async function measure(lab, ansibleHost, host) {
   const ansibleVersion = /core ([\d.]+)/.exec(
     await ansibleHost.sh("LC_ALL=C.UTF-8 ansible-playbook --version 2>&1 </dev/null | cat"),
   )[1];
-  console.error("Timing Ansible, then the agent");
-  const ansibleRunMs = await timeAnsible(ansibleHost);
+  console.error("Timing runs that change nothing");
   const pid = await agentPid(host);
-  const agentPassMs = await timeAgentPass(host, pid);
+  const { ansibleRunMs, agentPassMs } = await timeIdleRuns(ansibleHost, host, pid);
 
   const root = await host.outside("");
   const fileDriftMs = await timeDriftDetection(

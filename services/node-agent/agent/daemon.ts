@@ -1,4 +1,4 @@
-import { AGENT_PATHS, type AgentSettings } from "../../../libs/agent-package/layout.js";
+import { AGENT_PATHS, type AgentSettings, MMAP_THRESHOLD_VARIABLE } from "../../../libs/agent-package/layout.js";
 import { readJson, readText, replaceFile } from "../../../libs/base/files.js";
 import { release } from "../../../libs/base/package-files.js";
 import { stopper } from "../../../libs/base/waiting.js";
@@ -19,6 +19,9 @@ async function updateMirrorCa(ca: string): Promise<void> {
 
 /** Runs the agent as a service of systemd. It ends on SIGTERM, or so that systemd starts it again as another build. */
 export async function runDaemon(): Promise<void> {
+  // glibc has read this by now, and it is not meant for the programs that the agent runs.
+  delete process.env[MMAP_THRESHOLD_VARIABLE];
+
   const settings = await readJson<AgentSettings>(AGENT_PATHS.settings);
   if (settings === undefined) {
     throw new Error("this host is not enrolled; `oakum token create` prints the command for that");

@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
-import { constants, existsSync, type Stats } from "node:fs";
+import { closeSync, constants, existsSync, openSync, readSync, type Stats, statSync } from "node:fs";
 import {
   chmod,
   chown,
@@ -28,6 +28,7 @@ const CHECK_TIMEOUT_MS = 60_000;
 const MAX_INSPECTED_BYTES = 8 * 1024 * 1024;
 const READABLE_BY_OTHERS = 0o004;
 const SEARCHABLE_BY_OTHERS = 0o001;
+const ROOT_DEVICE = statSync("/").dev;
 const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 /** A file as it was, with its content in base64. */
@@ -50,6 +51,23 @@ async function isOpenToAll(folder: string): Promise<boolean> {
   const path = await realpath(folder);
   if (((await lstat(path)).mode & SEARCHABLE_BY_OTHERS) === 0) return false;
   return path === "/" || isOpenToAll(dirname(path));
+}
+
+/**
+ * Every pass compares every declared file, which takes a fifth of the time without the thread pool. That is safe only on
+ * the root file system. Another one may be on a server that hangs, and must not stop the whole agent.
+ */
+async function hasContent(path: string, { size, dev }: Stats, content: Buffer): Promise<boolean> {
+  if (size !== content.length) return false;
+  if (dev !== ROOT_DEVICE) return content.equals(await readFile(path, { flag: READ_NO_LINK }));
+
+  const actual = Buffer.alloc(size);
+  const descriptor = openSync(path, READ_NO_LINK);
+  try {
+    return readSync(descriptor, actual) === size && content.equals(actual);
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 /** Fills in what `wanted` leaves open from the file that is there now, if there is one. */
@@ -116,10 +134,8 @@ export class DiskFileStore implements FileStore {
     if (!stats.isFile()) return { type: stats.isSymbolicLink() ? "link" : "other" };
     if (wanted === undefined) return { type: "file", differs: [] };
 
-    const content = Buffer.from(wanted.content);
     const differs: Aspect[] = [];
-    const hasContent = stats.size === content.length && content.equals(await readFile(path, { flag: READ_NO_LINK }));
-    if (!hasContent) differs.push("content");
+    if (!(await hasContent(path, stats, Buffer.from(wanted.content)))) differs.push("content");
     if (!wanted.keepsMode && (stats.mode & 0o7777) !== wanted.mode) differs.push("mode");
     if (wanted.owner && stats.uid !== (await accountId("passwd", wanted.owner))) differs.push("owner");
     if (wanted.group && stats.gid !== (await accountId("group", wanted.group))) differs.push("group");

@@ -25,16 +25,16 @@ async function findMountPoints(paths: readonly string[]): Promise<string[]> {
   return resolved.filter((path) => points.includes(path));
 }
 
-/** Resolves to the path, or if its folder does not exist yet, to the first missing folder on the way to it. */
-async function nearestWatchablePath(path: string): Promise<string> {
-  const folder = dirname(path);
+/** Resolves to the paths in a folder, or if that does not exist yet, to the first missing folder on the way to them. */
+async function watchablePaths(folder: string, paths: string[]): Promise<string[]> {
   const stats = await stat(folder).catch(() => undefined);
-  return stats?.isDirectory() || folder === "/" ? path : nearestWatchablePath(folder);
+  return stats?.isDirectory() || folder === "/" ? paths : watchablePaths(dirname(folder), [folder]);
 }
 
 async function groupByWatch(paths: readonly string[]): Promise<Map<string, string[]>> {
   const named = paths.map((path) => (path.endsWith("/") ? path + ANY_NAME : path));
-  const groups = groupBy(await Promise.all(named.map(nearestWatchablePath)), dirname);
+  const watchable = await Promise.all([...groupBy(named, dirname)].map(([folder, own]) => watchablePaths(folder, own)));
+  const groups = groupBy(watchable.flat(), dirname);
   // A folder's watch gets no events for a file that is mounted in it, so that file gets a watch of its own.
   for (const path of await findMountPoints(paths)) groups.set(path, [...(groups.get(path) ?? []), ANY_NAME]);
   return groups;

@@ -85,7 +85,7 @@ export class Apt implements PackageManager {
     return this.#lists.lastRefresh;
   }
 
-  installed(): Promise<Map<string, DpkgPackage>> {
+  installed(): Promise<ReadonlyMap<string, DpkgPackage>> {
     return installedPackages();
   }
 

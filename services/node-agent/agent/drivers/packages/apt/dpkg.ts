@@ -1,9 +1,14 @@
 // Reads the installed packages from dpkg.
+import { readdir, readFile } from "node:fs/promises";
+import { sha256 } from "../../../../../../libs/base/digest.js";
+import { unlessMissing } from "../../../../../../libs/base/files.js";
 import { run } from "../../../../../../libs/base/programs.js";
 import type { InstalledPackage } from "../../host/installed-packages.js";
 import { parseDependencies, qualifiedName } from "./records.js";
 
 export const DPKG_STATUS = "/var/lib/dpkg/status";
+const DPKG_JOURNAL = "/var/lib/dpkg/updates";
+const DPKG_NEW_TRIGGERS = "/var/lib/dpkg/triggers/Unincorp";
 
 const QUERY_FIELDS = ["Package", "db:Status-Abbrev", "Version", "Architecture", "Multi-Arch", "Provides"];
 
@@ -45,7 +50,26 @@ export function parseInstalled(output: string): Map<string, DpkgPackage> {
   return installed;
 }
 
-export async function installedPackages(): Promise<Map<string, DpkgPackage>> {
+/** Resolves to a digest of all that `dpkg-query` reads, or to undefined while dpkg's journal has entries. */
+async function digestOfDatabase(): Promise<string | undefined> {
+  const [journal = [], ...files] = await Promise.all([
+    unlessMissing(readdir(DPKG_JOURNAL)),
+    unlessMissing(readFile(DPKG_STATUS)),
+    unlessMissing(readFile(DPKG_NEW_TRIGGERS)),
+  ]);
+  return journal.length > 0 ? undefined : files.map((bytes = Buffer.alloc(0)) => sha256(bytes)).join();
+}
+
+/** Starting `dpkg-query` is a fifth of the work of a pass, so its answer is kept while the database has the same bytes. */
+let lastAnswer: Readonly<{ digest: string; installed: ReadonlyMap<string, DpkgPackage> }> | undefined;
+
+export async function installedPackages(): Promise<ReadonlyMap<string, DpkgPackage>> {
+  const digest = await digestOfDatabase();
+  if (lastAnswer && lastAnswer.digest === digest) return lastAnswer.installed;
+
   const format = QUERY_FIELDS.map((field) => `\${${field}}`).join("\t");
-  return parseInstalled(await run(["dpkg-query", "--show", `--showformat=${format}\n`]));
+  const installed = parseInstalled(await run(["dpkg-query", "--show", `--showformat=${format}\n`]));
+  const hasStayed = digest !== undefined && digest === (await digestOfDatabase());
+  if (hasStayed) lastAnswer = { digest, installed };
+  return installed;
 }
