@@ -18,7 +18,7 @@ describe("the building blocks of a profile on a real host", await withRealHosts(
   let site;
 
   before(async () => {
-    ({ host, local } = await startHostWithoutAgent(lab, "unzip", "zip", "xz-utils"));
+    ({ host, local } = await startHostWithoutAgent(lab, "unzip", "zip", "xz-utils", "ca-certificates"));
     await host.sh("mkdir -p /srv/site /srv/t");
     site = await host.serve("/srv/site", 8099);
   });
@@ -142,6 +142,28 @@ describe("the building blocks of a profile on a real host", await withRealHosts(
     assert.equal(await host.sh("cd /opt/app; find . ! -type d | sort"), "./bin/theirs\n./conf");
     await local.apply({});
     assert.equal(await host.sh("ls /var/lib/oakum-agent/downloads"), "");
+  });
+
+  test("a download over TLS needs a trusted certificate, and follows a redirect to a signed URL", async () => {
+    const { sha256 } = await publish("signed", "echo signed > signed");
+    const start = "/v1%2B2/a%20b?name=c%2Fd";
+    const signed = "/asset?sig=a%2Fb%2B%3D&disposition=attachment%3B%20filename%3Dx";
+    const server = `const { readFileSync: read } = require("fs");
+      require("https").createServer({ key: read("/srv/t/key"), cert: read("/srv/t/tls.crt") }, ({ url }, response) => {
+        if (url === "${start}") response.writeHead(302, { location: "https://localhost:8443${signed}" }).end();
+        else if (url === "${signed}") response.end(read("/srv/site/signed"));
+        else response.writeHead(404).end();
+      }).listen(8443, "127.0.0.1")`;
+    await host.put("/srv/t/server.cjs", server);
+    await host.sh(`cd /srv/t; openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout key -out tls.crt 2>&1
+      systemd-run /usr/lib/oakum-agent/node /srv/t/server.cjs 2>&1`);
+    await eventually(async () => assert.ok(await host.reaches("127.0.0.1", 8443)));
+
+    const spec = { downloads: { "/srv/t/signed": { url: `https://localhost:8443${start}`, sha256 } } };
+    assert.match(await local.fails(spec), /cannot fetch it: .*certificate/i);
+    await host.sh("cp /srv/t/tls.crt /usr/local/share/ca-certificates/; update-ca-certificates");
+    await local.apply(spec);
+    assert.equal(await host.sh("cat /srv/t/signed"), "signed");
   });
 
   test("a download with another digest, or that is missing, leaves the old file", async () => {
