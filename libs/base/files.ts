@@ -33,6 +33,11 @@ export async function namesIn(folder: string): Promise<string[]> {
   return names?.sort() ?? [];
 }
 
+/** Returns an unused, hidden name for something that is made beside the path that it is meant for. */
+export function draftName(): string {
+  return `.oakum-${randomBytes(6).toString("hex")}`;
+}
+
 /**
  * Writes a file atomically: even after a power loss, it has either its old content or the new. `prepare` sees the
  * finished draft before it is renamed into place, and can refuse it by throwing.
@@ -43,7 +48,7 @@ export async function replaceFile(
   mode = 0o600,
   prepare?: (file: FileHandle, draftPath: string) => Promise<void>,
 ): Promise<void> {
-  const draftPath = join(dirname(path), `.oakum-${randomBytes(6).toString("hex")}`);
+  const draftPath = join(dirname(path), draftName());
   const file = await open(draftPath, "wx", 0o600);
   try {
     await file.writeFile(content);

@@ -141,7 +141,8 @@ async function timeConvergence(lab, host, repositories) {
 
 /** Each side gets blank hosts of its own, and they take turns. */
 async function measureFirstRuns(lab, hosts) {
-  const [theirs, ours] = [hosts.slice(0, FIRST_RUNS), hosts.slice(FIRST_RUNS)];
+  const theirs = hosts.slice(0, FIRST_RUNS);
+  const ours = hosts.slice(FIRST_RUNS);
   for (const host of theirs) await host.install("ansible-core", "python3-apt", "iptables");
   // Neither side should spend its time on the lists of Debian's own repository.
   for (const host of hosts) await host.sh(": > /etc/apt/sources.list; apt-get update -qq");
@@ -150,7 +151,8 @@ async function measureFirstRuns(lab, hosts) {
   for (const name of packages) await repository.add(name, "1.0-1", { files: serviceFiles(name) });
   const repositories = await repository.publish(hosts);
 
-  const [ansibleTimes, ownTimes] = [[], []];
+  const ansibleTimes = [];
+  const ownTimes = [];
   for (const [round, host] of theirs.entries()) {
     ansibleTimes.push(await timeFirstPlay(host, Object.values(repositories)[0]));
     ownTimes.push(await timeConvergence(lab, ours[round], repositories));
@@ -159,7 +161,8 @@ async function measureFirstRuns(lab, hosts) {
   }
   console.error(`First runs: Ansible ${ansibleTimes.map(Math.round)} ms, oakum ${ownTimes.map(Math.round)} ms`);
 
-  const [ansibleMs, ownMs] = [median(ansibleTimes), median(ownTimes)];
+  const ansibleMs = median(ansibleTimes);
+  const ownMs = median(ownTimes);
   return [
     result("converge-ratio", ansibleMs / ownMs, "x", `Ansible: ${Math.round(ansibleMs)} ms`),
     result("converge-ms", ownMs, "ms"),

@@ -96,7 +96,8 @@ describe("profiles with values and templates", () => {
     const withGroupValue = edited(cluster, "replicas: 2}", "replicas: 2, values: {greeting: group}}");
     await oakum.converge(documents(project, withGroupValue));
 
-    const [first, second] = [await effective(web[0]), await effective(web[1])];
+    const first = await effective(web[0]);
+    const second = await effective(web[1]);
     assert.equal(first.spec.files[INDEX].content, `host from ${web[0]}\n`);
     assert.equal(second.spec.files[INDEX].content, `group from ${web[1]}\n`);
     assert.deepEqual(

@@ -101,6 +101,7 @@ type AssignmentInputs = HostInputs & Readonly<{ keyring: Keyring }>;
 /** A host's merged state before the Secrets of its files are filled in, and what that has been made from. */
 export type DeclaredState = Readonly<{
   state: HostProfileSpec;
+  node: NodeFacts | undefined;
   resolved: ResolvedProfiles;
   /** The users' profiles, followed by those that oakum derives. */
   declared: readonly OwnedProfile[];
@@ -167,6 +168,7 @@ export function declaredStateOf(
   const { state, conflicts } = mergeDeclared(declared);
   return {
     state,
+    node,
     resolved,
     declared,
     refusal: refusalOf(resolved, conflicts) ?? findSharedHostname(profiles, declarations),
@@ -226,9 +228,6 @@ export function assignmentFor(
   membership: Whole<ClusterMembership> | undefined,
   keyring: Keyring,
 ): Assignment | AssignmentRefusal {
-  const node = nodeFactsOf(host, declarations, membership);
-  const inputs = { host, node, declarations, membership, keyring };
-
   let declared: DeclaredState;
   try {
     declared = declaredStateOf(host, declarations, membership, secretsOf(host.metadata.project, declarations, keyring));
@@ -236,8 +235,9 @@ export function assignmentFor(
     if (error instanceof SecretUnavailableError) return refusalForSecret(error);
     throw error;
   }
-  const { state, refusal } = declared;
+  const { state, node, refusal } = declared;
   if (refusal) return refusal;
+  const inputs = { host, node, declarations, membership, keyring };
 
   const needsRuntime = node?.versions !== undefined && !node.infrastructure?.unmanaged.includes("containerRuntime");
   const tooNew = whyAgentIsTooOld(host, state, needsRuntime);

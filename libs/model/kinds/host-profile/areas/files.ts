@@ -19,8 +19,10 @@ const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
 function checkOneKindOfText(file: File, field: Field): void {
   const wholes = (["content", "secret", "template", "base64"] as const).filter((name) => file[name] !== undefined);
-  const edits = (["blocks", "lines"] as const).filter((name) => isGiven(file[name]));
-  const [first, second] = [...wholes, ...edits.slice(0, 1)];
+  // Blocks and lines go together, so they count as one kind of text.
+  const edit = (["blocks", "lines"] as const).find((name) => isGiven(file[name]));
+  const kindsOfText = edit ? [...wholes, edit] : wholes;
+  const [first, second] = kindsOfText;
   // The pair of content and secret has been reported with the rules that all files share.
   if (second && second !== "secret") field.at(second).report(`a file has ${first} or ${second}, not both`);
 

@@ -1,7 +1,18 @@
 // Fetches, installs and observes the downloads of a real host. Each is kept, so that a repair needs no network.
-import { randomBytes } from "node:crypto";
-import { chmod, copyFile, lstat, mkdir, open, readlink, rename, rm, rmdir, stat, unlink } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import {
+  chmod,
+  copyFile,
+  type FileHandle,
+  lstat,
+  mkdir,
+  readlink,
+  rename,
+  rm,
+  rmdir,
+  stat,
+  unlink,
+} from "node:fs/promises";
+import { join } from "node:path";
 import type { Download } from "../../../../../libs/api/index.js";
 import { hideInUrls } from "../../../../../libs/api/redaction/hide.js";
 import { digestOf, sha256, sha256OfFile } from "../../../../../libs/base/digest.js";
@@ -57,22 +68,11 @@ function singleEntryOf({ sha256: digest, mode }: Download): ArchiveEntry {
 
 /** The copy is complete, and has its owner and its mode, before it takes the place of the old file. */
 function copyInPlace(source: string, path: string, mode: number, [uid, gid]: readonly [number, number]): Promise<void> {
-  return atSafePath(path, async (safePath) => {
-    const draftPath = join(dirname(safePath), `.oakum-${randomBytes(6).toString("hex")}`);
-    const draft = await open(draftPath, "wx", 0o600);
-    try {
-      await copyFile(source, `/proc/self/fd/${draft.fd}`);
-      await draft.chown(uid, gid);
-      await draft.chmod(mode);
-      await draft.datasync();
-      await rename(draftPath, safePath);
-    } catch (error) {
-      await rm(draftPath, { force: true });
-      throw error;
-    } finally {
-      await draft.close();
-    }
-  });
+  async function fill(draft: FileHandle): Promise<void> {
+    await copyFile(source, `/proc/self/fd/${draft.fd}`);
+    await draft.chown(uid, gid);
+  }
+  return atSafePath(path, (safePath) => replaceFile(safePath, "", mode, fill));
 }
 
 /** Removes what an archive has brought. A directory stays if somebody has put something else into it. */

@@ -1,6 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { randomBytes } from "node:crypto";
-import { closeSync, constants, existsSync, openSync, readSync, type Stats, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync, type Stats, statSync } from "node:fs";
 import {
   chmod,
   chown,
@@ -16,12 +15,12 @@ import {
 } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { codeOf } from "../../../../../libs/base/errors.js";
-import { readJson, replaceFile, unlessMissing, withScratch } from "../../../../../libs/base/files.js";
+import { draftName, readJson, replaceFile, unlessMissing, withScratch } from "../../../../../libs/base/files.js";
 import { lastLines, run, tryRun } from "../../../../../libs/base/programs.js";
 import { MAX_RESOURCE_BYTES } from "../../../../../libs/model/manifest/limits.js";
 import { accountId, requiredId } from "../host/account-database.js";
 import type { Aspect, FileObservation, FileStore, FileText, WantedFile } from "../host/file-store.js";
-import { atSafePath, UNCHANGED_ID } from "./folders.js";
+import { atSafePath, READ_NO_LINK, UNCHANGED_ID } from "./folders.js";
 import { explainFailure, type FileState, isUnreplaceable, writeInPlace } from "./in-place.js";
 
 const CHECK_TIMEOUT_MS = 60_000;
@@ -29,7 +28,6 @@ const MAX_INSPECTED_BYTES = 8 * 1024 * 1024;
 const READABLE_BY_OTHERS = 0o004;
 const SEARCHABLE_BY_OTHERS = 0o001;
 const ROOT_DEVICE = statSync("/").dev;
-const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 /** A file as it was, with its content in base64. */
 type SavedFile = Readonly<{ content: string; mode: number; uid: number; gid: number }>;
@@ -201,7 +199,7 @@ export class DiskFileStore implements FileStore {
   async withUndo(paths: readonly string[], work: () => Promise<void>): Promise<void> {
     const undos: Undo[] = [];
     for (const path of paths) {
-      const copy = `.oakum-${randomBytes(6).toString("hex")}`;
+      const copy = draftName();
       const exists = (await unlessMissing(lstat(path))) !== undefined;
       undos.push(exists ? { path, copy } : { path });
     }

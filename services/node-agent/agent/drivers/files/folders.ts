@@ -8,6 +8,8 @@ import { homeOwnerOf } from "./home-owners.js";
 
 const OPEN_FOLDER = constants.O_RDONLY | constants.O_DIRECTORY;
 const OPEN_FOLDER_NO_LINK = OPEN_FOLDER | constants.O_NOFOLLOW;
+/** Opens a file for reading without following a link at its name, and without waiting if it is a pipe. */
+export const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 const SET_GROUP_ID = 0o2000;
 /** As an id for chown, this leaves the present one. */
 export const UNCHANGED_ID = -1;

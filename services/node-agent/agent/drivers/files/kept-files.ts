@@ -1,10 +1,9 @@
-import { randomBytes } from "node:crypto";
 import { constants } from "node:fs";
 import { lchown, lstat, mkdir, readFile, readlink, rename, rm, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { deepEqual } from "fast-equals";
 import { sha256 } from "../../../../../libs/base/digest.js";
-import { readJson, replaceFile, unlessMissing } from "../../../../../libs/base/files.js";
+import { draftName, readJson, replaceFile, unlessMissing } from "../../../../../libs/base/files.js";
 import { NOT_A_FILE } from "../host/file-store.js";
 import type { DiskFileStore } from "./disk.js";
 import { atSafePath } from "./folders.js";
@@ -72,7 +71,7 @@ export class KeptOnDisk implements KeptFiles {
       return this.#disk.write(path, { content, mode: kept.mode, owner: String(kept.uid), group: String(kept.gid) });
     }
     await atSafePath(path, async (safePath) => {
-      const draft = join(dirname(safePath), `.oakum-${randomBytes(6).toString("hex")}`);
+      const draft = join(dirname(safePath), draftName());
       await symlink(kept.target, draft);
       await lchown(draft, kept.uid, kept.gid);
       await rename(draft, safePath);

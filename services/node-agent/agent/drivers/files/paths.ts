@@ -1,6 +1,4 @@
 // Directories, links, and the mode and the owner of any path.
-import { randomBytes } from "node:crypto";
-import { constants } from "node:fs";
 import {
   type FileHandle,
   lstat,
@@ -16,7 +14,7 @@ import {
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { codeOf } from "../../../../../libs/base/errors.js";
-import { unlessMissing } from "../../../../../libs/base/files.js";
+import { draftName, unlessMissing } from "../../../../../libs/base/files.js";
 import { run } from "../../../../../libs/base/programs.js";
 import { isInside } from "../../../../../libs/model/profile/entries.js";
 import { accountId, requiredId } from "../host/account-database.js";
@@ -24,7 +22,7 @@ import type { HostBackend, SimulatedState } from "../host/backend.js";
 import { type Aspect, type Attributes, formatMode } from "../host/file-store.js";
 import { readMounts } from "../mounts.js";
 import { hasSelinux } from "./disk.js";
-import { atSafePath, openFolder, UNCHANGED_ID } from "./folders.js";
+import { atSafePath, openFolder, READ_NO_LINK, UNCHANGED_ID } from "./folders.js";
 import { explainFailure } from "./in-place.js";
 
 export type PathType = "file" | "directory" | "link" | "other";
@@ -49,8 +47,6 @@ export interface Paths {
   writeLink(path: string, target: string): Promise<void>;
   removeLink(path: string): Promise<void>;
 }
-
-const READ_NO_LINK = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 async function observe(path: string): Promise<PathObservation | undefined> {
   const stats = await unlessMissing(lstat(path));
@@ -96,7 +92,8 @@ async function setAttributes(path: string, wanted: Attributes): Promise<boolean>
   if ((await observe(path)) === undefined) return false;
   await atSafePath(path, async (safePath) => {
     const handle = await open(safePath, READ_NO_LINK);
-    const [own, folder] = [await handle.stat(), await stat(dirname(safePath))];
+    const own = await handle.stat();
+    const folder = await stat(dirname(safePath));
     // In a folder of their own, a user can make a second name for somebody else's file.
     if (own.isFile() && own.nlink > 1 && folder.uid !== 0) {
       await handle.close();
@@ -133,7 +130,7 @@ async function removeDirectory(path: string, withContents: boolean): Promise<voi
 
 function writeLink(path: string, target: string): Promise<void> {
   return atSafePath(path, async (safePath) => {
-    const draft = join(dirname(safePath), `.oakum-${randomBytes(6).toString("hex")}`);
+    const draft = join(dirname(safePath), draftName());
     await symlink(target, draft);
     await rename(draft, safePath).catch(async (error: unknown) => {
       await unlink(draft);
