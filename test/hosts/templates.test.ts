@@ -1,6 +1,8 @@
 // Templates, Secrets and the newer building blocks on real hosts whose agents run under a hub.
+
 import assert from "node:assert/strict";
 import { after, before, describe } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { eventually } from "../support/eventually.js";
 import { withRealHosts } from "../support/hosts.js";
 import { Lab } from "../support/lab.js";
@@ -161,7 +163,17 @@ describe("templates and building blocks under a hub", await withRealHosts(), () 
       directories: { "/srv/dir": { mode: "0750" } },
       links: { "/srv/link": { target: "/etc" } },
       downloads: { "/srv/tool": { url: `${site}/tool`, sha256 } },
-      files: { "/srv/theirs": { lines: { mine: "mine" } }, "/srv/key": { mode: "0600" } },
+      files: {
+        "/srv/theirs": { lines: { mine: "mine" } },
+        "/srv/key": { mode: "0600" },
+        "/etc/systemd/system/app.service": {
+          content: "[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\n",
+        },
+        "/etc/systemd/system/echo.socket": {
+          content: "[Socket]\nListenStream=/run/echo.sock\nAccept=yes\n[Install]\nWantedBy=sockets.target\n",
+        },
+      },
+      services: { app: {}, "echo.socket": {} },
       commands: { make: { run: ["touch", "/srv/made"], creates: "/srv/made" } },
       timers: { t: { schedule: "daily", run: ["true"] } },
       mounts: { "/srv/scratch": { source: "tmpfs", type: "tmpfs" } },
@@ -177,14 +189,18 @@ describe("templates and building blocks under a hub", await withRealHosts(), () 
       ["chmod 644 /srv/key", "test $(stat -c %a /srv/key) = 600"],
       ["rm /srv/made", "test -e /srv/made"],
       ["systemctl stop oakum-timer-t.timer", "systemctl is-active oakum-timer-t.timer"],
+      ["systemctl stop echo.socket", "systemctl is-active echo.socket"],
+      ["systemctl disable app", "systemctl is-enabled app"],
       ["umount /srv/scratch", "findmnt /srv/scratch"],
       ["echo app app/answer boolean false | debconf-set-selections", "debconf-show app | grep 'answer: true'"],
     ];
     for (const [drift, check] of drifts) {
       await lab.waitForState(host, /^Converged/);
+      // A repair sets off one more pass, which would find the next drift even if nothing watched for that.
+      await sleep(1_500);
       await host.sh(drift);
-      // The deadline comes well before the agent's timed pass, so only its watches can meet it.
-      await eventually(() => host.sh(check), 30_000);
+      // The deadline comes well before the agent's timed pass, so only its watches and polls can meet it.
+      await eventually(() => host.sh(check), 60_000);
     }
   });
 });

@@ -10,6 +10,7 @@ import {
   type Step,
   WaitError,
 } from "./drivers/driver.js";
+import type { ObservedUnit } from "./drivers/host/unit-status.js";
 import { causeOfHold, type HeldStep, StepOrder } from "./step-order.js";
 import { changeOf, planOf } from "./system/preview.js";
 
@@ -37,6 +38,7 @@ export type PassResult = {
   pending: Change[];
   warnings: string[];
   watched: string[];
+  polledUnits: ObservedUnit[];
   observed: HostObservation;
   /** Whether any step was tried. */
   acted: boolean;
@@ -88,6 +90,7 @@ function emptyResult(): PassResult {
     pending: [],
     warnings: [],
     watched: [],
+    polledUnits: [],
     observed: {},
     acted: false,
     progressed: false,
@@ -99,6 +102,7 @@ function collectFindings({ area }: Driver, plan: DriverPlan, result: PassResult)
   result.problems.push(...(plan.blocked ?? []).map((blocked) => ({ area, waiting: false, ...blocked })));
   result.warnings.push(...(plan.warnings ?? []));
   result.watched.push(...(plan.watched ?? []));
+  result.polledUnits.push(...(plan.polledUnits ?? []));
   result.observed = { ...result.observed, ...plan.observed };
 }
 

@@ -2,6 +2,7 @@ import { deepEqual } from "fast-equals";
 import { type Assignment, type Change, type DoneChange, type HostProblem, Report } from "../../../libs/api/index.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { sleep, Wakeup } from "../../../libs/base/waiting.js";
+import { DriftWatch } from "./drift-watch.js";
 import type { PipelineName } from "./drivers/area.js";
 import { goalOf } from "./drivers/driver.js";
 import type { HubProbe } from "./drivers/host/hub-probe.js";
@@ -25,8 +26,6 @@ import { Trial } from "./trial/trial.js";
 const RECHECK_MS: Record<PipelineName, number> = { firewall: 20_000, software: 120_000 };
 const MIN_PAUSE_MS = 100;
 const RETRY_FAILED_PASS_MS = 5_000;
-/** Lets an editor or dpkg finish its burst of writes before a pass begins. */
-const DEBOUNCE_MS = 200;
 /** How long to wait for a reboot to happen before passes resume. */
 const REBOOT_TIMEOUT_MS = 600_000;
 /** A hub that is away must not hold up a reboot that it has permitted. */
@@ -203,30 +202,19 @@ export class Reconciler {
     this.#passRequested.wake();
   }
 
-  /** Returns a watcher that requests a pass shortly after a watched path has changed. */
-  #watchForDrift(state: PipelineState): ReturnType<HostSystem["watch"]> {
-    let isScheduled = false;
-    return this.#parts.system.watch(() => {
-      if (isScheduled) return;
-      isScheduled = true;
-      setTimeout(() => {
-        isScheduled = false;
-        this.#requestPass([state]);
-      }, DEBOUNCE_MS);
-    });
-  }
-
   async #runPipeline(state: PipelineState, signal: AbortSignal): Promise<void> {
-    const { folder, log, recheckMs = RECHECK_MS[state.name] } = this.#parts;
-    const watcher = this.#watchForDrift(state);
+    const { system, folder, log, recheckMs = RECHECK_MS[state.name] } = this.#parts;
+    const driftWatch = new DriftWatch(system, () => this.#requestPass([state]));
 
     while (!signal.aborted) {
+      driftWatch.stopPolling();
       state.due = false;
       let pauseMs = recheckMs;
       try {
         if (this.#assignment) pauseMs = Math.min(pauseMs, await this.#pass(state, this.#assignment, signal));
+        const { watched = [], polledUnits = [] } = state.finished?.result ?? {};
         // A folder may have changed between the pass and the start of its watch.
-        const watchesNewFolder = await watcher.follow([folder.holdPath, ...(state.finished?.result.watched ?? [])]);
+        const watchesNewFolder = await driftWatch.follow([folder.holdPath, ...watched], polledUnits);
         if (watchesNewFolder) pauseMs = 0;
       } catch (error) {
         // The agent must outlive a failure such as a full disk, or it could never report again.
@@ -236,6 +224,7 @@ export class Reconciler {
       }
       await this.#pauseUntilDue(state, pauseMs, signal);
     }
+    driftWatch.stopPolling();
   }
 
   async #pauseUntilDue(state: PipelineState, pauseMs: number, signal: AbortSignal): Promise<void> {

@@ -4,6 +4,7 @@
 import { type Assignment, type HostProblem, HostProfileSpec } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
+import type { ObservedUnit, UnitRun } from "./host/unit-status.js";
 
 /** What a host should be: the parts of an assignment that drivers read. */
 export type Goal = Readonly<
@@ -82,6 +83,8 @@ export type DriverPlan = Readonly<{
   warnings?: string[];
   /** The paths whose change can mean drift, and so starts a pass. */
   watched?: string[];
+  /** The units whose change can mean drift, but shows in no path. They are checked between passes. */
+  polledUnits?: ObservedUnit[];
   observed?: HostObservation;
 }>;
 
@@ -101,9 +104,6 @@ export type HostObservation = Readonly<
     hostname: string;
   }>
 >;
-
-/** One run of a unit. The id changes with each start. */
-export type UnitRun = Readonly<{ id: string; pid: number }>;
 
 /** Manages one area of a host. Converging and planning both use the same drivers. */
 export interface Driver {

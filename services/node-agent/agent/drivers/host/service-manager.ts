@@ -18,7 +18,7 @@ export interface ServiceManager {
   act(action: UnitAction | UnitAdjustment, unit: string, options?: ActOptions): Promise<void>;
   /** Makes systemd read its unit files again. */
   reload(): Promise<void>;
-  /** Returns a path that exists while the unit is active. */
+  /** Returns a path that exists while the unit is active, provided that systemd has run a program for it. */
   markerOf(unit: string): string;
   /** Resolves to the last lines that the unit's own programs have logged since the given time. */
   recentLogs(unit: string, sinceMs: number): Promise<string>;

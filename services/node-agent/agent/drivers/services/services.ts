@@ -12,6 +12,7 @@ import { misnamedRestartSteps } from "./misnamed-restarts.js";
 import { areSshdFilesWritten } from "./sshd-ports.js";
 import { obstacleOf, problemOfMissing, problemOfSshSocket, problemOfTransition } from "./unit-problems.js";
 import { retrySkippedStep, unitSteps } from "./unit-steps.js";
+import { watchUnits } from "./unit-watches.js";
 import type { UnitSystem } from "./units.js";
 import { awaitsPackage, declaredUnitFile } from "./unknown-units.js";
 
@@ -140,6 +141,7 @@ export function servicesDriver(system: ServiceSystem): Driver {
 
       const inTransition = plans.flatMap((plan) => plan.inTransition ?? []);
       const unsteady = findUnsteady(units);
+      const observedUnits = units.map(({ status }) => ({ name: status.name, status }));
       return {
         steps: [...noteSteps, ...plans.flatMap(({ steps }) => steps).map(recordingStartTime)],
         blocked: [...plans.flatMap(({ blocked }) => blocked ?? []), ...inTransition],
@@ -147,7 +149,7 @@ export function servicesDriver(system: ServiceSystem): Driver {
           .filter(isSkippedDaemon)
           .map(({ target }) => `the service ${target} does not run, as a condition in its unit is not met`),
         observed: observedOf(units, unsteady),
-        watched: units.map(({ status }) => manager.markerOf(status.name)),
+        ...watchUnits(manager, observedUnits),
         recheckInMs: recheckInMsFor([...inTransition, ...unsteady]),
       };
     },

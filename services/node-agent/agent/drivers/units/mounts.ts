@@ -1,4 +1,5 @@
 // Each mount is a unit of systemd. /etc/fstab is left alone, because a mistake there can keep a host from booting.
+
 import { Mount, Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { type HostArea, presentKeys, restoreDeclarable, unrecordedKeys } from "../area.js";
@@ -16,6 +17,7 @@ import type { BaseSystem } from "../host/base-system.js";
 import { isInPlace, type OwnFile, ownPaths, removeOwnFile, writeOwnFile } from "../host/own-files.js";
 import type { UnitStatus } from "../host/unit-status.js";
 import { type MountPoint, readMounts } from "../mounts.js";
+import { watchUnits } from "../services/unit-watches.js";
 import { escapePath, literalValue, UNIT_FOLDER, unitFile } from "./unit-files.js";
 
 type Mounts = Record<string, Mount>;
@@ -175,8 +177,14 @@ function mountsDriver(system: BaseSystem): Driver {
         const isOwned = ownPaths(notes, AREA).includes(`${UNIT_FOLDER}/${unit}`);
         return planMount({ system, path, mount, unit, status: statuses[paths.indexOf(path)] ?? {}, isOwned });
       });
-      const watched = paths.map(unitOf).flatMap((unit) => [services.markerOf(unit), `${UNIT_FOLDER}/${unit}`]);
-      return { ...plan, missing: missingTargets(plan, "mount", "replace"), watched };
+      const units = paths.map((path, index) => ({ name: unitOf(path), status: statuses[index] ?? {} }));
+      const { watched, polledUnits } = watchUnits(services, units);
+      return {
+        ...plan,
+        missing: missingTargets(plan, "mount", "replace"),
+        watched: [...watched, ...units.map(({ name }) => `${UNIT_FOLDER}/${name}`)],
+        polledUnits,
+      };
     },
   };
 }

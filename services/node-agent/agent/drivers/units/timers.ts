@@ -129,15 +129,13 @@ function timersDriver(system: BaseSystem): Driver {
           ? `the last run of the timer ${name} failed (${failure}); see the journal of ${unitOf(name)}`
           : [];
       });
-      const watched = timerUnits.flatMap((unit) => [
-        services.markerOf(unit),
-        `${UNIT_FOLDER}/timers.target.wants/${unit}`,
-      ]);
+      const bootLinks = timerUnits.map((unit) => `${UNIT_FOLDER}/timers.target.wants/${unit}`);
       return {
         steps: [...undeclared.map((name) => removalStep(system, name)), ...steps],
         blocked,
         warnings,
-        watched: [...watched, ...ownPaths(system.notes, AREA)],
+        watched: [...bootLinks, ...ownPaths(system.notes, AREA)],
+        polledUnits: timerUnits.map((name, index) => ({ name, status: statuses[index] ?? {} })),
       };
     },
   };
