@@ -160,13 +160,37 @@ describe("profiles with values and templates", () => {
       /spec: this would break HostProfile balancer, .*values.port is unknown/,
     ));
 
+  test("a leaving host is not changed while the balancer still sends it requests", async () => {
+    const shrunk = edited(example, "replicas: 2", "replicas: 1");
+    await oakum.converge(example);
+    await oakum.ok(["host", "hold", balancer, "--reason", "a test"]);
+    await oakum.applyManifest(shrunk);
+    await oakum.waitForOutput(["why", "cluster", "shop"], /must first drop/);
+    const [leaving] = Object.keys((await oakum.get("disruptionbudget", "shop")).spec.claims);
+    const staying = web.find((name) => name !== leaving);
+
+    await oakum.applyManifest(edited(shrunk, "{{ values.greeting }} from", "{{ values.greeting }}, from"));
+    await eventually(async () => {
+      assert.deepEqual(
+        (await oakum.get("host", leaving)).status.pending.map(({ target }) => target),
+        [INDEX],
+      );
+      assert.match((await effective(staying)).spec.files[INDEX].content, /, from/);
+      assert.match(readyStateOf(await oakum.get("host", staying)), /^Converged/);
+      assert.deepEqual((await oakum.get("disruptionbudget", "shop")).spec.permits ?? {}, {});
+    });
+
+    await oakum.ok(["host", "unhold", balancer, "--yes"]);
+    await oakum.converge(example);
+  });
+
   test("a shrinking group does not hold up a balancer that has to be restarted to drop its peer", async () => {
     await oakum.converge(
       edited(edited(example, "reload: [haproxy]", "restart: [haproxy]"), "replicas: 2", "replicas: 1"),
     );
     const events = await oakum.events();
     const restart = events.findLastIndex(({ message }) => message.startsWith("restart service haproxy"));
-    const removal = events.findIndex(
+    const removal = events.findLastIndex(
       ({ subject, message }) => subject.kind === "Machine" && /instance is released/.test(message),
     );
     assert.ok(restart >= 0 && restart < removal, events.map(({ message }) => message).join("\n"));

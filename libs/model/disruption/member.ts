@@ -24,6 +24,8 @@ export type BudgetMember = Readonly<{
   held: boolean;
   /** Whether topology has taken the host out of service, so that it needs no more room. */
   claimed?: boolean;
+  /** Whether it is claimed for removal. Nothing waits for such a host to change, so it has no right to go first. */
+  leaving?: boolean;
   availability: "up" | "down" | "unknown";
   /** Why the host has not reached its state. */
   failure: string | undefined;

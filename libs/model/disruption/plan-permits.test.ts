@@ -21,6 +21,7 @@ const plan = (members, permits = {}, limits = { L: 1 }) =>
     () => `id${++made}`,
   );
 const given = { id: "given", stateId: "new" };
+const leaving = { claimed: true, leaving: true };
 
 const cases: [name: string, members: object[], permits: object, limitSize: number, holders: string, reason: string][] =
   [
@@ -99,6 +100,31 @@ const cases: [name: string, members: object[], permits: object, limitSize: numbe
       1,
       "a b",
       "Stopped",
+    ],
+    [
+      "a host that is being worked on needs no more room",
+      [member("a"), member("b", { claimed: true })],
+      { a: given },
+      1,
+      "a b",
+      "Disrupting",
+    ],
+    [
+      "a leaving host does not take a change that has stopped",
+      [member("a", { failure: "x" }), member("b", leaving)],
+      { a: given },
+      5,
+      "a",
+      "Stopped",
+    ],
+    ["leaving hosts take a change in turn", [member("a", leaving), member("b", leaving)], {}, 1, "a", "BudgetUsed"],
+    [
+      "a leaving host waits for its wave",
+      [member("a", { needs: "wave" }), member("b", { ...leaving, needs: "wave" })],
+      {},
+      5,
+      "a",
+      "InWaves",
     ],
     ["nothing wanted is idle", [member("a", { wantsPermit: false })], {}, 1, "", "Idle"],
   ];

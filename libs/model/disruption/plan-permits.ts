@@ -84,7 +84,8 @@ class GrantRound {
   }
 
   findObstacle(member: BudgetMember): PermitObstacle | undefined {
-    if (member.claimed || member.limits.length === 0) return undefined;
+    const isBeingWorkedOn = member.claimed && !member.leaving;
+    if (isBeingWorkedOn || member.limits.length === 0) return undefined;
     const isPeer = (other: BudgetMember): boolean => sharesLimit(member, other) && this.#canBlock(other, member);
     const isInCohort = (other: BudgetMember): boolean => other.cohort === member.cohort && member.availability === "up";
     const failure = this.failed.find(isPeer) ?? this.#cohortWarners.find(isInCohort);
@@ -113,9 +114,11 @@ class GrantRound {
   }
 
   #describeFullLimit(member: BudgetMember): string | undefined {
+    // A leaving host has its room already, so it waits only for the hosts that are trying a change.
+    const counted = member.leaving ? this.#holders : this.#unavailable;
     for (const limit of member.limits) {
       const max = this.#limits.get(limit) ?? 1;
-      const others = this.#unavailable.filter((other) => other.limits.includes(limit) && this.#canBlock(other, member));
+      const others = counted.filter((other) => other.limits.includes(limit) && this.#canBlock(other, member));
       if (others.length < max) continue;
       const causes = others.map((other) => `${other.name} ${this.#whyUnavailable(other)}`);
       return `${limit} lets ${count(max, "host")} be out at once, and ${listSome(causes, 3)}`;

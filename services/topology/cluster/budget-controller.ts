@@ -109,11 +109,12 @@ function asMember(
   // A machine that has never been Ready serves nothing, so disrupting it counts against no limit.
   if (!machine?.status.firstReadyAt)
     return { ...member, wantsPermit, limits: [], warnsCohort: failsOnSharedConfiguration(host) };
-  // A leaving machine waits for its followers, so their change must not wait for the room that it takes.
-  if (claim && purposeOf(claim)?.kind === "remove" && whyStillListed(host))
-    return { ...member, wantsPermit, limits: [] };
+  const leaving = claim !== undefined && purposeOf(claim)?.kind === "remove";
+  // A leaving machine waits for its followers, so their change must not wait for the room that it takes. Until they
+  // have dropped it they still send it requests, so it must not be disrupted either.
+  if (leaving && whyStillListed(host)) return { ...member, wantsPermit: false, limits: [] };
   // A claimed machine is counted as out already.
-  if (claim) return { ...member, wantsPermit, claimed: true };
+  if (claim) return { ...member, wantsPermit, claimed: true, leaving };
   return { ...member, wantsPermit, availability: availabilityOf(member, machine) };
 }
 

@@ -92,9 +92,7 @@ export class Safety {
 
   /** Called when a config has just broken the service of a host. */
   broken(config: Config): void {
-    // A host whose Node has been deleted is on its way out, and nothing relies on it any longer.
-    const { nodes } = this.#world.kubernetes.contents;
-    const hosts = [...this.#world.cloud.hosts.values()].filter(({ name }) => this.#shape.isPlain || name in nodes);
+    const hosts = [...this.#world.cloud.hosts.values()];
     const broken = hosts.filter((host) => this.#inService.has(host) && host.web.brokenBy === config);
     const { budget } = this.#shape;
     this.#world.check(() =>
