@@ -15,6 +15,7 @@ import { backupSweeper } from "./hub/backup-sweeper.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";
 import { effectiveProfile } from "./hub/hosts/effective-profile.js";
 import { hostController } from "./hub/hosts/host-controller.js";
+import { type PublishedFleets, peerController } from "./hub/hosts/peer-controller.js";
 import { planHosts } from "./hub/hosts/plan-hosts.js";
 import { membershipController } from "./hub/membership/membership-controller.js";
 import { observeHosts } from "./hub/metrics.js";
@@ -146,9 +147,12 @@ export function nodeAgentService(context: ServiceContext): Service {
       ],
       prepare(term) {
         const own = new Sessions(new Witnesses(store.history, keyring));
+        const fleets: PublishedFleets = new Map();
+        const hosts = hostController(term, own, agentBuilds, installation, fleets);
         // While oakum is paused after a restore, the observing controllers run and the acting ones wait.
         const observing = [
-          hostController(term, own, agentBuilds, installation),
+          hosts,
+          peerController(term, fleets, (key) => hosts.wake(key)),
           operationController(term, own, installation),
           profileController(term),
         ];

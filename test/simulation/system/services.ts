@@ -68,7 +68,7 @@ const SERVICES = {
         attach: (requests, call, send) => sessions.attach(store, requests, call, send, () => ({ leading: true })),
       },
       work: [
-        hostController(term, sessions, undefined, installation),
+        hostController(term, sessions, undefined, installation, new Map()),
         operationController(term, sessions, installation),
         membershipController(term, sessions),
       ],

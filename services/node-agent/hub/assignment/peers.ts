@@ -5,7 +5,7 @@ import type { Whole } from "../../../../libs/api/kinds.js";
 import { hasLabels } from "../../../../libs/api/labels.js";
 import type { Reason } from "../../../../libs/api/reasons.js";
 import { digestOf } from "../../../../libs/base/digest.js";
-import { sortedByName } from "../../../../libs/base/order.js";
+import { compareText, sortedByName } from "../../../../libs/base/order.js";
 import {
   type HostView,
   hostViewOf,
@@ -21,6 +21,12 @@ export type Fleet = Readonly<{
   /** A plan shows where things end, so it takes every machine to have become ready. */
   isPlanned?: boolean;
 }>;
+
+/** Identifies the peers of some profiles. It returns undefined if none of them has any. */
+type PeersDigester = (profiles: readonly Whole<HostProfile>[]) => string | undefined;
+
+/** A copy of a fleet, as it was when its followers were last told of a change. */
+export type PublishedFleet = Fleet & Readonly<{ digestOf: PeersDigester }>;
 
 /** Whether a plan would make the host. */
 export const isNewHost = ({ metadata }: Whole<Host>): boolean => metadata.uid === "";
@@ -46,6 +52,10 @@ export function viewOfHost(host: Whole<Host>, { machineOf }: Fleet): HostView {
   return isNewHost(host) ? unreportedViewOf(host) : hostViewOf(host, machineOf(host));
 }
 
+export function viewOfPeer(host: Whole<Host>, { machineOf }: Fleet): PeerView {
+  return isNewHost(host) ? unreportedViewOf(host) : peerViewOf(host, machineOf(host));
+}
+
 /**
  * A peer stays listed while it fails or is silent. Otherwise one fault, such as a hub that is cut off, could empty
  * every list. Whether a peer answers is left to the health check of whatever uses it.
@@ -58,19 +68,22 @@ function isInService(host: Whole<Host>, { includeStarting }: PeerSelector, fleet
 }
 
 /** Lists the selected hosts by name. A host that selects itself is always in its own list, so that it can start. */
-export function selectPeers(selector: PeerSelector, fleet: Fleet, own?: Whole<Host>): PeerView[] {
+export function selectPeers(selector: PeerSelector, fleet: Fleet, own?: PeerView): PeerView[] {
   const isListed = (host: Whole<Host>): boolean =>
+    host.metadata.name !== own?.name &&
     hasLabels(host.metadata.labels, selector.matchLabels) &&
-    (host.metadata.name === own?.metadata.name || isInService(host, selector, fleet));
-  const views = sortedByName(fleet.hosts().filter(isListed)).map((host) =>
-    isNewHost(host) ? unreportedViewOf(host) : peerViewOf(host, fleet.machineOf(host)),
-  );
-  return views.filter(({ address }) => address !== undefined);
+    isInService(host, selector, fleet);
+  const views = fleet
+    .hosts()
+    .filter(isListed)
+    .map((host) => viewOfPeer(host, fleet));
+  if (own && hasLabels(own.labels, selector.matchLabels)) views.push(own);
+  return views.filter(({ address }) => address !== undefined).sort((a, b) => compareText(a.name, b.name));
 }
 
-/** Returns a function that identifies the present peers of some profiles. It looks at each profile only once. */
-export function peersDigester(fleet: Fleet): (profiles: readonly Whole<HostProfile>[]) => string | undefined {
-  const digests = new Map<Whole<HostProfile>, string>();
+/** The digester looks at each profile only once. */
+export function peersDigester(fleet: Fleet): PeersDigester {
+  const digests = new WeakMap<Whole<HostProfile>, string>();
   function digestOfProfile(profile: Whole<HostProfile>): string {
     const selectors = Object.values(profile.spec.peers);
     const digest = digests.get(profile) ?? digestOf(selectors.map((selector) => selectPeers(selector, fleet)));
@@ -81,4 +94,10 @@ export function peersDigester(fleet: Fleet): (profiles: readonly Whole<HostProfi
     const withPeers = sortedByName(profiles.filter(hasPeers));
     return withPeers.length > 0 ? digestOf(withPeers.map(digestOfProfile)).slice(0, 16) : undefined;
   };
+}
+
+export function publish({ hosts, machineOf }: Fleet): PublishedFleet {
+  const machines = new Map(hosts().map((host) => [host, machineOf(host)]));
+  const copy: Fleet = { hosts: () => [...machines.keys()], machineOf: (host) => machines.get(host) };
+  return { ...copy, digestOf: peersDigester(copy) };
 }

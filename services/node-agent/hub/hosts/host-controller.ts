@@ -1,13 +1,13 @@
 // Sends each agent its assignment, and turns its reports into the Host's status. `planHost` decides both.
 
-import type { AgentBuild, Assignment, Host, Machine, ProjectSpec } from "../../../../libs/api/index.js";
+import type { AgentBuild, Assignment, Host, ProjectSpec } from "../../../../libs/api/index.js";
 import { hostLoanKind, keyOf, kinds, type Whole } from "../../../../libs/api/kinds.js";
 import { Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import { byCluster } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
 import { AGENT_BUDGET, budgetKeyOf } from "../../../../libs/model/disruption/budgets.js";
 import { canEvaluateConditions, loadConditionsFor } from "../../../../libs/model/kinds/host-profile/conditions.js";
-import { bind, machineBehind } from "../../../../libs/model/machine/binding.js";
+import { bind } from "../../../../libs/model/machine/binding.js";
 import { reaches } from "../../../../libs/model/profile/reach.js";
 import { defaultTrialTimes } from "../../../../libs/model/profile/trial-times.js";
 import type { Installation } from "../../../../libs/server/installation/installation.js";
@@ -17,8 +17,9 @@ import { realArchitectureOf } from "../agent-upgrades.js";
 import type { AgentBuilds } from "../public/agent-builds.js";
 import type { Session } from "../streams/session.js";
 import type { Sessions } from "../streams/sessions.js";
-import type { HostSnapshot } from "./host-snapshot.js";
+import { type HostSnapshot, machineLookup } from "./host-snapshot.js";
 import { hostIndexes, wakeHostsOnChanges } from "./host-wakeups.js";
+import type { PublishedFleets } from "./peer-controller.js";
 import { planHost } from "./plan-host.js";
 
 export function hostController(
@@ -26,9 +27,11 @@ export function hostController(
   sessions: Sessions,
   agentBuilds: AgentBuilds,
   installation: Installation,
+  publishedFleets: PublishedFleets,
 ): Controller {
   const { cache, log } = term;
   const indexes = hostIndexes(cache);
+  const machineOf = machineLookup(cache);
   const settings = { keyring: installation.keyring, defaultTrialTimes: defaultTrialTimes() };
   /** The trace of each change that could not be sent yet, because the host's agent is not connected. */
   const unsentTraces = new Map<string, string>();
@@ -41,11 +44,6 @@ export function hostController(
   function sessionOf({ metadata }: Whole<Host>): Session | undefined {
     const session = sessions.get(keyOf(metadata));
     return session?.hostUid === metadata.uid ? session : undefined;
-  }
-
-  function machineOf(host: Whole<Host>): Whole<Machine> | undefined {
-    const key = keyOf(host.metadata);
-    return machineBehind(host, cache.get(kinds.machine, key), cache.get(hostLoanKind, key));
   }
 
   function snapshotOf(stored: Whole<Host>, agentBuild: AgentBuild | undefined): HostSnapshot {
@@ -81,6 +79,7 @@ export function hostController(
       secretNamed: (name) => cache.get(kinds.secret, keyOf({ project, name })),
       hostsOfProject: () => indexes.hostsIn(project),
       machineOf,
+      publishedFleet: publishedFleets.get(project),
       hostsWithId: indexes.hostsWithId,
     };
   }

@@ -1,4 +1,5 @@
 // All that the hub knows of one host at one moment.
+
 import type {
   AgentBuild,
   Cluster,
@@ -14,7 +15,10 @@ import type {
   Report,
   Secret,
 } from "../../../../libs/api/index.js";
-import { kinds, type Whole } from "../../../../libs/api/kinds.js";
+import { hostLoanKind, keyOf, kinds, type Whole } from "../../../../libs/api/kinds.js";
+import type { Cache } from "../../../../libs/controller/cache.js";
+import { machineBehind } from "../../../../libs/model/machine/binding.js";
+import type { PublishedFleet } from "../assignment/peers.js";
 
 /** The state of the connection to the host's agent. */
 export type AgentLink = Readonly<{
@@ -59,9 +63,18 @@ export type HostSnapshot = Readonly<{
   hostsOfProject(): readonly Whole<Host>[];
   /** Returns the machine behind any host of the project. */
   machineOf(host: Whole<Host>): Whole<Machine> | undefined;
+  /** The fleet from which peers are chosen. It can be some seconds old. Undefined stands for the present one. */
+  publishedFleet: PublishedFleet | undefined;
   /** The hosts that have one of the keys that `hardwareIdKeys` gives. */
   hostsWithId(key: string): Whole<Host>[];
 }>;
+
+export function machineLookup(cache: Cache): HostSnapshot["machineOf"] {
+  return (host) => {
+    const key = keyOf(host.metadata);
+    return machineBehind(host, cache.get(kinds.machine, key), cache.get(hostLoanKind, key));
+  };
+}
 
 /** The generation of each Secret that the profiles use, by its name. */
 export function secretGenerations(

@@ -5,12 +5,8 @@ import type { ClusterInfrastructure, Host, HostProfile, Machine } from "../../..
 import { hostLoanKind, keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import type { Cache } from "../../../../libs/controller/cache.js";
 import { byCluster, byContainerHost, byProject } from "../../../../libs/controller/indexes.js";
-import { peerViewOf } from "../../../../libs/model/profile/host-view.js";
-import { reaches } from "../../../../libs/model/profile/reach.js";
 import { valuesGenerationOf } from "../../../../libs/model/profile/values.js";
-import { hasPeers, hasServed, isLeavingMachine } from "../assignment/peers.js";
 import { hardwareIdKeys } from "./duplicates.js";
-import { awaitsFollowers } from "./peer-standing.js";
 
 export type HostIndexes = Readonly<{
   profilesIn(project: string): Whole<HostProfile>[];
@@ -48,40 +44,6 @@ function assignedPartOfInfrastructure(infrastructure: Whole<ClusterInfrastructur
   return [infrastructure?.status.endpoint, infrastructure?.status.ingresses.map(({ revision }) => revision)];
 }
 
-/** Wakes the hosts that list peers when a peer changes, and the peers that wait for them when they have caught up. */
-function wakeOnChangesOfPeers(
-  cache: Cache,
-  { profilesIn, hostsIn }: HostIndexes,
-  wakeAll: (hosts: readonly Whole<Host>[]) => void,
-): void {
-  function wakeFollowers(project: string): void {
-    const following = profilesIn(project).filter(hasPeers);
-    if (following.length === 0) return;
-    wakeAll(
-      hostsIn(project).filter((host) => awaitsFollowers(host) || following.some((profile) => reaches(profile, host))),
-    );
-  }
-
-  cache.onChange(kinds.host, (host, before, isRemoved) => {
-    const { project } = host.metadata;
-    if (!profilesIn(project).some(hasPeers)) return;
-    if (isRemoved || before === undefined || !deepEqual(peerViewOf(host), peerViewOf(before))) wakeFollowers(project);
-    else if (host.status.peersDigest !== before.status.peersDigest) wakeAll(hostsIn(project).filter(awaitsFollowers));
-  });
-
-  cache.onChange(kinds.machine, (machine, before, isRemoved) => {
-    const serviceOf = (each: Whole<Machine> | undefined): unknown => [
-      hasServed(each),
-      isLeavingMachine(each),
-      each?.status.addresses,
-    ];
-    if (!isRemoved && deepEqual(serviceOf(machine), serviceOf(before))) return;
-    const own = cache.get(kinds.host, keyOf(machine.metadata));
-    if (own?.status.asPeer) wakeAll([own]);
-    wakeFollowers(machine.metadata.project);
-  });
-}
-
 export function wakeHostsOnChanges(cache: Cache, indexes: HostIndexes, wake: (hostKey: string) => void): void {
   const { profilesIn, hostsIn, hostsOfCluster, hostsWithId } = indexes;
   function wakeAll(hosts: readonly Whole<Host>[]): void {
@@ -106,7 +68,6 @@ export function wakeHostsOnChanges(cache: Cache, indexes: HostIndexes, wake: (ho
   cache.onChange(kinds.cluster, (cluster, before) => {
     if (valuesGenerationOf(cluster) !== valuesGenerationOf(before)) wakeAll(hostsOfCluster(keyOf(cluster.metadata)));
   });
-  wakeOnChangesOfPeers(cache, indexes, wakeAll);
 
   cache.onChange(hostLoanKind, ({ metadata }) => wake(keyOf(metadata)));
   cache.onChange(kinds.disruptionBudget, ({ metadata: { project }, spec }, before) => {

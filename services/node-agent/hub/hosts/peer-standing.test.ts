@@ -3,8 +3,8 @@ import { test } from "node:test";
 import { CONNECTED } from "../../../../libs/api/conditions.js";
 import { ConditionStatus, ProfileMode } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
-import { peersDigester, selectPeers } from "../assignment/peers.js";
-import { peerStandingOf } from "./peer-standing.js";
+import { peersDigester, publish, selectPeers, viewOfPeer } from "../assignment/peers.js";
+import { isOutdated, peerStandings } from "./peer-standing.js";
 
 const NOW = new Date("2030-01-01T12:00:00Z");
 const minutesAgo = (minutes) => new Date(NOW.getTime() - minutes * 60_000);
@@ -20,6 +20,19 @@ const STARTING = kinds.machine.complete({});
 const SERVING = kinds.machine.complete({ status: { firstReadyAt: NOW } });
 const LEAVING = kinds.machine.complete({ metadata: { deletingSince: NOW }, status: { firstReadyAt: NOW } });
 
+test("a published fleet does not follow later changes, and a host that is newer than it still lists itself", () => {
+  const hosts = [hostOf("a", "web"), hostOf("b", "web")];
+  const machines = { a: SERVING, b: STARTING, c: STARTING };
+  const fleet = { hosts: () => hosts, machineOf: ({ metadata }) => machines[metadata.name] };
+  const published = publish(fleet);
+  machines.b = SERVING;
+  hosts.push(hostOf("c", "web"));
+  assert.deepEqual(
+    selectPeers(WEB, published, viewOfPeer(hosts[2], fleet)).map(({ name }) => name),
+    ["a", "c"],
+  );
+});
+
 test("peers are the hosts in service, by name, and a host is always among its own", () => {
   const machines = { d: SERVING, c: LEAVING, b: STARTING, a: undefined };
   const hosts = Object.keys(machines).map((name) => hostOf(name, "web"));
@@ -30,11 +43,14 @@ test("peers are the hosts in service, by name, and a host is always among its ow
       .join("");
   assert.equal(namesOf(WEB, fleet), "ad");
   assert.equal(namesOf({ ...WEB, includeStarting: true }, fleet), "abd");
-  assert.equal(namesOf(WEB, fleet, hosts[2]), "abd");
+  assert.equal(namesOf(WEB, fleet, viewOfPeer(hosts[2], fleet)), "abd");
 });
 
 /** Returns the standing of a web host whose one follower is a balancer. */
-function standingOf(machine, { isUpToDate = false, conditions = [], mode, followerMachine = SERVING }) {
+function standingOf(
+  machine,
+  { isUpToDate = false, conditions = [], mode, followerMachine = SERVING, publishedAs = machine },
+) {
   const profile = kinds.hostProfile.complete({
     spec: { selector: { matchLabels: { role: "lb" } }, peers: { web: WEB }, mode },
   });
@@ -43,7 +59,9 @@ function standingOf(machine, { isUpToDate = false, conditions = [], mode, follow
   const hosts = () => [host, follower];
   const machineOf = (each) => (each === host ? machine : followerMachine);
   if (isUpToDate) follower.status.peersDigest = peersDigester({ hosts, machineOf })([profile]);
-  return peerStandingOf({ host, machine, profilesOfProject: [profile], hostsOfProject: hosts, machineOf }, NOW);
+  const publishedFleet = publish({ hosts, machineOf: (each) => (each === host ? publishedAs : followerMachine) });
+  const sources = { profilesOfProject: [profile], hostsOfProject: hosts, machineOf, publishedFleet };
+  return peerStandings(sources, NOW)(host, machine);
 }
 
 const silentFor = (minutes) => ({
@@ -54,6 +72,7 @@ const silentFor = (minutes) => ({
 const LEAVING_CASES = [
   ["still lists it", {}, true],
   ["has been silent for a short time", silentFor(9), true],
+  ["does not list it yet, but has been told to", { isUpToDate: true, publishedAs: SERVING }, true],
   ["has dropped it", { isUpToDate: true }, false],
   ["has been silent for long", silentFor(11), false],
   ["is only observed", { mode: ProfileMode.OBSERVE }, false],
@@ -71,4 +90,12 @@ test("a new host counts as listed once it has served and its follower is up to d
   assert.equal(standingOf(STARTING, { isUpToDate: true }).listed, false);
   assert.equal(standingOf(SERVING, {}).listed, false);
   assert.equal(standingOf(SERVING, { isUpToDate: true }).listed, true);
+});
+
+test("a waiting host is woken when its followers change, unless both lists are only samples", () => {
+  const awaiting = (names) => ({ listed: false, awaited: [...names], droppedAt: undefined });
+  assert.equal(isOutdated(awaiting("ab"), awaiting("ab")), false);
+  assert.equal(isOutdated(awaiting("ab"), awaiting("b")), true);
+  assert.equal(isOutdated(awaiting("abcde"), awaiting("bcdef")), false);
+  assert.equal(isOutdated(awaiting("abcde"), awaiting("bcde")), true);
 });

@@ -1,18 +1,21 @@
 // Follows whether the hosts that list another among their peers, its followers, are up to date with it.
+import { deepEqual } from "fast-equals";
 import { CONNECTED, conditionOf } from "../../../../libs/api/conditions.js";
 import {
   type Assignment,
   ConditionStatus,
   type Host,
   type HostProfile,
+  type Machine,
   type PeerStanding,
   ProfileMode,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, hasLabels } from "../../../../libs/api/labels.js";
 import { MINUTE_MS } from "../../../../libs/api/units.js";
+import { sortedByName } from "../../../../libs/base/order.js";
 import { reaches } from "../../../../libs/model/profile/reach.js";
-import { type Fleet, hasServed, isLeavingMachine, peersDigester } from "../assignment/peers.js";
+import { type Fleet, hasPeers, hasServed, isLeavingMachine, peersDigester } from "../assignment/peers.js";
 import type { HostSnapshot } from "./host-snapshot.js";
 
 /** A follower whose agent is silent may still be sending requests, but a dead one must not hold up a fleet for ever. */
@@ -22,13 +25,16 @@ const MAX_AWAITED_NAMED = 5;
 /** The areas whose steps put a list of peers into effect. */
 const AREAS_WITH_PEERS: readonly string[] = ["file", "command", "service"];
 
-function fleetOf({ hostsOfProject, machineOf }: HostSnapshot): Fleet {
+type PeerSources = Pick<HostSnapshot, "hostsOfProject" | "machineOf" | "profilesOfProject" | "publishedFleet">;
+
+function fleetOf({ hostsOfProject, machineOf }: PeerSources): Fleet {
   return { hosts: hostsOfProject, machineOf };
 }
 
 /** Returns the digest of the peers that the host has in effect: the present ones, or else those that it had before. */
 export function peersDigestOf(snapshot: HostSnapshot, { stateId }: Assignment): string | undefined {
-  const present = peersDigester(fleetOf(snapshot))(snapshot.profiles);
+  const digestOf = snapshot.publishedFleet?.digestOf ?? peersDigester(fleetOf(snapshot));
+  const present = digestOf(snapshot.profiles);
   const { report } = snapshot.link;
   const status = report?.status;
   const differences = [...(status?.pending ?? []), ...(status?.problems ?? [])];
@@ -51,52 +57,70 @@ function isLongSilent(host: Whole<Host>, nowMs: number): boolean {
   );
 }
 
-/** Lists the followers whose peers are out of date, except those that serve nobody or that oakum does not change. */
-function laggingFollowers(
-  snapshot: HostSnapshot,
-  selecting: readonly Whole<HostProfile>[],
-  nowMs: number,
-): Whole<Host>[] {
-  const digestOf = peersDigester(fleetOf(snapshot));
-  return snapshot.hostsOfProject().filter((other) => {
-    if (other.metadata.name === snapshot.host.metadata.name) return false;
-    if (!selecting.some((profile) => reaches(profile, other))) return false;
+/**
+ * Lists, by name, the hosts whose peers are out of date, except those that serve nobody or that oakum does not change.
+ */
+function laggingFollowers(sources: PeerSources, nowMs: number): Whole<Host>[] {
+  const fleet = fleetOf(sources);
+  const presentDigestOf = peersDigester(fleet);
+  const publishedDigestOf = sources.publishedFleet?.digestOf ?? presentDigestOf;
+  const lagging = fleet.hosts().filter((host) => {
+    const profiles = sources.profilesOfProject.filter((profile) => reaches(profile, host));
+    if (!profiles.some(hasPeers)) return false;
 
-    const profiles = snapshot.profilesOfProject.filter((profile) => reaches(profile, other));
-    const machine = snapshot.machineOf(other);
+    const machine = fleet.machineOf(host);
     const isObserved = profiles.some(({ spec }) => spec.mode === ProfileMode.OBSERVE);
-    if (isObserved || !hasServed(machine) || isLeavingMachine(machine) || isLongSilent(other, nowMs)) return false;
-    return other.status.peersDigest !== digestOf(profiles);
+    if (isObserved || !hasServed(machine) || isLeavingMachine(machine) || isLongSilent(host, nowMs)) return false;
+    // A follower that has the present peers by chance may be on its way to the published ones.
+    const present = presentDigestOf(profiles);
+    return host.status.peersDigest !== present || publishedDigestOf(profiles) !== present;
   });
+  return sortedByName(lagging);
 }
 
-function namesOf(hosts: readonly Whole<Host>[]): string[] {
-  return hosts
-    .map(({ metadata }) => metadata.name)
-    .sort()
-    .slice(0, MAX_AWAITED_NAMED);
-}
+/** Returns a function that says how a host stands with its followers. It searches the fleet at most once. */
+export function peerStandings(
+  sources: PeerSources,
+  now: Date,
+): (host: Whole<Host>, machine: Whole<Machine> | undefined) => PeerStanding | undefined {
+  let lagging: Whole<Host>[] | undefined;
 
-/** Whether the host's standing has yet to change, which depends on its followers' reports. */
-export function awaitsFollowers({ status: { asPeer } }: Whole<Host>): boolean {
-  return asPeer !== undefined && asPeer.awaited.length > 0;
-}
-
-export function peerStandingOf(snapshot: HostSnapshot, now: Date): PeerStanding | undefined {
-  const { host, machine, profilesOfProject } = snapshot;
-  const selecting = profilesOfProject.filter((profile) => selects(profile, host));
-  if (machine === undefined || selecting.length === 0) return undefined;
-  const { listed = false, droppedAt } = host.status.asPeer ?? {};
-
-  if (isLeavingMachine(machine)) {
-    const awaited = droppedAt ? [] : namesOf(laggingFollowers(snapshot, selecting, now.getTime()));
-    return { listed, awaited, droppedAt: awaited.length > 0 ? undefined : (droppedAt ?? now) };
+  function awaitedAmong(isAwaited: (follower: Whole<Host>) => boolean): string[] {
+    lagging ??= laggingFollowers(sources, now.getTime());
+    const names: string[] = [];
+    for (const follower of lagging) {
+      if (isAwaited(follower)) names.push(follower.metadata.name);
+      if (names.length === MAX_AWAITED_NAMED) break;
+    }
+    return names;
   }
-  if (listed || !hasServed(machine)) return { listed, awaited: [], droppedAt: undefined };
 
-  // A follower elsewhere, such as a monitoring host, has no say in whether this cluster is ready.
-  const isInSameCluster = ({ metadata }: Whole<Host>): boolean =>
-    metadata.labels[CLUSTER_LABEL] === host.metadata.labels[CLUSTER_LABEL];
-  const awaited = namesOf(laggingFollowers(snapshot, selecting, now.getTime()).filter(isInSameCluster));
-  return { listed: awaited.length === 0, awaited, droppedAt: undefined };
+  return (host, machine) => {
+    const selecting = sources.profilesOfProject.filter((profile) => selects(profile, host));
+    if (machine === undefined || selecting.length === 0) return undefined;
+    const { listed = false, droppedAt } = host.status.asPeer ?? {};
+    const isFollower = (other: Whole<Host>): boolean =>
+      other.metadata.name !== host.metadata.name && selecting.some((profile) => reaches(profile, other));
+
+    if (isLeavingMachine(machine)) {
+      const awaited = droppedAt ? [] : awaitedAmong(isFollower);
+      return { listed, awaited, droppedAt: awaited.length > 0 ? undefined : (droppedAt ?? now) };
+    }
+    if (listed || !hasServed(machine)) return { listed, awaited: [], droppedAt: undefined };
+
+    // A follower elsewhere, such as a monitoring host, has no say in whether this cluster is ready.
+    const cluster = host.metadata.labels[CLUSTER_LABEL];
+    const awaited = awaitedAmong((other) => other.metadata.labels[CLUSTER_LABEL] === cluster && isFollower(other));
+    return { listed: awaited.length === 0, awaited, droppedAt: undefined };
+  };
+}
+
+/**
+ * Whether the stored standing should be replaced at once. While many followers lag, the named ones are only a sample,
+ * and rewriting that in every waiting host whenever one of them catches up would swamp the store.
+ */
+export function isOutdated(stored: PeerStanding | undefined, present: PeerStanding | undefined): boolean {
+  const areSamples = [stored, present].every((standing) => standing?.awaited.length === MAX_AWAITED_NAMED);
+  if (areSamples) return false;
+  return !deepEqual(stored, present);
 }

@@ -31,6 +31,7 @@ function declarationsOf(snapshot: HostSnapshot): Declarations {
     project,
     hosts: snapshot.hostsOfProject,
     machineOf: (other) => (other === host ? machine : snapshot.machineOf(other)),
+    publishedFleet: snapshot.publishedFleet,
     clusterOf: () => cluster,
     infrastructureOf: () => infrastructure,
     sealedSecret: (name) => snapshot.secretNamed(name)?.spec.sealed,

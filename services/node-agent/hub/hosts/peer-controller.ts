@@ -1,0 +1,93 @@
+// Tells followers of changes to their peers, and wakes the peers whose wait for their followers has changed.
+import { deepEqual } from "fast-equals";
+import type { Host, Machine } from "../../../../libs/api/index.js";
+import { keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
+import { sleep } from "../../../../libs/base/waiting.js";
+import { Controller } from "../../../../libs/controller/controller.js";
+import { byProject } from "../../../../libs/controller/indexes.js";
+import type { Term } from "../../../../libs/controller/leadership.js";
+import { peerViewOf } from "../../../../libs/model/profile/host-view.js";
+import { reaches } from "../../../../libs/model/profile/reach.js";
+import { hasPeers, hasServed, isLeavingMachine, type PublishedFleet, publish } from "../assignment/peers.js";
+import { machineLookup } from "./host-snapshot.js";
+import { isOutdated, peerStandings } from "./peer-standing.js";
+
+/**
+ * The fleet from which peers are chosen, by project. If they were chosen from the present one, each new machine that
+ * became Ready would change the state of all the others that follow it, and make them start over.
+ */
+export type PublishedFleets = Map<string, PublishedFleet>;
+
+/** Changes are gathered for longer where more hosts have to be looked at, and much longer where more are rewritten. */
+const GATHER_PER_HOST_MS = 0.5;
+const GATHER_PER_FOLLOWER_MS = 30;
+const MAX_GATHER_MS = 10_000;
+
+/** The parts of a machine that decide whether its host is listed, and with which address. */
+function listedPartOf(machine: Whole<Machine> | undefined): unknown {
+  return [hasServed(machine), isLeavingMachine(machine), machine?.status.addresses];
+}
+
+export function peerController(
+  { cache, log }: Term,
+  published: PublishedFleets,
+  wakeHost: (key: string) => void,
+): Controller {
+  const profilesIn = cache.index(kinds.hostProfile, byProject);
+  const hostsIn = cache.index(kinds.host, byProject);
+  const machineOf = machineLookup(cache);
+  /** The projects in which a peer has changed since their fleet was last published. */
+  const withChangedPeers = new Set<string>();
+
+  function followersToTell(project: string): Whole<Host>[] {
+    if (!withChangedPeers.has(project)) return [];
+    const following = profilesIn(project).filter(hasPeers);
+    return hostsIn(project).filter((host) => following.some((profile) => reaches(profile, host)));
+  }
+
+  async function reconcile(project: string, signal: AbortSignal): Promise<undefined> {
+    const fleet = { hosts: () => hostsIn(project), machineOf };
+    const gatherMs =
+      fleet.hosts().length * GATHER_PER_HOST_MS + followersToTell(project).length * GATHER_PER_FOLLOWER_MS;
+    await sleep(Math.min(MAX_GATHER_MS, Math.ceil(gatherMs)), signal);
+
+    const followers = followersToTell(project);
+    if (withChangedPeers.delete(project)) published.set(project, publish(fleet));
+
+    const sources = {
+      hostsOfProject: fleet.hosts,
+      machineOf,
+      profilesOfProject: profilesIn(project),
+      publishedFleet: published.get(project),
+    };
+    const standingOf = peerStandings(sources, new Date());
+    const outdated = fleet.hosts().filter((host) => isOutdated(host.status.asPeer, standingOf(host, machineOf(host))));
+    for (const { metadata } of [...followers, ...outdated]) wakeHost(keyOf(metadata));
+  }
+
+  const controller = new Controller({ name: "peers", log, reconcile });
+  const usesPeers = (project: string): boolean => profilesIn(project).some(hasPeers);
+  function onPeerChanged(project: string): void {
+    withChangedPeers.add(project);
+    controller.wake(project);
+  }
+
+  cache.onChange(kinds.host, (host, before, isRemoved) => {
+    const { project } = host.metadata;
+    if (!usesPeers(project)) return;
+    const machine = machineOf(host);
+    const isSame = before !== undefined && deepEqual(peerViewOf(host, machine), peerViewOf(before, machine));
+    if (isRemoved || !isSame) onPeerChanged(project);
+    else if (host.status.peersDigest !== before.status.peersDigest) controller.wake(project);
+  });
+  cache.onChange(kinds.machine, (machine, before, isRemoved) => {
+    const { project } = machine.metadata;
+    if (!usesPeers(project)) return;
+    if (isRemoved || !deepEqual(listedPartOf(machine), listedPartOf(before))) onPeerChanged(project);
+  });
+  // A project's fleet is not followed while no profile has peers. An edit wakes every host, and they see it as it is.
+  cache.onChange(kinds.hostProfile, (profile, before, isRemoved) => {
+    if (isRemoved || specChanged(profile, before)) published.delete(profile.metadata.project);
+  });
+  return controller;
+}
