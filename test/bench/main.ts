@@ -1,4 +1,5 @@
 // npm run bench -- [NAME] [--json]
+
 import { parseArgs } from "node:util";
 import { table } from "../../cli/output/terminal.js";
 import { agentBench } from "./agent.js";
@@ -6,12 +7,19 @@ import { churnBench } from "./churn.js";
 import { fleetBench } from "./fleet.js";
 import { kubernetesBench } from "./kubernetes.js";
 import { limitsBench } from "./limits.js";
+import { peersBench } from "./peers.js";
 import { plannerBench } from "./planner.js";
 import { writesBench } from "./writes.js";
 
 /** The benchmarks that run when none is named. */
 const DEFAULT_BENCHMARKS = { writes: writesBench, fleet: fleetBench, limits: limitsBench, agent: agentBench };
-const BENCHMARKS = { ...DEFAULT_BENCHMARKS, churn: churnBench, planner: plannerBench, kubernetes: kubernetesBench };
+const BENCHMARKS = {
+  ...DEFAULT_BENCHMARKS,
+  churn: churnBench,
+  planner: plannerBench,
+  peers: peersBench,
+  kubernetes: kubernetesBench,
+};
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
 const unknown = positionals.filter((name) => !Object.hasOwn(BENCHMARKS, name));

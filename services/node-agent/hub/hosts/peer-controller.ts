@@ -1,7 +1,7 @@
 // Tells followers of changes to their peers, and wakes the peers whose wait for their followers has changed.
 import { deepEqual } from "fast-equals";
 import type { Host, Machine } from "../../../../libs/api/index.js";
-import { keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
+import { hostLoanKind, keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import { sleep } from "../../../../libs/base/waiting.js";
 import { Controller } from "../../../../libs/controller/controller.js";
 import { byProject } from "../../../../libs/controller/indexes.js";
@@ -84,6 +84,10 @@ export function peerController(
     const { project } = machine.metadata;
     if (!usesPeers(project)) return;
     if (isRemoved || !deepEqual(listedPartOf(machine), listedPartOf(before))) onPeerChanged(project);
+  });
+  // A loan decides which machine stands behind a host.
+  cache.onChange(hostLoanKind, ({ metadata: { project } }) => {
+    if (usesPeers(project)) onPeerChanged(project);
   });
   // A project's fleet is not followed while no profile has peers. An edit wakes every host, and they see it as it is.
   cache.onChange(kinds.hostProfile, (profile, before, isRemoved) => {
