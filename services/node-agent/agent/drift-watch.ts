@@ -1,4 +1,4 @@
-import type { ObservedUnit } from "./drivers/host/unit-status.js";
+import type { ObservedUnit } from "./drivers/driver.js";
 import { haveUnitsChanged } from "./drivers/services/unit-watches.js";
 import type { HostSystem } from "./system/host-system.js";
 

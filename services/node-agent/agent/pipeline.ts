@@ -7,10 +7,10 @@ import {
   type DriverPlan,
   type Goal,
   type HostObservation,
+  type ObservedUnit,
   type Step,
   WaitError,
 } from "./drivers/driver.js";
-import type { ObservedUnit } from "./drivers/host/unit-status.js";
 import { causeOfHold, type HeldStep, StepOrder } from "./step-order.js";
 import { changeOf, planOf } from "./system/preview.js";
 

@@ -4,7 +4,6 @@
 import { type Assignment, type HostProblem, HostProfileSpec } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { sortedEntries } from "../../../../libs/base/order.js";
-import type { ObservedUnit, UnitRun } from "./host/unit-status.js";
 
 /** What a host should be: the parts of an assignment that drivers read. */
 export type Goal = Readonly<
@@ -104,6 +103,15 @@ export type HostObservation = Readonly<
     hostname: string;
   }>
 >;
+
+/** One run of a unit. The id changes with each start. */
+export type UnitRun = Readonly<{ id: string; pid: number }>;
+
+/** A unit, with as much of its status as shows whether it has drifted. */
+export type ObservedUnit = Readonly<{
+  name: string;
+  status: Readonly<{ run?: UnitRun | undefined; enabled?: boolean | undefined }>;
+}>;
 
 /** Manages one area of a host. Converging and planning both use the same drivers. */
 export interface Driver {

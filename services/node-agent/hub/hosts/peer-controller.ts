@@ -10,7 +10,7 @@ import { peerViewOf } from "../../../../libs/model/profile/host-view.js";
 import { reaches } from "../../../../libs/model/profile/reach.js";
 import { hasPeers, hasServed, isLeavingMachine, type PublishedFleet, publish } from "../assignment/peers.js";
 import { machineLookup } from "./host-snapshot.js";
-import { isOutdated, peerStandings } from "./peer-standing.js";
+import { isOutdated, PeerStandings } from "./peer-standing.js";
 
 /**
  * The fleet from which peers are chosen, by project. If they were chosen from the present one, each new machine that
@@ -60,8 +60,10 @@ export function peerController(
       profilesOfProject: profilesIn(project),
       publishedFleet: published.get(project),
     };
-    const standingOf = peerStandings(sources, new Date());
-    const outdated = fleet.hosts().filter((host) => isOutdated(host.status.asPeer, standingOf(host, machineOf(host))));
+    const standings = new PeerStandings(sources, new Date());
+    const outdated = fleet
+      .hosts()
+      .filter((host) => isOutdated(host.status.asPeer, standings.of(host, machineOf(host))));
     for (const { metadata } of [...followers, ...outdated]) wakeHost(keyOf(metadata));
   }
 

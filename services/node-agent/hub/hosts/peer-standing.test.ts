@@ -4,7 +4,7 @@ import { CONNECTED } from "../../../../libs/api/conditions.js";
 import { ConditionStatus, ProfileMode } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
 import { peersDigester, publish, selectPeers, viewOfPeer } from "../assignment/peers.js";
-import { isOutdated, peerStandings } from "./peer-standing.js";
+import { isOutdated, PeerStandings } from "./peer-standing.js";
 
 const NOW = new Date("2030-01-01T12:00:00Z");
 const minutesAgo = (minutes) => new Date(NOW.getTime() - minutes * 60_000);
@@ -61,7 +61,7 @@ function standingOf(
   if (isUpToDate) follower.status.peersDigest = peersDigester({ hosts, machineOf })([profile]);
   const publishedFleet = publish({ hosts, machineOf: (each) => (each === host ? publishedAs : followerMachine) });
   const sources = { profilesOfProject: [profile], hostsOfProject: hosts, machineOf, publishedFleet };
-  return peerStandings(sources, NOW)(host, machine);
+  return new PeerStandings(sources, NOW).of(host, machine);
 }
 
 const silentFor = (minutes) => ({

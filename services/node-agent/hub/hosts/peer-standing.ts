@@ -31,10 +31,10 @@ function fleetOf({ hostsOfProject, machineOf }: PeerSources): Fleet {
   return { hosts: hostsOfProject, machineOf };
 }
 
-/** Returns the digest of the peers that the host has in effect: the present ones, or else those that it had before. */
+/** Returns the digest of the peers that the host has in effect: the assigned ones, or else those it had before. */
 export function peersDigestOf(snapshot: HostSnapshot, { stateId }: Assignment): string | undefined {
   const digestOf = snapshot.publishedFleet?.digestOf ?? peersDigester(fleetOf(snapshot));
-  const present = digestOf(snapshot.profiles);
+  const assigned = digestOf(snapshot.profiles);
   const { report } = snapshot.link;
   const status = report?.status;
   const differences = [...(status?.pending ?? []), ...(status?.problems ?? [])];
@@ -43,7 +43,7 @@ export function peersDigestOf(snapshot: HostSnapshot, { stateId }: Assignment): 
     !report?.working &&
     status.failedChange?.wentBack !== true &&
     !differences.some(({ area }) => AREAS_WITH_PEERS.includes(area));
-  return isInEffect || present === undefined ? present : snapshot.host.status.peersDigest;
+  return isInEffect || assigned === undefined ? assigned : snapshot.host.status.peersDigest;
 }
 
 function selects({ spec }: Whole<HostProfile>, { metadata }: Whole<Host>): boolean {
@@ -78,46 +78,52 @@ function laggingFollowers(sources: PeerSources, nowMs: number): Whole<Host>[] {
   return sortedByName(lagging);
 }
 
-/** Returns a function that says how a host stands with its followers. It searches the fleet at most once. */
-export function peerStandings(
-  sources: PeerSources,
-  now: Date,
-): (host: Whole<Host>, machine: Whole<Machine> | undefined) => PeerStanding | undefined {
-  let lagging: Whole<Host>[] | undefined;
+/** Says how hosts stand with their followers at one moment. It searches the fleet at most once. */
+export class PeerStandings {
+  readonly #sources: PeerSources;
+  readonly #now: Date;
+  #lagging: Whole<Host>[] | undefined;
 
-  function awaitedAmong(isAwaited: (follower: Whole<Host>) => boolean): string[] {
-    lagging ??= laggingFollowers(sources, now.getTime());
-    const names: string[] = [];
-    for (const follower of lagging) {
-      if (isAwaited(follower)) names.push(follower.metadata.name);
-      if (names.length === MAX_AWAITED_NAMED) break;
-    }
-    return names;
+  constructor(sources: PeerSources, now: Date) {
+    this.#sources = sources;
+    this.#now = now;
   }
 
-  return (host, machine) => {
-    const selecting = sources.profilesOfProject.filter((profile) => selects(profile, host));
+  of(host: Whole<Host>, machine: Whole<Machine> | undefined): PeerStanding | undefined {
+    const selecting = this.#sources.profilesOfProject.filter((profile) => selects(profile, host));
     if (machine === undefined || selecting.length === 0) return undefined;
     const { listed = false, droppedAt } = host.status.asPeer ?? {};
     const isFollower = (other: Whole<Host>): boolean =>
       other.metadata.name !== host.metadata.name && selecting.some((profile) => reaches(profile, other));
 
     if (isLeavingMachine(machine)) {
-      const awaited = droppedAt ? [] : awaitedAmong(isFollower);
-      return { listed, awaited, droppedAt: awaited.length > 0 ? undefined : (droppedAt ?? now) };
+      const awaited = droppedAt ? [] : this.#nameLagging(isFollower);
+      return { listed, awaited, droppedAt: awaited.length > 0 ? undefined : (droppedAt ?? this.#now) };
     }
     if (listed || !hasServed(machine)) return { listed, awaited: [], droppedAt: undefined };
 
     // A follower elsewhere, such as a monitoring host, has no say in whether this cluster is ready.
     const cluster = host.metadata.labels[CLUSTER_LABEL];
-    const awaited = awaitedAmong((other) => other.metadata.labels[CLUSTER_LABEL] === cluster && isFollower(other));
+    const awaited = this.#nameLagging((other) => other.metadata.labels[CLUSTER_LABEL] === cluster && isFollower(other));
     return { listed: awaited.length === 0, awaited, droppedAt: undefined };
-  };
+  }
+
+  /** Returns the names of the first few lagging hosts that are awaited. */
+  #nameLagging(isAwaited: (follower: Whole<Host>) => boolean): string[] {
+    this.#lagging ??= laggingFollowers(this.#sources, this.#now.getTime());
+    const names: string[] = [];
+    for (const follower of this.#lagging) {
+      if (isAwaited(follower)) names.push(follower.metadata.name);
+      if (names.length === MAX_AWAITED_NAMED) break;
+    }
+    return names;
+  }
 }
 
 /**
  * Whether the stored standing should be replaced at once. While many followers lag, the named ones are only a sample,
- * and rewriting that in every waiting host whenever one of them catches up would swamp the store.
+ * and rewriting that in every waiting host whenever one of them catches up would swamp the store. A waiting host's
+ * own timer renews the sample.
  */
 export function isOutdated(stored: PeerStanding | undefined, present: PeerStanding | undefined): boolean {
   const areSamples = [stored, present].every((standing) => standing?.awaited.length === MAX_AWAITED_NAMED);

@@ -22,7 +22,7 @@ import { duplicateWarnings } from "./duplicates.js";
 import { eventOf, statusEvents } from "./host-events.js";
 import { type HostSnapshot, secretGenerations } from "./host-snapshot.js";
 import { availability, readiness, reportedStatus } from "./host-status.js";
-import { peerStandings, peersDigestOf } from "./peer-standing.js";
+import { PeerStandings, peersDigestOf } from "./peer-standing.js";
 import { type HostEnvironment, type PlannedAssignment, planAssignment } from "./plan-assignment.js";
 
 export type HostPlan = Readonly<{
@@ -109,7 +109,7 @@ function statusOf(snapshot: HostSnapshot, planned: PlannedAssignment, now: Date)
     ...generations,
     conditions: withConditions(host.status.conditions, verdictsOn(snapshot, planned, generations), now),
     peersDigest: hasState ? peersDigestOf(snapshot, planned.assignment) : host.status.peersDigest,
-    asPeer: peerStandings(snapshot, now)(host, snapshot.machine),
+    asPeer: new PeerStandings(snapshot, now).of(host, snapshot.machine),
     warnings: withHubWarnings(snapshot, reported.warnings),
     // What the agent has said about an earlier state does not hold for the one that it is sent now.
     wantsPermit: reported.wantsPermit && isAboutThisState,

@@ -1,5 +1,4 @@
-/** One run of a unit. The id changes with each start. */
-export type UnitRun = Readonly<{ id: string; pid: number }>;
+import type { UnitRun } from "../driver.js";
 
 /** A unit on its way up or down. `queued` has a job that waits for another unit. */
 export type Transition = Readonly<{
@@ -51,9 +50,6 @@ export type UnitStatus = Readonly<{
   /** For a socket: its TCP ports. */
   ports?: readonly number[];
 }>;
-
-/** A unit, and what a pass has seen of it. */
-export type ObservedUnit = Readonly<{ name: string; status: UnitStatus }>;
 
 /** Whether the unit has finished starting, and has not ended. */
 export function isUp({ run, transition }: UnitStatus): boolean {

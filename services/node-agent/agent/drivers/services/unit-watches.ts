@@ -1,7 +1,7 @@
 // How the agent notices, between two passes, that a unit has been started, stopped or disabled.
-import type { ServiceManager } from "../host/service-manager.js";
-import type { ObservedUnit } from "../host/unit-status.js";
-import { UNIT_FOLDER } from "../units/unit-files.js";
+
+import type { ObservedUnit } from "../driver.js";
+import { type ServiceManager, UNIT_FOLDER } from "../host/service-manager.js";
 import { fullName } from "./systemctl-show.js";
 
 /**

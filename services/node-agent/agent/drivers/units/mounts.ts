@@ -1,5 +1,4 @@
 // Each mount is a unit of systemd. /etc/fstab is left alone, because a mistake there can keep a host from booting.
-
 import { Mount, Presence } from "../../../../../libs/api/index.js";
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { type HostArea, presentKeys, restoreDeclarable, unrecordedKeys } from "../area.js";
@@ -15,10 +14,11 @@ import { pathsBackend } from "../files/paths.js";
 import type { HostBackend } from "../host/backend.js";
 import type { BaseSystem } from "../host/base-system.js";
 import { isInPlace, type OwnFile, ownPaths, removeOwnFile, writeOwnFile } from "../host/own-files.js";
+import { UNIT_FOLDER } from "../host/service-manager.js";
 import type { UnitStatus } from "../host/unit-status.js";
 import { type MountPoint, readMounts } from "../mounts.js";
 import { watchUnits } from "../services/unit-watches.js";
-import { escapePath, literalValue, UNIT_FOLDER, unitFile } from "./unit-files.js";
+import { escapePath, literalValue, unitFile } from "./unit-files.js";
 
 type Mounts = Record<string, Mount>;
 

@@ -10,9 +10,10 @@ import { lookUpUser } from "../host/account-database.js";
 import type { HostBackend } from "../host/backend.js";
 import type { BaseSystem } from "../host/base-system.js";
 import { isInPlace, type OwnFile, ownPaths, removeOwnFile, writeOwnFile } from "../host/own-files.js";
+import { UNIT_FOLDER } from "../host/service-manager.js";
 import type { UnitStatus } from "../host/unit-status.js";
 import { describeCommand } from "../redaction.js";
-import { commandLine, UNIT_FOLDER, unitFile } from "./unit-files.js";
+import { commandLine, unitFile } from "./unit-files.js";
 
 /** Finds the mistakes that would otherwise show only when the timer is first due. */
 type TimerChecks = Readonly<{
