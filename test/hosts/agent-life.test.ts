@@ -219,8 +219,6 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
       await lab.waitForState(nuc, /^Converged/, 0);
     }, 60_000);
 
-  const upgradeBudget = () => lab.get("disruptionbudget", "agent.upgrades");
-
   test("agents upgrade themselves to the project's version, one first and then the others", async () => {
     const currentBuild = readFileSync(buildPath(release()), "utf8");
     writeFileSync(buildPath("9.0.0"), edited(currentBuild, `"${release()}"`, '"9.0.0"'));
@@ -249,24 +247,16 @@ describe("the life of an agent on hosts that oakum did not make", await withReal
     });
     assert.doesNotMatch((await lab.eventsOf(nuc)).map(({ message }) => message).join("\n"), /9\.1\.0/);
 
-    // The build is swapped between the hub naming its digest and the agent downloading it. To hit that moment, the
-    // agent is frozen until the name waits in its socket, and the hub is then frozen until the download has begun.
-    await hosts[1].sh("systemctl kill --signal=STOP oakum-agent");
+    // The build is swapped between the hub naming its digest and the agent downloading it. To hit that moment, the host
+    // drops the answers from the hub's public port until the agent has tried to connect to that.
+    const dropAnswers =
+      "table inet delay { chain input { type filter hook input priority 0; tcp sport 17444 drop; }; }";
+    await hosts[1].run(["nft", "--file", "-"], dropAnswers);
     writeFileSync(buildPath("9.1.1"), "process.exit(2)");
     await setAgentVersion("9.1.1");
-    await eventually(async () => {
-      assert.equal((await upgradeBudget()).spec.permits[db.name].stateId, "9.1.1");
-      assert.match(await hosts[1].sh("ss -Htn state established"), /^\d{3,} .*:17443/m);
-    });
-
-    process.kill(lab.server.pid, "SIGSTOP");
-    try {
-      writeFileSync(buildPath("9.1.1"), "require('fs').writeFileSync('/run/swapped', '')");
-      await hosts[1].sh("systemctl kill --signal=CONT oakum-agent");
-      await eventually(async () => assert.match(await hosts[1].sh("ss -Htn state established"), /:17444/));
-    } finally {
-      process.kill(lab.server.pid, "SIGCONT");
-    }
+    await eventually(async () => assert.match(await hosts[1].sh("ss -Htn state syn-sent"), /:17444/));
+    writeFileSync(buildPath("9.1.1"), "require('fs').writeFileSync('/run/swapped', '')");
+    await hosts[1].sh("nft delete table inet delay");
     await eventually(async () =>
       assert.match(
         (await lab.eventsOf(db)).map(({ message }) => message).join("\n"),
