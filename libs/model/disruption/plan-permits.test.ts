@@ -126,6 +126,22 @@ const cases: [name: string, members: object[], permits: object, limitSize: numbe
       "a",
       "InWaves",
     ],
+    [
+      "a holder that comes back late does not join a host that is trying the corrected state",
+      [member("a"), member("b", { availability: "down" })],
+      { a: { id: "old", stateId: "old" }, b: given },
+      1,
+      "b",
+      "BudgetUsed",
+    ],
+    [
+      "as many permits as the limit pass to a corrected state",
+      [member("a", { stateId: "corrected" }), member("b", { stateId: "corrected" })],
+      { a: given, b: given },
+      2,
+      "a b",
+      "Disrupting",
+    ],
     ["nothing wanted is idle", [member("a", { wantsPermit: false })], {}, 1, "", "Idle"],
   ];
 for (const [name, members, permits, limitSize, holders, reason] of cases) {

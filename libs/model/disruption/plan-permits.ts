@@ -35,25 +35,40 @@ function sharesLimit(a: BudgetMember, b: BudgetMember): boolean {
   return a.limits.some((limit) => b.limits.includes(limit));
 }
 
+/**
+ * Whether so many hosts are trying a state that the member's permit cannot pass on to a corrected one. That happens if
+ * a host that was down has got a permit too, while the member was silent and had yet to hear of the correction.
+ */
+function isCrowdedOut(member: BudgetMember, holders: readonly BudgetMember[], { limits }: BudgetState): boolean {
+  const rivals = holders.filter(({ stateId }) => member.availability === "up" || stateId === member.stateId);
+  return member.limits.some((limit) => {
+    const sharing = rivals.filter((rival) => rival.limits.includes(limit));
+    return sharing.length >= (limits.get(limit) ?? 1);
+  });
+}
+
 /** Ends the permits that are spent, and passes the others on to corrected states. */
 function standingPermits(
   members: readonly BudgetMember[],
   state: BudgetState,
   newId: () => string,
 ): Map<string, Permit> {
-  const permits = new Map<string, Permit>();
+  const unspent = members.flatMap((member) => {
+    const permit = state.permits.get(member.name);
+    return permit === undefined || permit.id === member.spentPermit ? [] : [{ member, permit }];
+  });
+  const current = unspent.filter(({ member, permit }) => permit.stateId === member.stateId);
+  const outdated = unspent.filter(({ member, permit }) => permit.stateId !== member.stateId);
+  const permits = new Map(current.map(({ member, permit }) => [member.name, permit]));
+  const holders = current.map(({ member }) => member);
+
   let isWavePassedOn = false;
-  for (const { name, stateId, spentPermit, terms } of members) {
-    const permit = state.permits.get(name);
-    if (permit === undefined || permit.id === spentPermit) continue;
-    if (stateId === permit.stateId) {
-      permits.set(name, permit);
-      continue;
-    }
+  for (const { member, permit } of outdated) {
     // The corrected state has proved nothing yet, so of a whole wave only one host keeps its turn.
-    if (permit.wavesOnly && isWavePassedOn) continue;
+    if (permit.wavesOnly ? isWavePassedOn : isCrowdedOut(member, holders, state)) continue;
     isWavePassedOn ||= permit.wavesOnly ?? false;
-    permits.set(name, { ...permit, minReady: terms?.minReady, id: newId(), stateId });
+    permits.set(member.name, { ...permit, minReady: member.terms?.minReady, id: newId(), stateId: member.stateId });
+    holders.push(member);
   }
   return permits;
 }
