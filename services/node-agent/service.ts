@@ -15,7 +15,8 @@ import { backupSweeper } from "./hub/backup-sweeper.js";
 import { standaloneBudgetController } from "./hub/budget-controller.js";
 import { effectiveProfile } from "./hub/hosts/effective-profile.js";
 import { hostController } from "./hub/hosts/host-controller.js";
-import { type PublishedFleets, peerController } from "./hub/hosts/peer-controller.js";
+import { hostIndexes } from "./hub/hosts/host-indexes.js";
+import { peerController } from "./hub/hosts/peer-controller.js";
 import { planHosts } from "./hub/hosts/plan-hosts.js";
 import { membershipController } from "./hub/membership/membership-controller.js";
 import { observeHosts } from "./hub/metrics.js";
@@ -147,12 +148,12 @@ export function nodeAgentService(context: ServiceContext): Service {
       ],
       prepare(term) {
         const own = new Sessions(new Witnesses(store.history, keyring));
-        const fleets: PublishedFleets = new Map();
-        const hosts = hostController(term, own, agentBuilds, installation, fleets);
+        const indexes = hostIndexes(term.cache);
+        const hosts = hostController(term, own, agentBuilds, installation, indexes);
         // While oakum is paused after a restore, the observing controllers run and the acting ones wait.
         const observing = [
           hosts,
-          peerController(term, fleets, (key) => hosts.wake(key)),
+          peerController(term, indexes, (key) => hosts.wake(key)),
           operationController(term, own, installation),
           profileController(term),
         ];

@@ -35,16 +35,27 @@ function sharesLimit(a: BudgetMember, b: BudgetMember): boolean {
   return a.limits.some((limit) => b.limits.includes(limit));
 }
 
+/** Finds a limit of the member that the other hosts have filled, and those of them that count against it. */
+function findFullLimit(
+  member: BudgetMember,
+  others: readonly BudgetMember[],
+  limits: BudgetState["limits"],
+): Readonly<{ limit: string; max: number; counted: BudgetMember[] }> | undefined {
+  for (const limit of member.limits) {
+    const max = limits.get(limit) ?? 1;
+    const counted = others.filter((other) => other.limits.includes(limit));
+    if (counted.length >= max) return { limit, max, counted };
+  }
+  return undefined;
+}
+
 /**
- * Whether so many hosts are trying a state that the member's permit cannot pass on to a corrected one. That happens if
- * a host that was down has got a permit too, while the member was silent and had yet to hear of the correction.
+ * Whether so many hosts have a permit that the member's cannot pass on to a corrected state. That happens if a host
+ * that was down has got one too, while the member was silent and had yet to hear of the correction.
  */
 function isCrowdedOut(member: BudgetMember, holders: readonly BudgetMember[], { limits }: BudgetState): boolean {
   const rivals = holders.filter(({ stateId }) => member.availability === "up" || stateId === member.stateId);
-  return member.limits.some((limit) => {
-    const sharing = rivals.filter((rival) => rival.limits.includes(limit));
-    return sharing.length >= (limits.get(limit) ?? 1);
-  });
+  return findFullLimit(member, rivals, limits) !== undefined;
 }
 
 /** Ends the permits that are spent, and passes the others on to corrected states. */
@@ -130,15 +141,12 @@ class GrantRound {
 
   #describeFullLimit(member: BudgetMember): string | undefined {
     // A leaving host has its room already, so it waits only for the hosts that are trying a change.
-    const counted = member.leaving ? this.#holders : this.#unavailable;
-    for (const limit of member.limits) {
-      const max = this.#limits.get(limit) ?? 1;
-      const others = counted.filter((other) => other.limits.includes(limit) && this.#canBlock(other, member));
-      if (others.length < max) continue;
-      const causes = others.map((other) => `${other.name} ${this.#whyUnavailable(other)}`);
-      return `${limit} lets ${count(max, "host")} be out at once, and ${listSome(causes, 3)}`;
-    }
-    return undefined;
+    const others = member.leaving ? this.#holders : this.#unavailable;
+    const blocking = others.filter((other) => this.#canBlock(other, member));
+    const full = findFullLimit(member, blocking, this.#limits);
+    if (full === undefined) return undefined;
+    const causes = full.counted.map((other) => `${other.name} ${this.#whyUnavailable(other)}`);
+    return `${full.limit} lets ${count(full.max, "host")} be out at once, and ${listSome(causes, 3)}`;
   }
 
   #whyUnavailable({ name, availability, claimed }: BudgetMember): string {

@@ -1,4 +1,5 @@
 // The three services: their own controllers and handlers, around a made-up store, network and provider.
+
 import { installationKind, storedKinds } from "../../../libs/api/kinds.js";
 import { stopper } from "../../../libs/base/waiting.js";
 import { Cache } from "../../../libs/controller/cache.js";
@@ -6,6 +7,7 @@ import { termOn } from "../../../libs/controller/leadership.js";
 import { Keyring } from "../../../libs/secrets/keyring.js";
 import { Installation, newAuthority, SEED } from "../../../libs/server/installation/installation.js";
 import { hostController } from "../../../services/node-agent/hub/hosts/host-controller.js";
+import { hostIndexes } from "../../../services/node-agent/hub/hosts/host-indexes.js";
 import { membershipController } from "../../../services/node-agent/hub/membership/membership-controller.js";
 import { editOperations, operationController } from "../../../services/node-agent/hub/operation-controller.js";
 import { Registrar } from "../../../services/node-agent/hub/public/enrolment.js";
@@ -68,7 +70,7 @@ const SERVICES = {
         attach: (requests, call, send) => sessions.attach(store, requests, call, send, () => ({ leading: true })),
       },
       work: [
-        hostController(term, sessions, undefined, installation, new Map()),
+        hostController(term, sessions, undefined, installation, hostIndexes(term.cache)),
         operationController(term, sessions, installation),
         membershipController(term, sessions),
       ],

@@ -96,6 +96,7 @@ export function peersDigester(fleet: Fleet): PeersDigester {
   };
 }
 
+/** Copies a fleet, so that later changes to its hosts and machines do not show. */
 export function publish({ hosts, machineOf }: Fleet): PublishedFleet {
   const machines = new Map(hosts().map((host) => [host, machineOf(host)]));
   const copy: Fleet = { hosts: () => [...machines.keys()], machineOf: (host) => machines.get(host) };

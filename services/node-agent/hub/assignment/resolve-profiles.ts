@@ -24,10 +24,9 @@ export function resolveForHost(
 ): ResolvedProfiles {
   const layers = valueLayersOf(host, sources.project, sources.clusterOf(host));
   const hasNewPeers = sources.isPlanned === true && profiles.some(hasPeers) && sources.hosts().some(isNewHost);
-  const ownView = viewOfPeer(host, sources);
   return resolveProfiles(profiles, layers, {
     host: viewOfHost(host, sources),
-    peersOf: (selector) => selectPeers(selector, sources.publishedFleet ?? sources, ownView),
+    peersOf: (selector) => selectPeers(selector, sources.publishedFleet ?? sources, viewOfPeer(host, sources)),
     lookUpSecret,
     guessed: [...(isNewHost(host) ? (["host"] as const) : []), ...(hasNewPeers ? (["peers"] as const) : [])],
   });

@@ -17,9 +17,9 @@ import { realArchitectureOf } from "../agent-upgrades.js";
 import type { AgentBuilds } from "../public/agent-builds.js";
 import type { Session } from "../streams/session.js";
 import type { Sessions } from "../streams/sessions.js";
-import { type HostSnapshot, machineLookup } from "./host-snapshot.js";
-import { hostIndexes, wakeHostsOnChanges } from "./host-wakeups.js";
-import type { PublishedFleets } from "./peer-controller.js";
+import type { HostIndexes } from "./host-indexes.js";
+import type { HostSnapshot } from "./host-snapshot.js";
+import { wakeHostsOnChanges } from "./host-wakeups.js";
 import { planHost } from "./plan-host.js";
 
 export function hostController(
@@ -27,11 +27,10 @@ export function hostController(
   sessions: Sessions,
   agentBuilds: AgentBuilds,
   installation: Installation,
-  publishedFleets: PublishedFleets,
+  indexes: HostIndexes,
 ): Controller {
   const { cache, log } = term;
-  const indexes = hostIndexes(cache);
-  const machineOf = machineLookup(cache);
+  const { machineOf, publishedFleets } = indexes;
   const settings = { keyring: installation.keyring, defaultTrialTimes: defaultTrialTimes() };
   /** The trace of each change that could not be sent yet, because the host's agent is not connected. */
   const unsentTraces = new Map<string, string>();

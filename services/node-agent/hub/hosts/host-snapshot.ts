@@ -15,9 +15,7 @@ import type {
   Report,
   Secret,
 } from "../../../../libs/api/index.js";
-import { hostLoanKind, keyOf, kinds, type Whole } from "../../../../libs/api/kinds.js";
-import type { Cache } from "../../../../libs/controller/cache.js";
-import { machineBehind } from "../../../../libs/model/machine/binding.js";
+import { kinds, type Whole } from "../../../../libs/api/kinds.js";
 import type { PublishedFleet } from "../assignment/peers.js";
 
 /** The state of the connection to the host's agent. */
@@ -68,13 +66,6 @@ export type HostSnapshot = Readonly<{
   /** The hosts that have one of the keys that `hardwareIdKeys` gives. */
   hostsWithId(key: string): Whole<Host>[];
 }>;
-
-export function machineLookup(cache: Cache): HostSnapshot["machineOf"] {
-  return (host) => {
-    const key = keyOf(host.metadata);
-    return machineBehind(host, cache.get(kinds.machine, key), cache.get(hostLoanKind, key));
-  };
-}
 
 /** The generation of each Secret that the profiles use, by its name. */
 export function secretGenerations(

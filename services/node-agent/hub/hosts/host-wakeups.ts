@@ -4,27 +4,10 @@ import { deepEqual } from "fast-equals";
 import type { ClusterInfrastructure, Host, HostProfile, Machine } from "../../../../libs/api/index.js";
 import { hostLoanKind, keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import type { Cache } from "../../../../libs/controller/cache.js";
-import { byCluster, byContainerHost, byProject } from "../../../../libs/controller/indexes.js";
+import { byContainerHost } from "../../../../libs/controller/indexes.js";
 import { valuesGenerationOf } from "../../../../libs/model/profile/values.js";
 import { hardwareIdKeys } from "./duplicates.js";
-
-export type HostIndexes = Readonly<{
-  profilesIn(project: string): Whole<HostProfile>[];
-  hostsIn(project: string): Whole<Host>[];
-  hostsOfCluster(clusterKey: string): Whole<Host>[];
-  hostsWithId(idKey: string): Whole<Host>[];
-  containersOn(hostKey: string): Whole<Machine>[];
-}>;
-
-export function hostIndexes(cache: Cache): HostIndexes {
-  return {
-    profilesIn: cache.index(kinds.hostProfile, byProject),
-    hostsIn: cache.index(kinds.host, byProject),
-    hostsOfCluster: cache.index(kinds.host, byCluster),
-    hostsWithId: cache.index(kinds.host, hardwareIdKeys),
-    containersOn: cache.index(kinds.machine, byContainerHost),
-  };
-}
+import type { HostIndexes } from "./host-indexes.js";
 
 function looksAtOtherHosts({ spec }: Whole<HostProfile>): boolean {
   const setsHostname = Boolean(spec.hostname || spec.software?.hostname);

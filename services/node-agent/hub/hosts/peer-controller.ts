@@ -4,19 +4,12 @@ import type { Host, Machine } from "../../../../libs/api/index.js";
 import { hostLoanKind, keyOf, kinds, specChanged, type Whole } from "../../../../libs/api/kinds.js";
 import { sleep } from "../../../../libs/base/waiting.js";
 import { Controller } from "../../../../libs/controller/controller.js";
-import { byProject } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
 import { peerViewOf } from "../../../../libs/model/profile/host-view.js";
 import { reaches } from "../../../../libs/model/profile/reach.js";
-import { hasPeers, hasServed, isLeavingMachine, type PublishedFleet, publish } from "../assignment/peers.js";
-import { machineLookup } from "./host-snapshot.js";
+import { hasPeers, hasServed, isLeavingMachine, publish } from "../assignment/peers.js";
+import type { HostIndexes } from "./host-indexes.js";
 import { isOutdated, PeerStandings } from "./peer-standing.js";
-
-/**
- * The fleet from which peers are chosen, by project. If they were chosen from the present one, each new machine that
- * became Ready would change the state of all the others that follow it, and make them start over.
- */
-export type PublishedFleets = Map<string, PublishedFleet>;
 
 /** Changes are gathered for longer where more hosts have to be looked at, and much longer where more are rewritten. */
 const GATHER_PER_HOST_MS = 0.5;
@@ -30,12 +23,9 @@ function listedPartOf(machine: Whole<Machine> | undefined): unknown {
 
 export function peerController(
   { cache, log }: Term,
-  published: PublishedFleets,
+  { profilesIn, hostsIn, machineOf, publishedFleets }: HostIndexes,
   wakeHost: (key: string) => void,
 ): Controller {
-  const profilesIn = cache.index(kinds.hostProfile, byProject);
-  const hostsIn = cache.index(kinds.host, byProject);
-  const machineOf = machineLookup(cache);
   /** The projects in which a peer has changed since their fleet was last published. */
   const withChangedPeers = new Set<string>();
 
@@ -52,13 +42,13 @@ export function peerController(
     await sleep(Math.min(MAX_GATHER_MS, Math.ceil(gatherMs)), signal);
 
     const followers = followersToTell(project);
-    if (withChangedPeers.delete(project)) published.set(project, publish(fleet));
+    if (withChangedPeers.delete(project)) publishedFleets.set(project, publish(fleet));
 
     const sources = {
       hostsOfProject: fleet.hosts,
       machineOf,
       profilesOfProject: profilesIn(project),
-      publishedFleet: published.get(project),
+      publishedFleet: publishedFleets.get(project),
     };
     const standings = new PeerStandings(sources, new Date());
     const outdated = fleet
@@ -93,7 +83,7 @@ export function peerController(
   });
   // A project's fleet is not followed while no profile has peers. An edit wakes every host, and they see it as it is.
   cache.onChange(kinds.hostProfile, (profile, before, isRemoved) => {
-    if (isRemoved || specChanged(profile, before)) published.delete(profile.metadata.project);
+    if (isRemoved || specChanged(profile, before)) publishedFleets.delete(profile.metadata.project);
   });
   return controller;
 }

@@ -1,8 +1,5 @@
 import type { UnitStatus } from "./unit-status.js";
 
-/** Where the administrator's units are, and the links that enable or mask a unit. */
-export const UNIT_FOLDER = "/etc/systemd/system";
-
 /** `interrupt` ends the command, such as ExecStop, that systemd waits for. */
 export type UnitAction = "start" | "stop" | "restart" | "enable" | "disable" | "interrupt";
 

@@ -4,6 +4,7 @@ import { type HostProfileSpec, ServiceState } from "../../../../../libs/api/inde
 import { entryOf } from "../../../../../libs/api/labels.js";
 import { isNodeCritical } from "../../../../../libs/model/profile/slots.js";
 import type { DeclarationSelector, Disruption, Driver, DriverPlan, Step } from "../driver.js";
+import { UNIT_FOLDER } from "../host/boot-unit.js";
 import { fullName } from "./systemctl-show.js";
 import { findUnits, type UnitSystem } from "./units.js";
 
@@ -61,7 +62,7 @@ function maskingDriver(system: UnitSystem): Driver {
         const apply = (): Promise<void> => notes.addBefore("maskedUnits", [target], () => services.act("mask", name));
         return [{ action: "mask", target, detail: "", ...risk, apply }];
       });
-      return { steps, watched: units.map((unit) => `/etc/systemd/system/${fullName(unit)}`) };
+      return { steps, watched: units.map((unit) => `${UNIT_FOLDER}/${fullName(unit)}`) };
     },
   };
 }

@@ -1,7 +1,8 @@
 // How the agent notices, between two passes, that a unit has been started, stopped or disabled.
 
 import type { ObservedUnit } from "../driver.js";
-import { type ServiceManager, UNIT_FOLDER } from "../host/service-manager.js";
+import { UNIT_FOLDER } from "../host/boot-unit.js";
+import type { ServiceManager } from "../host/service-manager.js";
 import { fullName } from "./systemctl-show.js";
 
 /**

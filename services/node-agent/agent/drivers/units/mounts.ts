@@ -13,8 +13,8 @@ import {
 import { pathsBackend } from "../files/paths.js";
 import type { HostBackend } from "../host/backend.js";
 import type { BaseSystem } from "../host/base-system.js";
+import { UNIT_FOLDER } from "../host/boot-unit.js";
 import { isInPlace, type OwnFile, ownPaths, removeOwnFile, writeOwnFile } from "../host/own-files.js";
-import { UNIT_FOLDER } from "../host/service-manager.js";
 import type { UnitStatus } from "../host/unit-status.js";
 import { type MountPoint, readMounts } from "../mounts.js";
 import { watchUnits } from "../services/unit-watches.js";

@@ -9,8 +9,8 @@ import { type Driver, type DriverPlan, planEach, type Step } from "../driver.js"
 import { lookUpUser } from "../host/account-database.js";
 import type { HostBackend } from "../host/backend.js";
 import type { BaseSystem } from "../host/base-system.js";
+import { UNIT_FOLDER } from "../host/boot-unit.js";
 import { isInPlace, type OwnFile, ownPaths, removeOwnFile, writeOwnFile } from "../host/own-files.js";
-import { UNIT_FOLDER } from "../host/service-manager.js";
 import type { UnitStatus } from "../host/unit-status.js";
 import { describeCommand } from "../redaction.js";
 import { commandLine, unitFile } from "./unit-files.js";

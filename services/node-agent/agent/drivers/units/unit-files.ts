@@ -1,7 +1,7 @@
 // Writes the systemd units that stand for a profile's timers and mounts.
 import { OWN_FILE_HEADER } from "../../../shared/managed-files.js";
+import { UNIT_FOLDER } from "../host/boot-unit.js";
 import type { OwnFile } from "../host/own-files.js";
-import { UNIT_FOLDER } from "../host/service-manager.js";
 
 /** The settings of a unit, by section. One that is undefined or empty is left out. */
 export type UnitSections = Readonly<Record<string, Readonly<Record<string, string | undefined>>>>;
