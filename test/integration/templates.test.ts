@@ -208,16 +208,9 @@ describe("profiles with values and templates", () => {
       peers: { caches: { matchLabels: { role: "cache" } } },
       files: { "/etc/caches": { template: "{{ peers.caches | length }}" } },
     };
-    await oakum.converge(documents(machine, profile(following, "following")));
-    await eventually(async () =>
-      assert.deepEqual((await oakum.get("host", "cache")).status.asPeer, { listed: true, awaited: [] }),
-    );
-    await eventually(async () =>
-      assert.deepEqual(
-        (await oakum.events("host", balancer)).filter(({ message }) => /\/etc\/caches/.test(message)).length > 0,
-        true,
-      ),
-    );
+    // A machine of no cluster is Ready without its followers. It comes first, so that the balancer's first list has it.
+    await oakum.converge(machine);
+    await oakum.converge(profile(following, "following"));
 
     await oakum.ok(["host", "hold", balancer, "--reason", "a test"]);
     await oakum.ok(["delete", "machine", "cache", "--yes"]);

@@ -4,7 +4,7 @@ import { CONNECTED } from "../../../../libs/api/conditions.js";
 import { ConditionStatus, ProfileMode } from "../../../../libs/api/index.js";
 import { kinds } from "../../../../libs/api/kinds.js";
 import { peersDigester, publish, selectPeers, viewOfPeer } from "../assignment/peers.js";
-import { isOutdated, PeerStandings } from "./peer-standing.js";
+import { isOutdated, PeerStandings, peersDigestOf } from "./peer-standing.js";
 
 const NOW = new Date("2030-01-01T12:00:00Z");
 const minutesAgo = (minutes) => new Date(NOW.getTime() - minutes * 60_000);
@@ -85,6 +85,38 @@ for (const [name, follower, waits] of LEAVING_CASES) {
     assert.deepEqual([awaited, droppedAt], waits ? [["lb"], undefined] : [[], NOW]);
   });
 }
+
+/** Returns a function that takes one turn of the hub for a balancer of this host, and returns the digest to store. */
+function balancerOf(web) {
+  const profile = kinds.hostProfile.complete({ spec: { peers: { web: WEB } } });
+  const host = hostOf("lb", "lb");
+  return (webMachine, { assigned, reported }) => {
+    const snapshot = {
+      host,
+      profiles: [profile],
+      hostsOfProject: () => [web, host],
+      machineOf: (each) => (each === web ? webMachine : SERVING),
+      link: { report: { status: { stateId: reported } } },
+    };
+    host.status.peersDigest = peersDigestOf(snapshot, { stateId: assigned });
+    return host.status.peersDigest;
+  };
+}
+
+test("a follower that was sent a peer and then told to drop it counts as behind until it has reported", () => {
+  const turn = balancerOf(hostOf("web", "web"));
+  const empty = turn(STARTING, { assigned: "first", reported: "first" });
+  turn(SERVING, { assigned: "second", reported: "first" });
+  assert.notEqual(turn(LEAVING, { assigned: "first", reported: "second" }), empty);
+  assert.equal(turn(LEAVING, { assigned: "first", reported: "first" }), empty);
+});
+
+test("a follower keeps its peers while it takes a change that leaves them as they are", () => {
+  const turn = balancerOf(hostOf("web", "web"));
+  const listed = turn(SERVING, { assigned: "first", reported: "first" });
+  assert.notEqual(listed, undefined);
+  assert.equal(turn(SERVING, { assigned: "second", reported: "first" }), listed);
+});
 
 test("a new host counts as listed once it has served and its follower is up to date", () => {
   assert.equal(standingOf(STARTING, { isUpToDate: true }).listed, false);

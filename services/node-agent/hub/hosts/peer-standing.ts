@@ -31,7 +31,10 @@ function fleetOf({ hostsOfProject, machineOf }: PeerSources): Fleet {
   return { hosts: hostsOfProject, machineOf };
 }
 
-/** Returns the digest of the peers that the host has in effect: the assigned ones, or else those it had before. */
+/**
+ * Returns the digest of the peers that the host has in effect, or undefined while it is on its way to other ones. It
+ * may take those at any moment, so its former peers must not count as in effect, even if they are assigned again.
+ */
 export function peersDigestOf(snapshot: HostSnapshot, { stateId }: Assignment): string | undefined {
   const digestOf = snapshot.publishedFleet?.digestOf ?? peersDigester(fleetOf(snapshot));
   const assigned = digestOf(snapshot.profiles);
@@ -43,7 +46,8 @@ export function peersDigestOf(snapshot: HostSnapshot, { stateId }: Assignment): 
     !report?.working &&
     status.failedChange?.wentBack !== true &&
     !differences.some(({ area }) => AREAS_WITH_PEERS.includes(area));
-  return isInEffect || assigned === undefined ? assigned : snapshot.host.status.peersDigest;
+  const hasSamePeers = assigned === snapshot.host.status.peersDigest;
+  return isInEffect || hasSamePeers ? assigned : undefined;
 }
 
 function selects({ spec }: Whole<HostProfile>, { metadata }: Whole<Host>): boolean {
