@@ -147,6 +147,10 @@ export function providerController(term: Term, providers: Providers): Offers {
     if (progress.state !== "done") return undefined;
 
     tasks.forget(key);
+    // An edit that came while the status was being stored has not been described, and has woken the key already.
+    const latest = cache.get(kinds.provider, key);
+    if (latest === undefined || !isCurrent(latest)) return undefined;
+
     describedAtMs.set(key, performance.now());
     for (const listener of listeners) listener(key);
     return { afterMs: DESCRIBE_EVERY_MS };
