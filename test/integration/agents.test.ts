@@ -105,9 +105,11 @@ test("a copy of an agent on the same kind of hardware is refused while the origi
   const copy = startAgent(t, "copy", token, copiedState);
   await copy.waitForLoggedError(/this agent is a copy of the one on original/);
 
-  const { status } = await waitForHost("original", /^Converged/);
-  assert.equal(status.facts.hostname, "original");
-  assert.equal(status.warnings.length, 1);
+  await eventually(async () => {
+    const { status } = await waitForHost("original", /^Converged/);
+    assert.equal(status.facts.hostname, "original");
+    assert.equal(status.warnings.length, 1);
+  });
 });
 
 test("commands that need a host's agent say so when it is silent", async (t) => {
