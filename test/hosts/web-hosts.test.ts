@@ -200,6 +200,7 @@ describe("examples/web-hosts.yaml on real hosts", await withRealHosts(), () => {
       );
 
     const state = async () => [await oakum.revision(), (await oakum.events()).length, await onHost()];
+    await oakum.settledRevision();
     const earlier = await state();
     assert.deepEqual(await oakum.plan(withReplicas(2)), []);
     assert.match((await oakum.converge(withReplicas(2))).stdout, /^(\w+ \w+ unchanged\n){4}$/);

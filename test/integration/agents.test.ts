@@ -42,7 +42,7 @@ test("a token that is revoked or expired enrols nobody", async (t) => {
 });
 
 test("a request for a token with invalid flags stores nothing", async () => {
-  const revision = await oakum.revision();
+  const revision = await oakum.settledRevision();
   const invalidFlags = [
     ["--label", "oakum/cluster=shop"],
     ["--label", "x"],

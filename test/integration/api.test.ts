@@ -87,7 +87,7 @@ test("a caller with no certificate, or one from another CA, gets no further than
 
 test("the server checks what a gRPC client sends, and names each field", async () => {
   await oakum.withApi(async (system) => {
-    const revision = await oakum.revision();
+    const revision = await oakum.settledRevision();
     const cluster = {
       kind: {
         $case: "cluster",

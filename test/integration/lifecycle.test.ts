@@ -48,7 +48,7 @@ test("up writes the client's files, with the keys private", () => {
 });
 
 test("invalid input exits with 2, says where, and stores nothing", async () => {
-  const revision = await oakum.revision();
+  const revision = await oakum.settledRevision();
   const faults = [
     [exampleWith("replicas", "replcas"), /^<stdin>:49:38: .*did you mean "replicas"/],
     [exampleWith("    telnet:", "    telnet: {}\n    telnet:"), /^<stdin>:18:5: .*duplicate key/],
@@ -82,7 +82,7 @@ test("invalid input exits with 2, says where, and stores nothing", async () => {
 });
 
 step("a plan writes nothing, reaches down to the hosts, and is what an apply then does", async () => {
-  const revision = await oakum.revision();
+  const revision = await oakum.settledRevision();
   const steps = (await oakum.plan(simulatedExample)).filter(({ kind }) => kind === "Host");
   assert.equal(await oakum.revision(), revision);
   assert.equal(steps.filter(({ action, target }) => `${action} ${target}` === "install nginx-light").length, 3);

@@ -78,7 +78,7 @@ test("the example becomes Ready by the steps of its plan", async () => {
     await oakum.stdout(["status", "prod"]),
     /group control-plane +3\/3 ready, 1.35.5 +Ready\n.*1.35.5, zone [abc].*Ready \(simulated\)/,
   );
-  const revision = await oakum.revision();
+  const revision = await oakum.settledRevision();
   assert.deepEqual(
     [await oakum.plan(example), await oakum.stdout(["why", "cluster", "prod"])],
     [[], "Cluster prod waits for nothing.\n"],

@@ -56,7 +56,7 @@ test("kill -9 between an instance's start and its record doubles and leaks nothi
 test("a restart of a settled installation writes nothing", async (t) => {
   const oakum = await startOakum(t);
   await oakum.converge(simulatedExample);
-  const revision = await oakum.revision();
+  const revision = await oakum.settledRevision();
   await oakum.server.stop("SIGKILL");
   await oakum.up();
   // Only a connected agent can name the steps on its host.

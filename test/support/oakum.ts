@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { listAll } from "../../cli/client/resources.js";
 import { readConfig } from "../../cli/sdk/config.js";
 import { SystemServiceService } from "../../libs/api/index.js";
@@ -11,6 +12,7 @@ import { scratch } from "./scratch.js";
 
 /** These start a database or a server, or hand their standard streams to another program. */
 const COMMANDS_THAT_NEED_A_PROCESS = ["up", "serve", "init", "restore", "demo", "dashboard", "local"];
+const QUIET_MS = 2_000;
 
 /** A user of one installation, who can start its server and run commands against it. */
 export class Oakum {
@@ -140,6 +142,19 @@ export class Oakum {
     const request = { project: "", labelSelector: "", pageSize: 0, pageToken: "" };
     const { resumeToken } = await this.withApi((api) => api.listProjects(request));
     return Number(resumeToken.split(".")[1]);
+  }
+
+  /**
+   * Resolves to the revision once it has stopped rising. A test that expects no write starts from this one, because a
+   * status that sums up others, such as a profile's count of hosts, is stored a moment after they are Ready.
+   */
+  settledRevision() {
+    return eventually(async () => {
+      const revision = await this.revision();
+      await sleep(QUIET_MS);
+      assert.equal(await this.revision(), revision, "the store is still being written to");
+      return revision;
+    });
   }
 }
 
