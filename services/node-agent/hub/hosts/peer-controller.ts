@@ -35,12 +35,19 @@ export function peerController(
     return hostsIn(project).filter((host) => following.some((profile) => reaches(profile, host)));
   }
 
-  async function reconcile(project: string, signal: AbortSignal): Promise<undefined> {
-    const fleet = { hosts: () => hostsIn(project), machineOf };
-    const gatherMs =
-      fleet.hosts().length * GATHER_PER_HOST_MS + followersToTell(project).length * GATHER_PER_FOLLOWER_MS;
-    await sleep(Math.min(MAX_GATHER_MS, Math.ceil(gatherMs)), signal);
+  async function gatherChanges(project: string, signal: AbortSignal): Promise<void> {
+    const forHostsMs = Math.min(MAX_GATHER_MS, Math.ceil(hostsIn(project).length * GATHER_PER_HOST_MS));
+    await sleep(forHostsMs, signal);
 
+    // The followers are counted only now, so that a change that arrived during the first pause is gathered in full.
+    const forFollowersMs = followersToTell(project).length * GATHER_PER_FOLLOWER_MS;
+    if (forFollowersMs > 0) await sleep(Math.min(MAX_GATHER_MS - forHostsMs, forFollowersMs), signal);
+  }
+
+  async function reconcile(project: string, signal: AbortSignal): Promise<undefined> {
+    await gatherChanges(project, signal);
+
+    const fleet = { hosts: () => hostsIn(project), machineOf };
     const followers = followersToTell(project);
     if (withChangedPeers.delete(project)) publishedFleets.set(project, publish(fleet));
 
