@@ -211,6 +211,9 @@ describe("profiles with values and templates", () => {
     // A machine of no cluster is Ready without its followers. It comes first, so that the balancer's first list has it.
     await oakum.converge(machine);
     await oakum.converge(profile(following, "following"));
+    await eventually(async () =>
+      assert.deepEqual((await oakum.get("host", "cache")).status.asPeer, { listed: true, awaited: [] }),
+    );
 
     await oakum.ok(["host", "hold", balancer, "--reason", "a test"]);
     await oakum.ok(["delete", "machine", "cache", "--yes"]);

@@ -86,8 +86,12 @@ for (const [name, follower, waits] of LEAVING_CASES) {
   });
 }
 
-/** Returns a function that takes one turn of the hub for a balancer of this host, and returns the digest to store. */
-function balancerOf(web) {
+/**
+ * Makes a balancer that follows one web host. The returned function stores and returns the balancer's digest, given the
+ * web host's machine, the id of the state that the balancer is assigned, and the id of the one that it last reported.
+ */
+function newBalancer() {
+  const web = hostOf("web", "web");
   const profile = kinds.hostProfile.complete({ spec: { peers: { web: WEB } } });
   const host = hostOf("lb", "lb");
   return (webMachine, { assigned, reported }) => {
@@ -104,18 +108,18 @@ function balancerOf(web) {
 }
 
 test("a follower that was sent a peer and then told to drop it counts as behind until it has reported", () => {
-  const turn = balancerOf(hostOf("web", "web"));
-  const empty = turn(STARTING, { assigned: "first", reported: "first" });
-  turn(SERVING, { assigned: "second", reported: "first" });
-  assert.notEqual(turn(LEAVING, { assigned: "first", reported: "second" }), empty);
-  assert.equal(turn(LEAVING, { assigned: "first", reported: "first" }), empty);
+  const storeDigest = newBalancer();
+  const empty = storeDigest(STARTING, { assigned: "first", reported: "first" });
+  storeDigest(SERVING, { assigned: "second", reported: "first" });
+  assert.notEqual(storeDigest(LEAVING, { assigned: "first", reported: "second" }), empty);
+  assert.equal(storeDigest(LEAVING, { assigned: "first", reported: "first" }), empty);
 });
 
 test("a follower keeps its peers while it takes a change that leaves them as they are", () => {
-  const turn = balancerOf(hostOf("web", "web"));
-  const listed = turn(SERVING, { assigned: "first", reported: "first" });
+  const storeDigest = newBalancer();
+  const listed = storeDigest(SERVING, { assigned: "first", reported: "first" });
   assert.notEqual(listed, undefined);
-  assert.equal(turn(SERVING, { assigned: "second", reported: "first" }), listed);
+  assert.equal(storeDigest(SERVING, { assigned: "second", reported: "first" }), listed);
 });
 
 test("a new host counts as listed once it has served and its follower is up to date", () => {
