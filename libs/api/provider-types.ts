@@ -21,6 +21,8 @@ const SECRETS_BY_TYPE: Record<ProviderType, (spec: ProviderSpec) => (SecretKey |
   static: (spec) => [spec.static?.ssh?.key],
   libvirt: () => [],
   lxd: (spec) => [spec.lxd?.clientKey],
+  aws: (spec) => [spec.aws?.accessKey?.id, spec.aws?.accessKey?.secret],
+  opentofu: (spec) => Object.values(spec.opentofu?.secretEnvironment ?? {}),
   external: (spec) => Object.values(spec.external?.secrets ?? {}),
 };
 

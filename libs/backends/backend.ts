@@ -54,13 +54,18 @@ export interface Backend {
   start(spec: InstanceSpec, signal: AbortSignal, interfaces?: readonly NetworkInterface[]): Promise<Instance>;
   /** Resolves to the owner's instances, running or not. */
   list(signal: AbortSignal): Promise<Instance[]>;
-  /** Destroys a machine's instance. It succeeds if inZone is none. */
+  /** Destroys a machine's instance. It succeeds if there is none. */
   stop(machineUid: string, signal: AbortSignal): Promise<void>;
   /**
    * Is called instead of `stop` if the instance is to be left as it is. Only a backend of existing hosts has to do
    * anything for that.
    */
   keep?(machineUid: string): Promise<void>;
+  /**
+   * Resolves to what a machine's instance has last written to its console, or to an empty string. It tells why an
+   * instance does not enrol.
+   */
+  readConsole?(machineUid: string, signal: AbortSignal): Promise<string>;
   /** The backend's other resources. It is asked only about the kinds that `describe` names. */
   readonly resources?: Resources;
 }

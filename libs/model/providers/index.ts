@@ -2,10 +2,12 @@ import type { ProviderSpec } from "../../api/index.js";
 import type { ProviderType } from "../../api/provider-types.js";
 import { isProviderType } from "../../api/provider-types.js";
 import type { ListedHosts, ProviderCapabilities, ProviderRules } from "./provider-rules.js";
+import { awsRules } from "./types/aws.js";
 import { externalRules } from "./types/external.js";
 import { libvirtRules } from "./types/libvirt.js";
 import { localRules } from "./types/local.js";
 import { lxdRules } from "./types/lxd.js";
+import { openTofuRules } from "./types/opentofu.js";
 import { simulatedRules } from "./types/simulated.js";
 import { staticRules } from "./types/static.js";
 
@@ -16,6 +18,8 @@ export const PROVIDER_RULES: Readonly<Record<ProviderType, ProviderRules>> = {
   static: staticRules,
   libvirt: libvirtRules,
   lxd: lxdRules,
+  aws: awsRules,
+  opentofu: openTofuRules,
   external: externalRules,
 };
 

@@ -7,6 +7,7 @@ import type { Endpoint } from "../../../libs/rpc/endpoint.js";
 import { findEndpoint, findPackageProblem } from "../../../libs/server/peers.js";
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../libs/server/secret-entries.js";
+import { awsDriver } from "./aws/driver.js";
 import type { DriverContext, ProviderDriver, RunSimulatedAgent } from "./driver.js";
 import { ownerOf } from "./driver.js";
 import { externalDriver } from "./external/driver.js";
@@ -14,6 +15,7 @@ import { findUnreachableListener } from "./hub-reach.js";
 import { libvirtDriver } from "./libvirt/driver.js";
 import { localDriver } from "./local/driver.js";
 import { lxdDriver } from "./lxd/driver.js";
+import { openTofuDriver } from "./opentofu/driver.js";
 import { simulatedDriver } from "./simulated/driver.js";
 import { staticDriver } from "./static/driver.js";
 
@@ -24,6 +26,8 @@ const DRIVERS: Record<ProviderType, (context: DriverContext) => ProviderDriver> 
   static: staticDriver,
   libvirt: libvirtDriver,
   lxd: lxdDriver,
+  aws: awsDriver,
+  opentofu: openTofuDriver,
   external: externalDriver,
 };
 
