@@ -22,7 +22,10 @@ const SECRETS_BY_TYPE: Record<ProviderType, (spec: ProviderSpec) => (SecretKey |
   libvirt: () => [],
   lxd: (spec) => [spec.lxd?.clientKey],
   aws: (spec) => [spec.aws?.accessKey?.id, spec.aws?.accessKey?.secret],
-  opentofu: (spec) => Object.values(spec.opentofu?.secretEnvironment ?? {}),
+  opentofu: (spec) => [
+    ...Object.values(spec.opentofu?.secretEnvironment ?? {}),
+    ...Object.values(spec.opentofu?.secretVariables ?? {}),
+  ],
   external: (spec) => Object.values(spec.external?.secrets ?? {}),
 };
 
