@@ -38,7 +38,10 @@ export function containerMisfits(machine: MachineClass, containerType: string): 
 function providerMisfits(machine: MachineClass, provider: ProviderSpec): string[] {
   const rules = findProviderRules(provider);
   if (rules === undefined) return [];
-  const misfits = describeUnsupported(machine, rules.machineOptions, provider.type);
+  const misfits = [
+    ...describeUnsupported(machine, rules.machineOptions, provider.type),
+    ...(rules.findMachineProblems?.(machine) ?? []),
+  ];
   const osProblem = rules.findOsProblem?.(machine.os);
   return osProblem ? [...misfits, osProblem] : misfits;
 }

@@ -1,4 +1,5 @@
-import type { Constraints, MachineClass, ProviderSpec } from "../../api/index.js";
+import type { Constraints, Ingress, MachineClass, Provider, ProviderSpec, SubnetSpec } from "../../api/index.js";
+import type { Whole } from "../../api/kind.js";
 import type { Labels } from "../../api/labels.js";
 import type { Field } from "../manifest/field.js";
 
@@ -45,12 +46,20 @@ export interface ProviderRules {
   readonly machineOptions: readonly MachineOption[];
   /** Checks the type's own settings, which are at `field`, and fills in their defaults. */
   admitSettings(spec: ProviderSpec, field: Field): void;
+  /** Checks an edit of the type's own settings, which are at `field`. */
+  checkChange?(spec: ProviderSpec, stored: Whole<Provider>, field: Field): void;
   /** Checks the `source` of an image. Without this, any text is accepted. */
   checkImageSource?(source: string, field: Field): void;
   /** Returns why its instances cannot run this `os`, if they cannot. */
   findOsProblem?(os: string): string | undefined;
   /** Returns why its instances cannot have this volume, if they cannot. */
   findVolumeProblem?(name: string, volume: MachineVolume, spec: ProviderSpec): string | undefined;
+  /** Returns why its instances cannot have the values that a machine gives to any other options. */
+  findMachineProblems?(machine: MachineClass): string[];
+  /** Checks the spec of a Subnet that belongs to the Provider. */
+  checkSubnet?(subnet: SubnetSpec, field: Field): void;
+  /** Checks an ingress of a cluster whose infrastructure is at the Provider. */
+  checkIngress?(ingress: Ingress, field: Field): void;
   /** Returns, by name, the existing hosts that oakum is to enrol for the Provider. */
   listedHosts?(spec: ProviderSpec): ListedHosts;
 }

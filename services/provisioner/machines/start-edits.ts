@@ -25,6 +25,8 @@ export function forgetAttempts(machine: Whole<Machine>): MachineEdit {
 
 /** Whether another zone may do better. An error that oakum's own API has raised would be the same in every zone. */
 function isZonal(error: unknown): boolean {
+  // Several of the machine's resources have failed at once.
+  if (error instanceof AggregateError) return error.errors.every(isZonal);
   return error instanceof ProviderError ? error.zonal : !(error instanceof ApiError);
 }
 

@@ -158,7 +158,8 @@ export class Starter {
       subnets: this.#subnetsIn(project.metadata.name),
     };
     const { spec, needs } = planInstance(machine, instanceContext);
-    if (needs.length > 0) await this.#waitForResourcesFinalizer(provider, signal);
+    const makesResources = needs.length > 0 || this.#providers.needsCleanUp(provider);
+    if (makesResources) await this.#waitForResourcesFinalizer(provider, signal);
 
     const backend = await this.#providers.open(provider);
     const volumesWithData = this.#volumes.heldBy(machine).filter(({ status }) => status.used);

@@ -34,6 +34,11 @@ export interface ProviderDriver {
    * to free them, so that the list is not out of date.
    */
   keepOnlyAddresses?(infrastructureUids: () => string[]): Promise<void>;
+  /**
+   * Removes what the backend has made for all of a Provider's machines. It is the last step in the deletion of that
+   * Provider.
+   */
+  cleanUp?(access: ProviderAccess, signal: AbortSignal): Promise<void>;
   /** Looks after existing instances until the signal aborts. The instances outlive this call. */
   run?(signal: AbortSignal): Promise<void>;
 }

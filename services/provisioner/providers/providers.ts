@@ -8,7 +8,7 @@ import { findEndpoint, findPackageProblem } from "../../../libs/server/peers.js"
 import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { readSecretEntry } from "../../../libs/server/secret-entries.js";
 import { awsDriver } from "./aws/driver.js";
-import type { DriverContext, ProviderDriver, RunSimulatedAgent } from "./driver.js";
+import type { DriverContext, ProviderAccess, ProviderDriver, RunSimulatedAgent } from "./driver.js";
 import { ownerOf } from "./driver.js";
 import { externalDriver } from "./external/driver.js";
 import { findUnreachableListener } from "./hub-reach.js";
@@ -58,11 +58,16 @@ export class Providers {
   }
 
   open(provider: Whole<Provider>): Promise<Backend> {
-    return this.driverOf(provider).open({
-      provider,
-      owner: this.ownerOf(provider),
-      readSecret: (key) => readSecretEntry(this.#context, provider.metadata.project, key),
-    });
+    return this.driverOf(provider).open(this.#accessOf(provider));
+  }
+
+  /** Whether the Provider's backend makes things that no machine's removal takes away, even if none has a resource. */
+  needsCleanUp(provider: Whole<Provider>): boolean {
+    return this.#drivers.get(provider.spec.type)?.cleanUp !== undefined;
+  }
+
+  async cleanUp(provider: Whole<Provider>, signal: AbortSignal): Promise<void> {
+    await this.driverOf(provider).cleanUp?.(this.#accessOf(provider), signal);
   }
 
   /**
@@ -76,6 +81,14 @@ export class Providers {
   /** Resolves to why the hub has no agent for an instance to download. At a first boot, nobody would see that fail. */
   async findAgentPackageProblem(provider: Whole<Provider>): Promise<string | undefined> {
     return this.driverOf(provider).downloadsAgent ? findPackageProblem(this.#context.store) : undefined;
+  }
+
+  #accessOf(provider: Whole<Provider>): ProviderAccess {
+    return {
+      provider,
+      owner: this.ownerOf(provider),
+      readSecret: (key) => readSecretEntry(this.#context, provider.metadata.project, key),
+    };
   }
 
   #findHub(): Promise<Endpoint> {

@@ -159,8 +159,9 @@ export function sweepController(term: Term, providers: Providers, installation: 
     const provider = cache.get(kinds.provider, key);
     if (provider === undefined) return forgetProvider(key);
     const planned = needs.plannedResources(provider);
-    if (planned.length > 0 && !provider.metadata.finalizers.includes(RESOURCES_FINALIZER))
-      return addFinalizer(provider);
+    // A Provider that has never been available has made nothing, and can be deleted at once.
+    const mayHaveMade = planned.length > 0 || (providers.needsCleanUp(provider) && isAvailable(provider));
+    if (mayHaveMade && !provider.metadata.finalizers.includes(RESOURCES_FINALIZER)) return addFinalizer(provider);
     // A deleted Provider is swept whatever its status says, because only attempts that fail can end its clean-up.
     if (!isCleaningUp(provider) && !isAvailable(provider)) return { afterMs: SWEEP_EVERY_MS };
 

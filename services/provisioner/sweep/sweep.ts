@@ -82,7 +82,11 @@ export class Sweeper {
       const backend = await this.#providers.open(provider);
       await this.#sweepInstances(request, backend, result);
       const hasHadResources = provider.metadata.finalizers.includes(RESOURCES_FINALIZER);
-      if (hasHadResources && !result.survey) await this.#sweepResources(request, backend, result);
+      if (hasHadResources && !result.survey) {
+        await this.#sweepResources(request, backend, result);
+        const isLastSweep = provider.metadata.deletingSince !== undefined && result.unknown.length === 0;
+        if (isLastSweep) await this.#providers.cleanUp(provider, request.signal);
+      }
     } catch (error) {
       result.error = messageOf(error).slice(0, MAX_ERROR_LENGTH);
     }

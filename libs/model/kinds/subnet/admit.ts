@@ -4,7 +4,7 @@ import { addressIn, isAddress, isInNetwork, normalAddress, numberOf, parseNetwor
 import { quote } from "../../../base/text.js";
 import { DEFAULT_SPACE } from "../../machine/known-values.js";
 import type { Field } from "../../manifest/field.js";
-import { capabilitiesOf } from "../../providers/index.js";
+import { capabilitiesOf, findProviderRules } from "../../providers/index.js";
 import { checkProviderName } from "../../rules/machine.js";
 import type { AdmissionWorld } from "../../rules/world.js";
 
@@ -95,6 +95,7 @@ export async function checkSubnet(
     const remedy = "remove this, and containers can still use it";
     field.at("provider").report(`a ${provider.type} provider has no networks; ${remedy}`);
   }
+  if (provider) findProviderRules(provider)?.checkSubnet?.(spec, field);
 
   // Two subnets that overlap could give out one address twice.
   for (const otherName of await world.names(kinds.subnet, project)) {
