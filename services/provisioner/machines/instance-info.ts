@@ -23,6 +23,8 @@ import { editStatus, type MachineEdit, noChange, requireInstance } from "../edit
 const MAX_INFO_BYTES = 128 * 1024;
 const MAX_PROFILES = 100;
 const MAX_PROFILE_NAME_LENGTH = 255;
+/** kubeadm writes the id into the kubelet's command line as it is, so it may hold no space and no quote. */
+const PROVIDER_ID = /^[\w.:/@+=,%~-]{0,512}$/;
 
 /**
  * Returns the name of the InstanceClaim that reserves an instance's id. Two machines with one id would destroy each
@@ -44,6 +46,9 @@ function checkInstanceInfo({ spec }: Whole<Machine>, info: InstanceInfo): void {
   if (JSON.stringify(info).length > MAX_INFO_BYTES) throw invalidArgument("instance", "is limited to 128 KiB");
   const malformed = instance.addresses.find((address) => !isAddress(address));
   if (malformed !== undefined) throw invalidArgument("instance.addresses", `${quote(malformed)} is not an IP address`);
+  if (!PROVIDER_ID.test(instance.providerId)) {
+    throw invalidArgument("instance.provider_id", "is limited to 512 letters, digits and the signs _.:/@+=,%~-");
+  }
 
   const undeclared = Object.keys(volumes).find((name) => !Object.hasOwn(spec.volumes, name));
   const unknown = undeclared ?? attached.find((name) => !Object.hasOwn(volumes, name));
@@ -52,7 +57,7 @@ function checkInstanceInfo({ spec }: Whole<Machine>, info: InstanceInfo): void {
 
 /** Returns the fields of a machine's status that describe its instance. What is not reported keeps its old value. */
 function instanceFields(before: MachineStatus, info: InstanceInfo): Partial<MachineStatus> {
-  const { id, zone, addresses, displayName, hardware } = info.instance ?? Instance.create();
+  const { id, zone, addresses, displayName, hardware, providerId } = info.instance ?? Instance.create();
   const volumes = Object.entries(info.volumes).map(([name, volumeId]) => {
     const state = info.attached.includes(name) ? "attached" : "attaching";
     return [name, { id: volumeId, state }];
@@ -61,6 +66,7 @@ function instanceFields(before: MachineStatus, info: InstanceInfo): Partial<Mach
     instanceId: id,
     displayName,
     hardware,
+    providerId,
     nonce: info.nonce,
     zone: zone || before.zone,
     instanceProfiles: info.profiles,
