@@ -83,6 +83,7 @@ export const kinds = { ...DECLARED, ...DERIVED } as const satisfies Record<KindK
 export const joinTokenKind = defineKind("oakum.nodeagent.v1.JoinToken", api.JoinToken, NO_REFERENCES);
 export const instanceClaimKind = defineKind("oakum.provisioner.v1.InstanceClaim", api.InstanceClaim, NO_REFERENCES);
 export const hostLoanKind = defineKind("oakum.provisioner.v1.HostLoan", api.HostLoan, NO_REFERENCES);
+export const awsCreationKind = defineKind("oakum.provisioner.v1.AwsCreation", api.AwsCreation, NO_REFERENCES);
 export const openTofuStateKind = defineKind("oakum.provisioner.v1.OpenTofuState", api.OpenTofuState, NO_REFERENCES);
 export const installationKind = defineKind("oakum.system.v1.Installation", api.Installation, NO_REFERENCES);
 /** Identities are read and changed through API methods of their own. */
@@ -94,7 +95,13 @@ export const declaredKinds: readonly Kind[] = Object.values(DECLARED);
 export const publicKinds: readonly Kind[] = Object.values(kinds);
 /** The kinds that events can be about. */
 export const eventKinds: readonly Kind[] = [...publicKinds, joinTokenKind, installationKind, identityKind];
-export const storedKinds: readonly Kind[] = [...eventKinds, instanceClaimKind, hostLoanKind, openTofuStateKind];
+export const storedKinds: readonly Kind[] = [
+  ...eventKinds,
+  instanceClaimKind,
+  hostLoanKind,
+  openTofuStateKind,
+  awsCreationKind,
+];
 
 export const DEFAULT_PROJECT = "default";
 
