@@ -113,6 +113,11 @@ const OF_MACHINES = {
     remedyFor: { GitSource: "check the repository's URL, its credentials and the network" },
   },
   CreateError: failing("The provider fails to start the machine's instance", "fix the cause"),
+  StartInterrupted: failing(
+    "A start was cut short, and may have left something at the provider that oakum cannot find",
+    "delete what the message names at the provider, if it exists",
+  ),
+  EarlierCallRunning: waiting("A call to the provider that an earlier provisioner began may still be running"),
   UpdateError: failing("The provider fails to change the machine's instance", "fix the cause"),
   DeleteError: failing(
     "The provider fails to destroy the machine's instance",
@@ -138,7 +143,7 @@ const OF_MACHINES = {
   Upgrading: working("The machine is moving to another version of Kubernetes"),
   Maintenance: working("The machine is out of service for a restart, a reboot, new settings or new certificates"),
   Leaving: working("The machine is being taken out of its cluster"),
-  Withdrawing: working("The machine is being taken out of its ingresses"),
+  Withdrawing: working("The machine is being taken out of its ingresses, or out of the API's load balancer"),
   StillListed: waiting("Hosts that have the leaving machine among their peers have yet to drop it"),
   InstanceStarted: ok("The provider has started the machine's instance"),
   Supposed: ok("A plan assumes that the machine is ready. No stored resource has this reason"),
@@ -221,13 +226,19 @@ const OF_NODES = {
   ),
   NotOnNodeNetwork: failing(
     "The machine's host is not on the same network as the other nodes",
-    "move the host, or correct the cluster's network",
+    "move the host, or make a cluster with podNetwork: vxlan",
   ),
   ApiAddressTaken: failing("Another host has the API's address", "choose a free address for the endpoint"),
   AgentUnavailable: waiting("A step needs an agent that is connected and not held"),
   MemberHeld: waiting("A held host cannot let a new member through its firewall", "lift the hold"),
   TurnPending: waiting("The machine is waiting for its turn to join or to be maintained"),
   Unfinished: waiting("A step such as a drain waits for pods, their budgets or their volumes"),
+  CloudControllerPending: blocking(
+    waiting(
+      "The machine's Node waits for a cloud controller to initialise it",
+      "install the cloud controller as an add-on, and if it runs, look at its logs",
+    ),
+  ),
   NodeNotBack: waiting("The machine's Node is not Ready yet after a step"),
   Operating: working("A step such as a join, a drain or an upgrade is running"),
   Installing: working("The machine's host is installing Kubernetes' packages"),
@@ -312,14 +323,19 @@ const OF_ETCD = {
 const OF_ADDRESSES = {
   SeveralHolders: failing("Several hosts hold one address", "let VRRP (IP protocol 112) pass between them"),
   KeepalivedFailed: failing("A host cannot run keepalived for the API's address", "fix the cause on that host"),
-  BalancerFailed: failing("A host cannot run an ingress's balancer", "fix the cause on that host"),
+  BalancerFailed: failing("A host cannot run its balancer for an ingress or for the API", "fix the cause on that host"),
   MembersFailing: failing(
     "Some members of an ingress fail its health check",
     "fix their service, or correct the check",
   ),
   HolderSilent: failing("The address may be on a host whose agent is silent", "start that host or its agent"),
   NoHolder: blocking(waiting("No host holds the address", "if it lasts, check the API servers or the balancers")),
-  ApiAddressPending: waiting("No host holds the API's address yet"),
+  ApiAddressPending: waiting("The API's address does not lead to the machine yet"),
+  BalancerAddressWrong: failing(
+    "The provider's load balancer for the API is at an address that the nodes cannot use",
+    "have the address that the nodes know lead to the load balancer, or make a new cluster",
+  ),
+  BalancedByNodes: ok("Each node reaches the API through a balancer of its own"),
   PeersPending: waiting("Hosts that have a new machine among their peers have yet to list it"),
   IngressPending: waiting("An ingress does not serve all of its members yet"),
   Loading: working("Balancers are loading their members"),

@@ -74,3 +74,8 @@ export function normalNetwork(text: string): string | undefined {
   const network = parseNetwork(text);
   return network && `${addressIn(network, network.first)}/${network.prefix}`;
 }
+
+/** Whether the text is a DNS name in lower case. */
+export function isDomain(text: string): boolean {
+  return /^(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/.test(text);
+}

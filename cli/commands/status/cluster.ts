@@ -136,6 +136,15 @@ function describeIngress({ name, address, holders, members, conditions }: Ingres
   return `Ingress ${name} at ${address || "no address yet"}${location}, ${count(members.length, "member")}${problem}`;
 }
 
+function describeApiBalancer({ spec, status }: Whole<ClusterInfrastructure>): string[] {
+  const { endpoint, apiBalancer } = status;
+  if (!apiBalancer || !endpoint?.address) return [];
+  const [ready] = apiBalancer.conditions;
+  const members = count(apiBalancer.members.length, "member");
+  const problem = ready?.message ? `. ${ready.reason}: ${ready.message}` : "";
+  return [`API address: ${endpoint.address} is a load balancer of Provider ${spec.provider}, ${members}${problem}`];
+}
+
 function describeBackups({ last, pending, failed }: Partial<BackupStanding> = {}): string[] {
   if (!last && !pending && !failed) return [];
 
@@ -153,6 +162,7 @@ function describeCluster(observed: ObservedCluster): string[] {
   return [
     ...table(treeRows(observed)),
     ...apiAddresses.map(({ message }) => `API address: ${message}`),
+    ...infrastructures.flatMap(describeApiBalancer),
     ...ingresses.map(describeIngress),
     ...describeBackups(cluster.status.backup),
     ...describeBlockedBudgets(budgets),

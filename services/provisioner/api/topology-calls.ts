@@ -1,4 +1,5 @@
 // The calls that the topology service makes for the machines of its clusters, and for `oakum plan`.
+
 import type {
   Change,
   Machine,
@@ -15,6 +16,7 @@ import type { ServiceContext } from "../../../libs/server/process/service.js";
 import { diffResources } from "../graph/diff-resources.js";
 import { planResources, type ResourceNode } from "../graph/plan-resources.js";
 import { ensureInfrastructure } from "../infrastructure/ensure-infrastructure.js";
+import { withDefaultVia } from "../infrastructure/plan-api-balancer.js";
 import { createMachine, destroyMachine, updateMachine } from "../machines/records.js";
 import { placeGroup, spreadKey } from "../placement/place.js";
 import { ownerOf } from "../providers/driver.js";
@@ -49,11 +51,14 @@ function resourcesOf(installationId: string, state: PlanResourcesRequest, provid
   const provider = state.providers.map(kinds.provider.complete).find(({ metadata }) => metadata.name === providerName);
   if (provider === undefined) return [];
   const isAtProvider = ({ spec }: Readonly<{ spec: { provider: string } }>): boolean => spec.provider === providerName;
+  // A Provider that is only planned has offered nothing yet, and is taken to make what its type can.
+  const offered = provider.status.conditions.length > 0 ? provider.status.resourceKinds : ["balancer"];
+  const infrastructures = state.infrastructures.map(kinds.clusterInfrastructure.complete).filter(isAtProvider);
   return planResources({
     owner: ownerOf(installationId, provider),
     subnets: state.subnets.map(kinds.subnet.complete).filter(isAtProvider),
     machines: state.machines.map(kinds.machine.complete).filter(isAtProvider),
-    infrastructures: state.infrastructures.map(kinds.clusterInfrastructure.complete).filter(isAtProvider),
+    infrastructures: infrastructures.map((each) => withDefaultVia(each, provider.spec, offered)),
   });
 }
 

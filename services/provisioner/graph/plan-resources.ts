@@ -1,6 +1,8 @@
 import {
+  BalancerDescription,
   type ClusterInfrastructure,
   type Ingress,
+  type IngressMachine,
   type Machine,
   ProviderResource,
   type Subnet,
@@ -9,6 +11,7 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import { entryOf } from "../../../libs/api/labels.js";
 import { isInNetwork } from "../../../libs/base/networks.js";
 import { sortedByName, sortedEntries } from "../../../libs/base/order.js";
+import { DEFAULT_API_PORT, hasProviderBalancer } from "../../../libs/model/kubernetes/endpoint.js";
 import { VIA_PROVIDER } from "../../../libs/model/machine/ingresses.js";
 import { type GraphNode, idFor } from "./graph.js";
 
@@ -78,17 +81,12 @@ function networkNodes(owner: string, subnets: readonly Whole<Subnet>[]): Resourc
   return sortedByName(subnets).flatMap((subnet) => networkNode(owner, subnet) ?? []);
 }
 
+/** No ingress can have this name, because of its dot. */
+export const API_BALANCER = "kubernetes.api";
+
 /** A balancer depends on the network that its address is in. */
-function balancerNode(
-  { owner, subnets }: ResourceInputs,
-  infrastructure: Whole<ClusterInfrastructure>,
-  ingress: Ingress,
-): ResourceNode {
-  const { address, port, targetPort, healthCheckPath, healthCheckTls } = ingress;
-  const ingressStatus = infrastructure.status.ingresses.find(({ name }) => name === ingress.name);
-  const members = ingressStatus?.members.map((member) => member.address) ?? [];
-  const balancer = { address, port, targetPort, healthCheckPath, healthCheckTls, members };
-  const name = balancerName(infrastructure, ingress.name);
+function balancerNode({ owner, subnets }: ResourceInputs, name: string, balancer: BalancerDescription): ResourceNode {
+  const { address, port } = balancer;
   const subnetsOfAddress = subnets.filter(({ spec }) => isInNetwork(spec.cidr, address));
   return nodeFor(
     owner,
@@ -98,6 +96,38 @@ function balancerNode(
   );
 }
 
+function addressesOf(members: readonly IngressMachine[] = []): string[] {
+  return members.map(({ address }) => address);
+}
+
+function ingressBalancer({ status }: Whole<ClusterInfrastructure>, ingress: Ingress): BalancerDescription {
+  const { address, port, targetPort, healthCheckPath, healthCheckTls } = ingress;
+  const members = addressesOf(status.ingresses.find(({ name }) => name === ingress.name)?.members);
+  return BalancerDescription.fromPartial({ address, port, targetPort, healthCheckPath, healthCheckTls, members });
+}
+
+/** The address is the declared one, since the one that the provider has chosen would give the balancer a new id. */
+function apiBalancer({ spec, status }: Whole<ClusterInfrastructure>): BalancerDescription {
+  return BalancerDescription.fromPartial({
+    address: spec.endpoint?.address,
+    port: spec.endpoint?.port,
+    targetPort: DEFAULT_API_PORT,
+    healthCheckPath: "/readyz",
+    healthCheckTls: true,
+    members: addressesOf(status.apiBalancer?.members),
+  });
+}
+
+function balancerNodes(inputs: ResourceInputs, infrastructure: Whole<ClusterInfrastructure>): ResourceNode[] {
+  const nodeOf = (name: string, balancer: BalancerDescription): ResourceNode =>
+    balancerNode(inputs, balancerName(infrastructure, name), balancer);
+  const ofIngresses = infrastructure.spec.ingresses
+    .filter(({ via }) => via === VIA_PROVIDER)
+    .map((ingress) => nodeOf(ingress.name, ingressBalancer(infrastructure, ingress)));
+  if (!hasProviderBalancer(infrastructure)) return ofIngresses;
+  return [nodeOf(API_BALANCER, apiBalancer(infrastructure)), ...ofIngresses];
+}
+
 /** Returns every resource that a Provider should have. */
 export function planResources(inputs: ResourceInputs): ResourceNode[] {
   const { owner, subnets, machines, infrastructures } = inputs;
@@ -105,10 +135,6 @@ export function planResources(inputs: ResourceInputs): ResourceNode[] {
     ...profileNodes(owner, machine),
     ...volumeNodes(owner, machine).values(),
   ]);
-  const balancers = sortedByName(infrastructures).flatMap((infrastructure) =>
-    infrastructure.spec.ingresses
-      .filter(({ via }) => via === VIA_PROVIDER)
-      .map((ingress) => balancerNode(inputs, infrastructure, ingress)),
-  );
+  const balancers = sortedByName(infrastructures).flatMap((infrastructure) => balancerNodes(inputs, infrastructure));
   return [...networkNodes(owner, subnets), ...profilesAndVolumes, ...balancers];
 }

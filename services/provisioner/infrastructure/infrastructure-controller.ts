@@ -10,13 +10,17 @@ import {
 import type { ClusterInfrastructure, InfrastructureStatus, Provider } from "../../../libs/api/index.js";
 import type { AnyResource } from "../../../libs/api/kind.js";
 import { keyOf, kinds, referenceTo, type Whole } from "../../../libs/api/kinds.js";
+import { CONTROL_PLANE, groupOf } from "../../../libs/api/labels.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { Controller, type Requeue } from "../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { isBalancedByNodes } from "../../../libs/model/kubernetes/endpoint.js";
 import { updateStatus } from "../../../libs/store/writes.js";
 import { providerKeyOf } from "../edits/edit.js";
 import type { Providers } from "../providers/providers.js";
+import type { IngressFacts } from "./ingress-state.js";
+import { type ApiBalancerPlan, planApiBalancer } from "./plan-api-balancer.js";
 import { planIngresses } from "./plan-ingresses.js";
 
 /** Whether an infrastructure is ready, and the address of its cluster's API. */
@@ -31,6 +35,7 @@ async function prepare(
   providers: Providers,
   { metadata, spec }: Whole<ClusterInfrastructure>,
   provider: Whole<Provider> | undefined,
+  balancer: ApiBalancerPlan | undefined,
 ): Promise<Preparation> {
   const notReady = (cause: string): Verdict =>
     conditionFalse("ProviderNotReady", `Provider ${spec.provider}: ${cause}`);
@@ -41,7 +46,11 @@ async function prepare(
   }
 
   const prepared = conditionTrue("Prepared");
-  if (spec.endpoint === undefined || spec.endpoint.address) return { ready: prepared, address: spec.endpoint?.address };
+  if (balancer) return { ready: balancer.endpoint.address === "" ? balancer.ready : prepared };
+  const { endpoint } = spec;
+  if (endpoint === undefined || endpoint.address || isBalancedByNodes(endpoint)) {
+    return { ready: prepared, address: endpoint?.address };
+  }
   try {
     const address = provider && (await providers.driverOf(provider).supplyAddress?.(metadata.uid));
     if (address) return { ready: prepared, address };
@@ -52,7 +61,7 @@ async function prepare(
   return { ready: conditionFalse("InvalidConfiguration", message) };
 }
 
-/** Prepares each cluster's infrastructure once, and keeps the status of its ingresses up to date. */
+/** Prepares each cluster's infrastructure once, and keeps the status of its balancers up to date. */
 export function infrastructureController(term: Term, providers: Providers): Controller {
   const { cache, log } = term;
   const infrastructuresIn = cache.index(kinds.clusterInfrastructure, byProject);
@@ -70,19 +79,25 @@ export function infrastructureController(term: Term, providers: Providers): Cont
     const provider = cache.get(kinds.provider, providerKeyOf(infrastructure));
     const now = new Date();
 
-    const { alarms, ...ingressStatus } = planIngresses(infrastructure, {
-      machines: spec.ingresses.length > 0 ? machinesOf(key) : [],
+    const facts: IngressFacts = {
+      machines: spec.ingresses.length > 0 || spec.endpoint ? machinesOf(key) : [],
       hostOf: (machine) => cache.get(kinds.host, keyOf(machine.metadata)),
       provider,
       now,
-    });
-    const change: Partial<InfrastructureStatus> = ingressStatus;
-    const preparation = isReady(infrastructure) ? undefined : await prepare(providers, infrastructure, provider);
+    };
+    const { alarms, ...ingressStatus } = planIngresses(infrastructure, facts);
+    const balancer = planApiBalancer(infrastructure, facts);
+
+    const change: Partial<InfrastructureStatus> = { ...ingressStatus, apiBalancer: balancer?.status };
+    const preparation = isReady(infrastructure)
+      ? undefined
+      : await prepare(providers, infrastructure, provider, balancer);
     if (preparation) {
       change.conditions = withConditions(status.conditions, { [READY]: preparation.ready }, now);
       change.endpoint = spec.endpoint && { ...spec.endpoint, address: preparation.address ?? "" };
       change.observedGeneration = metadata.generation;
     }
+    if (balancer) change.endpoint = balancer.endpoint;
 
     const subject = metadata.owner ?? referenceTo(kinds.clusterInfrastructure, infrastructure);
     await term.commit({
@@ -92,9 +107,11 @@ export function infrastructureController(term: Term, providers: Providers): Cont
     return preparation?.requeue;
   }
 
-  function wakeIfClusterHasIngresses(member: AnyResource): void {
+  function wakeIfBalanced(member: AnyResource): void {
     for (const key of byCluster(member)) {
-      if (cache.get(kinds.clusterInfrastructure, key)?.spec.ingresses.length) controller.wake(key);
+      const { spec, status } = cache.get(kinds.clusterInfrastructure, key) ?? {};
+      const isBehindApiBalancer = status?.apiBalancer !== undefined && groupOf(member) === CONTROL_PLANE;
+      if (spec?.ingresses.length || isBehindApiBalancer) controller.wake(key);
     }
   }
 
@@ -103,8 +120,8 @@ export function infrastructureController(term: Term, providers: Providers): Cont
   cache.onChange(kinds.provider, ({ metadata }) => {
     for (const infrastructure of infrastructuresIn(metadata.project)) controller.wake(keyOf(infrastructure.metadata));
   });
-  cache.onChange(kinds.machine, wakeIfClusterHasIngresses);
-  cache.onChange(kinds.host, wakeIfClusterHasIngresses);
+  cache.onChange(kinds.machine, wakeIfBalanced);
+  cache.onChange(kinds.host, wakeIfBalanced);
   // This frees the addresses of clusters that were removed while no provisioner was running.
   controller.wake(NO_INFRASTRUCTURE);
   return controller;

@@ -1,5 +1,5 @@
 import type { Verdict } from "../../../libs/api/conditions.js";
-import { conditionOf, MEMBER } from "../../../libs/api/conditions.js";
+import { conditionOf, HELD, MEMBER } from "../../../libs/api/conditions.js";
 import type { Host, Ingress, IngressMachine, IngressStatus, Machine, Provider } from "../../../libs/api/index.js";
 import type { Whole } from "../../../libs/api/kind.js";
 import type { Reason } from "../../../libs/api/reasons.js";
@@ -25,7 +25,7 @@ export type IngressState = Readonly<{
   idleBalancers: string[];
 }>;
 
-const OUT_OF_SERVICE: readonly string[] = ["Leaving", "Upgrading"] satisfies Reason[];
+const OUT_OF_SERVICE: readonly string[] = ["Leaving", "Upgrading", "Maintenance", HELD] satisfies Reason[];
 
 export function isLeaving(machine: Whole<Machine>): boolean {
   const membership = conditionOf(machine, MEMBER)?.reason ?? "";
@@ -44,7 +44,7 @@ export function isInService(machine: Whole<Machine>): boolean {
  * Returns a machine as an ingress sees it. It prefers an address in the ingress's family, other than the ingress's own.
  */
 export function ingressMachineOf(
-  ingress: Ingress,
+  ingress: Pick<Ingress, "address">,
   { metadata, status: { addresses } }: Whole<Machine>,
 ): IngressMachine {
   const preferred = addresses.find((address) => address !== ingress.address && isSameFamily(address, ingress.address));

@@ -1,12 +1,4 @@
-import {
-  conditionFalse,
-  conditionOf,
-  conditionTrue,
-  READY,
-  SWEPT,
-  type Verdict,
-  withConditions,
-} from "../../../libs/api/conditions.js";
+import { READY, type Verdict, withConditions } from "../../../libs/api/conditions.js";
 import type {
   ClusterInfrastructure,
   InfrastructureStatus,
@@ -19,10 +11,10 @@ import type { Whole } from "../../../libs/api/kinds.js";
 import { groupOf } from "../../../libs/api/labels.js";
 import { sortedByName } from "../../../libs/base/order.js";
 import { hasPartIn, VIA_PROVIDER } from "../../../libs/model/machine/ingresses.js";
-import { balancerName } from "../graph/plan-resources.js";
 import { SEVERAL_HOLDERS, stateOnHosts } from "./host-balancers.js";
 import type { IngressFacts, IngressState } from "./ingress-state.js";
 import { ingressMachineOf, isInService, isLeaving, namesOf } from "./ingress-state.js";
+import { findProviderBalancer } from "./provider-balancer.js";
 
 export type IngressPlan = Pick<InfrastructureStatus, "ingresses" | "serving" | "withdrawn"> &
   Readonly<{
@@ -37,23 +29,16 @@ type PlannedIngress = Readonly<{
   state: IngressState;
 }>;
 
-/** The sweep makes a provider's load balancer, and records in the Provider's status which members it has. */
 function stateAtProvider(
   infrastructure: Whole<ClusterInfrastructure>,
   ingress: Ingress,
   members: readonly IngressMachine[],
   { provider }: IngressFacts,
 ): IngressState {
-  const ensured = provider?.status.resources.find(
-    ({ kind, name }) => kind === "balancer" && name === balancerName(infrastructure, ingress.name),
-  );
-  const hasMember = ({ address }: IngressMachine): boolean => ensured?.members.includes(address) === true;
-  const isLoaded = ensured?.members.length === members.length && members.every(hasMember);
-  const cause = (provider && conditionOf(provider, SWEPT)?.message) || "it is being brought up to date";
-  const loading = conditionFalse("Loading", `the load balancer at Provider ${infrastructure.spec.provider}: ${cause}`);
+  const { address, ready, hasMember } = findProviderBalancer(infrastructure, ingress.name, members, provider);
   return {
-    status: { address: ensured?.result ?? ingress.address, balancers: [], holders: [], revision: "" },
-    ready: isLoaded ? conditionTrue("Serving") : loading,
+    status: { address: address ?? ingress.address, balancers: [], holders: [], revision: "" },
+    ready,
     sendsTo: hasMember,
     dependsOn: hasMember,
     idleBalancers: [],

@@ -10,6 +10,7 @@ import { kinds, referenceTo } from "../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, entryOf } from "../../../libs/api/labels.js";
 import { listSome } from "../../../libs/base/text.js";
 import { purposeOf } from "../../../libs/model/disruption/claims.js";
+import { hasProviderBalancer } from "../../../libs/model/kubernetes/endpoint.js";
 import { viewFrom } from "../../../libs/model/kubernetes/view.js";
 import { isConnected } from "../../../libs/model/machine/spare-hosts.js";
 import { failedPrecondition, invalidArgument } from "../../../libs/rpc/errors.js";
@@ -68,6 +69,8 @@ async function releaseCluster(
     throw refusal("it is no real Kubernetes cluster; delete it instead");
   if (deletingSince) throw refusal(`it is being ${cluster.status.releasing ? "released" : "deleted"} already`);
   if (installation.isPaused) throw refusal("oakum has been restored, and asks no agent until `oakum resume`");
+  if (hasProviderBalancer(await store.get(kinds.clusterInfrastructure, project, name)))
+    throw refusal("its API is behind a load balancer that would be deleted with it");
   // This dry run fails if the cluster may not be deleted, such as when it is protected.
   await deleteResource(store, kinds.cluster, target, true, call, { releasing: true });
 

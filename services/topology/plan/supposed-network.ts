@@ -1,20 +1,25 @@
 // In a World, the hosts' network follows every change at once. These functions make up the records that say so.
+
 import { READY, withConditions } from "../../../libs/api/conditions.js";
 import type { ClusterInfrastructure, ClusterMembership } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { sortedByName } from "../../../libs/base/order.js";
-import { effectiveSpec } from "../../../libs/model/kubernetes/endpoint.js";
+import { effectiveSpec, hasProviderBalancer } from "../../../libs/model/kubernetes/endpoint.js";
 import { nodeAddressesOf } from "../../../libs/model/kubernetes/node-address.js";
 import { machineUidOf } from "../../../libs/model/machine/records.js";
 import type { ClusterSnapshot } from "../cluster/planner/facts/snapshot.js";
 import { SUPPOSED } from "./supposed.js";
 
-/** Reports every machine as both serving and withdrawn, so that the planner never waits for an ingress. */
+/** Reports every machine as both serving and withdrawn, so that the planner never waits for a balancer. */
 export function supposedInfrastructure(snapshot: ClusterSnapshot): Whole<ClusterInfrastructure> | undefined {
   const { infrastructure, machines } = snapshot;
   if (infrastructure === undefined) return undefined;
-  const names = infrastructure.spec.ingresses.length > 0 ? machines.map(({ metadata }) => metadata.name) : [];
-  return { ...infrastructure, status: { ...infrastructure.status, ingresses: [], serving: names, withdrawn: names } };
+  const hasApiBalancer = hasProviderBalancer(infrastructure);
+  const isBalanced = hasApiBalancer || infrastructure.spec.ingresses.length > 0;
+  const names = isBalanced ? machines.map(({ metadata }) => metadata.name) : [];
+  const settled = { serving: names, withdrawn: names };
+  const apiBalancer = hasApiBalancer ? { ...settled, conditions: [], members: [] } : undefined;
+  return { ...infrastructure, status: { ...infrastructure.status, ...settled, ingresses: [], apiBalancer } };
 }
 
 /**

@@ -6,10 +6,11 @@ import { kinds } from "../../../api/kinds.js";
 import { entryOf } from "../../../api/labels.js";
 import { messageOf } from "../../../base/errors.js";
 import type { Blueprint, WantedGroup } from "../../cluster/blueprint.js";
+import { effectiveSpec } from "../../kubernetes/endpoint.js";
 import { VIA_PROVIDER } from "../../machine/ingresses.js";
 import type { Field } from "../../manifest/field.js";
 import { checkFit } from "../../providers/fit.js";
-import { capabilitiesOf } from "../../providers/index.js";
+import { capabilitiesOf, findProviderRules } from "../../providers/index.js";
 import { checkNodeSoftware } from "../../rules/addons.js";
 import { admitSection } from "../../rules/groups.js";
 import type { RunningCluster } from "../../rules/running-cluster.js";
@@ -63,18 +64,23 @@ async function checkAddressIsFree({ blueprint, world }: ClusterCheck, address: s
   }
 }
 
-async function checkIngresses(check: ClusterCheck, providerName: string): Promise<void> {
+/** Checks what the cluster asks of the Provider of its infrastructure. That Provider may be missing. */
+async function checkBalancers(check: ClusterCheck, infrastructure: InfrastructureSpec): Promise<void> {
   const { metadata, spec } = check.blueprint.cluster;
-  for (const [index, { via, address }] of spec.ingresses.entries()) {
+  const provider = (await check.world.find(kinds.provider, metadata.project, infrastructure.provider))?.spec;
+  const rules = provider && findProviderRules(provider);
+  function checkVia(via: string | undefined, field: Field): void {
+    if (via !== VIA_PROVIDER || rules === undefined || rules.capabilities.hasLoadBalancers) return;
+    const cause = `Provider ${infrastructure.provider} is ${provider?.type}, and makes no load balancers`;
+    field.at("via").report(`${cause}; use via: hosts`);
+  }
+
+  checkVia(infrastructure.endpoint?.via, check.field.at("endpoint"));
+  for (const [index, ingress] of spec.ingresses.entries()) {
     const item = check.field.at("ingresses", index);
-    if (via === VIA_PROVIDER) {
-      const provider = (await check.world.find(kinds.provider, metadata.project, providerName))?.spec;
-      if (provider?.type && !capabilitiesOf(provider).hasLoadBalancers) {
-        const cause = `Provider ${providerName} is ${provider.type}, and makes no load balancers`;
-        item.at("via").report(`${cause}; use via: hosts`);
-      }
-    }
-    if (address !== "") await checkAddressIsFree(check, address, item.at("address"));
+    checkVia(ingress.via, item);
+    rules?.checkIngress?.(ingress, item);
+    if (ingress.address !== "") await checkAddressIsFree(check, ingress.address, item.at("address"));
   }
 }
 
@@ -84,7 +90,7 @@ async function checkInfrastructure(check: ClusterCheck, infrastructure: Infrastr
   checkNetwork(infrastructure, field);
   const fromClass = field.at("class").quoting(FROM_CLASS).at("infrastructure");
   checkNodeSoftware(infrastructure, fromClass, classSpec.infrastructure);
-  await checkIngresses(check, infrastructure.provider);
+  await checkBalancers(check, infrastructure);
 
   // A provider that the class itself names has been checked with the class, but a patch may have chosen another.
   const isPatched = classSpec.patches.some(({ target }) => target?.infrastructure);
@@ -99,9 +105,11 @@ function checkAgainstRunning({ blueprint, running, field }: ClusterCheck, infras
   if (adopt !== "" && running.machines.length > 0 && adopt !== running.cluster.spec.adopt) {
     field.at("adopt").report("cannot be set on a cluster that has machines; adopt it under another name");
   }
-  if (running.infrastructure) {
+  // A cluster that has waited for an address from the start has nothing yet that an edit could break.
+  const lacksAddress = effectiveSpec(running.infrastructure)?.endpoint?.address === "" && running.machines.length === 0;
+  if (running.infrastructure && !lacksAddress) {
     const hasNodes = running.machines.some(({ status }) => status.version !== "");
-    checkNetworkChange(running.infrastructure.spec, infrastructure, hasNodes, field);
+    checkNetworkChange(running.infrastructure, infrastructure, hasNodes, field);
   }
 }
 

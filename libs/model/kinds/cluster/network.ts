@@ -1,9 +1,11 @@
 // Checks a cluster's networks and its API endpoint, once they have been merged with those of its class.
 import { BlockList, isIP } from "node:net";
 import { deepEqual } from "fast-equals";
-import type { ClusterNetwork, InfrastructureSpec } from "../../../api/index.js";
+import type { ClusterInfrastructure, ClusterNetwork, InfrastructureSpec } from "../../../api/index.js";
+import type { Whole } from "../../../api/kinds.js";
 import {
   isAddress,
+  isDomain,
   isInNetwork,
   isSameFamily,
   normalAddress,
@@ -11,7 +13,17 @@ import {
   withoutPrefix,
 } from "../../../base/networks.js";
 import { quote } from "../../../base/text.js";
-import { apiPortOf, isHeldByHosts, VIA_EXTERNAL, VIA_HOSTS } from "../../kubernetes/endpoint.js";
+import {
+  apiPortOf,
+  effectiveSpec,
+  isBalancedByNodes,
+  isHeldByHosts,
+  NODE_BALANCER,
+  VIA_EXTERNAL,
+  VIA_HOSTS,
+  VIA_NODES,
+  VIA_PROVIDER,
+} from "../../kubernetes/endpoint.js";
 import { familiesOf } from "../../kubernetes/node-address.js";
 import { isRouted, OWN, ROUTED } from "../../kubernetes/pod-network.js";
 import type { Field } from "../../manifest/field.js";
@@ -26,9 +38,6 @@ const PREFIX_LIMITS = {
   pods: { ipv4: [8, 24], ipv6: [48, 64] },
   services: { ipv4: [12, 28], ipv6: [108, 124] },
 } as const;
-
-const isDomain = (text: string): boolean =>
-  /^(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/.test(text);
 
 function contains({ address, prefix, family }: NetworkRange, other: string): boolean {
   const list = new BlockList();
@@ -101,9 +110,8 @@ const RESERVED_NETWORKS = ["0.0.0.0/8", "127.0.0.0/8", "224.0.0.0/3", "::/127", 
 
 function checkHeldAddress(infrastructure: InfrastructureSpec, field: Field): void {
   const { endpoint, ingresses } = infrastructure;
-  const { address = "", port = 0, via = "" } = endpoint ?? {};
-  checkWord(via, [VIA_HOSTS, VIA_EXTERNAL], field.at("via"));
-  if (!isHeldByHosts(endpoint) || address === "") return;
+  const { address = "" } = endpoint ?? {};
+  if (address === "") return;
   const place = field.at("address");
   const [family = ""] = familiesOf(infrastructure);
   if (!isAddress(address)) {
@@ -115,7 +123,23 @@ function checkHeldAddress(infrastructure: InfrastructureSpec, field: Field): voi
   } else if (ingresses.some((ingress) => ingress.address === normalAddress(address))) {
     place.report("is also that of an ingress; change one");
   }
-  if (NODE_PORTS.includes(port)) field.at("port").report("is one that a node needs for something else; choose another");
+}
+
+function checkVia(infrastructure: InfrastructureSpec, field: Field): void {
+  const { endpoint } = infrastructure;
+  const { address = "", via = "" } = endpoint ?? {};
+  checkWord(via, [VIA_HOSTS, VIA_EXTERNAL, VIA_PROVIDER], field.at("via"));
+  if (isHeldByHosts(endpoint)) checkHeldAddress(infrastructure, field);
+  if (via === VIA_PROVIDER && address !== "" && !isAddress(address)) {
+    field
+      .at("address")
+      .report("a provider's load balancer can be given only an IP address; remove this to let it choose");
+  }
+
+  const takenPorts = isBalancedByNodes(endpoint) ? [...NODE_PORTS, NODE_BALANCER.port] : NODE_PORTS;
+  if (takenPorts.includes(apiPortOf(endpoint))) {
+    field.at("port").report("is one that a node needs for something else; choose another");
+  }
 }
 
 /** kubeadm itself accepts ranges that overlap. */
@@ -160,7 +184,7 @@ export function checkNetwork(infrastructure: InfrastructureSpec, field: Field): 
   if (field.problemCount > problemsBefore) return;
   checkNodes(infrastructure, network.nodes, clusterRanges, field.at("network", "nodes"));
   checkPodNetwork(network, field.at("network"));
-  checkHeldAddress(infrastructure, field.at("endpoint"));
+  checkVia(infrastructure, field.at("endpoint"));
 }
 
 /** Returns the settings that end up in certificates, nodes and pods, and so can never change. */
@@ -185,13 +209,28 @@ function checkNodeNetworksChange(before: readonly string[], after: readonly stri
   field.report(`nodes have taken their addresses; ${remedy}, or make a new cluster`);
 }
 
+/** Nodes know a balancer of oakum's by its address, which would go away with the balancer. */
+function checkBalancerChange(stored: Whole<ClusterInfrastructure>, after: InfrastructureSpec, field: Field): void {
+  const oldVia = effectiveSpec(stored)?.endpoint?.via ?? "";
+  const isUnedited = after.endpoint?.via === stored.spec.endpoint?.via;
+  const newVia = isUnedited ? oldVia : (after.endpoint?.via ?? "");
+  const balanced = [oldVia, newVia].find((via) => via === VIA_PROVIDER || via === VIA_NODES);
+  if (balanced && oldVia !== newVia) {
+    field.at("endpoint", "via").report(`cannot be changed to or from ${balanced}; make a new cluster`);
+  } else if (oldVia === VIA_PROVIDER && after.provider !== stored.spec.provider) {
+    const cause = `the API is behind a load balancer of Provider ${stored.spec.provider}`;
+    field.at("class").report(`${cause}; keep that as the class's infrastructure.provider`);
+  }
+}
+
 /** Reports each change that a running cluster could not follow. */
 export function checkNetworkChange(
-  before: InfrastructureSpec,
+  stored: Whole<ClusterInfrastructure>,
   after: InfrastructureSpec,
   hasNodes: boolean,
   field: Field,
 ): void {
+  const before = stored.spec;
   const oldSettings = fixedSettings(before);
   const newSettings = fixedSettings(after);
   for (const name of ["endpoint", "network"] as const) {
@@ -201,6 +240,7 @@ export function checkNetworkChange(
   }
   if (!hasNodes) return;
 
+  checkBalancerChange(stored, after, field);
   const oldPort = apiPortOf(before.endpoint);
   if (deepEqual(oldSettings.endpoint, newSettings.endpoint) && oldPort !== apiPortOf(after.endpoint)) {
     field.at("endpoint", "via").report(`would move the API servers from port ${oldPort}; make a new cluster`);

@@ -32,10 +32,11 @@ function ingressProblems(facts: Facts): string[] {
   return late.length > 0 ? [`${listSome(namesOf(late))} must still take part in the ingresses`] : [];
 }
 
-function waitForApiAddress({ snapshot, initializedAt, reference }: Facts): Decision {
-  const held = conditionOf(snapshot.membership, API_ADDRESS_HELD);
-  if (initializedAt === undefined || held?.status !== ConditionStatus.FALSE) return NOTHING;
-  return wait(reference, knownReason(held.reason), held.message);
+function waitForApiAddress({ snapshot, infrastructure, initializedAt, reference }: Facts): Decision {
+  const [ofBalancer] = infrastructure?.status.apiBalancer?.conditions ?? [];
+  const condition = ofBalancer ?? conditionOf(snapshot.membership, API_ADDRESS_HELD);
+  if (initializedAt === undefined || condition?.status !== ConditionStatus.FALSE) return NOTHING;
+  return wait(reference, knownReason(condition.reason), condition.message);
 }
 
 export function waitForSharedAddresses(facts: Facts): Decision {

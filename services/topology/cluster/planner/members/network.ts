@@ -3,9 +3,11 @@
 
 import { API_ADDRESS_HELD, conditionOf, MEMBER } from "../../../../../libs/api/conditions.js";
 import { ConditionStatus, NodeAction } from "../../../../../libs/api/index.js";
+import { CONTROL_PLANE } from "../../../../../libs/api/labels.js";
+import type { Reason } from "../../../../../libs/api/reasons.js";
 import { knownReason } from "../../../../../libs/api/reasons.js";
 import { listSome } from "../../../../../libs/base/text.js";
-import { effectiveSpec, isHeldByHosts } from "../../../../../libs/model/kubernetes/endpoint.js";
+import { effectiveSpec, hasProviderBalancer, isHeldByHosts } from "../../../../../libs/model/kubernetes/endpoint.js";
 import { whyStillListed } from "../../../../../libs/model/machine/followers.js";
 import { hasPartIn } from "../../../../../libs/model/machine/ingresses.js";
 import { type Facts, isRunningAny, type Member, namesOf } from "../facts/facts.js";
@@ -34,12 +36,33 @@ function awaitApiAddress(facts: Facts, member: Member): Progress {
   return waitFor(member.reference, "ApiAddressPending", message);
 }
 
+function waitForApiBalancer({ infrastructure }: Facts, { reference }: Member, reason: Reason, what: string): Progress {
+  const cause = infrastructure?.status.apiBalancer?.conditions[0]?.message;
+  return waitFor(reference, reason, cause ? `${what}: ${cause}` : what);
+}
+
+/** kubeadm calls the API through the load balancer, which at first has no other member to lead to. */
+function awaitPlaceInApiBalancer(facts: Facts, member: Member): Progress {
+  const { name, group } = member;
+  if (group !== CONTROL_PLANE || !hasProviderBalancer(facts.infrastructure)) return DONE;
+  if (facts.infrastructure?.status.apiBalancer?.serving.includes(name)) return DONE;
+  return waitForApiBalancer(facts, member, "ApiAddressPending", `${name} is being added to the API's load balancer`);
+}
+
+function awaitRemovalFromApiBalancer(facts: Facts, member: Member): Progress {
+  const { name, group } = member;
+  if (group !== CONTROL_PLANE || !hasProviderBalancer(facts.infrastructure)) return DONE;
+  if (facts.infrastructure?.status.apiBalancer?.withdrawn.includes(name)) return DONE;
+  return waitForApiBalancer(facts, member, "Withdrawing", `${name} is being taken out of the API's load balancer`);
+}
+
 /**
  * A step that is done once the network is ready for a machine to run kubeadm's init or join, or to be added to etcd.
  */
 export function awaitNetwork(facts: Facts, member: Member): Progress {
-  if (member.machine.status.simulated || member.hasJoined) return DONE;
-  return inOrder([() => awaitIntroduction(member), () => awaitApiAddress(facts, member)]);
+  if (member.hasJoined) return DONE;
+  const onHosts = [() => awaitIntroduction(member), () => awaitApiAddress(facts, member)];
+  return inOrder([...(member.machine.status.simulated ? [] : onHosts), () => awaitPlaceInApiBalancer(facts, member)]);
 }
 
 function canTakeApiAddress({ peerUrl, isConnected, isHeld, claim, machine }: Member): boolean {
@@ -74,7 +97,11 @@ function awaitIngresses({ infrastructure }: Facts, { name, group, reference, has
 
 /** A step that is done once a machine holds no shared address and gets no more connections. Only then is it drained. */
 export function awaitWithdrawal(facts: Facts, member: Member): Progress {
-  return inOrder([() => awaitApiAddressHandover(facts, member), () => awaitIngresses(facts, member)]);
+  return inOrder([
+    () => awaitApiAddressHandover(facts, member),
+    () => awaitRemovalFromApiBalancer(facts, member),
+    () => awaitIngresses(facts, member),
+  ]);
 }
 
 /** A step that is done once no host has the leaving machine among its peers. */
