@@ -2,12 +2,19 @@
 import { parse, YAMLError } from "yaml";
 import { enrolCommand } from "../agent-package/install-script.js";
 import { AGENT_PATHS } from "../agent-package/layout.js";
-import type { Boot, ContainerConfig, NetworkInterface } from "../api/index.js";
+import type { Boot, ContainerConfig } from "../api/index.js";
 
 export type BootParts = Pick<Boot, "joinToken" | "hub" | "publicHub"> &
   Readonly<{ ca: string; hostname: string; config: ContainerConfig }>;
 
 type CloudConfig = Record<string, unknown>;
+
+/** Many images of LXD and Incus lack curl, with which the agent is fetched. */
+const ENSURE_CURL =
+  "command -v curl >/dev/null || " +
+  "if command -v apt-get >/dev/null; " +
+  "then apt-get update; DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends curl; " +
+  "else dnf install --assumeyes curl; fi";
 
 class CloudConfigError extends Error {}
 
@@ -60,7 +67,7 @@ function packageDefaults({ settings, proxy }: ContainerConfig): CloudConfig {
 export function bootFor({ ca, hostname, config, joinToken, hub, publicHub }: BootParts): Boot {
   // The script repeats until it has worked, because the network may come up late, and the hub may be restarting.
   const enrol = enrolCommand(ca, joinToken, hub, publicHub);
-  const script = `until [ -e ${AGENT_PATHS.settings} ] || { ${enrol}; }; do sleep 10; done`;
+  const script = `until [ -e ${AGENT_PATHS.settings} ] || { ${ENSURE_CURL}; ${enrol}; }; do sleep 10; done`;
 
   const userConfig = parseCloudConfig(config.settings?.cloudInit ?? "");
   const cloudConfig: CloudConfig = { ...packageDefaults(config), ...userConfig, hostname };
@@ -70,22 +77,4 @@ export function bootFor({ ca, hostname, config, joinToken, hub, publicHub }: Boo
 
   // cloud-init reads YAML, of which JSON is a subset, so no value needs any further escaping.
   return { joinToken, hub, publicHub, script, userData: `#cloud-config\n${JSON.stringify(cloudConfig)}\n` };
-}
-
-function ethernetConfig({ name, mac, mtu, method, addresses, gateway, dns, routes }: NetworkInterface): CloudConfig {
-  const config: CloudConfig = { match: { macaddress: mac }, "set-name": name };
-  if (mtu > 0) config.mtu = mtu;
-  if (method === "dhcp") return { ...config, dhcp4: true };
-
-  const defaultRoute = { to: gateway.includes(":") ? "::/0" : "0.0.0.0/0", via: gateway };
-  config.addresses = addresses;
-  config.routes = gateway ? [defaultRoute, ...routes] : routes;
-  if (dns.length > 0) config.nameservers = { addresses: dns };
-  return config;
-}
-
-/** Returns a container's interfaces as version 2 of cloud-init's network configuration. */
-export function networkConfigFor(interfaces: readonly NetworkInterface[]): string {
-  const ethernets = Object.fromEntries(interfaces.map((device) => [device.name, ethernetConfig(device)]));
-  return JSON.stringify({ version: 2, ethernets });
 }

@@ -3,7 +3,7 @@ import { XMLBuilder, XMLParser } from "fast-xml-parser";
 import type { InstanceSpec, LibvirtSettings, NetworkDescription, NetworkInterface } from "../../api/index.js";
 import type { Network } from "../../base/networks.js";
 import { addressIn, numberOf, parseNetwork } from "../../base/networks.js";
-import { subnetsIn } from "../backend.js";
+import type { InstanceLink } from "../network-config.js";
 
 /** What oakum keeps in the metadata of a domain or a network. */
 type Tags = Readonly<Partial<{ owner: string; machine: string; zone: string }>>;
@@ -20,7 +20,9 @@ type DomainParts = Readonly<{
   settings: LibvirtSettings;
   /** The first is the one to boot from. */
   disks: readonly DomainDisk[];
-  interfaces: readonly NetworkInterface[];
+  links: readonly InstanceLink[];
+  /** The file on the daemon's machine that gets all output of the serial port. */
+  consoleLog: string;
 }>;
 
 const DEFAULT_MEMORY = 2 * 1024 ** 3;
@@ -100,24 +102,19 @@ function diskElement({ path, format, serial, readOnly }: DomainDisk, index: numb
   return disk;
 }
 
-/** A machine with neither subnets nor interfaces of its own is put on the Provider's default network. */
-function interfaceElements(spec: InstanceSpec, { settings, interfaces }: DomainParts): object[] {
-  const networks = subnetsIn(spec).map(({ id }) => id);
-  if (networks.length === 0 && interfaces.length === 0) networks.push(settings.network);
+/** A machine with no links of its own is put on the Provider's default network. */
+function interfaceElements({ settings, links }: DomainParts): object[] {
   const model = { $type: "virtio" };
-  return [
-    ...networks.map((name) => ({ $type: "network", source: { $network: name }, model })),
-    ...interfaces.map(({ parent, mac }) => ({
-      $type: "bridge",
-      source: { $bridge: parent },
-      mac: { $address: mac },
-      model,
-    })),
-  ];
+  if (links.length === 0) return [{ $type: "network", source: { $network: settings.network }, model }];
+  return links.map(({ joins, mac }) => {
+    const device = { mac: { $address: mac }, model };
+    if ("network" in joins) return { $type: "network", source: { $network: joins.network }, ...device };
+    return { $type: "bridge", source: { $bridge: joins.bridge }, ...device };
+  });
 }
 
 export function domainXml(name: string, spec: InstanceSpec, parts: DomainParts): string {
-  const { owner, settings, disks } = parts;
+  const { owner, settings, disks, consoleLog } = parts;
   const { cores, memory, architecture } = spec.constraints ?? {};
   const domain = {
     $type: settings.acceleration ? "kvm" : "qemu",
@@ -132,8 +129,10 @@ export function domainXml(name: string, spec: InstanceSpec, parts: DomainParts):
     cpu: { $mode: settings.acceleration ? "host-passthrough" : "maximum" },
     devices: {
       disk: disks.map(diskElement),
-      interface: interfaceElements(spec, parts),
-      serial: { $type: "pty" },
+      interface: interfaceElements(parts),
+      serial: { $type: "pty", log: { $file: consoleLog, $append: "on" } },
+      // Without a video device, the boot loader of Debian's cloud images resets the machine over and over.
+      video: architecture === "arm64" ? undefined : { model: { $type: "vga" } },
       rng: { $model: "virtio", backend: { $model: "random", "#text": "/dev/urandom" } },
     },
   };

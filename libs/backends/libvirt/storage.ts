@@ -1,6 +1,6 @@
-import { stat } from "node:fs/promises";
-import { posix } from "node:path";
-import { sha256 } from "../../base/digest.js";
+import { readFile, stat } from "node:fs/promises";
+import { join, posix } from "node:path";
+import { withScratch } from "../../base/files.js";
 import { KeyedLimiter } from "../../base/waiting.js";
 import type { LibvirtVolume } from "./definitions.js";
 import { poolXml, readVolume } from "./definitions.js";
@@ -8,19 +8,27 @@ import type { Virsh } from "./virsh.js";
 
 const poolLocks = new KeyedLimiter();
 
-/**
- * The storage pool of one owner. A volume cannot carry a tag, so each owner has its own pool, named by a digest of the
- * owner.
- */
-export class OwnerPool {
+/** A storage pool whose volumes are the files of one folder on the daemon's machine. */
+export class FolderPool {
   readonly name: string;
+  readonly path: string;
   readonly #virsh: Virsh;
-  readonly #folder: string;
 
-  constructor(virsh: Virsh, owner: string, folder: string) {
-    this.name = `oakum-${sha256(owner).slice(0, 32)}`;
+  constructor(virsh: Virsh, name: string, parentFolder: string) {
+    this.name = name;
+    this.path = posix.join(parentFolder, name);
     this.#virsh = virsh;
-    this.#folder = folder;
+  }
+
+  /** Makes the pool and its folder, unless they exist. */
+  async ensure(): Promise<void> {
+    await this.#activate({ create: true });
+  }
+
+  /** Makes libvirt read the folder again. It refuses that while the pool is busy, so callers take turns. */
+  async refresh(): Promise<void> {
+    if (!(await this.#activate({ create: false }))) return;
+    await poolLocks.run(this.name, 1, () => this.#virsh.run("pool-refresh", this.name));
   }
 
   async volumes(): Promise<string[]> {
@@ -29,7 +37,7 @@ export class OwnerPool {
   }
 
   async create(name: string, size: number, format: string): Promise<void> {
-    await this.#activate({ create: true });
+    await this.ensure();
     await this.#virsh.run("vol-create-as", this.name, name, `${size}b`, "--format", format);
   }
 
@@ -44,10 +52,21 @@ export class OwnerPool {
     await this.create(name, file.size, "raw");
     await virsh.run("vol-upload", "--pool", this.name, name, path);
 
-    // Only a refresh makes libvirt read the new content's format and size. It refuses one while the pool is busy.
-    await poolLocks.run(this.name, 1, () => virsh.run("pool-refresh", this.name));
+    // Only a refresh makes libvirt read the new content's format and size.
+    await this.refresh();
     const { capacity } = await this.describe(name);
     if (capacity < size) await virsh.run("vol-resize", "--pool", this.name, name, `${size}b`);
+  }
+
+  /** Resolves to the text in the last bytes of a volume. */
+  async readEnd(name: string, maxBytes: number): Promise<string> {
+    const { capacity } = await this.describe(name);
+    const offset = Math.max(0, capacity - maxBytes);
+    return withScratch(async (folder) => {
+      const file = join(folder, "content");
+      await this.#virsh.run("vol-download", "--pool", this.name, "--offset", String(offset), name, file);
+      return readFile(file, "utf8");
+    });
   }
 
   async describe(name: string, pool = this.name): Promise<LibvirtVolume> {
@@ -66,7 +85,7 @@ export class OwnerPool {
       if (await virsh.isActive("pool", name)) return true;
       if (!(await virsh.exists("pool", name))) {
         if (!create) return false;
-        await virsh.define("pool-define", poolXml(name, posix.join(this.#folder, name)));
+        await virsh.define("pool-define", poolXml(name, this.path));
       }
       await virsh.run("pool-autostart", name);
       await virsh.run("pool-start", "--build", name);

@@ -1,3 +1,4 @@
+import { text as consumeText } from "node:stream/consumers";
 import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { type ClientRequest, type IncomingMessage, request as plainRequest, type RequestOptions } from "node:http";
@@ -12,18 +13,22 @@ type Envelope = Readonly<{ type: string; error: string; error_code: number; oper
 type LxdOperation = Readonly<{ status_code: number; err: string }>;
 type LxdQuery = Readonly<Record<string, string>>;
 
-/** An operation with a lower status is still running, and one with a higher status has failed. */
 const SUCCESS = 200;
 const NOT_FOUND = 404;
-const WAIT_SECONDS = "30";
+/** LXD answers a wait that runs out with an error, as if the operation had failed. So only the signal ends a wait. */
+const WAIT_FOR_EVER = { timeout: "-1" };
 
-class LxdError extends Error {
+export class LxdError extends Error {
   readonly code: number;
 
   constructor(code: number, message: string) {
     super(`LXD says: ${message}`);
     this.code = code;
   }
+}
+
+function urlOf(path: readonly string[]): string {
+  return ["/1.0", ...path.map(encodeURIComponent)].join("/");
 }
 
 /** LXD's REST API. Every call waits for the operation that it starts. */
@@ -43,17 +48,21 @@ export class LxdClient {
     body?: object,
     query: LxdQuery = {},
   ): Promise<T> {
-    const url = ["/1.0", ...path.map(encodeURIComponent)].join("/");
-    const response = await this.#send(method, url, query, body, signal);
+    const response = await this.#send(method, urlOf(path), query, body, signal);
     if (response.type !== "async") return response.metadata as T;
 
     const waitUrl = `${response.operation.replace(/\?.*/, "")}/wait`;
-    for (;;) {
-      const { metadata } = await this.#send("GET", waitUrl, { timeout: WAIT_SECONDS }, undefined, signal);
-      const operation = metadata as LxdOperation;
-      if (operation.status_code === SUCCESS) return operation as T;
-      if (operation.status_code > SUCCESS) throw new LxdError(operation.status_code, operation.err);
-    }
+    const { metadata } = await this.#send("GET", waitUrl, WAIT_FOR_EVER, undefined, signal);
+    const operation = metadata as LxdOperation;
+    if (operation.status_code !== SUCCESS) throw new LxdError(operation.status_code, operation.err);
+    return operation as T;
+  }
+
+  /** Resolves to the content of something that LXD sends as it is, such as a log. */
+  async readText(path: readonly string[], signal: AbortSignal): Promise<string> {
+    const { status, text } = await this.#exchange("GET", urlOf(path), {}, undefined, signal);
+    if (status === SUCCESS) return text;
+    throw new LxdError(status, this.#envelopeIn(text).error);
   }
 
   /** Resolves to what is at a path, or to undefined if there is nothing. */
@@ -88,13 +97,13 @@ export class LxdClient {
     });
   }
 
-  async #send(
+  async #exchange(
     method: string,
     path: string,
     query: LxdQuery,
     body: object | undefined,
     signal: AbortSignal,
-  ): Promise<Envelope> {
+  ): Promise<Readonly<{ status: number; text: string }>> {
     const { address, project } = this.#settings;
     const request = this.#openRequest({
       method,
@@ -103,15 +112,32 @@ export class LxdClient {
       path: `${path}?${new URLSearchParams({ project, ...query })}`,
       headers: { "content-type": "application/json" },
     });
-
-    let envelope: Envelope;
     try {
       request.end(body && JSON.stringify(body));
       const [response] = (await once(request, "response")) as [IncomingMessage];
-      envelope = JSON.parse(Buffer.concat(await response.toArray()).toString());
+      return { status: response.statusCode ?? 0, text: await consumeText(response) };
     } catch (error) {
       throw new ProviderError("CreateError", `cannot reach LXD at ${address}: ${messageOf(signal.reason ?? error)}`);
     }
+  }
+
+  #envelopeIn(text: string): Envelope {
+    try {
+      return JSON.parse(text);
+    } catch {
+      throw new ProviderError("CreateError", `what answers at ${this.#settings.address} is not LXD; check the address`);
+    }
+  }
+
+  async #send(
+    method: string,
+    path: string,
+    query: LxdQuery,
+    body: object | undefined,
+    signal: AbortSignal,
+  ): Promise<Envelope> {
+    const { text } = await this.#exchange(method, path, query, body, signal);
+    const envelope = this.#envelopeIn(text);
     if (envelope.type === "error") throw new LxdError(envelope.error_code, envelope.error);
     return envelope;
   }

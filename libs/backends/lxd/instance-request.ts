@@ -1,7 +1,7 @@
 // The body of the request with which LXD makes an instance.
 import type { InstanceSpec, LxdSettings, NetworkInterface } from "../../api/index.js";
 import { instanceIdFor, subnetsIn } from "../backend.js";
-import { networkConfigFor } from "../boot.js";
+import { type InstanceLink, linksOf, networkConfigFor } from "../network-config.js";
 import { networkName, OWNER_KEY } from "./resources.js";
 
 export const MACHINE_KEY = "user.oakum.machine";
@@ -14,17 +14,23 @@ function sourceOf(spec: InstanceSpec): object {
   return server ? { ...image, server, protocol: "simplestreams", mode: "pull" } : image;
 }
 
-function devicesOf(spec: InstanceSpec, interfaces: readonly NetworkInterface[], defaultPool: string): object {
+function typeOf({ virtualMachines }: LxdSettings): "virtual-machine" | "container" {
+  return virtualMachines ? "virtual-machine" : "container";
+}
+
+function nicOf({ name, mac, joins }: InstanceLink): object {
+  const nic = { type: "nic", name, hwaddr: mac };
+  if ("network" in joins) return { ...nic, network: networkName(joins.network) };
+  return { ...nic, nictype: "bridged", parent: joins.bridge };
+}
+
+function devicesOf(spec: InstanceSpec, links: readonly InstanceLink[], defaultPool: string): object {
   const { rootDisk, rootDiskPool } = spec.constraints ?? {};
   const root: Record<string, string> = { type: "disk", path: "/", pool: rootDiskPool || defaultPool };
   if (rootDisk) root.size = `${rootDisk}B`;
   const devices: Record<string, object> = { root };
 
-  const nics = [
-    ...subnetsIn(spec).map(({ id }) => ({ network: networkName(id) })),
-    ...interfaces.map(({ parent, mac }) => ({ nictype: "bridged", parent, hwaddr: mac })),
-  ];
-  for (const [index, nic] of nics.entries()) devices[`eth${index}`] = { type: "nic", name: `eth${index}`, ...nic };
+  for (const link of links) devices[link.name] = nicOf(link);
 
   for (const { name, id, pool, path } of spec.volumes) {
     const disk = { type: "disk", source: id, pool: pool || defaultPool };
@@ -33,7 +39,7 @@ function devicesOf(spec: InstanceSpec, interfaces: readonly NetworkInterface[], 
   return devices;
 }
 
-function configOf(spec: InstanceSpec, interfaces: readonly NetworkInterface[], owner: string): object {
+function configOf(spec: InstanceSpec, links: readonly InstanceLink[], settings: LxdSettings, owner: string): object {
   const tags = Object.entries(spec.tags).map(([key, value]) => [`user.tag.${key}`, value]);
   const config: Record<string, string | undefined> = {
     ...Object.fromEntries(tags),
@@ -43,7 +49,7 @@ function configOf(spec: InstanceSpec, interfaces: readonly NetworkInterface[], o
     "cloud-init.user-data": spec.boot?.userData,
   };
   const { cores, memory } = spec.constraints ?? {};
-  if (interfaces.length > 0) config["cloud-init.network-config"] = networkConfigFor(interfaces);
+  if (links.length > 0) config["cloud-init.network-config"] = networkConfigFor(links, typeOf(settings));
   if (cores) config["limits.cpu"] = String(cores);
   if (memory) config["limits.memory"] = `${memory}B`;
   return config;
@@ -55,13 +61,14 @@ export function instanceRequest(
   settings: LxdSettings,
   owner: string,
 ): object {
+  const links = linksOf(spec, interfaces);
   return {
     name: instanceIdFor("oakum", spec.machineUid),
     description: `${spec.project}/${spec.name}`,
-    type: settings.virtualMachines ? "virtual-machine" : "container",
+    type: typeOf(settings),
     source: sourceOf(spec),
     profiles: [...settings.profiles, ...spec.profiles],
-    devices: devicesOf(spec, interfaces, settings.pool),
-    config: configOf(spec, interfaces, owner),
+    devices: devicesOf(spec, links, settings.pool),
+    config: configOf(spec, links, settings, owner),
   };
 }

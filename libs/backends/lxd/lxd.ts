@@ -11,13 +11,29 @@ import { LxdClient } from "./client.js";
 import { instanceRequest, MACHINE_KEY } from "./instance-request.js";
 import { type LxdConfig, LxdResources, membersOf, OWNER_KEY, onMember } from "./resources.js";
 
-type LxdInstance = Readonly<{ name: string; status: string; location: string; config: LxdConfig }>;
+type LxdInstance = Readonly<{
+  name: string;
+  status: string;
+  location: string;
+  config: LxdConfig;
+  /** The instance's own devices, and those of its profiles. */
+  expanded_devices?: Readonly<Record<string, LxdConfig>>;
+}>;
+
+/** The disk from which Incus's own agent is installed in a virtual machine. */
+const AGENT_DISK = { type: "disk", source: "agent:config" };
 
 /** How LXD words a lack of disk space or of quota. */
 const OUT_OF_ROOM = /no space left|quota|reached maximum/i;
 
 function instanceOf({ name, location, config }: LxdInstance): Instance {
   return Instance.fromPartial({ id: name, machineUid: config[MACHINE_KEY], zone: onMember(location).target });
+}
+
+/** Incus refuses to start the images of Rocky Linux, AlmaLinux and some others without its agent's disk. */
+function lacksAgentDisk({ config, expanded_devices: devices = {} }: LxdInstance): boolean {
+  if (config["image.requirements.cdrom_agent"] !== "true") return false;
+  return !Object.values(devices).some(({ source }) => source === AGENT_DISK.source);
 }
 
 /** Containers or virtual machines on an LXD server. A cluster's members are its zones. */
@@ -56,6 +72,7 @@ export class LxdBackend implements Backend {
     }
 
     if (found.config[OWNER_KEY] !== this.#owner) throw notOurs(path.join("/"));
+    if (lacksAgentDisk(found)) await client.call("PATCH", path, signal, { devices: { "incus-agent": AGENT_DISK } });
     if (found.status !== "Running")
       await client.call("PUT", [...path, "state"], signal, { action: "start", timeout: -1 });
     return { ...instanceOf(found), displayName: spec.name };
@@ -76,6 +93,10 @@ export class LxdBackend implements Backend {
     if (found.status !== "Stopped")
       await this.#client.call("PUT", [...path, "state"], signal, { action: "stop", force: true, timeout: -1 });
     await this.#client.call("DELETE", path, signal);
+  }
+
+  readConsole(machineUid: string, signal: AbortSignal): Promise<string> {
+    return this.#client.readText(["instances", instanceIdFor("oakum", machineUid), "console"], signal);
   }
 
   async #create(spec: InstanceSpec, interfaces: readonly NetworkInterface[], signal: AbortSignal): Promise<void> {

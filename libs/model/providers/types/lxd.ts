@@ -56,7 +56,9 @@ export const lxdRules: ProviderRules = {
   admitSettings,
   checkImageSource: checkProviderName,
   findVolumeProblem(name, { path }, spec) {
-    if (path !== "" || spec.lxd?.virtualMachines) return undefined;
-    return `the volume ${name} needs a path, at which the container mounts it`;
+    if (spec.lxd?.virtualMachines) {
+      return path === "" ? undefined : `the volume ${name} is a disk of a virtual machine, and has no path; remove it`;
+    }
+    return path === "" ? `the volume ${name} needs a path, at which the container mounts it` : undefined;
   },
 };
