@@ -1,5 +1,6 @@
-// The LXD backend against a stand-in for LXD's REST API. This tests the backend's logic, and does not show that a real
-// LXD accepts its calls. The certificates are made by openssl.
+// The LXD backend against a stand-in for LXD's REST API. This tests the backend's logic, and test/real/guest-lxd.test.ts
+// shows that a real LXD accepts its calls. The certificates are made by openssl.
+
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -10,6 +11,8 @@ import { InstanceSpec, LxdSettings, NetworkInterface, ProviderResource } from ".
 import { LxdBackend } from "../../libs/backends/lxd/lxd.js";
 import { run } from "../../libs/base/programs.js";
 import { Authority } from "../../libs/pki/authority.js";
+import { documents, resource } from "../support/manifests.js";
+import { Oakum } from "../support/oakum.js";
 import { assertConforms } from "../support/providers.js";
 import { scratch } from "../support/scratch.js";
 
@@ -17,6 +20,8 @@ import { scratch } from "../support/scratch.js";
 const objects = new Map([["/storage-pools/default", { name: "default" }]]);
 const members = ["one", "two"].map((server_name) => ({ server_name, status: "Online" }));
 let lastOperation;
+
+const CONSOLE = "[\x1b[0;32m  OK  \x1b[0m] Started\r\ncurl: (7) Failed to connect\r\n";
 
 const failure = (code, error) => ({ type: "error", error_code: code, error });
 
@@ -45,28 +50,37 @@ function createObject(collection, target, body) {
   if (existing && existing.status !== "Pending") return failure(409, "It already exists");
   if (body.source?.alias === "huge") return inBackground("write: no space left on device");
   const isInstance = collection === "/instances";
+  if (body.source?.alias === "rocky") body.config["image.requirements.cdrom_agent"] = "true";
   objects.set(path, { ...body, location: target, status: isInstance ? "Stopped" : "Created" });
   return isInstance ? inBackground() : {};
 }
 
+function changeState(instance, action) {
+  const hasAgentDisk = Object.values(instance.devices).some(({ source }) => source === "agent:config");
+  if (instance.config["image.requirements.cdrom_agent"] && !hasAgentDisk)
+    return inBackground("This virtual machine image requires an agent:config disk be added");
+  instance.status = action === "start" ? "Running" : "Stopped";
+  return inBackground();
+}
+
 function answerAboutObject(method, path, body) {
-  if (path.endsWith("/state")) {
-    objects.get(path.replace(/\/state$/, "")).status = body.action === "start" ? "Running" : "Stopped";
-    return inBackground();
-  }
+  if (path.endsWith("/state")) return changeState(objects.get(path.replace(/\/state$/, "")), body.action);
   const found = objects.get(path);
   if (found === undefined) return failure(404, "not found");
+  if (method === "PATCH" && body.devices) body.devices = { ...found.devices, ...body.devices };
   if (method !== "DELETE") return { metadata: Object.assign(found, body) };
   if (found.status === "Running") return failure(400, "Instance is running");
   objects.delete(path);
   return {};
 }
 
-function answer(method, path, { target = "", recursion }, body) {
+function answer(method, path, { target = "", recursion, timeout }, body) {
   if (path === "") return { metadata: { auth: "trusted" } };
   if (path === "/cluster") return { metadata: { enabled: true } };
   if (path === "/cluster/members") return { metadata: [...members, { server_name: "three", status: "Offline" }] };
-  if (path === "/operations/1/wait") return { metadata: lastOperation };
+  // Every operation is taken to outlast any time limit, which LXD reports as an error.
+  if (path === "/operations/1/wait")
+    return timeout === "-1" ? { metadata: lastOperation } : failure(500, "context deadline exceeded");
   if (recursion) {
     const children = [...objects].filter(([key]) => key.replace(/\/[^/]+$/, "") === path);
     return { metadata: children.map(([, object]) => object) };
@@ -88,6 +102,7 @@ const serverKeys = await selfSigned();
 const client = await selfSigned();
 const server = createServer({ ...serverKeys, ca: client.cert, requestCert: true }, async (request, response) => {
   const { pathname, searchParams } = new URL(request.url, "https://lxd");
+  if (pathname.endsWith("/console")) return response.end(CONSOLE);
   const body = JSON.parse((await text(request)) || "null");
   response.end(
     JSON.stringify({
@@ -164,4 +179,38 @@ test("a profile that has drifted is repaired, and one of that name without the t
   await open("o").resources.ensure(profile, [], signal);
   assert.equal(objects.get("/profiles/p").config.a, "b");
   await assert.rejects(open("o2").resources.ensure(profile, [], signal), /was not made for this Provider/);
+});
+
+test("a virtual machine whose image needs the disk of Incus's agent gets it", async () => {
+  const spec = InstanceSpec.fromPartial({ machineUid: "2", images: [{ source: "rocky" }] });
+  const { id } = await open("o", { virtualMachines: true }).start(spec, signal);
+  const { status, devices } = objects.get(`/instances/${id}`);
+  assert.deepEqual([status, Object.keys(devices)], ["Running", ["root", "incus-agent"]]);
+});
+
+test("`why` shows the console of a machine that does not enrol, but not to a viewer", async (t) => {
+  const oakum = await new Oakum().up();
+  t.after(() => oakum.server.stop());
+  const provider = {
+    type: "lxd",
+    lxd: { ...settings, clientKey: { name: "lxd", key: "key" } },
+    images: [{ source: "debian" }],
+    agentTimeout: "2s",
+    hub: "127.0.0.1:7443",
+    publicHub: "127.0.0.1:7444",
+  };
+  await oakum.applyManifest(
+    documents(
+      resource("Secret", "lxd", { data: { key: client.key } }),
+      resource("Provider", "lxd", provider),
+      resource("Machine", "late", { provider: "lxd" }),
+    ),
+  );
+  const shown =
+    /JoinClusterTimeoutError.*its console ends with:\n +\| \[ {2}OK {2}\] Started\n +\| curl: \(7\) Failed to connect\n$/s;
+  await oakum.waitForOutput(["why", "machine", "late"], shown);
+
+  const viewer = await oakum.createUser("viewer", "--role", "viewer");
+  assert.match(await viewer.stdout(["why", "machine", "late"]), /ends with:\n +\| \(hidden-by-oakum\)\n$/);
+  assert.equal((await viewer.get("machine", "late")).status.console, "(hidden-by-oakum)");
 });

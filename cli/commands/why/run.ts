@@ -9,14 +9,16 @@ import type { WhyOptions } from "./command.js";
 
 const INDENT = "   ";
 
-/** Formats one node of the tree of causes, with its remedy on a second line if it has one. */
-function describeCause({ depth, wait = Wait.create() }: Cause): string[] {
+/** Formats one node of the tree of causes, with its remedy and its machine's console below it. */
+function describeCause({ depth, wait = Wait.create(), console }: Cause): string[] {
   const { subject, reason, message, release: remedy, since } = wait;
   const branch = depth > 0 ? `${INDENT.repeat(depth - 1)}└─ ` : "";
   const duration = since ? ` for ${age(since)}` : "";
 
   const lines = [`${branch}${subject?.kind} ${subject?.name}: ${reason}${duration}: ${message}`];
-  if (remedy) lines.push(`${INDENT.repeat(depth + 1)}to release it: ${remedy}`);
+  const indent = INDENT.repeat(depth + 1);
+  if (remedy) lines.push(`${indent}to release it: ${remedy}`);
+  if (console) lines.push(`${indent}its console ends with:`, ...console.split("\n").map((line) => `${indent}| ${line}`));
   return lines;
 }
 

@@ -28,14 +28,15 @@ function toneOf({ reason, resting }: Wait): Health {
   return isFailure(reason) ? "failing" : "working";
 }
 
-function waitOf(fleet: Fleet, wait: Wait): Child {
+function waitOf(fleet: Fleet, wait: Wait, console: string): Child {
   const { subject, reason, message, release, since } = wait;
   const title = spaced(
     badge(toneOf(wait), reason),
     tag("span", subject && subjectOf(fleet, subject)),
     since && quiet(`for ${age(since)}`),
   );
-  return [tag("p", title), tag("p.text", message), advice("To release it", release)];
+  const consoleEnd = console && [tag("p", quiet("Its console ends with:")), tag("p.text", tag("code", console))];
+  return [tag("p", title), tag("p.text", message), advice("To release it", release), consoleEnd];
 }
 
 function item(fleet: Fleet, [first, ...deeper]: readonly Cause[]): Child {
@@ -46,7 +47,7 @@ function item(fleet: Fleet, [first, ...deeper]: readonly Cause[]): Child {
   const hasOneCause = deeper.filter(({ depth }) => depth === deeper[0]?.depth).length === 1;
   if (isEcho && hasOneCause) return item(fleet, deeper);
   const key = `${wait.subject?.kind} ${wait.subject?.name} ${wait.reason}`;
-  return keyed(key, tag("li", waitOf(fleet, wait), nested(fleet, deeper)));
+  return keyed(key, tag("li", waitOf(fleet, wait, first?.console ?? ""), nested(fleet, deeper)));
 }
 
 /** Builds a tree from Why's flat list, in which each wait is followed by its deeper causes. */

@@ -44,6 +44,9 @@ export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
   "oakum.provisioner.v1.InstanceSettings.cloud_init": hideAllText,
   "oakum.provisioner.v1.ExternalSettings.settings": hideAllText,
   "oakum.provisioner.v1.Ingress.health_check_path": hideQuery,
+  // cloud-init prints the output of the user's commands, and any passwords that it makes up.
+  "oakum.provisioner.v1.MachineStatus.console": hideAllText,
+  "oakum.system.v1.Cause.console": hideAllText,
   // LXD's profiles carry cloud-init and environment variables.
   "oakum.provider.v1.InstanceProfile.config": hideAllText,
   "oakum.provider.v1.ProfileDevice.config": hideByName,

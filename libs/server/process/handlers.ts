@@ -83,7 +83,7 @@ export function systemService(
           release: "oakum resume",
           resting: true,
         });
-        return { items: [{ depth: 0, wait }, ...items] };
+        return { items: [{ depth: 0, wait, console: "" }, ...items] };
       },
     },
     plan: {

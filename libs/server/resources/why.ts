@@ -128,6 +128,13 @@ async function waitsOf(store: Store, entry: Entry): Promise<Wait[]> {
   return planned.map((wait) => ({ ...wait, causes: [...wait.causes, ...own.causes] }));
 }
 
+/** Resolves to the end of the console of a machine whose agent has not enrolled, or else to an empty string. */
+async function consoleOf(store: Store, subject: Reference | undefined): Promise<string> {
+  if (subject?.kind !== kinds.machine.name) return "";
+  const machine = await store.get(kinds.machine, subject.project, subject.name);
+  return machine?.status.console ?? "";
+}
+
 /** Returns a tree of waits as a flat list. Each wait appears once, under the first resource that waits for it. */
 export async function why(store: Store, root: Entry): Promise<Cause[]> {
   const found: Cause[] = [];
@@ -144,7 +151,9 @@ export async function why(store: Store, root: Entry): Promise<Cause[]> {
       const key = [wait.subject?.kind, wait.subject?.name, wait.reason, wait.message].join(" ");
       if (shown.has(key) || found.length >= MAX_CAUSES) continue;
       shown.add(key);
-      found.push({ depth, wait: withRemedy(wait) });
+      const isFirstOfSubject = !found.some((cause) => wait.subject && sameAs(cause.wait?.subject, wait.subject));
+      const console = isFirstOfSubject ? await consoleOf(store, wait.subject) : "";
+      found.push({ depth, wait: withRemedy(wait), console });
       // At the top, a wait that is about a machine leads on to that machine's own waits.
       const machine = depth === 0 && wait.subject?.kind === kinds.machine.name ? [wait.subject] : [];
       for (const reference of [...wait.causes, ...machine]) await followReference(reference, depth + 1);

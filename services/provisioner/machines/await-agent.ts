@@ -13,11 +13,15 @@ import type { NextAction } from "./next-action.js";
 const DEFAULT_AGENT_TIMEOUT_MS = 900_000;
 const AGENT_LATE: Reason = "JoinClusterTimeoutError";
 
+export function agentTimeoutOf(provider: Whole<Provider> | undefined): number {
+  return durationMs(provider?.spec.agentTimeout) || DEFAULT_AGENT_TIMEOUT_MS;
+}
+
 /** Records that the agent has enrolled, even if it was late. Its addresses are used if the provider reported none. */
 function recordEnrolment(machine: Whole<Machine>, host: Whole<Host>): MachineEdit {
   const { agent, failure, addresses } = machine.status;
   const wasLate = failure?.reason === AGENT_LATE;
-  const change: Partial<MachineStatus> = {};
+  const change: Partial<MachineStatus> = { console: "" };
   if (wasLate || agent?.value === "pending") change.agent = statusReport("started");
   if (wasLate) {
     change.failure = undefined;
@@ -39,7 +43,7 @@ export function awaitAgent(
   if (host) return { edit: recordEnrolment(machine, host) };
 
   const { instance, instanceId } = machine.status;
-  const timeoutMs = durationMs(provider?.spec.agentTimeout) || DEFAULT_AGENT_TIMEOUT_MS;
+  const timeoutMs = agentTimeoutOf(provider);
   const remainingMs = (instance?.since?.getTime() ?? 0) + timeoutMs - nowMs;
   if (remainingMs > 0) return { afterMs: remainingMs };
   if (hasFailed(machine)) return {};

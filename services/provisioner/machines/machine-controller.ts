@@ -1,3 +1,4 @@
+import { ConsoleReader } from "./console-reader.js";
 import { deepEqual } from "fast-equals";
 import { conditionFalse, conditionOf, isReady, READY } from "../../../libs/api/conditions.js";
 import { type Host, Life, type Machine, type Provider, type Subnet } from "../../../libs/api/index.js";
@@ -64,6 +65,7 @@ class MachineReconciler {
   readonly #volumes: VolumeIndex;
   readonly #starter: Starter;
   readonly #releaser: Releaser;
+  readonly #consoles: ConsoleReader;
   readonly #containersOn: (machineKey: string) => Whole<Machine>[];
   readonly #subnetsIn: (project: string) => Whole<Subnet>[];
 
@@ -80,6 +82,7 @@ class MachineReconciler {
     this.#volumes = volumes;
     this.#starter = new Starter(term, context, providers, volumes, wake);
     this.#releaser = new Releaser(term, providers, wake);
+    this.#consoles = new ConsoleReader(term, providers, wake);
     this.#containersOn = term.cache.index(kinds.machine, byContainerHost);
     this.#subnetsIn = term.cache.index(kinds.subnet, byProject);
   }
@@ -115,7 +118,7 @@ class MachineReconciler {
 
   /** Resolves once the calls to providers that are in flight have ended. */
   async drained(): Promise<void> {
-    await Promise.all([this.#starter.calls.drained(), this.#releaser.calls.drained()]);
+    await Promise.all([this.#starter, this.#releaser, this.#consoles].map(({ calls }) => calls.drained()));
   }
 
   #viewOf(machine: Whole<Machine>): MachineView {
@@ -161,9 +164,21 @@ class MachineReconciler {
     return { ...action, afterMs: Math.min(TOKEN_LIFETIME_MS / 4, action.afterMs ?? Number.POSITIVE_INFINITY) };
   }
 
-  #provision({ machine, provider, host }: MachineView): NextAction {
-    if (machine.status.instanceId !== "") return awaitAgent(machine, provider, host, Date.now());
+  #provision(view: MachineView): NextAction {
+    const { machine, provider, host } = view;
+    const hasInstance = machine.status.instanceId !== "";
+    if (host || !hasInstance) this.#consoles.calls.forget(machine);
+    if (hasInstance) return this.#awaitAgent(view);
     return provider ? this.#starter.next(machine, provider) : {};
+  }
+
+  #awaitAgent({ machine, provider, host }: MachineView): NextAction {
+    const nowMs = Date.now();
+    const action = awaitAgent(machine, provider, host, nowMs);
+    if (action.edit || provider === undefined) return action;
+
+    const { edit, afterMs = Number.POSITIVE_INFINITY } = this.#consoles.next(machine, provider, nowMs);
+    return { edit, afterMs: Math.min(afterMs, action.afterMs ?? afterMs) };
   }
 
   #whileRetrying({ machine, provider, host }: MachineView): NextAction {

@@ -37,7 +37,8 @@ const UPKEEP_EVERY_MS = 5_000;
 
 function instanceOf({ machineUid, zone, address, cores, memoryBytes: memory }: LabHost): Instance {
   const id = instanceIdFor("local", machineUid);
-  return Instance.fromPartial({ id, machineUid, zone, addresses: [address], hardware: { cores, memory } });
+  const hardware = { cores, memory };
+  return Instance.fromPartial({ id, machineUid, zone, addresses: [address], hardware, providerId: `local://${id}` });
 }
 
 /** Real systemd-nspawn hosts on this machine. The lab's folder is named by the installation's id. */
@@ -70,6 +71,10 @@ export class LocalDriver implements ProviderDriver {
       },
       start: (spec, signal) => this.#start(owner, spec, signal),
       stop: (machineUid, signal) => this.#stop(owner, machineUid, signal),
+      readConsole: async (machineUid) => {
+        const log = this.#lab.hostPath(instanceIdFor("local", machineUid), "console.log");
+        return (await readText(log)) ?? "";
+      },
       list: async () => {
         const hosts = await this.#lab.hosts();
         return hosts.filter((host) => host.owner === owner).map(instanceOf);
