@@ -31,8 +31,9 @@ export function planRetry(
 ): NextTry {
   const delayMs = retryDelay ? durationMs(retryDelay) : DEFAULT_RETRY_DELAY_MS;
   const nextAt = new Date(nowMs + delayMs);
-  // A host that does not answer has not failed, so it is waited for without end.
-  if (failure.reason === "Unreachable") return { zone, attempts: { ...attempts, nextAt } };
+  // Neither a host that does not answer nor an earlier call that is still running is a failure, so there is no limit.
+  if (["Unreachable", "EarlierCallRunning"].includes(failure.reason))
+    return { zone, attempts: { ...attempts, nextAt } };
   if (failure.terminal || attempts.rounds >= retryRounds) {
     return { zone: "", attempts: { ...attempts, failedZones: [], nextAt: undefined } };
   }
