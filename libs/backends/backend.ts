@@ -11,11 +11,18 @@ import type { Reason } from "../api/reasons.js";
 import { groupBy } from "../base/order.js";
 
 /** Trying again cannot help with these failures. */
-const TERMINAL_REASONS = ["InvalidConfiguration", "UnsupportedChange"] as const satisfies readonly Reason[];
+const TERMINAL_REASONS = [
+  "InvalidConfiguration",
+  "UnsupportedChange",
+  "StartInterrupted",
+] as const satisfies readonly Reason[];
 
 type ProviderReason =
   | (typeof TERMINAL_REASONS)[number]
-  | Extract<Reason, "InsufficientResources" | "Unreachable" | "CreateError" | "UpdateError" | "DeleteError">;
+  | Extract<
+      Reason,
+      "InsufficientResources" | "Unreachable" | "EarlierCallRunning" | "CreateError" | "UpdateError" | "DeleteError"
+    >;
 
 /**
  * A backend's failure, with what the provisioner needs in order to decide on a retry. Any other error that a backend

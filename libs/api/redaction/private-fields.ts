@@ -43,6 +43,8 @@ export const PRIVATE_FIELDS: Readonly<Record<string, FieldRule>> = {
   "oakum.nodeagent.v1.Bootstrap.kube_proxy": hideByName,
   "oakum.provisioner.v1.InstanceSettings.cloud_init": hideAllText,
   "oakum.provisioner.v1.ExternalSettings.settings": hideAllText,
+  "oakum.provisioner.v1.OpenTofuSettings.variables": hideAllText,
+  "oakum.provisioner.v1.OpenTofuSettings.environment": hideAllText,
   "oakum.provisioner.v1.Ingress.health_check_path": hideQuery,
   // cloud-init prints the output of the user's commands, and any passwords that it makes up.
   "oakum.provisioner.v1.MachineStatus.console": hideAllText,
