@@ -1,4 +1,12 @@
-import type { Constraints, Ingress, MachineClass, Provider, ProviderSpec, SubnetSpec } from "../../api/index.js";
+import type {
+  Constraints,
+  InfrastructureSpec,
+  Ingress,
+  MachineClass,
+  Provider,
+  ProviderSpec,
+  SubnetSpec,
+} from "../../api/index.js";
 import type { Whole } from "../../api/kind.js";
 import type { Labels } from "../../api/labels.js";
 import type { Field } from "../manifest/field.js";
@@ -60,6 +68,8 @@ export interface ProviderRules {
   checkSubnet?(subnet: SubnetSpec, field: Field): void;
   /** Checks an ingress of a cluster whose infrastructure is at the Provider. */
   checkIngress?(ingress: Ingress, field: Field): void;
+  /** Checks the endpoint and the network of a Kubernetes cluster whose infrastructure is at the Provider. */
+  checkKubernetesNetwork?(infrastructure: InfrastructureSpec, field: Field): void;
   /** Returns, by name, the existing hosts that oakum is to enrol for the Provider. */
   listedHosts?(spec: ProviderSpec): ListedHosts;
 }
