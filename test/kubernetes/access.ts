@@ -10,9 +10,12 @@ import { OLDER } from "./upstreams.js";
 /** A cluster as its administrator reaches it: from this machine, at the address in the kubeconfig. */
 export class ClusterAccess {
   #folder = scratch();
+  #from;
   kubeconfig = join(this.#folder, "kubeconfig");
 
-  constructor(kubeconfigText) {
+  /** With `from`, a test host, kubectl runs in that host's network. */
+  constructor(kubeconfigText, from = undefined) {
+    this.#from = from;
     writeFileSync(this.kubeconfig, kubeconfigText, { mode: 0o600 });
   }
 
@@ -20,7 +23,12 @@ export class ClusterAccess {
   async try(args, input) {
     const program = join(await kubernetesPrograms(OLDER), "kubectl");
     const options = [`--kubeconfig=${this.kubeconfig}`, `--cache-dir=${this.#folder}`];
-    return tryRun([program, ...options, ...args], { input, env: { NO_PROXY: "*", no_proxy: "*" }, timeoutMs: 600_000 });
+    const enter = this.#from ? ["nsenter", `--target=${await this.#from.init()}`, "--net"] : [];
+    return tryRun([...enter, program, ...options, ...args], {
+      input,
+      env: { NO_PROXY: "*", no_proxy: "*" },
+      timeoutMs: 600_000,
+    });
   }
 
   /** Runs kubectl, which must succeed, and resolves to its trimmed output. */

@@ -15,7 +15,7 @@ import { scratch } from "../support/scratch.js";
 import { unless } from "../support/skip.js";
 import { installProgram } from "../support/tools.js";
 import { ClusterAccess } from "./access.js";
-import { SECOND_PREFIX, secondInterfaceLayer } from "./layer.js";
+import { SECOND_PREFIX, secondInterfaceLayer, twoSubnetsLayer } from "./layer.js";
 import { clusterManifest, merged } from "./manifests.js";
 import { OLDER, Upstreams } from "./upstreams.js";
 
@@ -41,10 +41,18 @@ export class KubernetesLab extends Oakum {
   #options;
   #exposed;
 
-  /** `versions` lists the versions of Kubernetes for which the lab must have packages and images. */
-  constructor({ dataDir = join(hostScratch(), "data"), versions = [OLDER], secondInterface = false } = {}) {
+  /**
+   * `versions` lists the versions of Kubernetes for which the lab must have packages and images. `secondInterface` and
+   * `twoSubnets` each choose a layer of layer.ts.
+   */
+  constructor({
+    dataDir = join(hostScratch(), "data"),
+    versions = [OLDER],
+    secondInterface = false,
+    twoSubnets = false,
+  } = {}) {
     super(dataDir);
-    this.#options = { versions, secondInterface };
+    this.#options = { versions, secondInterface, twoSubnets };
   }
 
   /** Chooses the network, unless the data folder has one from before. It starts nothing. */
@@ -58,6 +66,7 @@ export class KubernetesLab extends Oakum {
     Object.assign(this, JSON.parse(readFileSync(record, "utf8")));
     this.env = { OAKUM_LOCAL_NETWORK: `${this.prefix}.0/24` };
     if (this.#options.secondInterface) this.env.OAKUM_LOCAL_LAYER = await secondInterfaceLayer();
+    if (this.#options.twoSubnets) this.env.OAKUM_LOCAL_LAYER = await twoSubnetsLayer();
     /** This machine's address, once there is a host. */
     this.gateway = `${this.prefix}.1`;
     this.apiAddress = `${this.prefix}.250`;

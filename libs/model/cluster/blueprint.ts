@@ -1,4 +1,5 @@
 // Lays a cluster over its class: which groups it has, their settings, and what their machines are made from.
+
 import { deepEqual } from "fast-equals";
 import {
   type Cluster,
@@ -16,6 +17,7 @@ import {
 import { type Group, type Kind, kinds, type Whole } from "../../api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, entryOf, GROUP_LABEL, WORKER } from "../../api/labels.js";
 import { groupClassesOf } from "../../api/uses.js";
+import { withCloudController } from "../kubernetes/cloud-controller.js";
 import { engines } from "./engines.js";
 import { mergeEndpoint, mergeNetwork } from "./network-defaults.js";
 import { matchesName, type PatchScope, patchSection } from "./patches.js";
@@ -213,7 +215,7 @@ export class Blueprint {
     const workerRoles = this.classSpec.controlPlane ? [WORKER] : [];
     return MachineSpec.fromPartial({
       ...section.machine,
-      bootstrap: section.bootstrap,
+      bootstrap: withCloudController(section.bootstrap, infrastructure, group.list === "controlPlane"),
       profiles: section.profiles.toSorted(),
       distributionGroup: `${this.cluster.metadata.name}/${group.name}`,
       zones: (zones.length > 0 ? zones : infrastructure.zones).toSorted(),

@@ -22,7 +22,7 @@ export function mergeNetwork(ofCluster = ClusterNetwork.create(), ofClass = Clus
   const podNetwork = ofCluster.podNetwork || ofClass.podNetwork;
   const services = firstNonEmpty(ofCluster.services, ofClass.services, [DEFAULT_SERVICES]);
 
-  // The default range of pods is IPv4, and only the pod network that oakum routes needs a range at all.
+  // The default range of pods is IPv4, and only oakum's own pod network needs a range at all.
   const hasIpv6 = services.some((range) => range.includes(":"));
   const defaultPods = podNetwork === OWN || hasIpv6 ? [] : [DEFAULT_PODS];
   return {

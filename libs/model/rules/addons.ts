@@ -2,6 +2,7 @@ import type { Addon, InfrastructureSpec } from "../../api/index.js";
 import { messageOf } from "../../base/errors.js";
 import { quote, suggest } from "../../base/text.js";
 import { parseAddon } from "../kubernetes/addon-objects.js";
+import { EXTERNAL } from "../kubernetes/cloud-controller.js";
 import type { Field } from "../manifest/field.js";
 import { admitSecretKey } from "./files.js";
 
@@ -31,6 +32,11 @@ export function checkNodeSoftware(spec: InfrastructureSpec, field: Field, checke
     const item = field.at("addons", name);
     item.requireName(name);
     checkAddon(addon, checked?.addons[name]?.content, item);
+  }
+
+  if (spec.cloudController && spec.cloudController !== EXTERNAL) {
+    const remedy = `set ${EXTERNAL}, and install the cloud's controller as an add-on`;
+    field.at("cloudController").report(`${quote(spec.cloudController)} is not known; ${remedy}`);
   }
 
   field.at("unmanaged").requireDistinct(spec.unmanaged);

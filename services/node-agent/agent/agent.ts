@@ -8,6 +8,7 @@ import { Reconciler, type ReconcilerParts } from "./reconciler.js";
 import type { SelfUpgrade } from "./self-upgrade.js";
 import type { AgentIdentity } from "./state-folder.js";
 import { ApiAddressHolder } from "./workers/api-address.js";
+import { ApiBalancer } from "./workers/api-balancer.js";
 import { Balancer } from "./workers/balancer.js";
 import { ContainerWorker } from "./workers/container-worker.js";
 
@@ -72,6 +73,7 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
 
   const balancer = new Balancer(system.balancer, reconciler, gate);
   const apiAddress = new ApiAddressHolder(system, reconciler, gate);
+  const apiBalancer = new ApiBalancer(system, reconciler, gate);
   const containers = new ContainerWorker({
     machine: system.containers,
     reconciler,
@@ -85,8 +87,12 @@ export async function runAgent(options: AgentOptions, signal: AbortSignal): Prom
     reconciler.run(signal),
     balancer.run(signal),
     apiAddress.run(signal),
+    apiBalancer.run(signal),
     containers.run(signal),
-    link.stayAttached({ reconciler, balancer, apiAddress, assign, warnings: () => upgrade?.warnings ?? [] }, signal),
+    link.stayAttached(
+      { reconciler, balancer, apiAddress, apiBalancer, assign, warnings: () => upgrade?.warnings ?? [] },
+      signal,
+    ),
     upgrade?.follow(reconciler, gate, findPublicHub, signal),
   ]);
 }

@@ -57,7 +57,7 @@ async function prepare(
   } catch (error) {
     return { ready: notReady(messageOf(error)), requeue: RETRY };
   }
-  const message = `Provider ${spec.provider} supplies no API address; set endpoint.address`;
+  const message = `Provider ${spec.provider} supplies no API address; set endpoint.address, or endpoint.via: nodes`;
   return { ready: conditionFalse("InvalidConfiguration", message) };
 }
 

@@ -1,13 +1,15 @@
 // Describes a running kubeadm cluster as a ClusterClass and a Cluster, for `oakum cluster adopt`.
+
 import { deepEqual } from "fast-equals";
+import type { ApiEndpoint } from "../../../libs/api/index.js";
 import { Bootstrap, type ClusterView, Component, type Host, type MachineClass } from "../../../libs/api/index.js";
 import { kinds, type Whole } from "../../../libs/api/kinds.js";
 import { parseDurationMs, toDuration } from "../../../libs/api/units.js";
-import { parseAddress } from "../../../libs/base/address.js";
+import { formatAddress, parseAddress } from "../../../libs/base/address.js";
 import { isInNetwork } from "../../../libs/base/networks.js";
 import { groupBy } from "../../../libs/base/order.js";
 import type { ClusterDescription, StoredComponent } from "../../../libs/model/kubernetes/description.js";
-import { DEFAULT_API_PORT, VIA_EXTERNAL } from "../../../libs/model/kubernetes/endpoint.js";
+import { DEFAULT_API_PORT, NODE_BALANCER, VIA_EXTERNAL, VIA_NODES } from "../../../libs/model/kubernetes/endpoint.js";
 import { printResource } from "../../../libs/model/manifest/print.js";
 import { yamlText } from "../../../libs/model/manifest/yaml-text.js";
 import type { KubeletSettings } from "./hand-edits.js";
@@ -58,6 +60,16 @@ function currentAddressOf({ metadata, status }: Whole<Host>, view: ClusterView):
   return node?.addresses[0] ?? status.facts?.addresses[0] ?? "";
 }
 
+/** A cluster that oakum has released may still run a balancer on each node, which must not be removed. */
+function endpointOf({ config, ownServer }: FoundCluster): Partial<ApiEndpoint> {
+  const own = ownServer.replace("https://", "");
+  const endpoint = config.controlPlaneEndpoint || own;
+  if (endpoint === formatAddress(NODE_BALANCER)) return { port: parseAddress(own).port, via: VIA_NODES };
+  const hasPort = /:\d+$/.test(endpoint);
+  const { host: address, port } = parseAddress(hasPort ? endpoint : `${endpoint}:${DEFAULT_API_PORT}`);
+  return { address, port, via: VIA_EXTERNAL };
+}
+
 /**
  * Chooses `network.nodes` so that every node keeps its current address. It prefers the hosts' whole networks, and lists
  * single addresses if those networks would make any host choose another address.
@@ -86,7 +98,7 @@ export function adoptedManifest(
   found: FoundCluster,
   losses: string[],
 ): string {
-  const { config, view, hosts, ownServer, hasKubeProxy } = found;
+  const { config, view, hosts, hasKubeProxy } = found;
   const nodes = hosts.flatMap(({ status }) => status.kubernetes ?? []);
   const workers = groupBy(
     nodes.filter(({ controlPlane }) => !controlPlane),
@@ -98,9 +110,6 @@ export function adoptedManifest(
     return version === view.version ? group : { ...group, name: `workers-${version.replaceAll(".", "-")}`, version };
   });
 
-  const endpoint = config.controlPlaneEndpoint || ownServer.replace("https://", "");
-  const hasPort = /:\d+$/.test(endpoint);
-  const { host: address, port } = parseAddress(hasPort ? endpoint : `${endpoint}:${DEFAULT_API_PORT}`);
   const list = (text = ""): string[] => text.split(",").filter(Boolean);
   const metadata = { name, project: project === "default" ? "" : project };
   const kubelet = found.kubelet?.workers ?? {};
@@ -118,7 +127,7 @@ export function adoptedManifest(
     adopt: nodes[0]?.caHash,
     // Someone who deletes an adopted cluster may only mean to undo the adoption, and must not lose the nodes.
     deletionProtection: true,
-    endpoint: { address, port, via: VIA_EXTERNAL },
+    endpoint: endpointOf(found),
     network: {
       pods: list(config.networking?.podSubnet),
       services: list(config.networking?.serviceSubnet),

@@ -61,11 +61,13 @@ function admitWorkers(spec: ClusterClassSpec, field: Field): void {
   }
 }
 
-function checkPlainInfrastructure({ endpoint, network, addons, unmanaged }: InfrastructureSpec, field: Field): void {
+function checkPlainInfrastructure(infrastructure: InfrastructureSpec, field: Field): void {
+  const { endpoint, network, addons, unmanaged, cloudController } = infrastructure;
   if (endpoint) field.at("endpoint").report(ONLY_KUBERNETES);
   if (network) field.at("network").report(ONLY_KUBERNETES);
   if (Object.keys(addons).length > 0) field.at("addons").report(ONLY_KUBERNETES);
   if (unmanaged.length > 0) field.at("unmanaged").report(ONLY_KUBERNETES);
+  if (cloudController) field.at("cloudController").report(ONLY_KUBERNETES);
 }
 
 function checkInfrastructure(spec: ClusterClassSpec, field: Field): void {

@@ -12,7 +12,7 @@ const RESERVED_VARIABLE_NAMES = ["builtin", "variables"];
 
 // The top-level fields that a patch may change, in a group and in the infrastructure.
 const GROUP_ROOTS = ["machine", "profiles", "bootstrap"];
-const INFRASTRUCTURE_ROOTS = ["provider", "endpoint", "network", "zones", "addons", "unmanaged"];
+const INFRASTRUCTURE_ROOTS = ["provider", "endpoint", "network", "zones", "addons", "unmanaged", "cloudController"];
 
 export function admitVariables({ variables }: ClusterClassSpec, field: Field): void {
   field.requireDistinctNames(variables);

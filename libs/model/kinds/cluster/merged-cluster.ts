@@ -69,16 +69,16 @@ async function checkBalancers(check: ClusterCheck, infrastructure: Infrastructur
   const { metadata, spec } = check.blueprint.cluster;
   const provider = (await check.world.find(kinds.provider, metadata.project, infrastructure.provider))?.spec;
   const rules = provider && findProviderRules(provider);
-  function checkVia(via: string | undefined, field: Field): void {
+  function checkVia(via: string | undefined, remedy: string, field: Field): void {
     if (via !== VIA_PROVIDER || rules === undefined || rules.capabilities.hasLoadBalancers) return;
     const cause = `Provider ${infrastructure.provider} is ${provider?.type}, and makes no load balancers`;
-    field.at("via").report(`${cause}; use via: hosts`);
+    field.at("via").report(`${cause}; use ${remedy}`);
   }
 
-  checkVia(infrastructure.endpoint?.via, check.field.at("endpoint"));
+  checkVia(infrastructure.endpoint?.via, "via: nodes or via: hosts", check.field.at("endpoint"));
   for (const [index, ingress] of spec.ingresses.entries()) {
     const item = check.field.at("ingresses", index);
-    checkVia(ingress.via, item);
+    checkVia(ingress.via, "via: hosts", item);
     rules?.checkIngress?.(ingress, item);
     if (ingress.address !== "") await checkAddressIsFree(check, ingress.address, item.at("address"));
   }

@@ -25,7 +25,7 @@ import {
   VIA_PROVIDER,
 } from "../../kubernetes/endpoint.js";
 import { familiesOf } from "../../kubernetes/node-address.js";
-import { isRouted, OWN, ROUTED } from "../../kubernetes/pod-network.js";
+import { OWN, podNetworkOf, ROUTED, VXLAN } from "../../kubernetes/pod-network.js";
 import type { Field } from "../../manifest/field.js";
 
 type NetworkRange = Readonly<{ text: string; address: string; prefix: number; family: "ipv4" | "ipv6" }>;
@@ -92,12 +92,13 @@ function checkNodes(
 }
 
 function checkPodNetwork(network: ClusterNetwork, field: Field): void {
-  checkWord(network.podNetwork, [ROUTED, OWN], field.at("podNetwork"));
-  if (!["", ROUTED].includes(network.podNetwork)) return;
+  checkWord(network.podNetwork, [ROUTED, VXLAN, OWN], field.at("podNetwork"));
+  const kind = podNetworkOf(network);
+  if (kind !== ROUTED && kind !== VXLAN) return;
   if (network.kubeProxy === false) {
     field
       .at("kubeProxy")
-      .report("a routed pod network has no Services without it; remove this, or set podNetwork: own");
+      .report(`a ${kind} pod network has no Services without it; remove this, or set podNetwork: own`);
   }
   const withoutPods = network.services.find((range) => !network.pods.some((pods) => isSameFamily(pods, range)));
   if (withoutPods) field.at("pods").report(`needs a network of the family of the services' ${withoutPods}`);
@@ -128,7 +129,7 @@ function checkHeldAddress(infrastructure: InfrastructureSpec, field: Field): voi
 function checkVia(infrastructure: InfrastructureSpec, field: Field): void {
   const { endpoint } = infrastructure;
   const { address = "", via = "" } = endpoint ?? {};
-  checkWord(via, [VIA_HOSTS, VIA_EXTERNAL, VIA_PROVIDER], field.at("via"));
+  checkWord(via, [VIA_HOSTS, VIA_EXTERNAL, VIA_PROVIDER, VIA_NODES], field.at("via"));
   if (isHeldByHosts(endpoint)) checkHeldAddress(infrastructure, field);
   if (via === VIA_PROVIDER && address !== "" && !isAddress(address)) {
     field
@@ -195,7 +196,7 @@ function fixedSettings({ endpoint, network }: InfrastructureSpec): Record<"endpo
       pods: network.pods,
       services: network.services,
       serviceDomain: network.serviceDomain,
-      podNetwork: isRouted(network) ? ROUTED : OWN,
+      podNetwork: podNetworkOf(network),
       kubeProxy: network.kubeProxy ?? true,
     },
   };

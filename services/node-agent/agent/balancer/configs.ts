@@ -28,33 +28,47 @@ export const VRRP = {
 const DRAIN_SECONDS = 30;
 
 /** Throws unless every address is an IP address. The hub has checked that already, but the agent runs as root. */
-export function checkAssignment({ address, ownAddress, members = [], peers }: Election & { members?: string[] }): void {
-  const invalid = [address, ownAddress, ...members, ...peers].find((each) => !isAddress(each));
+export function checkAddresses(addresses: readonly string[]): void {
+  const invalid = addresses.find((each) => !isAddress(each));
   if (invalid !== undefined) throw new Error(`${JSON.stringify(invalid)} is not an IP address`);
 }
+
+export function checkAssignment({ address, ownAddress, members = [], peers }: Election & { members?: string[] }): void {
+  checkAddresses([address, ownAddress, ...members, ...peers]);
+}
+
+/** nginx refuses an upstream with no server. */
+export const NO_UPSTREAM = "server 127.0.0.1:1 down;";
 
 function nginxServer({ address, port, targetPort, members, healthy }: Balancing, index: number): string {
   // If no member passes, the check itself may be what is wrong, so all members are tried.
   const targets = healthy.length > 0 ? healthy : members;
   const upstreams = targets.map((host) => `server ${formatAddress({ host, port: targetPort })} max_fails=0;`);
-  return `  upstream ingress${index} { least_conn; ${upstreams.join(" ") || "server 127.0.0.1:1 down;"} }
+  return `  upstream ingress${index} { least_conn; ${upstreams.join(" ") || NO_UPSTREAM} }
   server { listen ${formatAddress({ host: address, port })}; proxy_pass ingress${index}; }\n`;
 }
 
-export function nginxConfig(ingresses: readonly Balancing[], streamModule: string): string {
-  const servers = ingresses.map(nginxServer);
+/** How one nginx runs. `drainSeconds` is how long connections may go on after a reload. */
+type NginxProcess = Readonly<{ pid: string; workers: "auto" | number; drainSeconds: number; streamModule: string }>;
+
+export function streamConfig({ pid, workers, drainSeconds, streamModule }: NginxProcess, servers: string): string {
   return `${OWN_FILE_HEADER}load_module ${streamModule};
-pid ${NGINX.pid};
+pid ${pid};
 error_log syslog:server=unix:/dev/log;
-worker_processes auto;
+worker_processes ${workers};
 worker_rlimit_nofile 16384;
-worker_shutdown_timeout ${DRAIN_SECONDS}s;
+worker_shutdown_timeout ${drainSeconds}s;
 events { worker_connections 8000; }
 stream {
   proxy_connect_timeout 1s;
   proxy_timeout 1h;
-${servers.join("")}}
+${servers}}
 `;
+}
+
+export function nginxConfig(ingresses: readonly Balancing[], streamModule: string): string {
+  const servers = ingresses.map(nginxServer).join("");
+  return streamConfig({ pid: NGINX.pid, workers: "auto", drainSeconds: DRAIN_SECONDS, streamModule }, servers);
 }
 
 export const KEEPALIVED_SETTINGS = "  vrrp_version 3\n  vrrp_garp_master_refresh 5\n  vrrp_garp_lower_prio_delay 1\n";

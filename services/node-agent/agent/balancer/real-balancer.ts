@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
-import { readText } from "../../../../libs/base/files.js";
-import { findProgram, run } from "../../../../libs/base/programs.js";
+import { findProgram } from "../../../../libs/base/programs.js";
 import { deviceFor, deviceWith } from "../drivers/devices.js";
 import type { ServiceManager } from "../drivers/host/service-manager.js";
 import {
@@ -14,23 +13,10 @@ import {
   nginxUnit,
   VRRP,
 } from "./configs.js";
+import { findNginx, nginxWorkers } from "./nginx.js";
 import { OwnUnits } from "./own-units.js";
 import { probe } from "./probe.js";
 import type { BalancerPrograms } from "./programs.js";
-
-const STREAM_MODULES = ["/usr/lib/nginx/modules/ngx_stream_module.so", "/usr/lib64/nginx/modules/ngx_stream_module.so"];
-
-async function nginxWorkers(): Promise<string[]> {
-  const master = (await readText(NGINX.pid))?.trim();
-  const children = await readText(`/proc/${master}/task/${master}/children`);
-  return children?.split(" ").filter(Boolean) ?? childrenOf(master);
-}
-
-/** Finds a process's children with pgrep, for kernels that do not list them in /proc. */
-async function childrenOf(pid: string | undefined): Promise<string[]> {
-  if (!pid) return [];
-  return (await run(["pgrep", "--parent", pid]).catch(() => "")).split("\n").filter(Boolean);
-}
 
 /** Serves ingresses with nginx, and holds their addresses with keepalived. */
 export class RealBalancer implements BalancerPrograms {
@@ -57,17 +43,15 @@ export class RealBalancer implements BalancerPrograms {
       return rm(FOLDER, { recursive: true, force: true });
     }
 
-    const nginx = findProgram("nginx");
+    const nginx = findNginx();
     const keepalived = findProgram("keepalived");
-    const module = STREAM_MODULES.find(existsSync);
-    if (!nginx || !keepalived || !module)
-      throw new Error("keepalived, nginx and its stream module are not all installed yet");
+    if (!nginx || !keepalived) throw new Error("keepalived, nginx and its stream module are not all installed yet");
 
     const vrrpConfig = keepalivedConfig(ingresses, ({ address }) => deviceFor(address));
     await mkdir(FOLDER, { recursive: true });
     if (vrrpConfig === undefined) await this.#units.remove(VRRP);
-    await this.#units.keep(NGINX, nginxUnit(nginx), nginxConfig(ingresses, module), async () => {
-      this.#draining = [...this.#draining, ...(await nginxWorkers())];
+    await this.#units.keep(NGINX, nginxUnit(nginx.program), nginxConfig(ingresses, nginx.streamModule), async () => {
+      this.#draining = [...this.#draining, ...(await nginxWorkers(NGINX.pid))];
     });
     if (vrrpConfig !== undefined) await this.#units.keep(VRRP, keepalivedUnit(keepalived), vrrpConfig);
   }

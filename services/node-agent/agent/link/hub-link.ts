@@ -46,7 +46,7 @@ export type LinkParts = Readonly<{
 }>;
 
 /** The rest of the agent, from which the link takes reports and to which it hands assignments. */
-export type LinkUser = Pick<ReportSources, "reconciler" | "balancer" | "apiAddress" | "warnings"> &
+export type LinkUser = Pick<ReportSources, "reconciler" | "balancer" | "apiAddress" | "apiBalancer" | "warnings"> &
   Readonly<{ assign(assignment: Assignment, traceparent: string): Promise<void> }>;
 
 /** One stream to a hub. */

@@ -4,6 +4,7 @@ import type { KubernetesNode } from "../kubernetes/node.js";
 import type { Reconciler } from "../reconciler.js";
 import type { HostSystem } from "../system/host-system.js";
 import type { ApiAddressHolder } from "../workers/api-address.js";
+import type { ApiBalancer } from "../workers/api-balancer.js";
 import type { Balancer } from "../workers/balancer.js";
 import type { HubClock } from "./hub-clock.js";
 import type { StoredIdentity } from "./stored-identity.js";
@@ -14,6 +15,7 @@ export type ReportSources = Readonly<{
   reconciler: Reconciler;
   balancer: Balancer;
   apiAddress: ApiAddressHolder;
+  apiBalancer: ApiBalancer;
   identity: StoredIdentity;
   clock: HubClock;
   warnings(): string[];
@@ -25,7 +27,7 @@ const MAX_FACTS_AGE_MS = 50_000;
 
 /** Adds what the other parts of the agent know to the reconciler's report, in place. */
 async function completeReport(report: Report, facts: HostFacts, sources: ReportSources): Promise<void> {
-  const { kubernetes, balancer, apiAddress, identity, clock, warnings } = sources;
+  const { kubernetes, balancer, apiAddress, apiBalancer, identity, clock, warnings } = sources;
   const status = report.status ?? HostStatus.create();
   const { expiresAt, issuer } = identity.certificate;
 
@@ -34,6 +36,7 @@ async function completeReport(report: Report, facts: HostFacts, sources: ReportS
   if (clock.fault !== undefined) status.warnings.push(clock.fault);
   status.balancers = balancer.reports;
   status.apiAddress = apiAddress.report;
+  status.apiBalancer = apiBalancer.report;
   status.kubernetes = await kubernetes?.status();
 }
 

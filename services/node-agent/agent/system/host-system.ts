@@ -1,5 +1,6 @@
 import type { HostFacts, LogQuery } from "../../../../libs/api/index.js";
 import type { AddressKeeper } from "../balancer/address-keeper.js";
+import type { ApiProxy } from "../balancer/api-proxy.js";
 import type { BalancerPrograms } from "../balancer/programs.js";
 import type { ContainerHost } from "../containers/container-host.js";
 import type { KeptFiles } from "../drivers/files/kept-files.js";
@@ -34,4 +35,5 @@ export type HostSystem = BaseSystem &
     findStaleServices?: StaleServiceFinder;
     routing?: Routing;
     addressKeeper?: AddressKeeper;
+    apiProxy?: ApiProxy;
   }>;

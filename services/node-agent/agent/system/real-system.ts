@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { RealAddressKeeper } from "../balancer/real-address-keeper.js";
+import { RealApiProxy } from "../balancer/real-api-proxy.js";
 import { RealBalancer } from "../balancer/real-balancer.js";
 import { realContainerHost } from "../containers/container-host.js";
 import { readFacts, readOs } from "../drivers/facts.js";
@@ -44,6 +45,7 @@ export async function realSystem(
     findStaleServices,
     routing: linuxRouting,
     addressKeeper: new RealAddressKeeper(services),
+    apiProxy: new RealApiProxy(services),
     containers: realContainerHost(services),
     facts: () => readFacts(agentVersion),
     readLogs: readJournal,

@@ -2,6 +2,7 @@ import { deepEqual } from "fast-equals";
 import type { BalancerAssignment, BalancerReport } from "../../../../libs/api/index.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { type Balancing, checkAssignment } from "../balancer/configs.js";
+import { MemberHealth } from "../balancer/member-health.js";
 import type { BalancerPrograms } from "../balancer/programs.js";
 import type { Gate } from "../gate.js";
 import type { Reconciler } from "../reconciler.js";
@@ -16,8 +17,8 @@ export class Balancer {
   readonly #programs: BalancerPrograms;
   readonly #reconciler: Reconciler;
   readonly #gate: Gate;
-  /** The failures in a row, by ingress and member. */
-  #failures = new Map<string, number>();
+  /** The health of each ingress's members, by the ingress's name. */
+  #health = new Map<string, MemberHealth>();
   /** The revisions that were loaded last, and whether any connection from before that is still open. */
   #draining: Readonly<{ revisions: string; isOpen: () => boolean }> | undefined;
 
@@ -44,24 +45,16 @@ export class Balancer {
   }
 
   /** Probes every member once, and resolves to the ingresses with their healthy members. */
-  async #checkMembers(assigned: readonly BalancerAssignment[]): Promise<Balancing[]> {
-    const failures = new Map<string, number>();
-
-    const checkMember = async (ingress: BalancerAssignment, member: string): Promise<boolean> => {
-      const key = `${ingress.name} ${member}`;
-      const hasPassed = await this.#programs.probe(ingress, member);
-      const failuresInARow = hasPassed ? 0 : (this.#failures.get(key) ?? MAX_FAILURES) + 1;
-      failures.set(key, failuresInARow);
-      return failuresInARow < MAX_FAILURES;
-    };
+  #checkMembers(assigned: readonly BalancerAssignment[]): Promise<Balancing[]> {
+    const earlier = this.#health;
+    this.#health = new Map();
     const checkIngress = async (ingress: BalancerAssignment): Promise<Balancing> => {
-      const isHealthy = await Promise.all(ingress.members.map((member) => checkMember(ingress, member)));
-      return { ...ingress, healthy: ingress.members.filter((_member, index) => isHealthy[index]) };
+      const health = earlier.get(ingress.name) ?? new MemberHealth(MAX_FAILURES);
+      this.#health.set(ingress.name, health);
+      const healthy = await health.check(ingress.members, (member) => this.#programs.probe(ingress, member));
+      return { ...ingress, healthy };
     };
-
-    const ingresses = await Promise.all(assigned.map(checkIngress));
-    this.#failures = failures;
-    return ingresses;
+    return Promise.all(assigned.map(checkIngress));
   }
 
   async #pass(assigned: readonly BalancerAssignment[], isReadOnly: boolean): Promise<BalancerReport[]> {

@@ -240,7 +240,7 @@ export function assignmentFor(
   const inputs = { host, node, declarations, membership, keyring };
 
   const needsRuntime = node?.versions !== undefined && !node.infrastructure?.unmanaged.includes("containerRuntime");
-  const tooNew = whyAgentIsTooOld(host, state, needsRuntime);
+  const tooNew = whyAgentIsTooOld(host, state, needsRuntime, node?.infrastructure);
   if (tooNew) return { reason: "AgentTooOld", message: tooNew };
   fillInModes(host, state);
 

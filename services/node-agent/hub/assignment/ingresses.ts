@@ -11,6 +11,16 @@ import type { Whole } from "../../../../libs/api/kinds.js";
 import type { OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
 import { STREAM_PACKAGE } from "../../../../libs/model/machine/ingress-profiles.js";
 
+/** Returns the name of the package with nginx's TCP module, which brings nginx along. */
+export function streamPackageOf({ status }: Whole<Host>): string {
+  return status.facts?.osFamily === "rhel" ? "nginx-mod-stream" : STREAM_PACKAGE;
+}
+
+/** Whether a profile has a use of its own for nginx, whose service must then not be stopped. */
+export function declaresNginx({ packages, services }: HostProfileSpec): boolean {
+  return Object.keys({ ...packages, ...services }).some((name) => /^nginx(-|$)/.test(name));
+}
+
 /**
  * Adapts an ingress's profiles to a host. They give way to what users declare, and add no firewall where there is none.
  */
@@ -19,8 +29,8 @@ export function adaptIngressProfiles(
   declared: HostProfileSpec,
   host: Whole<Host>,
 ): OwnedProfile[] {
-  const stream = host.status.facts?.osFamily === "rhel" ? "nginx-mod-stream" : STREAM_PACKAGE;
-  const hasNginx = Object.keys({ ...declared.packages, ...declared.services }).some((name) => /^nginx(-|$)/.test(name));
+  const stream = streamPackageOf(host);
+  const hasNginx = declaresNginx(declared);
   const hasFirewall = declared.firewall !== undefined && declared.firewall.state !== FirewallState.ABSENT;
   return derived.map(({ metadata, spec }) => {
     const packages = Object.entries(spec.packages).map(

@@ -5,14 +5,16 @@ import {
   HostProfileSpec,
   type InfrastructureSpec,
   Presence,
+  ServiceState,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
 import { CLUSTER_LABEL, CONTROL_PLANE, GROUP_LABEL } from "../../../../libs/api/labels.js";
 import type { OwnedProfile } from "../../../../libs/model/kinds/host-profile/merge.js";
-import { apiPortOf } from "../../../../libs/model/kubernetes/endpoint.js";
-import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
+import { apiPortOf, isBalancedByNodes } from "../../../../libs/model/kubernetes/endpoint.js";
+import { managesPodNetwork } from "../../../../libs/model/kubernetes/pod-network.js";
 import { NODE_RULE_PREFIX, SSH_RULE } from "../../shared/firewall-rules.js";
 import { heldAddressOf } from "./held-address.js";
+import { declaresNginx, streamPackageOf } from "./ingresses.js";
 import type { NodeFacts } from "./node-facts.js";
 
 type FirewallRules = Record<string, Partial<FirewallRule>>;
@@ -43,7 +45,7 @@ function controlPlaneRules({ host }: NodeFacts, { endpoint }: InfrastructureSpec
 
 function nodeRules({ network }: InfrastructureSpec): FirewallRules {
   const pods = network?.pods ?? [];
-  const isOwn = !isRouted(network);
+  const isOwn = !managesPodNetwork(network);
   // oakum cannot know which tunnels a pod network of the user's own uses, so it allows the usual ones.
   const tunnels = {
     "members.ipip": { protocol: "ipip", fromCluster: true },
@@ -65,6 +67,21 @@ function nodeRules({ network }: InfrastructureSpec): FirewallRules {
   };
 }
 
+function neededPackages(
+  host: NodeFacts["host"],
+  { filters, routes, floats, balances }: Readonly<Record<"filters" | "routes" | "floats" | "balances", boolean>>,
+): string[] {
+  const isRhel = host.status.facts?.osFamily === "rhel";
+  const needed: string[] = [];
+  if (filters || routes) needed.push("nftables");
+  if (routes || floats) needed.push(isRhel ? "iproute" : "iproute2");
+  if (floats) needed.push("keepalived");
+  // Red Hat's family always has curl, from one of two packages that exclude each other.
+  if (floats && !isRhel) needed.push("curl");
+  if (balances) needed.push(streamPackageOf(host));
+  return needed;
+}
+
 /** Returns a node's firewall, and the programs that its network needs, as a profile. Packages give way to `others`. */
 export function networkProfile(
   node: NodeFacts,
@@ -78,16 +95,13 @@ export function networkProfile(
   // The API's address floats, with keepalived, unless it is one host's own.
   const floats = isControlPlane && address !== "" && address !== node.address && !membership?.spec.apiAddressOwner;
   const filters = managesFirewall(infrastructure);
-  const routes = isRouted(infrastructure.network);
-  const isRhel = host.status.facts?.osFamily === "rhel";
+  const routes = managesPodNetwork(infrastructure.network);
+  const balances = isBalancedByNodes(infrastructure.endpoint);
 
-  const needed: string[] = [];
-  if (filters || routes) needed.push("nftables");
-  if (routes || floats) needed.push(isRhel ? "iproute" : "iproute2");
-  if (floats) needed.push("keepalived");
-  // Red Hat's family always has curl, from one of two packages that exclude each other.
-  if (floats && !isRhel) needed.push("curl");
+  const needed = neededPackages(host, { filters, routes, floats, balances });
   const packages = needed.filter((name) => !others.some(({ spec }) => Object.hasOwn(spec.packages, name)));
+  // nginx's package starts a site of its own on port 80. The node's balancer is a second nginx.
+  const stopsNginx = balances && !others.some(({ spec }) => declaresNginx(spec));
 
   const rules = {
     ...nodeRules(infrastructure),
@@ -96,6 +110,7 @@ export function networkProfile(
   const allow = Object.fromEntries(Object.entries(rules).map(([name, rule]) => [NODE_RULE_PREFIX + name, rule]));
   const spec = HostProfileSpec.fromPartial({
     packages: Object.fromEntries(packages.map((name) => [name, { state: Presence.PRESENT }])),
+    services: stopsNginx ? { nginx: { state: ServiceState.STOPPED } } : {},
     firewall: filters ? { allow: { ...allow, [SSH_RULE]: portsOf("tcp", [22]) } } : undefined,
   });
   return [{ owner: "of its cluster's network", spec }];

@@ -1,4 +1,5 @@
-// Tells a node's agent how to hold the API's address and how to route to the other nodes' pods.
+// Tells a node's agent how to hold the API's address or reach its servers, and how to route to the other nodes' pods.
+import type { NodeBalancer } from "../../../../libs/api/index.js";
 import {
   type ApiAddress,
   type ClusterMembershipSpec,
@@ -9,11 +10,17 @@ import {
   type PodNetwork,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
+import { sha256 } from "../../../../libs/base/digest.js";
 import { isSameFamily } from "../../../../libs/base/networks.js";
-import { apiPortOf } from "../../../../libs/model/kubernetes/endpoint.js";
-import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
+import { compareText } from "../../../../libs/base/order.js";
+import { apiPortOf, isBalancedByNodes } from "../../../../libs/model/kubernetes/endpoint.js";
+import { managesPodNetwork, podNetworkOf, VXLAN } from "../../../../libs/model/kubernetes/pod-network.js";
 import { heldAddressOf } from "./held-address.js";
 import { managesFirewall } from "./node-network-profile.js";
+
+function firstAddressesOf(nodes: readonly MemberNode[]): string[] {
+  return nodes.flatMap(({ addresses }) => addresses.slice(0, 1));
+}
 
 function apiAddressFor(
   own: MemberNode,
@@ -23,8 +30,6 @@ function apiAddressFor(
   const address = heldAddressOf(spec);
   const [ownAddress] = own.addresses;
   if (address === "" || ownAddress === undefined || !own.controlPlane) return undefined;
-  const firstAddressesOf = (nodes: readonly MemberNode[]): string[] =>
-    nodes.flatMap(({ addresses }) => addresses.slice(0, 1));
   // A node that is about to be taken out hands the address to those that are not.
   const heirs = own.yielding ? others.filter((other) => other.mayHoldApiAddress && !other.yielding) : [];
   return {
@@ -38,13 +43,32 @@ function apiAddressFor(
   };
 }
 
+function apiBalancerFor(
+  own: MemberNode,
+  nodes: readonly MemberNode[],
+  spec: InfrastructureSpec,
+): NodeBalancer | undefined {
+  if (!isBalancedByNodes(spec.endpoint)) return undefined;
+  const controlPlane = nodes.filter((node) => node.controlPlane);
+  // A balancer begins with its first member. Each node gets an order of its own, which spreads the kubelets.
+  const rankOf = (address: string): string => sha256(`${own.machineUid} ${address}`);
+  return {
+    port: apiPortOf(spec.endpoint),
+    members: firstAddressesOf(controlPlane).sort((a, b) => compareText(rankOf(a), rankOf(b))),
+    yielding: firstAddressesOf(controlPlane.filter((node) => node.yielding)),
+  };
+}
+
 function podsFor(own: MemberNode, others: readonly MemberNode[], spec: InfrastructureSpec): PodNetwork | undefined {
   const [ownAddress] = own.addresses;
-  if (!isRouted(spec.network) || ownAddress === undefined) return undefined;
+  if (!managesPodNetwork(spec.network) || ownAddress === undefined) return undefined;
+  // One tunnel between the nodes' main addresses carries both families.
+  const tunnelled = podNetworkOf(spec.network) === VXLAN;
   const routes = others.flatMap(({ podNetworks, addresses }) =>
-    podNetworks.flatMap((network) =>
-      addresses.filter((via) => isSameFamily(via, network)).map((via) => [network, via]),
-    ),
+    podNetworks.flatMap((network) => {
+      const via = tunnelled ? addresses[0] : addresses.find((address) => isSameFamily(address, network));
+      return via === undefined ? [] : [[network, via]];
+    }),
   );
   return {
     clusterNetworks: spec.network?.pods ?? [],
@@ -53,6 +77,7 @@ function podsFor(own: MemberNode, others: readonly MemberNode[], spec: Infrastru
     routes: Object.fromEntries(routes),
     nodeAddresses: [own, ...others].flatMap(({ addresses }) => addresses),
     guarded: managesFirewall(spec),
+    tunnelled: tunnelled || undefined,
   };
 }
 
@@ -70,6 +95,7 @@ export function nodeNetworkOf(
   const others = nodes.filter((node) => node !== own);
   return NodeNetwork.fromPartial({
     apiAddress: membership?.apiAddressOwner ? undefined : apiAddressFor(own, others, infrastructure),
+    apiBalancer: apiBalancerFor(own, nodes, infrastructure),
     pods: podsFor(own, others, infrastructure),
   });
 }

@@ -1,7 +1,10 @@
 // Hosts may run agents of release 0.1 until they are upgraded. This file keeps from them what they would get wrong.
 
+import type { InfrastructureSpec } from "../../../../libs/api/index.js";
 import { type Host, type HostFacts, type HostProfileSpec, Presence, ServiceState } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
+import { isBalancedByNodes } from "../../../../libs/model/kubernetes/endpoint.js";
+import { podNetworkOf, VXLAN } from "../../../../libs/model/kubernetes/pod-network.js";
 import { orderedEntriesOf } from "../../../../libs/model/profile/entries.js";
 import { NEW_FILE_MODE } from "../../../../libs/model/profile/file-mode.js";
 import { isGiven } from "../../../../libs/model/rules/files.js";
@@ -35,11 +38,18 @@ function findNewerFeature(state: HostProfileSpec): string | undefined {
   return newer && `the fields of ${newer.id}`;
 }
 
+/** Names the part of a cluster's network that an old agent would leave out, which would cut its node off. */
+function findNewerNetwork(infrastructure: InfrastructureSpec | undefined): string | undefined {
+  if (podNetworkOf(infrastructure?.network) === VXLAN) return "podNetwork: vxlan";
+  return isBalancedByNodes(infrastructure?.endpoint) ? "endpoint.via: nodes" : undefined;
+}
+
 /** Says why the host's agent cannot be given this state, if it cannot. */
 export function whyAgentIsTooOld(
   { status }: Whole<Host>,
   state: HostProfileSpec,
   needsRuntime: boolean,
+  infrastructure?: InfrastructureSpec,
 ): string | undefined {
   if (!isAgentTooOld(status.facts)) return undefined;
   const remedy = "set the Project's agentVersion to this release of oakum";
@@ -51,7 +61,7 @@ export function whyAgentIsTooOld(
   // An old agent would ignore probes, and so let a change spread that they are there to stop.
   if (Object.keys(state.probes).length > 0) return `its agent is too old to run probes; ${remedy}`;
 
-  const feature = findNewerFeature(state);
+  const feature = findNewerFeature(state) ?? findNewerNetwork(infrastructure);
   if (feature) return `its agent is too old for ${feature}; ${remedy}`;
 
   // An old agent would see a rule with no source, and open the port to everyone.

@@ -22,7 +22,7 @@ import { listSome } from "../../../../libs/base/text.js";
 import { BY_BUSY_KEYS, Controller, type Requeue } from "../../../../libs/controller/controller.js";
 import { byCluster, byProject } from "../../../../libs/controller/indexes.js";
 import type { Term } from "../../../../libs/controller/leadership.js";
-import { effectiveSpec } from "../../../../libs/model/kubernetes/endpoint.js";
+import { apiPortOf, effectiveSpec, isBalancedByNodes } from "../../../../libs/model/kubernetes/endpoint.js";
 import { reaches } from "../../../../libs/model/profile/reach.js";
 import type { Write } from "../../../../libs/store/writes.js";
 import { create, update, updateStatus } from "../../../../libs/store/writes.js";
@@ -30,6 +30,7 @@ import { usesCluster } from "../../shared/firewall-rules.js";
 import type { Sessions } from "../streams/sessions.js";
 import { AddressAlarms } from "./membership-alarms.js";
 import type { MembershipFacts, PlannedMember } from "./membership-facts.js";
+import { judgeNodeBalancers } from "./node-balancers.js";
 import { judgeApiAddress } from "./plan-api-address.js";
 import { planMembers } from "./plan-members.js";
 import { planNewcomers } from "./plan-newcomers.js";
@@ -92,7 +93,7 @@ export function membershipController(term: Term, sessions: Sessions): Controller
     return undefined;
   }
 
-  /** `addressVerdict` is absent for a cluster whose hosts do not hold the API's address. */
+  /** `addressVerdict` is absent for a cluster whose hosts neither hold the API's address nor balance it. */
   function statusOf(
     membership: Whole<ClusterMembership>,
     members: readonly PlannedMember[],
@@ -100,7 +101,9 @@ export function membershipController(term: Term, sessions: Sessions): Controller
   ): Readonly<{ status: ClusterMembershipStatus; addressVerdict: Verdict | undefined }> {
     const { metadata, spec, status: before } = membership;
     const spread = judgeSpread(membership, members);
-    const { verdict: addressVerdict, holders } = judgeApiAddress(members, spec, infrastructure);
+    const { verdict: heldVerdict, holders } = judgeApiAddress(members, spec, infrastructure);
+    const { endpoint } = infrastructure ?? {};
+    const addressVerdict = isBalancedByNodes(endpoint) ? judgeNodeBalancers(members, apiPortOf(endpoint)) : heldVerdict;
     const verdicts = {
       ...(spread && { [READY]: spread }),
       ...(addressVerdict && { [API_ADDRESS_HELD]: addressVerdict }),

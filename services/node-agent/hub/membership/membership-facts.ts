@@ -6,6 +6,7 @@ import type {
   Machine,
 } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
+import type { Reason } from "../../../../libs/api/reasons.js";
 
 export type MembershipFacts = Readonly<{
   machines: readonly Whole<Machine>[];
@@ -26,3 +27,6 @@ export type PlannedMember = Readonly<{
   joined: boolean;
   leaving: boolean;
 }>;
+
+/** Why a machine may not join yet. */
+export type JoinObstacle = Readonly<{ reason: Reason; message: string }>;

@@ -5,7 +5,7 @@ import { CONTROL_PLANE, GROUP_LABEL } from "../../../../libs/api/labels.js";
 import { isInNetwork, normalNetwork, withoutPrefix } from "../../../../libs/base/networks.js";
 import { sortedByName } from "../../../../libs/base/order.js";
 import { chooseNodeAddresses, hasJoined } from "../../../../libs/model/kubernetes/node-address.js";
-import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
+import { managesPodNetwork } from "../../../../libs/model/kubernetes/pod-network.js";
 import { latestView } from "../../../../libs/model/kubernetes/view.js";
 import { isConnected } from "../../../../libs/model/machine/spare-hosts.js";
 import type { MembershipFacts, PlannedMember } from "./membership-facts.js";
@@ -32,7 +32,7 @@ export function planMembers(
   const view = latestView(machines.map(hostOf));
   const podsOf = new Map(view?.nodes.map(({ name, podNetworks }) => [name, podNetworks]));
   const earlier = new Map(before?.members.map(({ node }) => [node?.machineUid, node]));
-  const ranges = (isRouted(infrastructure?.network) && infrastructure?.network?.pods) || [];
+  const ranges = (managesPodNetwork(infrastructure?.network) && infrastructure?.network?.pods) || [];
   // A Node's own report is not trusted to route traffic to it from outside the cluster's pod networks.
   const isForPods = (network: string): boolean =>
     normalNetwork(network) === network && ranges.some((range) => isInNetwork(range, withoutPrefix(network)));

@@ -1,21 +1,21 @@
 // Decides when a machine may join Kubernetes: it needs a usable address, and the other nodes must have let it in.
+
 import type { ClusterMembershipSpec, Host, InfrastructureSpec, Newcomer } from "../../../../libs/api/index.js";
 import type { Whole } from "../../../../libs/api/kinds.js";
-import type { Reason } from "../../../../libs/api/reasons.js";
 import { isInNetwork, isSameFamily } from "../../../../libs/base/networks.js";
 import { listSome } from "../../../../libs/base/text.js";
+import { isBalancedByNodes } from "../../../../libs/model/kubernetes/endpoint.js";
 import { familiesOf, steadyAddressesOf } from "../../../../libs/model/kubernetes/node-address.js";
-import { isRouted } from "../../../../libs/model/kubernetes/pod-network.js";
-import type { PlannedMember } from "./membership-facts.js";
-
-type JoinObstacle = Readonly<{ reason: Reason; message: string }>;
+import { managesPodNetwork, podNetworkOf, ROUTED } from "../../../../libs/model/kubernetes/pod-network.js";
+import type { JoinObstacle, PlannedMember } from "./membership-facts.js";
+import { awaitedBalancer } from "./node-balancers.js";
 
 const addressesOf = ({ entry }: PlannedMember): string[] => entry.node?.addresses ?? [];
 const listNames = (members: readonly PlannedMember[]): string => listSome(members.map(({ entry }) => entry.name));
 
 function missingAddress(newcomer: PlannedMember, infrastructure: InfrastructureSpec): JoinObstacle | undefined {
   const { network } = infrastructure;
-  const needed = familiesOf(infrastructure).slice(0, isRouted(network) ? 2 : 1);
+  const needed = familiesOf(infrastructure).slice(0, managesPodNetwork(network) ? 2 : 1);
   const lacking = needed.find((family) => !addressesOf(newcomer).some((address) => isSameFamily(address, family)));
   if (lacking === undefined) return undefined;
   const ranges = network?.nodes.filter((range) => isSameFamily(range, lacking)) ?? [];
@@ -34,7 +34,7 @@ function outOfReach(newcomer: PlannedMember, nodes: readonly PlannedMember[]): J
   if (far === undefined || !newcomer.connected) return undefined;
   return {
     reason: "NotOnNodeNetwork",
-    message: `${newcomer.entry.name} is not on the network of the node at ${far}, which a routed pod network needs; move it there, or make a cluster with podNetwork: own`,
+    message: `${newcomer.entry.name} is not on the network of the node at ${far}, which a routed pod network needs; move it there, or make a cluster with podNetwork: vxlan`,
   };
 }
 
@@ -84,8 +84,9 @@ export function planNewcomers(
     const obstacle =
       missingAddress(newcomer, infrastructure) ??
       tiedAddress(newcomer, apiAddressOwner) ??
-      (isRouted(infrastructure.network) ? outOfReach(newcomer, nodes) : undefined) ??
-      unknownToOthers(newcomer);
+      (podNetworkOf(infrastructure.network) === ROUTED ? outOfReach(newcomer, nodes) : undefined) ??
+      unknownToOthers(newcomer) ??
+      (isBalancedByNodes(infrastructure.endpoint) ? awaitedBalancer(newcomer, members) : undefined);
     return { machineUid, address, reason: "", message: "", ...obstacle };
   });
 }

@@ -1,10 +1,12 @@
 // Decides which kubelets get the serving certificate that they ask for.
+
 import { NodeAction, type ServingRequest } from "../../../../libs/api/index.js";
 import { CONTROL_PLANE } from "../../../../libs/api/labels.js";
 import { digestOf } from "../../../../libs/base/digest.js";
 import { isAddress, isInNetwork, normalAddress } from "../../../../libs/base/networks.js";
 import { groupBy } from "../../../../libs/base/order.js";
 import { listSome, quote } from "../../../../libs/base/text.js";
+import { NODE_BALANCER } from "../../../../libs/model/kubernetes/endpoint.js";
 import type { Facts, Member } from "./facts/facts.js";
 import { combine, type Decision, NOTHING, wait } from "./steps/decision.js";
 import { run } from "./steps/operations.js";
@@ -24,7 +26,8 @@ function normalName(name: string): string {
 function reservedIn({ infrastructure, controlPlane, members }: Facts): Reserved {
   const { spec, status } = infrastructure ?? {};
   const certSans = controlPlane?.record?.spec.template?.bootstrap?.apiServer?.certSans ?? [];
-  const namesOfApi = ["kubernetes", spec?.endpoint?.address ?? "", status?.endpoint?.address ?? "", ...certSans];
+  const addressesOfApi = [spec?.endpoint?.address ?? "", status?.endpoint?.address ?? "", NODE_BALANCER.host];
+  const namesOfApi = ["kubernetes", ...addressesOfApi, ...certSans];
   const staying = members.filter(({ isLeaving }) => !isLeaving);
   return {
     serviceNetworks: spec?.network?.services ?? [],

@@ -22,7 +22,7 @@ async function node() {
     setRoute: async (network, via) => routes.set(network, via),
     removeRoute: async (network) => routes.delete(network),
     mtuAt: async () => 1500,
-    removeBridge: async () => {},
+    removeDevices: async () => {},
   };
   const pipeline = new Pipeline([podNetworkDriver({ ...system, routing })]);
   async function pass(assignment) {

@@ -1,7 +1,10 @@
 // The paths at which a node keeps its files, and the clients that are made from those files.
+
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { AGENT_PATHS } from "../../../../../libs/agent-package/layout.js";
+import { formatAddress } from "../../../../../libs/base/address.js";
+import { NODE_BALANCER } from "../../../../../libs/model/kubernetes/endpoint.js";
 import type { Credentials } from "../../../../../libs/pki/identity.js";
 import { ApiServer } from "./api-server.js";
 import { Etcd } from "./etcd.js";
@@ -64,6 +67,12 @@ export async function ownServerUrl({ folder }: NodePlaces): Promise<string> {
   const [, address] = /kube-apiserver\.advertise-address\.endpoint"?: *["']?([^\s"']+)/.exec(manifest) ?? [];
   if (address === undefined) throw new Error("the API server's manifest is not one that kubeadm has written");
   return `https://${address}`;
+}
+
+/** Makes a kubeconfig or a URL work from outside, where a node's own balancer cannot be reached. */
+export async function forOutsiders(places: NodePlaces, text: string): Promise<string> {
+  const balancer = `https://${formatAddress(NODE_BALANCER)}`;
+  return text.includes(balancer) ? text.replaceAll(balancer, await ownServerUrl(places)) : text;
 }
 
 /** Makes a client of the API server on this host, with the rights of kubeadm's administrator. */

@@ -5,7 +5,7 @@ import { CONTROL_PLANE } from "../../../../../libs/api/labels.js";
 import { durationMs } from "../../../../../libs/api/units.js";
 import { formatAddress } from "../../../../../libs/base/address.js";
 import { sortedEntries } from "../../../../../libs/base/order.js";
-import { apiPortOf } from "../../../../../libs/model/kubernetes/endpoint.js";
+import { apiPortOf, isBalancedByNodes, NODE_BALANCER } from "../../../../../libs/model/kubernetes/endpoint.js";
 import { taintsOf } from "../../../../../libs/model/kubernetes/taints.js";
 import { minorOf } from "../../../../../libs/model/kubernetes/versions.js";
 
@@ -29,20 +29,22 @@ export function asFile(...documents: (Document | undefined)[]): string {
   return `${present.map((document) => JSON.stringify(document, undefined, 2)).join("\n---\n")}\n`;
 }
 
-/** Returns the cluster's API endpoint as `HOST:PORT`. */
+/** Returns where a node reaches the cluster's API, as `HOST:PORT`. */
 export function endpointOf({ endpoint }: NodeOperation): string {
+  if (isBalancedByNodes(endpoint)) return formatAddress(NODE_BALANCER);
   return formatAddress({ host: endpoint?.address ?? "", port: endpoint?.port || DEFAULT_API_PORT });
 }
 
 /** Returns the kubelet's flags by name, without the leading dashes. */
 export function kubeletFlags(
-  { address, addresses }: NodeOperation,
+  { address, addresses, providerId }: NodeOperation,
   { kubeletExtraArgs, nodeLabels }: Bootstrap,
 ): Record<string, string> {
   // A kubelet refuses to start with most of Kubernetes' own labels, so the control plane sets those instead.
   const allowed = sortedEntries(nodeLabels).filter(([key]) => !/(^|\.)(kubernetes|k8s)\.io\//.test(key));
   const labels = [kubeletExtraArgs["node-labels"], ...allowed.map((pair) => pair.join("="))].filter(Boolean).join(",");
   const flags: Record<string, string> = { "node-ip": addresses.join(",") || address, ...kubeletExtraArgs };
+  if (providerId) flags["provider-id"] ??= providerId;
   if (labels !== "") flags["node-labels"] = labels;
   return flags;
 }
@@ -93,7 +95,7 @@ export class KubeadmConfig {
   /** Settings that a class cannot express stay as they are in `stored`, which matters to an adopted cluster. */
   cluster(stored: Document = {}): Document {
     const { clusterName, version, network } = this.#operation;
-    const { imageRepository, featureGates, apiServer, etcd, dns, certificateValidity } = this.#bootstrap;
+    const { imageRepository, featureGates, etcd, dns, certificateValidity } = this.#bootstrap;
     const component = (name: "apiServer" | "controllerManager" | "scheduler"): Document => {
       const { extraArgs, extraVolumes } = this.#bootstrap[name] ?? Component.create();
       const volumes = extraVolumes.map((volume) => ({ ...volume, pathType: volume.pathType || undefined }));
@@ -121,7 +123,7 @@ export class KubeadmConfig {
       certificateValidityPeriod: validity,
       apiServer: {
         ...component("apiServer"),
-        certSANs: apiServer?.certSans,
+        certSANs: this.#furtherNames(),
         timeoutForControlPlane: this.isBeta4 ? undefined : this.#timeouts().controlPlaneComponentHealthCheck,
       },
       controllerManager: component("controllerManager"),
@@ -155,6 +157,13 @@ export class KubeadmConfig {
   #timeouts(): Record<string, string> {
     const given = Object.entries(this.#bootstrap.timeouts);
     return Object.fromEntries(given.map(([name, duration]) => [name, `${durationMs(duration)}ms`]));
+  }
+
+  /** kubeadm puts only the address that nodes use into the API's certificate, and clients outside may have another. */
+  #furtherNames(): string[] | undefined {
+    const { endpoint } = this.#operation;
+    const names = this.#bootstrap.apiServer?.certSans;
+    return isBalancedByNodes(endpoint) && endpoint?.address ? [...(names ?? []), endpoint.address] : names;
   }
 
   #localEndpoint(): Document {

@@ -1,6 +1,7 @@
 import { deepEqual } from "fast-equals";
 import { ConditionStatus, type NodeStatus } from "../../../../../libs/api/index.js";
 import { compareText } from "../../../../../libs/base/order.js";
+import { UNINITIALIZED_TAINT } from "../../../../../libs/model/kubernetes/cloud-controller.js";
 import { withoutV } from "../../../../../libs/model/kubernetes/versions.js";
 import type { NodeObject } from "../clients/api-objects.js";
 import type { ApiServer } from "../clients/api-server.js";
@@ -21,6 +22,7 @@ function statusOf(node: NodeObject): NodeStatus {
     runtime: nodeInfo?.containerRuntimeVersion ?? "",
     addresses: addresses.flatMap(({ type, address }) => (type === "InternalIP" ? address : [])),
     podNetworks: node.spec.podCIDRs ?? [],
+    uninitialized: node.spec.taints?.some(({ key }) => key === UNINITIALIZED_TAINT) || undefined,
     conditions: conditions.map(({ type, status, reason = "", message = "", lastTransitionTime }) => {
       // The texts of healthy conditions are left out, as they would make up most of a large cluster's view.
       const isHealthy = status === (type === "Ready" ? "True" : "False");

@@ -5,7 +5,7 @@ import { durationMs } from "../../../../../libs/api/units.js";
 import { readText } from "../../../../../libs/base/files.js";
 import type { SignedAccess } from "../../../../../libs/model/kubernetes/kubeconfig.js";
 import { ObjectApplier } from "../clients/object-applier.js";
-import { readKubeconfig } from "../clients/places.js";
+import { forOutsiders, readKubeconfig } from "../clients/places.js";
 import type { NodeStep } from "../step.js";
 
 /** The group of the users who are given a kubeconfig. Unlike system:masters, it has only the rights of its binding. */
@@ -38,5 +38,6 @@ export const issueKubeconfig: NodeStep = async ({ places, operation, signal }) =
     { key, certificate: await readFile(join(places.folder, "pki/ca.crt"), "utf8") },
   );
   const { server, credentials } = await readKubeconfig(places, "admin.conf");
-  return JSON.stringify({ server, ca: credentials.ca, certificate } satisfies SignedAccess);
+  const access: SignedAccess = { server: await forOutsiders(places, server), ca: credentials.ca, certificate };
+  return JSON.stringify(access);
 };

@@ -1,7 +1,9 @@
 // The two ways in which oakum stops managing a node: a reset wipes it, and a release leaves it running.
+
 import { readFile, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { LOCAL_HOLD_PREFIX, newHold, RELEASER } from "../../../../../libs/model/profile/holds.js";
+import { forOutsiders } from "../clients/places.js";
 import { startPods } from "../kubeadm/control-plane-pods.js";
 import { runKubeadm } from "../kubeadm/kubeadm.js";
 import { PATCHES } from "../kubeadm/kubeadm-config.js";
@@ -50,4 +52,5 @@ export const release: NodeStep = async (context) => {
 };
 
 /** The output is kubeadm's own `admin.conf`. */
-export const handOver: NodeStep = ({ places }) => readFile(join(places.folder, "admin.conf"), "utf8");
+export const handOver: NodeStep = async ({ places }) =>
+  forOutsiders(places, await readFile(join(places.folder, "admin.conf"), "utf8"));

@@ -15,6 +15,10 @@ function membership({ facts, member }: MemberContext): Verdict {
       ? conditionFalse("NodeGone", "its Node has been deleted")
       : conditionFalse("Joining", "it is joining the cluster");
   }
+  // This comes first, because a pod network of the user's own may not start before the cloud controller has run.
+  if (node.uninitialized) {
+    return conditionFalse("CloudControllerPending", "its Node waits for the cloud controller to initialise it");
+  }
   if (!isNodeReady) return conditionFalse("NodeNotReady", "its Node is not Ready");
   if (peerUrl === "" || etcd?.healthy) return conditionTrue("Joined");
   return conditionFalse("ComponentsUnhealthy", "its etcd member or its API server does not answer");

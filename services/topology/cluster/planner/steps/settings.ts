@@ -49,6 +49,7 @@ export function kubeadmRequest(
     clusterUid: facts.cluster.metadata.uid,
     address: member.address,
     addresses: [...member.addresses],
+    providerId: member.machine.status.providerId || undefined,
     peerUrl: member.peerUrl,
     roles: member.machine.spec.roles,
     bootstrap: wantedSpec(context).bootstrap,
