@@ -16,6 +16,7 @@ import { infrastructureController } from "./infrastructure/infrastructure-contro
 import { machineController } from "./machines/machine-controller.js";
 import { placementController } from "./placement/placement-controller.js";
 import type { RunSimulatedAgent } from "./providers/driver.js";
+import { collectAbandonedRuns } from "./providers/opentofu/runs.js";
 import { providerController } from "./providers/provider-controller.js";
 import { Providers } from "./providers/providers.js";
 import { enrolmentController } from "./providers/static/enrolment-controller.js";
@@ -64,6 +65,7 @@ export function provisionerService(context: ServiceContext, runAgent: RunSimulat
   const providers = new Providers(context, runAgent);
   return {
     implementations: [implementApi(context)],
+    run: (signal) => collectAbandonedRuns(context, signal),
     controllers: {
       kinds: [
         kinds.project,

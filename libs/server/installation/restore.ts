@@ -1,7 +1,8 @@
 import type { Readable } from "node:stream";
 import type { Sql } from "postgres";
-import { installationKind, kinds } from "../../api/kinds.js";
+import { installationKind, kinds, openTofuStateKind } from "../../api/kinds.js";
 import type { Keyring } from "../../secrets/keyring.js";
+import { setupSealingName } from "../../secrets/opentofu-setup.js";
 import { unsealSecretData } from "../../secrets/secret-data.js";
 import { type BackupHeader, loadBackup } from "../../store/backup.js";
 import { beginNewHistory } from "../../store/history.js";
@@ -26,6 +27,8 @@ export function restoreInstallation(sql: Sql, file: Readable, keyring: Keyring, 
     new Installation(record, keyring);
     for (const { metadata, spec } of await readAll(transaction, kinds.secret))
       unsealSecretData(keyring, metadata, spec.sealed);
+    for (const { metadata, spec } of await readAll(transaction, openTofuStateKind))
+      keyring.unsealBytes(setupSealingName(metadata), spec.sealedSetup);
     await new EtcdBackups(transaction, keyring).requireKeys();
 
     await beginNewHistory(transaction);

@@ -1,7 +1,8 @@
 import type { RotateMasterKeyResponse } from "../../api/index.js";
-import { type Entry, isKind, kinds } from "../../api/kinds.js";
+import { type Entry, isKind, kinds, openTofuStateKind } from "../../api/kinds.js";
 import { failedPrecondition } from "../../rpc/errors.js";
 import { type Keyring, keyIdOf } from "../../secrets/keyring.js";
+import { setupSealingName } from "../../secrets/opentofu-setup.js";
 import { sealSecretData, unsealSecretData } from "../../secrets/secret-data.js";
 import { retryConflicts, type Store } from "../../store/store.js";
 import { update, updateStatus, type Write } from "../../store/writes.js";
@@ -22,6 +23,12 @@ function resealed(entry: Entry, keyring: Keyring): Write[] {
     const sealed = sealSecretData(keyring, metadata, unsealSecretData(keyring, metadata, spec.sealed));
     return [update(kinds.secret, entry.resource, { spec: { ...spec, sealed } })];
   }
+  if (isKind(entry, openTofuStateKind) && isOld(entry.resource.spec.sealedSetup)) {
+    const { metadata, spec } = entry.resource;
+    const name = setupSealingName(metadata);
+    const sealedSetup = keyring.seal(name, keyring.unsealBytes(name, spec.sealedSetup));
+    return [update(openTofuStateKind, entry.resource, { spec: { ...spec, sealedSetup } })];
+  }
   if (!isKind(entry, kinds.operation) || !isOld(entry.resource.status.sealedOutput)) return [];
   const name = outputName(entry.resource);
   const sealedOutput = keyring.seal(name, keyring.unseal(name, entry.resource.status.sealedOutput));
@@ -32,7 +39,7 @@ function resealed(entry: Entry, keyring: Keyring): Write[] {
 async function resealAll(store: Store, keyring: Keyring): Promise<number> {
   let total = 0;
   async function resealOnce(): Promise<boolean> {
-    const { entries } = await store.snapshot([kinds.secret, kinds.operation]);
+    const { entries } = await store.snapshot([kinds.secret, kinds.operation, openTofuStateKind]);
     const writes = entries.flatMap((entry) => resealed(entry, keyring));
     for (let start = 0; start < writes.length; start += WRITES_PER_COMMIT) {
       const batch = writes.slice(start, start + WRITES_PER_COMMIT);

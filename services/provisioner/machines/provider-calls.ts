@@ -1,20 +1,17 @@
 import type { Failure, Machine, Provider } from "../../../libs/api/index.js";
 import { keyOf, kinds, type Whole } from "../../../libs/api/kinds.js";
 import type { Reason } from "../../../libs/api/reasons.js";
-import { durationMs } from "../../../libs/api/units.js";
 import { ProviderError } from "../../../libs/backends/backend.js";
 import { messageOf } from "../../../libs/base/errors.js";
 import { Background, type TaskProgress } from "../../../libs/controller/background.js";
 import { byCluster } from "../../../libs/controller/indexes.js";
 import type { Term } from "../../../libs/controller/leadership.js";
+import { callTimeoutOf, DEFAULT_CALL_TIMEOUT_MS } from "../providers/call-timeout.js";
 
 const DEFAULT_PARALLEL = 32;
-const DEFAULT_TIMEOUT_MS = 600_000;
 const MAX_FAILURE_LENGTH = 1_500;
 
-export function callTimeoutOf({ spec }: Whole<Provider>): number {
-  return durationMs(spec.callTimeout) || DEFAULT_TIMEOUT_MS;
-}
+export { callTimeoutOf };
 
 /** Returns a backend's error in the form in which it is stored. Only a ProviderError has a reason of its own. */
 export function failureOf(error: unknown, defaultReason: Reason): Failure {
@@ -41,7 +38,7 @@ export class ProviderCalls<T> {
     this.#tasks = new Background({
       name,
       width: DEFAULT_PARALLEL,
-      deadlineMs: DEFAULT_TIMEOUT_MS,
+      deadlineMs: DEFAULT_CALL_TIMEOUT_MS,
       signal,
       wake: onTaskEnd,
     });
