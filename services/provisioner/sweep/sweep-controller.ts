@@ -13,7 +13,7 @@ import { relyOn, update } from "../../../libs/store/writes.js";
 import { providerKeyOf } from "../edits/edit.js";
 import { RESOURCES_FINALIZER } from "../graph/graph.js";
 import { hasResources, type ResourceNode } from "../graph/plan-resources.js";
-import { callTimeoutOf } from "../machines/provider-calls.js";
+import { callTimeoutOf } from "../providers/call-timeout.js";
 import type { Providers } from "../providers/providers.js";
 import { ProviderNeeds } from "./provider-needs.js";
 import type { SweepResult } from "./sweep.js";
