@@ -34,6 +34,7 @@ import { scaleCommand } from "./commands/scale/command.js";
 import { schemaCommand } from "./commands/schema/command.js";
 import { secretCommands } from "./commands/secret/command.js";
 import { serveCommand } from "./commands/serve/command.js";
+import { serverPackageCommand } from "./commands/server-package/command.js";
 import { statusCommand } from "./commands/status/command.js";
 import { tokenCommands } from "./commands/token/command.js";
 import { upCommand } from "./commands/up/command.js";
@@ -51,6 +52,7 @@ export const program = createProgram(
     withHandler(initCommand, () => import("./commands/init/run.js")),
     withHandler(upCommand, () => import("./commands/up/run.js")),
     withHandler(serveCommand, () => import("./commands/serve/run.js")),
+    withHandler(serverPackageCommand, () => import("./commands/server-package/run.js")),
     withHandler(validateCommand, () => import("./commands/validate/run.js")),
     withHandler(planCommand, () => import("./commands/plan/run.js")),
     withHandler(applyCommand, () => import("./commands/apply/run.js")),

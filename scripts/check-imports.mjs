@@ -16,6 +16,7 @@ const LIBRARIES = [
   "controller",
   "debian",
   "agent-package",
+  "server-package",
   "backends",
   "model",
   "simulator",

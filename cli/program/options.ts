@@ -76,12 +76,32 @@ export function serverCommand(name: string) {
   return new Command(name)
     .addOption(dataDirOption())
     .addOption(databaseOption())
-    .option("--listen <host:port>", "the address on which the API listens; port 0 picks a free port", "127.0.0.1:7443")
-    .option(
-      "--listen-public <host:port>",
-      "the address on which the hub serves enrolment and packages (default: the port after that of --listen)",
+    .addOption(
+      new Option("--listen <host:port>", "the address on which the API listens; port 0 picks a free port")
+        .env("OAKUM_LISTEN")
+        .default("127.0.0.1:7443"),
     )
-    .option("--advertise <name>", "the host name or address at which other machines reach this process");
+    .addOption(
+      new Option(
+        "--listen-public <host:port>",
+        "the address on which the hub serves enrolment and packages (default: the port after that of --listen)",
+      ).env("OAKUM_LISTEN_PUBLIC"),
+    )
+    .addOption(
+      new Option("--advertise <name>", "the host name or address at which other machines reach this process").env(
+        "OAKUM_ADVERTISE",
+      ),
+    );
+}
+
+/** Starts the definition of a command that builds a .deb or an .rpm. */
+export function packageCommand(name: string) {
+  return new Command(name)
+    .argument("<file>", "the package file to write, ending in .deb or .rpm")
+    .option(
+      "--node <path>",
+      "the Node program to include, which sets the architecture (default: the one running oakum)",
+    );
 }
 
 /** Starts the definition of a command that changes one field of a stored Cluster. */

@@ -1,13 +1,15 @@
 // Reads and writes client.yaml, which holds the server's address and the paths of the caller's credentials.
 
+import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { parse, stringify } from "yaml";
 import { parseAddresses } from "../../libs/base/address.js";
 import { codeOf, messageOf } from "../../libs/base/errors.js";
 import { replaceFile } from "../../libs/base/files.js";
-import { defaultDataDir } from "../../libs/base/folders.js";
+import { defaultDataDir, isRoot } from "../../libs/base/folders.js";
 import type { Credentials } from "../../libs/pki/identity.js";
+import { SERVER_PATHS, SERVER_UNIT } from "../../libs/server-package/layout.js";
 
 export type CredentialFiles = Readonly<Record<keyof Credentials, string>>;
 
@@ -76,6 +78,12 @@ async function loadConfig(path: string): Promise<ClientConfig> {
   return { address, credentials, files };
 }
 
+/** Where the server's package is installed, `oakum up` would start a second installation. */
+function howToGetConfig(): string {
+  if (!existsSync(SERVER_PATHS.launcher)) return "run `oakum up`";
+  return isRoot() ? `run \`systemctl start ${SERVER_UNIT}\`` : "use sudo to reach this machine's server";
+}
+
 /** Reads a client.yaml, and the credential files that it names. */
 export async function readConfig(path: string): Promise<ClientConfig> {
   try {
@@ -85,6 +93,6 @@ export async function readConfig(path: string): Promise<ClientConfig> {
       codeOf(cause) === "ENOENT"
         ? `${(cause as NodeJS.ErrnoException).path} does not exist`
         : `cannot use ${path}: ${messageOf(cause)}`;
-    throw new Error(`${problem}; run \`oakum up\`, or set OAKUM_CONFIG to an installation's client.yaml`, { cause });
+    throw new Error(`${problem}; ${howToGetConfig()}, or set OAKUM_CONFIG to an installation's client.yaml`, { cause });
   }
 }

@@ -19,6 +19,9 @@ import {
   isInitialised,
   openInstallation,
 } from "../../libs/server/installation/installation.js";
+import { backupScheduleFrom } from "../../libs/server/installation/scheduled-backups.js";
+import { backUpBeforeMigrating } from "../../libs/server/installation/upgrade-backup.js";
+import { packagedSetting } from "../../libs/server-package/settings.js";
 import type { Database } from "../../libs/store/connections.js";
 import { Store } from "../../libs/store/store.js";
 import { printNote } from "../output/terminal.js";
@@ -45,7 +48,8 @@ export function validateDatabaseUrl(url: string): void {
 }
 
 export function masterKeyPath(dataDir: string): string {
-  return process.env.OAKUM_MASTER_KEY_FILE || join(dataDir, "master.key");
+  const named = process.env.OAKUM_MASTER_KEY_FILE || packagedSetting(dataDir, "OAKUM_MASTER_KEY_FILE");
+  return named || join(dataDir, "master.key");
 }
 
 export async function readMasterKey(dataDir: string): Promise<Keyring> {
@@ -95,7 +99,7 @@ async function createAndTryLock(dataDir: string): ReturnType<typeof tryLock> {
 /** Locks the data folder for this process, and resolves to its database. Without a URL, it starts the embedded one. */
 export async function lockDataFolder(options: StorageOptions, cleanup: Cleanup): Promise<Database> {
   const dataDir = dataDirOf(options);
-  const { databaseUrl } = options;
+  const databaseUrl = options.databaseUrl ?? packagedSetting(dataDir, "OAKUM_DATABASE_URL");
   if (databaseUrl) validateDatabaseUrl(databaseUrl);
 
   const lock = await createAndTryLock(dataDir);
@@ -119,7 +123,11 @@ export async function openDataFolder(
   stop?: AbortSignal,
 ): Promise<OpenDataFolder> {
   const dataDir = dataDirOf(options);
+  const backups = backupScheduleFrom(process.env, dataDir);
   const database = await lockDataFolder(options, cleanup);
+
+  const backupPath = await backUpBeforeMigrating(database, backups, () => readMasterKey(dataDir));
+  if (backupPath) printNote(`this release migrates the database; ${backupPath} has its state from before`);
   const store = await Store.open(database, stop);
   cleanup.add(() => store.close());
 

@@ -42,9 +42,10 @@ install_rpm() {
 /** A shell function that succeeds if the agent is completely installed and starts. */
 const IS_WHOLE_FUNCTION = `is_whole() {
   [ -x ${AGENT_PATHS.node} ] && [ -f ${AGENT_PATHS.bundle} ] && [ -f ${AGENT_PATHS.unit} ] || return 1
+  [ -x ${AGENT_PATHS.command} ] || return 1
   # An install that was cut short has all its files, and yet blocks apt.
   case $(dpkg-query --show --showformat='\${Status}' oakum-agent 2>/dev/null) in *half-* | *unpacked) return 1 ;; esac
-  ${AGENT_PATHS.command} --version 2>/dev/null | grep -q .
+  ${AGENT_PATHS.launcher} --version 2>/dev/null | grep -q .
 }`;
 
 /** The script carries the CA, so that all it downloads is verified. `enrolCommand` checks the script's own checksum. */
@@ -81,7 +82,7 @@ END
     "https://${SERVER_NAME}/agent/oakum-agent-$arch.$format") || { blame_clock; exit 1; }
   [ "$code" = 200 ] || fail "$(head -c 800 "$package")"
   install_$format
-  said=$(${AGENT_PATHS.command} --version 2>&1) ||
+  said=$(${AGENT_PATHS.launcher} --version 2>&1) ||
     fail "the agent is installed, but does not start: $(echo "$said" | head -n 1); fix that, and run this again"
   # The CA's last lines are its signature, so a host that has them is this installation's already.
   signature=$(tail -n 3 "$folder/ca.crt" | head -n 1)
@@ -90,7 +91,7 @@ END
     exit 0
   fi
 fi
-${AGENT_PATHS.command} host enrol --hub "$hub" --public-hub "$public" "$@"
+${AGENT_PATHS.launcher} host enrol --hub "$hub" --public-hub "$public" "$@"
 `;
 }
 

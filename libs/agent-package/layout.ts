@@ -10,6 +10,7 @@ export const AGENT_PATHS = {
   unit: "/usr/lib/systemd/system/oakum-agent.service",
   launcher: "/usr/lib/oakum-agent/launch.cjs",
   bundle: "/usr/lib/oakum-agent/agent.cjs",
+  /** A link to the launcher, unless the server's package is installed too. Scripts therefore run the launcher. */
   command: "/usr/bin/oakum",
   settings: "/etc/oakum-agent/agent.json",
   /** The hub's CA. It exists only where apt uses the hub's mirror. */

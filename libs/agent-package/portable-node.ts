@@ -1,14 +1,15 @@
 // Hosts get Node as a single file. This checks whether a build of Node works that way, and what it needs from a host.
-import { realpath } from "node:fs/promises";
-import { basename } from "node:path";
+import { readFile, realpath } from "node:fs/promises";
+import { basename, resolve } from "node:path";
 import { UsageError } from "../base/errors.js";
 import { unlessMissing } from "../base/files.js";
 import { tryRun } from "../base/programs.js";
 import { listSome } from "../base/text.js";
 import { type ElfProgram, readElf } from "./elf.js";
 
-/** A Node's architecture and dependencies, as each package format names them. */
+/** A Node's version, and its architecture and dependencies as each package format names them. */
 export type PortableNode = Readonly<{
+  version: string;
   architecture: Readonly<{ deb: string; rpm: string }>;
   dependencies: Readonly<{ deb: string[]; rpm: string[] }>;
 }>;
@@ -60,14 +61,24 @@ function dependenciesOf(libraries: readonly string[], { symbolVersions }: ElfPro
   return { deb, rpm };
 }
 
-async function checkVersion(path: string, name: string): Promise<void> {
-  const { stdout, stderr } = await tryRun([path, "--version"], { timeoutMs: 60_000 });
+/** Finds the version of a Node that cannot run here. A released build contains the URL of its own sources. */
+async function searchForVersion(path: string): Promise<string> {
+  const content = await readFile(path, "latin1");
+  const version = /\/download\/release\/v(\d+\.\d+\.\d+)\//.exec(content)?.[1];
+  if (version === undefined) throw new UsageError(`${path} is no released build of Node; ${REMEDY}`);
+  return version;
+}
+
+async function findVersion(path: string, architecture: string): Promise<string> {
+  if (path === OWN_NODE) return process.versions.node;
+  if (process.platform !== "linux" || architecture !== OWN_ARCHITECTURE) return searchForVersion(path);
+
+  const { stdout, stderr } = await tryRun([resolve(path), "--version"], { timeoutMs: 60_000 });
   // The build may be meant for hosts that have a library which this machine lacks.
-  if (/error while loading shared libraries|version `.*' not found/.test(stderr)) return;
+  if (/error while loading shared libraries|version `.*' not found/.test(stderr)) return searchForVersion(path);
   const version = /^v(\d+\.\d+\.\d+)/.exec(stdout)?.[1];
-  if (version === undefined) throw new UsageError(`${name} does not answer --version as Node does; ${REMEDY}`);
-  if (byVersion(version, OLDEST_NODE) < 0)
-    throw new UsageError(`${name} is Node ${version}, and the agent needs ${OLDEST_NODE} or later; ${REMEDY}`);
+  if (version === undefined) throw new UsageError(`${path} does not answer --version as Node does; ${REMEDY}`);
+  return version;
 }
 
 /** Describes the Node at `path`. If hosts cannot run it, this rejects with the cause and a remedy. */
@@ -88,7 +99,8 @@ export async function inspectNode(path: string): Promise<PortableNode> {
     const cause = `${name} is not self-contained: it needs ${listSome(foreign, 3)}, which hosts do not have`;
     throw new UsageError(`${cause}; ${REMEDY}`);
   }
-  if (process.platform === "linux" && architecture.deb === OWN_ARCHITECTURE && path !== OWN_NODE)
-    await checkVersion(path, name);
-  return { architecture, dependencies: dependenciesOf(libraries, program) };
+  const version = await findVersion(path, architecture.deb);
+  if (byVersion(version, OLDEST_NODE) < 0)
+    throw new UsageError(`${name} is Node ${version}, and oakum needs ${OLDEST_NODE} or later; ${REMEDY}`);
+  return { version, architecture, dependencies: dependenciesOf(libraries, program) };
 }

@@ -145,7 +145,7 @@ export async function readBackup(file: Readable, keyring: Keyring, sink?: Backup
   return header;
 }
 
-async function holdsResources(transaction: TransactionSql): Promise<boolean> {
+export async function holdsResources(transaction: TransactionSql): Promise<boolean> {
   const [table] = await transaction<{ name: string | null }[]>`select to_regclass('oakum.resources') as name`;
   if (!table?.name) return false;
   const rows = await transaction`select from oakum.resources limit 1`;

@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { readElf } from "../../libs/agent-package/elf.js";
 import { inspectNode } from "../../libs/agent-package/portable-node.js";
 import { run } from "../../libs/base/programs.js";
 import { scratch } from "../support/scratch.js";
+import { unless } from "../support/skip.js";
 
 /** A copy of a small, real program, with one string changed. */
 function programWith(from, to) {
@@ -43,4 +44,20 @@ test("what hosts cannot run is refused with its cause and a remedy", async () =>
     ["/no/node", /there is no file \/no\/node/],
   ];
   for (const [path, message] of cases) await assert.rejects(inspectNode(path), message);
+});
+
+const onAmd64 = unless(process.arch === "x64" ? undefined : "this machine is not amd64");
+
+test("a Node for another architecture, which cannot be asked, tells its version all the same", onAmd64, async () => {
+  const MACHINE_OFFSET = 18;
+  const ARM64 = 0xb7;
+  const path = programWith((await readElf("/bin/true")).loader, "/lib/ld-linux-aarch64.so.1");
+  const content = readFileSync(path);
+  content.writeUInt16LE(ARM64, MACHINE_OFFSET);
+  writeFileSync(path, content);
+  await assert.rejects(inspectNode(path), /is no released build of Node/);
+
+  appendFileSync(path, "https://nodejs.org/download/release/v24.1.0/node-v24.1.0.tar.gz");
+  const node = await inspectNode(path);
+  assert.deepEqual([node.version, node.architecture.deb], ["24.1.0", "arm64"]);
 });

@@ -1,6 +1,7 @@
 // Today's code opens what release 0.1.0 wrote. test/fixtures/README.md says what the fixtures hold.
+
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createReadStream, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { after, before, describe } from "node:test";
 import { gunzipSync } from "node:zlib";
@@ -8,10 +9,13 @@ import { findPostgres } from "../../cli/server/postgres/programs.js";
 import { Assignment } from "../../libs/api/index.js";
 import { kinds } from "../../libs/api/kinds.js";
 import { sha256 } from "../../libs/base/digest.js";
-import { packageFile } from "../../libs/base/package-files.js";
+import { packageFile, release } from "../../libs/base/package-files.js";
 import { run } from "../../libs/base/programs.js";
+import { readBackup } from "../../libs/store/backup.js";
+import { migrations } from "../../libs/store/migrate.js";
 import { containerdConfig } from "../../services/node-agent/hub/assignment/containerd-config.js";
 import { PAUSE_TAG_MARK } from "../../services/node-agent/shared/managed-files.js";
+import { keyringOf } from "../support/data-folder.js";
 import { edited } from "../support/edit-text.js";
 import { eventually } from "../support/eventually.js";
 import { Oakum, readyOf } from "../support/oakum.js";
@@ -105,7 +109,14 @@ async function environmentWithPostgres15() {
 
 const WAYS_IN = {
   async "the data folder"(oakum) {
-    await oakum.up([], await environmentWithPostgres15());
+    const env = await environmentWithPostgres15();
+    const refused = await oakum.run(["up", "--data-dir", oakum.dataDir], "", { ...env, OAKUM_BACKUP_DIR: backup });
+    assert.match(refused.stderr, /cannot back the database up before migrating it, so nothing was changed/);
+
+    await oakum.up([], env);
+    const beforeUpgrade = join(oakum.dataDir, "backups", `before-upgrade-to-${release()}.backup`);
+    const { schema } = await readBackup(createReadStream(beforeUpgrade), keyringOf(oakum));
+    assert.ok(schema < migrations.length, "the backup was taken after the migration");
   },
   async "the backup"(oakum) {
     rmSync(join(oakum.dataDir, "postgres"), { recursive: true });

@@ -18,9 +18,9 @@ import { eventually } from "../support/eventually.js";
 import { hostScratch, withRealHosts } from "../support/hosts.js";
 import { forgetAgent, Lab } from "../support/lab.js";
 import { resource } from "../support/manifests.js";
+import { condaNode } from "../support/node-builds.js";
 import { scratch } from "../support/scratch.js";
 import { sequentialTests } from "../support/sequential-tests.js";
-import { condaEnvironment } from "../support/tool-cache.js";
 import { debianTool } from "../support/tools.js";
 
 const HUB_NODE_VERSION = process.versions.node;
@@ -83,7 +83,7 @@ describe("the Node of agents", await withRealHosts(), () => {
   }
 
   before(async () => {
-    const prefix = await condaEnvironment(`nodejs-${OTHER_MAJOR}`, [`nodejs=${OTHER_MAJOR}`]);
+    const prefix = await condaNode(OTHER_MAJOR);
     otherNode = join(prefix, "bin/node");
     otherVersion = (await run([otherNode, "--print", "process.versions.node"])).trim();
     const layer = join(hostScratch(), "layer");

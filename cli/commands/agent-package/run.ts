@@ -1,16 +1,17 @@
 import { buildAgentPackage } from "../../../libs/agent-package/build.js";
-import { UsageError } from "../../../libs/base/errors.js";
-import { quote } from "../../../libs/base/text.js";
-import { print } from "../../output/terminal.js";
+import { describeEndOfLife } from "../../../libs/agent-package/node-support.js";
+import { inspectNode } from "../../../libs/agent-package/portable-node.js";
+import { packageFormatOf } from "../../../libs/agent-package/system-package.js";
+import { print, warn } from "../../output/terminal.js";
 import type { AgentPackageOptions } from "./command.js";
 
-const PACKAGE_FORMATS = ["deb", "rpm"] as const;
-
 export async function run(file: string, { node = process.execPath }: AgentPackageOptions): Promise<void> {
-  const format = PACKAGE_FORMATS.find((extension) => file.endsWith(`.${extension}`));
-  if (format === undefined) {
-    throw new UsageError(`${quote(file)} ends in neither .deb nor .rpm; the ending picks the format`);
-  }
+  const format = packageFormatOf(file);
+
+  // This is no error, because a hub that still runs on such a Node must be able to enrol hosts.
+  const { version } = await inspectNode(node);
+  const endOfLife = describeEndOfLife(version, Date.now());
+  if (endOfLife) warn([`${endOfLife}; name the bin/node of a current LTS release with --node`]);
 
   await buildAgentPackage(format, node, file);
   print(file);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { DescribeInstallationResponse } from "../../../libs/api/index.js";
-import { checkInstallation } from "./findings.js";
+import { DescribeInstallationResponse, Host } from "../../../libs/api/index.js";
+import { checkInstallation, checkProject } from "./findings.js";
 
 const NOW_MS = Date.UTC(2030, 0, 1);
 const inDays = (days) => new Date(NOW_MS + days * 86_400_000);
@@ -42,6 +42,7 @@ const cases = [
   ["warns of a replica that is down", withTopology({}, { address: "b:1", alive: false }), ["topology warning"]],
   ["ignores a dead replica whose address is served again", withTopology({}, { alive: false }), []],
   ["warns of mixed releases", withTopology({ release: "0.9.0" }), ["release warning"]],
+  ["warns of a Node.js that is past its end of life", { nodeVersion: "24.16.0" }, ["Node.js warning"]],
   ["fails if a replica lacks the master key", withTopology({ masterKeyIds: ["old"] }), ["master key failed"]],
   ["warns of a CA that expires soon", { authorities: [{ ...ca, expiresAt: inDays(29) }] }, ["CA warning"]],
   [
@@ -63,3 +64,10 @@ for (const [name, change, want] of cases) {
     );
   });
 }
+
+test("names the hosts whose agents run on a Node.js that is past its end of life", () => {
+  const host = (name, nodeVersion) => Host.fromPartial({ metadata: { name }, status: { facts: { nodeVersion } } });
+  const problemsOf = (...hosts) => checkProject([], hosts, NOW_MS).filter(({ result }) => result !== "ok");
+  assert.deepEqual(problemsOf(host("new", "30.0.0")), []);
+  assert.match(problemsOf(host("new", "30.0.0"), host("old", "20.20.2"))[0].message, /^old: it gets no security fixes/);
+});

@@ -1,5 +1,6 @@
 // The checks of `oakum doctor`. Each reports only the most serious problem that it finds.
 
+import { describeEndOfLife } from "../../../libs/agent-package/node-support.js";
 import { CONNECTED, conditionOf, isReady, READY } from "../../../libs/api/conditions.js";
 import {
   ConditionStatus,
@@ -85,6 +86,12 @@ function checkReleases({ replicas }: DescribeInstallationResponse, ownRelease: s
   return ok("release", ownRelease);
 }
 
+function checkServerNode({ nodeVersion }: DescribeInstallationResponse, nowMs: number): DoctorFinding {
+  const endOfLife = describeEndOfLife(nodeVersion, nowMs);
+  if (endOfLife) return warning("Node.js", `${endOfLife}; run the server on a current LTS release`);
+  return ok("Node.js", nodeVersion ? `the server runs on ${nodeVersion}` : "this server does not tell its version");
+}
+
 function checkMasterKey({ replicas, masterKeyId }: DescribeInstallationResponse): DoctorFinding {
   const withoutKey = replicas.filter(({ alive, masterKeyIds }) => alive && !masterKeyIds.includes(masterKeyId));
   const addresses = [...new Set(withoutKey.map(({ address }) => address))];
@@ -131,6 +138,7 @@ export function checkInstallation(
     checkClock(installation, nowMs),
     ...SERVICE_NAMES.map((service) => checkService(service, installation)),
     checkReleases(installation, ownRelease),
+    checkServerNode(installation, nowMs),
     checkMasterKey(installation),
     checkCa(installation, nowMs),
     checkBackup(installation, nowMs),
@@ -168,10 +176,19 @@ function checkAgents(hosts: readonly Whole<Host>[], nowMs: number): DoctorFindin
   return ok("agents", `${hosts.length} connected`);
 }
 
+/** Reports the agents whose Node.js is past its end of life, if there are any. */
+function checkAgentNodes(hosts: readonly Whole<Host>[], nowMs: number): DoctorFinding[] {
+  const outdated = hosts.filter(({ status }) => describeEndOfLife(status.facts?.nodeVersion ?? "", nowMs));
+  if (outdated.length === 0) return [];
+  const names = listSome(outdated.map(({ metadata }) => metadata.name));
+  const remedy = "once the server's is current, set the Project's agentVersion to the server's release";
+  return [warning("agents' Node.js", `${names}: it gets no security fixes; ${remedy}`)];
+}
+
 export function checkProject(
   providers: readonly Whole<Provider>[],
   hosts: readonly Whole<Host>[],
   nowMs: number,
 ): DoctorFinding[] {
-  return [...providers.map(checkProviderReadiness), checkAgents(hosts, nowMs)];
+  return [...providers.map(checkProviderReadiness), checkAgents(hosts, nowMs), ...checkAgentNodes(hosts, nowMs)];
 }

@@ -1,14 +1,12 @@
 import { UsageError } from "../../../libs/base/errors.js";
 import { quote, suggest } from "../../../libs/base/text.js";
-import { untilAborted } from "../../../libs/base/waiting.js";
 import { openInstallation } from "../../../libs/server/installation/installation.js";
 import { SERVICE_NAMES, type ServiceName } from "../../../libs/server/peers.js";
 import { Store } from "../../../libs/store/store.js";
 import { createLogger } from "../../../libs/telemetry/log.js";
-import { print } from "../../output/terminal.js";
-import { Cleanup, stopSignal } from "../../server/cleanup.js";
 import { dataDirOf, readMasterKey, validateDatabaseUrl } from "../../server/data-folder.js";
 import { parseListenOptions } from "../../server/listen-options.js";
+import { runServer } from "../../server/run-server.js";
 import { startServices } from "../../server/services.js";
 import type { ServeOptions } from "./command.js";
 
@@ -25,17 +23,14 @@ export async function run(serviceWord: string, options: ServeOptions): Promise<v
   validateDatabaseUrl(databaseUrl);
   const addresses = parseListenOptions(options);
   const dataDir = dataDirOf(options);
-  const stop = stopSignal();
 
-  await Cleanup.around(async (cleanup) => {
+  await runServer(async (cleanup, stop) => {
     const keyring = await readMasterKey(dataDir);
     const store = await Store.open(databaseUrl, stop);
     cleanup.add(() => store.close());
     const installation = await openInstallation(store, keyring);
 
     const settings = { store, installation, dataDir, ...addresses, log: createLogger() };
-    const address = await startServices([service], settings, cleanup);
-    print(`oakum is ready on ${address}`);
-    await untilAborted(stop);
+    return startServices([service], settings, cleanup);
   });
 }

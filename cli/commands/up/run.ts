@@ -1,15 +1,8 @@
-import { untilAborted } from "../../../libs/base/waiting.js";
 import { createLogger } from "../../../libs/telemetry/log.js";
-import { print } from "../../output/terminal.js";
-import { Cleanup, stopSignal } from "../../server/cleanup.js";
+import { runServer } from "../../server/run-server.js";
 import { startAllServices } from "../../server/start-all.js";
 import type { UpOptions } from "./command.js";
 
-export async function run(options: UpOptions): Promise<void> {
-  const stop = stopSignal();
-  await Cleanup.around(async (cleanup) => {
-    const address = await startAllServices(options, createLogger(), cleanup, stop);
-    print(`oakum is ready on ${address}`);
-    await untilAborted(stop);
-  });
+export function run(options: UpOptions): Promise<void> {
+  return runServer((cleanup, stop) => startAllServices(options, createLogger(), cleanup, stop));
 }

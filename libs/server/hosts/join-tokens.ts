@@ -17,6 +17,8 @@ import { checkRequest } from "../check-request.js";
 import { findEndpoint, findPackageProblem } from "../peers.js";
 import { checkedName, existingProject, getResource } from "../resources/reads.js";
 
+const HOW_TO_LISTEN_WIDELY =
+  "start oakum with --listen 0.0.0.0:7443 --advertise NAME, or set OAKUM_LISTEN and OAKUM_ADVERTISE in its settings";
 const HOUR_MS = 3_600_000;
 const MAX_USES = 5_000;
 const MAX_LIFETIME_MS = 30 * 24 * HOUR_MS;
@@ -67,9 +69,7 @@ export async function createJoinToken(
   });
 
   const token = formatJoinToken({ project, id, secret, caPin: pinOf(ca) });
-  const warnings = isLoopback(hub)
-    ? [`no other machine can reach ${hub}; start oakum with --listen 0.0.0.0:7443 --advertise NAME`]
-    : [];
+  const warnings = isLoopback(hub) ? [`no other machine can reach ${hub}; ${HOW_TO_LISTEN_WIDELY}`] : [];
   const packageProblem = await findPackageProblem(store);
   if (packageProblem) warnings.push(packageProblem);
   return { id, token, expiresAt, warnings, command: enrolCommand(ca, token, hub, publicHub) };

@@ -60,6 +60,7 @@ export function adminCalls(store: Store, installation: Installation, gatekeeper:
           masterKeyId: record.spec.masterKeyId,
           status: record.status,
           time: new Date(),
+          nodeVersion: process.versions.node,
         };
       },
     },

@@ -3,16 +3,17 @@ import { mkdir, open } from "node:fs/promises";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { type AgentPackageFormat, buildAgentPackage } from "../../../../libs/agent-package/build.js";
+import { buildAgentPackage } from "../../../../libs/agent-package/build.js";
 import { INSTALL_SCRIPT_PATH, installScript } from "../../../../libs/agent-package/install-script.js";
 import { inspectNode, OWN_ARCHITECTURE, OWN_NODE } from "../../../../libs/agent-package/portable-node.js";
+import type { PackageFormat } from "../../../../libs/agent-package/system-package.js";
 import { messageOf } from "../../../../libs/base/errors.js";
 import { namesIn, unlessMissing } from "../../../../libs/base/files.js";
 import { release } from "../../../../libs/base/package-files.js";
 import { Limiter } from "../../../../libs/base/waiting.js";
 import type { AgentBuilds } from "./agent-builds.js";
 
-const packageName = (architecture: string, format: AgentPackageFormat): string =>
+const packageName = (architecture: string, format: PackageFormat): string =>
   `oakum-agent-${release()}-${architecture}.${format}`;
 
 const howToProvide = (name: string): string =>
@@ -30,7 +31,7 @@ export class AgentDownloads {
    * The formats that this process has packed. A package left by an earlier process may hold another or a broken
    * Node.js.
    */
-  readonly #packed = new Set<AgentPackageFormat>();
+  readonly #packed = new Set<PackageFormat>();
 
   constructor(builds: AgentBuilds, ca: () => string) {
     this.#builds = builds;
@@ -58,7 +59,7 @@ export class AgentDownloads {
     const name = /^\/agent\/builds\/(.*)$/.exec(url)?.[1];
     if (name !== undefined) return this.#builds.pathOf(name);
     const [, architecture, format] = /^\/agent\/oakum-agent-(amd64|arm64)\.(deb|rpm)$/.exec(url) ?? [];
-    return architecture && this.#packageFor(architecture, format as AgentPackageFormat);
+    return architecture && this.#packageFor(architecture, format as PackageFormat);
   }
 
   /** Explains why no host could download a package from this hub, or returns undefined if one could. */
@@ -74,7 +75,7 @@ export class AgentDownloads {
   }
 
   /** A package that an administrator has provided takes precedence over the hub's own. */
-  async #packageFor(architecture: string, format: AgentPackageFormat): Promise<string> {
+  async #packageFor(architecture: string, format: PackageFormat): Promise<string> {
     const name = packageName(architecture, format);
     const provided = join(this.#builds.folder, name);
     if (existsSync(provided)) return provided;
@@ -89,7 +90,7 @@ export class AgentDownloads {
     }
   }
 
-  async #pack(format: AgentPackageFormat): Promise<string> {
+  async #pack(format: PackageFormat): Promise<string> {
     const folder = join(this.#builds.folder, "packed");
     const path = join(folder, `oakum-agent.${format}`);
     if (this.#packed.has(format) && existsSync(path)) return path;
