@@ -5,6 +5,7 @@ import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rm
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { brotliCompressSync, constants } from "node:zlib";
+import { undoLinkToGitClone } from "./global-git-install.mjs";
 
 process.chdir(join(dirname(fileURLToPath(import.meta.url)), ".."));
 
@@ -137,6 +138,9 @@ async function compile(sources) {
   writeFileSync("dist/cli/main.js", '#!/usr/bin/env node\nimport "./bundled/main.js";\n');
   chmodSync("dist/cli/main.js", 0o755);
 }
+
+// npm runs `prepare` once more before it packs the clone, and that run builds it.
+if (preparing && undoLinkToGitClone()) process.exit(0);
 
 await whenChanged("node_modules/.oakum-installed", lock.length > 0 ? lock : ["package.json"], install);
 mkdirSync("dist", { recursive: true });

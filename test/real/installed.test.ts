@@ -1,34 +1,15 @@
 // The demo on real hosts, from a package that was built in a fresh copy of the sources and installed elsewhere.
+
 import assert from "node:assert/strict";
-import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { packageFile } from "../../libs/base/package-files.js";
 import { run, tryRun } from "../../libs/base/programs.js";
+import { freshRepository, needsGitCheckout } from "../support/fresh-repository.js";
 import { hostScratch, withRealHosts } from "../support/hosts.js";
 import { scratch } from "../support/scratch.js";
-import { unless } from "../support/skip.js";
 
 const needsRealHosts = await withRealHosts();
-const needsGitCheckout = unless(existsSync(packageFile(".git")) ? undefined : "the sources are not in a git checkout");
-
-/** Resolves to a new repository with the project's files as they are now, with nothing installed or built. */
-async function freshRepository(excludedPaths = []) {
-  const cwd = scratch();
-  const listed = await run(["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], {
-    cwd: packageFile("."),
-  });
-  for (const path of listed.split("\0")) {
-    if (path && !excludedPaths.includes(path) && existsSync(packageFile(path)))
-      cpSync(packageFile(path), join(cwd, path));
-  }
-
-  const git = (...args) => run(["git", "-c", "user.name=test", "-c", "user.email=test@example.org", ...args], { cwd });
-  await git("init");
-  await git("add", "--all");
-  await git("commit", "--no-gpg-sign", "--message=Copy the sources");
-  return cwd;
-}
 
 /** Installs oakum from an npm source, and asserts that its types, its client and its demo work. */
 async function assertWorksFrom(source) {
